@@ -1,1 +1,40 @@
+//! Real Apache Kafka on loopback, for tests, the demo and benchmarks.
+//!
+//! Nothing here uses kvouch's own Kafka code. Set-up and expected values go through Kafka's Java client and tools, so
+//! that a mistake in kvouch cannot agree with itself.
+//!
+//! ```no_run
+//! use kvouch_testbed::{Cluster, Produce, Topic};
+//!
+//! # fn main() -> anyhow::Result<()> {
+//! let cluster = Cluster::builder().start()?;
+//! let kafka = cluster.driver();
+//! kafka.create_topic(Topic::new("orders", 1))?;
+//! kafka.produce(Produce::to("orders").count(100))?;
+//! kafka.commit("billing", "orders", &[(0, 40)])?;
+//! println!("billing is 60 behind on {}", cluster.bootstrap());
+//! # Ok(())
+//! # }
+//! ```
 
+mod cluster;
+mod driver;
+pub mod jars;
+mod jvm;
+mod node;
+mod port;
+pub mod prerequisites;
+mod proxy;
+mod scratch;
+mod wait;
+
+pub use cluster::{Cluster, ClusterBuilder};
+pub use driver::{
+    Acl, Commit, Consume, Consumer, ConsumerStatus, Driver, GroupKind, Header, PartitionOffsets, Produce, Record,
+    ShareOffsets, SteadyProducer, StoredRecord, Topic, Transaction,
+};
+pub use node::Node;
+pub use port::Port;
+pub use proxy::{Fault, Proxy, api};
+pub use scratch::{Process, Scratch, Signal};
+pub use wait::{PATIENCE, wait_for, wait_until};

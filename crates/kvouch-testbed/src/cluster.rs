@@ -1,0 +1,207 @@
+//! Configuring and starting a KRaft cluster, and running Kafka's tools against it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::process::Command;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::jars::{self, DEFAULT_KAFKA};
+use crate::jvm::{Jvm, LIGHT};
+use crate::node::PLAINTEXT;
+use crate::{Driver, Node, Port, Proxy, Scratch, wait_until};
+
+const CONTROLLER: &str = "CONTROLLER";
+const PROXIED: &str = "PROXIED";
+
+#[derive(Debug, Clone)]
+pub struct ClusterBuilder {
+    version: String,
+    nodes: i32,
+    properties: Vec<(String, String)>,
+    /// Security protocols by listener name.
+    listeners: BTreeMap<String, String>,
+    format_args: Vec<String>,
+    jvm_flags: Vec<String>,
+}
+
+impl ClusterBuilder {
+    /// Overrides both the default and `KVOUCH_TEST_KAFKA`.
+    pub fn version(mut self, version: &str) -> Self {
+        self.version = version.to_owned();
+        self
+    }
+
+    /// Ids count from 1. Node 1 is the only controller, so a failure of any other never disturbs the quorum.
+    pub fn nodes(mut self, count: i32) -> Self {
+        self.nodes = count;
+        self
+    }
+
+    /// A broker property for every node. It overrides the testbed's own.
+    pub fn property(mut self, key: &str, value: &str) -> Self {
+        self.properties.push((key.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// One more listener on every node, with a security protocol such as `SASL_SSL`.
+    pub fn listener(mut self, name: &str, protocol: &str) -> Self {
+        self.listeners.insert(name.to_owned(), protocol.to_owned());
+        self
+    }
+
+    /// Gives every node a listener that advertises a [`Proxy`], so a client that starts at one stays behind them.
+    pub fn proxied(self) -> Self {
+        self.listener(PROXIED, PLAINTEXT)
+    }
+
+    /// More arguments for `StorageTool format`, such as `--add-scram`.
+    pub fn format_args(mut self, args: &[&str]) -> Self {
+        self.format_args.extend(args.iter().map(|&arg| arg.to_owned()));
+        self
+    }
+
+    /// One more flag for the brokers' JVMs. The last `-Xmx` wins.
+    pub fn jvm_flag(mut self, flag: &str) -> Self {
+        self.jvm_flags.push(flag.to_owned());
+        self
+    }
+
+    /// Gives the brokers the optimising compiler and a heap such as `3g`, as a benchmark needs.
+    pub fn full_speed(self, heap: &str) -> Self {
+        self.jvm_flag("-XX:TieredStopAtLevel=4").jvm_flag(&format!("-Xms{heap}")).jvm_flag(&format!("-Xmx{heap}"))
+    }
+
+    /// Returns once every node serves clients.
+    pub fn start(self) -> Result<Cluster> {
+        ensure!(self.nodes >= 1, "a cluster needs a node");
+        let scratch = Scratch::new()?;
+        let class_path = jars::kafka(&self.version)?;
+        let formatter = Jvm::new(&scratch, class_path.clone(), &LIGHT)?;
+        let broker = Jvm::new(&scratch, class_path, &self.jvm_flags)?;
+        let tools = Jvm::new(&scratch, jars::kafka(DEFAULT_KAFKA)?, &LIGHT)?;
+        let driver_jvm = Jvm::new(&scratch, jars::driver()?, &LIGHT)?;
+
+        let nodes = (1..=self.nodes).map(|id| self.node(id, &broker, &scratch)).collect::<Result<Vec<_>>>()?;
+        let controller = nodes[0].listener(CONTROLLER)?;
+        // 22 characters of base64, unlike those of any other cluster that is running.
+        let id = format!("kvouch-testbed-{:06}A", controller.port());
+        for node in &nodes {
+            let properties = node.file("properties");
+            fs::write(&properties, self.properties_of(node, &format!("1@{controller}")))?;
+            let mut format = formatter.command("kafka.tools.StorageTool");
+            format.args(["format", "-t", &id, "-c"]).arg(properties).args(&self.format_args);
+            stdout_of(&scratch, &mut format)?;
+            node.launch()?;
+        }
+
+        let driver = Driver::start(&scratch, &driver_jvm, nodes[0].address())?;
+        wait_until("every node has joined the cluster", || {
+            nodes.iter().try_for_each(Node::check_alive)?;
+            Ok(driver.live_nodes()?.len() == nodes.len())
+        })?;
+        Ok(Cluster { driver, nodes, tools, scratch, version: self.version })
+    }
+
+    fn node(&self, id: i32, jvm: &Jvm, scratch: &Scratch) -> Result<Node> {
+        let listeners = (self.listeners.keys())
+            .filter(|name| id == 1 || *name != CONTROLLER)
+            .map(|name| Ok((name.clone(), Port::reserve()?)))
+            .collect::<Result<BTreeMap<_, _>>>()?;
+        let proxy = listeners.get(PROXIED).map(|port| Proxy::start(port.address())).transpose()?;
+        Ok(Node { process: Mutex::new(None), id, listeners, proxy, jvm: jvm.clone(), scratch: scratch.clone() })
+    }
+
+    fn properties_of(&self, node: &Node, voters: &str) -> String {
+        let mut bound = Vec::new();
+        let mut advertised = Vec::new();
+        for (name, port) in &node.listeners {
+            bound.push(format!("{name}://{}", port.address()));
+            match (name.as_str(), &node.proxy) {
+                (CONTROLLER, _) => {}
+                (PROXIED, Some(proxy)) => advertised.push(format!("{name}://{}", proxy.address())),
+                _ => advertised.push(format!("{name}://{}", port.address())),
+            }
+        }
+        let protocols: Vec<_> = self.listeners.iter().map(|(name, protocol)| format!("{name}:{protocol}")).collect();
+        let own = [
+            ("process.roles", if node.id == 1 { "broker,controller" } else { "broker" }.to_owned()),
+            ("node.id", node.id.to_string()),
+            ("controller.quorum.voters", voters.to_owned()),
+            ("listeners", bound.join(",")),
+            ("advertised.listeners", advertised.join(",")),
+            ("listener.security.protocol.map", protocols.join(",")),
+            ("log.dirs", node.data_dir().display().to_string()),
+        ];
+        // Of two lines with one key, Java keeps the last.
+        let lines = own.iter().map(|(key, value)| format!("{key}={value}\n"));
+        let overrides = self.properties.iter().map(|(key, value)| format!("{key}={value}\n"));
+        include_str!("broker.properties").to_owned() + &lines.chain(overrides).collect::<String>()
+    }
+}
+
+/// A running cluster. Its processes and files go when it is dropped, or when this process ends in any way.
+#[derive(Debug)]
+pub struct Cluster {
+    driver: Driver,
+    nodes: Vec<Node>,
+    tools: Jvm,
+    scratch: Scratch,
+    version: String,
+}
+
+impl Cluster {
+    /// One node of the version in `KVOUCH_TEST_KAFKA`, or else of [`DEFAULT_KAFKA`].
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder {
+            version: std::env::var("KVOUCH_TEST_KAFKA").unwrap_or_else(|_| DEFAULT_KAFKA.to_owned()),
+            nodes: 1,
+            properties: Vec::new(),
+            listeners: [PLAINTEXT, CONTROLLER].map(|name| (name.to_owned(), PLAINTEXT.to_owned())).into(),
+            format_args: Vec::new(),
+            jvm_flags: LIGHT.map(str::to_owned).into(),
+        }
+    }
+
+    /// Node 1's plain listener.
+    pub fn bootstrap(&self) -> String {
+        self.nodes[0].address().to_string()
+    }
+
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    pub fn driver(&self) -> &Driver {
+        &self.driver
+    }
+
+    pub fn scratch(&self) -> &Scratch {
+        &self.scratch
+    }
+
+    /// # Panics
+    /// If the cluster has no such node.
+    pub fn node(&self, id: i32) -> &Node {
+        self.nodes.iter().find(|node| node.id == id).unwrap_or_else(|| panic!("the cluster has no node {id}"))
+    }
+
+    /// Runs a class from the jars of [`DEFAULT_KAFKA`] to its end, and returns what it printed.
+    pub fn tool(&self, class: &str, args: &[impl AsRef<OsStr>]) -> Result<String> {
+        stdout_of(&self.scratch, self.tool_command(class).args(args)).with_context(|| format!("{class} failed"))
+    }
+
+    /// The command for a tool that runs on, such as MirrorMaker. Start it with [`Scratch::spawn`].
+    pub fn tool_command(&self, class: &str) -> Command {
+        self.tools.command(class)
+    }
+}
+
+fn stdout_of(scratch: &Scratch, command: &mut Command) -> Result<String> {
+    let output = scratch.output(command)?;
+    let stdout = String::from_utf8(output.stdout)?;
+    ensure!(output.status.success(), "{}:\n{stdout}{}", output.status, String::from_utf8_lossy(&output.stderr));
+    Ok(stdout)
+}

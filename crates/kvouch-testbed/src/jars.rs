@@ -1,0 +1,137 @@
+//! Jars from Maven Central and the compiled driver, fetched or built once and kept in the user's cache folder.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::prerequisites::{JDK, MAVEN};
+
+/// The broker unless another is chosen, and always the clients and tools: they speak to every broker from 2.1 on.
+pub const DEFAULT_KAFKA: &str = "4.3.1";
+
+const LOG4J: &str = "2.25.4";
+const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+
+macro_rules! java_sources {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../java/", $name)))),*] };
+}
+
+const DRIVER_SOURCES: &[(&str, &str)] = &java_sources![
+    "Administration.java",
+    "Consumers.java",
+    "Driver.java",
+    "Inspection.java",
+    "Json.java",
+    "Pace.java",
+    "PlainWorker.java",
+    "Producers.java",
+    "Retry.java",
+    "ShareWorker.java",
+    "StreamsWorker.java",
+    "Worker.java"
+];
+
+pub(crate) fn cache_dir() -> Result<PathBuf> {
+    Ok(dirs::cache_dir().context("this user has no cache folder: set HOME")?.join("kvouch"))
+}
+
+/// The class path of a Kafka broker and its tools.
+pub fn kafka(version: &str) -> Result<OsString> {
+    let major: u32 = version
+        .split_once('.')
+        .and_then(|(major, _)| major.parse().ok())
+        .with_context(|| format!("{version:?} is not a Kafka version such as {DEFAULT_KAFKA}"))?;
+    let mut names = vec!["kafka_2.13", "kafka-tools"];
+    if version == DEFAULT_KAFKA {
+        names.extend(["kafka-streams", "connect-mirror", "connect-runtime"]);
+    }
+    let mut artifacts: Vec<_> = names.iter().map(|name| format!("org.apache.kafka:{name}:{version}")).collect();
+    if major >= 4 {
+        // Kafka 4 declares no logging backend, and without one a broker that fails to start says nothing.
+        let log4j = ["log4j-api", "log4j-core", "log4j-slf4j-impl", "log4j-1.2-api"];
+        artifacts.extend(log4j.map(|name| format!("org.apache.logging.log4j:{name}:{LOG4J}")));
+        artifacts.push("org.slf4j:slf4j-api:1.7.36".to_owned());
+    }
+    resolve(&format!("kafka/{version}"), &artifacts)
+}
+
+/// The class path of `group:artifact:version` coordinates and all that they need, cached under `name`.
+pub fn resolve(name: &str, artifacts: &[String]) -> Result<OsString> {
+    let mut dependencies = String::new();
+    for artifact in artifacts {
+        dependencies.push_str("<dependency>");
+        for (tag, value) in ["groupId", "artifactId", "version"].into_iter().zip(artifact.split(':')) {
+            dependencies.push_str(&format!("<{tag}>{value}</{tag}>"));
+        }
+        dependencies.push_str("</dependency>\n");
+    }
+    let pom = format!(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>kvouch</groupId><artifactId>jars</artifactId>\
+         <version>0</version><dependencies>\n{dependencies}</dependencies></project>\n"
+    );
+    let dir = cached(name, &pom, |dir| {
+        MAVEN.ensure()?;
+        eprintln!("Fetching {name} from Maven Central into {} (once)", dir.display());
+        fs::write(dir.join("pom.xml"), &pom)?;
+        run(Command::new("mvn")
+            .args(["-B", "-q", COPY_DEPENDENCIES, "-DincludeScope=runtime", "-DoutputDirectory=libs"])
+            .current_dir(dir))
+    })?;
+    Ok(dir.join("libs").join("*").into())
+}
+
+/// The class path of the Java driver.
+pub fn driver() -> Result<OsString> {
+    let libraries = kafka(DEFAULT_KAFKA)?;
+    // Named by content, so that two checkouts that differ never replace each other's classes.
+    let mut hasher = DefaultHasher::new();
+    (DEFAULT_KAFKA, DRIVER_SOURCES).hash(&mut hasher);
+    let digest = format!("{:016x}", hasher.finish());
+    let classes = cached(&format!("driver/{digest}"), &digest, |dir| {
+        let mut javac = Command::new("javac");
+        javac.current_dir(dir).args(["--release", "17", "-proc:none", "-d", ".", "-cp"]).arg(&libraries);
+        for (name, source) in DRIVER_SOURCES {
+            fs::write(dir.join(name), source)?;
+            javac.arg(name);
+        }
+        run(&mut javac)
+    })?;
+    Ok(std::env::join_paths([classes.into(), libraries])?)
+}
+
+/// Builds a folder unless it was completed from the same `recipe`. The lock makes other threads and processes wait.
+fn cached(name: &str, recipe: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let root = cache_dir()?;
+    fs::create_dir_all(&root)?;
+    let lock = File::create(root.join("lock"))?;
+    lock.lock()?;
+    JDK.ensure()?;
+
+    let dir = root.join(name);
+    let stamp = dir.join("complete");
+    if !fs::read_to_string(&stamp).is_ok_and(|stamped| stamped == recipe) {
+        if dir.exists() {
+            fs::remove_dir_all(&dir)?;
+        }
+        fs::create_dir_all(&dir)?;
+        build(&dir).with_context(|| format!("cannot prepare {name}"))?;
+        fs::write(stamp, recipe)?;
+    }
+    Ok(dir)
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    ensure!(
+        output.status.success(),
+        "{:?} failed:\n{}{}",
+        command.get_program(),
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}

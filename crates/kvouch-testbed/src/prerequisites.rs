@@ -1,0 +1,94 @@
+//! The programs that the testbed needs, installed where that takes no password.
+
+use std::io::stderr;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, bail, ensure};
+
+/// Kafka 4 needs it.
+const OLDEST_JAVA: u32 = 17;
+
+/// A program, and its package under each package manager.
+pub struct Prerequisite {
+    pub name: &'static str,
+    pub present: fn() -> bool,
+    pub apt: &'static str,
+    pub dnf: &'static str,
+    pub brew: &'static str,
+}
+
+pub const JDK: Prerequisite = Prerequisite {
+    name: "a JDK, version 17 or later",
+    present: || ["java", "javac"].into_iter().all(|program| java_version(program) >= Some(OLDEST_JAVA)),
+    apt: "default-jdk-headless",
+    dnf: "java-latest-openjdk-devel",
+    // Homebrew's own `openjdk` is not put on the PATH.
+    brew: "temurin",
+};
+
+pub const MAVEN: Prerequisite =
+    Prerequisite { name: "Maven", present: || on_path("mvn"), apt: "maven", dnf: "maven", brew: "maven" };
+
+impl Prerequisite {
+    /// Installs the program if it is missing, or fails with the command that would.
+    pub fn ensure(&self) -> Result<()> {
+        if (self.present)() {
+            return Ok(());
+        }
+        let name = self.name;
+        let root = rustix::process::geteuid().is_root();
+        let sudo = if root { "" } else { "sudo " };
+        let unattended = || root || succeeds("sudo", &["-n", "true"]);
+        let (install, can_run) = if on_path("apt-get") {
+            (format!("{sudo}apt-get update && {sudo}apt-get install -y {}", self.apt), unattended())
+        } else if on_path("dnf") {
+            (format!("{sudo}dnf install -y {}", self.dnf), unattended())
+        } else if on_path("brew") {
+            (format!("brew install {}", self.brew), true)
+        } else {
+            bail!("this needs {name} on the PATH, and none of apt-get, dnf and brew is here to install it");
+        };
+        ensure!(can_run, "this needs {name}. Install it with:\n    {install}");
+
+        eprintln!("Installing {name}: {install}");
+        let status = Command::new("sh")
+            .args(["-c", &install])
+            .env("DEBIAN_FRONTEND", "noninteractive")
+            .stdin(Stdio::null())
+            .stdout(stderr())
+            .status()?;
+        ensure!(status.success(), "this needs {name}, and installing it failed. Try:\n    {install}");
+        ensure!((self.present)(), "`{install}` succeeded, but the PATH still does not lead to {name}");
+        Ok(())
+    }
+}
+
+fn on_path(program: &str) -> bool {
+    which::which(program).is_ok()
+}
+
+fn succeeds(program: &str, args: &[&str]) -> bool {
+    Command::new(program).args(args).output().is_ok_and(|output| output.status.success())
+}
+
+/// Java 8 and older refuse `--version`, and so count as missing.
+fn java_version(program: &str) -> Option<u32> {
+    let output = Command::new(program).arg("--version").output().ok()?;
+    major_version(&String::from_utf8_lossy(&output.stdout))
+}
+
+fn major_version(banner: &str) -> Option<u32> {
+    banner.split_whitespace().nth(1)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::major_version;
+
+    #[test]
+    fn the_major_version_is_read_from_either_banner() {
+        assert_eq!(major_version("openjdk 17.0.15 2025-04-15\nOpenJDK Runtime Environment"), Some(17));
+        assert_eq!(major_version("javac 25-ea"), Some(25));
+        assert_eq!(major_version(""), None);
+    }
+}
