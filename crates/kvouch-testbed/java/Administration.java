@@ -41,14 +41,18 @@ final class Administration {
       int partitions = spec.get("partitions").asInt();
       Map<Integer, List<Integer>> replicas = new HashMap<>();
       Json.assignment(spec).forEach(nodes -> replicas.put(replicas.size(), nodes));
-      NewTopic topic = replicas.isEmpty() ? new NewTopic(name, partitions, (short) 1) : new NewTopic(name, replicas);
+      NewTopic topic =
+          replicas.isEmpty()
+              ? new NewTopic(name, partitions, (short) 1)
+              : new NewTopic(name, replicas);
       topics.add(topic.configs(Json.configs(spec)));
       for (int partition = 0; partition < partitions; partition++) {
         ends.put(new TopicPartition(name, partition), OffsetSpec.latest());
       }
     }
     admin.createTopics(topics).all().get();
-    Retry.until("every leader answers", () -> admin.listOffsets(ends).all().get().size() == ends.size());
+    Retry.until(
+        "every leader answers", () -> admin.listOffsets(ends).all().get().size() == ends.size());
   }
 
   void deleteTopic(String topic) throws Exception {
@@ -60,20 +64,27 @@ final class Administration {
     ConfigResource resource = new ConfigResource(ConfigResource.Type.valueOf(type), name);
     AlterConfigOp change = new AlterConfigOp(new ConfigEntry(key, value), AlterConfigOp.OpType.SET);
     admin.incrementalAlterConfigs(Map.of(resource, List.of(change))).all().get();
-    Retry.until("the broker has the new value", () -> {
-      ConfigEntry entry = admin.describeConfigs(List.of(resource)).all().get().get(resource).get(key);
-      return entry != null && (entry.isSensitive() || value.equals(entry.value()));
-    });
+    Retry.until(
+        "the broker has the new value",
+        () -> {
+          ConfigEntry entry =
+              admin.describeConfigs(List.of(resource)).all().get().get(resource).get(key);
+          return entry != null && (entry.isSensitive() || value.equals(entry.value()));
+        });
   }
 
   void allow(JsonNode acl) throws Exception {
     ResourceType type = ResourceType.valueOf(acl.get("resource").asText());
     AclOperation operation = AclOperation.valueOf(acl.get("operation").asText());
-    AclBinding binding = new AclBinding(
-        new ResourcePattern(type, acl.get("name").asText(), PatternType.LITERAL),
-        new AccessControlEntry(acl.get("principal").asText(), "*", operation, AclPermissionType.ALLOW));
+    AclBinding binding =
+        new AclBinding(
+            new ResourcePattern(type, acl.get("name").asText(), PatternType.LITERAL),
+            new AccessControlEntry(
+                acl.get("principal").asText(), "*", operation, AclPermissionType.ALLOW));
     admin.createAcls(List.of(binding)).all().get();
-    Retry.until("the broker has the ACL", () -> !admin.describeAcls(binding.toFilter()).values().get().isEmpty());
+    Retry.until(
+        "the broker has the ACL",
+        () -> !admin.describeAcls(binding.toFilter()).values().get().isEmpty());
   }
 
   void deleteRecords(JsonNode args) throws Exception {
@@ -84,18 +95,23 @@ final class Administration {
   void commit(JsonNode commits) throws Exception {
     Map<String, Map<TopicPartition, OffsetAndMetadata>> pending = new HashMap<>();
     for (JsonNode commit : commits) {
-      pending.computeIfAbsent(commit.get("group").asText(), group -> new HashMap<>())
+      pending
+          .computeIfAbsent(commit.get("group").asText(), group -> new HashMap<>())
           .put(Json.partition(commit), new OffsetAndMetadata(commit.get("offset").asLong()));
     }
-    Retry.until("every commit is accepted", () -> {
-      Map<String, KafkaFuture<Void>> sent = new HashMap<>();
-      pending.forEach((group, offsets) -> sent.put(group, admin.alterConsumerGroupOffsets(group, offsets).all()));
-      for (var result : sent.entrySet()) {
-        result.getValue().get();
-        pending.remove(result.getKey());
-      }
-      return true;
-    });
+    Retry.until(
+        "every commit is accepted",
+        () -> {
+          Map<String, KafkaFuture<Void>> sent = new HashMap<>();
+          pending.forEach(
+              (group, offsets) ->
+                  sent.put(group, admin.alterConsumerGroupOffsets(group, offsets).all()));
+          for (var result : sent.entrySet()) {
+            result.getValue().get();
+            pending.remove(result.getKey());
+          }
+          return true;
+        });
   }
 
   void deleteGroups(List<String> groups) throws Exception {

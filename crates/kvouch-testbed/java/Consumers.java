@@ -18,15 +18,17 @@ final class Consumers {
   }
 
   long start(JsonNode how) throws Exception {
-    Worker worker = switch (how.get("kind").asText()) {
-      case "share" -> {
-        // Where a share group starts is a setting of the group, not of its clients.
-        administration.setConfig("GROUP", how.get("group").asText(), "share.auto.offset.reset", "earliest");
-        yield new ShareWorker(bootstrap, how);
-      }
-      case "streams" -> new StreamsWorker(bootstrap, how);
-      default -> new PlainWorker(bootstrap, how);
-    };
+    Worker worker =
+        switch (how.get("kind").asText()) {
+          case "share" -> {
+            // Where a share group starts is a setting of the group, not of its clients.
+            administration.setConfig(
+                "GROUP", how.get("group").asText(), "share.auto.offset.reset", "earliest");
+            yield new ShareWorker(bootstrap, how);
+          }
+          case "streams" -> new StreamsWorker(bootstrap, how);
+          default -> new PlainWorker(bootstrap, how);
+        };
     worker.start();
     long handle = handles.incrementAndGet();
     workers.put(handle, worker);

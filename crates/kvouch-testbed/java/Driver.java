@@ -22,7 +22,15 @@ public final class Driver {
   private final Consumers consumers;
 
   private Driver(String bootstrap) {
-    Admin admin = Admin.create(Map.of("bootstrap.servers", bootstrap, "reconnect.backoff.max.ms", "200", "default.api.timeout.ms", "120000"));
+    Admin admin =
+        Admin.create(
+            Map.of(
+                "bootstrap.servers",
+                bootstrap,
+                "reconnect.backoff.max.ms",
+                "200",
+                "default.api.timeout.ms",
+                "120000"));
     inspection = new Inspection(bootstrap, admin);
     administration = new Administration(admin, inspection);
     producers = new Producers(bootstrap, inspection);
@@ -33,7 +41,8 @@ public final class Driver {
   public static void main(String[] args) throws IOException {
     Driver driver = new Driver(args[0]);
     PrintStream answers = new PrintStream(System.out, true, StandardCharsets.UTF_8);
-    BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    BufferedReader requests =
+        new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     ExecutorService pool = Executors.newCachedThreadPool();
     for (String line = requests.readLine(); line != null; line = requests.readLine()) {
       JsonNode request = Json.MAPPER.readTree(line);
@@ -45,7 +54,8 @@ public final class Driver {
   private ObjectNode answer(JsonNode request) {
     ObjectNode answer = Json.MAPPER.createObjectNode().set("id", request.get("id"));
     try {
-      return answer.set("ok", Json.MAPPER.valueToTree(run(request.get("op").asText(), request.get("args"))));
+      return answer.set(
+          "ok", Json.MAPPER.valueToTree(run(request.get("op").asText(), request.get("args"))));
     } catch (Exception | LinkageError failure) {
       StringWriter trace = new StringWriter();
       failure.printStackTrace(new PrintWriter(trace));
@@ -77,7 +87,12 @@ public final class Driver {
     switch (op) {
       case "create_topics" -> administration.createTopics(args);
       case "delete_topic" -> administration.deleteTopic(args.asText());
-      case "set_config" -> administration.setConfig(args.get("resource").asText(), args.get("name").asText(), args.get("key").asText(), args.get("value").asText());
+      case "set_config" ->
+          administration.setConfig(
+              args.get("resource").asText(),
+              args.get("name").asText(),
+              args.get("key").asText(),
+              args.get("value").asText());
       case "allow" -> administration.allow(args);
       case "delete_records" -> administration.deleteRecords(args);
       case "commit" -> administration.commit(args);
@@ -87,8 +102,10 @@ public final class Driver {
       case "begin" -> producers.begin(args.asText());
       case "produce_in" -> producers.produceIn(args.get("id").asText(), args.get("what"));
       case "end" -> producers.end(args.get("id").asText(), args.get("commit").asBoolean());
-      case "pause_consumer" -> consumers.get(args.get("handle")).setPaused(args.get("paused").asBoolean());
-      case "set_rate" -> consumers.get(args.get("handle")).pace.setRate(args.get("rate").asDouble());
+      case "pause_consumer" ->
+          consumers.get(args.get("handle")).setPaused(args.get("paused").asBoolean());
+      case "set_rate" ->
+          consumers.get(args.get("handle")).pace.setRate(args.get("rate").asDouble());
       case "stop_consumer" -> consumers.stop(args.asLong());
       default -> throw new IllegalArgumentException("no such operation: " + op);
     }

@@ -34,7 +34,13 @@ final class Inspection {
 
   List<Integer> liveNodes() throws InterruptedException {
     try {
-      return admin.describeCluster(new DescribeClusterOptions().timeoutMs(1000)).nodes().get().stream().map(Node::id).toList();
+      return admin
+          .describeCluster(new DescribeClusterOptions().timeoutMs(1000))
+          .nodes()
+          .get()
+          .stream()
+          .map(Node::id)
+          .toList();
     } catch (ExecutionException notUp) {
       return List.of();
     }
@@ -42,7 +48,8 @@ final class Inspection {
 
   Map<String, String> topics() throws Exception {
     Map<String, String> ids = new HashMap<>();
-    for (var topic : admin.listTopics(new ListTopicsOptions().listInternal(true)).listings().get()) {
+    for (var topic :
+        admin.listTopics(new ListTopicsOptions().listInternal(true)).listings().get()) {
       ids.put(topic.name(), topic.topicId().toString());
     }
     return ids;
@@ -50,7 +57,8 @@ final class Inspection {
 
   List<Integer> leaders(String topic) throws Exception {
     List<Integer> leaders = new ArrayList<>();
-    for (var partition : admin.describeTopics(List.of(topic)).allTopicNames().get().get(topic).partitions()) {
+    for (var partition :
+        admin.describeTopics(List.of(topic)).allTopicNames().get().get(topic).partitions()) {
       Node leader = partition.leader();
       leaders.add(leader == null || leader.id() < 0 ? null : leader.id());
     }
@@ -62,10 +70,12 @@ final class Inspection {
     int partitions = leaders(topic).size();
     for (int index = 0; index < partitions; index++) {
       TopicPartition partition = new TopicPartition(topic, index);
-      offsets.add(Map.of(
-          "log_start", offset(partition, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED),
-          "last_stable", offset(partition, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED),
-          "high_watermark", highWatermark(partition)));
+      offsets.add(
+          Map.of(
+              "log_start",
+                  offset(partition, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED),
+              "last_stable", offset(partition, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED),
+              "high_watermark", highWatermark(partition)));
     }
     return offsets;
   }
@@ -74,8 +84,13 @@ final class Inspection {
     return offset(partition, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED);
   }
 
-  private long offset(TopicPartition partition, OffsetSpec which, IsolationLevel isolation) throws Exception {
-    return admin.listOffsets(Map.of(partition, which), new ListOffsetsOptions(isolation)).partitionResult(partition).get().offset();
+  private long offset(TopicPartition partition, OffsetSpec which, IsolationLevel isolation)
+      throws Exception {
+    return admin
+        .listOffsets(Map.of(partition, which), new ListOffsetsOptions(isolation))
+        .partitionResult(partition)
+        .get()
+        .offset();
   }
 
   Map<String, String> groups() throws Exception {
@@ -88,34 +103,60 @@ final class Inspection {
 
   List<Map<String, Object>> commits(String group) throws Exception {
     List<Map<String, Object>> commits = new ArrayList<>();
-    admin.listConsumerGroupOffsets(group).partitionsToOffsetAndMetadata().get().forEach((partition, commit) -> {
-      if (commit != null) {
-        commits.add(Map.of("group", group, "topic", partition.topic(), "partition", partition.partition(), "offset", commit.offset()));
-      }
-    });
+    admin
+        .listConsumerGroupOffsets(group)
+        .partitionsToOffsetAndMetadata()
+        .get()
+        .forEach(
+            (partition, commit) -> {
+              if (commit != null) {
+                commits.add(
+                    Map.of(
+                        "group",
+                        group,
+                        "topic",
+                        partition.topic(),
+                        "partition",
+                        partition.partition(),
+                        "offset",
+                        commit.offset()));
+              }
+            });
     return commits;
   }
 
   Map<Integer, JsonNode> shareOffsets(JsonNode args) throws Exception {
     String group = args.get("group").asText();
     Map<Integer, JsonNode> offsets = new HashMap<>();
-    admin.listShareGroupOffsets(Map.of(group, new ListShareGroupOffsetsSpec())).partitionsToOffsetInfo(group).get().forEach((partition, info) -> {
-      if (info != null && partition.topic().equals(args.get("topic").asText())) {
-        offsets.put(partition.partition(), Json.MAPPER.createObjectNode().put("start", info.startOffset()).put("lag", info.lag().orElse(null)));
-      }
-    });
+    admin
+        .listShareGroupOffsets(Map.of(group, new ListShareGroupOffsetsSpec()))
+        .partitionsToOffsetInfo(group)
+        .get()
+        .forEach(
+            (partition, info) -> {
+              if (info != null && partition.topic().equals(args.get("topic").asText())) {
+                offsets.put(
+                    partition.partition(),
+                    Json.MAPPER
+                        .createObjectNode()
+                        .put("start", info.startOffset())
+                        .put("lag", info.lag().orElse(null)));
+              }
+            });
     return offsets;
   }
 
   List<JsonNode> read(TopicPartition partition) {
-    Map<String, Object> configs = Map.of(
-        "bootstrap.servers", bootstrap,
-        "isolation.level", "read_committed",
-        "auto.offset.reset", "earliest",
-        "allow.auto.create.topics", "false",
-        "fetch.max.wait.ms", "50");
+    Map<String, Object> configs =
+        Map.of(
+            "bootstrap.servers", bootstrap,
+            "isolation.level", "read_committed",
+            "auto.offset.reset", "earliest",
+            "allow.auto.create.topics", "false",
+            "fetch.max.wait.ms", "50");
     List<JsonNode> records = new ArrayList<>();
-    try (var consumer = new KafkaConsumer<>(configs, new StringDeserializer(), new StringDeserializer())) {
+    try (var consumer =
+        new KafkaConsumer<>(configs, new StringDeserializer(), new StringDeserializer())) {
       consumer.assign(List.of(partition));
       long end = consumer.endOffsets(List.of(partition)).get(partition);
       while (consumer.position(partition) < end) {
@@ -126,10 +167,18 @@ final class Inspection {
   }
 
   private static JsonNode describe(ConsumerRecord<String, String> record) {
-    List<List<String>> headers = Arrays.stream(record.headers().toArray())
-        .map(header -> List.of(header.key(), header.value() == null ? "" : new String(header.value(), StandardCharsets.UTF_8)))
-        .toList();
-    return Json.MAPPER.createObjectNode()
+    List<List<String>> headers =
+        Arrays.stream(record.headers().toArray())
+            .map(
+                header ->
+                    List.of(
+                        header.key(),
+                        header.value() == null
+                            ? ""
+                            : new String(header.value(), StandardCharsets.UTF_8)))
+            .toList();
+    return Json.MAPPER
+        .createObjectNode()
         .put("offset", record.offset())
         .put("timestamp_ms", record.timestamp())
         .put("key", record.key())

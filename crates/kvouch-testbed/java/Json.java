@@ -22,7 +22,8 @@ final class Json {
   }
 
   static List<List<Integer>> assignment(JsonNode topic) {
-    return MAPPER.convertValue(topic.get("assignment"), new TypeReference<List<List<Integer>>>() {});
+    return MAPPER.convertValue(
+        topic.get("assignment"), new TypeReference<List<List<Integer>>>() {});
   }
 
   static TopicPartition partition(JsonNode args) {

@@ -26,20 +26,26 @@ final class PlainWorker extends Worker {
 
   @Override
   void work() {
-    Map<String, Object> configs = configs(Map.of(
-        "group.id", group,
-        "group.protocol", kind.equals("consumer") ? "consumer" : "classic",
-        "enable.auto.commit", "false",
-        "auto.offset.reset", "earliest",
-        "allow.auto.create.topics", "false",
-        "fetch.max.wait.ms", "100"));
+    Map<String, Object> configs =
+        configs(
+            Map.of(
+                "group.id", group,
+                "group.protocol", kind.equals("consumer") ? "consumer" : "classic",
+                "enable.auto.commit", "false",
+                "auto.offset.reset", "earliest",
+                "allow.auto.create.topics", "false",
+                "fetch.max.wait.ms", "100"));
     if (kind.equals("classic")) {
       // Members learn of a rebalance from a heartbeat.
       configs.putIfAbsent("heartbeat.interval.ms", "500");
     }
-    try (var consumer = new KafkaConsumer<>(configs, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+    try (var consumer =
+        new KafkaConsumer<>(configs, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
       if (kind.equals("assign_only")) {
-        consumer.assign(consumer.partitionsFor(topic).stream().map(info -> new TopicPartition(topic, info.partition())).toList());
+        consumer.assign(
+            consumer.partitionsFor(topic).stream()
+                .map(info -> new TopicPartition(topic, info.partition()))
+                .toList());
       } else {
         consumer.subscribe(List.of(topic));
       }
@@ -51,7 +57,8 @@ final class PlainWorker extends Worker {
         }
         ConsumerRecords<byte[], byte[]> records = consumer.poll(POLL);
         memberId = consumer.groupMetadata().memberId();
-        partitions = consumer.assignment().stream().map(TopicPartition::partition).sorted().toList();
+        partitions =
+            consumer.assignment().stream().map(TopicPartition::partition).sorted().toList();
         handle(consumer, records);
         commitIfDue(consumer);
       }

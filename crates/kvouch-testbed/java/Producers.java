@@ -19,7 +19,8 @@ import org.apache.kafka.common.serialization.StringSerializer;
 
 /** Writes records: at once, in transactions, or at a steady rate. */
 final class Producers {
-  private record Transaction(KafkaProducer<String, String> producer, Map<TopicPartition, Long> lastOffsets) {}
+  private record Transaction(
+      KafkaProducer<String, String> producer, Map<TopicPartition, Long> lastOffsets) {}
 
   private record Steady(Thread thread, AtomicBoolean running) {}
 
@@ -56,7 +57,8 @@ final class Producers {
     Transaction transaction = transactions.remove(id);
     Map<TopicPartition, Long> ends = new HashMap<>();
     for (var last : transaction.lastOffsets().entrySet()) {
-      ends.put(last.getKey(), Math.max(last.getValue() + 1, inspection.highWatermark(last.getKey())));
+      ends.put(
+          last.getKey(), Math.max(last.getValue() + 1, inspection.highWatermark(last.getKey())));
     }
     try (var producer = transaction.producer()) {
       if (commit) {
@@ -66,7 +68,8 @@ final class Producers {
       }
     }
     for (var end : ends.entrySet()) {
-      Retry.until("the marker is written", () -> inspection.highWatermark(end.getKey()) > end.getValue());
+      Retry.until(
+          "the marker is written", () -> inspection.highWatermark(end.getKey()) > end.getValue());
     }
   }
 
@@ -78,16 +81,18 @@ final class Producers {
     var producer = open(configs);
     Pace pace = new Pace(args.get("rate").asDouble());
     AtomicBoolean running = new AtomicBoolean(true);
-    Thread thread = new Thread(() -> {
-      try (producer) {
-        for (long index = 0; running.get(); index++) {
-          for (String topic : topics) {
-            producer.send(record(what, topic, producer.partitionsFor(topic).size(), index));
-          }
-          pace.step();
-        }
-      }
-    });
+    Thread thread =
+        new Thread(
+            () -> {
+              try (producer) {
+                for (long index = 0; running.get(); index++) {
+                  for (String topic : topics) {
+                    producer.send(record(what, topic, producer.partitionsFor(topic).size(), index));
+                  }
+                  pace.step();
+                }
+              }
+            });
     thread.start();
     long handle = handles.incrementAndGet();
     steady.put(handle, new Steady(thread, running));
@@ -113,20 +118,23 @@ final class Producers {
   }
 
   /** Returns the last offset written to each partition. */
-  private static Map<TopicPartition, Long> send(KafkaProducer<String, String> producer, JsonNode what) throws Exception {
+  private static Map<TopicPartition, Long> send(
+      KafkaProducer<String, String> producer, JsonNode what) throws Exception {
     Map<TopicPartition, Long> lastOffsets = new ConcurrentHashMap<>();
     AtomicReference<Exception> failure = new AtomicReference<>();
     long count = what.get("count").asLong();
     for (String topic : Json.strings(what.get("topics"))) {
       int partitions = producer.partitionsFor(topic).size();
       for (long index = 0; index < count && failure.get() == null; index++) {
-        producer.send(record(what, topic, partitions, index), (written, error) -> {
-          if (error == null) {
-            lastOffsets.put(new TopicPartition(topic, written.partition()), written.offset());
-          } else {
-            failure.compareAndSet(null, error);
-          }
-        });
+        producer.send(
+            record(what, topic, partitions, index),
+            (written, error) -> {
+              if (error == null) {
+                lastOffsets.put(new TopicPartition(topic, written.partition()), written.offset());
+              } else {
+                failure.compareAndSet(null, error);
+              }
+            });
       }
       producer.flush();
     }
@@ -136,16 +144,26 @@ final class Producers {
     return lastOffsets;
   }
 
-  private static ProducerRecord<String, String> record(JsonNode what, String topic, int partitions, long index) {
+  private static ProducerRecord<String, String> record(
+      JsonNode what, String topic, int partitions, long index) {
     int partition = what.get("partition").asInt((int) (index % partitions));
     JsonNode records = what.get("records");
     if (!records.isEmpty()) {
       JsonNode given = records.get((int) (index % records.size()));
       Long timestamp = given.hasNonNull("timestamp_ms") ? given.get("timestamp_ms").asLong() : null;
-      return new ProducerRecord<>(topic, partition, timestamp, given.get("key").textValue(), given.get("value").textValue(), headers(given));
+      return new ProducerRecord<>(
+          topic,
+          partition,
+          timestamp,
+          given.get("key").textValue(),
+          given.get("value").textValue(),
+          headers(given));
     }
-    Long timestamp = what.hasNonNull("first_timestamp_ms")
-        ? what.get("first_timestamp_ms").asLong() + index * what.get("timestamp_step_ms").asLong() : null;
+    Long timestamp =
+        what.hasNonNull("first_timestamp_ms")
+            ? what.get("first_timestamp_ms").asLong()
+                + index * what.get("timestamp_step_ms").asLong()
+            : null;
     String key = what.hasNonNull("keys") ? "key-" + index % what.get("keys").asLong() : null;
     int size = what.get("size").asInt();
     String value = (index + ".".repeat(size)).substring(0, size);
@@ -155,7 +173,9 @@ final class Producers {
   private static List<Header> headers(JsonNode owner) {
     List<Header> headers = new ArrayList<>();
     for (JsonNode pair : owner.get("headers")) {
-      headers.add(new RecordHeader(pair.get(0).asText(), pair.get(1).asText().getBytes(StandardCharsets.UTF_8)));
+      headers.add(
+          new RecordHeader(
+              pair.get(0).asText(), pair.get(1).asText().getBytes(StandardCharsets.UTF_8)));
     }
     return headers;
   }

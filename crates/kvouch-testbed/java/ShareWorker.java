@@ -15,8 +15,11 @@ final class ShareWorker extends Worker {
 
   @Override
   void work() throws InterruptedException {
-    Map<String, Object> configs = configs(Map.of("group.id", group, "share.acknowledgement.mode", "explicit"));
-    try (var consumer = new KafkaShareConsumer<>(configs, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+    Map<String, Object> configs =
+        configs(Map.of("group.id", group, "share.acknowledgement.mode", "explicit"));
+    try (var consumer =
+        new KafkaShareConsumer<>(
+            configs, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
       consumer.subscribe(List.of(topic));
       // The first poll joins the group. This client has no pause, but stays a member without polls.
       for (boolean first = true; isRunning(); first = false) {

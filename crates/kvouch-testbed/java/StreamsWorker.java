@@ -18,16 +18,24 @@ final class StreamsWorker extends Worker {
   @Override
   void work() throws InterruptedException {
     StreamsBuilder topology = new StreamsBuilder();
-    topology.stream(topic, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray())).foreach((key, value) -> process());
-    StreamsConfig config = new StreamsConfig(configs(Map.of(
-        "application.id", group,
-        "group.protocol", "streams",
-        "commit.interval.ms", Long.toString(commitInterval.toMillis()))));
+    topology.stream(topic, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()))
+        .foreach((key, value) -> process());
+    StreamsConfig config =
+        new StreamsConfig(
+            configs(
+                Map.of(
+                    "application.id",
+                    group,
+                    "group.protocol",
+                    "streams",
+                    "commit.interval.ms",
+                    Long.toString(commitInterval.toMillis()))));
     try (KafkaStreams streams = new KafkaStreams(topology.build(), config)) {
-      streams.setUncaughtExceptionHandler(error -> {
-        failure = error;
-        return StreamThreadExceptionResponse.SHUTDOWN_CLIENT;
-      });
+      streams.setUncaughtExceptionHandler(
+          error -> {
+            failure = error;
+            return StreamThreadExceptionResponse.SHUTDOWN_CLIENT;
+          });
       follow(streams);
       streams.start();
       while (isRunning()) {

@@ -41,13 +41,15 @@ abstract class Worker {
   abstract void work() throws Exception;
 
   final void start() {
-    thread = new Thread(() -> {
-      try {
-        work();
-      } catch (Exception error) {
-        failure = error;
-      }
-    });
+    thread =
+        new Thread(
+            () -> {
+              try {
+                work();
+              } catch (Exception error) {
+                failure = error;
+              }
+            });
     thread.start();
   }
 
@@ -84,6 +86,10 @@ abstract class Worker {
     if (failure != null) {
       throw new IllegalStateException("the consumer failed", failure);
     }
-    return Json.MAPPER.createObjectNode().put("consumed", consumed.get()).put("member_id", memberId).set("partitions", Json.MAPPER.valueToTree(partitions));
+    return Json.MAPPER
+        .createObjectNode()
+        .put("consumed", consumed.get())
+        .put("member_id", memberId)
+        .set("partitions", Json.MAPPER.valueToTree(partitions));
   }
 }

@@ -153,10 +153,10 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// One node of the version in `KVOUCH_TEST_KAFKA`, or else of [`DEFAULT_KAFKA`].
+    /// One node, of the version that [`jars::kafka_under_test`] gives.
     pub fn builder() -> ClusterBuilder {
         ClusterBuilder {
-            version: std::env::var("KVOUCH_TEST_KAFKA").unwrap_or_else(|_| DEFAULT_KAFKA.to_owned()),
+            version: jars::kafka_under_test(),
             nodes: 1,
             properties: Vec::new(),
             listeners: [PLAINTEXT, CONTROLLER].map(|name| (name.to_owned(), PLAINTEXT.to_owned())).into(),

@@ -35,6 +35,11 @@ const DRIVER_SOURCES: &[(&str, &str)] = &java_sources![
     "Worker.java"
 ];
 
+/// The version in `KVOUCH_TEST_KAFKA`, or else [`DEFAULT_KAFKA`].
+pub fn kafka_under_test() -> String {
+    std::env::var("KVOUCH_TEST_KAFKA").unwrap_or_else(|_| DEFAULT_KAFKA.to_owned())
+}
+
 pub(crate) fn cache_dir() -> Result<PathBuf> {
     Ok(dirs::cache_dir().context("this user has no cache folder: set HOME")?.join("kvouch"))
 }

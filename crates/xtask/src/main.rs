@@ -1,1 +1,84 @@
-fn main() {}
+//! `cargo xtask`: the project's chores, each of which does its own set-up.
+
+mod bench;
+mod demo;
+mod lint;
+mod workspace;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use kvouch_testbed::jars;
+
+use crate::workspace::{cargo, run};
+
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask", about = "Demonstrate, test, lint and benchmark kvouch on real Apache Kafka")]
+enum Task {
+    /// Start Kafka with a healthy, a slow and a stuck consumer, and show kvouch judging them
+    Demo {
+        /// Afterwards, leave everything running until Ctrl-C
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run every test. KVOUCH_TEST_KAFKA picks the broker's version
+    Test {
+        /// Passed on to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Check the formatting and lints of the Rust and the Java
+    Lint {
+        /// Reformat the sources first
+        #[arg(long)]
+        fix: bool,
+    },
+    /// Measure kvouch against its peers on the PATH, and print the figures as Markdown
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
+    #[command(hide = true)]
+    Measure(bench::Measure),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo { keep } => demo::run(keep),
+        // Taken as typed, because clap drops a leading `--`, which `cargo test` needs.
+        Task::Test { .. } => test(std::env::args_os().skip(2)),
+        Task::Lint { fix } => lint::run(fix),
+        Task::Bench(benchmark) => benchmark.run(),
+        Task::Measure(measure) => measure.run(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn test(args: impl Iterator<Item = OsString>) -> Result<()> {
+    // Up front, where a download shows its progress and a missing prerequisite is one error rather than one a test.
+    jars::driver()?;
+    jars::kafka(&jars::kafka_under_test())?;
+
+    let mut test = cargo("test");
+    test.arg("--workspace").args(args);
+    if std::env::var_os("RUST_TEST_THREADS").is_none() {
+        // Most tests wait on a broker or a clock, so more of them than cores may run.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        test.env("RUST_TEST_THREADS", cores.max(4).to_string());
+    }
+    run(&mut test)
+}
+
+/// Blocks until a signal ends the process; the testbed's watchdog then cleans up.
+fn hold_until_interrupted() -> ! {
+    eprintln!("Press Ctrl-C to stop and clean up.");
+    loop {
+        std::thread::park();
+    }
+}

@@ -1,0 +1,55 @@
+//! `cargo xtask bench`: benchmarks that build their own cluster.
+//!
+//! To add one: start a [`fixture::Fixture`], list what to compare as [`race::Contender`]s, and call [`race::run`].
+
+mod drain_eta;
+mod fixture;
+mod kminion;
+mod lag;
+mod measure;
+mod race;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+pub use self::measure::Measure;
+
+#[derive(Debug, Subcommand)]
+pub enum Benchmark {
+    /// A sweep of 10,000 partitions and 1,000 groups, how it scales, and how true the drain ETA is
+    Lag {
+        #[command(flatten)]
+        options: Options,
+        /// Run one part
+        #[arg(long)]
+        only: Option<lag::Part>,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct Options {
+    /// Multiplies the numbers of topics and groups; 0.05 is enough to see that the benchmark works
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    /// Timed runs of each contender, after those that warm up the broker
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Measure nothing: fill the cluster, print its address and keep it until Ctrl-C, for profiling
+    #[arg(long)]
+    keep: bool,
+}
+
+impl Benchmark {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Lag { options, .. } if options.keep => keep(&options),
+            Self::Lag { options, only } => lag::run(&options, only),
+        }
+    }
+}
+
+fn keep(options: &Options) -> Result<()> {
+    let fixture = fixture::Fixture::start(options.scale)?;
+    println!("{}", fixture.cluster.bootstrap());
+    crate::hold_until_interrupted()
+}

@@ -1,0 +1,57 @@
+//! `cargo xtask lint`: formatters and linters, with warnings as errors.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use kvouch_testbed::{Scratch, jars};
+
+use crate::workspace::{self, cargo, root};
+
+/// The last release that runs on Java 17.
+const JAVA_FORMAT: &str = "1.28.0";
+
+/// The formatter parses with javac's own classes.
+const JAVAC_PACKAGES: [&str; 6] = ["api", "code", "file", "parser", "tree", "util"];
+
+pub fn run(fix: bool) -> Result<()> {
+    let hint = "formatting differs; `cargo xtask lint --fix` mends it";
+    workspace::run(cargo("fmt").arg("--all").args((!fix).then_some("--check"))).context(hint)?;
+    let java = java_sources()?;
+    workspace::run(java_formatter(fix)?.args(&java)).context(hint)?;
+    compile_strictly(&java)?;
+    workspace::run(cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]))
+}
+
+fn java_sources() -> Result<Vec<PathBuf>> {
+    let mut sources = Vec::new();
+    for entry in fs::read_dir(root().join("crates/kvouch-testbed/java"))? {
+        sources.push(entry?.path());
+    }
+    sources.retain(|path| path.extension().is_some_and(|extension| extension == "java"));
+    Ok(sources)
+}
+
+fn java_formatter(fix: bool) -> Result<Command> {
+    let artifact = format!("com.google.googlejavaformat:google-java-format:{JAVA_FORMAT}");
+    let mut java = Command::new("java");
+    java.args(JAVAC_PACKAGES.map(|name| format!("--add-exports=jdk.compiler/com.sun.tools.javac.{name}=ALL-UNNAMED")))
+        .arg("-cp")
+        .arg(jars::resolve(&format!("google-java-format/{JAVA_FORMAT}"), &[artifact])?)
+        .arg("com.google.googlejavaformat.java.Main")
+        .args(if fix { &["--replace"][..] } else { &["--dry-run", "--set-exit-if-changed"] });
+    Ok(java)
+}
+
+fn compile_strictly(sources: &[PathBuf]) -> Result<()> {
+    let classes = Scratch::new()?;
+    workspace::run(
+        Command::new("javac")
+            .args(["--release", "17", "-proc:none", "-Xlint:all", "-Werror", "-cp"])
+            .arg(jars::kafka(jars::DEFAULT_KAFKA)?)
+            .arg("-d")
+            .arg(classes.path())
+            .args(sources),
+    )
+}
