@@ -1,4 +1,4 @@
-//! Configuring and starting a KRaft cluster, and running Kafka's tools against it.
+//! Configuring and starting a cluster, and running Kafka's tools against it.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -8,12 +8,12 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::controller::{self, Controller};
 use crate::jars::{self, DEFAULT_KAFKA};
 use crate::jvm::{Jvm, LIGHT};
 use crate::node::PLAINTEXT;
 use crate::{Driver, Node, Port, Proxy, Scratch, wait_until};
 
-const CONTROLLER: &str = "CONTROLLER";
 const PROXIED: &str = "PROXIED";
 
 #[derive(Debug, Clone)]
@@ -34,7 +34,7 @@ impl ClusterBuilder {
         self
     }
 
-    /// Ids count from 1. Node 1 is the only controller, so a failure of any other never disturbs the quorum.
+    /// Ids count from 1. Node 1 is the controller, so the failure of any other leaves the cluster in order.
     pub fn nodes(mut self, count: i32) -> Self {
         self.nodes = count;
         self
@@ -79,62 +79,64 @@ impl ClusterBuilder {
         ensure!(self.nodes >= 1, "a cluster needs a node");
         let scratch = Scratch::new()?;
         let class_path = jars::kafka(&self.version)?;
-        let formatter = Jvm::new(&scratch, class_path.clone(), &LIGHT)?;
+        let own_tools = Jvm::new(&scratch, class_path.clone(), &LIGHT)?;
         let broker = Jvm::new(&scratch, class_path, &self.jvm_flags)?;
         let tools = Jvm::new(&scratch, jars::kafka(DEFAULT_KAFKA)?, &LIGHT)?;
         let driver_jvm = Jvm::new(&scratch, jars::driver()?, &LIGHT)?;
 
         let nodes = (1..=self.nodes).map(|id| self.node(id, &broker, &scratch)).collect::<Result<Vec<_>>>()?;
-        let controller = nodes[0].listener(CONTROLLER)?;
-        // 22 characters of base64, unlike those of any other cluster that is running.
-        let id = format!("kvouch-testbed-{:06}A", controller.port());
+        let controller = Controller::start(jars::major_version(&self.version)?, &own_tools, &scratch)?;
+        let driver = Driver::start(&scratch, &driver_jvm, nodes[0].address())?;
+        let wait_for = |nodes: &[Node]| {
+            wait_until("the nodes have joined the cluster", || {
+                nodes.iter().try_for_each(Node::check_alive)?;
+                Ok(driver.live_nodes()?.len() == nodes.len())
+            })
+        };
         for node in &nodes {
             let properties = node.file("properties");
-            fs::write(&properties, self.properties_of(node, &format!("1@{controller}")))?;
-            let mut format = formatter.command("kafka.tools.StorageTool");
-            format.args(["format", "-t", &id, "-c"]).arg(properties).args(&self.format_args);
-            stdout_of(&scratch, &mut format)?;
+            fs::write(&properties, self.properties_of(node, &controller))?;
+            if controller.is_kraft() {
+                let mut format = own_tools.command("kafka.tools.StorageTool");
+                format.args(["format", "-t", &controller.cluster_id(), "-c"]).arg(properties).args(&self.format_args);
+                stdout_of(&scratch, &mut format)?;
+            } else if node.id == 2 {
+                // Under ZooKeeper, the first node to come up becomes the controller.
+                wait_for(&nodes[..1])?;
+            }
             node.launch()?;
         }
-
-        let driver = Driver::start(&scratch, &driver_jvm, nodes[0].address())?;
-        wait_until("every node has joined the cluster", || {
-            nodes.iter().try_for_each(Node::check_alive)?;
-            Ok(driver.live_nodes()?.len() == nodes.len())
-        })?;
-        Ok(Cluster { driver, nodes, tools, scratch, version: self.version })
+        wait_for(&nodes)?;
+        Ok(Cluster { driver, nodes, _controller: controller, tools, scratch, version: self.version })
     }
 
     fn node(&self, id: i32, jvm: &Jvm, scratch: &Scratch) -> Result<Node> {
-        let listeners = (self.listeners.keys())
-            .filter(|name| id == 1 || *name != CONTROLLER)
+        let listeners = self
+            .listeners
+            .keys()
             .map(|name| Ok((name.clone(), Port::reserve()?)))
             .collect::<Result<BTreeMap<_, _>>>()?;
         let proxy = listeners.get(PROXIED).map(|port| Proxy::start(port.address())).transpose()?;
         Ok(Node { process: Mutex::new(None), id, listeners, proxy, jvm: jvm.clone(), scratch: scratch.clone() })
     }
 
-    fn properties_of(&self, node: &Node, voters: &str) -> String {
-        let mut bound = Vec::new();
+    fn properties_of(&self, node: &Node, controller: &Controller) -> String {
+        let mut bound = Vec::from_iter(controller.listener_on(node.id));
         let mut advertised = Vec::new();
+        let mut protocols = vec![format!("{}:{PLAINTEXT}", controller::LISTENER)];
         for (name, port) in &node.listeners {
+            let proxy = node.proxy.as_ref().filter(|_| name == PROXIED);
             bound.push(format!("{name}://{}", port.address()));
-            match (name.as_str(), &node.proxy) {
-                (CONTROLLER, _) => {}
-                (PROXIED, Some(proxy)) => advertised.push(format!("{name}://{}", proxy.address())),
-                _ => advertised.push(format!("{name}://{}", port.address())),
-            }
+            advertised.push(format!("{name}://{}", proxy.map_or(port.address(), Proxy::address)));
+            protocols.push(format!("{name}:{}", self.listeners[name]));
         }
-        let protocols: Vec<_> = self.listeners.iter().map(|(name, protocol)| format!("{name}:{protocol}")).collect();
-        let own = [
-            ("process.roles", if node.id == 1 { "broker,controller" } else { "broker" }.to_owned()),
-            ("node.id", node.id.to_string()),
-            ("controller.quorum.voters", voters.to_owned()),
+        let mut own = controller.properties_of(node.id);
+        own.extend([
             ("listeners", bound.join(",")),
             ("advertised.listeners", advertised.join(",")),
             ("listener.security.protocol.map", protocols.join(",")),
             ("log.dirs", node.data_dir().display().to_string()),
-        ];
+        ]);
         // Of two lines with one key, Java keeps the last.
         let lines = own.iter().map(|(key, value)| format!("{key}={value}\n"));
         let overrides = self.properties.iter().map(|(key, value)| format!("{key}={value}\n"));
@@ -147,6 +149,7 @@ impl ClusterBuilder {
 pub struct Cluster {
     driver: Driver,
     nodes: Vec<Node>,
+    _controller: Controller,
     tools: Jvm,
     scratch: Scratch,
     version: String,
@@ -159,7 +162,7 @@ impl Cluster {
             version: jars::kafka_under_test(),
             nodes: 1,
             properties: Vec::new(),
-            listeners: [PLAINTEXT, CONTROLLER].map(|name| (name.to_owned(), PLAINTEXT.to_owned())).into(),
+            listeners: [(PLAINTEXT.to_owned(), PLAINTEXT.to_owned())].into(),
             format_args: Vec::new(),
             jvm_flags: LIGHT.map(str::to_owned).into(),
         }

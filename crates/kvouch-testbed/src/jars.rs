@@ -44,18 +44,19 @@ pub(crate) fn cache_dir() -> Result<PathBuf> {
     Ok(dirs::cache_dir().context("this user has no cache folder: set HOME")?.join("kvouch"))
 }
 
+pub(crate) fn major_version(version: &str) -> Result<u32> {
+    let major = version.split_once('.').and_then(|(major, _)| major.parse().ok());
+    major.with_context(|| format!("{version:?} is not a Kafka version such as {DEFAULT_KAFKA}"))
+}
+
 /// The class path of a Kafka broker and its tools.
 pub fn kafka(version: &str) -> Result<OsString> {
-    let major: u32 = version
-        .split_once('.')
-        .and_then(|(major, _)| major.parse().ok())
-        .with_context(|| format!("{version:?} is not a Kafka version such as {DEFAULT_KAFKA}"))?;
     let mut names = vec!["kafka_2.13", "kafka-tools"];
     if version == DEFAULT_KAFKA {
         names.extend(["kafka-streams", "connect-mirror", "connect-runtime"]);
     }
     let mut artifacts: Vec<_> = names.iter().map(|name| format!("org.apache.kafka:{name}:{version}")).collect();
-    if major >= 4 {
+    if major_version(version)? >= 4 {
         // Kafka 4 declares no logging backend, and without one a broker that fails to start says nothing.
         let log4j = ["log4j-api", "log4j-core", "log4j-slf4j-impl", "log4j-1.2-api"];
         artifacts.extend(log4j.map(|name| format!("org.apache.logging.log4j:{name}:{LOG4J}")));

@@ -18,6 +18,7 @@
 //! ```
 
 mod cluster;
+mod controller;
 mod driver;
 pub mod jars;
 mod jvm;

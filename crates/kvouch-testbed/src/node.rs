@@ -71,6 +71,7 @@ impl Node {
     }
 
     /// Kills the node if it runs, starts it on the same data and ports, and waits until it listens.
+    /// ZooKeeper refuses a killed node until its session has lapsed: [`stop`](Self::stop) it first.
     pub fn restart(&self) -> Result<()> {
         self.kill();
         self.launch()?;
