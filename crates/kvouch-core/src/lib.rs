@@ -1,1 +1,22 @@
+//! The rules of kvouch. Nothing here does I/O, awaits or reads a clock: time is an argument.
 
+pub mod alert;
+pub mod lag;
+pub mod offset;
+pub mod pattern;
+pub mod span;
+pub mod time;
+pub mod words;
+
+pub use offset::{Offset, OffsetRange, TopicId};
+pub use time::Timestamp;
+
+/// Text that many values share, such as the name of a group or a topic.
+pub type Text = std::sync::Arc<str>;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}

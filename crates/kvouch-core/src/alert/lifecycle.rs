@@ -1,0 +1,262 @@
+//! The life of an alert: it confirms before it fires and before it resolves, and missing evidence does neither.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Alert, AlertKind, AlertState, Complaint, Outcome, Severity, Subject};
+use crate::{Timestamp, words};
+
+/// How long an alert about something that happened stays up after its last occurrence.
+const EVENT_HOLD_SECONDS: f64 = 3600.0;
+/// An alert that fires again within this many `Gate::patience` is flapping.
+const FLAP_WINDOW: f64 = 6.0;
+/// A flapping alert resolves only after this many `Gate::patience` of good samples.
+const FLAP_HOLD: f64 = 2.0;
+
+/// What one sample says of an alert's condition.
+#[derive(Debug, Clone)]
+pub enum Signal {
+    Bad(Complaint),
+    /// Too near the line to call: it neither fires nor resolves, and breaks a run towards either.
+    Borderline,
+    /// No evidence: everything stays as it is.
+    Unknown,
+    Good,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Gate {
+    /// False while something that soon passes, such as a rebalance, may explain a bad sample.
+    pub may_fire: bool,
+    /// The time scale of this subject's faults, in seconds.
+    pub patience: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Phase {
+    Pending,
+    Firing {
+        good_since: Option<Timestamp>,
+        last_bad: Timestamp,
+    },
+    /// Remembered for a while after it resolved, to tell flapping.
+    Resting,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Slot {
+    kind: AlertKind,
+    phase: Phase,
+    since: Timestamp,
+    resolved_at: Option<Timestamp>,
+    complaint: Complaint,
+}
+
+impl Slot {
+    fn alert(&self, subject: &Subject, state: AlertState, at: Timestamp) -> Alert {
+        Alert {
+            kind: self.kind,
+            subject: subject.clone(),
+            state,
+            at,
+            since: self.since,
+            complaint: self.complaint.clone(),
+        }
+    }
+
+    fn is_firing(&self) -> bool {
+        matches!(self.phase, Phase::Firing { .. })
+    }
+
+    fn fire(&mut self, subject: &Subject, now: Timestamp) -> Alert {
+        self.phase = Phase::Firing { good_since: None, last_bad: now };
+        self.since = now;
+        self.alert(subject, AlertState::Firing, now)
+    }
+
+    fn resolve(&mut self, subject: &Subject, now: Timestamp, outcome: Outcome, reason: String) -> Alert {
+        self.phase = Phase::Resting;
+        self.resolved_at = Some(now);
+        self.complaint.reason = reason;
+        self.alert(subject, AlertState::Resolved(outcome), now)
+    }
+}
+
+/// The alerts of one subject. Each method that changes one returns the change to announce.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Alerts {
+    slots: Vec<Slot>,
+}
+
+impl Alerts {
+    /// Judges a condition that lasts. `ending` gives the outcome and reason, should it resolve now.
+    pub fn judge(
+        &mut self,
+        subject: &Subject,
+        kind: AlertKind,
+        now: Timestamp,
+        signal: Signal,
+        gate: Gate,
+        ending: impl FnOnce() -> (Outcome, String),
+    ) -> Option<Alert> {
+        let Some(index) = self.slots.iter().position(|slot| slot.kind == kind) else {
+            if let Signal::Bad(complaint) = signal {
+                self.slots.push(Slot { kind, phase: Phase::Pending, since: now, resolved_at: None, complaint });
+            }
+            return None;
+        };
+        let slot = &mut self.slots[index];
+        let resolved_lately = |at: Timestamp| {
+            slot.resolved_at.is_some_and(|resolved| at.seconds_since(resolved) < FLAP_WINDOW * gate.patience)
+        };
+        let (flapping, worth_keeping) = (resolved_lately(slot.since), resolved_lately(now));
+        match (&mut slot.phase, signal) {
+            (_, Signal::Unknown) => {}
+            (Phase::Resting, Signal::Bad(complaint)) => {
+                (slot.phase, slot.since, slot.complaint) = (Phase::Pending, now, complaint);
+            }
+            (Phase::Pending, Signal::Bad(complaint)) => {
+                slot.complaint = complaint;
+                if gate.may_fire && now > slot.since {
+                    return Some(slot.fire(subject, now));
+                }
+            }
+            (Phase::Pending | Phase::Resting, _) if worth_keeping => slot.phase = Phase::Resting,
+            (Phase::Pending | Phase::Resting, _) => drop(self.slots.remove(index)),
+            (Phase::Firing { good_since, last_bad }, Signal::Bad(complaint)) => {
+                (*good_since, *last_bad) = (None, now);
+                // The partition and severity identify the alert to its receivers, so they stay as they were sent.
+                slot.complaint.reason = complaint.reason;
+            }
+            (Phase::Firing { good_since, .. }, Signal::Borderline) => *good_since = None,
+            (Phase::Firing { good_since, .. }, Signal::Good) => {
+                let good_for = now.seconds_since(*good_since.get_or_insert(now));
+                if good_for > if flapping { FLAP_HOLD * gate.patience } else { 0.0 } {
+                    let (outcome, reason) = ending();
+                    return Some(slot.resolve(subject, now, outcome, reason));
+                }
+            }
+        }
+        None
+    }
+
+    /// Tells of something that has happened. It needs no confirming, and stays up until `lapse` ends it.
+    pub fn announce(
+        &mut self,
+        subject: &Subject,
+        kind: AlertKind,
+        now: Timestamp,
+        complaint: Complaint,
+    ) -> impl Iterator<Item = Alert> + use<> {
+        let mut replaced = None;
+        if let Some(slot) = self.slots.iter_mut().find(|slot| slot.kind == kind && slot.is_firing()) {
+            if complaint.severity <= slot.complaint.severity {
+                slot.phase = Phase::Firing { good_since: None, last_bad: now };
+                (slot.complaint.reason, slot.complaint.ranges) = (complaint.reason, complaint.ranges);
+                return [None, None].into_iter().flatten();
+            }
+            replaced = Some(slot.resolve(subject, now, Outcome::Lapsed, "it happened again, and is now a page".into()));
+        }
+        self.slots.retain(|slot| slot.kind != kind);
+        let mut slot = Slot { kind, phase: Phase::Pending, since: now, resolved_at: None, complaint };
+        let fired = slot.fire(subject, now);
+        self.slots.push(slot);
+        [replaced, Some(fired)].into_iter().flatten()
+    }
+
+    /// Ends an announcement that has been up long enough.
+    pub fn lapse(&mut self, subject: &Subject, kind: AlertKind, now: Timestamp) -> Option<Alert> {
+        let index = self.slots.iter().position(|slot| {
+            slot.kind == kind
+                && matches!(slot.phase, Phase::Firing { last_bad, .. } if now.seconds_since(last_bad) >= EVENT_HOLD_SECONDS)
+        })?;
+        let mut slot = self.slots.remove(index);
+        let reason = format!(
+            "nothing was put right, but it has not happened again for {}: {}",
+            words::duration(EVENT_HOLD_SECONDS),
+            slot.complaint.reason
+        );
+        Some(slot.resolve(subject, now, Outcome::Lapsed, reason))
+    }
+
+    pub fn firing(&self, kind: AlertKind) -> Option<(Timestamp, &Complaint)> {
+        self.slots.iter().find(|slot| slot.kind == kind && slot.is_firing()).map(|slot| (slot.since, &slot.complaint))
+    }
+
+    /// The complaint of a loss that happened at or after `since`.
+    pub fn loss_since(&self, since: Timestamp) -> Option<&Complaint> {
+        let happened = |slot: &&Slot| matches!(slot.phase, Phase::Firing { last_bad, .. } if last_bad >= since);
+        self.slots.iter().filter(|slot| slot.kind.is_loss()).find(happened).map(|slot| &slot.complaint)
+    }
+
+    pub fn is_paging(&self) -> bool {
+        self.slots.iter().any(|slot| slot.is_firing() && slot.complaint.severity == Severity::Page)
+    }
+
+    /// Whether nothing is pending or firing.
+    pub fn is_quiet(&self) -> bool {
+        self.slots.iter().all(|slot| matches!(slot.phase, Phase::Resting))
+    }
+
+    pub fn active(&self, subject: &Subject, now: Timestamp) -> Vec<Alert> {
+        let state = |slot: &Slot| match slot.phase {
+            Phase::Pending => Some(AlertState::Pending),
+            Phase::Firing { .. } => Some(AlertState::Firing),
+            Phase::Resting => None,
+        };
+        self.slots.iter().filter_map(|slot| Some(slot.alert(subject, state(slot)?, now))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn play(timeline: &[(i64, char, Option<&str>, &str)]) {
+        let mut alerts = Alerts::default();
+        for &(second, signal, expected, why) in timeline {
+            let gate = Gate { may_fire: signal != 'r', patience: 300.0 };
+            let signal = match signal {
+                'b' | 'r' => Signal::Bad(Complaint::new(Severity::Page, "bad".into(), &[])),
+                'g' => Signal::Good,
+                '~' => Signal::Borderline,
+                _ => Signal::Unknown,
+            };
+            let now = Timestamp::from_millis(second * 1000);
+            let ending = || (Outcome::Recovered, "good".into());
+            let change = alerts.judge(&Subject::default(), AlertKind::BacklogAtRisk, now, signal, gate, ending);
+            assert_eq!(change.map(|alert| alert.state.name()), expected, "{second} s: {why}");
+        }
+    }
+
+    #[test]
+    fn firing_and_resolving_each_take_two_samples() {
+        play(&[
+            (0, 'b', None, "one bad sample"),
+            (30, 'g', None, "it passed"),
+            (60, 'b', None, "the count starts over"),
+            (90, 'r', None, "a rebalance may explain it"),
+            (120, 'b', Some("firing"), "confirmed"),
+            (150, '?', None, "no evidence resolves nothing"),
+            (180, '?', None, "however long it lasts"),
+            (210, 'g', None, "one good sample"),
+            (240, '~', None, "too near the line"),
+            (270, 'g', None, "the count starts over"),
+            (300, 'g', Some("resolved"), "confirmed"),
+        ]);
+    }
+
+    #[test]
+    fn an_alert_that_comes_back_is_slow_to_resolve_again() {
+        play(&[
+            (0, 'b', None, "pending"),
+            (30, 'b', Some("firing"), "confirmed"),
+            (60, 'g', None, "one good sample"),
+            (90, 'g', Some("resolved"), "the first time is taken on trust"),
+            (400, 'b', None, "it is back"),
+            (430, 'b', Some("firing"), "confirmed"),
+            (460, 'g', None, "one good sample"),
+            (760, 'g', None, "five good minutes were not enough before"),
+            (1090, 'g', Some("resolved"), "over ten good minutes"),
+        ]);
+    }
+}

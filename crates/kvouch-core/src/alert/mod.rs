@@ -1,0 +1,130 @@
+//! Alerts: what they are called, and when they go pending, fire and resolve.
+
+mod lifecycle;
+
+use serde::{Deserialize, Serialize};
+
+pub use lifecycle::{Alerts, Gate, Signal};
+
+use crate::{OffsetRange, Text, Timestamp};
+
+/// Stored by position: add new kinds at the end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AlertKind {
+    BacklogAtRisk,
+    Stalled,
+    OffsetsUnreadable,
+    ClusterUnreachable,
+    CommitBeyondEnd,
+    OffsetsExpired,
+    CommitJumped,
+    CommitsVanished,
+}
+
+impl AlertKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BacklogAtRisk => "backlog_at_risk",
+            Self::Stalled => "stalled",
+            Self::OffsetsUnreadable => "offsets_unreadable",
+            Self::ClusterUnreachable => "cluster_unreachable",
+            Self::CommitBeyondEnd => "commit_beyond_end",
+            Self::OffsetsExpired => "offsets_expired",
+            Self::CommitJumped => "commit_jumped",
+            Self::CommitsVanished => "commits_vanished",
+        }
+    }
+
+    /// Whether this tells of a backlog that went away without being worked off.
+    pub fn is_loss(self) -> bool {
+        matches!(self, Self::OffsetsExpired | Self::CommitJumped | Self::CommitsVanished)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Severity {
+    Ticket,
+    Page,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ticket => "ticket",
+            Self::Page => "page",
+        }
+    }
+}
+
+/// How an alert ended. Only `Recovered` is a success.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Recovered,
+    /// The backlog, or the thing that was watched, went away without being put right.
+    Vanished,
+    /// The alert told of something that happened, and has been held long enough. Nothing was mended.
+    Lapsed,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Recovered => "recovered",
+            Self::Vanished => "vanished",
+            Self::Lapsed => "lapsed",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AlertState {
+    Pending,
+    Firing,
+    Resolved(Outcome),
+}
+
+impl AlertState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Firing => "firing",
+            Self::Resolved(_) => "resolved",
+        }
+    }
+}
+
+/// What an alert is about. With neither part, it is about the whole cluster.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Subject {
+    pub group_id: Option<Text>,
+    pub topic: Option<Text>,
+}
+
+/// What is wrong.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Complaint {
+    pub severity: Severity,
+    pub reason: String,
+    /// Set where exactly one partition is at fault.
+    pub partition: Option<i32>,
+    pub ranges: Vec<OffsetRange>,
+}
+
+impl Complaint {
+    pub fn new(severity: Severity, reason: String, partitions: &[i32]) -> Self {
+        let partition = if let [only] = partitions { Some(*only) } else { None };
+        Self { severity, reason, partition, ranges: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Alert {
+    pub kind: AlertKind,
+    pub subject: Subject,
+    pub state: AlertState,
+    /// When this was last judged.
+    pub at: Timestamp,
+    /// When it went pending or, once it has, when it fired.
+    pub since: Timestamp,
+    pub complaint: Complaint,
+}

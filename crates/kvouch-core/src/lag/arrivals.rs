@@ -1,0 +1,250 @@
+//! When each part of a partition's log was written, kept in a few points however long the history is.
+
+use serde::{Deserialize, Serialize};
+
+use super::AgeSource;
+use crate::{Offset, Timestamp};
+
+const MOST_KNOTS: usize = 48;
+/// A look-up is worth making while a time is less certain than this share of its age.
+const LOOKUP_PRECISION: f64 = 0.05;
+
+/// A point that the broker's time index gave: at `at`, the log ended at `offset`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub offset: Offset,
+    pub at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Knot {
+    offset: Offset,
+    at: Timestamp,
+    /// By how many seconds a straight line from the knot before may misdate a record.
+    slack: f32,
+    looked_up: bool,
+}
+
+/// When a record was written, as nearly as is known.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Written {
+    /// None where the record is older than the history.
+    pub earliest: Option<Timestamp>,
+    pub likely: Timestamp,
+    pub latest: Timestamp,
+    pub source: AgeSource,
+}
+
+impl Written {
+    pub fn exactly(at: Timestamp) -> Self {
+        Self { earliest: Some(at), likely: at, latest: at, source: AgeSource::Record }
+    }
+}
+
+/// The log's end over time. All groups that read the partition share it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Arrivals {
+    knots: Vec<Knot>,
+    log_start: Option<Offset>,
+    /// How old the log's first record was when retention last moved the start, in seconds.
+    depth_after_deletion: Option<f32>,
+}
+
+impl Arrivals {
+    pub fn observe(&mut self, now: Timestamp, log_start: Option<Offset>, end: Offset) {
+        if self.knots.last().is_some_and(|last| last.at >= now) {
+            return;
+        }
+        // A truncated log has lost its tail, and other records will take those offsets.
+        self.knots.truncate(self.knots.partition_point(|knot| knot.offset <= end));
+        match self.knots.as_mut_slice() {
+            [.., before, last] if before.offset == end && last.offset == end => last.at = now,
+            _ => self.insert(self.knots.len(), Mark { offset: end, at: now }, false),
+        }
+        if let Some(start) = log_start {
+            if self.log_start.is_some_and(|before| start > before) {
+                let first = self.written(start).filter(|written| written.earliest.is_some());
+                self.depth_after_deletion = first.map(|written| now.seconds_since(written.likely) as f32);
+                self.knots.drain(..self.knots.partition_point(|knot| knot.offset < start).saturating_sub(1));
+            }
+            self.log_start = Some(start);
+        }
+    }
+
+    /// Adds what a look-up told. Producers' clocks need not agree with ours, so it is bent to fit what we saw.
+    pub fn mark(&mut self, mark: Mark) {
+        let index = self.knots.partition_point(|knot| knot.at < mark.at);
+        let Some(next) = self.knots.get(index).filter(|next| next.at != mark.at) else { return };
+        let floor = index.checked_sub(1).map_or(Offset::ZERO, |before| self.knots[before].offset);
+        self.insert(index, Mark { offset: mark.offset.clamp(floor, next.offset), at: mark.at }, true);
+    }
+
+    /// The timestamp whose look-up would tell most about the records from `position` on, if any is worth making.
+    /// A time within `tolerance` seconds is good enough for all but the first of them, and for that if `head_known`.
+    pub fn wanted_lookup(
+        &self,
+        now: Timestamp,
+        position: Offset,
+        head_known: bool,
+        tolerance: f64,
+    ) -> Option<Timestamp> {
+        let first = self.knots.partition_point(|knot| knot.offset <= position);
+        if first == 0 {
+            return self.knots.first().map(|_| Timestamp::EPOCH);
+        }
+        let vagueness = |index: usize| {
+            let knot = &self.knots[index];
+            let precision = (now.seconds_since(knot.at) * LOOKUP_PRECISION).max(1.0);
+            let is_head = index == first && !head_known;
+            f64::from(knot.slack) / if is_head { precision.max(tolerance / 10.0) } else { precision.max(tolerance) }
+        };
+        let worth = |index: &usize| vagueness(*index) > 1.0;
+        let head = Some(first).filter(|index| !head_known && *index < self.knots.len()).filter(worth);
+        let index = head.or_else(|| {
+            (first..self.knots.len()).filter(worth).max_by(|a, b| vagueness(*a).total_cmp(&vagueness(*b)))
+        })?;
+        // Ages matter by their ratio, so the span is halved on a logarithmic scale.
+        let age = |index: usize| now.seconds_since(self.knots[index].at).max(0.0) + 1.0;
+        Some(now.plus(1.0 - (age(index - 1) * age(index)).sqrt()))
+    }
+
+    /// Whether the history reaches back to this record.
+    pub fn covers(&self, offset: Offset) -> bool {
+        self.knots.first().is_some_and(|first| first.offset <= offset)
+    }
+
+    pub(super) fn written(&self, offset: Offset) -> Option<Written> {
+        let index = self.knots.partition_point(|knot| knot.offset <= offset);
+        let after = self.knots.get(index)?;
+        let Some(before) = index.checked_sub(1).map(|index| &self.knots[index]) else {
+            return Some(Written { earliest: None, likely: after.at, latest: after.at, source: AgeSource::History });
+        };
+        let share = (offset.past(before.offset) as f64 + 0.5) / after.offset.past(before.offset) as f64;
+        let likely = before.at.plus(share * after.at.seconds_since(before.at));
+        Some(Written {
+            earliest: Some(likely.plus(-f64::from(after.slack)).max(before.at)),
+            likely,
+            latest: likely.plus(f64::from(after.slack)).min(after.at),
+            source: if before.looked_up { AgeSource::TimestampLookup } else { AgeSource::History },
+        })
+    }
+
+    /// Points past `position`, each with the time by which all records below it were written.
+    pub(super) fn after(&self, position: Offset) -> impl Iterator<Item = Mark> {
+        let first = self.knots.partition_point(|knot| knot.offset <= position);
+        self.knots[first..].iter().map(|knot| Mark { offset: knot.offset, at: knot.at })
+    }
+
+    /// The rate that has held through each third of the last `seconds`: a burst is not expected to go on.
+    pub(super) fn sustained_rate(&self, seconds: f64) -> f64 {
+        let mut seen = self.knots.iter().filter(|knot| !knot.looked_up);
+        let (Some(first), Some(last)) = (seen.next(), seen.next_back()) else { return 0.0 };
+        let third = seconds.min(last.at.seconds_since(first.at)) / 3.0;
+        let ends = [3.0, 2.0, 1.0, 0.0].map(|thirds| self.end_at(last.at.plus(-third * thirds)));
+        ends.windows(2).map(|pair| (pair[1] - pair[0]) / third).fold(f64::INFINITY, f64::min).max(0.0)
+    }
+
+    pub(super) fn depth_after_deletion(&self) -> Option<f64> {
+        self.depth_after_deletion.map(f64::from)
+    }
+
+    fn end_at(&self, at: Timestamp) -> f64 {
+        let index = self.knots.partition_point(|knot| knot.at < at).clamp(1, self.knots.len() - 1);
+        let (before, after) = (&self.knots[index - 1], &self.knots[index]);
+        let share = at.seconds_since(before.at) / after.at.seconds_since(before.at);
+        before.offset.get() as f64 + share * after.offset.past(before.offset) as f64
+    }
+
+    fn insert(&mut self, index: usize, mark: Mark, looked_up: bool) {
+        if self.knots.len() == self.knots.capacity() {
+            self.knots.reserve_exact(self.knots.len().clamp(1, MOST_KNOTS + 1 - self.knots.len().min(MOST_KNOTS)));
+        }
+        self.knots.insert(index, Knot { offset: mark.offset, at: mark.at, slack: 0.0, looked_up });
+        for index in index.max(1)..self.knots.len().min(index + 2) {
+            let (before, knot) = (self.knots[index - 1], &mut self.knots[index]);
+            knot.slack = if knot.offset == before.offset { 0.0 } else { knot.at.seconds_since(before.at) as f32 };
+        }
+        if self.knots.len() > MOST_KNOTS {
+            self.thin();
+        }
+    }
+
+    /// Drops the knot whose loss misdates records least for their age. So bursts keep their shape, and the recent
+    /// past stays finer than the distant one.
+    fn thin(&mut self) {
+        let newest = self.knots[self.knots.len() - 1].at;
+        let mut best = (f32::INFINITY, 1, 0.0);
+        for (index, three) in self.knots.windows(3).enumerate() {
+            let [before, knot, after] = three else { continue };
+            let span = after.at.seconds_since(before.at) as f32;
+            let share = knot.offset.past(before.offset) as f32 / after.offset.past(before.offset).max(1) as f32;
+            let bend = (knot.at.seconds_since(before.at) as f32 - share * span).abs();
+            let slack =
+                if after.offset == before.offset { 0.0 } else { (knot.slack.max(after.slack) + bend).min(span) };
+            let cost = slack / (newest.seconds_since(after.at) as f32 + 1.0);
+            if cost < best.0 {
+                best = (cost, index + 1, slack);
+            }
+        }
+        let (_, index, slack) = best;
+        self.knots.remove(index);
+        self.knots[index].slack = slack;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn at(second: usize) -> Timestamp {
+        Timestamp::from_millis(second as i64 * 1000)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(48))]
+
+        /// The reference keeps every sample.
+        #[test]
+        fn thinning_never_misplaces_a_record(spells in prop::collection::vec((0u64..4, 0u32..5, 1usize..60), 1..40)) {
+            let growth = spells.iter().flat_map(|&(base, power, samples)| vec![base * 10u64.pow(power); samples]);
+            let ends: Vec<u64> = std::iter::once(0).chain(growth).scan(0, |end, more| { *end += more; Some(*end) }).collect();
+            let mut arrivals = Arrivals::default();
+            for (sample, end) in ends.iter().enumerate() {
+                arrivals.observe(at(sample * 30), Some(Offset::ZERO), Offset::new(*end));
+            }
+            prop_assert!(arrivals.knots.len() <= MOST_KNOTS);
+            for (sample, pair) in ends.windows(2).enumerate().filter(|(_, pair)| pair[1] > pair[0]) {
+                for offset in [pair[0], pair[1] - 1] {
+                    let written = arrivals.written(Offset::new(offset)).unwrap();
+                    prop_assert!(written.earliest.unwrap() <= at(sample * 30 + 31), "{offset}: {written:?}");
+                    prop_assert!(written.latest.plus(1.0) >= at(sample * 30), "{offset}: {written:?}");
+                }
+            }
+        }
+
+        #[test]
+        fn look_ups_find_the_age_of_any_record(gaps in prop::collection::vec(0usize..20_000, 2..60), pick: prop::sample::Index) {
+            let stamps: Vec<Timestamp> = gaps.iter().scan(1, |second, gap| { *second += gap; Some(at(*second)) }).collect();
+            let now = stamps[stamps.len() - 1].plus(5.0);
+            let wanted = pick.index(stamps.len());
+            let position = Offset::new(wanted as u64);
+            let mut arrivals = Arrivals::default();
+            arrivals.observe(now, Some(Offset::ZERO), Offset::new(stamps.len() as u64));
+            for _ in 0..12 {
+                let Some(asked) = arrivals.wanted_lookup(now, position, false, 0.0) else { break };
+                let found = stamps.partition_point(|stamp| *stamp < asked);
+                let offset = Offset::new(found as u64);
+                if asked != Timestamp::EPOCH {
+                    arrivals.mark(Mark { offset, at: asked });
+                }
+                if let Some(stamp) = stamps.get(found) {
+                    arrivals.mark(Mark { offset, at: *stamp });
+                }
+            }
+            let (found, truth) = (now.seconds_since(arrivals.written(position).unwrap().likely), now.seconds_since(stamps[wanted]));
+            prop_assert!((found - truth).abs() <= truth * 0.06 + 1.0, "{found} for {truth}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The deadlines that a partition's records carry, in bounded space.
+
+use std::collections::VecDeque;
+
+use crate::{Offset, Timestamp};
+
+/// Neighbouring records that are judged as one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct DueRun {
+    pub from: Offset,
+    pub to: Offset,
+    pub records: u32,
+    /// How many of them carry no readable deadline.
+    pub fallbacks: u32,
+    /// The earliest among them; none where they carry none and there is no SLA to fall back on.
+    pub due: Option<Timestamp>,
+}
+
+impl DueRun {
+    fn absorb(&mut self, next: &Self) {
+        self.to = next.to;
+        self.records = self.records.saturating_add(next.records);
+        self.fallbacks = self.fallbacks.saturating_add(next.fallbacks);
+        self.due = self.due.into_iter().chain(next.due).min();
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Dues {
+    runs: VecDeque<DueRun>,
+    from: Offset,
+    until: Offset,
+}
+
+impl Dues {
+    pub fn starting_at(offset: Offset) -> Self {
+        Self { runs: VecDeque::new(), from: offset, until: offset }
+    }
+
+    /// Every record in this range has been read.
+    pub fn covered(&self) -> std::ops::Range<Offset> {
+        self.from..self.until
+    }
+
+    /// Adds the next record. Past `most_runs`, neighbours merge and keep the earlier deadline, which can only make
+    /// the forecast more cautious.
+    pub fn push(&mut self, offset: Offset, due: Option<Timestamp>, fell_back: bool, most_runs: usize) {
+        let run = DueRun { from: offset, to: offset, records: 1, fallbacks: fell_back.into(), due };
+        let finest = self.runs.len() < most_runs / 2;
+        match self.runs.back_mut() {
+            Some(last) if !finest && last.due == due && (last.fallbacks > 0) == fell_back => last.absorb(&run),
+            _ => self.runs.push_back(run),
+        }
+        self.until = offset.plus(1);
+        if self.runs.len() > most_runs {
+            self.coarsen(most_runs);
+        }
+    }
+
+    /// Markers, aborted records and holes were all that lay between the last record and `offset`.
+    pub fn read_until(&mut self, offset: Offset) {
+        self.until = self.until.max(offset);
+    }
+
+    pub fn forget_below(&mut self, offset: Offset) {
+        self.runs.drain(..self.runs.partition_point(|run| run.to < offset));
+        self.from = self.from.max(offset);
+        self.until = self.until.max(offset);
+    }
+
+    pub(super) fn runs(&self, position: Offset, end: Offset) -> impl Iterator<Item = DueRun> {
+        let waiting = self.runs.range(self.runs.partition_point(|run| run.to < position)..);
+        waiting.take_while(move |run| run.from < end).map(move |run| {
+            let from = run.from.max(position);
+            let most = u32::try_from(run.to.past(from) + 1).unwrap_or(u32::MAX);
+            DueRun { from, records: run.records.min(most), fallbacks: run.fallbacks.min(most), ..*run }
+        })
+    }
+
+    /// Merges small neighbours, so that runs stay of a like size however often this is done.
+    fn coarsen(&mut self, most_runs: usize) {
+        let records: u64 = self.runs.iter().map(|run| u64::from(run.records)).sum();
+        let largest = (4 * records).div_ceil(most_runs as u64);
+        for run in std::mem::take(&mut self.runs) {
+            match self.runs.back_mut() {
+                Some(last) if u64::from(last.records) + u64::from(run.records) <= largest => last.absorb(&run),
+                _ => self.runs.push_back(run),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn merging_keeps_the_count_and_never_makes_a_deadline_later(seconds in prop::collection::vec(0i64..50, 1..600)) {
+            let due = |offset: u64| Some(Timestamp::from_millis(seconds[offset as usize] * 1000));
+            let end = seconds.len() as u64;
+            let mut dues = Dues::starting_at(Offset::ZERO);
+            (0..end).for_each(|offset| dues.push(Offset::new(offset), due(offset), false, 32));
+            let runs: Vec<_> = dues.runs(Offset::ZERO, Offset::new(end)).collect();
+            prop_assert!(runs.len() <= 32);
+            prop_assert_eq!(runs.iter().map(|run| u64::from(run.records)).sum::<u64>(), end);
+            for run in runs {
+                prop_assert_eq!(run.due, (run.from.get()..=run.to.get()).filter_map(due).min());
+            }
+        }
+    }
+}

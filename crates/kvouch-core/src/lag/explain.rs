@@ -1,0 +1,206 @@
+//! The reason for a verdict, in plain words and figures.
+
+use super::forecast::{Limit, Strain};
+use super::group::{Judged, Topic};
+use super::judge::{Doubt, Judgement, Risk};
+use super::{Cause, PartitionReport, Status, TopicReport, Verdict};
+use crate::words::{self, count, counted, duration};
+
+pub(super) fn reason(report: &TopicReport, topic: &Topic<'_>, judged: &[Judged]) -> String {
+    let facts = Facts { report, topic, judged };
+    let mut parts = Vec::new();
+    if topic.history.unsubscribed {
+        parts.push("no member subscribes to this topic any more".to_owned());
+    }
+    if !topic.abandoned {
+        parts.extend([facts.beyond_end(), facts.expired(), facts.outlook(), facts.misses()].into_iter().flatten());
+    }
+    parts.extend(unreadable(report));
+    parts.join("; ")
+}
+
+pub(super) fn unreadable(report: &TopicReport) -> Option<String> {
+    let unknown = |partition: &&PartitionReport| partition.status == Status::Unknown;
+    let why = report.partitions.iter().find(unknown)?.problem.as_deref().map(|why| format!(": {why}"));
+    let ids: Vec<i32> = report.partitions.iter().filter(unknown).map(|partition| partition.partition).collect();
+    Some(format!("the offsets of {} could not be read{}", words::partitions(&ids), why.unwrap_or_default()))
+}
+
+struct Facts<'a> {
+    report: &'a TopicReport,
+    topic: &'a Topic<'a>,
+    judged: &'a [Judged],
+}
+
+/// Some of a topic's partitions.
+struct Among<'a> {
+    name: String,
+    lag: u64,
+    worst: &'a Judgement,
+}
+
+impl<'a> Facts<'a> {
+    /// The partitions that pass `test`, with the one that is pressed hardest or, failing that, has waited longest.
+    fn among(&self, test: impl Fn(&PartitionReport, &Judgement) -> bool) -> Option<Among<'a>> {
+        let pairs = self.report.partitions.iter().zip(self.judged.iter().map(|judged| &judged.judgement));
+        let chosen: Vec<_> = pairs.filter(|(partition, judgement)| test(partition, judgement)).collect();
+        let pressure =
+            |judgement: &Judgement| judgement.strain.map_or((0.0, 0.0), |strain| (strain.ratio, -strain.has));
+        let rank = |judgement: &Judgement| (pressure(judgement), judgement.idle_seconds);
+        let worst =
+            chosen.iter().map(|pair| pair.1).reduce(|one, other| if rank(other) > rank(one) { other } else { one })?;
+        let ids: Vec<i32> = chosen.iter().map(|pair| pair.0.partition).collect();
+        let lag = chosen.iter().filter_map(|pair| pair.0.lag).fold(0, u64::saturating_add);
+        Some(Among { name: words::partitions(&ids), lag, worst })
+    }
+
+    fn beyond_end(&self) -> Option<String> {
+        let first = self.report.partitions.iter().find(|partition| partition.status == Status::BeyondEnd)?;
+        let among = self.among(|partition, _| partition.status == Status::BeyondEnd)?;
+        Some(format!(
+            "the commit on {} is beyond the end of the log ({} against {}), so records will be skipped or read again",
+            among.name, first.committed?, first.high_watermark?
+        ))
+    }
+
+    fn expired(&self) -> Option<String> {
+        let among = self.among(|partition, _| partition.status == Status::Expired)?;
+        Some(format!("{} expired unread on {}", counted(self.report.expired?, "offset"), among.name))
+    }
+
+    fn misses(&self) -> Option<String> {
+        let worst = self.report.misses.first()?;
+        Some(format!(
+            "{} will miss the deadline, worst {} by {}{}",
+            counted(self.report.records_missing_deadline?, "record"),
+            worst.range,
+            if self.report.drain_eta.seconds().is_some() { "" } else { "at least " },
+            duration(worst.late_by_seconds)
+        ))
+    }
+
+    fn outlook(&self) -> Option<String> {
+        if let Some(cause) = self.report.cause {
+            return self.at_risk(cause);
+        }
+        if self.report.total_lag? == 0 {
+            let is_all_there_is = !self.report.partial && self.report.verdict == Verdict::Ok;
+            let markers = self.report.partitions.iter().any(|partition| partition.offset_lag() > Some(0));
+            let text =
+                if markers { "nothing waits but transaction markers or aborted records" } else { "nothing waits" };
+            return is_all_there_is.then(|| text.into());
+        }
+        let doubts = self.judged.iter().filter_map(|judged| match judged.judgement.risk {
+            Risk::Unknown(doubt) if doubt != Doubt::Unreadable => Some(doubt),
+            _ => None,
+        });
+        let has_deadline = self.topic.terms.policy.has_deadline();
+        let needs = self.report.drain_eta.seconds().map(|seconds| format!("needs {}", duration(seconds)));
+        let outlook = match doubts.max() {
+            Some(doubt @ (Doubt::NeverCommitted | Doubt::OpenTransaction)) => return self.doubt(doubt),
+            Some(doubt) if has_deadline => self.doubt(doubt),
+            _ if has_deadline => {
+                let strain = self.among(|_, judgement| judgement.strain.is_some()).and_then(|among| among.worst.strain);
+                strain.map(|strain| format!("needs {}, has {}", duration(strain.needs), duration(strain.has))).or(needs)
+            }
+            _ => Some(
+                needs.map_or_else(|| "no deadline was given".into(), |needs| format!("{needs}; no deadline was given")),
+            ),
+        };
+        let held = self.among(|partition, _| partition.status == Status::Blocked).map(|among| held(&among));
+        Some(held.into_iter().chain(outlook).collect::<Vec<_>>().join("; "))
+    }
+
+    fn at_risk(&self, cause: Cause) -> Option<String> {
+        let among =
+            self.among(|_, judgement| matches!(judgement.risk, Risk::AtRisk { cause: its, .. } if its == cause))?;
+        let (idle, strain) = (duration(among.worst.idle_seconds), among.worst.strain);
+        let time_left = strain.map(|strain| format!("; {}", time_left(strain))).unwrap_or_default();
+        Some(match cause {
+            Cause::Stalled => {
+                let members = if self.report.members == Some(0) { ", and the group has no members" } else { "" };
+                format!(
+                    "no progress on {} for {idle} with {} waiting{members}{time_left}",
+                    among.name,
+                    count(among.lag)
+                )
+            }
+            Cause::Blocked => format!("{}, not by the consumer{time_left}", held(&among)),
+            _ if strain?.has <= 0.0 => format!("{} waiting on {}{time_left}", count(among.lag), among.name),
+            _ => format!("{} ({})", self.shortfall(strain?), among.name),
+        })
+    }
+
+    fn shortfall(&self, strain: Strain) -> String {
+        let policy = self.topic.terms.policy;
+        let (needs, has) = (duration(strain.needs), duration(strain.has));
+        let before = if strain.limit == Limit::Retention { " before retention deletes unread records" } else { "" };
+        let headroom = duration(policy.min_headroom.as_secs_f64());
+        if strain.needs > strain.has {
+            let factor = words::figure((strain.needs / strain.has * 10.0).ceil() / 10.0);
+            format!("needs {needs}, has {has}{before}; {factor} times the rate would make it")
+        } else if strain.needs > strain.has * policy.safety {
+            format!(
+                "needs {needs}, has {has}{before}, and should need no more than {:.0}% of that",
+                policy.safety * 100.0
+            )
+        } else if strain.needs > 0.0 {
+            format!("needs {needs}, has {has}, which leaves less than the headroom of {headroom}")
+        } else {
+            format!("has {has}, which is less than the headroom of {headroom}")
+        }
+    }
+
+    fn doubt(&self, doubt: Doubt) -> Option<String> {
+        let among = self.among(|_, judgement| judgement.risk == Risk::Unknown(doubt))?;
+        let (name, worst) = (&among.name, among.worst);
+        let look = duration(worst.stall_seconds);
+        Some(match doubt {
+            Doubt::MayBeMarkers => format!(
+                "{} on {name} could not be read, and may hold only transaction markers or aborted records",
+                counted(among.lag, "offset")
+            ),
+            Doubt::NeverCommitted => {
+                format!("never committed on {name}: up to {} waiting, depending on auto.offset.reset", count(among.lag))
+            }
+            Doubt::RateUnknown => {
+                format!("too few commits seen on {name} to know the rate; a look of {look} would tell")
+            }
+            Doubt::AgeUnknown => format!("the ages of the records on {name} are not known well enough"),
+            Doubt::DeadlinesUnread => {
+                let index = self.judged.iter().position(|judged| judged.judgement.risk == Risk::Unknown(doubt))?;
+                let why =
+                    self.report.partitions[index].problem.as_deref().unwrap_or("the scan has not reached the end");
+                format!("not all deadlines on {name} have been read: {why}")
+            }
+            Doubt::NoDeadlineInRecord => {
+                format!("records on {name} carry no deadline, and there is no SLA to fall back on")
+            }
+            Doubt::NoProgressYet if worst.idle_seconds > 0.0 => {
+                format!(
+                    "no progress on {name} in {}; a look of {look} would tell a stall",
+                    duration(worst.idle_seconds)
+                )
+            }
+            Doubt::NoProgressYet => format!("no progress seen yet on {name}; a look of {look} would tell a stall"),
+            Doubt::OpenTransaction => format!("{}, not by the consumer", held(&among)),
+            Doubt::Unreadable => return None,
+        })
+    }
+}
+
+fn held(among: &Among<'_>) -> String {
+    let idle = among.worst.idle_seconds;
+    let since = if idle > 0.0 { format!(" for {}", duration(idle)) } else { String::new() };
+    format!("{} held on {} by an open transaction{since}", count(among.lag), among.name)
+}
+
+fn time_left(strain: Strain) -> String {
+    let time = duration(strain.has.abs());
+    match (strain.limit, strain.has > 0.0) {
+        (Limit::Deadline, true) => format!("the deadline is in {time}"),
+        (Limit::Deadline, false) => format!("the deadline passed {time} ago"),
+        (Limit::Retention, true) => format!("retention may delete unread records in {time}"),
+        (Limit::Retention, false) => "retention may delete unread records at any moment".into(),
+    }
+}

@@ -1,0 +1,198 @@
+//! Judges all partitions of one group together, because a member divides its time among those that it owns.
+
+use super::backlog::Reading;
+use super::judge::{Case, Doubt, Judgement, Risk, Terms};
+use super::progress::{Change, PartitionHistory};
+use super::sharing::{Queue, Sharing};
+use super::speed::{Basis, Rate};
+use super::topic::{TopicHistory, TopicLog};
+use super::{Arrivals, Eta, Status, TopicSample};
+use crate::Timestamp;
+
+/// One topic of the group, with its history lined up to its sample.
+pub(super) struct Topic<'a> {
+    pub sample: &'a TopicSample,
+    pub history: &'a mut TopicHistory,
+    pub log: &'a TopicLog,
+    pub terms: Terms<'a>,
+    /// Nobody subscribes to it, and nobody asked for it.
+    pub abandoned: bool,
+}
+
+/// What was found on one partition.
+pub(super) struct Judged {
+    pub reading: Reading,
+    pub change: Change,
+    pub judgement: Judgement,
+    pub catch_up_eta: Eta,
+}
+
+/// A partition's place among the group's topics.
+#[derive(Clone, Copy)]
+struct Place {
+    member: Option<u32>,
+    topic: usize,
+    index: usize,
+}
+
+struct Group<'a, 'b> {
+    now: Timestamp,
+    topics: &'b mut [Topic<'a>],
+    judged: Vec<Vec<Judged>>,
+}
+
+/// Returns the findings in the order of the topics and their partitions.
+pub(super) fn judge_group(now: Timestamp, topics: &mut [Topic<'_>]) -> Vec<Vec<Judged>> {
+    let judged = topics.iter_mut().map(|topic| observe(now, topic)).collect();
+    let mut places = Vec::new();
+    for (position, topic) in topics.iter().enumerate() {
+        let place = |(index, history): (usize, &PartitionHistory)| Place {
+            member: history.member.filter(|_| !topic.abandoned),
+            topic: position,
+            index,
+        };
+        places.extend(topic.history.partitions.iter().enumerate().map(place));
+    }
+    places.sort_by_key(|place| place.member);
+    let mut group = Group { now, topics, judged };
+    // A partition whose owner was never seen stands alone, so that no other's speed is credited to it.
+    for owned in places.chunk_by(|one, other| one.member.is_some() && one.member == other.member) {
+        group.time_steps(owned);
+        group.judge_member(owned);
+    }
+    group.judged
+}
+
+fn observe(now: Timestamp, topic: &mut Topic<'_>) -> Vec<Judged> {
+    let history = &mut *topic.history;
+    let pairs = history.partitions.iter_mut().zip(&topic.sample.partitions);
+    let judged: Vec<Judged> = pairs
+        .map(|(history, sample)| {
+            let mut reading = Reading::of(sample);
+            let change = history.observe(now, sample, &mut reading);
+            let judgement = match reading {
+                Reading::Unreadable => Judgement::plain(Status::Unknown, Risk::Unknown(Doubt::Unreadable)),
+                Reading::BeyondEnd => Judgement::plain(Status::BeyondEnd, Risk::Unknown(Doubt::Unreadable)),
+                Reading::Known(backlog) => {
+                    history.stalled &= backlog.waiting > 0;
+                    let status = if backlog.commit.is_some() { Status::CaughtUp } else { Status::NeverCommitted };
+                    Judgement::plain(status, Risk::Fine { clear: true })
+                }
+            };
+            Judged { reading, change, catch_up_eta: judgement.drain_eta, judgement }
+        })
+        .collect();
+    if judged.iter().any(|judged| judged.reading.backlog().is_some())
+        && let Some(before) = history.observed_at.replace(now)
+    {
+        let interval = now.seconds_since(before);
+        let consumed: f64 = judged.iter().filter_map(|judged| judged.change.step).map(|step| step.offsets).sum();
+        history.consumed.add(consumed as u64, interval);
+        history.produced.add(judged.iter().fold(0, |sum, judged| judged.change.produced.saturating_add(sum)), interval);
+        let pause = judged.iter().filter_map(|judged| judged.change.pause).reduce(f64::max);
+        if consumed > 0.0 || pause.is_some() {
+            history.rhythm.progressed(now, interval, pause);
+            topic.terms.rhythm_seconds = history.rhythm.seconds();
+        }
+    }
+    judged
+}
+
+impl Group<'_, '_> {
+    fn history(&self, place: &Place) -> &PartitionHistory {
+        &self.topics[place.topic].history.partitions[place.index]
+    }
+
+    fn arrivals(&self, place: &Place) -> Option<&Arrivals> {
+        self.topics[place.topic].log.arrivals(self.history(place).partition)
+    }
+
+    /// Divides the member's time among the partitions on which it was kept busy. Kafka's consumers empty one
+    /// partition's fetch before they turn to the next, so a partition that waited meanwhile is not charged for it.
+    fn time_steps(&mut self, owned: &[Place]) {
+        let steps = || owned.iter().filter_map(|place| self.judged[place.topic][place.index].change.step);
+        let busy = steps().filter(|step| step.busy).count() as f64;
+        let member_rate: f64 = steps().filter(|step| step.busy).map(|step| step.offsets / step.served_seconds).sum();
+        for place in owned {
+            let topic = &mut self.topics[place.topic];
+            let history = &mut topic.history.partitions[place.index];
+            if let Some(mut step) = self.judged[place.topic][place.index].change.step {
+                step.served_seconds /= if step.busy { busy } else { 1.0 };
+                history.speed.record(self.now, step, member_rate, topic.terms.horizon_seconds());
+            }
+            if busy > 0.0 {
+                history.passed_over(self.now);
+            }
+        }
+    }
+
+    /// What a partition asks of its member. One that can't be read now still asks for what it held before.
+    fn queue(&self, place: &Place) -> Option<Queue> {
+        let history = self.history(place);
+        let waiting = history.seen.filter(|seen| seen.waiting > 0 && !history.stalled && !history.blocked)?.waiting;
+        // Keeping up with the partitions that have no backlog is already part of the measured speed.
+        let arrivals = history.speed.last_busy_at().and_then(|_| self.arrivals(place));
+        let horizon = self.topics[place.topic].terms.horizon_seconds();
+        Some(Queue {
+            waiting: waiting as f64,
+            arriving_per_second: arrivals.map_or(0.0, |log| log.sustained_rate(horizon)),
+        })
+    }
+
+    fn judge_member(&mut self, owned: &[Place]) {
+        let has_backlog = |place: &Place| self.history(place).seen.is_some_and(|seen| seen.waiting > 0);
+        let Some(first) = owned.iter().find(|place| has_backlog(place)) else { return };
+        let patience = self.topics[first.topic].terms.policy.patience();
+        let rate = Rate::of_member(owned.iter().map(|place| &self.history(place).speed), self.now, patience);
+        let shared = rate.map(|rate| {
+            let in_step = owned.iter().filter(|place| self.history(place).speed.straggling(&rate).is_none());
+            let mut queues: Vec<Queue> = in_step.filter_map(|place| self.queue(place)).collect();
+            (rate, Sharing::new(rate.likely, &mut queues), catch_up_eta(&rate, &queues))
+        });
+        let is_busy = |place: &&Place| {
+            self.history(place).speed.last_busy_at().is_some_and(|at| self.now.seconds_since(at) < patience)
+        };
+        let busy_on =
+            owned.iter().filter(is_busy).map(|place| self.history(place).seen.and_then(|seen| seen.head_at)).min();
+
+        let no_arrivals = Arrivals::default();
+        for place in owned {
+            let (topic, history) = (&self.topics[place.topic], self.history(place));
+            let reading = &self.judged[place.topic][place.index].reading;
+            let Some(backlog) = reading.backlog().filter(|backlog| backlog.waiting > 0) else { continue };
+            let own = rate
+                .and_then(|rate| history.speed.straggling(&rate))
+                .map(|rate| (rate, Sharing::alone(rate.likely), catch_up_eta(&rate, self.queue(place).as_slice())));
+            let pace = own.as_ref().or(shared.as_ref());
+            let arrivals = self.arrivals(place);
+            let judgement = Case {
+                terms: topic.terms,
+                backlog,
+                history,
+                arrivals: arrivals.unwrap_or(&no_arrivals),
+                dues: topic.sample.partitions[place.index].dues.as_deref(),
+                retention_seconds: topic.log.retention_seconds(arrivals),
+                pace: pace.map(|(rate, sharing, _)| (*rate, sharing)),
+                member_busy_on: busy_on.filter(|_| owned.len() > 1),
+            }
+            .judge();
+            let catch_up_eta = match (judgement.status, judgement.drain_eta, pace) {
+                (Status::Stalled, ..) => Eta::Never,
+                (_, drain @ Eta::Seconds(_), Some((.., catch_up))) => drain.later(*catch_up),
+                _ => Eta::Unknown,
+            };
+            self.topics[place.topic].history.partitions[place.index].stalled = judgement.status == Status::Stalled;
+            let judged = &mut self.judged[place.topic][place.index];
+            (judged.judgement, judged.catch_up_eta) = (judgement, catch_up_eta);
+        }
+    }
+}
+
+fn catch_up_eta(rate: &Rate, queues: &[Queue]) -> Eta {
+    let gain = rate.likely - queues.iter().map(|queue| queue.arriving_per_second).sum::<f64>();
+    match rate.basis {
+        _ if gain > 0.0 => Eta::Seconds(queues.iter().map(|queue| queue.waiting).sum::<f64>() / gain),
+        Basis::Measured => Eta::Never,
+        Basis::OneStep | Basis::AtLeast => Eta::Unknown,
+    }
+}

@@ -1,0 +1,290 @@
+//! Whether one partition's backlog is at risk: one small predicate a rule.
+
+use super::arrivals::Written;
+use super::backlog::Backlog;
+use super::forecast::{Forecast, Limit, Strain};
+use super::progress::PartitionHistory;
+use super::sharing::Sharing;
+use super::speed::{Basis, Rate};
+use super::{AgeSource, Arrivals, Cause, Dues, Eta, Miss, Policy, Status};
+use crate::Timestamp;
+use crate::alert::Severity;
+
+/// An alert resolves only once the backlog needs less than this share of what would fire it.
+const CLEAR_BELOW: f64 = 0.85;
+/// A broker aborts a transaction after 15 minutes at most, unless it was set otherwise. One that is older hangs.
+const LONGEST_TRANSACTION_SECONDS: f64 = 16.0 * 60.0;
+/// The longest that a partition may wait for its turn while its member works on others.
+const LONGEST_TURN_SECONDS: f64 = 3600.0;
+/// A record this young needs no proof that its partition moves: commits are seldom more frequent.
+const JUST_ARRIVED_SECONDS: f64 = 30.0;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Risk {
+    /// `clear` unless it is near the line.
+    Fine {
+        clear: bool,
+    },
+    Unknown(Doubt),
+    /// `firm` where it holds even at the best rate seen lately, and so is worth a page.
+    AtRisk {
+        cause: Cause,
+        firm: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Doubt {
+    MayBeMarkers,
+    NeverCommitted,
+    RateUnknown,
+    AgeUnknown,
+    DeadlinesUnread,
+    NoDeadlineInRecord,
+    NoProgressYet,
+    OpenTransaction,
+    Unreadable,
+}
+
+impl Doubt {
+    pub fn may_be_nothing(self) -> bool {
+        matches!(self, Self::MayBeMarkers | Self::NeverCommitted)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Judgement {
+    pub status: Status,
+    pub risk: Risk,
+    pub strain: Option<Strain>,
+    pub age: Option<(f64, AgeSource)>,
+    pub drain_eta: Eta,
+    pub budget_seconds: Option<f64>,
+    pub retention_eta_seconds: Option<f64>,
+    /// How long it has waited without progress, and how long it may.
+    pub idle_seconds: f64,
+    pub stall_seconds: f64,
+    pub misses: Vec<Miss>,
+}
+
+impl Judgement {
+    pub fn plain(status: Status, risk: Risk) -> Self {
+        Self {
+            status,
+            risk,
+            strain: None,
+            age: None,
+            drain_eta: if matches!(risk, Risk::Fine { .. }) { Eta::Seconds(0.0) } else { Eta::Unknown },
+            budget_seconds: None,
+            retention_eta_seconds: None,
+            idle_seconds: 0.0,
+            stall_seconds: 0.0,
+            misses: Vec::new(),
+        }
+    }
+}
+
+/// What all partitions of a group and topic are judged by.
+#[derive(Clone, Copy)]
+pub(super) struct Terms<'a> {
+    pub now: Timestamp,
+    pub policy: &'a Policy,
+    /// The time that a new record has, by deadline or retention.
+    pub budget_seconds: Option<f64>,
+    pub rhythm_seconds: f64,
+}
+
+impl Terms<'_> {
+    /// The length of the window in which speed is measured: a small part of the budget, and several rhythms.
+    pub fn horizon_seconds(&self) -> f64 {
+        self.budget_seconds.map_or(600.0, |budget| (budget / 6.0).clamp(60.0, 1800.0)).max(6.0 * self.rhythm_seconds)
+    }
+
+    /// A wait that the group's ways explain is allowed for, but never so far that the budget is gone. A `stall_after`
+    /// that the user set stands as it is.
+    fn stall_seconds(&self, blocked: bool, awaits_turn: bool) -> f64 {
+        let (usual, rhythm) = (self.policy.patience(), self.rhythm_seconds);
+        if self.policy.stall_after.is_some() {
+            return usual;
+        }
+        let budget = self.budget_seconds.unwrap_or(f64::INFINITY);
+        // With time to spare, a job may skip one run.
+        let for_rhythm = (budget / 3.0).clamp(1.25 * rhythm, 2.25 * rhythm).min(budget * self.policy.safety);
+        let for_cause = match (blocked, awaits_turn) {
+            (true, _) => LONGEST_TRANSACTION_SECONDS.min(budget / 3.0),
+            (false, true) => LONGEST_TURN_SECONDS.min(budget / 4.0),
+            (false, false) => 0.0,
+        };
+        usual.max(for_rhythm).max(for_cause)
+    }
+}
+
+/// One partition on which something waits.
+pub(super) struct Case<'a> {
+    pub terms: Terms<'a>,
+    pub backlog: &'a Backlog,
+    pub history: &'a PartitionHistory,
+    pub arrivals: &'a Arrivals,
+    pub dues: Option<&'a Dues>,
+    pub retention_seconds: Option<f64>,
+    pub pace: Option<(Rate, &'a Sharing)>,
+    /// Set while its member works off another partition's backlog: the oldest record that waits on those.
+    pub member_busy_on: Option<Option<Timestamp>>,
+}
+
+impl Case<'_> {
+    pub fn judge(&self) -> Judgement {
+        let (now, history) = (self.terms.now, self.history);
+        let written = self.written();
+        let idle_seconds = history.waiting_since.map_or(0.0, |since| now.seconds_since(since));
+        let stall_seconds = self.terms.stall_seconds(history.blocked, self.member_busy_on.is_some());
+        // A stall ends with progress, not with an excuse that turns up later.
+        let stuck = idle_seconds >= stall_seconds || (history.stalled && idle_seconds > 0.0);
+        let status = match (history.blocked, self.backlog.commit) {
+            (true, _) => Status::Blocked,
+            _ if stuck => Status::Stalled,
+            (_, None) => Status::NeverCommitted,
+            _ if history.draining => Status::Draining,
+            _ => Status::Waiting,
+        };
+        let forecast = self.forecast(written.likely);
+        let strain = forecast.worst();
+        let risk = if !history.has_sure_work(self.backlog.end) {
+            Risk::Unknown(if self.backlog.commit.is_none() { Doubt::NeverCommitted } else { Doubt::MayBeMarkers })
+        } else if stuck {
+            let cause = if history.blocked { Cause::Blocked } else { Cause::Stalled };
+            Risk::AtRisk {
+                cause,
+                firm: self.terms.policy.stall_severity == Severity::Page || self.is_urgent(written, strain),
+            }
+        } else {
+            self.weigh(written, strain)
+        };
+        let moving = self.pace.filter(|_| !stuck && !history.blocked && !self.is_unproven(written));
+        let first = self.first_written();
+        Judgement {
+            status,
+            risk,
+            strain,
+            age: first.earliest.map(|_| (now.seconds_since(first.likely).max(0.0), first.source)),
+            drain_eta: moving
+                .map_or(Eta::Unknown, |(_, sharing)| Eta::Seconds(sharing.seconds_to(self.backlog.waiting as f64))),
+            budget_seconds: self
+                .forecast(first.likely)
+                .budget_seconds()
+                .filter(|_| first.earliest.is_some() || !self.needs_ages()),
+            retention_eta_seconds: (stuck || moving.is_some())
+                .then(|| forecast.retention_eta_seconds(!stuck))
+                .flatten(),
+            idle_seconds,
+            stall_seconds,
+            misses: Forecast { sharing: moving.map(|(_, sharing)| sharing), ..forecast }.misses(history.partition),
+        }
+    }
+
+    fn weigh(&self, written: Written, strain: Option<Strain>) -> Risk {
+        let cause = |strain: Strain| match strain.limit {
+            _ if self.history.blocked => Cause::Blocked,
+            Limit::Retention => Cause::Retention,
+            Limit::Deadline if strain.has <= 0.0 => Cause::Overdue,
+            Limit::Deadline => Cause::TooSlow,
+        };
+        // Where the first record's time is an estimate, a claim must hold at the far end of it.
+        let at = |head_at: Timestamp| if head_at == written.likely { strain } else { self.forecast(head_at).worst() };
+        let rate = self.pace.map(|(rate, _)| rate);
+        if let Some(proven) = strain.filter(|strain| strain.ratio > 1.0).and_then(|_| at(written.latest)) {
+            if proven.ratio.is_infinite() {
+                return Risk::AtRisk { cause: cause(proven), firm: true };
+            }
+            if let Some(rate) = rate.filter(|rate| rate.basis == Basis::Measured && proven.ratio > 1.0) {
+                return Risk::AtRisk { cause: cause(proven), firm: proven.ratio * rate.likely / rate.most > 1.0 };
+            }
+        }
+        let Some(rate) = rate.filter(|_| !self.is_unproven(written)) else {
+            return Risk::Unknown(if self.history.blocked { Doubt::OpenTransaction } else { Doubt::NoProgressYet });
+        };
+        if let Some(doubt) = self.gap_in_evidence(written) {
+            return Risk::Unknown(doubt);
+        }
+        let ratio = |strain: Option<Strain>| strain.map_or(0.0, |strain| strain.ratio * rate.likely / rate.least);
+        match ratio(at(written.earliest.unwrap_or(written.likely))) {
+            at_worst @ ..=1.0 => Risk::Fine { clear: at_worst < CLEAR_BELOW },
+            _ if rate.basis == Basis::Measured || ratio(strain) <= 1.0 => Risk::Unknown(Doubt::AgeUnknown),
+            _ => Risk::Unknown(Doubt::RateUnknown),
+        }
+    }
+
+    /// A member's speed on other partitions does not show that this one moves: it may hold a poison record.
+    fn is_unproven(&self, written: Written) -> bool {
+        let now = self.terms.now;
+        let just_arrived = written.earliest.is_some_and(|at| now.seconds_since(at) < JUST_ARRIVED_SECONDS);
+        let in_line = self.member_busy_on.is_some_and(|oldest| {
+            oldest.is_none_or(|oldest| oldest.seconds_since(written.likely) < self.terms.policy.patience())
+        });
+        self.history.last_progress_at.is_none() && !just_arrived && !in_line
+    }
+
+    fn gap_in_evidence(&self, written: Written) -> Option<Doubt> {
+        let backlog = self.backlog;
+        if backlog.commit.is_none() {
+            return Some(Doubt::NeverCommitted);
+        }
+        if self.terms.policy.deadline_field.is_some() {
+            let read = |dues: &&Dues| dues.covered().start <= backlog.position && dues.covered().end >= backlog.end;
+            let Some(dues) = self.dues.filter(read) else { return Some(Doubt::DeadlinesUnread) };
+            let has_fallback = self.terms.policy.due(self.terms.now).is_some();
+            let undated = !has_fallback && dues.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);
+            return undated.then_some(Doubt::NoDeadlineInRecord);
+        }
+        (written.earliest.is_none() && self.needs_ages()).then_some(Doubt::AgeUnknown)
+    }
+
+    /// Whether a stall that is only a ticket has come to threaten the deadline.
+    fn is_urgent(&self, written: Written, strain: Option<Strain>) -> bool {
+        let policy = self.terms.policy;
+        let waited = self.terms.now.seconds_since(written.likely);
+        let out_of_time =
+            |strain: Strain| policy.min_headroom.is_zero() && waited > policy.safety * (waited + strain.has);
+        strain.is_some_and(|strain| strain.ratio > 1.0 || out_of_time(strain))
+    }
+
+    fn needs_ages(&self) -> bool {
+        self.terms.policy.within.is_some() && self.dues.is_none()
+    }
+
+    fn first_written(&self) -> Written {
+        self.backlog.head_at.map(Written::exactly).unwrap_or_else(|| self.estimate(self.backlog.position))
+    }
+
+    /// When the first record that surely waits was written.
+    fn written(&self) -> Written {
+        match self.history.doubtful_until.filter(|until| *until > self.backlog.position && *until < self.backlog.end) {
+            Some(until) => self.estimate(until),
+            None => self.first_written(),
+        }
+    }
+
+    fn estimate(&self, offset: crate::Offset) -> Written {
+        let now = self.terms.now;
+        self.arrivals.written(offset).unwrap_or(Written { earliest: None, ..Written::exactly(now) })
+    }
+
+    fn forecast(&self, head_at: Timestamp) -> Forecast<'_> {
+        let (position, end) = (self.backlog.position, self.backlog.end);
+        Forecast {
+            now: self.terms.now,
+            position: self
+                .history
+                .doubtful_until
+                .filter(|until| *until < end)
+                .map_or(position, |until| until.max(position)),
+            end,
+            head_at,
+            arrivals: self.arrivals,
+            dues: self.dues,
+            policy: self.terms.policy,
+            retention_seconds: self.retention_seconds,
+            sharing: self.pace.map(|(_, sharing)| sharing),
+        }
+    }
+}

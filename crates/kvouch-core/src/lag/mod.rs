@@ -1,0 +1,32 @@
+//! Will the backlog be done before its deadline?
+//!
+//! A [`Monitor`] is handed one [`GroupSample`] after another, and answers with a [`TopicReport`] for each topic of the
+//! group and with the alerts that changed. `docs/lag.md` explains the rules to users.
+
+mod arrivals;
+mod backlog;
+mod dues;
+mod explain;
+mod forecast;
+mod group;
+mod judge;
+mod meter;
+mod monitor;
+mod paging;
+mod policy;
+mod progress;
+mod report;
+mod rhythm;
+mod roll_up;
+mod sample;
+mod sharing;
+mod speed;
+mod topic;
+mod vanishing;
+
+pub use arrivals::{Arrivals, Mark};
+pub use dues::Dues;
+pub use monitor::{Findings, Monitor};
+pub use policy::{DeadlineField, Policies, Policy, Rule};
+pub use report::{AgeSource, Cause, Eta, Loss, Miss, PartitionReport, Status, TopicReport, Verdict};
+pub use sample::{Commit, GroupSample, GroupType, Head, Owner, PartitionSample, Presence, Retention, TopicSample};

@@ -1,0 +1,237 @@
+//! Keeps the history of one cluster's groups, and runs each new sample through the rules.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::group::{Topic, judge_group};
+use super::judge::Terms;
+use super::paging::{Pager, Rebalances};
+use super::roll_up::{blank, roll_up};
+use super::topic::{TopicHistory, TopicLog, is_recreated};
+use super::vanishing::Vanished;
+use super::{Arrivals, GroupSample, Loss, PartitionSample, Policies, Presence, Status, TopicReport, TopicSample};
+use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
+use crate::{Text, Timestamp, TopicId};
+
+/// A log that no group has been seen on for this long is forgotten.
+const FORGET_LOG_SECONDS: f64 = 3600.0;
+
+#[derive(Debug, Clone, Default)]
+pub struct Findings {
+    pub reports: Vec<TopicReport>,
+    /// The alerts that fired or resolved.
+    pub alerts: Vec<Alert>,
+    pub losses: Vec<Loss>,
+}
+
+/// Something that can be unreadable as a whole: a cluster, or a group whose topics are not known.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Outage {
+    since: Option<Timestamp>,
+    alerts: Alerts,
+}
+
+impl Outage {
+    fn observe(&mut self, pager: &mut Pager<'_>, kind: AlertKind, problem: Option<&Text>) {
+        self.since = problem.map(|_| self.since.unwrap_or(pager.now));
+        pager.unreadable(&mut self.alerts, kind, self.since, || problem.map(Text::to_string).unwrap_or_default());
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct GroupHistory {
+    observed_at: Option<Timestamp>,
+    /// In the order of their names.
+    topics: Vec<TopicHistory>,
+    rebalances: Rebalances,
+    outage: Outage,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Monitor {
+    logs: HashMap<Text, TopicLog>,
+    groups: HashMap<Text, GroupHistory>,
+    outage: Outage,
+}
+
+impl Monitor {
+    /// Judges a sample. One that is not later than the group's last is ignored.
+    pub fn observe(&mut self, policies: &Policies, sample: &GroupSample, findings: &mut Findings) {
+        let now = sample.at;
+        let group = self.groups.entry(sample.group_id.clone()).or_default();
+        if group.observed_at >= Some(now) {
+            return;
+        }
+        group.observed_at = Some(now);
+        group.rebalances.observe(now, sample.is_rebalancing());
+        let problem = match &sample.presence {
+            Presence::Unreadable(why) | Presence::ClusterDown(why) => Some(why),
+            Presence::Found | Presence::Absent => None,
+        };
+        for topic in &sample.topics {
+            self.logs.entry(topic.topic.clone()).or_default().observe(now, topic);
+            if let Err(index) = group.topics.binary_search_by(|known| known.topic.cmp(&topic.topic)) {
+                group.topics.insert(index, TopicHistory::new(topic.topic.clone()));
+            }
+        }
+        let reported = findings.reports.len();
+        let rebalances = group.rebalances;
+        let mut round = Round { policies, sample, rebalances, findings };
+        let samples: Vec<_> = group.topics.iter_mut().map(|history| round.prepare(history, problem)).collect();
+        round.judge(&mut group.topics, &samples, &self.logs);
+        let mut present = samples.iter().map(Option::is_some);
+        group.topics.retain(|history| present.next() == Some(true) || !history.alerts.is_quiet());
+
+        let unseen = round.findings.reports.len() == reported;
+        let cluster_down = matches!(sample.presence, Presence::ClusterDown(_));
+        let mut pager = round.pager(None);
+        if !cluster_down {
+            group.outage.observe(&mut pager, AlertKind::OffsetsUnreadable, problem.filter(|_| unseen));
+        }
+        if unseen && (problem.is_some() || sample.named) {
+            let mut report = match problem {
+                Some(why) => blank(sample, None, Status::Unknown, why.to_string()),
+                None => blank(sample, None, Status::NotFound, not_found(sample).into()),
+            };
+            pager.show(&group.outage.alerts, &mut report);
+            findings.reports.push(report);
+        }
+        if group.topics.is_empty() && problem.is_none() && group.outage.alerts.is_quiet() {
+            self.groups.remove(&sample.group_id);
+        }
+    }
+
+    /// Notes whether the cluster as a whole could be read. Call it once for each sweep.
+    pub fn observe_cluster(
+        &mut self,
+        policies: &Policies,
+        now: Timestamp,
+        problem: Option<&Text>,
+        findings: &mut Findings,
+    ) {
+        let patience = policies.all().map(super::Policy::patience).fold(f64::INFINITY, f64::min);
+        let mut pager = Pager { now, subject: Subject::default(), gate: Gate { may_fire: true, patience }, findings };
+        self.outage.observe(&mut pager, AlertKind::ClusterUnreachable, problem);
+        if problem.is_none() {
+            let in_use: foldhash::HashSet<&Text> =
+                self.groups.values().flat_map(|group| &group.topics).map(|history| &history.topic).collect();
+            self.logs.retain(|topic, log| {
+                in_use.contains(topic) || log.observed_at.is_some_and(|at| now.seconds_since(at) < FORGET_LOG_SECONDS)
+            });
+        }
+    }
+
+    /// The alerts that are open about the cluster as a whole.
+    pub fn cluster_alerts(&self, now: Timestamp) -> Vec<Alert> {
+        self.outage.alerts.active(&Subject::default(), now)
+    }
+
+    /// Each of these needs a sample in every sweep, if only to say that it is gone.
+    pub fn groups(&self) -> impl Iterator<Item = &Text> {
+        self.groups.keys()
+    }
+
+    pub fn arrivals_mut(&mut self, topic: &Text, topic_id: Option<&TopicId>, partition: i32) -> &mut Arrivals {
+        let log = self.logs.entry(topic.clone()).or_default();
+        log.identify(topic_id);
+        log.arrivals_mut(partition)
+    }
+}
+
+fn not_found(sample: &GroupSample) -> &'static str {
+    match sample.presence {
+        Presence::Absent => "there is no such group: the name is mistyped, or its offsets have expired",
+        _ => "the group has no commits on the topics asked for, or on any that we may describe",
+    }
+}
+
+/// The work on one sample.
+struct Round<'a> {
+    policies: &'a Policies,
+    sample: &'a GroupSample,
+    rebalances: Rebalances,
+    findings: &'a mut Findings,
+}
+
+impl<'a> Round<'a> {
+    fn pager(&mut self, topic: Option<&Text>) -> Pager<'_> {
+        let (now, group_id) = (self.sample.at, &self.sample.group_id);
+        let patience = self.policies.policy(group_id, topic.map_or("", |topic| topic)).patience();
+        let subject = Subject { group_id: Some(group_id.clone()), topic: topic.cloned() };
+        Pager { now, subject, gate: self.rebalances.gate(now, patience), findings: self.findings }
+    }
+
+    /// The topic's sample, with an unread entry for each partition that is known and not in it; none if it is gone.
+    fn prepare(&mut self, history: &mut TopicHistory, problem: Option<&Text>) -> Option<Cow<'a, TopicSample>> {
+        let found = self.sample.topics.iter().find(|sample| sample.topic == history.topic);
+        let recreated = found.is_some_and(|found| is_recreated(&mut history.topic_id, found.topic_id.as_ref()));
+        let gone = found.is_none() && (problem.is_none() || history.observed_at.is_none());
+        if recreated || gone {
+            let vanished = |range| Vanished { kind: AlertKind::CommitsVanished, range, sure: true };
+            let waited: Vec<Vanished> = history.start_over().into_iter().map(vanished).collect();
+            history.topic_id = found.and_then(|found| found.topic_id.clone());
+            let (sample, topic) = (self.sample, history.topic.clone());
+            let mut pager = self.pager(Some(&topic));
+            pager.losses(&mut history.alerts, &waited, false);
+            if gone {
+                let why = "the group has no commits on this topic any more";
+                pager.gone(&mut history.alerts, why);
+                if !history.alerts.is_quiet() {
+                    let mut report = blank(sample, Some(topic), Status::NotFound, why.into());
+                    pager.show(&history.alerts, &mut report);
+                    self.findings.reports.push(report);
+                }
+                return None;
+            }
+        }
+        let unread =
+            || TopicSample { problem: problem.cloned(), ..TopicSample::new(history.topic.clone(), Vec::new()) };
+        let mut sample = found.map_or_else(|| Cow::Owned(unread()), Cow::Borrowed);
+        for (index, known) in history.partitions.iter().enumerate() {
+            if sample.partitions.get(index).is_none_or(|usual| usual.partition != known.partition)
+                && let Err(place) = sample.partitions.binary_search_by_key(&known.partition, |one| one.partition)
+            {
+                let unread = PartitionSample::unread(known.partition, sample.problem.clone());
+                sample.to_mut().partitions.insert(place, unread);
+            }
+        }
+        history.align(&sample);
+        history.unsubscribed = sample.subscribed.map_or(history.unsubscribed, |subscribed| !subscribed);
+        Some(sample)
+    }
+
+    fn judge(
+        &mut self,
+        histories: &mut [TopicHistory],
+        samples: &[Option<Cow<'_, TopicSample>>],
+        logs: &HashMap<Text, TopicLog>,
+    ) {
+        let (policies, group) = (self.policies, self.sample);
+        let (now, no_log) = (group.at, TopicLog::default());
+        let mut topics: Vec<Topic<'_>> = Vec::with_capacity(samples.len());
+        for (history, sample) in histories.iter_mut().zip(samples) {
+            let Some(sample) = sample.as_deref() else { continue };
+            let log = logs.get(&sample.topic).unwrap_or(&no_log);
+            let policy = policies.policy(&group.group_id, &sample.topic);
+            let deadline = policy.due(now).map(|due| due.seconds_since(now).max(0.0));
+            let budget_seconds = deadline.into_iter().chain(log.retention_seconds(None)).reduce(f64::min);
+            let terms = Terms { now, policy, budget_seconds, rhythm_seconds: history.rhythm.seconds() };
+            let abandoned = history.unsubscribed && !policies.names_topic(&group.group_id, &sample.topic);
+            topics.push(Topic { sample, history, log, terms, abandoned });
+        }
+        let judged = judge_group(now, &mut topics);
+        for (topic, mut judged) in topics.into_iter().zip(judged) {
+            let mut report = roll_up(group, &topic, &mut judged);
+            let mut pager = self.pager(Some(&topic.sample.topic));
+            if topic.abandoned {
+                pager.gone(&mut topic.history.alerts, &report.reason);
+                pager.show(&topic.history.alerts, &mut report);
+            } else {
+                pager.topic(topic.history, &judged, &mut report, matches!(group.presence, Presence::ClusterDown(_)));
+            }
+            self.findings.reports.push(report);
+        }
+    }
+}

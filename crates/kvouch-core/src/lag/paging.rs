@@ -1,0 +1,197 @@
+//! Turns the judgement of a group and topic into alerts.
+
+use serde::{Deserialize, Serialize};
+
+use super::group::Judged;
+use super::judge::Risk;
+use super::topic::TopicHistory;
+use super::vanishing::Vanished;
+use super::{Findings, Loss, Status, TopicReport, Verdict, explain};
+use crate::alert::{AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal, Subject};
+use crate::{Timestamp, words};
+
+const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
+const MOST_RANGES: usize = 100;
+const LOSSES: [AlertKind; 3] = [AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
+const CONDITIONS: [AlertKind; 4] =
+    [AlertKind::BacklogAtRisk, AlertKind::Stalled, AlertKind::OffsetsUnreadable, AlertKind::CommitBeyondEnd];
+
+/// A run of rebalances with no cooldown between them.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Rebalances {
+    first_and_last: Option<(Timestamp, Timestamp)>,
+}
+
+impl Rebalances {
+    pub fn observe(&mut self, now: Timestamp, rebalancing: bool) {
+        self.first_and_last = match self.first_and_last {
+            Some((first, _)) if rebalancing => Some((first, now)),
+            None if rebalancing => Some((now, now)),
+            run => run.filter(|(_, last)| now.seconds_since(*last) <= REBALANCE_COOLDOWN_SECONDS),
+        };
+    }
+
+    /// A page waits out a rebalance and its cooldown, but not a rebalance that never ends.
+    pub fn gate(&self, now: Timestamp, patience: f64) -> Gate {
+        Gate { may_fire: self.first_and_last.is_none_or(|(first, _)| now.seconds_since(first) >= patience), patience }
+    }
+}
+
+/// The alerts of one subject at one moment.
+pub(super) struct Pager<'a> {
+    pub now: Timestamp,
+    pub subject: Subject,
+    pub gate: Gate,
+    pub findings: &'a mut Findings,
+}
+
+impl Pager<'_> {
+    /// Judges a topic. `excused` is set while the whole cluster is down, which has one alert of its own.
+    pub fn topic(&mut self, history: &mut TopicHistory, judged: &[Judged], report: &mut TopicReport, excused: bool) {
+        let vanished: Vec<Vanished> =
+            judged.iter().filter_map(|judged| judged.change.vanished.as_deref().copied()).collect();
+        self.losses(&mut history.alerts, &vanished, report.status == Status::Expired);
+
+        let at_fault = |test: &dyn Fn(&Judged) -> bool| -> Vec<i32> {
+            report
+                .partitions
+                .iter()
+                .zip(judged)
+                .filter(|(_, judged)| test(judged))
+                .map(|(one, _)| one.partition)
+                .collect()
+        };
+        let any = |test: &dyn Fn(Risk) -> bool| judged.iter().any(|judged| test(judged.judgement.risk));
+        let blind = judged.is_empty() || judged.iter().any(|judged| judged.judgement.status == Status::Unknown);
+        let signal = |severity, partitions: Vec<i32>, otherwise| match partitions.is_empty() {
+            false => Signal::Bad(Complaint::new(severity, report.reason.clone(), &partitions)),
+            true => otherwise,
+        };
+        let unless_blind = if blind { Signal::Unknown } else { Signal::Good };
+        // A backlog that may not exist can't have fired the page, so it does not keep the page from resolving.
+        let in_doubt = |risk| matches!(risk, Risk::Unknown(doubt) if !doubt.may_be_nothing());
+        let short_of_risk = if any(&|risk| matches!(risk, Risk::AtRisk { .. } | Risk::Fine { clear: false })) {
+            Signal::Borderline
+        } else if any(&in_doubt) {
+            Signal::Unknown
+        } else {
+            unless_blind.clone()
+        };
+        let pressing = at_fault(&|judged| matches!(judged.judgement.risk, Risk::AtRisk { firm: true, .. }));
+        let idling = at_fault(&|judged| {
+            matches!(judged.judgement.risk, Risk::AtRisk { cause, firm: false } if cause.is_standstill())
+                && judged.judgement.idle_seconds >= judged.judgement.stall_seconds
+        });
+        let still_idle = if any(&|risk| matches!(risk, Risk::AtRisk { cause, .. } if cause.is_standstill())) {
+            Signal::Borderline
+        } else {
+            unless_blind.clone()
+        };
+        let beyond = at_fault(&|judged| judged.judgement.status == Status::BeyondEnd);
+        let signals = [
+            (AlertKind::BacklogAtRisk, signal(Severity::Page, pressing, short_of_risk)),
+            (AlertKind::Stalled, signal(Severity::Ticket, idling, still_idle)),
+            (AlertKind::CommitBeyondEnd, signal(Severity::Page, beyond, unless_blind)),
+        ];
+        for (kind, signal) in signals {
+            self.judge(&mut history.alerts, kind, signal, &report.reason);
+        }
+
+        if excused {
+            history.unreadable_since = None;
+            history.partitions.iter_mut().for_each(|partition| partition.unreadable_since = None);
+        } else {
+            history.unreadable_since = judged.is_empty().then(|| history.unreadable_since.unwrap_or(self.now));
+            let since = history.partitions.iter().filter_map(|partition| partition.unreadable_since);
+            let since = since.chain(history.unreadable_since).min();
+            let why = || explain::unreadable(report).unwrap_or_else(|| report.reason.clone());
+            self.unreadable(&mut history.alerts, AlertKind::OffsetsUnreadable, since, why);
+        }
+        self.show(&history.alerts, report);
+    }
+
+    /// Pages once something has been unreadable for `stall_after`.
+    pub fn unreadable(
+        &mut self,
+        alerts: &mut Alerts,
+        kind: AlertKind,
+        since: Option<Timestamp>,
+        why: impl FnOnce() -> String,
+    ) {
+        let signal = match since.map(|since| self.now.seconds_since(since)) {
+            None => Signal::Good,
+            Some(seconds) if seconds < self.gate.patience => Signal::Unknown,
+            Some(seconds) => {
+                let reason = format!("nothing can be vouched for since {} ago: {}", words::duration(seconds), why());
+                Signal::Bad(Complaint::new(Severity::Page, reason, &[]))
+            }
+        };
+        let gate = Gate { may_fire: true, ..self.gate };
+        let ending = || (Outcome::Recovered, "the offsets can be read again".into());
+        self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, signal, gate, ending));
+    }
+
+    /// Winds down the alerts of something that is no longer there to be judged. That is no success.
+    pub fn gone(&mut self, alerts: &mut Alerts, why: &str) {
+        for kind in CONDITIONS {
+            let ending = || (Outcome::Vanished, format!("not put right: {why}"));
+            self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, Signal::Good, self.gate, ending));
+        }
+        self.losses(alerts, &[], false);
+    }
+
+    pub fn losses(&mut self, alerts: &mut Alerts, vanished: &[Vanished], still_expired: bool) {
+        for kind in LOSSES {
+            let of_kind = || vanished.iter().filter(move |one| one.kind == kind);
+            if of_kind().next().is_none() {
+                if !(still_expired && kind == AlertKind::OffsetsExpired) {
+                    self.findings.alerts.extend(alerts.lapse(&self.subject, kind, self.now));
+                }
+                continue;
+            }
+            let ranges = words::list(of_kind().map(|one| one.range));
+            let sure = of_kind().any(|one| one.sure);
+            let reason = match kind {
+                AlertKind::OffsetsExpired => format!("{ranges} expired unread"),
+                AlertKind::CommitJumped if sure => {
+                    format!("the commit jumped over {ranges}, far faster than any rate seen")
+                }
+                AlertKind::CommitJumped => format!(
+                    "the commit passed {ranges} far faster than any rate seen: they were skipped, or the consumer is \
+                     faster than it has shown"
+                ),
+                _ => format!("the commits are gone, while {ranges} still waited"),
+            };
+            // An operator who skips or deletes a backlog that troubled nobody need not wake anyone.
+            let pages = kind == AlertKind::OffsetsExpired || (sure && alerts.is_paging());
+            let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
+            let mut complaint =
+                Complaint::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
+            complaint.ranges = of_kind().map(|one| one.range).take(MOST_RANGES).collect();
+            self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, complaint));
+            let loss = |one: &Vanished| Loss { kind, subject: self.subject.clone(), at: self.now, range: one.range };
+            self.findings.losses.extend(of_kind().map(loss));
+        }
+    }
+
+    /// Puts the open alerts on the report. While one tells of a loss, an empty backlog is not "ok".
+    pub fn show(&self, alerts: &Alerts, report: &mut TopicReport) {
+        report.alerts = alerts.active(&self.subject, self.now);
+        for loss in report.alerts.iter().filter(|alert| alert.kind.is_loss()) {
+            let verdict = if loss.complaint.severity == Severity::Page { Verdict::Violation } else { Verdict::Unknown };
+            report.verdict = report.verdict.max(verdict);
+            if report.status != Status::Expired || loss.kind != AlertKind::OffsetsExpired {
+                report.reason = format!("{}; {}", loss.complaint.reason, report.reason);
+            }
+        }
+    }
+
+    fn judge(&mut self, alerts: &mut Alerts, kind: AlertKind, signal: Signal, reason: &str) {
+        let loss = alerts.firing(kind).and_then(|(since, _)| alerts.loss_since(since)).map(|loss| loss.reason.clone());
+        let ending = || match loss {
+            Some(loss) => (Outcome::Vanished, format!("the backlog is not known to have been worked off: {loss}")),
+            None => (Outcome::Recovered, reason.into()),
+        };
+        self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, signal, self.gate, ending));
+    }
+}

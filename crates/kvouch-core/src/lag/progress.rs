@@ -1,0 +1,197 @@
+//! One group's progress on one partition: when it moved, by how much, and since when it has not.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::{Deserialize, Serialize};
+
+use super::backlog::{Backlog, Reading};
+use super::speed::{Speed, Step};
+use super::vanishing::{Advance, Vanished, Vanishing};
+use super::{Owner, PartitionSample};
+use crate::{Offset, Timestamp};
+
+/// The last sample in which the offsets could be read.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Seen {
+    pub at: Timestamp,
+    pub commit: Option<Offset>,
+    pub position: Offset,
+    pub end: Offset,
+    pub readable_end: Offset,
+    pub waiting: u64,
+    pub head_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct PartitionHistory {
+    pub partition: i32,
+    pub seen: Option<Seen>,
+    pub unreadable_since: Option<Timestamp>,
+    pub last_progress_at: Option<Timestamp>,
+    /// Since when real work has waited with no progress.
+    pub waiting_since: Option<Timestamp>,
+    /// Whether that wait is on an open transaction, not on the consumer.
+    pub blocked: bool,
+    /// Below this offset there may be nothing that the group has to read.
+    pub doubtful_until: Option<Offset>,
+    /// Whether the group has moved since this backlog arose.
+    pub draining: bool,
+    pub stalled: bool,
+    /// Identifies the last owner seen, since a rebalancing or resting group shows none.
+    pub member: Option<u32>,
+    pub speed: Speed,
+    pub vanishing: Vanishing,
+    step_from: Option<Timestamp>,
+    step_timed: bool,
+    served_from: Option<Timestamp>,
+    rewound_from: Option<Offset>,
+    /// A group that has committed the very end of the log does not stop short at markers.
+    reaches_the_end: bool,
+}
+
+/// What happened between two samples.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Change {
+    pub step: Option<Step>,
+    pub produced: u64,
+    /// How long work had waited when this step ended the wait, if we saw it wait.
+    pub pause: Option<f64>,
+    pub vanished: Option<Box<Vanished>>,
+}
+
+impl PartitionHistory {
+    pub fn new(partition: i32) -> Self {
+        Self { partition, ..Self::default() }
+    }
+
+    pub fn observe(&mut self, now: Timestamp, sample: &PartitionSample, reading: &mut Reading) -> Change {
+        if let Some(owner) = &sample.owner {
+            self.member = Some(member_key(owner));
+        }
+        let backlog = match reading {
+            Reading::Known(backlog) => backlog,
+            Reading::Unreadable => {
+                self.unreadable_since.get_or_insert(now);
+                return Change::default();
+            }
+            Reading::BeyondEnd => {
+                *self =
+                    Self { speed: std::mem::take(&mut self.speed), member: self.member, ..Self::new(self.partition) };
+                return Change::default();
+            }
+        };
+        self.unreadable_since = None;
+        let mut change = Change::default();
+        let mut moved = false;
+        if let Some(seen) = self.seen {
+            if seen.position == backlog.position && seen.waiting > 0 && backlog.waiting > 0 && seen.head_at.is_some() {
+                backlog.head_at = backlog.head_at.or(seen.head_at);
+                backlog.proven = backlog.commit.is_some();
+            }
+            change.produced = backlog.end.past(seen.end);
+            moved = self.follow_commit(now, &seen, backlog, &mut change);
+        }
+        let has_members = sample.owner.is_some();
+        let advance = Advance { now, stalled: self.stalled, measured: self.speed.is_measured(), has_members };
+        change.vanished = self.vanishing.check(self.partition, self.seen.as_ref(), backlog, advance, &mut change.step);
+        self.weigh_doubt(backlog, moved, change.step);
+        self.run_clocks(now, backlog, moved);
+        self.seen = Some(Seen {
+            at: now,
+            commit: backlog.commit,
+            position: backlog.position,
+            end: backlog.end,
+            readable_end: backlog.readable_end,
+            waiting: backlog.waiting,
+            head_at: backlog.head_at,
+        });
+        change
+    }
+
+    /// The member was busy with another partition until now, so this one's wait says nothing of its speed.
+    pub fn passed_over(&mut self, now: Timestamp) {
+        self.served_from = self.served_from.and(Some(now));
+    }
+
+    /// Whether something that the group has to read is known to wait.
+    pub fn has_sure_work(&self, end: Offset) -> bool {
+        // One more offset may be no more than the marker that closes a transaction.
+        let allowance = u64::from(self.seen.is_some_and(|seen| seen.commit.is_some()));
+        self.doubtful_until.is_none_or(|until| end.past(until) > allowance)
+    }
+
+    /// Returns whether the group made progress. A rewind is none, and nor is the return from one.
+    fn follow_commit(&mut self, now: Timestamp, seen: &Seen, backlog: &Backlog, change: &mut Change) -> bool {
+        let (before, commit) = match (seen.commit, backlog.commit) {
+            (Some(before), Some(commit)) if commit != before => (before, commit),
+            (None, Some(_)) => {
+                self.step_from = None;
+                return true;
+            }
+            _ => return false,
+        };
+        if commit < before {
+            self.rewound_from = self.rewound_from.max(Some(before));
+            (self.step_from, self.served_from) = (None, None);
+            return false;
+        }
+        let from = self.rewound_from.take().filter(|furthest| commit >= *furthest).unwrap_or(seen.position);
+        let offsets = commit.past(from);
+        if offsets == 0 {
+            return false;
+        }
+        // Commits trail the work a little, so a small remainder does not show that the consumer was kept busy.
+        let busy = backlog.waiting > 0 && seen.readable_end.past(commit) > (offsets / 4).max(1);
+        let began = |from: Option<Timestamp>| from.filter(|_| busy || self.waiting_since.is_some()).unwrap_or(seen.at);
+        change.step = Some(Step {
+            offsets: offsets as f64,
+            seconds: now.seconds_since(began(self.step_from)),
+            served_seconds: now.seconds_since(began(if busy { self.served_from } else { self.step_from })),
+            busy,
+            timed: self.step_timed && !self.stalled,
+        });
+        let waited = self.waiting_since.filter(|_| !self.blocked).map(|since| seen.at.seconds_since(since));
+        change.pause = waited.filter(|waited| *waited > 0.0);
+        self.reaches_the_end |= commit == backlog.end;
+        true
+    }
+
+    /// Offsets that we have not read may be only markers, and a group without a commit may mean to skip them all.
+    fn weigh_doubt(&mut self, backlog: &Backlog, moved: bool, step: Option<Step>) {
+        let shown_real = backlog.commit.is_some()
+            && backlog.waiting > 1
+            && (self.reaches_the_end || step.is_some_and(|step| step.busy));
+        let arose = moved || self.seen.is_none_or(|seen| seen.commit.is_some() != backlog.commit.is_some());
+        if backlog.waiting == 0 {
+            self.doubtful_until = Some(backlog.end);
+        } else if backlog.proven || (shown_real && (arose || self.doubtful_until <= Some(backlog.position))) {
+            self.doubtful_until = None;
+        } else if arose {
+            self.doubtful_until = Some(backlog.end);
+        }
+    }
+
+    fn run_clocks(&mut self, now: Timestamp, backlog: &Backlog, moved: bool) {
+        if moved {
+            self.last_progress_at = Some(now);
+        }
+        let blocked = backlog.blocked.unwrap_or(self.blocked && !moved) && backlog.waiting > 0;
+        let has_work = backlog.waiting > 0 && self.has_sure_work(backlog.end);
+        let restart = moved || blocked != self.blocked;
+        self.waiting_since = has_work.then(|| self.waiting_since.filter(|_| !restart).unwrap_or(now));
+        self.blocked = blocked;
+        self.draining = backlog.waiting > 0 && (self.draining || moved);
+        if backlog.waiting == 0 || blocked {
+            (self.step_from, self.served_from) = (None, None);
+        } else if moved || self.step_from.is_none() {
+            (self.step_from, self.served_from) = (Some(now), Some(now));
+            self.step_timed = self.seen.is_some();
+        }
+    }
+}
+
+fn member_key(owner: &Owner) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    owner.consumer_id.hash(&mut hasher);
+    hasher.finish() as u32
+}

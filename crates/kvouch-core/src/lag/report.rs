@@ -1,0 +1,233 @@
+//! The answer for one group and topic, which every view renders.
+
+use std::sync::Arc;
+
+use super::{GroupType, Owner};
+use crate::alert::{Alert, AlertKind, Subject};
+use crate::{Offset, OffsetRange, Text, Timestamp, TopicId};
+
+#[derive(Debug, Clone)]
+pub struct TopicReport {
+    pub observed_at: Timestamp,
+    pub group_id: Text,
+    pub group_type: Option<GroupType>,
+    pub group_state: Option<Text>,
+    pub members: Option<u32>,
+    /// None where not even the group's topics are known.
+    pub topic: Option<Text>,
+    pub topic_id: Option<TopicId>,
+    pub status: Status,
+    pub verdict: Verdict,
+    pub at_risk: Option<bool>,
+    pub cause: Option<Cause>,
+    pub reason: String,
+    pub total_lag: Option<u64>,
+    pub partial: bool,
+    pub upper_bound: bool,
+    pub expired: Option<u64>,
+    pub consumed_per_second: Option<f64>,
+    pub produced_per_second: Option<f64>,
+    pub drain_eta: Eta,
+    pub catch_up_eta: Eta,
+    /// The time that the most urgent waiting record has left; negative once it is overdue.
+    pub remaining_budget_seconds: Option<f64>,
+    /// When retention is expected to delete a record that now waits.
+    pub retention_eta_seconds: Option<f64>,
+    pub oldest_unread_age_seconds: Option<f64>,
+    pub age_source: Option<AgeSource>,
+    /// The worst of the records that will miss the deadline that they carry.
+    pub misses: Vec<Miss>,
+    /// How many will; known only where deadlines are read from records.
+    pub records_missing_deadline: Option<u64>,
+    pub records_without_deadline: Option<u64>,
+    pub alerts: Vec<Alert>,
+    pub partitions: Vec<PartitionReport>,
+}
+
+impl TopicReport {
+    /// By verdict, then by the least time left, then by the longest backlog.
+    pub fn worst_first(&self, other: &Self) -> std::cmp::Ordering {
+        let time_left = |report: &Self| report.remaining_budget_seconds.unwrap_or(f64::INFINITY);
+        (other.verdict.cmp(&self.verdict))
+            .then((other.status == Status::Stalled).cmp(&(self.status == Status::Stalled)))
+            .then(time_left(self).total_cmp(&time_left(other)))
+            .then(other.total_lag.cmp(&self.total_lag))
+            .then_with(|| (&self.group_id, &self.topic).cmp(&(&other.group_id, &other.topic)))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct PartitionReport {
+    pub partition: i32,
+    pub committed: Option<Offset>,
+    pub log_start: Option<Offset>,
+    pub last_stable: Option<Offset>,
+    pub high_watermark: Option<Offset>,
+    pub lag: Option<u64>,
+    pub upper_bound: bool,
+    pub expired: Option<u64>,
+    pub status: Status,
+    pub at_risk: Option<bool>,
+    pub oldest_unread_age_seconds: Option<f32>,
+    pub drain_eta_seconds: Option<f32>,
+    pub last_progress_at: Option<Timestamp>,
+    pub owner: Option<Arc<Owner>>,
+    /// Why an offset is missing.
+    pub problem: Option<Text>,
+}
+
+impl PartitionReport {
+    /// High watermark − commit, as Kafka's own tool prints it.
+    pub fn offset_lag(&self) -> Option<i64> {
+        Some(self.high_watermark?.to_wire() - self.committed?.to_wire())
+    }
+
+    pub fn in_open_transactions(&self) -> Option<u64> {
+        Some(self.high_watermark?.past(self.last_stable?))
+    }
+}
+
+/// Ordered so that a topic has the greatest status among its partitions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Unsubscribed,
+    CaughtUp,
+    NeverCommitted,
+    Waiting,
+    Draining,
+    Blocked,
+    NotFound,
+    Unknown,
+    Stalled,
+    Expired,
+    BeyondEnd,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unsubscribed => "unsubscribed",
+            Self::CaughtUp => "caught_up",
+            Self::NeverCommitted => "never_committed",
+            Self::Waiting => "waiting",
+            Self::Draining => "draining",
+            Self::Blocked => "blocked",
+            Self::NotFound => "not_found",
+            Self::Unknown => "unknown",
+            Self::Stalled => "stalled",
+            Self::Expired => "expired",
+            Self::BeyondEnd => "beyond_end",
+        }
+    }
+}
+
+/// Ordered from best to worst: a proven violation outranks unknown.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Ok,
+    /// Work waits, and no deadline was given to judge it by.
+    NoDeadline,
+    Unknown,
+    AtRisk,
+    Violation,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::NoDeadline => "no_deadline",
+            Self::Unknown => "unknown",
+            Self::AtRisk => "at_risk",
+            Self::Violation => "violation",
+        }
+    }
+}
+
+/// Why a backlog is at risk, ordered by how much it explains.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Retention,
+    TooSlow,
+    Overdue,
+    Blocked,
+    Stalled,
+}
+
+impl Cause {
+    pub(super) fn is_standstill(self) -> bool {
+        matches!(self, Self::Blocked | Self::Stalled)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Retention => "retention",
+            Self::TooSlow => "too_slow",
+            Self::Overdue => "overdue",
+            Self::Blocked => "blocked",
+            Self::Stalled => "stalled",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Eta {
+    Seconds(f64),
+    Never,
+    Unknown,
+}
+
+impl Eta {
+    pub fn seconds(self) -> Option<f64> {
+        match self {
+            Self::Seconds(seconds) => Some(seconds),
+            Self::Never | Self::Unknown => None,
+        }
+    }
+
+    /// When the later of two things will be done.
+    pub(super) fn later(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Never, _) | (_, Self::Never) => Self::Never,
+            (Self::Seconds(one), Self::Seconds(two)) => Self::Seconds(one.max(two)),
+            _ => Self::Unknown,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AgeSource {
+    Record,
+    History,
+    TimestampLookup,
+}
+
+impl AgeSource {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Record => "record",
+            Self::History => "history",
+            Self::TimestampLookup => "timestamp_lookup",
+        }
+    }
+}
+
+/// Neighbouring records that will miss the deadlines that they carry.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Miss {
+    pub range: OffsetRange,
+    pub records: u64,
+    /// The earliest of their deadlines.
+    pub due: Timestamp,
+    /// By how much the latest of them will miss; without a rate, by how much it has missed so far.
+    pub late_by_seconds: f64,
+}
+
+/// Offsets that left a backlog without being worked off: a lasting event, reported once.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Loss {
+    pub kind: AlertKind,
+    pub subject: Subject,
+    pub at: Timestamp,
+    pub range: OffsetRange,
+}

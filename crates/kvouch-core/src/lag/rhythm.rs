@@ -1,0 +1,53 @@
+//! How long a group habitually leaves work waiting, as a job that runs every quarter of an hour does.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+const MOST_PAUSES: usize = 4;
+/// A pause is forgotten once the group has worked this many times its length without another like it.
+const MEMORY: f64 = 3.0;
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Pause {
+    seconds: f64,
+    ended_at: Timestamp,
+    worked_since: f64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Rhythm {
+    /// Longest first.
+    pauses: Vec<Pause>,
+}
+
+impl Rhythm {
+    /// The length of a pause that has come twice. A single one is an outage, and teaches nothing.
+    pub fn seconds(&self) -> f64 {
+        self.pauses.get(1).map_or(0.0, |pause| pause.seconds)
+    }
+
+    /// The group made progress within the last `interval` seconds, which ended a `pause` if it had one.
+    pub fn progressed(&mut self, now: Timestamp, interval: f64, pause: Option<f64>) {
+        for known in &mut self.pauses {
+            // After a gap in our own sampling, we can't say that the group worked throughout.
+            known.worked_since += interval.min(known.seconds / 4.0);
+        }
+        self.pauses.retain(|known| known.worked_since <= MEMORY * known.seconds);
+        let Some(seconds) = pause else { return };
+        // Partitions come out of one outage at different moments.
+        let began = now.plus(-seconds);
+        match self.pauses.iter_mut().find(|known| known.ended_at > began) {
+            Some(same) => same.seconds = same.seconds.max(seconds),
+            None => self.pauses.push(Pause { seconds, ended_at: now, worked_since: 0.0 }),
+        }
+        // Of pauses alike the newest stay, so that a habit is not forgotten while it lasts.
+        self.pauses.sort_by(|a, b| b.seconds.total_cmp(&a.seconds).then(b.ended_at.cmp(&a.ended_at)));
+        if self.pauses.len() > MOST_PAUSES {
+            let shortest = self.pauses[MOST_PAUSES].seconds;
+            let alike = self.pauses.iter().enumerate().filter(|(_, known)| known.seconds <= 2.0 * shortest);
+            let oldest = alike.min_by_key(|(_, known)| known.ended_at).map_or(MOST_PAUSES, |(index, _)| index);
+            self.pauses.remove(oldest);
+        }
+    }
+}

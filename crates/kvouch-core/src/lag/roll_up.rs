@@ -1,0 +1,168 @@
+//! Sums a topic's partitions up into its report. A total with unknown parts says so.
+
+use super::group::{Judged, Topic};
+use super::judge::Risk;
+use super::{Eta, GroupSample, Head, Miss, PartitionReport, PartitionSample, Status, TopicReport, Verdict, explain};
+use crate::Text;
+
+const MOST_MISSES: usize = 100;
+
+/// A report that holds no figures, and claims nothing.
+pub(super) fn blank(group: &GroupSample, topic: Option<Text>, status: Status, reason: String) -> TopicReport {
+    TopicReport {
+        observed_at: group.at,
+        group_id: group.group_id.clone(),
+        group_type: group.group_type,
+        group_state: group.state.clone(),
+        members: group.members,
+        topic,
+        topic_id: None,
+        status,
+        verdict: Verdict::Unknown,
+        at_risk: None,
+        cause: None,
+        reason,
+        total_lag: None,
+        partial: true,
+        upper_bound: false,
+        expired: None,
+        consumed_per_second: None,
+        produced_per_second: None,
+        drain_eta: Eta::Unknown,
+        catch_up_eta: Eta::Unknown,
+        remaining_budget_seconds: None,
+        retention_eta_seconds: None,
+        oldest_unread_age_seconds: None,
+        age_source: None,
+        misses: Vec::new(),
+        records_missing_deadline: None,
+        records_without_deadline: None,
+        alerts: Vec::new(),
+        partitions: Vec::new(),
+    }
+}
+
+pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judged]) -> TopicReport {
+    let (sample, policy) = (topic.sample, topic.terms.policy);
+    let mut report = blank(group, Some(sample.topic.clone()), Status::Unknown, String::new());
+    report.topic_id = topic.history.topic_id.clone();
+    if judged.is_empty() {
+        report.reason = sample.problem.as_deref().unwrap_or("its partitions could not be read").into();
+        return report;
+    }
+    report.partitions = (0..judged.len()).map(|index| partition(topic, index, &judged[index])).collect();
+    let partitions = &report.partitions;
+    report.total_lag = partitions.iter().filter_map(|partition| partition.lag).reduce(u64::saturating_add);
+    report.expired = partitions.iter().filter_map(|partition| partition.expired).reduce(u64::saturating_add);
+    report.partial = partitions.iter().any(|partition| partition.lag.is_none());
+    report.upper_bound = partitions.iter().any(|partition| partition.upper_bound);
+    // An empty partition that was never committed on is no news.
+    let telling = partitions.iter().filter(|one| one.status != Status::NeverCommitted || one.lag != Some(0));
+    report.status = telling.map(|partition| partition.status).max().unwrap_or(Status::NeverCommitted);
+    report.drain_eta = judged.iter().fold(Eta::Seconds(0.0), |eta, one| eta.later(one.judgement.drain_eta));
+    report.catch_up_eta = judged.iter().fold(Eta::Seconds(0.0), |eta, one| eta.later(one.catch_up_eta));
+    report.retention_eta_seconds = judged.iter().filter_map(|one| one.judgement.retention_eta_seconds).reduce(f64::min);
+    if report.total_lag.is_some() {
+        let all_stalled = partitions.iter().all(|one| one.status == Status::Stalled || one.lag == Some(0));
+        let standstill =
+            report.status == Status::Stalled && all_stalled && judged.iter().all(|one| one.change.step.is_none());
+        report.consumed_per_second =
+            topic.history.consumed.per_second().map(|rate| if standstill { 0.0 } else { rate });
+        report.produced_per_second = topic.history.produced.per_second();
+    }
+    add_ages(&mut report, topic, judged);
+    if policy.deadline_field.is_some() {
+        add_misses(&mut report, topic, judged);
+    }
+
+    let risks = || judged.iter().map(|one| one.judgement.risk);
+    report.cause =
+        risks().filter_map(|risk| if let Risk::AtRisk { cause, .. } = risk { Some(cause) } else { None }).max();
+    (report.verdict, report.at_risk) = match report.cause {
+        Some(_) => (Verdict::AtRisk, Some(true)),
+        None if report.partial => (Verdict::Unknown, None),
+        None if report.total_lag == Some(0) => (Verdict::Ok, Some(false)),
+        None if !policy.has_deadline() => (Verdict::NoDeadline, None),
+        None if risks().any(|risk| matches!(risk, Risk::Unknown(_))) => (Verdict::Unknown, None),
+        None => (Verdict::Ok, Some(false)),
+    };
+    if matches!(report.status, Status::Expired | Status::BeyondEnd) {
+        report.verdict = Verdict::Violation;
+    }
+    if topic.abandoned {
+        (report.verdict, report.at_risk, report.cause) = (Verdict::Ok, Some(false), None);
+    }
+    report.reason = explain::reason(&report, topic, judged);
+    if topic.history.unsubscribed {
+        report.status = Status::Unsubscribed;
+    }
+    report
+}
+
+fn partition(topic: &Topic<'_>, index: usize, judged: &Judged) -> PartitionReport {
+    let (sample, history, judgement) =
+        (&topic.sample.partitions[index], &topic.history.partitions[index], &judged.judgement);
+    let backlog = judged.reading.backlog();
+    let expired = backlog.map(|backlog| history.vanishing.expired(backlog));
+    let lag = backlog.map(|backlog| backlog.waiting);
+    let compacted = topic.log.retention.is_some_and(|retention| retention.compacted);
+    let unread = sample.head == Head::Unknown && sample.share_lag.is_none();
+    PartitionReport {
+        partition: sample.partition,
+        committed: sample.commit.offset(),
+        log_start: sample.log_start,
+        last_stable: sample.last_stable,
+        high_watermark: sample.high_watermark,
+        lag,
+        upper_bound: lag > Some(0) && (compacted || unread || sample.commit.offset().is_none()),
+        expired,
+        status: if expired > Some(0) { Status::Expired } else { judgement.status },
+        at_risk: match judgement.risk {
+            _ if topic.abandoned => Some(false),
+            Risk::AtRisk { .. } => Some(true),
+            Risk::Fine { .. } if lag == Some(0) || topic.terms.policy.has_deadline() => Some(false),
+            Risk::Fine { .. } | Risk::Unknown(_) => None,
+        },
+        oldest_unread_age_seconds: if lag == Some(0) { Some(0.0) } else { judgement.age.map(|(age, _)| age as f32) },
+        drain_eta_seconds: judgement.drain_eta.seconds().map(|seconds| seconds as f32),
+        last_progress_at: history.last_progress_at,
+        owner: sample.owner.clone(),
+        problem: sample.problem.clone(),
+    }
+}
+
+/// A partition whose age is unknown may hold the oldest record, so the topic's age is then unknown too.
+fn add_ages(report: &mut TopicReport, topic: &Topic<'_>, judged: &[Judged]) {
+    let (now, policy) = (topic.terms.now, topic.terms.policy);
+    if report.total_lag == Some(0) && !report.partial {
+        report.oldest_unread_age_seconds = Some(0.0);
+        report.remaining_budget_seconds = policy.due(now).map(|due| due.seconds_since(now));
+        return;
+    }
+    let waiting = || judged.iter().filter(|one| one.reading.backlog().is_some_and(|backlog| backlog.waiting > 0));
+    if waiting().all(|one| one.judgement.age.is_some()) {
+        let oldest = waiting().filter_map(|one| one.judgement.age).max_by(|one, other| one.0.total_cmp(&other.0));
+        (report.oldest_unread_age_seconds, report.age_source) = oldest.unzip();
+    }
+    if policy.deadline_field.is_some() || waiting().all(|one| one.judgement.budget_seconds.is_some()) {
+        report.remaining_budget_seconds = waiting().filter_map(|one| one.judgement.budget_seconds).reduce(f64::min);
+    }
+}
+
+fn add_misses(report: &mut TopicReport, topic: &Topic<'_>, judged: &mut [Judged]) {
+    let fallbacks = |(sample, judged): (&PartitionSample, &Judged)| match judged.reading.backlog()? {
+        backlog if backlog.waiting == 0 => Some(0),
+        backlog => Some(
+            sample.dues.as_ref()?.runs(backlog.position, backlog.end).map(|run| u64::from(run.fallbacks)).sum::<u64>(),
+        ),
+    };
+    report.records_without_deadline = topic.sample.partitions.iter().zip(&*judged).map(fallbacks).sum();
+    let mut misses: Vec<Miss> = judged.iter_mut().flat_map(|one| std::mem::take(&mut one.judgement.misses)).collect();
+    let records = misses.iter().map(|miss| miss.records).sum();
+    // Without a rate, only the records that are already late are known, and "none" would be a guess.
+    let known = records > 0 || (report.drain_eta != Eta::Unknown && report.records_without_deadline.is_some());
+    report.records_missing_deadline = known.then_some(records);
+    misses.sort_by(|one, other| other.late_by_seconds.total_cmp(&one.late_by_seconds));
+    misses.truncate(MOST_MISSES);
+    report.misses = misses;
+}

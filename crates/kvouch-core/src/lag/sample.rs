@@ -1,0 +1,177 @@
+//! What one look at a consumer group found: the input of every rule about lag.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Dues, Mark};
+use crate::{Offset, Text, Timestamp, TopicId};
+
+#[derive(Debug, Clone)]
+pub struct GroupSample {
+    pub at: Timestamp,
+    pub group_id: Text,
+    pub group_type: Option<GroupType>,
+    /// As the broker names it, such as `Stable`.
+    pub state: Option<Text>,
+    pub members: Option<u32>,
+    pub presence: Presence,
+    /// Whether the user asked for this group by its exact name, so that its absence is worth saying.
+    pub named: bool,
+    pub topics: Vec<TopicSample>,
+}
+
+impl GroupSample {
+    pub fn without_topics(at: Timestamp, group_id: Text, presence: Presence) -> Self {
+        Self { at, group_id, group_type: None, state: None, members: None, presence, named: false, topics: Vec::new() }
+    }
+
+    pub(super) fn is_rebalancing(&self) -> bool {
+        const STATES: [&str; 4] = ["PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"];
+        self.state.as_deref().is_some_and(|state| STATES.iter().any(|known| known.eq_ignore_ascii_case(state)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Presence {
+    /// Its commits were read. A topic that the sample lacks has none.
+    Found,
+    /// Every coordinator answered, and none knows it.
+    Absent,
+    Unreadable(Text),
+    /// No broker answered. That is one fault, not one for each group.
+    ClusterDown(Text),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GroupType {
+    Classic,
+    Consumer,
+    Streams,
+    Share,
+}
+
+impl GroupType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Consumer => "consumer",
+            Self::Streams => "streams",
+            Self::Share => "share",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        let all = [Self::Classic, Self::Consumer, Self::Streams, Self::Share];
+        all.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct TopicSample {
+    pub topic: Text,
+    pub topic_id: Option<TopicId>,
+    /// Whether a member subscribes to it; unknown for a group without members.
+    pub subscribed: Option<bool>,
+    pub retention: Option<Retention>,
+    /// Why not even its partitions are known.
+    pub problem: Option<Text>,
+    /// In the order of their numbers.
+    pub partitions: Vec<PartitionSample>,
+    /// What timestamp look-ups have told since the last sample, with each one's partition.
+    pub marks: Vec<(i32, Mark)>,
+}
+
+impl TopicSample {
+    pub fn new(topic: Text, partitions: Vec<PartitionSample>) -> Self {
+        Self { topic, topic_id: None, subscribed: None, retention: None, problem: None, partitions, marks: Vec::new() }
+    }
+}
+
+/// What a topic's settings say of how records leave it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retention {
+    /// None where age deletes nothing.
+    pub millis: Option<u64>,
+    pub by_size: bool,
+    pub compacted: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct PartitionSample {
+    pub partition: i32,
+    pub commit: Commit,
+    pub log_start: Option<Offset>,
+    pub last_stable: Option<Offset>,
+    pub high_watermark: Option<Offset>,
+    pub head: Head,
+    pub owner: Option<Arc<Owner>>,
+    /// A share group finishes records out of order, so only the broker can count what is left.
+    pub share_lag: Option<u64>,
+    /// The deadlines that the waiting records carry, where the policy reads them.
+    pub dues: Option<Arc<Dues>>,
+    /// Why an offset is missing.
+    pub problem: Option<Text>,
+}
+
+impl PartitionSample {
+    pub fn unread(partition: i32, problem: Option<Text>) -> Self {
+        Self {
+            partition,
+            commit: Commit::Unknown,
+            log_start: None,
+            last_stable: None,
+            high_watermark: None,
+            head: Head::Unknown,
+            owner: None,
+            share_lag: None,
+            dues: None,
+            problem,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Commit {
+    At(Offset),
+    Never,
+    Unknown,
+}
+
+impl Commit {
+    pub fn offset(self) -> Option<Offset> {
+        match self {
+            Self::At(offset) => Some(offset),
+            Self::Never | Self::Unknown => None,
+        }
+    }
+
+    /// Where the group will read next, at the earliest.
+    pub fn position(self, log_start: Offset) -> Option<Offset> {
+        match self {
+            Self::At(offset) => Some(offset.max(log_start)),
+            Self::Never => Some(log_start),
+            Self::Unknown => None,
+        }
+    }
+}
+
+/// The first data record at or after the group's position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Head {
+    /// A producer need not stamp a record, and a recording need not give its offset.
+    Record {
+        offset: Option<Offset>,
+        at: Option<Timestamp>,
+    },
+    /// Only markers, aborted records and holes lie below the high watermark.
+    Nothing,
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Owner {
+    pub consumer_id: String,
+    pub client_id: Option<String>,
+    pub host: Option<String>,
+}

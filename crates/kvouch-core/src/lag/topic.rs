@@ -1,0 +1,123 @@
+//! What is remembered of one group on one topic, and of the topic's log.
+
+use serde::{Deserialize, Serialize};
+
+use super::meter::Meter;
+use super::progress::PartitionHistory;
+use super::rhythm::Rhythm;
+use super::{Arrivals, Retention, TopicSample};
+use crate::alert::Alerts;
+use crate::{OffsetRange, Text, Timestamp, TopicId};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct TopicHistory {
+    pub topic: Text,
+    pub topic_id: Option<TopicId>,
+    /// In the order of their numbers.
+    pub partitions: Vec<PartitionHistory>,
+    pub observed_at: Option<Timestamp>,
+    /// Since when not even its partitions could be read.
+    pub unreadable_since: Option<Timestamp>,
+    /// As last seen, since a group without members shows no subscriptions.
+    pub unsubscribed: bool,
+    pub rhythm: Rhythm,
+    pub consumed: Meter,
+    pub produced: Meter,
+    pub alerts: Alerts,
+}
+
+impl TopicHistory {
+    pub fn new(topic: Text) -> Self {
+        Self { topic, ..Self::default() }
+    }
+
+    /// Forgets all but the alerts, and returns what waited.
+    pub fn start_over(&mut self) -> Vec<OffsetRange> {
+        let waited = |history: &PartitionHistory| {
+            let seen = history.seen.filter(|seen| seen.waiting > 0 && history.has_sure_work(seen.end))?;
+            OffsetRange::until(history.partition, seen.position, seen.end)
+        };
+        let ranges = if self.unsubscribed { Vec::new() } else { self.partitions.iter().filter_map(waited).collect() };
+        *self = Self { alerts: std::mem::take(&mut self.alerts), ..Self::new(self.topic.clone()) };
+        ranges
+    }
+
+    /// Lines the partitions up with the sample's, which must hold all that are known here.
+    pub fn align(&mut self, sample: &TopicSample) {
+        if self.partitions.len() == sample.partitions.len() {
+            return;
+        }
+        let mut known = std::mem::take(&mut self.partitions).into_iter().peekable();
+        let next = |partition: i32| {
+            known.next_if(|history| history.partition == partition).unwrap_or_else(|| PartitionHistory::new(partition))
+        };
+        self.partitions = sample.partitions.iter().map(|sample| sample.partition).map(next).collect();
+    }
+}
+
+/// What is known of a topic's log, whichever group reads it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct TopicLog {
+    pub topic_id: Option<TopicId>,
+    pub observed_at: Option<Timestamp>,
+    /// As last read.
+    pub retention: Option<Retention>,
+    /// In the order of their numbers.
+    partitions: Vec<(i32, Arrivals)>,
+}
+
+impl TopicLog {
+    pub fn observe(&mut self, now: Timestamp, sample: &TopicSample) {
+        self.identify(sample.topic_id.as_ref());
+        self.observed_at = Some(now);
+        self.retention = sample.retention.or(self.retention);
+        for partition in &sample.partitions {
+            if let Some(end) = partition.high_watermark {
+                self.arrivals_mut(partition.partition).observe(now, partition.log_start, end);
+            }
+        }
+        for (partition, mark) in &sample.marks {
+            self.arrivals_mut(*partition).mark(*mark);
+        }
+    }
+
+    pub fn identify(&mut self, topic_id: Option<&TopicId>) {
+        if is_recreated(&mut self.topic_id, topic_id) {
+            *self = Self { topic_id: topic_id.cloned(), ..Self::default() };
+        }
+    }
+
+    pub fn arrivals(&self, partition: i32) -> Option<&Arrivals> {
+        self.index_of(partition).ok().map(|index| &self.partitions[index].1)
+    }
+
+    pub fn arrivals_mut(&mut self, partition: i32) -> &mut Arrivals {
+        let index = self.index_of(partition).unwrap_or_else(|index| {
+            self.partitions.insert(index, (partition, Arrivals::default()));
+            index
+        });
+        &mut self.partitions[index].1
+    }
+
+    /// How long a partition keeps a record. With a limit on size, that is learnt from the last deletion.
+    pub fn retention_seconds(&self, arrivals: Option<&Arrivals>) -> Option<f64> {
+        let retention = self.retention?;
+        let by_size = arrivals.filter(|_| retention.by_size).and_then(Arrivals::depth_after_deletion);
+        retention.millis.map(|millis| millis as f64 / 1000.0).into_iter().chain(by_size).reduce(f64::min)
+    }
+
+    fn index_of(&self, partition: i32) -> Result<usize, usize> {
+        let usual = usize::try_from(partition)
+            .ok()
+            .filter(|index| self.partitions.get(*index).is_some_and(|found| found.0 == partition));
+        usual.map_or_else(|| self.partitions.binary_search_by_key(&partition, |found| found.0), Ok)
+    }
+}
+
+/// Notes a topic's id, and returns whether it replaces another.
+pub(super) fn is_recreated(known: &mut Option<TopicId>, seen: Option<&TopicId>) -> bool {
+    match seen {
+        Some(seen) if known.as_ref() != Some(seen) => known.replace(seen.clone()).is_some(),
+        _ => false,
+    }
+}
