@@ -1,1 +1,25 @@
+//! How kvouch talks to Kafka. It only ever reads: it joins no group, commits nothing and creates no topic.
+//!
+//! Kafka's message types and its "-1 for unknown" end at this crate's edge.
 
+mod broker;
+mod cluster;
+mod configs;
+mod error;
+mod fetch;
+mod groups;
+mod heads;
+mod offsets;
+pub mod records;
+mod settings;
+mod sweep;
+mod topology;
+mod wire;
+
+pub use cluster::Cluster;
+pub use error::{Error, ErrorKind};
+pub use heads::{HeadReader, ReadLimits};
+pub use offsets::Found;
+pub use settings::{Address, AddressError, Settings};
+pub use sweep::{Behind, Notice, Scope, Sweep};
+pub use topology::{Partition, Topic, Topology};

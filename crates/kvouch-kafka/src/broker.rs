@@ -1,0 +1,103 @@
+//! One broker: a few connections to it, retries, and the memory that it is down.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::wire::{self, Connection, Request};
+use crate::{Address, Settings};
+
+/// A broker serves one connection's requests one at a time, so work that can overlap takes different lanes.
+pub(crate) const LANES: usize = 4;
+/// The pauses before each further try.
+pub(crate) const BACKOFF: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+
+pub(crate) struct Broker {
+    pub address: Address,
+    name: Arc<str>,
+    settings: Arc<Settings>,
+    lanes: [tokio::sync::Mutex<Option<Arc<Connection>>>; LANES],
+    /// While this is set, calls fail at once. So a dead broker costs a sweep one time-out, not one for each request.
+    down: Mutex<Option<Error>>,
+}
+
+impl Broker {
+    /// A bootstrap server has no `id`.
+    pub fn new(id: Option<i32>, address: Address, settings: Arc<Settings>) -> Arc<Self> {
+        let name = id.map_or_else(|| address.to_string(), |id| format!("broker {id} at {address}"));
+        Arc::new(Self { address, name: name.into(), settings, lanes: Default::default(), down: Mutex::default() })
+    }
+
+    /// Sends the request that `build` makes for the version that this broker takes.
+    pub async fn call<R: Request>(&self, lane: usize, build: impl Fn(i16) -> R) -> Result<R::Response> {
+        let build = &build;
+        self.with_connection(lane, |connection| async move { connection.call(build).await }).await
+    }
+
+    pub async fn version<R: Request>(&self) -> Result<i16> {
+        self.with_connection(0, |connection| async move { connection.version::<R>() }).await
+    }
+
+    pub fn outage(&self) -> Option<Error> {
+        self.down.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Tries a broker that is down once more, and counts it as up if it answers.
+    pub async fn revive(&self) {
+        if let Ok(mut lane) = self.lanes[0].try_lock() {
+            let opened = wire::open(&self.address, self.name.clone(), &self.settings).await;
+            self.set_outage(opened.as_ref().err().cloned());
+            *lane = opened.ok().map(Arc::new);
+        }
+    }
+
+    /// Takes over the bootstrap connection, which spares a handshake.
+    pub fn inherit(&self, other: &Self) {
+        if let (Ok(mut own), Ok(mut theirs)) = (self.lanes[0].try_lock(), other.lanes[0].try_lock()) {
+            *own = theirs.take();
+        }
+    }
+
+    pub fn set_outage(&self, error: Option<Error>) {
+        *self.down.lock().unwrap_or_else(PoisonError::into_inner) = error;
+    }
+
+    async fn with_connection<T, F>(&self, lane: usize, attempt: impl Fn(Arc<Connection>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut pauses = BACKOFF.iter();
+        loop {
+            let error = match self.connection(lane).await {
+                Ok(connection) => match attempt(connection).await {
+                    Ok(value) => return Ok(value),
+                    Err(error) => error,
+                },
+                Err(error) => error,
+            };
+            match (error.kind(), pauses.next()) {
+                (ErrorKind::Unreachable, Some(pause)) if self.outage().is_none() => tokio::time::sleep(*pause).await,
+                (ErrorKind::Unreachable | ErrorKind::TimedOut | ErrorKind::Security, _) => {
+                    self.set_outage(Some(error.clone()));
+                    return Err(error);
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    async fn connection(&self, lane: usize) -> Result<Arc<Connection>> {
+        self.outage().map_or(Ok(()), Err)?;
+        let mut lane = self.lanes[lane % LANES].lock().await;
+        if let Some(connection) = lane.as_ref().filter(|connection| connection.is_usable()) {
+            return Ok(connection.clone());
+        }
+        // Whoever held the lane before us may just have spent the time-out on it.
+        self.outage().map_or(Ok(()), Err)?;
+        let opened = wire::open(&self.address, self.name.clone(), &self.settings).await;
+        if let Some(error) = opened.as_ref().err().filter(|error| error.kind() != ErrorKind::Unreachable) {
+            self.set_outage(Some(error.clone()));
+        }
+        Ok(lane.insert(Arc::new(opened?)).clone())
+    }
+}

@@ -1,0 +1,167 @@
+//! A cluster's brokers, and the routing of requests to whichever will answer or to each partition's leader.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use kacrab_protocol::generated::MetadataRequestData;
+use kacrab_protocol::generated::metadata_request::MetadataRequestTopic;
+use kvouch_core::Text;
+
+use crate::broker::{BACKOFF, Broker};
+use crate::error::{Error, ErrorKind, Result};
+use crate::wire::{Request, text};
+use crate::{Address, Settings, Topology};
+
+/// How long one broker has to itself before the next is asked too.
+const HEAD_START: Duration = Duration::from_millis(500);
+/// How long a sweep waits for a broker that was down in the sweep before. The attempt goes on in the background.
+const REVIVAL_WAIT: Duration = Duration::from_secs(1);
+
+pub struct Cluster {
+    settings: Arc<Settings>,
+    seeds: Vec<Arc<Broker>>,
+    brokers: Mutex<BTreeMap<i32, Arc<Broker>>>,
+}
+
+impl Cluster {
+    /// Connects to nothing until it is asked something.
+    pub fn new(settings: Settings) -> Self {
+        let settings = Arc::new(settings);
+        let seeds =
+            settings.bootstrap.iter().map(|address| Broker::new(None, address.clone(), settings.clone())).collect();
+        Self { settings, seeds, brokers: Mutex::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Gives the brokers that were down another chance. Call it before each sweep.
+    pub async fn revive(&self) {
+        self.seeds.iter().for_each(|seed| seed.set_outage(None));
+        let down = self.brokers().into_iter().filter(|(_, broker)| broker.outage().is_some());
+        let attempts: Vec<_> = down.map(|(_, broker)| tokio::spawn(async move { broker.revive().await })).collect();
+        tokio::time::timeout(REVIVAL_WAIT, join_all(attempts)).await.ok();
+    }
+
+    /// The named topics or, without names, all that we may describe.
+    pub async fn topology(&self, topics: Option<&[Text]>) -> Result<Topology> {
+        let topic = |name: &Text| MetadataRequestTopic { name: Some(text(name)), ..Default::default() };
+        let request = |_| MetadataRequestData {
+            topics: topics.map(|names| names.iter().map(topic).collect()),
+            allow_auto_topic_creation: false,
+            ..Default::default()
+        };
+        let response = self.ask_any(0, request).await?;
+        Error::check(response.error_code, "read the cluster's metadata", "no ACL")?;
+        let topology = Topology::from_wire(response);
+        if topology.brokers.is_empty() {
+            return Err(Error::new(ErrorKind::Moved, "the cluster lists no brokers: it may still be starting"));
+        }
+        self.learn_brokers(&topology.brokers);
+        Ok(topology)
+    }
+
+    pub(crate) fn brokers(&self) -> Vec<(i32, Arc<Broker>)> {
+        self.known().iter().map(|(id, broker)| (*id, broker.clone())).collect()
+    }
+
+    pub(crate) fn broker(&self, id: i32) -> Result<Arc<Broker>> {
+        self.known().get(&id).cloned().ok_or_else(|| Error::new(ErrorKind::Moved, format!("broker {id} is offline")))
+    }
+
+    /// Asks one broker, and more of them if it fails or is slow. The first answer counts.
+    pub(crate) async fn ask_any<R: Request>(&self, lane: usize, build: impl Fn(i16) -> R) -> Result<R::Response> {
+        let mut candidates: Vec<Arc<Broker>> = self.known().values().cloned().collect();
+        let seeds: Vec<_> =
+            self.seeds.iter().filter(|seed| candidates.iter().all(|known| known.address != seed.address)).collect();
+        candidates.extend(seeds.into_iter().cloned());
+        let mut waiting = candidates.iter();
+        let mut asked = FuturesUnordered::new();
+        let mut failure: Option<Error> = None;
+        loop {
+            asked.extend(waiting.next().map(|broker| broker.call(lane, &build)));
+            match tokio::time::timeout(HEAD_START, asked.next()).await {
+                Ok(Some(Ok(response))) => return Ok(response),
+                // That a broker refused us says more than that another is down.
+                Ok(Some(Err(error))) if failure.is_none() || error.kind() == ErrorKind::Security => {
+                    failure = Some(error)
+                }
+                Ok(Some(Err(_))) | Err(_) => {}
+                Ok(None) => return Err(failure.unwrap_or_else(|| Error::new(ErrorKind::Other, "no broker was named"))),
+            }
+        }
+    }
+
+    /// Asks each leader about its share of `wanted`, which pairs an index of `topology.partitions` with a question.
+    /// `ask` answers in the order in which it is asked. A partition whose leader has moved is asked about again.
+    pub(crate) async fn ask_leaders<Q: Copy, A, F>(
+        &self,
+        topology: &Topology,
+        wanted: &[(usize, Q)],
+        ask: impl Fn(Arc<Broker>, Vec<(usize, Q)>) -> F,
+    ) -> Vec<Result<A>>
+    where
+        F: Future<Output = Result<Vec<Result<A>>>>,
+    {
+        let leaderless = Error::new(ErrorKind::Other, "there is no leader");
+        let mut answers: Vec<Result<A>> = wanted.iter().map(|_| Err(leaderless.clone())).collect();
+        let mut open: Vec<usize> = (0..wanted.len()).collect();
+        let mut newer: Option<Topology> = None;
+        let mut pauses = BACKOFF.iter();
+        loop {
+            let mut shares: BTreeMap<i32, Vec<usize>> = BTreeMap::new();
+            for position in open {
+                let index = wanted[position].0;
+                let leader =
+                    newer.as_ref().map_or(topology.partitions[index].leader, |newer| newer.leader_of(topology, index));
+                if let Some(leader) = leader {
+                    shares.entry(leader).or_default().push(position);
+                }
+            }
+            let ask = &ask;
+            let asking = shares.iter().map(|(leader, share)| async move {
+                ask(self.broker(*leader)?, share.iter().map(|position| wanted[*position]).collect()).await
+            });
+            let replies = join_all(asking.collect::<Vec<_>>()).await;
+            for (share, reply) in shares.values().zip(replies) {
+                match reply {
+                    Ok(replies) => share.iter().zip(replies).for_each(|(position, answer)| answers[*position] = answer),
+                    Err(error) => share.iter().for_each(|position| answers[*position] = Err(error.clone())),
+                }
+            }
+            let may_pass = |error: &Error| {
+                error.kind() == ErrorKind::Moved || (newer.is_none() && error.kind() == ErrorKind::Unreachable)
+            };
+            open = (0..wanted.len()).filter(|position| answers[*position].as_ref().is_err_and(may_pass)).collect();
+            let Some(pause) = pauses.next().filter(|_| !open.is_empty()) else { return answers };
+            tokio::time::sleep(*pause).await;
+            let mut names: Vec<Text> =
+                open.iter().map(|position| topology.topic_of(wanted[*position].0).name.clone()).collect();
+            names.sort_unstable();
+            names.dedup();
+            let Ok(refreshed) = self.topology(Some(&names)).await else { return answers };
+            newer = Some(refreshed);
+        }
+    }
+
+    fn known(&self) -> MutexGuard<'_, BTreeMap<i32, Arc<Broker>>> {
+        self.brokers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn learn_brokers(&self, listed: &BTreeMap<i32, Address>) {
+        let mut known = self.known();
+        known.retain(|id, broker| listed.get(id) == Some(&broker.address));
+        for (id, address) in listed {
+            known.entry(*id).or_insert_with(|| {
+                let broker = Broker::new(Some(*id), address.clone(), self.settings.clone());
+                self.seeds.iter().filter(|seed| seed.address == *address).take(1).for_each(|seed| broker.inherit(seed));
+                broker
+            });
+        }
+    }
+}

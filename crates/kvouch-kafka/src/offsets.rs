@@ -1,0 +1,107 @@
+//! Asks where logs start and end, and where a timestamp falls in them.
+
+use kacrab_protocol::generated::ListOffsetsRequestData;
+use kacrab_protocol::generated::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kvouch_core::{Offset, Timestamp};
+
+use crate::broker::Broker;
+use crate::error::{Error, ErrorKind, Result};
+use crate::wire::text;
+use crate::{Cluster, Topology};
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const EARLIEST_LOCAL: i64 = -4;
+const AS_CONSUMER: i32 = -1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Bound {
+    LogStart,
+    /// Where the log starts on the broker's own disk. Anything before that is in tiered storage.
+    LocalLogStart,
+    LastStable,
+    HighWatermark,
+}
+
+/// The first record stamped at or after a time.
+#[derive(Debug, Clone, Copy)]
+pub struct Found {
+    pub offset: Offset,
+    pub at: Option<Timestamp>,
+}
+
+impl Cluster {
+    /// One request to each leader. `partitions` are indexes of `topology.partitions`, in rising order.
+    pub(crate) async fn bounds(
+        &self,
+        topology: &Topology,
+        partitions: &[usize],
+        bound: Bound,
+        lane: usize,
+    ) -> Vec<Result<Offset>> {
+        let timestamp = match bound {
+            Bound::LogStart => EARLIEST,
+            Bound::LocalLogStart => EARLIEST_LOCAL,
+            Bound::LastStable | Bound::HighWatermark => LATEST,
+        };
+        let wanted: Vec<(usize, i64)> = partitions.iter().map(|index| (*index, timestamp)).collect();
+        let answers = self.ask_leaders(topology, &wanted, |broker, share| async move {
+            if bound == Bound::LocalLogStart && broker.version::<ListOffsetsRequestData>().await? < 8 {
+                return Err(Error::new(ErrorKind::Unsupported, "the broker has no tiered storage"));
+            }
+            self.list_offsets(&broker, lane, topology, &share, AS_CONSUMER, bound == Bound::LastStable).await
+        });
+        answers.await.into_iter().map(|found| Ok(found?.ok_or_else(Error::omitted)?.offset)).collect()
+    }
+
+    /// For each partition, the first record stamped at or after its time; none where there is no such record.
+    pub async fn offsets_at(&self, topology: &Topology, wanted: &[(usize, Timestamp)]) -> Vec<Result<Option<Found>>> {
+        let wanted: Vec<(usize, i64)> = wanted.iter().map(|(index, at)| (*index, at.millis())).collect();
+        self.ask_leaders(topology, &wanted, |broker, share| async move {
+            self.list_offsets(&broker, 0, topology, &share, AS_CONSUMER, false).await
+        })
+        .await
+    }
+
+    async fn list_offsets(
+        &self,
+        broker: &Broker,
+        lane: usize,
+        topology: &Topology,
+        wanted: &[(usize, i64)],
+        replica_id: i32,
+        read_committed: bool,
+    ) -> Result<Vec<Result<Option<Found>>>> {
+        let partition = |&(index, timestamp): &(usize, i64)| ListOffsetsPartition {
+            partition_index: topology.partitions[index].id,
+            current_leader_epoch: -1,
+            timestamp,
+            ..Default::default()
+        };
+        let request = |_| ListOffsetsRequestData {
+            replica_id,
+            isolation_level: read_committed.into(),
+            topics: (topology.by_topic(wanted))
+                .map(|(topic, run)| ListOffsetsTopic {
+                    name: text(&topic.name),
+                    partitions: run.iter().map(partition).collect(),
+                    ..Default::default()
+                })
+                .collect(),
+            timeout_ms: i32::try_from(self.settings().timeout.as_millis() / 2).unwrap_or(i32::MAX),
+            ..Default::default()
+        };
+        let response = broker.call(lane, request).await?;
+        let topics = response.topics.iter().filter_map(|reply| Some((topology.topic(reply.name.as_str())?, reply)));
+        let replies = topics.flat_map(|(topic, reply)| {
+            reply.partitions.iter().map(move |reply| {
+                let checked =
+                    Error::check(reply.error_code, "list offsets", format_args!("Describe on topic {}", topic.name));
+                let found = Offset::from_wire(reply.offset)
+                    .map(|offset| Found { offset, at: Timestamp::from_wire(reply.timestamp) });
+                (topic, reply.partition_index, checked.map(|()| found))
+            })
+        });
+        Ok(topology.in_order(wanted, replies))
+    }
+}

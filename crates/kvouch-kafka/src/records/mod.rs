@@ -1,0 +1,25 @@
+//! Reads record batches in place, with no copy or allocation for a record.
+
+mod aborted;
+mod batch;
+mod codec;
+mod record;
+#[cfg(test)]
+mod tests;
+
+pub use aborted::{Aborted, BatchKind};
+pub use batch::{Batch, Batches};
+pub use codec::Decompressor;
+pub use record::{Record, Records};
+
+#[derive(Debug, Clone, thiserror::Error, PartialEq, Eq)]
+pub enum RecordError {
+    #[error("a batch is in message format v{0}, which is older than Kafka 0.11")]
+    OldFormat(u8),
+    #[error("a batch fails its checksum")]
+    Checksum,
+    #[error("a batch is malformed: {0}")]
+    Malformed(&'static str),
+    #[error("a batch unpacks to more than {0} bytes")]
+    TooLarge(usize),
+}

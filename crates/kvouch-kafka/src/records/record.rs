@@ -1,0 +1,83 @@
+//! The records in a batch.
+
+use std::ops::Range;
+
+use kvouch_core::{Offset, Timestamp};
+
+use super::RecordError;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Record<'a> {
+    pub offset: Offset,
+    pub timestamp: Option<Timestamp>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    headers: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// In their order, and with any that are repeated.
+    pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
+        let mut bytes = self.headers;
+        let count = varint(&mut bytes).unwrap_or(0);
+        (0..count).map_while(move |_| Some((field(&mut bytes)??, field(&mut bytes)?)))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Records<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) left: u32,
+    pub(super) offsets: Range<Offset>,
+    pub(super) base_timestamp: i64,
+    pub(super) appended_at: Option<i64>,
+}
+
+impl<'a> Records<'a> {
+    #[inline]
+    fn read(&mut self) -> Option<Record<'a>> {
+        let mut body = field(&mut self.bytes)??.get(1..)?;
+        let created_at = self.base_timestamp.wrapping_add(varint(&mut body)?);
+        let offset = self.offsets.start.plus(u64::try_from(varint(&mut body)?).ok()?);
+        let (key, value) = (field(&mut body)?, field(&mut body)?);
+        let timestamp = Timestamp::from_wire(self.appended_at.unwrap_or(created_at));
+        (offset < self.offsets.end).then_some(Record { offset, timestamp, key, value, headers: body })
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>, RecordError>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.left = self.left.checked_sub(1)?;
+        let record = self.read();
+        if record.is_none() {
+            self.left = 0;
+        }
+        Some(record.ok_or(RecordError::Malformed("a record does not fit in it")))
+    }
+}
+
+/// A zigzag-encoded number of up to 64 bits.
+#[inline]
+pub(super) fn varint(bytes: &mut &[u8]) -> Option<i64> {
+    let mut raw = 0u64;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        raw |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some((raw >> 1) as i64 ^ -((raw & 1) as i64));
+        }
+    }
+    None
+}
+
+/// Bytes with their length before them. The inner none is Kafka's null.
+#[inline]
+fn field<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match usize::try_from(varint(bytes)?) {
+        Ok(length) => bytes.split_off(..length).map(Some),
+        Err(_) => Some(None),
+    }
+}

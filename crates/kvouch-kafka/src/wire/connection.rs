@@ -1,0 +1,206 @@
+//! A pipelined connection: requests go out without waiting, and replies come back in the same order.
+
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use foldhash::HashMap;
+use kacrab_protocol::frame::{RequestFrameSpec, decode_response_envelope, encode_request_frame};
+use kacrab_protocol::generated::ApiKey;
+use kvouch_core::words;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::Request;
+use super::frame::{LARGEST_REPLY, read_frame};
+use crate::Settings;
+use crate::error::{Error, ErrorKind, Result};
+
+const MOST_IN_FLIGHT: usize = 32;
+/// A broker's first reply is a short list of versions. Anything long is some other protocol.
+const LARGEST_FIRST_REPLY: usize = 1 << 20;
+
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+type Reply = oneshot::Sender<Bytes>;
+type Failure = Arc<OnceLock<Error>>;
+
+pub(crate) struct Connection {
+    /// Names the other end in messages.
+    pub peer: Arc<str>,
+    /// The versions of each request that the broker takes, by key.
+    pub versions: HashMap<i16, (i16, i16)>,
+    client_id: String,
+    timeout: Duration,
+    outbox: mpsc::Sender<(BytesMut, Reply)>,
+    in_flight: Semaphore,
+    next_id: AtomicI32,
+    throttled_until: Mutex<Instant>,
+    failure: Failure,
+    /// Dropping this ends the reader and the writer, which closes the socket.
+    _tasks: JoinSet<()>,
+}
+
+impl Connection {
+    pub fn new(stream: Box<dyn Stream>, peer: Arc<str>, settings: &Settings) -> Self {
+        let (reader, writer) = tokio::io::split(stream);
+        let (outbox, requests) = mpsc::channel(MOST_IN_FLIGHT);
+        let (sent, awaited) = mpsc::channel(MOST_IN_FLIGHT);
+        let failure = Failure::default();
+        let mut tasks = JoinSet::new();
+        tasks.spawn(write_requests(writer, requests, sent));
+        tasks.spawn(read_replies(reader, awaited, peer.clone(), failure.clone()));
+        Self {
+            peer,
+            versions: HashMap::default(),
+            client_id: settings.client_id.clone(),
+            timeout: settings.timeout,
+            outbox,
+            in_flight: Semaphore::new(MOST_IN_FLIGHT),
+            next_id: AtomicI32::new(0),
+            throttled_until: Mutex::new(Instant::now()),
+            failure,
+            _tasks: tasks,
+        }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.failure.get().is_none()
+    }
+
+    /// The highest version that both sides know.
+    pub fn version<R: Request>(&self) -> Result<i16> {
+        let shared = |&(lowest, highest): &(i16, i16)| {
+            Some(highest.min(*R::VERSIONS.end())).filter(|version| *version >= lowest.max(*R::VERSIONS.start()))
+        };
+        self.versions.get(&(R::KEY as i16)).and_then(shared).ok_or_else(|| {
+            let message = format!("{} does not offer {:?} v{} or later", self.peer, R::KEY, R::VERSIONS.start());
+            Error::new(ErrorKind::Unsupported, message)
+        })
+    }
+
+    /// Sends the request that `build` makes for the negotiated version.
+    pub async fn call<R: Request>(&self, build: impl FnOnce(i16) -> R) -> Result<R::Response> {
+        let version = self.version::<R>()?;
+        let mut body = self.exchange(R::KEY, version, |buffer| build(version).encode(buffer, version)).await?;
+        let response = R::decode(&mut body, version).map_err(|error| self.malformed(R::KEY, &error))?;
+        // A throttled client is expected to keep quiet for the time that the broker names.
+        if let Ok(millis @ 1..) = u64::try_from(R::throttle_millis(&response)) {
+            tracing::debug!("{} throttles us for {millis} ms", self.peer);
+            *self.throttled_until.lock().unwrap_or_else(PoisonError::into_inner) =
+                Instant::now() + Duration::from_millis(millis);
+        }
+        Ok(response)
+    }
+
+    /// Sends one request, and returns the body of its reply.
+    pub async fn exchange(
+        &self,
+        api_key: ApiKey,
+        api_version: i16,
+        write: impl FnOnce(&mut BytesMut) -> kacrab_protocol::Result<()>,
+    ) -> Result<Bytes> {
+        let _slot = self.in_flight.acquire().await;
+        self.wait_out_throttling().await?;
+        let correlation_id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let spec =
+            RequestFrameSpec { api_key, api_version, correlation_id, client_id: &self.client_id, capacity_hint: 256 };
+        let frame = encode_request_frame(spec, write).map_err(|error| {
+            Error::new(ErrorKind::Other, format!("could not encode {api_key:?} v{api_version}: {error}"))
+        })?;
+        let (reply, replied) = oneshot::channel();
+        let started = Instant::now();
+        let round_trip = async {
+            self.outbox.send((frame, reply)).await.ok()?;
+            replied.await.ok()
+        };
+        let frame = match tokio::time::timeout(self.timeout, round_trip).await {
+            Ok(Some(frame)) => frame,
+            Ok(None) => return Err(self.fail(ErrorKind::Unreachable, format!("{} closed the connection", self.peer))),
+            Err(_) => return Err(self.failure.get_or_init(|| timed_out(&self.peer, self.timeout)).clone()),
+        };
+        tracing::trace!(
+            "{api_key:?} v{api_version}: {} bytes from {} in {:?}",
+            frame.len(),
+            self.peer,
+            started.elapsed()
+        );
+        let envelope =
+            decode_response_envelope(api_key, api_version, frame).map_err(|error| self.malformed(api_key, &error))?;
+        if envelope.correlation_id != correlation_id {
+            return Err(self.malformed(api_key, &"it answers another request"));
+        }
+        Ok(envelope.body)
+    }
+
+    pub fn malformed(&self, key: ApiKey, why: &dyn std::fmt::Display) -> Error {
+        self.fail(ErrorKind::Protocol, format!("the reply from {} to {key:?} is malformed: {why}", self.peer))
+    }
+
+    /// The first failure is the cause, and all that wait on the connection are told of that one.
+    fn fail(&self, kind: ErrorKind, message: String) -> Error {
+        self.failure.get_or_init(|| Error::new(kind, message)).clone()
+    }
+
+    async fn wait_out_throttling(&self) -> Result<()> {
+        if let Some(failure) = self.failure.get() {
+            return Err(failure.clone());
+        }
+        let until = *self.throttled_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let wait = until.saturating_duration_since(Instant::now());
+        if wait > self.timeout {
+            let message = format!("{} throttles this client for {}", self.peer, words::duration(wait.as_secs_f64()));
+            return Err(Error::new(ErrorKind::Other, message).with_hint("raise the client's quota, or read less often"));
+        }
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn timed_out(peer: &str, timeout: Duration) -> Error {
+    Error::new(ErrorKind::TimedOut, format!("{peer} did not answer within {}", words::duration(timeout.as_secs_f64())))
+        .with_hint("check that a Kafka broker is running there, or raise --timeout")
+}
+
+// Writing has a task of its own, so that a caller who gives up can't leave half a request on the wire.
+async fn write_requests(
+    mut stream: WriteHalf<Box<dyn Stream>>,
+    mut requests: mpsc::Receiver<(BytesMut, Reply)>,
+    sent: mpsc::Sender<Reply>,
+) {
+    while let Some((frame, reply)) = requests.recv().await {
+        // After a failed write, the reader finds the connection closed, and says so.
+        if sent.send(reply).await.is_err() || stream.write_all(&frame).await.is_err() || stream.flush().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn read_replies(
+    mut stream: ReadHalf<Box<dyn Stream>>,
+    mut awaited: mpsc::Receiver<Reply>,
+    peer: Arc<str>,
+    failure: Failure,
+) {
+    let mut largest = LARGEST_FIRST_REPLY;
+    // Reading even when nothing is awaited notices at once when the broker closes an idle connection.
+    let error = loop {
+        match (read_frame(&mut stream, &peer, largest).await, awaited.try_recv()) {
+            (Ok(frame), Ok(reply)) => drop(reply.send(frame)),
+            (Ok(_), Err(_)) => break Error::new(ErrorKind::Protocol, format!("{peer} sent a reply to no request")),
+            (Err(error), reply) => {
+                failure.get_or_init(|| error.clone());
+                drop(reply);
+                break error;
+            }
+        }
+        largest = LARGEST_REPLY;
+    };
+    failure.get_or_init(|| error);
+}

@@ -1,0 +1,53 @@
+//! Reads one reply, without trusting its length.
+
+use bytes::{BufMut, Bytes};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// Above the 100 MiB that a broker accepts by default, so that any batch can be fetched.
+pub(super) const LARGEST_REPLY: usize = 128 << 20;
+/// Memory beyond this is taken only as bytes really arrive.
+const FIRST_ALLOCATION: usize = 16 << 20;
+
+pub(super) async fn read_frame(stream: &mut (impl AsyncRead + Unpin), peer: &str, largest: usize) -> Result<Bytes> {
+    let broken = |error: std::io::Error| {
+        let how = if error.kind() == std::io::ErrorKind::UnexpectedEof { String::new() } else { format!(": {error}") };
+        Error::new(ErrorKind::Unreachable, format!("{peer} closed the connection without answering{how}"))
+    };
+    let mut prefix = [0; 4];
+    stream.read_exact(&mut prefix).await.map_err(broken)?;
+    let length = u32::from_be_bytes(prefix) as usize;
+    if !(4..=largest).contains(&length) {
+        return Err(not_kafka(prefix, peer, largest));
+    }
+    let mut frame = Vec::with_capacity(length.min(FIRST_ALLOCATION));
+    while frame.len() < length {
+        let missing = length - frame.len();
+        frame.reserve_exact(missing.min(frame.len()));
+        if !matches!(stream.read_buf(&mut (&mut frame).limit(missing)).await, Ok(1..)) {
+            let message = format!("the reply from {peer} was cut off after {} of {length} bytes", frame.len());
+            return Err(Error::new(ErrorKind::Unreachable, message));
+        }
+    }
+    Ok(frame.into())
+}
+
+fn not_kafka(prefix: [u8; 4], peer: &str, largest: usize) -> Error {
+    match prefix {
+        [b'H', b'T', b'T', b'P'] | [b'<', ..] => {
+            Error::new(ErrorKind::Protocol, format!("{peer} speaks HTTP, not Kafka"))
+                .with_hint("give the port of a broker's listener, often 9092")
+        }
+        [0x15 | 0x16, 0x03, ..] => {
+            Error::new(ErrorKind::Security, format!("{peer} expects TLS, and we spoke plain text"))
+                .with_hint("set security.protocol to SSL or SASL_SSL")
+        }
+        _ => {
+            let length = i32::from_be_bytes(prefix);
+            let message =
+                format!("the reply from {peer} claims a length of {length} bytes, and the limit is {largest}");
+            Error::new(ErrorKind::Protocol, message).with_hint("check that this is the port of a Kafka broker")
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! One connection to one broker: framing, versions and pipelining.
+
+mod connection;
+mod frame;
+mod open;
+mod request;
+
+pub(crate) use connection::Connection;
+pub(crate) use open::open;
+pub(crate) use request::{Request, text};

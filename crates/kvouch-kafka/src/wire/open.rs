@@ -1,0 +1,52 @@
+//! Opens a connection, and agrees on versions.
+
+use std::sync::Arc;
+
+use kacrab_protocol::generated::{ApiKey, ApiVersionsRequestData, ApiVersionsResponseData, ErrorCode};
+use tokio::net::TcpStream;
+
+use super::connection::timed_out;
+use super::{Connection, text};
+use crate::error::{Error, ErrorKind, Result};
+use crate::{Address, Settings};
+
+/// Kafka 2.4 and later know v3. An older broker refuses it in the format of v0, which every broker knows.
+const API_VERSIONS: [i16; 2] = [3, 0];
+
+/// `peer` names the broker in messages.
+pub(crate) async fn open(address: &Address, peer: Arc<str>, settings: &Settings) -> Result<Connection> {
+    let opening = async {
+        let stream = TcpStream::connect((address.host.as_str(), address.port)).await.map_err(|error| {
+            Error::new(ErrorKind::Unreachable, format!("cannot connect to {peer}: {error}"))
+                .with_hint("check the host and port, and that the broker is running")
+        })?;
+        // Without this a request is only slower, so a failure is no reason to give up.
+        stream.set_nodelay(true).ok();
+        let mut connection = Connection::new(Box::new(stream), peer.clone(), settings);
+        negotiate(&mut connection).await?;
+        Ok(connection)
+    };
+    tokio::time::timeout(settings.timeout, opening).await.unwrap_or_else(|_| Err(timed_out(&peer, settings.timeout)))
+}
+
+async fn negotiate(connection: &mut Connection) -> Result<()> {
+    for version in API_VERSIONS {
+        let mut request = ApiVersionsRequestData::default();
+        if version >= 3 {
+            request.client_software_name = text("kvouch");
+            request.client_software_version = text(env!("CARGO_PKG_VERSION"));
+        }
+        let mut body =
+            connection.exchange(ApiKey::ApiVersions, version, |buffer| request.write(buffer, version)).await?;
+        if body.starts_with(&ErrorCode::UnsupportedVersion.code().to_be_bytes()) {
+            continue;
+        }
+        let response = ApiVersionsResponseData::read(&mut body, version)
+            .map_err(|error| connection.malformed(ApiKey::ApiVersions, &error))?;
+        Error::check(response.error_code, format_args!("ask {} for its versions", connection.peer), "no ACL")?;
+        connection.versions =
+            response.api_keys.iter().map(|api| (api.api_key, (api.min_version, api.max_version))).collect();
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Unsupported, format!("{} refuses to say which requests it knows", connection.peer)))
+}

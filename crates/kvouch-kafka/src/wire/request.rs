@@ -1,0 +1,60 @@
+//! The requests that kvouch can send. None of them changes a cluster.
+
+use std::ops::RangeInclusive;
+
+use bytes::{Bytes, BytesMut};
+use kacrab_protocol::generated::{self as messages, ApiKey};
+use kacrab_protocol::{KafkaString, Result};
+
+pub(crate) trait Request: Send {
+    const KEY: ApiKey;
+    const VERSIONS: RangeInclusive<i16>;
+    type Response: Send;
+
+    fn encode(&self, buffer: &mut BytesMut, version: i16) -> Result<()>;
+    fn decode(body: &mut Bytes, version: i16) -> Result<Self::Response>;
+    fn throttle_millis(response: &Self::Response) -> i32;
+}
+
+pub(crate) fn text(text: &str) -> KafkaString {
+    text.to_owned().into()
+}
+
+macro_rules! requests {
+    ($($key:ident $versions:expr, $request:ident => $response:ident $(, $throttle:ident)?;)*) => {$(
+        impl Request for messages::$request {
+            const KEY: ApiKey = ApiKey::$key;
+            const VERSIONS: RangeInclusive<i16> = $versions;
+            type Response = messages::$response;
+
+            fn encode(&self, buffer: &mut BytesMut, version: i16) -> Result<()> {
+                self.write(buffer, version)
+            }
+
+            fn decode(body: &mut Bytes, version: i16) -> Result<Self::Response> {
+                Self::Response::read(body, version)
+            }
+
+            fn throttle_millis(_response: &Self::Response) -> i32 {
+                0 $(+ _response.$throttle)?
+            }
+        }
+    )*};
+}
+
+requests! {
+    // Before v4, asking for a topic by name can create it.
+    Metadata 4..=13, MetadataRequestData => MetadataResponseData, throttle_time_ms;
+    ListOffsets 2..=11, ListOffsetsRequestData => ListOffsetsResponseData, throttle_time_ms;
+    Fetch 4..=17, FetchRequestData => FetchResponseData, throttle_time_ms;
+    FindCoordinator 1..=6, FindCoordinatorRequestData => FindCoordinatorResponseData, throttle_time_ms;
+    ListGroups 0..=5, ListGroupsRequestData => ListGroupsResponseData, throttle_time_ms;
+    DescribeGroups 0..=6, DescribeGroupsRequestData => DescribeGroupsResponseData, throttle_time_ms;
+    ConsumerGroupDescribe 0..=1, ConsumerGroupDescribeRequestData => ConsumerGroupDescribeResponseData, throttle_time_ms;
+    ShareGroupDescribe 1..=1, ShareGroupDescribeRequestData => ShareGroupDescribeResponseData, throttle_time_ms;
+    StreamsGroupDescribe 0..=0, StreamsGroupDescribeRequestData => StreamsGroupDescribeResponseData, throttle_time_ms;
+    // v10 answers with topic ids, but for "all topics" it stamps the current id on any commit, which proves nothing.
+    OffsetFetch 2..=9, OffsetFetchRequestData => OffsetFetchResponseData, throttle_time_ms;
+    DescribeShareGroupOffsets 0..=1, DescribeShareGroupOffsetsRequestData => DescribeShareGroupOffsetsResponseData, throttle_time_ms;
+    DescribeConfigs 1..=4, DescribeConfigsRequestData => DescribeConfigsResponseData, throttle_time_ms;
+}
