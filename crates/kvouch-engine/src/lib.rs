@@ -1,1 +1,6 @@
+//! The drivers that join kvouch's rules to Kafka and to the clock.
 
+mod clock;
+pub mod lag;
+
+pub use clock::Clock;

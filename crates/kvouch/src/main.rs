@@ -1,1 +1,15 @@
-fn main() {}
+//! kvouch answers, with evidence, whether a Kafka pipeline is well.
+
+mod cli;
+mod exit;
+mod logging;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let cli = cli::Cli::parse();
+    cli.run().unwrap_or_else(exit::Failure::report).into()
+}

@@ -1,0 +1,102 @@
+//! Watches a cluster's groups: each poll sweeps the cluster, and runs what it finds through the rules.
+
+mod lookups;
+
+use kvouch_core::lag::{Findings, GroupSample, Monitor, Policies, Presence, Verdict};
+use kvouch_core::{Text, Timestamp};
+use kvouch_kafka::{Cluster, Error, HeadReader, Notice, ReadLimits, Scope, Sweep};
+
+use crate::Clock;
+
+#[derive(Debug, Clone)]
+pub struct LagOptions {
+    pub scope: Scope,
+    pub policies: Policies,
+    /// Reads no record at all.
+    pub metadata_only: bool,
+    pub limits: ReadLimits,
+}
+
+/// What one poll found.
+#[derive(Debug, Clone)]
+pub struct Evaluation {
+    pub at: Timestamp,
+    /// The reports come worst first.
+    pub findings: Findings,
+    pub notices: Vec<Notice>,
+    /// Set where no broker answered. The groups that were known are then reported as unknown.
+    pub outage: Option<Error>,
+}
+
+impl Evaluation {
+    /// The worst of the reports. It can't be good while groups may be missing.
+    pub fn verdict(&self) -> Verdict {
+        let incomplete = self.outage.is_some() || self.notices.iter().any(|notice| notice.incomplete);
+        let floor = if incomplete { Verdict::Unknown } else { Verdict::Ok };
+        self.findings.reports.iter().map(|report| report.verdict).fold(floor, Verdict::max)
+    }
+}
+
+pub struct LagWatcher {
+    cluster: Cluster,
+    options: LagOptions,
+    monitor: Monitor,
+    heads: HeadReader,
+    clock: Clock,
+}
+
+impl LagWatcher {
+    pub fn new(cluster: Cluster, options: LagOptions) -> Self {
+        Self { cluster, options, monitor: Monitor::default(), heads: HeadReader::default(), clock: Clock::default() }
+    }
+
+    /// `witness` is shown each sample before it is judged.
+    pub async fn poll(&mut self, mut witness: impl FnMut(&GroupSample)) -> Evaluation {
+        let swept = self.cluster.sweep(&self.options.scope).await;
+        let at = self.clock.now();
+        let mut known: Vec<Text> = self.monitor.groups().cloned().collect();
+        known.sort_unstable();
+        let mut evaluation = Evaluation { at, findings: Findings::default(), notices: Vec::new(), outage: None };
+        match swept {
+            Ok(mut sweep) => {
+                let marks = self.read_ages(&mut sweep, at).await;
+                for mut sample in sweep.samples(at, known) {
+                    marks.attach(&mut sample);
+                    witness(&sample);
+                    self.monitor.observe(&self.options.policies, &sample, &mut evaluation.findings);
+                }
+                if evaluation.findings.reports.is_empty() && sweep.notices.is_empty() {
+                    sweep.note("no consumer group was found, among those that we may describe".into(), true);
+                }
+                evaluation.notices = sweep.notices;
+            }
+            Err(error) => {
+                for id in known {
+                    let sample = GroupSample::without_topics(at, id, Presence::ClusterDown(error.message()));
+                    witness(&sample);
+                    self.monitor.observe(&self.options.policies, &sample, &mut evaluation.findings);
+                }
+                evaluation.outage = Some(error);
+            }
+        }
+        let problem = evaluation.outage.as_ref().map(Error::message);
+        self.monitor.observe_cluster(&self.options.policies, at, problem.as_ref(), &mut evaluation.findings);
+        evaluation.findings.reports.sort_by(kvouch_core::lag::TopicReport::worst_first);
+        evaluation
+    }
+
+    async fn read_ages(&mut self, sweep: &mut Sweep, at: Timestamp) -> lookups::Marks {
+        let options = &self.options;
+        let has_deadline = options.policies.all().any(|policy| policy.has_deadline());
+        if !options.limits.tiered && (has_deadline || !options.metadata_only) {
+            self.cluster.find_local_starts(sweep).await;
+        }
+        if !options.metadata_only {
+            self.heads.read(&self.cluster, sweep, options.limits).await;
+        }
+        if !has_deadline {
+            return lookups::Marks::default();
+        }
+        lookups::date_backlogs(&self.cluster, sweep, &mut self.monitor, options, at).await
+    }
+}

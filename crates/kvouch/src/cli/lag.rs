@@ -1,0 +1,71 @@
+//! `kvouch lag`.
+
+use std::time::Duration;
+
+use clap::Args;
+use kvouch_core::lag::Policy;
+use kvouch_engine::lag::LagWatcher;
+use kvouch_kafka::Cluster;
+
+use super::connect::ConnectArgs;
+use super::deadlines::DeadlineArgs;
+use super::pace::PaceArgs;
+use super::reading::ReadingArgs;
+use super::scope::ScopeArgs;
+use crate::exit::{Exit, Failure};
+use crate::output::{Console, LagView};
+
+/// Without a deadline there is one sweep. With one, rates are needed, and they take time to see.
+const SAMPLE_FOR_A_DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Args)]
+pub struct LagArgs {
+    /// List each partition with its owner (JSON always does)
+    #[arg(short, long, help_heading = "Options")]
+    partitions: bool,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    deadlines: DeadlineArgs,
+    #[command(flatten)]
+    pace: PaceArgs,
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
+
+impl LagArgs {
+    pub async fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
+        let target = connect.target()?;
+        let scope = self.scope.scope();
+        let policies = self.deadlines.policies(scope.topics.clone());
+        let has_deadline = policies.all().any(Policy::has_deadline);
+        let mut pace = self.pace.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
+        let mut watcher = LagWatcher::new(Cluster::new(target.settings), self.reading.options(scope, policies));
+        let mut view = LagView::new(target.name, self.partitions, self.pace.watch);
+
+        let first = pace.first(watcher.poll(|_| ())).await;
+        let mut latest = first.ok_or_else(|| Failure::could_not_run("stopped before the first answer"))?;
+        if let Some(error) = latest.outage {
+            return Err(error.into());
+        }
+        let progress = console.progress(pace.sample());
+        loop {
+            if self.pace.watch {
+                view.show(console, &latest)?;
+            }
+            if console.is_closed() {
+                break;
+            }
+            let Some(next) = pace.next(watcher.poll(|_| ())).await else { break };
+            latest = next;
+        }
+        drop(progress);
+        if !self.pace.watch {
+            view.show(console, &latest)?;
+        }
+        let exit = latest.verdict().into();
+        // The process is about to end, and freeing a large cluster's history piece by piece would only delay that.
+        std::mem::forget((watcher, latest));
+        Ok(exit)
+    }
+}

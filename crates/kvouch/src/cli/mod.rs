@@ -1,0 +1,75 @@
+//! The command line.
+
+mod connect;
+mod deadlines;
+mod lag;
+mod pace;
+mod reading;
+mod scope;
+
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+
+use crate::exit::{Exit, Failure};
+use crate::output::{Console, Format};
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 holds, 1 violation, 2 bad usage, config or input, 3 inconclusive, 4 could not run.";
+
+/// Answers, with evidence, whether a Kafka pipeline is well.
+#[derive(Debug, Parser)]
+#[command(name = "kvouch", version, after_help = EXIT_CODES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connect: connect::ConnectArgs,
+    /// JSON is one object a line
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "KVOUCH_OUTPUT",
+        value_enum,
+        ignore_case = true,
+        default_value_t,
+        display_order = 900
+    )]
+    output: Format,
+    /// Say more on standard error; twice shows each request
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 901)]
+    verbose: u8,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Will the backlog be done before its deadline?
+    #[command(after_help = EXIT_CODES)]
+    Lag(Box<lag::LagArgs>),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    pub fn run(self) -> Result<Exit, Failure> {
+        crate::logging::init(self.verbose);
+        let mut console = Console::new(self.output);
+        match self.command {
+            Command::Lag(args) => block_on(args.run(&self.connect, &mut console)),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "kvouch", &mut script);
+                console.write(|out| std::io::Write::write_all(out, &script))?;
+                Ok(Exit::Holds)
+            }
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<Exit, Failure>>) -> Result<Exit, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::could_not_run(format!("cannot start: {error}")))?;
+    let exit = runtime.block_on(command);
+    // A name look-up that hangs can't be cancelled, and must not keep the process alive.
+    runtime.shutdown_background();
+    exit
+}

@@ -1,0 +1,32 @@
+//! The flags that limit which records are read.
+
+use clap::Args;
+use kvouch_core::lag::Policies;
+use kvouch_engine::lag::LagOptions;
+use kvouch_kafka::{ReadLimits, Scope};
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Reading records")]
+pub struct ReadingArgs {
+    /// Read no record at all; ages are then estimates
+    #[arg(long, env = "KVOUCH_METADATA_ONLY")]
+    metadata_only: bool,
+    /// The most that one sweep may fetch to find ages, such as 500KiB or 1GiB
+    #[arg(long, env = "KVOUCH_AGE_BUDGET", value_name = "SIZE", default_value = "64MiB", value_parser = parse_size)]
+    age_budget: usize,
+    /// Also read from tiered storage, which may be slow and cost money
+    #[arg(long, env = "KVOUCH_READ_TIERED")]
+    read_tiered: bool,
+}
+
+impl ReadingArgs {
+    pub fn options(&self, scope: Scope, policies: Policies) -> LagOptions {
+        let limits = ReadLimits { bytes_per_sweep: self.age_budget, tiered: self.read_tiered };
+        LagOptions { scope, policies, metadata_only: self.metadata_only, limits }
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let size = text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| isize::try_from(size.as_u64()).ok());
+    size.map(isize::unsigned_abs).ok_or_else(|| format!("{text:?} is not a size: write it as in 500KiB, 64MiB or 1GB"))
+}

@@ -1,0 +1,75 @@
+//! How a command ends.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+use kvouch_core::lag::Verdict;
+
+use crate::output::printable;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Holds = 0,
+    Violation = 1,
+    BadInput = 2,
+    Inconclusive = 3,
+    CouldNotRun = 4,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Ok | Verdict::NoDeadline => Self::Holds,
+            Verdict::Unknown => Self::Inconclusive,
+            Verdict::AtRisk | Verdict::Violation => Self::Violation,
+        }
+    }
+}
+
+/// What failed and, where we know, what to do about it.
+#[derive(Debug)]
+pub struct Failure {
+    exit: Exit,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Failure {
+    pub fn bad_input(message: impl Display) -> Self {
+        Self { exit: Exit::BadInput, message: message.to_string(), hint: None }
+    }
+
+    pub fn could_not_run(message: impl Display) -> Self {
+        Self { exit: Exit::CouldNotRun, message: message.to_string(), hint: None }
+    }
+
+    pub fn hint(self, hint: impl Display) -> Self {
+        Self { hint: Some(hint.to_string()), ..self }
+    }
+
+    pub fn report(self) -> Exit {
+        let hint = self.hint.map(|hint| format!("\nhint:  {}", printable(&hint))).unwrap_or_default();
+        // With standard error closed there is nobody to tell, and the exit code still says it.
+        writeln!(std::io::stderr(), "error: {}{hint}", printable(&self.message)).ok();
+        self.exit
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.message.fmt(f)
+    }
+}
+
+impl From<kvouch_kafka::Error> for Failure {
+    fn from(error: kvouch_kafka::Error) -> Self {
+        Self { hint: error.hint().map(String::from), ..Self::could_not_run(error) }
+    }
+}

@@ -1,0 +1,82 @@
+//! Alerts, in JSON and in words.
+
+use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::{OffsetRange, Timestamp};
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct AlertJson<'a> {
+    r#type: &'static str,
+    cluster: Option<&'a str>,
+    at: Timestamp,
+    group_id: Option<&'a str>,
+    topic: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    partition: Option<i32>,
+    alert: &'static str,
+    severity: &'static str,
+    state: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<&'static str>,
+    since: Timestamp,
+    reason: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    ranges: Vec<RangeJson>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RangeJson {
+    partition: i32,
+    from: u64,
+    to: u64,
+}
+
+impl From<&OffsetRange> for RangeJson {
+    fn from(range: &OffsetRange) -> Self {
+        Self { partition: range.partition, from: range.from.get(), to: range.to.get() }
+    }
+}
+
+impl<'a> AlertJson<'a> {
+    pub fn new(cluster: Option<&'a str>, alert: &'a Alert) -> Self {
+        Self {
+            r#type: "alert",
+            cluster,
+            at: alert.at,
+            group_id: alert.subject.group_id.as_deref(),
+            topic: alert.subject.topic.as_deref(),
+            partition: alert.complaint.partition,
+            alert: alert.kind.name(),
+            severity: alert.complaint.severity.name(),
+            state: alert.state.name(),
+            outcome: if let AlertState::Resolved(outcome) = alert.state { Some(outcome.name()) } else { None },
+            since: alert.since,
+            reason: &alert.complaint.reason,
+            ranges: alert.complaint.ranges.iter().map(RangeJson::from).collect(),
+        }
+    }
+}
+
+/// "billing on orders".
+pub fn subject(group: Option<&str>, topic: Option<&str>) -> String {
+    match (group, topic) {
+        (Some(group), Some(topic)) => format!("{group} on {topic}"),
+        (Some(name), None) | (None, Some(name)) => name.into(),
+        (None, None) => "the cluster".into(),
+    }
+}
+
+pub fn line(alert: &Alert) -> String {
+    let state = match alert.state {
+        AlertState::Resolved(outcome) => format!("resolved ({})", outcome.name()),
+        state => state.name().to_uppercase(),
+    };
+    format!(
+        "{:.0} {state} {} {}: {}: {}",
+        alert.at,
+        alert.complaint.severity.name(),
+        alert.kind.name(),
+        subject(alert.subject.group_id.as_deref(), alert.subject.topic.as_deref()),
+        alert.complaint.reason
+    )
+}

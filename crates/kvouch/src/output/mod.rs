@@ -1,0 +1,11 @@
+//! What users and their programs see. These types stand apart from the rules', so that a refactoring can't change them.
+
+mod alert;
+mod console;
+mod lag_json;
+mod lag_table;
+mod lag_view;
+mod table;
+
+pub use console::{Console, Format, printable};
+pub use lag_view::LagView;
