@@ -71,7 +71,9 @@ impl Node {
     }
 
     /// Kills the node if it runs, starts it on the same data and ports, and waits until it listens.
-    /// ZooKeeper refuses a killed node until its session has lapsed: [`stop`](Self::stop) it first.
+    ///
+    /// A controller may refuse the node until its old session has lapsed, which `broker.session.timeout.ms` or
+    /// `zookeeper.session.timeout.ms` governs. A node gives up on KRaft after a minute, and on ZooKeeper at once.
     pub fn restart(&self) -> Result<()> {
         self.kill();
         self.launch()?;

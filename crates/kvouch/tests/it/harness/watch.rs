@@ -1,0 +1,60 @@
+//! A running `kvouch lag --watch`, whose reports a test reads as they come.
+
+use std::fmt::Display;
+use std::io::{BufRead, BufReader};
+use std::process::{ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use kvouch_testbed::{PATIENCE, Process, Scratch, Signal};
+
+use super::{Lag, lag_command};
+
+pub struct Watch {
+    process: Process,
+    lines: Receiver<String>,
+}
+
+impl Watch {
+    pub fn start(bootstrap: impl Display, flags: &str) -> Result<Self> {
+        let mut command = lag_command(bootstrap, &format!("--watch --poll-interval 1s -o json {flags}"));
+        let mut process = Scratch::new()?.spawn(command.stdout(Stdio::piped()))?;
+        let stdout = BufReader::new(process.take_stdout()?);
+        let (sender, lines) = channel();
+        std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Ok(Self { process, lines })
+    }
+
+    pub fn next(&self) -> Result<Lag> {
+        self.until("a report", |_| true)
+    }
+
+    /// The first report from now on that `wanted` accepts.
+    pub fn until(&self, what: &str, mut wanted: impl FnMut(&Lag) -> bool) -> Result<Lag> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let line = self.lines.recv_timeout(left).with_context(|| format!("while waiting for {what}"))?;
+            println!("{line}");
+            if let Some(lag) = Lag::parse(&line)?.filter(&mut wanted) {
+                return Ok(lag);
+            }
+        }
+    }
+
+    /// Holds kvouch still while `change` runs, so that it sees the cluster only before and after.
+    pub fn between_polls(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.process.signal(Signal::STOP)?;
+        change()?;
+        self.process.signal(Signal::CONT)
+    }
+
+    /// Sends a signal, and checks that the output ends with a whole line.
+    pub fn stop(mut self, signal: Signal) -> Result<ExitStatus> {
+        self.process.signal(signal)?;
+        let status = self.process.wait()?;
+        self.lines.iter().try_for_each(|line| Lag::parse(&line).map(drop))?;
+        Ok(status)
+    }
+}

@@ -1,0 +1,21 @@
+//! The `kvouch` binary against real Apache Kafka. Run these with `cargo xtask test`.
+//!
+//! Expected values come from Kafka's tools, from its Java client, or from what a test itself wrote. Tests of features
+//! that came with Kafka 4 are in `kafka4`, so that a run on an older broker can pass `-- --skip kafka4`.
+//! On Kafka 2, add `--skip kafka3`.
+
+mod ages;
+mod bad_endpoints;
+mod broker_failures;
+mod deadlines;
+mod footprint;
+mod groups;
+mod harness;
+mod kafka4;
+mod offsets;
+mod output;
+mod retention;
+mod selection;
+mod transactions;
+mod usage;
+mod watch;

@@ -1,0 +1,51 @@
+//! Backlogs and commits that vanish, which is not the same as being worked off.
+
+use anyhow::Result;
+use kvouch_testbed::{Cluster, Produce, Topic, wait_until};
+
+use crate::harness::{HOLDS, INCONCLUSIVE, Scene, VIOLATION, lag};
+
+#[test]
+fn a_backlog_that_retention_deleted_is_a_violation() -> Result<()> {
+    let scene = Scene::backlog("all-expired", 500, 120)?;
+    scene.kafka.set_config("TOPIC", scene.name, "retention.ms", "1")?;
+    wait_until("retention has emptied the log", || Ok(scene.kafka.offsets(scene.name)?[0].log_start == 500))?;
+
+    let run = scene.lag("")?;
+    let lag = run.only(VIOLATION);
+    assert_eq!((lag.status.as_str(), lag.total_lag, lag.expired), ("expired", Some(0), Some(380)));
+    let partition = lag.partition(0);
+    assert_eq!((partition.offset_lag, partition.lag, partition.expired), (Some(380), Some(0), Some(380)));
+    Ok(())
+}
+
+#[test]
+fn what_expired_is_counted_apart_from_what_still_waits() -> Result<()> {
+    let scene = Scene::backlog("partly-expired", 500, 120)?;
+    scene.kafka.delete_records(scene.name, 0, 200)?;
+
+    let run = scene.lag("")?;
+    let lag = run.only(VIOLATION);
+    assert_eq!((lag.total_lag, lag.expired, lag.partition(0).offset_lag), (Some(300), Some(80), Some(380)));
+    Ok(())
+}
+
+/// Takes over a minute, which is the shortest time for which Kafka keeps commits.
+#[test]
+fn a_group_whose_commits_expired_is_not_found_rather_than_caught_up() -> Result<()> {
+    let cluster = Cluster::builder()
+        .property("offsets.retention.minutes", "1")
+        .property("offsets.retention.check.interval.ms", "500")
+        .start()?;
+    let kafka = cluster.driver();
+    kafka.create_topic(Topic::new("orders", 1))?;
+    kafka.produce(Produce::to("orders").count(10))?;
+    kafka.commit("billing", "orders", &[(0, 4)])?;
+    assert_eq!(lag(cluster.bootstrap(), "--group billing")?.only(HOLDS).total_lag, Some(6));
+
+    wait_until("the commits have expired", || Ok(kafka.commits("billing")?.is_empty()))?;
+    let run = lag(cluster.bootstrap(), "--group billing")?;
+    let lag = run.only(INCONCLUSIVE);
+    assert_eq!((lag.status.as_str(), lag.total_lag), ("not_found", None));
+    Ok(())
+}
