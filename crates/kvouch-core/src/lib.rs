@@ -1,6 +1,7 @@
 //! The rules of kvouch. Nothing here does I/O, awaits or reads a clock: time is an argument.
 
 pub mod alert;
+pub mod field;
 pub mod lag;
 pub mod offset;
 pub mod pattern;

@@ -50,9 +50,16 @@ pub fn figure(value: f64) -> String {
 
 /// "1, 2, 3 and 4 more".
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    const SHOWN: usize = 3;
+    list_some(items, 3)
+}
+
+pub fn list_all<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    list_some(items, usize::MAX)
+}
+
+fn list_some<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
-    let mut shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    let mut shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
     let last = match items.count() {
         0 => shown.pop().unwrap_or_default(),
         more => format!("{} more", count(more as u64)),

@@ -2,5 +2,6 @@
 
 mod clock;
 pub mod lag;
+pub mod timeline;
 
 pub use clock::Clock;

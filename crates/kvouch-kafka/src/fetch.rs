@@ -38,6 +38,7 @@ pub(crate) async fn fetch(
     lane: usize,
     topology: &Topology,
     wanted: &[(usize, Ask)],
+    most_bytes: usize,
     read_committed: bool,
 ) -> Result<Vec<Result<Fetched>>> {
     let bytes = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
@@ -48,7 +49,7 @@ pub(crate) async fn fetch(
         ..Default::default()
     };
     let request = |version: i16| FetchRequestData {
-        max_bytes: bytes(wanted.iter().map(|(_, ask)| ask.most_bytes).sum()),
+        max_bytes: bytes(most_bytes),
         isolation_level: read_committed.into(),
         session_id: 0,
         session_epoch: -1,

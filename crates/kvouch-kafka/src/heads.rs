@@ -182,7 +182,7 @@ async fn fetch_heads(broker: &Broker, turn: usize, topology: &Topology, mut prob
         |probe: &&mut Probe| Some((probe.partition, Ask { offset: probe.next()?, most_bytes: probe.most_bytes() }));
     let wanted: Vec<(usize, Ask)> = probes.iter().filter_map(ask).collect();
     let Some(read_committed) = probes.first().map(|probe| probe.reads_committed()) else { return };
-    let answers = fetch(broker, turn % (LANES - 1), topology, &wanted, read_committed).await;
+    let answers = fetch(broker, turn % (LANES - 1), topology, &wanted, REQUEST_BYTES, read_committed).await;
     let answers = answers.unwrap_or_else(|error| wanted.iter().map(|_| Err(error.clone())).collect());
     let mut decompressor = Decompressor::default();
     for ((probe, (_, ask)), answer) in probes.into_iter().zip(&wanted).zip(answers) {

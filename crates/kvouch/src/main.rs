@@ -1,6 +1,7 @@
 //! kvouch answers, with evidence, whether a Kafka pipeline is well.
 
 mod cli;
+mod config;
 mod exit;
 mod logging;
 mod output;

@@ -113,7 +113,7 @@ impl<'a> Facts<'a> {
 
     fn at_risk(&self, cause: Cause) -> Option<String> {
         let among =
-            self.among(|_, judgement| matches!(judgement.risk, Risk::AtRisk { cause: its, .. } if its == cause))?;
+            self.among(|_, judgement| matches!(judgement.risk, Risk::Real { cause: its, .. } if its == cause))?;
         let (idle, strain) = (duration(among.worst.idle_seconds), among.worst.strain);
         let time_left = strain.map(|strain| format!("; {}", time_left(strain))).unwrap_or_default();
         Some(match cause {
@@ -127,7 +127,7 @@ impl<'a> Facts<'a> {
             }
             Cause::Blocked => format!("{}, not by the consumer{time_left}", held(&among)),
             _ if strain?.has <= 0.0 => format!("{} waiting on {}{time_left}", count(among.lag), among.name),
-            _ => format!("{} ({})", self.shortfall(strain?), among.name),
+            _ => format!("{} (worst record on {})", self.shortfall(strain?), among.name),
         })
     }
 

@@ -4,7 +4,7 @@ use super::backlog::Reading;
 use super::judge::{Case, Doubt, Judgement, Risk, Terms};
 use super::progress::{Change, PartitionHistory};
 use super::sharing::{Queue, Sharing};
-use super::speed::{Basis, Rate};
+use super::speed::{Basis, Rate, Step};
 use super::topic::{TopicHistory, TopicLog};
 use super::{Arrivals, Eta, Status, TopicSample};
 use crate::Timestamp;
@@ -110,17 +110,23 @@ impl Group<'_, '_> {
     /// Divides the member's time among the partitions on which it was kept busy. Kafka's consumers empty one
     /// partition's fetch before they turn to the next, so a partition that waited meanwhile is not charged for it.
     fn time_steps(&mut self, owned: &[Place]) {
-        let steps = || owned.iter().filter_map(|place| self.judged[place.topic][place.index].change.step);
-        let busy = steps().filter(|step| step.busy).count() as f64;
-        let member_rate: f64 = steps().filter(|step| step.busy).map(|step| step.offsets / step.served_seconds).sum();
+        let step_of = |place: &Place| self.judged[place.topic][place.index].change.step;
+        let is_busy = owned.iter().filter_map(step_of).any(|step| step.busy);
+        // The step that finishes a backlog took part of the time too.
+        let took_time =
+            |step: &Step, history: &PartitionHistory| is_busy && (step.busy || history.speed.last_busy_at().is_some());
+        let sharers =
+            || owned.iter().filter_map(|place| step_of(place).filter(|step| took_time(step, self.history(place))));
+        let shares = sharers().count() as f64;
+        let member_rate: f64 = sharers().map(|step| step.offsets / step.served_seconds).sum();
         for place in owned {
             let topic = &mut self.topics[place.topic];
             let history = &mut topic.history.partitions[place.index];
             if let Some(mut step) = self.judged[place.topic][place.index].change.step {
-                step.served_seconds /= if step.busy { busy } else { 1.0 };
+                step.served_seconds /= if took_time(&step, history) { shares } else { 1.0 };
                 history.speed.record(self.now, step, member_rate, topic.terms.horizon_seconds());
             }
-            if busy > 0.0 {
+            if is_busy {
                 history.passed_over(self.now);
             }
         }
@@ -142,8 +148,9 @@ impl Group<'_, '_> {
     fn judge_member(&mut self, owned: &[Place]) {
         let has_backlog = |place: &Place| self.history(place).seen.is_some_and(|seen| seen.waiting > 0);
         let Some(first) = owned.iter().find(|place| has_backlog(place)) else { return };
-        let patience = self.topics[first.topic].terms.policy.patience();
-        let rate = Rate::of_member(owned.iter().map(|place| &self.history(place).speed), self.now, patience);
+        let terms = self.topics[first.topic].terms;
+        let (patience, horizon) = (terms.policy.patience(), terms.horizon_seconds());
+        let rate = Rate::of_member(owned.iter().map(|place| &self.history(place).speed), self.now, patience, horizon);
         let shared = rate.map(|rate| {
             let in_step = owned.iter().filter(|place| self.history(place).speed.straggling(&rate).is_none());
             let mut queues: Vec<Queue> = in_step.filter_map(|place| self.queue(place)).collect();

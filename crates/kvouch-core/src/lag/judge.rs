@@ -27,7 +27,7 @@ pub(super) enum Risk {
     },
     Unknown(Doubt),
     /// `firm` where it holds even at the best rate seen lately, and so is worth a page.
-    AtRisk {
+    Real {
         cause: Cause,
         firm: bool,
     },
@@ -153,7 +153,7 @@ impl Case<'_> {
             Risk::Unknown(if self.backlog.commit.is_none() { Doubt::NeverCommitted } else { Doubt::MayBeMarkers })
         } else if stuck {
             let cause = if history.blocked { Cause::Blocked } else { Cause::Stalled };
-            Risk::AtRisk {
+            Risk::Real {
                 cause,
                 firm: self.terms.policy.stall_severity == Severity::Page || self.is_urgent(written, strain),
             }
@@ -194,10 +194,10 @@ impl Case<'_> {
         let rate = self.pace.map(|(rate, _)| rate);
         if let Some(proven) = strain.filter(|strain| strain.ratio > 1.0).and_then(|_| at(written.latest)) {
             if proven.ratio.is_infinite() {
-                return Risk::AtRisk { cause: cause(proven), firm: true };
+                return Risk::Real { cause: cause(proven), firm: true };
             }
             if let Some(rate) = rate.filter(|rate| rate.basis == Basis::Measured && proven.ratio > 1.0) {
-                return Risk::AtRisk { cause: cause(proven), firm: proven.ratio * rate.likely / rate.most > 1.0 };
+                return Risk::Real { cause: cause(proven), firm: proven.ratio * rate.likely / rate.most > 1.0 };
             }
         }
         let Some(rate) = rate.filter(|_| !self.is_unproven(written)) else {
@@ -230,7 +230,8 @@ impl Case<'_> {
             return Some(Doubt::NeverCommitted);
         }
         if self.terms.policy.deadline_field.is_some() {
-            let read = |dues: &&Dues| dues.covered().start <= backlog.position && dues.covered().end >= backlog.end;
+            let read =
+                |dues: &&Dues| dues.covered().start <= backlog.position && dues.covered().end >= backlog.readable_end;
             let Some(dues) = self.dues.filter(read) else { return Some(Doubt::DeadlinesUnread) };
             let has_fallback = self.terms.policy.due(self.terms.now).is_some();
             let undated = !has_fallback && dues.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);

@@ -27,6 +27,6 @@ mod vanishing;
 pub use arrivals::{Arrivals, Mark};
 pub use dues::Dues;
 pub use monitor::{Findings, Monitor};
-pub use policy::{DeadlineField, Policies, Policy, Rule};
+pub use policy::{Policies, Policy, Rule};
 pub use report::{AgeSource, Cause, Eta, Loss, Miss, PartitionReport, Status, TopicReport, Verdict};
 pub use sample::{Commit, GroupSample, GroupType, Head, Owner, PartitionSample, Presence, Retention, TopicSample};

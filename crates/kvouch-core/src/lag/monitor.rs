@@ -53,6 +53,7 @@ struct GroupHistory {
 pub struct Monitor {
     logs: HashMap<Text, TopicLog>,
     groups: HashMap<Text, GroupHistory>,
+    pruned_at: Option<Timestamp>,
     outage: Outage,
 }
 
@@ -66,10 +67,7 @@ impl Monitor {
         }
         group.observed_at = Some(now);
         group.rebalances.observe(now, sample.is_rebalancing());
-        let problem = match &sample.presence {
-            Presence::Unreadable(why) | Presence::ClusterDown(why) => Some(why),
-            Presence::Found | Presence::Absent => None,
-        };
+        let problem = sample.presence.problem();
         for topic in &sample.topics {
             self.logs.entry(topic.topic.clone()).or_default().observe(now, topic);
             if let Err(index) = group.topics.binary_search_by(|known| known.topic.cmp(&topic.topic)) {
@@ -114,7 +112,8 @@ impl Monitor {
         let patience = policies.all().map(super::Policy::patience).fold(f64::INFINITY, f64::min);
         let mut pager = Pager { now, subject: Subject::default(), gate: Gate { may_fire: true, patience }, findings };
         self.outage.observe(&mut pager, AlertKind::ClusterUnreachable, problem);
-        if problem.is_none() {
+        if problem.is_none() && self.pruned_at.is_none_or(|at| now.seconds_since(at) >= FORGET_LOG_SECONDS / 10.0) {
+            self.pruned_at = Some(now);
             let in_use: foldhash::HashSet<&Text> =
                 self.groups.values().flat_map(|group| &group.topics).map(|history| &history.topic).collect();
             self.logs.retain(|topic, log| {

@@ -70,19 +70,19 @@ impl Pager<'_> {
         let unless_blind = if blind { Signal::Unknown } else { Signal::Good };
         // A backlog that may not exist can't have fired the page, so it does not keep the page from resolving.
         let in_doubt = |risk| matches!(risk, Risk::Unknown(doubt) if !doubt.may_be_nothing());
-        let short_of_risk = if any(&|risk| matches!(risk, Risk::AtRisk { .. } | Risk::Fine { clear: false })) {
+        let short_of_risk = if any(&|risk| matches!(risk, Risk::Real { .. } | Risk::Fine { clear: false })) {
             Signal::Borderline
         } else if any(&in_doubt) {
             Signal::Unknown
         } else {
             unless_blind.clone()
         };
-        let pressing = at_fault(&|judged| matches!(judged.judgement.risk, Risk::AtRisk { firm: true, .. }));
+        let pressing = at_fault(&|judged| matches!(judged.judgement.risk, Risk::Real { firm: true, .. }));
         let idling = at_fault(&|judged| {
-            matches!(judged.judgement.risk, Risk::AtRisk { cause, firm: false } if cause.is_standstill())
+            matches!(judged.judgement.risk, Risk::Real { cause, firm: false } if cause.is_standstill())
                 && judged.judgement.idle_seconds >= judged.judgement.stall_seconds
         });
-        let still_idle = if any(&|risk| matches!(risk, Risk::AtRisk { cause, .. } if cause.is_standstill())) {
+        let still_idle = if any(&|risk| matches!(risk, Risk::Real { cause, .. } if cause.is_standstill())) {
             Signal::Borderline
         } else {
             unless_blind.clone()

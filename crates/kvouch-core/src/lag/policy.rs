@@ -1,11 +1,10 @@
 //! What "in time" means for a group and topic.
 
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use crate::Timestamp;
 use crate::alert::Severity;
+use crate::field::Field;
 use crate::pattern::{Pattern, Selection};
 use crate::span::CalendarSpan;
 
@@ -18,7 +17,7 @@ pub struct Policy {
     /// Every record is due by this instant.
     pub deadline: Option<Timestamp>,
     /// Where a record says when it is due. That beats `within`.
-    pub deadline_field: Option<DeadlineField>,
+    pub deadline_field: Option<Field>,
     /// The share of its time left that a record may need.
     pub safety: f64,
     pub min_headroom: Duration,
@@ -82,7 +81,15 @@ impl Policies {
     }
 
     pub fn policy(&self, group: &str, topic: &str) -> &Policy {
-        self.rule_index(group, topic).map_or(&self.fallback, |index| &self.rules[index].policy)
+        self.of_rule(self.rule_index(group, topic))
+    }
+
+    pub fn of_rule(&self, index: Option<usize>) -> &Policy {
+        index.map_or(&self.fallback, |index| &self.rules[index].policy)
+    }
+
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Policy> {
+        self.rules.iter_mut().map(|rule| &mut rule.policy).chain([&mut self.fallback])
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Policy> {
@@ -93,42 +100,5 @@ impl Policies {
     pub(super) fn names_topic(&self, group: &str, topic: &str) -> bool {
         let rule = self.rule_index(group, topic).map(|index| &self.rules[index]);
         self.topics.names(topic) || rule.and_then(|rule| rule.topic.as_ref()?.exact()).is_some()
-    }
-}
-
-/// Where in a record a field is kept.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum DeadlineField {
-    Key,
-    Header(String),
-    /// A JSON pointer into the value.
-    Value(String),
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0:?} does not name a field: write key, header:NAME or value:/json/pointer")]
-pub struct FieldError(String);
-
-impl FromStr for DeadlineField {
-    type Err = FieldError;
-
-    fn from_str(text: &str) -> Result<Self, FieldError> {
-        let (place, name) = text.split_once(':').unwrap_or((text, ""));
-        match (place.trim().to_lowercase().as_str(), name.trim()) {
-            ("key", "") => Ok(Self::Key),
-            ("header", name) if !name.is_empty() => Ok(Self::Header(name.into())),
-            ("value", pointer) if pointer.starts_with('/') => Ok(Self::Value(pointer.into())),
-            _ => Err(FieldError(text.into())),
-        }
-    }
-}
-
-impl fmt::Display for DeadlineField {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Key => f.write_str("key"),
-            Self::Header(name) => write!(f, "header:{name}"),
-            Self::Value(pointer) => write!(f, "value:{pointer}"),
-        }
     }
 }

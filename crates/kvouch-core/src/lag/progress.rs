@@ -111,6 +111,7 @@ impl PartitionHistory {
     /// The member was busy with another partition until now, so this one's wait says nothing of its speed.
     pub fn passed_over(&mut self, now: Timestamp) {
         self.served_from = self.served_from.and(Some(now));
+        self.step_timed = true;
     }
 
     /// Whether something that the group has to read is known to wait.
@@ -146,7 +147,7 @@ impl PartitionHistory {
         change.step = Some(Step {
             offsets: offsets as f64,
             seconds: now.seconds_since(began(self.step_from)),
-            served_seconds: now.seconds_since(began(if busy { self.served_from } else { self.step_from })),
+            served_seconds: now.seconds_since(began(self.served_from)),
             busy,
             timed: self.step_timed && !self.stalled,
         });

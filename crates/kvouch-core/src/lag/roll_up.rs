@@ -77,7 +77,7 @@ pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judg
 
     let risks = || judged.iter().map(|one| one.judgement.risk);
     report.cause =
-        risks().filter_map(|risk| if let Risk::AtRisk { cause, .. } = risk { Some(cause) } else { None }).max();
+        risks().filter_map(|risk| if let Risk::Real { cause, .. } = risk { Some(cause) } else { None }).max();
     (report.verdict, report.at_risk) = match report.cause {
         Some(_) => (Verdict::AtRisk, Some(true)),
         None if report.partial => (Verdict::Unknown, None),
@@ -119,7 +119,7 @@ fn partition(topic: &Topic<'_>, index: usize, judged: &Judged) -> PartitionRepor
         status: if expired > Some(0) { Status::Expired } else { judgement.status },
         at_risk: match judgement.risk {
             _ if topic.abandoned => Some(false),
-            Risk::AtRisk { .. } => Some(true),
+            Risk::Real { .. } => Some(true),
             Risk::Fine { .. } if lag == Some(0) || topic.terms.policy.has_deadline() => Some(false),
             Risk::Fine { .. } | Risk::Unknown(_) => None,
         },

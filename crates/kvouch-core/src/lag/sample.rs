@@ -43,6 +43,15 @@ pub enum Presence {
     ClusterDown(Text),
 }
 
+impl Presence {
+    pub fn problem(&self) -> Option<&Text> {
+        match self {
+            Self::Unreadable(why) | Self::ClusterDown(why) => Some(why),
+            Self::Found | Self::Absent => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum GroupType {
     Classic,

@@ -89,8 +89,9 @@ impl Speed {
             self.kept_up_seconds = self.kept_up_seconds * kept + work.seconds;
             self.window.take_if(outdated);
             let Some(window) = &mut self.window else { return };
-            // A lower bound counts only where it shows the estimate to be too low.
-            if std::mem::take(&mut window.current) && work.per_served_second() > window.total().per_served_second() {
+            // If the member had time to spare, this is a lower bound, and counts only where it raises the estimate.
+            let telling = member_rate > 0.0 || work.per_served_second() > window.total().per_served_second();
+            if std::mem::take(&mut window.current) && telling {
                 window.buckets[0] = window.buckets[0].plus(work);
             }
             return;
@@ -156,8 +157,13 @@ pub(super) enum Basis {
 
 impl Rate {
     /// The rate of the member that owns these partitions. No commit is taken to be rarer than `patience` seconds.
-    pub fn of_member<'a>(speeds: impl Iterator<Item = &'a Speed>, now: Timestamp, patience: f64) -> Option<Self> {
-        let (mut timed, mut untimed, mut past) = <(Work, Work, Work)>::default();
+    pub fn of_member<'a>(
+        speeds: impl Iterator<Item = &'a Speed>,
+        now: Timestamp,
+        patience: f64,
+        horizon: f64,
+    ) -> Option<Self> {
+        let [mut timed, mut untimed, mut finished, mut past] = [Work::default(); 4];
         let (mut kept_up, mut steps) = (0.0, 0u32);
         let mut latest: Option<&Window> = None;
         for speed in speeds {
@@ -166,6 +172,7 @@ impl Rate {
             }
             let Some(window) = speed.window.as_deref() else { continue };
             let sum = match (window.current, window.steps) {
+                (false, _) if now.seconds_since(window.last_step_at) < horizon => &mut finished,
                 (false, _) => &mut past,
                 (true, 0) => &mut untimed,
                 (true, _) => &mut timed,
@@ -177,6 +184,7 @@ impl Rate {
             }
         }
         let Some(latest) = latest else {
+            let past = past.plus(finished);
             let likely = if past.offsets > 0.0 { past.per_served_second().max(kept_up) } else { kept_up };
             return (likely > 0.0).then_some(Self {
                 likely,
@@ -186,6 +194,7 @@ impl Rate {
             });
         };
         let idle = now.seconds_since(latest.last_step_at);
+        let timed = timed.plus(finished);
         if timed.offsets == 0.0 {
             let (offsets, seconds) = (f64::from(untimed.offsets), f64::from(untimed.served_seconds) + idle);
             let least = offsets / seconds.max(patience);

@@ -1,5 +1,6 @@
 //! Watches a cluster's groups: each poll sweeps the cluster, and runs what it finds through the rules.
 
+mod deadlines;
 mod lookups;
 
 use kvouch_core::lag::{Findings, GroupSample, Monitor, Policies, Presence, Verdict};
@@ -42,12 +43,20 @@ pub struct LagWatcher {
     options: LagOptions,
     monitor: Monitor,
     heads: HeadReader,
+    deadlines: deadlines::DeadlineReader,
     clock: Clock,
 }
 
 impl LagWatcher {
     pub fn new(cluster: Cluster, options: LagOptions) -> Self {
-        Self { cluster, options, monitor: Monitor::default(), heads: HeadReader::default(), clock: Clock::default() }
+        Self {
+            cluster,
+            options,
+            monitor: Monitor::default(),
+            heads: HeadReader::default(),
+            deadlines: Default::default(),
+            clock: Clock::default(),
+        }
     }
 
     /// `witness` is shown each sample before it is judged.
@@ -62,6 +71,7 @@ impl LagWatcher {
                 let marks = self.read_ages(&mut sweep, at).await;
                 for mut sample in sweep.samples(at, known) {
                     marks.attach(&mut sample);
+                    self.deadlines.attach(&self.options.policies, &mut sample);
                     witness(&sample);
                     self.monitor.observe(&self.options.policies, &sample, &mut evaluation.findings);
                 }
@@ -93,6 +103,7 @@ impl LagWatcher {
         }
         if !options.metadata_only {
             self.heads.read(&self.cluster, sweep, options.limits).await;
+            self.deadlines.read(&self.cluster, sweep, options).await;
         }
         if !has_deadline {
             return lookups::Marks::default();

@@ -78,6 +78,7 @@ pub struct Behind<'a> {
     pub partition: usize,
     pub position: Offset,
     pub log_start: Offset,
+    pub last_stable: Offset,
     pub end: Offset,
     pub head: Head,
     /// Whether reading from `position` could make the broker go to tiered storage.
@@ -106,6 +107,7 @@ impl Sweep {
                         partition,
                         position,
                         log_start,
+                        last_stable: log.last_stable.unwrap_or(end),
                         end,
                         head: log.head(position),
                         remote,

@@ -1,11 +1,14 @@
-//! The flags that say which cluster to talk to.
+//! The flags that say which cluster to talk to, and where the config is.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 use kvouch_core::span::parse_positive_duration;
+use kvouch_core::words;
 use kvouch_kafka::{Address, Settings};
 
+use crate::config::{ClusterConfig, Config, UNNAMED_CLUSTER};
 use crate::exit::Failure;
 
 #[derive(Debug, Args)]
@@ -14,6 +17,12 @@ pub struct ConnectArgs {
     /// One broker or more, with commas between
     #[arg(short, long, global = true, env = "KVOUCH_BOOTSTRAP_SERVER", value_name = "HOST:PORT")]
     bootstrap_server: Vec<String>,
+    /// A kvouch.yaml; flags and KVOUCH_* variables beat it
+    #[arg(long, global = true, env = "KVOUCH_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Which of the config's clusters
+    #[arg(long, global = true, env = "KVOUCH_CLUSTER", value_name = "NAME")]
+    cluster: Option<String>,
     /// How long a broker has to answer [default: 10s]
     #[arg(long, global = true, env = "KVOUCH_TIMEOUT", value_name = "DURATION", value_parser = parse_positive_duration)]
     timeout: Option<Duration>,
@@ -26,12 +35,56 @@ pub struct Target {
 }
 
 impl ConnectArgs {
-    pub fn target(&self) -> Result<Target, Failure> {
-        if self.bootstrap_server.is_empty() {
-            return Err(Failure::bad_input("no cluster was named").hint("give a broker with -b HOST:PORT"));
+    pub fn config_path(&self) -> Option<&Path> {
+        self.config.as_deref()
+    }
+
+    pub fn cluster_name(&self) -> Option<&str> {
+        self.cluster.as_deref()
+    }
+
+    pub fn config(&self) -> Result<Config, Failure> {
+        self.config_path().map_or_else(|| Ok(Config::default()), Config::load)
+    }
+
+    pub fn target(&self, config: &Config) -> Result<Target, Failure> {
+        let given = match self.bootstrap_server.as_slice() {
+            [] => None,
+            lists => Some(Address::parse_list(&lists.join(",")).map_err(Failure::bad_input)?),
+        };
+        let (name, cluster) = self.choose(config, given.as_deref())?;
+        let bootstrap =
+            given.or_else(|| cluster.map(ClusterConfig::addresses)).filter(|addresses| !addresses.is_empty());
+        let bootstrap = bootstrap.ok_or_else(|| {
+            Failure::bad_input("no cluster was named")
+                .hint("give a broker with -b HOST:PORT, or a --config that lists one")
+        })?;
+        let timeout = self.timeout.or(cluster.and_then(ClusterConfig::timeout)).unwrap_or(Settings::DEFAULT_TIMEOUT);
+        Ok(Target { name: name.into(), settings: Settings { timeout, ..Settings::new(bootstrap) } })
+    }
+
+    /// Without `--cluster`: the config's only cluster, or the one that lists a broker that was given.
+    fn choose<'a>(
+        &'a self,
+        config: &'a Config,
+        given: Option<&[Address]>,
+    ) -> Result<(&'a str, Option<&'a ClusterConfig>), Failure> {
+        let known = || format!("the config has {}", words::list_all(config.clusters.keys()));
+        if let Some(name) = self.cluster_name() {
+            return match config.clusters.get(name) {
+                None if !config.clusters.is_empty() => {
+                    Err(Failure::bad_input(format!("there is no cluster {name:?}")).hint(known()))
+                }
+                cluster => Ok((name, cluster)),
+            };
         }
-        let bootstrap = Address::parse_list(&self.bootstrap_server.join(",")).map_err(Failure::bad_input)?;
-        let timeout = self.timeout.unwrap_or(Settings::DEFAULT_TIMEOUT);
-        Ok(Target { name: "default".into(), settings: Settings { timeout, ..Settings::new(bootstrap) } })
+        let is_given = |cluster: &ClusterConfig| {
+            cluster.addresses().iter().any(|one| given.is_some_and(|given| given.contains(one)))
+        };
+        match config.clusters.iter().find(|(_, cluster)| config.clusters.len() == 1 || is_given(cluster)) {
+            Some((name, cluster)) => Ok((name, Some(cluster))),
+            None if given.is_some() || config.clusters.is_empty() => Ok((UNNAMED_CLUSTER, None)),
+            None => Err(Failure::bad_input("choose a cluster with --cluster").hint(known())),
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! `kvouch lag`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use kvouch_core::lag::Policy;
-use kvouch_engine::lag::LagWatcher;
+use kvouch_engine::lag::{Evaluation, LagWatcher};
+use kvouch_engine::timeline::Recorder;
 use kvouch_kafka::Cluster;
 
 use super::connect::ConnectArgs;
@@ -23,6 +25,9 @@ pub struct LagArgs {
     /// List each partition with its owner (JSON always does)
     #[arg(short, long, help_heading = "Options")]
     partitions: bool,
+    /// Append each sample to this file, for `kvouch backtest`
+    #[arg(long, value_name = "FILE", help_heading = "Options")]
+    record: Option<PathBuf>,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
@@ -35,16 +40,22 @@ pub struct LagArgs {
 
 impl LagArgs {
     pub async fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
-        let target = connect.target()?;
+        let config = connect.config()?;
+        let target = connect.target(&config)?;
         let scope = self.scope.scope();
-        let policies = self.deadlines.policies(scope.topics.clone());
+        let policies = self.deadlines.policies(&config, &target.name, scope.topics.clone());
         let has_deadline = policies.all().any(Policy::has_deadline);
         let mut pace = self.pace.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
-        let mut watcher = LagWatcher::new(Cluster::new(target.settings), self.reading.options(scope, policies));
+        let mut watcher = LagWatcher::new(Cluster::new(target.settings), self.reading.options(scope, policies)?);
+        let open = |path: &PathBuf| {
+            Recorder::open(path, &target.name)
+                .map_err(|error| Failure::bad_input(format!("cannot record to {}: {error}", path.display())))
+        };
+        let mut recorder = self.record.as_ref().map(open).transpose()?;
         let mut view = LagView::new(target.name, self.partitions, self.pace.watch);
 
-        let first = pace.first(watcher.poll(|_| ())).await;
-        let mut latest = first.ok_or_else(|| Failure::could_not_run("stopped before the first answer"))?;
+        let first = pace.first(self.poll(&mut watcher, &mut recorder)).await;
+        let mut latest = first.ok_or_else(|| Failure::could_not_run("stopped before the first answer"))??;
         if let Some(error) = latest.outage {
             return Err(error.into());
         }
@@ -56,8 +67,8 @@ impl LagArgs {
             if console.is_closed() {
                 break;
             }
-            let Some(next) = pace.next(watcher.poll(|_| ())).await else { break };
-            latest = next;
+            let Some(next) = pace.next(self.poll(&mut watcher, &mut recorder)).await else { break };
+            latest = next?;
         }
         drop(progress);
         if !self.pace.watch {
@@ -67,5 +78,15 @@ impl LagArgs {
         // The process is about to end, and freeing a large cluster's history piece by piece would only delay that.
         std::mem::forget((watcher, latest));
         Ok(exit)
+    }
+
+    async fn poll(&self, watcher: &mut LagWatcher, recorder: &mut Option<Recorder>) -> Result<Evaluation, Failure> {
+        let evaluation = watcher.poll(|sample| recorder.iter_mut().for_each(|recorder| recorder.record(sample))).await;
+        if let (Some(recorder), Some(path)) = (recorder, &self.record) {
+            recorder
+                .flush()
+                .map_err(|error| Failure::could_not_run(format!("cannot record to {}: {error}", path.display())))?;
+        }
+        Ok(evaluation)
     }
 }

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod backtest;
+mod config;
 mod connect;
 mod deadlines;
 mod lag;
@@ -45,6 +47,12 @@ enum Command {
     /// Will the backlog be done before its deadline?
     #[command(after_help = EXIT_CODES)]
     Lag(Box<lag::LagArgs>),
+    /// Try a policy on a recording: which alerts would have fired, and when?
+    #[command(after_help = EXIT_CODES)]
+    Backtest(Box<backtest::BacktestArgs>),
+    /// Check a config file, or print its schema
+    #[command(subcommand)]
+    Config(config::ConfigCommand),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -55,6 +63,8 @@ impl Cli {
         let mut console = Console::new(self.output);
         match self.command {
             Command::Lag(args) => block_on(args.run(&self.connect, &mut console)),
+            Command::Backtest(args) => args.run(&self.connect, &mut console),
+            Command::Config(command) => command.run(&self.connect, &mut console),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "kvouch", &mut script);

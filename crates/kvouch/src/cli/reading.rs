@@ -5,6 +5,8 @@ use kvouch_core::lag::Policies;
 use kvouch_engine::lag::LagOptions;
 use kvouch_kafka::{ReadLimits, Scope};
 
+use crate::exit::Failure;
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Reading records")]
 pub struct ReadingArgs {
@@ -20,9 +22,12 @@ pub struct ReadingArgs {
 }
 
 impl ReadingArgs {
-    pub fn options(&self, scope: Scope, policies: Policies) -> LagOptions {
+    pub fn options(&self, scope: Scope, policies: Policies) -> Result<LagOptions, Failure> {
+        if self.metadata_only && policies.all().any(|policy| policy.deadline_field.is_some()) {
+            return Err(Failure::bad_input("a deadline field is read from records, and --metadata-only forbids that"));
+        }
         let limits = ReadLimits { bytes_per_sweep: self.age_budget, tiered: self.read_tiered };
-        LagOptions { scope, policies, metadata_only: self.metadata_only, limits }
+        Ok(LagOptions { scope, policies, metadata_only: self.metadata_only, limits })
     }
 }
 

@@ -1,8 +1,14 @@
 //! Alerts, in JSON and in words.
 
+use std::io::Write;
+
 use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{OffsetRange, Timestamp};
 use serde::Serialize;
+
+use super::table::paragraph;
+use super::{Console, Format};
+use crate::exit::Failure;
 
 #[derive(Debug, Serialize)]
 pub struct AlertJson<'a> {
@@ -53,6 +59,15 @@ impl<'a> AlertJson<'a> {
             since: alert.since,
             reason: &alert.complaint.reason,
             ranges: alert.complaint.ranges.iter().map(RangeJson::from).collect(),
+        }
+    }
+}
+
+pub fn show_alerts(console: &mut Console, cluster: Option<&str>, alerts: &[Alert]) -> Result<(), Failure> {
+    match console.format {
+        Format::Json => console.json_lines(alerts.iter().map(|alert| AlertJson::new(cluster, alert))),
+        Format::Table => {
+            console.write(|out| alerts.iter().try_for_each(|alert| out.write_all(paragraph(&line(alert)).as_bytes())))
         }
     }
 }

@@ -6,10 +6,9 @@ use std::io::Write;
 use kvouch_engine::lag::Evaluation;
 use kvouch_kafka::Notice;
 
-use super::alert::{self, AlertJson};
 use super::lag_json::{LagJson, NoticeJson};
 use super::table::paragraph;
-use super::{Console, Format, lag_table};
+use super::{Console, Format, alert, lag_table};
 use crate::exit::Failure;
 
 const ALERTS_SHOWN: usize = 5;
@@ -35,7 +34,7 @@ impl LagView {
             console.json_lines(findings.reports.iter().map(|report| LagJson::new(cluster, report)))?;
             if self.watch {
                 console.json_lines(notices.iter().map(|notice| NoticeJson::new(cluster, notice)))?;
-                return console.json_lines(findings.alerts.iter().map(|alert| AlertJson::new(Some(cluster), alert)));
+                return alert::show_alerts(console, Some(cluster), &findings.alerts);
             }
         } else if self.watch {
             self.recent_alerts.extend(findings.alerts.iter().map(alert::line));

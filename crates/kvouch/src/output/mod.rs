@@ -7,5 +7,6 @@ mod lag_table;
 mod lag_view;
 mod table;
 
+pub use alert::show_alerts;
 pub use console::{Console, Format, printable};
 pub use lag_view::LagView;

@@ -1,0 +1,162 @@
+//! Situations whose outcome the simulation knows. Each is played with records read, and with offsets alone.
+
+use kvouch_core::alert::AlertState;
+use kvouch_core::lag::Cause;
+
+use crate::pipeline::{Pipeline, Watch, within};
+
+const HOUR: u64 = 3600;
+const ONSET: u64 = 5000;
+
+/// Ten records a second, and `records` more in the minute after the onset.
+fn burst(records: u64) -> Box<dyn Fn(u64, usize) -> u64> {
+    Box::new(move |now, _| 10 + if (ONSET..ONSET + 60).contains(&now) { records / 60 } else { 0 })
+}
+
+fn stays_quiet(mut pipeline: Pipeline) {
+    for reads_records in [true, false] {
+        pipeline.reads_records = reads_records;
+        let run = pipeline.run();
+        assert_eq!(run.breach(HOUR * 2 / 3), None, "the situation is meant to be harmless");
+        assert_eq!(run.watch(within("1h")).alerts, [], "reading records: {reads_records}");
+    }
+}
+
+/// One page, after the fault began, with most of the hour still left, and never resolved.
+fn pages_in_time(mut pipeline: Pipeline, sla: &str) -> Watch {
+    let mut watches = [false, true].map(|reads_records| {
+        pipeline.reads_records = reads_records;
+        let mut run = pipeline.run();
+        let breach = run.breach(HOUR).expect("the situation is meant to miss the deadline");
+        run.samples.retain(|sample| sample.at <= crate::pipeline::at(breach));
+        let watch = run.watch(within(sla));
+        let [(fired, AlertState::Firing)] = watch.pages()[..] else { panic!("{reads_records}: {:#?}", watch.alerts) };
+        assert!(
+            fired >= ONSET && breach - fired >= HOUR * 6 / 10,
+            "{reads_records}: fired at {fired}, breach at {breach}"
+        );
+        Some(watch)
+    });
+    watches[1].take().unwrap()
+}
+
+#[test]
+fn a_large_burst_that_will_be_done_in_time_is_no_page() {
+    stays_quiet(Pipeline { writes: burst(95_000), ..Pipeline::default() });
+}
+
+#[test]
+fn nor_is_it_when_commits_are_rare() {
+    stays_quiet(Pipeline { writes: burst(90_000), commit_every: 170, ..Pipeline::default() });
+}
+
+#[test]
+fn nor_when_a_partition_waits_ten_minutes_for_its_turn() {
+    stays_quiet(Pipeline { writes: burst(80_000), fetch: 60_000, ..Pipeline::default() });
+}
+
+#[test]
+fn nor_when_the_consumer_pauses_for_a_deploy_meanwhile() {
+    let capacity = Box::new(|now, _| if (ONSET + 300..ONSET + 500).contains(&now) { 0 } else { 100 });
+    stays_quiet(Pipeline { writes: burst(90_000), capacity, ..Pipeline::default() });
+}
+
+#[test]
+fn a_gap_in_our_own_sampling_is_no_page() {
+    let monitor_down = Box::new(|now| (ONSET - 500..ONSET + 900).contains(&now));
+    stays_quiet(Pipeline { writes: burst(80_000), monitor_down, commit_every: 60, ..Pipeline::default() });
+}
+
+#[test]
+fn a_long_transaction_that_ends_is_no_page() {
+    stays_quiet(Pipeline {
+        in_transaction: Box::new(|now, _| (ONSET..ONSET + 800).contains(&now)),
+        ..Pipeline::default()
+    });
+}
+
+#[test]
+fn a_job_is_trusted_once_it_has_shown_its_rhythm_and_missed_when_it_stops() {
+    let capacity = Box::new(|now, _| if now % 900 < 100 && now < 9000 { 400 } else { 0 });
+    let pages = Pipeline { capacity, ..Pipeline::default() }.run().watch(within("1h")).pages();
+    let later: Vec<_> = pages.into_iter().filter(|(second, _)| *second > 2700).collect();
+    assert!(matches!(later[..], [(9100..9500, AlertState::Firing)]), "the last run ends at 8200: {later:?}");
+}
+
+#[test]
+fn one_outage_teaches_no_rhythm() {
+    let capacity = Box::new(|now, _| if (1000..2500).contains(&now) || now >= ONSET { 0 } else { 100 });
+    let pages = Pipeline { capacity, ..Pipeline::default() }.run().watch(within("1h")).pages();
+    assert!(matches!(pages[..], [(1300..1350, _), (2500..2600, _), (5300..5350, AlertState::Firing)]), "{pages:?}");
+}
+
+#[test]
+fn a_burst_deep_in_the_backlog_pages_while_the_head_is_young() {
+    let watch = pages_in_time(Pipeline { writes: burst(290_000), ..Pipeline::default() }, "1h");
+    let reason = &watch.alerts[0].complaint.reason;
+    assert!(reason.starts_with("needs 1 h") && reason.contains("times the rate would make it"), "{reason}");
+}
+
+#[test]
+fn partitions_that_would_each_be_in_time_miss_when_they_share_a_member() {
+    stays_quiet(Pipeline { writes: burst(120_000), members: 4, ..Pipeline::default() });
+    pages_in_time(Pipeline { writes: burst(120_000), members: 1, fetch: 20_000, ..Pipeline::default() }, "1h");
+}
+
+#[test]
+fn a_consumer_that_slows_down_in_the_middle_of_a_backlog_pages() {
+    let capacity = Box::new(|now, _| if now < ONSET + 400 { 100 } else { 15 });
+    pages_in_time(Pipeline { writes: burst(60_000), capacity, ..Pipeline::default() }, "1h");
+}
+
+#[test]
+fn a_poison_record_pages_though_its_member_is_busy() {
+    let poisoned = Box::new(|now, partition| partition == 2 && now >= ONSET);
+    let watch = pages_in_time(Pipeline { writes: burst(90_000), poisoned, ..Pipeline::default() }, "1h");
+    assert_eq!(watch.alerts[0].complaint.partition, Some(2));
+}
+
+#[test]
+fn a_consumer_that_only_creeps_pages() {
+    let capacity = Box::new(|now, _| if now < ONSET { 100 } else { u64::from(now % 100 == 0) * 20 });
+    pages_in_time(Pipeline { capacity, ..Pipeline::default() }, "1h");
+}
+
+#[test]
+fn a_hanging_transaction_pages_without_blaming_the_consumer() {
+    let watch =
+        pages_in_time(Pipeline { in_transaction: Box::new(|now, _| now >= ONSET), ..Pipeline::default() }, "1h");
+    assert!(watch.alerts[0].complaint.reason.contains("by an open transaction"));
+}
+
+#[test]
+fn retention_is_a_second_deadline() {
+    let slow = || Pipeline {
+        capacity: Box::new(|now, _| if now < ONSET { 100 } else { 10 }),
+        retention: HOUR,
+        ..Pipeline::default()
+    };
+    pages_in_time(slow(), "1 month");
+
+    // By now the records that retention will reach first are waiting, so the forecast can be held against the truth.
+    let (run, mut watch) = (slow().run(), Watch::new(within("1 month")));
+    let report = run.samples.iter().take(650).map(|sample| watch.observe(sample)).last().unwrap();
+    let truth = crate::pipeline::at(run.breach(HOUR).unwrap()).seconds_since(report.observed_at);
+    assert_eq!(report.cause, Some(Cause::Retention));
+    assert!(
+        (report.retention_eta_seconds.unwrap() / truth - 1.0).abs() < 0.05,
+        "{truth}: {:?}",
+        report.retention_eta_seconds
+    );
+}
+
+#[test]
+fn a_page_resolves_once_more_capacity_will_make_it() {
+    let capacity = Box::new(|now, _| if now < ONSET + 600 { 100 } else { 600 });
+    let run = Pipeline { writes: burst(290_000), capacity, ..Pipeline::default() }.run();
+    let pages = run.watch(within("1h")).pages();
+    assert!(
+        matches!(pages[..], [(5000..5200, AlertState::Firing), (5600..6000, AlertState::Resolved(_))]),
+        "{pages:?}"
+    );
+}

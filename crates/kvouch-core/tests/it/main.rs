@@ -1,0 +1,6 @@
+//! The rules, played through timelines.
+
+mod forecasts;
+mod pipeline;
+mod properties;
+mod steps;

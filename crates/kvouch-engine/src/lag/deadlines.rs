@@ -1,0 +1,101 @@
+//! Reads the deadline that each waiting record carries: the backlog once, and after that only what is new.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use kvouch_core::lag::{Dues, GroupSample, Policies};
+use kvouch_core::{Offset, Text, TopicId};
+use kvouch_kafka::{Cluster, ScanRange, Sweep};
+use tokio::time::Instant;
+
+use super::LagOptions;
+
+/// Shared among the partitions that are read.
+const MOST_RUNS: usize = 1_000_000;
+const FEWEST_RUNS_A_PARTITION: usize = 64;
+
+/// Groups under one rule share what is read of a partition.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Key {
+    rule: Option<usize>,
+    topic: Text,
+    topic_id: Option<TopicId>,
+    partition: i32,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct DeadlineReader {
+    read: HashMap<Key, (Arc<Dues>, Option<Text>)>,
+}
+
+impl DeadlineReader {
+    pub async fn read(&mut self, cluster: &Cluster, sweep: &Sweep, options: &LagOptions) {
+        let (topology, policies) = (&sweep.topology, &options.policies);
+        // By rule and partition: from the earliest position of any group, to the last stable offset.
+        let mut wanted: BTreeMap<Option<usize>, BTreeMap<usize, (Offset, Offset)>> = BTreeMap::new();
+        for behind in sweep.behind().filter(|behind| options.limits.tiered || !behind.remote) {
+            let rule = policies.rule_index(behind.group, &topology.topic_of(behind.partition).name);
+            if policies.of_rule(rule).deadline_field.is_some() {
+                let range = wanted
+                    .entry(rule)
+                    .or_default()
+                    .entry(behind.partition)
+                    .or_insert((behind.position, behind.last_stable));
+                range.0 = range.0.min(behind.position);
+            }
+        }
+        let partitions: usize = wanted.values().map(BTreeMap::len).sum();
+        let most_runs = (MOST_RUNS / partitions.max(1)).max(FEWEST_RUNS_A_PARTITION);
+        let until = Instant::now() + cluster.settings().timeout;
+        let mut before = std::mem::take(&mut self.read);
+        for (rule, wanted) in wanted {
+            let policy = policies.of_rule(rule);
+            let Some(field) = &policy.deadline_field else { continue };
+            let (mut keys, mut dues, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+            for (partition, (position, end)) in wanted {
+                let topic = topology.topic_of(partition);
+                let key = Key {
+                    rule,
+                    topic: topic.name.clone(),
+                    topic_id: topic.id.clone(),
+                    partition: topology.partitions[partition].id,
+                };
+                // After a rewind or a truncation, what we have read no longer fits.
+                let kept = before
+                    .remove(&key)
+                    .filter(|(dues, _)| dues.covered().start <= position && dues.covered().end <= end);
+                let mut known =
+                    kept.map_or_else(|| Dues::starting_at(position), |(dues, _)| Arc::unwrap_or_clone(dues));
+                known.forget_below(position);
+                ranges.push(ScanRange { partition, next: known.covered().end, end, failure: None });
+                keys.push(key);
+                dues.push(known);
+            }
+            let scanning = cluster.scan(topology, &mut ranges, until, |index, record| {
+                let own = field.instant(record.key, record.value, record.headers());
+                let due = own.or_else(|| record.timestamp.and_then(|stamped| policy.due(stamped)));
+                dues[index].push(record.offset, due, own.is_none(), most_runs);
+            });
+            scanning.await;
+            for ((key, mut dues), range) in keys.into_iter().zip(dues).zip(ranges) {
+                dues.read_until(range.next);
+                self.read.insert(key, (Arc::new(dues), range.failure.map(|failure| failure.message())));
+            }
+        }
+    }
+
+    pub fn attach(&self, policies: &Policies, sample: &mut GroupSample) {
+        for topic in sample.topics.iter_mut().filter(|_| !self.read.is_empty()) {
+            let rule = policies.rule_index(&sample.group_id, &topic.topic);
+            let mut key = Key { rule, topic: topic.topic.clone(), topic_id: topic.topic_id.clone(), partition: 0 };
+            for partition in &mut topic.partitions {
+                key.partition = partition.partition;
+                if let Some((dues, failure)) = self.read.get(&key) {
+                    partition.dues = Some(dues.clone());
+                    partition.problem = partition.problem.take().or_else(|| failure.clone());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! `kvouch config`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use kvouch_core::words::{self, counted};
+use serde::Serialize;
+
+use super::connect::ConnectArgs;
+use crate::config::Config;
+use crate::exit::{Exit, Failure};
+use crate::output::{Console, Format, printable};
+
+#[derive(Debug, Subcommand)]
+pub enum ConfigCommand {
+    /// Check a config file, without connecting to anything
+    Check {
+        /// [default: the file given with --config, else kvouch.yaml]
+        file: Option<PathBuf>,
+    },
+    /// Print the config file's JSON Schema, for editors
+    Schema,
+}
+
+#[derive(Serialize)]
+struct CheckJson<'a> {
+    r#type: &'static str,
+    file: &'a str,
+    clusters: usize,
+    slas: usize,
+    warnings: &'a [String],
+}
+
+impl ConfigCommand {
+    pub fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
+        match self {
+            Self::Schema => console.write(|out| writeln!(out, "{:#}", schemars::schema_for!(Config).as_value()))?,
+            Self::Check { file } => {
+                check(file.as_deref().or(connect.config_path()).unwrap_or(Path::new("kvouch.yaml")), console)?
+            }
+        }
+        Ok(Exit::Holds)
+    }
+}
+
+fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
+    let config = Config::load(path)?;
+    let mut warnings = config.shadowed_slas();
+    let reserved = config.reserved_sections();
+    if !reserved.is_empty() {
+        warnings.push(format!("no command acts on {}: only the form is checked", words::list_all(reserved)));
+    }
+    warnings.iter().for_each(|warning| console.warn(warning));
+    let (file, clusters, slas) = (path.to_string_lossy(), config.clusters.len(), config.slas.len());
+    match console.format {
+        Format::Json => {
+            console.json_lines([CheckJson { r#type: "config", file: &file, clusters, slas, warnings: &warnings }])
+        }
+        Format::Table => console.write(|out| {
+            writeln!(
+                out,
+                "{} is valid: {}, {}",
+                printable(&file),
+                counted(clusters as u64, "cluster"),
+                counted(slas as u64, "SLA")
+            )
+        }),
+    }
+}

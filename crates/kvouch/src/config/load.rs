@@ -1,0 +1,84 @@
+//! Reads the config file, and words its errors.
+
+use std::io::Read;
+use std::path::Path;
+
+use kvouch_core::words;
+use serde_saphyr::Error;
+
+use super::Config;
+use crate::exit::Failure;
+
+const LARGEST_FILE: usize = 4 << 20;
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Failure> {
+        let text = read(path).map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?;
+        // A snippet of the file could show a password on a neighbouring line.
+        let options = serde_saphyr::options! { with_snippet: false };
+        let config: Option<Self> =
+            serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(path, &error))?;
+        let config = config.unwrap_or_default();
+        config.check_references(path)?;
+        Ok(config)
+    }
+
+    fn check_references(&self, path: &Path) -> Result<(), Failure> {
+        for pattern in self.slas.iter().filter_map(|sla| sla.cluster.as_ref()).filter(|_| !self.clusters.is_empty()) {
+            if !self.clusters.keys().any(|name| pattern.value.matches(name)) {
+                let message = format!(
+                    "{}:{}:{}: there is no cluster `{}`",
+                    path.display(),
+                    pattern.line,
+                    pattern.column,
+                    pattern.value
+                );
+                let names: Vec<&str> = self.clusters.keys().map(String::as_str).collect();
+                return Err(Failure::bad_input(message).hint(suggest(&pattern.value.to_string(), &names)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read(path: &Path) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > LARGEST_FILE {
+        return Err(std::io::Error::other(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    match text.find(['\u{fffd}', '\0']).filter(|_| malformed || text.contains('\0')) {
+        Some(at) => Err(std::io::Error::other(format!(
+            "line {} is not UTF-8: save the file as UTF-8",
+            text[..at].matches('\n').count() + 1
+        ))),
+        None => Ok(text.into_owned()),
+    }
+}
+
+fn explain(path: &Path, error: &Error) -> Failure {
+    let place = error.location().map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
+    let failure = |cause: &str| Failure::bad_input(format!("{}{place}: {cause}", path.display()));
+    if let Error::SerdeUnknownField { field, expected, .. } = error.original_error() {
+        // Text that a missing space has run into its key may be a password.
+        return match field.split_once([':', '=']) {
+            Some((key, _)) => failure(&format!("`{key}` must be followed by a colon and a space")),
+            None => failure(&format!("unknown key `{field}`")).hint(suggest(field, expected)),
+        };
+    }
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    failure(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause))
+}
+
+fn suggest(given: &str, known: &[&str]) -> String {
+    let likeness = |known: &&str| strsim::jaro_winkler(&given.to_lowercase().replace(['-', '.'], "_"), known);
+    match known
+        .iter()
+        .max_by(|one, other| likeness(one).total_cmp(&likeness(other)))
+        .filter(|best| likeness(best) > 0.8)
+    {
+        Some(best) => format!("did you mean `{best}`?"),
+        None => format!("those that exist here are {}", words::list_all(known)),
+    }
+}

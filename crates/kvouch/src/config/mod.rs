@@ -1,0 +1,75 @@
+//! `kvouch.yaml`. The comments on its keys become the descriptions in its JSON Schema.
+
+mod cluster;
+mod load;
+mod reserved;
+mod sla;
+mod value;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use cluster::ClusterConfig;
+pub use value::{FromText, Share};
+
+use self::value::Value;
+
+/// What the output calls a cluster that no config names.
+pub const UNNAMED_CLUSTER: &str = "default";
+
+/// The config of kvouch. Every section is optional. `${VAR}` and `${VAR:-default}` in a value are taken from the
+/// environment.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(title = "kvouch.yaml")]
+pub struct Config {
+    /// The clusters, by the names that --cluster and the output use.
+    pub clusters: BTreeMap<String, ClusterConfig>,
+    /// What "in time" means, by group and topic. The first match wins.
+    pub slas: Vec<sla::Sla>,
+    /// Reserved.
+    store: Option<Value<String>>,
+    /// Reserved.
+    listen: Option<Value<String>>,
+    /// Reserved.
+    poll_interval: Option<Value<value::Interval>>,
+    /// Reserved.
+    notify: Vec<BTreeMap<String, Value<String>>>,
+    /// Reserved.
+    key_hash_secret: Option<Value<value::Secret>>,
+    /// Reserved.
+    mirrors: Vec<reserved::Mirror>,
+    /// Reserved.
+    topics: BTreeMap<String, reserved::TopicFields>,
+    /// Reserved.
+    databases: BTreeMap<String, Value<value::Secret>>,
+    /// Reserved.
+    selectors: BTreeMap<String, reserved::Source>,
+    /// Reserved.
+    checks: BTreeMap<String, reserved::Check>,
+}
+
+impl Config {
+    pub fn default_cluster_name(&self) -> &str {
+        self.clusters.keys().next().filter(|_| self.clusters.len() == 1).map_or(UNNAMED_CLUSTER, String::as_str)
+    }
+
+    /// The sections that are filled in, although no command acts on them.
+    pub fn reserved_sections(&self) -> Vec<&'static str> {
+        let sections = [
+            ("store", self.store.is_some()),
+            ("listen", self.listen.is_some()),
+            ("poll_interval", self.poll_interval.is_some()),
+            ("notify", !self.notify.is_empty()),
+            ("key_hash_secret", self.key_hash_secret.is_some()),
+            ("mirrors", !self.mirrors.is_empty()),
+            ("topics", !self.topics.is_empty()),
+            ("databases", !self.databases.is_empty()),
+            ("selectors", !self.selectors.is_empty()),
+            ("checks", !self.checks.is_empty()),
+        ];
+        sections.into_iter().filter_map(|(name, filled)| filled.then_some(name)).collect()
+    }
+}

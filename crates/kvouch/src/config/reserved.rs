@@ -1,0 +1,58 @@
+//! Sections whose form is fixed, and on which no command acts. `kvouch config check` says so.
+#![expect(dead_code, reason = "these are parsed only to check their form")]
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kvouch_core::field::Field;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::value::{List, Value};
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Mirror {
+    source: Side,
+    target: Side,
+    grace: Option<Value<Duration>>,
+    allow: Option<List<String>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Side {
+    cluster: Option<Value<String>>,
+    topic: Value<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TopicFields {
+    event_id: Option<Value<Field>>,
+    event_type: Option<Value<Field>>,
+    business_key: Option<Value<Field>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    file: Option<Value<String>>,
+    hashed: Option<bool>,
+    database: Option<Value<String>>,
+    query: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    key: Option<List<String>>,
+    expected: Option<Source>,
+    actual: Option<Source>,
+    tolerance: Option<BTreeMap<String, f64>>,
+    settle: Option<Value<Duration>>,
+    reveal: Option<List<String>>,
+    database: Option<Value<String>>,
+    query: Option<String>,
+    coverage: Option<String>,
+}

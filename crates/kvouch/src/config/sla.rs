@@ -1,0 +1,89 @@
+//! The `slas` section.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use kvouch_core::Timestamp;
+use kvouch_core::alert::Severity;
+use kvouch_core::field::Field;
+use kvouch_core::lag::{Policy, Rule};
+use kvouch_core::pattern::Pattern;
+use kvouch_core::span::CalendarSpan;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Config;
+use super::value::{Interval, Share, Value, get};
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Sla {
+    /// A cluster's name, or a glob. Without it, every cluster.
+    pub(super) cluster: Option<Value<Pattern>>,
+    /// A group's name, or a glob with * and ?. Without it, every group.
+    group: Option<Value<Pattern>>,
+    /// A topic's name, or a glob. Without it, every topic.
+    topic: Option<Value<Pattern>>,
+    /// Each record is due this long after its timestamp, as in 90s, 72h, 30d or 1 month.
+    within: Option<Value<CalendarSpan>>,
+    /// The zone in which the days and months of `within` are counted. The default is UTC.
+    time_zone: Option<Value<TimeZone>>,
+    /// All that waits is due by this instant.
+    deadline: Option<Value<Timestamp>>,
+    /// Where a record says when it is due: key, header:NAME or value:/json/pointer. That beats `within`.
+    deadline_field: Option<Value<Field>>,
+    /// A record is at risk if it needs more than this share of its time left. The default is 0.75.
+    safety: Option<Value<Share>>,
+    /// A record is at risk if it would be done this close to its deadline.
+    min_headroom: Option<Value<Duration>>,
+    /// Work that waits this long with no commit is stalled. Unless set it is 5m, or longer for a group with a longer rhythm.
+    stall_after: Option<Value<Interval>>,
+    /// page, or ticket. A ticket is joined by a page once the stall threatens the deadline.
+    stall_severity: Option<Value<Severity>>,
+}
+
+impl Sla {
+    fn rule(&self) -> Rule {
+        let usual = Policy::default();
+        let policy = Policy {
+            within: get(&self.within).map(|within| within.in_zone(get(&self.time_zone).unwrap_or(TimeZone::UTC))),
+            deadline: get(&self.deadline),
+            deadline_field: get(&self.deadline_field),
+            safety: get(&self.safety).map_or(usual.safety, |share| share.0),
+            min_headroom: get(&self.min_headroom).unwrap_or(usual.min_headroom),
+            stall_after: get(&self.stall_after).map(|interval| interval.0),
+            stall_severity: get(&self.stall_severity).unwrap_or(usual.stall_severity),
+        };
+        Rule { group: get(&self.group), topic: get(&self.topic), policy }
+    }
+
+    /// Whether this plainly matches all that `other` does.
+    fn covers(&self, other: &Self) -> bool {
+        let covers = |own: &Option<Value<Pattern>>, other: &Option<Value<Pattern>>| {
+            let other = get(other).map_or_else(|| "*".into(), |pattern| pattern.to_string());
+            get(own).is_none_or(|own| !own.to_string().contains('?') && own.matches(&other))
+        };
+        covers(&self.cluster, &other.cluster) && covers(&self.group, &other.group) && covers(&self.topic, &other.topic)
+    }
+}
+
+impl Config {
+    /// The rules for one cluster, each with the zone that it counts days in.
+    pub fn rules(&self, cluster: &str) -> impl Iterator<Item = (Rule, Option<TimeZone>)> {
+        let applies = move |sla: &&Sla| sla.cluster.as_ref().is_none_or(|pattern| pattern.value.matches(cluster));
+        self.slas.iter().filter(applies).map(|sla| (sla.rule(), get(&sla.time_zone)))
+    }
+
+    /// A warning for each SLA that can never be the first match.
+    pub fn shadowed_slas(&self) -> Vec<String> {
+        let shadowed = |(index, sla): (usize, &Sla)| {
+            let earlier = self.slas[..index].iter().position(|earlier| earlier.covers(sla))?;
+            Some(format!(
+                "SLA {} never applies, because SLA {} matches first: put the narrower one first",
+                index + 1,
+                earlier + 1
+            ))
+        };
+        self.slas.iter().enumerate().filter_map(shadowed).collect()
+    }
+}

@@ -1,0 +1,211 @@
+//! One value in the config: its variables are expanded, and it is parsed as the flag of the same meaning would be.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use kvouch_core::Timestamp;
+use kvouch_core::alert::Severity;
+use kvouch_core::field::Field;
+use kvouch_core::pattern::Pattern;
+use kvouch_core::span::{CalendarSpan, parse_duration, parse_positive_duration, parse_zone};
+use kvouch_kafka::Address;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{self, Deserialize, Deserializer, Visitor};
+use serde_saphyr::Spanned;
+
+pub trait FromText: Sized {
+    fn from_text(text: &str) -> Result<Self, String>;
+}
+
+/// A duration above zero.
+#[derive(Debug, Clone, Copy)]
+pub struct Interval(pub Duration);
+
+/// Above 0, and at most 1.
+#[derive(Debug, Clone, Copy)]
+pub struct Share(pub f64);
+
+#[derive(Clone)]
+pub struct Secret(#[expect(dead_code, reason = "only reserved sections hold one")] String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+macro_rules! from_text {
+    ($($type:ty: $parse:expr;)*) => {$(
+        impl FromText for $type {
+            fn from_text(text: &str) -> Result<Self, String> {
+                $parse(text).map_err(|error| error.to_string())
+            }
+        }
+    )*};
+}
+
+from_text! {
+    String: str::parse::<String>;
+    Secret: |text: &str| text.parse().map(Secret);
+    Pattern: str::parse::<Pattern>;
+    Field: str::parse::<Field>;
+    Timestamp: str::parse::<Timestamp>;
+    CalendarSpan: str::parse::<CalendarSpan>;
+    TimeZone: parse_zone;
+    Duration: parse_duration;
+    Interval: |text| parse_positive_duration(text).map(Interval);
+    Vec<Address>: Address::parse_list;
+}
+
+impl FromText for Share {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let share = text.trim().parse().ok().filter(|share| *share > 0.0 && *share <= 1.0).map(Self);
+        share.ok_or_else(|| format!("{text:?} is not a share: write a number above 0 and at most 1, as in 0.75"))
+    }
+}
+
+impl FromText for Severity {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let severity = [Self::Page, Self::Ticket].into_iter().find(|one| one.name().eq_ignore_ascii_case(text.trim()));
+        severity.ok_or_else(|| format!("{text:?} is not a severity: write page or ticket"))
+    }
+}
+
+/// A value, with its place in the file.
+#[derive(Debug, Clone)]
+pub struct Value<T> {
+    pub value: T,
+    pub line: u64,
+    pub column: u64,
+}
+
+pub fn get<T: Clone>(value: &Option<Value<T>>) -> Option<T> {
+    value.as_ref().map(|value| value.value.clone())
+}
+
+/// A list of values, or a single one without the brackets.
+#[derive(Debug, Clone)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+struct Parsed<T>(T);
+
+struct ValuesVisitor<T>(PhantomData<T>);
+
+impl<'de, T: FromText> Visitor<'de> for ValuesVisitor<T> {
+    type Value = List<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, or a list of texts")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<List<T>, E> {
+        Ok(List(vec![parse(text).map_err(E::custom)?]))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<List<T>, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose())
+            .map(|item| item.map(|Parsed(value)| value))
+            .collect::<Result<_, _>>()
+            .map(List)
+    }
+}
+
+impl<'de, T: FromText> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ValuesVisitor(PhantomData))
+    }
+}
+
+impl<'de, T: FromText> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+    }
+}
+
+impl<'de, T: FromText> Deserialize<'de> for Value<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Spanned { value: Parsed(value), referenced, .. } = Spanned::deserialize(deserializer)?;
+        Ok(Self { value, line: referenced.line(), column: referenced.column() })
+    }
+}
+
+impl<T> JsonSchema for Value<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Value".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "number"] })
+    }
+}
+
+impl<T> JsonSchema for List<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "List".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["array", "string"], "items": { "type": "string" } })
+    }
+}
+
+fn parse<T: FromText>(text: &str) -> Result<T, String> {
+    T::from_text(&expand(text, |name| std::env::var(name).ok())?)
+}
+
+/// Replaces `${NAME}` and `${NAME:-default}`; `$${` stands for `${`. This is done to each value after the YAML is read,
+/// so that what a variable holds stays text.
+fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            (expanded, rest) = (expanded + before + "${", after);
+            continue;
+        }
+        let malformed =
+            || "a `${` is not followed by a variable's name and `}`: write `$${` to mean the characters".to_owned();
+        let (reference, after) = after.split_once('}').ok_or_else(malformed)?;
+        let (name, default) =
+            reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err(malformed());
+        }
+        let value = variable(name).filter(|value| !value.is_empty() || default.is_none()).or(default.map(String::from));
+        (expanded, rest) =
+            (expanded + before + &value.ok_or_else(|| format!("the variable {name} is not set"))?, after);
+    }
+    Ok(expanded + rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_expanded_once() {
+        let variable = |name: &str| (name == "A").then(|| "x: ${B}".to_owned());
+        let cases = [("${A}-${A}", "x: ${B}-x: ${B}"), ("${B:-1h}", "1h"), ("$${A} $A $", "${A} $A $")];
+        for (text, expected) in cases {
+            assert_eq!(expand(text, variable).as_deref(), Ok(expected));
+        }
+        assert_eq!(expand("${B}", variable), Err("the variable B is not set".into()));
+        assert!(expand("pa${ss word", variable).is_err_and(|error| !error.contains("word")));
+    }
+}
