@@ -68,6 +68,7 @@ impl Topology {
         &self.topics[self.partitions[partition].topic]
     }
 
+    #[inline]
     pub fn partition_index(&self, topic: &Topic, id: i32) -> Option<usize> {
         let partitions = &self.partitions[topic.partitions.clone()];
         let usual = usize::try_from(id).ok().filter(|index| partitions.get(*index).is_some_and(|found| found.id == id));
@@ -97,15 +98,17 @@ impl Topology {
         wanted: &[(usize, Q)],
         replies: impl Iterator<Item = (&'a Topic, i32, Result<A>)>,
     ) -> Vec<Result<A>> {
-        let omitted = Error::omitted();
-        let mut answers: Vec<Result<A>> = wanted.iter().map(|_| Err(omitted.clone())).collect();
+        let mut answers: Vec<Option<Result<A>>> = wanted.iter().map(|_| None).collect();
+        let mut next = 0;
         for (topic, id, answer) in replies {
-            let index = self.partition_index(topic, id);
-            if let Some(position) = index.and_then(|index| wanted.binary_search_by_key(&index, |asked| asked.0).ok()) {
-                answers[position] = answer;
+            let Some(index) = self.partition_index(topic, id) else { continue };
+            // Brokers mostly answer a topic's partitions in the order asked.
+            let usual = Some(next).filter(|next| wanted.get(*next).is_some_and(|asked| asked.0 == index));
+            if let Some(position) = usual.or_else(|| wanted.binary_search_by_key(&index, |asked| asked.0).ok()) {
+                (answers[position], next) = (Some(answer), position + 1);
             }
         }
-        answers
+        answers.into_iter().map(|answer| answer.unwrap_or_else(|| Err(Error::omitted()))).collect()
     }
 
     /// Adds the topics of `more` that this lacks.

@@ -29,6 +29,14 @@ pub struct Gate {
     pub may_fire: bool,
     /// The time scale of this subject's faults, in seconds.
     pub patience: f64,
+    /// Set where the rule has since learnt why it fired twice, so that this is not taken for flapping.
+    pub repeat_explained: bool,
+}
+
+impl Gate {
+    pub fn open(patience: f64) -> Self {
+        Self { may_fire: true, patience, repeat_explained: false }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -130,7 +138,7 @@ impl Alerts {
             (Phase::Firing { good_since, .. }, Signal::Borderline) => *good_since = None,
             (Phase::Firing { good_since, .. }, Signal::Good) => {
                 let good_for = now.seconds_since(*good_since.get_or_insert(now));
-                if good_for > if flapping { FLAP_HOLD * gate.patience } else { 0.0 } {
+                if good_for > if flapping && !gate.repeat_explained { FLAP_HOLD * gate.patience } else { 0.0 } {
                     let (outcome, reason) = ending();
                     return Some(slot.resolve(subject, now, outcome, reason));
                 }
@@ -214,7 +222,7 @@ mod tests {
     fn play(timeline: &[(i64, char, Option<&str>, &str)]) {
         let mut alerts = Alerts::default();
         for &(second, signal, expected, why) in timeline {
-            let gate = Gate { may_fire: signal != 'r', patience: 300.0 };
+            let gate = Gate { may_fire: signal != 'r', ..Gate::open(300.0) };
             let signal = match signal {
                 'b' | 'r' => Signal::Bad(Complaint::new(Severity::Page, "bad".into(), &[])),
                 'g' => Signal::Good,

@@ -110,7 +110,7 @@ impl Monitor {
         findings: &mut Findings,
     ) {
         let patience = policies.all().map(super::Policy::patience).fold(f64::INFINITY, f64::min);
-        let mut pager = Pager { now, subject: Subject::default(), gate: Gate { may_fire: true, patience }, findings };
+        let mut pager = Pager { now, subject: Subject::default(), gate: Gate::open(patience), findings };
         self.outage.observe(&mut pager, AlertKind::ClusterUnreachable, problem);
         if problem.is_none() && self.pruned_at.is_none_or(|at| now.seconds_since(at) >= FORGET_LOG_SECONDS / 10.0) {
             self.pruned_at = Some(now);
@@ -130,6 +130,10 @@ impl Monitor {
     /// Each of these needs a sample in every sweep, if only to say that it is gone.
     pub fn groups(&self) -> impl Iterator<Item = &Text> {
         self.groups.keys()
+    }
+
+    pub fn forget(&mut self, group: &str) {
+        self.groups.remove(group);
     }
 
     pub fn arrivals_mut(&mut self, topic: &Text, topic_id: Option<&TopicId>, partition: i32) -> &mut Arrivals {

@@ -33,7 +33,10 @@ impl Rebalances {
 
     /// A page waits out a rebalance and its cooldown, but not a rebalance that never ends.
     pub fn gate(&self, now: Timestamp, patience: f64) -> Gate {
-        Gate { may_fire: self.first_and_last.is_none_or(|(first, _)| now.seconds_since(first) >= patience), patience }
+        Gate {
+            may_fire: self.first_and_last.is_none_or(|(first, _)| now.seconds_since(first) >= patience),
+            ..Gate::open(patience)
+        }
     }
 }
 
@@ -93,6 +96,7 @@ impl Pager<'_> {
             (AlertKind::Stalled, signal(Severity::Ticket, idling, still_idle)),
             (AlertKind::CommitBeyondEnd, signal(Severity::Page, beyond, unless_blind)),
         ];
+        self.gate.repeat_explained = history.rhythm.seconds() > self.gate.patience / 2.0;
         for (kind, signal) in signals {
             self.judge(&mut history.alerts, kind, signal, &report.reason);
         }
@@ -126,7 +130,7 @@ impl Pager<'_> {
                 Signal::Bad(Complaint::new(Severity::Page, reason, &[]))
             }
         };
-        let gate = Gate { may_fire: true, ..self.gate };
+        let gate = Gate::open(self.gate.patience);
         let ending = || (Outcome::Recovered, "the offsets can be read again".into());
         self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, signal, gate, ending));
     }

@@ -16,6 +16,8 @@ pub struct LagOptions {
     /// Reads no record at all.
     pub metadata_only: bool,
     pub limits: ReadLimits,
+    /// Set where no second poll will come, so that no history need be kept.
+    pub once: bool,
 }
 
 /// What one poll found.
@@ -74,6 +76,9 @@ impl LagWatcher {
                     self.deadlines.attach(&self.options.policies, &mut sample);
                     witness(&sample);
                     self.monitor.observe(&self.options.policies, &sample, &mut evaluation.findings);
+                    if self.options.once {
+                        self.monitor.forget(&sample.group_id);
+                    }
                 }
                 if evaluation.findings.reports.is_empty() && sweep.notices.is_empty() {
                     sweep.note("no consumer group was found, among those that we may describe".into(), true);

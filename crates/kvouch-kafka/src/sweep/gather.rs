@@ -3,15 +3,14 @@
 
 use std::collections::BTreeSet;
 
+use kvouch_core::Text;
 use kvouch_core::lag::{Commit, Presence};
-use kvouch_core::{Offset, Text};
 use tokio::join;
 
 use super::{Group, GroupTopic, Log, Scope, Sweep};
 use crate::broker::BACKOFF;
 use crate::error::{ErrorKind, Result};
 use crate::groups::{Commits, Committed, Listed, Membership};
-use crate::offsets::Bound;
 use crate::{Cluster, Topology};
 
 const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -23,7 +22,8 @@ impl Cluster {
         let named: Vec<Text> = scope.topics.named().map(Text::from).collect();
         let topology = self.topology(scope.topics.is_exact().then_some(&named)).await?;
         let (mut listed, listing_errors) = self.list_groups(&scope.groups).await;
-        let (commits, memberships) = self.read_groups(&mut listed).await;
+        let likely = likely_consumed(&topology, scope, listed.len());
+        let ((commits, memberships), early) = join!(self.read_groups(&mut listed), self.read_starts(&topology, likely));
         let mut sweep = Sweep {
             topology,
             notices: Vec::new(),
@@ -42,30 +42,11 @@ impl Cluster {
             let topics = commits.map(|commits| lay_out(&sweep.topology, scope, commits, membership.as_ref()));
             sweep.groups.push(Group { listed, membership, topics });
         }
-        self.read_logs(&mut sweep).await;
+        self.read_logs(&mut sweep, early).await;
         self.confirm_oddities(&mut sweep).await;
         self.account_for_missing_groups(&mut sweep).await;
         note_unread_topics(&mut sweep);
         Ok(sweep)
-    }
-
-    /// Finds out where each log that is behind starts on the broker's own disk, unless its topic is known to keep all
-    /// of it there.
-    pub async fn find_local_starts(&self, sweep: &mut Sweep) {
-        let mut doubtful = Vec::new();
-        for (index, log) in sweep.logs.iter_mut().enumerate().filter(|(_, log)| log.start.is_some()) {
-            match sweep.configs[sweep.topology.partitions[index].topic] {
-                Some(config) if !config.tiered => log.local_start = log.start,
-                _ => doubtful.push(index),
-            }
-        }
-        for (index, answer) in
-            doubtful.iter().zip(self.bounds(&sweep.topology, &doubtful, Bound::LocalLogStart, 0).await)
-        {
-            let log = &mut sweep.logs[*index];
-            log.local_start =
-                answer.map_or_else(|error| log.start.filter(|_| error.kind() == ErrorKind::Unsupported), Some);
-        }
     }
 
     async fn read_groups(&self, listed: &mut [Listed]) -> (Vec<Result<Commits>>, Vec<Result<Membership>>) {
@@ -102,47 +83,6 @@ impl Cluster {
             sweep.topology.extend(self.topology(Some(&missing)).await?);
         }
         Ok(())
-    }
-
-    async fn read_logs(&self, sweep: &mut Sweep) {
-        let topology = &sweep.topology;
-        let topics: BTreeSet<usize> =
-            sweep.groups.iter().flat_map(|group| group.topics.iter().flatten()).map(|one| one.topic).collect();
-        let partitions: Vec<usize> =
-            topics.iter().flat_map(|topic| topology.topics[*topic].partitions.clone()).collect();
-        let names: Vec<Text> = topics.iter().map(|topic| topology.topics[*topic].name.clone()).collect();
-        let mut logs = vec![Log::default(); topology.partitions.len()];
-        let rest = async {
-            (self.bounds(topology, &partitions, Bound::LogStart, 1).await, self.topic_configs(&names, 1).await)
-        };
-        let ((), (starts, configs)) = join!(self.read_ends(topology, &partitions, &mut logs), rest);
-        for (index, start) in partitions.iter().zip(starts) {
-            let log = &mut logs[*index];
-            log.start = log.keep(start);
-        }
-        let configs = configs.unwrap_or_default();
-        sweep.configs = topology.topics.iter().map(|topic| configs.get(&topic.name)?.as_ref().ok().copied()).collect();
-        sweep.logs = logs;
-        if topics
-            .iter()
-            .any(|topic| sweep.configs[*topic].is_none() && !sweep.topology.topics[*topic].partitions.is_empty())
-        {
-            let message = "retention and compaction are not allowed for where a topic's settings could not be read: that needs \
-                           DescribeConfigs on the topic";
-            sweep.note(message.into(), false);
-        }
-    }
-
-    /// The last stable offset is read second. If it is still below the high watermark, a transaction is really open,
-    /// and the gap is not just what was written between the two reads.
-    async fn read_ends(&self, topology: &Topology, partitions: &[usize], logs: &mut [Log]) {
-        let watermarks = self.bounds(topology, partitions, Bound::HighWatermark, 0).await;
-        let stable = self.bounds(topology, partitions, Bound::LastStable, 0).await;
-        for ((index, watermark), stable) in partitions.iter().zip(watermarks).zip(stable) {
-            let log = &mut logs[*index];
-            log.high_watermark = log.keep(watermark);
-            log.last_stable = log.keep(stable).zip(log.high_watermark).map(|(stable, watermark)| stable.min(watermark));
-        }
     }
 
     /// A commit outside the log may only have been read too early: a group can move on and delete what it has read, as
@@ -217,10 +157,14 @@ impl Cluster {
     }
 }
 
-impl Log {
-    fn keep(&mut self, answer: Result<Offset>) -> Option<Offset> {
-        answer.map_err(|error| self.problem.get_or_insert(error)).ok()
-    }
+/// With a group for every other topic or more, most topics are consumed. It then pays to read where they all start
+/// while the commits are still on their way.
+fn likely_consumed(topology: &Topology, scope: &Scope, groups: usize) -> BTreeSet<usize> {
+    let chosen =
+        topology.topics.iter().enumerate().filter(|(_, topic)| !topic.internal && scope.topics.matches(&topic.name));
+    Some(chosen.map(|(index, _)| index).collect::<BTreeSet<_>>())
+        .filter(|topics| topics.len() <= 2 * groups)
+        .unwrap_or_default()
 }
 
 /// A broker that the cluster has given up on drops out of the metadata, and nobody lists the groups that it held.

@@ -1,6 +1,7 @@
 //! One look at a cluster's groups and their offsets, in a number of requests that grows only with the brokers.
 
 mod gather;
+mod logs;
 mod samples;
 
 use kvouch_core::lag::{Head, Presence};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use kvouch_core::lag::Policy;
-use kvouch_engine::lag::{Evaluation, LagWatcher};
+use kvouch_engine::lag::{Evaluation, LagOptions, LagWatcher};
 use kvouch_engine::timeline::Recorder;
 use kvouch_kafka::Cluster;
 
@@ -46,7 +46,9 @@ impl LagArgs {
         let policies = self.deadlines.policies(&config, &target.name, scope.topics.clone());
         let has_deadline = policies.all().any(Policy::has_deadline);
         let mut pace = self.pace.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
-        let mut watcher = LagWatcher::new(Cluster::new(target.settings), self.reading.options(scope, policies)?);
+        let once = !self.pace.watch && pace.sample().is_none();
+        let options = LagOptions { once, ..self.reading.options(scope, policies)? };
+        let mut watcher = LagWatcher::new(Cluster::new(target.settings), options);
         let open = |path: &PathBuf| {
             Recorder::open(path, &target.name)
                 .map_err(|error| Failure::bad_input(format!("cannot record to {}: {error}", path.display())))

@@ -76,7 +76,7 @@ impl Cli {
 }
 
 fn block_on(command: impl Future<Output = Result<Exit, Failure>>) -> Result<Exit, Failure> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::could_not_run(format!("cannot start: {error}")))?;
     let exit = runtime.block_on(command);
     // A name look-up that hangs can't be cancelled, and must not keep the process alive.

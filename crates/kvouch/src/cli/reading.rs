@@ -27,7 +27,7 @@ impl ReadingArgs {
             return Err(Failure::bad_input("a deadline field is read from records, and --metadata-only forbids that"));
         }
         let limits = ReadLimits { bytes_per_sweep: self.age_budget, tiered: self.read_tiered };
-        Ok(LagOptions { scope, policies, metadata_only: self.metadata_only, limits })
+        Ok(LagOptions { scope, policies, metadata_only: self.metadata_only, limits, once: false })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -49,6 +50,41 @@ impl Console {
             objects.into_iter().try_for_each(|object| {
                 serde_json::to_writer(&mut *out, &object)?;
                 out.write_all(b"\n")
+            })
+        })
+    }
+
+    /// For megabytes of output: another thread renders the next lines while this one writes.
+    pub fn many_json_lines<T: Sync>(
+        &mut self,
+        items: &[T],
+        render: impl Fn(&T, &mut Vec<u8>) -> serde_json::Result<()> + Send,
+    ) -> Result<(), Failure> {
+        const BUFFER_BYTES: usize = 128 << 10;
+        let (full, to_write) = mpsc::sync_channel(2);
+        let (spent, to_fill) = mpsc::channel::<Vec<u8>>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut items = items.iter().peekable();
+                while items.peek().is_some() {
+                    let mut buffer = to_fill.try_recv().unwrap_or_default();
+                    buffer.clear();
+                    let mut rendered = Ok(());
+                    while let Some(item) = items.next_if(|_| buffer.len() < BUFFER_BYTES && rendered.is_ok()) {
+                        rendered = render(item, &mut buffer);
+                    }
+                    if full.send(rendered.map(|()| buffer)).is_err() {
+                        return;
+                    }
+                }
+            });
+            self.write(|out| {
+                for buffer in to_write {
+                    let buffer = buffer?;
+                    out.write_all(&buffer)?;
+                    spent.send(buffer).ok();
+                }
+                Ok(())
             })
         })
     }

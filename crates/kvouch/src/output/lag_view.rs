@@ -31,7 +31,7 @@ impl LagView {
         let notices: Vec<Notice> = outage.chain(evaluation.notices.iter().cloned()).collect();
         let (cluster, findings) = (self.cluster.as_str(), &evaluation.findings);
         if console.format == Format::Json {
-            console.json_lines(findings.reports.iter().map(|report| LagJson::new(cluster, report)))?;
+            console.many_json_lines(&findings.reports, |report, out| LagJson::write_line(cluster, report, out))?;
             if self.watch {
                 console.json_lines(notices.iter().map(|notice| NoticeJson::new(cluster, notice)))?;
                 return alert::show_alerts(console, Some(cluster), &findings.alerts);

@@ -1,0 +1,111 @@
+//! The part of a sweep that reads where logs start and end.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+use kvouch_core::{Offset, Text};
+use tokio::join;
+
+use super::{Log, Sweep};
+use crate::error::{ErrorKind, Result};
+use crate::offsets::Bound;
+use crate::{Cluster, Topology};
+
+/// A broker works on one connection's requests with one thread, so many partitions are split over two.
+const SPLIT_FROM: usize = 2000;
+const START_LANE: usize = 2;
+const CONFIG_LANE: usize = 3;
+
+/// What can be read of some topics before their commits are known.
+pub(super) struct Starts {
+    topics: BTreeSet<usize>,
+    offsets: Vec<Result<Offset>>,
+    configs: Vec<Option<crate::configs::TopicConfig>>,
+}
+
+impl Cluster {
+    /// Finds out where each log that is behind starts on the broker's own disk, unless its topic is known to keep all
+    /// of it there.
+    pub async fn find_local_starts(&self, sweep: &mut Sweep) {
+        let mut doubtful = Vec::new();
+        for (index, log) in sweep.logs.iter_mut().enumerate().filter(|(_, log)| log.high_watermark.is_some()) {
+            match sweep.configs[sweep.topology.partitions[index].topic] {
+                Some(config) if !config.tiered => log.local_start = log.start,
+                _ => doubtful.push(index),
+            }
+        }
+        for (index, answer) in
+            doubtful.iter().zip(self.bounds(&sweep.topology, &doubtful, Bound::LocalLogStart, 0).await)
+        {
+            let log = &mut sweep.logs[*index];
+            log.local_start =
+                answer.map_or_else(|error| log.start.filter(|_| error.kind() == ErrorKind::Unsupported), Some);
+        }
+    }
+
+    pub(super) async fn read_starts(&self, topology: &Topology, topics: BTreeSet<usize>) -> Starts {
+        let partitions = partitions_of(topology, &topics);
+        let names: Vec<Text> = topics.iter().map(|topic| topology.topics[*topic].name.clone()).collect();
+        let (offsets, configs) = join!(
+            self.bounds(topology, &partitions, Bound::LogStart, START_LANE),
+            self.topic_configs(&names, CONFIG_LANE)
+        );
+        let configs = configs.unwrap_or_default();
+        let configs = names.iter().map(|name| configs.get(name)?.as_ref().ok().copied()).collect();
+        Starts { topics, offsets, configs }
+    }
+
+    /// Reads the logs that the groups consume, but for what was read `early`.
+    pub(super) async fn read_logs(&self, sweep: &mut Sweep, early: Starts) {
+        let topology = &sweep.topology;
+        let topics: BTreeSet<usize> =
+            sweep.groups.iter().flat_map(|group| group.topics.iter().flatten()).map(|one| one.topic).collect();
+        let partitions = partitions_of(topology, &topics);
+        sweep.logs = vec![Log::default(); topology.partitions.len()];
+        sweep.configs = vec![None; topology.topics.len()];
+        let ((), late) = join!(
+            self.read_ends(topology, &partitions, &mut sweep.logs),
+            self.read_starts(topology, &topics - &early.topics)
+        );
+        for starts in [early, late] {
+            for (index, start) in partitions_of(topology, &starts.topics).into_iter().zip(starts.offsets) {
+                let log = &mut sweep.logs[index];
+                log.start = log.keep(start);
+            }
+            starts.topics.iter().zip(starts.configs).for_each(|(topic, config)| sweep.configs[*topic] = config);
+        }
+        if topics.iter().any(|topic| sweep.configs[*topic].is_none() && !topology.topics[*topic].partitions.is_empty())
+        {
+            let message = "retention and compaction are not allowed for where a topic's settings could not be read: that needs \
+                           DescribeConfigs on the topic";
+            sweep.note(message.into(), false);
+        }
+    }
+
+    /// The last stable offset is read second. If it is still below the high watermark, a transaction is really open,
+    /// and the gap is not just what was written between the two reads.
+    pub(super) async fn read_ends(&self, topology: &Topology, partitions: &[usize], logs: &mut [Log]) {
+        let shares = partitions.chunks(partitions.len().div_ceil(2).max(SPLIT_FROM / 2));
+        let reading = shares.enumerate().map(|(lane, share)| async move {
+            let watermarks = self.bounds(topology, share, Bound::HighWatermark, lane).await;
+            watermarks.into_iter().zip(self.bounds(topology, share, Bound::LastStable, lane).await)
+        });
+        for (index, (watermark, stable)) in
+            partitions.iter().zip(join_all(reading.collect::<Vec<_>>()).await.into_iter().flatten())
+        {
+            let log = &mut logs[*index];
+            log.high_watermark = log.keep(watermark);
+            log.last_stable = log.keep(stable).zip(log.high_watermark).map(|(stable, watermark)| stable.min(watermark));
+        }
+    }
+}
+
+impl Log {
+    fn keep(&mut self, answer: Result<Offset>) -> Option<Offset> {
+        answer.map_err(|error| self.problem.get_or_insert(error)).ok()
+    }
+}
+
+fn partitions_of(topology: &Topology, topics: &BTreeSet<usize>) -> Vec<usize> {
+    topics.iter().flat_map(|topic| topology.topics[*topic].partitions.clone()).collect()
+}
