@@ -3,6 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use kacrab_protocol::generated::{ErrorCode, SaslHandshakeRequestData};
+use kvouch_core::words;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::wire::{self, Connection, Request};
 use crate::{Address, Settings};
@@ -38,6 +41,10 @@ impl Broker {
         self.with_connection(0, |connection| async move { connection.version::<R>() }).await
     }
 
+    pub async fn opened(&self) -> Result<Arc<Connection>> {
+        self.with_connection(0, |connection| async move { Ok(connection) }).await
+    }
+
     pub fn outage(&self) -> Option<Error> {
         self.down.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -71,6 +78,9 @@ impl Broker {
             let error = match self.connection(lane).await {
                 Ok(connection) => match attempt(connection).await {
                     Ok(value) => return Ok(value),
+                    Err(error) if error.kind() == ErrorKind::Unreachable && pauses.len() == 0 => {
+                        self.wants_sasl().await.unwrap_or(error)
+                    }
                     Err(error) => error,
                 },
                 Err(error) => error,
@@ -84,6 +94,23 @@ impl Broker {
                 _ => return Err(error),
             }
         }
+    }
+
+    /// A listener that wants SASL just hangs up on a client that sends none. Asked for a mechanism that it lacks, it
+    /// names those that it has.
+    async fn wants_sasl(&self) -> Option<Error> {
+        if self.settings.security.sasl.is_some() {
+            return None;
+        }
+        let connection = wire::open(&self.address, self.name.clone(), &self.settings).await.ok()?;
+        let reply = connection.call(|_| SaslHandshakeRequestData::default()).await.ok()?;
+        let protocol = if self.settings.security.tls.is_some() { "SASL_SSL" } else { "SASL_PLAINTEXT" };
+        (reply.error_code == ErrorCode::UnsupportedSaslMechanism.code()).then(|| {
+            let message =
+                format!("{} wants SASL authentication, and offers {}", self.name, words::list_all(&reply.mechanisms));
+            Error::new(ErrorKind::Security, message)
+                .with_hint(format!("give a client.properties with -F, in which security.protocol is {protocol}"))
+        })
     }
 
     async fn connection(&self, lane: usize) -> Result<Arc<Connection>> {

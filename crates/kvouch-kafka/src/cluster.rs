@@ -66,6 +66,23 @@ impl Cluster {
         Ok(topology)
     }
 
+    pub(crate) fn seeds(&self) -> &[Arc<Broker>] {
+        &self.seeds
+    }
+
+    /// We have reached the cluster, so a broker that we can't reach may be telling us the wrong address.
+    pub(crate) fn blame_advertised(&self, address: &Address, error: Error) -> Error {
+        if !matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::TimedOut)
+            || self.settings.bootstrap.contains(address)
+        {
+            return error;
+        }
+        error.with_hint(format!(
+            "the cluster sent us to {address}. Unless that broker is down, its advertised.listeners names an address that \
+             can't be reached from here, as is common with containers, NAT and port forwarding"
+        ))
+    }
+
     pub(crate) fn brokers(&self) -> Vec<(i32, Arc<Broker>)> {
         self.known().iter().map(|(id, broker)| (*id, broker.clone())).collect()
     }

@@ -73,3 +73,9 @@ impl From<kvouch_kafka::Error> for Failure {
         Self { hint: error.hint().map(String::from), ..Self::could_not_run(error) }
     }
 }
+
+impl From<kvouch_kafka::PropertyError> for Failure {
+    fn from(error: kvouch_kafka::PropertyError) -> Self {
+        Self { hint: error.hint, ..Self::bad_input(error.message) }
+    }
+}

@@ -4,24 +4,29 @@
 use std::collections::BTreeSet;
 
 use kvouch_core::Text;
-use kvouch_core::lag::{Commit, Presence};
+use kvouch_core::lag::Commit;
 use tokio::join;
 
 use super::{Group, GroupTopic, Log, Scope, Sweep};
 use crate::broker::BACKOFF;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::groups::{Commits, Committed, Listed, Membership};
 use crate::{Cluster, Topology};
 
 const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 impl Cluster {
-    /// Fails only if no broker can be asked for metadata. Any other failure makes its own part unknown.
+    /// Fails only if no broker can be reached. Any other failure makes its own part unknown.
     pub async fn sweep(&self, scope: &Scope) -> Result<Sweep> {
         self.revive().await;
         let named: Vec<Text> = scope.topics.named().map(Text::from).collect();
         let topology = self.topology(scope.topics.is_exact().then_some(&named)).await?;
         let (mut listed, listing_errors) = self.list_groups(&scope.groups).await;
+        let outages: Option<Vec<_>> =
+            self.brokers().iter().map(|(_, broker)| Some((broker.address.clone(), broker.outage()?))).collect();
+        if let Some((address, error)) = outages.into_iter().flatten().next() {
+            return Err(self.blame_advertised(&address, error));
+        }
         let likely = likely_consumed(&topology, scope, listed.len());
         let ((commits, memberships), early) = join!(self.read_groups(&mut listed), self.read_starts(&topology, likely));
         let mut sweep = Sweep {
@@ -31,15 +36,14 @@ impl Cluster {
             logs: Vec::new(),
             configs: Vec::new(),
             unlisted: Vec::new(),
-            listing_problem: listing_errors.first().map(crate::Error::message),
+            listing_problem: listing_errors.first().cloned(),
             scope: scope.clone(),
         };
         let committed_on = commits.iter().flatten().flatten().map(|(topic, _)| topic);
         let assigned = memberships.iter().flatten().flat_map(|membership| membership.owners.keys());
         self.add_unlisted_topics(&mut sweep, committed_on.chain(assigned).chain(&named).collect()).await?;
         for ((listed, commits), membership) in listed.into_iter().zip(commits).zip(memberships) {
-            let membership = membership.ok();
-            let topics = commits.map(|commits| lay_out(&sweep.topology, scope, commits, membership.as_ref()));
+            let topics = commits.map(|commits| lay_out(&sweep.topology, scope, commits, membership.as_ref().ok()));
             sweep.groups.push(Group { listed, membership, topics });
         }
         self.read_logs(&mut sweep, early).await;
@@ -146,10 +150,8 @@ impl Cluster {
         let denied =
             if unlisted.is_empty() { Vec::new() } else { self.denied_groups(&unlisted).await.unwrap_or_default() };
         for id in unlisted {
-            let denial = denied.iter().find(|(denied, _)| *denied == id).map(|(_, error)| error.message());
-            sweep
-                .unlisted
-                .push((id, denial.or(sweep.listing_problem.clone()).map_or(Presence::Absent, Presence::Unreadable)));
+            let denial = denied.iter().find(|(denied, _)| *denied == id).map(|(_, error)| error.clone());
+            sweep.unlisted.push((id, denial.or(sweep.listing_problem.clone())));
         }
         if let Some(problem) = sweep.listing_problem.clone().filter(|_| !sweep.scope.groups.is_exact()) {
             sweep.note(format!("some groups may be missing: {problem}"), true);
@@ -168,12 +170,12 @@ fn likely_consumed(topology: &Topology, scope: &Scope, groups: usize) -> BTreeSe
 }
 
 /// A broker that the cluster has given up on drops out of the metadata, and nobody lists the groups that it held.
-fn offline_coordinators(topology: &Topology) -> Option<Text> {
+fn offline_coordinators(topology: &Topology) -> Option<Error> {
     let (partitions, what) = match topology.topic(OFFSETS_TOPIC).filter(|topic| !topic.partitions.is_empty()) {
         Some(topic) => (&topology.partitions[topic.partitions.clone()], "part of __consumer_offsets has no leader"),
         None => (&topology.partitions[..], "a broker is offline, and it may coordinate groups"),
     };
-    partitions.iter().any(|partition| partition.leader.is_none()).then(|| what.into())
+    partitions.iter().any(|partition| partition.leader.is_none()).then(|| Error::new(ErrorKind::Moved, what))
 }
 
 /// The chosen topics that a group has commits on or is assigned, in the order of their names.

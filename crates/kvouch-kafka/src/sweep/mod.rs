@@ -4,7 +4,7 @@ mod gather;
 mod logs;
 mod samples;
 
-use kvouch_core::lag::{Head, Presence};
+use kvouch_core::lag::Head;
 use kvouch_core::pattern::Selection;
 use kvouch_core::{Offset, Text};
 
@@ -37,17 +37,17 @@ pub struct Sweep {
     pub(crate) logs: Vec<Log>,
     /// For each of `topology.topics`.
     pub(crate) configs: Vec<Option<TopicConfig>>,
-    /// The groups that were asked for by name and not listed.
-    unlisted: Vec<(Text, Presence)>,
+    /// The groups that were asked for by name and not listed, with the reason unless they do not exist.
+    pub(crate) unlisted: Vec<(Text, Option<Error>)>,
     /// Why groups may be missing from the listing.
-    listing_problem: Option<Text>,
+    pub(crate) listing_problem: Option<Error>,
     scope: Scope,
 }
 
 #[derive(Debug)]
 pub(crate) struct Group {
     pub listed: Listed,
-    pub membership: Option<Membership>,
+    pub membership: Result<Membership>,
     pub topics: Result<Vec<GroupTopic>>,
 }
 

@@ -12,20 +12,20 @@ impl Sweep {
         let is_missing = move |id: &Text| {
             self.groups.binary_search_by(|group| group.listed.id.cmp(id)).is_err() && !self.scope.groups.names(id)
         };
-        let presence = self.listing_problem.clone().map_or(Presence::Absent, Presence::Unreadable);
-        let missing = known.into_iter().filter(is_missing).map(move |id| (id, presence.clone()));
-        let missing = self
-            .unlisted
-            .iter()
-            .cloned()
-            .chain(missing)
-            .map(move |(id, presence)| GroupSample::without_topics(at, id, presence));
+        let missing = known.into_iter().filter(is_missing).map(|id| (id, self.listing_problem.clone()));
+        let missing = self.unlisted.iter().cloned().chain(missing).map(move |(id, problem)| {
+            GroupSample::without_topics(
+                at,
+                id,
+                problem.map_or(Presence::Absent, |error| Presence::Unreadable(error.message())),
+            )
+        });
         let all = self.groups.iter().map(move |group| self.group_sample(at, group)).chain(missing);
         all.map(|sample| GroupSample { named: self.scope.groups.names(&sample.group_id), ..sample })
     }
 
     fn group_sample(&self, at: Timestamp, group: &Group) -> GroupSample {
-        let (listed, membership) = (&group.listed, group.membership.as_ref());
+        let (listed, membership) = (&group.listed, group.membership.as_ref().ok());
         GroupSample {
             at,
             group_id: listed.id.clone(),
@@ -43,7 +43,7 @@ impl Sweep {
 
     fn topic_sample(&self, group: &Group, read: &GroupTopic) -> TopicSample {
         let topic = &self.topology.topics[read.topic];
-        let membership = group.membership.as_ref();
+        let membership = group.membership.as_ref().ok();
         let owners = membership.and_then(|one| one.owners.get(&topic.name));
         let partitions = topic.partitions.clone().zip(&read.commits).map(|(index, committed)| {
             let log = &self.logs[index];

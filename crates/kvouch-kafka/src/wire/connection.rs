@@ -34,6 +34,10 @@ pub(crate) struct Connection {
     pub peer: Arc<str>,
     /// The versions of each request that the broker takes, by key.
     pub versions: HashMap<i16, (i16, i16)>,
+    /// How it is encrypted and authenticated, in words.
+    pub security: Vec<String>,
+    /// A broker closes a connection whose SASL session has ended, so it is replaced before that.
+    pub renew_at: Option<Instant>,
     client_id: String,
     timeout: Duration,
     outbox: mpsc::Sender<(BytesMut, Reply)>,
@@ -57,6 +61,8 @@ impl Connection {
         Self {
             peer,
             versions: HashMap::default(),
+            security: Vec::new(),
+            renew_at: None,
             client_id: settings.client_id.clone(),
             timeout: settings.timeout,
             outbox,
@@ -69,7 +75,7 @@ impl Connection {
     }
 
     pub fn is_usable(&self) -> bool {
-        self.failure.get().is_none()
+        self.failure.get().is_none() && self.renew_at.is_none_or(|at| Instant::now() < at)
     }
 
     /// The highest version that both sides know.

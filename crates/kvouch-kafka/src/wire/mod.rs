@@ -5,6 +5,6 @@ mod frame;
 mod open;
 mod request;
 
-pub(crate) use connection::Connection;
+pub(crate) use connection::{Connection, Stream};
 pub(crate) use open::open;
 pub(crate) use request::{Request, text};

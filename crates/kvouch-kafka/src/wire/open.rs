@@ -1,17 +1,20 @@
-//! Opens a connection, and agrees on versions.
+//! Opens a connection: encrypts it, agrees on versions, and authenticates.
 
 use std::sync::Arc;
 
 use kacrab_protocol::generated::{ApiKey, ApiVersionsRequestData, ApiVersionsResponseData, ErrorCode};
 use tokio::net::TcpStream;
+use tokio::time::Instant;
 
 use super::connection::timed_out;
-use super::{Connection, text};
+use super::{Connection, Stream, text};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Address, Settings};
 
 /// Kafka 2.4 and later know v3. An older broker refuses it in the format of v0, which every broker knows.
 const API_VERSIONS: [i16; 2] = [3, 0];
+/// The share of a session after which a new connection takes over. Requests under way end on the old one.
+const RENEW_AFTER: f64 = 0.7;
 
 /// `peer` names the broker in messages.
 pub(crate) async fn open(address: &Address, peer: Arc<str>, settings: &Settings) -> Result<Connection> {
@@ -22,8 +25,20 @@ pub(crate) async fn open(address: &Address, peer: Arc<str>, settings: &Settings)
         })?;
         // Without this a request is only slower, so a failure is no reason to give up.
         stream.set_nodelay(true).ok();
-        let mut connection = Connection::new(Box::new(stream), peer.clone(), settings);
+        let (stream, encryption): (Box<dyn Stream>, _) = match &settings.security.tls {
+            Some(tls) => tls.connect(stream, address, &peer).await.map(|(stream, how)| (stream, Some(how)))?,
+            None => (Box::new(stream), None),
+        };
+        let mut connection = Connection::new(stream, peer.clone(), settings);
+        connection.security.extend(encryption);
         negotiate(&mut connection).await?;
+        if let Some(sasl) = &settings.security.sasl {
+            let started = Instant::now();
+            let session = sasl.authenticate(&connection, address).await?;
+            connection.security.push(session.description);
+            connection.renew_at =
+                session.lifetime.and_then(|lifetime| started.checked_add(lifetime.mul_f64(RENEW_AFTER)));
+        }
         Ok(connection)
     };
     tokio::time::timeout(settings.timeout, opening).await.unwrap_or_else(|_| Err(timed_out(&peer, settings.timeout)))

@@ -43,6 +43,9 @@ macro_rules! requests {
 }
 
 requests! {
+    // v0 of the handshake is followed by bare tokens, which only brokers before 1.0 need.
+    SaslHandshake 1..=1, SaslHandshakeRequestData => SaslHandshakeResponseData;
+    SaslAuthenticate 0..=2, SaslAuthenticateRequestData => SaslAuthenticateResponseData;
     // Before v4, asking for a topic by name can create it.
     Metadata 4..=13, MetadataRequestData => MetadataResponseData, throttle_time_ms;
     ListOffsets 2..=11, ListOffsetsRequestData => ListOffsetsResponseData, throttle_time_ms;
@@ -56,5 +59,6 @@ requests! {
     // v10 answers with topic ids, but for "all topics" it stamps the current id on any commit, which proves nothing.
     OffsetFetch 2..=9, OffsetFetchRequestData => OffsetFetchResponseData, throttle_time_ms;
     DescribeShareGroupOffsets 0..=1, DescribeShareGroupOffsetsRequestData => DescribeShareGroupOffsetsResponseData, throttle_time_ms;
+    DescribeCluster 0..=0, DescribeClusterRequestData => DescribeClusterResponseData, throttle_time_ms;
     DescribeConfigs 1..=4, DescribeConfigsRequestData => DescribeConfigsResponseData, throttle_time_ms;
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use kvouch_core::words::{self, counted};
+use kvouch_kafka::Settings;
 use serde::Serialize;
 
 use super::connect::ConnectArgs;
@@ -47,6 +48,9 @@ impl ConfigCommand {
 fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
     let config = Config::load(path)?;
     let mut warnings = config.shadowed_slas();
+    for cluster in config.clusters.values() {
+        warnings.extend(Settings::from_properties(cluster.properties(&config)?)?.warnings);
+    }
     let reserved = config.reserved_sections();
     if !reserved.is_empty() {
         warnings.push(format!("no command acts on {}: only the form is checked", words::list_all(reserved)));

@@ -6,10 +6,11 @@ use std::time::Duration;
 use clap::Args;
 use kvouch_core::span::parse_positive_duration;
 use kvouch_core::words;
-use kvouch_kafka::{Address, Settings};
+use kvouch_kafka::{Address, Properties, Settings};
 
 use crate::config::{ClusterConfig, Config, UNNAMED_CLUSTER};
 use crate::exit::Failure;
+use crate::output::warn;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Cluster")]
@@ -17,6 +18,12 @@ pub struct ConnectArgs {
     /// One broker or more, with commas between
     #[arg(short, long, global = true, env = "KVOUCH_BOOTSTRAP_SERVER", value_name = "HOST:PORT")]
     bootstrap_server: Vec<String>,
+    /// A client.properties, in Java's or librdkafka's spelling
+    #[arg(short = 'F', long, global = true, env = "KVOUCH_COMMAND_CONFIG", value_name = "FILE")]
+    command_config: Option<PathBuf>,
+    /// One client property, which beats the file's; may be repeated
+    #[arg(short = 'X', global = true, value_name = "KEY=VALUE")]
+    property: Vec<String>,
     /// A kvouch.yaml; flags and KVOUCH_* variables beat it
     #[arg(long, global = true, env = "KVOUCH_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -53,14 +60,29 @@ impl ConnectArgs {
             lists => Some(Address::parse_list(&lists.join(",")).map_err(Failure::bad_input)?),
         };
         let (name, cluster) = self.choose(config, given.as_deref())?;
-        let bootstrap =
-            given.or_else(|| cluster.map(ClusterConfig::addresses)).filter(|addresses| !addresses.is_empty());
-        let bootstrap = bootstrap.ok_or_else(|| {
-            Failure::bad_input("no cluster was named")
-                .hint("give a broker with -b HOST:PORT, or a --config that lists one")
-        })?;
-        let timeout = self.timeout.or(cluster.and_then(ClusterConfig::timeout)).unwrap_or(Settings::DEFAULT_TIMEOUT);
-        Ok(Target { name: name.into(), settings: Settings { timeout, ..Settings::new(bootstrap) } })
+        let mut properties = cluster.map(|cluster| cluster.properties(config)).transpose()?.unwrap_or_default();
+        self.add_properties(&mut properties)?;
+        let mut settings = Settings::from_properties(properties)?;
+        settings.bootstrap = given.unwrap_or(settings.bootstrap);
+        if settings.bootstrap.is_empty() {
+            return Err(Failure::bad_input("no cluster was named")
+                .hint("give a broker with -b HOST:PORT, or a --config that lists one"));
+        }
+        settings.timeout = self.timeout.or(cluster.and_then(ClusterConfig::timeout)).unwrap_or(settings.timeout);
+        settings.warnings.iter().for_each(|warning| warn(warning));
+        Ok(Target { name: name.into(), settings })
+    }
+
+    fn add_properties(&self, properties: &mut Properties) -> Result<(), Failure> {
+        if let Some(path) = &self.command_config {
+            properties.add_file(path)?;
+        }
+        for property in &self.property {
+            // The text is not quoted back, since it may be a password.
+            let (name, value) = property.split_once('=').ok_or_else(|| Failure::bad_input("-X takes KEY=VALUE"))?;
+            properties.add(name, value, "-X".into(), None);
+        }
+        Ok(())
     }
 
     /// Without `--cluster`: the config's only cluster, or the one that lists a broker that was given.

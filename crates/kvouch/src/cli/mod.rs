@@ -4,6 +4,7 @@ mod backtest;
 mod config;
 mod connect;
 mod deadlines;
+mod doctor;
 mod lag;
 mod pace;
 mod reading;
@@ -50,6 +51,8 @@ enum Command {
     /// Try a policy on a recording: which alerts would have fired, and when?
     #[command(after_help = EXIT_CODES)]
     Backtest(Box<backtest::BacktestArgs>),
+    /// Can each broker be reached, and which features work with your rights?
+    Doctor(doctor::DoctorArgs),
     /// Check a config file, or print its schema
     #[command(subcommand)]
     Config(config::ConfigCommand),
@@ -64,6 +67,7 @@ impl Cli {
         match self.command {
             Command::Lag(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Backtest(args) => args.run(&self.connect, &mut console),
+            Command::Doctor(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Config(command) => command.run(&self.connect, &mut console),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,18 +1,25 @@
 //! The `clusters` section.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
-use kvouch_kafka::Address;
+use kvouch_kafka::{Address, Properties, PropertyError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::value::{Interval, List, Value};
+use super::Config;
+use super::value::{Interval, List, Secret, Value};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ClusterConfig {
     /// Brokers, each as HOST:PORT.
     bootstrap_servers: List<Vec<Address>>,
+    /// A client.properties, in Java's or librdkafka's spelling. A relative path starts at this file's folder.
+    properties_file: Option<Value<String>>,
+    /// Client properties, which beat those of properties_file.
+    properties: BTreeMap<String, Value<Secret>>,
     /// How long a broker has to answer. The default is 10s.
     timeout: Option<Value<Interval>>,
 }
@@ -20,6 +27,22 @@ pub struct ClusterConfig {
 impl ClusterConfig {
     pub fn addresses(&self) -> Vec<Address> {
         self.bootstrap_servers.0.concat()
+    }
+
+    pub fn properties(&self, config: &Config) -> Result<Properties, PropertyError> {
+        let mut properties = Properties::default();
+        let (file, folder) = (config.path.display(), config.path.parent().unwrap_or(Path::new("")));
+        if let Some(path) = &self.properties_file {
+            properties.add_file(&folder.join(&path.value))?;
+        }
+        for (name, value) in &self.properties {
+            properties.add(name, value.value.reveal(), format!("{file}:{}:{}", value.line, value.column), Some(folder));
+        }
+        let addresses: Vec<String> = self.addresses().iter().map(Address::to_string).collect();
+        if !addresses.is_empty() {
+            properties.add("bootstrap.servers", &addresses.join(","), file.to_string(), None);
+        }
+        Ok(properties)
     }
 
     pub fn timeout(&self) -> Option<Duration> {

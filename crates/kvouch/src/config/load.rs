@@ -18,7 +18,7 @@ impl Config {
         let options = serde_saphyr::options! { with_snippet: false };
         let config: Option<Self> =
             serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(path, &error))?;
-        let config = config.unwrap_or_default();
+        let config = Self { path: path.into(), ..config.unwrap_or_default() };
         config.check_references(path)?;
         Ok(config)
     }

@@ -25,6 +25,8 @@ pub const UNNAMED_CLUSTER: &str = "default";
 #[serde(deny_unknown_fields, default)]
 #[schemars(title = "kvouch.yaml")]
 pub struct Config {
+    #[serde(skip)]
+    path: std::path::PathBuf,
     /// The clusters, by the names that --cluster and the output use.
     pub clusters: BTreeMap<String, ClusterConfig>,
     /// What "in time" means, by group and topic. The first match wins.

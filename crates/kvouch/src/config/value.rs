@@ -29,7 +29,13 @@ pub struct Interval(pub Duration);
 pub struct Share(pub f64);
 
 #[derive(Clone)]
-pub struct Secret(#[expect(dead_code, reason = "only reserved sections hold one")] String);
+pub struct Secret(String);
+
+impl Secret {
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -148,7 +154,7 @@ impl<T> JsonSchema for Value<T> {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": ["string", "number"] })
+        json_schema!({ "type": ["string", "number", "boolean"] })
     }
 }
 
@@ -176,6 +182,14 @@ fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Strin
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
+            (expanded, rest) = (expanded + before + "${", after);
+            continue;
+        }
+        // `${file:…}` and its like are for Kafka's config providers.
+        if after
+            .split_once(':')
+            .is_some_and(|(name, rest)| ["env", "file", "dir", "directory"].contains(&name) && !rest.starts_with('-'))
+        {
             (expanded, rest) = (expanded + before + "${", after);
             continue;
         }

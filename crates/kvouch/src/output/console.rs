@@ -106,7 +106,7 @@ impl Console {
     }
 
     pub fn warn(&self, message: &str) {
-        writeln!(io::stderr(), "warning: {}", printable(message)).ok();
+        warn(message);
     }
 
     /// Shows that a sample is being taken, on a terminal only, until it is dropped.
@@ -118,6 +118,10 @@ impl Console {
         bar.enable_steady_tick(Duration::from_millis(200));
         Some(bar)
     }
+}
+
+pub fn warn(message: &str) {
+    writeln!(io::stderr(), "warning: {}", printable(message)).ok();
 }
 
 fn terminal_size() -> Option<(u16, u16)> {

@@ -2,11 +2,13 @@
 
 mod alert;
 mod console;
+mod doctor;
 mod lag_json;
 mod lag_table;
 mod lag_view;
 mod table;
 
 pub use alert::show_alerts;
-pub use console::{Console, Format, printable};
+pub use console::{Console, Format, printable, warn};
+pub use doctor::show_checkup;
 pub use lag_view::LagView;

@@ -1,0 +1,106 @@
+//! The two syntaxes of a properties file. Java's has escapes and continued lines; librdkafka's tools take each line as
+//! it stands, so that a backslash in a password is a backslash.
+
+use java_properties::{LineContent, PropertiesIter};
+
+/// A file with one of these, and none of Java's, was written for librdkafka.
+const LIBRDKAFKA_KEYS: [&str; 11] = [
+    "metadata.broker.list",
+    "sasl.username",
+    "sasl.password",
+    "sasl.mechanisms",
+    "sasl.oauthbearer.method",
+    "sasl.oauthbearer.config",
+    "ssl.ca.",
+    "ssl.key.location",
+    "ssl.key.pem",
+    "ssl.certificate.",
+    "enable.ssl.",
+];
+const JAVA_KEYS: [&str; 4] = ["sasl.jaas.config", "ssl.truststore.", "ssl.keystore.type", "ssl.keystore.key"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub line: usize,
+    pub key: String,
+    pub value: String,
+}
+
+/// Fails with a line and a cause, which never quotes the file.
+pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Entry>, (usize, &'static str)> {
+    // A byte order mark decides. Without one it is UTF-8 where it can be, and else Latin-1, which Java has always read.
+    let text = match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => text,
+        _ => encoding_rs::mem::decode_latin1(bytes),
+    };
+    if let Some(at) = text.find('\0') {
+        return Err((text[..at].matches('\n').count() + 1, "this is not a text file"));
+    }
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let has = |keys: &[&str]| text.lines().any(|line| keys.iter().any(|key| line.trim_start().starts_with(key)));
+    if has(&LIBRDKAFKA_KEYS) && !has(&JAVA_KEYS) { Ok(librdkafka(&text)) } else { java(&text) }
+}
+
+fn librdkafka(text: &str) -> Vec<Entry> {
+    let entry = |(index, line): (usize, &str)| {
+        let line = Some(line.trim()).filter(|line| !line.is_empty() && !line.starts_with(['#', '!']))?;
+        let (key, rest) = line.split_at(line.find(['=', ':', ' ', '\t']).unwrap_or(line.len()));
+        let rest = rest.trim_start();
+        Some(Entry {
+            line: index + 1,
+            key: key.into(),
+            value: rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start().into(),
+        })
+    };
+    text.lines().enumerate().filter_map(entry).collect()
+}
+
+fn java(text: &str) -> Result<Vec<Entry>, (usize, &'static str)> {
+    let mut entries = Vec::new();
+    for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
+        let line = line.map_err(|error| {
+            (
+                error.line_number().unwrap_or(0),
+                "a \\u is not followed by a character's four hex digits; write a backslash as \\\\",
+            )
+        })?;
+        let number = line.line_number();
+        if let LineContent::KVPair(key, value) = line.consume_content() {
+            entries.push(Entry { line: number, key, value });
+        }
+    }
+    Ok(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn pairs(text: &str) -> Vec<(usize, String, String)> {
+        parse(text.as_bytes()).unwrap().into_iter().map(|entry| (entry.line, entry.key, entry.value)).collect()
+    }
+
+    #[test]
+    fn javas_separators_escapes_and_continued_lines_are_read() {
+        let text = "\u{feff}# note\r\na : 1\r\n\r\nb c\\u00e9\\\\\r\n! note\r\nsasl.jaas.config=M required \\\r\n   x=\"a\\=b\";";
+        let expected = [(2, "a", "1"), (4, "b", "cé\\"), (6, "sasl.jaas.config", "M required x=\"a=b\";")];
+        assert_eq!(pairs(text), expected.map(|(line, key, value)| (line, key.into(), value.into())));
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_password_survives_either_syntax(password in "[!-~é]{1,20}", separator in " ?[=:] ?", ending in "\r?\n") {
+            let as_it_stands = format!("sasl.password{separator}{password}{ending}next=1{ending}");
+            let escaped = format!("ssl.truststore.password{separator}{}{ending}next=1", password.replace('\\', "\\\\"));
+            for text in [as_it_stands, escaped] {
+                let values: Vec<String> = pairs(&text).into_iter().map(|entry| entry.2).collect();
+                prop_assert_eq!(values, [password.as_str(), "1"]);
+            }
+        }
+    }
+}
