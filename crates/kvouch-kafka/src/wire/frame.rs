@@ -12,6 +12,10 @@ const FIRST_ALLOCATION: usize = 16 << 20;
 
 pub(super) async fn read_frame(stream: &mut (impl AsyncRead + Unpin), peer: &str, largest: usize) -> Result<Bytes> {
     let broken = |error: std::io::Error| {
+        // The TLS layer has already put a refusal into words.
+        if let Some(explained) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+            return explained.clone();
+        }
         let how = if error.kind() == std::io::ErrorKind::UnexpectedEof { String::new() } else { format!(": {error}") };
         Error::new(ErrorKind::Unreachable, format!("{peer} closed the connection without answering{how}"))
     };

@@ -1,0 +1,133 @@
+//! TLS and mutual TLS.
+
+mod certificate;
+mod failure;
+mod identity;
+mod jks;
+mod pem;
+mod pkcs12;
+mod plain_port;
+mod protocols;
+mod store;
+mod stream;
+mod trust;
+mod verifier;
+
+use std::sync::Arc;
+
+use rustls::client::Resumption;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ProtocolVersion};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use self::identity::{Identities, Offer, Sent};
+use self::stream::Explained;
+use self::verifier::Verifier;
+use crate::Address;
+use crate::error::{Error, ErrorKind, Result};
+use crate::properties::{Properties, Property, PropertyError};
+use crate::wire::Stream;
+
+/// Settings that ask for what we do anyway. The type of a store is told from its content.
+const HARMLESS: [(&str, &[&str]); 11] = [
+    ("ssl.truststore.type", &["JKS", "JCEKS", "PKCS12", "PEM"]),
+    ("ssl.keystore.type", &["JKS", "JCEKS", "PKCS12", "PEM"]),
+    ("ssl.keymanager.algorithm", &["SunX509", "NewSunX509", "PKIX"]),
+    ("ssl.trustmanager.algorithm", &["PKIX", "SunPKIX", "SunX509", "X509"]),
+    ("ssl.provider", &["SunJSSE"]),
+    ("ssl.engine.factory.class", &["org.apache.kafka.common.security.ssl.DefaultSslEngineFactory"]),
+    ("ssl.providers", &["default", "default,legacy", "legacy,default"]),
+    ("ssl.engine.id", &["dynamic"]),
+    ("ssl.ca.certificate.stores", &["Root"]),
+    // These are a broker's. They are often copied to clients, where they mean nothing.
+    ("ssl.client.auth", &["none", "requested", "required"]),
+    ("ssl.principal.mapping.rules", &["DEFAULT"]),
+];
+
+pub(crate) struct Tls {
+    config: ClientConfig,
+    verifier: Arc<Verifier>,
+    identities: Identities,
+}
+
+impl Tls {
+    /// Takes the TLS settings that it honours, or that are harmless, out of `properties`.
+    pub fn from_properties(properties: &mut Properties) -> std::result::Result<Self, PropertyError> {
+        for (name, values) in HARMLESS {
+            if let Some(property) = latest(properties, &[name])
+                && !values.iter().any(|value| value.eq_ignore_ascii_case(property.value()))
+            {
+                let hint = format!("remove it, or write one of: {}", values.join(" "));
+                return Err(property.error("kvouch can't honour this value").with_hint(hint));
+            }
+        }
+        let builder = protocols::from_properties(properties)?;
+        let provider = builder.crypto_provider().clone();
+        let verifier = Arc::new(Verifier::from_properties(properties, &provider)?);
+        let identities = Identities::from_properties(properties, &provider)?;
+        let mut config = builder.dangerous().with_custom_certificate_verifier(verifier.clone()).with_no_client_auth();
+        // A resumed session checks no certificate, and would hide one that has expired since.
+        config.resumption = Resumption::disabled();
+        Ok(Self { config, verifier, identities })
+    }
+
+    /// Returns the encrypted stream, and how it is secured in words. `peer` names the broker in errors.
+    pub async fn connect(&self, stream: TcpStream, address: &Address, peer: &str) -> Result<(Box<dyn Stream>, String)> {
+        let host = address.host.split('%').next().unwrap_or_default();
+        let name = ServerName::try_from(host.to_owned()).map_err(|_| {
+            Error::new(ErrorKind::Security, format!("the host name of {peer} can't be used with TLS"))
+                .with_hint("use a DNS name in ASCII, or an IP address")
+        })?;
+        let offer = Arc::new(Offer::new(self.identities.clone()));
+        let mut config = self.config.clone();
+        config.client_auth_cert_resolver = offer.clone();
+
+        let socket = stream.peer_addr().ok();
+        let outcome = tokio::select! {
+            outcome = TlsConnector::from(Arc::new(config)).connect(name, stream) => outcome,
+            () = plain_port::explains_silence(socket) => return Err(failure::plain_port(peer)),
+        };
+        let stream = match outcome {
+            Ok(stream) => stream,
+            Err(error) => {
+                return Err(match failure::explain(&error, peer, offer.sent()) {
+                    Some(explained) => explained,
+                    None if plain_port::answers(socket).await => failure::plain_port(peer),
+                    None => failure::closed(&error, peer),
+                });
+            }
+        };
+        let description = self.describe(stream.get_ref().1, offer.sent());
+        Ok((Box::new(Explained::new(stream, peer, offer)), description))
+    }
+
+    fn describe(&self, session: &rustls::ClientConnection, sent: &Sent) -> String {
+        let version = if session.protocol_version() == Some(ProtocolVersion::TLSv1_2) { "TLS 1.2" } else { "TLS 1.3" };
+        let mut parts = vec![version.to_owned()];
+        let leaf = session.peer_certificates().and_then(<[_]>::first).and_then(|der| certificate::parse(der));
+        parts.extend(leaf.map(|leaf| format!("certificate valid until {}", certificate::last_day(&leaf))));
+        parts.extend(self.verifier.caveat().map(str::to_owned));
+        if matches!(sent, Sent::Certificate(_)) {
+            parts.push("client certificate sent".into());
+        }
+        parts.join(", ")
+    }
+}
+
+/// For an HTTPS endpoint: trusts the system's roots, or else the PEM file that `ca` names.
+pub(crate) fn https_config(ca: Option<&Property>) -> std::result::Result<ClientConfig, PropertyError> {
+    let trusted = trust::read(ca, None)?;
+    let builder = protocols::from_properties(&mut Properties::default())?;
+    Ok(builder.with_root_certificates(trust::roots(&trusted)).with_no_client_auth())
+}
+
+/// The last of several settings with one meaning. A blank undoes only its own name, since templates list them all.
+fn latest(properties: &mut Properties, names: &[&str]) -> Option<Property> {
+    let mut standing: Vec<Property> = Vec::new();
+    for property in properties.take_if(|name| names.contains(&name)) {
+        standing.retain(|earlier| earlier.name != property.name);
+        standing.push(property);
+    }
+    standing.into_iter().rfind(|property| !property.value().is_empty())
+}

@@ -1,0 +1,242 @@
+//! Decides whether a broker's certificate is to be believed.
+//!
+//! The web's rules apply, with three additions that Java and OpenSSL allow and Kafka clusters rely on: a certificate
+//! that is itself trusted, an X.509 v1 certificate signed directly by a trusted one, and a host name in the common name.
+
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{
+    CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
+};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, DigitallySignedStruct, Error, OtherError, SignatureScheme};
+use x509_parser::oid_registry::OID_X509_EXT_NAME_CONSTRAINTS;
+use x509_parser::prelude::{X509Certificate, X509Version};
+
+use super::failure::Refusal;
+use super::{certificate, latest, trust};
+use crate::properties::{Properties, Property, PropertyError};
+
+#[derive(Debug)]
+pub(super) struct Verifier {
+    /// `None` if the user has turned verification off.
+    trust: Option<Trust>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+#[derive(Debug)]
+struct Trust {
+    certificates: Vec<CertificateDer<'static>>,
+    /// Where they came from, for messages.
+    source: String,
+    checks_revocation: bool,
+    web: Arc<WebPkiServerVerifier>,
+}
+
+impl Verifier {
+    pub fn from_properties(properties: &mut Properties, provider: &Arc<CryptoProvider>) -> Result<Self, PropertyError> {
+        let checks_name = match properties.take(&["ssl.endpoint.identification.algorithm"]) {
+            None => true,
+            Some(property) => match property.value().to_ascii_lowercase().as_str() {
+                "https" => true,
+                "" | "none" => false,
+                _ => return Err(property.error("write https, or none to leave host names unchecked")),
+            },
+        };
+        let verifies =
+            latest(properties, &["enable.ssl.certificate.verification"]).map_or(Ok(true), |one| one.flag())?;
+        let source = latest(properties, &trust::SOURCES).filter(|source| !trust::means_system(source));
+        let password = latest(properties, &["ssl.truststore.password"]);
+        let revoked = latest(properties, &["ssl.crl.location"]);
+        if let Some(revoked) = revoked.as_ref().filter(|_| !verifies) {
+            return Err(revoked.error("this has no effect while enable.ssl.certificate.verification is false"));
+        }
+        let trust = verifies.then(|| Trust::read(source, password, revoked, provider)).transpose()?;
+        Ok(Self { trust, checks_name, algorithms: provider.signature_verification_algorithms })
+    }
+
+    /// What the user has chosen to leave unchecked.
+    pub fn caveat(&self) -> Option<&'static str> {
+        match (&self.trust, self.checks_name) {
+            (None, _) => Some("certificate not verified"),
+            (Some(_), false) => Some("host name not verified"),
+            (Some(_), true) => None,
+        }
+    }
+}
+
+impl Trust {
+    fn read(
+        source: Option<Property>,
+        password: Option<Property>,
+        revoked: Option<Property>,
+        provider: &Arc<CryptoProvider>,
+    ) -> Result<Self, PropertyError> {
+        let certificates = trust::read(source.as_ref(), password.as_ref().map(Property::value))?;
+        let roots = trust::roots(&certificates);
+        if roots.is_empty() {
+            let hint =
+                "set ssl.truststore.location or ssl.ca.location, check SSL_CERT_FILE, or install ca-certificates";
+            return Err(PropertyError::new("the system has no root certificates to trust").with_hint(hint));
+        }
+        let lists = revoked.as_ref().map(trust::revocations).transpose()?.unwrap_or_default();
+        // As in librdkafka, the broker's own certificate must be covered by a current list.
+        let builder = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).with_crls(lists);
+        let web = builder.only_check_end_entity_revocation().enforce_revocation_expiration().build();
+        let web = web.map_err(|error| match &revoked {
+            Some(revoked) => revoked.error("this is not a revocation list of version 2, in PEM or DER"),
+            None => PropertyError::new(format!("cannot set up TLS: {error}")),
+        })?;
+        let source = source.map_or_else(|| "the system's roots".into(), |source| source.name);
+        Ok(Self { certificates, source, checks_revocation: revoked.is_some(), web })
+    }
+
+    fn parsed(&self) -> impl Iterator<Item = X509Certificate<'_>> {
+        self.certificates.iter().filter_map(|der| certificate::parse(der))
+    }
+
+    /// Everything but the host name.
+    fn check_chain(&self, shown: &Shown, algorithms: &WebPkiSupportedAlgorithms) -> Result<(), Refusal> {
+        let Shown { leaf, der, intermediates, host, now } = shown;
+        let is_self_issued = certificate::is_self_issued(leaf);
+        let untrusted = || Refusal::untrusted(leaf, &self.source);
+        if self.certificates.contains(der) && (is_self_issued || !self.checks_revocation) {
+            return check_dates(leaf, *now);
+        }
+        if leaf.version() == X509Version::V1 {
+            let (signed, signature) = (leaf.tbs_certificate.as_ref(), leaf.signature_value.as_ref());
+            let mut issuers =
+                self.parsed().filter(|one| certificate::is_issued_by(leaf, one.subject()) && may_issue(one));
+            return match issuers.any(|issuer| is_signed(&issuer, algorithms.all, signed, signature)) {
+                true if !self.checks_revocation => check_dates(leaf, *now),
+                false if is_self_issued || intermediates.len() < 2 => Err(untrusted()),
+                _ => Err(Refusal::version_1()),
+            };
+        }
+        match self.web.verify_server_cert(der, intermediates, host, &[], *now) {
+            Ok(_) => Ok(()),
+            Err(Error::InvalidCertificate(error)) => match error {
+                // The name is checked last, so the chain is good.
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => Ok(()),
+                CertificateError::UnknownIssuer | CertificateError::BadSignature => Err(untrusted()),
+                CertificateError::Other(_) if is_self_issued => Err(untrusted()),
+                _ => Err(Refusal::of(&error)),
+            },
+            Err(error) => Err(Refusal::other(&error)),
+        }
+    }
+
+    fn check_name(&self, shown: &Shown) -> Result<(), Refusal> {
+        let Shown { leaf, der, intermediates, host, .. } = shown;
+        if ParsedCertificate::try_from(*der).is_ok_and(|parsed| verify_server_name(&parsed, host).is_ok()) {
+            return Ok(());
+        }
+        if let (ServerName::DnsName(host), Some(name)) = (host, certificate::fallback_name(leaf))
+            && certificate::covers(name, host.as_ref())
+        {
+            // Name constraints were checked against alternative names only, so a common name would escape them.
+            let chain: Vec<_> = intermediates.iter().map(|der| certificate::parse(der)).collect();
+            let issued_some = |root: &X509Certificate| {
+                chain.iter().flatten().chain([leaf]).any(|one| certificate::is_issued_by(one, root.subject()))
+            };
+            if chain.iter().all(|one| one.as_ref().is_some_and(|one| !is_constrained(one)))
+                && !self.parsed().any(|root| is_constrained(&root) && issued_some(&root))
+            {
+                return Ok(());
+            }
+        }
+        Err(Refusal::wrong_name(leaf, &host.to_str()))
+    }
+}
+
+/// What a broker has shown, when, and whom we took it for.
+struct Shown<'a> {
+    leaf: X509Certificate<'a>,
+    der: &'a CertificateDer<'a>,
+    intermediates: &'a [CertificateDer<'a>],
+    host: &'a ServerName<'a>,
+    now: UnixTime,
+}
+
+fn check_dates(leaf: &X509Certificate, now: UnixTime) -> Result<(), Refusal> {
+    let now = i64::try_from(now.as_secs()).unwrap_or(i64::MAX);
+    match (leaf.validity().not_before.timestamp(), leaf.validity().not_after.timestamp()) {
+        (start, _) if now < start => Err(Refusal::not_yet_valid(start)),
+        (_, end) if now > end => Err(Refusal::expired(end)),
+        _ => Ok(()),
+    }
+}
+
+fn is_constrained(issuer: &X509Certificate) -> bool {
+    issuer.extensions().iter().any(|extension| extension.oid == OID_X509_EXT_NAME_CONSTRAINTS)
+}
+
+fn may_issue(issuer: &X509Certificate) -> bool {
+    (issuer.is_ca() || issuer.version() == X509Version::V1) && !is_constrained(issuer)
+}
+
+fn is_signed(
+    signer: &X509Certificate,
+    algorithms: &[&dyn SignatureVerificationAlgorithm],
+    message: &[u8],
+    signature: &[u8],
+) -> bool {
+    let key = SubjectPublicKeyInfoDer::from(signer.public_key().raw);
+    webpki::RawPublicKeyEntity::try_from(&key).is_ok_and(|key| {
+        algorithms.iter().any(|algorithm| key.verify_signature(*algorithm, message, signature).is_ok())
+    })
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        der: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        host: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if let Some(trust) = &self.trust {
+            let leaf = certificate::parse(der).ok_or(CertificateError::BadEncoding)?;
+            let shown = Shown { leaf, der, intermediates, host, now };
+            let chain = trust.check_chain(&shown, &self.algorithms);
+            let verdict = chain.and_then(|()| if self.checks_name { trust.check_name(&shown) } else { Ok(()) });
+            verdict.map_err(|refusal| CertificateError::Other(OtherError(Arc::new(refusal))))?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    // Both checks take the bare key, since rustls's own would refuse to parse an X.509 v1 certificate.
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        der: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let leaf = certificate::parse(der).ok_or(CertificateError::BadEncoding)?;
+        let algorithms = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
+        if algorithms.is_some_and(|(_, algorithms)| is_signed(&leaf, algorithms, message, signed.signature())) {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
+        }
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        der: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let leaf = certificate::parse(der).ok_or(CertificateError::BadEncoding)?;
+        crypto::verify_tls13_signature_with_raw_key(message, &leaf.public_key().raw.into(), signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
