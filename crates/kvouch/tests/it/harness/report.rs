@@ -26,7 +26,20 @@ pub struct Lag {
     pub at_risk: Option<bool>,
     pub status: String,
     pub reason: Option<String>,
+    pub cause: Option<String>,
+    pub records_missing_deadline: Option<u64>,
+    pub records_without_deadline: Option<u64>,
+    pub misses: Vec<Miss>,
     pub partitions: Vec<PartitionLag>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Miss {
+    pub partition: i32,
+    pub from: u64,
+    pub to: u64,
+    pub due_at: jiff::Timestamp,
+    pub late_by_seconds: f64,
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use kvouch_testbed::Scratch;
+use serde_json::Value;
 
 use super::Lag;
 
@@ -57,6 +58,11 @@ pub fn run(command: &mut Command) -> Result<Run> {
 }
 
 impl Run {
+    /// Each line of the output, as JSON.
+    pub fn objects(&self) -> Result<Vec<Value>> {
+        self.stdout.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
+    }
+
     /// The only `lag` object, of a run that must have ended with `code`.
     #[track_caller]
     pub fn only(&self, code: i32) -> &Lag {
