@@ -29,6 +29,10 @@ impl Node {
         self.id
     }
 
+    pub fn process_id(&self) -> Result<u32> {
+        Ok(self.process().as_ref().context("the node is not running")?.id())
+    }
+
     /// The plain listener, which the brokers and the driver use.
     pub fn address(&self) -> SocketAddr {
         self.listeners[PLAINTEXT].address()

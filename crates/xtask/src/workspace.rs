@@ -30,11 +30,21 @@ pub fn run(command: &mut Command) -> Result<()> {
 
 /// Builds the binary with a cargo profile, and returns its path.
 pub fn build_kvouch(profile: &str) -> Result<PathBuf> {
+    build("kvouch", &["--profile", profile])
+}
+
+/// Builds one of a package's examples for release, and returns its path.
+pub fn build_example(package: &str, example: &str) -> Result<PathBuf> {
+    build(package, &["--release", "--example", example])
+}
+
+fn build(package: &str, args: &[&str]) -> Result<PathBuf> {
     let output = cargo("build")
-        .args(["--package", "kvouch", "--profile", profile, "--message-format", "json-render-diagnostics"])
+        .args(["--package", package, "--message-format", "json-render-diagnostics"])
+        .args(args)
         .stderr(Stdio::inherit())
         .output()?;
-    ensure!(output.status.success(), "kvouch does not build");
+    ensure!(output.status.success(), "{package} does not build");
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()
         .map_while(Result::ok)

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -51,10 +51,14 @@ impl Measure {
 
 /// Runs `command`, from the start of its process to the end, and returns what that cost and what it printed.
 pub fn measure(scratch: &Scratch, command: &Command) -> Result<(Cost, String)> {
+    measure_with_input(scratch, command, Stdio::inherit())
+}
+
+pub fn measure_with_input(scratch: &Scratch, command: &Command, input: Stdio) -> Result<(Cost, String)> {
     let printed = scratch.path().join("measured.out");
     let mut measure = Command::new(std::env::current_exe()?);
     measure.args(["measure", "--"]).arg(&printed).arg(command.get_program()).args(command.get_args());
-    let output = scratch.output(&mut measure)?;
+    let output = scratch.output(measure.stdin(input))?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let text = fs::read_to_string(&printed)?;
     fs::remove_file(printed)?;

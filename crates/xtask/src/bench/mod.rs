@@ -4,10 +4,12 @@
 
 mod drain_eta;
 mod fixture;
+mod forecast;
 mod kminion;
 mod lag;
 mod measure;
 mod race;
+mod recording;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -24,6 +26,8 @@ pub enum Benchmark {
         #[arg(long)]
         only: Option<lag::Part>,
     },
+    /// The CPU of judging 50,000 group-partitions against that of their sweep, and memory over a simulated month
+    Forecast(Options),
 }
 
 #[derive(Debug, Args)]
@@ -42,8 +46,9 @@ pub struct Options {
 impl Benchmark {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Lag { options, .. } if options.keep => keep(&options),
+            Self::Lag { options, .. } | Self::Forecast(options) if options.keep => keep(&options),
             Self::Lag { options, only } => lag::run(&options, only),
+            Self::Forecast(options) => forecast::run(&options),
         }
     }
 }
