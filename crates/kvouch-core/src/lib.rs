@@ -7,6 +7,7 @@ pub mod offset;
 pub mod pattern;
 pub mod span;
 pub mod time;
+pub mod visibility;
 pub mod words;
 
 pub use offset::{Offset, OffsetRange, TopicId};

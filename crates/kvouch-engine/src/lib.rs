@@ -2,6 +2,7 @@
 
 mod clock;
 pub mod lag;
+pub mod replicas;
 pub mod timeline;
 
 pub use clock::Clock;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use kacrab_protocol::generated::{ErrorCode, SaslHandshakeRequestData};
+use kacrab_protocol::generated::{ErrorCode, MetadataRequestData, SaslHandshakeRequestData};
 use kvouch_core::words;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -39,6 +39,15 @@ impl Broker {
 
     pub async fn version<R: Request>(&self) -> Result<i16> {
         self.with_connection(0, |connection| async move { connection.version::<R>() }).await
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        let no_topics = |_| MetadataRequestData {
+            topics: Some(Vec::new()),
+            allow_auto_topic_creation: false,
+            ..Default::default()
+        };
+        self.call(0, no_topics).await.map(drop)
     }
 
     pub async fn opened(&self) -> Result<Arc<Connection>> {

@@ -66,6 +66,26 @@ impl Cluster {
         Ok(topology)
     }
 
+    /// Asks every broker something small at once. Returns whether that found one newly down.
+    pub(crate) async fn roll_call(&self) -> Result<bool> {
+        let up: Vec<Arc<Broker>> =
+            self.brokers().into_iter().map(|(_, broker)| broker).filter(|broker| broker.outage().is_none()).collect();
+        let answers = join_all(up.iter().map(|broker| broker.ping()).collect::<Vec<_>>()).await;
+        self.check_any_is_up()?;
+        Ok(answers.iter().any(Result::is_err))
+    }
+
+    /// A bootstrap server may answer although none of the brokers that it names does.
+    pub(crate) fn check_any_is_up(&self) -> Result<()> {
+        let outages: Option<Vec<_>> =
+            self.brokers().iter().map(|(_, broker)| Some((broker.address.clone(), broker.outage()?))).collect();
+        outages
+            .into_iter()
+            .flatten()
+            .next()
+            .map_or(Ok(()), |(address, error)| Err(self.blame_advertised(&address, error)))
+    }
+
     pub(crate) fn seeds(&self) -> &[Arc<Broker>] {
         &self.seeds
     }

@@ -1,4 +1,4 @@
-//! The few settings of a topic that bear on its lag.
+//! The few settings of a topic that bear on its lag and visibility, and one of a broker.
 
 use foldhash::HashMap;
 use kacrab_protocol::generated::DescribeConfigsRequestData;
@@ -12,15 +12,34 @@ use crate::error::{Error, Result};
 use crate::wire::text;
 
 const TOPIC: i8 = 2;
-const KEYS: [&str; 4] = ["cleanup.policy", "retention.ms", "retention.bytes", "remote.storage.enable"];
+const BROKER: i8 = 4;
+const KEYS: [&str; 5] =
+    ["min.insync.replicas", "cleanup.policy", "retention.ms", "retention.bytes", "remote.storage.enable"];
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TopicConfig {
     pub retention: Retention,
     pub tiered: bool,
+    pub min_isr: Option<u32>,
 }
 
 impl Cluster {
+    /// A broker's `replica.lag.time.max.ms`, which only that broker knows.
+    pub(crate) async fn max_follower_lag_seconds(&self, broker: i32) -> Result<f64> {
+        let resource = DescribeConfigsResource {
+            resource_type: BROKER,
+            resource_name: text(&broker.to_string()),
+            configuration_keys: Some(vec![text("replica.lag.time.max.ms")]),
+            ..Default::default()
+        };
+        let request = |_| DescribeConfigsRequestData { resources: vec![resource.clone()], ..Default::default() };
+        let response = self.broker(broker)?.call(0, request).await?;
+        let result = response.results.first().ok_or_else(Error::omitted)?;
+        Error::check(result.error_code, "read a broker's settings", "DescribeConfigs on the cluster")?;
+        let millis = result.configs.first().and_then(|config| config.value.as_ref()?.as_str().parse::<u64>().ok());
+        millis.map(|millis| millis as f64 / 1000.0).ok_or_else(Error::omitted)
+    }
+
     pub(crate) async fn topic_configs(
         &self,
         topics: &[Text],
@@ -55,6 +74,7 @@ fn topic_config(result: &DescribeConfigsResult) -> Result<TopicConfig> {
             by_size: deletes && limit("retention.bytes").is_some(),
             compacted: policy.contains("compact"),
         },
+        min_isr: limit("min.insync.replicas").and_then(|least| least.try_into().ok()),
         tiered: value("remote.storage.enable") == Some("true"),
     })
 }

@@ -13,6 +13,8 @@ const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const EARLIEST_LOCAL: i64 = -4;
 const AS_CONSUMER: i32 = -1;
+/// Any replica answers this with its own log end. An id of 0 or more would pass for a follower.
+const AS_DEBUGGER: i32 = -2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Bound {
@@ -21,6 +23,7 @@ pub(crate) enum Bound {
     LocalLogStart,
     LastStable,
     HighWatermark,
+    LogEnd,
 }
 
 /// The first record stamped at or after a time.
@@ -42,16 +45,32 @@ impl Cluster {
         let timestamp = match bound {
             Bound::LogStart => EARLIEST,
             Bound::LocalLogStart => EARLIEST_LOCAL,
-            Bound::LastStable | Bound::HighWatermark => LATEST,
+            Bound::LastStable | Bound::HighWatermark | Bound::LogEnd => LATEST,
         };
         let wanted: Vec<(usize, i64)> = partitions.iter().map(|index| (*index, timestamp)).collect();
+        let replica_id = if bound == Bound::LogEnd { AS_DEBUGGER } else { AS_CONSUMER };
         let answers = self.ask_leaders(topology, &wanted, |broker, share| async move {
             if bound == Bound::LocalLogStart && broker.version::<ListOffsetsRequestData>().await? < 8 {
                 return Err(Error::new(ErrorKind::Unsupported, "the broker has no tiered storage"));
             }
-            self.list_offsets(&broker, lane, topology, &share, AS_CONSUMER, bound == Bound::LastStable).await
+            self.list_offsets(&broker, lane, topology, &share, replica_id, bound == Bound::LastStable).await
         });
-        answers.await.into_iter().map(|found| Ok(found?.ok_or_else(Error::omitted)?.offset)).collect()
+        answers.await.into_iter().map(offset_of).collect()
+    }
+
+    /// Where one broker's replicas end, whether it leads them or follows.
+    pub(crate) async fn own_log_ends(
+        &self,
+        broker: i32,
+        topology: &Topology,
+        partitions: &[usize],
+    ) -> Vec<Result<Offset>> {
+        let wanted: Vec<(usize, i64)> = partitions.iter().map(|index| (*index, LATEST)).collect();
+        match async { self.list_offsets(&*self.broker(broker)?, 0, topology, &wanted, AS_DEBUGGER, false).await }.await
+        {
+            Ok(answers) => answers.into_iter().map(offset_of).collect(),
+            Err(error) => vec![Err(error); partitions.len()],
+        }
     }
 
     /// For each partition, the first record stamped at or after its time; none where there is no such record.
@@ -104,4 +123,8 @@ impl Cluster {
         });
         Ok(topology.in_order(wanted, replies))
     }
+}
+
+fn offset_of(found: Result<Option<Found>>) -> Result<Offset> {
+    Ok(found?.ok_or_else(Error::omitted)?.offset)
 }

@@ -8,6 +8,8 @@ pub use lifecycle::{Alerts, Gate, Signal};
 
 use crate::{OffsetRange, Text, Timestamp};
 
+const MOST_RANGES: usize = 100;
+
 /// Stored by position: add new kinds at the end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AlertKind {
@@ -19,6 +21,13 @@ pub enum AlertKind {
     OffsetsExpired,
     CommitJumped,
     CommitsVanished,
+    PartitionOffline,
+    UnderMinIsr,
+    WatermarkFrozen,
+    TransactionStuck,
+    UnderReplicated,
+    IsrFlapping,
+    LogTruncated,
 }
 
 impl AlertKind {
@@ -32,6 +41,13 @@ impl AlertKind {
             Self::OffsetsExpired => "offsets_expired",
             Self::CommitJumped => "commit_jumped",
             Self::CommitsVanished => "commits_vanished",
+            Self::PartitionOffline => "partition_offline",
+            Self::UnderMinIsr => "under_min_isr",
+            Self::WatermarkFrozen => "watermark_frozen",
+            Self::TransactionStuck => "transaction_stuck",
+            Self::UnderReplicated => "under_replicated",
+            Self::IsrFlapping => "isr_flapping",
+            Self::LogTruncated => "log_truncated",
         }
     }
 
@@ -114,6 +130,10 @@ impl Complaint {
     pub fn new(severity: Severity, reason: String, partitions: &[i32]) -> Self {
         let partition = if let [only] = partitions { Some(*only) } else { None };
         Self { severity, reason, partition, ranges: Vec::new() }
+    }
+
+    pub fn with_ranges(self, ranges: impl Iterator<Item = OffsetRange>) -> Self {
+        Self { ranges: ranges.take(MOST_RANGES).collect(), ..self }
     }
 }
 

@@ -27,7 +27,7 @@ struct Knot {
 
 /// When a record was written, as nearly as is known.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Written {
+pub(crate) struct Written {
     /// None where the record is older than the history.
     pub earliest: Option<Timestamp>,
     pub likely: Timestamp,
@@ -113,7 +113,7 @@ impl Arrivals {
         self.knots.first().is_some_and(|first| first.offset <= offset)
     }
 
-    pub(super) fn written(&self, offset: Offset) -> Option<Written> {
+    pub(crate) fn written(&self, offset: Offset) -> Option<Written> {
         let index = self.knots.partition_point(|knot| knot.offset <= offset);
         let after = self.knots.get(index)?;
         let Some(before) = index.checked_sub(1).map(|index| &self.knots[index]) else {

@@ -13,7 +13,11 @@ pub(super) fn reason(report: &TopicReport, topic: &Topic<'_>, judged: &[Judged])
         parts.push("no member subscribes to this topic any more".to_owned());
     }
     if !topic.abandoned {
-        parts.extend([facts.beyond_end(), facts.expired(), facts.outlook(), facts.misses()].into_iter().flatten());
+        parts.extend(
+            [facts.beyond_end(), facts.expired(), facts.outlook(), facts.hidden(), facts.misses()]
+                .into_iter()
+                .flatten(),
+        );
     }
     parts.extend(unreadable(report));
     parts.join("; ")
@@ -68,6 +72,18 @@ impl<'a> Facts<'a> {
         Some(format!("{} expired unread on {}", counted(self.report.expired?, "offset"), among.name))
     }
 
+    fn hidden(&self) -> Option<String> {
+        let why = &self.topic.sample.partitions.iter().find_map(|partition| partition.hidden.as_ref())?.why;
+        let among = self.among(|_, judgement| judgement.hidden_seconds.is_some())?;
+        let since = among
+            .worst
+            .hidden_seconds
+            .filter(|seconds| *seconds > 0.0)
+            .map(|seconds| format!(" for at least {}", duration(seconds)));
+        let records = counted(self.report.hidden, "written record");
+        Some(format!("{records} hidden from consumers on {}{}: {why}", among.name, since.unwrap_or_default()))
+    }
+
     fn misses(&self) -> Option<String> {
         let worst = self.report.misses.first()?;
         Some(format!(
@@ -91,7 +107,7 @@ impl<'a> Facts<'a> {
             return is_all_there_is.then(|| text.into());
         }
         let doubts = self.judged.iter().filter_map(|judged| match judged.judgement.risk {
-            Risk::Unknown(doubt) if doubt != Doubt::Unreadable => Some(doubt),
+            Risk::Unknown(doubt) if doubt < Doubt::Hidden => Some(doubt),
             _ => None,
         });
         let has_deadline = self.topic.terms.policy.has_deadline();
@@ -125,6 +141,7 @@ impl<'a> Facts<'a> {
                     count(among.lag)
                 )
             }
+            Cause::Hidden => return None,
             Cause::Blocked => format!("{}, not by the consumer{time_left}", held(&among)),
             _ if strain?.has <= 0.0 => format!("{} waiting on {}{time_left}", count(among.lag), among.name),
             _ => format!("{} (worst record on {})", self.shortfall(strain?), among.name),
@@ -184,7 +201,7 @@ impl<'a> Facts<'a> {
             }
             Doubt::NoProgressYet => format!("no progress seen yet on {name}; a look of {look} would tell a stall"),
             Doubt::OpenTransaction => format!("{}, not by the consumer", held(&among)),
-            Doubt::Unreadable => return None,
+            Doubt::Hidden | Doubt::Unreadable => return None,
         })
     }
 }

@@ -60,6 +60,12 @@ pub(super) fn judge_group(now: Timestamp, topics: &mut [Topic<'_>]) -> Vec<Vec<J
         group.time_steps(owned);
         group.judge_member(owned);
     }
+    for (topic, judged) in group.topics.iter_mut().zip(&mut group.judged) {
+        for ((history, sample), judged) in topic.history.partitions.iter_mut().zip(&topic.sample.partitions).zip(judged)
+        {
+            history.frozen.weigh(&topic.terms, sample, &mut judged.judgement);
+        }
+    }
     group.judged
 }
 

@@ -43,6 +43,7 @@ pub(super) enum Doubt {
     NoDeadlineInRecord,
     NoProgressYet,
     OpenTransaction,
+    Hidden,
     Unreadable,
 }
 
@@ -64,6 +65,8 @@ pub(super) struct Judgement {
     /// How long it has waited without progress, and how long it may.
     pub idle_seconds: f64,
     pub stall_seconds: f64,
+    /// How long the watermark has stood with records hidden behind it.
+    pub hidden_seconds: Option<f64>,
     pub misses: Vec<Miss>,
 }
 
@@ -79,6 +82,7 @@ impl Judgement {
             retention_eta_seconds: None,
             idle_seconds: 0.0,
             stall_seconds: 0.0,
+            hidden_seconds: None,
             misses: Vec::new(),
         }
     }
@@ -178,6 +182,7 @@ impl Case<'_> {
                 .flatten(),
             idle_seconds,
             stall_seconds,
+            hidden_seconds: None,
             misses: Forecast { sharing: moving.map(|(_, sharing)| sharing), ..forecast }.misses(history.partition),
         }
     }

@@ -9,6 +9,7 @@ mod dues;
 mod explain;
 mod forecast;
 mod group;
+mod hidden;
 mod judge;
 mod meter;
 mod monitor;
@@ -29,4 +30,6 @@ pub use dues::Dues;
 pub use monitor::{Findings, Monitor};
 pub use policy::{Policies, Policy, Rule};
 pub use report::{AgeSource, Cause, Eta, Loss, Miss, PartitionReport, Status, TopicReport, Verdict};
-pub use sample::{Commit, GroupSample, GroupType, Head, Owner, PartitionSample, Presence, Retention, TopicSample};
+pub use sample::{
+    Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Retention, TopicSample,
+};

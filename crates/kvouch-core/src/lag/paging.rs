@@ -11,7 +11,6 @@ use crate::alert::{AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal
 use crate::{Timestamp, words};
 
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
-const MOST_RANGES: usize = 100;
 const LOSSES: [AlertKind; 3] = [AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
 const CONDITIONS: [AlertKind; 4] =
     [AlertKind::BacklogAtRisk, AlertKind::Stalled, AlertKind::OffsetsUnreadable, AlertKind::CommitBeyondEnd];
@@ -169,9 +168,8 @@ impl Pager<'_> {
             // An operator who skips or deletes a backlog that troubled nobody need not wake anyone.
             let pages = kind == AlertKind::OffsetsExpired || (sure && alerts.is_paging());
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
-            let mut complaint =
-                Complaint::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
-            complaint.ranges = of_kind().map(|one| one.range).take(MOST_RANGES).collect();
+            let complaint = Complaint::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
+            let complaint = complaint.with_ranges(of_kind().map(|one| one.range));
             self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, complaint));
             let loss = |one: &Vanished| Loss { kind, subject: self.subject.clone(), at: self.now, range: one.range };
             self.findings.losses.extend(of_kind().map(loss));

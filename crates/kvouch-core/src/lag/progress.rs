@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde::{Deserialize, Serialize};
 
 use super::backlog::{Backlog, Reading};
+use super::hidden::Frozen;
 use super::speed::{Speed, Step};
 use super::vanishing::{Advance, Vanished, Vanishing};
 use super::{Owner, PartitionSample};
@@ -41,6 +42,7 @@ pub(super) struct PartitionHistory {
     pub member: Option<u32>,
     pub speed: Speed,
     pub vanishing: Vanishing,
+    pub frozen: Frozen,
     step_from: Option<Timestamp>,
     step_timed: bool,
     served_from: Option<Timestamp>,

@@ -25,6 +25,8 @@ pub struct TopicReport {
     pub partial: bool,
     pub upper_bound: bool,
     pub expired: Option<u64>,
+    /// Offsets that are written, and stay above the high watermark.
+    pub hidden: u64,
     pub consumed_per_second: Option<f64>,
     pub produced_per_second: Option<f64>,
     pub drain_eta: Eta,
@@ -96,6 +98,7 @@ pub enum Status {
     Waiting,
     Draining,
     Blocked,
+    Hidden,
     NotFound,
     Unknown,
     Stalled,
@@ -112,6 +115,7 @@ impl Status {
             Self::Waiting => "waiting",
             Self::Draining => "draining",
             Self::Blocked => "blocked",
+            Self::Hidden => "hidden",
             Self::NotFound => "not_found",
             Self::Unknown => "unknown",
             Self::Stalled => "stalled",
@@ -150,13 +154,14 @@ pub enum Cause {
     Retention,
     TooSlow,
     Overdue,
+    Hidden,
     Blocked,
     Stalled,
 }
 
 impl Cause {
     pub(super) fn is_standstill(self) -> bool {
-        matches!(self, Self::Blocked | Self::Stalled)
+        matches!(self, Self::Hidden | Self::Blocked | Self::Stalled)
     }
 
     pub fn name(self) -> &'static str {
@@ -164,6 +169,7 @@ impl Cause {
             Self::Retention => "retention",
             Self::TooSlow => "too_slow",
             Self::Overdue => "overdue",
+            Self::Hidden => "hidden",
             Self::Blocked => "blocked",
             Self::Stalled => "stalled",
         }

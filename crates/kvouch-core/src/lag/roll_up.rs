@@ -1,7 +1,7 @@
 //! Sums a topic's partitions up into its report. A total with unknown parts says so.
 
 use super::group::{Judged, Topic};
-use super::judge::Risk;
+use super::judge::{Doubt, Risk};
 use super::{Eta, GroupSample, Head, Miss, PartitionReport, PartitionSample, Status, TopicReport, Verdict, explain};
 use crate::Text;
 
@@ -26,6 +26,7 @@ pub(super) fn blank(group: &GroupSample, topic: Option<Text>, status: Status, re
         partial: true,
         upper_bound: false,
         expired: None,
+        hidden: 0,
         consumed_per_second: None,
         produced_per_second: None,
         drain_eta: Eta::Unknown,
@@ -54,6 +55,11 @@ pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judg
     let partitions = &report.partitions;
     report.total_lag = partitions.iter().filter_map(|partition| partition.lag).reduce(u64::saturating_add);
     report.expired = partitions.iter().filter_map(|partition| partition.expired).reduce(u64::saturating_add);
+    report.hidden = sample
+        .partitions
+        .iter()
+        .filter_map(|one| one.hidden.as_ref())
+        .fold(0, |sum, one| one.offsets.saturating_add(sum));
     report.partial = partitions.iter().any(|partition| partition.lag.is_none());
     report.upper_bound = partitions.iter().any(|partition| partition.upper_bound);
     // An empty partition that was never committed on is no news.
@@ -71,6 +77,11 @@ pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judg
         report.produced_per_second = topic.history.produced.per_second();
     }
     add_ages(&mut report, topic, judged);
+    let of_hidden = judged
+        .iter()
+        .filter(|one| one.judgement.hidden_seconds.is_some())
+        .filter_map(|one| one.judgement.budget_seconds);
+    report.remaining_budget_seconds = report.remaining_budget_seconds.map(|budget| of_hidden.fold(budget, f64::min));
     if policy.deadline_field.is_some() {
         add_misses(&mut report, topic, judged);
     }
@@ -80,7 +91,7 @@ pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judg
         risks().filter_map(|risk| if let Risk::Real { cause, .. } = risk { Some(cause) } else { None }).max();
     (report.verdict, report.at_risk) = match report.cause {
         Some(_) => (Verdict::AtRisk, Some(true)),
-        None if report.partial => (Verdict::Unknown, None),
+        None if report.partial || risks().any(|risk| risk == Risk::Unknown(Doubt::Hidden)) => (Verdict::Unknown, None),
         None if report.total_lag == Some(0) => (Verdict::Ok, Some(false)),
         None if !policy.has_deadline() => (Verdict::NoDeadline, None),
         None if risks().any(|risk| matches!(risk, Risk::Unknown(_))) => (Verdict::Unknown, None),

@@ -119,6 +119,7 @@ pub struct PartitionSample {
     pub share_lag: Option<u64>,
     /// The deadlines that the waiting records carry, where the policy reads them.
     pub dues: Option<Arc<Dues>>,
+    pub hidden: Option<Box<Hidden>>,
     /// Why an offset is missing.
     pub problem: Option<Text>,
 }
@@ -135,6 +136,7 @@ impl PartitionSample {
             owner: None,
             share_lag: None,
             dues: None,
+            hidden: None,
             problem,
         }
     }
@@ -163,6 +165,13 @@ impl Commit {
             Self::Unknown => None,
         }
     }
+}
+
+/// Records that have stayed above the high watermark for longer than replication takes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Hidden {
+    pub offsets: u64,
+    pub why: Text,
 }
 
 /// The first data record at or after the group's position.

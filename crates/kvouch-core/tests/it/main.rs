@@ -4,3 +4,4 @@ mod forecasts;
 mod pipeline;
 mod properties;
 mod steps;
+mod visibility;

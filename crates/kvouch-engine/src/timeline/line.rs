@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kvouch_core::lag::{
-    Commit, GroupSample, GroupType, Head, Mark, Owner, PartitionSample, Presence, Retention, TopicSample,
+    Commit, GroupSample, GroupType, Head, Hidden, Mark, Owner, PartitionSample, Presence, Retention, TopicSample,
 };
 use kvouch_core::{Offset, Text, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -63,6 +63,8 @@ struct PartitionLine {
     oldest_unread_offset: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     share_lag: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hidden: Option<(u64, Text)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     marks: Vec<(u64, Timestamp)>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -161,6 +163,7 @@ impl PartitionLine {
             oldest_unread_at,
             oldest_unread_offset,
             share_lag: sample.share_lag,
+            hidden: sample.hidden.as_ref().map(|hidden| (hidden.offsets, hidden.why.clone())),
             marks: marks.map(|(_, mark)| (mark.offset.get(), mark.at)).collect(),
             problem: sample.problem.clone(),
         }
@@ -187,6 +190,7 @@ impl PartitionLine {
             },
             owner: self.member.clone().map(|consumer_id| Arc::new(Owner { consumer_id, client_id: None, host: None })),
             share_lag: self.share_lag,
+            hidden: self.hidden.clone().map(|(offsets, why)| Box::new(Hidden { offsets, why })),
             ..PartitionSample::unread(self.partition, self.problem.clone())
         }
     }

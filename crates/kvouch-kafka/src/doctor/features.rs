@@ -8,10 +8,11 @@ use super::Contact;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{Ask, fetch};
 use crate::offsets::Bound;
-use crate::{Cluster, Scope, Sweep};
+use crate::{Cluster, Scope, Sweep, Topology};
 
 /// The bit for Describe among a resource's authorized operations.
 const DESCRIBE: i32 = 1 << 8;
+const TRANSACTION_RELEASE: &str = "Kafka 3.0 or later";
 
 /// What depends only on the brokers' version: the feature, what it is for, and the request that it needs.
 const BY_VERSION: [(&str, &str, ApiKey, i16, &str); 5] = [
@@ -47,6 +48,17 @@ pub struct Feature {
 }
 
 impl Feature {
+    fn of_attempt(name: &'static str, purpose: &str, needs: &[&str], attempt: Result<()>) -> Self {
+        let needs = needs.iter().map(ToString::to_string).collect();
+        match attempt {
+            Ok(()) => Self { name, works: Works::Yes, reason: purpose.into(), needs: Vec::new() },
+            Err(error) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported) => {
+                Self { name, works: Works::No, reason: purpose.into(), needs }
+            }
+            Err(error) => Self { name, works: Works::No, reason: format!("{purpose}: {error}"), needs: Vec::new() },
+        }
+    }
+
     /// Sums up one attempt for each of some resources. `right` completes an ACL, as in "Read on topic".
     pub(super) fn of_attempts(
         name: &'static str,
@@ -141,11 +153,12 @@ impl Cluster {
             Feature::of_attempts("timestamp_lookups", "estimated ages", "Describe on topic", lookups),
             Feature::of_attempts(
                 "topic_settings",
-                "retention as a deadline, and compaction",
+                "retention as a deadline, compaction, and min.insync.replicas",
                 "DescribeConfigs on topic",
                 configs,
             ),
         ];
+        features.extend(self.check_visibility(topology, &partitions).await);
         features.extend(BY_VERSION.iter().map(|&(name, purpose, key, version, release)| {
             let offering = contacts.iter().filter(|contact| contact.versions.offer(key, version)).count();
             let works = match offering {
@@ -157,6 +170,49 @@ impl Cluster {
             Feature { name, works, reason: purpose.into(), needs: needs.into_iter().collect() }
         }));
         features
+    }
+
+    async fn check_visibility(&self, topology: &Topology, partitions: &[usize]) -> [Feature; 4] {
+        let by_topic = |results: Vec<Result<()>>| {
+            partitions.iter().map(|index| topology.topic_of(*index).name.clone()).zip(results).collect()
+        };
+        let ends =
+            self.bounds(topology, partitions, Bound::LogEnd, 0).await.into_iter().map(|end| end.map(drop)).collect();
+        let producers =
+            self.oldest_transactions(topology, partitions).await.into_iter().map(|found| found.map(drop)).collect();
+        let mut producers = Feature::of_attempts(
+            "producers",
+            "naming the producer of an open transaction",
+            "Read on topic",
+            by_topic(producers),
+        );
+        let limit = async {
+            self.max_follower_lag_seconds(*topology.brokers.keys().next().ok_or_else(Error::omitted)?).await.map(drop)
+        }
+        .await;
+        let sees_all = self.sees_every_transaction().await;
+        let needs = if sees_all.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unsupported) {
+            producers.needs = vec![TRANSACTION_RELEASE.into()];
+            &[TRANSACTION_RELEASE][..]
+        } else {
+            &["Describe on transactional id *", "Describe on topic __transaction_state", "Describe on the cluster"]
+        };
+        [
+            Feature::of_attempts("log_ends", "records above the high watermark", "Describe on topic", by_topic(ends)),
+            Feature::of_attempt(
+                "follower_lag_limit",
+                "when a slow follower will be dropped",
+                &["DescribeConfigs on the cluster"],
+                limit,
+            ),
+            producers,
+            Feature::of_attempt(
+                "hanging_transactions",
+                "telling a hanging transaction from an open one",
+                needs,
+                sees_all,
+            ),
+        ]
     }
 
     /// Without Describe on the cluster, a listing silently leaves out the groups that we may not describe.

@@ -6,7 +6,6 @@ mod release;
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use kacrab_protocol::generated::MetadataRequestData;
 
 pub use self::features::{Feature, Works};
 use self::release::Versions;
@@ -72,12 +71,7 @@ impl Cluster {
             let connection = broker.opened().await?;
             // A listener that wants SASL lets anyone ask for versions, so only a real request shows that we are in.
             let started = Instant::now();
-            let no_topics = |_| MetadataRequestData {
-                topics: Some(Vec::new()),
-                allow_auto_topic_creation: false,
-                ..Default::default()
-            };
-            broker.call(0, no_topics).await?;
+            broker.ping().await?;
             let versions = Versions(connection.versions.clone());
             Ok(Contact {
                 security: connection.security.clone(),

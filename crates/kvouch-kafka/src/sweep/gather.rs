@@ -22,11 +22,7 @@ impl Cluster {
         let named: Vec<Text> = scope.topics.named().map(Text::from).collect();
         let topology = self.topology(scope.topics.is_exact().then_some(&named)).await?;
         let (mut listed, listing_errors) = self.list_groups(&scope.groups).await;
-        let outages: Option<Vec<_>> =
-            self.brokers().iter().map(|(_, broker)| Some((broker.address.clone(), broker.outage()?))).collect();
-        if let Some((address, error)) = outages.into_iter().flatten().next() {
-            return Err(self.blame_advertised(&address, error));
-        }
+        self.check_any_is_up()?;
         let likely = likely_consumed(&topology, scope, listed.len());
         let ((commits, memberships), early) = join!(self.read_groups(&mut listed), self.read_starts(&topology, likely));
         let mut sweep = Sweep {

@@ -7,6 +7,7 @@ use kvouch_core::{Offset, Text};
 use tokio::join;
 
 use super::{Log, Sweep};
+use crate::configs::TopicConfig;
 use crate::error::{ErrorKind, Result};
 use crate::offsets::Bound;
 use crate::{Cluster, Topology};
@@ -17,10 +18,10 @@ const START_LANE: usize = 2;
 const CONFIG_LANE: usize = 3;
 
 /// What can be read of some topics before their commits are known.
-pub(super) struct Starts {
+pub(crate) struct Starts {
     topics: BTreeSet<usize>,
     offsets: Vec<Result<Offset>>,
-    configs: Vec<Option<crate::configs::TopicConfig>>,
+    configs: Vec<Option<TopicConfig>>,
 }
 
 impl Cluster {
@@ -43,7 +44,7 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn read_starts(&self, topology: &Topology, topics: BTreeSet<usize>) -> Starts {
+    pub(crate) async fn read_starts(&self, topology: &Topology, topics: BTreeSet<usize>) -> Starts {
         let partitions = partitions_of(topology, &topics);
         let names: Vec<Text> = topics.iter().map(|topic| topology.topics[*topic].name.clone()).collect();
         let (offsets, configs) = join!(
@@ -63,17 +64,14 @@ impl Cluster {
         let partitions = partitions_of(topology, &topics);
         sweep.logs = vec![Log::default(); topology.partitions.len()];
         sweep.configs = vec![None; topology.topics.len()];
+        let log_ends = self.replicated_log_ends(topology, &partitions).await;
         let ((), late) = join!(
             self.read_ends(topology, &partitions, &mut sweep.logs),
             self.read_starts(topology, &topics - &early.topics)
         );
-        for starts in [early, late] {
-            for (index, start) in partitions_of(topology, &starts.topics).into_iter().zip(starts.offsets) {
-                let log = &mut sweep.logs[index];
-                log.start = log.keep(start);
-            }
-            starts.topics.iter().zip(starts.configs).for_each(|(topic, config)| sweep.configs[*topic] = config);
-        }
+        early.store(topology, &mut sweep.logs, &mut sweep.configs);
+        late.store(topology, &mut sweep.logs, &mut sweep.configs);
+        self.find_hidden(topology, log_ends, &mut sweep.logs, &sweep.configs).await;
         if topics.iter().any(|topic| sweep.configs[*topic].is_none() && !topology.topics[*topic].partitions.is_empty())
         {
             let message = "retention and compaction are not allowed for where a topic's settings could not be read: that needs \
@@ -84,7 +82,7 @@ impl Cluster {
 
     /// The last stable offset is read second. If it is still below the high watermark, a transaction is really open,
     /// and the gap is not just what was written between the two reads.
-    pub(super) async fn read_ends(&self, topology: &Topology, partitions: &[usize], logs: &mut [Log]) {
+    pub(crate) async fn read_ends(&self, topology: &Topology, partitions: &[usize], logs: &mut [Log]) {
         let shares = partitions.chunks(partitions.len().div_ceil(2).max(SPLIT_FROM / 2));
         let reading = shares.enumerate().map(|(lane, share)| async move {
             let watermarks = self.bounds(topology, share, Bound::HighWatermark, lane).await;
@@ -97,6 +95,15 @@ impl Cluster {
             log.high_watermark = log.keep(watermark);
             log.last_stable = log.keep(stable).zip(log.high_watermark).map(|(stable, watermark)| stable.min(watermark));
         }
+    }
+}
+
+impl Starts {
+    pub fn store(self, topology: &Topology, logs: &mut [Log], configs: &mut [Option<TopicConfig>]) {
+        for (index, start) in partitions_of(topology, &self.topics).into_iter().zip(self.offsets) {
+            logs[index].start = logs[index].keep(start);
+        }
+        self.topics.iter().zip(self.configs).for_each(|(topic, config)| configs[*topic] = config);
     }
 }
 

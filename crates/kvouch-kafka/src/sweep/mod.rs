@@ -1,10 +1,11 @@
 //! One look at a cluster's groups and their offsets, in a number of requests that grows only with the brokers.
 
 mod gather;
+mod hidden;
 mod logs;
 mod samples;
 
-use kvouch_core::lag::Head;
+use kvouch_core::lag::{Head, Hidden};
 use kvouch_core::pattern::Selection;
 use kvouch_core::{Offset, Text};
 
@@ -66,6 +67,7 @@ pub(crate) struct Log {
     pub local_start: Option<Offset>,
     pub last_stable: Option<Offset>,
     pub high_watermark: Option<Offset>,
+    pub hidden: Option<Box<Hidden>>,
     pub problem: Option<Error>,
     /// The first record at or after each position, in the order of the positions.
     pub heads: Vec<(Offset, Head)>,

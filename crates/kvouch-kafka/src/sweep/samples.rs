@@ -62,6 +62,7 @@ impl Sweep {
                 owner: owners.and_then(|owners| owners.get(&committed.partition)).cloned(),
                 share_lag: committed.share_lag,
                 dues: None,
+                hidden: log.hidden.clone(),
                 problem: log.problem.as_ref().map(Error::message).or(refused),
             }
         });

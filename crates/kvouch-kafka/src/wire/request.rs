@@ -60,5 +60,9 @@ requests! {
     OffsetFetch 2..=9, OffsetFetchRequestData => OffsetFetchResponseData, throttle_time_ms;
     DescribeShareGroupOffsets 0..=1, DescribeShareGroupOffsetsRequestData => DescribeShareGroupOffsetsResponseData, throttle_time_ms;
     DescribeCluster 0..=0, DescribeClusterRequestData => DescribeClusterResponseData, throttle_time_ms;
+    DescribeProducers 0..=0, DescribeProducersRequestData => DescribeProducersResponseData, throttle_time_ms;
+    ListTransactions 0..=2, ListTransactionsRequestData => ListTransactionsResponseData, throttle_time_ms;
+    DescribeTransactions 0..=0, DescribeTransactionsRequestData => DescribeTransactionsResponseData, throttle_time_ms;
+    DescribeAcls 1..=3, DescribeAclsRequestData => DescribeAclsResponseData, throttle_time_ms;
     DescribeConfigs 1..=4, DescribeConfigsRequestData => DescribeConfigsResponseData, throttle_time_ms;
 }

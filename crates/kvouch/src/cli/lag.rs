@@ -15,7 +15,7 @@ use super::pace::PaceArgs;
 use super::reading::ReadingArgs;
 use super::scope::ScopeArgs;
 use crate::exit::{Exit, Failure};
-use crate::output::{Console, LagView};
+use crate::output::{Console, View};
 
 /// Without a deadline there is one sweep. With one, rates are needed, and they take time to see.
 const SAMPLE_FOR_A_DEADLINE: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ impl LagArgs {
                 .map_err(|error| Failure::bad_input(format!("cannot record to {}: {error}", path.display())))
         };
         let mut recorder = self.record.as_ref().map(open).transpose()?;
-        let mut view = LagView::new(target.name, self.partitions, self.pace.watch);
+        let mut view = View::new(target.name, self.pace.watch);
 
         let first = pace.first(self.poll(&mut watcher, &mut recorder)).await;
         let mut latest = first.ok_or_else(|| Failure::could_not_run("stopped before the first answer"))??;
@@ -64,7 +64,7 @@ impl LagArgs {
         let progress = console.progress(pace.sample());
         loop {
             if self.pace.watch {
-                view.show(console, &latest)?;
+                view.lag(console, &latest, self.partitions)?;
             }
             if console.is_closed() {
                 break;
@@ -74,7 +74,7 @@ impl LagArgs {
         }
         drop(progress);
         if !self.pace.watch {
-            view.show(console, &latest)?;
+            view.lag(console, &latest, self.partitions)?;
         }
         let exit = latest.verdict().into();
         // The process is about to end, and freeing a large cluster's history piece by piece would only delay that.

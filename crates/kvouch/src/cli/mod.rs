@@ -8,6 +8,7 @@ mod doctor;
 mod lag;
 mod pace;
 mod reading;
+mod replicas;
 mod scope;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
@@ -48,6 +49,9 @@ enum Command {
     /// Will the backlog be done before its deadline?
     #[command(after_help = EXIT_CODES)]
     Lag(Box<lag::LagArgs>),
+    /// Is written data still hidden from consumers, and why?
+    #[command(after_help = EXIT_CODES)]
+    Replicas(replicas::ReplicasArgs),
     /// Try a policy on a recording: which alerts would have fired, and when?
     #[command(after_help = EXIT_CODES)]
     Backtest(Box<backtest::BacktestArgs>),
@@ -66,6 +70,7 @@ impl Cli {
         let mut console = Console::new(self.output);
         match self.command {
             Command::Lag(args) => block_on(args.run(&self.connect, &mut console)),
+            Command::Replicas(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Backtest(args) => args.run(&self.connect, &mut console),
             Command::Doctor(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Config(command) => command.run(&self.connect, &mut console),

@@ -5,10 +5,12 @@ mod console;
 mod doctor;
 mod lag_json;
 mod lag_table;
-mod lag_view;
+mod replicas_json;
+mod replicas_table;
 mod table;
+mod view;
 
 pub use alert::show_alerts;
 pub use console::{Console, Format, printable, warn};
 pub use doctor::show_checkup;
-pub use lag_view::LagView;
+pub use view::View;

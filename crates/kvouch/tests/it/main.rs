@@ -5,17 +5,28 @@
 //! On Kafka 2, add `--skip kafka3`.
 
 mod ages;
+mod alerts;
+mod backtest;
 mod bad_endpoints;
 mod broker_failures;
+mod bursts;
+mod config;
 mod deadlines;
+mod doctor;
 mod footprint;
 mod groups;
 mod harness;
+mod kafka3_replicas;
+mod kafka3_stuck_transactions;
 mod kafka4;
 mod offsets;
 mod output;
+mod record_deadlines;
+mod recording;
+mod restricted;
 mod retention;
 mod selection;
+mod tls;
 mod transactions;
 mod usage;
 mod watch;

@@ -10,39 +10,45 @@ use crate::harness::{COULD_NOT_RUN, HOLDS, INCONCLUSIVE, MINUTE, Run, VIOLATION,
 
 const USERS: [&str; 5] = ["narrow", "blind", "ager", "patient", "reader"];
 
-pub fn cluster() -> &'static Cluster {
-    static CLUSTER: LazyLock<Result<Cluster>> = LazyLock::new(|| {
-        let authorizer = match kvouch_testbed::jars::kafka_under_test().starts_with("2.") {
-            true => "kafka.security.authorizer.AclAuthorizer",
-            false => "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        };
-        let users: String = USERS.iter().map(|user| format!(" user_{user}=\"pw\"")).collect();
-        let jaas = format!("org.apache.kafka.common.security.plain.PlainLoginModule required{users};");
-        Cluster::builder()
-            .listener("EXT", "SASL_PLAINTEXT")
-            .property("listener.name.ext.sasl.enabled.mechanisms", "PLAIN")
-            .property("listener.name.ext.plain.sasl.jaas.config", &jaas)
-            .property("authorizer.class.name", authorizer)
-            .property("super.users", "User:ANONYMOUS")
-            .start()
-    });
+pub fn secured_cluster() -> Result<Cluster> {
+    let authorizer = match kvouch_testbed::jars::kafka_under_test().starts_with("2.") {
+        true => "kafka.security.authorizer.AclAuthorizer",
+        false => "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    };
+    let users: String = USERS.iter().map(|user| format!(" user_{user}=\"pw\"")).collect();
+    let jaas = format!("org.apache.kafka.common.security.plain.PlainLoginModule required{users};");
+    Cluster::builder()
+        .listener("EXT", "SASL_PLAINTEXT")
+        .property("listener.name.ext.sasl.enabled.mechanisms", "PLAIN")
+        .property("listener.name.ext.plain.sasl.jaas.config", &jaas)
+        .property("authorizer.class.name", authorizer)
+        .property("super.users", "User:ANONYMOUS")
+        .start()
+}
+
+fn cluster() -> &'static Cluster {
+    static CLUSTER: LazyLock<Result<Cluster>> = LazyLock::new(secured_cluster);
     CLUSTER.as_ref().unwrap_or_else(|error| panic!("Kafka did not start: {error:#}"))
 }
 
 /// A user, with a group and a topic of the same name that it may describe.
-pub struct Tenant(pub &'static str);
+pub struct Tenant<'a>(&'static str, &'a Cluster);
 
-impl Tenant {
-    pub fn new(name: &'static str) -> Result<Self> {
-        cluster().driver().create_topic(Topic::new(name, 1))?;
-        let tenant = Self(name);
+impl<'a> Tenant<'a> {
+    fn new(name: &'static str) -> Result<Self> {
+        Self::on(cluster(), name)
+    }
+
+    pub fn on(cluster: &'a Cluster, name: &'static str) -> Result<Self> {
+        cluster.driver().create_topic(Topic::new(name, 1))?;
+        let tenant = Self(name, cluster);
         tenant.allow("DESCRIBE", "TOPIC")?;
         tenant.allow("DESCRIBE", "GROUP")?;
         Ok(tenant)
     }
 
     pub fn allow(&self, operation: &str, resource: &str) -> Result<()> {
-        cluster().driver().allow(Acl { principal: &format!("User:{}", self.0), operation, resource, name: self.0 })
+        self.1.driver().allow(Acl { principal: &format!("User:{}", self.0), operation, resource, name: self.0 })
     }
 
     pub fn login(&self) -> String {
@@ -53,20 +59,20 @@ impl Tenant {
     }
 
     pub fn command(&self, command: &str) -> Result<Run> {
-        let address = cluster().node(1).listener("EXT")?.to_string();
+        let address = self.1.node(1).listener("EXT")?.to_string();
         run(kvouch().args(command.split_whitespace()).args(["-b", &address]).args(self.login().split_whitespace()))
     }
 
     /// Once its ACLs have reached the broker.
     fn lag(&self, flags: &str) -> Result<Run> {
-        let look = |flags: &str| lag(cluster().node(1).listener("EXT")?, &format!("{} {flags}", self.login()));
+        let look = |flags: &str| lag(self.1.node(1).listener("EXT")?, &format!("{} {flags}", self.login()));
         wait_for("the ACLs are in force", || Ok(look("")?.lags.pop().filter(|lag| !lag.partial)))?;
         look(flags)
     }
 
     fn backlog(&self, records: Produce, committed: i64) -> Result<()> {
-        cluster().driver().produce(records)?;
-        cluster().driver().commit(self.0, self.0, &[(0, committed)])
+        self.1.driver().produce(records)?;
+        self.1.driver().commit(self.0, self.0, &[(0, committed)])
     }
 }
 

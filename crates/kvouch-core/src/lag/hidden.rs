@@ -1,0 +1,44 @@
+//! A group that has read all that it can see is not well while records are hidden from it.
+
+use serde::{Deserialize, Serialize};
+
+use super::judge::{Doubt, Judgement, Risk, Terms};
+use super::{Cause, Eta, PartitionSample, Status};
+use crate::alert::Severity;
+use crate::{Offset, Timestamp};
+
+/// Where the high watermark stands with records behind it, and since when.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Frozen(Option<Box<(Offset, Timestamp)>>);
+
+impl Frozen {
+    /// Makes `judgement` allow for what is hidden.
+    pub fn weigh(&mut self, terms: &Terms<'_>, sample: &PartitionSample, judgement: &mut Judgement) {
+        let Some(watermark) = sample.high_watermark else { return };
+        let before = self.0.take().map(|frozen| *frozen);
+        if sample.hidden.is_none() {
+            return;
+        }
+        let (now, policy) = (terms.now, terms.policy);
+        let since = before.filter(|(stood_at, _)| *stood_at == watermark).map_or(now, |(_, since)| since);
+        self.0 = Some(Box::new((watermark, since)));
+        // A watermark that moves only trails the log. The records are judged as they become visible.
+        if before.is_some() && since == now {
+            return;
+        }
+        let (hidden_for, budget) = (now.seconds_since(since), policy.due(since).map(|due| due.seconds_since(now)));
+        let out_of_time = budget.is_some_and(|budget| budget <= policy.min_headroom.as_secs_f64());
+        judgement.status = judgement.status.max(Status::Hidden);
+        judgement.budget_seconds = judgement.budget_seconds.into_iter().chain(budget).reduce(f64::min);
+        judgement.hidden_seconds = Some(hidden_for);
+        judgement.drain_eta = Eta::Unknown;
+        judgement.risk = match judgement.risk {
+            risk @ Risk::Real { firm: true, .. } => risk,
+            _ if out_of_time || hidden_for >= policy.patience() => {
+                Risk::Real { cause: Cause::Hidden, firm: out_of_time || policy.stall_severity == Severity::Page }
+            }
+            risk @ Risk::Real { .. } => risk,
+            Risk::Fine { .. } | Risk::Unknown(_) => Risk::Unknown(Doubt::Hidden),
+        };
+    }
+}

@@ -1,0 +1,121 @@
+//! The answer for one partition, which every view renders.
+
+use super::Transaction;
+use crate::{Offset, Text, Timestamp};
+
+#[derive(Debug, Clone)]
+pub struct LogReport {
+    pub observed_at: Timestamp,
+    pub topic: Text,
+    pub partition: i32,
+    pub leader: Option<i32>,
+    pub min_isr: Option<u32>,
+    pub log_start: Option<Offset>,
+    pub last_stable: Option<Offset>,
+    pub high_watermark: Option<Offset>,
+    pub log_end: Option<Offset>,
+    pub unreplicated: Option<u64>,
+    pub in_open_transactions: Option<u64>,
+    /// How long the oldest hidden record has waited.
+    pub visibility_delay: Option<Delay>,
+    /// The most offsets that would be gone if the leader failed now.
+    pub lost_on_leader_failure: Option<u64>,
+    pub status: Status,
+    pub verdict: Verdict,
+    /// None where there is nothing to say.
+    pub reason: Option<String>,
+    /// Whether records are hidden that were there when we first looked, and it is too early to say what that means.
+    pub undecided: bool,
+    pub replicas: Vec<ReplicaReport>,
+    pub transaction: Option<Box<Transaction>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ReplicaReport {
+    pub broker: i32,
+    pub in_sync: bool,
+    pub silent: bool,
+    pub log_end: Option<Offset>,
+    pub behind: Option<u64>,
+    /// How long the first record that it lacks has been on the leader.
+    pub behind_for: Option<Delay>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Delay {
+    pub seconds: f64,
+    /// The width of the span in which the true figure lies. None where the wait began before we looked, so that
+    /// `seconds` is only how long we have watched it.
+    pub resolution_seconds: Option<f64>,
+}
+
+impl Delay {
+    pub(super) const NONE: Self = Self { seconds: 0.0, resolution_seconds: Some(0.0) };
+}
+
+/// Ordered so that a partition has the greatest that applies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Healthy,
+    OpenTransaction,
+    UnderReplicated,
+    AtMinIsr,
+    IsrFlapping,
+    WatermarkWentBack,
+    /// The last stable offset does not move, and we can't tell why.
+    StuckTransaction,
+    Unknown,
+    Truncated,
+    HangingTransaction,
+    FrozenWatermark,
+    UnderMinIsr,
+    Offline,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Unknown,
+    Violation,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Healthy => "healthy",
+            Self::OpenTransaction => "open_transaction",
+            Self::UnderReplicated => "under_replicated",
+            Self::AtMinIsr => "at_min_isr",
+            Self::IsrFlapping => "isr_flapping",
+            Self::WatermarkWentBack => "watermark_went_back",
+            Self::StuckTransaction => "stuck_transaction",
+            Self::Unknown => "unknown",
+            Self::Truncated => "truncated",
+            Self::HangingTransaction => "hanging_transaction",
+            Self::FrozenWatermark => "frozen_watermark",
+            Self::UnderMinIsr => "under_min_isr",
+            Self::Offline => "offline",
+        }
+    }
+
+    pub(super) fn verdict(self) -> Verdict {
+        match self {
+            Self::Healthy => Verdict::Ok,
+            _ if self <= Self::WatermarkWentBack => Verdict::Warning,
+            _ if self <= Self::Unknown => Verdict::Unknown,
+            _ => Verdict::Violation,
+        }
+    }
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Unknown => "unknown",
+            Self::Violation => "violation",
+        }
+    }
+}
