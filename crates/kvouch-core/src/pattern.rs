@@ -75,6 +75,11 @@ impl Selection {
         self.named().any(|named| named == name)
     }
 
+    /// The patterns to include that match none of these names. A typo in one would otherwise read as "all is well".
+    pub fn unmatched<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Vec<&Pattern> {
+        self.include.iter().filter(|pattern| !names.clone().any(|name| pattern.matches(name))).collect()
+    }
+
     /// Whether `named` gives everything that this can choose.
     pub fn is_exact(&self) -> bool {
         !self.include.is_empty() && self.include.iter().all(|pattern| pattern.exact().is_some())

@@ -8,9 +8,7 @@ mod output;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    let cli = cli::Cli::parse();
+    let cli = cli::Cli::from_command_line();
     cli.run().unwrap_or_else(exit::Failure::report).into()
 }

@@ -53,7 +53,7 @@ impl AlertKind {
 
     /// Whether this tells of a backlog that went away without being worked off.
     pub fn is_loss(self) -> bool {
-        matches!(self, Self::OffsetsExpired | Self::CommitJumped | Self::CommitsVanished)
+        matches!(self, Self::OffsetsExpired | Self::CommitJumped | Self::CommitsVanished | Self::LogTruncated)
     }
 }
 

@@ -12,7 +12,9 @@ pub(super) fn reason(report: &TopicReport, topic: &Topic<'_>, judged: &[Judged])
     if topic.history.unsubscribed {
         parts.push("no member subscribes to this topic any more".to_owned());
     }
-    if !topic.abandoned {
+    if topic.abandoned {
+        parts.push("it is judged only if you name it".into());
+    } else {
         parts.extend(
             [facts.beyond_end(), facts.expired(), facts.outlook(), facts.hidden(), facts.misses()]
                 .into_iter()
@@ -69,7 +71,12 @@ impl<'a> Facts<'a> {
 
     fn expired(&self) -> Option<String> {
         let among = self.among(|partition, _| partition.status == Status::Expired)?;
-        Some(format!("{} expired unread on {}", counted(self.report.expired?, "offset"), among.name))
+        let doubt = if self.report.verdict == Verdict::Violation {
+            ""
+        } else {
+            ", though a single offset may be only a transaction's marker"
+        };
+        Some(format!("{} expired unread on {}{doubt}", counted(self.report.expired?, "offset"), among.name))
     }
 
     fn hidden(&self) -> Option<String> {

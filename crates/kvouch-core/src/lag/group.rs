@@ -64,6 +64,9 @@ pub(super) fn judge_group(now: Timestamp, topics: &mut [Topic<'_>]) -> Vec<Vec<J
         for ((history, sample), judged) in topic.history.partitions.iter_mut().zip(&topic.sample.partitions).zip(judged)
         {
             history.frozen.weigh(&topic.terms, sample, &mut judged.judgement);
+            if judged.reading.backlog().is_some() {
+                history.at_risk = matches!(judged.judgement.risk, Risk::Real { .. });
+            }
         }
     }
     group.judged

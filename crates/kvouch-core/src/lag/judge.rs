@@ -119,7 +119,8 @@ impl Terms<'_> {
             (false, true) => LONGEST_TURN_SECONDS.min(budget / 4.0),
             (false, false) => 0.0,
         };
-        usual.max(for_rhythm).max(for_cause)
+        // Where a record has only minutes, the usual wait would page after its deadline.
+        usual.min((budget / 2.0).max(JUST_ARRIVED_SECONDS)).max(for_rhythm).max(for_cause)
     }
 }
 
@@ -266,6 +267,10 @@ impl Case<'_> {
     fn written(&self) -> Written {
         match self.history.doubtful_until.filter(|until| *until > self.backlog.position && *until < self.backlog.end) {
             Some(until) => self.estimate(until),
+            // A first record that is stamped in the future must not lend its deadline to those behind it.
+            None if self.backlog.head_at > Some(self.terms.now) => {
+                Written::exactly(self.estimate(self.backlog.position).likely)
+            }
             None => self.first_written(),
         }
     }

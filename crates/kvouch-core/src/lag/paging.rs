@@ -11,7 +11,8 @@ use crate::alert::{AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal
 use crate::{Timestamp, words};
 
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
-const LOSSES: [AlertKind; 3] = [AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
+const LOSSES: [AlertKind; 4] =
+    [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
 const CONDITIONS: [AlertKind; 4] =
     [AlertKind::BacklogAtRisk, AlertKind::Stalled, AlertKind::OffsetsUnreadable, AlertKind::CommitBeyondEnd];
 
@@ -155,7 +156,9 @@ impl Pager<'_> {
             let ranges = words::list(of_kind().map(|one| one.range));
             let sure = of_kind().any(|one| one.sure);
             let reason = match kind {
-                AlertKind::OffsetsExpired => format!("{ranges} expired unread"),
+                AlertKind::OffsetsExpired if sure => format!("{ranges} expired unread"),
+                AlertKind::OffsetsExpired => format!("{ranges} may have expired unread"),
+                AlertKind::LogTruncated => format!("the log was truncated while {ranges} still waited"),
                 AlertKind::CommitJumped if sure => {
                     format!("the commit jumped over {ranges}, far faster than any rate seen")
                 }
@@ -166,7 +169,7 @@ impl Pager<'_> {
                 _ => format!("the commits are gone, while {ranges} still waited"),
             };
             // An operator who skips or deletes a backlog that troubled nobody need not wake anyone.
-            let pages = kind == AlertKind::OffsetsExpired || (sure && alerts.is_paging());
+            let pages = sure && (kind == AlertKind::OffsetsExpired || alerts.is_paging());
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let complaint = Complaint::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
             let complaint = complaint.with_ranges(of_kind().map(|one| one.range));

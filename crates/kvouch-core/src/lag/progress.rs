@@ -9,7 +9,7 @@ use super::hidden::Frozen;
 use super::speed::{Speed, Step};
 use super::vanishing::{Advance, Vanished, Vanishing};
 use super::{Owner, PartitionSample};
-use crate::{Offset, Timestamp};
+use crate::{Offset, OffsetRange, Timestamp};
 
 /// The last sample in which the offsets could be read.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -38,6 +38,7 @@ pub(super) struct PartitionHistory {
     /// Whether the group has moved since this backlog arose.
     pub draining: bool,
     pub stalled: bool,
+    pub at_risk: bool,
     /// Identifies the last owner seen, since a rebalancing or resting group shows none.
     pub member: Option<u32>,
     pub speed: Speed,
@@ -46,7 +47,10 @@ pub(super) struct PartitionHistory {
     step_from: Option<Timestamp>,
     step_timed: bool,
     served_from: Option<Timestamp>,
+    /// Where the commit stood before it went back, and whether it had gone back before without getting past that.
     rewound_from: Option<Offset>,
+    looping: bool,
+    had_owner: bool,
     /// A group that has committed the very end of the log does not stop short at markers.
     reaches_the_end: bool,
 }
@@ -77,8 +81,11 @@ impl PartitionHistory {
                 return Change::default();
             }
             Reading::BeyondEnd => {
-                *self =
-                    Self { speed: std::mem::take(&mut self.speed), member: self.member, ..Self::new(self.partition) };
+                let (speed, mut vanishing) = (std::mem::take(&mut self.speed), std::mem::take(&mut self.vanishing));
+                let ends = sample.high_watermark.zip(sample.commit.offset());
+                vanishing
+                    .note_overshoot(ends.and_then(|(end, commit)| OffsetRange::until(self.partition, end, commit)));
+                *self = Self { speed, vanishing, member: self.member, ..Self::new(self.partition) };
                 return Change::default();
             }
         };
@@ -93,8 +100,15 @@ impl PartitionHistory {
             change.produced = backlog.end.past(seen.end);
             moved = self.follow_commit(now, &seen, backlog, &mut change);
         }
-        let has_members = sample.owner.is_some();
-        let advance = Advance { now, stalled: self.stalled, measured: self.speed.is_measured(), has_members };
+        let advance = Advance {
+            now,
+            stalled: self.stalled,
+            at_risk: self.at_risk,
+            measured: self.speed.is_measured(),
+            attended: std::mem::replace(&mut self.had_owner, sample.owner.is_some()) || sample.owner.is_some(),
+            ever_attended: self.member.is_some(),
+            sure_from: self.doubtful_until,
+        };
         change.vanished = self.vanishing.check(self.partition, self.seen.as_ref(), backlog, advance, &mut change.step);
         self.weigh_doubt(backlog, moved, change.step);
         self.run_clocks(now, backlog, moved);
@@ -134,11 +148,14 @@ impl PartitionHistory {
             _ => return false,
         };
         if commit < before {
-            self.rewound_from = self.rewound_from.max(Some(before));
+            self.looping = self.rewound_from.is_some();
+            self.rewound_from = Some(before);
             (self.step_from, self.served_from) = (None, None);
             return false;
         }
-        let from = self.rewound_from.take().filter(|furthest| commit >= *furthest).unwrap_or(seen.position);
+        // A replay is work. Going round the same offsets again and again is not.
+        let from = self.rewound_from.filter(|furthest| commit >= *furthest || self.looping).unwrap_or(seen.position);
+        self.rewound_from.take_if(|furthest| commit > *furthest);
         let offsets = commit.past(from);
         if offsets == 0 {
             return false;

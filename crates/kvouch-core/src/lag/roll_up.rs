@@ -98,10 +98,15 @@ pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judg
         None => (Verdict::Ok, Some(false)),
     };
     if matches!(report.status, Status::Expired | Status::BeyondEnd) {
-        report.verdict = Verdict::Violation;
+        let mut pairs =
+            report.partitions.iter().zip(&topic.history.partitions).filter(|(one, _)| one.status == report.status);
+        let is_proven = pairs.any(|(one, history)| one.expired != Some(1) || !history.vanishing.may_be_marker);
+        report.verdict = report.verdict.max(if is_proven { Verdict::Violation } else { Verdict::Unknown });
     }
     if topic.abandoned {
-        (report.verdict, report.at_risk, report.cause) = (Verdict::Ok, Some(false), None);
+        let verdict = if report.total_lag == Some(0) { Verdict::Ok } else { Verdict::NoDeadline };
+        (report.verdict, report.at_risk, report.cause) = (verdict, Some(false), None);
+        report.remaining_budget_seconds = None;
     }
     report.reason = explain::reason(&report, topic, judged);
     if topic.history.unsubscribed {

@@ -10,8 +10,11 @@ use crate::{Offset, OffsetRange, Timestamp};
 
 /// A commit that moves this many times faster than ever before has jumped.
 const JUMP_FACTOR: f64 = 20.0;
-/// One poll can return hundreds of records, so a smaller move is never a jump.
-const SMALLEST_JUMP: u64 = 1000;
+/// A live consumer can be made this much faster, so below this its jump is only a suspicion.
+const SURE_JUMP_FACTOR: f64 = 100.0;
+/// The smallest moves that can be jumps: for a consumer whose speed we have measured, for one that we have only seen
+/// keeping up, and for one that we have never seen move.
+const SMALLEST_JUMPS: [u64; 3] = [1000, 10_000, 1_000_000];
 /// Retention has overtaken a group between two samples if it deleted this many times what the group could have read.
 const OVERTAKEN_FACTOR: f64 = 3.0;
 
@@ -19,7 +22,7 @@ const OVERTAKEN_FACTOR: f64 = 3.0;
 pub(super) struct Vanished {
     pub kind: AlertKind,
     pub range: OffsetRange,
-    /// False for a jump by a live consumer whose full speed we have never seen.
+    /// False where there is a harmless explanation too, such as a consumer that is faster than it has shown.
     pub sure: bool,
 }
 
@@ -28,8 +31,13 @@ pub(super) struct Vanished {
 pub(super) struct Advance {
     pub now: Timestamp,
     pub stalled: bool,
+    pub at_risk: bool,
     pub measured: bool,
-    pub has_members: bool,
+    /// Whether the partition had an owner in this sample or the one before, and whether it ever had.
+    pub attended: bool,
+    pub ever_attended: bool,
+    /// For a group without a commit: where the records begin that it surely has to read.
+    pub sure_from: Option<Offset>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -39,6 +47,10 @@ pub(super) struct Vanishing {
     /// Nothing but markers lay between the commit and this offset.
     clear_until: Option<Offset>,
     expiry_reported_until: Option<Offset>,
+    /// Whether all that expired is one offset that we never saw waiting. It may have been a transaction's marker.
+    pub may_be_marker: bool,
+    /// The offsets between the end of the log and a commit that lay beyond it.
+    overshoot: Option<Box<OffsetRange>>,
     /// A jump into the middle of the backlog, with its rate. The next step tells it from a consumer that got faster.
     suspect: Option<Box<(Vanished, f32)>>,
 }
@@ -61,13 +73,29 @@ impl Vanishing {
         if seen.is_some_and(|seen| backlog.commit < seen.commit) {
             (self.clear_until, self.expiry_reported_until) = (None, None);
         }
-        let moved = seen.and_then(|seen| self.check_move(partition, seen, backlog, advance, step));
+        // A commit that stayed put while the log grew up to it has skipped all that was written meanwhile.
+        let overshoot = self.overshoot.take().filter(|range| backlog.commit > Some(range.to));
+        let unread_from = backlog.commit.or(advance.sure_from.filter(|_| advance.stalled));
         // One loss is told at a time; an expiry that is passed over now is still there at the next sample.
-        let vanished = moved.or_else(|| self.check_expiry(partition, backlog.commit?, backlog.log_start));
+        let vanished = (overshoot.map(|range| Vanished { kind: AlertKind::CommitJumped, range: *range, sure: true }))
+            .or_else(|| truncation(partition, seen?, backlog))
+            .or_else(|| self.check_move(partition, seen?, backlog, advance, step))
+            .or_else(|| {
+                let unread_from = unread_from?;
+                let expired = self.check_expiry(partition, unread_from, backlog.log_start)?;
+                self.may_be_marker =
+                    backlog.log_start.past(unread_from) == 1 && seen.is_none_or(|seen| seen.head_at.is_none());
+                Some(Vanished { sure: !self.may_be_marker, ..expired })
+            });
         if backlog.waiting == 0 && self.expired(backlog) == 0 {
             self.clear_until = Some(backlog.end);
         }
         vanished.map(Box::new)
+    }
+
+    pub fn note_overshoot(&mut self, range: Option<OffsetRange>) {
+        self.overshoot =
+            self.overshoot.take().filter(|known| Some(known.to) == range.map(|range| range.to)).or(range.map(Box::new));
     }
 
     fn first_unread(&self, commit: Offset) -> Offset {
@@ -79,6 +107,19 @@ impl Vanishing {
         let range = OffsetRange::until(partition, from, log_start)?;
         self.expiry_reported_until = Some(log_start);
         Some(Vanished { kind: AlertKind::OffsetsExpired, range, sure: true })
+    }
+
+    fn is_jump(&self, offsets: u64, step: Step, within_reach: f64, advance: Advance) -> bool {
+        let in_trouble = advance.stalled || advance.at_risk;
+        let smallest = match (advance.measured || !advance.attended, self.peak > 0.0) {
+            (true, _) => SMALLEST_JUMPS[0],
+            (false, true) => SMALLEST_JUMPS[1],
+            (false, false) => SMALLEST_JUMPS[2],
+        };
+        let too_fast = offsets >= smallest && offsets as f64 > JUMP_FACTOR * within_reach;
+        // Kafka's tool resets only a group without members. A consumer that uses `assign()` never has any.
+        let like_a_reset = !advance.attended && !step.busy && (advance.ever_attended || self.peak == 0.0);
+        (too_fast && (advance.measured || in_trouble)) || (like_a_reset && in_trouble)
     }
 
     fn check_move(
@@ -104,19 +145,20 @@ impl Vanishing {
         }
         let within_reach = f64::from(self.peak) * interval;
         let overtaken = backlog.log_start.min(seen.end).past(seen.position) as f64 > OVERTAKEN_FACTOR * within_reach;
-        if step.is_some() && advance.measured && overtaken && commit >= backlog.log_start {
+        if step.is_some() && (advance.measured || advance.stalled) && overtaken && commit >= backlog.log_start {
+            // A group that was moving may have sped up and deleted what it had read, as Kafka Streams does.
+            self.peak = self.peak.max(if advance.stalled { 0.0 } else { rate as f32 });
             *step = None;
-            return self.check_expiry(partition, before, backlog.log_start);
+            return self
+                .check_expiry(partition, before, backlog.log_start)
+                .map(|expired| Vanished { sure: advance.stalled, ..expired });
         }
-        // Only records that we saw waiting can be said to have been skipped, and only if we know what to expect.
-        let skipped = waited(commit.min(seen.readable_end)).filter(|range| {
-            step.is_some()
-                && (advance.measured || advance.stalled)
-                && range.count() >= SMALLEST_JUMP
-                && range.count() as f64 > JUMP_FACTOR * within_reach
-                && (self.peak > 0.0 || !advance.has_members)
-        });
-        let sure = self.peak > 0.0 && (advance.measured || !advance.has_members);
+        // Only records that we saw waiting can be said to have been skipped.
+        let skipped = waited(commit.min(seen.readable_end))
+            .filter(|range| step.is_some_and(|step| self.is_jump(range.count(), step, within_reach, advance)));
+        let beyond =
+            |factor: f64| self.peak > 0.0 && skipped.is_some_and(|range| range.count() as f64 > factor * within_reach);
+        let sure = if advance.attended { advance.measured && beyond(SURE_JUMP_FACTOR) } else { beyond(JUMP_FACTOR) };
         if skipped.is_none() || !sure {
             self.peak = self.peak.max(rate as f32);
         }
@@ -127,4 +169,9 @@ impl Vanishing {
         }
         Some(jump)
     }
+}
+
+fn truncation(partition: i32, seen: &Seen, backlog: &Backlog) -> Option<Vanished> {
+    let range = OffsetRange::until(partition, backlog.end.max(seen.position), seen.end).filter(|_| seen.waiting > 0)?;
+    Some(Vanished { kind: AlertKind::LogTruncated, range, sure: true })
 }

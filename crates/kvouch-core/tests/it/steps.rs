@@ -195,3 +195,82 @@ fn the_records_that_will_miss_their_own_deadline_are_named() {
     assert_eq!((miss.range.to_string().as_str(), miss.late_by_seconds), ("offsets 700-709 of partition 0", 110.0));
     assert_eq!((report.at_risk, report.records_without_deadline), (Some(true), Some(1)));
 }
+
+#[test]
+fn however_a_stalled_backlog_goes_unread_its_page_does_not_recover() {
+    let starting_at = |start, sample| PartitionSample { log_start: Some(Offset::new(start)), ..sample };
+    let uncommitted = |end| PartitionSample { commit: Commit::Never, ..read(0, end) };
+    let ownerless = |sample| PartitionSample { owner: None, ..sample };
+    let ways = [
+        (
+            read(100, 600),
+            ownerless(read(100, 600)),
+            ownerless(partition(0, 600, 600)),
+            AlertKind::CommitJumped,
+            "a small reset",
+        ),
+        (
+            read(0, 5_000_000),
+            read(0, 5_000_000),
+            read(5_000_000, 5_000_000),
+            AlertKind::CommitJumped,
+            "a live member seeks",
+        ),
+        (
+            read(100, 600),
+            read(100, 600),
+            starting_at(600, read(600, 600)),
+            AlertKind::OffsetsExpired,
+            "expiry, then auto.offset.reset",
+        ),
+        (
+            uncommitted(0),
+            uncommitted(600),
+            starting_at(600, uncommitted(600)),
+            AlertKind::OffsetsExpired,
+            "expiry with no commit",
+        ),
+        (read(100, 600), read(100, 600), read(100, 100), AlertKind::LogTruncated, "a truncation"),
+        (read(600, 100), read(600, 300), read(600, 600), AlertKind::CommitJumped, "the log grows up to a wrong commit"),
+    ];
+    for (first, during, after, loss, why) in ways {
+        let mut watch = Watch::new(within("1h"));
+        for second in (0..=720).step_by(30) {
+            let sample = if second == 0 {
+                &first
+            } else if second < 600 {
+                &during
+            } else {
+                &after
+            };
+            watch.observe(&group(second, vec![sample.clone()]));
+        }
+        let endings: Vec<_> =
+            watch.alerts.iter().map(|alert| alert.state).filter(|state| *state != AlertState::Firing).collect();
+        assert_eq!(endings, [AlertState::Resolved(Outcome::Vanished)], "{why}");
+        assert!(watch.alerts.iter().any(|alert| alert.kind == loss), "{why}");
+    }
+}
+
+#[test]
+fn a_commit_that_goes_round_in_circles_is_stalled() {
+    let mut watch = Watch::new(within("1d"));
+    (0..30).for_each(|step| drop(watch.observe(&group(step * 30, vec![read(100 + step % 3 * 10, 500)]))));
+    assert!(matches!(watch.pages()[..], [(..=540, AlertState::Firing)]), "{:?}", watch.pages());
+}
+
+#[test]
+fn a_stall_pages_before_a_short_deadline() {
+    let mut watch = Watch::new(within("4m"));
+    (0..20).for_each(|step| drop(watch.observe(&group(step * 10, vec![read(0, 500)]))));
+    assert_eq!(watch.pages(), [(130, AlertState::Firing)]);
+}
+
+#[test]
+fn one_expired_offset_is_a_violation_only_if_we_saw_a_record_there() {
+    let deleted = || group(30, vec![PartitionSample { log_start: Some(Offset::new(2)), ..partition(0, 1, 2) }]);
+    assert_eq!(Watch::new(within("1h")).observe(&deleted()).verdict, Verdict::Unknown);
+    let mut watch = Watch::new(within("1h"));
+    watch.observe(&group(0, vec![read(1, 2)]));
+    assert_eq!(watch.observe(&deleted()).verdict, Verdict::Violation);
+}

@@ -4,7 +4,7 @@ mod deadlines;
 mod lookups;
 
 use kvouch_core::lag::{Findings, GroupSample, Monitor, Policies, Presence, Verdict};
-use kvouch_core::{Text, Timestamp};
+use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, HeadReader, Notice, ReadLimits, Scope, Sweep};
 
 use crate::Clock;
@@ -83,6 +83,7 @@ impl LagWatcher {
                 if evaluation.findings.reports.is_empty() && sweep.notices.is_empty() {
                     sweep.note("no consumer group was found, among those that we may describe".into(), true);
                 }
+                sweep.notices.extend(self.without_sla(&evaluation.findings));
                 evaluation.notices = sweep.notices;
             }
             Err(error) => {
@@ -98,6 +99,22 @@ impl LagWatcher {
         self.monitor.observe_cluster(&self.options.policies, at, problem.as_ref(), &mut evaluation.findings);
         evaluation.findings.reports.sort_by(kvouch_core::lag::TopicReport::worst_first);
         evaluation
+    }
+
+    /// Where some backlogs have a deadline, one that has none may be down to a typo in the config.
+    fn without_sla(&self, findings: &Findings) -> Option<Notice> {
+        let policies =
+            Some(&self.options.policies).filter(|policies| policies.all().any(|policy| policy.has_deadline()))?;
+        let unjudged = findings.reports.iter().filter(|report| {
+            report.verdict == Verdict::NoDeadline
+                && report.topic.as_ref().is_some_and(|topic| !policies.policy(&report.group_id, topic).has_deadline())
+        });
+        let groups: std::collections::BTreeSet<&Text> = unjudged.map(|report| &report.group_id).collect();
+        let incomplete = groups.iter().any(|group| self.options.scope.groups.names(group));
+        (!groups.is_empty()).then(|| Notice {
+            message: format!("no SLA gives a deadline to what waits for {}", words::list(groups)),
+            incomplete,
+        })
     }
 
     async fn read_ages(&mut self, sweep: &mut Sweep, at: Timestamp) -> lookups::Marks {

@@ -1,7 +1,8 @@
 //! Runs a recording through the same rules as a live watch.
 
 use foldhash::HashMap;
-use kvouch_core::lag::{Findings, GroupSample, Monitor, Policies, Presence};
+use kvouch_core::alert::AlertState;
+use kvouch_core::lag::{Findings, GroupSample, Monitor, Policies, Presence, Status, Verdict};
 use kvouch_core::pattern::Selection;
 use kvouch_core::{Text, Timestamp};
 
@@ -11,15 +12,30 @@ pub struct Backtest {
     groups: Selection,
     monitor: Monitor,
     latest: Option<Timestamp>,
-    /// Whether any sample of a group could be judged.
-    judged: HashMap<Text, bool>,
+    tallies: HashMap<(Text, Option<Text>), Tally>,
+}
+
+/// How the samples of one group and topic were judged.
+#[derive(Debug, Default)]
+pub struct Tally {
+    samples: u64,
+    unknown: u64,
+    /// Whether the recording ends before an alert could be confirmed or dismissed.
+    ends_pending: bool,
+    pub lacks_deadline: bool,
+}
+
+impl Tally {
+    pub fn is_conclusive(&self) -> bool {
+        self.unknown * 2 <= self.samples && !self.ends_pending
+    }
 }
 
 impl Backtest {
     /// A recording holds no records, so every record falls back to its SLA.
     pub fn new(mut policies: Policies, groups: Selection) -> Self {
         policies.all_mut().for_each(|policy| policy.deadline_field = None);
-        Self { policies, groups, monitor: Monitor::default(), latest: None, judged: HashMap::default() }
+        Self { policies, groups, monitor: Monitor::default(), latest: None, tallies: HashMap::default() }
     }
 
     pub fn observe(&mut self, mut sample: GroupSample) -> Findings {
@@ -33,14 +49,17 @@ impl Backtest {
             self.monitor.observe(&self.policies, &sample, &mut findings);
         }
         for report in &findings.reports {
-            *self.judged.entry(report.group_id.clone()).or_default() |=
-                report.verdict != kvouch_core::lag::Verdict::Unknown;
+            let tally = self.tallies.entry((report.group_id.clone(), report.topic.clone())).or_default();
+            tally.samples += 1;
+            tally.unknown += u64::from(report.verdict == Verdict::Unknown);
+            tally.ends_pending = report.alerts.iter().any(|alert| alert.state == AlertState::Pending);
+            tally.lacks_deadline |= report.verdict == Verdict::NoDeadline && report.status != Status::Unsubscribed;
         }
         findings
     }
 
-    /// Each group that was replayed, and whether any of its samples gave a verdict.
-    pub fn groups(&self) -> impl Iterator<Item = (&Text, bool)> {
-        self.judged.iter().map(|(group, judged)| (group, *judged))
+    /// Each group and topic that was replayed.
+    pub fn tallies(&self) -> impl Iterator<Item = (&str, Option<&str>, &Tally)> {
+        self.tallies.iter().map(|((group, topic), tally)| (&**group, topic.as_deref(), tally))
     }
 }

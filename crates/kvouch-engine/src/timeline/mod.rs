@@ -5,6 +5,6 @@ mod line;
 mod reader;
 mod recorder;
 
-pub use backtest::Backtest;
+pub use backtest::{Backtest, Tally};
 pub use reader::{Entry, Reader, TimelineError};
 pub use recorder::Recorder;

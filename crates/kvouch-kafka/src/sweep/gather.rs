@@ -46,6 +46,13 @@ impl Cluster {
         self.confirm_oddities(&mut sweep).await;
         self.account_for_missing_groups(&mut sweep).await;
         note_unread_topics(&mut sweep);
+        let groups = scope.groups.unmatched(sweep.groups.iter().map(|group| &*group.listed.id));
+        let topics = scope.topics.unmatched(sweep.topology.topics.iter().map(|topic| &*topic.name));
+        for (kind, patterns) in [("group", groups), ("topic", topics)] {
+            for glob in patterns.into_iter().filter(|pattern| pattern.exact().is_none()) {
+                sweep.note(format!("no {kind} matches {glob}, among those that we may describe"), true);
+            }
+        }
         Ok(sweep)
     }
 

@@ -1,6 +1,6 @@
 //! `kvouch backtest`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use clap::Args;
 use kvouch_core::alert::{Alert, AlertState, Severity};
 use kvouch_core::{Text, words};
-use kvouch_engine::timeline::{Backtest, Reader};
+use kvouch_engine::timeline::{Backtest, Reader, Tally};
+use kvouch_kafka::Scope;
 
 use super::connect::ConnectArgs;
 use super::deadlines::DeadlineArgs;
@@ -60,19 +61,14 @@ impl BacktestArgs {
         if let Some(line) = reader.cut_off() {
             console.warn(&format!("{}: line {line} is cut off, and was left out", self.file.display()));
         }
-        let groups: Vec<(&Text, bool)> = clusters.values().flat_map(Backtest::groups).collect();
-        let mut unjudged: Vec<&Text> = groups.iter().filter(|(_, judged)| !judged).map(|(group, _)| *group).collect();
-        unjudged.sort_unstable();
-        if groups.is_empty() {
-            console.warn("the recording holds no sample of the chosen groups and topics");
-        } else if !unjudged.is_empty() {
-            console.warn(&format!("the recording is too short or too incomplete to judge {}", words::list(&unjudged)));
-        }
+        let tallies: Vec<_> = clusters.values().flat_map(Backtest::tallies).collect();
+        let groups: BTreeSet<&str> = tallies.iter().map(|one| one.0).collect();
+        let conclusive = warn_of_gaps(console, &scope, &tallies);
         let counts = [(pages, "page"), (tickets, "ticket"), (samples, "sample"), (groups.len() as u64, "group")];
         let [pages_text, tickets, samples, groups_text] = counts.map(|(count, noun)| words::counted(count, noun));
         writeln!(io::stderr(), "{pages_text} and {tickets}, in {samples} of {groups_text}").ok();
         Ok(match pages {
-            0 if groups.is_empty() || !unjudged.is_empty() => Exit::Inconclusive,
+            0 if !conclusive => Exit::Inconclusive,
             0 => Exit::Holds,
             _ => Exit::Violation,
         })
@@ -84,4 +80,28 @@ impl BacktestArgs {
         }
         Ok(Box::new(BufReader::with_capacity(256 << 10, File::open(&self.file)?)))
     }
+}
+
+/// Returns whether silence shows that all was well.
+fn warn_of_gaps(console: &Console, scope: &Scope, tallies: &[(&str, Option<&str>, &Tally)]) -> bool {
+    let groups =
+        |test: fn(&Tally) -> bool| tallies.iter().filter(|one| test(one.2)).map(|one| one.0).collect::<BTreeSet<_>>();
+    let (unjudged, undated) = (groups(|tally| !tally.is_conclusive()), groups(|tally| tally.lacks_deadline));
+    let mut unmatched = scope.groups.unmatched(tallies.iter().map(|one| one.0));
+    unmatched.extend(scope.topics.unmatched(tallies.iter().filter_map(|one| one.1)));
+    if tallies.is_empty() {
+        console.warn("the recording holds no sample of the chosen groups and topics");
+    } else if !unmatched.is_empty() {
+        console.warn(&format!("nothing in the recording matches {}", words::list(&unmatched)));
+    }
+    if !unjudged.is_empty() {
+        console.warn(&format!("the recording is too short or too incomplete to judge {}", words::list(&unjudged)));
+    }
+    if !undated.is_empty() {
+        console.warn(&format!(
+            "no deadline applies to {}, so only stalls and retention were judged: give --sla",
+            words::list(&undated)
+        ));
+    }
+    !tallies.is_empty() && unmatched.is_empty() && unjudged.is_empty()
 }

@@ -20,7 +20,7 @@ pub struct DeadlineArgs {
     #[arg(long, env = "KVOUCH_SLA", value_name = "DURATION")]
     sla: Option<CalendarSpan>,
     /// All that waits is due by this instant, such as 2026-03-02T18:00:00Z
-    #[arg(long, value_name = "INSTANT", conflicts_with = "sla")]
+    #[arg(long, value_name = "INSTANT")]
     deadline: Option<Timestamp>,
     /// Where each record says when it is due: key, header:NAME or value:/json/pointer
     #[arg(long, env = "KVOUCH_DEADLINE_FIELD", value_name = "FIELD")]
@@ -52,7 +52,8 @@ impl DeadlineArgs {
     fn overrule(&self, policy: Policy, zone: Option<TimeZone>) -> Policy {
         let (within, deadline) = match (&self.sla, self.deadline) {
             (None, None) => (policy.within, policy.deadline),
-            (sla, deadline) => (sla.clone(), deadline),
+            (sla, None) => (sla.clone(), None),
+            (_, deadline) => (None, deadline),
         };
         Policy {
             within: within.map(|within| within.in_zone(self.time_zone.clone().or(zone).unwrap_or(TimeZone::UTC))),

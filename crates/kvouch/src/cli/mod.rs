@@ -11,7 +11,9 @@ mod reading;
 mod replicas;
 mod scope;
 
-use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::exit::{Exit, Failure};
 use crate::output::{Console, Format};
@@ -65,6 +67,22 @@ enum Command {
 }
 
 impl Cli {
+    pub fn from_command_line() -> Self {
+        let matches = Self::command().get_matches();
+        // Clap's own conflicts count variables too, and a flag must beat a variable.
+        let is_typed = |id: &str| {
+            let arguments = matches
+                .subcommand()
+                .map(|(_, arguments)| arguments)
+                .filter(|arguments| arguments.try_contains_id(id).is_ok_and(|is| is));
+            arguments.is_some_and(|arguments| arguments.value_source(id) == Some(ValueSource::CommandLine))
+        };
+        if is_typed("sla") && is_typed("deadline") {
+            Self::command().error(ErrorKind::ArgumentConflict, "'--sla' cannot be used with '--deadline'").exit();
+        }
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
     pub fn run(self) -> Result<Exit, Failure> {
         crate::logging::init(self.verbose);
         let mut console = Console::new(self.output);

@@ -13,24 +13,30 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Config;
-use super::value::{Interval, Share, Value, get};
+use super::value::{Interval, Share, Value, filled, get};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sla {
     /// A cluster's name, or a glob. Without it, every cluster.
+    #[serde(deserialize_with = "filled")]
     pub(super) cluster: Option<Value<Pattern>>,
     /// A group's name, or a glob with * and ?. Without it, every group.
+    #[serde(deserialize_with = "filled")]
     group: Option<Value<Pattern>>,
     /// A topic's name, or a glob. Without it, every topic.
+    #[serde(deserialize_with = "filled")]
     topic: Option<Value<Pattern>>,
     /// Each record is due this long after its timestamp, as in 90s, 72h, 30d or 1 month.
+    #[serde(deserialize_with = "filled")]
     within: Option<Value<CalendarSpan>>,
     /// The zone in which the days and months of `within` are counted. The default is UTC.
     time_zone: Option<Value<TimeZone>>,
     /// All that waits is due by this instant.
+    #[serde(deserialize_with = "filled")]
     deadline: Option<Value<Timestamp>>,
     /// Where a record says when it is due: key, header:NAME or value:/json/pointer. That beats `within`.
+    #[serde(deserialize_with = "filled")]
     deadline_field: Option<Value<Field>>,
     /// A record is at risk if it needs more than this share of its time left. The default is 0.75.
     safety: Option<Value<Share>>,

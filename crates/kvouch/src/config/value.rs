@@ -88,6 +88,13 @@ pub struct Value<T> {
     pub column: u64,
 }
 
+/// For a key that may be left out, but not left empty: that would silently drop a deadline or widen a match.
+pub fn filled<'de, D: Deserializer<'de>, T: FromText>(deserializer: D) -> Result<Option<Value<T>>, D::Error> {
+    Option::deserialize(deserializer)?
+        .map(Some)
+        .ok_or_else(|| de::Error::custom("this key has no value: give it one, or remove it"))
+}
+
 pub fn get<T: Clone>(value: &Option<Value<T>>) -> Option<T> {
     value.as_ref().map(|value| value.value.clone())
 }

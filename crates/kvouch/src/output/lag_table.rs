@@ -132,7 +132,7 @@ fn legend(reports: &[TopicReport]) -> String {
         ),
         (any(is_estimate), "~ is an estimate."),
         (
-            any(|report| report.verdict == Verdict::NoDeadline),
+            any(|report| report.verdict == Verdict::NoDeadline && report.status != Status::Unsubscribed),
             "For a verdict on what waits, give a deadline, as in --sla 1h.",
         ),
         (
@@ -150,6 +150,7 @@ fn legend(reports: &[TopicReport]) -> String {
 
 fn needs_a_reason(report: &TopicReport) -> bool {
     report.verdict > Verdict::NoDeadline
+        || report.records_without_deadline > Some(0)
         || matches!(report.status, Status::Blocked | Status::NeverCommitted | Status::Unsubscribed)
 }
 
