@@ -25,6 +25,7 @@ mod record_deadlines;
 mod recording;
 mod restricted;
 mod retention;
+mod sasl;
 mod selection;
 mod tls;
 mod transactions;

@@ -23,7 +23,8 @@ pub struct Run {
 /// The binary, cut off from the `KVOUCH_*` and terminal settings of whoever runs the tests.
 pub fn kvouch() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kvouch"));
-    command.env_clear();
+    // No test may ask a real instance for its credentials.
+    command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
 
