@@ -29,6 +29,10 @@ pub const JDK: Prerequisite = Prerequisite {
 pub const MAVEN: Prerequisite =
     Prerequisite { name: "Maven", present: || on_path("mvn"), apt: "maven", dnf: "maven", brew: "maven" };
 
+/// The TLS tests make their certificates with it.
+pub const OPENSSL: Prerequisite =
+    Prerequisite { name: "OpenSSL", present: || on_path("openssl"), apt: "openssl", dnf: "openssl", brew: "openssl" };
+
 impl Prerequisite {
     /// Installs the program if it is missing, or fails with the command that would.
     pub fn ensure(&self) -> Result<()> {

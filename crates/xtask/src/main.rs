@@ -62,6 +62,7 @@ fn main() -> ExitCode {
 
 fn test(args: impl Iterator<Item = OsString>) -> Result<()> {
     // Up front, where a download shows its progress and a missing prerequisite is one error rather than one a test.
+    kvouch_testbed::prerequisites::OPENSSL.ensure()?;
     jars::driver()?;
     jars::kafka(&jars::kafka_under_test())?;
 

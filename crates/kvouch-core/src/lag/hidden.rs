@@ -7,21 +7,24 @@ use super::{Cause, Eta, PartitionSample, Status};
 use crate::alert::Severity;
 use crate::{Offset, Timestamp};
 
-/// Where the high watermark stands with records behind it, and since when.
+/// Where the high watermark stands with records behind it, since when, and whether the last sample missed them.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Frozen(Option<Box<(Offset, Timestamp)>>);
+pub(super) struct Frozen(Option<Box<(Offset, Timestamp, bool)>>);
 
 impl Frozen {
     /// Makes `judgement` allow for what is hidden.
     pub fn weigh(&mut self, terms: &Terms<'_>, sample: &PartitionSample, judgement: &mut Judgement) {
         let Some(watermark) = sample.high_watermark else { return };
-        let before = self.0.take().map(|frozen| *frozen);
+        let before = self.0.as_deref().copied();
         if sample.hidden.is_none() {
+            // One sample may have failed to read the log's end. The freeze is over when the watermark moves.
+            self.0.take_if(|frozen| frozen.0 != watermark || frozen.2);
+            self.0.iter_mut().for_each(|frozen| frozen.2 = true);
             return;
         }
         let (now, policy) = (terms.now, terms.policy);
-        let since = before.filter(|(stood_at, _)| *stood_at == watermark).map_or(now, |(_, since)| since);
-        self.0 = Some(Box::new((watermark, since)));
+        let since = before.filter(|(stood_at, ..)| *stood_at == watermark).map_or(now, |(_, since, _)| since);
+        self.0 = Some(Box::new((watermark, since, false)));
         // A watermark that moves only trails the log. The records are judged as they become visible.
         if before.is_some() && since == now {
             return;

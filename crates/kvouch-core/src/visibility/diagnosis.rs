@@ -7,6 +7,8 @@ use crate::words::{self, counted, duration};
 
 /// Replication takes milliseconds. An offset that records have waited behind for this long is held, not in passing.
 const HELD_SECONDS: f64 = 3.0;
+/// A coordinator looks for transactions that have timed out every 10 s.
+const ABORT_SECONDS: f64 = 30.0;
 
 pub(super) type Symptom = (Status, String);
 
@@ -23,6 +25,7 @@ impl Patient<'_> {
         let checks = [
             Self::offline,
             Self::replication,
+            Self::silence,
             Self::frozen,
             Self::transaction,
             Self::setback,
@@ -156,6 +159,23 @@ impl Patient<'_> {
         })
     }
 
+    /// What can't be told of whether writes succeed.
+    fn silence(&self) -> Option<Symptom> {
+        let sample = self.sample.leader.and(Some(self.sample))?;
+        let in_sync = sample.replicas.iter().filter(|replica| replica.in_sync).count();
+        if in_sync == 1 && sample.replicas.len() > 1 && self.topic.min_isr.is_none() {
+            return Some((
+                Status::Unknown,
+                "writes with acks=all may be failing: to tell needs DescribeConfigs on the topic".into(),
+            ));
+        }
+        let silent: Vec<i32> =
+            sample.followers().filter(|one| one.in_sync && one.silent).map(|one| one.broker).collect();
+        (!silent.is_empty() && self.frozen().is_none()).then(|| {
+            (Status::FollowerSilent, format!("there is no answer from {}, still counted as in sync: if that is so for the leader too, the next write waits", named(silent)))
+        })
+    }
+
     fn frozen(&self) -> Option<Symptom> {
         let sample = self.sample;
         let (watermark, hidden) = (sample.high_watermark?, sample.unreplicated()?);
@@ -223,6 +243,14 @@ impl Patient<'_> {
                 ),
             )),
             _ if age < HELD_SECONDS => None,
+            TransactionState::Open { timeout_seconds } if age > timeout_seconds + ABORT_SECONDS => Some((
+                Status::StuckTransaction,
+                format!(
+                    "a transaction of {who}; it is {} old, and its coordinator has not ended it at its time-out of {}: check __transaction_state",
+                    duration(age),
+                    duration(*timeout_seconds)
+                ),
+            )),
             TransactionState::Open { timeout_seconds } => Some((
                 Status::OpenTransaction,
                 format!(
@@ -246,9 +274,12 @@ impl Patient<'_> {
                 Status::Truncated,
                 format!("the log was truncated at {at:.0}: {range} are gone, and consumers could see some"),
             ),
-            (true, false) => {
-                (Status::Truncated, format!("the log was truncated at {at:.0}: {range}, never replicated, are gone"))
-            }
+            (true, false) => (
+                Status::TailTruncated,
+                format!(
+                    "the log was truncated at {at:.0}: {range}, never visible, are gone, which is a loss only where producers use acks=0 or 1"
+                ),
+            ),
             (false, _) => (Status::WatermarkWentBack, format!("the high watermark went back at {at:.0}, over {range}")),
         })
     }

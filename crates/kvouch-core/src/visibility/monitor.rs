@@ -101,13 +101,15 @@ impl Monitor {
 
         let cuts = ailing.iter().filter_map(|(_, history, symptoms)| {
             let setback = history.setback.as_deref().filter(|setback| setback.at == now && setback.truncated)?;
-            Some((setback, symptoms.iter().find(|symptom| symptom.0 == Status::Truncated)?))
+            Some((
+                setback,
+                symptoms.iter().find(|symptom| matches!(symptom.0, Status::Truncated | Status::TailTruncated))?,
+            ))
         });
         let (kind, cuts): (_, Vec<_>) = (AlertKind::LogTruncated, cuts.collect());
-        match complaint(
-            Severity::Page,
-            cuts.iter().map(|(setback, symptom)| (setback.range.partition, *symptom)).collect(),
-        ) {
+        let severity =
+            if cuts.iter().any(|(setback, _)| setback.was_visible) { Severity::Page } else { Severity::Ticket };
+        match complaint(severity, cuts.iter().map(|(setback, symptom)| (setback.range.partition, *symptom)).collect()) {
             Some(complaint) => {
                 let ranges = cuts.iter().map(|(setback, _)| setback.range);
                 findings.losses.extend(ranges.clone().map(|range| Loss {

@@ -61,8 +61,11 @@ pub enum Status {
     UnderReplicated,
     AtMinIsr,
     IsrFlapping,
+    FollowerSilent,
+    /// Records that no consumer could see yet were cut off, as in any failover under load.
+    TailTruncated,
     WatermarkWentBack,
-    /// The last stable offset does not move, and we can't tell why.
+    /// The last stable offset does not move, and we can't tell why, or its coordinator fails to end the transaction.
     StuckTransaction,
     Unknown,
     Truncated,
@@ -88,6 +91,8 @@ impl Status {
             Self::UnderReplicated => "under_replicated",
             Self::AtMinIsr => "at_min_isr",
             Self::IsrFlapping => "isr_flapping",
+            Self::FollowerSilent => "follower_silent",
+            Self::TailTruncated => "tail_truncated",
             Self::WatermarkWentBack => "watermark_went_back",
             Self::StuckTransaction => "stuck_transaction",
             Self::Unknown => "unknown",

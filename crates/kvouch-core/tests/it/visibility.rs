@@ -4,7 +4,9 @@ use kvouch_core::Offset;
 use kvouch_core::alert::{AlertKind, AlertState};
 use kvouch_core::lag::{self, Cause, Hidden, PartitionSample};
 use kvouch_core::visibility::Status::*;
-use kvouch_core::visibility::{Findings, LogReport, LogSample, Monitor, ReplicaSample, TopicSample, Verdict};
+use kvouch_core::visibility::{
+    Findings, LogReport, LogSample, Monitor, ReplicaSample, TopicSample, Transaction, TransactionState, Verdict,
+};
 
 use crate::pipeline::{Watch, at, group, partition, second_of, within};
 
@@ -66,13 +68,13 @@ fn a_follower_falls_behind_and_takes_another_with_it() {
         (
             130,
             LogSample { leader: Some(2), ..log(700, [700, 700, 700], 3) },
-            Truncated,
+            TailTruncated,
             "broker 2 takes over without the tail",
         ),
         (
             140,
             LogSample { leader: Some(2), ..log(700, [700, 700, 700], 3) },
-            Truncated,
+            TailTruncated,
             "that is not forgotten at once",
         ),
         (4000, LogSample { leader: Some(2), ..log(700, [700, 700, 700], 3) }, Healthy, "but after an hour"),
@@ -152,4 +154,32 @@ fn hidden_records_count_against_the_deadline_of_a_group_that_has_caught_up() {
     assert_eq!(look(60, hidden()).remaining_budget_seconds, Some(90.0));
     assert_eq!(look(150, hidden()).cause, Some(Cause::Hidden));
     assert_eq!(look(180, None).at_risk, Some(false));
+}
+
+#[test]
+fn what_may_stop_writes_or_reads_is_not_called_healthy() {
+    let mut silent = log(5, [5; 3], 3);
+    (silent.replicas[2].log_end, silent.replicas[2].silent) = (None, true);
+    assert_eq!(Replicas::default().observe(0, silent).status, FollowerSilent);
+
+    let open = |timeout_seconds| LogSample {
+        last_stable: Some(Offset::new(2)),
+        transaction: Some(Box::new(Transaction {
+            producer_id: 1,
+            start_offset: Offset::new(2),
+            transactional_id: None,
+            started_at: Some(at(0)),
+            last_write_at: None,
+            state: TransactionState::Open { timeout_seconds },
+        })),
+        ..log(5, [5; 3], 3)
+    };
+    assert_eq!(
+        [900.0, 6.0].map(|timeout| Replicas::default().observe(60, open(timeout)).status),
+        [OpenTransaction, StuckTransaction]
+    );
+
+    let mut replicas = Replicas::default();
+    replicas.observe(0, log(9, [9; 3], 3));
+    assert_eq!(replicas.observe(10, log(5, [5; 3], 3)).status, Truncated, "consumers could see those");
 }

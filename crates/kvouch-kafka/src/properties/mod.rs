@@ -60,7 +60,10 @@ impl Property {
     pub fn read(&self) -> Result<Vec<u8>, PropertyError> {
         let path = self.path();
         // Someone who pastes a key in place of its path must not see it printed.
-        let shown = if self.value.contains("-----") { "it as a path".into() } else { path.display().to_string() };
+        let is_key = self.value.contains("-----")
+            || self.value.len() > 200
+            || ["LS0t", "MI"].iter().any(|start| self.value.starts_with(start));
+        let shown = if is_key { "it as a path".into() } else { path.display().to_string() };
         read(&path).map_err(|error| self.error(format!("cannot read {shown}: {error}")))
     }
 

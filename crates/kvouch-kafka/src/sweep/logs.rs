@@ -71,7 +71,7 @@ impl Cluster {
         );
         early.store(topology, &mut sweep.logs, &mut sweep.configs);
         late.store(topology, &mut sweep.logs, &mut sweep.configs);
-        self.find_hidden(topology, log_ends, &mut sweep.logs, &sweep.configs).await;
+        sweep.notices.extend(self.find_hidden(topology, log_ends, &mut sweep.logs, &sweep.configs).await);
         if topics.iter().any(|topic| sweep.configs[*topic].is_none() && !topology.topics[*topic].partitions.is_empty())
         {
             let message = "retention and compaction are not allowed for where a topic's settings could not be read: that needs \

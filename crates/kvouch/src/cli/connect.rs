@@ -79,7 +79,10 @@ impl ConnectArgs {
         }
         for property in &self.property {
             // The text is not quoted back, since it may be a password.
-            let (name, value) = property.split_once('=').ok_or_else(|| Failure::bad_input("-X takes KEY=VALUE"))?;
+            let (name, value) = property
+                .split_once('=')
+                .filter(|(name, _)| name.trim().chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)))
+                .ok_or_else(|| Failure::bad_input("-X takes KEY=VALUE"))?;
             properties.add(name, value, "-X".into(), None);
         }
         Ok(())

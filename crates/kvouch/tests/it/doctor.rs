@@ -80,6 +80,8 @@ fn a_security_setting_is_never_ignored_nor_its_value_shown() -> Result<()> {
         ("-X security.protocol=SSL -X ssl.keystore.pasword=hunter2", "ssl.keystore.pasword: kvouch can't honour"),
         ("-X security.providers=hunter2", "security.providers: kvouch can't honour"),
         ("-X ssl.key.password=hunter2${env:UNSET}", "the variable UNSET is not set"),
+        ("-X sasl.password:hunter2==", "-X takes KEY=VALUE"),
+        ("-X security.protocol=SSL -X ssl.ca.location=LS0thunter2", "cannot read it as a path"),
         ("-X hunter2", "-X takes KEY=VALUE"),
     ];
     for (flags, expected) in cases {

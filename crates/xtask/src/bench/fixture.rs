@@ -58,6 +58,10 @@ impl Fixture {
         self.groups
     }
 
+    pub fn records(&self) -> u64 {
+        (self.topics.len() * PARTITIONS_A_TOPIC * RECORDS_A_PARTITION) as u64
+    }
+
     pub fn commits(&self) -> usize {
         self.groups * PARTITIONS_A_TOPIC
     }

@@ -92,7 +92,7 @@ fn report(fixture: &Fixture, contenders: Vec<Contender<'_>>, runs: u32) -> Resul
 }
 
 /// kvouch without ages, then with them.
-fn sweeps<'a>(kvouch: &Path, fixture: &'a Fixture) -> Vec<Contender<'a>> {
+pub fn sweeps<'a>(kvouch: &Path, fixture: &'a Fixture) -> Vec<Contender<'a>> {
     let sweep = |name, reads_records: bool| {
         let mut command = Command::new(kvouch);
         command.args(["lag", "-b", &fixture.cluster.bootstrap(), "-o", "json"]);

@@ -10,6 +10,7 @@ mod lag;
 mod measure;
 mod race;
 mod recording;
+mod replicas;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -28,6 +29,8 @@ pub enum Benchmark {
     },
     /// The CPU of judging 50,000 group-partitions against that of their sweep, and memory over a simulated month
     Forecast(Options),
+    /// A sweep of the replicas of 10,000 partitions, against one of lag
+    Replicas(Options),
 }
 
 #[derive(Debug, Args)]
@@ -46,8 +49,11 @@ pub struct Options {
 impl Benchmark {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Lag { options, .. } | Self::Forecast(options) if options.keep => keep(&options),
+            Self::Lag { options, .. } | Self::Forecast(options) | Self::Replicas(options) if options.keep => {
+                keep(&options)
+            }
             Self::Lag { options, only } => lag::run(&options, only),
+            Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),
         }
     }

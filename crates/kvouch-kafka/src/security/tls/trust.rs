@@ -2,9 +2,10 @@
 
 use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
+use x509_parser::prelude::{X509Certificate, X509Version};
 
-use super::pem;
 use super::store::{self, Wanted};
+use super::{certificate, pem};
 use crate::properties::{self, Property, PropertyError};
 
 pub(super) const SOURCES: [&str; 4] =
@@ -25,7 +26,7 @@ pub(super) fn read(
     } else {
         store::read(source, password, Wanted::Trusted)?.certificates
     };
-    if roots(&certificates).is_empty() {
+    if certificates.iter().all(|der| certificate::parse(der).is_none()) {
         let hint = "give the certificate of the authority that signed the brokers' certificates";
         return Err(source.error("it holds no certificate").with_hint(hint));
     }
@@ -36,9 +37,16 @@ pub(super) fn means_system(source: &Property) -> bool {
     source.name.ends_with("ca.location") && source.value() == "probe"
 }
 
+/// Version 1 has no way to say so, and there a certificate that signs itself counts.
+pub(super) fn is_authority(one: &X509Certificate) -> bool {
+    one.is_ca() || (one.version() == X509Version::V1 && certificate::is_self_issued(one))
+}
+
+/// The verifier lets any root sign for any host, so a broker's own certificate that is trusted must not become one.
 pub(super) fn roots(certificates: &[CertificateDer<'static>]) -> RootCertStore {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates.iter().cloned());
+    let authorities = certificates.iter().filter(|der| certificate::parse(der).is_some_and(|one| is_authority(&one)));
+    roots.add_parsable_certificates(authorities.cloned());
     roots
 }
 

@@ -34,7 +34,8 @@ struct Trust {
     /// Where they came from, for messages.
     source: String,
     checks_revocation: bool,
-    web: Arc<WebPkiServerVerifier>,
+    /// `None` where only brokers' own certificates are trusted.
+    web: Option<Arc<WebPkiServerVerifier>>,
 }
 
 impl Verifier {
@@ -78,7 +79,8 @@ impl Trust {
     ) -> Result<Self, PropertyError> {
         let certificates = trust::read(source.as_ref(), password.as_ref().map(Property::value))?;
         let roots = trust::roots(&certificates);
-        if roots.is_empty() {
+        let has_roots = !roots.is_empty();
+        if certificates.is_empty() {
             let hint =
                 "set ssl.truststore.location or ssl.ca.location, check SSL_CERT_FILE, or install ca-certificates";
             return Err(PropertyError::new("the system has no root certificates to trust").with_hint(hint));
@@ -86,7 +88,9 @@ impl Trust {
         let lists = revoked.as_ref().map(trust::revocations).transpose()?.unwrap_or_default();
         // As in librdkafka, the broker's own certificate must be covered by a current list.
         let builder = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).with_crls(lists);
-        let web = builder.only_check_end_entity_revocation().enforce_revocation_expiration().build();
+        let web = has_roots
+            .then(|| builder.only_check_end_entity_revocation().enforce_revocation_expiration().build())
+            .transpose();
         let web = web.map_err(|error| match &revoked {
             Some(revoked) => revoked.error("this is not a revocation list of version 2, in PEM or DER"),
             None => PropertyError::new(format!("cannot set up TLS: {error}")),
@@ -117,7 +121,7 @@ impl Trust {
                 _ => Err(Refusal::version_1()),
             };
         }
-        match self.web.verify_server_cert(der, intermediates, host, &[], *now) {
+        match self.web.as_ref().ok_or_else(untrusted)?.verify_server_cert(der, intermediates, host, &[], *now) {
             Ok(_) => Ok(()),
             Err(Error::InvalidCertificate(error)) => match error {
                 // The name is checked last, so the chain is good.
@@ -176,7 +180,7 @@ fn is_constrained(issuer: &X509Certificate) -> bool {
 }
 
 fn may_issue(issuer: &X509Certificate) -> bool {
-    (issuer.is_ca() || issuer.version() == X509Version::V1) && !is_constrained(issuer)
+    trust::is_authority(issuer) && !is_constrained(issuer)
 }
 
 fn is_signed(
@@ -238,5 +242,39 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+    use super::*;
+
+    #[test]
+    fn only_an_authority_can_vouch_for_another_certificate() {
+        for (is_ca, accepted) in
+            [(IsCa::Ca(BasicConstraints::Unconstrained), true), (IsCa::ExplicitNoCa, false), (IsCa::NoCa, false)]
+        {
+            let mut trusted = CertificateParams::new(["other.example".into()]).unwrap();
+            trusted.distinguished_name.push(DnType::CommonName, "trusted");
+            trusted.is_ca = is_ca;
+            let trusted = CertifiedIssuer::self_signed(trusted, KeyPair::generate().unwrap()).unwrap();
+            let shown = CertificateParams::new(["broker.example".into()]).unwrap();
+            let shown = shown.signed_by(&KeyPair::generate().unwrap(), &trusted).unwrap();
+
+            let mut properties = Properties::default();
+            properties.add("ssl.ca.pem", &trusted.pem(), "test".into(), None);
+            let verifier =
+                Verifier::from_properties(&mut properties, &Arc::new(crypto::aws_lc_rs::default_provider())).unwrap();
+            let verdict = verifier.verify_server_cert(
+                shown.der(),
+                &[],
+                &"broker.example".try_into().unwrap(),
+                &[],
+                UnixTime::now(),
+            );
+            assert_eq!(verdict.is_ok(), accepted, "{verdict:?}");
+        }
     }
 }
