@@ -180,7 +180,7 @@ impl Cluster {
             self.bounds(topology, partitions, Bound::LogEnd, 0).await.into_iter().map(|end| end.map(drop)).collect();
         let producers =
             self.oldest_transactions(topology, partitions).await.into_iter().map(|found| found.map(drop)).collect();
-        let mut producers = Feature::of_attempts(
+        let producers = Feature::of_attempts(
             "producers",
             "naming the producer of an open transaction",
             "Read on topic",
@@ -192,7 +192,6 @@ impl Cluster {
         .await;
         let sees_all = self.sees_every_transaction().await;
         let needs = if sees_all.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unsupported) {
-            producers.needs = vec![TRANSACTION_RELEASE.into()];
             &[TRANSACTION_RELEASE][..]
         } else {
             &["Describe on transactional id *", "Describe on topic __transaction_state", "Describe on the cluster"]

@@ -36,7 +36,8 @@ fn history_starts_over_when_a_topic_is_deleted_and_created_again() -> Result<()>
     watch.between_polls(|| {
         kafka.delete_topic(scene.name)?;
         kvouch_testbed::wait_until("the commits are gone", || Ok(kafka.commits(scene.name)?.is_empty()))?;
-        kafka.create_topic(Topic::new(scene.name, 1))?;
+        // Under ZooKeeper the name stays taken for a moment after the topic has left the metadata.
+        kvouch_testbed::wait_until("the name is free", || Ok(kafka.create_topic(Topic::new(scene.name, 1)).is_ok()))?;
         scene.produce(2_000)?;
         scene.commit(&[(0, 700)])
     })?;
