@@ -24,6 +24,7 @@ pub mod jars;
 mod jvm;
 mod node;
 mod port;
+mod postgres;
 pub mod prerequisites;
 mod proxy;
 mod scratch;
@@ -36,6 +37,7 @@ pub use driver::{
 };
 pub use node::Node;
 pub use port::Port;
+pub use postgres::Postgres;
 pub use proxy::{Fault, Proxy, api};
 pub use scratch::{Process, Scratch, Signal};
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -33,6 +33,27 @@ pub const MAVEN: Prerequisite =
 pub const OPENSSL: Prerequisite =
     Prerequisite { name: "OpenSSL", present: || on_path("openssl"), apt: "openssl", dnf: "openssl", brew: "openssl" };
 
+pub const POSTGRES: Prerequisite = Prerequisite {
+    name: "PostgreSQL",
+    present: || crate::postgres::programs().is_some(),
+    apt: "postgresql",
+    dnf: "postgresql-server",
+    brew: "postgresql",
+};
+
+pub const PROMETHEUS: Prerequisite = Prerequisite {
+    name: "Prometheus, promtool and Alertmanager",
+    present: || on_path("prometheus") && on_path("promtool") && alertmanager().is_some(),
+    apt: "--no-install-recommends prometheus prometheus-alertmanager",
+    dnf: "prometheus alertmanager",
+    brew: "prometheus alertmanager",
+};
+
+/// Debian gives the program another name.
+pub fn alertmanager() -> Option<&'static str> {
+    ["alertmanager", "prometheus-alertmanager"].into_iter().find(|name| on_path(name))
+}
+
 impl Prerequisite {
     /// Installs the program if it is missing, or fails with the command that would.
     pub fn ensure(&self) -> Result<()> {

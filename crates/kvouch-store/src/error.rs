@@ -1,0 +1,21 @@
+//! What can go wrong with a store.
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    BadInput(String),
+    #[error(
+        "{store} was written by a newer kvouch: its version is {found}, and this one knows up to {known}. It was left untouched"
+    )]
+    TooNew { store: String, found: i64, known: usize },
+    #[error("another kvouch has taken over this cluster in the same store")]
+    Deposed,
+    #[error("the store {store} failed: {cause}")]
+    Failed { store: String, cause: String },
+}
+
+impl StoreError {
+    pub fn is_deposed(&self) -> bool {
+        matches!(self, Self::Deposed)
+    }
+}

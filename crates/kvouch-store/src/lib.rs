@@ -1,0 +1,78 @@
+//! What a server keeps: checkpoints, history, the trail and the outbox, in SQLite or PostgreSQL.
+//!
+//! Both databases run the same statements, so a backend knows only how to execute them. Names are stored as bytes: a
+//! group may be called anything, and PostgreSQL's text can't hold a NUL.
+
+mod error;
+mod migrations;
+mod postgres;
+mod read;
+mod rows;
+mod sql;
+mod sqlite;
+mod write;
+
+use std::sync::Arc;
+
+pub use error::StoreError;
+pub use rows::{Batch, Checkpoint, Epoch, Notification, Point, TrailEntry, TrailKind, TrailQuery};
+
+use self::sql::{Row, Statement};
+
+#[derive(Clone)]
+pub struct Store(Arc<Backend>);
+
+enum Backend {
+    Sqlite(sqlite::Sqlite),
+    Postgres(Box<postgres::Postgres>),
+}
+
+impl Store {
+    /// Opens a SQLite path or a `postgres://` URL, creating and migrating it as needed.
+    pub async fn open(location: &str) -> Result<Self, StoreError> {
+        let store = Self::connect(location, true)?;
+        store.migrate().await?;
+        Ok(store)
+    }
+
+    /// Opens a store that must be there already, and changes nothing in it.
+    pub async fn open_existing(location: &str) -> Result<Self, StoreError> {
+        let store = Self::connect(location, false)?;
+        match store.checked_version().await? {
+            0 => Err(StoreError::BadInput(format!("{} holds no kvouch store", store.name()))),
+            _ => Ok(store),
+        }
+    }
+
+    fn connect(location: &str, create: bool) -> Result<Self, StoreError> {
+        let backend = match location.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => Backend::Postgres(Box::new(postgres::Postgres::new(location)?)),
+            Some(_) => {
+                return Err(StoreError::BadInput(
+                    "a store is a SQLite path, or a URL that starts with postgres://".into(),
+                ));
+            }
+            None => {
+                Backend::Sqlite(sqlite::Sqlite::open(location.strip_prefix("sqlite:").unwrap_or(location), create)?)
+            }
+        };
+        Ok(Self(Arc::new(backend)))
+    }
+
+    /// For messages. It holds no password.
+    fn name(&self) -> &str {
+        match &*self.0 {
+            Backend::Sqlite(sqlite) => &sqlite.name,
+            Backend::Postgres(postgres) => &postgres.name,
+        }
+    }
+
+    /// Runs the statements in one transaction, and returns the rows of the last.
+    async fn transact(&self, statements: Vec<Statement>) -> Result<Vec<Row>, StoreError> {
+        let done = match &*self.0 {
+            Backend::Sqlite(sqlite) => sqlite.transact(statements).await,
+            Backend::Postgres(postgres) => postgres.transact(statements).await,
+        };
+        done.map_err(|cause| StoreError::Failed { store: self.name().into(), cause })?.ok_or(StoreError::Deposed)
+    }
+}

@@ -1,0 +1,130 @@
+//! Every question to a store.
+
+use kvouch_core::{Timestamp, words};
+
+use crate::sql::{Row, Statement, Value};
+use crate::write::{MINUTE_MILLIS, series};
+use crate::{Checkpoint, Notification, Point, Store, StoreError, TrailQuery};
+
+impl Store {
+    pub async fn checkpoints(&self, cluster: &str) -> Result<Vec<Checkpoint>, StoreError> {
+        let sql = "SELECT key, version, state FROM kvouch_checkpoint WHERE cluster = $1 ORDER BY key";
+        self.select(Statement::once(sql, [Value::name(cluster)]), |row| {
+            Some(Checkpoint {
+                key: row[0].take_text()?,
+                version: row[1].int()?.try_into().ok()?,
+                state: row[2].take_bytes()?,
+            })
+        })
+        .await
+    }
+
+    /// Oldest first, each at the start of its minute or quarter of an hour.
+    pub async fn history(
+        &self,
+        cluster: &str,
+        group: &str,
+        topic: &str,
+        since: Timestamp,
+        until: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<Point>, StoreError> {
+        self.check_question(None, Some(since), Some(until)).await?;
+        let part = |table| format!("SELECT * FROM kvouch_point_{table} WHERE series = $1 AND minute BETWEEN $2 AND $3");
+        let sql = format!("{} UNION ALL {} ORDER BY minute LIMIT {limit}", part("quarter"), part("minute"));
+        let minute = |at: Timestamp| Value::Int(at.millis() / MINUTE_MILLIS);
+        self.select(Statement::once(sql, [series(cluster, group, topic), minute(since), minute(until)]), |row| {
+            let figure = |column: usize| row[column].int().map(|thousandths| thousandths as f64 / 1000.0);
+            Some(Point {
+                group_id: group.into(),
+                topic: topic.into(),
+                at: Timestamp::from_millis(row[1].int()?.saturating_mul(MINUTE_MILLIS)),
+                verdict: row[2].int()?.try_into().ok()?,
+                lag: row[3].int().map(i64::unsigned_abs),
+                oldest_unread_age_seconds: figure(4),
+                drain_eta_seconds: figure(5),
+                remaining_budget_seconds: figure(6),
+                consumed_per_second: figure(7),
+                produced_per_second: figure(8),
+            })
+        })
+        .await
+    }
+
+    /// Each entry's position and JSON, in the order in which they were stored.
+    pub async fn trail(&self, query: TrailQuery) -> Result<Vec<(i64, String)>, StoreError> {
+        self.check_question(query.cluster.as_deref(), query.since, query.until).await?;
+        let time = |at: Option<Timestamp>| at.map(|at| Value::Int(at.millis()));
+        let conditions = [
+            ("position >", Some(Value::Int(query.after.unwrap_or(0)))),
+            ("cluster =", query.cluster.as_deref().map(Value::name)),
+            ("kind =", query.kind.map(|kind| Value::Text(kind.name().into()))),
+            ("group_id =", query.group_id.as_deref().map(Value::name)),
+            ("topic =", query.topic.as_deref().map(Value::name)),
+            ("at_millis >=", time(query.since)),
+            ("at_millis <=", time(query.until)),
+        ];
+        let set = conditions.into_iter().filter_map(|(test, value)| Some((test, value?)));
+        let (tests, values): (Vec<String>, Row) =
+            (1..).zip(set).map(|(number, (test, value))| (format!("{test} ${number}"), value)).unzip();
+        let sql = format!(
+            "SELECT position, json FROM kvouch_trail WHERE {} ORDER BY position LIMIT {}",
+            tests.join(" AND "),
+            query.limit
+        );
+        self.select(Statement::once(sql, values), |row| Some((row[0].int()?, row[1].take_text()?))).await
+    }
+
+    /// The oldest notifications that are not settled.
+    pub async fn waiting(&self, receiver: &str, limit: usize) -> Result<Vec<Notification>, StoreError> {
+        let sql = format!(
+            "SELECT id, at_millis, json FROM kvouch_outbox WHERE receiver = $1 AND settled = 0 ORDER BY position LIMIT {limit}"
+        );
+        self.select(Statement::once(sql, [Value::name(receiver)]), |row| {
+            let at = Timestamp::from_millis(row[1].int()?);
+            Some(Notification { id: row[0].take_text()?, receiver: receiver.into(), at, json: row[2].take_text()? })
+        })
+        .await
+    }
+
+    /// Each receiver that has notifications waiting, with the time of its oldest.
+    pub async fn backlogs(&self) -> Result<Vec<(String, Timestamp)>, StoreError> {
+        let sql = "SELECT receiver, MIN(at_millis) FROM kvouch_outbox WHERE settled = 0 GROUP BY receiver";
+        self.select(Statement::once(sql, []), |row| Some((row[0].take_text()?, Timestamp::from_millis(row[1].int()?))))
+            .await
+    }
+
+    /// A question that can only have an empty answer would tell an auditor that nothing happened.
+    async fn check_question(
+        &self,
+        cluster: Option<&str>,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    ) -> Result<(), StoreError> {
+        if let Some((since, until)) = since.zip(until).filter(|(since, until)| since > until) {
+            return Err(StoreError::BadInput(format!(
+                "the range begins at {since}, which is after its end at {until}"
+            )));
+        }
+        let Some(cluster) = cluster else { return Ok(()) };
+        let known = self
+            .select(Statement::once("SELECT name FROM kvouch_cluster ORDER BY name", []), |row| row[0].take_text())
+            .await?;
+        match known.iter().any(|name| name == cluster) {
+            true => Ok(()),
+            false => Err(StoreError::BadInput(format!(
+                "the store has no cluster {cluster:?}: it has {}",
+                words::list_all(known)
+            ))),
+        }
+    }
+
+    async fn select<T>(
+        &self,
+        statement: Statement,
+        read: impl Fn(&mut Row) -> Option<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        let rows: Option<Vec<T>> = self.transact(vec![statement]).await?.iter_mut().map(read).collect();
+        rows.ok_or_else(|| StoreError::Failed { store: self.name().into(), cause: "a row is damaged".into() })
+    }
+}

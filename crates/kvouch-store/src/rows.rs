@@ -1,0 +1,96 @@
+//! What is stored, as plain values.
+
+use kvouch_core::Timestamp;
+
+/// The right to write a cluster's results. A later claim takes it away.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Epoch(pub(crate) i64);
+
+/// What one sweep adds. It is stored whole or not at all, so an alert's state and its notification can't part.
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    /// Whether `checkpoints` are all there are, so that every other of the cluster's is removed.
+    pub replaces_checkpoints: bool,
+    pub checkpoints: Vec<Checkpoint>,
+    pub points: Vec<Point>,
+    pub trail: Vec<TrailEntry>,
+    pub notifications: Vec<Notification>,
+}
+
+/// One part of a monitor's memory, alerts included. The store does not look inside.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// Any text, NUL included.
+    pub key: String,
+    pub version: u32,
+    /// Empty to remove it.
+    pub state: Vec<u8>,
+}
+
+/// A group and topic at one time or, once rolled up, over the span that starts then.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Point {
+    pub group_id: String,
+    pub topic: String,
+    pub at: Timestamp,
+    /// The worst of the span: 0 ok, 1 no deadline, 2 unknown, 3 at risk, 4 violation.
+    pub verdict: u8,
+    /// These three are the greatest of the span.
+    pub lag: Option<u64>,
+    pub oldest_unread_age_seconds: Option<f64>,
+    pub drain_eta_seconds: Option<f64>,
+    /// The least of the span.
+    pub remaining_budget_seconds: Option<f64>,
+    /// These two are means.
+    pub consumed_per_second: Option<f64>,
+    pub produced_per_second: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TrailKind {
+    /// A lag report.
+    Lag,
+    /// An alert fired or resolved.
+    Alert,
+    /// A lasting event, such as offsets that expired unread. Retention never removes one.
+    Event,
+}
+
+/// One line of the trail that an auditor reads.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TrailEntry {
+    /// An entry whose id is already stored is passed over, so that a batch can be tried again.
+    pub id: String,
+    pub at: Timestamp,
+    pub kind: TrailKind,
+    pub group_id: Option<String>,
+    pub topic: Option<String>,
+    /// One JSON object.
+    pub json: String,
+}
+
+/// Every part that is set must match.
+#[derive(Debug, Clone, Default)]
+pub struct TrailQuery {
+    pub cluster: Option<String>,
+    pub kind: Option<TrailKind>,
+    pub group_id: Option<String>,
+    pub topic: Option<String>,
+    /// Inclusive at both ends.
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// A position that an earlier query returned.
+    pub after: Option<i64>,
+    pub limit: usize,
+}
+
+/// One message for one receiver.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Notification {
+    /// With `receiver`, it identifies the message: one that is already stored, or was delivered, is passed over.
+    pub id: String,
+    pub receiver: String,
+    pub at: Timestamp,
+    /// An `alert` object.
+    pub json: String,
+}

@@ -1,0 +1,65 @@
+//! Statements and values, apart from either database.
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Value {
+    Null,
+    Int(i64),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+pub(crate) type Row = Vec<Value>;
+
+/// What a transaction gives: the last statement's rows, or none if a guard stopped it.
+pub(crate) type Outcome = Result<Option<Vec<Row>>, String>;
+
+pub(crate) struct Statement {
+    /// With `$1`, `$2` and so on for the parameters.
+    pub sql: String,
+    /// It runs once for each of these.
+    pub runs: Vec<Row>,
+    /// The transaction is given up unless this returns a row.
+    pub is_guard: bool,
+}
+
+impl Statement {
+    pub fn once(sql: impl Into<String>, parameters: impl Into<Row>) -> Self {
+        Self::each(sql, [parameters.into()])
+    }
+
+    pub fn each(sql: impl Into<String>, runs: impl IntoIterator<Item = Row>) -> Self {
+        Self { sql: sql.into(), runs: runs.into_iter().collect(), is_guard: false }
+    }
+
+    pub fn only_reads(&self) -> bool {
+        self.sql.starts_with("SELECT")
+    }
+}
+
+impl Value {
+    pub fn name(name: &str) -> Self {
+        Self::Bytes(name.into())
+    }
+
+    pub fn int(&self) -> Option<i64> {
+        if let Self::Int(number) = self { Some(*number) } else { None }
+    }
+
+    pub fn take_bytes(&mut self) -> Option<Vec<u8>> {
+        match std::mem::replace(self, Self::Null) {
+            Self::Bytes(bytes) => Some(bytes),
+            Self::Text(text) => Some(text.into()),
+            Self::Null | Self::Int(_) => None,
+        }
+    }
+
+    pub fn take_text(&mut self) -> Option<String> {
+        String::from_utf8(self.take_bytes()?).ok()
+    }
+}
+
+impl From<Option<i64>> for Value {
+    fn from(number: Option<i64>) -> Self {
+        number.map_or(Self::Null, Self::Int)
+    }
+}

@@ -1,0 +1,139 @@
+//! Every change to a store. Each is one transaction.
+
+use std::time::Duration;
+
+use kvouch_core::Timestamp;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use crate::sql::{Row, Statement, Value};
+use crate::{Batch, Epoch, Point, Store, StoreError, TrailEntry, TrailKind};
+
+pub(crate) const MINUTE_MILLIS: i64 = 60_000;
+/// After this, a point a minute is rolled up into one a quarter of an hour.
+const FINE_MINUTES: i64 = 6 * 60;
+
+impl Store {
+    /// Takes the right to write this cluster's results from whoever had it.
+    pub async fn claim(&self, cluster: &str) -> Result<Epoch, StoreError> {
+        let sql = "INSERT INTO kvouch_cluster VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET epoch = kvouch_cluster.epoch + 1 RETURNING epoch";
+        let rows = self.transact(vec![Statement::once(sql, [Value::name(cluster)])]).await?;
+        rows.first().and_then(|row| row[0].int()).map(Epoch).ok_or(StoreError::Deposed)
+    }
+
+    /// Stores all of a batch or none. Storing it twice adds nothing.
+    pub async fn commit(&self, cluster: &str, epoch: Epoch, batch: Batch) -> Result<(), StoreError> {
+        let name = || Value::name(cluster);
+        let key_hash = |key: &str| Value::Bytes(xxh3_128(key.as_bytes()).to_be_bytes().into());
+        // An update, since that also makes a claim wait until we are done.
+        let fence = Statement::once(
+            "UPDATE kvouch_cluster SET epoch = epoch WHERE name = $1 AND epoch = $2 RETURNING epoch",
+            [name(), Value::Int(epoch.0)],
+        );
+        let removal = match batch.replaces_checkpoints {
+            true => Statement::once("DELETE FROM kvouch_checkpoint WHERE cluster = $1", [name()]),
+            false => Statement::each(
+                "DELETE FROM kvouch_checkpoint WHERE cluster = $1 AND key_hash = $2",
+                batch.checkpoints.iter().map(|one| vec![name(), key_hash(&one.key)]),
+            ),
+        };
+        let checkpoints = (batch.checkpoints.into_iter().filter(|one| !one.state.is_empty())).map(|one| {
+            vec![
+                name(),
+                key_hash(&one.key),
+                Value::name(&one.key),
+                Value::Int(one.version.into()),
+                Value::Bytes(one.state),
+            ]
+        });
+        let notifications = (batch.notifications.into_iter()).map(|one| {
+            vec![Value::Text(one.id), Value::name(&one.receiver), Value::Int(one.at.millis()), Value::Text(one.json)]
+        });
+        let statements = vec![
+            Statement { is_guard: true, ..fence },
+            removal,
+            Statement::each("INSERT INTO kvouch_checkpoint VALUES ($1, $2, $3, $4, $5)", checkpoints),
+            Statement::each(
+                "INSERT INTO kvouch_point_minute VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
+                batch.points.iter().map(|point| point_row(cluster, point)),
+            ),
+            Statement::each(
+                "INSERT INTO kvouch_trail (id, cluster, at_millis, kind, group_id, topic, json) \
+                 VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
+                batch.trail.into_iter().map(|entry| trail_row(cluster, entry)),
+            ),
+            Statement::each(
+                "INSERT INTO kvouch_outbox (id, receiver, at_millis, json) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                notifications,
+            ),
+        ];
+        self.transact(statements).await.map(drop)
+    }
+
+    /// Notes that a notification needs no further try.
+    pub async fn settle(&self, receiver: &str, id: &str) -> Result<(), StoreError> {
+        let sql = "UPDATE kvouch_outbox SET settled = 1 WHERE receiver = $1 AND id = $2";
+        self.transact(vec![Statement::once(sql, [Value::name(receiver), Value::Text(id.into())])]).await.map(drop)
+    }
+
+    /// Rolls history up, and removes all that is older than `retention`, but for lasting events.
+    pub async fn tidy(&self, now: Timestamp, retention: Duration) -> Result<(), StoreError> {
+        let oldest = now.plus(-retention.as_secs_f64()).millis();
+        let fine_from = || [Value::Int((now.millis() / MINUTE_MILLIS - FINE_MINUTES) / 15 * 15)];
+        let roll_up = "INSERT INTO kvouch_point_quarter \
+            SELECT series, minute / 15 * 15, MAX(verdict), MAX(lag), MAX(age), MAX(eta), MIN(budget), \
+                   CAST(AVG(consumed) AS BIGINT), CAST(AVG(produced) AS BIGINT) \
+            FROM kvouch_point_minute WHERE minute < $1 GROUP BY series, minute / 15 * 15 ON CONFLICT DO NOTHING";
+        let statements = vec![
+            Statement::once(roll_up, fine_from()),
+            Statement::once("DELETE FROM kvouch_point_minute WHERE minute < $1", fine_from()),
+            Statement::once("DELETE FROM kvouch_point_minute WHERE minute < $1", [Value::Int(oldest / MINUTE_MILLIS)]),
+            Statement::once("DELETE FROM kvouch_point_quarter WHERE minute < $1", [Value::Int(oldest / MINUTE_MILLIS)]),
+            Statement::once("DELETE FROM kvouch_trail WHERE at_millis < $1 AND kind <> 'event'", [Value::Int(oldest)]),
+            Statement::once("DELETE FROM kvouch_outbox WHERE at_millis < $1", [Value::Int(oldest)]),
+        ];
+        self.transact(statements).await.map(drop)
+    }
+}
+
+pub(crate) fn series(cluster: &str, group: &str, topic: &str) -> Value {
+    Value::Int(xxh3_64(format!("{}:{cluster}{}:{group}{topic}", cluster.len(), group.len()).as_bytes()) as i64)
+}
+
+fn point_row(cluster: &str, point: &Point) -> Row {
+    let thousandths = |figure: Option<f64>| figure.map(|figure| (figure * 1000.0).round() as i64).into();
+    vec![
+        series(cluster, &point.group_id, &point.topic),
+        Value::Int(point.at.millis() / MINUTE_MILLIS),
+        Value::Int(point.verdict.into()),
+        point.lag.and_then(|lag| lag.try_into().ok()).into(),
+        thousandths(point.oldest_unread_age_seconds),
+        thousandths(point.drain_eta_seconds),
+        thousandths(point.remaining_budget_seconds),
+        thousandths(point.consumed_per_second),
+        thousandths(point.produced_per_second),
+    ]
+}
+
+fn trail_row(cluster: &str, entry: TrailEntry) -> Row {
+    let name = |name: Option<String>| name.as_deref().map_or(Value::Null, Value::name);
+    let (at, kind) = (Value::Int(entry.at.millis()), Value::Text(entry.kind.name().into()));
+    vec![
+        Value::Text(entry.id),
+        Value::name(cluster),
+        at,
+        kind,
+        name(entry.group_id),
+        name(entry.topic),
+        Value::Text(entry.json),
+    ]
+}
+
+impl TrailKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Lag => "lag",
+            Self::Alert => "alert",
+            Self::Event => "event",
+        }
+    }
+}
