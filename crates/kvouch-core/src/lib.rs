@@ -3,6 +3,7 @@
 pub mod alert;
 pub mod field;
 pub mod lag;
+pub mod memory;
 pub mod offset;
 pub mod pattern;
 pub mod span;

@@ -2,7 +2,9 @@
 
 mod clock;
 pub mod lag;
+pub mod notify;
 pub mod replicas;
+pub mod service;
 pub mod timeline;
 
 pub use clock::Clock;

@@ -1,5 +1,6 @@
 //! Watches a cluster's replicas: each poll sweeps them, and runs what it finds through the rules.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::Timestamp;
@@ -33,14 +34,14 @@ impl Evaluation {
 }
 
 pub struct ReplicaWatcher {
-    cluster: Cluster,
+    cluster: Arc<Cluster>,
     topics: Selection,
-    monitor: Monitor,
+    pub(crate) monitor: Monitor,
     clock: Clock,
 }
 
 impl ReplicaWatcher {
-    pub fn new(cluster: Cluster, topics: Selection) -> Self {
+    pub fn new(cluster: Arc<Cluster>, topics: Selection) -> Self {
         Self { cluster, topics, monitor: Monitor::default(), clock: Clock::default() }
     }
 
@@ -71,7 +72,7 @@ impl ReplicaWatcher {
         evaluation
     }
 
-    async fn look(&mut self) -> Evaluation {
+    pub(crate) async fn look(&mut self) -> Evaluation {
         let swept = self.cluster.sweep_replicas(&self.topics).await;
         let at = self.clock.now();
         let mut evaluation = Evaluation { at, findings: Findings::default(), notices: Vec::new(), outage: None };

@@ -103,6 +103,11 @@ impl Cluster {
         ))
     }
 
+    /// The brokers, as last listed.
+    pub fn addresses(&self) -> BTreeMap<i32, Address> {
+        self.known().iter().map(|(id, broker)| (*id, broker.address.clone())).collect()
+    }
+
     pub(crate) fn brokers(&self) -> Vec<(i32, Arc<Broker>)> {
         self.known().iter().map(|(id, broker)| (*id, broker.clone())).collect()
     }

@@ -3,6 +3,7 @@
 mod cli;
 mod config;
 mod exit;
+mod http;
 mod logging;
 mod output;
 

@@ -28,9 +28,30 @@ pub enum AlertKind {
     UnderReplicated,
     IsrFlapping,
     LogTruncated,
+    /// Sent only by `kvouch notify test`.
+    Test,
 }
 
 impl AlertKind {
+    pub const ALL: [Self; 16] = [
+        Self::BacklogAtRisk,
+        Self::Stalled,
+        Self::OffsetsUnreadable,
+        Self::ClusterUnreachable,
+        Self::CommitBeyondEnd,
+        Self::OffsetsExpired,
+        Self::CommitJumped,
+        Self::CommitsVanished,
+        Self::PartitionOffline,
+        Self::UnderMinIsr,
+        Self::WatermarkFrozen,
+        Self::TransactionStuck,
+        Self::UnderReplicated,
+        Self::IsrFlapping,
+        Self::LogTruncated,
+        Self::Test,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::BacklogAtRisk => "backlog_at_risk",
@@ -48,6 +69,7 @@ impl AlertKind {
             Self::UnderReplicated => "under_replicated",
             Self::IsrFlapping => "isr_flapping",
             Self::LogTruncated => "log_truncated",
+            Self::Test => "test",
         }
     }
 
@@ -116,6 +138,16 @@ pub struct Subject {
     pub topic: Option<Text>,
 }
 
+impl Subject {
+    /// Names something about this subject, alike in every run and release, so that a repeat can be told.
+    pub fn id(&self, cluster: &str, what: &str, at: Timestamp) -> String {
+        let parts = [Some(cluster), Some(what), self.group_id.as_deref(), self.topic.as_deref()];
+        let text: String =
+            parts.iter().map(|part| part.map_or("-".into(), |part| format!("{}:{part}", part.len()))).collect();
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(format!("{text}@{}", at.millis()).as_bytes()))
+    }
+}
+
 /// What is wrong.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Complaint {
@@ -147,4 +179,18 @@ pub struct Alert {
     /// When it went pending or, once it has, when it fired.
     pub since: Timestamp,
     pub complaint: Complaint,
+}
+
+impl Alert {
+    /// The same when it fires and when it resolves.
+    pub fn id(&self, cluster: &str) -> String {
+        self.subject.id(cluster, &format!("{} {}", self.kind.name(), self.complaint.severity.name()), self.since)
+    }
+}
+
+/// Every state, severity and kind that an open alert can have.
+pub fn words() -> Vec<&'static str> {
+    let states = [AlertState::Pending, AlertState::Firing].map(AlertState::name);
+    [&states[..], &[Severity::Page, Severity::Ticket].map(Severity::name), &AlertKind::ALL.map(AlertKind::name)]
+        .concat()
 }

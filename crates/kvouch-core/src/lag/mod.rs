@@ -29,7 +29,7 @@ pub use arrivals::{Arrivals, Mark};
 pub use dues::Dues;
 pub use monitor::{Findings, Monitor};
 pub use policy::{Policies, Policy, Rule};
-pub use report::{AgeSource, Cause, Eta, Loss, Miss, PartitionReport, Status, TopicReport, Verdict};
+pub use report::{AgeSource, Cause, Eta, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};
 pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Retention, TopicSample,
 };

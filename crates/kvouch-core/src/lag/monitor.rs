@@ -13,10 +13,15 @@ use super::topic::{TopicHistory, TopicLog, is_recreated};
 use super::vanishing::Vanished;
 use super::{Arrivals, GroupSample, Loss, PartitionSample, Policies, Presence, Status, TopicReport, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
+use crate::memory::{self, MemoryError, Part};
 use crate::{Text, Timestamp, TopicId};
 
 /// A log that no group has been seen on for this long is forgotten.
 const FORGET_LOG_SECONDS: f64 = 3600.0;
+
+const GROUP_KEY: &str = "group:";
+const LOG_KEY: &str = "log:";
+const CLUSTER_KEY: &str = "cluster";
 
 #[derive(Debug, Clone, Default)]
 pub struct Findings {
@@ -49,7 +54,7 @@ struct GroupHistory {
     outage: Outage,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Monitor {
     logs: HashMap<Text, TopicLog>,
     groups: HashMap<Text, GroupHistory>,
@@ -132,6 +137,32 @@ impl Monitor {
         self.groups.keys()
     }
 
+    /// All that is remembered.
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        let logs = self.logs.iter().map(|(topic, log)| memory::part(LOG_KEY, topic, Some(log)));
+        self.groups.keys().map(|group| self.part(Some(group))).chain(logs).chain([self.part(None)])
+    }
+
+    /// The part that holds a group's alerts or, without a group, the cluster's.
+    pub fn part(&self, group: Option<&str>) -> Part {
+        match group {
+            Some(group) => memory::part(GROUP_KEY, group, self.groups.get(group)),
+            None => memory::part(CLUSTER_KEY, "", Some(&self.outage)),
+        }
+    }
+
+    /// Takes a part back. One of another monitor's is passed over.
+    pub fn recall(&mut self, key: &str, bytes: &[u8]) -> Result<(), MemoryError> {
+        if let Some(group) = key.strip_prefix(GROUP_KEY) {
+            self.groups.insert(group.into(), memory::read(bytes)?);
+        } else if let Some(topic) = key.strip_prefix(LOG_KEY) {
+            self.logs.insert(topic.into(), memory::read(bytes)?);
+        } else if key == CLUSTER_KEY {
+            self.outage = memory::read(bytes)?;
+        }
+        Ok(())
+    }
+
     pub fn forget(&mut self, group: &str) {
         self.groups.remove(group);
     }
@@ -170,16 +201,20 @@ impl<'a> Round<'a> {
     fn prepare(&mut self, history: &mut TopicHistory, problem: Option<&Text>) -> Option<Cow<'a, TopicSample>> {
         let found = self.sample.topics.iter().find(|sample| sample.topic == history.topic);
         let recreated = found.is_some_and(|found| is_recreated(&mut history.topic_id, found.topic_id.as_ref()));
-        let gone = found.is_none() && (problem.is_none() || history.observed_at.is_none());
+        // What a restart or a reload has taken out of our sight has not vanished.
+        let watched =
+            self.policies.groups.matches(&self.sample.group_id) && self.policies.topics.matches(&history.topic);
+        let gone = found.is_none() && (problem.is_none() || !watched || history.observed_at.is_none());
         if recreated || gone {
             let vanished = |range| Vanished { kind: AlertKind::CommitsVanished, range, sure: true };
-            let waited: Vec<Vanished> = history.start_over().into_iter().map(vanished).collect();
+            let waited: Vec<Vanished> = history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
             history.topic_id = found.and_then(|found| found.topic_id.clone());
             let (sample, topic) = (self.sample, history.topic.clone());
             let mut pager = self.pager(Some(&topic));
             pager.losses(&mut history.alerts, &waited, false);
             if gone {
-                let why = "the group has no commits on this topic any more";
+                let why =
+                    if watched { "the group has no commits on this topic any more" } else { "it is no longer watched" };
                 pager.gone(&mut history.alerts, why);
                 if !history.alerts.is_quiet() {
                     let mut report = blank(sample, Some(topic), Status::NotFound, why.into());

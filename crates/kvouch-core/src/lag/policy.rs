@@ -69,7 +69,8 @@ pub struct Rule {
 pub struct Policies {
     pub rules: Vec<Rule>,
     pub fallback: Policy,
-    /// The topics that are watched.
+    /// The groups and topics that are watched.
+    pub groups: Selection,
     pub topics: Selection,
 }
 

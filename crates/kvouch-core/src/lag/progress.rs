@@ -1,7 +1,5 @@
 //! One group's progress on one partition: when it moved, by how much, and since when it has not.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde::{Deserialize, Serialize};
 
 use super::backlog::{Backlog, Reading};
@@ -210,8 +208,7 @@ impl PartitionHistory {
     }
 }
 
+/// Stored in checkpoints, so it must not change between releases.
 fn member_key(owner: &Owner) -> u32 {
-    let mut hasher = DefaultHasher::new();
-    owner.consumer_id.hash(&mut hasher);
-    hasher.finish() as u32
+    xxhash_rust::xxh3::xxh3_64(owner.consumer_id.as_bytes()) as u32
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{GroupType, Owner};
+use super::{GroupSample, GroupType, Owner, Presence};
 use crate::alert::{Alert, AlertKind, Subject};
 use crate::{Offset, OffsetRange, Text, Timestamp, TopicId};
 
@@ -47,6 +47,16 @@ pub struct TopicReport {
 }
 
 impl TopicReport {
+    /// What is left of this report once it is too old to trust: whom it is about, and its alerts.
+    pub fn gone_stale(&self, why: &str) -> Self {
+        let group =
+            GroupSample::without_topics(self.observed_at, self.group_id.clone(), Presence::Unreadable(why.into()));
+        Self {
+            alerts: self.alerts.clone(),
+            ..super::roll_up::blank(&group, self.topic.clone(), Status::Unknown, why.into())
+        }
+    }
+
     /// By verdict, then by the least time left, then by the longest backlog.
     pub fn worst_first(&self, other: &Self) -> std::cmp::Ordering {
         let time_left = |report: &Self| report.remaining_budget_seconds.unwrap_or(f64::INFINITY);
@@ -107,6 +117,21 @@ pub enum Status {
 }
 
 impl Status {
+    pub const ALL: [Self; 12] = [
+        Self::Unsubscribed,
+        Self::CaughtUp,
+        Self::NeverCommitted,
+        Self::Waiting,
+        Self::Draining,
+        Self::Blocked,
+        Self::Hidden,
+        Self::NotFound,
+        Self::Unknown,
+        Self::Stalled,
+        Self::Expired,
+        Self::BeyondEnd,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Unsubscribed => "unsubscribed",
@@ -137,6 +162,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    pub const ALL: [Self; 5] = [Self::Ok, Self::NoDeadline, Self::Unknown, Self::AtRisk, Self::Violation];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Ok => "ok",
@@ -236,4 +263,11 @@ pub struct Loss {
     pub subject: Subject,
     pub at: Timestamp,
     pub range: OffsetRange,
+}
+
+/// Every verdict and status.
+pub fn words() -> Vec<&'static str> {
+    let mut words = Verdict::ALL.map(Verdict::name).to_vec();
+    words.extend(Status::ALL.into_iter().filter(|status| *status != Status::Unknown).map(Status::name));
+    words
 }

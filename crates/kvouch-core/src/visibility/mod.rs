@@ -9,5 +9,5 @@ mod report;
 mod sample;
 
 pub use monitor::{Findings, Monitor};
-pub use report::{Delay, LogReport, ReplicaReport, Status, Verdict};
+pub use report::{Delay, LogReport, ReplicaReport, Status, Verdict, words};
 pub use sample::{LogSample, ReplicaSample, TopicSample, Transaction, TransactionState};

@@ -8,8 +8,10 @@ use super::history::LogHistory;
 use super::{LogReport, Status, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal, Subject};
 use crate::lag::Loss;
+use crate::memory::{self, MemoryError, Part};
 use crate::{Text, Timestamp, TopicId, words};
 
+const TOPIC_KEY: &str = "replicas:";
 const PATIENCE_SECONDS: f64 = 300.0;
 /// With default settings a leader drops a slow follower within 45 s, and the watermark moves again by itself.
 const FROZEN_PAGE_SECONDS: f64 = 60.0;
@@ -42,7 +44,7 @@ struct TopicHistory {
     alerts: Alerts,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Monitor {
     topics: HashMap<Text, TopicHistory>,
 }
@@ -146,6 +148,23 @@ impl Monitor {
             findings.alerts.extend(history.alerts.lapse(&subject, AlertKind::LogTruncated, now));
             !history.alerts.is_quiet()
         });
+    }
+
+    /// All that is remembered.
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        self.topics.keys().map(|topic| self.part(topic))
+    }
+
+    pub fn part(&self, topic: &str) -> Part {
+        memory::part(TOPIC_KEY, topic, self.topics.get(topic))
+    }
+
+    /// Takes a part back. One of another monitor's is passed over.
+    pub fn recall(&mut self, key: &str, bytes: &[u8]) -> Result<(), MemoryError> {
+        if let Some(topic) = key.strip_prefix(TOPIC_KEY) {
+            self.topics.insert(topic.into(), memory::read(bytes)?);
+        }
+        Ok(())
     }
 
     /// The alerts that are pending or firing.

@@ -30,6 +30,33 @@ pub struct LogReport {
     pub transaction: Option<Box<Transaction>>,
 }
 
+impl LogReport {
+    /// What is left of this report once it is too old to trust.
+    pub fn gone_stale(&self, why: &str) -> Self {
+        Self {
+            observed_at: self.observed_at,
+            topic: self.topic.clone(),
+            partition: self.partition,
+            leader: None,
+            min_isr: None,
+            log_start: None,
+            last_stable: None,
+            high_watermark: None,
+            log_end: None,
+            unreplicated: None,
+            in_open_transactions: None,
+            visibility_delay: None,
+            lost_on_leader_failure: None,
+            status: Status::Unknown,
+            verdict: Verdict::Unknown,
+            reason: Some(why.into()),
+            undecided: false,
+            replicas: Vec::new(),
+            transaction: None,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct ReplicaReport {
     pub broker: i32,
@@ -84,6 +111,24 @@ pub enum Verdict {
 }
 
 impl Status {
+    pub const ALL: [Self; 15] = [
+        Self::Healthy,
+        Self::OpenTransaction,
+        Self::UnderReplicated,
+        Self::AtMinIsr,
+        Self::IsrFlapping,
+        Self::FollowerSilent,
+        Self::TailTruncated,
+        Self::WatermarkWentBack,
+        Self::StuckTransaction,
+        Self::Unknown,
+        Self::Truncated,
+        Self::HangingTransaction,
+        Self::FrozenWatermark,
+        Self::UnderMinIsr,
+        Self::Offline,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Healthy => "healthy",
@@ -115,6 +160,8 @@ impl Status {
 }
 
 impl Verdict {
+    pub const ALL: [Self; 4] = [Self::Ok, Self::Warning, Self::Unknown, Self::Violation];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Ok => "ok",
@@ -123,4 +170,11 @@ impl Verdict {
             Self::Violation => "violation",
         }
     }
+}
+
+/// Every verdict and status.
+pub fn words() -> Vec<&'static str> {
+    let mut words = Verdict::ALL.map(Verdict::name).to_vec();
+    words.extend(Status::ALL.into_iter().filter(|status| *status != Status::Unknown).map(Status::name));
+    words
 }

@@ -274,3 +274,19 @@ fn one_expired_offset_is_a_violation_only_if_we_saw_a_record_there() {
     watch.observe(&group(0, vec![read(1, 2)]));
     assert_eq!(watch.observe(&deleted()).verdict, Verdict::Violation);
 }
+
+#[test]
+fn a_topic_that_is_no_longer_watched_has_lost_nothing() {
+    let mut watch = hopeless();
+    watch.policies.topics.exclude.push("orders".parse().unwrap());
+    for second in [330, 360] {
+        assert_eq!(
+            watch.findings(&GroupSample::without_topics(at(second), "billing".into(), Presence::Found)).losses,
+            []
+        );
+    }
+    assert_eq!(
+        changes(&watch),
+        [(360, AlertKind::BacklogAtRisk, Severity::Page, AlertState::Resolved(Outcome::Vanished))]
+    );
+}

@@ -3,6 +3,8 @@
 mod deadlines;
 mod lookups;
 
+use std::sync::Arc;
+
 use kvouch_core::lag::{Findings, GroupSample, Monitor, Policies, Presence, Verdict};
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, HeadReader, Notice, ReadLimits, Scope, Sweep};
@@ -41,16 +43,16 @@ impl Evaluation {
 }
 
 pub struct LagWatcher {
-    cluster: Cluster,
+    cluster: Arc<Cluster>,
     options: LagOptions,
-    monitor: Monitor,
+    pub(crate) monitor: Monitor,
     heads: HeadReader,
     deadlines: deadlines::DeadlineReader,
     clock: Clock,
 }
 
 impl LagWatcher {
-    pub fn new(cluster: Cluster, options: LagOptions) -> Self {
+    pub fn new(cluster: Arc<Cluster>, options: LagOptions) -> Self {
         Self {
             cluster,
             options,
@@ -62,7 +64,12 @@ impl LagWatcher {
     }
 
     /// `witness` is shown each sample before it is judged.
-    pub async fn poll(&mut self, mut witness: impl FnMut(&GroupSample)) -> Evaluation {
+    pub async fn poll(&mut self, witness: impl FnMut(&GroupSample)) -> Evaluation {
+        self.cluster.revive().await;
+        self.look(witness).await
+    }
+
+    pub(crate) async fn look(&mut self, mut witness: impl FnMut(&GroupSample)) -> Evaluation {
         let swept = self.cluster.sweep(&self.options.scope).await;
         let at = self.clock.now();
         let mut known: Vec<Text> = self.monitor.groups().cloned().collect();

@@ -3,13 +3,11 @@
 use foldhash::HashMap;
 use kvouch_core::alert::AlertState;
 use kvouch_core::lag::{Findings, GroupSample, Monitor, Policies, Presence, Status, Verdict};
-use kvouch_core::pattern::Selection;
 use kvouch_core::{Text, Timestamp};
 
 /// The replay of one cluster's samples.
 pub struct Backtest {
     policies: Policies,
-    groups: Selection,
     monitor: Monitor,
     latest: Option<Timestamp>,
     tallies: HashMap<(Text, Option<Text>), Tally>,
@@ -33,9 +31,9 @@ impl Tally {
 
 impl Backtest {
     /// A recording holds no records, so every record falls back to its SLA.
-    pub fn new(mut policies: Policies, groups: Selection) -> Self {
+    pub fn new(mut policies: Policies) -> Self {
         policies.all_mut().for_each(|policy| policy.deadline_field = None);
-        Self { policies, groups, monitor: Monitor::default(), latest: None, tallies: HashMap::default() }
+        Self { policies, monitor: Monitor::default(), latest: None, tallies: HashMap::default() }
     }
 
     pub fn observe(&mut self, mut sample: GroupSample) -> Findings {
@@ -44,7 +42,7 @@ impl Backtest {
             let outage = if let Presence::ClusterDown(why) = &sample.presence { Some(why) } else { None };
             self.monitor.observe_cluster(&self.policies, sample.at, outage, &mut findings);
         }
-        if self.groups.matches(&sample.group_id) {
+        if self.policies.groups.matches(&sample.group_id) {
             sample.topics.retain(|topic| self.policies.topics.matches(&topic.topic));
             self.monitor.observe(&self.policies, &sample, &mut findings);
         }

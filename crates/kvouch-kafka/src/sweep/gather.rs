@@ -17,8 +17,8 @@ const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 impl Cluster {
     /// Fails only if no broker can be reached. Any other failure makes its own part unknown.
+    /// Brokers that are down stay so until [`Cluster::revive`] is called.
     pub async fn sweep(&self, scope: &Scope) -> Result<Sweep> {
-        self.revive().await;
         let named: Vec<Text> = scope.topics.named().map(Text::from).collect();
         let topology = self.topology(scope.topics.is_exact().then_some(&named)).await?;
         let (mut listed, listing_errors) = self.list_groups(&scope.groups).await;

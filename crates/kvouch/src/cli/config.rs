@@ -9,8 +9,9 @@ use kvouch_kafka::Settings;
 use serde::Serialize;
 
 use super::connect::ConnectArgs;
-use crate::config::Config;
+use crate::config::{Config, check_tokens};
 use crate::exit::{Exit, Failure};
+use crate::http::tls_acceptor;
 use crate::output::{Console, Format, printable};
 
 #[derive(Debug, Subcommand)]
@@ -51,6 +52,14 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
     for cluster in config.clusters.values() {
         warnings.extend(Settings::from_properties(cluster.properties(&config)?)?.warnings);
     }
+    config.receivers()?;
+    let (read, write) = config.tokens();
+    check_tokens(&read, &write)?;
+    config
+        .tls_files()
+        .map(|(certificate, key)| tls_acceptor(&certificate, &key))
+        .transpose()
+        .map_err(Failure::bad_input)?;
     let reserved = config.reserved_sections();
     if !reserved.is_empty() {
         warnings.push(format!("no command acts on {}: only the form is checked", words::list_all(reserved)));

@@ -54,12 +54,35 @@ impl ConnectArgs {
         self.config_path().map_or_else(|| Ok(Config::default()), Config::load)
     }
 
+    /// Every cluster of the config, unless the flags choose one.
+    pub fn targets(&self, config: &Config) -> Result<Vec<Target>, Failure> {
+        if self.cluster.is_some() || !self.bootstrap_server.is_empty() || config.clusters.len() < 2 {
+            return Ok(vec![self.target(config)?]);
+        }
+        // One cluster's credentials must not be sent to another.
+        if self.command_config.is_some() || !self.property.is_empty() {
+            return Err(Failure::bad_input("-F and -X are for one cluster, and the config has several")
+                .hint("use each cluster's properties_file"));
+        }
+        config.clusters.iter().map(|(name, cluster)| self.settings_for(config, name, Some(cluster), None)).collect()
+    }
+
     pub fn target(&self, config: &Config) -> Result<Target, Failure> {
         let given = match self.bootstrap_server.as_slice() {
             [] => None,
             lists => Some(Address::parse_list(&lists.join(",")).map_err(Failure::bad_input)?),
         };
         let (name, cluster) = self.choose(config, given.as_deref())?;
+        self.settings_for(config, name, cluster, given)
+    }
+
+    fn settings_for(
+        &self,
+        config: &Config,
+        name: &str,
+        cluster: Option<&ClusterConfig>,
+        given: Option<Vec<Address>>,
+    ) -> Result<Target, Failure> {
         let mut properties = cluster.map(|cluster| cluster.properties(config)).transpose()?.unwrap_or_default();
         self.add_properties(&mut properties)?;
         let mut settings = Settings::from_properties(properties)?;

@@ -8,8 +8,8 @@ use kvouch_core::Timestamp;
 use kvouch_core::alert::Severity;
 use kvouch_core::field::Field;
 use kvouch_core::lag::{Policies, Policy, Rule};
-use kvouch_core::pattern::Selection;
 use kvouch_core::span::{CalendarSpan, parse_duration, parse_positive_duration, parse_zone};
+use kvouch_kafka::Scope;
 
 use crate::config::{Config, FromText, Share};
 
@@ -44,9 +44,14 @@ pub struct DeadlineArgs {
 
 impl DeadlineArgs {
     /// The config's SLAs for a cluster, and a policy for the groups that match none. What a flag sets holds for all.
-    pub fn policies(&self, config: &Config, cluster: &str, topics: Selection) -> Policies {
+    pub fn policies(&self, config: &Config, cluster: &str, scope: &Scope) -> Policies {
         let rules = config.rules(cluster).map(|(rule, zone)| Rule { policy: self.overrule(rule.policy, zone), ..rule });
-        Policies { rules: rules.collect(), fallback: self.overrule(Policy::default(), None), topics }
+        Policies {
+            rules: rules.collect(),
+            fallback: self.overrule(Policy::default(), None),
+            groups: scope.groups.clone(),
+            topics: scope.topics.clone(),
+        }
     }
 
     fn overrule(&self, policy: Policy, zone: Option<TimeZone>) -> Policy {

@@ -43,12 +43,12 @@ impl LagArgs {
         let config = connect.config()?;
         let target = connect.target(&config)?;
         let scope = self.scope.scope();
-        let policies = self.deadlines.policies(&config, &target.name, scope.topics.clone());
+        let policies = self.deadlines.policies(&config, &target.name, &scope);
         let has_deadline = policies.all().any(Policy::has_deadline);
         let mut pace = self.pace.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
         let once = !self.pace.watch && pace.sample().is_none();
         let options = LagOptions { once, ..self.reading.options(scope, policies)? };
-        let mut watcher = LagWatcher::new(Cluster::new(target.settings), options);
+        let mut watcher = LagWatcher::new(Cluster::new(target.settings).into(), options);
         let open = |path: &PathBuf| {
             Recorder::open(path, &target.name)
                 .map_err(|error| Failure::bad_input(format!("cannot record to {}: {error}", path.display())))

@@ -6,14 +6,18 @@ mod connect;
 mod deadlines;
 mod doctor;
 mod lag;
+mod notify;
 mod pace;
 mod reading;
 mod replicas;
 mod scope;
+mod serve;
+mod trail;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use crate::exit::{Exit, Failure};
 use crate::output::{Console, Format};
@@ -54,6 +58,13 @@ enum Command {
     /// Is written data still hidden from consumers, and why?
     #[command(after_help = EXIT_CODES)]
     Replicas(replicas::ReplicasArgs),
+    /// Watch clusters continuously, with history, metrics, alerts and an API
+    Serve(Box<serve::ServeArgs>),
+    /// Export a store's lag reports, alerts and lasting events, as JSON lines
+    Trail(trail::TrailArgs),
+    /// Try the config's receivers of notifications
+    #[command(subcommand)]
+    Notify(notify::NotifyCommand),
     /// Try a policy on a recording: which alerts would have fired, and when?
     #[command(after_help = EXIT_CODES)]
     Backtest(Box<backtest::BacktestArgs>),
@@ -84,11 +95,16 @@ impl Cli {
     }
 
     pub fn run(self) -> Result<Exit, Failure> {
-        crate::logging::init(self.verbose);
+        let log_format = if let Command::Serve(args) = &self.command { args.log_format } else { Default::default() };
+        crate::logging::init(self.verbose, log_format);
         let mut console = Console::new(self.output);
         match self.command {
             Command::Lag(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Replicas(args) => block_on(args.run(&self.connect, &mut console)),
+            // Requests are answered on other threads, so that a sweep's evaluation does not hold them up.
+            Command::Serve(args) => run_on(Builder::new_multi_thread().worker_threads(2), args.run(&self.connect)),
+            Command::Trail(args) => block_on(args.run(&self.connect, &mut console)),
+            Command::Notify(command) => block_on(command.run(&self.connect, &mut console)),
             Command::Backtest(args) => args.run(&self.connect, &mut console),
             Command::Doctor(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Config(command) => command.run(&self.connect, &mut console),
@@ -103,7 +119,11 @@ impl Cli {
 }
 
 fn block_on(command: impl Future<Output = Result<Exit, Failure>>) -> Result<Exit, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    run_on(&mut Builder::new_current_thread(), command)
+}
+
+fn run_on(builder: &mut Builder, command: impl Future<Output = Result<Exit, Failure>>) -> Result<Exit, Failure> {
+    let runtime = builder.enable_all().build();
     let runtime = runtime.map_err(|error| Failure::could_not_run(format!("cannot start: {error}")))?;
     let exit = runtime.block_on(command);
     // A name look-up that hangs can't be cancelled, and must not keep the process alive.

@@ -28,7 +28,7 @@ impl ReplicasArgs {
     pub async fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
         let target = connect.target(&connect.config()?)?;
         let mut pace = self.pace.start(Duration::ZERO)?;
-        let mut watcher = ReplicaWatcher::new(Cluster::new(target.settings), self.topics.selection());
+        let mut watcher = ReplicaWatcher::new(Cluster::new(target.settings).into(), self.topics.selection());
         let mut view = View::new(target.name, self.pace.watch);
 
         let first = pace.first(watcher.poll_until_decided()).await;

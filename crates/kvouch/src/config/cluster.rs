@@ -33,7 +33,7 @@ impl ClusterConfig {
         let mut properties = Properties::default();
         let (file, folder) = (config.path.display(), config.path.parent().unwrap_or(Path::new("")));
         if let Some(path) = &self.properties_file {
-            properties.add_file(&folder.join(&path.value))?;
+            properties.add_file(&config.beside(&path.value))?;
         }
         for (name, value) in &self.properties {
             properties.add(name, value.value.reveal(), format!("{file}:{}:{}", value.line, value.column), Some(folder));

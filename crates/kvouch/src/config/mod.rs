@@ -2,7 +2,10 @@
 
 mod cluster;
 mod load;
+mod metrics;
+mod notify;
 mod reserved;
+mod server;
 mod sla;
 mod value;
 
@@ -12,7 +15,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use cluster::ClusterConfig;
-pub use value::{FromText, Share};
+pub use metrics::{Compat, Detail};
+pub use server::check_tokens;
+pub use value::{FromText, Share, get};
 
 use self::value::Value;
 
@@ -31,14 +36,22 @@ pub struct Config {
     pub clusters: BTreeMap<String, ClusterConfig>,
     /// What "in time" means, by group and topic. The first match wins.
     pub slas: Vec<sla::Sla>,
-    /// Reserved.
-    store: Option<Value<String>>,
-    /// Reserved.
-    listen: Option<Value<String>>,
-    /// Reserved.
-    poll_interval: Option<Value<value::Interval>>,
-    /// Reserved.
-    notify: Vec<BTreeMap<String, Value<String>>>,
+    /// Where `serve` keeps its data: a SQLite path, or a postgres:// URL. The default is kvouch.db.
+    store: Option<Value<value::Secret>>,
+    /// How long history, lag reports and past alerts are kept. The default is 30d.
+    pub retention: Option<Value<value::Interval>>,
+    /// Where `serve` listens. The default is 127.0.0.1:9380.
+    pub listen: Option<Value<std::net::SocketAddr>>,
+    /// The time between the sweeps of `serve`. The default is 15s.
+    pub poll_interval: Option<Value<value::Interval>>,
+    /// Who may ask `serve`.
+    pub auth: server::Auth,
+    /// Makes `serve` speak HTTPS.
+    tls: Option<server::Tls>,
+    /// What /metrics holds.
+    pub metrics: metrics::Metrics,
+    /// Where `serve` sends alerts. Each receiver whose route fits is sent one.
+    notify: Vec<notify::Notify>,
     /// Reserved.
     key_hash_secret: Option<Value<value::Secret>>,
     /// Reserved.
@@ -61,10 +74,6 @@ impl Config {
     /// The sections that are filled in, although no command acts on them.
     pub fn reserved_sections(&self) -> Vec<&'static str> {
         let sections = [
-            ("store", self.store.is_some()),
-            ("listen", self.listen.is_some()),
-            ("poll_interval", self.poll_interval.is_some()),
-            ("notify", !self.notify.is_empty()),
             ("key_hash_secret", self.key_hash_secret.is_some()),
             ("mirrors", !self.mirrors.is_empty()),
             ("topics", !self.topics.is_empty()),

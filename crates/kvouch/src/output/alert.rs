@@ -4,15 +4,19 @@ use std::io::Write;
 
 use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{OffsetRange, Timestamp};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::paragraph;
 use super::{Console, Format};
 use crate::exit::Failure;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Alert")]
 pub struct AlertJson<'a> {
     r#type: &'static str,
+    /// The same when it fires and when it resolves.
+    id: String,
     cluster: Option<&'a str>,
     at: Timestamp,
     group_id: Option<&'a str>,
@@ -30,7 +34,8 @@ pub struct AlertJson<'a> {
     ranges: Vec<RangeJson>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Range")]
 pub struct RangeJson {
     partition: i32,
     from: u64,
@@ -47,6 +52,7 @@ impl<'a> AlertJson<'a> {
     pub fn new(cluster: Option<&'a str>, alert: &'a Alert) -> Self {
         Self {
             r#type: "alert",
+            id: alert.id(cluster.unwrap_or(crate::config::UNNAMED_CLUSTER)),
             cluster,
             at: alert.at,
             group_id: alert.subject.group_id.as_deref(),

@@ -3,11 +3,13 @@
 use kvouch_core::Timestamp;
 use kvouch_core::lag::{AgeSource, Cause, Eta, GroupType, Miss, PartitionReport, TopicReport};
 use kvouch_kafka::Notice;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::alert::AlertJson;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Lag")]
 pub struct LagJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
@@ -48,7 +50,8 @@ pub struct LagJson<'a> {
 /// the partitions of a large cluster takes a quarter of the whole run.
 macro_rules! with_fixed_keys {
     (pub struct $name:ident<$life:lifetime> { $($field:ident: $type:ty,)* }) => {
-        #[derive(Debug, Serialize)]
+        #[derive(Debug, Serialize, JsonSchema)]
+        #[schemars(rename = "GroupPartition")]
         pub struct $name<$life> { $($field: $type,)* }
 
         impl $name<'_> {
@@ -88,14 +91,16 @@ with_fixed_keys! {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Owner")]
 pub struct OwnerJson<'a> {
     consumer_id: &'a str,
     client_id: Option<&'a str>,
     host: Option<&'a str>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Miss")]
 pub struct MissJson {
     partition: i32,
     from: u64,
@@ -132,7 +137,14 @@ impl<'a> LagJson<'a> {
         Ok(())
     }
 
-    fn without_partitions(cluster: &'a str, report: &'a TopicReport) -> Self {
+    pub fn new(cluster: &'a str, report: &'a TopicReport) -> Self {
+        Self {
+            partitions: report.partitions.iter().map(PartitionJson::from).collect(),
+            ..Self::without_partitions(cluster, report)
+        }
+    }
+
+    pub(super) fn without_partitions(cluster: &'a str, report: &'a TopicReport) -> Self {
         Self {
             r#type: "lag",
             cluster,

@@ -7,10 +7,14 @@ mod lag_json;
 mod lag_table;
 mod replicas_json;
 mod replicas_table;
+mod service_json;
 mod table;
 mod view;
 
-pub use alert::show_alerts;
+pub use alert::{AlertJson, show_alerts};
 pub use console::{Console, Format, printable, warn};
 pub use doctor::show_checkup;
+pub use lag_json::LagJson;
+pub use replicas_json::LogJson;
+pub use service_json::{ClusterJson, EventJson, PointJson, WORDING};
 pub use view::View;

@@ -2,11 +2,13 @@
 
 use kvouch_core::visibility::{LogReport, ReplicaReport, Transaction, TransactionState};
 use kvouch_core::{Offset, Timestamp};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::lag_json::rounded;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Partition")]
 pub struct LogJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
@@ -33,7 +35,8 @@ pub struct LogJson<'a> {
     replicas: Vec<ReplicaJson>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Replica")]
 pub struct ReplicaJson {
     broker: i32,
     in_sync: bool,
@@ -44,7 +47,8 @@ pub struct ReplicaJson {
     behind_at_least: Option<bool>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Transaction")]
 pub struct TransactionJson<'a> {
     state: &'static str,
     producer_id: i64,

@@ -27,6 +27,7 @@ mod restricted;
 mod retention;
 mod sasl;
 mod selection;
+mod serve;
 mod tls;
 mod transactions;
 mod usage;

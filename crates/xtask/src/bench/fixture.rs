@@ -58,6 +58,30 @@ impl Fixture {
         self.groups
     }
 
+    /// Writes `count` more records to each partition.
+    pub fn write_more(&self, count: usize) -> Result<()> {
+        self.cluster.driver().produce(Produce::to_each(&self.topics).count((PARTITIONS_A_TOPIC * count) as u64))
+    }
+
+    /// Puts each commit `distance` past where it first was.
+    pub fn advance_commits(&self, distance: i64) -> Result<()> {
+        let commits: Vec<_> = self
+            .commits_of(0..self.groups)
+            .map(|commit| Commit { offset: commit.offset + distance, ..commit })
+            .collect();
+        commits.chunks(200 * PARTITIONS_A_TOPIC).try_for_each(|some| self.cluster.driver().commit_all(some))
+    }
+
+    /// Adds groups that are not counted, and returns their names.
+    pub fn add_passing_groups(&self, numbers: Range<usize>) -> Result<Vec<String>> {
+        let commits: Vec<_> = self
+            .commits_of(numbers)
+            .map(|commit| Commit { group: format!("passing-{}", commit.group), ..commit })
+            .collect();
+        self.cluster.driver().commit_all(&commits)?;
+        Ok(commits.into_iter().step_by(PARTITIONS_A_TOPIC).map(|commit| commit.group).collect())
+    }
+
     pub fn records(&self) -> u64 {
         (self.topics.len() * PARTITIONS_A_TOPIC * RECORDS_A_PARTITION) as u64
     }

@@ -138,7 +138,7 @@ fn consumer_group_command(fixture: &Fixture) -> Result<Contender<'_>> {
     }))
 }
 
-fn scrape(kminion: KMinion, fixture: &Fixture) -> Contender<'_> {
+pub fn scrape(kminion: KMinion, fixture: &Fixture) -> Contender<'_> {
     Contender::new("KMinion, one scrape", move || {
         let (cost, metrics) = kminion.scrape()?;
         let series =
@@ -149,7 +149,7 @@ fn scrape(kminion: KMinion, fixture: &Fixture) -> Contender<'_> {
 }
 
 /// A quick answer counts only if it is the whole answer.
-fn check_complete(fixture: &Fixture, lags: Vec<i64>) -> Result<()> {
+pub fn check_complete(fixture: &Fixture, lags: Vec<i64>) -> Result<()> {
     let (reported, expected) = ((lags.len(), lags.iter().sum::<i64>()), (fixture.commits(), fixture.total_lag()));
     ensure!(reported == expected, "the commits and their total lag are {expected:?}, but it reported {reported:?}");
     Ok(())

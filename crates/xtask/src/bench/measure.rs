@@ -75,7 +75,15 @@ pub fn cpu_seconds_of(pid: u32) -> Option<f64> {
 
 /// The peak memory of a running process so far, where the system has /proc.
 pub fn peak_mib_of(pid: u32) -> Option<f64> {
+    memory_mib(pid, "VmHWM:")
+}
+
+pub fn resident_mib_of(pid: u32) -> Option<f64> {
+    memory_mib(pid, "VmRSS:")
+}
+
+fn memory_mib(pid: u32, field: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
     Some(kib.parse::<f64>().ok()? * 1024.0 / MIB)
 }

@@ -11,6 +11,7 @@ mod measure;
 mod race;
 mod recording;
 mod replicas;
+mod serve;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -31,6 +32,8 @@ pub enum Benchmark {
     Forecast(Options),
     /// A sweep of the replicas of 10,000 partitions, against one of lag
     Replicas(Options),
+    /// The server's CPU and scrape against KMinion's, its memory over a soak, and the growth of its store
+    Serve(Options),
 }
 
 #[derive(Debug, Args)]
@@ -49,10 +52,13 @@ pub struct Options {
 impl Benchmark {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Lag { options, .. } | Self::Forecast(options) | Self::Replicas(options) if options.keep => {
+            Self::Lag { options, .. } | Self::Forecast(options) | Self::Replicas(options) | Self::Serve(options)
+                if options.keep =>
+            {
                 keep(&options)
             }
             Self::Lag { options, only } => lag::run(&options, only),
+            Self::Serve(options) => serve::run(&options),
             Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),
         }

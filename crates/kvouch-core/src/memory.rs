@@ -1,0 +1,25 @@
+//! A monitor's memory as bytes, in parts that can be stored one by one.
+//!
+//! The bytes follow the layout of the history types. A change to any of those needs a new [`VERSION`], and a reader for
+//! the old one: the parts hold firing alerts, which must not be lost or sent again.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub const VERSION: u32 = 1;
+
+/// Its bytes are empty where there is nothing to remember under its key any more.
+pub type Part = (String, Vec<u8>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is damaged: {0}")]
+pub struct MemoryError(#[from] postcard::Error);
+
+pub(crate) fn part(prefix: &str, name: &str, state: Option<&impl Serialize>) -> Part {
+    // Writing to a vector fails only for a sequence of unknown length, which no history has.
+    (format!("{prefix}{name}"), state.and_then(|state| postcard::to_allocvec(state).ok()).unwrap_or_default())
+}
+
+pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, MemoryError> {
+    Ok(postcard::from_bytes(bytes)?)
+}

@@ -1,0 +1,41 @@
+//! A monitor that is stopped and given its memory back.
+
+use kvouch_core::lag::Monitor;
+use kvouch_core::memory::VERSION;
+
+use crate::pipeline::{Pipeline, Watch, within};
+
+fn eventful() -> Pipeline {
+    let capacity = Box::new(|now, _| [100, 0, 0, 5, 5, 5, 300, 100][now as usize / 600]);
+    Pipeline { seconds: 4800, capacity, ..Pipeline::default() }
+}
+
+#[test]
+fn restarting_before_every_sample_changes_nothing() {
+    let (run, mut restarted) = (eventful().run(), Watch::new(within("1h")));
+    for sample in &run.samples {
+        let before = std::mem::take(&mut restarted.monitor);
+        before.parts().for_each(|(key, bytes)| restarted.monitor.recall(&key, &bytes).unwrap());
+        restarted.observe(sample);
+    }
+    assert_eq!(restarted.pages().len(), 2);
+    assert_eq!(restarted.alerts, run.watch(within("1h")).alerts);
+}
+
+/// If this fails after a change to a history type, users' checkpoints would too: raise `VERSION`, and migrate them.
+#[test]
+fn a_stored_checkpoint_still_opens() {
+    let (run, path) = (eventful().run(), format!("{}/tests/stored/group-v{VERSION}.bin", env!("CARGO_MANIFEST_DIR")));
+    let (before, after) = run.samples.split_at(100);
+    let mut watch = Watch::new(within("1h"));
+    if std::env::var_os("KVOUCH_UPDATE_DOCS").is_some() && !std::fs::exists(&path).unwrap() {
+        before.iter().for_each(|sample| drop(watch.observe(sample)));
+        std::fs::write(&path, watch.monitor.part(Some("billing")).1).unwrap();
+    }
+    let stored = std::fs::read(&path).unwrap();
+    (watch.monitor, watch.alerts) = (Monitor::default(), Vec::new());
+    watch.monitor.recall("group:billing", &stored).unwrap();
+    assert_eq!(watch.monitor.part(Some("billing")).1, stored);
+    let report = watch.observe(&after[0]);
+    assert_eq!((report.at_risk, report.alerts[0].state.name(), watch.alerts.len()), (Some(true), "firing", 0));
+}

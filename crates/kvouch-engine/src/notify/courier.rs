@@ -1,0 +1,116 @@
+//! Works through one receiver's outbox.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use kvouch_store::{Notification, Store, StoreError};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{DeliveryStats, Firing, Kind, Receiver};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A message that the receiver calls malformed must not hold up the pages behind it for ever.
+const TRIES_WHEN_REJECTED: u32 = 5;
+/// Slack takes one message a second on a webhook.
+const SLACK_PACE: Duration = Duration::from_secs(1);
+/// Alertmanager forgets its alerts when it restarts, and expects its clients to repeat them.
+const REPEAT_EVERY: Duration = Duration::from_secs(60);
+const AT_A_TIME: usize = 100;
+
+pub(super) struct Courier {
+    pub receiver: Receiver,
+    pub bell: Notify,
+    stats: Mutex<DeliveryStats>,
+}
+
+impl Courier {
+    pub fn new(receiver: Receiver, stats: DeliveryStats) -> Self {
+        let stats = Mutex::new(DeliveryStats { receiver: receiver.name.clone(), ..stats });
+        Self { receiver, bell: Notify::new(), stats }
+    }
+
+    pub fn stats(&self) -> MutexGuard<'_, DeliveryStats> {
+        self.stats.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn run(self: Arc<Self>, store: Store, firing: Firing) {
+        let mut repeat_at = Instant::now() + REPEAT_EVERY;
+        loop {
+            if let Err(error) = self.empty_outbox(&store).await {
+                tracing::warn!(receiver = self.receiver.name, %error, "the outbox could not be read");
+            }
+            if Instant::now() >= repeat_at {
+                repeat_at = Instant::now() + REPEAT_EVERY;
+                self.repeat(&firing).await;
+            }
+            timeout_at(repeat_at, self.bell.notified()).await.ok();
+        }
+    }
+
+    async fn empty_outbox(&self, store: &Store) -> Result<(), StoreError> {
+        loop {
+            let waiting = store.waiting(&self.receiver.name, AT_A_TIME).await?;
+            if waiting.is_empty() {
+                self.stats().waiting_since = None;
+                return Ok(());
+            }
+            for notification in waiting {
+                self.stats().waiting_since = Some(notification.at);
+                self.deliver(&notification).await;
+                // Reading the outbox before this is stored would send the message again.
+                while store.settle(&self.receiver.name, &notification.id).await.is_err() {
+                    sleep(5 * FIRST_PAUSE).await;
+                }
+                if self.receiver.kind == Kind::Slack {
+                    sleep(SLACK_PACE).await;
+                }
+            }
+        }
+    }
+
+    async fn deliver(&self, notification: &Notification) {
+        let (receiver, id) = (&self.receiver.name, &notification.id);
+        let (mut pause, mut rejections) = (FIRST_PAUSE, 0);
+        while let Err(refusal) = self.receiver.send(id, &[&notification.json]).await {
+            self.stats().failed_attempts += 1;
+            rejections += u32::from(refusal.of_the_message);
+            if rejections >= TRIES_WHEN_REJECTED {
+                tracing::error!(receiver, id, error = refusal.cause, "a notification was given up on");
+                self.stats().rejected += 1;
+                return;
+            }
+            let wait = refusal.retry_after.map_or(pause, |asked| asked.max(pause));
+            tracing::warn!(
+                receiver,
+                id,
+                error = refusal.cause,
+                retry_in_seconds = wait.as_secs(),
+                "a notification was not delivered"
+            );
+            sleep(wait).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+        self.stats().delivered += 1;
+    }
+
+    async fn repeat(&self, firing: &Firing) {
+        if self.receiver.kind != Kind::Alertmanager {
+            return;
+        }
+        let firing = firing();
+        let ours = firing.iter().filter(|(cluster, alert, _)| self.receiver.route.takes(cluster, alert));
+        for alerts in ours.map(|(.., json)| json.as_str()).collect::<Vec<_>>().chunks(AT_A_TIME) {
+            if let Err(refusal) = self.receiver.send("repeat", alerts).await {
+                tracing::warn!(
+                    receiver = self.receiver.name,
+                    error = refusal.cause,
+                    "firing alerts could not be repeated"
+                );
+                self.stats().failed_attempts += 1;
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Delivers the outbox: to each receiver in order, and at least once.
+
+mod courier;
+mod payload;
+mod receiver;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use kvouch_core::alert::{Alert, Severity};
+use kvouch_core::{Text, Timestamp};
+use kvouch_store::Store;
+use tokio::task::JoinSet;
+
+use self::courier::Courier;
+pub use self::receiver::{Kind, Receiver, Route};
+
+/// Gives each firing alert with its cluster and its JSON.
+pub type Firing = Arc<dyn Fn() -> Vec<(Text, Alert, String)> + Send + Sync>;
+
+#[derive(Debug, Clone, Default)]
+pub struct DeliveryStats {
+    pub receiver: String,
+    pub delivered: u64,
+    pub failed_attempts: u64,
+    /// Given up on, because the receiver keeps calling the message itself bad.
+    pub rejected: u64,
+    /// When the oldest notification that still waits was made.
+    pub waiting_since: Option<Timestamp>,
+}
+
+/// One courier for each receiver, so that one that is down delays no other.
+#[derive(Clone)]
+pub struct Couriers {
+    store: Store,
+    firing: Firing,
+    running: Arc<Mutex<Running>>,
+}
+
+#[derive(Default)]
+struct Running {
+    /// Dropping a courier's task set stops it.
+    couriers: Vec<(Arc<Courier>, JoinSet<()>)>,
+    /// Receivers that have notifications waiting, and are not in the config.
+    orphans: Vec<DeliveryStats>,
+}
+
+impl Couriers {
+    pub(crate) fn new(store: Store, firing: Firing) -> Self {
+        Self { store, firing, running: Arc::default() }
+    }
+
+    /// The courier of a receiver that is unchanged carries on. Another's message under way is sent again.
+    pub(crate) fn set_receivers(&self, receivers: Vec<Receiver>, backlogs: Vec<(String, Timestamp)>) {
+        let mut running = self.running();
+        let orphans = backlogs.into_iter().filter(|(name, _)| receivers.iter().all(|receiver| receiver.name != *name));
+        running.orphans = orphans
+            .map(|(receiver, since)| DeliveryStats { receiver, waiting_since: Some(since), ..Default::default() })
+            .collect();
+        for orphan in &running.orphans {
+            tracing::error!(
+                receiver = orphan.receiver,
+                "notifications wait for a receiver that the config lacks: give one this name to have them sent"
+            );
+        }
+        let mut before = std::mem::take(&mut running.couriers);
+        for receiver in receivers {
+            let namesake = before.extract_if(.., |(courier, _)| courier.receiver.name == receiver.name).next();
+            running.couriers.push(match namesake {
+                Some(same) if same.0.receiver.fingerprint == receiver.fingerprint => same,
+                changed => {
+                    let stats = changed.map(|(courier, _)| courier.stats().clone()).unwrap_or_default();
+                    let (courier, mut task) = (Arc::new(Courier::new(receiver, stats)), JoinSet::new());
+                    task.spawn(courier.clone().run(self.store.clone(), self.firing.clone()));
+                    (courier, task)
+                }
+            });
+        }
+    }
+
+    pub(crate) fn receivers_of(&self, cluster: &str, alert: &Alert) -> Vec<String> {
+        let running = self.running();
+        let receivers = running.couriers.iter().map(|(courier, _)| &courier.receiver);
+        let names: Vec<String> =
+            receivers.filter(|one| one.route.takes(cluster, alert)).map(|one| one.name.clone()).collect();
+        if names.is_empty() && !running.couriers.is_empty() && alert.complaint.severity == Severity::Page {
+            tracing::warn!(cluster, id = alert.id(cluster), "no receiver's route fits this page");
+        }
+        names
+    }
+
+    /// Says that the outbox may have something new.
+    pub(crate) fn wake(&self) {
+        self.running().couriers.iter().for_each(|(courier, _)| courier.bell.notify_one());
+    }
+
+    pub fn stats(&self) -> Vec<DeliveryStats> {
+        let running = self.running();
+        running.couriers.iter().map(|(courier, _)| courier.stats().clone()).chain(running.orphans.clone()).collect()
+    }
+
+    fn running(&self) -> MutexGuard<'_, Running> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

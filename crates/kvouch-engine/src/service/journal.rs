@@ -1,0 +1,138 @@
+//! Chooses what of each sweep is kept for good, and holds it until the store has taken it.
+
+use foldhash::HashMap;
+use kvouch_core::alert::{Alert, Subject};
+use kvouch_core::lag::{Loss, TopicReport, Verdict};
+use kvouch_core::{Text, Timestamp};
+use kvouch_store::{Batch, Notification, Point, TrailEntry, TrailKind};
+
+use super::Shared;
+
+const POINT_MILLIS: i64 = 60_000;
+/// A lag report joins the trail this often, and whenever it becomes or stops being a risk or a violation.
+const REPORT_SECONDS: f64 = 3600.0;
+/// Of each kind, while the store is down. Beyond that the oldest go.
+const MOST_HELD: usize = 50_000;
+
+struct Series {
+    point_minute: i64,
+    reported_at: Timestamp,
+    /// `Ok` for every verdict short of a risk.
+    reported_trouble: Verdict,
+    seen_at: Timestamp,
+    /// Since the last point, so that a short spell of trouble still shows in the history.
+    worst: Verdict,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    batch: Batch,
+    series: HashMap<(Text, Text), Series>,
+}
+
+impl Journal {
+    pub fn batch(&self) -> &Batch {
+        &self.batch
+    }
+
+    pub fn stored(&mut self) {
+        self.batch = Batch::default();
+    }
+
+    pub fn alert(&mut self, shared: &Shared, cluster: &str, alert: &Alert) {
+        let (id, json) =
+            (format!("{}-{}", alert.id(cluster), alert.state.name()), (shared.wording.alert)(cluster, alert));
+        tracing::info!(
+            cluster,
+            alert = alert.kind.name(),
+            severity = alert.complaint.severity.name(),
+            group = alert.subject.group_id.as_deref(),
+            topic = alert.subject.topic.as_deref(),
+            reason = alert.complaint.reason,
+            "{}",
+            alert.state.name()
+        );
+        let notification = |receiver| Notification { id: id.clone(), receiver, at: alert.at, json: json.clone() };
+        self.batch.notifications.extend(shared.couriers.receivers_of(cluster, alert).into_iter().map(notification));
+        self.add(id, alert.at, TrailKind::Alert, &alert.subject, json);
+    }
+
+    pub fn loss(&mut self, shared: &Shared, cluster: &str, loss: &Loss) {
+        let id = loss.subject.id(cluster, &format!("{} {}", loss.kind.name(), loss.range), loss.at);
+        self.add(id, loss.at, TrailKind::Event, &loss.subject, (shared.wording.loss)(cluster, loss));
+    }
+
+    pub fn reports(&mut self, shared: &Shared, cluster: &str, now: Timestamp, reports: &[TopicReport]) {
+        let minute = now.millis() / POINT_MILLIS;
+        for report in reports {
+            let Some(topic) = &report.topic else { continue };
+            let never = Series {
+                point_minute: 0,
+                reported_at: Timestamp::EPOCH,
+                reported_trouble: Verdict::Ok,
+                seen_at: now,
+                worst: Verdict::Ok,
+            };
+            let series = self.series.entry((report.group_id.clone(), topic.clone())).or_insert(never);
+            (series.seen_at, series.worst) = (now, series.worst.max(report.verdict));
+            if std::mem::replace(&mut series.point_minute, minute) != minute {
+                self.batch.points.push(point(report, topic, std::mem::replace(&mut series.worst, Verdict::Ok)));
+            }
+            let trouble = if report.verdict >= Verdict::AtRisk { report.verdict } else { Verdict::Ok };
+            if trouble != series.reported_trouble || now.seconds_since(series.reported_at) >= REPORT_SECONDS {
+                (series.reported_at, series.reported_trouble) = (now, trouble);
+                let subject = Subject { group_id: Some(report.group_id.clone()), topic: Some(topic.clone()) };
+                self.add(
+                    subject.id(cluster, "lag", now),
+                    now,
+                    TrailKind::Lag,
+                    &subject,
+                    (shared.wording.lag)(cluster, report),
+                );
+            }
+        }
+        self.series.retain(|_, series| series.seen_at == now);
+        self.bound();
+    }
+
+    fn add(&mut self, id: String, at: Timestamp, kind: TrailKind, subject: &Subject, json: String) {
+        let (group_id, topic) =
+            (subject.group_id.as_deref().map(String::from), subject.topic.as_deref().map(String::from));
+        self.batch.trail.push(TrailEntry { id, at, kind, group_id, topic, json });
+    }
+
+    fn bound(&mut self) {
+        fn keep_newest<T>(rows: &mut Vec<T>) -> usize {
+            rows.drain(..rows.len().saturating_sub(MOST_HELD)).count()
+        }
+        let Batch { points, trail, notifications, .. } = &mut self.batch;
+        if trail.len() > MOST_HELD {
+            trail.retain(|entry| entry.kind != TrailKind::Lag);
+        }
+        keep_newest(points);
+        let (entries, notifications) = (keep_newest(trail), keep_newest(notifications));
+        if entries + notifications > 0 {
+            tracing::error!(
+                entries,
+                notifications,
+                "the store has been down for so long that the oldest of these are dropped"
+            );
+        }
+    }
+}
+
+fn point(report: &TopicReport, topic: &str, worst: Verdict) -> Point {
+    Point {
+        group_id: report.group_id.to_string(),
+        topic: topic.into(),
+        at: report.observed_at,
+        verdict: worst as u8,
+        // A part of the total, drawn as the whole, would look like progress.
+        lag: report.total_lag.filter(|_| !report.partial),
+        oldest_unread_age_seconds: report.oldest_unread_age_seconds,
+        drain_eta_seconds: report.drain_eta.seconds(),
+        remaining_budget_seconds: report.remaining_budget_seconds,
+        consumed_per_second: report.consumed_per_second,
+        produced_per_second: report.produced_per_second,
+    }
+}

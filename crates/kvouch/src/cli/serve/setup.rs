@@ -1,0 +1,128 @@
+//! What `kvouch serve` is to do, from its flags and the config.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use kvouch_core::span::parse_positive_duration;
+use kvouch_engine::service::{ClusterPlan, Plan};
+
+use crate::cli::connect::ConnectArgs;
+use crate::cli::deadlines::DeadlineArgs;
+use crate::cli::reading::ReadingArgs;
+use crate::cli::scope::ScopeArgs;
+use crate::cli::trail::StoreArgs;
+use crate::config::{Config, FromText, check_tokens, get};
+use crate::exit::Failure;
+use crate::http::metrics::MetricsArgs;
+use crate::http::{Access, Rules, tls_acceptor};
+use crate::logging::LogFormat;
+
+const USUAL_ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 9380);
+const USUAL_POLL_INTERVAL: Duration = Duration::from_secs(15);
+const USUAL_RETENTION: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServeArgs {
+    /// Any address but loopback needs tokens, or --allow-unauthenticated [default: 127.0.0.1:9380]
+    #[arg(long, env = "KVOUCH_LISTEN", value_name = "HOST:PORT", value_parser = SocketAddr::from_text)]
+    listen: Option<SocketAddr>,
+    /// Let anyone who can connect read, without KVOUCH_READ_TOKEN or KVOUCH_WRITE_TOKEN
+    #[arg(long, env = "KVOUCH_ALLOW_UNAUTHENTICATED")]
+    allow_unauthenticated: bool,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, env = "KVOUCH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its PEM key
+    #[arg(long, env = "KVOUCH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The time between sweeps [default: 15s]
+    #[arg(long, env = "KVOUCH_POLL_INTERVAL", value_name = "DURATION", value_parser = parse_positive_duration)]
+    poll_interval: Option<Duration>,
+    #[command(flatten)]
+    store: StoreArgs,
+    /// How long history, lag reports and past alerts are kept [default: 30d]
+    #[arg(long, env = "KVOUCH_RETENTION", value_name = "DURATION", value_parser = parse_positive_duration)]
+    retention: Option<Duration>,
+    /// How log lines are written, on standard error
+    #[arg(long, env = "KVOUCH_LOG_FORMAT", value_enum, ignore_case = true, default_value_t)]
+    pub log_format: LogFormat,
+    #[command(flatten)]
+    metrics: MetricsArgs,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    deadlines: DeadlineArgs,
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
+
+pub(super) struct Setup {
+    pub fixed: Fixed,
+    pub plan: Plan,
+    pub rules: Rules,
+}
+
+/// What a reload can't change.
+#[derive(PartialEq, Eq)]
+pub(super) struct Fixed {
+    pub listen: SocketAddr,
+    pub store: String,
+    pub tls: bool,
+}
+
+impl ServeArgs {
+    pub(super) fn setup(&self, connect: &ConnectArgs) -> Result<Setup, Failure> {
+        let config = connect.config()?;
+        let mut clusters = Vec::new();
+        for target in connect.targets(&config)? {
+            let scope = self.scope.scope();
+            let policies = self.deadlines.policies(&config, &target.name, &scope);
+            clusters.push(ClusterPlan {
+                name: target.name.into(),
+                settings: target.settings,
+                options: self.reading.options(scope, policies)?,
+            });
+        }
+        let plan = Plan {
+            clusters,
+            receivers: config.receivers()?,
+            poll_interval: self
+                .poll_interval
+                .or(get(&config.poll_interval).map(|one| one.0))
+                .unwrap_or(USUAL_POLL_INTERVAL),
+            retention: self.retention.or(get(&config.retention).map(|one| one.0)).unwrap_or(USUAL_RETENTION),
+        };
+        let listen = self.listen.or(get(&config.listen)).unwrap_or(USUAL_ADDRESS);
+        let tls = self.tls_cert.clone().zip(self.tls_key.clone()).or_else(|| config.tls_files());
+        let tls =
+            tls.map(|(certificate, key)| tls_acceptor(&certificate, &key)).transpose().map_err(Failure::bad_input)?;
+        let fixed = Fixed { listen, store: self.store.location(&config), tls: tls.is_some() };
+        Ok(Setup {
+            fixed,
+            plan,
+            rules: Rules { access: self.access(&config, listen)?, metrics: self.metrics.options(&config), tls },
+        })
+    }
+
+    /// Tokens have no flag, since other users of the machine can see a command line.
+    fn access(&self, config: &Config, listen: SocketAddr) -> Result<Access, Failure> {
+        let (read, write) = config.tokens();
+        let tokens = |variable: &str, listed: Vec<String>| {
+            std::env::var(variable).map_or(listed, |token| vec![token.trim().into()])
+        };
+        let (read, write) = (tokens("KVOUCH_READ_TOKEN", read), tokens("KVOUCH_WRITE_TOKEN", write));
+        check_tokens(&read, &write)?;
+        match (read.is_empty() && write.is_empty(), listen.ip().is_loopback()) {
+            (false, _) => Ok(Access::Tokens { read, write }),
+            (true, true) => Ok(Access::Loopback),
+            (true, false) if self.allow_unauthenticated || config.auth.allow_unauthenticated => Ok(Access::Public),
+            (true, false) => {
+                Err(Failure::bad_input(format!("{listen} can be reached from other machines, and no token is set"))
+                    .hint("set KVOUCH_READ_TOKEN, or pass --allow-unauthenticated"))
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The monitor's own health, and its alerts.
+
+use std::sync::Arc;
+
+use kvouch_engine::Clock;
+use kvouch_engine::notify::DeliveryStats;
+use kvouch_engine::service::Snapshot;
+
+use super::Shown;
+use super::text::{Labels, Text, count, flag};
+
+pub(super) fn write(
+    text: &mut Text,
+    clusters: &[(kvouch_core::Text, Option<Arc<Snapshot>>)],
+    shown: &[Shown<'_>],
+    deliveries: &[DeliveryStats],
+) {
+    text.family("kvouch_build_info", "The version of kvouch.");
+    text.line(&Labels::of(&[("version", env!("CARGO_PKG_VERSION"))]), Some(1.0));
+
+    let all: Vec<_> =
+        clusters.iter().map(|(name, snapshot)| (Labels::of(&[("cluster", name)]), snapshot.as_deref())).collect();
+    text.each("kvouch_cluster_up", "Whether a fresh sweep reached the cluster.", &all, |one| {
+        flag(one.is_some_and(|one| !one.is_stale() && one.outage.is_none()))
+    });
+    text.each("kvouch_sweep_incomplete", "Whether groups or topics may be missing from the last sweep.", &all, |one| {
+        flag((*one)?.is_incomplete())
+    });
+    text.each("kvouch_snapshot_age_seconds", "The age of the last sweep.", &all, |one| {
+        Some((*one)?.age().as_secs_f64())
+    });
+    text.each("kvouch_sweep_duration_seconds", "How long the last sweep took.", &all, |one| {
+        Some((*one)?.sweep_seconds)
+    });
+    text.each("kvouch_sweeps_total", "Sweeps made.", &all, |one| count(one.map(|one| one.sweeps)));
+    text.each("kvouch_sweep_failures_total", "Sweeps that reached no broker.", &all, |one| {
+        count(one.map(|one| one.failed_sweeps))
+    });
+    text.each("kvouch_store_up", "Whether the last write to the store succeeded.", &all, |one| {
+        flag((*one)?.store_problem.is_none())
+    });
+    let fresh: Vec<_> = shown.iter().map(|one| (Labels::of(&[("cluster", one.cluster)]), one)).collect();
+    text.each(
+        "kvouch_series_limit_reached",
+        "Whether the healthiest partitions are left out of these metrics.",
+        &fresh,
+        |one| flag(one.is_cut_short()),
+    );
+
+    // An alert is a decision and not a figure, so it stands when its snapshot goes stale.
+    text.family("kvouch_alert", "An alert that is pending or firing.");
+    for (labels, alert) in
+        all.iter().flat_map(|(labels, one)| one.iter().flat_map(|one| &one.alerts).map(move |alert| (labels, alert)))
+    {
+        let (group, topic) =
+            (alert.subject.group_id.as_deref().unwrap_or_default(), alert.subject.topic.as_deref().unwrap_or_default());
+        let what =
+            [("kind", alert.kind.name()), ("severity", alert.complaint.severity.name()), ("state", alert.state.name())];
+        text.line(&labels.and(&[("group", group), ("topic", topic)]).and(&what), Some(1.0));
+    }
+
+    let (now, receivers) = (
+        Clock::default().now(),
+        deliveries.iter().map(|one| (Labels::of(&[("receiver", &one.receiver)]), one)).collect::<Vec<_>>(),
+    );
+    text.each("kvouch_notifications_delivered_total", "Notifications delivered.", &receivers, |one| {
+        count(Some(one.delivered))
+    });
+    text.each("kvouch_notification_failures_total", "Attempts to deliver that failed.", &receivers, |one| {
+        count(Some(one.failed_attempts))
+    });
+    text.each("kvouch_notifications_rejected_total", "Notifications given up on.", &receivers, |one| {
+        count(Some(one.rejected))
+    });
+    text.each(
+        "kvouch_outbox_wait_seconds",
+        "How long the oldest undelivered notification has waited.",
+        &receivers,
+        |one| Some(one.waiting_since.map_or(0.0, |since| now.seconds_since(since).max(0.0))),
+    );
+}

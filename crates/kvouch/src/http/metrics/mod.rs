@@ -1,0 +1,108 @@
+//! `/metrics`, written from the latest snapshots. What is unknown or stale has no series, so it never reads as zero.
+
+mod health;
+mod kafka_exporter;
+mod kafka_lag_exporter;
+mod lag;
+mod replicas;
+mod text;
+
+use std::convert::Infallible;
+
+use axum::body::Body;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use clap::Args;
+use kvouch_core::lag::{PartitionReport, Status, TopicReport};
+use kvouch_core::visibility::LogReport;
+use kvouch_engine::notify::DeliveryStats;
+use kvouch_engine::service::{Board, Snapshot};
+use tokio::sync::mpsc;
+
+use self::text::Text;
+use crate::config::{Compat, Config, Detail, get};
+
+/// Of groups' partitions, and of topics' partitions, for each cluster. Reports come worst first, so the rest matter least.
+const MOST_PARTITIONS: usize = 250_000;
+
+#[derive(Debug, Args)]
+pub struct MetricsArgs {
+    /// Whether /metrics also has a series for each partition [default: topic]
+    #[arg(long, env = "KVOUCH_METRICS_DETAIL", value_enum, ignore_case = true, value_name = "LEVEL")]
+    metrics_detail: Option<Detail>,
+    /// Also serve the series of these exporters, with commas between
+    #[arg(long, env = "KVOUCH_COMPAT", value_enum, ignore_case = true, value_delimiter = ',', value_name = "EXPORTER")]
+    compat: Vec<Compat>,
+}
+
+#[derive(Debug, Clone)]
+pub struct MetricsOptions {
+    detail: Detail,
+    compat: Vec<Compat>,
+}
+
+impl MetricsArgs {
+    pub fn options(&self, config: &Config) -> MetricsOptions {
+        MetricsOptions {
+            detail: self.metrics_detail.or(get(&config.metrics.detail)).unwrap_or_default(),
+            compat: if self.compat.is_empty() { config.metrics.compat.0.clone() } else { self.compat.clone() },
+        }
+    }
+}
+
+/// The part of a fresh snapshot that is within the limit on series.
+struct Shown<'a> {
+    cluster: &'a str,
+    snapshot: &'a Snapshot,
+    /// Each has a topic.
+    lag: Vec<(&'a TopicReport, &'a str)>,
+    logs: &'a [LogReport],
+}
+
+impl<'a> Shown<'a> {
+    fn new(cluster: &'a str, snapshot: &'a Snapshot) -> Self {
+        let mut partitions = 0;
+        let within = snapshot.lag.iter().take_while(|report| {
+            partitions += report.partitions.len();
+            partitions <= MOST_PARTITIONS
+        });
+        let lag = within.filter_map(|report| Some((report, report.topic.as_deref()?))).collect();
+        Self { cluster, snapshot, lag, logs: &snapshot.logs[..snapshot.logs.len().min(MOST_PARTITIONS)] }
+    }
+
+    fn is_cut_short(&self) -> bool {
+        self.logs.len() < self.snapshot.logs.len()
+            || self.lag.len() < self.snapshot.lag.iter().filter(|report| report.topic.is_some()).count()
+    }
+}
+
+/// As opposed to a commit that could not be read.
+fn has_no_commit(report: &PartitionReport) -> bool {
+    report.committed.is_none() && report.status != Status::Unknown
+}
+
+/// The answer is sent as it is written, so a scrape of tens of megabytes holds only a few chunks at a time.
+pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: MetricsOptions) -> Response {
+    let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
+    tokio::task::spawn_blocking(move || {
+        let fresh = clusters
+            .iter()
+            .filter_map(|(name, snapshot)| Some((name, snapshot.as_deref().filter(|one| !one.is_stale())?)));
+        let shown: Vec<Shown<'_>> = fresh.map(|(name, snapshot)| Shown::new(name, snapshot)).collect();
+        let mut text = Text::new(sender);
+        health::write(&mut text, &clusters, &shown, &deliveries);
+        lag::write(&mut text, &shown, options.detail);
+        replicas::write(&mut text, &shown, options.detail);
+        if options.compat.contains(&Compat::KafkaExporter) {
+            kafka_exporter::write(&mut text, &shown, clusters.len() > 1);
+        }
+        if options.compat.contains(&Compat::KafkaLagExporter) {
+            kafka_lag_exporter::write(&mut text, &shown);
+        }
+        text.flush();
+    });
+    let body = futures_util::stream::poll_fn(move |context| {
+        chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<_, Infallible>))
+    });
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Body::from_stream(body)).into_response()
+}

@@ -1,0 +1,94 @@
+//! The server's routes. Each answers from the latest snapshot or the store, and none asks Kafka.
+
+mod api;
+mod guard;
+mod listen;
+pub mod metrics;
+mod openapi;
+mod paging;
+mod problem;
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use kvouch_engine::notify::Couriers;
+use kvouch_engine::service::Board;
+use kvouch_store::Store;
+use tokio::sync::{mpsc, oneshot};
+
+pub use self::api::trail_kind;
+pub use self::guard::Access;
+pub use self::listen::{serve, tls_acceptor};
+use self::problem::Problem;
+
+const INDEX: &str = "kvouch\n\n/metrics\n/api/v1/openapi.json\n/healthz\n/readyz\n";
+
+/// A request to read the config again, with the way to say how that went.
+pub type Reload = oneshot::Sender<Result<(), String>>;
+
+/// The part of the config that the routes follow, which a reload replaces.
+pub struct Rules {
+    pub access: Access,
+    pub metrics: metrics::MetricsOptions,
+    pub tls: Option<tokio_rustls::TlsAcceptor>,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    board: Board,
+    couriers: Couriers,
+    store: Store,
+    reloads: mpsc::Sender<Reload>,
+    rules: Arc<RwLock<Arc<Rules>>>,
+}
+
+impl Site {
+    pub fn new(board: Board, couriers: Couriers, store: Store, reloads: mpsc::Sender<Reload>, rules: Rules) -> Self {
+        Self { board, couriers, store, reloads, rules: Arc::new(RwLock::new(Arc::new(rules))) }
+    }
+
+    pub fn follow(&self, rules: Rules) {
+        *self.rules.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(rules);
+    }
+
+    fn rules(&self) -> Arc<Rules> {
+        self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn router(&self) -> Router {
+        Router::new()
+            .route("/", get(INDEX))
+            .route("/metrics", get(show_metrics))
+            .route("/api/v1/openapi.json", get(openapi::document))
+            .route("/api/v1/clusters", get(api::clusters))
+            .route("/api/v1/lag", get(api::lag))
+            .route("/api/v1/partitions", get(api::partitions))
+            .route("/api/v1/alerts", get(api::alerts))
+            .route("/api/v1/history", get(api::history))
+            .route("/api/v1/trail", get(api::trail))
+            .route("/api/v1/reload", post(api::reload))
+            .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route: see /api/v1/openapi.json"))
+            .layer(middleware::from_fn_with_state(self.clone(), guard::check_token))
+            // Probes can't carry a token, and these two tell nothing of a cluster.
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(readiness))
+            .layer(middleware::from_fn(guard::set_limits))
+            .with_state(self.clone())
+    }
+}
+
+async fn show_metrics(State(site): State<Site>) -> Response {
+    metrics::respond(&site.board, site.couriers.stats(), site.rules().metrics.clone())
+}
+
+/// Ready once each cluster has had its first sweep. An outage of Kafka is news to serve, so it does not make us unready.
+async fn readiness(State(site): State<Site>) -> (StatusCode, &'static str) {
+    match site.board.clusters().iter().all(|(_, snapshot)| snapshot.is_some()) {
+        true => (StatusCode::OK, "ready\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the first sweep is not done yet\n"),
+    }
+}

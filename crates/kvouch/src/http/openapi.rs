@@ -1,0 +1,73 @@
+//! The OpenAPI document, made from the very types that the routes read and write.
+
+use axum::Json;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Value, json};
+
+use super::Problem;
+use super::api::{HistoryQuery, NowQuery, Page, PastQuery};
+use crate::output::{AlertJson, ClusterJson, EventJson, LagJson, LogJson, PointJson};
+
+#[derive(JsonSchema)]
+struct NoQuery {}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "the trail is served as it was stored; this only describes it")]
+enum TrailEntry<'a> {
+    Lag(Box<LagJson<'a>>),
+    Alert(AlertJson<'a>),
+    Event(EventJson<'a>),
+}
+
+pub(super) async fn document() -> Json<Value> {
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let mut schemas = settings.for_serialize().into_generator();
+    let text = |summary: &str| json!({ "summary": summary, "responses": { "200": { "description": "Text", "content": { "text/plain": {} } } } });
+    let (mut alive, mut ready) =
+        (text("Whether the process runs"), text("Whether each cluster has had its first sweep"));
+    (alive["security"], ready["security"], ready["responses"]["503"]) =
+        (json!([]), json!([]), json!({ "description": "Not yet" }));
+    let paths = json!({
+        "/api/v1/clusters": list::<NoQuery, ClusterJson<'_>>(&mut schemas, "The clusters that are watched"),
+        "/api/v1/lag": list::<NowQuery, LagJson<'_>>(&mut schemas, "The latest report for each group and topic"),
+        "/api/v1/partitions": list::<NowQuery, LogJson<'_>>(&mut schemas, "The latest report on each partition's replicas"),
+        "/api/v1/alerts": list::<NowQuery, AlertJson<'_>>(&mut schemas, "The alerts that are pending or firing"),
+        "/api/v1/history": list::<HistoryQuery, PointJson<'_>>(&mut schemas, "One group and topic over time"),
+        "/api/v1/trail": list::<PastQuery, TrailEntry<'_>>(&mut schemas, "Past lag reports, alerts and lasting events, oldest first"),
+        "/api/v1/reload": { "post": {
+            "summary": "Read the config again. It needs a write token, and a bad file leaves the old one in force",
+            "responses": { "204": { "description": "The new config is in force" }, "default": body::<Problem>(&mut schemas, "An error") },
+        } },
+        "/metrics": { "get": text("Metrics for Prometheus") },
+        "/healthz": { "get": alive },
+        "/readyz": { "get": ready },
+    });
+    Json(json!({
+        "openapi": "3.1.0",
+        "info": { "title": "kvouch", "version": env!("CARGO_PKG_VERSION"), "license": { "name": "Apache-2.0", "identifier": "Apache-2.0" } },
+        "security": [{ "token": [] }, {}],
+        "paths": paths,
+        "components": { "schemas": schemas.take_definitions(true), "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } } },
+    }))
+}
+
+fn list<Q: JsonSchema, T: JsonSchema>(schemas: &mut SchemaGenerator, summary: &str) -> Value {
+    let query = schemars::schema_for!(Q).to_value();
+    let parameter = |(name, schema): (&String, &Value)| {
+        let required = query["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name));
+        // A parameter is left out, never null.
+        let kind = if schema["type"].is_array() { &schema["type"][0] } else { &schema["type"] };
+        json!({ "name": name, "in": "query", "required": required, "description": schema["description"], "schema": { "type": kind } })
+    };
+    let parameters: Vec<Value> = query["properties"].as_object().into_iter().flatten().map(parameter).collect();
+    let responses =
+        json!({ "200": body::<Page<'_, T>>(schemas, "A page"), "default": body::<Problem>(schemas, "An error") });
+    json!({ "get": { "summary": summary, "parameters": parameters, "responses": responses } })
+}
+
+fn body<T: JsonSchema>(schemas: &mut SchemaGenerator, description: &str) -> Value {
+    json!({ "description": description, "content": { "application/json": { "schema": T::json_schema(schemas) } } })
+}

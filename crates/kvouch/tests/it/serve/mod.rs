@@ -1,0 +1,11 @@
+//! `kvouch serve`, against real Kafka, PostgreSQL, Prometheus and Alertmanager.
+
+mod api;
+mod guards;
+mod notifications;
+mod prometheus;
+mod receiver;
+mod server;
+
+/// A name that means something in a label, a page, a query, a log and a chat message.
+const AWKWARD: &str = "a \"quoted\\\" <!channel> <script>x</script>\n'; --";

@@ -1,0 +1,135 @@
+//! From a stalled consumer to a receiver.
+
+use std::fs::{self, File};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kvouch_testbed::{Port, Postgres, Scratch, Signal, prerequisites, wait_for, wait_until};
+use serde_json::Value;
+
+use super::AWKWARD;
+use super::receiver::Receiver;
+use super::server::{Server, get};
+use crate::harness::{COULD_NOT_RUN, HOLDS, Scene, kvouch, run, shared};
+
+fn one_firing_and_one_resolved_despite_kills_and_errors(name: &'static str, store: &str) -> Result<()> {
+    let scene = Scene::backlog(name, 300, 0)?;
+    let consumer = scene.kafka.consume(scene.consumer().paused())?;
+    consumer.wait_for_partitions(1)?;
+    let receiver = Receiver::start(Some("500 Internal Server Error"))?;
+    let flags = format!("-b {} -g {name} -t {name} --sla 1h --stall-after 3s --store {store}", shared().bootstrap());
+    let mut server = Server::start(&format!("notify:\n  - webhook: {}", receiver.url()), &flags)?;
+
+    // Killed once before the page has got through, and once after.
+    let refused = receiver.wait_for(2, false)?;
+    server.end(Signal::KILL)?;
+    receiver.accept();
+    server.launch()?;
+    wait_until("the delivery is stored", || {
+        Ok(server.metrics()?.contains("kvouch_outbox_wait_seconds{receiver=\"webhook\"} 0\n")
+            && !receiver.posts(true).is_empty())
+    })?;
+    server.end(Signal::KILL)?;
+    server.launch()?;
+    let first = &server.api("lag", &[])?["items"][0];
+    assert_eq!(
+        [&first["status"], &first["alerts"][0]["state"]],
+        ["stalled", "firing"],
+        "it carries on from its first sweep"
+    );
+    server.sweeps(3)?;
+
+    consumer.resume()?;
+    receiver.wait_for(2, true)?;
+    server.sweeps(3)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    let posts = receiver.posts(true);
+    assert_eq!(posts.iter().map(|post| &post.body["state"]).collect::<Vec<_>>(), ["firing", "resolved"]);
+    assert_eq!([&posts[1].body["id"], &refused[0].body["id"]], [&posts[0].body["id"]; 2]);
+    assert_eq!((&posts[1].body["outcome"], &refused[0].head), (&"recovered".into(), &posts[0].head));
+    assert!(!server.log().contains("hunter2"), "a URL may be a secret");
+
+    let trail = run(kvouch().args(["trail", "--store", store, "--type", "alert"]).current_dir(server.scratch.path()))?;
+    let exported: Vec<Value> = trail.stdout.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    assert_eq!(exported, posts.into_iter().map(|post| post.body).collect::<Vec<_>>());
+    Ok(())
+}
+
+#[test]
+fn a_stall_is_told_once_with_sqlite() -> Result<()> {
+    one_firing_and_one_resolved_despite_kills_and_errors("told-once", "kvouch.db")
+}
+
+#[test]
+fn a_stall_is_told_once_with_postgres() -> Result<()> {
+    one_firing_and_one_resolved_despite_kills_and_errors("told-once-pg", &Postgres::start()?.url())
+}
+
+#[test]
+fn alerts_are_routed_to_slack_and_a_real_alertmanager_and_a_name_stays_text() -> Result<()> {
+    prerequisites::PROMETHEUS.ensure()?;
+    let (scratch, port) = (Scratch::new()?, Port::reserve()?);
+    fs::write(scratch.path().join("am.yml"), "route: {receiver: none}\nreceivers: [{name: none}]")?;
+    let mut command = Command::new(prerequisites::alertmanager().context("no Alertmanager")?);
+    command.args([
+        "--config.file=am.yml",
+        "--storage.path=.",
+        "--cluster.listen-address=",
+        &format!("--web.listen-address={}", port.address()),
+    ]);
+    let _alertmanager =
+        scratch.spawn(command.current_dir(scratch.path()).stderr(File::create(scratch.path().join("log"))?))?;
+    let active = || {
+        Ok::<Vec<Value>, anyhow::Error>(serde_json::from_str(
+            &get(&format!("http://{}/api/v2/alerts", port.address()), &[])?.1,
+        )?)
+    };
+
+    let scene = Scene::new("routed", 1)?;
+    scene.produce(5)?;
+    let group = format!("routed {AWKWARD}");
+    scene.kafka.commit(&group, "routed", &[(0, 1)])?;
+    let (slack, others) = (Receiver::start(Some("429 Too Many Requests\r\nRetry-After: 3"))?, Receiver::start(None)?);
+    let config = format!(
+        "notify:\n  - {{slack: '{}', group: 'routed *', severity: page}}\n  - alertmanager: http://{}\n  - {{webhook: '{2}', severity: ticket}}\n  - {{webhook: '{2}', group: [billing]}}",
+        slack.url(),
+        port.address(),
+        others.url()
+    );
+    let server = Server::start(&config, &format!("-b {} -t routed --sla 1h --stall-after 2s", shared().bootstrap()))?;
+
+    let refused = slack.wait_for(1, false)?;
+    slack.accept();
+    server.signal(Signal::HUP)?;
+    let posted = &slack.wait_for(1, true)?[0];
+    assert!(posted.at - refused[0].at >= Duration::from_secs(3), "Retry-After is honoured, also across a reload");
+    assert!(posted.body["text"].as_str().is_some_and(|text| text.contains("&lt;!channel&gt;") && !text.contains('<')));
+    let alert = wait_for("Alertmanager has it", || Ok(active().unwrap_or_default().pop()))?;
+    assert_eq!([&alert["labels"]["group"], &alert["labels"]["alertname"]], [group.as_str(), "backlog_at_risk"]);
+
+    scene.kafka.commit(&group, "routed", &[(0, 2)])?;
+    server.until("lag", &[], |lag| lag["partitions"][0]["committed"] == 2)?;
+    scene.kafka.delete_groups(std::slice::from_ref(&group))?;
+    wait_until("Alertmanager has resolved it", || {
+        Ok(active()?.iter().all(|alert| alert["labels"]["alertname"] != "backlog_at_risk"))
+    })?;
+    assert!(others.posts(true).iter().all(|post| post.body["severity"] == "ticket"));
+    assert!(
+        server.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok()),
+        "a name can't break a log line"
+    );
+    assert_eq!(server.api("trail", &[("type", "event"), ("group", &group)])?["items"][0]["event"], "commits_vanished");
+
+    let test = |name: &str| {
+        run(kvouch().args(["notify", "test", name, "--config"]).arg(server.scratch.path().join("kvouch.yaml")))
+    };
+    assert_eq!(test("alertmanager")?.code, HOLDS);
+    assert!(active()?.iter().any(|alert| alert["labels"]["alertname"] == "test"));
+    assert_eq!(test("webhook-2")?.code, HOLDS);
+    assert!(others.posts(true).iter().any(|post| post.body["alert"] == "test"));
+    server.write_config(&format!("notify: [{{webhook: '{}'}}]", Receiver::start(Some("404 Not Found"))?.url()))?;
+    let refused = test("webhook")?;
+    assert!(refused.code == COULD_NOT_RUN && refused.stdout.contains("404") && !refused.stdout.contains("hunter2"));
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! A running `kvouch serve`, and a client for it.
+
+use std::fs::{self, File};
+
+use anyhow::{Context, Result, ensure};
+use kvouch_testbed::{Port, Process, Scratch, Signal, wait_for, wait_until};
+use serde_json::Value;
+
+use crate::harness::kvouch;
+
+pub struct Server {
+    pub scratch: Scratch,
+    pub port: Port,
+    flags: Vec<String>,
+    process: Option<Process>,
+}
+
+pub fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent()
+}
+
+pub fn get(url: &str, query: &[(&str, &str)]) -> Result<(u16, String)> {
+    let mut response = agent().get(url).query_pairs(query.iter().copied()).call()?;
+    Ok((response.status().as_u16(), response.body_mut().read_to_string()?))
+}
+
+impl Server {
+    /// `flags` are split at spaces. The store is in the server's own folder, unless they name one.
+    pub fn start(config: &str, flags: &str) -> Result<Self> {
+        let flags = flags.split_whitespace().map(String::from).collect();
+        let mut server = Self { scratch: Scratch::new()?, port: Port::reserve()?, flags, process: None };
+        server.write_config(config)?;
+        server.launch()?;
+        Ok(server)
+    }
+
+    pub fn write_config(&self, config: &str) -> Result<()> {
+        Ok(fs::write(self.scratch.path().join("kvouch.yaml"), config)?)
+    }
+
+    pub fn launch(&mut self) -> Result<()> {
+        let log = File::options().create(true).append(true).open(self.scratch.path().join("log"))?;
+        let mut command = kvouch();
+        command.args(["serve", "--config", "kvouch.yaml", "--poll-interval", "1s", "--log-format", "json", "--listen"]);
+        command.arg(self.port.address().to_string()).args(&self.flags).current_dir(self.scratch.path()).stderr(log);
+        let mut process = self.scratch.spawn(&mut command)?;
+        wait_until("the server is ready", || {
+            ensure!(process.ended()?.is_none(), "the server ended: {}", self.log());
+            Ok(get(&self.url("/readyz"), &[]).is_ok_and(|(status, _)| status == 200))
+        })?;
+        self.process = Some(process);
+        Ok(())
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        self.process.as_ref().context("it is not running")?.signal(signal)
+    }
+
+    pub fn end(&mut self, signal: Signal) -> Result<Option<i32>> {
+        self.signal(signal)?;
+        Ok(self.process.take().context("it is not running")?.wait()?.code())
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.scratch.path().join("log")).unwrap_or_default()
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.port.address())
+    }
+
+    pub fn metrics(&self) -> Result<String> {
+        Ok(get(&self.url("/metrics"), &[])?.1)
+    }
+
+    pub fn api(&self, route: &str, query: &[(&str, &str)]) -> Result<Value> {
+        let (status, body) = get(&self.url(&format!("/api/v1/{route}")), query)?;
+        ensure!(status == 200, "{route} answered {status}: {body}");
+        Ok(serde_json::from_str(&body)?)
+    }
+
+    /// The first item of a list, once `wanted` accepts it.
+    pub fn until(&self, route: &str, query: &[(&str, &str)], wanted: impl Fn(&Value) -> bool) -> Result<Value> {
+        wait_for(
+            &format!("{route} {query:?}"),
+            || Ok(Some(self.api(route, query)?["items"][0].clone()).filter(&wanted)),
+        )
+    }
+
+    /// Waits until this many more sweeps have been made and stored.
+    pub fn sweeps(&self, count: usize) -> Result<()> {
+        let mut last = Value::Null;
+        for _ in 0..count + 2 {
+            last = self.until("clusters", &[], |cluster| cluster["observed_at"] != last)?["observed_at"].take();
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        println!("{}", self.log());
+    }
+}
