@@ -1,13 +1,15 @@
 //! Instants, to the millisecond as Kafka has them.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Milliseconds since 1970, kept within the years that RFC 3339 can write.
+// Held as milliseconds + 1, so that `Option<Timestamp>` takes eight bytes: each partition's history has several.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Timestamp(i64);
+pub struct Timestamp(NonZeroU64);
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum InstantError {
@@ -18,12 +20,12 @@ pub enum InstantError {
 }
 
 impl Timestamp {
-    pub const EPOCH: Self = Self(0);
-    pub const LAST: Self = Self(253_402_000_000_000);
+    pub const EPOCH: Self = Self(NonZeroU64::MIN);
+    pub const LAST: Self = Self(NonZeroU64::MIN.saturating_add(253_402_000_000_000));
 
     /// A producer may stamp a record with any number, so one out of range is clamped.
     pub fn from_millis(millis: i64) -> Self {
-        Self(millis.clamp(0, Self::LAST.0))
+        Self(NonZeroU64::MIN.saturating_add(millis.clamp(0, Self::LAST.millis()).unsigned_abs()))
     }
 
     /// Kafka sends a negative number for "no timestamp".
@@ -32,20 +34,20 @@ impl Timestamp {
     }
 
     pub const fn millis(self) -> i64 {
-        self.0
+        self.0.get() as i64 - 1
     }
 
     /// Negative where `earlier` is in fact later.
     pub fn seconds_since(self, earlier: Self) -> f64 {
-        (self.0 - earlier.0) as f64 / 1000.0
+        (self.millis() - earlier.millis()) as f64 / 1000.0
     }
 
     pub fn plus(self, seconds: f64) -> Self {
-        Self::from_millis(self.0.saturating_add((seconds * 1000.0) as i64))
+        Self::from_millis(self.millis().saturating_add((seconds * 1000.0) as i64))
     }
 
     pub fn to_jiff(self) -> jiff::Timestamp {
-        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
+        jiff::Timestamp::from_millisecond(self.millis()).unwrap_or(jiff::Timestamp::MAX)
     }
 }
 
@@ -85,7 +87,11 @@ impl fmt::Debug for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_i64(self.0) }
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_i64(self.millis())
+        }
     }
 }
 

@@ -9,8 +9,6 @@ pub struct Epoch(pub(crate) i64);
 /// What one sweep adds. It is stored whole or not at all, so an alert's state and its notification can't part.
 #[derive(Debug, Clone, Default)]
 pub struct Batch {
-    /// Whether `checkpoints` are all there are, so that every other of the cluster's is removed.
-    pub replaces_checkpoints: bool,
     pub checkpoints: Vec<Checkpoint>,
     pub points: Vec<Point>,
     pub trail: Vec<TrailEntry>,

@@ -29,13 +29,10 @@ impl Store {
             "UPDATE kvouch_cluster SET epoch = epoch WHERE name = $1 AND epoch = $2 RETURNING epoch",
             [name(), Value::Int(epoch.0)],
         );
-        let removal = match batch.replaces_checkpoints {
-            true => Statement::once("DELETE FROM kvouch_checkpoint WHERE cluster = $1", [name()]),
-            false => Statement::each(
-                "DELETE FROM kvouch_checkpoint WHERE cluster = $1 AND key_hash = $2",
-                batch.checkpoints.iter().map(|one| vec![name(), key_hash(&one.key)]),
-            ),
-        };
+        let removal = Statement::each(
+            "DELETE FROM kvouch_checkpoint WHERE cluster = $1 AND key_hash = $2",
+            batch.checkpoints.iter().map(|one| vec![name(), key_hash(&one.key)]),
+        );
         let checkpoints = (batch.checkpoints.into_iter().filter(|one| !one.state.is_empty())).map(|one| {
             vec![
                 name(),

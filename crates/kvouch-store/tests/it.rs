@@ -72,7 +72,6 @@ fn checkpoint(key: &str, state: &[u8]) -> Checkpoint {
 fn batch() -> Batch {
     let notification = |id: &str| Notification { id: id.into(), receiver: "hook".into(), at: at(0), json: "{}".into() };
     Batch {
-        replaces_checkpoints: false,
         checkpoints: vec![checkpoint("a", b"1"), checkpoint(&AWKWARD.repeat(2000), b"\0\xff")],
         points: vec![point(0, Some(u64::MAX / 2)), point(1, None)],
         trail: vec![entry("z", TrailKind::Lag), entry("y", TrailKind::Event)],
@@ -105,14 +104,6 @@ async fn a_batch_comes_back_whole_and_once(location: &str) -> Result<()> {
 
     store.commit("main", epoch, Batch { checkpoints: vec![checkpoint("a", b"")], ..Batch::default() }).await?;
     assert_eq!(store.checkpoints("main").await?, batch().checkpoints[1..]);
-    store
-        .commit(
-            "main",
-            epoch,
-            Batch { replaces_checkpoints: true, checkpoints: vec![checkpoint("b", b"2")], ..Batch::default() },
-        )
-        .await?;
-    assert_eq!(store.checkpoints("main").await?, [checkpoint("b", b"2")]);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kvouch_core::alert::Subject;
 use kvouch_core::{Text, memory};
 use kvouch_kafka::{Cluster, Notice};
-use kvouch_store::{Checkpoint, Epoch, Store, StoreError};
+use kvouch_store::{Batch, Checkpoint, Epoch, Store, StoreError};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -20,6 +20,8 @@ use crate::replicas::ReplicaWatcher;
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
 /// A store that hangs must not stop the sweeps.
 const STORE_PATIENCE: Duration = Duration::from_secs(10);
+/// A large cluster's whole memory as bytes would be tens of megabytes.
+const PARTS_AT_A_TIME: usize = 32;
 
 pub(super) struct Sweeper {
     pub name: Text,
@@ -30,6 +32,8 @@ pub(super) struct Sweeper {
     journal: Journal,
     /// Those whose alerts have changed since the store last took a batch.
     changed: HashSet<Subject>,
+    /// The checkpoints that may be in the store, so that those of what is gone can be removed.
+    stored_keys: HashSet<String>,
     started_at: Option<Instant>,
     checkpointed_at: Option<Instant>,
     /// Set while the monitors may know of an alert that the journal does not.
@@ -47,6 +51,7 @@ impl Sweeper {
         let cluster = Arc::new(Cluster::new(plan.settings));
         let mut replicas = ReplicaWatcher::new(cluster.clone(), plan.options.scope.topics.clone());
         let mut lag = LagWatcher::new(cluster.clone(), plan.options);
+        let mut stored_keys = HashSet::new();
         for Checkpoint { key, version, state } in store.checkpoints(&plan.name).await? {
             if version > memory::VERSION {
                 return Err(StoreError::TooNew {
@@ -56,6 +61,7 @@ impl Sweeper {
                 });
             }
             let recalled = lag.monitor.recall(&key, &state).and(replicas.monitor.recall(&key, &state));
+            stored_keys.insert(key.clone());
             if let Err(error) = recalled {
                 tracing::warn!(
                     cluster = &*plan.name,
@@ -71,6 +77,7 @@ impl Sweeper {
             replicas,
             journal: Journal::default(),
             changed: HashSet::new(),
+            stored_keys,
             started_at: None,
             checkpointed_at: None,
             mid_sweep: false,
@@ -189,44 +196,55 @@ impl Sweeper {
         self.told = notices;
     }
 
-    /// Stores the journal together with the state of the alerts in it, or with `everything`.
+    /// Stores the journal together with the state of the alerts in it, and then, if asked, `everything` else.
     async fn save(&mut self, shared: &Shared, everything: bool) -> Result<(), StoreError> {
         let (lag, replicas) = (&self.lag.monitor, &self.replicas.monitor);
-        let parts: Vec<memory::Part> = match everything {
-            true => lag.parts().chain(replicas.parts()).collect(),
-            false => (self.changed.iter())
-                .map(|subject| match (&subject.group_id, &subject.topic) {
-                    (None, Some(topic)) => replicas.part(topic),
-                    (group, _) => lag.part(group.as_deref()),
-                })
-                .collect(),
+        let part = |subject: &Subject| match (&subject.group_id, &subject.topic) {
+            (None, Some(topic)) => replicas.part(topic),
+            (group, _) => lag.part(group.as_deref()),
         };
-        let mut batch = self.journal.batch().clone();
-        batch.replaces_checkpoints = everything;
-        batch.checkpoints =
-            parts.into_iter().map(|(key, state)| Checkpoint { key, version: memory::VERSION, state }).collect();
-        let stored = tokio::time::timeout(STORE_PATIENCE, shared.store.commit(&self.name, self.epoch, batch)).await;
+        let checkpoint = |(key, state): memory::Part| Checkpoint { key, version: memory::VERSION, state };
+        let batch = Batch {
+            checkpoints: self.changed.iter().map(part).map(checkpoint).collect(),
+            ..self.journal.batch().clone()
+        };
+        self.stored_keys.extend(batch.checkpoints.iter().map(|one| one.key.clone()));
+        let storing = async {
+            shared.store.commit(&self.name, self.epoch, batch).await?;
+            self.journal.stored();
+            self.changed.clear();
+            shared.couriers.wake();
+            if !everything {
+                return Ok(());
+            }
+            let commit =
+                |checkpoints| shared.store.commit(&self.name, self.epoch, Batch { checkpoints, ..Batch::default() });
+            let (mut parts, mut live) =
+                (lag.parts().chain(replicas.parts()).map(checkpoint).peekable(), HashSet::new());
+            while parts.peek().is_some() {
+                let some: Vec<Checkpoint> = parts.by_ref().take(PARTS_AT_A_TIME).collect();
+                live.extend(some.iter().map(|one| one.key.clone()));
+                self.stored_keys.extend(some.iter().map(|one| one.key.clone()));
+                commit(some).await?;
+            }
+            commit(self.stored_keys.difference(&live).map(|key| checkpoint((key.clone(), Vec::new()))).collect())
+                .await?;
+            (self.stored_keys, self.checkpointed_at) = (live, Some(Instant::now()));
+            Ok::<_, StoreError>(())
+        };
+        let stored = tokio::time::timeout(STORE_PATIENCE, storing).await;
         let problem = match stored {
             Ok(Ok(())) => None,
             Ok(Err(error)) if error.is_deposed() => return Err(error),
             Ok(Err(error)) => Some(error.to_string()),
             Err(_) => Some("the store does not answer".to_owned()),
         };
-        match &problem {
-            None => {
-                self.journal.stored();
-                self.changed.clear();
-                self.checkpointed_at = everything.then(Instant::now).or(self.checkpointed_at);
-                shared.couriers.wake();
-            }
-            Some(error) if self.store_problem.is_none() => {
-                tracing::error!(
-                    cluster = &*self.name,
-                    error,
-                    "results can't be stored, and notifications wait until they can"
-                );
-            }
-            Some(_) => {}
+        if let Some(error) = problem.as_ref().filter(|_| self.store_problem.is_none()) {
+            tracing::error!(
+                cluster = &*self.name,
+                error,
+                "results can't be stored, and notifications wait until they can"
+            );
         }
         self.store_problem = problem;
         Ok(())

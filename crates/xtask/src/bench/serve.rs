@@ -19,7 +19,7 @@ use crate::workspace::{build_example, build_kvouch};
 
 /// Each log's history has 48 points, so this many rounds of writing fill it.
 const FILLING_ROUNDS: usize = 50;
-const CHURNING_ROUNDS: usize = 30;
+const CHURNING_ROUNDS: usize = 24;
 const GROUPS_A_ROUND: usize = 50;
 const TIMED_SWEEPS: u32 = 10;
 const SIMULATED_DAYS: usize = 5;

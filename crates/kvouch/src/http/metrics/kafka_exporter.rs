@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kvouch_core::lag::PartitionReport;
-
 use super::replicas::{by_topic, each_partition};
 use super::text::{Labels, Text, flag, offset};
-use super::{Shown, has_no_commit};
+use super::{Figure, Shown, has_no_commit};
 
 /// kafka_exporter watches one cluster. With `several`, a `cluster` label keeps them apart.
 pub(super) fn write(text: &mut Text, shown: &[Shown<'_>], several: bool) {
@@ -78,7 +76,7 @@ pub(super) fn write(text: &mut Text, shown: &[Shown<'_>], several: bool) {
         }
         members.insert((cluster, &report.group_id), (group, report.members));
     }
-    let figures: [(_, _, _, fn(&PartitionReport) -> Option<f64>); 2] = [
+    let figures: [(_, _, _, Figure); 2] = [
         ("kafka_consumergroup_current_offset", "kafka_consumergroup_current_offset_sum", "The commit.", |one| {
             offset(one.committed)
         }),

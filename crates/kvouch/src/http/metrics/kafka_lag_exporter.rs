@@ -6,9 +6,7 @@ use kvouch_core::lag::PartitionReport;
 
 use super::replicas::{by_topic, each_partition};
 use super::text::{Labels, Text, offset};
-use super::{Shown, has_no_commit};
-
-type Figure = fn(&PartitionReport) -> Option<f64>;
+use super::{Figure, Shown, has_no_commit};
 
 const LAG: Figure = |one| one.offset_lag().map(|lag| lag as f64);
 const LAG_SECONDS: Figure = |one| one.oldest_unread_age_seconds.map(f64::from);

@@ -25,6 +25,8 @@ use crate::config::{Compat, Config, Detail, get};
 /// Of groups' partitions, and of topics' partitions, for each cluster. Reports come worst first, so the rest matter least.
 const MOST_PARTITIONS: usize = 250_000;
 
+type Figure = fn(&PartitionReport) -> Option<f64>;
+
 #[derive(Debug, Args)]
 pub struct MetricsArgs {
     /// Whether /metrics also has a series for each partition [default: topic]
