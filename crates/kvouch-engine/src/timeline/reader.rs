@@ -85,9 +85,13 @@ impl<R: BufRead> Reader<R> {
         if !text.trim_ascii_start().starts_with(b"{") {
             return Err("it is not a JSON object; a recording has one on each line, and nothing else".into());
         }
+        // Half a number, such as `1.`, is a syntax error at the very end, and not an early end.
+        let ends_early = |error: &serde_json::Error| {
+            error.is_eof() || (error.is_syntax() && error.column() >= text.len() && !text.ends_with(b"}"))
+        };
         match serde_json::from_slice(text) {
             Ok(line) => Ok(Some(line)),
-            Err(error) if error.is_eof() && is_last => {
+            Err(error) if is_last && ends_early(&error) => {
                 self.cut_off = Some(self.line);
                 Ok(None)
             }
