@@ -59,8 +59,8 @@ fn records_that_a_paused_follower_hides_are_shown_and_explained() -> Result<()> 
     drop(load);
 
     cluster.node(3).pause()?;
-    let write = |count| kafka.produce(Produce::to("ledger").count(count).acks("1"));
-    write(7)?;
+    // The producer may ask the paused broker for metadata first, and must give up on it well within its session.
+    kafka.produce(Produce::to("ledger").count(7).acks("1").config("request.timeout.ms", "5000"))?;
     let (code, partitions) = replicas(&cluster, "-t ledger --timeout 3s")?;
     let (ledger, reason) = (&partitions[0], partitions[0]["reason"].as_str().context("no reason")?);
     assert_eq!((code, &ledger["status"]), (VIOLATION, &json!("frozen_watermark")));

@@ -52,7 +52,11 @@ pub fn run(command: &mut Command) -> Result<Run> {
     let output = scratch.output(command)?;
     let took = started.elapsed()?;
     let (stdout, stderr) = (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
-    println!("$ kvouch {:?}\n{stdout}{stderr}{}", command.get_args().collect::<Vec<_>>(), output.status);
+    println!(
+        "$ kvouch {:?}\n{stdout}{stderr}{} after {took:.1?}",
+        command.get_args().collect::<Vec<_>>(),
+        output.status
+    );
     assert!(!stderr.contains("panicked"), "kvouch panicked");
     let code = output.status.code().context("a signal ended kvouch")?;
     Ok(Run { code, stdout, stderr, lags: Vec::new(), took, started })
