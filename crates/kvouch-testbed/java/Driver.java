@@ -16,12 +16,14 @@ import org.apache.kafka.clients.admin.Admin;
 
 /** Answers requests, one line of JSON each, with Kafka's own clients. It ends when stdin does. */
 public final class Driver {
+  private final String bootstrap;
   private final Inspection inspection;
   private final Administration administration;
   private final Producers producers;
   private final Consumers consumers;
 
   private Driver(String bootstrap) {
+    this.bootstrap = bootstrap;
     Admin admin =
         Admin.create(
             Map.of(
@@ -98,6 +100,7 @@ public final class Driver {
       case "commit" -> administration.commit(args);
       case "delete_groups" -> administration.deleteGroups(Json.strings(args));
       case "produce" -> producers.produce(args);
+      case "write_events" -> Events.write(bootstrap, args);
       case "stop_steady" -> producers.stopSteady(args.asLong());
       case "begin" -> producers.begin(args.asText());
       case "produce_in" -> producers.produceIn(args.get("id").asText(), args.get("what"));

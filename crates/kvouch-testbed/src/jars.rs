@@ -24,6 +24,7 @@ const DRIVER_SOURCES: &[(&str, &str)] = &java_sources![
     "Administration.java",
     "Consumers.java",
     "Driver.java",
+    "Events.java",
     "Inspection.java",
     "Json.java",
     "Pace.java",

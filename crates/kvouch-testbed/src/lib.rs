@@ -32,8 +32,8 @@ mod wait;
 
 pub use cluster::{Cluster, ClusterBuilder};
 pub use driver::{
-    Acl, Commit, Consume, Consumer, ConsumerStatus, Driver, GroupKind, Header, PartitionOffsets, Produce, Record,
-    ShareOffsets, SteadyProducer, StoredRecord, Topic, Transaction,
+    Acl, Commit, Consume, Consumer, ConsumerStatus, Driver, Events, GroupKind, Header, PartitionOffsets, Produce,
+    Record, ShareOffsets, SteadyProducer, StoredRecord, Topic, Transaction,
 };
 pub use node::Node;
 pub use port::Port;

@@ -49,6 +49,19 @@ pub const PROMETHEUS: Prerequisite = Prerequisite {
     brew: "prometheus alertmanager",
 };
 
+/// For the lint of the benchmarks' Go.
+pub const GOFMT: Prerequisite =
+    Prerequisite { name: "gofmt", present: || on_path("gofmt"), apt: "golang-go", dnf: "golang", brew: "go" };
+
+/// For the benchmarks' C, and its lint.
+pub const LIBRDKAFKA: Prerequisite = Prerequisite {
+    name: "a C compiler, pkg-config and librdkafka's headers",
+    present: || on_path("cc") && succeeds("pkg-config", &["--exists", "rdkafka"]),
+    apt: "gcc pkg-config librdkafka-dev",
+    dnf: "gcc pkgconf-pkg-config librdkafka-devel",
+    brew: "pkgconf librdkafka",
+};
+
 /// Debian gives the program another name.
 pub fn alertmanager() -> Option<&'static str> {
     ["alertmanager", "prometheus-alertmanager"].into_iter().find(|name| on_path(name))

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use kvouch_testbed::prerequisites::{GOFMT, LIBRDKAFKA, Prerequisite};
 use kvouch_testbed::{Scratch, jars};
 
-use crate::workspace::{self, cargo, root};
+use crate::workspace::{self, cargo, librdkafka_compiler, peers_dir, root, stdout_of};
 
 /// The last release that runs on Java 17.
 const JAVA_FORMAT: &str = "1.28.0";
@@ -16,12 +17,27 @@ const JAVA_FORMAT: &str = "1.28.0";
 const JAVAC_PACKAGES: [&str; 6] = ["api", "code", "file", "parser", "tree", "util"];
 
 pub fn run(fix: bool) -> Result<()> {
+    [GOFMT, LIBRDKAFKA].iter().try_for_each(Prerequisite::ensure)?;
     let hint = "formatting differs; `cargo xtask lint --fix` mends it";
     workspace::run(cargo("fmt").arg("--all").args((!fix).then_some("--check"))).context(hint)?;
     let java = java_sources()?;
     workspace::run(java_formatter(fix)?.args(&java)).context(hint)?;
     compile_strictly(&java)?;
+    format_go(fix).context(hint)?;
+    compile_c_strictly()?;
     workspace::run(cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]))
+}
+
+fn format_go(fix: bool) -> Result<()> {
+    // gofmt succeeds even where it lists files.
+    let differing = stdout_of(Command::new("gofmt").arg(if fix { "-w" } else { "-l" }).arg(peers_dir()))?;
+    ensure!(differing.is_empty(), "gofmt would change {}", differing.trim());
+    Ok(())
+}
+
+fn compile_c_strictly() -> Result<()> {
+    let built = Scratch::new()?;
+    workspace::run(librdkafka_compiler()?.args(["-Wall", "-Wextra", "-Werror", "-o"]).arg(built.path().join("peer")))
 }
 
 fn java_sources() -> Result<Vec<PathBuf>> {

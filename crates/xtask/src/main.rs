@@ -30,7 +30,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Check the formatting and lints of the Rust and the Java
+    /// Check the formatting and lints of the Rust, Java, Go and C
     Lint {
         /// Reformat the sources first
         #[arg(long)]
@@ -41,6 +41,8 @@ enum Task {
     Bench(bench::Benchmark),
     #[command(hide = true)]
     Measure(bench::Measure),
+    #[command(hide = true)]
+    Discard(bench::Discard),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
         Task::Lint { fix } => lint::run(fix),
         Task::Bench(benchmark) => benchmark.run(),
         Task::Measure(measure) => measure.run(),
+        Task::Discard(discard) => discard.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -10,6 +10,22 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
+/// The sources of the benchmarks' peers.
+pub fn peers_dir() -> PathBuf {
+    root().join("crates/xtask/peers")
+}
+
+/// Compiles the C peer, against the librdkafka that `PKG_CONFIG_PATH` leads to.
+pub fn librdkafka_compiler() -> Result<Command> {
+    let ask = |args: &[&str]| stdout_of(Command::new("pkg-config").args(args).arg("rdkafka"));
+    let mut cc = Command::new("cc");
+    cc.arg("-O2").arg(peers_dir().join("librdkafka/count.c"));
+    cc.args(ask(&["--cflags", "--libs"])?.split_whitespace());
+    // Or the system's version would be loaded instead.
+    cc.arg(format!("-Wl,-rpath,{}", ask(&["--variable=libdir"])?.trim()));
+    Ok(cc)
+}
+
 pub fn cargo(subcommand: &str) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.arg(subcommand).current_dir(root());
@@ -26,6 +42,15 @@ pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {:?}", command.get_program()))?;
     ensure!(status.success(), "{:?} failed ({status})", command.get_program());
     Ok(())
+}
+
+pub fn stdout_of(command: &mut Command) -> Result<String> {
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    ensure!(output.status.success(), "{:?} failed ({})", command.get_program(), output.status);
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Builds the binary with a cargo profile, and returns its path.

@@ -5,6 +5,7 @@
 
 mod administration;
 mod consumers;
+mod events;
 mod inspection;
 mod producers;
 
@@ -26,6 +27,7 @@ use serde_json::{Value, json};
 
 pub use self::administration::{Acl, Commit, Topic};
 pub use self::consumers::{Consume, Consumer, ConsumerStatus, GroupKind};
+pub use self::events::Events;
 pub use self::inspection::{PartitionOffsets, ShareOffsets, StoredRecord};
 pub use self::producers::{Header, Produce, Record, SteadyProducer, Transaction};
 use crate::jvm::{Jvm, log_tail};

@@ -11,12 +11,14 @@ mod measure;
 mod race;
 mod recording;
 mod replicas;
+mod scan;
 mod serve;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
 pub use self::measure::Measure;
+pub use self::scan::Discard;
 
 #[derive(Debug, Subcommand)]
 pub enum Benchmark {
@@ -34,11 +36,19 @@ pub enum Benchmark {
     Replicas(Options),
     /// The server's CPU and scrape against KMinion's, its memory over a soak, and the growth of its store
     Serve(Options),
+    /// A diff of 20 million records against clients that only count them, and its memory at ten times as many
+    Scan {
+        #[command(flatten)]
+        options: Options,
+        /// Run one workload
+        #[arg(long)]
+        only: Option<scan::Workload>,
+    },
 }
 
 #[derive(Debug, Args)]
 pub struct Options {
-    /// Multiplies the numbers of topics and groups; 0.05 is enough to see that the benchmark works
+    /// Multiplies the numbers of topics and groups, or of records; 0.05 is enough to see that the benchmark works
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
     /// Timed runs of each contender, after those that warm up the broker
@@ -58,6 +68,7 @@ impl Benchmark {
                 keep(&options)
             }
             Self::Lag { options, only } => lag::run(&options, only),
+            Self::Scan { options, only } => scan::run(&options, only),
             Self::Serve(options) => serve::run(&options),
             Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),

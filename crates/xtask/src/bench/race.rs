@@ -28,13 +28,17 @@ pub struct Standing {
 }
 
 /// Returns the standings in the order of the contenders.
-pub fn run(mut contenders: Vec<Contender<'_>>, runs: u32) -> Result<Vec<Standing>> {
+pub fn run(contenders: Vec<Contender<'_>>, runs: u32) -> Result<Vec<Standing>> {
+    run_after(WARM_UP_ROUNDS, contenders, runs)
+}
+
+pub fn run_after(warm_up_rounds: u32, mut contenders: Vec<Contender<'_>>, runs: u32) -> Result<Vec<Standing>> {
     let mut costs = vec![Vec::new(); contenders.len()];
-    for round in 1..=WARM_UP_ROUNDS + runs {
-        eprintln!("Round {round} of {}", WARM_UP_ROUNDS + runs);
+    for round in 1..=warm_up_rounds + runs {
+        eprintln!("Round {round} of {}", warm_up_rounds + runs);
         for (contender, costs) in contenders.iter_mut().zip(&mut costs) {
             let cost = (contender.attempt)().with_context(|| contender.name.clone())?;
-            if round > WARM_UP_ROUNDS {
+            if round > warm_up_rounds {
                 costs.push(cost);
             }
         }
