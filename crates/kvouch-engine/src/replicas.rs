@@ -81,7 +81,8 @@ impl ReplicaWatcher {
                 evaluation.notices = std::mem::take(&mut sweep.notices);
                 sweep.into_samples(at).for_each(|topic| self.monitor.observe(&topic, &mut evaluation.findings));
                 self.monitor.forget_missing(at, &mut evaluation.findings);
-                evaluation.findings.reports.sort_by_key(|report| std::cmp::Reverse(report.status));
+                // This sorts indexes, where a plain stable sort would take a second copy of the reports.
+                evaluation.findings.reports.sort_by_cached_key(|report| std::cmp::Reverse(report.status));
             }
             Err(error) => evaluation.outage = Some(error),
         }

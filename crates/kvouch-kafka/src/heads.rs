@@ -19,7 +19,10 @@ use crate::{Cluster, Sweep, Topology};
 /// What to ask of a partition, rising while its next batch does not fit. After the last, it is asked for alone, since
 /// the first partition of a fetch always gets a whole batch.
 const SIZES: [usize; 3] = [17 << 10, 160 << 10, 1100 << 10];
-const REQUEST_BYTES: usize = 8 << 20;
+/// Fewer requests make a single look faster.
+const LARGE_REQUEST_BYTES: usize = 8 << 20;
+/// An allocator keeps the memory of the largest replies for as long as the process lives.
+const SMALL_REQUEST_BYTES: usize = 1280 << 10;
 const MOST_ROUNDS: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
@@ -60,16 +63,19 @@ pub struct HeadReader {
 struct Budget {
     bytes: AtomicUsize,
     until: Instant,
+    request_bytes: usize,
 }
 
 impl HeadReader {
-    pub async fn read(&mut self, cluster: &Cluster, sweep: &mut Sweep, limits: ReadLimits) {
+    /// `once` says that no other sweep will follow.
+    pub async fn read(&mut self, cluster: &Cluster, sweep: &mut Sweep, limits: ReadLimits, once: bool) {
         let mut probes = self.plan(sweep, limits);
         // Worst first, so that the budget goes to the longest backlogs.
         probes.sort_by_key(|probe| std::cmp::Reverse(probe.end.zip(probe.next()).map(|(end, next)| end.past(next))));
         let budget = Budget {
             bytes: AtomicUsize::new(limits.bytes_per_sweep),
             until: Instant::now() + cluster.settings().timeout,
+            request_bytes: if once { LARGE_REQUEST_BYTES } else { SMALL_REQUEST_BYTES },
         };
         let mut by_leader: BTreeMap<Option<i32>, Vec<&mut Probe>> = BTreeMap::new();
         for probe in probes.iter_mut().filter(|probe| probe.next().is_some()) {
@@ -151,11 +157,11 @@ async fn read_from(broker: &Broker, topology: &Topology, mut probes: Vec<&mut Pr
         }
         let mut requests: Vec<Vec<&mut Probe>> = Vec::new();
         // For each isolation level: the request that is being filled, and its bytes.
-        let mut filling = [(0, REQUEST_BYTES); 2];
+        let mut filling = [(0, budget.request_bytes); 2];
         for probe in &mut probes {
             let (request, bytes) = &mut filling[usize::from(probe.reads_committed())];
-            let size = SIZES.get(probe.size).copied().unwrap_or(REQUEST_BYTES);
-            if *bytes + size > REQUEST_BYTES {
+            let size = SIZES.get(probe.size).copied().unwrap_or(budget.request_bytes);
+            if *bytes + size > budget.request_bytes {
                 (*request, *bytes) = (requests.len(), 0);
                 requests.push(Vec::new());
             }
@@ -182,7 +188,7 @@ async fn fetch_heads(broker: &Broker, turn: usize, topology: &Topology, mut prob
         |probe: &&mut Probe| Some((probe.partition, Ask { offset: probe.next()?, most_bytes: probe.most_bytes() }));
     let wanted: Vec<(usize, Ask)> = probes.iter().filter_map(ask).collect();
     let Some(read_committed) = probes.first().map(|probe| probe.reads_committed()) else { return };
-    let answers = fetch(broker, turn % (LANES - 1), topology, &wanted, REQUEST_BYTES, read_committed).await;
+    let answers = fetch(broker, turn % (LANES - 1), topology, &wanted, budget.request_bytes, read_committed).await;
     let answers = answers.unwrap_or_else(|error| wanted.iter().map(|_| Err(error.clone())).collect());
     let mut decompressor = Decompressor::default();
     for ((probe, (_, ask)), answer) in probes.into_iter().zip(&wanted).zip(answers) {

@@ -1,5 +1,6 @@
 //! kvouch answers, with evidence, whether a Kafka pipeline is well.
 
+mod allocator;
 mod cli;
 mod config;
 mod exit;

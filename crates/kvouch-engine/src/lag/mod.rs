@@ -131,7 +131,7 @@ impl LagWatcher {
             self.cluster.find_local_starts(sweep).await;
         }
         if !options.metadata_only {
-            self.heads.read(&self.cluster, sweep, options.limits).await;
+            self.heads.read(&self.cluster, sweep, options.limits, options.once).await;
             self.deadlines.read(&self.cluster, sweep, options).await;
         }
         if !has_deadline {

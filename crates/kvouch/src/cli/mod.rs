@@ -101,8 +101,11 @@ impl Cli {
         match self.command {
             Command::Lag(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Replicas(args) => block_on(args.run(&self.connect, &mut console)),
-            // Requests are answered on other threads, so that a sweep's evaluation does not hold them up.
-            Command::Serve(args) => run_on(Builder::new_multi_thread().worker_threads(2), args.run(&self.connect)),
+            Command::Serve(args) => {
+                crate::allocator::return_freed_pages_at_once();
+                // Requests are answered on other threads, so that a sweep's evaluation does not hold them up.
+                run_on(Builder::new_multi_thread().worker_threads(2), args.run(&self.connect))
+            }
             Command::Trail(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Notify(command) => block_on(command.run(&self.connect, &mut console)),
             Command::Backtest(args) => args.run(&self.connect, &mut console),
