@@ -74,3 +74,16 @@ tests:
         exp_alerts:
           - exp_labels: { severity: ticket, group: billing, topic: orders }
             exp_annotations: { summary: "kvouch can't vouch for group billing on topic orders" }
+
+  - name: a mirror that is not compared for an hour gets a ticket
+    interval: 1m
+    input_series:
+      - { series: 'kvouch_mirror_up{cluster="standby", topic="main.orders"}', values: 0x70 }
+      - { series: 'kvouch_mirror_up{cluster="standby", topic="main.stock"}', values: 0x30 1x40 }
+    alert_rule_test:
+      - { eval_time: 59m, alertname: KvouchMirrorUnchecked }
+      - eval_time: 61m
+        alertname: KvouchMirrorUnchecked
+        exp_alerts:
+          - exp_labels: { cluster: standby, topic: main.orders, severity: ticket }
+            exp_annotations: { summary: "kvouch can't vouch for the copy main.orders in standby" }

@@ -52,6 +52,13 @@ groups:
         annotations:
           summary: "kvouch does not show all of {{ $labels.cluster }}"
 
+      - alert: KvouchMirrorUnchecked
+        expr: kvouch_mirror_up == 0
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: "kvouch can't vouch for the copy {{ $labels.topic }} in {{ $labels.cluster }}"
+
       - alert: KvouchNoVerdict
         expr: kvouch_group_unknown == 1
         for: 1h

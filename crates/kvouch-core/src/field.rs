@@ -1,5 +1,6 @@
 //! Where a record keeps a field, and how an instant is read from one.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -23,25 +24,40 @@ pub enum Field {
 #[error("{0:?} does not name a field: write key, header:NAME or value:/json/pointer")]
 pub struct FieldError(String);
 
+/// A record's headers, each a name and a value.
+pub trait Headers<'a>: Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {}
+impl<'a, T: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>> Headers<'a> for T {}
+
 impl Field {
-    /// The instant that a record holds here. Of a repeated header the last counts, as in Kafka's own clients.
+    /// The instant that a record holds here.
     pub fn instant<'a>(
         &self,
-        key: Option<&[u8]>,
-        value: Option<&[u8]>,
-        headers: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+        key: Option<&'a [u8]>,
+        value: Option<&'a [u8]>,
+        headers: impl Headers<'a>,
     ) -> Option<Timestamp> {
+        instant_in_bytes(&self.bytes(key, value, headers)?)
+    }
+
+    /// What a record holds here; of a JSON value, a text or a number. Of a repeated header the last counts, as in Kafka's
+    /// own clients.
+    pub fn bytes<'a>(
+        &self,
+        key: Option<&'a [u8]>,
+        value: Option<&'a [u8]>,
+        headers: impl Headers<'a>,
+    ) -> Option<Cow<'a, [u8]>> {
         match self {
-            Self::Key => instant_in_bytes(key?),
-            Self::Header(name) => instant_in_bytes(headers.filter(|header| header.0 == name.as_bytes()).last()?.1?),
+            Self::Key => key.map(Cow::Borrowed),
+            Self::Header(name) => headers.filter(|header| header.0 == name.as_bytes()).last()?.1.map(Cow::Borrowed),
             Self::Value(pointer) => {
                 let json = match value? {
                     // Schema Registry's serializers put a zero and the schema's id first.
                     [0, _, _, _, _, json @ ..] | [0xef, 0xbb, 0xbf, json @ ..] | json => json,
                 };
-                match serde_json::from_slice::<Value>(json).ok()?.pointer(pointer)? {
-                    Value::String(text) => instant_in_text(text),
-                    Value::Number(number) => epoch(number.as_f64()?),
+                match serde_json::from_slice::<Value>(json).ok()?.pointer_mut(pointer)?.take() {
+                    Value::String(text) => Some(text.into_bytes().into()),
+                    Value::Number(number) => Some(number.to_string().into_bytes().into()),
                     _ => None,
                 }
             }

@@ -1,12 +1,15 @@
 //! The rules of kvouch. Nothing here does I/O, awaits or reads a clock: time is an argument.
 
 pub mod alert;
+pub mod copy;
 pub mod field;
+pub mod finding;
 pub mod lag;
 pub mod memory;
 pub mod offset;
 pub mod pattern;
 pub mod span;
+pub mod spill;
 pub mod time;
 pub mod visibility;
 pub mod words;

@@ -1,6 +1,7 @@
 //! The drivers that join kvouch's rules to Kafka and to the clock.
 
 mod clock;
+pub mod copy;
 pub mod lag;
 pub mod notify;
 pub mod replicas;

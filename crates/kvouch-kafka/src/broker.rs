@@ -12,6 +12,8 @@ use crate::{Address, Settings};
 
 /// A broker serves one connection's requests one at a time, so work that can overlap takes different lanes.
 pub(crate) const LANES: usize = 4;
+/// A scan takes more. Each is opened when it is first used.
+const MOST_LANES: usize = 8;
 /// The pauses before each further try.
 pub(crate) const BACKOFF: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
@@ -19,7 +21,7 @@ pub(crate) struct Broker {
     pub address: Address,
     name: Arc<str>,
     settings: Arc<Settings>,
-    lanes: [tokio::sync::Mutex<Option<Arc<Connection>>>; LANES],
+    lanes: [tokio::sync::Mutex<Option<Arc<Connection>>>; MOST_LANES],
     /// While this is set, calls fail at once. So a dead broker costs a sweep one time-out, not one for each request.
     down: Mutex<Option<Error>>,
 }
@@ -124,7 +126,7 @@ impl Broker {
 
     async fn connection(&self, lane: usize) -> Result<Arc<Connection>> {
         self.outage().map_or(Ok(()), Err)?;
-        let mut lane = self.lanes[lane % LANES].lock().await;
+        let mut lane = self.lanes[lane % MOST_LANES].lock().await;
         if let Some(connection) = lane.as_ref().filter(|connection| connection.is_usable()) {
             return Ok(connection.clone());
         }

@@ -1,4 +1,4 @@
-//! The few settings of a topic that bear on its lag and visibility, and one of a broker.
+//! The few settings of a topic that bear on its lag, visibility and copies, and one of a broker.
 
 use foldhash::HashMap;
 use kacrab_protocol::generated::DescribeConfigsRequestData;
@@ -23,7 +23,29 @@ pub(crate) struct TopicConfig {
     pub min_isr: Option<u32>,
 }
 
+/// How a topic treats what is written to it.
+#[derive(Debug, Clone, Copy)]
+pub struct Storage {
+    pub compacted: bool,
+    /// Whether the broker replaces each record's timestamp with its own time.
+    pub restamps: bool,
+    pub largest_batch: Option<u64>,
+}
+
 impl Cluster {
+    pub async fn storage(&self, topic: &Text) -> Result<Storage> {
+        let keys = ["cleanup.policy", "message.timestamp.type", "max.message.bytes"];
+        let response = self.describe_topics(std::slice::from_ref(topic), &keys, 1).await?;
+        let result = response.first().ok_or_else(Error::omitted)?;
+        check(result)?;
+        let [policy, stamps, largest] = keys.map(|key| value(result, key));
+        Ok(Storage {
+            compacted: policy.is_some_and(|policy| policy.contains("compact")),
+            restamps: stamps == Some("LogAppendTime"),
+            largest_batch: largest.and_then(|bytes| bytes.parse().ok()),
+        })
+    }
+
     /// A broker's `replica.lag.time.max.ms`, which only that broker knows.
     pub(crate) async fn max_follower_lag_seconds(&self, broker: i32) -> Result<f64> {
         let resource = DescribeConfigsResource {
@@ -48,23 +70,34 @@ impl Cluster {
         if topics.is_empty() {
             return Ok(HashMap::default());
         }
+        let results = self.describe_topics(topics, &KEYS, lane).await?;
+        Ok(results.iter().map(|result| (result.resource_name.as_str().into(), topic_config(result))).collect())
+    }
+
+    async fn describe_topics(&self, topics: &[Text], keys: &[&str], lane: usize) -> Result<Vec<DescribeConfigsResult>> {
         let resource = |name: &Text| DescribeConfigsResource {
             resource_type: TOPIC,
             resource_name: text(name),
-            configuration_keys: Some(KEYS.map(text).into()),
+            configuration_keys: Some(keys.iter().map(|key| text(key)).collect()),
             ..Default::default()
         };
         let request =
             |_| DescribeConfigsRequestData { resources: topics.iter().map(resource).collect(), ..Default::default() };
-        let response = self.ask_any(lane, request).await?;
-        Ok(response.results.iter().map(|result| (result.resource_name.as_str().into(), topic_config(result))).collect())
+        Ok(self.ask_any(lane, request).await?.results)
     }
 }
 
+fn check(result: &DescribeConfigsResult) -> Result<()> {
+    Error::check(result.error_code, "read a topic's settings", "DescribeConfigs on the topic")
+}
+
+fn value<'a>(result: &'a DescribeConfigsResult, key: &str) -> Option<&'a str> {
+    Some(result.configs.iter().find(|config| config.name.as_str() == key)?.value.as_ref()?.as_str())
+}
+
 fn topic_config(result: &DescribeConfigsResult) -> Result<TopicConfig> {
-    Error::check(result.error_code, "read a topic's settings", "DescribeConfigs on the topic")?;
-    let value =
-        |key: &str| Some(result.configs.iter().find(|config| config.name.as_str() == key)?.value.as_ref()?.as_str());
+    check(result)?;
+    let value = |key: &str| value(result, key);
     let limit = |key: &str| value(key)?.trim().parse::<u64>().ok();
     let policy = value("cleanup.policy").unwrap_or("delete");
     let deletes = policy.contains("delete");

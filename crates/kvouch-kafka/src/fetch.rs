@@ -2,27 +2,29 @@
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use kacrab_protocol::generated::FetchRequestData;
 use kacrab_protocol::generated::fetch_request::{FetchPartition, FetchTopic};
 use kacrab_protocol::generated::fetch_response::PartitionData;
+use kacrab_protocol::generated::{FetchRequestData, FetchResponseData};
 use kvouch_core::Offset;
 
 use crate::broker::Broker;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::records::Aborted;
 use crate::wire::text;
 use crate::{Topic, Topology};
 
 /// From this version on, a fetch names topics by their ids.
-const BY_ID: i16 = 13;
+pub(crate) const BY_ID: i16 = 13;
+/// Ends a session or, without one, opens none.
+pub(crate) const CLOSING_EPOCH: i32 = -1;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Ask {
     pub offset: Offset,
     pub most_bytes: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Fetched {
     /// The first batch may start before the offset asked for, and the last may be cut off. Only the first partition of a
     /// reply is sure to get a batch that exceeds its limit, so no bytes do not mean no records.
@@ -30,6 +32,8 @@ pub(crate) struct Fetched {
     pub aborted: Aborted,
     /// Where this kind of read had to stop: the last stable offset, or the high watermark.
     pub end: Option<Offset>,
+    /// Whether a quota is why it is empty.
+    pub throttled: bool,
 }
 
 /// Opens no fetch session, which could evict a real consumer's. `wanted` is sorted by partition.
@@ -41,6 +45,17 @@ pub(crate) async fn fetch(
     most_bytes: usize,
     read_committed: bool,
 ) -> Result<Vec<Result<Fetched>>> {
+    let response = broker.call(lane, |version| request(version, topology, wanted, most_bytes, read_committed)).await?;
+    answers(topology, wanted, response, false, read_committed)
+}
+
+pub(crate) fn request(
+    version: i16,
+    topology: &Topology,
+    wanted: &[(usize, Ask)],
+    most_bytes: usize,
+    read_committed: bool,
+) -> FetchRequestData {
     let bytes = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
     let partition = |&(index, ask): &(usize, Ask)| FetchPartition {
         partition: topology.partitions[index].id,
@@ -48,25 +63,34 @@ pub(crate) async fn fetch(
         partition_max_bytes: bytes(ask.most_bytes),
         ..Default::default()
     };
-    let request = |version: i16| FetchRequestData {
+    let topic = |(topic, run): (&Topic, &[(usize, Ask)])| {
+        let listed = FetchTopic { partitions: run.iter().map(partition).collect(), ..Default::default() };
+        if version >= BY_ID {
+            FetchTopic { topic_id: topic.wire_id, ..listed }
+        } else {
+            FetchTopic { topic: text(&topic.name), ..listed }
+        }
+    };
+    FetchRequestData {
         max_bytes: bytes(most_bytes),
         isolation_level: read_committed.into(),
         session_id: 0,
-        session_epoch: -1,
-        topics: (topology.by_topic(wanted))
-            .map(|(topic, run)| {
-                let listed = FetchTopic { partitions: run.iter().map(partition).collect(), ..Default::default() };
-                if version >= BY_ID {
-                    FetchTopic { topic_id: topic.wire_id, ..listed }
-                } else {
-                    FetchTopic { topic: text(&topic.name), ..listed }
-                }
-            })
-            .collect(),
+        session_epoch: CLOSING_EPOCH,
+        topics: topology.by_topic(wanted).map(topic).collect(),
         ..Default::default()
-    };
-    let response = broker.call(lane, request).await?;
+    }
+}
+
+/// An `incremental` reply leaves out the partitions that have nothing new, and a throttled one leaves out all.
+pub(crate) fn answers(
+    topology: &Topology,
+    wanted: &[(usize, Ask)],
+    response: FetchResponseData,
+    incremental: bool,
+    read_committed: bool,
+) -> Result<Vec<Result<Fetched>>> {
     Error::check(response.error_code, "fetch", "Read on the topic")?;
+    let throttled = response.throttle_time_ms > 0;
     let by_id: HashMap<_, &Topic> = topology.by_topic(wanted).map(|(topic, _)| (topic.wire_id, topic)).collect();
     let topics = response.responses.into_iter().filter_map(|reply| {
         let topic = if reply.topic.is_empty() {
@@ -79,7 +103,13 @@ pub(crate) async fn fetch(
     let replies = topics.flat_map(|(topic, partitions)| {
         partitions.into_iter().map(move |reply| (topic, reply.partition_index, fetched(topic, reply, read_committed)))
     });
-    Ok(topology.in_order(wanted, replies))
+    let mut answers = topology.in_order(wanted, replies);
+    let is_left_out =
+        |answer: &&mut Result<Fetched>| answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Protocol);
+    for answer in answers.iter_mut().filter(is_left_out).filter(|_| incremental || throttled) {
+        *answer = Ok(Fetched { throttled, ..Fetched::default() });
+    }
+    Ok(answers)
 }
 
 fn fetched(topic: &Topic, reply: PartitionData, read_committed: bool) -> Result<Fetched> {
@@ -89,5 +119,6 @@ fn fetched(topic: &Topic, reply: PartitionData, read_committed: bool) -> Result<
         batches: reply.records.unwrap_or_default(),
         aborted: Aborted::new(aborted),
         end: Offset::from_wire(if read_committed { reply.last_stable_offset } else { reply.high_watermark }),
+        throttled: false,
     })
 }

@@ -64,6 +64,14 @@ impl Topology {
         self.topic_index(name).map(|index| &self.topics[index])
     }
 
+    /// A topic that exists, and whose partitions are all listed.
+    pub fn whole_topic(&self, name: &str) -> Result<&Topic> {
+        let topic = self.topic(name).ok_or_else(Error::omitted)?;
+        let is_whole = (0..).zip(&self.partitions[topic.partitions.clone()]).all(|(id, partition)| partition.id == id);
+        let gap = || Error::new(ErrorKind::Moved, format!("not all partitions of topic {name} are listed yet"));
+        topic.problem.clone().or_else(|| (!is_whole || topic.partitions.is_empty()).then(gap)).map_or(Ok(topic), Err)
+    }
+
     pub fn topic_of(&self, partition: usize) -> &Topic {
         &self.topics[self.partitions[partition].topic]
     }

@@ -8,8 +8,15 @@ use crate::{Checkpoint, Notification, Point, Store, StoreError, TrailQuery};
 
 impl Store {
     pub async fn checkpoints(&self, cluster: &str) -> Result<Vec<Checkpoint>, StoreError> {
-        let sql = "SELECT key, version, state FROM kvouch_checkpoint WHERE cluster = $1 ORDER BY key";
-        self.select(Statement::once(sql, [Value::name(cluster)]), |row| {
+        self.checkpoints_under(cluster, "").await
+    }
+
+    /// Those whose keys begin with `prefix`.
+    pub async fn checkpoints_under(&self, cluster: &str, prefix: &str) -> Result<Vec<Checkpoint>, StoreError> {
+        let sql = "SELECT key, version, state FROM kvouch_checkpoint WHERE cluster = $1 AND key >= $2 AND key < $3 ORDER BY key";
+        // No text has this byte.
+        let end = Value::Bytes([prefix.as_bytes(), &[0xff]].concat());
+        self.select(Statement::once(sql, [Value::name(cluster), Value::name(prefix), end]), |row| {
             Some(Checkpoint {
                 key: row[0].take_text()?,
                 version: row[1].int()?.try_into().ok()?,

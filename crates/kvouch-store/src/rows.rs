@@ -52,6 +52,8 @@ pub enum TrailKind {
     Alert,
     /// A lasting event, such as offsets that expired unread. Retention never removes one.
     Event,
+    /// Records that differ between a topic and its copy.
+    Finding,
 }
 
 /// One line of the trail that an auditor reads.

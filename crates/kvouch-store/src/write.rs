@@ -131,6 +131,7 @@ impl TrailKind {
             Self::Lag => "lag",
             Self::Alert => "alert",
             Self::Event => "event",
+            Self::Finding => "finding",
         }
     }
 }

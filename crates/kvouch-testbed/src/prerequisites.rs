@@ -33,6 +33,10 @@ pub const MAVEN: Prerequisite =
 pub const OPENSSL: Prerequisite =
     Prerequisite { name: "OpenSSL", present: || on_path("openssl"), apt: "openssl", dnf: "openssl", brew: "openssl" };
 
+/// It writes batches as librdkafka does.
+pub const KCAT: Prerequisite =
+    Prerequisite { name: "kcat", present: || on_path("kcat"), apt: "kcat", dnf: "kcat", brew: "kcat" };
+
 pub const POSTGRES: Prerequisite = Prerequisite {
     name: "PostgreSQL",
     present: || crate::postgres::programs().is_some(),

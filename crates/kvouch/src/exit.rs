@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
 
+use kvouch_core::finding;
 use kvouch_core::lag::Verdict;
+use kvouch_engine::copy::CopyError;
 
 use crate::output::printable;
 
@@ -33,6 +35,16 @@ impl From<Verdict> for Exit {
     }
 }
 
+impl From<finding::Verdict> for Exit {
+    fn from(verdict: finding::Verdict) -> Self {
+        match verdict {
+            finding::Verdict::Holds => Self::Holds,
+            finding::Verdict::Inconclusive => Self::Inconclusive,
+            finding::Verdict::Violated => Self::Violation,
+        }
+    }
+}
+
 /// What failed and, where we know, what to do about it.
 #[derive(Debug)]
 pub struct Failure {
@@ -54,6 +66,15 @@ impl Failure {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
+    /// Says which of two things failed.
+    pub fn about(self, what: &str) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
+
+    pub fn hint_instead(self, of: &str, hint: &str) -> Self {
+        if self.hint.as_deref() == Some(of) { self.hint(hint) } else { self }
+    }
+
     pub fn report(self) -> Exit {
         let hint = self.hint.map(|hint| format!("\nhint:  {}", printable(&hint))).unwrap_or_default();
         // With standard error closed there is nobody to tell, and the exit code still says it.
@@ -71,6 +92,15 @@ impl Display for Failure {
 impl From<kvouch_kafka::Error> for Failure {
     fn from(error: kvouch_kafka::Error) -> Self {
         Self { hint: error.hint().map(String::from), ..Self::could_not_run(error) }
+    }
+}
+
+impl From<CopyError> for Failure {
+    fn from(error: CopyError) -> Self {
+        match error {
+            CopyError::Kafka { side, error } => Self::from(error).about(&format!("the {}", side.name())),
+            CopyError::Spill { .. } => Self::could_not_run(error).hint("name a folder with more room with --temp-dir"),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use kvouch_testbed::jars;
-use kvouch_testbed::prerequisites::{OPENSSL, POSTGRES, PROMETHEUS, Prerequisite};
+use kvouch_testbed::prerequisites::{KCAT, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite};
 
 use crate::workspace::{cargo, run};
 
@@ -66,7 +66,7 @@ fn main() -> ExitCode {
 
 fn test(args: impl Iterator<Item = OsString>) -> Result<()> {
     // Up front, where a download shows its progress and a missing prerequisite is one error rather than one a test.
-    [OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
+    [KCAT, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
     jars::driver()?;
     jars::kafka(&jars::kafka_under_test())?;
 

@@ -1,5 +1,7 @@
 //! The life of an alert: it confirms before it fires and before it resolves, and missing evidence does neither.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Alert, AlertKind, AlertState, Complaint, Outcome, Severity, Subject};
@@ -56,10 +58,14 @@ struct Slot {
     phase: Phase,
     since: Timestamp,
     resolved_at: Option<Timestamp>,
-    complaint: Complaint,
+    complaint: Arc<Complaint>,
 }
 
 impl Slot {
+    fn pending(kind: AlertKind, now: Timestamp, complaint: Complaint) -> Self {
+        Self { kind, phase: Phase::Pending, since: now, resolved_at: None, complaint: Arc::new(complaint) }
+    }
+
     fn alert(&self, subject: &Subject, state: AlertState, at: Timestamp) -> Alert {
         Alert {
             kind: self.kind,
@@ -84,7 +90,7 @@ impl Slot {
     fn resolve(&mut self, subject: &Subject, now: Timestamp, outcome: Outcome, reason: String) -> Alert {
         self.phase = Phase::Resting;
         self.resolved_at = Some(now);
-        self.complaint.reason = reason;
+        Arc::make_mut(&mut self.complaint).reason = reason;
         self.alert(subject, AlertState::Resolved(outcome), now)
     }
 }
@@ -108,7 +114,7 @@ impl Alerts {
     ) -> Option<Alert> {
         let Some(index) = self.slots.iter().position(|slot| slot.kind == kind) else {
             if let Signal::Bad(complaint) = signal {
-                self.slots.push(Slot { kind, phase: Phase::Pending, since: now, resolved_at: None, complaint });
+                self.add(Slot::pending(kind, now, complaint));
             }
             return None;
         };
@@ -120,10 +126,10 @@ impl Alerts {
         match (&mut slot.phase, signal) {
             (_, Signal::Unknown) => {}
             (Phase::Resting, Signal::Bad(complaint)) => {
-                (slot.phase, slot.since, slot.complaint) = (Phase::Pending, now, complaint);
+                (slot.phase, slot.since, slot.complaint) = (Phase::Pending, now, Arc::new(complaint));
             }
             (Phase::Pending, Signal::Bad(complaint)) => {
-                slot.complaint = complaint;
+                slot.complaint = Arc::new(complaint);
                 if gate.may_fire && now > slot.since {
                     return Some(slot.fire(subject, now));
                 }
@@ -133,7 +139,7 @@ impl Alerts {
             (Phase::Firing { good_since, last_bad }, Signal::Bad(complaint)) => {
                 (*good_since, *last_bad) = (None, now);
                 // The partition and severity identify the alert to its receivers, so they stay as they were sent.
-                slot.complaint.reason = complaint.reason;
+                Arc::make_mut(&mut slot.complaint).reason = complaint.reason;
             }
             (Phase::Firing { good_since, .. }, Signal::Borderline) => *good_since = None,
             (Phase::Firing { good_since, .. }, Signal::Good) => {
@@ -159,15 +165,16 @@ impl Alerts {
         if let Some(slot) = self.slots.iter_mut().find(|slot| slot.kind == kind && slot.is_firing()) {
             if complaint.severity <= slot.complaint.severity {
                 slot.phase = Phase::Firing { good_since: None, last_bad: now };
-                (slot.complaint.reason, slot.complaint.ranges) = (complaint.reason, complaint.ranges);
+                let held = Arc::make_mut(&mut slot.complaint);
+                (held.reason, held.ranges) = (complaint.reason, complaint.ranges);
                 return [None, None].into_iter().flatten();
             }
             replaced = Some(slot.resolve(subject, now, Outcome::Lapsed, "it happened again, and is now a page".into()));
         }
         self.slots.retain(|slot| slot.kind != kind);
-        let mut slot = Slot { kind, phase: Phase::Pending, since: now, resolved_at: None, complaint };
+        let mut slot = Slot::pending(kind, now, complaint);
         let fired = slot.fire(subject, now);
-        self.slots.push(slot);
+        self.add(slot);
         [replaced, Some(fired)].into_iter().flatten()
     }
 
@@ -187,13 +194,13 @@ impl Alerts {
     }
 
     pub fn firing(&self, kind: AlertKind) -> Option<(Timestamp, &Complaint)> {
-        self.slots.iter().find(|slot| slot.kind == kind && slot.is_firing()).map(|slot| (slot.since, &slot.complaint))
+        self.slots.iter().find(|slot| slot.kind == kind && slot.is_firing()).map(|slot| (slot.since, &*slot.complaint))
     }
 
     /// The complaint of a loss that happened at or after `since`.
     pub fn loss_since(&self, since: Timestamp) -> Option<&Complaint> {
         let happened = |slot: &&Slot| matches!(slot.phase, Phase::Firing { last_bad, .. } if last_bad >= since);
-        self.slots.iter().filter(|slot| slot.kind.is_loss()).find(happened).map(|slot| &slot.complaint)
+        self.slots.iter().filter(|slot| slot.kind.is_loss()).find(happened).map(|slot| &*slot.complaint)
     }
 
     pub fn is_paging(&self) -> bool {
@@ -211,7 +218,15 @@ impl Alerts {
             Phase::Firing { .. } => Some(AlertState::Firing),
             Phase::Resting => None,
         };
-        self.slots.iter().filter_map(|slot| Some(slot.alert(subject, state(slot)?, now))).collect()
+        let mut active = Vec::with_capacity(self.slots.len());
+        active.extend(self.slots.iter().filter_map(|slot| Some(slot.alert(subject, state(slot)?, now))));
+        active
+    }
+
+    /// Few subjects have more than one.
+    fn add(&mut self, slot: Slot) {
+        self.slots.reserve_exact(1);
+        self.slots.push(slot);
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod lifecycle;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub use lifecycle::{Alerts, Gate, Signal};
@@ -30,10 +32,13 @@ pub enum AlertKind {
     LogTruncated,
     /// Sent only by `kvouch notify test`.
     Test,
+    CopyDiffers,
+    MirrorStalled,
+    MirrorUnreadable,
 }
 
 impl AlertKind {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 19] = [
         Self::BacklogAtRisk,
         Self::Stalled,
         Self::OffsetsUnreadable,
@@ -50,6 +55,9 @@ impl AlertKind {
         Self::IsrFlapping,
         Self::LogTruncated,
         Self::Test,
+        Self::CopyDiffers,
+        Self::MirrorStalled,
+        Self::MirrorUnreadable,
     ];
 
     pub fn name(self) -> &'static str {
@@ -70,12 +78,18 @@ impl AlertKind {
             Self::IsrFlapping => "isr_flapping",
             Self::LogTruncated => "log_truncated",
             Self::Test => "test",
+            Self::CopyDiffers => "copy_differs",
+            Self::MirrorStalled => "mirror_stalled",
+            Self::MirrorUnreadable => "mirror_unreadable",
         }
     }
 
     /// Whether this tells of a backlog that went away without being worked off.
     pub fn is_loss(self) -> bool {
-        matches!(self, Self::OffsetsExpired | Self::CommitJumped | Self::CommitsVanished | Self::LogTruncated)
+        matches!(
+            self,
+            Self::OffsetsExpired | Self::CommitJumped | Self::CommitsVanished | Self::LogTruncated | Self::CopyDiffers
+        )
     }
 }
 
@@ -165,7 +179,9 @@ impl Complaint {
     }
 
     pub fn with_ranges(self, ranges: impl Iterator<Item = OffsetRange>) -> Self {
-        Self { ranges: ranges.take(MOST_RANGES).collect(), ..self }
+        let mut ranges: Vec<OffsetRange> = ranges.take(MOST_RANGES).collect();
+        ranges.shrink_to_fit();
+        Self { ranges, ..self }
     }
 }
 
@@ -178,7 +194,8 @@ pub struct Alert {
     pub at: Timestamp,
     /// When it went pending or, once it has, when it fired.
     pub since: Timestamp,
-    pub complaint: Complaint,
+    /// Shared, since each sweep reports every open alert anew.
+    pub complaint: Arc<Complaint>,
 }
 
 impl Alert {

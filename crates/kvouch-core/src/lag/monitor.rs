@@ -76,6 +76,7 @@ impl Monitor {
         for topic in &sample.topics {
             self.logs.entry(topic.topic.clone()).or_default().observe(now, topic);
             if let Err(index) = group.topics.binary_search_by(|known| known.topic.cmp(&topic.topic)) {
+                group.topics.reserve_exact(1);
                 group.topics.insert(index, TopicHistory::new(topic.topic.clone()));
             }
         }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
-use kvouch_core::lag::{Dues, GroupSample, Policies};
+use kvouch_core::lag::{Dues, GroupSample, Policies, Policy};
 use kvouch_core::{Offset, Text, TopicId};
-use kvouch_kafka::{Cluster, ScanRange, Sweep};
+use kvouch_kafka::records::Record;
+use kvouch_kafka::{Cluster, ScanOptions, ScanRange, Sweep, Visitor};
 use tokio::time::Instant;
 
 use super::LagOptions;
@@ -14,6 +16,8 @@ use super::LagOptions;
 /// Shared among the partitions that are read.
 const MOST_RUNS: usize = 1_000_000;
 const FEWEST_RUNS_A_PARTITION: usize = 64;
+/// A leader that takes longer to move is found in the next sweep.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Groups under one rule share what is read of a partition.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -22,6 +26,21 @@ struct Key {
     topic: Text,
     topic_id: Option<TopicId>,
     partition: i32,
+}
+
+struct DuesVisitor {
+    dues: Dues,
+    policy: Arc<Policy>,
+    most_runs: usize,
+}
+
+impl Visitor for DuesVisitor {
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
+        let Some(field) = self.policy.deadline_field.as_ref().filter(|_| !aborted) else { return };
+        let own = field.instant(record.key, record.value, record.headers());
+        let due = own.or_else(|| record.timestamp.and_then(|stamped| self.policy.due(stamped)));
+        self.dues.push(record.offset, due, own.is_none(), self.most_runs);
+    }
 }
 
 #[derive(Debug, Default)]
@@ -47,12 +66,12 @@ impl DeadlineReader {
         }
         let partitions: usize = wanted.values().map(BTreeMap::len).sum();
         let most_runs = (MOST_RUNS / partitions.max(1)).max(FEWEST_RUNS_A_PARTITION);
-        let until = Instant::now() + cluster.settings().timeout;
+        let until = Some(Instant::now() + cluster.settings().timeout);
+        let scan = ScanOptions { meter: Arc::default(), sessions: None, patience: PATIENCE, until };
         let mut before = std::mem::take(&mut self.read);
         for (rule, wanted) in wanted {
-            let policy = policies.of_rule(rule);
-            let Some(field) = &policy.deadline_field else { continue };
-            let (mut keys, mut dues, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+            let policy = Arc::new(policies.of_rule(rule).clone());
+            let (mut keys, mut ranges) = (Vec::new(), Vec::new());
             for (partition, (position, end)) in wanted {
                 let topic = topology.topic_of(partition);
                 let key = Key {
@@ -68,17 +87,12 @@ impl DeadlineReader {
                 let mut known =
                     kept.map_or_else(|| Dues::starting_at(position), |(dues, _)| Arc::unwrap_or_clone(dues));
                 known.forget_below(position);
-                ranges.push(ScanRange { partition, next: known.covered().end, end, failure: None });
+                let range = ScanRange::new(partition, known.covered().end..end, true);
+                ranges.push((range, DuesVisitor { dues: known, policy: policy.clone(), most_runs }));
                 keys.push(key);
-                dues.push(known);
             }
-            let scanning = cluster.scan(topology, &mut ranges, until, |index, record| {
-                let own = field.instant(record.key, record.value, record.headers());
-                let due = own.or_else(|| record.timestamp.and_then(|stamped| policy.due(stamped)));
-                dues[index].push(record.offset, due, own.is_none(), most_runs);
-            });
-            scanning.await;
-            for ((key, mut dues), range) in keys.into_iter().zip(dues).zip(ranges) {
+            let scanned = cluster.scan(topology, ranges, &scan).await;
+            for (key, (range, DuesVisitor { mut dues, .. })) in keys.into_iter().zip(scanned) {
                 dues.read_until(range.next);
                 self.read.insert(key, (Arc::new(dues), range.failure.map(|failure| failure.message())));
             }

@@ -2,11 +2,12 @@
 
 use foldhash::HashMap;
 use kvouch_core::alert::{Alert, Subject};
+use kvouch_core::copy::Finding;
 use kvouch_core::lag::{Loss, TopicReport, Verdict};
 use kvouch_core::{Text, Timestamp};
 use kvouch_store::{Batch, Notification, Point, TrailEntry, TrailKind};
 
-use super::Shared;
+use super::{MirrorNames, Shared};
 
 const POINT_MILLIS: i64 = 60_000;
 /// A lag report joins the trail this often, and whenever it becomes or stops being a risk or a violation.
@@ -62,6 +63,14 @@ impl Journal {
         self.add(id, loss.at, TrailKind::Event, &loss.subject, (shared.wording.loss)(cluster, loss));
     }
 
+    pub fn finding(&mut self, shared: &Shared, mirror: &MirrorNames, at: Timestamp, finding: &Finding) {
+        let subject = Subject { group_id: None, topic: Some(mirror.topics.target.clone()) };
+        let what = format!("{} {} {}", finding.kind.name(), finding.side.name(), finding.range);
+        let json = (shared.wording.finding)(mirror, at, finding);
+        self.add(subject.id(&mirror.clusters.target, &what, at), at, TrailKind::Finding, &subject, json);
+        self.bound();
+    }
+
     pub fn reports(&mut self, shared: &Shared, cluster: &str, now: Timestamp, reports: &[TopicReport]) {
         let minute = now.millis() / POINT_MILLIS;
         for report in reports {
@@ -107,7 +116,7 @@ impl Journal {
         }
         let Batch { points, trail, notifications, .. } = &mut self.batch;
         if trail.len() > MOST_HELD {
-            trail.retain(|entry| entry.kind != TrailKind::Lag);
+            trail.retain(|entry| !matches!(entry.kind, TrailKind::Lag | TrailKind::Finding));
         }
         keep_newest(points);
         let (entries, notifications) = (keep_newest(trail), keep_newest(notifications));

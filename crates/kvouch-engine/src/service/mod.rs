@@ -1,30 +1,41 @@
 //! Watches clusters for months: sweeps each on a schedule, stores what it finds, and has alerts delivered.
 
 mod journal;
+mod mirrors;
 mod snapshot;
 mod sweeper;
+mod tracker;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
-use kvouch_core::Text;
+use futures_util::future::{join_all, try_join, try_join_all};
 use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::copy::Finding;
 use kvouch_core::lag::{Loss, TopicReport};
+use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::Settings;
 use kvouch_store::{Store, StoreError};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
-pub use self::snapshot::{Board, Snapshot};
+use self::mirrors::Mirrors;
+pub use self::mirrors::MirrorsPlan;
+pub use self::snapshot::{Board, MirrorSnapshot, Snapshot};
 use self::sweeper::Sweeper;
+pub use self::tracker::{MirrorNames, MirrorPlan};
 use crate::lag::LagOptions;
 use crate::notify::{Couriers, Receiver};
 
 const TIDY_EVERY: Duration = Duration::from_secs(3600);
+/// A store that hangs must not stop the work.
+const STORE_PATIENCE: Duration = Duration::from_secs(10);
+/// Each takes memory. A mirror's first reads its whole logs, so those take turns, and hold up no other.
+const COMPARISONS_AT_ONCE: usize = 4;
 
 /// All that a config says of the work.
 pub struct Plan {
     pub clusters: Vec<ClusterPlan>,
+    pub mirrors: MirrorsPlan,
     pub receivers: Vec<Receiver>,
     pub poll_interval: Duration,
     /// How long history and reports are kept.
@@ -37,26 +48,30 @@ pub struct ClusterPlan {
     pub options: LagOptions,
 }
 
-/// Renders what is stored or sent as the JSON that users see everywhere else. Each takes the cluster's name first.
+/// Renders what is stored or sent as the JSON that users see everywhere else. Each takes a name first.
 #[derive(Clone, Copy)]
 pub struct Wording {
     pub lag: fn(&str, &TopicReport) -> String,
     pub alert: fn(&str, &Alert) -> String,
     pub loss: fn(&str, &Loss) -> String,
+    pub finding: fn(&MirrorNames, Timestamp, &Finding) -> String,
 }
 
-/// What the sweepers share.
+/// What the sweepers and the mirrors share.
 struct Shared {
     store: Store,
     board: Board,
     couriers: Couriers,
     wording: Wording,
     poll_interval: Duration,
+    comparisons: Semaphore,
+    first_comparisons: Semaphore,
 }
 
 pub struct Service {
     shared: Shared,
     sweepers: Vec<Sweeper>,
+    mirrors: Mirrors,
     retention: Duration,
 }
 
@@ -66,8 +81,17 @@ impl Service {
         let board = Board::default();
         let shown = board.clone();
         let couriers = Couriers::new(store.clone(), Arc::new(move || firing(&shown, wording)));
-        let shared = Shared { store, board, couriers, wording, poll_interval: plan.poll_interval };
-        let mut service = Self { shared, sweepers: Vec::new(), retention: plan.retention };
+        let (comparisons, first_comparisons) = (Semaphore::new(COMPARISONS_AT_ONCE), Semaphore::new(1));
+        let shared = Shared {
+            store,
+            board,
+            couriers,
+            wording,
+            poll_interval: plan.poll_interval,
+            comparisons,
+            first_comparisons,
+        };
+        let mut service = Self { shared, sweepers: Vec::new(), mirrors: Mirrors::default(), retention: plan.retention };
         service.follow(plan).await?;
         Ok(service)
     }
@@ -87,6 +111,7 @@ impl Service {
         let (kept, new): (Vec<_>, Vec<_>) =
             plan.clusters.into_iter().partition(|cluster| self.sweepers.iter().any(|one| one.name == cluster.name));
         let new = try_join_all(new.into_iter().map(|cluster| Sweeper::resume(&self.shared.store, cluster))).await?;
+        let stored = mirrors::stored(&self.shared.store, &names).await?;
         for mut dropped in self.sweepers.extract_if(.., |sweeper| !names.contains(&sweeper.name)) {
             dropped.close(&self.shared).await.unwrap_or_else(|error| tracing::error!(error));
         }
@@ -99,6 +124,8 @@ impl Service {
         self.shared.board.watch(&names);
         self.shared.couriers.set_receivers(plan.receivers, backlogs);
         (self.shared.poll_interval, self.retention) = (plan.poll_interval, plan.retention);
+        let epochs = self.sweepers.iter().map(|sweeper| (sweeper.name.clone(), sweeper.epoch)).collect();
+        self.mirrors.follow(&self.shared, plan.mirrors, stored, &epochs).await;
         Ok(())
     }
 
@@ -107,32 +134,31 @@ impl Service {
     pub async fn run_until<T>(&mut self, pause: impl Future<Output = (T, Duration)>) -> Result<T, StoreError> {
         let (ask, asked) = watch::channel(false);
         let (shared, retention) = (&self.shared, self.retention);
-        let mut sweeping =
-            std::pin::pin!(try_join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.run(shared, asked.clone()))));
+        let mut sweeping = std::pin::pin!(try_join(
+            try_join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.run(shared, asked.clone()))),
+            try_join_all(self.mirrors.trackers.iter_mut().map(|tracker| tracker.run(shared, asked.clone()))),
+        ));
         let (value, grace) = tokio::select! {
             paused = pause => paused,
             Err(error) = &mut sweeping => return Err(error),
             never = keep_tidy(&shared.store, retention) => match never {},
         };
         ask.send_replace(true);
-        tokio::time::timeout(grace, sweeping).await.unwrap_or(Ok(Vec::new()))?;
+        tokio::time::timeout(grace, sweeping).await.unwrap_or(Ok(Default::default()))?;
         Ok(value)
     }
 
     /// Stores all that is known, so that the next start carries on from here.
     pub async fn close(mut self) -> Result<(), String> {
-        join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.close(&self.shared))).await.into_iter().collect()
+        let sweepers = join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.close(&self.shared)));
+        let (sweepers, mirrors) = tokio::join!(sweepers, self.mirrors.close(&self.shared));
+        sweepers.into_iter().chain([mirrors]).collect()
     }
 }
 
 fn firing(board: &Board, wording: Wording) -> Vec<(Text, Alert, String)> {
-    let mut all = Vec::new();
-    for (cluster, snapshot) in board.clusters() {
-        let alerts =
-            snapshot.iter().flat_map(|snapshot| &snapshot.alerts).filter(|alert| alert.state == AlertState::Firing);
-        all.extend(alerts.map(|alert| (cluster.clone(), alert.clone(), (wording.alert)(&cluster, alert))));
-    }
-    all
+    let firing = board.alerts().into_iter().filter(|(_, alert)| alert.state == AlertState::Firing);
+    firing.map(|(cluster, alert)| (cluster.clone(), alert.clone(), (wording.alert)(&cluster, &alert))).collect()
 }
 
 async fn keep_tidy(store: &Store, retention: Duration) -> std::convert::Infallible {

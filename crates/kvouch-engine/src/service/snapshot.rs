@@ -1,18 +1,25 @@
-//! The latest answer for one cluster, from which every request is served.
+//! The latest answers for each cluster and mirror, from which every request is served.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use kvouch_core::alert::Alert;
+use kvouch_core::copy::MirrorReport;
 use kvouch_core::lag::TopicReport;
 use kvouch_core::visibility::LogReport;
-use kvouch_core::{Text, Timestamp};
-use kvouch_kafka::{Address, Notice};
+use kvouch_core::{Text, Timestamp, words};
+use kvouch_kafka::{Address, Notice, SessionFailures, Sessions};
+
+use super::MirrorNames;
 
 /// A figure is unknown once it is older than this many poll intervals, or than `SHORTEST_LIFE` if that is longer.
 const LIFE_IN_POLLS: u32 = 3;
 const SHORTEST_LIFE: Duration = Duration::from_secs(15);
+
+fn life(poll_interval: Duration) -> Duration {
+    (poll_interval * LIFE_IN_POLLS).max(SHORTEST_LIFE)
+}
 
 #[derive(Debug)]
 pub struct Snapshot {
@@ -44,7 +51,7 @@ impl Snapshot {
 
     /// A stale snapshot's figures must be shown as unknown.
     pub fn is_stale(&self) -> bool {
-        self.age() > (self.poll_interval * LIFE_IN_POLLS).max(SHORTEST_LIFE)
+        self.age() > life(self.poll_interval)
     }
 
     /// Whether groups or topics may be missing.
@@ -53,28 +60,94 @@ impl Snapshot {
     }
 }
 
-/// Each watched cluster, by name, with its snapshot once it has been swept.
+#[derive(Debug)]
+pub struct MirrorSnapshot {
+    pub names: MirrorNames,
+    pub(super) report: MirrorReport,
+    /// When the comparison began; none before the first.
+    pub(super) taken: Option<Instant>,
+    pub(super) poll_interval: Duration,
+}
+
+impl MirrorSnapshot {
+    /// Its figures are unknown once it is stale.
+    pub fn report(&self) -> MirrorReport {
+        match self.taken.map(|taken| taken.elapsed()).filter(|age| *age > life(self.poll_interval)) {
+            Some(age) => {
+                self.report.gone_stale(format!("the last comparison began {} ago", words::duration(age.as_secs_f64())))
+            }
+            None => self.report.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Posted {
+    /// Each has its snapshot once it has been swept.
+    clusters: BTreeMap<Text, Option<Arc<Snapshot>>>,
+    /// By their target's cluster and topic.
+    mirrors: BTreeMap<(Text, Text), Arc<MirrorSnapshot>>,
+    sessions: Vec<(Text, Arc<Sessions>)>,
+}
+
+/// All that is watched.
 #[derive(Debug, Clone, Default)]
-pub struct Board(Arc<RwLock<BTreeMap<Text, Option<Arc<Snapshot>>>>>);
+pub struct Board(Arc<RwLock<Posted>>);
 
 impl Board {
     pub fn clusters(&self) -> Vec<(Text, Option<Arc<Snapshot>>)> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone().into_iter().collect()
+        self.read().clusters.clone().into_iter().collect()
+    }
+
+    pub fn mirrors(&self) -> Vec<Arc<MirrorSnapshot>> {
+        self.read().mirrors.values().cloned().collect()
+    }
+
+    /// Those that are pending or firing, each with its cluster. An alert is a decision and not a figure, so it stands
+    /// when its snapshot goes stale.
+    pub fn alerts(&self) -> Vec<(Text, Alert)> {
+        let posted = self.read();
+        let swept = posted.clusters.iter().filter_map(|(name, snapshot)| Some((name, &snapshot.as_ref()?.alerts)));
+        let all = swept.chain(posted.mirrors.iter().map(|((name, _), mirror)| (name, &mirror.report.alerts)));
+        all.flat_map(|(name, alerts)| alerts.iter().map(|alert| (name.clone(), alert.clone()))).collect()
+    }
+
+    /// For each cluster that a mirror reads, since the config was last loaded.
+    pub fn session_failures(&self) -> Vec<(Text, SessionFailures)> {
+        self.read().sessions.iter().map(|(name, sessions)| (name.clone(), sessions.failures())).collect()
     }
 
     /// Lists exactly these clusters, and keeps the snapshots of those that stay.
-    pub fn watch(&self, names: &[Text]) {
-        let mut clusters = self.0.write().unwrap_or_else(PoisonError::into_inner);
+    pub(super) fn watch(&self, names: &[Text]) {
+        let clusters = &mut self.write().clusters;
         *clusters = names.iter().map(|name| (name.clone(), clusters.get(name).cloned().flatten())).collect();
     }
 
+    pub(super) fn watch_mirrors(&self, targets: &[(Text, Text)], sessions: Vec<(Text, Arc<Sessions>)>) {
+        let mut posted = self.write();
+        posted.mirrors.retain(|target, _| targets.contains(target));
+        posted.sessions = sessions;
+    }
+
     pub(super) fn latest(&self, cluster: &str) -> Option<Arc<Snapshot>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).get(cluster)?.clone()
+        self.read().clusters.get(cluster)?.clone()
     }
 
     pub(super) fn post(&self, cluster: &Text, snapshot: Snapshot) {
         // The old one is freed after the lock is released.
-        let _old =
-            self.0.write().unwrap_or_else(PoisonError::into_inner).insert(cluster.clone(), Some(Arc::new(snapshot)));
+        let _old = self.write().clusters.insert(cluster.clone(), Some(Arc::new(snapshot)));
+    }
+
+    pub(super) fn post_mirror(&self, mirror: MirrorSnapshot) {
+        let target = (mirror.names.clusters.target.clone(), mirror.names.topics.target.clone());
+        self.write().mirrors.insert(target, Arc::new(mirror));
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Posted> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Posted> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -12,20 +12,18 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::journal::Journal;
-use super::{ClusterPlan, Shared, Snapshot};
+use super::{ClusterPlan, STORE_PATIENCE, Shared, Snapshot, tracker};
 use crate::lag::LagWatcher;
 use crate::replicas::ReplicaWatcher;
 
 /// After a crash, what happened since looks like a gap in sampling. A change of an alert is stored at once.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
-/// A store that hangs must not stop the sweeps.
-const STORE_PATIENCE: Duration = Duration::from_secs(10);
 /// A large cluster's whole memory as bytes would be tens of megabytes.
 const PARTS_AT_A_TIME: usize = 32;
 
 pub(super) struct Sweeper {
     pub name: Text,
-    epoch: Epoch,
+    pub epoch: Epoch,
     cluster: Arc<Cluster>,
     lag: LagWatcher,
     replicas: ReplicaWatcher,
@@ -59,6 +57,9 @@ impl Sweeper {
                     found: version.into(),
                     known: memory::VERSION as usize,
                 });
+            }
+            if key.starts_with(tracker::KEY_PREFIX) {
+                continue;
             }
             let recalled = lag.monitor.recall(&key, &state).and(replicas.monitor.recall(&key, &state));
             stored_keys.insert(key.clone());

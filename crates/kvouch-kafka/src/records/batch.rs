@@ -81,6 +81,10 @@ impl<'a> Batch<'a> {
         self.attributes() & CONTROL != 0
     }
 
+    pub fn record_count(&self) -> u64 {
+        u32::from_be_bytes(self.field(57)).into()
+    }
+
     pub fn size(&self) -> usize {
         self.whole.len()
     }
@@ -90,7 +94,7 @@ impl<'a> Batch<'a> {
     where
         'a: 'b,
     {
-        if crc32c::crc32c(&self.whole[ATTRIBUTES..]) != u32::from_be_bytes(self.field(17)) {
+        if crc_fast::crc32_iscsi(&self.whole[ATTRIBUTES..]) != u32::from_be_bytes(self.field(17)) {
             return Err(RecordError::Checksum);
         }
         // With LogAppendTime the broker stamps only the batch, and each record still holds the producer's time.

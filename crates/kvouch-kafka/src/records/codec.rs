@@ -12,6 +12,8 @@ const CORRUPT: RecordError = RecordError::Malformed("it can't be decompressed");
 
 pub struct Decompressor {
     buffer: Vec<u8>,
+    /// Never cleared, so that it need not be zeroed again.
+    blocks: Vec<u8>,
     limit: usize,
     zstd: Option<zstd::zstd_safe::DCtx<'static>>,
 }
@@ -24,7 +26,7 @@ impl Default for Decompressor {
 
 impl Decompressor {
     pub fn with_limit(limit: usize) -> Self {
-        Self { buffer: Vec::new(), limit, zstd: None }
+        Self { buffer: Vec::new(), blocks: Vec::new(), limit, zstd: None }
     }
 
     pub(super) fn unpack<'a>(&'a mut self, codec: u8, packed: &'a [u8]) -> Result<&'a [u8], RecordError> {
@@ -33,19 +35,55 @@ impl Decompressor {
             return Ok(packed);
         }
         let (buffer, limit) = (&mut self.buffer, self.limit);
+        if codec == 3
+            && let Some(length) = lz4_blocks(packed, &mut self.blocks, limit)
+        {
+            return Ok(&self.blocks[..length]);
+        }
         buffer.clear();
         match codec {
             1 => drain(flate2::bufread::MultiGzDecoder::new(packed), buffer, limit),
             2 => snappy(packed, buffer, limit),
-            3 => drain(lz4_flex::frame::FrameDecoder::new(packed), buffer, limit),
+            3 => drain(lz4::Decoder::new(packed).map_err(|_| CORRUPT)?, buffer, limit),
             4 => {
                 let context = self.zstd.get_or_insert_with(zstd::zstd_safe::DCtx::create);
+                // In one step nothing is copied. That works once the buffer has grown to the size of a batch.
+                if context.decompress(buffer, packed).is_ok_and(|length| length <= limit) {
+                    return Ok(buffer);
+                }
+                buffer.clear();
                 context.reset(zstd::zstd_safe::ResetDirective::SessionOnly).map_err(|_| CORRUPT)?;
                 drain(zstd::stream::read::Decoder::with_context(packed, context), buffer, limit)
             }
             _ => Err(RecordError::Malformed("its compression is unknown")),
         }?;
         Ok(buffer)
+    }
+}
+
+/// Unpacks the frame that Kafka's clients write, of independent blocks, straight into `buffer`, and returns its length.
+/// None for anything else. The batch's checksum stands in for the frame's.
+fn lz4_blocks(packed: &[u8], buffer: &mut Vec<u8>, limit: usize) -> Option<usize> {
+    const UNCOMPRESSED: u32 = 1 << 31;
+    let [0x04, 0x22, 0x4d, 0x18, 0x60, sizes @ (0x40 | 0x50 | 0x60 | 0x70), _, ref blocks @ ..] = *packed else {
+        return None;
+    };
+    let (largest_block, mut rest, mut filled) = (1usize << (8 + sizes / 8), blocks, 0);
+    loop {
+        let header = u32::from_le_bytes(*rest.split_off(..4)?.first_chunk()?);
+        if header == 0 {
+            return rest.is_empty().then_some(filled);
+        }
+        let block = rest.split_off(..(header & !UNCOMPRESSED) as usize)?;
+        buffer.resize(buffer.len().max(filled + largest_block), 0);
+        let room = &mut buffer[filled..filled + largest_block];
+        filled += match header & UNCOMPRESSED {
+            0 => lz4::block::decompress_to_buffer(block, Some(largest_block as i32), room).ok()?,
+            _ => room.get_mut(..block.len()).map(|room| room.copy_from_slice(block)).map(|()| block.len())?,
+        };
+        if filled > limit {
+            return None;
+        }
     }
 }
 

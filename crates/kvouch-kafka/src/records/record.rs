@@ -12,6 +12,10 @@ pub struct Record<'a> {
     pub timestamp: Option<Timestamp>,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
+    /// The key and the value as they lie in the batch, each behind its length, so that one call can hash both.
+    pub content: &'a [u8],
+    /// All of it, unpacked.
+    pub bytes: usize,
     headers: &'a [u8],
 }
 
@@ -34,21 +38,24 @@ pub struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    #[inline]
+    #[inline(always)]
     fn read(&mut self) -> Option<Record<'a>> {
-        let mut body = field(&mut self.bytes)??.get(1..)?;
+        let whole = field(&mut self.bytes)??;
+        let mut body = whole.get(1..)?;
         let created_at = self.base_timestamp.wrapping_add(varint(&mut body)?);
         let offset = self.offsets.start.plus(u64::try_from(varint(&mut body)?).ok()?);
+        let rest = body;
         let (key, value) = (field(&mut body)?, field(&mut body)?);
+        let (content, bytes) = (&rest[..rest.len() - body.len()], whole.len());
         let timestamp = Timestamp::from_wire(self.appended_at.unwrap_or(created_at));
-        (offset < self.offsets.end).then_some(Record { offset, timestamp, key, value, headers: body })
+        (offset < self.offsets.end).then_some(Record { offset, timestamp, key, value, content, bytes, headers: body })
     }
 }
 
 impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>, RecordError>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.left = self.left.checked_sub(1)?;
         let record = self.read();
@@ -60,21 +67,32 @@ impl<'a> Iterator for Records<'a> {
 }
 
 /// A zigzag-encoded number of up to 64 bits.
-#[inline]
+#[inline(always)]
 pub(super) fn varint(bytes: &mut &[u8]) -> Option<i64> {
+    let (raw, rest) = match **bytes {
+        [low @ ..0x80, ref rest @ ..] => (u64::from(low), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => long_varint(bytes)?,
+    };
+    *bytes = rest;
+    Some((raw >> 1) as i64 ^ -((raw & 1) as i64))
+}
+
+#[inline]
+fn long_varint(mut bytes: &[u8]) -> Option<(u64, &[u8])> {
     let mut raw = 0u64;
     for shift in (0..64).step_by(7) {
         let byte = *bytes.split_off_first()?;
         raw |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return Some((raw >> 1) as i64 ^ -((raw & 1) as i64));
+            return Some((raw, bytes));
         }
     }
     None
 }
 
 /// Bytes with their length before them. The inner none is Kafka's null.
-#[inline]
+#[inline(always)]
 fn field<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match usize::try_from(varint(bytes)?) {
         Ok(length) => bytes.split_off(..length).map(Some),

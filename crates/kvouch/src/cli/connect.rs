@@ -12,7 +12,10 @@ use crate::config::{ClusterConfig, Config, UNNAMED_CLUSTER};
 use crate::exit::Failure;
 use crate::output::warn;
 
-#[derive(Debug, Args)]
+const UNNAMED_TARGET: &str = "target";
+const NO_BROKER: &str = "give a broker with -b HOST:PORT, or a --config that lists one";
+
+#[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ConnectArgs {
     /// One broker or more, with commas between
@@ -33,6 +36,31 @@ pub struct ConnectArgs {
     /// How long a broker has to answer [default: 10s]
     #[arg(long, global = true, env = "KVOUCH_TIMEOUT", value_name = "DURATION", value_parser = parse_positive_duration)]
     timeout: Option<Duration>,
+}
+
+/// The cluster of a copy. It takes no setting from the source's, whose credentials must not be sent to it.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "The target's cluster, where it is another")]
+pub struct OtherArgs {
+    /// One broker or more, with commas between
+    #[arg(long, env = "KVOUCH_TARGET_BOOTSTRAP_SERVER", value_name = "HOST:PORT")]
+    target_bootstrap_server: Vec<String>,
+    /// Its client.properties; the source's is never used for it
+    #[arg(long, env = "KVOUCH_TARGET_COMMAND_CONFIG", value_name = "FILE")]
+    target_command_config: Option<PathBuf>,
+    /// One client property, which beats the file's; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    target_property: Vec<String>,
+    /// Which of the config's clusters
+    #[arg(long, env = "KVOUCH_TARGET_CLUSTER", value_name = "NAME")]
+    target_cluster: Option<String>,
+}
+
+impl OtherArgs {
+    pub fn is_given(&self) -> bool {
+        let has_properties = self.target_command_config.is_some() || !self.target_property.is_empty();
+        has_properties || !self.target_bootstrap_server.is_empty() || self.target_cluster.is_some()
+    }
 }
 
 /// A cluster, and what the output calls it.
@@ -56,7 +84,7 @@ impl ConnectArgs {
 
     /// Every cluster of the config, unless the flags choose one.
     pub fn targets(&self, config: &Config) -> Result<Vec<Target>, Failure> {
-        if self.cluster.is_some() || !self.bootstrap_server.is_empty() || config.clusters.len() < 2 {
+        if self.names_a_cluster() || config.clusters.len() < 2 {
             return Ok(vec![self.target(config)?]);
         }
         // One cluster's credentials must not be sent to another.
@@ -68,12 +96,53 @@ impl ConnectArgs {
     }
 
     pub fn target(&self, config: &Config) -> Result<Target, Failure> {
-        let given = match self.bootstrap_server.as_slice() {
-            [] => None,
-            lists => Some(Address::parse_list(&lists.join(",")).map_err(Failure::bad_input)?),
-        };
+        let given = self.addresses()?;
         let (name, cluster) = self.choose(config, given.as_deref())?;
         self.settings_for(config, name, cluster, given)
+    }
+
+    pub fn names_a_cluster(&self) -> bool {
+        self.cluster.is_some() || !self.bootstrap_server.is_empty()
+    }
+
+    /// One of the config's clusters, as if `--cluster` had named it.
+    pub fn with_flags(&self, config: &Config, name: &str) -> Result<Target, Failure> {
+        self.settings_for(config, name, config.clusters.get(name), None)
+    }
+
+    /// One of the config's clusters, without the flags that are meant for another.
+    pub fn configured(&self, config: &Config, name: &str) -> Result<Target, Failure> {
+        Self { timeout: self.timeout, ..Self::default() }.with_flags(config, name)
+    }
+
+    /// None where the flags name no other cluster.
+    pub fn other(&self, config: &Config, flags: &OtherArgs) -> Result<Option<Target>, Failure> {
+        if !flags.is_given() {
+            return Ok(None);
+        }
+        let other = Self {
+            bootstrap_server: flags.target_bootstrap_server.clone(),
+            command_config: flags.target_command_config.clone(),
+            property: flags.target_property.clone(),
+            cluster: flags.target_cluster.clone(),
+            config: None,
+            timeout: self.timeout,
+        };
+        let given = other.addresses()?;
+        let (name, cluster) = match config.clusters.iter().find(|(_, cluster)| cluster.lists_any(given.as_deref())) {
+            _ if other.cluster.is_some() => other.choose(config, None)?,
+            Some((name, cluster)) => (name.as_str(), Some(cluster)),
+            None => (UNNAMED_TARGET, None),
+        };
+        let target = other.settings_for(config, name, cluster, given);
+        target.map(Some).map_err(|failure| {
+            failure.about("the target").hint_instead(NO_BROKER, "give a broker with --target-bootstrap-server")
+        })
+    }
+
+    fn addresses(&self) -> Result<Option<Vec<Address>>, Failure> {
+        let list = (!self.bootstrap_server.is_empty()).then(|| Address::parse_list(&self.bootstrap_server.join(",")));
+        list.transpose().map_err(Failure::bad_input)
     }
 
     fn settings_for(
@@ -88,8 +157,7 @@ impl ConnectArgs {
         let mut settings = Settings::from_properties(properties)?;
         settings.bootstrap = given.unwrap_or(settings.bootstrap);
         if settings.bootstrap.is_empty() {
-            return Err(Failure::bad_input("no cluster was named")
-                .hint("give a broker with -b HOST:PORT, or a --config that lists one"));
+            return Err(Failure::bad_input("no cluster was named").hint(NO_BROKER));
         }
         settings.timeout = self.timeout.or(cluster.and_then(ClusterConfig::timeout)).unwrap_or(settings.timeout);
         settings.warnings.iter().for_each(|warning| warn(warning));
@@ -126,10 +194,7 @@ impl ConnectArgs {
                 cluster => Ok((name, cluster)),
             };
         }
-        let is_given = |cluster: &ClusterConfig| {
-            cluster.addresses().iter().any(|one| given.is_some_and(|given| given.contains(one)))
-        };
-        match config.clusters.iter().find(|(_, cluster)| config.clusters.len() == 1 || is_given(cluster)) {
+        match config.clusters.iter().find(|(_, cluster)| config.clusters.len() == 1 || cluster.lists_any(given)) {
             Some((name, cluster)) => Ok((name, Some(cluster))),
             None if given.is_some() || config.clusters.is_empty() => Ok((UNNAMED_CLUSTER, None)),
             None => Err(Failure::bad_input("choose a cluster with --cluster").hint(known())),

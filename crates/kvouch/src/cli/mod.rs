@@ -4,7 +4,9 @@ mod backtest;
 mod config;
 mod connect;
 mod deadlines;
+mod diff;
 mod doctor;
+mod judging;
 mod lag;
 mod notify;
 mod pace;
@@ -20,7 +22,7 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
 use crate::exit::{Exit, Failure};
-use crate::output::{Console, Format};
+use crate::output::{Console, Output};
 
 const EXIT_CODES: &str =
     "Exit codes: 0 holds, 1 violation, 2 bad usage, config or input, 3 inconclusive, 4 could not run.";
@@ -33,7 +35,7 @@ pub struct Cli {
     command: Command,
     #[command(flatten)]
     connect: connect::ConnectArgs,
-    /// JSON is one object a line
+    /// JSON is one object a line; CSV is for findings
     #[arg(
         short,
         long,
@@ -44,7 +46,7 @@ pub struct Cli {
         default_value_t,
         display_order = 900
     )]
-    output: Format,
+    output: Output,
     /// Say more on standard error; twice shows each request
     #[arg(short, long, global = true, action = ArgAction::Count, display_order = 901)]
     verbose: u8,
@@ -58,6 +60,9 @@ enum Command {
     /// Is written data still hidden from consumers, and why?
     #[command(after_help = EXIT_CODES)]
     Replicas(replicas::ReplicasArgs),
+    /// Is a topic's copy complete? Names each record that is missing, duplicated or unexpected
+    #[command(after_help = EXIT_CODES)]
+    Diff(Box<diff::DiffArgs>),
     /// Watch clusters continuously, with history, metrics, alerts and an API
     Serve(Box<serve::ServeArgs>),
     /// Export a store's lag reports, alerts and lasting events, as JSON lines
@@ -97,10 +102,14 @@ impl Cli {
     pub fn run(self) -> Result<Exit, Failure> {
         let log_format = if let Command::Serve(args) = &self.command { args.log_format } else { Default::default() };
         crate::logging::init(self.verbose, log_format);
+        if self.output == Output::Csv && !matches!(self.command, Command::Diff(_)) {
+            return Err(Failure::bad_input("this command has no findings to write as CSV").hint("use -o json"));
+        }
         let mut console = Console::new(self.output);
         match self.command {
             Command::Lag(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Replicas(args) => block_on(args.run(&self.connect, &mut console)),
+            Command::Diff(args) => run_on(&mut Builder::new_multi_thread(), args.run(&self.connect, &mut console)),
             Command::Serve(args) => {
                 crate::allocator::return_freed_pages_at_once();
                 // Requests are answered on other threads, so that a sweep's evaluation does not hold them up.

@@ -74,7 +74,7 @@ async fn send_test(receiver: &Receiver, cluster: &str) -> Result<(), String> {
         state: AlertState::Firing,
         at: now,
         since: now,
-        complaint,
+        complaint: complaint.into(),
     };
     // Alertmanager would keep an open alert up for a day. One that ends in two minutes fires, and then resolves itself.
     if receiver.kind == Kind::Alertmanager {

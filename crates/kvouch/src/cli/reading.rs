@@ -31,7 +31,7 @@ impl ReadingArgs {
     }
 }
 
-fn parse_size(text: &str) -> Result<usize, String> {
+pub fn parse_size(text: &str) -> Result<usize, String> {
     let size = text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| isize::try_from(size.as_u64()).ok());
     size.map(isize::unsigned_abs).ok_or_else(|| format!("{text:?} is not a size: write it as in 500KiB, 64MiB or 1GB"))
 }

@@ -38,8 +38,8 @@ impl StoreArgs {
 pub struct TrailArgs {
     #[command(flatten)]
     store: StoreArgs,
-    /// Only lag reports, alerts, or lasting events
-    #[arg(long = "type", value_name = "lag|alert|event", value_parser = trail_kind)]
+    /// Only lag reports, alerts, lasting events, or findings about mirrors
+    #[arg(long = "type", value_name = "lag|alert|event|finding", value_parser = trail_kind)]
     kind: Option<TrailKind>,
     /// A group's exact name
     #[arg(short, long)]

@@ -29,6 +29,10 @@ impl ClusterConfig {
         self.bootstrap_servers.0.concat()
     }
 
+    pub fn lists_any(&self, given: Option<&[Address]>) -> bool {
+        self.addresses().iter().any(|one| given.is_some_and(|given| given.contains(one)))
+    }
+
     pub fn properties(&self, config: &Config) -> Result<Properties, PropertyError> {
         let mut properties = Properties::default();
         let (file, folder) = (config.path.display(), config.path.parent().unwrap_or(Path::new("")));

@@ -20,6 +20,7 @@ impl Config {
             serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(path, &error))?;
         let config = Self { path: path.into(), ..config.unwrap_or_default() };
         config.check_references(path)?;
+        config.check_mirrors()?;
         Ok(config)
     }
 

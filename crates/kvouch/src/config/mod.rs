@@ -3,10 +3,12 @@
 mod cluster;
 mod load;
 mod metrics;
+mod mirror;
 mod notify;
 mod reserved;
 mod server;
 mod sla;
+mod topics;
 mod value;
 
 use std::collections::BTreeMap;
@@ -16,6 +18,7 @@ use serde::Deserialize;
 
 pub use cluster::ClusterConfig;
 pub use metrics::{Compat, Detail};
+pub use mirror::{Compare, Mirror, USUAL_GRACE};
 pub use server::check_tokens;
 pub use value::{FromText, Share, get};
 
@@ -54,10 +57,10 @@ pub struct Config {
     notify: Vec<notify::Notify>,
     /// Reserved.
     key_hash_secret: Option<Value<value::Secret>>,
-    /// Reserved.
-    mirrors: Vec<reserved::Mirror>,
-    /// Reserved.
-    topics: BTreeMap<String, reserved::TopicFields>,
+    /// Topics with their copies, which `serve` compares continuously.
+    pub mirrors: Vec<Mirror>,
+    /// Where each topic's records keep their fields.
+    topics: BTreeMap<String, topics::TopicFields>,
     /// Reserved.
     databases: BTreeMap<String, Value<value::Secret>>,
     /// Reserved.
@@ -75,8 +78,8 @@ impl Config {
     pub fn reserved_sections(&self) -> Vec<&'static str> {
         let sections = [
             ("key_hash_secret", self.key_hash_secret.is_some()),
-            ("mirrors", !self.mirrors.is_empty()),
-            ("topics", !self.topics.is_empty()),
+            ("event_type", self.topics.values().any(|fields| fields.event_type.is_some())),
+            ("business_key", self.topics.values().any(|fields| fields.business_key.is_some())),
             ("databases", !self.databases.is_empty()),
             ("selectors", !self.selectors.is_empty()),
             ("checks", !self.checks.is_empty()),

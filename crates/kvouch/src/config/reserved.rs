@@ -4,35 +4,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kvouch_core::field::Field;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::value::{List, Value};
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Mirror {
-    source: Side,
-    target: Side,
-    grace: Option<Value<Duration>>,
-    allow: Option<List<String>>,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Side {
-    cluster: Option<Value<String>>,
-    topic: Value<String>,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TopicFields {
-    event_id: Option<Value<Field>>,
-    event_type: Option<Value<Field>>,
-    business_key: Option<Value<Field>>,
-}
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

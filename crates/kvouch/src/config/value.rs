@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use kvouch_core::Timestamp;
 use kvouch_core::alert::Severity;
 use kvouch_core::field::Field;
+use kvouch_core::finding::Kind;
 use kvouch_core::pattern::Pattern;
 use kvouch_core::span::{CalendarSpan, parse_duration, parse_positive_duration, parse_zone};
 use kvouch_kafka::Address;
@@ -58,6 +59,7 @@ from_text! {
     Secret: |text: &str| text.parse().map(Secret);
     Pattern: str::parse::<Pattern>;
     Field: str::parse::<Field>;
+    Kind: str::parse::<Kind>;
     Timestamp: str::parse::<Timestamp>;
     CalendarSpan: str::parse::<CalendarSpan>;
     TimeZone: parse_zone;

@@ -8,6 +8,8 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use kvouch_core::copy::MirrorStatus;
+use kvouch_core::finding::Verdict;
 use kvouch_core::pattern::Pattern;
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_engine::service::Snapshot;
@@ -17,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Problem, Site, paging};
-use crate::output::{AlertJson, ClusterJson, LagJson, LogJson, PointJson};
+use crate::output::{AlertJson, ClusterJson, LagJson, LogJson, MirrorJson, PointJson, copy_verdict};
 
 const HISTORY_SECONDS: f64 = 3600.0;
 
@@ -74,7 +76,7 @@ pub(super) struct HistoryQuery {
 pub(super) struct PastQuery {
     /// A cluster's name.
     cluster: Option<String>,
-    /// lag, alert or event.
+    /// lag, alert, event or finding.
     r#type: Option<String>,
     /// An exact name.
     group: Option<String>,
@@ -206,14 +208,37 @@ pub(super) async fn partitions(State(site): State<Site>, query: Asked<NowQuery>)
 pub(super) async fn alerts(State(site): State<Site>, query: Asked<NowQuery>) -> Result<Response, Problem> {
     let Query(query) = query?;
     let (swept, filter) = (chosen(&site, query.cluster.as_deref())?, query.filter(&kvouch_core::alert::words())?);
+    let (alerts, mut items) = (site.board.alerts(), Vec::new());
+    for (cluster, alert) in alerts.iter().filter(|(cluster, _)| swept.iter().any(|(name, _)| name == cluster)) {
+        let (group, topic) = (alert.subject.group_id.as_deref(), alert.subject.topic.as_deref());
+        if filter.passes(group, topic, &[alert.state.name(), alert.complaint.severity.name(), alert.kind.name()]) {
+            let key = (&**cluster, group.unwrap_or_default(), topic.unwrap_or_default(), alert.kind as i32);
+            items.push((key, AlertJson::new(Some(cluster), alert)));
+        }
+    }
+    query.answer(&swept, items)
+}
+
+/// A cluster or a topic matches on either side.
+pub(super) async fn mirrors(State(site): State<Site>, query: Asked<NowQuery>) -> Result<Response, Problem> {
+    let Query(query) = query?;
+    if query.group.is_some() {
+        return Err(Problem::bad_request("mirrors belong to no group: filter them by topic"));
+    }
+    let verdicts = [Verdict::Holds, Verdict::Inconclusive, Verdict::Violated].map(copy_verdict);
+    let filter = query.filter(&[&verdicts[..], &MirrorStatus::ALL.map(MirrorStatus::name)].concat())?;
+    let mirrors: Vec<_> = site.board.mirrors().iter().map(|mirror| (mirror.names.clone(), mirror.report())).collect();
+    let cluster = query.cluster.as_deref();
+    let swept =
+        chosen(&site, cluster.filter(|name| mirrors.iter().all(|(names, _)| *names.clusters.source != **name)))?;
     let mut items = Vec::new();
-    for (cluster, snapshot, _) in snapshots(&swept) {
-        for alert in &snapshot.alerts {
-            let (group, topic) = (alert.subject.group_id.as_deref(), alert.subject.topic.as_deref());
-            if filter.passes(group, topic, &[alert.state.name(), alert.complaint.severity.name(), alert.kind.name()]) {
-                let key = (cluster, group.unwrap_or_default(), topic.unwrap_or_default(), alert.kind as i32);
-                items.push((key, AlertJson::new(Some(cluster), alert)));
-            }
+    for (names, report) in &mirrors {
+        let words = [copy_verdict(report.verdict), report.status.name()];
+        let on_cluster = cluster.is_none_or(|name| [&*names.clusters.source, &*names.clusters.target].contains(&name));
+        if on_cluster
+            && [&names.topics.source, &names.topics.target].iter().any(|topic| filter.passes(None, Some(topic), &words))
+        {
+            items.push(((&*names.clusters.target, &*names.topics.target, "", 0), MirrorJson::new(names, report)));
         }
     }
     query.answer(&swept, items)
@@ -261,7 +286,8 @@ pub fn trail_kind(name: &str) -> Result<TrailKind, String> {
         "lag" => Ok(TrailKind::Lag),
         "alert" => Ok(TrailKind::Alert),
         "event" => Ok(TrailKind::Event),
-        _ => Err(format!("{name:?} is not a type in the trail: write lag, alert or event")),
+        "finding" => Ok(TrailKind::Finding),
+        _ => Err(format!("{name:?} is not a type in the trail: write lag, alert, event or finding")),
     }
 }
 

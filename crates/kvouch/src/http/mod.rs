@@ -67,6 +67,7 @@ impl Site {
             .route("/api/v1/clusters", get(api::clusters))
             .route("/api/v1/lag", get(api::lag))
             .route("/api/v1/partitions", get(api::partitions))
+            .route("/api/v1/mirrors", get(api::mirrors))
             .route("/api/v1/alerts", get(api::alerts))
             .route("/api/v1/history", get(api::history))
             .route("/api/v1/trail", get(api::trail))

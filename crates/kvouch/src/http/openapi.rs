@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Problem;
 use super::api::{HistoryQuery, NowQuery, Page, PastQuery};
-use crate::output::{AlertJson, ClusterJson, EventJson, LagJson, LogJson, PointJson};
+use crate::output::{AlertJson, ClusterJson, EventJson, FindingJson, LagJson, LogJson, MirrorJson, PointJson};
 
 #[derive(JsonSchema)]
 struct NoQuery {}
@@ -19,6 +19,7 @@ enum TrailEntry<'a> {
     Lag(Box<LagJson<'a>>),
     Alert(AlertJson<'a>),
     Event(EventJson<'a>),
+    Finding(FindingJson<'a>),
 }
 
 pub(super) async fn document() -> Json<Value> {
@@ -34,9 +35,10 @@ pub(super) async fn document() -> Json<Value> {
         "/api/v1/clusters": list::<NoQuery, ClusterJson<'_>>(&mut schemas, "The clusters that are watched"),
         "/api/v1/lag": list::<NowQuery, LagJson<'_>>(&mut schemas, "The latest report for each group and topic"),
         "/api/v1/partitions": list::<NowQuery, LogJson<'_>>(&mut schemas, "The latest report on each partition's replicas"),
+        "/api/v1/mirrors": list::<NowQuery, MirrorJson<'_>>(&mut schemas, "The latest report on each mirror"),
         "/api/v1/alerts": list::<NowQuery, AlertJson<'_>>(&mut schemas, "The alerts that are pending or firing"),
         "/api/v1/history": list::<HistoryQuery, PointJson<'_>>(&mut schemas, "One group and topic over time"),
-        "/api/v1/trail": list::<PastQuery, TrailEntry<'_>>(&mut schemas, "Past lag reports, alerts and lasting events, oldest first"),
+        "/api/v1/trail": list::<PastQuery, TrailEntry<'_>>(&mut schemas, "Past lag reports, alerts, lasting events and findings, oldest first"),
         "/api/v1/reload": { "post": {
             "summary": "Read the config again. It needs a write token, and a bad file leaves the old one in force",
             "responses": { "204": { "description": "The new config is in force" }, "default": body::<Problem>(&mut schemas, "An error") },

@@ -15,21 +15,31 @@ use crate::exit::Failure;
 const WIDTH_WITHOUT_A_TERMINAL: u16 = 100;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub enum Output {
     #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+/// The forms that every command has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
     Table,
     Json,
 }
 
 pub struct Console {
     pub format: Format,
+    output: Output,
     out: BufWriter<Stdout>,
     closed: bool,
 }
 
 impl Console {
-    pub fn new(format: Format) -> Self {
-        Self { format, out: BufWriter::with_capacity(64 << 10, io::stdout()), closed: false }
+    pub fn new(output: Output) -> Self {
+        let format = if output == Output::Json { Format::Json } else { Format::Table };
+        Self { format, output, out: BufWriter::with_capacity(64 << 10, io::stdout()), closed: false }
     }
 
     /// Writes and flushes. A reader that has had enough, such as `head`, is no error.
@@ -99,6 +109,10 @@ impl Console {
             text.lines().take(room).try_for_each(|line| writeln!(out, "{line}"))?;
             if cut > 0 { writeln!(out, "... and {} more", words::counted(cut as u64, "line")) } else { Ok(()) }
         })
+    }
+
+    pub fn is_csv(&self) -> bool {
+        self.output == Output::Csv
     }
 
     pub fn is_closed(&self) -> bool {

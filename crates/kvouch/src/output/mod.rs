@@ -2,9 +2,14 @@
 
 mod alert;
 mod console;
+mod csv;
+mod diff_json;
+mod diff_table;
+mod diff_view;
 mod doctor;
 mod lag_json;
 mod lag_table;
+mod progress;
 mod replicas_json;
 mod replicas_table;
 mod service_json;
@@ -12,9 +17,12 @@ mod table;
 mod view;
 
 pub use alert::{AlertJson, show_alerts};
-pub use console::{Console, Format, printable, warn};
+pub use console::{Console, Format, Output, printable, warn};
+pub use diff_json::{FindingJson, MirrorJson, copy_verdict};
+pub use diff_view::{Compared, DiffView};
 pub use doctor::show_checkup;
 pub use lag_json::LagJson;
+pub use progress::with_progress;
 pub use replicas_json::LogJson;
 pub use service_json::{ClusterJson, EventJson, PointJson, WORDING};
 pub use view::View;

@@ -12,6 +12,7 @@ mod broker_failures;
 mod bursts;
 mod config;
 mod deadlines;
+mod diff;
 mod doctor;
 mod footprint;
 mod groups;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use kvouch_core::span::parse_positive_duration;
-use kvouch_engine::service::{ClusterPlan, Plan};
+use kvouch_engine::service::{ClusterPlan, MirrorsPlan, Plan};
 
 use crate::cli::connect::ConnectArgs;
 use crate::cli::deadlines::DeadlineArgs;
@@ -73,6 +73,29 @@ pub(super) struct Fixed {
     pub tls: bool,
 }
 
+/// The mirrors whose targets are on these clusters.
+fn mirrors(connect: &ConnectArgs, config: &Config, swept: &[ClusterPlan]) -> Result<MirrorsPlan, Failure> {
+    let usual = swept.first().map_or("", |cluster| &cluster.name);
+    let (mirrors, others): (Vec<_>, Vec<_>) = (config.mirrors.iter().map(|mirror| mirror.plan(config, usual)))
+        .partition(|plan| swept.iter().any(|cluster| cluster.name == plan.names.clusters.target));
+    for plan in others {
+        tracing::warn!(
+            topic = &*plan.names.topics.target,
+            "a mirror is not compared, since its target's cluster is not watched"
+        );
+    }
+    let mut plan = MirrorsPlan { mirrors, ..MirrorsPlan::default() };
+    if !plan.mirrors.is_empty() {
+        plan.clusters.extend(connect.targets(config)?.into_iter().map(|target| (target.name.into(), target.settings)));
+    }
+    for source in plan.mirrors.iter().map(|mirror| &mirror.names.clusters.source) {
+        if !plan.clusters.contains_key(source) {
+            plan.clusters.insert(source.clone(), connect.configured(config, source)?.settings);
+        }
+    }
+    Ok(plan)
+}
+
 impl ServeArgs {
     pub(super) fn setup(&self, connect: &ConnectArgs) -> Result<Setup, Failure> {
         let config = connect.config()?;
@@ -87,6 +110,7 @@ impl ServeArgs {
             });
         }
         let plan = Plan {
+            mirrors: mirrors(connect, &config, &clusters)?,
             clusters,
             receivers: config.receivers()?,
             poll_interval: self

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kvouch_core::alert::Alert;
 use kvouch_engine::Clock;
 use kvouch_engine::notify::DeliveryStats;
 use kvouch_engine::service::Snapshot;
@@ -13,6 +14,7 @@ pub(super) fn write(
     text: &mut Text,
     clusters: &[(kvouch_core::Text, Option<Arc<Snapshot>>)],
     shown: &[Shown<'_>],
+    alerts: &[(kvouch_core::Text, Alert)],
     deliveries: &[DeliveryStats],
 ) {
     text.family("kvouch_build_info", "The version of kvouch.");
@@ -47,16 +49,13 @@ pub(super) fn write(
         |one| flag(one.is_cut_short()),
     );
 
-    // An alert is a decision and not a figure, so it stands when its snapshot goes stale.
     text.family("kvouch_alert", "An alert that is pending or firing.");
-    for (labels, alert) in
-        all.iter().flat_map(|(labels, one)| one.iter().flat_map(|one| &one.alerts).map(move |alert| (labels, alert)))
-    {
+    for (cluster, alert) in alerts {
         let (group, topic) =
             (alert.subject.group_id.as_deref().unwrap_or_default(), alert.subject.topic.as_deref().unwrap_or_default());
         let what =
             [("kind", alert.kind.name()), ("severity", alert.complaint.severity.name()), ("state", alert.state.name())];
-        text.line(&labels.and(&[("group", group), ("topic", topic)]).and(&what), Some(1.0));
+        text.line(&Labels::of(&[("cluster", cluster), ("group", group), ("topic", topic)]).and(&what), Some(1.0));
     }
 
     let (now, receivers) = (

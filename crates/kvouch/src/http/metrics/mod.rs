@@ -4,6 +4,7 @@ mod health;
 mod kafka_exporter;
 mod kafka_lag_exporter;
 mod lag;
+mod mirrors;
 mod replicas;
 mod text;
 
@@ -86,13 +87,15 @@ fn has_no_commit(report: &PartitionReport) -> bool {
 /// The answer is sent as it is written, so a scrape of tens of megabytes holds only a few chunks at a time.
 pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: MetricsOptions) -> Response {
     let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
+    let (alerts, copies, sessions) = (board.alerts(), board.mirrors(), board.session_failures());
     tokio::task::spawn_blocking(move || {
         let fresh = clusters
             .iter()
             .filter_map(|(name, snapshot)| Some((name, snapshot.as_deref().filter(|one| !one.is_stale())?)));
         let shown: Vec<Shown<'_>> = fresh.map(|(name, snapshot)| Shown::new(name, snapshot)).collect();
         let mut text = Text::new(sender);
-        health::write(&mut text, &clusters, &shown, &deliveries);
+        health::write(&mut text, &clusters, &shown, &alerts, &deliveries);
+        mirrors::write(&mut text, &copies, &sessions);
         lag::write(&mut text, &shown, options.detail);
         replicas::write(&mut text, &shown, options.detail);
         if options.compat.contains(&Compat::KafkaExporter) {

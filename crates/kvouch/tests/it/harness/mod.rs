@@ -1,5 +1,6 @@
 //! What the tests share: a broker, a corner of it for each test, and ways to run kvouch and read its answer.
 
+mod copies;
 mod files;
 mod report;
 mod run;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kvouch_testbed::{Cluster, Consume, Driver, Produce, Topic, wait_until};
 
+pub use self::copies::{Copies, Diff, brief, diff, now_ms};
 pub use self::files::{Files, backtest, in_repository, stuck_recording};
 pub use self::report::Lag;
 pub use self::run::{Run, kvouch, lag, lag_command, lag_table, run};

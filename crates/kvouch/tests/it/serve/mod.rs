@@ -2,6 +2,7 @@
 
 mod api;
 mod guards;
+mod mirrors;
 mod notifications;
 mod prometheus;
 mod receiver;

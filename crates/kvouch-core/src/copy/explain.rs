@@ -1,0 +1,272 @@
+//! Says what each record without a counterpart means, and merges neighbours into findings.
+
+use std::ops::Range;
+
+use super::part::Part;
+use super::trace::{Fault, Mark, Trace};
+use super::{Cause, Finding, Side, Sides, Terms};
+use crate::finding::{Counts, Kind};
+use crate::spill::{Queue, Spill};
+use crate::{Offset, OffsetRange, words};
+
+type Meaning = Option<(Kind, Option<Cause>)>;
+
+/// Which comparison of these logs it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occasion {
+    Once,
+    /// The first of many. What retention took before it is no incident.
+    First,
+    Later,
+}
+
+pub(super) struct Findings {
+    pub queue: Queue<Finding>,
+    pub counts: Counts,
+    pub notes: Vec<String>,
+    /// Whether some record of the target has no explanation.
+    pub has_strays: bool,
+    growing: Option<Finding>,
+}
+
+impl Findings {
+    pub fn new(spill: &Spill) -> Self {
+        Self { queue: spill.queue(), counts: Counts::default(), notes: Vec::new(), has_strays: false, growing: None }
+    }
+
+    /// `gap` counts the offsets without a record that lie just before it.
+    pub fn add(&mut self, new: Finding, gap: u16) {
+        self.counts[new.kind] += new.count;
+        let sort = |one: &Finding| (one.kind, one.cause, one.side, one.range.partition);
+        match &mut self.growing {
+            Some(last) if sort(last) == sort(&new) && last.range.to.plus(1 + u64::from(gap)) == new.range.from => {
+                (last.range.to, last.count) = (new.range.to, last.count + new.count);
+            }
+            growing => growing.replace(new).into_iter().for_each(|done| self.queue.push(done)),
+        }
+    }
+
+    pub fn add_offsets(&mut self, kind: Kind, cause: Cause, side: Side, partition: usize, offsets: Range<Offset>) {
+        if let Some(range) = OffsetRange::until(partition as i32, offsets.start, offsets.end) {
+            self.add(Finding::of_offsets(kind, Some(cause), side, range), 0);
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.growing.take().into_iter().for_each(|done| self.queue.push(done));
+    }
+}
+
+/// Partitions whose records can stand for each other: one on each side where records keep their partition, else all.
+#[derive(Default)]
+struct Pool {
+    /// Offsets that each side has deleted, or that lie before the period.
+    gone: Sides<u64>,
+    unread: u64,
+    /// The records of the other side that have been put down to those.
+    explained: Sides<u64>,
+    /// Offsets of the target that an open transaction hides, less those that have been put down to it.
+    hidden: u64,
+    source_start: u64,
+    source_first_at: Option<crate::Timestamp>,
+    uneven: bool,
+    source_is_empty: bool,
+    /// Whether a continuous comparison meets it for the first time.
+    is_new: bool,
+}
+
+pub(super) struct Explainer<'a> {
+    terms: &'a Terms,
+    parts: &'a Sides<Vec<Part>>,
+    occasion: Occasion,
+    aligned: bool,
+    restamped: bool,
+    pools: Vec<Pool>,
+    /// For each partition, the offset before which a record's counterpart may have been deleted.
+    horizons: Sides<Vec<Option<Offset>>>,
+    passed: Vec<Option<Offset>>,
+}
+
+impl<'a> Explainer<'a> {
+    /// `aligned` says that records keep their partition.
+    pub fn new(
+        terms: &'a Terms,
+        parts: &'a Sides<Vec<Part>>,
+        occasion: Occasion,
+        aligned: bool,
+        trace: &Trace,
+    ) -> Self {
+        let mut pools: Vec<Pool> = Vec::new();
+        pools.resize_with(if aligned { parts.source.len() } else { 1 }, || Pool {
+            source_is_empty: true,
+            ..Pool::default()
+        });
+        for side in Side::BOTH {
+            for (partition, part) in parts[side].iter().enumerate().filter(|(_, part)| !part.left_out) {
+                let pool = &mut pools[if aligned { partition } else { 0 }];
+                pool.gone[side] += part.gone_offsets();
+                if side == Side::Target {
+                    pool.hidden += part.bounds.high_watermark.past(part.bounds.last_stable);
+                    continue;
+                }
+                pool.unread += if occasion == Occasion::Later { 0 } else { part.offsets.start.past(part.bounds.start) };
+                pool.is_new |= occasion != Occasion::Once && part.ledger.as_ref().is_none_or(|ledger| !ledger.begun);
+                pool.source_start += part.bounds.start.get();
+                pool.source_first_at =
+                    pool.source_first_at.max(part.first_at.filter(|_| part.bounds.start > Offset::ZERO));
+                pool.uneven |= part.census.is_uneven() || terms.by_key == Some(true);
+                pool.source_is_empty &= part.bounds.start == part.bounds.high_watermark;
+            }
+        }
+        let mut horizons = Sides::from_fn(|side| vec![None; parts[side].len()]);
+        for (&(source, target), first) in &trace.firsts {
+            let (source, target) = (source as usize, target as usize);
+            if !parts.target[target].gone.is_empty() {
+                horizons.source[source] = horizons.source[source].max(Some(first.source));
+            }
+            if parts.source[source].offsets.start > Offset::ZERO {
+                horizons.target[target] = horizons.target[target].max(Some(first.target));
+            }
+        }
+        let restamped = terms.restamps || trace.restamped > 0;
+        let earlier = parts.source.iter().map(|part| part.ledger.as_ref().and_then(|ledger| ledger.passed));
+        let passed = trace.reach.iter().zip(earlier).map(|(reach, earlier)| reach.passed.max(earlier)).collect();
+        Self { terms, parts, occasion, aligned, restamped, pools, horizons, passed }
+    }
+
+    /// `marks` are sorted.
+    pub fn explain(mut self, marks: impl Iterator<Item = Mark>, findings: &mut Findings) {
+        for mark in marks {
+            let Some((kind, cause)) = self.meaning(&mark) else { continue };
+            findings.has_strays |= mark.fault == Fault::Stray;
+            let range = OffsetRange { partition: mark.partition as i32, from: mark.offset, to: mark.offset };
+            let finding = Finding::of_offsets(kind, cause, mark.side, range);
+            findings.add(Finding { first_at: mark.at, first_bytes: Some(mark.bytes), ..finding }, mark.gap);
+        }
+        let unchecked: u64 = (0..self.pools.len()).map(|pool| self.explain_deletions(pool, findings)).sum();
+        let explained = |side: Side| self.pools.iter().map(|pool| pool.explained[side]).sum::<u64>();
+        let notes = [
+            (unchecked, "offset", "that the source has deleted"),
+            (explained(Side::Source), "record", "of the target from before the source's log"),
+            (
+                explained(Side::Target) * u64::from(self.occasion == Occasion::First),
+                "record",
+                "of the source from before the target's log",
+            ),
+        ];
+        let notes = notes.into_iter().filter(|(count, ..)| *count > 0 && self.occasion != Occasion::Later);
+        findings
+            .notes
+            .extend(notes.map(|(count, noun, what)| format!("not compared: {} {what}", words::counted(count, noun))));
+    }
+
+    fn meaning(&mut self, mark: &Mark) -> Meaning {
+        Some(match mark.fault {
+            Fault::Uncopied => return self.uncopied(mark),
+            Fault::Stray => return self.stray(mark),
+            Fault::Undecided => (Kind::Pending, Some(Cause::OpenTransaction)),
+            Fault::CopiedUndecided => (Kind::Pending, Some(Cause::CopiedUncommitted)),
+            Fault::Altered => (Kind::Altered, None),
+            Fault::CopiedLate => (Kind::Reordered, Some(Cause::CopiedLate)),
+            Fault::Skipped => (Kind::Skipped, None),
+            Fault::ReadAgain => (Kind::Redelivered, None),
+            Fault::Surplus => (Kind::Duplicated, None),
+            Fault::CopyOfAborted => (Kind::Unexpected, Some(Cause::Aborted)),
+        })
+    }
+
+    fn uncopied(&mut self, mark: &Mark) -> Meaning {
+        let (partition, now) = (mark.partition as usize, self.terms.now);
+        let waited = match &self.parts.source[partition].ledger {
+            Some(ledger) => ledger.waited(now, mark.offset, mark.at).0,
+            None => mark.at.map_or(0.0, |at| now.seconds_since(at)),
+        };
+        let (overdue, passed) = (waited > self.terms.grace_seconds, self.passed[partition] > Some(mark.offset));
+        let at_head = self.horizons.source[partition].map_or(overdue, |horizon| mark.offset < horizon);
+        let pool = &mut self.pools[if self.aligned { partition } else { 0 }];
+        if at_head && pool.explained.target < pool.gone.target {
+            pool.explained.target += 1;
+            return (!pool.is_new).then_some((Kind::Unknown, Some(Cause::DeletedAtTarget)));
+        }
+        // A mirror writes to the target's partitions at their own pace, so only in its own can a record be passed.
+        if passed && self.aligned {
+            return Some((Kind::Missing, None));
+        }
+        // A server must page for a copy that stays hidden.
+        if pool.hidden > 0 && self.occasion == Occasion::Once {
+            pool.hidden -= 1;
+            return Some((Kind::Pending, Some(Cause::OpenTransaction)));
+        }
+        Some(if overdue { (Kind::Missing, (!passed).then_some(Cause::Stalled)) } else { (Kind::Pending, None) })
+    }
+
+    fn stray(&mut self, mark: &Mark) -> Meaning {
+        let partition = mark.partition as usize;
+        let pool = &mut self.pools[if self.aligned { partition } else { 0 }];
+        let at_head = self.horizons.target[partition].is_none_or(|horizon| mark.offset < horizon);
+        // With its own timestamp, the copy of a record from before the period would not be in it.
+        let unseen = pool.gone.source + if self.restamped { pool.unread } else { 0 };
+        let is_older = !self.restamped && mark.at.is_some() && mark.at < pool.source_first_at;
+        if (at_head && pool.explained.source < unseen) || (is_older && pool.explained.source < pool.source_start) {
+            pool.explained.source += 1;
+            return None;
+        }
+        self.terms.period.holds(mark.at).then_some((Kind::Unexpected, None))
+    }
+
+    /// Judges what the source has deleted. Returns how many of those offsets are simply outside the comparison.
+    fn explain_deletions(&self, index: usize, findings: &mut Findings) -> u64 {
+        let (pool, since) = (&self.pools[index], self.terms.period.since);
+        let older = pool.explained.source;
+        // The target has held this many records that may be their copies.
+        let mut held = older + pool.gone.target;
+        let falls_short = held < pool.gone.source;
+        let mut unchecked = 0;
+        let in_pool = |(partition, part): &(usize, &Part)| !part.left_out && (!self.aligned || *partition == index);
+        let first = if self.aligned { index } else { 0 };
+        for (partition, part) in self
+            .parts
+            .source
+            .iter()
+            .enumerate()
+            .skip(first)
+            .take(if self.aligned { 1 } else { usize::MAX })
+            .filter(in_pool)
+        {
+            let asked_for = since.is_some() && part.first_at.is_none_or(|first| Some(first) >= since);
+            for gone in &part.gone {
+                let copied_until = gone.start.plus(held).min(gone.end);
+                held -= copied_until.past(gone.start);
+                let surely_records = match &part.ledger {
+                    Some(ledger) => !(ledger.uneven || pool.uneven) || gone.end <= ledger.read_until,
+                    None => {
+                        older > 0 && pool.gone.target == 0 && !pool.uneven && !pool.source_is_empty && since.is_none()
+                    }
+                };
+                let is_proven = falls_short && surely_records && (self.aligned || older + pool.gone.target == 0);
+                let mut add = |kind, offsets| {
+                    findings.add_offsets(kind, Cause::DeletedAtSource, Side::Source, partition, offsets)
+                };
+                match if pool.is_new { Occasion::First } else { self.occasion } {
+                    Occasion::Later if is_proven => {
+                        add(Kind::Unknown, gone.start..copied_until);
+                        add(Kind::Expired, copied_until..gone.end);
+                    }
+                    Occasion::Once if is_proven => {
+                        unchecked += copied_until.past(gone.start);
+                        add(Kind::Expired, copied_until..gone.end);
+                    }
+                    Occasion::Later => add(Kind::Unknown, gone.clone()),
+                    Occasion::Once
+                        if asked_for || (since.is_none() && (pool.source_is_empty || (falls_short && older > 0))) =>
+                    {
+                        add(Kind::Unknown, gone.clone())
+                    }
+                    _ if since.is_none() => unchecked += gone.end.past(gone.start),
+                    _ => {}
+                }
+            }
+        }
+        unchecked
+    }
+}

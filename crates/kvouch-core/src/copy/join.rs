@@ -1,0 +1,155 @@
+//! Pairs each record with its copy. Equal content may be meant, so only a surplus over the source is a duplicate.
+
+use std::iter::Peekable;
+
+use super::collect::{Class, Entry, Kept};
+use super::trace::{Certainty, Fault, Trace};
+use super::{Side, Sides};
+use crate::spill::{Queue, Sorted, Spill};
+
+pub(super) type Streams = Sides<Peekable<Sorted<Entry>>>;
+
+/// The least value of `key` among the two next entries.
+pub(super) fn least<K: Ord>(streams: &mut Streams, key: impl Fn(&Entry) -> K) -> Option<K> {
+    [streams.source.peek().map(&key), streams.target.peek().map(&key)].into_iter().flatten().min()
+}
+
+/// What is known of the source's records of one identity.
+#[derive(Default)]
+struct Kin {
+    /// Those that may be copied, or were.
+    records: u64,
+    /// Aborted ones that no copy has been put down to.
+    aborted: u64,
+    in_period: bool,
+    /// Whether a group would read any of the target's.
+    unread: bool,
+}
+
+struct Join<'a> {
+    trace: &'a mut Trace,
+    kept: Kept,
+    kin: Kin,
+    /// Entries that are alike in everything that the copy keeps.
+    alike: Sides<Queue<Entry>>,
+    /// Of one identity: those that are left without a partner that is alike, and then without one of the same content.
+    unlike: Sides<Queue<Entry>>,
+    rest: Sides<Queue<Entry>>,
+}
+
+pub(super) fn join(mut streams: Streams, kept: Kept, spill: &Spill, trace: &mut Trace) {
+    let queues = || Sides::from_fn(|_| spill.queue());
+    let mut join = Join { trace, kept, kin: Kin::default(), alike: queues(), unlike: queues(), rest: queues() };
+    let likeness = |entry: &Entry| (entry.identity, entry.content, entry.lane, entry.stamp);
+    let mut next = least(&mut streams, likeness);
+    while let Some(key) = next {
+        join.pair_alike(&mut streams, |entry| likeness(entry) == key);
+        next = least(&mut streams, likeness);
+        if next.is_none_or(|next| next.0 != key.0) {
+            join.pair_unlike();
+        }
+    }
+}
+
+impl Join<'_> {
+    fn pair_alike(&mut self, streams: &mut Streams, is_alike: impl Fn(&Entry) -> bool) {
+        let (mut aborted, mut settled, mut unread) = (0, 0, false);
+        while let Some(source) = streams.source.next_if(&is_alike) {
+            self.kin.records += u64::from(!matches!(source.class, Class::Aborted | Class::CopiedAborted));
+            self.kin.in_period |= self.trace.in_period(&source);
+            aborted += u64::from(source.class == Class::Aborted);
+            match source.class {
+                Class::Settled => settled += 1,
+                Class::CopiedUndecided => self.trace.mark_source(&source, Fault::CopiedUndecided),
+                Class::CopiedAborted => self.trace.mark_source(&source, Fault::CopyOfAborted),
+                _ => self.alike.source.push(source),
+            }
+        }
+        while let Some(target) = streams.target.next_if(&is_alike) {
+            unread |= self.trace.is_unread(&target);
+            self.alike.target.push(target);
+        }
+        self.kin.unread |= unread;
+        let (sources, targets) = (self.alike.source.held(), self.alike.target.held());
+        // With as many on each side, in one partition, the first is the copy of the first, and so on.
+        let in_step = sources == targets;
+        let is_exact = sources == 1 || (in_step && self.kept.partitions);
+        let certainty = if is_exact { Certainty::Exact } else { Certainty::OneOfTwins };
+        let mut unexplained = 0;
+        while let Some(source) = self.alike.source.next() {
+            if source.class == Class::Aborted && !in_step {
+                unexplained += 1;
+                continue;
+            }
+            match self.alike.target.next() {
+                Some(target) if source.class == Class::Aborted => self.mark_target(&target, Fault::CopyOfAborted),
+                Some(target) => {
+                    let unread = if sources - aborted == 1 { unread } else { self.trace.is_unread(&target) };
+                    self.trace.pair(&source, &target, certainty, unread);
+                }
+                None => self.unlike.source.push(source),
+            }
+        }
+        while let Some(target) = self.alike.target.next() {
+            if unexplained > 0 {
+                unexplained -= 1;
+                self.mark_target(&target, Fault::CopyOfAborted);
+            } else if sources - aborted + settled > 0 {
+                self.mark_target(&target, Fault::Surplus);
+            } else {
+                self.unlike.target.push(target);
+            }
+        }
+        self.kin.aborted += unexplained;
+    }
+
+    fn pair_unlike(&mut self) {
+        self.trace.has_twins |= self.kin.records + self.kin.aborted > 1;
+        // Both queues are in the order of their content.
+        let (mut source, mut target) = (self.unlike.source.next(), self.unlike.target.next());
+        loop {
+            match (source, target) {
+                (None, None) => break,
+                (Some(one), Some(other)) if one.content == other.content => {
+                    self.pair_loosely(&one, &other);
+                    (source, target) = (self.unlike.source.next(), self.unlike.target.next());
+                }
+                (Some(one), _) if target.is_none_or(|other| one.content < other.content) => {
+                    self.rest.source.push(one);
+                    source = self.unlike.source.next();
+                }
+                _ => {
+                    target.into_iter().for_each(|other| self.rest.target.push(other));
+                    target = self.unlike.target.next();
+                }
+            }
+        }
+        while let Some(target) = self.rest.target.next() {
+            if self.kin.aborted > 0 {
+                self.kin.aborted -= 1;
+                self.mark_target(&target, Fault::CopyOfAborted);
+            } else if let Some(source) = self.rest.source.next() {
+                self.pair_loosely(&source, &target);
+            } else if self.kin.records > 0 {
+                self.mark_target(&target, Fault::Surplus);
+            } else {
+                self.trace.stray(&target);
+            }
+        }
+        self.rest.source.by_ref().for_each(|source| self.trace.uncopied(&source));
+        self.kin = Kin::default();
+    }
+
+    fn pair_loosely(&mut self, source: &Entry, target: &Entry) {
+        match self.kin.records {
+            1 => self.trace.pair(source, target, Certainty::Exact, self.kin.unread),
+            _ => self.trace.pair(source, target, Certainty::OneOfTwins, self.trace.is_unread(target)),
+        }
+    }
+
+    fn mark_target(&mut self, target: &Entry, fault: Fault) {
+        if self.kin.in_period || self.trace.in_period(target) {
+            self.trace.mark(Side::Target, target, fault);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Finds each topic's copy. MirrorMaker calls it `alias.topic`, or leaves the name as it is.
+
+use std::collections::BTreeSet;
+
+use super::Sides;
+use crate::pattern::Selection;
+use crate::{Text, words};
+
+/// The names of a cluster's topics.
+pub type Catalogue = BTreeSet<Text>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TopicPair {
+    pub source: Text,
+    /// None where the target has no copy.
+    pub target: Option<Text>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Naming {
+    /// The source cluster's name, which may be MirrorMaker's alias for it.
+    pub alias: Text,
+    /// What the copies' names begin with, where the user has said.
+    pub prefix: Option<String>,
+    pub same_cluster: bool,
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum NamingError {
+    #[error("the source has no topic {0}, among those that we may describe")]
+    NoSource(String),
+    #[error("the target has no copy of {0}, among the topics that we may describe")]
+    NoCopy(Text),
+    #[error("the copy of {topic} could be {}", candidates.join(" or "))]
+    Ambiguous { topic: Text, candidates: Vec<Text> },
+}
+
+/// Kafka's and MirrorMaker's own topics, which are not copied as they are.
+fn is_internal(name: &str) -> bool {
+    name.starts_with("__") || name.ends_with(".internal") || name.rsplit('.').next() == Some("heartbeats")
+}
+
+fn is_copy_of(name: &str, topic: &str) -> bool {
+    name.strip_suffix(topic).and_then(|rest| rest.strip_suffix('.')).is_some_and(|alias| !alias.is_empty())
+}
+
+impl Naming {
+    /// A topic that a glob has chosen is listed even without a copy. One that was named must have one.
+    pub fn pairs(&self, wanted: &Selection, topics: &Sides<Catalogue>) -> Result<Vec<TopicPair>, NamingError> {
+        let unmatched = wanted.unmatched(topics.source.iter().map(|name| &**name));
+        if !unmatched.is_empty() {
+            return Err(NamingError::NoSource(words::list(unmatched)));
+        }
+        let chosen =
+            topics.source.iter().filter(|name| wanted.names(name) || (wanted.matches(name) && !is_internal(name)));
+        let mut pairs = Vec::new();
+        for source in chosen {
+            let target = self.copy_of(source, topics)?;
+            if target.is_none() && wanted.names(source) {
+                return Err(NamingError::NoCopy(source.clone()));
+            }
+            pairs.push(TopicPair { source: source.clone(), target });
+        }
+        // Within one cluster a glob also matches the copies, and with mirrors both ways it matches those that came back.
+        let copies: Catalogue =
+            pairs.iter().filter(|_| self.same_cluster).filter_map(|pair| pair.target.clone()).collect();
+        let came_back = |name: &str| name.split_once('.').is_some_and(|(_, own)| topics.target.contains(own));
+        pairs.retain(|pair| {
+            pair.target.is_some() || !(copies.contains(&pair.source) || (!self.same_cluster && came_back(&pair.source)))
+        });
+        match pairs.is_empty() {
+            true => {
+                Err(NamingError::NoSource(format!("{} but internal or excluded ones", words::list(&wanted.include))))
+            }
+            false => Ok(pairs),
+        }
+    }
+
+    fn copy_of(&self, topic: &Text, topics: &Sides<Catalogue>) -> Result<Option<Text>, NamingError> {
+        let existing = |name: String| {
+            topics.target.get(name.as_str()).filter(|name| !self.same_cluster || *name != topic).cloned()
+        };
+        if let Some(prefix) = &self.prefix {
+            return Ok(existing(format!("{prefix}{topic}")));
+        }
+        if let Some(copy) = existing(format!("{}.{topic}", self.alias)) {
+            return Ok(Some(copy));
+        }
+        // `eu.orders` is no copy of `orders` where the source has a topic of that name too, or that it is a copy of.
+        let is_another = |name: &Text| {
+            let own = name.split_once('.').map(|(_, own)| own).filter(|own| own != &&**topic);
+            own.is_some_and(|own| topics.source.contains(own)) || (!self.same_cluster && topics.source.contains(name))
+        };
+        let candidates = topics.target.iter().filter(|name| is_copy_of(name, topic) && !is_another(name));
+        match candidates.cloned().collect::<Vec<_>>() {
+            candidates if candidates.len() > 1 => Err(NamingError::Ambiguous { topic: topic.clone(), candidates }),
+            mut candidates => Ok(candidates.pop().or_else(|| existing(topic.to_string()))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_are_found_under_either_policy() {
+        let cases = [
+            ("a", "a", "a", "a>a", "the identity policy"),
+            ("a", "a", "a A.a", "a>A.a", "the target has a topic of its own"),
+            ("a", "a", "A.a main.a", "a>main.a", "the source's name is the alias"),
+            ("a", "a", "A.a B.a", "the copy of a could be A.a or B.a", "two aliases"),
+            ("*", "a eu.a", "a eu.a", "a>a eu.a>eu.a", "a dot in a topic's own name"),
+            ("*", "a eu.a", "A.a A.eu.a", "a>A.a eu.a>A.eu.a", "and under an alias"),
+            ("*", "a b heartbeats mm2-offsets.B.internal __x", "A.a", "a>A.a b>", "one was never copied"),
+            ("*", "a B.c", "A.a c", "a>A.a", "a mirror in the other direction"),
+            ("a", "a", "b", "the target has no copy of a, among the topics that we may describe", "a named one"),
+            ("x*", "a", "a", "the source has no topic x*, among those that we may describe", "a typo"),
+        ];
+        for (glob, source, target, expected, why) in cases {
+            let catalogue = |names: &str| names.split(' ').map(Text::from).collect();
+            let topics = Sides { source: catalogue(source), target: catalogue(target) };
+            let wanted = Selection { include: vec![glob.parse().unwrap()], exclude: Vec::new() };
+            let pairs = Naming { alias: "main".into(), prefix: None, same_cluster: false }.pairs(&wanted, &topics);
+            let show = |pair: &TopicPair| format!("{}>{}", pair.source, pair.target.as_deref().unwrap_or_default());
+            let found = pairs.map(|pairs| pairs.iter().map(show).collect::<Vec<_>>().join(" "));
+            assert_eq!(found.unwrap_or_else(|error| error.to_string()), expected, "{why}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The answer for one topic and its copy, which every view renders.
+
+use serde::{Deserialize, Serialize};
+
+use super::ledger::Reached;
+use super::{Side, Sides};
+use crate::finding::{Census, Counts, Kind};
+use crate::spill::Queue;
+use crate::{Offset, OffsetRange, Timestamp, words};
+
+/// Stored by position: add new causes at the end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    Stalled,
+    OpenTransaction,
+    CopiedUncommitted,
+    Aborted,
+    DeletedAtSource,
+    DeletedAtTarget,
+    Unreadable,
+    CopiedLate,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stalled => "stalled",
+            Self::OpenTransaction => "open_transaction",
+            Self::CopiedUncommitted => "copied_uncommitted",
+            Self::Aborted => "aborted",
+            Self::DeletedAtSource => "deleted_at_source",
+            Self::DeletedAtTarget => "deleted_at_target",
+            Self::Unreadable => "unreadable",
+            Self::CopiedLate => "copied_late",
+        }
+    }
+}
+
+/// Neighbouring records with one fault.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub cause: Option<Cause>,
+    /// Whose offsets these are.
+    pub side: Side,
+    pub range: OffsetRange,
+    /// Less than the range where markers, aborted records or holes lie in it.
+    pub count: u64,
+    /// The timestamp and size of the first record, where it was read.
+    pub first_at: Option<Timestamp>,
+    pub first_bytes: Option<u32>,
+}
+
+impl Finding {
+    pub(super) fn of_offsets(kind: Kind, cause: Option<Cause>, side: Side, range: OffsetRange) -> Self {
+        Self { kind, cause, side, range, count: range.count(), first_at: None, first_bytes: None }
+    }
+
+    /// Whether the records may yet be copied.
+    pub fn is_open(&self) -> bool {
+        self.kind == Kind::Pending || self.cause == Some(Cause::Stalled)
+    }
+
+    pub fn reason(&self) -> String {
+        let text = match (self.kind, self.cause) {
+            (_, Some(Cause::Stalled)) => {
+                let size =
+                    self.first_bytes.map(|bytes| format!(", a record of {}", words::counted(bytes.into(), "byte")));
+                return format!("the copy has stalled at offset {}{}", self.range.from, size.unwrap_or_default());
+            }
+            (_, Some(Cause::OpenTransaction)) => "an open transaction must end before this can be judged",
+            (_, Some(Cause::CopiedUncommitted)) => "copied from behind an open transaction, which may yet abort",
+            (_, Some(Cause::Aborted)) => "aborted at the source, and copied by a mirror that is not read_committed",
+            (Kind::Expired, _) => "deleted at the source before it was copied",
+            (_, Some(Cause::DeletedAtSource)) => "deleted at the source, so whether it was copied can't be told",
+            (_, Some(Cause::DeletedAtTarget)) => "older than all that the target retains, so it may have been copied",
+            (_, Some(Cause::Unreadable)) => "not compared, since a partition could not be read",
+            (_, Some(Cause::CopiedLate)) => "copied after it had been reported as missing",
+            (Kind::Missing, _) => "the copy has gone past it",
+            (Kind::Unexpected, _) => "the source has no such record",
+            (Kind::Altered, _) => "the target has other content under the same identity",
+            (Kind::Reordered, _) => "the target has it in another place",
+            (Kind::Duplicated, _) => "the target has more copies than the source",
+            (Kind::Skipped, _) => "unread on the source, and behind the group's commit on the target",
+            (Kind::Redelivered, _) => "read on the source, and ahead of the group's commit on the target",
+            _ => "not copied yet, and not overdue",
+        };
+        text.into()
+    }
+}
+
+/// Where a group stands on one partition of the source.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Position {
+    pub partition: i32,
+    /// The target's is given only where records keep their partition.
+    pub commits: Sides<Option<Offset>>,
+    /// The source's offset of the first record that the group would read on the target.
+    pub resumes_at: Option<Offset>,
+}
+
+pub struct Outcome {
+    pub findings: Queue<Finding>,
+    pub counts: Counts,
+    /// Its records are those in the period.
+    pub census: Sides<Census>,
+    /// The source's records whose copies were found.
+    pub verified: u64,
+    /// The records of both sides that were joined one by one.
+    pub joined: u64,
+    pub by_key: bool,
+    /// Why the evidence is not whole.
+    pub problems: Vec<String>,
+    pub notes: Vec<String>,
+    pub positions: Vec<Position>,
+    /// None for a partition that was not compared.
+    pub(super) reached: Sides<Vec<Option<Reached>>>,
+    pub(super) records_move: bool,
+}

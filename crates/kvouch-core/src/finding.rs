@@ -1,0 +1,162 @@
+//! What can be wrong with a record's delivery, and how each kind weighs on a verdict.
+
+use std::ops::{Index, IndexMut};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::words;
+
+/// Stored by position: add new kinds at the end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Kind {
+    Lost,
+    Skipped,
+    Expired,
+    Missing,
+    Unexpected,
+    Altered,
+    Reordered,
+    Duplicated,
+    Late,
+    Redelivered,
+    Pending,
+    Unknown,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a kind of finding: write one of {list}", list = Kind::ALL.map(Kind::name).join(", "))]
+pub struct KindError(String);
+
+impl Kind {
+    pub const ALL: [Self; 12] = [
+        Self::Lost,
+        Self::Skipped,
+        Self::Expired,
+        Self::Missing,
+        Self::Unexpected,
+        Self::Altered,
+        Self::Reordered,
+        Self::Duplicated,
+        Self::Late,
+        Self::Redelivered,
+        Self::Pending,
+        Self::Unknown,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lost => "lost",
+            Self::Skipped => "skipped",
+            Self::Expired => "expired",
+            Self::Missing => "missing",
+            Self::Unexpected => "unexpected",
+            Self::Altered => "altered",
+            Self::Reordered => "reordered",
+            Self::Duplicated => "duplicated",
+            Self::Late => "late",
+            Self::Redelivered => "redelivered",
+            Self::Pending => "pending",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl FromStr for Kind {
+    type Err = KindError;
+
+    fn from_str(text: &str) -> Result<Self, KindError> {
+        let known = Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(text.trim()));
+        known.ok_or_else(|| KindError(text.into()))
+    }
+}
+
+/// Ordered from best to worst: a proven violation outranks unknown.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Holds,
+    Inconclusive,
+    Violated,
+}
+
+/// The kinds that the user weighs otherwise than we do.
+#[derive(Debug, Clone, Default)]
+pub struct Weights {
+    pub allow: Vec<Kind>,
+    pub deny: Vec<Kind>,
+}
+
+impl Weights {
+    pub fn of(&self, kind: Kind) -> Verdict {
+        match kind {
+            _ if self.deny.contains(&kind) => Verdict::Violated,
+            _ if self.allow.contains(&kind) => Verdict::Holds,
+            Kind::Redelivered => Verdict::Holds,
+            Kind::Pending | Kind::Unknown => Verdict::Inconclusive,
+            _ => Verdict::Violated,
+        }
+    }
+
+    /// `has_gaps` says that some evidence is missing which can't be counted. No weight excuses that.
+    pub fn verdict(&self, counts: &Counts, has_gaps: bool) -> Verdict {
+        let floor = if has_gaps { Verdict::Inconclusive } else { Verdict::Holds };
+        counts.found().map(|(kind, _)| self.of(kind)).fold(floor, Verdict::max)
+    }
+}
+
+/// Records of each kind.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts([u64; Kind::ALL.len()]);
+
+impl Counts {
+    pub fn found(&self) -> impl Iterator<Item = (Kind, u64)> {
+        Kind::ALL.into_iter().zip(self.0).filter(|(_, count)| *count > 0)
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        more.found().for_each(|(kind, count)| self[kind] += count);
+    }
+
+    /// "3 missing and 1 duplicated".
+    pub fn in_words(&self) -> String {
+        words::list_all(self.found().map(|(kind, count)| format!("{} {}", words::count(count), kind.name())))
+    }
+}
+
+impl Index<Kind> for Counts {
+    type Output = u64;
+
+    fn index(&self, kind: Kind) -> &u64 {
+        &self.0[kind as usize]
+    }
+}
+
+impl IndexMut<Kind> for Counts {
+    fn index_mut(&mut self, kind: Kind) -> &mut u64 {
+        &mut self.0[kind as usize]
+    }
+}
+
+/// What the offsets of a stretch of a log turned out to hold.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Census {
+    pub records: u64,
+    pub aborted: u64,
+    pub markers: u64,
+    /// Offsets that compaction has emptied.
+    pub holes: u64,
+}
+
+impl Census {
+    pub fn add(&mut self, more: Self) {
+        self.records += more.records;
+        self.aborted += more.aborted;
+        self.markers += more.markers;
+        self.holes += more.holes;
+    }
+
+    /// Whether some offsets hold no record that a consumer would get.
+    pub fn is_uneven(&self) -> bool {
+        self.aborted + self.markers + self.holes > 0
+    }
+}

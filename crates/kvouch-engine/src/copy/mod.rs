@@ -1,0 +1,141 @@
+//! Compares a topic with its copy: looks at both, reads what the rules ask for, and hands it to them.
+
+mod look;
+mod spill_file;
+mod visitors;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use kvouch_core::Text;
+use kvouch_core::copy::{Comparison, Next, Outcome, Period, Progress, Read, Side, Sides};
+use kvouch_core::spill::Spill;
+use kvouch_kafka::{Cluster, Meter, ScanOptions, ScanRange, Sessions, Visitor, pieces};
+
+pub use self::look::{CutOver, Look};
+use self::spill_file::SpillFile;
+pub use self::visitors::Likeness;
+use self::visitors::{Collecting, Surveying};
+
+/// In time-outs: an election takes about one.
+const PATIENCE: u32 = 3;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CopyError {
+    #[error("the {}: {error}", side.name())]
+    Kafka { side: Side, error: kvouch_kafka::Error },
+    #[error("cannot use a temporary file in {}: {cause}", folder.display())]
+    Spill { folder: PathBuf, cause: String },
+}
+
+#[derive(Debug, Clone)]
+pub struct CopyOptions {
+    pub grace: Duration,
+    pub period: Period,
+    pub likeness: Arc<Likeness>,
+    /// Overrides what the topics' settings say of compaction.
+    pub by_key: Option<bool>,
+    pub spill_folder: PathBuf,
+}
+
+/// One cluster, as a comparison uses it.
+#[derive(Clone)]
+pub struct End {
+    pub name: Text,
+    pub cluster: Arc<Cluster>,
+    pub sessions: Option<Arc<Sessions>>,
+}
+
+/// How far the comparisons have got.
+#[derive(Debug, Default)]
+pub struct Gauge {
+    pub meter: Arc<Meter>,
+    /// The offsets that the meter will have counted once all that has been asked for so far is read.
+    planned: AtomicU64,
+}
+
+impl Gauge {
+    pub fn new(bytes_a_second: Option<u64>) -> Self {
+        Self { meter: Arc::new(Meter::limited_to(bytes_a_second)), planned: AtomicU64::new(0) }
+    }
+
+    pub fn planned(&self) -> u64 {
+        self.planned.load(Relaxed)
+    }
+}
+
+#[derive(Clone)]
+pub struct Differ {
+    pub ends: Sides<End>,
+    pub options: CopyOptions,
+    pub gauge: Arc<Gauge>,
+}
+
+impl Differ {
+    pub async fn compare(&self, look: &Look, earlier: Option<&Progress>) -> Result<Outcome, CopyError> {
+        let folder = &self.options.spill_folder;
+        let spill = Spill::new(Arc::new(SpillFile::new(folder.clone())));
+        let mut comparison = Comparison::new(look.terms, look.logs.clone(), earlier, spill);
+        let survey = comparison.begin_survey();
+        // A survey reads much at once, which one session for each broker would only slow down.
+        let in_session = survey.is_none();
+        if let Some(reads) = survey {
+            let visitor =
+                |_, read: &Read| Surveying::new(comparison.digest(read.partition), self.options.likeness.clone());
+            for (side, partition, range, visitor) in self.scan(look, reads, in_session, visitor).await {
+                comparison.add_digest(side, partition, visitor.digest, range.census);
+                range.failure.into_iter().for_each(|error| comparison.fail(side, partition, error.message()));
+            }
+            comparison.end_survey();
+        }
+        loop {
+            let reads = comparison.begin_round();
+            let visitor = |side, read: &Read| {
+                Collecting::new(comparison.collector(side, read), self.options.likeness.clone(), comparison.by_key())
+            };
+            for (side, partition, range, visitor) in self.scan(look, reads, in_session, visitor).await {
+                comparison.add_collected(visitor.collector, range.census);
+                range.failure.into_iter().for_each(|error| comparison.fail(side, partition, error.message()));
+            }
+            let joined = tokio::task::spawn_blocking(move || (comparison.end_round(), comparison)).await;
+            let next;
+            (next, comparison) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+            match next.map_err(|error| CopyError::Spill { folder: folder.clone(), cause: error.to_string() })? {
+                Next::Again => {}
+                Next::LookBack(since) => comparison.look_back(look.source_offsets_at(&self.ends.source, since).await?),
+                Next::Done(outcome) => return Ok(*outcome),
+            }
+        }
+    }
+
+    /// Reads both sides at once. The pieces of a partition come back in the order of their offsets.
+    async fn scan<V: Visitor>(
+        &self,
+        look: &Look,
+        reads: Sides<Vec<Read>>,
+        in_session: bool,
+        visitor: impl Fn(Side, &Read) -> V,
+    ) -> Vec<(Side, usize, ScanRange, V)> {
+        let total = |side: Side| reads[side].iter().map(|read| read.offsets.end.past(read.offsets.start)).sum::<u64>();
+        self.gauge.planned.store(self.gauge.meter.offsets() + total(Side::Source) + total(Side::Target), Relaxed);
+        let scan = |side: Side| {
+            let (end, total) = (&self.ends[side], total(side));
+            let sessions = end.sessions.clone().filter(|_| in_session);
+            let patience = end.cluster.settings().timeout * PATIENCE;
+            let options = ScanOptions { meter: self.gauge.meter.clone(), sessions, patience, until: None };
+            let mut ranges = Vec::new();
+            for read in &reads[side] {
+                let piece = |offsets| (ScanRange::new(read.partition, offsets, !read.undecided), visitor(side, read));
+                ranges.extend(pieces(read.offsets.clone(), total).map(piece));
+            }
+            async move { end.cluster.scan(&look.topologies[side], ranges, &options).await }
+        };
+        let (source, target) = tokio::join!(scan(Side::Source), scan(Side::Target));
+        let tagged = |side, scanned: Vec<(ScanRange, V)>| {
+            scanned.into_iter().map(move |(range, visitor)| (side, range.partition, range, visitor))
+        };
+        tagged(Side::Source, source).chain(tagged(Side::Target, target)).collect()
+    }
+}

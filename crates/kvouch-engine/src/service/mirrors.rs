@@ -1,0 +1,101 @@
+//! The mirrors of a plan: their connections, and what becomes of each when the plan changes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use kvouch_core::copy::Sides;
+use kvouch_core::{Text, memory};
+use kvouch_kafka::{Cluster, Settings};
+use kvouch_store::{Checkpoint, Epoch, Store, StoreError};
+
+use super::Shared;
+use super::tracker::{Account, KEY_PREFIX, MirrorPlan, Tracker};
+use crate::copy::End;
+
+/// A broker that hangs must not hold up a stop or a reload. It drops an idle session when it needs the room.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct MirrorsPlan {
+    /// The target of each is a cluster that is swept.
+    pub mirrors: Vec<MirrorPlan>,
+    /// Each cluster that a mirror names. They have connections of their own, so that a scan delays no sweep.
+    pub clusters: BTreeMap<Text, Settings>,
+}
+
+/// The mirrors' checkpoints, by cluster and topic.
+pub(super) type Stored = BTreeMap<(Text, Text), Checkpoint>;
+
+#[derive(Default)]
+pub(super) struct Mirrors {
+    pub trackers: Vec<Tracker>,
+    ends: BTreeMap<Text, End>,
+}
+
+pub(super) async fn stored(store: &Store, clusters: &[Text]) -> Result<Stored, StoreError> {
+    let mut stored = Stored::new();
+    for cluster in clusters {
+        for checkpoint in store.checkpoints_under(cluster, KEY_PREFIX).await? {
+            if checkpoint.version <= memory::VERSION {
+                stored.insert((cluster.clone(), checkpoint.key[KEY_PREFIX.len()..].into()), checkpoint);
+            }
+        }
+    }
+    Ok(stored)
+}
+
+impl Mirrors {
+    /// `epochs` has each cluster that is swept.
+    pub async fn follow(&mut self, shared: &Shared, plan: MirrorsPlan, stored: Stored, epochs: &BTreeMap<Text, Epoch>) {
+        self.close_sessions().await;
+        let end = |(name, settings): (Text, Settings)| {
+            (name.clone(), End { name, cluster: Arc::new(Cluster::new(settings)), sessions: Some(Arc::default()) })
+        };
+        self.ends = plan.clusters.into_iter().map(end).collect();
+        let account = |(cluster, topic): &(Text, Text)| {
+            let key = (cluster.clone(), topic.clone());
+            Some(Account::new(cluster.clone(), topic.clone(), *epochs.get(cluster)?, stored.get(&key)))
+        };
+        let mut accounts: BTreeMap<_, _> = stored.keys().filter_map(|key| Some((key.clone(), account(key)?))).collect();
+        let running = self.trackers.drain(..).map(|tracker| tracker.account);
+        accounts.extend(running.map(|account| ((account.cluster.clone(), account.topic.clone()), account)));
+        let keys: Vec<_> = plan
+            .mirrors
+            .iter()
+            .map(|one| (one.names.clusters.target.clone(), one.names.topics.target.clone()))
+            .collect();
+        let sessions = self.ends.values().filter_map(|end| Some((end.name.clone(), end.sessions.clone()?)));
+        shared.board.watch_mirrors(&keys, sessions.collect());
+        for (key, mirror) in keys.iter().zip(plan.mirrors) {
+            let ends = self.ends.get(&mirror.names.clusters.source).cloned().zip(self.ends.get(&key.0).cloned());
+            if let Some((account, (source, target))) = accounts.remove(key).or_else(|| account(key)).zip(ends) {
+                self.trackers.push(Tracker::new(account, mirror, Sides { source, target }, shared));
+            }
+        }
+        for mut account in accounts.into_values() {
+            let left = match epochs.contains_key(&account.cluster) {
+                true => account.retire(shared).await,
+                false => account.save(shared).await.map_err(|error| error.to_string()),
+            };
+            left.unwrap_or_else(|error| {
+                tracing::error!(error, "a mirror that is no longer watched could not be put away")
+            });
+        }
+    }
+
+    pub async fn close(&mut self, shared: &Shared) -> Result<(), String> {
+        self.close_sessions().await;
+        let saved = join_all(self.trackers.iter_mut().map(|tracker| tracker.account.save(shared))).await;
+        saved
+            .into_iter()
+            .collect::<Result<(), _>>()
+            .map_err(|error| format!("a mirror's progress was not stored: {error}"))
+    }
+
+    async fn close_sessions(&self) {
+        let closing = self.ends.values().filter_map(|end| Some(end.sessions.as_ref()?.close(&end.cluster)));
+        tokio::time::timeout(CLOSING_PATIENCE, join_all(closing)).await.ok();
+    }
+}

@@ -1,0 +1,9 @@
+//! `kvouch diff`.
+
+mod clients;
+mod compaction;
+mod content;
+mod cut_over;
+mod faults;
+mod mirror_maker;
+mod usage;

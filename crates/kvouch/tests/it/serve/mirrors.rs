@@ -1,0 +1,107 @@
+//! Mirrors that a server compares continuously.
+
+use anyhow::Result;
+use kvouch_testbed::{Cluster, Postgres, Signal, Topic, wait_until};
+use serde_json::Value;
+
+use super::receiver::Receiver;
+use super::server::Server;
+use crate::harness::{Copies, brief, shared};
+
+fn until(server: &Server, wanted: impl Fn(&Value) -> bool) -> Result<Value> {
+    server.until("mirrors", &[], wanted)
+}
+
+fn has_line(server: &Server, line: &str) -> Result<bool> {
+    Ok(server.metrics()?.lines().any(|found| found == line))
+}
+
+#[test]
+fn each_fault_is_told_once_although_the_server_is_killed() -> Result<()> {
+    let (copies, receiver, postgres) = (Copies::new("followed")?, Receiver::start(None)?, Postgres::start()?);
+    copies.write(0..10)?;
+    copies.copy(0..10)?;
+    let notify = format!("notify: [{{webhook: '{}'}}]", receiver.url());
+    let mirror =
+        "mirrors: [{source: {topic: followed}, target: {topic: A.followed}, grace: GRACE, allow: [duplicated]}]";
+    let config = |grace: &str| format!("{notify}\n{}", mirror.replace("GRACE", grace));
+    let mut server =
+        Server::start(&config("1h"), &format!("-b {} -t followed --store {}", shared().bootstrap(), postgres.url()))?;
+    assert_eq!(until(&server, |mirror| mirror["status"] == "caught_up")?["verdict"], "equal");
+
+    copies.write(10..20)?;
+    copies.copy(8..15)?;
+    let copying = until(&server, |mirror| mirror["verified_records"] == 15)?;
+    assert_eq!([&copying["status"], &copying["verdict"]], ["copying", "equal"], "old timestamps are not overdue");
+    assert_eq!([&copying["waiting_records"], &copying["totals"]["duplicated"]], [5, 2]);
+    until(&server, |mirror| mirror["delay_seconds"].as_f64().is_some_and(|delay| (2.0..600.0).contains(&delay)))?;
+
+    server.write_config(&config("2s"))?;
+    server.signal(Signal::HUP)?;
+    assert_eq!(receiver.wait_for(1, true)?[0].body["alert"], "mirror_stalled");
+    let labels = r#"cluster="default",topic="A.followed",source_cluster="default",source_topic="followed""#;
+    assert!(has_line(&server, &format!("kvouch_mirror_stalled{{{labels}}} 1"))?);
+    server.sweeps(1)?;
+    server.end(Signal::KILL)?;
+    copies.copy([15, 17, 18, 19])?;
+    server.launch()?;
+    let posts = receiver.wait_for(3, true)?;
+    let told =
+        posts.iter().map(|post| ["alert", "state", "outcome"].map(|key| post.body[key].as_str().unwrap_or_default()));
+    let expected =
+        [["mirror_stalled", "firing", ""], ["copy_differs", "firing", ""], ["mirror_stalled", "resolved", "vanished"]];
+    assert_eq!(told.collect::<Vec<_>>(), expected);
+    assert_eq!(until(&server, |mirror| mirror["status"] == "caught_up")?["verdict"], "different");
+    assert!(has_line(&server, &format!(r#"kvouch_mirror_finding_records_total{{{labels},kind="missing"}} 1"#))?);
+    assert!(has_line(&server, &format!("kvouch_mirror_verified_records_total{{{labels}}} 19"))?);
+    let trail = server.api("trail", &[("type", "finding")])?;
+    let findings: Vec<String> = trail["items"].as_array().into_iter().flatten().map(brief).collect();
+    assert_eq!(findings, ["duplicated target 0:10-11", "missing source 0:16-16"]);
+    assert_eq!(server.api("alerts", &[("is", "copy_differs")])?["items"][0]["topic"], "A.followed");
+
+    server.write_config(&notify)?;
+    server.signal(Signal::HUP)?;
+    assert_eq!(receiver.wait_for(4, true)?[3].body["outcome"], "vanished");
+    assert!(!server.metrics()?.contains(labels));
+    Ok(())
+}
+
+#[test]
+fn a_refused_or_evicted_fetch_session_is_reported_and_the_scan_goes_on() -> Result<()> {
+    let (copies, full) = (
+        Copies::new("sessions")?,
+        Cluster::builder().property("max.incremental.fetch.session.cache.slots", "0").start()?,
+    );
+    let roomy = Cluster::builder().start()?;
+    let clusters = [("full", &full), ("roomy", &roomy)];
+    clusters.iter().try_for_each(|(_, cluster)| cluster.driver().create_topic(Topic::new("sessions", 2)))?;
+    let listed =
+        clusters.map(|(name, cluster)| format!("{name}: {{bootstrap_servers: '{}'}}", cluster.bootstrap())).join(", ");
+    let mirror = "{source: {cluster: full, topic: sessions}, target: {cluster: roomy, topic: sessions}}";
+    let server = Server::start(&format!("clusters: {{{listed}}}\nmirrors: [{mirror}]"), "")?;
+    let step = |first: i64, count: i64| {
+        clusters
+            .iter()
+            .try_for_each(|(_, cluster)| cluster.driver().produce(copies.events("sessions", first..first + count)))?;
+        until(&server, |mirror| mirror["verified_records"] == first + count && mirror["verdict"] == "equal").map(drop)
+    };
+    let failures = |cluster: &str, cause: &str, count: u32| {
+        has_line(
+            &server,
+            &format!(r#"kvouch_fetch_session_failures_total{{cluster="{cluster}",cause="{cause}"}} {count}"#),
+        )
+    };
+    until(&server, |mirror| mirror["status"] == "caught_up")?;
+    // The partitions that a session holds change from one fetch to the next.
+    [(0, 4), (4, 1), (5, 2)].into_iter().try_for_each(|(first, count)| step(first, count))?;
+    assert!(failures("full", "refused", 1)? && failures("roomy", "refused", 0)? && failures("roomy", "evicted", 0)?);
+    assert!(server.log().contains("max.incremental.fetch.session.cache.slots"));
+
+    roomy.node(1).stop()?;
+    assert_eq!(until(&server, |mirror| mirror["status"] == "unknown")?["verdict"], "inconclusive");
+    wait_until("the delay has no series", || Ok(!server.metrics()?.contains("kvouch_mirror_delay_seconds{")))?;
+    roomy.node(1).restart()?;
+    step(7, 2)?;
+    assert!(failures("roomy", "evicted", 1)?);
+    Ok(())
+}
