@@ -24,11 +24,13 @@ impl Timestamp {
     pub const LAST: Self = Self(NonZeroU64::MIN.saturating_add(253_402_000_000_000));
 
     /// A producer may stamp a record with any number, so one out of range is clamped.
+    #[inline]
     pub fn from_millis(millis: i64) -> Self {
         Self(NonZeroU64::MIN.saturating_add(millis.clamp(0, Self::LAST.millis()).unsigned_abs()))
     }
 
     /// Kafka sends a negative number for "no timestamp".
+    #[inline]
     pub fn from_wire(raw: i64) -> Option<Self> {
         (raw >= 0).then(|| Self::from_millis(raw))
     }

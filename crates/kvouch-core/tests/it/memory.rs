@@ -1,9 +1,9 @@
 //! A monitor that is stopped and given its memory back.
 
-use kvouch_core::lag::Monitor;
+use kvouch_core::lag::{GroupSample, Head, Monitor, PartitionSample, Presence};
 use kvouch_core::memory::VERSION;
 
-use crate::pipeline::{Pipeline, Watch, within};
+use crate::pipeline::{Pipeline, Watch, at, group, partition, within};
 
 fn eventful() -> Pipeline {
     let capacity = Box::new(|now, _| [100, 0, 0, 5, 5, 5, 300, 100][now as usize / 600]);
@@ -38,4 +38,22 @@ fn a_stored_checkpoint_still_opens() {
     assert_eq!(watch.monitor.part(Some("billing")).1, stored);
     let report = watch.observe(&after[0]);
     assert_eq!((report.at_risk, report.alerts[0].state.name(), watch.alerts.len()), (Some(true), "firing", 0));
+}
+
+#[test]
+fn groups_that_come_and_go_leave_nothing_behind() {
+    let (mut watch, mut remembered) = (Watch::new(within("1d")), Vec::new());
+    for minute in 0..360 {
+        // Each minute one group appears with a backlog, and is deleted the minute after.
+        let known: Vec<_> = watch.monitor.groups().cloned().collect();
+        for id in known {
+            watch.findings(&GroupSample::without_topics(at(minute * 60), id, Presence::Absent));
+        }
+        let head = Head::Record { offset: None, at: Some(at(0)) };
+        let sample = group(minute * 60, vec![PartitionSample { head, ..partition(0, 5, 100) }]);
+        watch.findings(&GroupSample { group_id: format!("passing-{minute}").into(), ..sample });
+        remembered.push(watch.monitor.groups().count());
+    }
+    assert!(watch.alerts.len() > 600, "each has fired, and most have lapsed");
+    assert!(remembered[70..].iter().all(|groups| *groups == 62), "{remembered:?}");
 }

@@ -7,7 +7,8 @@ use kvouch_core::field::Field;
 use kvouch_core::pattern::Pattern;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
-use twox_hash::{XxHash3_64, XxHash3_128};
+use twox_hash::XxHash3_128;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 /// What makes two records the same, beyond their keys and values.
 #[derive(Debug, Default)]
@@ -37,11 +38,17 @@ impl Likeness {
     }
 }
 
+/// XXH3-128. One library is faster on short inputs, and the other uses the widest vectors that the processor has.
+#[inline(always)]
+fn hash(bytes: &[u8]) -> u128 {
+    if bytes.len() <= 240 { xxh3_128(bytes) } else { XxHash3_128::oneshot(bytes) }
+}
+
 /// Null and empty differ, and so do the same bytes divided otherwise.
 #[inline]
 fn chain(before: u64, bytes: Option<&[u8]>) -> u64 {
-    let own = bytes.map_or(1, XxHash3_64::oneshot);
-    XxHash3_64::oneshot(&(u128::from(before) << 64 | u128::from(own)).to_le_bytes())
+    let own = bytes.map_or(1, |bytes| hash(bytes) as u64);
+    xxh3_64(&(u128::from(before) << 64 | u128::from(own)).to_le_bytes())
 }
 
 pub(super) struct Surveying {
@@ -62,11 +69,11 @@ impl Visitor for Surveying {
         if aborted {
             return;
         }
-        let mut hash = XxHash3_128::oneshot(record.content);
+        let mut print = hash(record.content);
         if let Some(likeness) = &self.with_headers {
-            hash = XxHash3_128::oneshot_with_seed(likeness.hash_headers(record), &hash.to_le_bytes());
+            print = xxh3_128_with_seed(&print.to_le_bytes(), likeness.hash_headers(record));
         }
-        self.digest.add(record.offset, record.timestamp, hash);
+        self.digest.add(record.offset, record.timestamp, print);
     }
 }
 
@@ -89,9 +96,9 @@ impl Visitor for Collecting {
             let headers = if self.likeness.has_headers() { self.likeness.hash_headers(record) } else { 0 };
             let content = chain(chain(headers, record.key), record.value);
             let identity = match &self.likeness.event_id {
-                _ if self.by_key => record.key.map(XxHash3_64::oneshot),
+                _ if self.by_key => record.key.map(xxh3_64),
                 Some(field) => {
-                    field.bytes(record.key, record.value, record.headers()).map(|id| XxHash3_64::oneshot(&id))
+                    field.bytes(record.key, record.value, record.headers()).map(|id| xxh3_64(&id))
                 }
                 None => None,
             };
