@@ -24,7 +24,7 @@ pub(crate) struct Ask {
     pub most_bytes: usize,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Fetched {
     /// The first batch may start before the offset asked for, and the last may be cut off. Only the first partition of a
     /// reply is sure to get a batch that exceeds its limit, so no bytes do not mean no records.

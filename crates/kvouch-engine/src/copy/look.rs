@@ -1,5 +1,7 @@
 //! Where a topic and its copy start and end at one moment, and how each is set up.
 
+use std::sync::Arc;
+
 use kvouch_core::copy::{Catalogue, Log, Side, Sides, Terms, TopicPair};
 use kvouch_core::lag::Commit;
 use kvouch_core::{Offset, Text, Timestamp, TopicId};
@@ -28,7 +30,7 @@ pub struct Look {
     /// The target's `max.message.bytes`.
     pub largest_batch: Option<u64>,
     /// Each holds one topic, so a partition's index is its number.
-    pub(super) topologies: Sides<Topology>,
+    pub(super) topologies: Sides<Arc<Topology>>,
 }
 
 #[derive(Default)]
@@ -98,7 +100,7 @@ impl Differ {
             },
             largest_batch: target.storage.and_then(|storage| storage.largest_batch),
             logs: Sides { source: source.logs, target: target.logs },
-            topologies: Sides { source: source.topology, target: target.topology },
+            topologies: Sides { source: source.topology.into(), target: target.topology.into() },
         })
     }
 

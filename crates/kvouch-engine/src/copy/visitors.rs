@@ -97,9 +97,7 @@ impl Visitor for Collecting {
             let content = chain(chain(headers, record.key), record.value);
             let identity = match &self.likeness.event_id {
                 _ if self.by_key => record.key.map(xxh3_64),
-                Some(field) => {
-                    field.bytes(record.key, record.value, record.headers()).map(|id| xxh3_64(&id))
-                }
+                Some(field) => field.bytes(record.key, record.value, record.headers()).map(|id| xxh3_64(&id)),
                 None => None,
             };
             Prints { identity: identity.unwrap_or(content), content, tombstone: record.value.is_none() }

@@ -49,7 +49,7 @@ pub(super) struct DeadlineReader {
 }
 
 impl DeadlineReader {
-    pub async fn read(&mut self, cluster: &Cluster, sweep: &Sweep, options: &LagOptions) {
+    pub async fn read(&mut self, cluster: &Arc<Cluster>, sweep: &Sweep, options: &LagOptions) {
         let (topology, policies) = (&sweep.topology, &options.policies);
         // By rule and partition: from the earliest position of any group, to the last stable offset.
         let mut wanted: BTreeMap<Option<usize>, BTreeMap<usize, (Offset, Offset)>> = BTreeMap::new();
@@ -91,7 +91,7 @@ impl DeadlineReader {
                 ranges.push((range, DuesVisitor { dues: known, policy: policy.clone(), most_runs }));
                 keys.push(key);
             }
-            let scanned = cluster.scan(topology, ranges, &scan).await;
+            let scanned = cluster.scan(&Arc::new(topology.clone()), ranges, &scan).await;
             for (key, (range, DuesVisitor { mut dues, .. })) in keys.into_iter().zip(scanned) {
                 dues.read_until(range.next);
                 self.read.insert(key, (Arc::new(dues), range.failure.map(|failure| failure.message())));

@@ -104,10 +104,14 @@ impl<V> Agenda<V> {
         jobs.into_iter().for_each(|job| self.add(job));
     }
 
-    pub fn into_ranges(mut self) -> Vec<(ScanRange, V)> {
-        self.ended.extend(self.waiting.into_values().flatten());
+    pub fn is_idle(&self) -> bool {
+        self.busy.values().all(|turns| *turns == 0)
+    }
+
+    pub fn take_ranges(&mut self) -> Vec<(ScanRange, V)> {
+        self.ended.extend(std::mem::take(&mut self.waiting).into_values().flatten());
         self.ended.sort_unstable_by_key(|job| job.position);
-        self.ended.into_iter().map(|job| (job.range, job.visitor)).collect()
+        self.ended.drain(..).map(|job| (job.range, job.visitor)).collect()
     }
 
     fn add(&mut self, job: Job<V>) {

@@ -20,7 +20,7 @@ pub(super) struct Shape {
     pub largest_batch: usize,
 }
 
-pub(super) fn reply<V: Visitor>(mut jobs: Vec<Job<V>>, answers: Vec<Result<Fetched>>) -> (Vec<Job<V>>, Shape) {
+pub(super) fn reply<V: Visitor>(jobs: &mut [Job<V>], answers: Vec<Result<Fetched>>) -> Shape {
     let mut shape = Shape::default();
     DECOMPRESSOR.with_borrow_mut(|decompressor| {
         for (job, answer) in jobs.iter_mut().zip(answers) {
@@ -35,7 +35,7 @@ pub(super) fn reply<V: Visitor>(mut jobs: Vec<Job<V>>, answers: Vec<Result<Fetch
             job.stuck_since = job.stuck_since.filter(|_| !job.was_served);
         }
     });
-    (jobs, shape)
+    shape
 }
 
 impl ScanRange {

@@ -1,6 +1,6 @@
 //! Reads ranges of partitions from end to end: from all their leaders at once, and decoding on every core.
 //!
-//! A turn fetches for some ranges from one broker, and then decodes the reply on a thread of its own. There are more turns
+//! A turn fetches for some ranges from one broker, and then decodes the reply. There are more turns
 //! under way than cores, so some wait for the network while the others decode. Each holds one reply, which bounds memory.
 
 mod agenda;
@@ -10,14 +10,13 @@ mod session;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use kvouch_core::finding::Census;
 use kvouch_core::{Offset, Text};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::agenda::{Agenda, Job, Sizes};
@@ -28,7 +27,8 @@ use crate::fetch::{Ask, Fetched, fetch};
 use crate::records::Record;
 use crate::{Cluster, Topology};
 
-const REQUEST_BYTES: usize = 2 << 20;
+/// Shared among the turns under way.
+const REPLY_BYTES_IN_ALL: usize = 16 << 20;
 const TURNS: Range<usize> = 4..12;
 /// A range of fewer offsets is not worth dividing.
 const SHORTEST_PIECE: u64 = 50_000;
@@ -98,49 +98,72 @@ pub fn pieces(offsets: Range<Offset>, total: u64) -> impl Iterator<Item = Range<
     (0..count).map(move |index| edge(index)..edge(index + 1))
 }
 
-struct Scan<'a> {
-    cluster: &'a Cluster,
-    topology: &'a Topology,
-    options: &'a ScanOptions,
+struct Scan<V> {
+    cluster: Arc<Cluster>,
+    topology: Arc<Topology>,
+    options: ScanOptions,
     sizes: Sizes,
-    lanes: usize,
-    fetches: AtomicUsize,
+    agenda: Mutex<Agenda<V>>,
+    turn_ended: Notify,
 }
 
 impl Cluster {
-    /// Returns the ranges in the same order, each advanced as far as the scan got.
+    /// Returns the ranges in the same order, each advanced as far as the scan got. It decodes on the runtime's threads.
     pub async fn scan<V: Visitor>(
-        &self,
-        topology: &Topology,
+        self: &Arc<Self>,
+        topology: &Arc<Topology>,
         ranges: Vec<(ScanRange, V)>,
         options: &ScanOptions,
     ) -> Vec<(ScanRange, V)> {
-        let (turns, sizes) = (most_turns(), Sizes::new(options.meter.request_bytes(REQUEST_BYTES)));
-        let scan = Scan { cluster: self, topology, options, sizes, lanes: turns, fetches: AtomicUsize::new(0) };
-        let mut agenda = Agenda::new(topology, ranges, turns);
-        let mut under_way = FuturesUnordered::new();
-        loop {
-            while under_way.len() < turns
-                && options.until.is_none_or(|until| Instant::now() < until)
-                && let Some((leader, jobs)) = agenda.take(&scan.sizes)
-            {
-                let scan = &scan;
-                under_way.push(async move { (leader, scan.turn(leader, jobs).await) });
-            }
-            let Some((leader, jobs)) = under_way.next().await else { return agenda.into_ranges() };
-            agenda.give_back(leader, jobs);
-        }
+        let lanes = most_turns();
+        let scan = Arc::new(Scan {
+            cluster: self.clone(),
+            topology: topology.clone(),
+            options: options.clone(),
+            sizes: Sizes::new(options.meter.request_bytes(REPLY_BYTES_IN_ALL / lanes)),
+            agenda: Mutex::new(Agenda::new(topology, ranges, lanes)),
+            turn_ended: Notify::new(),
+        });
+        (0..lanes).map(|lane| scan.clone().work(lane)).collect::<JoinSet<()>>().join_all().await;
+        scan.agenda().take_ranges()
     }
 }
 
-impl Scan<'_> {
-    async fn turn<V: Visitor>(&self, leader: Option<i32>, jobs: Vec<Job<V>>) -> Vec<Job<V>> {
-        let answers =
-            self.fetch(leader, &jobs).await.unwrap_or_else(|error| jobs.iter().map(|_| Err(error.clone())).collect());
+impl<V: Visitor> Scan<V> {
+    async fn work(self: Arc<Self>, lane: usize) {
+        while self.options.until.is_none_or(|until| Instant::now() < until) {
+            let turn_ended = self.turn_ended.notified();
+            let (taken, is_idle) = {
+                let mut agenda = self.agenda();
+                (agenda.take(&self.sizes), agenda.is_idle())
+            };
+            match taken {
+                Some((leader, mut jobs)) => {
+                    self.turn(lane, leader, &mut jobs).await;
+                    self.agenda().give_back(leader, jobs);
+                    self.turn_ended.notify_waiters();
+                }
+                None if is_idle => return,
+                None => turn_ended.await,
+            }
+        }
+    }
+
+    fn agenda(&self) -> MutexGuard<'_, Agenda<V>> {
+        self.agenda.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn turn(&self, lane: usize, leader: Option<i32>, jobs: &mut [Job<V>]) {
+        let ask = |job: &Job<V>| {
+            (job.range.partition, Ask { offset: job.range.next, most_bytes: self.sizes.ask(&job.range) })
+        };
+        let wanted: Vec<(usize, Ask)> = jobs.iter().map(ask).collect();
+        let read_committed = jobs.iter().all(|job| job.range.read_committed);
+        let answers = self.fetch(lane, leader, &wanted, read_committed).await;
+        let answers = answers.unwrap_or_else(|error| vec![Err(error); jobs.len()]);
         let is_throttled = answers.iter().flatten().any(|fetched| fetched.throttled);
         let before: u64 = jobs.iter().map(|job| job.range.left()).sum();
-        let decoding = tokio::task::spawn_blocking(move || decode::reply(jobs, answers)).await;
-        let (mut jobs, shape) = decoding.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let shape = decode::reply(jobs, answers);
         self.sizes.learn(shape);
         let advance = before - jobs.iter().map(|job| job.range.left()).sum::<u64>();
         self.options.meter.add_offsets(advance);
@@ -152,34 +175,30 @@ impl Scan<'_> {
                 .for_each(|job| job.range.failure = Some(barren()));
         }
         if jobs.iter().any(|job| job.range.failure.is_some()) {
-            self.recover(&mut jobs).await;
+            self.recover(jobs).await;
         }
-        jobs
     }
 
-    /// Answers in the order of the jobs, which is also that in which the broker fills its reply.
-    async fn fetch<V>(&self, leader: Option<i32>, jobs: &[Job<V>]) -> Result<Vec<Result<Fetched>>> {
+    async fn fetch(
+        &self,
+        lane: usize,
+        leader: Option<i32>,
+        wanted: &[(usize, Ask)],
+        read_committed: bool,
+    ) -> Result<Vec<Result<Fetched>>> {
         let leader = leader.ok_or_else(|| Error::new(ErrorKind::Moved, "there is no leader"))?;
         let (broker, bytes) = (self.cluster.broker(leader)?, self.sizes.request_bytes);
-        let ask = |job: &Job<V>| {
-            (job.range.partition, Ask { offset: job.range.next, most_bytes: self.sizes.ask(&job.range) })
-        };
-        let wanted: Vec<(usize, Ask)> = jobs.iter().map(ask).collect();
-        let read_committed = jobs.iter().all(|job| job.range.read_committed);
         self.options.meter.reserve(bytes).await;
         let answers = match &self.options.sessions {
-            Some(sessions) => sessions.fetch(leader, &broker, self.topology, &wanted, bytes, read_committed).await,
-            None => {
-                let lane = self.fetches.fetch_add(1, Ordering::Relaxed) % self.lanes;
-                fetch(&broker, lane, self.topology, &wanted, bytes, read_committed).await
-            }
+            Some(sessions) => sessions.fetch(leader, &broker, &self.topology, wanted, bytes, read_committed).await,
+            None => fetch(&broker, lane, &self.topology, wanted, bytes, read_committed).await,
         };
         self.options.meter.settle(bytes, answers.iter().flatten().flatten().map(|fetched| fetched.batches.len()).sum());
         answers
     }
 
     /// Clears each failure that may pass, and looks for the range's new leader.
-    async fn recover<V>(&self, jobs: &mut [Job<V>]) {
+    async fn recover(&self, jobs: &mut [Job<V>]) {
         let mut retried = Vec::new();
         for job in jobs {
             let Some(error) = job.range.failure.take() else { continue };
@@ -205,7 +224,7 @@ impl Scan<'_> {
         names.sort_unstable();
         names.dedup();
         if let Ok(newer) = self.cluster.topology(Some(&names)).await {
-            retried.into_iter().for_each(|job| job.leader = newer.leader_of(self.topology, job.range.partition));
+            retried.into_iter().for_each(|job| job.leader = newer.leader_of(&self.topology, job.range.partition));
         }
     }
 }
