@@ -5,9 +5,12 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
+import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.admin.RecordsToDelete;
@@ -85,6 +88,15 @@ final class Administration {
     Retry.until(
         "the broker has the ACL",
         () -> !admin.describeAcls(binding.toFilter()).values().get().isEmpty());
+  }
+
+  void forceLeader(TopicPartition partition, int node) throws Exception {
+    var alone = Optional.of(new NewPartitionReassignment(List.of(node)));
+    admin.alterPartitionReassignments(Map.of(partition, alone)).all().get();
+    Retry.until(
+        "the node leads",
+        () ->
+            Objects.equals(inspection.leaders(partition.topic()).get(partition.partition()), node));
   }
 
   void deleteRecords(JsonNode args) throws Exception {

@@ -1,17 +1,8 @@
 package kvouch.testbed;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.node.ObjectNode;
-import java.io.BufferedReader;
 import java.io.IOException;
-import java.io.InputStreamReader;
-import java.io.PrintStream;
-import java.io.PrintWriter;
-import java.io.StringWriter;
-import java.nio.charset.StandardCharsets;
 import java.util.Map;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
 import org.apache.kafka.clients.admin.Admin;
 
 /** Answers requests, one line of JSON each, with Kafka's own clients. It ends when stdin does. */
@@ -41,28 +32,7 @@ public final class Driver {
 
   /** Takes the bootstrap address. */
   public static void main(String[] args) throws IOException {
-    Driver driver = new Driver(args[0]);
-    PrintStream answers = new PrintStream(System.out, true, StandardCharsets.UTF_8);
-    BufferedReader requests =
-        new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    ExecutorService pool = Executors.newCachedThreadPool();
-    for (String line = requests.readLine(); line != null; line = requests.readLine()) {
-      JsonNode request = Json.MAPPER.readTree(line);
-      pool.execute(() -> answers.println(driver.answer(request)));
-    }
-    Runtime.getRuntime().halt(0);
-  }
-
-  private ObjectNode answer(JsonNode request) {
-    ObjectNode answer = Json.MAPPER.createObjectNode().set("id", request.get("id"));
-    try {
-      return answer.set(
-          "ok", Json.MAPPER.valueToTree(run(request.get("op").asText(), request.get("args"))));
-    } catch (Exception | LinkageError failure) {
-      StringWriter trace = new StringWriter();
-      failure.printStackTrace(new PrintWriter(trace));
-      return answer.put("error", trace.toString());
-    }
+    Requests.serve(new Driver(args[0])::run);
   }
 
   private Object run(String op, JsonNode args) throws Exception {
@@ -96,6 +66,8 @@ public final class Driver {
               args.get("key").asText(),
               args.get("value").asText());
       case "allow" -> administration.allow(args);
+      case "force_leader" ->
+          administration.forceLeader(Json.partition(args), args.get("node").asInt());
       case "delete_records" -> administration.deleteRecords(args);
       case "commit" -> administration.commit(args);
       case "delete_groups" -> administration.deleteGroups(Json.strings(args));

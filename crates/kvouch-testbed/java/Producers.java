@@ -144,7 +144,7 @@ final class Producers {
     return lastOffsets;
   }
 
-  private static ProducerRecord<String, String> record(
+  static ProducerRecord<String, String> record(
       JsonNode what, String topic, int partitions, long index) {
     int partition = what.get("partition").asInt((int) (index % partitions));
     JsonNode records = what.get("records");

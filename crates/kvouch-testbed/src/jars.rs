@@ -1,5 +1,6 @@
-//! Jars from Maven Central and the compiled driver, fetched or built once and kept in the user's cache folder.
+//! Jars from Maven Central and compiled Java, fetched or built once and kept in the user's cache folder.
 
+use std::env::join_paths;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -22,6 +23,7 @@ macro_rules! java_sources {
 
 const DRIVER_SOURCES: &[(&str, &str)] = &java_sources![
     "Administration.java",
+    "Application.java",
     "Consumers.java",
     "Driver.java",
     "Events.java",
@@ -30,8 +32,10 @@ const DRIVER_SOURCES: &[(&str, &str)] = &java_sources![
     "Pace.java",
     "PlainWorker.java",
     "Producers.java",
+    "Requests.java",
     "Retry.java",
     "ShareWorker.java",
+    "StreamsCopy.java",
     "StreamsWorker.java",
     "Worker.java"
 ];
@@ -93,21 +97,56 @@ pub fn resolve(name: &str, artifacts: &[String]) -> Result<OsString> {
 
 /// The class path of the Java driver.
 pub fn driver() -> Result<OsString> {
+    Ok(join_paths([compiled("driver", DRIVER_SOURCES)?, kafka(DEFAULT_KAFKA)?])?)
+}
+
+/// The class path of kvouch's Java interceptors alone, compiled from this checkout without Maven.
+pub fn interceptors() -> Result<OsString> {
+    let mut sources = Vec::new();
+    let mut paths = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("../../clients/java/src/main/java")];
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            for entry in fs::read_dir(path)? {
+                paths.push(entry?.path());
+            }
+        } else {
+            let source = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            sources.extend(path.file_name().map(|name| (name.to_string_lossy().into_owned(), source)));
+        }
+    }
+    sources.retain(|(name, _)| name.ends_with(".java"));
+    sources.sort();
+    compiled("interceptors", &sources.iter().map(|(name, source)| (name.as_str(), source.as_str())).collect::<Vec<_>>())
+}
+
+pub(crate) fn application(version: &str) -> Result<OsString> {
+    Ok(join_paths([compiled("driver", DRIVER_SOURCES)?, interceptors()?, kafka(version)?])?)
+}
+
+pub(crate) fn connect() -> Result<OsString> {
+    let artifact = format!("org.apache.kafka:connect-file:{DEFAULT_KAFKA}");
+    let connectors = resolve(&format!("connect-file/{DEFAULT_KAFKA}"), &[artifact])?;
+    Ok(join_paths([interceptors()?, kafka(DEFAULT_KAFKA)?, connectors])?)
+}
+
+/// The classes of `(file name, text)` sources, compiled against [`DEFAULT_KAFKA`].
+fn compiled(name: &str, sources: &[(&str, &str)]) -> Result<OsString> {
     let libraries = kafka(DEFAULT_KAFKA)?;
     // Named by content, so that two checkouts that differ never replace each other's classes.
     let mut hasher = DefaultHasher::new();
-    (DEFAULT_KAFKA, DRIVER_SOURCES).hash(&mut hasher);
+    (DEFAULT_KAFKA, sources).hash(&mut hasher);
     let digest = format!("{:016x}", hasher.finish());
-    let classes = cached(&format!("driver/{digest}"), &digest, |dir| {
+    let classes = cached(&format!("{name}/{digest}"), &digest, |dir| {
         let mut javac = Command::new("javac");
-        javac.current_dir(dir).args(["--release", "17", "-proc:none", "-d", ".", "-cp"]).arg(&libraries);
-        for (name, source) in DRIVER_SOURCES {
-            fs::write(dir.join(name), source)?;
-            javac.arg(name);
+        javac.current_dir(dir).args(["--release", "17", "-encoding", "UTF-8", "-proc:none", "-d", ".", "-cp"]);
+        javac.arg(&libraries);
+        for (file, source) in sources {
+            fs::write(dir.join(file), source)?;
+            javac.arg(file);
         }
         run(&mut javac)
     })?;
-    Ok(std::env::join_paths([classes.into(), libraries])?)
+    Ok(classes.into())
 }
 
 /// Builds a folder unless it was completed from the same `recipe`. The lock makes other threads and processes wait.

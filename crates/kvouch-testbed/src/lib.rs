@@ -17,11 +17,14 @@
 //! # }
 //! ```
 
+mod application;
 mod cluster;
+mod connect;
 mod controller;
 mod driver;
 pub mod jars;
 mod jvm;
+mod link;
 mod node;
 mod port;
 mod postgres;
@@ -30,7 +33,9 @@ mod proxy;
 mod scratch;
 mod wait;
 
+pub use application::{Application, Receiver, Seen, Sender, Settings, Streams};
 pub use cluster::{Cluster, ClusterBuilder};
+pub use connect::Connect;
 pub use driver::{
     Acl, Commit, Consume, Consumer, ConsumerStatus, Driver, Events, GroupKind, Header, PartitionOffsets, Produce,
     Record, ShareOffsets, SteadyProducer, StoredRecord, Topic, Transaction,

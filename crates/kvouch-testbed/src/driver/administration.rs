@@ -74,6 +74,11 @@ impl Driver {
         self.call("allow", acl)
     }
 
+    /// Leaves a partition to one of its in-sync replicas, whatever that has not fetched yet. Returns once it leads.
+    pub fn force_leader(&self, topic: &str, partition: i32, node: i32) -> Result<()> {
+        self.call("force_leader", json!({ "topic": topic, "partition": partition, "node": node }))
+    }
+
     /// Moves the log start to `before`.
     pub fn delete_records(&self, topic: &str, partition: i32, before: i64) -> Result<()> {
         self.call("delete_records", json!({ "topic": topic, "partition": partition, "offset": before }))
