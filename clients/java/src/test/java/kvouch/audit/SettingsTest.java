@@ -1,0 +1,53 @@
+package kvouch.audit;
+
+import static kvouch.audit.Fixtures.config;
+import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertFalse;
+import static org.junit.Assert.assertTrue;
+
+import java.util.Map;
+import org.junit.Test;
+
+public class SettingsTest {
+  @Test
+  public void theReceiptsProducerInheritsHowToConnect() {
+    for (String key :
+        "bootstrap.servers security.protocol ssl.key.password sasl.jaas.config config.providers"
+            .split(" ")) {
+      assertEquals(key, "own", receiptsProducer(key, "own").get(key));
+      assertEquals(
+          key, "set", receiptsProducer(key, "own", "kvouch.receipts." + key, "set").get(key));
+    }
+    assertEquals("all", receiptsProducer("acks", "0").get("acks"));
+  }
+
+  @Test
+  public void itNeverHasInterceptorsTransactionsOrSerializers() {
+    for (String key : "interceptor.classes transactional.id value.serializer".split(" ")) {
+      assertFalse(key, receiptsProducer(key, "x", "kvouch.receipts." + key, "x").containsKey(key));
+    }
+  }
+
+  @Test
+  public void itsClientIdIsItsOwn() {
+    assertEquals("kvouch-receipts-01020304", receiptsProducer("client.id", "a").get("client.id"));
+    assertEquals("b-01020304", receiptsProducer("kvouch.receipts.client.id", "b").get("client.id"));
+  }
+
+  @Test
+  public void idempotenceIsOnUnlessASettingRulesItOut() {
+    assertTrue(producer().idempotent);
+    assertTrue(producer("transactional.id", "t").transactional);
+    assertFalse(producer("enable.idempotence", false).idempotent);
+    assertFalse(producer("acks", "1").idempotent);
+    assertFalse(producer("retries", 0).idempotent);
+  }
+
+  private static Identity producer(Object... settings) {
+    return new Settings(config(settings)).identity(Identity.PRODUCER, 0);
+  }
+
+  private static Map<String, Object> receiptsProducer(Object... settings) {
+    return new Settings(config(settings)).receiptsProducer(new byte[] {1, 2, 3, 4});
+  }
+}
