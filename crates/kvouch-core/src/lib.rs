@@ -1,6 +1,7 @@
 //! The rules of kvouch. Nothing here does I/O, awaits or reads a clock: time is an argument.
 
 pub mod alert;
+pub mod audit;
 pub mod copy;
 pub mod field;
 pub mod finding;

@@ -1,10 +1,11 @@
-//! How kvouch talks to Kafka. It only ever reads: it joins no group, commits nothing and creates no topic.
+//! How kvouch talks to Kafka. It joins no group, commits nothing, and creates a topic only through `create_topic`.
 //!
 //! Kafka's message types and its "-1 for unknown" end at this crate's edge.
 
 mod broker;
 mod cluster;
 mod configs;
+mod create;
 pub mod doctor;
 mod error;
 mod fetch;
@@ -24,6 +25,7 @@ mod wire;
 
 pub use cluster::Cluster;
 pub use configs::Storage;
+pub use create::NewTopic;
 pub use error::{Error, ErrorKind};
 pub use heads::{HeadReader, ReadLimits};
 pub use offsets::Found;

@@ -1,13 +1,14 @@
-//! What must be known of one topic before it is scanned: its partitions' bounds, its settings, and a group's commits.
+//! What must be known of one topic before it is scanned: its partitions' bounds, its settings, and its groups' commits.
 
+use kvouch_core::audit::{Group, GroupCommit};
 use kvouch_core::copy::Bounds;
 use kvouch_core::lag::Commit;
 use kvouch_core::pattern::{Pattern, Selection};
-use kvouch_core::{Offset, Text};
+use kvouch_core::{Offset, Text, Timestamp};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::offsets::Bound;
-use crate::{Cluster, Topic, Topology};
+use crate::{Cluster, Found, Topic, Topology};
 
 /// A group's commits, each with its topic and partition.
 pub type GroupCommits = foldhash::HashMap<(Text, i32), Commit>;
@@ -27,6 +28,45 @@ impl Cluster {
             Ok(Bounds { start, last_stable: stable?.clamp(start, high_watermark), high_watermark })
         };
         watermarks.into_iter().zip(stable).zip(starts).map(bounds).collect()
+    }
+
+    /// For each partition, where its leader's log ends.
+    pub async fn log_ends(&self, topology: &Topology, topic: &Topic) -> Vec<Result<Offset>> {
+        self.bounds(topology, &topic.partitions.clone().collect::<Vec<_>>(), Bound::LogEnd, 0).await
+    }
+
+    /// For each partition, its first record stamped at or after a time. Empty without one.
+    pub async fn first_records(
+        &self,
+        topology: &Topology,
+        topic: &Topic,
+        at: Option<Timestamp>,
+    ) -> Vec<Result<Option<Found>>> {
+        let wanted: Vec<_> = topic.partitions.clone().filter_map(|index| Some((index, at?))).collect();
+        self.offsets_at(topology, &wanted).await
+    }
+
+    /// The chosen groups with their commits on one topic, and why some may be missing. Members are read after commits, so
+    /// that whoever made a commit is among them unless it has left.
+    pub async fn group_states(&self, selection: &Selection, topic: &str) -> (Vec<Group>, Option<Error>) {
+        let (listed, errors) = self.list_groups(selection).await;
+        let listed: Vec<_> = listed.iter().collect();
+        let (commits, memberships) = (self.commits(&listed).await, self.memberships(&listed).await);
+        let groups = listed.iter().zip(commits).zip(memberships).map(|((listed, commits), membership)| {
+            let own = commits.iter().flatten().filter(|(name, _)| **name == *topic).flat_map(|(_, commits)| commits);
+            let unread =
+                own.clone().any(|one| one.commit == Commit::Unknown).then(|| "a commit could not be read".into());
+            let commit = |one: &crate::groups::Committed| {
+                Some((one.partition, GroupCommit { offset: one.commit.offset()?, by_consumer: one.has_epoch }))
+            };
+            Group {
+                id: listed.id.clone(),
+                commits: own.filter_map(commit).collect(),
+                problem: commits.as_ref().err().or(membership.as_ref().err()).map(Error::message).or(unread),
+                members: membership.map(|membership| membership.client_ids).unwrap_or_default(),
+            }
+        });
+        (groups.collect(), errors.into_iter().next())
     }
 
     /// Empty for a group that does not exist.

@@ -109,14 +109,14 @@ impl Differ {
         cluster.revive().await;
         let topology = cluster.topology(Some(std::slice::from_ref(name))).await.map_err(failed(side))?;
         let topic = topology.whole_topic(name).map_err(failed(side))?;
-        let at = |at: Option<Timestamp>| {
-            Vec::from_iter(at.into_iter().flat_map(|at| topic.partitions.clone().map(move |index| (index, at))))
-        };
-        let first = at((side == Side::Source).then_some(Timestamp::EPOCH));
+        let first = (side == Side::Source).then_some(Timestamp::EPOCH);
         let since =
-            at(self.options.period.since.map(|since| since.plus(-self.options.grace.as_secs_f64() - MARGIN_SECONDS)));
+            self.options.period.since.map(|since| since.plus(-self.options.grace.as_secs_f64() - MARGIN_SECONDS));
         let (bounds, storage) = tokio::join!(cluster.log_bounds(&topology, topic), cluster.storage(name));
-        let (first, since) = tokio::join!(cluster.offsets_at(&topology, &first), cluster.offsets_at(&topology, &since));
+        let (first, since) = tokio::join!(
+            cluster.first_records(&topology, topic, first),
+            cluster.first_records(&topology, topic, since)
+        );
         let log = |(index, bounds): (usize, Result<kvouch_core::copy::Bounds, Error>)| {
             let read_from = match (since.get(index), &bounds) {
                 (Some(Ok(found)), Ok(bounds)) => found.map_or(bounds.last_stable, |found| found.offset),

@@ -1,26 +1,21 @@
 //! Compares a topic with its copy: looks at both, reads what the rules ask for, and hands it to them.
 
 mod look;
-mod spill_file;
 mod visitors;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use kvouch_core::Text;
 use kvouch_core::copy::{Comparison, Next, Outcome, Period, Progress, Read, Side, Sides};
 use kvouch_core::spill::Spill;
-use kvouch_kafka::{Cluster, Meter, ScanOptions, ScanRange, Sessions, Visitor, pieces};
+use kvouch_kafka::{Cluster, ScanRange, Sessions, Visitor};
 
 pub use self::look::{CutOver, Look};
-use self::spill_file::SpillFile;
 pub use self::visitors::Likeness;
 use self::visitors::{Collecting, Surveying};
-
-/// In time-outs: an election takes about one.
-const PATIENCE: u32 = 3;
+use crate::scanning::{Gauge, SpillFile};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CopyError {
@@ -46,24 +41,6 @@ pub struct End {
     pub name: Text,
     pub cluster: Arc<Cluster>,
     pub sessions: Option<Arc<Sessions>>,
-}
-
-/// How far the comparisons have got.
-#[derive(Debug, Default)]
-pub struct Gauge {
-    pub meter: Arc<Meter>,
-    /// The offsets that the meter will have counted once all that has been asked for so far is read.
-    planned: AtomicU64,
-}
-
-impl Gauge {
-    pub fn new(bytes_a_second: Option<u64>) -> Self {
-        Self { meter: Arc::new(Meter::limited_to(bytes_a_second)), planned: AtomicU64::new(0) }
-    }
-
-    pub fn planned(&self) -> u64 {
-        self.planned.load(Relaxed)
-    }
 }
 
 #[derive(Clone)]
@@ -118,19 +95,13 @@ impl Differ {
         in_session: bool,
         visitor: impl Fn(Side, &Read) -> V,
     ) -> Vec<(Side, usize, ScanRange, V)> {
-        let total = |side: Side| reads[side].iter().map(|read| read.offsets.end.past(read.offsets.start)).sum::<u64>();
-        self.gauge.planned.store(self.gauge.meter.offsets() + total(Side::Source) + total(Side::Target), Relaxed);
+        self.gauge.plan([&reads.source, &reads.target]);
+        let (visitor, reads) = (&visitor, &reads);
         let scan = |side: Side| {
-            let (end, total) = (&self.ends[side], total(side));
+            let end = &self.ends[side];
             let sessions = end.sessions.clone().filter(|_| in_session);
-            let patience = end.cluster.settings().timeout * PATIENCE;
-            let options = ScanOptions { meter: self.gauge.meter.clone(), sessions, patience, until: None };
-            let mut ranges = Vec::new();
-            for read in &reads[side] {
-                let piece = |offsets| (ScanRange::new(read.partition, offsets, !read.undecided), visitor(side, read));
-                ranges.extend(pieces(read.offsets.clone(), total).map(piece));
-            }
-            async move { end.cluster.scan(&look.topologies[side], ranges, &options).await }
+            self.gauge
+                .scan(&end.cluster, &look.topologies[side], &reads[side], sessions, move |read| visitor(side, read))
         };
         let (source, target) = tokio::join!(scan(Side::Source), scan(Side::Target));
         let tagged = |side, scanned: Vec<(ScanRange, V)>| {

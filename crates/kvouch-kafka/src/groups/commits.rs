@@ -24,13 +24,15 @@ pub(crate) struct Committed {
     pub partition: i32,
     pub commit: Commit,
     pub share_lag: Option<u64>,
+    /// Whether it names the epoch of a leader, which a consumer knows and a tool that resets offsets does not.
+    pub has_epoch: bool,
 }
 
 impl Committed {
     fn from_wire(partition: i32, offset: i64, error_code: i16) -> Self {
         let commit =
             if error_code == 0 { Offset::from_wire(offset).map_or(Commit::Never, Commit::At) } else { Commit::Unknown };
-        Self { partition, commit, share_lag: None }
+        Self { partition, commit, share_lag: None, has_epoch: false }
     }
 }
 
@@ -40,8 +42,10 @@ macro_rules! commits_in {
         check($reply.error_code, $group).map(|()| {
             let topics = $reply.topics.iter().map(|topic| {
                 let partitions = topic.partitions.iter();
-                let commits = partitions
-                    .map(|one| Committed::from_wire(one.partition_index, one.committed_offset, one.error_code));
+                let commits = partitions.map(|one| Committed {
+                    has_epoch: one.committed_leader_epoch >= 0,
+                    ..Committed::from_wire(one.partition_index, one.committed_offset, one.error_code)
+                });
                 (Text::from(topic.name.as_str()), commits.collect())
             });
             topics.collect()

@@ -61,7 +61,7 @@ impl Cluster {
 
     /// Which of these groups we may not describe. A listing leaves those out, as if they did not exist. Any broker
     /// checks the right before it looks for the group.
-    pub(crate) async fn denied_groups(&self, groups: &[Text]) -> Result<Vec<(Text, Error)>> {
+    pub async fn denied_groups(&self, groups: &[Text]) -> Result<Vec<(Text, Error)>> {
         let request =
             |_| DescribeGroupsRequestData { groups: groups.iter().map(|id| text(id)).collect(), ..Default::default() };
         let reply = self.ask_any(0, request).await?;

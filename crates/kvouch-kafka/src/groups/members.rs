@@ -27,6 +27,7 @@ pub(crate) struct Membership {
     pub kind: Option<GroupType>,
     pub state: Option<Text>,
     pub members: u32,
+    pub client_ids: Vec<Text>,
     /// By topic and partition. Of a share group's several owners, one is kept.
     pub owners: BTreeMap<Text, BTreeMap<i32, Arc<Owner>>>,
     /// Every topic that some member wants; none where that can't be told.
@@ -34,13 +35,16 @@ pub(crate) struct Membership {
 }
 
 impl Membership {
-    fn new(kind: GroupType, state: &KafkaString, members: usize) -> Self {
+    fn new<'a>(kind: GroupType, state: &KafkaString, client_ids: impl Iterator<Item = &'a KafkaString>) -> Self {
+        // Copied, so that they don't keep the whole reply in memory.
+        let client_ids: Vec<Text> = client_ids.map(|id| id.as_str().into()).collect();
         // In the middle of a rebalance, the members that have yet to rejoin are missing.
-        let settled = members > 0 && state.as_str() == "Stable";
+        let settled = !client_ids.is_empty() && state.as_str() == "Stable";
         Self {
             kind: Some(kind),
             state: Some(state.as_str().into()),
-            members: u32::try_from(members).unwrap_or(u32::MAX),
+            members: u32::try_from(client_ids.len()).unwrap_or(u32::MAX),
+            client_ids,
             owners: BTreeMap::new(),
             subscriptions: settled.then(BTreeSet::new),
         }
@@ -90,7 +94,8 @@ macro_rules! describe {
 macro_rules! assigned_by_broker {
     ($kind:expr) => {
         |group| {
-            let mut membership = Membership::new($kind, &group.group_state, group.members.len());
+            let mut membership =
+                Membership::new($kind, &group.group_state, group.members.iter().map(|one| &one.client_id));
             for member in &group.members {
                 let owner = owner!(member);
                 membership.subscribe(&member.subscribed_topic_names);
@@ -150,7 +155,8 @@ async fn describe_consumer_groups(broker: &Broker, ids: &[KafkaString]) -> Resul
 }
 
 fn classic(group: &describe_groups_response::DescribedGroup) -> Membership {
-    let mut membership = Membership::new(GroupType::Classic, &group.group_state, group.members.len());
+    let mut membership =
+        Membership::new(GroupType::Classic, &group.group_state, group.members.iter().map(|one| &one.client_id));
     if group.protocol_type.as_str() != "consumer" {
         return Membership { subscriptions: None, ..membership };
     }
@@ -179,7 +185,8 @@ fn embedded<T>(bytes: &Bytes, read: fn(&mut Bytes, i16) -> kacrab_protocol::Resu
 
 /// A Streams member is assigned tasks. A task is one partition of each topic that its subtopology reads.
 fn streams(group: &streams_group_describe_response::DescribedGroup) -> Membership {
-    let mut membership = Membership::new(GroupType::Streams, &group.group_state, group.members.len());
+    let mut membership =
+        Membership::new(GroupType::Streams, &group.group_state, group.members.iter().map(|one| &one.client_id));
     let Some(subtopologies) = group.topology.as_ref().and_then(|topology| topology.subtopologies.as_ref()) else {
         return Membership { subscriptions: None, ..membership };
     };

@@ -105,6 +105,7 @@ impl<'a> Batch<'a> {
             offsets: self.base_offset()..self.next_offset(),
             base_timestamp: i64::from_be_bytes(self.field(27)),
             appended_at,
+            leader_epoch: i32::from_be_bytes(self.field(PREFIX)),
         })
     }
 

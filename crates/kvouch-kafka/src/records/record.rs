@@ -16,6 +16,8 @@ pub struct Record<'a> {
     pub content: &'a [u8],
     /// All of it, unpacked.
     pub bytes: usize,
+    /// Of the leader that took it.
+    pub leader_epoch: i32,
     headers: &'a [u8],
 }
 
@@ -35,6 +37,7 @@ pub struct Records<'a> {
     pub(super) offsets: Range<Offset>,
     pub(super) base_timestamp: i64,
     pub(super) appended_at: Option<i64>,
+    pub(super) leader_epoch: i32,
 }
 
 impl<'a> Records<'a> {
@@ -48,7 +51,16 @@ impl<'a> Records<'a> {
         let (key, value) = (field(&mut body)?, field(&mut body)?);
         let (content, bytes) = (&rest[..rest.len() - body.len()], whole.len());
         let timestamp = Timestamp::from_wire(self.appended_at.unwrap_or(created_at));
-        (offset < self.offsets.end).then_some(Record { offset, timestamp, key, value, content, bytes, headers: body })
+        (offset < self.offsets.end).then_some(Record {
+            offset,
+            timestamp,
+            key,
+            value,
+            content,
+            bytes,
+            leader_epoch: self.leader_epoch,
+            headers: body,
+        })
     }
 }
 

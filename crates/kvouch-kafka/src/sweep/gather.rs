@@ -204,8 +204,12 @@ fn lay_out(
 
 /// One entry for each partition of the topic, committed on or not.
 fn spread(topology: &Topology, topic: &crate::Topic, commits: &[Committed]) -> Vec<Committed> {
-    let never =
-        |partition: &crate::Partition| Committed { partition: partition.id, commit: Commit::Never, share_lag: None };
+    let never = |partition: &crate::Partition| Committed {
+        partition: partition.id,
+        commit: Commit::Never,
+        share_lag: None,
+        has_epoch: false,
+    };
     let mut all: Vec<Committed> = topology.partitions[topic.partitions.clone()].iter().map(never).collect();
     for one in commits {
         if let Some(index) = topology.partition_index(topic, one.partition) {

@@ -63,6 +63,7 @@ requests! {
     DescribeProducers 0..=0, DescribeProducersRequestData => DescribeProducersResponseData, throttle_time_ms;
     ListTransactions 0..=2, ListTransactionsRequestData => ListTransactionsResponseData, throttle_time_ms;
     DescribeTransactions 0..=0, DescribeTransactionsRequestData => DescribeTransactionsResponseData, throttle_time_ms;
+    CreateTopics 2..=7, CreateTopicsRequestData => CreateTopicsResponseData, throttle_time_ms;
     DescribeAcls 1..=3, DescribeAclsRequestData => DescribeAclsResponseData, throttle_time_ms;
     DescribeConfigs 1..=4, DescribeConfigsRequestData => DescribeConfigsResponseData, throttle_time_ms;
 }

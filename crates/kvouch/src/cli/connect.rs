@@ -12,7 +12,6 @@ use crate::config::{ClusterConfig, Config, UNNAMED_CLUSTER};
 use crate::exit::Failure;
 use crate::output::warn;
 
-const UNNAMED_TARGET: &str = "target";
 const NO_BROKER: &str = "give a broker with -b HOST:PORT, or a --config that lists one";
 
 #[derive(Debug, Default, Args)]
@@ -38,28 +37,22 @@ pub struct ConnectArgs {
     timeout: Option<Duration>,
 }
 
-/// The cluster of a copy. It takes no setting from the source's, whose credentials must not be sent to it.
-#[derive(Debug, Args)]
-#[command(next_help_heading = "The target's cluster, where it is another")]
-pub struct OtherArgs {
-    /// One broker or more, with commas between
-    #[arg(long, env = "KVOUCH_TARGET_BOOTSTRAP_SERVER", value_name = "HOST:PORT")]
-    target_bootstrap_server: Vec<String>,
-    /// Its client.properties; the source's is never used for it
-    #[arg(long, env = "KVOUCH_TARGET_COMMAND_CONFIG", value_name = "FILE")]
-    target_command_config: Option<PathBuf>,
-    /// One client property, which beats the file's; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    target_property: Vec<String>,
-    /// Which of the config's clusters
-    #[arg(long, env = "KVOUCH_TARGET_CLUSTER", value_name = "NAME")]
-    target_cluster: Option<String>,
+/// The flags for a second cluster. It takes no setting from the first's, whose credentials must not be sent to it.
+pub struct Other {
+    /// What it is for, as in `--target-bootstrap-server`.
+    pub role: &'static str,
+    pub bootstrap_server: Vec<String>,
+    pub command_config: Option<PathBuf>,
+    pub property: Vec<String>,
+    pub cluster: Option<String>,
 }
 
-impl OtherArgs {
+impl Other {
     pub fn is_given(&self) -> bool {
-        let has_properties = self.target_command_config.is_some() || !self.target_property.is_empty();
-        has_properties || !self.target_bootstrap_server.is_empty() || self.target_cluster.is_some()
+        self.command_config.is_some()
+            || !self.property.is_empty()
+            || !self.bootstrap_server.is_empty()
+            || self.cluster.is_some()
     }
 }
 
@@ -116,27 +109,23 @@ impl ConnectArgs {
     }
 
     /// None where the flags name no other cluster.
-    pub fn other(&self, config: &Config, flags: &OtherArgs) -> Result<Option<Target>, Failure> {
+    pub fn other(&self, config: &Config, flags: Other) -> Result<Option<Target>, Failure> {
         if !flags.is_given() {
             return Ok(None);
         }
-        let other = Self {
-            bootstrap_server: flags.target_bootstrap_server.clone(),
-            command_config: flags.target_command_config.clone(),
-            property: flags.target_property.clone(),
-            cluster: flags.target_cluster.clone(),
-            config: None,
-            timeout: self.timeout,
-        };
+        let Other { role, bootstrap_server, command_config, property, cluster } = flags;
+        let other = Self { bootstrap_server, command_config, property, cluster, config: None, timeout: self.timeout };
         let given = other.addresses()?;
         let (name, cluster) = match config.clusters.iter().find(|(_, cluster)| cluster.lists_any(given.as_deref())) {
             _ if other.cluster.is_some() => other.choose(config, None)?,
             Some((name, cluster)) => (name.as_str(), Some(cluster)),
-            None => (UNNAMED_TARGET, None),
+            None => (role, None),
         };
         let target = other.settings_for(config, name, cluster, given);
         target.map(Some).map_err(|failure| {
-            failure.about("the target").hint_instead(NO_BROKER, "give a broker with --target-bootstrap-server")
+            failure
+                .about(&format!("the {role}"))
+                .hint_instead(NO_BROKER, &format!("give a broker with --{role}-bootstrap-server"))
         })
     }
 

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod audit;
 mod backtest;
 mod config;
 mod connect;
@@ -63,6 +64,9 @@ enum Command {
     /// Is a topic's copy complete? Names each record that is missing, duplicated or unexpected
     #[command(after_help = EXIT_CODES)]
     Diff(Box<diff::DiffArgs>),
+    /// Did every record arrive, once and on time? Joins the log with clients' receipts
+    #[command(after_help = EXIT_CODES)]
+    Audit(Box<audit::AuditArgs>),
     /// Watch clusters continuously, with history, metrics, alerts and an API
     Serve(Box<serve::ServeArgs>),
     /// Export a store's lag reports, alerts and lasting events, as JSON lines
@@ -102,7 +106,11 @@ impl Cli {
     pub fn run(self) -> Result<Exit, Failure> {
         let log_format = if let Command::Serve(args) = &self.command { args.log_format } else { Default::default() };
         crate::logging::init(self.verbose, log_format);
-        if self.output == Output::Csv && !matches!(self.command, Command::Diff(_)) {
+        let has_findings = match &self.command {
+            Command::Audit(args) => args.has_findings(),
+            command => matches!(command, Command::Diff(_)),
+        };
+        if self.output == Output::Csv && !has_findings {
             return Err(Failure::bad_input("this command has no findings to write as CSV").hint("use -o json"));
         }
         let mut console = Console::new(self.output);
@@ -110,6 +118,7 @@ impl Cli {
             Command::Lag(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Replicas(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Diff(args) => run_on(&mut Builder::new_multi_thread(), args.run(&self.connect, &mut console)),
+            Command::Audit(args) => run_on(&mut Builder::new_multi_thread(), args.run(&self.connect, &mut console)),
             Command::Serve(args) => {
                 crate::allocator::return_freed_pages_at_once();
                 // Requests are answered on other threads, so that a sweep's evaluation does not hold them up.

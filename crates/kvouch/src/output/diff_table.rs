@@ -1,7 +1,6 @@
 //! The summary of `kvouch diff`, on one screen however much was found.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use indicatif::HumanBytes;
 use kvouch_core::copy::Finding;
@@ -9,46 +8,19 @@ use kvouch_core::finding::{Kind, Verdict};
 use kvouch_core::words::{self, count, counted};
 
 use super::diff_json::{TopicSummary, copy_verdict};
+use super::sample::{Sample, headline, more, offsets, tone};
 use super::table::Column::{Figure, Name, Word};
 use super::table::{Table, Tone, or_dash, paragraph};
 
 const MOST_TOPICS: usize = 6;
-const MOST_FINDINGS: usize = 10;
+pub(super) const MOST_FINDINGS: usize = 10;
 const MOST_POSITIONS: usize = 6;
 const MOST_REMARKS: usize = 6;
 
-/// The first findings of each kind, each with its topic's index, and the worst kinds first.
-#[derive(Default)]
-pub(super) struct Sample {
-    by_kind: BTreeMap<(Reverse<Verdict>, Kind), Vec<(usize, Finding)>>,
-    findings: u64,
-}
+/// Each finding has its topic's index.
+pub(super) type Shown = Sample<(usize, Finding)>;
 
-impl Sample {
-    pub fn offer(&mut self, topic: usize, finding: &Finding, weight: Verdict) {
-        self.findings += 1;
-        let kept = self.by_kind.entry((Reverse(weight), finding.kind)).or_default();
-        kept.extend((kept.len() < MOST_FINDINGS).then_some((topic, *finding)));
-    }
-
-    /// As many of each kind as fit.
-    fn shown(&self) -> impl Iterator<Item = (Verdict, &(usize, Finding))> {
-        let fits =
-            |each: &usize| self.by_kind.values().map(|kept| kept.len().min(*each)).sum::<usize>() <= MOST_FINDINGS;
-        let each = (1..=MOST_FINDINGS).rev().find(fits).unwrap_or(1);
-        self.by_kind.iter().flat_map(move |((weight, _), kept)| kept.iter().take(each).map(|one| (weight.0, one)))
-    }
-}
-
-fn tone(verdict: Verdict, good: Tone) -> Tone {
-    match verdict {
-        Verdict::Holds => good,
-        Verdict::Inconclusive => Tone::Doubtful,
-        Verdict::Violated => Tone::Bad,
-    }
-}
-
-pub(super) fn summary_table(topics: &[TopicSummary], sample: &Sample, bytes: u64, seconds: f64) -> String {
+pub(super) fn summary_table(topics: &[TopicSummary], sample: &Shown, bytes: u64, seconds: f64) -> String {
     let mut worst_first: Vec<&TopicSummary> = topics.iter().collect();
     worst_first.sort_by_key(|topic| Reverse(topic.verdict));
     let records: u64 = topics.iter().map(|topic| topic.census.source.records + topic.census.target.records).sum();
@@ -63,14 +35,6 @@ pub(super) fn summary_table(topics: &[TopicSummary], sample: &Sample, bytes: u64
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn more(hidden: u64, noun: &str) -> String {
-    if hidden > 0 {
-        format!("... and {}: -o json has all\n", counted(hidden, &format!("more {noun}")))
-    } else {
-        String::new()
-    }
-}
-
 fn verdicts(topics: &[&TopicSummary]) -> String {
     let mut table = Table::new(&[
         Word("VERDICT"),
@@ -81,8 +45,7 @@ fn verdicts(topics: &[&TopicSummary]) -> String {
         Name("FOUND"),
     ]);
     for topic in topics.iter().take(MOST_TOPICS) {
-        let verdict = copy_verdict(topic.verdict);
-        let verdict = if topic.verdict == Verdict::Holds { verdict.into() } else { verdict.to_uppercase() };
+        let verdict = headline(topic.verdict, copy_verdict(topic.verdict));
         let records = |number: u64| match (topic.problems.is_empty(), number) {
             (true, _) => count(number),
             (false, 0) => "-".into(),
@@ -108,7 +71,7 @@ fn verdicts(topics: &[&TopicSummary]) -> String {
     table.finish() + if hidden.is_empty() { "" } else { &rest }
 }
 
-fn findings(topics: &[TopicSummary], sample: &Sample) -> String {
+fn findings(topics: &[TopicSummary], sample: &Shown) -> String {
     let mut table = Table::new(&[
         Word("FINDING"),
         Name("TOPIC"),
@@ -117,22 +80,20 @@ fn findings(topics: &[TopicSummary], sample: &Sample) -> String {
         Word("OFFSETS"),
         Figure("RECORDS"),
     ]);
-    let (mut shown, mut reasons) = (0, Vec::new());
+    let mut reasons = Vec::new();
     for (weight, (topic, finding)) in sample.shown() {
         let (range, kind) = (finding.range, finding.kind.name());
-        let offsets =
-            if range.from == range.to { range.from.to_string() } else { format!("{}-{}", range.from, range.to) };
+
         let topic = topics[*topic].names.topics[finding.side].to_string();
         let cells = [
             kind.into(),
             topic,
             finding.side.name().into(),
             range.partition.to_string(),
-            offsets,
+            offsets(range),
             count(finding.count),
         ];
         table.row(tone(weight, Tone::Neutral), cells);
-        shown += 1;
         if reasons.iter().all(|(sort, _)| *sort != (kind, finding.cause)) {
             let place = finding
                 .is_open()
@@ -145,11 +106,7 @@ fn findings(topics: &[TopicSummary], sample: &Sample) -> String {
         }
     }
     let reasons: String = reasons.into_iter().map(|(_, reason)| reason).collect();
-    if shown == 0 {
-        String::new()
-    } else {
-        format!("{}{}\n{reasons}", table.finish(), more(sample.findings - shown, "finding"))
-    }
+    if reasons.is_empty() { reasons } else { format!("{}{}\n{reasons}", table.finish(), sample.rest()) }
 }
 
 fn positions(topics: &[&TopicSummary]) -> String {

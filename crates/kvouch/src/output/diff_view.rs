@@ -9,7 +9,7 @@ use kvouch_core::{Text, words};
 use kvouch_engine::service::MirrorNames;
 
 use super::diff_json::{FindingJson, SummaryJson, TopicSummary};
-use super::diff_table::{Sample, summary_table};
+use super::diff_table::{MOST_FINDINGS, Shown, summary_table};
 use super::{Console, Format, csv};
 use crate::exit::Failure;
 
@@ -43,7 +43,7 @@ pub struct DiffView<'a> {
     console: &'a mut Console,
     group: Option<Text>,
     topics: Vec<TopicSummary>,
-    sample: Sample,
+    sample: Shown,
 }
 
 impl<'a> DiffView<'a> {
@@ -51,7 +51,7 @@ impl<'a> DiffView<'a> {
         if console.is_csv() {
             console.write(|out| csv::header(out, &COLUMNS))?;
         }
-        Ok(Self { console, group, topics: Vec::new(), sample: Sample::default() })
+        Ok(Self { console, group, topics: Vec::new(), sample: Shown::new(MOST_FINDINGS) })
     }
 
     pub fn add(&mut self, names: MirrorNames, weights: &Weights, compared: Compared) -> Result<(), Failure> {
@@ -59,7 +59,7 @@ impl<'a> DiffView<'a> {
             compared.outcome;
         let mut too_large = None;
         let mut seen = findings.by_ref().inspect(|finding| {
-            self.sample.offer(self.topics.len(), finding, weights.of(finding.kind));
+            self.sample.offer(finding.kind, weights.of(finding.kind), || (self.topics.len(), *finding));
             too_large = too_large.take().or_else(|| size_hint(finding, compared.largest_batch));
         });
         let objects = seen.by_ref().map(|finding| FindingJson::new(&names, &finding, self.group.as_deref(), None));

@@ -1,6 +1,8 @@
 //! What users and their programs see. These types stand apart from the rules', so that a refactoring can't change them.
 
 mod alert;
+mod audit_json;
+mod audit_view;
 mod console;
 mod csv;
 mod diff_json;
@@ -12,11 +14,14 @@ mod lag_table;
 mod progress;
 mod replicas_json;
 mod replicas_table;
+mod sample;
 mod service_json;
 mod table;
 mod view;
 
 pub use alert::{AlertJson, show_alerts};
+pub use audit_json::Audited;
+pub use audit_view::show_audit;
 pub use console::{Console, Format, Output, printable, warn};
 pub use diff_json::{FindingJson, MirrorJson, copy_verdict};
 pub use diff_view::{Compared, DiffView};

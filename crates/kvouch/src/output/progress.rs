@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use kvouch_core::words;
-use kvouch_engine::copy::Gauge;
+use kvouch_engine::scanning::Gauge;
 
 const TEMPLATE: &str = "{prefix} {wide_bar} {percent:>3}% {msg}";
 

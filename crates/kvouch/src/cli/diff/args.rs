@@ -14,9 +14,9 @@ use kvouch_core::pattern::Pattern;
 use kvouch_core::span::parse_duration;
 use kvouch_engine::copy::{CopyOptions, Likeness};
 
-use crate::cli::connect::OtherArgs;
+use crate::cli::connect::Other;
 use crate::cli::judging::{PeriodArgs, WeightArgs};
-use crate::cli::reading::parse_size;
+use crate::cli::reading::parse_rate;
 use crate::config::{Compare, Config, Mirror, USUAL_GRACE, get};
 use crate::exit::Failure;
 
@@ -36,7 +36,7 @@ pub struct DiffArgs {
     #[arg(long, value_name = "TEXT")]
     pub target_prefix: Option<String>,
     #[command(flatten)]
-    pub target: OtherArgs,
+    pub target: TargetArgs,
     #[command(flatten)]
     period: PeriodArgs,
     #[command(flatten)]
@@ -67,15 +67,37 @@ pub struct DiffArgs {
     temp_dir: Option<PathBuf>,
 }
 
-fn name(text: &str) -> Result<Text, String> {
-    text.parse::<Pattern>().map(|_| text.into()).map_err(|error| error.to_string())
+#[derive(Debug, Args)]
+#[command(next_help_heading = "The target's cluster, where it is another")]
+pub struct TargetArgs {
+    /// One broker or more, with commas between
+    #[arg(long, env = "KVOUCH_TARGET_BOOTSTRAP_SERVER", value_name = "HOST:PORT")]
+    target_bootstrap_server: Vec<String>,
+    /// Its client.properties; the source's is never used for it
+    #[arg(long, env = "KVOUCH_TARGET_COMMAND_CONFIG", value_name = "FILE")]
+    target_command_config: Option<PathBuf>,
+    /// One client property, which beats the file's; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    target_property: Vec<String>,
+    /// Which of the config's clusters
+    #[arg(long, env = "KVOUCH_TARGET_CLUSTER", value_name = "NAME")]
+    target_cluster: Option<String>,
 }
 
-fn parse_rate(text: &str) -> Result<NonZeroU64, String> {
-    let bytes = parse_size(text.trim().trim_end_matches("/s"))?;
-    NonZeroU64::new(bytes as u64)
-        .filter(|bytes| bytes.get() >= 10_000)
-        .ok_or_else(|| "the rate must be at least 10KB".into())
+impl TargetArgs {
+    pub fn other(&self) -> Other {
+        Other {
+            role: "target",
+            bootstrap_server: self.target_bootstrap_server.clone(),
+            command_config: self.target_command_config.clone(),
+            property: self.target_property.clone(),
+            cluster: self.target_cluster.clone(),
+        }
+    }
+}
+
+fn name(text: &str) -> Result<Text, String> {
+    text.parse::<Pattern>().map(|_| text.into()).map_err(|error| error.to_string())
 }
 
 impl DiffArgs {

@@ -9,7 +9,8 @@ use kvouch_core::copy::{Naming, NamingError, Side, Sides, TopicPair};
 use kvouch_core::pattern::Selection;
 use kvouch_core::{Text, words};
 use kvouch_engine::Clock;
-use kvouch_engine::copy::{CopyError, CutOver, Differ, End, Gauge};
+use kvouch_engine::copy::{CopyError, CutOver, Differ, End};
+use kvouch_engine::scanning::Gauge;
 use kvouch_engine::service::MirrorNames;
 use kvouch_kafka::Cluster;
 
@@ -62,7 +63,8 @@ impl DiffArgs {
 
     /// Also returns the target's topic, where it comes from the config.
     fn ends(&self, connect: &ConnectArgs, config: &Config) -> Result<(Sides<End>, Option<Text>), Failure> {
-        let is_left_open = !self.target.is_given() && self.target_topic.is_none() && self.target_prefix.is_none();
+        let is_left_open =
+            !self.target.other().is_given() && self.target_topic.is_none() && self.target_prefix.is_none();
         let usual = connect.cluster_name().unwrap_or(config.default_cluster_name());
         let of_topic = config.mirrors.iter().map(|mirror: &Mirror| mirror.names(usual));
         let of_topic: Vec<MirrorNames> =
@@ -83,7 +85,7 @@ impl DiffArgs {
             Some(names) if *names.clusters.target != source.name => {
                 Some(connect.configured(config, &names.clusters.target)?)
             }
-            _ => connect.other(config, &self.target)?,
+            _ => connect.other(config, self.target.other())?,
         };
         let end = |target: Target| End {
             name: target.name.into(),

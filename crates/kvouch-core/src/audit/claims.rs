@@ -1,0 +1,103 @@
+//! Holds each entry of the receipts against the log.
+
+use std::ops::Range;
+
+use super::evidence::{Claim, Run};
+use super::stretch::Stretch;
+use super::{AuditError, Sums};
+use crate::Offset;
+
+const MOST_COVERS: usize = 30_000_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Check {
+    /// The log has these very records. Whether their values agree is known only where the client saw them.
+    Agrees {
+        content: Option<bool>,
+    },
+    OnlyTimestampsDiffer,
+    Differs,
+    /// Some of its offsets are deleted, compacted, unread or beyond the end, so its checksums tell nothing.
+    Partial,
+}
+
+/// A run of a claim takes in a stretch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cover {
+    stretch: u32,
+    claim: u32,
+    run: u32,
+}
+
+/// One partition's log, with the claims on it.
+pub(super) struct Joined<'a> {
+    pub partition: i32,
+    pub stretches: &'a [Stretch],
+    pub claims: &'a [Claim],
+    /// For each claim.
+    pub checks: Vec<Check>,
+    covers: Vec<Cover>,
+    /// For each stretch, where its covers begin.
+    firsts: Vec<u32>,
+}
+
+pub(super) fn overlap(one: &Range<Offset>, other: &Range<Offset>) -> Range<Offset> {
+    one.start.max(other.start)..one.end.min(other.end)
+}
+
+pub(super) fn length(offsets: &Range<Offset>) -> u64 {
+    offsets.end.past(offsets.start)
+}
+
+impl<'a> Joined<'a> {
+    /// `read` are the offsets that the stretches come from.
+    pub fn new(
+        partition: i32,
+        stretches: &'a [Stretch],
+        claims: &'a [Claim],
+        read: &Range<Offset>,
+        has_holes: bool,
+    ) -> Result<Self, AuditError> {
+        let mut joined =
+            Self { partition, stretches, claims, checks: Vec::new(), covers: Vec::new(), firsts: Vec::new() };
+        for (index, claim) in claims.iter().enumerate() {
+            let (mut found, mut expected, mut sums) = (0, 0, Sums::default());
+            for (run, Run { offsets, .. }) in claim.runs.iter().enumerate() {
+                expected += length(&overlap(offsets, read));
+                for stretch in joined.within(offsets) {
+                    found += stretches[stretch].records;
+                    sums.add(stretches[stretch].sums);
+                    joined.covers.push(Cover { stretch: stretch as u32, claim: index as u32, run: run as u32 });
+                }
+                if joined.covers.len() > MOST_COVERS {
+                    return Err(AuditError::too_many(MOST_COVERS, "overlaps of receipts with a partition's log"));
+                }
+            }
+            joined.checks.push(match (sums.places == claim.places, sums.positions == claim.positions) {
+                // Markers have taken its offsets.
+                _ if found < expected && !has_holes => Check::Differs,
+                _ if found < claim.count => Check::Partial,
+                (true, true) => Check::Agrees { content: claim.content.map(|content| content == sums.content) },
+                (true, false) => Check::OnlyTimestampsDiffer,
+                (false, _) => Check::Differs,
+            });
+        }
+        joined.covers.sort_unstable();
+        let first = |stretch: usize| joined.covers.partition_point(|cover| (cover.stretch as usize) < stretch) as u32;
+        joined.firsts = (0..=stretches.len()).map(first).collect();
+        Ok(joined)
+    }
+
+    /// The indexes of the stretches in these offsets, whose ends are cuts.
+    pub fn within(&self, offsets: &Range<Offset>) -> Range<usize> {
+        let index = |offset: Offset| self.stretches.partition_point(|stretch| stretch.offsets.start < offset);
+        index(offsets.start)..index(offsets.end)
+    }
+
+    /// The indexes of the claims on a stretch, each with its run.
+    pub fn claims_on(&self, stretch: usize) -> impl Iterator<Item = (usize, &'a Run)> + Clone {
+        let (claims, covers) =
+            (self.claims, &self.covers[self.firsts[stretch] as usize..self.firsts[stretch + 1] as usize]);
+        covers.iter().map(move |cover| (cover.claim as usize, &claims[cover.claim as usize].runs[cover.run as usize]))
+    }
+}

@@ -1,0 +1,249 @@
+//! What one group's receipts and commit show on one partition.
+
+use std::ops::Range;
+
+use super::claims::{Check, Joined};
+use super::evidence::{Dossier, Run};
+use super::findings::{Cause, Findings};
+use super::session::{Hole, Role, Session};
+use super::stretch::{Standing, Stretch, window_of};
+use super::witness::{Bracket, Witness, Witnesses};
+use super::{Finding, Group, GroupCommit, Report, Terms};
+use crate::finding::Kind;
+use crate::{Offset, Text};
+
+/// What is known of a group as a whole.
+pub(super) struct Crew<'a> {
+    pub group: &'a Group,
+    pub holes: Vec<Hole>,
+    /// Why no gap in its receipts proves anything, and the member to blame.
+    pub doubt: Option<(Cause, Option<Text>)>,
+    starts_at_latest: bool,
+}
+
+impl<'a> Crew<'a> {
+    pub fn new(group: &'a Group, sessions: &[Session], now: i64) -> Self {
+        let own = || sessions.iter().enumerate().filter(|(_, session)| is_member(session, group));
+        // Clients in different processes may have the same id.
+        let mut running: Vec<&Text> =
+            own().filter(|(_, one)| one.runs_at(now)).map(|(_, one)| &one.client_id).collect();
+        let mut is_silent = |member: &&Text| {
+            running.iter().position(|id| id == member).map(|index| running.swap_remove(index)).is_none()
+        };
+        let doubt = match &group.problem {
+            Some(_) => Some((Cause::Unreadable, None)),
+            None if own().next().is_none() => Some((Cause::NoReceipts, None)),
+            None => group.members.iter().find(&mut is_silent).map(|member| {
+                let has_reported =
+                    own().any(|(_, one)| one.client_id == *member && one.closed_at.is_none() && !one.runs_at(now));
+                (if has_reported { Cause::ReceiptMissing } else { Cause::MemberWithoutReceipts }, Some(member.clone()))
+            }),
+        };
+        let holes = own().flat_map(|(index, session)| session.holes(index, now)).collect();
+        Self {
+            group,
+            holes,
+            doubt,
+            starts_at_latest: own().next().is_some() && own().all(|(_, one)| one.starts_at_latest),
+        }
+    }
+
+    /// Where the broker has none any more, the greatest that a member has reported.
+    pub fn commit(&self, partition: i32, dossier: &Dossier, sessions: &[Session]) -> Option<GroupCommit> {
+        let reported = dossier.commits.iter().filter(|one| is_member(&sessions[one.session], self.group));
+        let greatest =
+            reported.map(|one| one.offsets.start).max().map(|offset| GroupCommit { offset, by_consumer: true });
+        self.group.commits.get(&partition).copied().or(greatest)
+    }
+}
+
+fn is_member(session: &Session, group: &Group) -> bool {
+    session.role == Role::Consumer && !session.is_foreign && session.group_id == group.id
+}
+
+pub(super) struct Delivery<'a> {
+    pub joined: &'a Joined<'a>,
+    pub dossier: &'a Dossier,
+    pub sessions: &'a [Session],
+    pub crew: &'a Crew<'a>,
+    pub terms: &'a Terms,
+    /// The log's start and its high watermark.
+    pub retained: Range<Offset>,
+    /// Whether the period reaches back before the log's start.
+    pub asks_for_deleted: bool,
+    /// Whether some offsets of the log hold no record.
+    pub uneven: bool,
+}
+
+/// Where the group stands.
+struct Track {
+    witnesses: Witnesses,
+    commits: Vec<Witness>,
+    commit: Option<GroupCommit>,
+    /// It owes nothing before this.
+    start: Offset,
+}
+
+impl Delivery<'_> {
+    pub fn judge(&self, findings: &mut Findings, report: &mut Report) {
+        let (joined, group) = (self.joined, &self.crew.group.id);
+        let track = self.track();
+        if self.asks_for_deleted {
+            self.judge_deleted(&track, findings);
+        }
+        for (index, claim) in joined.claims.iter().enumerate().filter(|(index, _)| self.is_own(*index)) {
+            report.add_latency(group, window_of(claim.stamped.0, self.terms.window_millis), claim);
+            if joined.checks[index] == (Check::Agrees { content: Some(false) }) {
+                let altered = Finding {
+                    upper_bound: claim.count > 1,
+                    ..Finding::of(Kind::Altered, None).by(&self.sessions[claim.session])
+                };
+                claim.runs.iter().for_each(|run| findings.add_offsets(&altered, joined.partition, run.offsets.clone()));
+            }
+        }
+        findings.walk(joined, |index, stretch| {
+            for (claim, _) in self.deliveries(index) {
+                report.add_consumed(group, stretch.window?, joined.claims[claim].session, stretch.records);
+            }
+            let finding = self.deliveries(index).next().is_none().then(|| self.undelivered(index, stretch, &track))?;
+            report.group(group).before_start += if finding.is_none() { stretch.records } else { 0 };
+            finding.map(|finding| finding.in_group(group))
+        });
+        findings.walk(joined, |index, _| {
+            let latest = self
+                .deliveries(index)
+                .map(|(claim, _)| &joined.claims[claim])
+                .max_by_key(|claim| (claim.span.until, claim.sequence));
+            self.deliveries(index)
+                .nth(1)
+                .and(latest)
+                .map(|claim| Finding::of(Kind::Redelivered, None).by(&self.sessions[claim.session]))
+        });
+        let Some(objective) = self.terms.latency_objective_millis else { return };
+        findings.walk(joined, |index, _| {
+            let timed = self.deliveries(index).filter_map(|(claim, run)| Some((claim, run.latency?)));
+            let (claim, (least, greatest)) =
+                timed.min_by_key(|(_, latency)| latency.1).filter(|(_, latency)| latency.1 > objective)?;
+            let late = Finding::of(Kind::Late, None).by(&self.sessions[joined.claims[claim].session]);
+            Some(Finding { upper_bound: least <= objective, latency_millis: Some(greatest), ..late })
+        });
+    }
+
+    fn is_own(&self, claim: usize) -> bool {
+        is_member(&self.sessions[self.joined.claims[claim].session], self.crew.group)
+    }
+
+    /// The group's claims on a stretch that are about the records which the log has now.
+    fn deliveries(&self, stretch: usize) -> impl Iterator<Item = (usize, &Run)> {
+        let (least, greatest) = self.joined.stretches[stretch].stamped;
+        self.joined.claims_on(stretch).filter(move |(claim, _)| {
+            let (from, until) = self.joined.claims[*claim].stamped;
+            self.is_own(*claim)
+                && match self.joined.checks[*claim] {
+                    Check::Agrees { .. } => true,
+                    Check::Partial => least >= from && greatest <= until,
+                    Check::Differs | Check::OnlyTimestampsDiffer => false,
+                }
+        })
+    }
+
+    fn track(&self) -> Track {
+        let is_own = |witness: &&Witness| is_member(&self.sessions[witness.session], self.crew.group);
+        let claims = self.joined.claims.iter().enumerate().filter(|(index, _)| self.is_own(*index));
+        let runs = claims.flat_map(|(_, claim)| {
+            claim.runs.iter().map(|run| Witness {
+                offsets: run.offsets.clone(),
+                session: claim.session,
+                span: claim.span,
+            })
+        });
+        let witnesses = Witnesses::new(runs.chain(self.dossier.outside.values().filter(is_own).cloned()).collect());
+        let commit = self.crew.commit(self.joined.partition, self.dossier, self.sessions);
+        let known = witnesses
+            .first()
+            .map(|first| first.offsets.start)
+            .into_iter()
+            .chain(commit.map(|commit| commit.offset))
+            .min();
+        let start = known.unwrap_or(if self.crew.starts_at_latest { self.retained.end } else { self.retained.start });
+        Track { witnesses, commits: self.dossier.commits.iter().filter(is_own).cloned().collect(), commit, start }
+    }
+
+    /// None for records from before the group's known start.
+    fn undelivered(&self, index: usize, stretch: &Stretch, track: &Track) -> Option<Finding> {
+        if let Some((claim, _)) = self.joined.claims_on(index).find(|(claim, _)| self.is_own(*claim)) {
+            return Some(
+                Finding::of(Kind::Unknown, Some(Cause::Differs)).by(&self.sessions[self.joined.claims[claim].session]),
+            );
+        }
+        let (gap, is_owed) = (&stretch.offsets, stretch.offsets.start >= track.start);
+        let is_passed = track.commit.is_some_and(|commit| commit.offset >= gap.end);
+        match &self.crew.doubt {
+            Some((cause @ (Cause::NoReceipts | Cause::Unreadable), _)) => {
+                return Some(Finding::of(Kind::Unknown, Some(*cause)));
+            }
+            _ if is_owed && !is_passed => {
+                return Some(Finding::of(
+                    Kind::Pending,
+                    (stretch.standing == Standing::Undecided).then_some(Cause::OpenTransaction),
+                ));
+            }
+            _ => {}
+        }
+        let bracket = track.bracket(gap);
+        self.doubt(&bracket, track).or_else(|| {
+            is_owed.then(|| match bracket.crosser() {
+                Some(session) => Finding::of(Kind::Skipped, Some(Cause::Jumped)).by(&self.sessions[session]),
+                None => Finding::of(Kind::Skipped, Some(Cause::CommitMoved)),
+            })
+        })
+    }
+
+    /// Why records that no receipt tells of may have been received even so.
+    fn doubt(&self, bracket: &Bracket<'_>, track: &Track) -> Option<Finding> {
+        let unknown = |cause| Finding::of(Kind::Unknown, Some(cause));
+        if let Some((cause, member)) = &self.crew.doubt {
+            return Some(Finding { client_id: member.clone(), ..unknown(*cause) });
+        }
+        if let Some(hole) = self.crew.holes.iter().find(|hole| bracket.overlaps(hole)) {
+            return Some(unknown(Cause::ReceiptMissing).by(&self.sessions[hole.session]));
+        }
+        let is_unreported = |commit: GroupCommit| {
+            commit.by_consumer && track.commits.iter().all(|one| one.offsets.start != commit.offset)
+        };
+        (bracket.after.is_none() && track.commit.is_some_and(is_unreported))
+            .then(|| unknown(Cause::MemberWithoutReceipts))
+    }
+
+    fn judge_deleted(&self, track: &Track, findings: &mut Findings) {
+        for gap in track.witnesses.gaps(track.start..self.retained.start) {
+            let is_last = gap.end == self.retained.start;
+            // Between the records that a consumer has received lie the markers that it has not.
+            if (self.uneven && !is_last) || (gap.end.past(gap.start) == 1 && (self.uneven || self.retained.is_empty()))
+            {
+                continue;
+            }
+            let was_never_passed = is_last && track.commit.is_some_and(|commit| commit.offset <= gap.start);
+            let doubt = self.doubt(&track.bracket(&gap), track).filter(|_| !was_never_passed);
+            let finding = doubt.unwrap_or_else(|| match self.uneven && !was_never_passed {
+                true => Finding::of(Kind::Unknown, Some(Cause::Deleted)),
+                false => Finding { upper_bound: self.uneven, ..Finding::of(Kind::Expired, None) },
+            });
+            findings.add_offsets(&finding.in_group(&self.crew.group.id), self.joined.partition, gap);
+        }
+    }
+}
+
+impl Track {
+    /// Where no later record was received, the first commit past the gap dates it.
+    fn bracket(&self, gap: &Range<Offset>) -> Bracket<'_> {
+        let Bracket { before, after } = self.witnesses.around(gap);
+        let is_past = |commit: &&Witness| {
+            commit.offsets.start >= gap.end && before.is_none_or(|before| commit.span.until >= before.span.until)
+        };
+        Bracket {
+            before,
+            after: after.or_else(|| self.commits.iter().filter(is_past).min_by_key(|commit| commit.span.until)),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Finds the events that are in the log more than once.
+
+use serde::{Deserialize, Serialize};
+
+use super::Finding;
+use super::findings::Findings;
+use crate::finding::Kind;
+use crate::spill::Spill;
+use crate::{Offset, Timestamp};
+
+/// A committed record with an event id. Those of one event sort together, the earliest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Sighting {
+    pub id_hash: [u8; 16],
+    pub at: Option<Timestamp>,
+    pub partition: i32,
+    pub offset: Offset,
+}
+
+pub(super) fn find(sorted: impl Iterator<Item = Sighting>, spill: &Spill, findings: &mut Findings) {
+    let (mut repeats, mut last) = (spill.sorter(), None);
+    for sighting in sorted.filter(|one| last.replace(one.id_hash) == Some(one.id_hash)) {
+        repeats.push((sighting.partition, sighting.offset));
+    }
+    let duplicated = Finding::of(Kind::Duplicated, None);
+    repeats
+        .sorted()
+        .for_each(|(partition, offset)| findings.add_offsets(&duplicated, partition, offset..offset.plus(1)));
+}

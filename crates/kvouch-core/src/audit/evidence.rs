@@ -1,0 +1,194 @@
+//! Gathers what the receipts say of one topic. Their order does not matter, and a repeated one counts once.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::AuditError;
+use super::receipt::{Entry, Receipt};
+use super::session::{Role, Session, Span};
+use super::witness::Witness;
+use crate::copy::Period;
+use crate::{Offset, Text, Timestamp};
+
+const MOST_RUNS: usize = 2_000_000;
+const MOST_SESSIONS: usize = 500_000;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ReceiptCounts {
+    pub read: u64,
+    pub repeated: u64,
+    pub garbage: u64,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Run {
+    pub offsets: Range<Offset>,
+    /// The least and the greatest, in milliseconds.
+    pub latency: Option<(i64, i64)>,
+}
+
+/// One entry of a receipt.
+#[derive(Debug)]
+pub(super) struct Claim {
+    pub session: usize,
+    pub sequence: u64,
+    pub span: Span,
+    /// Its records' timestamps are from the first to the second, ends included.
+    pub stamped: (i64, i64),
+    pub count: u64,
+    pub runs: Box<[Run]>,
+    pub places: u64,
+    pub positions: u64,
+    pub content: Option<u64>,
+    pub buckets: Box<[(i16, u64)]>,
+}
+
+impl Claim {
+    fn new(session: usize, receipt: &Receipt, entry: &Entry) -> Self {
+        let (mut end, mut bucket) = (Offset::ZERO, 0);
+        let latencies = entry.run_latencies.as_chunks::<2>().0;
+        let run = |(index, [gap, length]): (usize, &[u64; 2])| {
+            let start = end.plus(*gap);
+            end = start.plus(*length);
+            Run {
+                offsets: start..end,
+                latency: latencies.get(index).map(|[least, spread]| (*least, least.saturating_add(*spread))),
+            }
+        };
+        let runs = entry.runs.as_chunks::<2>().0.iter().enumerate().map(run).collect();
+        let buckets = entry.latency_buckets.as_chunks::<2>().0.iter().map(|[step, count]| {
+            bucket += step;
+            (bucket as i16, count.unsigned_abs())
+        });
+        // The log's timestamps are read within the same bounds.
+        let bounded = |millis: i64| Timestamp::from_wire(millis).map_or(-1, Timestamp::millis);
+        Self {
+            session,
+            sequence: receipt.sequence,
+            span: Span::of(receipt),
+            stamped: (
+                bounded(entry.window_start),
+                bounded(entry.window_start.saturating_add(entry.greatest_timestamp.into())),
+            ),
+            count: entry.count,
+            runs,
+            places: entry.places,
+            positions: entry.positions,
+            content: entry.content,
+            buckets: buckets.collect(),
+        }
+    }
+
+    pub fn extent(&self) -> Range<Offset> {
+        self.runs[0].offsets.start..self.runs[self.runs.len() - 1].offsets.end
+    }
+}
+
+/// What the receipts say of one partition.
+#[derive(Debug, Default)]
+pub(super) struct Dossier {
+    pub claims: Vec<Claim>,
+    /// Each has no offsets, and stands at the commit.
+    pub commits: Vec<Witness>,
+    /// By session, and whether they lie after the period: all that it has told of outside it, with the nearest's span.
+    pub outside: BTreeMap<(usize, bool), Witness>,
+}
+
+#[derive(Debug)]
+pub struct Evidence {
+    topic: Text,
+    cluster_id: Option<String>,
+    period: Period,
+    pub(super) sessions: Vec<Session>,
+    pub(super) dossiers: BTreeMap<u32, Dossier>,
+    pub(super) counts: ReceiptCounts,
+    by_id: HashMap<Vec<u8>, usize>,
+    last_commits: HashMap<(usize, u32), (u64, u64)>,
+    runs: usize,
+}
+
+impl Evidence {
+    pub fn new(topic: Text, cluster_id: Option<String>, period: Period) -> Self {
+        let (sessions, dossiers, counts, by_id, last_commits) = Default::default();
+        Self { topic, cluster_id, period, sessions, dossiers, counts, by_id, last_commits, runs: 0 }
+    }
+
+    /// None is garbage.
+    pub fn add(&mut self, receipt: Option<Receipt>) {
+        self.counts.read += 1;
+        let Some(receipt) = receipt else { return self.counts.garbage += 1 };
+        if self.check().is_err() {
+            return;
+        }
+        let index = *self.by_id.entry(receipt.session.clone()).or_insert_with(|| {
+            self.sessions.push(Session::new(&receipt));
+            self.sessions.len() - 1
+        });
+        let session = &mut self.sessions[index];
+        if !session.admit(&receipt) {
+            return self.counts.repeated += 1;
+        }
+        session.is_foreign |=
+            !receipt.cluster_id.is_empty() && self.cluster_id.as_ref().is_some_and(|id| *id != receipt.cluster_id);
+        for topic in
+            receipt.topics.iter().filter(|topic| !session.is_foreign && topic.name == *self.topic).collect::<Vec<_>>()
+        {
+            let session = &mut self.sessions[index];
+            session.has_topic = true;
+            session.in_doubt = session.in_doubt.saturating_add(topic.in_doubt);
+            session.without_offset = session.without_offset.saturating_add(topic.without_offset);
+            topic.entries.iter().for_each(|entry| self.add_claim(entry.partition, Claim::new(index, &receipt, entry)));
+            for commit in &topic.commits {
+                // An idle consumer commits the same again and again, and only the first time tells anything.
+                let before = self.last_commits.insert((index, commit.partition), (commit.offset, receipt.sequence));
+                if before.is_none_or(|(offset, sequence)| offset != commit.offset || sequence > receipt.sequence) {
+                    let at = Offset::new(commit.offset);
+                    let witness = Witness { offsets: at..at, session: index, span: Span::of(&receipt) };
+                    self.dossiers.entry(commit.partition).or_default().commits.push(witness);
+                    self.runs += usize::from(
+                        self.period.since.is_none_or(|since| receipt.covers_until as i64 >= since.millis()),
+                    );
+                }
+            }
+        }
+    }
+
+    /// Fails once more has come than may be held.
+    pub fn check(&self) -> Result<(), AuditError> {
+        match (self.runs > MOST_RUNS, self.sessions.len() > MOST_SESSIONS) {
+            (true, _) => Err(AuditError::too_many(MOST_RUNS, "runs of offsets in the receipts")),
+            (_, true) => Err(AuditError::too_many(MOST_SESSIONS, "sessions of clients")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The groups whose members have told of the topic.
+    pub fn groups(&self) -> impl Iterator<Item = &Text> {
+        let consumers =
+            self.sessions.iter().filter(|one| one.role == Role::Consumer && one.has_topic && !one.is_foreign);
+        consumers.map(|session| &session.group_id)
+    }
+
+    /// Whether a member of the group has sent any receipt, on whatever topic.
+    pub fn has_heard_of(&self, group: &str) -> bool {
+        self.sessions.iter().any(|one| one.role == Role::Consumer && !one.is_foreign && *one.group_id == *group)
+    }
+
+    fn add_claim(&mut self, partition: u32, claim: Claim) {
+        let dossier = self.dossiers.entry(partition).or_default();
+        let is_before = self.period.since.is_some_and(|since| claim.stamped.1 < since.millis());
+        let is_after = self.period.until.is_some_and(|until| claim.stamped.0 > until.millis());
+        if !is_before && !is_after {
+            self.runs += claim.runs.len();
+            return dossier.claims.push(claim);
+        }
+        let new = Witness { offsets: claim.extent(), session: claim.session, span: claim.span };
+        let all = dossier.outside.entry((claim.session, is_after)).or_insert(new.clone());
+        let is_nearest =
+            if is_after { new.offsets.start < all.offsets.start } else { new.offsets.end > all.offsets.end };
+        all.span = if is_nearest { new.span } else { all.span };
+        all.offsets = all.offsets.start.min(new.offsets.start)..all.offsets.end.max(new.offsets.end);
+    }
+}

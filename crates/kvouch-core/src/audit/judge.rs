@@ -1,0 +1,270 @@
+//! Leads an audit: says what is to be read of the log, and runs each partition through the rules.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::claims::{Check, Joined};
+use super::delivery::{Crew, Delivery};
+use super::evidence::{Claim, Dossier};
+use super::findings::Findings;
+use super::production::Production;
+use super::remarks::remark;
+use super::session::{Hole, Role, Session};
+use super::stretch::{MOST_STRETCHES, Standing, Stretch};
+use super::{AuditError, Cause, ClientReport, Evidence, Finding, Report, Sighting, Tracer, duplicates};
+use crate::copy::{Bounds, Period, Read};
+use crate::finding::{Census, Kind};
+use crate::spill::{Queue, Spill};
+use crate::{Offset, Text, Timestamp, words};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Terms {
+    /// When the groups were looked at. That comes before the receipts are read, and those before the log is looked at.
+    pub now: Timestamp,
+    pub period: Period,
+    pub window_millis: i64,
+    pub latency_objective_millis: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct GroupCommit {
+    pub offset: Offset,
+    /// Whether it names a leader's epoch, as a consumer's does and a reset does not.
+    pub by_consumer: bool,
+}
+
+/// A group that is audited.
+#[derive(Debug, Clone, Default)]
+pub struct Group {
+    pub id: Text,
+    /// By partition.
+    pub commits: BTreeMap<i32, GroupCommit>,
+    /// Each member's client id.
+    pub members: Vec<Text>,
+    /// Why those are not known.
+    pub problem: Option<Text>,
+}
+
+/// One partition.
+#[derive(Debug, Clone)]
+pub struct Log {
+    pub bounds: Result<Bounds, Text>,
+    /// The leader's, where it tells us.
+    pub log_end: Option<Offset>,
+    pub first_at: Option<Timestamp>,
+    /// What lies before this is too old for the period.
+    pub read_from: Offset,
+}
+
+struct Partition {
+    log: Log,
+    read: Range<Offset>,
+    dossier: Dossier,
+    cuts: Arc<[Offset]>,
+    stretches: Vec<Stretch>,
+    census: Census,
+}
+
+pub struct Audit {
+    terms: Terms,
+    sessions: Vec<Session>,
+    groups: Vec<Group>,
+    partitions: Vec<Partition>,
+    report: Report,
+    stretches_made: Arc<AtomicUsize>,
+}
+
+impl Audit {
+    pub fn new(terms: Terms, mut evidence: Evidence, groups: Vec<Group>, logs: Vec<Log>) -> Result<Self, AuditError> {
+        evidence.check()?;
+        let sessions = std::mem::take(&mut evidence.sessions);
+        let crews: Vec<Crew<'_>> = groups.iter().map(|group| Crew::new(group, &sessions, terms.now.millis())).collect();
+        let partition = |(id, log): (i32, Log)| {
+            let mut dossier = evidence.dossiers.remove(&id.unsigned_abs()).unwrap_or_default();
+            // A client may learn its cluster only after its first receipts.
+            dossier.claims.retain(|claim| !sessions[claim.session].is_foreign);
+            let edges = dossier.claims.iter().flat_map(|claim| &claim.runs).map(|run| &run.offsets);
+            let edges = edges
+                .chain(dossier.outside.values().map(|one| &one.offsets))
+                .flat_map(|offsets| [offsets.start, offsets.end]);
+            let commits =
+                crews.iter().filter_map(|crew| crew.commit(id, &dossier, &sessions)).map(|commit| commit.offset);
+            let mut cuts: Vec<Offset> = edges.chain(commits).collect();
+            cuts.sort_unstable();
+            cuts.dedup();
+            // An entry that begins before the period can be checked only as a whole.
+            let from = dossier.claims.iter().map(|claim| claim.extent().start).fold(log.read_from, Offset::min);
+            let read = log.bounds.as_ref().map_or(from..from, |bounds| from.max(bounds.start)..bounds.high_watermark);
+            Partition { log, read, dossier, cuts: cuts.into(), stretches: Vec::new(), census: Census::default() }
+        };
+        let partitions = (0..).zip(logs).map(partition).collect();
+        let mut report = Report { receipts: evidence.counts, ..Report::default() };
+        if !evidence.dossiers.is_empty() {
+            let ids: Vec<i32> = evidence.dossiers.keys().map(|id| *id as i32).collect();
+            report
+                .problems
+                .push(format!("receipts tell of {}, which the topic does not have", words::partitions(&ids)));
+        }
+        Ok(Self { terms, sessions, groups, partitions, report, stretches_made: Arc::default() })
+    }
+
+    pub fn reads(&self) -> Vec<Read> {
+        let halves = self.partitions.iter().enumerate().flat_map(|(partition, Partition { log, read, .. })| {
+            let stable = log.bounds.as_ref().map_or(read.end, |bounds| bounds.last_stable);
+            let halves = [(read.start..stable, false), (read.start.max(stable)..read.end, true)];
+            halves.map(|(offsets, undecided)| Read { partition, offsets, undecided })
+        });
+        halves.filter(|read| !read.offsets.is_empty()).collect()
+    }
+
+    pub fn tracer(&self, read: &Read) -> Tracer {
+        let partition = &self.partitions[read.partition];
+        Tracer {
+            cuts: partition.cuts.clone(),
+            window_millis: self.terms.window_millis,
+            period: self.terms.period,
+            undecided: read.undecided,
+            with_content: partition.dossier.claims.iter().any(|claim| claim.content.is_some()),
+            made: self.stretches_made.clone(),
+            stretches: Vec::new(),
+            room: (Offset::ZERO, 0..0),
+        }
+    }
+
+    /// Takes a partition's tracers in the order of their offsets.
+    pub fn add_traced(&mut self, partition: usize, mut tracer: Tracer, census: Census, failure: Option<Text>) {
+        let partition = &mut self.partitions[partition];
+        partition.stretches.append(&mut tracer.stretches);
+        partition.census.add(census);
+        partition.log.bounds = failure.map_or(partition.log.bounds.clone(), Err);
+    }
+
+    /// `sightings` are sorted.
+    pub fn judge(
+        mut self,
+        sightings: impl Iterator<Item = Sighting>,
+        spill: &Spill,
+    ) -> Result<(Report, Queue<Finding>), AuditError> {
+        if self.stretches_made.load(Relaxed) > MOST_STRETCHES {
+            return Err(AuditError::too_many(MOST_STRETCHES, "stretches of the log"));
+        }
+        let (mut report, mut findings, now) =
+            (std::mem::take(&mut self.report), Findings::new(spill), self.terms.now.millis());
+        let crews: Vec<Crew<'_>> = self.groups.iter().map(|group| Crew::new(group, &self.sessions, now)).collect();
+        self.groups.iter().for_each(|group| report.group(&group.id).before_start = 0);
+        let concerned = self.sessions.iter().enumerate().filter(|(_, session)| self.concerns(session));
+        report.clients = concerned.map(|(index, session)| (index, ClientReport::new(session))).collect();
+        // One that has told of no topic yet may have died before it could.
+        let may_produce = |session: &Session| {
+            session.role == Role::Producer && !session.is_foreign && (session.has_topic || !session.has_any_topic)
+        };
+        let producers = self.sessions.iter().enumerate().filter(|(_, session)| may_produce(session));
+        let holes: Vec<Hole> = producers.flat_map(|(index, session)| session.holes(index, now)).collect();
+        let mut contents = Vec::new();
+        for (id, partition) in (0..).zip(&self.partitions) {
+            match &partition.log.bounds {
+                Ok(bounds) => contents.extend(self.judge_partition(
+                    (id, partition),
+                    bounds,
+                    &crews,
+                    &holes,
+                    &mut findings,
+                    &mut report,
+                )?),
+                Err(why) => {
+                    report.problems.push(format!("partition {id}: {why}"));
+                    findings.add_offsets(
+                        &Finding::of(Kind::Unknown, Some(Cause::Unreadable)),
+                        id,
+                        partition.read.clone(),
+                    );
+                }
+            }
+        }
+        report.content_checked = !contents.is_empty() && contents.iter().all(|checked| *checked);
+        duplicates::find(sightings, spill, &mut findings);
+        findings.close();
+        for (group, counts) in &findings.counts {
+            report.counts.add(counts);
+            group.iter().for_each(|group| report.group(group).counts = *counts);
+        }
+        remark(&self.groups, &mut report);
+        spill.check()?;
+        Ok((report, findings.queue))
+    }
+
+    /// Returns whether the content of all its claims was checked, if it has any.
+    fn judge_partition(
+        &self,
+        (id, partition): (i32, &Partition),
+        bounds: &Bounds,
+        crews: &[Crew<'_>],
+        holes: &[Hole],
+        findings: &mut Findings,
+        report: &mut Report,
+    ) -> Result<Option<bool>, AuditError> {
+        let Partition { log, read, dossier, stretches, census, .. } = partition;
+        let (terms, sessions) = (&self.terms, &self.sessions[..]);
+        let joined = &Joined::new(id, stretches, &dossier.claims, read, census.holes > 0)?;
+        report.census.add(Census { records: 0, aborted: 0, ..*census });
+        for (stretch, start) in stretches.iter().filter_map(|stretch| Some((stretch, stretch.window?))) {
+            let window = report.windows.entry(Timestamp::from_millis(start)).or_default();
+            let (in_window, in_all) = match stretch.standing {
+                Standing::Committed => (&mut window.logged, &mut report.census.records),
+                Standing::Aborted => (&mut window.aborted, &mut report.census.aborted),
+                Standing::Undecided => continue,
+            };
+            (*in_window, *in_all) = (*in_window + stretch.records, *in_all + stretch.records);
+        }
+        Production {
+            joined,
+            dossier,
+            sessions,
+            holes,
+            terms,
+            high_watermark: bounds.high_watermark,
+            log_end: log.log_end,
+        }
+        .judge(findings, report);
+        let uneven = census.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic);
+        let asks_for_deleted = log.first_at.is_none_or(|first| terms.period.since <= Some(first));
+        for crew in crews {
+            Delivery {
+                joined,
+                dossier,
+                sessions,
+                crew,
+                terms,
+                retained: bounds.start..bounds.high_watermark,
+                asks_for_deleted,
+                uneven,
+            }
+            .judge(findings, report);
+        }
+        if crews.is_empty() {
+            let has_receipts = !report.clients.is_empty();
+            findings.walk(joined, |_, stretch| match stretch.standing {
+                _ if !has_receipts => Some(Finding::of(Kind::Unknown, Some(Cause::NoReceipts))),
+                Standing::Undecided => Some(Finding::of(Kind::Pending, Some(Cause::OpenTransaction))),
+                _ => None,
+            });
+        }
+        let of_clients =
+            dossier.claims.iter().zip(&joined.checks).filter(|(claim, _)| report.clients.contains_key(&claim.session));
+        let is_checked = |(claim, check): (&Claim, &Check)| match check {
+            Check::Agrees { content } => Some(content.is_some()),
+            _ => claim.content.is_none().then_some(false),
+        };
+        Ok(of_clients.filter_map(is_checked).reduce(|one, other| one && other))
+    }
+
+    fn concerns(&self, session: &Session) -> bool {
+        !session.is_foreign
+            && match session.role {
+                Role::Producer => session.has_topic,
+                Role::Consumer => self.groups.iter().any(|group| group.id == session.group_id),
+            }
+    }
+}

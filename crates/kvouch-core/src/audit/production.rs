@@ -1,0 +1,168 @@
+//! What the producers' receipts show: records that were acknowledged and are not in the log, and records that nobody claims.
+
+use std::ops::Range;
+
+use super::claims::{Check, Joined, length, overlap};
+use super::evidence::Dossier;
+use super::findings::{Cause, Findings};
+use super::session::{Hole, Role, Session};
+use super::stretch::{Standing, Stretch, window_of};
+use super::witness::{Witness, Witnesses};
+use super::{Finding, Report, Terms};
+use crate::Offset;
+use crate::finding::Kind;
+
+pub(super) struct Production<'a> {
+    pub joined: &'a Joined<'a>,
+    pub dossier: &'a Dossier,
+    pub sessions: &'a [Session],
+    /// Those of the producers that may write to the topic.
+    pub holes: &'a [Hole],
+    pub terms: &'a Terms,
+    pub high_watermark: Offset,
+    /// The leader's, where it tells us.
+    pub log_end: Option<Offset>,
+}
+
+impl Production<'_> {
+    pub fn judge(&self, findings: &mut Findings, report: &mut Report) {
+        let mut claims: Vec<usize> = (0..self.joined.claims.len()).filter(|claim| self.is_producers(*claim)).collect();
+        claims.sort_by_key(|claim| self.joined.claims[*claim].extent().start);
+        claims.iter().for_each(|claim| self.judge_claim(*claim, findings, report));
+
+        let claimed = claims.iter().map(|claim| &self.joined.claims[*claim]).flat_map(|claim| {
+            claim.runs.iter().map(|run| Witness {
+                offsets: run.offsets.clone(),
+                session: claim.session,
+                span: claim.span,
+            })
+        });
+        let outside = self.dossier.outside.values().filter(|one| self.sessions[one.session].role == Role::Producer);
+        let witnesses = Witnesses::new(claimed.chain(outside.cloned()).collect());
+        findings.walk(self.joined, |index, stretch| {
+            if self.joined.claims_on(index).any(|(claim, _)| self.is_producers(claim)) {
+                return None;
+            }
+            let hole = self.hole_for(stretch, &witnesses);
+            report.unattributed += if hole.is_none() { stretch.records } else { 0 };
+            let (kind, cause) = if hole?.is_fresh {
+                (Kind::Pending, Cause::ReceiptDue)
+            } else {
+                (Kind::Unknown, Cause::ReceiptMissing)
+            };
+            Some(Finding::of(kind, Some(cause)).by(&self.sessions[hole?.session]))
+        });
+    }
+
+    fn is_producers(&self, claim: usize) -> bool {
+        self.sessions[self.joined.claims[claim].session].role == Role::Producer
+    }
+
+    fn judge_claim(&self, index: usize, findings: &mut Findings, report: &mut Report) {
+        let (joined, claim) = (self.joined, &self.joined.claims[index]);
+        let session = &self.sessions[claim.session];
+        // A record that all replicas have acknowledged is below the watermark.
+        let end = self.log_end.or(session.idempotent.then_some(self.high_watermark)).unwrap_or(Offset::new(u64::MAX));
+        let stretches: Vec<usize> = claim.runs.iter().flat_map(|run| joined.within(&run.offsets)).collect();
+        let (replaced, upper_bound) = self.replaced(index, &stretches, end);
+        let own = stretches.iter().map(|stretch| &joined.stretches[*stretch]);
+        for stretch in own.filter(|stretch| {
+            stretch.standing != Standing::Aborted && !replaced.iter().any(|gone| gone.contains(&stretch.offsets.start))
+        }) {
+            stretch.window.into_iter().for_each(|window| report.add_produced(window, claim.session, stretch.records));
+        }
+        let beyond = end..Offset::new(u64::MAX);
+        let lost = replaced.iter().map(|offsets| (offsets, Cause::Replaced)).chain([(&beyond, Cause::BeyondEnd)]);
+        for (offsets, cause) in lost {
+            let finding = Finding {
+                upper_bound: upper_bound && cause == Cause::Replaced,
+                ..Finding::of(Kind::Lost, Some(cause)).by(session)
+            };
+            for offsets in
+                claim.runs.iter().map(|run| overlap(&run.offsets, offsets)).filter(|offsets| !offsets.is_empty())
+            {
+                report.add_produced(
+                    window_of(claim.stamped.0, self.terms.window_millis),
+                    claim.session,
+                    length(&offsets),
+                );
+                findings.add_offsets(&finding, joined.partition, offsets);
+            }
+        }
+        let is_unseen = replaced.is_empty()
+            && claim.extent().end > self.high_watermark
+            && self.log_end.is_none()
+            && !session.idempotent;
+        let doubt = match joined.checks[index] {
+            Check::OnlyTimestampsDiffer if replaced.is_empty() => (Kind::Unknown, Some(Cause::Differs), claim.extent()),
+            Check::Agrees { content: Some(false) } => (Kind::Altered, None, claim.extent()),
+            _ if is_unseen => (Kind::Unknown, Some(Cause::Unreplicated), self.high_watermark..end),
+            _ => (Kind::Pending, Some(Cause::Unreplicated), self.high_watermark..end),
+        };
+        let finding = Finding {
+            upper_bound: doubt.0 == Kind::Altered && claim.count > 1,
+            ..Finding::of(doubt.0, doubt.1).by(session)
+        };
+        claim
+            .runs
+            .iter()
+            .for_each(|run| findings.add_offsets(&finding, joined.partition, overlap(&run.offsets, &doubt.2)));
+    }
+
+    /// The offsets below `end` at which the log has other records than the claim's, and whether it may be fewer.
+    fn replaced(&self, index: usize, stretches: &[usize], end: Offset) -> (Vec<Range<Offset>>, bool) {
+        let (joined, claim) = (self.joined, &self.joined.claims[index]);
+        let idempotent = self.sessions[claim.session].idempotent;
+        let differs = match joined.checks[index] {
+            Check::Agrees { .. } => return (Vec::new(), false),
+            Check::Differs => true,
+            // The answer to a retry bears its batch's greatest timestamp.
+            Check::OnlyTimestampsDiffer => !idempotent,
+            Check::Partial => false,
+        };
+        let is_newer = |other: usize| {
+            let (rival, check) = (&joined.claims[other], joined.checks[other]);
+            let is_later = (rival.span.until, rival.sequence, other) > (claim.span.until, claim.sequence, index);
+            other != index && self.is_producers(other) && (matches!(check, Check::Agrees { .. }) || is_later)
+        };
+        let is_foreign = |stretch: &usize| {
+            let (least, greatest) = joined.stretches[*stretch].stamped;
+            least > claim.stamped.1
+                || (greatest < claim.stamped.0 && !idempotent)
+                || joined.claims_on(*stretch).any(|(other, _)| is_newer(other))
+        };
+        let at = |position: usize| &joined.stretches[stretches[position]];
+        // A log is cut where a new leader begins to write.
+        let new_leader_before =
+            |end: usize| (1..end).rev().find(|position| at(*position).epoch != at(position - 1).epoch);
+        match (stretches.iter().position(is_foreign), new_leader_before(stretches.len())) {
+            (Some(first), _) => {
+                let from = new_leader_before(first + 1).unwrap_or(first);
+                let foreign =
+                    (from..stretches.len()).filter(|position| *position < first || is_foreign(&stretches[*position]));
+                let until = |position: usize| {
+                    stretches.get(position + 1).map_or(end, |next| joined.stretches[*next].offsets.start)
+                };
+                (foreign.map(|position| at(position).offsets.start..until(position).min(end)).collect(), false)
+            }
+            (None, Some(cut)) if differs || claim.extent().end > end => {
+                let from = at(cut).offsets.start;
+                (Vec::from([from..end]), claim.runs.iter().filter(|run| run.offsets.end > from).count() > 1)
+            }
+            _ => (Vec::from_iter(differs.then(|| claim.extent().start..end)), claim.count > 1),
+        }
+    }
+
+    /// A hole in which records that no producer claims may have been acknowledged. One that has closed comes first.
+    fn hole_for(&self, stretch: &Stretch, witnesses: &Witnesses) -> Option<&Hole> {
+        let bracket = witnesses.around(&stretch.offsets);
+        let may_hide = |hole: &&Hole| {
+            let (least, greatest) = stretch.stamped;
+            let was_stamped_then = least <= hole.span.until && greatest >= hole.span.from;
+            // A backfill's timestamps say nothing of when it was written.
+            let may_backfill = self.sessions[hole.session].has_topic && (bracket.before.is_some() || !hole.is_fresh);
+            bracket.overlaps(hole) && (was_stamped_then || may_backfill)
+        };
+        self.holes.iter().filter(may_hide).min_by_key(|hole| hole.is_fresh)
+    }
+}

@@ -1,0 +1,118 @@
+//! The answer of an audit, which every view renders.
+
+use std::collections::BTreeMap;
+
+use super::evidence::Claim;
+use super::session::{Role, Session};
+use super::{Latency, ReceiptCounts};
+use crate::finding::{Census, Counts};
+use crate::{Text, Timestamp};
+
+/// The log's records of one window of time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Window {
+    pub logged: u64,
+    pub aborted: u64,
+    pub produced: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct GroupReport {
+    /// By the window's start: the deliveries, and their latency.
+    pub windows: BTreeMap<Timestamp, (Option<u64>, Latency)>,
+    pub latency: Latency,
+    pub counts: Counts,
+    /// The records from before its known start.
+    pub before_start: u64,
+}
+
+impl GroupReport {
+    pub fn consumed(&self) -> Option<u64> {
+        self.windows.values().filter_map(|window| window.0).reduce(u64::saturating_add)
+    }
+}
+
+/// One session.
+#[derive(Debug, Clone)]
+pub struct ClientReport {
+    pub role: Role,
+    pub client_id: Text,
+    pub group_id: Option<Text>,
+    pub records: u64,
+    pub latency: Latency,
+    pub closed: bool,
+    pub missing_receipts: u64,
+    pub dropped_receipts: u64,
+    pub unrecorded: u64,
+    pub in_doubt: u64,
+    pub without_offset: u64,
+}
+
+impl ClientReport {
+    pub(super) fn new(session: &Session) -> Self {
+        Self {
+            role: session.role,
+            client_id: session.client_id.clone(),
+            group_id: (session.role == Role::Consumer).then(|| session.group_id.clone()),
+            records: 0,
+            latency: Default::default(),
+            closed: session.closed_at.is_some(),
+            missing_receipts: session.missing_receipts(),
+            dropped_receipts: session.dropped_receipts,
+            unrecorded: session.unrecorded,
+            in_doubt: session.in_doubt,
+            without_offset: session.without_offset,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub windows: BTreeMap<Timestamp, Window>,
+    pub groups: BTreeMap<Text, GroupReport>,
+    pub clients: BTreeMap<usize, ClientReport>,
+    pub counts: Counts,
+    pub census: Census,
+    /// Records that no producer claims.
+    pub unattributed: u64,
+    pub content_checked: bool,
+    pub receipts: ReceiptCounts,
+    /// Why the evidence is not whole.
+    pub problems: Vec<String>,
+    pub notes: Vec<String>,
+    pub cannot_know: Vec<&'static str>,
+}
+
+impl Report {
+    pub fn produced(&self) -> Option<u64> {
+        self.windows.values().filter_map(|window| window.produced).reduce(u64::saturating_add)
+    }
+
+    pub fn has_clock_skew(&self) -> bool {
+        self.groups.values().any(|group| group.latency.negative() > 0)
+    }
+
+    pub(super) fn group(&mut self, id: &Text) -> &mut GroupReport {
+        self.groups.entry(id.clone()).or_default()
+    }
+
+    pub(super) fn add_produced(&mut self, window: i64, session: usize, records: u64) {
+        let produced = self.windows.entry(Timestamp::from_millis(window)).or_default().produced.get_or_insert(0);
+        *produced = produced.saturating_add(records);
+        self.clients.entry(session).and_modify(|client| client.records = client.records.saturating_add(records));
+    }
+
+    pub(super) fn add_consumed(&mut self, group: &Text, window: i64, session: usize, records: u64) {
+        *self.group(group).windows.entry(Timestamp::from_millis(window)).or_default().0.get_or_insert(0) += records;
+        self.clients.entry(session).and_modify(|client| client.records += records);
+    }
+
+    pub(super) fn add_latency(&mut self, group: &Text, window: i64, claim: &Claim) {
+        let group = self.groups.entry(group.clone()).or_default();
+        let of_window = &mut group.windows.entry(Timestamp::from_millis(window)).or_default().1;
+        let of_client = self.clients.get_mut(&claim.session).map(|client| &mut client.latency);
+        for latency in [of_window, &mut group.latency].into_iter().chain(of_client) {
+            latency.add(&claim.buckets, claim.runs.iter().filter_map(|run| run.latency));
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! One client's life, and the spans of it for which its receipts are missing.
+
+use std::collections::BTreeMap;
+
+use super::receipt::{self, Receipt};
+use crate::Text;
+
+/// A session without a goodbye is taken to have ended this many intervals after its last receipt.
+const SILENT_INTERVALS: i64 = 3;
+/// However short the interval, a receipt may take this long to arrive.
+const LEAST_SILENCE_MILLIS: i64 = 5000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Producer,
+    Consumer,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Producer => "producer",
+            Self::Consumer => "consumer",
+        }
+    }
+}
+
+/// Milliseconds on a client's clock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Span {
+    pub from: i64,
+    pub until: i64,
+}
+
+impl Span {
+    pub fn of(receipt: &Receipt) -> Self {
+        Self { from: receipt.covers_from as i64, until: receipt.covers_until as i64 }
+    }
+}
+
+/// A span in which a session may have handled records that no receipt tells of.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Hole {
+    pub session: usize,
+    pub span: Span,
+    /// Whether it is only the time since the last receipt of a session that seems to run.
+    pub is_fresh: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Session {
+    pub role: Role,
+    pub client_id: Text,
+    pub group_id: Text,
+    pub starts_at_latest: bool,
+    pub idempotent: bool,
+    pub transactional: bool,
+    /// Whether it has said that it is on another cluster.
+    pub is_foreign: bool,
+    /// Whether it has told of the audited topic, and of any.
+    pub has_topic: bool,
+    pub has_any_topic: bool,
+    pub closed_at: Option<i64>,
+    pub dropped_receipts: u64,
+    pub unrecorded: u64,
+    pub in_doubt: u64,
+    pub without_offset: u64,
+    started_at: i64,
+    interval: i64,
+    /// The receipts that have come, as runs: by the first number, the last and what they cover.
+    received: BTreeMap<u64, (u64, Span)>,
+    overflows: Vec<Span>,
+}
+
+impl Session {
+    pub fn new(receipt: &Receipt) -> Self {
+        Self {
+            role: if receipt.role == receipt::PRODUCER { Role::Producer } else { Role::Consumer },
+            client_id: receipt.client_id.as_str().into(),
+            group_id: receipt.group_id.as_str().into(),
+            starts_at_latest: receipt.starts_at_latest,
+            idempotent: receipt.idempotent,
+            transactional: receipt.transactional,
+            is_foreign: false,
+            has_topic: false,
+            has_any_topic: false,
+            closed_at: None,
+            dropped_receipts: 0,
+            unrecorded: 0,
+            in_doubt: 0,
+            without_offset: 0,
+            started_at: receipt.started_at as i64,
+            interval: receipt.interval_ms.into(),
+            received: BTreeMap::new(),
+            overflows: Vec::new(),
+        }
+    }
+
+    /// Returns whether the receipt is new.
+    pub fn admit(&mut self, receipt: &Receipt) -> bool {
+        let (number, mut span) = (receipt.sequence, Span::of(receipt));
+        let mut first = number;
+        match self.received.range(..=number).next_back() {
+            Some((_, (last, _))) if *last >= number => return false,
+            Some((before, (last, covered))) if last + 1 == number => (first, span.from) = (*before, covered.from),
+            _ => {}
+        }
+        let (last, until) =
+            self.received.remove(&(number + 1)).map_or((number, span.until), |(last, next)| (last, next.until));
+        self.received.insert(first, (last, Span { until, ..span }));
+        self.closed_at = self.closed_at.or((receipt.kind == receipt::GOODBYE).then_some(span.until));
+        self.dropped_receipts = self.dropped_receipts.max(receipt.dropped_receipts);
+        self.unrecorded = self.unrecorded.saturating_add(receipt.unrecorded);
+        self.overflows.extend((receipt.unrecorded > 0).then(|| Span::of(receipt)));
+        self.has_any_topic |= !receipt.topics.is_empty();
+        true
+    }
+
+    /// Those before its last that have not come.
+    pub fn missing_receipts(&self) -> u64 {
+        let made = self.received.last_key_value().map_or(0, |(_, (last, _))| last + 1);
+        made - self.received.iter().map(|(first, (last, _))| last + 1 - first).sum::<u64>()
+    }
+
+    /// Whether it can be a member of its group at this time.
+    pub fn runs_at(&self, now: i64) -> bool {
+        self.closed_at.map_or_else(|| now <= self.silence().until, |closed| now <= closed)
+    }
+
+    pub fn holes(&self, session: usize, now: i64) -> Vec<Hole> {
+        let mut spans = self.overflows.clone();
+        let mut told_until = self.started_at;
+        for (first, (_, covered)) in &self.received {
+            spans.extend((*first > 0).then_some(Span { from: told_until, until: covered.from }));
+            told_until = covered.until;
+        }
+        let silence =
+            self.closed_at.is_none().then(|| Hole { session, span: self.silence(), is_fresh: self.runs_at(now) });
+        spans.into_iter().map(|span| Hole { session, span, is_fresh: false }).chain(silence).collect()
+    }
+
+    fn silence(&self) -> Span {
+        let from = self.received.last_key_value().map_or(self.started_at, |(_, (_, covered))| covered.until);
+        Span { from, until: from + (SILENT_INTERVALS * self.interval).max(LEAST_SILENCE_MILLIS) }
+    }
+}

@@ -1,0 +1,107 @@
+//! Reduces a partition's records to stretches in which all are alike to the rules.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::Sums;
+use crate::copy::Period;
+use crate::{Offset, Timestamp};
+
+pub(super) const MOST_STRETCHES: usize = 4_000_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    Committed,
+    Aborted,
+    /// Past the last stable offset.
+    Undecided,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Stretch {
+    /// From its first record to just past its last. Markers and holes may lie between.
+    pub offsets: Range<Offset>,
+    pub records: u64,
+    pub standing: Standing,
+    /// The start of its window; none outside the period.
+    pub window: Option<i64>,
+    /// The least and the greatest timestamp.
+    pub stamped: (i64, i64),
+    /// Of the leader that took it.
+    pub epoch: i32,
+    pub sums: Sums,
+}
+
+/// For consecutive offsets of one partition.
+pub struct Tracer {
+    /// The offsets at which a stretch must begin, in order.
+    pub(super) cuts: Arc<[Offset]>,
+    pub(super) window_millis: i64,
+    pub(super) period: Period,
+    pub(super) undecided: bool,
+    pub(super) with_content: bool,
+    /// Counts those of all tracers.
+    pub(super) made: Arc<AtomicUsize>,
+    pub(super) stretches: Vec<Stretch>,
+    /// The last stretch may take records up to this offset, and with these timestamps.
+    pub(super) room: (Offset, Range<i64>),
+}
+
+impl Tracer {
+    /// Takes each record in order.
+    #[inline]
+    pub fn add(
+        &mut self,
+        offset: Offset,
+        at: Option<Timestamp>,
+        epoch: i32,
+        aborted: bool,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+    ) {
+        let millis = at.map_or(-1, Timestamp::millis);
+        let sums = Sums::of(offset, millis, key.map(<[u8]>::len), value, self.with_content);
+        let standing = match (aborted, self.undecided) {
+            (true, _) => Standing::Aborted,
+            (_, true) => Standing::Undecided,
+            _ => Standing::Committed,
+        };
+        let has_room = offset < self.room.0 && self.room.1.contains(&millis);
+        match self.stretches.last_mut().filter(|last| has_room && (last.standing, last.epoch) == (standing, epoch)) {
+            Some(last) => {
+                (last.offsets.end, last.records) = (offset.plus(1), last.records + 1);
+                last.stamped = (last.stamped.0.min(millis), last.stamped.1.max(millis));
+                last.sums.add(sums);
+            }
+            None => {
+                let window = self.period.holds(at).then(|| window_of(millis, self.window_millis));
+                let (offsets, stamped) = (offset..offset.plus(1), (millis, millis));
+                self.begin(Stretch { offsets, records: 1, standing, window, stamped, epoch, sums });
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn begin(&mut self, stretch: Stretch) {
+        let cut = self.cuts.get(self.cuts.partition_point(|cut| *cut <= stretch.offsets.start));
+        let since = self.period.since.map_or(i64::MIN, Timestamp::millis);
+        let end = self.period.until.map_or(i64::MAX, |until| until.millis() + 1);
+        let times = match stretch.window {
+            Some(0) => since..end.min(self.window_millis),
+            Some(start) => since.max(start)..end.min(start + self.window_millis),
+            None if stretch.stamped.0 < since => i64::MIN..since,
+            None => end..i64::MAX,
+        };
+        self.room = (cut.copied().unwrap_or(Offset::new(u64::MAX)), times);
+        // Past the limit the audit fails, so what is dropped here is never missed.
+        if self.made.fetch_add(1, Relaxed) < MOST_STRETCHES {
+            self.stretches.push(stretch);
+        }
+    }
+}
+
+/// A record without a timestamp is in the first.
+pub(super) fn window_of(millis: i64, width: i64) -> i64 {
+    millis.max(0) / width * width
+}

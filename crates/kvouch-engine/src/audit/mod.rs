@@ -1,0 +1,170 @@
+//! Audits a topic. The order of its steps matters: each piece of evidence must be later than what it is to explain.
+//!
+//! 1. The groups' commits and members.
+//! 2. The receipts, which then tell of all that was committed, unless some are missing.
+//! 3. The log, which then has all that the receipts tell of, unless it has lost some.
+
+mod visitors;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use kvouch_core::audit::{Audit, AuditError, Evidence, Finding, Group, Log, Report, Terms};
+use kvouch_core::copy::{Period, Read};
+use kvouch_core::field::Field;
+use kvouch_core::pattern::Selection;
+use kvouch_core::spill::{Queue, Spill};
+use kvouch_core::{Offset, Text, Timestamp, words};
+use kvouch_kafka::{Cluster, Error, ErrorKind, ScanRange, Topology};
+
+use self::visitors::{Gathering, Tracing};
+use crate::Clock;
+use crate::scanning::{Gauge, SpillFile};
+
+#[derive(Debug, thiserror::Error)]
+pub enum AuditFailure {
+    #[error(transparent)]
+    Kafka(#[from] Error),
+    #[error("the receipts can't be read: {0}")]
+    Receipts(Error),
+    #[error(transparent)]
+    Rules(#[from] AuditError),
+}
+
+pub struct Auditor {
+    pub cluster: Arc<Cluster>,
+    pub topic: Text,
+    pub receipts_cluster: Arc<Cluster>,
+    pub receipts_topic: Text,
+    pub groups: Selection,
+    pub period: Period,
+    pub window: Duration,
+    pub latency_objective: Option<Duration>,
+    pub event_id: Option<Field>,
+    pub spill_folder: PathBuf,
+    pub gauge: Arc<Gauge>,
+}
+
+impl Auditor {
+    pub async fn run(&self) -> Result<(Report, Queue<Finding>), AuditFailure> {
+        let topology = Arc::new(self.cluster.topology(Some(std::slice::from_ref(&self.topic))).await?);
+        topology.whole_topic(&self.topic)?;
+        let now = Clock::default().now();
+        let (listed, listing_problem) = self.cluster.group_states(&self.groups, &self.topic).await;
+        let evidence = Evidence::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
+        let (evidence, mut problems) = self.read_receipts(evidence).await?;
+        let (groups, unaudited) = self.choose_groups(listed, listing_problem, &evidence).await?;
+        let unmatched = self.groups.unmatched(groups.iter().map(|group| &*group.id));
+        problems.extend(
+            (!unmatched.is_empty()).then(|| format!("no group of this topic matches {}", words::list(unmatched))),
+        );
+
+        let millis = |span: Duration| i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
+        let terms = Terms {
+            now,
+            period: self.period,
+            window_millis: millis(self.window),
+            latency_objective_millis: self.latency_objective.map(millis),
+        };
+        let mut audit = Audit::new(terms, evidence, groups, self.logs(&topology).await?)?;
+        let spill = Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())));
+        let (reads, sightings) = (audit.reads(), Arc::new(Mutex::new(spill.sorter())));
+        self.gauge.plan([&reads]);
+        let ids = self.event_id.clone().map(|field| Arc::new((field, self.period, sightings.clone())));
+        let tracing = |read: &Read| Tracing::new(audit.tracer(read), read, ids.clone());
+        for (range, visitor) in self.gauge.scan(&self.cluster, &topology, &reads, None, tracing).await {
+            audit.add_traced(range.partition, visitor.tracer, range.census, range.failure.map(|error| error.message()));
+        }
+        let sightings = sightings.lock().unwrap_or_else(PoisonError::into_inner).sorted();
+        let (mut report, findings) = audit.judge(sightings, &spill)?;
+        report.problems.splice(..0, problems);
+        report.notes.extend(
+            (!unaudited.is_empty())
+                .then(|| format!("not audited, for lack of receipts: group {}", words::list(unaudited))),
+        );
+        Ok((report, findings))
+    }
+
+    /// A partition of receipts that is left out could hide a whole client, so any failure is one of the audit.
+    async fn read_receipts(&self, evidence: Evidence) -> Result<(Evidence, Vec<String>), AuditFailure> {
+        let (cluster, name) = (&self.receipts_cluster, &self.receipts_topic);
+        let topology =
+            Arc::new(cluster.topology(Some(std::slice::from_ref(name))).await.map_err(AuditFailure::Receipts)?);
+        let topic = match topology.whole_topic(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Ok((evidence, vec![format!("{error}: `kvouch audit init` creates it")]));
+            }
+            topic => topic.map_err(AuditFailure::Receipts)?,
+        };
+        let bounds: Vec<_> = cluster
+            .log_bounds(&topology, topic)
+            .await
+            .into_iter()
+            .collect::<Result<_, _>>()
+            .map_err(AuditFailure::Receipts)?;
+        // No receipt is in a transaction, so one that something else has left open hides none.
+        let read = |(partition, bounds): (usize, &kvouch_core::copy::Bounds)| Read {
+            partition,
+            offsets: bounds.start..bounds.high_watermark,
+            undecided: true,
+        };
+        let reads: Vec<Read> = bounds.iter().enumerate().map(read).collect();
+        self.gauge.plan([&reads]);
+        let shared = Arc::new(Mutex::new(Some(evidence)));
+        let scanned = self.gauge.scan(cluster, &topology, &reads, None, |_| Gathering(shared.clone())).await;
+        if let Some(error) = scanned.into_iter().find_map(|(ScanRange { failure, .. }, _)| failure) {
+            return Err(AuditFailure::Receipts(error));
+        }
+        let evidence = shared.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Ok((evidence.unwrap_or_else(|| unreachable!("it is taken only here")), Vec::new()))
+    }
+
+    /// Returns the groups to audit, and those that read the topic but were not asked for and send no receipts.
+    async fn choose_groups(
+        &self,
+        listed: Vec<Group>,
+        listing_problem: Option<Error>,
+        evidence: &Evidence,
+    ) -> Result<(Vec<Group>, Vec<Text>), Error> {
+        let with_receipts = evidence.groups().filter(|id| self.groups.matches(id)).cloned();
+        let wanted: BTreeSet<Text> = with_receipts.chain(self.groups.named().map(Text::from)).collect();
+        let is_audited = |group: &Group| {
+            let reads_topic = !group.commits.is_empty() || group.problem.is_some();
+            wanted.contains(&group.id)
+                || (reads_topic && (!self.groups.include.is_empty() || evidence.has_heard_of(&group.id)))
+        };
+        let (mut groups, others): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_audited);
+        let unlisted: Vec<Text> =
+            wanted.iter().filter(|id| groups.iter().all(|group| group.id != **id)).cloned().collect();
+        let denied = if unlisted.is_empty() { Vec::new() } else { self.cluster.denied_groups(&unlisted).await? };
+        for id in unlisted {
+            let problem =
+                denied.iter().find(|(denied, _)| *denied == id).map(|(_, error)| error).or(listing_problem.as_ref());
+            groups.push(Group { id, problem: problem.map(Error::message), ..Group::default() });
+        }
+        groups.sort_by(|one, other| one.id.cmp(&other.id));
+        Ok((groups, others.into_iter().filter(|group| !group.commits.is_empty()).map(|group| group.id).collect()))
+    }
+
+    async fn logs(&self, topology: &Topology) -> Result<Vec<Log>, Error> {
+        let (cluster, topic) = (&self.cluster, topology.whole_topic(&self.topic)?);
+        let bounds = cluster.log_bounds(topology, topic).await;
+        let (ends, firsts, starts) = tokio::join!(
+            cluster.log_ends(topology, topic),
+            cluster.first_records(topology, topic, Some(Timestamp::EPOCH)),
+            cluster.first_records(topology, topic, self.period.since)
+        );
+        let log = |(index, bounds): (usize, Result<kvouch_core::copy::Bounds, Error>)| Log {
+            log_end: ends[index].as_ref().ok().copied(),
+            first_at: firsts.get(index).and_then(|found| (*found.as_ref().ok()?)?.at),
+            read_from: match (starts.get(index), &bounds) {
+                (Some(Ok(found)), Ok(bounds)) => found.map_or(bounds.last_stable, |found| found.offset),
+                _ => Offset::ZERO,
+            },
+            bounds: bounds.map_err(|error| error.message()),
+        };
+        Ok(bounds.into_iter().enumerate().map(log).collect())
+    }
+}

@@ -1,0 +1,64 @@
+//! Hands receipts and records to the rules.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use kvouch_core::audit::receipt::Receipt;
+use kvouch_core::audit::{Evidence, Sighting, Tracer};
+use kvouch_core::copy::{Period, Read};
+use kvouch_core::field::Field;
+use kvouch_core::spill::Sorter;
+use kvouch_kafka::Visitor;
+use kvouch_kafka::records::Record;
+use xxhash_rust::xxh3::xxh3_128;
+
+pub(super) struct Gathering(pub Arc<Mutex<Option<Evidence>>>);
+
+impl Visitor for Gathering {
+    fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
+        let receipt = record.value.and_then(Receipt::parse);
+        if let Some(evidence) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            evidence.add(receipt);
+        }
+    }
+}
+
+/// Where event ids are, which records count, and where those that are found go.
+pub(super) type EventIds = (Field, Period, Arc<Mutex<Sorter<Sighting>>>);
+
+pub(super) struct Tracing {
+    pub tracer: Tracer,
+    partition: i32,
+    ids: Option<Arc<EventIds>>,
+    seen: Vec<Sighting>,
+}
+
+impl Tracing {
+    pub fn new(tracer: Tracer, read: &Read, ids: Option<Arc<EventIds>>) -> Self {
+        Self { tracer, partition: read.partition as i32, ids: ids.filter(|_| !read.undecided), seen: Vec::new() }
+    }
+}
+
+impl Visitor for Tracing {
+    #[inline]
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
+        let Record { offset, timestamp: at, key, value, .. } = *record;
+        self.tracer.add(offset, at, record.leader_epoch, aborted, key, value);
+        if let Some((field, period, _)) = self.ids.as_deref()
+            && !aborted
+            && period.holds(at)
+            && let Some(id) = field.bytes(key, value, record.headers())
+        {
+            self.seen.push(Sighting { id_hash: xxh3_128(&id).to_le_bytes(), at, partition: self.partition, offset });
+            if self.seen.len() >= 1024 {
+                self.rest();
+            }
+        }
+    }
+
+    fn rest(&mut self) {
+        if let Some((.., sink)) = self.ids.as_deref() {
+            let mut sink = sink.lock().unwrap_or_else(PoisonError::into_inner);
+            std::mem::take(&mut self.seen).into_iter().for_each(|sighting| sink.push(sighting));
+        }
+    }
+}

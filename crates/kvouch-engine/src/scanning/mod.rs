@@ -1,0 +1,62 @@
+//! Reads what the rules ask for, and keeps count of how far that has got.
+
+mod spill_file;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use kvouch_core::copy::Read;
+use kvouch_kafka::{Cluster, Meter, ScanOptions, ScanRange, Sessions, Topology, Visitor, pieces};
+
+pub(crate) use self::spill_file::SpillFile;
+
+/// In time-outs: an election takes about one.
+const PATIENCE: u32 = 3;
+
+#[derive(Debug, Default)]
+pub struct Gauge {
+    pub meter: Arc<Meter>,
+    /// The offsets that the meter will have counted once all that has been asked for so far is read.
+    planned: AtomicU64,
+}
+
+fn size(reads: &[Read]) -> u64 {
+    reads.iter().map(|read| read.offsets.end.past(read.offsets.start)).sum()
+}
+
+impl Gauge {
+    pub fn new(bytes_a_second: Option<u64>) -> Self {
+        Self { meter: Arc::new(Meter::limited_to(bytes_a_second)), planned: AtomicU64::new(0) }
+    }
+
+    pub fn planned(&self) -> u64 {
+        self.planned.load(Relaxed)
+    }
+
+    pub(crate) fn plan<const N: usize>(&self, reads: [&Vec<Read>; N]) {
+        self.planned.store(self.meter.offsets() + reads.map(|reads| size(reads)).iter().sum::<u64>(), Relaxed);
+    }
+
+    /// `topology` holds one topic. The pieces of a partition come back in the order of their offsets.
+    pub(crate) async fn scan<V: Visitor>(
+        &self,
+        cluster: &Arc<Cluster>,
+        topology: &Arc<Topology>,
+        reads: &[Read],
+        sessions: Option<Arc<Sessions>>,
+        visitor: impl Fn(&Read) -> V,
+    ) -> Vec<(ScanRange, V)> {
+        let (total, mut ranges) = (size(reads), Vec::new());
+        for read in reads {
+            let piece = |offsets| (ScanRange::new(read.partition, offsets, !read.undecided), visitor(read));
+            ranges.extend(pieces(read.offsets.clone(), total).map(piece));
+        }
+        let options = ScanOptions {
+            meter: self.meter.clone(),
+            sessions,
+            patience: cluster.settings().timeout * PATIENCE,
+            until: None,
+        };
+        cluster.scan(topology, ranges, &options).await
+    }
+}
