@@ -117,6 +117,13 @@ impl<T: Item> Queue<T> {
         self.len
     }
 
+    pub fn next_if(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        if self.front.is_empty() && self.len > 0 {
+            self.refill();
+        }
+        self.front.front().is_some_and(wanted).then(|| self.next()).flatten()
+    }
+
     #[cold]
     fn refill(&mut self) {
         self.front = match self.blocks.pop_front() {

@@ -1,9 +1,11 @@
 //! Says what each record without a counterpart means, and merges neighbours into findings.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::ledger::Ledger;
 use super::part::Part;
-use super::trace::{Fault, Mark, Trace};
+use super::trace::{Fault, Firsts, Mark, Trace};
 use super::{Cause, Finding, Side, Sides, Terms};
 use crate::finding::{Counts, Kind};
 use crate::spill::{Queue, Spill};
@@ -24,7 +26,7 @@ pub(super) struct Findings {
     pub queue: Queue<Finding>,
     pub counts: Counts,
     pub notes: Vec<String>,
-    /// Whether some record of the target has no explanation.
+    /// Whether some record of the target has no explanation, or only a poor one.
     pub has_strays: bool,
     growing: Option<Finding>,
 }
@@ -67,12 +69,26 @@ struct Pool {
     explained: Sides<u64>,
     /// Offsets of the target that an open transaction hides, less those that have been put down to it.
     hidden: u64,
-    source_start: u64,
     source_first_at: Option<crate::Timestamp>,
     uneven: bool,
     source_is_empty: bool,
     /// Whether a continuous comparison meets it for the first time.
     is_new: bool,
+}
+
+/// For each partition, the offset before which a record's counterpart may be deleted or unread.
+pub(super) fn horizons(parts: &Sides<Vec<Part>>, firsts: &Firsts) -> Sides<Vec<Option<Offset>>> {
+    let mut horizons = Sides::from_fn(|side| vec![None; parts[side].len()]);
+    for (&(source, target), first) in firsts {
+        let (source, target) = (source as usize, target as usize);
+        if !parts.target[target].gone.is_empty() {
+            horizons.source[source] = horizons.source[source].max(Some(first.source));
+        }
+        if parts.source[source].offsets.start > Offset::ZERO {
+            horizons.target[target] = horizons.target[target].max(Some(first.target));
+        }
+    }
+    horizons
 }
 
 pub(super) struct Explainer<'a> {
@@ -82,7 +98,6 @@ pub(super) struct Explainer<'a> {
     aligned: bool,
     restamped: bool,
     pools: Vec<Pool>,
-    /// For each partition, the offset before which a record's counterpart may have been deleted.
     horizons: Sides<Vec<Option<Offset>>>,
     passed: Vec<Option<Offset>>,
 }
@@ -111,23 +126,13 @@ impl<'a> Explainer<'a> {
                 }
                 pool.unread += if occasion == Occasion::Later { 0 } else { part.offsets.start.past(part.bounds.start) };
                 pool.is_new |= occasion != Occasion::Once && part.ledger.as_ref().is_none_or(|ledger| !ledger.begun);
-                pool.source_start += part.bounds.start.get();
                 pool.source_first_at =
                     pool.source_first_at.max(part.first_at.filter(|_| part.bounds.start > Offset::ZERO));
                 pool.uneven |= part.census.is_uneven() || terms.by_key == Some(true);
                 pool.source_is_empty &= part.bounds.start == part.bounds.high_watermark;
             }
         }
-        let mut horizons = Sides::from_fn(|side| vec![None; parts[side].len()]);
-        for (&(source, target), first) in &trace.firsts {
-            let (source, target) = (source as usize, target as usize);
-            if !parts.target[target].gone.is_empty() {
-                horizons.source[source] = horizons.source[source].max(Some(first.source));
-            }
-            if parts.source[source].offsets.start > Offset::ZERO {
-                horizons.target[target] = horizons.target[target].max(Some(first.target));
-            }
-        }
+        let horizons = horizons(parts, &trace.firsts);
         let restamped = terms.restamps || trace.restamped > 0;
         let earlier = parts.source.iter().map(|part| part.ledger.as_ref().and_then(|ledger| ledger.passed));
         let passed = trace.reach.iter().zip(earlier).map(|(reach, earlier)| reach.passed.max(earlier)).collect();
@@ -138,10 +143,17 @@ impl<'a> Explainer<'a> {
     pub fn explain(mut self, marks: impl Iterator<Item = Mark>, findings: &mut Findings) {
         for mark in marks {
             let Some((kind, cause)) = self.meaning(&mark) else { continue };
-            findings.has_strays |= mark.fault == Fault::Stray;
+            findings.has_strays |= matches!(mark.fault, Fault::Stray | Fault::Impostor | Fault::Altered);
             let range = OffsetRange { partition: mark.partition as i32, from: mark.offset, to: mark.offset };
             let finding = Finding::of_offsets(kind, cause, mark.side, range);
             findings.add(Finding { first_at: mark.at, first_bytes: Some(mark.bytes), ..finding }, mark.gap);
+        }
+        for (partition, part) in self.parts.target.iter().enumerate().filter(|(_, part)| !part.left_out) {
+            // With --until, what lies behind an open transaction is taken to be later.
+            if self.occasion == Occasion::Once && self.terms.period.until.is_none() {
+                let hidden = part.bounds.last_stable..part.bounds.high_watermark;
+                findings.add_offsets(Kind::Pending, Cause::OpenTransaction, Side::Target, partition, hidden);
+            }
         }
         let unchecked: u64 = (0..self.pools.len()).map(|pool| self.explain_deletions(pool, findings)).sum();
         let explained = |side: Side| self.pools.iter().map(|pool| pool.explained[side]).sum::<u64>();
@@ -170,6 +182,7 @@ impl<'a> Explainer<'a> {
             Fault::CopiedLate => (Kind::Reordered, Some(Cause::CopiedLate)),
             Fault::Skipped => (Kind::Skipped, None),
             Fault::ReadAgain => (Kind::Redelivered, None),
+            Fault::Impostor => (Kind::Unexpected, None),
             Fault::Surplus => (Kind::Duplicated, None),
             Fault::CopyOfAborted => (Kind::Unexpected, Some(Cause::Aborted)),
         })
@@ -182,8 +195,9 @@ impl<'a> Explainer<'a> {
             None => mark.at.map_or(0.0, |at| now.seconds_since(at)),
         };
         let (overdue, passed) = (waited > self.terms.grace_seconds, self.passed[partition] > Some(mark.offset));
-        let at_head = self.horizons.source[partition].map_or(overdue, |horizon| mark.offset < horizon);
         let pool = &mut self.pools[if self.aligned { partition } else { 0 }];
+        // A server must not take the backlog of a dead mirror for what the target has deleted.
+        let at_head = self.horizons.source[partition].map_or(overdue && !pool.is_new, |horizon| mark.offset < horizon);
         if at_head && pool.explained.target < pool.gone.target {
             pool.explained.target += 1;
             return (!pool.is_new).then_some((Kind::Unknown, Some(Cause::DeletedAtTarget)));
@@ -207,11 +221,12 @@ impl<'a> Explainer<'a> {
         // With its own timestamp, the copy of a record from before the period would not be in it.
         let unseen = pool.gone.source + if self.restamped { pool.unread } else { 0 };
         let is_older = !self.restamped && mark.at.is_some() && mark.at < pool.source_first_at;
-        if (at_head && pool.explained.source < unseen) || (is_older && pool.explained.source < pool.source_start) {
+        if at_head && pool.explained.source < unseen {
             pool.explained.source += 1;
             return None;
         }
-        self.terms.period.holds(mark.at).then_some((Kind::Unexpected, None))
+        let meaning = if is_older { (Kind::Unknown, Some(Cause::DeletedAtSource)) } else { (Kind::Unexpected, None) };
+        self.terms.period.holds(mark.at).then_some(meaning)
     }
 
     /// Judges what the source has deleted. Returns how many of those offsets are simply outside the comparison.
@@ -237,12 +252,10 @@ impl<'a> Explainer<'a> {
             for gone in &part.gone {
                 let copied_until = gone.start.plus(held).min(gone.end);
                 held -= copied_until.past(gone.start);
-                let surely_records = match &part.ledger {
-                    Some(ledger) => !(ledger.uneven || pool.uneven) || gone.end <= ledger.read_until,
-                    None => {
-                        older > 0 && pool.gone.target == 0 && !pool.uneven && !pool.source_is_empty && since.is_none()
-                    }
-                };
+                // Only a server has seen the records wait. Otherwise the copy may have begun after them.
+                let surely_records =
+                    |ledger: &Arc<Ledger>| !(ledger.uneven || pool.uneven) || gone.end <= ledger.read_until;
+                let surely_records = part.ledger.as_ref().is_some_and(surely_records);
                 let is_proven = falls_short && surely_records && (self.aligned || older + pool.gone.target == 0);
                 let mut add = |kind, offsets| {
                     findings.add_offsets(kind, Cause::DeletedAtSource, Side::Source, partition, offsets)
@@ -250,10 +263,6 @@ impl<'a> Explainer<'a> {
                 match if pool.is_new { Occasion::First } else { self.occasion } {
                     Occasion::Later if is_proven => {
                         add(Kind::Unknown, gone.start..copied_until);
-                        add(Kind::Expired, copied_until..gone.end);
-                    }
-                    Occasion::Once if is_proven => {
-                        unchecked += copied_until.past(gone.start);
                         add(Kind::Expired, copied_until..gone.end);
                     }
                     Occasion::Later => add(Kind::Unknown, gone.clone()),

@@ -24,6 +24,9 @@ struct Kin {
     in_period: bool,
     /// Whether a group would read any of the target's.
     unread: bool,
+    /// The target's records, and the content of the source's that came last.
+    copies: u64,
+    content: Option<u64>,
 }
 
 struct Join<'a> {
@@ -33,6 +36,7 @@ struct Join<'a> {
     /// Entries that are alike in everything that the copy keeps.
     alike: Sides<Queue<Entry>>,
     /// Of one identity: those that are left without a partner that is alike, and then without one of the same content.
+    /// The target's are `Settled` if the source has their content.
     unlike: Sides<Queue<Entry>>,
     rest: Sides<Queue<Entry>>,
 }
@@ -57,6 +61,7 @@ impl Join<'_> {
         while let Some(source) = streams.source.next_if(&is_alike) {
             self.kin.records += u64::from(!matches!(source.class, Class::Aborted | Class::CopiedAborted));
             self.kin.in_period |= self.trace.in_period(&source);
+            self.kin.content = Some(source.content);
             aborted += u64::from(source.class == Class::Aborted);
             match source.class {
                 Class::Settled => settled += 1,
@@ -70,7 +75,10 @@ impl Join<'_> {
             self.alike.target.push(target);
         }
         self.kin.unread |= unread;
+        self.kin.copies += self.alike.target.held();
+        self.set_heads_aside(aborted);
         let (sources, targets) = (self.alike.source.held(), self.alike.target.held());
+        self.trace.has_odd_twins |= sources != targets && sources.min(targets) > 0;
         // With as many on each side, in one partition, the first is the copy of the first, and so on.
         let in_step = sources == targets;
         let is_exact = sources == 1 || (in_step && self.kept.partitions);
@@ -86,6 +94,9 @@ impl Join<'_> {
                 Some(target) => {
                     let unread = if sources - aborted == 1 { unread } else { self.trace.is_unread(&target) };
                     self.trace.pair(&source, &target, certainty, unread);
+                    if in_step && !self.kept.timestamps {
+                        self.trace.landmark(&source, &target);
+                    }
                 }
                 None => self.unlike.source.push(source),
             }
@@ -97,14 +108,35 @@ impl Join<'_> {
             } else if sources - aborted + settled > 0 {
                 self.mark_target(&target, Fault::Surplus);
             } else {
-                self.unlike.target.push(target);
+                let next =
+                    streams.source.peek().filter(|next| next.identity == target.identity).map(|next| next.content);
+                let has_origin = [self.kin.content, next].contains(&Some(target.content));
+                self.unlike
+                    .target
+                    .push(Entry { class: if has_origin { Class::Settled } else { target.class }, ..target });
             }
         }
         self.kin.aborted += unexplained;
     }
 
+    /// Without timestamps, the first twin of one side would be paired with the first of the other, although one side has
+    /// lost its head.
+    fn set_heads_aside(&mut self, aborted: u64) {
+        while self.alike.target.held() > self.alike.source.held()
+            && let Some(target) = self.alike.target.next_if(|target| self.trace.is_in_head(Side::Target, target))
+        {
+            self.trace.stray(&target);
+        }
+        while aborted == 0
+            && self.alike.source.held() > self.alike.target.held()
+            && let Some(source) = self.alike.source.next_if(|source| self.trace.is_in_head(Side::Source, source))
+        {
+            self.trace.uncopied(&source);
+        }
+    }
+
     fn pair_unlike(&mut self) {
-        self.trace.has_twins |= self.kin.records + self.kin.aborted > 1;
+        self.trace.has_twins |= self.kin.records + self.kin.aborted > 1 || self.kin.copies > 1;
         // Both queues are in the order of their content.
         let (mut source, mut target) = (self.unlike.source.next(), self.unlike.target.next());
         loop {
@@ -124,14 +156,19 @@ impl Join<'_> {
                 }
             }
         }
+        let mut altered_to = None;
         while let Some(target) = self.rest.target.next() {
             if self.kin.aborted > 0 {
                 self.kin.aborted -= 1;
                 self.mark_target(&target, Fault::CopyOfAborted);
             } else if let Some(source) = self.rest.source.next() {
+                altered_to = Some(target.content);
                 self.pair_loosely(&source, &target);
-            } else if self.kin.records > 0 {
+            } else if target.class == Class::Settled || altered_to == Some(target.content) {
                 self.mark_target(&target, Fault::Surplus);
+            } else if self.kin.records > 0 {
+                self.trace.seek(&target);
+                self.mark_target(&target, Fault::Impostor);
             } else {
                 self.trace.stray(&target);
             }

@@ -64,7 +64,14 @@ impl Naming {
         // Within one cluster a glob also matches the copies, and with mirrors both ways it matches those that came back.
         let copies: Catalogue =
             pairs.iter().filter(|_| self.same_cluster).filter_map(|pair| pair.target.clone()).collect();
-        let came_back = |name: &str| name.split_once('.').is_some_and(|(_, own)| topics.target.contains(own));
+        let is_alias = |alias: &str| {
+            ["heartbeats", "checkpoints.internal"]
+                .iter()
+                .any(|own| topics.source.contains(format!("{alias}.{own}").as_str()))
+        };
+        let came_back = |name: &str| {
+            name.split_once('.').is_some_and(|(alias, own)| is_alias(alias) && topics.target.contains(own))
+        };
         pairs.retain(|pair| {
             pair.target.is_some() || !(copies.contains(&pair.source) || (!self.same_cluster && came_back(&pair.source)))
         });
@@ -113,7 +120,8 @@ mod tests {
             ("*", "a eu.a", "a eu.a", "a>a eu.a>eu.a", "a dot in a topic's own name"),
             ("*", "a eu.a", "A.a A.eu.a", "a>A.a eu.a>A.eu.a", "and under an alias"),
             ("*", "a b heartbeats mm2-offsets.B.internal __x", "A.a", "a>A.a b>", "one was never copied"),
-            ("*", "a B.c", "A.a c", "a>A.a", "a mirror in the other direction"),
+            ("*", "a B.c B.heartbeats", "A.a c", "a>A.a", "a mirror in the other direction"),
+            ("*", "a shop.c", "a c", "a>a shop.c>", "only MirrorMaker's own topics show that a prefix is an alias"),
             ("a", "a", "b", "the target has no copy of a, among the topics that we may describe", "a named one"),
             ("x*", "a", "a", "the source has no topic x*, among those that we may describe", "a typo"),
         ];

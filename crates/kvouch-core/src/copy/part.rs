@@ -108,7 +108,9 @@ impl Part {
     pub fn position(&self, side: Side) -> Option<Offset> {
         match side {
             Side::Source => self.commit.position(self.bounds.start),
-            Side::Target => self.commit.offset().filter(|commit| *commit <= self.bounds.high_watermark),
+            Side::Target => {
+                self.commit.offset().filter(|commit| (self.bounds.start..=self.bounds.high_watermark).contains(commit))
+            }
         }
     }
 }

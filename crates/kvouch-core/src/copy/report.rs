@@ -72,6 +72,9 @@ impl Finding {
             (_, Some(Cause::CopiedUncommitted)) => "copied from behind an open transaction, which may yet abort",
             (_, Some(Cause::Aborted)) => "aborted at the source, and copied by a mirror that is not read_committed",
             (Kind::Expired, _) => "deleted at the source before it was copied",
+            (_, Some(Cause::DeletedAtSource)) if self.side == Side::Target => {
+                "older than all that the source retains, so whether it is a duplicate can't be told"
+            }
             (_, Some(Cause::DeletedAtSource)) => "deleted at the source, so whether it was copied can't be told",
             (_, Some(Cause::DeletedAtTarget)) => "older than all that the target retains, so it may have been copied",
             (_, Some(Cause::Unreadable)) => "not compared, since a partition could not be read",

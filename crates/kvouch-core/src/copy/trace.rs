@@ -22,6 +22,8 @@ pub(super) enum Fault {
     /// A further copy of a record.
     Surplus,
     CopyOfAborted,
+    /// A record of the target with an identity that is copied, and other content.
+    Impostor,
     /// A record of the target whose source was not found.
     Stray,
 }
@@ -57,12 +59,25 @@ pub(super) struct Reach {
     pub resumes_at: Option<Offset>,
 }
 
+pub(super) type Firsts = HashMap<(u32, u32), Sides<Offset>>;
+
+fn note_first(firsts: &mut Firsts, partitions: (u32, u32), source: Offset, target: Offset) {
+    let first = firsts.entry(partitions).or_insert(Sides { source, target });
+    *first = Sides { source: first.source.min(source), target: first.target.min(target) };
+}
+
 pub(super) struct Trace {
     pub marks: Sorter<Mark>,
     pub pairs: Sorter<Pair>,
     pub reach: Vec<Reach>,
     /// For each source and target partition, the first offsets that are paired.
-    pub firsts: HashMap<(u32, u32), Sides<Offset>>,
+    pub firsts: Firsts,
+    /// The same, among records that have as many copies as there are of them.
+    pub sure_firsts: Firsts,
+    /// For each partition, where an earlier round has found the part of the log to begin that both sides have.
+    pub heads: Sides<Vec<Option<Offset>>>,
+    /// Whether some record and its twins have more or fewer copies than there are of them.
+    pub has_odd_twins: bool,
     pub strays: Filter,
     pub oldest_stray: Option<Option<Timestamp>>,
     pub paired: u64,
@@ -82,6 +97,9 @@ impl Trace {
             pairs: spill.sorter(),
             reach: vec![Reach::default(); partitions],
             firsts: HashMap::default(),
+            sure_firsts: HashMap::default(),
+            heads: Sides::default(),
+            has_odd_twins: false,
             strays: Filter::default(),
             oldest_stray: None,
             paired: 0,
@@ -119,9 +137,22 @@ impl Trace {
     }
 
     pub fn stray(&mut self, target: &Entry) {
+        self.seek(target);
+        self.mark(Side::Target, target, Fault::Stray);
+    }
+
+    /// Its source may be among the records that this round has not read.
+    pub fn seek(&mut self, target: &Entry) {
         self.strays.insert(target.identity);
         self.oldest_stray = Some(self.oldest_stray.map_or(target.at, |oldest| oldest.min(target.at)));
-        self.mark(Side::Target, target, Fault::Stray);
+    }
+
+    pub fn is_in_head(&self, side: Side, entry: &Entry) -> bool {
+        self.heads[side].get(entry.partition as usize).is_some_and(|head| Some(entry.offset) < *head)
+    }
+
+    pub fn landmark(&mut self, source: &Entry, target: &Entry) {
+        note_first(&mut self.sure_firsts, (source.partition, target.partition), source.offset, target.offset);
     }
 
     pub fn mark(&mut self, side: Side, entry: &Entry, fault: Fault) {
@@ -140,12 +171,14 @@ impl Trace {
         self.moved += u64::from(source.partition != target.partition);
         self.restamped += u64::from(source.at != target.at);
         if source.content != target.content {
+            self.seek(target);
             self.mark_source(source, Fault::Altered);
         }
         let commits = self.commit(Side::Source, source.partition).zip(self.commit(Side::Target, target.partition));
+        // A cut-over is judged whatever the period, since commits are nearly always in the last minutes.
         match commits.map(|(commit, _)| (source.offset >= commit, unread)) {
-            Some((true, false)) => self.mark_source(source, Fault::Skipped),
-            Some((false, true)) => self.mark_source(source, Fault::ReadAgain),
+            Some((true, false)) => self.mark(Side::Source, source, Fault::Skipped),
+            Some((false, true)) => self.mark(Side::Source, source, Fault::ReadAgain),
             _ => {}
         }
         let pair = Pair {
@@ -167,8 +200,7 @@ impl Trace {
 
     fn place(&mut self, pair: Pair, certainty: Certainty, unread: bool) {
         let (source, target) = (pair.source, pair.target);
-        let first = self.firsts.entry(pair.partitions).or_insert(Sides { source, target });
-        *first = Sides { source: first.source.min(source), target: first.target.min(target) };
+        note_first(&mut self.firsts, pair.partitions, source, target);
         let reach = &mut self.reach[pair.partitions.0 as usize];
         reach.furthest = reach.furthest.max(Some(source));
         if unread {

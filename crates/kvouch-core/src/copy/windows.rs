@@ -55,7 +55,12 @@ impl Windows {
             let extent =
                 |window: Window| Extent { first: window.first, last: window.last, records: window.checksum.count };
             let extents = Sides { source: source.map(extent), target: target.map(extent) };
-            Row { slot: Some(slot), extents, equal, chosen: in_period && (!equal || at_cut_over) }
+            Row {
+                slot: Some(slot),
+                extents,
+                equal,
+                chosen: at_cut_over || (!equal && (in_period || commits.is_some())),
+            }
         };
         let mut rows: Vec<Row> = source
             .windows

@@ -22,6 +22,7 @@ use crate::{Offset, Text};
 const WORTH_A_SURVEY: u64 = 1_000_000;
 /// How far the source is read beyond what the target's growth suggests. A stalled copy's backlog is not read each time.
 const LOOK_AHEAD: u64 = 10_000;
+const LOOK_BEHIND: u64 = 10_000;
 
 /// What the survey found of one partition.
 struct Surveyed {
@@ -45,6 +46,8 @@ pub struct Comparison {
     sought: Option<Arc<Filter>>,
     sought_from: Vec<Offset>,
     sinks: Sides<Arc<Mutex<Sorter<Entry>>>>,
+    /// Set once a round has shown where the part of the logs begins that both sides have.
+    heads: Option<Sides<Vec<Option<Offset>>>>,
     fails_anew: bool,
 }
 
@@ -77,6 +80,7 @@ impl Comparison {
             widenings: 0,
             sought: None,
             sought_from: Vec::new(),
+            heads: None,
             fails_anew: false,
         };
         comparison.leave_out_failed(false);
@@ -200,7 +204,11 @@ impl Comparison {
     }
 
     pub fn look_back(&mut self, source_offsets: Vec<Offset>) {
-        self.sought_from = source_offsets;
+        // On a quiet topic, a mirror that restarts sends records again that are far older than their copies.
+        let recent =
+            self.parts.source.iter().map(|part| Offset::new(part.offsets.start.get().saturating_sub(LOOK_BEHIND)));
+        self.sought_from =
+            source_offsets.into_iter().zip(recent).map(|(by_time, recent)| by_time.min(recent)).collect();
     }
 
     /// Returns whether the logs have just turned out to be compacted.

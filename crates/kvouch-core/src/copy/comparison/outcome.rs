@@ -53,7 +53,9 @@ impl Comparison {
                 let is_in_doubt = self.terms.cut_over && part.position(side).is_none();
                 let problem = match part.commit {
                     _ if part.failure.is_some() => part.failure.as_deref(),
-                    Commit::At(_) if is_in_doubt => Some("the group's commit is beyond the end of the log"),
+                    Commit::At(_) if is_in_doubt => {
+                        Some("the group's commit is outside the log, so its auto.offset.reset decides what it reads")
+                    }
                     Commit::Never if is_in_doubt && part.size() > 0 => {
                         Some("the group has no commit, so its auto.offset.reset decides what it reads")
                     }
@@ -79,7 +81,8 @@ impl Comparison {
             Position {
                 partition: partition as i32,
                 commits: Sides { source: source.commit.offset(), target: target.and_then(|part| part.commit.offset()) },
-                resumes_at: target.map_or(all_known, is_known).then(|| reach.resumes_at.unwrap_or(after_the_copy)),
+                resumes_at: (target.map_or(all_known, is_known) && !self.by_key())
+                    .then(|| reach.resumes_at.unwrap_or(after_the_copy)),
             }
         };
         self.parts.source.iter().enumerate().map(position).collect()

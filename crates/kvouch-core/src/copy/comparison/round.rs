@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::Comparison;
 use crate::copy::collect::Kept;
-use crate::copy::explain::{Explainer, Findings, Occasion};
+use crate::copy::explain::{Explainer, Findings, Occasion, horizons};
 use crate::copy::join::join;
 use crate::copy::last_values::join_by_key;
 use crate::copy::part::Part;
@@ -45,11 +45,12 @@ impl Comparison {
         let commits =
             |side| self.parts[side].iter().filter(|_| self.terms.cut_over).map(|part| part.position(side)).collect();
         let mut trace = Trace::new(&self.spill, self.parts.source.len(), self.terms.period, Sides::from_fn(commits));
+        trace.heads = self.heads.clone().unwrap_or_default();
         for (partition, windows) in self.proven() {
             windows.anchors().for_each(|anchor| trace.anchor(partition as u32, anchor));
         }
         match self.by_key() {
-            true => join_by_key(streams, self.kept, &self.terms, self.occasion != Occasion::Later, &mut trace),
+            true => join_by_key(streams, self.kept, &self.terms, self.occasion, &self.spill, &mut trace),
             false => join(streams, self.kept, &self.spill, &mut trace),
         }
         let mut findings = Findings::new(&self.spill);
@@ -74,6 +75,16 @@ impl Comparison {
         // Twins have been told apart by what the copy does not keep.
         if trace.has_twins && seen != self.kept {
             (self.kept, self.takes_all, again) = (seen, true, true);
+        }
+        let has_lost_head =
+            self.parts.source.iter().chain(&self.parts.target).any(|part| part.offsets.start > Offset::ZERO);
+        if trace.has_odd_twins
+            && has_lost_head
+            && !trace.sure_firsts.is_empty()
+            && self.heads.is_none()
+            && self.occasion != Occasion::Later
+        {
+            (self.heads, again) = (Some(horizons(&self.parts, &trace.sure_firsts)), true);
         }
         let unmatched = findings.has_strays
             || findings.counts.found().any(|(kind, _)| matches!(kind, Kind::Missing | Kind::Pending));

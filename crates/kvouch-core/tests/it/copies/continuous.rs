@@ -1,7 +1,7 @@
 //! A mirror that is followed over time, by a server that restarts before every comparison.
 
 use kvouch_core::alert::{AlertState, Subject};
-use kvouch_core::copy::{Mirror, News, Sides};
+use kvouch_core::copy::{Mirror, News, Sides, Terms};
 use kvouch_core::finding::Weights;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -13,6 +13,7 @@ struct Followed {
     topics: Topics,
     stored: Option<Vec<u8>>,
     next_id: u64,
+    by_key: bool,
 }
 
 impl Followed {
@@ -40,8 +41,10 @@ impl Followed {
 
     fn check(&mut self, second: i64) -> News {
         let mut mirror = self.stored.as_ref().map_or_else(Mirror::default, |bytes| Mirror::recall(bytes).unwrap());
-        let (terms, names) =
-            (terms(second), Sides { source: ("orders".into(), None), target: ("A.orders".into(), None) });
+        let (terms, names) = (
+            Terms { by_key: Some(self.by_key), ..terms(second) },
+            Sides { source: ("orders".into(), None), target: ("A.orders".into(), None) },
+        );
         let logs = look(&self.topics, &terms);
         let outcome = compare(&self.topics, terms, Some(mirror.prepare(terms.now, names, &logs)));
         let news = mirror.observe(&Subject::default(), terms.now, 300.0, &Weights::default(), Ok((outcome, &logs)));
@@ -105,6 +108,47 @@ fn a_late_copy_and_an_aborted_one_are_not_taken_for_duplicates() {
     mirror.topics.source[0].offsets[6].iter_mut().for_each(|event| event.aborted = true);
     mirror.expect(40, "caught_up; unexpected 0:6-6 aborted", "and a part of it aborts");
     mirror.expect(50, "caught_up", "told once");
+}
+
+#[test]
+fn a_dead_mirror_is_stalled_although_its_target_has_deleted_much() {
+    let mut mirror = Followed::new(1, 1);
+    mirror.write(0, 15, 0);
+    mirror.copy(0..10);
+    (mirror.topics.source[0].start, mirror.topics.target[0].start) = (10, 10);
+    mirror.expect(4000, "stalled", "five records wait");
+}
+
+#[test]
+fn a_compacted_copy_is_followed_by_key() {
+    let mut mirror = Followed { by_key: true, ..Followed::new(1, 1) };
+    let update = |content: u64, second: i64| Some(Event { content, ..event(1, second) });
+    mirror.expect(0, "caught_up", "nothing is written");
+    mirror.topics.source[0].offsets.extend([update(1, 5), update(2, 5)]);
+    mirror.expect(10, "copying", "two updates in one millisecond");
+    mirror.copy(0..1);
+    mirror.expect(20, "copying", "the first has arrived, and is no alteration");
+    mirror.topics.source[0].offsets.push(update(3, 320));
+    mirror.expect(330, "stalled", "a fresh update does not start the clock again");
+    mirror.copy(1..3);
+    mirror.expect(340, "caught_up", "both have arrived");
+    mirror.copy(2..3);
+    mirror.expect(350, "caught_up", "the last value once more changes nothing");
+    mirror.copy(0..1);
+    mirror.expect(360, "caught_up; duplicated 0:4-4; copy_differs", "an earlier value comes back");
+    mirror.topics.target[0].offsets.push(update(9, 365));
+    mirror.expect(370, "caught_up; altered 0:2-2", "somebody else writes to the target");
+}
+
+#[test]
+fn a_record_that_is_sent_again_does_not_alter_the_next_of_its_id() {
+    let mut mirror = Followed::new(1, 1);
+    mirror.write(0, 1, 0);
+    mirror.copy(0..1);
+    mirror.expect(10, "caught_up", "the first version is copied");
+    mirror.topics.source[0].offsets.push(Some(Event { content: 7, ..event(0, 15) }));
+    mirror.copy(0..1);
+    mirror.expect(20, "copying; duplicated 0:1-1; copy_differs", "and again, while the second waits");
 }
 
 proptest! {

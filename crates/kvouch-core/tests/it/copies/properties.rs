@@ -142,7 +142,8 @@ proptest! {
             prop_assume!(faithful.is_some() || copies.iter().all(|copy| copy.2.content == copies[0].2.content));
             let copy = copies.remove(faithful.unwrap_or(0));
             expected.extend(faithful.is_none().then_some(("altered", partition, offset)));
-            expected.extend(copies.iter().map(|surplus| ("duplicated", surplus.0, surplus.1)));
+            let kind = |content| if content == copy.2.content { "duplicated" } else { "unexpected" };
+            expected.extend(copies.iter().map(|surplus| (kind(surplus.2.content), surplus.0, surplus.1)));
             orders.entry((partition, copy.0)).or_default().push((offset, copy.1));
         }
         expected.extend(targets.values().flatten().map(|stray| ("unexpected", stray.0, stray.1)));

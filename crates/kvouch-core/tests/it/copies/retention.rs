@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use kvouch_core::copy::Sides;
+use kvouch_core::copy::{Sides, Terms};
 
-use super::logs::{Partition, Topics, brief, compare, event, terms};
+use super::logs::{Event, Partition, Topics, brief, compare, event, terms};
 
 /// Event n is stamped at second n.
 pub fn log(start: u64, ids: &[Range<u64>]) -> Partition {
@@ -18,8 +18,8 @@ fn what_retention_has_taken_is_never_passed_off_as_copied() {
         (log(50, &[0..100]), log(0, &[0..100]), "", "the target retains more"),
         (log(50, &[0..100]), log(50, &[0..100]), "", "both retain the same"),
         (log(50, &[0..100]), log(0, &[50..100]), "", "the copy began late, and nothing says that more was owed"),
-        (log(50, &[0..100]), log(0, &[0..20, 50..100]), "expired 0:20-49 deleted_at_source", "the mirror was down"),
-        (log(50, &[0..100]), log(10, &[0..20, 50..100]), "unknown 0:0-49 deleted_at_source", "or it began late"),
+        (log(50, &[0..100]), log(0, &[0..20, 50..100]), "unknown 0:0-49 deleted_at_source", "the mirror was down"),
+        (log(50, &[0..100]), log(0, &[30..100]), "unknown 0:0-49 deleted_at_source", "or it began late"),
         (log(100, &[0..100]), log(0, &[0..20]), "unknown 0:0-99 deleted_at_source", "nothing is left to compare"),
         (log(0, &[0..100]), log(30, &[0..100]), "unknown 0:0-29 deleted_at_target", "the target retains less"),
         (
@@ -28,7 +28,12 @@ fn what_retention_has_taken_is_never_passed_off_as_copied() {
             "unknown 0:0-8 deleted_at_target, missing 0:9-29",
             "more than it deleted",
         ),
-        (log(50, &[0..100]), log(0, &[0..100, 40..100]), "duplicated 0:110-159, unexpected 0:100-109", "a restart"),
+        (
+            log(50, &[0..100]),
+            log(0, &[0..100, 40..100]),
+            "duplicated 0:110-159, unknown 0:100-109 deleted_at_source",
+            "a restart",
+        ),
     ];
     for (source, target, expected, why) in cases {
         let topics = Sides { source: vec![source], target: vec![target] };
@@ -63,4 +68,35 @@ fn a_partition_that_cannot_be_read_spoils_only_itself_unless_records_move() {
         brief(compare(&topics, terms(9000), None).findings),
         "unknown 0:0-9 unreadable, unknown 1:0-9 unreadable"
     );
+}
+
+#[test]
+fn a_payload_that_repeats_does_not_shift_a_copy_with_its_own_timestamps() {
+    let log = |start, later: i64| {
+        let event = |id: u64| Event {
+            millis: id as i64 * 1000 + later,
+            ..event(if id.is_multiple_of(10) { 0 } else { id }, 0)
+        };
+        Partition { start, ..Partition::of((0..100).map(event)) }
+    };
+    for restamps in [true, false] {
+        for (starts, expected) in [([55, 0], ""), ([50, 0], ""), ([0, 55], "unknown 0:0-54 deleted_at_target")] {
+            let topics = Sides { source: vec![log(starts[0], 0)], target: vec![log(starts[1], 7)] };
+            assert_eq!(
+                brief(compare(&topics, Terms { restamps, ..terms(9000) }, None).findings),
+                expected,
+                "{starts:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_key_that_is_updated_again_and_again_has_waited_since_the_first_update() {
+    let updates =
+        |count: i64| Partition::of((0..count).map(|second| Event { content: second as u64, ..event(1, second * 10) }));
+    for (copied, expected) in [(5, "missing 0:99-99 stalled"), (95, "pending 0:99-99"), (100, "")] {
+        let topics = Sides { source: vec![updates(100)], target: vec![updates(copied)] };
+        assert_eq!(brief(compare(&topics, Terms { by_key: Some(true), ..terms(1000) }, None).findings), expected);
+    }
 }

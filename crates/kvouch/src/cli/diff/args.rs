@@ -54,7 +54,7 @@ pub struct DiffArgs {
     #[arg(long, value_enum, ignore_case = true, value_name = "WHAT", help_heading = "Comparing")]
     compare: Option<Compare>,
     /// For a cut-over: name what this group would skip or read again on the target
-    #[arg(short, long, value_name = "NAME", value_parser = name, help_heading = "Comparing")]
+    #[arg(short, long, value_name = "NAME", value_parser = name, conflicts_with = "since", help_heading = "Comparing")]
     pub group: Option<Text>,
     /// Its name on the target, if that differs
     #[arg(long, value_name = "NAME", value_parser = name, requires = "group", help_heading = "Comparing")]

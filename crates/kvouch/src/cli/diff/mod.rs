@@ -63,12 +63,18 @@ impl DiffArgs {
 
     /// Also returns the target's topic, where it comes from the config.
     fn ends(&self, connect: &ConnectArgs, config: &Config) -> Result<(Sides<End>, Option<Text>), Failure> {
+        let other = self.target.other();
         let is_left_open =
-            !self.target.other().is_given() && self.target_topic.is_none() && self.target_prefix.is_none();
+            other.bootstrap_server.is_empty() && self.target_topic.is_none() && self.target_prefix.is_none();
         let usual = connect.cluster_name().unwrap_or(config.default_cluster_name());
         let of_topic = config.mirrors.iter().map(|mirror: &Mirror| mirror.names(usual));
-        let of_topic: Vec<MirrorNames> =
-            of_topic.filter(|names| is_left_open && Some(&*names.topics.source) == self.only_topic()).collect();
+        let of_topic: Vec<MirrorNames> = of_topic
+            .filter(|names| {
+                is_left_open
+                    && Some(&*names.topics.source) == self.only_topic()
+                    && other.cluster.as_ref().is_none_or(|name| *name == *names.clusters.target)
+            })
+            .collect();
         let source = match &of_topic[..] {
             [only] if !connect.names_a_cluster() && !config.clusters.is_empty() => {
                 connect.with_flags(config, &only.clusters.source)?
@@ -82,10 +88,10 @@ impl DiffArgs {
                 .hint("choose one with --target-cluster"));
         }
         let target = match &mirror {
-            Some(names) if *names.clusters.target != source.name => {
+            Some(names) if !other.is_given() && *names.clusters.target != source.name => {
                 Some(connect.configured(config, &names.clusters.target)?)
             }
-            _ => connect.other(config, self.target.other())?,
+            _ => connect.other(config, other)?,
         };
         let end = |target: Target| End {
             name: target.name.into(),

@@ -53,7 +53,7 @@ fn records_that_expired_while_the_mirror_was_down_are_never_equal() -> Result<()
     copies.write(0..100)?;
     copies.copy((0..20).chain(50..100))?;
     copies.cluster.driver().delete_records(&copies.source, 0, 50)?;
-    copies.diff("")?.expect(VIOLATION, &["expired source 0:20-49 deleted_at_source"]);
+    copies.diff("")?.expect(INCONCLUSIVE, &["unknown source 0:0-49 deleted_at_source"]);
     copies.diff("--since 2d")?.expect(INCONCLUSIVE, &["unknown source 0:0-49 deleted_at_source"]);
     let since = jiff::Timestamp::from_millisecond(copies.first_ms + 60 * 5000)?;
     assert_eq!(copies.diff(&format!("--since {since}"))?.expect(HOLDS, &[]).records(), [40, 40]);
@@ -90,6 +90,20 @@ fn markers_and_aborted_records_are_no_loss_and_their_copies_are_unexpected() -> 
     ];
     copies.diff("--allow unexpected")?.expect(INCONCLUSIVE, &undecided);
     open.abort()
+}
+
+#[test]
+fn what_an_open_transaction_hides_on_the_target_is_pending() -> Result<()> {
+    let copies = Copies::new("hiding")?;
+    copies.write(0..3)?;
+    copies.copy(0..3)?;
+    let open = copies.cluster.driver().begin_transaction("hiding")?;
+    open.produce(copies.events(&copies.target, [7]))?;
+    copies.copy([1])?;
+    copies.diff("")?.expect(INCONCLUSIVE, &["pending target 0:3-4 open_transaction"]);
+    open.abort()?;
+    copies.diff("")?.expect(VIOLATION, &["duplicated target 0:4-4"]);
+    Ok(())
 }
 
 #[test]

@@ -32,5 +32,13 @@ fn a_translated_commit_is_found_by_content() -> Result<()> {
             json!([{ "partition": 0, "source_commit": 40, "target_commit": commit, "resumes_at": commit - 1000 }]);
         assert_eq!(copies.diff("--group moving")?.expect(code, findings).topic()["positions"], position);
     }
+    let until = jiff::Timestamp::from_millisecond(copies.first_ms)?;
+    copies.diff(&format!("--group moving --until {until}"))?.expect(HOLDS, &["redelivered source 0:33-39"]);
+    kafka.commit("moving", &copies.target, &[(0, 999)])?;
+    assert!(
+        copies.diff("--group moving")?.expect(INCONCLUSIVE, &[]).topic()["problems"]
+            .to_string()
+            .contains("outside the log")
+    );
     Ok(())
 }
