@@ -6,6 +6,7 @@
 
 mod ages;
 mod alerts;
+mod audit;
 mod backtest;
 mod bad_endpoints;
 mod broker_failures;

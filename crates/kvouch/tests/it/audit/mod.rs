@@ -1,0 +1,15 @@
+//! `kvouch audit`, on receipts from the Java interceptors in real clients.
+
+mod clean;
+mod content;
+mod frameworks;
+mod init;
+mod latency;
+mod lost;
+mod partial;
+mod pipeline;
+mod report;
+mod retention;
+mod skipped;
+mod transport;
+mod usage;
