@@ -24,6 +24,16 @@ pub(super) struct Production<'a> {
     pub log_end: Option<Offset>,
 }
 
+/// Where the log has other records than a claim's.
+#[derive(Default)]
+struct Replaced {
+    offsets: Vec<Range<Offset>>,
+    /// Whether only some of those may be others.
+    upper_bound: bool,
+    /// They follow those, and may be the producer's own from after the loss.
+    doubtful: Vec<Range<Offset>>,
+}
+
 impl Production<'_> {
     pub fn judge(&self, findings: &mut Findings, report: &mut Report) {
         let mut claims: Vec<usize> = (0..self.joined.claims.len()).filter(|claim| self.is_producers(*claim)).collect();
@@ -64,7 +74,7 @@ impl Production<'_> {
         // A record that all replicas have acknowledged is below the watermark.
         let end = self.log_end.or(session.idempotent.then_some(self.high_watermark)).unwrap_or(Offset::new(u64::MAX));
         let stretches: Vec<usize> = claim.runs.iter().flat_map(|run| joined.within(&run.offsets)).collect();
-        let (replaced, upper_bound) = self.replaced(index, &stretches, end);
+        let Replaced { offsets: replaced, upper_bound, doubtful } = self.replaced(index, &stretches, end);
         let own = stretches.iter().map(|stretch| &joined.stretches[*stretch]);
         for stretch in own.filter(|stretch| {
             stretch.standing != Standing::Aborted && !replaced.iter().any(|gone| gone.contains(&stretch.offsets.start))
@@ -89,6 +99,10 @@ impl Production<'_> {
                 findings.add_offsets(&finding, joined.partition, offsets);
             }
         }
+        let unknown = Finding::of(Kind::Unknown, Some(Cause::Differs)).by(session);
+        for (offsets, run) in doubtful.iter().flat_map(|offsets| claim.runs.iter().map(move |run| (offsets, run))) {
+            findings.add_offsets(&unknown, joined.partition, overlap(&run.offsets, offsets));
+        }
         let is_unseen = replaced.is_empty()
             && claim.extent().end > self.high_watermark
             && self.log_end.is_none()
@@ -109,12 +123,12 @@ impl Production<'_> {
             .for_each(|run| findings.add_offsets(&finding, joined.partition, overlap(&run.offsets, &doubt.2)));
     }
 
-    /// The offsets below `end` at which the log has other records than the claim's, and whether it may be fewer.
-    fn replaced(&self, index: usize, stretches: &[usize], end: Offset) -> (Vec<Range<Offset>>, bool) {
+    /// Only offsets below `end` are considered.
+    fn replaced(&self, index: usize, stretches: &[usize], end: Offset) -> Replaced {
         let (joined, claim) = (self.joined, &self.joined.claims[index]);
         let idempotent = self.sessions[claim.session].idempotent;
         let differs = match joined.checks[index] {
-            Check::Agrees { .. } => return (Vec::new(), false),
+            Check::Agrees { .. } => return Replaced::default(),
             Check::Differs => true,
             // The answer to a retry bears its batch's greatest timestamp.
             Check::OnlyTimestampsDiffer => !idempotent,
@@ -123,7 +137,14 @@ impl Production<'_> {
         let is_newer = |other: usize| {
             let (rival, check) = (&joined.claims[other], joined.checks[other]);
             let is_later = (rival.span.until, rival.sequence, other) > (claim.span.until, claim.sequence, index);
-            other != index && self.is_producers(other) && (matches!(check, Check::Agrees { .. }) || is_later)
+            // An interceptor that is listed twice reports each record twice.
+            let is_echo = !differs
+                && rival.session != claim.session
+                && self.sessions[rival.session].client_id == self.sessions[claim.session].client_id;
+            other != index
+                && !is_echo
+                && self.is_producers(other)
+                && (matches!(check, Check::Agrees { .. }) || is_later)
         };
         let is_foreign = |stretch: &usize| {
             let (least, greatest) = joined.stretches[*stretch].stamped;
@@ -137,19 +158,28 @@ impl Production<'_> {
             |end: usize| (1..end).rev().find(|position| at(*position).epoch != at(position - 1).epoch);
         match (stretches.iter().position(is_foreign), new_leader_before(stretches.len())) {
             (Some(first), _) => {
-                let from = new_leader_before(first + 1).unwrap_or(first);
-                let foreign =
-                    (from..stretches.len()).filter(|position| *position < first || is_foreign(&stretches[*position]));
+                let from = new_leader_before(first + 1).unwrap_or(0);
+                let (foreign, rest) = (from..stretches.len())
+                    .partition(|position| *position < first || is_foreign(&stretches[*position]));
                 let until = |position: usize| {
                     stretches.get(position + 1).map_or(end, |next| joined.stretches[*next].offsets.start)
                 };
-                (foreign.map(|position| at(position).offsets.start..until(position).min(end)).collect(), false)
+                let ranges = |positions: Vec<usize>| {
+                    positions.into_iter().map(|position| at(position).offsets.start..until(position).min(end)).collect()
+                };
+                Replaced { offsets: ranges(foreign), upper_bound: false, doubtful: ranges(rest) }
             }
             (None, Some(cut)) if differs || claim.extent().end > end => {
                 let from = at(cut).offsets.start;
-                (Vec::from([from..end]), claim.runs.iter().filter(|run| run.offsets.end > from).count() > 1)
+                // The producer may have written on under the new leader. Then the claim has a timestamp as late as the log's.
+                let upper_bound = (cut..stretches.len()).any(|position| at(position).stamped.1 == claim.stamped.1);
+                Replaced { offsets: Vec::from([from..end]), upper_bound, doubtful: Vec::new() }
             }
-            _ => (Vec::from_iter(differs.then(|| claim.extent().start..end)), claim.count > 1),
+            _ => Replaced {
+                offsets: Vec::from_iter(differs.then(|| claim.extent().start..end)),
+                upper_bound: claim.count > 1,
+                doubtful: Vec::new(),
+            },
         }
     }
 

@@ -1,5 +1,6 @@
 //! The rules, played through timelines.
 
+mod audits;
 mod copies;
 mod forecasts;
 mod memory;

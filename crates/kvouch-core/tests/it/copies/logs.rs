@@ -67,7 +67,7 @@ impl Partition {
 pub type Topics = Sides<Vec<Partition>>;
 
 #[derive(Default)]
-struct Memory(Mutex<Vec<u8>>);
+pub struct Memory(Mutex<Vec<u8>>);
 
 impl Disk for Memory {
     fn append(&self, bytes: &[u8]) -> std::io::Result<u64> {

@@ -1,6 +1,6 @@
 //! Comparisons of logs that are held in memory.
 
 mod continuous;
-mod logs;
+pub mod logs;
 mod properties;
 mod retention;

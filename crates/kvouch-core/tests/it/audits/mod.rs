@@ -1,0 +1,5 @@
+//! Audits of logs and receipts that are held in memory.
+
+mod client;
+mod simulation;
+mod vectors;
