@@ -1,6 +1,8 @@
 package kvouch.audit;
 
 import java.util.Arrays;
+import java.util.List;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
 
 /** Records of one partition and window, in rising order of offset. */
 final class Entry {
@@ -57,7 +59,7 @@ final class Entry {
       grown = addToRuns(offset, latency) + (latencies == null ? 0 : latencies.add(latency));
       lastLatency = latency;
     } else if (latencies != null) {
-      latencies.repeat();
+      latencies.repeat(1);
     }
     runEnd = offset + 1;
     count++;
@@ -72,6 +74,35 @@ final class Entry {
       content += Checksums.content(place, crc);
     }
     return grown;
+  }
+
+  /**
+   * Adds, without their content, the records from {@code from} on that follow the one just added in
+   * its poll and share its timestamp, and returns how many. A busy consumer spends its time here.
+   */
+  int addAlike(List<? extends ConsumerRecord<?, ?>> records, int from, long timestamp) {
+    long placesOfAll = 0;
+    long positionsOfAll = 0;
+    long offset = runEnd;
+    for (int i = from, size = records.size(); i < size; i++, offset++) {
+      ConsumerRecord<?, ?> record = records.get(i);
+      if (record.offset() != offset || record.timestamp() != timestamp) {
+        break;
+      }
+      long place =
+          Checksums.place(offset, record.serializedKeySize(), record.serializedValueSize());
+      placesOfAll += place;
+      positionsOfAll += Checksums.position(place, timestamp);
+    }
+    int added = (int) (offset - runEnd);
+    runEnd = offset;
+    count += added;
+    places += placesOfAll;
+    positions += positionsOfAll;
+    if (latencies != null) {
+      latencies.repeat(added);
+    }
+    return added;
   }
 
   private int addToRuns(long offset, long latency) {

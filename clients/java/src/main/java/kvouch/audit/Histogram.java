@@ -28,9 +28,9 @@ final class Histogram {
     return grown;
   }
 
-  /** Counts the last latency once more. */
-  void repeat() {
-    counts[current]++;
+  /** Counts the last latency again. */
+  void repeat(int times) {
+    counts[current] += times;
   }
 
   Protobuf encode() {

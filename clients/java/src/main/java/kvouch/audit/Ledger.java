@@ -1,8 +1,10 @@
 package kvouch.audit;
 
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
 
 /** What a client has seen in the span of one receipt. Not thread-safe. */
 final class Ledger {
@@ -49,6 +51,22 @@ final class Ledger {
       current = entryFor(offset, stamp);
     }
     bytes += current.add(offset, stamp, keySize, valueSize, crc, receivedAt);
+  }
+
+  /** Adds the record at {@code from} and any after it that take no room, and returns how many. */
+  int addSome(
+      List<? extends ConsumerRecord<?, ?>> records, int from, SeenValues values, long receivedAt) {
+    ConsumerRecord<?, ?> record = records.get(from);
+    long stamp = Math.max(record.timestamp(), Entry.NO_TIMESTAMP);
+    long crc = values == null ? Checksums.UNSEEN : values.crcOf(record);
+    add(
+        record.offset(),
+        stamp,
+        record.serializedKeySize(),
+        record.serializedValueSize(),
+        crc,
+        receivedAt);
+    return 1 + (values == null ? current.addAlike(records, from + 1, stamp) : 0);
   }
 
   void commit(String topic, int partition, long offset) {

@@ -70,24 +70,12 @@ final class Session {
     if (partition.topic().equals(receiptsTopic)) {
       return;
     }
-    Ledger selected = null;
-    for (ConsumerRecord<?, ?> record : records) {
-      if (!makeRoom()) {
-        unrecorded++;
-        continue;
-      }
-      if (selected != ledger) {
-        selected = ledger;
-        selected.select(partition.topic(), partition.partition());
-      }
-      selected.add(
-          record.offset(),
-          record.timestamp(),
-          record.serializedKeySize(),
-          record.serializedValueSize(),
-          values == null ? Checksums.UNSEEN : values.crcOf(record),
-          receivedAt);
+    int entered = 0;
+    while (entered < records.size() && makeRoom()) {
+      ledger.select(partition.topic(), partition.partition());
+      entered += ledger.addSome(records, entered, values, receivedAt);
     }
+    unrecorded += records.size() - entered;
   }
 
   synchronized void committed(TopicPartition partition, long offset) {

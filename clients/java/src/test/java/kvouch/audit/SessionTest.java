@@ -1,6 +1,7 @@
 package kvouch.audit;
 
 import static kvouch.audit.Fixtures.NOW;
+import static org.junit.Assert.assertArrayEquals;
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertTrue;
 
@@ -9,6 +10,7 @@ import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Random;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.IntConsumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
@@ -78,6 +80,33 @@ public class SessionTest {
     session.received(ORDERS, records, null, NOW);
     long allocated = threads.getThreadAllocatedBytes(Thread.currentThread().getId()) - before;
     assertTrue(allocated + " bytes", allocated < records.size());
+  }
+
+  @Test
+  public void aPollGivesTheSameReceiptAsItsRecordsOneByOne() throws InterruptedException {
+    Random random = new Random(1);
+    Session session = session();
+    Ledger oneByOne = new Ledger(session.identity.windowMs, true);
+    oneByOne.select(ORDERS.topic(), ORDERS.partition());
+    long offset = 1000;
+    long timestamp = NOW;
+    for (int poll = 0; poll < 50; poll++) {
+      List<ConsumerRecord<String, String>> records = new ArrayList<>();
+      for (int i = 0; i < 100; i++) {
+        offset += random.nextInt(20) == 0 ? random.nextInt(7) - 3 : 1;
+        if (random.nextInt(10) == 0) {
+          timestamp = random.nextInt(10) == 0 ? -1 : NOW + random.nextInt(400) - 200;
+        }
+        records.add(Fixtures.record(0, offset, timestamp, i - 1, new RecordHeaders()));
+        oneByOne.add(offset, timestamp, -1, i - 1, Checksums.UNSEEN, NOW + poll);
+      }
+      session.received(ORDERS, records, null, NOW + poll);
+    }
+    session.next();
+    session.close();
+    assertArrayEquals(
+        new Receipt(Receipt.GOODBYE, 1, NOW, NOW, 0, oneByOne).encode(session.identity, "", 0),
+        session.next().encode(session.identity, "", 0));
   }
 
   /** Nothing is sent meanwhile, as in an outage. */
