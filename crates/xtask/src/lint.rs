@@ -1,13 +1,14 @@
 //! `cargo xtask lint`: formatters and linters, with warnings as errors.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use kvouch_testbed::prerequisites::{GOFMT, LIBRDKAFKA, Prerequisite};
 use kvouch_testbed::{Scratch, jars};
 
+use crate::java_client;
 use crate::workspace::{self, cargo, librdkafka_compiler, peers_dir, root, stdout_of};
 
 /// The last release that runs on Java 17.
@@ -20,9 +21,11 @@ pub fn run(fix: bool) -> Result<()> {
     [GOFMT, LIBRDKAFKA].iter().try_for_each(Prerequisite::ensure)?;
     let hint = "formatting differs; `cargo xtask lint --fix` mends it";
     workspace::run(cargo("fmt").arg("--all").args((!fix).then_some("--check"))).context(hint)?;
-    let java = java_sources()?;
-    workspace::run(java_formatter(fix)?.args(&java)).context(hint)?;
-    compile_strictly(&java)?;
+    let driver = java_sources(&root().join("crates/kvouch-testbed/java"))?;
+    let client = java_sources(&java_client::dir().join("src"))?;
+    workspace::run(java_formatter(fix)?.args(&driver).args(client)).context(hint)?;
+    compile_strictly(&driver)?;
+    java_client::compile_strictly()?;
     format_go(fix).context(hint)?;
     compile_c_strictly()?;
     workspace::run(cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]))
@@ -40,12 +43,16 @@ fn compile_c_strictly() -> Result<()> {
     workspace::run(librdkafka_compiler()?.args(["-Wall", "-Wextra", "-Werror", "-o"]).arg(built.path().join("peer")))
 }
 
-fn java_sources() -> Result<Vec<PathBuf>> {
+fn java_sources(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut sources = Vec::new();
-    for entry in fs::read_dir(root().join("crates/kvouch-testbed/java"))? {
-        sources.push(entry?.path());
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            sources.extend(java_sources(&path)?);
+        } else if path.extension().is_some_and(|extension| extension == "java") {
+            sources.push(path);
+        }
     }
-    sources.retain(|path| path.extension().is_some_and(|extension| extension == "java"));
     Ok(sources)
 }
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod java_client;
 mod lint;
 mod workspace;
 
@@ -69,6 +70,7 @@ fn test(args: impl Iterator<Item = OsString>) -> Result<()> {
     [KCAT, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
     jars::driver()?;
     jars::kafka(&jars::kafka_under_test())?;
+    java_client::test()?;
 
     let mut test = cargo("test");
     test.arg("--workspace").args(args);

@@ -2,6 +2,7 @@
 //!
 //! To add one: start a [`fixture::Fixture`], list what to compare as [`race::Contender`]s, and call [`race::run`].
 
+mod audit;
 mod drain_eta;
 mod fixture;
 mod forecast;
@@ -44,6 +45,9 @@ pub enum Benchmark {
         #[arg(long)]
         only: Option<scan::Workload>,
     },
+    /// The throughput that Java clients keep with the interceptors, and the size of their receipts
+    #[command(mut_arg("runs", |runs| runs.default_value("5")))]
+    Audit(Options),
 }
 
 #[derive(Debug, Args)]
@@ -69,6 +73,7 @@ impl Benchmark {
             }
             Self::Lag { options, only } => lag::run(&options, only),
             Self::Scan { options, only } => scan::run(&options, only),
+            Self::Audit(options) => audit::run(&options),
             Self::Serve(options) => serve::run(&options),
             Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),

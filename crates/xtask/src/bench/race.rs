@@ -60,7 +60,7 @@ fn standing(name: String, costs: &[Cost]) -> Result<Standing> {
     })
 }
 
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     let lower = values.get(values.len().checked_sub(1)? / 2)?;
@@ -91,7 +91,8 @@ impl Scorecard {
             Target::AtLeast(least) => (format!("at least {least}"), figure.map(|figure| figure >= least)),
             Target::AtMost(most) => (format!("at most {most}"), figure.map(|figure| figure <= most)),
         };
-        let figure = figure.map_or("not measured".to_owned(), |figure| format!("{figure:.1}{unit}"));
+        let decimals = if figure.is_some_and(|figure| figure > 0.0 && figure < 0.1) { 3 } else { 1 };
+        let figure = figure.map_or("not measured".to_owned(), |figure| format!("{figure:.decimals$}{unit}"));
         let met = met.map_or("-", |met| if met { "yes" } else { "**no**" });
         self.0.push(format!("| {what} | {figure} | {bound}{unit} | {met} |"));
     }

@@ -1,0 +1,186 @@
+//! The benchmark of the Java interceptors: what they cost Kafka's own load tools, and how large their receipts are.
+
+use std::ffi::OsString;
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kvouch_testbed::{Cluster, Topic, jars};
+use serde_json::Value;
+
+use super::Options;
+use super::race::Target::{AtLeast, AtMost};
+use super::race::{Scorecard, median};
+use crate::{java_client, workspace};
+
+const RECEIPTS: &str = "_kvouch-receipts";
+const PARTITIONS: usize = 8;
+const RECORD_BYTES: u64 = 100;
+const PRODUCED: f64 = 5e6;
+const CONSUMED: f64 = 24e6;
+const STEADY_RATE: u64 = 10_000;
+const STEADY_SECONDS: f64 = 45.0;
+
+/// One part in this many of each run is left to the JIT, and to the start of the receipts' producer.
+const WARM_UP_SHARE: u64 = 2;
+
+pub fn run(options: &Options) -> Result<()> {
+    ensure!(!options.keep, "this benchmark has no filled cluster to keep");
+    let scaled = |full: f64| (full * options.scale).ceil() as u64;
+    let class_path = std::env::join_paths([java_client::package()?.into(), jars::kafka(jars::DEFAULT_KAFKA)?])?;
+    let cluster = Cluster::builder().full_speed("2g").property("log.segment.delete.delay.ms", "0").start()?;
+    cluster.driver().create_topic(Topic::new(RECEIPTS, 1))?;
+    let tools = Tools { cluster, class_path };
+
+    let share = tools.receipts_share(scaled(STEADY_SECONDS) * STEADY_RATE)?;
+
+    // Filling it also warms up the broker.
+    tools.create("backlog")?;
+    tools.produce("backlog", scaled(CONSUMED), None, false)?;
+    workspace::run(&mut Command::new("sync"))?;
+    let consumer = tools.pairs(options.runs, |name, audited| {
+        settled_consumer_rate(&tools.consume("backlog", name, scaled(CONSUMED), audited)?, scaled(CONSUMED))
+    })?;
+    let producer = tools.pairs(options.runs, |name, audited| {
+        tools.create(name)?;
+        let printed = tools.produce(name, scaled(PRODUCED), None, audited)?;
+        tools.cluster.driver().delete_topic(name)?;
+        settled_producer_rate(&printed)
+    })?;
+
+    println!(
+        "Records of {RECORD_BYTES} bytes a second, on {PARTITIONS} partitions; medians of {} pairs:\n",
+        options.runs
+    );
+    println!("| | Without | With the interceptor | Kept, least to most |\n|---|--:|--:|--:|");
+    let mut scorecard = Scorecard::default();
+    for (tool, pairs) in [("ProducerPerformance", producer), ("ConsumerPerformance", consumer)] {
+        let rate = |side: fn(&Pair) -> f64| median(pairs.iter().map(side)).context("no run was timed");
+        let kept = || pairs.iter().map(|pair| 100.0 * pair.audited / pair.plain);
+        let (least, most) = (kept().fold(f64::INFINITY, f64::min), kept().fold(0.0, f64::max));
+        let (plain, audited) = (rate(|pair| pair.plain)?, rate(|pair| pair.audited)?);
+        println!("| {tool} | {plain:.0} | {audited:.0} | {least:.1} to {most:.1}% |");
+        scorecard.add(&format!("Throughput that {tool} keeps"), median(kept()), "%", AtLeast(95.0));
+    }
+    println!();
+    let what = format!("Receipts against the bytes audited, at {STEADY_RATE} records a second");
+    scorecard.add(&what, Some(100.0 * share), "%", AtMost(0.1));
+    scorecard.print();
+    Ok(())
+}
+
+/// Records a second in two runs, one straight after the other.
+struct Pair {
+    plain: f64,
+    audited: f64,
+}
+
+struct Tools {
+    cluster: Cluster,
+    class_path: OsString,
+}
+
+impl Tools {
+    /// `rate` is given a name that is new each time, and whether to audit.
+    fn pairs(&self, runs: u32, rate: impl Fn(&str, bool) -> Result<f64>) -> Result<Vec<Pair>> {
+        let pair = |round: u32| {
+            eprintln!("Pair {round} of {runs}");
+            let plain = || rate(&format!("plain-{round}"), false);
+            let audited = || rate(&format!("audited-{round}"), true);
+            let before = self.receipts()?;
+            // Whatever one run leaves to the next, each side gets as often.
+            let pair = if round.is_multiple_of(2) {
+                Pair { plain: plain()?, audited: audited()? }
+            } else {
+                Pair { audited: audited()?, plain: plain()? }
+            };
+            ensure!(self.receipts()? >= before + 2, "the audited run sent no hello and goodbye");
+            Ok(pair)
+        };
+        (1..=runs).map(pair).collect()
+    }
+
+    /// The receipts' log, with its batch headers, against the bare values. It must still be empty.
+    fn receipts_share(&self, records: u64) -> Result<f64> {
+        eprintln!("Auditing {records} records at {STEADY_RATE} a second");
+        self.create("steady")?;
+        std::thread::scope(|scope| {
+            let consumer = scope.spawn(|| self.consume("steady", "steady", records, true));
+            self.produce("steady", records, Some(STEADY_RATE), true)?;
+            consumer.join().map_err(|_| anyhow!("the consumer's thread panicked"))?
+        })?;
+        ensure!(self.receipts()? >= 4, "a client sent no hello and goodbye");
+        let args = ["--bootstrap-server", &self.cluster.bootstrap(), "--describe", "--topic-list", RECEIPTS];
+        let printed = self.cluster.tool("org.apache.kafka.tools.LogDirsCommand", &args)?;
+        let size = printed.lines().find_map(|line| {
+            serde_json::from_str::<Value>(line).ok()?["brokers"][0]["logDirs"][0]["partitions"][0]["size"].as_f64()
+        });
+        Ok(size.with_context(|| format!("there is no size in:\n{printed}"))? / (records * RECORD_BYTES) as f64)
+    }
+
+    fn receipts(&self) -> Result<i64> {
+        Ok(self.cluster.driver().offsets(RECEIPTS)?.iter().map(|partition| partition.high_watermark).sum())
+    }
+
+    fn create(&self, topic: &str) -> Result<()> {
+        self.cluster.driver().create_topic(Topic::new(topic, PARTITIONS))
+    }
+
+    fn produce(&self, topic: &str, records: u64, a_second: Option<u64>, audited: bool) -> Result<String> {
+        let mut tool = self.command("Producer", audited)?;
+        tool.args(["--topic", topic, "--num-records", &records.to_string()]);
+        tool.args(["--warmup-records", &(records / WARM_UP_SHARE).to_string()]);
+        tool.args(["--record-size", &RECORD_BYTES.to_string()]);
+        tool.args(["--throughput", &a_second.map_or("-1".to_owned(), |rate| rate.to_string())]);
+        self.printed_by(&mut tool)
+    }
+
+    fn consume(&self, topic: &str, group: &str, records: u64, audited: bool) -> Result<String> {
+        let mut tool = self.command("Consumer", audited)?;
+        tool.args(["--topic", topic, "--group", group, "--num-records", &records.to_string()]);
+        tool.args(["--show-detailed-stats", "--reporting-interval", "100", "--timeout", "60000"]);
+        let printed = self.printed_by(&mut tool)?;
+        ensure!(!printed.contains("WARNING"), "the consumer did not get every record:\n{printed}");
+        Ok(printed)
+    }
+
+    /// `role` is `Producer` or `Consumer`.
+    fn command(&self, role: &str, audited: bool) -> Result<Command> {
+        let dir = self.cluster.scratch().path();
+        let settings = dir.join(format!("{role}.properties"));
+        let interceptor = if audited { format!("kvouch.audit.Audit{role}Interceptor") } else { String::new() };
+        fs::write(&settings, format!("interceptor.classes={interceptor}\n"))?;
+        let mut java = Command::new("java");
+        java.args(["-Xms512M", "-Xmx512M", "-XX:+UseParallelGC"]).arg(format!("-Djava.io.tmpdir={}", dir.display()));
+        java.arg("-cp").arg(&self.class_path).arg(format!("org.apache.kafka.tools.{role}Performance"));
+        java.args(["--bootstrap-server", &self.cluster.bootstrap(), "--command-config"]).arg(settings);
+        Ok(java)
+    }
+
+    fn printed_by(&self, tool: &mut Command) -> Result<String> {
+        let output = self.cluster.scratch().output(tool)?;
+        let printed = String::from_utf8(output.stdout)?;
+        ensure!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));
+        Ok(printed)
+    }
+}
+
+fn settled_producer_rate(printed: &str) -> Result<f64> {
+    let rate = |line: &str| line.split_once("steady state records sent, ")?.1.split(' ').next()?.parse().ok();
+    printed.lines().rev().find_map(rate).with_context(|| format!("there is no steady rate in:\n{printed}"))
+}
+
+/// Each row has the records so far and the rate in its interval. Weighed by time, so that a pause counts in full.
+fn settled_consumer_rate(printed: &str, records: u64) -> Result<f64> {
+    let row = |line: &str| {
+        let mut cells = line.split(", ").skip(4).map(|cell| cell.parse::<f64>().ok());
+        Some((cells.next()??, cells.next()??))
+    };
+    let warm_up = (records / WARM_UP_SHARE) as f64;
+    let rows: Vec<_> = printed.lines().filter_map(row).filter(|&(so_far, _)| so_far >= warm_up).collect();
+    let intervals = rows.iter().zip(rows.iter().skip(1)).map(|(before, row)| (row.0 - before.0, row.1));
+    let (read, seconds) =
+        intervals.fold((0.0, 0.0), |(read, seconds), (count, rate)| (read + count, seconds + count / rate));
+    ensure!(seconds > 0.0, "the run was too short to settle; raise --scale:\n{printed}");
+    Ok(read / seconds)
+}
