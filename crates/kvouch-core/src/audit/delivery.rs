@@ -7,7 +7,7 @@ use super::evidence::{Dossier, Run};
 use super::findings::{Cause, Findings};
 use super::session::{Hole, Role, Session};
 use super::stretch::{Standing, Stretch, window_of};
-use super::witness::{Bracket, Witness, Witnesses};
+use super::witness::{Bracket, SKEW_MILLIS, Witness, Witnesses};
 use super::{Finding, Group, GroupCommit, Report, Terms};
 use crate::finding::Kind;
 use crate::{Offset, Text};
@@ -19,6 +19,8 @@ pub(super) struct Crew<'a> {
     /// Why no gap in its receipts proves anything, and the member to blame.
     pub doubt: Option<(Cause, Option<Text>)>,
     starts_at_latest: bool,
+    /// When a member first told of the topic.
+    on_topic_since: Option<i64>,
 }
 
 impl<'a> Crew<'a> {
@@ -30,9 +32,12 @@ impl<'a> Crew<'a> {
         let mut is_silent = |member: &&Text| {
             running.iter().position(|id| id == member).map(|index| running.swap_remove(index)).is_none()
         };
+        let on_topic_since = own().filter_map(|(_, one)| one.on_topic_since).min();
         let doubt = match &group.problem {
             Some(_) => Some((Cause::Unreadable, None)),
-            None if own().next().is_none() => Some((Cause::NoReceipts, None)),
+            None if own().next().is_none() || (on_topic_since.is_none() && group.commits.is_empty()) => {
+                Some((Cause::NoReceipts, None))
+            }
             None => group.members.iter().find(&mut is_silent).map(|member| {
                 let has_reported =
                     own().any(|(_, one)| one.client_id == *member && one.closed_at.is_none() && !one.runs_at(now));
@@ -43,14 +48,27 @@ impl<'a> Crew<'a> {
         Self {
             group,
             holes,
+            on_topic_since,
             doubt,
             starts_at_latest: own().next().is_some() && own().all(|(_, one)| one.starts_at_latest),
         }
     }
 
-    /// Where the broker has none any more, the greatest that a member has reported.
-    pub fn commit(&self, partition: i32, dossier: &Dossier, sessions: &[Session]) -> Option<GroupCommit> {
-        let reported = dossier.commits.iter().filter(|one| is_member(&sessions[one.session], self.group));
+    /// Where the broker has none any more, the greatest that a member has reported. One from before the period or past the
+    /// `end` may be of an earlier topic of the same name.
+    pub fn commit(
+        &self,
+        partition: i32,
+        dossier: &Dossier,
+        sessions: &[Session],
+        terms: &Terms,
+        end: Offset,
+    ) -> Option<GroupCommit> {
+        let is_current = |one: &&Witness| {
+            one.offsets.start <= end && terms.period.since.is_none_or(|since| one.span.from >= since.millis())
+        };
+        let reported =
+            dossier.commits.iter().filter(|one| is_member(&sessions[one.session], self.group)).filter(is_current);
         let greatest =
             reported.map(|one| one.offsets.start).max().map(|offset| GroupCommit { offset, by_consumer: true });
         self.group.commits.get(&partition).copied().or(greatest)
@@ -120,10 +138,18 @@ impl Delivery<'_> {
                 .map(|claim| Finding::of(Kind::Redelivered, None).by(&self.sessions[claim.session]))
         });
         let Some(objective) = self.terms.latency_objective_millis else { return };
-        findings.walk(joined, |index, _| {
+        findings.walk(joined, |index, stretch| {
             let timed = self.deliveries(index).filter_map(|(claim, run)| Some((claim, run.latency?)));
             let (claim, (least, greatest)) =
                 timed.min_by_key(|(_, latency)| latency.1).filter(|(_, latency)| latency.1 > objective)?;
+            let may_have_been_in_time = |hole: &&Hole| {
+                let is_earlier =
+                    hole.span.from <= joined.claims[claim].span.from.min(stretch.stamped.1.saturating_add(objective));
+                is_earlier && hole.span.until >= stretch.stamped.0
+            };
+            if let Some(hole) = self.crew.holes.iter().find(may_have_been_in_time) {
+                return Some(Finding::of(Kind::Unknown, Some(Cause::ReceiptMissing)).by(&self.sessions[hole.session]));
+            }
             let late = Finding::of(Kind::Late, None).by(&self.sessions[joined.claims[claim].session]);
             Some(Finding { upper_bound: least <= objective, latency_millis: Some(greatest), ..late })
         });
@@ -158,15 +184,13 @@ impl Delivery<'_> {
             })
         });
         let witnesses = Witnesses::new(runs.chain(self.dossier.outside.values().filter(is_own).cloned()).collect());
-        let commit = self.crew.commit(self.joined.partition, self.dossier, self.sessions);
-        let known = witnesses
-            .first()
-            .map(|first| first.offsets.start)
-            .into_iter()
-            .chain(commit.map(|commit| commit.offset))
-            .min();
+        let commit =
+            self.crew.commit(self.joined.partition, self.dossier, self.sessions, self.terms, self.retained.end);
+        let commits: Vec<Witness> = self.dossier.commits.iter().filter(is_own).cloned().collect();
+        let reported = witnesses.first().into_iter().chain(&commits).map(|one| one.offsets.start);
+        let known = reported.chain(commit.map(|commit| commit.offset)).min();
         let start = known.unwrap_or(if self.crew.starts_at_latest { self.retained.end } else { self.retained.start });
-        Track { witnesses, commits: self.dossier.commits.iter().filter(is_own).cloned().collect(), commit, start }
+        Track { witnesses, commits, commit, start }
     }
 
     /// None for records from before the group's known start.
@@ -178,11 +202,12 @@ impl Delivery<'_> {
         }
         let (gap, is_owed) = (&stretch.offsets, stretch.offsets.start >= track.start);
         let is_passed = track.commit.is_some_and(|commit| commit.offset >= gap.end);
+        let was_there = self.crew.on_topic_since.is_some_and(|since| stretch.stamped.1 > since + SKEW_MILLIS);
         match &self.crew.doubt {
             Some((cause @ (Cause::NoReceipts | Cause::Unreadable), _)) => {
                 return Some(Finding::of(Kind::Unknown, Some(*cause)));
             }
-            _ if is_owed && !is_passed => {
+            _ if !is_passed && (is_owed || (was_there && track.witnesses.first().is_none())) => {
                 return Some(Finding::of(
                     Kind::Pending,
                     (stretch.standing == Standing::Undecided).then_some(Cause::OpenTransaction),
@@ -191,11 +216,10 @@ impl Delivery<'_> {
             _ => {}
         }
         let bracket = track.bracket(gap);
-        self.doubt(&bracket, track).or_else(|| {
-            is_owed.then(|| match bracket.crosser() {
-                Some(session) => Finding::of(Kind::Skipped, Some(Cause::Jumped)).by(&self.sessions[session]),
-                None => Finding::of(Kind::Skipped, Some(Cause::CommitMoved)),
-            })
+        self.doubt(&bracket, track).or_else(|| match bracket.crosser() {
+            _ if !is_owed => was_there.then(|| Finding::of(Kind::Unknown, Some(Cause::BeforeStart))),
+            Some(session) => Some(Finding::of(Kind::Skipped, Some(Cause::Jumped)).by(&self.sessions[session])),
+            None => Some(Finding::of(Kind::Skipped, Some(Cause::CommitMoved))),
         })
     }
 
@@ -215,12 +239,26 @@ impl Delivery<'_> {
             .then(|| unknown(Cause::MemberWithoutReceipts))
     }
 
+    /// Between the records that a consumer has received lie the markers and the aborted records that it has not.
+    fn may_be_no_record(&self, gap: &Range<Offset>, bracket: &Bracket<'_>) -> bool {
+        let is_single = gap.end.past(gap.start) == 1;
+        if self.uneven {
+            let sides = bracket.before.zip(bracket.after).filter(|(_, after)| after.offsets.start == gap.end);
+            return is_single
+                || sides.is_some_and(|(before, after)| (before.session, before.span) == (after.session, after.span));
+        }
+        // An empty log does not show whether it has had transactions.
+        let is_claimed =
+            || self.joined.claims.iter().flat_map(|claim| &claim.runs).any(|run| run.offsets.contains(&gap.start));
+        is_single && self.retained.is_empty() && !is_claimed()
+    }
+
     fn judge_deleted(&self, track: &Track, findings: &mut Findings) {
-        for gap in track.witnesses.gaps(track.start..self.retained.start) {
+        let earlier = self.dossier.outside.iter().filter(|((_, is_after), _)| !is_after);
+        let start = earlier.map(|(_, one)| one.offsets.end).fold(track.start, Offset::max);
+        for gap in track.witnesses.gaps(start..self.retained.start) {
             let is_last = gap.end == self.retained.start;
-            // Between the records that a consumer has received lie the markers that it has not.
-            if (self.uneven && !is_last) || (gap.end.past(gap.start) == 1 && (self.uneven || self.retained.is_empty()))
-            {
+            if self.may_be_no_record(&gap, &track.bracket(&gap)) {
                 continue;
             }
             let was_never_passed = is_last && track.commit.is_some_and(|commit| commit.offset <= gap.start);

@@ -14,6 +14,8 @@ use crate::{Offset, Text, Timestamp};
 
 const MOST_RUNS: usize = 2_000_000;
 const MOST_SESSIONS: usize = 500_000;
+/// A record that is acknowledged this long after its timestamp was not stamped when it was sent.
+const BACKFILL_MILLIS: i64 = 10_000;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ReceiptCounts {
@@ -136,7 +138,11 @@ impl Evidence {
             receipt.topics.iter().filter(|topic| !session.is_foreign && topic.name == *self.topic).collect::<Vec<_>>()
         {
             let session = &mut self.sessions[index];
-            session.has_topic = true;
+            let Span { from, until } = Span::of(&receipt);
+            session.on_topic_since = Some(session.on_topic_since.map_or(until, |since| since.min(until)));
+            session.backfills |= topic.entries.iter().any(|entry| {
+                entry.window_start.saturating_add(entry.greatest_timestamp.into()) < from - BACKFILL_MILLIS
+            });
             session.in_doubt = session.in_doubt.saturating_add(topic.in_doubt);
             session.without_offset = session.without_offset.saturating_add(topic.without_offset);
             topic.entries.iter().for_each(|entry| self.add_claim(entry.partition, Claim::new(index, &receipt, entry)));
@@ -167,7 +173,7 @@ impl Evidence {
     /// The groups whose members have told of the topic.
     pub fn groups(&self) -> impl Iterator<Item = &Text> {
         let consumers =
-            self.sessions.iter().filter(|one| one.role == Role::Consumer && one.has_topic && !one.is_foreign);
+            self.sessions.iter().filter(|one| one.role == Role::Consumer && one.has_topic() && !one.is_foreign);
         consumers.map(|session| &session.group_id)
     }
 

@@ -26,6 +26,7 @@ pub enum Cause {
     NoReceipts,
     Differs,
     Deleted,
+    BeforeStart,
     Unreadable,
 }
 
@@ -35,7 +36,7 @@ impl Cause {
         match self {
             Self::BeyondEnd => ("beyond_end", "acknowledged, and the leader's log ends before it"),
             Self::Replaced => ("replaced", "acknowledged, and the log has another record at its offset"),
-            Self::Jumped => ("jumped", "the consumer went past it, and no member received it"),
+            Self::Jumped => ("jumped", "one consumer went past it, and no member that sends receipts received it"),
             Self::CommitMoved => (
                 "commit_moved",
                 "no member that sends receipts received it: the commit was reset, or a member without them came and went",
@@ -53,6 +54,9 @@ impl Cause {
             Self::Differs => ("differs", "the client saw other records at these offsets than the log has now"),
             Self::Deleted => {
                 ("deleted", "deleted and never received, but it may have been a marker or an aborted record")
+            }
+            Self::BeforeStart => {
+                ("before_start", "written while the group read this topic, yet it began this partition after it")
             }
             Self::Unreadable => ("unreadable", "the partition or the group could not be read"),
         }

@@ -89,8 +89,12 @@ impl Audit {
             let edges = edges
                 .chain(dossier.outside.values().map(|one| &one.offsets))
                 .flat_map(|offsets| [offsets.start, offsets.end]);
-            let commits =
-                crews.iter().filter_map(|crew| crew.commit(id, &dossier, &sessions)).map(|commit| commit.offset);
+            let end = log.bounds.as_ref().map_or(Offset::ZERO, |bounds| bounds.high_watermark);
+            let commits = crews
+                .iter()
+                .filter_map(|crew| crew.commit(id, &dossier, &sessions, &terms, end))
+                .map(|commit| commit.offset);
+            let commits = commits.chain(dossier.commits.iter().map(|one| one.offsets.start));
             let mut cuts: Vec<Offset> = edges.chain(commits).collect();
             cuts.sort_unstable();
             cuts.dedup();
@@ -101,6 +105,7 @@ impl Audit {
         };
         let partitions = (0..).zip(logs).map(partition).collect();
         let mut report = Report { receipts: evidence.counts, ..Report::default() };
+        evidence.dossiers.retain(|_, dossier| !dossier.claims.is_empty());
         if !evidence.dossiers.is_empty() {
             let ids: Vec<i32> = evidence.dossiers.keys().map(|id| *id as i32).collect();
             report
@@ -158,7 +163,7 @@ impl Audit {
         report.clients = concerned.map(|(index, session)| (index, ClientReport::new(session))).collect();
         // One that has told of no topic yet may have died before it could.
         let may_produce = |session: &Session| {
-            session.role == Role::Producer && !session.is_foreign && (session.has_topic || !session.has_any_topic)
+            session.role == Role::Producer && !session.is_foreign && (session.has_topic() || !session.has_any_topic)
         };
         let producers = self.sessions.iter().enumerate().filter(|(_, session)| may_produce(session));
         let holes: Vec<Hole> = producers.flat_map(|(index, session)| session.holes(index, now)).collect();
@@ -228,7 +233,7 @@ impl Audit {
             log_end: log.log_end,
         }
         .judge(findings, report);
-        let uneven = census.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic);
+        let uneven = census.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic());
         let asks_for_deleted = log.first_at.is_none_or(|first| terms.period.since <= Some(first));
         for crew in crews {
             Delivery {
@@ -263,7 +268,7 @@ impl Audit {
     fn concerns(&self, session: &Session) -> bool {
         !session.is_foreign
             && match session.role {
-                Role::Producer => session.has_topic,
+                Role::Producer => session.has_topic(),
                 Role::Consumer => self.groups.iter().any(|group| group.id == session.group_id),
             }
     }

@@ -190,7 +190,9 @@ impl Production<'_> {
             let (least, greatest) = stretch.stamped;
             let was_stamped_then = least <= hole.span.until && greatest >= hole.span.from;
             // A backfill's timestamps say nothing of when it was written.
-            let may_backfill = self.sessions[hole.session].has_topic && (bracket.before.is_some() || !hole.is_fresh);
+            let session = &self.sessions[hole.session];
+            let may_backfill =
+                session.has_topic() && (!hole.is_fresh || (session.backfills && bracket.before.is_some()));
             bracket.overlaps(hole) && (was_stamped_then || may_backfill)
         };
         self.holes.iter().filter(may_hide).min_by_key(|hole| hole.is_fresh)

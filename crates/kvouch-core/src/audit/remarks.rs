@@ -10,6 +10,10 @@ pub(super) fn remark(groups: &[Group], report: &mut Report) {
         (!has_producers, "whether a record was lost before it reached the log, since no producer sends receipts"),
         (has_producers && report.unattributed > 0, "whether the producers that send no receipts have lost records"),
         (!has_consumers, "whether any record was received, since no consumer's receipts are audited"),
+        (
+            report.may_hide_redeliveries(),
+            "every redelivery, since a consumer has not said goodbye, or has dropped a receipt",
+        ),
         (!report.content_checked, "whether values are intact, since not every client has a checksum of content"),
     ];
     report.cannot_know = limits.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect();

@@ -88,6 +88,12 @@ impl Report {
         self.windows.values().filter_map(|window| window.produced).reduce(u64::saturating_add)
     }
 
+    /// Whether a consumer may have received records, without telling, that another has received too.
+    pub fn may_hide_redeliveries(&self) -> bool {
+        let has_gap = |one: &ClientReport| !one.closed || one.missing_receipts > 0 || one.unrecorded > 0;
+        self.clients.values().any(|one| one.role == Role::Consumer && has_gap(one))
+    }
+
     pub fn has_clock_skew(&self) -> bool {
         self.groups.values().any(|group| group.latency.negative() > 0)
     }

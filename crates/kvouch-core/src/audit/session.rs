@@ -57,9 +57,11 @@ pub(super) struct Session {
     pub transactional: bool,
     /// Whether it has said that it is on another cluster.
     pub is_foreign: bool,
-    /// Whether it has told of the audited topic, and of any.
-    pub has_topic: bool,
+    /// When it first told of the audited topic, and whether it has told of any.
+    pub on_topic_since: Option<i64>,
     pub has_any_topic: bool,
+    /// Whether it has reported records that were stamped long before.
+    pub backfills: bool,
     pub closed_at: Option<i64>,
     pub dropped_receipts: u64,
     pub unrecorded: u64,
@@ -82,8 +84,9 @@ impl Session {
             idempotent: receipt.idempotent,
             transactional: receipt.transactional,
             is_foreign: false,
-            has_topic: false,
+            on_topic_since: None,
             has_any_topic: false,
+            backfills: false,
             closed_at: None,
             dropped_receipts: 0,
             unrecorded: 0,
@@ -114,6 +117,10 @@ impl Session {
         self.overflows.extend((receipt.unrecorded > 0).then(|| Span::of(receipt)));
         self.has_any_topic |= !receipt.topics.is_empty();
         true
+    }
+
+    pub fn has_topic(&self) -> bool {
+        self.on_topic_since.is_some()
     }
 
     /// Those before its last that have not come.

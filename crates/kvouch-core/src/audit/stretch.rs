@@ -49,19 +49,20 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    /// Takes each record in order.
+    /// Takes each record in order. Clients hash its timestamp as it is on the wire, however far off that is.
     #[inline]
     pub fn add(
         &mut self,
         offset: Offset,
-        at: Option<Timestamp>,
+        wire_timestamp: i64,
         epoch: i32,
         aborted: bool,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
+        let at = Timestamp::from_wire(wire_timestamp);
         let millis = at.map_or(-1, Timestamp::millis);
-        let sums = Sums::of(offset, millis, key.map(<[u8]>::len), value, self.with_content);
+        let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
         let standing = match (aborted, self.undecided) {
             (true, _) => Standing::Aborted,
             (_, true) => Standing::Undecided,

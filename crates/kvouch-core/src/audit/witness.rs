@@ -6,7 +6,7 @@ use super::session::{Hole, Span};
 use crate::Offset;
 
 /// Two clients' clocks may differ by this much.
-const SKEW_MILLIS: i64 = 1000;
+pub(super) const SKEW_MILLIS: i64 = 1000;
 
 /// Offsets that a session has reported, and when.
 #[derive(Debug, Clone)]

@@ -74,11 +74,20 @@ impl Auditor {
         self.gauge.plan([&reads]);
         let ids = self.event_id.clone().map(|field| Arc::new((field, self.period, sightings.clone())));
         let tracing = |read: &Read| Tracing::new(audit.tracer(read), read, ids.clone());
+        let mut identified = 0;
         for (range, visitor) in self.gauge.scan(&self.cluster, &topology, &reads, None, tracing).await {
+            identified += visitor.identified;
             audit.add_traced(range.partition, visitor.tracer, range.census, range.failure.map(|error| error.message()));
         }
         let sightings = sightings.lock().unwrap_or_else(PoisonError::into_inner).sorted();
         let (mut report, findings) = audit.judge(sightings, &spill)?;
+        if let Some(field) = self.event_id.as_ref().filter(|_| identified < report.census.records) {
+            let lacking = words::counted(report.census.records - identified, "record");
+            let remarks = if identified == 0 { &mut problems } else { &mut report.notes };
+            remarks.push(format!(
+                "no event id was found at {field} in {lacking}, so duplicates among those can't be found"
+            ));
+        }
         report.problems.splice(..0, problems);
         report.notes.extend(
             (!unaudited.is_empty())

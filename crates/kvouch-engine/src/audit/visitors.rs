@@ -27,6 +27,8 @@ pub(super) type EventIds = (Field, Period, Arc<Mutex<Sorter<Sighting>>>);
 
 pub(super) struct Tracing {
     pub tracer: Tracer,
+    /// The records in the period that have an event id.
+    pub identified: u64,
     partition: i32,
     ids: Option<Arc<EventIds>>,
     seen: Vec<Sighting>,
@@ -34,7 +36,13 @@ pub(super) struct Tracing {
 
 impl Tracing {
     pub fn new(tracer: Tracer, read: &Read, ids: Option<Arc<EventIds>>) -> Self {
-        Self { tracer, partition: read.partition as i32, ids: ids.filter(|_| !read.undecided), seen: Vec::new() }
+        Self {
+            tracer,
+            identified: 0,
+            partition: read.partition as i32,
+            ids: ids.filter(|_| !read.undecided),
+            seen: Vec::new(),
+        }
     }
 }
 
@@ -42,12 +50,13 @@ impl Visitor for Tracing {
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let Record { offset, timestamp: at, key, value, .. } = *record;
-        self.tracer.add(offset, at, record.leader_epoch, aborted, key, value);
+        self.tracer.add(offset, record.wire_timestamp, record.leader_epoch, aborted, key, value);
         if let Some((field, period, _)) = self.ids.as_deref()
             && !aborted
             && period.holds(at)
             && let Some(id) = field.bytes(key, value, record.headers())
         {
+            self.identified += 1;
             self.seen.push(Sighting { id_hash: xxh3_128(&id).to_le_bytes(), at, partition: self.partition, offset });
             if self.seen.len() >= 1024 {
                 self.rest();

@@ -10,6 +10,8 @@ use super::RecordError;
 pub struct Record<'a> {
     pub offset: Offset,
     pub timestamp: Option<Timestamp>,
+    /// Any number that its producer chose.
+    pub wire_timestamp: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     /// The key and the value as they lie in the batch, each behind its length, so that one call can hash both.
@@ -50,10 +52,12 @@ impl<'a> Records<'a> {
         let rest = body;
         let (key, value) = (field(&mut body)?, field(&mut body)?);
         let (content, bytes) = (&rest[..rest.len() - body.len()], whole.len());
-        let timestamp = Timestamp::from_wire(self.appended_at.unwrap_or(created_at));
+        let wire_timestamp = self.appended_at.unwrap_or(created_at);
+        let timestamp = Timestamp::from_wire(wire_timestamp);
         (offset < self.offsets.end).then_some(Record {
             offset,
             timestamp,
+            wire_timestamp,
             key,
             value,
             content,

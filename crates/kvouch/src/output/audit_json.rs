@@ -2,7 +2,7 @@
 
 use kvouch_core::Timestamp;
 use kvouch_core::audit::{ClientReport, Finding, Latency, Report};
-use kvouch_core::finding::{Verdict, Weights};
+use kvouch_core::finding::{Kind, Verdict, Weights};
 use serde::Serialize;
 
 use super::diff_json::CountsJson;
@@ -16,7 +16,8 @@ pub struct Audited<'a> {
 
 impl<'a> Audited<'a> {
     pub(super) fn verdict(&self) -> Verdict {
-        self.weights.verdict(&self.report.counts, !self.report.problems.is_empty())
+        let hides_a_fault = self.weights.deny.contains(&Kind::Redelivered) && self.report.may_hide_redeliveries();
+        self.weights.verdict(&self.report.counts, hides_a_fault || !self.report.problems.is_empty())
     }
 
     /// In the order of time.

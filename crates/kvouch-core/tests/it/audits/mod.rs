@@ -3,3 +3,4 @@
 mod client;
 mod simulation;
 mod vectors;
+mod world;

@@ -1,204 +1,15 @@
 //! Clients that skip, rewind, hand over and lose records, with receipts that are reordered, repeated and dropped. The
 //! reference keeps a set of offsets for everything.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, HELLO, PRODUCER, REPORT, Receipt, VERSION};
-use kvouch_core::audit::*;
-use kvouch_core::copy::{Bounds, Period};
-use kvouch_core::finding::{Census, Kind};
-use kvouch_core::spill::Spill;
-use kvouch_core::{Offset, Timestamp};
+use kvouch_core::audit::Finding;
+use kvouch_core::audit::receipt::{Commit, GOODBYE, PRODUCER, REPORT, Receipt, Topic};
+use kvouch_core::finding::Kind;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::client::{Seen, receipt};
-use crate::copies::logs::Memory;
-
-const STEP_MILLIS: i64 = 4000;
-
-#[derive(Debug, Clone, Copy)]
-enum Step {
-    Write(u64),
-    Abort(u64),
-    Read(u64),
-    Skip(u64),
-    Rewind(u64),
-    /// Each says whether the receipt is dropped.
-    Report(bool),
-    HandOver(bool),
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Logged {
-    timestamp: i64,
-    aborted: bool,
-    epoch: i32,
-}
-
-struct Session {
-    envelope: Receipt,
-    seen: Vec<Seen>,
-}
-
-#[derive(Default)]
-pub struct World {
-    now: i64,
-    /// None is a marker.
-    log: Vec<Option<Logged>>,
-    epoch: i32,
-    commit: Option<u64>,
-    pub receipts: Vec<Receipt>,
-    dropped: usize,
-    sessions: u8,
-    /// The offsets that were really received, those that receipts which were not dropped tell of, and those jumped over.
-    received: BTreeSet<u64>,
-    reported: BTreeMap<u64, usize>,
-    jumped: BTreeSet<u64>,
-}
-
-impl World {
-    pub fn small() -> Self {
-        Self::play(&[
-            Step::Write(9),
-            Step::Abort(2),
-            Step::Write(3),
-            Step::Read(4),
-            Step::Report(false),
-            Step::Skip(2),
-            Step::Read(9),
-        ])
-    }
-
-    fn open(&mut self, role: i32) -> Session {
-        self.sessions += 1;
-        let envelope = Receipt {
-            version: VERSION,
-            session: vec![self.sessions; 16],
-            role,
-            client_id: format!("client-{}", self.sessions),
-            group_id: if role == CONSUMER { "billing".into() } else { String::new() },
-            started_at: self.now as u64,
-            covers_until: self.now as u64,
-            interval_ms: 1_000_000,
-            window_ms: 15_000,
-            ..Receipt::default()
-        };
-        let mut session = Session { envelope, seen: Vec::new() };
-        self.send(&mut session, HELLO, false);
-        session
-    }
-
-    fn send(&mut self, session: &mut Session, kind: i32, is_dropped: bool) {
-        let envelope = &mut session.envelope;
-        (envelope.kind, envelope.covers_from, envelope.covers_until) = (kind, envelope.covers_until, self.now as u64);
-        let seen = std::mem::take(&mut session.seen);
-        self.dropped += usize::from(is_dropped);
-        if !is_dropped {
-            seen.iter()
-                .filter(|_| envelope.role == CONSUMER)
-                .for_each(|one| *self.reported.entry(one.offset).or_default() += 1);
-            self.receipts.push(receipt(envelope.clone(), &seen, true));
-        }
-        envelope.sequence += 1;
-    }
-
-    fn seen(&self, offset: u64, received_at: Option<i64>) -> Seen {
-        let (timestamp, value) = (self.log[offset as usize].unwrap().timestamp, Some(vec![7; 10]));
-        Seen { topic: "orders".into(), partition: 0, offset, timestamp, key_size: None, value, received_at }
-    }
-
-    fn write(&mut self, producer: Option<&mut Session>, count: u64, aborted: bool) {
-        let first = self.log.len() as u64;
-        self.log.extend(
-            (0..count as i64)
-                .map(|index| Some(Logged { timestamp: self.now - count as i64 + index, aborted, epoch: self.epoch })),
-        );
-        producer
-            .into_iter()
-            .for_each(|one| one.seen.extend((first..first + count).map(|offset| self.seen(offset, None))));
-        self.log.extend(aborted.then_some(None));
-    }
-
-    fn committed(&self) -> impl Iterator<Item = u64> {
-        (0..)
-            .zip(&self.log)
-            .filter(|(_, record)| record.is_some_and(|record| !record.aborted))
-            .map(|(offset, _)| offset)
-    }
-
-    fn play(steps: &[Step]) -> Self {
-        let mut world = Self { now: 1_000_000, ..Self::default() };
-        let (mut producer, mut consumer, mut position) = (world.open(PRODUCER), world.open(CONSUMER), 0);
-        for step in steps {
-            world.now += STEP_MILLIS;
-            let ahead = |count: u64| {
-                world.committed().filter(|offset| *offset >= position).take(count as usize).collect::<Vec<_>>()
-            };
-            match *step {
-                Step::Write(count) | Step::Abort(count) => {
-                    world.write(Some(&mut producer), count, matches!(step, Step::Abort(_)))
-                }
-                Step::Read(count) => ahead(count).into_iter().for_each(|offset| {
-                    consumer.seen.push(world.seen(offset, Some(world.now)));
-                    world.received.insert(offset);
-                    position = offset + 1;
-                }),
-                Step::Skip(count) => ahead(count).into_iter().for_each(|offset| {
-                    world.jumped.insert(offset);
-                    position = offset + 1;
-                }),
-                Step::Rewind(count) => position = position.saturating_sub(count),
-                Step::Report(is_dropped) => world.send(&mut consumer, REPORT, is_dropped),
-                Step::HandOver(is_dropped) => {
-                    world.send(&mut consumer, GOODBYE, is_dropped);
-                    consumer = world.open(CONSUMER);
-                }
-            }
-        }
-        world.now += STEP_MILLIS;
-        [&mut producer, &mut consumer].into_iter().for_each(|session| world.send(session, GOODBYE, false));
-        Self { commit: Some(position), ..world }
-    }
-}
-
-pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
-    let mut evidence = Evidence::new("orders".into(), None, Period::default());
-    receipts.iter().for_each(|bytes| evidence.add(Receipt::parse(bytes)));
-    let group = |commit| Group {
-        id: "billing".into(),
-        commits: [(0, GroupCommit { offset: Offset::new(commit), by_consumer: false })].into(),
-        ..Group::default()
-    };
-    let end = Offset::new(world.log.len() as u64);
-    let bounds = Ok(Bounds { start: Offset::ZERO, last_stable: end, high_watermark: end });
-    let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
-    let terms = Terms {
-        now: Timestamp::from_millis(world.now + 9_000_000),
-        period: Period::default(),
-        window_millis: 15_000,
-        latency_objective_millis: None,
-    };
-    let mut audit = Audit::new(terms, evidence, Vec::from_iter(world.commit.map(group)), vec![log]).unwrap();
-    for read in audit.reads() {
-        let mut tracer = audit.tracer(&read);
-        for (offset, record) in (0..).zip(&world.log).filter_map(|(offset, record)| Some((offset, (*record)?))) {
-            tracer.add(
-                Offset::new(offset),
-                Timestamp::from_wire(record.timestamp),
-                record.epoch,
-                record.aborted,
-                None,
-                Some(&[7; 10]),
-            );
-        }
-        audit.add_traced(0, tracer, Census::default(), None);
-    }
-    let (report, findings) =
-        audit.judge(std::iter::empty(), &Spill::with_room_for(32, Arc::new(Memory::default()))).unwrap();
-    (report, findings.collect())
-}
+use super::world::{STEP_MILLIS, Step, World, audit};
 
 /// In another order, and with some twice.
 fn delivered(world: &World, seed: u64) -> Vec<Vec<u8>> {
@@ -240,11 +51,35 @@ fn a_dropped_receipt_spoils_only_its_own_time() {
         Skip(3),
         Read(7),
     ]);
-    let found = audit(&world, &delivered(&world, 0))
+    assert_eq!(brief(&world), [(Kind::Unknown, 5, 9), (Kind::Skipped, 20, 22)]);
+}
+
+fn brief(world: &World) -> Vec<(Kind, u64, u64)> {
+    audit(world, &delivered(world, 0))
         .1
         .into_iter()
-        .map(|one| (one.kind, one.range.from.get(), one.range.to.get()));
-    assert_eq!(found.collect::<Vec<_>>(), [(Kind::Unknown, 5, 9), (Kind::Skipped, 20, 22)]);
+        .map(|one| (one.kind, one.range.from.get(), one.range.to.get()))
+        .collect()
+}
+
+#[test]
+fn a_reported_commit_is_a_known_start() {
+    use Step::*;
+    let mut world = World::play(&[Report(false), Write(20), Skip(10), HandOver(false), Read(10)]);
+    assert_eq!(brief(&world), [], "the group may have begun at 10");
+    let first = world.receipts.iter_mut().find(|one| one.kind == REPORT).unwrap();
+    first.topics.push(Topic { name: "orders".into(), commits: vec![Commit::default()], ..Topic::default() });
+    assert_eq!(brief(&world), [(Kind::Skipped, 0, 9)]);
+    world.start = 10;
+    assert_eq!(brief(&world), [(Kind::Expired, 0, 9)]);
+}
+
+#[test]
+fn among_transactions_a_deleted_gap_is_passed_over_only_if_the_consumer_went_straight_on() {
+    use Step::*;
+    let mut world = World::play(&[Write(5), Abort(3), Write(20), Read(10), HandOver(false), Skip(10), Read(5)]);
+    world.start = 27;
+    assert_eq!(brief(&world), [(Kind::Unknown, 14, 23)]);
 }
 
 proptest! {

@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
 use super::client::{Seen, receipt};
-use super::simulation::{World, audit};
+use super::world::{World, audit};
 
 fn vectors(name: &str) -> Value {
     let path = format!("{}/../../clients/vectors/{name}", env!("CARGO_MANIFEST_DIR"));

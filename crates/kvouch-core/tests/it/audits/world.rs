@@ -1,0 +1,199 @@
+//! A log with its clients, which remembers what really happened.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, HELLO, PRODUCER, REPORT, Receipt, VERSION};
+use kvouch_core::audit::*;
+use kvouch_core::copy::{Bounds, Period};
+use kvouch_core::finding::Census;
+use kvouch_core::spill::Spill;
+use kvouch_core::{Offset, Timestamp};
+
+use super::client::{Seen, receipt};
+use crate::copies::logs::Memory;
+
+pub const STEP_MILLIS: i64 = 4000;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Step {
+    Write(u64),
+    Abort(u64),
+    Read(u64),
+    Skip(u64),
+    Rewind(u64),
+    /// Each says whether the receipt is dropped.
+    Report(bool),
+    HandOver(bool),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Logged {
+    timestamp: i64,
+    aborted: bool,
+    epoch: i32,
+}
+
+pub struct Session {
+    envelope: Receipt,
+    seen: Vec<Seen>,
+}
+
+#[derive(Default)]
+pub struct World {
+    pub now: i64,
+    /// None is a marker.
+    pub log: Vec<Option<Logged>>,
+    pub start: u64,
+    pub epoch: i32,
+    pub commit: Option<u64>,
+    pub receipts: Vec<Receipt>,
+    pub dropped: usize,
+    pub sessions: u8,
+    /// The offsets that were really received, those that receipts which were not dropped tell of, and those jumped over.
+    pub received: BTreeSet<u64>,
+    pub reported: BTreeMap<u64, usize>,
+    pub jumped: BTreeSet<u64>,
+}
+
+impl World {
+    pub fn small() -> Self {
+        Self::play(&[
+            Step::Write(9),
+            Step::Abort(2),
+            Step::Write(3),
+            Step::Read(4),
+            Step::Report(false),
+            Step::Skip(2),
+            Step::Read(9),
+        ])
+    }
+
+    pub fn open(&mut self, role: i32) -> Session {
+        self.sessions += 1;
+        let envelope = Receipt {
+            version: VERSION,
+            session: vec![self.sessions; 16],
+            role,
+            client_id: format!("client-{}", self.sessions),
+            group_id: if role == CONSUMER { "billing".into() } else { String::new() },
+            started_at: self.now as u64,
+            covers_until: self.now as u64,
+            interval_ms: 1_000_000,
+            window_ms: 15_000,
+            ..Receipt::default()
+        };
+        let mut session = Session { envelope, seen: Vec::new() };
+        self.send(&mut session, HELLO, false);
+        session
+    }
+
+    pub fn send(&mut self, session: &mut Session, kind: i32, is_dropped: bool) {
+        let envelope = &mut session.envelope;
+        (envelope.kind, envelope.covers_from, envelope.covers_until) = (kind, envelope.covers_until, self.now as u64);
+        let seen = std::mem::take(&mut session.seen);
+        self.dropped += usize::from(is_dropped);
+        if !is_dropped {
+            seen.iter()
+                .filter(|_| envelope.role == CONSUMER)
+                .for_each(|one| *self.reported.entry(one.offset).or_default() += 1);
+            self.receipts.push(receipt(envelope.clone(), &seen, true));
+        }
+        envelope.sequence += 1;
+    }
+
+    fn seen(&self, offset: u64, received_at: Option<i64>) -> Seen {
+        let (timestamp, value) = (self.log[offset as usize].unwrap().timestamp, Some(vec![7; 10]));
+        Seen { topic: "orders".into(), partition: 0, offset, timestamp, key_size: None, value, received_at }
+    }
+
+    pub fn write(&mut self, producer: Option<&mut Session>, count: u64, aborted: bool) {
+        let first = self.log.len() as u64;
+        self.log.extend(
+            (0..count as i64)
+                .map(|index| Some(Logged { timestamp: self.now - count as i64 + index, aborted, epoch: self.epoch })),
+        );
+        producer
+            .into_iter()
+            .for_each(|one| one.seen.extend((first..first + count).map(|offset| self.seen(offset, None))));
+        self.log.extend(aborted.then_some(None));
+    }
+
+    pub fn committed(&self) -> impl Iterator<Item = u64> {
+        (0..)
+            .zip(&self.log)
+            .filter(|(_, record)| record.is_some_and(|record| !record.aborted))
+            .map(|(offset, _)| offset)
+    }
+
+    pub fn play(steps: &[Step]) -> Self {
+        let mut world = Self { now: 1_000_000, ..Self::default() };
+        let (mut producer, mut consumer, mut position) = (world.open(PRODUCER), world.open(CONSUMER), 0);
+        for step in steps {
+            world.now += STEP_MILLIS;
+            let ahead = |count: u64| {
+                world.committed().filter(|offset| *offset >= position).take(count as usize).collect::<Vec<_>>()
+            };
+            match *step {
+                Step::Write(count) | Step::Abort(count) => {
+                    world.write(Some(&mut producer), count, matches!(step, Step::Abort(_)))
+                }
+                Step::Read(count) => ahead(count).into_iter().for_each(|offset| {
+                    consumer.seen.push(world.seen(offset, Some(world.now)));
+                    world.received.insert(offset);
+                    position = offset + 1;
+                }),
+                Step::Skip(count) => ahead(count).into_iter().for_each(|offset| {
+                    world.jumped.insert(offset);
+                    position = offset + 1;
+                }),
+                Step::Rewind(count) => position = position.saturating_sub(count),
+                Step::Report(is_dropped) => world.send(&mut consumer, REPORT, is_dropped),
+                Step::HandOver(is_dropped) => {
+                    world.send(&mut consumer, GOODBYE, is_dropped);
+                    consumer = world.open(CONSUMER);
+                }
+            }
+        }
+        world.now += STEP_MILLIS;
+        [&mut producer, &mut consumer].into_iter().for_each(|session| world.send(session, GOODBYE, false));
+        Self { commit: Some(position), ..world }
+    }
+}
+
+pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
+    let mut evidence = Evidence::new("orders".into(), None, Period::default());
+    receipts.iter().for_each(|bytes| evidence.add(Receipt::parse(bytes)));
+    let group = |commit| Group {
+        id: "billing".into(),
+        commits: [(0, GroupCommit { offset: Offset::new(commit), by_consumer: false })].into(),
+        ..Group::default()
+    };
+    let end = Offset::new(world.log.len() as u64);
+    let bounds = Ok(Bounds { start: Offset::new(world.start), last_stable: end, high_watermark: end });
+    let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
+    let terms = Terms {
+        now: Timestamp::from_millis(world.now + 9_000_000),
+        period: Period::default(),
+        window_millis: 15_000,
+        latency_objective_millis: None,
+    };
+    let mut audit = Audit::new(terms, evidence, Vec::from_iter(world.commit.map(group)), vec![log]).unwrap();
+    for read in audit.reads() {
+        let mut tracer = audit.tracer(&read);
+        for (offset, record) in
+            (0..).zip(&world.log).skip(world.start as usize).filter_map(|(offset, record)| Some((offset, (*record)?)))
+        {
+            tracer.add(Offset::new(offset), record.timestamp, record.epoch, record.aborted, None, Some(&[7; 10]));
+        }
+        audit.add_traced(
+            0,
+            tracer,
+            Census { markers: world.log.iter().filter(|one| one.is_none()).count() as u64, ..Census::default() },
+            None,
+        );
+    }
+    let (report, findings) =
+        audit.judge(std::iter::empty(), &Spill::with_room_for(32, Arc::new(Memory::default()))).unwrap();
+    (report, findings.collect())
+}
