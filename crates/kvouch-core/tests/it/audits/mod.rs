@@ -1,5 +1,6 @@
 //! Audits of logs and receipts that are held in memory.
 
+mod cases;
 mod client;
 mod simulation;
 mod vectors;

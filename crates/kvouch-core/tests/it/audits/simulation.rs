@@ -4,20 +4,12 @@
 use std::collections::BTreeSet;
 
 use kvouch_core::audit::Finding;
-use kvouch_core::audit::receipt::{Commit, GOODBYE, PRODUCER, REPORT, Receipt, Topic};
+use kvouch_core::audit::receipt::{GOODBYE, PRODUCER, REPORT};
 use kvouch_core::finding::Kind;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::world::{STEP_MILLIS, Step, World, audit};
-
-/// In another order, and with some twice.
-fn delivered(world: &World, seed: u64) -> Vec<Vec<u8>> {
-    let mut all: Vec<Vec<u8>> =
-        world.receipts.iter().chain(world.receipts.iter().step_by(3)).map(Receipt::to_bytes).collect();
-    all.sort_by_cached_key(|bytes| xxhash_rust::xxh3::xxh3_64_with_seed(bytes, seed));
-    all
-}
+use super::world::{STEP_MILLIS, Step, World, audit, delivered};
 
 fn offsets(findings: &[Finding], kind: Kind) -> impl Iterator<Item = u64> {
     findings.iter().filter(move |one| one.kind == kind).flat_map(|one| one.range.from.get()..=one.range.to.get())
@@ -34,52 +26,6 @@ fn step() -> impl Strategy<Value = Step> {
         4 => drops().prop_map(Step::Report),
         1 => drops().prop_map(Step::HandOver),
     ]
-}
-
-#[test]
-fn a_dropped_receipt_spoils_only_its_own_time() {
-    use Step::*;
-    let world = World::play(&[
-        Write(30),
-        Read(5),
-        Report(false),
-        Read(5),
-        Report(true),
-        Read(5),
-        Report(false),
-        Read(5),
-        Skip(3),
-        Read(7),
-    ]);
-    assert_eq!(brief(&world), [(Kind::Unknown, 5, 9), (Kind::Skipped, 20, 22)]);
-}
-
-fn brief(world: &World) -> Vec<(Kind, u64, u64)> {
-    audit(world, &delivered(world, 0))
-        .1
-        .into_iter()
-        .map(|one| (one.kind, one.range.from.get(), one.range.to.get()))
-        .collect()
-}
-
-#[test]
-fn a_reported_commit_is_a_known_start() {
-    use Step::*;
-    let mut world = World::play(&[Report(false), Write(20), Skip(10), HandOver(false), Read(10)]);
-    assert_eq!(brief(&world), [], "the group may have begun at 10");
-    let first = world.receipts.iter_mut().find(|one| one.kind == REPORT).unwrap();
-    first.topics.push(Topic { name: "orders".into(), commits: vec![Commit::default()], ..Topic::default() });
-    assert_eq!(brief(&world), [(Kind::Skipped, 0, 9)]);
-    world.start = 10;
-    assert_eq!(brief(&world), [(Kind::Expired, 0, 9)]);
-}
-
-#[test]
-fn among_transactions_a_deleted_gap_is_passed_over_only_if_the_consumer_went_straight_on() {
-    use Step::*;
-    let mut world = World::play(&[Write(5), Abort(3), Write(20), Read(10), HandOver(false), Skip(10), Read(5)]);
-    world.start = 27;
-    assert_eq!(brief(&world), [(Kind::Unknown, 14, 23)]);
 }
 
 proptest! {

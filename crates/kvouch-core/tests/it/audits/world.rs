@@ -47,6 +47,7 @@ pub struct World {
     pub start: u64,
     pub epoch: i32,
     pub commit: Option<u64>,
+    pub latency_objective_millis: Option<i64>,
     pub receipts: Vec<Receipt>,
     pub dropped: usize,
     pub sessions: u8,
@@ -161,14 +162,24 @@ impl World {
     }
 }
 
+/// In another order, and with some twice.
+pub fn delivered(world: &World, seed: u64) -> Vec<Vec<u8>> {
+    let mut all: Vec<Vec<u8>> =
+        world.receipts.iter().chain(world.receipts.iter().step_by(3)).map(Receipt::to_bytes).collect();
+    all.sort_by_cached_key(|bytes| xxhash_rust::xxh3::xxh3_64_with_seed(bytes, seed));
+    all
+}
+
 pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
     let mut evidence = Evidence::new("orders".into(), None, Period::default());
     receipts.iter().for_each(|bytes| evidence.add(Receipt::parse(bytes)));
-    let group = |commit| Group {
+    let commits = world.commit.map(|commit| (0, GroupCommit { offset: Offset::new(commit), by_consumer: false }));
+    let has_consumers = world.receipts.iter().any(|one| one.role == CONSUMER);
+    let group = has_consumers.then(|| Group {
         id: "billing".into(),
-        commits: [(0, GroupCommit { offset: Offset::new(commit), by_consumer: false })].into(),
+        commits: commits.into_iter().collect(),
         ..Group::default()
-    };
+    });
     let end = Offset::new(world.log.len() as u64);
     let bounds = Ok(Bounds { start: Offset::new(world.start), last_stable: end, high_watermark: end });
     let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
@@ -176,9 +187,9 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
         now: Timestamp::from_millis(world.now + 9_000_000),
         period: Period::default(),
         window_millis: 15_000,
-        latency_objective_millis: None,
+        latency_objective_millis: world.latency_objective_millis,
     };
-    let mut audit = Audit::new(terms, evidence, Vec::from_iter(world.commit.map(group)), vec![log]).unwrap();
+    let mut audit = Audit::new(terms, evidence, Vec::from_iter(group), vec![log]).unwrap();
     for read in audit.reads() {
         let mut tracer = audit.tracer(&read);
         for (offset, record) in

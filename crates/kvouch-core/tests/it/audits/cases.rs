@@ -1,0 +1,85 @@
+//! Short stories in which one piece of evidence decides the verdict.
+
+use kvouch_core::audit::receipt::{Commit, REPORT, Topic};
+use kvouch_core::finding::Kind;
+
+use super::world::Step::*;
+use super::world::{World, audit, delivered};
+
+fn brief(world: &World) -> Vec<(Kind, u64, u64)> {
+    audit(world, &delivered(world, 0))
+        .1
+        .into_iter()
+        .map(|one| (one.kind, one.range.from.get(), one.range.to.get()))
+        .collect()
+}
+
+/// Makes the consumer's first report tell of the topic.
+fn tell_of_topic(world: &mut World, commits: Vec<Commit>) {
+    let first = world.receipts.iter_mut().find(|one| one.kind == REPORT).unwrap();
+    first.topics.push(Topic { name: "orders".into(), commits, ..Topic::default() });
+}
+
+#[test]
+fn a_dropped_receipt_spoils_only_its_own_time() {
+    let world = World::play(&[
+        Write(30),
+        Read(5),
+        Report(false),
+        Read(5),
+        Report(true),
+        Read(5),
+        Report(false),
+        Read(5),
+        Skip(3),
+        Read(7),
+    ]);
+    assert_eq!(brief(&world), [(Kind::Unknown, 5, 9), (Kind::Skipped, 20, 22)]);
+}
+
+#[test]
+fn a_reported_commit_is_a_known_start() {
+    let mut world = World::play(&[Report(false), Write(20), Skip(10), HandOver(false), Read(10)]);
+    assert_eq!(brief(&world), [], "the group may have begun at 10");
+    tell_of_topic(&mut world, vec![Commit::default()]);
+    assert_eq!(brief(&world), [(Kind::Skipped, 0, 9)]);
+    world.start = 10;
+    assert_eq!(brief(&world), [(Kind::Expired, 0, 9)]);
+}
+
+#[test]
+fn among_transactions_a_deleted_gap_is_passed_over_only_if_the_consumer_went_straight_on() {
+    let mut world = World::play(&[Write(5), Abort(3), Write(20), Read(10), HandOver(false), Skip(10), Read(5)]);
+    world.start = 27;
+    assert_eq!(brief(&world), [(Kind::Unknown, 14, 23)]);
+}
+
+#[test]
+fn a_partitions_first_records_are_not_waved_through_if_the_group_was_on_the_topic_already() {
+    let mut world = World::play(&[Report(false), Read(0), Read(0), Write(20), Skip(10), Read(10)]);
+    assert_eq!(brief(&world), []);
+    tell_of_topic(&mut world, Vec::new());
+    assert_eq!(brief(&world), [(Kind::Unknown, 0, 9)]);
+}
+
+#[test]
+fn a_late_delivery_proves_nothing_if_a_dropped_receipt_may_hold_a_timely_one() {
+    let judged = |first_read: u64, is_dropped: bool| {
+        let steps = [Write(5), Read(first_read), Report(is_dropped), HandOver(false), Rewind(5), Read(5)];
+        brief(&World { latency_objective_millis: Some(10_000), ..World::play(&steps) })
+    };
+    assert_eq!(judged(0, false), [(Kind::Late, 0, 4)]);
+    assert_eq!(judged(5, false), [(Kind::Redelivered, 0, 4)]);
+    assert_eq!(judged(5, true), [(Kind::Unknown, 0, 4)]);
+}
+
+#[test]
+fn a_reported_commit_past_the_logs_end_is_of_an_earlier_topic() {
+    let judged = |offset: u64| {
+        let mut world = World { commit: None, ..World::play(&[Report(false), Write(20), Read(10)]) };
+        tell_of_topic(&mut world, vec![Commit { offset, ..Commit::default() }]);
+        brief(&world)
+    };
+    assert_eq!(judged(20), [(Kind::Skipped, 10, 19)]);
+    assert_eq!(judged(500), [(Kind::Pending, 10, 19)]);
+}
