@@ -55,5 +55,6 @@ fn groups_that_come_and_go_leave_nothing_behind() {
         remembered.push(watch.monitor.groups().count());
     }
     assert!(watch.alerts.len() > 600, "each has fired, and most have lapsed");
-    assert!(remembered[70..].iter().all(|groups| *groups == 62), "{remembered:?}");
+    // Those deleted in the last hour, and the one that exists.
+    assert!(remembered[60..].iter().all(|groups| *groups == 60 + 1), "{remembered:?}");
 }
