@@ -46,7 +46,7 @@ pub enum Benchmark {
         only: Option<scan::Workload>,
     },
     /// The throughput that Java clients keep with the interceptors, and the size of their receipts
-    #[command(mut_arg("runs", |runs| runs.default_value("5")))]
+    #[command(mut_arg("runs", |runs| runs.default_value("15")))]
     Audit(Options),
 }
 
