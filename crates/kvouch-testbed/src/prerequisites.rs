@@ -29,6 +29,10 @@ pub const JDK: Prerequisite = Prerequisite {
 pub const MAVEN: Prerequisite =
     Prerequisite { name: "Maven", present: || on_path("mvn"), apt: "maven", dnf: "maven", brew: "maven" };
 
+/// jemalloc is built with it.
+pub const MAKE: Prerequisite =
+    Prerequisite { name: "make", present: || on_path("make"), apt: "make", dnf: "make", brew: "make" };
+
 /// The TLS tests make their certificates with it.
 pub const OPENSSL: Prerequisite =
     Prerequisite { name: "OpenSSL", present: || on_path("openssl"), apt: "openssl", dnf: "openssl", brew: "openssl" };

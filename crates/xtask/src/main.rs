@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use kvouch_testbed::jars;
-use kvouch_testbed::prerequisites::{KCAT, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite};
+use kvouch_testbed::prerequisites::{KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite};
 
 use crate::workspace::{cargo, run};
 
@@ -48,10 +48,10 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Demo { keep } => demo::run(keep),
+        Task::Demo { keep } => MAKE.ensure().and_then(|()| demo::run(keep)),
         // Taken as typed, because clap drops a leading `--`, which `cargo test` needs.
         Task::Test { .. } => test(std::env::args_os().skip(2)),
-        Task::Lint { fix } => lint::run(fix),
+        Task::Lint { fix } => MAKE.ensure().and_then(|()| lint::run(fix)),
         Task::Bench(benchmark) => benchmark.run(),
         Task::Measure(measure) => measure.run(),
         Task::Discard(discard) => discard.run(),
@@ -67,7 +67,7 @@ fn main() -> ExitCode {
 
 fn test(args: impl Iterator<Item = OsString>) -> Result<()> {
     // Up front, where a download shows its progress and a missing prerequisite is one error rather than one a test.
-    [KCAT, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
+    [KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
     jars::driver()?;
     jars::kafka(&jars::kafka_under_test())?;
     java_client::test()?;
