@@ -80,7 +80,7 @@ impl Broker {
         *self.down.lock().unwrap_or_else(PoisonError::into_inner) = error;
     }
 
-    async fn with_connection<T, F>(&self, lane: usize, attempt: impl Fn(Arc<Connection>) -> F) -> Result<T>
+    pub async fn with_connection<T, F>(&self, lane: usize, attempt: impl Fn(Arc<Connection>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {

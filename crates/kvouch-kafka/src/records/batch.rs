@@ -16,6 +16,13 @@ const LOG_APPEND_TIME: u8 = 0x08;
 const TRANSACTIONAL: u8 = 0x10;
 const CONTROL: u8 = 0x20;
 
+pub(crate) const LENGTH_KNOWN_AFTER: usize = PREFIX;
+
+/// What the batch that begins here says of its size. [`Batches`] checks that.
+pub(crate) fn batch_size(bytes: &[u8]) -> Option<usize> {
+    Some(PREFIX + u32::from_be_bytes(*bytes.get(8..)?.first_chunk()?) as usize)
+}
+
 /// Ends quietly at a last batch that is cut off, as a broker's byte limit leaves it, and after the first error.
 #[derive(Debug, Clone)]
 pub struct Batches<'a>(&'a [u8]);

@@ -7,6 +7,7 @@ mod record;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::batch::{LENGTH_KNOWN_AFTER, batch_size};
 pub use aborted::{Aborted, BatchKind};
 pub use batch::{Batch, Batches};
 pub use codec::Decompressor;

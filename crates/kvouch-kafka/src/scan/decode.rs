@@ -2,11 +2,14 @@
 
 use std::cell::RefCell;
 
+use kvouch_core::Offset;
+
 use super::agenda::Job;
+use super::flow::Flow;
 use super::{ScanRange, Visitor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::Fetched;
-use crate::records::{Batch, BatchKind, Batches, Decompressor, RecordError};
+use crate::records::{Aborted, Batch, BatchKind, Batches, Decompressor, RecordError};
 
 thread_local! {
     static DECOMPRESSOR: RefCell<Decompressor> = RefCell::default();
@@ -22,33 +25,59 @@ pub(super) struct Shape {
 
 pub(super) fn reply<V: Visitor>(jobs: &mut [Job<V>], answers: Vec<Result<Fetched>>) -> Shape {
     let mut shape = Shape::default();
-    DECOMPRESSOR.with_borrow_mut(|decompressor| {
-        for (job, answer) in jobs.iter_mut().zip(answers) {
-            let before = job.range.next;
-            let read = |fetched| {
-                let read = job.range.read(fetched, decompressor, &mut job.visitor, &mut shape);
-                read.map_err(|error| Error::new(ErrorKind::Other, format!("at offset {}, {error}", job.range.next)))
-            };
-            job.range.failure = answer.and_then(read).err();
-            job.visitor.rest();
-            job.was_served = job.range.next > before;
-            job.stuck_since = job.stuck_since.filter(|_| !job.was_served);
-        }
-    });
+    for (job, answer) in jobs.iter_mut().zip(answers) {
+        let before = job.range.next;
+        let read = answer.and_then(|mut fetched| job.read(&fetched.batches, &mut fetched.aborted, &mut shape));
+        job.end_turn(before, read);
+    }
     shape
+}
+
+pub(super) async fn flow<V: Visitor>(job: &mut Job<V>, mut flow: Flow) -> Shape {
+    let (mut shape, before) = (Shape::default(), job.range.next);
+    let read = async {
+        let mut read = Ok(());
+        // The reply is read to its end in any case, since others wait behind it.
+        while let Some((batches, aborted)) = flow.next().await? {
+            read = read.and_then(|()| job.read(batches, aborted, &mut shape));
+        }
+        read.and(flow.finish().await)
+    };
+    let read = read.await;
+    job.end_turn(before, read);
+    shape
+}
+
+impl<V: Visitor> Job<V> {
+    fn read(&mut self, batches: &[u8], aborted: &mut Aborted, shape: &mut Shape) -> Result<()> {
+        let Self { range, visitor, .. } = self;
+        let read = DECOMPRESSOR.with_borrow_mut(|unpack| range.read(batches, aborted, unpack, visitor, shape));
+        read.map_err(|error| Error::new(ErrorKind::Other, format!("at offset {}, {error}", range.next)))
+    }
+
+    fn end_turn(&mut self, before: Offset, read: Result<()>) {
+        self.range.failure = read.err().filter(|_| self.range.left() > 0);
+        self.visitor.rest();
+        self.was_served = self.range.next > before;
+        self.stuck_since = self.stuck_since.filter(|_| !self.was_served);
+    }
 }
 
 impl ScanRange {
     fn read(
         &mut self,
-        mut fetched: Fetched,
+        batches: &[u8],
+        aborted: &mut Aborted,
         decompressor: &mut Decompressor,
         visitor: &mut impl Visitor,
         shape: &mut Shape,
     ) -> std::result::Result<(), RecordError> {
-        for batch in Batches::new(&fetched.batches) {
+        let mut batches = Batches::new(batches);
+        while self.next < self.end
+            && let Some(batch) = batches.next()
+        {
             let batch = batch?;
-            let kind = fetched.aborted.classify(&batch);
+            let kind = aborted.classify(&batch);
             shape.bytes += batch.size();
             shape.offsets += batch.next_offset().past(batch.base_offset());
             shape.largest_batch = shape.largest_batch.max(batch.size());
@@ -65,9 +94,6 @@ impl ScanRange {
             }
             self.census.holes += until.past(from).saturating_sub(found);
             self.next = from.max(until);
-            if self.next == self.end {
-                break;
-            }
         }
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! Reads ranges of partitions from end to end: from all their leaders at once, and decoding on every core.
 //!
 //! A turn fetches for some ranges from one broker, and then decodes the reply. There are more turns
-//! under way than cores, so some wait for the network while the others decode. Each holds one reply, which bounds memory.
+//! under way than cores, so some wait for the network while the others decode. Each holds at most one reply, which bounds memory.
 
 mod agenda;
 mod decode;
+mod flow;
 mod meter;
 mod session;
 
@@ -20,10 +21,11 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::agenda::{Agenda, Job, Sizes};
+use self::flow::Answer;
 pub use self::meter::Meter;
 pub use self::session::{SessionFailures, Sessions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fetch::{Ask, Fetched, fetch};
+use crate::fetch::{Ask, fetch};
 use crate::records::Record;
 use crate::{Cluster, Topology};
 
@@ -159,11 +161,14 @@ impl<V: Visitor> Scan<V> {
         };
         let wanted: Vec<(usize, Ask)> = jobs.iter().map(ask).collect();
         let read_committed = jobs.iter().all(|job| job.range.read_committed);
-        let answers = self.fetch(lane, leader, &wanted, read_committed).await;
-        let answers = answers.unwrap_or_else(|error| vec![Err(error); jobs.len()]);
-        let is_throttled = answers.iter().flatten().any(|fetched| fetched.throttled);
+        let answer = self.fetch(lane, leader, &wanted, read_committed).await;
         let before: u64 = jobs.iter().map(|job| job.range.left()).sum();
-        let shape = decode::reply(jobs, answers);
+        let (is_throttled, shape) = match answer.unwrap_or_else(|error| Answer::Whole(vec![Err(error); jobs.len()])) {
+            Answer::Whole(answers) => {
+                (answers.iter().flatten().any(|fetched| fetched.throttled), decode::reply(jobs, answers))
+            }
+            Answer::Flowing(flow) => (false, decode::flow(&mut jobs[0], *flow).await),
+        };
         self.sizes.learn(shape);
         let advance = before - jobs.iter().map(|job| job.range.left()).sum::<u64>();
         self.options.meter.add_offsets(advance);
@@ -185,16 +190,20 @@ impl<V: Visitor> Scan<V> {
         leader: Option<i32>,
         wanted: &[(usize, Ask)],
         read_committed: bool,
-    ) -> Result<Vec<Result<Fetched>>> {
+    ) -> Result<Answer> {
         let leader = leader.ok_or_else(|| Error::new(ErrorKind::Moved, "there is no leader"))?;
         let (broker, bytes) = (self.cluster.broker(leader)?, self.sizes.request_bytes);
         self.options.meter.reserve(bytes).await;
-        let answers = match &self.options.sessions {
-            Some(sessions) => sessions.fetch(leader, &broker, &self.topology, wanted, bytes, read_committed).await,
-            None => fetch(&broker, lane, &self.topology, wanted, bytes, read_committed).await,
+        let topology = &self.topology;
+        let answer = match (&self.options.sessions, wanted) {
+            (Some(sessions), _) => {
+                sessions.fetch(leader, &broker, topology, wanted, bytes, read_committed).await.map(Answer::Whole)
+            }
+            (None, [one]) => flow::fetch(&broker, lane, topology, *one, bytes, read_committed).await,
+            (None, _) => fetch(&broker, lane, topology, wanted, bytes, read_committed).await.map(Answer::Whole),
         };
-        self.options.meter.settle(bytes, answers.iter().flatten().flatten().map(|fetched| fetched.batches.len()).sum());
-        answers
+        self.options.meter.settle(bytes, answer.as_ref().map_or(0, Answer::bytes));
+        answer
     }
 
     /// Clears each failure that may pass, and looks for the range's new leader.

@@ -9,13 +9,14 @@ use foldhash::HashMap;
 use kacrab_protocol::frame::{RequestFrameSpec, decode_response_envelope, encode_request_frame};
 use kacrab_protocol::generated::ApiKey;
 use kvouch_core::words;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, WriteHalf};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::Request;
-use super::frame::{LARGEST_REPLY, read_frame};
+use super::frame::{LARGEST_REPLY, cut_off, read_length, read_more};
+use super::incoming::Reader;
+use super::{Incoming, Request};
 use crate::Settings;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -26,8 +27,12 @@ const LARGEST_FIRST_REPLY: usize = 1 << 20;
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-type Reply = oneshot::Sender<Bytes>;
-type Failure = Arc<OnceLock<Error>>;
+enum Reply {
+    Whole(oneshot::Sender<Bytes>),
+    Lent(oneshot::Sender<Incoming>),
+}
+
+pub(super) type Failure = Arc<OnceLock<Error>>;
 
 pub(crate) struct Connection {
     /// Names the other end in messages.
@@ -57,7 +62,7 @@ impl Connection {
         let failure = Failure::default();
         let mut tasks = JoinSet::new();
         tasks.spawn(write_requests(writer, requests, sent));
-        tasks.spawn(read_replies(reader, awaited, peer.clone(), failure.clone()));
+        tasks.spawn(read_replies(reader, awaited, peer.clone(), settings.timeout, failure.clone()));
         Self {
             peer,
             versions: HashMap::default(),
@@ -92,7 +97,18 @@ impl Connection {
     /// Sends the request that `build` makes for the negotiated version.
     pub async fn call<R: Request>(&self, build: impl FnOnce(i16) -> R) -> Result<R::Response> {
         let version = self.version::<R>()?;
-        let mut body = self.exchange(R::KEY, version, |buffer| build(version).encode(buffer, version)).await?;
+        let (id, frame) =
+            self.send(R::KEY, version, |buffer| build(version).encode(buffer, version), Reply::Whole).await?;
+        self.decode::<R>(frame, id, version)
+    }
+
+    /// Sends a request, and returns its correlation id and a reply of which nothing has been read.
+    pub async fn begin<R: Request>(&self, request: R, version: i16) -> Result<(i32, Incoming)> {
+        self.send(R::KEY, version, move |buffer| request.encode(buffer, version), Reply::Lent).await
+    }
+
+    pub fn decode<R: Request>(&self, frame: Bytes, correlation_id: i32, version: i16) -> Result<R::Response> {
+        let mut body = self.body_of(frame, correlation_id, R::KEY, version)?;
         let response = R::decode(&mut body, version).map_err(|error| self.malformed(R::KEY, &error))?;
         // A throttled client is expected to keep quiet for the time that the broker names.
         if let Ok(millis @ 1..) = u64::try_from(R::throttle_millis(&response)) {
@@ -110,6 +126,17 @@ impl Connection {
         api_version: i16,
         write: impl FnOnce(&mut BytesMut) -> kacrab_protocol::Result<()>,
     ) -> Result<Bytes> {
+        let (id, frame) = self.send(api_key, api_version, write, Reply::Whole).await?;
+        self.body_of(frame, id, api_key, api_version)
+    }
+
+    async fn send<T>(
+        &self,
+        api_key: ApiKey,
+        api_version: i16,
+        write: impl FnOnce(&mut BytesMut) -> kacrab_protocol::Result<()>,
+        wanted: fn(oneshot::Sender<T>) -> Reply,
+    ) -> Result<(i32, T)> {
         let _slot = self.in_flight.acquire().await;
         self.wait_out_throttling().await?;
         let correlation_id = self.next_id.fetch_add(1, Ordering::Relaxed);
@@ -121,20 +148,19 @@ impl Connection {
         let (reply, replied) = oneshot::channel();
         let started = Instant::now();
         let round_trip = async {
-            self.outbox.send((frame, reply)).await.ok()?;
+            self.outbox.send((frame, wanted(reply))).await.ok()?;
             replied.await.ok()
         };
-        let frame = match tokio::time::timeout(self.timeout, round_trip).await {
-            Ok(Some(frame)) => frame,
+        let answer = match tokio::time::timeout(self.timeout, round_trip).await {
+            Ok(Some(answer)) => answer,
             Ok(None) => return Err(self.fail(ErrorKind::Unreachable, format!("{} closed the connection", self.peer))),
             Err(_) => return Err(self.failure.get_or_init(|| timed_out(&self.peer, self.timeout)).clone()),
         };
-        tracing::trace!(
-            "{api_key:?} v{api_version}: {} bytes from {} in {:?}",
-            frame.len(),
-            self.peer,
-            started.elapsed()
-        );
+        tracing::trace!("{api_key:?} v{api_version}: {} answered in {:?}", self.peer, started.elapsed());
+        Ok((correlation_id, answer))
+    }
+
+    fn body_of(&self, frame: Bytes, correlation_id: i32, api_key: ApiKey, api_version: i16) -> Result<Bytes> {
         let envelope =
             decode_response_envelope(api_key, api_version, frame).map_err(|error| self.malformed(api_key, &error))?;
         if envelope.correlation_id != correlation_id {
@@ -189,24 +215,43 @@ async fn write_requests(
 }
 
 async fn read_replies(
-    mut stream: ReadHalf<Box<dyn Stream>>,
+    mut stream: Reader,
     mut awaited: mpsc::Receiver<Reply>,
     peer: Arc<str>,
+    timeout: Duration,
     failure: Failure,
 ) {
-    let mut largest = LARGEST_FIRST_REPLY;
+    let (mut largest, mut reply) = (LARGEST_FIRST_REPLY, None);
     // Reading even when nothing is awaited notices at once when the broker closes an idle connection.
     let error = loop {
-        match (read_frame(&mut stream, &peer, largest).await, awaited.try_recv()) {
-            (Ok(frame), Ok(reply)) => drop(reply.send(frame)),
-            (Ok(_), Err(_)) => break Error::new(ErrorKind::Protocol, format!("{peer} sent a reply to no request")),
-            (Err(error), reply) => {
-                failure.get_or_init(|| error.clone());
-                drop(reply);
-                break error;
-            }
-        }
+        let length = match read_length(&mut stream, &peer, largest).await {
+            Ok(length) => length,
+            Err(error) => break error,
+        };
         largest = LARGEST_REPLY;
+        match awaited.try_recv() {
+            Ok(Reply::Whole(caller)) => {
+                let mut frame = Vec::new();
+                if !read_more(&mut stream, &mut frame, length).await {
+                    reply = Some(caller);
+                    break cut_off(&peer, frame.len(), length);
+                }
+                drop(caller.send(frame.into()));
+            }
+            Ok(Reply::Lent(caller)) => {
+                let ((give_back, given_back), failure) = (oneshot::channel(), failure.clone());
+                let incoming =
+                    Incoming { stream, length, left: length, give_back, peer: peer.clone(), timeout, failure };
+                drop(caller.send(incoming));
+                match given_back.await {
+                    Ok(reader) => stream = reader,
+                    Err(_) => break Error::new(ErrorKind::Unreachable, format!("a reply from {peer} was left unread")),
+                }
+            }
+            Err(_) => break Error::new(ErrorKind::Protocol, format!("{peer} sent a reply to no request")),
+        }
     };
+    // Whoever waits must find the cause when it wakes.
     failure.get_or_init(|| error);
+    drop(reply);
 }

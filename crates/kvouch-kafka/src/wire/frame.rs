@@ -1,6 +1,6 @@
 //! Reads one reply, without trusting its length.
 
-use bytes::{BufMut, Bytes};
+use bytes::BufMut;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -10,7 +10,7 @@ pub(super) const LARGEST_REPLY: usize = 128 << 20;
 /// Memory beyond this is taken only as bytes really arrive.
 const FIRST_ALLOCATION: usize = 16 << 20;
 
-pub(super) async fn read_frame(stream: &mut (impl AsyncRead + Unpin), peer: &str, largest: usize) -> Result<Bytes> {
+pub(super) async fn read_length(stream: &mut (impl AsyncRead + Unpin), peer: &str, largest: usize) -> Result<usize> {
     let broken = |error: std::io::Error| {
         // The TLS layer has already put a refusal into words.
         if let Some(explained) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
@@ -25,16 +25,24 @@ pub(super) async fn read_frame(stream: &mut (impl AsyncRead + Unpin), peer: &str
     if !(4..=largest).contains(&length) {
         return Err(not_kafka(prefix, peer, largest));
     }
-    let mut frame = Vec::with_capacity(length.min(FIRST_ALLOCATION));
-    while frame.len() < length {
-        let missing = length - frame.len();
-        frame.reserve_exact(missing.min(frame.len()));
-        if !matches!(stream.read_buf(&mut (&mut frame).limit(missing)).await, Ok(1..)) {
-            let message = format!("the reply from {peer} was cut off after {} of {length} bytes", frame.len());
-            return Err(Error::new(ErrorKind::Unreachable, message));
+    Ok(length)
+}
+
+/// Appends this many bytes, and returns whether they all came.
+pub(super) async fn read_more(stream: &mut (impl AsyncRead + Unpin), buffer: &mut Vec<u8>, bytes: usize) -> bool {
+    let end = buffer.len() + bytes;
+    while buffer.len() < end {
+        let missing = end - buffer.len();
+        buffer.reserve_exact(missing.min(buffer.len().max(FIRST_ALLOCATION)));
+        if !matches!(stream.read_buf(&mut (&mut *buffer).limit(missing)).await, Ok(1..)) {
+            return false;
         }
     }
-    Ok(frame.into())
+    true
+}
+
+pub(super) fn cut_off(peer: &str, read: usize, length: usize) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("the reply from {peer} was cut off after {read} of {length} bytes"))
 }
 
 fn not_kafka(prefix: [u8; 4], peer: &str, largest: usize) -> Error {

@@ -2,9 +2,11 @@
 
 mod connection;
 mod frame;
+mod incoming;
 mod open;
 mod request;
 
 pub(crate) use connection::{Connection, Stream};
+pub(crate) use incoming::Incoming;
 pub(crate) use open::open;
 pub(crate) use request::{Request, text};
