@@ -64,6 +64,7 @@ impl Cluster {
                 commits: own.filter_map(commit).collect(),
                 problem: commits.as_ref().err().or(membership.as_ref().err()).map(Error::message).or(unread),
                 members: membership.map(|membership| membership.client_ids).unwrap_or_default(),
+                roster: None,
             }
         });
         (groups.collect(), errors.into_iter().next())

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::claims::{Check, Joined};
 use super::evidence::{Dossier, Run};
 use super::findings::{Cause, Findings};
-use super::session::{Hole, Role, Session};
+use super::session::{Hole, Role, Session, Span};
 use super::stretch::{Standing, Stretch, window_of};
 use super::witness::{Bracket, SKEW_MILLIS, Witness, Witnesses};
 use super::{Finding, Group, GroupCommit, Report, Terms};
@@ -18,6 +18,8 @@ pub(super) struct Crew<'a> {
     pub holes: Vec<Hole>,
     /// Why no gap in its receipts proves anything, and the member to blame.
     pub doubt: Option<(Cause, Option<Text>)>,
+    /// The members that have sent no receipts, also those that have left.
+    silent: Vec<(Text, Span)>,
     starts_at_latest: bool,
     /// When a member first told of the topic.
     on_topic_since: Option<i64>,
@@ -48,6 +50,7 @@ impl<'a> Crew<'a> {
         Self {
             group,
             holes,
+            silent: group.roster.iter().flat_map(|roster| roster.without_receipts(own().map(|(_, one)| one))).collect(),
             on_topic_since,
             doubt,
             starts_at_latest: own().next().is_some() && own().all(|(_, one)| one.starts_at_latest),
@@ -216,10 +219,21 @@ impl Delivery<'_> {
             _ => {}
         }
         let bracket = track.bracket(gap);
-        self.doubt(&bracket, track).or_else(|| match bracket.crosser() {
-            _ if !is_owed => was_there.then(|| Finding::of(Kind::Unknown, Some(Cause::BeforeStart))),
-            Some(session) => Some(Finding::of(Kind::Skipped, Some(Cause::Jumped)).by(&self.sessions[session])),
-            None => Some(Finding::of(Kind::Skipped, Some(Cause::CommitMoved))),
+        let skipped = || match bracket.crosser() {
+            Some(session) => Finding::of(Kind::Skipped, Some(Cause::Jumped)).by(&self.sessions[session]),
+            None => Finding::of(Kind::Skipped, Some(Cause::CommitMoved)),
+        };
+        self.doubt(&bracket, track).or_else(|| match is_owed {
+            true => Some(self.silent_member(&bracket).unwrap_or_else(skipped)),
+            false => was_there.then(|| Finding::of(Kind::Unknown, Some(Cause::BeforeStart))),
+        })
+    }
+
+    fn silent_member(&self, bracket: &Bracket<'_>) -> Option<Finding> {
+        let (client_id, _) = self.crew.silent.iter().find(|(_, stay)| bracket.meets(*stay, None))?;
+        Some(Finding {
+            client_id: Some(client_id.clone()),
+            ..Finding::of(Kind::Unknown, Some(Cause::MemberWithoutReceipts))
         })
     }
 
@@ -262,7 +276,9 @@ impl Delivery<'_> {
                 continue;
             }
             let was_never_passed = is_last && track.commit.is_some_and(|commit| commit.offset <= gap.start);
-            let doubt = self.doubt(&track.bracket(&gap), track).filter(|_| !was_never_passed);
+            let bracket = track.bracket(&gap);
+            let doubt =
+                self.doubt(&bracket, track).or_else(|| self.silent_member(&bracket)).filter(|_| !was_never_passed);
             let finding = doubt.unwrap_or_else(|| match self.uneven && !was_never_passed {
                 true => Finding::of(Kind::Unknown, Some(Cause::Deleted)),
                 false => Finding { upper_bound: self.uneven, ..Finding::of(Kind::Expired, None) },

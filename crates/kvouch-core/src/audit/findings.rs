@@ -37,10 +37,9 @@ impl Cause {
             Self::BeyondEnd => ("beyond_end", "acknowledged, and the leader's log ends before it"),
             Self::Replaced => ("replaced", "acknowledged, and the log has another record at its offset"),
             Self::Jumped => ("jumped", "one consumer went past it, and no member that sends receipts received it"),
-            Self::CommitMoved => (
-                "commit_moved",
-                "no member that sends receipts received it: the commit was reset, or a member without them came and went",
-            ),
+            Self::CommitMoved => {
+                ("commit_moved", "no member that sends receipts received it: most likely the commit was reset")
+            }
             Self::OpenTransaction => ("open_transaction", "an open transaction must end before this can be judged"),
             Self::ReceiptDue => ("receipt_due", "a producer that still runs may not have reported it yet"),
             Self::Unreplicated => ("unreplicated", "acknowledged, and not below the high watermark"),

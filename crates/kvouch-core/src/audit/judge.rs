@@ -13,7 +13,7 @@ use super::production::Production;
 use super::remarks::remark;
 use super::session::{Hole, Role, Session};
 use super::stretch::{MOST_STRETCHES, Standing, Stretch};
-use super::{AuditError, Cause, ClientReport, Evidence, Finding, Report, Sighting, Tracer, duplicates};
+use super::{AuditError, Cause, ClientReport, Evidence, Finding, Report, Roster, Sighting, Tracer, duplicates};
 use crate::copy::{Bounds, Period, Read};
 use crate::finding::{Census, Kind};
 use crate::spill::{Queue, Spill};
@@ -45,6 +45,8 @@ pub struct Group {
     pub members: Vec<Text>,
     /// Why those are not known.
     pub problem: Option<Text>,
+    /// None where the coordinator's log can't be read.
+    pub roster: Option<Roster>,
 }
 
 /// One partition.

@@ -15,6 +15,7 @@ mod production;
 pub mod receipt;
 mod remarks;
 mod report;
+mod roster;
 mod session;
 mod stretch;
 mod witness;
@@ -26,6 +27,7 @@ pub use self::findings::{Cause, Finding};
 pub use self::judge::{Audit, Group, GroupCommit, Log, Terms};
 pub use self::latency::{Latency, bucket_of};
 pub use self::report::{ClientReport, GroupReport, Report, Window};
+pub use self::roster::Roster;
 pub use self::session::Role;
 pub use self::stretch::Tracer;
 

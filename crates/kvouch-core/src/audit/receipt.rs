@@ -105,6 +105,8 @@ pub struct Entry {
     pub run_latencies: Vec<i64>,
     #[prost(sint64, repeated, tag = "10")]
     pub latency_buckets: Vec<i64>,
+    #[prost(sint64, tag = "11")]
+    pub latency_sum: i64,
 }
 
 impl Receipt {

@@ -1,6 +1,7 @@
 //! Says in words what an audit has left out, and what it can't know.
 
 use super::{ClientReport, Group, Report, Role};
+use crate::finding::Kind;
 use crate::words;
 
 pub(super) fn remark(groups: &[Group], report: &mut Report) {
@@ -13,6 +14,10 @@ pub(super) fn remark(groups: &[Group], report: &mut Report) {
         (
             report.may_hide_redeliveries(),
             "every redelivery, since a consumer has not said goodbye, or has dropped a receipt",
+        ),
+        (
+            groups.iter().any(|group| group.roster.is_none() && report.groups[&group.id].counts[Kind::Skipped] > 0),
+            "whether a member without receipts came and went, since __consumer_offsets can't be read",
         ),
         (!report.content_checked, "whether values are intact, since not every client has a checksum of content"),
     ];

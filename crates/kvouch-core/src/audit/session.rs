@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::receipt::{self, Receipt};
 use crate::Text;
 
@@ -26,7 +28,7 @@ impl Role {
 }
 
 /// Milliseconds on a client's clock.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Span {
     pub from: i64,
     pub until: i64,
@@ -131,7 +133,11 @@ impl Session {
 
     /// Whether it can be a member of its group at this time.
     pub fn runs_at(&self, now: i64) -> bool {
-        self.closed_at.map_or_else(|| now <= self.silence().until, |closed| now <= closed)
+        now <= self.life().until
+    }
+
+    pub fn life(&self) -> Span {
+        Span { from: self.started_at, until: self.closed_at.unwrap_or_else(|| self.silence().until) }
     }
 
     pub fn holes(&self, session: usize, now: i64) -> Vec<Hole> {

@@ -63,10 +63,15 @@ pub(super) struct Bracket<'a> {
 
 impl Bracket<'_> {
     pub fn overlaps(&self, hole: &Hole) -> bool {
+        self.meets(hole.span, Some(hole.session))
+    }
+
+    /// Whether something in this span, on a session's clock or some other, may have come between the two.
+    pub fn meets(&self, span: Span, session: Option<usize>) -> bool {
         // A session's own receipts follow each other exactly.
-        let skew = |witness: &Witness| if witness.session == hole.session { 0 } else { SKEW_MILLIS };
-        self.before.is_none_or(|before| hole.span.until > before.span.from - skew(before))
-            && self.after.is_none_or(|after| hole.span.from < after.span.until + skew(after))
+        let skew = |witness: &Witness| if Some(witness.session) == session { 0 } else { SKEW_MILLIS };
+        self.before.is_none_or(|before| span.until > before.span.from - skew(before))
+            && self.after.is_none_or(|after| span.from < after.span.until + skew(after))
     }
 
     /// The session that is on both sides.

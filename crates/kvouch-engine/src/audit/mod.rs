@@ -55,7 +55,8 @@ impl Auditor {
         let (listed, listing_problem) = self.cluster.group_states(&self.groups, &self.topic).await;
         let evidence = Evidence::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
         let (evidence, mut problems) = self.read_receipts(evidence).await?;
-        let (groups, unaudited) = self.choose_groups(listed, listing_problem, &evidence).await?;
+        let (mut groups, unaudited) = self.choose_groups(listed, listing_problem, &evidence).await?;
+        self.read_rosters(&mut groups).await;
         let unmatched = self.groups.unmatched(groups.iter().map(|group| &*group.id));
         problems.extend(
             (!unmatched.is_empty()).then(|| format!("no group of this topic matches {}", words::list(unmatched))),
@@ -155,6 +156,16 @@ impl Auditor {
         }
         groups.sort_by(|one, other| one.id.cmp(&other.id));
         Ok((groups, others.into_iter().filter(|group| !group.commits.is_empty()).map(|group| group.id).collect()))
+    }
+
+    /// Brings each group's roster up to date. Few principals may read them, so a failure is none of the audit.
+    async fn read_rosters(&self, groups: &mut [Group]) {
+        if groups.is_empty() {
+            return;
+        }
+        let known = groups.iter().map(|group| (group.id.clone(), group.roster.clone().unwrap_or_default())).collect();
+        let mut read = self.cluster.rosters(known, &self.gauge.options(&self.cluster, None)).await.unwrap_or_default();
+        groups.iter_mut().for_each(|group| group.roster = read.remove(&group.id).or(group.roster.take()));
     }
 
     async fn logs(&self, topology: &Topology) -> Result<Vec<Log>, Error> {

@@ -51,12 +51,15 @@ impl Gauge {
             let piece = |offsets| (ScanRange::new(read.partition, offsets, !read.undecided), visitor(read));
             ranges.extend(pieces(read.offsets.clone(), total).map(piece));
         }
-        let options = ScanOptions {
+        cluster.scan(topology, ranges, &self.options(cluster, sessions)).await
+    }
+
+    pub(crate) fn options(&self, cluster: &Cluster, sessions: Option<Arc<Sessions>>) -> ScanOptions {
+        ScanOptions {
             meter: self.meter.clone(),
             sessions,
             patience: cluster.settings().timeout * PATIENCE,
             until: None,
-        };
-        cluster.scan(topology, ranges, &options).await
+        }
     }
 }

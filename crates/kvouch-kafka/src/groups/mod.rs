@@ -3,6 +3,7 @@
 mod commits;
 mod listing;
 mod members;
+mod roster;
 
 use kvouch_core::Text;
 use kvouch_core::lag::GroupType;

@@ -8,7 +8,7 @@ use crate::broker::Broker;
 use crate::error::Result;
 use crate::fetch::{Ask, BY_ID, Fetched, answers, request};
 use crate::records::{Aborted, LENGTH_KNOWN_AFTER, batch_size};
-use crate::wire::{Connection, Incoming};
+use crate::wire::{Connection, Incoming, unsigned_varint};
 
 /// Small batches are read this much at a time. With the next piece, it fits a second-level cache.
 const PIECE_BYTES: usize = 128 << 10;
@@ -88,11 +88,6 @@ fn read_head(bytes: &mut &[u8], correlation_id: i32, topic_id: &[u8], partition:
     let transactions: Vec<_> = transactions.collect::<Option<_>>()?;
     let _preferred_replica = bytes.try_get_i32().ok()?;
     Some((Aborted::new(transactions.into_iter()), unsigned_varint(bytes)?.checked_sub(1)?))
-}
-
-fn unsigned_varint(bytes: &mut &[u8]) -> Option<usize> {
-    let length = bytes.iter().take(5).position(|byte| *byte < 0x80)? + 1;
-    Some(bytes.split_off(..length)?.iter().rev().fold(0, |number, byte| number << 7 | usize::from(byte & 0x7f)))
 }
 
 impl Flow {

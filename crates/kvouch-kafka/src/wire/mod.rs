@@ -9,4 +9,4 @@ mod request;
 pub(crate) use connection::{Connection, Stream};
 pub(crate) use incoming::Incoming;
 pub(crate) use open::open;
-pub(crate) use request::{Request, text};
+pub(crate) use request::{Request, text, unsigned_varint};

@@ -20,6 +20,11 @@ pub(crate) fn text(text: &str) -> KafkaString {
     text.to_owned().into()
 }
 
+pub(crate) fn unsigned_varint(bytes: &mut &[u8]) -> Option<usize> {
+    let length = bytes.iter().take(5).position(|byte| *byte < 0x80)? + 1;
+    Some(bytes.split_off(..length)?.iter().rev().fold(0, |number, byte| number << 7 | usize::from(byte & 0x7f)))
+}
+
 macro_rules! requests {
     ($($key:ident $versions:expr, $request:ident => $response:ident $(, $throttle:ident)?;)*) => {$(
         impl Request for messages::$request {

@@ -1,5 +1,7 @@
 //! Short stories in which one piece of evidence decides the verdict.
 
+use kvouch_core::Timestamp;
+use kvouch_core::audit::Roster;
 use kvouch_core::audit::receipt::{Commit, REPORT, Topic};
 use kvouch_core::finding::Kind;
 
@@ -82,4 +84,24 @@ fn a_reported_commit_past_the_logs_end_is_of_an_earlier_topic() {
     };
     assert_eq!(judged(20), [(Kind::Skipped, 10, 19)]);
     assert_eq!(judged(500), [(Kind::Pending, 10, 19)]);
+}
+
+#[test]
+fn a_former_member_is_accounted_for_only_by_a_session_of_its_own() {
+    let judged = |stays: &[(&str, i64, i64)]| {
+        let mut world = World::play(&[Write(20), Read(5), Report(false), Read(5), Report(false), Skip(5), Read(5)]);
+        let (roster, at) =
+            (world.roster.insert(Roster::default()), |second| Timestamp::from_millis(1_000_000 + 1000 * second));
+        for (member, (client_id, from, until)) in stays.iter().enumerate() {
+            roster.join(at(*from), member.to_string().into(), (*client_id).into());
+            roster.leave(at(*until), |_| false);
+        }
+        brief(&world)[0].0
+    };
+    let own = ("client-2", 1, 32);
+    assert_eq!(judged(&[own]), Kind::Skipped);
+    assert_eq!(judged(&[("client-2", 1, 15), ("client-2", 15, 32)]), Kind::Skipped, "it has joined again");
+    assert_eq!(judged(&[own, ("other", 2, 9)]), Kind::Skipped, "the other had left by then");
+    assert_eq!(judged(&[own, ("other", 21, 26)]), Kind::Unknown);
+    assert_eq!(judged(&[own, ("client-2", 21, 26)]), Kind::Unknown, "another process has the same client id");
 }

@@ -77,6 +77,7 @@ fn entry(records: &[&Seen], window_start: i64, with_content: bool) -> Entry {
         positions: sums.positions,
         content: with_content.then_some(sums.content),
         run_latencies: runs.iter().filter(|_| !buckets.is_empty()).flat_map(|run| [run.2, run.3 - run.2]).collect(),
+        latency_sum: records.iter().filter_map(|record| record.latency()).sum(),
         latency_buckets: buckets
             .iter()
             .flat_map(|(index, count)| [index - std::mem::replace(&mut bucket, *index), *count])

@@ -47,6 +47,7 @@ pub struct World {
     pub start: u64,
     pub epoch: i32,
     pub commit: Option<u64>,
+    pub roster: Option<Roster>,
     pub latency_objective_millis: Option<i64>,
     pub receipts: Vec<Receipt>,
     pub dropped: usize,
@@ -178,6 +179,7 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
     let group = has_consumers.then(|| Group {
         id: "billing".into(),
         commits: commits.into_iter().collect(),
+        roster: world.roster.clone(),
         ..Group::default()
     });
     let end = Offset::new(world.log.len() as u64);

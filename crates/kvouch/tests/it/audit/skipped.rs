@@ -76,3 +76,27 @@ fn what_a_member_without_the_interceptor_read_is_unknown() -> Result<()> {
     pipeline.audit("")?.expect(INCONCLUSIVE, &[&unknown]);
     Ok(())
 }
+
+/// Its commit is overwritten, and its client id is that of the others.
+fn a_member_without_the_interceptor_comes_and_goes(name: &'static str, protocol: &str) -> Result<()> {
+    let pipeline = Pipeline::new(name)?;
+    let member = || pipeline.consumer("worker").with("group.protocol", protocol);
+    pipeline.write(pipeline.records(30))?;
+    finish(pipeline.join(&member())?, 10)?;
+    let unreported = finish(pipeline.join(&member().without(INTERCEPTORS))?, 12)?;
+    finish(pipeline.join(&member())?, 8)?;
+    let audit = pipeline.audit("")?;
+    audit.expect(INCONCLUSIVE, &[&format!("unknown {} member_without_receipts", span(&unreported))]);
+    assert_eq!(audit.findings[0]["client_id"], "worker");
+    Ok(())
+}
+
+#[test]
+fn what_a_member_without_the_interceptor_read_is_unknown_after_it_has_left() -> Result<()> {
+    a_member_without_the_interceptor_comes_and_goes("audit-departed", "classic")
+}
+
+#[test]
+fn kafka4_logs_such_a_member_under_the_consumer_protocol_too() -> Result<()> {
+    a_member_without_the_interceptor_comes_and_goes("audit-departed-848", "consumer")
+}

@@ -112,3 +112,28 @@ fn a_rate_limit_holds_the_scan_back() -> Result<()> {
     assert!(bytes > 2e6 && (bytes - 3e5) / seconds <= 1e6, "{bytes} bytes in {seconds} s");
     Ok(())
 }
+
+#[test]
+fn a_long_reply_that_is_cut_off_is_read_on_from_where_it_stopped() -> Result<()> {
+    let cluster = Cluster::builder().proxied().start()?;
+    let (kafka, proxy) = (cluster.driver(), cluster.node(1).proxy()?);
+    kafka.create_topics(&["long", "A.long"].map(|name| Topic::new(name, 1)))?;
+    let aborted = kafka.begin_transaction("long")?;
+    aborted.produce(Produce::to("long").count(5000))?;
+    aborted.abort()?;
+    fill(&cluster, ["long", "A.long"], 20_000)?;
+    proxy.take_counts();
+    proxy.spoil(api::FETCH, Fault::CutOff);
+    let compared = thread::scope(|scope| {
+        let scanning = scope.spawn(|| diff(proxy.address(), "--topic long --timeout 40s"));
+        let mut fetches = 0;
+        wait_until("it has asked again", || {
+            fetches += proxy.take_counts().get(&api::FETCH).unwrap_or(&0);
+            Ok(fetches > 2)
+        })?;
+        proxy.heal();
+        scanning.join().expect("the run panicked")
+    })?;
+    assert_eq!(compared.expect(HOLDS, &[]).records(), [20_000, 20_000]);
+    Ok(())
+}

@@ -10,7 +10,7 @@ final class Entry {
   static final long NO_TIMESTAMP = -1;
 
   /** The most that an entry without runs, and then each run, add to a receipt. */
-  static final int BYTES = 80;
+  static final int BYTES = 90;
 
   private static final int RUN_BYTES = 40;
 
@@ -28,6 +28,7 @@ final class Entry {
   private long places;
   private long positions;
   private long content;
+  private long latencySum;
   private boolean sawEveryValue = true;
 
   /** The start, end, least and greatest latency of each run but the last, which is in fields. */
@@ -40,11 +41,11 @@ final class Entry {
   private long runGreatest;
   private long lastLatency;
 
-  Entry(long windowStart, int windowMs, boolean ofConsumer) {
+  Entry(long windowStart, int windowMs) {
     boolean stamped = windowStart != NO_TIMESTAMP;
     this.windowStart = windowStart;
     windowLast = windowStart + (stamped ? Math.min(windowMs - 1, Long.MAX_VALUE - windowStart) : 0);
-    latencies = ofConsumer && stamped ? new Histogram() : null;
+    latencies = stamped ? new Histogram() : null;
   }
 
   boolean accepts(long offset, long timestamp) {
@@ -63,6 +64,7 @@ final class Entry {
     }
     runEnd = offset + 1;
     count++;
+    latencySum += latency;
     greatestTimestamp = Math.max(greatestTimestamp, timestamp);
 
     long place = Checksums.place(offset, keySize, valueSize);
@@ -97,6 +99,7 @@ final class Entry {
     int added = (int) (offset - runEnd);
     runEnd = offset;
     count += added;
+    latencySum += added * lastLatency;
     places += placesOfAll;
     positions += positionsOfAll;
     if (latencies != null) {
@@ -161,6 +164,7 @@ final class Entry {
     if (latencies != null) {
       entry.packed(9, runLatencies);
       entry.packed(10, latencies.encode());
+      entry.sint(11, latencySum);
     }
     return entry;
   }

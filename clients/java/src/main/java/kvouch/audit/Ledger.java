@@ -15,7 +15,6 @@ final class Ledger {
   private static final int COMMIT_BYTES = 20;
 
   private final int windowMs;
-  private final boolean ofConsumer;
   private final Map<String, Topic> topics = new HashMap<>();
   private int bytes;
 
@@ -25,9 +24,8 @@ final class Ledger {
   private PartitionEntries currentEntries;
   private Entry current;
 
-  Ledger(int windowMs, boolean ofConsumer) {
+  Ledger(int windowMs) {
     this.windowMs = windowMs;
-    this.ofConsumer = ofConsumer;
   }
 
   boolean isFull() {
@@ -92,7 +90,7 @@ final class Ledger {
         timestamp == Entry.NO_TIMESTAMP ? timestamp : timestamp - timestamp % windowMs;
     Entry entry = currentEntries.newestOf(windowStart);
     if (entry == null || !entry.accepts(offset, timestamp)) {
-      entry = new Entry(windowStart, windowMs, ofConsumer);
+      entry = new Entry(windowStart, windowMs);
       currentEntries.begin(entry);
       bytes += Entry.BYTES;
     }

@@ -15,6 +15,7 @@ final class Session {
   static final int MOST_WAITING = 16;
 
   private static final int LONGEST_TOPIC_NAME = 249;
+  private static final int MOST_A_READING = 16;
 
   final Identity identity;
   private final String receiptsTopic;
@@ -27,6 +28,9 @@ final class Session {
   private long unrecorded;
   private long dueAtNanos;
   private boolean closed;
+  private long ackedOffset = Long.MIN_VALUE;
+  private long ackedTimestamp;
+  private long ackedAt;
 
   Session(Identity identity, String receiptsTopic, LongSupplier clockMs) {
     this.identity = identity;
@@ -57,8 +61,20 @@ final class Session {
           sent.serializedKeySize(),
           sent.serializedValueSize(),
           crc,
-          0);
+          timeOf(sent));
     }
+  }
+
+  /** A batch is acknowledged at once, so its records that share a timestamp share a reading. */
+  private long timeOf(RecordMetadata sent) {
+    if (sent.offset() != ++ackedOffset
+        || sent.timestamp() != ackedTimestamp
+        || sent.offset() % MOST_A_READING == 0) {
+      ackedOffset = sent.offset();
+      ackedTimestamp = sent.timestamp();
+      ackedAt = clockMs.getAsLong();
+    }
+    return ackedAt;
   }
 
   /** {@code values} is null where the deserializer is not the wrapper. */
@@ -131,6 +147,6 @@ final class Session {
   }
 
   private Ledger newLedger() {
-    return new Ledger(identity.windowMs, identity.role == Identity.CONSUMER);
+    return new Ledger(identity.windowMs);
   }
 }

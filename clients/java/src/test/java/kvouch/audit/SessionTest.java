@@ -86,7 +86,7 @@ public class SessionTest {
   public void aPollGivesTheSameReceiptAsItsRecordsOneByOne() throws InterruptedException {
     Random random = new Random(1);
     Session session = session();
-    Ledger oneByOne = new Ledger(session.identity.windowMs, true);
+    Ledger oneByOne = new Ledger(session.identity.windowMs);
     oneByOne.select(ORDERS.topic(), ORDERS.partition());
     long offset = 1000;
     long timestamp = NOW;

@@ -60,7 +60,7 @@ public class VectorsTest {
   }
 
   private static Ledger ledger(JsonObject vector, Identity identity) {
-    Ledger ledger = new Ledger(identity.windowMs, identity.role == Identity.CONSUMER);
+    Ledger ledger = new Ledger(identity.windowMs);
     for (JsonElement element : vector.getAsJsonArray("records")) {
       JsonObject record = element.getAsJsonObject();
       byte[] value = bytes(record, "value");
@@ -71,7 +71,7 @@ public class VectorsTest {
           small(record, "key_size"),
           size(value),
           vector.get("with_content").getAsBoolean() ? Checksums.crc(value) : Checksums.UNSEEN,
-          record.has("received_at") ? number(record, "received_at") : 0);
+          number(record, "received_at"));
     }
     for (JsonElement element : vector.getAsJsonArray("commits")) {
       JsonObject commit = element.getAsJsonObject();

@@ -1,0 +1,67 @@
+//! Who has been in a group, as its coordinator has logged it, and which of them sent no receipts.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::session::{Session, Span};
+use super::witness::SKEW_MILLIS;
+use crate::{Offset, Text, Timestamp};
+
+/// Beyond this, the members that left first are forgotten.
+const MOST_FORMER: usize = 10_000;
+
+/// A session's, with the time until which a stay has taken it.
+type Life = (Span, i64);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Roster {
+    /// How far the coordinator's log has been read.
+    pub read_until: Option<Offset>,
+    /// By member id: the client id, and when it joined.
+    present: BTreeMap<Text, (Text, i64)>,
+    former: Vec<(Text, Span)>,
+}
+
+impl Roster {
+    pub fn join(&mut self, at: Timestamp, member_id: Text, client_id: Text) {
+        self.present.entry(member_id).or_insert((client_id, at.millis()));
+    }
+
+    /// All leave for whose member id `stays` is false.
+    pub fn leave(&mut self, at: Timestamp, stays: impl Fn(&str) -> bool) {
+        let left = self.present.extract_if(.., |member_id, _| !stays(member_id));
+        self.former.extend(left.map(|(_, (client_id, from))| (client_id, Span { from, until: at.millis() })));
+        self.former.drain(..self.former.len().saturating_sub(MOST_FORMER));
+    }
+
+    /// The client id and the stay of each member that no session accounts for.
+    pub(super) fn without_receipts<'a>(&self, sessions: impl Iterator<Item = &'a Session>) -> Vec<(Text, Span)> {
+        let mut clients: BTreeMap<&Text, (Vec<Span>, Vec<Life>)> = BTreeMap::new();
+        let present = self.present.values().map(|(id, from)| (id, Span { from: *from, until: i64::MAX / 2 }));
+        for (id, stay) in self.former.iter().map(|(id, stay)| (id, *stay)).chain(present) {
+            clients.entry(id).or_default().0.push(stay);
+        }
+        for session in sessions {
+            clients.entry(&session.client_id).and_modify(|(_, lives)| lives.push((session.life(), i64::MIN)));
+        }
+        let mut silent = Vec::new();
+        for (id, (mut stays, mut lives)) in clients {
+            stays.sort_by_key(|stay| stay.from);
+            let is_unaccounted = |stay: &Span| {
+                let can_be = |(life, taken_until): &&mut (Span, i64)| {
+                    let overlaps = life.from < stay.until && stay.from < life.until;
+                    overlaps && *taken_until <= stay.from && life.from - SKEW_MILLIS <= stay.from
+                };
+                let nearest = lives.iter_mut().filter(can_be).min_by_key(|(life, _)| life.until.abs_diff(stay.until));
+                nearest.map(|(_, taken_until)| *taken_until = stay.until).is_none()
+            };
+            let unaccounted: Vec<Span> = stays.iter().copied().filter(is_unaccounted).collect();
+            // Of members with one client id, it can't be told which has sent the receipts.
+            let is_suspect =
+                |stay: &&Span| unaccounted.iter().any(|one| one.from < stay.until && stay.from < one.until);
+            silent.extend(stays.iter().filter(is_suspect).map(|stay| (id.clone(), *stay)));
+        }
+        silent
+    }
+}
