@@ -70,7 +70,7 @@ pub(super) async fn fetch(
         let response = connection.decode::<FetchRequestData>(buffer.into(), id, version)?;
         answers(topology, &[wanted], response, false, read_committed).map(Answer::Whole)
     };
-    broker.with_connection(lane, |connection| attempt(connection)).await
+    broker.with_connection(lane, &attempt).await
 }
 
 /// The aborted transactions and the length of the batches. None for any reply but the usual one, which has this one

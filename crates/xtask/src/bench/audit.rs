@@ -8,9 +8,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use kvouch_testbed::{Cluster, Topic, jars};
 use serde_json::Value;
 
-use super::Options;
 use super::race::Target::{AtLeast, AtMost};
 use super::race::{Scorecard, median};
+use super::{Options, turns};
 use crate::{java_client, workspace};
 
 const RECEIPTS: &str = "_kvouch-receipts";
@@ -36,16 +36,14 @@ pub fn run(options: &Options) -> Result<()> {
 
     // Filling it also warms up the broker.
     tools.create("backlog")?;
-    tools.produce("backlog", scaled(CONSUMED), None, false)?;
+    tools.printed_by(&mut tools.producer("backlog", scaled(CONSUMED), None, false)?)?;
     workspace::run(&mut Command::new("sync"))?;
-    let consumer = tools.pairs(options.runs, |name, audited| {
-        settled_consumer_rate(&tools.consume("backlog", name, scaled(CONSUMED), audited)?, scaled(CONSUMED))
+    let consumer = tools.pairs(options.runs, scaled(CONSUMED), consumed, |name, audited| {
+        tools.consumer("backlog", name, scaled(CONSUMED), audited)
     })?;
-    let producer = tools.pairs(options.runs, |name, audited| {
+    let producer = tools.pairs(options.runs, scaled(PRODUCED), produced, |name, audited| {
         tools.create(name)?;
-        let printed = tools.produce(name, scaled(PRODUCED), None, audited)?;
-        tools.cluster.driver().delete_topic(name)?;
-        settled_producer_rate(&printed)
+        tools.producer(name, scaled(PRODUCED), None, audited)
     })?;
 
     println!(
@@ -69,7 +67,7 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Records a second in two runs, one straight after the other.
+/// Records a second in two runs that took turns.
 struct Pair {
     plain: f64,
     audited: f64,
@@ -81,21 +79,23 @@ struct Tools {
 }
 
 impl Tools {
-    /// `rate` is given a name that is new each time, and whether to audit.
-    fn pairs(&self, runs: u32, rate: impl Fn(&str, bool) -> Result<f64>) -> Result<Vec<Pair>> {
+    /// `tool` is given a name that is new each time, and whether to audit. A topic of that name is deleted afterwards.
+    fn pairs(
+        &self,
+        runs: u32,
+        records: u64,
+        progress: fn(&str) -> u64,
+        tool: impl Fn(&str, bool) -> Result<Command>,
+    ) -> Result<Vec<Pair>> {
         let pair = |round: u32| {
-            eprintln!("Pair {round} of {runs}");
-            let plain = || rate(&format!("plain-{round}"), false);
-            let audited = || rate(&format!("audited-{round}"), true);
-            let before = self.receipts()?;
-            // Whatever one run leaves to the next, each side gets as often.
-            let pair = if round.is_multiple_of(2) {
-                Pair { plain: plain()?, audited: audited()? }
-            } else {
-                Pair { audited: audited()?, plain: plain()? }
-            };
+            let (before, audited) = (self.receipts()?, round as usize % 2);
+            let names = [0, 1].map(|side| format!("run-{round}-{side}"));
+            let commands = [tool(&names[0], audited == 0)?, tool(&names[1], audited == 1)?];
+            let rates = turns::rates(self.cluster.scratch(), commands, records / WARM_UP_SHARE, progress)?;
             ensure!(self.receipts()? >= before + 2, "the audited run sent no hello and goodbye");
-            Ok(pair)
+            names.iter().for_each(|name| drop(self.cluster.driver().delete_topic(name)));
+            eprintln!("Pair {round} of {runs}: {:.1}%", 100.0 * rates[audited] / rates[1 - audited]);
+            Ok(Pair { audited: rates[audited], plain: rates[1 - audited] })
         };
         (1..=runs).map(pair).collect()
     }
@@ -105,8 +105,8 @@ impl Tools {
         eprintln!("Auditing {records} records at {STEADY_RATE} a second");
         self.create("steady")?;
         std::thread::scope(|scope| {
-            let consumer = scope.spawn(|| self.consume("steady", "steady", records, true));
-            self.produce("steady", records, Some(STEADY_RATE), true)?;
+            let consumer = scope.spawn(|| self.printed_by(&mut self.consumer("steady", "steady", records, true)?));
+            self.printed_by(&mut self.producer("steady", records, Some(STEADY_RATE), true)?)?;
             consumer.join().map_err(|_| anyhow!("the consumer's thread panicked"))?
         })?;
         ensure!(self.receipts()? >= 4, "a client sent no hello and goodbye");
@@ -126,34 +126,33 @@ impl Tools {
         self.cluster.driver().create_topic(Topic::new(topic, PARTITIONS))
     }
 
-    fn produce(&self, topic: &str, records: u64, a_second: Option<u64>, audited: bool) -> Result<String> {
+    fn producer(&self, topic: &str, records: u64, a_second: Option<u64>, audited: bool) -> Result<Command> {
         let mut tool = self.command("Producer", audited)?;
         tool.args(["--topic", topic, "--num-records", &records.to_string()]);
-        tool.args(["--warmup-records", &(records / WARM_UP_SHARE).to_string()]);
+
         tool.args(["--record-size", &RECORD_BYTES.to_string()]);
         tool.args(["--throughput", &a_second.map_or("-1".to_owned(), |rate| rate.to_string())]);
-        self.printed_by(&mut tool)
+        Ok(tool)
     }
 
-    fn consume(&self, topic: &str, group: &str, records: u64, audited: bool) -> Result<String> {
+    fn consumer(&self, topic: &str, group: &str, records: u64, audited: bool) -> Result<Command> {
         let mut tool = self.command("Consumer", audited)?;
         tool.args(["--topic", topic, "--group", group, "--num-records", &records.to_string()]);
-        tool.args(["--show-detailed-stats", "--reporting-interval", "100", "--timeout", "60000"]);
-        let printed = self.printed_by(&mut tool)?;
-        ensure!(!printed.contains("WARNING"), "the consumer did not get every record:\n{printed}");
-        Ok(printed)
+        tool.args(["--show-detailed-stats", "--timeout", "60000"]);
+        Ok(tool)
     }
 
     /// `role` is `Producer` or `Consumer`.
     fn command(&self, role: &str, audited: bool) -> Result<Command> {
         let dir = self.cluster.scratch().path();
-        let settings = dir.join(format!("{role}.properties"));
+        let settings = dir.join(format!("{role}-{audited}.properties"));
         let interceptor = if audited { format!("kvouch.audit.Audit{role}Interceptor") } else { String::new() };
         fs::write(&settings, format!("interceptor.classes={interceptor}\n"))?;
         let mut java = Command::new("java");
         java.args(["-Xms512M", "-Xmx512M", "-XX:+UseParallelGC"]).arg(format!("-Djava.io.tmpdir={}", dir.display()));
         java.arg("-cp").arg(&self.class_path).arg(format!("org.apache.kafka.tools.{role}Performance"));
         java.args(["--bootstrap-server", &self.cluster.bootstrap(), "--command-config"]).arg(settings);
+        java.args(["--reporting-interval", "20"]);
         Ok(java)
     }
 
@@ -161,26 +160,22 @@ impl Tools {
         let output = self.cluster.scratch().output(tool)?;
         let printed = String::from_utf8(output.stdout)?;
         ensure!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));
+        ensure!(!printed.contains("WARNING"), "the consumer did not get every record:\n{printed}");
         Ok(printed)
     }
 }
 
-fn settled_producer_rate(printed: &str) -> Result<f64> {
-    let rate = |line: &str| line.split_once("steady state records sent, ")?.1.split(' ').next()?.parse().ok();
-    printed.lines().rev().find_map(rate).with_context(|| format!("there is no steady rate in:\n{printed}"))
+/// Each line has the records of its interval. The last has them all, with percentiles.
+fn produced(printed: &str) -> u64 {
+    let intervals = printed.lines().filter(|line| line.ends_with("max latency."));
+    intervals.filter_map(|line| line.split_once(" records sent")?.0.parse::<u64>().ok()).sum()
 }
 
-/// Each row has the records so far and the rate in its interval. Weighed by time, so that a pause counts in full.
-fn settled_consumer_rate(printed: &str, records: u64) -> Result<f64> {
-    let row = |line: &str| {
-        let mut cells = line.split(", ").skip(4).map(|cell| cell.parse::<f64>().ok());
-        Some((cells.next()??, cells.next()??))
-    };
-    let warm_up = (records / WARM_UP_SHARE) as f64;
-    let rows: Vec<_> = printed.lines().filter_map(row).filter(|&(so_far, _)| so_far >= warm_up).collect();
-    let intervals = rows.iter().zip(rows.iter().skip(1)).map(|(before, row)| (row.0 - before.0, row.1));
-    let (read, seconds) =
-        intervals.fold((0.0, 0.0), |(read, seconds), (count, rate)| (read + count, seconds + count / rate));
-    ensure!(seconds > 0.0, "the run was too short to settle; raise --scale:\n{printed}");
-    Ok(read / seconds)
+/// Each row has the records so far.
+fn consumed(printed: &str) -> u64 {
+    printed
+        .lines()
+        .rev()
+        .find_map(|line| line.split(", ").nth(9).and(line.split(", ").nth(4))?.parse().ok())
+        .unwrap_or(0)
 }

@@ -14,6 +14,7 @@ mod recording;
 mod replicas;
 mod scan;
 mod serve;
+mod turns;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
