@@ -86,12 +86,14 @@ final class Session {
     if (partition.topic().equals(receiptsTopic)) {
       return;
     }
+    // Kafka hands over a list inside a list, whose every get is two virtual calls.
+    Object[] all = records.toArray();
     int entered = 0;
-    while (entered < records.size() && makeRoom()) {
+    while (entered < all.length && makeRoom()) {
       ledger.select(partition.topic(), partition.partition());
-      entered += ledger.addSome(records, entered, values, receivedAt);
+      entered += ledger.addSome(all, entered, values, receivedAt);
     }
-    unrecorded += records.size() - entered;
+    unrecorded += all.length - entered;
   }
 
   synchronized void committed(TopicPartition partition, long offset) {
