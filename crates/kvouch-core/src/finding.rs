@@ -79,6 +79,10 @@ pub enum Verdict {
     Violated,
 }
 
+impl Verdict {
+    pub const ALL: [Self; 3] = [Self::Holds, Self::Inconclusive, Self::Violated];
+}
+
 /// The kinds that the user weighs otherwise than we do.
 #[derive(Debug, Clone, Default)]
 pub struct Weights {
@@ -114,7 +118,7 @@ impl Counts {
     }
 
     pub fn add(&mut self, more: &Self) {
-        more.found().for_each(|(kind, count)| self[kind] += count);
+        more.found().for_each(|(kind, count)| self[kind] = self[kind].saturating_add(count));
     }
 
     /// "3 missing and 1 duplicated".

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU64;
+use std::ops::Range;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -97,3 +98,27 @@ impl fmt::Display for OffsetRange {
 
 /// Tells a topic from an earlier one of the same name. Holds the id as Kafka's tools print it.
 pub type TopicId = crate::Text;
+
+/// In order, and with those that overlap or touch made one.
+pub(crate) fn joined(ranges: Vec<Range<Offset>>) -> Vec<Range<Offset>> {
+    joined_across(ranges, 0)
+}
+
+/// The same, also for those that are up to `gap` apart.
+pub(crate) fn joined_across(mut ranges: Vec<Range<Offset>>, gap: u64) -> Vec<Range<Offset>> {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end.plus(gap);
+        kept.end = if touches { kept.end.max(next.end) } else { kept.end };
+        touches
+    });
+    ranges
+}
+
+/// Whether any of some joined ranges has one of these offsets.
+pub(crate) fn meets(ranges: &[Range<Offset>], offsets: &Range<Offset>) -> bool {
+    ranges
+        .get(ranges.partition_point(|range| range.end <= offsets.start))
+        .is_some_and(|range| range.start < offsets.end)
+}

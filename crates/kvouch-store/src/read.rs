@@ -1,5 +1,8 @@
 //! Every question to a store.
 
+use std::ops::Range;
+
+use kvouch_core::audit::ledger;
 use kvouch_core::{Timestamp, words};
 
 use crate::sql::{Row, Statement, Value};
@@ -55,6 +58,32 @@ impl Store {
                 produced_per_second: figure(8),
             })
         })
+        .await
+    }
+
+    /// All rows of an audit's first `limit` windows that start in this span, in the order of time.
+    pub async fn windows(
+        &self,
+        cluster: &str,
+        topic: &str,
+        starts: Range<i64>,
+        limit: u32,
+    ) -> Result<Vec<ledger::Row>, StoreError> {
+        let sql = format!(
+            "SELECT start_millis, lane, state FROM kvouch_window WHERE series = $1 AND start_millis IN \
+             (SELECT DISTINCT start_millis FROM kvouch_window WHERE series = $1 AND start_millis >= $2 AND start_millis < $3 \
+              ORDER BY start_millis LIMIT {limit}) ORDER BY start_millis, lane"
+        );
+        self.select(
+            Statement::once(sql, [series(cluster, "", topic), Value::Int(starts.start), Value::Int(starts.end)]),
+            |row| {
+                Some(ledger::Row {
+                    start_millis: row[0].int()?,
+                    lane: row[1].take_text()?.into(),
+                    bytes: row[2].take_bytes()?,
+                })
+            },
+        )
         .await
     }
 

@@ -1,6 +1,7 @@
 //! What is stored, as plain values.
 
-use kvouch_core::Timestamp;
+use kvouch_core::audit::ledger;
+use kvouch_core::{Text, Timestamp};
 
 /// The right to write a cluster's results. A later claim takes it away.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,6 +14,8 @@ pub struct Batch {
     pub points: Vec<Point>,
     pub trail: Vec<TrailEntry>,
     pub notifications: Vec<Notification>,
+    /// Those of an audit, each with its topic.
+    pub windows: Vec<(Text, ledger::Row)>,
 }
 
 /// One part of a monitor's memory, alerts included. The store does not look inside.
@@ -52,7 +55,7 @@ pub enum TrailKind {
     Alert,
     /// A lasting event, such as offsets that expired unread. Retention never removes one.
     Event,
-    /// Records that differ between a topic and its copy.
+    /// What a comparison or an audit has found.
     Finding,
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kvouch_core::Timestamp;
+use kvouch_core::{Timestamp, memory};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::sql::{Row, Statement, Value};
@@ -45,9 +45,20 @@ impl Store {
         let notifications = (batch.notifications.into_iter()).map(|one| {
             vec![Value::Text(one.id), Value::name(&one.receiver), Value::Int(one.at.millis()), Value::Text(one.json)]
         });
+        let window_key = |(topic, row): &(kvouch_core::Text, kvouch_core::audit::ledger::Row)| {
+            vec![series(cluster, "", topic), Value::Int(row.start_millis), Value::name(&row.lane)]
+        };
+        let windows = (batch.windows.iter().filter(|(_, row)| !row.bytes.is_empty())).map(|one| {
+            [window_key(one), vec![Value::Int(memory::VERSION.into()), Value::Bytes(one.1.bytes.clone())]].concat()
+        });
         let statements = vec![
             Statement { is_guard: true, ..fence },
             removal,
+            Statement::each(
+                "DELETE FROM kvouch_window WHERE series = $1 AND start_millis = $2 AND lane = $3",
+                batch.windows.iter().map(window_key),
+            ),
+            Statement::each("INSERT INTO kvouch_window VALUES ($1, $2, $3, $4, $5)", windows),
             Statement::each("INSERT INTO kvouch_checkpoint VALUES ($1, $2, $3, $4, $5)", checkpoints),
             Statement::each(
                 "INSERT INTO kvouch_point_minute VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
@@ -86,6 +97,11 @@ impl Store {
             Statement::once("DELETE FROM kvouch_point_minute WHERE minute < $1", [Value::Int(oldest / MINUTE_MILLIS)]),
             Statement::once("DELETE FROM kvouch_point_quarter WHERE minute < $1", [Value::Int(oldest / MINUTE_MILLIS)]),
             Statement::once("DELETE FROM kvouch_trail WHERE at_millis < $1 AND kind <> 'event'", [Value::Int(oldest)]),
+            // The window at 0 has the records whose timestamps are out of range.
+            Statement::once(
+                "DELETE FROM kvouch_window WHERE start_millis > 0 AND start_millis < $1",
+                [Value::Int(oldest)],
+            ),
             Statement::once("DELETE FROM kvouch_outbox WHERE at_millis < $1", [Value::Int(oldest)]),
         ];
         self.transact(statements).await.map(drop)

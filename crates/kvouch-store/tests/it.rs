@@ -72,6 +72,7 @@ fn checkpoint(key: &str, state: &[u8]) -> Checkpoint {
 fn batch() -> Batch {
     let notification = |id: &str| Notification { id: id.into(), receiver: "hook".into(), at: at(0), json: "{}".into() };
     Batch {
+        windows: Vec::new(),
         checkpoints: vec![checkpoint("a", b"1"), checkpoint(&AWKWARD.repeat(2000), b"\0\xff")],
         points: vec![point(0, Some(u64::MAX / 2)), point(1, None)],
         trail: vec![entry("z", TrailKind::Lag), entry("y", TrailKind::Event)],

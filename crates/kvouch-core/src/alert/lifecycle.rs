@@ -193,6 +193,12 @@ impl Alerts {
         Some(slot.resolve(subject, now, Outcome::Lapsed, reason))
     }
 
+    /// Ends all, for a subject that is no longer watched.
+    pub fn retire(&mut self, subject: &Subject, now: Timestamp, why: &str) -> Vec<Alert> {
+        let firing = self.slots.drain(..).filter(Slot::is_firing);
+        firing.map(|mut slot| slot.resolve(subject, now, Outcome::Vanished, why.into())).collect()
+    }
+
     pub fn firing(&self, kind: AlertKind) -> Option<(Timestamp, &Complaint)> {
         self.slots.iter().find(|slot| slot.kind == kind && slot.is_firing()).map(|slot| (slot.since, &*slot.complaint))
     }

@@ -35,10 +35,13 @@ pub enum AlertKind {
     CopyDiffers,
     MirrorStalled,
     MirrorUnreadable,
+    DeliveryViolated,
+    DeliveryUnknown,
+    AuditBlind,
 }
 
 impl AlertKind {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 22] = [
         Self::BacklogAtRisk,
         Self::Stalled,
         Self::OffsetsUnreadable,
@@ -58,6 +61,9 @@ impl AlertKind {
         Self::CopyDiffers,
         Self::MirrorStalled,
         Self::MirrorUnreadable,
+        Self::DeliveryViolated,
+        Self::DeliveryUnknown,
+        Self::AuditBlind,
     ];
 
     pub fn name(self) -> &'static str {
@@ -81,6 +87,9 @@ impl AlertKind {
             Self::CopyDiffers => "copy_differs",
             Self::MirrorStalled => "mirror_stalled",
             Self::MirrorUnreadable => "mirror_unreadable",
+            Self::DeliveryViolated => "delivery_violated",
+            Self::DeliveryUnknown => "delivery_unknown",
+            Self::AuditBlind => "audit_blind",
         }
     }
 

@@ -1,8 +1,10 @@
 //! The checksums that every client makes. `docs/receipts.md` defines them, and they must never change.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Offset;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sums {
     pub places: u64,
     pub positions: u64,

@@ -7,7 +7,7 @@ use super::stretch::Stretch;
 use super::{AuditError, Sums};
 use crate::Offset;
 
-const MOST_COVERS: usize = 30_000_000;
+pub(super) const MOST_COVERS: usize = 30_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Check {
@@ -58,8 +58,7 @@ impl<'a> Joined<'a> {
         read: &Range<Offset>,
         has_holes: bool,
     ) -> Result<Self, AuditError> {
-        let mut joined =
-            Self { partition, stretches, claims, checks: Vec::new(), covers: Vec::new(), firsts: Vec::new() };
+        let mut joined = Self { claims, ..Self::unclaimed(partition, stretches) };
         for (index, claim) in claims.iter().enumerate() {
             let (mut found, mut expected, mut sums) = (0, 0, Sums::default());
             for (run, Run { offsets, .. }) in claim.runs.iter().enumerate() {
@@ -86,6 +85,17 @@ impl<'a> Joined<'a> {
         let first = |stretch: usize| joined.covers.partition_point(|cover| (cover.stretch as usize) < stretch) as u32;
         joined.firsts = (0..=stretches.len()).map(first).collect();
         Ok(joined)
+    }
+
+    pub fn unclaimed(partition: i32, stretches: &'a [Stretch]) -> Self {
+        Self {
+            partition,
+            stretches,
+            claims: &[],
+            checks: Vec::new(),
+            covers: Vec::new(),
+            firsts: vec![0; stretches.len() + 1],
+        }
     }
 
     /// The indexes of the stretches in these offsets, whose ends are cuts.

@@ -90,14 +90,12 @@ pub(super) struct Delivery<'a> {
     pub terms: &'a Terms,
     /// The log's start and its high watermark.
     pub retained: Range<Offset>,
-    /// Whether the period reaches back before the log's start.
-    pub asks_for_deleted: bool,
     /// Whether some offsets of the log hold no record.
     pub uneven: bool,
 }
 
 /// Where the group stands.
-struct Track {
+pub(super) struct Track {
     witnesses: Witnesses,
     commits: Vec<Witness>,
     commit: Option<GroupCommit>,
@@ -106,17 +104,29 @@ struct Track {
 }
 
 impl Delivery<'_> {
-    pub fn judge(&self, findings: &mut Findings, report: &mut Report) {
-        let (joined, group) = (self.joined, &self.crew.group.id);
-        let track = self.track();
-        if self.asks_for_deleted {
-            self.judge_deleted(&track, findings);
+    /// `asks_for_deleted` is whether the period reaches back before the log's start.
+    pub fn judge(&self, asks_for_deleted: bool, findings: &mut Findings, report: &mut Report) {
+        let (group, track) = (&self.crew.group.id, self.track());
+        if asks_for_deleted {
+            self.judge_deleted(&track, Offset::ZERO, findings);
         }
+        findings.walk(self.joined, |index, stretch| {
+            let finding = self.own_claim_on(index).is_none().then(|| self.undelivered(stretch, &track))?;
+            report.group(group).before_start += if finding.is_none() { stretch.records } else { 0 };
+            finding
+        });
+        self.judge_claims(findings, report);
+    }
+
+    pub fn judge_claims(&self, findings: &mut Findings, report: &mut Report) {
+        let (joined, group) = (self.joined, &self.crew.group.id);
         for (index, claim) in joined.claims.iter().enumerate().filter(|(index, _)| self.is_own(*index)) {
-            report.add_latency(group, window_of(claim.stamped.0, self.terms.window_millis), claim);
+            let window = window_of(claim.stamped.0, self.terms.window_millis);
+            report.add_latency(Some(group), window, claim);
             if joined.checks[index] == (Check::Agrees { content: Some(false) }) {
                 let altered = Finding {
                     upper_bound: claim.count > 1,
+                    window: Some(window),
                     ..Finding::of(Kind::Altered, None).by(&self.sessions[claim.session])
                 };
                 claim.runs.iter().for_each(|run| findings.add_offsets(&altered, joined.partition, run.offsets.clone()));
@@ -126,25 +136,27 @@ impl Delivery<'_> {
             for (claim, _) in self.deliveries(index) {
                 report.add_consumed(group, stretch.window?, joined.claims[claim].session, stretch.records);
             }
-            let finding = self.deliveries(index).next().is_none().then(|| self.undelivered(index, stretch, &track))?;
-            report.group(group).before_start += if finding.is_none() { stretch.records } else { 0 };
-            finding.map(|finding| finding.in_group(group))
+            let differing = self
+                .own_claim_on(index)
+                .filter(|_| stretch.memory.times == 0 && self.deliveries(index).next().is_none())?;
+            Some(Finding::of(Kind::Unknown, Some(Cause::Differs)).by(&self.sessions[joined.claims[differing].session]))
         });
-        findings.walk(joined, |index, _| {
+        findings.walk(joined, |index, stretch| {
             let latest = self
                 .deliveries(index)
                 .map(|(claim, _)| &joined.claims[claim])
                 .max_by_key(|claim| (claim.span.until, claim.sequence));
             self.deliveries(index)
-                .nth(1)
+                .nth(1usize.checked_sub(stretch.memory.times.into())?)
                 .and(latest)
                 .map(|claim| Finding::of(Kind::Redelivered, None).by(&self.sessions[claim.session]))
         });
         let Some(objective) = self.terms.latency_objective_millis else { return };
         findings.walk(joined, |index, stretch| {
             let timed = self.deliveries(index).filter_map(|(claim, run)| Some((claim, run.latency?)));
-            let (claim, (least, greatest)) =
-                timed.min_by_key(|(_, latency)| latency.1).filter(|(_, latency)| latency.1 > objective)?;
+            let (claim, (least, greatest)) = timed
+                .min_by_key(|(_, latency)| latency.1)
+                .filter(|(_, latency)| latency.1 > objective && stretch.memory.times == 0)?;
             let may_have_been_in_time = |hole: &&Hole| {
                 let is_earlier =
                     hole.span.from <= joined.claims[claim].span.from.min(stretch.stamped.1.saturating_add(objective));
@@ -162,8 +174,12 @@ impl Delivery<'_> {
         is_member(&self.sessions[self.joined.claims[claim].session], self.crew.group)
     }
 
+    fn own_claim_on(&self, stretch: usize) -> Option<usize> {
+        self.joined.claims_on(stretch).map(|(claim, _)| claim).find(|claim| self.is_own(*claim))
+    }
+
     /// The group's claims on a stretch that are about the records which the log has now.
-    fn deliveries(&self, stretch: usize) -> impl Iterator<Item = (usize, &Run)> {
+    pub fn deliveries(&self, stretch: usize) -> impl Iterator<Item = (usize, &Run)> {
         let (least, greatest) = self.joined.stretches[stretch].stamped;
         self.joined.claims_on(stretch).filter(move |(claim, _)| {
             let (from, until) = self.joined.claims[*claim].stamped;
@@ -176,17 +192,10 @@ impl Delivery<'_> {
         })
     }
 
-    fn track(&self) -> Track {
+    pub fn track(&self) -> Track {
         let is_own = |witness: &&Witness| is_member(&self.sessions[witness.session], self.crew.group);
-        let claims = self.joined.claims.iter().enumerate().filter(|(index, _)| self.is_own(*index));
-        let runs = claims.flat_map(|(_, claim)| {
-            claim.runs.iter().map(|run| Witness {
-                offsets: run.offsets.clone(),
-                session: claim.session,
-                span: claim.span,
-            })
-        });
-        let witnesses = Witnesses::new(runs.chain(self.dossier.outside.values().filter(is_own).cloned()).collect());
+        let witnesses =
+            self.dossier.witnesses(self.joined.claims, |session| is_member(&self.sessions[session], self.crew.group));
         let commit =
             self.crew.commit(self.joined.partition, self.dossier, self.sessions, self.terms, self.retained.end);
         let commits: Vec<Witness> = self.dossier.commits.iter().filter(is_own).cloned().collect();
@@ -196,13 +205,18 @@ impl Delivery<'_> {
         Track { witnesses, commits, commit, start }
     }
 
-    /// None for records from before the group's known start.
-    fn undelivered(&self, index: usize, stretch: &Stretch, track: &Track) -> Option<Finding> {
-        if let Some((claim, _)) = self.joined.claims_on(index).find(|(claim, _)| self.is_own(*claim)) {
-            return Some(
-                Finding::of(Kind::Unknown, Some(Cause::Differs)).by(&self.sessions[self.joined.claims[claim].session]),
-            );
-        }
+    /// For records that the group has not told of. None if they are from before its known start.
+    pub fn undelivered(&self, stretch: &Stretch, track: &Track) -> Option<Finding> {
+        let finding = self.unreported(stretch, track)?.in_group(&self.crew.group.id);
+        // Only a continuous audit knows of records that have been deleted since it read them.
+        let was_never_passed =
+            finding.kind == Kind::Pending && track.commit.is_some_and(|commit| commit.offset <= stretch.offsets.start);
+        let has_expired = stretch.offsets.end <= self.retained.start
+            && (was_never_passed || (finding.kind == Kind::Skipped && stretch.memory.kind != Some(Kind::Skipped)));
+        Some(if has_expired { Finding::of(Kind::Expired, None).in_group(&self.crew.group.id) } else { finding })
+    }
+
+    fn unreported(&self, stretch: &Stretch, track: &Track) -> Option<Finding> {
         let (gap, is_owed) = (&stretch.offsets, stretch.offsets.start >= track.start);
         let is_passed = track.commit.is_some_and(|commit| commit.offset >= gap.end);
         let was_there = self.crew.on_topic_since.is_some_and(|since| stretch.stamped.1 > since + SKEW_MILLIS);
@@ -267,9 +281,10 @@ impl Delivery<'_> {
         is_single && self.retained.is_empty() && !is_claimed()
     }
 
-    fn judge_deleted(&self, track: &Track, findings: &mut Findings) {
+    /// Those from this offset on.
+    pub fn judge_deleted(&self, track: &Track, from: Offset, findings: &mut Findings) {
         let earlier = self.dossier.outside.iter().filter(|((_, is_after), _)| !is_after);
-        let start = earlier.map(|(_, one)| one.offsets.end).fold(track.start, Offset::max);
+        let start = earlier.map(|(_, one)| one.offsets.end).fold(track.start.max(from), Offset::max);
         for gap in track.witnesses.gaps(start..self.retained.start) {
             let is_last = gap.end == self.retained.start;
             if self.may_be_no_record(&gap, &track.bracket(&gap)) {

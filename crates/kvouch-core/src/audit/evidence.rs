@@ -5,10 +5,12 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::AuditError;
 use super::receipt::{Entry, Receipt};
 use super::session::{Role, Session, Span};
-use super::witness::Witness;
+use super::witness::{Witness, Witnesses};
 use crate::copy::Period;
 use crate::{Offset, Text, Timestamp};
 
@@ -17,14 +19,14 @@ const MOST_SESSIONS: usize = 500_000;
 /// A record that is acknowledged this long after its timestamp was not stamped when it was sent.
 const BACKFILL_MILLIS: i64 = 10_000;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReceiptCounts {
     pub read: u64,
     pub repeated: u64,
     pub garbage: u64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Run {
     pub offsets: Range<Offset>,
     /// The least and the greatest, in milliseconds.
@@ -32,7 +34,7 @@ pub(super) struct Run {
 }
 
 /// One entry of a receipt.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Claim {
     pub session: usize,
     pub sequence: u64,
@@ -45,6 +47,7 @@ pub(super) struct Claim {
     pub positions: u64,
     pub content: Option<u64>,
     pub buckets: Box<[(i16, u64)]>,
+    pub latency_sum: i64,
 }
 
 impl Claim {
@@ -80,7 +83,12 @@ impl Claim {
             positions: entry.positions,
             content: entry.content,
             buckets: buckets.collect(),
+            latency_sum: entry.latency_sum,
         }
+    }
+
+    pub fn witnesses(&self) -> impl Iterator<Item = Witness> {
+        self.runs.iter().map(|run| Witness { offsets: run.offsets.clone(), session: self.session, span: self.span })
     }
 
     pub fn extent(&self) -> Range<Offset> {
@@ -89,26 +97,36 @@ impl Claim {
 }
 
 /// What the receipts say of one partition.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Dossier {
     pub claims: Vec<Claim>,
     /// Each has no offsets, and stands at the commit.
     pub commits: Vec<Witness>,
     /// By session, and whether they lie after the period: all that it has told of outside it, with the nearest's span.
     pub outside: BTreeMap<(usize, bool), Witness>,
+    /// Runs of entries that are judged in another round.
+    pub earlier: Vec<Witness>,
 }
 
-#[derive(Debug)]
+impl Dossier {
+    /// All runs of the sessions that `is_own` accepts, with those of `claims`.
+    pub fn witnesses(&self, claims: &[Claim], is_own: impl Fn(usize) -> bool) -> Witnesses {
+        let all = claims.iter().flat_map(Claim::witnesses).chain(self.outside.values().chain(&self.earlier).cloned());
+        Witnesses::new(all.filter(|one| is_own(one.session)).collect())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Evidence {
     topic: Text,
-    cluster_id: Option<String>,
+    pub(super) cluster_id: Option<String>,
     period: Period,
     pub(super) sessions: Vec<Session>,
     pub(super) dossiers: BTreeMap<u32, Dossier>,
     pub(super) counts: ReceiptCounts,
     by_id: HashMap<Vec<u8>, usize>,
     last_commits: HashMap<(usize, u32), (u64, u64)>,
-    runs: usize,
+    pub(super) runs: usize,
 }
 
 impl Evidence {
@@ -168,6 +186,22 @@ impl Evidence {
             (_, true) => Err(AuditError::too_many(MOST_SESSIONS, "sessions of clients")),
             _ => Ok(()),
         }
+    }
+
+    /// Only while it holds no claim. Returns the new index of each session that stays.
+    pub(super) fn retain_sessions(&mut self, stays: &[bool]) -> Vec<usize> {
+        let renumbered: Vec<usize> =
+            stays.iter().scan(0, |next, stays| Some(std::mem::replace(next, *next + usize::from(*stays)))).collect();
+        let mut each = stays.iter();
+        self.sessions.retain(|_| each.next() == Some(&true));
+        self.by_id.retain(|_, index| stays[std::mem::replace(index, renumbered[*index])]);
+        let commits = self.last_commits.drain().filter(|((index, _), _)| stays[*index]);
+        self.last_commits = commits.map(|((index, partition), last)| ((renumbered[index], partition), last)).collect();
+        renumbered
+    }
+
+    pub fn tells_of_topic(&self) -> bool {
+        self.sessions.iter().any(|one| one.has_topic() && !one.is_foreign)
     }
 
     /// The groups whose members have told of the topic.

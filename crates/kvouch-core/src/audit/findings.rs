@@ -12,6 +12,7 @@ use crate::finding::{Counts, Kind};
 use crate::spill::{Queue, Spill};
 use crate::{Offset, OffsetRange, Text, words};
 
+/// Stored by position: add new causes at the end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     BeyondEnd,
@@ -28,6 +29,8 @@ pub enum Cause {
     Deleted,
     BeforeStart,
     Unreadable,
+    Truncated,
+    Unread,
 }
 
 impl Cause {
@@ -58,6 +61,8 @@ impl Cause {
                 ("before_start", "written while the group read this topic, yet it began this partition after it")
             }
             Self::Unreadable => ("unreadable", "the partition or the group could not be read"),
+            Self::Truncated => ("truncated", "it was in the log, which now ends before it"),
+            Self::Unread => ("unread", "deleted before the audit could read it"),
         }
     }
 }
@@ -74,13 +79,25 @@ pub struct Finding {
     /// Whether only some of them may be at fault.
     pub upper_bound: bool,
     pub latency_millis: Option<i64>,
+    /// That of its first record, where it is known.
+    pub(super) window: Option<i64>,
 }
 
 impl Finding {
     /// It is given its records when it is added to the findings.
     pub(super) fn of(kind: Kind, cause: Option<Cause>) -> Self {
         let range = OffsetRange { partition: 0, from: Offset::ZERO, to: Offset::ZERO };
-        Self { kind, cause, group_id: None, client_id: None, range, count: 0, upper_bound: false, latency_millis: None }
+        Self {
+            kind,
+            cause,
+            group_id: None,
+            client_id: None,
+            range,
+            count: 0,
+            upper_bound: false,
+            latency_millis: None,
+            window: None,
+        }
     }
 
     pub(super) fn by(self, session: &Session) -> Self {
@@ -111,12 +128,13 @@ pub(super) struct Findings {
     pub queue: Queue<Finding>,
     /// By group.
     pub counts: BTreeMap<Option<Text>, Counts>,
+    pub by_window: BTreeMap<Option<i64>, Counts>,
     growing: Option<Finding>,
 }
 
 impl Findings {
     pub fn new(spill: &Spill) -> Self {
-        Self { queue: spill.queue(), counts: BTreeMap::new(), growing: None }
+        Self { queue: spill.queue(), counts: BTreeMap::new(), by_window: BTreeMap::new(), growing: None }
     }
 
     pub fn add_offsets(&mut self, finding: &Finding, partition: i32, offsets: Range<Offset>) {
@@ -128,16 +146,23 @@ impl Findings {
 
     /// Has `judge` look at each stretch in the period that is not aborted. Findings merge across markers and aborted records.
     pub fn walk(&mut self, joined: &Joined<'_>, mut judge: impl FnMut(usize, &Stretch) -> Option<Finding>) {
-        let mut follows = false;
-        for (index, stretch) in joined.stretches.iter().enumerate().filter(|(_, one)| one.standing != Standing::Aborted)
-        {
+        let (mut follows, mut end) = (false, Offset::ZERO);
+        for (index, stretch) in joined.stretches.iter().enumerate() {
+            follows &=
+                std::mem::replace(&mut end, stretch.offsets.end) == stretch.offsets.start || !stretch.memory.is_apart;
+            if stretch.standing == Standing::Aborted {
+                continue;
+            }
             let finding = stretch.window.and_then(|_| judge(index, stretch));
             let range = OffsetRange::until(joined.partition, stretch.offsets.start, stretch.offsets.end);
             let Some((finding, range)) = finding.zip(range) else {
                 follows = false;
                 continue;
             };
-            self.add(Finding { range, count: stretch.records, ..finding }, std::mem::replace(&mut follows, true));
+            self.add(
+                Finding { range, count: stretch.records, window: stretch.window, ..finding },
+                std::mem::replace(&mut follows, true),
+            );
         }
     }
 
@@ -146,8 +171,11 @@ impl Findings {
     }
 
     fn add(&mut self, new: Finding, follows: bool) {
-        let counted = &mut self.counts.entry(new.group_id.clone()).or_default()[new.kind];
-        *counted = counted.saturating_add(new.count);
+        for counts in
+            [self.counts.entry(new.group_id.clone()).or_default(), self.by_window.entry(new.window).or_default()]
+        {
+            counts[new.kind] = counts[new.kind].saturating_add(new.count);
+        }
         let sort = |one: &Finding| {
             (one.kind, one.cause, one.group_id.clone(), one.client_id.clone(), one.range.partition, one.upper_bound)
         };

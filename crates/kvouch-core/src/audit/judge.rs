@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::claims::{Check, Joined};
 use super::delivery::{Crew, Delivery};
@@ -11,13 +10,15 @@ use super::evidence::{Claim, Dossier};
 use super::findings::Findings;
 use super::production::Production;
 use super::remarks::remark;
-use super::session::{Hole, Role, Session};
-use super::stretch::{MOST_STRETCHES, Standing, Stretch};
+use super::session::{Hole, Role, Session, producers_holes};
+use super::stretch::{Allowance, Standing, Stretch};
 use super::{AuditError, Cause, ClientReport, Evidence, Finding, Report, Roster, Sighting, Tracer, duplicates};
 use crate::copy::{Bounds, Period, Read};
 use crate::finding::{Census, Kind};
 use crate::spill::{Queue, Spill};
 use crate::{Offset, Text, Timestamp, words};
+
+const MOST_STRETCHES: usize = 4_000_000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Terms {
@@ -75,7 +76,7 @@ pub struct Audit {
     groups: Vec<Group>,
     partitions: Vec<Partition>,
     report: Report,
-    stretches_made: Arc<AtomicUsize>,
+    allowance: Allowance,
 }
 
 impl Audit {
@@ -114,7 +115,7 @@ impl Audit {
                 .problems
                 .push(format!("receipts tell of {}, which the topic does not have", words::partitions(&ids)));
         }
-        Ok(Self { terms, sessions, groups, partitions, report, stretches_made: Arc::default() })
+        Ok(Self { terms, sessions, groups, partitions, report, allowance: Allowance::of(MOST_STRETCHES) })
     }
 
     pub fn reads(&self) -> Vec<Read> {
@@ -128,16 +129,10 @@ impl Audit {
 
     pub fn tracer(&self, read: &Read) -> Tracer {
         let partition = &self.partitions[read.partition];
-        Tracer {
-            cuts: partition.cuts.clone(),
-            window_millis: self.terms.window_millis,
-            period: self.terms.period,
-            undecided: read.undecided,
-            with_content: partition.dossier.claims.iter().any(|claim| claim.content.is_some()),
-            made: self.stretches_made.clone(),
-            stretches: Vec::new(),
-            room: (Offset::ZERO, 0..0),
-        }
+        let mut tracer = Tracer::new(partition.cuts.clone(), &self.terms, self.allowance.clone());
+        tracer.undecided = read.undecided;
+        tracer.with_content = partition.dossier.claims.iter().any(|claim| claim.content.is_some());
+        tracer
     }
 
     /// Takes a partition's tracers in the order of their offsets.
@@ -154,7 +149,7 @@ impl Audit {
         sightings: impl Iterator<Item = Sighting>,
         spill: &Spill,
     ) -> Result<(Report, Queue<Finding>), AuditError> {
-        if self.stretches_made.load(Relaxed) > MOST_STRETCHES {
+        if self.allowance.used() > 1.0 {
             return Err(AuditError::too_many(MOST_STRETCHES, "stretches of the log"));
         }
         let (mut report, mut findings, now) =
@@ -163,12 +158,7 @@ impl Audit {
         self.groups.iter().for_each(|group| report.group(&group.id).before_start = 0);
         let concerned = self.sessions.iter().enumerate().filter(|(_, session)| self.concerns(session));
         report.clients = concerned.map(|(index, session)| (index, ClientReport::new(session))).collect();
-        // One that has told of no topic yet may have died before it could.
-        let may_produce = |session: &Session| {
-            session.role == Role::Producer && !session.is_foreign && (session.has_topic() || !session.has_any_topic)
-        };
-        let producers = self.sessions.iter().enumerate().filter(|(_, session)| may_produce(session));
-        let holes: Vec<Hole> = producers.flat_map(|(index, session)| session.holes(index, now)).collect();
+        let holes = producers_holes(&self.sessions, now);
         let mut contents = Vec::new();
         for (id, partition) in (0..).zip(&self.partitions) {
             match &partition.log.bounds {
@@ -195,7 +185,10 @@ impl Audit {
         findings.close();
         for (group, counts) in &findings.counts {
             report.counts.add(counts);
-            group.iter().for_each(|group| report.group(group).counts = *counts);
+            *match group {
+                Some(group) => &mut report.group(group).counts,
+                None => &mut report.of_log,
+            } = *counts;
         }
         remark(&self.groups, &mut report);
         spill.check()?;
@@ -238,17 +231,8 @@ impl Audit {
         let uneven = census.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic());
         let asks_for_deleted = log.first_at.is_none_or(|first| terms.period.since <= Some(first));
         for crew in crews {
-            Delivery {
-                joined,
-                dossier,
-                sessions,
-                crew,
-                terms,
-                retained: bounds.start..bounds.high_watermark,
-                asks_for_deleted,
-                uneven,
-            }
-            .judge(findings, report);
+            Delivery { joined, dossier, sessions, crew, terms, retained: bounds.start..bounds.high_watermark, uneven }
+                .judge(asks_for_deleted, findings, report);
         }
         if crews.is_empty() {
             let has_receipts = !report.clients.is_empty();

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 /// Each doubling has this many buckets.
 const STEPS: i64 = 8;
 pub(super) const GREATEST_BUCKET: i64 = 61 * STEPS;
@@ -19,21 +21,44 @@ fn floor_of(bucket: i64) -> f64 {
     (bucket - STEPS * shift) as f64 * 2f64.powi(shift as i32)
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Latency {
     buckets: BTreeMap<i16, u64>,
     /// The least and the greatest.
     extremes: Option<(i64, i64)>,
+    sum: i128,
 }
 
 impl Latency {
-    pub(super) fn add(&mut self, buckets: &[(i16, u64)], extremes: impl Iterator<Item = (i64, i64)>) {
+    pub(super) fn add(&mut self, buckets: &[(i16, u64)], sum: i128, extremes: impl Iterator<Item = (i64, i64)>) {
+        self.sum = self.sum.saturating_add(sum);
         for (bucket, count) in buckets {
             let held = self.buckets.entry(*bucket).or_default();
             *held = held.saturating_add(*count);
         }
         self.extremes =
             self.extremes.into_iter().chain(extremes).reduce(|one, other| (one.0.min(other.0), one.1.max(other.1)));
+    }
+
+    pub(super) fn merge(&mut self, more: &Self) {
+        self.add(&Vec::from_iter(more.buckets.clone()), more.sum, more.extremes.into_iter());
+    }
+
+    /// How many are less than this, which is 0 or a power of two.
+    pub fn count_below(&self, millis: i64) -> u64 {
+        self.buckets.range(..bucket_of(millis) as i16).fold(0, |sum, (_, count)| sum.saturating_add(*count))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.buckets.values().fold(0, |sum, count| sum.saturating_add(*count))
+    }
+
+    pub fn sum_seconds(&self) -> f64 {
+        self.sum as f64 / 1000.0
+    }
+
+    pub fn mean_seconds(&self) -> Option<f64> {
+        self.extremes.map(|_| self.sum_seconds() / self.count() as f64)
     }
 
     pub fn least_seconds(&self) -> Option<f64> {
@@ -45,7 +70,7 @@ impl Latency {
     }
 
     pub fn negative(&self) -> u64 {
-        self.buckets.range(..0).fold(0, |sum, (_, count)| sum.saturating_add(*count))
+        self.count_below(0)
     }
 
     /// The top of the bucket that holds this share of the latencies, from 0 to 1.
@@ -72,7 +97,7 @@ mod tests {
         #[test]
         fn a_percentile_is_at_most_an_eighth_too_high(mut all in prop::collection::vec(-5000i64..1 << 30, 1..100), share in 0.01f64..1.0) {
             let mut latency = Latency::default();
-            all.iter().for_each(|millis| latency.add(&[(bucket_of(*millis) as i16, 1)], [(*millis, *millis)].into_iter()));
+            all.iter().for_each(|millis| latency.add(&[(bucket_of(*millis) as i16, 1)], (*millis).into(), [(*millis, *millis)].into_iter()));
             all.sort_unstable();
             let truth = all[(all.len() as f64 * share).ceil() as usize - 1] as f64;
             let found = (latency.percentile_seconds(share).unwrap() * 1000.0).round();

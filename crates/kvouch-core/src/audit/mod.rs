@@ -11,6 +11,8 @@ mod evidence;
 mod findings;
 mod judge;
 mod latency;
+pub mod ledger;
+pub mod pipeline;
 mod production;
 pub mod receipt;
 mod remarks;

@@ -7,7 +7,7 @@ use super::evidence::Dossier;
 use super::findings::{Cause, Findings};
 use super::session::{Hole, Role, Session};
 use super::stretch::{Standing, Stretch, window_of};
-use super::witness::{Witness, Witnesses};
+use super::witness::Witnesses;
 use super::{Finding, Report, Terms};
 use crate::Offset;
 use crate::finding::Kind;
@@ -36,32 +36,34 @@ struct Replaced {
 
 impl Production<'_> {
     pub fn judge(&self, findings: &mut Findings, report: &mut Report) {
-        let mut claims: Vec<usize> = (0..self.joined.claims.len()).filter(|claim| self.is_producers(*claim)).collect();
-        claims.sort_by_key(|claim| self.joined.claims[*claim].extent().start);
-        claims.iter().for_each(|claim| self.judge_claim(*claim, findings, report));
-
-        let claimed = claims.iter().map(|claim| &self.joined.claims[*claim]).flat_map(|claim| {
-            claim.runs.iter().map(|run| Witness {
-                offsets: run.offsets.clone(),
-                session: claim.session,
-                span: claim.span,
-            })
-        });
-        let outside = self.dossier.outside.values().filter(|one| self.sessions[one.session].role == Role::Producer);
-        let witnesses = Witnesses::new(claimed.chain(outside.cloned()).collect());
+        self.judge_claims(findings, report);
+        let witnesses = self.witnesses();
         findings.walk(self.joined, |index, stretch| {
             if self.joined.claims_on(index).any(|(claim, _)| self.is_producers(claim)) {
                 return None;
             }
-            let hole = self.hole_for(stretch, &witnesses);
-            report.unattributed += if hole.is_none() { stretch.records } else { 0 };
-            let (kind, cause) = if hole?.is_fresh {
-                (Kind::Pending, Cause::ReceiptDue)
-            } else {
-                (Kind::Unknown, Cause::ReceiptMissing)
-            };
-            Some(Finding::of(kind, Some(cause)).by(&self.sessions[hole?.session]))
+            let finding = self.unclaimed(stretch, &witnesses);
+            report.unattributed += if finding.is_none() { stretch.records } else { 0 };
+            finding
         });
+    }
+
+    pub fn judge_claims(&self, findings: &mut Findings, report: &mut Report) {
+        let mut claims: Vec<usize> = (0..self.joined.claims.len()).filter(|claim| self.is_producers(*claim)).collect();
+        claims.sort_by_key(|claim| self.joined.claims[*claim].extent().start);
+        claims.iter().for_each(|claim| self.judge_claim(*claim, findings, report));
+    }
+
+    pub fn witnesses(&self) -> Witnesses {
+        self.dossier.witnesses(self.joined.claims, |session| self.sessions[session].role == Role::Producer)
+    }
+
+    /// For records that no producer claims. None if none may have written them.
+    pub fn unclaimed(&self, stretch: &Stretch, witnesses: &Witnesses) -> Option<Finding> {
+        let hole = self.hole_for(stretch, witnesses)?;
+        let (kind, cause) =
+            if hole.is_fresh { (Kind::Pending, Cause::ReceiptDue) } else { (Kind::Unknown, Cause::ReceiptMissing) };
+        Some(Finding::of(kind, Some(cause)).by(&self.sessions[hole.session]))
     }
 
     fn is_producers(&self, claim: usize) -> bool {
@@ -71,6 +73,9 @@ impl Production<'_> {
     fn judge_claim(&self, index: usize, findings: &mut Findings, report: &mut Report) {
         let (joined, claim) = (self.joined, &self.joined.claims[index]);
         let session = &self.sessions[claim.session];
+        let window = window_of(claim.stamped.0, self.terms.window_millis);
+        let of = |kind, cause| Finding { window: Some(window), ..Finding::of(kind, cause).by(session) };
+        report.add_latency(None, window, claim);
         // A record that all replicas have acknowledged is below the watermark.
         let end = self.log_end.or(session.idempotent.then_some(self.high_watermark)).unwrap_or(Offset::new(u64::MAX));
         let stretches: Vec<usize> = claim.runs.iter().flat_map(|run| joined.within(&run.offsets)).collect();
@@ -84,22 +89,16 @@ impl Production<'_> {
         let beyond = end..Offset::new(u64::MAX);
         let lost = replaced.iter().map(|offsets| (offsets, Cause::Replaced)).chain([(&beyond, Cause::BeyondEnd)]);
         for (offsets, cause) in lost {
-            let finding = Finding {
-                upper_bound: upper_bound && cause == Cause::Replaced,
-                ..Finding::of(Kind::Lost, Some(cause)).by(session)
-            };
+            let finding =
+                Finding { upper_bound: upper_bound && cause == Cause::Replaced, ..of(Kind::Lost, Some(cause)) };
             for offsets in
                 claim.runs.iter().map(|run| overlap(&run.offsets, offsets)).filter(|offsets| !offsets.is_empty())
             {
-                report.add_produced(
-                    window_of(claim.stamped.0, self.terms.window_millis),
-                    claim.session,
-                    length(&offsets),
-                );
+                report.add_produced(window, claim.session, length(&offsets));
                 findings.add_offsets(&finding, joined.partition, offsets);
             }
         }
-        let unknown = Finding::of(Kind::Unknown, Some(Cause::Differs)).by(session);
+        let unknown = of(Kind::Unknown, Some(Cause::Differs));
         for (offsets, run) in doubtful.iter().flat_map(|offsets| claim.runs.iter().map(move |run| (offsets, run))) {
             findings.add_offsets(&unknown, joined.partition, overlap(&run.offsets, offsets));
         }
@@ -113,10 +112,7 @@ impl Production<'_> {
             _ if is_unseen => (Kind::Unknown, Some(Cause::Unreplicated), self.high_watermark..end),
             _ => (Kind::Pending, Some(Cause::Unreplicated), self.high_watermark..end),
         };
-        let finding = Finding {
-            upper_bound: doubt.0 == Kind::Altered && claim.count > 1,
-            ..Finding::of(doubt.0, doubt.1).by(session)
-        };
+        let finding = Finding { upper_bound: doubt.0 == Kind::Altered && claim.count > 1, ..of(doubt.0, doubt.1) };
         claim
             .runs
             .iter()

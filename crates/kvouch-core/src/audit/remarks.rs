@@ -4,13 +4,18 @@ use super::{ClientReport, Group, Report, Role};
 use crate::finding::Kind;
 use crate::words;
 
+pub(super) const NO_PRODUCERS: &str =
+    "whether a record was lost before it reached the log, since no producer sends receipts";
+pub(super) const SOME_PRODUCERS: &str = "whether the producers that send no receipts have lost records";
+pub(super) const NO_CONSUMERS: &str = "whether any record was received, since no consumer's receipts are audited";
+
 pub(super) fn remark(groups: &[Group], report: &mut Report) {
     let has = |role: Role| report.clients.values().any(|client| client.role == role);
     let (has_producers, has_consumers) = (has(Role::Producer), has(Role::Consumer));
     let limits = [
-        (!has_producers, "whether a record was lost before it reached the log, since no producer sends receipts"),
-        (has_producers && report.unattributed > 0, "whether the producers that send no receipts have lost records"),
-        (!has_consumers, "whether any record was received, since no consumer's receipts are audited"),
+        (!has_producers, NO_PRODUCERS),
+        (has_producers && report.unattributed > 0, SOME_PRODUCERS),
+        (!has_consumers, NO_CONSUMERS),
         (
             report.may_hide_redeliveries(),
             "every redelivery, since a consumer has not said goodbye, or has dropped a receipt",

@@ -9,11 +9,13 @@ use crate::finding::{Census, Counts};
 use crate::{Text, Timestamp};
 
 /// The log's records of one window of time.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Window {
     pub logged: u64,
     pub aborted: u64,
     pub produced: Option<u64>,
+    /// Of the acknowledgements.
+    pub latency: Latency,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -72,6 +74,9 @@ pub struct Report {
     pub groups: BTreeMap<Text, GroupReport>,
     pub clients: BTreeMap<usize, ClientReport>,
     pub counts: Counts,
+    /// Those that belong to no group.
+    pub of_log: Counts,
+    pub acknowledged: Latency,
     pub census: Census,
     /// Records that no producer claims.
     pub unattributed: u64,
@@ -113,12 +118,16 @@ impl Report {
         self.clients.entry(session).and_modify(|client| client.records += records);
     }
 
-    pub(super) fn add_latency(&mut self, group: &Text, window: i64, claim: &Claim) {
-        let group = self.groups.entry(group.clone()).or_default();
-        let of_window = &mut group.windows.entry(Timestamp::from_millis(window)).or_default().1;
+    /// Without a group, it is a producer's.
+    pub(super) fn add_latency(&mut self, group: Option<&Text>, window: i64, claim: &Claim) {
+        let start = Timestamp::from_millis(window);
+        let totals = match group.map(|group| self.groups.entry(group.clone()).or_default()) {
+            Some(group) => [&mut group.windows.entry(start).or_default().1, &mut group.latency],
+            None => [&mut self.windows.entry(start).or_default().latency, &mut self.acknowledged],
+        };
         let of_client = self.clients.get_mut(&claim.session).map(|client| &mut client.latency);
-        for latency in [of_window, &mut group.latency].into_iter().chain(of_client) {
-            latency.add(&claim.buckets, claim.runs.iter().filter_map(|run| run.latency));
+        for latency in totals.into_iter().chain(of_client) {
+            latency.add(&claim.buckets, claim.latency_sum.into(), claim.runs.iter().filter_map(|run| run.latency));
         }
     }
 }

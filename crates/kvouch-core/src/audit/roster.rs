@@ -35,6 +35,10 @@ impl Roster {
         self.former.drain(..self.former.len().saturating_sub(MOST_FORMER));
     }
 
+    pub(super) fn forget(&mut self, before_millis: i64) {
+        self.former.retain(|(_, stay)| stay.until >= before_millis);
+    }
+
     /// The client id and the stay of each member that no session accounts for.
     pub(super) fn without_receipts<'a>(&self, sessions: impl Iterator<Item = &'a Session>) -> Vec<(Text, Span)> {
         let mut clients: BTreeMap<&Text, (Vec<Span>, Vec<Life>)> = BTreeMap::new();

@@ -12,7 +12,7 @@ const SILENT_INTERVALS: i64 = 3;
 /// However short the interval, a receipt may take this long to arrive.
 const LEAST_SILENCE_MILLIS: i64 = 5000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     Producer,
     Consumer,
@@ -49,7 +49,7 @@ pub(super) struct Hole {
     pub is_fresh: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Session {
     pub role: Role,
     pub client_id: Text,
@@ -70,7 +70,7 @@ pub(super) struct Session {
     pub in_doubt: u64,
     pub without_offset: u64,
     started_at: i64,
-    interval: i64,
+    pub interval: i64,
     /// The receipts that have come, as runs: by the first number, the last and what they cover.
     received: BTreeMap<u64, (u64, Span)>,
     overflows: Vec<Span>,
@@ -121,6 +121,11 @@ impl Session {
         true
     }
 
+    /// One that has told of no topic yet may have died before it could.
+    pub fn may_produce(&self) -> bool {
+        self.role == Role::Producer && !self.is_foreign && (self.has_topic() || !self.has_any_topic)
+    }
+
     pub fn has_topic(&self) -> bool {
         self.on_topic_since.is_some()
     }
@@ -156,4 +161,9 @@ impl Session {
         let from = self.received.last_key_value().map_or(self.started_at, |(_, (_, covered))| covered.until);
         Span { from, until: from + (SILENT_INTERVALS * self.interval).max(LEAST_SILENCE_MILLIS) }
     }
+}
+
+pub(super) fn producers_holes(sessions: &[Session], now: i64) -> Vec<Hole> {
+    let producers = sessions.iter().enumerate().filter(|(_, session)| session.may_produce());
+    producers.flat_map(|(index, session)| session.holes(index, now)).collect()
 }

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::Sums;
+use serde::{Deserialize, Serialize};
+
+use super::{Sums, Terms};
 use crate::copy::Period;
+use crate::finding::Kind;
 use crate::{Offset, Timestamp};
 
-pub(super) const MOST_STRETCHES: usize = 4_000_000;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Standing {
     Committed,
     Aborted,
@@ -18,7 +19,7 @@ pub(super) enum Standing {
     Undecided,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Stretch {
     /// From its first record to just past its last. Markers and holes may lie between.
     pub offsets: Range<Offset>,
@@ -31,24 +32,73 @@ pub(super) struct Stretch {
     /// Of the leader that took it.
     pub epoch: i32,
     pub sums: Sums,
+    pub memory: Memory,
+}
+
+/// What earlier rounds of a continuous audit have made of a stretch.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Memory {
+    /// How often the group has received it, up to 2.
+    pub times: u8,
+    /// Whether it is still to be accounted for.
+    pub is_owed: bool,
+    /// What it was last found to be, since when, and whether anybody has been told.
+    pub kind: Option<Kind>,
+    pub since: Option<i64>,
+    pub is_told: bool,
+    /// Whether the group is not known to have got as far.
+    pub is_ahead: bool,
+    /// Whether records may lie between it and the one before.
+    pub is_apart: bool,
+}
+
+/// How many stretches the tracers that share it have made, and may.
+#[derive(Clone)]
+pub(super) struct Allowance {
+    made: Arc<AtomicUsize>,
+    most: usize,
+}
+
+impl Allowance {
+    pub fn of(most: usize) -> Self {
+        Self { made: Arc::default(), most }
+    }
+
+    /// From 0, and above 1 once stretches have been dropped.
+    pub fn used(&self) -> f64 {
+        self.made.load(Relaxed) as f64 / self.most as f64
+    }
 }
 
 /// For consecutive offsets of one partition.
 pub struct Tracer {
     /// The offsets at which a stretch must begin, in order.
-    pub(super) cuts: Arc<[Offset]>,
-    pub(super) window_millis: i64,
-    pub(super) period: Period,
+    cuts: Arc<[Offset]>,
+    window_millis: i64,
+    period: Period,
     pub(super) undecided: bool,
     pub(super) with_content: bool,
-    /// Counts those of all tracers.
-    pub(super) made: Arc<AtomicUsize>,
+    allowance: Allowance,
     pub(super) stretches: Vec<Stretch>,
     /// The last stretch may take records up to this offset, and with these timestamps.
-    pub(super) room: (Offset, Range<i64>),
+    room: (Offset, Range<i64>),
 }
 
 impl Tracer {
+    pub(super) fn new(cuts: Arc<[Offset]>, terms: &Terms, allowance: Allowance) -> Self {
+        let (window_millis, period, room) = (terms.window_millis, terms.period, (Offset::ZERO, 0..0));
+        Self {
+            cuts,
+            window_millis,
+            period,
+            undecided: false,
+            with_content: false,
+            allowance,
+            stretches: Vec::new(),
+            room,
+        }
+    }
+
     /// Takes each record in order. Clients hash its timestamp as it is on the wire, however far off that is.
     #[inline]
     pub fn add(
@@ -60,9 +110,14 @@ impl Tracer {
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
+        let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
+        self.add_summed(offset, wire_timestamp, epoch, aborted, sums);
+    }
+
+    #[inline]
+    pub(super) fn add_summed(&mut self, offset: Offset, wire_timestamp: i64, epoch: i32, aborted: bool, sums: Sums) {
         let at = Timestamp::from_wire(wire_timestamp);
         let millis = at.map_or(-1, Timestamp::millis);
-        let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
         let standing = match (aborted, self.undecided) {
             (true, _) => Standing::Aborted,
             (_, true) => Standing::Undecided,
@@ -78,7 +133,16 @@ impl Tracer {
             None => {
                 let window = self.period.holds(at).then(|| window_of(millis, self.window_millis));
                 let (offsets, stamped) = (offset..offset.plus(1), (millis, millis));
-                self.begin(Stretch { offsets, records: 1, standing, window, stamped, epoch, sums });
+                self.begin(Stretch {
+                    offsets,
+                    records: 1,
+                    standing,
+                    window,
+                    stamped,
+                    epoch,
+                    sums,
+                    memory: Memory::default(),
+                });
             }
         }
     }
@@ -95,8 +159,8 @@ impl Tracer {
             None => end..i64::MAX,
         };
         self.room = (cut.copied().unwrap_or(Offset::new(u64::MAX)), times);
-        // Past the limit the audit fails, so what is dropped here is never missed.
-        if self.made.fetch_add(1, Relaxed) < MOST_STRETCHES {
+        // Past the limit the audit or the round fails, so what is dropped here is never missed.
+        if self.allowance.made.fetch_add(1, Relaxed) < self.allowance.most {
             self.stretches.push(stretch);
         }
     }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::session::{Hole, Span};
 use crate::Offset;
 
@@ -9,7 +11,7 @@ use crate::Offset;
 pub(super) const SKEW_MILLIS: i64 = 1000;
 
 /// Offsets that a session has reported, and when.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Witness {
     pub offsets: Range<Offset>,
     pub session: usize,

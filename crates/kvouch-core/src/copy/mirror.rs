@@ -216,12 +216,7 @@ impl Mirror {
 
     /// Ends the alerts of a mirror that is no longer watched.
     pub fn retire(&mut self, subject: &Subject, now: Timestamp) -> Vec<Alert> {
-        let firing = std::mem::take(&mut self.alerts).active(subject, now).into_iter();
-        let ended = |mut alert: Alert| {
-            Arc::make_mut(&mut alert.complaint).reason = "the mirror is no longer watched".into();
-            Alert { state: alert::AlertState::Resolved(alert::Outcome::Vanished), ..alert }
-        };
-        firing.filter(|alert| alert.state == alert::AlertState::Firing).map(ended).collect()
+        self.alerts.retire(subject, now, "the mirror is no longer watched")
     }
 
     fn note_ends(&mut self, now: Timestamp, logs: &Sides<Vec<Log>>) {

@@ -95,7 +95,7 @@ pub struct Log {
 }
 
 /// The timestamps of the records that are judged, inclusive at both ends.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Period {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,

@@ -133,13 +133,6 @@ impl Windows {
 }
 
 /// In order, and with those that overlap or nearly touch made one.
-pub(super) fn joined(mut ranges: Vec<Range<Offset>>) -> Vec<Range<Offset>> {
-    ranges.retain(|range| !range.is_empty());
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end.plus(SMALL_GAP);
-        kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-        touches
-    });
-    ranges
+pub(super) fn joined(ranges: Vec<Range<Offset>>) -> Vec<Range<Offset>> {
+    crate::offset::joined_across(ranges, SMALL_GAP)
 }

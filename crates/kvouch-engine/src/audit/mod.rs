@@ -4,6 +4,7 @@
 //! 2. The receipts, which then tell of all that was committed, unless some are missing.
 //! 3. The log, which then has all that the receipts tell of, unless it has lost some.
 
+mod round;
 mod visitors;
 
 use std::collections::BTreeSet;
@@ -12,7 +13,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use kvouch_core::audit::{Audit, AuditError, Evidence, Finding, Group, Log, Report, Terms};
-use kvouch_core::copy::{Period, Read};
+use kvouch_core::copy::{Bounds, Period, Read};
 use kvouch_core::field::Field;
 use kvouch_core::pattern::Selection;
 use kvouch_core::spill::{Queue, Spill};
@@ -22,6 +23,8 @@ use kvouch_kafka::{Cluster, Error, ErrorKind, ScanRange, Topology};
 use self::visitors::{Gathering, Tracing};
 use crate::Clock;
 use crate::scanning::{Gauge, SpillFile};
+
+const INIT_HINT: &str = "`kvouch audit init` creates it";
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditFailure {
@@ -33,12 +36,18 @@ pub enum AuditFailure {
     Rules(#[from] AuditError),
 }
 
+pub(crate) fn millis(span: Duration) -> i64 {
+    i64::try_from(span.as_millis()).unwrap_or(i64::MAX)
+}
+
 pub struct Auditor {
     pub cluster: Arc<Cluster>,
     pub topic: Text,
     pub receipts_cluster: Arc<Cluster>,
     pub receipts_topic: Text,
     pub groups: Selection,
+    /// As one of a pipeline's topics, it need have no clients, and no group that is named.
+    pub is_one_of_several: bool,
     pub period: Period,
     pub window: Duration,
     pub latency_objective: Option<Duration>,
@@ -55,22 +64,29 @@ impl Auditor {
         let (listed, listing_problem) = self.cluster.group_states(&self.groups, &self.topic).await;
         let evidence = Evidence::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
         let (evidence, mut problems) = self.read_receipts(evidence).await?;
-        let (mut groups, unaudited) = self.choose_groups(listed, listing_problem, &evidence).await?;
+        let (mut groups, unaudited) = self.choose_groups(listed, listing_problem, &evidence, BTreeSet::new()).await?;
+        let unaudited = (!unaudited.is_empty())
+            .then(|| format!("not audited, for lack of receipts: group {}", words::list(unaudited)));
+        let spill = Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())));
+        if self.is_one_of_several && groups.is_empty() && !evidence.tells_of_topic() {
+            let notes =
+                problems.into_iter().chain(["no client sends receipts for it".into()]).chain(unaudited).collect();
+            return Ok((Report { notes, ..Report::default() }, spill.queue()));
+        }
         self.read_rosters(&mut groups).await;
         let unmatched = self.groups.unmatched(groups.iter().map(|group| &*group.id));
         problems.extend(
-            (!unmatched.is_empty()).then(|| format!("no group of this topic matches {}", words::list(unmatched))),
+            (!unmatched.is_empty() && !self.is_one_of_several)
+                .then(|| format!("no group of this topic matches {}", words::list(unmatched))),
         );
 
-        let millis = |span: Duration| i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
         let terms = Terms {
             now,
             period: self.period,
             window_millis: millis(self.window),
             latency_objective_millis: self.latency_objective.map(millis),
         };
-        let mut audit = Audit::new(terms, evidence, groups, self.logs(&topology).await?)?;
-        let spill = Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())));
+        let mut audit = Audit::new(terms, evidence, groups, self.logs(&topology, self.period.since).await?)?;
         let (reads, sightings) = (audit.reads(), Arc::new(Mutex::new(spill.sorter())));
         self.gauge.plan([&reads]);
         let ids = self.event_id.clone().map(|field| Arc::new((field, self.period, sightings.clone())));
@@ -90,32 +106,21 @@ impl Auditor {
             ));
         }
         report.problems.splice(..0, problems);
-        report.notes.extend(
-            (!unaudited.is_empty())
-                .then(|| format!("not audited, for lack of receipts: group {}", words::list(unaudited))),
-        );
+        report.notes.extend(unaudited);
         Ok((report, findings))
     }
 
     /// A partition of receipts that is left out could hide a whole client, so any failure is one of the audit.
     async fn read_receipts(&self, evidence: Evidence) -> Result<(Evidence, Vec<String>), AuditFailure> {
-        let (cluster, name) = (&self.receipts_cluster, &self.receipts_topic);
-        let topology =
-            Arc::new(cluster.topology(Some(std::slice::from_ref(name))).await.map_err(AuditFailure::Receipts)?);
-        let topic = match topology.whole_topic(name) {
+        let cluster = &self.receipts_cluster;
+        let (topology, bounds) = match self.look_at_receipts().await {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Ok((evidence, vec![format!("{error}: `kvouch audit init` creates it")]));
+                return Ok((evidence, vec![format!("{error}: {INIT_HINT}")]));
             }
-            topic => topic.map_err(AuditFailure::Receipts)?,
+            found => found.map_err(AuditFailure::Receipts)?,
         };
-        let bounds: Vec<_> = cluster
-            .log_bounds(&topology, topic)
-            .await
-            .into_iter()
-            .collect::<Result<_, _>>()
-            .map_err(AuditFailure::Receipts)?;
         // No receipt is in a transaction, so one that something else has left open hides none.
-        let read = |(partition, bounds): (usize, &kvouch_core::copy::Bounds)| Read {
+        let read = |(partition, bounds): (usize, &Bounds)| Read {
             partition,
             offsets: bounds.start..bounds.high_watermark,
             undecided: true,
@@ -131,15 +136,27 @@ impl Auditor {
         Ok((evidence.unwrap_or_else(|| unreachable!("it is taken only here")), Vec::new()))
     }
 
-    /// Returns the groups to audit, and those that read the topic but were not asked for and send no receipts.
+    async fn look_at_receipts(&self) -> Result<(Arc<Topology>, Vec<Bounds>), Error> {
+        let (cluster, name) = (&self.receipts_cluster, &self.receipts_topic);
+        let topology = cluster.topology(Some(std::slice::from_ref(name))).await?;
+        let bounds = cluster.log_bounds(&topology, topology.whole_topic(name)?).await;
+        Ok((Arc::new(topology), bounds.into_iter().collect::<Result<_, _>>()?))
+    }
+
+    /// Returns the groups to audit, and those that read the topic but were not asked for and send no receipts. A group
+    /// that was audited `earlier` stays so until it is known to be gone.
     async fn choose_groups(
         &self,
         listed: Vec<Group>,
         listing_problem: Option<Error>,
         evidence: &Evidence,
+        earlier: BTreeSet<Text>,
     ) -> Result<(Vec<Group>, Vec<Text>), Error> {
         let with_receipts = evidence.groups().filter(|id| self.groups.matches(id)).cloned();
-        let wanted: BTreeSet<Text> = with_receipts.chain(self.groups.named().map(Text::from)).collect();
+        let named = self.groups.named().map(Text::from).filter(|_| !self.is_one_of_several);
+        let may_exist = |id: &Text| listing_problem.is_some() || listed.iter().any(|group| group.id == *id);
+        let earlier = earlier.into_iter().filter(|id| self.groups.matches(id) && may_exist(id));
+        let wanted: BTreeSet<Text> = with_receipts.chain(named).chain(earlier).collect();
         let is_audited = |group: &Group| {
             let reads_topic = !group.commits.is_empty() || group.problem.is_some();
             wanted.contains(&group.id)
@@ -168,15 +185,15 @@ impl Auditor {
         groups.iter_mut().for_each(|group| group.roster = read.remove(&group.id).or(group.roster.take()));
     }
 
-    async fn logs(&self, topology: &Topology) -> Result<Vec<Log>, Error> {
+    async fn logs(&self, topology: &Topology, since: Option<Timestamp>) -> Result<Vec<Log>, Error> {
         let (cluster, topic) = (&self.cluster, topology.whole_topic(&self.topic)?);
         let bounds = cluster.log_bounds(topology, topic).await;
         let (ends, firsts, starts) = tokio::join!(
             cluster.log_ends(topology, topic),
             cluster.first_records(topology, topic, Some(Timestamp::EPOCH)),
-            cluster.first_records(topology, topic, self.period.since)
+            cluster.first_records(topology, topic, since)
         );
-        let log = |(index, bounds): (usize, Result<kvouch_core::copy::Bounds, Error>)| Log {
+        let log = |(index, bounds): (usize, Result<Bounds, Error>)| Log {
             log_end: ends[index].as_ref().ok().copied(),
             first_at: firsts.get(index).and_then(|found| (*found.as_ref().ok()?)?.at),
             read_from: match (starts.get(index), &bounds) {

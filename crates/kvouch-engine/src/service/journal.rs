@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use kvouch_core::alert::{Alert, Subject};
 use kvouch_core::copy::Finding;
 use kvouch_core::lag::{Loss, TopicReport, Verdict};
-use kvouch_core::{Text, Timestamp};
+use kvouch_core::{Text, Timestamp, audit};
 use kvouch_store::{Batch, Notification, Point, TrailEntry, TrailKind};
 
 use super::{MirrorNames, Shared};
@@ -69,6 +69,21 @@ impl Journal {
         let json = (shared.wording.finding)(mirror, at, finding);
         self.add(subject.id(&mirror.clusters.target, &what, at), at, TrailKind::Finding, &subject, json);
         self.bound();
+    }
+
+    pub fn audit_finding(
+        &mut self,
+        shared: &Shared,
+        (cluster, topic): &(Text, Text),
+        at: Timestamp,
+        finding: &audit::Finding,
+    ) {
+        let subject = Subject { group_id: finding.group_id.clone(), topic: Some(topic.clone()) };
+        let (what, json) = (
+            format!("{} {}", finding.kind.name(), finding.range),
+            (shared.wording.audit_finding)(cluster, topic, at, finding),
+        );
+        self.add(subject.id(cluster, &what, at), at, TrailKind::Finding, &subject, json);
     }
 
     pub fn reports(&mut self, shared: &Shared, cluster: &str, now: Timestamp, reports: &[TopicReport]) {

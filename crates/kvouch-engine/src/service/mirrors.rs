@@ -5,28 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use kvouch_core::Text;
 use kvouch_core::copy::Sides;
-use kvouch_core::{Text, memory};
-use kvouch_kafka::{Cluster, Settings};
-use kvouch_store::{Checkpoint, Epoch, Store, StoreError};
+use kvouch_kafka::Cluster;
+use kvouch_store::Epoch;
 
-use super::Shared;
-use super::tracker::{Account, KEY_PREFIX, MirrorPlan, Tracker};
+use super::tracker::{Account, MirrorPlan, Tracker};
+use super::{Shared, Stored};
 use crate::copy::End;
 
 /// A broker that hangs must not hold up a stop or a reload. It drops an idle session when it needs the room.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
-
-#[derive(Default)]
-pub struct MirrorsPlan {
-    /// The target of each is a cluster that is swept.
-    pub mirrors: Vec<MirrorPlan>,
-    /// Each cluster that a mirror names. They have connections of their own, so that a scan delays no sweep.
-    pub clusters: BTreeMap<Text, Settings>,
-}
-
-/// The mirrors' checkpoints, by cluster and topic.
-pub(super) type Stored = BTreeMap<(Text, Text), Checkpoint>;
 
 #[derive(Default)]
 pub(super) struct Mirrors {
@@ -34,26 +23,20 @@ pub(super) struct Mirrors {
     ends: BTreeMap<Text, End>,
 }
 
-pub(super) async fn stored(store: &Store, clusters: &[Text]) -> Result<Stored, StoreError> {
-    let mut stored = Stored::new();
-    for cluster in clusters {
-        for checkpoint in store.checkpoints_under(cluster, KEY_PREFIX).await? {
-            if checkpoint.version <= memory::VERSION {
-                stored.insert((cluster.clone(), checkpoint.key[KEY_PREFIX.len()..].into()), checkpoint);
-            }
-        }
-    }
-    Ok(stored)
-}
-
 impl Mirrors {
     /// `epochs` has each cluster that is swept.
-    pub async fn follow(&mut self, shared: &Shared, plan: MirrorsPlan, stored: Stored, epochs: &BTreeMap<Text, Epoch>) {
+    pub async fn follow(
+        &mut self,
+        shared: &Shared,
+        (mirrors, clusters): (Vec<MirrorPlan>, BTreeMap<Text, Arc<Cluster>>),
+        stored: Stored,
+        epochs: &BTreeMap<Text, Epoch>,
+    ) {
         self.close_sessions().await;
-        let end = |(name, settings): (Text, Settings)| {
-            (name.clone(), End { name, cluster: Arc::new(Cluster::new(settings)), sessions: Some(Arc::default()) })
+        let end = |(name, cluster): (Text, Arc<Cluster>)| {
+            (name.clone(), End { name, cluster, sessions: Some(Arc::default()) })
         };
-        self.ends = plan.clusters.into_iter().map(end).collect();
+        self.ends = clusters.into_iter().map(end).collect();
         let account = |(cluster, topic): &(Text, Text)| {
             let key = (cluster.clone(), topic.clone());
             Some(Account::new(cluster.clone(), topic.clone(), *epochs.get(cluster)?, stored.get(&key)))
@@ -61,14 +44,11 @@ impl Mirrors {
         let mut accounts: BTreeMap<_, _> = stored.keys().filter_map(|key| Some((key.clone(), account(key)?))).collect();
         let running = self.trackers.drain(..).map(|tracker| tracker.account);
         accounts.extend(running.map(|account| ((account.cluster.clone(), account.topic.clone()), account)));
-        let keys: Vec<_> = plan
-            .mirrors
-            .iter()
-            .map(|one| (one.names.clusters.target.clone(), one.names.topics.target.clone()))
-            .collect();
+        let keys: Vec<_> =
+            mirrors.iter().map(|one| (one.names.clusters.target.clone(), one.names.topics.target.clone())).collect();
         let sessions = self.ends.values().filter_map(|end| Some((end.name.clone(), end.sessions.clone()?)));
         shared.board.watch_mirrors(&keys, sessions.collect());
-        for (key, mirror) in keys.iter().zip(plan.mirrors) {
+        for (key, mirror) in keys.iter().zip(mirrors) {
             let ends = self.ends.get(&mirror.names.clusters.source).cloned().zip(self.ends.get(&key.0).cloned());
             if let Some((account, (source, target))) = accounts.remove(key).or_else(|| account(key)).zip(ends) {
                 self.trackers.push(Tracker::new(account, mirror, Sides { source, target }, shared));

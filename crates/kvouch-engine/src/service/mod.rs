@@ -1,26 +1,30 @@
 //! Watches clusters for months: sweeps each on a schedule, stores what it finds, and has alerts delivered.
 
+mod audits;
+mod bookkeeper;
 mod journal;
 mod mirrors;
 mod snapshot;
 mod sweeper;
 mod tracker;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join, try_join_all};
+use futures_util::future::{join_all, try_join_all, try_join3};
 use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::copy::Finding;
 use kvouch_core::lag::{Loss, TopicReport};
-use kvouch_core::{Text, Timestamp};
-use kvouch_kafka::Settings;
-use kvouch_store::{Store, StoreError};
+use kvouch_core::{Text, Timestamp, audit, memory};
+use kvouch_kafka::{Cluster, Settings};
+use kvouch_store::{Checkpoint, Store, StoreError};
 use tokio::sync::{Semaphore, watch};
 
+pub use self::audits::AuditPlan;
+use self::bookkeeper::Bookkeeper;
 use self::mirrors::Mirrors;
-pub use self::mirrors::MirrorsPlan;
-pub use self::snapshot::{Board, MirrorSnapshot, Snapshot};
+pub use self::snapshot::{AuditSnapshot, Board, MirrorSnapshot, Snapshot};
 use self::sweeper::Sweeper;
 pub use self::tracker::{MirrorNames, MirrorPlan};
 use crate::lag::LagOptions;
@@ -35,7 +39,11 @@ const COMPARISONS_AT_ONCE: usize = 4;
 /// All that a config says of the work.
 pub struct Plan {
     pub clusters: Vec<ClusterPlan>,
-    pub mirrors: MirrorsPlan,
+    /// The target of each is a cluster that is swept.
+    pub mirrors: Vec<MirrorPlan>,
+    pub audits: Vec<AuditPlan>,
+    /// Each cluster that those name. They have connections of their own, so that a scan delays no sweep.
+    pub scanned: BTreeMap<Text, Settings>,
     pub receivers: Vec<Receiver>,
     pub poll_interval: Duration,
     /// How long history and reports are kept.
@@ -55,9 +63,10 @@ pub struct Wording {
     pub alert: fn(&str, &Alert) -> String,
     pub loss: fn(&str, &Loss) -> String,
     pub finding: fn(&MirrorNames, Timestamp, &Finding) -> String,
+    pub audit_finding: fn(&str, &str, Timestamp, &audit::Finding) -> String,
 }
 
-/// What the sweepers and the mirrors share.
+/// What the sweepers, the mirrors and the audits share.
 struct Shared {
     store: Store,
     board: Board,
@@ -72,6 +81,7 @@ pub struct Service {
     shared: Shared,
     sweepers: Vec<Sweeper>,
     mirrors: Mirrors,
+    audits: Vec<Bookkeeper>,
     retention: Duration,
 }
 
@@ -91,7 +101,13 @@ impl Service {
             comparisons,
             first_comparisons,
         };
-        let mut service = Self { shared, sweepers: Vec::new(), mirrors: Mirrors::default(), retention: plan.retention };
+        let mut service = Self {
+            shared,
+            sweepers: Vec::new(),
+            mirrors: Mirrors::default(),
+            audits: Vec::new(),
+            retention: plan.retention,
+        };
         service.follow(plan).await?;
         Ok(service)
     }
@@ -111,7 +127,8 @@ impl Service {
         let (kept, new): (Vec<_>, Vec<_>) =
             plan.clusters.into_iter().partition(|cluster| self.sweepers.iter().any(|one| one.name == cluster.name));
         let new = try_join_all(new.into_iter().map(|cluster| Sweeper::resume(&self.shared.store, cluster))).await?;
-        let stored = mirrors::stored(&self.shared.store, &names).await?;
+        let stored_mirrors = stored(&self.shared.store, &names, tracker::KEY_PREFIX).await?;
+        let stored_audits = stored(&self.shared.store, &names, bookkeeper::KEY_PREFIX).await?;
         for mut dropped in self.sweepers.extract_if(.., |sweeper| !names.contains(&sweeper.name)) {
             dropped.close(&self.shared).await.unwrap_or_else(|error| tracing::error!(error));
         }
@@ -125,7 +142,11 @@ impl Service {
         self.shared.couriers.set_receivers(plan.receivers, backlogs);
         (self.shared.poll_interval, self.retention) = (plan.poll_interval, plan.retention);
         let epochs = self.sweepers.iter().map(|sweeper| (sweeper.name.clone(), sweeper.epoch)).collect();
-        self.mirrors.follow(&self.shared, plan.mirrors, stored, &epochs).await;
+        let scanned =
+            plan.scanned.into_iter().map(|(name, settings)| (name, Arc::new(Cluster::new(settings)))).collect();
+        audits::follow(&mut self.audits, &self.shared, (plan.audits, &scanned), stored_audits, &epochs, plan.retention)
+            .await;
+        self.mirrors.follow(&self.shared, (plan.mirrors, scanned), stored_mirrors, &epochs).await;
         Ok(())
     }
 
@@ -134,9 +155,10 @@ impl Service {
     pub async fn run_until<T>(&mut self, pause: impl Future<Output = (T, Duration)>) -> Result<T, StoreError> {
         let (ask, asked) = watch::channel(false);
         let (shared, retention) = (&self.shared, self.retention);
-        let mut sweeping = std::pin::pin!(try_join(
+        let mut sweeping = std::pin::pin!(try_join3(
             try_join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.run(shared, asked.clone()))),
             try_join_all(self.mirrors.trackers.iter_mut().map(|tracker| tracker.run(shared, asked.clone()))),
+            try_join_all(self.audits.iter_mut().map(|keeper| keeper.run(shared, asked.clone()))),
         ));
         let (value, grace) = tokio::select! {
             paused = pause => paused,
@@ -151,9 +173,30 @@ impl Service {
     /// Stores all that is known, so that the next start carries on from here.
     pub async fn close(mut self) -> Result<(), String> {
         let sweepers = join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.close(&self.shared)));
-        let (sweepers, mirrors) = tokio::join!(sweepers, self.mirrors.close(&self.shared));
-        sweepers.into_iter().chain([mirrors]).collect()
+        let (sweepers, mirrors, audits) =
+            tokio::join!(sweepers, self.mirrors.close(&self.shared), audits::close(&mut self.audits, &self.shared));
+        sweepers.into_iter().chain([mirrors, audits]).collect()
     }
+}
+
+/// Checkpoints, by cluster and topic.
+type Stored = BTreeMap<(Text, Text), Checkpoint>;
+
+async fn stored(store: &Store, clusters: &[Text], prefix: &str) -> Result<Stored, StoreError> {
+    let mut stored = Stored::new();
+    for cluster in clusters {
+        for checkpoint in store.checkpoints_under(cluster, prefix).await? {
+            if checkpoint.version <= memory::VERSION {
+                stored.insert((cluster.clone(), checkpoint.key[prefix.len()..].into()), checkpoint);
+            }
+        }
+    }
+    Ok(stored)
+}
+
+async fn patiently<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    let silent = |_| Err(StoreError::Failed { store: "the store".into(), cause: "it does not answer".into() });
+    tokio::time::timeout(STORE_PATIENCE, asking).await.unwrap_or_else(silent)
 }
 
 fn firing(board: &Board, wording: Wording) -> Vec<(Text, Alert, String)> {

@@ -1,10 +1,11 @@
-//! The latest answers for each cluster and mirror, from which every request is served.
+//! The latest answers for each cluster, mirror and audit, from which every request is served.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use kvouch_core::alert::Alert;
+use kvouch_core::audit::ledger::Overview;
 use kvouch_core::copy::MirrorReport;
 use kvouch_core::lag::TopicReport;
 use kvouch_core::visibility::LogReport;
@@ -81,12 +82,39 @@ impl MirrorSnapshot {
     }
 }
 
+#[derive(Debug)]
+pub struct AuditSnapshot {
+    pub cluster: Text,
+    pub topic: Text,
+    pub(super) overview: Overview,
+    /// When the round began; none before the first.
+    pub(super) taken: Option<Instant>,
+    pub(super) poll_interval: Duration,
+}
+
+impl AuditSnapshot {
+    /// Once it is stale, that is its problem.
+    pub fn overview(&self) -> Overview {
+        let staleness = match self.taken.map(|taken| taken.elapsed()) {
+            None => Some("the first round is under way".into()),
+            Some(age) if age > life(self.poll_interval) => {
+                Some(format!("the last round that was stored began {} ago", words::duration(age.as_secs_f64())))
+            }
+            Some(_) => None,
+        };
+        let mut overview = self.overview.clone();
+        overview.problem = staleness.or(overview.problem);
+        overview
+    }
+}
+
 #[derive(Debug, Default)]
 struct Posted {
     /// Each has its snapshot once it has been swept.
     clusters: BTreeMap<Text, Option<Arc<Snapshot>>>,
     /// By their target's cluster and topic.
     mirrors: BTreeMap<(Text, Text), Arc<MirrorSnapshot>>,
+    audits: BTreeMap<(Text, Text), Arc<AuditSnapshot>>,
     sessions: Vec<(Text, Arc<Sessions>)>,
 }
 
@@ -103,12 +131,17 @@ impl Board {
         self.read().mirrors.values().cloned().collect()
     }
 
+    pub fn audits(&self) -> Vec<Arc<AuditSnapshot>> {
+        self.read().audits.values().cloned().collect()
+    }
+
     /// Those that are pending or firing, each with its cluster. An alert is a decision and not a figure, so it stands
     /// when its snapshot goes stale.
     pub fn alerts(&self) -> Vec<(Text, Alert)> {
         let posted = self.read();
         let swept = posted.clusters.iter().filter_map(|(name, snapshot)| Some((name, &snapshot.as_ref()?.alerts)));
         let all = swept.chain(posted.mirrors.iter().map(|((name, _), mirror)| (name, &mirror.report.alerts)));
+        let all = all.chain(posted.audits.values().map(|audit| (&audit.cluster, &audit.overview.alerts)));
         all.flat_map(|(name, alerts)| alerts.iter().map(|alert| (name.clone(), alert.clone()))).collect()
     }
 
@@ -127,6 +160,14 @@ impl Board {
         let mut posted = self.write();
         posted.mirrors.retain(|target, _| targets.contains(target));
         posted.sessions = sessions;
+    }
+
+    pub(super) fn watch_audits(&self, topics: &[(Text, Text)]) {
+        self.write().audits.retain(|topic, _| topics.contains(topic));
+    }
+
+    pub(super) fn post_audit(&self, audit: AuditSnapshot) {
+        self.write().audits.insert((audit.cluster.clone(), audit.topic.clone()), Arc::new(audit));
     }
 
     pub(super) fn latest(&self, cluster: &str) -> Option<Arc<Snapshot>> {

@@ -58,7 +58,7 @@ impl Sweeper {
                     known: memory::VERSION as usize,
                 });
             }
-            if key.starts_with(tracker::KEY_PREFIX) {
+            if [tracker::KEY_PREFIX, super::bookkeeper::KEY_PREFIX].iter().any(|prefix| key.starts_with(prefix)) {
                 continue;
             }
             let recalled = lag.monitor.recall(&key, &state).and(replicas.monitor.recall(&key, &state));

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::journal::Journal;
-use super::{MirrorSnapshot, STORE_PATIENCE, Shared};
+use super::{MirrorSnapshot, Shared, patiently};
 use crate::Clock;
 use crate::copy::{CopyError, CopyOptions, Differ, End, Look};
 
@@ -74,10 +74,7 @@ impl Account {
     async fn store(&mut self, shared: &Shared, state: Vec<u8>) -> Result<(), StoreError> {
         let checkpoint = Checkpoint { key: format!("{KEY_PREFIX}{}", self.topic), version: memory::VERSION, state };
         let batch = Batch { checkpoints: vec![checkpoint], ..self.journal.batch().clone() };
-        let silent = |_| Err(StoreError::Failed { store: "the store".into(), cause: "it does not answer".into() });
-        tokio::time::timeout(STORE_PATIENCE, shared.store.commit(&self.cluster, self.epoch, batch))
-            .await
-            .unwrap_or_else(silent)?;
+        patiently(shared.store.commit(&self.cluster, self.epoch, batch)).await?;
         self.journal.stored();
         self.checkpointed_at = Some(Instant::now());
         shared.couriers.wake();

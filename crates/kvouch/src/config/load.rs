@@ -21,6 +21,7 @@ impl Config {
         let config = Self { path: path.into(), ..config.unwrap_or_default() };
         config.check_references(path)?;
         config.check_mirrors()?;
+        config.check_audits()?;
         Ok(config)
     }
 

@@ -7,12 +7,12 @@ use clap::ValueEnum;
 use kvouch_core::copy::{Period, Side, Sides};
 use kvouch_core::finding::{Kind, Weights};
 use kvouch_core::pattern::Pattern;
-use kvouch_core::words;
 use kvouch_engine::copy::{CopyOptions, Likeness};
 use kvouch_engine::service::{MirrorNames, MirrorPlan};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::place::{Place, name_or};
 use super::value::{FromText, List, Value, filled};
 use super::{Config, get};
 use crate::exit::Failure;
@@ -55,20 +55,11 @@ pub struct Mirror {
     pub compare: Option<Value<Compare>>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Place {
-    /// One of `clusters`. It may be left out where there is only one.
-    cluster: Option<Value<String>>,
-    /// An exact name.
-    topic: Value<String>,
-}
-
 impl Mirror {
     /// `usual` is the cluster of a side that names none.
     pub fn names(&self, usual: &str) -> MirrorNames {
         MirrorNames {
-            clusters: Sides::from_fn(|side| self.place(side).cluster.as_ref().map_or(usual, |name| &name.value).into()),
+            clusters: Sides::from_fn(|side| name_or(&self.place(side).cluster, usual)),
             topics: Sides::from_fn(|side| self.place(side).topic.value.trim().into()),
         }
     }
@@ -94,30 +85,9 @@ impl Config {
     pub(super) fn check_mirrors(&self) -> Result<(), Failure> {
         let mut targets = std::collections::BTreeSet::new();
         for mirror in &self.mirrors {
-            let refuse = |at: &Value<String>, why: String| {
-                Failure::bad_input(format!("{}:{}:{}: {why}", self.path.display(), at.line, at.column))
-            };
-            for Place { cluster, topic } in [&mirror.source, &mirror.target] {
-                let known = || {
-                    format!(
-                        "`clusters` has {}",
-                        if self.clusters.is_empty() { "none".into() } else { words::list_all(self.clusters.keys()) }
-                    )
-                };
-                match cluster {
-                    Some(name) if !self.clusters.contains_key(&name.value) => {
-                        return Err(refuse(name, format!("there is no cluster `{}`", name.value)).hint(known()));
-                    }
-                    None if self.clusters.len() > 1 => {
-                        return Err(refuse(topic, "say which `cluster` this topic is on".into()).hint(known()));
-                    }
-                    _ => {}
-                }
-                let name = topic.value.trim();
-                if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
-                    return Err(refuse(topic, format!("{name:?} is not a topic's exact name")));
-                }
-            }
+            [&mirror.source, &mirror.target]
+                .iter()
+                .try_for_each(|place| self.check_place(&place.cluster, &place.topic))?;
             let MirrorNames { clusters, topics } = mirror.names(self.default_cluster_name());
             let why = match mirror.allow.0.iter().find(|kind| mirror.deny.0.contains(kind)) {
                 Some(kind) => format!("this mirror both allows and denies `{}`", kind.name()),
@@ -129,7 +99,7 @@ impl Config {
                 }
                 None => continue,
             };
-            return Err(refuse(&mirror.target.topic, why));
+            return Err(self.refuse(&mirror.target.topic, why));
         }
         Ok(())
     }

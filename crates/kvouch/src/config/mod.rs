@@ -1,10 +1,12 @@
 //! `kvouch.yaml`. The comments on its keys become the descriptions in its JSON Schema.
 
+mod audit;
 mod cluster;
 mod load;
 mod metrics;
 mod mirror;
 mod notify;
+mod place;
 mod reserved;
 mod server;
 mod sla;
@@ -16,9 +18,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use audit::USUAL_RECEIPTS_TOPIC;
 pub use cluster::ClusterConfig;
 pub use metrics::{Compat, Detail};
 pub use mirror::{Compare, Mirror, USUAL_GRACE};
+pub use place::topic_name;
 pub use server::check_tokens;
 pub use value::{FromText, Share, get};
 
@@ -59,6 +63,8 @@ pub struct Config {
     key_hash_secret: Option<Value<value::Secret>>,
     /// Topics with their copies, which `serve` compares continuously.
     pub mirrors: Vec<Mirror>,
+    /// Topics whose delivery `serve` audits continuously.
+    pub audits: Vec<audit::Audit>,
     /// Where each topic's records keep their fields.
     topics: BTreeMap<String, topics::TopicFields>,
     /// Reserved.

@@ -21,10 +21,10 @@ use serde_json::value::RawValue;
 use super::{Problem, Site, paging};
 use crate::output::{AlertJson, ClusterJson, LagJson, LogJson, MirrorJson, PointJson, copy_verdict};
 
-const HISTORY_SECONDS: f64 = 3600.0;
+pub(super) const HISTORY_SECONDS: f64 = 3600.0;
 
-type Asked<T> = Result<Query<T>, QueryRejection>;
-type Swept = (Text, Option<Arc<Snapshot>>);
+pub(super) type Asked<T> = Result<Query<T>, QueryRejection>;
+pub(super) type Swept = (Text, Option<Arc<Snapshot>>);
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Page<'a, T> {
@@ -39,7 +39,7 @@ pub(super) struct Page<'a, T> {
 #[serde(deny_unknown_fields)]
 pub(super) struct NowQuery {
     /// A cluster's name.
-    cluster: Option<String>,
+    pub cluster: Option<String>,
     /// A name, or a glob with * and ?.
     group: Option<String>,
     /// A name, or a glob with * and ?.
@@ -92,7 +92,7 @@ pub(super) struct PastQuery {
     cursor: Option<String>,
 }
 
-struct Filter {
+pub(super) struct Filter {
     group: Option<Pattern>,
     topic: Option<Pattern>,
     words: Vec<String>,
@@ -100,7 +100,7 @@ struct Filter {
 
 impl NowQuery {
     /// A mistyped word would match nothing, and so read as "all is well".
-    fn filter(&self, known: &[&str]) -> Result<Filter, Problem> {
+    pub fn filter(&self, known: &[&str]) -> Result<Filter, Problem> {
         let pattern = |text: &Option<String>| text.as_deref().map(str::parse).transpose().map_err(Problem::bad_request);
         let words: Vec<String> =
             self.is.iter().flat_map(|words| words.split(',')).map(|word| word.trim().to_lowercase()).collect();
@@ -113,14 +113,14 @@ impl NowQuery {
         Ok(Filter { group: pattern(&self.group)?, topic: pattern(&self.topic)?, words })
     }
 
-    fn answer<T: Serialize>(&self, swept: &[Swept], items: Vec<(paging::Key<'_>, T)>) -> Result<Response, Problem> {
+    pub fn answer<T: Serialize>(&self, swept: &[Swept], items: Vec<(paging::Key<'_>, T)>) -> Result<Response, Problem> {
         let (items, next) = paging::page(items, self.cursor.as_deref(), self.limit)?;
         Ok(page(swept, items, next))
     }
 }
 
 impl Filter {
-    fn passes(&self, group: Option<&str>, topic: Option<&str>, words: &[&str]) -> bool {
+    pub fn passes(&self, group: Option<&str>, topic: Option<&str>, words: &[&str]) -> bool {
         // What is known only of a whole group or cluster bears on each of its parts.
         let fits = |pattern: &Option<Pattern>, name: Option<&str>| {
             pattern.as_ref().zip(name).is_none_or(|(pattern, name)| pattern.matches(name))
@@ -131,12 +131,12 @@ impl Filter {
     }
 }
 
-fn page<T: Serialize>(swept: &[Swept], items: Vec<T>, next: Option<String>) -> Response {
+pub(super) fn page<T: Serialize>(swept: &[Swept], items: Vec<T>, next: Option<String>) -> Response {
     let clusters = swept.iter().map(|(name, snapshot)| ClusterJson::new(name, snapshot.as_deref())).collect();
     Json(Page { items, next, clusters }).into_response()
 }
 
-fn chosen(site: &Site, name: Option<&str>) -> Result<Vec<Swept>, Problem> {
+pub(super) fn chosen(site: &Site, name: Option<&str>) -> Result<Vec<Swept>, Problem> {
     let all = site.board.clusters();
     match name {
         Some(name) if all.iter().all(|(known, _)| **known != *name) => {
@@ -225,7 +225,7 @@ pub(super) async fn mirrors(State(site): State<Site>, query: Asked<NowQuery>) ->
     if query.group.is_some() {
         return Err(Problem::bad_request("mirrors belong to no group: filter them by topic"));
     }
-    let verdicts = [Verdict::Holds, Verdict::Inconclusive, Verdict::Violated].map(copy_verdict);
+    let verdicts = Verdict::ALL.map(copy_verdict);
     let filter = query.filter(&[&verdicts[..], &MirrorStatus::ALL.map(MirrorStatus::name)].concat())?;
     let mirrors: Vec<_> = site.board.mirrors().iter().map(|mirror| (mirror.names.clone(), mirror.report())).collect();
     let cluster = query.cluster.as_deref();

@@ -1,6 +1,7 @@
 //! The server's routes. Each answers from the latest snapshot or the store, and none asks Kafka.
 
 mod api;
+mod audits;
 mod guard;
 mod listen;
 pub mod metrics;
@@ -68,6 +69,8 @@ impl Site {
             .route("/api/v1/lag", get(api::lag))
             .route("/api/v1/partitions", get(api::partitions))
             .route("/api/v1/mirrors", get(api::mirrors))
+            .route("/api/v1/audits", get(audits::audits))
+            .route("/api/v1/windows", get(audits::windows))
             .route("/api/v1/alerts", get(api::alerts))
             .route("/api/v1/history", get(api::history))
             .route("/api/v1/trail", get(api::trail))

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 
 use super::Problem;
 use super::api::{HistoryQuery, NowQuery, Page, PastQuery};
-use crate::output::{AlertJson, ClusterJson, EventJson, FindingJson, LagJson, LogJson, MirrorJson, PointJson};
+use super::audits::WindowQuery;
+use crate::output::{
+    AlertJson, AuditFinding, AuditJson, ClusterJson, EventJson, FindingJson, LagJson, LogJson, MirrorJson, PointJson,
+    StoredWindowJson,
+};
 
 #[derive(JsonSchema)]
 struct NoQuery {}
@@ -20,6 +24,7 @@ enum TrailEntry<'a> {
     Alert(AlertJson<'a>),
     Event(EventJson<'a>),
     Finding(FindingJson<'a>),
+    AuditFinding(AuditFinding<'a>),
 }
 
 pub(super) async fn document() -> Json<Value> {
@@ -36,6 +41,8 @@ pub(super) async fn document() -> Json<Value> {
         "/api/v1/lag": list::<NowQuery, LagJson<'_>>(&mut schemas, "The latest report for each group and topic"),
         "/api/v1/partitions": list::<NowQuery, LogJson<'_>>(&mut schemas, "The latest report on each partition's replicas"),
         "/api/v1/mirrors": list::<NowQuery, MirrorJson<'_>>(&mut schemas, "The latest report on each mirror"),
+        "/api/v1/audits": list::<NowQuery, AuditJson<'_>>(&mut schemas, "How each continuous audit stands"),
+        "/api/v1/windows": list::<WindowQuery, StoredWindowJson<'_>>(&mut schemas, "One audit's windows, oldest first"),
         "/api/v1/alerts": list::<NowQuery, AlertJson<'_>>(&mut schemas, "The alerts that are pending or firing"),
         "/api/v1/history": list::<HistoryQuery, PointJson<'_>>(&mut schemas, "One group and topic over time"),
         "/api/v1/trail": list::<PastQuery, TrailEntry<'_>>(&mut schemas, "Past lag reports, alerts, lasting events and findings, oldest first"),

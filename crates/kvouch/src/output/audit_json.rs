@@ -1,53 +1,43 @@
 //! The `window`, `finding` and `summary` objects of an audit. A finding's fields are also the columns of the CSV.
 
-use kvouch_core::Timestamp;
-use kvouch_core::audit::{ClientReport, Finding, Latency, Report};
-use kvouch_core::finding::{Kind, Verdict, Weights};
+use kvouch_core::audit::pipeline::{Hop, Pipeline, Stage};
+use kvouch_core::audit::{ClientReport, Finding, Latency, ReceiptCounts, Report};
+use kvouch_core::copy::{self, Side};
+use kvouch_core::finding::{Kind, Verdict};
+use kvouch_core::{OffsetRange, Text, Timestamp};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::diff_json::CountsJson;
+use super::lag_json::rounded;
 
-pub struct Audited<'a> {
-    pub cluster: &'a str,
-    pub topic: &'a str,
-    pub report: &'a Report,
-    pub weights: &'a Weights,
-}
-
-impl<'a> Audited<'a> {
-    pub(super) fn verdict(&self) -> Verdict {
-        let hides_a_fault = self.weights.deny.contains(&Kind::Redelivered) && self.report.may_hide_redeliveries();
-        self.weights.verdict(&self.report.counts, hides_a_fault || !self.report.problems.is_empty())
-    }
-
-    /// In the order of time.
-    pub(super) fn windows(&self) -> impl Iterator<Item = WindowJson<'a>> {
-        let Self { cluster, topic, report, .. } = *self;
-        let of_groups = report.groups.values().flat_map(|group| group.windows.keys());
-        let starts: std::collections::BTreeSet<Timestamp> = report.windows.keys().chain(of_groups).copied().collect();
-        starts.into_iter().flat_map(move |start| {
-            let log = report.windows.get(&start).copied().unwrap_or_default();
-            let groups = report.groups.iter().map(Some).chain(report.groups.is_empty().then_some(None));
-            groups.map(move |group| {
-                let own = group.and_then(|(_, group)| group.windows.get(&start));
-                WindowJson {
-                    r#type: "window",
-                    cluster,
-                    topic,
-                    start,
-                    group_id: group.map(|(id, _)| &**id),
-                    logged: log.logged,
-                    aborted: log.aborted,
-                    produced: log.produced,
-                    consumed: own.and_then(|own| own.0),
-                    latency: own.and_then(|own| LatencyJson::new(&own.1)),
-                }
-            })
+/// In the order of time.
+pub(super) fn windows(Stage { cluster, topic, report, .. }: &Stage) -> impl Iterator<Item = WindowJson<'_>> {
+    let of_groups = report.groups.values().flat_map(|group| group.windows.keys());
+    let starts: std::collections::BTreeSet<Timestamp> = report.windows.keys().chain(of_groups).copied().collect();
+    starts.into_iter().flat_map(move |start| {
+        let log = report.windows.get(&start).cloned().unwrap_or_default();
+        let groups = report.groups.iter().map(Some).chain(report.groups.is_empty().then_some(None));
+        groups.map(move |group| {
+            let own = group.and_then(|(_, group)| group.windows.get(&start));
+            WindowJson {
+                r#type: "window",
+                cluster,
+                topic,
+                start,
+                group_id: group.map(|(id, _)| &**id),
+                logged: log.logged,
+                aborted: log.aborted,
+                produced: log.produced,
+                consumed: own.and_then(|own| own.0),
+                latency: own.and_then(|own| LatencyJson::new(&own.1)),
+                produce_latency: LatencyJson::new(&log.latency),
+            }
         })
-    }
+    })
 }
 
-pub(super) fn audit_verdict(verdict: Verdict) -> &'static str {
+pub fn audit_verdict(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Holds => "delivered",
         Verdict::Inconclusive => "inconclusive",
@@ -55,22 +45,27 @@ pub(super) fn audit_verdict(verdict: Verdict) -> &'static str {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(super) struct WindowJson<'a> {
-    r#type: &'static str,
-    cluster: &'a str,
-    topic: &'a str,
-    start: Timestamp,
-    group_id: Option<&'a str>,
-    logged: u64,
-    aborted: u64,
-    produced: Option<u64>,
-    consumed: Option<u64>,
-    latency: Option<LatencyJson>,
+    pub r#type: &'static str,
+    pub cluster: &'a str,
+    pub topic: &'a str,
+    pub start: Timestamp,
+    pub group_id: Option<&'a str>,
+    pub logged: u64,
+    pub aborted: u64,
+    pub produced: Option<u64>,
+    pub consumed: Option<u64>,
+    /// From the records' timestamps to their delivery.
+    pub latency: Option<LatencyJson>,
+    /// From their timestamps to their acknowledgement.
+    pub produce_latency: Option<LatencyJson>,
 }
 
-#[derive(Serialize)]
-struct LatencyJson {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Latency")]
+pub(super) struct LatencyJson {
+    mean_seconds: f64,
     p50_seconds: f64,
     p90_seconds: f64,
     p99_seconds: f64,
@@ -80,8 +75,9 @@ struct LatencyJson {
 }
 
 impl LatencyJson {
-    fn new(latency: &Latency) -> Option<Self> {
+    pub fn new(latency: &Latency) -> Option<Self> {
         Some(Self {
+            mean_seconds: rounded(latency.mean_seconds()?),
             p50_seconds: latency.percentile_seconds(0.5)?,
             p90_seconds: latency.percentile_seconds(0.9)?,
             p99_seconds: latency.percentile_seconds(0.99)?,
@@ -92,8 +88,8 @@ impl LatencyJson {
     }
 }
 
-#[derive(Serialize)]
-pub(super) struct FindingJson<'a> {
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct AuditFinding<'a> {
     r#type: &'static str,
     cluster: &'a str,
     kind: &'static str,
@@ -101,32 +97,66 @@ pub(super) struct FindingJson<'a> {
     partition: i32,
     from: u64,
     to: u64,
-    count: u64,
-    upper_bound: bool,
-    group_id: Option<kvouch_core::Text>,
-    client_id: Option<kvouch_core::Text>,
-    cause: Option<&'static str>,
-    reason: String,
+    pub(super) count: u64,
+    pub(super) upper_bound: bool,
+    pub(super) group_id: Option<Text>,
+    pub(super) client_id: Option<Text>,
+    pub(super) cause: Option<&'static str>,
+    pub(super) reason: String,
     latency_seconds: Option<f64>,
+    /// The name of the hop at fault. A server leaves it null.
+    pub(super) hop: Option<&'a str>,
+    /// When a server found it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) at: Option<Timestamp>,
+    #[serde(skip)]
+    pub(super) what: (Kind, OffsetRange),
 }
 
-impl<'a> FindingJson<'a> {
-    pub fn new(audited: &Audited<'a>, finding: Finding) -> Self {
+impl<'a> AuditFinding<'a> {
+    pub(super) fn new(cluster: &'a str, topic: &'a str, finding: &Finding) -> Self {
         Self {
-            r#type: "finding",
-            cluster: audited.cluster,
-            kind: finding.kind.name(),
-            topic: audited.topic,
-            partition: finding.range.partition,
-            from: finding.range.from.get(),
-            to: finding.range.to.get(),
-            count: finding.count,
             upper_bound: finding.upper_bound,
             cause: finding.cause.map(|cause| cause.words().0),
-            reason: finding.reason(),
             latency_seconds: finding.latency_millis.map(|millis| millis as f64 / 1000.0),
-            group_id: finding.group_id,
-            client_id: finding.client_id,
+            group_id: finding.group_id.clone(),
+            client_id: finding.client_id.clone(),
+            ..Self::plain(cluster, topic, (finding.kind, finding.range), finding.count, finding.reason())
+        }
+    }
+
+    /// Its offsets are those of the source or of the target, which its cluster and topic name.
+    pub(super) fn of_copy([source, target]: [&'a Stage; 2], finding: &copy::Finding) -> Self {
+        let Stage { cluster, topic, .. } = if finding.side == Side::Source { source } else { target };
+        let plain = Self::plain(cluster, topic, (finding.kind, finding.range), finding.count, finding.reason());
+        Self { cause: finding.cause.map(|cause| cause.name()), ..plain }
+    }
+
+    fn plain(
+        cluster: &'a str,
+        topic: &'a str,
+        what @ (kind, range): (Kind, OffsetRange),
+        count: u64,
+        reason: String,
+    ) -> Self {
+        Self {
+            r#type: "finding",
+            cluster,
+            kind: kind.name(),
+            topic,
+            partition: range.partition,
+            from: range.from.get(),
+            to: range.to.get(),
+            count,
+            upper_bound: false,
+            group_id: None,
+            client_id: None,
+            cause: None,
+            reason,
+            latency_seconds: None,
+            hop: None,
+            at: None,
+            what,
         }
     }
 }
@@ -148,6 +178,8 @@ pub(super) struct SummaryJson<'a> {
     unattributed: u64,
     content_checked: bool,
     clock_skew: bool,
+    at_fault: Vec<&'a str>,
+    hops: Vec<HopJson<'a>>,
     groups: Vec<GroupJson<'a>>,
     clients: Vec<ClientJson<'a>>,
     receipts: ReceiptsJson,
@@ -157,7 +189,24 @@ pub(super) struct SummaryJson<'a> {
 }
 
 #[derive(Serialize)]
+struct HopJson<'a> {
+    name: &'a str,
+    kind: &'static str,
+    cluster: &'a str,
+    topic: &'a str,
+    group_id: Option<&'a str>,
+    verdict: &'static str,
+    records: Option<u64>,
+    mean_seconds: Option<f64>,
+    latency: Option<LatencyJson>,
+    #[serde(flatten)]
+    counts: CountsJson,
+}
+
+#[derive(Serialize)]
 struct GroupJson<'a> {
+    cluster: &'a str,
+    topic: &'a str,
     group_id: &'a str,
     consumed: Option<u64>,
     latency: Option<LatencyJson>,
@@ -167,6 +216,8 @@ struct GroupJson<'a> {
 
 #[derive(Serialize)]
 struct ClientJson<'a> {
+    cluster: &'a str,
+    topic: &'a str,
     role: &'static str,
     client_id: &'a str,
     group_id: Option<&'a str>,
@@ -180,30 +231,61 @@ struct ClientJson<'a> {
     without_offset: u64,
 }
 
-#[derive(Serialize)]
-struct ReceiptsJson {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Receipts")]
+pub(super) struct ReceiptsJson {
     read: u64,
     repeated: u64,
     garbage: u64,
 }
 
+impl From<ReceiptCounts> for ReceiptsJson {
+    fn from(ReceiptCounts { read, repeated, garbage }: ReceiptCounts) -> Self {
+        Self { read, repeated, garbage }
+    }
+}
+
+pub(super) fn is_content_checked(pipeline: &Pipeline) -> bool {
+    let mut with_clients = pipeline.stages.iter().filter(|stage| !stage.report.clients.is_empty()).peekable();
+    with_clients.peek().is_some() && with_clients.all(|stage| stage.report.content_checked)
+}
+
 impl<'a> SummaryJson<'a> {
-    pub fn new(audited: &Audited<'a>) -> Self {
-        let report = audited.report;
-        let groups = report.groups.iter().map(|(id, group)| GroupJson {
-            group_id: id,
-            consumed: group.consumed(),
-            latency: LatencyJson::new(&group.latency),
-            counts: (&group.counts).into(),
+    /// `asked` is the stage that was named.
+    pub fn new(pipeline: &'a Pipeline, asked: usize) -> Self {
+        let (Stage { cluster, topic, report, .. }, stages) = (&pipeline.stages[asked], &pipeline.stages);
+        let groups = stages.iter().flat_map(|stage| {
+            stage.report.groups.iter().map(|(id, group)| GroupJson {
+                cluster: &stage.cluster,
+                topic: &stage.topic,
+                group_id: id,
+                consumed: group.consumed(),
+                latency: LatencyJson::new(&group.latency),
+                counts: (&group.counts).into(),
+            })
         });
-        let mut clients: Vec<ClientJson<'a>> = report.clients.values().map(ClientJson::new).collect();
+        let clients =
+            stages.iter().flat_map(|stage| stage.report.clients.values().map(|one| ClientJson::new(stage, one)));
+        let mut clients: Vec<ClientJson<'a>> = clients.collect();
         clients.sort_by_key(|client| (client.group_id, client.client_id));
+        let hop = |hop: &'a Hop| HopJson {
+            name: &hop.name,
+            kind: hop.kind.name(),
+            cluster: &stages[hop.stage].cluster,
+            topic: &stages[hop.stage].topic,
+            group_id: hop.group_id.as_deref(),
+            verdict: audit_verdict(hop.verdict),
+            records: hop.records,
+            mean_seconds: hop.own_seconds.map(rounded),
+            latency: hop.latency.as_ref().and_then(LatencyJson::new),
+            counts: (&hop.counts).into(),
+        };
         Self {
             r#type: "summary",
-            cluster: audited.cluster,
-            topic: audited.topic,
-            verdict: audit_verdict(audited.verdict()),
-            counts: (&report.counts).into(),
+            cluster,
+            topic,
+            verdict: audit_verdict(pipeline.verdict),
+            counts: (&pipeline.counts).into(),
             logged: report.census.records,
             aborted: report.census.aborted,
             markers: report.census.markers,
@@ -211,25 +293,30 @@ impl<'a> SummaryJson<'a> {
             produced: report.produced(),
             consumed: report.groups.values().filter_map(|group| group.consumed()).reduce(u64::saturating_add),
             unattributed: report.unattributed,
-            content_checked: report.content_checked,
-            clock_skew: report.has_clock_skew(),
+            content_checked: is_content_checked(pipeline),
+            clock_skew: stages.iter().map(|stage| &stage.report).any(Report::has_clock_skew),
+            at_fault: pipeline
+                .hops
+                .iter()
+                .filter(|hop| hop.verdict == Verdict::Violated)
+                .map(|hop| &*hop.name)
+                .collect(),
+            hops: pipeline.hops.iter().map(hop).collect(),
             groups: groups.collect(),
             clients,
-            receipts: ReceiptsJson {
-                read: report.receipts.read,
-                repeated: report.receipts.repeated,
-                garbage: report.receipts.garbage,
-            },
-            problems: &report.problems,
-            notes: &report.notes,
-            cannot_know: &report.cannot_know,
+            receipts: report.receipts.into(),
+            problems: &pipeline.problems,
+            notes: &pipeline.notes,
+            cannot_know: &pipeline.cannot_know,
         }
     }
 }
 
 impl<'a> ClientJson<'a> {
-    fn new(client: &'a ClientReport) -> Self {
+    fn new(stage: &'a Stage, client: &'a ClientReport) -> Self {
         Self {
+            cluster: &stage.cluster,
+            topic: &stage.topic,
             role: client.role.name(),
             client_id: &client.client_id,
             group_id: client.group_id.as_deref(),

@@ -3,19 +3,21 @@
 use std::cmp::Reverse;
 use std::io::Write;
 
+use kvouch_core::audit::pipeline::{Pipeline, Stage};
 use kvouch_core::audit::{Finding, GroupReport};
+use kvouch_core::copy;
 use kvouch_core::finding::Verdict;
 use kvouch_core::spill::Queue;
 use kvouch_core::words::{self, count};
 
-use super::audit_json::{Audited, FindingJson, SummaryJson, audit_verdict};
+use super::audit_json::{AuditFinding, SummaryJson, audit_verdict, is_content_checked, windows};
 use super::sample::{Sample, headline, more, offsets, tone};
 use super::table::Column::{Figure, Name, Word};
 use super::table::{Table, Tone, or_dash, paragraph};
 use super::{Console, Format, csv};
 use crate::exit::Failure;
 
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 14] = [
     "cluster",
     "kind",
     "topic",
@@ -29,46 +31,81 @@ const COLUMNS: [&str; 13] = [
     "cause",
     "reason",
     "latency_seconds",
+    "hop",
 ];
 const MOST_GROUPS: usize = 5;
+const MOST_HOPS: usize = 12;
 const MOST_FINDINGS: usize = 8;
 const MOST_REMARKS: usize = 6;
 
+/// What was found at one stage, and by the comparison that leads to it.
+pub struct StageFindings {
+    pub own: Option<Queue<Finding>>,
+    pub of_copy: Option<Queue<copy::Finding>>,
+}
+
+impl StageFindings {
+    /// Each with its weight.
+    fn read<'a>(&mut self, pipeline: &'a Pipeline, index: usize) -> impl Iterator<Item = (Verdict, AuditFinding<'a>)> {
+        let (stage, name) = (&pipeline.stages[index], |hop: Option<usize>| Some(&*pipeline.hops[hop?].name));
+        let of_copy = self.of_copy.iter_mut().flatten().filter_map(move |finding| {
+            let copy = stage.copy.as_ref()?;
+            let mut shown = AuditFinding::of_copy([&pipeline.stages[copy.source], stage], &finding);
+            shown.hop = name(pipeline.arrival(index));
+            Some((copy.weights.of(finding.kind), shown))
+        });
+        of_copy.chain(self.own.iter_mut().flatten().map(move |finding| {
+            let mut shown = AuditFinding::new(&stage.cluster, &stage.topic, &finding);
+            shown.hop = name(pipeline.hop_at_fault(index, &finding));
+            (stage.weights.of(finding.kind), shown)
+        }))
+    }
+}
+
+/// `asked` is the stage that was named.
 pub fn show_audit(
     console: &mut Console,
-    audited: &Audited<'_>,
-    mut findings: Queue<Finding>,
-) -> Result<Verdict, Failure> {
+    pipeline: &Pipeline,
+    asked: usize,
+    mut findings: Vec<StageFindings>,
+) -> Result<(), Failure> {
     let mut sample = Sample::new(MOST_FINDINGS);
-    let mut seen = findings
-        .by_ref()
-        .inspect(|finding| sample.offer(finding.kind, audited.weights.of(finding.kind), || finding.clone()));
-    let objects = seen.by_ref().map(|finding| FindingJson::new(audited, finding));
+    let all = findings.iter_mut().enumerate().flat_map(|(index, found)| found.read(pipeline, index));
+    let mut seen = all.map(|(weight, finding)| {
+        sample.offer(finding.what.0, weight, || finding.clone());
+        finding
+    });
     match console.format {
-        _ if console.is_csv() => {
-            console.write(|out| csv::header(&mut *out, &COLUMNS).and_then(|()| csv::rows(out, &COLUMNS, objects)))?
-        }
-        Format::Json => console.json_lines(audited.windows()).and_then(|()| console.json_lines(objects))?,
+        _ if console.is_csv() => console
+            .write(|out| csv::header(&mut *out, &COLUMNS).and_then(|()| csv::rows(out, &COLUMNS, seen.by_ref())))?,
+        Format::Json => console
+            .json_lines(pipeline.stages.iter().flat_map(windows))
+            .and_then(|()| console.json_lines(seen.by_ref()))?,
         Format::Table => {}
     }
     seen.for_each(drop);
-    findings
-        .check()
+    let checks = findings
+        .iter()
+        .flat_map(|found| found.own.iter().map(Queue::check).chain(found.of_copy.iter().map(Queue::check)));
+    checks
+        .collect::<Result<(), _>>()
         .map_err(|error| Failure::could_not_run(format!("the findings could not be read back: {error}")))?;
     let table = || {
-        let parts = [totals(audited), groups(audited), findings_table(&sample), remarks(audited)];
+        let (stage, is_alone) = (&pipeline.stages[asked], pipeline.stages.len() == 1);
+        let details = if is_alone { groups(stage) } else { hops(pipeline) };
+        let parts = [totals(pipeline, stage), details, findings_table(&sample, is_alone), remarks(pipeline)];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     };
     match console.format {
         _ if console.is_csv() => drop(std::io::stderr().write_all(table().as_bytes())),
-        Format::Json => console.json_lines([SummaryJson::new(audited)])?,
+        Format::Json => console.json_lines([SummaryJson::new(pipeline, asked)])?,
         Format::Table => console.write(|out| out.write_all(table().as_bytes()))?,
     }
-    Ok(audited.verdict())
+    Ok(())
 }
 
-fn totals(audited: &Audited<'_>) -> String {
-    let (report, verdict) = (audited.report, audited.verdict());
+fn totals(pipeline: &Pipeline, Stage { topic, report, .. }: &Stage) -> String {
+    let verdict = pipeline.verdict;
     let mut table = Table::new(&[
         Word("VERDICT"),
         Name("TOPIC"),
@@ -77,19 +114,41 @@ fn totals(audited: &Audited<'_>) -> String {
         Word("CONTENT"),
         Name("FOUND"),
     ]);
-    let content = if report.content_checked { "checked" } else { "not checked" };
+    let content = if is_content_checked(pipeline) { "checked" } else { "not checked" };
     let cells = [
-        audited.topic.into(),
+        topic.to_string(),
         or_dash(report.produced(), count),
         count(report.census.records),
         content.into(),
-        report.counts.in_words(),
+        pipeline.counts.in_words(),
     ];
     table.row(tone(verdict, Tone::Good), [headline(verdict, audit_verdict(verdict))].into_iter().chain(cells));
     table.finish()
 }
 
-fn groups(audited: &Audited<'_>) -> String {
+fn hops(pipeline: &Pipeline) -> String {
+    let mut table = Table::new(&[
+        Name("HOP"),
+        Word("VERDICT"),
+        Figure("RECORDS"),
+        Figure("TAKES"),
+        Figure("P99 SO FAR"),
+        Name("FOUND"),
+    ]);
+    let mut shown: Vec<_> = pipeline.hops.iter().enumerate().collect();
+    shown.sort_by_key(|(_, hop)| Reverse(hop.verdict));
+    shown.truncate(MOST_HOPS);
+    shown.sort_by_key(|(index, _)| *index);
+    for (_, hop) in &shown {
+        let so_far = hop.latency.as_ref().and_then(|latency| latency.percentile_seconds(0.99));
+        let cells = [hop.name.clone(), headline(hop.verdict, audit_verdict(hop.verdict)), or_dash(hop.records, count)];
+        let latencies = [hop.own_seconds, so_far].map(|seconds| or_dash(seconds, words::duration));
+        table.row(tone(hop.verdict, Tone::Neutral), cells.into_iter().chain(latencies).chain([hop.counts.in_words()]));
+    }
+    table.finish() + &more((pipeline.hops.len() - shown.len()) as u64, "hop")
+}
+
+fn groups(audited: &Stage) -> String {
     let weight = |group: &GroupReport| audited.weights.verdict(&group.counts, false);
     let mut groups: Vec<_> = audited.report.groups.iter().collect();
     groups.sort_by_key(|(_, group)| Reverse(weight(group)));
@@ -110,10 +169,10 @@ fn groups(audited: &Audited<'_>) -> String {
     }
 }
 
-fn findings_table(sample: &Sample<Finding>) -> String {
+fn findings_table(sample: &Sample<AuditFinding<'_>>, is_alone: bool) -> String {
     let mut table = Table::new(&[
         Word("FINDING"),
-        Name("GROUP"),
+        Name(if is_alone { "GROUP" } else { "HOP" }),
         Name("CLIENT"),
         Figure("PARTITION"),
         Word("OFFSETS"),
@@ -121,24 +180,25 @@ fn findings_table(sample: &Sample<Finding>) -> String {
     ]);
     let mut reasons = Vec::new();
     for (weight, finding) in sample.shown() {
+        let (kind, range) = finding.what;
         let (kind, records) =
-            (finding.kind.name(), format!("{}{}", if finding.upper_bound { "<=" } else { "" }, count(finding.count)));
+            (kind.name(), format!("{}{}", if finding.upper_bound { "<=" } else { "" }, count(finding.count)));
         let [group, client] =
-            [&finding.group_id, &finding.client_id].map(|name| or_dash(name.as_deref(), String::from));
+            [if is_alone { finding.group_id.as_deref() } else { finding.hop }, finding.client_id.as_deref()]
+                .map(|name| or_dash(name, String::from));
         table.row(
             tone(weight, Tone::Neutral),
-            [kind.into(), group, client, finding.range.partition.to_string(), offsets(finding.range), records],
+            [kind.into(), group, client, range.partition.to_string(), offsets(range), records],
         );
         if reasons.iter().all(|(sort, _)| *sort != (kind, finding.cause)) {
-            reasons.push(((kind, finding.cause), paragraph(&format!("{kind}: {}", finding.reason()))));
+            reasons.push(((kind, finding.cause), paragraph(&format!("{kind}: {}", finding.reason))));
         }
     }
     let reasons: String = reasons.into_iter().map(|(_, reason)| reason).collect();
     if reasons.is_empty() { reasons } else { format!("{}{}\n{reasons}", table.finish(), sample.rest()) }
 }
 
-fn remarks(audited: &Audited<'_>) -> String {
-    let report = audited.report;
+fn remarks(report: &Pipeline) -> String {
     let mut said = report.problems.iter().chain(&report.notes).map(|text| paragraph(text));
     let shown: String = said.by_ref().take(MOST_REMARKS).collect();
     let limits: String = report.cannot_know.iter().map(|what| paragraph(&format!("can't know {what}"))).collect();

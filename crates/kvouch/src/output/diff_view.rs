@@ -37,6 +37,7 @@ pub struct Compared {
     pub outcome: Outcome,
     /// The target's `max.message.bytes`.
     pub largest_batch: Option<u64>,
+    pub restamps: bool,
 }
 
 pub struct DiffView<'a> {

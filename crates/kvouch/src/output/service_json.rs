@@ -8,13 +8,18 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::lag_json::rounded;
-use super::{AlertJson, FindingJson, LagJson};
+use super::{AlertJson, AuditFinding, FindingJson, LagJson};
 
 pub const WORDING: Wording = Wording {
     lag: |cluster, report| text(&LagJson::without_partitions(cluster, report)),
     alert: |cluster, alert| text(&AlertJson::new(Some(cluster), alert)),
     loss: |cluster, loss| text(&EventJson::new(cluster, loss)),
     finding: |mirror, at, finding| text(&FindingJson::new(mirror, finding, None, Some(at))),
+    audit_finding: |cluster, topic, at, finding| {
+        let mut json = AuditFinding::new(cluster, topic, finding);
+        json.at = Some(at);
+        text(&json)
+    },
 };
 
 /// These types hold no map with other keys than text, which is all that can make this fail.

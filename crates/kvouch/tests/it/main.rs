@@ -4,6 +4,7 @@
 //! that came with Kafka 4 are in `kafka4`, so that a run on an older broker can pass `-- --skip kafka4`.
 //! On Kafka 2, add `--skip kafka3`.
 
+mod across_mirrors;
 mod ages;
 mod alerts;
 mod audit;

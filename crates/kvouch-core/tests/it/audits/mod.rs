@@ -2,6 +2,7 @@
 
 mod cases;
 mod client;
+mod continuous;
 mod simulation;
 mod vectors;
 mod world;

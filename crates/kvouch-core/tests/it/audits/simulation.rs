@@ -15,7 +15,7 @@ fn offsets(findings: &[Finding], kind: Kind) -> impl Iterator<Item = u64> {
     findings.iter().filter(move |one| one.kind == kind).flat_map(|one| one.range.from.get()..=one.range.to.get())
 }
 
-fn step() -> impl Strategy<Value = Step> {
+pub fn step() -> impl Strategy<Value = Step> {
     let drops = || prop::bool::weighted(0.2);
     prop_oneof![
         4 => (1u64..9).prop_map(Step::Write),

@@ -29,13 +29,13 @@ pub enum Step {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Logged {
-    timestamp: i64,
-    aborted: bool,
-    epoch: i32,
+    pub timestamp: i64,
+    pub aborted: bool,
+    pub epoch: i32,
 }
 
 pub struct Session {
-    envelope: Receipt,
+    pub envelope: Receipt,
     seen: Vec<Seen>,
 }
 
@@ -48,6 +48,8 @@ pub struct World {
     pub epoch: i32,
     pub commit: Option<u64>,
     pub roster: Option<Roster>,
+    /// After each step: the time, the end of the log, and the commit.
+    pub history: Vec<(i64, u64, u64)>,
     pub latency_objective_millis: Option<i64>,
     pub receipts: Vec<Receipt>,
     pub dropped: usize,
@@ -121,6 +123,10 @@ impl World {
         self.log.extend(aborted.then_some(None));
     }
 
+    pub fn read(&mut self, consumer: &mut Session, offsets: std::ops::Range<u64>) {
+        consumer.seen.extend(offsets.map(|offset| self.seen(offset, Some(self.now))));
+    }
+
     pub fn committed(&self) -> impl Iterator<Item = u64> {
         (0..)
             .zip(&self.log)
@@ -156,6 +162,7 @@ impl World {
                     consumer = world.open(CONSUMER);
                 }
             }
+            world.history.push((world.now, world.log.len() as u64, position));
         }
         world.now += STEP_MILLIS;
         [&mut producer, &mut consumer].into_iter().for_each(|session| world.send(session, GOODBYE, false));

@@ -1,6 +1,7 @@
 //! `kvouch audit`.
 
 mod init;
+mod route;
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -9,7 +10,8 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use kvouch_core::Text;
-use kvouch_core::audit::AuditError;
+use kvouch_core::audit::pipeline::{Pipeline, Stage};
+use kvouch_core::audit::{AuditError, Report};
 use kvouch_core::field::Field;
 use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::span::{parse_duration, parse_positive_duration};
@@ -17,11 +19,13 @@ use kvouch_engine::audit::{AuditFailure, Auditor};
 use kvouch_engine::scanning::Gauge;
 use kvouch_kafka::{Cluster, ErrorKind};
 
+use self::route::{Route, Stop};
 use super::connect::{ConnectArgs, Other};
 use super::judging::{PeriodArgs, WeightArgs};
 use super::reading::parse_rate;
+use crate::config::{USUAL_RECEIPTS_TOPIC, topic_name};
 use crate::exit::{Exit, Failure};
-use crate::output::{Audited, Console, show_audit, with_progress};
+use crate::output::{Console, StageFindings, show_audit, with_progress};
 
 #[derive(Debug, Args)]
 #[command(subcommand_negates_reqs = true)]
@@ -43,6 +47,9 @@ pub struct AuditArgs {
     /// The width of the windows that are shown
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_positive_duration)]
     window: Duration,
+    /// Audit only this topic, although the config's mirrors make it part of a pipeline
+    #[arg(long)]
+    no_mirrors: bool,
     /// The most bytes to read a second, such as 50MB
     #[arg(long, env = "KVOUCH_MAX_RATE", value_name = "SIZE", value_parser = parse_rate)]
     max_rate: Option<NonZeroU64>,
@@ -63,9 +70,9 @@ enum AuditCommand {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "The receipts, where they are elsewhere")]
 struct ReceiptsArgs {
-    /// Their topic
-    #[arg(long, global = true, env = "KVOUCH_RECEIPTS_TOPIC", value_name = "NAME", default_value = "_kvouch-receipts", value_parser = topic_name)]
-    receipts_topic: Text,
+    /// Their topic [default: _kvouch-receipts]
+    #[arg(long, global = true, env = "KVOUCH_RECEIPTS_TOPIC", value_name = "NAME", value_parser = topic_name)]
+    receipts_topic: Option<Text>,
     /// One broker or more of their cluster, with commas between
     #[arg(long, global = true, env = "KVOUCH_RECEIPTS_BOOTSTRAP_SERVER", value_name = "HOST:PORT")]
     receipts_bootstrap_server: Vec<String>,
@@ -80,59 +87,80 @@ struct ReceiptsArgs {
     receipts_cluster: Option<String>,
 }
 
-fn topic_name(text: &str) -> Result<Text, String> {
-    let is_legal =
-        (1..=249).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    is_legal
-        .then(|| text.into())
-        .ok_or_else(|| "a topic's exact name has letters, digits, dots, underscores and hyphens".into())
-}
-
 impl AuditArgs {
     pub fn has_findings(&self) -> bool {
         self.command.is_none()
     }
 
-    pub async fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
-        let (config, receipts) = (connect.config()?, self.receipts);
+    pub async fn run(mut self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
+        let (config, receipts) = (connect.config()?, &mut self.receipts);
         let elsewhere = Other {
             role: "receipts",
-            bootstrap_server: receipts.receipts_bootstrap_server,
-            command_config: receipts.receipts_command_config,
-            property: receipts.receipts_property,
-            cluster: receipts.receipts_cluster,
+            bootstrap_server: std::mem::take(&mut receipts.receipts_bootstrap_server),
+            command_config: receipts.receipts_command_config.take(),
+            property: std::mem::take(&mut receipts.receipts_property),
+            cluster: receipts.receipts_cluster.take(),
         };
         let elsewhere = connect.other(&config, elsewhere)?;
-        let topic = match (self.command, self.topic) {
-            (Some(AuditCommand::Init(init)), _) => {
-                return init
-                    .run(elsewhere.map_or_else(|| connect.target(&config), Ok)?, receipts.receipts_topic, console)
-                    .await;
-            }
-            (None, topic) => topic.unwrap_or_default(),
-        };
-        let (period, weights, target) = (self.period.period()?, self.weights.over(None)?, connect.target(&config)?);
-        let cluster = Arc::new(Cluster::new(target.settings));
-        let auditor = Auditor {
-            receipts_cluster: elsewhere.map_or_else(|| cluster.clone(), |other| Arc::new(Cluster::new(other.settings))),
-            receipts_topic: receipts.receipts_topic,
-            groups: Selection { include: self.group, exclude: Vec::new() },
-            window: self.window,
-            latency_objective: self.latency_objective,
-            event_id: self.event_id.or_else(|| config.event_id(&topic)),
-            spill_folder: std::env::temp_dir(),
-            gauge: Arc::new(Gauge::new(self.max_rate.map(Into::into))),
-            topic: topic.clone(),
-            cluster,
-            period,
-        };
-        let (report, findings) = with_progress(&topic, &auditor.gauge, auditor.run()).await.map_err(failure)?;
-        Ok(show_audit(
-            console,
-            &Audited { cluster: &target.name, topic: &topic, report: &report, weights: &weights },
-            findings,
-        )?
-        .into())
+        if let Some(AuditCommand::Init(init)) = self.command {
+            let topic = self.receipts.receipts_topic.unwrap_or(USUAL_RECEIPTS_TOPIC.into());
+            return init.run(elsewhere.map_or_else(|| connect.target(&config), Ok)?, topic, console).await;
+        }
+        let mut route = Route::of(self.topic.clone().unwrap_or_default(), !self.no_mirrors, connect, &config)?;
+        let (period, gauge) = (self.period.period()?, Arc::new(Gauge::new(self.max_rate.map(Into::into))));
+        let elsewhere = elsewhere.map(|other| Arc::new(Cluster::new(other.settings)));
+        let (mut stages, mut findings, stops) = (Vec::new(), Vec::new(), std::mem::take(&mut route.stops));
+        for Stop { cluster, topic, mirror } in &stops {
+            let usual = &route.usual;
+            let plan = config
+                .audits
+                .iter()
+                .map(|audit| audit.plan(usual))
+                .find(|plan| (&plan.cluster, &plan.topic) == (cluster, topic));
+            let receipts_topic =
+                self.receipts.receipts_topic.clone().or(plan.as_ref().map(|plan| plan.receipts_topic.clone()));
+            let groups =
+                plan.as_ref().filter(|_| self.group.is_empty()).map_or(&self.group, |plan| &plan.groups.include);
+            let auditor = Auditor {
+                cluster: route.connect(cluster)?,
+                topic: topic.clone(),
+                receipts_cluster: match &elsewhere {
+                    Some(other) => other.clone(),
+                    None => route.connect(plan.as_ref().map_or(cluster, |plan| &plan.receipts_cluster))?,
+                },
+                receipts_topic: receipts_topic.unwrap_or(USUAL_RECEIPTS_TOPIC.into()),
+                groups: Selection { include: groups.clone(), exclude: Vec::new() },
+                // What the config says of one topic's groups holds for that topic.
+                is_one_of_several: stops.len() > 1 && (groups.is_empty() || !self.group.is_empty()),
+                period,
+                window: self.window,
+                latency_objective: self.latency_objective.or(plan.as_ref().and_then(|plan| plan.latency_objective)),
+                // In a copy, the comparison finds the events that are there twice.
+                event_id: self.event_id.clone().or_else(|| config.event_id(topic)).filter(|_| mirror.is_none()),
+                spill_folder: std::env::temp_dir(),
+                gauge: gauge.clone(),
+            };
+            let weights = self.weights.over(plan.map(|plan| plan.weights))?;
+            let (report, own) = match with_progress(topic, &gauge, auditor.run()).await {
+                // One cluster's outage spoils only its own hops.
+                Err(error) if stages.len() != route.asked => {
+                    (Report { problems: vec![error.to_string()], ..Report::default() }, None)
+                }
+                audited => audited.map(|(report, findings)| (report, Some(findings))).map_err(failure)?,
+            };
+            let (copy, of_copy) = match mirror {
+                Some(mirror) => route
+                    .compare(mirror, period, &self.weights, &gauge)
+                    .await
+                    .map(|(copy, found)| (Some(copy), found))?,
+                None => (None, None),
+            };
+            stages.push(Stage { cluster: cluster.clone(), topic: topic.clone(), report, weights, copy });
+            findings.push(StageFindings { own, of_copy });
+        }
+        let pipeline = Pipeline::new(stages, &Selection { include: self.group, exclude: Vec::new() });
+        show_audit(console, &pipeline, route.asked, findings)?;
+        Ok(pipeline.verdict.into())
     }
 }
 

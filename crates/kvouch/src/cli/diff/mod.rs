@@ -135,7 +135,11 @@ impl DiffArgs {
     }
 }
 
-async fn compare(differ: &Differ, pair: &TopicPair, cut_over: Option<&CutOver>) -> Result<Compared, CopyError> {
+pub(super) async fn compare(
+    differ: &Differ,
+    pair: &TopicPair,
+    cut_over: Option<&CutOver>,
+) -> Result<Compared, CopyError> {
     let look = differ.look(pair, Clock::default().now(), cut_over).await?;
     let mut outcome = differ.compare(&look, None).await?;
     if pair.target.is_none() {
@@ -145,5 +149,5 @@ async fn compare(differ: &Differ, pair: &TopicPair, cut_over: Option<&CutOver>) 
     {
         outcome.problems.push("the source has no record in that period, so nothing was compared".into());
     }
-    Ok(Compared { outcome, largest_batch: look.largest_batch })
+    Ok(Compared { outcome, largest_batch: look.largest_batch, restamps: look.terms.restamps })
 }

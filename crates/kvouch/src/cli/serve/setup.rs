@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use kvouch_core::Text;
 use kvouch_core::span::parse_positive_duration;
-use kvouch_engine::service::{ClusterPlan, MirrorsPlan, Plan};
+use kvouch_engine::service::{ClusterPlan, Plan};
 
 use crate::cli::connect::ConnectArgs;
 use crate::cli::deadlines::DeadlineArgs;
@@ -73,27 +74,32 @@ pub(super) struct Fixed {
     pub tls: bool,
 }
 
-/// The mirrors whose targets are on these clusters.
-fn mirrors(connect: &ConnectArgs, config: &Config, swept: &[ClusterPlan]) -> Result<MirrorsPlan, Failure> {
-    let usual = swept.first().map_or("", |cluster| &cluster.name);
-    let (mirrors, others): (Vec<_>, Vec<_>) = (config.mirrors.iter().map(|mirror| mirror.plan(config, usual)))
-        .partition(|plan| swept.iter().any(|cluster| cluster.name == plan.names.clusters.target));
-    for plan in others {
-        tracing::warn!(
-            topic = &*plan.names.topics.target,
-            "a mirror is not compared, since its target's cluster is not watched"
-        );
+/// Adds the mirrors whose targets are on the clusters that are swept, and the audits there.
+fn add_scans(connect: &ConnectArgs, config: &Config, plan: &mut Plan) -> Result<(), Failure> {
+    let usual = plan.clusters.first().map_or("", |cluster| &cluster.name);
+    let is_swept = |name: &Text, topic: &str, what: &str| {
+        let is_swept = plan.clusters.iter().any(|cluster| cluster.name == *name);
+        if !is_swept {
+            tracing::warn!(cluster = &**name, topic, "{what} is left out, since its cluster is not watched");
+        }
+        is_swept
+    };
+    let mirrors = config.mirrors.iter().map(|mirror| mirror.plan(config, usual));
+    plan.mirrors.extend(
+        mirrors.filter(|one| is_swept(&one.names.clusters.target, &one.names.topics.target, "a mirror's target")),
+    );
+    let audits = config.audits.iter().map(|audit| audit.plan(usual));
+    plan.audits.extend(audits.filter(|one| is_swept(&one.cluster, &one.topic, "an audit")));
+    if !plan.mirrors.is_empty() || !plan.audits.is_empty() {
+        plan.scanned.extend(connect.targets(config)?.into_iter().map(|target| (target.name.into(), target.settings)));
     }
-    let mut plan = MirrorsPlan { mirrors, ..MirrorsPlan::default() };
-    if !plan.mirrors.is_empty() {
-        plan.clusters.extend(connect.targets(config)?.into_iter().map(|target| (target.name.into(), target.settings)));
-    }
-    for source in plan.mirrors.iter().map(|mirror| &mirror.names.clusters.source) {
-        if !plan.clusters.contains_key(source) {
-            plan.clusters.insert(source.clone(), connect.configured(config, source)?.settings);
+    let sources = plan.mirrors.iter().map(|mirror| &mirror.names.clusters.source);
+    for name in sources.chain(plan.audits.iter().map(|audit| &audit.receipts_cluster)) {
+        if !plan.scanned.contains_key(name) {
+            plan.scanned.insert(name.clone(), connect.configured(config, name)?.settings);
         }
     }
-    Ok(plan)
+    Ok(())
 }
 
 impl ServeArgs {
@@ -109,8 +115,11 @@ impl ServeArgs {
                 options: self.reading.options(scope, policies)?,
             });
         }
-        let plan = Plan {
-            mirrors: mirrors(connect, &config, &clusters)?,
+        let (mirrors, audits, scanned) = Default::default();
+        let mut plan = Plan {
+            mirrors,
+            audits,
+            scanned,
             clusters,
             receivers: config.receivers()?,
             poll_interval: self
@@ -119,6 +128,7 @@ impl ServeArgs {
                 .unwrap_or(USUAL_POLL_INTERVAL),
             retention: self.retention.or(get(&config.retention).map(|one| one.0)).unwrap_or(USUAL_RETENTION),
         };
+        add_scans(connect, &config, &mut plan)?;
         let listen = self.listen.or(get(&config.listen)).unwrap_or(USUAL_ADDRESS);
         let tls = self.tls_cert.clone().zip(self.tls_key.clone()).or_else(|| config.tls_files());
         let tls =

@@ -1,5 +1,6 @@
 //! `/metrics`, written from the latest snapshots. What is unknown or stale has no series, so it never reads as zero.
 
+mod audits;
 mod health;
 mod kafka_exporter;
 mod kafka_lag_exporter;
@@ -87,7 +88,8 @@ fn has_no_commit(report: &PartitionReport) -> bool {
 /// The answer is sent as it is written, so a scrape of tens of megabytes holds only a few chunks at a time.
 pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: MetricsOptions) -> Response {
     let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
-    let (alerts, copies, sessions) = (board.alerts(), board.mirrors(), board.session_failures());
+    let (alerts, audited, copies, sessions) =
+        (board.alerts(), board.audits(), board.mirrors(), board.session_failures());
     tokio::task::spawn_blocking(move || {
         let fresh = clusters
             .iter()
@@ -96,6 +98,7 @@ pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: Me
         let mut text = Text::new(sender);
         health::write(&mut text, &clusters, &shown, &alerts, &deliveries);
         mirrors::write(&mut text, &copies, &sessions);
+        audits::write(&mut text, &audited);
         lag::write(&mut text, &shown, options.detail);
         replicas::write(&mut text, &shown, options.detail);
         if options.compat.contains(&Compat::KafkaExporter) {

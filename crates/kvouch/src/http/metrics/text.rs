@@ -43,18 +43,30 @@ impl Text {
 
     /// Begins a family. It is a counter if its name says so.
     pub fn family(&mut self, name: &'static str, help: &str) {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        self.begin(name, help, if name.ends_with("_total") { "counter" } else { "gauge" });
+    }
+
+    pub fn histogram(&mut self, name: &'static str, help: &str) {
+        self.begin(name, help, "histogram");
+    }
+
+    /// A line of a histogram.
+    pub fn part(&mut self, suffix: &str, labels: &Labels, value: f64) {
+        self.write(suffix, labels, None, Some(value));
+    }
+
+    fn begin(&mut self, name: &'static str, help: &str, kind: &str) {
         self.chunk.extend_from_slice(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n").as_bytes());
         self.name = name;
     }
 
     /// An unknown value has no line.
     pub fn line(&mut self, labels: &Labels, value: Option<f64>) {
-        self.write(labels, None, value);
+        self.write("", labels, None, value);
     }
 
     pub fn partition_line(&mut self, labels: &Labels, partition: i32, value: Option<f64>) {
-        self.write(labels, Some(partition), value);
+        self.write("", labels, Some(partition), value);
     }
 
     /// A family with one line for each item.
@@ -74,10 +86,11 @@ impl Text {
         self.sender.blocking_send(std::mem::replace(&mut self.chunk, Vec::with_capacity(CHUNK_BYTES + 1024))).ok();
     }
 
-    fn write(&mut self, labels: &Labels, partition: Option<i32>, value: Option<f64>) {
+    fn write(&mut self, suffix: &str, labels: &Labels, partition: Option<i32>, value: Option<f64>) {
         let Some(value) = value else { return };
         let (chunk, mut digits) = (&mut self.chunk, itoa::Buffer::new());
         chunk.extend_from_slice(self.name.as_bytes());
+        chunk.extend_from_slice(suffix.as_bytes());
         if !labels.0.is_empty() {
             chunk.push(b'{');
             chunk.extend_from_slice(labels.0.as_bytes());

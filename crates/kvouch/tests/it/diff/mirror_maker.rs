@@ -1,43 +1,12 @@
 //! Real MirrorMaker 2 between two real clusters.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 
 use anyhow::Result;
-use kvouch_testbed::{Cluster, Process, Produce, Signal, Topic, wait_until};
+use kvouch_testbed::{Cluster, Produce, Signal, Topic, wait_until};
 
-use crate::harness::{HOLDS, VIOLATION, brief, diff};
-
-fn start_mirror_maker(source: &Cluster, target: &Cluster) -> Result<Process> {
-    let single = [
-        "",
-        "checkpoints.topic.",
-        "heartbeats.topic.",
-        "offset-syncs.topic.",
-        "offset.storage.",
-        "status.storage.",
-        "config.storage.",
-    ];
-    let settings = [
-        "clusters=A,B",
-        &format!("A.bootstrap.servers={}", source.bootstrap()),
-        &format!("B.bootstrap.servers={}", target.bootstrap()),
-        "A->B.enabled=true",
-        "A->B.topics=orders",
-        "emit.heartbeats.enabled=false",
-        "emit.checkpoints.enabled=false",
-        "offset.storage.partitions=1",
-        "status.storage.partitions=1",
-        // It is killed before it has stored any position, and its successor must not wait for it.
-        "offset.flush.interval.ms=600000",
-        "scheduled.rebalance.max.delay.ms=0",
-        &single.map(|prefix| format!("{prefix}replication.factor=1")).join("\n"),
-    ];
-    let (scratch, file) = (target.scratch(), target.scratch().path().join("mirror.properties"));
-    fs::write(&file, settings.join("\n"))?;
-    let log = File::create(scratch.path().join("mirror.log"))?;
-    scratch.spawn(target.tool_command("org.apache.kafka.connect.mirror.MirrorMaker").arg(file).stderr(log))
-}
+use crate::harness::{HOLDS, VIOLATION, brief, diff, start_mirror_maker};
 
 #[test]
 fn a_mirror_maker_that_is_killed_duplicates_and_one_that_meets_a_large_record_stalls() -> Result<()> {
@@ -53,12 +22,12 @@ fn a_mirror_maker_that_is_killed_duplicates_and_one_that_meets_a_large_record_st
     };
 
     let traffic = from.produce_steadily(Produce::to("orders").keys(50), 100.0)?;
-    let mut mirror_maker = start_mirror_maker(&source, &target)?;
+    let mut mirror_maker = start_mirror_maker(&source, &target, "")?;
     wait_until("MirrorMaker copies", || Ok(copied()? >= 100))?;
     diff(source.bootstrap(), &format!("{flags} --allow pending")).map(|live| assert_eq!(live.code, HOLDS))?;
     mirror_maker.signal(Signal::KILL)?;
     mirror_maker.wait()?;
-    let _mirror_maker = start_mirror_maker(&source, &target)?;
+    let _mirror_maker = start_mirror_maker(&source, &target, "")?;
     drop(traffic);
     from.produce(Produce::to("orders").count(2).size(11))?;
     let ends_alike = |partition| {

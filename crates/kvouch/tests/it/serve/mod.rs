@@ -1,6 +1,7 @@
 //! `kvouch serve`, against real Kafka, PostgreSQL, Prometheus and Alertmanager.
 
 mod api;
+mod audits;
 mod guards;
 mod mirrors;
 mod notifications;

@@ -1,0 +1,220 @@
+//! The account of the producers, or of one group, over all partitions: its totals, latest findings and alerts.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::course::Course;
+use super::inbox::MEMORY_MILLIS;
+use super::round::{Job, Round};
+use super::settling::Settling;
+use super::windows::{STRAY_WINDOW, Tally};
+use super::{HOUR_MILLIS, News, Partition};
+use crate::Timestamp;
+use crate::alert::{AlertKind, Alerts, Complaint, Severity, Subject};
+use crate::audit::delivery::Crew;
+use crate::audit::findings::Findings;
+use crate::audit::session::{Hole, Session};
+use crate::audit::stretch::Stretch;
+use crate::audit::{Finding, Report, Roster};
+use crate::finding::{Counts, Kind, Verdict, Weights};
+use crate::spill::Spill;
+
+/// Of one round's findings. The counts cover all.
+const MOST_TOLD: usize = 1000;
+const MOST_SHOWN: usize = 20;
+/// Stretches with a finding that a receipt may yet correct. They are shared among the partitions.
+const MOST_OPEN: usize = 10_000;
+
+pub(super) struct Context<'a> {
+    pub round: &'a Round,
+    pub partitions: &'a BTreeMap<usize, Partition>,
+    pub sessions: &'a [Session],
+    /// Those of the producers.
+    pub holes: &'a [Hole],
+    /// None for the log's lane.
+    pub crew: Option<Crew<'a>>,
+}
+
+/// By the window's start: what a round has settled, and how all stands that is still open.
+#[derive(Default)]
+pub(super) struct Tallies {
+    pub settled: BTreeMap<i64, Tally>,
+    pub open: BTreeMap<i64, Tally>,
+}
+
+/// What a round makes of one lane.
+pub(super) struct Sheet {
+    pub settled: BTreeMap<i64, Tally>,
+    pub open: BTreeMap<i64, Tally>,
+    pub report: Report,
+    /// Those that no later receipt changes.
+    pub lasting: Findings,
+    /// Of the others: those that nobody has been told of, and all.
+    pub new: Findings,
+    pub standing: Findings,
+    pub unread: u64,
+}
+
+impl Sheet {
+    pub fn give_up(&mut self, stretches: impl Iterator<Item = Stretch>) {
+        count_as_they_stand(stretches, true, &mut self.settled);
+    }
+}
+
+/// For stretches that can't be judged. If they never will be, what was pending is unknown.
+fn count_as_they_stand(stretches: impl Iterator<Item = Stretch>, for_good: bool, tallies: &mut BTreeMap<i64, Tally>) {
+    for Stretch { memory, window, records, .. } in stretches.filter(|one| one.memory.is_owed) {
+        let tally = tallies.entry(window.unwrap_or(STRAY_WINDOW)).or_default();
+        *match memory.since.map_or(Some(Kind::Pending), |_| memory.kind) {
+            Some(Kind::Pending) if for_good => &mut tally.counts[Kind::Unknown],
+            Some(kind) => &mut tally.counts[kind],
+            None => &mut tally.unclaimed,
+        } += records;
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Lane {
+    pub courses: BTreeMap<usize, Course>,
+    pub roster: Option<Roster>,
+    /// It has read all records from then on, or will.
+    pub since: Timestamp,
+    pub settled: Tally,
+    pub open: Tally,
+    /// Offsets that it could have read, and has not.
+    pub unread: u64,
+    /// The first findings that a receipt may yet correct, and the latest that none can.
+    pub standing: Vec<Finding>,
+    pub lasting: Vec<Finding>,
+    pub alerts: Alerts,
+    /// What was owed of a topic that has been replaced, until it is entered.
+    abandoned: BTreeMap<i64, Tally>,
+}
+
+impl Lane {
+    pub fn new(since: Timestamp) -> Self {
+        let (courses, settled, open, standing, lasting, alerts, abandoned) = Default::default();
+        Self { courses, roster: None, since, settled, open, unread: 0, standing, lasting, alerts, abandoned }
+    }
+
+    pub fn keep_roster(&mut self, roster: Option<Roster>, now: Timestamp) {
+        self.roster = roster;
+        // A member is forgotten before the session that accounts for it.
+        self.roster.iter_mut().for_each(|roster| roster.forget(now.millis() - MEMORY_MILLIS + HOUR_MILLIS));
+    }
+
+    pub fn start_over(&mut self) {
+        let stretches = std::mem::take(&mut self.courses).into_values().flat_map(|course| course.stretches);
+        count_as_they_stand(stretches, true, &mut self.abandoned);
+    }
+
+    pub fn abandon(mut self) -> Tallies {
+        self.start_over();
+        Tallies { settled: self.abandoned, ..Tallies::default() }
+    }
+
+    pub fn holds_records(&self) -> bool {
+        self.courses.values().any(|course| course.owed().next().is_some())
+    }
+
+    pub fn waiting_runs(&self) -> usize {
+        self.courses.values().flat_map(|course| &course.waiting).map(|one| one.claim.runs.len()).sum()
+    }
+
+    pub fn visit_sessions(&mut self, visit: &mut impl FnMut(&mut usize)) {
+        self.courses.values_mut().for_each(|course| course.visit_sessions(visit));
+    }
+
+    pub fn settle(
+        &mut self,
+        jobs: Vec<Job>,
+        context: &Context<'_>,
+        (subject, weights): (&Subject, &Weights),
+        spill: &Spill,
+        news: &mut News,
+    ) -> Tallies {
+        let [lasting, new, standing] = [(); 3].map(|()| Findings::new(spill));
+        let (settled, open, report) = (std::mem::take(&mut self.abandoned), BTreeMap::new(), Report::default());
+        let mut sheet = Sheet { settled, open, report, lasting, new, standing, unread: 0 };
+        let (mut jobs, most_open) = (jobs.into_iter().peekable(), (MOST_OPEN / self.courses.len().max(1)).max(16));
+        for (index, course) in &mut self.courses {
+            let job = jobs.next_if(|job| job.partition == *index);
+            let bounds = context.round.logs.get(*index).and_then(|log| log.bounds.clone().ok());
+            match job.zip(bounds).zip(context.partitions.get(index)) {
+                Some(((job, bounds), partition)) => {
+                    Settling { context, partition: (*index as i32, partition), bounds, most_open }
+                        .run(course, job, &mut sheet);
+                }
+                None => {
+                    count_as_they_stand(course.stretches.iter().cloned(), false, &mut sheet.open);
+                    sheet.unread += 1;
+                }
+            }
+        }
+        let Sheet { mut settled, open, report, lasting, new, standing, unread } = sheet;
+        let produced = report.windows.iter().map(|(start, one)| (start, one.produced, &one.latency));
+        let consumed =
+            report.groups.values().flat_map(|group| &group.windows).map(|(start, one)| (start, one.0, &one.1));
+        for (start, reported, latency) in produced.chain(consumed) {
+            settled.entry(start.millis()).or_default().add(&Tally {
+                reported,
+                latency: latency.clone(),
+                ..Tally::default()
+            });
+        }
+        for (start, counts) in &lasting.by_window {
+            settled.entry(start.unwrap_or(STRAY_WINDOW)).or_default().counts.add(counts);
+        }
+        settled.values().for_each(|tally| self.settled.add(tally));
+        (self.open, self.unread) = (Tally::default(), unread);
+        open.values().for_each(|tally| self.open.add(tally));
+
+        let mut counts = Counts::default();
+        lasting.by_window.values().chain(new.by_window.values()).for_each(|more| counts.add(more));
+        let [lasting, new, standing] = [lasting, new, standing].map(|findings| gravest(findings, weights));
+        self.standing = standing.into_iter().take(MOST_SHOWN).collect();
+        self.lasting.splice(..0, lasting.iter().take(MOST_SHOWN).cloned());
+        self.lasting.truncate(MOST_SHOWN);
+        let told = [lasting, new].concat();
+        self.tell(&told, &counts, (subject, weights), context.round.terms.now, news);
+        news.findings.extend(told);
+        Tallies { settled, open }
+    }
+
+    fn tell(
+        &mut self,
+        findings: &[Finding],
+        counts: &Counts,
+        (subject, weights): (&Subject, &Weights),
+        now: Timestamp,
+        news: &mut News,
+    ) {
+        let alerts = [
+            (Verdict::Violated, AlertKind::DeliveryViolated, Severity::Page),
+            (Verdict::Inconclusive, AlertKind::DeliveryUnknown, Severity::Ticket),
+        ];
+        for (weight, kind, severity) in alerts {
+            let blamed = || findings.iter().filter(|finding| weights.of(finding.kind) == weight);
+            if let Some(first) = blamed().next() {
+                let client = first.client_id.as_ref().map(|id| format!(", of client {id}")).unwrap_or_default();
+                let reason = format!("{}, first {}{client}: {}", counts.in_words(), first.range, first.reason());
+                let complaint =
+                    Complaint::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
+                news.alerts.extend(self.alerts.announce(subject, kind, now, complaint));
+            }
+            news.alerts.extend(self.alerts.lapse(subject, kind, now));
+        }
+    }
+}
+
+/// The first of each weight, so that many slight findings crowd out no grave one.
+fn gravest(mut findings: Findings, weights: &Weights) -> Vec<Finding> {
+    findings.close();
+    let mut by_weight: BTreeMap<Verdict, Vec<Finding>> = BTreeMap::new();
+    for finding in findings.queue {
+        let some = by_weight.entry(weights.of(finding.kind)).or_default();
+        some.extend((some.len() < MOST_TOLD).then_some(finding));
+    }
+    by_weight.into_values().rev().flatten().collect()
+}

@@ -1,0 +1,262 @@
+//! An audit in rounds, which is stored and recalled after each, against a single one of the whole.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kvouch_core::audit::ledger::{Ledger, News, Overview, Row, Rules, WindowReport};
+use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, PRODUCER, REPORT, Receipt};
+use kvouch_core::audit::{Group, GroupCommit, Log};
+use kvouch_core::copy::Bounds;
+use kvouch_core::finding::{Census, Kind, Verdict, Weights};
+use kvouch_core::spill::Spill;
+use kvouch_core::{Offset, Text, Timestamp};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::simulation::step;
+use super::world::{Session, World, audit, delivered};
+use crate::copies::logs::Memory;
+
+const HOUR: i64 = 3_600_000;
+
+struct Server {
+    checkpoint: Vec<u8>,
+    rows: BTreeMap<(i64, Text), Vec<u8>>,
+    records_read: u64,
+    topic_id: &'static str,
+}
+
+impl Server {
+    fn new(now: i64) -> Self {
+        let checkpoint = Ledger::new("orders".into(), Timestamp::from_millis(now)).to_bytes();
+        Self { checkpoint, rows: BTreeMap::new(), records_read: 0, topic_id: "first" }
+    }
+
+    fn round(&mut self, world: &World, (now, end, commit): (i64, u64, u64), receipts: &[Receipt]) -> News {
+        let rules = Rules { latency_objective_millis: None, weights: Weights::default(), retention_seconds: 3e6 };
+        let mut ledger = Ledger::recall(&self.checkpoint).unwrap();
+        ledger.inbox.add(0, receipts.iter().map(|one| (Offset::ZERO, one.to_bytes())).collect(), Offset::ZERO);
+        let (start, end) = (Offset::new(world.start), Offset::new(end));
+        let bounds = Ok(Bounds { start, last_stable: end, high_watermark: end });
+        let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
+        let commits = [(0, GroupCommit { offset: Offset::new(commit), by_consumer: false })].into();
+        let group = Group { id: "billing".into(), commits, ..Group::default() };
+        let mut round = ledger.plan(
+            Timestamp::from_millis(now),
+            (Some(self.topic_id.into()), vec![log]),
+            vec![group],
+            false,
+            &rules,
+        );
+        for read in round.reads() {
+            let (mut tracers, mut census) = (round.tracers(&read), Census::default());
+            for offset in read.offsets.start.get()..read.offsets.end.get() {
+                self.records_read += 1;
+                match world.log[offset as usize] {
+                    Some(one) => {
+                        tracers.add(Offset::new(offset), one.timestamp, one.epoch, one.aborted, None, Some(&[7; 10]))
+                    }
+                    None => census.markers += 1,
+                }
+            }
+            round.add_traced(0, tracers, census, None);
+        }
+        let news = ledger.settle(round, &rules, &Spill::with_room_for(32, Arc::new(Memory::default())));
+        let needed = news.page.needs().into_iter().flat_map(|starts| self.stored(starts)).collect();
+        for Row { start_millis, lane, bytes } in news.page.apply(needed).unwrap() {
+            match bytes.is_empty() {
+                true => self.rows.remove(&(start_millis, lane)),
+                false => self.rows.insert((start_millis, lane), bytes),
+            };
+        }
+        self.checkpoint = ledger.to_bytes();
+        news
+    }
+
+    fn stored(&self, starts: std::ops::Range<i64>) -> Vec<Row> {
+        let rows = self.rows.range((starts.start, Text::default())..(starts.end, Text::default()));
+        rows.map(|((start, lane), bytes)| Row { start_millis: *start, lane: lane.clone(), bytes: bytes.clone() })
+            .collect()
+    }
+
+    fn overview(&self) -> Overview {
+        Ledger::recall(&self.checkpoint).unwrap().overview(Timestamp::EPOCH, &Weights::default())
+    }
+
+    fn windows(&self) -> Vec<WindowReport> {
+        self.overview().windows(self.stored(0..i64::MAX)).unwrap()
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    /// Some rounds are left out, and receipts come up to a minute and a half late.
+    #[test]
+    fn rounds_end_in_the_windows_of_a_single_audit(steps in prop::collection::vec((step(), any::<bool>()), 1..60), seed: u64) {
+        let world = World::play(&steps.iter().map(|(step, _)| *step).collect::<Vec<_>>());
+        let (mut server, mut on_the_way) = (Server::new(1_000_000), world.receipts.clone());
+        let arrival = |one: &Receipt| one.covers_until as i64 + [0, 0, 9000, 90_000][xxhash_rust::xxh3::xxh3_64_with_seed(&one.to_bytes(), seed) as usize % 4];
+        let last = [100_000, 9_000_000].map(|later| (world.now + later, world.log.len() as u64, world.commit.unwrap()));
+        for moment in world.history.iter().zip(&steps).filter(|(_, (_, has_round))| *has_round).map(|(moment, _)| *moment).chain(last) {
+            let come: Vec<Receipt> = on_the_way.extract_if(.., |one| arrival(one) <= moment.0).collect();
+            server.round(&world, moment, &come);
+        }
+        let (report, _) = audit(&world, &delivered(&world, seed));
+        prop_assert_eq!(server.overview().counts(), report.counts);
+        let (windows, group) = (server.windows(), &report.groups["billing"]);
+        let found: Vec<_> = windows.iter().map(|one| (one.start, one.log.logged, one.log.aborted, one.log.reported, &one.log.latency)).collect();
+        prop_assert_eq!(found, report.windows.iter().map(|(start, one)| (*start, one.logged, one.aborted, one.produced, &one.latency)).collect::<Vec<_>>());
+        let consumed = windows.iter().filter_map(|one| Some((one.start, &one.group.as_ref()?.1))).filter(|(_, own)| own.reported.is_some());
+        prop_assert_eq!(consumed.map(|(start, own)| (start, (own.reported, own.latency.clone()))).collect::<BTreeMap<_, _>>(), group.windows.clone());
+        for kind in Kind::ALL {
+            prop_assert_eq!(windows.iter().map(|one| one.counts[kind]).sum::<u64>(), report.counts[kind]);
+        }
+    }
+}
+
+/// A producer and a consumer that report every 15 s, and a server.
+struct Live {
+    world: World,
+    server: Server,
+    producer: Session,
+    consumer: Session,
+    commit: u64,
+}
+
+impl Live {
+    fn new() -> Self {
+        let mut world = World { now: 1000 * HOUR, ..World::default() };
+        let [mut producer, mut consumer] = [PRODUCER, CONSUMER].map(|role| world.open(role));
+        (producer.envelope.interval_ms, consumer.envelope.interval_ms) = (15_000, 15_000);
+        world.receipts.iter_mut().for_each(|hello| hello.interval_ms = 15_000);
+        Self { server: Server::new(world.now), world, producer, consumer, commit: 0 }
+    }
+
+    fn tick(&mut self, millis: i64, written: u64, read: u64) -> News {
+        self.world.now += millis;
+        self.world.write(Some(&mut self.producer), written, false);
+        self.world.read(&mut self.consumer, self.commit..self.commit + read);
+        self.commit += read;
+        [&mut self.producer, &mut self.consumer]
+            .into_iter()
+            .for_each(|session| self.world.send(session, REPORT, false));
+        let receipts = std::mem::take(&mut self.world.receipts);
+        self.server.round(&self.world, (self.world.now, self.world.log.len() as u64, self.commit), &receipts)
+    }
+
+    /// Until all that was written has been read. Returns each alert that changed.
+    fn rest(&mut self, rounds: usize) -> Vec<&'static str> {
+        (0..rounds).flat_map(|_| self.tick(15_000, 0, 0).alerts).map(|alert| alert.kind.name()).collect()
+    }
+
+    fn found(&self) -> Vec<(Kind, u64)> {
+        self.server.overview().counts().found().collect()
+    }
+}
+
+#[test]
+fn days_of_clean_traffic_are_read_once_and_held_in_a_level_state() {
+    let (mut live, mut sizes) = (Live::new(), Vec::new());
+    for round in 0..4 * 24 * 20 {
+        if round % 7 == 0 {
+            live.world.send(&mut live.producer, GOODBYE, false);
+            live.world.sessions %= 200;
+            live.producer = live.world.open(PRODUCER);
+        }
+        assert!(live.tick(HOUR / 20, 10, 10).alerts.is_empty());
+        sizes.push(live.server.checkpoint.len());
+    }
+    live.rest(5);
+    let (records, windows) = (live.world.log.len() as u64, live.server.windows());
+    assert_eq!((live.server.records_read, live.server.overview().verdict()), (records, Verdict::Holds));
+    assert!(sizes[sizes.len() - 1] < sizes[100] * 3 / 2, "from {} to {} bytes", sizes[100], sizes[sizes.len() - 1]);
+    assert_eq!(windows.iter().filter_map(|one| one.group.as_ref()?.1.reported).sum::<u64>(), records);
+    assert!(windows.iter().all(|one| one.verdict == Verdict::Holds));
+    assert_eq!(windows.len(), 2 * 24 * 4 + 2 * 24 * 20 + 1 - 1, "those of the first two days are merged");
+}
+
+#[test]
+fn a_group_that_lags_is_pending_in_every_window_and_holds_little() {
+    let mut live = Live::new();
+    live.tick(15_000, 10, 10);
+    let sizes: Vec<usize> = (0..600).map(|_| (live.tick(15_000, 10, 0), live.server.checkpoint.len()).1).collect();
+    live.rest(3);
+    assert!(sizes[599] < sizes[100] * 11 / 10);
+    assert_eq!(live.server.windows().iter().map(|one| one.counts[Kind::Pending]).sum::<u64>(), 6000);
+    assert!(live.server.windows().iter().skip(1).all(|one| one.verdict == Verdict::Inconclusive));
+    (0..12).for_each(|_| drop(live.tick(15_000, 0, 500)));
+    assert_eq!((live.found(), live.server.overview().verdict()), (Vec::new(), Verdict::Holds));
+    assert!(live.server.windows().iter().all(|one| one.verdict == Verdict::Holds));
+}
+
+#[test]
+fn a_skip_pages_once_and_a_rewind_corrects_its_window() {
+    let mut live = Live::new();
+    live.tick(15_000, 30, 10);
+    live.commit += 5;
+    live.tick(15_000, 0, 15);
+    assert_eq!((live.rest(8), live.found()), (vec!["delivery_violated"], vec![(Kind::Skipped, 5)]));
+    live.commit = 8;
+    live.tick(15_000, 0, 22);
+    assert_eq!((live.rest(2), live.found()), (vec![], vec![(Kind::Redelivered, 17)]));
+    assert_eq!(live.server.windows()[0].verdict, Verdict::Holds);
+}
+
+#[test]
+fn missing_evidence_is_a_ticket_once_it_has_lasted() {
+    let mut live = Live::new();
+    live.tick(15_000, 30, 10);
+    live.world.now += 15_000;
+    live.world.read(&mut live.consumer, 10..20);
+    live.world.send(&mut live.consumer, REPORT, true);
+    live.commit = 20;
+    live.tick(15_000, 0, 10);
+    assert_eq!((live.rest(10), live.found()), (vec![], vec![(Kind::Unknown, 10)]));
+    assert_eq!(live.rest(20), ["delivery_unknown"]);
+}
+
+#[test]
+fn wild_timestamps_share_one_window() {
+    let mut live = Live::new();
+    let now = live.world.now;
+    for index in 0..2000 {
+        live.world.now = if index % 2 == 0 { 2 + index * 1_000_000 } else { now + 2 * HOUR + index * 1_000_000 };
+        live.world.write(Some(&mut live.producer), 1, false);
+    }
+    live.world.now = now;
+    live.tick(15_000, 0, 2000);
+    live.rest(3);
+    let windows = live.server.windows();
+    let [only] = &windows[..] else { panic!("there are {} windows", windows.len()) };
+    assert_eq!((only.end, only.log.logged, only.log.reported, only.verdict), (None, 2000, Some(2000), Verdict::Holds));
+}
+
+#[test]
+fn records_that_are_deleted_while_a_group_stands_still_have_expired() {
+    let mut live = Live::new();
+    live.tick(15_000, 10, 10);
+    (0..100).for_each(|_| drop(live.tick(15_000, 10, 0)));
+    live.rest(3);
+    live.world.start = 910;
+    assert_eq!(live.rest(2), ["delivery_violated"]);
+    live.commit = 910;
+    live.tick(15_000, 0, 100);
+    assert_eq!((live.rest(3), live.found()), (vec![], vec![(Kind::Expired, 900)]));
+    assert!(live.server.windows().iter().filter(|one| one.verdict == Verdict::Holds).count() == 11);
+}
+
+#[test]
+fn a_truncation_is_a_loss_and_a_new_topic_of_the_same_name_is_not() {
+    for (topic_id, expected) in [("first", vec![(Kind::Lost, 12)]), ("second", vec![])] {
+        let mut live = Live::new();
+        live.tick(15_000, 30, 30);
+        live.rest(3);
+        live.world.log.truncate(18);
+        (live.commit, live.server.topic_id) = (18, topic_id);
+        live.rest(1);
+        live.tick(15_000, 20, 20);
+        live.rest(3);
+        assert_eq!(live.found(), expected);
+    }
+}

@@ -1,0 +1,105 @@
+//! One round of a continuous audit. Its steps are in the same order as those of a single one.
+
+use std::sync::Arc;
+
+use kvouch_core::audit::ledger::{Ledger, News, Rules, Tracers};
+use kvouch_core::copy::{Bounds, Read};
+use kvouch_core::spill::Spill;
+use kvouch_core::{Offset, Timestamp};
+use kvouch_kafka::records::Record;
+use kvouch_kafka::{Error, ErrorKind, Visitor};
+
+use super::{Auditor, INIT_HINT};
+use crate::scanning::SpillFile;
+
+/// Of each partition, and of all, in a round. Any more wait for the next.
+const MOST_RECEIPTS: u64 = 20_000;
+const MOST_RECEIPT_BYTES: usize = 16 << 20;
+
+impl Auditor {
+    /// It may be given up at any time: the ledger is whole between its steps.
+    pub async fn round(&self, ledger: &mut Ledger, rules: &Rules, now: Timestamp) -> News {
+        self.try_round(ledger, rules, now).await.unwrap_or_else(|why| ledger.fail(now, why))
+    }
+
+    async fn try_round(&self, ledger: &mut Ledger, rules: &Rules, now: Timestamp) -> Result<News, String> {
+        let said = |error: Error| error.to_string();
+        tokio::join!(self.cluster.revive(), self.receipts_cluster.revive());
+        let topology = Arc::new(self.cluster.topology(Some(std::slice::from_ref(&self.topic))).await.map_err(said)?);
+        let topic_id = topology.whole_topic(&self.topic).map_err(said)?.id.clone();
+        let (listed, listing_problem) = self.cluster.group_states(&self.groups, &self.topic).await;
+        let lacks_receipts =
+            self.fill_inbox(ledger, topology.cluster_id.clone()).await.map_err(|error| match error.kind() {
+                ErrorKind::NotFound => format!("{error}: {INIT_HINT}"),
+                _ => format!("the receipts can't be read: {error}"),
+            })?;
+        let chosen = self.choose_groups(listed, listing_problem, &ledger.inbox.evidence, ledger.groups().collect());
+        let (mut groups, _) = chosen.await.map_err(said)?;
+        groups.iter_mut().for_each(|group| group.roster = ledger.roster(&group.id));
+        self.read_rosters(&mut groups).await;
+        let logs = self.logs(&topology, Some(Ledger::start_for(now))).await.map_err(said)?;
+
+        let mut round = ledger.plan(now, (topic_id, logs), groups, lacks_receipts, rules);
+        let tracing = |read: &Read| Tracing(round.tracers(read));
+        for (range, Tracing(tracers)) in self.gauge.scan(&self.cluster, &topology, &round.reads(), None, tracing).await
+        {
+            round.add_traced(range.partition, tracers, range.census, range.failure.map(|error| error.message()));
+        }
+        Ok(ledger.settle(round, rules, &Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())))))
+    }
+
+    /// Returns whether some receipts are left unread.
+    async fn fill_inbox(&self, ledger: &mut Ledger, cluster_id: Option<String>) -> Result<bool, Error> {
+        let (cluster, (topology, bounds)) = (&self.receipts_cluster, self.look_at_receipts().await?);
+        let topic = topology.whole_topic(&self.receipts_topic)?;
+        ledger.inbox.connect(cluster_id, (topic.name.clone(), topic.id.clone()));
+        let is_new = (0..bounds.len()).any(|partition| ledger.inbox.position(partition).is_none());
+        let firsts = cluster.first_records(&topology, topic, is_new.then(|| ledger.receipts_since())).await;
+        let read = |(partition, bounds): (usize, &Bounds)| {
+            let end = bounds.high_watermark;
+            let from = match (ledger.inbox.position(partition), firsts.get(partition)) {
+                (Some(position), _) if position <= end => position.max(bounds.start),
+                (None, Some(Ok(found))) => found.map_or(end, |found| found.offset.min(end)),
+                _ => bounds.start,
+            };
+            Read { partition, offsets: from..end.min(from.plus(MOST_RECEIPTS)), undecided: true }
+        };
+        let reads: Vec<Read> = bounds.iter().enumerate().map(read).collect();
+        let collecting =
+            |_: &Read| Collecting { records: Vec::new(), room: MOST_RECEIPT_BYTES / bounds.len(), refused: None };
+        let mut is_behind = false;
+        for (range, collected) in self.gauge.scan(cluster, &topology, &reads, None, collecting).await {
+            range.failure.map_or(Ok(()), Err)?;
+            let reached = ledger.inbox.add(range.partition, collected.records, collected.refused.unwrap_or(range.end));
+            is_behind |= reached < bounds[range.partition].high_watermark;
+        }
+        Ok(is_behind)
+    }
+}
+
+struct Collecting {
+    records: Vec<(Offset, Vec<u8>)>,
+    room: usize,
+    /// The first record for which there was none.
+    refused: Option<Offset>,
+}
+
+impl Visitor for Collecting {
+    fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
+        if self.room == 0 {
+            self.refused.get_or_insert(record.offset);
+        } else {
+            self.room = self.room.saturating_sub(record.bytes);
+            self.records.push((record.offset, record.value.unwrap_or_default().into()));
+        }
+    }
+}
+
+struct Tracing(Tracers);
+
+impl Visitor for Tracing {
+    #[inline]
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
+        self.0.add(record.offset, record.wire_timestamp, record.leader_epoch, aborted, record.key, record.value);
+    }
+}

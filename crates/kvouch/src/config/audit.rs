@@ -1,0 +1,85 @@
+//! The `audits` section.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kvouch_core::finding::{Kind, Weights};
+use kvouch_core::pattern::{Pattern, Selection};
+use kvouch_engine::service::AuditPlan;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::place::name_or;
+use super::value::{List, Value, filled};
+use super::{Config, get};
+use crate::exit::Failure;
+
+pub const USUAL_RECEIPTS_TOPIC: &str = "_kvouch-receipts";
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Audit {
+    /// One of `clusters`. It may be left out where there is only one.
+    cluster: Option<Value<String>>,
+    /// An exact name.
+    topic: Value<String>,
+    /// Names or globs. The default is every group that sends receipts.
+    #[serde(default)]
+    groups: List<Pattern>,
+    /// A record that is received later than this after its timestamp is late.
+    #[serde(default, deserialize_with = "filled")]
+    latency_objective: Option<Value<Duration>>,
+    /// Kinds of findings that are only reported, such as late.
+    #[serde(default)]
+    allow: List<Kind>,
+    /// Kinds of findings that fail although they would not, such as redelivered.
+    #[serde(default)]
+    deny: List<Kind>,
+    /// Where the receipts are, if they are elsewhere.
+    #[serde(default)]
+    receipts: Receipts,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Receipts {
+    /// One of `clusters`. The default is the audited topic's.
+    cluster: Option<Value<String>>,
+    /// The default is _kvouch-receipts.
+    topic: Option<Value<String>>,
+}
+
+impl Audit {
+    /// `usual` is its cluster if it names none.
+    pub fn plan(&self, usual: &str) -> AuditPlan {
+        let cluster = name_or(&self.cluster, usual);
+        AuditPlan {
+            topic: self.topic.value.trim().into(),
+            groups: Selection { include: self.groups.0.clone(), exclude: Vec::new() },
+            latency_objective: get(&self.latency_objective),
+            weights: Weights { allow: self.allow.0.clone(), deny: self.deny.0.clone() },
+            receipts_cluster: name_or(&self.receipts.cluster, &cluster),
+            receipts_topic: name_or(&self.receipts.topic, USUAL_RECEIPTS_TOPIC),
+            cluster,
+        }
+    }
+}
+
+impl Config {
+    pub(super) fn check_audits(&self) -> Result<(), Failure> {
+        let mut topics = BTreeSet::new();
+        for audit in &self.audits {
+            self.check_place(&audit.cluster, &audit.topic)?;
+            self.check_cluster(&audit.receipts.cluster)?;
+            audit.receipts.topic.iter().try_for_each(|topic| self.check_topic(topic))?;
+            let AuditPlan { cluster, topic, .. } = audit.plan(self.default_cluster_name());
+            let why = match audit.allow.0.iter().find(|kind| audit.deny.0.contains(kind)) {
+                Some(kind) => format!("this audit both allows and denies `{}`", kind.name()),
+                None if !topics.insert((cluster, topic)) => "another audit has the same topic".into(),
+                None => continue,
+            };
+            return Err(self.refuse(&audit.topic, why));
+        }
+        Ok(())
+    }
+}
