@@ -57,6 +57,11 @@ impl<'a> Crew<'a> {
         }
     }
 
+    /// Its receipts from before this count for nothing.
+    pub fn heard_from(self, millis: i64) -> Self {
+        Self { on_topic_since: self.on_topic_since.map(|since| since.max(millis)), ..self }
+    }
+
     /// Where the broker has none any more, the greatest that a member has reported. One from before the period or past the
     /// `end` may be of an earlier topic of the same name.
     pub fn commit(

@@ -200,10 +200,6 @@ impl Evidence {
         renumbered
     }
 
-    pub fn tells_of_topic(&self) -> bool {
-        self.sessions.iter().any(|one| one.has_topic() && !one.is_foreign)
-    }
-
     /// The groups whose members have told of the topic.
     pub fn groups(&self) -> impl Iterator<Item = &Text> {
         let consumers =

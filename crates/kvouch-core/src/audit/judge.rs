@@ -77,6 +77,8 @@ pub struct Audit {
     partitions: Vec<Partition>,
     report: Report,
     allowance: Allowance,
+    /// Whether it is a fault that no client sends receipts.
+    pub needs_clients: bool,
 }
 
 impl Audit {
@@ -115,7 +117,15 @@ impl Audit {
                 .problems
                 .push(format!("receipts tell of {}, which the topic does not have", words::partitions(&ids)));
         }
-        Ok(Self { terms, sessions, groups, partitions, report, allowance: Allowance::of(MOST_STRETCHES) })
+        Ok(Self {
+            terms,
+            sessions,
+            groups,
+            partitions,
+            report,
+            allowance: Allowance::of(MOST_STRETCHES),
+            needs_clients: true,
+        })
     }
 
     pub fn reads(&self) -> Vec<Read> {
@@ -190,7 +200,7 @@ impl Audit {
                 None => &mut report.of_log,
             } = *counts;
         }
-        remark(&self.groups, &mut report);
+        remark(&self.groups, self.needs_clients, &mut report);
         spill.check()?;
         Ok((report, findings.queue))
     }
@@ -237,7 +247,7 @@ impl Audit {
         if crews.is_empty() {
             let has_receipts = !report.clients.is_empty();
             findings.walk(joined, |_, stretch| match stretch.standing {
-                _ if !has_receipts => Some(Finding::of(Kind::Unknown, Some(Cause::NoReceipts))),
+                _ if !has_receipts && self.needs_clients => Some(Finding::of(Kind::Unknown, Some(Cause::NoReceipts))),
                 Standing::Undecided => Some(Finding::of(Kind::Pending, Some(Cause::OpenTransaction))),
                 _ => None,
             });

@@ -44,7 +44,7 @@ impl Latency {
         self.add(&Vec::from_iter(more.buckets.clone()), more.sum, more.extremes.into_iter());
     }
 
-    /// How many are less than this, which is 0 or a power of two.
+    /// How many are in buckets below this one's. That is exact for 0 and for powers of two.
     pub fn count_below(&self, millis: i64) -> u64 {
         self.buckets.range(..bucket_of(millis) as i16).fold(0, |sum, (_, count)| sum.saturating_add(*count))
     }

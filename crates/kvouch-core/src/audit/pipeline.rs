@@ -12,6 +12,7 @@ pub struct Stage {
     pub topic: Text,
     pub report: Report,
     pub weights: Weights,
+    pub latency_objective_millis: Option<i64>,
     /// None for the topic that the producers write to.
     pub copy: Option<Copied>,
 }
@@ -84,6 +85,12 @@ impl Pipeline {
             pipeline.add_remarks(stage);
         }
         let reports = || pipeline.stages.iter().map(|stage| &stage.report);
+        let has_objective = pipeline.stages.iter().any(|stage| stage.latency_objective_millis.is_some());
+        if has_objective && reports().all(|report| report.groups.is_empty()) {
+            pipeline
+                .problems
+                .push("no consumer's receipts are audited, so the latency objective can't be checked".into());
+        }
         // A topic that stands alone has said these itself.
         if pipeline.stages.len() > 1 {
             let unmatched = groups.unmatched(reports().flat_map(|report| report.groups.keys()).map(|id| &**id));
@@ -140,7 +147,7 @@ impl Pipeline {
         if finding.kind == Kind::Late { self.slowest_up_to(found_at) } else { Some(found_at) }
     }
 
-    /// The hop that adds most to the greatest latency.
+    /// The hop on which most records came to be over the objective.
     fn slowest_up_to(&self, last: usize) -> Option<usize> {
         let copy = self.stages[self.hops[last].stage].copy.as_ref();
         if copy.is_none_or(|copy| copy.restamps)
@@ -148,12 +155,18 @@ impl Pipeline {
         {
             return Some(last);
         }
-        let greatest = |hop: usize| self.hops[hop].latency.as_ref()?.greatest_seconds();
+        let objective = self.stages[self.hops[last].stage].latency_objective_millis?;
+        let over = |hop: usize| {
+            self.hops[hop]
+                .latency
+                .as_ref()
+                .map(|latency| (latency.count() - latency.count_below(objective.saturating_add(1))) as f64)
+        };
         let added = |hop: usize| {
-            let before = self.hops[hop].before.map_or(Some(0.0), greatest);
+            let before = self.hops[hop].before.map_or(Some(0.0), over);
             // Without the producers' receipts, their part is counted to the first mirror.
             let or_none = |hop: usize| Some(0.0).filter(|_| self.hops[hop].kind == HopKind::Produce);
-            Some((greatest(hop).or_else(|| or_none(hop))? - before.or_else(|| or_none(self.hops[hop].before?))?, hop))
+            Some((over(hop).or_else(|| or_none(hop))? - before.or_else(|| or_none(self.hops[hop].before?))?, hop))
         };
         let way: Option<Vec<_>> = std::iter::successors(Some(last), |hop| self.hops[*hop].before).map(added).collect();
         way?.into_iter().max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, hop)| hop)
@@ -164,7 +177,7 @@ impl Pipeline {
     }
 
     fn add_hops(&mut self, index: usize) {
-        let Stage { cluster, topic, report, weights, copy } = &self.stages[index];
+        let Stage { cluster, topic, report, weights, copy, .. } = &self.stages[index];
         let has_gaps = !report.problems.is_empty();
         let whole = |latency: &Latency| {
             Some(latency.clone()).filter(|one| one.mean_seconds().is_some() && self.keeps_timestamps(index))

@@ -9,7 +9,7 @@ pub(super) const NO_PRODUCERS: &str =
 pub(super) const SOME_PRODUCERS: &str = "whether the producers that send no receipts have lost records";
 pub(super) const NO_CONSUMERS: &str = "whether any record was received, since no consumer's receipts are audited";
 
-pub(super) fn remark(groups: &[Group], report: &mut Report) {
+pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report) {
     let has = |role: Role| report.clients.values().any(|client| client.role == role);
     let (has_producers, has_consumers) = (has(Role::Producer), has(Role::Consumer));
     let limits = [
@@ -24,10 +24,15 @@ pub(super) fn remark(groups: &[Group], report: &mut Report) {
             groups.iter().any(|group| group.roster.is_none() && report.groups[&group.id].counts[Kind::Skipped] > 0),
             "whether a member without receipts came and went, since __consumer_offsets can't be read",
         ),
-        (!report.content_checked, "whether values are intact, since not every client has a checksum of content"),
+        (
+            !report.content_checked && (needs_clients || !report.clients.is_empty()),
+            "whether values are intact, since not every client has a checksum of content",
+        ),
     ];
     report.cannot_know = limits.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect();
-    if report.clients.is_empty() {
+    if report.clients.is_empty() && !needs_clients {
+        report.notes.push("no client sends receipts for it".into());
+    } else if report.clients.is_empty() {
         report.problems.push("there are no receipts to audit".into());
     } else if report.census.records == 0 && report.counts.found().next().is_none() {
         report.problems.push("the log has no record to audit".into());

@@ -35,6 +35,16 @@ impl Roster {
         self.former.drain(..self.former.len().saturating_sub(MOST_FORMER));
     }
 
+    /// In place of the coordinator's log: these are the members' client ids now.
+    pub fn sample(&mut self, at: Timestamp, client_ids: &[Text]) {
+        let id = |(index, own): (usize, &Text)| {
+            format!("{}/{own}", client_ids[..index].iter().filter(|other| *other == own).count())
+        };
+        let members: BTreeMap<String, &Text> = client_ids.iter().enumerate().map(id).zip(client_ids).collect();
+        self.leave(at, |id| members.contains_key(id));
+        members.into_iter().for_each(|(id, client_id)| self.join(at, id.into(), client_id.clone()));
+    }
+
     pub(super) fn forget(&mut self, before_millis: i64) {
         self.former.retain(|(_, stay)| stay.until >= before_millis);
     }

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use kvouch_core::audit::ledger::Groups;
 use kvouch_core::audit::{Audit, AuditError, Evidence, Finding, Group, Log, Report, Terms};
 use kvouch_core::copy::{Bounds, Period, Read};
 use kvouch_core::field::Field;
@@ -36,7 +37,7 @@ pub enum AuditFailure {
     Rules(#[from] AuditError),
 }
 
-pub(crate) fn millis(span: Duration) -> i64 {
+pub fn millis(span: Duration) -> i64 {
     i64::try_from(span.as_millis()).unwrap_or(i64::MAX)
 }
 
@@ -64,21 +65,9 @@ impl Auditor {
         let (listed, listing_problem) = self.cluster.group_states(&self.groups, &self.topic).await;
         let evidence = Evidence::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
         let (evidence, mut problems) = self.read_receipts(evidence).await?;
-        let (mut groups, unaudited) = self.choose_groups(listed, listing_problem, &evidence, BTreeSet::new()).await?;
-        let unaudited = (!unaudited.is_empty())
-            .then(|| format!("not audited, for lack of receipts: group {}", words::list(unaudited)));
-        let spill = Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())));
-        if self.is_one_of_several && groups.is_empty() && !evidence.tells_of_topic() {
-            let notes =
-                problems.into_iter().chain(["no client sends receipts for it".into()]).chain(unaudited).collect();
-            return Ok((Report { notes, ..Report::default() }, spill.queue()));
-        }
-        self.read_rosters(&mut groups).await;
-        let unmatched = self.groups.unmatched(groups.iter().map(|group| &*group.id));
-        problems.extend(
-            (!unmatched.is_empty() && !self.is_one_of_several)
-                .then(|| format!("no group of this topic matches {}", words::list(unmatched))),
-        );
+        let mut chosen = self.choose_groups(listed, listing_problem, &evidence, BTreeSet::new()).await?;
+        self.read_rosters(&mut chosen.chosen).await;
+        problems.append(&mut chosen.problems);
 
         let terms = Terms {
             now,
@@ -86,7 +75,9 @@ impl Auditor {
             window_millis: millis(self.window),
             latency_objective_millis: self.latency_objective.map(millis),
         };
-        let mut audit = Audit::new(terms, evidence, groups, self.logs(&topology, self.period.since).await?)?;
+        let mut audit = Audit::new(terms, evidence, chosen.chosen, self.logs(&topology, self.period.since).await?)?;
+        audit.needs_clients = !self.is_one_of_several;
+        let spill = Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())));
         let (reads, sightings) = (audit.reads(), Arc::new(Mutex::new(spill.sorter())));
         self.gauge.plan([&reads]);
         let ids = self.event_id.clone().map(|field| Arc::new((field, self.period, sightings.clone())));
@@ -106,7 +97,7 @@ impl Auditor {
             ));
         }
         report.problems.splice(..0, problems);
-        report.notes.extend(unaudited);
+        report.notes.extend(chosen.notes);
         Ok((report, findings))
     }
 
@@ -143,15 +134,14 @@ impl Auditor {
         Ok((Arc::new(topology), bounds.into_iter().collect::<Result<_, _>>()?))
     }
 
-    /// Returns the groups to audit, and those that read the topic but were not asked for and send no receipts. A group
-    /// that was audited `earlier` stays so until it is known to be gone.
+    /// A group that was audited `earlier` stays so until it is known to be gone.
     async fn choose_groups(
         &self,
         listed: Vec<Group>,
         listing_problem: Option<Error>,
         evidence: &Evidence,
         earlier: BTreeSet<Text>,
-    ) -> Result<(Vec<Group>, Vec<Text>), Error> {
+    ) -> Result<Groups, Error> {
         let with_receipts = evidence.groups().filter(|id| self.groups.matches(id)).cloned();
         let named = self.groups.named().map(Text::from).filter(|_| !self.is_one_of_several);
         let may_exist = |id: &Text| listing_problem.is_some() || listed.iter().any(|group| group.id == *id);
@@ -166,13 +156,22 @@ impl Auditor {
         let unlisted: Vec<Text> =
             wanted.iter().filter(|id| groups.iter().all(|group| group.id != **id)).cloned().collect();
         let denied = if unlisted.is_empty() { Vec::new() } else { self.cluster.denied_groups(&unlisted).await? };
+        let mut gone = Vec::new();
         for id in unlisted {
             let problem =
                 denied.iter().find(|(denied, _)| *denied == id).map(|(_, error)| error).or(listing_problem.as_ref());
+            gone.extend((problem.is_none() && !self.groups.names(&id)).then(|| id.clone()));
             groups.push(Group { id, problem: problem.map(Error::message), ..Group::default() });
         }
         groups.sort_by(|one, other| one.id.cmp(&other.id));
-        Ok((groups, others.into_iter().filter(|group| !group.commits.is_empty()).map(|group| group.id).collect()))
+        let unmatched = self.groups.unmatched(groups.iter().map(|group| &*group.id));
+        let problem = (!unmatched.is_empty() && !self.is_one_of_several)
+            .then(|| format!("no group of this topic matches {}", words::list(unmatched)));
+        let unaudited: Vec<Text> =
+            others.into_iter().filter(|group| !group.commits.is_empty()).map(|group| group.id).collect();
+        let note = (!unaudited.is_empty())
+            .then(|| format!("not audited, for lack of receipts: group {}", words::list(unaudited)));
+        Ok(Groups { chosen: groups, gone, problems: Vec::from_iter(problem), notes: Vec::from_iter(note) })
     }
 
     /// Brings each group's roster up to date. Few principals may read them, so a failure is none of the audit.
@@ -180,7 +179,9 @@ impl Auditor {
         if groups.is_empty() {
             return;
         }
-        let known = groups.iter().map(|group| (group.id.clone(), group.roster.clone().unwrap_or_default())).collect();
+        let logged =
+            |group: &Group| group.roster.clone().filter(|roster| roster.read_until.is_some()).unwrap_or_default();
+        let known = groups.iter().map(|group| (group.id.clone(), logged(group))).collect();
         let mut read = self.cluster.rosters(known, &self.gauge.options(&self.cluster, None)).await.unwrap_or_default();
         groups.iter_mut().for_each(|group| group.roster = read.remove(&group.id).or(group.roster.take()));
     }

@@ -34,10 +34,16 @@ impl Auditor {
                 _ => format!("the receipts can't be read: {error}"),
             })?;
         let chosen = self.choose_groups(listed, listing_problem, &ledger.inbox.evidence, ledger.groups().collect());
-        let (mut groups, _) = chosen.await.map_err(said)?;
-        groups.iter_mut().for_each(|group| group.roster = ledger.roster(&group.id));
-        self.read_rosters(&mut groups).await;
-        let logs = self.logs(&topology, Some(Ledger::start_for(now))).await.map_err(said)?;
+        let mut groups = chosen.await.map_err(said)?;
+        groups.chosen.iter_mut().for_each(|group| group.roster = ledger.roster(&group.id));
+        self.read_rosters(&mut groups.chosen).await;
+        for group in groups.chosen.iter_mut().filter(|group| group.problem.is_none()) {
+            let roster = group.roster.get_or_insert_default();
+            if roster.read_until.is_none() {
+                roster.sample(now, &group.members);
+            }
+        }
+        let logs = self.logs(&topology, rules.since.max(Some(Ledger::start_for(now)))).await.map_err(said)?;
 
         let mut round = ledger.plan(now, (topic_id, logs), groups, lacks_receipts, rules);
         let tracing = |read: &Read| Tracing(round.tracers(read));

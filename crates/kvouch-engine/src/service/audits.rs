@@ -23,6 +23,7 @@ pub struct AuditPlan {
     pub groups: Selection,
     pub latency_objective: Option<Duration>,
     pub weights: Weights,
+    pub since: Option<kvouch_core::Timestamp>,
     pub receipts_cluster: Text,
     pub receipts_topic: Text,
 }
@@ -53,7 +54,7 @@ pub(super) async fn follow(
             receipts_topic: plan.receipts_topic,
             groups: plan.groups,
             is_one_of_several: false,
-            period: Period::default(),
+            period: Period { since: plan.since, until: None },
             window: Duration::ZERO,
             latency_objective: plan.latency_objective,
             event_id: None,

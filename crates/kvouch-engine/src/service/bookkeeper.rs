@@ -98,7 +98,12 @@ pub(super) struct Bookkeeper {
 impl Bookkeeper {
     pub fn new(book: Book, auditor: Auditor, weights: Weights, retention: Duration, shared: &Shared) -> Self {
         let latency_objective_millis = auditor.latency_objective.map(millis);
-        let rules = Rules { latency_objective_millis, weights, retention_seconds: retention.as_secs_f64() };
+        let rules = Rules {
+            latency_objective_millis,
+            weights,
+            retention_seconds: retention.as_secs_f64(),
+            since: auditor.period.since,
+        };
         let mut keeper = Self { book, auditor, rules, clock: Clock::default(), due_at: Instant::now() };
         keeper.post(shared, None);
         keeper

@@ -35,6 +35,9 @@ pub struct Audit {
     /// Kinds of findings that fail although they would not, such as redelivered.
     #[serde(default)]
     deny: List<Kind>,
+    /// Nothing before this instant is audited: set it after the topic has been created again.
+    #[serde(default, deserialize_with = "filled")]
+    since: Option<Value<kvouch_core::Timestamp>>,
     /// Where the receipts are, if they are elsewhere.
     #[serde(default)]
     receipts: Receipts,
@@ -57,6 +60,7 @@ impl Audit {
             topic: self.topic.value.trim().into(),
             groups: Selection { include: self.groups.0.clone(), exclude: Vec::new() },
             latency_objective: get(&self.latency_objective),
+            since: get(&self.since),
             weights: Weights { allow: self.allow.0.clone(), deny: self.deny.0.clone() },
             receipts_cluster: name_or(&self.receipts.cluster, &cluster),
             receipts_topic: name_or(&self.receipts.topic, USUAL_RECEIPTS_TOPIC),

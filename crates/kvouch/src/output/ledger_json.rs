@@ -32,6 +32,8 @@ pub struct AuditJson<'a> {
     /// For the producers and each group: the first that a receipt may yet correct, and the latest that none can.
     findings: Vec<AuditFinding<'a>>,
     receipts: ReceiptsJson,
+    /// What is left out.
+    notes: &'a [String],
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -77,6 +79,7 @@ impl<'a> AuditJson<'a> {
             groups: overview.lanes.iter().filter_map(group).collect(),
             findings: findings.map(|finding| AuditFinding::new(cluster, topic, finding)).collect(),
             receipts: overview.receipts.into(),
+            notes: &overview.notes,
         }
     }
 }

@@ -73,9 +73,10 @@ fn a_loss_at_each_hop_is_blamed_on_that_hop() -> Result<()> {
     let whole = hops[2]["latency"]["mean_seconds"].as_f64().unwrap_or_default();
     assert!((produce + mirror + consume - whole).abs() < 0.004 && produce < mirror);
     assert!(whole * 1000.0 < (crate::harness::now_ms() - first[0].timestamp_ms) as f64);
-    let late = audit("-t A.orders --latency-objective 1ms")?;
-    assert_eq!(late.summary["late"], 20);
-    assert_eq!(late.summary["at_fault"], json!([if mirror > consume { MIRROR } else { CONSUME }]));
+    let objective = hops[0]["latency"]["max_seconds"].as_f64().unwrap_or_default() * 1200.0 + 1.0;
+    let late = audit(&format!("-t A.orders --latency-objective {objective:.0}ms"))?;
+    assert_eq!((&late.summary["late"], &late.summary["at_fault"]), (&json!(20), &json!([MIRROR])));
+    audit("-t orders --receipts-topic orders-receipts")?.expect(INCONCLUSIVE, &[]);
 
     source.write(source.records(10))?;
     let hasty = target.join(&target.consumer("hasty"))?;

@@ -67,6 +67,17 @@ impl Inbox {
         &self.evidence.sessions
     }
 
+    pub(super) fn members(&self, group: &str) -> impl Iterator<Item = &Session> {
+        self.sessions()
+            .iter()
+            .filter(move |one| one.role == Role::Consumer && !one.is_foreign && *one.group_id == *group)
+    }
+
+    pub(super) fn has_claims_of(&self, group: &str) -> bool {
+        let mut claims = self.evidence.dossiers.values().flat_map(|dossier| &dossier.claims);
+        claims.any(|claim| *self.sessions()[claim.session].group_id == *group)
+    }
+
     /// What has come for one partition.
     pub(super) fn take(&mut self, partition: usize) -> Dossier {
         let mut dossier = self.evidence.dossiers.remove(&(partition as u32)).unwrap_or_default();

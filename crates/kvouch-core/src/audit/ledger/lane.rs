@@ -80,6 +80,8 @@ pub(super) struct Lane {
     pub roster: Option<Roster>,
     /// It has read all records from then on, or will.
     pub since: Timestamp,
+    /// Receipts from before this may have been passed over, since the group was not audited then.
+    pub heard_from: i64,
     pub settled: Tally,
     pub open: Tally,
     /// Offsets that it could have read, and has not.
@@ -93,9 +95,21 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub fn new(since: Timestamp) -> Self {
+    pub fn new(since: Timestamp, heard_from: i64) -> Self {
         let (courses, settled, open, standing, lasting, alerts, abandoned) = Default::default();
-        Self { courses, roster: None, since, settled, open, unread: 0, standing, lasting, alerts, abandoned }
+        Self {
+            courses,
+            roster: None,
+            since,
+            heard_from,
+            settled,
+            open,
+            unread: 0,
+            standing,
+            lasting,
+            alerts,
+            abandoned,
+        }
     }
 
     pub fn keep_roster(&mut self, roster: Option<Roster>, now: Timestamp) {
@@ -114,8 +128,10 @@ impl Lane {
         Tallies { settled: self.abandoned, ..Tallies::default() }
     }
 
-    pub fn holds_records(&self) -> bool {
-        self.courses.values().any(|course| course.owed().next().is_some())
+    /// The greatest timestamp of a record that is not accounted for.
+    pub fn latest_owed(&self) -> Option<i64> {
+        let owed = self.courses.values().flat_map(Course::owed);
+        owed.map(|one| one.memory.since.map_or(one.stamped.1, |since| since.min(one.stamped.1))).max()
     }
 
     pub fn waiting_runs(&self) -> usize {
@@ -171,7 +187,8 @@ impl Lane {
         open.values().for_each(|tally| self.open.add(tally));
 
         let mut counts = Counts::default();
-        lasting.by_window.values().chain(new.by_window.values()).for_each(|more| counts.add(more));
+        [&self.settled, &self.open].into_iter().for_each(|tally| counts.add(&tally.counts));
+        counts[Kind::Pending] = 0;
         let [lasting, new, standing] = [lasting, new, standing].map(|findings| gravest(findings, weights));
         self.standing = standing.into_iter().take(MOST_SHOWN).collect();
         self.lasting.splice(..0, lasting.iter().take(MOST_SHOWN).cloned());
@@ -198,9 +215,23 @@ impl Lane {
             let blamed = || findings.iter().filter(|finding| weights.of(finding.kind) == weight);
             if let Some(first) = blamed().next() {
                 let client = first.client_id.as_ref().map(|id| format!(", of client {id}")).unwrap_or_default();
-                let reason = format!("{}, first {}{client}: {}", counts.in_words(), first.range, first.reason());
-                let complaint =
-                    Complaint::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
+                let sees_all_members = self.roster.as_ref().is_some_and(|roster| roster.read_until.is_some());
+                let but = if first.kind == Kind::Skipped && !sees_all_members {
+                    ", unless a member without receipts came and went between two polls"
+                } else {
+                    ""
+                };
+                let reason = format!(
+                    "{} {}{client}: {}{but}; so far {}",
+                    first.kind.name(),
+                    first.range,
+                    first.reason(),
+                    counts.in_words()
+                );
+                let earlier =
+                    self.alerts.firing(kind).map(|(_, complaint)| complaint.ranges.clone()).unwrap_or_default();
+                let complaint = Complaint::new(severity, reason, &[])
+                    .with_ranges(earlier.into_iter().chain(blamed().map(|finding| finding.range)));
                 news.alerts.extend(self.alerts.announce(subject, kind, now, complaint));
             }
             news.alerts.extend(self.alerts.lapse(subject, kind, now));

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::inbox::Inbox;
 use self::lane::Lane;
 pub use self::overview::{LaneReport, Overview, WindowReport};
-pub use self::round::{Round, Tracers};
+pub use self::round::{Groups, Round, Tracers};
 use self::windows::Windows;
 pub use self::windows::{Page, Row, Tally};
 use super::delivery::Crew;
@@ -45,6 +45,8 @@ pub struct Rules {
     pub weights: Weights,
     /// No window is opened that is older.
     pub retention_seconds: f64,
+    /// What clients reported before this is passed over.
+    pub since: Option<Timestamp>,
 }
 
 /// What all lanes know of one partition.
@@ -52,10 +54,20 @@ pub struct Rules {
 struct Partition {
     /// Nothing before this is audited.
     origin: Offset,
-    /// The last stable offset in recent rounds, the oldest first.
-    seen: VecDeque<(Timestamp, Offset)>,
+    /// In recent rounds, the oldest first.
+    seen: VecDeque<Look>,
+    /// Since when an open transaction has held back which high watermark.
+    held_back: Option<(Timestamp, Offset)>,
     has_holes: bool,
     uneven: bool,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Look {
+    at: Timestamp,
+    last_stable: Offset,
+    /// All that was written by then lies below that.
+    covers_until: Timestamp,
 }
 
 /// What a round adds.
@@ -84,6 +96,9 @@ pub struct Ledger {
     halvings: u32,
     problem: Option<(Timestamp, String)>,
     alerts: Alerts,
+    notes: Vec<String>,
+    /// When the last round was, and how many receipts had been read by then.
+    last_round: Option<(Timestamp, u64)>,
 }
 
 impl Ledger {
@@ -101,6 +116,8 @@ impl Ledger {
             halvings: 0,
             problem: None,
             alerts: Alerts::default(),
+            notes: Vec::new(),
+            last_round: None,
         }
     }
 
@@ -152,7 +169,7 @@ impl Ledger {
         let (mut news, mut sheets) = (News::default(), BTreeMap::new());
         for (id, lane) in &mut self.lanes {
             let group = round.groups.iter().find(|group| group.id == *id);
-            let crew = group.map(|group| Crew::new(group, sessions, now.millis()));
+            let crew = group.map(|group| Crew::new(group, sessions, now.millis()).heard_from(lane.heard_from));
             let own = jobs.extract_if(.., |job| job.lane == *id).collect();
             let context = lane::Context { round: &round, partitions: &self.partitions, sessions, holes: &holes, crew };
             let subject = Subject { group_id: group.map(|group| group.id.clone()), topic: Some(self.topic.clone()) };
@@ -164,10 +181,15 @@ impl Ledger {
             sheets.insert(id, lane.abandon());
         }
         news.page = self.windows.turn(sheets, &round.terms);
-        news.has_more = round.is_cut_short;
+        let receipts = self.inbox.evidence.counts.read;
+        let has_new_receipts = self.last_round.replace((now, receipts)).is_none_or(|(_, before)| receipts > before);
+        news.has_more = round.is_cut_short && (round.reads_on || has_new_receipts);
+        self.notes = std::mem::take(&mut round.notes);
         let problem = self.problem_of(&round);
         if !round.is_cut_short && round.problems.is_empty() {
             self.audited_until = round.horizon_at.or(self.audited_until);
+        }
+        if !round.lacks_receipts {
             self.tidy(now);
         }
         news.alerts.extend(self.note(now, problem));
@@ -193,11 +215,12 @@ impl Ledger {
             .groups
             .iter()
             .find_map(|Group { id, problem, .. }| Some(format!("group {id}: {}", problem.as_ref()?)));
-        let has_receipts = self.inbox.evidence.tells_of_topic();
-        let has_records = self.lanes.get(LOG).is_some_and(|lane| lane.holds_records());
-        (round.problems.first().cloned().or(unread))
+        let sessions = self.inbox.sessions().iter().filter(|one| one.has_topic() && !one.is_foreign);
+        let heard_until = sessions.map(|one| one.life().until).max();
+        let is_unheard = self.lanes.get(LOG).is_some_and(|lane| lane.latest_owed() > heard_until);
+        (round.problems.first().or(round.doubts.first()).cloned().or(unread))
             .or_else(|| round.is_cut_short.then(|| "it is catching up with the log and the receipts".into()))
-            .or_else(|| (has_records && !has_receipts).then(|| "there are no receipts to audit".into()))
+            .or_else(|| is_unheard.then(|| "records arrive, and no client sends receipts".into()))
     }
 
     fn note(&mut self, now: Timestamp, problem: Option<String>) -> Option<Alert> {

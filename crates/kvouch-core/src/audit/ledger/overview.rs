@@ -30,6 +30,7 @@ pub struct Overview {
     pub audited_until: Option<Timestamp>,
     /// Why the last round was not whole.
     pub problem: Option<String>,
+    pub notes: Vec<String>,
     pub lanes: Vec<LaneReport>,
     pub receipts: ReceiptCounts,
     pub alerts: Vec<Alert>,
@@ -65,6 +66,7 @@ impl Ledger {
             since: self.since,
             audited_until: self.audited_until,
             problem: self.problem.clone().map(|(_, why)| why).or(waits),
+            notes: self.notes.clone(),
             lanes: lanes.collect(),
             receipts: self.inbox.evidence.counts,
             alerts: alerts.flat_map(|(id, alerts)| alerts.active(&subject(&self.topic, id), now)).collect(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::course::Course;
 use super::lane::Lane;
-use super::{HOUR_MILLIS, LOG, Ledger, MOST_GROUPS, Partition, Rules};
+use super::{HOUR_MILLIS, LOG, Ledger, Look, MOST_GROUPS, Partition, Rules};
 use crate::audit::evidence::Dossier;
 use crate::audit::session::{Role, Session};
 use crate::audit::stretch::{Allowance, Stretch};
@@ -14,7 +14,7 @@ use crate::audit::{Group, Log, Sums, Terms, Tracer};
 use crate::copy::{Bounds, Period, Read};
 use crate::finding::Census;
 use crate::offset::meets;
-use crate::{Offset, Text, Timestamp, TopicId};
+use crate::{Offset, Text, Timestamp, TopicId, words};
 
 pub(super) const WINDOW_MILLIS: i64 = 15_000;
 const MOST_STRETCHES: usize = 500_000;
@@ -22,6 +22,20 @@ const MOST_STRETCHES: usize = 500_000;
 const MOST_OFFSETS: u64 = 50_000_000;
 /// The log is read this long after it was written at most, so that most receipts have come and one reading serves all.
 const LONGEST_WAIT_MILLIS: i64 = 60_000;
+
+/// A transaction that is open for longer hides enough to say so.
+const LONGEST_TRANSACTION_SECONDS: f64 = 60.0;
+
+/// The groups of a round.
+#[derive(Default)]
+pub struct Groups {
+    pub chosen: Vec<Group>,
+    /// Those of them that nobody has named, and that the cluster does not have.
+    pub gone: Vec<Text>,
+    /// Why some may be missing; and what else to say of them.
+    pub problems: Vec<String>,
+    pub notes: Vec<String>,
+}
 
 /// What one lane is to read of one partition.
 pub(super) struct Job {
@@ -47,7 +61,11 @@ pub struct Round {
     pub(super) horizon_at: Option<Timestamp>,
     pub(super) jobs: Vec<Job>,
     pub(super) census: BTreeMap<usize, Census>,
+    /// Why it has not read all; and why else it proves less than it should.
     pub(super) problems: Vec<String>,
+    pub(super) doubts: Vec<String>,
+    pub(super) notes: Vec<String>,
+    pub(super) reads_on: bool,
     allowance: Allowance,
 }
 
@@ -76,20 +94,20 @@ impl Tracers {
 
 impl Ledger {
     /// The groups were looked at before the receipts were read, at `now`, and the logs after. Each log's `read_from` is
-    /// for [`Ledger::start_for`].
+    /// for [`Ledger::start_for`], or for the rules' `since` if that is later.
     pub fn plan(
         &mut self,
         now: Timestamp,
         (topic_id, logs): (Option<TopicId>, Vec<Log>),
-        mut groups: Vec<Group>,
+        Groups { chosen: mut groups, gone, problems: mut doubts, notes }: Groups,
         lacks_receipts: bool,
         rules: &Rules,
     ) -> Round {
-        let mut problems = Vec::new();
-        groups.retain(|group| *group.id != *LOG);
+        self.inbox.valid_from = self.inbox.valid_from.max(rules.since.map_or(0, Timestamp::millis));
+        groups.retain(|group| *group.id != *LOG && (!gone.contains(&group.id) || self.has_work_of(&group.id, now)));
         groups.sort_by_key(|group| !self.audits(&group.id));
         if groups.len() > MOST_GROUPS {
-            problems.push(format!("it has more than {MOST_GROUPS} groups: choose some with `groups`"));
+            doubts.push(format!("it has more than {MOST_GROUPS} groups: choose some with `groups`"));
             groups.truncate(MOST_GROUPS);
         }
         let is_replaced =
@@ -101,7 +119,15 @@ impl Ledger {
         }
         let ids = groups.iter().map(|group| (group.id.clone(), group.roster.clone()));
         for (id, roster) in ids.chain([(LOG.into(), None)]) {
-            self.lanes.entry(id).or_insert_with(|| Lane::new(Self::start_for(now))).keep_roster(roster, now);
+            let first_heard = self.inbox.members(&id).filter_map(|one| one.on_topic_since).min();
+            let was_ignored = first_heard.zip(self.last_round).is_some_and(|(first, (last, _))| first < last.millis());
+            let new = || {
+                Lane::new(
+                    Self::start_for(now).max(rules.since.unwrap_or(Timestamp::EPOCH)),
+                    if was_ignored { now.millis() } else { 0 },
+                )
+            };
+            self.lanes.entry(id).or_insert_with(new).keep_roster(roster, now);
         }
         let oldest = self.since.max(now.plus(-rules.retention_seconds));
         let period = Period { since: Some(oldest), until: Some(Timestamp::from_millis(now.millis() + HOUR_MILLIS)) };
@@ -119,7 +145,10 @@ impl Ledger {
             horizon_at: Some(now),
             jobs: Vec::new(),
             census: BTreeMap::new(),
-            problems,
+            problems: Vec::new(),
+            doubts,
+            notes,
+            reads_on: false,
             allowance: Allowance::of(MOST_STRETCHES),
         };
         let due = Timestamp::from_millis(now.millis() - self.wait_millis(now));
@@ -132,8 +161,21 @@ impl Ledger {
                         None => log.read_from.max(bounds.start),
                     };
                     let horizon = self.horizon(index, origin, bounds, now, due);
-                    round.horizon_at = round.horizon_at.min(horizon.map(|(at, _)| at));
-                    self.plan_partition(index, (log, bounds), horizon.map_or(origin, |(_, offset)| offset), &mut round);
+                    round.horizon_at = round.horizon_at.min(horizon.map(|look| look.covers_until));
+                    self.plan_partition(
+                        index,
+                        (log, bounds),
+                        horizon.map_or(origin, |look| look.last_stable.min(bounds.last_stable)),
+                        &mut round,
+                    );
+                    let held = self.partitions[&index].held_back.map(|(since, _)| now.seconds_since(since));
+                    round.doubts.extend(held.filter(|seconds| *seconds > LONGEST_TRANSACTION_SECONDS).map(|seconds| {
+                        format!(
+                            "partition {index}: an open transaction has held back all from offset {} for {}",
+                            bounds.last_stable,
+                            words::duration(seconds)
+                        )
+                    }));
                 }
                 Err(why) => round.problems.push(format!("partition {index}: {why}")),
             }
@@ -141,6 +183,13 @@ impl Ledger {
         let held = self.lanes.values().map(Lane::waiting_runs).sum();
         self.inbox.recount(now, round.logs.len(), held);
         round
+    }
+
+    /// Whether a member runs, or something that one has reported waits to be judged.
+    fn has_work_of(&self, group: &str, now: Timestamp) -> bool {
+        self.inbox.members(group).any(|one| one.runs_at(now.millis()))
+            || self.inbox.has_claims_of(group)
+            || self.lanes.get(group).is_some_and(|lane| lane.waiting_runs() > 0)
     }
 
     /// A little longer than the running clients take to report.
@@ -153,7 +202,7 @@ impl Ledger {
         longest.map_or(0, |interval| (interval * 5 / 4).min(LONGEST_WAIT_MILLIS))
     }
 
-    /// The last stable offset in the latest round that is no later than `due`.
+    /// That of the latest round that is no later than `due`.
     fn horizon(
         &mut self,
         index: usize,
@@ -161,13 +210,19 @@ impl Ledger {
         bounds: &Bounds,
         now: Timestamp,
         due: Timestamp,
-    ) -> Option<(Timestamp, Offset)> {
-        let new = || Partition { origin, seen: VecDeque::new(), has_holes: false, uneven: false };
-        let seen = &mut self.partitions.entry(index).or_insert_with(new).seen;
-        seen.retain(|(at, _)| *at < now);
-        seen.push_back((now, bounds.last_stable));
-        seen.drain(..seen.partition_point(|(at, _)| *at <= due).saturating_sub(1));
-        seen.front().filter(|(at, _)| *at <= due).map(|(at, offset)| (*at, bounds.last_stable.min(*offset)))
+    ) -> Option<Look> {
+        let new = || Partition { origin, seen: VecDeque::new(), held_back: None, has_holes: false, uneven: false };
+        let Partition { seen, held_back, .. } = self.partitions.entry(index).or_insert_with(new);
+        let is_held = |(_, end): &(Timestamp, Offset)| bounds.last_stable < *end.min(&bounds.high_watermark);
+        *held_back = held_back.filter(is_held).or(Some((now, bounds.high_watermark)).filter(is_held));
+        seen.retain(|look| look.at < now);
+        seen.push_back(Look {
+            at: now,
+            last_stable: bounds.last_stable,
+            covers_until: held_back.map_or(now, |(since, _)| since),
+        });
+        seen.drain(..seen.partition_point(|look| look.at <= due).saturating_sub(1));
+        seen.front().copied().filter(|look| look.at <= due)
     }
 
     fn plan_partition(&mut self, index: usize, (log, bounds): (&Log, &Bounds), horizon: Offset, round: &mut Round) {
@@ -201,6 +256,7 @@ impl Ledger {
             let from = course.read_until.min(bounds.high_watermark).max(bounds.start);
             let until = reach.clamp(from, from.plus(step));
             round.is_cut_short |= until < reach;
+            round.reads_on |= until > from;
             let (wanted, cuts, with_content) = course.needs(from..until, commit, bounds.start);
             let (lane, stretches) = (id.into(), Vec::new());
             round.jobs.push(Job { lane, partition: index, wanted, until, horizon, cuts, with_content, stretches });

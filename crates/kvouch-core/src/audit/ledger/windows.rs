@@ -84,7 +84,7 @@ pub struct Page {
     settled: BTreeMap<Key, Tally>,
     open: BTreeMap<Key, Tally>,
     /// The rows that an earlier audit of the topic has left here are dropped.
-    cleared: Range<i64>,
+    cleared: Vec<Range<i64>>,
     /// Windows are wide up to its end.
     widened: Range<i64>,
 }
@@ -100,7 +100,11 @@ impl Windows {
 
     pub fn turn(&mut self, lanes: BTreeMap<Text, Tallies>, terms: &Terms) -> Page {
         let (now, from) = (terms.now.millis(), self.wide_until);
-        let cleared = if std::mem::replace(&mut self.has_begun, true) { 0..0 } else { from..now + 2 * HOUR_MILLIS };
+        let cleared = if std::mem::replace(&mut self.has_begun, true) {
+            Vec::new()
+        } else {
+            vec![STRAY_WINDOW..STRAY_WINDOW + 1, from..now + 2 * HOUR_MILLIS]
+        };
         self.wide_until = wide(now - NARROW_FOR_MILLIS).clamp(from, from + MERGED_AT_ONCE_MILLIS);
         let place = |start: i64| match start {
             _ if !terms.period.holds(Some(Timestamp::from_millis(start + WINDOW_MILLIS - 1)))
@@ -140,7 +144,7 @@ impl Page {
     pub fn needs(&self) -> Vec<Range<i64>> {
         let touched = self.settled.keys().chain(self.open.keys()).map(|(start, _)| *start..*start + 1);
         let mut all: Vec<Range<i64>> =
-            touched.chain([self.cleared.clone(), self.widened.clone()]).filter(|one| !one.is_empty()).collect();
+            touched.chain(self.cleared.iter().chain([&self.widened]).cloned()).filter(|one| !one.is_empty()).collect();
         all.sort_unstable_by_key(|one| one.start);
         all.dedup_by(|later, earlier| {
             let is_near = later.start <= earlier.end + WIDE_MILLIS;
@@ -156,10 +160,11 @@ impl Page {
         for Row { start_millis: start, lane, bytes } in stored {
             let key = (start, lane.clone());
             let is_touched = self.settled.contains_key(&key) || self.open.contains_key(&key);
-            if self.cleared.contains(&start) || self.widened.contains(&start) {
+            let is_cleared = self.cleared.iter().any(|starts| starts.contains(&start));
+            if is_cleared || self.widened.contains(&start) {
                 removed.insert(key, Vec::new());
             }
-            if !self.cleared.contains(&start) && (is_touched || self.widened.contains(&start)) {
+            if !is_cleared && (is_touched || self.widened.contains(&start)) {
                 let old: Content = memory::read(&bytes)?;
                 let row =
                     rows.entry((if self.widened.contains(&start) { wide(start) } else { start }, lane)).or_default();

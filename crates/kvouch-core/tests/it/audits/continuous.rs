@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::audit::ledger::{Ledger, News, Overview, Row, Rules, WindowReport};
+use kvouch_core::audit::ledger::{Groups, Ledger, News, Overview, Row, Rules, WindowReport};
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, PRODUCER, REPORT, Receipt};
 use kvouch_core::audit::{Group, GroupCommit, Log};
 use kvouch_core::copy::Bounds;
@@ -24,27 +24,42 @@ struct Server {
     rows: BTreeMap<(i64, Text), Vec<u8>>,
     records_read: u64,
     topic_id: &'static str,
+    /// Where an open transaction begins.
+    last_stable: u64,
+    is_group_gone: bool,
 }
 
 impl Server {
     fn new(now: i64) -> Self {
         let checkpoint = Ledger::new("orders".into(), Timestamp::from_millis(now)).to_bytes();
-        Self { checkpoint, rows: BTreeMap::new(), records_read: 0, topic_id: "first" }
+        Self {
+            checkpoint,
+            rows: BTreeMap::new(),
+            records_read: 0,
+            topic_id: "first",
+            last_stable: u64::MAX - 1,
+            is_group_gone: false,
+        }
     }
 
     fn round(&mut self, world: &World, (now, end, commit): (i64, u64, u64), receipts: &[Receipt]) -> News {
-        let rules = Rules { latency_objective_millis: None, weights: Weights::default(), retention_seconds: 3e6 };
+        let rules =
+            Rules { latency_objective_millis: None, weights: Weights::default(), retention_seconds: 3e6, since: None };
         let mut ledger = Ledger::recall(&self.checkpoint).unwrap();
         ledger.inbox.add(0, receipts.iter().map(|one| (Offset::ZERO, one.to_bytes())).collect(), Offset::ZERO);
         let (start, end) = (Offset::new(world.start), Offset::new(end));
-        let bounds = Ok(Bounds { start, last_stable: end, high_watermark: end });
+        let bounds = Ok(Bounds { start, last_stable: end.min(Offset::new(self.last_stable)), high_watermark: end });
         let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
         let commits = [(0, GroupCommit { offset: Offset::new(commit), by_consumer: false })].into();
         let group = Group { id: "billing".into(), commits, ..Group::default() };
         let mut round = ledger.plan(
             Timestamp::from_millis(now),
             (Some(self.topic_id.into()), vec![log]),
-            vec![group],
+            Groups {
+                chosen: vec![group],
+                gone: Vec::from_iter(self.is_group_gone.then(|| "billing".into())),
+                ..Groups::default()
+            },
             false,
             &rules,
         );
@@ -259,4 +274,47 @@ fn a_truncation_is_a_loss_and_a_new_topic_of_the_same_name_is_not() {
         live.rest(3);
         assert_eq!(live.found(), expected);
     }
+}
+
+#[test]
+fn nothing_is_vouched_for_behind_an_open_transaction() {
+    let mut live = Live::new();
+    live.tick(15_000, 10, 10);
+    live.rest(3);
+    live.server.last_stable = 10;
+    live.tick(15_000, 10, 10);
+    let opened = live.world.now;
+    assert_eq!(live.rest(30), ["audit_blind"]);
+    let overview = live.server.overview();
+    assert!(overview.verdict() == Verdict::Inconclusive && overview.audited_until.unwrap().millis() <= opened);
+    live.server.last_stable = 20;
+    live.rest(4);
+    assert_eq!(
+        (live.server.overview().verdict(), live.server.overview().log().unwrap().tally.logged),
+        (Verdict::Holds, 20)
+    );
+}
+
+#[test]
+fn a_deleted_group_owes_nothing_and_records_without_any_receipts_are_not_vouched_for() {
+    let mut live = Live::new();
+    live.tick(15_000, 10, 10);
+    [&mut live.producer, &mut live.consumer].into_iter().for_each(|session| live.world.send(session, GOODBYE, false));
+    live.server.is_group_gone = true;
+    let mut alerts = Vec::new();
+    for _ in 0..30 {
+        live.world.now += 15_000;
+        live.world.write(None, 10, false);
+        let (receipts, end) = (std::mem::take(&mut live.world.receipts), live.world.log.len() as u64);
+        alerts.extend(
+            live.server
+                .round(&live.world, (live.world.now, end, 10), &receipts)
+                .alerts
+                .iter()
+                .map(|alert| alert.kind.name()),
+        );
+        live.world.start = end - 10;
+    }
+    let overview = live.server.overview();
+    assert_eq!((alerts, overview.lanes.len(), overview.verdict()), (vec!["audit_blind"], 1, Verdict::Inconclusive));
 }

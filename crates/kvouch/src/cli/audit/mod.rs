@@ -12,10 +12,11 @@ use clap::{Args, Subcommand};
 use kvouch_core::Text;
 use kvouch_core::audit::pipeline::{Pipeline, Stage};
 use kvouch_core::audit::{AuditError, Report};
+use kvouch_core::copy::Period;
 use kvouch_core::field::Field;
 use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::span::{parse_duration, parse_positive_duration};
-use kvouch_engine::audit::{AuditFailure, Auditor};
+use kvouch_engine::audit::{AuditFailure, Auditor, millis};
 use kvouch_engine::scanning::Gauge;
 use kvouch_kafka::{Cluster, ErrorKind};
 
@@ -132,7 +133,7 @@ impl AuditArgs {
                 groups: Selection { include: groups.clone(), exclude: Vec::new() },
                 // What the config says of one topic's groups holds for that topic.
                 is_one_of_several: stops.len() > 1 && (groups.is_empty() || !self.group.is_empty()),
-                period,
+                period: Period { since: period.since.or(plan.as_ref().and_then(|plan| plan.since)), ..period },
                 window: self.window,
                 latency_objective: self.latency_objective.or(plan.as_ref().and_then(|plan| plan.latency_objective)),
                 // In a copy, the comparison finds the events that are there twice.
@@ -155,7 +156,14 @@ impl AuditArgs {
                     .map(|(copy, found)| (Some(copy), found))?,
                 None => (None, None),
             };
-            stages.push(Stage { cluster: cluster.clone(), topic: topic.clone(), report, weights, copy });
+            stages.push(Stage {
+                cluster: cluster.clone(),
+                topic: topic.clone(),
+                report,
+                weights,
+                latency_objective_millis: auditor.latency_objective.map(millis),
+                copy,
+            });
             findings.push(StageFindings { own, of_copy });
         }
         let pipeline = Pipeline::new(stages, &Selection { include: self.group, exclude: Vec::new() });

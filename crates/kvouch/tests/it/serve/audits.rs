@@ -140,6 +140,12 @@ fn a_late_receipt_corrects_its_window_and_a_backfill_opens_only_one() -> Result<
     )?;
     until(&server, |audit| audit["produced"] == 3010)?;
     let all = windows(&server, "corrected")?;
+
     assert_eq!((all.len(), &all[0]["end"], &all[0]["logged"]), (2, &Value::Null, &3000.into()));
+
+    server.write_config("audits: [{topic: corrected, groups: 'corected*', receipts: {topic: corrected-receipts}}]")?;
+    server.signal(Signal::HUP)?;
+    let mistyped = until(&server, |audit| audit["reason"].to_string().contains("no group of this topic matches"))?;
+    assert_eq!(mistyped["verdict"], "inconclusive");
     Ok(())
 }
