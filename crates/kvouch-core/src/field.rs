@@ -50,18 +50,23 @@ impl Field {
         match self {
             Self::Key => key.map(Cow::Borrowed),
             Self::Header(name) => headers.filter(|header| header.0 == name.as_bytes()).last()?.1.map(Cow::Borrowed),
-            Self::Value(pointer) => {
-                let json = match value? {
-                    // Schema Registry's serializers put a zero and the schema's id first.
-                    [0, _, _, _, _, json @ ..] | [0xef, 0xbb, 0xbf, json @ ..] | json => json,
-                };
-                match serde_json::from_slice::<Value>(json).ok()?.pointer_mut(pointer)?.take() {
-                    Value::String(text) => Some(text.into_bytes().into()),
-                    Value::Number(number) => Some(number.to_string().into_bytes().into()),
-                    _ => None,
-                }
-            }
+            Self::Value(pointer) => text_at(&json_in(value?)?, pointer).map(|text| text.into_bytes().into()),
         }
+    }
+}
+
+pub fn json_in(value: &[u8]) -> Option<Value> {
+    // Schema Registry's serializers put a zero and the schema's id first.
+    let ([0, _, _, _, _, json @ ..] | [0xef, 0xbb, 0xbf, json @ ..] | json) = value;
+    serde_json::from_slice(json).ok()
+}
+
+/// A text or a number.
+pub fn text_at(value: &Value, pointer: &str) -> Option<String> {
+    match value.pointer(pointer)? {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
     }
 }
 
@@ -73,12 +78,12 @@ fn instant_in_bytes(bytes: &[u8]) -> Option<Timestamp> {
     }
 }
 
-fn instant_in_text(text: &str) -> Option<Timestamp> {
+pub fn instant_in_text(text: &str) -> Option<Timestamp> {
     let text = text.trim().trim_matches('"');
     text.parse().map_or_else(|_| text.parse().ok(), epoch)
 }
 
-fn epoch(number: f64) -> Option<Timestamp> {
+pub(crate) fn epoch(number: f64) -> Option<Timestamp> {
     let mut readings = [1.0, 1e3, 1e6, 1e9].into_iter().map(|per_second| number / per_second);
     let seconds = readings.find(|seconds| PLAUSIBLE_EPOCH_SECONDS.contains(seconds))?;
     Some(Timestamp::from_millis((seconds * 1000.0).round() as i64))

@@ -9,6 +9,7 @@ pub mod lag;
 pub mod memory;
 pub mod offset;
 pub mod pattern;
+pub mod recovery;
 pub mod span;
 pub mod spill;
 pub mod time;

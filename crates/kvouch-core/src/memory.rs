@@ -15,11 +15,11 @@ pub type Part = (String, Vec<u8>);
 #[error("it is damaged: {0}")]
 pub struct MemoryError(#[from] postcard::Error);
 
-pub(crate) fn part(prefix: &str, name: &str, state: Option<&impl Serialize>) -> Part {
+pub fn part(prefix: &str, name: &str, state: Option<&impl Serialize>) -> Part {
     // Writing to a vector fails only for a sequence of unknown length, which no history has.
     (format!("{prefix}{name}"), state.and_then(|state| postcard::to_allocvec(state).ok()).unwrap_or_default())
 }
 
-pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, MemoryError> {
+pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, MemoryError> {
     Ok(postcard::from_bytes(bytes)?)
 }

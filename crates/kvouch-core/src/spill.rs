@@ -62,15 +62,21 @@ impl Spill {
     }
 
     fn write<T: Item>(&self, items: &[T]) -> Option<Block> {
-        self.check().ok()?;
-        let bytes = self.noting(postcard::to_allocvec(items))?;
-        Some(Block { position: self.noting(self.disk.append(&bytes))?, bytes: bytes.len() })
+        self.write_bytes(&self.noting(postcard::to_allocvec(items))?)
     }
 
     fn read<T: Item>(&self, block: Block) -> Option<VecDeque<T>> {
+        self.noting(postcard::from_bytes(&self.read_bytes(block)?))
+    }
+
+    pub(crate) fn write_bytes(&self, bytes: &[u8]) -> Option<Block> {
+        self.check().ok()?;
+        Some(Block { position: self.noting(self.disk.append(bytes))?, bytes: bytes.len() })
+    }
+
+    pub(crate) fn read_bytes(&self, block: Block) -> Option<Vec<u8>> {
         let mut bytes = vec![0; block.bytes];
-        self.noting(self.disk.read(block.position, &mut bytes))?;
-        self.noting(postcard::from_bytes(&bytes))
+        self.noting(self.disk.read(block.position, &mut bytes)).map(|()| bytes)
     }
 
     fn noting<T>(&self, result: Result<T, impl ToString>) -> Option<T> {
@@ -79,7 +85,7 @@ impl Spill {
 }
 
 #[derive(Clone, Copy)]
-struct Block {
+pub(crate) struct Block {
     position: u64,
     bytes: usize,
 }

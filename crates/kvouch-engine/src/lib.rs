@@ -3,8 +3,10 @@
 pub mod audit;
 mod clock;
 pub mod copy;
+pub mod http;
 pub mod lag;
 pub mod notify;
+pub mod recovery;
 pub mod replicas;
 pub mod scanning;
 pub mod service;

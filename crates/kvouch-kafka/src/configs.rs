@@ -46,6 +46,11 @@ impl Cluster {
         })
     }
 
+    pub async fn retention(&self, topic: &Text) -> Result<Retention> {
+        let response = self.describe_topics(std::slice::from_ref(topic), &KEYS, 1).await?;
+        Ok(topic_config(response.first().ok_or_else(Error::omitted)?)?.retention)
+    }
+
     /// A broker's `replica.lag.time.max.ms`, which only that broker knows.
     pub(crate) async fn max_follower_lag_seconds(&self, broker: i32) -> Result<f64> {
         let resource = DescribeConfigsResource {

@@ -1,21 +1,27 @@
-//! What a server keeps: checkpoints, history, the trail and the outbox, in SQLite or PostgreSQL.
+//! What a server keeps: checkpoints, history, the trail, the outbox and recovery runs, in SQLite or PostgreSQL.
 //!
 //! Both databases run the same statements, so a backend knows only how to execute them. Names are stored as bytes: a
 //! group may be called anything, and PostgreSQL's text can't hold a NUL.
 
+mod database;
+mod decisions;
 mod error;
 mod migrations;
 mod postgres;
 mod read;
 mod rows;
+mod runs;
 mod sql;
 mod sqlite;
 mod write;
 
 use std::sync::Arc;
 
+pub use database::{Database, Parameters, Rows};
+pub use decisions::{LogCursor, LogRow};
 pub use error::StoreError;
 pub use rows::{Batch, Checkpoint, Epoch, Notification, Point, TrailEntry, TrailKind, TrailQuery};
+pub use runs::{CohortRow, Phase, RunChange, RunKey, RunPart};
 
 use self::sql::{Row, Statement};
 

@@ -4,7 +4,8 @@ use crate::sql::{Statement, Value};
 use crate::{Backend, Store, StoreError};
 
 /// `SERIAL_KEY`, `BYTES` and `CLUSTERED` stand for what the two databases spell differently.
-const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 /// Any number that no other program uses for an advisory lock.
 const LOCK: i64 = 0x6b76_6f75_6368;
 

@@ -19,7 +19,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 const TRANSACTION_TIME: Duration = Duration::from_secs(120);
 const RUNS_IN_FLIGHT: usize = 256;
 
-type Failure = Box<dyn Error + Send + Sync>;
+pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 
 pub(crate) struct Postgres {
     pub name: String,
@@ -63,11 +63,10 @@ impl Postgres {
             *slot = Some(client);
             Ok::<_, Failure>(rows)
         };
-        done.await
-            .map_err(|error| error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")))
+        done.await.map_err(|error| with_cause(&*error))
     }
 
-    async fn connect(&self) -> Result<Client, Failure> {
+    pub async fn connect(&self) -> Result<Client, Failure> {
         if self.config.get_ssl_mode() != SslMode::Require {
             let (client, connection) = self.config.connect(NoTls).await?;
             tokio::spawn(connection);
@@ -85,15 +84,26 @@ impl Postgres {
     }
 }
 
+pub(crate) fn with_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
+}
+
 async fn transact(client: &mut Client, statements: Vec<Statement>) -> Result<Option<Vec<Row>>, tokio_postgres::Error> {
     let transaction = client.transaction().await?;
     let mut found = Vec::new();
     for statement in statements.into_iter().filter(|statement| !statement.runs.is_empty()) {
         let prepared = transaction.prepare(&statement.sql).await?;
         found.clear();
+        let mut changed = 0;
         for runs in statement.runs.chunks(RUNS_IN_FLIGHT) {
             let parameters: Vec<Vec<&(dyn ToSql + Sync)>> =
                 runs.iter().map(|run| run.iter().map(|value| value as _).collect()).collect();
+            if statement.is_counted {
+                let running: Vec<_> =
+                    parameters.iter().map(|parameters| transaction.execute(&prepared, parameters)).collect();
+                changed += try_join_all(running).await?.into_iter().sum::<u64>();
+                continue;
+            }
             let mut running = Vec::new();
             for parameters in &parameters {
                 running.push(transaction.query(&prepared, parameters));
@@ -102,6 +112,7 @@ async fn transact(client: &mut Client, statements: Vec<Statement>) -> Result<Opt
                 found.push((0..row.len()).map(|column| value(&row, column)).collect::<Result<_, _>>()?);
             }
         }
+        found.extend(statement.is_counted.then(|| vec![Value::Int(changed as i64)]));
         if statement.is_guard && found.is_empty() {
             return Ok(None);
         }

@@ -155,7 +155,7 @@ impl Store {
         }
     }
 
-    async fn select<T>(
+    pub(crate) async fn select<T>(
         &self,
         statement: Statement,
         read: impl Fn(&mut Row) -> Option<T>,

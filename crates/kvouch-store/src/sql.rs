@@ -20,6 +20,8 @@ pub(crate) struct Statement {
     pub runs: Vec<Row>,
     /// The transaction is given up unless this returns a row.
     pub is_guard: bool,
+    /// Its one row is then the number of rows that it has changed.
+    pub is_counted: bool,
 }
 
 impl Statement {
@@ -28,7 +30,7 @@ impl Statement {
     }
 
     pub fn each(sql: impl Into<String>, runs: impl IntoIterator<Item = Row>) -> Self {
-        Self { sql: sql.into(), runs: runs.into_iter().collect(), is_guard: false }
+        Self { sql: sql.into(), runs: runs.into_iter().collect(), is_guard: false, is_counted: false }
     }
 
     pub fn only_reads(&self) -> bool {
@@ -61,5 +63,11 @@ impl Value {
 impl From<Option<i64>> for Value {
     fn from(number: Option<i64>) -> Self {
         number.map_or(Self::Null, Self::Int)
+    }
+}
+
+impl From<Option<String>> for Value {
+    fn from(text: Option<String>) -> Self {
+        text.map_or(Self::Null, Self::Text)
     }
 }

@@ -64,12 +64,14 @@ fn transact(connection: &mut Connection, statements: Vec<Statement>) -> rusqlite
         let mut prepared = transaction.prepare_cached(&statement.sql.replace('$', "?"))?;
         let columns = prepared.column_count();
         found.clear();
+        let before = transaction.total_changes();
         for run in statement.runs {
             let mut rows = prepared.query(params_from_iter(run.iter().map(parameter)))?;
             while let Some(row) = rows.next()? {
                 found.push((0..columns).map(|column| row.get_ref(column).map(value)).collect::<Result<_, _>>()?);
             }
         }
+        found.extend(statement.is_counted.then(|| vec![Value::Int((transaction.total_changes() - before) as i64)]));
         if statement.is_guard && found.is_empty() {
             return Ok(None);
         }

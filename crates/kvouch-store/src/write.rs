@@ -118,7 +118,7 @@ fn point_row(cluster: &str, point: &Point) -> Row {
         series(cluster, &point.group_id, &point.topic),
         Value::Int(point.at.millis() / MINUTE_MILLIS),
         Value::Int(point.verdict.into()),
-        point.lag.and_then(|lag| lag.try_into().ok()).into(),
+        point.lag.and_then(|lag| i64::try_from(lag).ok()).into(),
         thousandths(point.oldest_unread_age_seconds),
         thousandths(point.drain_eta_seconds),
         thousandths(point.remaining_budget_seconds),

@@ -58,6 +58,11 @@ impl Failure {
         Self { exit: Exit::BadInput, message: message.to_string(), hint: None }
     }
 
+    /// The facts are against what was asked.
+    pub fn refused(message: impl Display) -> Self {
+        Self { exit: Exit::Violation, message: message.to_string(), hint: None }
+    }
+
     pub fn could_not_run(message: impl Display) -> Self {
         Self { exit: Exit::CouldNotRun, message: message.to_string(), hint: None }
     }

@@ -38,10 +38,15 @@ pub enum AlertKind {
     DeliveryViolated,
     DeliveryUnknown,
     AuditBlind,
+    RecoveryOverdue,
+    RecoveryMismatch,
+    RecoveryStalled,
+    OpenDeadline,
+    DeadlineUnreadable,
 }
 
 impl AlertKind {
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 27] = [
         Self::BacklogAtRisk,
         Self::Stalled,
         Self::OffsetsUnreadable,
@@ -64,6 +69,11 @@ impl AlertKind {
         Self::DeliveryViolated,
         Self::DeliveryUnknown,
         Self::AuditBlind,
+        Self::RecoveryOverdue,
+        Self::RecoveryMismatch,
+        Self::RecoveryStalled,
+        Self::OpenDeadline,
+        Self::DeadlineUnreadable,
     ];
 
     pub fn name(self) -> &'static str {
@@ -90,6 +100,11 @@ impl AlertKind {
             Self::DeliveryViolated => "delivery_violated",
             Self::DeliveryUnknown => "delivery_unknown",
             Self::AuditBlind => "audit_blind",
+            Self::RecoveryOverdue => "recovery_overdue",
+            Self::RecoveryMismatch => "recovery_mismatch",
+            Self::RecoveryStalled => "recovery_stalled",
+            Self::OpenDeadline => "open_deadline",
+            Self::DeadlineUnreadable => "deadline_unreadable",
         }
     }
 

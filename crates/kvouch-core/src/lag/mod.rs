@@ -13,6 +13,7 @@ mod hidden;
 mod judge;
 mod meter;
 mod monitor;
+mod open_deadline;
 mod paging;
 mod policy;
 mod progress;

@@ -268,6 +268,9 @@ impl<'a> Round<'a> {
                 pager.gone(&mut topic.history.alerts, &report.reason);
                 pager.show(&topic.history.alerts, &mut report);
             } else {
+                for (kind, signal) in super::open_deadline::weigh(topic.terms.policy, now, &mut report) {
+                    pager.judge(&mut topic.history.alerts, kind, signal, &report.reason);
+                }
                 pager.topic(topic.history, &judged, &mut report, matches!(group.presence, Presence::ClusterDown(_)));
             }
             self.findings.reports.push(report);

@@ -13,8 +13,14 @@ use crate::{Timestamp, words};
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
 const LOSSES: [AlertKind; 4] =
     [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
-const CONDITIONS: [AlertKind; 4] =
-    [AlertKind::BacklogAtRisk, AlertKind::Stalled, AlertKind::OffsetsUnreadable, AlertKind::CommitBeyondEnd];
+const CONDITIONS: [AlertKind; 6] = [
+    AlertKind::OpenDeadline,
+    AlertKind::DeadlineUnreadable,
+    AlertKind::BacklogAtRisk,
+    AlertKind::Stalled,
+    AlertKind::OffsetsUnreadable,
+    AlertKind::CommitBeyondEnd,
+];
 
 /// A run of rebalances with no cooldown between them.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -191,7 +197,7 @@ impl Pager<'_> {
         }
     }
 
-    fn judge(&mut self, alerts: &mut Alerts, kind: AlertKind, signal: Signal, reason: &str) {
+    pub fn judge(&mut self, alerts: &mut Alerts, kind: AlertKind, signal: Signal, reason: &str) {
         let loss = alerts.firing(kind).and_then(|(since, _)| alerts.loss_since(since)).map(|loss| loss.reason.clone());
         let ending = || match loss {
             Some(loss) => (Outcome::Vanished, format!("the backlog is not known to have been worked off: {loss}")),

@@ -18,6 +18,8 @@ pub struct Policy {
     pub deadline: Option<Timestamp>,
     /// Where a record says when it is due. That beats `within`.
     pub deadline_field: Option<Field>,
+    /// What the SLA's query last said of the earliest deadline that is open, or why it said nothing.
+    pub open_deadline: Option<Result<Option<Timestamp>, crate::Text>>,
     /// The share of its time left that a record may need.
     pub safety: f64,
     pub min_headroom: Duration,
@@ -32,6 +34,7 @@ impl Default for Policy {
             within: None,
             deadline: None,
             deadline_field: None,
+            open_deadline: None,
             safety: 0.75,
             min_headroom: Duration::ZERO,
             stall_after: None,
@@ -42,12 +45,21 @@ impl Default for Policy {
 
 impl Policy {
     pub fn has_deadline(&self) -> bool {
-        self.within.is_some() || self.deadline.is_some() || self.deadline_field.is_some()
+        self.within.is_some()
+            || self.deadline.is_some()
+            || self.deadline_field.is_some()
+            || self.open_deadline.as_ref().is_some_and(|answer| *answer != Ok(None))
     }
 
     /// When a record with this timestamp, and no deadline of its own, is due.
     pub fn due(&self, stamped: Timestamp) -> Option<Timestamp> {
-        self.within.as_ref().map(|within| within.after(stamped)).into_iter().chain(self.deadline).min()
+        self.within
+            .as_ref()
+            .map(|within| within.after(stamped))
+            .into_iter()
+            .chain(self.deadline)
+            .chain(self.open_deadline.clone().and_then(|answer| answer.ok()?))
+            .min()
     }
 
     /// `stall_after` in seconds, before any allowance for the group's ways.

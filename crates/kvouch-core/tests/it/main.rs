@@ -6,5 +6,6 @@ mod forecasts;
 mod memory;
 mod pipeline;
 mod properties;
+mod recoveries;
 mod steps;
 mod visibility;

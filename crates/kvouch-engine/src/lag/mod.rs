@@ -10,6 +10,7 @@ use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, HeadReader, Notice, ReadLimits, Scope, Sweep};
 
 use crate::Clock;
+use crate::recovery::{Query, Single};
 
 #[derive(Debug, Clone)]
 pub struct LagOptions {
@@ -18,6 +19,8 @@ pub struct LagOptions {
     /// Reads no record at all.
     pub metadata_only: bool,
     pub limits: ReadLimits,
+    /// Each with the index of its rule.
+    pub deadline_queries: Vec<(usize, Query)>,
     /// Set where no second poll will come, so that no history need be kept.
     pub once: bool,
 }
@@ -70,6 +73,13 @@ impl LagWatcher {
     }
 
     pub(crate) async fn look(&mut self, mut witness: impl FnMut(&GroupSample)) -> Evaluation {
+        // They come first, so that a slow one does not age the offsets.
+        let asking = self.options.deadline_queries.iter().map(|(_, query)| open_deadline(query));
+        for (answer, (rule, _)) in
+            futures_util::future::join_all(asking).await.into_iter().zip(&self.options.deadline_queries)
+        {
+            self.options.policies.rules[*rule].policy.open_deadline = Some(answer);
+        }
         let swept = self.cluster.sweep(&self.options.scope).await;
         let at = self.clock.now();
         let mut known: Vec<Text> = self.monitor.groups().cloned().collect();
@@ -139,4 +149,13 @@ impl LagWatcher {
         }
         lookups::date_backlogs(&self.cluster, sweep, &mut self.monitor, options, at).await
     }
+}
+
+async fn open_deadline(query: &Query) -> Result<Option<Timestamp>, Text> {
+    let Single { first, rows } = query.read(&Vec::new(), Single::default()).await?;
+    let instant = |text: String| {
+        kvouch_core::field::instant_in_text(&text)
+            .ok_or("it must return an instant with its zone, or seconds since 1970")
+    };
+    if rows > 1 { Err("it must return one row at most: use MIN".into()) } else { Ok(first.map(instant).transpose()?) }
 }

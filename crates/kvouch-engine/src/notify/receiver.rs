@@ -2,14 +2,13 @@
 
 use std::error::Error;
 use std::hash::BuildHasher;
-use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::quality::FixedState;
 use kvouch_core::alert::{Alert, Severity};
 use kvouch_core::pattern::Selection;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, StatusCode, Url, redirect};
+use reqwest::{Client, StatusCode, Url};
 
 use super::payload;
 
@@ -75,20 +74,7 @@ impl Receiver {
             value.set_sensitive(true);
             all.insert(name, value);
         }
-        let mut roots = rustls::RootCertStore::empty();
-        if url.scheme() == "https" {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        }
-        let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?;
-        let client = Client::builder()
-            .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
-            .user_agent(concat!("kvouch/", env!("CARGO_PKG_VERSION")))
-            .default_headers(all)
-            // A redirect would turn the POST into a GET, and a login page would then pass for a delivery.
-            .redirect(redirect::Policy::none())
-            .timeout(TIMEOUT);
+        let client = crate::http::client_for(&url)?.default_headers(all).timeout(TIMEOUT);
         let fingerprint = FixedState::default().hash_one(format!("{kind:?} {url} {headers:?} {route:?}"));
         Ok(Self {
             name,

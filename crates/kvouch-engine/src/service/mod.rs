@@ -4,6 +4,7 @@ mod audits;
 mod bookkeeper;
 mod journal;
 mod mirrors;
+mod recoveries;
 mod snapshot;
 mod sweeper;
 mod tracker;
@@ -12,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all, try_join3};
+use futures_util::future::{join_all, try_join_all, try_join4};
 use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::copy::Finding;
 use kvouch_core::lag::{Loss, TopicReport};
@@ -24,11 +25,13 @@ use tokio::sync::{Semaphore, watch};
 pub use self::audits::AuditPlan;
 use self::bookkeeper::Bookkeeper;
 use self::mirrors::Mirrors;
-pub use self::snapshot::{AuditSnapshot, Board, MirrorSnapshot, Snapshot};
+use self::recoveries::Recoveries;
+pub use self::snapshot::{AuditSnapshot, Board, MirrorSnapshot, RecoverySnapshot, Snapshot};
 use self::sweeper::Sweeper;
 pub use self::tracker::{MirrorNames, MirrorPlan};
 use crate::lag::LagOptions;
 use crate::notify::{Couriers, Receiver};
+use crate::recovery::{Catalogue, Desk};
 
 const TIDY_EVERY: Duration = Duration::from_secs(3600);
 /// A store that hangs must not stop the work.
@@ -42,7 +45,10 @@ pub struct Plan {
     /// The target of each is a cluster that is swept.
     pub mirrors: Vec<MirrorPlan>,
     pub audits: Vec<AuditPlan>,
-    /// Each cluster that those name. They have connections of their own, so that a scan delays no sweep.
+    pub catalogue: Catalogue,
+    /// Each with its cluster.
+    pub decision_topics: Vec<(Text, Text)>,
+    /// Each cluster that is swept, or that those name. They have connections of their own, so that a scan delays no sweep.
     pub scanned: BTreeMap<Text, Settings>,
     pub receivers: Vec<Receiver>,
     pub poll_interval: Duration,
@@ -82,6 +88,7 @@ pub struct Service {
     sweepers: Vec<Sweeper>,
     mirrors: Mirrors,
     audits: Vec<Bookkeeper>,
+    recoveries: Recoveries,
     retention: Duration,
 }
 
@@ -106,6 +113,7 @@ impl Service {
             sweepers: Vec::new(),
             mirrors: Mirrors::default(),
             audits: Vec::new(),
+            recoveries: Recoveries::default(),
             retention: plan.retention,
         };
         service.follow(plan).await?;
@@ -128,6 +136,7 @@ impl Service {
             plan.clusters.into_iter().partition(|cluster| self.sweepers.iter().any(|one| one.name == cluster.name));
         let new = try_join_all(new.into_iter().map(|cluster| Sweeper::resume(&self.shared.store, cluster))).await?;
         let stored_mirrors = stored(&self.shared.store, &names, tracker::KEY_PREFIX).await?;
+        let stored_recoveries = stored(&self.shared.store, &names, recoveries::KEY_PREFIX).await?;
         let stored_audits = stored(&self.shared.store, &names, bookkeeper::KEY_PREFIX).await?;
         for mut dropped in self.sweepers.extract_if(.., |sweeper| !names.contains(&sweeper.name)) {
             dropped.close(&self.shared).await.unwrap_or_else(|error| tracing::error!(error));
@@ -142,8 +151,12 @@ impl Service {
         self.shared.couriers.set_receivers(plan.receivers, backlogs);
         (self.shared.poll_interval, self.retention) = (plan.poll_interval, plan.retention);
         let epochs = self.sweepers.iter().map(|sweeper| (sweeper.name.clone(), sweeper.epoch)).collect();
-        let scanned =
+        let scanned: BTreeMap<Text, Arc<Cluster>> =
             plan.scanned.into_iter().map(|(name, settings)| (name, Arc::new(Cluster::new(settings)))).collect();
+        let clusters = scanned.clone().into_iter().filter(|(name, _)| names.contains(name)).collect();
+        let desk =
+            Desk { store: self.shared.store.clone(), catalogue: plan.catalogue, clusters, gauge: Arc::default() };
+        self.recoveries.follow(&self.shared, desk, plan.decision_topics, stored_recoveries, &epochs);
         audits::follow(&mut self.audits, &self.shared, (plan.audits, &scanned), stored_audits, &epochs, plan.retention)
             .await;
         self.mirrors.follow(&self.shared, (plan.mirrors, scanned), stored_mirrors, &epochs).await;
@@ -155,10 +168,11 @@ impl Service {
     pub async fn run_until<T>(&mut self, pause: impl Future<Output = (T, Duration)>) -> Result<T, StoreError> {
         let (ask, asked) = watch::channel(false);
         let (shared, retention) = (&self.shared, self.retention);
-        let mut sweeping = std::pin::pin!(try_join3(
+        let mut sweeping = std::pin::pin!(try_join4(
             try_join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.run(shared, asked.clone()))),
             try_join_all(self.mirrors.trackers.iter_mut().map(|tracker| tracker.run(shared, asked.clone()))),
             try_join_all(self.audits.iter_mut().map(|keeper| keeper.run(shared, asked.clone()))),
+            self.recoveries.run(shared, asked.clone()),
         ));
         let (value, grace) = tokio::select! {
             paused = pause => paused,

@@ -8,17 +8,19 @@ use kvouch_core::alert::Alert;
 use kvouch_core::audit::ledger::Overview;
 use kvouch_core::copy::MirrorReport;
 use kvouch_core::lag::TopicReport;
+use kvouch_core::recovery::Watched;
 use kvouch_core::visibility::LogReport;
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Address, Notice, SessionFailures, Sessions};
 
 use super::MirrorNames;
+use crate::recovery::Desk;
 
 /// A figure is unknown once it is older than this many poll intervals, or than `SHORTEST_LIFE` if that is longer.
 const LIFE_IN_POLLS: u32 = 3;
 const SHORTEST_LIFE: Duration = Duration::from_secs(15);
 
-fn life(poll_interval: Duration) -> Duration {
+pub(super) fn life(poll_interval: Duration) -> Duration {
     (poll_interval * LIFE_IN_POLLS).max(SHORTEST_LIFE)
 }
 
@@ -108,18 +110,36 @@ impl AuditSnapshot {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
+pub struct RecoverySnapshot {
+    /// Oldest first.
+    pub runs: Vec<Arc<Watched>>,
+    pub problem: Option<String>,
+    pub(super) alerts: Vec<(Text, Alert)>,
+    pub(super) taken: Instant,
+    pub(super) poll_interval: Duration,
+}
+
+impl RecoverySnapshot {
+    pub fn is_stale(&self) -> bool {
+        self.taken.elapsed() > life(self.poll_interval)
+    }
+}
+
+#[derive(Default)]
 struct Posted {
     /// Each has its snapshot once it has been swept.
     clusters: BTreeMap<Text, Option<Arc<Snapshot>>>,
     /// By their target's cluster and topic.
     mirrors: BTreeMap<(Text, Text), Arc<MirrorSnapshot>>,
     audits: BTreeMap<(Text, Text), Arc<AuditSnapshot>>,
+    recoveries: Option<Arc<RecoverySnapshot>>,
+    desk: Option<Arc<Desk>>,
     sessions: Vec<(Text, Arc<Sessions>)>,
 }
 
 /// All that is watched.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Board(Arc<RwLock<Posted>>);
 
 impl Board {
@@ -135,6 +155,15 @@ impl Board {
         self.read().audits.values().cloned().collect()
     }
 
+    pub fn recoveries(&self) -> Option<Arc<RecoverySnapshot>> {
+        self.read().recoveries.clone()
+    }
+
+    /// That of the config in force.
+    pub fn desk(&self) -> Option<Arc<Desk>> {
+        self.read().desk.clone()
+    }
+
     /// Those that are pending or firing, each with its cluster. An alert is a decision and not a figure, so it stands
     /// when its snapshot goes stale.
     pub fn alerts(&self) -> Vec<(Text, Alert)> {
@@ -142,7 +171,9 @@ impl Board {
         let swept = posted.clusters.iter().filter_map(|(name, snapshot)| Some((name, &snapshot.as_ref()?.alerts)));
         let all = swept.chain(posted.mirrors.iter().map(|((name, _), mirror)| (name, &mirror.report.alerts)));
         let all = all.chain(posted.audits.values().map(|audit| (&audit.cluster, &audit.overview.alerts)));
-        all.flat_map(|(name, alerts)| alerts.iter().map(|alert| (name.clone(), alert.clone()))).collect()
+        all.flat_map(|(name, alerts)| alerts.iter().map(|alert| (name.clone(), alert.clone())))
+            .chain(posted.recoveries.iter().flat_map(|snapshot| snapshot.alerts.clone()))
+            .collect()
     }
 
     /// For each cluster that a mirror reads, since the config was last loaded.
@@ -168,6 +199,14 @@ impl Board {
 
     pub(super) fn post_audit(&self, audit: AuditSnapshot) {
         self.write().audits.insert((audit.cluster.clone(), audit.topic.clone()), Arc::new(audit));
+    }
+
+    pub(super) fn post_recoveries(&self, snapshot: RecoverySnapshot) {
+        self.write().recoveries = Some(Arc::new(snapshot));
+    }
+
+    pub(super) fn post_desk(&self, desk: Arc<Desk>) {
+        self.write().desk = Some(desk);
     }
 
     pub(super) fn latest(&self, cluster: &str) -> Option<Arc<Snapshot>> {

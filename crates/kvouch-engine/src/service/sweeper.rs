@@ -58,7 +58,10 @@ impl Sweeper {
                     known: memory::VERSION as usize,
                 });
             }
-            if [tracker::KEY_PREFIX, super::bookkeeper::KEY_PREFIX].iter().any(|prefix| key.starts_with(prefix)) {
+            if [tracker::KEY_PREFIX, super::bookkeeper::KEY_PREFIX, super::recoveries::KEY_PREFIX]
+                .iter()
+                .any(|prefix| key.starts_with(prefix))
+            {
                 continue;
             }
             let recalled = lag.monitor.recall(&key, &state).and(replicas.monitor.recall(&key, &state));

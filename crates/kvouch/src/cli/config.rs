@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use kvouch_core::words::{self, counted};
+use kvouch_core::words::counted;
 use kvouch_kafka::Settings;
 use serde::Serialize;
 
@@ -60,10 +60,6 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
         .map(|(certificate, key)| tls_acceptor(&certificate, &key))
         .transpose()
         .map_err(Failure::bad_input)?;
-    let reserved = config.reserved_sections();
-    if !reserved.is_empty() {
-        warnings.push(format!("no command acts on {}: only the form is checked", words::list_all(reserved)));
-    }
     warnings.iter().for_each(|warning| console.warn(warning));
     let (file, clusters, slas) = (path.to_string_lossy(), config.clusters.len(), config.slas.len());
     match console.format {

@@ -94,6 +94,19 @@ impl ConnectArgs {
         self.settings_for(config, name, cluster, given)
     }
 
+    /// The cluster that a file names, or else the flags.
+    pub fn named(&self, config: &Config, name: Option<&str>) -> Result<Target, Failure> {
+        let Some(name) = name else { return self.target(config) };
+        if let Some(flagged) = self.cluster_name().filter(|flagged| *flagged != name) {
+            return Err(Failure::bad_input(format!("--cluster is {flagged}, and the contract's cluster is {name}")));
+        }
+        if !config.clusters.is_empty() && !config.clusters.contains_key(name) {
+            return Err(Failure::bad_input(format!("there is no cluster {name:?}"))
+                .hint(format!("the config has {}", words::list_all(config.clusters.keys()))));
+        }
+        self.settings_for(config, name, config.clusters.get(name), self.addresses()?)
+    }
+
     pub fn names_a_cluster(&self) -> bool {
         self.cluster.is_some() || !self.bootstrap_server.is_empty()
     }

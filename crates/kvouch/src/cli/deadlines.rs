@@ -64,6 +64,7 @@ impl DeadlineArgs {
             within: within.map(|within| within.in_zone(self.time_zone.clone().or(zone).unwrap_or(TimeZone::UTC))),
             deadline,
             deadline_field: self.deadline_field.clone().or(policy.deadline_field),
+            open_deadline: None,
             safety: self.safety.map_or(policy.safety, |share| share.0),
             min_headroom: self.min_headroom.unwrap_or(policy.min_headroom),
             stall_after: self.stall_after.or(policy.stall_after),

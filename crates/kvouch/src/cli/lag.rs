@@ -47,7 +47,8 @@ impl LagArgs {
         let has_deadline = policies.all().any(Policy::has_deadline);
         let mut pace = self.pace.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
         let once = !self.pace.watch && pace.sample().is_none();
-        let options = LagOptions { once, ..self.reading.options(scope, policies)? };
+        let options =
+            LagOptions { once, ..self.reading.options(scope, policies, config.deadline_queries(Some(&target.name))?)? };
         let mut watcher = LagWatcher::new(Cluster::new(target.settings).into(), options);
         let open = |path: &PathBuf| {
             Recorder::open(path, &target.name)

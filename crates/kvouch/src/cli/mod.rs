@@ -12,6 +12,7 @@ mod lag;
 mod notify;
 mod pace;
 mod reading;
+mod recovery;
 mod replicas;
 mod scope;
 mod serve;
@@ -67,6 +68,9 @@ enum Command {
     /// Did every record arrive, once and on time? Joins the log with clients' receipts
     #[command(after_help = EXIT_CODES)]
     Audit(Box<audit::AuditArgs>),
+    /// After a replay, is the state correct again? Accounts for every record, and reconciles
+    #[command(after_help = EXIT_CODES)]
+    Recovery(Box<recovery::RecoveryArgs>),
     /// Watch clusters continuously, with history, metrics, alerts and an API
     Serve(Box<serve::ServeArgs>),
     /// Export a store's lag reports, alerts and lasting events, as JSON lines
@@ -119,6 +123,7 @@ impl Cli {
             Command::Replicas(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Diff(args) => run_on(&mut Builder::new_multi_thread(), args.run(&self.connect, &mut console)),
             Command::Audit(args) => run_on(&mut Builder::new_multi_thread(), args.run(&self.connect, &mut console)),
+            Command::Recovery(args) => run_on(&mut Builder::new_multi_thread(), args.run(&self.connect, &mut console)),
             Command::Serve(args) => {
                 crate::allocator::return_freed_pages_at_once();
                 // Requests are answered on other threads, so that a sweep's evaluation does not hold them up.

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use clap::Args;
 use kvouch_core::lag::Policies;
 use kvouch_engine::lag::LagOptions;
+use kvouch_engine::recovery::Query;
 use kvouch_kafka::{ReadLimits, Scope};
 
 use crate::exit::Failure;
@@ -24,12 +25,20 @@ pub struct ReadingArgs {
 }
 
 impl ReadingArgs {
-    pub fn options(&self, scope: Scope, policies: Policies) -> Result<LagOptions, Failure> {
+    pub fn options(
+        &self,
+        scope: Scope,
+        mut policies: Policies,
+        deadline_queries: Vec<(usize, Query)>,
+    ) -> Result<LagOptions, Failure> {
         if self.metadata_only && policies.all().any(|policy| policy.deadline_field.is_some()) {
             return Err(Failure::bad_input("a deadline field is read from records, and --metadata-only forbids that"));
         }
+        for (rule, _) in &deadline_queries {
+            policies.rules[*rule].policy.open_deadline = Some(Err("it has not been asked yet".into()));
+        }
         let limits = ReadLimits { bytes_per_sweep: self.age_budget, tiered: self.read_tiered };
-        Ok(LagOptions { scope, policies, metadata_only: self.metadata_only, limits, once: false })
+        Ok(LagOptions { scope, policies, metadata_only: self.metadata_only, limits, deadline_queries, once: false })
     }
 }
 

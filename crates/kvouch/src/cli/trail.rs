@@ -17,7 +17,7 @@ const PAGE: usize = 1000;
 #[derive(Args)]
 pub struct StoreArgs {
     /// A SQLite file, or a postgres:// URL [default: kvouch.db]
-    #[arg(long, env = "KVOUCH_STORE", hide_env_values = true, value_name = "PATH|URL")]
+    #[arg(long, global = true, env = "KVOUCH_STORE", hide_env_values = true, value_name = "PATH|URL")]
     store: Option<String>,
 }
 
@@ -38,7 +38,7 @@ impl StoreArgs {
 pub struct TrailArgs {
     #[command(flatten)]
     store: StoreArgs,
-    /// Only lag reports, alerts, lasting events, or findings about mirrors
+    /// Only lag reports, alerts, lasting events, or findings
     #[arg(long = "type", value_name = "lag|alert|event|finding", value_parser = trail_kind)]
     kind: Option<TrailKind>,
     /// A group's exact name

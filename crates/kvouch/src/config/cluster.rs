@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use kvouch_engine::recovery::Registry;
 use kvouch_kafka::{Address, Properties, PropertyError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Config;
 use super::value::{Interval, List, Secret, Value};
+use crate::exit::Failure;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -22,6 +24,16 @@ pub struct ClusterConfig {
     properties: BTreeMap<String, Value<Secret>>,
     /// How long a broker has to answer. The default is 10s.
     timeout: Option<Value<Interval>>,
+    /// For recovery contracts on topics with Avro values.
+    schema_registry: Option<RegistryConfig>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct RegistryConfig {
+    url: Value<String>,
+    username: Option<Value<String>>,
+    password: Option<Value<Secret>>,
 }
 
 impl ClusterConfig {
@@ -47,6 +59,14 @@ impl ClusterConfig {
             properties.add("bootstrap.servers", &addresses.join(","), file.to_string(), None);
         }
         Ok(properties)
+    }
+
+    pub(super) fn registry(&self, config: &Config) -> Option<Result<Registry, Failure>> {
+        let RegistryConfig { url, username, password } = self.schema_registry.as_ref()?;
+        let login = username
+            .as_ref()
+            .map(|name| (name.value.clone(), password.as_ref().map_or("", |secret| secret.value.reveal()).into()));
+        Some(Registry::new(&url.value, login).map_err(|why| config.refuse(url, why)))
     }
 
     pub fn timeout(&self) -> Option<Duration> {

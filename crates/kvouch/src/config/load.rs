@@ -1,4 +1,4 @@
-//! Reads the config file, and words its errors.
+//! Reads the config and other files that users write, and words its errors.
 
 use std::io::Read;
 use std::path::Path;
@@ -13,15 +13,13 @@ const LARGEST_FILE: usize = 4 << 20;
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Failure> {
-        let text = read(path).map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?;
-        // A snippet of the file could show a password on a neighbouring line.
-        let options = serde_saphyr::options! { with_snippet: false };
-        let config: Option<Self> =
-            serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(path, &error))?;
+        let config: Option<Self> = read_yaml(path)?;
         let config = Self { path: path.into(), ..config.unwrap_or_default() };
         config.check_references(path)?;
         config.check_mirrors()?;
         config.check_audits()?;
+        config.check_recovery()?;
+        config.deadline_queries(None)?;
         Ok(config)
     }
 
@@ -43,11 +41,20 @@ impl Config {
     }
 }
 
-fn read(path: &Path) -> std::io::Result<String> {
+/// None for a file without a document.
+pub fn read_yaml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>, Failure> {
+    let text =
+        read_text(path, LARGEST_FILE).map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?;
+    // A snippet of the file could show a password on a neighbouring line.
+    let options = serde_saphyr::options! { with_snippet: false, budget: serde_saphyr::budget! { max_nodes: LARGEST_FILE, max_events: 2 * LARGEST_FILE } };
+    serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(path, &error))
+}
+
+pub fn read_text(path: &Path, largest: usize) -> std::io::Result<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > LARGEST_FILE {
-        return Err(std::io::Error::other(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
+    std::fs::File::open(path)?.take(largest as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > largest {
+        return Err(std::io::Error::other(format!("it is larger than {} MiB", largest >> 20)));
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     match text.find(['\u{fffd}', '\0']).filter(|_| malformed || text.contains('\0')) {

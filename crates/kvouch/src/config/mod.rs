@@ -7,7 +7,7 @@ mod metrics;
 mod mirror;
 mod notify;
 mod place;
-mod reserved;
+mod recovery;
 mod server;
 mod sla;
 mod topics;
@@ -20,6 +20,7 @@ use serde::Deserialize;
 
 pub use audit::USUAL_RECEIPTS_TOPIC;
 pub use cluster::ClusterConfig;
+pub use load::{read_text, read_yaml};
 pub use metrics::{Compat, Detail};
 pub use mirror::{Compare, Mirror, USUAL_GRACE};
 pub use place::topic_name;
@@ -59,7 +60,7 @@ pub struct Config {
     pub metrics: metrics::Metrics,
     /// Where `serve` sends alerts. Each receiver whose route fits is sent one.
     notify: Vec<notify::Notify>,
-    /// Reserved.
+    /// The secret of the hashes that stand in for keys. Without it, one is made and kept in a file beside the store.
     key_hash_secret: Option<Value<value::Secret>>,
     /// Topics with their copies, which `serve` compares continuously.
     pub mirrors: Vec<Mirror>,
@@ -67,29 +68,18 @@ pub struct Config {
     pub audits: Vec<audit::Audit>,
     /// Where each topic's records keep their fields.
     topics: BTreeMap<String, topics::TopicFields>,
-    /// Reserved.
+    /// Your own, which are only read: each sqlite:PATH or a postgres:// URL.
     databases: BTreeMap<String, Value<value::Secret>>,
-    /// Reserved.
-    selectors: BTreeMap<String, reserved::Source>,
-    /// Reserved.
-    checks: BTreeMap<String, reserved::Check>,
+    /// Named sets of business keys, for recovery contracts.
+    selectors: BTreeMap<String, recovery::Source>,
+    /// Named checks of the state, for recovery contracts.
+    checks: BTreeMap<String, recovery::Check>,
+    /// What holds for all recovery runs.
+    recovery: recovery::Recovery,
 }
 
 impl Config {
     pub fn default_cluster_name(&self) -> &str {
         self.clusters.keys().next().filter(|_| self.clusters.len() == 1).map_or(UNNAMED_CLUSTER, String::as_str)
-    }
-
-    /// The sections that are filled in, although no command acts on them.
-    pub fn reserved_sections(&self) -> Vec<&'static str> {
-        let sections = [
-            ("key_hash_secret", self.key_hash_secret.is_some()),
-            ("event_type", self.topics.values().any(|fields| fields.event_type.is_some())),
-            ("business_key", self.topics.values().any(|fields| fields.business_key.is_some())),
-            ("databases", !self.databases.is_empty()),
-            ("selectors", !self.selectors.is_empty()),
-            ("checks", !self.checks.is_empty()),
-        ];
-        sections.into_iter().filter_map(|(name, filled)| filled.then_some(name)).collect()
     }
 }

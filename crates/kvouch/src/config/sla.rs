@@ -9,11 +9,16 @@ use kvouch_core::field::Field;
 use kvouch_core::lag::{Policy, Rule};
 use kvouch_core::pattern::Pattern;
 use kvouch_core::span::CalendarSpan;
+use kvouch_engine::recovery::{Query, Rowset};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Config;
 use super::value::{Interval, Share, Value, filled, get};
+use crate::exit::Failure;
+
+/// A sweep waits for it.
+const QUERY_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -38,6 +43,8 @@ pub struct Sla {
     /// Where a record says when it is due: key, header:NAME or value:/json/pointer. That beats `within`.
     #[serde(deserialize_with = "filled")]
     deadline_field: Option<Value<Field>>,
+    /// A `database`, and a `query` that returns the earliest deadline that is still open. It counts even at zero lag.
+    deadline_query: Option<super::recovery::Source>,
     /// A record is at risk if it needs more than this share of its time left. The default is 0.75.
     safety: Option<Value<Share>>,
     /// A record is at risk if it would be done this close to its deadline.
@@ -49,12 +56,17 @@ pub struct Sla {
 }
 
 impl Sla {
+    fn applies_to(&self, cluster: &str) -> bool {
+        self.cluster.as_ref().is_none_or(|pattern| pattern.value.matches(cluster))
+    }
+
     fn rule(&self) -> Rule {
         let usual = Policy::default();
         let policy = Policy {
             within: get(&self.within).map(|within| within.in_zone(get(&self.time_zone).unwrap_or(TimeZone::UTC))),
             deadline: get(&self.deadline),
             deadline_field: get(&self.deadline_field),
+            open_deadline: None,
             safety: get(&self.safety).map_or(usual.safety, |share| share.0),
             min_headroom: get(&self.min_headroom).unwrap_or(usual.min_headroom),
             stall_after: get(&self.stall_after).map(|interval| interval.0),
@@ -76,8 +88,20 @@ impl Sla {
 impl Config {
     /// The rules for one cluster, each with the zone that it counts days in.
     pub fn rules(&self, cluster: &str) -> impl Iterator<Item = (Rule, Option<TimeZone>)> {
-        let applies = move |sla: &&Sla| sla.cluster.as_ref().is_none_or(|pattern| pattern.value.matches(cluster));
-        self.slas.iter().filter(applies).map(|sla| (sla.rule(), get(&sla.time_zone)))
+        self.slas.iter().filter(move |sla| sla.applies_to(cluster)).map(|sla| (sla.rule(), get(&sla.time_zone)))
+    }
+
+    /// Each with the index of its rule among those of the cluster or, without one, of all.
+    pub fn deadline_queries(&self, cluster: Option<&str>) -> Result<Vec<(usize, Query)>, Failure> {
+        let slas = self.slas.iter().filter(|sla| cluster.is_none_or(|cluster| sla.applies_to(cluster))).enumerate();
+        let query = |(index, source): (usize, _)| {
+            let refuse = |why: &str| self.refuse_in("SLA", &(index + 1).to_string(), why);
+            match self.rowset(source, None, QUERY_TIME).map_err(|why| refuse(&why))? {
+                Rowset::Query(query) => Ok((index, query)),
+                Rowset::File(_) => Err(refuse("`deadline_query` takes a `database` and a `query`")),
+            }
+        };
+        slas.filter_map(|(index, sla)| Some((index, sla.deadline_query.as_ref()?))).map(query).collect()
     }
 
     /// A warning for each SLA that can never be the first match.

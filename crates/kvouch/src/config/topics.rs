@@ -1,6 +1,7 @@
 //! The `topics` section.
 
 use kvouch_core::field::Field;
+use kvouch_engine::recovery::RecordFields;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,10 +14,20 @@ use super::{Config, get};
 pub struct TopicFields {
     /// What identifies an event, so that a copy with other content is found to be altered.
     event_id: Option<Value<Field>>,
-    /// Reserved.
-    pub(super) event_type: Option<Value<Field>>,
-    /// Reserved.
-    pub(super) business_key: Option<Value<Field>>,
+    /// What a contract's `event_types` are matched with.
+    event_type: Option<Value<Field>>,
+    /// What a contract's `business_scope` is matched with. Only its keyed hash is kept.
+    business_key: Option<Value<Field>>,
+}
+
+impl TopicFields {
+    pub(super) fn all(&self) -> RecordFields {
+        RecordFields {
+            event_id: get(&self.event_id),
+            event_type: get(&self.event_type),
+            business_key: get(&self.business_key),
+        }
+    }
 }
 
 impl Config {

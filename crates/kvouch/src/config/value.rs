@@ -60,6 +60,7 @@ from_text! {
     Pattern: str::parse::<Pattern>;
     Field: str::parse::<Field>;
     Kind: str::parse::<Kind>;
+    kvouch_core::recovery::reconcile::Tolerance: str::parse::<kvouch_core::recovery::reconcile::Tolerance>;
     Timestamp: str::parse::<Timestamp>;
     CalendarSpan: str::parse::<CalendarSpan>;
     TimeZone: parse_zone;

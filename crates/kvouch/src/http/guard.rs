@@ -13,6 +13,8 @@ use super::{Problem, Site};
 
 const LARGEST_BODY: usize = 1 << 20;
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
+/// For those that scan a cohort or run its checks.
+const LONGEST_RECOVERY_REQUEST: Duration = Duration::from_secs(300);
 
 pub enum Access {
     /// A write token may also read.
@@ -56,6 +58,8 @@ pub(super) async fn check_token(State(site): State<Site>, request: Request, next
 }
 
 pub(super) async fn set_limits(request: Request, next: Next) -> Response {
+    let is_slow = ["/api/v1/recoveries", "/api/v1/dry-runs"].iter().any(|path| request.uri().path().starts_with(path));
+    let longest = if is_slow { LONGEST_RECOVERY_REQUEST } else { LONGEST_REQUEST };
     let too_large = || {
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a request's body may have at most {LARGEST_BODY} bytes"))
     };
@@ -68,12 +72,9 @@ pub(super) async fn set_limits(request: Request, next: Next) -> Response {
         Ok(next.run(Request::from_parts(parts, Body::from(body))).await)
     };
     let too_slow = |_| {
-        Err(Problem::new(
-            StatusCode::REQUEST_TIMEOUT,
-            format!("a request may take at most {} s", LONGEST_REQUEST.as_secs()),
-        ))
+        Err(Problem::new(StatusCode::REQUEST_TIMEOUT, format!("a request may take at most {} s", longest.as_secs())))
     };
-    let mut response = tokio::time::timeout(LONGEST_REQUEST, answer).await.unwrap_or_else(too_slow).into_response();
+    let mut response = tokio::time::timeout(longest, answer).await.unwrap_or_else(too_slow).into_response();
     // A group's name can hold markup, and no browser must take an answer for a page.
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

@@ -25,7 +25,7 @@ const LARGEST_HEAD: usize = 64 << 10;
 const HEAD_TIME: Duration = Duration::from_secs(30);
 /// After this, a connection may finish its answer within `LAST_ANSWER`. So a client that stops reading can't keep it.
 const CONNECTION_LIFE: Duration = Duration::from_secs(300);
-const LAST_ANSWER: Duration = Duration::from_secs(60);
+const LAST_ANSWER: Duration = Duration::from_secs(330);
 
 pub async fn serve(listener: TcpListener, site: Site) {
     let (router, slots) = (site.router(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));

@@ -8,6 +8,7 @@ pub mod metrics;
 mod openapi;
 mod paging;
 mod problem;
+mod recoveries;
 
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -19,13 +20,15 @@ use axum::{Router, middleware};
 use kvouch_engine::notify::Couriers;
 use kvouch_engine::service::Board;
 use kvouch_store::Store;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 pub use self::api::trail_kind;
 pub use self::guard::Access;
 pub use self::listen::{serve, tls_acceptor};
 use self::problem::Problem;
 
+/// Requests about recovery runs that are worked on at once. Each takes memory.
+const DESK_TURNS: usize = 4;
 const INDEX: &str = "kvouch\n\n/metrics\n/api/v1/openapi.json\n/healthz\n/readyz\n";
 
 /// A request to read the config again, with the way to say how that went.
@@ -45,11 +48,19 @@ pub struct Site {
     store: Store,
     reloads: mpsc::Sender<Reload>,
     rules: Arc<RwLock<Arc<Rules>>>,
+    desk_turns: Arc<Semaphore>,
 }
 
 impl Site {
     pub fn new(board: Board, couriers: Couriers, store: Store, reloads: mpsc::Sender<Reload>, rules: Rules) -> Self {
-        Self { board, couriers, store, reloads, rules: Arc::new(RwLock::new(Arc::new(rules))) }
+        Self {
+            board,
+            couriers,
+            store,
+            reloads,
+            rules: Arc::new(RwLock::new(Arc::new(rules))),
+            desk_turns: Arc::new(Semaphore::new(DESK_TURNS)),
+        }
     }
 
     pub fn follow(&self, rules: Rules) {
@@ -71,6 +82,13 @@ impl Site {
             .route("/api/v1/mirrors", get(api::mirrors))
             .route("/api/v1/audits", get(audits::audits))
             .route("/api/v1/windows", get(audits::windows))
+            .route("/api/v1/recoveries", get(recoveries::list).post(recoveries::start))
+            .route("/api/v1/recoveries/{run}", get(recoveries::show))
+            .route("/api/v1/recoveries/{run}/verdict", post(recoveries::verdict))
+            .route("/api/v1/recoveries/{run}/evidence", get(recoveries::evidence))
+            .route("/api/v1/recoveries/{run}/actions", post(recoveries::act))
+            .route("/api/v1/dry-runs", post(recoveries::plan))
+            .route("/api/v1/decisions", post(recoveries::decisions))
             .route("/api/v1/alerts", get(api::alerts))
             .route("/api/v1/history", get(api::history))
             .route("/api/v1/trail", get(api::trail))

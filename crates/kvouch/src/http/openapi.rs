@@ -1,6 +1,8 @@
 //! The OpenAPI document, made from the very types that the routes read and write.
 
 use axum::Json;
+use kvouch_core::recovery::{ContractFile, DryRun, Status};
+use kvouch_engine::recovery::{Ingested, Order, Sealed};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
@@ -8,9 +10,10 @@ use serde_json::{Value, json};
 use super::Problem;
 use super::api::{HistoryQuery, NowQuery, Page, PastQuery};
 use super::audits::WindowQuery;
+use super::recoveries::{DecisionQuery, RunQuery};
 use crate::output::{
     AlertJson, AuditFinding, AuditJson, ClusterJson, EventJson, FindingJson, LagJson, LogJson, MirrorJson, PointJson,
-    StoredWindowJson,
+    StoredWindowJson, Typed,
 };
 
 #[derive(JsonSchema)]
@@ -36,7 +39,7 @@ pub(super) async fn document() -> Json<Value> {
         (text("Whether the process runs"), text("Whether each cluster has had its first sweep"));
     (alive["security"], ready["security"], ready["responses"]["503"]) =
         (json!([]), json!([]), json!({ "description": "Not yet" }));
-    let paths = json!({
+    let mut paths = json!({
         "/api/v1/clusters": list::<NoQuery, ClusterJson<'_>>(&mut schemas, "The clusters that are watched"),
         "/api/v1/lag": list::<NowQuery, LagJson<'_>>(&mut schemas, "The latest report for each group and topic"),
         "/api/v1/partitions": list::<NowQuery, LogJson<'_>>(&mut schemas, "The latest report on each partition's replicas"),
@@ -54,6 +57,7 @@ pub(super) async fn document() -> Json<Value> {
         "/healthz": { "get": alive },
         "/readyz": { "get": ready },
     });
+    add_recoveries(&mut paths, &mut schemas);
     Json(json!({
         "openapi": "3.1.0",
         "info": { "title": "kvouch", "version": env!("CARGO_PKG_VERSION"), "license": { "name": "Apache-2.0", "identifier": "Apache-2.0" } },
@@ -63,7 +67,64 @@ pub(super) async fn document() -> Json<Value> {
     }))
 }
 
+fn add_recoveries(paths: &mut Value, schemas: &mut SchemaGenerator) {
+    let contract = body::<ContractFile>(schemas, "A contract");
+    let order = body::<Order>(schemas, "What to do");
+    let lines = json!({ "description": "JSON Lines, or lines of a log", "content": { "text/plain": {} } });
+    paths["/api/v1/recoveries"] = list::<NowQuery, Typed<Status>>(schemas, "The recovery runs, as of the last poll");
+    let routes = [
+        (
+            "dry-runs",
+            "post",
+            operation::<NoQuery, Typed<DryRun>>(schemas, "Make a contract's dry run"),
+            Some(contract.clone()),
+        ),
+        ("recoveries", "post", operation::<RunQuery, Typed<Status>>(schemas, "Start a run"), Some(contract)),
+        ("recoveries/{run}", "get", operation::<RunQuery, Typed<Status>>(schemas, "How a run stands now"), None),
+        (
+            "recoveries/{run}/verdict",
+            "post",
+            operation::<RunQuery, Sealed>(schemas, "Run its checks, and give a verdict with its evidence"),
+            None,
+        ),
+        (
+            "recoveries/{run}/evidence",
+            "get",
+            operation::<NoQuery, Sealed>(schemas, "The evidence of its last verdict"),
+            None,
+        ),
+        (
+            "recoveries/{run}/actions",
+            "post",
+            operation::<NoQuery, Typed<Status>>(schemas, "Assign, except, stop, resume or close"),
+            Some(order),
+        ),
+        (
+            "decisions",
+            "post",
+            operation::<DecisionQuery, Typed<Ingested>>(
+                schemas,
+                "Store decisions. The answer names the lines that were rejected",
+            ),
+            Some(lines),
+        ),
+    ];
+    for (route, method, mut operation, body) in routes {
+        body.into_iter().for_each(|body| operation["requestBody"] = body);
+        let path = &mut paths[format!("/api/v1/{route}")];
+        path[method] = operation;
+        if route.contains("{run}") {
+            path["parameters"] =
+                json!([{ "name": "run", "in": "path", "required": true, "schema": { "type": "string" } }]);
+        }
+    }
+}
+
 fn list<Q: JsonSchema, T: JsonSchema>(schemas: &mut SchemaGenerator, summary: &str) -> Value {
+    json!({ "get": operation::<Q, Page<'_, T>>(schemas, summary) })
+}
+
+fn operation<Q: JsonSchema, T: JsonSchema>(schemas: &mut SchemaGenerator, summary: &str) -> Value {
     let query = schemars::schema_for!(Q).to_value();
     let parameter = |(name, schema): (&String, &Value)| {
         let required = query["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name));
@@ -72,9 +133,8 @@ fn list<Q: JsonSchema, T: JsonSchema>(schemas: &mut SchemaGenerator, summary: &s
         json!({ "name": name, "in": "query", "required": required, "description": schema["description"], "schema": { "type": kind } })
     };
     let parameters: Vec<Value> = query["properties"].as_object().into_iter().flatten().map(parameter).collect();
-    let responses =
-        json!({ "200": body::<Page<'_, T>>(schemas, "A page"), "default": body::<Problem>(schemas, "An error") });
-    json!({ "get": { "summary": summary, "parameters": parameters, "responses": responses } })
+    let responses = json!({ "200": body::<T>(schemas, "The answer"), "default": body::<Problem>(schemas, "An error") });
+    json!({ "summary": summary, "parameters": parameters, "responses": responses })
 }
 
 fn body<T: JsonSchema>(schemas: &mut SchemaGenerator, description: &str) -> Value {

@@ -26,6 +26,7 @@ mod offsets;
 mod output;
 mod record_deadlines;
 mod recording;
+mod recovery;
 mod restricted;
 mod retention;
 mod sasl;

@@ -74,7 +74,7 @@ pub(super) struct Fixed {
     pub tls: bool,
 }
 
-/// Adds the mirrors whose targets are on the clusters that are swept, and the audits there.
+/// Adds the mirrors whose targets are on the clusters that are swept, and the audits and topics of decisions there.
 fn add_scans(connect: &ConnectArgs, config: &Config, plan: &mut Plan) -> Result<(), Failure> {
     let usual = plan.clusters.first().map_or("", |cluster| &cluster.name);
     let is_swept = |name: &Text, topic: &str, what: &str| {
@@ -90,9 +90,13 @@ fn add_scans(connect: &ConnectArgs, config: &Config, plan: &mut Plan) -> Result<
     );
     let audits = config.audits.iter().map(|audit| audit.plan(usual));
     plan.audits.extend(audits.filter(|one| is_swept(&one.cluster, &one.topic, "an audit")));
-    if !plan.mirrors.is_empty() || !plan.audits.is_empty() {
-        plan.scanned.extend(connect.targets(config)?.into_iter().map(|target| (target.name.into(), target.settings)));
-    }
+    plan.decision_topics.extend(
+        config
+            .decision_topics(usual)
+            .into_iter()
+            .filter(|(cluster, topic)| is_swept(cluster, topic, "a topic of decisions")),
+    );
+    plan.scanned.extend(connect.targets(config)?.into_iter().map(|target| (target.name.into(), target.settings)));
     let sources = plan.mirrors.iter().map(|mirror| &mirror.names.clusters.source);
     for name in sources.chain(plan.audits.iter().map(|audit| &audit.receipts_cluster)) {
         if !plan.scanned.contains_key(name) {
@@ -109,10 +113,11 @@ impl ServeArgs {
         for target in connect.targets(&config)? {
             let scope = self.scope.scope();
             let policies = self.deadlines.policies(&config, &target.name, &scope);
+            let queries = config.deadline_queries(Some(&target.name))?;
             clusters.push(ClusterPlan {
                 name: target.name.into(),
                 settings: target.settings,
-                options: self.reading.options(scope, policies)?,
+                options: self.reading.options(scope, policies, queries)?,
             });
         }
         let (mirrors, audits, scanned) = Default::default();
@@ -120,6 +125,8 @@ impl ServeArgs {
             mirrors,
             audits,
             scanned,
+            catalogue: config.catalogue(&self.store.location(&config))?,
+            decision_topics: Vec::new(),
             clusters,
             receivers: config.receivers()?,
             poll_interval: self

@@ -6,6 +6,7 @@ mod kafka_exporter;
 mod kafka_lag_exporter;
 mod lag;
 mod mirrors;
+mod recoveries;
 mod replicas;
 mod text;
 
@@ -90,6 +91,7 @@ pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: Me
     let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
     let (alerts, audited, copies, sessions) =
         (board.alerts(), board.audits(), board.mirrors(), board.session_failures());
+    let runs = board.recoveries();
     tokio::task::spawn_blocking(move || {
         let fresh = clusters
             .iter()
@@ -99,6 +101,7 @@ pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: Me
         health::write(&mut text, &clusters, &shown, &alerts, &deliveries);
         mirrors::write(&mut text, &copies, &sessions);
         audits::write(&mut text, &audited);
+        recoveries::write(&mut text, runs.as_deref());
         lag::write(&mut text, &shown, options.detail);
         replicas::write(&mut text, &shown, options.detail);
         if options.compat.contains(&Compat::KafkaExporter) {

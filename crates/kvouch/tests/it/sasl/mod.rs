@@ -3,7 +3,7 @@
 mod aws;
 mod oauth;
 mod passwords;
-mod server;
+pub mod server;
 
 use std::process::Command;
 use std::sync::LazyLock;

@@ -6,8 +6,8 @@ mod guards;
 mod mirrors;
 mod notifications;
 mod prometheus;
-mod receiver;
-mod server;
+pub mod receiver;
+pub mod server;
 
 /// A name that means something in a label, a page, a query, a log and a chat message.
 const AWKWARD: &str = "a \"quoted\\\" <!channel> <script>x</script>\n'; --";

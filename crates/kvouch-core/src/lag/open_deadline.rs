@@ -1,0 +1,45 @@
+//! Weighs the deadline that an SLA's query returns. It counts even at zero lag: a commit does not show that the work is done.
+
+use super::{Cause, Policy, TopicReport, Verdict};
+use crate::alert::{AlertKind, Complaint, Severity, Signal};
+use crate::{Timestamp, words};
+
+/// Amends the report, and returns what it means for each of the two alerts.
+pub(super) fn weigh(policy: &Policy, now: Timestamp, report: &mut TopicReport) -> [(AlertKind, Signal); 2] {
+    let bad = |severity, reason: &str| Signal::Bad(Complaint::new(severity, reason.into(), &[]));
+    let (open, unreadable) = match &policy.open_deadline {
+        None => (Signal::Good, Signal::Good),
+        Some(Err(why)) => {
+            let reason = format!("the SLA's deadline can't be read: {why}");
+            (report.verdict, report.at_risk) = (report.verdict.max(Verdict::Unknown), report.at_risk.filter(|is| *is));
+            report.reason = format!("{reason}; {}", report.reason);
+            (Signal::Unknown, bad(Severity::Ticket, &reason))
+        }
+        Some(Ok(None)) => {
+            if report.verdict == Verdict::NoDeadline {
+                (report.verdict, report.at_risk) = (Verdict::Ok, Some(false));
+            }
+            (Signal::Good, Signal::Good)
+        }
+        Some(Ok(Some(due))) => {
+            let left = due.seconds_since(now);
+            report.remaining_budget_seconds =
+                Some(report.remaining_budget_seconds.map_or(left, |budget| budget.min(left)));
+            if left > policy.min_headroom.as_secs_f64() {
+                (Signal::Good, Signal::Good)
+            } else {
+                let when = if left > 0.0 {
+                    format!("is in {}", words::duration(left))
+                } else {
+                    format!("passed {} ago", words::duration(-left))
+                };
+                let reason = format!("a deadline that is still open in the database {when}");
+                (report.verdict, report.at_risk) = (report.verdict.max(Verdict::AtRisk), Some(true));
+                report.cause = report.cause.or(Some(Cause::Overdue));
+                report.reason = format!("{reason}; {}", report.reason);
+                (bad(Severity::Page, &reason), Signal::Good)
+            }
+        }
+    };
+    [(AlertKind::OpenDeadline, open), (AlertKind::DeadlineUnreadable, unreadable)]
+}

@@ -1,0 +1,278 @@
+//! Accounts for a cohort record by record, from its decision log.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Cohort, Contract, History, Outcome, Records, Standing};
+use crate::{Offset, Timestamp, words};
+
+/// The rate is that of the last five minutes.
+const RATE_MILLIS: i64 = 300_000;
+const MOST_GROUPS_NAMED: usize = 10;
+
+/// A row of the decision log. Rows come in the order of their records, and then of their occasions.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    /// None outside the cohort.
+    pub record: Option<(i32, Offset)>,
+    /// Rows of one record with the same one are the same decision, though their reasons or owners differ.
+    pub occasion: i64,
+    /// None where it only assigns an owner.
+    pub outcome: Option<Outcome>,
+    pub group: Option<String>,
+    pub owner: Option<String>,
+    pub decided_at: Option<Timestamp>,
+    pub received_at: Timestamp,
+}
+
+/// Records whose decisions are alike.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Class {
+    pub decisions: History,
+    /// Of a failure.
+    pub owner: Option<String>,
+    pub offsets: Records,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Outcomes {
+    pub applied: u64,
+    pub updated: u64,
+    pub skipped: u64,
+    pub duplicate_suppressed: u64,
+    pub failed_final: u64,
+    pub quarantined: u64,
+}
+
+impl Outcomes {
+    pub fn each(&self) -> [(&'static str, u64); 6] {
+        [
+            ("applied", self.applied),
+            ("updated", self.updated),
+            ("skipped", self.skipped),
+            ("duplicate_suppressed", self.duplicate_suppressed),
+            ("failed_final", self.failed_final),
+            ("quarantined", self.quarantined),
+        ]
+    }
+
+    fn of(&mut self, outcome: Outcome) -> &mut u64 {
+        match outcome {
+            Outcome::Applied => &mut self.applied,
+            Outcome::Updated => &mut self.updated,
+            Outcome::Skipped => &mut self.skipped,
+            Outcome::DuplicateSuppressed => &mut self.duplicate_suppressed,
+            Outcome::FailedFinal | Outcome::FailedRetryable => &mut self.failed_final,
+            Outcome::Quarantined => &mut self.quarantined,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Figures {
+    pub expected: u64,
+    pub outcomes: Outcomes,
+    /// Records without a terminal outcome; and those of them that have a retryable failure.
+    pub unaccounted: u64,
+    pub retrying: u64,
+    /// Among the outcomes.
+    pub conflicting: u64,
+    /// Failed and quarantined records without an owner.
+    pub unowned: u64,
+    /// Decisions that do not count: for no record of the cohort, or from another group.
+    pub outside_cohort: u64,
+    pub other_groups: u64,
+}
+
+impl Figures {
+    pub fn of(classes: &[Class], attempts: Option<u64>, is_closed: bool) -> Self {
+        let mut figures = Self::default();
+        for class in classes {
+            let (standing, count) = (class.decisions.standing(attempts, is_closed), class.offsets.count());
+            let when = |holds: bool| if holds { count } else { 0 };
+            figures.expected += count;
+            *standing.outcome().map_or(&mut figures.unaccounted, |outcome| figures.outcomes.of(outcome)) += count;
+            figures.retrying += when(standing == Standing::Retrying);
+            figures.conflicting += when(standing.conflicts());
+            figures.unowned += when(standing.is_failure() && class.owner.is_none());
+        }
+        figures
+    }
+
+    pub fn failed(&self) -> u64 {
+        self.outcomes.failed_final + self.outcomes.quarantined
+    }
+}
+
+/// What the metrics need of one event type.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TypeFigures {
+    pub decisions: BTreeMap<Outcome, u64>,
+    /// Each record is counted under the first terminal outcome that came, so that these never fall.
+    pub terminal: BTreeMap<Outcome, u64>,
+    pub unaccounted: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// When a record last became terminal, and when a decision last came.
+    pub last_at: Option<Timestamp>,
+    pub last_decision_at: Option<Timestamp>,
+    pub records_per_second: Option<f64>,
+    pub by_type: BTreeMap<String, TypeFigures>,
+    /// The rows that counted. The log only grows, so a verdict on as many is on the same.
+    pub rows: u64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Account {
+    pub group: Option<String>,
+    pub classes: Vec<Class>,
+    pub figures: Figures,
+    pub progress: Progress,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the contract names no consumer_group, and several have decided: {}", words::list_all(.0))]
+pub struct SeveralGroups(Vec<String>);
+
+pub struct Accountant<'a> {
+    types: Vec<(&'a str, &'a Records, TypeFigures)>,
+    group: Option<String>,
+    attempts: Option<u64>,
+    is_closed: bool,
+    now: Timestamp,
+    groups: BTreeSet<String>,
+    /// The rows of the record at hand, and room to judge them in.
+    rows: Vec<Entry>,
+    key: (History, Option<String>),
+    classes: foldhash::HashMap<(History, Option<String>), Records>,
+    strays: (u64, u64),
+    /// Records that became terminal lately, and when the first record did.
+    recent: u64,
+    first_at: Option<Timestamp>,
+    progress: Progress,
+}
+
+impl<'a> Accountant<'a> {
+    /// `group` counts only where the contract names none.
+    pub fn new(
+        contract: &Contract,
+        cohort: &'a Cohort,
+        group: Option<String>,
+        is_closed: bool,
+        now: Timestamp,
+    ) -> Self {
+        let unaccounted = |records: &Records| TypeFigures { unaccounted: records.count(), ..TypeFigures::default() };
+        let (groups, rows, key, classes, strays, recent, first_at, progress) = Default::default();
+        Self {
+            types: cohort.types().map(|(name, records)| (name, records, unaccounted(records))).collect(),
+            group: contract.consumer_group.clone().or(group),
+            attempts: contract.safety.max_retry_attempts,
+            is_closed,
+            now,
+            groups,
+            rows,
+            key,
+            classes,
+            strays,
+            recent,
+            first_at,
+            progress,
+        }
+    }
+
+    pub fn add(&mut self, entry: Entry) {
+        match (&entry.group, &self.group) {
+            (Some(own), Some(wanted)) if own != wanted => return self.strays.1 += 1,
+            _ if entry.record.is_none() => return self.strays.0 += 1,
+            (Some(own), None) if self.groups.len() < MOST_GROUPS_NAMED && !self.groups.contains(own) => {
+                _ = self.groups.insert(own.clone())
+            }
+            _ => {}
+        }
+        if self.rows.last().is_some_and(|last| last.record != entry.record) {
+            self.close_record();
+        }
+        self.progress.rows += 1;
+        self.rows.push(entry);
+    }
+
+    pub fn finish(mut self) -> Result<Account, SeveralGroups> {
+        self.close_record();
+        if self.groups.len() > 1 {
+            return Err(SeveralGroups(self.groups.into_iter().collect()));
+        }
+        let mut undecided = Records::default();
+        self.types.iter().for_each(|(_, records, _)| undecided.add(records));
+        let undecided = self.classes.values().fold(undecided, Records::without);
+        let all = self.classes.into_iter().chain((undecided.count() > 0).then(|| (Default::default(), undecided)));
+        let mut classes: Vec<Class> =
+            all.map(|((decisions, owner), offsets)| Class { decisions, owner, offsets }).collect();
+        classes.sort_by(|one, other| (&one.decisions, &one.owner).cmp(&(&other.decisions, &other.owner)));
+        let (outside_cohort, other_groups) = self.strays;
+        let seconds = self.first_at.map(|first| self.now.seconds_since(first).min(RATE_MILLIS as f64 / 1000.0));
+        Ok(Account {
+            group: self.group.or(self.groups.pop_first()),
+            figures: Figures { outside_cohort, other_groups, ..Figures::of(&classes, self.attempts, self.is_closed) },
+            classes,
+            progress: Progress {
+                records_per_second: seconds
+                    .filter(|seconds| *seconds >= 1.0)
+                    .map(|seconds| self.recent as f64 / seconds),
+                by_type: self.types.into_iter().map(|(name, _, figures)| (name.into(), figures)).collect(),
+                ..self.progress
+            },
+        })
+    }
+
+    fn close_record(&mut self) {
+        let Some((partition, offset)) = self.rows.first().and_then(|row| row.record) else { return };
+        let Some((.., figures)) = self.types.iter_mut().find(|(_, records, _)| records.contains(partition, offset))
+        else {
+            return self.rows.clear();
+        };
+        let (rows, history) = (&mut self.rows, &mut self.key.0);
+        let owner = rows
+            .iter_mut()
+            .filter(|row| row.owner.is_some())
+            .max_by_key(|row| row.received_at)
+            .and_then(|row| row.owner.take());
+        rows.retain(|row| row.outcome.is_some());
+        rows.sort_unstable_by_key(|row| (row.occasion, row.received_at));
+        rows.dedup_by_key(|row| row.occasion);
+
+        rows.sort_unstable_by_key(|row| (row.received_at, row.decided_at, row.outcome));
+        history.clear();
+        let mut first = None;
+        for (row, outcome) in rows.iter().filter_map(|row| Some((row, row.outcome?))) {
+            *figures.decisions.entry(outcome).or_default() += 1;
+            history.push(outcome);
+            first = first.or_else(|| Some((history.standing(self.attempts, false).outcome()?, row)));
+            self.progress.last_decision_at = self.progress.last_decision_at.max(Some(row.received_at));
+        }
+        if let Some(outcome) =
+            first.map(|(outcome, _)| outcome).or_else(|| history.standing(self.attempts, self.is_closed).outcome())
+        {
+            *figures.terminal.entry(outcome).or_default() += 1;
+            figures.unaccounted -= 1;
+        }
+        if let Some((_, row)) = first {
+            let at = row.decided_at.unwrap_or(row.received_at).min(row.received_at);
+            self.progress.last_at = self.progress.last_at.max(Some(row.received_at));
+            self.first_at = Some(self.first_at.map_or(at, |first| first.min(at)));
+            self.recent += u64::from(self.now.millis() - at.millis() < RATE_MILLIS);
+        }
+
+        rows.sort_unstable_by_key(|row| (row.decided_at.unwrap_or(row.received_at), row.outcome));
+        history.clear();
+        rows.drain(..).filter_map(|row| row.outcome).for_each(|outcome| history.push(outcome));
+        self.key.1 = owner.filter(|_| history.standing(self.attempts, true).is_failure());
+        match self.classes.get_mut(&self.key) {
+            Some(records) => records.insert(partition, offset),
+            None => self.classes.entry(self.key.clone()).or_default().insert(partition, offset),
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! What a run declares before it begins.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::records::MOST_RECORDS;
+use super::{BUILT_IN, Records};
+use crate::{Offset, OffsetRange, Timestamp, words};
+
+const LONGEST_NAME: usize = 128;
+const LONGEST_TEXT: usize = 1024;
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ContractFile {
+    pub recovery_run: Contract,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Contract {
+    pub id: String,
+    pub reason: String,
+    pub owner: String,
+    pub run_type: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consumer_group: Option<String>,
+    pub source: Source,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub business_scope: Option<BusinessScope>,
+    pub expectations: Expectations,
+    pub reconciliation: Reconciliation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replay>,
+    #[serde(default)]
+    pub safety: Safety,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    pub topic: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub event_types: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offsets: Vec<SourceRange>,
+}
+
+/// Inclusive at both ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceRange {
+    pub partition: i32,
+    pub from: u64,
+    pub to: u64,
+}
+
+impl From<OffsetRange> for SourceRange {
+    fn from(range: OffsetRange) -> Self {
+        Self { partition: range.partition, from: range.from.get(), to: range.to.get() }
+    }
+}
+
+impl From<SourceRange> for OffsetRange {
+    fn from(range: SourceRange) -> Self {
+        Self { partition: range.partition, from: Offset::new(range.from), to: Offset::new(range.to) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BusinessScope {
+    pub key_type: String,
+    pub selector: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expectations {
+    pub expected_record_count: u64,
+    #[serde(default)]
+    pub max_failed: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reconciliation {
+    pub source_of_truth: String,
+    #[serde(default)]
+    pub checks: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    pub to: Destination,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub records_per_second: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_batch: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "`to` must be `origin`, or have a `topic` and perhaps a `cluster`")]
+pub enum Destination {
+    Origin(Origin),
+    Topic {
+        topic: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cluster: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Origin,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Safety {
+    pub dry_run_required: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_retry_attempts: Option<u64>,
+    pub stop_on_reconciliation_mismatch: bool,
+}
+
+impl Default for Safety {
+    fn default() -> Self {
+        Self { dry_run_required: true, max_retry_attempts: None, stop_on_reconciliation_mismatch: false }
+    }
+}
+
+pub(super) fn is_name(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len())
+        && !text.starts_with('.')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
+impl Contract {
+    /// The error names the key.
+    pub fn check(&self) -> Result<(), String> {
+        let Self { source, reconciliation, .. } = self;
+        let names = [
+            ("id", &self.id, LONGEST_NAME),
+            ("run_type", &self.run_type, LONGEST_NAME),
+            ("source.topic", &source.topic, 249),
+        ];
+        if let Some((key, _, longest)) = names.iter().find(|(_, text, longest)| !is_name(text, *longest)) {
+            return Err(format!("`{key}` must have 1 to {longest} letters, digits, dots, underscores and hyphens"));
+        }
+        let texts = [
+            ("reason", &self.reason),
+            ("owner", &self.owner),
+            ("reconciliation.source_of_truth", &reconciliation.source_of_truth),
+        ];
+        let mut texts = texts.into_iter().chain(self.consumer_group.iter().map(|group| ("consumer_group", group)));
+        if let Some((key, _)) =
+            texts.find(|(_, text)| text.trim().is_empty() || text.len() > LONGEST_TEXT || text.contains('\0'))
+        {
+            return Err(format!("`{key}` must be text of 1 to {LONGEST_TEXT} bytes"));
+        }
+        let checks = &reconciliation.checks;
+        let rules = [
+            (
+                self.expectations.expected_record_count == 0,
+                "`expectations.expected_record_count` is 0, and an empty cohort proves nothing",
+            ),
+            (self.safety.max_retry_attempts == Some(0), "`safety.max_retry_attempts` must be at least 1"),
+            (
+                source.offsets.is_empty() && (source.since.is_none() || source.until.is_none()),
+                "`source` needs `offsets`, or both `since` and `until`",
+            ),
+            (
+                !source.offsets.is_empty() && source.since.or(source.until).is_some(),
+                "`source` has `offsets`, and so can't have `since` or `until`",
+            ),
+            (source.since > source.until, "`source.since` is after `source.until`"),
+            (
+                (1..checks.len()).any(|index| checks[..index].contains(&checks[index])),
+                "`reconciliation.checks` names a check twice",
+            ),
+            (
+                self.replay.as_ref().and_then(|replay| replay.records_per_second) == Some(0),
+                "`replay.records_per_second` must be above 0",
+            ),
+        ];
+        rules
+            .into_iter()
+            .find(|(is_broken, _)| *is_broken)
+            .map_or_else(|| source.check_offsets(), |(_, why)| Err(why.into()))
+    }
+
+    /// Those that the config must define.
+    pub fn own_checks(&self) -> impl Iterator<Item = &str> {
+        self.reconciliation.checks.iter().map(String::as_str).filter(|name| !BUILT_IN.contains(name))
+    }
+
+    /// For exactly these records.
+    pub fn sequel(&self, records: &Records) -> Self {
+        let (stem, number) = self
+            .id
+            .rsplit_once("-rest-")
+            .and_then(|(stem, number)| Some((stem, number.parse::<u32>().ok()?)))
+            .unwrap_or((&self.id, 0));
+        let source = Source {
+            cluster: self.source.cluster.clone(),
+            topic: self.source.topic.clone(),
+            offsets: records.ranges().map(Into::into).collect(),
+            ..Source::default()
+        };
+        let expectations = Expectations { expected_record_count: records.count(), ..self.expectations };
+        let id = format!("{}-rest-{}", &stem[..stem.len().min(LONGEST_NAME - 16)], number.saturating_add(1));
+        Self { id, deadline: None, source, business_scope: None, expectations, ..self.clone() }
+    }
+}
+
+impl Source {
+    fn check_offsets(&self) -> Result<(), String> {
+        let mut ranges = self.offsets.clone();
+        ranges.sort_unstable();
+        let named =
+            |range: &SourceRange| format!("offsets {} to {} of partition {}", range.from, range.to, range.partition);
+        if let Some(range) =
+            ranges.iter().find(|range| range.partition < 0 || range.from > range.to || range.to >= i64::MAX as u64)
+        {
+            return Err(format!("`source.offsets`: {} are not a range", named(range)));
+        }
+        if let Some(pair) =
+            ranges.windows(2).find(|pair| pair[0].partition == pair[1].partition && pair[1].from <= pair[0].to)
+        {
+            return Err(format!("`source.offsets`: {} overlap {}", named(&pair[0]), named(&pair[1])));
+        }
+        match ranges.iter().map(|range| range.to - range.from + 1).fold(0, u64::saturating_add) > MOST_RECORDS {
+            true => Err(format!("`source.offsets` has more than {} offsets", words::count(MOST_RECORDS))),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What one record's decisions amount to.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Outcome;
+
+/// Its distinct decisions in the order of their times: each outcome, and how often in a row.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct History(Vec<(Outcome, u64)>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Undecided,
+    Retrying,
+    Terminal { outcome: Outcome, conflicts: bool },
+}
+
+impl Standing {
+    pub fn outcome(self) -> Option<Outcome> {
+        if let Self::Terminal { outcome, .. } = self { Some(outcome) } else { None }
+    }
+
+    pub fn is_failure(self) -> bool {
+        self.outcome().is_some_and(Outcome::is_failure)
+    }
+
+    pub fn conflicts(self) -> bool {
+        matches!(self, Self::Terminal { conflicts: true, .. })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Undecided => "no decision",
+            Self::Retrying => "retrying",
+            Self::Terminal { conflicts: true, .. } => "conflicting",
+            Self::Terminal { outcome, .. } => outcome.name(),
+        }
+    }
+}
+
+impl History {
+    pub fn push(&mut self, outcome: Outcome) {
+        match self.0.last_mut() {
+            Some((last, times)) if *last == outcome => *times += 1,
+            _ => self.0.push((outcome, 1)),
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// "FAILED_RETRYABLE x2, APPLIED".
+    pub fn in_words(&self) -> String {
+        let said =
+            self.0.iter().map(
+                |(outcome, times)| {
+                    if *times > 1 { format!("{} x{times}", outcome.name()) } else { outcome.name().into() }
+                },
+            );
+        said.collect::<Vec<_>>().join(", ")
+    }
+
+    /// A retryable failure is final after `attempts` of them, or once the run is closed.
+    pub fn standing(&self, attempts: Option<u64>, is_closed: bool) -> Standing {
+        let (mut success, mut failure, mut conflicts, mut is_suppressed, mut retries) =
+            (None, None, false, false, 0u64);
+        for &(outcome, times) in &self.0 {
+            match outcome {
+                Outcome::Applied | Outcome::Updated | Outcome::Skipped => {
+                    let is_repeat = success.is_some() || times > 1;
+                    conflicts |=
+                        *success.get_or_insert(outcome) != outcome || (is_repeat && outcome != Outcome::Skipped);
+                }
+                // The application has given up on a record that it had called done.
+                Outcome::FailedFinal | Outcome::Quarantined => {
+                    (failure, conflicts) = (Some(outcome), conflicts || success.is_some())
+                }
+                Outcome::DuplicateSuppressed => is_suppressed = true,
+                Outcome::FailedRetryable => retries = retries.saturating_add(times),
+            }
+        }
+        // To have seen a record before does not mend giving up on it.
+        let decided = success.or(failure).or(is_suppressed.then_some(Outcome::DuplicateSuppressed));
+        let is_exhausted = retries > 0 && (is_closed || attempts.is_some_and(|attempts| retries >= attempts));
+        match decided.or(is_exhausted.then_some(Outcome::FailedFinal)) {
+            Some(outcome) => Standing::Terminal { outcome, conflicts },
+            None if retries > 0 => Standing::Retrying,
+            None => Standing::Undecided,
+        }
+    }
+}

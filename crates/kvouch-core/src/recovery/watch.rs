@@ -1,0 +1,179 @@
+//! What a server makes of its runs: figures for the metrics, and alerts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Progress, State, Status};
+use crate::alert::{self, Alert, AlertKind, Alerts, Complaint, Gate, Severity, Signal, Subject};
+use crate::{Text, Timestamp, words};
+
+const OVERDUE_SECONDS: f64 = 900.0;
+const STALLED_SECONDS: f64 = 1800.0;
+/// Later runs' series share the labels `other`.
+const MOST_LABEL_SETS: usize = 200;
+const MOST_CHECKS: usize = 20;
+
+#[derive(Debug, Clone)]
+pub struct Watched {
+    pub status: Status,
+    pub progress: Progress,
+    /// When it was last started or resumed.
+    pub active_since: Timestamp,
+    /// For each check that has passed or failed, its mismatches.
+    pub mismatches: BTreeMap<String, u64>,
+    /// Why its account can't be made. Every record is then unaccounted for.
+    pub problem: Option<String>,
+}
+
+impl Watched {
+    fn last_progress(&self) -> Timestamp {
+        self.progress.last_at.map_or(self.active_since, |at| at.max(self.active_since))
+    }
+
+    fn is_open(&self) -> bool {
+        self.status.state != State::Closed
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Labels {
+    pub cluster: String,
+    pub topic: String,
+    pub event_type: String,
+    pub run_type: String,
+}
+
+/// Of all runs with the same labels.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Gauges {
+    pub decisions: BTreeMap<Outcome, u64>,
+    pub terminal: BTreeMap<Outcome, u64>,
+    pub unaccounted: u64,
+    /// Whether a run is past its own deadline with records of its own left, so that no other's count against it.
+    pub deadline_reached: bool,
+    /// Whether an active run has records left, and the progress of the one that has stood still longest.
+    pub is_active: bool,
+    pub last_progress: Option<Timestamp>,
+    pub mismatches: BTreeMap<String, u64>,
+}
+
+/// `runs` come oldest first, so that a series keeps its labels.
+pub fn gauges<'a>(runs: impl Iterator<Item = &'a Watched>, now: Timestamp) -> BTreeMap<Labels, Gauges> {
+    let (mut all, mut at_work): (BTreeMap<Labels, Gauges>, BTreeSet<Labels>) = Default::default();
+    for (run, (index, (event_type, figures))) in
+        runs.flat_map(|run| run.progress.by_type.iter().enumerate().map(move |one| (run, one)))
+    {
+        let Status { cluster, topic, run_type, state, deadline, .. } = run.status.clone();
+        let mut labels = Labels { cluster, topic, event_type: event_type.clone(), run_type };
+        if all.len() >= MOST_LABEL_SETS && !all.contains_key(&labels) {
+            labels = Labels { topic: "other".into(), event_type: "other".into(), run_type: "other".into(), ..labels };
+        }
+        let gauges = all.entry(labels.clone()).or_default();
+        for (sums, counts) in [(&mut gauges.decisions, &figures.decisions), (&mut gauges.terminal, &figures.terminal)] {
+            counts.iter().for_each(|(outcome, count)| *sums.entry(*outcome).or_default() += count);
+        }
+        if !run.is_open() {
+            continue;
+        }
+        gauges.unaccounted += figures.unaccounted;
+        gauges.deadline_reached |= figures.unaccounted > 0 && now > deadline;
+        // Another run's records must not make a stall of this one's rest, nor its progress hide one.
+        let (is_at_work, own) = (state == State::Active && figures.unaccounted > 0, Some(run.last_progress()));
+        gauges.is_active |= is_at_work;
+        gauges.last_progress = match (is_at_work, at_work.contains(&labels)) {
+            (true, true) => gauges.last_progress.min(own),
+            (true, false) => own,
+            (false, true) => gauges.last_progress,
+            (false, false) => gauges.last_progress.max(own),
+        };
+        at_work.extend(is_at_work.then_some(labels));
+        for (check, count) in run.mismatches.iter().filter(|_| index == 0) {
+            let has_room = gauges.mismatches.len() < MOST_CHECKS || gauges.mismatches.contains_key(check);
+            *gauges.mismatches.entry(if has_room { check.clone() } else { "other".into() }).or_default() += count;
+        }
+    }
+    all
+}
+
+/// Those of one cluster, by topic and by the contract's group. Runs that share those share their alerts, as receivers
+/// could not tell them apart.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct RunAlerts(BTreeMap<(Text, Option<Text>), Alerts>);
+
+fn subject((topic, group): &(Text, Option<Text>)) -> Subject {
+    Subject { group_id: group.clone(), topic: Some(topic.clone()) }
+}
+
+fn complaint(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
+    let (status, left) = (&run.status, words::counted(run.status.figures.unaccounted, "record"));
+    let (late, idle) = (now.seconds_since(status.deadline), now.seconds_since(run.last_progress()));
+    let failing: Vec<String> = run
+        .mismatches
+        .iter()
+        .filter(|(_, count)| **count > 0)
+        .map(|(check, count)| format!("{check} ({})", words::count(*count)))
+        .collect();
+    let what = match kind {
+        AlertKind::RecoveryMismatch if !failing.is_empty() => format!("has mismatches in {}", words::list(failing)),
+        _ if status.figures.unaccounted == 0 => return None,
+        AlertKind::RecoveryOverdue if late >= OVERDUE_SECONDS => {
+            format!("has {left} unaccounted for, {} past its deadline", words::duration(late))
+        }
+        AlertKind::RecoveryStalled if status.state == State::Active && idle >= STALLED_SECONDS => {
+            format!("has {left} left, and has made no progress for {}", words::duration(idle))
+        }
+        _ => return None,
+    };
+    Some(format!(
+        "run {} of {} {what}{}",
+        status.run_id,
+        status.owner,
+        run.problem.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+    ))
+}
+
+impl RunAlerts {
+    /// Each run comes with its contract's group. Returns the alerts that fired or resolved.
+    pub fn observe(&mut self, runs: &[(&Watched, Option<&str>)], now: Timestamp) -> Vec<Alert> {
+        let key = |(run, group): &(&Watched, Option<&str>)| (Text::from(&*run.status.topic), group.map(Text::from));
+        runs.iter().filter(|(run, _)| run.is_open()).for_each(|one| _ = self.0.entry(key(one)).or_default());
+        let kinds = [
+            (AlertKind::RecoveryOverdue, Severity::Page),
+            (AlertKind::RecoveryMismatch, Severity::Page),
+            (AlertKind::RecoveryStalled, Severity::Ticket),
+        ];
+        let mut changes = Vec::new();
+        for (own, alerts) in &mut self.0 {
+            let runs: Vec<&Watched> = runs.iter().filter(|one| key(one) == *own).map(|(run, _)| *run).collect();
+            for (kind, severity) in kinds {
+                let reasons: Vec<String> =
+                    runs.iter().filter(|run| run.is_open()).filter_map(|run| complaint(run, kind, now)).collect();
+                let signal = if reasons.is_empty() {
+                    Signal::Good
+                } else {
+                    Signal::Bad(Complaint::new(severity, reasons.join("; "), &[]))
+                };
+                let fired = alerts.firing(kind).map(|(since, _)| since);
+                let is_given_up = |run: &&Watched| match run.status.state {
+                    State::Closed => run.status.judged_at >= fired && run.status.verdict != Some(super::Ruling::Proven),
+                    state => state == State::Stopped && kind == AlertKind::RecoveryStalled,
+                };
+                let ending = || match runs.iter().copied().find(is_given_up) {
+                    Some(run) => (
+                        alert::Outcome::Vanished,
+                        format!("not put right: run {} was {}", run.status.run_id, run.status.state.name()),
+                    ),
+                    None => (alert::Outcome::Recovered, "it is put right".into()),
+                };
+                changes.extend(alerts.judge(&subject(own), kind, now, signal, Gate::open(0.0), ending));
+            }
+        }
+        self.0.retain(|_, alerts| !alerts.is_quiet());
+        changes
+    }
+
+    pub fn active(&self, now: Timestamp) -> Vec<Alert> {
+        self.0.iter().flat_map(|(key, alerts)| alerts.active(&subject(key), now)).collect()
+    }
+}

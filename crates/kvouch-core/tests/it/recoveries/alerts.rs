@@ -1,0 +1,69 @@
+//! When a run pages, and what the gauges say where runs share their labels.
+
+use kvouch_core::Timestamp;
+use kvouch_core::recovery::{Contract, DryRun, Outcome, Run, RunAlerts, Watched, gauges};
+
+use super::accounts::account;
+
+fn at(minute: i64) -> Timestamp {
+    Timestamp::from_millis(minute * 60_000)
+}
+
+/// A run of six records from minute 0, with one decision at each of these minutes.
+fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
+    let decisions: Vec<_> =
+        (0..).zip(decided).map(|(offset, minute)| (offset, at(*minute).millis(), Outcome::Applied)).collect();
+    let (tally, event_types, unreadable, warnings, [run_id, cluster, topic]) = Default::default();
+    let scan = DryRun {
+        run_id,
+        cluster,
+        topic,
+        topic_id: None,
+        planned_at: at(0),
+        deadline: at(deadline),
+        expected: 6,
+        tally,
+        event_types,
+        unreadable,
+        retention: None,
+        warnings,
+    };
+    let (run, account) = (Run { is_stopped, ..Run::new(Contract::default(), "main".into()) }, account(&decisions, 0));
+    let status = run.status(&scan, &account, at(0), true);
+    Watched { status, progress: account.progress, active_since: at(0), mismatches: Default::default(), problem: None }
+}
+
+#[test]
+fn work_that_merely_remains_raises_nothing() {
+    let timeline: [(i64, &[i64], bool, &str, &str); 9] = [
+        (29, &[], false, "", "no progress yet, but not for long"),
+        (50, &[25], false, "", "progress"),
+        (56, &[25], false, "recovery_stalled firing", "half an hour without"),
+        (60, &[25, 59], false, "recovery_stalled resolved", "it goes on"),
+        (99, &[25, 59], true, "", "nobody expects progress of a stopped run"),
+        (114, &[25, 59], true, "", "14 minutes past the deadline"),
+        (116, &[25, 59], true, "recovery_overdue firing", "stopping does not lift the deadline"),
+        (120, &[25, 59, 119, 119, 119], false, "", "one record is left"),
+        (125, &[25, 59, 119, 119, 119, 124], false, "recovery_overdue resolved", "none is"),
+    ];
+    let mut alerts = RunAlerts::default();
+    for (minute, decided, is_stopped, expected, why) in timeline {
+        let run = watched(100, decided, is_stopped);
+        let changes = [0.0, 15.0].into_iter().flat_map(|later| alerts.observe(&[(&run, None)], at(minute).plus(later)));
+        assert_eq!(
+            changes.map(|alert| format!("{} {}", alert.kind.name(), alert.state.name())).collect::<String>(),
+            expected,
+            "{why}"
+        );
+    }
+}
+
+#[test]
+fn one_runs_deadline_or_progress_is_not_held_against_anothers_records() {
+    let (done, busy, stuck) = (watched(10, &[1; 6], false), watched(500, &[99], false), watched(500, &[5], false));
+    let shared = |runs: &[&Watched]| gauges(runs.iter().copied(), at(100)).into_values().next().unwrap();
+    let calm = shared(&[&done, &busy]);
+    assert_eq!((calm.unaccounted, calm.deadline_reached, calm.last_progress), (5, false, Some(at(99))));
+    assert_eq!(shared(&[&busy, &stuck, &done]).last_progress, Some(at(5)));
+    assert!(shared(&[&busy, &watched(10, &[], false)]).deadline_reached && !shared(&[&done]).is_active);
+}

@@ -1,0 +1,5 @@
+//! The rules of recovery, against naive references and as timelines.
+
+mod accounts;
+mod alerts;
+mod joins;

@@ -1,0 +1,182 @@
+//! What people do to a run that has started. Each is noted with who did it.
+
+use kvouch_core::recovery::{Act, Exception, Records, Ruling, Run, SourceRange, Status, clean};
+use kvouch_core::{OffsetRange, words};
+use kvouch_store::LogRow;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{BadInput, CouldNotRun, Desk, Refused, Result, Started, now};
+
+const LONGEST_TEXT: usize = 1024;
+const MOST_ACTS: usize = 10_000;
+const ROWS_AT_ONCE: usize = 20_000;
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Action {
+    /// Gives failed and quarantined records an owner. With neither list, all that have none.
+    Assign {
+        owner: String,
+        #[serde(default)]
+        ranges: Vec<SourceRange>,
+        #[serde(default)]
+        event_ids: Vec<String>,
+    },
+    /// Lets keys of a check differ.
+    Except {
+        check: String,
+        name: String,
+        key_hashes: Vec<String>,
+    },
+    Stop,
+    Resume,
+    Close {
+        #[serde(default)]
+        unproven: bool,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Order {
+    pub by: String,
+    #[serde(default)]
+    pub note: Option<String>,
+    #[serde(flatten)]
+    pub action: Action,
+}
+
+fn text(what: &str, text: &str) -> Result<String> {
+    match text.trim() {
+        text if text.is_empty() || text.len() > LONGEST_TEXT => {
+            Err(BadInput(format!("{what} must be text of 1 to {LONGEST_TEXT} bytes")))
+        }
+        text => Ok(clean(text.into())),
+    }
+}
+
+fn refuse_closed(run: &Run) -> Result<()> {
+    if run.closed_at.is_some() { Err(Refused(format!("run {} is closed", run.contract.id))) } else { Ok(()) }
+}
+
+impl Desk {
+    pub async fn act(&self, id: &str, Order { by, note, action }: Order) -> Result<Status> {
+        let (started, by) = (self.started(id).await?, text("who does it", &by)?);
+        let note = note.map(|note| text("the note", &note)).transpose()?;
+        // A close that was cut off is finished by the next.
+        if !matches!(action, Action::Close { .. }) || started.run.sealed.is_some() {
+            refuse_closed(&started.run)?;
+        }
+        if started.run.acts.len() >= MOST_ACTS && !matches!(action, Action::Close { .. }) {
+            return Err(Refused(format!(
+                "run {id} has had {} actions, and can only be closed",
+                words::count(MOST_ACTS as u64)
+            )));
+        }
+        let mut exceptions = Vec::new();
+        let done = match &action {
+            Action::Assign { owner, ranges, event_ids } => {
+                self.assign(&started, &text("the owner", owner)?, ranges, event_ids.clone()).await?
+            }
+            Action::Except { check, name, key_hashes } => {
+                exceptions = except(&started.run, check, &text("an exception's name", name)?, key_hashes)?;
+                format!("excepted {} of {check} as {}", words::counted(exceptions.len() as u64, "key"), name.trim())
+            }
+            Action::Stop => "stopped".into(),
+            Action::Resume => "resumed".into(),
+            Action::Close { unproven: false } if started.run.closed_at.is_none() => {
+                let verdict = self.verdict(id, None, &by).await?.open().map_err(CouldNotRun)?.verdict.verdict;
+                if verdict != Ruling::Proven {
+                    return Err(Refused(format!(
+                        "the verdict on run {id} is {}, so it stays open: `--unproven` closes it even so",
+                        verdict.name()
+                    )));
+                }
+                "closed".into()
+            }
+            // It must have an account to be sealed with.
+            Action::Close { .. } => self.status(id, None).await.map(|_| "closed".into())?,
+        };
+        let edit = |run: &mut Run| {
+            match action {
+                Action::Close { .. } if run.closed_at.is_some() => return Ok(None),
+                _ if run.closed_at.is_some() => refuse_closed(run)?,
+                Action::Close { .. } => run.closed_at = Some(now()),
+                Action::Stop | Action::Resume => run.is_stopped = matches!(action, Action::Stop),
+                _ => run.exceptions.extend(exceptions.iter().cloned()),
+            }
+            run.acts.push(Act { at: now(), by: by.clone(), action: done.clone(), note: note.clone() });
+            Ok(None)
+        };
+        self.change(id, edit).await?;
+        if matches!(action, Action::Close { .. }) {
+            self.verdict(id, None, &by).await?;
+        }
+        self.status(id, None).await
+    }
+
+    async fn assign(
+        &self,
+        started: &Started,
+        owner: &str,
+        ranges: &[SourceRange],
+        mut ids: Vec<String>,
+    ) -> Result<String> {
+        let (given, is_for_all) = (ids.clone(), ranges.is_empty() && ids.is_empty());
+        self.hide_event_ids(started, ids.iter_mut())?;
+        let by_id = self.unique_events(started.key, ids.iter().map(|id| clean(id.into())).collect()).await?;
+        if let Some((id, _)) = given.iter().zip(&ids).find(|(_, id)| !by_id.contains_key(*id)) {
+            return Err(BadInput(format!("the cohort has no record with the event id {id:?}, or several")));
+        }
+        let named = by_id.into_values().map(|(partition, offset)| OffsetRange { partition, from: offset, to: offset });
+        let ranges: Vec<OffsetRange> = ranges
+            .iter()
+            .copied()
+            .filter(|range| range.to < u64::MAX && range.from <= range.to)
+            .map(OffsetRange::from)
+            .chain(named)
+            .collect();
+        let (account, mut failed) =
+            (self.account(started, &self.cohort(started.key).await?, None).await?, Records::default());
+        // One that is still retried may be given an owner for when it fails.
+        let may_have_one = |class: &&kvouch_core::recovery::Class| match is_for_all {
+            true => started.run.standing(class).is_failure() && class.owner.is_none(),
+            false => class.decisions.standing(None, true).is_failure(),
+        };
+        account.classes.iter().filter(may_have_one).for_each(|class| failed.add(&class.offsets));
+        let is_named = |(partition, offset): &(i32, _)| {
+            is_for_all
+                || ranges.iter().any(|range| range.partition == *partition && (range.from..=range.to).contains(offset))
+        };
+        let (mut records, mut count, now) = (failed.iter().filter(is_named).peekable(), 0, now());
+        while records.peek().is_some() {
+            let rows: Vec<LogRow> = records
+                .by_ref()
+                .take(ROWS_AT_ONCE)
+                .map(|record| LogRow::assignment(started.key, record, owner, now))
+                .collect();
+            count += rows.len() as u64;
+            self.store.add_to_log(started.key, rows).await?;
+        }
+        match count {
+            0 if is_for_all => Err(Refused("no record has failed without an owner".into())),
+            0 => Err(Refused("none of those records has failed or is quarantined".into())),
+            _ => Ok(format!("assigned {} to {owner}", words::counted(count, "record"))),
+        }
+    }
+}
+
+fn except(run: &Run, check: &str, name: &str, key_hashes: &[String]) -> Result<Vec<Exception>> {
+    if run.contract.own_checks().all(|own| own != check) {
+        return Err(BadInput(format!("run {} has no check {check:?} that is not built in", run.contract.id)));
+    }
+    if key_hashes.is_empty()
+        || key_hashes.iter().any(|hash| hash.len() != 64 || !hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    {
+        return Err(BadInput("a key's hash has 64 hexadecimal digits, as a verdict's mismatches give it".into()));
+    }
+    Ok(key_hashes
+        .iter()
+        .map(|hash| Exception { check: check.into(), name: name.into(), key_hash: hash.to_lowercase() })
+        .collect())
+}

@@ -1,0 +1,90 @@
+//! Gives a verdict, and keeps its evidence.
+
+use std::sync::Arc;
+
+use kvouch_core::recovery::{Account, Act, CheckReport, Evidence, Findings, Run};
+use kvouch_store::RunPart;
+
+use super::catalogue::parameters;
+use super::{Desk, Result, Sealed, Started, damaged, json, now};
+
+impl Desk {
+    /// `group` counts where the contract names none, and from now on. A closed run's verdict does not change.
+    pub async fn verdict(&self, id: &str, group: Option<String>, by: &str) -> Result<Sealed> {
+        let mut started = self.started(id).await?;
+        if started.run.sealed.is_some() {
+            return self.evidence(id).await?.ok_or_else(|| damaged("evidence", "it is gone"));
+        }
+        let cohort = self.cohort(started.key).await?;
+        let account = self.account(&started, &cohort, group.clone()).await?;
+        if let Some(group) =
+            group.filter(|_| started.run.contract.consumer_group.is_none() && started.run.chosen_group.is_none())
+        {
+            let choose = |run: &mut Run| {
+                run.acts.push(Act {
+                    at: now(),
+                    by: by.into(),
+                    action: "chose the group".into(),
+                    note: Some(group.clone()),
+                });
+                run.chosen_group = Some(group.clone());
+                Ok(None)
+            };
+            self.change(id, choose).await?;
+            started = self.started(id).await?;
+        }
+        // A sink that catches up while the checks run must not be judged as if it had had that time.
+        let now = now();
+        let measured = self.measure(&started, &account).await?;
+        let Started { run: judged, frozen, .. } = started;
+        let status = judged.status(&frozen.scan, &account, now, false);
+        let Account { group, classes, figures, progress } = account;
+        let Run { contract, dry_run, closed_at, acts, exceptions, .. } = judged;
+        let findings =
+            Findings { contract, dry_run, frozen, closed_at, acts, exceptions, cohort: cohort.all(), records: classes };
+        let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), &measured);
+        let evidence = Evidence { verdict, findings };
+        let sealed = Sealed::new(&evidence);
+        let keep = |run: &mut Run| {
+            let is_outdated = run.judged.as_ref().is_some_and(|other| (other.rows, other.at) > (progress.rows, now));
+            if run.closed_at != closed_at || run.sealed.is_some() || (is_outdated && closed_at.is_none()) {
+                return Ok(None);
+            }
+            run.note_verdict(&evidence.verdict, progress.rows);
+            if closed_at.is_some() {
+                let mut status = status.clone();
+                run.restate(&mut status, progress.rows);
+                run.sealed = Some((status, progress.clone()));
+            }
+            Ok(Some(json(&sealed).into_bytes()))
+        };
+        self.change(id, keep).await?;
+        Ok(sealed)
+    }
+
+    /// That of the last verdict.
+    pub async fn evidence(&self, id: &str) -> Result<Option<Sealed>> {
+        let bytes = self.store.run_part(self.started(id).await?.key, RunPart::Evidence).await?;
+        bytes.map(|bytes| serde_json::from_slice(&bytes).map_err(|error| damaged("evidence", error))).transpose()
+    }
+
+    async fn measure(&self, Started { run, frozen, .. }: &Started, account: &Account) -> Result<Vec<CheckReport>> {
+        let started_at = frozen.scan.planned_at;
+        let (parameters, mut reports) =
+            (parameters(&run.contract, account.group.clone(), Some(started_at)), Vec::new());
+        for name in run.contract.own_checks() {
+            let Some(check) = self.catalogue.checks.get(name) else {
+                reports.push(CheckReport {
+                    problem: Some("the config has no such check".into()),
+                    ..CheckReport::new(name)
+                });
+                continue;
+            };
+            let report = check.run(name, &parameters, Arc::new(self.catalogue.secret.hasher()?), &run.exceptions).await;
+            let quiet_since = account.progress.last_decision_at.unwrap_or(started_at);
+            let settles_at = (!check.settle.is_zero()).then(|| quiet_since.plus(check.settle.as_secs_f64()));
+            reports.push(CheckReport { settles_at, ..report });
+        }
+        Ok(reports)
+    }
+}

@@ -1,0 +1,67 @@
+//! Keyed hashes, which stand in for keys wherever those would be kept or shown.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use aws_lc_rs::{digest, hmac, rand};
+
+use super::{CouldNotRun, Result};
+
+#[derive(Clone)]
+pub enum Secret {
+    Given(String),
+    /// It is made when it is first needed.
+    Kept(PathBuf),
+}
+
+pub(super) struct KeyHasher(hmac::Key);
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]))
+        .collect()
+}
+
+pub(super) fn sha256(bytes: &[u8]) -> String {
+    hex(digest::digest(&digest::SHA256, bytes).as_ref())
+}
+
+impl Secret {
+    pub(super) fn hasher(&self) -> Result<KeyHasher> {
+        let secret = match self {
+            Self::Given(secret) => secret.clone(),
+            Self::Kept(path) => kept(path)
+                .map_err(|error| CouldNotRun(format!("cannot use the secret in {}: {error}", path.display())))?,
+        };
+        Ok(KeyHasher(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())))
+    }
+}
+
+fn kept(path: &Path) -> io::Result<String> {
+    if !path.exists() {
+        let mut random = [0; 32];
+        rand::fill(&mut random).map_err(|_| io::Error::other("there are no random numbers"))?;
+        // Only its owner can read it, and of two that are made at once, one is kept whole.
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        writeln!(file, "{}", hex(&random)).and_then(|()| file.as_file().sync_all())?;
+        file.persist_noclobber(path).ok();
+        File::open(folder)?.sync_all()?;
+    }
+    let secret = fs::read_to_string(path)?.trim().to_owned();
+    if secret.is_empty() { Err(io::Error::other("it is empty")) } else { Ok(secret) }
+}
+
+impl KeyHasher {
+    pub fn hash(&self, key: &[u8]) -> String {
+        hex(hmac::sign(&self.0, key).as_ref())
+    }
+
+    /// Tells this secret from another.
+    pub fn fingerprint(&self) -> String {
+        self.hash(b"kvouch")[..16].into()
+    }
+}

@@ -1,0 +1,159 @@
+//! Recovery runs and their cohorts. A change holds only if the run is still as its maker read it.
+
+use kvouch_core::{Offset, Timestamp};
+
+use crate::sql::{Statement, Value};
+use crate::{Store, StoreError};
+
+/// A run, at one revision.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RunKey {
+    pub number: i64,
+    pub revision: i64,
+    /// It grows whenever the decision log may have.
+    pub batches: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Planned,
+    /// Only now are decisions taken.
+    Open,
+    Closed,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum RunPart {
+    Cohort,
+    Evidence,
+}
+
+pub struct RunChange {
+    pub topic: String,
+    /// A run that is left `Planned` loses the rows of its cohort.
+    pub phase: Phase,
+    pub document: String,
+    pub part: Option<(RunPart, Vec<u8>)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct CohortRow {
+    pub partition: i32,
+    pub offset: Offset,
+    pub event_id: Option<String>,
+    pub event_type: Option<String>,
+    pub business_key_hash: Option<String>,
+    pub at: Option<Timestamp>,
+}
+
+impl RunPart {
+    fn name(self) -> Value {
+        Value::Text(if matches!(self, Self::Cohort) { "cohort" } else { "evidence" }.into())
+    }
+}
+
+fn key(row: &[Value]) -> Option<RunKey> {
+    Some(RunKey { number: row[0].int()?, revision: row[1].int()?, batches: row[2].int()? })
+}
+
+impl Store {
+    /// With its document.
+    pub async fn run(&self, id: &str) -> Result<Option<(RunKey, String)>, StoreError> {
+        let sql = "SELECT number, revision, batches, document FROM kvouch_run WHERE id = $1";
+        Ok(self
+            .select(Statement::once(sql, [Value::Text(id.into())]), |row| Some((key(row)?, row[3].take_text()?)))
+            .await?
+            .pop())
+    }
+
+    /// Those that have started, oldest first, each with its id.
+    pub async fn runs(&self) -> Result<Vec<(RunKey, String)>, StoreError> {
+        let sql = "SELECT number, revision, batches, id FROM kvouch_run WHERE phase <> 'planned' ORDER BY number";
+        self.select(Statement::once(sql, []), |row| Some((key(row)?, row[3].take_text()?))).await
+    }
+
+    /// Unless there is one of this id.
+    pub async fn create_run(&self, id: &str, document: String) -> Result<(), StoreError> {
+        let sql = "INSERT INTO kvouch_run (id, topic, phase, revision, batches, document) VALUES ($1, '', 'planned', 0, 0, $2) ON CONFLICT DO NOTHING";
+        self.transact(vec![Statement::once(sql, [Value::Text(id.into()), Value::Text(document)])]).await.map(drop)
+    }
+
+    /// Returns the next revision. It is `Deposed` if another change has come first.
+    pub async fn change_run(&self, run: RunKey, change: RunChange) -> Result<RunKey, StoreError> {
+        let (number, phase) = (|| Value::Int(run.number), format!("{:?}", change.phase).to_lowercase());
+        let sql = "UPDATE kvouch_run SET revision = revision + 1, topic = $3, phase = $4, document = $5 WHERE number = $1 AND revision = $2 RETURNING number";
+        let values = [
+            number(),
+            Value::Int(run.revision),
+            Value::Text(change.topic),
+            Value::Text(phase),
+            Value::Text(change.document),
+        ];
+        let part = change.part.map(|(part, content)| vec![number(), part.name(), Value::Bytes(content)]);
+        let statements = vec![
+            Statement { is_guard: true, ..Statement::once(sql, values) },
+            Statement::each(
+                "DELETE FROM kvouch_cohort WHERE run = $1",
+                (change.phase == Phase::Planned).then(|| vec![number()]),
+            ),
+            Statement::each(
+                "INSERT INTO kvouch_run_part VALUES ($1, $2, $3) ON CONFLICT (run, name) DO UPDATE SET content = excluded.content",
+                part,
+            ),
+        ];
+        self.transact(statements).await.map(|_| RunKey { revision: run.revision + 1, ..run })
+    }
+
+    pub async fn run_part(&self, run: RunKey, part: RunPart) -> Result<Option<Vec<u8>>, StoreError> {
+        let sql = "SELECT content FROM kvouch_run_part WHERE run = $1 AND name = $2";
+        Ok(self
+            .select(Statement::once(sql, [Value::Int(run.number), part.name()]), |row| row[0].take_bytes())
+            .await?
+            .pop())
+    }
+
+    pub async fn add_to_cohort(&self, run: RunKey, rows: Vec<CohortRow>) -> Result<(), StoreError> {
+        let sql = "UPDATE kvouch_run SET revision = revision WHERE number = $1 AND revision = $2 RETURNING number";
+        let fence = Statement::once(sql, [Value::Int(run.number), Value::Int(run.revision)]);
+        let rows = rows.into_iter().map(|row| {
+            let place = [run.number, row.partition.into(), row.offset.to_wire()].map(Value::Int);
+            let texts = [row.event_id, row.event_type, row.business_key_hash].map(Value::from);
+            place.into_iter().chain(texts).chain([row.at.map(Timestamp::millis).into()]).collect()
+        });
+        let insert = Statement::each("INSERT INTO kvouch_cohort VALUES ($1, $2, $3, $4, $5, $6, $7)", rows);
+        self.transact(vec![Statement { is_guard: true, ..fence }, insert]).await.map(drop)
+    }
+
+    /// Up to two records for each id.
+    pub async fn find_events(
+        &self,
+        run: RunKey,
+        ids: impl IntoIterator<Item = String>,
+    ) -> Result<Vec<(String, i32, Offset)>, StoreError> {
+        let sql = "SELECT event_id, kafka_partition, kafka_offset FROM kvouch_cohort WHERE run = $1 AND event_id = $2 LIMIT 2";
+        let runs = ids.into_iter().map(|id| vec![Value::Int(run.number), Value::Text(id)]);
+        self.select(Statement::each(sql, runs), |row| {
+            Some((row[0].take_text()?, row[1].int()?.try_into().ok()?, Offset::from_wire(row[2].int()?)?))
+        })
+        .await
+    }
+
+    /// Says that a server watches these clusters' runs until then.
+    pub async fn promise_to_watch(
+        &self,
+        clusters: impl Iterator<Item = &str>,
+        until: Timestamp,
+    ) -> Result<(), StoreError> {
+        let sql = "INSERT INTO kvouch_watch VALUES ($1, $2) ON CONFLICT (cluster) DO UPDATE SET until_millis = excluded.until_millis";
+        let promise = Statement::each(sql, clusters.map(|name| vec![Value::name(name), Value::Int(until.millis())]));
+        self.transact(vec![promise]).await.map(drop)
+    }
+
+    pub async fn is_watched(&self, cluster: &str, now: Timestamp) -> Result<bool, StoreError> {
+        let sql = "SELECT until_millis FROM kvouch_watch WHERE cluster = $1 AND until_millis > $2";
+        Ok(!self
+            .transact(vec![Statement::once(sql, [Value::name(cluster), Value::Int(now.millis())])])
+            .await?
+            .is_empty())
+    }
+}

@@ -1,0 +1,138 @@
+//! `kvouch recovery`.
+
+mod args;
+mod contracts;
+mod counter;
+mod ingest;
+
+use std::io::Write;
+use std::path::Path;
+
+use kvouch_core::recovery::{SourceRange, State, Status};
+use kvouch_engine::recovery::{Action, Order, Sealed};
+
+pub use self::args::RecoveryArgs;
+use self::args::{Acting, RecoveryCommand, Whereabouts};
+use self::counter::Counter;
+use super::connect::ConnectArgs;
+use crate::config::read_text;
+use crate::exit::{Exit, Failure};
+use crate::output::{Console, html_report, show_dry_run, show_runs, show_status, show_verdict, show_verification};
+
+/// Of evidence, in bytes.
+const LARGEST_EVIDENCE: usize = 512 << 20;
+
+impl RecoveryArgs {
+    pub async fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
+        let (place, by) = (&self.place, self.place.by());
+        let (Acting { run, note }, action) = match self.command {
+            RecoveryCommand::Plan { contract, findings } if findings.from_findings.is_some() => {
+                return contracts::draft(&findings, contract.as_deref(), place, connect, console).await;
+            }
+            RecoveryCommand::Plan { contract, .. } => {
+                let contract = contracts::read(&contract.unwrap_or_default())?;
+                let report = Counter::for_contract(place, connect, &contract).await?.plan(contract).await?;
+                show_dry_run(console, &report)?;
+                return Ok(report.verdict().into());
+            }
+            RecoveryCommand::Start { contract } => {
+                let contract = contracts::read(&contract)?;
+                let status = Counter::for_contract(place, connect, &contract).await?.start(contract, &by).await?;
+                return told(console, &status).map(|()| Exit::Holds);
+            }
+            RecoveryCommand::Ingest(args) => return args.run(place, connect, console).await,
+            RecoveryCommand::Status { run: None, .. } => {
+                return show_runs(console, &Counter::open(place, connect).await?.runs().await?).map(|()| Exit::Holds);
+            }
+            RecoveryCommand::Status { run: Some(run), group } => {
+                return told(console, &Counter::open(place, connect).await?.status(&run, group).await?)
+                    .map(|()| Exit::Holds);
+            }
+            RecoveryCommand::Verdict(args) => return verdict(args, place, connect, console).await,
+            RecoveryCommand::Verify { evidence } => return verify(&evidence, console),
+            RecoveryCommand::Assign { acting, owner, records, event_id, .. } => (
+                acting,
+                Action::Assign {
+                    owner,
+                    ranges: records.into_iter().map(SourceRange::from).collect(),
+                    event_ids: event_id,
+                },
+            ),
+            RecoveryCommand::Except { acting, check, name, key_hash } => {
+                (acting, Action::Except { check, name, key_hashes: key_hash })
+            }
+            RecoveryCommand::Stop(acting) => (acting, Action::Stop),
+            RecoveryCommand::Resume(acting) => (acting, Action::Resume),
+            RecoveryCommand::Close { acting, unproven } => (acting, Action::Close { unproven }),
+        };
+        let status = Counter::open(place, connect).await?.act(&run, Order { by, note, action }).await?;
+        told(console, &status).map(|()| Exit::Holds)
+    }
+}
+
+fn told(console: &mut Console, status: &Status) -> Result<(), Failure> {
+    if !status.watched && !matches!(status.state, State::Closed) {
+        warn_unwatched(console, &status.run_id);
+    }
+    show_status(console, status)
+}
+
+fn warn_unwatched(console: &Console, run: &str) {
+    console.warn(&format!("no server watches run {run}, so nothing will page if it is late: run `kvouch serve` on the same store and cluster"));
+}
+
+async fn verdict(
+    args: args::VerdictArgs,
+    place: &Whereabouts,
+    connect: &ConnectArgs,
+    console: &mut Console,
+) -> Result<Exit, Failure> {
+    let counter = Counter::open(place, connect).await?;
+    let sealed = counter.verdict(&args.run, args.group, &place.by()).await?;
+    let evidence = sealed.open().map_err(Failure::could_not_run)?;
+    if !evidence.verdict.closed && !counter.is_watched(&evidence.verdict.cluster).await? {
+        warn_unwatched(console, &args.run);
+    }
+    show_verdict(console, &evidence.verdict)?;
+    if let Some(path) = &args.evidence {
+        write_file(path, format!("{}\n", serde_json::to_string_pretty(&sealed).unwrap_or_default()), true)?;
+    }
+    if let Some(path) = &args.report {
+        write_file(path, html_report(&evidence, &sealed.sha256), true)?;
+    }
+    match args.leftover.map(|path| (path, evidence.leftover())) {
+        Some((path, Some(contract))) => write_file(&path, contracts::text(&contract), false)?,
+        Some((path, None)) => console.warn(&format!("no record is left over, so {} was not written", path.display())),
+        None => {}
+    }
+    Ok(evidence.verdict.verdict.weight().into())
+}
+
+fn verify(path: &Path, console: &mut Console) -> Result<Exit, Failure> {
+    let about = |why: String| Failure::bad_input(format!("{}: {why}", path.display()));
+    let sealed =
+        Sealed::parse(&read_text(path, LARGEST_EVIDENCE).map_err(|error| about(error.to_string()))?).map_err(about)?;
+    let evidence = sealed.open();
+    let mut flaws = Vec::from_iter(
+        (!sealed.is_intact()).then(|| "it has been changed since it was written: its SHA-256 differs".to_owned()),
+    );
+    flaws.extend(evidence.as_ref().map_or_else(|why| vec![why.clone()], |evidence| evidence.flaws()));
+    show_verification(console, evidence.as_ref().ok().map(|evidence| &evidence.verdict), &sealed.sha256, &flaws)?;
+    Ok(if flaws.is_empty() { Exit::Holds } else { Exit::Violation })
+}
+
+/// The file is whole, or as it was. A contract may have been edited by hand, and so is never replaced.
+fn write_file(path: &Path, text: String, may_replace: bool) -> Result<(), Failure> {
+    let write = || {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        if may_replace { file.persist(path) } else { file.persist_noclobber(path) }
+            .map(drop)
+            .map_err(|error| error.error)
+    };
+    write().map_err(|error: std::io::Error| {
+        Failure::bad_input(format!("cannot write {}: {}", path.display(), error.kind()))
+    })
+}

@@ -1,0 +1,209 @@
+//! The sections that recovery contracts refer to: `databases`, `selectors`, `checks` and `recovery`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kvouch_core::Text;
+use kvouch_core::recovery::BUILT_IN;
+use kvouch_core::recovery::reconcile::{Comparison, Tolerance};
+use kvouch_core::words;
+use kvouch_engine::recovery::{self as engine, Catalogue, CheckKind, Query, Rowset, Secret};
+use kvouch_store::Database;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::place::{Place, name_or};
+use super::value::{Interval, List, Value};
+use super::{Config, get};
+use crate::exit::Failure;
+
+/// The database that is the store.
+const STORE: &str = "kvouch";
+const USUAL_DEADLINE: Duration = Duration::from_secs(24 * 3600);
+const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Recovery {
+    /// How long after its start a run is due, if its contract has no deadline. The default is 24h.
+    deadline: Option<Value<Interval>>,
+    /// Topics from which `serve` takes decisions.
+    decision_topics: Vec<Place>,
+}
+
+/// A CSV file, or a database and a query.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    /// A relative path starts at this file's folder.
+    file: Option<Value<String>>,
+    /// For a selector: whether it holds keyed hashes in place of keys.
+    hashed: Option<bool>,
+    /// One of `databases`, or kvouch for the store.
+    database: Option<Value<String>>,
+    query: Option<String>,
+    /// How long the query may take.
+    timeout: Option<Value<Interval>>,
+}
+
+/// Two sides that must agree, or one query that must return no rows.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    /// The columns that the sides are joined on. The others are compared by name.
+    #[serde(default)]
+    key: List<String>,
+    expected: Option<Source>,
+    actual: Option<Source>,
+    /// By column: how far apart two amounts or instants may be, as in 0.01 or 2s.
+    #[serde(default)]
+    tolerance: BTreeMap<String, Value<Tolerance>>,
+    /// How long after the last decision mismatches may take to converge.
+    settle: Option<Value<Duration>>,
+    /// The columns whose values a mismatch may show.
+    #[serde(default)]
+    reveal: List<String>,
+    /// Keys that may differ.
+    #[serde(default)]
+    exceptions: Vec<Exception>,
+    /// One of `databases`, or kvouch for the store.
+    database: Option<Value<String>>,
+    query: Option<String>,
+    /// A query for one count, which shows that `query` looked at something.
+    coverage: Option<String>,
+    /// How long each query may take. The default is 2m.
+    timeout: Option<Value<Interval>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Exception {
+    /// Why, for the evidence.
+    name: Value<String>,
+    /// A value for each column of the check's key.
+    key: Vec<Value<String>>,
+}
+
+impl Config {
+    /// `store` is where the store is.
+    pub fn catalogue(&self, store: &str) -> Result<Catalogue, Failure> {
+        let selector = |(name, source): (&String, &Source)| {
+            let keys = self
+                .rowset(source, Some(store), USUAL_TIMEOUT)
+                .map_err(|why| self.refuse_in("selector", name, &why))?;
+            Ok((name.clone(), engine::Selector { keys, hashed: source.hashed == Some(true) }))
+        };
+        let check = |(name, check): (&String, &Check)| {
+            Ok((name.clone(), self.check(name, check, store).map_err(|why| self.refuse_in("check", name, &why))?))
+        };
+        let registries = self
+            .clusters
+            .iter()
+            .filter_map(|(name, cluster)| Some(cluster.registry(self)?.map(|registry| (name.clone(), registry))));
+        let beside_store = match Database::at(store) {
+            Ok(Database::Sqlite(path)) => format!("{}.secret", path.display()).into(),
+            _ => self.beside("kvouch.secret"),
+        };
+        let given = self.key_hash_secret.as_ref().map(|secret| secret.value.reveal().to_owned());
+        if given.as_ref().is_some_and(|secret| secret.trim().is_empty()) {
+            return Err(Failure::bad_input(format!("{}: `key_hash_secret` is empty", self.path.display())));
+        }
+        Ok(Catalogue {
+            fields: self.topics.iter().map(|(topic, fields)| (topic.clone(), fields.all())).collect(),
+            registries: registries.collect::<Result<_, Failure>>()?,
+            selectors: self.selectors.iter().map(selector).collect::<Result<_, Failure>>()?,
+            checks: self.checks.iter().map(check).collect::<Result<_, Failure>>()?,
+            usual_deadline: get(&self.recovery.deadline).map_or(USUAL_DEADLINE, |span| span.0),
+            secret: given.map_or(Secret::Kept(beside_store), Secret::Given),
+        })
+    }
+
+    /// Each with its cluster. `usual` is that of one which names none.
+    pub fn decision_topics(&self, usual: &str) -> Vec<(Text, Text)> {
+        self.recovery
+            .decision_topics
+            .iter()
+            .map(|place| (name_or(&place.cluster, usual), place.topic.value.trim().into()))
+            .collect()
+    }
+
+    pub(super) fn check_recovery(&self) -> Result<(), Failure> {
+        self.recovery.decision_topics.iter().try_for_each(|place| self.check_place(&place.cluster, &place.topic))?;
+        for (name, location) in &self.databases {
+            let why = Database::at(location.value.reveal())
+                .err()
+                .or((name == STORE).then(|| "that name stands for the store".into()));
+            why.map_or(Ok(()), |why| Err(self.refuse_in("database", name, &why)))?;
+        }
+        self.catalogue("").map(drop)
+    }
+
+    pub(super) fn refuse_in(&self, what: &str, name: &str, why: &str) -> Failure {
+        Failure::bad_input(format!("{}: {what} `{name}`: {why}", self.path.display()))
+    }
+
+    /// Without a `store`, that is not among the databases.
+    pub(super) fn rowset(&self, source: &Source, store: Option<&str>, timeout: Duration) -> Result<Rowset, String> {
+        match (&source.file, &source.database, &source.query) {
+            (Some(file), None, None) => Ok(Rowset::File(self.beside(&file.value))),
+            (None, Some(database), Some(sql)) => {
+                self.query(database, sql, store, get(&source.timeout).map_or(timeout, |span| span.0)).map(Rowset::Query)
+            }
+            _ => Err("give either a `file`, or a `database` and a `query`".into()),
+        }
+    }
+
+    fn query(&self, name: &Value<String>, sql: &str, store: Option<&str>, timeout: Duration) -> Result<Query, String> {
+        let database = match (self.databases.get(&name.value), store.filter(|_| name.value == STORE)) {
+            (Some(location), _) => match Database::at(location.value.reveal())? {
+                Database::Sqlite(path) => Database::Sqlite(self.beside(&path.to_string_lossy())),
+                other => other,
+            },
+            (None, Some(store)) => Database::at(store)?,
+            (None, None) => {
+                let known: Vec<&str> = self.databases.keys().map(String::as_str).chain(store.map(|_| STORE)).collect();
+                let known = if known.is_empty() { "none".into() } else { words::list_all(known) };
+                return Err(format!("there is no database `{}` for line {}: there is {known}", name.value, name.line));
+            }
+        };
+        Ok(Query { name: name.value.clone(), database, sql: sql.into(), timeout })
+    }
+
+    fn check(&self, name: &str, check: &Check, store: &str) -> Result<engine::Check, String> {
+        let (timeout, lower) =
+            (get(&check.timeout).map_or(USUAL_TIMEOUT, |span| span.0), |name: &String| name.trim().to_lowercase());
+        let comparison = Comparison {
+            key: check.key.0.iter().map(lower).collect(),
+            tolerance: check.tolerance.iter().map(|(column, most)| (lower(column), most.value.clone())).collect(),
+            reveal: check.reveal.0.iter().map(lower).collect(),
+        };
+        let kind = match (check.expected.as_ref().zip(check.actual.as_ref()), check.database.as_ref().zip(check.query.as_ref())) {
+            _ if BUILT_IN.contains(&name) => return Err("a built-in check has that name".into()),
+            (Some(_), None) if comparison.key.is_empty() => return Err("its sides need a `key` to be joined on".into()),
+            (Some((expected, actual)), None) if check.coverage.is_none() && check.query.is_none() && check.database.is_none() => {
+                CheckKind::TwoSides { expected: self.rowset(expected, Some(store), timeout)?, actual: self.rowset(actual, Some(store), timeout)? }
+            }
+            (None, Some((database, sql))) if check.expected.is_none() && check.actual.is_none() && check.tolerance.is_empty() => {
+                let query = |sql: &String| self.query(database, sql, Some(store), timeout);
+                CheckKind::NoRows { query: query(sql)?, coverage: check.coverage.as_ref().map(query).transpose()? }
+            }
+            _ => return Err("give either `expected` and `actual`, or a `database` and a `query`, and only the keys that go with those".into()),
+        };
+        if let Some(odd) =
+            check.exceptions.iter().find(|one| one.key.len() != comparison.key.len() || one.key.is_empty())
+        {
+            return Err(format!(
+                "the exception at line {} needs one value for each column of the check's `key`",
+                odd.name.line
+            ));
+        }
+        let exception =
+            |one: &Exception| (one.name.value.clone(), one.key.iter().map(|part| part.value.clone()).collect());
+        Ok(engine::Check {
+            kind,
+            comparison,
+            settle: get(&check.settle).unwrap_or_default(),
+            exceptions: check.exceptions.iter().map(exception).collect(),
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! The routes about recovery runs.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use kvouch_core::recovery::{self, ContractFile, DryRun, Ruling, Status};
+use kvouch_engine::recovery::{Desk, Ingested, Order, RecoveryError, Sealed};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::api::{Asked, NowQuery, chosen};
+use super::{Problem, Site};
+use crate::output::Typed;
+
+type Answer<T> = Result<Json<T>, Problem>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RunQuery {
+    /// Whose decisions count, where the contract does not say.
+    group: Option<String>,
+    /// Who asks, for the evidence.
+    by: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DecisionQuery {
+    /// Take only this run's decisions, and those that name no run.
+    run: Option<String>,
+}
+
+impl From<RecoveryError> for Problem {
+    fn from(error: RecoveryError) -> Self {
+        let status = match error {
+            RecoveryError::BadInput(_) => StatusCode::BAD_REQUEST,
+            RecoveryError::NoSuchRun(_) => StatusCode::NOT_FOUND,
+            RecoveryError::Refused(_) => StatusCode::CONFLICT,
+            RecoveryError::CouldNotRun(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}
+
+fn parsed<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    serde_json::from_slice(body)
+        .map_err(|error| Problem::bad_request(format!("the body is not what this route takes: {error}")))
+}
+
+/// The work goes on although its client has gone.
+async fn at_desk<T: Send + 'static, F>(site: &Site, work: impl FnOnce(Arc<Desk>) -> F) -> Result<T, Problem>
+where
+    F: Future<Output = Result<T, RecoveryError>> + Send + 'static,
+{
+    let unavailable = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why);
+    let turn = site.desk_turns.clone().acquire_owned().await;
+    let working = work(site.board.desk().ok_or_else(|| unavailable("the server is starting"))?);
+    Ok(tokio::spawn(async move { (working.await, turn).0 })
+        .await
+        .map_err(|_| unavailable("the server is stopping"))??)
+}
+
+fn status(object: Status) -> Json<Typed<Status>> {
+    Json(Typed { r#type: "status", object })
+}
+
+pub(super) async fn list(State(site): State<Site>, query: Asked<NowQuery>) -> Result<Response, Problem> {
+    let Query(query) = query?;
+    let words = [
+        &recovery::State::ALL.map(recovery::State::name)[..],
+        &[Ruling::Failed, Ruling::Inconclusive].map(Ruling::name),
+    ]
+    .concat();
+    let (swept, filter) = (chosen(&site, query.cluster.as_deref())?, query.filter(&words)?);
+    let snapshot = site.board.recoveries().filter(|snapshot| !snapshot.is_stale());
+    let snapshot = snapshot.ok_or_else(|| {
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the runs have not been read from the store lately")
+    })?;
+    let statuses = snapshot.runs.iter().map(|run| &run.status).filter(|one| {
+        let words = [one.state.name(), one.verdict.map_or("", Ruling::name)];
+        swept.iter().any(|(name, _)| **name == one.cluster)
+            && filter.passes(one.group_id.as_deref(), Some(&one.topic), &words)
+    });
+    query.answer(
+        &swept,
+        statuses
+            .map(|object| ((&*object.cluster, &*object.run_id, "", 0), Typed { r#type: "status", object }))
+            .collect(),
+    )
+}
+
+pub(super) async fn plan(State(site): State<Site>, body: Bytes) -> Answer<Typed<DryRun>> {
+    let ContractFile { recovery_run } = parsed(&body)?;
+    let object = at_desk(&site, |desk| async move { desk.plan(recovery_run).await }).await?;
+    Ok(Json(Typed { r#type: "plan", object }))
+}
+
+pub(super) async fn start(State(site): State<Site>, query: Asked<RunQuery>, body: Bytes) -> Answer<Typed<Status>> {
+    let (ContractFile { recovery_run }, by) = (parsed(&body)?, query?.0.by.unwrap_or("unknown".into()));
+    at_desk(&site, |desk| async move { desk.start(recovery_run, &by).await }).await.map(status)
+}
+
+pub(super) async fn show(
+    State(site): State<Site>,
+    Path(run): Path<String>,
+    query: Asked<RunQuery>,
+) -> Answer<Typed<Status>> {
+    let Query(RunQuery { group, .. }) = query?;
+    at_desk(&site, |desk| async move { desk.status(&run, group).await }).await.map(status)
+}
+
+pub(super) async fn verdict(
+    State(site): State<Site>,
+    Path(run): Path<String>,
+    query: Asked<RunQuery>,
+) -> Answer<Sealed> {
+    let Query(RunQuery { group, by }) = query?;
+    at_desk(&site, |desk| async move { desk.verdict(&run, group, by.as_deref().unwrap_or("unknown")).await })
+        .await
+        .map(Json)
+}
+
+pub(super) async fn evidence(State(site): State<Site>, Path(run): Path<String>) -> Answer<Sealed> {
+    let found = at_desk(&site, |desk| async move { desk.evidence(&run).await }).await?;
+    found.map(Json).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the run has had no verdict"))
+}
+
+pub(super) async fn act(State(site): State<Site>, Path(run): Path<String>, body: Bytes) -> Answer<Typed<Status>> {
+    let order: Order = parsed(&body)?;
+    at_desk(&site, |desk| async move { desk.act(&run, order).await }).await.map(status)
+}
+
+pub(super) async fn decisions(
+    State(site): State<Site>,
+    query: Asked<DecisionQuery>,
+    body: Bytes,
+) -> Answer<Typed<Ingested>> {
+    let Query(DecisionQuery { run }) = query?;
+    let object = at_desk(&site, |desk| async move { desk.ingest(&body, run.as_deref()).await }).await?;
+    Ok(Json(Typed { r#type: "ingest", object }))
+}

@@ -1,0 +1,10 @@
+//! `kvouch recovery`, on a real broker and real databases.
+
+mod cohort;
+mod decisions;
+mod evidence;
+mod incident;
+mod outcomes;
+mod reconciliation;
+mod served;
+mod sla;

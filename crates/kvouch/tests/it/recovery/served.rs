@@ -1,0 +1,118 @@
+//! Runs that a server takes commands and decisions for, and watches.
+
+use anyhow::Result;
+use kvouch_testbed::{Produce, Record, Signal, Topic, wait_until};
+use serde_json::{Value, json};
+
+use super::incident::Incident;
+use crate::harness::{COULD_NOT_RUN, HOLDS, INCONCLUSIVE, VIOLATION, run, shared};
+use crate::serve::receiver::Receiver;
+use crate::serve::server::{Server, agent};
+
+const TOKEN: &str = "a-token-that-may-write";
+
+fn wait_for_series(server: &Server, lines: &[String]) -> Result<()> {
+    wait_until(&format!("there is {lines:?}"), || {
+        server.metrics().map(|text| lines.iter().all(|line| text.lines().any(|found| found == line)))
+    })
+}
+
+#[test]
+fn every_command_works_through_a_server_which_pages_for_a_mismatch_and_for_a_missed_deadline() -> Result<()> {
+    let (mut incident, receiver, kafka) = (Incident::new("served-run", 4)?, Receiver::start(None)?, shared().driver());
+    kafka.create_topic(Topic::new("served-decisions", 1))?;
+    incident.sqlite("shop.db", "CREATE TABLE stock (amount); INSERT INTO stock VALUES (-1)")?;
+    let config = incident.config(json!({
+        "databases": { "shop": incident.files.path("shop.db") },
+        "checks": { "not_negative": { "database": "shop", "query": "SELECT * FROM stock WHERE amount < 0" } },
+        "recovery": { "decision_topics": [{ "topic": "served-decisions" }] },
+        "notify": [{ "webhook": receiver.url() }],
+    }));
+    let mut server = Server::start(&config.to_string(), "-t served-run")?;
+    incident.flags = format!("--server {}", server.url(""));
+    let labels = r#"cluster="main",topic="served-run",event_type="Moved",run_type="repair""#;
+    let series = |name: &str, more: &str, value: u64| format!("kafka_recovery_{name}{{{labels}{more}}} {value}");
+
+    let file = incident.contract(
+        "fresh",
+        4,
+        json!({ "/reconciliation/checks": ["not_negative"], "/safety/dry_run_required": true }),
+    )?;
+    incident.ask(HOLDS, &format!("plan {file}"))?;
+    server.sweeps(1)?;
+    let started = incident.run(&format!("start {file}"))?;
+    assert_eq!((started.code, &*started.stderr), (HOLDS, ""));
+    incident.start("late", 2, json!({ "deadline": "2020-01-01T00:00:00Z", "consumer_group": "other" }))?;
+    wait_for_series(
+        &server,
+        &[series("records_unaccounted", "", 6), series("deadline_reached", "", 1), series("run_active", "", 1)],
+    )?;
+    assert!(
+        receiver.wait_for(1, true)?[0].body["reason"]
+            .to_string()
+            .contains("run late of on-call has 2 records unaccounted")
+    );
+    incident.ingest(
+        (0..2).map(|offset| json!({ "recoveryRunId": "late", "partition": 0, "offset": offset, "outcome": "SKIPPED" })),
+    )?;
+    // One run is past its deadline, and only the other has work left.
+    wait_for_series(&server, &[series("records_unaccounted", "", 4), series("deadline_reached", "", 0)])?;
+
+    incident.decide("fresh", &[(0, "FAILED_RETRYABLE", 0), (0, "QUARANTINED", 1)])?;
+    assert_eq!(incident.ask(HOLDS, "assign fresh --owner billing --all")?["unowned"], 0);
+    incident.decide("fresh", &[(0, "APPLIED", 2)])?;
+    assert_eq!(
+        [&incident.ask(HOLDS, "stop fresh")?["state"], &incident.ask(HOLDS, "resume fresh")?["state"]],
+        ["stopped", "active"]
+    );
+    incident.ask(INCONCLUSIVE, "verdict fresh")?;
+    assert_eq!(
+        agent()
+            .post(server.url("/api/v1/decisions"))
+            .send(incident.decision("fresh", 1, "APPLIED", 0).to_string())?
+            .status(),
+        200
+    );
+    wait_until("the first page has ended", || Ok(receiver.posts(true).len() == 2))?;
+    server.sweeps(1)?;
+    server.end(Signal::KILL)?;
+    let record = |offset| Record {
+        value: Some(incident.decision("fresh", offset, "APPLIED", 0).to_string()),
+        ..Record::default()
+    };
+    kafka.produce(Produce::to("served-decisions").records(vec![record(2), record(3)]))?;
+    assert_eq!(incident.run("status fresh")?.code, COULD_NOT_RUN);
+    server.launch()?;
+
+    let counted = [
+        series("records_decision_total", r#",outcome="APPLIED""#, 4),
+        series("records_terminal_total", r#",outcome="APPLIED""#, 3),
+        series("records_terminal_total", r#",outcome="QUARANTINED""#, 1),
+        series("reconciliation_mismatches", r#",check="not_negative""#, 1),
+    ];
+    wait_for_series(&server, &counted)?;
+    receiver.wait_for(3, true)?;
+    incident.ask(VIOLATION, "verdict fresh")?;
+    incident.sqlite("shop.db", "UPDATE stock SET amount = 1")?;
+    assert_eq!(incident.ask(HOLDS, "close fresh")?["verdict"], "proven");
+    let told = |body: &Value| ["alert", "state", "outcome"].map(|key| body[key].as_str().unwrap_or_default()).join(" ");
+    let expected = [
+        "recovery_overdue firing ",
+        "recovery_overdue resolved recovered",
+        "recovery_mismatch firing ",
+        "recovery_mismatch resolved recovered",
+    ];
+    assert_eq!(receiver.wait_for(4, true)?.iter().map(|post| told(&post.body)).collect::<Vec<_>>(), expected);
+    wait_for_series(&server, &counted[..3])?;
+    assert_eq!(
+        incident.run("status -o json")?.objects()?.iter().map(|one| &one["state"]).collect::<Vec<_>>(),
+        ["closed", "proven"]
+    );
+    assert!(!server.metrics()?.contains("fresh\""));
+
+    server.write_config(&json!({ "clusters": config["clusters"], "auth": { "write_tokens": TOKEN } }).to_string())?;
+    server.signal(Signal::HUP)?;
+    wait_until("it wants a token", || Ok(incident.run("status late")?.stderr.contains("KVOUCH_TOKEN")))?;
+    assert_eq!(run(incident.command("verdict late").env("KVOUCH_TOKEN", TOKEN))?.code, HOLDS);
+    Ok(())
+}
