@@ -1,0 +1,172 @@
+//! Cuts what one client sees into numbered receipts. Its lock is never held for encoding or I/O.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use kvouch_core::audit::receipt::{GOODBYE, HELLO, REPORT, Receipt};
+
+use crate::entry::Record;
+use crate::ledger::Ledger;
+use crate::lock;
+use crate::phantoms::Phantoms;
+
+/// Receipts that may wait for the reporter. With [`FULL_BYTES`](crate::ledger::FULL_BYTES), it bounds memory.
+pub const MOST_WAITING: usize = 16;
+
+const LONGEST_TOPIC_NAME: usize = 249;
+
+/// Milliseconds since 1970.
+pub trait Clock: Send + 'static {
+    fn now(&mut self) -> i64;
+
+    /// For a record with this timestamp. It may trail [`Self::now`] a little, to be cheaper.
+    fn now_for(&mut self, _timestamp: i64) -> i64 {
+        self.now()
+    }
+}
+
+/// A span that has ended.
+#[derive(Debug)]
+pub struct Span {
+    pub kind: i32,
+    sequence: u64,
+    from: u64,
+    until: u64,
+    unrecorded: u64,
+    ledger: Ledger,
+}
+
+pub struct Session<C> {
+    /// The fields that all of its receipts share.
+    envelope: Receipt,
+    receipts_topic: Vec<u8>,
+    state: Mutex<State<C>>,
+    cut: Condvar,
+}
+
+struct State<C> {
+    clock: C,
+    ledger: Ledger,
+    phantoms: Phantoms,
+    waiting: VecDeque<Span>,
+    sequence: u64,
+    covered_until: u64,
+    unrecorded: u64,
+    due_at: Instant,
+    closed: bool,
+}
+
+impl<C: Clock> Session<C> {
+    pub fn new(mut envelope: Receipt, receipts_topic: &str, mut clock: C) -> Self {
+        envelope.started_at = clock.now().max(0) as u64;
+        let state = State {
+            clock,
+            ledger: Ledger::new(envelope.window_ms),
+            phantoms: Phantoms::default(),
+            waiting: VecDeque::new(),
+            sequence: 0,
+            covered_until: envelope.started_at,
+            unrecorded: 0,
+            due_at: Instant::now(),
+            closed: false,
+        };
+        let session =
+            Self { envelope, receipts_topic: receipts_topic.into(), state: Mutex::new(state), cut: Condvar::new() };
+        session.cut(&mut lock(&session.state), HELLO);
+        session
+    }
+
+    pub fn id(&self) -> &[u8] {
+        &self.envelope.session
+    }
+
+    /// `offset` is the one that librdkafka gave, which takes the place of the record's.
+    #[inline]
+    pub fn acknowledged(&self, record: Record<'_>, offset: i64) {
+        self.enter(record.topic, 1, |state| match state.phantoms.real(record.topic, record.partition, offset) {
+            Some(offset) => state.ledger.add(&Record { offset, ..record }, state.clock.now_for(record.timestamp)),
+            None => state.ledger.without_offset(record.topic),
+        });
+    }
+
+    pub fn failed(&self, topic: &[u8]) {
+        self.enter(topic, 1, |state| state.ledger.in_doubt(topic));
+    }
+
+    #[inline]
+    pub fn received(&self, record: Record<'_>) {
+        self.enter(record.topic, 1, |state| state.ledger.add(&record, state.clock.now_for(record.timestamp)));
+    }
+
+    pub fn committed(&self, topic: &[u8], partition: u32, offset: u64) {
+        self.enter(topic, 0, |state| state.ledger.commit(topic, partition, offset));
+    }
+
+    /// Owns up to a record that could not be entered, so that nobody is accused of skipping it.
+    pub fn missed(&self) {
+        lock(&self.state).unrecorded += 1;
+    }
+
+    pub fn close(&self) {
+        let state = &mut lock(&self.state);
+        if !std::mem::replace(&mut state.closed, true) {
+            self.cut(state, GOODBYE);
+        }
+    }
+
+    /// Waits for at most `patience` until a span has ended or a report is due. The goodbye is the last.
+    pub fn next(&self, patience: Duration) -> Option<Span> {
+        let state = lock(&self.state);
+        let wait = patience.min(state.due_at.saturating_duration_since(Instant::now()));
+        let waited = self.cut.wait_timeout_while(state, wait, |state| state.waiting.is_empty());
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if state.waiting.is_empty() && !state.closed && Instant::now() >= state.due_at {
+            self.cut(&mut state, REPORT);
+        }
+        state.waiting.pop_front()
+    }
+
+    pub fn receipt(&self, span: Span, cluster_id: &str, dropped_receipts: u64) -> Receipt {
+        Receipt {
+            kind: span.kind,
+            sequence: span.sequence,
+            covers_from: span.from,
+            covers_until: span.until,
+            unrecorded: span.unrecorded,
+            topics: span.ledger.into_messages(),
+            cluster_id: cluster_id.to_owned(),
+            dropped_receipts,
+            ..self.envelope.clone()
+        }
+    }
+
+    #[inline]
+    fn enter(&self, topic: &[u8], records: u64, write: impl FnOnce(&mut State<C>)) {
+        // A send to such a name fails, and the name could outgrow a receipt.
+        if topic == self.receipts_topic || topic.len() > LONGEST_TOPIC_NAME {
+            return;
+        }
+        let state = &mut lock(&self.state);
+        if state.ledger.is_full() {
+            if state.closed || state.waiting.len() >= MOST_WAITING {
+                state.unrecorded += records;
+                return;
+            }
+            self.cut(state, REPORT);
+        }
+        write(state);
+    }
+
+    fn cut(&self, state: &mut State<C>, kind: i32) {
+        let from = state.covered_until;
+        let until = if kind == HELLO { from } else { from.max(state.clock.now().max(0) as u64) };
+        let ledger = std::mem::replace(&mut state.ledger, Ledger::new(self.envelope.window_ms));
+        let unrecorded = std::mem::take(&mut state.unrecorded);
+        state.waiting.push_back(Span { kind, sequence: state.sequence, from, until, unrecorded, ledger });
+        state.sequence += 1;
+        state.covered_until = until;
+        state.due_at = Instant::now() + Duration::from_millis(self.envelope.interval_ms.into());
+        self.cut.notify_all();
+    }
+}
