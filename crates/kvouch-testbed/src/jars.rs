@@ -2,13 +2,14 @@
 
 use std::env::join_paths;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
+use crate::cache::{self, run};
 use crate::prerequisites::{JDK, MAVEN};
 
 /// The broker unless another is chosen, and always the clients and tools: they speak to every broker from 2.1 on.
@@ -43,10 +44,6 @@ const DRIVER_SOURCES: &[(&str, &str)] = &java_sources![
 /// The version in `KVOUCH_TEST_KAFKA`, or else [`DEFAULT_KAFKA`].
 pub fn kafka_under_test() -> String {
     std::env::var("KVOUCH_TEST_KAFKA").unwrap_or_else(|_| DEFAULT_KAFKA.to_owned())
-}
-
-pub(crate) fn cache_dir() -> Result<PathBuf> {
-    Ok(dirs::cache_dir().context("this user has no cache folder: set HOME")?.join("kvouch"))
 }
 
 pub(crate) fn major_version(version: &str) -> Result<u32> {
@@ -149,35 +146,6 @@ fn compiled(name: &str, sources: &[(&str, &str)]) -> Result<OsString> {
     Ok(classes.into())
 }
 
-/// Builds a folder unless it was completed from the same `recipe`. The lock makes other threads and processes wait.
 fn cached(name: &str, recipe: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let root = cache_dir()?;
-    fs::create_dir_all(&root)?;
-    let lock = File::create(root.join("lock"))?;
-    lock.lock()?;
-    JDK.ensure()?;
-
-    let dir = root.join(name);
-    let stamp = dir.join("complete");
-    if !fs::read_to_string(&stamp).is_ok_and(|stamped| stamped == recipe) {
-        if dir.exists() {
-            fs::remove_dir_all(&dir)?;
-        }
-        fs::create_dir_all(&dir)?;
-        build(&dir).with_context(|| format!("cannot prepare {name}"))?;
-        fs::write(stamp, recipe)?;
-    }
-    Ok(dir)
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let output = command.output().with_context(|| format!("cannot start {:?}", command.get_program()))?;
-    ensure!(
-        output.status.success(),
-        "{:?} failed:\n{}{}",
-        command.get_program(),
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(())
+    cache::folder(name, recipe, &JDK, build)
 }

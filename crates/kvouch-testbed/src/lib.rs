@@ -18,6 +18,8 @@
 //! ```
 
 mod application;
+mod cache;
+mod checkout;
 mod cluster;
 mod connect;
 mod controller;
@@ -26,14 +28,17 @@ pub mod jars;
 mod jvm;
 mod link;
 mod node;
+pub mod plugin;
 mod port;
 mod postgres;
 pub mod prerequisites;
 mod proxy;
+pub mod python;
 mod scratch;
 mod wait;
 
 pub use application::{Application, Receiver, Seen, Sender, Settings, Streams};
+pub use checkout::{cargo, root};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use connect::Connect;
 pub use driver::{

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use crate::jars::cache_dir;
+use crate::cache::cache_dir;
 
 /// Below the ranges from which Linux and macOS pick the ports of outgoing connections. Binding port 0 and letting go
 /// would leave seconds in which any connection could take the port from a starting JVM.

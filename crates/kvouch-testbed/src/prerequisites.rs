@@ -70,6 +70,15 @@ pub const LIBRDKAFKA: Prerequisite = Prerequisite {
     brew: "pkgconf librdkafka",
 };
 
+/// For the Python client. Debian leaves out the part that makes a virtualenv.
+pub const PYTHON: Prerequisite = Prerequisite {
+    name: "Python 3.10 or later, with venv",
+    present: || succeeds("python3", &["-c", "import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 10))"]),
+    apt: "python3 python3-venv",
+    dnf: "python3",
+    brew: "python",
+};
+
 /// Debian gives the program another name.
 pub fn alertmanager() -> Option<&'static str> {
     ["alertmanager", "prometheus-alertmanager"].into_iter().find(|name| on_path(name))

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use kvouch_testbed::prerequisites::{GOFMT, LIBRDKAFKA, Prerequisite};
 use kvouch_testbed::{Scratch, jars};
 
-use crate::java_client;
 use crate::workspace::{self, cargo, librdkafka_compiler, peers_dir, root, stdout_of};
+use crate::{java_client, python_client};
 
 /// The last release that runs on Java 17.
 const JAVA_FORMAT: &str = "1.28.0";
@@ -28,6 +28,8 @@ pub fn run(fix: bool) -> Result<()> {
     java_client::compile_strictly()?;
     format_go(fix).context(hint)?;
     compile_c_strictly()?;
+    python_client::format(fix).context(hint)?;
+    python_client::lint()?;
     workspace::run(cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]))
 }
 
@@ -40,7 +42,10 @@ fn format_go(fix: bool) -> Result<()> {
 
 fn compile_c_strictly() -> Result<()> {
     let built = Scratch::new()?;
-    workspace::run(librdkafka_compiler()?.args(["-Wall", "-Wextra", "-Werror", "-o"]).arg(built.path().join("peer")))
+    ["count.c", "load.c"].into_iter().try_for_each(|source| {
+        let mut cc = librdkafka_compiler(source)?;
+        workspace::run(cc.args(["-Wall", "-Wextra", "-Werror", "-o"]).arg(built.path().join("peer")))
+    })
 }
 
 fn java_sources(dir: &Path) -> Result<Vec<PathBuf>> {

@@ -4,6 +4,7 @@ mod bench;
 mod demo;
 mod java_client;
 mod lint;
+mod python_client;
 mod workspace;
 
 use std::ffi::OsString;
@@ -11,8 +12,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use kvouch_testbed::jars;
 use kvouch_testbed::prerequisites::{KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite};
+use kvouch_testbed::{jars, plugin};
 
 use crate::workspace::{cargo, run};
 
@@ -31,7 +32,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Check the formatting and lints of the Rust, Java, Go and C
+    /// Check the formatting and lints of the Rust, Java, Python, Go and C
     Lint {
         /// Reformat the sources first
         #[arg(long)]
@@ -71,6 +72,8 @@ fn test(args: impl Iterator<Item = OsString>) -> Result<()> {
     jars::driver()?;
     jars::kafka(&jars::kafka_under_test())?;
     java_client::test()?;
+    python_client::test()?;
+    plugin::library()?;
 
     let mut test = cargo("test");
     test.arg("--workspace").args(args);

@@ -1,41 +1,26 @@
 //! Running cargo and other programs on this workspace.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+pub use kvouch_testbed::{cargo, root};
 use serde_json::Value;
-
-pub fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
 
 /// The sources of the benchmarks' peers.
 pub fn peers_dir() -> PathBuf {
     root().join("crates/xtask/peers")
 }
 
-/// Compiles the C peer, against the librdkafka that `PKG_CONFIG_PATH` leads to.
-pub fn librdkafka_compiler() -> Result<Command> {
+/// Compiles one of the C programs, against the librdkafka that `PKG_CONFIG_PATH` leads to.
+pub fn librdkafka_compiler(source: &str) -> Result<Command> {
     let ask = |args: &[&str]| stdout_of(Command::new("pkg-config").args(args).arg("rdkafka"));
     let mut cc = Command::new("cc");
-    cc.arg("-O2").arg(peers_dir().join("librdkafka/count.c"));
+    cc.arg("-O2").arg(peers_dir().join("librdkafka").join(source));
     cc.args(ask(&["--cflags", "--libs"])?.split_whitespace());
     // Or the system's version would be loaded instead.
     cc.arg(format!("-Wl,-rpath,{}", ask(&["--variable=libdir"])?.trim()));
     Ok(cc)
-}
-
-pub fn cargo(subcommand: &str) -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.arg(subcommand).current_dir(root());
-    // `cargo run` described xtask in these. Build scripts that watch them would rerun at each switch to plain cargo.
-    for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-            cargo.env_remove(name);
-        }
-    }
-    cargo
 }
 
 pub fn run(command: &mut Command) -> Result<()> {

@@ -3,11 +3,13 @@
 //! To add one: start a [`fixture::Fixture`], list what to compare as [`race::Contender`]s, and call [`race::run`].
 
 mod audit;
+mod clients;
 mod drain_eta;
 mod fixture;
 mod forecast;
 mod kminion;
 mod lag;
+mod load;
 mod measure;
 mod race;
 mod recording;
@@ -49,6 +51,15 @@ pub enum Benchmark {
     /// The throughput that Java clients keep with the interceptors, and the size of their receipts
     #[command(mut_arg("runs", |runs| runs.default_value("15")))]
     Audit(Options),
+    /// The throughput that clients keep with the librdkafka plug-in, and with the Python wrappers
+    #[command(mut_arg("runs", |runs| runs.default_value("7")))]
+    Clients {
+        #[command(flatten)]
+        options: Options,
+        /// Run one part
+        #[arg(long)]
+        only: Option<clients::Part>,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -75,6 +86,7 @@ impl Benchmark {
             Self::Lag { options, only } => lag::run(&options, only),
             Self::Scan { options, only } => scan::run(&options, only),
             Self::Audit(options) => audit::run(&options),
+            Self::Clients { options, only } => clients::run(&options, only),
             Self::Serve(options) => serve::run(&options),
             Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),

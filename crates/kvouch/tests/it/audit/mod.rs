@@ -1,4 +1,4 @@
-//! `kvouch audit`, on receipts from the Java interceptors in real clients.
+//! `kvouch audit`, on receipts from real clients.
 
 mod clean;
 mod content;
@@ -8,8 +8,11 @@ mod latency;
 mod lost;
 mod partial;
 mod pipeline;
+mod plugin;
+mod python;
 mod report;
 mod retention;
+mod script;
 mod skipped;
 mod transport;
 mod usage;

@@ -31,7 +31,7 @@ impl Peer {
             println!("**franz-go is left out:** go is not on the PATH.\n");
         }
         if (LIBRDKAFKA.present)() {
-            peers.push(Self::build("librdkafka", librdkafka_compiler()?, dir)?);
+            peers.push(Self::build("librdkafka", librdkafka_compiler("count.c")?, dir)?);
         } else {
             println!("**librdkafka is left out:** it needs {}.\n", LIBRDKAFKA.name);
         }

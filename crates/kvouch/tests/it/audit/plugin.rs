@@ -1,0 +1,109 @@
+//! The librdkafka plug-in: in kcat, in the confluent-kafka wheel, and under the bare C API.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use anyhow::Result;
+use kvouch_testbed::{Scratch, plugin, python};
+
+use super::pipeline::Pipeline;
+use super::script::Client::Plugin;
+use super::script::{self, stdout_of};
+use crate::harness::{HOLDS, VIOLATION};
+
+fn settings(pipeline: &Pipeline<'_>) -> Result<[String; 2]> {
+    let path = format!("plugin.library.paths={}", plugin::library()?.display());
+    Ok([path, format!("kvouch.receipts.topic={}", pipeline.receipts)])
+}
+
+fn kcat(pipeline: &Pipeline<'_>) -> Result<Command> {
+    let mut kcat = script::kcat(pipeline)?;
+    kcat.args(settings(pipeline)?.iter().flat_map(|setting| ["-X", setting]));
+    Ok(kcat)
+}
+
+/// Returns the offsets that it printed.
+fn kcat_reads(pipeline: &Pipeline<'_>, count: usize) -> Result<Vec<i64>> {
+    let mut kcat = kcat(pipeline)?;
+    kcat.args(["-X", "auto.offset.reset=earliest", "-f", "%o\n", "-c", &count.to_string()]);
+    let printed = String::from_utf8(stdout_of(kcat.args(["-G", pipeline.name, pipeline.name]))?)?;
+    Ok(printed.lines().map(str::parse).collect::<Result<_, _>>()?)
+}
+
+#[test]
+fn kcat_is_audited_as_a_producer_and_a_consumer() -> Result<()> {
+    let (pipeline, scratch) = (Pipeline::new("plugin-kcat")?, Scratch::new()?);
+    let lines = scratch.path().join("lines");
+    fs::write(&lines, (0..20).map(|index| format!("key-{index}:secret-{index}\n")).collect::<String>())?;
+    let write = || stdout_of(kcat(&pipeline)?.args(["-P", "-K:", "-t", pipeline.name]).stdin(File::open(&lines)?));
+    write()?;
+    assert_eq!([kcat_reads(&pipeline, 8)?, kcat_reads(&pipeline, 12)?].concat(), Vec::from_iter(0..20));
+    let audit = pipeline.audit("--deny redelivered")?;
+    assert_eq!(audit.expect(HOLDS, &[]).totals(), [Some(20); 3]);
+    assert_eq!(audit.summary["content_checked"], true);
+
+    write()?;
+    pipeline.kafka.commit(pipeline.name, pipeline.name, &[(0, 27)])?;
+    assert_eq!(kcat_reads(&pipeline, 13)?, Vec::from_iter(27..40));
+    pipeline.audit("")?.expect(VIOLATION, &["skipped 0:20-26 commit_moved"]);
+    Ok(())
+}
+
+#[test]
+fn a_consumer_without_a_group_sends_nothing() -> Result<()> {
+    let pipeline = Pipeline::new("plugin-groupless")?;
+    pipeline.kafka.produce(pipeline.records(3))?;
+    let printed = stdout_of(kcat(&pipeline)?.args(["-C", "-e", "-f", "%o", "-t", pipeline.name]))?;
+    assert_eq!((printed.as_slice(), pipeline.receipts_written()?), (&b"012"[..], 0));
+    Ok(())
+}
+
+#[test]
+fn a_bad_setting_of_the_receipts_producer_leaves_the_application_working() -> Result<()> {
+    let (pipeline, scratch) = (Pipeline::new("plugin-misconfigured")?, Scratch::new()?);
+    let value = scratch.path().join("value");
+    fs::write(&value, "secret")?;
+    let mut kcat = kcat(&pipeline)?;
+    let output = scratch.output(kcat.args(["-X", "kvouch.receipts.akcs=1", "-P", "-t", pipeline.name]).arg(value))?;
+    assert!(output.status.success() && String::from_utf8(output.stderr)?.contains(r#"property: "akcs""#));
+    assert_eq!((pipeline.kafka.offsets(pipeline.name)?[0].high_watermark, pipeline.receipts_written()?), (1, 0));
+    Ok(())
+}
+
+#[test]
+fn copies_of_a_configuration_work_without_delivery_reports_and_after_a_fork() -> Result<()> {
+    let pipeline = Pipeline::new("plugin-bare")?;
+    let mut script = python::script("bare_producer.py")?;
+    script.args([pipeline.name, &format!("bootstrap.servers={}", pipeline.bootstrap)]);
+    // Setting the path twice must not report each record twice.
+    stdout_of(script.args(settings(&pipeline)?).args(settings(&pipeline)?))?;
+    let audit = pipeline.audit("")?;
+    assert_eq!(audit.expect(HOLDS, &[]).totals(), [Some(10), Some(10), None]);
+    assert_eq!(audit.summary["clients"].as_array().map(Vec::len), Some(2));
+    Ok(())
+}
+
+#[test]
+fn the_wheel_reads_what_java_wrote() -> Result<()> {
+    script::reads_what_java_wrote("plugin-reads", Plugin)
+}
+
+#[test]
+fn the_wheel_writes_what_java_reads() -> Result<()> {
+    script::writes_what_java_reads("plugin-writes", Plugin)
+}
+
+#[test]
+fn receipts_are_sent_under_the_applications_login() -> Result<()> {
+    script::sends_receipts_under_its_login("plugin-sasl", Plugin)
+}
+
+#[test]
+fn an_application_goes_on_without_the_receipts_topic_and_tells_of_it_later() -> Result<()> {
+    script::goes_on_without_the_receipts_topic_and_tells_of_it_later("plugin-outage", Plugin)
+}
+
+#[test]
+fn offsets_that_librdkafka_makes_up_are_not_reported() -> Result<()> {
+    script::makes_up_no_offsets_without_acks("plugin-unacked", Plugin)
+}

@@ -1,0 +1,77 @@
+//! The Python wrappers, around both libraries.
+
+use anyhow::Result;
+use kvouch_testbed::{Produce, Record};
+
+use super::pipeline::Pipeline;
+use super::report::span;
+use super::script::Client::{Confluent, KafkaPython};
+use super::script::{self, Script};
+use crate::harness::{HOLDS, VIOLATION};
+
+#[test]
+fn confluent_kafka_reads_what_java_wrote() -> Result<()> {
+    script::reads_what_java_wrote("confluent-reads", Confluent)
+}
+
+#[test]
+fn kafka_python_reads_what_java_wrote() -> Result<()> {
+    script::reads_what_java_wrote("kafka-python-reads", KafkaPython)
+}
+
+#[test]
+fn confluent_kafka_writes_what_java_reads() -> Result<()> {
+    script::writes_what_java_reads("confluent-writes", Confluent)
+}
+
+#[test]
+fn kafka_python_writes_what_java_reads() -> Result<()> {
+    script::writes_what_java_reads("kafka-python-writes", KafkaPython)
+}
+
+#[test]
+fn receipts_are_sent_under_the_applications_login() -> Result<()> {
+    script::sends_receipts_under_its_login("confluent-sasl", Confluent)?;
+    script::sends_receipts_under_its_login("kafka-python-sasl", KafkaPython)
+}
+
+#[test]
+fn an_application_goes_on_without_the_receipts_topic_and_tells_of_it_later() -> Result<()> {
+    script::goes_on_without_the_receipts_topic_and_tells_of_it_later("confluent-outage", Confluent)?;
+    script::goes_on_without_the_receipts_topic_and_tells_of_it_later("kafka-python-outage", KafkaPython)
+}
+
+#[test]
+fn offsets_that_librdkafka_makes_up_are_not_reported() -> Result<()> {
+    script::makes_up_no_offsets_without_acks("confluent-unacked", Confluent)
+}
+
+#[test]
+fn a_record_that_fails_to_deserialize_was_not_received() -> Result<()> {
+    let pipeline = Pipeline::new("confluent-poison")?;
+    let record = |value: &str| Record { value: Some(value.to_owned()), ..Record::default() };
+    let sent = pipeline.write(Produce::to(pipeline.name).records(["a", "poison", "b"].map(record).into()))?;
+    Script::consumer(&pipeline, Confluent, "picky").style("serializing").run("take 2, close")?;
+    pipeline.audit("")?.expect(VIOLATION, &[&format!("skipped {} jumped", span(&sent[1..2]))]);
+    Ok(())
+}
+
+#[test]
+fn a_client_that_is_open_at_exit_reports_but_says_no_goodbye() -> Result<()> {
+    let pipeline = Pipeline::new("python-exit")?;
+    Script::producer(&pipeline, Confluent, "writer").run("send 6")?;
+    Script::consumer(&pipeline, KafkaPython, "reader").run("take 6, commit")?;
+    let audit = pipeline.audit("")?;
+    assert_eq!(audit.expect(HOLDS, &[]).totals(), [Some(6); 3]);
+    assert_eq!([&audit.client("writer")["closed"], &audit.client("reader")["closed"]], [false, false]);
+    Ok(())
+}
+
+#[test]
+fn a_consumer_without_a_group_sends_nothing() -> Result<()> {
+    let pipeline = Pipeline::new("python-groupless")?;
+    pipeline.kafka.produce(pipeline.records(5))?;
+    let loner = Script::consumer(&pipeline, KafkaPython, "loner").style("serializing").with("group.id", ());
+    assert_eq!((loner.run("take 5, close")?.len(), pipeline.receipts_written()?), (5, 0));
+    Ok(())
+}
