@@ -7,6 +7,8 @@ The plan has `library`, `role`, `style` (a way of using that library), `topic`, 
 import json
 import logging
 import sys
+import time
+from base64 import urlsafe_b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -31,6 +33,12 @@ def records(count: int) -> Iterator[tuple[str | None, str | None]]:
 
 def encode(text: str | None) -> bytes | None:
     return None if text is None else text.encode()
+
+
+def unsigned_token(_: str) -> tuple[str, float]:
+    expiry = time.time() + 3600
+    parts = [{"alg": "none"}, {"sub": "alice", "exp": expiry}]
+    return "".join(urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts), expiry
 
 
 class Client:
@@ -64,6 +72,8 @@ class ConfluentProducer(Client):
         super().__init__(plan)
         seen = self.seen
         self.note = lambda _, message: seen.append(seen_in(message))
+        if self.config.get("sasl.mechanism") == "OAUTHBEARER":
+            self.config["oauth_cb"] = unsigned_token
         if self.style == "serializing":
             self.open(confluent_kafka.SerializingProducer, {**self.config, "value.serializer": StringSerializer()})
         else:

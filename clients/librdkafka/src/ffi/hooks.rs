@@ -128,7 +128,8 @@ unsafe extern "C" fn on_acknowledgement(_: Kafka, message: *const Message, clien
     })
 }
 
-/// It runs as a record is handed over, not when it is fetched.
+/// It runs as a record is handed over, not when it is fetched. But a batch that is still filling loses its records at a
+/// rebalance, a seek or a pause, and no hook tells of that.
 unsafe extern "C" fn on_consume(_: Kafka, message: *const Message, client: Opaque) -> Code {
     let (message, client) = unsafe { (&*message, &*client.cast::<Client>()) };
     entering(client, || {

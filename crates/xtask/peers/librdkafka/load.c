@@ -58,7 +58,8 @@ static void produce(rd_kafka_t *producer, const char *name, long long records) {
     memset(value, 'x', sizeof value);
     for (long long sent = 0; sent < records; sent++) {
         memcpy(value, &sent, sizeof sent);
-        while (rd_kafka_produce(topic, RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY, value, sizeof value, NULL, 0, NULL)) {
+        while (rd_kafka_produce(topic, RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY, value, sizeof value, NULL, 0,
+                                NULL)) {
             if (rd_kafka_last_error() != RD_KAFKA_RESP_ERR__QUEUE_FULL) {
                 fail(rd_kafka_err2str(rd_kafka_last_error()));
             }
@@ -84,7 +85,8 @@ static void consume(rd_kafka_t *consumer, const char *name, long long records) {
     rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(consumer);
     while (done < records) {
         rd_kafka_message_t *messages[BATCH];
-        ssize_t got = rd_kafka_consume_batch_queue(queue, 100, messages, records - done < BATCH ? records - done : BATCH);
+        size_t wanted = records - done < BATCH ? records - done : BATCH;
+        ssize_t got = rd_kafka_consume_batch_queue(queue, 100, messages, wanted);
         for (ssize_t i = 0; i < got; i++) {
             count(messages[i]);
             rd_kafka_message_destroy(messages[i]);

@@ -16,15 +16,15 @@ const BACKLOG: &str = "backlog";
 const PARTITIONS: usize = 8;
 
 /// One part in this many of each run is left to its start.
-const WARM_UP_SHARE: u64 = 5;
+const WARM_UP_SHARE: u64 = 8;
 
 /// The records of a plain run and an audited one, so that each takes a few seconds.
-const PLUGIN_RECORDS: [f64; 2] = [6e6; 2];
+const PLUGIN_RECORDS: [f64; 2] = [8e6; 2];
 const PYTHON_CASES: [(&str, Role, [f64; 2]); 4] = [
-    ("confluent-kafka", Role::Producer, [2e6, 8e5]),
-    ("confluent-kafka", Role::Consumer, [2.5e6, 1e6]),
-    ("kafka-python", Role::Producer, [1e5; 2]),
-    ("kafka-python", Role::Consumer, [4e5; 2]),
+    ("confluent-kafka", Role::Producer, [4e6, 8e5]),
+    ("confluent-kafka", Role::Consumer, [4e6, 1.2e6]),
+    ("kafka-python", Role::Producer, [5e4; 2]),
+    ("kafka-python", Role::Consumer, [1.5e5; 2]),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]

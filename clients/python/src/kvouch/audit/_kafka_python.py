@@ -221,7 +221,7 @@ class _Consumer(KafkaConsumer):  # type: ignore[misc]
             Role.CONSUMER,
             self.config["client_id"],
             self.config["group_id"],
-            read_committed=str(self.config.get("isolation_level")).lower().endswith(("read_committed", "1")),
+            read_committed=self.config.get("isolation_level") in ("read_committed", "READ_COMMITTED", 1),
             starts_at_latest=self.config["auto_offset_reset"] == "latest",
         )
         self._kvouch = _start(self, identity, config, getattr(getattr(self, "_client", None), "cluster", None))

@@ -2,6 +2,7 @@
 
 mod clean;
 mod content;
+mod every_client;
 mod frameworks;
 mod init;
 mod latency;

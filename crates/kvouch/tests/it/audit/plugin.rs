@@ -6,9 +6,10 @@ use std::process::Command;
 use anyhow::Result;
 use kvouch_testbed::{Scratch, plugin, python};
 
+use super::every_client;
 use super::pipeline::Pipeline;
 use super::script::Client::Plugin;
-use super::script::{self, stdout_of};
+use super::script::{self, Script, stdout_of};
 use crate::harness::{HOLDS, VIOLATION};
 
 fn settings(pipeline: &Pipeline<'_>) -> Result<[String; 2]> {
@@ -85,25 +86,38 @@ fn copies_of_a_configuration_work_without_delivery_reports_and_after_a_fork() ->
 
 #[test]
 fn the_wheel_reads_what_java_wrote() -> Result<()> {
-    script::reads_what_java_wrote("plugin-reads", Plugin)
+    every_client::reads_what_java_wrote("plugin-reads", Plugin)
 }
 
 #[test]
 fn the_wheel_writes_what_java_reads() -> Result<()> {
-    script::writes_what_java_reads("plugin-writes", Plugin)
+    every_client::writes_what_java_reads("plugin-writes", Plugin)
 }
 
 #[test]
 fn receipts_are_sent_under_the_applications_login() -> Result<()> {
-    script::sends_receipts_under_its_login("plugin-sasl", Plugin)
+    every_client::sends_receipts_under_its_login("plugin-sasl", Plugin)
+}
+
+#[test]
+fn an_application_with_an_oauth_callback_works_and_its_receipts_need_a_login_of_their_own() -> Result<()> {
+    let pipeline = script::secured("plugin-oauth")?;
+    let producer = Script::producer(&pipeline, Plugin, "alice").logging_in_with("OAUTHBEARER")?;
+    assert_eq!((producer.run("send 4, close")?.len(), pipeline.receipts_written()?), (4, 0));
+    let login = [("mechanism", "PLAIN"), ("username", "alice"), ("password", "pw")];
+    let producer =
+        login.iter().fold(producer, |one, (name, value)| one.with(&format!("kvouch.receipts.sasl.{name}"), *value));
+    producer.run("send 5, close")?;
+    assert_eq!(pipeline.audit("")?.totals(), [Some(5), Some(9), None]);
+    Ok(())
 }
 
 #[test]
 fn an_application_goes_on_without_the_receipts_topic_and_tells_of_it_later() -> Result<()> {
-    script::goes_on_without_the_receipts_topic_and_tells_of_it_later("plugin-outage", Plugin)
+    every_client::goes_on_without_the_receipts_topic_and_tells_of_it_later("plugin-outage", Plugin)
 }
 
 #[test]
 fn offsets_that_librdkafka_makes_up_are_not_reported() -> Result<()> {
-    script::makes_up_no_offsets_without_acks("plugin-unacked", Plugin)
+    every_client::makes_up_no_offsets_without_acks("plugin-unacked", Plugin)
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use kvouch_testbed::{Produce, Record};
 
+use super::every_client;
 use super::pipeline::Pipeline;
 use super::report::span;
 use super::script::Client::{Confluent, KafkaPython};
@@ -11,39 +12,47 @@ use crate::harness::{HOLDS, VIOLATION};
 
 #[test]
 fn confluent_kafka_reads_what_java_wrote() -> Result<()> {
-    script::reads_what_java_wrote("confluent-reads", Confluent)
+    every_client::reads_what_java_wrote("confluent-reads", Confluent)
 }
 
 #[test]
 fn kafka_python_reads_what_java_wrote() -> Result<()> {
-    script::reads_what_java_wrote("kafka-python-reads", KafkaPython)
+    every_client::reads_what_java_wrote("kafka-python-reads", KafkaPython)
 }
 
 #[test]
 fn confluent_kafka_writes_what_java_reads() -> Result<()> {
-    script::writes_what_java_reads("confluent-writes", Confluent)
+    every_client::writes_what_java_reads("confluent-writes", Confluent)
 }
 
 #[test]
 fn kafka_python_writes_what_java_reads() -> Result<()> {
-    script::writes_what_java_reads("kafka-python-writes", KafkaPython)
+    every_client::writes_what_java_reads("kafka-python-writes", KafkaPython)
 }
 
 #[test]
 fn receipts_are_sent_under_the_applications_login() -> Result<()> {
-    script::sends_receipts_under_its_login("confluent-sasl", Confluent)?;
-    script::sends_receipts_under_its_login("kafka-python-sasl", KafkaPython)
+    every_client::sends_receipts_under_its_login("confluent-sasl", Confluent)?;
+    every_client::sends_receipts_under_its_login("kafka-python-sasl", KafkaPython)
+}
+
+#[test]
+fn receipts_get_their_token_from_the_applications_callback() -> Result<()> {
+    let pipeline = script::secured("confluent-oauth")?;
+    Script::producer(&pipeline, Confluent, "alice").logging_in_with("OAUTHBEARER")?.run("send 4, close")?;
+    assert_eq!(pipeline.audit("")?.expect(HOLDS, &[]).totals(), [Some(4), Some(4), None]);
+    Ok(())
 }
 
 #[test]
 fn an_application_goes_on_without_the_receipts_topic_and_tells_of_it_later() -> Result<()> {
-    script::goes_on_without_the_receipts_topic_and_tells_of_it_later("confluent-outage", Confluent)?;
-    script::goes_on_without_the_receipts_topic_and_tells_of_it_later("kafka-python-outage", KafkaPython)
+    every_client::goes_on_without_the_receipts_topic_and_tells_of_it_later("confluent-outage", Confluent)?;
+    every_client::goes_on_without_the_receipts_topic_and_tells_of_it_later("kafka-python-outage", KafkaPython)
 }
 
 #[test]
 fn offsets_that_librdkafka_makes_up_are_not_reported() -> Result<()> {
-    script::makes_up_no_offsets_without_acks("confluent-unacked", Confluent)
+    every_client::makes_up_no_offsets_without_acks("confluent-unacked", Confluent)
 }
 
 #[test]
