@@ -77,7 +77,7 @@ impl Entry {
     }
 
     /// Returns the most bytes that this has added to the receipt.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, record: &Record<'_>, now_ms: i64) -> usize {
         let latency = if record.timestamp == NO_TIMESTAMP { 0 } else { now_ms.saturating_sub(record.timestamp) };
         let is_like_the_last = record.offset == self.run.end && latency == self.last.0 && self.count > 0;

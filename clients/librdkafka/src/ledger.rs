@@ -53,6 +53,13 @@ impl Ledger {
         self.bytes += begun + grown;
     }
 
+    /// For a record that has the next offset after the one just added, and its timestamp and latency. It takes no room.
+    #[inline]
+    pub fn add_alike(&mut self, record: &Record<'_>, now_ms: i64) {
+        let topic = &mut self.topics[self.current];
+        topic.entries[topic.current].add(record, now_ms);
+    }
+
     pub fn commit(&mut self, topic: &[u8], partition: u32, offset: u64) {
         if self.topic(topic).commits.insert(partition, offset).is_none() {
             self.bytes += COMMIT_BYTES;

@@ -15,6 +15,8 @@ use crate::phantoms::Phantoms;
 pub const MOST_WAITING: usize = 16;
 
 const LONGEST_TOPIC_NAME: usize = 249;
+/// The next batch may look like more of the last, so the clock is read again after this many.
+const MOST_ALIKE: u64 = 16;
 
 /// Milliseconds since 1970.
 pub trait Clock: Send + 'static {
@@ -45,10 +47,19 @@ pub struct Session<C> {
     cut: Condvar,
 }
 
+/// A batch is acknowledged at once, so its records that share a timestamp share a reading of the clock.
+struct Batch {
+    /// The topic's handle, the partition, the offset and the timestamp of such a record.
+    next: (usize, u32, u64, i64),
+    now_ms: i64,
+}
+
 struct State<C> {
     clock: C,
     ledger: Ledger,
     phantoms: Phantoms,
+    /// Only while its last record is the last thing in the ledger.
+    batch: Option<Batch>,
     waiting: VecDeque<Span>,
     sequence: u64,
     covered_until: u64,
@@ -64,6 +75,7 @@ impl<C: Clock> Session<C> {
             clock,
             ledger: Ledger::new(envelope.window_ms),
             phantoms: Phantoms::default(),
+            batch: None,
             waiting: VecDeque::new(),
             sequence: 0,
             covered_until: envelope.started_at,
@@ -81,13 +93,31 @@ impl<C: Clock> Session<C> {
         &self.envelope.session
     }
 
-    /// `offset` is the one that librdkafka gave, which takes the place of the record's.
-    #[inline]
-    pub fn acknowledged(&self, record: Record<'_>, offset: i64) {
-        self.enter(record.topic, 1, |state| match state.phantoms.real(record.topic, record.partition, offset) {
-            Some(offset) => state.ledger.add(&Record { offset, ..record }, state.clock.now_for(record.timestamp)),
-            None => state.ledger.without_offset(record.topic),
+    /// `handle` stands for the topic while its batch lasts. `offset` is librdkafka's, and takes the place of the record's.
+    pub fn acknowledged(&self, handle: usize, record: Record<'_>, offset: i64) {
+        self.enter(record.topic, 1, |state| {
+            let Some(offset) = state.phantoms.real(record.topic, record.partition, offset) else {
+                return state.ledger.without_offset(record.topic);
+            };
+            let (record, now_ms) = (Record { offset, ..record }, state.clock.now_for(record.timestamp));
+            state.ledger.add(&record, now_ms);
+            state.batch = Some(Batch { next: (handle, record.partition, offset + 1, record.timestamp), now_ms });
         });
+    }
+
+    /// Enters a record if it follows the last in its batch, without a look at the clock or at its topic's name, and
+    /// returns whether it did. A busy producer spends its time here.
+    #[inline]
+    pub fn acknowledged_alike(&self, handle: usize, record: &Record<'_>) -> bool {
+        if record.offset.is_multiple_of(MOST_ALIKE) {
+            return false;
+        }
+        let State { batch, ledger, .. } = &mut *lock(&self.state);
+        let place = (handle, record.partition, record.offset, record.timestamp);
+        let Some(batch) = batch.as_mut().filter(|batch| batch.next == place) else { return false };
+        ledger.add_alike(record, batch.now_ms);
+        batch.next.2 += 1;
+        true
     }
 
     pub fn failed(&self, topic: &[u8]) {
@@ -148,6 +178,7 @@ impl<C: Clock> Session<C> {
             return;
         }
         let state = &mut lock(&self.state);
+        state.batch = None;
         if state.ledger.is_full() {
             if state.closed || state.waiting.len() >= MOST_WAITING {
                 state.unrecorded += records;
@@ -164,6 +195,7 @@ impl<C: Clock> Session<C> {
         let ledger = std::mem::replace(&mut state.ledger, Ledger::new(self.envelope.window_ms));
         let unrecorded = std::mem::take(&mut state.unrecorded);
         state.waiting.push_back(Span { kind, sequence: state.sequence, from, until, unrecorded, ledger });
+        state.batch = None;
         state.sequence += 1;
         state.covered_until = until;
         state.due_at = Instant::now() + Duration::from_millis(self.envelope.interval_ms.into());

@@ -116,8 +116,12 @@ unsafe extern "C" fn on_acknowledgement(_: Kafka, message: *const Message, clien
     let (message, client) = unsafe { (&*message, &*client.cast::<Client>()) };
     entering(client, || match message.err {
         NO_ERROR => {
-            client.has_a_record();
-            client.session.acknowledged(unsafe { record(&client.host, message) }, message.offset);
+            let (handle, record) = (message.topic.addr(), unsafe { without_topic(&client.host, message) });
+            if !client.session.acknowledged_alike(handle, &record) {
+                client.has_a_record();
+                let topic = unsafe { topic(&client.host, message) };
+                client.session.acknowledged(handle, Record { topic, ..record }, message.offset);
+            }
         }
         // Any other failure is a refusal by `produce` itself, which sent nothing. That of a batch comes in the
         // application's own struct, whose topic may be any bytes.
@@ -135,7 +139,8 @@ unsafe extern "C" fn on_consume(_: Kafka, message: *const Message, client: Opaqu
     entering(client, || {
         if message.err == NO_ERROR && message.offset >= 0 {
             client.has_a_record();
-            client.session.received(unsafe { record(&client.host, message) });
+            let (topic, record) = unsafe { (topic(&client.host, message), without_topic(&client.host, message)) };
+            client.session.received(Record { topic, ..record });
         }
     })
 }
@@ -165,10 +170,10 @@ unsafe fn topic<'a>(host: &Host, message: &'a Message) -> &'a [u8] {
 }
 
 #[inline]
-unsafe fn record<'a>(host: &Host, message: &'a Message) -> Record<'a> {
+unsafe fn without_topic<'a>(host: &Host, message: &'a Message) -> Record<'a> {
     unsafe {
         Record {
-            topic: topic(host, message),
+            topic: &[],
             partition: message.partition as u32,
             offset: message.offset as u64,
             timestamp: (host.message_timestamp)(message, null_mut()).max(NO_TIMESTAMP),

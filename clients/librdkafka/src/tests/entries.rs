@@ -3,8 +3,17 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{offsets, receipts, record, session};
+use super::{Dial, offsets, receipts, record, session};
 use crate::entry::Record;
+use crate::session::Session;
+
+/// As the hook does it.
+fn acknowledge(session: &Session<Dial>, record: Record<'_>, offset: i64) {
+    let handle = record.topic.as_ptr().addr();
+    if !session.acknowledged_alike(handle, &Record { topic: b"", offset: offset as u64, ..record }) {
+        session.acknowledged(handle, record, offset);
+    }
+}
 
 #[test]
 fn offsets_that_librdkafka_makes_up_are_only_counted() {
@@ -19,7 +28,7 @@ fn offsets_that_librdkafka_makes_up_are_only_counted() {
         (0, 4, "real"),
     ];
     for (partition, offset, _why) in timeline {
-        session.acknowledged(Record { partition, ..record(0) }, offset);
+        acknowledge(&session, Record { partition, ..record(0) }, offset);
     }
     let topic = &receipts(&session)[1].topics[0];
     let entered: Vec<_> = topic.entries.iter().map(|entry| (entry.partition, offsets(&entry.runs))).collect();
@@ -78,5 +87,25 @@ proptest! {
         expected.sort();
         found.sort();
         prop_assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn the_short_way_for_a_batch_gives_the_same_receipts(
+        batches in prop::collection::vec((0..2usize, 0..2u32, 0..3i64, 0..2i64, 1..40i64, any::<bool>()), 0..20),
+    ) {
+        let (topics, (short, _), (long, _)) = (["orders", "payments"], session(15_000), session(15_000));
+        let mut end = 0;
+        for (topic, partition, gap, timestamp, length, then_one_fails) in batches {
+            let record = Record { topic: topics[topic].as_bytes(), partition, timestamp, ..record(0) };
+            for offset in end + gap..end + gap + length {
+                acknowledge(&short, record, offset);
+                long.received(Record { offset: offset as u64, ..record });
+            }
+            end += gap + length;
+            if then_one_fails {
+                [&short, &long].iter().for_each(|session| session.failed(b"audit"));
+            }
+        }
+        prop_assert_eq!(receipts(&short), receipts(&long));
     }
 }
