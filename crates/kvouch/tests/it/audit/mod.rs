@@ -1,15 +1,19 @@
-//! `kvouch audit`, on receipts from the Java interceptors in real clients.
+//! `kvouch audit`, on receipts from real clients.
 
 mod clean;
 mod content;
+mod every_client;
 mod frameworks;
 mod init;
 mod latency;
 mod lost;
 mod partial;
 pub mod pipeline;
+mod plugin;
+mod python;
 pub mod report;
 mod retention;
+mod script;
 mod skipped;
 mod transport;
 mod usage;
