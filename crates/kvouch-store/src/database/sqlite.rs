@@ -48,7 +48,7 @@ fn read(connection: &Connection, sql: &str, parameters: &Parameters, rows: &mut 
         let value = value_of(parameters, statement.parameter_name(index).unwrap_or("?").trim_start_matches(':'))?;
         statement.raw_bind_parameter(index, value).map_err(explain)?;
     }
-    let columns: Vec<String> = statement.column_names().iter().map(ToString::to_string).collect();
+    let columns: Vec<String> = statement.column_names().map(String::from).collect();
     rows.begin(&columns)?;
     let (mut result, mut text, mut ends) = (statement.raw_query(), Vec::new(), Vec::new());
     while let Some(row) = result.next().map_err(explain)? {
