@@ -2,6 +2,7 @@
 
 mod cohort;
 mod decisions;
+mod emitters;
 mod evidence;
 mod incident;
 mod outcomes;
