@@ -13,6 +13,8 @@ mod load;
 mod measure;
 mod race;
 mod recording;
+mod recovery;
+mod recovery_tables;
 mod replicas;
 mod scan;
 mod serve;
@@ -60,6 +62,14 @@ pub enum Benchmark {
         #[arg(long)]
         only: Option<clients::Part>,
     },
+    /// Ingesting decisions against bare inserts, reconciling against a join inside PostgreSQL, and a run's memory
+    #[command(mut_arg("runs", |runs| runs.default_value("3")))]
+    Recovery {
+        #[command(flatten)]
+        options: Options,
+        #[command(flatten)]
+        setup: recovery::Setup,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -87,6 +97,7 @@ impl Benchmark {
             Self::Scan { options, only } => scan::run(&options, only),
             Self::Audit(options) => audit::run(&options),
             Self::Clients { options, only } => clients::run(&options, only),
+            Self::Recovery { options, setup } => recovery::run(&options, &setup),
             Self::Serve(options) => serve::run(&options),
             Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),
