@@ -9,7 +9,7 @@ use kvouch_testbed::{Cluster, Topic, plugin};
 use super::load::{Load, LoadTool, RECEIPTS, progress};
 use super::race::Target::AtLeast;
 use super::race::{Scorecard, median};
-use super::{Options, turns};
+use super::{Options, auditor, turns};
 use crate::workspace;
 
 const BACKLOG: &str = "backlog";
@@ -31,6 +31,7 @@ const PYTHON_CASES: [(&str, Role, [f64; 2]); 4] = [
 pub enum Part {
     Plugin,
     Python,
+    Auditor,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +55,8 @@ pub fn run(options: &Options, only: Option<Part>) -> Result<()> {
     workspace::run(&mut Command::new("sync"))?;
 
     let (mut rows, mut scorecard) = (Vec::new(), Scorecard::default());
-    if only != Some(Part::Python) {
+    let runs = |part: Part| only.is_none_or(|only| only == part);
+    if runs(Part::Plugin) {
         let library = format!("librdkafka {}", tool.librdkafka_version()?);
         for role in [Role::Consumer, Role::Producer] {
             let case = Case { cluster: &cluster, library: &library, role, records: scaled(PLUGIN_RECORDS) };
@@ -68,7 +70,7 @@ pub fn run(options: &Options, only: Option<Part>) -> Result<()> {
             rows.push(row);
         }
     }
-    if only != Some(Part::Plugin) {
+    if runs(Part::Python) {
         for (library, role, records) in PYTHON_CASES {
             let case = Case { cluster: &cluster, library, role, records: scaled(records) };
             // Their cost is far above the noise.
@@ -76,9 +78,15 @@ pub fn run(options: &Options, only: Option<Part>) -> Result<()> {
         }
     }
 
-    println!("Records of 100 bytes a second, on {PARTITIONS} partitions; medians of the pairs:\n");
-    println!("| | Without | Audited | Kept | Least to most | Added to a record |\n|---|--:|--:|--:|--:|--:|");
-    println!("{}\n", rows.join("\n"));
+    if !rows.is_empty() {
+        println!("Records of 100 bytes a second, on {PARTITIONS} partitions; medians of the pairs:\n");
+        println!("| | Without | Audited | Kept | Least to most | Added to a record |\n|---|--:|--:|--:|--:|--:|");
+        println!("{}\n", rows.join("\n"));
+    }
+    if runs(Part::Auditor) {
+        let records = (auditor::RECORDS * options.scale).ceil() as u64;
+        auditor::run(&cluster, &tool, records, options.runs.min(3), &mut scorecard)?;
+    }
     if only != Some(Part::Python) {
         scorecard.print();
     }

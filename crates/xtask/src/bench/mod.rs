@@ -3,6 +3,7 @@
 //! To add one: start a [`fixture::Fixture`], list what to compare as [`race::Contender`]s, and call [`race::run`].
 
 mod audit;
+mod auditor;
 mod clients;
 mod drain_eta;
 mod fixture;
@@ -18,6 +19,7 @@ mod recovery_tables;
 mod replicas;
 mod scan;
 mod serve;
+mod server;
 mod turns;
 
 use anyhow::Result;
@@ -53,7 +55,7 @@ pub enum Benchmark {
     /// The throughput that Java clients keep with the interceptors, and the size of their receipts
     #[command(mut_arg("runs", |runs| runs.default_value("15")))]
     Audit(Options),
-    /// The throughput that clients keep with the librdkafka plug-in, and with the Python wrappers
+    /// The throughput that clients keep with the librdkafka plug-in and the Python wrappers, and the auditor's CPU
     #[command(mut_arg("runs", |runs| runs.default_value("7")))]
     Clients {
         #[command(flatten)]

@@ -1,19 +1,19 @@
 //! The benchmark of `kvouch serve`: its sweep and its scrape against KMinion's, a soak, and the growth of its store.
 
-use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use kvouch_testbed::{Port, Process, Scratch, wait_until};
+use kvouch_testbed::Scratch;
 use serde_json::Value;
 
 use super::fixture::Fixture;
 use super::kminion::KMinion;
-use super::measure::{Cost, cpu_seconds_of, peak_mib_of, resident_mib_of};
+use super::measure::{Cost, peak_mib_of, resident_mib_of};
 use super::race::Target::{AtLeast, AtMost};
 use super::race::{self, Contender, Scorecard};
+use super::server::Server;
 use super::{Options, lag};
 use crate::workspace::{build_example, build_kvouch};
 
@@ -24,11 +24,6 @@ const GROUPS_A_ROUND: usize = 50;
 const TIMED_SWEEPS: u32 = 10;
 const SIMULATED_DAYS: usize = 5;
 const RETENTION_DAYS: usize = 3;
-
-struct Server {
-    process: Process,
-    port: Port,
-}
 
 pub fn run(options: &Options) -> Result<()> {
     let (kvouch, grow) = (build_kvouch("release")?, build_example("kvouch-store", "grow")?);
@@ -43,7 +38,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn against_kminion(kvouch: &Path, fixture: &Fixture, runs: u32, scorecard: &mut Scorecard) -> Result<()> {
-    let server = Server::start(kvouch, fixture, "1s", &["--metadata-only"])?;
+    let server = serve(kvouch, fixture, "1s", &["--metadata-only"])?;
     server.sweeps(5)?;
     let before = server.cpu()?;
     server.sweeps(TIMED_SWEEPS)?;
@@ -51,7 +46,7 @@ fn against_kminion(kvouch: &Path, fixture: &Fixture, runs: u32, scorecard: &mut 
     drop(server);
 
     // With the usual interval, so that sweeps fall among the scrapes as often as they do in service.
-    let server = Server::start(kvouch, fixture, "15s", &[])?;
+    let server = serve(kvouch, fixture, "15s", &[])?;
     let mut contenders = vec![Contender::new("kvouch, one scrape at partition detail", || {
         let (before, started) = (server.cpu()?, Instant::now());
         let metrics = server.get("/metrics")?;
@@ -86,7 +81,7 @@ fn against_kminion(kvouch: &Path, fixture: &Fixture, runs: u32, scorecard: &mut 
 
 /// Returns one of the server's stored lag reports.
 fn soak(kvouch: &Path, fixture: &Fixture, scorecard: &mut Scorecard) -> Result<String> {
-    let server = Server::start(kvouch, fixture, "1s", &["--sla", "1d"])?;
+    let server = serve(kvouch, fixture, "1s", &["--sla", "1d"])?;
     let (mut passing, mut resident) = (Vec::new(), Vec::new());
     for round in 0..FILLING_ROUNDS + CHURNING_ROUNDS {
         eprintln!("Soaking: round {} of {}", round + 1, FILLING_ROUNDS + CHURNING_ROUNDS);
@@ -134,44 +129,8 @@ fn growth(grow: &Path, series: usize, report: &str, scorecard: &mut Scorecard) -
     Ok(())
 }
 
-impl Server {
-    fn start(kvouch: &Path, fixture: &Fixture, poll_interval: &str, flags: &[&str]) -> Result<Self> {
-        let (scratch, port, mut command) = (Scratch::new()?, Port::reserve()?, Command::new(kvouch));
-        command.args(["serve", "-b", &fixture.cluster.bootstrap(), "--listen", &port.address().to_string()]);
-        command.args(["--poll-interval", poll_interval, "--metrics-detail", "partition"]).args(flags);
-        let process =
-            scratch.spawn(command.current_dir(scratch.path()).stderr(File::create(scratch.path().join("log"))?))?;
-        let server = Self { process, port };
-        wait_until("kvouch is ready", || Ok(server.get("/readyz").is_ok()))?;
-        Ok(server)
-    }
-
-    fn get(&self, path: &str) -> Result<Vec<u8>> {
-        let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
-        Ok(client
-            .get(format!("http://{}{path}", self.port.address()))
-            .call()?
-            .body_mut()
-            .with_config()
-            .limit(u64::MAX)
-            .read_to_vec()?)
-    }
-
-    fn cpu(&self) -> Result<f64> {
-        cpu_seconds_of(self.process.id()).context("no CPU time was measured")
-    }
-
-    /// Returns just after this many more sweeps have ended.
-    fn sweeps(&self, count: u32) -> Result<()> {
-        let latest = || {
-            Ok::<_, anyhow::Error>(
-                serde_json::from_slice::<Value>(&self.get("/api/v1/clusters")?)?["items"][0]["observed_at"].take(),
-            )
-        };
-        for _ in 0..count {
-            let before = latest()?;
-            wait_until("a sweep has ended", || Ok(latest()? != before))?;
-        }
-        Ok(())
-    }
+fn serve(kvouch: &Path, fixture: &Fixture, poll_interval: &str, flags: &[&str]) -> Result<Server> {
+    let bootstrap = fixture.cluster.bootstrap();
+    let common = ["-b", &bootstrap, "--poll-interval", poll_interval, "--metrics-detail", "partition"];
+    Server::start(kvouch, &[&common, flags].concat())
 }
