@@ -7,7 +7,7 @@ from typing import Any
 from kvouch.audit._receipt import Kind
 from kvouch.audit._session import Session
 
-SEQUENCE, KIND, DROPPED, UNRECORDED, TOPICS = 3, 4, 14, 15, 20
+SEQUENCE, KIND, UNTIL, DROPPED, UNRECORDED, TOPICS = 3, 4, 11, 14, 15, 20
 
 
 def varint(data: Iterator[int]) -> int:

@@ -128,3 +128,11 @@ def test_the_child_of_a_fork_neither_waits_for_its_parents_receipts_nor_sends_th
         os._exit(len(_reporter._running) + puppet.sent.qsize())
     assert os.waitpid(child, 0)[1] == 0
     assert [number(receipt, KIND) for receipt in puppet.finish()] == [Kind.GOODBYE]
+
+
+def test_closing_in_the_middle_of_an_entry_does_not_wait_for_it(caplog: pytest.LogCaptureFixture) -> None:
+    puppet = Puppet()
+    puppet.from_now_on("arrives")
+    puppet.session.enter([0], lambda _: puppet.reporter.close() or ("orders", 0, 7, -1, -1, -1, 0))
+    goodbye = puppet.finish()[-1]
+    assert (number(goodbye, KIND), list(records(goodbye)), caplog.text) == (Kind.GOODBYE, [("orders", 0, -1, 7)], "")

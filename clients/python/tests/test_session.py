@@ -5,10 +5,10 @@ from typing import Any
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import TOPICS, UNRECORDED, fields, number, receipts, records
+from reading import TOPICS, UNRECORDED, UNTIL, fields, number, receipts, records
 
 from kvouch.audit._ledger import FULL_BYTES, Record
-from kvouch.audit._receipt import Identity, Role
+from kvouch.audit._receipt import Identity, Kind, Role
 from kvouch.audit._session import Session
 from kvouch.audit._settings import Settings
 
@@ -77,3 +77,29 @@ def test_an_interrupt_reaches_the_application_and_leaves_no_half_made_entry() ->
     session.enter([at(1)], lambda record: record)
     goodbye = receipts(session)[-1]
     assert list(records(goodbye)) == [("orders", 0, 0, 1)] and number(goodbye, UNRECORDED) >= 1
+
+
+def test_no_receipt_vouches_for_a_time_in_which_an_outcome_may_have_come_unseen() -> None:
+    def serve() -> None:
+        session.enter([at(now_ms)], lambda record: record)
+        session.expect("orders", -1)
+
+    timeline = [
+        # now, what happens; then the receipt at 10 ms later: covers until, unrecorded, topics
+        (100, lambda: None, 110, 0, 0, "nothing is awaited"),
+        (200, lambda: session.expect("orders", 2), 200, 0, 1, "records in flight are no gap"),
+        (300, lambda: None, 200, 0, 1, "the application has not looked"),
+        (400, serve, 400, 0, 1, "it has looked, and one is left"),
+        (500, serve, 510, 0, 1, "all are served"),
+        (600, lambda: session.expect("orders", 3), 600, 0, 1, "more are sent"),
+        (700, lambda: session.end(Kind.REPORT), 710, 3, 1, "the last receipt owns up"),
+    ]
+    now_ms = 0
+    session = Session(Identity(Role.PRODUCER, "writer"), Settings(interval_ms=0), lambda: now_ms * 1_000_000)
+    session.next(0)
+    for millisecond, happen, *expected, why in timeline:
+        now_ms = millisecond
+        happen()
+        now_ms += 10
+        receipt = session.next(0).encode("", 0)
+        assert [number(receipt, UNTIL), number(receipt, UNRECORDED), len(fields(receipt)[TOPICS])] == expected, why

@@ -1,8 +1,10 @@
 """Makes Kafka clients send the receipts that `kvouch audit` reads."""
 
 from collections.abc import Mapping
-from typing import TypeVar, cast
+from typing import TypeVar, cast, get_origin
 
+# Exit hooks run in reverse. This registers ours now, so that it follows those that the application registers later.
+from kvouch.audit import _reporter  # noqa: F401
 from kvouch.audit._settings import DEFAULT_MS, DEFAULT_TOPIC, Settings
 
 __all__ = ["audited"]
@@ -33,6 +35,7 @@ def audited(
     Raises:
         TypeError: `client` is no such class, or is audited already.
     """
+    client = get_origin(client) or client
     if hasattr(client, "_kvouch_settings"):
         raise TypeError(f"{client!r} is audited already")
     # Only the library in use need be installed.

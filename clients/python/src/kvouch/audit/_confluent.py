@@ -6,7 +6,7 @@ They lie between its C classes and any subclass, so they see bytes even under it
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 from zlib import crc32
 
@@ -15,7 +15,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 
 from kvouch.audit._ledger import Record
 from kvouch.audit._receipt import Identity, Role
-from kvouch.audit._reporter import Reporter
+from kvouch.audit._reporter import Reporter, warn_unaudited
 from kvouch.audit._session import Session
 from kvouch.audit._settings import Dialect, Settings, log
 
@@ -43,13 +43,14 @@ _OnDelivery = Callable[[KafkaError | None, Message], object]
 
 
 def bases(client: type) -> tuple[type, ...]:
-    if client is confluent_kafka.Producer or client is confluent_kafka.Consumer:
-        return (_Producer if client is confluent_kafka.Producer else _Consumer,)
-    if issubclass(client, confluent_kafka.Producer):
-        return (client, _Producer)
-    if issubclass(client, confluent_kafka.DeserializingConsumer):
-        return (_AfterDeserializing, client, _Consumer)
-    return (client, _Consumer) if issubclass(client, confluent_kafka.Consumer) else ()
+    for plain, audited in (
+        (confluent_kafka.Producer, _Producer),
+        (confluent_kafka.DeserializingConsumer, _DeserializingConsumer),
+        (confluent_kafka.Consumer, _Consumer),
+    ):
+        if issubclass(client, plain):
+            return (audited,) if client is plain else (client, audited)
+    return ()
 
 
 class _Courier:
@@ -122,16 +123,33 @@ class _Audit:
 
     def learn_cluster(self, client: Any) -> None:
         """On the application's thread, since the client may be closed under any other. It does not wait."""
-        with suppress(Exception):
-            self.cluster_id = client.cluster_id(0) if hasattr(client, "cluster_id") else ""
+        if self.cluster_id is None:
+            with suppress(Exception):
+                self.cluster_id = client.cluster_id(0) if hasattr(client, "cluster_id") else ""
 
     def on_delivery(self, callback: _OnDelivery | None, error: KafkaError | None, message: Message) -> None:
-        if error is None:
-            self.session.enter((message,), self._read_acknowledged)
-        else:
-            self.session.failed(message.topic() or "")
+        topic = message.topic() or ""
+        try:
+            if error is None:
+                self.session.enter((message,), self._read_acknowledged)
+            else:
+                self.session.failed(topic)
+        finally:
+            self.session.expect(topic, -1)
         if callback is not None and (error is not None or not self.only_errors):
             callback(error, message)
+
+    def intercept(self, args: tuple[Any, ...], first: int, kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """A record's own callback takes the place of ours. It has two names, and two places from `first` on."""
+        for name in ("callback", "on_delivery"):
+            if name in kwargs:
+                kwargs[name] = self.wrap(kwargs[name])
+        if len(args) <= first:
+            return args
+        return (*args[:first], *map(self.wrap, args[first : first + 2]), *args[first + 2 :])
+
+    def wrap(self, callback: Any) -> Any:
+        return partial(self.on_delivery, callback) if callable(callback) else callback
 
     def on_commit(self, callback: Any, error: KafkaError | None, offsets: list[TopicPartition]) -> None:
         if error is None:
@@ -174,58 +192,82 @@ class _Producer(confluent_kafka.Producer):
         super().__init__(config)
         audit.reporter.start(self)
 
+    @cached_property
+    def _kvouch(self) -> _Audit | None:
+        """Reached only if a subclass has gone round `__init__`."""
+        warn_unaudited(self)
+        return None
+
     def produce(self, *args: Any, **kwargs: Any) -> None:
+        audit, topic = self._kvouch, args[0] if args else kwargs.get("topic")
+        if audit is None or not isinstance(topic, str):
+            return super().produce(*args, **kwargs)
         if len(args) > 4 or "on_delivery" in kwargs or "callback" in kwargs:
-            args = self._kvouch_intercept(args, 4, kwargs)
-        super().produce(*args, **kwargs)
+            args = audit.intercept(args, 4, kwargs)
+        # Beforehand, since another thread may serve its report at once.
+        audit.session.expect(topic, 1)
+        try:
+            return super().produce(*args, **kwargs)
+        except Exception:
+            audit.session.expect(topic, -1)
+            raise
 
     def produce_batch(self, topic: str, messages: list[dict[str, Any]], *args: Any, **kwargs: Any) -> int:
-        args = self._kvouch_intercept(args, 1, kwargs)
+        audit = self._kvouch
+        if audit is None or not isinstance(topic, str) or not isinstance(messages, list):
+            return super().produce_batch(topic, messages, *args, **kwargs)
+        args = audit.intercept(args, 1, kwargs)
         # The library writes errors into the caller's own dictionaries, so they are lent, not copied.
         lent = [(one, one["callback"]) for one in messages if isinstance(one, dict) and one.get("callback")]
         for one, callback in lent:
-            one["callback"] = self._kvouch_wrap(callback)
+            one["callback"] = audit.wrap(callback)
+        offered = len(messages)
+        audit.session.expect(topic, offered)
         try:
-            return super().produce_batch(topic, messages, *args, **kwargs)
+            queued = super().produce_batch(topic, messages, *args, **kwargs)
+        except Exception:
+            audit.session.expect(topic, -offered)
+            raise
         finally:
             for one, callback in lent:
                 one["callback"] = callback
+        audit.session.expect(topic, queued - offered)
+        return queued
 
     def poll(self, *args: Any, **kwargs: Any) -> int:
         served = super().poll(*args, **kwargs)
-        if served and self._kvouch.cluster_id is None:
-            self._kvouch.learn_cluster(self)
+        if served:
+            self._kvouch_learn_cluster()
         return served
 
     def flush(self, *args: Any, **kwargs: Any) -> int:
         left = super().flush(*args, **kwargs)
-        if self._kvouch.cluster_id is None:
-            self._kvouch.learn_cluster(self)
+        self._kvouch_learn_cluster()
         return left
 
+    def commit_transaction(self, *args: Any, **kwargs: Any) -> None:
+        super().commit_transaction(*args, **kwargs)
+        self._kvouch_learn_cluster()
+
+    def abort_transaction(self, *args: Any, **kwargs: Any) -> None:
+        super().abort_transaction(*args, **kwargs)
+        self._kvouch_learn_cluster()
+
     def close(self) -> bool:
-        if self._kvouch.cluster_id is None:
-            self._kvouch.learn_cluster(self)
-        try:
-            return super().close()
-        finally:
+        self._kvouch_learn_cluster()
+        # A close that fails may leave the producer sending, and so owes no goodbye.
+        is_closed = super().close()
+        if self._kvouch is not None:
             self._kvouch.reporter.close()
+        return is_closed
 
     def __exit__(self, exc_type: Any, exc_value: Any, exc_traceback: Any) -> None:
         # The library's own does not call `close` through the class.
         self.close()
 
-    def _kvouch_intercept(self, args: tuple[Any, ...], first: int, kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """A record's own callback takes the place of ours. It has two names, and two places from `first` on."""
-        for name in ("callback", "on_delivery"):
-            if name in kwargs:
-                kwargs[name] = self._kvouch_wrap(kwargs[name])
-        if len(args) <= first:
-            return args
-        return (*args[:first], *map(self._kvouch_wrap, args[first : first + 2]), *args[first + 2 :])
-
-    def _kvouch_wrap(self, callback: Any) -> Any:
-        return partial(self._kvouch.on_delivery, callback) if callable(callback) else callback
+    def _kvouch_learn_cluster(self) -> None:
+        if self._kvouch is not None:
+            self._kvouch.learn_cluster(self)
 
 
 class _Consumer(confluent_kafka.Consumer):
@@ -247,6 +289,12 @@ class _Consumer(confluent_kafka.Consumer):
         super().__init__(config)
         audit.reporter.start(self)
 
+    @cached_property
+    def _kvouch(self) -> _Audit | None:
+        """Reached only if a subclass has gone round `__init__`."""
+        warn_unaudited(self)
+        return None
+
     def poll(self, *args: Any, **kwargs: Any) -> Any:
         message = super().poll(*args, **kwargs)
         if message is not None:
@@ -262,40 +310,56 @@ class _Consumer(confluent_kafka.Consumer):
     def commit(self, *args: Any, **kwargs: Any) -> Any:
         # One that waits does not call `on_commit`.
         offsets = super().commit(*args, **kwargs)
-        self._kvouch.committed(offsets)
+        if self._kvouch is not None:
+            self._kvouch.committed(offsets)
         return offsets
 
     def close(self) -> None:
         # A close that fails leaves the consumer open, and so owes no goodbye.
         super().close()
-        self._kvouch.reporter.close()
+        if self._kvouch is not None:
+            self._kvouch.reporter.close()
 
     def __exit__(self, exc_type: Any, exc_value: Any, exc_traceback: Any) -> None:
         self.close()
 
     def _kvouch_hand_over(self, messages: Sequence[Message]) -> None:
-        audit = self._kvouch
-        if audit.cluster_id is None:
+        if (audit := self._kvouch) is not None:
             audit.learn_cluster(self)
-        audit.session.enter(messages, _read)
+            audit.session.enter(messages, _read)
 
 
-class _AfterDeserializing(confluent_kafka.Consumer):
+class _Held(threading.local):
+    """What the `poll` that runs on this thread has taken, and not yet deserialized."""
+
+    records: list[Record | None] | None = None
+
+
+class _DeserializingConsumer(confluent_kafka.DeserializingConsumer, _Consumer):  # type: ignore[misc]
     """Holds a record back until it is deserialized: if that fails, the application gets an exception in its place."""
 
-    _kvouch: _Audit
+    _kvouch_held: _Held
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._kvouch_held = threading.local()
-        super().__init__(*args, **kwargs)
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        # Not in `__init__`, which a subclass may go round.
+        consumer = super().__new__(cls, *args, **kwargs)
+        consumer._kvouch_held = _Held()
+        return consumer
 
     def poll(self, *args: Any, **kwargs: Any) -> Any:
-        self._kvouch_held.records = held = list[Record | None]()
-        message = super().poll(*args, **kwargs)
-        self._kvouch.session.enter(held, lambda record: record)
+        held, records = self._kvouch_held, list[Record | None]()
+        outer, held.records = held.records, records
+        try:
+            message = super().poll(*args, **kwargs)
+        finally:
+            held.records = outer
+        if records and (audit := self._kvouch) is not None:
+            audit.learn_cluster(self)
+            audit.session.enter(records, lambda record: record)
         return message
 
     def _kvouch_hand_over(self, messages: Sequence[Message]) -> None:
-        if self._kvouch.cluster_id is None:
-            self._kvouch.learn_cluster(self)
-        self._kvouch_held.records.extend(map(_read, messages))
+        if (records := self._kvouch_held.records) is None:
+            super()._kvouch_hand_over(messages)
+        else:
+            records.extend(map(_read, messages))

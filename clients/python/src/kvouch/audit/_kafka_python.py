@@ -5,9 +5,9 @@ lacks one, receipts only say less.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, NamedTuple
 from zlib import crc32
@@ -17,7 +17,7 @@ from kafka.serializer import Deserializer
 
 from kvouch.audit._ledger import Record
 from kvouch.audit._receipt import Identity, Kind, Role
-from kvouch.audit._reporter import Reporter
+from kvouch.audit._reporter import Reporter, warn_unaudited
 from kvouch.audit._session import Session
 from kvouch.audit._settings import Dialect, Settings
 
@@ -81,12 +81,9 @@ class _Courier:
             self._producer.close(timeout=0.5)
 
 
-def _start(client: Any, identity: Identity, config: dict[str, Any], cluster: object) -> Reporter:
-    settings: Settings = client._kvouch_settings
+def _reporter(settings: Settings, identity: Identity, config: dict[str, Any], cluster: object) -> Reporter:
     courier = partial(_Courier, settings.receipts_producer(DIALECT, config, identity.session))
-    reporter = Reporter(Session(identity, settings), courier, lambda: getattr(cluster, "cluster_id", None) or "")
-    reporter.start(client)
-    return reporter
+    return Reporter(Session(identity, settings), courier, lambda: getattr(cluster, "cluster_id", None) or "")
 
 
 def _crc(value: object) -> int | None:
@@ -112,10 +109,10 @@ def _on_done(session: Session, topic: str, crc: int | None, result: object) -> N
 
 class _Producer(KafkaProducer):  # type: ignore[misc]
     _kvouch_settings: ClassVar[Settings]
-    _kvouch: Reporter | None = None
     _kvouch_is_collected = False
 
     def __init__(self, **config: Any) -> None:
+        self._kvouch = None
         self._kvouch_serialized = threading.local()
         super().__init__(**config)
         identity = Identity(
@@ -124,9 +121,19 @@ class _Producer(KafkaProducer):  # type: ignore[misc]
             idempotent=bool(self.config.get("enable_idempotence")),
             transactional=bool(self.config.get("transactional_id")),
         )
-        self._kvouch = _start(self, identity, config, getattr(self, "_metadata", None))
+        self._kvouch = reporter = _reporter(self._kvouch_settings, identity, config, getattr(self, "_metadata", None))
+        # In a cycle a finalizer runs before `__del__`, which still sends.
+        reporter.start(None if type(self).__del__ is _Producer.__del__ else self)
+
+    @cached_property
+    def _kvouch(self) -> Reporter | None:
+        """Reached only if a subclass has gone round `__init__`."""
+        warn_unaudited(self)
+        return None
 
     def send(self, topic: str, value: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if self._kvouch is None:
+            return super().send(topic, value, *args, **kwargs)
         if self.config["value_serializer"] is None:
             future, crc = super().send(topic, value, *args, **kwargs), _crc(value)
         else:
@@ -134,27 +141,30 @@ class _Producer(KafkaProducer):  # type: ignore[misc]
             future = super().send(topic, value, *args, **kwargs)
             # The key's, then the value's.
             crc = crcs[1] if len(crcs) == 2 else None
-        if self._kvouch is not None:
-            future.add_both(partial(_on_done, self._kvouch.session, topic, crc))
+        future.add_both(partial(_on_done, self._kvouch.session, topic, crc))
         return future
 
     def close(self, *args: Any, **kwargs: Any) -> None:
-        try:
-            super().close(*args, **kwargs)
-        finally:
-            if self._kvouch is not None:
-                self._kvouch.end(Kind.GOODBYE)
-                if not self._kvouch_is_collected:
-                    self._kvouch.wait()
+        # A close that times out leaves the producer sending, and so owes no goodbye.
+        super().close(*args, **kwargs)
+        if self._kvouch is not None:
+            self._kvouch.end(Kind.GOODBYE)
+            if not self._kvouch_is_collected:
+                self._kvouch.wait()
 
     def __del__(self) -> None:
         # The library closes it now, on whichever thread the collector has stopped.
         self._kvouch_is_collected = True
-        super().__del__()
+        try:
+            super().__del__()
+        finally:
+            # It changes nothing after a goodbye.
+            if self._kvouch is not None:
+                self._kvouch.end(Kind.REPORT)
 
     def _serialize(self, *args: Any) -> Any:
         serialized = super()._serialize(*args)
-        if self.config["value_serializer"] is not None:
+        if self._kvouch is not None and self.config["value_serializer"] is not None:
             getattr(self._kvouch_serialized, "crcs", []).append(_crc(serialized))
         return serialized
 
@@ -179,8 +189,16 @@ class _ChecksummingDeserializer(Deserializer):  # type: ignore[misc]
             self._inner.close()
 
 
-def _read_received(record: Any) -> Record:
+def _crc_of(record: Any) -> int | None:
     value = record.value
+    return value.crc if type(value) is _Deserialized else _crc(value)
+
+
+def _read_polled(record: Any) -> Record:
+    return _read_received(record, _crc_of(record))
+
+
+def _read_received(record: Any, crc: int | None) -> Record:
     return (
         record.topic,
         record.partition,
@@ -188,7 +206,7 @@ def _read_received(record: Any) -> Record:
         -1 if record.timestamp is None else record.timestamp,
         record.serialized_key_size,
         record.serialized_value_size,
-        value.crc if type(value) is _Deserialized else _crc(value),
+        crc,
     )
 
 
@@ -207,10 +225,13 @@ def _on_commit_response(session: Session, handle: Callable[..., object], offsets
 
 class _Consumer(KafkaConsumer):  # type: ignore[misc]
     _kvouch_settings: ClassVar[Settings]
-    _kvouch: Reporter | None = None
+    _kvouch_deserializes = False
     _kvouch_is_iterating = False
+    #: The checksums of what the iterator last polled, by topic, partition and offset.
+    _kvouch_crcs: Mapping[tuple[str, int, int], int | None] = {}
 
     def __init__(self, *topics: str, **config: Any) -> None:
+        self._kvouch = None
         self._kvouch_deserializes = bool(config.get("group_id")) and config.get("value_deserializer") is not None
         if self._kvouch_deserializes:
             config["value_deserializer"] = _ChecksummingDeserializer(config["value_deserializer"])
@@ -224,22 +245,34 @@ class _Consumer(KafkaConsumer):  # type: ignore[misc]
             read_committed=self.config.get("isolation_level") in ("read_committed", "READ_COMMITTED", 1),
             starts_at_latest=self.config["auto_offset_reset"] == "latest",
         )
-        self._kvouch = _start(self, identity, config, getattr(getattr(self, "_client", None), "cluster", None))
+        cluster = getattr(getattr(self, "_client", None), "cluster", None)
+        self._kvouch = reporter = _reporter(self._kvouch_settings, identity, config, cluster)
+        reporter.start(self)
         # Every commit passes here, also those at a rebalance and at close, for which there is no callback.
         with suppress(AttributeError):
             handle = self._coordinator._handle_offset_commit_response
-            self._coordinator._handle_offset_commit_response = partial(
-                _on_commit_response, self._kvouch.session, handle
-            )
+            self._coordinator._handle_offset_commit_response = partial(_on_commit_response, reporter.session, handle)
+
+    @cached_property
+    def _kvouch(self) -> Reporter | None:
+        """Reached only if a subclass has gone round `__init__`."""
+        warn_unaudited(self)
+        return None
 
     def poll(self, *args: Any, **kwargs: Any) -> Any:
         batches = super().poll(*args, **kwargs)
-        # The iterator polls ahead, and drops the rest at a seek, a pause or a close.
-        if self._kvouch is not None and not self._kvouch_is_iterating:
-            for records in batches.values():
-                self._kvouch.session.enter(records, _read_received)
-                if self._kvouch_deserializes:
-                    records[:] = map(_unwrap, records)
+        if self._kvouch is None:
+            return batches
+        if self._kvouch_is_iterating:
+            # The iterator polls ahead, and drops the rest at a seek, a pause or a close.
+            self._kvouch_crcs = {
+                (one.topic, one.partition, one.offset): _crc_of(one) for records in batches.values() for one in records
+            }
+        for records in batches.values():
+            if not self._kvouch_is_iterating:
+                self._kvouch.session.enter(records, _read_polled)
+            if self._kvouch_deserializes:
+                records[:] = map(_unwrap, records)
         return batches
 
     def __next__(self) -> Any:
@@ -249,8 +282,12 @@ class _Consumer(KafkaConsumer):  # type: ignore[misc]
         finally:
             self._kvouch_is_iterating = False
         if self._kvouch is not None:
-            self._kvouch.session.enter((record,), _read_received)
+            self._kvouch.session.enter((record,), self._kvouch_read_iterated)
+        # It is still wrapped if a subclass has gone round `poll`.
         return _unwrap(record) if self._kvouch_deserializes else record
+
+    def _kvouch_read_iterated(self, record: Any) -> Record:
+        return _read_received(record, self._kvouch_crcs.get((record.topic, record.partition, record.offset)))
 
     def close(self, *args: Any, **kwargs: Any) -> None:
         try:

@@ -56,10 +56,11 @@ class Reporter:
         self._give_up_at = math.inf
         self._thread = threading.Thread(target=self._run, name="kvouch-audit", daemon=True)
 
-    def start(self, client: object) -> None:
-        """It says goodbye when `client` is collected, if not before."""
+    def start(self, client: object | None) -> None:
+        """It says goodbye when `client` is collected, if not before. None is for a client that sees to that itself."""
         try:
-            weakref.finalize(client, self.end, Kind.GOODBYE).atexit = False
+            if client is not None:
+                weakref.finalize(client, self.end, Kind.GOODBYE).atexit = False
             _running.add(self)
             self._thread.start()
         except Exception:
@@ -78,6 +79,9 @@ class Reporter:
 
     def wait(self) -> None:
         """Follows `end`."""
+        if self.session.is_held_by_this_thread():
+            # The last receipt can't be made until the interrupted entry is.
+            return
         if self in _running and threading.current_thread() is not self._thread:
             self._thread.join(max(0, self._give_up_at + _STOP_WAIT_S - time.monotonic()))
             if self._thread.is_alive():
@@ -130,6 +134,10 @@ class Reporter:
             log.warning("Cannot send receipts to %s; dropping and counting them: %s", self._topic, error)
         elif was_failing and not self._is_failing:
             log.info("Receipts reach %s again; %d were dropped so far", self._topic, self._dropped)
+
+
+def warn_unaudited(client: object) -> None:
+    log.warning("%s does not call super().__init__; this client works, but sends no receipts", type(client).__name__)
 
 
 @atexit.register

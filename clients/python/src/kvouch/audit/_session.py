@@ -39,13 +39,32 @@ class Session:
         self._started_at = self._covered_until = clock_ns() // 1_000_000
         self._due_at = 0.0
         self._last_kind: Kind | None = None
+        #: By topic, the records whose outcome only a later call of the application's will show.
+        self._awaited: dict[str, int] = {}
+        #: While some are awaited, the last time at which none of them was known to have an outcome.
+        self._looked_at = self._started_at
         self._cut(Kind.HELLO)
+
+    def expect(self, topic: str, records: int) -> None:
+        """Counts records before they are sent. A negative number takes back those that were refused or are entered."""
+        with self._lock:
+            if not self._awaited:
+                self._looked_at = self._clock_ns() // 1_000_000
+            left = self._awaited.get(topic, 0) + records
+            if left > 0 and topic != self._receipts_topic:
+                self._awaited[topic] = left
+            else:
+                self._awaited.pop(topic, None)
+
+    def is_held_by_this_thread(self) -> bool:
+        """True in a signal handler or a finalizer that has interrupted an entry."""
+        return bool(self._lock._is_owned())  # type: ignore[attr-defined]
 
     def enter(self, messages: Sequence[_Message], read: Callable[[_Message], Record | None]) -> None:
         """Enters what was received or acknowledged. `read` gives None for a message that is no record."""
         with self._lock:
             try:
-                now_ms = self._clock_ns() // 1_000_000
+                self._looked_at = now_ms = self._clock_ns() // 1_000_000
                 for message in messages:
                     record = read(message)
                     if record is None or record[0] == self._receipts_topic:
@@ -67,6 +86,7 @@ class Session:
         # A send to such a name fails, and the name could outgrow a receipt.
         if topic != self._receipts_topic and len(topic) <= _LONGEST_TOPIC_NAME:
             with self._lock:
+                self._looked_at = self._clock_ns() // 1_000_000
                 if self._make_room():
                     self._ledger.topic(topic).in_doubt += 1
                 else:
@@ -105,9 +125,22 @@ class Session:
         self._bell.put(None)
         return True
 
+    def _name_awaited_topics(self) -> None:
+        # A reader holds a producer's gaps only against the topics that it has named.
+        for topic in list(self._awaited):
+            if len(topic) <= _LONGEST_TOPIC_NAME and self._ledger.size < FULL_BYTES:
+                self._ledger.topic(topic)
+
     def _cut(self, kind: Kind) -> None:
         settings, since = self.settings, self._covered_until
         until = since if kind == Kind.HELLO else max(since, self._clock_ns() // 1_000_000)
+        if self._awaited:
+            self._name_awaited_topics()
+            if self.is_over:
+                self._unrecorded += sum(self._awaited.values())
+            else:
+                # They may have been acknowledged since, unseen. A later receipt covers that time.
+                until = max(since, min(until, self._looked_at))
         receipt = Receipt(
             identity=self.identity,
             kind=kind,
