@@ -10,6 +10,7 @@ use crate::sql::{Row, Statement, Value};
 use crate::{RunKey, Store, StoreError};
 
 const PAGE: usize = 20_000;
+const COLUMNS: usize = 17;
 
 /// A row, ready to be stored.
 pub struct LogRow(Row);
@@ -44,7 +45,7 @@ impl LogRow {
         record: Option<(i32, Offset)>,
         logged_at: Option<String>,
         decision: Decision,
-        now: Timestamp,
+        (now, arrival): (Timestamp, i64),
     ) -> Self {
         let Decision {
             outcome,
@@ -67,10 +68,16 @@ impl LogRow {
         // The first half tells one decision from another, and the second only what is said of it.
         let both =
             digest(&[&outcome, &decided_at, &attempt, &logged_at]) << 32 | digest(&[&group, &owner, &reason]) >> 32;
-        let mut row = Vec::with_capacity(16);
+        let mut row = Vec::with_capacity(COLUMNS);
         row.extend([run.number, partition.into(), offset, both as i64].map(Value::Int));
         row.extend([outcome, group, owner, decided_at, Value::Int(now.millis()), event_id, reason, attempt]);
-        row.extend([business_key_hash.into(), event_type.into(), schema_version.into(), logged_at]);
+        row.extend([
+            business_key_hash.into(),
+            event_type.into(),
+            schema_version.into(),
+            logged_at,
+            Value::Int(arrival),
+        ]);
         Self(row)
     }
 
@@ -79,7 +86,7 @@ impl LogRow {
         let mut row =
             Vec::from([run.number, partition.into(), offset.to_wire(), digest(&[&owner, &at]) as i64].map(Value::Int));
         row.extend([Value::Null, Value::Null, owner, Value::Null, at]);
-        row.resize(16, Value::Null);
+        row.resize(COLUMNS, Value::Null);
         Self(row)
     }
 }
@@ -89,7 +96,7 @@ impl Store {
     pub async fn add_to_log(&self, run: RunKey, rows: Vec<LogRow>) -> Result<u64, StoreError> {
         let sql = "UPDATE kvouch_run SET batches = batches + 1 WHERE number = $1 AND phase = 'open' RETURNING number";
         let fence = Statement::once(sql, [Value::Int(run.number)]);
-        let sql = "INSERT INTO kvouch_decision VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO kvouch_decision VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) ON CONFLICT DO NOTHING";
         let insert = Statement::each(sql, rows.into_iter().map(|row| row.0));
         let counted = self
             .transact(vec![Statement { is_guard: true, ..fence }, Statement { is_counted: true, ..insert }])
@@ -100,7 +107,7 @@ impl Store {
     /// The next rows in the order of their records, and where those after them begin.
     pub async fn read_log(&self, run: RunKey, after: LogCursor) -> Result<(Vec<Entry>, Option<LogCursor>), StoreError> {
         let sql = format!(
-            "SELECT kafka_partition, kafka_offset, digest, outcome, consumer_group, owner, decided_at_millis, received_at_millis \
+            "SELECT kafka_partition, kafka_offset, digest, outcome, consumer_group, owner, decided_at_millis, received_at_millis, arrival \
              FROM kvouch_decision WHERE run = $1 AND (kafka_partition, kafka_offset, digest) > ($2, $3, $4) \
              ORDER BY kafka_partition, kafka_offset, digest LIMIT {PAGE}"
         );
@@ -118,6 +125,7 @@ impl Store {
                 owner: row[5].take_text(),
                 decided_at: row[6].int().map(Timestamp::from_millis),
                 received_at: Timestamp::from_millis(row[7].int()?),
+                arrival: row[8].int().unwrap_or(0),
             };
             Some((entry, key))
         };

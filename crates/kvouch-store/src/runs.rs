@@ -138,6 +138,26 @@ impl Store {
         .await
     }
 
+    /// The event id of each of these records that has one, and of some between them. Both are in the order of their records.
+    pub async fn event_ids(
+        &self,
+        run: RunKey,
+        records: &[(i32, Offset)],
+    ) -> Result<Vec<((i32, Offset), String)>, StoreError> {
+        const NEAR: u64 = 8;
+        let sql = "SELECT kafka_partition, kafka_offset, event_id FROM kvouch_cohort \
+                   WHERE run = $1 AND kafka_partition = $2 AND kafka_offset BETWEEN $3 AND $4 AND event_id IS NOT NULL \
+                   ORDER BY kafka_offset";
+        let ranges = records.chunk_by(|one, next| one.0 == next.0 && next.1 <= one.1.plus(NEAR)).map(|near| {
+            let ((partition, from), (_, to)) = (near[0], near[near.len() - 1]);
+            Vec::from([run.number, partition.into(), from.to_wire(), to.to_wire()].map(Value::Int))
+        });
+        self.select(Statement::each(sql, ranges), |row| {
+            Some(((row[0].int()?.try_into().ok()?, Offset::from_wire(row[1].int()?)?), row[2].take_text()?))
+        })
+        .await
+    }
+
     /// Says that a server watches these clusters' runs until then.
     pub async fn promise_to_watch(
         &self,

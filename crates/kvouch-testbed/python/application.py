@@ -94,6 +94,10 @@ class ConfluentProducer(Client):
                 self.client.produce_batch(self.topic, [{"key": key, "value": value}], on_delivery=self.note)
         assert self.client.flush() == 0
 
+    def queue(self, count: int) -> None:
+        for key, value in records(count):
+            self.client.produce(self.topic, value, key)
+
 
 class ConfluentConsumer(Client):
     def __init__(self, plan: dict[str, Any]) -> None:

@@ -37,6 +37,11 @@ pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report)
     } else if report.census.records == 0 && report.counts.found().next().is_none() {
         report.problems.push("the log has no record to audit".into());
     }
+    // Had the log lost them, nothing else would tell.
+    let untold = report.clients.values().filter(|one| one.role == Role::Producer && one.unrecorded > 0);
+    report.problems.extend(untold.map(|one| {
+        format!("producer {} does not say where {} went", one.client_id, words::counted(one.unrecorded, "send"))
+    }));
     for Group { id, problem, .. } in groups {
         report.problems.extend(problem.iter().map(|why| format!("group {id}: {why}")));
         let group = &report.groups[id];

@@ -25,6 +25,8 @@ pub struct Entry {
     pub owner: Option<String>,
     pub decided_at: Option<Timestamp>,
     pub received_at: Timestamp,
+    /// Orders the rows that were received at one instant.
+    pub arrival: i64,
 }
 
 /// Records whose decisions are alike.
@@ -238,13 +240,13 @@ impl<'a> Accountant<'a> {
         let owner = rows
             .iter_mut()
             .filter(|row| row.owner.is_some())
-            .max_by_key(|row| row.received_at)
+            .max_by_key(|row| (row.received_at, row.arrival))
             .and_then(|row| row.owner.take());
         rows.retain(|row| row.outcome.is_some());
-        rows.sort_unstable_by_key(|row| (row.occasion, row.received_at));
+        rows.sort_unstable_by_key(|row| (row.occasion, row.received_at, row.arrival));
         rows.dedup_by_key(|row| row.occasion);
 
-        rows.sort_unstable_by_key(|row| (row.received_at, row.decided_at, row.outcome));
+        rows.sort_unstable_by_key(|row| (row.received_at, row.decided_at, row.arrival));
         history.clear();
         let mut first = None;
         for (row, outcome) in rows.iter().filter_map(|row| Some((row, row.outcome?))) {
@@ -266,7 +268,7 @@ impl<'a> Accountant<'a> {
             self.recent += u64::from(self.now.millis() - at.millis() < RATE_MILLIS);
         }
 
-        rows.sort_unstable_by_key(|row| (row.decided_at.unwrap_or(row.received_at), row.outcome));
+        rows.sort_unstable_by_key(|row| (row.decided_at.unwrap_or(row.received_at), row.received_at, row.arrival));
         history.clear();
         rows.drain(..).filter_map(|row| row.outcome).for_each(|outcome| history.push(outcome));
         self.key.1 = owner.filter(|_| history.standing(self.attempts, true).is_failure());

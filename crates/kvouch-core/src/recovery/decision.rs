@@ -1,21 +1,21 @@
-//! Reads decisions from JSON lines and from applications' logs.
+//! A decision, and how it is read from a JSON object.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{Offset, Timestamp};
 
-const MARKER: &[u8] = b"kafka_recovery_decision=";
 const LONGEST_FIELD: usize = 256;
 const LONGEST_GROUP: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Outcome {
-    // Of two at one instant, the one that is listed first is taken to have come first.
     FailedRetryable,
     FailedFinal,
     Quarantined,
@@ -77,45 +77,90 @@ pub struct Decision {
     pub schema_version: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Rejected {
-    pub line: u64,
-    pub reason: String,
-}
-
-#[derive(Debug, Default)]
-pub struct Parsed {
-    pub decisions: Vec<Decision>,
-    pub rejected: Vec<Rejected>,
-    /// Those of a log that say something else.
-    pub other_lines: u64,
-}
-
 /// Applications write ids and offsets as text or as numbers.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Line {
-    #[serde(alias = "recovery_run_id")]
+#[derive(Default)]
+pub(super) struct Fields {
     recovery_run_id: Value,
     outcome: Value,
     topic: Value,
     partition: Value,
     offset: Value,
-    #[serde(alias = "event_id")]
     event_id: Value,
-    #[serde(alias = "consumer_group")]
     consumer_group: Value,
     attempt: Value,
-    #[serde(alias = "decided_at")]
     decided_at: Value,
     owner: Value,
     reason: Value,
-    #[serde(alias = "business_key_hash")]
     business_key_hash: Value,
-    #[serde(alias = "event_type")]
     event_type: Value,
-    #[serde(alias = "schema_version")]
     schema_version: Value,
+}
+
+/// A key in lower case and without `_` or `-`. One that is longer than any of ours is cut short.
+struct Name([u8; 16], usize);
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(Self([0; 16], 0))
+    }
+}
+
+impl Visitor<'_> for Name {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a key")
+    }
+
+    fn visit_str<E>(mut self, key: &str) -> Result<Self, E> {
+        for (own, byte) in self.0.iter_mut().zip(key.bytes().filter(|byte| !matches!(byte, b'_' | b'-'))) {
+            (*own, self.1) = (byte.to_ascii_lowercase(), self.1 + 1);
+        }
+        Ok(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(Name(name, length)) = map.next_key()? {
+            let field = match &name[..length] {
+                b"recoveryrunid" => &mut self.recovery_run_id,
+                b"outcome" => &mut self.outcome,
+                b"topic" => &mut self.topic,
+                b"partition" => &mut self.partition,
+                b"offset" => &mut self.offset,
+                b"eventid" => &mut self.event_id,
+                b"consumergroup" => &mut self.consumer_group,
+                b"attempt" => &mut self.attempt,
+                b"decidedat" => &mut self.decided_at,
+                b"owner" => &mut self.owner,
+                b"reason" => &mut self.reason,
+                b"businesskeyhash" => &mut self.business_key_hash,
+                b"eventtype" => &mut self.event_type,
+                b"schemaversion" => &mut self.schema_version,
+                _ => {
+                    map.next_value::<IgnoredAny>()?;
+                    continue;
+                }
+            };
+            if !std::mem::replace(field, map.next_value()?).is_null() {
+                return Err(M::Error::custom("a key comes twice"));
+            }
+        }
+        Ok(self)
+    }
 }
 
 /// As both stores can hold it.
@@ -148,8 +193,25 @@ fn number(name: &str, value: &Value) -> Result<Option<i64>, String> {
     }
 }
 
-impl Line {
-    fn decision(self, line: u64) -> Result<Decision, String> {
+impl Fields {
+    fn has_outcome(&self) -> bool {
+        self.outcome.as_str().and_then(Outcome::from_name).is_some()
+    }
+
+    fn names_a_record(&self) -> bool {
+        !(self.offset.is_null() && self.event_id.is_null())
+    }
+
+    pub fn is_a_decision(&self) -> bool {
+        self.has_outcome() && self.names_a_record()
+    }
+
+    /// A JSON log may have the run's id on every line.
+    pub fn is_meant_as_a_decision(&self) -> bool {
+        self.has_outcome() || (!self.recovery_run_id.is_null() && (self.names_a_record() || !self.outcome.is_null()))
+    }
+
+    pub fn decision(self, line: u64) -> Result<Decision, String> {
         let outcome = self.outcome.as_str().and_then(Outcome::from_name);
         let outcome = outcome
             .ok_or_else(|| format!("`outcome` must be one of {}", Outcome::ALL.map(Outcome::name).join(", ")))?;
@@ -193,75 +255,4 @@ impl Line {
             schema_version: text("schemaVersion", self.schema_version, LONGEST_FIELD)?,
         })
     }
-}
-
-/// The parser's own message could quote the line.
-fn malformed(error: &serde_json::Error) -> String {
-    match error.classify() {
-        serde_json::error::Category::Eof => "its JSON is cut off".into(),
-        serde_json::error::Category::Data => "it is not one JSON object with each key once".into(),
-        _ => format!("its JSON is malformed at character {}", error.column()),
-    }
-}
-
-fn after_marker(line: &[u8]) -> Option<&[u8]> {
-    memchr::memmem::find(line, MARKER).map(|at| line[at + MARKER.len()..].trim_ascii_start())
-}
-
-/// The object at the start, whatever follows it.
-fn leading(json: &[u8]) -> Result<Line, String> {
-    let first = serde_json::Deserializer::from_slice(json).into_iter().next().filter(|_| json.starts_with(b"{"));
-    first.ok_or("no JSON object follows kafka_recovery_decision=")?.map_err(|error| malformed(&error))
-}
-
-/// For a log that is JSON itself.
-fn in_strings(value: &Value) -> Option<Result<Line, String>> {
-    match value {
-        Value::String(text) => after_marker(text.as_bytes()).map(leading),
-        Value::Object(fields) => fields.values().find_map(in_strings),
-        _ => None,
-    }
-}
-
-/// None for a line that is about something else. The flag says whether it was found after the marker.
-fn read(line: &[u8]) -> Option<(Result<Line, String>, bool)> {
-    let whole = line.starts_with(b"{").then(|| serde_json::from_slice::<Line>(line));
-    match whole {
-        Some(Ok(fields))
-            if !fields.recovery_run_id.is_null()
-                || Outcome::from_name(fields.outcome.as_str().unwrap_or_default()).is_some() =>
-        {
-            Some((Ok(fields), false))
-        }
-        Some(Ok(_)) => Some((in_strings(&after_marker(line).and(serde_json::from_slice(line).ok())?)?, true)),
-        whole => match (after_marker(line), whole) {
-            (Some(json), _) => Some((leading(json), true)),
-            (None, whole) => Some((Err(malformed(&whole?.err()?)), false)),
-        },
-    }
-}
-
-/// Among bare decisions, any other line is a mistake. In a log it is not.
-pub fn parse_lines(bytes: &[u8]) -> Parsed {
-    let (mut parsed, mut others, mut is_log) = (Parsed::default(), Vec::new(), false);
-    let mut start = 0;
-    for (number, end) in (1..).zip(memchr::memchr_iter(b'\n', bytes).chain([bytes.len()])) {
-        let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-        let Some((fields, is_marked)) = read(line) else {
-            others.extend((!line.is_empty()).then_some(number));
-            continue;
-        };
-        is_log |= is_marked;
-        match fields.and_then(|fields| fields.decision(number)) {
-            Ok(decision) => parsed.decisions.push(decision),
-            Err(reason) => parsed.rejected.push(Rejected { line: number, reason }),
-        }
-    }
-    if is_log || parsed.decisions.is_empty() {
-        parsed.other_lines = others.len() as u64;
-    } else {
-        parsed.rejected.extend(others.into_iter().map(|line| Rejected { line, reason: "it is not a decision".into() }));
-    }
-    parsed
 }

@@ -82,9 +82,12 @@ impl History {
             }
         }
         // To have seen a record before does not mend giving up on it.
-        let decided = success.or(failure).or(is_suppressed.then_some(Outcome::DuplicateSuppressed));
-        let is_exhausted = retries > 0 && (is_closed || attempts.is_some_and(|attempts| retries >= attempts));
-        match decided.or(is_exhausted.then_some(Outcome::FailedFinal)) {
+        let is_exhausted = retries > 0 && attempts.is_some_and(|attempts| retries >= attempts);
+        let decided = success
+            .or(failure)
+            .or(is_exhausted.then_some(Outcome::FailedFinal))
+            .or(is_suppressed.then_some(Outcome::DuplicateSuppressed));
+        match decided.or((retries > 0 && is_closed).then_some(Outcome::FailedFinal)) {
             Some(outcome) => Standing::Terminal { outcome, conflicts },
             None if retries > 0 => Standing::Retrying,
             None => Standing::Undecided,

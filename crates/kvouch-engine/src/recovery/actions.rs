@@ -6,7 +6,7 @@ use kvouch_store::LogRow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BadInput, CouldNotRun, Desk, Refused, Result, Started, now};
+use super::{BadInput, CouldNotRun, Desk, Refused, Result, Sealed, Started, now};
 
 const LONGEST_TEXT: usize = 1024;
 const MOST_ACTS: usize = 10_000;
@@ -59,6 +59,10 @@ fn refuse_closed(run: &Run) -> Result<()> {
     if run.closed_at.is_some() { Err(Refused(format!("run {} is closed", run.contract.id))) } else { Ok(()) }
 }
 
+fn ruling(sealed: &Sealed) -> Result<Ruling> {
+    Ok(sealed.open().map_err(CouldNotRun)?.verdict.verdict)
+}
+
 impl Desk {
     pub async fn act(&self, id: &str, Order { by, note, action }: Order) -> Result<Status> {
         let (started, by) = (self.started(id).await?, text("who does it", &by)?);
@@ -73,7 +77,7 @@ impl Desk {
                 words::count(MOST_ACTS as u64)
             )));
         }
-        let mut exceptions = Vec::new();
+        let (mut exceptions, mut measured) = (Vec::new(), None);
         let done = match &action {
             Action::Assign { owner, ranges, event_ids } => {
                 self.assign(&started, &text("the owner", owner)?, ranges, event_ids.clone()).await?
@@ -85,7 +89,7 @@ impl Desk {
             Action::Stop => "stopped".into(),
             Action::Resume => "resumed".into(),
             Action::Close { unproven: false } if started.run.closed_at.is_none() => {
-                let verdict = self.verdict(id, None, &by).await?.open().map_err(CouldNotRun)?.verdict.verdict;
+                let verdict = ruling(&self.judge(id, None, &by, &mut measured).await?)?;
                 if verdict != Ruling::Proven {
                     return Err(Refused(format!(
                         "the verdict on run {id} is {}, so it stays open: `--unproven` closes it even so",
@@ -109,8 +113,14 @@ impl Desk {
             Ok(None)
         };
         self.change(id, edit).await?;
-        if matches!(action, Action::Close { .. }) {
-            self.verdict(id, None, &by).await?;
+        if let Action::Close { unproven } = action {
+            let verdict = ruling(&self.judge(id, None, &by, &mut measured).await?)?;
+            if verdict != Ruling::Proven && !unproven {
+                return Err(Refused(format!(
+                    "run {id} changed while it was closed, and is closed as {}",
+                    verdict.name()
+                )));
+            }
         }
         self.status(id, None).await
     }

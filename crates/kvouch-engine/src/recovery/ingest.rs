@@ -1,14 +1,18 @@
 //! Finds each decision's record, and adds it to its run's log.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicI64, Ordering};
 
-use kvouch_core::Offset;
 use kvouch_core::recovery::{Decision, Rejected, parse_lines};
+use kvouch_core::{Offset, Timestamp};
 use kvouch_store::{LogRow, RunKey, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CouldNotRun, Desk, NoSuchRun, Result, Started, now};
+use super::{BadInput, Desk, NoSuchRun, Result, Started, now};
+
+/// Each batch takes a number for each of its bytes, and so has enough for its decisions.
+static ARRIVALS: AtomicI64 = AtomicI64::new(0);
 
 /// All that it counts is in the store.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -42,8 +46,10 @@ impl Ingested {
 
 impl Desk {
     /// `only` is the run of a decision that names none, and the only one whose decisions are taken.
-    pub async fn ingest(&self, lines: &[u8], only: Option<&str>) -> Result<Ingested> {
-        let parsed = parse_lines(lines);
+    pub async fn ingest(&self, lines: Vec<u8>, only: Option<&str>) -> Result<Ingested> {
+        let received = (now(), ARRIVALS.fetch_add(lines.len() as i64, Ordering::Relaxed));
+        let parsed = tokio::task::spawn_blocking(move || parse_lines(&lines)).await;
+        let parsed = parsed.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         let mut done = Ingested { passed_over: parsed.other_lines, rejections: parsed.rejected, ..Ingested::default() };
         let mut by_run: BTreeMap<String, Vec<Decision>> = BTreeMap::new();
         for mut decision in parsed.decisions {
@@ -55,17 +61,21 @@ impl Desk {
         }
         for (id, decisions) in by_run {
             let lines: Vec<u64> = decisions.iter().map(|decision| decision.line).collect();
-            match self.started(&id).await {
-                Ok(started) => match self.append(&started, decisions).await? {
-                    Some((accepted, outside)) => {
-                        (done.accepted, done.repeated) =
-                            (done.accepted + accepted, done.repeated + lines.len() as u64 - accepted);
-                        done.outside_cohort += outside;
-                        done.runs.insert(id, self.store.is_watched(&started.run.cluster, now()).await?);
-                    }
-                    None => done.reject(lines.into_iter(), &format!("run {id} is closed")),
-                },
-                Err(error @ NoSuchRun(_)) => done.reject(lines.into_iter(), &error.to_string()),
+            let appending = async {
+                let started = self.started(&id).await?;
+                let is_watched = self.store.is_watched(&started.run.cluster, now()).await?;
+                Ok((self.append(&started, decisions, received).await?, is_watched))
+            };
+            match appending.await {
+                Ok((Some((accepted, outside)), is_watched)) => {
+                    (done.accepted, done.repeated) =
+                        (done.accepted + accepted, done.repeated + lines.len() as u64 - accepted);
+                    done.outside_cohort += outside;
+                    done.runs.insert(id, is_watched);
+                }
+                Ok((None, _)) => done.reject(lines.into_iter(), &format!("run {id} is closed")),
+                // It must not hold up the decisions of other runs.
+                Err(error @ (NoSuchRun(_) | BadInput(_))) => done.reject(lines.into_iter(), &error.to_string()),
                 Err(error) => return Err(error),
             }
         }
@@ -74,35 +84,53 @@ impl Desk {
     }
 
     /// Returns how many were new, and how many outside the cohort; none if the run is closed.
-    async fn append(&self, started: &Started, mut decisions: Vec<Decision>) -> Result<Option<(u64, u64)>> {
+    async fn append(
+        &self,
+        started: &Started,
+        mut decisions: Vec<Decision>,
+        (now, first): (Timestamp, i64),
+    ) -> Result<Option<(u64, u64)>> {
         self.hide_event_ids(started, decisions.iter_mut().filter_map(|decision| decision.event_id.as_mut()))?;
-        let (key, topic, cohort) =
-            (started.key, &started.run.contract.source.topic, self.cohort(started.key).await?.all());
-        let by_place = |decision: &Decision| {
-            let is_on_topic = decision.topic.as_ref().is_none_or(|own| own == topic);
-            decision.position.filter(|(partition, offset)| is_on_topic && cohort.contains(*partition, *offset))
-        };
-        let ids = decisions
-            .iter()
-            .filter(|decision| by_place(decision).is_none())
-            .filter_map(|decision| decision.event_id.clone());
-        let by_id = self.unique_events(key, ids.collect()).await?;
-        let (now, mut outside) = (now(), 0);
-        let row = |decision: Decision| {
-            let placed = by_place(&decision);
+        let (key, topic) = (started.key, &started.run.contract.source.topic);
+        let places = self.places(started, &decisions).await?;
+        let unplaced = decisions.iter().zip(&places).filter(|(_, placed)| placed.is_none());
+        let by_id = self.unique_events(key, unplaced.filter_map(|(one, _)| one.event_id.clone()).collect()).await?;
+        let mut outside = 0;
+        let row = |((decision, placed), arrival): ((Decision, Option<(i32, Offset)>), i64)| {
             let record = placed.or_else(|| by_id.get(decision.event_id.as_ref()?).copied());
             let elsewhere = decision.position.filter(|_| placed.is_none());
             let logged_at = elsewhere.map(|(partition, offset)| {
                 format!("{}:{partition}:{offset}", decision.topic.as_ref().unwrap_or(topic))
             });
             outside += u64::from(record.is_none());
-            LogRow::new(key, record, logged_at, decision, now)
+            LogRow::new(key, record, logged_at, decision, (now, arrival))
         };
-        let rows = decisions.into_iter().map(row).collect();
+        let rows = decisions.into_iter().zip(places).zip(first..).map(row).collect();
         match self.store.add_to_log(key, rows).await {
             Err(StoreError::Deposed) => Ok(None),
             added => Ok(Some((added?, outside))),
         }
+    }
+
+    /// For each decision, the cohort's record at its offset. If that has another event id, the offset is one of another log.
+    async fn places(&self, started: &Started, decisions: &[Decision]) -> Result<Vec<Option<(i32, Offset)>>> {
+        let (topic, cohort) = (&started.run.contract.source.topic, self.cohort(started.key).await?.all());
+        let place = |decision: &Decision| {
+            let is_on_topic = decision.topic.as_ref().is_none_or(|own| own == topic);
+            decision.position.filter(|(partition, offset)| is_on_topic && cohort.contains(*partition, *offset))
+        };
+        let mut places: Vec<_> = decisions.iter().map(place).collect();
+        let mut asked: Vec<_> =
+            places.iter().zip(decisions).filter_map(|(place, one)| place.filter(|_| one.event_id.is_some())).collect();
+        asked.sort_unstable();
+        let known = self.store.event_ids(started.key, &asked).await?;
+        for (place, decision) in places.iter_mut().zip(decisions) {
+            let own = place.and_then(|place| known.binary_search_by_key(&place, |(record, _)| *record).ok());
+            if own.zip(decision.event_id.as_ref()).is_some_and(|(own, id)| known[own].1 != *id) {
+                *place = None;
+            }
+        }
+        Ok(places)
     }
 
     /// Where the cohort keeps only their hashes, so must we.
@@ -114,7 +142,7 @@ impl Desk {
         let Some(fingerprint) = &started.frozen.hashed_with else { return Ok(()) };
         let hasher = self.catalogue.secret.hasher()?;
         if hasher.fingerprint() != *fingerprint {
-            return Err(CouldNotRun(format!(
+            return Err(BadInput(format!(
                 "run {} was started with another key_hash_secret than this",
                 started.run.contract.id
             )));

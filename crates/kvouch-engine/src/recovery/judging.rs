@@ -6,11 +6,25 @@ use kvouch_core::recovery::{Account, Act, CheckReport, Evidence, Findings, Run};
 use kvouch_store::RunPart;
 
 use super::catalogue::parameters;
-use super::{Desk, Result, Sealed, Started, damaged, json, now};
+use super::{BadInput, Desk, Result, Sealed, Started, damaged, json, now};
+
+/// What the checks found, and how many rows the log had then.
+pub(super) type Measured = (u64, Vec<CheckReport>);
 
 impl Desk {
     /// `group` counts where the contract names none, and from now on. A closed run's verdict does not change.
     pub async fn verdict(&self, id: &str, group: Option<String>, by: &str) -> Result<Sealed> {
+        self.judge(id, group, by, &mut None).await
+    }
+
+    /// The checks are not run again if `last` has them, and no decision has come since.
+    pub(super) async fn judge(
+        &self,
+        id: &str,
+        group: Option<String>,
+        by: &str,
+        last: &mut Option<Measured>,
+    ) -> Result<Sealed> {
         let mut started = self.started(id).await?;
         if started.run.sealed.is_some() {
             return self.evidence(id).await?.ok_or_else(|| damaged("evidence", "it is gone"));
@@ -20,6 +34,9 @@ impl Desk {
         if let Some(group) =
             group.filter(|_| started.run.contract.consumer_group.is_none() && started.run.chosen_group.is_none())
         {
+            if account.progress.rows == 0 {
+                return Err(BadInput(format!("group {group} has no decision in run {id}, so it can't be chosen")));
+            }
             let choose = |run: &mut Run| {
                 run.acts.push(Act {
                     at: now(),
@@ -35,14 +52,18 @@ impl Desk {
         }
         // A sink that catches up while the checks run must not be judged as if it had had that time.
         let now = now();
-        let measured = self.measure(&started, &account).await?;
+        let measured = match last.take().filter(|(rows, _)| *rows == account.progress.rows) {
+            Some(same) => same,
+            None => (account.progress.rows, self.measure(&started, &account).await?),
+        };
+        let (_, measured) = last.insert(measured);
         let Started { run: judged, frozen, .. } = started;
         let status = judged.status(&frozen.scan, &account, now, false);
         let Account { group, classes, figures, progress } = account;
         let Run { contract, dry_run, closed_at, acts, exceptions, .. } = judged;
         let findings =
             Findings { contract, dry_run, frozen, closed_at, acts, exceptions, cohort: cohort.all(), records: classes };
-        let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), &measured);
+        let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), measured);
         let evidence = Evidence { verdict, findings };
         let sealed = Sealed::new(&evidence);
         let keep = |run: &mut Run| {

@@ -144,7 +144,8 @@ impl Recoveries {
             if is_due {
                 let started = desk.started(&id).await?;
                 let followed = if self.clusters.contains_key(&*started.run.cluster) {
-                    Some(follow(desk, started).await?)
+                    let before = self.runs.get(&key.number).and_then(Option::as_ref);
+                    Some(follow(desk, started, before.map(|before| &*before.watched)).await?)
                 } else {
                     None
                 };
@@ -205,9 +206,13 @@ impl Recoveries {
 async fn take_from(source: DecisionTopic, positions: &mut Positions, desk: &Desk) -> Result<(), RecoveryError> {
     let topic = source.topic.clone();
     let mut reading = source.read_from(positions).await?;
-    while let Some(lines) = reading.next(BATCH_BYTES).await? {
-        let done = desk.ingest(&lines.bytes, None).await?;
+    while let Some(mut lines) = reading.next(BATCH_BYTES).await? {
+        let done = desk.ingest(std::mem::take(&mut lines.bytes), None).await?;
         positions.pass(&lines);
+        if done.passed_over > 0 {
+            let (topic, partition, records) = (&*topic, lines.partition, done.passed_over);
+            tracing::warn!(topic, partition, records, "records of a decision topic are not decisions in JSON");
+        }
         if let Some(first) = done.rejections.first() {
             let offset = lines.offsets.get(first.line as usize - 1).map(|offset| offset.get());
             tracing::warn!(
@@ -223,15 +228,25 @@ async fn take_from(source: DecisionTopic, positions: &mut Positions, desk: &Desk
     Ok(())
 }
 
-async fn follow(desk: &Desk, started: Started) -> Result<Followed, RecoveryError> {
+async fn follow(desk: &Desk, started: Started, before: Option<&Watched>) -> Result<Followed, RecoveryError> {
     let (began, now, run) = (Instant::now(), Clock::default().now(), &started.run);
+    let absent = run.contract.own_checks().find(|name| !desk.catalogue.checks.contains_key(*name));
+    if let Some(check) = absent.filter(|_| before.is_none() && run.closed_at.is_none()) {
+        tracing::warn!(run = run.contract.id, check, "the config lacks a run's check, so the server won't judge it");
+    }
     let (status, progress, problem) = match run.sealed.clone() {
         Some((status, progress)) => (status, progress, None),
         None => {
             let cohort = desk.cohort(started.key).await?;
             let (account, problem) = match desk.account(&started, &cohort, None).await {
                 Err(RecoveryError::BadInput(why)) => {
-                    (Accountant::new(&run.contract, &cohort, None, false, now).finish()?, Some(why))
+                    let mut blank = Accountant::new(&run.contract, &cohort, None, false, now).finish()?;
+                    // A counter that falls is taken for one that was reset.
+                    let counted = before.iter().flat_map(|before| before.progress.by_type.values());
+                    for (own, counted) in blank.progress.by_type.values_mut().zip(counted) {
+                        (own.decisions, own.terminal) = (counted.decisions.clone(), counted.terminal.clone());
+                    }
+                    (blank, Some(why))
                 }
                 account => (account?, None),
             };

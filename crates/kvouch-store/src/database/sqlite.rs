@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use kvouch_core::recovery::reconcile::{Cell, CellKind};
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, InterruptHandle, OpenFlags};
 
@@ -40,6 +41,8 @@ fn explain(error: rusqlite::Error) -> String {
 
 fn read(connection: &Connection, sql: &str, parameters: &Parameters, rows: &mut impl Rows) -> Result<(), String> {
     connection.busy_timeout(Duration::from_secs(5)).map_err(explain)?;
+    // Otherwise a misspelt column in double quotes is taken for a text, and a check passes.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(explain)?;
     let mut statement = connection.prepare(sql).map_err(explain)?;
     if !statement.readonly() || statement.column_count() == 0 {
         return Err("it is not a query that only reads".into());

@@ -17,10 +17,12 @@ CREATE TABLE kvouch_cohort (
 CREATE INDEX kvouch_cohort_by_event ON kvouch_cohort (run, event_id) WHERE event_id IS NOT NULL;
 
 -- A decision outside the cohort has the partition -1, and a hash for its offset. A row without an outcome assigns an owner.
+-- `arrival` orders the rows that were received in one millisecond.
 CREATE TABLE kvouch_decision (
     run BIGINT NOT NULL, kafka_partition BIGINT NOT NULL, kafka_offset BIGINT NOT NULL, digest BIGINT NOT NULL,
     outcome TEXT, consumer_group TEXT, owner TEXT, decided_at_millis BIGINT, received_at_millis BIGINT NOT NULL,
     event_id TEXT, reason TEXT, attempt BIGINT, business_key_hash TEXT, event_type TEXT, schema_version TEXT, logged_at TEXT,
+    arrival BIGINT,
     PRIMARY KEY (run, kafka_partition, kafka_offset, digest)
 ) CLUSTERED;
 

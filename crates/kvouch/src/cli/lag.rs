@@ -44,11 +44,11 @@ impl LagArgs {
         let target = connect.target(&config)?;
         let scope = self.scope.scope();
         let policies = self.deadlines.policies(&config, &target.name, &scope);
-        let has_deadline = policies.all().any(Policy::has_deadline);
+        let queries = config.deadline_queries(Some(&target.name))?;
+        let has_deadline = !queries.is_empty() || policies.all().any(Policy::has_deadline);
         let mut pace = self.pace.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
         let once = !self.pace.watch && pace.sample().is_none();
-        let options =
-            LagOptions { once, ..self.reading.options(scope, policies, config.deadline_queries(Some(&target.name))?)? };
+        let options = LagOptions { once, ..self.reading.options(scope, policies, queries)? };
         let mut watcher = LagWatcher::new(Cluster::new(target.settings).into(), options);
         let open = |path: &PathBuf| {
             Recorder::open(path, &target.name)

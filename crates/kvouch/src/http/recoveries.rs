@@ -141,6 +141,6 @@ pub(super) async fn decisions(
     body: Bytes,
 ) -> Answer<Typed<Ingested>> {
     let Query(DecisionQuery { run }) = query?;
-    let object = at_desk(&site, |desk| async move { desk.ingest(&body, run.as_deref()).await }).await?;
+    let object = at_desk(&site, |desk| async move { desk.ingest(body.into(), run.as_deref()).await }).await?;
     Ok(Json(Typed { r#type: "ingest", object }))
 }

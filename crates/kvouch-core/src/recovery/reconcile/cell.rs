@@ -99,21 +99,23 @@ impl<'a> Cell<'a> {
         (is(["true", "t", "1"]) || is(["false", "f", "0"])).then(|| is(["true", "t", "1"]))
     }
 
-    /// What a key is joined on; none for null. Text stays as it is, unless it is an instant with a zone.
+    /// What a key is joined on; none for null. Text stays as it is, but for an instant with a zone and a CSV's padding.
     pub(super) fn as_key(&self) -> Option<Cow<'a, [u8]>> {
+        let is_csv = matches!(self.kind, CellKind::Csv | CellKind::CsvWithCommas);
+        let bytes = if is_csv { self.bytes.trim_ascii() } else { self.bytes };
         let written = match self.kind {
             CellKind::Null => return None,
-            CellKind::Csv | CellKind::CsvWithCommas if self.bytes.is_empty() => return None,
+            _ if is_csv && bytes.is_empty() => return None,
             CellKind::Number if self.bytes.iter().any(|byte| b".eE".contains(byte)) => {
                 self.as_number().map(|number| number.normalized().to_plain_string())
             }
-            _ if self.bytes.get(13) == Some(&b':') => str::from_utf8(self.bytes)
+            _ if bytes.get(13) == Some(&b':') => str::from_utf8(bytes)
                 .ok()
                 .and_then(|text| text.parse::<jiff::Timestamp>().ok())
                 .map(|at| at.to_string()),
             _ => None,
         };
-        Some(written.map_or(self.bytes.into(), |text| text.into_bytes().into()))
+        Some(written.map_or(bytes.into(), |text| text.into_bytes().into()))
     }
 
     pub(super) fn equals(&self, other: &Cell<'_>, tolerance: Option<&Tolerance>) -> bool {

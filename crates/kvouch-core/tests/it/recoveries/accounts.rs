@@ -23,12 +23,33 @@ pub fn account(decisions: &[(u64, i64, Outcome)], now: i64) -> Account {
         owner: None,
         decided_at: Some(Timestamp::from_millis(*at)),
         received_at: Timestamp::from_millis(at.max(&1000) + index as i64),
+        arrival: index as i64,
     };
     let mut entries: Vec<Entry> = decisions.iter().enumerate().map(entry).collect();
     entries.sort_by_key(|entry| entry.record);
     let mut accountant = Accountant::new(&contract, &cohort, None, false, Timestamp::from_millis(now));
     entries.into_iter().for_each(|entry| accountant.add(entry));
     accountant.finish().unwrap()
+}
+
+#[test]
+fn decisions_are_found_however_an_application_logs_them() {
+    let decision =
+        |offset: u64| format!(r#"{{"recoveryRunId":"r","partition":0,"offset":{offset},"outcome":"APPLIED"}}"#);
+    let marked = |offset| format!("kafka_recovery_decision={}", decision(offset));
+    let quoting = serde_json::json!({ "partition": 0, "offset": 1, "outcome": "SKIPPED", "reason": marked(2) });
+    let cases = [
+        (format!("{} INFO {}", marked(1), marked(2)), vec![1, 2], "two writes on one line"),
+        (format!("{}\r{}\r", marked(1), marked(2)), vec![1, 2], "line ends of CR alone"),
+        (serde_json::json!({ "recoveryRunId": "r", "message": marked(1) }).to_string(), vec![1], "the run as a field"),
+        (r#"{"RecoveryRunID":"r","Partition":0,"OFFSET":1,"Outcome":"APPLIED"}"#.into(), vec![1], "another case"),
+        (quoting.to_string(), vec![1], "a reason is only text"),
+    ];
+    for (line, offsets, why) in cases {
+        let parsed = parse_lines(line.as_bytes());
+        let found: Vec<u64> = parsed.decisions.iter().filter_map(|one| Some(one.position?.1.get())).collect();
+        assert_eq!((found, parsed.rejected), (offsets, Vec::new()), "{why}");
+    }
 }
 
 proptest! {
@@ -44,9 +65,10 @@ proptest! {
                 decisions.iter().filter(|one| one.0 == record && wanted.contains(&one.2)).map(|one| (one.1, one.2)).collect()
             };
             let (successes, failures) = (times(&[Applied, Updated, Skipped]), times(&[FailedFinal, Quarantined]));
-            let is_exhausted = times(&[FailedRetryable]).len() >= 3 && times(&[DuplicateSuppressed]).is_empty();
+            let is_exhausted = times(&[FailedRetryable]).len() >= 3;
             let has_failed = successes.is_empty() && (!failures.is_empty() || is_exhausted);
-            let is_given_up = successes.iter().any(|success| failures.iter().any(|failure| failure.0 > success.0));
+            let order = |&(at, outcome): &(i64, Outcome)| (at, decisions.iter().position(|one| *one == (record, at, outcome)));
+            let is_given_up = successes.iter().any(|success| failures.iter().any(|failure| order(failure) > order(success)));
             failed += u64::from(has_failed);
             conflicting += u64::from(is_given_up || (successes.len() > 1 && !times(&[Applied, Updated]).is_empty()));
             unaccounted += u64::from(!has_failed && successes.is_empty() && times(&[DuplicateSuppressed]).is_empty());

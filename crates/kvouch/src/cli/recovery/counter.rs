@@ -109,7 +109,7 @@ impl Counter {
 
     pub async fn ingest(&self, lines: Vec<u8>, only: Option<&str>) -> Result<Ingested, Failure> {
         match self {
-            Self::Own(desk) => Ok(desk.ingest(&lines, only).await?),
+            Self::Own(desk) => Ok(desk.ingest(lines, only).await?),
             Self::Server(server) => server.ask(Method::POST, &["decisions"], &[("run", only)], lines).await,
         }
     }

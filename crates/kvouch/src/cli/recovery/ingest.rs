@@ -144,9 +144,8 @@ impl IngestArgs {
             Ok::<_, Failure>((lines_before, done))
         };
         // One batch is parsed while the one before is stored.
-        let mut taken = std::pin::pin!(
-            futures_util::stream::poll_fn(|context| batches.poll_recv(context)).map(&take).buffered(2)
-        );
+        let mut taken =
+            std::pin::pin!(futures_util::stream::poll_fn(|context| batches.poll_recv(context)).map(&take).buffered(2));
         while let Some(done) = taken.next().await {
             let (lines_before, done) = done?;
             intake.add(console, done, |line| (path.display().to_string(), lines_before + line))?;

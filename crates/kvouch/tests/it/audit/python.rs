@@ -8,7 +8,7 @@ use super::pipeline::Pipeline;
 use super::report::span;
 use super::script::Client::{Confluent, KafkaPython};
 use super::script::{self, Script};
-use crate::harness::{HOLDS, VIOLATION};
+use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION};
 
 #[test]
 fn confluent_kafka_reads_what_java_wrote() -> Result<()> {
@@ -73,6 +73,14 @@ fn a_client_that_is_open_at_exit_reports_but_says_no_goodbye() -> Result<()> {
     let audit = pipeline.audit("")?;
     assert_eq!(audit.expect(HOLDS, &[]).totals(), [Some(6); 3]);
     assert_eq!([&audit.client("writer")["closed"], &audit.client("reader")["closed"]], [false, false]);
+    Ok(())
+}
+
+#[test]
+fn sends_that_never_reached_the_log_or_a_receipt_leave_it_in_doubt() -> Result<()> {
+    let pipeline = Pipeline::new("python-unflushed")?;
+    Script::producer(&pipeline, Confluent, "writer").with("linger.ms", 200_000).run("send 6, queue 3")?;
+    assert_eq!(pipeline.audit("")?.expect(INCONCLUSIVE, &[]).client("writer")["unrecorded"], 3);
     Ok(())
 }
 

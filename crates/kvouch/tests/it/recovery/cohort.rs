@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 
 use super::incident::{Incident, event};
 use crate::audit::pipeline::{Pipeline, finish};
-use crate::harness::{
-    BAD_USAGE, COULD_NOT_RUN, Copies, Files, HOLDS, INCONCLUSIVE, VIOLATION, in_repository, kvouch, run, shared,
-};
+use crate::harness::{BAD_USAGE, Copies, Files, HOLDS, INCONCLUSIVE, VIOLATION, in_repository, kvouch, run, shared};
 use crate::sasl::server::Server;
 
 #[test]
@@ -109,7 +107,7 @@ fn a_period_needs_no_config_and_ids_from_keys_are_hashed() -> Result<()> {
     incident.ask(HOLDS, "verdict run")?;
     assert!(!incident.store_has("secret-"));
     incident.configure(json!({ "key_hash_secret": "another" }))?;
-    assert!(incident.run("ingest decisions.jsonl")?.error(COULD_NOT_RUN).contains("another key_hash_secret"));
+    assert!(incident.run("ingest decisions.jsonl")?.stderr.contains("another key_hash_secret"));
     Ok(())
 }
 

@@ -15,7 +15,7 @@ fn matrix(incident: &Incident) -> Result<()> {
     );
     // The first four records are applied, and these are the decisions on the fifth.
     type Case<'a> = (&'a str, &'a [(&'a str, u64)], i32, &'a str, &'a [&'a str]);
-    let cases: [Case<'_>; 12] = [
+    let cases: [Case<'_>; 14] = [
         ("clean", &[("UPDATED", 1)], HOLDS, "updated", &[]),
         ("suppressed", &[("DUPLICATE_SUPPRESSED", 1)], HOLDS, "duplicate_suppressed", &[]),
         ("redelivered", &[("SKIPPED", 1), ("DUPLICATE_SUPPRESSED", 2)], HOLDS, "skipped", &[]),
@@ -23,6 +23,14 @@ fn matrix(incident: &Incident) -> Result<()> {
         ("mended", &[("QUARANTINED", 1), ("UPDATED", 2)], HOLDS, "updated", &[]),
         ("retrying", &[(RETRY, 1), (RETRY, 2), (RETRY, 2)], INCONCLUSIVE, "", &open),
         ("exhausted", &[(RETRY, 1), (RETRY, 2), (RETRY, 3)], VIOLATION, "failed_final", &failed),
+        (
+            "exhausted-and-seen",
+            &[(RETRY, 1), (RETRY, 2), (RETRY, 3), ("DUPLICATE_SUPPRESSED", 4)],
+            VIOLATION,
+            "failed_final",
+            &failed,
+        ),
+        ("given-up-at-once", &[("UPDATED", 1), ("FAILED_FINAL", 1)], VIOLATION, "updated", &["no_conflict fail"]),
         ("quarantined", &[("QUARANTINED", 1)], VIOLATION, "quarantined", &failed),
         ("undecided", &[], INCONCLUSIVE, "", &open),
         ("two-successes", &[("UPDATED", 1), ("SKIPPED", 2)], VIOLATION, "updated", &["no_conflict fail"]),
@@ -47,6 +55,15 @@ fn matrix(incident: &Incident) -> Result<()> {
             "{id}"
         );
     }
+
+    // The offsets are those of another log: one event comes twice, one never, and one is a stranger.
+    incident.start("shifted", 4, json!({}))?;
+    let shifted = (0..).zip(["e-0", "e-0", "e-1", "x"]).map(|(offset, id)| {
+        changed(incident.decision("shifted", offset, "APPLIED", offset), json!({ "topic": null, "eventId": id }))
+    });
+    incident.ingest(shifted)?;
+    let verdict = incident.ask(VIOLATION, "verdict shifted")?;
+    assert_eq!([&verdict["unaccounted"], &verdict["conflicting"], &verdict["outside_cohort"]], [2, 1, 1]);
 
     // Five decisions for five records, of which one has none.
     assert_eq!(incident.decide("undecided", &[(3, "APPLIED", 0)])?["repeated"], 1);
@@ -93,6 +110,7 @@ fn matrix(incident: &Incident) -> Result<()> {
     incident.ingest([changed(incident.decision("too-many", 1, "APPLIED", 0), json!({ "consumerGroup": "other" }))])?;
     assert!(incident.run("verdict too-many")?.stderr.contains("several have decided: other and sink"));
     assert_eq!(incident.run("status too-many")?.code, BAD_USAGE);
+    assert!(incident.run("verdict too-many --group othr")?.error(BAD_USAGE).contains("has no decision"));
     assert_eq!(incident.ask(VIOLATION, "verdict too-many --group other")?["outcomes"]["applied"], 1);
     assert_eq!(incident.ask(HOLDS, "status too-many")?["group_id"], "other");
     Ok(())

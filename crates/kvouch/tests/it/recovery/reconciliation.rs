@@ -106,6 +106,7 @@ fn values_are_compared_for_what_they_mean_across_databases() -> Result<()> {
         (changed(nothing.clone(), json!({ "coverage": "SELECT COUNT(*) FROM stock" })), "compared nothing"),
         (one("gone", "SELECT 1"), "no database at"),
         (one("lite", "SELECT * FROM absent"), "no such table"),
+        (one("lite", "SELECT sku FROM stock WHERE \"amuont\" < 0"), "no such column"),
         (one("lite", "DELETE FROM stock RETURNING sku"), "only reads"),
         (one("pg", "WITH gone AS (INSERT INTO kept VALUES (1) RETURNING n) SELECT * FROM gone"), "database pg"),
         (one("pg", "SELECT k::int FROM (VALUES ('secret-a')) AS v (k)"), "SQLSTATE 22P02"),

@@ -1,0 +1,100 @@
+//! Finds decisions in JSON lines and in applications' logs.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Decision;
+use super::decision::Fields;
+
+const MARKER: &[u8] = b"kafka_recovery_decision=";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Rejected {
+    pub line: u64,
+    pub reason: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Parsed {
+    pub decisions: Vec<Decision>,
+    pub rejected: Vec<Rejected>,
+    /// Those of a log that say something else.
+    pub other_lines: u64,
+}
+
+type Found = Vec<Result<Fields, String>>;
+
+/// The parser's own message could quote the line.
+fn malformed(error: &serde_json::Error) -> String {
+    match error.classify() {
+        serde_json::error::Category::Eof => "its JSON is cut off".into(),
+        serde_json::error::Category::Data => "it is not one JSON object with each key once".into(),
+        _ => format!("its JSON is malformed at character {}", error.column()),
+    }
+}
+
+/// The object after each marker, whatever follows it. Two writers may share a line.
+fn after_markers(mut text: &[u8], found: &mut Found) {
+    while let Some(at) = memchr::memmem::find(text, MARKER) {
+        text = text[at + MARKER.len()..].trim_ascii_start();
+        let mut objects = serde_json::Deserializer::from_slice(text).into_iter();
+        match text.starts_with(b"{").then(|| objects.next()).flatten() {
+            Some(Ok(fields)) => {
+                found.push(Ok(fields));
+                text = &text[objects.byte_offset()..];
+            }
+            // What is left of it may be a user's text.
+            Some(Err(error)) => return found.push(Err(malformed(&error))),
+            None => found.push(Err("no JSON object follows kafka_recovery_decision=".into())),
+        }
+    }
+}
+
+/// For a log that is JSON itself.
+fn in_strings(value: &Value, found: &mut Found) {
+    match value {
+        Value::String(text) => after_markers(text.as_bytes(), found),
+        Value::Object(fields) => fields.values().for_each(|value| in_strings(value, found)),
+        _ => {}
+    }
+}
+
+/// Adds nothing for a line that is about something else. Returns whether it is a line of a log.
+fn read(line: &[u8], found: &mut Found) -> bool {
+    let whole = line.starts_with(b"{").then(|| serde_json::from_slice::<Fields>(line));
+    if !whole.as_ref().is_some_and(|whole| whole.as_ref().is_ok_and(Fields::is_a_decision)) {
+        match whole.as_ref().and_then(|_| serde_json::from_slice(line).ok()) {
+            Some(json) => in_strings(&json, found),
+            None => after_markers(line, found),
+        }
+    }
+    let is_marked = !found.is_empty();
+    let bare = whole.filter(|whole| !is_marked && whole.as_ref().ok().is_none_or(Fields::is_meant_as_a_decision));
+    found.extend(bare.map(|whole| whole.map_err(|error| malformed(&error))));
+    is_marked
+}
+
+/// Among bare decisions, any other line is a mistake. In a log it is not.
+pub fn parse_lines(bytes: &[u8]) -> Parsed {
+    let (mut parsed, mut others, mut is_log) = (Parsed::default(), Vec::new(), false);
+    let (mut start, mut found) = (0, Found::new());
+    for (number, end) in (1..).zip(memchr::memchr_iter(b'\n', bytes).chain([bytes.len()])) {
+        let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        is_log |= read(line, &mut found);
+        others.extend((found.is_empty() && !line.is_empty()).then_some(number));
+        for fields in found.drain(..) {
+            match fields.and_then(|fields| fields.decision(number)) {
+                Ok(decision) => parsed.decisions.push(decision),
+                Err(reason) => parsed.rejected.push(Rejected { line: number, reason }),
+            }
+        }
+    }
+    if is_log || parsed.decisions.is_empty() {
+        parsed.other_lines = others.len() as u64;
+    } else {
+        parsed.rejected.extend(others.into_iter().map(|line| Rejected { line, reason: "it is not a decision".into() }));
+    }
+    parsed
+}
