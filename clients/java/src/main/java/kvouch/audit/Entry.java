@@ -1,6 +1,7 @@
 package kvouch.audit;
 
 import java.util.Arrays;
+import java.util.List;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 
 /** Records of one partition and window, in rising order of offset. */
@@ -81,12 +82,12 @@ final class Entry {
    * Adds, without their content, the records from {@code from} on that follow the one just added in
    * its poll and share its timestamp, and returns how many. A busy consumer spends its time here.
    */
-  int addAlike(Object[] records, int from, long timestamp) {
+  int addAlike(List<? extends ConsumerRecord<?, ?>> records, int from, long timestamp) {
     long placesOfAll = 0;
     long positionsOfAll = 0;
     long offset = runEnd;
-    for (int i = from; i < records.length; i++, offset++) {
-      ConsumerRecord<?, ?> record = (ConsumerRecord<?, ?>) records[i];
+    for (int i = from, size = records.size(); i < size; i++, offset++) {
+      ConsumerRecord<?, ?> record = records.get(i);
       if (record.offset() != offset || record.timestamp() != timestamp) {
         break;
       }

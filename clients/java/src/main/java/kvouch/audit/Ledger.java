@@ -1,6 +1,7 @@
 package kvouch.audit;
 
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
@@ -51,8 +52,9 @@ final class Ledger {
   }
 
   /** Adds the record at {@code from} and any after it that take no room, and returns how many. */
-  int addSome(Object[] records, int from, SeenValues values, long receivedAt) {
-    ConsumerRecord<?, ?> record = (ConsumerRecord<?, ?>) records[from];
+  int addSome(
+      List<? extends ConsumerRecord<?, ?>> records, int from, SeenValues values, long receivedAt) {
+    ConsumerRecord<?, ?> record = records.get(from);
     long stamp = Math.max(record.timestamp(), Entry.NO_TIMESTAMP);
     long crc = values == null ? Checksums.UNSEEN : values.crcOf(record);
     add(

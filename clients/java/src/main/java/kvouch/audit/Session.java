@@ -86,14 +86,12 @@ final class Session {
     if (partition.topic().equals(receiptsTopic)) {
       return;
     }
-    // Kafka hands over a list inside a list, whose every get is two virtual calls.
-    Object[] all = records.toArray();
     int entered = 0;
-    while (entered < all.length && makeRoom()) {
+    while (entered < records.size() && makeRoom()) {
       ledger.select(partition.topic(), partition.partition());
-      entered += ledger.addSome(all, entered, values, receivedAt);
+      entered += ledger.addSome(records, entered, values, receivedAt);
     }
-    unrecorded += all.length - entered;
+    unrecorded += records.size() - entered;
   }
 
   synchronized void committed(TopicPartition partition, long offset) {
