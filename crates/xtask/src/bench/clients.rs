@@ -22,7 +22,7 @@ const WARM_UP_SHARE: u64 = 8;
 const PLUGIN_RECORDS: [f64; 2] = [8e6; 2];
 const PYTHON_CASES: [(&str, Role, [f64; 2]); 4] = [
     ("confluent-kafka", Role::Producer, [4e6, 8e5]),
-    ("confluent-kafka", Role::Consumer, [4e6, 1.2e6]),
+    ("confluent-kafka", Role::Consumer, [8e6, 1.2e6]),
     ("kafka-python", Role::Producer, [5e4; 2]),
     ("kafka-python", Role::Consumer, [1.5e5; 2]),
 ];
