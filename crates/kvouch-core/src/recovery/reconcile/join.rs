@@ -71,6 +71,7 @@ impl Judge<'_> {
             _ if !lone.is_empty() => Some(format!("only one side has the column {}", words::list_all(lone))),
             (0, 0) => Some("both sides are empty, so it compared nothing".into()),
             (0, _) => Some("the expected side is empty, so it compared nothing".into()),
+            (_, 0) => Some("the actual side is empty, so it compared nothing".into()),
             _ => None,
         };
         if self.report.problem.is_some() {

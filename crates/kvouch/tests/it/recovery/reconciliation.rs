@@ -99,6 +99,7 @@ fn values_are_compared_for_what_they_mean_across_databases() -> Result<()> {
     let nothing = one("lite", "SELECT sku AS k, amount FROM stock WHERE run = :recovery_run_id");
     let doubtful = [
         (json!({ "key": "k", "expected": nothing, "actual": nothing }), "both sides are empty"),
+        (json!({ "key": "k", "expected": side("pg", "(1, 1)"), "actual": nothing }), "the actual side is empty"),
         (
             json!({ "key": "k", "expected": side("pg", "(1, 1)"), "actual": one("lite", "SELECT 1 AS k") }),
             "only one side has the column amount",
@@ -149,9 +150,10 @@ fn a_late_sink_is_waited_for_within_the_settle_time_and_fails_outside_it() -> Re
         judged(
             &incident,
             "sqlite:none",
-            json!({ "key": "k", "expected": side("lite", "('a', 1)"), "actual": sink, "settle": settle }),
+            json!({ "key": "k", "expected": side("lite", "('a', 1), ('b', 2)"), "actual": sink, "settle": settle }),
         )
     };
+    incident.sqlite("own.db", "INSERT INTO stock VALUES ('b', '2', 'run')")?;
     assert!(result("1h")?["reason"].to_string().contains("may converge"));
     wait_until("the settle time is over", || Ok(result("1s")?["result"] == "fail"))?;
     incident.sqlite("own.db", "INSERT INTO stock VALUES ('a', '1.0', 'run')")?;
