@@ -12,6 +12,7 @@ mod history;
 mod lines;
 pub mod reconcile;
 mod records;
+pub mod replay;
 mod run;
 mod verdict;
 mod watch;
