@@ -8,6 +8,7 @@ use kvouch_testbed::{Cluster, Consume, Produce, Topic, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::harness::{HOLDS, INCONCLUSIVE, Run, VIOLATION, Watch, kvouch, lag, run};
+use crate::offsets::kafkas_own_table;
 
 pub fn objects(run: &Run) -> Vec<Value> {
     run.stdout.lines().map(|line| serde_json::from_str(line).expect("JSON")).collect()
@@ -94,7 +95,9 @@ fn records_that_a_paused_follower_hides_are_shown_and_explained() -> Result<()> 
     assert!(
         table.contains("ledger/0: broker 3 is out of sync") && table.lines().all(|line| line.chars().count() <= 100)
     );
-    assert_eq!(kafka.committed("reader")?, 10, "the consumer has seen none of the hidden records");
+    // A new client knows only the live brokers. The driver's own may ask the paused one, and would wait for ever.
+    let [committed, ..] = kafkas_own_table(&cluster, &["reader"])?[&("reader".into(), 0)];
+    assert_eq!(committed, Some(10), "the consumer has seen none of the hidden records");
 
     cluster.node(3).resume()?;
     wait_until("the consumer sees them", || Ok(kafka.committed("reader")? == 17))?;

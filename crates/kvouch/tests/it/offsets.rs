@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use kvouch_testbed::Cluster;
 use kvouch_testbed::Produce;
 
 use crate::harness::{HOLDS, Scene, VIOLATION, lag, shared};
@@ -11,11 +12,11 @@ use crate::harness::{HOLDS, Scene, VIOLATION, lag, shared};
 /// The commit, the high watermark and their difference, by group and partition.
 type Table = BTreeMap<(String, i32), [Option<i64>; 3]>;
 
-fn kafkas_own_table(groups: &[&str]) -> Result<Table> {
-    let bootstrap = shared().bootstrap();
+pub fn kafkas_own_table(cluster: &Cluster, groups: &[&str]) -> Result<Table> {
+    let bootstrap = cluster.bootstrap();
     let mut args = vec!["--bootstrap-server", &bootstrap, "--describe", "--timeout", "60000"];
     args.extend(groups.iter().flat_map(|group| ["--group", group]));
-    let printed = shared().tool("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", &args)?;
+    let printed = cluster.tool("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", &args)?;
     println!("{printed}");
     let rows = printed.lines().filter_map(|line| {
         let [group, _topic, partition, commit, end, lag, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
@@ -44,7 +45,7 @@ fn offset_lag_is_what_consumer_group_command_prints_on_every_partition() -> Resu
     let member = kafka.consume(scene.consumer().paused())?;
     member.wait_for_partitions(5)?;
 
-    let expected = kafkas_own_table(&["oracle", "oracle-behind", "oracle-done", "oracle-astray"])?;
+    let expected = kafkas_own_table(shared(), &["oracle", "oracle-behind", "oracle-done", "oracle-astray"])?;
     let mut reported = Table::new();
     for lag in lag(shared().bootstrap(), "--group oracle*")?.lags {
         for partition in lag.partitions {
