@@ -1,4 +1,4 @@
-//! Creates a topic. It is the only change that kvouch can make to a cluster.
+//! Creates a topic.
 
 use std::time::Duration;
 

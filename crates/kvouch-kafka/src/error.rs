@@ -71,6 +71,11 @@ impl Error {
         Self::new(ErrorKind::Protocol, "the broker left it out of its reply")
     }
 
+    /// Whether it is what a change of leader looks like.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Moved | ErrorKind::Unreachable | ErrorKind::TimedOut)
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }

@@ -1,4 +1,4 @@
-//! How kvouch talks to Kafka. It joins no group, commits nothing, and creates a topic only through `create_topic`.
+//! How kvouch talks to Kafka. It joins no group and commits nothing. Only `create.rs` and `produce.rs` change a cluster.
 //!
 //! Kafka's message types and its "-1 for unknown" end at this crate's edge.
 
@@ -12,6 +12,7 @@ mod fetch;
 mod groups;
 mod heads;
 mod offsets;
+mod produce;
 mod properties;
 pub mod records;
 mod replicas;
@@ -29,6 +30,7 @@ pub use create::NewTopic;
 pub use error::{Error, ErrorKind};
 pub use heads::{HeadReader, ReadLimits};
 pub use offsets::Found;
+pub use produce::{Appended, ProducerId};
 pub use properties::{Properties, PropertyError};
 pub use replicas::ReplicaSweep;
 pub use scan::{Meter, ScanOptions, ScanRange, SessionFailures, Sessions, Visitor, pieces};

@@ -16,11 +16,15 @@ pub type GroupCommits = foldhash::HashMap<(Text, i32), Commit>;
 impl Cluster {
     /// For each partition. The stable offset is read after the watermark, so that one below it is a real transaction.
     pub async fn log_bounds(&self, topology: &Topology, topic: &Topic) -> Vec<Result<Bounds>> {
-        let partitions: Vec<usize> = topic.partitions.clone().collect();
-        let watermarks = self.bounds(topology, &partitions, Bound::HighWatermark, 0).await;
+        self.bounds_of(topology, &Vec::from_iter(topic.partitions.clone())).await
+    }
+
+    /// The same for some partitions, in their order.
+    pub async fn bounds_of(&self, topology: &Topology, partitions: &[usize]) -> Vec<Result<Bounds>> {
+        let watermarks = self.bounds(topology, partitions, Bound::HighWatermark, 0).await;
         let (stable, starts) = tokio::join!(
-            self.bounds(topology, &partitions, Bound::LastStable, 0),
-            self.bounds(topology, &partitions, Bound::LogStart, 0)
+            self.bounds(topology, partitions, Bound::LastStable, 0),
+            self.bounds(topology, partitions, Bound::LogStart, 0)
         );
         let bounds = |((high_watermark, stable), start): ((Result<Offset>, Result<Offset>), Result<Offset>)| {
             let (high_watermark, start) = (high_watermark?, start?);
@@ -68,6 +72,25 @@ impl Cluster {
             }
         });
         (groups.collect(), errors.into_iter().next())
+    }
+
+    /// The groups that have a commit on one of these topics, or a member that wants one; and why some may be missing.
+    pub async fn readers(&self, topics: &[Text]) -> (Vec<Text>, Option<Error>) {
+        let (listed, mut errors) = self.list_groups(&Selection { include: Vec::new(), exclude: Vec::new() }).await;
+        let listed: Vec<_> = listed.iter().collect();
+        let (commits, memberships) = tokio::join!(self.commits(&listed), self.memberships(&listed));
+        let mut readers = Vec::new();
+        for ((group, commits), membership) in listed.iter().zip(commits).zip(memberships) {
+            let committed =
+                commits.iter().flatten().filter(|(_, all)| all.iter().any(|one| one.commit != Commit::Never));
+            let wanted = membership.iter().flat_map(|one| one.subscriptions.iter().flatten().chain(one.owners.keys()));
+            if committed.map(|(topic, _)| topic).chain(wanted).any(|topic| topics.contains(topic)) {
+                readers.push(group.id.clone());
+            } else {
+                errors.extend(commits.err().or(membership.err()));
+            }
+        }
+        (readers, errors.into_iter().next())
     }
 
     /// Empty for a group that does not exist.

@@ -120,7 +120,7 @@ impl Topology {
     }
 
     /// Adds the topics of `more` that this lacks.
-    pub(crate) fn extend(&mut self, more: Self) {
+    pub fn extend(&mut self, more: Self) {
         for topic in more.topics {
             let partitions = more.partitions[topic.partitions.clone()].to_vec();
             self.push(topic, partitions);

@@ -1,4 +1,4 @@
-//! The decision log. Rows are only ever added, and one that is there already is passed over.
+//! The decision log. Rows are only ever added, and one that is there already is passed over. One that had no record may find it later.
 
 use std::hash::Hasher;
 
@@ -21,6 +21,14 @@ pub struct LogCursor([i64; 3]);
 
 impl LogCursor {
     pub const START: Self = Self([i64::MIN; 3]);
+}
+
+/// A decision that has no record, and names a place.
+#[derive(Debug, Clone)]
+pub struct Stray {
+    key: [i64; 2],
+    pub logged_at: String,
+    pub event_id: Option<String>,
 }
 
 /// These are stored, so the way in which they are made must never change.
@@ -91,17 +99,58 @@ impl LogRow {
     }
 }
 
+/// The guard of each change to a log.
+fn while_open(run: RunKey) -> Statement {
+    let sql = "UPDATE kvouch_run SET batches = batches + 1 WHERE number = $1 AND phase = 'open' RETURNING number";
+    Statement { is_guard: true, ..Statement::once(sql, [Value::Int(run.number)]) }
+}
+
 impl Store {
     /// Returns how many were new. It is `Deposed` unless the run is open.
     pub async fn add_to_log(&self, run: RunKey, rows: Vec<LogRow>) -> Result<u64, StoreError> {
-        let sql = "UPDATE kvouch_run SET batches = batches + 1 WHERE number = $1 AND phase = 'open' RETURNING number";
-        let fence = Statement::once(sql, [Value::Int(run.number)]);
         let sql = "INSERT INTO kvouch_decision VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) ON CONFLICT DO NOTHING";
         let insert = Statement::each(sql, rows.into_iter().map(|row| row.0));
-        let counted = self
-            .transact(vec![Statement { is_guard: true, ..fence }, Statement { is_counted: true, ..insert }])
-            .await?;
+        let counted = self.transact(vec![while_open(run), Statement { is_counted: true, ..insert }]).await?;
         Ok(counted.first().and_then(|row| row[0].int()).unwrap_or(0).unsigned_abs())
+    }
+
+    /// The next ones.
+    pub async fn strays(&self, run: RunKey, after: Option<&Stray>) -> Result<Vec<Stray>, StoreError> {
+        let sql = format!(
+            "SELECT kafka_offset, digest, logged_at, event_id FROM kvouch_decision \
+             WHERE run = $1 AND kafka_partition = -1 AND (kafka_offset, digest) > ($2, $3) AND logged_at IS NOT NULL \
+             ORDER BY kafka_offset, digest LIMIT {PAGE}"
+        );
+        let values: Row =
+            [run.number].into_iter().chain(after.map_or([-1; 2], |one| one.key)).map(Value::Int).collect();
+        let read = |row: &mut Row| {
+            Some(Stray {
+                key: [row[0].int()?, row[1].int()?],
+                logged_at: row[2].take_text()?,
+                event_id: row[3].take_text(),
+            })
+        };
+        self.select(Statement::once(sql, values), read).await
+    }
+
+    /// Gives each its record, unless that has the same decision already. It is `Deposed` unless the run is open.
+    pub async fn adopt(&self, run: RunKey, found: Vec<(&Stray, (i32, Offset))>) -> Result<(), StoreError> {
+        const STRAY: &str = "run = $1 AND kafka_partition = -1 AND kafka_offset = $2 AND digest = $3";
+        let key = |stray: &Stray| [run.number].into_iter().chain(stray.key).map(Value::Int);
+        let moved = format!(
+            "UPDATE kvouch_decision SET kafka_partition = $4, kafka_offset = $5 WHERE {STRAY} AND NOT EXISTS \
+             (SELECT 1 FROM kvouch_decision d WHERE d.run = $1 AND d.kafka_partition = $4 AND d.kafka_offset = $5 AND d.digest = $3)"
+        );
+        let to = |(stray, (partition, offset)): &(&Stray, (i32, Offset))| {
+            key(stray).chain([(*partition).into(), offset.to_wire()].map(Value::Int)).collect()
+        };
+        let repeated = format!("DELETE FROM kvouch_decision WHERE {STRAY}");
+        let statements = vec![
+            while_open(run),
+            Statement::each(moved, found.iter().map(to)),
+            Statement::each(repeated, found.iter().map(|(stray, _)| key(stray).collect())),
+        ];
+        self.transact(statements).await.map(drop)
     }
 
     /// The next rows in the order of their records, and where those after them begin.

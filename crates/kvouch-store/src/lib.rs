@@ -9,6 +9,7 @@ mod error;
 mod migrations;
 mod postgres;
 mod read;
+mod replays;
 mod rows;
 mod runs;
 mod sql;
@@ -18,8 +19,9 @@ mod write;
 use std::sync::Arc;
 
 pub use database::{Database, Parameters, Rows};
-pub use decisions::{LogCursor, LogRow};
+pub use decisions::{LogCursor, LogRow, Stray};
 pub use error::StoreError;
+pub use replays::Driver;
 pub use rows::{Batch, Checkpoint, Epoch, Notification, Point, TrailEntry, TrailKind, TrailQuery};
 pub use runs::{CohortRow, Phase, RunChange, RunKey, RunPart};
 

@@ -4,8 +4,12 @@ use crate::sql::{Statement, Value};
 use crate::{Backend, Store, StoreError};
 
 /// `SERIAL_KEY`, `BYTES` and `CLUSTERED` stand for what the two databases spell differently.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
 /// Any number that no other program uses for an advisory lock.
 const LOCK: i64 = 0x6b76_6f75_6368;
 

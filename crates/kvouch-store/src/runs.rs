@@ -2,7 +2,7 @@
 
 use kvouch_core::{Offset, Timestamp};
 
-use crate::sql::{Statement, Value};
+use crate::sql::{Row, Statement, Value};
 use crate::{Store, StoreError};
 
 /// A run, at one revision.
@@ -56,6 +56,10 @@ fn key(row: &[Value]) -> Option<RunKey> {
     Some(RunKey { number: row[0].int()?, revision: row[1].int()?, batches: row[2].int()? })
 }
 
+fn record_and_text(row: &mut Row) -> Option<((i32, Offset), String)> {
+    Some(((row[0].int()?.try_into().ok()?, Offset::from_wire(row[1].int()?)?), row[2].take_text()?))
+}
+
 impl Store {
     /// With its document.
     pub async fn run(&self, id: &str) -> Result<Option<(RunKey, String)>, StoreError> {
@@ -64,6 +68,12 @@ impl Store {
             .select(Statement::once(sql, [Value::Text(id.into())]), |row| Some((key(row)?, row[3].take_text()?)))
             .await?
             .pop())
+    }
+
+    /// Its revision now.
+    pub async fn revision(&self, run: RunKey) -> Result<Option<i64>, StoreError> {
+        let sql = "SELECT revision FROM kvouch_run WHERE number = $1";
+        Ok(self.select(Statement::once(sql, [Value::Int(run.number)]), |row| row[0].int()).await?.pop())
     }
 
     /// Those that have started, oldest first, each with its id.
@@ -152,10 +162,29 @@ impl Store {
             let ((partition, from), (_, to)) = (near[0], near[near.len() - 1]);
             Vec::from([run.number, partition.into(), from.to_wire(), to.to_wire()].map(Value::Int))
         });
-        self.select(Statement::each(sql, ranges), |row| {
-            Some(((row[0].int()?.try_into().ok()?, Offset::from_wire(row[1].int()?)?), row[2].take_text()?))
-        })
-        .await
+        self.select(Statement::each(sql, ranges), record_and_text).await
+    }
+
+    /// Shows the hash of each record's business key, where it has one.
+    pub async fn each_business_key(
+        &self,
+        run: RunKey,
+        mut visit: impl FnMut((i32, Offset), &str),
+    ) -> Result<(), StoreError> {
+        const PAGE: usize = 20_000;
+        let sql = format!(
+            "SELECT kafka_partition, kafka_offset, business_key_hash FROM kvouch_cohort \
+             WHERE run = $1 AND (kafka_partition, kafka_offset) > ($2, $3) AND business_key_hash IS NOT NULL \
+             ORDER BY kafka_partition, kafka_offset LIMIT {PAGE}"
+        );
+        let mut after = Some((-1, Offset::ZERO));
+        while let Some((partition, offset)) = after {
+            let values = [run.number, i64::from(partition), offset.to_wire()].map(Value::Int);
+            let page = self.select(Statement::once(&sql, values), record_and_text).await?;
+            after = page.get(PAGE - 1).map(|(record, _)| *record);
+            page.iter().for_each(|(record, hash)| visit(*record, hash));
+        }
+        Ok(())
     }
 
     /// Says that a server watches these clusters' runs until then.

@@ -1,14 +1,18 @@
 //! What a run declares before it begins.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::records::MOST_RECORDS;
 use super::{BUILT_IN, Records};
+use crate::span::parse_duration;
 use crate::{Offset, OffsetRange, Timestamp, words};
 
 const LONGEST_NAME: usize = 128;
 const LONGEST_TEXT: usize = 1024;
+const FIRST_BATCH_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -106,6 +110,50 @@ pub struct Replay {
     pub records_per_second: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_batch: Option<u64>,
+    /// How long the first batch's decisions are waited for. The default is 10s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_batch_wait: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<Stamping>,
+    /// Where a record that fails again goes, on the destination's cluster. With `to: origin` it is the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dead_letter_topic: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Stamping {
+    Fresh,
+    Original,
+}
+
+impl Replay {
+    /// None where each record goes to its origin.
+    pub fn topic(&self) -> Option<&str> {
+        if let Destination::Topic { topic, .. } = &self.to { Some(topic) } else { None }
+    }
+
+    /// None where it is the source's.
+    pub fn cluster(&self) -> Option<&str> {
+        if let Destination::Topic { cluster, .. } = &self.to { cluster.as_deref() } else { None }
+    }
+
+    pub fn wait(&self) -> Result<Duration, String> {
+        let given = self.first_batch_wait.as_deref().map(parse_duration).transpose();
+        given.map(|wait| wait.unwrap_or(FIRST_BATCH_WAIT)).map_err(|why| format!("`replay.first_batch_wait`: {why}"))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let topics = [("to.topic", self.topic()), ("dead_letter_topic", self.dead_letter_topic.as_deref())];
+        if let Some((key, _)) = topics.iter().find(|(_, name)| name.is_some_and(|name| !is_name(name, 249))) {
+            return Err(format!("`replay.{key}` is not the name of a topic"));
+        }
+        let counts = [("records_per_second", self.records_per_second), ("first_batch", self.first_batch)];
+        match counts.iter().find(|(_, count)| *count == Some(0)) {
+            Some((key, _)) => Err(format!("`replay.{key}` must be above 0")),
+            None => self.wait().map(drop),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -189,11 +237,8 @@ impl Contract {
                 (1..checks.len()).any(|index| checks[..index].contains(&checks[index])),
                 "`reconciliation.checks` names a check twice",
             ),
-            (
-                self.replay.as_ref().and_then(|replay| replay.records_per_second) == Some(0),
-                "`replay.records_per_second` must be above 0",
-            ),
         ];
+        self.replay.iter().try_for_each(Replay::check)?;
         rules
             .into_iter()
             .find(|(is_broken, _)| *is_broken)

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::replay::ReplayProgress;
 use super::{Act, Class, Contract, DryRun, Exception, Frozen, Records, VerdictReport};
 use crate::{Timestamp, words};
 
@@ -14,6 +15,8 @@ pub struct Findings {
     pub closed_at: Option<Timestamp>,
     pub acts: Vec<Act>,
     pub exceptions: Vec<Exception>,
+    #[serde(default)]
+    pub replay: Option<ReplayProgress>,
     /// As it was frozen.
     pub cohort: Records,
     /// Each record of the cohort is in exactly one.

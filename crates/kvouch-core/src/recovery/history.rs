@@ -62,10 +62,15 @@ impl History {
         said.collect::<Vec<_>>().join(", ")
     }
 
+    pub fn retries(&self) -> u64 {
+        let retryable = self.0.iter().filter(|(outcome, _)| *outcome == Outcome::FailedRetryable);
+        retryable.fold(0, |sum, (_, times)| sum.saturating_add(*times))
+    }
+
     /// A retryable failure is final after `attempts` of them, or once the run is closed.
     pub fn standing(&self, attempts: Option<u64>, is_closed: bool) -> Standing {
-        let (mut success, mut failure, mut conflicts, mut is_suppressed, mut retries) =
-            (None, None, false, false, 0u64);
+        let (mut success, mut failure, mut conflicts, mut is_suppressed, retries) =
+            (None, None, false, false, self.retries());
         for &(outcome, times) in &self.0 {
             match outcome {
                 Outcome::Applied | Outcome::Updated | Outcome::Skipped => {
@@ -78,7 +83,7 @@ impl History {
                     (failure, conflicts) = (Some(outcome), conflicts || success.is_some())
                 }
                 Outcome::DuplicateSuppressed => is_suppressed = true,
-                Outcome::FailedRetryable => retries = retries.saturating_add(times),
+                Outcome::FailedRetryable => {}
             }
         }
         // To have seen a record before does not mend giving up on it.

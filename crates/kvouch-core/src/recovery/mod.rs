@@ -18,7 +18,7 @@ mod verdict;
 mod watch;
 
 pub use self::account::{Account, Accountant, Class, Entry, Figures, Outcomes, Progress, SeveralGroups, TypeFigures};
-pub use self::contract::{Contract, ContractFile, Destination, Source, SourceRange};
+pub use self::contract::{Contract, ContractFile, Destination, Replay, Source, SourceRange, Stamping};
 pub use self::decision::{Decision, Outcome, clean};
 pub use self::dry_run::{Candidate, DryRun, Filter, LeftOut, Loss, Tally};
 pub use self::evidence::{Evidence, Findings};

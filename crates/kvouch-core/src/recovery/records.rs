@@ -24,6 +24,24 @@ impl Records {
         self.0.entry(partition).or_default().insert(offset.get());
     }
 
+    pub fn insert_range(&mut self, range: OffsetRange) {
+        self.0.entry(range.partition).or_default().insert_range(range.from.get()..=range.to.get());
+    }
+
+    /// In rising order.
+    pub fn partitions(&self) -> impl Iterator<Item = i32> {
+        self.0.keys().copied()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(RoaringTreemap::is_empty)
+    }
+
+    /// Those that `others` has too.
+    pub fn among(&self, others: &Self) -> Self {
+        self.clone().without(&self.clone().without(others))
+    }
+
     pub fn contains(&self, partition: i32, offset: Offset) -> bool {
         self.0.get(&partition).is_some_and(|offsets| offsets.contains(offset.get()))
     }

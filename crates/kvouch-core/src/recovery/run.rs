@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::replay::{ReplayProgress, WeakerEvidence};
 use super::{Account, CheckReport, Contract, DryRun, Figures, Progress, Ruling, SourceRange, Standing};
 use crate::Timestamp;
 
@@ -116,6 +117,12 @@ pub struct Status {
     pub judged_at: Option<Timestamp>,
     /// Whether a server raises its alerts.
     pub watched: bool,
+    /// Null unless kvouch has begun to replay it.
+    #[serde(default)]
+    pub replay: Option<ReplayProgress>,
+    /// Only where it has been replayed, there is no decision at all, and this one run was asked for.
+    #[serde(default)]
+    pub weaker_evidence: Option<WeakerEvidence>,
 }
 
 impl Run {
@@ -188,6 +195,8 @@ impl Run {
             verdict: None,
             judged_at: None,
             watched,
+            replay: None,
+            weaker_evidence: None,
         };
         self.restate(&mut status, progress.rows);
         status

@@ -46,7 +46,7 @@ pub struct Order {
     pub action: Action,
 }
 
-fn text(what: &str, text: &str) -> Result<String> {
+pub(super) fn text(what: &str, text: &str) -> Result<String> {
     match text.trim() {
         text if text.is_empty() || text.len() > LONGEST_TEXT => {
             Err(BadInput(format!("{what} must be text of 1 to {LONGEST_TEXT} bytes")))
@@ -55,7 +55,7 @@ fn text(what: &str, text: &str) -> Result<String> {
     }
 }
 
-fn refuse_closed(run: &Run) -> Result<()> {
+pub(super) fn refuse_closed(run: &Run) -> Result<()> {
     if run.closed_at.is_some() { Err(Refused(format!("run {} is closed", run.contract.id))) } else { Ok(()) }
 }
 

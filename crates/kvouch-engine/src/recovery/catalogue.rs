@@ -11,6 +11,7 @@ use kvouch_core::words;
 use kvouch_store::{Database, Parameters, Rows};
 
 use super::{BadInput, CsvFile, Registry, Result, Secret};
+use crate::service::MirrorNames;
 
 pub struct Catalogue {
     /// By topic.
@@ -19,6 +20,7 @@ pub struct Catalogue {
     pub registries: BTreeMap<String, Registry>,
     pub selectors: BTreeMap<String, Selector>,
     pub checks: BTreeMap<String, Check>,
+    pub mirrors: Vec<MirrorNames>,
     pub usual_deadline: Duration,
     pub secret: Secret,
 }
@@ -94,18 +96,23 @@ impl Rowset {
     }
 }
 
+fn known(names: Vec<&String>) -> String {
+    if names.is_empty() { "none".into() } else { words::list_all(names) }
+}
+
 impl Catalogue {
+    pub(super) fn has_checks(&self, contract: &Contract) -> Result<()> {
+        let Some(name) = contract.own_checks().find(|name| !self.checks.contains_key(*name)) else { return Ok(()) };
+        let known = known(self.checks.keys().collect());
+        Err(BadInput(format!("the contract's check `{name}` is not built in, and the config's `checks` has {known}")))
+    }
+
     /// Whether it has all that a contract needs.
     pub(super) fn serves(&self, contract: &Contract) -> Result<()> {
-        let known = |names: Vec<&String>| if names.is_empty() { "none".into() } else { words::list_all(names) };
+        self.has_checks(contract)?;
         let (topic, scope) = (&contract.source.topic, contract.business_scope.as_ref());
         let fields = self.fields.get(topic).cloned().unwrap_or_default();
-        let why = if let Some(name) = contract.own_checks().find(|name| !self.checks.contains_key(*name)) {
-            format!(
-                "the contract's check `{name}` is not built in, and the config's `checks` has {}",
-                known(self.checks.keys().collect())
-            )
-        } else if let Some(scope) = scope.filter(|scope| !self.selectors.contains_key(&scope.selector)) {
+        let why = if let Some(scope) = scope.filter(|scope| !self.selectors.contains_key(&scope.selector)) {
             format!(
                 "the contract's selector is `{}`, and the config's `selectors` has {}",
                 scope.selector,

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kvouch_core::recovery::reconcile::{Cell, Comparison, Judge, Layout, Pile};
+use kvouch_core::recovery::replay::SettledKeys;
 use kvouch_core::recovery::{CheckReport, Exception};
 use kvouch_core::spill::Spill;
 use kvouch_store::{Parameters, Rows};
@@ -33,6 +34,7 @@ struct Bench {
     comparison: Comparison,
     hasher: Arc<KeyHasher>,
     exceptions: HashMap<String, String>,
+    only: Option<Arc<SettledKeys>>,
     report: CheckReport,
     columns: Vec<String>,
 }
@@ -45,6 +47,7 @@ impl Bench {
                 comparison: &self.comparison,
                 hash: &hash,
                 exceptions: &self.exceptions,
+                only: self.only.as_deref(),
                 report: &mut self.report,
             },
             &self.columns,
@@ -85,12 +88,14 @@ impl Rows for Single {
 }
 
 impl Check {
+    /// With `only`, mismatches on other keys do not count.
     pub(super) async fn run(
         &self,
         name: &str,
         parameters: &Parameters,
         hasher: Arc<KeyHasher>,
         exceptions: &[Exception],
+        only: Option<Arc<SettledKeys>>,
     ) -> CheckReport {
         let configured =
             self.exceptions.iter().map(|(name, key)| (hasher.hash(key.join("\x1f").as_bytes()), name.clone()));
@@ -98,7 +103,7 @@ impl Check {
             exceptions.iter().filter(|one| one.check == name).map(|one| (one.key_hash.clone(), one.name.clone()));
         let blank = CheckReport { definition: Some(self.digest()), ..CheckReport::new(name) };
         let (comparison, exceptions) = (self.comparison.clone(), configured.chain(granted).collect());
-        let bench = Bench { comparison, hasher, exceptions, report: blank.clone(), columns: Vec::new() };
+        let bench = Bench { comparison, hasher, exceptions, only, report: blank.clone(), columns: Vec::new() };
         let found = match &self.kind {
             CheckKind::TwoSides { expected, actual } => compare([expected, actual], parameters, bench).await,
             CheckKind::NoRows { query, coverage } => look_for_rows(query, coverage.as_ref(), parameters, bench).await,

@@ -1,18 +1,22 @@
-//! Finds each decision's record, and adds it to its run's log.
+//! Adds decisions to their runs' logs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use kvouch_core::Timestamp;
 use kvouch_core::recovery::{Decision, Rejected, parse_lines};
-use kvouch_core::{Offset, Timestamp};
-use kvouch_store::{LogRow, RunKey, StoreError};
+use kvouch_store::{LogRow, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::matching::Match;
 use super::{BadInput, Desk, NoSuchRun, Result, Started, now};
 
 /// Each batch takes a number for each of its bytes, and so has enough for its decisions.
 static ARRIVALS: AtomicI64 = AtomicI64::new(0);
+
+const AMBIGUOUS: &str =
+    "its offset is that of one record in the source, and of another in the replay: give its `topic`";
 
 /// All that it counts is in the store.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -67,10 +71,8 @@ impl Desk {
                 Ok((self.append(&started, decisions, received).await?, is_watched))
             };
             match appending.await {
-                Ok((Some((accepted, outside)), is_watched)) => {
-                    (done.accepted, done.repeated) =
-                        (done.accepted + accepted, done.repeated + lines.len() as u64 - accepted);
-                    done.outside_cohort += outside;
+                Ok((Some(more), is_watched)) => {
+                    done.add(more);
                     done.runs.insert(id, is_watched);
                 }
                 Ok((None, _)) => done.reject(lines.into_iter(), &format!("run {id} is closed")),
@@ -83,54 +85,30 @@ impl Desk {
         Ok(Ingested { rejected: done.rejections.len() as u64, ..done })
     }
 
-    /// Returns how many were new, and how many outside the cohort; none if the run is closed.
+    /// None if the run is closed.
     async fn append(
         &self,
         started: &Started,
         mut decisions: Vec<Decision>,
         (now, first): (Timestamp, i64),
-    ) -> Result<Option<(u64, u64)>> {
+    ) -> Result<Option<Ingested>> {
         self.hide_event_ids(started, decisions.iter_mut().filter_map(|decision| decision.event_id.as_mut()))?;
-        let (key, topic) = (started.key, &started.run.contract.source.topic);
-        let places = self.places(started, &decisions).await?;
-        let unplaced = decisions.iter().zip(&places).filter(|(_, placed)| placed.is_none());
-        let by_id = self.unique_events(key, unplaced.filter_map(|(one, _)| one.event_id.clone()).collect()).await?;
-        let mut outside = 0;
-        let row = |((decision, placed), arrival): ((Decision, Option<(i32, Offset)>), i64)| {
-            let record = placed.or_else(|| by_id.get(decision.event_id.as_ref()?).copied());
-            let elsewhere = decision.position.filter(|_| placed.is_none());
-            let logged_at = elsewhere.map(|(partition, offset)| {
-                format!("{}:{partition}:{offset}", decision.topic.as_ref().unwrap_or(topic))
-            });
-            outside += u64::from(record.is_none());
-            LogRow::new(key, record, logged_at, decision, (now, arrival))
-        };
-        let rows = decisions.into_iter().zip(places).zip(first..).map(row).collect();
-        match self.store.add_to_log(key, rows).await {
-            Err(StoreError::Deposed) => Ok(None),
-            added => Ok(Some((added?, outside))),
-        }
-    }
-
-    /// For each decision, the cohort's record at its offset. If that has another event id, the offset is one of another log.
-    async fn places(&self, started: &Started, decisions: &[Decision]) -> Result<Vec<Option<(i32, Offset)>>> {
-        let (topic, cohort) = (&started.run.contract.source.topic, self.cohort(started.key).await?.all());
-        let place = |decision: &Decision| {
-            let is_on_topic = decision.topic.as_ref().is_none_or(|own| own == topic);
-            decision.position.filter(|(partition, offset)| is_on_topic && cohort.contains(*partition, *offset))
-        };
-        let mut places: Vec<_> = decisions.iter().map(place).collect();
-        let mut asked: Vec<_> =
-            places.iter().zip(decisions).filter_map(|(place, one)| place.filter(|_| one.event_id.is_some())).collect();
-        asked.sort_unstable();
-        let known = self.store.event_ids(started.key, &asked).await?;
-        for (place, decision) in places.iter_mut().zip(decisions) {
-            let own = place.and_then(|place| known.binary_search_by_key(&place, |(record, _)| *record).ok());
-            if own.zip(decision.event_id.as_ref()).is_some_and(|(own, id)| known[own].1 != *id) {
-                *place = None;
+        let (key, matches) = (started.key, self.matches(started, &decisions).await?);
+        let (mut done, mut rows) = (Ingested::default(), Vec::with_capacity(decisions.len()));
+        for ((decision, found), arrival) in decisions.into_iter().zip(matches).zip(first..) {
+            match found {
+                Some(Match { record, logged_at }) => {
+                    done.outside_cohort += u64::from(record.is_none());
+                    rows.push(LogRow::new(key, record, logged_at, decision, (now, arrival)));
+                }
+                None => done.reject([decision.line].into_iter(), AMBIGUOUS),
             }
         }
-        Ok(places)
+        let count = rows.len() as u64;
+        match self.store.add_to_log(key, rows).await {
+            Err(StoreError::Deposed) => Ok(None),
+            added => Ok(Some(added.map(|accepted| Ingested { accepted, repeated: count - accepted, ..done })?)),
+        }
     }
 
     /// Where the cohort keeps only their hashes, so must we.
@@ -149,17 +127,5 @@ impl Desk {
         }
         ids.for_each(|id| *id = hasher.hash(id.as_bytes()));
         Ok(())
-    }
-
-    /// Those of the ids that exactly one record of the cohort has.
-    pub(super) async fn unique_events(
-        &self,
-        run: RunKey,
-        ids: BTreeSet<String>,
-    ) -> Result<BTreeMap<String, (i32, Offset)>> {
-        let found = if ids.is_empty() { Vec::new() } else { self.store.find_events(run, ids).await? };
-        let unique =
-            found.chunk_by(|one, other| one.0 == other.0).filter_map(|records| <&[_; 1]>::try_from(records).ok());
-        Ok(unique.map(|[(id, partition, offset)]| (id.clone(), (*partition, *offset))).collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kvouch_core::recovery::{Account, Act, CheckReport, Evidence, Findings, Run};
+use kvouch_core::recovery::{Account, Act, CheckReport, Evidence, Findings, Run, Status};
 use kvouch_store::RunPart;
 
 use super::catalogue::parameters;
@@ -57,12 +57,21 @@ impl Desk {
             None => (account.progress.rows, self.measure(&started, &account).await?),
         };
         let (_, measured) = last.insert(measured);
-        let Started { run: judged, frozen, .. } = started;
-        let status = judged.status(&frozen.scan, &account, now, false);
+        let (replay, Started { run: judged, frozen, .. }) = (self.replay_progress(started.key).await?, started);
+        let status = Status { replay: replay.clone(), ..judged.status(&frozen.scan, &account, now, false) };
         let Account { group, classes, figures, progress } = account;
         let Run { contract, dry_run, closed_at, acts, exceptions, .. } = judged;
-        let findings =
-            Findings { contract, dry_run, frozen, closed_at, acts, exceptions, cohort: cohort.all(), records: classes };
+        let findings = Findings {
+            contract,
+            dry_run,
+            frozen,
+            closed_at,
+            acts,
+            exceptions,
+            replay,
+            cohort: cohort.all(),
+            records: classes,
+        };
         let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), measured);
         let evidence = Evidence { verdict, findings };
         let sealed = Sealed::new(&evidence);
@@ -101,7 +110,8 @@ impl Desk {
                 });
                 continue;
             };
-            let report = check.run(name, &parameters, Arc::new(self.catalogue.secret.hasher()?), &run.exceptions).await;
+            let report =
+                check.run(name, &parameters, Arc::new(self.catalogue.secret.hasher()?), &run.exceptions, None).await;
             let quiet_since = account.progress.last_decision_at.unwrap_or(started_at);
             let settles_at = (!check.settle.is_zero()).then(|| quiet_since.plus(check.settle.as_secs_f64()));
             reports.push(CheckReport { settles_at, ..report });

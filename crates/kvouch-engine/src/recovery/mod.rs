@@ -9,7 +9,9 @@ mod fields;
 mod freezing;
 mod ingest;
 mod judging;
+mod matching;
 mod registry;
+mod replay;
 mod scan;
 mod seal;
 mod secret;
@@ -18,7 +20,7 @@ mod selector;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::recovery::{Account, Accountant, Cohort, Frozen, Run, SeveralGroups, Status};
+use kvouch_core::recovery::{Account, Accountant, Cohort, Entry, Frozen, Run, SeveralGroups, Status};
 use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::{Cluster, ErrorKind};
 use kvouch_store::{LogCursor, Phase, RunChange, RunKey, RunPart, Store, StoreError};
@@ -30,6 +32,7 @@ pub use self::csv_file::{CsvFile, decoded};
 pub use self::decision_topic::{DecisionTopic, Positions};
 pub use self::ingest::Ingested;
 pub use self::registry::Registry;
+pub use self::replay::{ReplayOrder, Taken};
 pub use self::seal::Sealed;
 pub use self::secret::Secret;
 use crate::Clock;
@@ -114,12 +117,9 @@ impl Desk {
             return Ok(status);
         }
         let (account, now) = (self.account(&started, &self.cohort(started.key).await?, group).await?, now());
-        Ok(started.run.status(
-            &started.frozen.scan,
-            &account,
-            now,
-            self.store.is_watched(&started.run.cluster, now).await?,
-        ))
+        let is_watched = self.store.is_watched(&started.run.cluster, now).await?;
+        let replay = self.replay_progress(started.key).await?;
+        Ok(Status { replay, ..started.run.status(&started.frozen.scan, &account, now, is_watched) })
     }
 
     /// The ids of all runs that have started, oldest first.
@@ -142,12 +142,21 @@ impl Desk {
         Cohort::recall(&bytes).map_err(|error| damaged("cohort", error))
     }
 
-    pub(crate) async fn account(
+    pub(crate) async fn account(&self, started: &Started, cohort: &Cohort, group: Option<String>) -> Result<Account> {
+        self.account_since(started, cohort, group, Timestamp::EPOCH).await
+    }
+
+    /// As if there were only the decisions that have come since then.
+    async fn account_since(
         &self,
         Started { key, run, .. }: &Started,
         cohort: &Cohort,
         group: Option<String>,
+        since: Timestamp,
     ) -> Result<Account> {
+        if run.contract.replay.is_some() {
+            self.adopt_strays(*key).await?;
+        }
         let fixed = run.contract.consumer_group.as_ref().or(run.chosen_group.as_ref());
         if let Some((fixed, _)) = fixed.zip(group.as_ref()).filter(|(fixed, asked)| fixed != asked) {
             return Err(BadInput(format!(
@@ -163,6 +172,7 @@ impl Desk {
             let counting = async { entries.drain(..).for_each(|entry| accountant.add(entry)) };
             let (page, ()) = tokio::join!(biased; self.store.read_log(*key, cursor), counting);
             (entries, next) = page?;
+            entries.retain(|entry: &Entry| entry.received_at >= since);
         }
         entries.into_iter().for_each(|entry| accountant.add(entry));
         Ok(accountant.finish()?)

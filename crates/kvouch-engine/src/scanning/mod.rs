@@ -33,8 +33,13 @@ impl Gauge {
         self.planned.load(Relaxed)
     }
 
+    /// Says how many more offsets the meter will count.
+    pub fn expect(&self, offsets: u64) {
+        self.planned.store(self.meter.offsets() + offsets, Relaxed);
+    }
+
     pub(crate) fn plan<const N: usize>(&self, reads: [&Vec<Read>; N]) {
-        self.planned.store(self.meter.offsets() + reads.map(|reads| size(reads)).iter().sum::<u64>(), Relaxed);
+        self.expect(reads.map(|reads| size(reads)).iter().sum());
     }
 
     /// `topology` holds one topic. The pieces of a partition come back in the order of their offsets.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kvouch_core::recovery::{Accountant, CheckResult, Run, RunAlerts, State, Watched};
+use kvouch_core::recovery::replay::ReplayState;
+use kvouch_core::recovery::{Accountant, CheckResult, Run, RunAlerts, State, Status, Watched};
 use kvouch_core::{Text, Timestamp, memory};
 use kvouch_store::{Batch, Checkpoint, Epoch, RunKey, StoreError};
 use tokio::sync::watch;
@@ -135,8 +136,10 @@ impl Recoveries {
                 None => true,
                 Some(None) => false,
                 Some(Some(Followed { key: known, watched, counted, .. })) => {
-                    let has_a_rate =
-                        watched.status.records_per_second > Some(0.0) && watched.status.state != State::Closed;
+                    let is_sending =
+                        watched.status.replay.as_ref().is_some_and(|replay| replay.state == ReplayState::Sending);
+                    let has_a_rate = (is_sending || watched.status.records_per_second > Some(0.0))
+                        && watched.status.state != State::Closed;
                     Instant::now() >= counted.1
                         && (*known != key || (has_a_rate && counted.0.elapsed() > RECOUNT_EVERY))
                 }
@@ -250,7 +253,8 @@ async fn follow(desk: &Desk, started: Started, before: Option<&Watched>) -> Resu
                 }
                 account => (account?, None),
             };
-            (run.status(&started.frozen.scan, &account, now, true), account.progress, problem)
+            let replay = desk.replay_progress(started.key).await?;
+            (Status { replay, ..run.status(&started.frozen.scan, &account, now, true) }, account.progress, problem)
         }
     };
     let passed = run.judged.iter().flat_map(|judged| &judged.checks).filter(|check| check.result == CheckResult::Pass);

@@ -5,11 +5,11 @@ use kvouch_core::Offset;
 use super::{Decompressor, RecordError, Records};
 
 /// The base offset and the length, which the length does not count.
-const PREFIX: usize = 12;
+pub(super) const PREFIX: usize = 12;
 const MAGIC: usize = 16;
 /// The checksum covers everything from the attributes on.
-const ATTRIBUTES: usize = 21;
-const HEADER: usize = 61;
+pub(super) const ATTRIBUTES: usize = 21;
+pub(super) const HEADER: usize = 61;
 
 const CODEC_BITS: u8 = 0x07;
 const LOG_APPEND_TIME: u8 = 0x08;

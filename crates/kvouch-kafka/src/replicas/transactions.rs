@@ -105,7 +105,20 @@ impl Cluster {
         partitions: &[usize],
     ) -> Vec<Result<Option<ProducerState>>> {
         let wanted: Vec<(usize, ())> = partitions.iter().map(|index| (*index, ())).collect();
-        self.ask_leaders(topology, &wanted, |broker, share| async move {
+        let oldest = |producers: Vec<ProducerState>| {
+            let open = producers.into_iter().filter(|one| one.current_txn_start_offset >= 0);
+            open.min_by_key(|one| one.current_txn_start_offset)
+        };
+        self.producers(topology, &wanted).await.into_iter().map(|producers| producers.map(oldest)).collect()
+    }
+
+    /// For each partition, the producers that its leader remembers.
+    pub(crate) async fn producers(
+        &self,
+        topology: &Topology,
+        wanted: &[(usize, ())],
+    ) -> Vec<Result<Vec<ProducerState>>> {
+        self.ask_leaders(topology, wanted, |broker, share| async move {
             let topic = |(topic, run): (&crate::Topic, &[(usize, ())])| TopicRequest {
                 name: text(&topic.name),
                 partition_indexes: run.iter().map(|(index, ())| topology.partitions[*index].id).collect(),
@@ -127,12 +140,7 @@ impl Cluster {
                         "see a partition's producers",
                         format_args!("Read on topic {}", topic.name),
                     );
-                    let open = reply.active_producers.into_iter().filter(|one| one.current_txn_start_offset >= 0);
-                    (
-                        topic,
-                        reply.partition_index,
-                        checked.map(|()| open.min_by_key(|one| one.current_txn_start_offset)),
-                    )
+                    (topic, reply.partition_index, checked.map(|()| reply.active_producers))
                 })
             });
             Ok(topology.in_order(&share, replies))

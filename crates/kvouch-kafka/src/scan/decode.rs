@@ -56,6 +56,9 @@ impl<V: Visitor> Job<V> {
     }
 
     fn end_turn(&mut self, before: Offset, read: Result<()>) {
+        if self.visitor.has_enough() {
+            self.range.end = self.range.next;
+        }
         self.range.failure = read.err().filter(|_| self.range.left() > 0);
         self.visitor.rest();
         self.was_served = self.range.next > before;

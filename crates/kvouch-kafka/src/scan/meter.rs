@@ -31,6 +31,12 @@ impl Meter {
         self.bytes.load(Relaxed)
     }
 
+    /// For work that is not a scan.
+    pub fn count(&self, offsets: u64, bytes: u64) {
+        self.add_offsets(offsets);
+        self.bytes.fetch_add(bytes, Relaxed);
+    }
+
     pub(super) fn add_offsets(&self, offsets: u64) {
         self.offsets.fetch_add(offsets, Relaxed);
     }

@@ -43,6 +43,11 @@ pub trait Visitor: Send + 'static {
 
     /// No record will come until the next fetch.
     fn rest(&mut self) {}
+
+    /// Its range then ends where the last fetch did.
+    fn has_enough(&self) -> bool {
+        false
+    }
 }
 
 /// What is left to read of one partition.
@@ -213,9 +218,7 @@ impl<V: Visitor> Scan<V> {
             let Some(error) = job.range.failure.take() else { continue };
             let waited = job.stuck_since.get_or_insert_with(Instant::now).elapsed();
             match error.kind() {
-                ErrorKind::Moved | ErrorKind::Unreachable | ErrorKind::TimedOut if waited < self.options.patience => {
-                    retried.push(job)
-                }
+                _ if error.may_pass() && waited < self.options.patience => retried.push(job),
                 ErrorKind::OutOfRange => {
                     let message = "retention or a truncation removed records while they were being read";
                     job.range.failure = Some(Error::new(ErrorKind::OutOfRange, message));

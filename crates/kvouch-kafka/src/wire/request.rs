@@ -1,4 +1,4 @@
-//! The requests that kvouch can send. None of them changes a cluster.
+//! The requests that kvouch can send. Only those marked so change a cluster.
 
 use std::ops::RangeInclusive;
 
@@ -68,7 +68,10 @@ requests! {
     DescribeProducers 0..=0, DescribeProducersRequestData => DescribeProducersResponseData, throttle_time_ms;
     ListTransactions 0..=2, ListTransactionsRequestData => ListTransactionsResponseData, throttle_time_ms;
     DescribeTransactions 0..=0, DescribeTransactionsRequestData => DescribeTransactionsResponseData, throttle_time_ms;
-    CreateTopics 2..=7, CreateTopicsRequestData => CreateTopicsResponseData, throttle_time_ms;
     DescribeAcls 1..=3, DescribeAclsRequestData => DescribeAclsResponseData, throttle_time_ms;
     DescribeConfigs 1..=4, DescribeConfigsRequestData => DescribeConfigsResponseData, throttle_time_ms;
+    // These change it.
+    CreateTopics 2..=7, CreateTopicsRequestData => CreateTopicsResponseData, throttle_time_ms;
+    InitProducerId 0..=4, InitProducerIdRequestData => InitProducerIdResponseData, throttle_time_ms;
+    Produce 3..=12, ProduceRequestData => ProduceResponseData, throttle_time_ms;
 }

@@ -113,6 +113,7 @@ impl Config {
             registries: registries.collect::<Result<_, Failure>>()?,
             selectors: self.selectors.iter().map(selector).collect::<Result<_, Failure>>()?,
             checks: self.checks.iter().map(check).collect::<Result<_, Failure>>()?,
+            mirrors: self.mirrors.iter().map(|mirror| mirror.names(self.default_cluster_name())).collect(),
             usual_deadline: get(&self.recovery.deadline).map_or(USUAL_DEADLINE, |span| span.0),
             secret: given.map_or(Secret::Kept(beside_store), Secret::Given),
         })

@@ -29,6 +29,7 @@ use self::problem::Problem;
 
 /// Requests about recovery runs that are worked on at once. Each takes memory.
 const DESK_TURNS: usize = 4;
+const REPLAY_TURNS: usize = 4;
 const INDEX: &str = "kvouch\n\n/metrics\n/api/v1/openapi.json\n/healthz\n/readyz\n";
 
 /// A request to read the config again, with the way to say how that went.
@@ -49,6 +50,7 @@ pub struct Site {
     reloads: mpsc::Sender<Reload>,
     rules: Arc<RwLock<Arc<Rules>>>,
     desk_turns: Arc<Semaphore>,
+    replay_turns: Arc<Semaphore>,
 }
 
 impl Site {
@@ -60,6 +62,7 @@ impl Site {
             reloads,
             rules: Arc::new(RwLock::new(Arc::new(rules))),
             desk_turns: Arc::new(Semaphore::new(DESK_TURNS)),
+            replay_turns: Arc::new(Semaphore::new(REPLAY_TURNS)),
         }
     }
 
@@ -87,6 +90,7 @@ impl Site {
             .route("/api/v1/recoveries/{run}/verdict", post(recoveries::verdict))
             .route("/api/v1/recoveries/{run}/evidence", get(recoveries::evidence))
             .route("/api/v1/recoveries/{run}/actions", post(recoveries::act))
+            .route("/api/v1/recoveries/{run}/replay", post(recoveries::replay))
             .route("/api/v1/dry-runs", post(recoveries::plan))
             .route("/api/v1/decisions", post(recoveries::decisions))
             .route("/api/v1/alerts", get(api::alerts))

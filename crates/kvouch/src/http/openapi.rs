@@ -1,8 +1,9 @@
 //! The OpenAPI document, made from the very types that the routes read and write.
 
 use axum::Json;
+use kvouch_core::recovery::replay::Preflight;
 use kvouch_core::recovery::{ContractFile, DryRun, Status};
-use kvouch_engine::recovery::{Ingested, Order, Sealed};
+use kvouch_engine::recovery::{Ingested, Order, ReplayOrder, Sealed};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use super::Problem;
 use super::api::{HistoryQuery, NowQuery, Page, PastQuery};
 use super::audits::WindowQuery;
-use super::recoveries::{DecisionQuery, RunQuery};
+use super::recoveries::{DecisionQuery, RunQuery, StatusQuery};
 use crate::output::{
     AlertJson, AuditFinding, AuditJson, ClusterJson, EventJson, FindingJson, LagJson, LogJson, MirrorJson, PointJson,
     StoredWindowJson, Typed,
@@ -80,7 +81,13 @@ fn add_recoveries(paths: &mut Value, schemas: &mut SchemaGenerator) {
             Some(contract.clone()),
         ),
         ("recoveries", "post", operation::<RunQuery, Typed<Status>>(schemas, "Start a run"), Some(contract)),
-        ("recoveries/{run}", "get", operation::<RunQuery, Typed<Status>>(schemas, "How a run stands now"), None),
+        ("recoveries/{run}", "get", operation::<StatusQuery, Typed<Status>>(schemas, "How a run stands now"), None),
+        (
+            "recoveries/{run}/replay",
+            "post",
+            operation::<NoQuery, Typed<Preflight>>(schemas, "Make the preflight, and perhaps begin the replay"),
+            Some(body::<ReplayOrder>(schemas, "What may be done")),
+        ),
         (
             "recoveries/{run}/verdict",
             "post",

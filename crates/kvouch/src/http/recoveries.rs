@@ -7,8 +7,9 @@ use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
+use kvouch_core::recovery::replay::Preflight;
 use kvouch_core::recovery::{self, ContractFile, DryRun, Ruling, Status};
-use kvouch_engine::recovery::{Desk, Ingested, Order, RecoveryError, Sealed};
+use kvouch_engine::recovery::{Desk, Ingested, Order, RecoveryError, ReplayOrder, Sealed};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -26,6 +27,16 @@ pub(super) struct RunQuery {
     group: Option<String>,
     /// Who asks, for the evidence.
     by: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StatusQuery {
+    /// Whose decisions count, where the contract does not say.
+    group: Option<String>,
+    /// Where a replay has had no decision, ask Kafka what has become of it.
+    #[serde(default)]
+    weaker_evidence: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -108,10 +119,33 @@ pub(super) async fn start(State(site): State<Site>, query: Asked<RunQuery>, body
 pub(super) async fn show(
     State(site): State<Site>,
     Path(run): Path<String>,
-    query: Asked<RunQuery>,
+    query: Asked<StatusQuery>,
 ) -> Answer<Typed<Status>> {
-    let Query(RunQuery { group, .. }) = query?;
-    at_desk(&site, |desk| async move { desk.status(&run, group).await }).await.map(status)
+    let Query(StatusQuery { group, weaker_evidence }) = query?;
+    let asking = |desk: Arc<Desk>| async move {
+        if weaker_evidence { desk.inquire(&run, group).await } else { desk.status(&run, group).await }
+    };
+    at_desk(&site, asking).await.map(status)
+}
+
+/// It answers once the replay has begun.
+pub(super) async fn replay(State(site): State<Site>, Path(run): Path<String>, body: Bytes) -> Answer<Typed<Preflight>> {
+    let order: ReplayOrder = parsed(&body)?;
+    let turn = order.execute.then(|| site.replay_turns.clone().try_acquire_owned()).transpose();
+    let turn = turn.map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many replays are under way"))?;
+    let beginning = |desk: Arc<Desk>| async move {
+        let plan = desk.preflight(&run, &order).await?;
+        if order.execute && plan.ready {
+            let taken = desk.take_up(&plan, &order).await?;
+            tokio::spawn(async move {
+                if let (Err(error), _) = (desk.drive(taken).await, turn) {
+                    tracing::warn!(run, %error, "a replay was interrupted");
+                }
+            });
+        }
+        Ok(plan)
+    };
+    Ok(Json(Typed { r#type: "preflight", object: at_desk(&site, beginning).await? }))
 }
 
 pub(super) async fn verdict(

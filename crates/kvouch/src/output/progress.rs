@@ -1,4 +1,4 @@
-//! A progress bar for a scan, on a terminal only.
+//! A progress bar for a scan or a replay, on a terminal only.
 
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
@@ -28,10 +28,11 @@ pub async fn with_progress<T>(title: &str, gauge: &Gauge, work: impl Future<Outp
         bar.set_position(done);
         bar.set_message(match done {
             0 => "starting".into(),
-            _ if done >= all => "matching records".into(),
+            _ if done >= all => "finishing".into(),
             _ => {
                 let left = words::duration(((all - done) as f64 / rate).ceil());
-                format!("{} records/s, {}/s, {left} left", words::count(rate as u64), HumanBytes(bytes as u64))
+                let volume = if bytes > 0.0 { format!(" {}/s,", HumanBytes(bytes as u64)) } else { String::new() };
+                format!("{} records/s,{volume} {left} left", words::count(rate as u64))
             }
         });
     }

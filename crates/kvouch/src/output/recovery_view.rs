@@ -14,7 +14,7 @@ use serde_json::json;
 use super::sample::{headline, tone};
 use super::table::Column::{Figure, Name, Word};
 use super::table::{Table, Tone, or_dash, paragraph};
-use super::{Console, Format, printable};
+use super::{Console, Format, printable, replay_view};
 use crate::exit::Failure;
 
 const MOST_RANGES: usize = 8;
@@ -30,7 +30,7 @@ pub struct Typed<T> {
     pub object: T,
 }
 
-fn show<T: Serialize>(
+pub(super) fn show<T: Serialize>(
     console: &mut Console,
     r#type: &'static str,
     object: T,
@@ -45,7 +45,7 @@ fn show<T: Serialize>(
     }
 }
 
-fn lines(texts: impl IntoIterator<Item = String>) -> String {
+pub(super) fn lines(texts: impl IntoIterator<Item = String>) -> String {
     texts.into_iter().map(|text| paragraph(&text)).collect()
 }
 
@@ -176,9 +176,7 @@ pub fn show_runs(console: &mut Console, statuses: &[Status]) -> Result<(), Failu
 pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure> {
     show(console, "status", status, || {
         let named = |(what, ranges): (&str, &Vec<SourceRange>)| {
-            let shown: Vec<String> = ranges.iter().take(MOST_RANGES).map(|range| as_typed(*range)).collect();
-            (!shown.is_empty())
-                .then(|| format!("{what}: {}{}", shown.join(" "), if ranges.len() > MOST_RANGES { " ..." } else { "" }))
+            (!ranges.is_empty()).then(|| format!("{what}: {}", listed(ranges)))
         };
         let lists = [
             ("unaccounted", &status.unaccounted_ranges),
@@ -189,8 +187,16 @@ pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure
             runs(std::slice::from_ref(status)),
             outcomes(&status.figures),
             lines(lists.into_iter().filter_map(named).chain(strays(&status.figures))),
+            lines(status.replay.iter().flat_map(replay_view::progress)),
+            status.weaker_evidence.as_ref().map(replay_view::weaker).unwrap_or_default(),
         ]
     })
+}
+
+/// The first few.
+pub(super) fn listed(ranges: &[SourceRange]) -> String {
+    let shown: Vec<String> = ranges.iter().take(MOST_RANGES).map(|range| as_typed(*range)).collect();
+    format!("{}{}", shown.join(" "), if ranges.len() > MOST_RANGES { " ..." } else { "" })
 }
 
 /// As `assign` takes it.

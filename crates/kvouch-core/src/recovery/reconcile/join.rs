@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::pile::{BUCKETS, Packed, cells, rows};
 use super::{Cell, Pile, Tolerance};
+use crate::recovery::replay::SettledKeys;
 use crate::recovery::{CheckReport, Mismatch};
 use crate::spill::Spill;
 use crate::words;
@@ -56,6 +57,8 @@ pub struct Judge<'a> {
     pub hash: &'a dyn Fn(&[u8]) -> String,
     /// Names, by the hash of their key.
     pub exceptions: &'a HashMap<String, String>,
+    /// With it, mismatches on other keys do not count.
+    pub only: Option<&'a SettledKeys>,
     pub report: &'a mut CheckReport,
 }
 
@@ -142,9 +145,12 @@ impl Judge<'_> {
     }
 
     fn note<'k>(&mut self, key: impl Iterator<Item = Cell<'k>>, mismatch: impl FnOnce() -> Mismatch) {
+        let key: Vec<&[u8]> = key.map(|cell| cell.bytes).collect();
+        if self.only.is_some_and(|keys| !keys.has(&key.iter().map(|part| (self.hash)(part)).collect::<Vec<_>>())) {
+            return;
+        }
         let has_room = self.report.examples.len() < MOST_EXAMPLES;
-        let key_hash = (has_room || !self.exceptions.is_empty())
-            .then(|| (self.hash)(&key.map(|cell| cell.bytes).collect::<Vec<_>>().join(&0x1f)));
+        let key_hash = (has_room || !self.exceptions.is_empty()).then(|| (self.hash)(&key.join(&0x1f)));
         if let Some(name) = key_hash.as_ref().and_then(|hash| self.exceptions.get(hash)) {
             return *self.report.excepted.entry(name.clone()).or_default() += 1;
         }

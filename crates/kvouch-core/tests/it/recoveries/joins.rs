@@ -39,8 +39,14 @@ fn joined(sides: [&[Row]; 2], tolerance: i32, padding: usize) -> CheckReport {
         pile
     });
     let mut report = CheckReport::new("check");
-    Judge { comparison: &comparison, hash: &|_| String::new(), exceptions: &HashMap::new(), report: &mut report }
-        .join(expected, actual);
+    Judge {
+        comparison: &comparison,
+        hash: &|_| String::new(),
+        exceptions: &HashMap::new(),
+        only: None,
+        report: &mut report,
+    }
+    .join(expected, actual);
     report
 }
 

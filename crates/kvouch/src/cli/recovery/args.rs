@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use kvouch_core::{Offset, OffsetRange};
 
 use super::ingest::IngestArgs;
+use super::replay::ReplayArgs;
 use crate::cli::trail::StoreArgs;
 
 #[derive(Debug, Args)]
@@ -48,6 +49,12 @@ pub(super) enum RecoveryCommand {
     },
     /// Freeze a contract's cohort, and begin to take decisions
     Start { contract: PathBuf },
+    /// Republish a run's cohort, as its contract says. Without --execute, show what speaks against that
+    Replay {
+        run: String,
+        #[command(flatten)]
+        replay: ReplayArgs,
+    },
     /// Add decisions to their runs' logs
     Ingest(IngestArgs),
     /// How far a run has got, and what is unaccounted for. Without a run, list all
@@ -91,10 +98,15 @@ pub(super) enum RecoveryCommand {
         #[arg(long, required = true, value_name = "HASH")]
         key_hash: Vec<String>,
     },
-    /// Say that no progress is to be expected for now. The deadline stands
+    /// Halt its replay, and say that no progress is to be expected for now. The deadline stands
     Stop(Acting),
-    /// Undo a stop
-    Resume(Acting),
+    /// Undo a stop. With --execute, its replay goes on
+    Resume {
+        #[command(flatten)]
+        acting: Acting,
+        #[command(flatten)]
+        replay: ReplayArgs,
+    },
     /// Seal a proven run with its last verdict. It then takes no more decisions
     Close {
         #[command(flatten)]

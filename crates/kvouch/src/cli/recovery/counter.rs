@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::args::Whereabouts;
 use crate::cli::connect::ConnectArgs;
+use crate::config::UNNAMED_CLUSTER;
 use crate::exit::Failure;
 use crate::output::with_progress;
 
@@ -58,6 +59,32 @@ impl Counter {
         contract: &Contract,
     ) -> Result<Self, Failure> {
         Self::new(place, connect, Some(contract)).await
+    }
+
+    /// With the clusters that its replay reads and writes. Unless they are needed, one that can't be named is left out.
+    pub async fn for_run(
+        place: &Whereabouts,
+        connect: &ConnectArgs,
+        run: &str,
+        is_needed: bool,
+    ) -> Result<Self, Failure> {
+        let mut counter = Self::open(place, connect).await?;
+        let Self::Own(desk) = &mut counter else { return Ok(counter) };
+        let (config, Some((source, target))) = (connect.config()?, desk.replay_clusters(run).await?) else {
+            return Ok(counter);
+        };
+        let mut named =
+            vec![(connect.named(&config, Some(&*source).filter(|name| *name != UNNAMED_CLUSTER)), source.clone())];
+        if target != source {
+            let absent =
+                || Failure::bad_input(format!("the contract replays to cluster {target}, which the config lacks"));
+            let known = config.clusters.get(&target).ok_or_else(absent);
+            named.push((known.and_then(|_| connect.configured(&config, &target)), target.clone()));
+        }
+        for (found, name) in named.into_iter().filter(|(found, _)| is_needed || found.is_ok()) {
+            desk.clusters.insert(name.into(), Arc::new(Cluster::new(found?.settings)));
+        }
+        Ok(counter)
     }
 
     async fn new(place: &Whereabouts, connect: &ConnectArgs, contract: Option<&Contract>) -> Result<Self, Failure> {
@@ -114,11 +141,19 @@ impl Counter {
         }
     }
 
-    pub async fn status(&self, run: &str, group: Option<String>) -> Result<Status, Failure> {
+    /// Kafka is asked only `with_weaker_evidence`.
+    pub async fn status(
+        &self,
+        run: &str,
+        group: Option<String>,
+        with_weaker_evidence: bool,
+    ) -> Result<Status, Failure> {
         match self {
+            Self::Own(desk) if with_weaker_evidence => Ok(desk.inquire(run, group).await?),
             Self::Own(desk) => Ok(desk.status(run, group).await?),
             Self::Server(server) => {
-                server.ask(Method::GET, &["recoveries", run], &[("group", group.as_deref())], Vec::new()).await
+                let query = [("group", group.as_deref()), ("weaker_evidence", with_weaker_evidence.then_some("true"))];
+                server.ask(Method::GET, &["recoveries", run], &query, Vec::new()).await
             }
         }
     }
@@ -201,7 +236,12 @@ impl Server {
         Ok(Self { client: builder.build().map_err(Failure::could_not_run)?, url, token })
     }
 
-    async fn post<T: DeserializeOwned>(&self, path: &[&str], query: &Query<'_>, body: &Value) -> Result<T, Failure> {
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &Query<'_>,
+        body: &Value,
+    ) -> Result<T, Failure> {
         self.ask(Method::POST, path, query, body.to_string().into()).await
     }
 

@@ -4,6 +4,7 @@ mod args;
 mod contracts;
 mod counter;
 mod ingest;
+mod replay;
 
 use std::io::Write;
 use std::path::Path;
@@ -40,13 +41,14 @@ impl RecoveryArgs {
                 let status = Counter::for_contract(place, connect, &contract).await?.start(contract, &by).await?;
                 return told(console, &status).map(|()| Exit::Holds);
             }
+            RecoveryCommand::Replay { run, replay } => return replay.run(&run, place, connect, console).await,
             RecoveryCommand::Ingest(args) => return args.run(place, connect, console).await,
             RecoveryCommand::Status { run: None, .. } => {
                 return show_runs(console, &Counter::open(place, connect).await?.runs().await?).map(|()| Exit::Holds);
             }
             RecoveryCommand::Status { run: Some(run), group } => {
-                return told(console, &Counter::open(place, connect).await?.status(&run, group).await?)
-                    .map(|()| Exit::Holds);
+                let status = Counter::for_run(place, connect, &run, false).await?.status(&run, group, true).await?;
+                return told(console, &status).map(|()| Exit::Holds);
             }
             RecoveryCommand::Verdict(args) => return verdict(args, place, connect, console).await,
             RecoveryCommand::Verify { evidence } => return verify(&evidence, console),
@@ -62,7 +64,14 @@ impl RecoveryArgs {
                 (acting, Action::Except { check, name, key_hashes: key_hash })
             }
             RecoveryCommand::Stop(acting) => (acting, Action::Stop),
-            RecoveryCommand::Resume(acting) => (acting, Action::Resume),
+            RecoveryCommand::Resume { acting: Acting { run, note }, replay } if replay.execute => {
+                let counter = Counter::open(place, connect).await?;
+                if counter.status(&run, None, false).await?.state == State::Stopped {
+                    counter.act(&run, Order { by, note, action: Action::Resume }).await?;
+                }
+                return replay.run(&run, place, connect, console).await;
+            }
+            RecoveryCommand::Resume { acting, .. } => (acting, Action::Resume),
             RecoveryCommand::Close { acting, unproven } => (acting, Action::Close { unproven }),
         };
         let status = Counter::open(place, connect).await?.act(&run, Order { by, note, action }).await?;

@@ -1,0 +1,82 @@
+//! The records of a cohort that a replay does not send, and why.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::first_ranges;
+use crate::Offset;
+use crate::recovery::{Records, SourceRange};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    Done,
+    Exhausted,
+    Gone,
+    NoOrigin,
+    NoDestination,
+    TooLarge,
+    Refused,
+    Behind,
+}
+
+impl Hold {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Done => "has succeeded already",
+            Self::Exhausted => "has had its max_retry_attempts",
+            Self::Gone => "is no longer in the log",
+            Self::NoOrigin => "has no header that names its origin",
+            Self::NoDestination => "names an origin that is no partition of a user's topic",
+            Self::TooLarge => "is too large for the target",
+            Self::Refused => "was refused by the broker",
+            Self::Behind => "must not overtake an unsent record of its key",
+        }
+    }
+
+    /// Whether the record is left needing something.
+    pub fn is_fault(self) -> bool {
+        self != Self::Done
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Held {
+    pub reason: Hold,
+    pub count: u64,
+    /// The first ones.
+    pub ranges: Vec<SourceRange>,
+    /// Of the first record.
+    pub detail: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Holds(BTreeMap<Hold, (Records, Option<String>)>);
+
+impl Holds {
+    pub fn add(&mut self, reason: Hold, (partition, offset): (i32, Offset), detail: impl FnOnce() -> Option<String>) {
+        self.0.entry(reason).or_insert_with(|| (Records::default(), detail())).0.insert(partition, offset);
+    }
+
+    pub fn add_all(&mut self, reason: Hold, records: &Records) {
+        if !records.is_empty() {
+            self.0.entry(reason).or_default().0.add(records);
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.values().map(|(records, _)| records.count()).sum()
+    }
+
+    pub fn list(&self) -> Vec<Held> {
+        let held = |(reason, (records, detail)): (&Hold, &(Records, Option<String>))| Held {
+            reason: *reason,
+            count: records.count(),
+            ranges: first_ranges(records),
+            detail: detail.clone(),
+        };
+        self.0.iter().map(held).collect()
+    }
+}

@@ -1,0 +1,33 @@
+//! Which business keys may be judged while a replay is under way. The others must differ from the truth until their records come.
+
+use foldhash::HashMap;
+
+/// For each key: whether one of its records has had an outcome lately, and whether one still waits for its own.
+#[derive(Debug, Default)]
+pub struct SettledKeys(HashMap<u64, (bool, bool)>);
+
+/// A keyed hash is as good as random, so its start stands for it.
+fn short(hash: &str) -> Option<u64> {
+    u64::from_str_radix(hash.get(..16)?, 16).ok()
+}
+
+impl SettledKeys {
+    /// For a record that has had an outcome lately.
+    pub fn decided(&mut self, key_hash: &str) {
+        short(key_hash).into_iter().for_each(|key| self.0.entry(key).or_default().0 = true);
+    }
+
+    pub fn waiting(&mut self, key_hash: &str) {
+        short(key_hash).into_iter().for_each(|key| self.0.entry(key).or_default().1 = true);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.0.values().any(|state| *state == (true, false))
+    }
+
+    /// For a row of a check, by the hash of each column of its key. One of them is the business key, and we don't know which.
+    pub fn has(&self, columns: &[String]) -> bool {
+        let known = || columns.iter().filter_map(|hash| self.0.get(&short(hash)?));
+        known().any(|(decided, _)| *decided) && known().all(|(_, waits)| !waits)
+    }
+}

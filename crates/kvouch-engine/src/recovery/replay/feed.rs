@@ -1,0 +1,173 @@
+//! Reads the records that are to be replayed, a bounded chunk at a time, and makes of each what will be sent.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kvouch_core::recovery::Records;
+use kvouch_core::recovery::replay::headers::{self, Stamp};
+use kvouch_core::{Offset, Text};
+use kvouch_kafka::records::Record;
+use kvouch_kafka::{ScanRange, Visitor};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Course, unmetered};
+use crate::recovery::{CouldNotRun, Result};
+
+const PARTITIONS_AT_ONCE: usize = 4;
+/// A partition's share of a chunk ends with the fetch that brings it above the first, and never goes far above the second.
+const SHARE_BYTES: Range<usize> = 1 << 20..8 << 20;
+/// A narrower gap between two records is read through.
+const WIDEST_GAP: u64 = 5000;
+
+pub(super) struct Item {
+    pub record: (i32, Offset),
+    /// Where its headers say that it has failed: a topic, a partition and perhaps an offset.
+    pub origin: Option<(Text, i32, Option<Offset>)>,
+    pub key_hash: Option<u64>,
+    pub timestamp_millis: i64,
+    pub attempt: u64,
+    pub body: Bytes,
+}
+
+struct Recipe {
+    run: String,
+    topic: String,
+    to_origin: bool,
+    wanted: Records,
+    earlier: Vec<Records>,
+}
+
+struct Copying {
+    recipe: Arc<Recipe>,
+    partition: i32,
+    bodies: Vec<u8>,
+    /// Each with the end of its body.
+    items: Vec<(Item, usize)>,
+    /// The first record that there was no room for.
+    cut_at: Option<Offset>,
+    /// The header that names a record's origin, and the length of what all have in common.
+    origin: (Vec<u8>, usize),
+}
+
+impl Visitor for Copying {
+    fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
+        let (Recipe { run, to_origin, wanted, earlier, .. }, partition) = (&*self.recipe, self.partition);
+        if !wanted.contains(partition, record.offset) {
+            return;
+        }
+        if self.bodies.len() >= SHARE_BYTES.end {
+            self.cut_at.get_or_insert(record.offset);
+            return;
+        }
+        let before = earlier.iter().filter(|sent| sent.contains(partition, record.offset)).count() as u64;
+        let attempt = Stamp::of(record.headers()).attempts.saturating_add(before + 1);
+        let (origin, mut digits) = (&mut self.origin.0, itoa::Buffer::new());
+        origin.truncate(self.origin.1);
+        origin.extend_from_slice(digits.format(record.offset.get()).as_bytes());
+        let added = [
+            (headers::RUN, run.as_bytes()),
+            (headers::ORIGIN, origin),
+            (headers::ATTEMPT, digits.format(attempt).as_bytes()),
+        ];
+        record.copy_body(&mut self.bodies, &added);
+        let failed_at = to_origin.then(|| headers::failed_at(record.headers())).flatten();
+        let item = Item {
+            record: (partition, record.offset),
+            origin: failed_at.map(|place| (place.topic.into(), place.partition, place.offset)),
+            key_hash: record.key.map(xxh3_64),
+            timestamp_millis: record.wire_timestamp,
+            attempt,
+            body: Bytes::new(),
+        };
+        self.items.push((item, self.bodies.len()));
+    }
+
+    fn has_enough(&self) -> bool {
+        self.bodies.len() >= SHARE_BYTES.start
+    }
+}
+
+pub(super) struct Feed<'a> {
+    course: &'a Course,
+    recipe: Arc<Recipe>,
+    /// By partition, whose turns come in this order.
+    spans: VecDeque<(i32, VecDeque<Range<Offset>>)>,
+    seen: Records,
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(course: &'a Course, wanted: Records) -> Result<Self> {
+        let mut spans: VecDeque<(i32, VecDeque<Range<Offset>>)> = VecDeque::new();
+        for range in wanted.ranges() {
+            let bounds = course.bounds(range.partition)?;
+            let span = range.from.max(bounds.start)..range.to.plus(1).min(bounds.high_watermark);
+            match spans.back_mut().filter(|(partition, _)| *partition == range.partition) {
+                _ if span.is_empty() => {}
+                None => spans.push_back((range.partition, [span].into())),
+                Some((_, own)) => match own.back_mut().filter(|last| span.start.past(last.end) <= WIDEST_GAP) {
+                    Some(last) => last.end = span.end,
+                    None => own.push_back(span),
+                },
+            }
+        }
+        let recipe = Recipe {
+            run: course.id().into(),
+            topic: course.topic().into(),
+            to_origin: course.replay.topic().is_none(),
+            wanted,
+            earlier: course.earlier.iter().map(|(_, sent)| sent.clone()).collect(),
+        };
+        Ok(Self { course, recipe: Arc::new(recipe), spans, seen: Records::default() })
+    }
+
+    /// Each partition's records come in their order.
+    pub async fn next(&mut self) -> Result<Option<Vec<Item>>> {
+        let turns: Vec<_> = self.spans.drain(..self.spans.len().min(PARTITIONS_AT_ONCE)).collect();
+        if turns.is_empty() {
+            return Ok(None);
+        }
+        // The cohort has only committed records, and a transaction that is open now must not hold it back.
+        let range = |(partition, spans): &(i32, VecDeque<Range<Offset>>)| {
+            Some((ScanRange::new(*partition as usize, spans.front()?.clone(), false), self.copying(*partition)))
+        };
+        let Course { source, topology, .. } = self.course;
+        let scanned = source.scan(topology, turns.iter().filter_map(range).collect(), &unmetered(source)).await;
+        let mut chunk = Vec::with_capacity(scanned.iter().map(|(_, copying)| copying.items.len()).sum());
+        for ((partition, mut spans), (range, copying)) in turns.into_iter().zip(scanned) {
+            if let Some(error) = range.failure {
+                return Err(CouldNotRun(format!("cannot read {}/{partition}: {error}", self.recipe.topic)));
+            }
+            let (bodies, mut start) = (Bytes::from(copying.bodies), 0);
+            for (item, end) in copying.items {
+                self.seen.insert(partition, item.record.1);
+                chunk.push(Item { body: bodies.slice(std::mem::replace(&mut start, end)..end), ..item });
+            }
+            spans.front_mut().into_iter().for_each(|span| span.start = copying.cut_at.unwrap_or(range.next));
+            spans.pop_front_if(|span| span.is_empty());
+            self.spans.extend((!spans.is_empty()).then_some((partition, spans)));
+        }
+        Ok(Some(chunk))
+    }
+
+    /// Once all is read: the records that retention or compaction has taken.
+    pub fn gone(&self) -> Records {
+        self.recipe.wanted.clone().without(&self.seen)
+    }
+
+    fn copying(&self, partition: i32) -> Copying {
+        let mut origin = Vec::new();
+        write!(origin, "{}:{partition}:", self.recipe.topic).ok();
+        let (bodies, items, cut_at) = Default::default();
+        Copying {
+            recipe: self.recipe.clone(),
+            partition,
+            bodies,
+            items,
+            cut_at,
+            origin: (origin.clone(), origin.len()),
+        }
+    }
+}

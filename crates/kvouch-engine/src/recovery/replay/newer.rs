@@ -1,0 +1,173 @@
+//! Reads the logs for records that are newer than those of a replay, and have the same keys.
+//!
+//! In the source, newer is a later offset. In a dead letter's origin, it is an offset after the one at which that failed. In
+//! any other target, it is a later timestamp.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use kvouch_core::recovery::Records;
+use kvouch_core::recovery::replay::headers::Stamp;
+use kvouch_core::recovery::replay::{Concern, Hazard, KeyMark, NewerKeys};
+use kvouch_core::spill::Spill;
+use kvouch_core::{Offset, Timestamp, words};
+use kvouch_kafka::records::Record;
+use kvouch_kafka::{Cluster, ScanRange, Topology, Visitor};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::feed::Item;
+use super::targets::Targets;
+use super::{Course, unmetered};
+use crate::recovery::{CouldNotRun, Result};
+use crate::scanning::SpillFile;
+
+/// The records of one log are ordered among themselves.
+#[derive(Clone, Copy)]
+enum Log {
+    Source(i32),
+    Origin { lane: usize },
+    Target,
+}
+
+impl Log {
+    fn mark(self, key_hash: u64, offset: Option<Offset>, timestamp_millis: i64) -> KeyMark {
+        let by_offset = offset.map_or(-1, Offset::to_wire);
+        let (number, order) = match self {
+            Self::Source(partition) => (2 * partition as u64 + 1, by_offset),
+            Self::Origin { lane } => (2 * lane as u64 + 2, by_offset),
+            Self::Target => (0, timestamp_millis),
+        };
+        KeyMark { hash: key_hash ^ number.wrapping_mul(0x9e37_79b9_7f4a_7c15), order }
+    }
+}
+
+struct Known {
+    topic: String,
+    cohort: Records,
+    sendable: Records,
+    keys: Mutex<NewerKeys>,
+}
+
+struct Marking {
+    known: Arc<Known>,
+    log: Log,
+    marks: Vec<KeyMark>,
+}
+
+impl Visitor for Marking {
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
+        let Known { topic, cohort, sendable, .. } = &*self.known;
+        let is_replayed = matches!(self.log, Log::Source(partition) if sendable.contains(partition, record.offset));
+        let is_copy = || Stamp::of(record.headers()).copied_from(topic).is_some_and(|(id, at)| cohort.contains(id, at));
+        if let Some(key) = record.key.filter(|_| !aborted && !is_replayed && !is_copy()) {
+            self.marks.push(self.log.mark(xxh3_64(key), Some(record.offset), record.wire_timestamp));
+        }
+        if self.marks.len() >= 4096 {
+            self.rest();
+        }
+    }
+
+    fn rest(&mut self) {
+        let mut keys = self.known.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        self.marks.drain(..).for_each(|mark| keys.other(mark));
+    }
+}
+
+pub(super) struct NewerSearch<'a> {
+    course: &'a Course,
+    spill: Spill,
+    keys: NewerKeys,
+    has_other_target: bool,
+    /// Where the reading of each partition of the source, and of each origin, begins.
+    sources: BTreeMap<i32, Offset>,
+    origins: BTreeMap<usize, Offset>,
+    earliest_millis: Option<i64>,
+}
+
+impl<'a> NewerSearch<'a> {
+    pub fn new(course: &'a Course) -> Self {
+        let spill = Spill::new(Arc::new(SpillFile::new(std::env::temp_dir())));
+        let is_other = |topic| topic != course.topic() || course.to_cluster != course.started.run.cluster;
+        let (keys, has_other_target) = (NewerKeys::new(&spill), course.replay.topic().is_some_and(is_other));
+        Self {
+            course,
+            spill,
+            keys,
+            has_other_target,
+            sources: BTreeMap::new(),
+            origins: BTreeMap::new(),
+            earliest_millis: None,
+        }
+    }
+
+    pub fn note(&mut self, item: &Item, lane: usize) {
+        let (Some(key), (partition, offset)) = (item.key_hash, item.record) else { return };
+        let mut mark = |log: Log, offset| self.keys.replayed(log.mark(key, offset, item.timestamp_millis), item.record);
+        if let Some((.., failed_at)) = item.origin {
+            mark(Log::Origin { lane }, failed_at);
+            let from = failed_at.unwrap_or(Offset::ZERO);
+            self.origins.entry(lane).and_modify(|first| *first = from.min(*first)).or_insert(from);
+            return;
+        }
+        mark(Log::Source(partition), Some(offset));
+        // What follows on from the first record without a gap need not be read again.
+        let from = self.sources.entry(partition).or_insert(offset);
+        *from = if *from == offset { offset.plus(1) } else { *from };
+        if self.has_other_target {
+            mark(Log::Target, None);
+            self.earliest_millis = Some(self.earliest_millis.unwrap_or(i64::MAX).min(item.timestamp_millis));
+        }
+    }
+
+    pub async fn finish(self, targets: &Targets, sendable: Records) -> Option<Concern> {
+        let reason =
+            |count| format!("a newer record would be followed by an older one, for {}", words::counted(count, "key"));
+        match self.search(targets, sendable).await {
+            Ok(overtaken) => Concern::of_records(Hazard::NewerRecords, &overtaken, reason),
+            Err(error) => Some(Concern::unknown(Hazard::NewerRecords, format!("keys may have newer records: {error}"))),
+        }
+    }
+
+    async fn search(self, targets: &Targets, sendable: Records) -> Result<Records> {
+        let (course, target) = (self.course, Arc::new(targets.topology.clone()));
+        let known =
+            Known { topic: course.topic().into(), cohort: course.cohort.all(), sendable, keys: Mutex::new(self.keys) };
+        let known = Arc::new(known);
+        let sources =
+            self.sources.iter().map(|(partition, from)| (*partition as usize, (*from, Log::Source(*partition))));
+        read(&course.source, &course.topology, sources.collect(), &known).await?;
+        let mut starts: BTreeMap<_, _> =
+            self.origins.iter().map(|(lane, from)| (*lane, (*from, Log::Origin { lane: *lane }))).collect();
+        if let Some((millis, topic)) = self.earliest_millis.zip(target.topics.first()) {
+            let firsts = course.target.first_records(&target, topic, Some(Timestamp::from_millis(millis))).await;
+            for (lane, first) in firsts.into_iter().enumerate() {
+                starts.extend(first?.map(|found| (lane, (found.offset, Log::Target))));
+            }
+        }
+        read(&course.target, &target, starts, &known).await?;
+        let overtaken = known.keys.lock().unwrap_or_else(PoisonError::into_inner).finish();
+        self.spill
+            .check()
+            .map(|()| overtaken)
+            .map_err(|error| CouldNotRun(format!("cannot use a temporary file: {error}")))
+    }
+}
+
+/// Each of these partitions, from an offset to its end.
+async fn read(
+    cluster: &Arc<Cluster>,
+    topology: &Arc<Topology>,
+    starts: BTreeMap<usize, (Offset, Log)>,
+    known: &Arc<Known>,
+) -> Result<()> {
+    let (partitions, mut ranges) = (Vec::from_iter(starts.keys().copied()), Vec::new());
+    for ((index, (from, log)), bounds) in starts.into_iter().zip(cluster.bounds_of(topology, &partitions).await) {
+        let (bounds, marking) = (bounds?, || Marking { known: known.clone(), log, marks: Vec::new() });
+        let from = from.max(bounds.start);
+        ranges.push((ScanRange::new(index, from..bounds.last_stable, true), marking()));
+        // A transaction that is open may yet commit.
+        ranges.push((ScanRange::new(index, from.max(bounds.last_stable)..bounds.high_watermark, false), marking()));
+    }
+    let scanned = cluster.scan(topology, ranges, &unmetered(cluster)).await;
+    Ok(scanned.into_iter().find_map(|(range, _)| range.failure).map_or(Ok(()), Err)?)
+}

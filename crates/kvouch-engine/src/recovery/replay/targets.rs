@@ -1,0 +1,153 @@
+//! Finds the partition that each record goes to, and says which records must not go.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use kvouch_core::copy::Bounds;
+use kvouch_core::recovery::Stamping;
+use kvouch_core::recovery::replay::{Hold, Holds};
+use kvouch_core::{Text, words};
+use kvouch_kafka::records::BatchWriter;
+use kvouch_kafka::{Cluster, ErrorKind, ProducerId, Topology};
+
+use super::Course;
+use super::feed::Item;
+use crate::recovery::{BadInput, Result, now};
+
+const MOST_TOPICS: usize = 1000;
+/// Kafka's default limit is a little above this.
+pub(super) const BATCH_BYTES: usize = 1_000_000;
+
+pub(super) struct Targets {
+    pub cluster: Arc<Cluster>,
+    /// An index of its partitions is a lane.
+    pub topology: Topology,
+    /// For each of its topics, `max.message.bytes` where we may read that.
+    limits: Vec<Option<usize>>,
+    is_fixed: bool,
+    keeps_timestamps: bool,
+    most_attempts: Option<u64>,
+    /// Lanes and keys of which a record has stayed behind. It may be sent later, and must then be the last of its key.
+    blocked: HashSet<(usize, u64)>,
+    pub holds: Holds,
+}
+
+impl Targets {
+    pub async fn new(course: &Course, holds: Holds) -> Result<Self> {
+        let mut targets = Self {
+            cluster: course.target.clone(),
+            topology: Topology::default(),
+            limits: Vec::new(),
+            is_fixed: course.replay.topic().is_some(),
+            keeps_timestamps: course.replay.timestamp == Some(Stamping::Original),
+            most_attempts: course.started.run.contract.safety.max_retry_attempts,
+            blocked: HashSet::default(),
+            holds,
+        };
+        let Some(name) = course.replay.topic() else { return Ok(targets) };
+        targets.learn([Text::from(name)].into_iter()).await?;
+        let topic = targets.topology.whole_topic(name).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                BadInput(format!("{error} on cluster {}, and a replay creates none", course.to_cluster))
+            }
+            _ => error.into(),
+        })?;
+        let needed = course.cohort.all().partitions().last().map_or(0, |last| last as usize + 1);
+        match topic.partitions.len() {
+            _ if topic.internal => Err(BadInput(format!("{name} is one of Kafka's own topics"))),
+            count if count < needed => Err(BadInput(format!(
+                "{name} has {}, and needs {needed}, since a record keeps its partition; nothing was replayed",
+                words::counted(count as u64, "partition")
+            ))),
+            _ => Ok(targets),
+        }
+    }
+
+    pub async fn learn(&mut self, names: impl Iterator<Item = Text>) -> Result<()> {
+        let names: BTreeSet<Text> = names.filter(|name| self.topology.topic(name).is_none()).collect();
+        if self.topology.topics.len() + names.len() > MOST_TOPICS {
+            return Err(BadInput(format!("the records name more than {MOST_TOPICS} topics as their origins")));
+        }
+        if !names.is_empty() {
+            self.topology.extend(self.cluster.topology(Some(&Vec::from_iter(names))).await?);
+        }
+        while let Some(topic) = self.topology.topics.get(self.limits.len()) {
+            match self.topology.whole_topic(&topic.name) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+                _ => {}
+            }
+            let limit = self.cluster.storage(&topic.name).await.ok().and_then(|storage| storage.largest_batch);
+            self.limits.push(limit.and_then(|bytes| bytes.try_into().ok()));
+        }
+        Ok(())
+    }
+
+    pub async fn learn_origins(&mut self, items: &[Item]) -> Result<()> {
+        let names: BTreeSet<Text> = items.iter().filter_map(|item| Some(item.origin.as_ref()?.0.clone())).collect();
+        self.learn(names.into_iter()).await
+    }
+
+    pub fn lane_of(&self, topic: &str, partition: i32) -> Option<usize> {
+        self.topology.partition_index(self.topology.topic(topic).filter(|topic| !topic.internal)?, partition)
+    }
+
+    /// None if it is held.
+    pub fn route(&mut self, item: &Item) -> Option<usize> {
+        let (hold, detail) = match &item.origin {
+            _ if self.most_attempts.is_some_and(|most| item.attempt > most) => (Hold::Exhausted, None),
+            _ if self.is_fixed => return usize::try_from(item.record.0).ok(),
+            None => (Hold::NoOrigin, None),
+            Some((topic, partition, _)) => match self.lane_of(topic, *partition) {
+                None => (Hold::NoDestination, Some(format!("{topic}/{partition}"))),
+                lane => return lane,
+            },
+        };
+        self.holds.add(hold, item.record, || detail);
+        None
+    }
+
+    /// Of a lane. It waits for a leader that is being elected.
+    pub async fn bounds(&self, lane: usize) -> Result<Bounds> {
+        Ok(self.cluster.patient_bounds(&self.topology, lane).await?)
+    }
+
+    pub fn limit(&self, lane: usize) -> Option<usize> {
+        self.limits[self.topology.partitions[lane].topic]
+    }
+
+    /// Whether it may be the next of its lane. If not, it is held.
+    pub fn admit(&mut self, lane: usize, item: &Item) -> bool {
+        if !self.blocked.is_empty() && item.key_hash.is_some_and(|key| self.blocked.contains(&(lane, key))) {
+            self.holds.add(Hold::Behind, item.record, || None);
+            return false;
+        }
+        let most = BatchWriter::EMPTY + BatchWriter::size_of(&item.body);
+        let Some(limit) = self.limit(lane).filter(|limit| most > *limit) else { return true };
+        let mut alone = BatchWriter::default();
+        alone.push(0, &item.body);
+        let size = alone.finish(ProducerId::default(), 0, limit).len();
+        if size > limit {
+            let [size, limit] = [size, limit].map(|bytes| words::count(bytes as u64));
+            self.leave_behind(lane, item, Hold::TooLarge, format!("{size} bytes, and max.message.bytes is {limit}"));
+        }
+        size <= limit
+    }
+
+    pub fn leave_behind(&mut self, lane: usize, item: &Item, hold: Hold, detail: String) {
+        self.blocked.extend(item.key_hash.map(|key| (lane, key)));
+        self.holds.add(hold, item.record, || Some(detail));
+    }
+
+    pub fn batch<'a>(
+        &self,
+        lane: usize,
+        items: impl Iterator<Item = &'a Item>,
+        (producer, sequence): (ProducerId, i32),
+    ) -> bytes::Bytes {
+        let (mut batch, fresh) = (BatchWriter::default(), now().millis());
+        items
+            .for_each(|item| batch.push(if self.keeps_timestamps { item.timestamp_millis } else { fresh }, &item.body));
+        batch.finish(producer, sequence, self.limit(lane).unwrap_or(BATCH_BYTES))
+    }
+}
