@@ -1,4 +1,4 @@
-//! The decision log. Rows are only ever added, and one that is there already is passed over.
+//! The decision log. Until a purge rows are only added, and one that is there already is passed over.
 
 use std::hash::Hasher;
 

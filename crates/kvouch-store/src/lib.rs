@@ -8,6 +8,7 @@ mod decisions;
 mod error;
 mod migrations;
 mod postgres;
+mod purge;
 mod read;
 mod rows;
 mod runs;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 pub use database::{Database, Parameters, Rows};
 pub use decisions::{LogCursor, LogRow};
 pub use error::StoreError;
+pub use purge::RunRows;
 pub use rows::{Batch, Checkpoint, Epoch, Notification, Point, TrailEntry, TrailKind, TrailQuery};
 pub use runs::{CohortRow, Phase, RunChange, RunKey, RunPart};
 

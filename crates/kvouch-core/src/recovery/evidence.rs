@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Act, Class, Contract, DryRun, Exception, Frozen, Records, VerdictReport};
+use super::{Act, Class, Contract, DryRun, Exception, Frozen, Records, Signatories, VerdictReport};
 use crate::{Timestamp, words};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +59,7 @@ impl Evidence {
                     words::counted(cohort.count(), "record")
                 ),
             ),
+            (Signatories::of(&self.findings.acts).are_one_person(), "its approver is who closed it".into()),
             (about(&again) != about(said), "the verdict is not about this run".into()),
             (again.figures != said.figures, "the counts do not follow from the records' decisions".into()),
             (

@@ -14,6 +14,7 @@ pub mod reconcile;
 mod records;
 pub mod replay;
 mod run;
+mod sign_off;
 mod verdict;
 mod watch;
 
@@ -27,5 +28,6 @@ pub use self::history::{History, Standing};
 pub use self::lines::{Parsed, Rejected, parse_lines};
 pub use self::records::{Cohort, Records};
 pub use self::run::{Act, Exception, Frozen, Run, State, Status};
+pub use self::sign_off::Signatories;
 pub use self::verdict::{BUILT_IN, CheckReport, CheckResult, Condition, Mismatch, Ruling, VerdictReport};
 pub use self::watch::{Gauges, Labels, RunAlerts, Watched, gauges};

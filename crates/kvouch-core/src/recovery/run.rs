@@ -81,6 +81,9 @@ pub struct Run {
     pub frozen: Option<Frozen>,
     pub is_stopped: bool,
     pub closed_at: Option<Timestamp>,
+    /// It was closed with a key, so nobody without one may seal it.
+    #[serde(default)]
+    pub must_be_signed: bool,
     /// The group that was chosen where the contract names none.
     pub chosen_group: Option<String>,
     pub acts: Vec<Act>,
@@ -116,6 +119,9 @@ pub struct Status {
     pub judged_at: Option<Timestamp>,
     /// Whether a server raises its alerts.
     pub watched: bool,
+    /// When retention took its cohort and decisions.
+    #[serde(default)]
+    pub purged_at: Option<Timestamp>,
 }
 
 impl Run {
@@ -129,6 +135,7 @@ impl Run {
             frozen,
             is_stopped,
             closed_at,
+            must_be_signed: false,
             chosen_group,
             acts,
             exceptions,
@@ -188,6 +195,7 @@ impl Run {
             verdict: None,
             judged_at: None,
             watched,
+            purged_at: None,
         };
         self.restate(&mut status, progress.rows);
         status

@@ -34,6 +34,9 @@ pub enum Action {
     Close {
         #[serde(default)]
         unproven: bool,
+        /// A second person. The name is not authenticated.
+        #[serde(default)]
+        approver: Option<String>,
     },
 }
 
@@ -77,7 +80,11 @@ impl Desk {
                 words::count(MOST_ACTS as u64)
             )));
         }
-        let (mut exceptions, mut measured) = (Vec::new(), None);
+        let (mut exceptions, mut measured, mut approver) = (Vec::new(), None, None);
+        if let Action::Close { approver: named, .. } = &action {
+            approver = named.as_deref().map(|name| text("the approver", name)).transpose()?;
+            self.catalogue.sign_off.allows_close(&started.run, &by, approver.as_deref())?;
+        }
         let done = match &action {
             Action::Assign { owner, ranges, event_ids } => {
                 self.assign(&started, &text("the owner", owner)?, ranges, event_ids.clone()).await?
@@ -88,7 +95,7 @@ impl Desk {
             }
             Action::Stop => "stopped".into(),
             Action::Resume => "resumed".into(),
-            Action::Close { unproven: false } if started.run.closed_at.is_none() => {
+            Action::Close { unproven: false, .. } if started.run.closed_at.is_none() => {
                 let verdict = ruling(&self.judge(id, None, &by, &mut measured).await?)?;
                 if verdict != Ruling::Proven {
                     return Err(Refused(format!(
@@ -96,16 +103,17 @@ impl Desk {
                         verdict.name()
                     )));
                 }
-                "closed".into()
+                String::new()
             }
             // It must have an account to be sealed with.
-            Action::Close { .. } => self.status(id, None).await.map(|_| "closed".into())?,
+            Action::Close { .. } => self.status(id, None).await.map(|_| String::new())?,
         };
         let edit = |run: &mut Run| {
             match action {
-                Action::Close { .. } if run.closed_at.is_some() => return Ok(None),
+                Action::Close { .. } => {
+                    return self.catalogue.sign_off.close(run, &by, approver.as_deref(), note.clone()).map(|()| None);
+                }
                 _ if run.closed_at.is_some() => refuse_closed(run)?,
-                Action::Close { .. } => run.closed_at = Some(now()),
                 Action::Stop | Action::Resume => run.is_stopped = matches!(action, Action::Stop),
                 _ => run.exceptions.extend(exceptions.iter().cloned()),
             }
@@ -113,7 +121,7 @@ impl Desk {
             Ok(None)
         };
         self.change(id, edit).await?;
-        if let Action::Close { unproven } = action {
+        if let Action::Close { unproven, .. } = action {
             let verdict = ruling(&self.judge(id, None, &by, &mut measured).await?)?;
             if verdict != Ruling::Proven && !unproven {
                 return Err(Refused(format!(

@@ -10,7 +10,7 @@ use kvouch_core::recovery::reconcile::Comparison;
 use kvouch_core::words;
 use kvouch_store::{Database, Parameters, Rows};
 
-use super::{BadInput, CsvFile, Registry, Result, Secret};
+use super::{BadInput, CsvFile, Registry, Result, Secret, SignOff};
 
 pub struct Catalogue {
     /// By topic.
@@ -21,6 +21,7 @@ pub struct Catalogue {
     pub checks: BTreeMap<String, Check>,
     pub usual_deadline: Duration,
     pub secret: Secret,
+    pub sign_off: SignOff,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -27,7 +27,7 @@ impl Desk {
     ) -> Result<Sealed> {
         let mut started = self.started(id).await?;
         if started.run.sealed.is_some() {
-            return self.evidence(id).await?.ok_or_else(|| damaged("evidence", "it is gone"));
+            return self.sealed_evidence(id).await;
         }
         let cohort = self.cohort(started.key).await?;
         let account = self.account(&started, &cohort, group.clone()).await?;
@@ -50,6 +50,7 @@ impl Desk {
             self.change(id, choose).await?;
             started = self.started(id).await?;
         }
+        let key = self.catalogue.sign_off.key_to_seal(&started.run)?;
         // A sink that catches up while the checks run must not be judged as if it had had that time.
         let now = now();
         let measured = match last.take().filter(|(rows, _)| *rows == account.progress.rows) {
@@ -65,7 +66,7 @@ impl Desk {
             Findings { contract, dry_run, frozen, closed_at, acts, exceptions, cohort: cohort.all(), records: classes };
         let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), measured);
         let evidence = Evidence { verdict, findings };
-        let sealed = Sealed::new(&evidence);
+        let sealed = Sealed::new(&evidence, key.as_ref());
         let keep = |run: &mut Run| {
             let is_outdated = run.judged.as_ref().is_some_and(|other| (other.rows, other.at) > (progress.rows, now));
             if run.closed_at != closed_at || run.sealed.is_some() || (is_outdated && closed_at.is_none()) {
@@ -80,7 +81,12 @@ impl Desk {
             Ok(Some(json(&sealed).into_bytes()))
         };
         self.change(id, keep).await?;
-        Ok(sealed)
+        // Somebody else may have sealed it first, and there is only one last word.
+        if closed_at.is_some() { self.sealed_evidence(id).await } else { Ok(sealed) }
+    }
+
+    async fn sealed_evidence(&self, id: &str) -> Result<Sealed> {
+        self.evidence(id).await?.ok_or_else(|| damaged("evidence", "it is gone"))
     }
 
     /// That of the last verdict.

@@ -4,6 +4,7 @@ mod audits;
 mod bookkeeper;
 mod journal;
 mod mirrors;
+mod purger;
 mod recoveries;
 mod snapshot;
 mod sweeper;

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::journal::Journal;
+use super::purger::Purger;
 use super::snapshot::life;
 use super::{RecoverySnapshot, Shared, Stored, patiently};
 use crate::Clock;
@@ -52,6 +53,7 @@ pub(super) struct Recoveries {
     /// By number. None for a run of a cluster that is not swept.
     runs: BTreeMap<i64, Option<Followed>>,
     judging: JoinSet<()>,
+    purger: Purger,
     last_problem: Option<String>,
 }
 
@@ -75,6 +77,8 @@ impl Recoveries {
             self.clusters.entry(name.clone()).or_insert_with(recalled);
         }
         self.runs.retain(|_, run| run.as_ref().is_some_and(|one| epochs.contains_key(&*one.run.cluster)));
+        // The new config may keep what the old one was purging.
+        self.purger = Purger::default();
         let desk = Arc::new(desk);
         shared.board.post_desk(desk.clone());
         (self.desk, self.topics) = (Some(desk), topics);
@@ -152,6 +156,7 @@ impl Recoveries {
                 self.runs.insert(key.number, followed);
             }
         }
+        self.purger.offer(desk, self.runs.values().flatten().map(|one| &one.run));
         let now = Clock::default().now();
         let due = self.runs.values().flatten().filter(|one| wants_a_verdict(one, desk, now));
         if let Some(one) =

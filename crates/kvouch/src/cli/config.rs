@@ -53,6 +53,7 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
         warnings.extend(Settings::from_properties(cluster.properties(&config)?)?.warnings);
     }
     config.receivers()?;
+    config.sign_off().key()?;
     let (read, write) = config.tokens();
     check_tokens(&read, &write)?;
     config

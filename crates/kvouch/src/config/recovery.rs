@@ -7,13 +7,13 @@ use kvouch_core::Text;
 use kvouch_core::recovery::BUILT_IN;
 use kvouch_core::recovery::reconcile::{Comparison, Tolerance};
 use kvouch_core::words;
-use kvouch_engine::recovery::{self as engine, Catalogue, CheckKind, Query, Rowset, Secret};
+use kvouch_engine::recovery::{self as engine, Catalogue, CheckKind, Query, Rowset, Secret, SignOff};
 use kvouch_store::Database;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::place::{Place, name_or};
-use super::value::{Interval, List, Value};
+use super::value::{Interval, List, Value, filled};
 use super::{Config, get};
 use crate::exit::Failure;
 
@@ -29,6 +29,13 @@ pub struct Recovery {
     deadline: Option<Value<Interval>>,
     /// Topics from which `serve` takes decisions.
     decision_topics: Vec<Place>,
+    /// Whether `close` needs an --approver.
+    require_approver: bool,
+    /// An Ed25519 private key in PEM, with which `close` signs the evidence. A relative path starts at this file's folder.
+    #[serde(deserialize_with = "filled")]
+    signing_key: Option<Value<String>>,
+    /// How long after its close a run keeps its cohort and decisions. The default is for ever. Its evidence always stays.
+    retention: Option<Value<Interval>>,
 }
 
 /// A CSV file, or a database and a query.
@@ -115,7 +122,16 @@ impl Config {
             checks: self.checks.iter().map(check).collect::<Result<_, Failure>>()?,
             usual_deadline: get(&self.recovery.deadline).map_or(USUAL_DEADLINE, |span| span.0),
             secret: given.map_or(Secret::Kept(beside_store), Secret::Given),
+            sign_off: self.sign_off(),
         })
+    }
+
+    pub fn sign_off(&self) -> SignOff {
+        SignOff {
+            requires_approver: self.recovery.require_approver,
+            signing_key: self.recovery.signing_key.as_ref().map(|file| self.beside(&file.value)),
+            retention: get(&self.recovery.retention).map(|span| span.0),
+        }
     }
 
     /// Each with its cluster. `usual` is that of one which names none.

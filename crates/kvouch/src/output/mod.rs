@@ -19,6 +19,7 @@ mod replicas_json;
 mod replicas_table;
 mod sample;
 mod service_json;
+mod sign_off_view;
 mod table;
 mod view;
 
@@ -33,7 +34,8 @@ pub use lag_json::LagJson;
 pub use ledger_json::{AuditJson, StoredWindowJson};
 pub use progress::with_progress;
 pub use recovery_report::html_report;
-pub use recovery_view::{Intake, Typed, show_dry_run, show_runs, show_status, show_verdict, show_verification};
+pub use recovery_view::{Intake, Typed, show_dry_run, show_runs, show_status, show_verdict};
 pub use replicas_json::LogJson;
 pub use service_json::{ClusterJson, EventJson, PointJson, WORDING};
+pub use sign_off_view::{show_purges, show_verification};
 pub use view::View;

@@ -1,6 +1,6 @@
 //! A run's evidence as one HTML page, which loads nothing and runs nothing.
 
-use kvouch_core::recovery::{CheckReport, CheckResult, Evidence};
+use kvouch_core::recovery::{CheckReport, CheckResult, Evidence, Signatories};
 use kvouch_core::words::{self, count};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -14,7 +14,8 @@ fn badge(word: &str) -> Markup {
     html! { span class={ "badge " (word.replace(' ', "-")) } { (word) } }
 }
 
-pub fn html_report(evidence: &Evidence, sha256: &str) -> String {
+/// `signed_with` is a key's fingerprint.
+pub fn html_report(evidence: &Evidence, sha256: &str, signed_with: Option<&str>) -> String {
     let (verdict, findings) = (&evidence.verdict, &evidence.findings);
     let (contract, scan, figures) = (&findings.contract, &findings.frozen.scan, &verdict.figures);
     let counts = figures
@@ -23,6 +24,7 @@ pub fn html_report(evidence: &Evidence, sha256: &str) -> String {
         .into_iter()
         .chain([("unaccounted", figures.unaccounted)])
         .filter(|(_, number)| *number > 0);
+    let Signatories { closed_by, approved_by } = Signatories::of(&findings.acts);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -43,6 +45,8 @@ pub fn html_report(evidence: &Evidence, sha256: &str) -> String {
                     dt { "Started" } dd { (scan.planned_at) }
                     dt { "Deadline" } dd { (scan.deadline) }
                     dt { "Judged" } dd { (verdict.judged_at) @if verdict.closed { ", and closed" } @else { ", while the run was open" } }
+                    @if let Some(name) = closed_by { dt { "Closed by" } dd { (name) } }
+                    @if let Some(name) = approved_by { dt { "Approved by" } dd { (name) } }
                 }
                 h2 { "Definition of done" }
                 table { @for one in &verdict.definition_of_done { tr { td { (badge(one.result.name())) } th { (one.name.replace('_', " ")) } td { (one.reason) } } } }
@@ -63,7 +67,11 @@ pub fn html_report(evidence: &Evidence, sha256: &str) -> String {
                 }
                 h2 { "Who did what" }
                 table { @for act in &findings.acts { tr { td { (act.at) } th { (act.by) } td { (act.action) @if let Some(note) = &act.note { ": " (note) } } } } }
-                footer { "Times are in UTC. The JSON evidence, which " code { "kvouch recovery verify" } " checks, has the SHA-256 " code { (sha256) } "." }
+                p.note { "Names are as they were declared, and are not authenticated." }
+                footer {
+                    "Times are in UTC. The JSON evidence, which " code { "kvouch recovery verify" } " checks, has the SHA-256 " code { (sha256) } ". "
+                    @if let Some(key) = signed_with { "It is signed with the key " code { (key) } "; this page is not." } @else { "It is not signed." }
+                }
             }
         }
     };

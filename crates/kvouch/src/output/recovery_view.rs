@@ -30,7 +30,7 @@ pub struct Typed<T> {
     pub object: T,
 }
 
-fn show<T: Serialize>(
+pub(super) fn show<T: Serialize>(
     console: &mut Console,
     r#type: &'static str,
     object: T,
@@ -45,7 +45,7 @@ fn show<T: Serialize>(
     }
 }
 
-fn lines(texts: impl IntoIterator<Item = String>) -> String {
+pub(super) fn lines(texts: impl IntoIterator<Item = String>) -> String {
     texts.into_iter().map(|text| paragraph(&text)).collect()
 }
 
@@ -185,10 +185,11 @@ pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure
             ("without an owner", &status.unowned_ranges),
             ("conflicting", &status.conflicting_ranges),
         ];
+        let purged = status.purged_at.map(|at| format!("its cohort and decisions were purged at {at}"));
         vec![
             runs(std::slice::from_ref(status)),
             outcomes(&status.figures),
-            lines(lists.into_iter().filter_map(named).chain(strays(&status.figures))),
+            lines(lists.into_iter().filter_map(named).chain(strays(&status.figures)).chain(purged)),
         ]
     })
 }
@@ -258,35 +259,6 @@ pub fn show_verdict(console: &mut Console, report: &VerdictReport) -> Result<(),
             .chain(report.not_examined.iter().map(|what| format!("not examined: {what}")));
         vec![head.finish(), outcomes(&report.figures), done, checks.unwrap_or_default(), lines(remarks)]
     })
-}
-
-pub fn show_verification(
-    console: &mut Console,
-    report: Option<&VerdictReport>,
-    sha256: &str,
-    flaws: &[String],
-) -> Result<(), Failure> {
-    let (run_id, verdict) =
-        (report.map(|report| &report.run_id), report.filter(|_| flaws.is_empty()).map(|report| report.verdict));
-    show(
-        console,
-        "verification",
-        json!({ "valid": flaws.is_empty(), "run_id": run_id, "verdict": verdict, "sha256": sha256, "flaws": flaws }),
-        || match report {
-            Some(report) if flaws.is_empty() => {
-                vec![lines([
-                    format!(
-                        "the evidence is sound: run {} was {} at {}",
-                        report.run_id,
-                        report.verdict.name(),
-                        report.judged_at
-                    ),
-                    format!("SHA-256 {sha256}"),
-                ])]
-            }
-            _ => vec![lines(["THE EVIDENCE IS NOT SOUND".into()].into_iter().chain(flaws.iter().cloned()))],
-        },
-    )
 }
 
 /// Tells of each rejected line as it comes, and of the totals at the end.

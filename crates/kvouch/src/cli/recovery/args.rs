@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use kvouch_core::{Offset, OffsetRange};
 
 use super::ingest::IngestArgs;
+use super::sign_off::{CloseArgs, EvidenceFiles, PurgeArgs, VerifyArgs};
 use crate::cli::trail::StoreArgs;
 
 #[derive(Debug, Args)]
@@ -60,7 +61,7 @@ pub(super) enum RecoveryCommand {
     /// Is the recovery done? Runs its checks, and gives the evidence
     Verdict(VerdictArgs),
     /// Check evidence again, with no store or cluster
-    Verify { evidence: PathBuf },
+    Verify(VerifyArgs),
     /// Give failed and quarantined records an owner
     #[command(group(clap::ArgGroup::new("which").required(true).multiple(true)))]
     Assign {
@@ -96,13 +97,9 @@ pub(super) enum RecoveryCommand {
     /// Undo a stop
     Resume(Acting),
     /// Seal a proven run with its last verdict. It then takes no more decisions
-    Close {
-        #[command(flatten)]
-        acting: Acting,
-        /// Close it whatever the verdict
-        #[arg(long)]
-        unproven: bool,
-    },
+    Close(CloseArgs),
+    /// Delete the cohorts and decisions of runs that were closed long ago. Their evidence stays
+    Purge(PurgeArgs),
 }
 
 #[derive(Debug, Args)]
@@ -135,12 +132,8 @@ pub(super) struct VerdictArgs {
     /// Whose decisions count from now on, where the contract does not say
     #[arg(short, long)]
     pub group: Option<String>,
-    /// Write the evidence as JSON, for `verify`
-    #[arg(long, value_name = "FILE")]
-    pub evidence: Option<PathBuf>,
-    /// Write it as one HTML page, for people
-    #[arg(long, value_name = "FILE")]
-    pub report: Option<PathBuf>,
+    #[command(flatten)]
+    pub files: EvidenceFiles,
     /// Write a new contract for the records that have failed or have no outcome
     #[arg(long, value_name = "FILE")]
     pub leftover: Option<PathBuf>,

@@ -4,23 +4,20 @@ mod args;
 mod contracts;
 mod counter;
 mod ingest;
+mod sign_off;
 
 use std::io::Write;
 use std::path::Path;
 
 use kvouch_core::recovery::{SourceRange, State, Status};
-use kvouch_engine::recovery::{Action, Order, Sealed};
+use kvouch_engine::recovery::{Action, Order};
 
 pub use self::args::RecoveryArgs;
 use self::args::{Acting, RecoveryCommand, Whereabouts};
 use self::counter::Counter;
 use super::connect::ConnectArgs;
-use crate::config::read_text;
 use crate::exit::{Exit, Failure};
-use crate::output::{Console, html_report, show_dry_run, show_runs, show_status, show_verdict, show_verification};
-
-/// Of evidence, in bytes.
-const LARGEST_EVIDENCE: usize = 512 << 20;
+use crate::output::{Console, show_dry_run, show_runs, show_status, show_verdict};
 
 impl RecoveryArgs {
     pub async fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
@@ -49,7 +46,7 @@ impl RecoveryArgs {
                     .map(|()| Exit::Holds);
             }
             RecoveryCommand::Verdict(args) => return verdict(args, place, connect, console).await,
-            RecoveryCommand::Verify { evidence } => return verify(&evidence, console),
+            RecoveryCommand::Verify(args) => return args.run(connect, console),
             RecoveryCommand::Assign { acting, owner, records, event_id, .. } => (
                 acting,
                 Action::Assign {
@@ -63,7 +60,8 @@ impl RecoveryArgs {
             }
             RecoveryCommand::Stop(acting) => (acting, Action::Stop),
             RecoveryCommand::Resume(acting) => (acting, Action::Resume),
-            RecoveryCommand::Close { acting, unproven } => (acting, Action::Close { unproven }),
+            RecoveryCommand::Close(args) => return args.run(place, connect, console).await,
+            RecoveryCommand::Purge(args) => return args.run(place, connect, console).await,
         };
         let status = Counter::open(place, connect).await?.act(&run, Order { by, note, action }).await?;
         told(console, &status).map(|()| Exit::Holds)
@@ -94,31 +92,13 @@ async fn verdict(
         warn_unwatched(console, &args.run);
     }
     show_verdict(console, &evidence.verdict)?;
-    if let Some(path) = &args.evidence {
-        write_file(path, format!("{}\n", serde_json::to_string_pretty(&sealed).unwrap_or_default()), true)?;
-    }
-    if let Some(path) = &args.report {
-        write_file(path, html_report(&evidence, &sealed.sha256), true)?;
-    }
+    args.files.write(&sealed)?;
     match args.leftover.map(|path| (path, evidence.leftover())) {
         Some((path, Some(contract))) => write_file(&path, contracts::text(&contract), false)?,
         Some((path, None)) => console.warn(&format!("no record is left over, so {} was not written", path.display())),
         None => {}
     }
     Ok(evidence.verdict.verdict.weight().into())
-}
-
-fn verify(path: &Path, console: &mut Console) -> Result<Exit, Failure> {
-    let about = |why: String| Failure::bad_input(format!("{}: {why}", path.display()));
-    let sealed =
-        Sealed::parse(&read_text(path, LARGEST_EVIDENCE).map_err(|error| about(error.to_string()))?).map_err(about)?;
-    let evidence = sealed.open();
-    let mut flaws = Vec::from_iter(
-        (!sealed.is_intact()).then(|| "it has been changed since it was written: its SHA-256 differs".to_owned()),
-    );
-    flaws.extend(evidence.as_ref().map_or_else(|why| vec![why.clone()], |evidence| evidence.flaws()));
-    show_verification(console, evidence.as_ref().ok().map(|evidence| &evidence.verdict), &sealed.sha256, &flaws)?;
-    Ok(if flaws.is_empty() { Exit::Holds } else { Exit::Violation })
 }
 
 /// The file is whole, or as it was. A contract may have been edited by hand, and so is never replaced.

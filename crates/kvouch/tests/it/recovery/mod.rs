@@ -6,6 +6,8 @@ mod emitters;
 mod evidence;
 mod incident;
 mod outcomes;
+mod purge;
 mod reconciliation;
 mod served;
+mod sign_off;
 mod sla;
