@@ -1,4 +1,5 @@
-//! The decision log. Rows are only ever added, and one that is there already is passed over. One that had no record may find it later.
+//! The decision log. Until a purge rows are only added, and one that is there already is passed over.
+//! One that had no record may find it later.
 
 use std::hash::Hasher;
 

@@ -12,6 +12,7 @@ use anyhow::Result;
 
 /// The numbers by which Kafka's protocol names its requests.
 pub mod api {
+    pub const PRODUCE: i16 = 0;
     pub const FETCH: i16 = 1;
     pub const LIST_OFFSETS: i16 = 2;
     pub const METADATA: i16 = 3;

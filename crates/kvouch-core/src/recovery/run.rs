@@ -82,6 +82,9 @@ pub struct Run {
     pub frozen: Option<Frozen>,
     pub is_stopped: bool,
     pub closed_at: Option<Timestamp>,
+    /// It was closed with a key, so nobody without one may seal it.
+    #[serde(default)]
+    pub must_be_signed: bool,
     /// The group that was chosen where the contract names none.
     pub chosen_group: Option<String>,
     pub acts: Vec<Act>,
@@ -123,6 +126,9 @@ pub struct Status {
     /// Only where it has been replayed, there is no decision at all, and this one run was asked for.
     #[serde(default)]
     pub weaker_evidence: Option<WeakerEvidence>,
+    /// When retention took its cohort and decisions.
+    #[serde(default)]
+    pub purged_at: Option<Timestamp>,
 }
 
 impl Run {
@@ -136,6 +142,7 @@ impl Run {
             frozen,
             is_stopped,
             closed_at,
+            must_be_signed: false,
             chosen_group,
             acts,
             exceptions,
@@ -197,6 +204,7 @@ impl Run {
             watched,
             replay: None,
             weaker_evidence: None,
+            purged_at: None,
         };
         self.restate(&mut status, progress.rows);
         status

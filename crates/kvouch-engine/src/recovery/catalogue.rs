@@ -10,7 +10,7 @@ use kvouch_core::recovery::reconcile::Comparison;
 use kvouch_core::words;
 use kvouch_store::{Database, Parameters, Rows};
 
-use super::{BadInput, CsvFile, Registry, Result, Secret};
+use super::{BadInput, CsvFile, Registry, Result, Secret, SignOff};
 use crate::service::MirrorNames;
 
 pub struct Catalogue {
@@ -23,6 +23,7 @@ pub struct Catalogue {
     pub mirrors: Vec<MirrorNames>,
     pub usual_deadline: Duration,
     pub secret: Secret,
+    pub sign_off: SignOff,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -25,6 +25,7 @@ fn a_mirror_maker_that_is_killed_duplicates_and_one_that_meets_a_large_record_st
     let mut mirror_maker = start_mirror_maker(&source, &target, "")?;
     wait_until("MirrorMaker copies", || Ok(copied()? >= 100))?;
     diff(source.bootstrap(), &format!("{flags} --allow pending")).map(|live| assert_eq!(live.code, HOLDS))?;
+    crate::recovery::expect_mirror_in_preflight(&source, "orders", "orders to B by MirrorMaker")?;
     mirror_maker.signal(Signal::KILL)?;
     mirror_maker.wait()?;
     let _mirror_maker = start_mirror_maker(&source, &target, "")?;

@@ -6,6 +6,11 @@ mod emitters;
 mod evidence;
 mod incident;
 mod outcomes;
+mod purge;
 mod reconciliation;
+mod replay;
 mod served;
+mod sign_off;
 mod sla;
+
+pub use self::replay::expect_mirror_in_preflight;

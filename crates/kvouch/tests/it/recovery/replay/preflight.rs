@@ -1,0 +1,90 @@
+//! What stands in a replay's way until it is allowed.
+
+use anyhow::Result;
+use kvouch_testbed::{Cluster, Consume, Produce, wait_until};
+use serde_json::{Value, json};
+
+use super::{Incident, ends, event, held, ranges, to};
+use crate::harness::{BAD_USAGE, HOLDS, VIOLATION, shared};
+
+/// As "other_groups billing", or "gone 0:0-2".
+pub(super) fn hazards(preflight: &Value) -> Vec<String> {
+    let told = |one: &Value| {
+        let names = one["names"].as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from);
+        let words = one["hazard"].as_str().map(String::from).into_iter().chain(names).chain([ranges(one)]);
+        words.collect::<Vec<_>>().join(" ").trim().to_owned()
+    };
+    preflight["hazards"].as_array().into_iter().flatten().map(told).collect()
+}
+
+/// For a test that has a MirrorMaker at work on the topic.
+pub fn expect_mirror_in_preflight(cluster: &Cluster, topic: &'static str, mirror: &str) -> Result<()> {
+    let incident = Incident::on(cluster, topic)?;
+    incident.start("mirrored", 1, to(topic, json!({})))?;
+    wait_until("the preflight names the mirror", || {
+        Ok(hazards(&incident.run("replay mirrored -o json")?.objects()?[0]).contains(&format!("mirrors {mirror}")))
+    })
+}
+
+#[test]
+fn other_groups_mirrors_newer_records_and_an_earlier_replay_each_need_their_own_flag() -> Result<()> {
+    let ((incident, repair), kafka) = (Incident::with_repair("replay-hazards", 6)?, shared().driver());
+    incident.start("earlier", 2, to(&repair, json!({})))?;
+    incident.replay(HOLDS, "earlier")?;
+    incident.start("risky", 6, to(&repair, json!({})))?;
+    assert_eq!(hazards(&incident.ask(VIOLATION, "replay risky")?), ["replayed_before earlier 0:0-1"]);
+
+    // The contract's own group is meant to see it. One of the others has a commit, and the other only a member.
+    ["sink", "hazard-billing"].iter().try_for_each(|group| kafka.commit(group, &repair, &[(0, 0)]))?;
+    let fresh = kafka.consume(Consume::new("hazard-fresh", &repair).paused())?;
+    fresh.wait_for_partitions(1)?;
+    kafka.produce(Produce::to(incident.name).records(vec![event(3), event(99)]))?;
+    let aborted = kafka.begin_transaction("replay-hazards")?;
+    aborted.produce(Produce::to(incident.name).records(vec![event(4)]))?;
+    aborted.abort()?;
+    kafka.produce(Produce::to(&repair).records(vec![event(5)]))?;
+    incident
+        .configure(json!({ "mirrors": [{ "source": { "topic": repair }, "target": { "topic": "elsewhere" } }] }))?;
+    assert_eq!(
+        hazards(&incident.ask(VIOLATION, "replay risky")?),
+        [
+            "other_groups hazard-billing hazard-fresh",
+            "mirrors replay-hazards.repair to elsewhere on main",
+            "newer_records 0:3-3 0:5-5",
+            "replayed_before earlier 0:0-1"
+        ]
+    );
+    let all = ["other-groups", "mirrors", "newer-records", "replayed-before"];
+    for withheld in all {
+        let others: Vec<&str> = all.into_iter().filter(|name| *name != withheld).collect();
+        let run = incident.run(&format!("replay risky --execute --allow {}", others.join(",")))?;
+        assert!(run.code == VIOLATION && run.stderr.contains(&format!("`--allow {withheld}`")));
+    }
+    assert_eq!(incident.run("replay risky --execute --allow everything")?.code, BAD_USAGE);
+    assert_eq!(ends(shared(), &repair)?, [3], "nothing has been sent");
+    incident.replay(HOLDS, &format!("risky --allow {}", all.join(",")))?;
+    let attempts = kafka.read(&repair, 0)?.into_iter().skip(3).filter_map(|mut one| Some(one.headers.pop()?.1));
+    assert_eq!(Vec::from_iter(attempts), ["2", "2", "1", "1", "1", "1"]);
+    Ok(())
+}
+
+#[test]
+fn records_that_are_gone_done_or_out_of_attempts_are_named_and_not_sent() -> Result<()> {
+    let ((incident, repair), kafka) = (Incident::with_repair("replay-gone", 8)?, shared().driver());
+    incident.start("gone", 8, to(&repair, json!({})))?;
+    let failing = |offset, times| (0..times).map(move |second| (offset, "FAILED_RETRYABLE", second));
+    let decisions = [(3, "APPLIED", 0), (6, "FAILED_FINAL", 0)].into_iter().chain(failing(4, 3)).chain(failing(5, 2));
+    incident.decide("gone", &Vec::from_iter(decisions))?;
+    kafka.delete_records(incident.name, 0, 2)?;
+    assert_eq!(hazards(&incident.ask(VIOLATION, "replay gone --execute")?), ["gone 0:0-1"]);
+    assert_eq!(ends(shared(), &repair)?, [0]);
+    assert_eq!(
+        held(&incident.replay(VIOLATION, "gone --allow gone")?),
+        ["done 0:3-3", "exhausted 0:4-4", "gone 0:0-1"]
+    );
+    assert_eq!(
+        Vec::from_iter(kafka.read(&repair, 0)?.into_iter().map(|one| one.value)),
+        [2, 5, 6, 7].map(|id| event(id).value)
+    );
+    Ok(())
+}
