@@ -91,7 +91,7 @@ pub(crate) fn with_cause(error: &dyn Error) -> String {
 async fn transact(client: &mut Client, statements: Vec<Statement>) -> Result<Option<Vec<Row>>, tokio_postgres::Error> {
     let transaction = client.transaction().await?;
     let mut found = Vec::new();
-    for statement in statements.into_iter().filter(|statement| !statement.runs.is_empty()) {
+    for statement in statements.into_iter().filter(|statement| statement.is_counted || !statement.runs.is_empty()) {
         let prepared = transaction.prepare(&statement.sql).await?;
         found.clear();
         let mut changed = 0;

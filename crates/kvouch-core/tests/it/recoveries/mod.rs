@@ -3,3 +3,4 @@
 mod accounts;
 mod alerts;
 mod joins;
+mod replays;

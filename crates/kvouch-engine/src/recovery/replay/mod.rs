@@ -134,7 +134,7 @@ impl Desk {
                  nothing was replayed"
             )));
         }
-        let (bounds, mut earlier) = (source.log_bounds(&topology, found).await, Vec::new());
+        let (mut bounds, mut earlier) = (source.log_bounds(&topology, found).await, Vec::new());
         for other in self.store.replays_of(&topic).await?.into_iter().filter(|other| other != id) {
             let Started { key, frozen, run: theirs } = self.started(&other).await?;
             // Brokers before 2.8 give topics no id.
@@ -148,6 +148,11 @@ impl Desk {
             }
         }
         let cohort = self.cohort(started.key).await?;
+        for index in cohort.all().partitions().map(|partition| partition as usize) {
+            if let Some(unread) = bounds.get_mut(index).filter(|bounds| bounds.is_err()) {
+                *unread = Ok(source.patient_bounds(&topology, index).await?);
+            }
+        }
         Ok(Course { started, replay, source, topology, bounds, to_cluster, target, cohort, earlier })
     }
 

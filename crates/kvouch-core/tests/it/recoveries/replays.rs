@@ -1,0 +1,63 @@
+//! A replay's rules, against naive references.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kvouch_core::Offset;
+use kvouch_core::recovery::Records;
+use kvouch_core::recovery::replay::headers::{Stamp, failed_at};
+use kvouch_core::recovery::replay::{KeyMark, NewerKeys, Sources};
+use kvouch_core::spill::Spill;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::copies::logs::Memory;
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(12), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_key_is_overtaken_if_another_record_follows_the_last_that_is_replayed(
+        log in prop::collection::vec((0u64..12, 0i64..30, any::<bool>()), 0..60),
+    ) {
+        let mark = |(key, order, _): &(u64, i64, bool)| KeyMark { hash: key.wrapping_mul(0x9e37_79b9_7f4a_7c15), order: *order };
+        let mut keys = NewerKeys::new(&Spill::with_room_for(8, Arc::new(Memory::default())));
+        let replayed: Vec<(u64, &(u64, i64, bool))> = (0..).zip(&log).filter(|(_, one)| one.2).collect();
+        replayed.iter().for_each(|(offset, one)| keys.replayed(mark(one), (0, Offset::new(*offset))));
+        log.iter().filter(|one| !one.2).for_each(|one| keys.other(mark(one)));
+        let expected: BTreeSet<u64> = (0..12)
+            .filter_map(|key| replayed.iter().filter(|(_, one)| one.0 == key).max_by_key(|(offset, one)| (one.1, *offset)))
+            .filter(|(_, last)| log.iter().any(|one| !one.2 && one.0 == last.0 && one.1 > last.1))
+            .map(|(offset, _)| *offset)
+            .collect();
+        prop_assert_eq!(BTreeSet::from_iter(keys.finish().iter().map(|(_, offset)| offset.get())), expected);
+    }
+
+    #[test]
+    fn a_batch_gives_back_its_records_in_their_order(records in prop::collection::vec((0i32..2, 0u64..6), 0..40)) {
+        let records: Vec<_> = records.into_iter().map(|(partition, offset)| (partition, Offset::new(offset))).collect();
+        let (mut sources, mut set) = (Sources::default(), Records::default());
+        records.iter().for_each(|record| sources.push(*record));
+        sources.add_to(&mut set);
+        prop_assert_eq!((sources.count(), Vec::from_iter(sources.iter())), (records.len() as u64, records.clone()));
+        prop_assert_eq!(BTreeSet::from_iter(set.iter()), BTreeSet::from_iter(records));
+    }
+
+    #[test]
+    fn the_last_failure_names_the_origin_whatever_came_before(
+        before in prop::collection::vec(("(kafka_dlt-original-|__connect.errors.|kvouch-)(topic|partition|offset|origin|attempt)", any::<Option<Vec<u8>>>()), 0..8),
+        (partition, offset, is_spring) in (0..i32::MAX, 0..i64::MAX, any::<bool>()),
+    ) {
+        let last = match is_spring {
+            true => [b"orders".to_vec(), partition.to_be_bytes().into(), offset.to_be_bytes().into()],
+            false => ["orders".into(), partition.to_string(), offset.to_string()].map(String::into_bytes),
+        };
+        let prefix = if is_spring { "kafka_dlt-original-" } else { "__connect.errors." };
+        let last = ["topic", "partition", "offset"].into_iter().zip(last).map(|(name, value)| (format!("{prefix}{name}"), Some(value)));
+        let all: Vec<_> = before.into_iter().chain(last).collect();
+        let headers = || all.iter().map(|(name, value)| (name.as_bytes(), value.as_deref()));
+        let found = failed_at(headers()).map(|place| (place.topic, place.partition, place.offset));
+        prop_assert_eq!(found, Some(("orders", partition, Offset::from_wire(offset))));
+        prop_assert_eq!(Stamp::of(headers()).copied_from("orders"), None);
+    }
+}
