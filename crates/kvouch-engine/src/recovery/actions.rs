@@ -1,5 +1,6 @@
 //! What people do to a run that has started. Each is noted with who did it.
 
+use kvouch_core::recovery::replay::ReplayState;
 use kvouch_core::recovery::{Act, Exception, Records, Ruling, Run, SourceRange, Status, clean};
 use kvouch_core::{OffsetRange, words};
 use kvouch_store::LogRow;
@@ -78,6 +79,12 @@ impl Desk {
             return Err(Refused(format!(
                 "run {id} has had {} actions, and can only be closed",
                 words::count(MOST_ACTS as u64)
+            )));
+        }
+        let replay = self.replay_progress(started.key).await?.filter(|_| started.run.closed_at.is_none());
+        if matches!(action, Action::Close { .. }) && replay.is_some_and(|replay| replay.state == ReplayState::Sending) {
+            return Err(Refused(format!(
+                "run {id} is being replayed, and its evidence would be out of date: `stop` it first"
             )));
         }
         let (mut exceptions, mut measured, mut approver) = (Vec::new(), None, None);

@@ -15,8 +15,7 @@ use super::{BadInput, Desk, NoSuchRun, Result, Started, now};
 /// Each batch takes a number for each of its bytes, and so has enough for its decisions.
 static ARRIVALS: AtomicI64 = AtomicI64::new(0);
 
-const AMBIGUOUS: &str =
-    "its offset is that of one record in the source, and of another in the replay: give its `topic`";
+const AMBIGUOUS: &str = "its offset may be one of the source or of the replay's target: give its `topic`";
 
 /// All that it counts is in the store.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]

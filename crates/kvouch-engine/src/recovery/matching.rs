@@ -17,7 +17,7 @@ pub(super) struct Match {
 }
 
 impl Desk {
-    /// None for a decision that fits two records.
+    /// None for a decision that does not say which log it is about.
     pub(super) async fn matches(
         &self,
         Started { key, run, .. }: &Started,
@@ -40,7 +40,7 @@ impl Desk {
                 one.position.map(|(partition, offset)| (one.topic.as_deref().unwrap_or(usual), partition, offset))
             })
             .collect();
-        let (mut copies, mut is_shadowed) = (vec![None; decisions.len()], false);
+        let (mut copies, mut is_shadowed, mut is_elsewhere) = (vec![None; decisions.len()], false, false);
         if replay.is_some()
             && let Some(progress) = self.replay_progress(*key).await?
         {
@@ -48,16 +48,24 @@ impl Desk {
             self.confirm(*key, &mut copies, &ids).await?;
             // Two logs then have one name, and the consumer reads the second.
             is_shadowed = usual == topic && progress.to_cluster != run.cluster;
+            is_elsewhere = replay.and_then(|replay| replay.topic()) != Some(topic);
         }
         originals
             .iter_mut()
             .zip(&is_confirmed)
             .for_each(|(original, is_confirmed)| _ = original.take_if(|_| is_shadowed && !is_confirmed));
+        // Its offset is one of the cohort's, and may as well be one of the target's.
+        let is_doubtful = |index: usize| {
+            is_elsewhere
+                && decisions[index].topic.is_none()
+                && !is_confirmed[index]
+                && originals[index].is_some_and(|original| Some(original) != copies[index])
+        };
         let unplaced = (0..decisions.len()).filter(|index| originals[*index].or(copies[*index]).is_none());
         let by_id =
             self.unique_events(*key, unplaced.filter_map(|index| ids[index].map(String::from)).collect()).await?;
         let found = |index: usize| match (originals[index], copies[index]) {
-            (Some(original), Some(copy)) if original != copy && !is_confirmed[index] => None,
+            _ if is_doubtful(index) => None,
             (Some(original), _) => Some(Match { record: Some(original), logged_at: None }),
             (None, copy) => Some(Match {
                 record: copy.or_else(|| by_id.get(ids[index]?).copied()),

@@ -73,8 +73,13 @@ pub fn show_preflight(console: &mut Console, plan: &Preflight, is_executed: bool
 
 pub(super) fn progress(progress: &ReplayProgress) -> impl Iterator<Item = String> {
     let why = progress.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+    let doubt = if progress.in_doubt > 0 {
+        format!(", of which {} may be on their way", count(progress.in_doubt))
+    } else {
+        String::new()
+    };
     let (sent, left) = (count(progress.republished), count(progress.left));
-    [format!("replay {}{why}: {sent} republished, {left} left", progress.state.name())]
+    [format!("replay {}{why}: {sent} republished, {left} left{doubt}", progress.state.name())]
         .into_iter()
         .chain(progress.held.iter().map(held))
 }
@@ -88,6 +93,6 @@ pub(super) fn weaker(evidence: &WeakerEvidence) -> String {
         ("back in the dead-letter topic", evidence.back_in_dead_letter_topic),
     ];
     rows.into_iter().for_each(|(what, number)| table.row(Tone::Neutral, [what.into(), or_dash(number, count)]));
-    let caveat = "No decision has come, so none of this shows that a record was processed.".to_owned();
+    let caveat = "No decision counts yet, and none of this shows that a record was processed.".to_owned();
     format!("{}\n{}", table.finish(), lines(evidence.unknown.iter().cloned().chain([caveat])))
 }

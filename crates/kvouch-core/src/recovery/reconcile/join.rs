@@ -57,7 +57,7 @@ pub struct Judge<'a> {
     pub hash: &'a dyn Fn(&[u8]) -> String,
     /// Names, by the hash of their key.
     pub exceptions: &'a HashMap<String, String>,
-    /// With it, mismatches on other keys do not count.
+    /// With it, mismatches on other keys do not count, and `compared` says only whether any row is about the cohort.
     pub only: Option<&'a SettledKeys>,
     pub report: &'a mut CheckReport,
 }
@@ -96,7 +96,11 @@ impl Judge<'_> {
                 *is_repeated |= pair[side].is_some();
                 pair[side].get_or_insert(row);
             }
-            compared += keys.len() as u64;
+            let hashes = |key| cells(key).map(|cell| (self.hash)(cell.bytes)).collect::<Vec<_>>();
+            compared += match self.only {
+                Some(only) => u64::from(compared == 0 && keys.keys().any(|key| only.knows(&hashes(key)))),
+                None => keys.len() as u64,
+            };
             for (key, (pair, is_repeated)) in keys {
                 let mut columns = Vec::new();
                 let kind = match pair {

@@ -31,7 +31,7 @@ impl Hold {
             Self::NoOrigin => "has no header that names its origin",
             Self::NoDestination => "names an origin that is no partition of a user's topic",
             Self::TooLarge => "is too large for the target",
-            Self::Refused => "was refused by the broker",
+            Self::Refused => "is not accepted by the target",
             Self::Behind => "must not overtake an unsent record of its key",
         }
     }

@@ -1,5 +1,7 @@
 //! What is stored of a replay: enough to carry on after a kill at any moment, and to follow each record to its copy.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +46,8 @@ pub struct ReplayProgress {
     pub republished: u64,
     /// Neither republished nor held.
     pub left: u64,
+    /// Among those that are left: they were on their way when it was last heard of, and may have arrived.
+    pub in_doubt: u64,
     pub held: Vec<Held>,
 }
 
@@ -133,25 +137,41 @@ pub struct Ledger {
     pub is_past_first_batch: bool,
     /// Only decisions that came after this can stop it.
     pub guarded_since: Timestamp,
-    /// Whether it has stopped itself.
+    /// Whether it has stopped itself for what the consumer did.
     pub is_halted: bool,
+    /// Whether it has stopped for records that could not be sent. Whoever lets it go on knows of those.
+    pub has_met_faults: bool,
+    /// The id of each topic that has had a copy.
+    pub topic_ids: BTreeMap<String, String>,
     /// Where each partition of the dead-letter topic ended before the first record was sent.
     pub dead_letter_ends: Option<Vec<Offset>>,
 }
 
 impl Ledger {
     pub fn new(to_cluster: String, now: Timestamp) -> Self {
-        let (reason, republished, left, held) = Default::default();
+        let (reason, republished, left, in_doubt, held) = Default::default();
         let (state, started_at, updated_at) = (ReplayState::Sending, now, now);
         let (producer, pending, first_batch, is_past_first_batch, is_halted, dead_letter_ends) = Default::default();
         Self {
-            progress: ReplayProgress { state, reason, to_cluster, started_at, updated_at, republished, left, held },
+            progress: ReplayProgress {
+                state,
+                reason,
+                to_cluster,
+                started_at,
+                updated_at,
+                republished,
+                left,
+                in_doubt,
+                held,
+            },
             producer,
             pending,
             first_batch,
             is_past_first_batch,
             guarded_since: now,
             is_halted,
+            has_met_faults: false,
+            topic_ids: BTreeMap::new(),
             dead_letter_ends,
         }
     }
@@ -169,7 +189,8 @@ impl Ledger {
             && now.seconds_since(self.progress.updated_at) < GO_AHEAD_SECONDS
     }
 
-    pub fn progress_at(self, now: Timestamp) -> ReplayProgress {
+    pub fn progress_at(mut self, now: Timestamp) -> ReplayProgress {
+        self.progress.in_doubt = self.pending.iter().map(|batch| batch.sources.count()).sum();
         match self.progress.state {
             ReplayState::Sending if now.seconds_since(self.progress.updated_at) > SILENCE_SECONDS => ReplayProgress {
                 state: ReplayState::Interrupted,

@@ -122,7 +122,7 @@ impl Preflight {
 
     /// The flag that would let it go ahead.
     pub fn flag(&self) -> String {
-        let mut names: Vec<&str> = self.in_the_way().map(|concern| concern.hazard.name()).collect();
+        let mut names: Vec<&str> = self.hazards.iter().map(|concern| concern.hazard.name()).collect();
         names.dedup();
         format!("--allow {}", names.join(","))
     }

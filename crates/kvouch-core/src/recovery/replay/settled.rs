@@ -25,6 +25,11 @@ impl SettledKeys {
         !self.0.values().any(|state| *state == (true, false))
     }
 
+    /// Whether a row is about any of the keys, settled or not.
+    pub fn knows(&self, columns: &[String]) -> bool {
+        columns.iter().filter_map(|hash| short(hash)).any(|key| self.0.contains_key(&key))
+    }
+
     /// For a row of a check, by the hash of each column of its key. One of them is the business key, and we don't know which.
     pub fn has(&self, columns: &[String]) -> bool {
         let known = || columns.iter().filter_map(|hash| self.0.get(&short(hash)?));

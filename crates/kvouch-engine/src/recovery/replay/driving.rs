@@ -34,7 +34,10 @@ pub struct Taken {
 #[derive(Clone)]
 enum Halt {
     Asked,
+    /// For what the consumer did.
     Own(String),
+    /// For records that could not be sent.
+    Faults(String),
 }
 
 /// What the tasks of a replay share.
@@ -59,13 +62,7 @@ impl Desk {
         let note = (!allowed.is_empty()).then(|| format!("allowed {}", allowed.join(", ")));
         let sign = |run: &mut Run| {
             refuse_closed(run)?;
-            if run.is_stopped {
-                let why = run.acts.iter().rfind(|act| act.action == "stopped").and_then(|act| act.note.as_ref());
-                let (id, why) = (course.id(), why.map(|why| format!(" ({why})")).unwrap_or_default());
-                return Err(Refused(format!(
-                    "run {id} is stopped{why}: `kvouch recovery resume {id} --execute` goes on"
-                )));
-            }
+            refuse_stopped(run)?;
             let act = Act { at: now(), by: by.clone(), action: "replayed".into(), note: note.clone() };
             if run.acts.last().is_none_or(|last| Act { at: act.at, ..last.clone() } != act) {
                 run.acts.push(act);
@@ -92,16 +89,17 @@ impl Desk {
             error = keep_current(&journal) => Err(error),
         };
         let mut journal = journal.into_inner();
-        let Ledger { progress, is_halted, .. } = &mut journal.ledger;
+        let Ledger { progress, is_halted, has_met_faults, .. } = &mut journal.ledger;
+        *has_met_faults |= matches!(outcome, Ok(Some(Halt::Faults(_))));
         *is_halted = matches!(outcome, Ok(Some(Halt::Own(_))));
         (progress.state, progress.reason) = match &outcome {
             Ok(None) => (ReplayState::Finished, None),
-            Ok(Some(Halt::Asked)) => (ReplayState::Stopped, Some("somebody has stopped or closed the run".into())),
-            Ok(Some(Halt::Own(why))) => (ReplayState::Stopped, Some(why.clone())),
+            Ok(Some(Halt::Asked)) => (ReplayState::Stopped, Some("somebody has stopped the run".into())),
+            Ok(Some(Halt::Own(why) | Halt::Faults(why))) => (ReplayState::Stopped, Some(why.clone())),
             Err(error) => (ReplayState::Interrupted, Some(error.to_string())),
         };
         // The run is stopped first, so that a kill just now can't let the replay carry on unasked.
-        if let Ok(Some(Halt::Own(why))) = &outcome {
+        if let Ok(Some(Halt::Own(why) | Halt::Faults(why))) = &outcome {
             let note = Some(why[..why.floor_char_boundary(1000)].into());
             self.act(course.id(), Order { by: "kvouch".into(), note, action: Action::Stop }).await?;
         }
@@ -117,7 +115,8 @@ impl Desk {
         journal.lock().await.ledger.progress.republished = sent;
         self.gauge.expect(wanted.count());
         let (mut feed, mut sender) = (Feed::new(course, wanted)?, Sender::new(Targets::new(course, holds).await?));
-        let guard = Guard { desk: self, course, since, done };
+        let is_resumed = since > journal.lock().await.ledger.progress.started_at;
+        let guard = Guard { desk: self, course, since, is_resumed, done };
         let crew = Crew {
             desk: self,
             course,
@@ -192,10 +191,12 @@ impl Crew<'_> {
             due = began + rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(count as f64 / rate as f64));
             ledger.progress.left = total.saturating_sub(ledger.progress.republished + sender.targets.holds.count());
             faulty_rounds = if count > 0 { 0 } else { faulty_rounds + round.faults.min(1) };
-            if first.is_some() && round.faults > 0 {
-                return Ok(Some(Halt::Own("a record of the first batch could not be sent".into())));
+            if ledger.has_met_faults {
+                continue;
+            } else if first.is_some() && round.faults > 0 {
+                return Ok(Some(Halt::Faults("a record of the first batch could not be sent".into())));
             } else if faulty_rounds >= MOST_FAULTY_ROUNDS {
-                return Ok(Some(Halt::Own(format!("the target has refused {MOST_FAULTY_ROUNDS} records in a row"))));
+                return Ok(Some(Halt::Faults(format!("the target has refused {MOST_FAULTY_ROUNDS} records in a row"))));
             }
         }
     }
@@ -255,4 +256,13 @@ async fn dead_letter_ends(course: &Course) -> Option<Vec<Offset>> {
     let topology = course.target.topology(Some(std::slice::from_ref(&name))).await.ok()?;
     let bounds = course.target.log_bounds(&topology, topology.whole_topic(&name).ok()?).await;
     bounds.into_iter().map(|bounds| Some(bounds.ok()?.high_watermark)).collect()
+}
+
+pub(super) fn refuse_stopped(run: &Run) -> Result<()> {
+    let why = run.acts.iter().rfind(|act| act.action == "stopped").and_then(|act| act.note.as_ref());
+    let (id, why) = (&run.contract.id, why.map(|why| format!(" ({why})")).unwrap_or_default());
+    match run.is_stopped {
+        true => Err(Refused(format!("run {id} is stopped{why}: `kvouch recovery resume {id} --execute` goes on"))),
+        false => Ok(()),
+    }
 }

@@ -7,18 +7,25 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use kvouch_core::recovery::Records;
+use kvouch_core::recovery::replay::Sources;
 use kvouch_core::recovery::replay::headers::{self, Stamp};
 use kvouch_core::{Offset, Text};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{ScanRange, Visitor};
+use tokio::task::JoinSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Course, unmetered};
 use crate::recovery::{CouldNotRun, Result};
 
 const PARTITIONS_AT_ONCE: usize = 4;
-/// A partition's share of a chunk ends with the fetch that brings it above the first, and never goes far above the second.
+/// A partition's share of a read ends with the fetch that brings it above the first, and never goes far above the second.
 const SHARE_BYTES: Range<usize> = 1 << 20..8 << 20;
+/// Bodies are kept in blocks that the allocator uses again. Buffers of many megabytes are new pages each time, which
+/// cost more than all the copying.
+const BLOCK_BYTES: usize = 128 << 10;
+/// Enough for a whole batch to each of the partitions that are read at once.
+const BLOCKS_A_CHUNK: usize = 32;
 /// A narrower gap between two records is read through.
 const WIDEST_GAP: u64 = 5000;
 
@@ -43,13 +50,30 @@ struct Recipe {
 struct Copying {
     recipe: Arc<Recipe>,
     partition: i32,
+    /// Of the block that is being filled.
     bodies: Vec<u8>,
     /// Each with the end of its body.
     items: Vec<(Item, usize)>,
+    blocks: VecDeque<Vec<Item>>,
+    /// Of all bodies.
+    bytes: usize,
+    seen: Sources,
     /// The first record that there was no room for.
     cut_at: Option<Offset>,
     /// The header that names a record's origin, and the length of what all have in common.
     origin: (Vec<u8>, usize),
+}
+
+impl Copying {
+    fn close_block(&mut self) {
+        if self.items.is_empty() {
+            return;
+        }
+        let (bodies, mut start) = (Bytes::copy_from_slice(&self.bodies), 0);
+        let with_body = |(item, end)| Item { body: bodies.slice(std::mem::replace(&mut start, end)..end), ..item };
+        self.blocks.push_back(self.items.drain(..).map(with_body).collect());
+        self.bodies.clear();
+    }
 }
 
 impl Visitor for Copying {
@@ -58,7 +82,7 @@ impl Visitor for Copying {
         if !wanted.contains(partition, record.offset) {
             return;
         }
-        if self.bodies.len() >= SHARE_BYTES.end {
+        if self.bytes >= SHARE_BYTES.end {
             self.cut_at.get_or_insert(record.offset);
             return;
         }
@@ -72,7 +96,9 @@ impl Visitor for Copying {
             (headers::ORIGIN, origin),
             (headers::ATTEMPT, digits.format(attempt).as_bytes()),
         ];
+        let start = self.bodies.len();
         record.copy_body(&mut self.bodies, &added);
+        self.bytes += self.bodies.len() - start;
         let failed_at = to_origin.then(|| headers::failed_at(record.headers())).flatten();
         let item = Item {
             record: (partition, record.offset),
@@ -82,11 +108,15 @@ impl Visitor for Copying {
             attempt,
             body: Bytes::new(),
         };
+        self.seen.push(item.record);
         self.items.push((item, self.bodies.len()));
+        if self.bodies.len() >= BLOCK_BYTES {
+            self.close_block();
+        }
     }
 
     fn has_enough(&self) -> bool {
-        self.bodies.len() >= SHARE_BYTES.start
+        self.bytes >= SHARE_BYTES.start
     }
 }
 
@@ -95,6 +125,10 @@ pub(super) struct Feed<'a> {
     recipe: Arc<Recipe>,
     /// By partition, whose turns come in this order.
     spans: VecDeque<(i32, VecDeque<Range<Offset>>)>,
+    /// The read under way, which is for the first of `spans`. It goes on while the caller works on the one before.
+    reading: JoinSet<Vec<(ScanRange, Copying)>>,
+    /// Blocks that have been read.
+    ready: VecDeque<Vec<Item>>,
     seen: Records,
 }
 
@@ -120,36 +154,57 @@ impl<'a> Feed<'a> {
             wanted,
             earlier: course.earlier.iter().map(|(_, sent)| sent.clone()).collect(),
         };
-        Ok(Self { course, recipe: Arc::new(recipe), spans, seen: Records::default() })
+        let (reading, ready, seen) = Default::default();
+        Ok(Self { course, recipe: Arc::new(recipe), spans, reading, ready, seen })
     }
 
     /// Each partition's records come in their order.
     pub async fn next(&mut self) -> Result<Option<Vec<Item>>> {
-        let turns: Vec<_> = self.spans.drain(..self.spans.len().min(PARTITIONS_AT_ONCE)).collect();
-        if turns.is_empty() {
-            return Ok(None);
+        while self.ready.is_empty() {
+            self.begin_read();
+            let Some(scanned) = std::mem::take(&mut self.reading).join_all().await.pop() else { return Ok(None) };
+            self.end_read(scanned)?;
+        }
+        self.begin_read();
+        let count = self.ready.len().min(BLOCKS_A_CHUNK);
+        let mut chunk = Vec::with_capacity(self.ready.range(..count).map(Vec::len).sum());
+        self.ready.drain(..count).for_each(|block| chunk.extend(block));
+        Ok(Some(chunk))
+    }
+
+    /// Unless one is under way, or all is read.
+    fn begin_read(&mut self) {
+        if !self.reading.is_empty() || self.spans.is_empty() {
+            return;
         }
         // The cohort has only committed records, and a transaction that is open now must not hold it back.
         let range = |(partition, spans): &(i32, VecDeque<Range<Offset>>)| {
             Some((ScanRange::new(*partition as usize, spans.front()?.clone(), false), self.copying(*partition)))
         };
-        let Course { source, topology, .. } = self.course;
-        let scanned = source.scan(topology, turns.iter().filter_map(range).collect(), &unmetered(source)).await;
-        let mut chunk = Vec::with_capacity(scanned.iter().map(|(_, copying)| copying.items.len()).sum());
-        for ((partition, mut spans), (range, copying)) in turns.into_iter().zip(scanned) {
+        let ranges = self.spans.iter().take(PARTITIONS_AT_ONCE).filter_map(range).collect();
+        let (source, topology) = (self.course.source.clone(), self.course.topology.clone());
+        self.reading.spawn(async move { source.scan(&topology, ranges, &unmetered(&source)).await });
+    }
+
+    fn end_read(&mut self, scanned: Vec<(ScanRange, Copying)>) -> Result<()> {
+        let (turns, mut shares) = (Vec::from_iter(self.spans.drain(..scanned.len())), VecDeque::new());
+        for ((partition, mut spans), (range, mut copying)) in turns.into_iter().zip(scanned) {
             if let Some(error) = range.failure {
                 return Err(CouldNotRun(format!("cannot read {}/{partition}: {error}", self.recipe.topic)));
             }
-            let (bodies, mut start) = (Bytes::from(copying.bodies), 0);
-            for (item, end) in copying.items {
-                self.seen.insert(partition, item.record.1);
-                chunk.push(Item { body: bodies.slice(std::mem::replace(&mut start, end)..end), ..item });
-            }
+            copying.close_block();
+            copying.seen.add_to(&mut self.seen);
+            shares.push_back(copying.blocks);
             spans.front_mut().into_iter().for_each(|span| span.start = copying.cut_at.unwrap_or(range.next));
             spans.pop_front_if(|span| span.is_empty());
             self.spans.extend((!spans.is_empty()).then_some((partition, spans)));
         }
-        Ok(Some(chunk))
+        // A block of each in turn, so that a round has a batch for each.
+        while let Some(mut blocks) = shares.pop_front() {
+            self.ready.extend(blocks.pop_front());
+            shares.extend((!blocks.is_empty()).then_some(blocks));
+        }
+        Ok(())
     }
 
     /// Once all is read: the records that retention or compaction has taken.
@@ -160,12 +215,15 @@ impl<'a> Feed<'a> {
     fn copying(&self, partition: i32) -> Copying {
         let mut origin = Vec::new();
         write!(origin, "{}:{partition}:", self.recipe.topic).ok();
-        let (bodies, items, cut_at) = Default::default();
+        let (bodies, items, blocks, seen, cut_at) = Default::default();
         Copying {
             recipe: self.recipe.clone(),
             partition,
             bodies,
             items,
+            blocks,
+            bytes: 0,
+            seen,
             cut_at,
             origin: (origin.clone(), origin.len()),
         }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Course;
 use crate::recovery::catalogue::parameters;
-use crate::recovery::{Desk, Result};
+use crate::recovery::{CheckKind, Desk, Result};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
 /// Looking takes at most one part in this many of the time, and so do the queries on the users' databases.
@@ -21,6 +21,8 @@ pub(super) struct Guard<'a> {
     pub course: &'a Course,
     /// A failure from before the replay is what it is there to mend.
     pub since: Timestamp,
+    /// Whether it has stopped itself before, and was told to go on.
+    pub is_resumed: bool,
     /// The records that had a success when it began.
     pub done: Records,
 }
@@ -95,7 +97,7 @@ impl Guard<'_> {
             false => keys.waiting(key),
         };
         desk.store.each_business_key(course.started.key, note).await?;
-        let keys = Arc::new(keys);
+        let (keys, mut is_blind) = (Arc::new(keys), true);
         let checks = contract.own_checks().filter_map(|name| desk.catalogue.checks.get_key_value(name));
         for (name, check) in checks.filter(|_| !keys.is_empty()).collect::<Vec<_>>() {
             let wait = check.settle.saturating_sub(began.elapsed());
@@ -105,6 +107,7 @@ impl Guard<'_> {
             let (hasher, exceptions) =
                 (Arc::new(desk.catalogue.secret.hasher()?), desk.started(course.id()).await?.run.exceptions);
             let report = check.run(name, &parameters, hasher, &exceptions, Some(keys.clone())).await;
+            is_blind &= matches!(check.kind, CheckKind::TwoSides { .. }) && report.compared == Some(0);
             let reason = match (report.problem, report.mismatches) {
                 (Some(problem), _) => format!("check {name} can't judge the keys that have settled: {problem}"),
                 (_, Some(count @ 1..)) => {
@@ -114,7 +117,8 @@ impl Guard<'_> {
             };
             return Ok((Some(reason), waited));
         }
-        Ok((None, waited))
+        let blind = "no check has a row with one of the cohort's business keys, so no mismatch could stop it";
+        Ok(((is_blind && !keys.is_empty() && !self.is_resumed).then(|| blind.into()), waited))
     }
 }
 

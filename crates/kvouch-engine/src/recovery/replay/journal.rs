@@ -31,7 +31,9 @@ impl Journal {
     }
 
     pub async fn save(&mut self) -> Result<()> {
-        self.ledger.progress.updated_at = now();
+        let Ledger { progress, pending, topic_ids, .. } = &mut self.ledger;
+        topic_ids.extend(pending.iter().filter_map(|batch| Some((batch.topic.clone(), batch.topic_id.clone()?))));
+        progress.updated_at = now();
         match self.store.save_replay(self.driver, json(&self.ledger), &self.placed).await {
             Err(StoreError::Deposed) => Err(CouldNotRun("another command has taken the replay over".into())),
             saved => Ok(saved.map(|()| self.placed.clear())?),

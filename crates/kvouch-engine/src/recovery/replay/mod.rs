@@ -19,7 +19,7 @@ use kvouch_core::copy::Bounds;
 use kvouch_core::recovery::replay::{Hazard, Hold, Holds, Ledger, ReplayProgress};
 use kvouch_core::recovery::{Cohort, Records, Replay};
 use kvouch_core::{Text, words};
-use kvouch_kafka::{Cluster, ScanOptions, Topology};
+use kvouch_kafka::{Cluster, ErrorKind, ScanOptions, Topology};
 use kvouch_store::RunKey;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -108,6 +108,24 @@ impl Desk {
             true => BadInput(format!("cluster {name} was not given: name it with -b or --config")),
             false => BadInput(format!("cluster {name} is not among {}", words::list_all(self.clusters.keys()))),
         })
+    }
+
+    /// Offsets begin again in a topic that is created again, and ours would then name other records.
+    async fn check_targets(&self, ledger: &Ledger) -> Result<()> {
+        let names: Vec<Text> = ledger.topic_ids.keys().map(|name| name.as_str().into()).collect();
+        let topology = self.cluster(&ledger.progress.to_cluster)?.topology(Some(&names)).await?;
+        for (name, id) in ledger.topic_ids.iter().filter(|_| ledger.progress.republished > 0) {
+            match topology.whole_topic(name) {
+                Ok(topic) if topic.id.as_deref() == Some(id) => {}
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+                _ => {
+                    return Err(Refused(format!(
+                        "{name} has been deleted since this run wrote to it, and its copies with it: start a new run from `verdict --leftover`"
+                    )));
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn republished(&self, key: RunKey) -> Result<Records> {

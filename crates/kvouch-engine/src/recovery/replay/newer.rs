@@ -21,6 +21,9 @@ use super::{Course, unmetered};
 use crate::recovery::{CouldNotRun, Result};
 use crate::scanning::SpillFile;
 
+/// Marks are handed on in bulk, so that their misses of the processor's cache overlap.
+const MARKS_AT_ONCE: usize = 4096;
+
 /// The records of one log are ordered among themselves.
 #[derive(Clone, Copy)]
 enum Log {
@@ -62,7 +65,7 @@ impl Visitor for Marking {
         if let Some(key) = record.key.filter(|_| !aborted && !is_replayed && !is_copy()) {
             self.marks.push(self.log.mark(xxh3_64(key), Some(record.offset), record.wire_timestamp));
         }
-        if self.marks.len() >= 4096 {
+        if self.marks.len() >= MARKS_AT_ONCE {
             self.rest();
         }
     }
@@ -77,6 +80,8 @@ pub(super) struct NewerSearch<'a> {
     course: &'a Course,
     spill: Spill,
     keys: NewerKeys,
+    /// Not in `keys` yet.
+    noted: Vec<(KeyMark, (i32, Offset))>,
     has_other_target: bool,
     /// Where the reading of each partition of the source, and of each origin, begins.
     sources: BTreeMap<i32, Offset>,
@@ -93,6 +98,7 @@ impl<'a> NewerSearch<'a> {
             course,
             spill,
             keys,
+            noted: Vec::new(),
             has_other_target,
             sources: BTreeMap::new(),
             origins: BTreeMap::new(),
@@ -102,7 +108,10 @@ impl<'a> NewerSearch<'a> {
 
     pub fn note(&mut self, item: &Item, lane: usize) {
         let (Some(key), (partition, offset)) = (item.key_hash, item.record) else { return };
-        let mut mark = |log: Log, offset| self.keys.replayed(log.mark(key, offset, item.timestamp_millis), item.record);
+        if self.noted.len() >= MARKS_AT_ONCE {
+            self.hand_on();
+        }
+        let mut mark = |log: Log, offset| self.noted.push((log.mark(key, offset, item.timestamp_millis), item.record));
         if let Some((.., failed_at)) = item.origin {
             mark(Log::Origin { lane }, failed_at);
             let from = failed_at.unwrap_or(Offset::ZERO);
@@ -119,7 +128,12 @@ impl<'a> NewerSearch<'a> {
         }
     }
 
-    pub async fn finish(self, targets: &Targets, sendable: Records) -> Option<Concern> {
+    fn hand_on(&mut self) {
+        self.noted.drain(..).for_each(|(mark, record)| self.keys.replayed(mark, record));
+    }
+
+    pub async fn finish(mut self, targets: &Targets, sendable: Records) -> Option<Concern> {
+        self.hand_on();
         let reason =
             |count| format!("a newer record would be followed by an older one, for {}", words::counted(count, "key"));
         match self.search(targets, sendable).await {

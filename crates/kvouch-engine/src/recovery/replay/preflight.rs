@@ -6,6 +6,7 @@ use kvouch_core::recovery::replay::{Concern, Hazard, Hold, Preflight, Share};
 use kvouch_core::recovery::{Records, Stamping};
 use kvouch_core::{Text, words};
 
+use super::driving::refuse_stopped;
 use super::feed::Feed;
 use super::newer::NewerSearch;
 use super::targets::Targets;
@@ -19,6 +20,15 @@ impl Desk {
         if run.contract.safety.stop_on_reconciliation_mismatch {
             self.catalogue.has_checks(&run.contract)?;
         }
+        if let Some(ledger) = &ledger {
+            self.check_targets(ledger).await?;
+        }
+        let stop = refuse_stopped(run).err();
+        let warnings = Vec::from_iter(stop.as_ref().map(ToString::to_string));
+        stop.filter(|_| order.execute).map_or(Ok(()), Err)?;
+        let last = run.acts.iter().rfind(|act| ["stopped", "replayed"].contains(&&*act.action));
+        let was_cut_off = last.is_some_and(|act| act.action == "replayed")
+            && ledger.as_ref().is_some_and(|ledger| ledger.has_go_ahead(now()));
         let Remainder { sent, wanted, holds, .. } = self.remainder(&course).await?;
         let mut plan = Preflight {
             run_id: id.into(),
@@ -26,16 +36,19 @@ impl Desk {
             topic: course.topic().into(),
             to_cluster: course.to_cluster.clone(),
             ready: true,
-            carries_on: order.execute && ledger.as_ref().is_some_and(|ledger| ledger.has_go_ahead(now())),
+            carries_on: order.execute && was_cut_off,
             republished: sent,
             to_send: wanted.count(),
             destinations: Vec::new(),
             held: Vec::new(),
             hazards: Vec::new(),
             records_per_second: course.replay.records_per_second,
-            first_batch: course.replay.first_batch.filter(|_| ledger.is_none_or(|ledger| !ledger.is_past_first_batch)),
+            first_batch: course
+                .replay
+                .first_batch
+                .filter(|_| ledger.is_none_or(|ledger| !ledger.is_past_first_batch && !ledger.is_halted)),
             timestamp: course.replay.timestamp.unwrap_or(Stamping::Fresh),
-            warnings: Vec::new(),
+            warnings,
         };
         if plan.carries_on {
             return Ok(plan);
@@ -65,7 +78,7 @@ impl Desk {
             plan.hazards.extend(self.mirrors(&course, &topics).await);
             plan.hazards.extend(search.finish(&targets, sendable.clone()).await);
             plan.hazards.extend(replayed_before(&course, &sendable));
-            plan.warnings = self.warnings(&course, &targets).await;
+            plan.warnings.extend(self.warnings(&course, &targets).await);
         }
         plan.hazards.extend(Concern::of_records(Hazard::Gone, &gone, |count| {
             format!("retention or compaction has taken {} of the cohort", words::counted(count, "record"))

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use bytes::Bytes;
 use kvouch_core::Offset;
 use kvouch_core::recovery::replay::{Hold, Pending, Sources};
 use kvouch_kafka::records::BatchWriter;
@@ -81,7 +82,7 @@ impl Sender {
             Some(producer) => producer,
             None => *self.producer.insert(self.targets.cluster.new_producer().await?),
         };
-        let (mut batches, mut pending) = (Vec::new(), Vec::new());
+        let mut pending = Vec::new();
         for (index, count) in &chosen {
             let Some(lane) = self.lanes.get_mut(index) else { continue };
             let target_end = match lane.end {
@@ -90,7 +91,6 @@ impl Sender {
             };
             let (topic, mut sources) = (self.targets.topology.topic_of(*index), Sources::default());
             lane.waiting.range(..count).for_each(|item| sources.push(item.record));
-            batches.push((*index, self.targets.batch(*index, lane.waiting.range(..count), (producer, lane.sequence))));
             pending.push(Pending {
                 topic: topic.name.to_string(),
                 topic_id: topic.id.as_deref().map(String::from),
@@ -100,11 +100,14 @@ impl Sender {
                 sources,
             });
         }
-        {
+        let storing = async {
             let mut journal = journal.lock().await;
             (journal.ledger.producer, journal.ledger.pending) = ((producer.id, producer.epoch), pending);
-            journal.save().await?;
-        }
+            journal.save().await
+        };
+        // The batches are made while the store waits for its disk.
+        let (stored, batches) = tokio::join!(storing, async { self.batches(&chosen, producer) });
+        stored?;
         let answers = self.targets.cluster.clone().produce(&mut self.targets.topology, &batches).await;
         let (mut journal, mut outcome) = (journal.lock().await, Ok(()));
         for (((index, count), batch), answer) in
@@ -158,6 +161,14 @@ impl Sender {
             self.turns.extend((count > 0).then_some(index));
         }
         chosen
+    }
+
+    fn batches(&self, chosen: &BTreeMap<usize, usize>, producer: ProducerId) -> Vec<(usize, Bytes)> {
+        let batch = |(index, count): (&usize, &usize)| {
+            let lane = self.lanes.get(index)?;
+            Some((*index, self.targets.batch(*index, lane.waiting.range(..count), (producer, lane.sequence))))
+        };
+        chosen.iter().filter_map(batch).collect()
     }
 
     fn acknowledge(&mut self, index: usize, count: usize, first: Offset) {

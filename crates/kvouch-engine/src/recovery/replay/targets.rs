@@ -9,7 +9,7 @@ use kvouch_core::recovery::Stamping;
 use kvouch_core::recovery::replay::{Hold, Holds};
 use kvouch_core::{Text, words};
 use kvouch_kafka::records::BatchWriter;
-use kvouch_kafka::{Cluster, ErrorKind, ProducerId, Topology};
+use kvouch_kafka::{Cluster, ErrorKind, ProducerId, Storage, Topology};
 
 use super::Course;
 use super::feed::Item;
@@ -23,8 +23,8 @@ pub(super) struct Targets {
     pub cluster: Arc<Cluster>,
     /// An index of its partitions is a lane.
     pub topology: Topology,
-    /// For each of its topics, `max.message.bytes` where we may read that.
-    limits: Vec<Option<usize>>,
+    /// For each of its topics, where we may read that.
+    storage: Vec<Option<Storage>>,
     is_fixed: bool,
     keeps_timestamps: bool,
     most_attempts: Option<u64>,
@@ -38,7 +38,7 @@ impl Targets {
         let mut targets = Self {
             cluster: course.target.clone(),
             topology: Topology::default(),
-            limits: Vec::new(),
+            storage: Vec::new(),
             is_fixed: course.replay.topic().is_some(),
             keeps_timestamps: course.replay.timestamp == Some(Stamping::Original),
             most_attempts: course.started.run.contract.safety.max_retry_attempts,
@@ -72,13 +72,12 @@ impl Targets {
         if !names.is_empty() {
             self.topology.extend(self.cluster.topology(Some(&Vec::from_iter(names))).await?);
         }
-        while let Some(topic) = self.topology.topics.get(self.limits.len()) {
+        while let Some(topic) = self.topology.topics.get(self.storage.len()) {
             match self.topology.whole_topic(&topic.name) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
                 _ => {}
             }
-            let limit = self.cluster.storage(&topic.name).await.ok().and_then(|storage| storage.largest_batch);
-            self.limits.push(limit.and_then(|bytes| bytes.try_into().ok()));
+            self.storage.push(self.cluster.storage(&topic.name).await.ok());
         }
         Ok(())
     }
@@ -113,13 +112,21 @@ impl Targets {
     }
 
     pub fn limit(&self, lane: usize) -> Option<usize> {
-        self.limits[self.topology.partitions[lane].topic]
+        self.storage(lane)?.largest_batch?.try_into().ok()
+    }
+
+    fn storage(&self, lane: usize) -> Option<Storage> {
+        self.storage[self.topology.partitions[lane].topic]
     }
 
     /// Whether it may be the next of its lane. If not, it is held.
     pub fn admit(&mut self, lane: usize, item: &Item) -> bool {
         if !self.blocked.is_empty() && item.key_hash.is_some_and(|key| self.blocked.contains(&(lane, key))) {
             self.holds.add(Hold::Behind, item.record, || None);
+            return false;
+        }
+        if item.key_hash.is_none() && self.storage(lane).is_some_and(|storage| storage.compacted) {
+            self.leave_behind(lane, item, Hold::Refused, "a compacted topic takes no record without a key".into());
             return false;
         }
         let most = BatchWriter::EMPTY + BatchWriter::size_of(&item.body);

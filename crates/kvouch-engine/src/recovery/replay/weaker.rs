@@ -75,7 +75,7 @@ impl Desk {
         let group = group.ok_or_else(|| BadInput("the contract names no group, so give one with --group".into()))?;
         let cluster = self.cluster(&ledger.progress.to_cluster)?;
         cluster.revive().await;
-        cluster.topology(Some(&[])).await?;
+        self.check_targets(ledger).await?;
         let (commits, mut passed) = (cluster.group_commits(&group.into()).await?, Records::default());
         let note = |batch: kvouch_core::recovery::replay::Placement| {
             let commit =

@@ -68,6 +68,9 @@ impl RecoveryArgs {
                 }
                 return replay.run(&run, place, connect, console).await;
             }
+            RecoveryCommand::Resume { replay, .. } if !replay.allow.is_empty() => {
+                return Err(Failure::bad_input("--allow is for a replay, which `resume` makes only with --execute"));
+            }
             RecoveryCommand::Resume { acting, .. } => (acting, Action::Resume),
             RecoveryCommand::Close(args) => return args.run(place, connect, console).await,
             RecoveryCommand::Purge(args) => return args.run(place, connect, console).await,

@@ -24,7 +24,7 @@ pub(super) struct ReplayArgs {
     pub execute: bool,
     /// Go ahead in spite of other-groups, mirrors, newer-records, replayed-before, gone or resend; with commas between
     #[arg(long, value_name = "HAZARD", value_delimiter = ',')]
-    allow: Vec<Hazard>,
+    pub allow: Vec<Hazard>,
 }
 
 impl ReplayArgs {

@@ -56,6 +56,15 @@ fn a_copy_has_its_records_bytes_headers_order_and_partition_and_a_fresh_timestam
         [&acts[1]["by"], &acts[1]["action"], &acts[2], &progress["state"]],
         [&json!("replayer"), &json!("replayed"), &json!(null), &json!("finished")]
     );
+
+    kafka.delete_topic(repair)?;
+    kafka.create_topic(Topic::new(repair, 3))?;
+    assert!(
+        incident
+            .run("replay alike --execute")?
+            .error(VIOLATION)
+            .contains("has been deleted since this run wrote to it")
+    );
     Ok(())
 }
 
@@ -113,10 +122,20 @@ fn a_record_too_large_for_the_target_is_named_by_its_offset_and_its_key_keeps_it
 #[test]
 fn a_record_that_the_broker_refuses_is_found_among_its_batch_and_stops_a_first_batch() -> Result<()> {
     let (incident, repair, kafka) = (Incident::new("replay-refused", 13)?, "replay-refused.repair", shared().driver());
-    kafka.create_topic(Topic::new(repair, 1).config("cleanup.policy", "compact"))?;
-    kafka.produce(Produce::to(incident.name).records(vec![Record { key: None, ..event(13) }]))?;
+    kafka.create_topic(
+        Topic::new(repair, 1).config("cleanup.policy", "compact").config("message.timestamp.before.max.ms", "3600000"),
+    )?;
+    kafka.produce(
+        Produce::to(incident.name).records(vec![Record { timestamp_ms: Some(now_ms() - 7_200_000), ..event(13) }]),
+    )?;
     write_events(shared(), incident.name, 14..40)?;
-    incident.start("refused", 40, to(repair, json!({ "first_batch": 20 })))?;
+    kafka.produce(Produce::to(incident.name).records(vec![Record { key: None, ..event(40) }]))?;
+    incident.start(
+        "refused",
+        41,
+        to(repair, json!({ "first_batch": 20, "first_batch_wait": "0s", "timestamp": "original" })),
+    )?;
+    assert_eq!(held(&incident.ask(VIOLATION, "replay refused")?), ["refused 0:40-40"]);
     let progress = incident.replay(VIOLATION, "refused")?;
     assert_eq!(
         (&progress["state"], held(&progress), ends(shared(), repair)?),
@@ -125,7 +144,7 @@ fn a_record_that_the_broker_refuses_is_found_among_its_batch_and_stops_a_first_b
     let progress = incident.ask(VIOLATION, "resume refused --execute")?["replay"].take();
     assert_eq!(
         (&progress["state"], held(&progress), ends(shared(), repair)?),
-        (&json!("finished"), vec!["refused 0:13-13".into()], vec![39])
+        (&json!("finished"), vec!["refused 0:13-13 0:40-40".into()], vec![39])
     );
     Ok(())
 }

@@ -26,7 +26,7 @@ fn follow_copies(incident: &Incident, repair: &str) -> Result<()> {
     );
     assert_eq!((&status["outside_cohort"], &status["weaker_evidence"]), (&json!(0), &Value::Null));
 
-    let mut without_topic = logged("naive", repair, 3, "APPLIED");
+    let mut without_topic = logged("naive", repair, 0, "APPLIED");
     without_topic["topic"].take();
     incident.files.write("ambiguous.jsonl", without_topic.to_string())?;
     let run = incident.run("ingest ambiguous.jsonl")?;

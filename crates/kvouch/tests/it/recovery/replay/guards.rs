@@ -68,6 +68,9 @@ fn a_mismatch_stops_the_replay_only_on_a_key_whose_records_have_settled() -> Res
     );
     incident.ask(HOLDS, "resume settled --execute --allow replayed-before")?;
     assert_eq!(ends(shared(), &repair)?, [12]);
+    incident.sqlite("shop.db", "UPDATE stock SET sku = upper(sku); UPDATE ledger SET sku = upper(sku)")?;
+    assert_eq!(rehearse("blind", 12)?, (Some(VIOLATION), 4));
+    assert!(incident.ask(HOLDS, "status blind")?["replay"]["reason"].to_string().contains("no check has a row"));
     Ok(())
 }
 
@@ -93,12 +96,26 @@ fn a_slow_replay_keeps_to_its_rate_and_is_halted_by_a_mismatch_or_by_stop() -> R
 
     let mut replay = incident.in_background("resume slow --execute")?;
     wait_for_copies(&repair, stamps.len() as u64 + 10)?;
+    assert!(incident.run("close slow --unproven")?.error(VIOLATION).contains("is being replayed"));
     incident.ask(HOLDS, "stop slow")?;
     assert_eq!(replay.wait()?.code(), Some(VIOLATION));
     let progress = incident.ask(HOLDS, "status slow")?["replay"].take();
     assert_eq!(
         [&progress["reason"], &progress["republished"]],
-        [&json!("somebody has stopped or closed the run"), &json!(ends(shared(), &repair)?[0])]
+        [&json!("somebody has stopped the run"), &json!(ends(shared(), &repair)?[0])]
     );
+    Ok(())
+}
+
+#[test]
+fn a_replay_that_was_killed_and_then_stopped_is_examined_again() -> Result<()> {
+    let (incident, repair) = Incident::with_repair("replay-again", 4000)?;
+    incident.start("again", 4000, to(&repair, json!({ "records_per_second": 10 })))?;
+    let replay = incident.in_background("replay again --execute")?;
+    wait_for_copies(&repair, 1)?;
+    drop(replay);
+    incident.ask(HOLDS, "stop again")?;
+    shared().driver().commit("again-newcomer", &repair, &[(0, 0)])?;
+    assert_eq!(incident.ask(VIOLATION, "resume again --execute")?["hazards"][0]["names"], json!(["again-newcomer"]));
     Ok(())
 }

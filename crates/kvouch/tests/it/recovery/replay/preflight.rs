@@ -58,7 +58,7 @@ fn other_groups_mirrors_newer_records_and_an_earlier_replay_each_need_their_own_
     for withheld in all {
         let others: Vec<&str> = all.into_iter().filter(|name| *name != withheld).collect();
         let run = incident.run(&format!("replay risky --execute --allow {}", others.join(",")))?;
-        assert!(run.code == VIOLATION && run.stderr.contains(&format!("`--allow {withheld}`")));
+        assert!(run.code == VIOLATION && run.stdout.contains(&format!("\n{withheld}: ")));
     }
     assert_eq!(incident.run("replay risky --execute --allow everything")?.code, BAD_USAGE);
     assert_eq!(ends(shared(), &repair)?, [3], "nothing has been sent");
