@@ -11,6 +11,7 @@ use crate::{Offset, Timestamp};
 /// A committed record with an event id. Those of one event sort together, the earliest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Sighting {
+    /// Of a replayed record it also covers the run and the origin, so that only a second copy of that one is a duplicate.
     pub id_hash: [u8; 16],
     pub at: Option<Timestamp>,
     pub partition: i32,

@@ -222,11 +222,12 @@ impl Audit {
         for (stretch, start) in stretches.iter().filter_map(|stretch| Some((stretch, stretch.window?))) {
             let window = report.windows.entry(Timestamp::from_millis(start)).or_default();
             let (in_window, in_all) = match stretch.standing {
-                Standing::Committed => (&mut window.logged, &mut report.census.records),
+                Standing::Committed | Standing::Replayed => (&mut window.logged, &mut report.census.records),
                 Standing::Aborted => (&mut window.aborted, &mut report.census.aborted),
                 Standing::Undecided => continue,
             };
             (*in_window, *in_all) = (*in_window + stretch.records, *in_all + stretch.records);
+            report.replayed += if stretch.standing == Standing::Replayed { stretch.records } else { 0 };
         }
         Production {
             joined,

@@ -39,7 +39,8 @@ impl Production<'_> {
         self.judge_claims(findings, report);
         let witnesses = self.witnesses();
         findings.walk(self.joined, |index, stretch| {
-            if self.joined.claims_on(index).any(|(claim, _)| self.is_producers(claim)) {
+            let is_claimed = self.joined.claims_on(index).any(|(claim, _)| self.is_producers(claim));
+            if is_claimed || stretch.standing == Standing::Replayed {
                 return None;
             }
             let finding = self.unclaimed(stretch, &witnesses);

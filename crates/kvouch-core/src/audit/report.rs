@@ -80,6 +80,8 @@ pub struct Report {
     pub census: Census,
     /// Records that no producer claims.
     pub unattributed: u64,
+    /// Those of the committed records that bear a replay's headers.
+    pub replayed: u64,
     pub content_checked: bool,
     pub receipts: ReceiptCounts,
     /// Why the evidence is not whole.

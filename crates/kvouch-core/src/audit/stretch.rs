@@ -11,12 +11,30 @@ use crate::copy::Period;
 use crate::finding::Kind;
 use crate::{Offset, Timestamp};
 
+/// Stored by position: add new ones at the end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Standing {
+pub enum Standing {
     Committed,
     Aborted,
     /// Past the last stable offset.
     Undecided,
+    /// Committed, and written by a recovery's replay, which sends no receipts.
+    Replayed,
+}
+
+impl Standing {
+    #[inline]
+    pub fn of(is_aborted: bool, is_replayed: bool) -> Self {
+        match (is_aborted, is_replayed) {
+            (true, _) => Self::Aborted,
+            (_, true) => Self::Replayed,
+            _ => Self::Committed,
+        }
+    }
+
+    pub(super) fn is_committed(self) -> bool {
+        matches!(self, Self::Committed | Self::Replayed)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -106,23 +124,26 @@ impl Tracer {
         offset: Offset,
         wire_timestamp: i64,
         epoch: i32,
-        aborted: bool,
+        standing: Standing,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
-        self.add_summed(offset, wire_timestamp, epoch, aborted, sums);
+        self.add_summed(offset, wire_timestamp, epoch, standing, sums);
     }
 
     #[inline]
-    pub(super) fn add_summed(&mut self, offset: Offset, wire_timestamp: i64, epoch: i32, aborted: bool, sums: Sums) {
+    pub(super) fn add_summed(
+        &mut self,
+        offset: Offset,
+        wire_timestamp: i64,
+        epoch: i32,
+        standing: Standing,
+        sums: Sums,
+    ) {
         let at = Timestamp::from_wire(wire_timestamp);
         let millis = at.map_or(-1, Timestamp::millis);
-        let standing = match (aborted, self.undecided) {
-            (true, _) => Standing::Aborted,
-            (_, true) => Standing::Undecided,
-            _ => Standing::Committed,
-        };
+        let standing = if self.undecided && standing != Standing::Aborted { Standing::Undecided } else { standing };
         let has_room = offset < self.room.0 && self.room.1.contains(&millis);
         match self.stretches.last_mut().filter(|last| has_room && (last.standing, last.epoch) == (standing, epoch)) {
             Some(last) => {

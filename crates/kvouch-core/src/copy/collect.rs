@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::Grid;
 use super::ledger::Ledger;
+use super::replays::Replayed;
 use super::{Period, Side};
 use crate::spill::Sorter;
 use crate::{Offset, Timestamp};
@@ -22,6 +23,8 @@ pub struct Prints {
     pub identity: u64,
     pub content: u64,
     pub tombstone: bool,
+    /// Of its run and its origin, if a recovery has replayed it.
+    pub replay: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,6 +41,8 @@ pub(super) enum Class {
     CopiedUndecided,
     /// Copied while undecided, and aborted since.
     CopiedAborted,
+    /// Written to the target by a replay, and not by the mirror.
+    Replayed,
 }
 
 /// A record, reduced to what the join needs. Entries sort so that a record and its copies come together.
@@ -96,6 +101,8 @@ pub(super) struct Sieve {
     pub sought: Option<Arc<Filter>>,
     pub undecided: bool,
     pub sink: Arc<Mutex<Sorter<Entry>>>,
+    /// None where last values are compared: a stale value is one whoever wrote it.
+    pub replays: Option<Arc<Mutex<Sorter<Replayed>>>>,
 }
 
 /// For consecutive offsets of one partition.
@@ -138,14 +145,14 @@ impl Collector {
         if !chosen && sieve.sought.is_none() {
             return;
         }
-        let Prints { identity, content, tombstone } = prints();
+        let Prints { identity, content, tombstone, replay } = prints();
         if !chosen && !sieve.sought.as_ref().is_some_and(|sought| sought.may_hold(identity)) {
             return;
         }
         let class = if class == Class::Committed && !chosen { Class::Settled } else { class };
         self.taken += u64::from(class == Class::Committed);
         self.in_period += u64::from(class == Class::Committed && sieve.period.holds(at));
-        self.lot.push(Entry {
+        let entry = Entry {
             identity,
             content,
             lane: if sieve.kept.partitions { sieve.partition } else { 0 },
@@ -157,7 +164,15 @@ impl Collector {
             gap,
             class,
             tombstone,
-        });
+        };
+        if let Some((replay, sink)) = replay.zip(sieve.replays.as_ref()) {
+            let replayed = Replayed { replay, identity, side: sieve.side, entry };
+            sink.lock().unwrap_or_else(PoisonError::into_inner).push(replayed);
+            if sieve.side == Side::Target {
+                return;
+            }
+        }
+        self.lot.push(entry);
         if self.lot.len() >= LOT {
             self.hand_over();
         }

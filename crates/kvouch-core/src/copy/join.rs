@@ -39,11 +39,21 @@ struct Join<'a> {
     /// The target's are `Settled` if the source has their content.
     unlike: Sides<Queue<Entry>>,
     rest: Sides<Queue<Entry>>,
+    /// Of one identity, in the order of their content.
+    replayed: Queue<Entry>,
 }
 
 pub(super) fn join(mut streams: Streams, kept: Kept, spill: &Spill, trace: &mut Trace) {
     let queues = || Sides::from_fn(|_| spill.queue());
-    let mut join = Join { trace, kept, kin: Kin::default(), alike: queues(), unlike: queues(), rest: queues() };
+    let mut join = Join {
+        trace,
+        kept,
+        kin: Kin::default(),
+        alike: queues(),
+        unlike: queues(),
+        rest: queues(),
+        replayed: spill.queue(),
+    };
     let likeness = |entry: &Entry| (entry.identity, entry.content, entry.lane, entry.stamp);
     let mut next = least(&mut streams, likeness);
     while let Some(key) = next {
@@ -71,6 +81,10 @@ impl Join<'_> {
             }
         }
         while let Some(target) = streams.target.next_if(&is_alike) {
+            if target.class == Class::Replayed {
+                self.replayed.push(target);
+                continue;
+            }
             unread |= self.trace.is_unread(&target);
             self.alike.target.push(target);
         }
@@ -173,7 +187,15 @@ impl Join<'_> {
                 self.trace.stray(&target);
             }
         }
-        self.rest.source.by_ref().for_each(|source| self.trace.uncopied(&source));
+        while let Some(source) = self.rest.source.next() {
+            while self.replayed.next_if(|one| one.content < source.content).is_some() {}
+            let is_owed = matches!(source.class, Class::Committed | Class::GivenUp);
+            match self.replayed.next_if(|one| is_owed && one.content == source.content) {
+                Some(replayed) => self.trace.fill(&source, &replayed),
+                None => self.trace.uncopied(&source),
+            }
+        }
+        self.replayed.by_ref().for_each(drop);
         self.kin = Kin::default();
     }
 

@@ -14,6 +14,7 @@ mod mirror;
 mod naming;
 mod order;
 mod part;
+mod replays;
 mod report;
 mod trace;
 mod windows;

@@ -83,6 +83,9 @@ pub(super) struct Trace {
     pub paired: u64,
     pub moved: u64,
     pub restamped: u64,
+    /// The target's records that a replay wrote there, and those of them that stand in for a copy.
+    pub replayed: u64,
+    pub filled: u64,
     /// Whether the source holds one identity more than once.
     pub has_twins: bool,
     period: Period,
@@ -105,6 +108,8 @@ impl Trace {
             paired: 0,
             moved: 0,
             restamped: 0,
+            replayed: 0,
+            filled: 0,
             has_twins: false,
             period,
             commits,
@@ -174,13 +179,7 @@ impl Trace {
             self.seek(target);
             self.mark_source(source, Fault::Altered);
         }
-        let commits = self.commit(Side::Source, source.partition).zip(self.commit(Side::Target, target.partition));
-        // A cut-over is judged whatever the period, since commits are nearly always in the last minutes.
-        match commits.map(|(commit, _)| (source.offset >= commit, unread)) {
-            Some((true, false)) => self.mark(Side::Source, source, Fault::Skipped),
-            Some((false, true)) => self.mark(Side::Source, source, Fault::ReadAgain),
-            _ => {}
-        }
+        self.judge_cut_over(source, target, unread);
         let pair = Pair {
             partitions: (source.partition, target.partition),
             source: source.offset,
@@ -189,6 +188,22 @@ impl Trace {
             in_period: self.in_period(source),
         };
         self.place(pair, certainty, unread);
+    }
+
+    /// A replay has made up for a copy. That says nothing of the mirror: how far it has got, or what it keeps.
+    pub fn fill(&mut self, source: &Entry, replayed: &Entry) {
+        self.filled += 1;
+        self.judge_cut_over(source, replayed, self.is_unread(replayed));
+    }
+
+    /// Whatever the period, since commits are nearly always in the last minutes.
+    fn judge_cut_over(&mut self, source: &Entry, target: &Entry, unread: bool) {
+        let commits = self.commit(Side::Source, source.partition).zip(self.commit(Side::Target, target.partition));
+        match commits.map(|(commit, _)| (source.offset >= commit, unread)) {
+            Some((true, false)) => self.mark(Side::Source, source, Fault::Skipped),
+            Some((false, true)) => self.mark(Side::Source, source, Fault::ReadAgain),
+            _ => {}
+        }
     }
 
     /// A pair that is known from equal windows.

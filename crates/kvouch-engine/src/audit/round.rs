@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kvouch_core::audit::Standing;
 use kvouch_core::audit::ledger::{Ledger, News, Rules, Tracers};
 use kvouch_core::copy::{Bounds, Read};
 use kvouch_core::spill::Spill;
@@ -10,7 +11,7 @@ use kvouch_kafka::records::Record;
 use kvouch_kafka::{Error, ErrorKind, Visitor};
 
 use super::{Auditor, INIT_HINT};
-use crate::scanning::SpillFile;
+use crate::scanning::{SpillFile, replay_of};
 
 /// Of each partition, and of all, in a round. Any more wait for the next.
 const MOST_RECEIPTS: u64 = 20_000;
@@ -106,6 +107,7 @@ struct Tracing(Tracers);
 impl Visitor for Tracing {
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
-        self.0.add(record.offset, record.wire_timestamp, record.leader_epoch, aborted, record.key, record.value);
+        let standing = Standing::of(aborted, replay_of(record).is_some());
+        self.0.add(record.offset, record.wire_timestamp, record.leader_epoch, standing, record.key, record.value);
     }
 }

@@ -3,13 +3,15 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use kvouch_core::audit::receipt::Receipt;
-use kvouch_core::audit::{Evidence, Sighting, Tracer};
+use kvouch_core::audit::{Evidence, Sighting, Standing, Tracer};
 use kvouch_core::copy::{Period, Read};
 use kvouch_core::field::Field;
 use kvouch_core::spill::Sorter;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::scanning::replay_of;
 
 pub(super) struct Gathering(pub Arc<Mutex<Option<Evidence>>>);
 
@@ -50,14 +52,17 @@ impl Visitor for Tracing {
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let Record { offset, timestamp: at, key, value, .. } = *record;
-        self.tracer.add(offset, record.wire_timestamp, record.leader_epoch, aborted, key, value);
+        let replay = replay_of(record);
+        let standing = Standing::of(aborted, replay.is_some());
+        self.tracer.add(offset, record.wire_timestamp, record.leader_epoch, standing, key, value);
         if let Some((field, period, _)) = self.ids.as_deref()
             && !aborted
             && period.holds(at)
             && let Some(id) = field.bytes(key, value, record.headers())
         {
             self.identified += 1;
-            self.seen.push(Sighting { id_hash: xxh3_128(&id).to_le_bytes(), at, partition: self.partition, offset });
+            let id_hash = xxh3_128_with_seed(&id, replay.unwrap_or(0)).to_le_bytes();
+            self.seen.push(Sighting { id_hash, at, partition: self.partition, offset });
             if self.seen.len() >= 1024 {
                 self.rest();
             }

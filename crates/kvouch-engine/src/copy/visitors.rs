@@ -5,10 +5,13 @@ use std::sync::Arc;
 use kvouch_core::copy::{Collector, Digest, Prints};
 use kvouch_core::field::Field;
 use kvouch_core::pattern::Pattern;
+use kvouch_core::recovery::replay::headers::is_ours;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
 use twox_hash::XxHash3_128;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
+
+use crate::scanning::replay_of;
 
 /// What makes two records the same, beyond their keys and values.
 #[derive(Debug, Default)]
@@ -34,7 +37,10 @@ impl Likeness {
             matches!(&self.event_id, Some(Field::Header(id)) if *id == name)
                 || self.headers.iter().any(|one| one.matches(&name))
         };
-        record.headers().filter(is_compared).fold(0, |hash, (name, value)| chain(chain(hash, Some(name)), value))
+        record
+            .headers()
+            .filter(|header| !is_ours(header.0) && is_compared(header))
+            .fold(0, |hash, (name, value)| chain(chain(hash, Some(name)), value))
     }
 }
 
@@ -100,7 +106,8 @@ impl Visitor for Collecting {
                 Some(field) => field.bytes(record.key, record.value, record.headers()).map(|id| xxh3_64(&id)),
                 None => None,
             };
-            Prints { identity: identity.unwrap_or(content), content, tombstone: record.value.is_none() }
+            let (identity, tombstone) = (identity.unwrap_or(content), record.value.is_none());
+            Prints { identity, content, tombstone, replay: replay_of(record) }
         };
         self.collector.add(record.offset, record.timestamp, record.bytes, aborted, prints);
     }

@@ -1,5 +1,6 @@
 //! Reads what the rules ask for, and keeps count of how far that has got.
 
+mod replayed;
 mod spill_file;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kvouch_core::copy::Read;
 use kvouch_kafka::{Cluster, Meter, ScanOptions, ScanRange, Sessions, Topology, Visitor, pieces};
 
+pub(crate) use self::replayed::replay_of;
 pub(crate) use self::spill_file::SpillFile;
 
 /// In time-outs: an election takes about one.

@@ -176,6 +176,7 @@ pub(super) struct SummaryJson<'a> {
     produced: Option<u64>,
     consumed: Option<u64>,
     unattributed: u64,
+    replayed: u64,
     content_checked: bool,
     clock_skew: bool,
     at_fault: Vec<&'a str>,
@@ -293,6 +294,7 @@ impl<'a> SummaryJson<'a> {
             produced: report.produced(),
             consumed: report.groups.values().filter_map(|group| group.consumed()).reduce(u64::saturating_add),
             unattributed: report.unattributed,
+            replayed: report.replayed,
             content_checked: is_content_checked(pipeline),
             clock_skew: stages.iter().map(|stage| &stage.report).any(Report::has_clock_skew),
             at_fault: pipeline

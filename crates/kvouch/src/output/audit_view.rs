@@ -106,22 +106,14 @@ pub fn show_audit(
 
 fn totals(pipeline: &Pipeline, Stage { topic, report, .. }: &Stage) -> String {
     let verdict = pipeline.verdict;
-    let mut table = Table::new(&[
-        Word("VERDICT"),
-        Name("TOPIC"),
-        Figure("PRODUCED"),
-        Figure("LOGGED"),
-        Word("CONTENT"),
-        Name("FOUND"),
-    ]);
+    let replayed = (report.replayed > 0).then(|| count(report.replayed));
+    let mut columns = vec![Word("VERDICT"), Name("TOPIC"), Figure("PRODUCED"), Figure("LOGGED")];
+    columns.extend(replayed.is_some().then_some(Figure("REPLAYED")));
+    columns.extend([Word("CONTENT"), Name("FOUND")]);
+    let mut table = Table::new(&columns);
     let content = if is_content_checked(pipeline) { "checked" } else { "not checked" };
-    let cells = [
-        topic.to_string(),
-        or_dash(report.produced(), count),
-        count(report.census.records),
-        content.into(),
-        pipeline.counts.in_words(),
-    ];
+    let cells = [topic.to_string(), or_dash(report.produced(), count), count(report.census.records)];
+    let cells = cells.into_iter().chain(replayed).chain([content.into(), pipeline.counts.in_words()]);
     table.row(tone(verdict, Tone::Good), [headline(verdict, audit_verdict(verdict))].into_iter().chain(cells));
     table.finish()
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Offset;
 use crate::audit::evidence::{Claim, Dossier};
-use crate::audit::stretch::{Memory, Standing, Stretch};
+use crate::audit::stretch::{Memory, Stretch};
 use crate::audit::witness::{Witness, Witnesses};
 use crate::copy::Bounds;
 use crate::offset::{joined, meets};
@@ -120,7 +120,7 @@ impl Course {
             old.get(old.partition_point(|one| one.offsets.end <= start)).filter(|one| one.offsets.start <= start);
         let times = match held {
             _ if start >= self.read_until => {
-                return Memory { is_owed: stretch.standing == Standing::Committed, ..Memory::default() };
+                return Memory { is_owed: stretch.standing.is_committed(), ..Memory::default() };
             }
             Some(held) => return held.memory,
             None if meets(&self.waived, &stretch.offsets) => 0,

@@ -9,7 +9,7 @@ use super::lane::Lane;
 use super::{HOUR_MILLIS, LOG, Ledger, Look, MOST_GROUPS, Partition, Rules};
 use crate::audit::evidence::Dossier;
 use crate::audit::session::{Role, Session};
-use crate::audit::stretch::{Allowance, Stretch};
+use crate::audit::stretch::{Allowance, Standing, Stretch};
 use crate::audit::{Group, Log, Sums, Terms, Tracer};
 use crate::copy::{Bounds, Period, Read};
 use crate::finding::Census;
@@ -83,12 +83,14 @@ impl Tracers {
         offset: Offset,
         wire_timestamp: i64,
         epoch: i32,
-        aborted: bool,
+        standing: Standing,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
-        self.tracers.iter_mut().for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, epoch, aborted, sums));
+        self.tracers
+            .iter_mut()
+            .for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, epoch, standing, sums));
     }
 }
 

@@ -89,6 +89,8 @@ impl Settling<'_> {
         let mut last_range = None;
         for mut stretch in job.stretches {
             stretch.memory = course.memory_of(&stretch, &old);
+            // A group owes a replayed record like any other, but no producer does.
+            stretch.memory.is_owed &= self.context.crew.is_some() || stretch.standing != Standing::Replayed;
             let range = job.wanted.partition_point(|one| one.end <= stretch.offsets.start);
             stretch.memory.is_apart = last_range.replace(range) != Some(range);
             stretch.window = (stretch.offsets.start >= course.origin).then_some(stretch.window.unwrap_or(STRAY_WINDOW));

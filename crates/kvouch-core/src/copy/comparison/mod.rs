@@ -12,6 +12,7 @@ use super::collect::{Collector, Entry, Filter, Kept, Sieve};
 use super::digest::{Digest, Grid};
 use super::explain::Occasion;
 use super::part::Part;
+use super::replays::Replayed;
 use super::windows::Windows;
 use super::{Log, Progress, Read, Side, Sides, Terms};
 use crate::finding::Census;
@@ -46,6 +47,7 @@ pub struct Comparison {
     sought: Option<Arc<Filter>>,
     sought_from: Vec<Offset>,
     sinks: Sides<Arc<Mutex<Sorter<Entry>>>>,
+    replays: Arc<Mutex<Sorter<Replayed>>>,
     /// Set once a round has shown where the part of the logs begins that both sides have.
     heads: Option<Sides<Vec<Option<Offset>>>>,
     fails_anew: bool,
@@ -71,6 +73,7 @@ impl Comparison {
             },
             parts: Sides::from_fn(|side| logs[side].iter().enumerate().map(|log| part(side, log)).collect()),
             sinks: Sides::from_fn(|_| Arc::new(Mutex::new(spill.sorter()))),
+            replays: Arc::new(Mutex::new(spill.sorter())),
             terms,
             occasion,
             spill,
@@ -185,6 +188,7 @@ impl Comparison {
             sought: self.sought.clone().filter(|_| side == Side::Source),
             undecided: read.undecided,
             sink: self.sinks[side].clone(),
+            replays: (!self.by_key()).then(|| self.replays.clone()),
         })
     }
 

@@ -22,6 +22,10 @@ impl Comparison {
         for (count, how) in changes.into_iter().filter(|(count, _)| *count > 0 && !self.by_key()) {
             findings.notes.push(format!("the target has {} {how}", words::counted(count, "record")));
         }
+        findings.notes.extend((trace.replayed > 0).then(|| {
+            let (all, filled) = (words::counted(trace.replayed, "record"), words::count(trace.filled));
+            format!("a replay wrote {all} to the target, {filled} in place of a copy that it lacked")
+        }));
         let census = |side| {
             let mut sum = Census::default();
             self.compared(side).for_each(|(_, part)| sum.add(part.census));
@@ -35,7 +39,9 @@ impl Comparison {
             findings: findings.queue,
             counts: findings.counts,
             census: Sides::from_fn(census),
-            verified: trace.paired + self.proven().map(|(_, windows)| windows.proven_records()).sum::<u64>(),
+            verified: trace.paired
+                + trace.filled
+                + self.proven().map(|(_, windows)| windows.proven_records()).sum::<u64>(),
             joined: self.parts.source.iter().chain(&self.parts.target).map(|part| part.taken).sum(),
             by_key: self.by_key(),
             problems: self.problems(),

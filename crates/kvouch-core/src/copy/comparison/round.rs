@@ -1,7 +1,7 @@
 //! Ends a round: joins what was collected, and decides whether that was enough.
 
 use std::ops::RangeInclusive;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 
@@ -11,6 +11,7 @@ use crate::copy::explain::{Explainer, Findings, Occasion, horizons};
 use crate::copy::join::join;
 use crate::copy::last_values::join_by_key;
 use crate::copy::part::Part;
+use crate::copy::replays::sort_out;
 use crate::copy::trace::Trace;
 use crate::copy::{Finding, Outcome, Period, Side, Sides, order};
 use crate::finding::Kind;
@@ -35,16 +36,16 @@ pub enum Next {
 impl Comparison {
     /// Joins what was collected. That can take long.
     pub fn end_round(&mut self) -> Result<Next, SpillError> {
-        let streams =
-            Sides::from_fn(|side| self.sinks[side].lock().unwrap_or_else(PoisonError::into_inner).sorted().peekable());
+        let commits =
+            |side| self.parts[side].iter().filter(|_| self.terms.cut_over).map(|part| part.position(side)).collect();
+        let mut trace = Trace::new(&self.spill, self.parts.source.len(), self.terms.period, Sides::from_fn(commits));
+        trace.replayed = sort_out(locked(&self.replays).sorted(), &mut locked(&self.sinks.target), &mut trace);
+        let streams = Sides::from_fn(|side| locked(&self.sinks[side]).sorted().peekable());
         self.check_rereads();
         if self.fails_anew || self.infer_compaction() {
             self.leave_out_failed(false);
             return Ok(Next::Again);
         }
-        let commits =
-            |side| self.parts[side].iter().filter(|_| self.terms.cut_over).map(|part| part.position(side)).collect();
-        let mut trace = Trace::new(&self.spill, self.parts.source.len(), self.terms.period, Sides::from_fn(commits));
         trace.heads = self.heads.clone().unwrap_or_default();
         for (partition, windows) in self.proven() {
             windows.anchors().for_each(|anchor| trace.anchor(partition as u32, anchor));
@@ -88,7 +89,9 @@ impl Comparison {
         }
         let unmatched = findings.has_strays
             || findings.counts.found().any(|(kind, _)| matches!(kind, Kind::Missing | Kind::Pending));
-        if self.terms.period != Period::default() && unmatched && (!seen.timestamps || trace.paired == 0) {
+        // A replay that has filled a gap may bear a timestamp from after the period.
+        let may_lie_outside = !seen.timestamps || trace.paired == 0 || findings.counts[Kind::Missing] > 0;
+        if self.terms.period != Period::default() && unmatched && may_lie_outside {
             self.surveyed.iter_mut().for_each(|one| again |= one.windows.choose_unequal());
         }
         for (partition, spans) in crossed.iter().filter(|_| !self.takes_all) {
@@ -107,7 +110,8 @@ impl Comparison {
         }
         let has_unread = self.occasion == Occasion::Later || self.proven().any(|(_, windows)| !windows.all_chosen());
         let misses_aborted = !self.takes_all && self.parts.source.iter().any(|part| part.census.aborted > 0);
-        if !findings.has_strays || self.sought.is_some() || !(has_unread || misses_aborted) {
+        let has_strays = findings.has_strays || trace.replayed > 0;
+        if !has_strays || self.sought.is_some() || !(has_unread || misses_aborted) {
             return None;
         }
         self.sought = Some(Arc::new(std::mem::take(&mut trace.strays)));
@@ -126,6 +130,10 @@ impl Comparison {
             changed.into_iter().for_each(|index| self.fail(side, index, "the log changed while it was read".into()));
         }
     }
+}
+
+fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// By source partition: the offsets that displaced records have crossed.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kvouch_core::audit::ledger::{Groups, Ledger, News, Overview, Row, Rules, WindowReport};
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, PRODUCER, REPORT, Receipt};
-use kvouch_core::audit::{Group, GroupCommit, Log};
+use kvouch_core::audit::{Group, GroupCommit, Log, Standing};
 use kvouch_core::copy::Bounds;
 use kvouch_core::finding::{Census, Kind, Verdict, Weights};
 use kvouch_core::spill::Spill;
@@ -68,9 +68,14 @@ impl Server {
             for offset in read.offsets.start.get()..read.offsets.end.get() {
                 self.records_read += 1;
                 match world.log[offset as usize] {
-                    Some(one) => {
-                        tracers.add(Offset::new(offset), one.timestamp, one.epoch, one.aborted, None, Some(&[7; 10]))
-                    }
+                    Some(one) => tracers.add(
+                        Offset::new(offset),
+                        one.timestamp,
+                        one.epoch,
+                        Standing::of(one.aborted, false),
+                        None,
+                        Some(&[7; 10]),
+                    ),
                     None => census.markers += 1,
                 }
             }

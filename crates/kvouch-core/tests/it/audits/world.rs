@@ -204,7 +204,14 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
         for (offset, record) in
             (0..).zip(&world.log).skip(world.start as usize).filter_map(|(offset, record)| Some((offset, (*record)?)))
         {
-            tracer.add(Offset::new(offset), record.timestamp, record.epoch, record.aborted, None, Some(&[7; 10]));
+            tracer.add(
+                Offset::new(offset),
+                record.timestamp,
+                record.epoch,
+                Standing::of(record.aborted, false),
+                None,
+                Some(&[7; 10]),
+            );
         }
         audit.add_traced(
             0,

@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::logs::{Event, Partition, Topics, brief, compare, event, look, named, terms};
+use super::replays::replayed;
 
 #[derive(Default)]
 struct Followed {
@@ -181,4 +182,19 @@ proptest! {
         let expected = named(&mirror.topics, compare(&mirror.topics, terms(1000), None).findings);
         prop_assert_eq!(named(&mirror.topics, found.into_iter()), expected);
     }
+}
+
+#[test]
+fn a_replay_is_no_finding_unless_the_mirror_sends_it_twice() {
+    let mut mirror = Followed::new(1, 1);
+    mirror.write(0, 5, 0);
+    mirror.copy(1..5);
+    mirror.expect(10, "caught_up; missing 0:0-0; copy_differs", "the copy has passed it");
+    mirror.topics.target[0].offsets.extend([0, 3].map(|id| Some(replayed(id, 1, 15))));
+    mirror.expect(20, "caught_up", "one fills the gap, and one was there");
+    mirror.topics.source[0].offsets.push(Some(replayed(2, 2, 25)));
+    mirror.copy(5..6);
+    mirror.expect(30, "caught_up", "it is mirrored onward");
+    mirror.copy(5..6);
+    assert_eq!(brief(mirror.check(40).findings), "duplicated 0:7-7");
 }

@@ -16,10 +16,11 @@ pub struct Event {
     pub content: u64,
     pub millis: i64,
     pub aborted: bool,
+    pub replay: Option<u64>,
 }
 
 pub fn event(id: u64, second: i64) -> Event {
-    Event { id, content: id, millis: second * 1000, aborted: false }
+    Event { id, content: id, millis: second * 1000, aborted: false, replay: None }
 }
 
 /// An offset without an event holds a marker.
@@ -148,7 +149,12 @@ pub fn compare(topics: &Topics, terms: Terms, earlier: Option<&Progress>) -> Out
             let (partition, mut collector) = (&topics[side][read.partition], comparison.collector(side, &read));
             let census = partition.read(read.offsets, read.undecided, |offset, event| {
                 let [identity, content] = [event.id, event.content].map(|number| xxh3_64(&number.to_le_bytes()));
-                collector.add(offset, at(event), 100, event.aborted, || Prints { identity, content, tombstone: false });
+                collector.add(offset, at(event), 100, event.aborted, || Prints {
+                    identity,
+                    content,
+                    tombstone: false,
+                    replay: event.replay,
+                });
             });
             comparison.add_collected(collector, census);
             if partition.unreadable {

@@ -3,4 +3,5 @@
 mod continuous;
 pub mod logs;
 mod properties;
+mod replays;
 mod retention;

@@ -41,7 +41,13 @@ fn source(contents: Option<u64>) -> impl Strategy<Value = Vec<Partition>> {
             let offset = |(what, step, random): (u8, i64, u64)| {
                 (next, millis) = (next + 1, millis + step * i64::from(what % 3));
                 let id = contents.map_or(next, |contents| random % contents);
-                (what != 0).then_some(Event { id, content: id, millis, aborted: what == 1 && contents.is_none() })
+                (what != 0).then_some(Event {
+                    id,
+                    content: id,
+                    millis,
+                    aborted: what == 1 && contents.is_none(),
+                    replay: None,
+                })
             };
             Partition { offsets: offsets.into_iter().map(offset).collect(), ..Partition::default() }
         };
@@ -76,7 +82,9 @@ fn copy(source: Vec<Partition>, shape: Shape, faults: &Faults) -> Topics {
             Fault::Lose => events.drain(block).filter(|_| false).collect(),
             Fault::Move => events.drain(block).collect(),
             Fault::Duplicate => events[block].to_vec(),
-            Fault::Invent => vec![Event { id: number << 32, content: 0, millis: 550_000, aborted: false }],
+            Fault::Invent => {
+                vec![Event { id: number << 32, content: 0, millis: 550_000, aborted: false, replay: None }]
+            }
             Fault::Alter => {
                 events[block].iter_mut().for_each(|event| event.content += 1 << 40);
                 Vec::new()

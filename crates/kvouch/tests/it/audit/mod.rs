@@ -11,6 +11,7 @@ mod partial;
 pub mod pipeline;
 mod plugin;
 mod python;
+mod replays;
 pub mod report;
 mod retention;
 mod script;

@@ -149,3 +149,24 @@ fn a_late_receipt_corrects_its_window_and_a_backfill_opens_only_one() -> Result<
     assert_eq!(mistyped["verdict"], "inconclusive");
     Ok(())
 }
+
+#[test]
+fn a_replay_needs_no_producers_receipt_and_a_group_must_not_skip_it() -> Result<()> {
+    let pipeline = Pipeline::new("served-replay")?;
+    let server = serve(&pipeline, "", "")?;
+    pipeline.write(pipeline.records(4).aged(Duration::from_secs(900)))?;
+    let replay = pipeline.records(2).header("kvouch-run", "first").header("kvouch-origin", "orders:0:0");
+    pipeline.kafka.produce(replay.clone().aged(Duration::from_secs(600)))?;
+    pipeline.kafka.produce(replay)?;
+    let audit = until(&server, |audit| audit["logged"] == 8 && audit["verdict"] == "delivered")?;
+    assert_eq!([&audit["produced"], &audit["unattributed"]], [4, 0]);
+    let second = &windows(&server, pipeline.name)?[1];
+    assert!(second["produced"].is_null() && second["verdict"] == "delivered", "{second}");
+
+    let hasty = pipeline.join(&pipeline.consumer("hasty"))?;
+    hasty.take(5)?;
+    hasty.seek(0, 7)?;
+    finish(hasty, 1)?;
+    assert_eq!(until(&server, |audit| audit["totals"]["skipped"] == 2)?["verdict"], "violated");
+    Ok(())
+}
