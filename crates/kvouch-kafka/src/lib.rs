@@ -1,4 +1,5 @@
-//! How kvouch talks to Kafka. It joins no group and commits nothing. Only `create.rs` and `produce.rs` change a cluster.
+//! How kvouch talks to Kafka. It joins no group and commits nothing. Only `create.rs`, `produce.rs` and `scratch.rs` change a
+//! cluster.
 //!
 //! Kafka's message types and its "-1 for unknown" end at this crate's edge.
 
@@ -17,6 +18,7 @@ mod properties;
 pub mod records;
 mod replicas;
 mod scan;
+mod scratch;
 mod security;
 mod settings;
 mod survey;
@@ -34,6 +36,7 @@ pub use produce::{Appended, ProducerId};
 pub use properties::{Properties, PropertyError};
 pub use replicas::ReplicaSweep;
 pub use scan::{Meter, ScanOptions, ScanRange, SessionFailures, Sessions, Visitor, pieces};
+pub use scratch::ScratchTopic;
 pub use settings::{Address, AddressError, Settings};
 pub use survey::GroupCommits;
 pub use sweep::{Behind, Notice, Scope, Sweep};

@@ -187,7 +187,7 @@ impl Join<'_> {
                 self.trace.stray(&target);
             }
         }
-        while let Some(source) = self.rest.source.next() {
+        for source in self.rest.source.by_ref() {
             while self.replayed.next_if(|one| one.content < source.content).is_some() {}
             let is_owed = matches!(source.class, Class::Committed | Class::GivenUp);
             match self.replayed.next_if(|one| is_owed && one.content == source.content) {

@@ -5,6 +5,7 @@
 mod account;
 mod contract;
 mod decision;
+pub mod drill;
 mod dry_run;
 mod evidence;
 mod findings;

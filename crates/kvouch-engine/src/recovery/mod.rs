@@ -5,6 +5,7 @@ mod catalogue;
 mod checks;
 mod csv_file;
 mod decision_topic;
+mod drill;
 mod fields;
 mod freezing;
 mod ingest;
@@ -35,6 +36,7 @@ pub use self::catalogue::{Catalogue, Check, CheckKind, Query, RecordFields, Rows
 pub(crate) use self::checks::Single;
 pub use self::csv_file::{CsvFile, decoded};
 pub use self::decision_topic::{DecisionTopic, Positions};
+pub use self::drill::Drill;
 pub use self::ingest::Ingested;
 pub use self::purging::Purge;
 pub use self::registry::Registry;

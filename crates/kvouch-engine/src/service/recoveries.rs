@@ -295,3 +295,12 @@ fn wants_a_verdict(Followed { run, watched, .. }: &Followed, desk: &Desk, now: T
     });
     has_its_checks && is_ripe && is_stale
 }
+
+impl RecoverySnapshot {
+    /// What a server would post that watches this run alone, but for its alerts.
+    pub(crate) async fn of_run(desk: &Desk, id: &str) -> Result<Self, RecoveryError> {
+        let runs = vec![follow(desk, desk.started(id).await?, None).await?.watched];
+        let (taken, poll_interval) = (std::time::Instant::now(), RECOUNT_EVERY);
+        Ok(Self { runs, problem: None, alerts: Vec::new(), taken, poll_interval })
+    }
+}

@@ -72,6 +72,7 @@ requests! {
     DescribeConfigs 1..=4, DescribeConfigsRequestData => DescribeConfigsResponseData, throttle_time_ms;
     // These change it.
     CreateTopics 2..=7, CreateTopicsRequestData => CreateTopicsResponseData, throttle_time_ms;
+    DeleteTopics 1..=5, DeleteTopicsRequestData => DeleteTopicsResponseData, throttle_time_ms;
     InitProducerId 0..=4, InitProducerIdRequestData => InitProducerIdResponseData, throttle_time_ms;
     Produce 3..=12, ProduceRequestData => ProduceResponseData, throttle_time_ms;
 }

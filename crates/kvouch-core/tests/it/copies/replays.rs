@@ -14,12 +14,14 @@ fn log(ids: impl IntoIterator<Item = u64>, replays: &[Event]) -> Partition {
     Partition::of(ids.into_iter().map(|id| event(id, id as i64 * 10)).chain(replays.iter().copied()))
 }
 
+/// The source's replays; the target's copies and replays; what is found, and why.
+type Case<'a> = (&'a [Event], &'a [u64], &'a [Event], &'a str, &'a str);
+
 #[test]
 fn a_replay_excuses_only_what_it_was_meant_to_do() {
     let (one, other) = (replayed(1, 1, 500), replayed(1, 2, 600));
     let (whole, holed): (&[u64], &[u64]) = (&[0, 1, 2], &[0, 2]);
-    let cases: [(&[Event], &[u64], &[Event], &str, &str); 10] = [
-        // The source's replays; the target's copies and replays.
+    let cases: [Case<'_>; 10] = [
         (&[], whole, &[one, other], "", "two runs replay what the target has"),
         (&[], whole, &[replayed(9, 1, 500)], "", "it comes from elsewhere"),
         (&[], whole, &[one, one], "duplicated 0:4-4", "one run wrote it twice"),

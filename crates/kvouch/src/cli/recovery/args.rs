@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use kvouch_core::{Offset, OffsetRange};
 
+use super::drill::DrillArgs;
 use super::ingest::IngestArgs;
 use super::replay::ReplayArgs;
 use super::sign_off::{CloseArgs, EvidenceFiles, PurgeArgs, VerifyArgs};
@@ -56,6 +57,8 @@ pub(super) enum RecoveryCommand {
         #[command(flatten)]
         replay: ReplayArgs,
     },
+    /// Rehearse a recovery on a scratch topic, and show that all views of it agree
+    Drill(DrillArgs),
     /// Add decisions to their runs' logs
     Ingest(IngestArgs),
     /// How far a run has got, and what is unaccounted for. Without a run, list all

@@ -3,6 +3,7 @@
 mod args;
 mod contracts;
 mod counter;
+mod drill;
 mod ingest;
 mod replay;
 mod sign_off;
@@ -39,6 +40,7 @@ impl RecoveryArgs {
                 return told(console, &status).map(|()| Exit::Holds);
             }
             RecoveryCommand::Replay { run, replay } => return replay.run(&run, place, connect, console).await,
+            RecoveryCommand::Drill(args) => return args.run(connect, console).await,
             RecoveryCommand::Ingest(args) => return args.run(place, connect, console).await,
             RecoveryCommand::Status { run: None, .. } => {
                 return show_runs(console, &Counter::open(place, connect).await?.runs().await?).map(|()| Exit::Holds);

@@ -19,7 +19,7 @@ use clap::Args;
 use kvouch_core::lag::{PartitionReport, Status, TopicReport};
 use kvouch_core::visibility::LogReport;
 use kvouch_engine::notify::DeliveryStats;
-use kvouch_engine::service::{Board, Snapshot};
+use kvouch_engine::service::{Board, RecoverySnapshot, Snapshot};
 use tokio::sync::mpsc;
 
 use self::text::Text;
@@ -116,4 +116,18 @@ pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: Me
         chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<_, Infallible>))
     });
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Body::from_stream(body)).into_response()
+}
+
+/// Only the series about recovery runs, as one text.
+pub async fn of_runs(snapshot: RecoverySnapshot) -> String {
+    let ((sender, mut chunks), mut bytes) = (mpsc::channel(1), Vec::new());
+    tokio::task::spawn_blocking(move || {
+        let mut text = Text::new(sender);
+        recoveries::write(&mut text, Some(&snapshot));
+        text.flush();
+    });
+    while let Some(chunk) = chunks.recv().await {
+        bytes.extend(chunk);
+    }
+    String::from_utf8_lossy(&bytes).into()
 }

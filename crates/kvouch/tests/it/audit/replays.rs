@@ -1,10 +1,11 @@
 //! Records with the headers of a recovery's replay, in a topic and in its copy.
 
 use std::fs;
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use kvouch_testbed::{Produce, Record, wait_until};
+use kvouch_testbed::{Produce, Record, Scratch, wait_until};
 use serde_json::json;
 
 use super::pipeline::{Pipeline, application, finish};
@@ -18,8 +19,8 @@ fn event(id: i64) -> Record {
     Record { key, value, headers: Vec::new(), timestamp_ms: Some(*AN_HOUR_AGO + id) }
 }
 
-fn stamped(mut record: Record, run: &str, offset: i64) -> Record {
-    let headers = [("kvouch-run", run), ("kvouch-origin", &format!("orders:0:{offset}")), ("kvouch-attempt", "1")];
+fn stamped(mut record: Record, run: &str, topic: &str, offset: i64) -> Record {
+    let headers = [("kvouch-run", run), ("kvouch-origin", &format!("{topic}:0:{offset}")), ("kvouch-attempt", "1")];
     record.headers.extend(headers.map(|(name, value)| (name.into(), value.into())));
     Record { timestamp_ms: None, ..record }
 }
@@ -29,7 +30,27 @@ fn events(topic: &str, ids: impl IntoIterator<Item = i64>) -> Produce {
 }
 
 fn replay(topic: &str, run: &str, ids: impl IntoIterator<Item = i64>) -> Produce {
-    Produce::to(topic).records(ids.into_iter().map(|id| stamped(event(id), run, id)).collect())
+    Produce::to(topic).records(ids.into_iter().map(|id| stamped(event(id), run, topic, id)).collect())
+}
+
+/// With the real command, to the same topic.
+fn recover(pipeline: &Pipeline<'_>, id: &str, offsets: RangeInclusive<u64>) -> Result<()> {
+    let contract = json!({ "recovery_run": {
+        "id": id, "reason": "a test", "owner": "on-call", "run_type": "repair",
+        "source": { "topic": pipeline.name, "offsets": [{ "partition": 0, "from": offsets.start(), "to": offsets.end() }] },
+        "expectations": { "expected_record_count": offsets.count() },
+        "reconciliation": { "source_of_truth": "the log" },
+        "replay": { "to": { "topic": pipeline.name } },
+        "safety": { "dry_run_required": false },
+    }});
+    let scratch = Scratch::new()?;
+    fs::write(scratch.path().join("contract.yaml"), contract.to_string())?;
+    for words in [&["start", "contract.yaml"][..], &["replay", id, "--execute"]] {
+        let done =
+            run(kvouch().current_dir(scratch.path()).arg("recovery").args(words).args(["-b", &pipeline.bootstrap]))?;
+        assert_eq!(done.code, HOLDS);
+    }
+    Ok(())
 }
 
 #[test]
@@ -37,7 +58,7 @@ fn a_replayed_record_is_no_duplicate_but_is_owed_to_the_group() -> Result<()> {
     let pipeline = Pipeline::new("audit-replayed")?;
     let (name, kafka) = (pipeline.name, pipeline.kafka);
     pipeline.write(events(name, 0..6))?;
-    kafka.produce(replay(name, "first", 1..4))?;
+    recover(&pipeline, "first", 1..=3)?;
     kafka.produce(replay(name, "second", 3..4))?;
     pipeline.read("reader", 10)?;
     let audit = pipeline.audit("--event-id key")?;
@@ -48,7 +69,8 @@ fn a_replayed_record_is_no_duplicate_but_is_owed_to_the_group() -> Result<()> {
     let column = |line: usize| table.lines().nth(line).and_then(|line| line.split_whitespace().nth(4));
     assert_eq!([column(0), column(1)], [Some("REPLAYED"), Some("4")]);
 
-    kafka.produce(replay(name, "second", [0, 1, 2, 3]))?;
+    kafka.produce(replay(name, "second", 0..3))?;
+    kafka.produce(replay(name, "first", [2]))?;
     let hasty = pipeline.join(&pipeline.consumer("hasty"))?;
     hasty.take(1)?;
     hasty.seek(0, 13)?;
@@ -101,7 +123,7 @@ fn a_diff_finds_a_replay_after_its_period_and_does_not_compare_its_headers() -> 
     let copies = Copies::new("replay-diff")?;
     copies.write(0..20)?;
     copies.copy((0..20).filter(|id| *id != 7))?;
-    let replay = || Produce::to(&copies.target).records(vec![stamped(copies.event(7), "gap", 7)]);
+    let replay = || Produce::to(&copies.target).records(vec![stamped(copies.event(7), "gap", &copies.source, 7)]);
     copies.cluster.driver().produce(replay())?;
     for flags in ["", "--until 1h", "--event-id value:/id", "--header *"] {
         let diff = copies.diff(flags)?;

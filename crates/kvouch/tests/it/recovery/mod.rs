@@ -2,6 +2,7 @@
 
 mod cohort;
 mod decisions;
+mod drill;
 mod emitters;
 mod evidence;
 mod incident;
