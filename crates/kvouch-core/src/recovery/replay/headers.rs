@@ -27,6 +27,10 @@ pub struct Stamp<'a> {
     pub attempts: u64,
 }
 
+pub fn is_ours(name: &[u8]) -> bool {
+    [RUN, ORIGIN, ATTEMPT].contains(&name)
+}
+
 fn number<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
     str::from_utf8(text).ok()?.trim().parse().ok()
 }
