@@ -166,11 +166,11 @@ impl Collector {
             tombstone,
         };
         if let Some((replay, sink)) = replay.zip(sieve.replays.as_ref()) {
-            let replayed = Replayed { replay, identity, side: sieve.side, entry };
-            sink.lock().unwrap_or_else(PoisonError::into_inner).push(replayed);
-            if sieve.side == Side::Target {
-                return;
-            }
+            return sink.lock().unwrap_or_else(PoisonError::into_inner).push(Replayed {
+                replay,
+                side: sieve.side,
+                entry,
+            });
         }
         self.lot.push(entry);
         if self.lot.len() >= LOT {

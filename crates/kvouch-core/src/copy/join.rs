@@ -80,10 +80,14 @@ impl Join<'_> {
                 _ => self.alike.source.push(source),
             }
         }
-        while let Some(target) = streams.target.next_if(&is_alike) {
+        while let Some(mut target) = streams.target.next_if(&is_alike) {
             if target.class == Class::Replayed {
-                self.replayed.push(target);
-                continue;
+                if self.has_content_of(&target, streams) {
+                    self.replayed.push(target);
+                    continue;
+                }
+                // Whoever wrote it, the source has no such record.
+                (target.class, self.trace.replayed) = (Class::Committed, self.trace.replayed.saturating_sub(1));
             }
             unread |= self.trace.is_unread(&target);
             self.alike.target.push(target);
@@ -122,15 +126,19 @@ impl Join<'_> {
             } else if sources - aborted + settled > 0 {
                 self.mark_target(&target, Fault::Surplus);
             } else {
-                let next =
-                    streams.source.peek().filter(|next| next.identity == target.identity).map(|next| next.content);
-                let has_origin = [self.kin.content, next].contains(&Some(target.content));
+                let has_origin = self.has_content_of(&target, streams);
                 self.unlike
                     .target
                     .push(Entry { class: if has_origin { Class::Settled } else { target.class }, ..target });
             }
         }
         self.kin.aborted += unexplained;
+    }
+
+    /// Whether the source has it, in any partition and with any timestamp.
+    fn has_content_of(&self, target: &Entry, streams: &mut Streams) -> bool {
+        let next = streams.source.peek().filter(|next| next.identity == target.identity).map(|next| next.content);
+        [self.kin.content, next].contains(&Some(target.content))
     }
 
     /// Without timestamps, the first twin of one side would be paired with the first of the other, although one side has

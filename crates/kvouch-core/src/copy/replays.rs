@@ -2,39 +2,58 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Side;
 use super::collect::{Class, Entry};
 use super::trace::{Fault, Trace};
+use super::{Side, Sides};
 use crate::spill::Sorter;
+
+/// An application may pass a replay's headers on to the records that it makes of one. Further ones count as ordinary records.
+const MOST_OF_ONE_ORIGIN: usize = 10_000;
 
 /// A record with a replay's headers. Those of one run and origin sort together, the source's first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Replayed {
     pub replay: u64,
-    /// An application may pass the headers on to several records that it makes of one.
-    pub identity: u64,
     pub side: Side,
     pub entry: Entry,
 }
 
-/// Hands the target's on to the join, which has the source's already. Returns how many the source does not have.
-pub(super) fn sort_out(sorted: impl Iterator<Item = Replayed>, target: &mut Sorter<Entry>, trace: &mut Trace) -> u64 {
-    let (mut last, mut is_mirrored, mut direct) = (None, false, 0);
-    for Replayed { replay, identity, side, entry } in sorted {
-        let is_first = last.replace((replay, identity)) != Some((replay, identity));
-        is_mirrored = side == Side::Source || (is_mirrored && !is_first);
-        match side {
-            Side::Source => {}
-            Side::Target if is_mirrored => target.push(entry),
-            Side::Target if is_first => {
-                // It may yet be a mirror's second copy of a record that this round has not read.
-                trace.seek(&entry);
-                direct += 1;
-                target.push(Entry { class: Class::Replayed, ..entry });
+/// Hands them on to the join. Returns how many the source does not have.
+pub(super) fn sort_out(
+    sorted: impl Iterator<Item = Replayed>,
+    sinks: Sides<&mut Sorter<Entry>>,
+    trace: &mut Trace,
+) -> u64 {
+    let (mut sorted, mut direct) = (sorted.peekable(), 0);
+    while let Some(replay) = sorted.peek().map(|one| one.replay) {
+        // In the order of their identities, each with whether the target has a copy.
+        let (mut originals, mut last) = (Vec::<(Entry, bool)>::new(), None);
+        // Such a pair gets an identity of its own, so that the copy can't stand for the record that was replayed.
+        let apart = |entry: Entry| Entry { identity: entry.identity ^ replay, ..entry };
+        while let Some(Replayed { side, entry, .. }) = sorted.next_if(|one| one.replay == replay) {
+            let from = originals.partition_point(|(one, _)| one.identity < entry.identity);
+            let end = originals.partition_point(|(one, _)| one.identity <= entry.identity);
+            match side {
+                Side::Source if originals.len() < MOST_OF_ONE_ORIGIN => originals.push((entry, false)),
+                Side::Source => sinks.source.push(entry),
+                Side::Target if from < end => {
+                    originals[from..end].iter_mut().for_each(|(_, is_copied)| *is_copied = true);
+                    sinks.target.push(apart(entry));
+                }
+                Side::Target if !originals.is_empty() => sinks.target.push(entry),
+                Side::Target if last.replace(entry.identity) != Some(entry.identity) => {
+                    // It may yet be a mirror's second copy of a record that this round has not read.
+                    trace.seek(&entry);
+                    direct += 1;
+                    sinks.target.push(Entry { class: Class::Replayed, ..entry });
+                }
+                Side::Target if trace.in_period(&entry) => trace.mark(Side::Target, &entry, Fault::Surplus),
+                Side::Target => {}
             }
-            Side::Target if trace.in_period(&entry) => trace.mark(Side::Target, &entry, Fault::Surplus),
-            Side::Target => {}
         }
+        originals
+            .into_iter()
+            .for_each(|(entry, is_copied)| sinks.source.push(if is_copied { apart(entry) } else { entry }));
     }
     direct
 }

@@ -75,21 +75,28 @@ impl Pace {
 }
 
 /// Ctrl-C, or a supervisor's request to stop.
-pub struct Stop([Signal; 2]);
+pub struct Stop(Vec<Signal>);
 
 impl Stop {
     pub fn listen() -> Result<Self, Failure> {
+        Self::listen_also(None)
+    }
+
+    pub fn listen_also(more: Option<SignalKind>) -> Result<Self, Failure> {
         let listen =
             |kind| signal(kind).map_err(|error| Failure::could_not_run(format!("cannot listen for signals: {error}")));
-        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+        [SignalKind::interrupt(), SignalKind::terminate()]
+            .into_iter()
+            .chain(more)
+            .map(listen)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub async fn unless_stopped<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        let [interrupt, terminate] = &mut self.0;
         tokio::select! {
             done = work => Some(done),
-            _ = interrupt.recv() => None,
-            _ = terminate.recv() => None,
+            _ = futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))) => None,
         }
     }
 }

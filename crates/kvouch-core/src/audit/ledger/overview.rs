@@ -151,7 +151,9 @@ impl Overview {
         counts[Kind::Pending] += own.map_or(0, |own| own.awaited).max(log.awaited);
         let is_unfinished = self.audited_until.is_none() || end > self.audited_until;
         // The log's lane leaves no trace of replayed records but their number among those that are logged.
-        let is_owed = own.is_some() || log.unclaimed + log.awaited > 0 || log.counts.found().next().is_some();
+        let is_unheard = self.lanes.iter().all(|lane| lane.tally.reported.is_none());
+        let is_owed =
+            is_unheard || own.is_some() || log.unclaimed + log.awaited > 0 || log.counts.found().next().is_some();
         let is_unreported = log.logged > 0 && is_owed && own.unwrap_or(&log).reported.is_none();
         let verdict = self.weights.verdict(&counts, is_unfinished || is_unreported);
         WindowReport { start, end, log, group, counts, verdict }

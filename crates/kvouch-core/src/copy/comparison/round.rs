@@ -39,7 +39,11 @@ impl Comparison {
         let commits =
             |side| self.parts[side].iter().filter(|_| self.terms.cut_over).map(|part| part.position(side)).collect();
         let mut trace = Trace::new(&self.spill, self.parts.source.len(), self.terms.period, Sides::from_fn(commits));
-        trace.replayed = sort_out(locked(&self.replays).sorted(), &mut locked(&self.sinks.target), &mut trace);
+        trace.replayed = sort_out(
+            locked(&self.replays).sorted(),
+            Sides { source: &mut locked(&self.sinks.source), target: &mut locked(&self.sinks.target) },
+            &mut trace,
+        );
         let streams = Sides::from_fn(|side| locked(&self.sinks[side]).sorted().peekable());
         self.check_rereads();
         if self.fails_anew || self.infer_compaction() {

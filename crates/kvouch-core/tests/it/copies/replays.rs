@@ -21,12 +21,14 @@ type Case<'a> = (&'a [Event], &'a [u64], &'a [Event], &'a str, &'a str);
 fn a_replay_excuses_only_what_it_was_meant_to_do() {
     let (one, other) = (replayed(1, 1, 500), replayed(1, 2, 600));
     let (whole, holed): (&[u64], &[u64]) = (&[0, 1, 2], &[0, 2]);
-    let cases: [Case<'_>; 10] = [
+    let cases: [Case<'_>; 12] = [
         (&[], whole, &[one, other], "", "two runs replay what the target has"),
-        (&[], whole, &[replayed(9, 1, 500)], "", "it comes from elsewhere"),
+        (&[], whole, &[replayed(9, 1, 500)], "unexpected 0:3-3", "the source has no such record"),
+        (&[one], whole, &[Event { content: 7, ..one }], "altered 0:3-3", "the mirror has spoilt it"),
+        (&[one], holed, &[Event { millis: 700_000, ..one }], "missing 0:1-1", "nor where timestamps change"),
         (&[], whole, &[one, one], "duplicated 0:4-4", "one run wrote it twice"),
         (&[], holed, &[one], "", "it fills a gap"),
-        (&[], holed, &[Event { content: 7, ..one }], "missing 0:1-1", "other content fills none"),
+        (&[], holed, &[Event { content: 7, ..one }], "altered 0:1-1, reordered 0:1-1", "other content fills none"),
         (&[one], whole, &[one], "", "it is mirrored onward"),
         (&[one], whole, &[Event { replay: None, ..one }], "", "the mirror drops headers"),
         (&[one], whole, &[one, one], "duplicated 0:4-4", "the mirror sent it twice"),

@@ -41,7 +41,7 @@ impl DrillArgs {
         }
 
         // A signal waits for the creation to end, since a deletion could otherwise overtake it.
-        let mut stop = Stop::listen()?;
+        let mut stop = Stop::listen_also(Some(tokio::signal::unix::SignalKind::hangup()))?;
         let rehearsed = match scratch.create(&drill.cluster).await {
             Ok(()) => stop.unless_stopped(rehearse(&drill)).await,
             Err(error) => Some(Err(error.into())),
