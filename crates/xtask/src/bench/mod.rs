@@ -16,6 +16,7 @@ mod race;
 mod recording;
 mod recovery;
 mod recovery_tables;
+mod replay;
 mod replicas;
 mod scan;
 mod serve;
@@ -72,6 +73,13 @@ pub enum Benchmark {
         #[command(flatten)]
         setup: recovery::Setup,
     },
+    /// A replay of a million records, with its preflight, against kcat piped into kcat
+    Replay {
+        #[command(flatten)]
+        options: Options,
+        #[command(flatten)]
+        setup: replay::Setup,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -100,6 +108,7 @@ impl Benchmark {
             Self::Audit(options) => audit::run(&options),
             Self::Clients { options, only } => clients::run(&options, only),
             Self::Recovery { options, setup } => recovery::run(&options, &setup),
+            Self::Replay { options, setup } => replay::run(&options, &setup),
             Self::Serve(options) => serve::run(&options),
             Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),
