@@ -18,6 +18,7 @@
 //! ```
 
 mod application;
+mod browser;
 mod cache;
 mod checkout;
 mod cluster;
@@ -38,6 +39,7 @@ mod scratch;
 mod wait;
 
 pub use application::{Application, Receiver, Seen, Sender, Settings, Streams};
+pub use browser::{Browser, ENTER, TAB};
 pub use checkout::{cargo, root};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use connect::Connect;

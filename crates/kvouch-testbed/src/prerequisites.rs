@@ -57,6 +57,23 @@ pub const PROMETHEUS: Prerequisite = Prerequisite {
     brew: "prometheus alertmanager",
 };
 
+pub const CHROMIUM: Prerequisite = Prerequisite {
+    name: "Chromium and ChromeDriver",
+    present: || on_path("chromedriver"),
+    apt: "--no-install-recommends chromium chromium-driver fonts-dejavu-core",
+    dnf: "chromium chromedriver",
+    brew: "chromium chromedriver",
+};
+
+/// For the lint of the web page.
+pub const NODE: Prerequisite = Prerequisite {
+    name: "Node.js and npm",
+    present: || on_path("npx"),
+    apt: "nodejs npm",
+    dnf: "nodejs npm",
+    brew: "node",
+};
+
 /// For the lint of the benchmarks' Go.
 pub const GOFMT: Prerequisite =
     Prerequisite { name: "gofmt", present: || on_path("gofmt"), apt: "golang-go", dnf: "golang", brew: "go" };

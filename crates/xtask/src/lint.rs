@@ -9,7 +9,7 @@ use kvouch_testbed::prerequisites::{GOFMT, LIBRDKAFKA, Prerequisite};
 use kvouch_testbed::{Scratch, jars};
 
 use crate::workspace::{self, cargo, librdkafka_compiler, peers_dir, root, stdout_of};
-use crate::{java_client, python_client};
+use crate::{java_client, python_client, web_page};
 
 /// The last release that runs on Java 17.
 const JAVA_FORMAT: &str = "1.28.0";
@@ -30,6 +30,7 @@ pub fn run(fix: bool) -> Result<()> {
     compile_c_strictly()?;
     python_client::format(fix).context(hint)?;
     python_client::lint()?;
+    web_page::lint(fix)?;
     workspace::run(cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]))
 }
 

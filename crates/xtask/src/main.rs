@@ -5,6 +5,7 @@ mod demo;
 mod java_client;
 mod lint;
 mod python_client;
+mod web_page;
 mod workspace;
 
 use std::ffi::OsString;
@@ -12,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use kvouch_testbed::prerequisites::{KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite};
+use kvouch_testbed::prerequisites::{CHROMIUM, KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite};
 use kvouch_testbed::{jars, plugin};
 
 use crate::workspace::{cargo, run};
@@ -32,7 +33,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Check the formatting and lints of the Rust, Java, Python, Go and C
+    /// Check the formatting and lints of the Rust, Java, Python, JavaScript, Go and C
     Lint {
         /// Reformat the sources first
         #[arg(long)]
@@ -68,7 +69,7 @@ fn main() -> ExitCode {
 
 fn test(args: impl Iterator<Item = OsString>) -> Result<()> {
     // Up front, where a download shows its progress and a missing prerequisite is one error rather than one a test.
-    [KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
+    [CHROMIUM, KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
     jars::driver()?;
     jars::kafka(&jars::kafka_under_test())?;
     java_client::test()?;

@@ -24,6 +24,7 @@ mod kafka3_stuck_transactions;
 mod kafka4;
 mod offsets;
 mod output;
+mod page;
 mod record_deadlines;
 mod recording;
 mod recovery;

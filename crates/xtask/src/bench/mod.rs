@@ -12,6 +12,7 @@ mod kminion;
 mod lag;
 mod load;
 mod measure;
+mod page;
 mod race;
 mod recording;
 mod recovery;
@@ -45,6 +46,8 @@ pub enum Benchmark {
     Replicas(Options),
     /// The server's CPU and scrape against KMinion's, its memory over a soak, and the growth of its store
     Serve(Options),
+    /// The web page's overview in Chromium, with 1,000 groups and 10,000 partitions
+    Page(Options),
     /// A diff of 20 million records against clients that only count them, and its memory at ten times as many
     Scan {
         #[command(flatten)]
@@ -98,7 +101,11 @@ pub struct Options {
 impl Benchmark {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Lag { options, .. } | Self::Forecast(options) | Self::Replicas(options) | Self::Serve(options)
+            Self::Lag { options, .. }
+            | Self::Forecast(options)
+            | Self::Replicas(options)
+            | Self::Serve(options)
+            | Self::Page(options)
                 if options.keep =>
             {
                 keep(&options)
@@ -110,6 +117,7 @@ impl Benchmark {
             Self::Recovery { options, setup } => recovery::run(&options, &setup),
             Self::Replay { options, setup } => replay::run(&options, &setup),
             Self::Serve(options) => serve::run(&options),
+            Self::Page(options) => page::run(&options),
             Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),
         }

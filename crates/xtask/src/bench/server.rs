@@ -27,15 +27,13 @@ impl Server {
         Ok(server)
     }
 
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.port.address())
+    }
+
     pub fn get(&self, path: &str) -> Result<Vec<u8>> {
         let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
-        Ok(client
-            .get(format!("http://{}{path}", self.port.address()))
-            .call()?
-            .body_mut()
-            .with_config()
-            .limit(u64::MAX)
-            .read_to_vec()?)
+        Ok(client.get(self.url(path)).call()?.body_mut().with_config().limit(u64::MAX).read_to_vec()?)
     }
 
     pub fn cpu(&self) -> Result<f64> {
