@@ -1,0 +1,60 @@
+// Asks the server. Every address is relative, so that the page works under any path.
+
+/** @import { Listing } from "./api.d.ts" */
+
+const TOKEN = "kvouch-token";
+const PATIENCE_MILLIS = 20_000;
+const MOST_PAGES = 50;
+
+/** The server has answered, and said no. */
+export class Refusal extends Error {}
+
+/** It is kept for this tab alone, and never put in an address. @param {string | null} token */
+export function keepToken(token) {
+  if (token) sessionStorage.setItem(TOKEN, token);
+  else sessionStorage.removeItem(TOKEN);
+}
+
+export function hasToken() {
+  return sessionStorage.getItem(TOKEN) !== null;
+}
+
+/** @param {string} route @param {Record<string, string | number | null | undefined>} query */
+export async function fetchText(route, query = {}) {
+  const url = new URL(`api/v1/${route}`, document.baseURI);
+  for (const [name, value] of Object.entries(query)) {
+    if (value || value === 0) url.searchParams.set(name, String(value));
+  }
+  const token = sessionStorage.getItem(TOKEN);
+  /** @type {Record<string, string>} */
+  const headers = token ? { Authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}` } : {};
+  const response = await fetch(url, { headers, signal: AbortSignal.timeout(PATIENCE_MILLIS) });
+  const text = await response.text();
+  if (response.ok) return text;
+  // A proxy's own error page is no answer of the server's.
+  if (!response.headers.get("content-type")?.includes("json")) throw new Error(`HTTP ${response.status}`);
+  throw new Refusal(JSON.parse(text).error);
+}
+
+/** @param {string} route @param {Record<string, string | number | null | undefined>} query */
+export async function ask(route, query = {}) {
+  return JSON.parse(await fetchText(route, query));
+}
+
+/**
+ * Every page of a list. One that is cut short would hide trouble, so that is an error.
+ * @template T @param {string} route @param {Record<string, string | number | null | undefined>} query
+ * @returns {Promise<T[]>}
+ */
+export async function all(route, query = {}) {
+  const items = [];
+  let cursor = null;
+  for (let pages = 0; pages < MOST_PAGES; pages++) {
+    /** @type {Listing<T>} */
+    const page = await ask(route, { ...query, limit: 1000, cursor });
+    items.push(...page.items);
+    cursor = page.next;
+    if (!cursor) return items;
+  }
+  throw new Refusal(`the list of ${route} is too long for this page: choose one cluster, or a shorter time`);
+}

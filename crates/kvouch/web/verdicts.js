@@ -1,0 +1,108 @@
+// How bad each of the API's words is, what to do about it, and the command that says the same.
+
+/** @import { Audit, Cluster, Lag, Mirror, Partition, Run, Scene, Tone } from "./api.d.ts" */
+
+import { shell } from "./words.js";
+
+/** @type {Tone[]} */
+const WORST_FIRST = ["bad", "unknown", "warn", "neutral", "good"];
+
+/** @type {Partial<Record<Tone, string[]>>} */
+const WORDS = {
+  bad: ["violation", "at_risk", "violated", "different", "failed", "fail", "overdue", "stalled", "page", "FAILED_FINAL", "QUARANTINED"],
+  warn: ["warning", "ticket", "active", "stopped", "FAILED_RETRYABLE"],
+  neutral: ["no_deadline", "not_examined", "closed", "not_watched", "none_open", "pending", "reported"],
+  good: ["ok", "delivered", "equal", "proven", "pass", "APPLIED", "UPDATED", "SKIPPED", "DUPLICATE_SUPPRESSED"],
+};
+
+/** A word that this page does not know is never good. @param {string} word @returns {Tone} */
+export function tone(word) {
+  return WORST_FIRST.find((one) => WORDS[one]?.includes(word)) ?? "unknown";
+}
+
+/** Lower is worse. @param {string} word */
+export function rank(word) {
+  return WORST_FIRST.indexOf(tone(word));
+}
+
+/** @param {string[]} words @param {string} otherwise */
+export function worst(words, otherwise) {
+  return words.reduce((one, other) => (rank(other) < rank(one) ? other : one), words[0] ?? otherwise);
+}
+
+/** Until the most urgent record's deadline, in seconds from now. @param {Lag} lag @param {number} now */
+export function timeLeft(lag, now) {
+  const budget = lag.remaining_budget_seconds;
+  return budget === null ? null : budget - Math.max(0, now - Date.parse(lag.observed_at)) / 1000;
+}
+
+/** @param {Run} run @param {number} now */
+export function runWord(run, now) {
+  if (run.verdict === "failed" || run.verdict === "proven") return run.verdict;
+  return run.unaccounted > 0 && run.state !== "closed" && Date.parse(run.deadline) < now ? "overdue" : run.state;
+}
+
+/** @param {Mirror} mirror */
+export function mirrorWord(mirror) {
+  return mirror.status === "stalled" ? "stalled" : mirror.verdict;
+}
+
+/** @type {Record<string, string>} */
+const ADVICE = {
+  too_slow: "Add members, or make them faster.",
+  overdue: "A deadline has passed. Tell whoever depends on it, and work the backlog off.",
+  stalled: "Look at the member that owns the stalled partition, and at the record at its commit.",
+  blocked: "The consumer is not at fault. Find the producer whose transaction is open.",
+  hidden: "The consumer is not at fault. Look at the replicas of this topic.",
+  retention: "Raise the topic's retention, or speed the group up, before records are deleted unread.",
+  offline: "Bring back a broker that holds an in-sync replica.",
+  under_min_isr: "Bring back the brokers that are out of sync.",
+  frozen_watermark: "Check the follower that holds the watermark back.",
+  hanging_transaction: "Abort the transaction, with the command on the partition's page.",
+  violated: "Mend the client at fault. Then open a window with a finding, and recover its records.",
+  different: "Mend the mirror, and copy the records that are named.",
+  violation: "Find out who moved the offsets, and recover the records that were not read.",
+  failed: "Mend what the checklist shows, and ask for the verdict again.",
+};
+
+/** For the first of these words that has any. @param {(string | null)[]} words */
+export function advice(...words) {
+  return words.map((word) => Object.hasOwn(ADVICE, word ?? "") && ADVICE[word ?? ""]).find(Boolean) || null;
+}
+
+/** @param {Scene} scene @param {string} name @returns {Pick<Cluster, "flags" | "lag_flags">} */
+function reach(scene, name) {
+  return scene.clusters.find((one) => one.cluster === name) ?? { flags: ["--cluster", name], lag_flags: [] };
+}
+
+/** With `=`, a name that starts with a dash is not taken for a flag. @param {string} name @param {string | null | undefined} value */
+function flag(name, value) {
+  if (!value) return [];
+  return value.startsWith("-") ? [`${name}=${value}`] : [name, value];
+}
+
+export const commands = {
+  /** @param {Scene} scene @param {Lag} lag */
+  lag(scene, { cluster, group_id, topic }) {
+    const { flags, lag_flags } = reach(scene, cluster);
+    return shell(["kvouch", "lag", ...flags, ...flag("--group", group_id), ...flag("--topic", topic), ...lag_flags]);
+  },
+  /** @param {Scene} scene @param {Pick<Partition, "cluster" | "topic">} partition */
+  replicas(scene, { cluster, topic }) {
+    return shell(["kvouch", "replicas", ...reach(scene, cluster).flags, ...flag("--topic", topic)]);
+  },
+  /** @param {Scene} scene @param {Pick<Audit, "cluster" | "topic">} audit @param {string | null} [group] @param {string[]} more */
+  audit(scene, { cluster, topic }, group, more = []) {
+    return shell(["kvouch", "audit", ...reach(scene, cluster).flags, ...flag("--topic", topic), ...flag("--group", group), ...more]);
+  },
+  /** @param {Scene} scene @param {Mirror} mirror */
+  diff(scene, { source_cluster, source_topic, cluster, topic }) {
+    const target = [...flag("--target-topic", topic), ...flag("--target-cluster", cluster === source_cluster ? null : cluster)];
+    return shell(["kvouch", "diff", ...reach(scene, source_cluster).flags, ...flag("--topic", source_topic), ...target]);
+  },
+  /** @param {string} verb @param {string} subject */
+  recovery(verb, subject) {
+    const server = new URL(".", document.baseURI).href.replace(/\/$/, "");
+    return shell(["kvouch", "recovery", "--server", server, verb, subject.startsWith("-") && "--", subject]);
+  },
+};

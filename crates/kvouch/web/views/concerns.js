@@ -1,0 +1,127 @@
+// Turns each kind of answer into a line of the overview, so that all can be put in one order.
+
+/** @import { Alert, Audit, Lag, Mirror, Partition, Run, Scene } from "../api.d.ts" */
+
+import { left } from "../parts/blocks.js";
+import { alertLink, link } from "../route.js";
+import { advice, commands, mirrorWord, rank, runWord, timeLeft } from "../verdicts.js";
+import { count, counted, plain } from "../words.js";
+
+/**
+ * @typedef {object} Concern
+ * @property {string} area
+ * @property {string} word
+ * @property {string} [label]
+ * @property {string} cluster
+ * @property {string} name
+ * @property {string} href
+ * @property {string} reason
+ * @property {string | null} advice
+ * @property {number | null} seconds Until its deadline.
+ * @property {[string, string] | null} figure Its one number, and what that is.
+ * @property {() => string} command
+ */
+
+const FAILING = ["lost", "skipped", "expired", "missing", "unexpected", "altered", "reordered", "duplicated", "late"];
+
+/** @param {number | null} seconds @returns {[string, string] | null} */
+function clockFigure(seconds) {
+  return seconds === null ? null : [left(Math.abs(seconds)), seconds < 0 ? "past the deadline" : "left"];
+}
+
+/** @param {Record<string, number>} totals @returns {[string, string] | null} */
+function findingFigure(totals) {
+  const kind = [...FAILING, "unknown"].find((one) => totals[one] > 0);
+  return kind ? [count(totals[kind]), kind] : null;
+}
+
+/** @param {Scene} scene @param {Lag} lag @returns {Concern} */
+export function ofLag(scene, lag) {
+  const { cluster, group_id, topic, verdict, reason } = lag;
+  const seconds = timeLeft(lag, scene.now);
+  return {
+    area: "deadlines", word: verdict, cluster, reason, seconds,
+    name: topic ? `${group_id} on ${topic}` : group_id,
+    href: link("group", { cluster, group: group_id, topic }),
+    advice: advice(lag.cause, verdict),
+    figure: clockFigure(seconds),
+    command: () => commands.lag(scene, lag),
+  };
+}
+
+/** One for all of a topic's partitions that are not healthy. @param {Scene} scene @param {Partition[]} all @returns {Concern} */
+export function ofPartitions(scene, all) {
+  const first = all.reduce((one, other) => (rank(other.verdict) < rank(one.verdict) ? other : one));
+  const { cluster, topic, partition } = first;
+  const hidden = all.reduce((sum, one) => sum + (one.unreplicated ?? 0) + (one.in_open_transactions ?? 0), 0);
+  return {
+    area: "hidden", word: first.verdict, label: plain(first.status), cluster, seconds: null,
+    name: `${topic}/${partition}${all.length > 1 ? ` and ${counted(all.length - 1, "other partition")}` : ""}`,
+    href: link("partition", { cluster, topic, partition }),
+    reason: first.reason ?? "",
+    advice: advice(first.status),
+    figure: hidden > 0 ? [count(hidden), "hidden"] : null,
+    command: () => commands.replicas(scene, first),
+  };
+}
+
+/** @param {Scene} scene @param {Audit} audit @returns {Concern} */
+export function ofAudit(scene, audit) {
+  const { cluster, topic, verdict, reason } = audit;
+  return {
+    area: "delivery", word: verdict, cluster, reason, seconds: null,
+    name: `Delivery of ${topic}`,
+    href: link("delivery", { cluster, topic }),
+    advice: advice(verdict),
+    figure: findingFigure(audit.totals),
+    command: () => commands.audit(scene, audit),
+  };
+}
+
+/** @param {Scene} scene @param {Mirror} mirror @returns {Concern} */
+export function ofMirror(scene, mirror) {
+  const { cluster, topic, reason } = mirror;
+  return {
+    area: "delivery", word: mirrorWord(mirror), cluster, reason, seconds: null,
+    name: `Copy of ${mirror.source_topic} in ${topic}`,
+    href: link("delivery", { cluster, topic }),
+    advice: advice(mirror.verdict),
+    figure: findingFigure(mirror.totals),
+    command: () => commands.diff(scene, mirror),
+  };
+}
+
+/** @param {Scene} scene @param {Run} run @returns {Concern} */
+export function ofRun(scene, run) {
+  const { cluster, run_id, expected, unaccounted } = run;
+  const isDue = unaccounted > 0 && run.state !== "closed";
+  const seconds = isDue ? (Date.parse(run.deadline) - scene.now) / 1000 : null;
+  return {
+    area: "recoveries", word: runWord(run, scene.now), cluster, seconds,
+    name: `Recovery ${run_id}`,
+    href: link("recovery", { run: run_id }),
+    reason: `${count(expected - unaccounted)} of ${counted(expected, "record")} of ${run.topic} have an outcome; its owner is ${run.owner}`,
+    advice: advice(run.verdict),
+    figure: clockFigure(seconds),
+    command: () => commands.recovery("verdict", run_id),
+  };
+}
+
+/** An alert can outlast the verdict that raised it. @param {Alert} alert @returns {Concern} */
+export function ofAlert(alert) {
+  const { cluster, group_id, topic, reason } = alert;
+  return {
+    area: "alerts", word: alert.severity, label: `${alert.severity}: ${plain(alert.alert)}`, cluster, reason, seconds: null,
+    name: [group_id, topic].filter(Boolean).join(" on ") || `Cluster ${cluster}`,
+    href: alertLink(alert),
+    advice: null,
+    figure: null,
+    command: () => "",
+  };
+}
+
+/** The worse verdict first, and of two alike the one with less time. @param {Concern} one @param {Concern} other */
+export function worstFirst(one, other) {
+  const time = (/** @type {Concern} */ { seconds }) => seconds ?? Number.MAX_SAFE_INTEGER;
+  return rank(one.word) - rank(other.word) || time(one) - time(other) || (one.name < other.name ? -1 : 1);
+}
