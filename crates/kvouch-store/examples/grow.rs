@@ -26,6 +26,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
                 group_id: format!("group-{series:05}"),
                 topic: format!("topic-{:04}", series / 5),
                 at: at(minute),
+                width: Duration::from_secs(60),
                 verdict: 0,
                 lag: figure.map(|figure| (figure * 1000.0) as u64),
                 oldest_unread_age_seconds: figure,

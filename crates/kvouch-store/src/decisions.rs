@@ -100,6 +100,11 @@ impl LogRow {
     }
 }
 
+/// None for a decision outside the cohort.
+pub(crate) fn record(partition: i64, offset: i64) -> Option<(i32, Offset)> {
+    i32::try_from(partition).ok().filter(|partition| *partition >= 0).zip(Offset::from_wire(offset))
+}
+
 /// The guard of each change to a log.
 fn while_open(run: RunKey) -> Statement {
     let sql = "UPDATE kvouch_run SET batches = batches + 1 WHERE number = $1 AND phase = 'open' RETURNING number";
@@ -165,10 +170,7 @@ impl Store {
         let read = |row: &mut Row| {
             let key @ [partition, offset, digest] = [row[0].int()?, row[1].int()?, row[2].int()?];
             let entry = Entry {
-                record: i32::try_from(partition)
-                    .ok()
-                    .filter(|partition| *partition >= 0)
-                    .zip(Offset::from_wire(offset)),
+                record: record(partition, offset),
                 occasion: digest >> 32,
                 outcome: row[3].take_text().map_or(Some(None), |name| Outcome::from_name(&name).map(Some))?,
                 group: row[4].take_text(),

@@ -6,7 +6,9 @@
 mod database;
 mod decisions;
 mod error;
+mod logged;
 mod migrations;
+mod points;
 mod postgres;
 mod purge;
 mod read;
@@ -22,6 +24,7 @@ use std::sync::Arc;
 pub use database::{Database, Parameters, Rows};
 pub use decisions::{LogCursor, LogRow, Stray};
 pub use error::StoreError;
+pub use logged::{LogKey, Logged};
 pub use purge::RunRows;
 pub use replays::Driver;
 pub use rows::{Batch, Checkpoint, Epoch, Notification, Point, TrailEntry, TrailKind, TrailQuery};

@@ -6,8 +6,8 @@ use kvouch_core::audit::ledger;
 use kvouch_core::{Timestamp, words};
 
 use crate::sql::{Row, Statement, Value};
-use crate::write::{MINUTE_MILLIS, series};
-use crate::{Checkpoint, Notification, Point, Store, StoreError, TrailQuery};
+use crate::write::series;
+use crate::{Checkpoint, Notification, Store, StoreError, TrailQuery};
 
 impl Store {
     pub async fn checkpoints(&self, cluster: &str) -> Result<Vec<Checkpoint>, StoreError> {
@@ -24,38 +24,6 @@ impl Store {
                 key: row[0].take_text()?,
                 version: row[1].int()?.try_into().ok()?,
                 state: row[2].take_bytes()?,
-            })
-        })
-        .await
-    }
-
-    /// Oldest first, each at the start of its minute or quarter of an hour.
-    pub async fn history(
-        &self,
-        cluster: &str,
-        group: &str,
-        topic: &str,
-        since: Timestamp,
-        until: Timestamp,
-        limit: usize,
-    ) -> Result<Vec<Point>, StoreError> {
-        self.check_question(None, Some(since), Some(until)).await?;
-        let part = |table| format!("SELECT * FROM kvouch_point_{table} WHERE series = $1 AND minute BETWEEN $2 AND $3");
-        let sql = format!("{} UNION ALL {} ORDER BY minute LIMIT {limit}", part("quarter"), part("minute"));
-        let minute = |at: Timestamp| Value::Int(at.millis() / MINUTE_MILLIS);
-        self.select(Statement::once(sql, [series(cluster, group, topic), minute(since), minute(until)]), |row| {
-            let figure = |column: usize| row[column].int().map(|thousandths| thousandths as f64 / 1000.0);
-            Some(Point {
-                group_id: group.into(),
-                topic: topic.into(),
-                at: Timestamp::from_millis(row[1].int()?.saturating_mul(MINUTE_MILLIS)),
-                verdict: row[2].int()?.try_into().ok()?,
-                lag: row[3].int().map(i64::unsigned_abs),
-                oldest_unread_age_seconds: figure(4),
-                drain_eta_seconds: figure(5),
-                remaining_budget_seconds: figure(6),
-                consumed_per_second: figure(7),
-                produced_per_second: figure(8),
             })
         })
         .await
@@ -131,7 +99,7 @@ impl Store {
     }
 
     /// A question that can only have an empty answer would tell an auditor that nothing happened.
-    async fn check_question(
+    pub(crate) async fn check_question(
         &self,
         cluster: Option<&str>,
         since: Option<Timestamp>,

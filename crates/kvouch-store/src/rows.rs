@@ -1,5 +1,7 @@
 //! What is stored, as plain values.
 
+use std::time::Duration;
+
 use kvouch_core::audit::ledger;
 use kvouch_core::{Text, Timestamp};
 
@@ -28,12 +30,14 @@ pub struct Checkpoint {
     pub state: Vec<u8>,
 }
 
-/// A group and topic at one time or, once rolled up, over the span that starts then.
+/// A group and topic over the span that starts at `at`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Point {
     pub group_id: String,
     pub topic: String,
     pub at: Timestamp,
+    /// At most a minute, until it is rolled up.
+    pub width: Duration,
     /// The worst of the span: 0 ok, 1 no deadline, 2 unknown, 3 at risk, 4 violation.
     pub verdict: u8,
     /// These three are the greatest of the span.

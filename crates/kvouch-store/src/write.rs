@@ -6,11 +6,7 @@ use kvouch_core::{Timestamp, memory};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::sql::{Row, Statement, Value};
-use crate::{Batch, Epoch, Point, Store, StoreError, TrailEntry, TrailKind};
-
-pub(crate) const MINUTE_MILLIS: i64 = 60_000;
-/// After this, a point a minute is rolled up into one a quarter of an hour.
-const FINE_MINUTES: i64 = 6 * 60;
+use crate::{Batch, Epoch, Store, StoreError, TrailEntry, TrailKind, points};
 
 impl Store {
     /// Takes the right to write this cluster's results from whoever had it.
@@ -62,7 +58,7 @@ impl Store {
             Statement::each("INSERT INTO kvouch_checkpoint VALUES ($1, $2, $3, $4, $5)", checkpoints),
             Statement::each(
                 "INSERT INTO kvouch_point_minute VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
-                batch.points.iter().map(|point| point_row(cluster, point)),
+                batch.points.iter().map(|point| points::row(cluster, point)),
             ),
             Statement::each(
                 "INSERT INTO kvouch_trail (id, cluster, at_millis, kind, group_id, topic, json) \
@@ -85,17 +81,9 @@ impl Store {
 
     /// Rolls history up, and removes all that is older than `retention`, but for lasting events.
     pub async fn tidy(&self, now: Timestamp, retention: Duration) -> Result<(), StoreError> {
-        let oldest = now.plus(-retention.as_secs_f64()).millis();
-        let fine_from = || [Value::Int((now.millis() / MINUTE_MILLIS - FINE_MINUTES) / 15 * 15)];
-        let roll_up = "INSERT INTO kvouch_point_quarter \
-            SELECT series, minute / 15 * 15, MAX(verdict), MAX(lag), MAX(age), MAX(eta), MIN(budget), \
-                   CAST(AVG(consumed) AS BIGINT), CAST(AVG(produced) AS BIGINT) \
-            FROM kvouch_point_minute WHERE minute < $1 GROUP BY series, minute / 15 * 15 ON CONFLICT DO NOTHING";
-        let statements = vec![
-            Statement::once(roll_up, fine_from()),
-            Statement::once("DELETE FROM kvouch_point_minute WHERE minute < $1", fine_from()),
-            Statement::once("DELETE FROM kvouch_point_minute WHERE minute < $1", [Value::Int(oldest / MINUTE_MILLIS)]),
-            Statement::once("DELETE FROM kvouch_point_quarter WHERE minute < $1", [Value::Int(oldest / MINUTE_MILLIS)]),
+        let oldest = now.plus(-retention.as_secs_f64());
+        let (history, oldest) = (points::tidying(now, oldest), oldest.millis());
+        let others = [
             Statement::once("DELETE FROM kvouch_trail WHERE at_millis < $1 AND kind <> 'event'", [Value::Int(oldest)]),
             // The window at 0 has the records whose timestamps are out of range.
             Statement::once(
@@ -104,27 +92,12 @@ impl Store {
             ),
             Statement::once("DELETE FROM kvouch_outbox WHERE at_millis < $1", [Value::Int(oldest)]),
         ];
-        self.transact(statements).await.map(drop)
+        self.transact(history.into_iter().chain(others).collect()).await.map(drop)
     }
 }
 
 pub(crate) fn series(cluster: &str, group: &str, topic: &str) -> Value {
     Value::Int(xxh3_64(format!("{}:{cluster}{}:{group}{topic}", cluster.len(), group.len()).as_bytes()) as i64)
-}
-
-fn point_row(cluster: &str, point: &Point) -> Row {
-    let thousandths = |figure: Option<f64>| figure.map(|figure| (figure * 1000.0).round() as i64).into();
-    vec![
-        series(cluster, &point.group_id, &point.topic),
-        Value::Int(point.at.millis() / MINUTE_MILLIS),
-        Value::Int(point.verdict.into()),
-        point.lag.and_then(|lag| i64::try_from(lag).ok()).into(),
-        thousandths(point.oldest_unread_age_seconds),
-        thousandths(point.drain_eta_seconds),
-        thousandths(point.remaining_budget_seconds),
-        thousandths(point.consumed_per_second),
-        thousandths(point.produced_per_second),
-    ]
 }
 
 fn trail_row(cluster: &str, entry: TrailEntry) -> Row {

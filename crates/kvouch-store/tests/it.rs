@@ -44,6 +44,7 @@ fn point(minute: i64, lag: Option<u64>) -> Point {
         group_id: AWKWARD.into(),
         topic: "t".into(),
         at: at(minute),
+        width: Duration::from_secs(60),
         verdict: u8::from(minute == 7) * 3,
         lag,
         oldest_unread_age_seconds: None,
@@ -127,6 +128,7 @@ async fn history_is_rolled_up_and_events_outlast_it(location: &str) -> Result<()
     assert_eq!(
         history[0],
         Point {
+            width: Duration::from_secs(900),
             verdict: 3,
             remaining_budget_seconds: Some(-14.0),
             consumed_per_second: Some(7.0),

@@ -50,6 +50,12 @@ impl Records {
         self.0.values().map(RoaringTreemap::len).sum()
     }
 
+    pub fn count_in(&self, OffsetRange { partition, from, to }: OffsetRange) -> u64 {
+        let within =
+            |set: &RoaringTreemap| set.rank(to.get()) + u64::from(set.contains(from.get())) - set.rank(from.get());
+        self.0.get(&partition).map_or(0, within)
+    }
+
     pub fn add(&mut self, more: &Self) {
         more.0.iter().for_each(|(partition, offsets)| *self.0.entry(*partition).or_default() |= offsets);
     }

@@ -13,6 +13,9 @@ use crate::words::{self, counted};
 const NO_MISSING: &str = "no_missing_decision_events";
 const NO_UNOWNED: &str = "no_unowned_final_failures";
 pub const BUILT_IN: [&str; 2] = [NO_MISSING, NO_UNOWNED];
+const COHORT: &str = "cohort_declared";
+const DRY_RUN: &str = "dry_run_made";
+const SOURCE: &str = "source_of_truth_named";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -164,6 +167,22 @@ pub struct VerdictReport {
     pub not_examined: Vec<String>,
 }
 
+impl VerdictReport {
+    /// Takes back all that rests on the decisions, where those can't be counted.
+    pub fn without_account(mut self, why: &str) -> Self {
+        let unknown = || (CheckResult::Inconclusive, why.to_owned());
+        for check in &mut self.checks {
+            ((check.result, check.reason), check.mismatches) = (unknown(), None);
+        }
+        for condition in
+            self.definition_of_done.iter_mut().filter(|one| ![COHORT, DRY_RUN, SOURCE].contains(&&*one.name))
+        {
+            (condition.result, condition.reason) = unknown();
+        }
+        Self { verdict: Ruling::Inconclusive, ..self }
+    }
+}
+
 impl Findings {
     /// `measured` has what the config's checks have found.
     pub fn judge(
@@ -229,13 +248,13 @@ impl Findings {
         };
         let conditions = [
             (
-                "cohort_declared",
+                COHORT,
                 (
                     CheckResult::unless(declared.abs_diff(figures.expected)),
                     format!("{} frozen at {}", counted(figures.expected, "record"), scan.planned_at),
                 ),
             ),
-            ("dry_run_made", dry_run),
+            (DRY_RUN, dry_run),
             ("every_record_terminal", terminal.clone()),
             (
                 "no_conflict",
@@ -258,7 +277,7 @@ impl Findings {
             ),
             ("checks_passed", (worst, format!("{passed} of {} passed", counted(checks.len() as u64, "check")))),
             (
-                "source_of_truth_named",
+                SOURCE,
                 (
                     CheckResult::unless(contract.reconciliation.source_of_truth.trim().is_empty().into()),
                     contract.reconciliation.source_of_truth.clone(),

@@ -24,6 +24,8 @@ struct Alert {
     state: String,
     outcome: Option<String>,
     reason: String,
+    /// An earlier release has stored none.
+    url: Option<String>,
 }
 
 pub(super) fn body(kind: Kind, alerts: &[&str], now: Timestamp) -> serde_json::Result<String> {
@@ -48,7 +50,7 @@ fn headline(alert: &Alert) -> String {
     format!("{state} {} {}: {}", alert.severity, alert.alert, names.join(", "))
 }
 
-/// Plain text throughout, with Slack's three control characters escaped, so that no name can format, link or mention.
+/// Plain text but for our own link, with Slack's three control characters escaped, so that no name can format, link or mention.
 fn slack(alert: &Alert) -> Value {
     let escaped = |text: &str| {
         let mut escaped = String::new();
@@ -64,7 +66,7 @@ fn slack(alert: &Alert) -> Value {
         escaped
     };
     let plain = |text: &str| json!({ "type": "plain_text", "text": escaped(text), "emoji": false });
-    json!({
+    let mut message = json!({
         "text": escaped(&headline(alert)),
         "mrkdwn": false,
         "blocks": [
@@ -72,7 +74,15 @@ fn slack(alert: &Alert) -> Value {
             { "type": "section", "text": plain(&alert.reason) },
             { "type": "context", "elements": [plain(&format!("since {:.0}, id {}", alert.since, alert.id))] },
         ],
-    })
+    });
+    // Its names are percent-encoded. One that is too long is left out, since a part of it would lead elsewhere.
+    let url =
+        alert.url.as_ref().map(|url| escaped(&url.replace('|', "%7C"))).filter(|url| url.len() < SLACK_CHARACTERS);
+    if let Some((url, blocks)) = url.zip(message["blocks"].as_array_mut()) {
+        let link = json!({ "type": "mrkdwn", "text": format!("<{url}|Open in kvouch>"), "verbatim": true });
+        blocks.push(json!({ "type": "section", "text": link }));
+    }
+    message
 }
 
 fn alertmanager(alert: &Alert, now: Timestamp) -> Value {
@@ -80,7 +90,7 @@ fn alertmanager(alert: &Alert, now: Timestamp) -> Value {
         pairs.iter().filter_map(|(name, value)| Some((*name, (*value)?.clone()))).collect()
     };
     let (cluster, group, topic) = (alert.cluster.as_ref(), alert.group_id.as_ref(), alert.topic.as_ref());
-    json!({
+    let mut posted = json!({
         "labels": present(&[("alertname", Some(&alert.alert)), ("severity", Some(&alert.severity)), ("cluster", cluster), ("group", group), ("topic", topic)]),
         "annotations": present(&[
             ("summary", Some(&headline(alert))),
@@ -90,7 +100,11 @@ fn alertmanager(alert: &Alert, now: Timestamp) -> Value {
         ]),
         "startsAt": alert.since,
         "endsAt": if alert.outcome.is_some() { alert.at } else { now.plus(ALERTMANAGER_LIFE_SECONDS) },
-    })
+    });
+    if let Some(url) = &alert.url {
+        posted["generatorURL"] = url.as_str().into();
+    }
+    posted
 }
 
 #[cfg(test)]

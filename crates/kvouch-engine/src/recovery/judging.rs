@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use kvouch_core::recovery::{Account, Act, CheckReport, Evidence, Findings, Run, Status};
+use kvouch_core::Timestamp;
+use kvouch_core::recovery::replay::ReplayProgress;
+use kvouch_core::recovery::{Account, Act, CheckReport, Cohort, Evidence, Findings, Run, Status};
 use kvouch_store::RunPart;
 
 use super::catalogue::parameters;
@@ -10,6 +12,30 @@ use super::{BadInput, Desk, Result, Sealed, Started, damaged, json, now};
 
 /// What the checks found, and how many rows the log had then.
 pub(super) type Measured = (u64, Vec<CheckReport>);
+
+pub(super) fn assess(
+    Started { run, frozen, .. }: Started,
+    cohort: &Cohort,
+    Account { group, classes, figures, .. }: Account,
+    replay: Option<ReplayProgress>,
+    now: Timestamp,
+    measured: &[CheckReport],
+) -> Evidence {
+    let Run { contract, dry_run, closed_at, acts, exceptions, .. } = run;
+    let findings = Findings {
+        contract,
+        dry_run,
+        frozen,
+        closed_at,
+        acts,
+        exceptions,
+        replay,
+        cohort: cohort.all(),
+        records: classes,
+    };
+    let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), measured);
+    Evidence { verdict, findings }
+}
 
 impl Desk {
     /// `group` counts where the contract names none, and from now on. A closed run's verdict does not change.
@@ -58,23 +84,11 @@ impl Desk {
             None => (account.progress.rows, self.measure(&started, &account).await?),
         };
         let (_, measured) = last.insert(measured);
-        let (replay, Started { run: judged, frozen, .. }) = (self.replay_progress(started.key).await?, started);
-        let status = Status { replay: replay.clone(), ..judged.status(&frozen.scan, &account, now, false) };
-        let Account { group, classes, figures, progress } = account;
-        let Run { contract, dry_run, closed_at, acts, exceptions, .. } = judged;
-        let findings = Findings {
-            contract,
-            dry_run,
-            frozen,
-            closed_at,
-            acts,
-            exceptions,
-            replay,
-            cohort: cohort.all(),
-            records: classes,
-        };
-        let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), measured);
-        let evidence = Evidence { verdict, findings };
+        let replay = self.replay_progress(started.key).await?;
+        let status =
+            Status { replay: replay.clone(), ..started.run.status(&started.frozen.scan, &account, now, false) };
+        let (progress, closed_at) = (account.progress.clone(), started.run.closed_at);
+        let evidence = assess(started, &cohort, account, replay, now, measured);
         let sealed = Sealed::new(&evidence, key.as_ref());
         let keep = |run: &mut Run| {
             let is_outdated = run.judged.as_ref().is_some_and(|other| (other.rows, other.at) > (progress.rows, now));

@@ -2,6 +2,7 @@
 
 mod actions;
 mod catalogue;
+mod checklist;
 mod checks;
 mod csv_file;
 mod decision_topic;
@@ -16,10 +17,12 @@ mod registry;
 mod replay;
 mod scan;
 mod seal;
+mod search;
 mod secret;
 mod selector;
 mod sign_off;
 mod signing;
+mod stamped;
 mod unique_keys;
 mod verification;
 
@@ -33,6 +36,7 @@ use kvouch_store::{LogCursor, Phase, RunChange, RunKey, RunPart, Store, StoreErr
 
 pub use self::actions::{Action, Order};
 pub use self::catalogue::{Catalogue, Check, CheckKind, Query, RecordFields, Rowset, Selector};
+pub use self::checklist::Checklist;
 pub(crate) use self::checks::Single;
 pub use self::csv_file::{CsvFile, decoded};
 pub use self::decision_topic::{DecisionTopic, Positions};
@@ -42,9 +46,11 @@ pub use self::purging::Purge;
 pub use self::registry::Registry;
 pub use self::replay::{ReplayOrder, Taken};
 pub use self::seal::Sealed;
+pub use self::search::{Matches, Search};
 pub use self::secret::Secret;
 pub use self::sign_off::SignOff;
 pub use self::signing::{PublicKey, SigningKey};
+pub use self::stamped::Stamped;
 pub use self::verification::Verification;
 use crate::Clock;
 use crate::scanning::Gauge;

@@ -1,5 +1,7 @@
 //! Chooses what of each sweep is kept for good, and holds it until the store has taken it.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use kvouch_core::alert::{Alert, Subject};
 use kvouch_core::copy::Finding;
@@ -9,14 +11,16 @@ use kvouch_store::{Batch, Notification, Point, TrailEntry, TrailKind};
 
 use super::{MirrorNames, Shared};
 
-const POINT_MILLIS: i64 = 60_000;
+/// History has a point for this many poll intervals, or for `LONGEST_STEP` if that is shorter.
+const STEP_IN_POLLS: u32 = 4;
+const LONGEST_STEP: Duration = Duration::from_secs(60);
 /// A lag report joins the trail this often, and whenever it becomes or stops being a risk or a violation.
 const REPORT_SECONDS: f64 = 3600.0;
 /// Of each kind, while the store is down. Beyond that the oldest go.
 const MOST_HELD: usize = 50_000;
 
 struct Series {
-    point_minute: i64,
+    point_at: Timestamp,
     reported_at: Timestamp,
     /// `Ok` for every verdict short of a risk.
     reported_trouble: Verdict,
@@ -41,8 +45,10 @@ impl Journal {
     }
 
     pub fn alert(&mut self, shared: &Shared, cluster: &str, alert: &Alert) {
-        let (id, json) =
-            (format!("{}-{}", alert.id(cluster), alert.state.name()), (shared.wording.alert)(cluster, alert));
+        let (id, json) = (
+            format!("{}-{}", alert.id(cluster), alert.state.name()),
+            (shared.wording.alert)(cluster, alert, &shared.page_url),
+        );
         tracing::info!(
             cluster,
             alert = alert.kind.name(),
@@ -87,11 +93,12 @@ impl Journal {
     }
 
     pub fn reports(&mut self, shared: &Shared, cluster: &str, now: Timestamp, reports: &[TopicReport]) {
-        let minute = now.millis() / POINT_MILLIS;
+        let step = shared.poll_interval.saturating_mul(STEP_IN_POLLS).clamp(Duration::from_millis(1), LONGEST_STEP);
+        let start = Timestamp::from_millis(now.millis() - now.millis() % step.as_millis() as i64);
         for report in reports {
             let Some(topic) = &report.topic else { continue };
             let never = Series {
-                point_minute: 0,
+                point_at: Timestamp::EPOCH,
                 reported_at: Timestamp::EPOCH,
                 reported_trouble: Verdict::Ok,
                 seen_at: now,
@@ -99,8 +106,13 @@ impl Journal {
             };
             let series = self.series.entry((report.group_id.clone(), topic.clone())).or_insert(never);
             (series.seen_at, series.worst) = (now, series.worst.max(report.verdict));
-            if std::mem::replace(&mut series.point_minute, minute) != minute {
-                self.batch.points.push(point(report, topic, std::mem::replace(&mut series.worst, Verdict::Ok)));
+            if std::mem::replace(&mut series.point_at, start) != start {
+                self.batch.points.push(point(
+                    report,
+                    topic,
+                    (start, step),
+                    std::mem::replace(&mut series.worst, Verdict::Ok),
+                ));
             }
             let trouble = if report.verdict >= Verdict::AtRisk { report.verdict } else { Verdict::Ok };
             if trouble != series.reported_trouble || now.seconds_since(series.reported_at) >= REPORT_SECONDS {
@@ -145,11 +157,12 @@ impl Journal {
     }
 }
 
-fn point(report: &TopicReport, topic: &str, worst: Verdict) -> Point {
+fn point(report: &TopicReport, topic: &str, (at, width): (Timestamp, Duration), worst: Verdict) -> Point {
     Point {
         group_id: report.group_id.to_string(),
         topic: topic.into(),
-        at: report.observed_at,
+        at,
+        width,
         verdict: worst as u8,
         // A part of the total, drawn as the whole, would look like progress.
         lag: report.total_lag.filter(|_| !report.partial),

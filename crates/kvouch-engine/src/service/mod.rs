@@ -67,7 +67,8 @@ pub struct ClusterPlan {
 #[derive(Clone, Copy)]
 pub struct Wording {
     pub lag: fn(&str, &TopicReport) -> String,
-    pub alert: fn(&str, &Alert) -> String,
+    /// It also takes the web page's address.
+    pub alert: fn(&str, &Alert, &str) -> String,
     pub loss: fn(&str, &Loss) -> String,
     pub finding: fn(&MirrorNames, Timestamp, &Finding) -> String,
     pub audit_finding: fn(&str, &str, Timestamp, &audit::Finding) -> String,
@@ -79,6 +80,7 @@ struct Shared {
     board: Board,
     couriers: Couriers,
     wording: Wording,
+    page_url: Text,
     poll_interval: Duration,
     comparisons: Semaphore,
     first_comparisons: Semaphore,
@@ -95,16 +97,17 @@ pub struct Service {
 
 impl Service {
     /// Carries on from what the store remembers of each cluster.
-    pub async fn start(store: Store, wording: Wording, plan: Plan) -> Result<Self, StoreError> {
+    pub async fn start(store: Store, wording: Wording, page_url: Text, plan: Plan) -> Result<Self, StoreError> {
         let board = Board::default();
-        let shown = board.clone();
-        let couriers = Couriers::new(store.clone(), Arc::new(move || firing(&shown, wording)));
+        let (shown, linked) = (board.clone(), page_url.clone());
+        let couriers = Couriers::new(store.clone(), Arc::new(move || firing(&shown, wording, &linked)));
         let (comparisons, first_comparisons) = (Semaphore::new(COMPARISONS_AT_ONCE), Semaphore::new(1));
         let shared = Shared {
             store,
             board,
             couriers,
             wording,
+            page_url,
             poll_interval: plan.poll_interval,
             comparisons,
             first_comparisons,
@@ -214,9 +217,11 @@ async fn patiently<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Re
     tokio::time::timeout(STORE_PATIENCE, asking).await.unwrap_or_else(silent)
 }
 
-fn firing(board: &Board, wording: Wording) -> Vec<(Text, Alert, String)> {
+fn firing(board: &Board, wording: Wording, page_url: &str) -> Vec<(Text, Alert, String)> {
     let firing = board.alerts().into_iter().filter(|(_, alert)| alert.state == AlertState::Firing);
-    firing.map(|(cluster, alert)| (cluster.clone(), alert.clone(), (wording.alert)(&cluster, &alert))).collect()
+    firing
+        .map(|(cluster, alert)| (cluster.clone(), alert.clone(), (wording.alert)(&cluster, &alert, page_url)))
+        .collect()
 }
 
 async fn keep_tidy(store: &Store, retention: Duration) -> std::convert::Infallible {

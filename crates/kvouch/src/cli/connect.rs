@@ -107,6 +107,19 @@ impl ConnectArgs {
         self.settings_for(config, name, config.clusters.get(name), self.addresses()?)
     }
 
+    /// The flags with which another command reaches one of the `targets`, from any folder. -X may hold a secret.
+    pub fn flags_for(&self, config: &Config, name: &str) -> Result<Vec<String>, Failure> {
+        let absolute = |path: &PathBuf| std::path::absolute(path).as_ref().unwrap_or(path).display().to_string();
+        let listed = |addresses: Vec<Address>| addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(",");
+        let flags = [
+            ("--config", self.config.as_ref().map(absolute)),
+            ("--cluster", (self.cluster.is_some() || config.clusters.contains_key(name)).then(|| name.into())),
+            ("-b", self.addresses()?.map(listed)),
+            ("-F", self.command_config.as_ref().map(absolute)),
+        ];
+        Ok(flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
+    }
+
     pub fn names_a_cluster(&self) -> bool {
         self.cluster.is_some() || !self.bootstrap_server.is_empty()
     }

@@ -104,7 +104,11 @@ impl Cli {
         if is_typed("sla") && is_typed("deadline") {
             Self::command().error(ErrorKind::ArgumentConflict, "'--sla' cannot be used with '--deadline'").exit();
         }
-        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let (Command::Serve(args), Some((_, given))) = (&mut cli.command, matches.subcommand()) {
+            args.note_lag_flags(given);
+        }
+        cli
     }
 
     pub fn run(self) -> Result<Exit, Failure> {

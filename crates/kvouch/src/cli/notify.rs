@@ -45,8 +45,13 @@ impl NotifyCommand {
         }
         let mut exit = Exit::Holds;
         for receiver in chosen {
-            let problem =
-                send_test(receiver, connect.cluster_name().unwrap_or(config.default_cluster_name())).await.err();
+            let problem = send_test(
+                receiver,
+                connect.cluster_name().unwrap_or(config.default_cluster_name()),
+                &config.page_url().0,
+            )
+            .await
+            .err();
             let (name, reason) = (&receiver.name, problem.as_deref());
             match console.format {
                 Format::Json => console.json_lines([DeliveryJson {
@@ -64,7 +69,7 @@ impl NotifyCommand {
     }
 }
 
-async fn send_test(receiver: &Receiver, cluster: &str) -> Result<(), String> {
+async fn send_test(receiver: &Receiver, cluster: &str, page_url: &str) -> Result<(), String> {
     let now = Clock::default().now();
     let severity = receiver.route.severities.first().copied().unwrap_or(Severity::Ticket);
     let complaint = Complaint::new(severity, "this is a test from `kvouch notify test`; nothing is wrong".into(), &[]);
@@ -80,6 +85,6 @@ async fn send_test(receiver: &Receiver, cluster: &str) -> Result<(), String> {
     if receiver.kind == Kind::Alertmanager {
         (alert.state, alert.at) = (AlertState::Resolved(Outcome::Lapsed), now.plus(120.0));
     }
-    let sent = receiver.send(&alert.id(cluster), &[&(WORDING.alert)(cluster, &alert)]).await;
+    let sent = receiver.send(&alert.id(cluster), &[&(WORDING.alert)(cluster, &alert, page_url)]).await;
     sent.map_err(|refusal| format!("not delivered: {}", refusal.cause))
 }

@@ -1,5 +1,6 @@
 //! `kvouch.yaml`. The comments on its keys become the descriptions in its JSON Schema.
 
+mod address;
 mod audit;
 mod cluster;
 mod load;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use address::{PathPrefix, PublicUrl, USUAL_ADDRESS};
 pub use audit::USUAL_RECEIPTS_TOPIC;
 pub use cluster::ClusterConfig;
 pub use load::{read_text, read_yaml};
@@ -50,6 +52,10 @@ pub struct Config {
     pub retention: Option<Value<value::Interval>>,
     /// Where `serve` listens. The default is 127.0.0.1:9380.
     pub listen: Option<Value<std::net::SocketAddr>>,
+    /// A path, such as /kvouch, under which `serve` also serves everything.
+    pub path_prefix: Option<Value<PathPrefix>>,
+    /// Where people reach the web page, with any prefix. Notifications link to it.
+    pub public_url: Option<Value<PublicUrl>>,
     /// The time between the sweeps of `serve`. The default is 15s.
     pub poll_interval: Option<Value<value::Interval>>,
     /// Who may ask `serve`.

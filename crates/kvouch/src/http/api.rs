@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Problem, Site, paging};
-use crate::output::{AlertJson, ClusterJson, LagJson, LogJson, MirrorJson, PointJson, copy_verdict};
+use crate::output::{AlertJson, ClusterJson, LagJson, LogJson, MirrorJson, PointJson, WatchedJson, copy_verdict};
 
 pub(super) const HISTORY_SECONDS: f64 = 3600.0;
 
@@ -46,6 +46,25 @@ pub(super) struct NowQuery {
     topic: Option<String>,
     /// Verdicts or statuses, with commas between. For alerts: states, severities or kinds. Any one must match.
     is: Option<String>,
+    /// From 1 to 1000. The default is 100.
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LagQuery {
+    /// A cluster's name.
+    cluster: Option<String>,
+    /// A name, or a glob with * and ?.
+    group: Option<String>,
+    /// A name, or a glob with * and ?.
+    topic: Option<String>,
+    /// Verdicts or statuses, with commas between. Any one must match.
+    is: Option<String>,
+    /// With false, each item's `partitions` is left empty.
+    partitions: Option<bool>,
     /// From 1 to 1000. The default is 100.
     limit: Option<usize>,
     /// The `next` of the page before.
@@ -160,11 +179,19 @@ fn snapshots(swept: &[Swept]) -> impl Iterator<Item = (&str, &Snapshot, Option<S
 
 pub(super) async fn clusters(State(site): State<Site>) -> Response {
     let swept = site.board.clusters();
-    page(&swept, swept.iter().map(|(name, snapshot)| ClusterJson::new(name, snapshot.as_deref())).collect(), None)
+    let rules = site.rules();
+    let items = swept.iter().map(|(name, snapshot)| WatchedJson {
+        cluster: ClusterJson::new(name, snapshot.as_deref()),
+        poll_interval_seconds: rules.poll_interval.as_secs_f64(),
+        flags: rules.flags.get(&**name).map_or(&[], Vec::as_slice),
+        lag_flags: &rules.lag_flags,
+    });
+    page(&swept, items.collect(), None)
 }
 
-pub(super) async fn lag(State(site): State<Site>, query: Asked<NowQuery>) -> Result<Response, Problem> {
-    let Query(query) = query?;
+pub(super) async fn lag(State(site): State<Site>, query: Asked<LagQuery>) -> Result<Response, Problem> {
+    let Query(LagQuery { cluster, group, topic, is, partitions, limit, cursor }) = query?;
+    let query = NowQuery { cluster, group, topic, is, limit, cursor };
     let (swept, filter) = (chosen(&site, query.cluster.as_deref())?, query.filter(&kvouch_core::lag::words())?);
     let mut items = Vec::new();
     for (cluster, snapshot, stale) in snapshots(&swept) {
@@ -183,7 +210,8 @@ pub(super) async fn lag(State(site): State<Site>, query: Asked<NowQuery>) -> Res
         }
     }
     let (items, next) = paging::page(items, query.cursor.as_deref(), query.limit)?;
-    Ok(page(&swept, items.iter().map(|(cluster, report)| LagJson::new(cluster, report)).collect(), next))
+    let json = if partitions == Some(false) { LagJson::without_partitions } else { LagJson::new };
+    Ok(page(&swept, items.iter().map(|(cluster, report)| json(cluster, report)).collect(), next))
 }
 
 pub(super) async fn partitions(State(site): State<Site>, query: Asked<NowQuery>) -> Result<Response, Problem> {
@@ -251,11 +279,19 @@ pub(super) async fn history(State(site): State<Site>, query: Asked<HistoryQuery>
         return Err(Problem::bad_request("several clusters are watched: name one with `cluster`"));
     };
     let until = query.until.unwrap_or_else(|| jiff::Timestamp::now().into());
-    let since = paging::decode(query.cursor.as_deref())?.or(query.since).unwrap_or(until.plus(-HISTORY_SECONDS));
+    let cursor = paging::decode(query.cursor.as_deref())?;
+    let since = cursor.or(query.since).unwrap_or(until.plus(-HISTORY_SECONDS));
     let limit = paging::limit(query.limit)?;
-    let points = site.store.history(cluster, &query.group, &query.topic, since, until, limit + 1).await?;
+    let mut points = site.store.history(cluster, &query.group, &query.topic, since, until, limit + 2).await?;
+    // After a change of the poll interval, a cursor can lie inside a minute whose point has been given.
+    points.retain(|point| Some(point.at) >= cursor);
+    let poll_interval = site.rules().poll_interval;
     let next = points.get(limit).and_then(|point| paging::encode(&point.at));
-    Ok(page(&swept, points.iter().take(limit).map(|point| PointJson::new(cluster, point)).collect(), next))
+    Ok(page(
+        &swept,
+        points.iter().take(limit).map(|point| PointJson::new(cluster, point, poll_interval)).collect(),
+        next,
+    ))
 }
 
 pub(super) async fn trail(State(site): State<Site>, query: Asked<PastQuery>) -> Result<Response, Problem> {

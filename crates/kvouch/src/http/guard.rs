@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use axum::Json;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
 use subtle::ConstantTimeEq;
 
 use super::{Problem, Site};
@@ -25,34 +28,59 @@ pub enum Access {
     Public,
 }
 
-pub(super) async fn check_token(State(site): State<Site>, request: Request, next: Next) -> Result<Response, Problem> {
-    let writes = !request.method().is_safe();
-    let forbidden = |why: &str| Err(Problem::new(StatusCode::FORBIDDEN, why));
-    match &site.rules().access {
-        Access::Tokens { read, write } => {
-            let given =
-                request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-            let given =
-                given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
-            let is_among =
-                |tokens: &[String]| tokens.iter().any(|token| token.as_bytes().ct_eq(given.as_bytes()).into());
-            match (is_among(write), is_among(read)) {
-                (false, false) => {
-                    return Err(Problem::new(
-                        StatusCode::UNAUTHORIZED,
-                        "send a valid token as Authorization: Bearer TOKEN",
-                    ));
-                }
-                (false, true) if writes => return forbidden("this needs a write token"),
-                _ => {}
+/// What a request may do.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Session {
+    r#type: &'static str,
+    /// Whether the server has tokens.
+    needs_token: bool,
+    /// Whether this request may read: it has a valid token, or needs none.
+    signed_in: bool,
+    /// Whether a write with the same headers would be let through.
+    may_write: bool,
+}
+
+impl Access {
+    fn session(&self, headers: &HeaderMap) -> Session {
+        let (signed_in, may_write) = match self {
+            Self::Tokens { read, write } => {
+                let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+                let given = given
+                    .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+                    .map_or("", |(_, token)| token.trim());
+                let is_among =
+                    |tokens: &[String]| tokens.iter().any(|token| token.as_bytes().ct_eq(given.as_bytes()).into());
+                let (reads, writes) = (is_among(read), is_among(write));
+                (reads || writes, writes)
             }
-        }
-        // Any web page can make a browser post to loopback, but not without naming its origin.
-        Access::Loopback if writes && request.headers().contains_key(header::ORIGIN) => {
-            return forbidden("a web page needs a write token for this");
-        }
-        Access::Public if writes => return forbidden("this needs a write token, and none is set"),
-        Access::Loopback | Access::Public => {}
+            // Any web page can make a browser post to loopback, but not without naming its origin.
+            Self::Loopback => (true, !headers.contains_key(header::ORIGIN)),
+            Self::Public => (true, false),
+        };
+        Session { r#type: "session", needs_token: matches!(self, Self::Tokens { .. }), signed_in, may_write }
+    }
+}
+
+pub(super) async fn session(State(site): State<Site>, headers: HeaderMap) -> Json<Session> {
+    let mut session = site.rules().access.session(&headers);
+    // A browser names no origin when a page reads from its own server, though it would for a write.
+    session.may_write &= session.needs_token || !headers.contains_key("sec-fetch-site");
+    Json(session)
+}
+
+pub(super) async fn check_token(State(site): State<Site>, request: Request, next: Next) -> Result<Response, Problem> {
+    let rules = site.rules();
+    let Session { signed_in, may_write, .. } = rules.access.session(request.headers());
+    if !signed_in {
+        return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid token as Authorization: Bearer TOKEN"));
+    }
+    if !may_write && !request.method().is_safe() {
+        let why = match rules.access {
+            Access::Tokens { .. } => "this needs a write token",
+            Access::Loopback => "a web page needs a write token for this",
+            Access::Public => "this needs a write token, and none is set",
+        };
+        return Err(Problem::new(StatusCode::FORBIDDEN, why));
     }
     Ok(next.run(request).await)
 }
@@ -75,10 +103,10 @@ pub(super) async fn set_limits(request: Request, next: Next) -> Response {
         Err(Problem::new(StatusCode::REQUEST_TIMEOUT, format!("a request may take at most {} s", longest.as_secs())))
     };
     let mut response = tokio::time::timeout(longest, answer).await.unwrap_or_else(too_slow).into_response();
-    // A group's name can hold markup, and no browser must take an answer for a page.
+    // A group's name can hold markup, and no browser must take an answer for a page. The page has its own policy.
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("default-src 'none'"));
+    headers.entry(header::CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static("default-src 'none'"));
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }

@@ -18,6 +18,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use super::Site;
+use crate::config::PathPrefix;
 
 const MOST_CONNECTIONS: usize = 256;
 const LARGEST_HEAD: usize = 64 << 10;
@@ -27,8 +28,8 @@ const HEAD_TIME: Duration = Duration::from_secs(30);
 const CONNECTION_LIFE: Duration = Duration::from_secs(300);
 const LAST_ANSWER: Duration = Duration::from_secs(330);
 
-pub async fn serve(listener: TcpListener, site: Site) {
-    let (router, slots) = (site.router(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+pub async fn serve(listener: TcpListener, site: Site, prefix: PathPrefix) {
+    let (router, slots) = (site.router(&prefix), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,

@@ -1,4 +1,4 @@
-//! The server's routes. Each answers from the latest snapshot or the store, and none asks Kafka.
+//! The server's routes. Those about lag and replicas answer from the latest snapshot, and never ask Kafka.
 
 mod api;
 mod audits;
@@ -6,11 +6,16 @@ mod guard;
 mod listen;
 pub mod metrics;
 mod openapi;
+mod page;
 mod paging;
+mod prefix;
 mod problem;
+mod records;
 mod recoveries;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -26,11 +31,11 @@ pub use self::api::trail_kind;
 pub use self::guard::Access;
 pub use self::listen::{serve, tls_acceptor};
 use self::problem::Problem;
+use crate::config::PathPrefix;
 
 /// Requests about recovery runs that are worked on at once. Each takes memory.
 const DESK_TURNS: usize = 4;
 const REPLAY_TURNS: usize = 4;
-const INDEX: &str = "kvouch\n\n/metrics\n/api/v1/openapi.json\n/healthz\n/readyz\n";
 
 /// A request to read the config again, with the way to say how that went.
 pub type Reload = oneshot::Sender<Result<(), String>>;
@@ -40,6 +45,10 @@ pub struct Rules {
     pub access: Access,
     pub metrics: metrics::MetricsOptions,
     pub tls: Option<tokio_rustls::TlsAcceptor>,
+    pub poll_interval: Duration,
+    /// By cluster: those with which a command reaches it.
+    pub flags: BTreeMap<String, Vec<String>>,
+    pub lag_flags: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -74,9 +83,8 @@ impl Site {
         self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn router(&self) -> Router {
-        Router::new()
-            .route("/", get(INDEX))
+    fn router(&self, prefix: &PathPrefix) -> Router {
+        let routes = Router::new()
             .route("/metrics", get(show_metrics))
             .route("/api/v1/openapi.json", get(openapi::document))
             .route("/api/v1/clusters", get(api::clusters))
@@ -85,10 +93,13 @@ impl Site {
             .route("/api/v1/mirrors", get(api::mirrors))
             .route("/api/v1/audits", get(audits::audits))
             .route("/api/v1/windows", get(audits::windows))
+            .route("/api/v1/records", get(records::records))
             .route("/api/v1/recoveries", get(recoveries::list).post(recoveries::start))
             .route("/api/v1/recoveries/{run}", get(recoveries::show))
             .route("/api/v1/recoveries/{run}/verdict", post(recoveries::verdict))
             .route("/api/v1/recoveries/{run}/evidence", get(recoveries::evidence))
+            .route("/api/v1/recoveries/{run}/checklist", get(recoveries::checklist))
+            .route("/api/v1/recoveries/{run}/decisions", get(recoveries::log))
             .route("/api/v1/recoveries/{run}/actions", post(recoveries::act))
             .route("/api/v1/recoveries/{run}/replay", post(recoveries::replay))
             .route("/api/v1/dry-runs", post(recoveries::plan))
@@ -99,11 +110,15 @@ impl Site {
             .route("/api/v1/reload", post(api::reload))
             .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route: see /api/v1/openapi.json"))
             .layer(middleware::from_fn_with_state(self.clone(), guard::check_token))
-            // Probes can't carry a token, and these two tell nothing of a cluster.
+            // Probes and a browser's first requests can't carry a token, and these tell nothing of a cluster.
+            .route("/", get(page::index))
+            .route("/page/{*path}", get(page::file))
+            .route("/api/v1/session", get(guard::session))
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(readiness))
             .layer(middleware::from_fn(guard::set_limits))
-            .with_state(self.clone())
+            .with_state(self.clone());
+        if prefix.0.is_empty() { routes } else { prefix::also_under(prefix, routes) }
     }
 }
 

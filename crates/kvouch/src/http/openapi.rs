@@ -3,18 +3,20 @@
 use axum::Json;
 use kvouch_core::recovery::replay::Preflight;
 use kvouch_core::recovery::{ContractFile, DryRun, Status};
-use kvouch_engine::recovery::{Ingested, Order, ReplayOrder, Sealed};
+use kvouch_engine::recovery::{Checklist, Ingested, Order, ReplayOrder, Sealed};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::Problem;
-use super::api::{HistoryQuery, NowQuery, Page, PastQuery};
+use super::api::{HistoryQuery, LagQuery, NowQuery, Page, PastQuery};
 use super::audits::WindowQuery;
-use super::recoveries::{DecisionQuery, RunQuery, StatusQuery};
+use super::guard::Session;
+use super::records::RecordsQuery;
+use super::recoveries::{DecisionQuery, LogQuery, RunQuery, StatusQuery};
 use crate::output::{
-    AlertJson, AuditFinding, AuditJson, ClusterJson, EventJson, FindingJson, LagJson, LogJson, MirrorJson, PointJson,
-    StoredWindowJson, Typed,
+    AlertJson, AuditFinding, AuditJson, DecisionJson, EventJson, FindingJson, LagJson, LogJson, MirrorJson, PointJson,
+    RecordsJson, StoredWindowJson, Typed, WatchedJson,
 };
 
 #[derive(JsonSchema)]
@@ -40,9 +42,17 @@ pub(super) async fn document() -> Json<Value> {
         (text("Whether the process runs"), text("Whether each cluster has had its first sweep"));
     (alive["security"], ready["security"], ready["responses"]["503"]) =
         (json!([]), json!([]), json!({ "description": "Not yet" }));
+    let file = |summary: &str| json!({ "summary": summary, "security": [], "responses": { "200": { "description": "The file" } } });
     let mut paths = json!({
-        "/api/v1/clusters": list::<NoQuery, ClusterJson<'_>>(&mut schemas, "The clusters that are watched"),
-        "/api/v1/lag": list::<NowQuery, LagJson<'_>>(&mut schemas, "The latest report for each group and topic"),
+        "/": { "get": file("The web page") },
+        "/page/{path}": {
+            "get": file("One of the web page's files"),
+            "parameters": [{ "name": "path", "in": "path", "required": true, "schema": { "type": "string" } }],
+        },
+        "/api/v1/session": { "get": operation::<NoQuery, Session>(&mut schemas, "What this request may do. It needs no token") },
+        "/api/v1/records": { "get": operation::<RecordsQuery, RecordsJson>(&mut schemas, "One window's records, their findings, and a contract for them") },
+        "/api/v1/clusters": list::<NoQuery, WatchedJson<'_>>(&mut schemas, "The clusters that are watched"),
+        "/api/v1/lag": list::<LagQuery, LagJson<'_>>(&mut schemas, "The latest report for each group and topic"),
         "/api/v1/partitions": list::<NowQuery, LogJson<'_>>(&mut schemas, "The latest report on each partition's replicas"),
         "/api/v1/mirrors": list::<NowQuery, MirrorJson<'_>>(&mut schemas, "The latest report on each mirror"),
         "/api/v1/audits": list::<NowQuery, AuditJson<'_>>(&mut schemas, "How each continuous audit stands"),
@@ -98,6 +108,18 @@ fn add_recoveries(paths: &mut Value, schemas: &mut SchemaGenerator) {
             "recoveries/{run}/evidence",
             "get",
             operation::<NoQuery, Sealed>(schemas, "The evidence of its last verdict"),
+            None,
+        ),
+        (
+            "recoveries/{run}/checklist",
+            "get",
+            operation::<NoQuery, Typed<Checklist>>(schemas, "How its definition of done stands now. No check is run"),
+            None,
+        ),
+        (
+            "recoveries/{run}/decisions",
+            "get",
+            operation::<LogQuery, Page<'_, DecisionJson<'_>>>(schemas, "Its decisions, in the order of their records"),
             None,
         ),
         (

@@ -8,15 +8,16 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use kvouch_core::recovery::replay::Preflight;
-use kvouch_core::recovery::{self, ContractFile, DryRun, Ruling, Status};
-use kvouch_engine::recovery::{Desk, Ingested, Order, RecoveryError, ReplayOrder, Sealed};
+use kvouch_core::recovery::{self, ContractFile, DryRun, Outcome, Ruling, Status};
+use kvouch_core::words;
+use kvouch_engine::recovery::{Checklist, Desk, Ingested, Order, RecoveryError, ReplayOrder, Sealed, Search};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::api::{Asked, NowQuery, chosen};
-use super::{Problem, Site};
-use crate::output::Typed;
+use super::api::{Asked, NowQuery, chosen, page};
+use super::{Problem, Site, paging};
+use crate::output::{DecisionJson, Typed};
 
 type Answer<T> = Result<Json<T>, Problem>;
 
@@ -46,6 +47,19 @@ pub(super) struct DecisionQuery {
     run: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LogQuery {
+    /// Text in the event id, reason or owner, in any case; a whole event id that is kept as a hash; partition:offset; or an offset.
+    q: Option<String>,
+    /// One outcome, such as APPLIED.
+    outcome: Option<String>,
+    /// From 1 to 1000. The default is 100.
+    limit: Option<usize>,
+    /// The `next` of the page before. A page of a search in a long log may be empty, and still have a `next`.
+    cursor: Option<String>,
+}
+
 impl From<RecoveryError> for Problem {
     fn from(error: RecoveryError) -> Self {
         let status = match error {
@@ -64,7 +78,7 @@ fn parsed<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
 }
 
 /// The work goes on although its client has gone.
-async fn at_desk<T: Send + 'static, F>(site: &Site, work: impl FnOnce(Arc<Desk>) -> F) -> Result<T, Problem>
+pub(super) async fn at_desk<T: Send + 'static, F>(site: &Site, work: impl FnOnce(Arc<Desk>) -> F) -> Result<T, Problem>
 where
     F: Future<Output = Result<T, RecoveryError>> + Send + 'static,
 {
@@ -162,6 +176,35 @@ pub(super) async fn verdict(
 pub(super) async fn evidence(State(site): State<Site>, Path(run): Path<String>) -> Answer<Sealed> {
     let found = at_desk(&site, |desk| async move { desk.evidence(&run).await }).await?;
     found.map(Json).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the run has had no verdict"))
+}
+
+pub(super) async fn checklist(State(site): State<Site>, Path(run): Path<String>) -> Answer<Typed<Checklist>> {
+    let object = at_desk(&site, |desk| async move { desk.checklist(&run).await }).await?;
+    Ok(Json(Typed { r#type: "checklist", object }))
+}
+
+pub(super) async fn log(
+    State(site): State<Site>,
+    Path(run): Path<String>,
+    query: Asked<LogQuery>,
+) -> Result<Response, Problem> {
+    let Query(query) = query?;
+    let outcome = |name: &str| {
+        let known = words::list_all(Outcome::ALL.map(Outcome::name));
+        Outcome::from_name(name)
+            .ok_or_else(|| Problem::bad_request(format!("`outcome` can't be {name:?}: it takes {known}")))
+    };
+    let search = Search {
+        text: query.q.unwrap_or_default(),
+        outcome: query.outcome.as_deref().map(outcome).transpose()?,
+        after: paging::decode(query.cursor.as_deref())?,
+        limit: paging::limit(query.limit)?,
+    };
+    let found = at_desk(&site, |desk| async move { desk.search(&run, search).await }).await?;
+    let mut swept = site.board.clusters();
+    swept.retain(|(name, _)| **name == found.cluster);
+    let items = found.decisions.iter().filter_map(DecisionJson::new).collect();
+    Ok(page(&swept, items, found.next.as_ref().and_then(paging::encode)))
 }
 
 pub(super) async fn act(State(site): State<Site>, Path(run): Path<String>, body: Bytes) -> Answer<Typed<Status>> {

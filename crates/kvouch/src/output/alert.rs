@@ -7,6 +7,7 @@ use kvouch_core::{OffsetRange, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::page_link::page_link;
 use super::table::paragraph;
 use super::{Console, Format};
 use crate::exit::Failure;
@@ -32,6 +33,11 @@ pub struct AlertJson<'a> {
     reason: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     ranges: Vec<RangeJson>,
+    /// The view that explains it, relative to the address of a server's web page.
+    page: String,
+    /// The same, as an absolute address. Only notifications and the trail have it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -50,9 +56,10 @@ impl From<&OffsetRange> for RangeJson {
 
 impl<'a> AlertJson<'a> {
     pub fn new(cluster: Option<&'a str>, alert: &'a Alert) -> Self {
+        let name = cluster.unwrap_or(crate::config::UNNAMED_CLUSTER);
         Self {
             r#type: "alert",
-            id: alert.id(cluster.unwrap_or(crate::config::UNNAMED_CLUSTER)),
+            id: alert.id(name),
             cluster,
             at: alert.at,
             group_id: alert.subject.group_id.as_deref(),
@@ -65,7 +72,13 @@ impl<'a> AlertJson<'a> {
             since: alert.since,
             reason: &alert.complaint.reason,
             ranges: alert.complaint.ranges.iter().map(RangeJson::from).collect(),
+            page: page_link(name, alert),
+            url: None,
         }
+    }
+
+    pub(super) fn linked(self, page_url: &str) -> Self {
+        Self { url: Some(format!("{page_url}{}", self.page)), ..self }
     }
 }
 

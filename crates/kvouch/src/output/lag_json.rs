@@ -144,7 +144,7 @@ impl<'a> LagJson<'a> {
         }
     }
 
-    pub(super) fn without_partitions(cluster: &'a str, report: &'a TopicReport) -> Self {
+    pub fn without_partitions(cluster: &'a str, report: &'a TopicReport) -> Self {
         Self {
             r#type: "lag",
             cluster,

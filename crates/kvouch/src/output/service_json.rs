@@ -1,9 +1,12 @@
-//! The objects that only a server makes: `cluster`, `point` and `event`.
+//! The objects that only a server makes: `cluster`, `point`, `event` and `decision`.
+
+use std::time::Duration;
 
 use kvouch_core::Timestamp;
 use kvouch_core::lag::{Loss, Verdict};
+use kvouch_core::recovery::Outcome;
 use kvouch_engine::service::{Snapshot, Wording};
-use kvouch_store::Point;
+use kvouch_store::{Logged, Point};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -12,7 +15,7 @@ use super::{AlertJson, AuditFinding, FindingJson, LagJson};
 
 pub const WORDING: Wording = Wording {
     lag: |cluster, report| text(&LagJson::without_partitions(cluster, report)),
-    alert: |cluster, alert| text(&AlertJson::new(Some(cluster), alert)),
+    alert: |cluster, alert, page_url| text(&AlertJson::new(Some(cluster), alert).linked(page_url)),
     loss: |cluster, loss| text(&EventJson::new(cluster, loss)),
     finding: |mirror, at, finding| text(&FindingJson::new(mirror, finding, None, Some(at))),
     audit_finding: |cluster, topic, at, finding| {
@@ -63,6 +66,18 @@ impl<'a> ClusterJson<'a> {
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "WatchedCluster")]
+pub struct WatchedJson<'a> {
+    #[serde(flatten)]
+    pub cluster: ClusterJson<'a>,
+    pub poll_interval_seconds: f64,
+    /// The words that make a command on the server's machine reach this cluster. What -X has set is not among them.
+    pub flags: &'a [String],
+    /// The server's flags for deadlines and for reading records, as they were given.
+    pub lag_flags: &'a [String],
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Point")]
 pub struct PointJson<'a> {
     r#type: &'static str,
@@ -70,6 +85,8 @@ pub struct PointJson<'a> {
     group_id: &'a str,
     topic: &'a str,
     at: Timestamp,
+    /// The longest time that it stands for. Where the next point is later than that, there is a gap.
+    width_seconds: f64,
     verdict: &'static str,
     total_lag: Option<u64>,
     oldest_unread_age_seconds: Option<f64>,
@@ -80,13 +97,16 @@ pub struct PointJson<'a> {
 }
 
 impl<'a> PointJson<'a> {
-    pub fn new(cluster: &'a str, point: &'a Point) -> Self {
+    pub fn new(cluster: &'a str, point: &'a Point, poll_interval: Duration) -> Self {
+        // Points lie at the starts of steps, so slow sweeps leave whole steps between them.
+        let steps = poll_interval.as_millis().div_ceil(point.width.as_millis().max(1)).max(1);
         Self {
             r#type: "point",
             cluster,
             group_id: &point.group_id,
             topic: &point.topic,
             at: point.at,
+            width_seconds: (steps * point.width.as_millis()) as f64 / 1000.0,
             verdict: Verdict::ALL.get(usize::from(point.verdict)).unwrap_or(&Verdict::Unknown).name(),
             total_lag: point.lag,
             oldest_unread_age_seconds: point.oldest_unread_age_seconds.map(rounded),
@@ -127,5 +147,45 @@ impl<'a> EventJson<'a> {
             to: loss.range.to.get(),
             count: loss.range.count(),
         }
+    }
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Decision")]
+pub struct DecisionJson<'a> {
+    r#type: &'static str,
+    /// This and the offset are null outside the cohort.
+    partition: Option<i32>,
+    offset: Option<u64>,
+    /// A keyed hash, where the id may name a person.
+    event_id: Option<&'a str>,
+    outcome: Outcome,
+    reason: Option<&'a str>,
+    owner: Option<&'a str>,
+    consumer_group: Option<&'a str>,
+    attempt: Option<i64>,
+    decided_at: Option<Timestamp>,
+    received_at: Timestamp,
+    /// The place that the decision names, where that is not its record's.
+    logged_at: Option<&'a str>,
+}
+
+impl<'a> DecisionJson<'a> {
+    /// None for a row that only assigns an owner.
+    pub fn new(row: &'a Logged) -> Option<Self> {
+        Some(Self {
+            r#type: "decision",
+            partition: row.record.map(|(partition, _)| partition),
+            offset: row.record.map(|(_, offset)| offset.get()),
+            event_id: row.event_id.as_deref(),
+            outcome: row.outcome?,
+            reason: row.reason.as_deref(),
+            owner: row.owner.as_deref(),
+            consumer_group: row.consumer_group.as_deref(),
+            attempt: row.attempt,
+            decided_at: row.decided_at,
+            received_at: row.received_at,
+            logged_at: row.logged_at.as_deref(),
+        })
     }
 }

@@ -1,6 +1,5 @@
-//! Reads contracts, writes them, and drafts one from findings.
+//! Reads contracts, and drafts one from findings.
 
-use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
@@ -16,7 +15,7 @@ use super::{ingest, write_file};
 use crate::cli::connect::ConnectArgs;
 use crate::config::{UNNAMED_CLUSTER, read_yaml};
 use crate::exit::{Exit, Failure};
-use crate::output::Console;
+use crate::output::{Console, draft_text};
 
 const LARGEST_FINDINGS: u64 = 256 << 20;
 
@@ -25,43 +24,6 @@ pub(super) fn read(path: &Path) -> Result<Contract, Failure> {
     let file: ContractFile =
         read_yaml(path)?.ok_or_else(|| about("it is empty, and must have a `recovery_run`".into()))?;
     file.recovery_run.check().map_err(about).map(|()| file.recovery_run)
-}
-
-/// As YAML, of which JSON's texts and lists are a part.
-pub(super) fn text(contract: &Contract) -> String {
-    fn write(out: &mut String, value: &Value, indent: usize) {
-        let mut fields: Vec<_> = value.as_object().into_iter().flatten().collect();
-        let place = |key: &str| {
-            ["id", "reason", "owner", "run_type", "deadline", "consumer_group", "source", "cluster", "topic"]
-                .iter()
-                .position(|first| *first == key)
-        };
-        fields.sort_by_key(|(key, _)| place(key).unwrap_or(usize::MAX));
-        for (key, value) in fields {
-            write!(out, "{:indent$}{key}:", "").ok();
-            match value {
-                Value::Object(_) => {
-                    out.push('\n');
-                    write(out, value, indent + 2);
-                }
-                Value::Array(ranges) if key == "offsets" => {
-                    out.push('\n');
-                    for range in ranges {
-                        writeln!(
-                            out,
-                            "{:indent$}  - {{ partition: {}, from: {}, to: {} }}",
-                            "", range["partition"], range["from"], range["to"]
-                        )
-                        .ok();
-                    }
-                }
-                _ => _ = writeln!(out, " {value}"),
-            }
-        }
-    }
-    let mut out = String::new();
-    write(&mut out, &serde_json::json!({ "recovery_run": contract }), 0);
-    out
 }
 
 pub(super) async fn draft(
@@ -98,10 +60,7 @@ pub(super) async fn draft(
     for (kind, records) in left_out {
         console.warn(&format!("left out: {} with the finding {kind}", words::counted(records, "record")));
     }
-    let text = format!(
-        "# Name the source of truth, and add checks of the state, before you run `kvouch recovery plan` on this.\n{}",
-        text(&contract)
-    );
+    let text = draft_text(&contract);
     match to {
         Some(path) => write_file(path, text, false)?,
         None => console.write(|out| out.write_all(text.as_bytes()))?,

@@ -19,7 +19,7 @@ use self::args::{Acting, RecoveryCommand, Whereabouts};
 use self::counter::Counter;
 use super::connect::ConnectArgs;
 use crate::exit::{Exit, Failure};
-use crate::output::{Console, show_dry_run, show_runs, show_status, show_verdict};
+use crate::output::{Console, contract_text, show_dry_run, show_runs, show_status, show_verdict};
 
 impl RecoveryArgs {
     pub async fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
@@ -108,7 +108,7 @@ async fn verdict(
     show_verdict(console, &evidence.verdict)?;
     args.files.write(&sealed)?;
     match args.leftover.map(|path| (path, evidence.leftover())) {
-        Some((path, Some(contract))) => write_file(&path, contracts::text(&contract), false)?,
+        Some((path, Some(contract))) => write_file(&path, contract_text(&contract), false)?,
         Some((path, None)) => console.warn(&format!("no record is left over, so {} was not written", path.display())),
         None => {}
     }

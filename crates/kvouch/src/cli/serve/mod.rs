@@ -14,6 +14,7 @@ pub use self::setup::ServeArgs;
 use self::setup::{Fixed, Setup};
 use super::connect::ConnectArgs;
 use super::pace::Stop;
+use crate::config::PublicUrl;
 use crate::exit::{Exit, Failure};
 use crate::http::{self, Reload, Site};
 use crate::output::WORDING;
@@ -32,11 +33,13 @@ impl ServeArgs {
         let (address, listener) =
             bound.map_err(|error| Failure::could_not_run(format!("cannot listen on {}: {error}", fixed.listen)))?;
         let store = Store::open(&fixed.store).await?;
-        let mut service = Service::start(store.clone(), WORDING, plan).await?;
+        let PublicUrl(page_url) =
+            fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
+        let mut service = Service::start(store.clone(), WORDING, page_url.into(), plan).await?;
         let (ask_reload, mut reloads) = mpsc::channel(1);
         let site = Site::new(service.board(), service.couriers(), store, ask_reload, rules);
         tracing::info!(%address, tls = fixed.tls, version = env!("CARGO_PKG_VERSION"), "listening");
-        tokio::spawn(http::serve(listener, site.clone()));
+        tokio::spawn(http::serve(listener, site.clone(), fixed.path_prefix.clone()));
 
         loop {
             // Sweeps go on until there is a config that is known to be good.
@@ -68,7 +71,7 @@ impl ServeArgs {
         let setup = self.setup(connect)?;
         if setup.fixed != *fixed {
             return Err(Failure::bad_input(
-                "a change of the address, the store, or whether TLS is used takes a restart",
+                "a change of the address, the path prefix, the public URL, the store, or whether TLS is used takes a restart",
             ));
         }
         Ok(setup)

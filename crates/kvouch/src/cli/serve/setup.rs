@@ -1,10 +1,12 @@
 //! What `kvouch serve` is to do, from its flags and the config.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command};
 use kvouch_core::Text;
 use kvouch_core::span::parse_positive_duration;
 use kvouch_engine::service::{ClusterPlan, Plan};
@@ -14,13 +16,12 @@ use crate::cli::deadlines::DeadlineArgs;
 use crate::cli::reading::ReadingArgs;
 use crate::cli::scope::ScopeArgs;
 use crate::cli::trail::StoreArgs;
-use crate::config::{Config, FromText, check_tokens, get};
+use crate::config::{Config, FromText, PathPrefix, PublicUrl, USUAL_ADDRESS, check_tokens, get};
 use crate::exit::Failure;
 use crate::http::metrics::MetricsArgs;
 use crate::http::{Access, Rules, tls_acceptor};
 use crate::logging::LogFormat;
 
-const USUAL_ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 9380);
 const USUAL_POLL_INTERVAL: Duration = Duration::from_secs(15);
 const USUAL_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 
@@ -30,6 +31,12 @@ pub struct ServeArgs {
     /// Any address but loopback needs tokens, or --allow-unauthenticated [default: 127.0.0.1:9380]
     #[arg(long, env = "KVOUCH_LISTEN", value_name = "HOST:PORT", value_parser = SocketAddr::from_text)]
     listen: Option<SocketAddr>,
+    /// Also serve everything under this path, such as /kvouch, for a reverse proxy
+    #[arg(long, env = "KVOUCH_PATH_PREFIX", value_name = "PATH", value_parser = PathPrefix::from_text)]
+    path_prefix: Option<PathPrefix>,
+    /// Where people reach the web page, with any prefix; notifications link to it [default: from --listen]
+    #[arg(long, env = "KVOUCH_PUBLIC_URL", value_name = "URL", value_parser = PublicUrl::from_text)]
+    public_url: Option<PublicUrl>,
     /// Let anyone who can connect read, without KVOUCH_READ_TOKEN or KVOUCH_WRITE_TOKEN
     #[arg(long, env = "KVOUCH_ALLOW_UNAUTHENTICATED")]
     allow_unauthenticated: bool,
@@ -58,6 +65,8 @@ pub struct ServeArgs {
     deadlines: DeadlineArgs,
     #[command(flatten)]
     reading: ReadingArgs,
+    #[arg(skip)]
+    lag_flags: Vec<String>,
 }
 
 pub(super) struct Setup {
@@ -70,6 +79,8 @@ pub(super) struct Setup {
 #[derive(PartialEq, Eq)]
 pub(super) struct Fixed {
     pub listen: SocketAddr,
+    pub path_prefix: PathPrefix,
+    pub public_url: Option<PublicUrl>,
     pub store: String,
     pub tls: bool,
 }
@@ -107,13 +118,32 @@ fn add_scans(connect: &ConnectArgs, config: &Config, plan: &mut Plan) -> Result<
 }
 
 impl ServeArgs {
+    /// Keeps the words that make `kvouch lag` judge as this server does, whether flags or variables gave them.
+    pub fn note_lag_flags(&mut self, given: &ArgMatches) {
+        for flag in ReadingArgs::augment_args(DeadlineArgs::augment_args(Command::new("lag"))).get_arguments() {
+            let (id, name) = (flag.get_id().as_str(), format!("--{}", flag.get_long().unwrap_or_default()));
+            // --deadline beats KVOUCH_SLA, and the two can't both be typed.
+            let is_beaten = id == "sla" && given.contains_id("deadline");
+            if is_beaten || given.value_source(id).is_none_or(|source| source == ValueSource::DefaultValue) {
+                continue;
+            }
+            if flag.get_action().takes_values() {
+                let values = given.get_raw(id).into_iter().flatten();
+                self.lag_flags.extend(values.flat_map(|value| [name.clone(), value.to_string_lossy().into()]));
+            } else if given.get_flag(id) {
+                self.lag_flags.push(name);
+            }
+        }
+    }
+
     pub(super) fn setup(&self, connect: &ConnectArgs) -> Result<Setup, Failure> {
         let config = connect.config()?;
-        let mut clusters = Vec::new();
+        let (mut clusters, mut flags) = (Vec::new(), BTreeMap::new());
         for target in connect.targets(&config)? {
             let scope = self.scope.scope();
             let policies = self.deadlines.policies(&config, &target.name, &scope);
             let queries = config.deadline_queries(Some(&target.name))?;
+            flags.insert(target.name.clone(), connect.flags_for(&config, &target.name)?);
             clusters.push(ClusterPlan {
                 name: target.name.into(),
                 settings: target.settings,
@@ -140,12 +170,22 @@ impl ServeArgs {
         let tls = self.tls_cert.clone().zip(self.tls_key.clone()).or_else(|| config.tls_files());
         let tls =
             tls.map(|(certificate, key)| tls_acceptor(&certificate, &key)).transpose().map_err(Failure::bad_input)?;
-        let fixed = Fixed { listen, store: self.store.location(&config), tls: tls.is_some() };
-        Ok(Setup {
-            fixed,
-            plan,
-            rules: Rules { access: self.access(&config, listen)?, metrics: self.metrics.options(&config), tls },
-        })
+        let fixed = Fixed {
+            listen,
+            path_prefix: self.path_prefix.clone().or(get(&config.path_prefix)).unwrap_or_default(),
+            public_url: self.public_url.clone().or(get(&config.public_url)),
+            store: self.store.location(&config),
+            tls: tls.is_some(),
+        };
+        let rules = Rules {
+            access: self.access(&config, listen)?,
+            metrics: self.metrics.options(&config),
+            tls,
+            poll_interval: plan.poll_interval,
+            flags,
+            lag_flags: self.lag_flags.clone(),
+        };
+        Ok(Setup { fixed, plan, rules })
     }
 
     /// Tokens have no flag, since other users of the machine can see a command line.
