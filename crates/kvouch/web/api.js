@@ -1,6 +1,6 @@
 // Asks the server. Every address is relative, so that the page works under any path.
 
-/** @import { Listing } from "./api.d.ts" */
+/** @import { Listing } from "./shapes.js" */
 
 const TOKEN = "kvouch-token";
 const PATIENCE_MILLIS = 20_000;

@@ -61,17 +61,23 @@ export function listen({ follow, load, now }) {
     },
   };
   document.addEventListener("click", ({ target }) => {
-    const button = target instanceof Element && target.closest("button");
-    if (button && button.dataset.copy) copy(button.dataset.copy);
-    else if (button && button.dataset.action) actions[button.dataset.action](button);
+    const button = target instanceof Element ? target.closest("button") : null;
+    if (button?.dataset.copy) copy(button.dataset.copy);
+    else if (button?.dataset.action) actions[button.dataset.action](button);
   });
 
   document.addEventListener("input", ({ target }) => {
-    if (!(target instanceof HTMLInputElement || target instanceof HTMLSelectElement) || target.type === "password") return;
+    if (!(target instanceof HTMLInputElement || target instanceof HTMLSelectElement) || target.type === "password")
+      return;
     const changes = { [target.name]: target.value };
     if (target.name === "q" && here().path !== "") location.hash = link("", changes);
     // Each letter is no step back in the history.
-    else history.replaceState(null, "", amended({ ...changes, after: null, ...(target.name === "group" && { window: null }) }));
+    else
+      history.replaceState(
+        null,
+        "",
+        amended({ ...changes, after: null, ...(target.name === "group" && { window: null }) }),
+      );
     follow();
   });
 

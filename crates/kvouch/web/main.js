@@ -1,6 +1,6 @@
 // Loads the view that the address names, again and again, and keeps the page drawn.
 
-/** @import { Cluster, Drawing, Scene, Session, View } from "./api.d.ts" */
+/** @import { Cluster, Drawing, Scene, Session, View } from "./shapes.js" */
 
 import { all, ask, Refusal } from "./api.js";
 import { listen } from "./controls.js";
@@ -15,7 +15,13 @@ import { partition } from "./views/partition.js";
 import { recovery } from "./views/recovery.js";
 
 /** @type {Map<string, View>} */
-const VIEWS = new Map([["", overview], ["group", group], ["partition", partition], ["delivery", delivery], ["recovery", recovery]]);
+const VIEWS = new Map([
+  ["", overview],
+  ["group", group],
+  ["partition", partition],
+  ["delivery", delivery],
+  ["recovery", recovery],
+]);
 const PAUSE_SECONDS = { least: 1, most: 5 };
 /** An answer that is this much overdue vouches for nothing, even if no request has failed yet. */
 const PATIENCE_MILLIS = 15_000;
@@ -83,10 +89,18 @@ function show() {
   const isDown = state.isDown || (loaded !== null && Date.now() - loaded.at > PATIENCE_MILLIS);
   const room = document.querySelector("main")?.clientWidth ?? innerWidth;
   /** @type {Scene} */
-  const scene = { query: here().query, clusters: loaded?.clusters ?? [], now: Date.now() + (loaded?.skew ?? 0), width: Math.max(260, room - 74) };
+  const scene = {
+    query: here().query,
+    clusters: loaded?.clusters ?? [],
+    now: Date.now() + (loaded?.skew ?? 0),
+    width: Math.max(260, room - 74),
+  };
   trust.isCurrent = !isDown;
   /** @type {Drawing} */
-  let drawing = { title: "Loading", content: h("p.blank", { role: "status" }, isDown ? "Nothing can be shown." : "Loading…") };
+  let drawing = {
+    title: "Loading",
+    content: h("p.blank", { role: "status" }, isDown ? "Nothing can be shown." : "Loading…"),
+  };
   if (session?.needs_token && !session.signed_in) drawing = signIn();
   else if (loaded?.subject === subject()) drawing = loaded.draw(scene);
   document.title = `${isDown ? "No answer" : drawing.title} · kvouch`;
@@ -99,7 +113,8 @@ function follow() {
   show();
   if (shown !== here().path) {
     scrollTo(0, 0);
-    if (!(document.activeElement instanceof HTMLInputElement)) document.querySelector("main")?.focus({ preventScroll: true });
+    if (!(document.activeElement instanceof HTMLInputElement))
+      document.querySelector("main")?.focus({ preventScroll: true });
   }
   if (asked !== subject(LOCAL)) load();
   [asked, shown] = [subject(LOCAL), here().path];

@@ -1,6 +1,6 @@
 // How bad each of the API's words is, what to do about it, and the command that says the same.
 
-/** @import { Audit, Cluster, Lag, Mirror, Partition, Run, Scene, Tone } from "./api.d.ts" */
+/** @import { Audit, Cluster, Lag, Mirror, Partition, Run, Scene, Tone } from "./shapes.js" */
 
 import { shell } from "./words.js";
 
@@ -9,7 +9,19 @@ const WORST_FIRST = ["bad", "unknown", "warn", "neutral", "good"];
 
 /** @type {Partial<Record<Tone, string[]>>} */
 const WORDS = {
-  bad: ["violation", "at_risk", "violated", "different", "failed", "fail", "overdue", "stalled", "page", "FAILED_FINAL", "QUARANTINED"],
+  bad: [
+    "violation",
+    "at_risk",
+    "violated",
+    "different",
+    "failed",
+    "fail",
+    "overdue",
+    "stalled",
+    "page",
+    "FAILED_FINAL",
+    "QUARANTINED",
+  ],
   warn: ["warning", "ticket", "active", "stopped", "FAILED_RETRYABLE"],
   neutral: ["no_deadline", "not_examined", "closed", "not_watched", "none_open", "pending", "reported"],
   good: ["ok", "delivered", "equal", "proven", "pass", "APPLIED", "UPDATED", "SKIPPED", "DUPLICATE_SUPPRESSED"],
@@ -93,12 +105,28 @@ export const commands = {
   },
   /** @param {Scene} scene @param {Pick<Audit, "cluster" | "topic">} audit @param {string | null} [group] @param {string[]} more */
   audit(scene, { cluster, topic }, group, more = []) {
-    return shell(["kvouch", "audit", ...reach(scene, cluster).flags, ...flag("--topic", topic), ...flag("--group", group), ...more]);
+    return shell([
+      "kvouch",
+      "audit",
+      ...reach(scene, cluster).flags,
+      ...flag("--topic", topic),
+      ...flag("--group", group),
+      ...more,
+    ]);
   },
   /** @param {Scene} scene @param {Mirror} mirror */
   diff(scene, { source_cluster, source_topic, cluster, topic }) {
-    const target = [...flag("--target-topic", topic), ...flag("--target-cluster", cluster === source_cluster ? null : cluster)];
-    return shell(["kvouch", "diff", ...reach(scene, source_cluster).flags, ...flag("--topic", source_topic), ...target]);
+    const target = [
+      ...flag("--target-topic", topic),
+      ...flag("--target-cluster", cluster === source_cluster ? null : cluster),
+    ];
+    return shell([
+      "kvouch",
+      "diff",
+      ...reach(scene, source_cluster).flags,
+      ...flag("--topic", source_topic),
+      ...target,
+    ]);
   },
   /** @param {string} verb @param {string} subject */
   recovery(verb, subject) {

@@ -1,13 +1,18 @@
 // Numbers, spans and instants as people read them. What is unknown is a dash, and never a zero.
 
-/** @import { Range } from "./api.d.ts" */
+/** @import { Range } from "./shapes.js" */
 
 import { here } from "./route.js";
 
 export const DASH = "–";
 
 /** @type {[number, string][]} */
-const UNITS = [[86_400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+const UNITS = [
+  [86_400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+];
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const BRIEF = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -62,7 +67,14 @@ const STYLES = {
   minute: { hour: "2-digit", minute: "2-digit" },
   second: { hour: "2-digit", minute: "2-digit", second: "2-digit" },
   day: { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" },
-  whole: { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" },
+  whole: {
+    month: "short",
+    day: "numeric",
+    hour: "2-digit",
+    minute: "2-digit",
+    second: "2-digit",
+    timeZoneName: "short",
+  },
 };
 /** @type {Map<string, Intl.DateTimeFormat>} */
 const formats = new Map();
@@ -77,6 +89,10 @@ export function clock(at, style = "whole") {
 
 /** A command that a shell reads as these very words. @param {(string | null | undefined | false)[]} words */
 export function shell(words) {
-  const quoted = (/** @type {string} */ word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-  return words.filter((word) => typeof word === "string").map(quoted).join(" ");
+  const quoted = (/** @type {string} */ word) =>
+    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return words
+    .filter((word) => typeof word === "string")
+    .map(quoted)
+    .join(" ");
 }

@@ -1,7 +1,7 @@
 // The pieces that every view is made of.
 
 /** @import { Child } from "../dom.js" */
-/** @import { Finding } from "../api.d.ts" */
+/** @import { Finding } from "../shapes.js" */
 
 import { h } from "../dom.js";
 import { amended } from "../route.js";
@@ -23,7 +23,12 @@ export function badge(word, label = plain(word)) {
 
 /** @param {string} text */
 export function command(text) {
-  return h("div.command", {}, h("code", { tabindex: 0 }, text), h("button", { type: "button", "data-copy": text, "aria-label": `Copy ${text}` }, "Copy"));
+  return h(
+    "div.command",
+    {},
+    h("code", { tabindex: 0 }, text),
+    h("button", { type: "button", "data-copy": text, "aria-label": `Copy ${text}` }, "Copy"),
+  );
 }
 
 /** @param {string} title @param {Child[]} content */
@@ -44,7 +49,11 @@ export function left(seconds) {
 
 /** @param {[string, Child][]} pairs */
 export function figures(pairs) {
-  return h("dl.figures", {}, pairs.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  return h(
+    "dl.figures",
+    {},
+    pairs.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 }
 
 /**
@@ -78,7 +87,10 @@ export function blank(title, ...text) {
 export function some(items, query, name, usual = ROWS) {
   const most = Math.max(usual, Number(query.get(name)) || 0);
   const more = h("a", { href: amended({ [name]: most * 4 }) }, "Show more");
-  return [items.slice(0, most), items.length > most && note(`${count(most)} of ${count(items.length)} are shown. `, more)];
+  return [
+    items.slice(0, most),
+    items.length > most && note(`${count(most)} of ${count(items.length)} are shown. `, more),
+  ];
 }
 
 /**
@@ -91,8 +103,26 @@ export function table(headings, rows) {
   return h(
     "table",
     {},
-    h("thead", {}, h("tr", {}, names.map((name, column) => h(`th${kind(column)}`, { scope: "col" }, name)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, row.map((cell, column) => h(`td${kind(column)}`, { "data-name": names[column] }, cell))))),
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        names.map((name, column) => h(`th${kind(column)}`, { scope: "col" }, name)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      rows.map((row) =>
+        h(
+          "tr",
+          {},
+          row.map((cell, column) => h(`td${kind(column)}`, { "data-name": names[column] }, cell)),
+        ),
+      ),
+    ),
   );
 }
 
@@ -119,5 +149,9 @@ export function choice(name, label, options, chosen) {
 
 /** @param {[string, string][]} entries Each a class of `figures.css`, and what it stands for. */
 export function legend(entries) {
-  return h("ul.legend", {}, entries.map(([kind, text]) => h("li", {}, h(`span.swatch.${kind}`), text)));
+  return h(
+    "ul.legend",
+    {},
+    entries.map(([kind, text]) => h("li", {}, h(`span.swatch.${kind}`), text)),
+  );
 }

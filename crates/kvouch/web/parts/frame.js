@@ -1,7 +1,7 @@
 // What is around every view: the search, the age of the data, the time zone, and whatever puts all of it in doubt.
 
 /** @import { Child } from "../dom.js" */
-/** @import { Cluster, Drawing, Scene } from "../api.d.ts" */
+/** @import { Cluster, Drawing, Scene } from "../shapes.js" */
 
 import { hasToken } from "../api.js";
 import { h } from "../dom.js";
@@ -20,7 +20,10 @@ export function doubt({ observed_at, stale, reachable, incomplete }) {
 /** @param {Cluster} cluster */
 function warning(cluster) {
   const why = doubt(cluster);
-  const words = [h("strong", {}, `Cluster ${cluster.cluster} ${why ?? "has warnings"}. `), cluster.warnings.slice(0, 3).join("; ")];
+  const words = [
+    h("strong", {}, `Cluster ${cluster.cluster} ${why ?? "has warnings"}. `),
+    cluster.warnings.slice(0, 3).join("; "),
+  ];
   return (why || cluster.warnings.length > 0) && h(`p.banner.${why ? "unknown" : "warn"}`, {}, words);
 }
 
@@ -35,9 +38,18 @@ export function frame(scene, { isDown, answeredAt }, content) {
   const { query, now } = scene;
   const { name, until, isLive } = period(query, now);
   /** @type {[string, string][]} */
-  const zones = localZone() === "UTC" ? [["", "UTC"]] : [["", localZone()], ["UTC", "UTC"]];
-  const button = (/** @type {string} */ action, /** @type {string} */ text) => h("button", { type: "button", "data-action": action }, text);
-  const silence = answeredAt ? `What you see is from ${clock(answeredAt)}, and may no longer hold.` : "Nothing is known.";
+  const zones =
+    localZone() === "UTC"
+      ? [["", "UTC"]]
+      : [
+          ["", localZone()],
+          ["UTC", "UTC"],
+        ];
+  const button = (/** @type {string} */ action, /** @type {string} */ text) =>
+    h("button", { type: "button", "data-action": action }, text);
+  const silence = answeredAt
+    ? `What you see is from ${clock(answeredAt)}, and may no longer hold.`
+    : "Nothing is known.";
   return h(
     isDown ? "div.distrusted" : "div",
     { id: "app" },
@@ -46,12 +58,25 @@ export function frame(scene, { isDown, answeredAt }, content) {
       "header",
       {},
       h("a.brand", { href: link("") }, h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }), "kvouch"),
-      h("input", { id: "search", name: "q", type: "search", value: query.get("q") ?? "", placeholder: "Search groups, topics and runs  /", "aria-label": "Search", autocomplete: "off" }),
+      h("input", {
+        id: "search",
+        name: "q",
+        type: "search",
+        value: query.get("q") ?? "",
+        placeholder: "Search groups, topics and runs  /",
+        "aria-label": "Search",
+        autocomplete: "off",
+      }),
       h(
         "div.tools",
         {},
         h("span.age", {}, age(scene)),
-        choice("range", "Time range", Object.keys(RANGES).map((key) => [key, span(RANGES[key])]), name),
+        choice(
+          "range",
+          "Time range",
+          Object.keys(RANGES).map((key) => [key, span(RANGES[key])]),
+          name,
+        ),
         choice("zone", "Time zone", zones, zone() === localZone() ? "" : "UTC"),
         button("share", "Copy link"),
         button("theme", "Theme"),
@@ -61,12 +86,22 @@ export function frame(scene, { isDown, answeredAt }, content) {
     h(
       "main",
       { tabindex: -1 },
-      h("div", { role: "alert" }, isDown && h("p.banner.bad", {}, h("strong", {}, "The server does not answer. "), silence, " Trying again.")),
+      h(
+        "div",
+        { role: "alert" },
+        isDown && h("p.banner.bad", {}, h("strong", {}, "The server does not answer. "), silence, " Trying again."),
+      ),
       h(
         "div",
         {},
         !isDown && scene.clusters.map(warning),
-        !isLive && h("p.banner.neutral", {}, `Charts end at ${clock(until)}. Verdicts are those of now. `, h("a", { href: amended({ until: null }) }, "Follow the present")),
+        !isLive &&
+          h(
+            "p.banner.neutral",
+            {},
+            `Charts end at ${clock(until)}. Verdicts are those of now. `,
+            h("a", { href: amended({ until: null }) }, "Follow the present"),
+          ),
       ),
       h("div.view", {}, content),
     ),

@@ -1,6 +1,6 @@
 // A pipeline's hops side by side, from its producers through each mirror to every group.
 
-/** @import { Audit, Counts, Latency, Mirror } from "../api.d.ts" */
+/** @import { Audit, Counts, Latency, Mirror } from "../shapes.js" */
 
 import { h } from "../dom.js";
 import { link } from "../route.js";
@@ -19,7 +19,9 @@ const timing = (latency) => `median ${span(latency?.p50_seconds)}, 99th ${span(l
 
 /** @param {{kind: string, name: string, word: string, href: string, lines: string[], totals: Counts}} hop */
 function box({ kind, name, word, href, lines, totals }) {
-  const found = Object.entries(totals).filter(([, number]) => number > 0).map(([what, number]) => `${count(number)} ${what}`);
+  const found = Object.entries(totals)
+    .filter(([, number]) => number > 0)
+    .map(([what, number]) => `${count(number)} ${what}`);
   const text = [...lines, found.join(", ")].filter(Boolean).map((line) => h("span.note", {}, line));
   return h(`a.tile.${tone(word)}`, { href }, h("span.kind", {}, kind), h("strong", {}, name), badge(word), text);
 }
@@ -29,24 +31,51 @@ function producers(audit) {
   const { cluster, topic, produced, logged, totals } = audit;
   const faults = { lost: totals.lost, duplicated: totals.duplicated };
   // The audit's own verdict covers its groups too, and shows this hop sound only where it is sound as a whole.
-  const isSound = produced !== null && (audit.verdict === "delivered" || produced >= (logged ?? Number.POSITIVE_INFINITY));
-  const word = faults.lost > 0 && audit.verdict === "violated" ? "violated" : isSound && !faults.lost ? "delivered" : "inconclusive";
+  const isSound =
+    produced !== null && (audit.verdict === "delivered" || produced >= (logged ?? Number.POSITIVE_INFINITY));
+  const word =
+    faults.lost > 0 && audit.verdict === "violated"
+      ? "violated"
+      : isSound && !faults.lost
+        ? "delivered"
+        : "inconclusive";
   const lines = [`${count(produced)} sent, ${count(logged)} in the log`, timing(audit.produce_latency)];
-  return box({ kind: "Producers", name: `to ${topic}`, word, href: link("delivery", { cluster, topic }), lines, totals: faults });
+  return box({
+    kind: "Producers",
+    name: `to ${topic}`,
+    word,
+    href: link("delivery", { cluster, topic }),
+    lines,
+    totals: faults,
+  });
 }
 
 /** @param {Mirror} mirror */
 function copy(mirror) {
   const { cluster, topic, totals } = mirror;
   const lines = [`${count(mirror.verified_records)} verified`, `delay ${span(mirror.delay_seconds)}`];
-  return box({ kind: "Mirror", name: `to ${topic} on ${cluster}`, word: mirrorWord(mirror), href: link("delivery", { cluster, topic }), lines, totals });
+  return box({
+    kind: "Mirror",
+    name: `to ${topic} on ${cluster}`,
+    word: mirrorWord(mirror),
+    href: link("delivery", { cluster, topic }),
+    lines,
+    totals,
+  });
 }
 
 /** @param {Audit} audit */
 function consumers({ cluster, topic, groups }) {
   return groups.map(({ group_id, verdict, consumed, latency, totals }) => {
     const lines = [`${count(consumed)} consumed from ${topic}`, timing(latency)];
-    return box({ kind: "Group", name: group_id, word: verdict, href: link("delivery", { cluster, topic, group: group_id }), lines, totals });
+    return box({
+      kind: "Group",
+      name: group_id,
+      word: verdict,
+      href: link("delivery", { cluster, topic, group: group_id }),
+      lines,
+      totals,
+    });
   });
 }
 
@@ -54,8 +83,12 @@ function consumers({ cluster, topic, groups }) {
 export function hops(subject, audits, mirrors) {
   // Two clusters may mirror each other, so each mirror is followed once in either direction.
   const [behind, ahead] = [new Set(mirrors), new Set(mirrors)];
-  let first = subject;
-  for (let mirror; (mirror = [...behind].find((one) => isSame(one, first))); first = sourceOf(mirror)) behind.delete(mirror);
+  /** @param {Log} log @returns {Log} */
+  const origin = (log) => {
+    const mirror = [...behind].find((one) => isSame(one, log));
+    return mirror && behind.delete(mirror) ? origin(sourceOf(mirror)) : log;
+  };
+  const first = origin(subject);
   const audited = (/** @type {Log[]} */ logs) => audits.filter((audit) => logs.some((log) => isSame(log, audit)));
   const stages = [audited([first]).map(producers)];
   for (let logs = [first]; logs.length > 0; ) {
@@ -65,5 +98,8 @@ export function hops(subject, audits, mirrors) {
     logs = next;
   }
   const shown = stages.filter((stage) => stage.length > 0).map((stage) => h("li", {}, stage));
-  return [h("ol.hops", {}, shown), note("Each hop is judged against the log before it. Latencies run from the records' timestamps.")];
+  return [
+    h("ol.hops", {}, shown),
+    note("Each hop is judged against the log before it. Latencies run from the records' timestamps."),
+  ];
 }

@@ -1,6 +1,6 @@
 // A partition's four offsets, and each follower, on one bar.
 
-/** @import { Partition } from "../api.d.ts" */
+/** @import { Partition } from "../shapes.js" */
 
 import { svg } from "../dom.js";
 import { count } from "../words.js";
@@ -19,7 +19,10 @@ export function logBar(width, log) {
   const tail = Math.max(start, Math.min(stable, ...followers.map((one) => one.log_end ?? end)));
   const isFolded = tail < end && (tail - start) / (end - start) > FOLDED_SHARE;
   const x = (/** @type {number} */ offset) => {
-    const folded = offset < tail ? (FOLDED_SHARE * (offset - start)) / (tail - start) : FOLDED_SHARE + ((1 - FOLDED_SHARE) * (offset - tail)) / (end - tail);
+    const folded =
+      offset < tail
+        ? (FOLDED_SHARE * (offset - start)) / (tail - start)
+        : FOLDED_SHARE + ((1 - FOLDED_SHARE) * (offset - tail)) / (end - tail);
     const share = isFolded ? folded : (offset - start) / Math.max(1, end - start);
     return EDGE + Math.round(Math.min(1, Math.max(0, share)) * (width - 2 * EDGE));
   };
@@ -27,17 +30,40 @@ export function logBar(width, log) {
   /** Each has a row of its own, so that none covers another. @param {number} offset @param {number} y @param {string} text */
   const pin = (offset, y, text, kind = "") => {
     const isLate = x(offset) + 7 * text.length > width;
-    const place = { x: Math.max(x(offset) + (isLate ? -6 : 6), isLate ? 6.5 * text.length : 0), y, "text-anchor": isLate ? "end" : "start" };
+    const place = {
+      x: Math.max(x(offset) + (isLate ? -6 : 6), isLate ? 6.5 * text.length : 0),
+      y,
+      "text-anchor": isLate ? "end" : "start",
+    };
     const [y1, y2] = y < top ? [y - 12, top + THICKNESS] : [top, y + 4];
-    return { line: svg(`line.pin${kind}`, { x1: x(offset), x2: x(offset), y1, y2 }), text: svg("text.pinned", place, text) };
+    return {
+      line: svg(`line.pin${kind}`, { x1: x(offset), x2: x(offset), y1, y2 }),
+      text: svg("text.pinned", place, text),
+    };
   };
-  const named = /** @type {[string, number | null][]} */ ([["log end", log.log_end], ["high watermark", watermark], ["last stable", stable], ["log start", start]]);
+  const named = /** @type {[string, number | null][]} */ ([
+    ["log end", log.log_end],
+    ["high watermark", watermark],
+    ["last stable", stable],
+    ["log start", start],
+  ]);
   const pins = [
-    ...named.map(([name, offset], row) => pin(offset ?? end, 14 + row * ROW, `${name} ${offset === null ? "unknown" : count(offset)}`)),
+    ...named.map(([name, offset], row) =>
+      pin(offset ?? end, 14 + row * ROW, `${name} ${offset === null ? "unknown" : count(offset)}`),
+    ),
     ...followers.map(({ broker, log_end, behind }, row) => {
       const y = top + THICKNESS + 20 + row * ROW;
-      if (log_end === null) return { line: null, text: svg("text.pinned.blind", { x: EDGE, y }, `? broker ${broker} does not say where it is`) };
-      return pin(log_end, y, `broker ${broker} at ${count(log_end)}${behind ? `, ${count(behind)} behind` : ""}`, ".follower");
+      if (log_end === null)
+        return {
+          line: null,
+          text: svg("text.pinned.blind", { x: EDGE, y }, `? broker ${broker} does not say where it is`),
+        };
+      return pin(
+        log_end,
+        y,
+        `broker ${broker} at ${count(log_end)}${behind ? `, ${count(behind)} behind` : ""}`,
+        ".follower",
+      );
     }),
   ];
   const part = (/** @type {string} */ kind, /** @type {number} */ from, /** @type {number} */ to) =>
@@ -50,10 +76,22 @@ export function logBar(width, log) {
       svg("rect.track", { x: EDGE, y: top, width: width - 2 * EDGE, height: THICKNESS }),
       [part("visible", start, stable), part("uncommitted", stable, watermark), part("unreplicated", watermark, end)],
       svg("path.fold", { d: isFolded ? `M${x(tail) / 2 - 6},${top + THICKNESS + 2}l12,-${THICKNESS + 4}` : null }),
-      svg("g", {}, pins.map((one) => one.line)),
-      svg("g", {}, pins.map((one) => one.text)),
+      svg(
+        "g",
+        {},
+        pins.map((one) => one.line),
+      ),
+      svg(
+        "g",
+        {},
+        pins.map((one) => one.text),
+      ),
     ),
-    legend([["visible", "visible to all"], ["uncommitted", "hidden from read_committed by an open transaction"], ["unreplicated", "not replicated, and hidden from all"]]),
+    legend([
+      ["visible", "visible to all"],
+      ["uncommitted", "hidden from read_committed by an open transaction"],
+      ["unreplicated", "not replicated, and hidden from all"],
+    ]),
     isFolded && note("The part before the cut is not to scale."),
   ];
 }

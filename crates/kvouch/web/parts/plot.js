@@ -6,7 +6,9 @@ import { svg } from "../dom.js";
 import { clock } from "../words.js";
 
 const MARGIN = { left: 52, right: 12, top: 22, bottom: 24 };
-const STEPS_SECONDS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800];
+const STEPS_SECONDS = [
+  15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800,
+];
 
 /** The least of 1, 2 and 5 times a power of ten that is at least this. @param {number} value */
 function rounded(value) {
@@ -49,7 +51,12 @@ export class Plot {
 
   /** The attributes of a rectangle over a span of time, as high as a value or as the plot. @param {number} from @param {number} to */
   column(from, to, value = this.ceiling) {
-    return { x: this.x(from), width: Math.max(0.5, this.x(to) - this.x(from)), y: this.y(value), height: this.bottom - this.y(value) };
+    return {
+      x: this.x(from),
+      width: Math.max(0.5, this.x(to) - this.x(from)),
+      y: this.y(value),
+      height: this.bottom - this.y(value),
+    };
   }
 
   /** @param {[number, number][]} points */
@@ -61,8 +68,17 @@ export class Plot {
   /** An upright line with a name. @param {string} kind @param {number} at @param {string} name @param {number} [row] */
   mark(kind, at, name, row = 0) {
     const [x, isLate] = [this.x(at), this.x(at) > this.width - 9 * name.length];
-    const text = { x: x + (isLate ? -5 : 5), y: 13 + 15 * row + (row ? 8 : 0), "text-anchor": isLate ? "end" : "start" };
-    return svg(`g.mark.${kind}`, {}, svg("line", { x1: x, x2: x, y1: row ? this.top : 2, y2: this.bottom }), svg("text", text, name));
+    const text = {
+      x: x + (isLate ? -5 : 5),
+      y: 13 + 15 * row + (row ? 8 : 0),
+      "text-anchor": isLate ? "end" : "start",
+    };
+    return svg(
+      `g.mark.${kind}`,
+      {},
+      svg("line", { x1: x, x2: x, y1: row ? this.top : 2, y2: this.bottom }),
+      svg("text", text, name),
+    );
   }
 
   /** @param {string} label What it shows, for those who can't see it. @param {(value: number) => string} say @param {Child[]} content */

@@ -1,6 +1,6 @@
 // Produced against consumed for each window, and the latency beneath it.
 
-/** @import { AuditWindow, Scene } from "../api.d.ts" */
+/** @import { AuditWindow, Scene } from "../shapes.js" */
 
 import { svg } from "../dom.js";
 import { amended, instant, period } from "../route.js";
@@ -27,10 +27,12 @@ function columns(windows, least) {
   const width = 15_000 * 2 ** Math.max(0, Math.ceil(Math.log2(least / 15_000)));
   const groups = [...Map.groupBy(windows, (one) => Math.floor(Date.parse(one.start) / width)).values()];
   return groups.map((own) => {
-    const known = (/** @type {(one: AuditWindow) => number | null | undefined} */ read) => own.map(read).filter((value) => typeof value === "number");
+    const known = (/** @type {(one: AuditWindow) => number | null | undefined} */ read) =>
+      own.map(read).filter((value) => typeof value === "number");
     const sum = (/** @type {number[]} */ values) => (values.length ? values.reduce((one, other) => one + other) : null);
     const most = (/** @type {number[]} */ values) => (values.length ? Math.max(...values) : null);
-    const word = (/** @type {AuditWindow} */ one) => (one.verdict === "inconclusive" && !one.unknown && one.pending ? "pending" : one.verdict);
+    const word = (/** @type {AuditWindow} */ one) =>
+      one.verdict === "inconclusive" && !one.unknown && one.pending ? "pending" : one.verdict;
     return /** @type {Column} */ ({
       start: Date.parse(own[0].start),
       end: Date.parse(own[own.length - 1].end ?? ""),
@@ -64,22 +66,63 @@ export function windowCharts(scene, windows, auditedUntil) {
       svg(produced === null ? "rect.logged" : "rect.produced", counts.column(at(0.08), at(0.5), produced ?? logged)),
       svg("rect.consumed", counts.column(at(0.5), at(0.92), consumed ?? 0)),
       svg("rect.veil", { ...counts.column(start, end), fill: tone(word) === "unknown" ? "url(#unknown)" : "none" }),
-      svg("text.sign", { x: counts.x(at(0.5)), y: counts.top - 6, "text-anchor": "middle" }, { bad: "✕", neutral: "…" }[/** @type {string} */ (tone(word))] ?? ""),
+      svg(
+        "text.sign",
+        { x: counts.x(at(0.5)), y: counts.top - 6, "text-anchor": "middle" },
+        { bad: "✕", neutral: "…" }[/** @type {string} */ (tone(word))] ?? "",
+      ),
     );
   };
   const unaudited = Math.max(since, auditedUntil ?? since, all.at(-1)?.end ?? since);
-  const rest = svg("rect.gap", { ...counts.column(unaudited, until), fill: unaudited < until ? "url(#unknown)" : "none" });
+  const rest = svg("rect.gap", {
+    ...counts.column(unaudited, until),
+    fill: unaudited < until ? "url(#unknown)" : "none",
+  });
 
   const slowest = Math.max(0, ...all.map((one) => one.latency[1] ?? 0));
   const latency = new Plot({ ...frame, height: 140, most: slowest, least: 0.01 });
   const line = (/** @type {string} */ kind, /** @type {number} */ index) => {
-    const samples = all.map((one) => ({ at: (one.start + one.end) / 2, width: one.end - one.start, value: one.latency[index] }));
-    return svg(`path.${kind}`, { d: unbroken(samples).map((run) => latency.path(run)).join("") || null });
+    const samples = all.map((one) => ({
+      at: (one.start + one.end) / 2,
+      width: one.end - one.start,
+      value: one.latency[index],
+    }));
+    return svg(`path.${kind}`, {
+      d:
+        unbroken(samples)
+          .map((run) => latency.path(run))
+          .join("") || null,
+    });
   };
   return [
-    counts.draw("Produced and consumed records in each window", brief, hatching("unknown"), rest, svg("g", {}, all.map(draw))),
-    legend([["produced", "produced"], ["logged", "in the log, with no producer's receipt"], ["consumed", "consumed"], ["failing", "✕ violated"], ["blind", "unknown"], ["none", "… pending"]]),
-    latency.draw("Latency in each window", (seconds) => span(seconds).split(" ").slice(0, seconds % 60 && seconds > 60 ? 4 : 2).join(""), line("line", 0), line("tail", 1)),
-    legend([["line", "median latency"], ["tail", "99th percentile"]]),
+    counts.draw(
+      "Produced and consumed records in each window",
+      brief,
+      hatching("unknown"),
+      rest,
+      svg("g", {}, all.map(draw)),
+    ),
+    legend([
+      ["produced", "produced"],
+      ["logged", "in the log, with no producer's receipt"],
+      ["consumed", "consumed"],
+      ["failing", "✕ violated"],
+      ["blind", "unknown"],
+      ["none", "… pending"],
+    ]),
+    latency.draw(
+      "Latency in each window",
+      (seconds) =>
+        span(seconds)
+          .split(" ")
+          .slice(0, seconds % 60 && seconds > 60 ? 4 : 2)
+          .join(""),
+      line("line", 0),
+      line("tail", 1),
+    ),
+    legend([
+      ["line", "median latency"],
+      ["tail", "99th percentile"],
+    ]),
   ];
 }

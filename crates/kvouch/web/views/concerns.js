@@ -1,6 +1,6 @@
 // Turns each kind of answer into a line of the overview, so that all can be put in one order.
 
-/** @import { Alert, Audit, Lag, Mirror, Partition, Run, Scene } from "../api.d.ts" */
+/** @import { Alert, Audit, Lag, Mirror, Partition, Run, Scene } from "../shapes.js" */
 
 import { left } from "../parts/blocks.js";
 import { alertLink, link } from "../route.js";
@@ -40,7 +40,11 @@ export function ofLag(scene, lag) {
   const { cluster, group_id, topic, verdict, reason } = lag;
   const seconds = timeLeft(lag, scene.now);
   return {
-    area: "deadlines", word: verdict, cluster, reason, seconds,
+    area: "deadlines",
+    word: verdict,
+    cluster,
+    reason,
+    seconds,
     name: topic ? `${group_id} on ${topic}` : group_id,
     href: link("group", { cluster, group: group_id, topic }),
     advice: advice(lag.cause, verdict),
@@ -55,7 +59,11 @@ export function ofPartitions(scene, all) {
   const { cluster, topic, partition } = first;
   const hidden = all.reduce((sum, one) => sum + (one.unreplicated ?? 0) + (one.in_open_transactions ?? 0), 0);
   return {
-    area: "hidden", word: first.verdict, label: plain(first.status), cluster, seconds: null,
+    area: "hidden",
+    word: first.verdict,
+    label: plain(first.status),
+    cluster,
+    seconds: null,
     name: `${topic}/${partition}${all.length > 1 ? ` and ${counted(all.length - 1, "other partition")}` : ""}`,
     href: link("partition", { cluster, topic, partition }),
     reason: first.reason ?? "",
@@ -69,7 +77,11 @@ export function ofPartitions(scene, all) {
 export function ofAudit(scene, audit) {
   const { cluster, topic, verdict, reason } = audit;
   return {
-    area: "delivery", word: verdict, cluster, reason, seconds: null,
+    area: "delivery",
+    word: verdict,
+    cluster,
+    reason,
+    seconds: null,
     name: `Delivery of ${topic}`,
     href: link("delivery", { cluster, topic }),
     advice: advice(verdict),
@@ -82,7 +94,11 @@ export function ofAudit(scene, audit) {
 export function ofMirror(scene, mirror) {
   const { cluster, topic, reason } = mirror;
   return {
-    area: "delivery", word: mirrorWord(mirror), cluster, reason, seconds: null,
+    area: "delivery",
+    word: mirrorWord(mirror),
+    cluster,
+    reason,
+    seconds: null,
     name: `Copy of ${mirror.source_topic} in ${topic}`,
     href: link("delivery", { cluster, topic }),
     advice: advice(mirror.verdict),
@@ -97,7 +113,10 @@ export function ofRun(scene, run) {
   const isDue = unaccounted > 0 && run.state !== "closed";
   const seconds = isDue ? (Date.parse(run.deadline) - scene.now) / 1000 : null;
   return {
-    area: "recoveries", word: runWord(run, scene.now), cluster, seconds,
+    area: "recoveries",
+    word: runWord(run, scene.now),
+    cluster,
+    seconds,
     name: `Recovery ${run_id}`,
     href: link("recovery", { run: run_id }),
     reason: `${count(expected - unaccounted)} of ${counted(expected, "record")} of ${run.topic} have an outcome; its owner is ${run.owner}`,
@@ -111,7 +130,12 @@ export function ofRun(scene, run) {
 export function ofAlert(alert) {
   const { cluster, group_id, topic, reason } = alert;
   return {
-    area: "alerts", word: alert.severity, label: `${alert.severity}: ${plain(alert.alert)}`, cluster, reason, seconds: null,
+    area: "alerts",
+    word: alert.severity,
+    label: `${alert.severity}: ${plain(alert.alert)}`,
+    cluster,
+    reason,
+    seconds: null,
     name: [group_id, topic].filter(Boolean).join(" on ") || `Cluster ${cluster}`,
     href: alertLink(alert),
     advice: null,

@@ -1,6 +1,6 @@
 // Whether a topic's records have arrived: hop by hop, window by window, and down to the records of one window.
 
-/** @import { Audit, AuditWindow, Mirror, Scene, View, WindowRecords } from "../api.d.ts" */
+/** @import { Audit, AuditWindow, Mirror, Scene, View, WindowRecords } from "../shapes.js" */
 
 import { all, ask, Refusal } from "../api.js";
 import { h } from "../dom.js";
@@ -16,7 +16,8 @@ function chosenWindow(scene, audit, group, found) {
   const [since, until] = ["window", "end"].map((key) => Date.parse(scene.query.get(key) ?? ""));
   const title = `The window from ${clock(since, "second")} to ${clock(until)}`;
   const close = note(h("a", { href: amended({ window: null, end: null }) }, "Close this window"));
-  if (typeof found === "string") return card(title, h("p.banner.unknown", {}, `Its records can't be named: ${found}`), close);
+  if (typeof found === "string")
+    return card(title, h("p.banner.unknown", {}, `Its records can't be named: ${found}`), close);
   const contract = found.contract && [
     h("pre", { id: "contract", tabindex: 0 }, found.contract),
     h("p", {}, h("button.primary", { type: "button", "data-action": "contract" }, "Download contract.yaml")),
@@ -25,7 +26,10 @@ function chosenWindow(scene, audit, group, found) {
   return card(
     title,
     h("h3", {}, "Its records"),
-    table([">Partition", ">Offsets", ">Records"], found.ranges.map((one) => [one.partition, offsets(one), count(one.count)])),
+    table(
+      [">Partition", ">Offsets", ">Records"],
+      found.ranges.map((one) => [one.partition, offsets(one), count(one.count)]),
+    ),
     h("h3", {}, "Findings among them"),
     found.findings.length ? findings(found.findings) : note("There is none."),
     command(commands.audit(scene, audit, group, ["--since", instant(since), "--until", instant(until)])),
@@ -43,7 +47,9 @@ let lately = { asked: "", at: 0, found: /** @type {Promise<WindowRecords | strin
 function records(query) {
   const asked = JSON.stringify(query);
   if (asked !== lately.asked || Date.now() - lately.at > 30_000) {
-    const found = ask("records", query).catch((error) => (error instanceof Refusal ? error.message : "the server did not answer"));
+    const found = ask("records", query).catch((error) =>
+      error instanceof Refusal ? error.message : "the server did not answer",
+    );
     lately = { asked, at: Date.now(), found };
   }
   return lately.found;
@@ -52,32 +58,59 @@ function records(query) {
 /** @type {View} */
 export async function delivery(query, now) {
   const [audits, mirrors] = /** @type {[Audit[], Mirror[]]} */ (await Promise.all([all("audits"), all("mirrors")]));
-  const fits = (/** @type {{cluster: string, topic: string}} */ one) => one.topic === query.get("topic") && one.cluster === (query.get("cluster") ?? one.cluster);
+  const fits = (/** @type {{cluster: string, topic: string}} */ one) =>
+    one.topic === query.get("topic") && one.cluster === (query.get("cluster") ?? one.cluster);
   const [audit, mirror] = [audits.find(fits), mirrors.find(fits)];
   const subject = audit ?? mirror;
   if (!subject) {
-    return () => ({ title: "Not audited", content: blank("This topic is not audited", "List it under ", h("code", {}, "audits"), " in the server's config.") });
+    return () => ({
+      title: "Not audited",
+      content: blank(
+        "This topic is not audited",
+        "List it under ",
+        h("code", {}, "audits"),
+        " in the server's config.",
+      ),
+    });
   }
   const groups = (audit?.groups ?? []).toSorted((one, other) => rank(one.verdict) - rank(other.verdict));
   const group = (groups.find((one) => one.group_id === query.get("group")) ?? groups[0])?.group_id ?? null;
   const [{ cluster, topic }, { since, until }] = [subject, period(query, now)];
   /** @type {AuditWindow[]} */
-  const windows = audit ? await all("windows", { cluster, topic, group, since: instant(since - 15_000), until: instant(until) }) : [];
+  const windows = audit
+    ? await all("windows", { cluster, topic, group, since: instant(since - 15_000), until: instant(until) })
+    : [];
   const isChosen = audit && ["window", "end"].every((key) => !Number.isNaN(Date.parse(query.get(key) ?? "")));
-  const found = isChosen ? await records({ cluster, topic, group, since: query.get("window"), until: query.get("end") }) : null;
+  const found = isChosen
+    ? await records({ cluster, topic, group, since: query.get("window"), until: query.get("end") })
+    : null;
 
   return (scene) => {
     const about = [
       audit && { word: audit.verdict, reason: audit.reason, command: commands.audit(scene, audit) },
       mirror && { word: mirrorWord(mirror), reason: mirror.reason, command: commands.diff(scene, mirror) },
-    ].filter((one) => !!one).reduce((one, other) => (rank(other.word) < rank(one.word) ? other : one));
-    const top = verdict({ ...about, kind: `Delivery · cluster ${cluster}`, name: topic, advice: advice(about.word) }, audit?.notes.map((text) => note(text)));
-    const names = groups.map((one) => /** @type {[string, string]} */ ([one.group_id, one.group_id]));
-    const charts = audit && card(
-      "Windows",
-      note(groups.length > 1 ? choice("group", "Group", names, group) : `Consumed by ${group ?? "no group"}.`, " Choose a window to see its records."),
-      windowCharts(scene, windows.filter((one) => one.end), audit.audited_until ? Date.parse(audit.audited_until) : null),
+    ]
+      .filter((one) => !!one)
+      .reduce((one, other) => (rank(other.word) < rank(one.word) ? other : one));
+    const top = verdict(
+      { ...about, kind: `Delivery · cluster ${cluster}`, name: topic, advice: advice(about.word) },
+      audit?.notes.map((text) => note(text)),
     );
+    const names = groups.map((one) => /** @type {[string, string]} */ ([one.group_id, one.group_id]));
+    const charts =
+      audit &&
+      card(
+        "Windows",
+        note(
+          groups.length > 1 ? choice("group", "Group", names, group) : `Consumed by ${group ?? "no group"}.`,
+          " Choose a window to see its records.",
+        ),
+        windowCharts(
+          scene,
+          windows.filter((one) => one.end),
+          audit.audited_until ? Date.parse(audit.audited_until) : null,
+        ),
+      );
     const named = [...(audit?.findings ?? []), ...(mirror?.findings ?? [])].filter((one) => one.kind !== "pending");
     const content = [
       top,

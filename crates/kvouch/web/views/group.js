@@ -1,6 +1,6 @@
 // A group on one topic: its backlog against its deadline, its partitions, and its members.
 
-/** @import { GroupPartition, Lag, Point, Scene, View } from "../api.d.ts" */
+/** @import { GroupPartition, Lag, Point, Scene, View } from "../shapes.js" */
 
 import { all } from "../api.js";
 import { h } from "../dom.js";
@@ -26,24 +26,57 @@ function heatMap(scene, lag) {
   const cell = (/** @type {GroupPartition} */ one) => {
     const heat = one.lag === null ? "blind" : `heat-${Math.ceil((4 * one.lag) / most)}`;
     const word = one.at_risk && !STUCK.includes(one.status) ? "at risk" : plain(one.status);
-    const attributes = { href: toReplicas(lag, one), "aria-label": `Partition ${one.partition}: ${count(one.lag)} waiting, ${word}` };
-    return h(`a.cell.${heat}${one.at_risk ? ".risky" : ""}`, attributes, h("span", {}, `#${one.partition}`), h("strong", {}, brief(one.lag)), h("span", {}, word));
+    const attributes = {
+      href: toReplicas(lag, one),
+      "aria-label": `Partition ${one.partition}: ${count(one.lag)} waiting, ${word}`,
+    };
+    return h(
+      `a.cell.${heat}${one.at_risk ? ".risky" : ""}`,
+      attributes,
+      h("span", {}, `#${one.partition}`),
+      h("strong", {}, brief(one.lag)),
+      h("span", {}, word),
+    );
   };
   // Where not all fit, those that are left out are the calmest.
-  const urgency = (/** @type {GroupPartition} */ one) => (one.at_risk || one.lag === null ? 2 * most : 0) + (one.lag ?? 0);
-  const [shown, more] = some(lag.partitions.toSorted((one, other) => urgency(other) - urgency(one)), scene.query, "rows", 120);
-  const scale = legend([["heat-0", "nothing waits"], ["heat-2", "some"], ["heat-4", `up to ${count(most)}`], ["blind", "unknown"], ["risky", "at risk"]]);
-  return card("Partitions", h("div.heat", {}, shown.sort((one, other) => one.partition - other.partition).map(cell)), scale, more);
+  const urgency = (/** @type {GroupPartition} */ one) =>
+    (one.at_risk || one.lag === null ? 2 * most : 0) + (one.lag ?? 0);
+  const [shown, more] = some(
+    lag.partitions.toSorted((one, other) => urgency(other) - urgency(one)),
+    scene.query,
+    "rows",
+    120,
+  );
+  const scale = legend([
+    ["heat-0", "nothing waits"],
+    ["heat-2", "some"],
+    ["heat-4", `up to ${count(most)}`],
+    ["blind", "unknown"],
+    ["risky", "at risk"],
+  ]);
+  return card(
+    "Partitions",
+    h("div.heat", {}, shown.sort((one, other) => one.partition - other.partition).map(cell)),
+    scale,
+    more,
+  );
 }
 
 /** @param {GroupPartition} partition */
 function owner({ owner }) {
-  return owner ? `${owner.client_id ?? owner.consumer_id} on ${owner.host?.replace(/^\//, "") ?? "an unknown host"}` : "nobody";
+  return owner
+    ? `${owner.client_id ?? owner.consumer_id} on ${owner.host?.replace(/^\//, "") ?? "an unknown host"}`
+    : "nobody";
 }
 
 /** @param {Scene} scene @param {Lag} lag */
 function stalls(scene, lag) {
-  const [stuck, more] = some(lag.partitions.filter((one) => STUCK.includes(one.status)), scene.query, "topics", 10);
+  const [stuck, more] = some(
+    lag.partitions.filter((one) => STUCK.includes(one.status)),
+    scene.query,
+    "topics",
+    10,
+  );
   const why = (/** @type {GroupPartition} */ one) => {
     if (one.status === "blocked") return "An open transaction holds its records back.";
     if (one.status === "hidden") return "Its records are not replicated, and so not visible.";
@@ -56,14 +89,21 @@ function stalls(scene, lag) {
     owner(one),
     one.last_progress_at ? clock(one.last_progress_at) : "not seen",
   ];
-  return stuck.length > 0 && card("Why it is stuck", table(["Where", "Status", "Cause", "Owner", "Last progress"], stuck.map(row)), more);
+  return (
+    stuck.length > 0 &&
+    card("Why it is stuck", table(["Where", "Status", "Cause", "Owner", "Last progress"], stuck.map(row)), more)
+  );
 }
 
 /** @param {Scene} scene @param {Lag} lag */
 function members(scene, lag) {
   const owned = [...Map.groupBy(lag.partitions, (one) => one.owner?.consumer_id).values()];
   const waiting = (/** @type {GroupPartition[]} */ own) => own.reduce((sum, one) => sum + (one.lag ?? 0), 0);
-  const [shown, more] = some(owned.sort((one, other) => waiting(other) - waiting(one)), scene.query, "groups");
+  const [shown, more] = some(
+    owned.sort((one, other) => waiting(other) - waiting(one)),
+    scene.query,
+    "groups",
+  );
   const row = (/** @type {GroupPartition[]} */ own) => [
     owner(own[0]),
     h("span.note", {}, own[0].owner?.consumer_id ?? DASH),
@@ -71,17 +111,29 @@ function members(scene, lag) {
     `${count(waiting(own))}${own.some((one) => one.lag === null) ? " + unknown" : ""}`,
   ];
   const size = lag.members === null ? "Its members are unknown" : `It has ${counted(lag.members, "member")}`;
-  return card("Members", note(`${size}, and its state is ${lag.group_state ?? "unknown"}.`), table(["Member", "Id", "Partitions", ">Waiting"], shown.map(row)), more);
+  return card(
+    "Members",
+    note(`${size}, and its state is ${lag.group_state ?? "unknown"}.`),
+    table(["Member", "Id", "Partitions", ">Waiting"], shown.map(row)),
+    more,
+  );
 }
 
 /** @type {View} */
 export async function group(query, now) {
   const [cluster, name, topic] = ["cluster", "group", "topic"].map((key) => query.get(key));
   // The API takes the name as a glob, which may fit other groups too.
-  const found = /** @type {Lag[]} */ (await all("lag", { cluster, group: name })).filter((one) => one.group_id === name);
-  const lag = found.sort((one, other) => rank(one.verdict) - rank(other.verdict)).find((one) => !topic || one.topic === topic || !one.topic);
+  const found = /** @type {Lag[]} */ (await all("lag", { cluster, group: name })).filter(
+    (one) => one.group_id === name,
+  );
+  const lag = found
+    .sort((one, other) => rank(one.verdict) - rank(other.verdict))
+    .find((one) => !topic || one.topic === topic || !one.topic);
   if (!lag) {
-    const content = blank("No such group is watched", `Nothing is known of ${name}${topic ? ` on ${topic}` : ""}. It may have been deleted, or its offsets may have expired.`);
+    const content = blank(
+      "No such group is watched",
+      `Nothing is known of ${name}${topic ? ` on ${topic}` : ""}. It may have been deleted, or its offsets may have expired.`,
+    );
     return () => ({ title: "No such group", content: content.cloneNode(true) });
   }
   const { since, until } = period(query, now);
@@ -91,7 +143,15 @@ export async function group(query, now) {
 
   return (scene) => {
     const rate = (/** @type {number | null} */ value) => (value === null ? DASH : `${brief(value)} /s`);
-    const sibling = (/** @type {Lag} */ one) => h("span", {}, h("a", { href: link("group", { cluster, group: name, topic: one.topic }) }, one.topic), " ", badge(one.verdict), " ");
+    const sibling = (/** @type {Lag} */ one) =>
+      h(
+        "span",
+        {},
+        h("a", { href: link("group", { cluster, group: name, topic: one.topic }) }, one.topic),
+        " ",
+        badge(one.verdict),
+        " ",
+      );
     const top = verdict(
       {
         word: lag.verdict,
@@ -109,10 +169,26 @@ export async function group(query, now) {
         ["Coming in", rate(lag.produce_msgs_s)],
         ["Going out", rate(lag.throughput_msgs_s)],
       ]),
-      lag.alerts.filter((one) => one.state === "firing").map((one) => note(badge(one.severity, `${one.severity}: ${plain(one.alert)}`), ` since ${clock(one.since)}`)),
-      found.length > 1 && note("It also reads ", found.filter((one) => one !== lag).slice(0, 20).map(sibling)),
+      lag.alerts
+        .filter((one) => one.state === "firing")
+        .map((one) => note(badge(one.severity, `${one.severity}: ${plain(one.alert)}`), ` since ${clock(one.since)}`)),
+      found.length > 1 &&
+        note(
+          "It also reads ",
+          found
+            .filter((one) => one !== lag)
+            .slice(0, 20)
+            .map(sibling),
+        ),
     );
-    const chart = card("Backlog", backlogChart(scene, lag, points ?? []), !points && note("Its history can't be read from the store."));
-    return { title: `${lag.group_id}: ${plain(lag.verdict)}`, content: [top, h("div", {}, stalls(scene, lag)), chart, heatMap(scene, lag), members(scene, lag)] };
+    const chart = card(
+      "Backlog",
+      backlogChart(scene, lag, points ?? []),
+      !points && note("Its history can't be read from the store."),
+    );
+    return {
+      title: `${lag.group_id}: ${plain(lag.verdict)}`,
+      content: [top, h("div", {}, stalls(scene, lag)), chart, heatMap(scene, lag), members(scene, lag)],
+    };
   };
 }

@@ -1,11 +1,11 @@
 // Everything that is watched, worst first.
 
-/** @import { Alert, Audit, Lag, Mirror, Partition, Run, Scene, View } from "../api.d.ts" */
+/** @import { Alert, Audit, Lag, Mirror, Partition, Run, Scene, View } from "../shapes.js" */
 /** @import { Concern } from "./concerns.js" */
 
 import { all, Refusal } from "../api.js";
 import { h } from "../dom.js";
-import { badge, card, command, left, note, some, table } from "../parts/blocks.js";
+import { badge, card, command, left, note, some, table, trust } from "../parts/blocks.js";
 import { doubt } from "../parts/frame.js";
 import { amended, link } from "../route.js";
 import { rank, tone, worst } from "../verdicts.js";
@@ -27,10 +27,23 @@ const needsAttention = ({ word }) => rank(word) <= rank("warning");
 /** @param {Scene} scene @param {keyof typeof AREAS} area @param {Concern[]} own @param {boolean} isBlind */
 function tile(scene, area, own, isBlind) {
   const [title, idle, nothing] = AREAS[area];
-  const word = worst([worst(own.map((one) => one.word), idle), ...(isBlind ? ["unknown"] : [])], idle);
+  const word = worst(
+    [
+      worst(
+        own.map((one) => one.word),
+        idle,
+      ),
+      ...(isBlind ? ["unknown"] : []),
+    ],
+    idle,
+  );
   const [troubled, isChosen] = [own.filter(needsAttention).length, scene.query.get("only") === area];
   const calm = own.length ? `${count(own.length)} watched` : nothing;
-  const text = troubled ? `${count(troubled)}${area === "hidden" ? "" : ` of ${count(own.length)}`} ${troubled === 1 ? "needs" : "need"} attention` : isBlind ? "Not all can be seen" : calm;
+  const text = troubled
+    ? `${count(troubled)}${area === "hidden" ? "" : ` of ${count(own.length)}`} ${troubled === 1 ? "needs" : "need"} attention`
+    : isBlind
+      ? "Not all can be seen"
+      : calm;
   const attributes = { href: amended({ only: isChosen ? null : area }), "aria-current": isChosen && "true" };
   return h(`a.tile.${tone(word)}`, attributes, h("span.kind", {}, title), badge(word), h("span.note", {}, text));
 }
@@ -66,7 +79,11 @@ function groupTable(scene, groups) {
     span(lag.drain_eta_seconds),
     left(seconds),
   ];
-  return card("Groups", table(["Group", "Topic", "Verdict", "Status", ">Waiting", ">Oldest", ">Done in", ">Time left"], shown.map(row)), more);
+  return card(
+    "Groups",
+    table(["Group", "Topic", "Verdict", "Status", ">Waiting", ">Oldest", ">Done in", ">Time left"], shown.map(row)),
+    more,
+  );
 }
 
 /** @param {Scene} scene @param {Concern[]} concerns */
@@ -88,24 +105,32 @@ export async function overview(query) {
   const cluster = query.get("cluster");
   // A store that is down must not hide what the sweeps have found.
   const unknownRuns = (/** @type {unknown} */ error) => (error instanceof Refusal ? null : Promise.reject(error));
-  const [lags, partitions, audits, mirrors, runs, alerts] = /** @type {[Lag[], Partition[], Audit[], Mirror[], Run[] | null, Alert[]]} */ (
-    await Promise.all([
-      all("lag", { cluster, partitions: "false" }),
-      all("partitions", { cluster, is: "violation,unknown,warning" }),
-      all("audits", { cluster }),
-      all("mirrors", { cluster }),
-      all("recoveries", { cluster }).catch(unknownRuns),
-      all("alerts", { cluster, is: "firing" }),
-    ])
-  );
+  const [lags, partitions, audits, mirrors, runs, alerts] =
+    /** @type {[Lag[], Partition[], Audit[], Mirror[], Run[] | null, Alert[]]} */ (
+      await Promise.all([
+        all("lag", { cluster, partitions: "false" }),
+        all("partitions", { cluster, is: "violation,unknown,warning" }),
+        all("audits", { cluster }),
+        all("mirrors", { cluster }),
+        all("recoveries", { cluster }).catch(unknownRuns),
+        all("alerts", { cluster, is: "firing" }),
+      ])
+    );
   const byTopic = Map.groupBy(partitions, (one) => `${one.cluster}/${one.topic}`);
 
   return (scene) => {
     const [search, only] = [(scene.query.get("q") ?? "").trim().toLowerCase(), scene.query.get("only")];
     const groups = lags.map((lag) => /** @type {[Concern, Lag]} */ ([ofLag(scene, lag), lag]));
     const others = [...audits.map((one) => ofAudit(scene, one)), ...mirrors.map((one) => ofMirror(scene, one))];
-    const [open, closed] = [false, true].map((isClosed) => (runs ?? []).filter((run) => (run.state === "closed") === isClosed).map((run) => ofRun(scene, run)));
-    const concerns = [...groups.map(([concern]) => concern), ...[...byTopic.values()].map((own) => ofPartitions(scene, own)), ...others, ...open];
+    const [open, closed] = [false, true].map((isClosed) =>
+      (runs ?? []).filter((run) => (run.state === "closed") === isClosed).map((run) => ofRun(scene, run)),
+    );
+    const concerns = [
+      ...groups.map(([concern]) => concern),
+      ...[...byTopic.values()].map((own) => ofPartitions(scene, own)),
+      ...others,
+      ...open,
+    ];
     const troubled = concerns.filter(needsAttention);
     const told = new Set(troubled.flatMap((one) => [one.href, one.href.split("&partition=")[0]]));
     const isTold = (/** @type {Concern} */ { href }) =>
@@ -114,23 +139,51 @@ export async function overview(query) {
       (href.startsWith("#/recovery") && open.some(needsAttention));
     troubled.push(...alerts.map(ofAlert).filter((one) => !isTold(one)));
 
-    const fits = (/** @type {Concern} */ one) => (!only || one.area === only) && `${one.name} ${one.cluster}`.toLowerCase().includes(search);
+    const fits = (/** @type {Concern} */ one) =>
+      (!only || one.area === only) && `${one.name} ${one.cluster}`.toLowerCase().includes(search);
     const isBlind = scene.clusters.some((one) => doubt(one) && (!cluster || one.cluster === cluster));
     const title = headline(troubled.length, isBlind || !runs, concerns.length);
     const matching = troubled.filter(fits).sort(worstFirst);
     const [shown, more] = some(matching, scene.query, "rows", 8);
     const listed = groups.filter(([concern]) => fits(concern)).sort(([one], [other]) => worstFirst(one, other));
-    const calm = [...others, ...open].filter((one) => !needsAttention(one)).concat(closed.reverse()).filter(fits);
+    const calm = [...others, ...open]
+      .filter((one) => !needsAttention(one))
+      .concat(closed.reverse())
+      .filter(fits);
     const tiles = /** @type {(keyof typeof AREAS)[]} */ (Object.keys(AREAS)).map((area) =>
-      tile(scene, area, concerns.filter((one) => one.area === area), area === "recoveries" ? !runs : isBlind),
+      tile(
+        scene,
+        area,
+        concerns.filter((one) => one.area === area),
+        area === "recoveries" ? !runs : isBlind,
+      ),
     );
     const found = `${counted(matching.length, "such thing")}, and ${counted(listed.length, "group")}, ${matching.length + listed.length === 1 ? "fits" : "fit"} the filter. `;
     const content = [
-      h("h1.lead", {}, title),
+      h("h1.lead", {}, trust.isCurrent ? title : `Last known: ${title.toLowerCase()}`),
       h("nav.tiles", { "aria-label": "Areas" }, tiles),
-      h("div", {}, (search || only || cluster) && note(found, h("a", { href: link("", { q: null, only: null }) }, "Show all"))),
-      h("ol.concerns", {}, shown.map((one) => line(scene, one))),
-      h("div", {}, more, !concerns.length && !isBlind && note("kvouch shows a consumer group once it has committed an offset. Give ", h("code", {}, "serve"), " an SLA to judge its deadline.")),
+      h(
+        "div",
+        {},
+        (search || only || cluster) && note(found, h("a", { href: link("", { q: null, only: null }) }, "Show all")),
+      ),
+      h(
+        "ol.concerns",
+        {},
+        shown.map((one) => line(scene, one)),
+      ),
+      h(
+        "div",
+        {},
+        more,
+        !concerns.length &&
+          !isBlind &&
+          note(
+            "kvouch shows a consumer group once it has committed an offset. Give ",
+            h("code", {}, "serve"),
+            " an SLA to judge its deadline.",
+          ),
+      ),
       h("div", {}, listed.length > 0 && groupTable(scene, listed)),
       h("div", {}, calm.length > 0 && calmTable(scene, calm)),
     ];

@@ -1,6 +1,6 @@
 // A recovery run: how many of its records have an outcome, what is left until it is done, and its decisions.
 
-/** @import { Check, Checklist, Decision, Listing, Run, Scene, View } from "../api.d.ts" */
+/** @import { Check, Checklist, Decision, Listing, Run, Scene, View } from "../shapes.js" */
 
 import { all, ask } from "../api.js";
 import { h, svg } from "../dom.js";
@@ -26,20 +26,35 @@ const CONDITIONS = {
 
 /** @param {Run} run */
 function outcomes(run) {
-  const parts = /** @type {[string, number][]} */ ([...OUTCOMES.map((name) => [name, run.outcomes[name]]), ["retrying", run.retrying]]).filter(([, number]) => number > 0);
+  const parts = /** @type {[string, number][]} */ ([
+    ...OUTCOMES.map((name) => [name, run.outcomes[name]]),
+    ["retrying", run.retrying],
+  ]).filter(([, number]) => number > 0);
   const share = (/** @type {number} */ number) => `${(100 * number) / run.expected}%`;
   const before = (/** @type {number} */ index) => parts.slice(0, index).reduce((sum, [, number]) => sum + number, 0);
-  const bars = parts.map(([name, number], index) => svg(`rect.part.${name}`, { x: share(before(index)), width: share(number), height: "100%" }));
-  const [silent, done] = [run.unaccounted - run.retrying, `${count(run.expected - run.unaccounted)} of ${counted(run.expected, "record")} have an outcome`];
+  const bars = parts.map(([name, number], index) =>
+    svg(`rect.part.${name}`, { x: share(before(index)), width: share(number), height: "100%" }),
+  );
+  const [silent, done] = [
+    run.unaccounted - run.retrying,
+    `${count(run.expected - run.unaccounted)} of ${counted(run.expected, "record")} have an outcome`,
+  ];
   const ranges = run.unaccounted_ranges.slice(0, 8).map((range) => `${range.partition}:${offsets(range)}`);
   const { replay } = run;
   return card(
     "Outcomes",
     h("p", {}, done),
     svg("svg.meter", { role: "img", "aria-label": done }, svg("rect.track", { width: "100%", height: "100%" }), bars),
-    legend([...parts.map(([name, number]) => /** @type {[string, string]} */ ([name, `${count(number)} ${plain(name)}`])), ["track", `${count(silent)} with no decision`]]),
-    ranges.length > 0 && note(`Unaccounted for: ${ranges.join(", ")}${run.unaccounted_ranges.length > ranges.length ? " and more" : ""}`),
-    replay && note(`The replay is ${replay.state}${replay.reason ? ` (${replay.reason})` : ""}: ${count(replay.republished)} republished, ${count(replay.left)} left.`),
+    legend([
+      ...parts.map(([name, number]) => /** @type {[string, string]} */ ([name, `${count(number)} ${plain(name)}`])),
+      ["track", `${count(silent)} with no decision`],
+    ]),
+    ranges.length > 0 &&
+      note(`Unaccounted for: ${ranges.join(", ")}${run.unaccounted_ranges.length > ranges.length ? " and more" : ""}`),
+    replay &&
+      note(
+        `The replay is ${replay.state}${replay.reason ? ` (${replay.reason})` : ""}: ${count(replay.republished)} republished, ${count(replay.left)} left.`,
+      ),
   );
 }
 
@@ -52,8 +67,16 @@ function definitionOfDone({ verdict, checks_ran_at }) {
     "The definition of done",
     h("ul.checklist", {}, conditions),
     h("h3", {}, "Checks"),
-    h("ul.checklist", {}, verdict.checks.map((one) => item(one.name, one))),
-    note(checks_ran_at ? `The checks ran at ${clock(checks_ran_at)}.` : "The checks have not run on the decisions that there are now."),
+    h(
+      "ul.checklist",
+      {},
+      verdict.checks.map((one) => item(one.name, one)),
+    ),
+    note(
+      checks_ran_at
+        ? `The checks ran at ${clock(checks_ran_at)}.`
+        : "The checks have not run on the decisions that there are now.",
+    ),
     verdict.not_examined.map((what) => note(`Not examined: ${what}.`)),
   );
 }
@@ -61,16 +84,29 @@ function definitionOfDone({ verdict, checks_ran_at }) {
 /** @param {Check} check */
 function mismatches({ name, examples, mismatches: all }) {
   const side = (/** @type {Record<string, string | null> | null} */ row) =>
-    Object.entries(row ?? {}).map(([column, value]) => `${column} = ${value ?? "NULL"}`).join(", ") || DASH;
+    Object.entries(row ?? {})
+      .map(([column, value]) => `${column} = ${value ?? "NULL"}`)
+      .join(", ") || DASH;
   const shown = examples.slice(0, MOST_MISMATCHES);
-  const rows = shown.map((one) => [one.kind, h("code", { title: one.key_hash }, one.key_hash.slice(0, 12)), one.columns.join(", ") || DASH, side(one.expected), side(one.actual)]);
+  const rows = shown.map((one) => [
+    one.kind,
+    h("code", { title: one.key_hash }, one.key_hash.slice(0, 12)),
+    one.columns.join(", ") || DASH,
+    side(one.expected),
+    side(one.actual),
+  ]);
   const more = (all ?? 0) > shown.length && note(`${count(shown.length)} of ${count(all)} are shown.`);
-  return rows.length > 0 && card(`Mismatches of ${name}`, table(["Kind", "Key's hash", "Columns", "Expected", "Actual"], rows), more);
+  return (
+    rows.length > 0 &&
+    card(`Mismatches of ${name}`, table(["Kind", "Key's hash", "Columns", "Expected", "Actual"], rows), more)
+  );
 }
 
 /** @param {Scene} scene @param {Run} run @param {Listing<Decision>} page */
 function decisions({ query }, run, page) {
-  const names = [...OUTCOMES, "failed_retryable"].map((name) => /** @type {[string, string]} */ ([name.toUpperCase(), plain(name)]));
+  const names = [...OUTCOMES, "failed_retryable"].map(
+    (name) => /** @type {[string, string]} */ ([name.toUpperCase(), plain(name)]),
+  );
   const row = (/** @type {Decision} */ one) => [
     one.partition === null ? "outside the cohort" : `${one.partition}:${one.offset}`,
     one.event_id ?? DASH,
@@ -79,20 +115,49 @@ function decisions({ query }, run, page) {
     one.owner ?? DASH,
     clock(one.decided_at ?? one.received_at),
   ];
-  const search = { name: "find", type: "search", value: query.get("find") ?? "", placeholder: "Event id, partition:offset, reason or owner", "aria-label": "Search the decisions" };
-  const nothing = run.purged_at ? "Retention has purged them." : page.next ? "None fits so far." : query.get("find") || query.get("outcome") ? "No decision fits." : "No decision has come.";
+  const search = {
+    name: "find",
+    type: "search",
+    value: query.get("find") ?? "",
+    placeholder: "Event id, partition:offset, reason or owner",
+    "aria-label": "Search the decisions",
+  };
+  const nothing = run.purged_at
+    ? "Retention has purged them."
+    : page.next
+      ? "None fits so far."
+      : query.get("find") || query.get("outcome")
+        ? "No decision fits."
+        : "No decision has come.";
   return card(
     "The decision log",
-    h("div.filters", {}, h("input", search), choice("outcome", "Outcome", [["", "any outcome"], ...names], query.get("outcome"))),
-    h("div", {}, page.items.length ? table(["Record", "Event", "Outcome", "Reason", "Owner", "Decided"], page.items.map(row)) : note(nothing)),
-    note(query.get("after") && h("a", { href: amended({ after: null }) }, "First page"), " ", page.next && h("a", { href: amended({ after: page.next }) }, "Next page")),
+    h(
+      "div.filters",
+      {},
+      h("input", search),
+      choice("outcome", "Outcome", [["", "any outcome"], ...names], query.get("outcome")),
+    ),
+    h(
+      "div",
+      {},
+      page.items.length
+        ? table(["Record", "Event", "Outcome", "Reason", "Owner", "Decided"], page.items.map(row))
+        : note(nothing),
+    ),
+    note(
+      query.get("after") && h("a", { href: amended({ after: null }) }, "First page"),
+      " ",
+      page.next && h("a", { href: amended({ after: page.next }) }, "Next page"),
+    ),
   );
 }
 
 /** An alert names a topic and a group, and so stands for the worst of their runs. @param {URLSearchParams} query @param {number} now */
 async function runId(query, now) {
   /** @type {Run[]} */
-  const runs = query.get("run") ? [] : await all("recoveries", { cluster: query.get("cluster"), topic: query.get("topic") });
+  const runs = query.get("run")
+    ? []
+    : await all("recoveries", { cluster: query.get("cluster"), topic: query.get("topic") });
   const own = runs.filter((run) => run.group_id === (query.get("group") ?? run.group_id)).reverse();
   const order = (/** @type {Run} */ run) => rank(runWord(run, now)) + (run.state === "closed" ? 10 : 0);
   return query.get("run") || own.sort((one, other) => order(one) - order(other))[0]?.run_id;
@@ -106,11 +171,15 @@ export async function recovery(query, now) {
   /** @type {Run} */
   const run = await ask(route);
   const search = { q: query.get("find")?.trim(), outcome: query.get("outcome"), cursor: query.get("after"), limit: 15 };
-  const [checklist, page] = /** @type {[Checklist, Listing<Decision>]} */ (await Promise.all([ask(`${route}/checklist`), ask(`${route}/decisions`, search)]));
+  const [checklist, page] = /** @type {[Checklist, Listing<Decision>]} */ (
+    await Promise.all([ask(`${route}/checklist`), ask(`${route}/decisions`, search)])
+  );
 
   return (scene) => {
     const word = checklist.verdict.verdict === "failed" ? "failed" : runWord(run, scene.now);
-    const unmet = checklist.verdict.definition_of_done.filter((one) => rank(one.result) <= rank("inconclusive")).sort((one, other) => rank(one.result) - rank(other.result));
+    const unmet = checklist.verdict.definition_of_done
+      .filter((one) => rank(one.result) <= rank("inconclusive"))
+      .sort((one, other) => rank(one.result) - rank(other.result));
     const isDue = run.unaccounted > 0 && run.state !== "closed";
     const top = verdict(
       {
@@ -118,7 +187,9 @@ export async function recovery(query, now) {
         label: run.state === "closed" && word !== "closed" ? `${word}, and closed` : word,
         kind: `Recovery of ${run.topic}${run.group_id ? ` for ${run.group_id}` : ""} · cluster ${run.cluster}`,
         name: run.run_id,
-        reason: unmet.length ? `Not met: ${(CONDITIONS[unmet[0].name] ?? unmet[0].name).toLowerCase()} (${unmet[0].reason}).` : "Every condition of its definition of done is met.",
+        reason: unmet.length
+          ? `Not met: ${(CONDITIONS[unmet[0].name] ?? unmet[0].name).toLowerCase()} (${unmet[0].reason}).`
+          : "Every condition of its definition of done is met.",
         advice: advice(word),
         command: commands.recovery("verdict", run.run_id),
       },
@@ -129,9 +200,24 @@ export async function recovery(query, now) {
         ["Owner", run.owner],
         ["Deadline", clock(run.deadline, "day")],
       ]),
-      h("p", {}, h("button.primary", { type: "button", "data-action": "evidence", "data-run": run.run_id, disabled: !checklist.has_evidence }, "Download the evidence"), !checklist.has_evidence && h("span.note", {}, " There is none before the first verdict.")),
+      h(
+        "p",
+        {},
+        h(
+          "button.primary",
+          { type: "button", "data-action": "evidence", "data-run": run.run_id, disabled: !checklist.has_evidence },
+          "Download the evidence",
+        ),
+        !checklist.has_evidence && h("span.note", {}, " There is none before the first verdict."),
+      ),
     );
-    const content = [top, outcomes(run), h("div", {}, checklist.verdict.checks.map(mismatches)), definitionOfDone(checklist), decisions(scene, run, page)];
+    const content = [
+      top,
+      outcomes(run),
+      h("div", {}, checklist.verdict.checks.map(mismatches)),
+      definitionOfDone(checklist),
+      decisions(scene, run, page),
+    ];
     return { title: `${run.run_id}: ${word}`, content };
   };
 }
