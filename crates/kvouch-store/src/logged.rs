@@ -32,11 +32,11 @@ impl Store {
     pub async fn logged(&self, run: RunKey, after: Option<LogKey>, limit: usize) -> Result<Vec<Logged>, StoreError> {
         let (mut rows, mut after) = (Vec::new(), after.unwrap_or([0, i64::MIN, i64::MIN]));
         if after[0] >= 0 {
-            rows = self.logged_where(run, after, ">= 0", limit).await?;
+            rows = self.logged_where(run, after, "", limit).await?;
             after = [i64::MIN; 3];
         }
         if rows.len() < limit {
-            rows.extend(self.logged_where(run, after, "< 0", limit - rows.len()).await?);
+            rows.extend(self.logged_where(run, after, "AND kafka_partition < 0", limit - rows.len()).await?);
         }
         Ok(rows)
     }
@@ -45,18 +45,16 @@ impl Store {
         &self,
         run: RunKey,
         after: LogKey,
-        partition: &str,
+        condition: &str,
         limit: usize,
     ) -> Result<Vec<Logged>, StoreError> {
-        // The `+ 0` keeps SQLite from starting at the first partition in place of the cursor.
-        let column = if after[0] < 0 { "kafka_partition" } else { "kafka_partition + 0" };
         let sql = format!(
             "SELECT kafka_partition, kafka_offset, digest, \
              COALESCE((SELECT c.event_id FROM kvouch_cohort c \
                  WHERE c.run = d.run AND c.kafka_partition = d.kafka_partition AND c.kafka_offset = d.kafka_offset), event_id), \
              outcome, reason, owner, consumer_group, attempt, decided_at_millis, received_at_millis, logged_at \
              FROM kvouch_decision d WHERE run = $1 AND (kafka_partition, kafka_offset, digest) > ($2, $3, $4) \
-             AND {column} {partition} ORDER BY kafka_partition, kafka_offset, digest LIMIT {limit}"
+             {condition} ORDER BY kafka_partition, kafka_offset, digest LIMIT {limit}"
         );
         let values: Row = [run.number].into_iter().chain(after).map(Value::Int).collect();
         self.select(Statement::once(sql, values), |row| {

@@ -32,7 +32,8 @@ macro_rules! on_both {
 on_both!(
     a_batch_comes_back_whole_and_once,
     a_deposed_writer_stores_nothing,
-    history_is_rolled_up_and_events_outlast_it
+    history_is_rolled_up_and_events_outlast_it,
+    points_for_less_than_a_minute_lie_among_the_others_and_are_rolled_up
 );
 
 fn at(minute: i64) -> Timestamp {
@@ -140,6 +141,25 @@ async fn history_is_rolled_up_and_events_outlast_it(location: &str) -> Result<()
     store.tidy(at(2 * 24 * 60), DAY).await?;
     assert_eq!(store.history("main", AWKWARD, "t", at(0), at(30), 100).await?, []);
     assert_eq!(trail(&store, TrailQuery::default()).await?, ["\"y\""]);
+    Ok(())
+}
+
+async fn points_for_less_than_a_minute_lie_among_the_others_and_are_rolled_up(location: &str) -> Result<()> {
+    let store = Store::open(location).await?;
+    let short = |minute, second, lag| Point {
+        at: at(minute).plus(second),
+        width: Duration::from_secs(4),
+        ..point(minute, Some(lag))
+    };
+    let points = vec![point(0, Some(1)), short(1, 0.0, 9), short(1, 4.0, 2), point(2, Some(3)), short(16, 8.0, 4)];
+    store.commit("main", store.claim("main").await?, Batch { points: points.clone(), ..batch() }).await?;
+    let history = |since, until| store.history("main", AWKWARD, "t", since, until, 100);
+    assert_eq!(history(at(0), at(30)).await?, points);
+    assert_eq!(history(at(1).plus(4.0), at(1).plus(4.0)).await?, points[2..3]);
+
+    store.tidy(at(6 * 60 + 20), DAY).await?;
+    let kept: Vec<_> = history(at(0), at(30)).await?.iter().map(|one| (one.at, one.width.as_secs(), one.lag)).collect();
+    assert_eq!(kept, [(at(0), 900, Some(9)), (at(16).plus(8.0), 4, Some(4))]);
     Ok(())
 }
 

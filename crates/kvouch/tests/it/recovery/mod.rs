@@ -5,7 +5,7 @@ mod decisions;
 mod drill;
 mod emitters;
 mod evidence;
-mod incident;
+pub mod incident;
 mod outcomes;
 mod purge;
 mod reconciliation;

@@ -56,7 +56,10 @@ fn lists_are_paged_filtered_and_described() -> Result<()> {
 
     let document = server.api("openapi.json", &[])?;
     for path in document["paths"].as_object().context("no paths")?.keys() {
-        assert!(!get(&server.url(&path.replace("{run}", "any")), &[])?.1.contains("no such route"), "{path}");
+        assert!(
+            !get(&server.url(&path.replace("{run}", "any").replace("{path}", "any")), &[])?.1.contains("no such route"),
+            "{path}"
+        );
     }
     for reference in document.to_string().split("\"$ref\":\"#").skip(1).filter_map(|rest| rest.split('"').next()) {
         assert!(document.pointer(reference).is_some(), "{reference}");

@@ -14,7 +14,7 @@ use crate::harness::{brief, shared};
 
 const QUICK: &str = "kvouch.interval.ms";
 
-fn serve(pipeline: &Pipeline<'_>, config: &str, flags: &str) -> Result<Server> {
+pub fn serve(pipeline: &Pipeline<'_>, config: &str, flags: &str) -> Result<Server> {
     let config =
         format!("audits: [{{topic: {}, receipts: {{topic: {}}}}}]\n{config}", pipeline.name, pipeline.receipts);
     Server::start(&config, &format!("-b {} -t {} {flags}", pipeline.bootstrap, pipeline.name))

@@ -5,8 +5,11 @@ mod audits;
 mod guards;
 mod mirrors;
 mod notifications;
+mod page;
 mod prometheus;
 pub mod receiver;
+mod records;
+mod runs;
 pub mod server;
 
 /// A name that means something in a label, a page, a query, a log and a chat message.
