@@ -2,6 +2,7 @@ package kvouch.testbed;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -29,6 +30,8 @@ public final class Application {
   private static final Duration PATIENCE = Duration.ofSeconds(150);
 
   private final Map<Long, AutoCloseable> clients = new ConcurrentHashMap<>();
+  private final Map<Long, Worker> workers = new ConcurrentHashMap<>();
+  private final Map<Path, Stock> stocks = new ConcurrentHashMap<>();
   private final AtomicLong handles = new AtomicLong();
 
   private Application() {}
@@ -44,6 +47,9 @@ public final class Application {
       case "open_producer" -> keep(openProducer(args));
       case "open_consumer" -> keep(openConsumer(args));
       case "open_streams" -> keep(StreamsCopy.start(args));
+      case "open_warehouse" -> start(new Warehouse(args, stock(args)));
+      case "open_projector" -> start(new Projector(args, stock(args)));
+      case "status" -> worker(args).status();
       case "send" -> send(producer(args), args.get("what"));
       case "take" -> take(consumer(args), args.get("count").asInt());
       case "poll" -> poll(consumer(args));
@@ -62,6 +68,9 @@ public final class Application {
       case "abort_transaction" -> producer(args).abortTransaction();
       case "seek" -> consumer(args).seek(Json.partition(args), args.get("offset").asLong());
       case "commit" -> consumer(args).commitSync();
+      case "set_rate" -> worker(args).pace.setRate(args.get("rate").asDouble());
+      case "mend" -> stock(args).mend();
+      case "stop" -> workers.remove(args.get("handle").asLong()).stop();
       case "close" -> clients.remove(args.get("handle").asLong()).close();
       default -> throw new IllegalArgumentException("no such operation: " + op);
     }
@@ -71,6 +80,21 @@ public final class Application {
     long handle = handles.incrementAndGet();
     clients.put(handle, client);
     return handle;
+  }
+
+  private long start(Worker worker) {
+    long handle = handles.incrementAndGet();
+    workers.put(handle, worker);
+    worker.start();
+    return handle;
+  }
+
+  private Worker worker(JsonNode args) {
+    return workers.get(args.get("handle").asLong());
+  }
+
+  private Stock stock(JsonNode args) {
+    return stocks.computeIfAbsent(Path.of(args.get("stock").asText()), Stock::new);
   }
 
   @SuppressWarnings("unchecked")

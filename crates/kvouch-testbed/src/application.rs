@@ -2,6 +2,8 @@
 //!
 //! Its clients take one step on each call, and tell what they really sent and received.
 
+mod shop;
+
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -10,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::shop::{Repairs, ShopClient};
 use crate::jvm::{Jvm, LIGHT};
 use crate::link::Link;
 use crate::{Produce, Scratch, jars};

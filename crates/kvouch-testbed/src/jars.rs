@@ -30,14 +30,18 @@ const DRIVER_SOURCES: &[(&str, &str)] = &java_sources![
     "Events.java",
     "Inspection.java",
     "Json.java",
+    "Movement.java",
     "Pace.java",
     "PlainWorker.java",
     "Producers.java",
+    "Projector.java",
     "Requests.java",
     "Retry.java",
     "ShareWorker.java",
+    "Stock.java",
     "StreamsCopy.java",
     "StreamsWorker.java",
+    "Warehouse.java",
     "Worker.java"
 ];
 

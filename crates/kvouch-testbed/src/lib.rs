@@ -37,7 +37,7 @@ pub mod python;
 mod scratch;
 mod wait;
 
-pub use application::{Application, Receiver, Seen, Sender, Settings, Streams};
+pub use application::{Application, Receiver, Repairs, Seen, Sender, Settings, ShopClient, Streams};
 pub use checkout::{cargo, root};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use connect::Connect;

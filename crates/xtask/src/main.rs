@@ -20,12 +20,8 @@ use crate::workspace::{cargo, run};
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask", about = "Demonstrate, test, lint and benchmark kvouch on real Apache Kafka")]
 enum Task {
-    /// Start Kafka with a healthy, a slow and a stuck consumer, and show kvouch judging them
-    Demo {
-        /// Afterwards, leave everything running until Ctrl-C
-        #[arg(long)]
-        keep: bool,
-    },
+    /// Play one incident on real Kafka, from a slow consumer to a proven recovery
+    Demo(demo::Demo),
     /// Run every test. KVOUCH_TEST_KAFKA picks the broker's version
     Test {
         /// Passed on to `cargo test`
@@ -49,7 +45,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Demo { keep } => MAKE.ensure().and_then(|()| demo::run(keep)),
+        Task::Demo(demo) => MAKE.ensure().and_then(|()| demo.run()),
         // Taken as typed, because clap drops a leading `--`, which `cargo test` needs.
         Task::Test { .. } => test(std::env::args_os().skip(2)),
         Task::Lint { fix } => MAKE.ensure().and_then(|()| lint::run(fix)),
