@@ -74,10 +74,7 @@ pub fn operator_skips(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Resul
     })?;
     shop.start_projector()?;
 
-    // Under steady traffic, a few records are always on their way.
-    let lag = kvouch.lag("the backlog is gone", PROJECTOR, MOVEMENTS, |lag| {
-        lag["total_lag"].as_f64().zip(lag["produce_msgs_s"].as_f64()).is_some_and(|(lag, rate)| lag < rate / 10.0)
-    })?;
+    let lag = kvouch.lag("the backlog is gone", PROJECTOR, MOVEMENTS, |lag| lag["total_lag"] == 0)?;
     ensure!(lag["verdict"] != "ok", "kvouch should not take the skip for a recovery: {lag}");
     say(&format!(
         "Lag is down to {}, and a graph of it would say that the incident is over. kvouch's verdict is {}. \

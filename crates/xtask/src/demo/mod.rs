@@ -53,7 +53,7 @@ impl Demo {
         incident::consumer_slows(&mut stage)?;
         let skipped = incident::operator_skips(&mut stage)?;
         incident::audit_names_records(&mut stage, skipped)?;
-        recovery::freeze_cohort(&mut stage)?;
+        recovery::freeze_cohort(&mut stage, skipped)?;
         recovery::replay_and_fail(&mut stage)?;
         recovery::mend_and_prove(&mut stage)?;
         if self.replicas {

@@ -13,14 +13,16 @@ use super::shop::{MOVEMENTS, PROJECTOR, REPAIRS};
 const RUN: &str = "stock-repair-1";
 const CONTRACT: &str = "contract.yaml";
 const CHECK: &str = "stock_matches_ledger";
+/// Long enough to watch, however large a pause between the acts has let the cohort grow.
+const REPLAY_SECONDS: i64 = 20;
 
-pub fn freeze_cohort(Stage { narrator, kvouch, .. }: &mut Stage<'_>) -> Result<()> {
+pub fn freeze_cohort(Stage { narrator, kvouch, .. }: &mut Stage<'_>, skipped: i64) -> Result<()> {
     narrator.act("They become a cohort")?;
     say("kvouch drafts a recovery's contract from the findings.");
     kvouch.show(&format!("kvouch recovery plan --from-findings {FINDINGS} {CONTRACT}"), HOLDS)?;
     say("We name the run and its source of truth, add the check of the stock, and say where to replay to.");
     let file = kvouch.folder().join(CONTRACT);
-    fs::write(&file, completed(&fs::read_to_string(&file)?))?;
+    fs::write(&file, completed(&fs::read_to_string(&file)?, skipped / REPLAY_SECONDS + 1))?;
     kvouch.show(&format!("cat {CONTRACT}"), HOLDS)?;
     kvouch.show(&format!("kvouch recovery plan {CONTRACT}"), HOLDS)?;
     kvouch.show(&format!("kvouch recovery start {CONTRACT}"), HOLDS)?;
@@ -31,7 +33,7 @@ pub fn freeze_cohort(Stage { narrator, kvouch, .. }: &mut Stage<'_>) -> Result<(
 }
 
 /// The edits that a person makes to a draft.
-fn completed(draft: &str) -> String {
+fn completed(draft: &str, per_second: i64) -> String {
     let edited = draft.lines().filter(|line| !line.starts_with('#')).map(|line| match line.split_once(": ") {
         Some((key @ "  id", _)) => format!("{key}: {RUN}\n"),
         Some((key @ "    source_of_truth", _)) => format!("{key}: the warehouse's ledger\n"),
@@ -41,7 +43,7 @@ fn completed(draft: &str) -> String {
         _ => format!("{line}\n"),
     });
     edited.collect::<String>()
-        + &format!("  replay:\n    to: {{ topic: {} }}\n    records_per_second: 200\n", REPAIRS.topic)
+        + &format!("  replay:\n    to: {{ topic: {} }}\n    records_per_second: {per_second}\n", REPAIRS.topic)
 }
 
 pub fn replay_and_fail(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Result<()> {
