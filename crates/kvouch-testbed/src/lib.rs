@@ -38,7 +38,7 @@ pub mod python;
 mod scratch;
 mod wait;
 
-pub use application::{Application, Receiver, Seen, Sender, Settings, Streams};
+pub use application::{Application, Receiver, Repairs, Seen, Sender, Settings, ShopClient, Streams};
 pub use browser::{Browser, ENTER, TAB};
 pub use checkout::{cargo, root};
 pub use cluster::{Cluster, ClusterBuilder};
