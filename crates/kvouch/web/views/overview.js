@@ -93,11 +93,11 @@ function calmTable(scene, concerns) {
   return card("Delivery and recoveries", table(["What", "Verdict", "Why"], shown.map(row)), more);
 }
 
-/** @param {number} troubled @param {boolean} isBlind @param {number} watched */
-function headline(troubled, isBlind, watched) {
+/** @param {number} troubled @param {boolean} isBlind @param {boolean} isBare */
+function headline(troubled, isBlind, isBare) {
   if (troubled) return `${counted(troubled, "thing")} ${troubled === 1 ? "needs" : "need"} attention`;
-  if (isBlind) return "Not all can be seen";
-  return watched ? "Nothing needs attention" : "Nothing is watched yet";
+  if (isBare) return "No consumer group is seen yet";
+  return isBlind ? "Not all can be seen" : "Nothing needs attention";
 }
 
 /** @type {View} */
@@ -142,7 +142,8 @@ export async function overview(query) {
     const fits = (/** @type {Concern} */ one) =>
       (!only || one.area === only) && `${one.name} ${one.cluster}`.toLowerCase().includes(search);
     const isBlind = scene.clusters.some((one) => doubt(one) && (!cluster || one.cluster === cluster));
-    const title = headline(troubled.length, isBlind || !runs, concerns.length);
+    const isBare = !concerns.length && scene.clusters.every((one) => one.reachable && !one.stale);
+    const title = headline(troubled.length, isBlind || !runs, isBare);
     const matching = troubled.filter(fits).sort(worstFirst);
     const [shown, more] = some(matching, scene.query, "rows", 8);
     const listed = groups.filter(([concern]) => fits(concern)).sort(([one], [other]) => worstFirst(one, other));
@@ -155,7 +156,7 @@ export async function overview(query) {
         scene,
         area,
         concerns.filter((one) => one.area === area),
-        area === "recoveries" ? !runs : isBlind,
+        { deadlines: isBlind, hidden: isBlind, delivery: false, recoveries: !runs }[area],
       ),
     );
     const found = `${counted(matching.length, "such thing")}, and ${counted(listed.length, "group")}, ${matching.length + listed.length === 1 ? "fits" : "fit"} the filter. `;
@@ -176,8 +177,7 @@ export async function overview(query) {
         "div",
         {},
         more,
-        !concerns.length &&
-          !isBlind &&
+        isBare &&
           note(
             "kvouch shows a consumer group once it has committed an offset. Give ",
             h("code", {}, "serve"),

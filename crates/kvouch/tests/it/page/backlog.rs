@@ -46,7 +46,7 @@ fn a_group_at_risk_is_found_by_keyboard_and_its_name_stays_text() -> Result<()> 
     assert!(address.contains("range=15m") && address.contains("q=onerror"), "{address}");
     browser.see(".figures", "Waiting 400")?;
     assert!(browser.see(".card", "Why it is stuck")?.contains("does not get past offset 100. worker-7 on 127.0.0.1"));
-    assert_eq!(browser.texts(".cell")?, ["#0 400 stalled", "#1 0 caught up"]);
+    assert_eq!(browser.texts(".cell")?, ["#0 400 stalled", "#1 0 never committed"]);
     browser.see(".mark.deadline", "deadline")?;
     assert_eq!((number_of(&browser, "path.drain")?, number_of(&browser, "main img")?), (1, 0));
     expect_fit_on_a_phone(&browser)?;

@@ -34,8 +34,8 @@ fn the_four_offsets_and_each_follower_are_on_one_bar() -> Result<()> {
     wait_until("the bar is drawn", || Ok(browser.texts(".pinned")? == expected))?;
     let widths =
         browser.evaluate("all('rect.uncommitted, rect.unreplicated').map((one) => one.width.baseVal.value)")?;
-    let ratio = widths[0].as_f64().zip(widths[1].as_f64()).map(|(one, other)| (100.0 * one / other).round());
-    assert_eq!(ratio, Some(71.0), "5 offsets against 7");
+    let error = widths[0].as_f64().zip(widths[1].as_f64()).map(|(one, other)| one - other * 5.0 / 7.0);
+    assert!(error.is_some_and(|pixels| pixels.abs() <= 2.0), "5 offsets against 7, but for rounding: {widths}");
     expect_fit_on_a_phone(&browser)?;
     expect_quiet(&browser, &server)
 }

@@ -16,12 +16,12 @@ fn the_page_is_never_green_without_an_answer() -> Result<()> {
     let mut server = Server::start(&config, &format!("-b {} --sla 1h", cluster.bootstrap()))?;
     browser.devtools("Emulation.setTimezoneOverride", json!({ "timezoneId": "Asia/Tokyo" }))?;
     browser.open(&server.url("/tools/kvouch"))?;
-    for (token, answer) in [("a-token-that-is-wrong", "does not know that token"), (TOKEN, "Nothing is watched yet")] {
+    for (token, answer) in [("a-token-that-is-wrong", "does not know that token"), (TOKEN, "once it has committed an offset")] {
         browser.click("#token")?;
         browser.press(&format!("{token}{ENTER}"))?;
         browser.see("main", answer)?;
     }
-    assert_eq!(browser.texts(".tile .badge")?, ["• not watched", "✓ ok", "• not watched", "• none open"]);
+    assert_eq!(browser.texts(".tile .badge")?, ["? unknown", "? unknown", "• not watched", "• none open"]);
     assert_eq!(browser.texts("[name=zone] option")?, ["Asia/Tokyo", "UTC"]);
     let requests = browser.take_requests()?;
     assert!(

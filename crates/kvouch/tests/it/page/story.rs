@@ -23,10 +23,8 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     consumer.take(25)?;
     consumer.seek(0, 32)?;
     finish(consumer, 8)?;
-    // Nobody has a receipt for these, though the group has committed past them.
-    pipeline.write(pipeline.records(5).timestamps(at(6), Duration::ZERO))?;
-    let blind = pipeline.consumer("blind").without(crate::audit::pipeline::INTERCEPTORS);
-    finish(pipeline.join(&blind)?, 5)?;
+    // This group has committed past every record, and has no receipt for any.
+    pipeline.kafka.commit("page-blind", pipeline.name, &[(0, 40)])?;
     let copies = pipeline.kafka.read(pipeline.name, 0)?.into_iter().map(|one| Record {
         key: one.key,
         value: one.value,
@@ -39,7 +37,7 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     files.write("ledger.csv", "sku,amount\na,1\nb,2\n")?;
     files.write("stock.csv", "sku,amount\na,1\nb,<b>20</b>\n")?;
     let config = json!({
-        "audits": [{ "topic": pipeline.name, "receipts": { "topic": pipeline.receipts } }],
+        "audits": [{ "topic": pipeline.name, "groups": [pipeline.name, "page-blind"], "receipts": { "topic": pipeline.receipts } }],
         "mirrors": [{ "source": { "topic": pipeline.name }, "target": { "topic": "page-copy" } }],
         "checks": { "stock": { "key": ["sku"], "expected": { "file": ledger }, "actual": { "file": stock }, "reveal": ["amount"] } },
     });
@@ -47,17 +45,20 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     browser.open(&server.url("/#/?range=15m"))?;
     assert!(browser.see(".concern.bad", "Delivery of page-orders")?.ends_with("7 skipped"));
     browser.click(".concern.bad a[href*=delivery]")?;
-    browser.see(".hops", "45 verified")?;
+    browser.see(".hops", "40 verified")?;
     let hops = browser.texts(".hops .tile")?;
-    assert!(hops[0].starts_with("Producers to page-orders ✓ delivered 45 sent"), "{hops:?}");
+    assert!(hops[0].starts_with("Producers to page-orders ✓ delivered 40 sent"), "{hops:?}");
     assert!(hops[1].contains("page-copy") && hops[1].contains("equal") && hops[2].contains("violated"), "{hops:?}");
     let windows =
         "all('.window').map((one) => [one.classList[1], one.querySelector('.veil').getAttribute('fill')].join(' '))";
-    wait_until("each window has its verdict", || {
-        Ok(browser.evaluate(windows)? == json!(["good none", "bad none", "unknown url(#unknown)"]))
-    })?;
+    let expect_windows = |group: &str, expected: [&str; 2]| {
+        browser.click(&format!("[name=group] [value={group}]"))?;
+        wait_until("each window has its verdict", || Ok(browser.evaluate(windows)? == json!(expected)))
+    };
+    expect_windows("page-blind", ["unknown url(#unknown)"; 2])?;
+    expect_windows(pipeline.name, ["good none", "bad none"])?;
     let latencies = browser.evaluate("all('path.tail')[0].getAttribute('d').split('M').length - 1")?;
-    assert_eq!(latencies, 2, "windows that are apart are not joined, and the unknown one has no latency");
+    assert_eq!(latencies, 2, "windows that are apart are not joined");
 
     browser.click(".window.bad")?;
     let chosen = browser.see("#window", "A recovery contract")?;
