@@ -137,17 +137,27 @@ export interface Finding extends Range {
 
 export type Counts = Record<string, number>;
 
+export interface AuditedGroup {
+  group_id: string;
+  verdict: string;
+  consumed: number | null;
+  unread_offsets: number;
+  latency: Latency | null;
+  totals: Counts;
+}
+
 export interface Audit {
   cluster: string;
   topic: string;
   verdict: string;
   reason: string;
+  problem: string | null;
   audited_until: string | null;
   logged: number | null;
   produced: number | null;
   produce_latency: Latency | null;
   totals: Counts;
-  groups: { group_id: string; verdict: string; consumed: number | null; latency: Latency | null; totals: Counts }[];
+  groups: AuditedGroup[];
   findings: Finding[];
   notes: string[];
 }

@@ -1,6 +1,6 @@
 // How bad each of the API's words is, what to do about it, and the command that says the same.
 
-/** @import { Audit, Cluster, Lag, Mirror, Partition, Run, Scene, Tone } from "./shapes.js" */
+/** @import { Audit, AuditedGroup, Cluster, Lag, Mirror, Partition, Run, Scene, Tone } from "./shapes.js" */
 
 import { shell } from "./words.js";
 
@@ -52,6 +52,17 @@ export function timeLeft(lag, now) {
 export function runWord(run, now) {
   if (run.verdict === "failed" || run.verdict === "proven") return run.verdict;
   return run.unaccounted > 0 && run.state !== "closed" && Date.parse(run.deadline) < now ? "overdue" : run.state;
+}
+
+/**
+ * A topic in use always has records on their way, which need nobody's attention.
+ * @param {Audit} audit @param {AuditedGroup} [group] Or all.
+ */
+export function auditWord(audit, group) {
+  const [{ verdict, totals }, groups] = [group ?? audit, group ? [group] : audit.groups];
+  const waits = totals.pending > 0 || groups.some((one) => one.unread_offsets > 0);
+  const isHeard = groups.every((one) => one.consumed !== null);
+  return verdict === "inconclusive" && waits && isHeard && !audit.problem && !totals.unknown ? "pending" : verdict;
 }
 
 /** @param {Mirror} mirror */

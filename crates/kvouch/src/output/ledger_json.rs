@@ -18,6 +18,8 @@ pub struct AuditJson<'a> {
     /// Of all since the counts began.
     verdict: &'static str,
     reason: String,
+    /// Why the audit itself can't see all that it should; null where it can.
+    problem: Option<&'a str>,
     /// When the counts began.
     since: Timestamp,
     /// All that was stable in the log by then has been read.
@@ -68,6 +70,7 @@ impl<'a> AuditJson<'a> {
             observed_at: overview.observed_at,
             verdict: audit_verdict(overview.verdict()),
             reason: overview.reason(),
+            problem: overview.problem.as_deref(),
             since: overview.since,
             audited_until: overview.audited_until,
             logged: log.map(|log| log.logged),

@@ -4,7 +4,7 @@
 
 import { h } from "../dom.js";
 import { link } from "../route.js";
-import { mirrorWord, tone } from "../verdicts.js";
+import { auditWord, mirrorWord, tone } from "../verdicts.js";
 import { count, span } from "../words.js";
 import { badge, note } from "./blocks.js";
 
@@ -29,16 +29,13 @@ function box({ kind, name, word, href, lines, totals }) {
 /** @param {Audit} audit */
 function producers(audit) {
   const { cluster, topic, produced, logged, totals } = audit;
-  const faults = { lost: totals.lost, duplicated: totals.duplicated };
-  // The audit's own verdict covers its groups too, and shows this hop sound only where it is sound as a whole.
-  const isSound =
-    produced !== null && (audit.verdict === "delivered" || produced >= (logged ?? Number.POSITIVE_INFINITY));
-  const word =
-    faults.lost > 0 && audit.verdict === "violated"
-      ? "violated"
-      : isSound && !faults.lost
-        ? "delivered"
-        : "inconclusive";
+  const ofGroups = (/** @type {string} */ kind) => audit.groups.reduce((sum, one) => sum + one.totals[kind], 0);
+  const faults = Object.fromEntries(Object.keys(totals).map((kind) => [kind, totals[kind] - ofGroups(kind)]));
+  // The audit's own verdict covers its groups too.
+  const hasFaults = ["lost", "altered", "duplicated"].some((kind) => faults[kind] > 0);
+  let word = audit.verdict === "delivered" || (produced ?? 0) >= (logged ?? Infinity) ? "delivered" : "pending";
+  if (hasFaults || produced === null || audit.problem || faults.unknown > 0) word = "inconclusive";
+  if (hasFaults && audit.verdict === "violated") word = "violated";
   const lines = [`${count(produced)} sent, ${count(logged)} in the log`, timing(audit.produce_latency)];
   return box({
     kind: "Producers",
@@ -65,13 +62,15 @@ function copy(mirror) {
 }
 
 /** @param {Audit} audit */
-function consumers({ cluster, topic, groups }) {
-  return groups.map(({ group_id, verdict, consumed, latency, totals }) => {
+function consumers(audit) {
+  const { cluster, topic } = audit;
+  return audit.groups.map((group) => {
+    const { group_id, consumed, latency, totals } = group;
     const lines = [`${count(consumed)} consumed from ${topic}`, timing(latency)];
     return box({
       kind: "Group",
       name: group_id,
-      word: verdict,
+      word: auditWord(audit, group),
       href: link("delivery", { cluster, topic, group: group_id }),
       lines,
       totals,

@@ -4,7 +4,7 @@
 
 import { left } from "../parts/blocks.js";
 import { alertLink, link } from "../route.js";
-import { advice, commands, mirrorWord, rank, runWord, timeLeft } from "../verdicts.js";
+import { advice, auditWord, commands, mirrorWord, rank, runWord, timeLeft } from "../verdicts.js";
 import { count, counted, plain } from "../words.js";
 
 /**
@@ -78,7 +78,7 @@ export function ofAudit(scene, audit) {
   const { cluster, topic, verdict, reason } = audit;
   return {
     area: "delivery",
-    word: verdict,
+    word: auditWord(audit),
     cluster,
     reason,
     seconds: null,

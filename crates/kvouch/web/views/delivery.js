@@ -8,13 +8,13 @@ import { blank, card, choice, command, findings, note, table, verdict } from "..
 import { hops } from "../parts/hops.js";
 import { windowCharts } from "../parts/windows.js";
 import { amended, instant, period } from "../route.js";
-import { advice, commands, mirrorWord, rank } from "../verdicts.js";
+import { advice, auditWord, commands, mirrorWord, rank } from "../verdicts.js";
 import { clock, count, offsets, plain } from "../words.js";
 
 /** @param {Scene} scene @param {Audit} audit @param {string | null} group @param {WindowRecords | string} found Or why there is nothing. */
 function chosenWindow(scene, audit, group, found) {
   const [since, until] = ["window", "end"].map((key) => Date.parse(scene.query.get(key) ?? ""));
-  const title = `The window from ${clock(since, "second")} to ${clock(until)}`;
+  const title = `The window from ${clock(since)} to ${clock(until, "second")}`;
   const close = note(h("a", { href: amended({ window: null, end: null }) }, "Close this window"));
   if (typeof found === "string")
     return card(title, h("p.banner.unknown", {}, `Its records can't be named: ${found}`), close);
@@ -87,7 +87,7 @@ export async function delivery(query, now) {
 
   return (scene) => {
     const about = [
-      audit && { word: audit.verdict, reason: audit.reason, command: commands.audit(scene, audit) },
+      audit && { word: auditWord(audit), reason: audit.reason, command: commands.audit(scene, audit) },
       mirror && { word: mirrorWord(mirror), reason: mirror.reason, command: commands.diff(scene, mirror) },
     ]
       .filter((one) => !!one)

@@ -1,11 +1,13 @@
 //! Tells the story in the terminal: acts, paragraphs, commands and figures.
 
 use std::io::stdin;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 const WIDTH: usize = 100;
+const READING_TIME: Duration = Duration::from_secs(10);
 
 pub struct Narrator {
     step: bool,
@@ -26,11 +28,13 @@ impl Narrator {
         Ok(())
     }
 
-    /// With `--step`, waits for Enter. The end of the input counts as that.
+    /// Leaves time to read, and to look at the page. With `--step`, that ends with Enter, or with the input.
     pub fn pause(&self) -> Result<()> {
         if self.step {
             println!("\nPress Enter");
             stdin().read_line(&mut String::new())?;
+        } else {
+            std::thread::sleep(READING_TIME);
         }
         Ok(())
     }

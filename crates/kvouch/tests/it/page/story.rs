@@ -46,13 +46,14 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     assert!(browser.see(".concern.bad", "Delivery of page-orders")?.ends_with("7 skipped"));
     browser.click(".concern.bad a[href*=delivery]")?;
     browser.see(".hops", "40 verified")?;
+    browser.see(".hops", "40 unknown")?;
     let hops = browser.texts(".hops .tile")?;
     assert!(hops[0].starts_with("Producers to page-orders ✓ delivered 40 sent"), "{hops:?}");
-    assert!(hops[1].contains("page-copy") && hops[1].contains("equal") && hops[2].contains("violated"), "{hops:?}");
+    assert!(hops[1].contains("page-copy") && hops[1].contains("equal") && hops[3].contains("violated"), "{hops:?}");
     let windows =
         "all('.window').map((one) => [one.classList[1], one.querySelector('.veil').getAttribute('fill')].join(' '))";
     let expect_windows = |group: &str, expected: [&str; 2]| {
-        browser.click(&format!("[name=group] [value={group}]"))?;
+        browser.click(&format!(".hops [href$='group={group}']"))?;
         wait_until("each window has its verdict", || Ok(browser.evaluate(windows)? == json!(expected)))
     };
     expect_windows("page-blind", ["unknown url(#unknown)"; 2])?;

@@ -39,7 +39,8 @@ fn decisions_are_searched(name: &'static str, store: Option<&str>) -> Result<()>
     incident.ask(HOLDS, "assign plain --owner approver --all")?;
     incident.configure(changed(shared.clone(), json!({ "topics": { name: { "event_id": "key" } } })))?;
     incident.start("hashed", 3, json!({}))?;
-    incident.apply("hashed", 0..3)?;
+    let by_key = |offset| json!({ "eventId": format!("secret-key-{offset}") });
+    incident.ingest((0..3).map(|offset| changed(incident.decision("hashed", offset, "APPLIED", 0), by_key(offset))))?;
     let server = Server::start(&incident.config(shared).to_string(), &format!("-t {name}"))?;
 
     let all: Vec<Option<u64>> = (0..RECORDS).map(Some).chain([None, None]).collect();
