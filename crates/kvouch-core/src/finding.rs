@@ -72,7 +72,7 @@ impl FromStr for Kind {
 }
 
 /// Ordered from best to worst: a proven violation outranks unknown.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Verdict {
     Holds,
     Inconclusive,
@@ -84,7 +84,7 @@ impl Verdict {
 }
 
 /// The kinds that the user weighs otherwise than we do.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Weights {
     pub allow: Vec<Kind>,
     pub deny: Vec<Kind>,

@@ -1,5 +1,5 @@
-//! How kvouch talks to Kafka. It joins no group and commits nothing. Only `create.rs`, `produce.rs` and `scratch.rs` change a
-//! cluster.
+//! How kvouch talks to Kafka. It commits nothing, and joins no group but its own. Only `create.rs`, `produce.rs`,
+//! `scratch.rs` and `groups/membership.rs` change a cluster.
 //!
 //! Kafka's message types and its "-1 for unknown" end at this crate's edge.
 
@@ -30,6 +30,7 @@ pub use cluster::Cluster;
 pub use configs::Storage;
 pub use create::NewTopic;
 pub use error::{Error, ErrorKind};
+pub use groups::membership::{Beat, Member};
 pub use heads::{HeadReader, ReadLimits};
 pub use offsets::Found;
 pub use produce::{Appended, ProducerId};

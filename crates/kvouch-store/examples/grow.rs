@@ -7,7 +7,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use kvouch_core::Timestamp;
-use kvouch_store::{Batch, Point, Store, TrailEntry, TrailKind};
+use kvouch_store::{Batch, Duty, Point, Store, TrailEntry, TrailKind};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
@@ -17,7 +17,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     };
     let (series, retention) = (series.parse::<i64>()?, Duration::from_secs(retention.parse::<u64>()? * 86_400));
     let store = Store::open(path).await?;
-    let epoch = store.claim("main").await?;
+    let epoch = store.claim(&Duty::Sweep("main".into())).await?;
     let at = |minute: i64| Timestamp::from_millis(1_800_000_000_000 + minute * 60_000);
     for hour in 0..days.parse::<i64>()? * 24 {
         let point = |(minute, series): (i64, i64)| {

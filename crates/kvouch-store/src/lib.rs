@@ -3,9 +3,12 @@
 //! Both databases run the same statements, so a backend knows only how to execute them. Names are stored as bytes: a
 //! group may be called anything, and PostgreSQL's text can't hold a NUL.
 
+mod copy;
 mod database;
 mod decisions;
+mod duty;
 mod error;
+mod locks;
 mod logged;
 mod migrations;
 mod points;
@@ -15,6 +18,7 @@ mod read;
 mod replays;
 mod rows;
 mod runs;
+mod snapshots;
 mod sql;
 mod sqlite;
 mod write;
@@ -23,12 +27,15 @@ use std::sync::Arc;
 
 pub use database::{Database, Parameters, Rows};
 pub use decisions::{LogCursor, LogRow, Stray};
+pub use duty::{Duty, Epoch};
 pub use error::StoreError;
+pub use locks::{Locks, Survey};
 pub use logged::{LogKey, Logged};
 pub use purge::RunRows;
 pub use replays::Driver;
-pub use rows::{Batch, Checkpoint, Epoch, Notification, Point, TrailEntry, TrailKind, TrailQuery};
+pub use rows::{Batch, Checkpoint, Notification, Point, TrailEntry, TrailKind, TrailQuery};
 pub use runs::{CohortRow, Phase, RunChange, RunKey, RunPart};
+pub use snapshots::Stamps;
 
 use self::sql::{Row, Statement};
 
@@ -72,8 +79,19 @@ impl Store {
         Ok(Self(Arc::new(backend)))
     }
 
+    fn postgres(&self) -> Result<&postgres::Postgres, StoreError> {
+        match &*self.0 {
+            Backend::Postgres(postgres) => Ok(postgres),
+            Backend::Sqlite(_) => Err(StoreError::BadInput("only a PostgreSQL store can be shared".into())),
+        }
+    }
+
+    fn failure(&self, error: &dyn std::error::Error) -> StoreError {
+        StoreError::Failed { store: self.name().into(), cause: postgres::with_cause(error) }
+    }
+
     /// For messages. It holds no password.
-    fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         match &*self.0 {
             Backend::Sqlite(sqlite) => &sqlite.name,
             Backend::Postgres(postgres) => &postgres.name,

@@ -3,15 +3,22 @@
 use crate::sql::{Statement, Value};
 use crate::{Backend, Store, StoreError};
 
-/// `SERIAL_KEY`, `BYTES` and `CLUSTERED` stand for what the two databases spell differently.
-const MIGRATIONS: [&str; 4] = [
+/// `SERIAL_KEY`, `BYTES`, `CLUSTERED` and `UNLOGGED` stand for what the two databases spell differently.
+const MIGRATIONS: [&str; 5] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ];
 /// Any number that no other program uses for an advisory lock.
 const LOCK: i64 = 0x6b76_6f75_6368;
+
+/// Those that a store of this version has, but for any whose rows need not last.
+pub(crate) fn tables(version: usize) -> Vec<&'static str> {
+    let definitions = MIGRATIONS.iter().take(version).flat_map(|script| script.split("CREATE TABLE ").skip(1));
+    definitions.filter_map(|definition| definition.split_whitespace().next()).collect()
+}
 
 impl Store {
     /// 0 for a database without our tables.
@@ -30,15 +37,19 @@ impl Store {
     }
 
     pub(crate) async fn migrate(&self) -> Result<(), StoreError> {
-        for (version, script) in (1..).zip(MIGRATIONS).skip(self.checked_version().await?) {
+        self.migrate_to(MIGRATIONS.len()).await
+    }
+
+    pub(crate) async fn migrate_to(&self, last: usize) -> Result<(), StoreError> {
+        for (version, script) in (1..).zip(MIGRATIONS).take(last).skip(self.checked_version().await?) {
             let (spellings, lock) = match &*self.0 {
-                Backend::Sqlite(_) => (["INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB", "WITHOUT ROWID"], None),
+                Backend::Sqlite(_) => (["INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB", "WITHOUT ROWID", ""], None),
                 Backend::Postgres(_) => {
                     let lock = Statement::once("SELECT pg_advisory_xact_lock($1)", [Value::Int(LOCK)]);
-                    (["BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "BYTEA", ""], Some(lock))
+                    (["BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "BYTEA", "", "UNLOGGED"], Some(lock))
                 }
             };
-            let script = ["SERIAL_KEY", "BYTES", "CLUSTERED"]
+            let script = ["SERIAL_KEY", "BYTES", "CLUSTERED", "UNLOGGED"]
                 .iter()
                 .zip(spellings)
                 .fold(script.to_owned(), |script, (word, own)| script.replace(word, own));

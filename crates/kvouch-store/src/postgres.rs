@@ -18,6 +18,8 @@ use crate::sql::{Outcome, Row, Statement, Value};
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const TRANSACTION_TIME: Duration = Duration::from_secs(120);
 const RUNS_IN_FLIGHT: usize = 256;
+/// PostgreSQL ends a session that holds locks and says nothing for so long, as that of a paused process does.
+pub(crate) const SILENCE: &str = "10s";
 
 pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 
@@ -57,7 +59,12 @@ impl Postgres {
         let done = async {
             let mut client = match slot.take().filter(|client| !client.is_closed()) {
                 Some(client) => client,
-                None => tokio::time::timeout(CONNECT_TIME, self.connect()).await??,
+                None => {
+                    let client = tokio::time::timeout(CONNECT_TIME, self.connect()).await??;
+                    let limit = format!("SET idle_in_transaction_session_timeout = '{SILENCE}'");
+                    tokio::time::timeout(CONNECT_TIME, client.batch_execute(&limit)).await??;
+                    client
+                }
             };
             let rows = tokio::time::timeout(TRANSACTION_TIME, transact(&mut client, statements)).await??;
             *slot = Some(client);
@@ -88,7 +95,10 @@ pub(crate) fn with_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
 }
 
-async fn transact(client: &mut Client, statements: Vec<Statement>) -> Result<Option<Vec<Row>>, tokio_postgres::Error> {
+pub(crate) async fn transact(
+    client: &mut Client,
+    statements: Vec<Statement>,
+) -> Result<Option<Vec<Row>>, tokio_postgres::Error> {
     let transaction = client.transaction().await?;
     let mut found = Vec::new();
     for statement in statements.into_iter().filter(|statement| statement.is_counted || !statement.runs.is_empty()) {
@@ -109,7 +119,7 @@ async fn transact(client: &mut Client, statements: Vec<Statement>) -> Result<Opt
                 running.push(transaction.query(&prepared, parameters));
             }
             for row in try_join_all(running).await?.into_iter().flatten() {
-                found.push((0..row.len()).map(|column| value(&row, column)).collect::<Result<_, _>>()?);
+                found.push(values(&row)?);
             }
         }
         found.extend(statement.is_counted.then(|| vec![Value::Int(changed as i64)]));
@@ -119,6 +129,10 @@ async fn transact(client: &mut Client, statements: Vec<Statement>) -> Result<Opt
     }
     transaction.commit().await?;
     Ok(Some(found))
+}
+
+pub(crate) fn values(row: &tokio_postgres::Row) -> Result<Row, tokio_postgres::Error> {
+    (0..row.len()).map(|column| value(row, column)).collect()
 }
 
 fn value(row: &tokio_postgres::Row, column: usize) -> Result<Value, tokio_postgres::Error> {

@@ -5,10 +5,6 @@ use std::time::Duration;
 use kvouch_core::audit::ledger;
 use kvouch_core::{Text, Timestamp};
 
-/// The right to write a cluster's results. A later claim takes it away.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Epoch(pub(crate) i64);
-
 /// What one sweep adds. It is stored whole or not at all, so an alert's state and its notification can't part.
 #[derive(Debug, Clone, Default)]
 pub struct Batch {

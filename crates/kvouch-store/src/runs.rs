@@ -198,6 +198,11 @@ impl Store {
         self.transact(vec![promise]).await.map(drop)
     }
 
+    pub async fn has_a_server(&self, now: Timestamp) -> Result<bool, StoreError> {
+        let sql = "SELECT until_millis FROM kvouch_watch WHERE until_millis > $1";
+        Ok(!self.transact(vec![Statement::once(sql, [Value::Int(now.millis())])]).await?.is_empty())
+    }
+
     pub async fn is_watched(&self, cluster: &str, now: Timestamp) -> Result<bool, StoreError> {
         let sql = "SELECT until_millis FROM kvouch_watch WHERE cluster = $1 AND until_millis > $2";
         Ok(!self

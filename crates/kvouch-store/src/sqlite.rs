@@ -80,7 +80,7 @@ fn transact(connection: &mut Connection, statements: Vec<Statement>) -> rusqlite
     Ok(Some(found))
 }
 
-fn value(stored: ValueRef<'_>) -> Value {
+pub(crate) fn value(stored: ValueRef<'_>) -> Value {
     match stored {
         ValueRef::Null | ValueRef::Real(_) => Value::Null,
         ValueRef::Integer(number) => Value::Int(number),

@@ -9,22 +9,10 @@ use crate::sql::{Row, Statement, Value};
 use crate::{Batch, Epoch, Store, StoreError, TrailEntry, TrailKind, points};
 
 impl Store {
-    /// Takes the right to write this cluster's results from whoever had it.
-    pub async fn claim(&self, cluster: &str) -> Result<Epoch, StoreError> {
-        let sql = "INSERT INTO kvouch_cluster VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET epoch = kvouch_cluster.epoch + 1 RETURNING epoch";
-        let rows = self.transact(vec![Statement::once(sql, [Value::name(cluster)])]).await?;
-        rows.first().and_then(|row| row[0].int()).map(Epoch).ok_or(StoreError::Deposed)
-    }
-
     /// Stores all of a batch or none. Storing it twice adds nothing.
     pub async fn commit(&self, cluster: &str, epoch: Epoch, batch: Batch) -> Result<(), StoreError> {
         let name = || Value::name(cluster);
         let key_hash = |key: &str| Value::Bytes(xxh3_128(key.as_bytes()).to_be_bytes().into());
-        // An update, since that also makes a claim wait until we are done.
-        let fence = Statement::once(
-            "UPDATE kvouch_cluster SET epoch = epoch WHERE name = $1 AND epoch = $2 RETURNING epoch",
-            [name(), Value::Int(epoch.0)],
-        );
         let removal = Statement::each(
             "DELETE FROM kvouch_checkpoint WHERE cluster = $1 AND key_hash = $2",
             batch.checkpoints.iter().map(|one| vec![name(), key_hash(&one.key)]),
@@ -48,7 +36,7 @@ impl Store {
             [window_key(one), vec![Value::Int(memory::VERSION.into()), Value::Bytes(one.1.bytes.clone())]].concat()
         });
         let statements = vec![
-            Statement { is_guard: true, ..fence },
+            epoch.fence(),
             removal,
             Statement::each(
                 "DELETE FROM kvouch_window WHERE series = $1 AND start_millis = $2 AND lane = $3",

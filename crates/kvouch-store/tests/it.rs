@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kvouch_core::Timestamp;
-use kvouch_store::{Batch, Checkpoint, Notification, Point, Store, StoreError, TrailEntry, TrailKind, TrailQuery};
+use kvouch_store::{
+    Batch, Checkpoint, Duty, Notification, Point, Store, StoreError, TrailEntry, TrailKind, TrailQuery,
+};
 use kvouch_testbed::{Postgres, Scratch};
 
 const AWKWARD: &str = "g'\"\n\0$1 <b>;--";
@@ -89,7 +91,7 @@ async fn trail(store: &Store, query: TrailQuery) -> Result<Vec<String>> {
 async fn a_batch_comes_back_whole_and_once(location: &str) -> Result<()> {
     assert!(matches!(Store::open_existing(location).await, Err(StoreError::BadInput(_))));
     let writer = Store::open(location).await?;
-    let epoch = writer.claim("main").await?;
+    let epoch = writer.claim(&Duty::Sweep("main".into())).await?;
     writer.commit("main", epoch, batch()).await?;
     writer.settle("hook", "z-firing").await?;
     writer.commit("main", epoch, batch()).await?;
@@ -112,8 +114,8 @@ async fn a_batch_comes_back_whole_and_once(location: &str) -> Result<()> {
 
 async fn a_deposed_writer_stores_nothing(location: &str) -> Result<()> {
     let (first, second) = tokio::try_join!(Store::open(location), Store::open(location))?;
-    let epoch = first.claim("main").await?;
-    second.claim("main").await?;
+    let epoch = first.claim(&Duty::Sweep("main".into())).await?;
+    second.claim(&Duty::Sweep("main".into())).await?;
     assert!(first.commit("main", epoch, batch()).await.is_err_and(|error| error.is_deposed()));
     assert_eq!((second.checkpoints("main").await?, second.waiting("hook", 10).await?), (vec![], vec![]));
     Ok(())
@@ -122,7 +124,7 @@ async fn a_deposed_writer_stores_nothing(location: &str) -> Result<()> {
 async fn history_is_rolled_up_and_events_outlast_it(location: &str) -> Result<()> {
     let store = Store::open(location).await?;
     let points = (0..30).map(|minute| point(minute, (minute < 15).then_some(100 - minute as u64))).collect();
-    store.commit("main", store.claim("main").await?, Batch { points, ..batch() }).await?;
+    store.commit("main", store.claim(&Duty::Sweep("main".into())).await?, Batch { points, ..batch() }).await?;
 
     store.tidy(at(6 * 60 + 20), DAY).await?;
     let history = store.history("main", AWKWARD, "t", at(0), at(30), 100).await?;
@@ -152,7 +154,9 @@ async fn points_for_less_than_a_minute_lie_among_the_others_and_are_rolled_up(lo
         ..point(minute, Some(lag))
     };
     let points = vec![point(0, Some(1)), short(1, 0.0, 9), short(1, 4.0, 2), point(2, Some(3)), short(16, 8.0, 4)];
-    store.commit("main", store.claim("main").await?, Batch { points: points.clone(), ..batch() }).await?;
+    store
+        .commit("main", store.claim(&Duty::Sweep("main".into())).await?, Batch { points: points.clone(), ..batch() })
+        .await?;
     let history = |since, until| store.history("main", AWKWARD, "t", since, until, 100);
     assert_eq!(history(at(0), at(30)).await?, points);
     assert_eq!(history(at(1).plus(4.0), at(1).plus(4.0)).await?, points[2..3]);
@@ -184,7 +188,7 @@ async fn a_store_from_a_newer_release_is_refused_untouched() -> Result<()> {
 async fn postgres_may_go_away_and_come_back_and_its_password_is_never_shown() -> Result<()> {
     let mut postgres = Postgres::start()?;
     let store = Store::open(&postgres.url().replace("tester@", "tester:hunter2@")).await?;
-    let epoch = store.claim("main").await?;
+    let epoch = store.claim(&Duty::Sweep("main".into())).await?;
     postgres.stop()?;
     assert!(
         store

@@ -133,7 +133,7 @@ impl Severity {
 }
 
 /// How an alert ended. Only `Recovered` is a success.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Recovered,
     /// The backlog, or the thing that was watched, went away without being put right.
@@ -152,7 +152,7 @@ impl Outcome {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AlertState {
     Pending,
     Firing,
@@ -170,7 +170,7 @@ impl AlertState {
 }
 
 /// What an alert is about. With neither part, it is about the whole cluster.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Subject {
     pub group_id: Option<Text>,
     pub topic: Option<Text>,
@@ -209,7 +209,7 @@ impl Complaint {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     pub kind: AlertKind,
     pub subject: Subject,

@@ -16,7 +16,7 @@ const MOST_SHOWN: usize = 20;
 /// With more stretches of records waiting than this, a comparison settles nothing, and the next starts where it did.
 const MOST_OPEN: usize = 100_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MirrorStatus {
     CaughtUp,
     Copying,
@@ -37,7 +37,7 @@ impl MirrorStatus {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MirrorReport {
     pub observed_at: Timestamp,
     pub status: MirrorStatus,

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{GroupSample, GroupType, Owner, Presence};
 use crate::alert::{Alert, AlertKind, Subject};
 use crate::{Offset, OffsetRange, Text, Timestamp, TopicId};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TopicReport {
     pub observed_at: Timestamp,
     pub group_id: Text,
@@ -68,7 +70,7 @@ impl TopicReport {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PartitionReport {
     pub partition: i32,
     pub committed: Option<Offset>,
@@ -100,7 +102,7 @@ impl PartitionReport {
 }
 
 /// Ordered so that a topic has the greatest status among its partitions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Status {
     Unsubscribed,
     CaughtUp,
@@ -151,7 +153,7 @@ impl Status {
 }
 
 /// Ordered from best to worst: a proven violation outranks unknown.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Verdict {
     Ok,
     /// Work waits, and no deadline was given to judge it by.
@@ -176,7 +178,7 @@ impl Verdict {
 }
 
 /// Why a backlog is at risk, ordered by how much it explains.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Cause {
     Retention,
     TooSlow,
@@ -203,7 +205,7 @@ impl Cause {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Eta {
     Seconds(f64),
     Never,
@@ -228,7 +230,7 @@ impl Eta {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AgeSource {
     Record,
     History,
@@ -246,7 +248,7 @@ impl AgeSource {
 }
 
 /// Neighbouring records that will miss the deadlines that they carry.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Miss {
     pub range: OffsetRange,
     pub records: u64,

@@ -14,7 +14,7 @@ const STALLED_SECONDS: f64 = 1800.0;
 const MOST_LABEL_SETS: usize = 200;
 const MOST_CHECKS: usize = 20;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Watched {
     pub status: Status,
     pub progress: Progress,

@@ -1,9 +1,11 @@
 //! The answer for one partition, which every view renders.
 
+use serde::{Deserialize, Serialize};
+
 use super::Transaction;
 use crate::{Offset, Text, Timestamp};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LogReport {
     pub observed_at: Timestamp,
     pub topic: Text,
@@ -57,7 +59,7 @@ impl LogReport {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ReplicaReport {
     pub broker: i32,
     pub in_sync: bool,
@@ -68,7 +70,7 @@ pub struct ReplicaReport {
     pub behind_for: Option<Delay>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Delay {
     pub seconds: f64,
     /// The width of the span in which the true figure lies. None where the wait began before we looked, so that
@@ -81,7 +83,7 @@ impl Delay {
 }
 
 /// Ordered so that a partition has the greatest that applies.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Status {
     Healthy,
     OpenTransaction,
@@ -102,7 +104,7 @@ pub enum Status {
     Offline,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Verdict {
     Ok,
     Warning,

@@ -1,5 +1,7 @@
 //! What one look at a topic's replicas found.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Offset, Text, Timestamp, TopicId};
 
 #[derive(Debug, Clone)]
@@ -57,7 +59,7 @@ pub struct ReplicaSample {
     pub silent: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Transaction {
     pub producer_id: i64,
     pub start_offset: Offset,
@@ -68,7 +70,7 @@ pub struct Transaction {
     pub state: TransactionState,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum TransactionState {
     /// Its coordinator knows of it, and will abort it at its time-out.
     Open { timeout_seconds: f64 },

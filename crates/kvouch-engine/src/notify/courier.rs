@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kvouch_store::{Notification, Store, StoreError};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{DeliveryStats, Firing, Kind, Receiver};
+use super::{DeliveryStats, Firing, Kind, Permit, Receiver};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -35,21 +35,33 @@ impl Courier {
         self.stats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub async fn run(self: Arc<Self>, store: Store, firing: Firing) {
+    pub async fn run(self: Arc<Self>, store: Store, firing: Firing, mut permits: watch::Receiver<Permit>) {
+        loop {
+            let permit = *permits.borrow_and_update();
+            tokio::select! {
+                biased;
+                changed = permits.changed() => if changed.is_err() { return },
+                () = self.work(&store, &firing, permit), if permit != Permit::None => {}
+            }
+            self.stats().waiting_since = None;
+        }
+    }
+
+    async fn work(&self, store: &Store, firing: &Firing, permit: Permit) {
         let mut repeat_at = Instant::now() + REPEAT_EVERY;
         loop {
-            if let Err(error) = self.empty_outbox(&store).await {
+            if let Err(error) = self.empty_outbox(store, permit).await {
                 tracing::warn!(receiver = self.receiver.name, %error, "the outbox could not be read");
             }
             if Instant::now() >= repeat_at {
                 repeat_at = Instant::now() + REPEAT_EVERY;
-                self.repeat(&firing).await;
+                self.repeat(firing).await;
             }
             timeout_at(repeat_at, self.bell.notified()).await.ok();
         }
     }
 
-    async fn empty_outbox(&self, store: &Store) -> Result<(), StoreError> {
+    async fn empty_outbox(&self, store: &Store, permit: Permit) -> Result<(), StoreError> {
         loop {
             let waiting = store.waiting(&self.receiver.name, AT_A_TIME).await?;
             if waiting.is_empty() {
@@ -58,7 +70,7 @@ impl Courier {
             }
             for notification in waiting {
                 self.stats().waiting_since = Some(notification.at);
-                self.deliver(&notification).await;
+                self.deliver(&notification, store, permit).await?;
                 // Reading the outbox before this is stored would send the message again.
                 while store.settle(&self.receiver.name, &notification.id).await.is_err() {
                     sleep(5 * FIRST_PAUSE).await;
@@ -70,16 +82,20 @@ impl Courier {
         }
     }
 
-    async fn deliver(&self, notification: &Notification) {
+    async fn deliver(&self, notification: &Notification, store: &Store, permit: Permit) -> Result<(), StoreError> {
         let (receiver, id) = (&self.receiver.name, &notification.id);
         let (mut pause, mut rejections) = (FIRST_PAUSE, 0);
-        while let Err(refusal) = self.receiver.send(id, &[&notification.json]).await {
+        loop {
+            if let Permit::While(epoch) = permit {
+                store.confirm(epoch).await?;
+            }
+            let Err(refusal) = self.receiver.send(id, &[&notification.json]).await else { break };
             self.stats().failed_attempts += 1;
             rejections += u32::from(refusal.of_the_message);
             if rejections >= TRIES_WHEN_REJECTED {
                 tracing::error!(receiver, id, error = refusal.cause, "a notification was given up on");
                 self.stats().rejected += 1;
-                return;
+                return Ok(());
             }
             let wait = refusal.retry_after.map_or(pause, |asked| asked.max(pause));
             tracing::warn!(
@@ -93,6 +109,7 @@ impl Courier {
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
         self.stats().delivered += 1;
+        Ok(())
     }
 
     async fn repeat(&self, firing: &Firing) {

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kvouch_core::alert::{Alert, Severity};
 use kvouch_core::{Text, Timestamp};
-use kvouch_store::Store;
+use kvouch_store::{Epoch, Store};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::courier::Courier;
@@ -28,11 +29,21 @@ pub struct DeliveryStats {
     pub waiting_since: Option<Timestamp>,
 }
 
+/// Whether this instance is the one that delivers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Permit {
+    None,
+    Alone,
+    /// That is confirmed before each attempt, since a process may have been paused for any time.
+    While(Epoch),
+}
+
 /// One courier for each receiver, so that one that is down delays no other.
 #[derive(Clone)]
 pub struct Couriers {
     store: Store,
     firing: Firing,
+    permit: watch::Sender<Permit>,
     running: Arc<Mutex<Running>>,
 }
 
@@ -46,7 +57,11 @@ struct Running {
 
 impl Couriers {
     pub(crate) fn new(store: Store, firing: Firing) -> Self {
-        Self { store, firing, running: Arc::default() }
+        Self { store, firing, permit: watch::Sender::new(Permit::None), running: Arc::default() }
+    }
+
+    pub(crate) fn permit(&self, permit: Permit) {
+        self.permit.send_if_modified(|before| std::mem::replace(before, permit) != permit);
     }
 
     /// The courier of a receiver that is unchanged carries on. Another's message under way is sent again.
@@ -70,7 +85,7 @@ impl Couriers {
                 changed => {
                     let stats = changed.map(|(courier, _)| courier.stats().clone()).unwrap_or_default();
                     let (courier, mut task) = (Arc::new(Courier::new(receiver, stats)), JoinSet::new());
-                    task.spawn(courier.clone().run(self.store.clone(), self.firing.clone()));
+                    task.spawn(courier.clone().run(self.store.clone(), self.firing.clone(), self.permit.subscribe()));
                     (courier, task)
                 }
             });

@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use kvouch_core::Text;
+use kvouch_core::audit::ledger::Ledger;
 use kvouch_core::copy::Period;
 use kvouch_core::finding::Weights;
 use kvouch_core::pattern::Selection;
 use kvouch_kafka::Cluster;
-use kvouch_store::Epoch;
+use kvouch_store::Duty;
 
 use super::bookkeeper::{Book, Bookkeeper};
-use super::{Shared, Stored};
+use super::crew::{Change, put_away};
+use super::{AuditSnapshot, Shared};
+use crate::Clock;
 use crate::audit::Auditor;
 
 pub struct AuditPlan {
@@ -28,44 +31,58 @@ pub struct AuditPlan {
     pub receipts_topic: Text,
 }
 
-/// `clusters` has each that a plan names, and `epochs` each that is swept.
-pub(super) async fn follow(
-    keepers: &mut Vec<Bookkeeper>,
-    shared: &Shared,
-    (plans, clusters): (Vec<AuditPlan>, &BTreeMap<Text, Arc<Cluster>>),
-    stored: Stored,
-    epochs: &BTreeMap<Text, Epoch>,
-    retention: Duration,
-) {
-    let book = |key: &(Text, Text)| Some(Book::new(key.clone(), *epochs.get(&key.0)?, stored.get(key)));
-    let mut books: BTreeMap<_, _> = stored.keys().filter_map(|key| Some((key.clone(), book(key)?))).collect();
-    books.extend(keepers.drain(..).map(|keeper| (keeper.book.key.clone(), keeper.book)));
-    let keys: Vec<_> = plans.iter().map(|plan| (plan.cluster.clone(), plan.topic.clone())).collect();
-    shared.board.watch_audits(&keys);
-    for (key, plan) in keys.iter().zip(plans) {
-        let ends = clusters.get(&plan.cluster).cloned().zip(clusters.get(&plan.receipts_cluster).cloned());
-        let Some((book, (cluster, receipts_cluster))) = books.remove(key).or_else(|| book(key)).zip(ends) else {
-            continue;
-        };
-        let auditor = Auditor {
-            cluster,
-            topic: plan.topic,
-            receipts_cluster,
-            receipts_topic: plan.receipts_topic,
-            groups: plan.groups,
+impl AuditPlan {
+    pub(super) fn duty(&self) -> Duty {
+        Duty::Audit(self.cluster.clone(), self.topic.clone())
+    }
+
+    fn auditor(&self, clusters: &BTreeMap<Text, Arc<Cluster>>) -> Option<Auditor> {
+        Some(Auditor {
+            cluster: clusters.get(&self.cluster)?.clone(),
+            topic: self.topic.clone(),
+            receipts_cluster: clusters.get(&self.receipts_cluster)?.clone(),
+            receipts_topic: self.receipts_topic.clone(),
+            groups: self.groups.clone(),
             is_one_of_several: false,
-            period: Period { since: plan.since, until: None },
+            period: Period { since: self.since, until: None },
             window: Duration::ZERO,
-            latency_objective: plan.latency_objective,
+            latency_objective: self.latency_objective,
             event_id: None,
             spill_folder: std::env::temp_dir(),
             gauge: Arc::default(),
-        };
-        keepers.push(Bookkeeper::new(book, auditor, plan.weights, retention, shared));
+        })
     }
-    for mut book in books.into_values() {
-        let left = if epochs.contains_key(&book.key.0) { book.retire(shared).await } else { book.save(shared).await };
-        left.unwrap_or_else(|error| tracing::error!(%error, "an audit that has left the config could not be put away"));
+
+    /// What is shown until its first round, whoever makes that.
+    pub(super) fn blank(&self, poll_interval: Duration) -> AuditSnapshot {
+        let now = Clock::default().now();
+        let overview = Ledger::new(self.topic.clone(), now).overview(now, &self.weights);
+        AuditSnapshot { cluster: self.cluster.clone(), topic: self.topic.clone(), overview, taken: None, poll_interval }
+    }
+}
+
+pub(super) async fn follow(keepers: &mut Vec<Bookkeeper>, shared: &Shared, change: &Change<'_>) {
+    let mut books = BTreeMap::new();
+    for duty in change.taken() {
+        if let Duty::Audit(cluster, topic) = duty {
+            let book = Book::new((cluster.clone(), topic.clone()), change.held[duty], change.stored.get(duty));
+            books.insert(duty.clone(), book);
+        }
+    }
+    let duty = |book: &Book| Duty::Audit(book.key.0.clone(), book.key.1.clone());
+    for Bookkeeper { mut book, .. } in keepers.extract_if(.., |one| change.is_new || !change.keeps(&duty(&one.book))) {
+        match change.keeps(&duty(&book)) {
+            true => drop(books.insert(duty(&book), book)),
+            false => put_away(&duty(&book), book.save(shared).await),
+        }
+    }
+    for plan in &change.work.audits {
+        if let Some((book, auditor)) = books.remove(&plan.duty()).zip(plan.auditor(&change.work.scanned)) {
+            keepers.push(Bookkeeper::new(book, auditor, plan.weights.clone(), change.work.retention, shared));
+        }
+    }
+    for (duty, mut book) in books {
+        put_away(&duty, book.retire(shared).await);
     }
 }
 

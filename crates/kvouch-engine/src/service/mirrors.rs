@@ -8,10 +8,11 @@ use futures_util::future::join_all;
 use kvouch_core::Text;
 use kvouch_core::copy::Sides;
 use kvouch_kafka::Cluster;
-use kvouch_store::Epoch;
+use kvouch_store::Duty;
 
-use super::tracker::{Account, MirrorPlan, Tracker};
-use super::{Shared, Stored};
+use super::Shared;
+use super::crew::{Change, put_away};
+use super::tracker::{Account, Tracker};
 use crate::copy::End;
 
 /// A broker that hangs must not hold up a stop or a reload. It drops an idle session when it needs the room.
@@ -24,44 +25,40 @@ pub(super) struct Mirrors {
 }
 
 impl Mirrors {
-    /// `epochs` has each cluster that is swept.
-    pub async fn follow(
-        &mut self,
-        shared: &Shared,
-        (mirrors, clusters): (Vec<MirrorPlan>, BTreeMap<Text, Arc<Cluster>>),
-        stored: Stored,
-        epochs: &BTreeMap<Text, Epoch>,
-    ) {
-        self.close_sessions().await;
-        let end = |(name, cluster): (Text, Arc<Cluster>)| {
-            (name.clone(), End { name, cluster, sessions: Some(Arc::default()) })
-        };
-        self.ends = clusters.into_iter().map(end).collect();
-        let account = |(cluster, topic): &(Text, Text)| {
-            let key = (cluster.clone(), topic.clone());
-            Some(Account::new(cluster.clone(), topic.clone(), *epochs.get(cluster)?, stored.get(&key)))
-        };
-        let mut accounts: BTreeMap<_, _> = stored.keys().filter_map(|key| Some((key.clone(), account(key)?))).collect();
-        let running = self.trackers.drain(..).map(|tracker| tracker.account);
-        accounts.extend(running.map(|account| ((account.cluster.clone(), account.topic.clone()), account)));
-        let keys: Vec<_> =
-            mirrors.iter().map(|one| (one.names.clusters.target.clone(), one.names.topics.target.clone())).collect();
-        let sessions = self.ends.values().filter_map(|end| Some((end.name.clone(), end.sessions.clone()?)));
-        shared.board.watch_mirrors(&keys, sessions.collect());
-        for (key, mirror) in keys.iter().zip(mirrors) {
-            let ends = self.ends.get(&mirror.names.clusters.source).cloned().zip(self.ends.get(&key.0).cloned());
-            if let Some((account, (source, target))) = accounts.remove(key).or_else(|| account(key)).zip(ends) {
-                self.trackers.push(Tracker::new(account, mirror, Sides { source, target }, shared));
+    pub async fn follow(&mut self, shared: &Shared, change: &Change<'_>) {
+        if change.is_new {
+            self.close_sessions().await;
+            let end = |(name, cluster): (Text, Arc<Cluster>)| {
+                (name.clone(), End { name, cluster, sessions: Some(Arc::default()) })
+            };
+            self.ends = change.work.scanned.clone().into_iter().map(end).collect();
+            let sessions = self.ends.values().filter_map(|end| Some((end.name.clone(), end.sessions.clone()?)));
+            shared.board.post_sessions(sessions.collect());
+        }
+        let mut accounts = BTreeMap::new();
+        for duty in change.taken() {
+            if let Duty::Mirror(cluster, topic) = duty {
+                let account = Account::new(cluster.clone(), topic.clone(), change.held[duty], change.stored.get(duty));
+                accounts.insert(duty.clone(), account);
             }
         }
-        for mut account in accounts.into_values() {
-            let left = match epochs.contains_key(&account.cluster) {
-                true => account.retire(shared).await,
-                false => account.save(shared).await.map_err(|error| error.to_string()),
-            };
-            left.unwrap_or_else(|error| {
-                tracing::error!(error, "a mirror that is no longer watched could not be put away")
-            });
+        let duty = |account: &Account| Duty::Mirror(account.cluster.clone(), account.topic.clone());
+        let moved = self.trackers.extract_if(.., |one| change.is_new || !change.keeps(&duty(&one.account)));
+        for Tracker { mut account, .. } in moved {
+            match change.keeps(&duty(&account)) {
+                true => drop(accounts.insert(duty(&account), account)),
+                false => put_away(&duty(&account), account.save(shared).await),
+            }
+        }
+        for plan in &change.work.mirrors {
+            let Sides { source, target } = &plan.names.clusters;
+            let ends = self.ends.get(source).cloned().zip(self.ends.get(target).cloned());
+            if let Some((account, (source, target))) = accounts.remove(&plan.duty()).zip(ends) {
+                self.trackers.push(Tracker::new(account, plan.clone(), Sides { source, target }, shared));
+            }
+        }
+        for (duty, account) in accounts {
+            put_away(&duty, account.retire(shared).await);
         }
     }
 

@@ -1,39 +1,45 @@
 //! Watches clusters for months: sweeps each on a schedule, stores what it finds, and has alerts delivered.
 
 mod audits;
+mod board;
 mod bookkeeper;
+mod crew;
 mod journal;
 mod mirrors;
 mod purger;
 mod recoveries;
+mod sharing;
 mod snapshot;
 mod sweeper;
 mod tracker;
+mod work;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all, try_join4};
 use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::copy::Finding;
 use kvouch_core::lag::{Loss, TopicReport};
-use kvouch_core::{Text, Timestamp, audit, memory};
+use kvouch_core::{Text, Timestamp, audit};
 use kvouch_kafka::{Cluster, Settings};
-use kvouch_store::{Checkpoint, Store, StoreError};
-use tokio::sync::{Semaphore, watch};
+use kvouch_store::{Duty, Store, StoreError};
+use tokio::sync::Semaphore;
 
 pub use self::audits::AuditPlan;
-use self::bookkeeper::Bookkeeper;
-use self::mirrors::Mirrors;
-use self::recoveries::Recoveries;
-pub use self::snapshot::{AuditSnapshot, Board, MirrorSnapshot, RecoverySnapshot, Snapshot};
-use self::sweeper::Sweeper;
+pub use self::board::{Board, Standing};
+use self::crew::Crew;
+use self::sharing::Sharing;
+pub use self::snapshot::{AuditSnapshot, MirrorSnapshot, RecoverySnapshot, Snapshot};
 pub use self::tracker::{MirrorNames, MirrorPlan};
+use self::work::{Holdings, Work};
 use crate::lag::LagOptions;
-use crate::notify::{Couriers, Receiver};
-use crate::recovery::{Catalogue, Desk};
+use crate::notify::{Couriers, Permit, Receiver};
+use crate::recovery::Catalogue;
 
+const ARRANGE_AGAIN_IN: Duration = Duration::from_secs(1);
 const TIDY_EVERY: Duration = Duration::from_secs(3600);
 /// A store that hangs must not stop the work.
 const STORE_PATIENCE: Duration = Duration::from_secs(10);
@@ -57,9 +63,10 @@ pub struct Plan {
     pub retention: Duration,
 }
 
+#[derive(Clone)]
 pub struct ClusterPlan {
     pub name: Text,
-    pub settings: Settings,
+    pub cluster: Arc<Cluster>,
     pub options: LagOptions,
 }
 
@@ -88,39 +95,34 @@ struct Shared {
 
 pub struct Service {
     shared: Shared,
-    sweepers: Vec<Sweeper>,
-    mirrors: Mirrors,
-    audits: Vec<Bookkeeper>,
-    recoveries: Recoveries,
-    retention: Duration,
+    work: Work,
+    crew: Crew,
+    sharing: Option<Sharing>,
 }
 
 impl Service {
-    /// Carries on from what the store remembers of each cluster.
-    pub async fn start(store: Store, wording: Wording, page_url: Text, plan: Plan) -> Result<Self, StoreError> {
+    /// Carries on from what the store remembers. With `share`, it does only its part of the work of all that give this name.
+    pub async fn start(
+        store: Store,
+        wording: Wording,
+        page_url: Text,
+        share: Option<Text>,
+        mut plan: Plan,
+    ) -> Result<Self, StoreError> {
         let board = Board::default();
         let (shown, linked) = (board.clone(), page_url.clone());
         let couriers = Couriers::new(store.clone(), Arc::new(move || firing(&shown, wording, &linked)));
         let (comparisons, first_comparisons) = (Semaphore::new(COMPARISONS_AT_ONCE), Semaphore::new(1));
-        let shared = Shared {
-            store,
-            board,
-            couriers,
-            wording,
-            page_url,
-            poll_interval: plan.poll_interval,
-            comparisons,
-            first_comparisons,
+        let (receivers, poll_interval) = (std::mem::take(&mut plan.receivers), plan.poll_interval);
+        let shared =
+            Shared { store, board, couriers, wording, page_url, poll_interval, comparisons, first_comparisons };
+        let sharing = match share {
+            Some(name) => Some(Sharing::start(name, &shared).await?),
+            None => None,
         };
-        let mut service = Self {
-            shared,
-            sweepers: Vec::new(),
-            mirrors: Mirrors::default(),
-            audits: Vec::new(),
-            recoveries: Recoveries::default(),
-            retention: plan.retention,
-        };
-        service.follow(plan).await?;
+        let work = Work::new(plan, &shared.store, &Holdings::new()).await?;
+        let mut service = Self { shared, work, crew: Crew::default(), sharing };
+        service.take_up(receivers).await?;
         Ok(service)
     }
 
@@ -133,83 +135,90 @@ impl Service {
     }
 
     /// Takes up a new plan. A cluster that stays keeps its history and alerts. On an error, the old plan stands.
-    pub async fn follow(&mut self, plan: Plan) -> Result<(), StoreError> {
+    pub async fn follow(&mut self, mut plan: Plan) -> Result<(), StoreError> {
+        let (receivers, poll_interval) = (std::mem::take(&mut plan.receivers), plan.poll_interval);
+        let work = Work::new(plan, &self.shared.store, &self.crew.held).await?;
+        let before = (replace(&mut self.work, work), replace(&mut self.shared.poll_interval, poll_interval));
+        self.take_up(receivers).await.inspect_err(|_| (self.work, self.shared.poll_interval) = before)
+    }
+
+    async fn take_up(&mut self, receivers: Vec<Receiver>) -> Result<(), StoreError> {
         let backlogs = self.shared.store.backlogs().await?;
-        let names: Vec<Text> = plan.clusters.iter().map(|cluster| cluster.name.clone()).collect();
-        let (kept, new): (Vec<_>, Vec<_>) =
-            plan.clusters.into_iter().partition(|cluster| self.sweepers.iter().any(|one| one.name == cluster.name));
-        let new = try_join_all(new.into_iter().map(|cluster| Sweeper::resume(&self.shared.store, cluster))).await?;
-        let stored_mirrors = stored(&self.shared.store, &names, tracker::KEY_PREFIX).await?;
-        let stored_recoveries = stored(&self.shared.store, &names, recoveries::KEY_PREFIX).await?;
-        let stored_audits = stored(&self.shared.store, &names, bookkeeper::KEY_PREFIX).await?;
-        for mut dropped in self.sweepers.extract_if(.., |sweeper| !names.contains(&sweeper.name)) {
-            dropped.close(&self.shared).await.unwrap_or_else(|error| tracing::error!(error));
-        }
-        for cluster in kept {
-            if let Some(sweeper) = self.sweepers.iter_mut().find(|sweeper| sweeper.name == cluster.name) {
-                sweeper.follow(cluster);
+        self.arrange(true).await?;
+        self.shared.couriers.set_receivers(receivers, backlogs);
+        Ok(())
+    }
+
+    /// Brings the workers in line with the work, and with our part of it.
+    async fn arrange(&mut self, is_new: bool) -> Result<(), StoreError> {
+        let duties = self.work.duties();
+        let mut held = self.sharing.as_ref().map_or_else(|| self.crew.held.clone(), |one| one.granted.borrow().clone());
+        held.retain(|duty, _| duties.contains(duty) || *duty == Duty::Deliver);
+        for duty in duties.into_iter().filter(|_| self.sharing.is_none()) {
+            if let Entry::Vacant(entry) = held.entry(duty) {
+                let epoch = self.shared.store.claim(entry.key()).await?;
+                entry.insert(epoch);
             }
         }
-        self.sweepers.extend(new);
-        self.shared.board.watch(&names);
-        self.shared.couriers.set_receivers(plan.receivers, backlogs);
-        (self.shared.poll_interval, self.retention) = (plan.poll_interval, plan.retention);
-        let epochs = self.sweepers.iter().map(|sweeper| (sweeper.name.clone(), sweeper.epoch)).collect();
-        let scanned: BTreeMap<Text, Arc<Cluster>> =
-            plan.scanned.into_iter().map(|(name, settings)| (name, Arc::new(Cluster::new(settings)))).collect();
-        let clusters = scanned.clone().into_iter().filter(|(name, _)| names.contains(name)).collect();
-        let desk =
-            Desk { store: self.shared.store.clone(), catalogue: plan.catalogue, clusters, gauge: Arc::default() };
-        self.recoveries.follow(&self.shared, desk, plan.decision_topics, stored_recoveries, &epochs);
-        audits::follow(&mut self.audits, &self.shared, (plan.audits, &scanned), stored_audits, &epochs, plan.retention)
-            .await;
-        self.mirrors.follow(&self.shared, (plan.mirrors, scanned), stored_mirrors, &epochs).await;
+        let before = self.crew.held.clone();
+        self.crew.arrange(&self.shared, &mut self.work, held, is_new).await?;
+        let (Shared { couriers, .. }, held) = (&self.shared, &self.crew.held);
+        let Some(sharing) = &mut self.sharing else {
+            couriers.permit(Permit::Alone);
+            return Ok(());
+        };
+        couriers.permit(held.get(&Duty::Deliver).map_or(Permit::None, |epoch| Permit::While(*epoch)));
+        sharing.follow(&self.shared, &self.work, held);
+        for (some, others, what) in [(&before, held, "a duty was given up"), (held, &before, "a duty was taken up")] {
+            let changed = some.iter().filter(|(duty, epoch)| others.get(duty) != Some(epoch));
+            changed.for_each(|(duty, _)| tracing::info!(%duty, "{what}"));
+        }
         Ok(())
     }
 
     /// Works until `pause` ends. That gives a value to return, and how long the sweeps under way may take to finish; after
-    /// cutting one off, the service may only be closed. Fails if another instance has taken over the store.
+    /// cutting one off, the service may only be closed. Fails if another server has taken over work that is not shared.
     pub async fn run_until<T>(&mut self, pause: impl Future<Output = (T, Duration)>) -> Result<T, StoreError> {
-        let (ask, asked) = watch::channel(false);
-        let (shared, retention) = (&self.shared, self.retention);
-        let mut sweeping = std::pin::pin!(try_join4(
-            try_join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.run(shared, asked.clone()))),
-            try_join_all(self.mirrors.trackers.iter_mut().map(|tracker| tracker.run(shared, asked.clone()))),
-            try_join_all(self.audits.iter_mut().map(|keeper| keeper.run(shared, asked.clone()))),
-            self.recoveries.run(shared, asked.clone()),
-        ));
-        let (value, grace) = tokio::select! {
-            paused = pause => paused,
-            Err(error) = &mut sweeping => return Err(error),
-            never = keep_tidy(&shared.store, retention) => match never {},
-        };
-        ask.send_replace(true);
-        tokio::time::timeout(grace, sweeping).await.unwrap_or(Ok(Default::default()))?;
-        Ok(value)
-    }
-
-    /// Stores all that is known, so that the next start carries on from here.
-    pub async fn close(mut self) -> Result<(), String> {
-        let sweepers = join_all(self.sweepers.iter_mut().map(|sweeper| sweeper.close(&self.shared)));
-        let (sweepers, mirrors, audits) =
-            tokio::join!(sweepers, self.mirrors.close(&self.shared), audits::close(&mut self.audits, &self.shared));
-        sweepers.into_iter().chain([mirrors, audits]).collect()
-    }
-}
-
-/// Checkpoints, by cluster and topic.
-type Stored = BTreeMap<(Text, Text), Checkpoint>;
-
-async fn stored(store: &Store, clusters: &[Text], prefix: &str) -> Result<Stored, StoreError> {
-    let mut stored = Stored::new();
-    for cluster in clusters {
-        for checkpoint in store.checkpoints_under(cluster, prefix).await? {
-            if checkpoint.version <= memory::VERSION {
-                stored.insert((cluster.clone(), checkpoint.key[prefix.len()..].into()), checkpoint);
+        let (mut pause, mut is_behind) = (std::pin::pin!(pause), false);
+        loop {
+            let is_shared = self.sharing.is_some();
+            let tidies = !is_shared || self.crew.held.contains_key(&Duty::Deliver);
+            let regranted = async {
+                match &mut self.sharing {
+                    Some(_) if is_behind => tokio::time::sleep(ARRANGE_AGAIN_IN).await,
+                    Some(sharing) if sharing.granted.changed().await.is_ok() => {}
+                    _ => std::future::pending().await,
+                }
+            };
+            let interruption = async {
+                tokio::select! {
+                    (value, grace) = &mut pause => (Some(value), grace),
+                    () = regranted => (None, Duration::MAX),
+                    never = keep_tidy(&self.shared.store, self.work.retention), if tidies => match never {},
+                }
+            };
+            if let Some(value) = self.crew.run_until(&self.shared, is_shared, interruption).await? {
+                return Ok(value);
             }
+            is_behind = match self.arrange(false).await {
+                Ok(()) => false,
+                Err(error @ StoreError::TooNew { .. }) => return Err(error),
+                Err(error) => {
+                    tracing::warn!(%error, "a duty could not be taken up yet");
+                    true
+                }
+            };
         }
     }
-    Ok(stored)
+
+    /// Stores all that is known, so that the next start, or another instance, carries on from here.
+    pub async fn close(mut self) -> Result<(), String> {
+        let closed = self.crew.close(&self.shared).await;
+        if let Some(sharing) = self.sharing {
+            sharing.close().await;
+        }
+        closed
+    }
 }
 
 async fn patiently<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {

@@ -7,15 +7,16 @@ use std::time::Duration;
 use kvouch_core::recovery::replay::ReplayState;
 use kvouch_core::recovery::{Accountant, CheckResult, Run, RunAlerts, State, Status, Watched};
 use kvouch_core::{Text, Timestamp, memory};
-use kvouch_store::{Batch, Checkpoint, Epoch, RunKey, StoreError};
+use kvouch_store::{Batch, Checkpoint, Duty, Epoch, RunKey, StoreError};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::crew::Change;
 use super::journal::Journal;
 use super::purger::Purger;
 use super::snapshot::life;
-use super::{RecoverySnapshot, Shared, Stored, patiently};
+use super::{RecoverySnapshot, Shared, patiently};
 use crate::Clock;
 use crate::recovery::{DecisionTopic, Desk, Positions, RecoveryError, Started};
 
@@ -59,35 +60,23 @@ pub(super) struct Recoveries {
 }
 
 impl Recoveries {
-    pub fn follow(
-        &mut self,
-        shared: &Shared,
-        desk: Desk,
-        topics: Vec<(Text, Text)>,
-        stored: Stored,
-        epochs: &BTreeMap<Text, Epoch>,
-    ) {
-        self.clusters.retain(|name, _| epochs.contains_key(name));
-        for (name, epoch) in epochs {
-            let recalled = || {
-                let bytes =
-                    stored.get(&(name.clone(), Text::default())).map(|one| one.state.clone()).unwrap_or_default();
-                let (alerts, positions) = memory::read(&bytes).unwrap_or_default();
-                Kept { epoch: *epoch, alerts, positions, journal: Journal::default(), stored: bytes }
-            };
-            self.clusters.entry(name.clone()).or_insert_with(recalled);
+    pub fn follow(&mut self, change: &Change<'_>) {
+        self.clusters.retain(|name, _| change.keeps(&Duty::Sweep(name.clone())));
+        for duty in change.taken() {
+            let Duty::Sweep(name) = duty else { continue };
+            let stored = change.stored.get(duty).map(|one| one.state.clone()).unwrap_or_default();
+            let ((alerts, positions), epoch) = (memory::read(&stored).unwrap_or_default(), change.held[duty]);
+            self.clusters.insert(name.clone(), Kept { epoch, alerts, positions, journal: Journal::default(), stored });
         }
-        self.runs.retain(|_, run| run.as_ref().is_some_and(|one| epochs.contains_key(&*one.run.cluster)));
+        self.runs.retain(|_, run| run.as_ref().is_some_and(|one| self.clusters.contains_key(&*one.run.cluster)));
         // The new config may keep what the old one was purging.
         self.purger = Purger::default();
-        let desk = Arc::new(desk);
-        shared.board.post_desk(desk.clone());
-        (self.desk, self.topics) = (Some(desk), topics);
+        (self.desk, self.topics) = (Some(change.work.desk.clone()), change.work.decision_topics.clone());
     }
 
     /// Ends once asked to.
     pub async fn run(&mut self, shared: &Shared, mut asked: watch::Receiver<bool>) -> Result<(), StoreError> {
-        let Some(desk) = self.desk.clone() else { return Ok(()) };
+        let Some(desk) = self.desk.clone().filter(|_| !self.clusters.is_empty()) else { return Ok(()) };
         loop {
             let started = Instant::now();
             let (problem, is_fresh) = tokio::select! {
@@ -176,12 +165,13 @@ impl Recoveries {
     }
 
     async fn alert(&mut self, shared: &Shared) -> Result<(), StoreError> {
-        let (now, mut active) = (Clock::default().now(), Vec::new());
+        let now = Clock::default().now();
         for (name, kept) in &mut self.clusters {
-            let own = self.runs.values().flatten().filter(|one| *one.run.cluster == **name);
-            let runs: Vec<_> = own.map(|one| (&*one.watched, one.run.contract.consumer_group.as_deref())).collect();
+            let own: Vec<_> = self.runs.values().flatten().filter(|one| *one.run.cluster == **name).collect();
+            let runs: Vec<_> =
+                own.iter().map(|one| (&*one.watched, one.run.contract.consumer_group.as_deref())).collect();
             kept.alerts.observe(&runs, now).iter().for_each(|alert| kept.journal.alert(shared, name, alert));
-            active.extend(kept.alerts.active(now).into_iter().map(|alert| (name.clone(), alert)));
+
             let (key, state) = memory::part(KEY_PREFIX, "", Some(&(&kept.alerts, &kept.positions)));
             if state != kept.stored {
                 let checkpoints = vec![Checkpoint { key, version: memory::VERSION, state: state.clone() }];
@@ -199,14 +189,15 @@ impl Recoveries {
                 }
                 shared.couriers.wake();
             }
+            let snapshot = RecoverySnapshot {
+                runs: own.iter().map(|one| one.watched.clone()).collect(),
+                problem: self.last_problem.clone(),
+                alerts: kept.alerts.active(now).into_iter().map(|alert| (name.clone(), alert)).collect(),
+                taken: std::time::Instant::now(),
+                poll_interval: shared.poll_interval,
+            };
+            shared.board.post_recoveries(name, snapshot);
         }
-        shared.board.post_recoveries(RecoverySnapshot {
-            runs: self.runs.values().flatten().map(|one| one.watched.clone()).collect(),
-            problem: self.last_problem.clone(),
-            alerts: active,
-            taken: std::time::Instant::now(),
-            poll_interval: shared.poll_interval,
-        });
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
-//! The latest answers for each cluster, mirror and audit, from which every request is served.
+//! The latest answers for a cluster, a mirror, an audit and recovery runs.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kvouch_core::alert::Alert;
@@ -11,10 +11,11 @@ use kvouch_core::lag::TopicReport;
 use kvouch_core::recovery::Watched;
 use kvouch_core::visibility::LogReport;
 use kvouch_core::{Text, Timestamp, words};
-use kvouch_kafka::{Address, Notice, SessionFailures, Sessions};
+use kvouch_kafka::{Address, Notice};
+use serde::{Deserialize, Serialize};
 
 use super::MirrorNames;
-use crate::recovery::Desk;
+use crate::Clock;
 
 /// A figure is unknown once it is older than this many poll intervals, or than `SHORTEST_LIFE` if that is longer.
 const LIFE_IN_POLLS: u32 = 3;
@@ -24,7 +25,7 @@ pub(super) fn life(poll_interval: Duration) -> Duration {
     (poll_interval * LIFE_IN_POLLS).max(SHORTEST_LIFE)
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     pub at: Timestamp,
     /// Worst first.
@@ -43,11 +44,30 @@ pub struct Snapshot {
     pub failed_sweeps: u64,
     /// Why the last attempt to store results failed. They are kept, and tried again.
     pub store_problem: Option<String>,
+    #[serde(skip, default = "Instant::now")]
     pub(super) taken: Instant,
     pub(super) poll_interval: Duration,
 }
 
 impl Snapshot {
+    pub(super) fn blind(why: String) -> Self {
+        Self {
+            at: Clock::default().now(),
+            lag: Vec::new(),
+            logs: Vec::new(),
+            alerts: Vec::new(),
+            brokers: BTreeMap::new(),
+            notices: Vec::new(),
+            outage: Some(why.into()),
+            sweep_seconds: 0.0,
+            sweeps: 0,
+            failed_sweeps: 0,
+            store_problem: None,
+            taken: Instant::now(),
+            poll_interval: Duration::ZERO,
+        }
+    }
+
     pub fn age(&self) -> Duration {
         self.taken.elapsed()
     }
@@ -63,11 +83,12 @@ impl Snapshot {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct MirrorSnapshot {
     pub names: MirrorNames,
     pub(super) report: MirrorReport,
     /// When the comparison began; none before the first.
+    #[serde(skip)]
     pub(super) taken: Option<Instant>,
     pub(super) poll_interval: Duration,
 }
@@ -84,12 +105,13 @@ impl MirrorSnapshot {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct AuditSnapshot {
     pub cluster: Text,
     pub topic: Text,
     pub(super) overview: Overview,
     /// When the round began; none before the first.
+    #[serde(skip)]
     pub(super) taken: Option<Instant>,
     pub(super) poll_interval: Duration,
 }
@@ -110,124 +132,49 @@ impl AuditSnapshot {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct RecoverySnapshot {
     /// Oldest first.
+    #[serde(with = "as_json")]
     pub runs: Vec<Arc<Watched>>,
     pub problem: Option<String>,
     pub(super) alerts: Vec<(Text, Alert)>,
+    #[serde(skip, default = "Instant::now")]
     pub(super) taken: Instant,
     pub(super) poll_interval: Duration,
 }
 
 impl RecoverySnapshot {
+    /// Those of several clusters, as old as the oldest.
+    pub(super) fn joined(parts: &[&Self]) -> Option<Self> {
+        let oldest = parts.iter().min_by_key(|part| part.taken)?;
+        let mut runs: Vec<_> = parts.iter().flat_map(|part| part.runs.clone()).collect();
+        runs.sort_by_key(|run| run.status.started_at);
+        Some(Self {
+            runs,
+            problem: parts.iter().find_map(|part| part.problem.clone()),
+            alerts: parts.iter().flat_map(|part| part.alerts.clone()).collect(),
+            taken: oldest.taken,
+            poll_interval: oldest.poll_interval,
+        })
+    }
+
     pub fn is_stale(&self) -> bool {
         self.taken.elapsed() > life(self.poll_interval)
     }
 }
 
-#[derive(Default)]
-struct Posted {
-    /// Each has its snapshot once it has been swept.
-    clusters: BTreeMap<Text, Option<Arc<Snapshot>>>,
-    /// By their target's cluster and topic.
-    mirrors: BTreeMap<(Text, Text), Arc<MirrorSnapshot>>,
-    audits: BTreeMap<(Text, Text), Arc<AuditSnapshot>>,
-    recoveries: Option<Arc<RecoverySnapshot>>,
-    desk: Option<Arc<Desk>>,
-    sessions: Vec<(Text, Arc<Sessions>)>,
-}
+/// A run's status can be read only from a format that describes itself.
+mod as_json {
+    use serde::de::{DeserializeOwned, Error as _};
+    use serde::ser::Error as _;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// All that is watched.
-#[derive(Clone, Default)]
-pub struct Board(Arc<RwLock<Posted>>);
-
-impl Board {
-    pub fn clusters(&self) -> Vec<(Text, Option<Arc<Snapshot>>)> {
-        self.read().clusters.clone().into_iter().collect()
+    pub fn serialize<S: Serializer>(value: &impl Serialize, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&serde_json::to_string(value).map_err(S::Error::custom)?)
     }
 
-    pub fn mirrors(&self) -> Vec<Arc<MirrorSnapshot>> {
-        self.read().mirrors.values().cloned().collect()
-    }
-
-    pub fn audits(&self) -> Vec<Arc<AuditSnapshot>> {
-        self.read().audits.values().cloned().collect()
-    }
-
-    pub fn recoveries(&self) -> Option<Arc<RecoverySnapshot>> {
-        self.read().recoveries.clone()
-    }
-
-    /// That of the config in force.
-    pub fn desk(&self) -> Option<Arc<Desk>> {
-        self.read().desk.clone()
-    }
-
-    /// Those that are pending or firing, each with its cluster. An alert is a decision and not a figure, so it stands
-    /// when its snapshot goes stale.
-    pub fn alerts(&self) -> Vec<(Text, Alert)> {
-        let posted = self.read();
-        let swept = posted.clusters.iter().filter_map(|(name, snapshot)| Some((name, &snapshot.as_ref()?.alerts)));
-        let all = swept.chain(posted.mirrors.iter().map(|((name, _), mirror)| (name, &mirror.report.alerts)));
-        let all = all.chain(posted.audits.values().map(|audit| (&audit.cluster, &audit.overview.alerts)));
-        all.flat_map(|(name, alerts)| alerts.iter().map(|alert| (name.clone(), alert.clone())))
-            .chain(posted.recoveries.iter().flat_map(|snapshot| snapshot.alerts.clone()))
-            .collect()
-    }
-
-    /// For each cluster that a mirror reads, since the config was last loaded.
-    pub fn session_failures(&self) -> Vec<(Text, SessionFailures)> {
-        self.read().sessions.iter().map(|(name, sessions)| (name.clone(), sessions.failures())).collect()
-    }
-
-    /// Lists exactly these clusters, and keeps the snapshots of those that stay.
-    pub(super) fn watch(&self, names: &[Text]) {
-        let clusters = &mut self.write().clusters;
-        *clusters = names.iter().map(|name| (name.clone(), clusters.get(name).cloned().flatten())).collect();
-    }
-
-    pub(super) fn watch_mirrors(&self, targets: &[(Text, Text)], sessions: Vec<(Text, Arc<Sessions>)>) {
-        let mut posted = self.write();
-        posted.mirrors.retain(|target, _| targets.contains(target));
-        posted.sessions = sessions;
-    }
-
-    pub(super) fn watch_audits(&self, topics: &[(Text, Text)]) {
-        self.write().audits.retain(|topic, _| topics.contains(topic));
-    }
-
-    pub(super) fn post_audit(&self, audit: AuditSnapshot) {
-        self.write().audits.insert((audit.cluster.clone(), audit.topic.clone()), Arc::new(audit));
-    }
-
-    pub(super) fn post_recoveries(&self, snapshot: RecoverySnapshot) {
-        self.write().recoveries = Some(Arc::new(snapshot));
-    }
-
-    pub(super) fn post_desk(&self, desk: Arc<Desk>) {
-        self.write().desk = Some(desk);
-    }
-
-    pub(super) fn latest(&self, cluster: &str) -> Option<Arc<Snapshot>> {
-        self.read().clusters.get(cluster)?.clone()
-    }
-
-    pub(super) fn post(&self, cluster: &Text, snapshot: Snapshot) {
-        // The old one is freed after the lock is released.
-        let _old = self.write().clusters.insert(cluster.clone(), Some(Arc::new(snapshot)));
-    }
-
-    pub(super) fn post_mirror(&self, mirror: MirrorSnapshot) {
-        let target = (mirror.names.clusters.target.clone(), mirror.names.topics.target.clone());
-        self.write().mirrors.insert(target, Arc::new(mirror));
-    }
-
-    fn read(&self) -> RwLockReadGuard<'_, Posted> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn write(&self) -> RwLockWriteGuard<'_, Posted> {
-        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    pub fn deserialize<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+        serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
     }
 }

@@ -23,7 +23,7 @@ const PARTS_AT_A_TIME: usize = 32;
 
 pub(super) struct Sweeper {
     pub name: Text,
-    pub epoch: Epoch,
+    epoch: Epoch,
     cluster: Arc<Cluster>,
     lag: LagWatcher,
     replicas: ReplicaWatcher,
@@ -44,20 +44,13 @@ pub(super) struct Sweeper {
 }
 
 impl Sweeper {
-    pub async fn resume(store: &Store, plan: ClusterPlan) -> Result<Self, StoreError> {
-        let epoch = store.claim(&plan.name).await?;
-        let cluster = Arc::new(Cluster::new(plan.settings));
+    pub async fn resume(store: &Store, plan: ClusterPlan, epoch: Epoch) -> Result<Self, StoreError> {
+        let cluster = plan.cluster;
         let mut replicas = ReplicaWatcher::new(cluster.clone(), plan.options.scope.topics.clone());
         let mut lag = LagWatcher::new(cluster.clone(), plan.options);
         let mut stored_keys = HashSet::new();
         for Checkpoint { key, version, state } in store.checkpoints(&plan.name).await? {
-            if version > memory::VERSION {
-                return Err(StoreError::TooNew {
-                    store: "a checkpoint".into(),
-                    found: version.into(),
-                    known: memory::VERSION as usize,
-                });
-            }
+            super::work::check_version(version)?;
             if [tracker::KEY_PREFIX, super::bookkeeper::KEY_PREFIX, super::recoveries::KEY_PREFIX]
                 .iter()
                 .any(|prefix| key.starts_with(prefix))
@@ -93,7 +86,7 @@ impl Sweeper {
     }
 
     pub fn follow(&mut self, plan: ClusterPlan) {
-        self.cluster = Arc::new(Cluster::new(plan.settings));
+        self.cluster = plan.cluster;
         let replicas = ReplicaWatcher::new(self.cluster.clone(), plan.options.scope.topics.clone());
         self.replicas.monitor = std::mem::replace(&mut self.replicas, replicas).monitor;
         self.lag.monitor =

@@ -7,7 +7,8 @@ use kvouch_core::alert::Subject;
 use kvouch_core::copy::{Mirror, MirrorReport, Outcome, Sides, TopicPair};
 use kvouch_core::finding::Weights;
 use kvouch_core::{Text, Timestamp, memory};
-use kvouch_store::{Batch, Checkpoint, Epoch, StoreError};
+use kvouch_store::{Batch, Checkpoint, Duty, Epoch, StoreError};
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -20,17 +21,32 @@ use crate::copy::{CopyError, CopyOptions, Differ, End, Look};
 pub(super) const KEY_PREFIX: &str = "mirror:";
 /// After a crash, what was compared since is compared again. A finding is stored at once.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
+const NOT_YET: &str = "the first comparison is under way";
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MirrorNames {
     pub clusters: Sides<Text>,
     pub topics: Sides<Text>,
 }
 
+#[derive(Clone)]
 pub struct MirrorPlan {
     pub names: MirrorNames,
     pub options: CopyOptions,
     pub weights: Weights,
+}
+
+impl MirrorPlan {
+    pub(super) fn duty(&self) -> Duty {
+        Duty::Mirror(self.names.clusters.target.clone(), self.names.topics.target.clone())
+    }
+
+    /// What is shown until its first comparison, whoever makes that.
+    pub(super) fn blank(&self, poll_interval: Duration) -> MirrorSnapshot {
+        let subject = Subject { group_id: None, topic: Some(self.names.topics.target.clone()) };
+        let report = Mirror::default().unchecked(&subject, Clock::default().now(), &self.weights, NOT_YET.into());
+        MirrorSnapshot { names: self.names.clone(), report, taken: None, poll_interval }
+    }
 }
 
 /// What outlasts a change of the plan.
@@ -60,11 +76,11 @@ impl Account {
     }
 
     /// Resolves the alerts of a mirror that has left the plan, and forgets it.
-    pub async fn retire(mut self, shared: &Shared) -> Result<(), String> {
+    pub async fn retire(mut self, shared: &Shared) -> Result<(), StoreError> {
         for alert in self.mirror.retire(&self.subject(), Clock::default().now()) {
             self.journal.alert(shared, &self.cluster, &alert);
         }
-        self.store(shared, Vec::new()).await.map_err(|error| error.to_string())
+        self.store(shared, Vec::new()).await
     }
 
     pub async fn save(&mut self, shared: &Shared) -> Result<(), StoreError> {
@@ -106,7 +122,7 @@ impl Tracker {
             clock: Clock::default(),
             started_at: None,
         };
-        let (subject, why) = (tracker.account.subject(), "the first comparison is under way".into());
+        let (subject, why) = (tracker.account.subject(), NOT_YET.into());
         let report = tracker.account.mirror.unchecked(&subject, tracker.clock.now(), &tracker.weights, why);
         tracker.post(shared, report, None);
         tracker

@@ -9,6 +9,7 @@ use kvouch_core::lag::GroupType;
 use kvouch_core::pattern::Selection;
 
 use super::Listed;
+use super::membership::OWN_PREFIX;
 use crate::Cluster;
 use crate::broker::{BACKOFF, Broker};
 use crate::error::{Error, ErrorKind, Result};
@@ -91,8 +92,8 @@ async fn list_on(id: i32, broker: &Broker, selection: &Selection) -> Result<Vec<
     };
     let chosen = reply.groups.iter().filter(|group| {
         let name = group.group_id.as_str();
-        selection.matches(name)
-            && (CONSUMING_PROTOCOLS.contains(&group.protocol_type.as_str()) || selection.names(name))
+        let consumes = CONSUMING_PROTOCOLS.contains(&group.protocol_type.as_str()) && !name.starts_with(OWN_PREFIX);
+        selection.matches(name) && (consumes || selection.names(name))
     });
     Ok(chosen
         .map(|group| Listed {

@@ -3,6 +3,7 @@
 mod commits;
 mod listing;
 mod members;
+pub(crate) mod membership;
 mod roster;
 
 use kvouch_core::Text;

@@ -8,6 +8,7 @@ mod samples;
 use kvouch_core::lag::{Head, Hidden};
 use kvouch_core::pattern::Selection;
 use kvouch_core::{Offset, Text};
+use serde::{Deserialize, Serialize};
 
 use crate::configs::TopicConfig;
 use crate::error::Result;
@@ -21,7 +22,7 @@ pub struct Scope {
 }
 
 /// Something that the user should know about a sweep as a whole.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
     pub message: String,
     /// Whether groups or topics may be missing from the sweep, so that it can't show that all is well.

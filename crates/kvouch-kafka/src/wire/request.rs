@@ -71,6 +71,7 @@ requests! {
     DescribeAcls 1..=3, DescribeAclsRequestData => DescribeAclsResponseData, throttle_time_ms;
     DescribeConfigs 1..=4, DescribeConfigsRequestData => DescribeConfigsResponseData, throttle_time_ms;
     // These change it.
+    ConsumerGroupHeartbeat 0..=1, ConsumerGroupHeartbeatRequestData => ConsumerGroupHeartbeatResponseData, throttle_time_ms;
     CreateTopics 2..=7, CreateTopicsRequestData => CreateTopicsResponseData, throttle_time_ms;
     DeleteTopics 1..=5, DeleteTopicsRequestData => DeleteTopicsResponseData, throttle_time_ms;
     InitProducerId 0..=4, InitProducerIdRequestData => InitProducerIdResponseData, throttle_time_ms;

@@ -16,6 +16,7 @@ mod recovery;
 mod replicas;
 mod scope;
 mod serve;
+mod store;
 mod trail;
 
 use clap::error::ErrorKind;
@@ -75,6 +76,8 @@ enum Command {
     Serve(Box<serve::ServeArgs>),
     /// Export a store's lag reports, alerts and lasting events, as JSON lines
     Trail(trail::TrailArgs),
+    /// Back a store up, or move it into PostgreSQL
+    Store(store::CopyArgs),
     /// Try the config's receivers of notifications
     #[command(subcommand)]
     Notify(notify::NotifyCommand),
@@ -134,6 +137,7 @@ impl Cli {
                 run_on(Builder::new_multi_thread().worker_threads(2), args.run(&self.connect))
             }
             Command::Trail(args) => block_on(args.run(&self.connect, &mut console)),
+            Command::Store(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Notify(command) => block_on(command.run(&self.connect, &mut console)),
             Command::Backtest(args) => args.run(&self.connect, &mut console),
             Command::Doctor(args) => block_on(args.run(&self.connect, &mut console)),

@@ -27,7 +27,7 @@ pub use metrics::{Compat, Detail};
 pub use mirror::{Compare, Mirror, USUAL_GRACE};
 pub use place::topic_name;
 pub use server::check_tokens;
-pub use value::{FromText, Share, get};
+pub use value::{FromText, Share, ShareName, get};
 
 use self::value::Value;
 
@@ -56,6 +56,8 @@ pub struct Config {
     pub path_prefix: Option<Value<PathPrefix>>,
     /// Where people reach the web page, with any prefix. Notifications link to it.
     pub public_url: Option<Value<PublicUrl>>,
+    /// A name under which several instances of `serve` split the work. It needs a PostgreSQL store.
+    pub share: Option<Value<ShareName>>,
     /// The time between the sweeps of `serve`. The default is 15s.
     pub poll_interval: Option<Value<value::Interval>>,
     /// Who may ask `serve`.

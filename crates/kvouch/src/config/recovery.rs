@@ -107,6 +107,19 @@ impl Config {
             .clusters
             .iter()
             .filter_map(|(name, cluster)| Some(cluster.registry(self)?.map(|registry| (name.clone(), registry))));
+        Ok(Catalogue {
+            fields: self.topics.iter().map(|(topic, fields)| (topic.clone(), fields.all())).collect(),
+            registries: registries.collect::<Result<_, Failure>>()?,
+            selectors: self.selectors.iter().map(selector).collect::<Result<_, Failure>>()?,
+            checks: self.checks.iter().map(check).collect::<Result<_, Failure>>()?,
+            mirrors: self.mirrors.iter().map(|mirror| mirror.names(self.default_cluster_name())).collect(),
+            usual_deadline: get(&self.recovery.deadline).map_or(USUAL_DEADLINE, |span| span.0),
+            secret: self.secret(store)?,
+            sign_off: self.sign_off(),
+        })
+    }
+
+    pub fn secret(&self, store: &str) -> Result<Secret, Failure> {
         let beside_store = match Database::at(store) {
             Ok(Database::Sqlite(path)) => format!("{}.secret", path.display()).into(),
             _ => self.beside("kvouch.secret"),
@@ -115,16 +128,7 @@ impl Config {
         if given.as_ref().is_some_and(|secret| secret.trim().is_empty()) {
             return Err(Failure::bad_input(format!("{}: `key_hash_secret` is empty", self.path.display())));
         }
-        Ok(Catalogue {
-            fields: self.topics.iter().map(|(topic, fields)| (topic.clone(), fields.all())).collect(),
-            registries: registries.collect::<Result<_, Failure>>()?,
-            selectors: self.selectors.iter().map(selector).collect::<Result<_, Failure>>()?,
-            checks: self.checks.iter().map(check).collect::<Result<_, Failure>>()?,
-            mirrors: self.mirrors.iter().map(|mirror| mirror.names(self.default_cluster_name())).collect(),
-            usual_deadline: get(&self.recovery.deadline).map_or(USUAL_DEADLINE, |span| span.0),
-            secret: given.map_or(Secret::Kept(beside_store), Secret::Given),
-            sign_off: self.sign_off(),
-        })
+        Ok(given.map_or(Secret::Kept(beside_store), Secret::Given))
     }
 
     pub fn sign_off(&self) -> SignOff {

@@ -76,6 +76,22 @@ impl FromText for Share {
     }
 }
 
+/// It ends the name of a Kafka group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ShareName(pub String);
+
+impl FromText for ShareName {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+        match (1..=100).contains(&text.len()) && text.chars().all(is_plain) {
+            true => Ok(Self(text.into())),
+            false => Err(format!(
+                "{text:?} can't name a group: write up to 100 letters, digits, dots, dashes or underscores"
+            )),
+        }
+    }
+}
+
 impl FromText for Severity {
     fn from_text(text: &str) -> Result<Self, String> {
         let severity = [Self::Page, Self::Ticket].into_iter().find(|one| one.name().eq_ignore_ascii_case(text.trim()));

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::windows::{Content, Row, STRAY_WINDOW, Tally};
 use super::{LOG, Ledger, group_of, subject};
 use crate::alert::Alert;
@@ -10,7 +12,7 @@ use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::memory::{self, MemoryError};
 use crate::{Text, Timestamp, words};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LaneReport {
     /// None for the log and its producers.
     pub group_id: Option<Text>,
@@ -21,7 +23,7 @@ pub struct LaneReport {
     since: Timestamp,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Overview {
     pub observed_at: Timestamp,
     /// When the counts began.

@@ -35,7 +35,8 @@ impl ServeArgs {
         let store = Store::open(&fixed.store).await?;
         let PublicUrl(page_url) =
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
-        let mut service = Service::start(store.clone(), WORDING, page_url.into(), plan).await?;
+        let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
+        let mut service = Service::start(store.clone(), WORDING, page_url.into(), share, plan).await?;
         let (ask_reload, mut reloads) = mpsc::channel(1);
         let site = Site::new(service.board(), service.couriers(), store, ask_reload, rules);
         tracing::info!(%address, tls = fixed.tls, version = env!("CARGO_PKG_VERSION"), "listening");
@@ -71,7 +72,7 @@ impl ServeArgs {
         let setup = self.setup(connect)?;
         if setup.fixed != *fixed {
             return Err(Failure::bad_input(
-                "a change of the address, the path prefix, the public URL, the store, or whether TLS is used takes a restart",
+                "a change of the address, the path prefix, the public URL, the store, `share`, or whether TLS is used takes a restart",
             ));
         }
         Ok(setup)

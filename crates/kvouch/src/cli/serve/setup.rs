@@ -3,20 +3,23 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
 use kvouch_core::Text;
 use kvouch_core::span::parse_positive_duration;
+use kvouch_engine::recovery::Secret;
 use kvouch_engine::service::{ClusterPlan, Plan};
+use kvouch_kafka::Cluster;
 
 use crate::cli::connect::ConnectArgs;
 use crate::cli::deadlines::DeadlineArgs;
 use crate::cli::reading::ReadingArgs;
 use crate::cli::scope::ScopeArgs;
 use crate::cli::trail::StoreArgs;
-use crate::config::{Config, FromText, PathPrefix, PublicUrl, USUAL_ADDRESS, check_tokens, get};
+use crate::config::{Config, FromText, PathPrefix, PublicUrl, ShareName, USUAL_ADDRESS, check_tokens, get};
 use crate::exit::Failure;
 use crate::http::metrics::MetricsArgs;
 use crate::http::{Access, Rules, tls_acceptor};
@@ -51,6 +54,9 @@ pub struct ServeArgs {
     poll_interval: Option<Duration>,
     #[command(flatten)]
     store: StoreArgs,
+    /// Split the work with the other instances that have this name, config and PostgreSQL store. Joins the group _kvouch-NAME
+    #[arg(long, env = "KVOUCH_SHARE", value_name = "NAME", value_parser = ShareName::from_text)]
+    share: Option<ShareName>,
     /// How long history, lag reports and past alerts are kept [default: 30d]
     #[arg(long, env = "KVOUCH_RETENTION", value_name = "DURATION", value_parser = parse_positive_duration)]
     retention: Option<Duration>,
@@ -82,6 +88,7 @@ pub(super) struct Fixed {
     pub path_prefix: PathPrefix,
     pub public_url: Option<PublicUrl>,
     pub store: String,
+    pub share: Option<ShareName>,
     pub tls: bool,
 }
 
@@ -146,7 +153,7 @@ impl ServeArgs {
             flags.insert(target.name.clone(), connect.flags_for(&config, &target.name)?);
             clusters.push(ClusterPlan {
                 name: target.name.into(),
-                settings: target.settings,
+                cluster: Arc::new(Cluster::new(target.settings)),
                 options: self.reading.options(scope, policies, queries)?,
             });
         }
@@ -175,8 +182,20 @@ impl ServeArgs {
             path_prefix: self.path_prefix.clone().or(get(&config.path_prefix)).unwrap_or_default(),
             public_url: self.public_url.clone().or(get(&config.public_url)),
             store: self.store.location(&config),
+            share: self.share.clone().or(get(&config.share)),
             tls: tls.is_some(),
         };
+        if fixed.share.is_some() {
+            if !fixed.store.starts_with("postgres://") && !fixed.store.starts_with("postgresql://") {
+                return Err(Failure::bad_input("only a PostgreSQL store can be shared")
+                    .hint("pass --store postgres://…; `kvouch store copy` moves a SQLite store there"));
+            }
+            if matches!(plan.catalogue.secret, Secret::Kept(_)) {
+                tracing::warn!(
+                    "without `key_hash_secret`, only the instance that starts a recovery run may be able to judge it"
+                );
+            }
+        }
         let rules = Rules {
             access: self.access(&config, listen)?,
             metrics: self.metrics.options(&config),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kvouch_core::alert::Alert;
 use kvouch_engine::Clock;
 use kvouch_engine::notify::DeliveryStats;
-use kvouch_engine::service::Snapshot;
+use kvouch_engine::service::{Snapshot, Standing};
 
 use super::Shown;
 use super::text::{Labels, Text, count, flag};
@@ -16,6 +16,7 @@ pub(super) fn write(
     shown: &[Shown<'_>],
     alerts: &[(kvouch_core::Text, Alert)],
     deliveries: &[DeliveryStats],
+    standing: &Standing,
 ) {
     text.family("kvouch_build_info", "The version of kvouch.");
     text.line(&Labels::of(&[("version", env!("CARGO_PKG_VERSION"))]), Some(1.0));
@@ -39,8 +40,20 @@ pub(super) fn write(
         count(one.map(|one| one.failed_sweeps))
     });
     text.each("kvouch_store_up", "Whether the last write to the store succeeded.", &all, |one| {
-        flag((*one)?.store_problem.is_none())
+        flag((*one)?.store_problem.is_none() && !standing.is_cut_off)
     });
+    text.family("kvouch_duty", "A part of the work that this instance has.");
+    for [duty, cluster, topic] in standing.duties.iter().map(|duty| duty.names()) {
+        text.line(&Labels::of(&[("duty", duty), ("cluster", cluster), ("topic", topic)]), Some(1.0));
+    }
+    let groups: Vec<_> =
+        standing.groups.iter().map(|(name, is_in)| (Labels::of(&[("cluster", name)]), *is_in)).collect();
+    text.each(
+        "kvouch_share_group_up",
+        "Whether the cluster's coordinator deals this instance its topics.",
+        &groups,
+        |is_in| flag(*is_in),
+    );
     let fresh: Vec<_> = shown.iter().map(|one| (Labels::of(&[("cluster", one.cluster)]), one)).collect();
     text.each(
         "kvouch_series_limit_reached",

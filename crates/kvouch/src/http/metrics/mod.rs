@@ -91,14 +91,14 @@ pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: Me
     let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
     let (alerts, audited, copies, sessions) =
         (board.alerts(), board.audits(), board.mirrors(), board.session_failures());
-    let runs = board.recoveries();
+    let (runs, standing) = (board.recoveries(), board.standing());
     tokio::task::spawn_blocking(move || {
         let fresh = clusters
             .iter()
             .filter_map(|(name, snapshot)| Some((name, snapshot.as_deref().filter(|one| !one.is_stale())?)));
         let shown: Vec<Shown<'_>> = fresh.map(|(name, snapshot)| Shown::new(name, snapshot)).collect();
         let mut text = Text::new(sender);
-        health::write(&mut text, &clusters, &shown, &alerts, &deliveries);
+        health::write(&mut text, &clusters, &shown, &alerts, &deliveries, &standing);
         mirrors::write(&mut text, &copies, &sessions);
         audits::write(&mut text, &audited);
         recoveries::write(&mut text, runs.as_deref());

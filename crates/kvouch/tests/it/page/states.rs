@@ -16,7 +16,9 @@ fn the_page_is_never_green_without_an_answer() -> Result<()> {
     let mut server = Server::start(&config, &format!("-b {} --sla 1h", cluster.bootstrap()))?;
     browser.devtools("Emulation.setTimezoneOverride", json!({ "timezoneId": "Asia/Tokyo" }))?;
     browser.open(&server.url("/tools/kvouch"))?;
-    for (token, answer) in [("a-token-that-is-wrong", "does not know that token"), (TOKEN, "once it has committed an offset")] {
+    for (token, answer) in
+        [("a-token-that-is-wrong", "does not know that token"), (TOKEN, "once it has committed an offset")]
+    {
         browser.click("#token")?;
         browser.press(&format!("{token}{ENTER}"))?;
         browser.see("main", answer)?;

@@ -1,0 +1,81 @@
+//! Several instances on one PostgreSQL store: who has which duty, and how the others learn its results.
+//!
+//! Kafka's coordinator says who should scan a topic, and locks say who may claim a duty. Neither is trusted to fence: only
+//! the epoch of the last claim can write.
+
+mod exchange;
+mod seat;
+mod steward;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use kvouch_core::Text;
+use kvouch_store::{Duty, StoreError};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::seat::{Dealt, Seat};
+use super::Shared;
+use super::work::{Holdings, Work};
+
+/// Between two looks at the locks, or at the others' snapshots.
+const TICK: Duration = Duration::from_millis(500);
+
+/// What the service tells its tasks.
+#[derive(Clone, Default)]
+struct Orders {
+    duties: BTreeSet<Duty>,
+    /// Those that it is working on, whose locks must be kept.
+    held: Holdings,
+    /// By cluster.
+    dealt: BTreeMap<Text, Dealt>,
+}
+
+pub(super) struct Sharing {
+    name: Text,
+    seats: BTreeMap<Text, Seat>,
+    orders: watch::Sender<Orders>,
+    /// The duties that this instance should have.
+    pub granted: watch::Receiver<Holdings>,
+    /// To drop it ends them, and with that our locks.
+    tasks: JoinSet<()>,
+}
+
+impl Sharing {
+    pub async fn start(name: Text, shared: &Shared) -> Result<Self, StoreError> {
+        let (locks, mut tasks) = (shared.store.locks().await?, JoinSet::new());
+        let ((orders, ordered), (grants, granted)) =
+            (watch::channel(Orders::default()), watch::channel(Holdings::new()));
+        tasks.spawn(steward::run(shared.store.clone(), locks, ordered.clone(), grants));
+        tasks.spawn(exchange::run(shared.store.clone(), shared.board.clone(), shared.couriers.clone(), ordered));
+        Ok(Self { name, seats: BTreeMap::new(), orders, granted, tasks })
+    }
+
+    pub fn follow(&mut self, shared: &Shared, work: &Work, held: &Holdings) {
+        let mut duties = work.duties();
+        let mut topics: BTreeMap<&Text, BTreeSet<Text>> = BTreeMap::new();
+        for (cluster, topic) in duties.difference(&work.leftovers).filter_map(Duty::scanned) {
+            topics.entry(cluster).or_default().insert(topic.clone());
+        }
+        self.seats.retain(|cluster, _| topics.contains_key(cluster));
+        for (name, topics) in topics {
+            let Some(cluster) = work.scanned.get(name) else { continue };
+            let subscription = (cluster.clone(), topics.into_iter().collect());
+            match self.seats.get(name) {
+                Some(seat) => seat.follow(subscription),
+                None => drop(self.seats.insert(name.clone(), Seat::take(name.clone(), &self.name, subscription))),
+            }
+        }
+        let dealt: BTreeMap<_, _> = self.seats.iter().map(|(name, seat)| (name.clone(), seat.dealt.clone())).collect();
+        shared.board.post_seats(dealt.clone());
+        duties.insert(Duty::Deliver);
+        self.orders.send_replace(Orders { duties, held: held.clone(), dealt });
+    }
+
+    pub async fn close(mut self) {
+        self.tasks.shutdown().await;
+        join_all(self.seats.into_values().map(Seat::leave)).await;
+    }
+}

@@ -1,0 +1,97 @@
+//! PostgreSQL's advisory locks, which pick the instance that may claim a duty. They end with their session.
+
+use std::collections::HashSet;
+
+use tokio_postgres::Client;
+
+use crate::postgres::{self, SILENCE, with_cause};
+use crate::sql::{Row, Statement, Value};
+use crate::{Duty, Epoch, Store, StoreError};
+
+/// Sets a duty's bid apart from its lock.
+const BID: i64 = 0x0b1d << 48;
+
+pub struct Locks {
+    client: Client,
+    store: String,
+    /// Locks belong to the database, whose schemas may each hold a store.
+    salt: i64,
+}
+
+/// What all instances have done.
+pub struct Survey {
+    salt: i64,
+    locked: HashSet<i64>,
+    epochs: HashSet<Epoch>,
+}
+
+impl Store {
+    /// A session of its own, which PostgreSQL ends once it falls silent.
+    pub async fn locks(&self) -> Result<Locks, StoreError> {
+        let client = self.postgres()?.connect().await.map_err(|error| self.failure(&*error))?;
+        let settings = format!("SET idle_session_timeout = '{SILENCE}'; SET lock_timeout = '1s'");
+        client.batch_execute(&settings).await.map_err(|error| self.failure(&error))?;
+        let mut locks = Locks { client, store: self.name().into(), salt: 0 };
+        let table = locks.ask(vec![Statement::once("SELECT 'kvouch_duty'::regclass::oid::bigint", [])]).await?;
+        locks.salt = table.first().and_then(|row| row[0].int()).unwrap_or_default();
+        Ok(locks)
+    }
+}
+
+impl Locks {
+    /// Returns false if another session has it.
+    pub async fn try_take(&mut self, duty: &Duty) -> Result<bool, StoreError> {
+        self.call("pg_try_advisory_lock", duty.id()).await
+    }
+
+    pub async fn release(&mut self, duty: &Duty) -> Result<bool, StoreError> {
+        self.call("pg_advisory_unlock", duty.id()).await
+    }
+
+    /// Tells whoever has the duty that we should. Several may bid at once.
+    pub async fn bid(&mut self, duty: &Duty) -> Result<bool, StoreError> {
+        self.call("pg_try_advisory_lock_shared", duty.id() ^ BID).await
+    }
+
+    pub async fn withdraw(&mut self, duty: &Duty) -> Result<bool, StoreError> {
+        self.call("pg_advisory_unlock_shared", duty.id() ^ BID).await
+    }
+
+    /// In this session, so that nobody can claim with a lock that is already lost.
+    pub async fn claim(&mut self, duty: &Duty) -> Result<Epoch, StoreError> {
+        self.ask(duty.claim()).await?.first().and_then(|row| Epoch::of(row)).ok_or(StoreError::Deposed)
+    }
+
+    pub async fn survey(&mut self) -> Result<Survey, StoreError> {
+        let locked = "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND granted \
+                      AND objsubid = 1 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+        let locked = self.ask(vec![Statement::once(locked, [])]).await?;
+        let epochs = self.ask(vec![Statement::once("SELECT id, epoch FROM kvouch_duty", [])]).await?;
+        Ok(Survey {
+            salt: self.salt,
+            locked: locked.iter().filter_map(|row| row[0].int()).collect(),
+            epochs: epochs.iter().filter_map(|row| Epoch::of(row)).collect(),
+        })
+    }
+
+    async fn call(&mut self, function: &str, key: i64) -> Result<bool, StoreError> {
+        let call = Statement::once(format!("SELECT 1 WHERE {function}($1)"), [Value::Int(key ^ self.salt)]);
+        Ok(!self.ask(vec![call]).await?.is_empty())
+    }
+
+    async fn ask(&mut self, statements: Vec<Statement>) -> Result<Vec<Row>, StoreError> {
+        let rows = postgres::transact(&mut self.client, statements).await;
+        rows.map(Option::unwrap_or_default)
+            .map_err(|error| StoreError::Failed { store: self.store.clone(), cause: with_cause(&error) })
+    }
+}
+
+impl Survey {
+    pub fn has_bid(&self, duty: &Duty) -> bool {
+        self.locked.contains(&(duty.id() ^ BID ^ self.salt))
+    }
+
+    pub fn is_current(&self, epoch: &Epoch) -> bool {
+        self.epochs.contains(epoch)
+    }
+}
