@@ -108,16 +108,18 @@ function show() {
   if (app) patch(app, frame(scene, { isDown, answeredAt: loaded && loaded.at + loaded.skew }, drawing.content));
 }
 
-let [asked, shown] = [subject(LOCAL), here().path];
+let [asked, shown, opened] = [subject(LOCAL), here().path, here().query.get("window")];
 function follow() {
   show();
+  // A window opens beneath the charts, which may be out of sight.
+  if (opened !== here().query.get("window")) document.querySelector("#window h2")?.scrollIntoView({ block: "center" });
   if (shown !== here().path) {
     scrollTo(0, 0);
     if (!(document.activeElement instanceof HTMLInputElement))
       document.querySelector("main")?.focus({ preventScroll: true });
   }
   if (asked !== subject(LOCAL)) load();
-  [asked, shown] = [subject(LOCAL), here().path];
+  [asked, shown, opened] = [subject(LOCAL), here().path, here().query.get("window")];
 }
 
 listen({ follow, load, now: () => Date.now() + (state.loaded?.skew ?? 0) });

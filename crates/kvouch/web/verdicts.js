@@ -1,6 +1,6 @@
 // How bad each of the API's words is, what to do about it, and the command that says the same.
 
-/** @import { Audit, AuditedGroup, Cluster, Lag, Mirror, Partition, Run, Scene, Tone } from "./shapes.js" */
+/** @import { Audit, AuditedGroup, AuditWindow, Cluster, Lag, Mirror, Partition, Run, Scene, Tone } from "./shapes.js" */
 
 import { shell } from "./words.js";
 
@@ -63,6 +63,16 @@ export function auditWord(audit, group) {
   const waits = totals.pending > 0 || groups.some((one) => one.unread_offsets > 0);
   const isHeard = groups.every((one) => one.consumed !== null);
   return verdict === "inconclusive" && waits && isHeard && !audit.problem && !totals.unknown ? "pending" : verdict;
+}
+
+/** @param {AuditWindow} window */
+export function windowWord({ verdict, unknown, pending }) {
+  return verdict === "inconclusive" && !unknown && pending ? "pending" : verdict;
+}
+
+/** Whether what lies above the watermark is merely on its way, as it always is under load. @param {Partition} log */
+export function isFlowing({ verdict }) {
+  return verdict === "ok" || verdict === "warning";
 }
 
 /** @param {Mirror} mirror */

@@ -3,12 +3,23 @@
 /** @import { Partition } from "../shapes.js" */
 
 import { svg } from "../dom.js";
+import { isFlowing } from "../verdicts.js";
 import { count } from "../words.js";
 import { legend, note } from "./blocks.js";
 
 const [ROW, THICKNESS, EDGE] = [20, 30, 8];
 /** What is hidden is a sliver of most logs. So the start of a long one gets this share, and the rest is to scale. */
 const FOLDED_SHARE = 0.3;
+/** The same where nothing is held back, and the rest is merely on its way. */
+const CALM_SHARE = 0.92;
+
+/** @type {Record<string, string>} */
+const MEANINGS = {
+  visible: "visible to all",
+  passing: "just written, and on its way",
+  uncommitted: "hidden from read_committed by an open transaction",
+  unreplicated: "not replicated, and hidden from all",
+};
 
 /** Null where its offsets are unknown. @param {number} width @param {Partition} log */
 export function logBar(width, log) {
@@ -17,12 +28,12 @@ export function logBar(width, log) {
   const end = log.log_end ?? watermark;
   const followers = log.replicas.filter((one) => one.broker !== log.leader);
   const tail = Math.max(start, Math.min(stable, ...followers.map((one) => one.log_end ?? end)));
-  const isFolded = tail < end && (tail - start) / (end - start) > FOLDED_SHARE;
+  const isCalm = log.verdict === "ok";
+  const cut = isCalm ? CALM_SHARE : FOLDED_SHARE;
+  const isFolded = tail < end && (tail - start) / (end - start) > cut;
   const x = (/** @type {number} */ offset) => {
     const folded =
-      offset < tail
-        ? (FOLDED_SHARE * (offset - start)) / (tail - start)
-        : FOLDED_SHARE + ((1 - FOLDED_SHARE) * (offset - tail)) / (end - tail);
+      offset < tail ? (cut * (offset - start)) / (tail - start) : cut + ((1 - cut) * (offset - tail)) / (end - tail);
     const share = isFolded ? folded : (offset - start) / Math.max(1, end - start);
     return EDGE + Math.round(Math.min(1, Math.max(0, share)) * (width - 2 * EDGE));
   };
@@ -67,14 +78,15 @@ export function logBar(width, log) {
     }),
   ];
   const part = (/** @type {string} */ kind, /** @type {number} */ from, /** @type {number} */ to) =>
-    svg(`rect.${kind}`, { x: x(from), y: top, width: x(to) - x(from), height: THICKNESS });
+    svg(`rect.${kind}`, { x: x(from), y: top, width: Math.max(0, x(to) - x(from)), height: THICKNESS });
+  const [open, fresh] = [isCalm ? "passing" : "uncommitted", isFlowing(log) ? "passing" : "unreplicated"];
   const height = top + THICKNESS + 10 + followers.length * ROW;
   return [
     svg(
       "svg.plot",
       { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "The log, from its start to its end" },
       svg("rect.track", { x: EDGE, y: top, width: width - 2 * EDGE, height: THICKNESS }),
-      [part("visible", start, stable), part("uncommitted", stable, watermark), part("unreplicated", watermark, end)],
+      [part("visible", start, stable), part(open, stable, watermark), part(fresh, watermark, end)],
       svg("path.fold", { d: isFolded ? `M${x(tail) / 2 - 6},${top + THICKNESS + 2}l12,-${THICKNESS + 4}` : null }),
       svg(
         "g",
@@ -87,11 +99,7 @@ export function logBar(width, log) {
         pins.map((one) => one.text),
       ),
     ),
-    legend([
-      ["visible", "visible to all"],
-      ["uncommitted", "hidden from read_committed by an open transaction"],
-      ["unreplicated", "not replicated, and hidden from all"],
-    ]),
+    legend([...new Set(["visible", open, fresh])].map((kind) => [kind, MEANINGS[kind]])),
     isFolded && note("The part before the cut is not to scale."),
   ];
 }

@@ -4,7 +4,7 @@
 
 import { svg } from "../dom.js";
 import { amended, instant, period } from "../route.js";
-import { rank, tone, worst } from "../verdicts.js";
+import { rank, tone, windowWord, worst } from "../verdicts.js";
 import { brief, clock, count, span } from "../words.js";
 import { legend } from "./blocks.js";
 import { hatching, Plot, unbroken } from "./plot.js";
@@ -31,12 +31,10 @@ function columns(windows, least) {
       own.map(read).filter((value) => typeof value === "number");
     const sum = (/** @type {number[]} */ values) => (values.length ? values.reduce((one, other) => one + other) : null);
     const most = (/** @type {number[]} */ values) => (values.length ? Math.max(...values) : null);
-    const word = (/** @type {AuditWindow} */ one) =>
-      one.verdict === "inconclusive" && !one.unknown && one.pending ? "pending" : one.verdict;
     return /** @type {Column} */ ({
       start: Date.parse(own[0].start),
       end: Date.parse(own[own.length - 1].end ?? ""),
-      word: worst(own.map(word), "unknown"),
+      word: worst(own.map(windowWord), "unknown"),
       logged: sum(known((one) => one.logged)),
       produced: sum(known((one) => one.produced)),
       consumed: sum(known((one) => one.consumed)),

@@ -4,7 +4,7 @@
 
 import { left } from "../parts/blocks.js";
 import { alertLink, link } from "../route.js";
-import { advice, auditWord, commands, mirrorWord, rank, runWord, timeLeft } from "../verdicts.js";
+import { advice, auditWord, commands, isFlowing, mirrorWord, rank, runWord, timeLeft } from "../verdicts.js";
 import { count, counted, plain } from "../words.js";
 
 /**
@@ -12,6 +12,7 @@ import { count, counted, plain } from "../words.js";
  * @property {string} area
  * @property {string} word
  * @property {string} [label]
+ * @property {boolean} [isAlert]
  * @property {string} cluster
  * @property {string} name
  * @property {string} href
@@ -23,6 +24,9 @@ import { count, counted, plain } from "../words.js";
  */
 
 const FAILING = ["lost", "skipped", "expired", "missing", "unexpected", "altered", "reordered", "duplicated", "late"];
+
+/** @type {Record<string, string>} */
+const AREA_OF_VIEW = { group: "deadlines", partition: "hidden", delivery: "delivery", recovery: "recoveries" };
 
 /** @param {number | null} seconds @returns {[string, string] | null} */
 function clockFigure(seconds) {
@@ -57,7 +61,8 @@ export function ofLag(scene, lag) {
 export function ofPartitions(scene, all) {
   const first = all.reduce((one, other) => (rank(other.verdict) < rank(one.verdict) ? other : one));
   const { cluster, topic, partition } = first;
-  const hidden = all.reduce((sum, one) => sum + (one.unreplicated ?? 0) + (one.in_open_transactions ?? 0), 0);
+  const held = (/** @type {Partition} */ one) => (isFlowing(one) ? 0 : (one.unreplicated ?? 0));
+  const hidden = all.reduce((sum, one) => sum + held(one) + (one.in_open_transactions ?? 0), 0);
   return {
     area: "hidden",
     word: first.verdict,
@@ -130,7 +135,8 @@ export function ofRun(scene, run) {
 export function ofAlert(alert) {
   const { cluster, group_id, topic, reason } = alert;
   return {
-    area: "alerts",
+    area: AREA_OF_VIEW[alert.page.match(/^#?\/?(\w*)/)?.[1] ?? ""] ?? "alerts",
+    isAlert: true,
     word: alert.severity,
     label: `${alert.severity}: ${plain(alert.alert)}`,
     cluster,

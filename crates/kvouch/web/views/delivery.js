@@ -4,20 +4,40 @@
 
 import { all, ask, Refusal } from "../api.js";
 import { h } from "../dom.js";
-import { blank, card, choice, command, findings, note, table, verdict } from "../parts/blocks.js";
+import { badge, blank, card, choice, command, findings, note, table, verdict } from "../parts/blocks.js";
 import { hops } from "../parts/hops.js";
 import { windowCharts } from "../parts/windows.js";
 import { amended, instant, period } from "../route.js";
-import { advice, auditWord, commands, mirrorWord, rank } from "../verdicts.js";
+import { advice, auditWord, commands, mirrorWord, rank, windowWord, worst } from "../verdicts.js";
 import { clock, count, offsets, plain } from "../words.js";
 
-/** @param {Scene} scene @param {Audit} audit @param {string | null} group @param {WindowRecords | string} found Or why there is nothing. */
-function chosenWindow(scene, audit, group, found) {
-  const [since, until] = ["window", "end"].map((key) => Date.parse(scene.query.get(key) ?? ""));
+/** The chosen window's start and end, if there is one. @param {URLSearchParams} query */
+function chosen(query) {
+  const edges = ["window", "end"].map((key) => Date.parse(query.get(key) ?? ""));
+  return edges.some(Number.isNaN) ? null : edges;
+}
+
+/**
+ * @param {Scene} scene @param {Audit} audit @param {string | null} group @param {AuditWindow[]} windows
+ * @param {WindowRecords | string | null} found Or why there is nothing. Null until the records are read.
+ */
+function chosenWindow(scene, audit, group, windows, found) {
+  const [since, until] = chosen(scene.query) ?? [];
+  if (until === undefined) return null;
   const title = `The window from ${clock(since)} to ${clock(until, "second")}`;
   const close = note(h("a", { href: amended({ window: null, end: null }) }, "Close this window"));
+  if (found === null) return card(title, note("Reading its records…"), close);
   if (typeof found === "string")
     return card(title, h("p.banner.unknown", {}, `Its records can't be named: ${found}`), close);
+  const own = windows.filter((one) => Date.parse(one.start) >= since && Date.parse(one.end ?? "") <= until);
+  const word = own.length ? worst(own.map(windowWord), "unknown") : null;
+  // Records that are lost have no offsets, so a window can fail with no finding to show here.
+  const none =
+    word && rank(word) <= rank("unknown")
+      ? "None can be tied to these offsets. See the latest findings, or run the command."
+      : "There is none.";
+  // The command's period includes its end, and a window's does not.
+  const flags = ["--since", instant(since), "--until", instant(until - 1)];
   const contract = found.contract && [
     h("pre", { id: "contract", tabindex: 0 }, found.contract),
     h("p", {}, h("button.primary", { type: "button", "data-action": "contract" }, "Download contract.yaml")),
@@ -25,14 +45,15 @@ function chosenWindow(scene, audit, group, found) {
   ];
   return card(
     title,
+    h("p", {}, word && badge(word), group && h("span.note", {}, ` for ${group}`)),
     h("h3", {}, "Its records"),
     table(
       [">Partition", ">Offsets", ">Records"],
       found.ranges.map((one) => [one.partition, offsets(one), count(one.count)]),
     ),
     h("h3", {}, "Findings among them"),
-    found.findings.length ? findings(found.findings) : note("There is none."),
-    command(commands.audit(scene, audit, group, ["--since", instant(since), "--until", instant(until)])),
+    found.findings.length ? findings(found.findings) : note(none),
+    command(commands.audit(scene, audit, group, flags)),
     h("h3", {}, "A recovery contract"),
     note(found.contract_reason),
     contract,
@@ -80,7 +101,7 @@ export async function delivery(query, now) {
   const windows = audit
     ? await all("windows", { cluster, topic, group, since: instant(since - 15_000), until: instant(until) })
     : [];
-  const isChosen = audit && ["window", "end"].every((key) => !Number.isNaN(Date.parse(query.get(key) ?? "")));
+  const isChosen = audit && chosen(query);
   const found = isChosen
     ? await records({ cluster, topic, group, since: query.get("window"), until: query.get("end") })
     : null;
@@ -112,11 +133,13 @@ export async function delivery(query, now) {
         ),
       );
     const named = [...(audit?.findings ?? []), ...(mirror?.findings ?? [])].filter((one) => one.kind !== "pending");
+    // One window's records must never stand for those of the next that is chosen.
+    const read = String(chosen(scene.query)) === String(chosen(query)) ? found : null;
     const content = [
       top,
       card("Hops", hops(subject, audits, mirrors)),
       h("div", {}, charts),
-      h("div", { id: "window" }, audit && found && chosenWindow(scene, audit, group, found)),
+      h("div", { id: "window" }, audit && chosenWindow(scene, audit, group, windows, read)),
       h("div", {}, named.length > 0 && card("The latest findings", findings(named))),
     ];
     return { title: `${topic}: ${plain(about.word)}`, content };

@@ -8,7 +8,7 @@ import { h } from "../dom.js";
 import { badge, card, command, left, note, some, table, trust } from "../parts/blocks.js";
 import { doubt } from "../parts/frame.js";
 import { amended, link } from "../route.js";
-import { rank, tone, worst } from "../verdicts.js";
+import { rank, runWord, tone, worst } from "../verdicts.js";
 import { count, counted, plain, span } from "../words.js";
 import { ofAlert, ofAudit, ofLag, ofMirror, ofPartitions, ofRun, worstFirst } from "./concerns.js";
 import { backlog } from "./group.js";
@@ -24,6 +24,25 @@ const AREAS = {
 /** @param {Concern} concern */
 const needsAttention = ({ word }) => rank(word) <= rank("warning");
 
+/**
+ * The alerts that no line of their subject stands for. A milder line does not, nor does a run that is merely open.
+ * @param {Alert[]} alerts @param {Concern[]} concerns @param {Run[]} runs @param {number} now
+ */
+function untold(alerts, concerns, runs, now) {
+  const subject = (/** @type {Concern} */ { area, href }) =>
+    href.replace(area === "delivery" ? /&group=[^&]*/ : /&partition=[^&]*/, "");
+  const lines = Map.groupBy(concerns, subject);
+  const lost = runs.filter((run) => run.state !== "closed" && tone(runWord(run, now)) === "bad");
+  return alerts.flatMap((alert) => {
+    const own = ofAlert(alert);
+    const isTold =
+      own.area === "recoveries"
+        ? lost.some((run) => run.cluster === alert.cluster && run.topic === alert.topic)
+        : lines.get(subject(own))?.some((one) => rank(one.word) <= rank(own.word));
+    return isTold ? [] : [own];
+  });
+}
+
 /** @param {Scene} scene @param {keyof typeof AREAS} area @param {Concern[]} own @param {boolean} isBlind */
 function tile(scene, area, own, isBlind) {
   const [title, idle, nothing] = AREAS[area];
@@ -38,14 +57,21 @@ function tile(scene, area, own, isBlind) {
     idle,
   );
   const [troubled, isChosen] = [own.filter(needsAttention).length, scene.query.get("only") === area];
+  const isAmong = area !== "hidden" && own.every((one) => !one.isAlert);
   const calm = own.length ? `${count(own.length)} watched` : nothing;
   const text = troubled
-    ? `${count(troubled)}${area === "hidden" ? "" : ` of ${count(own.length)}`} ${troubled === 1 ? "needs" : "need"} attention`
+    ? `${count(troubled)}${isAmong ? ` of ${count(own.length)}` : ""} ${troubled === 1 ? "needs" : "need"} attention`
     : isBlind
       ? "Not all can be seen"
       : calm;
   const attributes = { href: amended({ only: isChosen ? null : area }), "aria-current": isChosen && "true" };
-  return h(`a.tile.${tone(word)}`, attributes, h("span.kind", {}, title), badge(word), h("span.note", {}, text));
+  return h(
+    `a.tile.${tone(word)}`,
+    attributes,
+    h("span.kind", {}, title),
+    badge(word, word === "page" || word === "ticket" ? "alert firing" : undefined),
+    h("span.note", {}, text),
+  );
 }
 
 /** @param {Scene} scene @param {Concern} concern */
@@ -131,13 +157,8 @@ export async function overview(query) {
       ...others,
       ...open,
     ];
+    concerns.push(...untold(alerts, concerns, runs ?? [], scene.now));
     const troubled = concerns.filter(needsAttention);
-    const told = new Set(troubled.flatMap((one) => [one.href, one.href.split("&partition=")[0]]));
-    const isTold = (/** @type {Concern} */ { href }) =>
-      [href, href.split("&partition=")[0]].some((own) => told.has(own)) ||
-      (href.startsWith("#/delivery") && told.has(href.replace(/&group=[^&]*/, ""))) ||
-      (href.startsWith("#/recovery") && open.some(needsAttention));
-    troubled.push(...alerts.map(ofAlert).filter((one) => !isTold(one)));
 
     const fits = (/** @type {Concern} */ one) =>
       (!only || one.area === only) && `${one.name} ${one.cluster}`.toLowerCase().includes(search);
@@ -156,7 +177,7 @@ export async function overview(query) {
         scene,
         area,
         concerns.filter((one) => one.area === area),
-        { deadlines: isBlind, hidden: isBlind, delivery: false, recoveries: !runs }[area],
+        { deadlines: isBlind, hidden: isBlind, delivery: isBlind && others.length > 0, recoveries: !runs }[area],
       ),
     );
     const found = `${counted(matching.length, "such thing")}, and ${counted(listed.length, "group")}, ${matching.length + listed.length === 1 ? "fits" : "fit"} the filter. `;

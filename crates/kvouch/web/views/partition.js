@@ -8,7 +8,16 @@ import { badge, blank, card, command, figures, note, some, table, verdict } from
 import { logBar } from "../parts/log.js";
 import { link } from "../route.js";
 import { advice, commands, rank } from "../verdicts.js";
-import { count, DASH, plain, span } from "../words.js";
+import { count, counted, DASH, plain, span } from "../words.js";
+
+/** @param {Partition} log */
+function health({ unreplicated, in_open_transactions }) {
+  const passing = (unreplicated ?? 0) + (in_open_transactions ?? 0);
+  const rest = passing
+    ? ` ${counted(passing, "record")} ${passing === 1 ? "was" : "were"} just written, and on the way.`
+    : "";
+  return `Nothing is held back from consumers, and every replica is in sync.${rest}`;
+}
 
 /** @param {Partition} log */
 function replicas(log) {
@@ -83,7 +92,7 @@ export async function partition(query) {
         label: plain(log.status),
         kind: `Partition · cluster ${log.cluster}`,
         name,
-        reason: log.reason ?? "Nothing is held back from consumers, and every replica is in sync.",
+        reason: log.reason ?? health(log),
         advice: advice(log.status),
         command: commands.replicas(scene, log),
       },
