@@ -15,7 +15,9 @@ import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
+import org.apache.kafka.common.ElectionType;
 import org.apache.kafka.common.KafkaFuture;
+import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.acl.AccessControlEntry;
 import org.apache.kafka.common.acl.AclBinding;
@@ -97,6 +99,29 @@ final class Administration {
         "the node leads",
         () ->
             Objects.equals(inspection.leaders(partition.topic()).get(partition.partition()), node));
+  }
+
+  void moveLeaders(String topic, int node) throws Exception {
+    Retry.until(
+        "the node leads",
+        () -> {
+          Map<TopicPartition, Optional<NewPartitionReassignment>> moves = new HashMap<>();
+          var described = admin.describeTopics(List.of(topic)).allTopicNames().get().get(topic);
+          for (var partition : described.partitions()) {
+            if (partition.leader() == null || partition.leader().id() != node) {
+              var order = new ArrayList<>(List.of(node));
+              partition.replicas().stream().map(Node::id).filter(id -> id != node).forEach(order::add);
+              moves.put(
+                  new TopicPartition(topic, partition.partition()),
+                  Optional.of(new NewPartitionReassignment(order)));
+            }
+          }
+          if (!moves.isEmpty()) {
+            admin.alterPartitionReassignments(moves).all().get();
+            admin.electLeaders(ElectionType.PREFERRED, moves.keySet()).partitions().get();
+          }
+          return moves.isEmpty();
+        });
   }
 
   void deleteRecords(JsonNode args) throws Exception {

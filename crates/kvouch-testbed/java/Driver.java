@@ -68,6 +68,8 @@ public final class Driver {
       case "allow" -> administration.allow(args);
       case "force_leader" ->
           administration.forceLeader(Json.partition(args), args.get("node").asInt());
+      case "move_leaders" ->
+          administration.moveLeaders(args.get("topic").asText(), args.get("node").asInt());
       case "delete_records" -> administration.deleteRecords(args);
       case "commit" -> administration.commit(args);
       case "delete_groups" -> administration.deleteGroups(Json.strings(args));

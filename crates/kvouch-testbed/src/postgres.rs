@@ -1,6 +1,7 @@
 //! A real PostgreSQL server on loopback, in a folder of its own.
 
 use std::fs::{self, File, Permissions};
+use std::net::SocketAddr;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ pub struct Postgres {
     process: Option<Process>,
     port: Port,
     scratch: Scratch,
+    env: Vec<(&'static str, PathBuf)>,
 }
 
 /// The folder of its programs, which Debian keeps off the PATH.
@@ -30,8 +32,13 @@ pub(crate) fn programs() -> Option<PathBuf> {
 
 impl Postgres {
     pub fn start() -> Result<Self> {
+        Self::start_with(Vec::new())
+    }
+
+    /// With these variables for the server.
+    pub fn start_with(env: Vec<(&'static str, PathBuf)>) -> Result<Self> {
         prerequisites::POSTGRES.ensure()?;
-        let mut postgres = Self { process: None, port: Port::reserve()?, scratch: Scratch::new()? };
+        let mut postgres = Self { process: None, port: Port::reserve()?, scratch: Scratch::new()?, env };
         let data = postgres.scratch.path().join("data");
         fs::create_dir(&data)?;
         if rustix::process::geteuid().is_root() {
@@ -47,7 +54,16 @@ impl Postgres {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://tester@{}/postgres", self.port.address())
+        Self::url_at(self.address())
+    }
+
+    /// For a relay in front of it.
+    pub fn url_at(address: SocketAddr) -> String {
+        format!("postgres://tester@{address}/postgres")
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
     }
 
     /// Runs SQL through `psql`, and returns what it prints.
@@ -65,7 +81,7 @@ impl Postgres {
         let log = self.scratch.path().join("postgres.log");
         let mut server = self.command("postgres")?;
         server.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-F", "-p", &self.port.address().port().to_string()]);
-        let mut process = self.scratch.spawn(server.stderr(File::create(&log)?))?;
+        let mut process = self.scratch.spawn(server.envs(self.env.clone()).stderr(File::create(&log)?))?;
         wait_until("PostgreSQL answers", || {
             ensure!(process.ended()?.is_none(), "PostgreSQL ended:\n{}", fs::read_to_string(&log)?);
             Ok(self.sql("SELECT 1").is_ok())

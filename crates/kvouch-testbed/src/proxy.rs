@@ -7,6 +7,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -31,6 +32,8 @@ pub enum Fault {
     AbsurdLength,
     /// Takes the request and never answers.
     Silence,
+    /// Holds the request back for so long.
+    Delay(Duration),
     /// Has another broker answer.
     AnswerFrom(SocketAddr),
 }
@@ -124,6 +127,10 @@ fn relay(mut client: TcpStream, broker: SocketAddr, state: &Shared) -> io::Resul
             None => client.write_all(&exchange(&mut upstream, &request)?)?,
             Some(Fault::AnswerFrom(other)) => {
                 client.write_all(&exchange(&mut TcpStream::connect(other)?, &request)?)?;
+            }
+            Some(Fault::Delay(delay)) => {
+                thread::sleep(delay);
+                client.write_all(&exchange(&mut upstream, &request)?)?;
             }
             Some(Fault::CutOff) => {
                 let reply = exchange(&mut upstream, &request)?;

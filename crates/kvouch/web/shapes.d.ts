@@ -152,6 +152,7 @@ export interface Audit {
   verdict: string;
   reason: string;
   problem: string | null;
+  producers_verdict: string;
   audited_until: string | null;
   logged: number | null;
   produced: number | null;

@@ -31,7 +31,15 @@ pub fn run(fix: bool) -> Result<()> {
     python_client::format(fix).context(hint)?;
     python_client::lint()?;
     web_page::lint(fix)?;
-    workspace::run(cargo("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]))
+    workspace::run(cargo("clippy").args([
+        "--workspace",
+        "--all-targets",
+        "--features",
+        "kvouch-fuzz/harness",
+        "--",
+        "-D",
+        "warnings",
+    ]))
 }
 
 fn format_go(fix: bool) -> Result<()> {

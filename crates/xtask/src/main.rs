@@ -1,7 +1,10 @@
 //! `cargo xtask`: the project's chores, each of which does its own set-up.
 
 mod bench;
+mod chaos;
 mod demo;
+mod dist;
+mod fuzz;
 mod java_client;
 mod lint;
 mod python_client;
@@ -35,6 +38,12 @@ enum Task {
         #[arg(long)]
         fix: bool,
     },
+    /// Run three servers through kills, pauses and other faults, and check that they report exactly what was planted
+    Chaos(chaos::Chaos),
+    /// Fuzz the parsers with libFuzzer
+    Fuzz(fuzz::Fuzz),
+    /// Make the release archive, and try it on real Kafka outside the checkout
+    Dist,
     /// Measure kvouch against its peers on the PATH, and print the figures as Markdown
     #[command(subcommand)]
     Bench(bench::Benchmark),
@@ -50,6 +59,9 @@ fn main() -> ExitCode {
         // Taken as typed, because clap drops a leading `--`, which `cargo test` needs.
         Task::Test { .. } => test(std::env::args_os().skip(2)),
         Task::Lint { fix } => MAKE.ensure().and_then(|()| lint::run(fix)),
+        Task::Chaos(chaos) => MAKE.ensure().and_then(|()| chaos.run()),
+        Task::Fuzz(fuzz) => MAKE.ensure().and_then(|()| fuzz.run()),
+        Task::Dist => MAKE.ensure().and_then(|()| dist::run()),
         Task::Bench(benchmark) => benchmark.run(),
         Task::Measure(measure) => measure.run(),
         Task::Discard(discard) => discard.run(),

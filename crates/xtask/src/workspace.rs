@@ -40,24 +40,27 @@ pub fn stdout_of(command: &mut Command) -> Result<String> {
 
 /// Builds the binary with a cargo profile, and returns its path.
 pub fn build_kvouch(profile: &str) -> Result<PathBuf> {
-    build("kvouch", &["--profile", profile])
+    executable("kvouch", cargo("build").args(["--package", "kvouch", "--profile", profile]))
 }
 
 /// Builds one of a package's examples for release, and returns its path.
 pub fn build_example(package: &str, example: &str) -> Result<PathBuf> {
-    build(package, &["--release", "--example", example])
+    executable(example, cargo("build").args(["--package", package, "--release", "--example", example]))
 }
 
-fn build(package: &str, args: &[&str]) -> Result<PathBuf> {
-    let output = cargo("build")
-        .args(["--package", package, "--message-format", "json-render-diagnostics"])
-        .args(args)
-        .stderr(Stdio::inherit())
-        .output()?;
-    ensure!(output.status.success(), "{package} does not build");
+/// The binary that the tests run, so that after them nothing is built again.
+pub fn build_as_for_tests() -> Result<PathBuf> {
+    executable("kvouch", cargo("test").args(["--workspace", "--no-run"]))
+}
+
+/// Runs cargo, and returns the path of the program of this name.
+pub fn executable(name: &str, cargo: &mut Command) -> Result<PathBuf> {
+    let output = cargo.args(["--message-format", "json-render-diagnostics"]).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "{name} does not build");
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()
         .map_while(Result::ok)
+        .filter(|message| message["target"]["name"] == name && message["profile"]["test"] == false)
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("cargo named no executable")
 }

@@ -10,7 +10,7 @@ use kvouch_core::copy::Read;
 use kvouch_kafka::{Cluster, Meter, ScanOptions, ScanRange, Sessions, Topology, Visitor, pieces};
 
 pub(crate) use self::replayed::replay_of;
-pub(crate) use self::spill_file::SpillFile;
+pub use self::spill_file::SpillFile;
 
 /// In time-outs: an election takes about one.
 const PATIENCE: u32 = 3;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use kvouch_core::spill::Disk;
 
-pub(crate) struct SpillFile {
+pub struct SpillFile {
     folder: PathBuf,
     /// Made when it is first needed.
     file: OnceLock<io::Result<File>>,

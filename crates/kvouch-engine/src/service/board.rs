@@ -55,8 +55,13 @@ impl Board {
 
     /// None until each cluster's are known.
     pub fn recoveries(&self) -> Option<Arc<RecoverySnapshot>> {
+        self.recoveries_of(|_| true)
+    }
+
+    pub fn recoveries_of(&self, is_wanted: impl Fn(&Text) -> bool) -> Option<Arc<RecoverySnapshot>> {
         let posted = self.read();
-        let parts: Option<Vec<_>> = posted.clusters.keys().map(|name| Some(&**posted.recoveries.get(name)?)).collect();
+        let wanted = posted.clusters.keys().filter(|name| is_wanted(name));
+        let parts: Option<Vec<_>> = wanted.map(|name| Some(&**posted.recoveries.get(name)?)).collect();
         RecoverySnapshot::joined(&parts?).map(Arc::new)
     }
 

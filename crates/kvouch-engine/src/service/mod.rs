@@ -186,8 +186,8 @@ impl Service {
             let regranted = async {
                 match &mut self.sharing {
                     Some(_) if is_behind => tokio::time::sleep(ARRANGE_AGAIN_IN).await,
-                    Some(sharing) if sharing.granted.changed().await.is_ok() => {}
-                    _ => std::future::pending().await,
+                    Some(sharing) => sharing.regranted().await,
+                    None => std::future::pending().await,
                 }
             };
             let interruption = async {

@@ -87,7 +87,12 @@ pub struct Properties(Vec<Property>);
 impl Properties {
     pub fn add_file(&mut self, path: &Path) -> Result<(), PropertyError> {
         let bytes = read(path).map_err(|error| PropertyError::new(format!("{}: {error}", path.display())))?;
-        let entries = syntax::parse(&bytes)
+        self.add_contents(&bytes, path)
+    }
+
+    /// Those of the file at `path`.
+    pub fn add_contents(&mut self, bytes: &[u8], path: &Path) -> Result<(), PropertyError> {
+        let entries = syntax::parse(bytes)
             .map_err(|(line, cause)| PropertyError::new(format!("{}:{line}: {cause}", path.display())))?;
         for entry in entries {
             self.add(&entry.key, &entry.value, format!("{}:{}", path.display(), entry.line), path.parent());

@@ -79,6 +79,11 @@ impl Driver {
         self.call("force_leader", json!({ "topic": topic, "partition": partition, "node": node }))
     }
 
+    /// Has a node that holds a replica of each partition lead them all, once it is in sync. The replicas stay.
+    pub fn move_leaders(&self, topic: &str, node: i32) -> Result<()> {
+        self.call("move_leaders", json!({ "topic": topic, "node": node }))
+    }
+
     /// Moves the log start to `before`.
     pub fn delete_records(&self, topic: &str, partition: i32, before: i64) -> Result<()> {
         self.call("delete_records", json!({ "topic": topic, "partition": partition, "offset": before }))

@@ -91,6 +91,8 @@ enum Command {
     Config(config::ConfigCommand),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a folder
+    Man { folder: std::path::PathBuf },
 }
 
 impl Cli {
@@ -142,6 +144,10 @@ impl Cli {
             Command::Backtest(args) => args.run(&self.connect, &mut console),
             Command::Doctor(args) => block_on(args.run(&self.connect, &mut console)),
             Command::Config(command) => command.run(&self.connect, &mut console),
+            Command::Man { folder } => std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Self::command(), &folder))
+                .map(|()| Exit::Holds)
+                .map_err(|error| Failure::could_not_run(format!("cannot write to {}: {error}", folder.display()))),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "kvouch", &mut script);

@@ -51,7 +51,8 @@ pub fn read_yaml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T
 }
 
 pub fn read_text(path: &Path, largest: usize) -> std::io::Result<String> {
-    let mut bytes = Vec::new();
+    // Room that is never written to costs nothing, while growing would take twice the limit.
+    let mut bytes = Vec::with_capacity(largest + 1);
     std::fs::File::open(path)?.take(largest as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > largest {
         return Err(std::io::Error::other(format!("it is larger than {} MiB", largest >> 20)));

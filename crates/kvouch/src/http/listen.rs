@@ -18,8 +18,9 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use super::Site;
-use crate::config::PathPrefix;
+use crate::config::{PathPrefix, read_text};
 
+const LARGEST_PEM: usize = 4 << 20;
 const MOST_CONNECTIONS: usize = 256;
 const LARGEST_HEAD: usize = 64 << 10;
 /// For a TLS handshake, and for the head of a request. It also ends a connection that is idle.
@@ -68,7 +69,9 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, 
 
 /// Fails with a message that names the file, and never quotes it.
 pub fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, String> {
-    let read = |path: &Path| std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()));
+    let read = |path: &Path| {
+        read_text(path, LARGEST_PEM).map(String::into_bytes).map_err(|error| format!("{}: {error}", path.display()))
+    };
     let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(&read(certificate)?).map(Result::ok).collect();
     let chain = chain
         .filter(|chain| !chain.is_empty())

@@ -2,6 +2,7 @@
 
 use kvouch_core::Timestamp;
 use kvouch_core::audit::ledger::{LaneReport, Overview, WindowReport};
+use kvouch_core::finding::Verdict;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -24,6 +25,8 @@ pub struct AuditJson<'a> {
     since: Timestamp,
     /// All that was stable in the log by then has been read.
     audited_until: Option<Timestamp>,
+    /// Of the way from the producers to the log alone.
+    producers_verdict: &'static str,
     logged: Option<u64>,
     aborted: Option<u64>,
     produced: Option<u64>,
@@ -73,6 +76,9 @@ impl<'a> AuditJson<'a> {
             problem: overview.problem.as_deref(),
             since: overview.since,
             audited_until: overview.audited_until,
+            producers_verdict: audit_verdict(
+                overview.log().map_or(Verdict::Inconclusive, |lane| overview.verdict_of(lane)),
+            ),
             logged: log.map(|log| log.logged),
             aborted: log.map(|log| log.aborted),
             produced: log.and_then(|log| log.reported),

@@ -31,11 +31,8 @@ function producers(audit) {
   const { cluster, topic, produced, logged, totals } = audit;
   const ofGroups = (/** @type {string} */ kind) => audit.groups.reduce((sum, one) => sum + one.totals[kind], 0);
   const faults = Object.fromEntries(Object.keys(totals).map((kind) => [kind, totals[kind] - ofGroups(kind)]));
-  // The audit's own verdict covers its groups too.
-  const hasFaults = ["lost", "altered", "duplicated"].some((kind) => faults[kind] > 0);
-  let word = audit.verdict === "delivered" || (produced ?? 0) >= (logged ?? Infinity) ? "delivered" : "pending";
-  if (hasFaults || produced === null || audit.problem || faults.unknown > 0) word = "inconclusive";
-  if (hasFaults && audit.verdict === "violated") word = "violated";
+  const waits = faults.pending > 0 && !faults.unknown && produced !== null && !audit.problem;
+  const word = audit.producers_verdict === "inconclusive" && waits ? "pending" : audit.producers_verdict;
   const lines = [`${count(produced)} sent, ${count(logged)} in the log`, timing(audit.produce_latency)];
   return box({
     kind: "Producers",

@@ -74,7 +74,10 @@ pub fn operator_skips(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Resul
     })?;
     shop.start_projector()?;
 
+    // Only in a lull does no sweep find a record on its way.
+    shop.close_warehouse()?;
     let lag = kvouch.lag("the backlog is gone", PROJECTOR, MOVEMENTS, |lag| lag["total_lag"] == 0)?;
+    shop.open_warehouse()?;
     ensure!(lag["verdict"] != "ok", "kvouch should not take the skip for a recovery: {lag}");
     say(&format!(
         "Lag is down to {}, and a graph of it would say that the incident is over. kvouch's verdict is {}. \

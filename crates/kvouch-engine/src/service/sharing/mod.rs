@@ -74,6 +74,12 @@ impl Sharing {
         self.orders.send_replace(Orders { duties, held: held.clone(), dealt });
     }
 
+    pub async fn regranted(&mut self) {
+        if self.granted.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
     pub async fn close(mut self) {
         self.tasks.shutdown().await;
         join_all(self.seats.into_values().map(Seat::leave)).await;

@@ -20,6 +20,7 @@ use kvouch_core::lag::{PartitionReport, Status, TopicReport};
 use kvouch_core::visibility::LogReport;
 use kvouch_engine::notify::DeliveryStats;
 use kvouch_engine::service::{Board, RecoverySnapshot, Snapshot};
+use kvouch_store::Duty;
 use tokio::sync::mpsc;
 
 use self::text::Text;
@@ -89,11 +90,17 @@ fn has_no_commit(report: &PartitionReport) -> bool {
 /// The answer is sent as it is written, so a scrape of tens of megabytes holds only a few chunks at a time.
 pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: MetricsOptions) -> Response {
     let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
-    let (alerts, audited, copies, sessions) =
+    let (alerts, mut audited, mut copies, sessions) =
         (board.alerts(), board.audits(), board.mirrors(), board.session_failures());
-    let (runs, standing) = (board.recoveries(), board.standing());
+    // Figures come only from the instance that has their duty, or a sum over instances would count them several times.
+    let standing = board.standing();
+    let has = |duty| standing.duties.contains(&duty);
+    audited.retain(|one| has(Duty::Audit(one.cluster.clone(), one.topic.clone())));
+    copies.retain(|one| has(Duty::Mirror(one.names.clusters.target.clone(), one.names.topics.target.clone())));
+    let swept: Vec<_> = clusters.iter().filter(|(name, _)| has(Duty::Sweep(name.clone()))).cloned().collect();
+    let runs = board.recoveries_of(|name| has(Duty::Sweep(name.clone())));
     tokio::task::spawn_blocking(move || {
-        let fresh = clusters
+        let fresh = swept
             .iter()
             .filter_map(|(name, snapshot)| Some((name, snapshot.as_deref().filter(|one| !one.is_stale())?)));
         let shown: Vec<Shown<'_>> = fresh.map(|(name, snapshot)| Shown::new(name, snapshot)).collect();
@@ -101,7 +108,9 @@ pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: Me
         health::write(&mut text, &clusters, &shown, &alerts, &deliveries, &standing);
         mirrors::write(&mut text, &copies, &sessions);
         audits::write(&mut text, &audited);
-        recoveries::write(&mut text, runs.as_deref());
+        if !swept.is_empty() {
+            recoveries::write(&mut text, runs.as_deref());
+        }
         lag::write(&mut text, &shown, options.detail);
         replicas::write(&mut text, &shown, options.detail);
         if options.compat.contains(&Compat::KafkaExporter) {

@@ -1,19 +1,18 @@
 //! From the overview to a group that is stuck, and whose name is markup.
 
 use anyhow::Result;
-use kvouch_testbed::{Browser, Consume, ENTER, Produce, Signal, TAB, wait_until};
+use kvouch_testbed::{Browser, Consume, ENTER, Produce, Signal, TAB, Webhook, wait_until};
 use serde_json::json;
 
 use super::{expect_fit_on_a_phone, expect_quiet, number_of};
 use crate::harness::{Scene, run, shared};
-use crate::serve::receiver::Receiver;
 use crate::serve::server::Server;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>'&#$(true)";
 
 #[test]
 fn a_group_at_risk_is_found_by_keyboard_and_its_name_stays_text() -> Result<()> {
-    let (scene, receiver, browser) = (Scene::new("page-backlog", 2)?, Receiver::start(None)?, Browser::start()?);
+    let (scene, receiver, browser) = (Scene::new("page-backlog", 2)?, Webhook::start(None)?, Browser::start()?);
     scene.kafka.produce(Produce::to(scene.name).partition(0).count(500))?;
     scene.kafka.commit("page-calm", scene.name, &[(0, 500), (1, 0)])?;
     let _stuck = scene.kafka.consume(Consume::new(MARKUP, scene.name).client_id("worker-7").stuck_after(100))?;

@@ -1,12 +1,11 @@
 //! Runs that a server takes commands and decisions for, and watches.
 
 use anyhow::Result;
-use kvouch_testbed::{Produce, Record, Signal, Topic, wait_until};
+use kvouch_testbed::{Produce, Record, Signal, Topic, Webhook, wait_until};
 use serde_json::{Value, json};
 
 use super::incident::Incident;
 use crate::harness::{COULD_NOT_RUN, HOLDS, INCONCLUSIVE, VIOLATION, run, shared};
-use crate::serve::receiver::Receiver;
 use crate::serve::server::{Server, agent};
 
 const TOKEN: &str = "a-token-that-may-write";
@@ -19,7 +18,7 @@ fn wait_for_series(server: &Server, lines: &[String]) -> Result<()> {
 
 #[test]
 fn every_command_works_through_a_server_which_pages_for_a_mismatch_and_for_a_missed_deadline() -> Result<()> {
-    let (mut incident, receiver, kafka) = (Incident::new("served-run", 4)?, Receiver::start(None)?, shared().driver());
+    let (mut incident, receiver, kafka) = (Incident::new("served-run", 4)?, Webhook::start(None)?, shared().driver());
     kafka.create_topic(Topic::new("served-decisions", 1))?;
     incident.sqlite("shop.db", "CREATE TABLE stock (amount); INSERT INTO stock VALUES (-1)")?;
     let config = incident.config(json!({

@@ -3,10 +3,9 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use kvouch_testbed::{Postgres, Signal, Topic, wait_until};
+use kvouch_testbed::{Postgres, Signal, Topic, Webhook, wait_until};
 use serde_json::Value;
 
-use super::receiver::Receiver;
 use super::server::{Server, get};
 use crate::audit::pipeline::{Pipeline, application, finish};
 use crate::audit::report::span;
@@ -39,7 +38,7 @@ fn windows(server: &Server, topic: &str) -> Result<Vec<Value>> {
 #[test]
 fn a_server_that_is_killed_ends_with_the_windows_of_one_left_alone() -> Result<()> {
     let pipeline = Pipeline::on(shared(), "served", Topic::new("served", 1))?;
-    let (receiver, postgres) = (Receiver::start(None)?, Postgres::start()?);
+    let (receiver, postgres) = (Webhook::start(None)?, Postgres::start()?);
     let calm = serve(&pipeline, "", "")?;
     let mut killed = serve(
         &pipeline,

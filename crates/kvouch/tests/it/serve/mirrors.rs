@@ -1,10 +1,9 @@
 //! Mirrors that a server compares continuously.
 
 use anyhow::Result;
-use kvouch_testbed::{Cluster, Postgres, Signal, Topic, wait_until};
+use kvouch_testbed::{Cluster, Postgres, Signal, Topic, Webhook, wait_until};
 use serde_json::Value;
 
-use super::receiver::Receiver;
 use super::server::Server;
 use crate::harness::{Copies, brief, shared};
 
@@ -18,7 +17,7 @@ fn has_line(server: &Server, line: &str) -> Result<bool> {
 
 #[test]
 fn each_fault_is_told_once_although_the_server_is_killed() -> Result<()> {
-    let (copies, receiver, postgres) = (Copies::new("followed")?, Receiver::start(None)?, Postgres::start()?);
+    let (copies, receiver, postgres) = (Copies::new("followed")?, Webhook::start(None)?, Postgres::start()?);
     copies.write(0..10)?;
     copies.copy(0..10)?;
     let notify = format!("notify: [{{webhook: '{}'}}]", receiver.url());

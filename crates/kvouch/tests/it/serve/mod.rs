@@ -7,10 +7,10 @@ mod mirrors;
 mod notifications;
 mod page;
 mod prometheus;
-pub mod receiver;
 mod records;
 mod runs;
 pub mod server;
+mod sharing;
 
 /// A name that means something in a label, a page, a query, a log and a chat message.
 const AWKWARD: &str = "a \"quoted\\\" <!channel> <script>x</script>\n'; --";

@@ -5,11 +5,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kvouch_testbed::{Port, Postgres, Scratch, Signal, prerequisites, wait_for, wait_until};
+use kvouch_testbed::{Port, Postgres, Scratch, Signal, Webhook, prerequisites, wait_for, wait_until};
 use serde_json::Value;
 
 use super::AWKWARD;
-use super::receiver::Receiver;
 use super::server::{Server, get};
 use crate::harness::{COULD_NOT_RUN, HOLDS, Scene, kvouch, run, shared};
 
@@ -17,7 +16,7 @@ fn one_firing_and_one_resolved_despite_kills_and_errors(name: &'static str, stor
     let scene = Scene::backlog(name, 300, 0)?;
     let consumer = scene.kafka.consume(scene.consumer().paused())?;
     consumer.wait_for_partitions(1)?;
-    let receiver = Receiver::start(Some("500 Internal Server Error"))?;
+    let receiver = Webhook::start(Some("500 Internal Server Error"))?;
     let flags = format!("-b {} -g {name} -t {name} --sla 1h --stall-after 3s --store {store}", shared().bootstrap());
     let mut server = Server::start(&format!("notify:\n  - webhook: {}", receiver.url()), &flags)?;
 
@@ -90,7 +89,7 @@ fn alerts_are_routed_to_slack_and_a_real_alertmanager_and_a_name_stays_text() ->
     scene.produce(5)?;
     let group = format!("routed {AWKWARD}");
     scene.kafka.commit(&group, "routed", &[(0, 1)])?;
-    let (slack, others) = (Receiver::start(Some("429 Too Many Requests\r\nRetry-After: 3"))?, Receiver::start(None)?);
+    let (slack, others) = (Webhook::start(Some("429 Too Many Requests\r\nRetry-After: 3"))?, Webhook::start(None)?);
     let config = format!(
         "notify:\n  - {{slack: '{}', group: 'routed *', severity: page}}\n  - alertmanager: http://{}\n  - {{webhook: '{2}', severity: ticket}}\n  - {{webhook: '{2}', group: [billing]}}",
         slack.url(),
@@ -128,7 +127,7 @@ fn alerts_are_routed_to_slack_and_a_real_alertmanager_and_a_name_stays_text() ->
     assert!(active()?.iter().any(|alert| alert["labels"]["alertname"] == "test"));
     assert_eq!(test("webhook-2")?.code, HOLDS);
     assert!(others.posts(true).iter().any(|post| post.body["alert"] == "test"));
-    server.write_config(&format!("notify: [{{webhook: '{}'}}]", Receiver::start(Some("404 Not Found"))?.url()))?;
+    server.write_config(&format!("notify: [{{webhook: '{}'}}]", Webhook::start(Some("404 Not Found"))?.url()))?;
     let refused = test("webhook")?;
     assert!(refused.code == COULD_NOT_RUN && refused.stdout.contains("404") && !refused.stdout.contains("hunter2"));
     Ok(())

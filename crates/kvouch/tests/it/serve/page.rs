@@ -3,10 +3,9 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use kvouch_testbed::{Port, wait_for};
+use kvouch_testbed::{Port, Webhook, wait_for};
 use serde_json::{Value, json};
 
-use super::receiver::Receiver;
 use super::server::{Server, agent, get};
 use crate::harness::{BAD_USAGE, Files, Scene, in_repository, kvouch, run, shared};
 
@@ -77,7 +76,7 @@ fn a_prefix_or_an_address_that_cannot_work_is_refused() -> Result<()> {
 
 #[test]
 fn a_notification_links_to_the_public_url() -> Result<()> {
-    let (closed, hook) = (Port::reserve()?, Receiver::start(None)?);
+    let (closed, hook) = (Port::reserve()?, Webhook::start(None)?);
     let config = format!("public_url: https://ops.example/kafka\nnotify: [{{webhook: '{}'}}]", hook.url());
     let _server = Server::start(&config, &format!("-b {} --stall-after 1s --path-prefix /kvouch", closed.address()))?;
     assert_eq!(hook.wait_for(1, true)?[0].body["url"], "https://ops.example/kafka/#/?cluster=default");
@@ -89,7 +88,7 @@ fn a_stalled_group_has_its_link_its_command_and_a_fine_history() -> Result<()> {
     let (scene, group, files) = (Scene::new("linked", 1)?, "linked <!here>|&é", Files::new()?);
     scene.produce(5)?;
     scene.kafka.commit(group, "linked", &[(0, 1)])?;
-    let [hook, slack, alertmanager] = [Receiver::start(None)?, Receiver::start(None)?, Receiver::start(None)?];
+    let [hook, slack, alertmanager] = [Webhook::start(None)?, Webhook::start(None)?, Webhook::start(None)?];
     let (bootstrap, properties) = (shared().bootstrap(), files.write("client.properties", "")?);
     let config = json!({
         "clusters": { "main": { "bootstrap_servers": bootstrap } },
@@ -104,7 +103,7 @@ fn a_stalled_group_has_its_link_its_command_and_a_fine_history() -> Result<()> {
     let page = "#/group?cluster=main&group=linked%20%3C%21here%3E%7C%26%C3%A9&topic=linked";
     let url = server.url(&format!("/kvouch/{page}"));
     server.until("alerts", &[("is", "firing")], |alert| alert["page"] == page)?;
-    let sent = |receiver: &Receiver, pointer: &str, wanted: &str| {
+    let sent = |receiver: &Webhook, pointer: &str, wanted: &str| {
         wait_for(pointer, || {
             Ok(receiver
                 .posts(true)

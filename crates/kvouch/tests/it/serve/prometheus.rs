@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use kvouch_testbed::{Port, Scratch, prerequisites, wait_for, wait_until};
+use kvouch_testbed::{Port, Scratch, Webhook, prerequisites, wait_for, wait_until};
 use serde_json::Value;
 
 use super::AWKWARD;
-use super::receiver::Receiver;
 use super::server::{Server, get};
 use crate::harness::{Scene, in_repository, shared};
 
@@ -42,7 +41,7 @@ fn the_alert_rules_pass_their_tests() -> Result<()> {
 #[test]
 fn every_query_of_the_dashboard_has_data_and_a_deleted_groups_series_disappear() -> Result<()> {
     prerequisites::PROMETHEUS.ensure()?;
-    let (scene, receiver) = (Scene::new("scraped", 2)?, Receiver::start(None)?);
+    let (scene, receiver) = (Scene::new("scraped", 2)?, Webhook::start(None)?);
     scene.produce(20_000)?;
     scene.commit(&[(0, 0), (1, 10_000)])?;
     let _consumer = scene.kafka.consume(scene.consumer().rate(20.0))?;

@@ -2,12 +2,13 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::Result;
-use kvouch_testbed::wait_for;
 use serde_json::Value;
+
+use crate::wait_for;
 
 #[derive(Debug, Clone)]
 pub struct Post {
@@ -25,21 +26,21 @@ struct State {
     posts: Vec<Post>,
 }
 
-pub struct Receiver {
+pub struct Webhook {
     address: SocketAddr,
     state: Arc<Mutex<State>>,
 }
 
-impl Receiver {
+impl Webhook {
     pub fn start(refusal: Option<&'static str>) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let receiver = Self {
+        let webhook = Self {
             address: listener.local_addr()?,
             state: Arc::new(Mutex::new(State { refusal, ..State::default() })),
         };
-        let state = receiver.state.clone();
+        let state = webhook.state.clone();
         std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(answer(stream, &state))));
-        Ok(receiver)
+        Ok(webhook)
     }
 
     pub fn url(&self) -> String {
@@ -47,11 +48,18 @@ impl Receiver {
     }
 
     pub fn accept(&self) {
-        self.state.lock().unwrap().refusal = None;
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).refusal = None;
     }
 
     pub fn posts(&self, accepted: bool) -> Vec<Post> {
-        self.state.lock().unwrap().posts.iter().filter(|post| post.accepted == accepted).cloned().collect()
+        self.state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .posts
+            .iter()
+            .filter(|post| post.accepted == accepted)
+            .cloned()
+            .collect()
     }
 
     pub fn wait_for(&self, count: usize, accepted: bool) -> Result<Vec<Post>> {
@@ -73,7 +81,7 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Result<()> {
         .to_lowercase();
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap_or("0").parse()?;
     let body = serde_json::from_reader(reader.take(length))?;
-    let mut state = state.lock().unwrap();
+    let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
     let refusal = state.refusal;
     state.posts.push(Post { at: Instant::now(), head, body, accepted: refusal.is_none() });
     Ok(write!(stream, "HTTP/1.1 {}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n", refusal.unwrap_or("200 OK"))?)

@@ -1,0 +1,82 @@
+//! What a release has stored still opens, whole. The files in `tests/formats` never change.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use kvouch_core::audit::receipt::Receipt;
+use kvouch_testbed::{Postgres, Webhook};
+use serde_json::{Value, json};
+
+use crate::harness::{Files, HOLDS, VIOLATION, backtest, in_repository, kvouch, run};
+use crate::serve::server::Server;
+
+fn fixture(name: &str) -> PathBuf {
+    in_repository("crates/kvouch/tests/formats/0.1.0").join(name)
+}
+
+/// Its cluster is gone, so all that the server says comes from the store.
+fn expect_whole(store: &str) -> Result<()> {
+    let webhook = Webhook::start(None)?;
+    let config = json!({
+        "clusters": { "main": { "bootstrap_servers": "127.0.0.1:1" } }, "store": store, "retention": "36000d",
+        "audits": [{ "topic": "orders" }], "mirrors": [{ "source": { "topic": "stock" }, "target": { "topic": "A.stock" } }],
+        "notify": [{ "name": "pager", "webhook": webhook.url() }],
+    });
+    let server = Server::start(&config.to_string(), "--sla 1h")?;
+    let waiting = webhook.wait_for(3, true)?[..3].iter().map(|post| post.body["alert"].clone()).collect::<Value>();
+    assert_eq!(waiting, json!(["copy_differs", "delivery_violated", "backlog_at_risk"]));
+    let items = |route: &str, query: &[(&str, &str)]| anyhow::Ok(server.api(route, query)?["items"].take());
+    let audit = items("audits", &[])?;
+    assert_eq!(
+        [&audit[0]["logged"], &audit[0]["totals"]["skipped"], &items("mirrors", &[])?[0]["totals"]["missing"]],
+        [10, 3, 2]
+    );
+    let ever = ("since", "2026-01-01T00:00:00Z");
+    assert_eq!(items("windows", &[("topic", "orders"), ever])?[0]["consumed"], 7);
+    assert_eq!(items("history", &[("group", "sink"), ("topic", "movements"), ever])?[0]["total_lag"], 4);
+    assert_eq!(items("trail", &[("type", "finding")])?.as_array().map(Vec::len), Some(2));
+    assert_eq!(items("lag", &[("group", "sink")])?[0]["topic"], "movements");
+    let open = server.api("recoveries/open", &[])?;
+    assert_eq!([&open["outcomes"]["applied"], &open["unaccounted"], &open["replay"]["republished"]], [4, 2, 6]);
+    let evidence: Value = serde_json::from_slice(&fs::read(fixture("evidence.json"))?)?;
+    assert_eq!(server.api("recoveries/closed/evidence", &[])?, evidence);
+    assert!(!server.log().contains("a checkpoint could not be read"));
+    Ok(())
+}
+
+#[test]
+fn a_store_opens_as_it_is_and_in_postgresql() -> Result<()> {
+    let (files, postgres) = (Files::new()?, Postgres::start()?);
+    let store = files.write("kvouch.db", fs::read(fixture("store.db"))?)?;
+    assert_eq!(run(kvouch().args(["store", "copy", &postgres.url(), "--store"]).arg(&store))?.code, HOLDS);
+    expect_whole(&store.to_string_lossy())?;
+    expect_whole(&postgres.url())
+}
+
+#[test]
+fn a_recording_is_judged() -> Result<()> {
+    let judged = run(&mut backtest(fixture("recording.jsonl"), "--sla 1h --stall-after 3s"))?;
+    assert_eq!((judged.code, &judged.objects()?[0]["alert"]), (VIOLATION, &json!("backlog_at_risk")));
+    assert!(judged.stderr.contains("in 17 samples"));
+    Ok(())
+}
+
+#[test]
+fn receipts_are_read() -> Result<()> {
+    let mut told = Vec::new();
+    for number in 0..4 {
+        let receipt = Receipt::parse(&fs::read(fixture(&format!("receipt-{number}.bin")))?).expect("it is no garbage");
+        let records: u64 = receipt.topics.iter().flat_map(|topic| &topic.entries).map(|entry| entry.count).sum();
+        told.push(format!("{} {records}", receipt.client_id));
+    }
+    assert_eq!(told, ["writer 0", "writer 10", "hasty 0", "hasty 7"]);
+    Ok(())
+}
+
+#[test]
+fn evidence_is_verified() -> Result<()> {
+    let verified = run(kvouch().args(["recovery", "verify", "-o", "json"]).arg(fixture("evidence.json")))?;
+    assert_eq!((verified.code, &verified.objects()?[0]["verdict"]), (HOLDS, &json!("proven")));
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! Several instances on one PostgreSQL store.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result};
+use kvouch_testbed::{Cluster, Postgres, Signal, Topic, Webhook, wait_for, wait_until};
+use serde_json::{Value, json};
+
+use super::server::Server;
+use crate::audit::pipeline::{Pipeline, finish};
+use crate::harness::{BAD_USAGE, kvouch, run};
+
+const TOPICS: [&str; 3] = ["orders", "parcels", "payments"];
+/// The brokers' default, which this test leaves as it is.
+const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
+
+fn duties(server: &Server) -> Result<Vec<String>> {
+    let metrics = server.metrics()?;
+    let labels = metrics.lines().filter_map(|line| line.strip_prefix("kvouch_duty{"));
+    Ok(labels.map(|labels| labels.split('"').skip(1).step_by(4).collect::<Vec<_>>().join(" ").trim().into()).collect())
+}
+
+/// Each one's duties, once every duty is with exactly one.
+fn split(servers: &[&Server], wanted: impl Fn(&[Vec<String>]) -> bool) -> Result<Vec<Vec<String>>> {
+    wait_for("the work is split", || {
+        let each = servers.iter().map(|server| duties(server)).collect::<Result<Vec<_>>>()?;
+        let mut all = each.concat();
+        all.sort();
+        let is_whole = all == ["audit orders", "audit parcels", "audit payments", "deliver", "sweep"];
+        Ok(Some(each).filter(|each| is_whole && wanted(each)))
+    })
+}
+
+fn config(webhook: &Webhook) -> String {
+    let audits = TOPICS.map(|topic| json!({ "topic": topic, "receipts": { "topic": format!("{topic}-receipts") } }));
+    json!({ "audits": audits, "notify": [{ "webhook": webhook.url() }], "key_hash_secret": "the same for all" })
+        .to_string()
+}
+
+/// Ten records, of which the group skips three if it is told to.
+fn deliver(pipeline: &Pipeline<'_>, minutes_ago: u64, skips: bool) -> Result<()> {
+    let at = SystemTime::now() - Duration::from_secs(60 * minutes_ago);
+    let sent = pipeline.write(pipeline.records(10).timestamps(at, Duration::from_secs(4)))?;
+    let consumer = pipeline.join(&pipeline.consumer("reader"))?;
+    consumer.take(2)?;
+    consumer.seek(0, sent[if skips { 5 } else { 2 }].offset)?;
+    finish(consumer, if skips { 5 } else { 8 }).map(drop)
+}
+
+/// All that it says of the clients' work, once it has seen this many records of each topic.
+fn results(server: &Server, records: u64) -> Result<Value> {
+    let of = |topic| {
+        let audit = server.until("audits", &[("topic", topic)], |audit| {
+            let accounted = audit["groups"][0]["consumed"].as_u64().zip(audit["totals"]["skipped"].as_u64());
+            audit["problem"].is_null()
+                && audit["produced"] == records
+                && accounted.is_some_and(|(a, b)| a + b == records)
+        })?;
+        let lag = server.until("lag", &[("topic", topic)], |lag| lag["partitions"][0]["committed"] == records)?;
+        let windows = server.api("windows", &[("topic", topic)])?["items"].take();
+        let logged: u64 = windows.as_array().into_iter().flatten().filter_map(|one| one["logged"].as_u64()).sum();
+        assert_eq!(logged, records, "no window is counted twice");
+        anyhow::Ok(json!([audit["verdict"], audit["totals"], audit["groups"], lag["total_lag"], windows]))
+    };
+    TOPICS.into_iter().map(of).collect()
+}
+
+#[test]
+fn three_instances_split_the_work_and_outlive_a_kill_and_a_pause_with_the_results_of_one() -> Result<()> {
+    let cluster = Cluster::builder()
+        .property("group.consumer.min.heartbeat.interval.ms", "500")
+        .property("group.consumer.heartbeat.interval.ms", "500")
+        .start()?;
+    let (postgres, webhook, unheard) = (Postgres::start()?, Webhook::start(None)?, Webhook::start(None)?);
+    let pipelines =
+        TOPICS.iter().map(|name| Pipeline::on(&cluster, name, Topic::new(name, 1))).collect::<Result<Vec<_>>>()?;
+    let flags = format!("-b {} --share test --store {}", cluster.bootstrap(), postgres.url());
+    let alone = Server::start(&config(&unheard), &format!("-b {}", cluster.bootstrap()))?;
+    let mut servers = (0..3).map(|_| Server::start(&config(&webhook), &flags)).collect::<Result<Vec<_>>>()?;
+
+    let one_each = |each: &[Vec<String>]| each.iter().all(|own| own.iter().any(|duty| duty.starts_with("audit")));
+    let each = split(&Vec::from_iter(&servers), one_each)?;
+    let describe = ["--bootstrap-server", &cluster.bootstrap(), "--describe", "--group", "_kvouch-test", "--members"];
+    let members = cluster.tool("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", &describe)?;
+    assert_eq!(members.lines().filter(|line| line.starts_with("_kvouch-test")).count(), 3, "{members}");
+    pipelines.iter().try_for_each(|one| deliver(one, 30, one.name == "orders"))?;
+    let expected = results(&alone, 10)?;
+    for server in &servers {
+        assert_eq!(results(server, 10)?, expected);
+        let groups = server.api("lag", &[])?["items"].as_array().map(Vec::len);
+        assert_eq!(groups, Some(3), "its own group is not watched");
+    }
+    webhook.wait_for(1, true)?;
+    wait_until("it is noted as sent", || Ok(postgres.sql("SELECT MIN(settled) FROM kvouch_outbox")?.trim() == "1"))?;
+
+    let sweeper =
+        |each: &[Vec<String>]| each.iter().position(|own| own.contains(&"sweep".into())).context("none sweeps");
+    let killed_at = Instant::now();
+    servers.remove(sweeper(&each)?).end(Signal::KILL)?;
+    let each = split(&Vec::from_iter(&servers), |_| true)?;
+    println!("taken over after {:?}", killed_at.elapsed());
+    assert!(killed_at.elapsed() < SESSION_TIMEOUT + Duration::from_secs(15));
+
+    let mut paused = servers.remove(sweeper(&each)?);
+    paused.signal(Signal::STOP)?;
+    pipelines.iter().try_for_each(|one| deliver(one, 20, one.name == "parcels"))?;
+    split(&[&servers[0]], |_| true)?;
+    let expected = results(&alone, 20)?;
+    assert_eq!(results(&servers[0], 20)?, expected);
+    webhook.wait_for(2, true)?;
+    paused.signal(Signal::CONT)?;
+    split(&[&servers[0], &paused], one_each)?;
+    assert_eq!([results(&paused, 20)?, results(&servers[0], 20)?], [expected.clone(), expected]);
+    assert_eq!(paused.end(Signal::TERM)?, Some(0));
+    split(&[&servers[0]], |_| true)?;
+    servers[0].sweeps(2)?;
+
+    let brief = |webhook: &Webhook| {
+        Vec::from_iter(
+            webhook.posts(true).iter().map(|post| json!([post.body["alert"], post.body["topic"], post.body["state"]])),
+        )
+    };
+    assert_eq!(brief(&webhook), ["orders", "parcels"].map(|topic| json!(["delivery_violated", topic, "firing"])));
+    assert_eq!(brief(&webhook), brief(&unheard));
+    let findings = servers[0].api("trail", &[("type", "finding")])?["items"].take();
+    let skips = findings.as_array().into_iter().flatten().filter(|one| one["kind"] == "skipped");
+    let skips = skips.map(|one| json!([one["topic"], one["from"], one["to"]]));
+    assert_eq!(Value::from_iter(skips), json!([["orders", 2, 4], ["parcels", 12, 14]]));
+    Ok(())
+}
+
+#[test]
+fn on_brokers_without_the_new_protocol_one_instance_at_a_time_scans() -> Result<()> {
+    let (cluster, postgres) = (Cluster::builder().version("3.9.2").start()?, Postgres::start()?);
+    TOPICS.iter().try_for_each(|name| Pipeline::on(&cluster, name, Topic::new(name, 1)).map(drop))?;
+    let flags = format!("-b {} --share test --store {}", cluster.bootstrap(), postgres.url());
+    let config = config(&Webhook::start(None)?);
+    let (mut first, second) = (Server::start(&config, &flags)?, Server::start(&config, &flags)?);
+    split(&[&first, &second], |each| each[1].is_empty())?;
+    wait_until("it says why", || Ok(second.log().contains("deals out no topics")))?;
+    assert!(second.metrics()?.contains("kvouch_share_group_up{cluster=\"default\"} 0"));
+    let topics = second.api("audits", &[])?["items"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|one| one["topic"].to_string())
+        .collect::<BTreeSet<_>>();
+    assert_eq!(topics.len(), TOPICS.len());
+    assert_eq!(first.end(Signal::TERM)?, Some(0));
+    split(&[&second], |_| true).map(drop)
+}
+
+#[test]
+fn a_sqlite_store_is_not_shared() -> Result<()> {
+    let refused = run(kvouch().args(["serve", "-b", "127.0.0.1:1", "--share", "test"]))?;
+    assert!(refused.error(BAD_USAGE).contains("only a PostgreSQL store can be shared"));
+    Ok(())
+}
