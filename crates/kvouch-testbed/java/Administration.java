@@ -110,7 +110,10 @@ final class Administration {
           for (var partition : described.partitions()) {
             if (partition.leader() == null || partition.leader().id() != node) {
               var order = new ArrayList<>(List.of(node));
-              partition.replicas().stream().map(Node::id).filter(id -> id != node).forEach(order::add);
+              partition.replicas().stream()
+                  .map(Node::id)
+                  .filter(id -> id != node)
+                  .forEach(order::add);
               moves.put(
                   new TopicPartition(topic, partition.partition()),
                   Optional.of(new NewPartitionReassignment(order)));

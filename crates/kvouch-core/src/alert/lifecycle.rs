@@ -129,7 +129,7 @@ impl Alerts {
                 (slot.phase, slot.since, slot.complaint) = (Phase::Pending, now, Arc::new(complaint));
             }
             (Phase::Pending, Signal::Bad(complaint)) => {
-                slot.complaint = Arc::new(complaint);
+                (slot.complaint, slot.since) = (Arc::new(complaint), slot.since.min(now));
                 if gate.may_fire && now > slot.since {
                     return Some(slot.fire(subject, now));
                 }
@@ -143,7 +143,7 @@ impl Alerts {
             }
             (Phase::Firing { good_since, .. }, Signal::Borderline) => *good_since = None,
             (Phase::Firing { good_since, .. }, Signal::Good) => {
-                let good_for = now.seconds_since(*good_since.get_or_insert(now));
+                let good_for = now.seconds_since(*good_since.insert(good_since.unwrap_or(now).min(now)));
                 if good_for > if flapping && !gate.repeat_explained { FLAP_HOLD * gate.patience } else { 0.0 } {
                     let (outcome, reason) = ending();
                     return Some(slot.resolve(subject, now, outcome, reason));

@@ -196,7 +196,7 @@ impl Mirror {
         let gate = Gate::open(grace_seconds);
         alerts.extend(self.alerts.judge(subject, AlertKind::MirrorStalled, now, signal, gate, || ending));
 
-        self.unreadable_since = problem.as_ref().map(|_| self.unreadable_since.unwrap_or(now));
+        self.unreadable_since = problem.as_ref().map(|_| self.unreadable_since.unwrap_or(now).min(now));
         let signal = match (&problem, self.unreadable_since) {
             (Some(why), Some(since)) if now.seconds_since(since) >= grace_seconds => {
                 Signal::Bad(Complaint::new(Severity::Page, format!("the copy can't be checked: {why}"), &[]))

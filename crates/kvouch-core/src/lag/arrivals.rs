@@ -52,7 +52,9 @@ pub struct Arrivals {
 
 impl Arrivals {
     pub fn observe(&mut self, now: Timestamp, log_start: Option<Offset>, end: Offset) {
-        if self.knots.last().is_some_and(|last| last.at >= now) {
+        // What was seen by a clock that was ahead would be in the way of all that is seen from now on.
+        while self.knots.pop_if(|last| last.at > now).is_some() {}
+        if self.knots.last().is_some_and(|last| last.at == now) {
             return;
         }
         // A truncated log has lost its tail, and other records will take those offsets.

@@ -40,7 +40,7 @@ struct Outage {
 
 impl Outage {
     fn observe(&mut self, pager: &mut Pager<'_>, kind: AlertKind, problem: Option<&Text>) {
-        self.since = problem.map(|_| self.since.unwrap_or(pager.now));
+        self.since = problem.map(|_| self.since.unwrap_or(pager.now).min(pager.now));
         pager.unreadable(&mut self.alerts, kind, self.since, || problem.map(Text::to_string).unwrap_or_default());
     }
 }
@@ -63,12 +63,17 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Judges a sample. One that is not later than the group's last is ignored.
+    /// Judges a sample. One of the same time as the group's last is ignored.
     pub fn observe(&mut self, policies: &Policies, sample: &GroupSample, findings: &mut Findings) {
         let now = sample.at;
         let group = self.groups.entry(sample.group_id.clone()).or_default();
-        if group.observed_at >= Some(now) {
+        if group.observed_at == Some(now) {
             return;
+        }
+        if group.observed_at > Some(now) {
+            // A clock that was ahead, perhaps another instance's, has measured all this. The alerts stay.
+            group.topics.iter_mut().for_each(|history| drop(history.start_over()));
+            group.rebalances = Rebalances::default();
         }
         group.observed_at = Some(now);
         group.rebalances.observe(now, sample.is_rebalancing());

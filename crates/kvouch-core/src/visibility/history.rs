@@ -55,7 +55,7 @@ impl LogHistory {
         }
         let held = |since: Option<Timestamp>, stands: bool, hidden: Option<u64>| match hidden {
             Some(0) => None,
-            Some(_) => since.filter(|_| stands).or(Some(now)),
+            Some(_) => since.filter(|since| stands && *since <= now).or(Some(now)),
             None => since.filter(|_| stands),
         };
         self.watermark_held_since =

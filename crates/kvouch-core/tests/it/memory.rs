@@ -22,6 +22,18 @@ fn restarting_before_every_sample_changes_nothing() {
     assert_eq!(restarted.alerts, run.watch(within("1h")).alerts);
 }
 
+#[test]
+fn a_memory_from_a_clock_that_was_ahead_neither_hides_a_group_nor_holds_back_its_page() {
+    let (run, mut watch) = (eventful().run(), Watch::new(within("1h")));
+    let ahead = GroupSample { at: at(86_400), ..run.samples[0].clone() };
+    watch.observe(&ahead);
+    for sample in &run.samples {
+        assert_eq!(watch.findings(sample).reports.len(), 1, "at {}", sample.at);
+    }
+    assert_eq!(watch.pages().len(), 2);
+    assert_eq!(watch.pages(), run.watch(within("1h")).pages());
+}
+
 /// If this fails after a change to a history type, users' checkpoints would too: raise `VERSION`, and migrate them.
 #[test]
 fn a_stored_checkpoint_still_opens() {

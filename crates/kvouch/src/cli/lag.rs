@@ -23,10 +23,10 @@ const SAMPLE_FOR_A_DEADLINE: Duration = Duration::from_secs(10);
 #[derive(Debug, Args)]
 pub struct LagArgs {
     /// List each partition with its owner (JSON always does)
-    #[arg(short, long, help_heading = "Options")]
+    #[arg(short, long, help_heading = None)]
     partitions: bool,
     /// Append each sample to this file, for `kvouch backtest`
-    #[arg(long, value_name = "FILE", help_heading = "Options")]
+    #[arg(long, value_name = "FILE", help_heading = None)]
     record: Option<PathBuf>,
     #[command(flatten)]
     scope: ScopeArgs,

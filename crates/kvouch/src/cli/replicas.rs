@@ -16,7 +16,7 @@ use crate::output::{Console, View};
 #[derive(Debug, Args)]
 pub struct ReplicasArgs {
     /// Also list the partitions that need no attention (JSON always does)
-    #[arg(short, long, help_heading = "Options")]
+    #[arg(short, long, help_heading = None)]
     all: bool,
     #[command(flatten)]
     topics: TopicArgs,

@@ -224,7 +224,7 @@ impl Ledger {
     }
 
     fn note(&mut self, now: Timestamp, problem: Option<String>) -> Option<Alert> {
-        let since = self.problem.as_ref().map_or(now, |(since, _)| *since);
+        let since = self.problem.as_ref().map_or(now, |(since, _)| now.min(*since));
         self.problem = problem.map(|why| (since, why));
         let signal = match &self.problem {
             Some((_, why)) if now.millis() - since.millis() >= PATIENCE_MILLIS => {

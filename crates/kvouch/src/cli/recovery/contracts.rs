@@ -35,7 +35,8 @@ pub(super) async fn draft(
 ) -> Result<Exit, Failure> {
     let path = args.from_findings.clone().unwrap_or_default();
     let about = |why: String| Failure::bad_input(format!("{}: {why}", path.display()));
-    let mut bytes = Vec::new();
+    // Room that is never written to costs nothing, while growing would take twice the limit.
+    let mut bytes = Vec::with_capacity(LARGEST_FINDINGS as usize + 1);
     decoded(ingest::open(&path)?)
         .take(LARGEST_FINDINGS + 1)
         .read_to_end(&mut bytes)
