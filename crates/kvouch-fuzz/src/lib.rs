@@ -99,7 +99,7 @@ fn receipts(bytes: &[u8]) -> bool {
         let mut tracer = audit.tracer(&read);
         for offset in read.offsets.start.get()..read.offsets.end.get() {
             let at = 1_700_000_010_000 + 100 * offset as i64;
-            tracer.add(Offset::new(offset), at, 0, Standing::of(false, false), None, Some(b"value"));
+            tracer.add(Offset::new(offset), at, Default::default(), Standing::of(false, false), None, Some(b"value"));
         }
         audit.add_traced(read.partition, tracer, Census::default(), None);
     }

@@ -12,6 +12,8 @@ pub enum StoreError {
     Deposed,
     #[error("the store {store} failed: {cause}")]
     Failed { store: String, cause: String },
+    #[error("the store does not answer")]
+    Silent,
 }
 
 impl StoreError {

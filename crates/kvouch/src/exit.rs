@@ -117,12 +117,12 @@ impl From<kvouch_kafka::PropertyError> for Failure {
 
 impl From<kvouch_store::StoreError> for Failure {
     fn from(error: kvouch_store::StoreError) -> Self {
-        use kvouch_store::StoreError::{BadInput, Deposed, Failed, TooNew};
+        use kvouch_store::StoreError::{BadInput, Deposed, Failed, Silent, TooNew};
         match error {
             BadInput(_) => Self::bad_input(error),
             TooNew { .. } => Self::could_not_run(error).hint("upgrade kvouch, or name another --store"),
             Deposed => Self::could_not_run(error).hint("give each server a store, or a cluster name, of its own"),
-            Failed { .. } => Self::could_not_run(error),
+            Failed { .. } | Silent => Self::could_not_run(error),
         }
     }
 }

@@ -15,7 +15,9 @@ pub(super) enum Check {
     Agrees {
         content: Option<bool>,
     },
-    OnlyTimestampsDiffer,
+    OnlyTimestampsDiffer {
+        content: Option<bool>,
+    },
     Differs,
     /// Some of its offsets are deleted, compacted, unread or beyond the end, so its checksums tell nothing.
     Partial,
@@ -72,12 +74,13 @@ impl<'a> Joined<'a> {
                     return Err(AuditError::too_many(MOST_COVERS, "overlaps of receipts with a partition's log"));
                 }
             }
+            let content = claim.content.map(|content| content == sums.content);
             joined.checks.push(match (sums.places == claim.places, sums.positions == claim.positions) {
                 // Markers have taken its offsets.
                 _ if found < expected && !has_holes => Check::Differs,
                 _ if found < claim.count => Check::Partial,
-                (true, true) => Check::Agrees { content: claim.content.map(|content| content == sums.content) },
-                (true, false) => Check::OnlyTimestampsDiffer,
+                (true, true) => Check::Agrees { content },
+                (true, false) => Check::OnlyTimestampsDiffer { content },
                 (false, _) => Check::Differs,
             });
         }

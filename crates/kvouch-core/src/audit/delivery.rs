@@ -192,7 +192,7 @@ impl Delivery<'_> {
                 && match self.joined.checks[*claim] {
                     Check::Agrees { .. } => true,
                     Check::Partial => least >= from && greatest <= until,
-                    Check::Differs | Check::OnlyTimestampsDiffer => false,
+                    Check::Differs | Check::OnlyTimestampsDiffer { .. } => false,
                 }
         })
     }

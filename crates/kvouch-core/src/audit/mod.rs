@@ -31,7 +31,7 @@ pub use self::latency::{Latency, bucket_of};
 pub use self::report::{ClientReport, GroupReport, Report, Window};
 pub use self::roster::Roster;
 pub use self::session::Role;
-pub use self::stretch::{Standing, Tracer};
+pub use self::stretch::{Standing, Tracer, Writer};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {

@@ -107,8 +107,16 @@ impl Production<'_> {
             && claim.extent().end > self.high_watermark
             && self.log_end.is_none()
             && !session.idempotent;
-        let doubt = match joined.checks[index] {
-            Check::OnlyTimestampsDiffer if replaced.is_empty() => (Kind::Unknown, Some(Cause::Differs), claim.extent()),
+        let check = match joined.checks[index] {
+            Check::OnlyTimestampsDiffer { content } if replaced.is_empty() && self.was_retried(index, &stretches) => {
+                Check::Agrees { content }
+            }
+            check => check,
+        };
+        let doubt = match check {
+            Check::OnlyTimestampsDiffer { .. } if replaced.is_empty() => {
+                (Kind::Unknown, Some(Cause::Differs), claim.extent())
+            }
             Check::Agrees { content: Some(false) } => (Kind::Altered, None, claim.extent()),
             _ if is_unseen => (Kind::Unknown, Some(Cause::Unreplicated), self.high_watermark..end),
             _ => (Kind::Pending, Some(Cause::Unreplicated), self.high_watermark..end),
@@ -120,6 +128,17 @@ impl Production<'_> {
             .for_each(|run| findings.add_offsets(&finding, joined.partition, overlap(&run.offsets, &doubt.2)));
     }
 
+    /// A broker answers a retry with its batch's greatest timestamp, for every record. So the claim's greatest is still the
+    /// log's. That record is the client's own, and so are all that bear the same producer id.
+    fn was_retried(&self, index: usize, stretches: &[usize]) -> bool {
+        let own = || stretches.iter().map(|stretch| &self.joined.stretches[*stretch]);
+        own().max_by_key(|one| one.stamped.1).is_some_and(|latest| {
+            latest.stamped.1 == self.joined.claims[index].stamped.1
+                && latest.producer_id >= 0
+                && own().all(|one| one.producer_id == latest.producer_id)
+        })
+    }
+
     /// Only offsets below `end` are considered.
     fn replaced(&self, index: usize, stretches: &[usize], end: Offset) -> Replaced {
         let (joined, claim) = (self.joined, &self.joined.claims[index]);
@@ -127,8 +146,8 @@ impl Production<'_> {
         let differs = match joined.checks[index] {
             Check::Agrees { .. } => return Replaced::default(),
             Check::Differs => true,
-            // The answer to a retry bears its batch's greatest timestamp.
-            Check::OnlyTimestampsDiffer => !idempotent,
+            // Only an idempotent producer's retry is answered with other timestamps.
+            Check::OnlyTimestampsDiffer { .. } => !idempotent,
             Check::Partial => false,
         };
         let is_newer = |other: usize| {

@@ -37,6 +37,14 @@ impl Standing {
     }
 }
 
+/// Who put a record into the log.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Writer {
+    pub leader_epoch: i32,
+    /// Negative unless it is idempotent.
+    pub producer_id: i64,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Stretch {
     /// From its first record to just past its last. Markers and holes may lie between.
@@ -49,6 +57,8 @@ pub(super) struct Stretch {
     pub stamped: (i64, i64),
     /// Of the leader that took it.
     pub epoch: i32,
+    /// Negative unless one idempotent producer wrote all of it.
+    pub producer_id: i64,
     pub sums: Sums,
     pub memory: Memory,
 }
@@ -123,13 +133,13 @@ impl Tracer {
         &mut self,
         offset: Offset,
         wire_timestamp: i64,
-        epoch: i32,
+        writer: Writer,
         standing: Standing,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
-        self.add_summed(offset, wire_timestamp, epoch, standing, sums);
+        self.add_summed(offset, wire_timestamp, writer, standing, sums);
     }
 
     #[inline]
@@ -137,10 +147,11 @@ impl Tracer {
         &mut self,
         offset: Offset,
         wire_timestamp: i64,
-        epoch: i32,
+        writer: Writer,
         standing: Standing,
         sums: Sums,
     ) {
+        let Writer { leader_epoch: epoch, producer_id } = writer;
         let at = Timestamp::from_wire(wire_timestamp);
         let millis = at.map_or(-1, Timestamp::millis);
         let standing = if self.undecided && standing != Standing::Aborted { Standing::Undecided } else { standing };
@@ -149,6 +160,7 @@ impl Tracer {
             Some(last) => {
                 (last.offsets.end, last.records) = (offset.plus(1), last.records + 1);
                 last.stamped = (last.stamped.0.min(millis), last.stamped.1.max(millis));
+                last.producer_id = if last.producer_id == producer_id { producer_id } else { -1 };
                 last.sums.add(sums);
             }
             None => {
@@ -161,6 +173,7 @@ impl Tracer {
                     window,
                     stamped,
                     epoch,
+                    producer_id,
                     sums,
                     memory: Memory::default(),
                 });

@@ -10,6 +10,7 @@ use kvouch_core::{Offset, Timestamp};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Error, ErrorKind, Visitor};
 
+use super::visitors::writer_of;
 use super::{Auditor, INIT_HINT};
 use crate::scanning::{SpillFile, replay_of};
 
@@ -108,6 +109,6 @@ impl Visitor for Tracing {
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let standing = Standing::of(aborted, replay_of(record).is_some());
-        self.0.add(record.offset, record.wire_timestamp, record.leader_epoch, standing, record.key, record.value);
+        self.0.add(record.offset, record.wire_timestamp, writer_of(record), standing, record.key, record.value);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use kvouch_core::audit::receipt::Receipt;
-use kvouch_core::audit::{Evidence, Sighting, Standing, Tracer};
+use kvouch_core::audit::{Evidence, Sighting, Standing, Tracer, Writer};
 use kvouch_core::copy::{Period, Read};
 use kvouch_core::field::Field;
 use kvouch_core::spill::Sorter;
@@ -12,6 +12,11 @@ use kvouch_kafka::records::Record;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::scanning::replay_of;
+
+#[inline]
+pub(super) fn writer_of(record: &Record<'_>) -> Writer {
+    Writer { leader_epoch: record.leader_epoch, producer_id: record.producer_id }
+}
 
 pub(super) struct Gathering(pub Arc<Mutex<Option<Evidence>>>);
 
@@ -54,7 +59,7 @@ impl Visitor for Tracing {
         let Record { offset, timestamp: at, key, value, .. } = *record;
         let replay = replay_of(record);
         let standing = Standing::of(aborted, replay.is_some());
-        self.tracer.add(offset, record.wire_timestamp, record.leader_epoch, standing, key, value);
+        self.tracer.add(offset, record.wire_timestamp, writer_of(record), standing, key, value);
         if let Some((field, period, _)) = self.ids.as_deref()
             && !aborted
             && period.holds(at)

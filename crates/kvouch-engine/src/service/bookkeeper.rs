@@ -61,7 +61,10 @@ impl Book {
             for starts in page.needs() {
                 stored.extend(patiently(shared.store.windows(&self.key.0, &self.key.1, starts, u32::MAX)).await?);
             }
-            let damaged = |error| StoreError::Failed { store: "an audit's window".into(), cause: format!("{error}") };
+            let damaged = |error| StoreError::Failed {
+                store: shared.store.name().into(),
+                cause: format!("an audit's window can't be read: {error}"),
+            };
             self.unsaved = Unsaved::Rows(page.apply(stored).map_err(damaged)?);
         }
         if let Unsaved::Rows(rows) = &self.unsaved {
@@ -111,17 +114,22 @@ impl Bookkeeper {
 
     /// Ends once asked to. While the store is down no round begins, and the evidence waits in Kafka.
     pub async fn run(&mut self, shared: &Shared, mut asked: watch::Receiver<bool>) -> Result<(), StoreError> {
+        let mut has_failed = false;
         loop {
             let started = tokio::select! {
                 biased;
                 _ = asked.wait_for(|asked| *asked) => return Ok(()),
                 started = self.next_round(shared) => started,
             };
-            match self.book.save(shared).await {
+            let saved = self.book.save(shared).await;
+            let had_failed = std::mem::replace(&mut has_failed, saved.is_err());
+            match saved {
                 Ok(()) => started.into_iter().for_each(|started| self.post(shared, Some(started))),
                 Err(error) if error.is_deposed() => return Err(error),
                 Err(error) => {
-                    tracing::warn!(topic = &*self.book.key.1, %error, "an audit waits for the store");
+                    if !had_failed {
+                        tracing::warn!(topic = &*self.book.key.1, %error, "an audit waits for the store");
+                    }
                     self.due_at = Instant::now() + shared.poll_interval;
                 }
             }

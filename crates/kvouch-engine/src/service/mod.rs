@@ -222,8 +222,7 @@ impl Service {
 }
 
 async fn patiently<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
-    let silent = |_| Err(StoreError::Failed { store: "the store".into(), cause: "it does not answer".into() });
-    tokio::time::timeout(STORE_PATIENCE, asking).await.unwrap_or_else(silent)
+    tokio::time::timeout(STORE_PATIENCE, asking).await.unwrap_or(Err(StoreError::Silent))
 }
 
 fn firing(board: &Board, wording: Wording, page_url: &str) -> Vec<(Text, Alert, String)> {

@@ -113,6 +113,7 @@ impl<'a> Batch<'a> {
             base_timestamp: i64::from_be_bytes(self.field(27)),
             appended_at,
             leader_epoch: i32::from_be_bytes(self.field(PREFIX)),
+            producer_id: self.producer_id(),
         })
     }
 

@@ -20,6 +20,8 @@ pub struct Record<'a> {
     pub bytes: usize,
     /// Of the leader that took it.
     pub leader_epoch: i32,
+    /// Negative unless its producer is idempotent.
+    pub producer_id: i64,
     headers: &'a [u8],
 }
 
@@ -40,6 +42,7 @@ pub struct Records<'a> {
     pub(super) base_timestamp: i64,
     pub(super) appended_at: Option<i64>,
     pub(super) leader_epoch: i32,
+    pub(super) producer_id: i64,
 }
 
 impl<'a> Records<'a> {
@@ -63,6 +66,7 @@ impl<'a> Records<'a> {
             content,
             bytes,
             leader_epoch: self.leader_epoch,
+            producer_id: self.producer_id,
             headers: body,
         })
     }

@@ -10,7 +10,7 @@ use super::{HOUR_MILLIS, LOG, Ledger, Look, MOST_GROUPS, Partition, Rules};
 use crate::audit::evidence::Dossier;
 use crate::audit::session::{Role, Session};
 use crate::audit::stretch::{Allowance, Standing, Stretch};
-use crate::audit::{Group, Log, Sums, Terms, Tracer};
+use crate::audit::{Group, Log, Sums, Terms, Tracer, Writer};
 use crate::copy::{Bounds, Period, Read};
 use crate::finding::Census;
 use crate::offset::meets;
@@ -82,7 +82,7 @@ impl Tracers {
         &mut self,
         offset: Offset,
         wire_timestamp: i64,
-        epoch: i32,
+        writer: Writer,
         standing: Standing,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
@@ -90,7 +90,7 @@ impl Tracers {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
         self.tracers
             .iter_mut()
-            .for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, epoch, standing, sums));
+            .for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, writer, standing, sums));
     }
 }
 

@@ -1,12 +1,12 @@
 //! Short stories in which one piece of evidence decides the verdict.
 
 use kvouch_core::Timestamp;
-use kvouch_core::audit::Roster;
-use kvouch_core::audit::receipt::{Commit, REPORT, Topic};
+use kvouch_core::audit::receipt::{Commit, GOODBYE, PRODUCER, REPORT, Topic};
+use kvouch_core::audit::{Roster, Writer};
 use kvouch_core::finding::Kind;
 
 use super::world::Step::*;
-use super::world::{World, audit, delivered};
+use super::world::{Logged, World, audit, delivered};
 
 fn brief(world: &World) -> Vec<(Kind, u64, u64)> {
     audit(world, &delivered(world, 0))
@@ -37,6 +37,29 @@ fn a_dropped_receipt_spoils_only_its_own_time() {
         Read(7),
     ]);
     assert_eq!(brief(&world), [(Kind::Unknown, 5, 9), (Kind::Skipped, 20, 22)]);
+}
+
+#[test]
+fn a_retried_batch_is_delivered_unless_another_producer_has_written_its_offsets() {
+    let judged = |retried_by: i64, last_stamp_off_by: i64| {
+        let mut world = World { now: 1_000_000, ..World::default() };
+        let mut producer = world.open(PRODUCER);
+        for _ in 0..3 {
+            world.now += 100;
+            world.write(Some(&mut producer), 1, false);
+        }
+        producer.envelope.idempotent = true;
+        world.receipts[0].idempotent = true;
+        world.send(&mut producer, GOODBYE, false);
+        let [_, retried, last] = [0, 1, 2].map(|offset| world.log[offset].unwrap());
+        let writer = Writer { producer_id: retried_by, ..retried.writer };
+        world.log[1] = Some(Logged { timestamp: retried.timestamp - 5, writer, ..retried });
+        world.log[2] = Some(Logged { timestamp: last.timestamp - last_stamp_off_by, ..last });
+        brief(&world)
+    };
+    assert_eq!(judged(0, 0), []);
+    assert_eq!(judged(7, 0), [(Kind::Unknown, 0, 2)]);
+    assert_eq!(judged(0, 1), [(Kind::Unknown, 0, 2)], "nothing shows that the log's producer is this one");
 }
 
 #[test]

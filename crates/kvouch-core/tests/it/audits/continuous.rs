@@ -71,7 +71,7 @@ impl Server {
                     Some(one) => tracers.add(
                         Offset::new(offset),
                         one.timestamp,
-                        one.epoch,
+                        one.writer,
                         Standing::of(one.aborted, false),
                         None,
                         Some(&[7; 10]),

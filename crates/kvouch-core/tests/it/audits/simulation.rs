@@ -72,7 +72,7 @@ proptest! {
         }
         let lost = cut.index(world.log.len() + 1) as u64..world.log.len() as u64;
         world.log.truncate(lost.start as usize);
-        world.epoch += 1;
+        world.writer.leader_epoch += 1;
         let has_written_on = after.iter().any(|(_, writer)| *writer == 0);
         for (count, writer) in after {
             world.now += STEP_MILLIS;

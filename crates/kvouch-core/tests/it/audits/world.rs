@@ -31,7 +31,7 @@ pub enum Step {
 pub struct Logged {
     pub timestamp: i64,
     pub aborted: bool,
-    pub epoch: i32,
+    pub writer: Writer,
 }
 
 pub struct Session {
@@ -45,7 +45,7 @@ pub struct World {
     /// None is a marker.
     pub log: Vec<Option<Logged>>,
     pub start: u64,
-    pub epoch: i32,
+    pub writer: Writer,
     pub commit: Option<u64>,
     pub roster: Option<Roster>,
     /// After each step: the time, the end of the log, and the commit.
@@ -113,10 +113,10 @@ impl World {
 
     pub fn write(&mut self, producer: Option<&mut Session>, count: u64, aborted: bool) {
         let first = self.log.len() as u64;
-        self.log.extend(
-            (0..count as i64)
-                .map(|index| Some(Logged { timestamp: self.now - count as i64 + index, aborted, epoch: self.epoch })),
-        );
+        self.log
+            .extend((0..count as i64).map(|index| {
+                Some(Logged { timestamp: self.now - count as i64 + index, aborted, writer: self.writer })
+            }));
         producer
             .into_iter()
             .for_each(|one| one.seen.extend((first..first + count).map(|offset| self.seen(offset, None))));
@@ -207,7 +207,7 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
             tracer.add(
                 Offset::new(offset),
                 record.timestamp,
-                record.epoch,
+                record.writer,
                 Standing::of(record.aborted, false),
                 None,
                 Some(&[7; 10]),
