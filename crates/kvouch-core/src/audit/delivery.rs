@@ -217,7 +217,7 @@ impl Delivery<'_> {
         let was_never_passed =
             finding.kind == Kind::Pending && track.commit.is_some_and(|commit| commit.offset <= stretch.offsets.start);
         let has_expired = stretch.offsets.end <= self.retained.start
-            && (was_never_passed || (finding.kind == Kind::Skipped && stretch.memory.kind != Some(Kind::Skipped)));
+            && (was_never_passed || (finding.kind == Kind::Skipped && !stretch.memory.was_skipped));
         Some(if has_expired { Finding::of(Kind::Expired, None).in_group(&self.crew.group.id) } else { finding })
     }
 

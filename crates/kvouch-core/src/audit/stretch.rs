@@ -78,6 +78,8 @@ pub(super) struct Memory {
     pub is_ahead: bool,
     /// Whether records may lie between it and the one before.
     pub is_apart: bool,
+    /// Whether it has been found skipped, and the group has not gone back since. A passing doubt makes that no news.
+    pub was_skipped: bool,
 }
 
 /// How many stretches the tracers that share it have made, and may.

@@ -170,9 +170,11 @@ impl Settling<'_> {
                 continue;
             };
             let kind = finding.as_ref().map(|finding| finding.kind);
+            let is_skipped = kind == Some(Kind::Skipped);
             if memory.since.is_none() || memory.kind != kind {
-                (memory.kind, memory.since, memory.is_told) = (kind, Some(now), false);
+                (memory.kind, memory.since, memory.is_told) = (kind, Some(now), is_skipped && memory.was_skipped);
             }
+            memory.was_skipped = is_skipped || (memory.was_skipped && kind != Some(Kind::Pending));
             memory.is_ahead = finding.as_ref().is_some_and(|one| {
                 one.kind == Kind::Pending || matches!(one.cause, Some(Cause::NoReceipts | Cause::Unreadable))
             });
@@ -198,9 +200,11 @@ impl Settling<'_> {
     /// For each stretch that is owed and can be judged: its finding, if it has one.
     fn verdicts(&self, course: &Course, claimed: &[Range<Offset>]) -> Vec<Option<Option<Finding>>> {
         let (dossier, joined) = (with_waiting_runs(course), Joined::unclaimed(self.partition.0, &course.stretches));
+        let is_unreadable = self.context.crew.as_ref().is_some_and(|crew| crew.group.problem.is_some());
         let each = |judge: &dyn Fn(&Stretch) -> Option<Finding>| {
             let is_gap = |one: &Stretch| {
-                one.memory.is_owed && !self.context.round.lacks_receipts && !meets(claimed, &one.offsets)
+                let stands = is_unreadable && matches!(one.memory.kind, Some(Kind::Skipped | Kind::Expired));
+                one.memory.is_owed && !stands && !self.context.round.lacks_receipts && !meets(claimed, &one.offsets)
             };
             course.stretches.iter().map(|one| is_gap(one).then(|| judge(one))).collect()
         };

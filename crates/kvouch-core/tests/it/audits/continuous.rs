@@ -27,6 +27,8 @@ struct Server {
     /// Where an open transaction begins.
     last_stable: u64,
     is_group_gone: bool,
+    /// But for its id and commits.
+    group: Group,
 }
 
 impl Server {
@@ -39,6 +41,7 @@ impl Server {
             topic_id: "first",
             last_stable: u64::MAX - 1,
             is_group_gone: false,
+            group: Group::default(),
         }
     }
 
@@ -51,7 +54,7 @@ impl Server {
         let bounds = Ok(Bounds { start, last_stable: end.min(Offset::new(self.last_stable)), high_watermark: end });
         let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
         let commits = [(0, GroupCommit { offset: Offset::new(commit), by_consumer: false })].into();
-        let group = Group { id: "billing".into(), commits, ..Group::default() };
+        let group = Group { id: "billing".into(), commits, ..self.group.clone() };
         let mut round = ledger.plan(
             Timestamp::from_millis(now),
             (Some(self.topic_id.into()), vec![log]),
@@ -221,6 +224,23 @@ fn a_skip_pages_once_and_a_rewind_corrects_its_window() {
     live.tick(15_000, 0, 22);
     assert_eq!((live.rest(2), live.found()), (vec![], vec![(Kind::Redelivered, 17)]));
     assert_eq!(live.server.windows()[0].verdict, Verdict::Holds);
+}
+
+#[test]
+fn a_skip_is_told_once_though_the_group_is_unreadable_or_in_doubt_for_a_while() {
+    let mut live = Live::new();
+    live.tick(15_000, 30, 10);
+    live.commit += 5;
+    live.tick(15_000, 0, 15);
+    assert_eq!((live.rest(300), live.found()), (vec!["delivery_violated"; 2], vec![(Kind::Skipped, 5)]));
+    let unreadable = Group { problem: Some("no coordinator".into()), ..Group::default() };
+    let joined = Group { members: vec!["before its hello".into()], ..Group::default() };
+    for (group, meanwhile) in [(unreadable, Kind::Skipped), (joined, Kind::Unknown)] {
+        live.server.group = group;
+        assert_eq!((live.rest(2), live.found()), (vec![], vec![(meanwhile, 5)]));
+        live.server.group = Group::default();
+        assert_eq!((live.rest(2), live.found()), (vec![], vec![(Kind::Skipped, 5)]));
+    }
 }
 
 #[test]
