@@ -1,7 +1,11 @@
 # One that you have built from deploy/Dockerfile.
 image: ""
+imagePullSecrets: []
 
-# More than one needs `share` in the config, and a PostgreSQL store.
+# For example, one with a role for MSK.
+serviceAccountName: default
+
+# More than one needs `share` and `key_hash_secret` in the config, and a PostgreSQL store.
 replicas: 1
 
 # The contents of kvouch.yaml.
@@ -19,6 +23,8 @@ storage:
 serviceMonitor:
   enabled: false
   labels: {}
+  # With `tls` in the config: at least the `serverName` on its certificate.
+  tlsConfig: {}
 
 resources:
   requests: { cpu: 100m, memory: 256Mi }

@@ -1,5 +1,7 @@
 //! Copies a whole store, as of one moment, into an empty one of either kind.
 
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use futures_util::TryStreamExt;
@@ -11,7 +13,7 @@ use tokio_postgres::IsolationLevel;
 
 use crate::postgres::{self, Failure, Postgres};
 use crate::sql::{Row, Statement, Value};
-use crate::{Backend, Store, StoreError, migrations, sqlite};
+use crate::{Backend, Store, StoreError, is_path, migrations, sqlite};
 
 const CHUNK_ROWS: usize = 2000;
 const CHUNK_BYTES: usize = 8 << 20;
@@ -23,7 +25,7 @@ type Chunk = Option<(Table, Vec<Row>)>;
 impl Store {
     /// Returns the name of the copy, and the number of rows. All are copied, or none.
     pub async fn copy_to(&self, location: &str) -> Result<(String, u64), StoreError> {
-        if location.contains("://") {
+        if !is_path(location) {
             let target = Self::connect(location, true)?;
             return Ok((target.name().into(), self.fill(&target).await?));
         }
@@ -35,6 +37,8 @@ impl Store {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let folder = tempfile::Builder::new().prefix(".kvouch").tempdir_in(folder).map_err(|error| refused(&error))?;
         let draft = folder.path().join("copy");
+        let mut private = File::options();
+        private.write(true).create_new(true).mode(0o600).open(&draft).map_err(|error| refused(&error))?;
         let target = Self::connect(&draft.to_string_lossy(), true)?;
         let rows = self.fill(&target).await?;
         // What is still in the write-ahead log would not move with the file.

@@ -47,6 +47,12 @@ enum Backend {
     Postgres(Box<postgres::Postgres>),
 }
 
+/// A mistyped URL or a list of settings must not become a file's name, since it may hold a password.
+fn is_path(location: &str) -> bool {
+    let location = location.to_ascii_lowercase();
+    !["://", "postgres:", "postgresql:", "password=", "dbname="].iter().any(|sign| location.contains(sign))
+}
+
 impl Store {
     /// Opens a SQLite path or a `postgres://` URL, creating and migrating it as needed.
     pub async fn open(location: &str) -> Result<Self, StoreError> {
@@ -67,14 +73,12 @@ impl Store {
     fn connect(location: &str, create: bool) -> Result<Self, StoreError> {
         let backend = match location.split_once("://") {
             Some(("postgres" | "postgresql", _)) => Backend::Postgres(Box::new(postgres::Postgres::new(location)?)),
-            Some(_) => {
+            _ if !is_path(location) => {
                 return Err(StoreError::BadInput(
                     "a store is a SQLite path, or a URL that starts with postgres://".into(),
                 ));
             }
-            None => {
-                Backend::Sqlite(sqlite::Sqlite::open(location.strip_prefix("sqlite:").unwrap_or(location), create)?)
-            }
+            _ => Backend::Sqlite(sqlite::Sqlite::open(location.strip_prefix("sqlite:").unwrap_or(location), create)?),
         };
         Ok(Self(Arc::new(backend)))
     }

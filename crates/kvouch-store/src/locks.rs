@@ -23,6 +23,8 @@ pub struct Survey {
     salt: i64,
     locked: HashSet<i64>,
     epochs: HashSet<Epoch>,
+    /// How many different ones are declared.
+    pub fingerprints: usize,
 }
 
 impl Store {
@@ -57,19 +59,33 @@ impl Locks {
         self.call("pg_advisory_unlock_shared", duty.id() ^ BID).await
     }
 
+    /// Tells the others, for as long as this session lasts, what work we know of.
+    pub async fn declare(&mut self, before: Option<u32>, fingerprint: u32) -> Result<(), StoreError> {
+        let call = |function: &str, fingerprint: u32| {
+            let keys = [self.salt as i32, fingerprint as i32].map(|key| Value::Int(key.into()));
+            Statement::once(format!("SELECT 1 WHERE {function}($1::bigint::int, $2::bigint::int)"), keys)
+        };
+        let withdrawn = before.map(|before| call("pg_advisory_unlock_shared", before));
+        let calls = [call("pg_try_advisory_lock_shared", fingerprint)].into_iter().chain(withdrawn).collect();
+        self.ask(calls).await.map(drop)
+    }
+
     /// In this session, so that nobody can claim with a lock that is already lost.
     pub async fn claim(&mut self, duty: &Duty) -> Result<Epoch, StoreError> {
         self.ask(duty.claim()).await?.first().and_then(|row| Epoch::of(row)).ok_or(StoreError::Deposed)
     }
 
     pub async fn survey(&mut self) -> Result<Survey, StoreError> {
-        let locked = "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND granted \
-                      AND objsubid = 1 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
-        let locked = self.ask(vec![Statement::once(locked, [])]).await?;
+        let held = "SELECT DISTINCT objsubid::bigint, classid::bigint << 32 | objid::bigint FROM pg_locks \
+                    WHERE locktype = 'advisory' AND granted \
+                    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+        let held = self.ask(vec![Statement::once(held, [])]).await?;
+        let with_keys = |keys| held.iter().filter(move |row| row[0].int() == Some(keys)).filter_map(|row| row[1].int());
         let epochs = self.ask(vec![Statement::once("SELECT id, epoch FROM kvouch_duty", [])]).await?;
         Ok(Survey {
             salt: self.salt,
-            locked: locked.iter().filter_map(|row| row[0].int()).collect(),
+            locked: with_keys(1).collect(),
+            fingerprints: with_keys(2).filter(|key| (key >> 32) as i32 == self.salt as i32).count(),
             epochs: epochs.iter().filter_map(|row| Epoch::of(row)).collect(),
         })
     }

@@ -121,7 +121,8 @@ impl From<kvouch_store::StoreError> for Failure {
         match error {
             BadInput(_) => Self::bad_input(error),
             TooNew { .. } => Self::could_not_run(error).hint("upgrade kvouch, or name another --store"),
-            Deposed => Self::could_not_run(error).hint("give each server a store, or a cluster name, of its own"),
+            Deposed => Self::could_not_run(error)
+                .hint("give each server a store, or a cluster name, of its own; or give all the same --share"),
             Failed { .. } | Silent => Self::could_not_run(error),
         }
     }

@@ -1,6 +1,9 @@
 {{- if and (gt (int .Values.replicas) 1) (not .Values.config.share) }}
 {{- fail "more than one replica needs config.share, and a PostgreSQL store" }}
 {{- end }}
+{{- if and .Values.config.share (not .Values.config.key_hash_secret) }}
+{{- fail "config.share needs config.key_hash_secret, such as ${KEY_HASH_SECRET} with that variable in the secret" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,6 +21,8 @@ spec:
       annotations:
         checksum/config: {{ toYaml .Values.config | sha256sum | quote }}
     spec:
+      serviceAccountName: {{ .Values.serviceAccountName | quote }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       automountServiceAccountToken: false
       # A Service named kvouch would fill the environment with KVOUCH_* variables.
       enableServiceLinks: false

@@ -14,6 +14,9 @@ spec:
   endpoints:
     - port: http
       scheme: {{ ternary "https" "http" (hasKey .Values.config "tls") }}
+      {{- with .Values.serviceMonitor.tlsConfig }}
+      tlsConfig: {{ toJson . }}
+      {{- end }}
       honorLabels: true
       authorization:
         credentials: { name: {{ .Values.secret | quote }}, key: KVOUCH_READ_TOKEN }

@@ -65,7 +65,7 @@ impl Auditor {
         let (listed, listing_problem) = self.cluster.group_states(&self.groups, &self.topic).await;
         let evidence = Evidence::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
         let (evidence, mut problems) = self.read_receipts(evidence).await?;
-        let mut chosen = self.choose_groups(listed, listing_problem, &evidence, BTreeSet::new()).await?;
+        let mut chosen = self.choose_groups(listed, listing_problem, &evidence, None).await?;
         self.read_rosters(&mut chosen.chosen).await;
         problems.append(&mut chosen.problems);
 
@@ -134,18 +134,20 @@ impl Auditor {
         Ok((Arc::new(topology), bounds.into_iter().collect::<Result<_, _>>()?))
     }
 
-    /// A group that was audited `earlier` stays so until it is known to be gone.
+    /// A group that was audited in `earlier` rounds stays so until it is known to be gone. So there, none is taken up
+    /// only because its commits can't be read: it may have nothing to do with the topic.
     async fn choose_groups(
         &self,
         listed: Vec<Group>,
         listing_problem: Option<Error>,
         evidence: &Evidence,
-        earlier: BTreeSet<Text>,
+        earlier: Option<BTreeSet<Text>>,
     ) -> Result<Groups, Error> {
         let with_receipts = evidence.groups().filter(|id| self.groups.matches(id)).cloned();
         let named = self.groups.named().map(Text::from).filter(|_| !self.is_one_of_several);
         let may_exist = |id: &Text| listing_problem.is_some() || listed.iter().any(|group| group.id == *id);
-        let earlier = earlier.into_iter().filter(|id| self.groups.matches(id) && may_exist(id));
+        let is_continuous = earlier.is_some();
+        let earlier = earlier.into_iter().flatten().filter(|id| self.groups.matches(id) && may_exist(id));
         let wanted: BTreeSet<Text> = with_receipts.chain(named).chain(earlier).collect();
         let is_audited = |group: &Group| {
             let reads_topic = !group.commits.is_empty() || group.problem.is_some();
@@ -167,11 +169,14 @@ impl Auditor {
         let unmatched = self.groups.unmatched(groups.iter().map(|group| &*group.id));
         let problem = (!unmatched.is_empty() && !self.is_one_of_several)
             .then(|| format!("no group of this topic matches {}", words::list(unmatched)));
+        let is_stranger = |group: &mut Group| is_continuous && group.commits.is_empty() && !wanted.contains(&group.id);
+        let unread = |Group { id, problem, .. }| Some(format!("group {id} may read it: {}", problem?));
+        let problems = problem.into_iter().chain(groups.extract_if(.., is_stranger).filter_map(unread)).collect();
         let unaudited: Vec<Text> =
             others.into_iter().filter(|group| !group.commits.is_empty()).map(|group| group.id).collect();
         let note = (!unaudited.is_empty())
             .then(|| format!("not audited, for lack of receipts: group {}", words::list(unaudited)));
-        Ok(Groups { chosen: groups, gone, problems: Vec::from_iter(problem), notes: Vec::from_iter(note) })
+        Ok(Groups { chosen: groups, gone, problems, notes: Vec::from_iter(note) })
     }
 
     /// Brings each group's roster up to date. Few principals may read them, so a failure is none of the audit.

@@ -35,7 +35,8 @@ impl Auditor {
                 ErrorKind::NotFound => format!("{error}: {INIT_HINT}"),
                 _ => format!("the receipts can't be read: {error}"),
             })?;
-        let chosen = self.choose_groups(listed, listing_problem, &ledger.inbox.evidence, ledger.groups().collect());
+        let chosen =
+            self.choose_groups(listed, listing_problem, &ledger.inbox.evidence, Some(ledger.groups().collect()));
         let mut groups = chosen.await.map_err(said)?;
         groups.chosen.iter_mut().for_each(|group| group.roster = ledger.roster(&group.id));
         self.read_rosters(&mut groups.chosen).await;

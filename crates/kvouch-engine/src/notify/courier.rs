@@ -1,13 +1,15 @@
 //! Works through one receiver's outbox.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use kvouch_core::alert::{AlertState, Outcome};
 use kvouch_store::{Notification, Store, StoreError};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{DeliveryStats, Firing, Kind, Permit, Receiver};
+use super::{DeliveryStats, Firing, Kind, Permit, Receiver, notification_id};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -48,20 +50,24 @@ impl Courier {
     }
 
     async fn work(&self, store: &Store, firing: &Firing, permit: Permit) {
-        let mut repeat_at = Instant::now() + REPEAT_EVERY;
+        let (mut repeat_at, mut sent) = (Instant::now() + REPEAT_EVERY, HashSet::new());
         loop {
-            if let Err(error) = self.empty_outbox(store, permit).await {
+            if let Err(error) = self.empty_outbox(store, permit, &mut sent).await {
                 tracing::warn!(receiver = self.receiver.name, %error, "the outbox could not be read");
             }
             if Instant::now() >= repeat_at {
                 repeat_at = Instant::now() + REPEAT_EVERY;
-                self.repeat(firing).await;
+                if permit.confirm(store).await.is_ok() {
+                    self.repeat(firing, &sent).await;
+                }
+                sent.clear();
             }
             timeout_at(repeat_at, self.bell.notified()).await.ok();
         }
     }
 
-    async fn empty_outbox(&self, store: &Store, permit: Permit) -> Result<(), StoreError> {
+    /// Adds the id of each notification to `sent`.
+    async fn empty_outbox(&self, store: &Store, permit: Permit, sent: &mut HashSet<String>) -> Result<(), StoreError> {
         loop {
             let waiting = store.waiting(&self.receiver.name, AT_A_TIME).await?;
             if waiting.is_empty() {
@@ -75,6 +81,7 @@ impl Courier {
                 while store.settle(&self.receiver.name, &notification.id).await.is_err() {
                     sleep(5 * FIRST_PAUSE).await;
                 }
+                sent.insert(notification.id);
                 if self.receiver.kind == Kind::Slack {
                     sleep(SLACK_PACE).await;
                 }
@@ -86,9 +93,7 @@ impl Courier {
         let (receiver, id) = (&self.receiver.name, &notification.id);
         let (mut pause, mut rejections) = (FIRST_PAUSE, 0);
         loop {
-            if let Permit::While(epoch) = permit {
-                store.confirm(epoch).await?;
-            }
+            permit.confirm(store).await?;
             let Err(refusal) = self.receiver.send(id, &[&notification.json]).await else { break };
             self.stats().failed_attempts += 1;
             rejections += u32::from(refusal.of_the_message);
@@ -112,12 +117,16 @@ impl Courier {
         Ok(())
     }
 
-    async fn repeat(&self, firing: &Firing) {
+    /// Another instance's snapshot may still show an alert as firing whose end has just been `sent`.
+    async fn repeat(&self, firing: &Firing, sent: &HashSet<String>) {
         if self.receiver.kind != Kind::Alertmanager {
             return;
         }
         let firing = firing();
-        let ours = firing.iter().filter(|(cluster, alert, _)| self.receiver.route.takes(cluster, alert));
+        let ours = firing.iter().filter(|(cluster, alert, _)| {
+            self.receiver.route.takes(cluster, alert)
+                && !sent.contains(&notification_id(cluster, alert, AlertState::Resolved(Outcome::Recovered)))
+        });
         for alerts in ours.map(|(.., json)| json.as_str()).collect::<Vec<_>>().chunks(AT_A_TIME) {
             if let Err(refusal) = self.receiver.send("repeat", alerts).await {
                 tracing::warn!(

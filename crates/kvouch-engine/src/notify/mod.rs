@@ -6,9 +6,9 @@ mod receiver;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kvouch_core::alert::{Alert, Severity};
+use kvouch_core::alert::{Alert, AlertState, Severity};
 use kvouch_core::{Text, Timestamp};
-use kvouch_store::{Epoch, Store};
+use kvouch_store::{Epoch, Store, StoreError};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -38,6 +38,16 @@ pub(crate) enum Permit {
     While(Epoch),
 }
 
+impl Permit {
+    async fn confirm(self, store: &Store) -> Result<(), StoreError> {
+        if let Self::While(epoch) = self { store.confirm(epoch).await } else { Ok(()) }
+    }
+}
+
+pub(crate) fn notification_id(cluster: &str, alert: &Alert, state: AlertState) -> String {
+    format!("{}-{}", alert.id(cluster), state.name())
+}
+
 /// One courier for each receiver, so that one that is down delays no other.
 #[derive(Clone)]
 pub struct Couriers {
@@ -65,18 +75,8 @@ impl Couriers {
     }
 
     /// The courier of a receiver that is unchanged carries on. Another's message under way is sent again.
-    pub(crate) fn set_receivers(&self, receivers: Vec<Receiver>, backlogs: Vec<(String, Timestamp)>) {
+    pub(crate) fn set_receivers(&self, receivers: Vec<Receiver>) {
         let mut running = self.running();
-        let orphans = backlogs.into_iter().filter(|(name, _)| receivers.iter().all(|receiver| receiver.name != *name));
-        running.orphans = orphans
-            .map(|(receiver, since)| DeliveryStats { receiver, waiting_since: Some(since), ..Default::default() })
-            .collect();
-        for orphan in &running.orphans {
-            tracing::error!(
-                receiver = orphan.receiver,
-                "notifications wait for a receiver that the config lacks: give one this name to have them sent"
-            );
-        }
         let mut before = std::mem::take(&mut running.couriers);
         for receiver in receivers {
             let namesake = before.extract_if(.., |(courier, _)| courier.receiver.name == receiver.name).next();
@@ -89,6 +89,22 @@ impl Couriers {
                     (courier, task)
                 }
             });
+        }
+    }
+
+    /// Takes each receiver for which notifications wait, and since when.
+    pub(crate) fn find_orphans(&self, backlogs: Vec<(String, Timestamp)>) {
+        let Running { couriers, orphans } = &mut *self.running();
+        let before = std::mem::take(orphans);
+        let is_unknown = |name: &str| couriers.iter().all(|(courier, _)| courier.receiver.name != name);
+        for (receiver, since) in backlogs.into_iter().filter(|(name, _)| is_unknown(name)) {
+            if before.iter().all(|known| known.receiver != receiver) {
+                tracing::error!(
+                    receiver,
+                    "notifications wait for a receiver that the config lacks: give one this name to have them sent"
+                );
+            }
+            orphans.push(DeliveryStats { receiver, waiting_since: Some(since), ..Default::default() });
         }
     }
 

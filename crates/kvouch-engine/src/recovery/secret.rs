@@ -33,8 +33,12 @@ impl Secret {
     pub(super) fn hasher(&self) -> Result<KeyHasher> {
         let secret = match self {
             Self::Given(secret) => secret.clone(),
-            Self::Kept(path) => kept(path)
-                .map_err(|error| CouldNotRun(format!("cannot use the secret in {}: {error}", path.display())))?,
+            Self::Kept(path) => kept(path).map_err(|error| {
+                CouldNotRun(format!(
+                    "cannot use the secret in {}: {error}. Set `key_hash_secret` instead",
+                    path.display()
+                ))
+            })?,
         };
         Ok(KeyHasher(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())))
     }

@@ -34,6 +34,7 @@ struct Posted {
     duties: Vec<Duty>,
     seats: BTreeMap<Text, watch::Receiver<Option<Vec<Text>>>>,
     is_cut_off: bool,
+    has_discord: bool,
 }
 
 /// All that is watched.
@@ -76,15 +77,21 @@ impl Board {
         self.read().desk.clone()
     }
 
-    /// Those that are pending or firing, each with its cluster. An alert is a decision and not a figure, so it stands
-    /// when its snapshot goes stale.
-    pub fn alerts(&self) -> Vec<(Text, Alert)> {
+    /// Those of the wanted duties that are pending or firing, each with its cluster. An alert is a decision and not a
+    /// figure, so it stands when its snapshot goes stale.
+    pub fn alerts(&self, is_wanted: impl Fn(Duty) -> bool) -> Vec<(Text, Alert)> {
         let posted = self.read();
-        let swept = posted.clusters.iter().filter_map(|(name, snapshot)| Some((name, &snapshot.as_ref()?.alerts)));
-        let all = swept.chain(posted.mirrors.iter().map(|((name, _), mirror)| (name, &mirror.report.alerts)));
-        let all = all.chain(posted.audits.values().map(|audit| (&audit.cluster, &audit.overview.alerts)));
+        let swept = posted.clusters.iter().filter(|(name, _)| is_wanted(Duty::Sweep((*name).clone())));
+        let mirrors =
+            posted.mirrors.iter().filter(|((name, topic), _)| is_wanted(Duty::Mirror(name.clone(), topic.clone())));
+        let audits =
+            posted.audits.values().filter(|one| is_wanted(Duty::Audit(one.cluster.clone(), one.topic.clone())));
+        let runs = swept.clone().filter_map(|(name, _)| posted.recoveries.get(name));
+        let all = swept.filter_map(|(name, snapshot)| Some((name, &snapshot.as_ref()?.alerts)));
+        let all = all.chain(mirrors.map(|((name, _), mirror)| (name, &mirror.report.alerts)));
+        let all = all.chain(audits.map(|audit| (&audit.cluster, &audit.overview.alerts)));
         all.flat_map(|(name, alerts)| alerts.iter().map(|alert| (name.clone(), alert.clone())))
-            .chain(posted.recoveries.values().flat_map(|snapshot| snapshot.alerts.clone()))
+            .chain(runs.flat_map(|snapshot| snapshot.alerts.clone()))
             .collect()
     }
 
@@ -160,6 +167,15 @@ impl Board {
 
     pub(super) fn post_seats(&self, seats: BTreeMap<Text, watch::Receiver<Option<Vec<Text>>>>) {
         self.write().seats = seats;
+    }
+
+    /// Whether the instances' configs differ.
+    pub(super) fn has_discord(&self) -> bool {
+        self.read().has_discord
+    }
+
+    pub(super) fn post_discord(&self, has_discord: bool) {
+        self.write().has_discord = has_discord;
     }
 
     /// Returns whether it was before.

@@ -10,6 +10,7 @@ use kvouch_core::{Text, Timestamp, audit};
 use kvouch_store::{Batch, Notification, Point, TrailEntry, TrailKind};
 
 use super::{MirrorNames, Shared};
+use crate::notify::notification_id;
 
 /// History has a point for this many poll intervals, or for `LONGEST_STEP` if that is shorter.
 const STEP_IN_POLLS: u32 = 4;
@@ -45,10 +46,8 @@ impl Journal {
     }
 
     pub fn alert(&mut self, shared: &Shared, cluster: &str, alert: &Alert) {
-        let (id, json) = (
-            format!("{}-{}", alert.id(cluster), alert.state.name()),
-            (shared.wording.alert)(cluster, alert, &shared.page_url),
-        );
+        let (id, json) =
+            (notification_id(cluster, alert, alert.state), (shared.wording.alert)(cluster, alert, &shared.page_url));
         tracing::info!(
             cluster,
             alert = alert.kind.name(),

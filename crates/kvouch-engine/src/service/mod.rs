@@ -107,22 +107,22 @@ impl Service {
         wording: Wording,
         page_url: Text,
         share: Option<Text>,
-        mut plan: Plan,
+        plan: Plan,
     ) -> Result<Self, StoreError> {
         let board = Board::default();
         let (shown, linked) = (board.clone(), page_url.clone());
         let couriers = Couriers::new(store.clone(), Arc::new(move || firing(&shown, wording, &linked)));
         let (comparisons, first_comparisons) = (Semaphore::new(COMPARISONS_AT_ONCE), Semaphore::new(1));
-        let (receivers, poll_interval) = (std::mem::take(&mut plan.receivers), plan.poll_interval);
+        let poll_interval = plan.poll_interval;
         let shared =
             Shared { store, board, couriers, wording, page_url, poll_interval, comparisons, first_comparisons };
         let sharing = match share {
             Some(name) => Some(Sharing::start(name, &shared).await?),
-            None => None,
+            None => sharing::expect_none(&shared.store).await.map(|()| None)?,
         };
         let work = Work::new(plan, &shared.store, &Holdings::new()).await?;
         let mut service = Self { shared, work, crew: Crew::default(), sharing };
-        service.take_up(receivers).await?;
+        service.take_up().await?;
         Ok(service)
     }
 
@@ -135,17 +135,18 @@ impl Service {
     }
 
     /// Takes up a new plan. A cluster that stays keeps its history and alerts. On an error, the old plan stands.
-    pub async fn follow(&mut self, mut plan: Plan) -> Result<(), StoreError> {
-        let (receivers, poll_interval) = (std::mem::take(&mut plan.receivers), plan.poll_interval);
+    pub async fn follow(&mut self, plan: Plan) -> Result<(), StoreError> {
+        let poll_interval = plan.poll_interval;
         let work = Work::new(plan, &self.shared.store, &self.crew.held).await?;
         let before = (replace(&mut self.work, work), replace(&mut self.shared.poll_interval, poll_interval));
-        self.take_up(receivers).await.inspect_err(|_| (self.work, self.shared.poll_interval) = before)
+        self.take_up().await.inspect_err(|_| (self.work, self.shared.poll_interval) = before)
     }
 
-    async fn take_up(&mut self, receivers: Vec<Receiver>) -> Result<(), StoreError> {
+    async fn take_up(&mut self) -> Result<(), StoreError> {
         let backlogs = self.shared.store.backlogs().await?;
         self.arrange(true).await?;
-        self.shared.couriers.set_receivers(receivers, backlogs);
+        self.shared.couriers.set_receivers(std::mem::take(&mut self.work.receivers));
+        self.shared.couriers.find_orphans(backlogs);
         Ok(())
     }
 
@@ -154,6 +155,8 @@ impl Service {
         let duties = self.work.duties();
         let mut held = self.sharing.as_ref().map_or_else(|| self.crew.held.clone(), |one| one.granted.borrow().clone());
         held.retain(|duty, _| duties.contains(duty) || *duty == Duty::Deliver);
+        // The others' configs may still have what has just left ours.
+        held.retain(|duty, _| !(is_new && self.sharing.is_some() && self.work.leftovers.contains(duty)));
         for duty in duties.into_iter().filter(|_| self.sharing.is_none()) {
             if let Entry::Vacant(entry) = held.entry(duty) {
                 let epoch = self.shared.store.claim(entry.key()).await?;
@@ -214,8 +217,14 @@ impl Service {
     /// Stores all that is known, so that the next start, or another instance, carries on from here.
     pub async fn close(mut self) -> Result<(), String> {
         let closed = self.crew.close(&self.shared).await;
-        if let Some(sharing) = self.sharing {
-            sharing.close().await;
+        match self.sharing {
+            Some(sharing) => sharing.close().await,
+            None => {
+                let clusters = self.work.clusters.iter().map(|cluster| &*cluster.name);
+                let ended = self.shared.store.promise_to_watch(clusters, Timestamp::EPOCH);
+                // The promise lapses by itself, only later.
+                tokio::time::timeout(Duration::from_secs(1), ended).await.ok();
+            }
         }
         closed
     }
@@ -226,7 +235,7 @@ async fn patiently<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Re
 }
 
 fn firing(board: &Board, wording: Wording, page_url: &str) -> Vec<(Text, Alert, String)> {
-    let firing = board.alerts().into_iter().filter(|(_, alert)| alert.state == AlertState::Firing);
+    let firing = board.alerts(|_| true).into_iter().filter(|(_, alert)| alert.state == AlertState::Firing);
     firing
         .map(|(cluster, alert)| (cluster.clone(), alert.clone(), (wording.alert)(&cluster, &alert, page_url)))
         .collect()

@@ -149,6 +149,10 @@ impl Sweeper {
         );
         replicas.notices.retain(|notice| !notices.contains(notice));
         notices.append(&mut replicas.notices);
+        notices.extend(shared.board.has_discord().then(|| Notice {
+            message: "the instances' configs differ in their clusters, audits, mirrors or receivers, so one may not show all".into(),
+            incomplete: true,
+        }));
         self.tell(
             lag.outage
                 .iter()

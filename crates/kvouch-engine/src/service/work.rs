@@ -7,8 +7,10 @@ use std::time::Duration;
 use kvouch_core::{Text, memory};
 use kvouch_kafka::Cluster;
 use kvouch_store::{Checkpoint, Duty, Epoch, Store, StoreError};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{AuditPlan, ClusterPlan, MirrorPlan, Plan, bookkeeper, recoveries, tracker};
+use crate::notify::Receiver;
 use crate::recovery::Desk;
 
 /// The duties that this instance has.
@@ -24,6 +26,10 @@ pub(super) struct Work {
     pub scanned: BTreeMap<Text, Arc<Cluster>>,
     pub desk: Arc<Desk>,
     pub retention: Duration,
+    /// Until the couriers take them.
+    pub receivers: Vec<Receiver>,
+    /// Of the duties and the receivers' names, on which instances that share must agree.
+    pub fingerprint: u32,
     /// The audits and mirrors of our clusters that have left the plan, and must be put away.
     pub leftovers: BTreeSet<Duty>,
 }
@@ -52,8 +58,13 @@ impl Work {
             decision_topics: plan.decision_topics,
             scanned,
             retention: plan.retention,
+            receivers: plan.receivers,
+            fingerprint: 0,
             leftovers: BTreeSet::new(),
         };
+        let receivers = work.receivers.iter().map(|receiver| format!("notify {}\n", receiver.name));
+        let lines: BTreeSet<String> = work.duties().iter().map(|duty| format!("{duty}\n")).chain(receivers).collect();
+        work.fingerprint = xxh3_64(String::from_iter(lines).as_bytes()) as u32;
         work.leftovers = &leftovers - &work.duties();
         Ok(work)
     }

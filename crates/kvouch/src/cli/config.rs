@@ -52,6 +52,9 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
     for cluster in config.clusters.values() {
         warnings.extend(Settings::from_properties(cluster.properties(&config)?)?.warnings);
     }
+    if config.share.is_some() && config.store().is_some_and(|store| !store.contains("://")) {
+        warnings.push("`share` needs a PostgreSQL store, and `store` is a file".into());
+    }
     config.receivers()?;
     config.sign_off().key()?;
     let (read, write) = config.tokens();

@@ -236,7 +236,7 @@ pub(super) async fn partitions(State(site): State<Site>, query: Asked<NowQuery>)
 pub(super) async fn alerts(State(site): State<Site>, query: Asked<NowQuery>) -> Result<Response, Problem> {
     let Query(query) = query?;
     let (swept, filter) = (chosen(&site, query.cluster.as_deref())?, query.filter(&kvouch_core::alert::words())?);
-    let (alerts, mut items) = (site.board.alerts(), Vec::new());
+    let (alerts, mut items) = (site.board.alerts(|_| true), Vec::new());
     for (cluster, alert) in alerts.iter().filter(|(cluster, _)| swept.iter().any(|(name, _)| name == cluster)) {
         let (group, topic) = (alert.subject.group_id.as_deref(), alert.subject.topic.as_deref());
         if filter.passes(group, topic, &[alert.state.name(), alert.complaint.severity.name(), alert.kind.name()]) {

@@ -1,5 +1,6 @@
 //! `kvouch store copy` and `backup`.
 
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
@@ -32,6 +33,12 @@ fn a_run_goes_on_in_postgresql_and_in_a_backup_of_that() -> Result<()> {
     incident.apply("first", 4000..5000)?;
     assert_eq!(store(&incident, &format!("backup backup.db {}", incident.flags))?.code, HOLDS);
     assert!(store(&incident, "backup backup.db")?.error(BAD_USAGE).contains("never written over"));
+    assert_eq!(std::fs::metadata(incident.files.path("backup.db"))?.permissions().mode() & 0o777, 0o600);
+    for mistyped in ["postgres:/me:hunter2@db/kvouch", "host=db,password=hunter2"] {
+        for words in [format!("copy {mistyped}"), format!("backup other.db --store {mistyped}")] {
+            assert!(!store(&incident, &words)?.error(BAD_USAGE).contains("hunter2"), "{words}");
+        }
+    }
 
     incident.flags = "--store backup.db".into();
     assert_eq!(incident.ask(HOLDS, "verdict first")?["outcomes"]["applied"], 5000);

@@ -17,6 +17,7 @@ use crate::service::{AuditSnapshot, Board, MirrorSnapshot, RecoverySnapshot, Sna
 
 /// The bytes follow the layout of the reports, so only the same release can read them.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
+const TICKS_A_BACKLOG: u32 = 10;
 
 /// A kind of snapshot.
 trait Posting: Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -44,9 +45,15 @@ struct Exchange {
 
 pub(super) async fn run(store: Store, board: Board, couriers: Couriers, orders: watch::Receiver<Orders>) {
     let mut exchange = Exchange { store, board, published: BTreeMap::new(), fetched: BTreeMap::new() };
-    loop {
+    for tick in (0..TICKS_A_BACKLOG).cycle() {
         let orders = orders.borrow().clone();
         let outcome = exchange.all(&orders).await;
+        // An instance with another config may have a receiver that we lack.
+        if tick == TICKS_A_BACKLOG - 1
+            && let Ok(backlogs) = patiently(exchange.store.backlogs()).await
+        {
+            couriers.find_orphans(backlogs);
+        }
         let is_cut_off = outcome.as_ref().is_err_and(|error| !error.is_deposed());
         match (outcome, exchange.board.post_cut_off(is_cut_off)) {
             // The others can't ring when they add to the outbox.

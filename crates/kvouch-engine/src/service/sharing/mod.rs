@@ -12,16 +12,18 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use kvouch_core::Text;
-use kvouch_store::{Duty, StoreError};
+use kvouch_store::{Duty, Store, StoreError};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::seat::{Dealt, Seat};
-use super::Shared;
 use super::work::{Holdings, Work};
+use super::{Shared, patiently};
 
 /// Between two looks at the locks, or at the others' snapshots.
 const TICK: Duration = Duration::from_millis(500);
+/// What has left the config is put away once all have agreed for this many poll intervals, which outlasts a restart.
+const AGREEMENT_IN_POLLS: u32 = 8;
 
 /// What the service tells its tasks.
 #[derive(Clone, Default)]
@@ -31,6 +33,20 @@ struct Orders {
     held: Holdings,
     /// By cluster.
     dealt: BTreeMap<Text, Dealt>,
+    /// That of the work, once there is any.
+    fingerprint: Option<u32>,
+    /// Those of the duties that are only to be put away, and for how long all must have agreed on that.
+    leftovers: BTreeSet<Duty>,
+    agreement: Duration,
+}
+
+/// A server that does not share would depose those that do.
+pub(super) async fn expect_none(store: &Store) -> Result<(), StoreError> {
+    let survey = patiently(async { store.locks().await?.survey().await }).await;
+    match survey.is_ok_and(|survey| survey.fingerprints > 0) {
+        true => Err(StoreError::BadInput(format!("other instances share {}: pass their --share", store.name()))),
+        false => Ok(()),
+    }
 }
 
 pub(super) struct Sharing {
@@ -48,7 +64,7 @@ impl Sharing {
         let (locks, mut tasks) = (shared.store.locks().await?, JoinSet::new());
         let ((orders, ordered), (grants, granted)) =
             (watch::channel(Orders::default()), watch::channel(Holdings::new()));
-        tasks.spawn(steward::run(shared.store.clone(), locks, ordered.clone(), grants));
+        tasks.spawn(steward::run(shared.store.clone(), shared.board.clone(), locks, ordered.clone(), grants));
         tasks.spawn(exchange::run(shared.store.clone(), shared.board.clone(), shared.couriers.clone(), ordered));
         Ok(Self { name, seats: BTreeMap::new(), orders, granted, tasks })
     }
@@ -71,7 +87,14 @@ impl Sharing {
         let dealt: BTreeMap<_, _> = self.seats.iter().map(|(name, seat)| (name.clone(), seat.dealt.clone())).collect();
         shared.board.post_seats(dealt.clone());
         duties.insert(Duty::Deliver);
-        self.orders.send_replace(Orders { duties, held: held.clone(), dealt });
+        self.orders.send_replace(Orders {
+            duties,
+            held: held.clone(),
+            dealt,
+            fingerprint: Some(work.fingerprint),
+            leftovers: work.leftovers.clone(),
+            agreement: shared.poll_interval.saturating_mul(AGREEMENT_IN_POLLS),
+        });
     }
 
     pub async fn regranted(&mut self) {

@@ -8,8 +8,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Orders, TICK};
-use crate::service::patiently;
 use crate::service::work::Holdings;
+use crate::service::{Board, patiently};
 
 /// After PostgreSQL's return every lock is free. Whoever had one may hold results that are not stored yet, and so goes first.
 const HEAD_START: Duration = Duration::from_secs(5);
@@ -23,16 +23,25 @@ struct Session {
     locked: BTreeSet<Duty>,
     bids: BTreeSet<Duty>,
     vacant_since: BTreeMap<Duty, Instant>,
+    /// The one that it has declared, and since when no instance has had another.
+    fingerprint: Option<u32>,
+    agreed_since: Option<Instant>,
 }
 
 /// Without a session the grants stand: we work on, and the epochs decide whether the results count.
-pub(super) async fn run(store: Store, first: Locks, orders: watch::Receiver<Orders>, grants: watch::Sender<Holdings>) {
+pub(super) async fn run(
+    store: Store,
+    board: Board,
+    first: Locks,
+    orders: watch::Receiver<Orders>,
+    grants: watch::Sender<Holdings>,
+) {
     let mut session = Some(Session::new(first, Duration::ZERO));
     loop {
         let (orders, mut granted) = (orders.borrow().clone(), grants.borrow().clone());
         match &mut session {
             Some(open) => {
-                if let Err(error) = open.review(&orders, &mut granted).await {
+                if let Err(error) = open.review(&orders, &board, &mut granted).await {
                     tracing::warn!(%error, "the store's locks are lost");
                     session = None;
                 }
@@ -46,13 +55,20 @@ pub(super) async fn run(store: Store, first: Locks, orders: watch::Receiver<Orde
 
 impl Session {
     fn new(locks: Locks, wait: Duration) -> Self {
-        let (locked, bids, vacant_since) = Default::default();
-        Self { locks, challenges_at: Instant::now() + wait, locked, bids, vacant_since }
+        let (locked, bids, vacant_since, fingerprint, agreed_since) = Default::default();
+        Self { locks, challenges_at: Instant::now() + wait, locked, bids, vacant_since, fingerprint, agreed_since }
     }
 
-    async fn review(&mut self, orders: &Orders, granted: &mut Holdings) -> Result<(), StoreError> {
+    async fn review(&mut self, orders: &Orders, board: &Board, granted: &mut Holdings) -> Result<(), StoreError> {
         self.bid(orders).await?;
+        if let Some(new) = orders.fingerprint.filter(|new| self.fingerprint != Some(*new)) {
+            patiently(self.locks.declare(self.fingerprint.replace(new), new)).await?;
+            self.agreed_since = None;
+        }
         let (survey, now) = (patiently(self.locks.survey()).await?, Instant::now());
+        board.post_discord(survey.fingerprints > 1);
+        self.agreed_since = (survey.fingerprints == 1).then(|| self.agreed_since.unwrap_or(now));
+        let have_agreed = self.agreed_since.is_some_and(|since| now - since >= orders.agreement);
         granted.retain(|_, epoch| survey.is_current(epoch));
         let vacant = orders.duties.iter().filter(|duty| !survey.has_bid(duty));
         self.vacant_since = vacant.map(|duty| (duty.clone(), *self.vacant_since.get(duty).unwrap_or(&now))).collect();
@@ -60,7 +76,10 @@ impl Session {
             let Some((cluster, _)) = duty.scanned() else { return true };
             let sweeps = granted.contains_key(&Duty::Sweep(cluster.clone()));
             let stands_in = |since: &Instant| granted.contains_key(duty) || (sweeps && now - *since >= VACANT_FOR);
-            self.bids.contains(duty) || self.vacant_since.get(duty).is_some_and(stands_in)
+            match orders.leftovers.contains(duty) {
+                true => sweeps && have_agreed,
+                false => self.bids.contains(duty) || self.vacant_since.get(duty).is_some_and(stands_in),
+            }
         };
         let wanted: BTreeSet<&Duty> = orders.duties.iter().filter(is_wanted).collect();
         granted.retain(|duty, _| wanted.contains(duty));

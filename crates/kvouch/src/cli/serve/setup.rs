@@ -192,7 +192,7 @@ impl ServeArgs {
             }
             if matches!(plan.catalogue.secret, Secret::Kept(_)) {
                 tracing::warn!(
-                    "without `key_hash_secret`, only the instance that starts a recovery run may be able to judge it"
+                    "without `key_hash_secret`, a recovery run that hashes keys fails, or only its own instance can judge it"
                 );
             }
         }

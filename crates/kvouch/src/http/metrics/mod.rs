@@ -90,11 +90,12 @@ fn has_no_commit(report: &PartitionReport) -> bool {
 /// The answer is sent as it is written, so a scrape of tens of megabytes holds only a few chunks at a time.
 pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: MetricsOptions) -> Response {
     let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
-    let (alerts, mut audited, mut copies, sessions) =
-        (board.alerts(), board.audits(), board.mirrors(), board.session_failures());
+    let (mut audited, mut copies, sessions) = (board.audits(), board.mirrors(), board.session_failures());
     // Figures come only from the instance that has their duty, or a sum over instances would count them several times.
     let standing = board.standing();
     let has = |duty| standing.duties.contains(&duty);
+    // The others' alerts may have ended since we last heard of them, and their holders tell of those that have not.
+    let alerts = board.alerts(|duty| !standing.is_cut_off || has(duty));
     audited.retain(|one| has(Duty::Audit(one.cluster.clone(), one.topic.clone())));
     copies.retain(|one| has(Duty::Mirror(one.names.clusters.target.clone(), one.names.topics.target.clone())));
     let swept: Vec<_> = clusters.iter().filter(|(name, _)| has(Duty::Sweep(name.clone()))).cloned().collect();

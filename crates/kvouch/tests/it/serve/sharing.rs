@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use kvouch_testbed::{Cluster, Postgres, Signal, Topic, Webhook, wait_for, wait_until};
+use kvouch_testbed::{Cluster, Line, Postgres, Relay, Signal, Topic, Webhook, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::server::Server;
 use crate::audit::pipeline::{Pipeline, finish};
-use crate::harness::{BAD_USAGE, kvouch, run};
+use crate::harness::{BAD_USAGE, Copies, kvouch, run, shared};
 
 const TOPICS: [&str; 3] = ["orders", "parcels", "payments"];
 /// The brokers' default, which this test leaves as it is.
@@ -149,6 +149,49 @@ fn on_brokers_without_the_new_protocol_one_instance_at_a_time_scans() -> Result<
     assert_eq!(topics.len(), TOPICS.len());
     assert_eq!(first.end(Signal::TERM)?, Some(0));
     split(&[&second], |_| true).map(drop)
+}
+
+#[test]
+fn another_config_is_noticed_and_ends_no_alert_until_all_agree() -> Result<()> {
+    let (copies, postgres, webhook) = (Copies::new("disputed")?, Postgres::start()?, Webhook::start(None)?);
+    copies.write(0..10)?;
+    let mirror = json!({ "source": { "topic": "disputed" }, "target": { "topic": "A.disputed" }, "grace": "1s" });
+    let config = |mirrors: &[&Value], receivers: &[&str]| {
+        let notify = Vec::from_iter(receivers.iter().map(|name| json!({ "name": name, "webhook": webhook.url() })));
+        json!({ "mirrors": mirrors, "notify": notify }).to_string()
+    };
+    let (bootstrap, line) = (shared().bootstrap(), Relay::start(postgres.address())?);
+    let flags = |store: String| format!("-b {bootstrap} -t disputed -g disputed --share disputed --store {store}");
+    let plain = Server::start(&config(&[], &["old"]), &flags(Postgres::url_at(line.address())))?;
+    let mut keen = Server::start(&config(&[&mirror], &["old", "new"]), &flags(postgres.url()))?;
+    let differ = |cluster: &Value| cluster["warnings"].to_string().contains("configs differ");
+    for server in [&plain, &keen] {
+        assert_eq!(server.until("clusters", &[], differ)?["incomplete"], true);
+    }
+    let alone = run(kvouch().args(["serve", "-b", &bootstrap, "--listen", "127.0.0.1:0", "--store", &postgres.url()]))?;
+    assert!(alone.error(BAD_USAGE).contains("pass their --share"));
+    assert_eq!(webhook.wait_for(1, true)?[0].body["alert"], "mirror_stalled");
+    wait_until("the stranded page counts", || Ok(plain.metrics()?.contains("wait_seconds{receiver=\"new\"}")))?;
+
+    let reload =
+        |server: &Server, config: String| server.write_config(&config).and_then(|()| server.signal(Signal::HUP));
+    let shows_it = || Ok(plain.metrics()?.contains("kind=\"mirror_stalled\""));
+    reload(&plain, config(&[&mirror], &["old", "new"]))?;
+    webhook.wait_for(2, true)?;
+    wait_until("it shows the other's alert", shows_it)?;
+    line.set(Line::Cut);
+    wait_until("it no longer vouches for that", || shows_it().map(|shows| !shows))?;
+    line.set(Line::Open);
+
+    reload(&keen, config(&[], &["old", "new"]))?;
+    wait_until("the mirror has moved", || Ok(duties(&plain)?.contains(&"mirror A.disputed".into())))?;
+    plain.sweeps(10)?;
+    assert_eq!(keen.end(Signal::TERM)?, Some(0));
+    assert!(webhook.posts(true).iter().all(|post| post.body["state"] == "firing"));
+    reload(&plain, config(&[], &["old", "new"]))?;
+    let posts = webhook.wait_for(4, true)?;
+    assert!(posts[2..].iter().all(|post| post.body["state"] == "resolved" && post.body["id"] == posts[0].body["id"]));
+    Ok(())
 }
 
 #[test]
