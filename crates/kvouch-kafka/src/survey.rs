@@ -52,8 +52,13 @@ impl Cluster {
 
     /// The chosen groups with their commits on one topic, and why some may be missing. Members are read after commits, so
     /// that whoever made a commit is among them unless it has left.
-    pub async fn group_states(&self, selection: &Selection, topic: &str) -> (Vec<Group>, Option<Error>) {
-        let (listed, errors) = self.list_groups(selection).await;
+    pub async fn group_states(
+        &self,
+        selection: &Selection,
+        expected: &[Text],
+        topic: &str,
+    ) -> (Vec<Group>, Option<Error>) {
+        let (listed, errors) = self.list_groups(selection, expected).await;
         let listed: Vec<_> = listed.iter().collect();
         let (commits, memberships) = (self.commits(&listed).await, self.memberships(&listed).await);
         let groups = listed.iter().zip(commits).zip(memberships).map(|((listed, commits), membership)| {
@@ -76,7 +81,7 @@ impl Cluster {
 
     /// The groups that have a commit on one of these topics, or a member that wants one; and why some may be missing.
     pub async fn readers(&self, topics: &[Text]) -> (Vec<Text>, Option<Error>) {
-        let (listed, mut errors) = self.list_groups(&Selection { include: Vec::new(), exclude: Vec::new() }).await;
+        let (listed, mut errors) = self.list_groups(&Selection { include: Vec::new(), exclude: Vec::new() }, &[]).await;
         let listed: Vec<_> = listed.iter().collect();
         let (commits, memberships) = tokio::join!(self.commits(&listed), self.memberships(&listed));
         let mut readers = Vec::new();
@@ -96,7 +101,7 @@ impl Cluster {
     /// Empty for a group that does not exist.
     pub async fn group_commits(&self, group: &Text) -> Result<GroupCommits> {
         let pattern = group.parse::<Pattern>().map_err(|error| Error::new(ErrorKind::Other, error.to_string()))?;
-        let (listed, errors) = self.list_groups(&Selection { include: vec![pattern], exclude: Vec::new() }).await;
+        let (listed, errors) = self.list_groups(&Selection { include: vec![pattern], exclude: Vec::new() }, &[]).await;
         let Some(found) = listed.iter().find(|one| one.id == *group) else {
             let denied = self.denied_groups(std::slice::from_ref(group)).await?.into_iter().map(|(_, error)| error);
             return denied.chain(errors).next().map_or(Ok(GroupCommits::default()), Err);

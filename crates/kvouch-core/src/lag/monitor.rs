@@ -143,6 +143,12 @@ impl Monitor {
         self.groups.keys()
     }
 
+    pub fn groups_with_commits(&self) -> Vec<Text> {
+        let known =
+            self.groups.iter().filter(|(_, group)| group.topics.iter().any(|topic| topic.observed_at.is_some()));
+        known.map(|(id, _)| id.clone()).collect()
+    }
+
     /// All that is remembered.
     pub fn parts(&self) -> impl Iterator<Item = Part> {
         let logs = self.logs.iter().map(|(topic, log)| memory::part(LOG_KEY, topic, Some(log)));

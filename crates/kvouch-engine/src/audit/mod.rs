@@ -62,7 +62,7 @@ impl Auditor {
         let topology = Arc::new(self.cluster.topology(Some(std::slice::from_ref(&self.topic))).await?);
         topology.whole_topic(&self.topic)?;
         let now = Clock::default().now();
-        let (listed, listing_problem) = self.cluster.group_states(&self.groups, &self.topic).await;
+        let (listed, listing_problem) = self.cluster.group_states(&self.groups, &[], &self.topic).await;
         let evidence = Evidence::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
         let (evidence, mut problems) = self.read_receipts(evidence).await?;
         let mut chosen = self.choose_groups(listed, listing_problem, &evidence, None).await?;

@@ -29,7 +29,8 @@ impl Auditor {
         tokio::join!(self.cluster.revive(), self.receipts_cluster.revive());
         let topology = Arc::new(self.cluster.topology(Some(std::slice::from_ref(&self.topic))).await.map_err(said)?);
         let topic_id = topology.whole_topic(&self.topic).map_err(said)?.id.clone();
-        let (listed, listing_problem) = self.cluster.group_states(&self.groups, &self.topic).await;
+        let (listed, listing_problem) =
+            self.cluster.group_states(&self.groups, &ledger.groups_with_commits(), &self.topic).await;
         let lacks_receipts =
             self.fill_inbox(ledger, topology.cluster_id.clone()).await.map_err(|error| match error.kind() {
                 ErrorKind::NotFound => format!("{error}: {INIT_HINT}"),

@@ -80,7 +80,7 @@ impl LagWatcher {
         {
             self.options.policies.rules[*rule].policy.open_deadline = Some(answer);
         }
-        let swept = self.cluster.sweep(&self.options.scope).await;
+        let swept = self.cluster.sweep(&self.options.scope, &self.monitor.groups_with_commits()).await;
         let at = self.clock.now();
         let mut known: Vec<Text> = self.monitor.groups().cloned().collect();
         known.sort_unstable();

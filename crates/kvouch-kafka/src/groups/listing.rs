@@ -20,8 +20,8 @@ const CONSUMING_PROTOCOLS: [&str; 4] = ["", "consumer", "streams", "share"];
 
 impl Cluster {
     /// The chosen groups in the order of their names, and the errors of the brokers that could not list theirs.
-    /// The broker that lists a group is taken as its coordinator.
-    pub(crate) async fn list_groups(&self, selection: &Selection) -> (Vec<Listed>, Vec<Error>) {
+    /// The broker that lists a group is taken as its coordinator. The `expected` ones have had commits.
+    pub(crate) async fn list_groups(&self, selection: &Selection, expected: &[Text]) -> (Vec<Listed>, Vec<Error>) {
         let brokers = self.brokers();
         let replies =
             join_all(brokers.iter().map(|(id, broker)| list_on(*id, broker, selection)).collect::<Vec<_>>()).await;
@@ -29,11 +29,38 @@ impl Cluster {
         for reply in replies {
             match reply {
                 // While a group moves, two brokers may list it. If we pick the old one, it says so and we ask again.
-                Ok(listed) => groups.extend(listed.into_iter().map(|group| (group.id.clone(), group))),
+                Ok(listed) => groups.extend(
+                    listed.into_iter().map(|(group, is_chosen)| (group.id.clone(), is_chosen.then_some(group))),
+                ),
                 Err(error) => errors.push(error),
             }
         }
-        (groups.into_values().collect(), errors)
+        let is_missing = |id: &&Text| errors.is_empty() && !groups.contains_key(*id) && selection.matches(id);
+        let missing: Vec<Text> = expected.iter().filter(is_missing).cloned().collect();
+        errors.extend(self.confirm_gone(&missing).await.err());
+        (groups.into_values().flatten().collect(), errors)
+    }
+
+    /// No broker lists a group, or says that it can't, while the group is between two coordinators or without one.
+    async fn confirm_gone(&self, groups: &[Text]) -> Result<()> {
+        let moving = |id: &Text| Error::new(ErrorKind::Moved, format!("group {id} is between coordinators"));
+        let found: BTreeMap<Text, i32> = self.find_coordinators(groups).await.into_iter().collect();
+        let mut asked = Vec::new();
+        for id in groups {
+            match found.get(id) {
+                Some(node) => asked.push(Listed { id: id.clone(), kind: None, state: None, coordinator: *node }),
+                None if self.denied_groups(std::slice::from_ref(id)).await?.is_empty() => return Err(moving(id)),
+                None => {}
+            }
+        }
+        for (group, commits) in asked.iter().zip(self.commits(&Vec::from_iter(&asked)).await) {
+            match commits {
+                Ok(commits) if !commits.is_empty() => return Err(moving(&group.id)),
+                Err(error) if error.may_pass() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Only for groups that were listed: on a cluster that never had a group, this request creates a topic.
@@ -78,7 +105,8 @@ impl Cluster {
     }
 }
 
-async fn list_on(id: i32, broker: &Broker, selection: &Selection) -> Result<Vec<Listed>> {
+/// Those that match, each with whether it is chosen.
+async fn list_on(id: i32, broker: &Broker, selection: &Selection) -> Result<Vec<(Listed, bool)>> {
     let mut pauses = BACKOFF.iter();
     let reply = loop {
         let reply = broker.call(0, |_| ListGroupsRequestData::default()).await?;
@@ -90,17 +118,18 @@ async fn list_on(id: i32, broker: &Broker, selection: &Selection) -> Result<Vec<
             (Err(error), _) => return Err(error),
         }
     };
-    let chosen = reply.groups.iter().filter(|group| {
-        let name = group.group_id.as_str();
-        let consumes = CONSUMING_PROTOCOLS.contains(&group.protocol_type.as_str()) && !name.starts_with(OWN_PREFIX);
-        selection.matches(name) && (consumes || selection.names(name))
-    });
-    Ok(chosen
-        .map(|group| Listed {
-            id: group.group_id.as_str().into(),
-            kind: GroupType::from_name(group.group_type.as_str()),
-            state: Some(group.group_state.as_str()).filter(|state| !state.is_empty()).map(Text::from),
-            coordinator: id,
+    let matching = reply.groups.iter().filter(|group| selection.matches(group.group_id.as_str()));
+    Ok(matching
+        .map(|group| {
+            let name = group.group_id.as_str();
+            let consumes = CONSUMING_PROTOCOLS.contains(&group.protocol_type.as_str()) && !name.starts_with(OWN_PREFIX);
+            let listed = Listed {
+                id: name.into(),
+                kind: GroupType::from_name(group.group_type.as_str()),
+                state: Some(group.group_state.as_str()).filter(|state| !state.is_empty()).map(Text::from),
+                coordinator: id,
+            };
+            (listed, consumes || selection.names(name))
         })
         .collect())
 }

@@ -17,11 +17,12 @@ const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 impl Cluster {
     /// Fails only if no broker can be reached. Any other failure makes its own part unknown.
-    /// Brokers that are down stay so until [`Cluster::revive`] is called.
-    pub async fn sweep(&self, scope: &Scope) -> Result<Sweep> {
+    /// Brokers that are down stay so until [`Cluster::revive`] is called. An `expected` group is missing only
+    /// once its coordinator says so.
+    pub async fn sweep(&self, scope: &Scope, expected: &[Text]) -> Result<Sweep> {
         let named: Vec<Text> = scope.topics.named().map(Text::from).collect();
         let topology = self.topology(scope.topics.is_exact().then_some(&named)).await?;
-        let (mut listed, listing_errors) = self.list_groups(&scope.groups).await;
+        let (mut listed, listing_errors) = self.list_groups(&scope.groups, expected).await;
         self.check_any_is_up()?;
         let likely = likely_consumed(&topology, scope, listed.len());
         let ((commits, memberships), early) = join!(self.read_groups(&mut listed), self.read_starts(&topology, likely));

@@ -6,6 +6,7 @@ use anyhow::Result;
 use kvouch_testbed::{Cluster, Fault, Produce, Topic, api, wait_until};
 
 use crate::harness::{HOLDS, INCONCLUSIVE, Run, lag};
+use crate::serve::server::Server;
 
 /// The group `billing` is coordinated by node 1. It is 7 behind on each partition of `near`, which is on node 1, and
 /// of `split`, which is on both nodes.
@@ -92,4 +93,24 @@ fn a_group_that_two_brokers_list_is_reported_once() -> Result<()> {
     let lag = run.only(HOLDS);
     assert_eq!((lag.total_lag, lag.partitions.len(), lag.partial), (Some(14), 2, false));
     Ok(())
+}
+
+#[test]
+fn a_group_that_no_broker_lists_has_vanished_only_if_its_coordinator_says_so() -> Result<()> {
+    let cluster = two_nodes()?;
+    let first = cluster.node(1).proxy()?;
+    let server = Server::start("{}", &format!("-b {} --sla 1h --topic near", first.address()))?;
+    let has_vanished = || anyhow::Ok(server.log().contains("commits_vanished"));
+    server.until("lag", &[], |lag| lag["total_lag"] == 7)?;
+
+    // As happens for a moment when a coordinator moves.
+    first.spoil(api::LIST_GROUPS, Fault::AnswerFrom(cluster.node(2).address()));
+    server.until("clusters", &[], |one| one["warnings"].to_string().contains("billing is between coordinators"))?;
+    server.sweeps(2)?;
+    first.heal();
+    server.until("lag", &[], |lag| lag["total_lag"] == 7)?;
+    assert!(!has_vanished()?);
+
+    cluster.driver().delete_groups(&["billing".into()])?;
+    wait_until("its deletion is told", has_vanished)
 }

@@ -146,6 +146,11 @@ impl Ledger {
         self.lanes.keys().filter_map(|id| group_of(id))
     }
 
+    pub fn groups_with_commits(&self) -> Vec<Text> {
+        let known = self.lanes.iter().filter(|(_, lane)| lane.courses.values().any(|one| one.last_commit.is_some()));
+        known.map(|(id, _)| id.clone()).collect()
+    }
+
     pub fn roster(&self, group: &str) -> Option<Roster> {
         self.lanes.get(group)?.roster.clone()
     }

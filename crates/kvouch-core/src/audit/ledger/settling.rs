@@ -38,8 +38,9 @@ impl Settling<'_> {
         self.take_stretches(course, job, sheet);
         self.judge_claims(course, sheet);
         self.judge_gaps(course, sheet);
-        let commit = self.context.crew.as_ref().and_then(|crew| crew.group.commits.get(&self.partition.0));
-        course.last_commit = commit.map(|commit| commit.offset);
+        if let Some(crew) = self.context.crew.as_ref().filter(|crew| crew.group.problem.is_none()) {
+            course.last_commit = crew.group.commits.get(&self.partition.0).map(|commit| commit.offset);
+        }
         course.prune();
     }
 
