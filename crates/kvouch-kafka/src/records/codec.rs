@@ -87,9 +87,16 @@ fn lz4_blocks(packed: &[u8], buffer: &mut Vec<u8>, limit: usize) -> Option<usize
     }
 }
 
-fn drain(decoder: impl Read, buffer: &mut Vec<u8>, limit: usize) -> Result<(), RecordError> {
-    let length = decoder.take(limit as u64 + 1).read_to_end(buffer).map_err(|_| CORRUPT)?;
-    if length > limit { Err(RecordError::TooLarge(limit)) } else { Ok(()) }
+/// In steps, since a buffer that is left to grow by itself would take twice the limit.
+fn drain(mut decoder: impl Read, buffer: &mut Vec<u8>, limit: usize) -> Result<(), RecordError> {
+    while buffer.len() < limit {
+        let room = buffer.capacity().max(2 * buffer.len()).max(1 << 16).min(limit) - buffer.len();
+        buffer.reserve_exact(room);
+        if decoder.by_ref().take(room as u64).read_to_end(buffer).map_err(|_| CORRUPT)? < room {
+            return Ok(());
+        }
+    }
+    if decoder.read(&mut [0]).map_err(|_| CORRUPT)? > 0 { Err(RecordError::TooLarge(limit)) } else { Ok(()) }
 }
 
 fn snappy(packed: &[u8], buffer: &mut Vec<u8>, limit: usize) -> Result<(), RecordError> {

@@ -6,10 +6,10 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use anyhow::Result;
-use kvouch_testbed::{Port, Scratch, wait_until};
+use kvouch_testbed::{Commit, Fault, Port, Produce, Proxy, Scratch, Topic, api, prerequisites, wait_until};
 use serde_json::json;
 
-use crate::harness::{BAD_USAGE, Files, HOLDS, INCONCLUSIVE, kvouch, run};
+use crate::harness::{BAD_USAGE, COULD_NOT_RUN, Copies, Files, HOLDS, INCONCLUSIVE, kvouch, lag_command, run, shared};
 use crate::recovery::incident::{Incident, changed};
 use crate::serve::server::get;
 
@@ -56,6 +56,55 @@ fn endless_input_is_refused_within_a_cap_on_memory_and_time() -> Result<()> {
     };
     assert_eq!(Vec::from_iter(cases.into_iter().filter(is_wrong)), []);
     Ok(())
+}
+
+#[test]
+fn what_a_broker_sends_is_kept_within_a_cap() -> Result<()> {
+    let proxy = Proxy::start(shared().node(1).address())?;
+    proxy.spoil(api::METADATA, Fault::AbsurdLength);
+    assert!(says(256, &lag_command(proxy.address(), "--timeout 2s"), COULD_NOT_RUN, &proxy.address().to_string()));
+
+    let diff = |copies: &Copies| {
+        let mut command = kvouch();
+        command.args(["diff", "-t", &copies.source, "-b", &shared().bootstrap()]);
+        command
+    };
+    let joined = Copies::shaped("capped-join", |name| Topic::new(name, 1), |name| Topic::new(name, 2))?;
+    let records = Produce::to_each(&[joined.source.clone(), joined.target.clone()]).count(270_000).size(8);
+    shared().driver().produce(records.codec("lz4"))?;
+    assert!(says(256, &diff(&joined), HOLDS, "270000"));
+
+    // One batch of a few kilobytes, which unpacks to 140 MiB.
+    prerequisites::KCAT.ensure()?;
+    let (packed, files, mut kcat) = (Copies::new("capped-batch")?, Files::new()?, Command::new("kcat"));
+    kcat.args(["-P", "-b", &shared().bootstrap(), "-t", &packed.source, "-z", "zstd"]);
+    for setting in ["message.max.bytes=200000000", "batch.size=200000000", "batch.num.messages=140", "linger.ms=60000"]
+    {
+        kcat.args(["-X", setting]);
+    }
+    kcat.args(vec![files.write("value", vec![0; 1 << 20])?; 140]);
+    assert!(Scratch::new()?.output(&mut kcat)?.status.success());
+    assert!(says(512, &diff(&packed), INCONCLUSIVE, "134217728 bytes"));
+    Ok(())
+}
+
+#[test]
+fn an_audit_of_too_many_groups_says_so_within_a_cap() -> Result<()> {
+    let (scratch, port, topic) = (Scratch::new()?, Port::reserve()?, "crowded");
+    shared().driver().create_topics(&[Topic::new(topic, 1), Topic::new("crowded-receipts", 1)])?;
+    let commit = |number| Commit { group: format!("crowd-{number}"), topic: topic.into(), partition: 0, offset: 0 };
+    shared().driver().commit_all(&Vec::from_iter((0..101).map(commit)))?;
+    let audit = json!({ "topic": topic, "groups": ["crowd-*"], "receipts": { "topic": "crowded-receipts" } });
+    std::fs::write(
+        scratch.path().join("kvouch.yaml"),
+        json!({ "audits": [audit], "poll_interval": "1s" }).to_string(),
+    )?;
+    let (mut serve, address) = (kvouch(), port.address().to_string());
+    serve.args(["serve", "--config", "kvouch.yaml", "-t", topic, "-b", &shared().bootstrap(), "--listen", &address]);
+    let log = File::create(scratch.path().join("log"))?;
+    let _server = scratch.spawn(capped(256, serve.current_dir(scratch.path())).stderr(log))?;
+    let audits = || get(&format!("http://{address}/api/v1/audits"), &[]);
+    wait_until("it says so", || Ok(audits().is_ok_and(|(_, said)| said.contains("more than 100 groups"))))
 }
 
 #[test]
