@@ -26,6 +26,12 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// Their count alone takes a byte.
+    #[inline]
+    pub fn may_have_headers(&self) -> bool {
+        self.headers.len() > 1
+    }
+
     /// In their order, and with any that are repeated.
     pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
         let mut bytes = self.headers;
