@@ -101,7 +101,7 @@ impl<'a> Batch<'a> {
     where
         'a: 'b,
     {
-        if crc32c::crc32c(&self.whole[ATTRIBUTES..]) != u32::from_be_bytes(self.field(17)) {
+        if crc_fast::crc32_iscsi(&self.whole[ATTRIBUTES..]) != u32::from_be_bytes(self.field(17)) {
             return Err(RecordError::Checksum);
         }
         // With LogAppendTime the broker stamps only the batch, and each record still holds the producer's time.

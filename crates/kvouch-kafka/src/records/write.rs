@@ -101,7 +101,7 @@ impl BatchWriter {
             &self.count.to_be_bytes(),
         ];
         bytes[..HEADER].copy_from_slice(&header.concat());
-        let checksum = crc32c::crc32c(&bytes[ATTRIBUTES..]);
+        let checksum = crc_fast::crc32_iscsi(&bytes[ATTRIBUTES..]);
         bytes[ATTRIBUTES - 4..ATTRIBUTES].copy_from_slice(&checksum.to_be_bytes());
         bytes.into()
     }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use kvouch_core::Offset;
 
 use super::agenda::Job;
-use super::flow::Flow;
+use super::flow::{Flow, Spare};
 use super::{ScanRange, Visitor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::Fetched;
@@ -33,7 +33,7 @@ pub(super) fn reply<V: Visitor>(jobs: &mut [Job<V>], answers: Vec<Result<Fetched
     shape
 }
 
-pub(super) async fn flow<V: Visitor>(job: &mut Job<V>, mut flow: Flow) -> Shape {
+pub(super) async fn flow<V: Visitor>(job: &mut Job<V>, mut flow: Flow, spare: &Spare) -> Shape {
     let (mut shape, before) = (Shape::default(), job.range.next);
     let read = async {
         let mut read = Ok(());
@@ -41,7 +41,7 @@ pub(super) async fn flow<V: Visitor>(job: &mut Job<V>, mut flow: Flow) -> Shape 
         while let Some((batches, aborted)) = flow.next().await? {
             read = read.and_then(|()| job.read(batches, aborted, &mut shape));
         }
-        read.and(flow.finish().await)
+        read.and(flow.finish(spare).await)
     };
     let read = read.await;
     job.end_turn(before, read);

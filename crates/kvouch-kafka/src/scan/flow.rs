@@ -1,5 +1,7 @@
 //! Hands on a long reply for one partition while it arrives, so that each batch is decoded from the processor's cache.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use bytes::Buf;
 use kacrab_protocol::generated::FetchRequestData;
 
@@ -14,6 +16,18 @@ use crate::wire::{Connection, Incoming, unsigned_varint};
 const PIECE_BYTES: usize = 128 << 10;
 /// A reply is taken whole if its list of aborted transactions does not fit in this.
 const HEAD_BYTES: usize = 16 << 10;
+/// Enough for the largest batch that a broker takes by default.
+const LARGEST_SPARE_BYTES: usize = 2 << 20;
+
+/// One lane's buffer between two of its fetches. New pages cost more than the copy that fills them.
+#[derive(Default)]
+pub(super) struct Spare(Mutex<Vec<u8>>);
+
+impl Spare {
+    fn swap(&self, buffer: Vec<u8>) -> Vec<u8> {
+        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), buffer)
+    }
+}
 
 pub(super) enum Answer {
     Whole(Vec<Result<Fetched>>),
@@ -43,17 +57,18 @@ pub(super) struct Flow {
 
 pub(super) async fn fetch(
     broker: &Broker,
-    lane: usize,
+    (lane, spare): (usize, &Spare),
     topology: &Topology,
     wanted: (usize, Ask),
     most_bytes: usize,
     read_committed: bool,
 ) -> Result<Answer> {
-    let attempt = async |connection: std::sync::Arc<Connection>| {
+    let attempt = async |connection: Arc<Connection>| {
         let version = connection.version::<FetchRequestData>()?;
         let (id, mut incoming) =
             connection.begin(request(version, topology, &[wanted], most_bytes, read_committed), version).await?;
-        let mut buffer = Vec::with_capacity(3 * PIECE_BYTES);
+        let mut buffer = spare.swap(Vec::new());
+        buffer.reserve(3 * PIECE_BYTES);
         incoming.read(&mut buffer, HEAD_BYTES).await?;
         let (topic, partition) = (topology.topic_of(wanted.0), topology.partitions[wanted.0].id);
         let mut rest = &buffer[..];
@@ -116,7 +131,13 @@ impl Flow {
         Ok((self.handed > 0).then_some((&self.buffer[..self.handed], &mut self.aborted)))
     }
 
-    pub async fn finish(mut self) -> Result<()> {
-        self.incoming.finish(&mut self.buffer).await
+    pub async fn finish(mut self, spare: &Spare) -> Result<()> {
+        self.buffer.clear();
+        self.incoming.finish(&mut self.buffer).await?;
+        if self.buffer.capacity() <= LARGEST_SPARE_BYTES {
+            self.buffer.clear();
+            spare.swap(self.buffer);
+        }
+        Ok(())
     }
 }

@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::agenda::{Agenda, Job, Sizes};
-use self::flow::Answer;
+use self::flow::{Answer, Spare};
 pub use self::meter::Meter;
 pub use self::session::{SessionFailures, Sessions};
 use crate::error::{Error, ErrorKind, Result};
@@ -138,6 +138,7 @@ impl Cluster {
 
 impl<V: Visitor> Scan<V> {
     async fn work(self: Arc<Self>, lane: usize) {
+        let spare = Spare::default();
         while self.options.until.is_none_or(|until| Instant::now() < until) {
             let turn_ended = self.turn_ended.notified();
             let (taken, is_idle) = {
@@ -146,7 +147,7 @@ impl<V: Visitor> Scan<V> {
             };
             match taken {
                 Some((leader, mut jobs)) => {
-                    self.turn(lane, leader, &mut jobs).await;
+                    self.turn((lane, &spare), leader, &mut jobs).await;
                     self.agenda().give_back(leader, jobs);
                     self.turn_ended.notify_waiters();
                 }
@@ -160,19 +161,19 @@ impl<V: Visitor> Scan<V> {
         self.agenda.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn turn(&self, lane: usize, leader: Option<i32>, jobs: &mut [Job<V>]) {
+    async fn turn(&self, (lane, spare): (usize, &Spare), leader: Option<i32>, jobs: &mut [Job<V>]) {
         let ask = |job: &Job<V>| {
             (job.range.partition, Ask { offset: job.range.next, most_bytes: self.sizes.ask(&job.range) })
         };
         let wanted: Vec<(usize, Ask)> = jobs.iter().map(ask).collect();
         let read_committed = jobs.iter().all(|job| job.range.read_committed);
-        let answer = self.fetch(lane, leader, &wanted, read_committed).await;
+        let answer = self.fetch((lane, spare), leader, &wanted, read_committed).await;
         let before: u64 = jobs.iter().map(|job| job.range.left()).sum();
         let (is_throttled, shape) = match answer.unwrap_or_else(|error| Answer::Whole(vec![Err(error); jobs.len()])) {
             Answer::Whole(answers) => {
                 (answers.iter().flatten().any(|fetched| fetched.throttled), decode::reply(jobs, answers))
             }
-            Answer::Flowing(flow) => (false, decode::flow(&mut jobs[0], *flow).await),
+            Answer::Flowing(flow) => (false, decode::flow(&mut jobs[0], *flow, spare).await),
         };
         self.sizes.learn(shape);
         let advance = before - jobs.iter().map(|job| job.range.left()).sum::<u64>();
@@ -191,7 +192,7 @@ impl<V: Visitor> Scan<V> {
 
     async fn fetch(
         &self,
-        lane: usize,
+        (lane, spare): (usize, &Spare),
         leader: Option<i32>,
         wanted: &[(usize, Ask)],
         read_committed: bool,
@@ -204,7 +205,7 @@ impl<V: Visitor> Scan<V> {
             (Some(sessions), _) => {
                 sessions.fetch(leader, &broker, topology, wanted, bytes, read_committed).await.map(Answer::Whole)
             }
-            (None, [one]) => flow::fetch(&broker, lane, topology, *one, bytes, read_committed).await,
+            (None, [one]) => flow::fetch(&broker, (lane, spare), topology, *one, bytes, read_committed).await,
             (None, _) => fetch(&broker, lane, topology, wanted, bytes, read_committed).await.map(Answer::Whole),
         };
         self.options.meter.settle(bytes, answer.as_ref().map_or(0, Answer::bytes));
