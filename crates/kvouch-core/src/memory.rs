@@ -16,8 +16,12 @@ pub type Part = (String, Vec<u8>);
 pub struct MemoryError(#[from] postcard::Error);
 
 pub fn part(prefix: &str, name: &str, state: Option<&impl Serialize>) -> Part {
-    // Writing to a vector fails only for a sequence of unknown length, which no history has.
-    (format!("{prefix}{name}"), state.and_then(|state| postcard::to_allocvec(state).ok()).unwrap_or_default())
+    (format!("{prefix}{name}"), state.map(to_bytes).unwrap_or_default())
+}
+
+pub fn to_bytes(state: &impl Serialize) -> Vec<u8> {
+    // Writing to a vector fails only for a sequence of unknown length, which none of our types has.
+    postcard::to_allocvec(state).unwrap_or_default()
 }
 
 pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, MemoryError> {

@@ -154,7 +154,7 @@ impl Cohort {
             offsets.serialize_into(&mut bytes).ok();
             parts.push((name, partition, bytes));
         }
-        memory::part("", "", Some(&parts)).1
+        memory::to_bytes(&parts)
     }
 
     pub fn recall(bytes: &[u8]) -> Result<Self, MemoryError> {

@@ -12,6 +12,7 @@ const GZIP: u16 = 1;
 /// A record's length, attributes, and its distances in time and offset from the batch's first.
 const LONGEST_FRAME: usize = 5 + 1 + 10 + 5;
 
+#[inline(always)]
 fn varint(out: &mut Vec<u8>, number: i64) {
     let mut raw = ((number << 1) ^ (number >> 63)) as u64;
     while raw >= 0x80 {
@@ -21,6 +22,7 @@ fn varint(out: &mut Vec<u8>, number: i64) {
     out.push(raw as u8);
 }
 
+#[inline(always)]
 fn field(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     varint(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
     out.extend_from_slice(bytes.unwrap_or_default());
@@ -40,10 +42,12 @@ impl Record<'_> {
         let kept = || self.headers().filter(|(name, _)| headers.iter().all(|(own, _)| own != name));
         out.extend_from_slice(self.content);
         varint(out, (kept().count() + headers.len()) as i64);
-        for (name, value) in kept().chain(headers.iter().map(|(name, value)| (*name, Some(*value)))) {
+        let mut write = |name, value| {
             field(out, Some(name));
             field(out, value);
-        }
+        };
+        kept().for_each(|(name, value)| write(name, value));
+        headers.iter().for_each(|(name, value)| write(name, Some(*value)));
     }
 }
 
@@ -63,6 +67,11 @@ impl BatchWriter {
     /// The most that a record with this body adds to a batch.
     pub fn size_of(body: &[u8]) -> usize {
         LONGEST_FRAME + body.len()
+    }
+
+    /// For records whose [`Self::size_of`] adds up to this.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(HEADER + bytes), ..Self::default() }
     }
 
     pub fn push(&mut self, timestamp_millis: i64, body: &[u8]) {

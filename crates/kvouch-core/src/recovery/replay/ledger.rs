@@ -115,6 +115,10 @@ pub struct Placement {
 }
 
 impl Pending {
+    pub fn shares_lane(&self, other: &Self) -> bool {
+        self.partition == other.partition && self.topic == other.topic
+    }
+
     pub fn at(self, first: Offset) -> Placement {
         Placement { topic: self.topic, partition: self.partition, first, sources: self.sources }
     }
@@ -131,6 +135,7 @@ pub struct Ledger {
     pub progress: ReplayProgress,
     /// The id and epoch under which `pending` was sent.
     pub producer: (i64, i16),
+    /// A partition's are in their order, and none is sent before the one before it is acknowledged.
     pub pending: Vec<Pending>,
     /// The first batch, until a stop has been undone.
     pub first_batch: Records,

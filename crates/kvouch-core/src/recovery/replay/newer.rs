@@ -32,10 +32,10 @@ impl NewerKeys {
         Self { filter: vec![0; FILTER_WORDS], replayed: spill.queue(), marks: spill.sorter(), has_others: false }
     }
 
-    pub fn replayed(&mut self, mark: KeyMark, record: (i32, Offset)) {
-        let (word, bits) = slot(mark.hash);
-        self.filter[word] |= bits;
-        self.replayed.push((mark, record));
+    /// It takes many, so that their misses of the processor's cache overlap.
+    pub fn replayed(&mut self, marks: &[(KeyMark, (i32, Offset))]) {
+        marks.iter().map(|(mark, _)| slot(mark.hash)).for_each(|(word, bits)| self.filter[word] |= bits);
+        marks.iter().for_each(|one| self.replayed.push(*one));
     }
 
     pub fn other(&mut self, mark: KeyMark) {

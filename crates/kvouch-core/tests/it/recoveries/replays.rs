@@ -23,7 +23,7 @@ proptest! {
         let mark = |(key, order, _): &(u64, i64, bool)| KeyMark { hash: key.wrapping_mul(0x9e37_79b9_7f4a_7c15), order: *order };
         let mut keys = NewerKeys::new(&Spill::with_room_for(8, Arc::new(Memory::default())));
         let replayed: Vec<(u64, &(u64, i64, bool))> = (0..).zip(&log).filter(|(_, one)| one.2).collect();
-        replayed.iter().for_each(|(offset, one)| keys.replayed(mark(one), (0, Offset::new(*offset))));
+        replayed.iter().for_each(|(offset, one)| keys.replayed(&[(mark(one), (0, Offset::new(*offset)))]));
         log.iter().filter(|one| !one.2).for_each(|one| keys.other(mark(one)));
         let expected: BTreeSet<u64> = (0..12)
             .filter_map(|key| replayed.iter().filter(|(_, one)| one.0 == key).max_by_key(|(offset, one)| (one.1, *offset)))

@@ -129,7 +129,8 @@ impl<'a> NewerSearch<'a> {
     }
 
     fn hand_on(&mut self) {
-        self.noted.drain(..).for_each(|(mark, record)| self.keys.replayed(mark, record));
+        self.keys.replayed(&self.noted);
+        self.noted.clear();
     }
 
     pub async fn finish(mut self, targets: &Targets, sendable: Records) -> Option<Concern> {

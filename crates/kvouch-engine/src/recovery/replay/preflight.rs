@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kvouch_core::recovery::replay::{Concern, Hazard, Hold, Preflight, Share};
+use kvouch_core::recovery::replay::{Concern, Hazard, Hold, Preflight, Share, Sources};
 use kvouch_core::recovery::{Records, Stamping};
 use kvouch_core::{Text, words};
 
@@ -60,12 +60,14 @@ impl Desk {
         while let Some(chunk) = feed.next().await? {
             targets.learn_origins(&chunk).await?;
             self.gauge.meter.count(chunk.len() as u64, chunk.iter().map(|item| item.body.len() as u64).sum());
+            let mut admitted = Sources::default();
             for item in &chunk {
                 let Some(lane) = targets.route(item).filter(|lane| targets.admit(*lane, item)) else { continue };
                 *shares.entry(targets.topology.partitions[lane].topic).or_default() += 1;
-                sendable.insert(item.record.0, item.record.1);
+                admitted.push(item.record);
                 search.note(item, lane);
             }
+            admitted.add_to(&mut sendable);
         }
         let (gone, name) = (feed.gone(), |topic: &usize| targets.topology.topics[*topic].name.clone());
         let topics: Vec<Text> = shares.keys().map(name).collect();

@@ -1,8 +1,9 @@
-//! Sends records in rounds. A round has at most one batch for each partition, and is stored before it is sent.
+//! Sends records in rounds. A round is stored whole, and then sent in waves that have at most one batch for each partition.
 //!
 //! With a second batch under way, a broker that knows nothing of the producer yet could take it although it refused the first.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 
 use bytes::Bytes;
 use kvouch_core::Offset;
@@ -17,6 +18,8 @@ use super::targets::{BATCH_BYTES, Targets};
 use crate::recovery::{CouldNotRun, Result};
 
 const ROUND_BYTES: usize = 8 << 20;
+/// A broker knows a producer's last five batches again, so it takes none of a round twice.
+const MOST_WAVES: usize = 5;
 /// It bounds what is held besides the bodies, where records are small.
 const ITEM_BYTES: usize = size_of::<Item>();
 
@@ -28,6 +31,9 @@ struct Lane {
     /// It is halved after a refusal, until the record at fault stands alone.
     most_records: usize,
 }
+
+/// For some lanes, which of their waiting records make a batch.
+type Wave = BTreeMap<usize, Range<usize>>;
 
 /// What a round has done.
 #[derive(Default)]
@@ -76,99 +82,134 @@ impl Sender {
     /// Of at most `quota` records.
     pub async fn round(&mut self, quota: u64, journal: &Mutex<Journal>) -> Result<Round> {
         let mut round = Round::default();
-        let chosen = self.choose(usize::try_from(quota).unwrap_or(usize::MAX), &mut round);
+        let waves = self.choose(usize::try_from(quota).unwrap_or(usize::MAX), &mut round);
         let producer = match self.producer {
-            _ if chosen.is_empty() => return Ok(round),
+            _ if waves.is_empty() => return Ok(round),
             Some(producer) => producer,
             None => *self.producer.insert(self.targets.cluster.new_producer().await?),
         };
+        let mut planned = Vec::new();
+        for wave in &waves {
+            planned.push(self.plan(wave).await?);
+        }
+        let storing = async {
+            let mut journal = journal.lock().await;
+            (journal.ledger.producer, journal.ledger.pending) = ((producer.id, producer.epoch), planned.concat());
+            journal.save().await
+        };
+        // The batches are made while the store waits for its disk.
+        let making = async { Vec::from_iter(waves.iter().map(|wave| self.batches(wave, producer))) };
+        let (stored, batches) = tokio::join!(storing, making);
+        stored?;
+        // A lane's later batches are not sent once one has been refused.
+        let (mut refused, mut outcome) = (BTreeSet::new(), Ok(()));
+        for (batches, planned) in batches.into_iter().zip(planned) {
+            let is_open = |((index, _), _): &((usize, Bytes), Pending)| !refused.contains(index);
+            let (batches, planned): (Vec<_>, Vec<_>) = batches.into_iter().zip(planned).filter(is_open).unzip();
+            let answers = self.targets.cluster.clone().produce(&mut self.targets.topology, &batches).await;
+            let mut journal = journal.lock().await;
+            for (((index, _), batch), answer) in batches.into_iter().zip(planned).zip(answers) {
+                let count = batch.sources.count() as usize;
+                match answer {
+                    Ok(Appended::At(first)) => {
+                        self.acknowledge(index, count, first);
+                        round.sent.push(batch.sources.clone());
+                        journal.ledger.pending.retain(|one| !one.shares_lane(&batch) || one.sequence != batch.sequence);
+                        journal.place(batch.at(first));
+                    }
+                    Ok(Appended::Refused(why)) => {
+                        round.faults += u64::from(self.narrow(index, count, why));
+                        journal.ledger.pending.retain(|one| !one.shares_lane(&batch));
+                        refused.insert(index);
+                    }
+                    Ok(Appended::OutOfSequence) => {
+                        outcome = outcome.and(Err(CouldNotRun(format!(
+                            "{}/{} is out of step with the replay: it may have lost records that it had acknowledged",
+                            batch.topic, batch.partition
+                        ))));
+                    }
+                    Err(error) => outcome = outcome.and(Err(error.into())),
+                }
+            }
+            if outcome.is_err() {
+                break;
+            }
+        }
+        self.turns.retain(|index| self.lanes.get(index).is_some_and(|lane| !lane.waiting.is_empty()));
+        outcome.map(|()| round)
+    }
+
+    fn choose(&mut self, mut quota: usize, round: &mut Round) -> Vec<Wave> {
+        let (share, mut waves) = (quota.div_ceil(self.turns.len().max(1)), Vec::<Wave>::new());
+        let mut chosen = BTreeMap::new();
+        while waves.len() < MOST_WAVES {
+            let mut wave = Wave::new();
+            for _ in 0..self.turns.len() {
+                let Some(index) = self.turns.pop_front_if(|_| quota > 0 && round.bytes < ROUND_BYTES) else { break };
+                let from = chosen.get(&index).copied().unwrap_or(0);
+                let count = self.fill(index, from, (share - from).min(quota), round);
+                quota -= count;
+                chosen.insert(index, from + count);
+                wave.extend((count > 0).then_some((index, from..from + count)));
+                self.turns.extend((from + count > 0).then_some(index));
+            }
+            if wave.is_empty() {
+                break;
+            }
+            waves.push(wave);
+        }
+        waves
+    }
+
+    /// How many of a lane's records, from this one on, make a batch. Those among them that must stay behind are taken out.
+    fn fill(&mut self, index: usize, from: usize, most: usize, round: &mut Round) -> usize {
+        let Some(lane) = self.lanes.get_mut(&index) else { return 0 };
+        let room = self.targets.limit(index).unwrap_or(BATCH_BYTES).min(BATCH_BYTES);
+        let (mut count, mut bytes) = (0, BatchWriter::EMPTY);
+        while let Some(item) = lane.waiting.get(from + count).filter(|_| count < most.min(lane.most_records)) {
+            let size = BatchWriter::size_of(&item.body);
+            if count > 0 && bytes + size > room {
+                break;
+            } else if self.targets.admit(index, item) {
+                (count, bytes) = (count + 1, bytes + size);
+            } else {
+                self.waiting_bytes -= lane.waiting.remove(from + count).map_or(0, |item| item.body.len() + ITEM_BYTES);
+                round.faults += 1;
+            }
+        }
+        round.bytes += if count > 0 { bytes } else { 0 };
+        count
+    }
+
+    async fn plan(&mut self, wave: &Wave) -> Result<Vec<Pending>> {
         let mut pending = Vec::new();
-        for (index, count) in &chosen {
+        for (index, records) in wave {
             let Some(lane) = self.lanes.get_mut(index) else { continue };
             let target_end = match lane.end {
                 Some(end) => end,
                 None => *lane.end.insert(self.targets.bounds(*index).await?.high_watermark),
             };
             let (topic, mut sources) = (self.targets.topology.topic_of(*index), Sources::default());
-            lane.waiting.range(..count).for_each(|item| sources.push(item.record));
+            lane.waiting.range(records.clone()).for_each(|item| sources.push(item.record));
             pending.push(Pending {
                 topic: topic.name.to_string(),
                 topic_id: topic.id.as_deref().map(String::from),
                 partition: self.targets.topology.partitions[*index].id,
-                sequence: lane.sequence,
+                sequence: lane.sequence + records.start as i32,
                 target_end,
                 sources,
             });
         }
-        let storing = async {
-            let mut journal = journal.lock().await;
-            (journal.ledger.producer, journal.ledger.pending) = ((producer.id, producer.epoch), pending);
-            journal.save().await
-        };
-        // The batches are made while the store waits for its disk.
-        let (stored, batches) = tokio::join!(storing, async { self.batches(&chosen, producer) });
-        stored?;
-        let answers = self.targets.cluster.clone().produce(&mut self.targets.topology, &batches).await;
-        let (mut journal, mut outcome) = (journal.lock().await, Ok(()));
-        for (((index, count), batch), answer) in
-            chosen.into_iter().zip(std::mem::take(&mut journal.ledger.pending)).zip(answers)
-        {
-            let error = match answer {
-                Ok(Appended::At(first)) => {
-                    self.acknowledge(index, count, first);
-                    round.sent.push(batch.sources.clone());
-                    journal.place(batch.at(first));
-                    continue;
-                }
-                Ok(Appended::Refused(why)) => {
-                    round.faults += u64::from(self.narrow(index, count, why));
-                    continue;
-                }
-                Ok(Appended::OutOfSequence) => CouldNotRun(format!(
-                    "{}/{} is out of step with the replay: it may have lost records that it had acknowledged",
-                    batch.topic, batch.partition
-                )),
-                Err(error) => error.into(),
-            };
-            journal.ledger.pending.push(batch);
-            outcome = outcome.and(Err(error));
-        }
-        self.turns.retain(|index| self.lanes.get(index).is_some_and(|lane| !lane.waiting.is_empty()));
-        outcome.map(|()| round)
+        Ok(pending)
     }
 
-    /// For some lanes, in their order, how many of their first records make a batch.
-    fn choose(&mut self, mut quota: usize, round: &mut Round) -> BTreeMap<usize, usize> {
-        let (share, mut chosen) = (quota.div_ceil(self.turns.len().max(1)), BTreeMap::new());
-        for _ in 0..self.turns.len() {
-            let Some(index) = self.turns.pop_front_if(|_| quota > 0 && round.bytes < ROUND_BYTES) else { break };
-            let Some(lane) = self.lanes.get_mut(&index) else { continue };
-            let room = self.targets.limit(index).unwrap_or(BATCH_BYTES).min(BATCH_BYTES);
-            let (mut count, mut bytes) = (0, BatchWriter::EMPTY);
-            while let Some(item) = lane.waiting.get(count).filter(|_| count < share.min(quota).min(lane.most_records)) {
-                let size = BatchWriter::size_of(&item.body);
-                if count > 0 && bytes + size > room {
-                    break;
-                } else if self.targets.admit(index, item) {
-                    (count, bytes) = (count + 1, bytes + size);
-                } else {
-                    self.waiting_bytes -= lane.waiting.remove(count).map_or(0, |item| item.body.len() + ITEM_BYTES);
-                    round.faults += 1;
-                }
-            }
-            (quota, round.bytes) = (quota - count, round.bytes + bytes);
-            chosen.extend((count > 0).then_some((index, count)));
-            self.turns.extend((count > 0).then_some(index));
-        }
-        chosen
-    }
-
-    fn batches(&self, chosen: &BTreeMap<usize, usize>, producer: ProducerId) -> Vec<(usize, Bytes)> {
-        let batch = |(index, count): (&usize, &usize)| {
+    fn batches(&self, wave: &Wave, producer: ProducerId) -> Vec<(usize, Bytes)> {
+        let batch = |(index, records): (&usize, &Range<usize>)| {
             let lane = self.lanes.get(index)?;
-            Some((*index, self.targets.batch(*index, lane.waiting.range(..count), (producer, lane.sequence))))
+            let sequence = lane.sequence + records.start as i32;
+            Some((*index, self.targets.batch(*index, lane.waiting.range(records.clone()), (producer, sequence))))
         };
-        chosen.iter().filter_map(batch).collect()
+        wave.iter().filter_map(batch).collect()
     }
 
     fn acknowledge(&mut self, index: usize, count: usize, first: Offset) {

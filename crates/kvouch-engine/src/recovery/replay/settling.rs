@@ -56,22 +56,28 @@ pub(super) async fn settle(course: &Course, journal: &Mutex<Journal>, may_repeat
     }
     let mut targets = Targets::new(course, Holds::default()).await?;
     targets.learn(pending.iter().map(|batch| batch.topic.as_str().into())).await?;
-    for batch in pending.into_iter().rev() {
-        let first = find_or_send(course, &mut targets, (ProducerId { id, epoch }, &batch), may_repeat).await?;
+    // These stay pending to the end, or after a second kill the batches behind them would look like the first of their lanes.
+    let mut left_out: Vec<Pending> = Vec::new();
+    for batch in pending {
+        let producer = left_out.iter().all(|one| !one.shares_lane(&batch)).then_some(ProducerId { id, epoch });
+        let Some(first) = find_or_send(course, &mut targets, (producer, &batch), may_repeat).await? else {
+            left_out.push(batch);
+            continue;
+        };
         let mut journal = journal.lock().await;
-        journal.ledger.pending.pop();
-        if let Some(first) = first {
-            journal.place(batch.at(first));
-        }
+        journal.ledger.pending.remove(left_out.len());
+        journal.place(batch.at(first));
     }
+    journal.lock().await.ledger.pending.clear();
     journal.lock().await.save().await
 }
 
-/// None if the batch is not in the target, and never will be.
+/// None if the batch is not in the target, and never will be. Without a producer it is only looked for, since it must not
+/// overtake one that was left out.
 async fn find_or_send(
     course: &Course,
     targets: &mut Targets,
-    (producer, batch): (ProducerId, &Pending),
+    (producer, batch): (Option<ProducerId>, &Pending),
     may_repeat: bool,
 ) -> Result<Option<Offset>> {
     let is_same = |lane: &usize| targets.topology.topic_of(*lane).id.as_deref() == batch.topic_id.as_deref();
@@ -93,6 +99,7 @@ async fn find_or_send(
         Tail::Lacks => None,
         Tail::Silent(why) => Some(why),
     };
+    let Some(producer) = producer else { return silence.map_or(Ok(()), |why| doubt(&why)).map(|()| None) };
     if let Some(why) = &silence
         && !matches!(targets.cluster.last_sequence(&targets.topology, lane, producer).await, Ok(Some(_)))
     {

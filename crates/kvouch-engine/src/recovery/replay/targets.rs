@@ -149,10 +149,11 @@ impl Targets {
     pub fn batch<'a>(
         &self,
         lane: usize,
-        items: impl Iterator<Item = &'a Item>,
+        items: impl Iterator<Item = &'a Item> + Clone,
         (producer, sequence): (ProducerId, i32),
     ) -> bytes::Bytes {
-        let (mut batch, fresh) = (BatchWriter::default(), now().millis());
+        let bytes = items.clone().map(|item| BatchWriter::size_of(&item.body)).sum();
+        let (mut batch, fresh) = (BatchWriter::with_capacity(bytes), now().millis());
         items
             .for_each(|item| batch.push(if self.keeps_timestamps { item.timestamp_millis } else { fresh }, &item.body));
         batch.finish(producer, sequence, self.limit(lane).unwrap_or(BATCH_BYTES))

@@ -31,7 +31,8 @@ fn wait_for_more(cluster: &Cluster, topic: &str, than: u64) -> Result<()> {
 fn kill_at_random(name: &'static str, store: &str, mut seed: u64) -> Result<()> {
     const RECORDS: u64 = 60_000;
     let (repair, kafka) = (format!("{name}.repair"), shared().driver());
-    kafka.create_topics(&[Topic::new(name, 3), Topic::new(&repair, 3)])?;
+    // So small that a round has several batches for each partition.
+    kafka.create_topics(&[Topic::new(name, 3), Topic::new(&repair, 3).config("max.message.bytes", "16384")])?;
     write_events(shared(), name, 0..RECORDS)?;
     let mut incident = Incident::on(shared(), name)?;
     incident.flags = format!("--store {store}");
@@ -101,7 +102,8 @@ fn a_batch_without_an_answer_is_sent_once_whether_or_not_the_broker_remembers_it
     write_events(&cluster, "unanswered", 0..20)?;
     // Each case has its own store, in which no other run has replayed the cohort.
     let cut_off = |target: &str, fault| {
-        kafka.create_topic(Topic::new(target, 1))?;
+        let largest_batch = if target.starts_with("several") { "1000" } else { "1000000" };
+        kafka.create_topic(Topic::new(target, 1).config("max.message.bytes", largest_batch))?;
         let incident = Incident::on(&cluster, "unanswered")?;
         incident.configure(json!({ "/clusters/main/bootstrap_servers": proxy.address() }))?;
         incident.start("run", 20, to(target, json!({})))?;
@@ -121,6 +123,11 @@ fn a_batch_without_an_answer_is_sent_once_whether_or_not_the_broker_remembers_it
         incident.replay(HOLDS, "run").and_then(|_| expect_each_once(&cluster, "unanswered", target))
     };
     finish(&cut_off("never-arrived", Fault::Silence)?, "never-arrived")?;
+    let several = cut_off("several", Fault::CutOff)?;
+    assert_eq!(several.ask(HOLDS, "status run")?["replay"]["in_doubt"], 20);
+    assert!(ends(&cluster, "several")?[0] < 20, "only the first batch has arrived");
+    finish(&several, "several")?;
+    let headless = cut_off("several-headless", Fault::Silence)?;
 
     // The tail can't show it, and so only the stored id and sequence keep it from being taken again.
     let remembered = cut_off("remembered", Fault::CutOff)?;
@@ -159,5 +166,10 @@ fn a_batch_without_an_answer_is_sent_once_whether_or_not_the_broker_remembers_it
     assert_eq!(ends(&cluster, "lost")?, [20]);
     lost.replay(HOLDS, "run --allow resend")?;
     assert_eq!(ends(&cluster, "lost")?, [40]);
+
+    // The first batch can't be made again, and the later ones must not overtake what is left of it.
+    kafka.delete_records("unanswered", 0, 1)?;
+    assert_eq!(headless.replay(VIOLATION, "run --allow gone")?["republished"], 19);
+    expect_each_once(&cluster, "unanswered", "several-headless")?;
     Ok(())
 }
