@@ -73,6 +73,12 @@ pub fn cpu_seconds_of(pid: u32) -> Option<f64> {
     Some(user_and_system.map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<f64>>()? / TICKS_A_SECOND)
 }
 
+/// What a running process has had to read from a disk so far, where the system has /proc.
+pub fn disk_reads_mib_of(pid: u32) -> Option<f64> {
+    let io = fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
+    Some(io.lines().find_map(|line| line.strip_prefix("read_bytes: "))?.parse::<f64>().ok()? / MIB)
+}
+
 /// The peak memory of a running process so far, where the system has /proc.
 pub fn peak_mib_of(pid: u32) -> Option<f64> {
     memory_mib(pid, "VmHWM:")
