@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Timestamp;
@@ -12,7 +13,7 @@ use crate::Timestamp;
 /// number such as 20261225 from being read as a time in 1970.
 const PLAUSIBLE_EPOCH_SECONDS: std::ops::Range<f64> = 1e9..7.3e9;
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Field {
     Key,
     Header(String),

@@ -142,7 +142,7 @@ impl IndexMut<Kind> for Counts {
 }
 
 /// What the offsets of a stretch of a log turned out to hold.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Census {
     pub records: u64,
     pub aborted: u64,

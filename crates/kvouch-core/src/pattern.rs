@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 const LONGEST: usize = 1024;
@@ -16,7 +17,8 @@ pub enum PatternError {
 }
 
 /// A name, in which `*` stands for any text and `?` for one character.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Pattern {
     text: String,
     glob: Option<WildMatch>,
@@ -30,6 +32,20 @@ impl Pattern {
     /// The one name that this stands for, if it has no wildcard.
     pub fn exact(&self) -> Option<&str> {
         self.glob.is_none().then_some(&self.text)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.text
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = PatternError;
+
+    fn try_from(text: String) -> Result<Self, PatternError> {
+        text.parse()
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod audit;
 mod clock;
 pub mod copy;
+pub mod errand;
 pub mod http;
 pub mod lag;
 pub mod notify;

@@ -4,12 +4,13 @@ use crate::sql::{Statement, Value};
 use crate::{Backend, Store, StoreError};
 
 /// `SERIAL_KEY`, `BYTES`, `CLUSTERED` and `UNLOGGED` stand for what the two databases spell differently.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
     include_str!("migrations/5.sql"),
+    include_str!("migrations/6.sql"),
 ];
 /// Any number that no other program uses for an advisory lock.
 const LOCK: i64 = 0x6b76_6f75_6368;

@@ -57,7 +57,7 @@ impl Store {
         let fence = Statement::once(sql, [run(), Value::Int(driver.number), Value::Text(ledger)]);
         let row = |one: &Placement| {
             let place = [one.partition.into(), one.first.to_wire(), one.end().to_wire()].map(Value::Int);
-            let sources = Value::Bytes(memory::part("", "", Some(&one.sources)).1);
+            let sources = Value::Bytes(memory::to_bytes(&one.sources));
             [run(), Value::Text(one.topic.clone())].into_iter().chain(place).chain([sources]).collect()
         };
         let insert = "INSERT INTO kvouch_replay_batch VALUES \

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::sql::{Statement, Value};
 use crate::{Duty, Epoch, Store, StoreError};
 
-const NOW_MILLIS: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+pub(crate) const NOW_MILLIS: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 
 /// For each snapshot, a number that changes with it.
 pub struct Stamps(HashMap<(i64, i64), i64>);

@@ -20,7 +20,7 @@ fn mix(mut x: u64) -> u64 {
 
 impl Sums {
     /// Of one record. `content` means something only `with_content`.
-    #[inline]
+    #[inline(always)]
     pub fn of(offset: Offset, millis: i64, key_size: Option<usize>, value: Option<&[u8]>, with_content: bool) -> Self {
         let size = |size: Option<usize>| u64::from(size.map_or(u32::MAX, |size| size as u32));
         let sizes = size(key_size) << 32 | size(value.map(<[u8]>::len));

@@ -119,6 +119,12 @@ impl Receipt {
         self.encode_to_vec()
     }
 
+    /// Leaves out what an audit of this topic has no use for. Of the others it needs to know only that there are some.
+    pub fn narrow_to(&mut self, topic: &str) {
+        let others = self.topics.extract_if(.., |one| one.name != topic).count();
+        self.topics.extend((others > 0).then(Topic::default));
+    }
+
     fn is_valid(&self) -> bool {
         let numbers = [self.sequence, self.started_at, self.covers_until, self.unrecorded];
         self.version == VERSION

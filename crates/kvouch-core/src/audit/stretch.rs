@@ -83,8 +83,9 @@ pub(super) struct Memory {
 }
 
 /// How many stretches the tracers that share it have made, and may.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Allowance {
+    #[serde(skip)]
     made: Arc<AtomicUsize>,
     most: usize,
 }
@@ -101,6 +102,7 @@ impl Allowance {
 }
 
 /// For consecutive offsets of one partition.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Tracer {
     /// The offsets at which a stretch must begin, in order.
     cuts: Arc<[Offset]>,
@@ -108,8 +110,10 @@ pub struct Tracer {
     period: Period,
     pub(super) undecided: bool,
     pub(super) with_content: bool,
-    allowance: Allowance,
+    pub(super) allowance: Allowance,
     pub(super) stretches: Vec<Stretch>,
+    /// Those, and any for which there was no allowance.
+    pub(super) made: usize,
     /// The last stretch may take records up to this offset, and with these timestamps.
     room: (Offset, Range<i64>),
 }
@@ -125,6 +129,7 @@ impl Tracer {
             with_content: false,
             allowance,
             stretches: Vec::new(),
+            made: 0,
             room,
         }
     }
@@ -195,6 +200,7 @@ impl Tracer {
             None => end..i64::MAX,
         };
         self.room = (cut.copied().unwrap_or(Offset::new(u64::MAX)), times);
+        self.made += 1;
         // Past the limit the audit or the round fails, so what is dropped here is never missed.
         if self.allowance.made.fetch_add(1, Relaxed) < self.allowance.most {
             self.stretches.push(stretch);

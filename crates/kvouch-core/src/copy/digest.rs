@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Period;
@@ -16,7 +17,7 @@ const FEWEST_WINDOWS: usize = 16;
 const FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Which window a timestamp falls in.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Grid {
     width: i64,
     windows: i64,
@@ -55,7 +56,7 @@ fn millis(at: Option<Timestamp>) -> i64 {
     at.map_or(-1, Timestamp::millis)
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Checksum {
     pub count: u64,
     /// A sum and not an XOR, in which a duplicate would cancel out.
@@ -82,7 +83,7 @@ impl Checksum {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Window {
     /// Its order also covers the timestamps.
     pub checksum: Checksum,
@@ -94,7 +95,7 @@ pub(super) struct Window {
 }
 
 /// A record at an end of a run of records.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Edge {
     offset: Offset,
     at: Option<Timestamp>,
@@ -102,7 +103,7 @@ struct Edge {
 }
 
 /// Of consecutive offsets of one partition.
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Digest {
     grid: Grid,
     windows: HashMap<u32, Window>,

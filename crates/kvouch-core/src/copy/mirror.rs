@@ -98,7 +98,7 @@ struct Page {
 
 impl Mirror {
     pub fn to_bytes(&self) -> Vec<u8> {
-        memory::part("", "", Some(self)).1
+        memory::to_bytes(self)
     }
 
     /// Whether a comparison has been made. The first reads both logs whole.

@@ -123,7 +123,7 @@ pub struct Terms {
 }
 
 /// Offsets of one partition that are to be read. It may be divided.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Read {
     pub partition: usize,
     pub offsets: Range<Offset>,

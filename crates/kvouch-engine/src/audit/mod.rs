@@ -21,6 +21,7 @@ use kvouch_core::spill::{Queue, Spill};
 use kvouch_core::{Offset, Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, ErrorKind, ScanRange, Topology};
 
+pub(crate) use self::round::{Collecting, Dealing, Tracing as RoundTracing};
 use self::visitors::{Gathering, Tracing};
 use crate::Clock;
 use crate::scanning::{Gauge, SpillFile};

@@ -4,38 +4,56 @@ use std::sync::Arc;
 
 use kvouch_core::audit::Standing;
 use kvouch_core::audit::ledger::{Ledger, News, Rules, Tracers};
+use kvouch_core::audit::receipt::Receipt;
 use kvouch_core::copy::{Bounds, Read};
 use kvouch_core::spill::Spill;
-use kvouch_core::{Offset, Timestamp};
+use kvouch_core::{Offset, Text, Timestamp};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Error, ErrorKind, Visitor};
+use serde::{Deserialize, Serialize};
 
 use super::visitors::writer_of;
 use super::{Auditor, INIT_HINT};
+use crate::errand::{Errands, Portable, Purpose, Source};
 use crate::scanning::{SpillFile, replay_of};
 
 /// Of each partition, and of all, in a round. Any more wait for the next.
 const MOST_RECEIPTS: u64 = 20_000;
 const MOST_RECEIPT_BYTES: usize = 16 << 20;
 
+/// What it takes to have other instances read.
+pub(crate) struct Dealing {
+    pub errands: Errands,
+    /// Their names in the config.
+    pub cluster: Text,
+    pub receipts_cluster: Text,
+}
+
 impl Auditor {
     /// It may be given up at any time: the ledger is whole between its steps.
-    pub async fn round(&self, ledger: &mut Ledger, rules: &Rules, now: Timestamp) -> News {
-        self.try_round(ledger, rules, now).await.unwrap_or_else(|why| ledger.fail(now, why))
+    pub(crate) async fn round(&self, ledger: &mut Ledger, rules: &Rules, dealing: &Dealing, now: Timestamp) -> News {
+        self.try_round(ledger, rules, dealing, now).await.unwrap_or_else(|why| ledger.fail(now, why))
     }
 
-    async fn try_round(&self, ledger: &mut Ledger, rules: &Rules, now: Timestamp) -> Result<News, String> {
+    async fn try_round(
+        &self,
+        ledger: &mut Ledger,
+        rules: &Rules,
+        dealing: &Dealing,
+        now: Timestamp,
+    ) -> Result<News, String> {
         let said = |error: Error| error.to_string();
         tokio::join!(self.cluster.revive(), self.receipts_cluster.revive());
         let topology = Arc::new(self.cluster.topology(Some(std::slice::from_ref(&self.topic))).await.map_err(said)?);
         let topic_id = topology.whole_topic(&self.topic).map_err(said)?.id.clone();
         let (listed, listing_problem) =
             self.cluster.group_states(&self.groups, &ledger.groups_with_commits(), &self.topic).await;
-        let lacks_receipts =
-            self.fill_inbox(ledger, topology.cluster_id.clone()).await.map_err(|error| match error.kind() {
+        let lacks_receipts = self.fill_inbox(ledger, dealing, topology.cluster_id.clone()).await.map_err(|error| {
+            match error.kind() {
                 ErrorKind::NotFound => format!("{error}: {INIT_HINT}"),
                 _ => format!("the receipts can't be read: {error}"),
-            })?;
+            }
+        })?;
         let chosen =
             self.choose_groups(listed, listing_problem, &ledger.inbox.evidence, Some(ledger.groups().collect()));
         let mut groups = chosen.await.map_err(said)?;
@@ -51,15 +69,21 @@ impl Auditor {
 
         let mut round = ledger.plan(now, (topic_id, logs), groups, lacks_receipts, rules);
         let tracing = |read: &Read| Tracing(round.tracers(read));
-        for (range, Tracing(tracers)) in self.gauge.scan(&self.cluster, &topology, &round.reads(), None, tracing).await
-        {
+        let (name, cluster, topic) = (&dealing.cluster, &self.cluster, &self.topic);
+        let source = Source { name, cluster, topic, topology: &topology, dealt_as: None };
+        for (range, Tracing(tracers)) in dealing.errands.scan(&self.gauge, source, &round.reads(), tracing).await {
             round.add_traced(range.partition, tracers, range.census, range.failure.map(|error| error.message()));
         }
         Ok(ledger.settle(round, rules, &Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())))))
     }
 
     /// Returns whether some receipts are left unread.
-    async fn fill_inbox(&self, ledger: &mut Ledger, cluster_id: Option<String>) -> Result<bool, Error> {
+    async fn fill_inbox(
+        &self,
+        ledger: &mut Ledger,
+        dealing: &Dealing,
+        cluster_id: Option<String>,
+    ) -> Result<bool, Error> {
         let (cluster, (topology, bounds)) = (&self.receipts_cluster, self.look_at_receipts().await?);
         let topic = topology.whole_topic(&self.receipts_topic)?;
         ledger.inbox.connect(cluster_id, (topic.name.clone(), topic.id.clone()));
@@ -75,10 +99,17 @@ impl Auditor {
             Read { partition, offsets: from..end.min(from.plus(MOST_RECEIPTS)), undecided: true }
         };
         let reads: Vec<Read> = bounds.iter().enumerate().map(read).collect();
-        let collecting =
-            |_: &Read| Collecting { records: Vec::new(), room: MOST_RECEIPT_BYTES / bounds.len(), refused: None };
+        let room = MOST_RECEIPT_BYTES / bounds.len().max(1);
+        let collecting = |_: &Read| Collecting { topic: self.topic.clone(), records: Vec::new(), room, refused: None };
+        let source = Source {
+            name: &dealing.receipts_cluster,
+            cluster,
+            topic: &topic.name,
+            topology: &topology,
+            dealt_as: None,
+        };
         let mut is_behind = false;
-        for (range, collected) in self.gauge.scan(cluster, &topology, &reads, None, collecting).await {
+        for (range, collected) in dealing.errands.scan(&self.gauge, source, &reads, collecting).await {
             range.failure.map_or(Ok(()), Err)?;
             let reached = ledger.inbox.add(range.partition, collected.records, collected.refused.unwrap_or(range.end));
             is_behind |= reached < bounds[range.partition].high_watermark;
@@ -87,7 +118,10 @@ impl Auditor {
     }
 }
 
-struct Collecting {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Collecting {
+    topic: Text,
+    /// Each holds what its receipt says of that topic, and nothing for garbage.
     records: Vec<(Offset, Vec<u8>)>,
     room: usize,
     /// The first record for which there was none.
@@ -100,12 +134,30 @@ impl Visitor for Collecting {
             self.refused.get_or_insert(record.offset);
         } else {
             self.room = self.room.saturating_sub(record.bytes);
-            self.records.push((record.offset, record.value.unwrap_or_default().into()));
+            let narrowed = record.value.and_then(Receipt::parse).map(|mut receipt| {
+                receipt.narrow_to(&self.topic);
+                receipt.to_bytes()
+            });
+            self.records.push((record.offset, narrowed.unwrap_or_default()));
         }
     }
 }
 
-struct Tracing(Tracers);
+impl Portable for Collecting {
+    const PURPOSE: Purpose = Purpose::Receipts;
+    const WORTH_AN_ERRAND: u64 = 10;
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tracing(Tracers);
+
+impl Portable for Tracing {
+    const PURPOSE: Purpose = Purpose::Audit;
+
+    fn reunite<'a>(visitors: impl Iterator<Item = &'a mut Self>) {
+        Tracers::reunite(visitors.map(|visitor| &mut visitor.0));
+    }
+}
 
 impl Visitor for Tracing {
     #[inline]

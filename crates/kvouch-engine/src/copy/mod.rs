@@ -10,11 +10,13 @@ use std::time::Duration;
 use kvouch_core::Text;
 use kvouch_core::copy::{Comparison, Next, Outcome, Period, Progress, Read, Side, Sides};
 use kvouch_core::spill::Spill;
-use kvouch_kafka::{Cluster, ScanRange, Sessions, Visitor};
+use kvouch_kafka::{Cluster, ScanRange, Sessions};
 
 pub use self::look::{CutOver, Look};
+use self::visitors::Collecting;
 pub use self::visitors::Likeness;
-use self::visitors::{Collecting, Surveying};
+pub(crate) use self::visitors::Surveying;
+use crate::errand::{Errands, Source};
 use crate::scanning::{Gauge, SpillFile};
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +50,7 @@ pub struct Differ {
     pub ends: Sides<End>,
     pub options: CopyOptions,
     pub gauge: Arc<Gauge>,
+    pub errands: Errands,
 }
 
 impl Differ {
@@ -60,8 +63,9 @@ impl Differ {
         let in_session = survey.is_none();
         if let Some(reads) = survey {
             let visitor =
-                |_, read: &Read| Surveying::new(comparison.digest(read.partition), self.options.likeness.clone());
-            for (side, partition, range, visitor) in self.scan(look, reads, in_session, visitor).await {
+                |read: &Read| Surveying::new(comparison.digest(read.partition), self.options.likeness.clone());
+            let survey = |side| self.errands.scan(&self.gauge, self.source(look, side), &reads[side], visitor);
+            for (side, partition, range, visitor) in self.both(&reads, survey).await {
                 comparison.add_digest(side, partition, visitor.digest, range.census);
                 range.failure.into_iter().for_each(|error| comparison.fail(side, partition, error.message()));
             }
@@ -72,7 +76,13 @@ impl Differ {
             let visitor = |side, read: &Read| {
                 Collecting::new(comparison.collector(side, read), self.options.likeness.clone(), comparison.by_key())
             };
-            for (side, partition, range, visitor) in self.scan(look, reads, in_session, visitor).await {
+            let collect = |side| {
+                let End { cluster, sessions, .. } = &self.ends[side];
+                let sessions = sessions.clone().filter(|_| in_session);
+                self.gauge
+                    .scan(cluster, &look.topologies[side], &reads[side], sessions, move |read| visitor(side, read))
+            };
+            for (side, partition, range, visitor) in self.both(&reads, collect).await {
                 comparison.add_collected(visitor.collector, range.census);
                 range.failure.into_iter().for_each(|error| comparison.fail(side, partition, error.message()));
             }
@@ -87,22 +97,20 @@ impl Differ {
         }
     }
 
+    /// Both sides go by the target's partitions, since the source may be a cluster that we only read.
+    fn source<'a>(&'a self, look: &'a Look, side: Side) -> Source<'a> {
+        let (End { name, cluster, .. }, dealt_as) =
+            (&self.ends[side], Some((&self.ends.target.name, &look.topics.target.0)));
+        Source { name, cluster, topic: &look.topics[side].0, topology: &look.topologies[side], dealt_as }
+    }
+
     /// Reads both sides at once. The pieces of a partition come back in the order of their offsets.
-    async fn scan<V: Visitor>(
+    async fn both<V, Scan: Future<Output = Vec<(ScanRange, V)>>>(
         &self,
-        look: &Look,
-        reads: Sides<Vec<Read>>,
-        in_session: bool,
-        visitor: impl Fn(Side, &Read) -> V,
+        reads: &Sides<Vec<Read>>,
+        scan: impl Fn(Side) -> Scan,
     ) -> Vec<(Side, usize, ScanRange, V)> {
         self.gauge.plan([&reads.source, &reads.target]);
-        let (visitor, reads) = (&visitor, &reads);
-        let scan = |side: Side| {
-            let end = &self.ends[side];
-            let sessions = end.sessions.clone().filter(|_| in_session);
-            self.gauge
-                .scan(&end.cluster, &look.topologies[side], &reads[side], sessions, move |read| visitor(side, read))
-        };
         let (source, target) = tokio::join!(scan(Side::Source), scan(Side::Target));
         let tagged = |side, scanned: Vec<(ScanRange, V)>| {
             scanned.into_iter().map(move |(range, visitor)| (side, range.partition, range, visitor))

@@ -8,13 +8,15 @@ use kvouch_core::pattern::Pattern;
 use kvouch_core::recovery::replay::headers::is_ours;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
+use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
+use crate::errand::{Portable, Purpose};
 use crate::scanning::replay_of;
 
 /// What makes two records the same, beyond their keys and values.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Likeness {
     event_id: Option<Field>,
     /// The headers that are compared. Tracers and replay tools add their own, so none is by default.
@@ -57,7 +59,8 @@ fn chain(before: u64, bytes: Option<&[u8]>) -> u64 {
     xxh3_64(&(u128::from(before) << 64 | u128::from(own)).to_le_bytes())
 }
 
-pub(super) struct Surveying {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Surveying {
     pub digest: Digest,
     with_headers: Option<Arc<Likeness>>,
 }
@@ -66,6 +69,10 @@ impl Surveying {
     pub fn new(digest: Digest, likeness: Arc<Likeness>) -> Self {
         Self { digest, with_headers: Some(likeness).filter(|likeness| likeness.has_headers()) }
     }
+}
+
+impl Portable for Surveying {
+    const PURPOSE: Purpose = Purpose::Survey;
 }
 
 impl Visitor for Surveying {

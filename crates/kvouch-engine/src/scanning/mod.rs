@@ -22,7 +22,7 @@ pub struct Gauge {
     planned: AtomicU64,
 }
 
-fn size(reads: &[Read]) -> u64 {
+pub(crate) fn size(reads: &[Read]) -> u64 {
     reads.iter().map(|read| read.offsets.end.past(read.offsets.start)).sum()
 }
 

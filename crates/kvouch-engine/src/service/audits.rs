@@ -78,7 +78,7 @@ pub(super) async fn follow(keepers: &mut Vec<Bookkeeper>, shared: &Shared, chang
     }
     for plan in &change.work.audits {
         if let Some((book, auditor)) = books.remove(&plan.duty()).zip(plan.auditor(&change.work.scanned)) {
-            keepers.push(Bookkeeper::new(book, auditor, plan.weights.clone(), change.work.retention, shared));
+            keepers.push(Bookkeeper::new(book, auditor, plan, change.work.retention, shared));
         }
     }
     for (duty, mut book) in books {

@@ -7,9 +7,10 @@ use kvouch_core::Text;
 use kvouch_core::alert::Alert;
 use kvouch_kafka::{SessionFailures, Sessions};
 use kvouch_store::Duty;
-use tokio::sync::watch;
 
+use super::sharing::Dealt;
 use super::{AuditSnapshot, MirrorSnapshot, RecoverySnapshot, Snapshot};
+use crate::errand::{Effort, Errands, Hand};
 use crate::recovery::Desk;
 
 /// This instance's part in the work.
@@ -17,6 +18,9 @@ pub struct Standing {
     pub duties: Vec<Duty>,
     /// For each cluster whose scans are shared, whether we are in its group.
     pub groups: Vec<(Text, bool)>,
+    pub dealt: Hand,
+    /// By cluster and topic.
+    pub efforts: BTreeMap<(Text, Text), Effort>,
     /// Set while snapshots can't be exchanged through the store.
     pub is_cut_off: bool,
 }
@@ -32,16 +36,21 @@ struct Posted {
     desk: Option<Arc<Desk>>,
     sessions: Vec<(Text, Arc<Sessions>)>,
     duties: Vec<Duty>,
-    seats: BTreeMap<Text, watch::Receiver<Option<Vec<Text>>>>,
+    seats: BTreeMap<Text, Dealt>,
+    errands: Errands,
     is_cut_off: bool,
     has_discord: bool,
 }
 
 /// All that is watched.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Board(Arc<RwLock<Posted>>);
 
 impl Board {
+    pub(super) fn new(errands: Errands) -> Self {
+        Self(Arc::new(RwLock::new(Posted { errands, ..Posted::default() })))
+    }
+
     pub fn clusters(&self) -> Vec<(Text, Option<Arc<Snapshot>>)> {
         self.read().clusters.clone().into_iter().collect()
     }
@@ -67,9 +76,23 @@ impl Board {
     }
 
     pub fn standing(&self) -> Standing {
-        let posted = self.read();
+        let (dealt, posted) = (self.dealt(), self.read());
         let groups = posted.seats.iter().map(|(name, dealt)| (name.clone(), dealt.borrow().is_some())).collect();
-        Standing { duties: posted.duties.clone(), groups, is_cut_off: posted.is_cut_off }
+        Standing {
+            duties: posted.duties.clone(),
+            groups,
+            dealt,
+            efforts: posted.errands.efforts(),
+            is_cut_off: posted.is_cut_off,
+        }
+    }
+
+    pub(super) fn dealt(&self) -> Hand {
+        let of_cluster = |(cluster, dealt): (&Text, &Dealt)| {
+            let (cluster, hand) = (cluster.clone(), dealt.borrow().clone());
+            hand.into_iter().flatten().map(move |(topic, partitions)| ((cluster.clone(), topic), partitions))
+        };
+        self.read().seats.iter().flat_map(of_cluster).collect()
     }
 
     /// That of the config in force.
@@ -165,7 +188,7 @@ impl Board {
         self.write().duties = duties;
     }
 
-    pub(super) fn post_seats(&self, seats: BTreeMap<Text, watch::Receiver<Option<Vec<Text>>>>) {
+    pub(super) fn post_seats(&self, seats: BTreeMap<Text, Dealt>) {
         self.write().seats = seats;
     }
 

@@ -4,16 +4,15 @@
 use std::time::Duration;
 
 use kvouch_core::audit::ledger::{Ledger, Page, Row, Rules};
-use kvouch_core::finding::Weights;
 use kvouch_core::{Text, memory};
 use kvouch_store::{Batch, Checkpoint, Epoch, StoreError};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::journal::Journal;
-use super::{AuditSnapshot, Shared, patiently};
+use super::{AuditPlan, AuditSnapshot, Shared, patiently};
 use crate::Clock;
-use crate::audit::{Auditor, millis};
+use crate::audit::{Auditor, Dealing, millis};
 
 /// An audit's checkpoint has this before its topic's name.
 pub(super) const KEY_PREFIX: &str = "audit:";
@@ -94,20 +93,23 @@ pub(super) struct Bookkeeper {
     pub book: Book,
     auditor: Auditor,
     rules: Rules,
+    dealing: Dealing,
     clock: Clock,
     due_at: Instant,
 }
 
 impl Bookkeeper {
-    pub fn new(book: Book, auditor: Auditor, weights: Weights, retention: Duration, shared: &Shared) -> Self {
+    pub fn new(book: Book, auditor: Auditor, plan: &AuditPlan, retention: Duration, shared: &Shared) -> Self {
         let latency_objective_millis = auditor.latency_objective.map(millis);
         let rules = Rules {
             latency_objective_millis,
-            weights,
+            weights: plan.weights.clone(),
             retention_seconds: retention.as_secs_f64(),
             since: auditor.period.since,
         };
-        let mut keeper = Self { book, auditor, rules, clock: Clock::default(), due_at: Instant::now() };
+        let (cluster, receipts_cluster) = (plan.cluster.clone(), plan.receipts_cluster.clone());
+        let dealing = Dealing { errands: shared.errands.clone(), cluster, receipts_cluster };
+        let mut keeper = Self { book, auditor, rules, dealing, clock: Clock::default(), due_at: Instant::now() };
         keeper.post(shared, None);
         keeper
     }
@@ -144,7 +146,7 @@ impl Bookkeeper {
         };
         let _turn = shared.comparisons.acquire().await;
         let (started, now) = (Instant::now(), self.clock.now());
-        let news = self.auditor.round(ledger, &self.rules, now).await;
+        let news = self.auditor.round(ledger, &self.rules, &self.dealing, now).await;
         news.findings.iter().for_each(|finding| journal.audit_finding(shared, key, now, finding));
         news.alerts.iter().for_each(|alert| journal.alert(shared, &key.0, alert));
         *unsaved = Unsaved::Page(news.page);

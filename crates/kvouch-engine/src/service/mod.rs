@@ -35,6 +35,7 @@ use self::sharing::Sharing;
 pub use self::snapshot::{AuditSnapshot, MirrorSnapshot, RecoverySnapshot, Snapshot};
 pub use self::tracker::{MirrorNames, MirrorPlan};
 use self::work::{Holdings, Work};
+use crate::errand::Errands;
 use crate::lag::LagOptions;
 use crate::notify::{Couriers, Permit, Receiver};
 use crate::recovery::Catalogue;
@@ -86,6 +87,7 @@ struct Shared {
     store: Store,
     board: Board,
     couriers: Couriers,
+    errands: Errands,
     wording: Wording,
     page_url: Text,
     poll_interval: Duration,
@@ -109,13 +111,23 @@ impl Service {
         share: Option<Text>,
         plan: Plan,
     ) -> Result<Self, StoreError> {
-        let board = Board::default();
+        let errands = share.as_ref().map(|_| Errands::through(store.clone())).unwrap_or_default();
+        let board = Board::new(errands.clone());
         let (shown, linked) = (board.clone(), page_url.clone());
         let couriers = Couriers::new(store.clone(), Arc::new(move || firing(&shown, wording, &linked)));
         let (comparisons, first_comparisons) = (Semaphore::new(COMPARISONS_AT_ONCE), Semaphore::new(1));
         let poll_interval = plan.poll_interval;
-        let shared =
-            Shared { store, board, couriers, wording, page_url, poll_interval, comparisons, first_comparisons };
+        let shared = Shared {
+            store,
+            board,
+            couriers,
+            errands,
+            wording,
+            page_url,
+            poll_interval,
+            comparisons,
+            first_comparisons,
+        };
         let sharing = match share {
             Some(name) => Some(Sharing::start(name, &shared).await?),
             None => sharing::expect_none(&shared.store).await.map(|()| None)?,
@@ -230,7 +242,7 @@ impl Service {
     }
 }
 
-async fn patiently<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+pub(crate) async fn patiently<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
     tokio::time::timeout(STORE_PATIENCE, asking).await.unwrap_or(Err(StoreError::Silent))
 }
 

@@ -113,7 +113,7 @@ pub(super) struct Tracker {
 
 impl Tracker {
     pub fn new(account: Account, plan: MirrorPlan, ends: Sides<End>, shared: &Shared) -> Self {
-        let differ = Differ { ends, options: plan.options, gauge: Arc::default() };
+        let differ = Differ { ends, options: plan.options, gauge: Arc::default(), errands: shared.errands.clone() };
         let mut tracker = Self {
             account,
             names: plan.names,

@@ -1,5 +1,6 @@
 //! A member of kvouch's own group (KIP-848), to which the coordinator deals partitions. It reads and commits nothing.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::Engine;
@@ -30,8 +31,8 @@ pub struct Member {
 }
 
 pub struct Beat {
-    /// The topics whose first partition is ours.
-    pub topics: Vec<Text>,
+    /// Ours, by topic.
+    pub partitions: BTreeMap<Text, Vec<i32>>,
     pub next_in: Duration,
 }
 
@@ -75,11 +76,13 @@ impl Member {
                 topology = cluster.topology(Some(topics)).await?;
             }
         }
-        let firsts = self.owned.iter().filter(|one| one.partitions.contains(&0));
-        let names = firsts.filter_map(|one| topology.topics.iter().find(|topic| topic.wire_id == one.topic_id));
-        let topics = names.map(|topic| topic.name.clone()).collect();
+        let named = |one: &TopicPartitions| {
+            let topic = topology.topics.iter().find(|topic| topic.wire_id == one.topic_id)?;
+            Some((topic.name.clone(), one.partitions.clone()))
+        };
+        let partitions = self.owned.iter().filter_map(named).collect();
         self.coordinator = Some((coordinator, topology));
-        Ok(Beat { topics, next_in })
+        Ok(Beat { partitions, next_in })
     }
 
     /// So that the others need not wait for our session to time out.

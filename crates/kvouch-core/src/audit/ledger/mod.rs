@@ -131,7 +131,7 @@ impl Ledger {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        memory::part("", "", Some(self)).1
+        memory::to_bytes(self)
     }
 
     pub fn recall(bytes: &[u8]) -> Result<Self, MemoryError> {

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::course::Course;
 use super::lane::Lane;
 use super::{HOUR_MILLIS, LOG, Ledger, Look, MOST_GROUPS, Partition, Rules};
@@ -67,15 +69,24 @@ pub struct Round {
     pub(super) notes: Vec<String>,
     pub(super) reads_on: bool,
     allowance: Allowance,
+    /// By all tracers, wherever they have read.
+    stretches_made: usize,
 }
 
 /// For one read: a tracer for each job that wants it.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Tracers {
     tracers: Vec<(usize, Tracer)>,
     with_content: bool,
 }
 
 impl Tracers {
+    /// For those that were sent to another process as bytes, where each would have an allowance of its own.
+    pub fn reunite<'a>(all: impl Iterator<Item = &'a mut Self>) {
+        let allowance = Allowance::of(MOST_STRETCHES);
+        all.flat_map(|one| &mut one.tracers).for_each(|(_, tracer)| tracer.allowance = allowance.clone());
+    }
+
     /// As [`Tracer::add`].
     #[inline]
     pub fn add(
@@ -152,6 +163,7 @@ impl Ledger {
             notes,
             reads_on: false,
             allowance: Allowance::of(MOST_STRETCHES),
+            stretches_made: 0,
         };
         let due = Timestamp::from_millis(now.millis() - self.wait_millis(now));
         for (index, log) in round.logs.clone().iter().enumerate() {
@@ -287,19 +299,21 @@ impl Round {
         let of_partition =
             self.jobs.iter().enumerate().skip(first).take_while(|(_, job)| job.partition == read.partition);
         let jobs = of_partition.filter(|(_, job)| meets(&job.wanted, &read.offsets));
-
-        let tracer =
-            |(index, job): (usize, &Job)| (index, Tracer::new(job.cuts.clone(), &self.terms, self.allowance.clone()));
+        let tracer = |(index, job): (usize, &Job)| {
+            let [first, last] =
+                [read.offsets.start, read.offsets.end].map(|at| job.cuts.partition_point(|cut| *cut < at));
+            (index, Tracer::new(job.cuts[first..last].into(), &self.terms, self.allowance.clone()))
+        };
         Tracers { with_content: jobs.clone().any(|(_, job)| job.with_content), tracers: jobs.map(tracer).collect() }
     }
 
     /// Takes a partition's tracers in the order of their offsets. After a failure, the partition stays as it was.
     pub fn add_traced(&mut self, partition: usize, tracers: Tracers, census: Census, failure: Option<Text>) {
         self.census.entry(partition).or_default().add(census);
-        tracers
-            .tracers
-            .into_iter()
-            .for_each(|(job, mut tracer)| self.jobs[job].stretches.append(&mut tracer.stretches));
+        for (job, mut tracer) in tracers.tracers {
+            self.jobs[job].stretches.append(&mut tracer.stretches);
+            self.stretches_made += tracer.made;
+        }
         if let Some(why) = failure {
             self.problems.push(format!("partition {partition}: {why}"));
             self.logs[partition].bounds = Err(why);
@@ -307,11 +321,11 @@ impl Round {
     }
 
     pub(super) fn has_overflowed(&self) -> bool {
-        self.allowance.used() > 1.0
+        self.stretches_made > MOST_STRETCHES
     }
 
     pub(super) fn has_room_to_spare(&self) -> bool {
-        self.allowance.used() < 0.25
+        self.stretches_made < MOST_STRETCHES / 4
     }
 
     pub(super) fn can_be_halved(&self, halvings: u32) -> bool {

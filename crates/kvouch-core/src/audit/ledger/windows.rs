@@ -176,7 +176,7 @@ impl Page {
         self.open.iter().for_each(|(key, tally)| rows.entry(key.clone()).or_default().open = tally.clone());
         for (key, mut content) in rows {
             content.millis = if key.0 < self.widened.end { WIDE_MILLIS } else { WINDOW_MILLIS };
-            removed.insert(key, memory::part("", "", Some(&content)).1);
+            removed.insert(key, memory::to_bytes(&content));
         }
         Ok(removed.into_iter().map(|((start_millis, lane), bytes)| Row { start_millis, lane, bytes }).collect())
     }

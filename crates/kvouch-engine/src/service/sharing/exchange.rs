@@ -12,11 +12,10 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
 use super::{Orders, TICK};
+use crate::errand::RELEASE;
 use crate::notify::Couriers;
 use crate::service::{AuditSnapshot, Board, MirrorSnapshot, RecoverySnapshot, Snapshot, patiently};
 
-/// The bytes follow the layout of the reports, so only the same release can read them.
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
 const TICKS_A_BACKLOG: u32 = 10;
 
 /// A kind of snapshot.
@@ -95,7 +94,7 @@ impl Exchange {
             let Some((taken, own)) = own.filter(|(taken, _)| self.published.get(&key) != Some(taken)) else {
                 return Ok(());
             };
-            let bytes = spawn_blocking(move || memory::part("", "", Some(&(RELEASE, own))).1).await.unwrap_or_default();
+            let bytes = spawn_blocking(move || memory::to_bytes(&(RELEASE, own))).await.unwrap_or_default();
             patiently(self.store.publish(epoch, P::PART, taken.elapsed(), bytes)).await?;
             self.published.insert(key, taken);
         } else if let Some(stamp) = stamp(P::PART).filter(|stamp| self.fetched.get(&key) != Some(stamp)) {

@@ -1,6 +1,7 @@
 //! Several instances on one PostgreSQL store: who has which duty, and how the others learn its results.
 //!
-//! Kafka's coordinator says who should scan a topic, and locks say who may claim a duty. Neither is trusted to fence: only
+//! Kafka's coordinator says who should read each partition, and that a topic's duty should go with its first. Locks
+//! say who may claim a duty. Neither is trusted to fence: only
 //! the epoch of the last claim can write.
 
 mod exchange;
@@ -8,17 +9,21 @@ mod seat;
 mod steward;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use kvouch_core::Text;
+use kvouch_kafka::Cluster;
 use kvouch_store::{Duty, Store, StoreError};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use self::seat::{Dealt, Seat};
+pub(super) use self::seat::Dealt;
+use self::seat::Seat;
 use super::work::{Holdings, Work};
 use super::{Shared, patiently};
+use crate::errand::{Dealings, Errands};
 
 /// Between two looks at the locks, or at the others' snapshots.
 const TICK: Duration = Duration::from_millis(500);
@@ -33,6 +38,7 @@ struct Orders {
     held: Holdings,
     /// By cluster.
     dealt: BTreeMap<Text, Dealt>,
+    clusters: BTreeMap<Text, Arc<Cluster>>,
     /// That of the work, once there is any.
     fingerprint: Option<u32>,
     /// Those of the duties that are only to be put away, and for how long all must have agreed on that.
@@ -52,6 +58,7 @@ pub(super) async fn expect_none(store: &Store) -> Result<(), StoreError> {
 pub(super) struct Sharing {
     name: Text,
     seats: BTreeMap<Text, Seat>,
+    errands: Errands,
     orders: watch::Sender<Orders>,
     /// The duties that this instance should have.
     pub granted: watch::Receiver<Holdings>,
@@ -65,14 +72,23 @@ impl Sharing {
         let ((orders, ordered), (grants, granted)) =
             (watch::channel(Orders::default()), watch::channel(Holdings::new()));
         tasks.spawn(steward::run(shared.store.clone(), shared.board.clone(), locks, ordered.clone(), grants));
-        tasks.spawn(exchange::run(shared.store.clone(), shared.board.clone(), shared.couriers.clone(), ordered));
-        Ok(Self { name, seats: BTreeMap::new(), orders, granted, tasks })
+        tasks.spawn(exchange::run(
+            shared.store.clone(),
+            shared.board.clone(),
+            shared.couriers.clone(),
+            ordered.clone(),
+        ));
+        let board = shared.board.clone();
+        let dealings = move || Dealings { partitions: board.dealt(), clusters: ordered.borrow().clusters.clone() };
+        tasks.spawn(shared.errands.clone().run(dealings));
+        Ok(Self { name, seats: BTreeMap::new(), errands: shared.errands.clone(), orders, granted, tasks })
     }
 
     pub fn follow(&mut self, shared: &Shared, work: &Work, held: &Holdings) {
         let mut duties = work.duties();
         let mut topics: BTreeMap<&Text, BTreeSet<Text>> = BTreeMap::new();
-        for (cluster, topic) in duties.difference(&work.leftovers).filter_map(Duty::scanned) {
+        let receipts = work.audits.iter().map(|audit| (&audit.receipts_cluster, &audit.receipts_topic));
+        for (cluster, topic) in duties.difference(&work.leftovers).filter_map(Duty::scanned).chain(receipts) {
             topics.entry(cluster).or_default().insert(topic.clone());
         }
         self.seats.retain(|cluster, _| topics.contains_key(cluster));
@@ -91,6 +107,7 @@ impl Sharing {
             duties,
             held: held.clone(),
             dealt,
+            clusters: work.scanned.clone(),
             fingerprint: Some(work.fingerprint),
             leftovers: work.leftovers.clone(),
             agreement: shared.poll_interval.saturating_mul(AGREEMENT_IN_POLLS),
@@ -105,6 +122,7 @@ impl Sharing {
 
     pub async fn close(mut self) {
         self.tasks.shutdown().await;
-        join_all(self.seats.into_values().map(Seat::leave)).await;
+        let resigning = tokio::time::timeout(TICK, self.errands.resign());
+        drop(tokio::join!(resigning, join_all(self.seats.into_values().map(Seat::leave))));
     }
 }

@@ -1,5 +1,6 @@
 //! Our place in one cluster's group.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,8 +18,9 @@ const KEPT_FOR: Duration = Duration::from_secs(15);
 const LEAVING_PATIENCE: Duration = Duration::from_secs(2);
 
 type Subscription = (Arc<Cluster>, Vec<Text>);
-/// The topics that are ours to scan; none while we are not in the group.
-pub(super) type Dealt = watch::Receiver<Option<Vec<Text>>>;
+/// The partitions that are ours to read, by topic; none while we are not in the group.
+type Partitions = Option<BTreeMap<Text, Vec<i32>>>;
+pub(in crate::service) type Dealt = watch::Receiver<Partitions>;
 
 /// To drop it leaves the group.
 pub(super) struct Seat {
@@ -47,7 +49,7 @@ async fn keep(
     name: Text,
     mut member: Member,
     mut subscribed: watch::Receiver<Subscription>,
-    deal: watch::Sender<Option<Vec<Text>>>,
+    deal: watch::Sender<Partitions>,
 ) {
     let (mut heard_at, mut has_told) = (Instant::now(), false);
     loop {
@@ -55,14 +57,14 @@ async fn keep(
         let pause = match member.heartbeat(&cluster, &topics).await {
             Ok(beat) => {
                 (heard_at, has_told) = (Instant::now(), false);
-                deal.send_replace(Some(beat.topics));
+                deal.send_replace(Some(beat.partitions));
                 beat.next_in
             }
             Err(error) => {
                 let is_refused = matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Denied);
                 if (is_refused || heard_at.elapsed() > KEPT_FOR) && !std::mem::replace(&mut has_told, true) {
                     deal.send_replace(None);
-                    tracing::warn!(cluster = &*name, %error, "the coordinator deals out no topics, so they are not spread");
+                    tracing::warn!(cluster = &*name, %error, "the coordinator deals out no partitions, so they are not spread");
                 }
                 if is_refused { RETRY_REFUSED_IN } else { RETRY_IN }
             }

@@ -110,7 +110,9 @@ impl Session {
     async fn bid(&mut self, orders: &Orders) -> Result<(), StoreError> {
         let is_dealt = |duty: &&Duty| {
             let dealt = duty.scanned().and_then(|(cluster, topic)| Some((orders.dealt.get(cluster)?, topic)));
-            dealt.is_some_and(|(dealt, topic)| dealt.borrow().iter().flatten().any(|one| one == topic))
+            dealt.is_some_and(|(dealt, topic)| {
+                dealt.borrow().as_ref().and_then(|hand| hand.get(topic)).is_some_and(|own| own.contains(&0))
+            })
         };
         let dealt: BTreeSet<Duty> = orders.duties.iter().filter(is_dealt).cloned().collect();
         for duty in dealt.difference(&self.bids) {

@@ -9,6 +9,7 @@ use kvouch_core::copy::{Finding, Period, Side, Sides, TopicPair};
 use kvouch_core::finding::Counts;
 use kvouch_core::spill::Queue;
 use kvouch_engine::copy::{CopyOptions, Differ, End};
+use kvouch_engine::errand::Errands;
 use kvouch_engine::scanning::Gauge;
 use kvouch_engine::service::{MirrorNames, MirrorPlan};
 use kvouch_kafka::Cluster;
@@ -110,7 +111,12 @@ impl<'a> Route<'a> {
         let mut end =
             |name: &Text| self.connect(name).map(|cluster| End { name: name.clone(), cluster, sessions: None });
         let ends = Sides { source: end(&clusters.source)?, target: end(&clusters.target)? };
-        let differ = Differ { ends, options: CopyOptions { period, ..plan.options.clone() }, gauge: gauge.clone() };
+        let differ = Differ {
+            ends,
+            options: CopyOptions { period, ..plan.options.clone() },
+            gauge: gauge.clone(),
+            errands: Errands::default(),
+        };
         let pair = TopicPair { source: topics.source.clone(), target: Some(topics.target.clone()) };
         let (source, weights, notes) = (*source, weights.over(Some(plan.weights.clone()))?, Vec::new());
         let unknown = Copied {

@@ -10,6 +10,7 @@ use kvouch_core::pattern::Selection;
 use kvouch_core::{Text, words};
 use kvouch_engine::Clock;
 use kvouch_engine::copy::{CopyError, CutOver, Differ, End};
+use kvouch_engine::errand::Errands;
 use kvouch_engine::scanning::Gauge;
 use kvouch_engine::service::MirrorNames;
 use kvouch_kafka::Cluster;
@@ -25,7 +26,12 @@ impl DiffArgs {
         let (started, period, config) = (Instant::now(), self.check()?, connect.config()?);
         let (ends, configured) = self.ends(connect, &config)?;
         let gauge = Arc::new(Gauge::new(self.max_rate.map(Into::into)));
-        let mut differ = Differ { ends, options: self.options(&config, None, "", period), gauge: gauge.clone() };
+        let mut differ = Differ {
+            ends,
+            options: self.options(&config, None, "", period),
+            gauge: gauge.clone(),
+            errands: Errands::default(),
+        };
         let mut pairs = self.pairs(&differ, self.target_topic.clone().or(configured)).await?;
         let cut_over = match self.groups() {
             Some(groups) => Some(differ.cut_over(&groups).await?),

@@ -50,10 +50,22 @@ pub(super) fn write(
         standing.groups.iter().map(|(name, is_in)| (Labels::of(&[("cluster", name)]), *is_in)).collect();
     text.each(
         "kvouch_share_group_up",
-        "Whether the cluster's coordinator deals this instance its topics.",
+        "Whether the cluster's coordinator deals this instance its partitions.",
         &groups,
         |is_in| flag(*is_in),
     );
+    let of_topic = |(cluster, topic): &(Arc<str>, Arc<str>)| Labels::of(&[("cluster", cluster), ("topic", topic)]);
+    let dealt: Vec<_> = standing.dealt.iter().map(|(topic, own)| (of_topic(topic), own.len() as u64)).collect();
+    text.each("kvouch_share_partitions", "Partitions that are dealt to this instance.", &dealt, |own| {
+        count(Some(*own))
+    });
+    let efforts: Vec<_> = standing.efforts.iter().map(|(topic, effort)| (of_topic(topic), effort)).collect();
+    text.each("kvouch_share_offsets_total", "Offsets of dealt partitions that it has read.", &efforts, |one| {
+        count(Some(one.offsets))
+    });
+    text.each("kvouch_share_fallbacks_total", "Times that it has read another's partitions.", &efforts, |one| {
+        count(Some(one.failed_errands))
+    });
     let fresh: Vec<_> = shown.iter().map(|one| (Labels::of(&[("cluster", one.cluster)]), one)).collect();
     text.each(
         "kvouch_series_limit_reached",

@@ -2,6 +2,7 @@
 
 mod api;
 mod audits;
+mod dealing;
 mod guards;
 mod mirrors;
 mod notifications;

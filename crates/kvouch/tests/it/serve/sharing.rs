@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use kvouch_testbed::{Cluster, Line, Postgres, Relay, Signal, Topic, Webhook, wait_for, wait_until};
 use serde_json::{Value, json};
 
+use super::dealing::figure;
 use super::server::Server;
 use crate::audit::pipeline::{Pipeline, finish};
 use crate::harness::{BAD_USAGE, Copies, kvouch, run, shared};
@@ -15,7 +16,14 @@ const TOPICS: [&str; 3] = ["orders", "parcels", "payments"];
 /// The brokers' default, which this test leaves as it is.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 
-fn duties(server: &Server) -> Result<Vec<String>> {
+pub fn quick_to_deal() -> Result<Cluster> {
+    Cluster::builder()
+        .property("group.consumer.min.heartbeat.interval.ms", "500")
+        .property("group.consumer.heartbeat.interval.ms", "500")
+        .start()
+}
+
+pub fn duties(server: &Server) -> Result<Vec<String>> {
     let metrics = server.metrics()?;
     let labels = metrics.lines().filter_map(|line| line.strip_prefix("kvouch_duty{"));
     Ok(labels.map(|labels| labels.split('"').skip(1).step_by(4).collect::<Vec<_>>().join(" ").trim().into()).collect())
@@ -30,6 +38,16 @@ fn split(servers: &[&Server], wanted: impl Fn(&[Vec<String>]) -> bool) -> Result
         let is_whole = all == ["audit orders", "audit parcels", "audit payments", "deliver", "sweep"];
         Ok(Some(each).filter(|each| is_whole && wanted(each)))
     })
+}
+
+/// The same, once each has at least a third of the partitions, and the audit of each topic among those.
+fn as_dealt(servers: &[&Server]) -> Result<Vec<Vec<String>>> {
+    let follows = |(server, own): (&&Server, &Vec<String>)| {
+        let has = |topic: &str| figure(server, "partitions", topic).is_ok_and(|count| count == 1);
+        TOPICS.iter().flat_map(|topic| [has(topic), has(&format!("{topic}-receipts"))]).filter(|has| *has).count() >= 2
+            && TOPICS.iter().all(|topic| !has(topic) || own.contains(&format!("audit {topic}")))
+    };
+    split(servers, |each| servers.iter().zip(each).all(follows))
 }
 
 fn config(webhook: &Webhook) -> String {
@@ -68,10 +86,7 @@ fn results(server: &Server, records: u64) -> Result<Value> {
 
 #[test]
 fn three_instances_split_the_work_and_outlive_a_kill_and_a_pause_with_the_results_of_one() -> Result<()> {
-    let cluster = Cluster::builder()
-        .property("group.consumer.min.heartbeat.interval.ms", "500")
-        .property("group.consumer.heartbeat.interval.ms", "500")
-        .start()?;
+    let cluster = quick_to_deal()?;
     let (postgres, webhook, unheard) = (Postgres::start()?, Webhook::start(None)?, Webhook::start(None)?);
     let pipelines =
         TOPICS.iter().map(|name| Pipeline::on(&cluster, name, Topic::new(name, 1))).collect::<Result<Vec<_>>>()?;
@@ -79,8 +94,7 @@ fn three_instances_split_the_work_and_outlive_a_kill_and_a_pause_with_the_result
     let alone = Server::start(&config(&unheard), &format!("-b {}", cluster.bootstrap()))?;
     let mut servers = (0..3).map(|_| Server::start(&config(&webhook), &flags)).collect::<Result<Vec<_>>>()?;
 
-    let one_each = |each: &[Vec<String>]| each.iter().all(|own| own.iter().any(|duty| duty.starts_with("audit")));
-    let each = split(&Vec::from_iter(&servers), one_each)?;
+    let each = as_dealt(&Vec::from_iter(&servers))?;
     let describe = ["--bootstrap-server", &cluster.bootstrap(), "--describe", "--group", "_kvouch-test", "--members"];
     let members = cluster.tool("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", &describe)?;
     assert_eq!(members.lines().filter(|line| line.starts_with("_kvouch-test")).count(), 3, "{members}");
@@ -110,7 +124,7 @@ fn three_instances_split_the_work_and_outlive_a_kill_and_a_pause_with_the_result
     assert_eq!(results(&servers[0], 20)?, expected);
     webhook.wait_for(2, true)?;
     paused.signal(Signal::CONT)?;
-    split(&[&servers[0], &paused], one_each)?;
+    as_dealt(&[&servers[0], &paused])?;
     assert_eq!([results(&paused, 20)?, results(&servers[0], 20)?], [expected.clone(), expected]);
     assert_eq!(paused.end(Signal::TERM)?, Some(0));
     split(&[&servers[0]], |_| true)?;
@@ -138,7 +152,7 @@ fn on_brokers_without_the_new_protocol_one_instance_at_a_time_scans() -> Result<
     let config = config(&Webhook::start(None)?);
     let (mut first, second) = (Server::start(&config, &flags)?, Server::start(&config, &flags)?);
     split(&[&first, &second], |each| each[1].is_empty())?;
-    wait_until("it says why", || Ok(second.log().contains("deals out no topics")))?;
+    wait_until("it says why", || Ok(second.log().contains("deals out no partitions")))?;
     assert!(second.metrics()?.contains("kvouch_share_group_up{cluster=\"default\"} 0"));
     let topics = second.api("audits", &[])?["items"]
         .as_array()
