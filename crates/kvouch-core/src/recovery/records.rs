@@ -73,12 +73,19 @@ impl Records {
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = OffsetRange> {
-        let mut all = self.iter().peekable();
+        let bitmaps =
+            self.0.iter().flat_map(|(partition, offsets)| offsets.bitmaps().map(|bitmap| (*partition, bitmap)));
+        let all = bitmaps.flat_map(|(partition, (high, lows))| {
+            let (mut lows, offset) =
+                (lows.iter(), move |low: &u32| Offset::new(u64::from(high) << 32 | u64::from(*low)));
+            std::iter::from_fn(move || lows.next_range().map(|run| (partition, offset(run.start()), offset(run.end()))))
+        });
+        // A run may go on in the next bitmap.
+        let mut all = all.peekable();
         std::iter::from_fn(move || {
-            let (partition, from) = all.next()?;
-            let mut to = from;
-            while let Some((_, next)) = all.next_if_eq(&(partition, to.plus(1))) {
-                to = next;
+            let (partition, from, mut to) = all.next()?;
+            while let Some((.., last)) = all.next_if(|next| (next.0, next.1) == (partition, to.plus(1))) {
+                to = last;
             }
             Some(OffsetRange { partition, from, to })
         })

@@ -8,7 +8,7 @@ use kvouch_core::{Offset, Text};
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::feed::{Feed, Item};
+use super::feed::{Chunk, Feed};
 use super::guard::Guard;
 use super::journal::{Journal, keep_current};
 use super::sender::Sender;
@@ -156,7 +156,7 @@ impl Crew<'_> {
     async fn send(
         &self,
         sender: &mut Sender,
-        mut arrivals: mpsc::Receiver<Result<Vec<Item>>>,
+        mut arrivals: mpsc::Receiver<Result<Chunk>>,
         total: u64,
     ) -> Result<Option<Halt>> {
         let (rate, mut halt) = (self.course.replay.records_per_second, self.halt.subscribe());

@@ -24,6 +24,9 @@ const SHARE_BYTES: Range<usize> = 1 << 20..8 << 20;
 /// Bodies are kept in blocks that the allocator uses again. Buffers of many megabytes are new pages each time, which
 /// cost more than all the copying.
 const BLOCK_BYTES: usize = 128 << 10;
+const BLOCK_ITEMS: usize = BLOCK_BYTES / size_of::<Item>();
+/// More than our headers, at their longest, and a batch's own bytes add to a record.
+const MOST_ADDED_BYTES: usize = 1024;
 /// Enough for a whole batch to each of the partitions that are read at once.
 const BLOCKS_A_CHUNK: usize = 32;
 /// A narrower gap between two records is read through.
@@ -39,12 +42,17 @@ pub(super) struct Item {
     pub body: Bytes,
 }
 
+/// In blocks.
+pub(super) type Chunk = Vec<Vec<Item>>;
+
 struct Recipe {
     run: String,
     topic: String,
     to_origin: bool,
     wanted: Records,
     earlier: Vec<Records>,
+    /// A record that is sure to fit a batch of this size gets no body.
+    bodiless_within: usize,
 }
 
 struct Copying {
@@ -55,7 +63,7 @@ struct Copying {
     /// Each with the end of its body.
     items: Vec<(Item, usize)>,
     blocks: VecDeque<Vec<Item>>,
-    /// Of all bodies.
+    /// Of all records that it has taken.
     bytes: usize,
     seen: Sources,
     /// The first record that there was no room for.
@@ -78,7 +86,8 @@ impl Copying {
 
 impl Visitor for Copying {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
-        let (Recipe { run, to_origin, wanted, earlier, .. }, partition) = (&*self.recipe, self.partition);
+        let (Recipe { run, to_origin, wanted, earlier, bodiless_within, .. }, partition) =
+            (&*self.recipe, self.partition);
         if !wanted.contains(partition, record.offset) {
             return;
         }
@@ -88,17 +97,19 @@ impl Visitor for Copying {
         }
         let before = earlier.iter().filter(|sent| sent.contains(partition, record.offset)).count() as u64;
         let attempt = Stamp::of(record.headers()).attempts.saturating_add(before + 1);
-        let (origin, mut digits) = (&mut self.origin.0, itoa::Buffer::new());
-        origin.truncate(self.origin.1);
-        origin.extend_from_slice(digits.format(record.offset.get()).as_bytes());
-        let added = [
-            (headers::RUN, run.as_bytes()),
-            (headers::ORIGIN, origin),
-            (headers::ATTEMPT, digits.format(attempt).as_bytes()),
-        ];
         let start = self.bodies.len();
-        record.copy_body(&mut self.bodies, &added);
-        self.bytes += self.bodies.len() - start;
+        if record.bytes + MOST_ADDED_BYTES > *bodiless_within {
+            let (origin, mut digits) = (&mut self.origin.0, itoa::Buffer::new());
+            origin.truncate(self.origin.1);
+            origin.extend_from_slice(digits.format(record.offset.get()).as_bytes());
+            let added = [
+                (headers::RUN, run.as_bytes()),
+                (headers::ORIGIN, origin),
+                (headers::ATTEMPT, digits.format(attempt).as_bytes()),
+            ];
+            record.copy_body(&mut self.bodies, &added);
+        }
+        self.bytes += record.bytes.max(self.bodies.len() - start).max(size_of::<Item>());
         let failed_at = to_origin.then(|| headers::failed_at(record.headers())).flatten();
         let item = Item {
             record: (partition, record.offset),
@@ -110,7 +121,7 @@ impl Visitor for Copying {
         };
         self.seen.push(item.record);
         self.items.push((item, self.bodies.len()));
-        if self.bodies.len() >= BLOCK_BYTES {
+        if self.bodies.len() >= BLOCK_BYTES || self.items.len() >= BLOCK_ITEMS {
             self.close_block();
         }
     }
@@ -134,6 +145,11 @@ pub(super) struct Feed<'a> {
 
 impl<'a> Feed<'a> {
     pub fn new(course: &'a Course, wanted: Records) -> Result<Self> {
+        Self::bodiless_within(0, course, wanted)
+    }
+
+    /// For one who only asks whether the records would fit a batch of this size.
+    pub fn bodiless_within(bodiless_within: usize, course: &'a Course, wanted: Records) -> Result<Self> {
         let mut spans: VecDeque<(i32, VecDeque<Range<Offset>>)> = VecDeque::new();
         for range in wanted.ranges() {
             let bounds = course.bounds(range.partition)?;
@@ -153,23 +169,21 @@ impl<'a> Feed<'a> {
             to_origin: course.replay.topic().is_none(),
             wanted,
             earlier: course.earlier.iter().map(|(_, sent)| sent.clone()).collect(),
+            bodiless_within,
         };
         let (reading, ready, seen) = Default::default();
         Ok(Self { course, recipe: Arc::new(recipe), spans, reading, ready, seen })
     }
 
     /// Each partition's records come in their order.
-    pub async fn next(&mut self) -> Result<Option<Vec<Item>>> {
+    pub async fn next(&mut self) -> Result<Option<Chunk>> {
         while self.ready.is_empty() {
             self.begin_read();
             let Some(scanned) = std::mem::take(&mut self.reading).join_all().await.pop() else { return Ok(None) };
             self.end_read(scanned)?;
         }
         self.begin_read();
-        let count = self.ready.len().min(BLOCKS_A_CHUNK);
-        let mut chunk = Vec::with_capacity(self.ready.range(..count).map(Vec::len).sum());
-        self.ready.drain(..count).for_each(|block| chunk.extend(block));
-        Ok(Some(chunk))
+        Ok(Some(self.ready.drain(..self.ready.len().min(BLOCKS_A_CHUNK)).collect()))
     }
 
     /// Unless one is under way, or all is read.

@@ -53,15 +53,16 @@ impl Desk {
         if plan.carries_on {
             return Ok(plan);
         }
-        let (mut targets, mut feed) = (Targets::new(&course, holds).await?, Feed::new(&course, wanted.clone())?);
+        let mut targets = Targets::new(&course, holds).await?;
+        let mut feed = Feed::bodiless_within(targets.common_limit().unwrap_or(0), &course, wanted.clone())?;
         let mut search = NewerSearch::new(&course);
         let (mut shares, mut sendable) = (BTreeMap::<usize, u64>::new(), Records::default());
         self.gauge.expect(plan.to_send);
         while let Some(chunk) = feed.next().await? {
             targets.learn_origins(&chunk).await?;
-            self.gauge.meter.count(chunk.len() as u64, chunk.iter().map(|item| item.body.len() as u64).sum());
+            self.gauge.meter.count(chunk.iter().map(|block| block.len() as u64).sum(), 0);
             let mut admitted = Sources::default();
-            for item in &chunk {
+            for item in chunk.iter().flatten() {
                 let Some(lane) = targets.route(item).filter(|lane| targets.admit(*lane, item)) else { continue };
                 *shares.entry(targets.topology.partitions[lane].topic).or_default() += 1;
                 admitted.push(item.record);

@@ -12,7 +12,7 @@ use kvouch_kafka::records::BatchWriter;
 use kvouch_kafka::{Appended, ProducerId};
 use tokio::sync::Mutex;
 
-use super::feed::Item;
+use super::feed::{Chunk, Item};
 use super::journal::Journal;
 use super::targets::{BATCH_BYTES, Targets};
 use crate::recovery::{CouldNotRun, Result};
@@ -66,9 +66,9 @@ impl Sender {
         self.waiting_bytes < ROUND_BYTES
     }
 
-    pub async fn take(&mut self, items: Vec<Item>) -> Result<()> {
-        self.targets.learn_origins(&items).await?;
-        for item in items {
+    pub async fn take(&mut self, chunk: Chunk) -> Result<()> {
+        self.targets.learn_origins(&chunk).await?;
+        for item in chunk.into_iter().flatten() {
             let Some(index) = self.targets.route(&item) else { continue };
             let new = || Lane { waiting: VecDeque::new(), sequence: 0, end: None, most_records: usize::MAX };
             let lane = self.lanes.entry(index).or_insert_with(new);

@@ -143,7 +143,7 @@ async fn read_again(course: &Course, batch: &Pending) -> Result<Option<Vec<Item>
     batch.sources.add_to(&mut wanted);
     let mut feed = Feed::new(course, wanted)?;
     while let Some(chunk) = feed.next().await? {
-        items.extend(chunk.into_iter().map(|item| (item.record, item)));
+        items.extend(chunk.into_iter().flatten().map(|item| (item.record, item)));
     }
     Ok(batch.sources.iter().map(|record| items.remove(&record)).collect())
 }

@@ -12,7 +12,7 @@ use kvouch_kafka::records::BatchWriter;
 use kvouch_kafka::{Cluster, ErrorKind, ProducerId, Storage, Topology};
 
 use super::Course;
-use super::feed::Item;
+use super::feed::{Chunk, Item};
 use crate::recovery::{BadInput, Result, now};
 
 const MOST_TOPICS: usize = 1000;
@@ -82,8 +82,12 @@ impl Targets {
         Ok(())
     }
 
-    pub async fn learn_origins(&mut self, items: &[Item]) -> Result<()> {
-        let names: BTreeSet<Text> = items.iter().filter_map(|item| Some(item.origin.as_ref()?.0.clone())).collect();
+    pub async fn learn_origins(&mut self, chunk: &Chunk) -> Result<()> {
+        if self.is_fixed {
+            return Ok(());
+        }
+        let names: BTreeSet<Text> =
+            chunk.iter().flatten().filter_map(|item| Some(item.origin.as_ref()?.0.clone())).collect();
         self.learn(names.into_iter()).await
     }
 
@@ -113,6 +117,11 @@ impl Targets {
 
     pub fn limit(&self, lane: usize) -> Option<usize> {
         self.storage(lane)?.largest_batch?.try_into().ok()
+    }
+
+    /// That of every lane, where all are of one topic.
+    pub fn common_limit(&self) -> Option<usize> {
+        self.is_fixed.then(|| self.limit(0))?
     }
 
     fn storage(&self, lane: usize) -> Option<Storage> {
