@@ -81,7 +81,10 @@ impl Registry {
             request = request.basic_auth(user, Some(password));
         }
         let (mut response, mut body) = (request.send().await.map_err(said)?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(said)?.filter(|_| body.len() <= LARGEST_ANSWER) {
+        while let Some(chunk) = response.chunk().await.map_err(said)? {
+            if body.len() + chunk.len() > LARGEST_ANSWER {
+                return Err(format!("the answer is longer than {} MiB", LARGEST_ANSWER >> 20));
+            }
             body.extend(chunk);
         }
         // Any web server answers 404 for a path that it lacks, and only a registry with this code.
