@@ -3,6 +3,7 @@
 import os
 import threading
 from queue import SimpleQueue
+from types import SimpleNamespace
 
 import pytest
 from reading import DROPPED, KIND, SEQUENCE, UNRECORDED, number, records
@@ -107,6 +108,34 @@ def test_closing_gives_up_on_a_courier_that_hangs(caplog: pytest.LogCaptureFixtu
     puppet.reporter.end(Kind.GOODBYE, 0)
     puppet.reporter.wait()
     assert "may be inconclusive" in caplog.text and not puppet.closed.is_set()
+    puppet.from_now_on("arrives")
+    assert puppet.closed.wait(PATIENCE_S)
+
+
+def test_two_mebibytes_of_receipts_may_be_on_their_way(monkeypatch: pytest.MonkeyPatch) -> None:
+    refused = threading.Event()
+    monkeypatch.setattr(_reporter.log, "warning", lambda *_: refused.set())
+    puppet = Puppet()
+    puppet.from_now_on("is never answered")
+    while not refused.is_set():
+        puppet.session.enter(range(1000), lambda index: (f"{index:0240}", 0, 0, -1, -1, -1, 0))
+        assert puppet.sent.qsize() < 100
+    puppet.reporter.end(Kind.GOODBYE, 0)
+    assert puppet.closed.wait(PATIENCE_S)
+    assert 3 << 19 < sum(len(puppet.next()) for _ in range(puppet.sent.qsize())) <= 2 << 20
+
+
+@pytest.mark.parametrize(("hello", "seconds"), [("arrives", 11), ("is refused", 3)])
+def test_closing_waits_eleven_seconds_or_three_while_failing(
+    monkeypatch: pytest.MonkeyPatch, caplog: pytest.LogCaptureFixture, hello: str, seconds: int
+) -> None:
+    puppet, waits = Puppet(interval_ms=1), []
+    puppet.fates.put(hello)
+    assert [number(puppet.next(), KIND) for _ in range(2)] == [Kind.HELLO, Kind.REPORT]
+    monkeypatch.setattr(_reporter, "time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(puppet.reporter._thread, "join", waits.append)
+    puppet.reporter.close()
+    assert waits == [seconds] and "may be inconclusive" in caplog.text and puppet.sent.empty()
     puppet.from_now_on("arrives")
     assert puppet.closed.wait(PATIENCE_S)
 

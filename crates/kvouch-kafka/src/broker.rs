@@ -139,3 +139,71 @@ impl Broker {
         Ok(lane.insert(Arc::new(opened?)).clone())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+    use std::sync::mpsc::channel;
+
+    use futures_util::future::join_all;
+    use kacrab_protocol::generated::ApiKey;
+
+    use super::*;
+    use crate::Properties;
+
+    /// After the length: the first correlation id, no error, no requests, no throttling and no tags.
+    const NO_VERSIONS: [u8; 16] = [0, 0, 0, 12, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0];
+
+    fn settings() -> Settings {
+        Settings { timeout: kvouch_testbed::PATIENCE, ..Settings::from_properties(Properties::default()).unwrap() }
+    }
+
+    fn block_on(test: impl Future<Output = ()>) {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test);
+    }
+
+    #[test]
+    fn a_scans_twelve_fetches_share_eight_connections() {
+        kvouch_testbed::capped(32, || {
+            let (listener, (keep, kept)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+            let address = listener.local_addr().unwrap().to_string().parse().unwrap();
+            std::thread::spawn(move || {
+                for mut client in listener.incoming().flatten() {
+                    client.read_exact(&mut [0; 4]).unwrap();
+                    keep.send(client.try_clone().unwrap()).unwrap();
+                    client.write_all(&NO_VERSIONS).unwrap();
+                }
+            });
+            block_on(async {
+                let broker = Broker::new(None, address, Arc::new(settings()));
+                assert!(join_all((0..12).map(|lane| broker.connection(lane))).await.iter().all(Result::is_ok));
+            });
+            assert_eq!(kept.try_iter().count(), 8);
+        });
+    }
+
+    #[test]
+    fn the_33rd_request_on_a_connection_waits_for_an_answer() {
+        use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+        let test = async {
+            let (ours, mut theirs) = tokio::io::duplex(1 << 16);
+            let connection = Arc::new(Connection::new(Box::new(ours), "broker".into(), &settings()));
+            for connection in vec![connection; 40] {
+                tokio::spawn(async move { connection.exchange(ApiKey::ApiVersions, 0, |_| Ok(())).await });
+            }
+            for (expected, answer) in [(32, &NO_VERSIONS[..]), (1, &[])] {
+                // There is one thread, and no socket, so all that can be sent is then there.
+                for _ in 0..1000 {
+                    tokio::task::yield_now().await;
+                }
+                let mut sent = vec![0; 1 << 16];
+                let length = theirs.read(&mut sent).await.unwrap();
+                assert_eq!(length / (4 + usize::from(sent[3])), expected);
+                theirs.write_all(answer).await.unwrap();
+            }
+        };
+        kvouch_testbed::capped(32, || block_on(test));
+    }
+}

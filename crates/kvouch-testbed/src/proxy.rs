@@ -3,6 +3,7 @@
 //! It relays one request and its reply at a time, as a broker serves them. So it suits neither TLS nor `acks=0`.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,6 +23,7 @@ pub mod api {
     pub const DESCRIBE_GROUPS: i16 = 15;
     pub const LIST_GROUPS: i16 = 16;
     pub const API_VERSIONS: i16 = 18;
+    pub const INIT_PRODUCER_ID: i16 = 22;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,16 +40,27 @@ pub enum Fault {
     AnswerFrom(SocketAddr),
 }
 
-#[derive(Debug, Default)]
+/// Is shown a request and its reply, each with its length in front. It may change the reply, or hold it up.
+type Tap = Arc<dyn Fn(&[u8], &mut Vec<u8>) + Send + Sync>;
+
+#[derive(Default)]
 struct State {
+    connections: usize,
+    taps: Vec<(i16, Tap)>,
     requests: BTreeMap<i16, usize>,
     /// By API key; the key `None` stands for every request.
     faults: BTreeMap<Option<i16>, Fault>,
     closed: bool,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 struct Shared(Arc<Mutex<State>>);
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lock().faults.fmt(f)
+    }
+}
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -78,11 +91,35 @@ impl Proxy {
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !state.lock().closed) {
                 let state = state.clone();
+                state.lock().connections += 1;
                 // An error means that one side hung up, and dropping the sockets tells the other.
                 thread::spawn(move || relay(client, broker, &state));
             }
         });
         Ok(proxy)
+    }
+
+    /// One that no client leaves, since it puts its own port into the broker's metadata.
+    pub fn in_place_of(broker: SocketAddr) -> Result<Self> {
+        let proxy = Self::start(broker)?;
+        let wire = |at: SocketAddr| [at.ip().to_string().as_bytes(), &i32::from(at.port()).to_be_bytes()].concat();
+        let (theirs, ours) = (wire(broker), wire(proxy.address));
+        proxy.tap(api::METADATA, move |_, reply| {
+            if let Some(at) = reply.windows(theirs.len()).position(|bytes| bytes == theirs) {
+                reply.splice(at..at + theirs.len(), ours.iter().copied());
+            }
+        });
+        Ok(proxy)
+    }
+
+    /// Shows `tap` each request with this API key, and its reply before that is passed on.
+    pub fn tap(&self, api_key: i16, tap: impl Fn(&[u8], &mut Vec<u8>) + Send + Sync + 'static) {
+        self.state.lock().taps.push((api_key, Arc::new(tap)));
+    }
+
+    /// How many have been made so far.
+    pub fn connections(&self) -> usize {
+        self.state.lock().connections
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -123,7 +160,13 @@ fn relay(mut client: TcpStream, broker: SocketAddr, state: &Shared) -> io::Resul
     loop {
         let request = read_frame(&mut client)?;
         let [_, _, _, _, high, low, ..] = request[..] else { return Err(io::ErrorKind::InvalidData.into()) };
-        match state.admit(i16::from_be_bytes([high, low])) {
+        let api_key = i16::from_be_bytes([high, low]);
+        let exchange = |broker: &mut TcpStream, request: &[u8]| {
+            let (mut reply, taps) = (exchange(broker, request)?, state.lock().taps.clone());
+            taps.iter().filter(|(key, _)| *key == api_key).for_each(|(_, tap)| tap(request, &mut reply));
+            io::Result::Ok(reply)
+        };
+        match state.admit(api_key) {
             None => client.write_all(&exchange(&mut upstream, &request)?)?,
             Some(Fault::AnswerFrom(other)) => {
                 client.write_all(&exchange(&mut TcpStream::connect(other)?, &request)?)?;

@@ -19,12 +19,8 @@ impl Surroundings {
     pub fn new() -> Result<Self> {
         let scratch = Scratch::new()?;
         let path = |name: &str| scratch.path().join(name);
-        fs::write(path("preload.c"), include_str!("surroundings.c"))?;
+        compile_preload(&scratch, include_str!("surroundings.c"))?;
         fs::write(path("knobs"), [0; 16])?;
-        let mut cc = Command::new("cc");
-        cc.args(["-Wall", "-Wextra", "-Werror", "-O1", "-shared", "-fPIC", "-o", "preload.so", "preload.c"]);
-        let built = scratch.output(cc.current_dir(scratch.path()))?;
-        ensure!(built.status.success(), "cc failed: {}", String::from_utf8_lossy(&built.stderr));
         // PostgreSQL may run as another user.
         ["", "knobs", "preload.so"]
             .iter()
@@ -48,4 +44,14 @@ impl Surroundings {
     pub fn set_disk_full(&self, is_full: bool) -> Result<()> {
         Ok(self.knobs.write_all_at(&i64::from(is_full).to_ne_bytes(), 8)?)
     }
+}
+
+/// Makes `preload.so` in the folder.
+pub(crate) fn compile_preload(scratch: &Scratch, source: &str) -> Result<()> {
+    fs::write(scratch.path().join("preload.c"), source)?;
+    let mut cc = Command::new("cc");
+    cc.args(["-Wall", "-Wextra", "-Werror", "-O1", "-shared", "-fPIC", "-o", "preload.so", "preload.c"]);
+    let built = scratch.output(cc.current_dir(scratch.path()))?;
+    ensure!(built.status.success(), "cc failed: {}", String::from_utf8_lossy(&built.stderr));
+    Ok(())
 }

@@ -36,5 +36,6 @@ pub fn compile_strictly() -> Result<()> {
 
 fn maven(args: &[&str]) -> Result<()> {
     [JDK, MAVEN].iter().try_for_each(Prerequisite::ensure)?;
-    run(Command::new("mvn").args(["-B", "-q"]).args(args).current_dir(dir()))
+    // A JVM can cap its own memory, as `pom.xml` does for the tests, but not its processor time.
+    run(Command::new("sh").args(["-c", r#"ulimit -t 300 && exec mvn -B -q "$@""#, "sh"]).args(args).current_dir(dir()))
 }

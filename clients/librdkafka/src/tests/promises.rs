@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kvouch_core::audit::receipt::{GOODBYE, HELLO, REPORT, Receipt};
+use kvouch_testbed::capped;
 
 use super::{Dial, receipts, record, session};
 use crate::ledger::FULL_BYTES;
@@ -60,30 +61,34 @@ fn entered(receipt: &Receipt) -> u64 {
 
 #[test]
 fn a_full_receipt_goes_early_and_none_is_much_too_large() {
-    let (session, dial) = session(600_000);
-    for index in 0..40_000 {
-        dial.set(1 << (index % 50));
-        session.received(record(index << 36));
-    }
-    let receipts = receipts(&session);
-    assert!(receipts.len() > 3 && receipts.iter().all(|receipt| receipt.to_bytes().len() < FULL_BYTES + 1024));
-    assert_eq!(receipts.iter().map(entered).sum::<u64>(), 40_000);
+    capped(96, || {
+        let (session, dial) = session(600_000);
+        for index in 0..40_000 {
+            dial.set(1 << (index % 50));
+            session.received(record(index << 36));
+        }
+        let receipts = receipts(&session);
+        assert!(receipts.len() > 3 && receipts.iter().all(|receipt| receipt.to_bytes().len() < FULL_BYTES + 1024));
+        assert_eq!(receipts.iter().map(entered).sum::<u64>(), 40_000);
+    });
 }
 
 #[test]
 fn while_the_courier_hangs_records_are_kept_up_to_a_limit_and_then_counted() {
-    let (session, reporter, seen, fate) = reporting(600_000);
-    assert_eq!(seen.recv_timeout(PATIENCE).unwrap().kind, HELLO);
-    (0..100_000).for_each(|_| session.received(record(0)));
-    session.close();
-    drop(fate);
-    reporter.close_within(PATIENCE);
+    capped(96, || {
+        let (session, reporter, seen, fate) = reporting(600_000);
+        assert_eq!(seen.recv_timeout(PATIENCE).unwrap().kind, HELLO);
+        (0..100_000).for_each(|_| session.received(record(0)));
+        session.close();
+        drop(fate);
+        reporter.close_within(PATIENCE);
 
-    let later: Vec<Receipt> = seen.iter().collect();
-    let goodbye = later.last().unwrap();
-    assert_eq!((later.len(), goodbye.kind), (MOST_WAITING + 1, GOODBYE));
-    assert!(goodbye.unrecorded > 0);
-    assert_eq!(later.iter().map(entered).sum::<u64>() + goodbye.unrecorded, 100_000);
+        let later: Vec<Receipt> = seen.iter().collect();
+        let goodbye = later.last().unwrap();
+        assert_eq!((later.len(), goodbye.kind), (MOST_WAITING + 1, GOODBYE));
+        assert!(goodbye.unrecorded > 0);
+        assert_eq!(later.iter().map(entered).sum::<u64>() + goodbye.unrecorded, 100_000);
+    });
 }
 
 #[test]
@@ -119,4 +124,21 @@ fn closing_gives_up_on_a_broker_that_never_answers_and_on_a_courier_that_hangs()
     seen.recv_timeout(PATIENCE).unwrap();
     reporter.close_within(Duration::ZERO);
     assert!(seen.try_recv().is_err(), "it has returned while the hello still hangs");
+}
+
+#[test]
+fn closing_waits_eleven_seconds_for_a_courier_that_hangs_or_three_while_failing() {
+    let waits = |hello: Fate, seconds: u64| {
+        let (_, reporter, seen, fate) = reporting(1);
+        fate.send(hello).unwrap();
+        (0..2).for_each(|_| drop(seen.recv_timeout(PATIENCE).unwrap()));
+        let began = Instant::now();
+        reporter.close();
+        assert!(began.elapsed().as_secs() >= seconds && seen.try_recv().is_err(), "it closes without its goodbye");
+    };
+    capped(32, || {
+        let failing = std::thread::spawn(move || waits(Fate::IsRefused, 3));
+        waits(Fate::Arrives, 11);
+        failing.join().unwrap();
+    });
 }

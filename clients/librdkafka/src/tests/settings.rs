@@ -42,6 +42,7 @@ fn the_receipts_producer_takes_overrides_but_never_the_plugin() {
     }
     let checks_for_itself = client(&[("ssl.certificate.verify_cb", "0x1")]);
     let set: HashMap<_, _> = settings.receipts_producer([0xab; 16], checks_for_itself).into_iter().collect();
+    assert_eq!(set["queue.buffering.max.kbytes"], "2048");
     let names = ["acks", "client.id", "enable.ssl.certificate.verification", "plugin.library.paths", "topic"];
     let expected = [Some("1"), Some("mine-abababab"), Some("true"), None, None];
     assert_eq!((names.map(|name| set.get(name).map(String::as_str)), settings.receipts_topic()), (expected, "t"));

@@ -79,3 +79,19 @@ impl Roster {
         silent
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_of_more_than_10_000_former_members_are_forgotten() {
+        kvouch_testbed::capped(32, || {
+            let mut roster = Roster::default();
+            for member in 0..10_002 {
+                roster.sample(Timestamp::from_millis(member), &[member.to_string().into()]);
+            }
+            assert_eq!((roster.former.len(), &*roster.former[0].0), (10_000, "1"));
+        });
+    }
+}

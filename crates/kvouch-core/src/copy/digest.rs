@@ -206,3 +206,23 @@ impl Digest {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_are_widened_to_stay_within_100_000_and_a_partition_has_16() {
+        kvouch_testbed::capped(64, || {
+            for (partitions, most) in [(1, 100_000), (100, 1000), (50_000, 16)] {
+                let width_and_windows = |records: u64| {
+                    let grid = Grid::new(partitions, records, 15.0 * records as f64, Period::default());
+                    let (mut digest, at) = (Digest::new(grid), |index| Timestamp::from_millis(15_000 * index as i64));
+                    (0..records).for_each(|index| digest.add(Offset::new(index), Some(at(index)), index.into()));
+                    (grid.width, digest.finish().windows.len() as u64)
+                };
+                assert_eq!([most, most + 1].map(width_and_windows), [(15_000, most), (30_000, most / 2 + 1)]);
+            }
+        });
+    }
+}

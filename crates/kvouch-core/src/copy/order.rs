@@ -105,3 +105,27 @@ fn longest_rise(runs: &[Run], floor: Option<Offset>) -> Vec<usize> {
     kept.reverse();
     kept
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The records named, where the first `late` of `all` runs come last in the target.
+    fn named(late: u64, all: u64) -> u64 {
+        let pair = |index: u64| {
+            let [source, target] = [index, (index + all - late) % all].map(|place| Offset::new(2 * place));
+            Pair { partitions: (0, 0), source, target, gaps: (0, 0), in_period: true }
+        };
+        let mut named = 0;
+        check((0..all).map(pair), |run, _| named += run.records);
+        named
+    }
+
+    #[test]
+    fn beyond_131_072_runs_disorder_is_found_but_more_than_the_fewest_are_named() {
+        kvouch_testbed::capped(64, || {
+            assert_eq!(named(65_535, 131_072), 65_535);
+            assert_eq!(named(65_537, 131_080), 65_543);
+        });
+    }
+}

@@ -249,4 +249,20 @@ mod tests {
             prop_assert!((found - truth).abs() <= truth * 0.06 + 1.0, "{found} for {truth}");
         }
     }
+
+    #[test]
+    fn a_month_of_bursts_is_kept_in_48_points_with_their_error() {
+        kvouch_testbed::capped(32, || {
+            let (mut arrivals, end) =
+                (Arrivals::default(), |sample: usize| Offset::new((sample + sample / 70 * 900) as u64));
+            (0..8640).for_each(|sample| arrivals.observe(at(sample * 300), Some(Offset::ZERO), end(sample)));
+            assert_eq!(arrivals.knots.len(), 48);
+            for sample in 0..8639 {
+                let written = arrivals.written(end(sample)).unwrap();
+                assert!(
+                    written.earliest.unwrap() <= at(sample * 300 + 301) && written.latest.plus(1.0) >= at(sample * 300)
+                );
+            }
+        });
+    }
 }

@@ -4,6 +4,10 @@ use std::collections::VecDeque;
 
 use crate::{Offset, Timestamp};
 
+/// Shared among the partitions that are read.
+const MOST_RUNS: usize = 1_000_000;
+const FEWEST_RUNS_A_PARTITION: usize = 64;
+
 /// Neighbouring records that are judged as one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct DueRun {
@@ -33,6 +37,10 @@ pub struct Dues {
 }
 
 impl Dues {
+    pub fn most_runs_each(partitions: usize) -> usize {
+        (MOST_RUNS / partitions.max(1)).max(FEWEST_RUNS_A_PARTITION)
+    }
+
     pub fn starting_at(offset: Offset) -> Self {
         Self { runs: VecDeque::new(), from: offset, until: offset }
     }
@@ -112,5 +120,20 @@ mod tests {
                 prop_assert_eq!(run.due, (run.from.get()..=run.to.get()).filter_map(due).min());
             }
         }
+    }
+
+    #[test]
+    fn a_million_deadlines_are_kept_and_at_least_64_a_partition() {
+        kvouch_testbed::capped(128, || {
+            for (partitions, most) in [(1, 1_000_000), (1000, 1000), (20_000, 64)] {
+                let (mut dues, room) = (Dues::starting_at(Offset::ZERO), Dues::most_runs_each(partitions));
+                let due = |offset: u64| Some(Timestamp::from_millis(2_000_000 - offset as i64));
+                (0..most).for_each(|offset| dues.push(Offset::new(offset), due(offset), false, room));
+                assert_eq!(dues.runs.len() as u64, most);
+                dues.push(Offset::new(most), due(most), false, room);
+                assert!(dues.runs.len() as u64 <= most / 2 && dues.runs.iter().all(|run| run.due == due(run.to.get())));
+                assert_eq!(dues.runs.iter().map(|run| u64::from(run.records)).sum::<u64>(), most + 1);
+            }
+        });
     }
 }

@@ -3,6 +3,7 @@
 mod audits;
 mod copies;
 mod forecasts;
+mod limits;
 mod memory;
 mod pipeline;
 mod properties;

@@ -13,9 +13,6 @@ use tokio::time::Instant;
 
 use super::LagOptions;
 
-/// Shared among the partitions that are read.
-const MOST_RUNS: usize = 1_000_000;
-const FEWEST_RUNS_A_PARTITION: usize = 64;
 /// A leader that takes longer to move is found in the next sweep.
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -65,7 +62,7 @@ impl DeadlineReader {
             }
         }
         let partitions: usize = wanted.values().map(BTreeMap::len).sum();
-        let most_runs = (MOST_RUNS / partitions.max(1)).max(FEWEST_RUNS_A_PARTITION);
+        let most_runs = Dues::most_runs_each(partitions);
         let until = Some(Instant::now() + cluster.settings().timeout);
         let scan = ScanOptions { meter: Arc::default(), sessions: None, patience: PATIENCE, until };
         let mut before = std::mem::take(&mut self.read);

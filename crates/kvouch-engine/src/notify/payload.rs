@@ -113,15 +113,19 @@ mod tests {
 
     #[test]
     fn a_name_stays_text_in_slack_and_within_its_limits() {
-        let at = "2026-03-02T00:00:00Z";
-        let alert = json!({ "id": "1", "at": at, "since": at, "group_id": "<!channel> *x*", "alert": "stalled", "severity": "page", "state": "firing", "reason": "&é".repeat(5000) });
-        let body = body(Kind::Slack, &[&alert.to_string()], Timestamp::EPOCH).unwrap();
-        assert!(body.contains("&lt;!channel&gt; *x*") && !body.contains('<') && !body.contains("\"type\":\"mrkdwn\""));
-        let reason = serde_json::from_str::<Value>(&body).unwrap()["blocks"][1]["text"]["text"]
-            .as_str()
-            .unwrap()
-            .chars()
-            .count();
-        assert!((2000..=3000).contains(&reason));
+        kvouch_testbed::capped(32, || {
+            let at = "2026-03-02T00:00:00Z";
+            let alert = json!({ "id": "1", "at": at, "since": at, "group_id": "<!channel> *x*", "alert": "stalled", "severity": "page", "state": "firing", "reason": "&é".repeat(5000) });
+            let body = body(Kind::Slack, &[&alert.to_string()], Timestamp::EPOCH).unwrap();
+            assert!(
+                body.contains("&lt;!channel&gt; *x*") && !body.contains('<') && !body.contains("\"type\":\"mrkdwn\"")
+            );
+            let reason = serde_json::from_str::<Value>(&body).unwrap()["blocks"][1]["text"]["text"]
+                .as_str()
+                .unwrap()
+                .chars()
+                .count();
+            assert!((2000..=3000).contains(&reason));
+        });
     }
 }

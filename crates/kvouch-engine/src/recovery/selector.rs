@@ -65,6 +65,21 @@ impl Rows for Gathering {
     }
 }
 
+impl Gathering {
+    fn finish(mut self) -> std::result::Result<Keys, String> {
+        Err(match self.first_malformed {
+            Some(row) => format!("row {row} is not a hash of 64 hexadecimal digits"),
+            None if self.keys.is_empty() => "it has no key".into(),
+            None if self.keys.len() > MOST_KEYS => format!("it has more than {} keys", words::count(MOST_KEYS as u64)),
+            None => {
+                self.keys.sort_unstable();
+                self.keys.dedup();
+                return Ok(Keys(self.keys));
+            }
+        })
+    }
+}
+
 impl Selector {
     pub(super) async fn read(
         &self,
@@ -91,16 +106,27 @@ impl Selector {
                 .read(&mut found)
                 .map_err(|why| BadInput(about(why)))?,
         }
-        let why = match found.first_malformed {
-            Some(row) => format!("row {row} is not a hash of 64 hexadecimal digits"),
-            None if found.keys.is_empty() => "it has no key".into(),
-            None if found.keys.len() > MOST_KEYS => format!("it has more than {} keys", words::count(MOST_KEYS as u64)),
-            None => {
-                found.keys.sort_unstable();
-                found.keys.dedup();
-                return Ok(Keys(found.keys));
-            }
-        };
-        Err(BadInput(about(why)))
+        found.finish().map_err(|why| BadInput(about(why)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kvouch_core::recovery::reconcile::CellKind;
+
+    use super::*;
+
+    #[test]
+    fn more_than_ten_million_keys_are_refused() {
+        kvouch_testbed::capped(384, || {
+            let after = |rows: usize| {
+                let (key_type, keys) = (String::new(), vec![0; 9_999_999]);
+                let mut found = Gathering { key_type, hasher: None, column: 0, keys, rows: 0, first_malformed: None };
+                (0..rows).for_each(|_| found.row(&[Cell { kind: CellKind::Text, bytes: &[b'f'; 64] }]));
+                (found.keys.len(), found.finish().map(|keys| keys.count()))
+            };
+            assert_eq!(after(1), (10_000_000, Ok(2)));
+            assert_eq!(after(9), (10_000_001, Err("it has more than 10,000,000 keys".into())));
+        });
     }
 }

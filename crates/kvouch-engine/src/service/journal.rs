@@ -141,13 +141,15 @@ impl Journal {
             rows.drain(..rows.len().saturating_sub(MOST_HELD)).count()
         }
         let Batch { points, trail, notifications, .. } = &mut self.batch;
-        if trail.len() > MOST_HELD {
+        let held = trail.len();
+        if held > MOST_HELD {
             trail.retain(|entry| !matches!(entry.kind, TrailKind::Lag | TrailKind::Finding));
         }
-        keep_newest(points);
-        let (entries, notifications) = (keep_newest(trail), keep_newest(notifications));
-        if entries + notifications > 0 {
+        let entries = held - trail.len() + keep_newest(trail);
+        let (points, notifications) = (keep_newest(points), keep_newest(notifications));
+        if points + entries + notifications > 0 {
             tracing::error!(
+                points,
                 entries,
                 notifications,
                 "the store has been down for so long that the oldest of these are dropped"
@@ -170,5 +172,62 @@ fn point(report: &TopicReport, topic: &str, (at, width): (Timestamp, Duration), 
         remaining_budget_seconds: report.remaining_budget_seconds,
         consumed_per_second: report.consumed_per_second,
         produced_per_second: report.produced_per_second,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(index: i64, kind: TrailKind) -> TrailEntry {
+        let at = Timestamp::from_millis(index);
+        TrailEntry { id: String::new(), at, kind, group_id: None, topic: None, json: "x".repeat(200) }
+    }
+
+    /// What it logs.
+    fn bound(journal: &mut Journal) -> String {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
+        tracing::subscriber::with_default(subscriber, || journal.bound());
+        std::fs::read_to_string(log).unwrap()
+    }
+
+    #[test]
+    fn beyond_50_000_results_lag_reports_and_findings_go_and_then_the_oldest() {
+        kvouch_testbed::capped(96, || {
+            let (at, text) = (Timestamp::from_millis, String::new);
+            let point = |index| Point {
+                group_id: text(),
+                topic: text(),
+                at: at(index),
+                width: LONGEST_STEP,
+                verdict: 0,
+                lag: None,
+                oldest_unread_age_seconds: None,
+                drain_eta_seconds: None,
+                remaining_budget_seconds: None,
+                consumed_per_second: None,
+                produced_per_second: None,
+            };
+            let notification = |index| Notification { id: text(), receiver: text(), at: at(index), json: text() };
+            let mut journal = Journal::default();
+            journal.batch.points.extend((0..50_000).map(point));
+            journal.batch.notifications.extend((0..50_000).map(notification));
+            journal.batch.trail.extend((0..49_998).map(|index| entry(index, TrailKind::Alert)));
+            journal.batch.trail.extend([TrailKind::Lag, TrailKind::Finding].map(|kind| entry(0, kind)));
+            assert_eq!((&*bound(&mut journal), journal.batch.trail.len()), ("", 50_000));
+
+            journal.batch.points.push(point(50_000));
+            journal.batch.trail.push(entry(49_998, TrailKind::Event));
+            assert!(bound(&mut journal).contains("points=1 entries=2 notifications=0"));
+            assert_eq!((journal.batch.trail[0].at, journal.batch.trail.len()), (at(0), 49_999));
+
+            journal.batch.notifications.push(notification(50_000));
+            journal.batch.trail.extend((49_999..50_001).map(|index| entry(index, TrailKind::Alert)));
+            assert!(bound(&mut journal).contains("ERROR"));
+            let Batch { points, trail, notifications, .. } = journal.batch();
+            assert_eq!([points.len(), trail.len(), notifications.len()], [50_000; 3]);
+            assert_eq!([points[0].at, trail[0].at, notifications[0].at], [at(1); 3]);
+        });
     }
 }

@@ -19,7 +19,7 @@ use crate::copies::logs::Memory;
 
 const HOUR: i64 = 3_600_000;
 
-struct Server {
+pub struct Server {
     checkpoint: Vec<u8>,
     rows: BTreeMap<(i64, Text), Vec<u8>>,
     records_read: u64,
@@ -102,11 +102,11 @@ impl Server {
             .collect()
     }
 
-    fn overview(&self) -> Overview {
+    pub fn overview(&self) -> Overview {
         Ledger::recall(&self.checkpoint).unwrap().overview(Timestamp::EPOCH, &Weights::default())
     }
 
-    fn windows(&self) -> Vec<WindowReport> {
+    pub fn windows(&self) -> Vec<WindowReport> {
         self.overview().windows(self.stored(0..i64::MAX)).unwrap()
     }
 }
@@ -139,16 +139,16 @@ proptest! {
 }
 
 /// A producer and a consumer that report every 15 s, and a server.
-struct Live {
-    world: World,
-    server: Server,
+pub struct Live {
+    pub world: World,
+    pub server: Server,
     producer: Session,
-    consumer: Session,
-    commit: u64,
+    pub consumer: Session,
+    pub commit: u64,
 }
 
 impl Live {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut world = World { now: 1000 * HOUR, ..World::default() };
         let [mut producer, mut consumer] = [PRODUCER, CONSUMER].map(|role| world.open(role));
         (producer.envelope.interval_ms, consumer.envelope.interval_ms) = (15_000, 15_000);
@@ -156,7 +156,7 @@ impl Live {
         Self { server: Server::new(world.now), world, producer, consumer, commit: 0 }
     }
 
-    fn tick(&mut self, millis: i64, written: u64, read: u64) -> News {
+    pub fn tick(&mut self, millis: i64, written: u64, read: u64) -> News {
         self.world.now += millis;
         self.world.write(Some(&mut self.producer), written, false);
         self.world.read(&mut self.consumer, self.commit..self.commit + read);
@@ -169,11 +169,11 @@ impl Live {
     }
 
     /// Until all that was written has been read. Returns each alert that changed.
-    fn rest(&mut self, rounds: usize) -> Vec<&'static str> {
+    pub fn rest(&mut self, rounds: usize) -> Vec<&'static str> {
         (0..rounds).flat_map(|_| self.tick(15_000, 0, 0).alerts).map(|alert| alert.kind.name()).collect()
     }
 
-    fn found(&self) -> Vec<(Kind, u64)> {
+    pub fn found(&self) -> Vec<(Kind, u64)> {
         self.server.overview().counts().found().collect()
     }
 }
@@ -258,18 +258,23 @@ fn missing_evidence_is_a_ticket_once_it_has_lasted() {
 
 #[test]
 fn wild_timestamps_share_one_window() {
-    let mut live = Live::new();
-    let now = live.world.now;
-    for index in 0..2000 {
-        live.world.now = if index % 2 == 0 { 2 + index * 1_000_000 } else { now + 2 * HOUR + index * 1_000_000 };
-        live.world.write(Some(&mut live.producer), 1, false);
-    }
-    live.world.now = now;
-    live.tick(15_000, 0, 2000);
-    live.rest(3);
-    let windows = live.server.windows();
-    let [only] = &windows[..] else { panic!("there are {} windows", windows.len()) };
-    assert_eq!((only.end, only.log.logged, only.log.reported, only.verdict), (None, 2000, Some(2000), Verdict::Holds));
+    kvouch_testbed::capped(32, || {
+        let mut live = Live::new();
+        let now = live.world.now;
+        for index in 0..2000 {
+            live.world.now = if index % 2 == 0 { 2 + index * 1_000_000 } else { now + 2 * HOUR + index * 1_000_000 };
+            live.world.write(Some(&mut live.producer), 1, false);
+        }
+        live.world.now = now;
+        live.tick(15_000, 0, 2000);
+        live.rest(3);
+        let windows = live.server.windows();
+        let [only] = &windows[..] else { panic!("there are {} windows", windows.len()) };
+        assert_eq!(
+            (only.end, only.log.logged, only.log.reported, only.verdict),
+            (None, 2000, Some(2000), Verdict::Holds)
+        );
+    });
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod cases;
 mod client;
-mod continuous;
+pub mod continuous;
 mod simulation;
 mod vectors;
-mod world;
+pub mod world;

@@ -9,30 +9,30 @@ use proptest::test_runner::{Config, RngSeed};
 use super::logs::{Event, Partition, Topics, brief, compare, event, look, named, terms};
 use super::replays::replayed;
 
-#[derive(Default)]
-struct Followed {
-    topics: Topics,
+#[derive(Clone, Default)]
+pub struct Followed {
+    pub topics: Topics,
     stored: Option<Vec<u8>>,
     next_id: u64,
     by_key: bool,
 }
 
 impl Followed {
-    fn new(source: usize, target: usize) -> Self {
+    pub fn new(source: usize, target: usize) -> Self {
         Self {
             topics: Sides { source: vec![Partition::default(); source], target: vec![Partition::default(); target] },
             ..Self::default()
         }
     }
 
-    fn write(&mut self, partition: usize, count: u64, second: i64) {
+    pub fn write(&mut self, partition: usize, count: u64, second: i64) {
         self.topics.source[partition]
             .offsets
             .extend((self.next_id..self.next_id + count).map(|id| Some(event(id, second))));
         self.next_id += count;
     }
 
-    fn copy(&mut self, offsets: std::ops::Range<usize>) {
+    pub fn copy(&mut self, offsets: std::ops::Range<usize>) {
         let copies = self.topics.source[0].offsets[offsets]
             .iter()
             .flatten()
@@ -40,7 +40,7 @@ impl Followed {
         self.topics.target[0].offsets.extend(copies);
     }
 
-    fn check(&mut self, second: i64) -> News {
+    pub fn check(&mut self, second: i64) -> News {
         let mut mirror = self.stored.as_ref().map_or_else(Mirror::default, |bytes| Mirror::recall(bytes).unwrap());
         let (terms, names) = (
             Terms { by_key: Some(self.by_key), ..terms(second) },

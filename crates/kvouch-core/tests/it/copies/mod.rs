@@ -1,6 +1,6 @@
 //! Comparisons of logs that are held in memory.
 
-mod continuous;
+pub mod continuous;
 pub mod logs;
 mod properties;
 mod replays;

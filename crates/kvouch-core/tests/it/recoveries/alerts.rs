@@ -10,7 +10,7 @@ fn at(minute: i64) -> Timestamp {
 }
 
 /// A run of six records from minute 0, with one decision at each of these minutes.
-fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
+pub fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
     let decisions: Vec<_> =
         (0..).zip(decided).map(|(offset, minute)| (offset, at(*minute).millis(), Outcome::Applied)).collect();
     let (tally, event_types, unreadable, warnings, [run_id, cluster, topic]) = Default::default();

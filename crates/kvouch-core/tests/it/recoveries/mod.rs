@@ -1,6 +1,6 @@
 //! The rules of recovery, against naive references and as timelines.
 
 mod accounts;
-mod alerts;
+pub mod alerts;
 mod joins;
 mod replays;

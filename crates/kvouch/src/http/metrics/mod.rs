@@ -141,3 +141,62 @@ pub async fn of_runs(snapshot: RecoverySnapshot) -> String {
     }
     String::from_utf8_lossy(&bytes).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use kvouch_core::Timestamp;
+    use kvouch_core::lag::{self, GroupSample, PartitionSample, Presence};
+    use kvouch_core::visibility::{self, LogSample};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Of two groups on these many partitions, and of so many partitions of topics.
+    fn snapshot(groups: [usize; 2], logs: usize) -> Snapshot {
+        let at = Timestamp::EPOCH;
+        let empty = json!({
+            "at": at, "lag": [], "logs": [], "alerts": [], "brokers": {}, "notices": [], "sweep_seconds": 0, "sweeps": 1,
+            "failed_sweeps": 0, "poll_interval": [15, 0],
+        });
+        let mut snapshot: Snapshot = serde_json::from_value(empty).unwrap();
+        for (group, partitions) in ["worse", "better"].into_iter().zip(groups) {
+            let topics = vec![lag::TopicSample::new("orders".into(), vec![PartitionSample::unread(0, None)])];
+            let sample = GroupSample { topics, ..GroupSample::without_topics(at, group.into(), Presence::Found) };
+            let mut findings = lag::Findings::default();
+            lag::Monitor::default().observe(&Default::default(), &sample, &mut findings);
+            let report = findings.reports.remove(0);
+            snapshot.lag.push(TopicReport { partitions: vec![report.partitions[0].clone(); partitions], ..report });
+        }
+        let partitions = vec![LogSample::default()];
+        let topic = visibility::TopicSample { at, topic: "orders".into(), topic_id: None, min_isr: None, partitions };
+        let mut findings = visibility::Findings::default();
+        visibility::Monitor::default().observe(&topic, &mut findings);
+        snapshot.logs = vec![findings.reports.remove(0); logs];
+        snapshot
+    }
+
+    #[test]
+    fn the_healthiest_beyond_250_000_partitions_are_left_out() {
+        kvouch_testbed::capped(256, || {
+            let cases = [
+                // partitions of groups and of topics, the groups shown, whether the limit is reached
+                ([249_999, 1], 250_000, &["worse", "better"][..], 0),
+                ([250_000, 1], 1, &["worse"], 1),
+                ([1, 1], 250_001, &["worse", "better"], 1),
+            ];
+            for (groups, logs, named, is_reached) in cases {
+                let (snapshot, (sender, mut chunks)) = (snapshot(groups, logs), mpsc::channel(4));
+                let (shown, mut text) = (Shown::new("main", &snapshot), Text::new(sender));
+                assert_eq!(Vec::from_iter(shown.lag.iter().map(|(report, _)| &*report.group_id)), named);
+                assert_eq!(shown.logs.len(), logs.min(250_000));
+                health::write(&mut text, &[], &[shown], &[], &[], &Board::default().standing());
+                text.flush();
+                let text = String::from_utf8(chunks.try_recv().unwrap()).unwrap();
+                assert!(
+                    text.contains(&format!("kvouch_series_limit_reached{{cluster=\"main\"}} {is_reached}")),
+                    "{text}"
+                );
+            }
+        });
+    }
+}

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use kvouch_testbed::Scratch;
+use kvouch_testbed::{Scratch, capped_command};
 use serde_json::Value;
 
 use super::Lag;
@@ -20,11 +20,12 @@ pub struct Run {
     started: SystemTime,
 }
 
-/// The binary, cut off from the `KVOUCH_*` and terminal settings of whoever runs the tests.
+/// The binary, cut off from the `KVOUCH_*` and terminal settings of whoever runs the tests, with its memory and
+/// processor time capped.
 pub fn kvouch() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kvouch"));
+    let mut command = capped_command(512, env!("CARGO_BIN_EXE_kvouch"));
     // No test may ask a real instance for its credentials.
-    command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
+    command.env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
 
@@ -54,7 +55,7 @@ pub fn run(command: &mut Command) -> Result<Run> {
     let (stdout, stderr) = (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
     println!(
         "$ kvouch {:?}\n{stdout}{stderr}{} after {took:.1?}",
-        command.get_args().collect::<Vec<_>>(),
+        command.get_args().skip_while(|arg| *arg != env!("CARGO_BIN_EXE_kvouch")).skip(1).collect::<Vec<_>>(),
         output.status
     );
     assert!(!stderr.contains("panicked"), "kvouch panicked");

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{BufRead, BufReader};
-use std::process::{ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
 
@@ -22,7 +22,10 @@ pub struct Watch {
 
 impl Watch {
     pub fn start(bootstrap: impl Display, flags: &str) -> Result<Self> {
-        let mut command = lag_command(bootstrap, &format!("--watch --poll-interval 1s -o json {flags}"));
+        Self::of(&mut lag_command(bootstrap, &format!("--watch --poll-interval 1s -o json {flags}")))
+    }
+
+    pub fn of(command: &mut Command) -> Result<Self> {
         let mut process = Scratch::new()?.spawn(command.stdout(Stdio::piped()))?;
         let stdout = BufReader::new(process.take_stdout()?);
         let (sender, lines) = channel();

@@ -84,6 +84,20 @@ fn a_named_profile_beats_variables_and_what_it_cannot_do_is_refused() -> Result<
 }
 
 #[test]
+fn a_chain_of_more_than_8_source_profiles_is_refused() -> Result<()> {
+    let (files, sts) = (Files::new()?, Server::always(200, GRANT)?);
+    let link = |depth: u32| format!("[profile p{depth}]\nrole_arn = {ROLE}\nsource_profile = p{}\n", depth - 1);
+    let chain: String = (1..=9).map(link).collect();
+    let config =
+        files.write("config", chain + "[profile p0]\naws_access_key_id = hushFILE\naws_secret_access_key = hush")?;
+    let variables = [("AWS_CONFIG_FILE", &*config.to_string_lossy())];
+    assert_fails(&lag_by_iam("awsProfileName=p9", &sts, &variables)?, BAD_USAGE, &["loop of source_profile"]);
+    lag_by_iam("awsProfileName=p8", &sts, &variables)?;
+    assert!(sts.count() >= 8);
+    Ok(())
+}
+
+#[test]
 fn missing_or_refused_credentials_are_explained() -> Result<()> {
     let sts = Server::always(403, "<Error><Code>AccessDenied</Code><Message>hushENV may not</Message></Error>")?;
     let refused = lag_by_iam(&format!("awsRoleArn='{ROLE}'"), &sts, &KEYS)?;

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::server::Server;
 use super::*;
 use crate::harness::{BAD_USAGE, COULD_NOT_RUN};
+use crate::limits::rigging::{Mute, gives_up, seconds};
 
 fn token(seconds_left: i64) -> String {
     let now = Timestamp::now().as_second();
@@ -112,6 +113,23 @@ fn a_token_endpoints_refusal_is_told_without_its_echoes() -> Result<()> {
         assert_fails(&run, COULD_NOT_RUN, &[expected]);
         provider.assert_asked_once(&["POST /token?key=hush "]);
     }
+    Ok(())
+}
+
+#[test]
+fn a_token_endpoint_has_8_seconds_and_1_mib_for_its_answer() -> Result<()> {
+    let answering = |bytes: usize| {
+        let grant = grant(3600);
+        client(&librdkafka(&Server::always(200, " ".repeat(bytes - grant.len()) + &grant)?.url))?.lag()
+    };
+    assert_eq!(answering(1 << 20)?.code, HOLDS);
+    assert_fails(&answering((1 << 20) + 1)?, COULD_NOT_RUN, &["is too long"]);
+
+    let mut mute = Mute::start()?;
+    let client = client(&librdkafka(&format!("http://{}", mute.address)))?;
+    let (code, said) =
+        gives_up(&mut lag_command(&client.address, &client.flags()), seconds(8), || Ok(mute.count() > 0))?;
+    assert!(code == COULD_NOT_RUN && said.contains("token endpoint"));
     Ok(())
 }
 

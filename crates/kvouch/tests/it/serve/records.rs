@@ -75,5 +75,17 @@ fn a_window_leads_to_its_records_and_to_a_contract_that_can_be_planned() -> Resu
     assert_eq!(planned(&clean)?, 15);
     assert_eq!(window(120, 135)?["contract"], Value::Null);
     assert_eq!([ask("window", 0, 15)?.0, ask("windowed", 15, 15)?.0], [404, 400]);
+
+    // The audit shows 20 of these findings. The others are sought among the trail's first 10,000.
+    let store = rusqlite::Connection::open(server.scratch.path().join("kvouch.db"))?;
+    store.execute_batch(
+        "BEGIN IMMEDIATE; UPDATE kvouch_trail SET position = position + 1000000;
+         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)
+         INSERT INTO kvouch_trail SELECT i, i, cluster, at_millis, kind, group_id, topic, '{}'
+         FROM n, (SELECT * FROM kvouch_trail WHERE kind = 'finding' LIMIT 1); COMMIT",
+    )?;
+    assert!(window(0, 120)?["contract_reason"].to_string().contains("not all can be named"));
+    store.execute("DELETE FROM kvouch_trail WHERE position <= 100", [])?;
+    assert!(!window(0, 120)?["contract_reason"].to_string().contains("not all can be named"));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! A running `kvouch serve`, and a client for it.
 
 use std::fs::{self, File};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use kvouch_testbed::{Port, Process, Scratch, Signal, wait_for, wait_until};
@@ -12,6 +13,7 @@ pub struct Server {
     pub scratch: Scratch,
     pub port: Port,
     flags: Vec<String>,
+    env: Vec<(&'static str, PathBuf)>,
     process: Option<Process>,
 }
 
@@ -27,28 +29,40 @@ pub fn get(url: &str, query: &[(&str, &str)]) -> Result<(u16, String)> {
 impl Server {
     /// `flags` are split at spaces. The store is in the server's own folder, unless they name one.
     pub fn start(config: &str, flags: &str) -> Result<Self> {
-        let flags = flags.split_whitespace().map(String::from).collect();
-        let mut server = Self { scratch: Scratch::new()?, port: Port::reserve()?, flags, process: None };
-        server.write_config(config)?;
-        server.launch()?;
-        Ok(server)
+        let mut server = Self::prepare(config, flags, Vec::new())?;
+        server.launch().map(|()| server)
+    }
+
+    /// One that is not launched yet.
+    pub fn prepare(config: &str, flags: &str, env: Vec<(&'static str, PathBuf)>) -> Result<Self> {
+        let mut flags: Vec<String> = flags.split_whitespace().map(String::from).collect();
+        if !flags.iter().any(|flag| flag == "--poll-interval") {
+            flags.extend(["--poll-interval", "1s"].map(String::from));
+        }
+        let server = Self { scratch: Scratch::new()?, port: Port::reserve()?, flags, env, process: None };
+        server.write_config(config).map(|()| server)
     }
 
     pub fn write_config(&self, config: &str) -> Result<()> {
         Ok(fs::write(self.scratch.path().join("kvouch.yaml"), config)?)
     }
 
+    /// Starts it, and waits until it is ready.
     pub fn launch(&mut self) -> Result<()> {
+        self.spawn()?;
+        wait_until("the server is ready", || {
+            let ended = self.process.as_mut().context("it is not running")?.ended()?;
+            ensure!(ended.is_none(), "the server ended: {}", self.log());
+            Ok(get(&self.url("/readyz"), &[]).is_ok_and(|(status, _)| status == 200))
+        })
+    }
+
+    pub fn spawn(&mut self) -> Result<()> {
         let log = File::options().create(true).append(true).open(self.scratch.path().join("log"))?;
         let mut command = kvouch();
-        command.args(["serve", "--config", "kvouch.yaml", "--poll-interval", "1s", "--log-format", "json", "--listen"]);
+        command.args(["serve", "--config", "kvouch.yaml", "--log-format", "json", "--listen"]);
         command.arg(self.port.address().to_string()).args(&self.flags).current_dir(self.scratch.path()).stderr(log);
-        let mut process = self.scratch.spawn(&mut command)?;
-        wait_until("the server is ready", || {
-            ensure!(process.ended()?.is_none(), "the server ended: {}", self.log());
-            Ok(get(&self.url("/readyz"), &[]).is_ok_and(|(status, _)| status == 200))
-        })?;
-        self.process = Some(process);
+        self.process = Some(self.scratch.spawn(command.envs(self.env.clone()))?);
         Ok(())
     }
 

@@ -102,6 +102,36 @@ public class InterceptorsTest {
   }
 
   @Test
+  public void closingWaitsTenSecondsForAStuckReporterOrTwoWhileFailing() {
+    CompletableFuture<Long> whileFailing = CompletableFuture.supplyAsync(() -> secondsToClose(1));
+    assertTrue(secondsToClose(0) >= 10);
+    assertTrue(whileFailing.join() >= 2);
+  }
+
+  private static long secondsToClose(int failures) {
+    Semaphore stuck = new Semaphore(0);
+    Semaphore attempts = new Semaphore(0);
+    AtomicInteger failuresLeft = new AtomicInteger(failures);
+    Reporter reporter =
+        Reporter.start(
+            new Settings(config("kvouch.interval.ms", "1")),
+            Identity.PRODUCER,
+            config -> {
+              if (failuresLeft.getAndDecrement() > 0) {
+                throw new KafkaException("no resolvable bootstrap urls");
+              }
+              attempts.release();
+              stuck.acquireUninterruptibly();
+              return new Fixtures.ReceiptsTopic();
+            });
+    attempts.acquireUninterruptibly();
+    long began = System.nanoTime();
+    reporter.close();
+    stuck.release();
+    return (System.nanoTime() - began) / 1_000_000_000;
+  }
+
+  @Test
   public void anInterruptedApplicationSaysGoodbyeAndStaysInterrupted() {
     AuditProducerInterceptor<String, String> producer = topic.producer();
     Thread.currentThread().interrupt();

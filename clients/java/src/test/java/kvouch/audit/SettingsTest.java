@@ -29,6 +29,13 @@ public class SettingsTest {
   }
 
   @Test
+  public void itBuffersTwoMebibytes() {
+    assertEquals(
+        "2097152",
+        new Settings(Fixtures.config()).receiptsProducer(new byte[16]).get("buffer.memory"));
+  }
+
+  @Test
   public void itsClientIdIsItsOwn() {
     assertEquals("kvouch-receipts-01020304", receiptsProducer("client.id", "a").get("client.id"));
     assertEquals("b-01020304", receiptsProducer("kvouch.receipts.client.id", "b").get("client.id"));

@@ -1,0 +1,102 @@
+//! Comparisons, and mirrors that are followed.
+
+use std::sync::Arc;
+
+use kvouch_core::alert::Subject;
+use kvouch_core::copy::{Finding, Mirror, Side, Sides};
+use kvouch_core::finding::{Kind, Weights};
+use kvouch_core::spill::{Disk, Spill};
+use kvouch_core::{Offset, OffsetRange};
+use kvouch_testbed::capped;
+
+use crate::copies::continuous::Followed;
+use crate::copies::logs::{Memory, brief, compare, event, look, terms};
+
+#[test]
+fn a_sort_goes_to_disk_at_262_144_records() {
+    capped(32, || {
+        let disk = Arc::new(Memory::default());
+        let mut sorter = Spill::new(disk.clone()).sorter();
+        (1..262_144u32).for_each(|item| sorter.push(item));
+        assert_eq!(disk.append(&[]).unwrap(), 0);
+        sorter.push(262_144);
+        assert!(disk.append(&[]).unwrap() > 262_144);
+        sorter.push(0);
+        assert!(sorter.sorted().eq(0..=262_144));
+    });
+}
+
+#[test]
+fn a_comparison_tells_1000_findings_and_its_alert_100_ranges() {
+    capped(32, || {
+        let mut mirror = Followed::new(1, 1);
+        mirror.write(0, 2003, 0);
+        (0..2003).step_by(2).for_each(|offset| mirror.copy(offset..offset + 1));
+        let news = mirror.check(10);
+        assert_eq!((news.findings.len(), news.report.totals[Kind::Missing]), (1000, 1001));
+        assert_eq!(news.alerts[0].complaint.ranges.len(), 100);
+    });
+}
+
+#[test]
+fn a_mirror_stands_still_while_more_than_100_000_stretches_wait() {
+    capped(64, || {
+        let mut followed = Followed::new(1, 1);
+        followed.write(0, 5, 0);
+        followed.copy(1..5);
+        let (topics, terms, mut mirror) = (&followed.topics, terms(10), Mirror::default());
+        let logs = look(topics, &terms);
+        let timeline = [(100_001, "", 0, "nothing is told or noted"), (100_000, "missing 0:0-0", 4, "there are fewer")];
+        for (waiting, told, verified, why) in timeline {
+            let mut outcome = compare(topics, terms, Some(mirror.prepare(terms.now, Sides::default(), &logs)));
+            let missing = outcome.findings.next().unwrap();
+            outcome.findings = Spill::new(Arc::new(Memory::default())).queue();
+            outcome.findings.push(missing);
+            for offset in (0..waiting).map(|index| Offset::new(10 + 2 * index)) {
+                let range = OffsetRange { partition: 0, from: offset, to: offset };
+                outcome.findings.push(Finding { kind: Kind::Pending, cause: None, range, ..missing });
+            }
+            let news = mirror.observe(&Subject::default(), terms.now, 300.0, &Weights::default(), Ok((outcome, &logs)));
+            assert_eq!((&*brief(news.findings), news.report.verified), (told, verified), "{why}");
+        }
+    });
+}
+
+#[test]
+fn a_duplicates_source_is_sought_10_000_offsets_back_or_by_its_time() {
+    capped(64, || {
+        let mut followed = Followed::new(1, 1);
+        followed.write(0, 1, 2000);
+        followed.write(0, 10_000, 2001);
+        followed.copy(0..10_001);
+        followed.check(2010);
+        let cases = [
+            // offset of the source, timestamp of the duplicate
+            (1, 9000, Kind::Duplicated, "10,000 offsets back"),
+            (0, 3200, Kind::Duplicated, "further, but within the grace and 15 minutes of its timestamp"),
+            (0, 3201, Kind::Unexpected, "beyond both"),
+        ];
+        for (id, second, expected, why) in cases {
+            let mut mirror = followed.clone();
+            mirror.topics.target[0].offsets.push(Some(event(id, second)));
+            let found = mirror.check(9000).findings;
+            assert_eq!(
+                Vec::from_iter(found.iter().map(|one| (one.kind, one.side))),
+                [(expected, Side::Target)],
+                "{why}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_late_copy_is_known_for_one_only_in_the_latest_256_missing_ranges() {
+    capped(32, || {
+        let mut mirror = Followed::new(1, 1);
+        mirror.write(0, 2 * 257 + 1, 0);
+        (0..=2 * 257).step_by(2).for_each(|offset| mirror.copy(offset..offset + 1));
+        mirror.check(10);
+        [1..2, 3..4].into_iter().for_each(|offsets| mirror.copy(offsets));
+        assert_eq!(brief(mirror.check(20).findings), "reordered 0:3-3 copied_late, duplicated 0:258-258");
+    });
+}

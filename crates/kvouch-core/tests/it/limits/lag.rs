@@ -1,0 +1,56 @@
+//! What is remembered and reported of a group.
+
+use std::sync::Arc;
+
+use kvouch_core::Offset;
+use kvouch_core::lag::{Dues, PartitionSample, Policy, TopicReport};
+use kvouch_testbed::capped;
+
+use crate::pipeline::{Watch, at, group, partition, within};
+
+/// Of 1,000 records that are consumed at one a second.
+fn judged(dues: Dues) -> TopicReport {
+    let mut watch = Watch::new(Policy { deadline_field: Some("key".parse().unwrap()), ..within("1d") });
+    let sample = |second| PartitionSample { dues: Some(Arc::new(dues.clone())), ..partition(0, second, 1000) };
+    let [.., report] = [0, 30, 60, 90].map(|second| watch.observe(&group(second, vec![sample(second)])));
+    report
+}
+
+#[test]
+fn the_history_of_a_group_does_not_grow() {
+    capped(32, || {
+        let (mut watch, mut sizes) = (Watch::new(within("30d")), Vec::new());
+        for sample in 0..5000 {
+            // It works in spells, which is what its history is about.
+            let committed = 1_000_000 + sample / 100 * 400 + (sample % 100).min(40) * 10;
+            watch.observe(&group(sample * 600, vec![partition(0, committed, 1_100_000 + sample * 4)]));
+            sizes.push(watch.monitor.part(Some("billing")).1.len());
+        }
+        let [early, late] = [&sizes[..1000], &sizes[1000..]].map(|sizes| *sizes.iter().max().unwrap());
+        assert!(late <= early + 16, "from {early} to {late} bytes, which is more than larger numbers take");
+    });
+}
+
+#[test]
+fn a_backlog_is_never_in_time_before_all_its_deadlines_are_read() {
+    capped(32, || {
+        for (read, at_risk) in [(999, None), (1000, Some(false))] {
+            let mut dues = Dues::starting_at(Offset::ZERO);
+            (0..read).for_each(|offset| dues.push(Offset::new(offset), Some(at(86_400)), false, 10_000));
+            assert_eq!(judged(dues).at_risk, at_risk);
+        }
+    });
+}
+
+#[test]
+fn misses_beyond_100_are_left_out_but_counted() {
+    capped(32, || {
+        let mut dues = Dues::starting_at(Offset::ZERO);
+        for offset in 0..1000 {
+            let due = if offset > 796 && offset % 2 == 0 { 600 } else { 86_400 };
+            dues.push(Offset::new(offset), Some(at(due)), false, 10_000);
+        }
+        let report = judged(dues);
+        assert_eq!((report.misses.len(), report.records_missing_deadline), (100, Some(101)));
+    });
+}

@@ -1,0 +1,67 @@
+//! What instances that share their work need of PostgreSQL.
+
+use anyhow::Result;
+use kvouch_store::{Duty, Store};
+use kvouch_testbed::{Postgres, Signal, SteadyClock, Topic, wait_until};
+use serde_json::{Value, json};
+
+use super::rigging::{is_asleep, seconds, stall};
+use crate::harness::{Scene, shared};
+use crate::serve::server::Server;
+
+fn flags(postgres: &Postgres, name: &str) -> String {
+    format!("-b {} -g {name} -t {name} --share {name} --store {}", shared().bootstrap(), postgres.url())
+}
+
+#[test]
+fn a_snapshot_that_takes_10_seconds_to_store_turns_unknown_on_the_others() -> Result<()> {
+    let (name, postgres) = (Scene::backlog("slow-snapshot", 10, 3)?.name, Postgres::start()?);
+    let start = || {
+        let (clock, config) = (SteadyClock::running()?, "key_hash_secret: the same for all");
+        let mut server = Server::prepare(config, &flags(&postgres, name), clock.env())?;
+        server.launch().map(|()| (server, clock))
+    };
+    let ((sweeper, its_clock), (other, others_clock)) = (start()?, start()?);
+    other.until("lag", &[], |lag| lag["total_lag"] == 7)?;
+    postgres.sql(&stall("INSERT ON kvouch_snapshot"))?;
+    wait_until("it stores one", || is_asleep(&postgres))?;
+    its_clock.stop()?;
+    its_clock.pass(seconds(10))?;
+    wait_until("it gives up", || Ok(sweeper.log().contains("snapshots can't be shared")))?;
+    others_clock.step(seconds(15))?;
+    other.until("lag", &[], |lag| lag["total_lag"].is_null() && lag["status"] == "unknown").map(drop)
+}
+
+#[test]
+fn duties_stay_unknown_while_postgresql_has_no_room_for_their_locks() -> Result<()> {
+    let (name, mut postgres) = ("no-locks-left", Postgres::start()?);
+    for setting in ["max_locks_per_transaction = 10", "max_connections = 10"] {
+        postgres.sql(&format!("ALTER SYSTEM SET {setting}"))?;
+    }
+    postgres.stop()?;
+    postgres.resume()?;
+    shared().driver().create_topic(Topic::new(name, 1))?;
+    let config = |audits: usize| {
+        let audit = |number| json!({ "topic": format!("absent-{number}"), "receipts": { "topic": name } });
+        json!({ "audits": Vec::from_iter((0..audits).map(audit)), "key_hash_secret": "the same for all" }).to_string()
+    };
+    let server = Server::start(&config(0), &flags(&postgres, name))?;
+    let untouched = || {
+        let is_untouched =
+            |audit: &&Value| audit["verdict"] == "inconclusive" && audit["problem"] == "the first round is under way";
+        anyhow::Ok(server.api("audits", &[])?["items"].as_array().into_iter().flatten().filter(is_untouched).count())
+    };
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let mut hoard = runtime.block_on(async { Store::open(&postgres.url()).await?.locks().await })?;
+    let mut duties = (0u32..).map(|number| Duty::Sweep(number.to_string().into()));
+    let mut fill = || duties.find_map(|duty| runtime.block_on(hoard.try_take(&duty)).err());
+    assert!(fill().is_some_and(|error| error.to_string().contains("out of shared memory")));
+    server.write_config(&config(20))?;
+    server.signal(Signal::HUP)?;
+    // A session that is silent for long loses its locks.
+    wait_until("it says so", || Ok(fill().is_some() && server.log().contains("out of shared memory")))?;
+    assert!(untouched()? > 0);
+    drop(hoard);
+    wait_until("all are taken up", || Ok(untouched()? == 0))
+}
