@@ -51,9 +51,11 @@ pub fn read_yaml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T
 }
 
 pub fn read_text(path: &Path, largest: usize) -> std::io::Result<String> {
-    // Room that is never written to costs nothing, while growing would take twice the limit.
-    let mut bytes = Vec::with_capacity(largest + 1);
-    std::fs::File::open(path)?.take(largest as u64 + 1).read_to_end(&mut bytes)?;
+    let file = std::fs::File::open(path)?;
+    // A pipe has no length, and growing would take twice the limit.
+    let length = Some(file.metadata()?).filter(|about| about.is_file()).map_or(u64::MAX, |about| about.len());
+    let mut bytes = Vec::with_capacity(length.min(largest as u64) as usize + 1);
+    file.take(largest as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > largest {
         return Err(std::io::Error::other(format!("it is larger than {} MiB", largest >> 20)));
     }
