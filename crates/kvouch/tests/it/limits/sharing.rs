@@ -1,8 +1,8 @@
 //! What instances that share their work need of PostgreSQL.
 
 use anyhow::Result;
-use kvouch_store::{Duty, Store};
-use kvouch_testbed::{Postgres, Signal, SteadyClock, Topic, wait_until};
+use kvouch_store::{Duty, Locks, Store};
+use kvouch_testbed::{Postgres, SteadyClock, Topic, wait_until};
 use serde_json::{Value, json};
 
 use super::rigging::{is_asleep, seconds, stall};
@@ -41,26 +41,34 @@ fn duties_stay_unknown_while_postgresql_has_no_room_for_their_locks() -> Result<
     postgres.stop()?;
     postgres.resume()?;
     shared().driver().create_topic(Topic::new(name, 1))?;
-    let config = |audits: usize| {
-        let audit = |number| json!({ "topic": format!("absent-{number}"), "receipts": { "topic": name } });
-        json!({ "audits": Vec::from_iter((0..audits).map(audit)), "key_hash_secret": "the same for all" }).to_string()
-    };
-    let server = Server::start(&config(0), &flags(&postgres, name))?;
+    let topics = Vec::from_iter((0..20).map(|number| format!("absent-{number}")));
+    let audits = Vec::from_iter(topics.iter().map(|topic| json!({ "topic": topic, "receipts": { "topic": name } })));
+    let config = json!({ "audits": audits, "key_hash_secret": "the same for all" });
+    let mut server = Server::prepare(&config.to_string(), &flags(&postgres, name), Vec::new())?;
+
+    // A server can't start on a full table, so its audits are kept from it until the table has been filled.
+    let runtime = tokio::runtime::Runtime::new()?;
+    let mut hoard = runtime.block_on(async { Store::open(&postgres.url()).await?.locks().await })?;
+    let audits = Vec::from_iter(topics.iter().map(|topic| Duty::Audit("default".into(), topic.as_str().into())));
+    for duty in &audits {
+        assert!(runtime.block_on(hoard.try_take(duty))?);
+    }
+    server.spawn()?;
+    // A session that is silent for long loses its locks.
+    wait_until("it has begun", || Ok(runtime.block_on(hoard.survey()).map(|_| server.log().contains("taken up"))?))?;
+    let mut others = (0u32..).map(|number| Duty::Sweep(number.to_string().into()));
+    let mut fill = |hoard: &mut Locks| others.find_map(|duty| runtime.block_on(hoard.try_take(&duty)).err());
+    for duty in &audits {
+        assert!(fill(&mut hoard).is_some_and(|error| error.to_string().contains("out of shared memory")));
+        assert!(runtime.block_on(hoard.release(duty))?);
+    }
+    wait_until("it says so", || Ok(fill(&mut hoard).is_some() && server.log().contains("out of shared memory")))?;
+
     let untouched = || {
         let is_untouched =
             |audit: &&Value| audit["verdict"] == "inconclusive" && audit["problem"] == "the first round is under way";
         anyhow::Ok(server.api("audits", &[])?["items"].as_array().into_iter().flatten().filter(is_untouched).count())
     };
-
-    let runtime = tokio::runtime::Runtime::new()?;
-    let mut hoard = runtime.block_on(async { Store::open(&postgres.url()).await?.locks().await })?;
-    let mut duties = (0u32..).map(|number| Duty::Sweep(number.to_string().into()));
-    let mut fill = || duties.find_map(|duty| runtime.block_on(hoard.try_take(&duty)).err());
-    assert!(fill().is_some_and(|error| error.to_string().contains("out of shared memory")));
-    server.write_config(&config(20))?;
-    server.signal(Signal::HUP)?;
-    // A session that is silent for long loses its locks.
-    wait_until("it says so", || Ok(fill().is_some() && server.log().contains("out of shared memory")))?;
     assert!(untouched()? > 0);
     drop(hoard);
     wait_until("all are taken up", || Ok(untouched()? == 0))
