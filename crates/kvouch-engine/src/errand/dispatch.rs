@@ -55,11 +55,8 @@ impl Errands {
             post.note(source.name, source.topic, |effort| effort.offsets += size(&reads));
             gauge.scan(source.cluster, source.topology, &reads, None, visitor).await
         };
-        join_all(post.divide(source, reads, V::WORTH_AN_ERRAND).await.into_iter().map(part))
-            .await
-            .into_iter()
-            .flatten()
-            .collect()
+        let parts = post.divide(source, reads, V::WORTH_AN_ERRAND).await;
+        join_all(parts.into_iter().map(part)).await.into_iter().flatten().collect()
     }
 }
 
@@ -69,9 +66,10 @@ impl Post {
         let (cluster, topic) = source.dealt_as.unwrap_or((source.name, source.topic));
         let mut readers = BTreeMap::new();
         if size(reads) >= fewest_offsets {
-            for (runner, dealt) in patiently(self.store.runners(cluster, topic)).await.unwrap_or_default() {
-                readers
-                    .extend(memory::read::<Vec<i32>>(&dealt).into_iter().flatten().map(|one| (one as usize, runner)));
+            let runners = patiently(self.store.runners(cluster, topic)).await.unwrap_or_default();
+            for (runner, dealt) in runners.into_iter().filter(|(one, _)| !self.failures.has(*one, Instant::now())) {
+                let partitions: Vec<i32> = memory::read(&dealt).unwrap_or_default();
+                readers.extend(partitions.into_iter().map(|partition| (partition as usize, runner)));
             }
         }
         let mut parts: BTreeMap<Token, Vec<Read>> = BTreeMap::new();
@@ -104,6 +102,7 @@ impl Post {
         let whole = |(Read { partition, offsets, undecided }, census, visitor)| {
             (ScanRange { census, ..ScanRange::new(partition, offsets.end..offsets.end, !undecided) }, visitor)
         };
-        Ok(memory::read::<Answer<V>>(&bytes).map_err(|error| error.to_string())??.into_iter().map(whole).collect())
+        let answer: Answer<V> = memory::read(&bytes).unwrap_or_else(|error| Err(error.to_string()));
+        Ok(answer.inspect_err(|_| self.failures.note(runner, Instant::now()))?.into_iter().map(whole).collect())
     }
 }

@@ -4,6 +4,7 @@
 //! An errand changes nothing, and one that fails is run by its sender. So the results are those of a single instance.
 
 mod dispatch;
+mod failures;
 mod runner;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::dispatch::Source;
+use self::failures::Failures;
 pub(crate) use self::runner::Dealings;
 pub use self::runner::Hand;
 
@@ -72,12 +74,14 @@ pub struct Errands(Option<Arc<Post>>);
 struct Post {
     store: Store,
     runner: Token,
+    failures: Failures,
     efforts: Mutex<BTreeMap<(Text, Text), Effort>>,
 }
 
 impl Errands {
     pub(crate) fn through(store: Store) -> Self {
-        Self(Some(Arc::new(Post { store, runner: Token::random(), efforts: Mutex::default() })))
+        let (failures, efforts) = Default::default();
+        Self(Some(Arc::new(Post { store, runner: Token::random(), failures, efforts })))
     }
 
     /// By cluster and topic.

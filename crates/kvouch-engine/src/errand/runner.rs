@@ -1,6 +1,7 @@
 //! Tells the others which partitions have been dealt to us, and reads those for them.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,8 +16,6 @@ use crate::scanning::{Gauge, size};
 use crate::service::patiently;
 use crate::{audit, copy};
 
-/// Each takes a scan's memory.
-const ERRANDS_AT_ONCE: usize = 4;
 /// That also clears the store of what others have left behind.
 const ENLIST_EVERY: Duration = Duration::from_secs(60);
 
@@ -74,10 +73,11 @@ impl Runner {
         self.running.retain(|_, task| !task.is_finished());
         let awaited = patiently(store.errands(*runner)).await?;
         self.running.extract_if(.., |errand, _| !awaited.contains(errand)).for_each(|(_, task)| task.abort());
+        // None waits for another, which may take hours. Their senders' turns bound how many there are.
         for errand in awaited {
-            self.quiet_since = Instant::now();
-            if self.running.len() < ERRANDS_AT_ONCE && !self.running.contains_key(&errand) {
-                self.running.insert(errand, self.tasks.spawn(self.post.clone().run(errand, clusters.clone())));
+            if let Entry::Vacant(entry) = self.running.entry(errand) {
+                entry.insert(self.tasks.spawn(self.post.clone().run(errand, clusters.clone())));
+                self.quiet_since = Instant::now();
             }
         }
         Ok(())
@@ -116,13 +116,14 @@ impl Post {
         let key = |read: &Read| (read.partition, read.offsets.start, read.offsets.end);
         let visitors: BTreeMap<_, &V> = question.reads.iter().map(|(read, visitor)| (key(read), visitor)).collect();
         let reads: Vec<Read> = question.reads.iter().map(|(read, _)| read.clone()).collect();
-        self.note(name, topic, |effort| effort.offsets += size(&reads));
         let visitor = |read: &Read| visitors[&key(read)].clone();
-        let scanned = Gauge::default().scan(cluster, &Arc::new(topology), &reads, None, visitor).await;
+        let scanned = Gauge::impatient().scan(cluster, &Arc::new(topology), &reads, None, visitor).await;
         let found = |(ScanRange { partition, next, end, read_committed, census, failure }, visitor)| match failure {
             Some(error) => Err(error.to_string()),
             None => Ok((Read { partition, offsets: next..end, undecided: !read_committed }, census, visitor)),
         };
-        Ok(memory::to_bytes(&scanned.into_iter().map(found).collect::<Answer<V>>()))
+        let pieces = scanned.into_iter().map(found).collect::<Answer<V>>()?;
+        self.note(name, topic, |effort| effort.offsets += size(&reads));
+        Ok(memory::to_bytes(&Answer::Ok(pieces)))
     }
 }

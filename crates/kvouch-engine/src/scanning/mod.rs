@@ -20,6 +20,7 @@ pub struct Gauge {
     pub meter: Arc<Meter>,
     /// The offsets that the meter will have counted once all that has been asked for so far is read.
     planned: AtomicU64,
+    is_impatient: bool,
 }
 
 pub(crate) fn size(reads: &[Read]) -> u64 {
@@ -28,7 +29,12 @@ pub(crate) fn size(reads: &[Read]) -> u64 {
 
 impl Gauge {
     pub fn new(bytes_a_second: Option<u64>) -> Self {
-        Self { meter: Arc::new(Meter::limited_to(bytes_a_second)), planned: AtomicU64::new(0) }
+        Self { meter: Arc::new(Meter::limited_to(bytes_a_second)), ..Self::default() }
+    }
+
+    /// Its scans wait for no leader, since somebody else tries again.
+    pub(crate) fn impatient() -> Self {
+        Self { is_impatient: true, ..Self::default() }
     }
 
     pub fn planned(&self) -> u64 {
@@ -65,7 +71,7 @@ impl Gauge {
         ScanOptions {
             meter: self.meter.clone(),
             sessions,
-            patience: cluster.settings().timeout * PATIENCE,
+            patience: cluster.settings().timeout * if self.is_impatient { 0 } else { PATIENCE },
             until: None,
         }
     }

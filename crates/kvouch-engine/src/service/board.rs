@@ -8,7 +8,7 @@ use kvouch_core::alert::Alert;
 use kvouch_kafka::{SessionFailures, Sessions};
 use kvouch_store::Duty;
 
-use super::sharing::Dealt;
+use super::sharing::{Dealt, Load};
 use super::{AuditSnapshot, MirrorSnapshot, RecoverySnapshot, Snapshot};
 use crate::errand::{Effort, Errands, Hand};
 use crate::recovery::Desk;
@@ -17,7 +17,7 @@ use crate::recovery::Desk;
 pub struct Standing {
     pub duties: Vec<Duty>,
     /// For each cluster whose scans are shared, whether we are in its group.
-    pub groups: Vec<(Text, bool)>,
+    pub groups: BTreeMap<Text, bool>,
     pub dealt: Hand,
     /// By cluster and topic.
     pub efforts: BTreeMap<(Text, Text), Effort>,
@@ -36,7 +36,7 @@ struct Posted {
     desk: Option<Arc<Desk>>,
     sessions: Vec<(Text, Arc<Sessions>)>,
     duties: Vec<Duty>,
-    seats: BTreeMap<Text, Dealt>,
+    seats: BTreeMap<(Text, Load), Dealt>,
     errands: Errands,
     is_cut_off: bool,
     has_discord: bool,
@@ -77,7 +77,10 @@ impl Board {
 
     pub fn standing(&self) -> Standing {
         let (dealt, posted) = (self.dealt(), self.read());
-        let groups = posted.seats.iter().map(|(name, dealt)| (name.clone(), dealt.borrow().is_some())).collect();
+        let mut groups = BTreeMap::new();
+        for ((name, _), dealt) in &posted.seats {
+            *groups.entry(name.clone()).or_insert(true) &= dealt.borrow().is_some();
+        }
         Standing {
             duties: posted.duties.clone(),
             groups,
@@ -88,7 +91,7 @@ impl Board {
     }
 
     pub(super) fn dealt(&self) -> Hand {
-        let of_cluster = |(cluster, dealt): (&Text, &Dealt)| {
+        let of_cluster = |((cluster, _), dealt): (&(Text, Load), &Dealt)| {
             let (cluster, hand) = (cluster.clone(), dealt.borrow().clone());
             hand.into_iter().flatten().map(move |(topic, partitions)| ((cluster.clone(), topic), partitions))
         };
@@ -188,7 +191,7 @@ impl Board {
         self.write().duties = duties;
     }
 
-    pub(super) fn post_seats(&self, seats: BTreeMap<Text, Dealt>) {
+    pub(super) fn post_seats(&self, seats: BTreeMap<(Text, Load), Dealt>) {
         self.write().seats = seats;
     }
 

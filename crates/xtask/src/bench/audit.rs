@@ -23,6 +23,8 @@ const STEADY_SECONDS: f64 = 45.0;
 
 /// One part in this many of each run is left to the JIT, and to the start of the receipts' producer.
 const WARM_UP_SHARE: u64 = 2;
+/// A JVM compiles parts of the producer anew after its first receipts. At the usual 15 s, that would fall in the timed half.
+const PAIRS_INTERVAL_MILLIS: u32 = 1000;
 
 pub fn run(options: &Options) -> Result<()> {
     ensure!(!options.keep, "this benchmark has no filled cluster to keep");
@@ -30,20 +32,21 @@ pub fn run(options: &Options) -> Result<()> {
     let class_path = std::env::join_paths([java_client::package()?.into(), jars::kafka(jars::DEFAULT_KAFKA)?])?;
     let cluster = Cluster::builder().full_speed("2g").property("log.segment.delete.delay.ms", "0").start()?;
     cluster.driver().create_topic(Topic::new(RECEIPTS, 1))?;
-    let tools = Tools { cluster, class_path };
+    let mut tools = Tools { cluster, class_path, interval_millis: None };
 
     let share = tools.receipts_share(scaled(STEADY_SECONDS) * STEADY_RATE)?;
+    tools.interval_millis = Some(PAIRS_INTERVAL_MILLIS);
 
     // Filling it also warms up the broker.
     tools.create("backlog")?;
     tools.printed_by(&mut tools.producer("backlog", scaled(CONSUMED), None, false)?)?;
     workspace::run(&mut Command::new("sync"))?;
-    let consumer = tools.pairs(options.runs, scaled(CONSUMED), consumed, |name, audited| {
-        tools.consumer("backlog", name, scaled(CONSUMED), audited)
-    })?;
     let producer = tools.pairs(options.runs, scaled(PRODUCED), produced, |name, audited| {
         tools.create(name)?;
         tools.producer(name, scaled(PRODUCED), None, audited)
+    })?;
+    let consumer = tools.pairs(options.runs, scaled(CONSUMED), consumed, |name, audited| {
+        tools.consumer("backlog", name, scaled(CONSUMED), audited)
     })?;
 
     println!(
@@ -76,6 +79,8 @@ struct Pair {
 struct Tools {
     cluster: Cluster,
     class_path: OsString,
+    /// Between two receipts, where it is not the default.
+    interval_millis: Option<u32>,
 }
 
 impl Tools {
@@ -147,7 +152,8 @@ impl Tools {
         let dir = self.cluster.scratch().path();
         let settings = dir.join(format!("{role}-{audited}.properties"));
         let interceptor = if audited { format!("kvouch.audit.Audit{role}Interceptor") } else { String::new() };
-        fs::write(&settings, format!("interceptor.classes={interceptor}\n"))?;
+        let interval = self.interval_millis.map(|millis| format!("kvouch.interval.ms={millis}\n")).unwrap_or_default();
+        fs::write(&settings, format!("interceptor.classes={interceptor}\n{interval}"))?;
         let mut java = Command::new("java");
         java.args(["-Xms512M", "-Xmx512M", "-XX:+UseParallelGC"]).arg(format!("-Djava.io.tmpdir={}", dir.display()));
         java.arg("-cp").arg(&self.class_path).arg(format!("org.apache.kafka.tools.{role}Performance"));

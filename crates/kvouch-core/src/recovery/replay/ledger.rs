@@ -137,6 +137,9 @@ pub struct Ledger {
     pub producer: (i64, i16),
     /// A partition's are in their order, and none is sent before the one before it is acknowledged.
     pub pending: Vec<Pending>,
+    /// These have arrived, but were removed from the target before their offsets were known.
+    #[serde(default)]
+    pub unplaced: Records,
     /// The first batch, until a stop has been undone.
     pub first_batch: Records,
     pub is_past_first_batch: bool,
@@ -171,6 +174,7 @@ impl Ledger {
             },
             producer,
             pending,
+            unplaced: Records::default(),
             first_batch,
             is_past_first_batch,
             guarded_since: now,
@@ -179,6 +183,12 @@ impl Ledger {
             topic_ids: BTreeMap::new(),
             dead_letter_ends,
         }
+    }
+
+    /// A pending batch is in its target.
+    pub fn arrive(&mut self, batch: &Pending) {
+        self.pending.retain(|one| !one.shares_lane(batch) || one.sequence != batch.sequence);
+        self.progress.republished += batch.sources.count();
     }
 
     /// Whoever has undone a stop has seen what caused it, and that must not stop it again.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use kvouch_core::recovery::replay::{Ledger, Placement};
+use kvouch_core::Offset;
+use kvouch_core::recovery::replay::{Ledger, Pending, Placement};
 use kvouch_store::{Driver, Store, StoreError};
 use tokio::sync::Mutex;
 
@@ -25,9 +26,13 @@ impl Journal {
         Self { store, driver, ledger, placed: Vec::new() }
     }
 
-    pub fn place(&mut self, placement: Placement) {
-        self.ledger.progress.republished += placement.sources.count();
-        self.placed.push(placement);
+    /// A pending batch has arrived, at this offset if that can still be known.
+    pub fn place(&mut self, batch: Pending, first: Option<Offset>) {
+        self.ledger.arrive(&batch);
+        match first {
+            Some(first) => self.placed.push(batch.at(first)),
+            None => batch.sources.add_to(&mut self.ledger.unplaced),
+        }
     }
 
     pub async fn save(&mut self) -> Result<()> {

@@ -129,7 +129,7 @@ impl Desk {
     }
 
     async fn republished(&self, key: RunKey) -> Result<Records> {
-        let mut sent = Records::default();
+        let mut sent = self.ledger(key).await?.map(|ledger| ledger.unplaced).unwrap_or_default();
         self.store.each_placement(key, |placement| placement.sources.add_to(&mut sent)).await?;
         Ok(sent)
     }

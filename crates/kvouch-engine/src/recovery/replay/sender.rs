@@ -114,8 +114,7 @@ impl Sender {
                     Ok(Appended::At(first)) => {
                         self.acknowledge(index, count, first);
                         round.sent.push(batch.sources.clone());
-                        journal.ledger.pending.retain(|one| !one.shares_lane(&batch) || one.sequence != batch.sequence);
-                        journal.place(batch.at(first));
+                        journal.place(batch, Some(first));
                     }
                     Ok(Appended::Refused(why)) => {
                         round.faults += u64::from(self.narrow(index, count, why));

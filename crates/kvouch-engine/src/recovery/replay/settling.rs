@@ -25,116 +25,145 @@ use crate::recovery::{Refused, Result};
 struct Searching {
     run: String,
     topic: String,
-    positions: HashMap<(i32, Offset), u64>,
-    first: Option<Offset>,
+    /// Each record's batch, and its position in that.
+    positions: HashMap<(i32, Offset), (usize, u64)>,
+    firsts: Vec<Option<Offset>>,
 }
 
 impl Visitor for Searching {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
         let stamp = Some(Stamp::of(record.headers())).filter(|stamp| stamp.run == Some(self.run.as_bytes()));
-        let position = stamp.and_then(|stamp| self.positions.get(&stamp.copied_from(&self.topic)?));
-        self.first = self.first.or_else(|| record.offset.get().checked_sub(*position?).map(Offset::new));
+        if let Some((batch, position)) = stamp.and_then(|stamp| self.positions.get(&stamp.copied_from(&self.topic)?)) {
+            self.firsts[*batch] = self.firsts[*batch].or(record.offset.get().checked_sub(*position).map(Offset::new));
+        }
     }
 
     fn has_enough(&self) -> bool {
-        self.first.is_some()
+        self.firsts.last().is_some_and(Option::is_some)
     }
 }
 
-enum Tail {
-    Has(Offset),
-    Lacks,
-    /// Why it can't tell.
-    Silent(String),
+/// What the end of a partition's log shows of its pending batches.
+struct Tail {
+    firsts: Vec<Option<Offset>>,
+    /// Why one that is not found may have been there.
+    silence: Option<String>,
+}
+
+struct Settling<'a> {
+    course: &'a Course,
+    targets: Targets,
+    producer: ProducerId,
+    may_repeat: bool,
 }
 
 /// With `may_repeat`, a batch of which nothing can be found out is sent again.
 pub(super) async fn settle(course: &Course, journal: &Mutex<Journal>, may_repeat: bool) -> Result<()> {
-    let Ledger { producer: (id, epoch), pending, .. } = journal.lock().await.ledger.clone();
+    let Ledger { producer: (id, epoch), mut pending, .. } = journal.lock().await.ledger.clone();
     if pending.is_empty() {
         return Ok(());
     }
     let mut targets = Targets::new(course, Holds::default()).await?;
     targets.learn(pending.iter().map(|batch| batch.topic.as_str().into())).await?;
-    // These stay pending to the end, or after a second kill the batches behind them would look like the first of their lanes.
-    let mut left_out: Vec<Pending> = Vec::new();
-    for batch in pending {
-        let producer = left_out.iter().all(|one| !one.shares_lane(&batch)).then_some(ProducerId { id, epoch });
-        let Some(first) = find_or_send(course, &mut targets, (producer, &batch), may_repeat).await? else {
-            left_out.push(batch);
-            continue;
-        };
+    let mut settling = Settling { course, targets, producer: ProducerId { id, epoch }, may_repeat };
+    pending.sort_by(|one, other| (&one.topic, one.partition).cmp(&(&other.topic, other.partition)));
+    for batches in pending.chunk_by(Pending::shares_lane) {
+        let arrived = settling.lane(batches).await?;
         let mut journal = journal.lock().await;
-        journal.ledger.pending.remove(left_out.len());
-        journal.place(batch.at(first));
+        batches.iter().zip(arrived).for_each(|(batch, first)| journal.place(batch.clone(), first));
+        journal.ledger.pending.retain(|one| !one.shares_lane(&batches[0]));
     }
-    journal.lock().await.ledger.pending.clear();
     journal.lock().await.save().await
 }
 
-/// None if the batch is not in the target, and never will be. Without a producer it is only looked for, since it must not
-/// overtake one that was left out.
-async fn find_or_send(
-    course: &Course,
-    targets: &mut Targets,
-    (producer, batch): (Option<ProducerId>, &Pending),
-    may_repeat: bool,
-) -> Result<Option<Offset>> {
-    let is_same = |lane: &usize| targets.topology.topic_of(*lane).id.as_deref() == batch.topic_id.as_deref();
-    let doubt = |why: &str| match may_repeat {
-        true => Ok(()),
-        false => Err(Refused(format!(
-            "{} were on their way to {}/{} when the replay was cut off, and may have arrived: {why}. \
-             `--allow resend` sends them again",
-            kvouch_core::words::counted(batch.sources.count(), "record"),
-            batch.topic,
-            batch.partition
-        ))),
-    };
-    let Some(lane) = targets.lane_of(&batch.topic, batch.partition).filter(is_same) else {
-        return doubt("that topic has been deleted since").map(|()| None);
-    };
-    let silence = match search(course, targets, lane, batch).await? {
-        Tail::Has(first) => return Ok(Some(first)),
-        Tail::Lacks => None,
-        Tail::Silent(why) => Some(why),
-    };
-    let Some(producer) = producer else { return silence.map_or(Ok(()), |why| doubt(&why)).map(|()| None) };
-    if let Some(why) = &silence
-        && !matches!(targets.cluster.last_sequence(&targets.topology, lane, producer).await, Ok(Some(_)))
-    {
-        doubt(&format!("{why}, and the broker does not say that it remembers the producer"))?;
+impl Settling<'_> {
+    /// The first of one partition's batches are in its log, each where that can be known. The others never will be.
+    async fn lane(&mut self, batches: &[Pending]) -> Result<Vec<Option<Offset>>> {
+        let Pending { topic, topic_id, partition, .. } = &batches[0];
+        let is_same = |lane: &usize| self.targets.topology.topic_of(*lane).id.as_deref() == topic_id.as_deref();
+        let Some(lane) = self.targets.lane_of(topic, *partition).filter(is_same) else {
+            return self.doubt(batches, "that topic has been deleted since").map(|()| Vec::new());
+        };
+        let Tail { firsts, silence } = self.search(lane, batches).await?;
+        let last_sequence = self.targets.cluster.last_sequence(&self.targets.topology, lane, self.producer).await;
+        let (last_sequence, mut arrived) = (last_sequence.ok().flatten(), Vec::new());
+        for (index, batch) in batches.iter().enumerate() {
+            // No batch is sent before the one before it is acknowledged.
+            let has_arrived =
+                firsts[index..].iter().any(Option::is_some) || last_sequence.is_some_and(|last| last >= batch.sequence);
+            arrived.push(match (firsts[index], &silence, last_sequence) {
+                (Some(first), ..) => Some(first),
+                // A broker that still has it in mind says where it lies. One that has restarted knows only the last.
+                (None, _, Some(_)) if has_arrived => self.send_again(lane, batch).await?.ok(),
+                (None, _, None) if has_arrived => None,
+                (None, silence, _) => {
+                    let doubt = |settling: &Self, more: &str| {
+                        silence
+                            .as_ref()
+                            .map_or(Ok(()), |why| settling.doubt(&batches[index..], &format!("{why}, and {more}")))
+                    };
+                    if last_sequence.is_none() {
+                        doubt(self, "the broker does not say that it remembers the producer")?;
+                    }
+                    match self.send_again(lane, batch).await? {
+                        Ok(first) => Some(first),
+                        Err(why) => return doubt(self, why).map(|()| arrived),
+                    }
+                }
+            });
+        }
+        Ok(arrived)
     }
-    let Some(items) = read_again(course, batch).await? else {
-        return silence
-            .map_or(Ok(()), |why| doubt(&format!("{why}, and some are gone from the source")))
-            .map(|()| None);
-    };
-    let bytes = targets.batch(lane, items.iter(), (producer, batch.sequence));
-    let answer = targets.cluster.clone().produce(&mut targets.topology, &[(lane, bytes)]).await.pop();
-    match answer.transpose()? {
-        Some(Appended::At(first)) => Ok(Some(first)),
-        _ => silence.map_or(Ok(()), |why| doubt(&format!("{why}, and the broker refuses them now"))).map(|()| None),
-    }
-}
 
-async fn search(course: &Course, targets: &Targets, lane: usize, batch: &Pending) -> Result<Tail> {
-    let (cluster, topology) = (&targets.cluster, Arc::new(targets.topology.clone()));
-    let bounds = targets.bounds(lane).await?;
-    let searching = Searching {
-        run: course.id().into(),
-        topic: course.topic().into(),
-        positions: batch.sources.iter().zip(0..).collect(),
-        first: None,
-    };
-    let range = ScanRange::new(lane, batch.target_end.max(bounds.start)..bounds.high_watermark, false);
-    let scanned = cluster.scan(&topology, vec![(range, searching)], &unmetered(cluster)).await.pop();
-    Ok(match scanned.map(|(range, searching)| (searching.first, range.failure, range.census.holes)) {
-        Some((Some(first), ..)) => Tail::Has(first),
-        Some((_, Some(error), _)) => Tail::Silent(format!("the target can't be read ({error})")),
-        Some((.., 0)) if bounds.start <= batch.target_end && batch.target_end <= bounds.high_watermark => Tail::Lacks,
-        _ => Tail::Silent("records have been removed from the target since".into()),
-    })
+    fn doubt(&self, batches: &[Pending], why: &str) -> Result<()> {
+        let records = kvouch_core::words::counted(batches.iter().map(|batch| batch.sources.count()).sum(), "record");
+        match self.may_repeat {
+            true => Ok(()),
+            false => Err(Refused(format!(
+                "{records} were on their way to {}/{} when the replay was cut off, and may have arrived: {why}. \
+                 `--allow resend` sends them again",
+                batches[0].topic, batches[0].partition
+            ))),
+        }
+    }
+
+    /// Under its old id and sequence. Gives its offset, or why it has none.
+    async fn send_again(&mut self, lane: usize, batch: &Pending) -> Result<std::result::Result<Offset, &'static str>> {
+        let Some(items) = read_again(self.course, batch).await? else {
+            return Ok(Err("some are gone from the source"));
+        };
+        let bytes = self.targets.batch(lane, items.iter(), (self.producer, batch.sequence));
+        let answer = self.targets.cluster.clone().produce(&mut self.targets.topology, &[(lane, bytes)]).await.pop();
+        Ok(match answer.transpose()? {
+            Some(Appended::At(first)) => Ok(first),
+            _ => Err("the broker refuses them now"),
+        })
+    }
+
+    async fn search(&self, lane: usize, batches: &[Pending]) -> Result<Tail> {
+        let (cluster, topology) = (&self.targets.cluster, Arc::new(self.targets.topology.clone()));
+        let (bounds, from) = (self.targets.bounds(lane).await?, batches[0].target_end);
+        let positions = batches.iter().enumerate().flat_map(|(index, batch)| {
+            batch.sources.iter().zip(0..).map(move |(record, position)| (record, (index, position)))
+        });
+        let searching = Searching {
+            run: self.course.id().into(),
+            topic: self.course.topic().into(),
+            positions: positions.collect(),
+            firsts: vec![None; batches.len()],
+        };
+        let range = ScanRange::new(lane, from.max(bounds.start)..bounds.high_watermark, false);
+        let scanned = cluster.scan(&topology, vec![(range, searching)], &unmetered(cluster)).await.pop();
+        let (range, Searching { firsts, .. }) = scanned.unwrap_or_else(|| unreachable!("a scan returns its ranges"));
+        // Those behind one that is found would lie in what has been read, wherever the log starts now.
+        let is_whole = bounds.start <= from || firsts.iter().any(Option::is_some);
+        let silence = match (range.failure, range.census.holes) {
+            (Some(error), _) => Some(format!("the target can't be read ({error})")),
+            (None, 0) if is_whole && from <= bounds.high_watermark => None,
+            _ => Some("records have been removed from the target since".into()),
+        };
+        Ok(Tail { firsts, silence })
+    }
 }
 
 /// In the batch's order. None unless all are still there.

@@ -19,8 +19,8 @@ use kvouch_store::{Duty, Store, StoreError};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-pub(super) use self::seat::Dealt;
 use self::seat::Seat;
+pub(super) use self::seat::{Dealt, Load};
 use super::work::{Holdings, Work};
 use super::{Shared, patiently};
 use crate::errand::{Dealings, Errands};
@@ -36,8 +36,8 @@ struct Orders {
     duties: BTreeSet<Duty>,
     /// Those that it is working on, whose locks must be kept.
     held: Holdings,
-    /// By cluster.
-    dealt: BTreeMap<Text, Dealt>,
+    /// Both by cluster.
+    dealt: BTreeMap<(Text, Load), Dealt>,
     clusters: BTreeMap<Text, Arc<Cluster>>,
     /// That of the work, once there is any.
     fingerprint: Option<u32>,
@@ -57,7 +57,7 @@ pub(super) async fn expect_none(store: &Store) -> Result<(), StoreError> {
 
 pub(super) struct Sharing {
     name: Text,
-    seats: BTreeMap<Text, Seat>,
+    seats: BTreeMap<(Text, Load), Seat>,
     errands: Errands,
     orders: watch::Sender<Orders>,
     /// The duties that this instance should have.
@@ -86,18 +86,19 @@ impl Sharing {
 
     pub fn follow(&mut self, shared: &Shared, work: &Work, held: &Holdings) {
         let mut duties = work.duties();
-        let mut topics: BTreeMap<&Text, BTreeSet<Text>> = BTreeMap::new();
-        let receipts = work.audits.iter().map(|audit| (&audit.receipts_cluster, &audit.receipts_topic));
-        for (cluster, topic) in duties.difference(&work.leftovers).filter_map(Duty::scanned).chain(receipts) {
-            topics.entry(cluster).or_default().insert(topic.clone());
+        let mut topics: BTreeMap<(Text, Load), BTreeSet<Text>> = BTreeMap::new();
+        let records = duties.difference(&work.leftovers).filter_map(Duty::scanned).map(|one| (one, Load::Records));
+        let receipts = work.audits.iter().map(|one| ((&one.receipts_cluster, &one.receipts_topic), Load::Receipts));
+        for ((cluster, topic), load) in records.chain(receipts) {
+            topics.entry((cluster.clone(), load)).or_default().insert(topic.clone());
         }
-        self.seats.retain(|cluster, _| topics.contains_key(cluster));
-        for (name, topics) in topics {
-            let Some(cluster) = work.scanned.get(name) else { continue };
+        self.seats.retain(|key, _| topics.contains_key(key));
+        for (key, topics) in topics {
+            let Some(cluster) = work.scanned.get(&key.0) else { continue };
             let subscription = (cluster.clone(), topics.into_iter().collect());
-            match self.seats.get(name) {
+            match self.seats.get(&key) {
                 Some(seat) => seat.follow(subscription),
-                None => drop(self.seats.insert(name.clone(), Seat::take(name.clone(), &self.name, subscription))),
+                None => drop(self.seats.insert(key.clone(), Seat::take(key.0, &self.name, subscription))),
             }
         }
         let dealt: BTreeMap<_, _> = self.seats.iter().map(|(name, seat)| (name.clone(), seat.dealt.clone())).collect();

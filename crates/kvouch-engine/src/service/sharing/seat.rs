@@ -22,6 +22,13 @@ type Subscription = (Arc<Cluster>, Vec<Text>);
 type Partitions = Option<BTreeMap<Text, Vec<i32>>>;
 pub(in crate::service) type Dealt = watch::Receiver<Partitions>;
 
+/// An instance is a member once for each. The coordinator counts partitions, and would take one of receipts for as much work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::service) enum Load {
+    Records,
+    Receipts,
+}
+
 /// To drop it leaves the group.
 pub(super) struct Seat {
     subscription: watch::Sender<Subscription>,

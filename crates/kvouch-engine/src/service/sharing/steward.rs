@@ -7,7 +7,7 @@ use kvouch_store::{Duty, Locks, Store, StoreError};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Orders, TICK};
+use super::{Load, Orders, TICK};
 use crate::service::work::Holdings;
 use crate::service::{Board, patiently};
 
@@ -109,7 +109,9 @@ impl Session {
 
     async fn bid(&mut self, orders: &Orders) -> Result<(), StoreError> {
         let is_dealt = |duty: &&Duty| {
-            let dealt = duty.scanned().and_then(|(cluster, topic)| Some((orders.dealt.get(cluster)?, topic)));
+            let dealt = duty
+                .scanned()
+                .and_then(|(cluster, topic)| Some((orders.dealt.get(&(cluster.clone(), Load::Records))?, topic)));
             dealt.is_some_and(|(dealt, topic)| {
                 dealt.borrow().as_ref().and_then(|hand| hand.get(topic)).is_some_and(|own| own.contains(&0))
             })

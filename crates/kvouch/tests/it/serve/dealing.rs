@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kvouch_testbed::{Cluster, Line, Postgres, Produce, Relay, Signal, Topic, wait_until};
+use kvouch_testbed::{Cluster, Fault, Line, Postgres, Produce, Proxy, Relay, Signal, Topic, api, wait_until};
 use serde_json::{Value, json};
 
 use super::server::Server;
@@ -11,7 +11,7 @@ use super::sharing::{duties, quick_to_deal};
 use crate::audit::pipeline::{Pipeline, finish};
 
 /// 0 where there is no such series.
-pub fn figure(server: &Server, name: &str, topic: &str) -> Result<u64> {
+fn figure(server: &Server, name: &str, topic: &str) -> Result<u64> {
     let (name, label, metrics) = (format!("kvouch_share_{name}{{"), format!("topic=\"{topic}\"}} "), server.metrics()?);
     let figure = metrics.lines().find_map(|line| line.strip_prefix(&name)?.split_once(&label));
     Ok(figure.map_or(Ok(0), |(_, figure)| figure.parse())?)
@@ -44,8 +44,7 @@ fn one_cluster(cluster: &Cluster) -> Value {
 fn one_topic_and_its_receipts_are_read_by_all_with_the_results_of_one() -> Result<()> {
     let (cluster, postgres) = (quick_to_deal()?, Postgres::start()?);
     let (kafka, receipts) = (cluster.driver(), String::from("wide-receipts"));
-    // Each has more than a third of the partitions, so that neither fits one instance's share.
-    kafka.create_topics(&[Topic::new("wide", 8), Topic::new(&receipts, 7)])?;
+    kafka.create_topics(&[Topic::new("wide", 9), Topic::new(&receipts, 6)])?;
     let pipeline = Pipeline { name: "wide", receipts, kafka, bootstrap: cluster.bootstrap() };
     let audit = json!({ "topic": "wide", "receipts": { "topic": pipeline.receipts } });
     let config = json!({ "clusters": one_cluster(&cluster), "audits": [audit], "key_hash_secret": "the same for all" });
@@ -76,16 +75,11 @@ fn one_topic_and_its_receipts_are_read_by_all_with_the_results_of_one() -> Resul
         assert_eq!(results(server, 1)?, expected);
     }
     for topic in ["wide", &pipeline.receipts] {
-        let dealt = figures(&servers, "partitions", topic)?;
-        wait_until("each has read its own", || {
-            Ok(figures(&servers, "offsets_total", topic)?.iter().zip(&dealt).all(|(read, own)| *read > 0 || *own == 0))
-        })?;
+        wait_until("each has read some", || Ok(!figures(&servers, "offsets_total", topic)?.contains(&0)))?;
     }
+    assert_eq!(figures(&servers, "partitions", "wide")?, [3; 3]);
 
-    let only_reads = |server: &Server| {
-        duties(server).is_ok_and(|own| !own.contains(&"audit wide".into()))
-            && figure(server, "partitions", &pipeline.receipts).is_ok_and(|own| own > 0)
-    };
+    let only_reads = |server: &Server| duties(server).is_ok_and(|own| !own.contains(&"audit wide".into()));
     let reader = servers.iter().position(only_reads).context("none reads for another")?;
     servers.remove(reader).end(Signal::KILL)?;
     wait_until("its part is read in its place", || {
@@ -95,6 +89,29 @@ fn one_topic_and_its_receipts_are_read_by_all_with_the_results_of_one() -> Resul
     deliver(20)?;
     let expected = results(&alone, 2)?;
     assert_eq!([results(&servers[0], 2)?, results(&servers[1], 2)?], [expected.clone(), expected]);
+    Ok(())
+}
+
+#[test]
+fn an_instance_that_cannot_fetch_is_asked_once() -> Result<()> {
+    let (cluster, postgres) = (quick_to_deal()?, Postgres::start()?);
+    let pipeline = Pipeline::on(&cluster, "lame", Topic::new("lame", 2))?;
+    let proxy = Proxy::in_place_of(cluster.node(1).address())?;
+    let config = json!({ "audits": [{ "topic": "lame", "receipts": { "topic": pipeline.receipts } }] }).to_string();
+    let start =
+        |broker: String| Server::start(&config, &format!("-b {broker} --share test --store {}", postgres.url()));
+    let sound = start(cluster.bootstrap())?;
+    wait_until("it has all", || Ok(figure(&sound, "partitions", "lame")? == 2))?;
+    proxy.spoil(api::FETCH, Fault::CutOff);
+    let lame = start(proxy.address().to_string())?;
+    let told = "SELECT COUNT(*) FROM kvouch_dealt WHERE topic = 'lame' AND length(partitions) = 2";
+    wait_until("each has one", || Ok(postgres.sql(told)?.trim() == "2"))?;
+
+    for logged in [40_000, 80_000, 120_000] {
+        pipeline.kafka.produce(pipeline.records(40_000))?;
+        sound.until("audits", &[], |audit| audit["logged"] == logged)?;
+    }
+    assert_eq!([figure(&sound, "fallbacks_total", "lame")?, figure(&lame, "offsets_total", "lame")?], [1, 0]);
     Ok(())
 }
 

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use kvouch_testbed::{Cluster, Line, Postgres, Relay, Signal, Topic, Webhook, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use super::dealing::figure;
 use super::server::Server;
 use crate::audit::pipeline::{Pipeline, finish};
 use crate::harness::{BAD_USAGE, Copies, kvouch, run, shared};
@@ -38,16 +37,6 @@ fn split(servers: &[&Server], wanted: impl Fn(&[Vec<String>]) -> bool) -> Result
         let is_whole = all == ["audit orders", "audit parcels", "audit payments", "deliver", "sweep"];
         Ok(Some(each).filter(|each| is_whole && wanted(each)))
     })
-}
-
-/// The same, once each has at least a third of the partitions, and the audit of each topic among those.
-fn as_dealt(servers: &[&Server]) -> Result<Vec<Vec<String>>> {
-    let follows = |(server, own): (&&Server, &Vec<String>)| {
-        let has = |topic: &str| figure(server, "partitions", topic).is_ok_and(|count| count == 1);
-        TOPICS.iter().flat_map(|topic| [has(topic), has(&format!("{topic}-receipts"))]).filter(|has| *has).count() >= 2
-            && TOPICS.iter().all(|topic| !has(topic) || own.contains(&format!("audit {topic}")))
-    };
-    split(servers, |each| servers.iter().zip(each).all(follows))
 }
 
 fn config(webhook: &Webhook) -> String {
@@ -94,10 +83,13 @@ fn three_instances_split_the_work_and_outlive_a_kill_and_a_pause_with_the_result
     let alone = Server::start(&config(&unheard), &format!("-b {}", cluster.bootstrap()))?;
     let mut servers = (0..3).map(|_| Server::start(&config(&webhook), &flags)).collect::<Result<Vec<_>>>()?;
 
-    let each = as_dealt(&Vec::from_iter(&servers))?;
+    let one_each = |each: &[Vec<String>]| each.iter().all(|own| own.iter().any(|duty| duty.starts_with("audit")));
+    let each = split(&Vec::from_iter(&servers), one_each)?;
     let describe = ["--bootstrap-server", &cluster.bootstrap(), "--describe", "--group", "_kvouch-test", "--members"];
-    let members = cluster.tool("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", &describe)?;
-    assert_eq!(members.lines().filter(|line| line.starts_with("_kvouch-test")).count(), 3, "{members}");
+    wait_until("each is a member for records, and one for receipts", || {
+        let members = cluster.tool("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", &describe)?;
+        Ok(members.lines().filter(|line| line.starts_with("_kvouch-test")).count() == 6)
+    })?;
     pipelines.iter().try_for_each(|one| deliver(one, 30, one.name == "orders"))?;
     let expected = results(&alone, 10)?;
     for server in &servers {
@@ -124,7 +116,7 @@ fn three_instances_split_the_work_and_outlive_a_kill_and_a_pause_with_the_result
     assert_eq!(results(&servers[0], 20)?, expected);
     webhook.wait_for(2, true)?;
     paused.signal(Signal::CONT)?;
-    as_dealt(&[&servers[0], &paused])?;
+    split(&[&servers[0], &paused], one_each)?;
     assert_eq!([results(&paused, 20)?, results(&servers[0], 20)?], [expected.clone(), expected]);
     assert_eq!(paused.end(Signal::TERM)?, Some(0));
     split(&[&servers[0]], |_| true)?;

@@ -1,7 +1,10 @@
 //! Whenever a replay is killed, its target ends with each record once.
 
+use std::sync::{Arc, Mutex, Once};
+
 use anyhow::Result;
 use kvouch_testbed::{Cluster, Fault, Postgres, Produce, Signal, Topic, api, wait_until};
+use rusqlite::Connection;
 use serde_json::json;
 
 use super::following::logged;
@@ -171,5 +174,36 @@ fn a_batch_without_an_answer_is_sent_once_whether_or_not_the_broker_remembers_it
     kafka.delete_records("unanswered", 0, 1)?;
     assert_eq!(headless.replay(VIOLATION, "run --allow gone")?["republished"], 19);
     expect_each_once(&cluster, "unanswered", "several-headless")?;
+    Ok(())
+}
+
+#[test]
+fn a_batch_that_a_later_one_follows_is_not_sent_again_when_all_else_is_forgotten() -> Result<()> {
+    let cluster = Cluster::builder().proxied().start()?;
+    let (kafka, proxy) = (cluster.driver(), cluster.node(1).proxy()?);
+    kafka.create_topics(&[Topic::new("followed", 1), Topic::new("behind", 1).config("max.message.bytes", "1000")])?;
+    write_events(&cluster, "followed", 0..20)?;
+    let incident = Incident::on(&cluster, "followed")?;
+    incident.configure(json!({ "/clusters/main/bootstrap_servers": proxy.address() }))?;
+    incident.start("run", 20, to("behind", json!({})))?;
+    // From the first answer on, the store takes nothing, and so all that arrives stays in doubt.
+    let (store, once) = (Arc::new(Mutex::new(Connection::open(incident.files.path("kvouch.db"))?)), Once::new());
+    let held = store.clone();
+    proxy.tap(api::PRODUCE, move |_, _| {
+        once.call_once(|| held.lock().unwrap().execute_batch("BEGIN IMMEDIATE").unwrap())
+    });
+    let mut replay = incident.in_background("replay run --execute")?;
+    wait_for_more(&cluster, "behind", 19)?;
+    replay.signal(Signal::KILL)?;
+    replay.wait()?;
+    store.lock().unwrap().execute_batch("ROLLBACK")?;
+    assert_eq!(incident.ask(HOLDS, "status run")?["replay"]["in_doubt"], 20);
+
+    kafka.delete_records("behind", 0, 19)?;
+    cluster.node(1).stop()?;
+    cluster.node(1).restart()?;
+    for _ in 0..2 {
+        assert_eq!((&incident.replay(HOLDS, "run")?["republished"], ends(&cluster, "behind")?), (&json!(20), vec![20]));
+    }
     Ok(())
 }
