@@ -43,7 +43,7 @@ struct Posted {
 }
 
 /// All that is watched.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Board(Arc<RwLock<Posted>>);
 
 impl Board {

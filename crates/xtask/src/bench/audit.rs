@@ -23,7 +23,7 @@ const STEADY_SECONDS: f64 = 45.0;
 
 /// One part in this many of each run is left to the JIT, and to the start of the receipts' producer.
 const WARM_UP_SHARE: u64 = 2;
-/// A JVM compiles parts of the producer anew after its first receipts. At the usual 15 s, that would fall in the timed half.
+/// At the usual 15 s, the JIT would first see a receipt in the timed half.
 const PAIRS_INTERVAL_MILLIS: u32 = 1000;
 
 pub fn run(options: &Options) -> Result<()> {
