@@ -3,4 +3,5 @@
 mod accounts;
 pub mod alerts;
 mod joins;
+mod records;
 mod replays;
