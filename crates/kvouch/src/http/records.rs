@@ -44,9 +44,16 @@ pub(super) async fn records(
     let audit = audit_of(&site, &chosen(&site, cluster.as_deref())?, &topic)?;
     let (overview, group) = (audit.overview(), group.as_deref());
     group.map_or(Ok(()), |name| check_group(&overview, name))?;
-    let windows = stored_windows(&site, &audit, &overview, since.millis()..until.millis(), MOST_WINDOWS).await?;
+    let windows = stored_windows(&site, &audit, &overview, since.millis()..until.millis(), MOST_WINDOWS + 1).await?;
+    let by_start = windows.chunk_by(|one, other| one.start == other.start);
+    // Without the counts of all, nothing would tell that findings are lacking.
+    if by_start.clone().count() > MOST_WINDOWS as usize {
+        return Err(Problem::bad_request(format!(
+            "the audit has more than {MOST_WINDOWS} windows in that time: ask for less"
+        )));
+    }
     let (mut logged, mut counts) = (0, Counts::default());
-    for same in windows.chunk_by(|one, other| one.start == other.start).filter(|same| same[0].end <= Some(until)) {
+    for same in by_start.filter(|same| same[0].end <= Some(until)) {
         let own = same.iter().find(|window| window.group.as_ref().map(|(id, _)| &**id) == group);
         logged += same[0].log.logged;
         counts.add(own.map_or(&same[0].log.counts, |window| &window.counts));

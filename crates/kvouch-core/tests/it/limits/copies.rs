@@ -10,7 +10,7 @@ use kvouch_core::{Offset, OffsetRange};
 use kvouch_testbed::capped;
 
 use crate::copies::continuous::Followed;
-use crate::copies::logs::{Memory, brief, compare, event, look, terms};
+use crate::copies::logs::{Event, Memory, Partition, brief, compare, event, look, named, terms};
 
 #[test]
 fn a_sort_goes_to_disk_at_262_144_records() {
@@ -98,5 +98,24 @@ fn a_late_copy_is_known_for_one_only_in_the_latest_256_missing_ranges() {
         mirror.check(10);
         [1..2, 3..4].into_iter().for_each(|offsets| mirror.copy(offsets));
         assert_eq!(brief(mirror.check(20).findings), "reordered 0:3-3 copied_late, duplicated 0:258-258");
+    });
+}
+
+#[test]
+fn beyond_10_000_replayed_records_of_one_origin_a_copy_may_stand_for_the_original() {
+    capped(64, || {
+        for (count, mistaken) in [(10_000, 0), (10_001, 1)] {
+            let replays = |second| (1..=count).map(move |id| Event { replay: Some(1), ..event(id, second) });
+            let (first, last) = ([event(0, 0)], [event(count + 1, 800)]);
+            let originals = (1..=count).map(|id| event(id, 10));
+            let source = Partition::of(first.into_iter().chain(originals).chain(replays(500)).chain(last));
+            // With new timestamps, only their headers say what these are copies of.
+            let target = Partition::of(first.into_iter().chain(replays(700)).chain(last));
+            let topics = Sides { source: vec![source], target: vec![target] };
+            let found = named(&topics, compare(&topics, terms(9000), None).findings);
+            let missing = found.iter().filter(|(kind, ..)| *kind == "missing");
+            let (originals, replays): (Vec<_>, Vec<_>) = missing.map(|one| one.2).partition(|offset| *offset <= count);
+            assert_eq!((originals.len(), replays.len()), (10_000, mistaken));
+        }
     });
 }

@@ -1,16 +1,19 @@
 //! The librdkafka plug-in: in kcat, in the confluent-kafka wheel, and under the bare C API.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use kvouch_testbed::{Scratch, plugin, python};
+use kvouch_testbed::{Scratch, api, capped_command, plugin, python, wait_for, wait_until};
 
 use super::every_client;
 use super::pipeline::Pipeline;
 use super::script::Client::Plugin;
 use super::script::{self, Script, stdout_of};
 use crate::harness::{HOLDS, VIOLATION};
+use crate::limits::rigging::{Gate, proxy};
 
 fn settings(pipeline: &Pipeline<'_>) -> Result<[String; 2]> {
     let path = format!("plugin.library.paths={}", plugin::library()?.display());
@@ -120,4 +123,37 @@ fn an_application_goes_on_without_the_receipts_topic_and_tells_of_it_later() -> 
 #[test]
 fn offsets_that_librdkafka_makes_up_are_not_reported() -> Result<()> {
     every_client::makes_up_no_offsets_without_acks("plugin-unacked", Plugin)
+}
+
+#[test]
+fn receipts_beyond_2_mib_on_their_way_are_dropped_and_counted_while_kcat_reads_on() -> Result<()> {
+    let (pipeline, scratch, proxy) = (Pipeline::new("plugin-held-up")?, Scratch::new()?, proxy()?);
+    // Each is in a window of its own, so that together they take over 3 MiB of receipts.
+    let began = SystemTime::now() - Duration::from_secs(600);
+    pipeline.kafka.produce(pipeline.records(60_000).size(1).timestamps(began, Duration::from_millis(1)))?;
+    let gate = Gate::before(&proxy, api::PRODUCE, |_| true);
+    let settings = format!(
+        "client.id=held-up auto.offset.reset=earliest kvouch.window.ms=1 kvouch.interval.ms=250 \
+         kvouch.receipts.message.timeout.ms=0 kvouch.receipts.bootstrap.servers={}",
+        proxy.address()
+    );
+    let mut capped = capped_command(256, "kcat");
+    capped.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).args(kcat(&pipeline)?.get_args());
+    capped.args(settings.split(' ').flat_map(|setting| ["-X", setting]));
+    capped.args(["-u", "-f", "%o\n", "-G", pipeline.name, pipeline.name]);
+    let [printed, log] = ["printed", "log"].map(|name| scratch.path().join(name));
+    let _kcat = scratch.spawn(capped.stdout(File::create(&printed)?).stderr(File::create(&log)?))?;
+
+    wait_until("it has read all", || Ok(fs::read_to_string(&printed)?.ends_with("\n59999\n")))?;
+    wait_until("it is warned", || Ok(fs::read_to_string(&log)?.contains("counting them: Local: Queue full")))?;
+    gate.open();
+    let receipts = wait_for("a receipt tells of those that were dropped", || {
+        let receipts = script::receipts_of(&pipeline, "held-up")?;
+        let has_told = receipts.iter().any(|one| one.dropped_receipts > 0);
+        Ok(has_told.then(|| BTreeMap::from_iter(receipts.into_iter().map(|one| (one.sequence, one)))))
+    })?;
+    let kept: usize = receipts.values().filter(|one| one.dropped_receipts == 0).map(|one| one.to_bytes().len()).sum();
+    assert!((3 << 19..=2 << 20).contains(&kept), "{kept} bytes");
+    assert!((0..).zip(receipts.values()).all(|(arrived, one)| arrived + one.dropped_receipts == one.sequence));
+    Ok(())
 }

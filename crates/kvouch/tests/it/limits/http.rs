@@ -146,3 +146,30 @@ fn a_windows_records_are_read_for_15_seconds_in_5000_ranges_until_100_are_past_i
     assert_eq!(clock.ahead()? - before, seconds(15));
     Ok(())
 }
+
+#[test]
+fn the_records_of_more_than_1000_windows_are_refused() -> Result<()> {
+    let (topic, kafka) = ("many-windows", shared().driver());
+    kafka.create_topics(&[Topic::new(topic, 1), Topic::new("many-windows-receipts", 1)])?;
+    let began = (Timestamp::now().as_second() - 1800) / 15 * 15;
+    kafka
+        .produce(Produce::to(topic).records(vec![Record { timestamp_ms: Some(began * 1000), ..Record::default() }]))?;
+    let config = json!({ "audits": [{ "topic": topic, "receipts": { "topic": "many-windows-receipts" } }] });
+    let server = Server::start(&config.to_string(), &format!("-b {} -g none -t {topic}", shared().bootstrap()))?;
+    server.until("windows", &[("topic", topic)], |window| !window.is_null())?;
+    // An audit takes over four hours to make so many.
+    rusqlite::Connection::open(server.scratch.path().join("kvouch.db"))?.execute_batch(
+        "BEGIN IMMEDIATE; CREATE TEMP TABLE copied AS SELECT * FROM kvouch_window;
+         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)
+         INSERT INTO kvouch_window SELECT series, start_millis - 15000 * i, lane, version, state FROM n, copied; COMMIT",
+    )?;
+    for (windows, status, what) in
+        [(1000, 200, "The audit counted 1,000 records"), (1001, 400, "more than 1000 windows")]
+    {
+        let [since, until] =
+            [windows, 0].map(|back| Timestamp::from_second(began + 15 - 15 * back).unwrap().to_string());
+        let answer = get(&server.url("/api/v1/records"), &[("topic", topic), ("since", &since), ("until", &until)])?;
+        assert!(answer.0 == status && answer.1.contains(what), "{answer:?}");
+    }
+    Ok(())
+}

@@ -1,7 +1,9 @@
 //! What instances that share their work need of PostgreSQL.
 
+use std::time::Instant;
+
 use anyhow::Result;
-use kvouch_store::{Duty, Locks, Store};
+use kvouch_store::{Duty, Locks, Reply, Store, Token};
 use kvouch_testbed::{Postgres, SteadyClock, Topic, wait_until};
 use serde_json::{Value, json};
 
@@ -72,4 +74,22 @@ fn duties_stay_unknown_while_postgresql_has_no_room_for_their_locks() -> Result<
     assert!(untouched()? > 0);
     drop(hoard);
     wait_until("all are taken up", || Ok(untouched()? == 0))
+}
+
+#[test]
+fn an_instance_that_is_silent_for_10_seconds_is_neither_asked_nor_awaited() -> Result<()> {
+    let postgres = Postgres::start()?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let (store, runner) = (runtime.block_on(Store::open(&postgres.url()))?, Token::random());
+    let began = Instant::now();
+    runtime.block_on(store.enlist(runner, vec![("main".into(), "orders".into(), vec![1, 0])]))?;
+    let errand = runtime.block_on(store.send_errand(runner, Vec::new()))?;
+    wait_until("it is given up", || Ok(runtime.block_on(store.reply(errand))? == Reply::Never))?;
+    assert!(began.elapsed() >= seconds(10));
+
+    runtime.block_on(store.errands(runner))?;
+    postgres.sql("UPDATE kvouch_runner SET heard_millis = heard_millis - 10001")?;
+    assert_eq!(runtime.block_on(store.runners("main", "orders"))?, []);
+    assert_eq!(runtime.block_on(store.reply(errand))?, Reply::Never);
+    Ok(())
 }
