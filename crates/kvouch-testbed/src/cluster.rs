@@ -79,10 +79,10 @@ impl ClusterBuilder {
         ensure!(self.nodes >= 1, "a cluster needs a node");
         let scratch = Scratch::new()?;
         let class_path = jars::kafka(&self.version)?;
-        let own_tools = Jvm::new(&scratch, class_path.clone(), &LIGHT)?;
-        let broker = Jvm::new(&scratch, class_path, &self.jvm_flags)?;
-        let tools = Jvm::new(&scratch, jars::kafka(DEFAULT_KAFKA)?, &LIGHT)?;
-        let driver_jvm = Jvm::new(&scratch, jars::driver()?, &LIGHT)?;
+        let own_tools = Jvm::new(&scratch, class_path.clone(), &LIGHT)?.unverified();
+        let broker = Jvm::new(&scratch, class_path, &self.jvm_flags)?.unverified();
+        let tools = Jvm::new(&scratch, jars::kafka(DEFAULT_KAFKA)?, &LIGHT)?.unverified();
+        let driver_jvm = Jvm::new(&scratch, jars::driver()?, &LIGHT)?.unverified();
 
         let nodes = (1..=self.nodes).map(|id| self.node(id, &broker, &scratch)).collect::<Result<Vec<_>>>()?;
         let controller = Controller::start(jars::major_version(&self.version)?, &own_tools, &scratch)?;

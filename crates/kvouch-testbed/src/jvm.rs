@@ -54,6 +54,12 @@ impl Jvm {
         Ok(Self { args })
     }
 
+    /// Starts a sixth faster. Not for the interceptors, which must link against each Kafka as in a user's JVM.
+    pub(crate) fn unverified(mut self) -> Self {
+        self.args.extend(["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"].map(OsString::from));
+        self
+    }
+
     pub(crate) fn command(&self, class: &str) -> Command {
         let mut java = Command::new("java");
         java.args(&self.args).arg(class).stdin(Stdio::null());

@@ -1,4 +1,4 @@
-//! kvouch's librdkafka plug-in, built from this checkout as a user builds it.
+//! kvouch's librdkafka plug-in, built from this checkout.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -9,15 +9,21 @@ use serde_json::Value;
 
 use crate::cargo;
 
-/// What `plugin.library.paths` takes.
+/// What `plugin.library.paths` takes, with the overflow checks and assertions of the binary under test.
 pub fn library() -> Result<&'static Path> {
-    static LIBRARY: LazyLock<Result<PathBuf>> = LazyLock::new(build);
+    static LIBRARY: LazyLock<Result<PathBuf>> = LazyLock::new(|| build("dev"));
     LIBRARY.as_deref().map_err(|error| anyhow!("{error:#}"))
 }
 
-fn build() -> Result<PathBuf> {
+/// The same, as it is shipped and measured.
+pub fn released() -> Result<&'static Path> {
+    static LIBRARY: LazyLock<Result<PathBuf>> = LazyLock::new(|| build("release"));
+    LIBRARY.as_deref().map_err(|error| anyhow!("{error:#}"))
+}
+
+fn build(profile: &str) -> Result<PathBuf> {
     let output = cargo("build")
-        .args(["--release", "--package", "kvouch-librdkafka", "--message-format", "json-render-diagnostics"])
+        .args(["--profile", profile, "--package", "kvouch-librdkafka", "--message-format", "json-render-diagnostics"])
         .stderr(Stdio::inherit())
         .output()?;
     ensure!(output.status.success(), "the plug-in does not build");

@@ -22,7 +22,7 @@ pub fn run() -> Result<()> {
     let (binary, name) = (build_kvouch("release")?, format!("kvouch-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION")));
     let (scratch, archive) = (Scratch::new()?, binary.with_file_name(format!("{name}.tar.gz")));
     let top = scratch.path().join(&name);
-    for (folder, file) in [("bin", &*binary), ("lib", &java_client::package()?), ("lib", plugin::library()?)] {
+    for (folder, file) in [("bin", &*binary), ("lib", &java_client::package()?), ("lib", plugin::released()?)] {
         fs::create_dir_all(top.join(folder))?;
         fs::copy(file, top.join(folder).join(file.file_name().context("a file has no name")?))?;
     }

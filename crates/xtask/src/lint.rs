@@ -17,29 +17,27 @@ const JAVA_FORMAT: &str = "1.28.0";
 /// The formatter parses with javac's own classes.
 const JAVAC_PACKAGES: [&str; 6] = ["api", "code", "file", "parser", "tree", "util"];
 
+const HINT: &str = "formatting differs; `cargo xtask lint --fix` mends it";
+
 pub fn run(fix: bool) -> Result<()> {
     [GOFMT, LIBRDKAFKA].iter().try_for_each(Prerequisite::ensure)?;
-    let hint = "formatting differs; `cargo xtask lint --fix` mends it";
-    workspace::run(cargo("fmt").arg("--all").args((!fix).then_some("--check"))).context(hint)?;
+    workspace::run(cargo("fmt").arg("--all").args((!fix).then_some("--check"))).context(HINT)?;
+    let mut clippy = cargo("clippy");
+    clippy.args(["--workspace", "--all-targets", "--features", "kvouch-fuzz/harness", "--", "-D", "warnings"]);
+    workspace::run_during(&mut clippy, || other_languages(fix))
+}
+
+fn other_languages(fix: bool) -> Result<()> {
     let driver = java_sources(&root().join("crates/kvouch-testbed/java"))?;
     let client = java_sources(&java_client::dir().join("src"))?;
-    workspace::run(java_formatter(fix)?.args(&driver).args(client)).context(hint)?;
+    workspace::run(java_formatter(fix)?.args(&driver).args(client)).context(HINT)?;
     compile_strictly(&driver)?;
     java_client::compile_strictly()?;
-    format_go(fix).context(hint)?;
+    format_go(fix).context(HINT)?;
     compile_c_strictly()?;
-    python_client::format(fix).context(hint)?;
+    python_client::format(fix).context(HINT)?;
     python_client::lint()?;
-    web_page::lint(fix)?;
-    workspace::run(cargo("clippy").args([
-        "--workspace",
-        "--all-targets",
-        "--features",
-        "kvouch-fuzz/harness",
-        "--",
-        "-D",
-        "warnings",
-    ]))
+    web_page::lint(fix)
 }
 
 fn format_go(fix: bool) -> Result<()> {

@@ -19,7 +19,7 @@ use clap::Parser;
 use kvouch_testbed::prerequisites::{CHROMIUM, KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite};
 use kvouch_testbed::{jars, plugin};
 
-use crate::workspace::{cargo, run};
+use crate::workspace::{cargo, run, run_during};
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask", about = "Demonstrate, test, lint and benchmark kvouch on real Apache Kafka")]
@@ -77,11 +77,14 @@ fn main() -> ExitCode {
 
 fn test(args: impl Iterator<Item = OsString>) -> Result<()> {
     // Up front, where a download shows its progress and a missing prerequisite is one error rather than one a test.
-    [CHROMIUM, KCAT, MAKE, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
-    jars::driver()?;
-    jars::kafka(&jars::kafka_under_test())?;
-    java_client::test()?;
-    python_client::test()?;
+    MAKE.ensure()?;
+    run_during(cargo("test").args(["--workspace", "--no-run"]), || {
+        [CHROMIUM, KCAT, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
+        jars::driver()?;
+        jars::kafka(&jars::kafka_under_test())?;
+        java_client::test()?;
+        python_client::test()
+    })?;
     plugin::library()?;
 
     let mut test = cargo("test");

@@ -29,6 +29,14 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Runs `command` during `work`, which would leave most cores idle.
+pub fn run_during(command: &mut Command, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    std::thread::scope(|scope| {
+        let running = scope.spawn(|| run(command));
+        work().and(running.join().expect("running a command does not panic"))
+    })
+}
+
 pub fn stdout_of(command: &mut Command) -> Result<String> {
     let output = command
         .stderr(Stdio::inherit())

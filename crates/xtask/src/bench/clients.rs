@@ -43,7 +43,7 @@ enum Role {
 pub fn run(options: &Options, only: Option<Part>) -> Result<()> {
     ensure!(!options.keep, "this benchmark has no filled cluster to keep");
     let scaled = |records: [f64; 2]| records.map(|full| (full * options.scale).ceil() as u64);
-    plugin::library()?;
+    plugin::released()?;
     let cluster = Cluster::builder().full_speed("2g").property("log.segment.delete.delay.ms", "0").start()?;
     cluster.driver().create_topics(&[Topic::new(RECEIPTS, 1), Topic::new(BACKLOG, PARTITIONS)])?;
     let tool = LoadTool::build(&cluster)?;

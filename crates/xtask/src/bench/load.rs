@@ -60,7 +60,7 @@ impl LoadTool {
         tool.args(load.args()).arg(format!("bootstrap.servers={}", self.bootstrap));
         tool.args(load.group.map(|group| format!("group.id={group}")));
         if load.audited {
-            tool.arg(format!("plugin.library.paths={}", plugin::library()?.display()));
+            tool.arg(format!("plugin.library.paths={}", plugin::released()?.display()));
         }
         Ok(tool)
     }
