@@ -102,7 +102,8 @@ fn an_instance_that_cannot_fetch_is_asked_once() -> Result<()> {
         |broker: String| Server::start(&config, &format!("-b {broker} --share test --store {}", postgres.url()));
     let sound = start(cluster.bootstrap())?;
     wait_until("it has all", || Ok(figure(&sound, "partitions", "lame")? == 2))?;
-    proxy.spoil(api::FETCH, Fault::CutOff);
+    // Half a reply would not do: it may hold all of a short range.
+    proxy.spoil(api::FETCH, Fault::AbsurdLength);
     let lame = start(proxy.address().to_string())?;
     let told = "SELECT COUNT(*) FROM kvouch_dealt WHERE topic = 'lame' AND length(partitions) = 2";
     wait_until("each has one", || Ok(postgres.sql(told)?.trim() == "2"))?;
