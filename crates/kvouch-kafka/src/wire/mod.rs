@@ -5,6 +5,7 @@ mod frame;
 mod incoming;
 mod open;
 mod request;
+mod socket;
 
 pub(crate) use connection::{Connection, Stream};
 pub(crate) use incoming::Incoming;

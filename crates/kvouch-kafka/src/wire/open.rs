@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use kacrab_protocol::generated::{ApiKey, ApiVersionsRequestData, ApiVersionsResponseData, ErrorCode};
-use tokio::net::TcpStream;
 use tokio::time::Instant;
 
 use super::connection::timed_out;
-use super::{Connection, Stream, text};
+use super::{Connection, Stream, socket, text};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Address, Settings};
 
@@ -19,12 +18,10 @@ const RENEW_AFTER: f64 = 0.7;
 /// `peer` names the broker in messages.
 pub(crate) async fn open(address: &Address, peer: Arc<str>, settings: &Settings) -> Result<Connection> {
     let opening = async {
-        let stream = TcpStream::connect((address.host.as_str(), address.port)).await.map_err(|error| {
+        let stream = socket::connect(address).await.map_err(|error| {
             Error::new(ErrorKind::Unreachable, format!("cannot connect to {peer}: {error}"))
                 .with_hint("check the host and port, and that the broker is running")
         })?;
-        // Without this a request is only slower, so a failure is no reason to give up.
-        stream.set_nodelay(true).ok();
         let (stream, encryption): (Box<dyn Stream>, _) = match &settings.security.tls {
             Some(tls) => tls.connect(stream, address, &peer).await.map(|(stream, how)| (stream, Some(how)))?,
             None => (Box::new(stream), None),
