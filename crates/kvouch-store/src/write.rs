@@ -43,7 +43,11 @@ impl Store {
                 batch.windows.iter().map(window_key),
             ),
             Statement::each("INSERT INTO kvouch_window VALUES ($1, $2, $3, $4, $5)", windows),
-            Statement::each("INSERT INTO kvouch_checkpoint VALUES ($1, $2, $3, $4, $5)", checkpoints),
+            Statement::each(
+                "INSERT INTO kvouch_checkpoint VALUES ($1, $2, $3, $4, $5) \
+                 ON CONFLICT (cluster, key_hash) DO UPDATE SET version = excluded.version, state = excluded.state",
+                checkpoints,
+            ),
             Statement::each(
                 "INSERT INTO kvouch_point_minute VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING",
                 batch.points.iter().map(|point| points::row(cluster, point)),

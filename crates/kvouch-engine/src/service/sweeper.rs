@@ -205,10 +205,14 @@ impl Sweeper {
             (group, _) => lag.part(group.as_deref()),
         };
         let checkpoint = |(key, state): memory::Part| Checkpoint { key, version: memory::VERSION, state };
-        let batch = Batch {
-            checkpoints: self.changed.iter().map(part).map(checkpoint).collect(),
-            ..self.journal.batch().clone()
+        // A group has one checkpoint, however many of its topics have changed.
+        let owner = |subject: &Subject| Subject {
+            group_id: subject.group_id.clone(),
+            topic: subject.topic.clone().filter(|_| subject.group_id.is_none()),
         };
+        let owners: HashSet<Subject> = self.changed.iter().map(owner).collect();
+        let batch =
+            Batch { checkpoints: owners.iter().map(part).map(checkpoint).collect(), ..self.journal.batch().clone() };
         self.stored_keys.extend(batch.checkpoints.iter().map(|one| one.key.clone()));
         let storing = async {
             shared.store.commit(&self.name, self.epoch, batch).await?;

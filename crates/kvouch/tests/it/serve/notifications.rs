@@ -66,6 +66,22 @@ fn a_stall_is_told_once_with_postgres() -> Result<()> {
 }
 
 #[test]
+fn a_group_that_stalls_on_two_topics_pages_for_each() -> Result<()> {
+    let (first, second) = (Scene::backlog("two-topics", 5, 1)?, Scene::new("two-topics-too", 1)?);
+    second.produce(5)?;
+    second.kafka.commit(first.name, second.name, &[(0, 1)])?;
+    let receiver = Webhook::start(None)?;
+    let flags = format!("-b {} -g {} --sla 1h --stall-after 2s", shared().bootstrap(), first.name);
+    let _server = Server::start(&format!("notify:\n  - webhook: {}", receiver.url()), &flags)?;
+
+    let mut topics: Vec<String> =
+        receiver.wait_for(2, true)?.iter().map(|post| post.body["topic"].to_string()).collect();
+    topics.sort();
+    assert_eq!(topics, ["\"two-topics\"", "\"two-topics-too\""]);
+    Ok(())
+}
+
+#[test]
 fn alerts_are_routed_to_slack_and_a_real_alertmanager_and_a_name_stays_text() -> Result<()> {
     prerequisites::PROMETHEUS.ensure()?;
     let (scratch, port) = (Scratch::new()?, Port::reserve()?);
