@@ -2,18 +2,20 @@
 
 pub mod alert;
 pub mod audit;
-pub mod copy;
+pub mod checkpoint;
+pub mod diff;
 pub mod field;
 pub mod finding;
 pub mod lag;
-pub mod memory;
+pub mod log;
 pub mod offset;
 pub mod pattern;
 pub mod recovery;
+pub mod replicas;
 pub mod span;
 pub mod spill;
+pub mod text;
 pub mod time;
-pub mod visibility;
 pub mod words;
 
 pub use offset::{Offset, OffsetRange, TopicId};

@@ -2,15 +2,14 @@
 
 pub mod audit;
 mod clock;
-pub mod copy;
+pub mod diff;
 pub mod errand;
-pub mod http;
 pub mod lag;
 pub mod notify;
 pub mod recovery;
 pub mod replicas;
-pub mod scanning;
-pub mod service;
+pub mod runtime;
+pub mod scan;
 pub mod timeline;
 
 pub use clock::Clock;

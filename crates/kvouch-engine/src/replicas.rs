@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kvouch_core::Timestamp;
 use kvouch_core::pattern::Selection;
-use kvouch_core::visibility::{Findings, Monitor, Verdict};
+use kvouch_core::replicas::{Findings, Monitor, Verdict};
 use kvouch_kafka::{Cluster, Error, Notice};
 
 use crate::Clock;

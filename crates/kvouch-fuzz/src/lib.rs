@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use kvouch_core::audit::receipt::Receipt;
 use kvouch_core::audit::{Audit, Evidence, Group, Log, Standing, Terms};
-use kvouch_core::copy::{Bounds, Period};
 use kvouch_core::finding::Census;
 use kvouch_core::lag::Policies;
+use kvouch_core::log::{Bounds, Period};
 use kvouch_core::recovery::parse_lines;
 use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
-use kvouch_engine::scanning::SpillFile;
+use kvouch_engine::scan::SpillFile;
 use kvouch_engine::timeline::{Backtest, Reader};
 use kvouch_kafka::records::{Batches, Decompressor};
 use kvouch_kafka::{Properties, Settings};

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kacrab_protocol::generated::produce_request::{PartitionProduceData, TopicProduceData};
 use kacrab_protocol::generated::produce_response::PartitionProduceResponse;
 use kacrab_protocol::generated::{ErrorCode, InitProducerIdRequestData, ProduceRequestData};
-use kvouch_core::copy::Bounds;
+use kvouch_core::log::Bounds;
 use kvouch_core::{Offset, Text};
 use tokio::time::Instant;
 

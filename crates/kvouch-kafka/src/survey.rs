@@ -1,8 +1,8 @@
 //! What must be known of one topic before it is scanned: its partitions' bounds, its settings, and its groups' commits.
 
 use kvouch_core::audit::{Group, GroupCommit};
-use kvouch_core::copy::Bounds;
 use kvouch_core::lag::Commit;
+use kvouch_core::log::Bounds;
 use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::{Offset, Text, Timestamp};
 

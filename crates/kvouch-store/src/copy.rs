@@ -6,6 +6,7 @@ use std::path::Path;
 
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
+use kvouch_net::postgres::is_path;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::mpsc;
@@ -13,7 +14,8 @@ use tokio_postgres::IsolationLevel;
 
 use crate::postgres::{self, Failure, Postgres};
 use crate::sql::{Row, Statement, Value};
-use crate::{Backend, Store, StoreError, is_path, migrations, sqlite};
+use crate::store::Backend;
+use crate::{Store, StoreError, migrations, sqlite};
 
 const CHUNK_ROWS: usize = 2000;
 const CHUNK_BYTES: usize = 8 << 20;
@@ -41,13 +43,8 @@ impl Store {
         private.write(true).create_new(true).mode(0o600).open(&draft).map_err(|error| refused(&error))?;
         let target = Self::connect(&draft.to_string_lossy(), true)?;
         let rows = self.fill(&target).await?;
-        // What is still in the write-ahead log would not move with the file.
-        let settle = || -> Result<(), Failure> {
-            let is_busy =
-                Connection::open(&draft)?.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-            if is_busy { Err("its log is in use".into()) } else { Ok(std::fs::rename(&draft, path)?) }
-        };
-        settle().map(|()| (location.into(), rows)).map_err(|error| target.failure(&*error))
+        target.close().await?;
+        std::fs::rename(&draft, path).map(|()| (location.into(), rows)).map_err(|error| target.failure(&error))
     }
 
     async fn fill(&self, target: &Self) -> Result<u64, StoreError> {
@@ -66,11 +63,11 @@ impl Store {
         let (read, written) = tokio::join!(self.read_all(tables, sender), target.write_all(chunks));
         let rows = written.map_err(|error| target.failure(&*error))?;
         read.map_err(|error| self.failure(&*error))?;
-        target.migrate().await.map(|()| rows)
+        target.migrate_to(migrations::LATEST).await.map(|()| rows)
     }
 
     async fn read_all(&self, tables: Vec<Table>, sender: mpsc::Sender<Chunk>) -> Result<(), Failure> {
-        match &*self.0 {
+        match &*self.backend {
             Backend::Postgres(source) => read_postgres(source, &tables, sender).await,
             Backend::Sqlite(source) => {
                 let path = source.name.clone();
@@ -80,7 +77,7 @@ impl Store {
     }
 
     async fn write_all(&self, mut chunks: mpsc::Receiver<Chunk>) -> Result<u64, Failure> {
-        if let Backend::Postgres(target) = &*self.0 {
+        if let Backend::Postgres(target) = &*self.backend {
             return write_postgres(target, chunks).await;
         }
         let mut count = 0;
@@ -135,7 +132,7 @@ fn read_sqlite(path: &str, tables: &[Table], sender: &mpsc::Sender<Chunk>) -> Re
 }
 
 async fn read_postgres(source: &Postgres, tables: &[Table], sender: mpsc::Sender<Chunk>) -> Result<(), Failure> {
-    let (mut client, mut gathered) = (source.connect().await?, Gathered::default());
+    let (mut client, mut gathered) = (source.endpoint.connect().await?, Gathered::default());
     let transaction = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
     for table in tables {
         let mut rows = std::pin::pin!(transaction.query_raw(&format!("SELECT * FROM {table}"), [0; 0]).await?);
@@ -152,7 +149,7 @@ async fn read_postgres(source: &Postgres, tables: &[Table], sender: mpsc::Sender
 }
 
 async fn write_postgres(target: &Postgres, mut chunks: mpsc::Receiver<Chunk>) -> Result<u64, Failure> {
-    let (mut client, mut count) = (target.connect().await?, 0);
+    let (mut client, mut count) = (target.endpoint.connect().await?, 0);
     let transaction = client.transaction().await?;
     loop {
         let (table, rows) = match chunks.recv().await {

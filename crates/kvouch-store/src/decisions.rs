@@ -112,7 +112,7 @@ fn while_open(run: RunKey) -> Statement {
 }
 
 impl Store {
-    /// Returns how many were new. It is `Deposed` unless the run is open.
+    /// Returns how many were new. It is `Fenced` unless the run is open.
     pub async fn add_to_log(&self, run: RunKey, rows: Vec<LogRow>) -> Result<u64, StoreError> {
         let sql = "INSERT INTO kvouch_decision VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) ON CONFLICT DO NOTHING";
         let insert = Statement::each(sql, rows.into_iter().map(|row| row.0));
@@ -139,7 +139,7 @@ impl Store {
         self.select(Statement::once(sql, values), read).await
     }
 
-    /// Gives each its record, unless that has the same decision already. It is `Deposed` unless the run is open.
+    /// Gives each its record, unless that has the same decision already. It is `Fenced` unless the run is open.
     pub async fn adopt(&self, run: RunKey, found: Vec<(&Stray, (i32, Offset))>) -> Result<(), StoreError> {
         const STRAY: &str = "run = $1 AND kafka_partition = -1 AND kafka_offset = $2 AND digest = $3";
         let key = |stray: &Stray| [run.number].into_iter().chain(stray.key).map(Value::Int);

@@ -88,7 +88,7 @@ impl Epoch {
 impl Store {
     /// Takes the right to write this duty's results from whoever had it.
     pub async fn claim(&self, duty: &Duty) -> Result<Epoch, StoreError> {
-        self.transact(duty.claim()).await?.first().and_then(|row| Epoch::of(row)).ok_or(StoreError::Deposed)
+        self.transact(duty.claim()).await?.first().and_then(|row| Epoch::of(row)).ok_or(StoreError::Fenced)
     }
 
     /// Fails if there has been a later claim.

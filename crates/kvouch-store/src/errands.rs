@@ -78,7 +78,7 @@ impl Store {
         self.select(asking, |row| Some((Token(row[0].int()?), row[1].take_bytes()?))).await
     }
 
-    /// Those whose answers are awaited. It shows that the runner is there, and is `Deposed` if that must enlist again.
+    /// Those whose answers are awaited. It shows that the runner is there, and is `Fenced` if that must enlist again.
     pub async fn errands(&self, runner: Token) -> Result<Vec<Token>, StoreError> {
         let heard = format!("UPDATE kvouch_runner SET heard_millis = {NOW_MILLIS} WHERE id = $1 RETURNING id");
         let open = format!(

@@ -9,7 +9,7 @@ pub enum StoreError {
     )]
     TooNew { store: String, found: i64, known: usize },
     #[error("another kvouch has taken over this cluster in the same store")]
-    Deposed,
+    Fenced,
     #[error("the store {store} failed: {cause}")]
     Failed { store: String, cause: String },
     #[error("the store does not answer")]
@@ -17,7 +17,7 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    pub fn is_deposed(&self) -> bool {
-        matches!(self, Self::Deposed)
+    pub fn is_fenced(&self) -> bool {
+        matches!(self, Self::Fenced)
     }
 }

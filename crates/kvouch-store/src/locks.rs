@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use tokio_postgres::Client;
 
-use crate::postgres::{self, SILENCE, with_cause};
+use crate::postgres::{self, SILENCE};
 use crate::sql::{Row, Statement, Value};
+use crate::store::Backend;
 use crate::{Duty, Epoch, Store, StoreError};
 
 /// Sets a duty's bid apart from its lock.
@@ -30,7 +31,11 @@ pub struct Survey {
 impl Store {
     /// A session of its own, which PostgreSQL ends once it falls silent.
     pub async fn locks(&self) -> Result<Locks, StoreError> {
-        let client = self.postgres()?.connect().await.map_err(|error| self.failure(&*error))?;
+        let Backend::Postgres(postgres) = &*self.backend else {
+            return Err(StoreError::BadInput("only a PostgreSQL store can be shared".into()));
+        };
+        self.ready().await?;
+        let client = postgres.endpoint.connect().await.map_err(|error| self.failure(&error))?;
         let settings = format!("SET idle_session_timeout = '{SILENCE}'; SET lock_timeout = '1s'");
         client.batch_execute(&settings).await.map_err(|error| self.failure(&error))?;
         let mut locks = Locks { client, store: self.name().into(), salt: 0 };
@@ -72,7 +77,7 @@ impl Locks {
 
     /// In this session, so that nobody can claim with a lock that is already lost.
     pub async fn claim(&mut self, duty: &Duty) -> Result<Epoch, StoreError> {
-        self.ask(duty.claim()).await?.first().and_then(|row| Epoch::of(row)).ok_or(StoreError::Deposed)
+        self.ask(duty.claim()).await?.first().and_then(|row| Epoch::of(row)).ok_or(StoreError::Fenced)
     }
 
     pub async fn survey(&mut self) -> Result<Survey, StoreError> {
@@ -98,7 +103,7 @@ impl Locks {
     async fn ask(&mut self, statements: Vec<Statement>) -> Result<Vec<Row>, StoreError> {
         let rows = postgres::transact(&mut self.client, statements).await;
         rows.map(Option::unwrap_or_default)
-            .map_err(|error| StoreError::Failed { store: self.store.clone(), cause: with_cause(&error) })
+            .map_err(|error| StoreError::Failed { store: self.store.clone(), cause: kvouch_net::with_causes(&error) })
     }
 }
 

@@ -1,98 +1,75 @@
-//! PostgreSQL over one connection, which is made again after it breaks.
+//! PostgreSQL, over a pool of connections.
 
 use std::error::Error;
-use std::sync::Arc;
 use std::time::Duration;
 
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, Runtime};
 use futures_util::future::try_join_all;
-use tokio::sync::Mutex;
-use tokio_postgres::config::{Host, SslMode};
+use kvouch_net::postgres::Endpoint;
+use kvouch_net::with_causes;
+use tokio_postgres::Client;
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Config, NoTls};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::StoreError;
+use crate::error::StoreError;
 use crate::sql::{Outcome, Row, Statement, Value};
 
+/// Enough that a server's jobs have two, however busy its API and its recovery runs are.
+const CONNECTIONS: usize = 6;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const TRANSACTION_TIME: Duration = Duration::from_secs(120);
-const RUNS_IN_FLIGHT: usize = 256;
+const RUNS_IN_FLIGHT: usize = 1024;
 /// PostgreSQL ends a session that holds locks and says nothing for so long, as that of a paused process does.
 pub(crate) const SILENCE: &str = "10s";
 
 pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 
 pub(crate) struct Postgres {
-    pub name: String,
-    config: Config,
-    client: Mutex<Option<Client>>,
+    pub endpoint: Endpoint,
+    pool: Pool,
+}
+
+/// A connection that leaves the pool unless its transaction succeeds: one that failed or was abandoned may hang.
+struct Lent(Option<Object>);
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        self.0.take().map(Object::take);
+    }
 }
 
 impl Postgres {
     pub fn new(url: &str) -> Result<Self, StoreError> {
-        // We always verify, so libpq's two modes for that mean the same as `require`.
-        let url = url.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
-        // The cause could quote part of a password.
-        let malformed = |_| {
-            StoreError::BadInput("the store's URL is malformed: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded".into())
-        };
-        let mut config: Config = url.parse().map_err(malformed)?;
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        config.application_name("kvouch");
-        let host = match config.get_hosts().first() {
-            Some(Host::Tcp(host)) => host.as_str(),
-            _ => "",
-        };
-        Ok(Self {
-            name: format!("postgres://{host}/{}", config.get_dbname().unwrap_or_default()),
-            config,
-            client: Mutex::default(),
-        })
+        let endpoint = Endpoint::parse(url).map_err(|error| StoreError::BadInput(format!("the store's {error}")))?;
+        let limit_idling = Hook::async_fn(|client, _| {
+            let setting = format!("SET idle_in_transaction_session_timeout = '{SILENCE}'");
+            Box::pin(async move { client.batch_execute(&setting).await.map_err(HookError::Backend) })
+        });
+        let pool = Pool::builder(Manager::new(endpoint.config.clone(), endpoint.tls.clone()))
+            .max_size(CONNECTIONS)
+            .post_create(limit_idling)
+            .create_timeout(Some(CONNECT_TIME))
+            .runtime(Runtime::Tokio1)
+            .build();
+        Ok(Self { endpoint, pool: pool.expect("the pool has a runtime for its time-out") })
     }
 
     pub async fn transact(&self, statements: Vec<Statement>) -> Outcome {
-        let mut slot = self.client.lock().await;
-        // The connection is put back only after a success, so one that fails, hangs or is abandoned is dropped.
         let done = async {
-            let mut client = match slot.take().filter(|client| !client.is_closed()) {
-                Some(client) => client,
-                None => {
-                    let client = tokio::time::timeout(CONNECT_TIME, self.connect()).await??;
-                    let limit = format!("SET idle_in_transaction_session_timeout = '{SILENCE}'");
-                    tokio::time::timeout(CONNECT_TIME, client.batch_execute(&limit)).await??;
-                    client
-                }
-            };
-            let rows = tokio::time::timeout(TRANSACTION_TIME, transact(&mut client, statements)).await??;
-            *slot = Some(client);
+            let connection = self.pool.get().await.map_err(|error| match error {
+                deadpool_postgres::PoolError::Backend(error) => Failure::from(error),
+                error => error.into(),
+            })?;
+            let mut lent = Lent(None);
+            let rows = transact(lent.0.insert(connection), statements).await;
+            // What broke this connection, such as a restart, has broken the idle ones too.
+            let rows = rows.inspect_err(|_| drop(self.pool.retain(|_, _| false)))?;
+            drop(lent.0.take());
             Ok::<_, Failure>(rows)
         };
-        done.await.map_err(|error| with_cause(&*error))
+        let outcome = tokio::time::timeout(TRANSACTION_TIME, done).await.unwrap_or_else(|late| Err(late.into()));
+        outcome.map_err(|error| with_causes(&*error))
     }
-
-    pub async fn connect(&self) -> Result<Client, Failure> {
-        if self.config.get_ssl_mode() != SslMode::Require {
-            let (client, connection) = self.config.connect(NoTls).await?;
-            tokio::spawn(connection);
-            return Ok(client);
-        }
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let (client, connection) = self.config.connect(MakeRustlsConnect::new(tls)).await?;
-        tokio::spawn(connection);
-        Ok(client)
-    }
-}
-
-pub(crate) fn with_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
 }
 
 pub(crate) async fn transact(

@@ -32,7 +32,7 @@ impl Store {
         Ok(counts.first().map_or(0, |count| count.unsigned_abs()))
     }
 
-    /// Deletes the first rows, and returns whether there may be more. It is `Deposed` unless the run is closed.
+    /// Deletes the first rows, and returns whether there may be more. It is `Fenced` unless the run is closed.
     pub async fn purge_step(&self, run: RunKey, rows: RunRows) -> Result<bool, StoreError> {
         let ([table, key, parameters], number) = (rows.table(), Value::Int(run.number));
         // A range of the key costs both databases only the rows in it, which `IN (… LIMIT …)` does not promise.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kvouch_core::audit::ledger;
+use kvouch_core::audit::continuous;
 use kvouch_core::{Timestamp, words};
 
 use crate::sql::{Row, Statement, Value};
@@ -36,7 +36,7 @@ impl Store {
         topic: &str,
         starts: Range<i64>,
         limit: u32,
-    ) -> Result<Vec<ledger::Row>, StoreError> {
+    ) -> Result<Vec<continuous::Row>, StoreError> {
         let sql = format!(
             "SELECT start_millis, lane, state FROM kvouch_window WHERE series = $1 AND start_millis IN \
              (SELECT DISTINCT start_millis FROM kvouch_window WHERE series = $1 AND start_millis >= $2 AND start_millis < $3 \
@@ -45,7 +45,7 @@ impl Store {
         self.select(
             Statement::once(sql, [series(cluster, "", topic), Value::Int(starts.start), Value::Int(starts.end)]),
             |row| {
-                Some(ledger::Row {
+                Some(continuous::Row {
                     start_millis: row[0].int()?,
                     lane: row[1].take_text()?.into(),
                     bytes: row[2].take_bytes()?,
@@ -129,6 +129,6 @@ impl Store {
         read: impl Fn(&mut Row) -> Option<T>,
     ) -> Result<Vec<T>, StoreError> {
         let rows: Option<Vec<T>> = self.transact(vec![statement]).await?.iter_mut().map(read).collect();
-        rows.ok_or_else(|| StoreError::Failed { store: self.name().into(), cause: "a row is damaged".into() })
+        rows.ok_or_else(|| self.failed("a row is damaged".into()))
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use kvouch_core::recovery::replay::Placement;
-use kvouch_core::{Offset, memory};
+use kvouch_core::{Offset, checkpoint};
 
 use crate::sql::{Row, Statement, Value};
 use crate::{RunKey, Store, StoreError};
@@ -23,7 +23,7 @@ fn placement(row: &mut Row) -> Option<(Placement, i64)> {
         topic: row[0].take_text()?,
         partition: row[1].int()?.try_into().ok()?,
         first: Offset::from_wire(row[2].int()?)?,
-        sources: memory::read(&row[3].take_bytes()?).ok()?,
+        sources: checkpoint::read(&row[3].take_bytes()?).ok()?,
     };
     Some((placement, row[4].int()?))
 }
@@ -47,17 +47,17 @@ impl Store {
                    ON CONFLICT (run) DO UPDATE SET driver = kvouch_replay.driver + 1 RETURNING driver, document";
         let read = |row: &mut Row| Some((Driver { run: run.number, number: row[0].int()? }, row[1].take_text()?));
         let taken = self.select(Statement::once(sql, [Value::Int(run.number), Value::Text(first)]), read).await?;
-        taken.into_iter().next().ok_or(StoreError::Deposed)
+        taken.into_iter().next().ok_or(StoreError::Fenced)
     }
 
-    /// It is `Deposed` if somebody else has taken the replay up.
+    /// It is `Fenced` if somebody else has taken the replay up.
     pub async fn save_replay(&self, driver: Driver, ledger: String, placed: &[Placement]) -> Result<(), StoreError> {
         let run = || Value::Int(driver.run);
         let sql = "UPDATE kvouch_replay SET document = $3 WHERE run = $1 AND driver = $2 RETURNING run";
         let fence = Statement::once(sql, [run(), Value::Int(driver.number), Value::Text(ledger)]);
         let row = |one: &Placement| {
             let place = [one.partition.into(), one.first.to_wire(), one.end().to_wire()].map(Value::Int);
-            let sources = Value::Bytes(memory::to_bytes(&one.sources));
+            let sources = Value::Bytes(checkpoint::to_bytes(&one.sources));
             [run(), Value::Text(one.topic.clone())].into_iter().chain(place).chain([sources]).collect()
         };
         let insert = "INSERT INTO kvouch_replay_batch VALUES \

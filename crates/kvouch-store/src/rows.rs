@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kvouch_core::audit::ledger;
+use kvouch_core::audit::continuous;
 use kvouch_core::{Text, Timestamp};
 
 /// What one sweep adds. It is stored whole or not at all, so an alert's state and its notification can't part.
@@ -13,7 +13,7 @@ pub struct Batch {
     pub trail: Vec<TrailEntry>,
     pub notifications: Vec<Notification>,
     /// Those of an audit, each with its topic.
-    pub windows: Vec<(Text, ledger::Row)>,
+    pub windows: Vec<(Text, continuous::Row)>,
 }
 
 /// One part of a monitor's memory, alerts included. The store does not look inside.

@@ -88,7 +88,7 @@ impl Store {
         self.transact(vec![Statement::once(sql, [Value::Text(id.into()), Value::Text(document)])]).await.map(drop)
     }
 
-    /// Returns the next revision. It is `Deposed` if another change has come first.
+    /// Returns the next revision. It is `Fenced` if another change has come first.
     pub async fn change_run(&self, run: RunKey, change: RunChange) -> Result<RunKey, StoreError> {
         let (number, phase) = (|| Value::Int(run.number), format!("{:?}", change.phase).to_lowercase());
         let sql = "UPDATE kvouch_run SET revision = revision + 1, topic = $3, phase = $4, document = $5 WHERE number = $1 AND revision = $2 RETURNING number";

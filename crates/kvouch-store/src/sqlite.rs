@@ -1,18 +1,28 @@
-//! SQLite in WAL mode, so that a command can read while a server writes. One thread owns the connection.
+//! SQLite in WAL mode, so that reads go on during a write. Writes take turns on one connection.
 
-use std::sync::mpsc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, params_from_iter};
-use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
 
-use crate::StoreError;
+use crate::error::StoreError;
 use crate::sql::{Outcome, Row, Statement, Value};
+
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+const MOST_IDLE_READERS: usize = 2;
 
 pub(crate) struct Sqlite {
     pub name: String,
-    jobs: mpsc::Sender<(Vec<Statement>, oneshot::Sender<Outcome>)>,
+    writer: Arc<tokio::sync::Mutex<Connection>>,
+    idle_readers: Arc<parking_lot::Mutex<Vec<Connection>>>,
+}
+
+fn connect(path: &str, create: bool) -> rusqlite::Result<Connection> {
+    let create = if create { OpenFlags::SQLITE_OPEN_CREATE } else { OpenFlags::empty() };
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | create)?;
+    connection.busy_timeout(LOCK_WAIT).map(|()| connection)
 }
 
 impl Sqlite {
@@ -21,20 +31,9 @@ impl Sqlite {
         if path.trim().is_empty() || path == ":memory:" || (!create && !std::path::Path::new(path).exists()) {
             return Err(StoreError::BadInput(format!("there is no store at {path:?}")));
         }
-        let flags =
-            OpenFlags::SQLITE_OPEN_READ_WRITE | if create { OpenFlags::SQLITE_OPEN_CREATE } else { OpenFlags::empty() };
-        let opened = Connection::open_with_flags(path, flags)
-            .and_then(|one| one.busy_timeout(Duration::from_secs(5)).map(|()| one));
-        let mut connection =
-            opened.map_err(|error| StoreError::Failed { store: path.into(), cause: error.to_string() })?;
-        let (jobs, queue) = mpsc::channel::<(Vec<Statement>, oneshot::Sender<Outcome>)>();
-        std::thread::spawn(move || {
-            // Whoever gave up waiting will send the same again.
-            for (statements, reply) in queue.into_iter().filter(|(_, reply)| !reply.is_closed()) {
-                reply.send(transact(&mut connection, statements).map_err(|error| error.to_string())).ok();
-            }
-        });
-        Ok(Self { name: path.into(), jobs })
+        let writer = connect(path, create)
+            .map_err(|error| StoreError::Failed { store: path.into(), cause: error.to_string() })?;
+        Ok(Self { name: path.into(), writer: Arc::new(writer.into()), idle_readers: Arc::default() })
     }
 
     pub async fn transact(&self, statements: Vec<Statement>) -> Outcome {
@@ -42,9 +41,30 @@ impl Sqlite {
         if !std::path::Path::new(&self.name).exists() {
             return Err("its file is gone".into());
         }
-        let (reply, replied) = oneshot::channel();
-        self.jobs.send((statements, reply)).ok();
-        replied.await.map_err(|_| "its thread has ended".to_owned())?
+        let working = if statements.iter().all(Statement::only_reads) {
+            let (path, idle) = (self.name.clone(), self.idle_readers.clone());
+            spawn_blocking(move || {
+                let found = idle.lock().pop();
+                let mut reader = found.map_or_else(|| connect(&path, false), Ok)?;
+                let rows = transact(&mut reader, statements);
+                let mut idle = idle.lock();
+                idle.push(reader);
+                idle.truncate(MOST_IDLE_READERS);
+                rows
+            })
+        } else {
+            let mut writer = self.writer.clone().lock_owned().await;
+            spawn_blocking(move || transact(&mut writer, statements))
+        };
+        working.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+    }
+
+    /// Moves the write-ahead log into the file, so that a copy of the file alone is whole.
+    pub async fn merge_log(&self) -> Result<(), String> {
+        let writer = self.writer.clone().lock_owned().await;
+        let merging = spawn_blocking(move || writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)));
+        let is_busy = merging.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
+        if is_busy { Err("another process is reading its write-ahead log".into()) } else { Ok(()) }
     }
 }
 

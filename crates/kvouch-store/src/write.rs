@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kvouch_core::{Timestamp, memory};
+use kvouch_core::{Timestamp, checkpoint};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::sql::{Row, Statement, Value};
@@ -29,11 +29,11 @@ impl Store {
         let notifications = (batch.notifications.into_iter()).map(|one| {
             vec![Value::Text(one.id), Value::name(&one.receiver), Value::Int(one.at.millis()), Value::Text(one.json)]
         });
-        let window_key = |(topic, row): &(kvouch_core::Text, kvouch_core::audit::ledger::Row)| {
+        let window_key = |(topic, row): &(kvouch_core::Text, kvouch_core::audit::continuous::Row)| {
             vec![series(cluster, "", topic), Value::Int(row.start_millis), Value::name(&row.lane)]
         };
         let windows = (batch.windows.iter().filter(|(_, row)| !row.bytes.is_empty())).map(|one| {
-            [window_key(one), vec![Value::Int(memory::VERSION.into()), Value::Bytes(one.1.bytes.clone())]].concat()
+            [window_key(one), vec![Value::Int(checkpoint::VERSION.into()), Value::Bytes(one.1.bytes.clone())]].concat()
         });
         let statements = vec![
             epoch.fence(),

@@ -116,7 +116,7 @@ async fn a_deposed_writer_stores_nothing(location: &str) -> Result<()> {
     let (first, second) = tokio::try_join!(Store::open(location), Store::open(location))?;
     let epoch = first.claim(&Duty::Sweep("main".into())).await?;
     second.claim(&Duty::Sweep("main".into())).await?;
-    assert!(first.commit("main", epoch, batch()).await.is_err_and(|error| error.is_deposed()));
+    assert!(first.commit("main", epoch, batch()).await.is_err_and(|error| error.is_fenced()));
     assert_eq!((second.checkpoints("main").await?, second.waiting("hook", 10).await?), (vec![], vec![]));
     Ok(())
 }
@@ -194,7 +194,7 @@ async fn postgres_may_go_away_and_come_back_and_its_password_is_never_shown() ->
         store
             .commit("main", epoch, batch())
             .await
-            .is_err_and(|error| !error.is_deposed() && !error.to_string().contains("hunter2"))
+            .is_err_and(|error| !error.is_fenced() && !error.to_string().contains("hunter2"))
     );
     postgres.resume()?;
     store.commit("main", epoch, batch()).await?;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use kvouch_core::finding;
 use kvouch_core::lag::Verdict;
-use kvouch_engine::copy::CopyError;
+use kvouch_engine::diff::CopyError;
 
 use crate::output::printable;
 
@@ -117,11 +117,11 @@ impl From<kvouch_kafka::PropertyError> for Failure {
 
 impl From<kvouch_store::StoreError> for Failure {
     fn from(error: kvouch_store::StoreError) -> Self {
-        use kvouch_store::StoreError::{BadInput, Deposed, Failed, Silent, TooNew};
+        use kvouch_store::StoreError::{BadInput, Failed, Fenced, Silent, TooNew};
         match error {
             BadInput(_) => Self::bad_input(error),
             TooNew { .. } => Self::could_not_run(error).hint("upgrade kvouch, or name another --store"),
-            Deposed => Self::could_not_run(error)
+            Fenced => Self::could_not_run(error)
                 .hint("give each server a store, or a cluster name, of its own; or give all the same --share"),
             Failed { .. } | Silent => Self::could_not_run(error),
         }

@@ -43,10 +43,11 @@ pub enum AlertKind {
     RecoveryStalled,
     OpenDeadline,
     DeadlineUnreadable,
+    StoreUnavailable,
 }
 
 impl AlertKind {
-    pub const ALL: [Self; 27] = [
+    pub const ALL: [Self; 28] = [
         Self::BacklogAtRisk,
         Self::Stalled,
         Self::OffsetsUnreadable,
@@ -74,6 +75,7 @@ impl AlertKind {
         Self::RecoveryStalled,
         Self::OpenDeadline,
         Self::DeadlineUnreadable,
+        Self::StoreUnavailable,
     ];
 
     pub fn name(self) -> &'static str {
@@ -105,6 +107,7 @@ impl AlertKind {
             Self::RecoveryStalled => "recovery_stalled",
             Self::OpenDeadline => "open_deadline",
             Self::DeadlineUnreadable => "deadline_unreadable",
+            Self::StoreUnavailable => "store_unavailable",
         }
     }
 

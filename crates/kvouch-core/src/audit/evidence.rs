@@ -11,7 +11,7 @@ use super::AuditError;
 use super::receipt::{Entry, Receipt};
 use super::session::{Role, Session, Span};
 use super::witness::{Witness, Witnesses};
-use crate::copy::Period;
+use crate::log::Period;
 use crate::{Offset, Text, Timestamp};
 
 const MOST_RUNS: usize = 2_000_000;

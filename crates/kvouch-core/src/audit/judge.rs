@@ -13,8 +13,8 @@ use super::remarks::remark;
 use super::session::{Hole, Role, Session, producers_holes};
 use super::stretch::{Allowance, Standing, Stretch};
 use super::{AuditError, Cause, ClientReport, Evidence, Finding, Report, Roster, Sighting, Tracer, duplicates};
-use crate::copy::{Bounds, Period, Read};
 use crate::finding::{Census, Kind};
+use crate::log::{Bounds, Period, Read};
 use crate::spill::{Queue, Spill};
 use crate::{Offset, Text, Timestamp, words};
 

@@ -5,13 +5,13 @@
 
 mod checksum;
 mod claims;
+pub mod continuous;
 mod delivery;
 mod duplicates;
 mod evidence;
 mod findings;
 mod judge;
 mod latency;
-pub mod ledger;
 pub mod pipeline;
 mod production;
 pub mod receipt;

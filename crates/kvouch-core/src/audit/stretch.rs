@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde::{Deserialize, Serialize};
 
 use super::{Sums, Terms};
-use crate::copy::Period;
 use crate::finding::Kind;
+use crate::log::Period;
 use crate::{Offset, Timestamp};
 
 /// Stored by position: add new ones at the end.

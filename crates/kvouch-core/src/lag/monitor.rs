@@ -13,7 +13,7 @@ use super::topic::{TopicHistory, TopicLog, is_recreated};
 use super::vanishing::Vanished;
 use super::{Arrivals, GroupSample, Loss, PartitionSample, Policies, Presence, Status, TopicReport, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
-use crate::memory::{self, MemoryError, Part};
+use crate::checkpoint::{self, CheckpointError, Part};
 use crate::{Text, Timestamp, TopicId};
 
 /// A log that no group has been seen on for this long is forgotten.
@@ -133,6 +133,38 @@ impl Monitor {
         }
     }
 
+    /// Every alert that is pending or firing.
+    pub fn active_alerts(&self, now: Timestamp) -> Vec<Alert> {
+        let mut active = self.cluster_alerts(now);
+        for (id, group) in &self.groups {
+            let subject = |topic| Subject { group_id: Some(id.clone()), topic };
+            active.extend(group.outage.alerts.active(&subject(None), now));
+            active
+                .extend(group.topics.iter().flat_map(|one| one.alerts.active(&subject(Some(one.topic.clone())), now)));
+        }
+        active
+    }
+
+    /// The key of each checkpoint that the monitor's history falls into.
+    pub fn checkpoint_keys(&self) -> impl Iterator<Item = String> {
+        let logs = self.logs.keys().map(|topic| format!("{LOG_KEY}{topic}"));
+        self.groups.keys().map(|group| Self::key_of(Some(group))).chain(logs).chain([Self::key_of(None)])
+    }
+
+    /// The key of the checkpoint that holds a group's alerts or, without a group, the cluster's.
+    pub fn key_of(group: Option<&str>) -> String {
+        group.map_or_else(|| CLUSTER_KEY.into(), |group| format!("{GROUP_KEY}{group}"))
+    }
+
+    /// None where the monitor has nothing under this key.
+    pub fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
+        match (key.strip_prefix(GROUP_KEY), key.strip_prefix(LOG_KEY)) {
+            (Some(group), _) => self.groups.get(group).map(checkpoint::to_bytes),
+            (_, Some(topic)) => self.logs.get(topic).map(checkpoint::to_bytes),
+            _ => (key == CLUSTER_KEY).then(|| checkpoint::to_bytes(&self.outage)),
+        }
+    }
+
     /// The alerts that are open about the cluster as a whole.
     pub fn cluster_alerts(&self, now: Timestamp) -> Vec<Alert> {
         self.outage.alerts.active(&Subject::default(), now)
@@ -151,26 +183,26 @@ impl Monitor {
 
     /// All that is remembered.
     pub fn parts(&self) -> impl Iterator<Item = Part> {
-        let logs = self.logs.iter().map(|(topic, log)| memory::part(LOG_KEY, topic, Some(log)));
+        let logs = self.logs.iter().map(|(topic, log)| checkpoint::part(LOG_KEY, topic, Some(log)));
         self.groups.keys().map(|group| self.part(Some(group))).chain(logs).chain([self.part(None)])
     }
 
     /// The part that holds a group's alerts or, without a group, the cluster's.
     pub fn part(&self, group: Option<&str>) -> Part {
         match group {
-            Some(group) => memory::part(GROUP_KEY, group, self.groups.get(group)),
-            None => memory::part(CLUSTER_KEY, "", Some(&self.outage)),
+            Some(group) => checkpoint::part(GROUP_KEY, group, self.groups.get(group)),
+            None => checkpoint::part(CLUSTER_KEY, "", Some(&self.outage)),
         }
     }
 
     /// Takes a part back. One of another monitor's is passed over.
-    pub fn recall(&mut self, key: &str, bytes: &[u8]) -> Result<(), MemoryError> {
+    pub fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if let Some(group) = key.strip_prefix(GROUP_KEY) {
-            self.groups.insert(group.into(), memory::read(bytes)?);
+            self.groups.insert(group.into(), checkpoint::read(bytes)?);
         } else if let Some(topic) = key.strip_prefix(LOG_KEY) {
-            self.logs.insert(topic.into(), memory::read(bytes)?);
+            self.logs.insert(topic.into(), checkpoint::read(bytes)?);
         } else if key == CLUSTER_KEY {
-            self.outage = memory::read(bytes)?;
+            self.outage = checkpoint::read(bytes)?;
         }
         Ok(())
     }

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Contract, SourceRange};
-use crate::copy::Period;
 use crate::finding::Verdict;
+use crate::log::Period;
 use crate::{OffsetRange, Timestamp, words};
 
 /// A committed record, with its fields.

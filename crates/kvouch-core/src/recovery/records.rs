@@ -7,7 +7,7 @@ use roaring::RoaringTreemap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::memory::{self, MemoryError};
+use crate::checkpoint::{self, CheckpointError};
 use crate::{Offset, OffsetRange};
 
 /// Also of a contract's ranges together.
@@ -161,12 +161,12 @@ impl Cohort {
             offsets.serialize_into(&mut bytes).ok();
             parts.push((name, partition, bytes));
         }
-        memory::to_bytes(&parts)
+        checkpoint::to_bytes(&parts)
     }
 
-    pub fn recall(bytes: &[u8]) -> Result<Self, MemoryError> {
+    pub fn restore(bytes: &[u8]) -> Result<Self, CheckpointError> {
         let mut cohort = Self::default();
-        for (name, partition, bytes) in memory::read::<Vec<(String, i32, Vec<u8>)>>(bytes)? {
+        for (name, partition, bytes) in checkpoint::read::<Vec<(String, i32, Vec<u8>)>>(bytes)? {
             let offsets =
                 RoaringTreemap::deserialize_from(&bytes[..]).map_err(|_| postcard::Error::DeserializeBadEncoding)?;
             cohort.0.entry(name).or_default().0.insert(partition, offsets);

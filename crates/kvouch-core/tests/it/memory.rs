@@ -1,7 +1,7 @@
 //! A monitor that is stopped and given its memory back.
 
+use kvouch_core::checkpoint::VERSION;
 use kvouch_core::lag::{GroupSample, Head, Monitor, PartitionSample, Presence};
-use kvouch_core::memory::VERSION;
 
 use crate::pipeline::{Pipeline, Watch, at, group, partition, within};
 
@@ -15,7 +15,7 @@ fn restarting_before_every_sample_changes_nothing() {
     let (run, mut restarted) = (eventful().run(), Watch::new(within("1h")));
     for sample in &run.samples {
         let before = std::mem::take(&mut restarted.monitor);
-        before.parts().for_each(|(key, bytes)| restarted.monitor.recall(&key, &bytes).unwrap());
+        before.parts().for_each(|(key, bytes)| restarted.monitor.restore(&key, &bytes).unwrap());
         restarted.observe(sample);
     }
     assert_eq!(restarted.pages().len(), 2);
@@ -46,7 +46,7 @@ fn a_stored_checkpoint_still_opens() {
     }
     let stored = std::fs::read(&path).unwrap();
     (watch.monitor, watch.alerts) = (Monitor::default(), Vec::new());
-    watch.monitor.recall("group:billing", &stored).unwrap();
+    watch.monitor.restore("group:billing", &stored).unwrap();
     assert_eq!(watch.monitor.part(Some("billing")).1, stored);
     let report = watch.observe(&after[0]);
     assert_eq!((report.at_risk, report.alerts[0].state.name(), watch.alerts.len()), (Some(true), "firing", 0));

@@ -3,8 +3,8 @@
 use kvouch_core::Offset;
 use kvouch_core::alert::{AlertKind, AlertState};
 use kvouch_core::lag::{self, Cause, Hidden, PartitionSample};
-use kvouch_core::visibility::Status::*;
-use kvouch_core::visibility::{
+use kvouch_core::replicas::Status::*;
+use kvouch_core::replicas::{
     Findings, LogReport, LogSample, Monitor, ReplicaSample, TopicSample, Transaction, TransactionState, Verdict,
 };
 

@@ -12,10 +12,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use kvouch_core::audit::ledger::Groups;
+use kvouch_core::audit::continuous::Groups;
 use kvouch_core::audit::{Audit, AuditError, Evidence, Finding, Group, Log, Report, Terms};
-use kvouch_core::copy::{Bounds, Period, Read};
 use kvouch_core::field::Field;
+use kvouch_core::log::{Bounds, Period, Read};
 use kvouch_core::pattern::Selection;
 use kvouch_core::spill::{Queue, Spill};
 use kvouch_core::{Offset, Text, Timestamp, words};
@@ -24,7 +24,7 @@ use kvouch_kafka::{Cluster, Error, ErrorKind, ScanRange, Topology};
 pub(crate) use self::round::{Collecting, Dealing, Tracing as RoundTracing};
 use self::visitors::{Gathering, Tracing};
 use crate::Clock;
-use crate::scanning::{Gauge, SpillFile};
+use crate::scan::{Scanner, SpillFile};
 
 const INIT_HINT: &str = "`kvouch audit init` creates it";
 
@@ -55,7 +55,7 @@ pub struct Auditor {
     pub latency_objective: Option<Duration>,
     pub event_id: Option<Field>,
     pub spill_folder: PathBuf,
-    pub gauge: Arc<Gauge>,
+    pub scanner: Arc<Scanner>,
 }
 
 impl Auditor {
@@ -80,11 +80,11 @@ impl Auditor {
         audit.needs_clients = !self.is_one_of_several;
         let spill = Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())));
         let (reads, sightings) = (audit.reads(), Arc::new(Mutex::new(spill.sorter())));
-        self.gauge.plan([&reads]);
+        self.scanner.plan([&reads]);
         let ids = self.event_id.clone().map(|field| Arc::new((field, self.period, sightings.clone())));
         let tracing = |read: &Read| Tracing::new(audit.tracer(read), read, ids.clone());
         let mut identified = 0;
-        for (range, visitor) in self.gauge.scan(&self.cluster, &topology, &reads, None, tracing).await {
+        for (range, visitor) in self.scanner.scan(&self.cluster, &topology, &reads, None, tracing).await {
             identified += visitor.identified;
             audit.add_traced(range.partition, visitor.tracer, range.census, range.failure.map(|error| error.message()));
         }
@@ -118,9 +118,9 @@ impl Auditor {
             undecided: true,
         };
         let reads: Vec<Read> = bounds.iter().enumerate().map(read).collect();
-        self.gauge.plan([&reads]);
+        self.scanner.plan([&reads]);
         let shared = Arc::new(Mutex::new(Some(evidence)));
-        let scanned = self.gauge.scan(cluster, &topology, &reads, None, |_| Gathering(shared.clone())).await;
+        let scanned = self.scanner.scan(cluster, &topology, &reads, None, |_| Gathering(shared.clone())).await;
         if let Some(error) = scanned.into_iter().find_map(|(ScanRange { failure, .. }, _)| failure) {
             return Err(AuditFailure::Receipts(error));
         }
@@ -188,7 +188,8 @@ impl Auditor {
         let logged =
             |group: &Group| group.roster.clone().filter(|roster| roster.read_until.is_some()).unwrap_or_default();
         let known = groups.iter().map(|group| (group.id.clone(), logged(group))).collect();
-        let mut read = self.cluster.rosters(known, &self.gauge.options(&self.cluster, None)).await.unwrap_or_default();
+        let mut read =
+            self.cluster.rosters(known, &self.scanner.options(&self.cluster, None)).await.unwrap_or_default();
         groups.iter_mut().for_each(|group| group.roster = read.remove(&group.id).or(group.roster.take()));
     }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use kvouch_core::audit::Standing;
-use kvouch_core::audit::ledger::{Ledger, News, Rules, Tracers};
+use kvouch_core::audit::continuous::{Ledger, News, Rules, Tracers};
 use kvouch_core::audit::receipt::Receipt;
-use kvouch_core::copy::{Bounds, Read};
+use kvouch_core::log::{Bounds, Read};
 use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Text, Timestamp};
 use kvouch_kafka::records::Record;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::visitors::writer_of;
 use super::{Auditor, INIT_HINT};
 use crate::errand::{Errands, Portable, Purpose, Source};
-use crate::scanning::{SpillFile, replay_of};
+use crate::scan::{SpillFile, replay_of};
 
 /// Of each partition, and of all, in a round. Any more wait for the next.
 const MOST_RECEIPTS: u64 = 20_000;
@@ -71,7 +71,7 @@ impl Auditor {
         let tracing = |read: &Read| Tracing(round.tracers(read));
         let (name, cluster, topic) = (&dealing.cluster, &self.cluster, &self.topic);
         let source = Source { name, cluster, topic, topology: &topology, dealt_as: None };
-        for (range, Tracing(tracers)) in dealing.errands.scan(&self.gauge, source, &round.reads(), tracing).await {
+        for (range, Tracing(tracers)) in dealing.errands.scan(&self.scanner, source, &round.reads(), tracing).await {
             round.add_traced(range.partition, tracers, range.census, range.failure.map(|error| error.message()));
         }
         Ok(ledger.settle(round, rules, &Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())))))
@@ -109,7 +109,7 @@ impl Auditor {
             dealt_as: None,
         };
         let mut is_behind = false;
-        for (range, collected) in dealing.errands.scan(&self.gauge, source, &reads, collecting).await {
+        for (range, collected) in dealing.errands.scan(&self.scanner, source, &reads, collecting).await {
             range.failure.map_or(Ok(()), Err)?;
             let reached = ledger.inbox.add(range.partition, collected.records, collected.refused.unwrap_or(range.end));
             is_behind |= reached < bounds[range.partition].high_watermark;

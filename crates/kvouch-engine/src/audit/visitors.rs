@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use kvouch_core::audit::receipt::Receipt;
 use kvouch_core::audit::{Evidence, Sighting, Standing, Tracer, Writer};
-use kvouch_core::copy::{Period, Read};
 use kvouch_core::field::Field;
+use kvouch_core::log::{Period, Read};
 use kvouch_core::spill::Sorter;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::scanning::replay_of;
+use crate::scan::replay_of;
 
 #[inline]
 pub(super) fn writer_of(record: &Record<'_>) -> Writer {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use kvouch_core::copy::Read;
-use kvouch_core::{Text, memory};
+use kvouch_core::log::Read;
+use kvouch_core::{Text, checkpoint};
 use kvouch_kafka::{Cluster, ScanRange, Topology};
 use kvouch_store::{Reply, Token};
 
 use super::{Answer, Errands, Portable, Post, Question, RELEASE, identity, pause};
-use crate::scanning::{Gauge, size};
-use crate::service::patiently;
+use crate::runtime::patiently;
+use crate::scan::{Scanner, size};
 
 /// A topic that is to be read.
 #[derive(Clone, Copy)]
@@ -28,16 +28,16 @@ pub(crate) struct Source<'a> {
 }
 
 impl Errands {
-    /// As [`Gauge::scan`], but the partitions may come back in any order.
+    /// As [`Scanner::scan`], but the partitions may come back in any order.
     pub(crate) async fn scan<V: Portable>(
         &self,
-        gauge: &Gauge,
+        scanner: &Scanner,
         source: Source<'_>,
         reads: &[Read],
         visitor: impl Fn(&Read) -> V,
     ) -> Vec<(ScanRange, V)> {
         let Some(post) = &self.0 else {
-            return gauge.scan(source.cluster, source.topology, reads, None, visitor).await;
+            return scanner.scan(source.cluster, source.topology, reads, None, visitor).await;
         };
         let visitor = &visitor;
         let part = |(runner, reads): (Token, Vec<Read>)| async move {
@@ -53,7 +53,7 @@ impl Errands {
                 }
             }
             post.note(source.name, source.topic, |effort| effort.offsets += size(&reads));
-            gauge.scan(source.cluster, source.topology, &reads, None, visitor).await
+            scanner.scan(source.cluster, source.topology, &reads, None, visitor).await
         };
         let parts = post.divide(source, reads, V::WORTH_AN_ERRAND).await;
         join_all(parts.into_iter().map(part)).await.into_iter().flatten().collect()
@@ -68,7 +68,7 @@ impl Post {
         if size(reads) >= fewest_offsets {
             let runners = patiently(self.store.runners(cluster, topic)).await.unwrap_or_default();
             for (runner, dealt) in runners.into_iter().filter(|(one, _)| !self.failures.has(*one, Instant::now())) {
-                let partitions: Vec<i32> = memory::read(&dealt).unwrap_or_default();
+                let partitions: Vec<i32> = checkpoint::read(&dealt).unwrap_or_default();
                 readers.extend(partitions.into_iter().map(|partition| (partition as usize, runner)));
             }
         }
@@ -89,7 +89,7 @@ impl Post {
     ) -> Result<Vec<(ScanRange, V)>, String> {
         let (cluster, topic) = (source.name.clone(), source.topic.clone());
         let question = Question { cluster, topic, identity: identity(source.topology), reads };
-        let sending = self.store.send_errand(runner, memory::to_bytes(&(RELEASE, V::PURPOSE, question)));
+        let sending = self.store.send_errand(runner, checkpoint::to_bytes(&(RELEASE, V::PURPOSE, question)));
         let (errand, sent_at) = (patiently(sending).await.map_err(|error| error.to_string())?, Instant::now());
         let bytes = loop {
             tokio::time::sleep(pause(sent_at)).await;
@@ -102,7 +102,7 @@ impl Post {
         let whole = |(Read { partition, offsets, undecided }, census, visitor)| {
             (ScanRange { census, ..ScanRange::new(partition, offsets.end..offsets.end, !undecided) }, visitor)
         };
-        let answer: Answer<V> = memory::read(&bytes).unwrap_or_else(|error| Err(error.to_string()));
+        let answer: Answer<V> = checkpoint::read(&bytes).unwrap_or_else(|error| Err(error.to_string()));
         Ok(answer.inspect_err(|_| self.failures.note(runner, Instant::now()))?.into_iter().map(whole).collect())
     }
 }

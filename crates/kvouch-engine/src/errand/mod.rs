@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use kvouch_core::copy::Read;
 use kvouch_core::finding::Census;
+use kvouch_core::log::Read;
 use kvouch_core::{Text, TopicId};
 use kvouch_kafka::{Topology, Visitor};
 use kvouch_store::{Store, Token};

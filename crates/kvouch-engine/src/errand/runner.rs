@@ -5,16 +5,16 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kvouch_core::copy::Read;
-use kvouch_core::{Text, memory};
+use kvouch_core::log::Read;
+use kvouch_core::{Text, checkpoint};
 use kvouch_kafka::{Cluster, ScanRange};
 use kvouch_store::{StoreError, Token};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::{Answer, Errands, Portable, Post, Purpose, Question, RELEASE, identity, pause};
-use crate::scanning::{Gauge, size};
-use crate::service::patiently;
-use crate::{audit, copy};
+use crate::runtime::patiently;
+use crate::scan::{Scanner, size};
+use crate::{audit, diff};
 
 /// That also clears the store of what others have left behind.
 const ENLIST_EVERY: Duration = Duration::from_secs(60);
@@ -45,7 +45,7 @@ impl Errands {
         let (enlisted, tasks, running) = Default::default();
         let mut runner = Runner { post, enlisted, tasks, running, quiet_since: Instant::now() };
         loop {
-            if runner.look(dealings()).await.is_err_and(|error| error.is_deposed()) {
+            if runner.look(dealings()).await.is_err_and(|error| error.is_fenced()) {
                 runner.enlisted = None;
             }
             tokio::time::sleep(pause(runner.quiet_since)).await;
@@ -63,8 +63,9 @@ impl Runner {
     async fn look(&mut self, Dealings { partitions, clusters }: Dealings) -> Result<(), StoreError> {
         let Post { store, runner, .. } = &*self.post;
         if !self.enlisted.as_ref().is_some_and(|(told, at)| *told == partitions && at.elapsed() < ENLIST_EVERY) {
-            let row =
-                |((cluster, topic), own): (&(Text, Text), _)| (cluster.clone(), topic.clone(), memory::to_bytes(own));
+            let row = |((cluster, topic), own): (&(Text, Text), _)| {
+                (cluster.clone(), topic.clone(), checkpoint::to_bytes(own))
+            };
             patiently(store.enlist(*runner, partitions.iter().map(row).collect())).await?;
             self.enlisted = Some((partitions, Instant::now()));
         }
@@ -88,22 +89,22 @@ impl Post {
     /// An answer that is not stored is asked for again.
     async fn run(self: Arc<Self>, errand: Token, clusters: Clusters) {
         let Ok(Some(bytes)) = patiently(self.store.question(errand)).await else { return };
-        let answer = match memory::read::<(String, Purpose)>(&bytes) {
+        let answer = match checkpoint::read::<(String, Purpose)>(&bytes) {
             Ok((release, purpose)) if release == RELEASE => match purpose {
                 Purpose::Receipts => self.answer::<audit::Collecting>(&bytes, &clusters).await,
                 Purpose::Audit => self.answer::<audit::RoundTracing>(&bytes, &clusters).await,
-                Purpose::Survey => self.answer::<copy::Surveying>(&bytes, &clusters).await,
+                Purpose::Survey => self.answer::<diff::Surveying>(&bytes, &clusters).await,
             },
             _ => Err(format!("it is kvouch {RELEASE}")),
         };
         // A refusal has the same bytes whatever the visitor.
-        let answer = answer.unwrap_or_else(|why| memory::to_bytes(&Answer::<()>::Err(why)));
+        let answer = answer.unwrap_or_else(|why| checkpoint::to_bytes(&Answer::<()>::Err(why)));
         patiently(self.store.answer(errand, answer)).await.ok();
     }
 
     async fn answer<V: Portable>(&self, bytes: &[u8], clusters: &Clusters) -> Result<Vec<u8>, String> {
         let (_, _, mut question): (String, Purpose, Question<V>) =
-            memory::read(bytes).map_err(|error| error.to_string())?;
+            checkpoint::read(bytes).map_err(|error| error.to_string())?;
         let (name, topic) = (&question.cluster, &question.topic);
         let cluster = clusters.get(name).ok_or("its config has no such cluster")?;
         cluster.revive().await;
@@ -117,13 +118,13 @@ impl Post {
         let visitors: BTreeMap<_, &V> = question.reads.iter().map(|(read, visitor)| (key(read), visitor)).collect();
         let reads: Vec<Read> = question.reads.iter().map(|(read, _)| read.clone()).collect();
         let visitor = |read: &Read| visitors[&key(read)].clone();
-        let scanned = Gauge::impatient().scan(cluster, &Arc::new(topology), &reads, None, visitor).await;
+        let scanned = Scanner::impatient().scan(cluster, &Arc::new(topology), &reads, None, visitor).await;
         let found = |(ScanRange { partition, next, end, read_committed, census, failure }, visitor)| match failure {
             Some(error) => Err(error.to_string()),
             None => Ok((Read { partition, offsets: next..end, undecided: !read_committed }, census, visitor)),
         };
         let pieces = scanned.into_iter().map(found).collect::<Answer<V>>()?;
         self.note(name, topic, |effort| effort.offsets += size(&reads));
-        Ok(memory::to_bytes(&Answer::Ok(pieces)))
+        Ok(checkpoint::to_bytes(&Answer::Ok(pieces)))
     }
 }

@@ -50,7 +50,7 @@ pub(crate) fn notification_id(cluster: &str, alert: &Alert, state: AlertState) -
 
 /// One courier for each receiver, so that one that is down delays no other.
 #[derive(Clone)]
-pub struct Couriers {
+pub struct Outbox {
     store: Store,
     firing: Firing,
     permit: watch::Sender<Permit>,
@@ -65,7 +65,7 @@ struct Running {
     orphans: Vec<DeliveryStats>,
 }
 
-impl Couriers {
+impl Outbox {
     pub(crate) fn new(store: Store, firing: Firing) -> Self {
         Self { store, firing, permit: watch::Sender::new(Permit::None), running: Arc::default() }
     }

@@ -74,7 +74,7 @@ impl Receiver {
             value.set_sensitive(true);
             all.insert(name, value);
         }
-        let client = crate::http::client_for(&url)?.default_headers(all).timeout(TIMEOUT);
+        let client = kvouch_net::http::client_for(&url).default_headers(all).timeout(TIMEOUT);
         let fingerprint = FixedState::default().hash_one(format!("{kind:?} {url} {headers:?} {route:?}"));
         Ok(Self {
             name,

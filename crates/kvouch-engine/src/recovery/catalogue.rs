@@ -11,7 +11,7 @@ use kvouch_core::words;
 use kvouch_store::{Database, Parameters, Rows};
 
 use super::{BadInput, CsvFile, Registry, Result, Secret, SignOff};
-use crate::service::MirrorNames;
+use crate::runtime::MirrorNames;
 
 pub struct Catalogue {
     /// By topic.

@@ -11,7 +11,7 @@ use kvouch_store::{Parameters, Rows};
 
 use super::secret::{KeyHasher, sha256};
 use super::{Check, CheckKind, Query, Rowset};
-use crate::scanning::SpillFile;
+use crate::scan::SpillFile;
 
 struct Piling {
     comparison: Comparison,

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::copy::Read;
+use kvouch_core::log::Read;
 use kvouch_core::{Offset, Text, TopicId};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, Topology, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::Result;
-use crate::scanning::Gauge;
+use crate::scan::Scanner;
 
 const RECORDS_AT_ONCE: u64 = 2000;
 /// A longer value is cut off, and so rejected.
@@ -98,7 +98,7 @@ impl Reading {
         let (some, partition) = ([Read { offsets: read.offsets.start..end, ..*read }], read.partition);
         let lines = |_: &Read| Lines { partition, room: most_bytes, ..Lines::default() };
         let Some((range, mut lines)) =
-            Gauge::default().scan(&self.cluster, &self.topology, &some, None, lines).await.pop()
+            Scanner::default().scan(&self.cluster, &self.topology, &some, None, lines).await.pop()
         else {
             return Ok(None);
         };

@@ -105,7 +105,7 @@ impl Desk {
         }
         let count = rows.len() as u64;
         match self.store.add_to_log(key, rows).await {
-            Err(StoreError::Deposed) => Ok(None),
+            Err(StoreError::Fenced) => Ok(None),
             added => Ok(Some(added.map(|accepted| Ingested { accepted, repeated: count - accepted, ..done })?)),
         }
     }

@@ -53,7 +53,7 @@ pub use self::signing::{PublicKey, SigningKey};
 pub use self::stamped::Stamped;
 pub use self::verification::Verification;
 use crate::Clock;
-use crate::scanning::Gauge;
+use crate::scan::Scanner;
 
 /// Each try is made from a fresh reading of the run.
 const TRIES: usize = 20;
@@ -78,7 +78,7 @@ type Result<T> = std::result::Result<T, RecoveryError>;
 impl From<StoreError> for RecoveryError {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Deposed => CouldNotRun("somebody else has changed the run meanwhile: try again".into()),
+            StoreError::Fenced => CouldNotRun("somebody else has changed the run meanwhile: try again".into()),
             StoreError::BadInput(why) => BadInput(why),
             error => CouldNotRun(error.to_string()),
         }
@@ -103,7 +103,7 @@ pub struct Desk {
     pub catalogue: Catalogue,
     /// Those that a contract may name.
     pub clusters: BTreeMap<Text, Arc<Cluster>>,
-    pub gauge: Arc<Gauge>,
+    pub scanner: Arc<Scanner>,
 }
 
 /// A run that has started, as it was read.
@@ -156,7 +156,7 @@ impl Desk {
 
     pub(crate) async fn cohort(&self, key: RunKey) -> Result<Cohort> {
         let bytes = self.store.run_part(key, RunPart::Cohort).await?.ok_or_else(|| damaged("cohort", "it is gone"))?;
-        Cohort::recall(&bytes).map_err(|error| damaged("cohort", error))
+        Cohort::restore(&bytes).map_err(|error| damaged("cohort", error))
     }
 
     pub(crate) async fn account(&self, started: &Started, cohort: &Cohort, group: Option<String>) -> Result<Account> {
@@ -217,10 +217,10 @@ impl Desk {
             let Started { key, mut run, .. } = self.started(id).await?;
             let evidence = edit(&mut run)?;
             match self.write(key, &run, evidence.map(|bytes| (RunPart::Evidence, bytes))).await {
-                Err(StoreError::Deposed) => {}
+                Err(StoreError::Fenced) => {}
                 written => return Ok(written.map(drop)?),
             }
         }
-        Err(StoreError::Deposed.into())
+        Err(StoreError::Fenced.into())
     }
 }

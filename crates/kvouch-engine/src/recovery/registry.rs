@@ -6,7 +6,7 @@ use apache_avro::Schema;
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 
-use crate::http::client_for;
+use kvouch_net::http::client_for;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: usize = 4 << 20;
@@ -73,10 +73,10 @@ impl Registry {
     }
 
     async fn get(&self, path: &[&str]) -> Result<Option<Answer>, String> {
-        let said = |error: reqwest::Error| crate::http::with_causes(&error.without_url());
+        let said = |error: reqwest::Error| kvouch_net::with_causes(&error.without_url());
         let mut url = self.url.clone();
         url.path_segments_mut().map_err(|()| "the URL has no path")?.pop_if_empty().extend(path);
-        let mut request = client_for(&url)?.timeout(TIMEOUT).build().map_err(said)?.get(url);
+        let mut request = client_for(&url).timeout(TIMEOUT).build().map_err(said)?.get(url);
         if let Some((user, password)) = &self.login {
             request = request.basic_auth(user, Some(password));
         }

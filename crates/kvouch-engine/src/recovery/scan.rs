@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kvouch_core::copy::{Bounds, Period, Read};
+use kvouch_core::log::{Bounds, Period, Read};
 use kvouch_core::recovery::{Candidate, Cohort, Contract, DryRun, Filter, LeftOut, Loss, SourceRange, Tally, clean};
 use kvouch_core::{Offset, OffsetRange, Timestamp, words};
 use kvouch_kafka::records::Record;
@@ -118,7 +118,7 @@ impl Desk {
             warnings: Vec::from_iter((deadline < planned_at).then(|| format!("the deadline, {deadline}, has passed"))),
         };
         let reads = plan_reads(contract, cluster, &topology, &mut report).await?;
-        self.gauge.plan([&reads]);
+        self.scanner.plan([&reads]);
         let registry = self.catalogue.registries.get(name);
         let (mut formats, mut cohort, mut undecodable) = (registry.map(|_| Default::default()), Cohort::default(), 0);
         let mut is_seen = vec![false; sieve.keys.as_ref().map_or(0, Keys::count)];
@@ -136,7 +136,7 @@ impl Desk {
                         lacking,
                     }
                 };
-                let scanned = self.gauge.scan(cluster, &topology, &part, None, sifting).await;
+                let scanned = self.scanner.scan(cluster, &topology, &part, None, sifting).await;
                 let lacking: BTreeSet<u32> =
                     scanned.iter().flat_map(|(_, sifting)| &sifting.lacking).copied().collect();
                 let Some((known, registry)) = formats.as_mut().zip(registry).filter(|_| !lacking.is_empty()) else {

@@ -73,7 +73,7 @@ impl Desk {
             let gathering = Gathering { span, partition: partition as i32, found, is_in_range: false, past: 0 };
             reads.push((ScanRange::new(partition, first.offset..end, true), gathering));
         }
-        let options = ScanOptions { until: Some(Instant::now() + LONGEST_READ), ..self.gauge.options(cluster, None) };
+        let options = ScanOptions { until: Some(Instant::now() + LONGEST_READ), ..self.scanner.options(cluster, None) };
         let mut all = Stamped::default();
         for (range, gathering) in cluster.scan(&topology, reads, &options).await {
             if let Some(error) = range.failure {

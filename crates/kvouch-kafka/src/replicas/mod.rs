@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use kvouch_core::pattern::Selection;
-use kvouch_core::visibility::{LogSample, ReplicaSample, TopicSample};
+use kvouch_core::replicas::{LogSample, ReplicaSample, TopicSample};
 use kvouch_core::{Offset, Text, Timestamp};
 use tokio::join;
 

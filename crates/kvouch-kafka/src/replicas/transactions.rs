@@ -12,7 +12,7 @@ use kacrab_protocol::generated::{
     DescribeAclsRequestData, DescribeProducersRequestData, DescribeTransactionsRequestData, ErrorCode,
     ListTransactionsRequestData,
 };
-use kvouch_core::visibility::{LogSample, Transaction, TransactionState};
+use kvouch_core::replicas::{LogSample, Transaction, TransactionState};
 use kvouch_core::{Offset, Timestamp};
 
 use crate::error::{Error, ErrorKind, Result};

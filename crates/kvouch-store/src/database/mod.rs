@@ -38,7 +38,7 @@ impl Database {
     pub fn at(location: &str) -> Result<Self, String> {
         match location.split_once("://") {
             Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(location.into())),
-            _ if !crate::is_path(location) => {
+            _ if !kvouch_net::postgres::is_path(location) => {
                 Err("a database is sqlite:PATH, or a URL that starts with postgres://".into())
             }
             _ => Ok(Self::Sqlite(location.strip_prefix("sqlite:").unwrap_or(location).into())),

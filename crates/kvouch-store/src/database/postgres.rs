@@ -9,7 +9,9 @@ use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked
 
 use super::parameters::numbered;
 use super::{Parameters, Rows, value_of};
-use crate::postgres::{Failure, Postgres, with_cause};
+use crate::postgres::Failure;
+use kvouch_net::postgres::Endpoint;
+use kvouch_net::with_causes;
 
 /// The server reads it as whatever type the query needs.
 #[derive(Debug)]
@@ -59,7 +61,7 @@ fn explain(error: tokio_postgres::Error) -> String {
             format!("a value made it fail, with SQLSTATE {}", error.code().code())
         }
         Some(error) => error.message().into(),
-        None => with_cause(&error),
+        None => with_causes(&error),
     }
 }
 
@@ -73,11 +75,11 @@ pub(super) async fn query<R: Rows>(
     let (sql, names) = numbered(sql);
     let values = names.iter().map(|name| value_of(parameters, name).map(Literal)).collect::<Result<Vec<_>, _>>()?;
     let database =
-        Postgres::new(url).map_err(|_| "its URL is malformed: write postgres://USER:PASSWORD@HOST:PORT/DATABASE")?;
+        Endpoint::parse(url).map_err(|_| "its URL is malformed: write postgres://USER:PASSWORD@HOST:PORT/DATABASE")?;
     let client = database
         .connect()
         .await
-        .map_err(|error| format!("cannot connect to {}: {}", database.name, with_cause(&*error)))?;
+        .map_err(|error| format!("cannot connect to {}: {}", database.name, with_causes(&error)))?;
     // The server ends the query itself, a little after we have given up.
     let millis = (timeout.as_millis() + 1000).min(i32::MAX as u128);
     let settings = format!(

@@ -2,8 +2,8 @@
 
 use clap::Args;
 use kvouch_core::Timestamp;
-use kvouch_core::copy::Period;
 use kvouch_core::finding::{Kind, Weights};
+use kvouch_core::log::Period;
 use kvouch_core::span::parse_duration;
 use kvouch_engine::Clock;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use kvouch_core::visibility::Verdict;
+use kvouch_core::replicas::Verdict;
 use kvouch_engine::replicas::ReplicaWatcher;
 use kvouch_kafka::Cluster;
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use kvouch_core::copy::{Period, Side, Sides};
+use kvouch_core::diff::{Side, Sides};
 use kvouch_core::finding::{Kind, Weights};
+use kvouch_core::log::Period;
 use kvouch_core::pattern::Pattern;
-use kvouch_engine::copy::{CopyOptions, Likeness};
-use kvouch_engine::service::{MirrorNames, MirrorPlan};
+use kvouch_engine::diff::{CopyOptions, Likeness};
+use kvouch_engine::runtime::{MirrorNames, MirrorPlan};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -8,11 +8,11 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use kvouch_core::copy::MirrorStatus;
+use kvouch_core::diff::MirrorStatus;
 use kvouch_core::finding::Verdict;
 use kvouch_core::pattern::Pattern;
 use kvouch_core::{Text, Timestamp, words};
-use kvouch_engine::service::Snapshot;
+use kvouch_engine::runtime::Snapshot;
 use kvouch_store::{TrailKind, TrailQuery};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -219,7 +219,7 @@ pub(super) async fn partitions(State(site): State<Site>, query: Asked<NowQuery>)
     if query.group.is_some() {
         return Err(Problem::bad_request("partitions belong to no group: filter them by topic"));
     }
-    let (swept, filter) = (chosen(&site, query.cluster.as_deref())?, query.filter(&kvouch_core::visibility::words())?);
+    let (swept, filter) = (chosen(&site, query.cluster.as_deref())?, query.filter(&kvouch_core::replicas::words())?);
     let mut items = Vec::new();
     for (cluster, snapshot, stale) in snapshots(&swept) {
         for known in &snapshot.logs {

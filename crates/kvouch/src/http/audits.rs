@@ -7,9 +7,9 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use kvouch_core::Timestamp;
-use kvouch_core::audit::ledger::{Overview, WindowReport};
+use kvouch_core::audit::continuous::{Overview, WindowReport};
 use kvouch_core::finding::Verdict;
-use kvouch_engine::service::AuditSnapshot;
+use kvouch_engine::runtime::AuditSnapshot;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -22,8 +22,8 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
-use kvouch_engine::notify::Couriers;
-use kvouch_engine::service::Board;
+use kvouch_engine::notify::Outbox;
+use kvouch_engine::runtime::SnapshotCache;
 use kvouch_store::Store;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
@@ -53,8 +53,8 @@ pub struct Rules {
 
 #[derive(Clone)]
 pub struct Site {
-    board: Board,
-    couriers: Couriers,
+    board: SnapshotCache,
+    couriers: Outbox,
     store: Store,
     reloads: mpsc::Sender<Reload>,
     rules: Arc<RwLock<Arc<Rules>>>,
@@ -63,7 +63,13 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(board: Board, couriers: Couriers, store: Store, reloads: mpsc::Sender<Reload>, rules: Rules) -> Self {
+    pub fn new(
+        board: SnapshotCache,
+        couriers: Outbox,
+        store: Store,
+        reloads: mpsc::Sender<Reload>,
+        rules: Rules,
+    ) -> Self {
         Self {
             board,
             couriers,

@@ -2,7 +2,7 @@
 
 use kvouch_core::audit::pipeline::{Hop, Pipeline, Stage};
 use kvouch_core::audit::{ClientReport, Finding, Latency, ReceiptCounts, Report};
-use kvouch_core::copy::{self, Side};
+use kvouch_core::diff::{self, Side};
 use kvouch_core::finding::{Kind, Verdict};
 use kvouch_core::{OffsetRange, Text, Timestamp};
 use schemars::JsonSchema;
@@ -126,7 +126,7 @@ impl<'a> AuditFinding<'a> {
     }
 
     /// Its offsets are those of the source or of the target, which its cluster and topic name.
-    pub(super) fn of_copy([source, target]: [&'a Stage; 2], finding: &copy::Finding) -> Self {
+    pub(super) fn of_copy([source, target]: [&'a Stage; 2], finding: &diff::Finding) -> Self {
         let Stage { cluster, topic, .. } = if finding.side == Side::Source { source } else { target };
         let plain = Self::plain(cluster, topic, (finding.kind, finding.range), finding.count, finding.reason());
         Self { cause: finding.cause.map(|cause| cause.name()), ..plain }

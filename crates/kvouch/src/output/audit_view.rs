@@ -5,7 +5,7 @@ use std::io::Write;
 
 use kvouch_core::audit::pipeline::{Pipeline, Stage};
 use kvouch_core::audit::{Finding, GroupReport};
-use kvouch_core::copy;
+use kvouch_core::diff;
 use kvouch_core::finding::Verdict;
 use kvouch_core::spill::Queue;
 use kvouch_core::words::{self, count};
@@ -41,7 +41,7 @@ const MOST_REMARKS: usize = 6;
 /// What was found at one stage, and by the comparison that leads to it.
 pub struct StageFindings {
     pub own: Option<Queue<Finding>>,
-    pub of_copy: Option<Queue<copy::Finding>>,
+    pub of_copy: Option<Queue<diff::Finding>>,
 }
 
 impl StageFindings {

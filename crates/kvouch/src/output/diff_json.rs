@@ -1,9 +1,9 @@
 //! The `finding`, `summary` and `mirror` objects. A finding's fields are also the columns of the CSV.
 
-use kvouch_core::copy::{Finding, MirrorReport, Position, Sides};
+use kvouch_core::diff::{Finding, MirrorReport, Position, Sides};
 use kvouch_core::finding::{Census, Counts, Kind, Verdict};
 use kvouch_core::{Offset, Timestamp};
-use kvouch_engine::service::MirrorNames;
+use kvouch_engine::runtime::MirrorNames;
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use indicatif::HumanBytes;
-use kvouch_core::copy::Finding;
+use kvouch_core::diff::Finding;
 use kvouch_core::finding::{Kind, Verdict};
 use kvouch_core::words::{self, count, counted};
 

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::time::Duration;
 
-use kvouch_core::copy::{Cause, Finding, Outcome, Sides};
+use kvouch_core::diff::{Cause, Finding, Outcome, Sides};
 use kvouch_core::finding::{Kind, Verdict, Weights};
 use kvouch_core::{Text, words};
-use kvouch_engine::service::MirrorNames;
+use kvouch_engine::runtime::MirrorNames;
 
 use super::diff_json::{FindingJson, SummaryJson, TopicSummary};
 use super::diff_table::{MOST_FINDINGS, Shown, summary_table};

@@ -1,7 +1,7 @@
 //! The `audit` and `window` objects of a server.
 
 use kvouch_core::Timestamp;
-use kvouch_core::audit::ledger::{LaneReport, Overview, WindowReport};
+use kvouch_core::audit::continuous::{LaneReport, Overview, WindowReport};
 use kvouch_core::finding::Verdict;
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -18,7 +18,7 @@ pub(super) fn page_link(cluster: &str, alert: &Alert) -> String {
             Some(("delivery", [topic, group]))
         }
         RecoveryOverdue | RecoveryMismatch | RecoveryStalled => Some(("recovery", [topic, group])),
-        ClusterUnreachable | Test => None,
+        ClusterUnreachable | StoreUnavailable | Test => None,
     };
     // A view can show nothing without its first name.
     let (path, names) = view.filter(|(_, [(_, first), _])| first.is_some()).unwrap_or_default();

@@ -5,25 +5,25 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use kvouch_core::words;
-use kvouch_engine::scanning::Gauge;
+use kvouch_engine::scan::Scanner;
 
 const TEMPLATE: &str = "{prefix} {wide_bar} {percent:>3}% {msg}";
 
-pub async fn with_progress<T>(title: &str, gauge: &Gauge, work: impl Future<Output = T>) -> T {
+pub async fn with_progress<T>(title: &str, scanner: &Scanner, work: impl Future<Output = T>) -> T {
     let Some(style) = ProgressStyle::with_template(TEMPLATE).ok().filter(|_| std::io::stderr().is_terminal()) else {
         return work.await;
     };
     let bar = ProgressBar::new(1).with_style(style).with_prefix(title.to_owned()).with_finish(ProgressFinish::AndClear);
-    let (started, offsets_before, bytes_before) = (Instant::now(), gauge.meter.offsets(), gauge.meter.bytes());
+    let (started, offsets_before, bytes_before) = (Instant::now(), scanner.meter.offsets(), scanner.meter.bytes());
     let (mut work, mut ticks) = (std::pin::pin!(work), tokio::time::interval(Duration::from_millis(100)));
     loop {
         tokio::select! {
             done = &mut work => return done,
             _ = ticks.tick() => {}
         }
-        let (done, all) = (gauge.meter.offsets() - offsets_before, gauge.planned().saturating_sub(offsets_before));
+        let (done, all) = (scanner.meter.offsets() - offsets_before, scanner.planned().saturating_sub(offsets_before));
         let seconds = started.elapsed().as_secs_f64();
-        let (rate, bytes) = (done as f64 / seconds, (gauge.meter.bytes() - bytes_before) as f64 / seconds);
+        let (rate, bytes) = (done as f64 / seconds, (scanner.meter.bytes() - bytes_before) as f64 / seconds);
         bar.set_length(all.max(1));
         bar.set_position(done);
         bar.set_message(match done {

@@ -1,6 +1,6 @@
 //! The `records` object: a window's offsets, the findings among them, and a contract to deliver them again.
 
-use kvouch_core::audit::ledger::Overview;
+use kvouch_core::audit::continuous::Overview;
 use kvouch_core::finding::{Counts, Kind};
 use kvouch_core::recovery::{SourceRange, Wanted, gather};
 use kvouch_core::words::counted;

@@ -1,6 +1,6 @@
 //! The `partition` object. `docs/replicas.md` describes each field.
 
-use kvouch_core::visibility::{LogReport, ReplicaReport, Transaction, TransactionState};
+use kvouch_core::replicas::{LogReport, ReplicaReport, Transaction, TransactionState};
 use kvouch_core::{Offset, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;

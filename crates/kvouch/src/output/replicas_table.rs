@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kvouch_core::visibility::{Delay, LogReport, ReplicaReport, TransactionState, Verdict};
+use kvouch_core::replicas::{Delay, LogReport, ReplicaReport, TransactionState, Verdict};
 use kvouch_core::words::{count, counted};
 
 use super::printable;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kvouch_core::Timestamp;
 use kvouch_core::lag::{Loss, Verdict};
 use kvouch_core::recovery::Outcome;
-use kvouch_engine::service::{Snapshot, Wording};
+use kvouch_engine::runtime::{Snapshot, Wording};
 use kvouch_store::{Logged, Point};
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::audit::ledger::{Groups, Ledger, News, Overview, Row, Rules, WindowReport};
+use kvouch_core::audit::continuous::{Groups, Ledger, News, Overview, Row, Rules, WindowReport};
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, PRODUCER, REPORT, Receipt};
 use kvouch_core::audit::{Group, GroupCommit, Log, Standing};
-use kvouch_core::copy::Bounds;
 use kvouch_core::finding::{Census, Kind, Verdict, Weights};
+use kvouch_core::log::Bounds;
 use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Text, Timestamp};
 use proptest::prelude::*;
@@ -48,7 +48,7 @@ impl Server {
     fn round(&mut self, world: &World, (now, end, commit): (i64, u64, u64), receipts: &[Receipt]) -> News {
         let rules =
             Rules { latency_objective_millis: None, weights: Weights::default(), retention_seconds: 3e6, since: None };
-        let mut ledger = Ledger::recall(&self.checkpoint).unwrap();
+        let mut ledger = Ledger::restore(&self.checkpoint).unwrap();
         ledger.inbox.add(0, receipts.iter().map(|one| (Offset::ZERO, one.to_bytes())).collect(), Offset::ZERO);
         let (start, end) = (Offset::new(world.start), Offset::new(end));
         let bounds = Ok(Bounds { start, last_stable: end.min(Offset::new(self.last_stable)), high_watermark: end });
@@ -103,7 +103,7 @@ impl Server {
     }
 
     pub fn overview(&self) -> Overview {
-        Ledger::recall(&self.checkpoint).unwrap().overview(Timestamp::EPOCH, &Weights::default())
+        Ledger::restore(&self.checkpoint).unwrap().overview(Timestamp::EPOCH, &Weights::default())
     }
 
     pub fn windows(&self) -> Vec<WindowReport> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, HELLO, PRODUCER, REPORT, Receipt, VERSION};
 use kvouch_core::audit::*;
-use kvouch_core::copy::{Bounds, Period};
 use kvouch_core::finding::Census;
+use kvouch_core::log::{Bounds, Period};
 use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
 

@@ -1,7 +1,7 @@
 //! A mirror that is followed over time, by a server that restarts before every comparison.
 
 use kvouch_core::alert::{AlertState, Subject};
-use kvouch_core::copy::{Mirror, News, Sides, Terms};
+use kvouch_core::diff::{Mirror, News, Sides, Terms};
 use kvouch_core::finding::Weights;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -41,7 +41,7 @@ impl Followed {
     }
 
     pub fn check(&mut self, second: i64) -> News {
-        let mut mirror = self.stored.as_ref().map_or_else(Mirror::default, |bytes| Mirror::recall(bytes).unwrap());
+        let mut mirror = self.stored.as_ref().map_or_else(Mirror::default, |bytes| Mirror::restore(bytes).unwrap());
         let (terms, names) = (
             Terms { by_key: Some(self.by_key), ..terms(second) },
             Sides { source: ("orders".into(), None), target: ("A.orders".into(), None) },

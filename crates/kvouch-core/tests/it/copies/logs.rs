@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use kvouch_core::copy::*;
+use kvouch_core::diff::*;
 use kvouch_core::finding::Census;
 use kvouch_core::lag::Commit;
+use kvouch_core::log::{Bounds, Period, Read};
 use kvouch_core::spill::{Disk, Spill};
 use kvouch_core::{Offset, Timestamp};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kvouch_core::copy::{Sides, Terms};
+use kvouch_core::diff::{Sides, Terms};
 use kvouch_core::finding::Kind;
 use proptest::prelude::*;
 use proptest::sample::Index;

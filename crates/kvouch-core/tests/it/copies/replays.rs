@@ -1,6 +1,6 @@
 //! Copies into which a recovery has replayed records, or into whose source it has.
 
-use kvouch_core::copy::{Sides, Terms};
+use kvouch_core::diff::{Sides, Terms};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kvouch_core::copy::{Sides, Terms};
+use kvouch_core::diff::{Sides, Terms};
 
 use super::logs::{Event, Partition, Topics, brief, compare, event, terms};
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use kvouch_core::audit::receipt::{Entry, PRODUCER, REPORT, Receipt, Topic, VERSION};
 use kvouch_core::audit::{Audit, Evidence, Log, Standing, Terms, Writer};
-use kvouch_core::copy::{Bounds, Period};
 use kvouch_core::finding::Census;
+use kvouch_core::log::{Bounds, Period};
 use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
 use kvouch_testbed::capped;

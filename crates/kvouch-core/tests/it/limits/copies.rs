@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kvouch_core::alert::Subject;
-use kvouch_core::copy::{Finding, Mirror, Side, Sides};
+use kvouch_core::diff::{Finding, Mirror, Side, Sides};
 use kvouch_core::finding::{Kind, Weights};
 use kvouch_core::spill::{Disk, Spill};
 use kvouch_core::{Offset, OffsetRange};

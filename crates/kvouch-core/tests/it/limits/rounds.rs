@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kvouch_core::audit::Standing;
-use kvouch_core::audit::ledger::{Groups, Ledger, Rules};
+use kvouch_core::audit::continuous::{Groups, Ledger, Rules};
 use kvouch_core::finding::{Census, Kind, Verdict, Weights};
 use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};

@@ -14,7 +14,7 @@ use kvouch_kafka::Cluster;
 
 use self::stage::Stage;
 use super::{CouldNotRun, ReplayOrder, Result, now};
-use crate::service::RecoverySnapshot;
+use crate::runtime::RecoverySnapshot;
 
 const BY: &str = "drill";
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kvouch_core::Offset;
-use kvouch_core::copy::Read;
+use kvouch_core::log::Read;
 use kvouch_core::recovery::Outcome;
 use kvouch_core::recovery::drill::{Event, Handling, RECORDS, Scenario};
 use kvouch_core::recovery::replay::headers::Stamp;
@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::Drill;
 use crate::recovery::Result;
-use crate::scanning::Gauge;
+use crate::scan::Scanner;
 
 /// Of each partition. It is more than the drill writes, so that a record which is replayed twice shows.
 const MOST_OFFSETS: u64 = 100 * RECORDS;
@@ -51,7 +51,7 @@ impl Drill {
             reads.push(Read { partition, offsets, undecided: false });
         }
         let reader = |_: &Read| Reader { run: scenario.name(), events: Vec::new() };
-        for (range, reader) in Gauge::default().scan(&self.cluster, &topology, &reads, None, reader).await {
+        for (range, reader) in Scanner::default().scan(&self.cluster, &topology, &reads, None, reader).await {
             range.failure.map_or(Ok(()), Err)?;
             reader.events.into_iter().for_each(|(offset, event)| sunk.take(scenario, (range.partition, offset), event));
         }

@@ -63,7 +63,7 @@ impl<'a> Stage<'a> {
         };
         let store = Store::open(&path("store.db").to_string_lossy()).await?;
         let clusters = BTreeMap::from([(drill.cluster_name.clone(), drill.cluster.clone())]);
-        Ok(Self { desk: Desk { store, catalogue, clusters, gauge: Default::default() }, drill, scenario, folder })
+        Ok(Self { desk: Desk { store, catalogue, clusters, scanner: Default::default() }, drill, scenario, folder })
     }
 
     pub fn contract(&self, offsets: Vec<SourceRange>) -> Result<Contract> {

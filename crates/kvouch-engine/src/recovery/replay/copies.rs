@@ -55,7 +55,7 @@ impl Desk {
             let found: Vec<_> =
                 strays.iter().zip(records).filter_map(|(stray, record)| Some((stray, record?))).collect();
             match if found.is_empty() { Ok(()) } else { self.store.adopt(run, found).await } {
-                Err(StoreError::Deposed) => return Ok(()),
+                Err(StoreError::Fenced) => return Ok(()),
                 adopted => adopted?,
             }
             last = strays.pop();

@@ -113,7 +113,7 @@ impl Desk {
         let Remainder { sent, wanted, holds, done } = self.remainder(course).await?;
         let (total, since) = (course.cohort.all().count(), journal.lock().await.ledger.guarded_since);
         journal.lock().await.ledger.progress.republished = sent;
-        self.gauge.expect(wanted.count());
+        self.scanner.expect(wanted.count());
         let (mut feed, mut sender) = (Feed::new(course, wanted)?, Sender::new(Targets::new(course, holds).await?));
         let is_resumed = since > journal.lock().await.ledger.progress.started_at;
         let guard = Guard { desk: self, course, since, is_resumed, done };
@@ -187,7 +187,7 @@ impl Crew<'_> {
             let (began, round) = (Instant::now(), sender.round(quota, self.journal).await?);
             let (count, ledger) =
                 (round.sent.iter().map(|batch| batch.count()).sum(), &mut self.journal.lock().await.ledger);
-            self.desk.gauge.meter.count(count, round.bytes as u64);
+            self.desk.scanner.meter.count(count, round.bytes as u64);
             due = began + rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(count as f64 / rate as f64));
             ledger.progress.left = total.saturating_sub(ledger.progress.republished + sender.targets.holds.count());
             faulty_rounds = if count > 0 { 0 } else { faulty_rounds + round.faults.min(1) };

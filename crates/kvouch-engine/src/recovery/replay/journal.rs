@@ -40,7 +40,7 @@ impl Journal {
         topic_ids.extend(pending.iter().filter_map(|batch| Some((batch.topic.clone(), batch.topic_id.clone()?))));
         progress.updated_at = now();
         match self.store.save_replay(self.driver, json(&self.ledger), &self.placed).await {
-            Err(StoreError::Deposed) => Err(CouldNotRun("another command has taken the replay over".into())),
+            Err(StoreError::Fenced) => Err(CouldNotRun("another command has taken the replay over".into())),
             saved => Ok(saved.map(|()| self.placed.clear())?),
         }
     }

@@ -15,7 +15,7 @@ mod weaker;
 
 use std::sync::Arc;
 
-use kvouch_core::copy::Bounds;
+use kvouch_core::log::Bounds;
 use kvouch_core::recovery::replay::{Hazard, Hold, Holds, Ledger, ReplayProgress};
 use kvouch_core::recovery::{Cohort, Records, Replay};
 use kvouch_core::{Text, words};
@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use self::copies::Place;
 pub use self::driving::Taken;
 use super::{BadInput, Desk, Refused, Result, Started, damaged, now};
-use crate::scanning::Gauge;
+use crate::scan::Scanner;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -68,9 +68,9 @@ fn ledger(document: &str) -> Result<Ledger> {
     serde_json::from_str(document).map_err(|error| damaged("replay", error))
 }
 
-/// The desk's own gauge counts what is sent.
+/// The desk's own scanner counts what is sent.
 fn unmetered(cluster: &Cluster) -> ScanOptions {
-    Gauge::default().options(cluster, None)
+    Scanner::default().options(cluster, None)
 }
 
 impl Course {

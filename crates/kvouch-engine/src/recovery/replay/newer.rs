@@ -19,7 +19,7 @@ use super::feed::Item;
 use super::targets::Targets;
 use super::{Course, unmetered};
 use crate::recovery::{CouldNotRun, Result};
-use crate::scanning::SpillFile;
+use crate::scan::SpillFile;
 
 /// Marks are handed on in bulk, so that their misses of the processor's cache overlap.
 const MARKS_AT_ONCE: usize = 4096;

@@ -57,10 +57,10 @@ impl Desk {
         let mut feed = Feed::bodiless_within(targets.common_limit().unwrap_or(0), &course, wanted.clone())?;
         let mut search = NewerSearch::new(&course);
         let (mut shares, mut sendable) = (BTreeMap::<usize, u64>::new(), Records::default());
-        self.gauge.expect(plan.to_send);
+        self.scanner.expect(plan.to_send);
         while let Some(chunk) = feed.next().await? {
             targets.learn_origins(&chunk).await?;
-            self.gauge.meter.count(chunk.iter().map(|block| block.len() as u64).sum(), 0);
+            self.scanner.meter.count(chunk.iter().map(|block| block.len() as u64).sum(), 0);
             let mut admitted = Sources::default();
             for item in chunk.iter().flatten() {
                 let Some(lane) = targets.route(item).filter(|lane| targets.admit(*lane, item)) else { continue };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use kvouch_core::copy::Bounds;
+use kvouch_core::log::Bounds;
 use kvouch_core::recovery::Stamping;
 use kvouch_core::recovery::replay::{Hold, Holds};
 use kvouch_core::{Text, words};

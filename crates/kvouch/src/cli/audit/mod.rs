@@ -12,12 +12,12 @@ use clap::{Args, Subcommand};
 use kvouch_core::Text;
 use kvouch_core::audit::pipeline::{Pipeline, Stage};
 use kvouch_core::audit::{AuditError, Report};
-use kvouch_core::copy::Period;
 use kvouch_core::field::Field;
+use kvouch_core::log::Period;
 use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::span::{parse_duration, parse_positive_duration};
 use kvouch_engine::audit::{AuditFailure, Auditor, millis};
-use kvouch_engine::scanning::Gauge;
+use kvouch_engine::scan::Scanner;
 use kvouch_kafka::{Cluster, ErrorKind};
 
 use self::route::{Route, Stop};
@@ -108,7 +108,7 @@ impl AuditArgs {
             return init.run(elsewhere.map_or_else(|| connect.target(&config), Ok)?, topic, console).await;
         }
         let mut route = Route::of(self.topic.clone().unwrap_or_default(), !self.no_mirrors, connect, &config)?;
-        let (period, gauge) = (self.period.period()?, Arc::new(Gauge::new(self.max_rate.map(Into::into))));
+        let (period, scanner) = (self.period.period()?, Arc::new(Scanner::new(self.max_rate.map(Into::into))));
         let elsewhere = elsewhere.map(|other| Arc::new(Cluster::new(other.settings)));
         let (mut stages, mut findings, stops) = (Vec::new(), Vec::new(), std::mem::take(&mut route.stops));
         for Stop { cluster, topic, mirror } in &stops {
@@ -139,10 +139,10 @@ impl AuditArgs {
                 // In a copy, the comparison finds the events that are there twice.
                 event_id: self.event_id.clone().or_else(|| config.event_id(topic)).filter(|_| mirror.is_none()),
                 spill_folder: std::env::temp_dir(),
-                gauge: gauge.clone(),
+                scanner: scanner.clone(),
             };
             let weights = self.weights.over(plan.map(|plan| plan.weights))?;
-            let (report, own) = match with_progress(topic, &gauge, auditor.run()).await {
+            let (report, own) = match with_progress(topic, &scanner, auditor.run()).await {
                 // One cluster's outage spoils only its own hops.
                 Err(error) if stages.len() != route.asked => {
                     (Report { problems: vec![error.to_string()], ..Report::default() }, None)
@@ -151,7 +151,7 @@ impl AuditArgs {
             };
             let (copy, of_copy) = match mirror {
                 Some(mirror) => route
-                    .compare(mirror, period, &self.weights, &gauge)
+                    .compare(mirror, period, &self.weights, &scanner)
                     .await
                     .map(|(copy, found)| (Some(copy), found))?,
                 None => (None, None),

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use kvouch_core::Text;
 use kvouch_core::audit::pipeline::Copied;
-use kvouch_core::copy::{Finding, Period, Side, Sides, TopicPair};
+use kvouch_core::diff::{Finding, Side, Sides, TopicPair};
 use kvouch_core::finding::Counts;
+use kvouch_core::log::Period;
 use kvouch_core::spill::Queue;
-use kvouch_engine::copy::{CopyOptions, Differ, End};
+use kvouch_engine::diff::{CopyOptions, Differ, End};
 use kvouch_engine::errand::Errands;
-use kvouch_engine::scanning::Gauge;
-use kvouch_engine::service::{MirrorNames, MirrorPlan};
+use kvouch_engine::runtime::{MirrorNames, MirrorPlan};
+use kvouch_engine::scan::Scanner;
 use kvouch_kafka::Cluster;
 
 use crate::cli::connect::ConnectArgs;
@@ -105,7 +106,7 @@ impl<'a> Route<'a> {
         (source, plan): &(usize, MirrorPlan),
         period: Period,
         weights: &WeightArgs,
-        gauge: &Arc<Gauge>,
+        scanner: &Arc<Scanner>,
     ) -> Result<(Copied, Option<Queue<Finding>>), Failure> {
         let MirrorNames { clusters, topics } = &plan.names;
         let mut end =
@@ -114,7 +115,7 @@ impl<'a> Route<'a> {
         let differ = Differ {
             ends,
             options: CopyOptions { period, ..plan.options.clone() },
-            gauge: gauge.clone(),
+            scanner: scanner.clone(),
             errands: Errands::default(),
         };
         let pair = TopicPair { source: topics.source.clone(), target: Some(topics.target.clone()) };
@@ -128,7 +129,7 @@ impl<'a> Route<'a> {
             weights,
             restamps: false,
         };
-        Ok(match with_progress(&topics.target, gauge, compare(&differ, &pair, None)).await {
+        Ok(match with_progress(&topics.target, scanner, compare(&differ, &pair, None)).await {
             Ok(Compared { outcome, restamps, .. }) => {
                 let (counts, verified) = (outcome.counts, Some(outcome.verified));
                 (

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use clap::Args;
 use kvouch_core::Text;
-use kvouch_core::copy::{Period, Sides};
+use kvouch_core::diff::Sides;
 use kvouch_core::field::Field;
 use kvouch_core::finding::Weights;
+use kvouch_core::log::Period;
 use kvouch_core::pattern::Pattern;
 use kvouch_core::span::parse_duration;
-use kvouch_engine::copy::{CopyOptions, Likeness};
+use kvouch_engine::diff::{CopyOptions, Likeness};
 
 use crate::cli::connect::Other;
 use crate::cli::judging::{PeriodArgs, WeightArgs};

@@ -5,14 +5,14 @@ mod args;
 use std::sync::Arc;
 use std::time::Instant;
 
-use kvouch_core::copy::{Naming, NamingError, Side, Sides, TopicPair};
+use kvouch_core::diff::{Naming, NamingError, Side, Sides, TopicPair};
 use kvouch_core::pattern::Selection;
 use kvouch_core::{Text, words};
 use kvouch_engine::Clock;
-use kvouch_engine::copy::{CopyError, CutOver, Differ, End};
+use kvouch_engine::diff::{CopyError, CutOver, Differ, End};
 use kvouch_engine::errand::Errands;
-use kvouch_engine::scanning::Gauge;
-use kvouch_engine::service::MirrorNames;
+use kvouch_engine::runtime::MirrorNames;
+use kvouch_engine::scan::Scanner;
 use kvouch_kafka::Cluster;
 
 pub use self::args::DiffArgs;
@@ -25,11 +25,11 @@ impl DiffArgs {
     pub async fn run(self, connect: &ConnectArgs, console: &mut Console) -> Result<Exit, Failure> {
         let (started, period, config) = (Instant::now(), self.check()?, connect.config()?);
         let (ends, configured) = self.ends(connect, &config)?;
-        let gauge = Arc::new(Gauge::new(self.max_rate.map(Into::into)));
+        let scanner = Arc::new(Scanner::new(self.max_rate.map(Into::into)));
         let mut differ = Differ {
             ends,
             options: self.options(&config, None, "", period),
-            gauge: gauge.clone(),
+            scanner: scanner.clone(),
             errands: Errands::default(),
         };
         let mut pairs = self.pairs(&differ, self.target_topic.clone().or(configured)).await?;
@@ -58,13 +58,13 @@ impl DiffArgs {
                 pair.source.to_string()
             };
             let comparing = compare(&differ, pair, cut_over.as_ref().filter(|cut_over| cut_over.concerns(pair)));
-            match with_progress(&title, &gauge, comparing).await {
+            match with_progress(&title, &scanner, comparing).await {
                 Ok(compared) => view.add(names, &self.weights(mirror)?, compared)?,
                 Err(error) if pairs.len() > 1 => view.add_failure(names, error.to_string()),
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(view.finish(&clusters, gauge.meter.bytes(), started.elapsed())?.into())
+        Ok(view.finish(&clusters, scanner.meter.bytes(), started.elapsed())?.into())
     }
 
     /// Also returns the target's topic, where it comes from the config.

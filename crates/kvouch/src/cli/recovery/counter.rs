@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use kvouch_core::recovery::{Contract, ContractFile, DryRun, Status};
 use kvouch_engine::Clock;
-use kvouch_engine::http::{client_for, with_causes};
 use kvouch_engine::recovery::{Desk, Ingested, Order, RecoveryError, Sealed};
 use kvouch_kafka::Cluster;
+use kvouch_net::http::client_for;
+use kvouch_net::with_causes;
 use kvouch_store::Store;
 use reqwest::{Client, Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
@@ -107,7 +108,7 @@ impl Counter {
                 .into_iter()
                 .map(|target| (target.name.into(), Arc::new(Cluster::new(target.settings))))
                 .collect(),
-            gauge: Arc::default(),
+            scanner: Arc::default(),
         })))
     }
 
@@ -118,7 +119,9 @@ impl Counter {
 
     pub async fn plan(&self, recovery_run: Contract) -> Result<DryRun, Failure> {
         match self {
-            Self::Own(desk) => Ok(with_progress(&recovery_run.id.clone(), &desk.gauge, desk.plan(recovery_run)).await?),
+            Self::Own(desk) => {
+                Ok(with_progress(&recovery_run.id.clone(), &desk.scanner, desk.plan(recovery_run)).await?)
+            }
             Self::Server(server) => server.post(&["dry-runs"], &[], &json!(ContractFile { recovery_run })).await,
         }
     }
@@ -126,7 +129,7 @@ impl Counter {
     pub async fn start(&self, recovery_run: Contract, by: &str) -> Result<Status, Failure> {
         match self {
             Self::Own(desk) => {
-                Ok(with_progress(&recovery_run.id.clone(), &desk.gauge, desk.start(recovery_run, by)).await?)
+                Ok(with_progress(&recovery_run.id.clone(), &desk.scanner, desk.start(recovery_run, by)).await?)
             }
             Self::Server(server) => {
                 server.post(&["recoveries"], &[("by", Some(by))], &json!(ContractFile { recovery_run })).await
@@ -228,8 +231,7 @@ impl Server {
     fn new(url: &str) -> Result<Self, Failure> {
         let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| Failure::bad_input("--server takes a URL such as http://127.0.0.1:9380"))?;
-        let builder =
-            client_for(&url).map_err(Failure::could_not_run)?.connect_timeout(CONNECT_TIME).timeout(ANSWER_TIME);
+        let builder = client_for(&url).connect_timeout(CONNECT_TIME).timeout(ANSWER_TIME);
         let token = ["KVOUCH_TOKEN", "KVOUCH_WRITE_TOKEN", "KVOUCH_READ_TOKEN"]
             .into_iter()
             .find_map(|name| std::env::var(name).ok());

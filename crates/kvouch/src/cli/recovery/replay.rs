@@ -6,7 +6,7 @@ use clap::Args;
 use kvouch_core::recovery::Status;
 use kvouch_core::recovery::replay::{Hazard, Preflight, ReplayState};
 use kvouch_engine::recovery::ReplayOrder;
-use kvouch_engine::scanning::Gauge;
+use kvouch_engine::scan::Scanner;
 
 use super::args::Whereabouts;
 use super::counter::Counter;
@@ -38,7 +38,7 @@ impl ReplayArgs {
         let counter = Counter::for_run(place, connect, id, true).await?;
         let order = ReplayOrder { by: place.by(), execute: self.execute, allow: self.allow };
         let plan: Preflight = match &counter {
-            Counter::Own(desk) => with_progress("preflight", &desk.gauge, desk.preflight(id, &order)).await?,
+            Counter::Own(desk) => with_progress("preflight", &desk.scanner, desk.preflight(id, &order)).await?,
             Counter::Server(server) => {
                 server.post(&["recoveries", id, "replay"], &[], &serde_json::json!(order)).await?
             }
@@ -53,7 +53,7 @@ impl ReplayArgs {
         let status = match &counter {
             Counter::Own(desk) => {
                 let taken = desk.take_up(&plan, &order).await?;
-                with_progress(id, &desk.gauge, desk.drive(taken)).await.map_err(|error| {
+                with_progress(id, &desk.scanner, desk.drive(taken)).await.map_err(|error| {
                     Failure::from(error).hint("the same command carries on, and sends nothing twice")
                 })?
             }
@@ -76,8 +76,8 @@ impl ReplayArgs {
 
 /// Until the server has ended it. It goes on there if we are killed.
 async fn follow(counter: &Counter, plan: &Preflight) -> Result<Status, Failure> {
-    let gauge = Gauge::default();
-    gauge.expect(plan.to_send);
+    let scanner = Scanner::default();
+    scanner.expect(plan.to_send);
     let asking = async {
         loop {
             let status = counter.status(&plan.run_id, None, false).await?;
@@ -85,9 +85,9 @@ async fn follow(counter: &Counter, plan: &Preflight) -> Result<Status, Failure> 
             else {
                 return Ok(status);
             };
-            gauge.meter.count(progress.republished.saturating_sub(plan.republished + gauge.meter.offsets()), 0);
+            scanner.meter.count(progress.republished.saturating_sub(plan.republished + scanner.meter.offsets()), 0);
             tokio::time::sleep(ASK_EVERY).await;
         }
     };
-    with_progress(&plan.run_id, &gauge, asking).await
+    with_progress(&plan.run_id, &scanner, asking).await
 }

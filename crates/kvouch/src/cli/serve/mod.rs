@@ -4,7 +4,7 @@ mod setup;
 
 use std::time::Duration;
 
-use kvouch_engine::service::Service;
+use kvouch_engine::runtime::Service;
 use kvouch_store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};

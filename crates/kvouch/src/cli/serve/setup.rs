@@ -11,7 +11,7 @@ use clap::{ArgMatches, Args, Command};
 use kvouch_core::Text;
 use kvouch_core::span::parse_positive_duration;
 use kvouch_engine::recovery::Secret;
-use kvouch_engine::service::{ClusterPlan, Plan};
+use kvouch_engine::runtime::{ClusterPlan, Plan};
 use kvouch_kafka::Cluster;
 
 use crate::cli::connect::ConnectArgs;

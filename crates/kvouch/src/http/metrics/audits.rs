@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use kvouch_core::audit::ledger::LaneReport;
+use kvouch_core::audit::continuous::LaneReport;
 use kvouch_core::finding::{Kind, Verdict};
-use kvouch_engine::service::AuditSnapshot;
+use kvouch_engine::runtime::AuditSnapshot;
 
 use super::text::{Labels, Text, count, flag};
 

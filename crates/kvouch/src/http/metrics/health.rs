@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kvouch_core::alert::Alert;
 use kvouch_engine::Clock;
 use kvouch_engine::notify::DeliveryStats;
-use kvouch_engine::service::{Snapshot, Standing};
+use kvouch_engine::runtime::{Snapshot, Standing};
 
 use super::Shown;
 use super::text::{Labels, Text, count, flag};

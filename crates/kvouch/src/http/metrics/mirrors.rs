@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use kvouch_core::copy::MirrorStatus;
+use kvouch_core::diff::MirrorStatus;
 use kvouch_core::finding::{Kind, Verdict};
-use kvouch_engine::service::MirrorSnapshot;
+use kvouch_engine::runtime::MirrorSnapshot;
 use kvouch_kafka::SessionFailures;
 
 use super::text::{Labels, Text, count, flag};

@@ -17,9 +17,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use clap::Args;
 use kvouch_core::lag::{PartitionReport, Status, TopicReport};
-use kvouch_core::visibility::LogReport;
+use kvouch_core::replicas::LogReport;
 use kvouch_engine::notify::DeliveryStats;
-use kvouch_engine::service::{Board, RecoverySnapshot, Snapshot};
+use kvouch_engine::runtime::{RecoverySnapshot, Snapshot, SnapshotCache};
 use kvouch_store::Duty;
 use tokio::sync::mpsc;
 
@@ -88,7 +88,7 @@ fn has_no_commit(report: &PartitionReport) -> bool {
 }
 
 /// The answer is sent as it is written, so a scrape of tens of megabytes holds only a few chunks at a time.
-pub(super) fn respond(board: &Board, deliveries: Vec<DeliveryStats>, options: MetricsOptions) -> Response {
+pub(super) fn respond(board: &SnapshotCache, deliveries: Vec<DeliveryStats>, options: MetricsOptions) -> Response {
     let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
     let (mut audited, mut copies, sessions) = (board.audits(), board.mirrors(), board.session_failures());
     // Figures come only from the instance that has their duty, or a sum over instances would count them several times.
@@ -146,7 +146,7 @@ pub async fn of_runs(snapshot: RecoverySnapshot) -> String {
 mod tests {
     use kvouch_core::Timestamp;
     use kvouch_core::lag::{self, GroupSample, PartitionSample, Presence};
-    use kvouch_core::visibility::{self, LogSample};
+    use kvouch_core::replicas::LogSample;
     use serde_json::json;
 
     use super::*;
@@ -168,9 +168,15 @@ mod tests {
             snapshot.lag.push(TopicReport { partitions: vec![report.partitions[0].clone(); partitions], ..report });
         }
         let partitions = vec![LogSample::default()];
-        let topic = visibility::TopicSample { at, topic: "orders".into(), topic_id: None, min_isr: None, partitions };
-        let mut findings = visibility::Findings::default();
-        visibility::Monitor::default().observe(&topic, &mut findings);
+        let topic = kvouch_core::replicas::TopicSample {
+            at,
+            topic: "orders".into(),
+            topic_id: None,
+            min_isr: None,
+            partitions,
+        };
+        let mut findings = kvouch_core::replicas::Findings::default();
+        kvouch_core::replicas::Monitor::default().observe(&topic, &mut findings);
         snapshot.logs = vec![findings.reports.remove(0); logs];
         snapshot
     }
@@ -189,7 +195,7 @@ mod tests {
                 let (shown, mut text) = (Shown::new("main", &snapshot), Text::new(sender));
                 assert_eq!(Vec::from_iter(shown.lag.iter().map(|(report, _)| &*report.group_id)), named);
                 assert_eq!(shown.logs.len(), logs.min(250_000));
-                health::write(&mut text, &[], &[shown], &[], &[], &Board::default().standing());
+                health::write(&mut text, &[], &[shown], &[], &[], &SnapshotCache::default().standing());
                 text.flush();
                 let text = String::from_utf8(chunks.try_recv().unwrap()).unwrap();
                 assert!(

@@ -2,7 +2,7 @@
 
 use kvouch_core::recovery::{Outcome, gauges};
 use kvouch_engine::Clock;
-use kvouch_engine::service::RecoverySnapshot;
+use kvouch_engine::runtime::RecoverySnapshot;
 
 use super::text::{Labels, Text, count, flag};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kvouch_core::visibility::LogReport;
+use kvouch_core::replicas::LogReport;
 
 use super::Shown;
 use super::text::{Labels, Text, count, offset};

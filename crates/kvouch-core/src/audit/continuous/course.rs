@@ -1,0 +1,178 @@
+//! What one lane holds of one partition: the entries that wait for the log, and the records that wait for an entry.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Offset;
+use crate::audit::evidence::{Claim, Dossier};
+use crate::audit::stretch::{Memory, Stretch};
+use crate::audit::witness::{Witness, Witnesses};
+use crate::log::Bounds;
+use crate::offset::{joined, meets};
+
+/// With more stretches than this waiting for a group, its lane reads on only as the group does.
+const MOST_PENDING: usize = 64;
+const MOST_RANGES: usize = 1000;
+const COMMITS_AT_EACH_END: usize = 8;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Waiting {
+    pub claim: Claim,
+    /// Whether the log may have been read without regard to it.
+    pub is_new: bool,
+    /// Where the log ended short of it, and whether that was the leader's own end and not the high watermark.
+    pub log_end: Option<(Offset, bool)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Course {
+    pub origin: Offset,
+    pub read_until: Offset,
+    /// Those that are owed, and those under an entry that waits.
+    pub stretches: Vec<Stretch>,
+    pub waiting: Vec<Waiting>,
+    /// Without claims: the commits and the earlier runs that date a gap.
+    pub dossier: Dossier,
+    /// Of the offsets that are read and not held, these were never reported, and these more than once.
+    pub waived: Vec<Range<Offset>>,
+    repeated: Vec<Range<Offset>>,
+    pub last_commit: Option<Offset>,
+}
+
+impl Course {
+    pub fn new(origin: Offset) -> Self {
+        let (stretches, waiting, dossier, waived, repeated) = Default::default();
+        Self { origin, read_until: origin, stretches, waiting, dossier, waived, repeated, last_commit: None }
+    }
+
+    pub fn admit(&mut self, new: Dossier, is_own: impl Fn(usize) -> bool, log_end: Option<Offset>, bounds: &Bounds) {
+        self.dossier.commits.extend(new.commits);
+        for claim in new.claims {
+            match claim.extent().end <= self.origin {
+                true => self.dossier.earlier.push(Witness {
+                    offsets: claim.extent(),
+                    session: claim.session,
+                    span: claim.span,
+                }),
+                false => self.waiting.push(Waiting { claim, is_new: true, log_end: None }),
+            }
+        }
+        // A client may learn its cluster only after its first receipts.
+        self.waiting.retain(|one| is_own(one.claim.session));
+        let end = log_end.unwrap_or(bounds.high_watermark);
+        for one in self.waiting.iter_mut().filter(|one| one.log_end.is_none() && one.claim.extent().end > end) {
+            // Above the watermark, it may only be on its way to the followers.
+            one.log_end = (log_end.is_some() || !one.is_new).then_some((end, log_end.is_some()));
+        }
+    }
+
+    /// How far it would read.
+    pub fn reach(&self, horizon: Offset, commit: Option<Offset>, is_log: bool, lacks_receipts: bool) -> Offset {
+        let claimed = self.waiting.iter().map(|one| one.claim.extent().end).max();
+        let is_held_up = !is_log && self.owed().filter(|one| one.memory.is_ahead).count() > MOST_PENDING;
+        let frontier = match (lacks_receipts, is_held_up) {
+            (true, _) => claimed,
+            (_, true) => claimed.max(commit),
+            _ => return horizon,
+        };
+        frontier.unwrap_or(Offset::ZERO).min(horizon)
+    }
+
+    /// The offsets to read with this tail, where their stretches must begin, and whether their content matters.
+    pub fn needs(
+        &self,
+        tail: Range<Offset>,
+        commit: Option<Offset>,
+        log_start: Offset,
+    ) -> (Vec<Range<Offset>>, Arc<[Offset]>, bool) {
+        let late = self.waiting.iter().filter(|one| one.is_new).map(|one| one.claim.extent());
+        // A commit that has come to rest inside a stretch may have skipped a part of it.
+        let resting = commit
+            .filter(|_| commit == self.last_commit)
+            .filter(|commit| self.owed().any(|one| one.offsets.start < *commit && *commit < one.offsets.end));
+        let again = late.chain(resting.map(|commit| commit..commit.plus(1)));
+        let clipped = |offsets: Range<Offset>| offsets.start.max(log_start)..offsets.end.min(tail.start);
+        let again = joined(again.map(clipped).filter(|offsets| !offsets.is_empty()).collect());
+        let held = self.stretches.iter().map(|one| one.offsets.clone()).filter(|offsets| meets(&again, offsets));
+        let all = again.iter().cloned().chain(held.clone().map(clipped)).chain([tail.clone()]);
+        let wanted = joined(all.filter(|offsets| !offsets.is_empty()).collect());
+
+        let runs = self.waiting.iter().flat_map(|one| &one.claim.runs).map(|run| run.offsets.clone());
+        let edges = runs.chain(held).chain(self.waived.iter().chain(&self.repeated).cloned());
+        let commits = self.dossier.commits.iter().map(|one| one.offsets.start).chain(commit);
+        let mut cuts: Vec<Offset> =
+            edges.flat_map(|one| [one.start, one.end]).chain(commits).chain([self.origin, tail.start]).collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+        (wanted, cuts.into(), self.waiting.iter().any(|one| one.claim.content.is_some()))
+    }
+
+    pub fn owed(&self) -> impl Iterator<Item = &Stretch> + Clone {
+        self.stretches.iter().filter(|one| one.memory.is_owed)
+    }
+
+    /// What was known of a stretch that has been read for the first time or again, in place of `old` ones.
+    pub fn memory_of(&self, stretch: &Stretch, old: &[Stretch]) -> Memory {
+        let start = stretch.offsets.start;
+        let held =
+            old.get(old.partition_point(|one| one.offsets.end <= start)).filter(|one| one.offsets.start <= start);
+        let times = match held {
+            _ if start >= self.read_until => {
+                return Memory { is_owed: stretch.standing.is_committed(), ..Memory::default() };
+            }
+            Some(held) => return held.memory,
+            None if meets(&self.waived, &stretch.offsets) => 0,
+            None => 1 + u8::from(meets(&self.repeated, &stretch.offsets)),
+        };
+        Memory { times, ..Memory::default() }
+    }
+
+    /// The offsets that the waiting entries tell of.
+    pub fn claimed(&self) -> Vec<Range<Offset>> {
+        joined(self.waiting.iter().flat_map(|one| &one.claim.runs).map(|run| run.offsets.clone()).collect())
+    }
+
+    /// Lets go of all that no later round needs.
+    pub fn prune(&mut self) {
+        let claimed = self.claimed();
+        let mut follows_one = false;
+        let done = self.stretches.extract_if(.., |one| {
+            let is_done = !one.memory.is_owed && !meets(&claimed, &one.offsets);
+            one.memory.is_apart |= std::mem::replace(&mut follows_one, is_done);
+            is_done
+        });
+        self.repeated.extend(done.filter(|one| one.memory.times > 1).map(|one| one.offsets));
+        for ranges in [&mut self.waived, &mut self.repeated] {
+            *ranges = joined(std::mem::take(ranges));
+            ranges.drain(..ranges.len().saturating_sub(MOST_RANGES));
+        }
+
+        let all = Witnesses::new(std::mem::take(&mut self.dossier.earlier));
+        let future = self.read_until..self.read_until;
+        let brackets = self.owed().map(|one| &one.offsets).chain([&future]).map(|gap| all.around(gap));
+        let mut kept: Vec<Witness> =
+            brackets.flat_map(|one| [one.before, one.after]).chain([all.first()]).flatten().cloned().collect();
+        kept.sort_unstable_by_key(|one| (one.offsets.start, one.offsets.end, one.session, one.span.until));
+        kept.dedup();
+        let reported = all.around(&future).before.map_or(Offset::ZERO, |last| last.offsets.end);
+        self.dossier.earlier = kept;
+
+        // The least is a known start. Only those past the last run date a gap.
+        let commits = &mut self.dossier.commits;
+        let least =
+            commits.iter().min_by_key(|one| one.offsets.start).filter(|one| one.offsets.start < reported).cloned();
+        commits.retain(|one| one.offsets.start >= reported);
+        commits.sort_by_key(|one| one.span.until);
+        if commits.len() > 2 * COMMITS_AT_EACH_END {
+            commits.drain(COMMITS_AT_EACH_END..commits.len() - COMMITS_AT_EACH_END);
+        }
+        commits.extend(least);
+    }
+
+    pub fn visit_sessions(&mut self, visit: &mut impl FnMut(&mut usize)) {
+        self.waiting.iter_mut().for_each(|one| visit(&mut one.claim.session));
+        self.dossier.earlier.iter_mut().chain(&mut self.dossier.commits).for_each(|one| visit(&mut one.session));
+    }
+}

@@ -1,0 +1,120 @@
+//! Takes receipts as they come, and remembers how far their topic has been read.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::HOUR_MILLIS;
+use crate::audit::Evidence;
+use crate::audit::evidence::Dossier;
+use crate::audit::receipt::Receipt;
+use crate::audit::session::{Role, Session};
+use crate::log::Period;
+use crate::{Offset, Text, Timestamp, TopicId};
+
+/// Further receipts wait in their topic until these have been judged.
+const MOST_RUNS: usize = 200_000;
+/// Twice as long as a receipt can correct a finding.
+pub(super) const MEMORY_MILLIS: i64 = 48 * HOUR_MILLIS;
+/// Entries for a partition that the topic does not seem to have wait this long for it.
+const STRAY_MILLIS: i64 = 600_000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Inbox {
+    pub evidence: Evidence,
+    source: Option<(Text, Option<TopicId>)>,
+    positions: BTreeMap<usize, Offset>,
+    /// What clients saw before this was of an earlier topic of the same name.
+    pub(super) valid_from: i64,
+}
+
+impl Inbox {
+    pub(super) fn new(topic: Text) -> Self {
+        Self {
+            evidence: Evidence::new(topic, None, Period::default()),
+            source: None,
+            positions: BTreeMap::new(),
+            valid_from: 0,
+        }
+    }
+
+    /// Names the audited cluster, and the receipts' topic with its id.
+    pub fn connect(&mut self, cluster_id: Option<String>, source: (Text, Option<TopicId>)) {
+        self.evidence.cluster_id = cluster_id;
+        if self.source.replace(source.clone()) != Some(source) {
+            self.positions.clear();
+        }
+    }
+
+    pub fn position(&self, partition: usize) -> Option<Offset> {
+        self.positions.get(&partition).copied()
+    }
+
+    /// Takes records of the receipts' topic in order, and all up to `end` if there is room. Returns how far it has got.
+    pub fn add(&mut self, partition: usize, records: Vec<(Offset, Vec<u8>)>, end: Offset) -> Offset {
+        let evidence = &mut self.evidence;
+        let refused = records.into_iter().find(|(_, bytes)| {
+            let is_full = evidence.runs >= MOST_RUNS || evidence.check().is_err();
+            if !is_full {
+                evidence.add(Receipt::parse(bytes));
+            }
+            is_full
+        });
+        *self.positions.entry(partition).insert_entry(refused.map_or(end, |(offset, _)| offset)).get()
+    }
+
+    pub(super) fn sessions(&self) -> &[Session] {
+        &self.evidence.sessions
+    }
+
+    pub(super) fn members(&self, group: &str) -> impl Iterator<Item = &Session> {
+        self.sessions()
+            .iter()
+            .filter(move |one| one.role == Role::Consumer && !one.is_foreign && *one.group_id == *group)
+    }
+
+    pub(super) fn has_claims_of(&self, group: &str) -> bool {
+        let mut claims = self.evidence.dossiers.values().flat_map(|dossier| &dossier.claims);
+        claims.any(|claim| *self.sessions()[claim.session].group_id == *group)
+    }
+
+    /// What has come for one partition.
+    pub(super) fn take(&mut self, partition: usize) -> Dossier {
+        let mut dossier = self.evidence.dossiers.remove(&(partition as u32)).unwrap_or_default();
+        dossier.claims.retain(|claim| claim.span.from >= self.valid_from);
+        dossier.commits.retain(|commit| commit.span.from >= self.valid_from);
+        dossier
+    }
+
+    /// The topic has this many partitions, and the lanes hold this many runs.
+    pub(super) fn recount(&mut self, now: Timestamp, partitions: usize, held: usize) {
+        let dossiers = &mut self.evidence.dossiers;
+        for (_, dossier) in dossiers.range_mut(partitions as u32..) {
+            dossier.claims.retain(|claim| claim.span.until.abs_diff(now.millis()) < STRAY_MILLIS as u64);
+            dossier.commits.clear();
+        }
+        dossiers.retain(|_, dossier| !dossier.claims.is_empty() || !dossier.commits.is_empty());
+        let runs = |one: &Dossier| one.commits.len() + one.claims.iter().map(|claim| claim.runs.len()).sum::<usize>();
+        self.evidence.runs = held + dossiers.values().map(runs).sum::<usize>();
+    }
+
+    /// Drops sessions that have ended long ago, unless they are cited. Returns the new index of each that stays, if any has gone.
+    pub(super) fn forget(
+        &mut self,
+        now: Timestamp,
+        is_cited: &[bool],
+        is_audited: impl Fn(&str) -> bool,
+    ) -> Option<Vec<usize>> {
+        let stays = |(index, session): (usize, &Session)| {
+            let may_matter = !session.is_foreign
+                && match session.role {
+                    Role::Consumer => is_audited(&session.group_id),
+                    Role::Producer => session.may_produce() && !session.holes(index, now.millis()).is_empty(),
+                };
+            is_cited[index]
+                || now.millis() - session.life().until < if may_matter { MEMORY_MILLIS } else { HOUR_MILLIS }
+        };
+        let stays: Vec<bool> = self.sessions().iter().enumerate().map(stays).collect();
+        (stays.contains(&false) && self.evidence.dossiers.is_empty()).then(|| self.evidence.retain_sessions(&stays))
+    }
+}

@@ -1,0 +1,163 @@
+//! How a continuous audit stands, and what its stored windows say. Every view renders these.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::windows::{Content, Row, STRAY_WINDOW, Tally};
+use super::{LOG, Ledger, group_of, subject};
+use crate::alert::Alert;
+use crate::audit::{Finding, ReceiptCounts};
+use crate::checkpoint::{self, CheckpointError};
+use crate::finding::{Counts, Kind, Verdict, Weights};
+use crate::{Text, Timestamp, words};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LaneReport {
+    /// None for the log and its producers.
+    pub group_id: Option<Text>,
+    pub tally: Tally,
+    /// Offsets that it has not looked at, since it lags.
+    pub unread: u64,
+    pub findings: Vec<Finding>,
+    since: Timestamp,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Overview {
+    pub observed_at: Timestamp,
+    /// When the counts began.
+    pub since: Timestamp,
+    /// All that was stable in the log by then has been read.
+    pub audited_until: Option<Timestamp>,
+    /// Why the last round was not whole.
+    pub problem: Option<String>,
+    pub notes: Vec<String>,
+    pub lanes: Vec<LaneReport>,
+    pub receipts: ReceiptCounts,
+    pub alerts: Vec<Alert>,
+    weights: Weights,
+}
+
+/// One window, for one group or for none.
+#[derive(Debug, Clone)]
+pub struct WindowReport {
+    pub start: Timestamp,
+    /// None for the window of records whose timestamps are out of range.
+    pub end: Option<Timestamp>,
+    pub log: Tally,
+    pub group: Option<(Text, Tally)>,
+    /// Of the log and of the group.
+    pub counts: Counts,
+    pub verdict: Verdict,
+}
+
+impl Ledger {
+    pub fn overview(&self, now: Timestamp, weights: &Weights) -> Overview {
+        let lanes = self.lanes.iter().map(|(id, lane)| LaneReport {
+            group_id: group_of(id),
+            tally: lane.settled.clone().plus(&lane.open),
+            unread: lane.unread,
+            findings: [&lane.standing[..], &lane.lasting].concat(),
+            since: lane.since,
+        });
+        let alerts = self.lanes.iter().map(|(id, lane)| (&**id, &lane.alerts)).chain([(LOG, &self.alerts)]);
+        let waits = self.audited_until.is_none().then(|| "it waits for the clients' next receipts".into());
+        Overview {
+            observed_at: now,
+            since: self.since,
+            audited_until: self.audited_until,
+            problem: self.problem.clone().map(|(_, why)| why).or(waits),
+            notes: self.notes.clone(),
+            lanes: lanes.collect(),
+            receipts: self.inbox.evidence.counts,
+            alerts: alerts.flat_map(|(id, alerts)| alerts.active(&subject(&self.topic, id), now)).collect(),
+            weights: weights.clone(),
+        }
+    }
+}
+
+impl Overview {
+    pub fn log(&self) -> Option<&LaneReport> {
+        self.lanes.iter().find(|lane| lane.group_id.is_none())
+    }
+
+    pub fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        self.lanes.iter().for_each(|lane| counts.add(&lane.tally.counts));
+        counts
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.weights.verdict(&self.counts(), self.gap().is_some())
+    }
+
+    pub fn verdict_of(&self, lane: &LaneReport) -> Verdict {
+        self.weights
+            .verdict(&lane.tally.counts, self.problem.is_some() || lane.unread > 0 || lane.tally.reported.is_none())
+    }
+
+    pub fn reason(&self) -> String {
+        let found = self.counts().found().next().map(|_| format!("found so far: {}", self.counts().in_words()));
+        let said: Vec<String> = self.gap().into_iter().chain(found).collect();
+        if said.is_empty() { "nothing is amiss in what has been audited".into() } else { said.join("; ") }
+    }
+
+    fn gap(&self) -> Option<String> {
+        let lagging = self.lanes.iter().filter(|lane| lane.unread > 0).filter_map(|lane| lane.group_id.as_ref());
+        let lagging = lagging.clone().next().map(|_| format!("records wait for group {}", words::list(lagging)));
+        let is_empty = self.lanes.iter().all(|lane| lane.tally.reported.is_none());
+        self.problem.clone().or(lagging).or_else(|| is_empty.then(|| "no receipt has told of a record yet".into()))
+    }
+
+    /// `rows` are all of some windows. The answer is in the order of time.
+    pub fn windows(&self, rows: Vec<Row>) -> Result<Vec<WindowReport>, CheckpointError> {
+        let mut by_start: BTreeMap<i64, (i64, BTreeMap<Text, Tally>)> = BTreeMap::new();
+        for row in rows {
+            let Content { millis, settled, open } = checkpoint::read(&row.bytes)?;
+            by_start
+                .entry(row.start_millis)
+                .or_insert((millis, BTreeMap::new()))
+                .1
+                .insert(row.lane, settled.plus(&open));
+        }
+        let mut windows = Vec::new();
+        for (start, (millis, mut groups)) in by_start {
+            let end = (start != STRAY_WINDOW).then(|| Timestamp::from_millis(start + millis));
+            let (start, log) = (Timestamp::from_millis(start), groups.remove(LOG).unwrap_or_default());
+            // What a group's lane has not read, it has yet to reach, or retention took before it did.
+            for (id, lane) in self.lanes.iter().filter_map(|lane| Some((lane.group_id.as_ref()?, lane))) {
+                if end > Some(lane.since) || (lane.unread > 0 && (end.is_none() || groups.contains_key(id))) {
+                    let tally = groups.entry(id.clone()).or_default();
+                    let unread = log.logged.saturating_sub(tally.logged);
+                    *if lane.unread > 0 { &mut tally.awaited } else { &mut tally.counts[Kind::Unknown] } += unread;
+                }
+            }
+            let alone = groups.is_empty().then_some(None);
+            windows.extend(
+                groups.into_iter().map(Some).chain(alone).map(|group| self.window(start, end, log.clone(), group)),
+            );
+        }
+        Ok(windows)
+    }
+
+    fn window(
+        &self,
+        start: Timestamp,
+        end: Option<Timestamp>,
+        log: Tally,
+        group: Option<(Text, Tally)>,
+    ) -> WindowReport {
+        let (mut counts, own) = (log.counts, group.as_ref().map(|(_, tally)| tally));
+        own.into_iter().for_each(|own| counts.add(&own.counts));
+        counts[Kind::Pending] += own.map_or(0, |own| own.awaited).max(log.awaited);
+        let is_unfinished = self.audited_until.is_none() || end > self.audited_until;
+        // The log's lane leaves no trace of replayed records but their number among those that are logged.
+        let is_unheard = self.lanes.iter().all(|lane| lane.tally.reported.is_none());
+        let is_owed =
+            is_unheard || own.is_some() || log.unclaimed + log.awaited > 0 || log.counts.found().next().is_some();
+        let is_unreported = log.logged > 0 && is_owed && own.unwrap_or(&log).reported.is_none();
+        let verdict = self.weights.verdict(&counts, is_unfinished || is_unreported);
+        WindowReport { start, end, log, group, counts, verdict }
+    }
+}

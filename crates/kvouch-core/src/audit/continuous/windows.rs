@@ -1,0 +1,183 @@
+//! The stored windows: a row for each window and lane, and what a round changes in them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::HOUR_MILLIS;
+use super::lane::Tallies;
+use super::round::WINDOW_MILLIS;
+use crate::audit::{Latency, Terms};
+use crate::checkpoint::{self, CheckpointError};
+use crate::finding::Counts;
+use crate::{Text, Timestamp};
+
+/// The one window of all records whose timestamps are too old, too far ahead, or missing.
+pub(super) const STRAY_WINDOW: i64 = 0;
+/// Windows that are older are merged into wide ones, some hours in a round.
+const NARROW_FOR_MILLIS: i64 = 48 * HOUR_MILLIS;
+const WIDE_MILLIS: i64 = HOUR_MILLIS / 4;
+const MERGED_AT_ONCE_MILLIS: i64 = 2 * HOUR_MILLIS;
+
+/// A window's start, and a lane.
+type Key = (i64, Text);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// The records that the lane has read.
+    pub logged: u64,
+    pub aborted: u64,
+    /// Acknowledgements or deliveries.
+    pub reported: Option<u64>,
+    /// Records that no producer claims, or from before a group's known start.
+    pub unclaimed: u64,
+    /// Records that will be judged once more of the log or of the receipts has been read.
+    pub awaited: u64,
+    pub counts: Counts,
+    pub latency: Latency,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, more: &Self) {
+        (self.logged, self.aborted) = (self.logged + more.logged, self.aborted + more.aborted);
+        (self.unclaimed, self.awaited) = (self.unclaimed + more.unclaimed, self.awaited + more.awaited);
+        self.reported = self.reported.into_iter().chain(more.reported).reduce(u64::saturating_add);
+        self.counts.add(&more.counts);
+        self.latency.merge(&more.latency);
+    }
+
+    pub(super) fn plus(mut self, more: &Self) -> Self {
+        self.add(more);
+        self
+    }
+}
+
+/// As it is stored. Its bytes are empty where it is to be removed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row {
+    pub start_millis: i64,
+    pub lane: Text,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Content {
+    pub millis: i64,
+    /// It only grows.
+    pub settled: Tally,
+    /// It is replaced.
+    pub open: Tally,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Windows {
+    /// As the rows have it.
+    open: BTreeMap<Key, Tally>,
+    wide_until: i64,
+    has_begun: bool,
+}
+
+/// What a round changes.
+#[derive(Debug, Default)]
+pub struct Page {
+    settled: BTreeMap<Key, Tally>,
+    open: BTreeMap<Key, Tally>,
+    /// The rows that an earlier audit of the topic has left here are dropped.
+    cleared: Vec<Range<i64>>,
+    /// Windows are wide up to its end.
+    widened: Range<i64>,
+}
+
+fn wide(start: i64) -> i64 {
+    start / WIDE_MILLIS * WIDE_MILLIS
+}
+
+impl Windows {
+    pub fn new(since: Timestamp) -> Self {
+        Self { open: BTreeMap::new(), wide_until: since.millis(), has_begun: false }
+    }
+
+    pub fn turn(&mut self, lanes: BTreeMap<Text, Tallies>, terms: &Terms) -> Page {
+        let (now, from) = (terms.now.millis(), self.wide_until);
+        let cleared = if std::mem::replace(&mut self.has_begun, true) {
+            Vec::new()
+        } else {
+            vec![STRAY_WINDOW..STRAY_WINDOW + 1, from..now + 2 * HOUR_MILLIS]
+        };
+        self.wide_until = wide(now - NARROW_FOR_MILLIS).clamp(from, from + MERGED_AT_ONCE_MILLIS);
+        let place = |start: i64| match start {
+            _ if !terms.period.holds(Some(Timestamp::from_millis(start + WINDOW_MILLIS - 1)))
+                && !terms.period.holds(Some(Timestamp::from_millis(start))) =>
+            {
+                STRAY_WINDOW
+            }
+            _ if start < self.wide_until => wide(start),
+            _ => start,
+        };
+        let gather = |tallies: &mut dyn Iterator<Item = (i64, &Text, &Tally)>| {
+            let mut all: BTreeMap<Key, Tally> = BTreeMap::new();
+            tallies.for_each(|(start, lane, tally)| all.entry((start, lane.clone())).or_default().add(tally));
+            all
+        };
+        let of_lanes = |part: fn(&Tallies) -> &BTreeMap<i64, Tally>| {
+            gather(
+                &mut lanes
+                    .iter()
+                    .flat_map(|(lane, tallies)| part(tallies).iter().map(move |(start, tally)| (*start, lane, tally)))
+                    .map(|(start, lane, tally)| (place(start), lane, tally)),
+            )
+        };
+        let (settled, open) = (of_lanes(|lane| &lane.settled), of_lanes(|lane| &lane.open));
+        let widened = from..self.wide_until;
+        let moved = |start: i64| if widened.contains(&start) { wide(start) } else { start };
+        let before = gather(&mut self.open.iter().map(|((start, lane), tally)| (moved(*start), lane, tally)));
+        let changed = before.keys().chain(open.keys()).filter(|key| before.get(key) != open.get(key));
+        let changed = changed.map(|key| (key.clone(), open.get(key).cloned().unwrap_or_default())).collect();
+        self.open = open;
+        Page { settled, open: changed, cleared, widened }
+    }
+}
+
+impl Page {
+    /// The starts of the rows that it must be given.
+    pub fn needs(&self) -> Vec<Range<i64>> {
+        let touched = self.settled.keys().chain(self.open.keys()).map(|(start, _)| *start..*start + 1);
+        let mut all: Vec<Range<i64>> =
+            touched.chain(self.cleared.iter().chain([&self.widened]).cloned()).filter(|one| !one.is_empty()).collect();
+        all.sort_unstable_by_key(|one| one.start);
+        all.dedup_by(|later, earlier| {
+            let is_near = later.start <= earlier.end + WIDE_MILLIS;
+            earlier.end = if is_near { earlier.end.max(later.end) } else { earlier.end };
+            is_near
+        });
+        all
+    }
+
+    /// Returns the rows to store.
+    pub fn apply(&self, stored: Vec<Row>) -> Result<Vec<Row>, CheckpointError> {
+        let (mut rows, mut removed): (BTreeMap<Key, Content>, _) = (BTreeMap::new(), BTreeMap::new());
+        for Row { start_millis: start, lane, bytes } in stored {
+            let key = (start, lane.clone());
+            let is_touched = self.settled.contains_key(&key) || self.open.contains_key(&key);
+            let is_cleared = self.cleared.iter().any(|starts| starts.contains(&start));
+            if is_cleared || self.widened.contains(&start) {
+                removed.insert(key, Vec::new());
+            }
+            if !is_cleared && (is_touched || self.widened.contains(&start)) {
+                let old: Content = checkpoint::read(&bytes)?;
+                let row =
+                    rows.entry((if self.widened.contains(&start) { wide(start) } else { start }, lane)).or_default();
+                row.settled.add(&old.settled);
+                row.open.add(&old.open);
+            }
+        }
+        self.settled.iter().for_each(|(key, tally)| rows.entry(key.clone()).or_default().settled.add(tally));
+        self.open.iter().for_each(|(key, tally)| rows.entry(key.clone()).or_default().open = tally.clone());
+        for (key, mut content) in rows {
+            content.millis = if key.0 < self.widened.end { WIDE_MILLIS } else { WINDOW_MILLIS };
+            removed.insert(key, checkpoint::to_bytes(&content));
+        }
+        Ok(removed.into_iter().map(|((start_millis, lane), bytes)| Row { start_millis, lane, bytes }).collect())
+    }
+}

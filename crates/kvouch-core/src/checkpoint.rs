@@ -1,0 +1,29 @@
+//! A monitor's memory as bytes, in parts that can be stored one by one.
+//!
+//! The bytes follow the layout of the history types. A change to any of those needs a new [`VERSION`], and a reader for
+//! the old one: the parts hold firing alerts, which must not be lost or sent again.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub const VERSION: u32 = 1;
+
+/// Its bytes are empty where there is nothing to remember under its key any more.
+pub type Part = (String, Vec<u8>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is damaged: {0}")]
+pub struct CheckpointError(#[from] postcard::Error);
+
+pub fn part(prefix: &str, name: &str, state: Option<&impl Serialize>) -> Part {
+    (format!("{prefix}{name}"), state.map(to_bytes).unwrap_or_default())
+}
+
+pub fn to_bytes(state: &impl Serialize) -> Vec<u8> {
+    // Writing to a vector fails only for a sequence of unknown length, which none of our types has.
+    postcard::to_allocvec(state).unwrap_or_default()
+}
+
+pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CheckpointError> {
+    Ok(postcard::from_bytes(bytes)?)
+}

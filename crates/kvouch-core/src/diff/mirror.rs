@@ -1,0 +1,311 @@
+//! Follows one mirror over time: carries each comparison on from the last, and raises its alerts.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Finding, Log, Outcome, Progress, Side, Sides};
+use crate::alert::{self, Alert, AlertKind, Alerts, Complaint, Gate, Severity, Signal, Subject};
+use crate::checkpoint::{self, CheckpointError};
+use crate::finding::{Counts, Kind, Verdict, Weights};
+use crate::{Offset, Text, Timestamp, TopicId, words};
+
+/// Of one comparison's findings. The counts cover all.
+const MOST_TOLD: usize = 1000;
+const MOST_SHOWN: usize = 20;
+/// With more stretches of records waiting than this, a comparison settles nothing, and the next starts where it did.
+const MOST_OPEN: usize = 100_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MirrorStatus {
+    CaughtUp,
+    Copying,
+    Stalled,
+    Unknown,
+}
+
+impl MirrorStatus {
+    pub const ALL: [Self; 4] = [Self::CaughtUp, Self::Copying, Self::Stalled, Self::Unknown];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CaughtUp => "caught_up",
+            Self::Copying => "copying",
+            Self::Stalled => "stalled",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MirrorReport {
+    pub observed_at: Timestamp,
+    pub status: MirrorStatus,
+    pub verdict: Verdict,
+    pub reason: String,
+    /// When the counts began.
+    pub since: Option<Timestamp>,
+    pub verified: u64,
+    /// The findings that last. Records that may yet be copied are not among them.
+    pub totals: Counts,
+    /// Records that wait for their copies, and offsets that have not been read yet.
+    pub waiting: Option<u64>,
+    /// How long the oldest of them has waited.
+    pub delay_seconds: Option<f64>,
+    /// Where the copy has stalled, and then the latest that last.
+    pub findings: Vec<Finding>,
+    pub alerts: Vec<Alert>,
+}
+
+impl MirrorReport {
+    /// What is left of this report once it is too old to trust.
+    pub fn gone_stale(&self, why: String) -> Self {
+        let verdict = self.verdict.max(Verdict::Inconclusive);
+        Self { status: MirrorStatus::Unknown, verdict, reason: why, waiting: None, delay_seconds: None, ..self.clone() }
+    }
+}
+
+/// What one comparison adds.
+pub struct News {
+    pub report: MirrorReport,
+    /// The alerts that fired or resolved.
+    pub alerts: Vec<Alert>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Mirror {
+    /// Each topic's name and id.
+    topics: Sides<(Text, Option<TopicId>)>,
+    progress: Progress,
+    since: Option<Timestamp>,
+    verified: u64,
+    totals: Counts,
+    latest: Vec<Finding>,
+    unreadable_since: Option<Timestamp>,
+    alerts: Alerts,
+}
+
+/// One comparison's findings, sorted out.
+#[derive(Default)]
+struct Page {
+    lasting: Vec<Finding>,
+    lasting_counts: Counts,
+    stalls: Vec<Finding>,
+    waiting: u64,
+    delay_seconds: f64,
+}
+
+impl Mirror {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        checkpoint::to_bytes(self)
+    }
+
+    /// Whether a comparison has been made. The first reads both logs whole.
+    pub fn has_begun(&self) -> bool {
+        self.since.is_some()
+    }
+
+    pub fn restore(bytes: &[u8]) -> Result<Self, CheckpointError> {
+        checkpoint::read(bytes)
+    }
+
+    /// What the next comparison starts from. Where a topic has been replaced or truncated, that is its beginning.
+    pub fn prepare(
+        &mut self,
+        now: Timestamp,
+        topics: Sides<(Text, Option<TopicId>)>,
+        logs: &Sides<Vec<Log>>,
+    ) -> &Progress {
+        let end = |side: Side, partition: usize| {
+            logs[side].get(partition)?.bounds.as_ref().ok().map(|bounds| bounds.high_watermark)
+        };
+        let is_cut = |side, (partition, read): (usize, Offset)| {
+            partition >= logs[side].len() || end(side, partition).is_some_and(|end| end < read)
+        };
+        let truncated = self
+            .progress
+            .source
+            .iter()
+            .map(|ledger| ledger.read_until)
+            .enumerate()
+            .any(|one| is_cut(Side::Source, one))
+            || self.progress.target.iter().copied().enumerate().any(|one| is_cut(Side::Target, one));
+        if topics != self.topics || truncated {
+            *self = Self { topics, alerts: std::mem::take(&mut self.alerts), ..Self::default() };
+        }
+        if !self.progress.source.is_empty() {
+            self.note_ends(now, logs);
+        }
+        &self.progress
+    }
+
+    /// Takes the comparison that was made at `now` of `logs`, or the reason why there is none.
+    pub fn observe(
+        &mut self,
+        subject: &Subject,
+        now: Timestamp,
+        grace_seconds: f64,
+        weights: &Weights,
+        compared: Result<(Outcome, &Sides<Vec<Log>>), String>,
+    ) -> News {
+        let (page, problem) = match compared {
+            Ok((mut outcome, logs)) => (self.settle(now, &mut outcome, logs), outcome.problems.into_iter().next()),
+            Err(why) => (Page::default(), Some(why)),
+        };
+        let mut alerts = Vec::new();
+        let worst = page.lasting_counts.found().map(|(kind, _)| weights.of(kind)).max();
+        if let Some(worst) = worst.filter(|worst| *worst > Verdict::Holds) {
+            let blamed = || page.lasting.iter().filter(|finding| weights.of(finding.kind) == worst);
+            let first = blamed()
+                .next()
+                .map(|one| format!(", first {} of the {}: {}", one.range, one.side.name(), one.reason()));
+            let reason = format!(
+                "the copy of {} has {}{}",
+                self.topics.source.0,
+                page.lasting_counts.in_words(),
+                first.unwrap_or_default()
+            );
+            let severity = if worst == Verdict::Violated { Severity::Page } else { Severity::Ticket };
+            let complaint = Complaint::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
+            alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, complaint));
+        }
+        alerts.extend(self.alerts.lapse(subject, AlertKind::CopyDiffers, now));
+
+        let stall = page.stalls.first().map(|first| {
+            let (partition, waited) = (first.range.partition, words::duration(page.delay_seconds));
+            format!(
+                "on partition {partition} of {}, {}; the oldest record has waited {waited}",
+                self.topics.source.0,
+                first.reason()
+            )
+        });
+        let signal = match &stall {
+            Some(reason) => Signal::Bad(
+                Complaint::new(Severity::Page, reason.clone(), &[])
+                    .with_ranges(page.stalls.iter().map(|one| one.range)),
+            ),
+            None if problem.is_some() => Signal::Unknown,
+            None => Signal::Good,
+        };
+        let stalled_since = self.alerts.firing(AlertKind::MirrorStalled).map(|(since, _)| since);
+        let ending = match stalled_since.and_then(|since| self.alerts.loss_since(since)) {
+            Some(loss) => (alert::Outcome::Vanished, format!("nothing is overdue any more, but {}", loss.reason)),
+            None => (alert::Outcome::Recovered, "no record is overdue".into()),
+        };
+        let gate = Gate::open(grace_seconds);
+        alerts.extend(self.alerts.judge(subject, AlertKind::MirrorStalled, now, signal, gate, || ending));
+
+        self.unreadable_since = problem.as_ref().map(|_| self.unreadable_since.unwrap_or(now).min(now));
+        let signal = match (&problem, self.unreadable_since) {
+            (Some(why), Some(since)) if now.seconds_since(since) >= grace_seconds => {
+                Signal::Bad(Complaint::new(Severity::Page, format!("the copy can't be checked: {why}"), &[]))
+            }
+            (Some(_), _) => Signal::Borderline,
+            (None, _) => Signal::Good,
+        };
+        let ending = || (alert::Outcome::Recovered, "the copy is checked again".into());
+        alerts.extend(self.alerts.judge(subject, AlertKind::MirrorUnreadable, now, signal, gate, ending));
+        News { report: self.report(subject, now, weights, &page, stall, problem), alerts, findings: page.lasting }
+    }
+
+    /// The report while no comparison has been made, or the last is too old.
+    pub fn unchecked(&self, subject: &Subject, now: Timestamp, weights: &Weights, why: String) -> MirrorReport {
+        self.report(subject, now, weights, &Page::default(), None, Some(why))
+    }
+
+    /// Ends the alerts of a mirror that is no longer watched.
+    pub fn retire(&mut self, subject: &Subject, now: Timestamp) -> Vec<Alert> {
+        self.alerts.retire(subject, now, "the mirror is no longer watched")
+    }
+
+    fn note_ends(&mut self, now: Timestamp, logs: &Sides<Vec<Log>>) {
+        self.progress.source.resize_with(logs.source.len(), Arc::default);
+        self.progress.target.resize(logs.target.len(), Offset::ZERO);
+        for (ledger, log) in self.progress.source.iter_mut().zip(&logs.source) {
+            log.bounds.iter().for_each(|bounds| Arc::make_mut(ledger).observe(now, bounds));
+        }
+    }
+
+    fn settle(&mut self, now: Timestamp, outcome: &mut Outcome, logs: &Sides<Vec<Log>>) -> Page {
+        let before = self.progress.clone();
+        self.note_ends(now, logs);
+        let (mut page, mut open) = (Page::default(), 0);
+        for ((ledger, reached), log) in self.progress.source.iter_mut().zip(&outcome.reached.source).zip(&logs.source) {
+            let (Some(reached), Ok(bounds)) = (reached, &log.bounds) else { continue };
+            Arc::make_mut(ledger).turn_page(*reached);
+            page.waiting +=
+                ledger.owed(bounds.high_watermark).iter().map(|range| range.end.past(range.start)).sum::<u64>();
+        }
+        for finding in outcome.findings.by_ref().filter(|finding| finding.cause != Some(Cause::Unreadable)) {
+            open += usize::from(finding.is_open());
+            let ledger =
+                self.progress.source.get_mut(finding.range.partition as usize).filter(|_| finding.side == Side::Source);
+            if let Some(ledger) = ledger.map(Arc::make_mut) {
+                if open <= MOST_OPEN {
+                    ledger.enter(&finding);
+                }
+                if finding.is_open() && finding.cause != Some(Cause::CopiedUncommitted) {
+                    page.waiting += finding.count;
+                    page.delay_seconds =
+                        page.delay_seconds.max(ledger.waited(now, finding.range.from, finding.first_at).1);
+                }
+            }
+            if finding.cause == Some(Cause::Stalled) && page.stalls.len() < MOST_SHOWN {
+                page.stalls.push(finding);
+            } else if !finding.is_open() {
+                page.lasting_counts[finding.kind] += finding.count;
+                page.lasting.extend((page.lasting.len() < MOST_TOLD).then_some(finding));
+            }
+        }
+        if open > MOST_OPEN {
+            self.progress = before;
+            return Page { lasting: Vec::new(), lasting_counts: Counts::default(), ..page };
+        }
+        self.progress.source.iter_mut().for_each(|ledger| Arc::make_mut(ledger).tidy());
+        for (until, reached) in self.progress.target.iter_mut().zip(&outcome.reached.target) {
+            *until = reached.map_or(*until, |reached| reached.end.max(*until));
+        }
+        self.progress.records_move |= outcome.records_move;
+        self.since.get_or_insert(now);
+        self.verified += outcome.verified;
+        self.totals.add(&page.lasting_counts);
+        self.latest.splice(..0, page.lasting.iter().take(MOST_SHOWN).copied());
+        self.latest.truncate(MOST_SHOWN);
+        page
+    }
+
+    fn report(
+        &self,
+        subject: &Subject,
+        now: Timestamp,
+        weights: &Weights,
+        page: &Page,
+        stall: Option<String>,
+        problem: Option<String>,
+    ) -> MirrorReport {
+        let is_known = problem.is_none();
+        let mut counts = self.totals;
+        counts[Kind::Missing] += u64::from(stall.is_some());
+        let found = self.totals.found().next().map(|_| format!("found so far: {}", self.totals.in_words()));
+        let (status, state) = match (stall, problem) {
+            (Some(stall), _) => (MirrorStatus::Stalled, stall),
+            (None, Some(problem)) => (MirrorStatus::Unknown, problem),
+            _ if page.waiting > 0 => (MirrorStatus::Copying, "no record is overdue".into()),
+            _ => (MirrorStatus::CaughtUp, "no record waits".into()),
+        };
+        MirrorReport {
+            observed_at: now,
+            status,
+            verdict: weights.verdict(&counts, !is_known),
+            reason: [state].into_iter().chain(found).collect::<Vec<_>>().join("; "),
+            since: self.since,
+            verified: self.verified,
+            totals: self.totals,
+            waiting: is_known.then_some(page.waiting),
+            delay_seconds: is_known.then_some(page.delay_seconds),
+            findings: page.stalls.iter().chain(&self.latest).copied().collect(),
+            alerts: self.alerts.active(subject, now),
+        }
+    }
+}

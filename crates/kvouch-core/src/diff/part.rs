@@ -1,0 +1,117 @@
+//! What is to be read of one partition on one side, and what reading it has shown.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::digest::Digest;
+use super::ledger::Ledger;
+use super::windows::joined;
+use super::{Log, Side};
+use crate::finding::Census;
+use crate::lag::Commit;
+use crate::log::{Bounds, Read};
+use crate::{Offset, Text, Timestamp};
+
+pub(super) struct Part {
+    pub bounds: Bounds,
+    /// Only the source is read past its last stable offset, since a mirror may have copied what lies there.
+    pub offsets: Range<Offset>,
+    /// The offsets that were to be compared, and have been deleted.
+    pub gone: Vec<Range<Offset>>,
+    pub first_at: Option<Timestamp>,
+    pub commit: Commit,
+    pub ledger: Option<Arc<Ledger>>,
+    pub failure: Option<Text>,
+    /// Set where it or a partition that it depends on has failed.
+    pub left_out: bool,
+    pub digest: Option<Digest>,
+    pub census: Census,
+    /// The committed records that the current round has taken.
+    pub taken: u64,
+}
+
+impl Part {
+    /// An earlier comparison leaves a `ledger` of the source's partition, and `accounted_until` for the target's.
+    pub fn new(side: Side, log: Log, ledger: Option<Arc<Ledger>>, accounted_until: Option<Offset>) -> Self {
+        let nothing = Bounds { start: Offset::ZERO, last_stable: Offset::ZERO, high_watermark: Offset::ZERO };
+        let bounds = log.bounds.clone().unwrap_or(nothing);
+        let end = if side == Side::Source { bounds.high_watermark } else { bounds.last_stable };
+        let open_from = ledger.as_ref().and_then(|ledger| ledger.open(end).map(|range| range.start).min());
+        let base = open_from.or(accounted_until).unwrap_or(Offset::ZERO);
+        let start = base.max(bounds.start).max(log.read_from).min(end);
+        let mut gone =
+            ledger.as_ref().map_or_else(|| Vec::from([base..bounds.start]), |ledger| ledger.owed(bounds.start));
+        gone.retain(|range| !range.is_empty());
+        Self {
+            bounds,
+            offsets: start..end,
+            gone,
+            first_at: log.first_at,
+            commit: log.commit,
+            ledger,
+            failure: log.bounds.err(),
+            left_out: false,
+            digest: None,
+            census: Census::default(),
+            taken: 0,
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.offsets.end.past(self.offsets.start)
+    }
+
+    pub fn gone_offsets(&self) -> u64 {
+        self.gone.iter().map(|range| range.end.past(range.start)).sum()
+    }
+
+    pub fn decided(&self) -> Range<Offset> {
+        self.offsets.start..self.offsets.end.min(self.bounds.last_stable)
+    }
+
+    pub fn undecided(&self) -> Range<Offset> {
+        self.offsets.start.max(self.bounds.last_stable)..self.offsets.end
+    }
+
+    /// The offsets that are not settled.
+    pub fn open(&self) -> Vec<Range<Offset>> {
+        let clipped = |range: Range<Offset>| range.start.max(self.offsets.start)..range.end;
+        match &self.ledger {
+            Some(ledger) => joined(ledger.open(self.offsets.end).map(clipped).collect()),
+            None => Vec::from([self.offsets.clone()]),
+        }
+    }
+
+    /// Ends the reading once this many open offsets are covered. Returns whether that leaves any out.
+    pub fn stop_after(&mut self, mut offsets: u64) -> bool {
+        for range in self.open() {
+            let size = range.end.past(range.start);
+            if size > offsets {
+                self.offsets.end = range.start.plus(offsets);
+                return true;
+            }
+            offsets -= size;
+        }
+        false
+    }
+
+    /// Divides ranges at the last stable offset.
+    pub fn reads(&self, partition: usize, ranges: Vec<Range<Offset>>) -> impl Iterator<Item = Read> + use<> {
+        let stable = self.bounds.last_stable;
+        let halves = move |range: Range<Offset>| {
+            [(range.start..range.end.min(stable), false), (range.start.max(stable)..range.end, true)]
+        };
+        let reads = ranges.into_iter().flat_map(halves).filter(|(offsets, _)| !offsets.is_empty());
+        reads.map(move |(offsets, undecided)| Read { partition, offsets, undecided })
+    }
+
+    /// Where a group would go on reading. On the source, one that has not committed has read nothing.
+    pub fn position(&self, side: Side) -> Option<Offset> {
+        match side {
+            Side::Source => self.commit.position(self.bounds.start),
+            Side::Target => {
+                self.commit.offset().filter(|commit| (self.bounds.start..=self.bounds.high_watermark).contains(commit))
+            }
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! What a join learns: which record is the copy of which, and which records have no counterpart.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::collect::{Class, Entry, Filter};
+use super::order::Pair;
+use super::{Side, Sides};
+use crate::log::Period;
+use crate::spill::{Sorter, Spill};
+use crate::{Offset, Timestamp};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Fault {
+    /// A record of the source that the target lacks.
+    Uncopied,
+    Undecided,
+    CopiedUndecided,
+    Altered,
+    CopiedLate,
+    Skipped,
+    ReadAgain,
+    /// A further copy of a record.
+    Surplus,
+    CopyOfAborted,
+    /// A record of the target with an identity that is copied, and other content.
+    Impostor,
+    /// A record of the target whose source was not found.
+    Stray,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub side: Side,
+    pub partition: u32,
+    pub fault: Fault,
+    pub offset: Offset,
+    pub at: Option<Timestamp>,
+    pub bytes: u32,
+    pub gap: u16,
+}
+
+/// How well a pairing is known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Certainty {
+    /// The copy may be that of another record with the same content.
+    OneOfTwins,
+    /// It shows how far the copy has got, though not its order.
+    Reached,
+    Exact,
+}
+
+/// How far the copy of one source partition has got.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Reach {
+    /// The last record that is surely copied.
+    pub passed: Option<Offset>,
+    /// The last record that may be, and the first that the group would read on the target.
+    pub furthest: Option<Offset>,
+    pub resumes_at: Option<Offset>,
+}
+
+pub(super) type Firsts = HashMap<(u32, u32), Sides<Offset>>;
+
+fn note_first(firsts: &mut Firsts, partitions: (u32, u32), source: Offset, target: Offset) {
+    let first = firsts.entry(partitions).or_insert(Sides { source, target });
+    *first = Sides { source: first.source.min(source), target: first.target.min(target) };
+}
+
+pub(super) struct Trace {
+    pub marks: Sorter<Mark>,
+    pub pairs: Sorter<Pair>,
+    pub reach: Vec<Reach>,
+    /// For each source and target partition, the first offsets that are paired.
+    pub firsts: Firsts,
+    /// The same, among records that have as many copies as there are of them.
+    pub sure_firsts: Firsts,
+    /// For each partition, where an earlier round has found the part of the log to begin that both sides have.
+    pub heads: Sides<Vec<Option<Offset>>>,
+    /// Whether some record and its twins have more or fewer copies than there are of them.
+    pub has_odd_twins: bool,
+    pub strays: Filter,
+    pub oldest_stray: Option<Option<Timestamp>>,
+    pub paired: u64,
+    pub moved: u64,
+    pub restamped: u64,
+    /// The target's records that a replay wrote there, and those of them that stand in for a copy.
+    pub replayed: u64,
+    pub filled: u64,
+    /// Whether the source holds one identity more than once.
+    pub has_twins: bool,
+    period: Period,
+    /// Empty without a cut-over.
+    commits: Sides<Vec<Option<Offset>>>,
+}
+
+impl Trace {
+    pub fn new(spill: &Spill, partitions: usize, period: Period, commits: Sides<Vec<Option<Offset>>>) -> Self {
+        Self {
+            marks: spill.sorter(),
+            pairs: spill.sorter(),
+            reach: vec![Reach::default(); partitions],
+            firsts: HashMap::default(),
+            sure_firsts: HashMap::default(),
+            heads: Sides::default(),
+            has_odd_twins: false,
+            strays: Filter::default(),
+            oldest_stray: None,
+            paired: 0,
+            moved: 0,
+            restamped: 0,
+            replayed: 0,
+            filled: 0,
+            has_twins: false,
+            period,
+            commits,
+        }
+    }
+
+    pub fn in_period(&self, entry: &Entry) -> bool {
+        self.period.holds(entry.at)
+    }
+
+    /// Whether the group would read this record of the target.
+    pub fn is_unread(&self, target: &Entry) -> bool {
+        self.commit(Side::Target, target.partition).is_some_and(|commit| target.offset >= commit)
+    }
+
+    /// Passes over a record outside the period.
+    pub fn mark_source(&mut self, entry: &Entry, fault: Fault) {
+        if self.in_period(entry) {
+            self.mark(Side::Source, entry, fault);
+        }
+    }
+
+    /// A record of the source that no copy was left for.
+    pub fn uncopied(&mut self, source: &Entry) {
+        match source.class {
+            Class::Committed => self.mark_source(source, Fault::Uncopied),
+            Class::Undecided => self.mark_source(source, Fault::Undecided),
+            _ => {}
+        }
+    }
+
+    pub fn stray(&mut self, target: &Entry) {
+        self.seek(target);
+        self.mark(Side::Target, target, Fault::Stray);
+    }
+
+    /// Its source may be among the records that this round has not read.
+    pub fn seek(&mut self, target: &Entry) {
+        self.strays.insert(target.identity);
+        self.oldest_stray = Some(self.oldest_stray.map_or(target.at, |oldest| oldest.min(target.at)));
+    }
+
+    pub fn is_in_head(&self, side: Side, entry: &Entry) -> bool {
+        self.heads[side].get(entry.partition as usize).is_some_and(|head| Some(entry.offset) < *head)
+    }
+
+    pub fn landmark(&mut self, source: &Entry, target: &Entry) {
+        note_first(&mut self.sure_firsts, (source.partition, target.partition), source.offset, target.offset);
+    }
+
+    pub fn mark(&mut self, side: Side, entry: &Entry, fault: Fault) {
+        let Entry { partition, offset, at, bytes, gap, .. } = *entry;
+        self.marks.push(Mark { side, partition, fault, offset, at, bytes, gap });
+    }
+
+    /// `unread` says whether the group would read any copy of the record.
+    pub fn pair(&mut self, source: &Entry, target: &Entry, certainty: Certainty, unread: bool) {
+        match source.class {
+            Class::GivenUp => return self.mark_source(source, Fault::CopiedLate),
+            Class::Undecided => self.mark_source(source, Fault::CopiedUndecided),
+            _ => {}
+        }
+        self.paired += 1;
+        self.moved += u64::from(source.partition != target.partition);
+        self.restamped += u64::from(source.at != target.at);
+        if source.content != target.content {
+            self.seek(target);
+            self.mark_source(source, Fault::Altered);
+        }
+        self.judge_cut_over(source, target, unread);
+        let pair = Pair {
+            partitions: (source.partition, target.partition),
+            source: source.offset,
+            target: target.offset,
+            gaps: (source.gap, target.gap),
+            in_period: self.in_period(source),
+        };
+        self.place(pair, certainty, unread);
+    }
+
+    /// A replay has made up for a copy. That says nothing of the mirror: how far it has got, or what it keeps.
+    pub fn fill(&mut self, source: &Entry, replayed: &Entry) {
+        self.filled += 1;
+        self.judge_cut_over(source, replayed, self.is_unread(replayed));
+    }
+
+    /// Whatever the period, since commits are nearly always in the last minutes.
+    fn judge_cut_over(&mut self, source: &Entry, target: &Entry, unread: bool) {
+        let commits = self.commit(Side::Source, source.partition).zip(self.commit(Side::Target, target.partition));
+        match commits.map(|(commit, _)| (source.offset >= commit, unread)) {
+            Some((true, false)) => self.mark(Side::Source, source, Fault::Skipped),
+            Some((false, true)) => self.mark(Side::Source, source, Fault::ReadAgain),
+            _ => {}
+        }
+    }
+
+    /// A pair that is known from equal windows.
+    pub fn anchor(&mut self, partition: u32, Sides { source, target }: Sides<Offset>) {
+        let unread = self.commit(Side::Target, partition).is_some_and(|commit| target >= commit);
+        let pair = Pair { partitions: (partition, partition), source, target, gaps: (0, 0), in_period: true };
+        self.place(pair, Certainty::Exact, unread);
+    }
+
+    fn place(&mut self, pair: Pair, certainty: Certainty, unread: bool) {
+        let (source, target) = (pair.source, pair.target);
+        note_first(&mut self.firsts, pair.partitions, source, target);
+        let reach = &mut self.reach[pair.partitions.0 as usize];
+        reach.furthest = reach.furthest.max(Some(source));
+        if unread {
+            reach.resumes_at = Some(reach.resumes_at.map_or(source, |first| first.min(source)));
+        }
+        if certainty >= Certainty::Reached {
+            reach.passed = reach.passed.max(Some(source));
+        }
+        if certainty == Certainty::Exact {
+            self.pairs.push(pair);
+        }
+    }
+
+    fn commit(&self, side: Side, partition: u32) -> Option<Offset> {
+        *self.commits[side].get(partition as usize)?
+    }
+}

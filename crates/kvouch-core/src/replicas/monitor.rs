@@ -1,0 +1,223 @@
+//! Keeps the history of one cluster's partitions, and raises one alert of a kind for each topic.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::diagnosis::{Patient, Symptom};
+use super::history::LogHistory;
+use super::{LogReport, Status, TopicSample};
+use crate::alert::{Alert, AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal, Subject};
+use crate::checkpoint::{self, CheckpointError, Part};
+use crate::lag::Loss;
+use crate::{Text, Timestamp, TopicId, words};
+
+const TOPIC_KEY: &str = "replicas:";
+const PATIENCE_SECONDS: f64 = 300.0;
+/// With default settings a leader drops a slow follower within 45 s, and the watermark moves again by itself.
+const FROZEN_PAGE_SECONDS: f64 = 60.0;
+/// No broker keeps a transaction open this long, unless it was set otherwise.
+const STUCK_PAGE_SECONDS: f64 = 16.0 * 60.0;
+
+const RULES: [(AlertKind, Severity); 6] = [
+    (AlertKind::PartitionOffline, Severity::Page),
+    (AlertKind::UnderMinIsr, Severity::Page),
+    (AlertKind::WatermarkFrozen, Severity::Page),
+    (AlertKind::TransactionStuck, Severity::Page),
+    (AlertKind::UnderReplicated, Severity::Ticket),
+    (AlertKind::IsrFlapping, Severity::Ticket),
+];
+
+#[derive(Debug, Clone, Default)]
+pub struct Findings {
+    pub reports: Vec<LogReport>,
+    /// The alerts that fired or resolved.
+    pub alerts: Vec<Alert>,
+    pub losses: Vec<Loss>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct TopicHistory {
+    topic_id: Option<TopicId>,
+    observed_at: Option<Timestamp>,
+    /// In the order of the sample's partitions, which a topic can only add to.
+    partitions: Vec<LogHistory>,
+    alerts: Alerts,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Monitor {
+    topics: HashMap<Text, TopicHistory>,
+}
+
+impl Monitor {
+    pub fn observe(&mut self, topic: &TopicSample, findings: &mut Findings) {
+        let (now, history) = (topic.at, self.topics.entry(topic.topic.clone()).or_default());
+        if history.topic_id != topic.topic_id {
+            (history.topic_id, history.partitions) = (topic.topic_id.clone(), Vec::new());
+        }
+        history.observed_at = Some(now);
+        history.partitions.resize_with(topic.partitions.len(), LogHistory::default);
+        let subject = Subject { group_id: None, topic: Some(topic.topic.clone()) };
+        let mut ailing: Vec<(i32, &LogHistory, Vec<Symptom>)> = Vec::new();
+        for (sample, history) in topic.partitions.iter().zip(&mut history.partitions) {
+            history.observe(now, sample);
+            let (report, symptoms) = Patient { topic, sample, history }.examine();
+            findings.reports.push(report);
+            ailing.extend((!symptoms.is_empty()).then_some((sample.partition, &*history, symptoms)));
+        }
+        let has =
+            |statuses: &[Status]| ailing.iter().flat_map(|one| &one.2).any(|symptom| statuses.contains(&symptom.0));
+        for (kind, severity) in RULES {
+            let raised = ailing
+                .iter()
+                .filter_map(|(partition, history, symptoms)| Some((*partition, raises(kind, now, history, symptoms)?)));
+            let signal = match complaint(severity, raised.collect()) {
+                Some(complaint) => Signal::Bad(complaint),
+                None if kind == AlertKind::PartitionOffline => Signal::Good,
+                None if has(&[Status::Offline]) => Signal::Unknown,
+                None if kind == AlertKind::UnderMinIsr
+                    && topic.min_isr.is_none()
+                    && has(&[Status::UnderReplicated]) =>
+                {
+                    Signal::Unknown
+                }
+                None if matches!(kind, AlertKind::WatermarkFrozen | AlertKind::TransactionStuck)
+                    && has(&[Status::Unknown]) =>
+                {
+                    Signal::Unknown
+                }
+                None if kind == AlertKind::WatermarkFrozen && has(&[Status::FrozenWatermark]) => Signal::Borderline,
+                None if kind == AlertKind::TransactionStuck && has(&[Status::StuckTransaction]) => Signal::Borderline,
+                None => Signal::Good,
+            };
+            let ending = || (Outcome::Recovered, "no partition of the topic is affected any more".into());
+            findings.alerts.extend(history.alerts.judge(
+                &subject,
+                kind,
+                now,
+                signal,
+                Gate::open(PATIENCE_SECONDS),
+                ending,
+            ));
+        }
+
+        let cuts = ailing.iter().filter_map(|(_, history, symptoms)| {
+            let setback = history.setback.as_deref().filter(|setback| setback.at == now && setback.truncated)?;
+            Some((
+                setback,
+                symptoms.iter().find(|symptom| matches!(symptom.0, Status::Truncated | Status::TailTruncated))?,
+            ))
+        });
+        let (kind, cuts): (_, Vec<_>) = (AlertKind::LogTruncated, cuts.collect());
+        let severity =
+            if cuts.iter().any(|(setback, _)| setback.was_visible) { Severity::Page } else { Severity::Ticket };
+        match complaint(severity, cuts.iter().map(|(setback, symptom)| (setback.range.partition, *symptom)).collect()) {
+            Some(complaint) => {
+                let ranges = cuts.iter().map(|(setback, _)| setback.range);
+                findings.losses.extend(ranges.clone().map(|range| Loss {
+                    kind,
+                    subject: subject.clone(),
+                    at: now,
+                    range,
+                }));
+                findings.alerts.extend(history.alerts.announce(&subject, kind, now, complaint.with_ranges(ranges)));
+            }
+            None => findings.alerts.extend(history.alerts.lapse(&subject, kind, now)),
+        }
+    }
+
+    /// Winds down the topics that a sweep at `now`, which reached the cluster, did not find.
+    pub fn forget_missing(&mut self, now: Timestamp, findings: &mut Findings) {
+        self.topics.retain(|topic, history| {
+            if history.observed_at == Some(now) {
+                return true;
+            }
+            let subject = Subject { group_id: None, topic: Some(topic.clone()) };
+            for (kind, _) in RULES {
+                let ending =
+                    || (Outcome::Vanished, "not put right: the topic is gone, or may no longer be described".into());
+                findings.alerts.extend(history.alerts.judge(
+                    &subject,
+                    kind,
+                    now,
+                    Signal::Good,
+                    Gate::open(0.0),
+                    ending,
+                ));
+            }
+            findings.alerts.extend(history.alerts.lapse(&subject, AlertKind::LogTruncated, now));
+            !history.alerts.is_quiet()
+        });
+    }
+
+    /// The key of each checkpoint that the monitor's history falls into.
+    pub fn checkpoint_keys(&self) -> impl Iterator<Item = String> {
+        self.topics.keys().map(|topic| Self::key_of(topic))
+    }
+
+    pub fn key_of(topic: &str) -> String {
+        format!("{TOPIC_KEY}{topic}")
+    }
+
+    /// None where the monitor has nothing under this key.
+    pub fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
+        self.topics.get(key.strip_prefix(TOPIC_KEY)?).map(checkpoint::to_bytes)
+    }
+
+    /// All that is remembered.
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        self.topics.keys().map(|topic| self.part(topic))
+    }
+
+    pub fn part(&self, topic: &str) -> Part {
+        checkpoint::part(TOPIC_KEY, topic, self.topics.get(topic))
+    }
+
+    /// Takes a part back. One of another monitor's is passed over.
+    pub fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
+        if let Some(topic) = key.strip_prefix(TOPIC_KEY) {
+            self.topics.insert(topic.into(), checkpoint::read(bytes)?);
+        }
+        Ok(())
+    }
+
+    /// The alerts that are pending or firing.
+    pub fn active_alerts(&self, now: Timestamp) -> Vec<Alert> {
+        let of_topic = |(topic, history): (&Text, &TopicHistory)| {
+            history.alerts.active(&Subject { group_id: None, topic: Some(topic.clone()) }, now)
+        };
+        self.topics.iter().flat_map(of_topic).collect()
+    }
+}
+
+/// The symptom that raises this kind of alert, if it has lasted long enough.
+fn raises<'a>(kind: AlertKind, now: Timestamp, history: &LogHistory, symptoms: &'a [Symptom]) -> Option<&'a Symptom> {
+    let lasted =
+        |since: Option<Timestamp>, seconds: f64| since.is_some_and(|since| now.seconds_since(since) >= seconds);
+    symptoms.iter().find(|symptom| match (kind, symptom.0) {
+        (AlertKind::PartitionOffline, Status::Offline)
+        | (AlertKind::UnderMinIsr, Status::UnderMinIsr)
+        | (AlertKind::TransactionStuck, Status::HangingTransaction)
+        | (AlertKind::IsrFlapping, Status::IsrFlapping) => true,
+        // Too few in-sync replicas freeze the watermark too, and that is one incident.
+        (AlertKind::WatermarkFrozen, Status::FrozenWatermark) => {
+            symptoms[0].0 != Status::UnderMinIsr && lasted(history.watermark_held_since, FROZEN_PAGE_SECONDS)
+        }
+        (AlertKind::TransactionStuck, Status::StuckTransaction) => {
+            lasted(history.stable_held_since, STUCK_PAGE_SECONDS)
+        }
+        (AlertKind::UnderReplicated, Status::UnderReplicated | Status::AtMinIsr) => {
+            lasted(history.under_replicated_since, PATIENCE_SECONDS)
+        }
+        _ => false,
+    })
+}
+
+fn complaint(severity: Severity, raised: Vec<(i32, &Symptom)>) -> Option<Complaint> {
+    let (first, (_, text)) = raised.first()?;
+    let partitions: Vec<i32> = raised.iter().map(|one| one.0).collect();
+    let others = Some(&partitions[1..])
+        .filter(|others| !others.is_empty())
+        .map(|others| format!("; also {}", words::partitions(others)));
+    Some(Complaint::new(severity, format!("partition {first}: {text}{}", others.unwrap_or_default()), &partitions))
+}

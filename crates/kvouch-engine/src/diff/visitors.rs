@@ -1,0 +1,125 @@
+//! Hashes records for the rules, which never see a key or a value.
+
+use std::sync::Arc;
+
+use kvouch_core::diff::{Collector, Digest, Prints};
+use kvouch_core::field::Field;
+use kvouch_core::pattern::Pattern;
+use kvouch_core::recovery::replay::headers::is_ours;
+use kvouch_kafka::Visitor;
+use kvouch_kafka::records::Record;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
+
+use crate::errand::{Portable, Purpose};
+use crate::scan::replay_of;
+
+/// What makes two records the same, beyond their keys and values.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Likeness {
+    event_id: Option<Field>,
+    /// The headers that are compared. Tracers and replay tools add their own, so none is by default.
+    headers: Vec<Pattern>,
+}
+
+impl Likeness {
+    pub fn new(event_id: Option<Field>, headers: Vec<Pattern>) -> Self {
+        Self { event_id, headers }
+    }
+
+    fn has_headers(&self) -> bool {
+        !self.headers.is_empty() || matches!(self.event_id, Some(Field::Header(_)))
+    }
+
+    /// 0 for a record with none of those that are compared.
+    fn hash_headers(&self, record: &Record<'_>) -> u64 {
+        let is_compared = |(name, _): &(&[u8], Option<&[u8]>)| {
+            let name = String::from_utf8_lossy(name);
+            matches!(&self.event_id, Some(Field::Header(id)) if *id == name)
+                || self.headers.iter().any(|one| one.matches(&name))
+        };
+        record
+            .headers()
+            .filter(|header| !is_ours(header.0) && is_compared(header))
+            .fold(0, |hash, (name, value)| chain(chain(hash, Some(name)), value))
+    }
+}
+
+/// XXH3-128. One library is faster on short inputs, and the other uses the widest vectors that the processor has.
+#[inline(always)]
+fn hash(bytes: &[u8]) -> u128 {
+    if bytes.len() <= 240 { xxh3_128(bytes) } else { XxHash3_128::oneshot(bytes) }
+}
+
+/// Null and empty differ, and so do the same bytes divided otherwise.
+#[inline]
+fn chain(before: u64, bytes: Option<&[u8]>) -> u64 {
+    let own = bytes.map_or(1, |bytes| hash(bytes) as u64);
+    xxh3_64(&(u128::from(before) << 64 | u128::from(own)).to_le_bytes())
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Surveying {
+    pub digest: Digest,
+    with_headers: Option<Arc<Likeness>>,
+}
+
+impl Surveying {
+    pub fn new(digest: Digest, likeness: Arc<Likeness>) -> Self {
+        Self { digest, with_headers: Some(likeness).filter(|likeness| likeness.has_headers()) }
+    }
+}
+
+impl Portable for Surveying {
+    const PURPOSE: Purpose = Purpose::Survey;
+}
+
+impl Visitor for Surveying {
+    /// A client may encode a length with more bytes than it needs. Its window is then unequal, and the join finds it equal.
+    #[inline]
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
+        if aborted {
+            return;
+        }
+        let mut print = hash(record.content);
+        if let Some(likeness) = &self.with_headers {
+            print = xxh3_128_with_seed(&print.to_le_bytes(), likeness.hash_headers(record));
+        }
+        self.digest.add(record.offset, record.timestamp, print);
+    }
+}
+
+pub(super) struct Collecting {
+    pub collector: Collector,
+    likeness: Arc<Likeness>,
+    by_key: bool,
+}
+
+impl Collecting {
+    pub fn new(collector: Collector, likeness: Arc<Likeness>, by_key: bool) -> Self {
+        Self { collector, likeness, by_key }
+    }
+}
+
+impl Visitor for Collecting {
+    #[inline]
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
+        let prints = || {
+            let headers = if self.likeness.has_headers() { self.likeness.hash_headers(record) } else { 0 };
+            let content = chain(chain(headers, record.key), record.value);
+            let identity = match &self.likeness.event_id {
+                _ if self.by_key => record.key.map(xxh3_64),
+                Some(field) => field.bytes(record.key, record.value, record.headers()).map(|id| xxh3_64(&id)),
+                None => None,
+            };
+            let (identity, tombstone) = (identity.unwrap_or(content), record.value.is_none());
+            Prints { identity, content, tombstone, replay: replay_of(record) }
+        };
+        self.collector.add(record.offset, record.timestamp, record.bytes, aborted, prints);
+    }
+
+    fn rest(&mut self) {
+        self.collector.rest();
+    }
+}
