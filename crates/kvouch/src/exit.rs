@@ -8,7 +8,7 @@ use kvouch_core::finding;
 use kvouch_core::lag::Verdict;
 use kvouch_engine::diff::CopyError;
 
-use crate::output::printable;
+use crate::display::printable;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {

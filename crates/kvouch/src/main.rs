@@ -1,12 +1,30 @@
 //! kvouch answers, with evidence, whether a Kafka pipeline is well.
 
+mod alert;
 mod allocator;
+mod app;
+mod audit;
+mod backtest;
 mod cli;
 mod config;
+mod console;
+mod diff;
+mod display;
+mod doctor;
 mod exit;
+mod flags;
 mod http;
+mod lag;
 mod logging;
-mod output;
+mod metrics;
+mod notify;
+mod recovery;
+mod replicas;
+mod serve;
+mod signals;
+mod store;
+mod trail;
+mod watch;
 
 use std::process::ExitCode;
 

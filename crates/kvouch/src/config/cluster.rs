@@ -9,9 +9,7 @@ use kvouch_kafka::{Address, Properties, PropertyError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Config;
 use super::value::{Interval, List, Secret, Value};
-use crate::exit::Failure;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -45,11 +43,12 @@ impl ClusterConfig {
         self.addresses().iter().any(|one| given.is_some_and(|given| given.contains(one)))
     }
 
-    pub fn properties(&self, config: &Config) -> Result<Properties, PropertyError> {
+    /// `config` is the path of the file that this section is in.
+    pub fn properties(&self, config: &Path) -> Result<Properties, PropertyError> {
         let mut properties = Properties::default();
-        let (file, folder) = (config.path.display(), config.path.parent().unwrap_or(Path::new("")));
+        let (file, folder) = (config.display(), config.parent().unwrap_or(Path::new("")));
         if let Some(path) = &self.properties_file {
-            properties.add_file(&config.beside(&path.value))?;
+            properties.add_file(&folder.join(&path.value))?;
         }
         for (name, value) in &self.properties {
             properties.add(name, value.value.reveal(), format!("{file}:{}:{}", value.line, value.column), Some(folder));
@@ -61,12 +60,13 @@ impl ClusterConfig {
         Ok(properties)
     }
 
-    pub(super) fn registry(&self, config: &Config) -> Option<Result<Registry, Failure>> {
+    /// An error comes with the value that is at fault.
+    pub fn registry(&self) -> Option<Result<Registry, (&Value<String>, String)>> {
         let RegistryConfig { url, username, password } = self.schema_registry.as_ref()?;
         let login = username
             .as_ref()
             .map(|name| (name.value.clone(), password.as_ref().map_or("", |secret| secret.value.reveal()).into()));
-        Some(Registry::new(&url.value, login).map_err(|why| config.refuse(url, why)))
+        Some(Registry::new(&url.value, login).map_err(|why| (url, why)))
     }
 
     pub fn timeout(&self) -> Option<Duration> {

@@ -3,43 +3,12 @@
 use std::io::Read;
 use std::path::Path;
 
-use kvouch_core::words;
+use kvouch_core::{text, words};
 use serde_saphyr::Error;
 
-use super::Config;
 use crate::exit::Failure;
 
 const LARGEST_FILE: usize = 4 << 20;
-
-impl Config {
-    pub fn load(path: &Path) -> Result<Self, Failure> {
-        let config: Option<Self> = read_yaml(path)?;
-        let config = Self { path: path.into(), ..config.unwrap_or_default() };
-        config.check_references(path)?;
-        config.check_mirrors()?;
-        config.check_audits()?;
-        config.check_recovery()?;
-        config.deadline_queries(None)?;
-        Ok(config)
-    }
-
-    fn check_references(&self, path: &Path) -> Result<(), Failure> {
-        for pattern in self.slas.iter().filter_map(|sla| sla.cluster.as_ref()).filter(|_| !self.clusters.is_empty()) {
-            if !self.clusters.keys().any(|name| pattern.value.matches(name)) {
-                let message = format!(
-                    "{}:{}:{}: there is no cluster `{}`",
-                    path.display(),
-                    pattern.line,
-                    pattern.column,
-                    pattern.value
-                );
-                let names: Vec<&str> = self.clusters.keys().map(String::as_str).collect();
-                return Err(Failure::bad_input(message).hint(suggest(&pattern.value.to_string(), &names)));
-            }
-        }
-        Ok(())
-    }
-}
 
 /// None for a file without a document.
 pub fn read_yaml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>, Failure> {
@@ -59,14 +28,7 @@ pub fn read_text(path: &Path, largest: usize) -> std::io::Result<String> {
     if bytes.len() > largest {
         return Err(std::io::Error::other(format!("it is larger than {} MiB", largest >> 20)));
     }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    match text.find(['\u{fffd}', '\0']).filter(|_| malformed || text.contains('\0')) {
-        Some(at) => Err(std::io::Error::other(format!(
-            "line {} is not UTF-8: save the file as UTF-8",
-            text[..at].matches('\n').count() + 1
-        ))),
-        None => Ok(text.into_owned()),
-    }
+    Ok(text::decode(&bytes).map_err(std::io::Error::other)?.into_owned())
 }
 
 fn explain(path: &Path, error: &Error) -> Failure {
@@ -83,7 +45,7 @@ fn explain(path: &Path, error: &Error) -> Failure {
     failure(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause))
 }
 
-fn suggest(given: &str, known: &[&str]) -> String {
+pub fn suggest(given: &str, known: &[&str]) -> String {
     let likeness = |known: &&str| strsim::jaro_winkler(&given.to_lowercase().replace(['-', '.'], "_"), known);
     match known
         .iter()

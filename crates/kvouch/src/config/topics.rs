@@ -5,15 +5,14 @@ use kvouch_engine::recovery::RecordFields;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::value::Value;
-use super::{Config, get};
+use super::value::{Value, get};
 
 /// Where a record keeps its fields: key, header:NAME or value:/json/pointer.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TopicFields {
     /// What identifies an event, so that a copy with other content is found to be altered.
-    event_id: Option<Value<Field>>,
+    pub event_id: Option<Value<Field>>,
     /// What a contract's `event_types` are matched with.
     event_type: Option<Value<Field>>,
     /// What a contract's `business_scope` is matched with. Only its keyed hash is kept.
@@ -21,17 +20,11 @@ pub struct TopicFields {
 }
 
 impl TopicFields {
-    pub(super) fn all(&self) -> RecordFields {
+    pub fn all(&self) -> RecordFields {
         RecordFields {
             event_id: get(&self.event_id),
             event_type: get(&self.event_type),
             business_key: get(&self.business_key),
         }
-    }
-}
-
-impl Config {
-    pub fn event_id(&self, topic: &str) -> Option<Field> {
-        get(&self.topics.get(topic)?.event_id)
     }
 }

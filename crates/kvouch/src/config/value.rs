@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -73,6 +74,15 @@ impl FromText for Share {
     fn from_text(text: &str) -> Result<Self, String> {
         let share = text.trim().parse().ok().filter(|share| *share > 0.0 && *share <= 1.0).map(Self);
         share.ok_or_else(|| format!("{text:?} is not a share: write a number above 0 and at most 1, as in 0.75"))
+    }
+}
+
+impl FromText for SocketAddr {
+    fn from_text(text: &str) -> Result<Self, String> {
+        // As in other servers, a port alone means every address.
+        let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+        let address = whole.to_socket_addrs().ok().and_then(|found| found.min_by_key(Self::is_ipv6));
+        address.ok_or_else(|| format!("{text:?} is not an address to listen on: write HOST:PORT, as in 127.0.0.1:9380"))
     }
 }
 

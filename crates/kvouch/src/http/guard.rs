@@ -1,5 +1,6 @@
 //! Who may ask, and how much.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -12,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use subtle::ConstantTimeEq;
 
-use super::{Problem, Site};
+use super::problem::Problem;
 
 const LARGEST_BODY: usize = 1 << 20;
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
@@ -30,7 +31,7 @@ pub enum Access {
 
 /// What a request may do.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Session {
+pub struct Session {
     r#type: &'static str,
     /// Whether the server has tokens.
     needs_token: bool,
@@ -61,21 +62,20 @@ impl Access {
     }
 }
 
-pub(super) async fn session(State(site): State<Site>, headers: HeaderMap) -> Json<Session> {
-    let mut session = site.rules().access.session(&headers);
+pub async fn session(State(access): State<Arc<Access>>, headers: HeaderMap) -> Json<Session> {
+    let mut session = access.session(&headers);
     // A browser names no origin when a page reads from its own server, though it would for a write.
     session.may_write &= session.needs_token || !headers.contains_key("sec-fetch-site");
     Json(session)
 }
 
-pub(super) async fn check_token(State(site): State<Site>, request: Request, next: Next) -> Result<Response, Problem> {
-    let rules = site.rules();
-    let Session { signed_in, may_write, .. } = rules.access.session(request.headers());
+pub async fn check_token(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response, Problem> {
+    let Session { signed_in, may_write, .. } = access.session(request.headers());
     if !signed_in {
         return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid token as Authorization: Bearer TOKEN"));
     }
     if !may_write && !request.method().is_safe() {
-        let why = match rules.access {
+        let why = match *access {
             Access::Tokens { .. } => "this needs a write token",
             Access::Loopback => "a web page needs a write token for this",
             Access::Public => "this needs a write token, and none is set",
@@ -85,7 +85,7 @@ pub(super) async fn check_token(State(site): State<Site>, request: Request, next
     Ok(next.run(request).await)
 }
 
-pub(super) async fn set_limits(request: Request, next: Next) -> Response {
+pub async fn set_limits(request: Request, next: Next) -> Response {
     let is_slow = ["/api/v1/recoveries", "/api/v1/dry-runs"].iter().any(|path| request.uri().path().starts_with(path));
     let longest = if is_slow { LONGEST_RECOVERY_REQUEST } else { LONGEST_REQUEST };
     let too_large = || {

@@ -1,6 +1,5 @@
 //! Accepts connections, with or without TLS, and bounds how many there are and how long they last.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,14 +12,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{ServerConfig, crypto};
 
-use super::Site;
-use crate::config::{PathPrefix, read_text};
-
-const LARGEST_PEM: usize = 4 << 20;
 const MOST_CONNECTIONS: usize = 256;
 const LARGEST_HEAD: usize = 64 << 10;
 /// For a TLS handshake, and for the head of a request. It also ends a connection that is idle.
@@ -29,8 +21,9 @@ const HEAD_TIME: Duration = Duration::from_secs(30);
 const CONNECTION_LIFE: Duration = Duration::from_secs(300);
 const LAST_ANSWER: Duration = Duration::from_secs(330);
 
-pub async fn serve(listener: TcpListener, site: Site, prefix: PathPrefix) {
-    let (router, slots) = (site.router(&prefix), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+/// `tls` is asked for each connection, since a reload may bring a new certificate.
+pub async fn serve(listener: TcpListener, router: Router, tls: impl Fn() -> Option<TlsAcceptor>) {
+    let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
@@ -41,7 +34,7 @@ pub async fn serve(listener: TcpListener, site: Site, prefix: PathPrefix) {
             }
         };
         stream.set_nodelay(true).ok();
-        let (router, tls) = (router.clone(), site.rules().tls.clone());
+        let (router, tls) = (router.clone(), tls());
         tokio::spawn(async move {
             match tls {
                 None => converse(stream, router).await,
@@ -65,22 +58,4 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, 
         connection.as_mut().graceful_shutdown();
         timeout(LAST_ANSWER, connection).await.ok();
     }
-}
-
-/// Fails with a message that names the file, and never quotes it.
-pub fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, String> {
-    let read = |path: &Path| {
-        read_text(path, LARGEST_PEM).map(String::into_bytes).map_err(|error| format!("{}: {error}", path.display()))
-    };
-    let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(&read(certificate)?).map(Result::ok).collect();
-    let chain = chain
-        .filter(|chain| !chain.is_empty())
-        .ok_or_else(|| format!("{}: it holds no PEM certificate", certificate.display()))?;
-    let private = PrivateKeyDer::from_pem_slice(&read(key)?)
-        .map_err(|_| format!("{}: it holds no unencrypted PEM key", key.display()))?;
-    let config = ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
-        .map_err(|error| format!("{} and {} can't be used together: {error}", certificate.display(), key.display()))?;
-    Ok(Arc::new(config).into())
 }

@@ -1,171 +1,122 @@
-//! The OpenAPI document, made from the very types that the routes read and write.
+//! The OpenAPI document, made from the types that the routes read and write.
 
-use axum::Json;
-use kvouch_core::recovery::replay::Preflight;
-use kvouch_core::recovery::{ContractFile, DryRun, Status};
-use kvouch_engine::recovery::{Checklist, Ingested, Order, ReplayOrder, Sealed};
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::Problem;
-use super::api::{HistoryQuery, LagQuery, NowQuery, Page, PastQuery};
-use super::audits::WindowQuery;
-use super::guard::Session;
-use super::records::RecordsQuery;
-use super::recoveries::{DecisionQuery, LogQuery, RunQuery, StatusQuery};
-use crate::output::{
-    AlertJson, AuditFinding, AuditJson, DecisionJson, EventJson, FindingJson, LagJson, LogJson, MirrorJson, PointJson,
-    RecordsJson, StoredWindowJson, Typed, WatchedJson,
-};
+use super::list::Page;
+use super::problem::Problem;
 
-#[derive(JsonSchema)]
-struct NoQuery {}
+type Content = fn(&mut SchemaGenerator) -> Value;
 
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[expect(dead_code, reason = "the trail is served as it was stored; this only describes it")]
-enum TrailEntry<'a> {
-    Lag(Box<LagJson<'a>>),
-    Alert(AlertJson<'a>),
-    Event(EventJson<'a>),
-    Finding(FindingJson<'a>),
-    AuditFinding(AuditFinding<'a>),
+const TEXT: Content = |_| json!({ "text/plain": {} });
+
+/// What a route takes and answers.
+pub struct Operation {
+    summary: &'static str,
+    query: Option<fn() -> Schema>,
+    body: Option<(&'static str, Content)>,
+    /// By status.
+    responses: Vec<(&'static str, &'static str, Option<Content>)>,
 }
 
-pub(super) async fn document() -> Json<Value> {
+pub struct Declared {
+    /// As the router has it.
+    pub path: &'static str,
+    pub method: &'static str,
+    pub operation: Operation,
+    pub needs_token: bool,
+}
+
+impl Operation {
+    pub fn new(summary: &'static str) -> Self {
+        let responses = vec![("default", "An error", Some(json_content::<Problem> as Content))];
+        Self { summary, query: None, body: None, responses }
+    }
+
+    pub fn query<Q: JsonSchema>(self) -> Self {
+        Self { query: Some(|| schemars::schema_for!(Q)), ..self }
+    }
+
+    pub fn body<T: JsonSchema>(self, description: &'static str) -> Self {
+        Self { body: Some((description, json_content::<T>)), ..self }
+    }
+
+    pub fn text_body(self, description: &'static str) -> Self {
+        Self { body: Some((description, TEXT)), ..self }
+    }
+
+    pub fn answers<T: JsonSchema>(mut self) -> Self {
+        self.responses.push(("200", "The answer", Some(json_content::<T>)));
+        self
+    }
+
+    pub fn lists<T: JsonSchema>(self) -> Self {
+        self.answers::<Page<'_, T>>()
+    }
+
+    pub fn answers_text(mut self) -> Self {
+        self.responses.push(("200", "Text", Some(TEXT)));
+        self
+    }
+
+    /// An answer whose body needs no description.
+    pub fn status(mut self, status: &'static str, description: &'static str) -> Self {
+        self.responses.push((status, description, None));
+        self
+    }
+
+    fn describe(&self, schemas: &mut SchemaGenerator) -> Value {
+        let parameters = self.query.map(|schema| query_parameters(schema().as_value())).unwrap_or_default();
+        let mut described = json!({ "summary": self.summary, "parameters": parameters });
+        if let Some((description, content)) = self.body {
+            described["requestBody"] = json!({ "description": description, "content": content(schemas) });
+        }
+        for (status, description, content) in &self.responses {
+            described["responses"][status]["description"] = json!(description);
+            if let Some(content) = content {
+                described["responses"][status]["content"] = content(schemas);
+            }
+        }
+        described
+    }
+}
+
+pub fn document(routes: &[Declared]) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-    let mut schemas = settings.for_serialize().into_generator();
-    let text = |summary: &str| json!({ "summary": summary, "responses": { "200": { "description": "Text", "content": { "text/plain": {} } } } });
-    let (mut alive, mut ready) =
-        (text("Whether the process runs"), text("Whether each cluster has had its first sweep"));
-    (alive["security"], ready["security"], ready["responses"]["503"]) =
-        (json!([]), json!([]), json!({ "description": "Not yet" }));
-    let file = |summary: &str| json!({ "summary": summary, "security": [], "responses": { "200": { "description": "The file" } } });
-    let mut paths = json!({
-        "/": { "get": file("The web page") },
-        "/page/{path}": {
-            "get": file("One of the web page's files"),
-            "parameters": [{ "name": "path", "in": "path", "required": true, "schema": { "type": "string" } }],
-        },
-        "/api/v1/session": { "get": operation::<NoQuery, Session>(&mut schemas, "What this request may do. It needs no token") },
-        "/api/v1/records": { "get": operation::<RecordsQuery, RecordsJson>(&mut schemas, "One window's records, their findings, and a contract for them") },
-        "/api/v1/clusters": list::<NoQuery, WatchedJson<'_>>(&mut schemas, "The clusters that are watched"),
-        "/api/v1/lag": list::<LagQuery, LagJson<'_>>(&mut schemas, "The latest report for each group and topic"),
-        "/api/v1/partitions": list::<NowQuery, LogJson<'_>>(&mut schemas, "The latest report on each partition's replicas"),
-        "/api/v1/mirrors": list::<NowQuery, MirrorJson<'_>>(&mut schemas, "The latest report on each mirror"),
-        "/api/v1/audits": list::<NowQuery, AuditJson<'_>>(&mut schemas, "How each continuous audit stands"),
-        "/api/v1/windows": list::<WindowQuery, StoredWindowJson<'_>>(&mut schemas, "One audit's windows, oldest first"),
-        "/api/v1/alerts": list::<NowQuery, AlertJson<'_>>(&mut schemas, "The alerts that are pending or firing"),
-        "/api/v1/history": list::<HistoryQuery, PointJson<'_>>(&mut schemas, "One group and topic over time"),
-        "/api/v1/trail": list::<PastQuery, TrailEntry<'_>>(&mut schemas, "Past lag reports, alerts, lasting events and findings, oldest first"),
-        "/api/v1/reload": { "post": {
-            "summary": "Read the config again. It needs a write token, and a bad file leaves the old one in force",
-            "responses": { "204": { "description": "The new config is in force" }, "default": body::<Problem>(&mut schemas, "An error") },
-        } },
-        "/metrics": { "get": text("Metrics for Prometheus") },
-        "/healthz": { "get": alive },
-        "/readyz": { "get": ready },
-    });
-    add_recoveries(&mut paths, &mut schemas);
-    Json(json!({
+    let (mut schemas, mut paths) = (settings.for_serialize().into_generator(), json!({}));
+    for Declared { path, method, operation, needs_token } in routes {
+        let path = path.replace("{*", "{");
+        let item = &mut paths[&path];
+        item[method] = operation.describe(&mut schemas);
+        if !needs_token {
+            item[method]["security"] = json!([]);
+        }
+        let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        item["parameters"] = names
+            .map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }))
+            .collect();
+    }
+    json!({
         "openapi": "3.1.0",
         "info": { "title": "kvouch", "version": env!("CARGO_PKG_VERSION"), "license": { "name": "Apache-2.0", "identifier": "Apache-2.0" } },
         "security": [{ "token": [] }, {}],
         "paths": paths,
         "components": { "schemas": schemas.take_definitions(true), "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } } },
-    }))
+    })
 }
 
-fn add_recoveries(paths: &mut Value, schemas: &mut SchemaGenerator) {
-    let contract = body::<ContractFile>(schemas, "A contract");
-    let order = body::<Order>(schemas, "What to do");
-    let lines = json!({ "description": "JSON Lines, or lines of a log", "content": { "text/plain": {} } });
-    paths["/api/v1/recoveries"] = list::<NowQuery, Typed<Status>>(schemas, "The recovery runs, as of the last poll");
-    let routes = [
-        (
-            "dry-runs",
-            "post",
-            operation::<NoQuery, Typed<DryRun>>(schemas, "Make a contract's dry run"),
-            Some(contract.clone()),
-        ),
-        ("recoveries", "post", operation::<RunQuery, Typed<Status>>(schemas, "Start a run"), Some(contract)),
-        ("recoveries/{run}", "get", operation::<StatusQuery, Typed<Status>>(schemas, "How a run stands now"), None),
-        (
-            "recoveries/{run}/replay",
-            "post",
-            operation::<NoQuery, Typed<Preflight>>(schemas, "Make the preflight, and perhaps begin the replay"),
-            Some(body::<ReplayOrder>(schemas, "What may be done")),
-        ),
-        (
-            "recoveries/{run}/verdict",
-            "post",
-            operation::<RunQuery, Sealed>(schemas, "Run its checks, and give a verdict with its evidence"),
-            None,
-        ),
-        (
-            "recoveries/{run}/evidence",
-            "get",
-            operation::<NoQuery, Sealed>(schemas, "The evidence of its last verdict"),
-            None,
-        ),
-        (
-            "recoveries/{run}/checklist",
-            "get",
-            operation::<NoQuery, Typed<Checklist>>(schemas, "How its definition of done stands now. No check is run"),
-            None,
-        ),
-        (
-            "recoveries/{run}/decisions",
-            "get",
-            operation::<LogQuery, Page<'_, DecisionJson<'_>>>(schemas, "Its decisions, in the order of their records"),
-            None,
-        ),
-        (
-            "recoveries/{run}/actions",
-            "post",
-            operation::<NoQuery, Typed<Status>>(schemas, "Assign, except, stop, resume or close"),
-            Some(order),
-        ),
-        (
-            "decisions",
-            "post",
-            operation::<DecisionQuery, Typed<Ingested>>(
-                schemas,
-                "Store decisions. The answer names the lines that were rejected",
-            ),
-            Some(lines),
-        ),
-    ];
-    for (route, method, mut operation, body) in routes {
-        body.into_iter().for_each(|body| operation["requestBody"] = body);
-        let path = &mut paths[format!("/api/v1/{route}")];
-        path[method] = operation;
-        if route.contains("{run}") {
-            path["parameters"] =
-                json!([{ "name": "run", "in": "path", "required": true, "schema": { "type": "string" } }]);
-        }
-    }
-}
-
-fn list<Q: JsonSchema, T: JsonSchema>(schemas: &mut SchemaGenerator, summary: &str) -> Value {
-    json!({ "get": operation::<Q, Page<'_, T>>(schemas, summary) })
-}
-
-fn operation<Q: JsonSchema, T: JsonSchema>(schemas: &mut SchemaGenerator, summary: &str) -> Value {
-    let query = schemars::schema_for!(Q).to_value();
+fn query_parameters(query: &Value) -> Vec<Value> {
     let parameter = |(name, schema): (&String, &Value)| {
         let required = query["required"].as_array().is_some_and(|names| names.iter().any(|one| one == name));
         // A parameter is left out, never null.
         let kind = if schema["type"].is_array() { &schema["type"][0] } else { &schema["type"] };
         json!({ "name": name, "in": "query", "required": required, "description": schema["description"], "schema": { "type": kind } })
     };
-    let parameters: Vec<Value> = query["properties"].as_object().into_iter().flatten().map(parameter).collect();
-    let responses = json!({ "200": body::<T>(schemas, "The answer"), "default": body::<Problem>(schemas, "An error") });
-    json!({ "summary": summary, "parameters": parameters, "responses": responses })
+    query["properties"].as_object().into_iter().flatten().map(parameter).collect()
 }
 
-fn body<T: JsonSchema>(schemas: &mut SchemaGenerator, description: &str) -> Value {
-    json!({ "description": description, "content": { "application/json": { "schema": T::json_schema(schemas) } } })
+fn json_content<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Value {
+    json!({ "application/json": { "schema": T::json_schema(schemas) } })
 }

@@ -4,7 +4,9 @@ use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::Problem;
+use super::openapi::Operation;
+use super::problem::Problem;
+use super::routes::{RouteState, Routes};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -15,11 +17,19 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 #[exclude = "*.d.ts"]
 struct Files;
 
-pub(super) async fn index() -> Result<Response, Problem> {
+pub fn routes<S: RouteState>() -> Routes<S> {
+    Routes::default().get("/", index, Operation::new("The web page").status("200", "The file")).get(
+        "/page/{*path}",
+        file,
+        Operation::new("One of the web page's files").status("200", "The file"),
+    )
+}
+
+async fn index() -> Result<Response, Problem> {
     respond("index.html")
 }
 
-pub(super) async fn file(Path(path): Path<String>) -> Result<Response, Problem> {
+async fn file(Path(path): Path<String>) -> Result<Response, Problem> {
     respond(&path)
 }
 

@@ -6,21 +6,21 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Problem;
+use super::problem::Problem;
 
 const USUAL_LIMIT: usize = 100;
 const GREATEST_LIMIT: usize = 1000;
 
-pub(super) fn limit(asked: Option<usize>) -> Result<usize, Problem> {
+pub fn limit(asked: Option<usize>) -> Result<usize, Problem> {
     let limit = Some(asked.unwrap_or(USUAL_LIMIT)).filter(|limit| (1..=GREATEST_LIMIT).contains(limit));
     limit.ok_or_else(|| Problem::bad_request(format!("limit must be from 1 to {GREATEST_LIMIT}")))
 }
 
-pub(super) fn encode(key: &impl Serialize) -> Option<String> {
+pub fn encode(key: &impl Serialize) -> Option<String> {
     serde_json::to_vec(key).ok().map(|json| BASE64_URL_SAFE_NO_PAD.encode(json))
 }
 
-pub(super) fn decode<K: DeserializeOwned>(cursor: Option<&str>) -> Result<Option<K>, Problem> {
+pub fn decode<K: DeserializeOwned>(cursor: Option<&str>) -> Result<Option<K>, Problem> {
     let key = |cursor| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
     cursor
         .map(|cursor| key(cursor).ok_or_else(|| Problem::bad_request("cursor is not the `next` of an earlier page")))
@@ -28,10 +28,10 @@ pub(super) fn decode<K: DeserializeOwned>(cursor: Option<&str>) -> Result<Option
 }
 
 /// The cluster, two names and a number.
-pub(super) type Key<'a> = (&'a str, &'a str, &'a str, i32);
+pub type Key<'a> = (&'a str, &'a str, &'a str, i32);
 
 /// The items after `cursor`, in the order of their keys, and the cursor for the page after.
-pub(super) fn page<T>(
+pub fn page<T>(
     mut items: Vec<(Key<'_>, T)>,
     cursor: Option<&str>,
     asked: Option<usize>,

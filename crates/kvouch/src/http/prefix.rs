@@ -5,9 +5,12 @@ use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Redirect, Response};
 
-use crate::config::PathPrefix;
+use super::address::PathPrefix;
 
-pub(super) fn also_under(prefix: &PathPrefix, routes: Router) -> Router {
+pub fn also_under(prefix: &PathPrefix, routes: Router) -> Router {
+    if prefix.0.is_empty() {
+        return routes;
+    }
     // A router's own layers run once it has chosen the route, which is too late to change the path.
     Router::new().fallback_service(routes).layer(middleware::from_fn_with_state(prefix.clone(), strip))
 }

@@ -1,5 +1,6 @@
 //! `kvouch audit`, on receipts from real clients.
 
+mod across_mirrors;
 mod clean;
 mod content;
 mod every_client;

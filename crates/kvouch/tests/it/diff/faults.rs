@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use kvouch_testbed::{Cluster, Fault, Produce, Topic, api, wait_until};
 
+use crate::cluster::restricted::{Tenant, secured_cluster};
 use crate::harness::{COULD_NOT_RUN, Copies, Diff, HOLDS, INCONCLUSIVE, VIOLATION, diff, kvouch, run};
-use crate::restricted::{Tenant, secured_cluster};
 
 fn fill(cluster: &Cluster, topics: [&str; 2], count: u64) -> Result<()> {
     let records = Produce::to_each(&topics.map(String::from)).count(count);

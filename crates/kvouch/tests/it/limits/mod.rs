@@ -1,12 +1,10 @@
-//! The limits of `docs/limits.md`, at their real sizes. `index` says which test tries which.
+//! The limits of `docs/limits.md`, at their real sizes.
 
 mod audits;
 mod brokers;
 mod checks;
 mod delivery;
 mod desk;
-mod http;
-mod index;
 mod input;
 mod outputs;
 mod replays;

@@ -1,6 +1,7 @@
 //! The web page, in Chromium, on a real server and broker.
 
 mod backlog;
+mod files;
 mod replicas;
 mod states;
 mod story;

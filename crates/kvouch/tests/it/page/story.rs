@@ -67,7 +67,7 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     expect_fit_on_a_phone(&browser)?;
     browser.click("[data-action=contract]")?;
     let contract = std::fs::read_to_string(browser.download("contract.yaml")?)?;
-    let contract = contract.replace("\"no_missing_decision_events\"", "\"stock\"");
+    let contract = contract.replace("no_missing_decision_events", "stock");
     files.write("contract.yaml", contract)?;
     let ask = |code: i32, words: &str| {
         let mut command = kvouch();

@@ -3,10 +3,8 @@
 mod api;
 mod audits;
 mod dealing;
-mod guards;
 mod mirrors;
 mod notifications;
-mod page;
 mod prometheus;
 mod records;
 mod runs;

@@ -1,0 +1,153 @@
+//! The topics that the config's mirrors link with the audited one, and the comparison of each with its source.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kvouch_core::Text;
+use kvouch_core::audit::pipeline::Copied;
+use kvouch_core::diff::{Finding, Side, Sides, TopicPair};
+use kvouch_core::finding::Counts;
+use kvouch_core::log::Period;
+use kvouch_core::spill::Queue;
+use kvouch_engine::diff::{CopyOptions, Differ, End};
+use kvouch_engine::errand::Errands;
+use kvouch_engine::runtime::{MirrorNames, MirrorPlan};
+use kvouch_engine::scan::Scanner;
+use kvouch_kafka::Cluster;
+
+use super::config::Audit;
+use crate::config::BaseConfig;
+use crate::console::progress::with_progress;
+use crate::diff::command::compare;
+use crate::diff::config::Mirror;
+use crate::diff::view::Compared;
+use crate::exit::Failure;
+use crate::flags::connect::ConnectArgs;
+use crate::flags::judging::WeightArgs;
+
+pub struct Stop {
+    pub cluster: Text,
+    pub topic: Text,
+    /// The index of the stop that it is a copy of, and how.
+    pub mirror: Option<(usize, MirrorPlan)>,
+}
+
+pub struct Route<'a> {
+    /// Each comes after its source.
+    pub stops: Vec<Stop>,
+    /// The index of the topic that was named.
+    pub asked: usize,
+    /// The cluster of a topic for which the config names none.
+    pub usual: Text,
+    flags: &'a ConnectArgs,
+    config: &'a BaseConfig,
+    clusters: BTreeMap<Text, Arc<Cluster>>,
+}
+
+fn end(names: &MirrorNames, side: Side) -> (Text, Text) {
+    (names.clusters[side].clone(), names.topics[side].clone())
+}
+
+impl<'a> Route<'a> {
+    pub fn of(
+        topic: Text,
+        follows_mirrors: bool,
+        flags: &'a ConnectArgs,
+        config: &'a BaseConfig,
+        mirrors: &[Mirror],
+        audits: &[Audit],
+    ) -> Result<Self, Failure> {
+        let usual = config.default_cluster_name();
+        let mirrored = mirrors.iter().flat_map(|mirror| Side::BOTH.map(|side| end(&mirror.names(usual), side)));
+        let audited = audits.iter().map(|audit| audit.plan(usual)).map(|plan| (plan.cluster, plan.topic));
+        let mut homes: Vec<Text> =
+            mirrored.chain(audited).filter(|(_, name)| *name == topic).map(|(cluster, _)| cluster).collect();
+        homes.dedup();
+        let target = match &homes[..] {
+            [only] if !flags.names_a_cluster() => flags.with_flags(config, only)?,
+            _ => flags.target(config)?,
+        };
+        let asked: (Text, Text) = (target.name.into(), topic);
+        let usual = asked.0.clone();
+        let mut mirrors: Vec<MirrorPlan> =
+            mirrors.iter().filter(|_| follows_mirrors).map(|one| one.plan(config, &usual)).collect();
+        // Mirrors may form a ring.
+        let mut upstream = vec![asked.clone()];
+        let source_of = |place: &(Text, Text)| {
+            mirrors.iter().find(|one| end(&one.names, Side::Target) == *place).map(|one| end(&one.names, Side::Source))
+        };
+        while let Some(source) = upstream.last().and_then(source_of) {
+            if upstream.contains(&source) {
+                upstream.truncate(1);
+                break;
+            }
+            upstream.push(source);
+        }
+        let mut stops = Vec::from_iter(upstream.pop().map(|(cluster, topic)| Stop { cluster, topic, mirror: None }));
+        let index = |stops: &[Stop], place: (Text, Text)| {
+            stops.iter().position(|stop| (&stop.cluster, &stop.topic) == (&place.0, &place.1))
+        };
+        let next = |stops: &[Stop], one: &MirrorPlan| {
+            index(stops, end(&one.names, Side::Source))
+                .filter(|_| index(stops, end(&one.names, Side::Target)).is_none())
+        };
+        while let Some((position, source)) =
+            mirrors.iter().enumerate().find_map(|(position, one)| Some((position, next(&stops, one)?)))
+        {
+            let plan = mirrors.remove(position);
+            let (cluster, topic) = end(&plan.names, Side::Target);
+            stops.push(Stop { cluster, topic, mirror: Some((source, plan)) });
+        }
+        let clusters = BTreeMap::from([(usual.clone(), Arc::new(Cluster::new(target.settings)))]);
+        Ok(Self { asked: index(&stops, asked).unwrap_or(0), stops, usual, flags, config, clusters })
+    }
+
+    /// The flags' credentials go only to the cluster of the topic that was named.
+    pub fn connect(&mut self, name: &Text) -> Result<Arc<Cluster>, Failure> {
+        if let Some(cluster) = self.clusters.get(name) {
+            return Ok(cluster.clone());
+        }
+        let cluster = Arc::new(Cluster::new(self.flags.configured(self.config, name)?.settings));
+        Ok(self.clusters.entry(name.clone()).or_insert(cluster).clone())
+    }
+
+    pub async fn compare(
+        &mut self,
+        (source, plan): &(usize, MirrorPlan),
+        period: Period,
+        weights: &WeightArgs,
+        scanner: &Arc<Scanner>,
+    ) -> Result<(Copied, Option<Queue<Finding>>), Failure> {
+        let MirrorNames { clusters, topics } = &plan.names;
+        let mut end =
+            |name: &Text| self.connect(name).map(|cluster| End { name: name.clone(), cluster, sessions: None });
+        let ends = Sides { source: end(&clusters.source)?, target: end(&clusters.target)? };
+        let differ = Differ {
+            ends,
+            options: CopyOptions { period, ..plan.options.clone() },
+            scanner: scanner.clone(),
+            errands: Errands::default(),
+        };
+        let pair = TopicPair { source: topics.source.clone(), target: Some(topics.target.clone()) };
+        let (source, weights, notes) = (*source, weights.over(Some(plan.weights.clone()))?, Vec::new());
+        let unknown = Copied {
+            source,
+            counts: Counts::default(),
+            verified: None,
+            problems: Vec::new(),
+            notes,
+            weights,
+            restamps: false,
+        };
+        Ok(match with_progress(&topics.target, scanner, compare(&differ, &pair, None)).await {
+            Ok(Compared { outcome, restamps, .. }) => {
+                let (counts, verified) = (outcome.counts, Some(outcome.verified));
+                (
+                    Copied { counts, verified, problems: outcome.problems, notes: outcome.notes, restamps, ..unknown },
+                    Some(outcome.findings),
+                )
+            }
+            Err(error) => (Copied { problems: vec![error.to_string()], ..unknown }, None),
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! The `audits` section.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kvouch_core::finding::{Kind, Weights};
+use kvouch_core::pattern::{Pattern, Selection};
+use kvouch_engine::runtime::AuditPlan;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::{BaseConfig, List, Value, filled, get, name_or};
+use crate::exit::Failure;
+
+pub const USUAL_RECEIPTS_TOPIC: &str = "_kvouch-receipts";
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Audit {
+    /// One of `clusters`. It may be left out where there is only one.
+    cluster: Option<Value<String>>,
+    /// An exact name.
+    topic: Value<String>,
+    /// Names or globs. The default is every group that sends receipts.
+    #[serde(default)]
+    groups: List<Pattern>,
+    /// A record that is received later than this after its timestamp is late.
+    #[serde(default, deserialize_with = "filled")]
+    latency_objective: Option<Value<Duration>>,
+    /// Kinds of findings that are only reported, such as late.
+    #[serde(default)]
+    allow: List<Kind>,
+    /// Kinds of findings that fail although they would not, such as redelivered.
+    #[serde(default)]
+    deny: List<Kind>,
+    /// Nothing before this instant is audited: set it after the topic has been created again.
+    #[serde(default, deserialize_with = "filled")]
+    since: Option<Value<kvouch_core::Timestamp>>,
+    /// Where the receipts are, if they are elsewhere.
+    #[serde(default)]
+    receipts: Receipts,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Receipts {
+    /// One of `clusters`. The default is the audited topic's.
+    cluster: Option<Value<String>>,
+    /// The default is _kvouch-receipts.
+    topic: Option<Value<String>>,
+}
+
+impl Audit {
+    /// `usual` is its cluster if it names none.
+    pub fn plan(&self, usual: &str) -> AuditPlan {
+        let cluster = name_or(&self.cluster, usual);
+        AuditPlan {
+            topic: self.topic.value.trim().into(),
+            groups: Selection { include: self.groups.0.clone(), exclude: Vec::new() },
+            latency_objective: get(&self.latency_objective),
+            since: get(&self.since),
+            weights: Weights { allow: self.allow.0.clone(), deny: self.deny.0.clone() },
+            receipts_cluster: name_or(&self.receipts.cluster, &cluster),
+            receipts_topic: name_or(&self.receipts.topic, USUAL_RECEIPTS_TOPIC),
+            cluster,
+        }
+    }
+}
+
+pub fn check_audits(audits: &[Audit], config: &BaseConfig) -> Result<(), Failure> {
+    let mut topics = BTreeSet::new();
+    for audit in audits {
+        config.check_place(&audit.cluster, &audit.topic)?;
+        config.check_cluster(&audit.receipts.cluster)?;
+        audit.receipts.topic.iter().try_for_each(|topic| config.check_topic(topic))?;
+        let AuditPlan { cluster, topic, .. } = audit.plan(config.default_cluster_name());
+        let why = match audit.allow.0.iter().find(|kind| audit.deny.0.contains(kind)) {
+            Some(kind) => format!("this audit both allows and denies `{}`", kind.name()),
+            None if !topics.insert((cluster, topic)) => "another audit has the same topic".into(),
+            None => continue,
+        };
+        return Err(config.refuse(&audit.topic, why));
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! The `audit` and `window` objects of a server.
+
+use kvouch_core::Timestamp;
+use kvouch_core::audit::continuous::{LaneReport, Overview, WindowReport};
+use kvouch_core::finding::Verdict;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::finding::AuditFinding;
+use super::json::{LatencyJson, ReceiptsJson, WindowJson, audit_verdict};
+use crate::diff::json::CountsJson;
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Audit")]
+pub struct AuditJson<'a> {
+    r#type: &'static str,
+    cluster: &'a str,
+    topic: &'a str,
+    observed_at: Timestamp,
+    /// Of all since the counts began.
+    verdict: &'static str,
+    reason: String,
+    /// Why the audit itself can't see all that it should; null where it can.
+    problem: Option<&'a str>,
+    /// When the counts began.
+    since: Timestamp,
+    /// All that was stable in the log by then has been read.
+    audited_until: Option<Timestamp>,
+    /// Of the way from the producers to the log alone.
+    producers_verdict: &'static str,
+    logged: Option<u64>,
+    aborted: Option<u64>,
+    produced: Option<u64>,
+    unattributed: Option<u64>,
+    produce_latency: Option<LatencyJson>,
+    totals: CountsJson,
+    groups: Vec<AuditedGroup<'a>>,
+    /// For the producers and each group: the first that a receipt may yet correct, and the latest that none can.
+    findings: Vec<AuditFinding<'a>>,
+    receipts: ReceiptsJson,
+    /// What is left out.
+    notes: &'a [String],
+}
+
+#[derive(Serialize, JsonSchema)]
+struct AuditedGroup<'a> {
+    group_id: &'a str,
+    verdict: &'static str,
+    consumed: Option<u64>,
+    /// Offsets beyond those that are counted as pending, which the group has not reached either.
+    unread_offsets: u64,
+    latency: Option<LatencyJson>,
+    totals: CountsJson,
+}
+
+impl<'a> AuditJson<'a> {
+    pub fn new(cluster: &'a str, topic: &'a str, overview: &'a Overview) -> Self {
+        let log = overview.log().map(|lane| &lane.tally).filter(|_| overview.audited_until.is_some());
+        let group = |lane: &'a LaneReport| {
+            Some(AuditedGroup {
+                group_id: lane.group_id.as_deref()?,
+                verdict: audit_verdict(overview.verdict_of(lane)),
+                consumed: lane.tally.reported,
+                unread_offsets: lane.unread,
+                latency: LatencyJson::new(&lane.tally.latency),
+                totals: (&lane.tally.counts).into(),
+            })
+        };
+        let findings = overview.lanes.iter().flat_map(|lane| &lane.findings);
+        Self {
+            r#type: "audit",
+            cluster,
+            topic,
+            observed_at: overview.observed_at,
+            verdict: audit_verdict(overview.verdict()),
+            reason: overview.reason(),
+            problem: overview.problem.as_deref(),
+            since: overview.since,
+            audited_until: overview.audited_until,
+            producers_verdict: audit_verdict(
+                overview.log().map_or(Verdict::Inconclusive, |lane| overview.verdict_of(lane)),
+            ),
+            logged: log.map(|log| log.logged),
+            aborted: log.map(|log| log.aborted),
+            produced: log.and_then(|log| log.reported),
+            unattributed: log.map(|log| log.unclaimed),
+            produce_latency: log.and_then(|log| LatencyJson::new(&log.latency)),
+            totals: (&overview.counts()).into(),
+            groups: overview.lanes.iter().filter_map(group).collect(),
+            findings: findings.map(|finding| AuditFinding::new(cluster, topic, finding)).collect(),
+            receipts: overview.receipts.into(),
+            notes: &overview.notes,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Window")]
+pub struct StoredWindowJson<'a> {
+    #[serde(flatten)]
+    window: WindowJson<'a>,
+    /// Null for the one window, which starts in 1970, of all records whose timestamps are out of range.
+    end: Option<Timestamp>,
+    verdict: &'static str,
+    /// Of the producers and of this group.
+    #[serde(flatten)]
+    counts: CountsJson,
+}
+
+impl<'a> StoredWindowJson<'a> {
+    pub fn new(cluster: &'a str, topic: &'a str, report: &'a WindowReport) -> Self {
+        let own = report.group.as_ref().map(|(_, tally)| tally);
+        let window = WindowJson {
+            r#type: "window",
+            cluster,
+            topic,
+            start: report.start,
+            group_id: report.group.as_ref().map(|(id, _)| &**id),
+            logged: report.log.logged,
+            aborted: report.log.aborted,
+            produced: report.log.reported,
+            consumed: own.and_then(|own| own.reported),
+            latency: own.and_then(|own| LatencyJson::new(&own.latency)),
+            produce_latency: LatencyJson::new(&report.log.latency),
+        };
+        Self { window, end: report.end, verdict: audit_verdict(report.verdict), counts: (&report.counts).into() }
+    }
+}

@@ -1,0 +1,261 @@
+//! The `window` and `summary` objects of an audit.
+
+use kvouch_core::Timestamp;
+use kvouch_core::audit::pipeline::{Hop, Pipeline, Stage};
+use kvouch_core::audit::{ClientReport, Latency, ReceiptCounts, Report};
+use kvouch_core::finding::Verdict;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::diff::json::CountsJson;
+use crate::display::rounded;
+
+/// In the order of time.
+pub fn windows(Stage { cluster, topic, report, .. }: &Stage) -> impl Iterator<Item = WindowJson<'_>> {
+    let of_groups = report.groups.values().flat_map(|group| group.windows.keys());
+    let starts: std::collections::BTreeSet<Timestamp> = report.windows.keys().chain(of_groups).copied().collect();
+    starts.into_iter().flat_map(move |start| {
+        let log = report.windows.get(&start).cloned().unwrap_or_default();
+        let groups = report.groups.iter().map(Some).chain(report.groups.is_empty().then_some(None));
+        groups.map(move |group| {
+            let own = group.and_then(|(_, group)| group.windows.get(&start));
+            WindowJson {
+                r#type: "window",
+                cluster,
+                topic,
+                start,
+                group_id: group.map(|(id, _)| &**id),
+                logged: log.logged,
+                aborted: log.aborted,
+                produced: log.produced,
+                consumed: own.and_then(|own| own.0),
+                latency: own.and_then(|own| LatencyJson::new(&own.1)),
+                produce_latency: LatencyJson::new(&log.latency),
+            }
+        })
+    })
+}
+
+pub fn audit_verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Holds => "delivered",
+        Verdict::Inconclusive => "inconclusive",
+        Verdict::Violated => "violated",
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WindowJson<'a> {
+    pub r#type: &'static str,
+    pub cluster: &'a str,
+    pub topic: &'a str,
+    pub start: Timestamp,
+    pub group_id: Option<&'a str>,
+    pub logged: u64,
+    pub aborted: u64,
+    pub produced: Option<u64>,
+    pub consumed: Option<u64>,
+    /// From the records' timestamps to their delivery.
+    pub latency: Option<LatencyJson>,
+    /// From their timestamps to their acknowledgement.
+    pub produce_latency: Option<LatencyJson>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Latency")]
+pub struct LatencyJson {
+    mean_seconds: f64,
+    p50_seconds: f64,
+    p90_seconds: f64,
+    p99_seconds: f64,
+    max_seconds: f64,
+    min_seconds: f64,
+    negative: u64,
+}
+
+impl LatencyJson {
+    pub fn new(latency: &Latency) -> Option<Self> {
+        Some(Self {
+            mean_seconds: rounded(latency.mean_seconds()?),
+            p50_seconds: latency.percentile_seconds(0.5)?,
+            p90_seconds: latency.percentile_seconds(0.9)?,
+            p99_seconds: latency.percentile_seconds(0.99)?,
+            max_seconds: latency.greatest_seconds()?,
+            min_seconds: latency.least_seconds()?,
+            negative: latency.negative(),
+        })
+    }
+}
+
+#[derive(Serialize)]
+pub struct SummaryJson<'a> {
+    r#type: &'static str,
+    cluster: &'a str,
+    topic: &'a str,
+    verdict: &'static str,
+    #[serde(flatten)]
+    counts: CountsJson,
+    logged: u64,
+    aborted: u64,
+    markers: u64,
+    holes: u64,
+    produced: Option<u64>,
+    consumed: Option<u64>,
+    unattributed: u64,
+    replayed: u64,
+    content_checked: bool,
+    clock_skew: bool,
+    at_fault: Vec<&'a str>,
+    hops: Vec<HopJson<'a>>,
+    groups: Vec<GroupJson<'a>>,
+    clients: Vec<ClientJson<'a>>,
+    receipts: ReceiptsJson,
+    problems: &'a [String],
+    notes: &'a [String],
+    cannot_know: &'a [&'static str],
+}
+
+#[derive(Serialize)]
+struct HopJson<'a> {
+    name: &'a str,
+    kind: &'static str,
+    cluster: &'a str,
+    topic: &'a str,
+    group_id: Option<&'a str>,
+    verdict: &'static str,
+    records: Option<u64>,
+    mean_seconds: Option<f64>,
+    latency: Option<LatencyJson>,
+    #[serde(flatten)]
+    counts: CountsJson,
+}
+
+#[derive(Serialize)]
+struct GroupJson<'a> {
+    cluster: &'a str,
+    topic: &'a str,
+    group_id: &'a str,
+    consumed: Option<u64>,
+    latency: Option<LatencyJson>,
+    #[serde(flatten)]
+    counts: CountsJson,
+}
+
+#[derive(Serialize)]
+struct ClientJson<'a> {
+    cluster: &'a str,
+    topic: &'a str,
+    role: &'static str,
+    client_id: &'a str,
+    group_id: Option<&'a str>,
+    records: u64,
+    latency: Option<LatencyJson>,
+    closed: bool,
+    missing_receipts: u64,
+    dropped_receipts: u64,
+    unrecorded: u64,
+    in_doubt: u64,
+    without_offset: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Receipts")]
+pub struct ReceiptsJson {
+    read: u64,
+    repeated: u64,
+    garbage: u64,
+}
+
+impl From<ReceiptCounts> for ReceiptsJson {
+    fn from(ReceiptCounts { read, repeated, garbage }: ReceiptCounts) -> Self {
+        Self { read, repeated, garbage }
+    }
+}
+
+pub fn is_content_checked(pipeline: &Pipeline) -> bool {
+    let mut with_clients = pipeline.stages.iter().filter(|stage| !stage.report.clients.is_empty()).peekable();
+    with_clients.peek().is_some() && with_clients.all(|stage| stage.report.content_checked)
+}
+
+impl<'a> SummaryJson<'a> {
+    /// `asked` is the stage that was named.
+    pub fn new(pipeline: &'a Pipeline, asked: usize) -> Self {
+        let (Stage { cluster, topic, report, .. }, stages) = (&pipeline.stages[asked], &pipeline.stages);
+        let groups = stages.iter().flat_map(|stage| {
+            stage.report.groups.iter().map(|(id, group)| GroupJson {
+                cluster: &stage.cluster,
+                topic: &stage.topic,
+                group_id: id,
+                consumed: group.consumed(),
+                latency: LatencyJson::new(&group.latency),
+                counts: (&group.counts).into(),
+            })
+        });
+        let clients =
+            stages.iter().flat_map(|stage| stage.report.clients.values().map(|one| ClientJson::new(stage, one)));
+        let mut clients: Vec<ClientJson<'a>> = clients.collect();
+        clients.sort_by_key(|client| (client.group_id, client.client_id));
+        let hop = |hop: &'a Hop| HopJson {
+            name: &hop.name,
+            kind: hop.kind.name(),
+            cluster: &stages[hop.stage].cluster,
+            topic: &stages[hop.stage].topic,
+            group_id: hop.group_id.as_deref(),
+            verdict: audit_verdict(hop.verdict),
+            records: hop.records,
+            mean_seconds: hop.own_seconds.map(rounded),
+            latency: hop.latency.as_ref().and_then(LatencyJson::new),
+            counts: (&hop.counts).into(),
+        };
+        Self {
+            r#type: "summary",
+            cluster,
+            topic,
+            verdict: audit_verdict(pipeline.verdict),
+            counts: (&pipeline.counts).into(),
+            logged: report.census.records,
+            aborted: report.census.aborted,
+            markers: report.census.markers,
+            holes: report.census.holes,
+            produced: report.produced(),
+            consumed: report.groups.values().filter_map(|group| group.consumed()).reduce(u64::saturating_add),
+            unattributed: report.unattributed,
+            replayed: report.replayed,
+            content_checked: is_content_checked(pipeline),
+            clock_skew: stages.iter().map(|stage| &stage.report).any(Report::has_clock_skew),
+            at_fault: pipeline
+                .hops
+                .iter()
+                .filter(|hop| hop.verdict == Verdict::Violated)
+                .map(|hop| &*hop.name)
+                .collect(),
+            hops: pipeline.hops.iter().map(hop).collect(),
+            groups: groups.collect(),
+            clients,
+            receipts: report.receipts.into(),
+            problems: &pipeline.problems,
+            notes: &pipeline.notes,
+            cannot_know: &pipeline.cannot_know,
+        }
+    }
+}
+
+impl<'a> ClientJson<'a> {
+    fn new(stage: &'a Stage, client: &'a ClientReport) -> Self {
+        Self {
+            cluster: &stage.cluster,
+            topic: &stage.topic,
+            role: client.role.name(),
+            client_id: &client.client_id,
+            group_id: client.group_id.as_deref(),
+            records: client.records,
+            latency: LatencyJson::new(&client.latency),
+            closed: client.closed,
+            missing_receipts: client.missing_receipts,
+            dropped_receipts: client.dropped_receipts,
+            unrecorded: client.unrecorded,
+            in_doubt: client.in_doubt,
+            without_offset: client.without_offset,
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! A policy, tried on a recording.
+
+pub mod command;

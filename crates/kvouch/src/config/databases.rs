@@ -1,0 +1,76 @@
+//! The `databases` section, and the rows that other sections take from a database or a file.
+
+use std::time::Duration;
+
+use kvouch_core::words;
+use kvouch_engine::recovery::{Query, Rowset};
+use kvouch_store::Database;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::base::BaseConfig;
+use super::value::{Interval, Value, get};
+use crate::exit::Failure;
+
+/// The database that is the store.
+const STORE: &str = "kvouch";
+
+/// A CSV file, or a database and a query.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    /// A relative path starts at this file's folder.
+    file: Option<Value<String>>,
+    /// For a selector: whether it holds keyed hashes in place of keys.
+    pub hashed: Option<bool>,
+    /// One of `databases`, or kvouch for the store.
+    database: Option<Value<String>>,
+    query: Option<String>,
+    /// How long the query may take.
+    timeout: Option<Value<Interval>>,
+}
+
+impl BaseConfig {
+    pub fn check_databases(&self) -> Result<(), Failure> {
+        for (name, location) in &self.databases {
+            let why = Database::at(location.value.reveal())
+                .err()
+                .or((name == STORE).then(|| "that name stands for the store".into()));
+            why.map_or(Ok(()), |why| Err(self.refuse_in("database", name, &why)))?;
+        }
+        Ok(())
+    }
+
+    /// Without a `store`, that is not among the databases.
+    pub fn rowset(&self, source: &Source, store: Option<&str>, timeout: Duration) -> Result<Rowset, String> {
+        match (&source.file, &source.database, &source.query) {
+            (Some(file), None, None) => Ok(Rowset::File(self.beside(&file.value))),
+            (None, Some(database), Some(sql)) => {
+                self.query(database, sql, store, get(&source.timeout).map_or(timeout, |span| span.0)).map(Rowset::Query)
+            }
+            _ => Err("give either a `file`, or a `database` and a `query`".into()),
+        }
+    }
+
+    pub fn query(
+        &self,
+        name: &Value<String>,
+        sql: &str,
+        store: Option<&str>,
+        timeout: Duration,
+    ) -> Result<Query, String> {
+        let database = match (self.databases.get(&name.value), store.filter(|_| name.value == STORE)) {
+            (Some(location), _) => match Database::at(location.value.reveal())? {
+                Database::Sqlite(path) => Database::Sqlite(self.beside(&path.to_string_lossy())),
+                other => other,
+            },
+            (None, Some(store)) => Database::at(store)?,
+            (None, None) => {
+                let known: Vec<&str> = self.databases.keys().map(String::as_str).chain(store.map(|_| STORE)).collect();
+                let known = if known.is_empty() { "none".into() } else { words::list_all(known) };
+                return Err(format!("there is no database `{}` for line {}: there is {known}", name.value, name.line));
+            }
+        };
+        Ok(Query { name: name.value.clone(), database, sql: sql.into(), timeout })
+    }
+}

@@ -1,0 +1,167 @@
+//! `kvouch diff`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use kvouch_core::diff::{Naming, NamingError, Side, Sides, TopicPair};
+use kvouch_core::pattern::Selection;
+use kvouch_core::{Text, words};
+use kvouch_engine::Clock;
+use kvouch_engine::diff::{CopyError, CutOver, Differ, End};
+use kvouch_engine::errand::Errands;
+use kvouch_engine::runtime::MirrorNames;
+use kvouch_engine::scan::Scanner;
+use kvouch_kafka::Cluster;
+
+use super::args::DiffArgs;
+use super::config::Mirror;
+use super::view::{Compared, DiffView};
+use crate::config::BaseConfig;
+use crate::console::Console;
+use crate::console::progress::with_progress;
+use crate::exit::{Exit, Failure};
+use crate::flags::connect::{ConnectArgs, Target};
+
+impl DiffArgs {
+    pub async fn run(
+        self,
+        connect: &ConnectArgs,
+        config: &BaseConfig,
+        mirrors: &[Mirror],
+        console: &mut Console,
+    ) -> Result<Exit, Failure> {
+        let (started, period) = (Instant::now(), self.check()?);
+        let (ends, configured) = self.ends(connect, config, mirrors)?;
+        let scanner = Arc::new(Scanner::new(self.max_rate.map(Into::into)));
+        let mut differ = Differ {
+            ends,
+            options: self.options(config, None, "", period),
+            scanner: scanner.clone(),
+            errands: Errands::default(),
+        };
+        let mut pairs = self.pairs(&differ, self.target_topic.clone().or(configured)).await?;
+        let cut_over = match self.groups() {
+            Some(groups) => Some(differ.cut_over(&groups).await?),
+            None => None,
+        };
+        if let Some((cut_over, group)) = cut_over.as_ref().zip(self.group.as_ref())
+            && !pairs.iter().any(|pair| cut_over.concerns(pair))
+        {
+            let topics = words::list(pairs.drain(..).map(|pair| pair.source));
+            return Err(Failure::bad_input(format!("group {group} has no commits on {topics}, on either side"))
+                .hint("check its name; a group's commits also expire"));
+        }
+
+        let clusters = Sides::from_fn(|side| differ.ends[side].name.clone());
+        let mut view = DiffView::new(console, self.group.clone())?;
+        for (index, pair) in pairs.iter().enumerate() {
+            let topics = Sides { source: pair.source.clone(), target: pair.target.clone().unwrap_or_default() };
+            let names = MirrorNames { clusters: clusters.clone(), topics };
+            let mirror = mirrors.iter().find(|mirror| mirror.names(&clusters.source) == names);
+            differ.options = self.options(config, mirror, &pair.source, period);
+            let title = if pairs.len() > 1 {
+                format!("{} ({} of {})", pair.source, index + 1, pairs.len())
+            } else {
+                pair.source.to_string()
+            };
+            let comparing = compare(&differ, pair, cut_over.as_ref().filter(|cut_over| cut_over.concerns(pair)));
+            match with_progress(&title, &scanner, comparing).await {
+                Ok(compared) => view.add(names, &self.weights(mirror)?, compared)?,
+                Err(error) if pairs.len() > 1 => view.add_failure(names, error.to_string()),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(view.finish(&clusters, scanner.meter.bytes(), started.elapsed())?.into())
+    }
+
+    /// Also returns the target's topic, where it comes from the config.
+    fn ends(
+        &self,
+        connect: &ConnectArgs,
+        config: &BaseConfig,
+        mirrors: &[Mirror],
+    ) -> Result<(Sides<End>, Option<Text>), Failure> {
+        let other = self.target.other();
+        let is_left_open =
+            other.bootstrap_server.is_empty() && self.target_topic.is_none() && self.target_prefix.is_none();
+        let usual = connect.cluster_name().unwrap_or(config.default_cluster_name());
+        let of_topic = mirrors.iter().map(|mirror: &Mirror| mirror.names(usual));
+        let of_topic: Vec<MirrorNames> = of_topic
+            .filter(|names| {
+                is_left_open
+                    && Some(&*names.topics.source) == self.only_topic()
+                    && other.cluster.as_ref().is_none_or(|name| *name == *names.clusters.target)
+            })
+            .collect();
+        let source = match &of_topic[..] {
+            [only] if !connect.names_a_cluster() && !config.clusters.is_empty() => {
+                connect.with_flags(config, &only.clusters.source)?
+            }
+            _ => connect.target(config)?,
+        };
+        let mut mirrors = of_topic.into_iter().filter(|names| *names.clusters.source == source.name);
+        let (mirror, another) = (mirrors.next(), mirrors.next());
+        if another.is_some() {
+            return Err(Failure::bad_input("the config has several mirrors of this topic")
+                .hint("choose one with --target-cluster"));
+        }
+        let target = match &mirror {
+            Some(names) if !other.is_given() && *names.clusters.target != source.name => {
+                Some(connect.configured(config, &names.clusters.target)?)
+            }
+            _ => connect.other(config, other)?,
+        };
+        let end = |target: Target| End {
+            name: target.name.into(),
+            cluster: Arc::new(Cluster::new(target.settings)),
+            sessions: None,
+        };
+        let source = end(source);
+        Ok((
+            Sides { target: target.map_or_else(|| source.clone(), end), source },
+            mirror.map(|names| names.topics.target),
+        ))
+    }
+
+    async fn pairs(&self, differ: &Differ, target: Option<Text>) -> Result<Vec<TopicPair>, Failure> {
+        let named = self.only_topic().map(Text::from).zip(target);
+        let only = Sides::from_fn(|side| {
+            named.clone().map(|(source, target)| vec![if side == Side::Source { source } else { target }])
+        });
+        let (topics, same_cluster) = differ.catalogues(only).await?;
+        let Some((source, target)) = named else {
+            let naming =
+                Naming { alias: differ.ends.source.name.clone(), prefix: self.target_prefix.clone(), same_cluster };
+            let wanted = Selection { include: self.topic.clone(), exclude: self.exclude_topic.clone() };
+            return naming.pairs(&wanted, &topics).map_err(|error| match error {
+                NamingError::NoSource(_) => Failure::bad_input(error),
+                _ if same_cluster => Failure::bad_input(error)
+                    .hint("name it with --target-topic, or its cluster with --target-bootstrap-server"),
+                _ => Failure::bad_input(error).hint("name it with --target-topic or --target-prefix"),
+            });
+        };
+        match [(Side::Source, &source), (Side::Target, &target)]
+            .into_iter()
+            .find(|(side, name)| !topics[*side].contains(*name))
+        {
+            Some((side, name)) => Err(Failure::bad_input(format!("the {} has no topic {name}", side.name()))),
+            None if same_cluster && source == target => {
+                Err(Failure::bad_input(format!("the source and the target are both {source}, on one cluster")))
+            }
+            None => Ok(vec![TopicPair { source: source.clone(), target: Some(target.clone()) }]),
+        }
+    }
+}
+
+pub async fn compare(differ: &Differ, pair: &TopicPair, cut_over: Option<&CutOver>) -> Result<Compared, CopyError> {
+    let look = differ.look(pair, Clock::default().now(), cut_over).await?;
+    let mut outcome = differ.compare(&look, None).await?;
+    if pair.target.is_none() {
+        outcome.notes.push("the target has no copy of it, among the topics that we may describe".into());
+    }
+    if outcome.census.source.records == 0 && outcome.problems.is_empty() && differ.options.period != Default::default()
+    {
+        outcome.problems.push("the source has no record in that period, so nothing was compared".into());
+    }
+    Ok(Compared { outcome, largest_batch: look.largest_batch, restamps: look.terms.restamps })
+}

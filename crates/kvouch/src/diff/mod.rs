@@ -1,0 +1,11 @@
+//! A topic's copy: `kvouch diff`, and the mirrors that a server compares.
+
+pub mod args;
+pub mod command;
+pub mod config;
+pub mod finding;
+pub mod json;
+pub mod metrics;
+pub mod routes;
+mod table;
+pub mod view;

@@ -1,0 +1,130 @@
+//! Writes each topic's findings as its comparison ends, and the summary at the end.
+
+use std::io::Write;
+use std::time::Duration;
+
+use kvouch_core::diff::{Cause, Finding, Outcome, Sides};
+use kvouch_core::finding::{Kind, Verdict, Weights};
+use kvouch_core::{Text, words};
+use kvouch_engine::runtime::MirrorNames;
+
+use super::finding::FindingJson;
+use super::json::{SummaryJson, TopicSummary};
+use super::table::{MOST_FINDINGS, Shown, summary_table};
+use crate::console::{Console, Format, csv};
+use crate::exit::Failure;
+
+const COLUMNS: [&str; 15] = [
+    "cluster",
+    "kind",
+    "side",
+    "topic",
+    "partition",
+    "from",
+    "to",
+    "count",
+    "cause",
+    "reason",
+    "first_timestamp",
+    "first_size_bytes",
+    "group_id",
+    "source_topic",
+    "target_topic",
+];
+/// A producer's `max.request.size`, unless it is set.
+const USUAL_LARGEST_REQUEST: u64 = 1 << 20;
+
+pub struct Compared {
+    pub outcome: Outcome,
+    /// The target's `max.message.bytes`.
+    pub largest_batch: Option<u64>,
+    pub restamps: bool,
+}
+
+pub struct DiffView<'a> {
+    console: &'a mut Console,
+    group: Option<Text>,
+    topics: Vec<TopicSummary>,
+    sample: Shown,
+}
+
+impl<'a> DiffView<'a> {
+    pub fn new(console: &'a mut Console, group: Option<Text>) -> Result<Self, Failure> {
+        if console.is_csv() {
+            console.write(|out| csv::header(out, &COLUMNS))?;
+        }
+        Ok(Self { console, group, topics: Vec::new(), sample: Shown::new(MOST_FINDINGS) })
+    }
+
+    pub fn add(&mut self, names: MirrorNames, weights: &Weights, compared: Compared) -> Result<(), Failure> {
+        let Outcome { mut findings, counts, census, joined, by_key, problems, mut notes, positions, .. } =
+            compared.outcome;
+        let mut too_large = None;
+        let mut seen = findings.by_ref().inspect(|finding| {
+            self.sample.offer(finding.kind, weights.of(finding.kind), || (self.topics.len(), *finding));
+            too_large = too_large.take().or_else(|| size_hint(finding, compared.largest_batch));
+        });
+        let objects = seen.by_ref().map(|finding| FindingJson::new(&names, &finding, self.group.as_deref(), None));
+        match self.console.format {
+            _ if self.console.is_csv() => self.console.write(|out| csv::rows(out, &COLUMNS, objects))?,
+            Format::Json => self.console.json_lines(objects)?,
+            Format::Table => {}
+        }
+        seen.for_each(drop);
+        findings
+            .check()
+            .map_err(|error| Failure::could_not_run(format!("the findings could not be read back: {error}")))?;
+        notes.extend(too_large);
+        let verdict = weights.verdict(&counts, !problems.is_empty());
+        self.topics.push(TopicSummary { names, verdict, counts, census, joined, by_key, problems, notes, positions });
+        Ok(())
+    }
+
+    pub fn add_failure(&mut self, names: MirrorNames, why: String) {
+        let (counts, census, notes, positions) = Default::default();
+        let (verdict, problems) = (Verdict::Inconclusive, vec![why]);
+        self.topics.push(TopicSummary {
+            names,
+            verdict,
+            counts,
+            census,
+            joined: 0,
+            by_key: false,
+            problems,
+            notes,
+            positions,
+        });
+    }
+
+    pub fn finish(self, clusters: &Sides<Text>, bytes: u64, took: Duration) -> Result<Verdict, Failure> {
+        let (group, seconds) = (self.group.as_deref(), took.as_secs_f64());
+        let table = || summary_table(&self.topics, &self.sample, bytes, seconds);
+        match self.console.format {
+            _ if self.console.is_csv() => drop(std::io::stderr().write_all(table().as_bytes())),
+            Format::Table => self.console.write(|out| out.write_all(table().as_bytes()))?,
+            Format::Json => self.console.json_lines([SummaryJson::new(
+                [&clusters.source, &clusters.target],
+                &self.topics,
+                group,
+                bytes,
+                seconds,
+            )])?,
+        }
+        Ok(self.topics.iter().map(|topic| topic.verdict).fold(Verdict::Holds, Verdict::max))
+    }
+}
+
+fn size_hint(finding: &Finding, largest_batch: Option<u64>) -> Option<String> {
+    let is_next = finding.cause == Some(Cause::Stalled) || (finding.kind, finding.cause) == (Kind::Pending, None);
+    let bytes = u64::from(finding.first_bytes.filter(|_| is_next)?);
+    let limit = match largest_batch {
+        Some(largest) if bytes > largest => format!("the target's max.message.bytes is {}", words::count(largest)),
+        _ if bytes > USUAL_LARGEST_REQUEST => "a producer's max.request.size is 1 MiB unless it is raised".into(),
+        _ => return None,
+    };
+    let (offset, partition) = (finding.range.from, finding.range.partition);
+    Some(format!(
+        "the record at offset {offset} of partition {partition} may be too large: it has {} bytes, and {limit}",
+        words::count(bytes)
+    ))
+}

@@ -1,0 +1,25 @@
+//! The flag that says where the store is.
+
+use clap::Args;
+
+use crate::config::BaseConfig;
+
+#[derive(Args)]
+pub struct StoreArgs {
+    /// A SQLite file, or a postgres:// URL [default: kvouch.db]
+    #[arg(long, global = true, env = "KVOUCH_STORE", hide_env_values = true, value_name = "PATH|URL")]
+    store: Option<String>,
+}
+
+/// A URL may hold a password.
+impl std::fmt::Debug for StoreArgs {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("StoreArgs")
+    }
+}
+
+impl StoreArgs {
+    pub fn location(&self, config: &BaseConfig) -> String {
+        self.store.clone().or_else(|| config.store()).unwrap_or_else(|| "kvouch.db".into())
+    }
+}

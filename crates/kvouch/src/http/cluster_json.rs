@@ -1,0 +1,43 @@
+//! The `cluster` object, which says how fresh and whole an answer is.
+
+use kvouch_core::Timestamp;
+use kvouch_engine::runtime::Snapshot;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::display::rounded;
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Cluster")]
+pub struct ClusterJson<'a> {
+    r#type: &'static str,
+    cluster: &'a str,
+    /// Null before the first sweep.
+    observed_at: Option<Timestamp>,
+    age_seconds: Option<f64>,
+    /// Whether the last sweep is too old to be trusted. Every figure is then unknown.
+    stale: bool,
+    reachable: Option<bool>,
+    /// Whether groups or topics may be missing.
+    incomplete: bool,
+    warnings: Vec<&'a str>,
+}
+
+impl<'a> ClusterJson<'a> {
+    pub fn new(cluster: &'a str, snapshot: Option<&'a Snapshot>) -> Self {
+        let warnings = |snapshot: &'a Snapshot| {
+            let notices = snapshot.notices.iter().map(|notice| notice.message.as_str());
+            snapshot.outage.as_deref().into_iter().chain(notices).chain(snapshot.store_problem.as_deref()).collect()
+        };
+        Self {
+            r#type: "cluster",
+            cluster,
+            observed_at: snapshot.map(|snapshot| snapshot.at),
+            age_seconds: snapshot.map(|snapshot| rounded(snapshot.age().as_secs_f64())),
+            stale: snapshot.is_none_or(Snapshot::is_stale),
+            reachable: snapshot.filter(|snapshot| !snapshot.is_stale()).map(|snapshot| snapshot.outage.is_none()),
+            incomplete: snapshot.is_none_or(Snapshot::is_incomplete),
+            warnings: snapshot.map(warnings).unwrap_or_default(),
+        }
+    }
+}

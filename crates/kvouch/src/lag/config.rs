@@ -1,0 +1,134 @@
+//! The `slas` section.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use kvouch_core::Timestamp;
+use kvouch_core::alert::Severity;
+use kvouch_core::field::Field;
+use kvouch_core::lag::{Policy, Rule};
+use kvouch_core::pattern::Pattern;
+use kvouch_core::span::CalendarSpan;
+use kvouch_engine::recovery::{Query, Rowset};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::{BaseConfig, Interval, Share, Source, Value, filled, get, suggest};
+use crate::exit::Failure;
+
+/// A sweep waits for it.
+const QUERY_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Sla {
+    /// A cluster's name, or a glob. Without it, every cluster.
+    #[serde(deserialize_with = "filled")]
+    cluster: Option<Value<Pattern>>,
+    /// A group's name, or a glob with * and ?. Without it, every group.
+    #[serde(deserialize_with = "filled")]
+    group: Option<Value<Pattern>>,
+    /// A topic's name, or a glob. Without it, every topic.
+    #[serde(deserialize_with = "filled")]
+    topic: Option<Value<Pattern>>,
+    /// Each record is due this long after its timestamp, as in 90s, 72h, 30d or 1 month.
+    #[serde(deserialize_with = "filled")]
+    within: Option<Value<CalendarSpan>>,
+    /// The zone in which the days and months of `within` are counted. The default is UTC.
+    time_zone: Option<Value<TimeZone>>,
+    /// All that waits is due by this instant.
+    #[serde(deserialize_with = "filled")]
+    deadline: Option<Value<Timestamp>>,
+    /// Where a record says when it is due: key, header:NAME or value:/json/pointer. That beats `within`.
+    #[serde(deserialize_with = "filled")]
+    deadline_field: Option<Value<Field>>,
+    /// A `database`, and a `query` that returns the earliest deadline that is still open. It counts even at zero lag.
+    deadline_query: Option<Source>,
+    /// A record is at risk if it needs more than this share of its time left. The default is 0.75.
+    safety: Option<Value<Share>>,
+    /// A record is at risk if it would be done this close to its deadline.
+    min_headroom: Option<Value<Duration>>,
+    /// Work that waits this long with no commit is stalled. Unless set it is 5m, or longer for a group with a longer rhythm.
+    stall_after: Option<Value<Interval>>,
+    /// page, or ticket. A ticket is joined by a page once the stall threatens the deadline.
+    stall_severity: Option<Value<Severity>>,
+}
+
+impl Sla {
+    fn applies_to(&self, cluster: &str) -> bool {
+        self.cluster.as_ref().is_none_or(|pattern| pattern.value.matches(cluster))
+    }
+
+    fn rule(&self) -> Rule {
+        let usual = Policy::default();
+        let policy = Policy {
+            within: get(&self.within).map(|within| within.in_zone(get(&self.time_zone).unwrap_or(TimeZone::UTC))),
+            deadline: get(&self.deadline),
+            deadline_field: get(&self.deadline_field),
+            open_deadline: None,
+            safety: get(&self.safety).map_or(usual.safety, |share| share.0),
+            min_headroom: get(&self.min_headroom).unwrap_or(usual.min_headroom),
+            stall_after: get(&self.stall_after).map(|interval| interval.0),
+            stall_severity: get(&self.stall_severity).unwrap_or(usual.stall_severity),
+        };
+        Rule { group: get(&self.group), topic: get(&self.topic), policy }
+    }
+
+    /// Whether this plainly matches all that `other` does.
+    fn covers(&self, other: &Self) -> bool {
+        let covers = |own: &Option<Value<Pattern>>, other: &Option<Value<Pattern>>| {
+            let other = get(other).map_or_else(|| "*".into(), |pattern| pattern.to_string());
+            get(own).is_none_or(|own| !own.to_string().contains('?') && own.matches(&other))
+        };
+        covers(&self.cluster, &other.cluster) && covers(&self.group, &other.group) && covers(&self.topic, &other.topic)
+    }
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline)]
+pub struct Slas(pub Vec<Sla>);
+
+impl Slas {
+    pub fn check(&self, config: &BaseConfig) -> Result<(), Failure> {
+        let names: Vec<&str> = config.clusters.keys().map(String::as_str).collect();
+        for pattern in self.0.iter().filter_map(|sla| sla.cluster.as_ref()).filter(|_| !names.is_empty()) {
+            if !names.iter().any(|name| pattern.value.matches(name)) {
+                let failure = config.refuse(pattern, format!("there is no cluster `{}`", pattern.value));
+                return Err(failure.hint(suggest(&pattern.value.to_string(), &names)));
+            }
+        }
+        self.deadline_queries(config, None).map(drop)
+    }
+
+    /// The rules for one cluster, each with the zone that it counts days in.
+    pub fn rules(&self, cluster: &str) -> impl Iterator<Item = (Rule, Option<TimeZone>)> {
+        self.0.iter().filter(move |sla| sla.applies_to(cluster)).map(|sla| (sla.rule(), get(&sla.time_zone)))
+    }
+
+    /// Each with the index of its rule among those of the cluster or, without one, of all.
+    pub fn deadline_queries(&self, config: &BaseConfig, cluster: Option<&str>) -> Result<Vec<(usize, Query)>, Failure> {
+        let slas = self.0.iter().filter(|sla| cluster.is_none_or(|cluster| sla.applies_to(cluster))).enumerate();
+        let query = |(index, source): (usize, _)| {
+            let refuse = |why: &str| config.refuse_in("SLA", &(index + 1).to_string(), why);
+            match config.rowset(source, None, QUERY_TIME).map_err(|why| refuse(&why))? {
+                Rowset::Query(query) => Ok((index, query)),
+                Rowset::File(_) => Err(refuse("`deadline_query` takes a `database` and a `query`")),
+            }
+        };
+        slas.filter_map(|(index, sla)| Some((index, sla.deadline_query.as_ref()?))).map(query).collect()
+    }
+
+    /// A warning for each SLA that can never be the first match.
+    pub fn shadowed(&self) -> Vec<String> {
+        let shadowed = |(index, sla): (usize, &Sla)| {
+            let earlier = self.0[..index].iter().position(|earlier| earlier.covers(sla))?;
+            Some(format!(
+                "SLA {} never applies, because SLA {} matches first: put the narrower one first",
+                index + 1,
+                earlier + 1
+            ))
+        };
+        self.0.iter().enumerate().filter_map(shadowed).collect()
+    }
+}

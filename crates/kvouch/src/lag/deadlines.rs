@@ -1,0 +1,75 @@
+//! The flags that say what "in time" means.
+
+use std::time::Duration;
+
+use clap::Args;
+use jiff::tz::TimeZone;
+use kvouch_core::Timestamp;
+use kvouch_core::alert::Severity;
+use kvouch_core::field::Field;
+use kvouch_core::lag::{Policies, Policy, Rule};
+use kvouch_core::span::{CalendarSpan, parse_duration, parse_positive_duration, parse_zone};
+use kvouch_kafka::Scope;
+
+use super::config::Slas;
+use crate::config::{FromText, Share};
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Deadlines")]
+pub struct DeadlineArgs {
+    /// Each record is due this long after its timestamp: 90s, 72h, 30d, "1 month"
+    #[arg(long, env = "KVOUCH_SLA", value_name = "DURATION")]
+    sla: Option<CalendarSpan>,
+    /// All that waits is due by this instant, such as 2026-03-02T18:00:00Z
+    #[arg(long, value_name = "INSTANT")]
+    deadline: Option<Timestamp>,
+    /// Where each record says when it is due: key, header:NAME or value:/json/pointer
+    #[arg(long, env = "KVOUCH_DEADLINE_FIELD", value_name = "FIELD")]
+    deadline_field: Option<Field>,
+    /// The zone in which the days and months of --sla are counted [default: UTC]
+    #[arg(long, env = "KVOUCH_TIME_ZONE", value_name = "ZONE", value_parser = parse_zone)]
+    time_zone: Option<TimeZone>,
+    /// A record is at risk if it needs more than this share of its time left [default: 0.75]
+    #[arg(long, env = "KVOUCH_SAFETY", value_name = "SHARE", value_parser = Share::from_text)]
+    safety: Option<Share>,
+    /// A record is at risk if it would be done this close to its deadline
+    #[arg(long, env = "KVOUCH_MIN_HEADROOM", value_name = "DURATION", value_parser = parse_duration)]
+    min_headroom: Option<Duration>,
+    /// Work that waits this long with no commit is stalled [default: 5m, or longer for a group with a longer rhythm]
+    #[arg(long, env = "KVOUCH_STALL_AFTER", value_name = "DURATION", value_parser = parse_positive_duration)]
+    stall_after: Option<Duration>,
+    /// Whether a stall is a page, or a ticket until it threatens the deadline [default: page]
+    #[arg(long, env = "KVOUCH_STALL_SEVERITY", value_name = "page|ticket", value_parser = Severity::from_text)]
+    stall_severity: Option<Severity>,
+}
+
+impl DeadlineArgs {
+    /// The config's SLAs for a cluster, and a policy for the groups that match none. What a flag sets holds for all.
+    pub fn policies(&self, slas: &Slas, cluster: &str, scope: &Scope) -> Policies {
+        let rules = slas.rules(cluster).map(|(rule, zone)| Rule { policy: self.overrule(rule.policy, zone), ..rule });
+        Policies {
+            rules: rules.collect(),
+            fallback: self.overrule(Policy::default(), None),
+            groups: scope.groups.clone(),
+            topics: scope.topics.clone(),
+        }
+    }
+
+    fn overrule(&self, policy: Policy, zone: Option<TimeZone>) -> Policy {
+        let (within, deadline) = match (&self.sla, self.deadline) {
+            (None, None) => (policy.within, policy.deadline),
+            (sla, None) => (sla.clone(), None),
+            (_, deadline) => (None, deadline),
+        };
+        Policy {
+            within: within.map(|within| within.in_zone(self.time_zone.clone().or(zone).unwrap_or(TimeZone::UTC))),
+            deadline,
+            deadline_field: self.deadline_field.clone().or(policy.deadline_field),
+            open_deadline: None,
+            safety: self.safety.map_or(policy.safety, |share| share.0),
+            min_headroom: self.min_headroom.unwrap_or(policy.min_headroom),
+            stall_after: self.stall_after.or(policy.stall_after),
+            stall_severity: self.stall_severity.unwrap_or(policy.stall_severity),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! What every feature's series share.
+
+pub mod config;
+pub mod shown;
+pub mod text;

@@ -1,0 +1,5 @@
+//! The receivers of alerts.
+
+pub mod command;
+pub mod config;
+pub mod wording;

@@ -1,0 +1,165 @@
+//! The commands and flags of `kvouch recovery`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use kvouch_core::{Offset, OffsetRange};
+
+use super::drill::DrillArgs;
+use super::ingest::IngestArgs;
+use super::replay::ReplayArgs;
+use super::sign_off::{CloseArgs, EvidenceFiles, PurgeArgs, VerifyArgs};
+use crate::flags::store::StoreArgs;
+
+#[derive(Debug, Args)]
+pub struct RecoveryArgs {
+    #[command(subcommand)]
+    pub command: RecoveryCommand,
+    #[command(flatten)]
+    pub place: Whereabouts,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Where runs are kept")]
+pub struct Whereabouts {
+    #[command(flatten)]
+    pub store: StoreArgs,
+    /// Ask a running `kvouch serve`, in place of opening the store. The token is in KVOUCH_TOKEN
+    #[arg(long, global = true, env = "KVOUCH_SERVER", hide_env_values = true, value_name = "URL")]
+    pub server: Option<String>,
+    /// Who does this, for the evidence [default: the user's name]
+    #[arg(long, global = true, env = "KVOUCH_BY", value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Whereabouts {
+    pub fn by(&self) -> String {
+        let variable = |name| std::env::var(name).ok().filter(|name| !name.trim().is_empty());
+        self.by.clone().or_else(|| variable("USER")).or_else(|| variable("LOGNAME")).unwrap_or_else(|| "unknown".into())
+    }
+}
+
+#[derive(Debug, Subcommand)]
+pub enum RecoveryCommand {
+    /// The dry run: which records would a contract's cohort have? Or draft a contract from findings
+    Plan {
+        /// With --from-findings, the file to write [default: standard output]
+        #[arg(required_unless_present = "from_findings")]
+        contract: Option<PathBuf>,
+        #[command(flatten)]
+        findings: FindingsArgs,
+    },
+    /// Freeze a contract's cohort, and begin to take decisions
+    Start { contract: PathBuf },
+    /// Republish a run's cohort, as its contract says. Without --execute, show what speaks against that
+    Replay {
+        run: String,
+        #[command(flatten)]
+        replay: ReplayArgs,
+    },
+    /// Rehearse a recovery on a scratch topic, and show that all views of it agree
+    Drill(DrillArgs),
+    /// Add decisions to their runs' logs
+    Ingest(IngestArgs),
+    /// How far a run has got, and what is unaccounted for. Without a run, list all
+    Status {
+        run: Option<String>,
+        /// Whose decisions count, where the contract does not say
+        #[arg(short, long, requires = "run")]
+        group: Option<String>,
+    },
+    /// Is the recovery done? Runs its checks, and gives the evidence
+    Verdict(VerdictArgs),
+    /// Check evidence again, with no store or cluster
+    Verify(VerifyArgs),
+    /// Give failed and quarantined records an owner
+    #[command(group(clap::ArgGroup::new("which").required(true).multiple(true)))]
+    Assign {
+        #[command(flatten)]
+        acting: Acting,
+        #[arg(long, value_name = "NAME")]
+        owner: String,
+        /// Such as 0:1201 or 3:40-49; may be repeated
+        #[arg(long, group = "which", value_name = "PARTITION:OFFSETS", value_parser = parse_range)]
+        records: Vec<OffsetRange>,
+        /// May be repeated
+        #[arg(long, group = "which", value_name = "ID")]
+        event_id: Vec<String>,
+        /// All that have no owner
+        #[arg(long, group = "which", conflicts_with_all = ["records", "event_id"])]
+        all: bool,
+    },
+    /// Let keys of a check differ, for a reason that the evidence names
+    Except {
+        #[command(flatten)]
+        acting: Acting,
+        #[arg(long, value_name = "NAME")]
+        check: String,
+        /// The reason
+        #[arg(long)]
+        name: String,
+        /// As the verdict gives it; may be repeated
+        #[arg(long, required = true, value_name = "HASH")]
+        key_hash: Vec<String>,
+    },
+    /// Halt its replay, and say that no progress is to be expected for now. The deadline stands
+    Stop(Acting),
+    /// Undo a stop. With --execute, its replay goes on
+    Resume {
+        #[command(flatten)]
+        acting: Acting,
+        #[command(flatten)]
+        replay: ReplayArgs,
+    },
+    /// Seal a proven run with its last verdict. It then takes no more decisions
+    Close(CloseArgs),
+    /// Delete the cohorts and decisions of runs that were closed long ago. Their evidence stays
+    Purge(PurgeArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct Acting {
+    pub run: String,
+    /// For the evidence
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct FindingsArgs {
+    /// The JSON or CSV of `audit` or `diff`, or JSON that tells of a commit's jump; - for standard input
+    #[arg(long, value_name = "FILE")]
+    pub from_findings: Option<PathBuf>,
+    /// Which findings, with commas between [default: skipped,missing,altered,commit_jumped]
+    #[arg(long, requires = "from_findings", value_delimiter = ',')]
+    pub kind: Vec<String>,
+    /// Only the findings on this topic
+    #[arg(short, long, requires = "from_findings")]
+    pub topic: Option<String>,
+    /// Only the findings of this group
+    #[arg(short, long, requires = "from_findings")]
+    pub group: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct VerdictArgs {
+    pub run: String,
+    /// Whose decisions count from now on, where the contract does not say
+    #[arg(short, long)]
+    pub group: Option<String>,
+    #[command(flatten)]
+    pub files: EvidenceFiles,
+    /// Write a new contract for the records that have failed or have no outcome
+    #[arg(long, value_name = "FILE")]
+    pub leftover: Option<PathBuf>,
+}
+
+fn parse_range(text: &str) -> Result<OffsetRange, String> {
+    let read = || {
+        let (partition, offsets) = text.trim().split_once(':')?;
+        let (from, to) = offsets.split_once('-').unwrap_or((offsets, offsets));
+        let [from, to] = [from, to].map(|offset| offset.parse().ok().and_then(Offset::from_wire));
+        OffsetRange::until(partition.parse().ok()?, from?, to?.plus(1))
+    };
+    read().ok_or_else(|| "write a partition and its offsets, as in 0:1201 or 3:40-49".into())
+}

@@ -1,0 +1,35 @@
+//! Writes contracts, evidence and reports.
+
+use std::io::Write;
+use std::path::Path;
+
+use kvouch_core::recovery::{Contract, ContractFile};
+
+use crate::exit::Failure;
+
+/// The file is whole, or as it was. A contract may have been edited by hand, and so is never replaced.
+pub fn write_file(path: &Path, text: String, may_replace: bool) -> Result<(), Failure> {
+    let write = || {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        if may_replace { file.persist(path) } else { file.persist_noclobber(path) }
+            .map(drop)
+            .map_err(|error| error.error)
+    };
+    write().map_err(|error: std::io::Error| {
+        Failure::bad_input(format!("cannot write {}: {}", path.display(), error.kind()))
+    })
+}
+
+pub fn contract_text(contract: &Contract) -> Result<String, Failure> {
+    serde_saphyr::to_string(&ContractFile { recovery_run: contract.clone() })
+        .map_err(|error| Failure::could_not_run(format!("cannot write the contract as YAML: {error}")))
+}
+
+pub fn draft_text(contract: &Contract) -> Result<String, Failure> {
+    let advice =
+        "Name the source of truth, and add checks of the state, before you run `kvouch recovery plan` on this.";
+    Ok(format!("# {advice}\n{}", contract_text(contract)?))
+}

@@ -1,0 +1,146 @@
+//! `kvouch recovery close`, `verify` and `purge`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use kvouch_core::span::parse_positive_duration;
+use kvouch_engine::recovery::{Action, Order, PublicKey, Sealed};
+
+use super::args::{Acting, Whereabouts};
+use super::context::Context;
+use super::counter::Counter;
+use super::files::write_file;
+use super::report::html_report;
+use super::sign_off_view::{show_purges, show_verification};
+use super::view::show_status;
+use crate::config::read_text;
+use crate::console::Console;
+use crate::exit::{Exit, Failure};
+
+/// Of evidence, in bytes.
+const LARGEST_EVIDENCE: usize = 512 << 20;
+
+#[derive(Debug, Args)]
+pub struct EvidenceFiles {
+    /// Write the evidence as JSON, for `verify`
+    #[arg(long, value_name = "FILE")]
+    evidence: Option<PathBuf>,
+    /// Write it as one HTML page, for people
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+}
+
+impl EvidenceFiles {
+    pub fn write(&self, sealed: &Sealed) -> Result<(), Failure> {
+        if let Some(path) = &self.evidence {
+            write_file(path, format!("{}\n", serde_json::to_string_pretty(sealed).unwrap_or_default()), true)?;
+        }
+        if let Some(path) = &self.report {
+            let evidence = sealed.open().map_err(Failure::could_not_run)?;
+            write_file(path, html_report(&evidence, &sealed.sha256, sealed.signed_with().as_deref()), true)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct CloseArgs {
+    #[command(flatten)]
+    acting: Acting,
+    /// Close it whatever the verdict
+    #[arg(long)]
+    unproven: bool,
+    /// A second person who approves, for the evidence. The name is not authenticated
+    #[arg(long, value_name = "NAME")]
+    approver: Option<String>,
+    #[command(flatten)]
+    files: EvidenceFiles,
+}
+
+impl CloseArgs {
+    pub async fn run(self, place: &Whereabouts, context: &Context<'_>, console: &mut Console) -> Result<Exit, Failure> {
+        let Self { acting: Acting { run, note }, unproven, approver, files } = self;
+        let (counter, by) = (Counter::open(place, context).await?, place.by());
+        let order = Order { by: by.clone(), note, action: Action::Close { unproven, approver } };
+        show_status(console, &counter.act(&run, order).await?)?;
+        if files.evidence.is_some() || files.report.is_some() {
+            counter.verdict(&run, None, &by).await.and_then(|sealed| files.write(&sealed)).map_err(|failure| {
+                failure.hint(format!("the run is closed: `kvouch recovery verdict {run}` writes the same files"))
+            })?;
+        }
+        Ok(Exit::Holds)
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct VerifyArgs {
+    evidence: PathBuf,
+    /// The Ed25519 key, in PEM, that must have signed it [default: that of the config's recovery.signing_key]
+    #[arg(long, value_name = "FILE")]
+    public_key: Option<PathBuf>,
+    /// Do not ask who signed it, although the config has a key
+    #[arg(long, conflicts_with = "public_key")]
+    no_key: bool,
+}
+
+impl VerifyArgs {
+    pub fn run(self, context: &Context<'_>, console: &mut Console) -> Result<Exit, Failure> {
+        let trusted = match &self.public_key {
+            Some(path) => Some(PublicKey::read(path).map_err(Failure::bad_input)?),
+            None if self.no_key => None,
+            None => configured_key(context)
+                .map_err(|failure| failure.hint("with --public-key or --no-key, the config is not read"))?,
+        };
+        let verification = read_evidence(&self.evidence)?.verify(trusted.as_ref());
+        show_verification(console, &verification)?;
+        Ok(if verification.flaws.is_empty() { Exit::Holds } else { Exit::Violation })
+    }
+}
+
+fn configured_key(context: &Context<'_>) -> Result<Option<PublicKey>, Failure> {
+    Ok(context.config()?.sign_off().key()?.map(|key| key.public))
+}
+
+fn read_evidence(path: &Path) -> Result<Sealed, Failure> {
+    let text = read_text(path, LARGEST_EVIDENCE).map_err(|error| error.to_string());
+    text.and_then(|text| Sealed::parse(&text)).map_err(|why| Failure::bad_input(format!("{}: {why}", path.display())))
+}
+
+#[derive(Debug, Args)]
+pub struct PurgeArgs {
+    /// Runs that were closed longer ago than this [default: the config's recovery.retention]
+    #[arg(long, value_name = "DURATION", value_parser = parse_positive_duration)]
+    older_than: Option<Duration>,
+    /// Purge them. Without this, they are only shown
+    #[arg(long)]
+    execute: bool,
+}
+
+impl PurgeArgs {
+    pub async fn run(self, place: &Whereabouts, context: &Context<'_>, console: &mut Console) -> Result<Exit, Failure> {
+        let Counter::Own(desk) = Counter::open(place, context).await? else {
+            return Err(Failure::bad_input(
+                "`purge` opens the store itself, and so takes no --server or KVOUCH_SERVER",
+            )
+            .hint("a server purges unasked, once its config has `recovery.retention`"));
+        };
+        let retention = self.older_than.or(desk.catalogue.sign_off.retention).ok_or_else(|| {
+            Failure::bad_input("closed runs are kept for ever, so there is nothing to purge")
+                .hint("give --older-than, or set `recovery.retention` in the config")
+        })?;
+        let (mut purges, mut exit) = (Vec::new(), Exit::Holds);
+        for id in desk.ids().await? {
+            match desk.purge(&id, retention, self.execute).await {
+                Ok(purge) => purges.extend(purge),
+                // It must not keep the later runs for ever.
+                Err(error) => exit = Failure::from(error).about(&format!("run {id}")).report(),
+            }
+        }
+        show_purges(console, &purges, self.execute)?;
+        if !self.execute && !purges.is_empty() {
+            console.warn("nothing was purged: add --execute");
+        }
+        Ok(exit)
+    }
+}

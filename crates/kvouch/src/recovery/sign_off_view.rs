@@ -1,0 +1,75 @@
+//! Writes what `recovery verify` and `recovery purge` have found.
+
+use std::io::Write;
+
+use kvouch_core::recovery::Signatories;
+use kvouch_core::words::count;
+use kvouch_engine::recovery::{Purge, Verification};
+use serde_json::json;
+
+use super::view::{lines, show};
+use crate::console::table::Column::{Figure, Name, Word};
+use crate::console::table::{Table, Tone};
+use crate::console::{Console, Format};
+use crate::exit::Failure;
+
+pub fn show_verification(console: &mut Console, verification: &Verification) -> Result<(), Failure> {
+    let Verification { evidence, sha256, signed_with, is_signer_checked, flaws } = verification;
+    // Nothing that unsound evidence says is repeated as a fact.
+    let sound = evidence.as_ref().filter(|_| flaws.is_empty());
+    let Signatories { closed_by, approved_by } =
+        sound.map(|evidence| Signatories::of(&evidence.findings.acts)).unwrap_or_default();
+    let object = json!({
+        "valid": flaws.is_empty(),
+        "run_id": evidence.as_ref().map(|evidence| &evidence.verdict.run_id),
+        "verdict": sound.map(|evidence| evidence.verdict.verdict),
+        "closed_by": closed_by,
+        "approved_by": approved_by,
+        "sha256": sha256,
+        "signed_with": sound.and(signed_with.as_ref()),
+        "signer_trusted": sound.is_some() && *is_signer_checked,
+        "flaws": flaws,
+    });
+    show(console, "verification", object, || {
+        let Some(report) = sound.map(|evidence| &evidence.verdict) else {
+            return vec![lines(["THE EVIDENCE IS NOT SOUND".into()].into_iter().chain(flaws.iter().cloned()))];
+        };
+        let head = format!(
+            "the evidence is sound: run {} was {} at {}",
+            report.run_id,
+            report.verdict.name(),
+            report.judged_at
+        );
+        let names = closed_by.map(|by| match approved_by {
+            Some(approver) => format!("closed by {by} and approved by {approver}, as declared"),
+            None => format!("closed by {by}, as declared, with no approver"),
+        });
+        let signature = match signed_with {
+            Some(key) if *is_signer_checked => format!("signed with the trusted key {key}"),
+            Some(key) => format!("WHO SIGNED IT WAS NOT CHECKED: give --public-key. It is signed with the key {key}"),
+            None => "it is not signed, so whoever could change it could have made this digest".into(),
+        };
+        vec![lines([head].into_iter().chain(names).chain([format!("SHA-256 {sha256}"), signature]))]
+    })
+}
+
+pub fn show_purges(console: &mut Console, purges: &[Purge], are_done: bool) -> Result<(), Failure> {
+    if console.format == Format::Json {
+        return console.json_lines(purges.iter().map(|Purge { run_id, closed_at, records, decisions }| {
+            json!({
+                "type": "purge", "run_id": run_id, "closed_at": closed_at,
+                "records": records, "decisions": decisions, "purged": are_done,
+            })
+        }));
+    }
+    let mut table = Table::new(&[Name("RUN"), Word("CLOSED"), Figure("RECORDS"), Figure("DECISIONS"), Word("PURGE")]);
+    for Purge { run_id, closed_at, records, decisions } in purges {
+        let word = if are_done { "done" } else { "due" };
+        table.row(
+            Tone::Neutral,
+            [run_id.clone(), closed_at.to_string(), count(*records), count(*decisions), word.into()],
+        );
+    }
+    let text = if purges.is_empty() { "no run to purge\n".into() } else { table.finish() };
+    console.write(|out| out.write_all(text.as_bytes()))
+}

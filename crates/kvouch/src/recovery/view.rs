@@ -1,0 +1,320 @@
+//! Writes dry runs, statuses and verdicts, as JSON or as text that fits a screen.
+
+use std::io::Write;
+
+use kvouch_core::OffsetRange;
+use kvouch_core::finding::Verdict;
+use kvouch_core::recovery::{CheckResult, DryRun, Figures, Mismatch, SourceRange, Status, VerdictReport};
+use kvouch_core::words::{self, count, counted};
+use kvouch_engine::recovery::Ingested;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+
+use super::replay_view;
+use crate::console::sample::{headline, offsets, tone};
+use crate::console::table::Column::{Figure, Name, Word};
+use crate::console::table::{Table, Tone, or_dash, paragraph};
+use crate::console::{Console, Format};
+use crate::display::printable;
+use crate::exit::Failure;
+
+const MOST_RANGES: usize = 8;
+const MOST_MISMATCHES: usize = 3;
+const MOST_REJECTIONS: u64 = 20;
+
+/// An object with its `type`.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "{T}")]
+pub struct Typed<T> {
+    pub r#type: &'static str,
+    #[serde(flatten)]
+    pub object: T,
+}
+
+pub fn show<T: Serialize>(
+    console: &mut Console,
+    r#type: &'static str,
+    object: T,
+    parts: impl FnOnce() -> Vec<String>,
+) -> Result<(), Failure> {
+    match console.format {
+        Format::Json => console.json_lines([Typed { r#type, object }]),
+        Format::Table => {
+            let text = parts().into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+            console.write(|out| out.write_all(text.as_bytes()))
+        }
+    }
+}
+
+pub fn lines(texts: impl IntoIterator<Item = String>) -> String {
+    texts.into_iter().map(|text| paragraph(&text)).collect()
+}
+
+pub fn show_dry_run(console: &mut Console, report: &DryRun) -> Result<(), Failure> {
+    report.warnings.iter().for_each(|warning| console.warn(warning));
+    show(console, "plan", report, || {
+        let (verdict, tally) = (report.verdict(), &report.tally);
+        let mut head = Table::new(&[
+            Word("PLAN"),
+            Name("RUN"),
+            Name("TOPIC"),
+            Figure("EXPECTED"),
+            Figure("FOUND"),
+            Word("DEADLINE"),
+        ]);
+        let word = headline(verdict, if verdict == Verdict::Holds { "ready" } else { "not ready" });
+        head.row(
+            tone(verdict, Tone::Good),
+            [
+                word,
+                report.run_id.clone(),
+                report.topic.clone(),
+                count(report.expected),
+                count(tally.selected),
+                report.deadline.to_string(),
+            ],
+        );
+        let mut sum = Table::new(&[Figure("COUNT"), Name("WHAT")]);
+        sum.row(Tone::Neutral, [count(tally.offsets), "offsets in the ranges".into()]);
+        for (why, number) in tally.deductions().into_iter().filter(|(_, number)| *number > 0) {
+            sum.row(Tone::Neutral, [format!("- {}", count(number)), why.into()]);
+        }
+        let types = report.event_types.iter().map(|(name, number)| format!("{} {name}", count(*number)));
+        let types = if report.event_types.is_empty() { String::new() } else { format!(": {}", words::list_all(types)) };
+        sum.row(Tone::Neutral, [format!("= {}", count(tally.selected)), format!("records in the cohort{types}")]);
+        vec![head.finish(), sum.finish(), lines(report.refusal().into_iter().chain(retention(report)))]
+    })
+}
+
+fn retention(report: &DryRun) -> Vec<String> {
+    let Some(loss) = &report.retention else {
+        return vec!["retention is unknown, since the topic's settings can't be read".into()];
+    };
+    let by_age = loss.first_at.map(|at| {
+        let when = if at > report.planned_at {
+            format!("in {}", words::duration(at.seconds_since(report.planned_at)))
+        } else {
+            "at any moment".into()
+        };
+        format!(
+            "retention may take the first record {when}, and {} before the deadline",
+            counted(loss.records_before_deadline, "record")
+        )
+    });
+    let others = [(loss.by_size, "the topic's limit on size"), (loss.by_compaction, "compaction")]
+        .into_iter()
+        .filter(|(applies, _)| *applies);
+    by_age.into_iter().chain(others.map(|(_, what)| format!("{what} may take records at any time"))).collect()
+}
+
+fn outcomes(figures: &Figures) -> String {
+    let mut table = Table::new(&[Word("OUTCOME"), Figure("RECORDS")]);
+    for (name, number) in figures.outcomes.each().into_iter().filter(|(_, number)| *number > 0) {
+        table.row(Tone::Neutral, [name.into(), count(number)]);
+    }
+    let retrying =
+        if figures.retrying > 0 { format!(" ({} retrying)", count(figures.retrying)) } else { String::new() };
+    table.row(
+        if figures.unaccounted > 0 { Tone::Doubtful } else { Tone::Neutral },
+        [format!("unaccounted{retrying}"), count(figures.unaccounted)],
+    );
+    table.row(Tone::Neutral, ["expected".into(), count(figures.expected)]);
+    table.finish()
+}
+
+fn strays(figures: &Figures) -> impl Iterator<Item = String> {
+    let all = [(figures.outside_cohort, "for records outside the cohort"), (figures.other_groups, "from other groups")];
+    all.into_iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, what)| format!("not counted: {} {what}", counted(number, "decision")))
+}
+
+fn runs(statuses: &[Status]) -> String {
+    let mut table = Table::new(&[
+        Name("RUN"),
+        Word("STATE"),
+        Word("VERDICT"),
+        Figure("DONE"),
+        Figure("OF"),
+        Figure("ETA"),
+        Figure("LEFT"),
+    ]);
+    for status in statuses {
+        let (Figures { expected, unaccounted, .. }, left) =
+            (status.figures, status.deadline.seconds_since(status.observed_at));
+        let verdict = or_dash(status.verdict, |verdict| headline(verdict.weight(), verdict.name()));
+        let left = if unaccounted == 0 {
+            "-".into()
+        } else if left < 0.0 {
+            "OVERDUE".into()
+        } else {
+            words::duration(left)
+        };
+        let eta = or_dash(status.eta_seconds.filter(|_| unaccounted > 0), words::duration);
+        table.row(
+            Tone::Neutral,
+            [
+                status.run_id.clone(),
+                status.state.name().into(),
+                verdict,
+                count(expected - unaccounted),
+                count(expected),
+                eta,
+                left,
+            ],
+        );
+    }
+    table.finish()
+}
+
+pub fn show_runs(console: &mut Console, statuses: &[Status]) -> Result<(), Failure> {
+    match console.format {
+        Format::Json => console.json_lines(statuses.iter().map(|object| Typed { r#type: "status", object })),
+        Format::Table => console.write(|out| out.write_all(runs(statuses).as_bytes())),
+    }
+}
+
+pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure> {
+    show(console, "status", status, || {
+        let named = |(what, ranges): (&str, &Vec<SourceRange>)| {
+            (!ranges.is_empty()).then(|| format!("{what}: {}", listed(ranges)))
+        };
+        let lists = [
+            ("unaccounted", &status.unaccounted_ranges),
+            ("without an owner", &status.unowned_ranges),
+            ("conflicting", &status.conflicting_ranges),
+        ];
+        let purged = status.purged_at.map(|at| format!("its cohort and decisions were purged at {at}"));
+        vec![
+            runs(std::slice::from_ref(status)),
+            outcomes(&status.figures),
+            lines(lists.into_iter().filter_map(named).chain(strays(&status.figures)).chain(purged)),
+            lines(status.replay.iter().flat_map(replay_view::progress)),
+            status.weaker_evidence.as_ref().map(replay_view::weaker).unwrap_or_default(),
+        ]
+    })
+}
+
+/// The first few.
+pub fn listed(ranges: &[SourceRange]) -> String {
+    let shown: Vec<String> = ranges.iter().take(MOST_RANGES).map(|range| as_typed(*range)).collect();
+    format!("{}{}", shown.join(" "), if ranges.len() > MOST_RANGES { " ..." } else { "" })
+}
+
+/// As `assign` takes it.
+pub fn as_typed(range: SourceRange) -> String {
+    format!("{}:{}", range.partition, offsets(OffsetRange::from(range)))
+}
+
+/// Its revealed values, or nothing.
+pub fn sides(mismatch: &Mismatch) -> [String; 2] {
+    let cell = |(name, value): (&String, &Option<String>)| format!("{name}={}", value.as_deref().unwrap_or("NULL"));
+    [&mismatch.expected, &mismatch.actual].map(|side| side.iter().flatten().map(cell).collect::<Vec<_>>().join(" "))
+}
+
+pub fn show_verdict(console: &mut Console, report: &VerdictReport) -> Result<(), Failure> {
+    show(console, "verdict", report, || {
+        let weight = report.verdict.weight();
+        let mut head = Table::new(&[Word("VERDICT"), Name("RUN"), Name("TOPIC"), Name("GROUP")]);
+        head.row(
+            tone(weight, Tone::Good),
+            [
+                headline(weight, report.verdict.name()),
+                report.run_id.clone(),
+                report.topic.clone(),
+                or_dash(report.group_id.clone(), |id| id),
+            ],
+        );
+        let list = |title, rows: &mut dyn Iterator<Item = (CheckResult, &String, &String)>| {
+            let mut table = Table::new(&[Word("RESULT"), Word(title), Name("WHY")]);
+            for (result, name, reason) in rows {
+                let (tone, word) = match result {
+                    CheckResult::Fail => (Tone::Bad, result.name().to_uppercase()),
+                    CheckResult::Inconclusive => (Tone::Doubtful, result.name().to_uppercase()),
+                    CheckResult::Pass => (Tone::Good, result.name().into()),
+                    CheckResult::NotExamined => (Tone::Neutral, result.name().into()),
+                };
+                table.row(tone, [word, name.clone(), reason.clone()]);
+            }
+            table.finish()
+        };
+        let done = list(
+            "DEFINITION OF DONE",
+            &mut report.definition_of_done.iter().map(|one| (one.result, &one.name, &one.reason)),
+        );
+        let checks = (!report.checks.is_empty())
+            .then(|| list("CHECK", &mut report.checks.iter().map(|one| (one.result, &one.name, &one.reason))));
+        let examples = report
+            .checks
+            .iter()
+            .flat_map(|check| check.examples.iter().take(MOST_MISMATCHES).map(move |one| (check, one)))
+            .map(|(check, one)| {
+                let columns = if one.columns.is_empty() {
+                    String::new()
+                } else {
+                    format!(" in {}", words::list_all(&one.columns))
+                };
+                let values = ["expected", "actual"]
+                    .into_iter()
+                    .zip(sides(one))
+                    .filter(|(_, side)| !side.is_empty())
+                    .map(|(name, side)| format!("; {name} {side}"));
+                format!("{}: {}{columns}{}; key {}", check.name, one.kind, values.collect::<String>(), one.key_hash)
+            });
+        let remarks = examples
+            .chain(strays(&report.figures))
+            .chain(report.not_examined.iter().map(|what| format!("not examined: {what}")));
+        vec![head.finish(), outcomes(&report.figures), done, checks.unwrap_or_default(), lines(remarks)]
+    })
+}
+
+/// Tells of each rejected line as it comes, and of the totals at the end.
+#[derive(Default)]
+pub struct Intake {
+    pub total: Ingested,
+}
+
+impl Intake {
+    /// `place` gives a line's file and number, or its partition and offset.
+    pub fn add(
+        &mut self,
+        console: &mut Console,
+        mut done: Ingested,
+        place: impl Fn(u64) -> (String, u64),
+    ) -> Result<(), Failure> {
+        let rejections = std::mem::take(&mut done.rejections).into_iter().map(|one| (place(one.line), one.reason));
+        let room = MOST_REJECTIONS.saturating_sub(self.total.rejected) as usize;
+        for ((source, line), reason) in rejections.clone().take(room) {
+            writeln!(std::io::stderr(), "error: {}", printable(&format!("{source}:{line}: {reason}"))).ok();
+        }
+        if console.format == Format::Json {
+            console.json_lines(rejections.map(|((source, line), reason)| json!({ "type": "rejection", "source": source, "line": line, "reason": reason })))?;
+        }
+        self.total.add(done);
+        Ok(())
+    }
+
+    pub fn finish(&self, console: &mut Console) -> Result<(), Failure> {
+        let Ingested { accepted, repeated, outside_cohort, rejected, passed_over, .. } = self.total;
+        let object = json!({ "accepted": accepted, "repeated": repeated, "outside_cohort": outside_cohort, "rejected": rejected, "passed_over": passed_over });
+        show(console, "ingest", object, || {
+            let more = [
+                (repeated, "there already"),
+                (outside_cohort, "outside the cohort"),
+                (rejected, "rejected"),
+                (passed_over, "passed over"),
+            ];
+            let more = more
+                .into_iter()
+                .filter(|(number, _)| *number > 0)
+                .map(|(number, what)| format!(", {} {what}", count(number)));
+            let rest = (rejected > MOST_REJECTIONS).then(|| "-o json names every line that was rejected".into());
+            vec![lines(
+                [format!("{} stored{}", counted(accepted, "decision"), more.collect::<String>())]
+                    .into_iter()
+                    .chain(rest),
+            )]
+        })
+    }
+}

@@ -1,0 +1,7 @@
+//! Written data that is still hidden from consumers.
+
+pub mod command;
+mod json;
+pub mod metrics;
+pub mod routes;
+mod table;

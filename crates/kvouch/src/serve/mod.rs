@@ -1,0 +1,7 @@
+//! `kvouch serve`, which runs every feature continuously.
+
+mod command;
+mod metrics;
+mod router;
+pub mod setup;
+mod site;

@@ -1,0 +1,235 @@
+//! What `kvouch serve` is to do, from its flags and the config.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command};
+use kvouch_core::Text;
+use kvouch_core::span::parse_positive_duration;
+use kvouch_engine::recovery::Secret;
+use kvouch_engine::runtime::{ClusterPlan, Plan};
+use kvouch_kafka::Cluster;
+
+use super::site::Rules;
+use crate::app::config::Config;
+use crate::config::{FromText, ShareName, get};
+use crate::exit::Failure;
+use crate::flags::connect::ConnectArgs;
+use crate::flags::scope::ScopeArgs;
+use crate::flags::store::StoreArgs;
+use crate::http::address::{PathPrefix, PublicUrl, USUAL_ADDRESS};
+use crate::http::config::check_tokens;
+use crate::http::guard::Access;
+use crate::http::tls::tls_acceptor;
+use crate::lag::deadlines::DeadlineArgs;
+use crate::lag::reading::ReadingArgs;
+use crate::logging::LogFormat;
+use crate::notify::config::receivers;
+use crate::serve::metrics::scrape::MetricsArgs;
+
+const USUAL_POLL_INTERVAL: Duration = Duration::from_secs(15);
+const USUAL_RETENTION: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServeArgs {
+    /// Any address but loopback needs tokens, or --allow-unauthenticated [default: 127.0.0.1:9380]
+    #[arg(long, env = "KVOUCH_LISTEN", value_name = "HOST:PORT", value_parser = SocketAddr::from_text)]
+    listen: Option<SocketAddr>,
+    /// Also serve everything under this path, such as /kvouch, for a reverse proxy
+    #[arg(long, env = "KVOUCH_PATH_PREFIX", value_name = "PATH", value_parser = PathPrefix::from_text)]
+    path_prefix: Option<PathPrefix>,
+    /// Where people reach the web page, with any prefix; notifications link to it [default: from --listen]
+    #[arg(long, env = "KVOUCH_PUBLIC_URL", value_name = "URL", value_parser = PublicUrl::from_text)]
+    public_url: Option<PublicUrl>,
+    /// Let anyone who can connect read, without KVOUCH_READ_TOKEN or KVOUCH_WRITE_TOKEN
+    #[arg(long, env = "KVOUCH_ALLOW_UNAUTHENTICATED")]
+    allow_unauthenticated: bool,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, env = "KVOUCH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its PEM key
+    #[arg(long, env = "KVOUCH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The time between sweeps [default: 15s]
+    #[arg(long, env = "KVOUCH_POLL_INTERVAL", value_name = "DURATION", value_parser = parse_positive_duration)]
+    poll_interval: Option<Duration>,
+    #[command(flatten)]
+    store: StoreArgs,
+    /// Split the work with the other instances that have this name, config and PostgreSQL store. Joins the group _kvouch-NAME
+    #[arg(long, env = "KVOUCH_SHARE", value_name = "NAME", value_parser = ShareName::from_text)]
+    share: Option<ShareName>,
+    /// How long history, lag reports and past alerts are kept [default: 30d]
+    #[arg(long, env = "KVOUCH_RETENTION", value_name = "DURATION", value_parser = parse_positive_duration)]
+    retention: Option<Duration>,
+    /// How log lines are written, on standard error
+    #[arg(long, env = "KVOUCH_LOG_FORMAT", value_enum, ignore_case = true, default_value_t)]
+    pub log_format: LogFormat,
+    #[command(flatten)]
+    metrics: MetricsArgs,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    deadlines: DeadlineArgs,
+    #[command(flatten)]
+    reading: ReadingArgs,
+    #[arg(skip)]
+    lag_flags: Vec<String>,
+}
+
+pub struct Setup {
+    pub fixed: Fixed,
+    pub plan: Plan,
+    pub rules: Rules,
+}
+
+/// What a reload can't change.
+#[derive(PartialEq, Eq)]
+pub struct Fixed {
+    pub listen: SocketAddr,
+    pub path_prefix: PathPrefix,
+    pub public_url: Option<PublicUrl>,
+    pub store: String,
+    pub share: Option<ShareName>,
+    pub tls: bool,
+}
+
+/// Adds the mirrors whose targets are on the clusters that are swept, and the audits and topics of decisions there.
+fn add_scans(connect: &ConnectArgs, config: &Config, plan: &mut Plan) -> Result<(), Failure> {
+    let usual = plan.clusters.first().map_or("", |cluster| &cluster.name);
+    let is_swept = |name: &Text, topic: &str, what: &str| {
+        let is_swept = plan.clusters.iter().any(|cluster| cluster.name == *name);
+        if !is_swept {
+            tracing::warn!(cluster = &**name, topic, "{what} is left out, since its cluster is not watched");
+        }
+        is_swept
+    };
+    let mirrors = config.mirrors.iter().map(|mirror| mirror.plan(&config.base, usual));
+    plan.mirrors.extend(
+        mirrors.filter(|one| is_swept(&one.names.clusters.target, &one.names.topics.target, "a mirror's target")),
+    );
+    let audits = config.audits.iter().map(|audit| audit.plan(usual));
+    plan.audits.extend(audits.filter(|one| is_swept(&one.cluster, &one.topic, "an audit")));
+    plan.decision_topics.extend(
+        config
+            .recovery()
+            .decision_topics(usual)
+            .into_iter()
+            .filter(|(cluster, topic)| is_swept(cluster, topic, "a topic of decisions")),
+    );
+    plan.scanned.extend(connect.targets(&config.base)?.into_iter().map(|target| (target.name.into(), target.settings)));
+    let sources = plan.mirrors.iter().map(|mirror| &mirror.names.clusters.source);
+    for name in sources.chain(plan.audits.iter().map(|audit| &audit.receipts_cluster)) {
+        if !plan.scanned.contains_key(name) {
+            plan.scanned.insert(name.clone(), connect.configured(&config.base, name)?.settings);
+        }
+    }
+    Ok(())
+}
+
+impl ServeArgs {
+    /// Keeps the words that make `kvouch lag` judge as this server does, whether flags or variables gave them.
+    pub fn note_lag_flags(&mut self, given: &ArgMatches) {
+        for flag in ReadingArgs::augment_args(DeadlineArgs::augment_args(Command::new("lag"))).get_arguments() {
+            let (id, name) = (flag.get_id().as_str(), format!("--{}", flag.get_long().unwrap_or_default()));
+            // --deadline beats KVOUCH_SLA, and the two can't both be typed.
+            let is_beaten = id == "sla" && given.contains_id("deadline");
+            if is_beaten || given.value_source(id).is_none_or(|source| source == ValueSource::DefaultValue) {
+                continue;
+            }
+            if flag.get_action().takes_values() {
+                let values = given.get_raw(id).into_iter().flatten();
+                self.lag_flags.extend(values.flat_map(|value| [name.clone(), value.to_string_lossy().into()]));
+            } else if given.get_flag(id) {
+                self.lag_flags.push(name);
+            }
+        }
+    }
+
+    pub fn setup(&self, connect: &ConnectArgs) -> Result<Setup, Failure> {
+        let config = Config::from_flags(connect)?;
+        let (mut clusters, mut flags) = (Vec::new(), BTreeMap::new());
+        for target in connect.targets(&config.base)? {
+            let scope = self.scope.scope();
+            let policies = self.deadlines.policies(&config.slas, &target.name, &scope);
+            let queries = config.slas.deadline_queries(&config.base, Some(&target.name))?;
+            flags.insert(target.name.clone(), connect.flags_for(&config.base, &target.name)?);
+            clusters.push(ClusterPlan {
+                name: target.name.into(),
+                cluster: Arc::new(Cluster::new(target.settings)),
+                options: self.reading.options(scope, policies, queries)?,
+            });
+        }
+        let (mirrors, audits, scanned) = Default::default();
+        let mut plan = Plan {
+            mirrors,
+            audits,
+            scanned,
+            catalogue: config.recovery().catalogue(&self.store.location(&config.base))?,
+            decision_topics: Vec::new(),
+            clusters,
+            receivers: receivers(&config.notify, &config.base)?,
+            poll_interval: self
+                .poll_interval
+                .or(get(&config.poll_interval).map(|one| one.0))
+                .unwrap_or(USUAL_POLL_INTERVAL),
+            retention: self.retention.or(get(&config.retention).map(|one| one.0)).unwrap_or(USUAL_RETENTION),
+        };
+        add_scans(connect, &config, &mut plan)?;
+        let listen = self.listen.or(get(&config.listen)).unwrap_or(USUAL_ADDRESS);
+        let tls = self.tls_cert.clone().zip(self.tls_key.clone()).or_else(|| config.tls_files());
+        let tls =
+            tls.map(|(certificate, key)| tls_acceptor(&certificate, &key)).transpose().map_err(Failure::bad_input)?;
+        let fixed = Fixed {
+            listen,
+            path_prefix: self.path_prefix.clone().or(get(&config.path_prefix)).unwrap_or_default(),
+            public_url: self.public_url.clone().or(get(&config.public_url)),
+            store: self.store.location(&config.base),
+            share: self.share.clone().or(get(&config.share)),
+            tls: tls.is_some(),
+        };
+        if fixed.share.is_some() {
+            if !fixed.store.starts_with("postgres://") && !fixed.store.starts_with("postgresql://") {
+                return Err(Failure::bad_input("only a PostgreSQL store can be shared")
+                    .hint("pass --store postgres://…; `kvouch store copy` moves a SQLite store there"));
+            }
+            if matches!(plan.catalogue.secret, Secret::Kept(_)) {
+                tracing::warn!(
+                    "without `key_hash_secret`, a recovery run that hashes keys fails, or only its own instance can judge it"
+                );
+            }
+        }
+        let rules = Rules {
+            access: self.access(&config, listen)?.into(),
+            metrics: self.metrics.options(&config),
+            tls,
+            poll_interval: plan.poll_interval,
+            flags,
+            lag_flags: self.lag_flags.clone(),
+        };
+        Ok(Setup { fixed, plan, rules })
+    }
+
+    /// Tokens have no flag, since other users of the machine can see a command line.
+    fn access(&self, config: &Config, listen: SocketAddr) -> Result<Access, Failure> {
+        let (read, write) = config.auth.tokens();
+        let tokens = |variable: &str, listed: Vec<String>| {
+            std::env::var(variable).map_or(listed, |token| vec![token.trim().into()])
+        };
+        let (read, write) = (tokens("KVOUCH_READ_TOKEN", read), tokens("KVOUCH_WRITE_TOKEN", write));
+        check_tokens(&read, &write)?;
+        match (read.is_empty() && write.is_empty(), listen.ip().is_loopback()) {
+            (false, _) => Ok(Access::Tokens { read, write }),
+            (true, true) => Ok(Access::Loopback),
+            (true, false) if self.allow_unauthenticated || config.auth.allow_unauthenticated => Ok(Access::Public),
+            (true, false) => {
+                Err(Failure::bad_input(format!("{listen} can be reached from other machines, and no token is set"))
+                    .hint("set KVOUCH_READ_TOKEN, or pass --allow-unauthenticated"))
+            }
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Backups and copies of the store.
+
+pub mod command;

@@ -1,0 +1,13 @@
+//! The types of the trail's entries, by name.
+
+use kvouch_store::TrailKind;
+
+pub fn trail_kind(name: &str) -> Result<TrailKind, String> {
+    match name.to_lowercase().as_str() {
+        "lag" => Ok(TrailKind::Lag),
+        "alert" => Ok(TrailKind::Alert),
+        "event" => Ok(TrailKind::Event),
+        "finding" => Ok(TrailKind::Finding),
+        _ => Err(format!("{name:?} is not a type in the trail: write lag, alert, event or finding")),
+    }
+}

@@ -1,0 +1,4 @@
+//! `kvouch backtest`, and its recordings.
+
+mod recording;
+mod replay;

@@ -1,0 +1,3 @@
+//! `kvouch doctor`.
+
+mod checkup;

@@ -1,0 +1,4 @@
+//! The server's connections, limits and guards.
+
+mod guards;
+mod limits;

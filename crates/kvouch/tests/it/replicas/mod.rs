@@ -1,0 +1,4 @@
+//! `kvouch replicas`.
+
+mod kafka3_stuck_transactions;
+mod kafka3_watermarks;

@@ -1,0 +1,4 @@
+//! The store: its copies, and its formats.
+
+mod copies;
+mod formats;
