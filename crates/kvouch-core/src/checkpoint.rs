@@ -1,7 +1,8 @@
-//! A monitor's memory as bytes, in parts that can be stored one by one.
+//! Turns the rules' state into bytes and back, so that a server can restart where it stopped.
 //!
-//! The bytes follow the layout of the history types. A change to any of those needs a new [`VERSION`], and a reader for
-//! the old one: the parts hold firing alerts, which must not be lost or sent again.
+//! The encoding (postcard) is positional: a field or a variant may be renamed, but not moved. Any other change to a
+//! stored type needs a new [`VERSION`] and a reader for the old one, because checkpoints hold firing alerts, which must
+//! be neither lost nor sent again.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

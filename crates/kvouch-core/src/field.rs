@@ -30,7 +30,7 @@ pub trait Headers<'a>: Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {}
 impl<'a, T: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>> Headers<'a> for T {}
 
 impl Field {
-    /// The instant that a record holds here.
+    /// Reads this field of a record as an instant.
     pub fn instant<'a>(
         &self,
         key: Option<&'a [u8]>,
@@ -40,8 +40,8 @@ impl Field {
         instant_in_bytes(&self.bytes(key, value, headers)?)
     }
 
-    /// What a record holds here; of a JSON value, a text or a number. Of a repeated header the last counts, as in Kafka's
-    /// own clients.
+    /// Reads this field of a record. A field in a JSON value must be a string or a number. If a header is repeated, the
+    /// last one counts, as in Kafka's own clients.
     pub fn bytes<'a>(
         &self,
         key: Option<&'a [u8]>,
@@ -62,7 +62,7 @@ pub fn json_in(value: &[u8]) -> Option<Value> {
     serde_json::from_slice(json).ok()
 }
 
-/// A text or a number.
+/// The string or number at a JSON pointer, as text.
 pub fn text_at(value: &Value, pointer: &str) -> Option<String> {
     match value.pointer(pointer)? {
         Value::String(text) => Some(text.clone()),
@@ -71,7 +71,7 @@ pub fn text_at(value: &Value, pointer: &str) -> Option<String> {
     }
 }
 
-/// Text, or the eight bytes that Java's `LongSerializer` writes.
+/// Reads an instant from text, or from the eight bytes that Java's `LongSerializer` writes.
 fn instant_in_bytes(bytes: &[u8]) -> Option<Timestamp> {
     match std::str::from_utf8(bytes) {
         Ok(text) if !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => instant_in_text(text),

@@ -83,7 +83,7 @@ impl Verdict {
     pub const ALL: [Self; 3] = [Self::Holds, Self::Inconclusive, Self::Violated];
 }
 
-/// The kinds that the user weighs otherwise than we do.
+/// The user's overrides of how a kind of finding affects the verdict: `allow` passes it, and `deny` fails it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Weights {
     pub allow: Vec<Kind>,
@@ -101,14 +101,15 @@ impl Weights {
         }
     }
 
-    /// `has_gaps` says that some evidence is missing which can't be counted. No weight excuses that.
+    /// `has_gaps` means that evidence is missing for an unknown number of records. The verdict is then inconclusive at
+    /// best, whatever the user allows.
     pub fn verdict(&self, counts: &Counts, has_gaps: bool) -> Verdict {
         let floor = if has_gaps { Verdict::Inconclusive } else { Verdict::Holds };
         counts.found().map(|(kind, _)| self.of(kind)).fold(floor, Verdict::max)
     }
 }
 
-/// Records of each kind.
+/// The number of records with each kind of finding.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts([u64; Kind::ALL.len()]);
 
@@ -121,7 +122,7 @@ impl Counts {
         more.found().for_each(|(kind, count)| self[kind] = self[kind].saturating_add(count));
     }
 
-    /// "3 missing and 1 duplicated".
+    /// The counts as a phrase, such as "3 missing and 1 duplicated".
     pub fn in_words(&self) -> String {
         words::list_all(self.found().map(|(kind, count)| format!("{} {}", words::count(count), kind.name())))
     }
@@ -141,7 +142,7 @@ impl IndexMut<Kind> for Counts {
     }
 }
 
-/// What the offsets of a stretch of a log turned out to hold.
+/// What a scan found at the offsets that it read. Not every offset holds a record that a consumer gets.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Census {
     pub records: u64,

@@ -13,7 +13,7 @@ pub struct Bounds {
     pub high_watermark: Offset,
 }
 
-/// The timestamps of the records that are judged, inclusive at both ends.
+/// The range of record timestamps that a check covers, inclusive at both ends.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Period {
     pub since: Option<Timestamp>,
@@ -26,11 +26,11 @@ impl Period {
     }
 }
 
-/// Offsets of one partition that are to be read. It may be divided.
+/// Offsets of one partition that the rules ask the engine to read. The engine may split them over several fetches.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Read {
     pub partition: usize,
     pub offsets: Range<Offset>,
-    /// Whether they lie past the last stable offset, so that only an uncommitted read gets them.
+    /// Whether the offsets lie past the last stable offset, so that only `read_uncommitted` returns them.
     pub undecided: bool,
 }

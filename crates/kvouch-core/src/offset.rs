@@ -33,7 +33,7 @@ impl Offset {
         self.get() as i64
     }
 
-    /// How far this lies past `earlier`; 0 where it does not.
+    /// The distance from `earlier` to this offset, or 0 if `earlier` is in fact later.
     pub const fn past(self, earlier: Self) -> u64 {
         self.get().saturating_sub(earlier.get())
     }
@@ -99,12 +99,12 @@ impl fmt::Display for OffsetRange {
 /// Tells a topic from an earlier one of the same name. Holds the id as Kafka's tools print it.
 pub type TopicId = crate::Text;
 
-/// In order, and with those that overlap or touch made one.
+/// Sorts ranges, and merges those that overlap or touch.
 pub(crate) fn joined(ranges: Vec<Range<Offset>>) -> Vec<Range<Offset>> {
     joined_across(ranges, 0)
 }
 
-/// The same, also for those that are up to `gap` apart.
+/// Sorts ranges, and merges those that are at most `gap` offsets apart.
 pub(crate) fn joined_across(mut ranges: Vec<Range<Offset>>, gap: u64) -> Vec<Range<Offset>> {
     ranges.retain(|range| !range.is_empty());
     ranges.sort_unstable_by_key(|range| range.start);
@@ -116,7 +116,7 @@ pub(crate) fn joined_across(mut ranges: Vec<Range<Offset>>, gap: u64) -> Vec<Ran
     ranges
 }
 
-/// Whether any of some joined ranges has one of these offsets.
+/// Whether `offsets` overlaps any of `ranges`, which must be sorted and merged.
 pub(crate) fn meets(ranges: &[Range<Offset>], offsets: &Range<Offset>) -> bool {
     ranges
         .get(ranges.partition_point(|range| range.end <= offsets.start))

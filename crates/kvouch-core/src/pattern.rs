@@ -29,7 +29,7 @@ impl Pattern {
         self.glob.as_ref().map_or(self.text == name, |glob| glob.matches(name))
     }
 
-    /// The one name that this stands for, if it has no wildcard.
+    /// The pattern's text, if it has no wildcard and so matches a single name.
     pub fn exact(&self) -> Option<&str> {
         self.glob.is_none().then_some(&self.text)
     }
@@ -69,7 +69,7 @@ impl fmt::Display for Pattern {
     }
 }
 
-/// With nothing to include, everything that is not excluded is chosen.
+/// A choice of names by patterns. If `include` is empty, every name that is not excluded is chosen.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     pub include: Vec<Pattern>,
@@ -82,7 +82,7 @@ impl Selection {
             && !self.exclude.iter().any(|pattern| pattern.matches(name))
     }
 
-    /// What was asked for by its exact name.
+    /// The names that the user gave exactly, without a wildcard.
     pub fn named(&self) -> impl Iterator<Item = &str> {
         self.include.iter().filter_map(Pattern::exact).filter(|name| self.matches(name))
     }
@@ -96,7 +96,7 @@ impl Selection {
         self.include.iter().filter(|pattern| !names.clone().any(|name| pattern.matches(name))).collect()
     }
 
-    /// Whether `named` gives everything that this can choose.
+    /// Whether the selection has no wildcard, so that `named` lists all that it can choose.
     pub fn is_exact(&self) -> bool {
         !self.include.is_empty() && self.include.iter().all(|pattern| pattern.exact().is_some())
     }

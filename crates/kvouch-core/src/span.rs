@@ -53,7 +53,7 @@ fn fixed_length(span: &Span) -> Option<Duration> {
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok().map(|length| length.unsigned_abs())
 }
 
-/// A fixed length, in which a day has 24 hours. It may be zero.
+/// Parses a fixed length of time, in which a day has 24 hours. Zero is allowed.
 pub fn parse_duration(text: &str) -> Result<Duration, SpanError> {
     fixed_length(&parse_span(text)?).ok_or_else(|| SpanError::NotFixed(text.into()))
 }

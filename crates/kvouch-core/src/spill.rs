@@ -8,12 +8,12 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// A sorter holds this many items, and a queue this share of them.
+/// A sorter keeps this many items in memory. A queue's limit and a block on disk are these fractions of that.
 const ITEMS_IN_MEMORY: usize = 1 << 18;
 const QUEUE_SHARE: usize = 16;
 const BLOCK_SHARE: usize = 512;
 
-/// Where the overflow goes.
+/// Storage for the items that do not fit in memory. The engine provides it, since this crate does no I/O.
 pub trait Disk: Send + Sync {
     /// Returns the position of the bytes.
     fn append(&self, bytes: &[u8]) -> std::io::Result<u64>;
@@ -27,7 +27,8 @@ impl<T: Serialize + DeserializeOwned> Item for T {}
 #[error("{0}")]
 pub struct SpillError(String);
 
-/// A failing disk loses items, so nothing that was worked out with this may be used before `check` has passed.
+/// Makes queues and sorters that share one disk. A disk error loses items silently, so a caller must call `check`
+/// before it trusts any result.
 #[derive(Clone)]
 pub struct Spill {
     disk: Arc<dyn Disk>,
@@ -114,7 +115,7 @@ impl<T: Item> Queue<T> {
         }
     }
 
-    /// Whether all that was taken away is all that was put in.
+    /// Fails if a disk error has lost items, so that iterating has ended early.
     pub fn check(&self) -> Result<(), SpillError> {
         self.spill.check()
     }
@@ -170,7 +171,7 @@ impl<T: Item + Ord> Sorter<T> {
         }
     }
 
-    /// Leaves the sorter empty.
+    /// Takes all items out in order, and leaves the sorter empty.
     pub fn sorted(&mut self) -> Sorted<T> {
         if !self.runs.is_empty() {
             self.write_run();

@@ -1,4 +1,4 @@
-//! Turns the bytes of a file that a person has saved into text.
+//! Shared strings, and the decoding of files that a person has saved.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -7,13 +7,13 @@ use std::io::Read;
 #[error("it is not UTF-8 text: save it as UTF-8")]
 pub struct NotText;
 
-/// UTF-8, or the encoding that a byte order mark names. The mark is left out.
+/// Decodes UTF-8, or the encoding that a byte order mark names. The mark is left out.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed { Err(NotText) } else { Ok(text) }
 }
 
-/// The same for a stream. Bytes that are not UTF-8 pass through, so that the parser can name their line.
+/// Like [`decode`], for a stream. Bytes that are not UTF-8 pass through, so that the parser can name their line.
 pub fn decoding(bytes: impl Read) -> impl Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }

@@ -39,7 +39,7 @@ impl Timestamp {
         self.0.get() as i64 - 1
     }
 
-    /// Negative where `earlier` is in fact later.
+    /// The result is negative if `earlier` is in fact later.
     pub fn seconds_since(self, earlier: Self) -> f64 {
         (self.millis() - earlier.millis()) as f64 / 1000.0
     }

@@ -1,4 +1,5 @@
-//! The life of an alert: it confirms before it fires and before it resolves, and missing evidence does neither.
+//! When an alert goes pending, fires and resolves. Firing and resolving each take two samples that agree, so that one
+//! odd sample pages nobody. Missing evidence neither fires nor resolves an alert.
 
 use std::sync::Arc;
 
@@ -9,29 +10,31 @@ use crate::{Timestamp, words};
 
 /// How long an alert about something that happened stays up after its last occurrence.
 const EVENT_HOLD_SECONDS: f64 = 3600.0;
-/// An alert that fires again within this many `Gate::patience` is flapping.
+/// An alert that fires again within this many `Gate::timescale_seconds` is flapping.
 const FLAP_WINDOW: f64 = 6.0;
-/// A flapping alert resolves only after this many `Gate::patience` of good samples.
+/// A flapping alert resolves only after this many `Gate::timescale_seconds` of good samples.
 const FLAP_HOLD: f64 = 2.0;
 
 /// What one sample says of an alert's condition.
 #[derive(Debug, Clone)]
 pub enum Signal {
     Bad(Complaint),
-    /// Too near the line to call: it neither fires nor resolves, and breaks a run towards either.
+    /// Too near the threshold to call. The alert neither fires nor resolves, and its count of samples starts over.
     Borderline,
     /// No evidence: everything stays as it is.
     Unknown,
     Good,
 }
 
+/// What holds an alert back from firing or resolving, apart from its signal.
 #[derive(Debug, Clone, Copy)]
 pub struct Gate {
     /// False while something that soon passes, such as a rebalance, may explain a bad sample.
     pub may_fire: bool,
-    /// The time scale of this subject's faults, in seconds.
+    /// How long a fault of this subject usually takes to matter. Flapping is measured in multiples of it.
     pub patience: f64,
-    /// Set where the rule has since learnt why it fired twice, so that this is not taken for flapping.
+    /// Set if there is a known reason for the alert to recur, such as a batch job's schedule, so that it is not treated
+    /// as flapping.
     pub repeat_explained: bool,
 }
 
@@ -48,7 +51,7 @@ enum Phase {
         good_since: Option<Timestamp>,
         last_bad: Timestamp,
     },
-    /// Remembered for a while after it resolved, to tell flapping.
+    /// Resolved, and remembered for a while so that flapping can be recognised.
     Resting,
 }
 
@@ -102,7 +105,8 @@ pub struct Alerts {
 }
 
 impl Alerts {
-    /// Judges a condition that lasts. `ending` gives the outcome and reason, should it resolve now.
+    /// Updates the alert for a lasting condition, such as a stall. `ending` gives the resolution and its reason, and is
+    /// called only if the alert resolves.
     pub fn judge(
         &mut self,
         subject: &Subject,
@@ -153,7 +157,8 @@ impl Alerts {
         None
     }
 
-    /// Tells of something that has happened. It needs no confirming, and stays up until `lapse` ends it.
+    /// Fires an alert for an event, such as a loss. An event needs no second sample, and its alert fires until `lapse`
+    /// ends it.
     pub fn announce(
         &mut self,
         subject: &Subject,
@@ -178,7 +183,7 @@ impl Alerts {
         [replaced, Some(fired)].into_iter().flatten()
     }
 
-    /// Ends an announcement that has been up long enough.
+    /// Resolves an event's alert once the event has not recurred for an hour.
     pub fn lapse(&mut self, subject: &Subject, kind: AlertKind, now: Timestamp) -> Option<Alert> {
         let index = self.slots.iter().position(|slot| {
             slot.kind == kind
@@ -193,7 +198,7 @@ impl Alerts {
         Some(slot.resolve(subject, now, Outcome::Lapsed, reason))
     }
 
-    /// Ends all, for a subject that is no longer watched.
+    /// Resolves all alerts of a subject that is no longer watched.
     pub fn retire(&mut self, subject: &Subject, now: Timestamp, why: &str) -> Vec<Alert> {
         let firing = self.slots.drain(..).filter(Slot::is_firing);
         firing.map(|mut slot| slot.resolve(subject, now, Outcome::Vanished, why.into())).collect()
@@ -203,7 +208,7 @@ impl Alerts {
         self.slots.iter().find(|slot| slot.kind == kind && slot.is_firing()).map(|slot| (slot.since, &*slot.complaint))
     }
 
-    /// The complaint of a loss that happened at or after `since`.
+    /// The details of a firing alert about records that were lost at or after `since`.
     pub fn loss_since(&self, since: Timestamp) -> Option<&Complaint> {
         let happened = |slot: &&Slot| matches!(slot.phase, Phase::Firing { last_bad, .. } if last_bad >= since);
         self.slots.iter().filter(|slot| slot.kind.is_loss()).find(happened).map(|slot| &*slot.complaint)
@@ -229,7 +234,7 @@ impl Alerts {
         active
     }
 
-    /// Few subjects have more than one.
+    /// Grows the vector by one slot only: there are very many subjects, and few have more than one alert.
     fn add(&mut self, slot: Slot) {
         self.slots.reserve_exact(1);
         self.slots.push(slot);

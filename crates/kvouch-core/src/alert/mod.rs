@@ -111,7 +111,7 @@ impl AlertKind {
         }
     }
 
-    /// Whether this tells of a backlog that went away without being worked off.
+    /// Whether this kind reports records that left a backlog without being processed.
     pub fn is_loss(self) -> bool {
         matches!(
             self,
@@ -141,7 +141,7 @@ pub enum Outcome {
     Recovered,
     /// The backlog, or the thing that was watched, went away without being put right.
     Vanished,
-    /// The alert told of something that happened, and has been held long enough. Nothing was mended.
+    /// The alert reported an event, which has not recurred for a while. Nothing was repaired.
     Lapsed,
 }
 
@@ -172,7 +172,7 @@ impl AlertState {
     }
 }
 
-/// What an alert is about. With neither part, it is about the whole cluster.
+/// What an alert is about. With neither a group nor a topic, it is about the whole cluster.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Subject {
     pub group_id: Option<Text>,
@@ -180,7 +180,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Names something about this subject, alike in every run and release, so that a repeat can be told.
+    /// An id for an alert or event of this subject. It is the same in every process and release, so that receivers can
+    /// drop repeats.
     pub fn id(&self, cluster: &str, what: &str, at: Timestamp) -> String {
         let parts = [Some(cluster), Some(what), self.group_id.as_deref(), self.topic.as_deref()];
         let text: String =
@@ -189,7 +190,7 @@ impl Subject {
     }
 }
 
-/// What is wrong.
+/// What an alert says is wrong, and how severe that is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Complaint {
     pub severity: Severity,
@@ -217,16 +218,16 @@ pub struct Alert {
     pub kind: AlertKind,
     pub subject: Subject,
     pub state: AlertState,
-    /// When this was last judged.
+    /// When the alert's condition was last evaluated.
     pub at: Timestamp,
-    /// When it went pending or, once it has, when it fired.
+    /// When the alert fired or, until it has, when it went pending.
     pub since: Timestamp,
     /// Shared, since each sweep reports every open alert anew.
     pub complaint: Arc<Complaint>,
 }
 
 impl Alert {
-    /// The same when it fires and when it resolves.
+    /// The id is the same when the alert fires and when it resolves, so that a receiver can match the two.
     pub fn id(&self, cluster: &str) -> String {
         self.subject.id(cluster, &format!("{} {}", self.kind.name(), self.complaint.severity.name()), self.since)
     }

@@ -1,4 +1,7 @@
 //! The checksums that every client makes. `docs/receipts.md` defines them, and they must never change.
+//!
+//! They are 64-bit sums of a small mixing function, and no standard hash, because every client must compute them for
+//! each record at no noticeable cost, and without a library that could clash with the application's.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,8 +9,11 @@ use crate::Offset;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sums {
+    /// Covers each record's offset and the sizes of its key and value.
     pub places: u64,
+    /// Covers the same as `places`, and the timestamp.
     pub positions: u64,
+    /// Covers the same as `places`, and a CRC of the value.
     pub content: u64,
 }
 
@@ -19,7 +25,7 @@ fn mix(mut x: u64) -> u64 {
 }
 
 impl Sums {
-    /// Of one record. `content` means something only `with_content`.
+    /// The checksums of one record. `content` is 0 unless `with_content`.
     #[inline(always)]
     pub fn of(offset: Offset, millis: i64, key_size: Option<usize>, value: Option<&[u8]>, with_content: bool) -> Self {
         let size = |size: Option<usize>| u64::from(size.map_or(u32::MAX, |size| size as u32));

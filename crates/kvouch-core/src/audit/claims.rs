@@ -1,4 +1,4 @@
-//! Holds each entry of the receipts against the log.
+//! Checks each claim (an entry of a receipt) against the log.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ pub(super) const MOST_COVERS: usize = 30_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Check {
-    /// The log has these very records. Whether their values agree is known only where the client saw them.
+    /// The log has exactly the claimed records. `content` says whether their values agree, if the client summed those.
     Agrees {
         content: Option<bool>,
     },
@@ -19,11 +19,11 @@ pub(super) enum Check {
         content: Option<bool>,
     },
     Differs,
-    /// Some of its offsets are deleted, compacted, unread or beyond the end, so its checksums tell nothing.
+    /// Some claimed offsets are deleted, compacted, unread or beyond the end, so the checksums can't be compared.
     Partial,
 }
 
-/// A run of a claim takes in a stretch.
+/// Says that one run of a claim covers one offset run of the log. All three are indexes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Cover {
     stretch: u32,
@@ -36,10 +36,10 @@ pub(super) struct Joined<'a> {
     pub partition: i32,
     pub stretches: &'a [Stretch],
     pub claims: &'a [Claim],
-    /// For each claim.
+    /// The result for each claim, in the order of `claims`.
     pub checks: Vec<Check>,
     covers: Vec<Cover>,
-    /// For each stretch, where its covers begin.
+    /// For each offset run, the index of its first overlap.
     firsts: Vec<u32>,
 }
 
@@ -52,7 +52,7 @@ pub(super) fn length(offsets: &Range<Offset>) -> u64 {
 }
 
 impl<'a> Joined<'a> {
-    /// `read` are the offsets that the stretches come from.
+    /// `read` is the part of the log that the offset runs were made from.
     pub fn new(
         partition: i32,
         stretches: &'a [Stretch],
@@ -76,7 +76,8 @@ impl<'a> Joined<'a> {
             }
             let content = claim.content.map(|content| content == sums.content);
             joined.checks.push(match (sums.places == claim.places, sums.positions == claim.positions) {
-                // Markers have taken its offsets.
+                // Without compaction, an offset that holds no record holds a marker, so the claimed record is not
+                // there.
                 _ if found < expected && !has_holes => Check::Differs,
                 _ if found < claim.count => Check::Partial,
                 (true, true) => Check::Agrees { content },
@@ -101,13 +102,13 @@ impl<'a> Joined<'a> {
         }
     }
 
-    /// The indexes of the stretches in these offsets, whose ends are cuts.
+    /// The indexes of the offset runs in `offsets`. The log must have been cut at both ends of that range.
     pub fn within(&self, offsets: &Range<Offset>) -> Range<usize> {
         let index = |offset: Offset| self.stretches.partition_point(|stretch| stretch.offsets.start < offset);
         index(offsets.start)..index(offsets.end)
     }
 
-    /// The indexes of the claims on a stretch, each with its run.
+    /// The index of each claim that covers an offset run, with the claim's run that does.
     pub fn claims_on(&self, stretch: usize) -> impl Iterator<Item = (usize, &'a Run)> + Clone {
         let (claims, covers) =
             (self.claims, &self.covers[self.firsts[stretch] as usize..self.firsts[stretch + 1] as usize]);

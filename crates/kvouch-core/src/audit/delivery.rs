@@ -1,4 +1,8 @@
-//! What one group's receipts and commit show on one partition.
+//! Judges one group on one partition: which records it has received, skipped, received twice or received late.
+//!
+//! A gap in the group's receipts is dated by the receipts on either side of it. The gap is `skipped` only if no
+//! member's receipts are missing from that time, and every member of that time sent receipts. Otherwise some member may
+//! have received the records unreported, and they are `unknown`.
 
 use std::ops::Range;
 
@@ -12,16 +16,16 @@ use super::{Finding, Group, GroupCommit, Report, Terms};
 use crate::finding::Kind;
 use crate::{Offset, Text};
 
-/// What is known of a group as a whole.
+/// What is known of a group and its members, for all partitions.
 pub(super) struct Crew<'a> {
     pub group: &'a Group,
     pub holes: Vec<Hole>,
-    /// Why no gap in its receipts proves anything, and the member to blame.
+    /// Set if no gap in the group's receipts proves a skip: the reason, and the member that causes it.
     pub doubt: Option<(Cause, Option<Text>)>,
-    /// The members that have sent no receipts, also those that have left.
+    /// The client id and time of membership of each member without receipts, including those that have left.
     silent: Vec<(Text, Span)>,
     starts_at_latest: bool,
-    /// When a member first told of the topic.
+    /// When a member's receipt first mentioned the topic.
     on_topic_since: Option<i64>,
 }
 
@@ -57,13 +61,13 @@ impl<'a> Crew<'a> {
         }
     }
 
-    /// Its receipts from before this count for nothing.
+    /// Treats the group as new to the topic at `millis`, since its earlier receipts may have been ignored.
     pub fn heard_from(self, millis: i64) -> Self {
         Self { on_topic_since: self.on_topic_since.map(|since| since.max(millis)), ..self }
     }
 
-    /// Where the broker has none any more, the greatest that a member has reported. One from before the period or past the
-    /// `end` may be of an earlier topic of the same name.
+    /// The group's commit. If the broker no longer has one, this is the greatest that a member has reported. A reported
+    /// commit from before the period, or past `end`, is ignored: it may be of an earlier topic of the same name.
     pub fn commit(
         &self,
         partition: i32,
@@ -99,12 +103,12 @@ pub(super) struct Delivery<'a> {
     pub uneven: bool,
 }
 
-/// Where the group stands.
+/// What the group has reported and committed on one partition.
 pub(super) struct Track {
     witnesses: Witnesses,
     commits: Vec<Witness>,
     commit: Option<GroupCommit>,
-    /// It owes nothing before this.
+    /// The group's earliest known position. It is not expected to have received anything before this offset.
     start: Offset,
 }
 
@@ -183,7 +187,7 @@ impl Delivery<'_> {
         self.joined.claims_on(stretch).map(|(claim, _)| claim).find(|claim| self.is_own(*claim))
     }
 
-    /// The group's claims on a stretch that are about the records which the log has now.
+    /// The group's claims on an offset run, without those about other records that once had the same offsets.
     pub fn deliveries(&self, stretch: usize) -> impl Iterator<Item = (usize, &Run)> {
         let (least, greatest) = self.joined.stretches[stretch].stamped;
         self.joined.claims_on(stretch).filter(move |(claim, _)| {
@@ -210,7 +214,7 @@ impl Delivery<'_> {
         Track { witnesses, commits, commit, start }
     }
 
-    /// For records that the group has not told of. None if they are from before its known start.
+    /// The finding for records that the group has not reported. None if they are from before its known start.
     pub fn undelivered(&self, stretch: &Stretch, track: &Track) -> Option<Finding> {
         let finding = self.unreported(stretch, track)?.in_group(&self.crew.group.id);
         // Only a continuous audit knows of records that have been deleted since it read them.
@@ -256,7 +260,7 @@ impl Delivery<'_> {
         })
     }
 
-    /// Why records that no receipt tells of may have been received even so.
+    /// An `unknown` finding, if unreported records may have been received even so.
     fn doubt(&self, bracket: &Bracket<'_>, track: &Track) -> Option<Finding> {
         let unknown = |cause| Finding::of(Kind::Unknown, Some(cause));
         if let Some((cause, member)) = &self.crew.doubt {
@@ -272,7 +276,7 @@ impl Delivery<'_> {
             .then(|| unknown(Cause::MemberWithoutReceipts))
     }
 
-    /// Between the records that a consumer has received lie the markers and the aborted records that it has not.
+    /// Whether a deleted gap may have held only markers and aborted records, which a consumer never receives.
     fn may_be_no_record(&self, gap: &Range<Offset>, bracket: &Bracket<'_>) -> bool {
         let is_single = gap.end.past(gap.start) == 1;
         if self.uneven {
@@ -286,7 +290,7 @@ impl Delivery<'_> {
         is_single && self.retained.is_empty() && !is_claimed()
     }
 
-    /// Those from this offset on.
+    /// Judges the unreported offsets from `from` on that retention has deleted.
     pub fn judge_deleted(&self, track: &Track, from: Offset, findings: &mut Findings) {
         let earlier = self.dossier.outside.iter().filter(|((_, is_after), _)| !is_after);
         let start = earlier.map(|(_, one)| one.offsets.end).fold(track.start.max(from), Offset::max);
@@ -309,7 +313,7 @@ impl Delivery<'_> {
 }
 
 impl Track {
-    /// Where no later record was received, the first commit past the gap dates it.
+    /// The reports on either side of a gap. If no later record was received, the first commit past the gap stands in.
     fn bracket(&self, gap: &Range<Offset>) -> Bracket<'_> {
         let Bracket { before, after } = self.witnesses.around(gap);
         let is_past = |commit: &&Witness| {

@@ -8,10 +8,11 @@ use crate::finding::Kind;
 use crate::spill::Spill;
 use crate::{Offset, Timestamp};
 
-/// A committed record with an event id. Those of one event sort together, the earliest first.
+/// A committed record with an event id. The records of one event sort together, the earliest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Sighting {
-    /// Of a replayed record it also covers the run and the origin, so that only a second copy of that one is a duplicate.
+    /// A hash of the event id. For a replayed record it also covers the recovery run and the record's origin, so that a
+    /// replay is no duplicate of its original, but a second copy of the replay is.
     pub id_hash: [u8; 16],
     pub at: Option<Timestamp>,
     pub partition: i32,

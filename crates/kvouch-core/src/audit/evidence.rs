@@ -16,7 +16,7 @@ use crate::{Offset, Text, Timestamp};
 
 const MOST_RUNS: usize = 2_000_000;
 const MOST_SESSIONS: usize = 500_000;
-/// A record that is acknowledged this long after its timestamp was not stamped when it was sent.
+/// A record that is acknowledged this long after its timestamp is a backfill: it was given an old timestamp.
 const BACKFILL_MILLIS: i64 = 10_000;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,20 +26,21 @@ pub struct ReceiptCounts {
     pub garbage: u64,
 }
 
+/// Consecutive offsets in a claim.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Run {
     pub offsets: Range<Offset>,
-    /// The least and the greatest, in milliseconds.
+    /// The least and the greatest latency of the records, in milliseconds.
     pub latency: Option<(i64, i64)>,
 }
 
-/// One entry of a receipt.
+/// One entry of a receipt: a client's statement that it has produced or received these records of one partition.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Claim {
     pub session: usize,
     pub sequence: u64,
     pub span: Span,
-    /// Its records' timestamps are from the first to the second, ends included.
+    /// The bounds of the records' timestamps, inclusive.
     pub stamped: (i64, i64),
     pub count: u64,
     pub runs: Box<[Run]>,
@@ -67,7 +68,7 @@ impl Claim {
             bucket += step;
             (bucket as i16, count.unsigned_abs())
         });
-        // The log's timestamps are read within the same bounds.
+        // Clamped like the log's timestamps, so that the two can be compared.
         let bounded = |millis: i64| Timestamp::from_wire(millis).map_or(-1, Timestamp::millis);
         Self {
             session,
@@ -100,16 +101,17 @@ impl Claim {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Dossier {
     pub claims: Vec<Claim>,
-    /// Each has no offsets, and stands at the commit.
+    /// The commits that consumers have reported, each as an empty range at the committed offset.
     pub commits: Vec<Witness>,
-    /// By session, and whether they lie after the period: all that it has told of outside it, with the nearest's span.
+    /// The claims outside the period, kept only to date gaps. The key is the session, and whether they lie after the
+    /// period. The value covers all their offsets, and has the time span of the claim nearest to the period.
     pub outside: BTreeMap<(usize, bool), Witness>,
-    /// Runs of entries that are judged in another round.
+    /// Runs of claims that a continuous audit judges in another round, kept only to date gaps.
     pub earlier: Vec<Witness>,
 }
 
 impl Dossier {
-    /// All runs of the sessions that `is_own` accepts, with those of `claims`.
+    /// The gap bounds from `claims`, `outside` and `earlier`, for the sessions that `is_own` accepts.
     pub fn witnesses(&self, claims: &[Claim], is_own: impl Fn(usize) -> bool) -> Witnesses {
         let all = claims.iter().flat_map(Claim::witnesses).chain(self.outside.values().chain(&self.earlier).cloned());
         Witnesses::new(all.filter(|one| is_own(one.session)).collect())
@@ -135,7 +137,7 @@ impl Evidence {
         Self { topic, cluster_id, period, sessions, dossiers, counts, by_id, last_commits, runs: 0 }
     }
 
-    /// None is garbage.
+    /// Takes one record of the receipts topic. None stands for a record that is not a valid receipt.
     pub fn add(&mut self, receipt: Option<Receipt>) {
         self.counts.read += 1;
         let Some(receipt) = receipt else { return self.counts.garbage += 1 };
@@ -165,7 +167,7 @@ impl Evidence {
             session.without_offset = session.without_offset.saturating_add(topic.without_offset);
             topic.entries.iter().for_each(|entry| self.add_claim(entry.partition, Claim::new(index, &receipt, entry)));
             for commit in &topic.commits {
-                // An idle consumer commits the same again and again, and only the first time tells anything.
+                // An idle consumer commits the same offset again and again, and only the first time dates anything.
                 let before = self.last_commits.insert((index, commit.partition), (commit.offset, receipt.sequence));
                 if before.is_none_or(|(offset, sequence)| offset != commit.offset || sequence > receipt.sequence) {
                     let at = Offset::new(commit.offset);
@@ -179,7 +181,7 @@ impl Evidence {
         }
     }
 
-    /// Fails once more has come than may be held.
+    /// Fails once the receipts exceed the limits on memory.
     pub fn check(&self) -> Result<(), AuditError> {
         match (self.runs > MOST_RUNS, self.sessions.len() > MOST_SESSIONS) {
             (true, _) => Err(AuditError::too_many(MOST_RUNS, "runs of offsets in the receipts")),
@@ -188,7 +190,8 @@ impl Evidence {
         }
     }
 
-    /// Only while it holds no claim. Returns the new index of each session that stays.
+    /// Drops the sessions that do not stay, and returns the new index of each that does. Call it only while no claim is
+    /// held, since claims refer to sessions by index.
     pub(super) fn retain_sessions(&mut self, stays: &[bool]) -> Vec<usize> {
         let renumbered: Vec<usize> =
             stays.iter().scan(0, |next, stays| Some(std::mem::replace(next, *next + usize::from(*stays)))).collect();
@@ -200,7 +203,7 @@ impl Evidence {
         renumbered
     }
 
-    /// The groups whose members have told of the topic.
+    /// The groups whose members' receipts mention the topic.
     pub fn groups(&self) -> impl Iterator<Item = &Text> {
         let consumers =
             self.sessions.iter().filter(|one| one.role == Role::Consumer && one.has_topic() && !one.is_foreign);

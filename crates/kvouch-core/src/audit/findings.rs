@@ -34,7 +34,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Its name, and what it means.
+    /// The cause's stable name, and a sentence that explains it.
     pub fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::BeyondEnd => ("beyond_end", "acknowledged, and the leader's log ends before it"),
@@ -76,15 +76,15 @@ pub struct Finding {
     pub client_id: Option<Text>,
     pub range: OffsetRange,
     pub count: u64,
-    /// Whether only some of them may be at fault.
+    /// Whether `count` is only an upper bound, because one checksum covers both good and bad records.
     pub upper_bound: bool,
     pub latency_millis: Option<i64>,
-    /// That of its first record, where it is known.
+    /// The start of the first record's time window, if known.
     pub(super) window: Option<i64>,
 }
 
 impl Finding {
-    /// It is given its records when it is added to the findings.
+    /// A finding without offsets. [`FindingsBuilder`] fills those in.
     pub(super) fn of(kind: Kind, cause: Option<Cause>) -> Self {
         let range = OffsetRange { partition: 0, from: Offset::ZERO, to: Offset::ZERO };
         Self {
@@ -124,9 +124,10 @@ impl Finding {
     }
 }
 
+/// Collects findings, merges neighbours that are alike, and counts their records.
 pub(super) struct Findings {
     pub queue: Queue<Finding>,
-    /// By group.
+    /// The counts of each group. None is the key for the log and its producers.
     pub counts: BTreeMap<Option<Text>, Counts>,
     pub by_window: BTreeMap<Option<i64>, Counts>,
     growing: Option<Finding>,
@@ -144,7 +145,8 @@ impl Findings {
         }
     }
 
-    /// Has `judge` look at each stretch in the period that is not aborted. Findings merge across markers and aborted records.
+    /// Calls `judge` for each offset run in the period that is not aborted, and adds its findings. They merge across
+    /// markers and aborted records.
     pub fn walk(&mut self, joined: &Joined<'_>, mut judge: impl FnMut(usize, &Stretch) -> Option<Finding>) {
         let (mut follows, mut end) = (false, Offset::ZERO);
         for (index, stretch) in joined.stretches.iter().enumerate() {

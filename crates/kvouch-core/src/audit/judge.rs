@@ -1,4 +1,4 @@
-//! Leads an audit: says what is to be read of the log, and runs each partition through the rules.
+//! A single audit: says which offsets the engine must read, and then runs each partition through the rules.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -22,7 +22,7 @@ const MOST_STRETCHES: usize = 4_000_000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Terms {
-    /// When the groups were looked at. That comes before the receipts are read, and those before the log is looked at.
+    /// When the groups were described. The receipts are read after that, and the log last.
     pub now: Timestamp,
     pub period: Period,
     pub window_millis: i64,
@@ -32,7 +32,7 @@ pub struct Terms {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct GroupCommit {
     pub offset: Offset,
-    /// Whether it names a leader's epoch, as a consumer's does and a reset does not.
+    /// Whether the commit has a leader epoch. A consumer's commit does, and an offset reset does not.
     pub by_consumer: bool,
 }
 
@@ -40,24 +40,24 @@ pub struct GroupCommit {
 #[derive(Debug, Clone, Default)]
 pub struct Group {
     pub id: Text,
-    /// By partition.
+    /// The group's commit on each partition.
     pub commits: BTreeMap<i32, GroupCommit>,
     /// Each member's client id.
     pub members: Vec<Text>,
-    /// Why those are not known.
+    /// Why the commits and members could not be read.
     pub problem: Option<Text>,
-    /// None where the coordinator's log can't be read.
+    /// Past and present members. None if `__consumer_offsets` can't be read.
     pub roster: Option<Roster>,
 }
 
-/// One partition.
+/// The offsets of one audited partition.
 #[derive(Debug, Clone)]
 pub struct Log {
     pub bounds: Result<Bounds, Text>,
-    /// The leader's, where it tells us.
+    /// The leader's log end offset, if the leader reveals it.
     pub log_end: Option<Offset>,
     pub first_at: Option<Timestamp>,
-    /// What lies before this is too old for the period.
+    /// The offset at which reading starts, since earlier records are too old for the period.
     pub read_from: Offset,
 }
 
@@ -88,7 +88,8 @@ impl Audit {
         let crews: Vec<Crew<'_>> = groups.iter().map(|group| Crew::new(group, &sessions, terms.now.millis())).collect();
         let partition = |(id, log): (i32, Log)| {
             let mut dossier = evidence.dossiers.remove(&id.unsigned_abs()).unwrap_or_default();
-            // A client may learn its cluster only after its first receipts.
+            // A client may learn its cluster id only after its first receipts, so claims about another cluster can have
+            // got in.
             dossier.claims.retain(|claim| !sessions[claim.session].is_foreign);
             let edges = dossier.claims.iter().flat_map(|claim| &claim.runs).map(|run| &run.offsets);
             let edges = edges
@@ -103,7 +104,7 @@ impl Audit {
             let mut cuts: Vec<Offset> = edges.chain(commits).collect();
             cuts.sort_unstable();
             cuts.dedup();
-            // An entry that begins before the period can be checked only as a whole.
+            // A claim's checksums cover all its records, so one that begins before the period is read whole.
             let from = dossier.claims.iter().map(|claim| claim.extent().start).fold(log.read_from, Offset::min);
             let read = log.bounds.as_ref().map_or(from..from, |bounds| from.max(bounds.start)..bounds.high_watermark);
             Partition { log, read, dossier, cuts: cuts.into(), stretches: Vec::new(), census: Census::default() }
@@ -145,7 +146,7 @@ impl Audit {
         tracer
     }
 
-    /// Takes a partition's tracers in the order of their offsets.
+    /// Takes the result of a read. A partition's builders must come in the order of their offsets.
     pub fn add_traced(&mut self, partition: usize, mut tracer: Tracer, census: Census, failure: Option<Text>) {
         let partition = &mut self.partitions[partition];
         partition.stretches.append(&mut tracer.stretches);
@@ -153,7 +154,7 @@ impl Audit {
         partition.log.bounds = failure.map_or(partition.log.bounds.clone(), Err);
     }
 
-    /// `sightings` are sorted.
+    /// Runs the rules, once all reads have been added. `occurrences` must be sorted.
     pub fn judge(
         mut self,
         sightings: impl Iterator<Item = Sighting>,
@@ -205,7 +206,7 @@ impl Audit {
         Ok((report, findings.queue))
     }
 
-    /// Returns whether the content of all its claims was checked, if it has any.
+    /// Returns whether the values were checked for all the partition's claims, or none if it has no claims.
     fn judge_partition(
         &self,
         (id, partition): (i32, &Partition),

@@ -1,4 +1,6 @@
-//! A histogram of latencies in milliseconds, which merges without loss and keeps negative ones.
+//! A histogram of latencies in milliseconds, which merges without loss, and keeps the negative ones that clock skew
+//! causes. The buckets are our own, because every client must compute them without a library that could clash with the
+//! application's.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +17,7 @@ pub fn bucket_of(millis: i64) -> i64 {
     if millis < 0 { -1 - bucket } else { bucket }
 }
 
-/// The least size in a bucket of latencies that are not negative.
+/// The lowest latency in a bucket, which must not be negative.
 fn floor_of(bucket: i64) -> f64 {
     let shift = (bucket / STEPS - 1).max(0);
     (bucket - STEPS * shift) as f64 * 2f64.powi(shift as i32)
@@ -24,7 +26,7 @@ fn floor_of(bucket: i64) -> f64 {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Latency {
     buckets: BTreeMap<i16, u64>,
-    /// The least and the greatest.
+    /// The least and the greatest latency.
     extremes: Option<(i64, i64)>,
     sum: i128,
 }
@@ -44,7 +46,7 @@ impl Latency {
         self.add(&Vec::from_iter(more.buckets.clone()), more.sum, more.extremes.into_iter());
     }
 
-    /// How many are in buckets below this one's. That is exact for 0 and for powers of two.
+    /// The number of latencies in the buckets below that of `millis`. This is exact for 0 and for powers of two.
     pub fn count_below(&self, millis: i64) -> u64 {
         self.buckets.range(..bucket_of(millis) as i16).fold(0, |sum, (_, count)| sum.saturating_add(*count))
     }
@@ -73,7 +75,7 @@ impl Latency {
         self.count_below(0)
     }
 
-    /// The top of the bucket that holds this share of the latencies, from 0 to 1.
+    /// The upper edge of the bucket that holds this percentile. `share` is from 0 to 1.
     pub fn percentile_seconds(&self, share: f64) -> Option<f64> {
         let (rank, mut seen) = (self.buckets.values().map(|count| *count as f64).sum::<f64>() * share, 0.0);
         let bucket = self.buckets.iter().find_map(|(bucket, count)| {

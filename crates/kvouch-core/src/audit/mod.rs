@@ -1,7 +1,18 @@
-//! Joins a log with its clients' receipts, and names the records that were lost, skipped, repeated or late.
+//! Delivery audits: compares a log with its clients' receipts, and names the records that were lost, skipped, repeated
+//! or late.
 //!
-//! Receipts are gathered into [`Evidence`]. The log is then read into stretches, cut wherever a receipt's run of offsets
-//! begins or ends, so that all records of a stretch share one fate. The rules judge stretches, never single records.
+//! A receipt is a client's periodic report of the offsets that it has produced or received (`docs/receipts.md`). An
+//! audit goes through these steps:
+//!
+//! 1. The engine reads the groups' commits and members, then the receipts, then the members that have left, then the
+//!    log. In this order, each is later than what it must explain.
+//! 2. The receipts are gathered in [`TopicReceipts`]. Each entry of a receipt becomes a claim on some offsets.
+//! 3. A [`RunBuilder`] reduces the log to offset runs, cut wherever a claim begins or ends, so that all records of a
+//!    run share one result. The rules judge runs, never single records.
+//! 4. `claims` checks each claim's checksums against the log. `production` then judges the producers, and `delivery`
+//!    each group.
+//!
+//! [`Audit`] does this once. A server applies the same rules in rounds, in [`continuous`].
 
 mod checksum;
 mod claims;

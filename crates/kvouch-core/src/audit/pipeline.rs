@@ -13,13 +13,13 @@ pub struct Stage {
     pub report: Report,
     pub weights: Weights,
     pub latency_objective_millis: Option<i64>,
-    /// None for the topic that the producers write to.
+    /// The comparison with the topic's source. None for the topic that the producers write to.
     pub copy: Option<Copied>,
 }
 
 /// How a stage compares with the one that it is a copy of.
 pub struct Copied {
-    /// The index of an earlier stage.
+    /// The index of the source's stage.
     pub source: usize,
     pub counts: Counts,
     pub verified: Option<u64>,
@@ -50,17 +50,17 @@ impl HopKind {
 #[derive(Debug)]
 pub struct Hop {
     pub kind: HopKind,
-    /// As in `consume:standby/main.orders/billing`.
+    /// The hop's name, such as `consume:standby/main.orders/billing`.
     pub name: String,
-    /// The one that it leads to or, for a group, from.
+    /// The index of the stage that the hop writes to or, for a group, reads from.
     pub stage: usize,
     pub group_id: Option<Text>,
     pub records: Option<u64>,
     pub counts: Counts,
     pub verdict: Verdict,
-    /// From the records' first timestamps to the end of this hop.
+    /// The latency from the records' original timestamps to the end of this hop.
     pub latency: Option<Latency>,
-    /// The mean of this hop alone.
+    /// The mean latency of this hop alone.
     pub own_seconds: Option<f64>,
     before: Option<usize>,
 }
@@ -76,7 +76,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// Each stage comes after its source. `groups` are those that were asked for.
+    /// Each stage must come after its source. `groups` are the groups that the user asked for.
     pub fn new(stages: Vec<Stage>, groups: &Selection) -> Self {
         let (hops, counts, problems, notes, cannot_know) = Default::default();
         let mut pipeline = Self { stages, hops, counts, verdict: Verdict::Holds, problems, notes, cannot_know };
@@ -91,7 +91,7 @@ impl Pipeline {
                 .problems
                 .push("no consumer's receipts are audited, so the latency objective can't be checked".into());
         }
-        // A topic that stands alone has said these itself.
+        // With a single stage, its own report already lists these problems.
         if pipeline.stages.len() > 1 {
             let unmatched = groups.unmatched(reports().flat_map(|report| report.groups.keys()).map(|id| &**id));
             pipeline.problems.extend(
@@ -141,7 +141,7 @@ impl Pipeline {
         self.hops.iter().position(|hop| hop.stage == stage && hop.group_id.is_none())
     }
 
-    /// None for records that were late on a way of which some part has no latency.
+    /// The hop to blame for a finding. None for late records if some hop on their way has no known latency.
     pub fn hop_at_fault(&self, stage: usize, finding: &Finding) -> Option<usize> {
         let found_at = self.hops.iter().position(|hop| hop.stage == stage && hop.group_id == finding.group_id)?;
         if finding.kind == Kind::Late { self.slowest_up_to(found_at) } else { Some(found_at) }

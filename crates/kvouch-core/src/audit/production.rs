@@ -1,4 +1,5 @@
-//! What the producers' receipts show: records that were acknowledged and are not in the log, and records that nobody claims.
+//! Judges the producers on one partition: finds records that were acknowledged and are not in the log, and records that
+//! no producer claims.
 
 use std::ops::Range;
 
@@ -16,21 +17,21 @@ pub(super) struct Production<'a> {
     pub joined: &'a Joined<'a>,
     pub dossier: &'a Dossier,
     pub sessions: &'a [Session],
-    /// Those of the producers that may write to the topic.
+    /// The gaps in the receipts of all producers that may write to the topic.
     pub holes: &'a [Hole],
     pub terms: &'a Terms,
     pub high_watermark: Offset,
-    /// The leader's, where it tells us.
+    /// The leader's log end offset, if the leader reveals it.
     pub log_end: Option<Offset>,
 }
 
-/// Where the log has other records than a claim's.
+/// The claimed offsets at which the log has other records, as after an unclean leader election.
 #[derive(Default)]
 struct Replaced {
     offsets: Vec<Range<Offset>>,
-    /// Whether only some of those may be others.
+    /// Whether only some of `offsets` may have been replaced.
     upper_bound: bool,
-    /// They follow those, and may be the producer's own from after the loss.
+    /// Later offsets, which may hold what the same producer wrote after the loss.
     doubtful: Vec<Range<Offset>>,
 }
 
@@ -59,7 +60,7 @@ impl Production<'_> {
         self.dossier.witnesses(self.joined.claims, |session| self.sessions[session].role == Role::Producer)
     }
 
-    /// For records that no producer claims. None if none may have written them.
+    /// The finding for records that no producer claims. None if no producer with receipts can have written them.
     pub fn unclaimed(&self, stretch: &Stretch, witnesses: &Witnesses) -> Option<Finding> {
         let hole = self.hole_for(stretch, witnesses)?;
         let (kind, cause) =
@@ -77,7 +78,7 @@ impl Production<'_> {
         let window = window_of(claim.stamped.0, self.terms.window_millis);
         let of = |kind, cause| Finding { window: Some(window), ..Finding::of(kind, cause).by(session) };
         report.add_latency(None, window, claim);
-        // A record that all replicas have acknowledged is below the watermark.
+        // An idempotent producer uses acks=all, so whatever it had acknowledged must be below the high watermark.
         let end = self.log_end.or(session.idempotent.then_some(self.high_watermark)).unwrap_or(Offset::new(u64::MAX));
         let stretches: Vec<usize> = claim.runs.iter().flat_map(|run| joined.within(&run.offsets)).collect();
         let Replaced { offsets: replaced, upper_bound, doubtful } = self.replaced(index, &stretches, end);
@@ -128,8 +129,9 @@ impl Production<'_> {
             .for_each(|run| findings.add_offsets(&finding, joined.partition, overlap(&run.offsets, &doubt.2)));
     }
 
-    /// A broker answers a retry with its batch's greatest timestamp, for every record. So the claim's greatest is still the
-    /// log's. That record is the client's own, and so are all that bear the same producer id.
+    /// Whether a retry explains why the claim's timestamps differ from the log's. A broker answers a retried batch with
+    /// the batch's greatest timestamp for every record, so the claim's greatest still equals the log's. That record is
+    /// then the client's own, and so are all with the same producer id.
     fn was_retried(&self, index: usize, stretches: &[usize]) -> bool {
         let own = || stretches.iter().map(|stretch| &self.joined.stretches[*stretch]);
         own().max_by_key(|one| one.stamped.1).is_some_and(|latest| {
@@ -139,7 +141,7 @@ impl Production<'_> {
         })
     }
 
-    /// Only offsets below `end` are considered.
+    /// Finds which of a claim's offsets below `end` hold other records.
     fn replaced(&self, index: usize, stretches: &[usize], end: Offset) -> Replaced {
         let (joined, claim) = (self.joined, &self.joined.claims[index]);
         let idempotent = self.sessions[claim.session].idempotent;
@@ -169,7 +171,7 @@ impl Production<'_> {
                 || joined.claims_on(*stretch).any(|(other, _)| is_newer(other))
         };
         let at = |position: usize| &joined.stretches[stretches[position]];
-        // A log is cut where a new leader begins to write.
+        // A truncation shows as a change of leader epoch, where the new leader began to write.
         let new_leader_before =
             |end: usize| (1..end).rev().find(|position| at(*position).epoch != at(position - 1).epoch);
         match (stretches.iter().position(is_foreign), new_leader_before(stretches.len())) {
@@ -199,7 +201,8 @@ impl Production<'_> {
         }
     }
 
-    /// A hole in which records that no producer claims may have been acknowledged. One that has closed comes first.
+    /// A gap in a producer's receipts that may hide the unclaimed records. A lasting gap is preferred to a fresh one,
+    /// which the next receipt may fill.
     fn hole_for(&self, stretch: &Stretch, witnesses: &Witnesses) -> Option<&Hole> {
         let bracket = witnesses.around(&stretch.offsets);
         let may_hide = |hole: &&Hole| {

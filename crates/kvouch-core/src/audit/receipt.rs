@@ -11,7 +11,7 @@ pub const GOODBYE: i32 = 3;
 pub const PRODUCER: i32 = 1;
 pub const CONSUMER: i32 = 2;
 
-/// A broker takes records of 1 MiB unless it is set otherwise. Decoding makes a message many times as large.
+/// The size limit of a receipt. A broker takes 1 MiB by default, and decoding makes a message many times as large.
 const LARGEST: usize = 2 << 20;
 /// No offset, sequence or time comes near this, so sums of a few can't overflow.
 const GREATEST_NUMBER: u64 = 1 << 56;
@@ -110,7 +110,7 @@ pub struct Entry {
 }
 
 impl Receipt {
-    /// None for garbage.
+    /// Returns none if the bytes are not a valid receipt.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         Self::decode(Some(bytes).filter(|bytes| bytes.len() <= LARGEST)?).ok().filter(Self::is_valid)
     }
@@ -119,7 +119,8 @@ impl Receipt {
         self.encode_to_vec()
     }
 
-    /// Leaves out what an audit of this topic has no use for. Of the others it needs to know only that there are some.
+    /// Drops the other topics' entries to save memory. One empty topic stays in their place, since an audit needs to
+    /// know that the client uses some other topic.
     pub fn narrow_to(&mut self, topic: &str) {
         let others = self.topics.extract_if(.., |one| one.name != topic).count();
         self.topics.extend((others > 0).then(Topic::default));

@@ -37,7 +37,7 @@ pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report)
     } else if report.census.records == 0 && report.counts.found().next().is_none() {
         report.problems.push("the log has no record to audit".into());
     }
-    // Had the log lost them, nothing else would tell.
+    // If the log had lost these sends, nothing would show it, so the audit can't pass.
     let untold = report.clients.values().filter(|one| one.role == Role::Producer && one.unrecorded > 0);
     report.problems.extend(untold.map(|one| {
         format!("producer {} does not say where {} went", one.client_id, words::counted(one.unrecorded, "send"))

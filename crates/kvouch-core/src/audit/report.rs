@@ -1,4 +1,4 @@
-//! The answer of an audit, which every view renders.
+//! The result of a single audit, which the table and the JSON both render.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ pub struct Window {
     pub logged: u64,
     pub aborted: u64,
     pub produced: Option<u64>,
-    /// Of the acknowledgements.
+    /// The latency of the producers' acknowledgements.
     pub latency: Latency,
 }
 
@@ -24,7 +24,7 @@ pub struct GroupReport {
     pub windows: BTreeMap<Timestamp, (Option<u64>, Latency)>,
     pub latency: Latency,
     pub counts: Counts,
-    /// The records from before its known start.
+    /// The number of records from before the group's known start.
     pub before_start: u64,
 }
 
@@ -34,7 +34,7 @@ impl GroupReport {
     }
 }
 
-/// One session.
+/// The totals of one client session.
 #[derive(Debug, Clone)]
 pub struct ClientReport {
     pub role: Role,
@@ -74,17 +74,17 @@ pub struct Report {
     pub groups: BTreeMap<Text, GroupReport>,
     pub clients: BTreeMap<usize, ClientReport>,
     pub counts: Counts,
-    /// Those that belong to no group.
+    /// The counts of the findings about the log and its producers.
     pub of_log: Counts,
     pub acknowledged: Latency,
     pub census: Census,
     /// Records that no producer claims.
     pub unattributed: u64,
-    /// Those of the committed records that bear a replay's headers.
+    /// The number of committed records that have a replay's headers.
     pub replayed: u64,
     pub content_checked: bool,
     pub receipts: ReceiptCounts,
-    /// Why the evidence is not whole.
+    /// Why the evidence is incomplete. Any problem keeps the audit from passing.
     pub problems: Vec<String>,
     pub notes: Vec<String>,
     pub cannot_know: Vec<&'static str>,
@@ -95,7 +95,7 @@ impl Report {
         self.windows.values().filter_map(|window| window.produced).reduce(u64::saturating_add)
     }
 
-    /// Whether a consumer may have received records, without telling, that another has received too.
+    /// Whether some consumer's receipts are incomplete, so that redeliveries may have gone unnoticed.
     pub fn may_hide_redeliveries(&self) -> bool {
         let has_gap = |one: &ClientReport| !one.closed || one.missing_receipts > 0 || one.unrecorded > 0;
         self.clients.values().any(|one| one.role == Role::Consumer && has_gap(one))
@@ -120,7 +120,7 @@ impl Report {
         self.clients.entry(session).and_modify(|client| client.records += records);
     }
 
-    /// Without a group, it is a producer's.
+    /// Adds a claim's latencies to a group's totals or, without a group, to the producers'.
     pub(super) fn add_latency(&mut self, group: Option<&Text>, window: i64, claim: &Claim) {
         let start = Timestamp::from_millis(window);
         let totals = match group.map(|group| self.groups.entry(group.clone()).or_default()) {

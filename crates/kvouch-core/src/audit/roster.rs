@@ -1,4 +1,4 @@
-//! Who has been in a group, as its coordinator has logged it, and which of them sent no receipts.
+//! A group's past and present members, as logged in `__consumer_offsets`, and which of them sent no receipts.
 
 use std::collections::BTreeMap;
 
@@ -11,12 +11,12 @@ use crate::{Offset, Text, Timestamp};
 /// Beyond this, the members that left first are forgotten.
 const MOST_FORMER: usize = 10_000;
 
-/// A session's, with the time until which a stay has taken it.
+/// A session's lifetime, and the time up to which it has been matched with a membership.
 type Life = (Span, i64);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Roster {
-    /// How far the coordinator's log has been read.
+    /// How far the group's partition of `__consumer_offsets` has been read.
     pub read_until: Option<Offset>,
     /// By member id: the client id, and when it joined.
     present: BTreeMap<Text, (Text, i64)>,
@@ -28,14 +28,14 @@ impl Roster {
         self.present.entry(member_id).or_insert((client_id, at.millis()));
     }
 
-    /// All leave for whose member id `stays` is false.
+    /// Ends the membership of each member for whose id `stays` is false.
     pub fn leave(&mut self, at: Timestamp, stays: impl Fn(&str) -> bool) {
         let left = self.present.extract_if(.., |member_id, _| !stays(member_id));
         self.former.extend(left.map(|(_, (client_id, from))| (client_id, Span { from, until: at.millis() })));
         self.former.drain(..self.former.len().saturating_sub(MOST_FORMER));
     }
 
-    /// In place of the coordinator's log: these are the members' client ids now.
+    /// Updates the members from their present client ids. This is the fallback if `__consumer_offsets` can't be read.
     pub fn sample(&mut self, at: Timestamp, client_ids: &[Text]) {
         let id = |(index, own): (usize, &Text)| {
             format!("{}/{own}", client_ids[..index].iter().filter(|other| *other == own).count())
@@ -49,7 +49,7 @@ impl Roster {
         self.former.retain(|(_, stay)| stay.until >= before_millis);
     }
 
-    /// The client id and the stay of each member that no session accounts for.
+    /// The client id and time of membership of each member that no session accounts for.
     pub(super) fn without_receipts<'a>(&self, sessions: impl Iterator<Item = &'a Session>) -> Vec<(Text, Span)> {
         let mut clients: BTreeMap<&Text, (Vec<Span>, Vec<Life>)> = BTreeMap::new();
         let present = self.present.values().map(|(id, from)| (id, Span { from: *from, until: i64::MAX / 2 }));
@@ -71,7 +71,7 @@ impl Roster {
                 nearest.map(|(_, taken_until)| *taken_until = stay.until).is_none()
             };
             let unaccounted: Vec<Span> = stays.iter().copied().filter(is_unaccounted).collect();
-            // Of members with one client id, it can't be told which has sent the receipts.
+            // If members share a client id, any of them may be the one without receipts.
             let is_suspect =
                 |stay: &&Span| unaccounted.iter().any(|one| one.from < stay.until && stay.from < one.until);
             silent.extend(stays.iter().filter(is_suspect).map(|stay| (id.clone(), *stay)));

@@ -1,4 +1,5 @@
-//! One client's life, and the spans of it for which its receipts are missing.
+//! A session is one client instance, from its hello to its goodbye. This tracks the times for which its receipts are
+//! missing.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +28,7 @@ impl Role {
     }
 }
 
-/// Milliseconds on a client's clock.
+/// A span of time, in epoch milliseconds by a client's clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Span {
     pub from: i64,
@@ -40,12 +41,12 @@ impl Span {
     }
 }
 
-/// A span in which a session may have handled records that no receipt tells of.
+/// A time in which a session may have handled records that no receipt reports.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Hole {
     pub session: usize,
     pub span: Span,
-    /// Whether it is only the time since the last receipt of a session that seems to run.
+    /// Whether this is only the time since a running session's last receipt, which its next receipt will cover.
     pub is_fresh: bool,
 }
 
@@ -57,12 +58,12 @@ pub(super) struct Session {
     pub starts_at_latest: bool,
     pub idempotent: bool,
     pub transactional: bool,
-    /// Whether it has said that it is on another cluster.
+    /// Whether the client has reported another cluster's id, so that its receipts do not count.
     pub is_foreign: bool,
-    /// When it first told of the audited topic, and whether it has told of any.
+    /// When a receipt first mentioned the audited topic, and whether one has mentioned any topic.
     pub on_topic_since: Option<i64>,
     pub has_any_topic: bool,
-    /// Whether it has reported records that were stamped long before.
+    /// Whether the client has reported records with timestamps from long before.
     pub backfills: bool,
     pub closed_at: Option<i64>,
     pub dropped_receipts: u64,
@@ -71,8 +72,9 @@ pub(super) struct Session {
     pub without_offset: u64,
     started_at: i64,
     pub interval: i64,
-    /// The receipts that have come, as runs: by the first number, the last and what they cover.
+    /// The sequence numbers received, as runs: from a run's first number to its last, and the time that it covers.
     received: BTreeMap<u64, (u64, Span)>,
+    /// The spans of receipts in which the client could not record all that it handled.
     overflows: Vec<Span>,
 }
 
@@ -121,7 +123,8 @@ impl Session {
         true
     }
 
-    /// One that has told of no topic yet may have died before it could.
+    /// Whether the session may have written to the topic. A producer that has mentioned no topic yet may have died
+    /// before its first report.
     pub fn may_produce(&self) -> bool {
         self.role == Role::Producer && !self.is_foreign && (self.has_topic() || !self.has_any_topic)
     }
@@ -130,13 +133,13 @@ impl Session {
         self.on_topic_since.is_some()
     }
 
-    /// Those before its last that have not come.
+    /// The number of receipts that are missing before the last one received.
     pub fn missing_receipts(&self) -> u64 {
         let made = self.received.last_key_value().map_or(0, |(_, (last, _))| last + 1);
         made - self.received.iter().map(|(first, (last, _))| last + 1 - first).sum::<u64>()
     }
 
-    /// Whether it can be a member of its group at this time.
+    /// Whether the client may still be running at this time.
     pub fn runs_at(&self, now: i64) -> bool {
         now <= self.life().until
     }

@@ -1,4 +1,4 @@
-//! Reduces a partition's records to stretches in which all are alike to the rules.
+//! Reduces a partition's records to offset runs, so that an audit's memory does not grow with the number of records.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,12 +11,12 @@ use crate::finding::Kind;
 use crate::log::Period;
 use crate::{Offset, Timestamp};
 
-/// Stored by position: add new ones at the end.
+/// The transactional state of a record in the log. Stored by position: add new states at the end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Standing {
     Committed,
     Aborted,
-    /// Past the last stable offset.
+    /// Past the last stable offset, so it may yet be aborted.
     Undecided,
     /// Committed, and written by a recovery's replay, which sends no receipts.
     Replayed,
@@ -37,52 +37,55 @@ impl Standing {
     }
 }
 
-/// Who put a record into the log.
+/// The leader and the producer that wrote a record.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Writer {
     pub leader_epoch: i32,
-    /// Negative unless it is idempotent.
+    /// Negative unless the producer is idempotent.
     pub producer_id: i64,
 }
 
+/// Neighbouring records that the rules can't tell apart: they share their state, time window, leader epoch and claims.
+/// Messages to users call this a stretch of the log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Stretch {
-    /// From its first record to just past its last. Markers and holes may lie between.
+    /// From the first record to just past the last. Markers and compacted offsets may lie between.
     pub offsets: Range<Offset>,
     pub records: u64,
     pub standing: Standing,
-    /// The start of its window; none outside the period.
+    /// The start of the records' time window; none outside the period.
     pub window: Option<i64>,
     /// The least and the greatest timestamp.
     pub stamped: (i64, i64),
-    /// Of the leader that took it.
+    /// The epoch of the leader that appended the records.
     pub epoch: i32,
-    /// Negative unless one idempotent producer wrote all of it.
+    /// Negative unless one idempotent producer wrote all the records.
     pub producer_id: i64,
     pub sums: Sums,
     pub memory: Memory,
 }
 
-/// What earlier rounds of a continuous audit have made of a stretch.
+/// What earlier rounds of a continuous audit have found out about an offset run.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Memory {
-    /// How often the group has received it, up to 2.
+    /// How often the group has received the run, counted up to 2.
     pub times: u8,
-    /// Whether it is still to be accounted for.
+    /// Whether a receipt for the run is still expected.
     pub is_owed: bool,
-    /// What it was last found to be, since when, and whether anybody has been told.
+    /// The run's latest finding, since when it has had that, and whether it has been announced.
     pub kind: Option<Kind>,
     pub since: Option<i64>,
     pub is_told: bool,
-    /// Whether the group is not known to have got as far.
+    /// Whether the group is not known to have reached the run.
     pub is_ahead: bool,
-    /// Whether records may lie between it and the one before.
+    /// Whether other records may lie between this run and the previous one held, so that their findings must not merge.
     pub is_apart: bool,
-    /// Whether it has been found skipped, and the group has not gone back since. A passing doubt makes that no news.
+    /// Whether the run was found skipped, and the group has not rewound since. The skip is then not announced again
+    /// after a time as `unknown`.
     pub was_skipped: bool,
 }
 
-/// How many stretches the tracers that share it have made, and may.
+/// A limit on the offset runs that several builders may make together.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Allowance {
     #[serde(skip)]
@@ -95,16 +98,16 @@ impl Allowance {
         Self { made: Arc::default(), most }
     }
 
-    /// From 0, and above 1 once stretches have been dropped.
+    /// The fraction of the budget that is used. Above 1, runs have been dropped.
     pub fn used(&self) -> f64 {
         self.made.load(Relaxed) as f64 / self.most as f64
     }
 }
 
-/// For consecutive offsets of one partition.
+/// Builds the offset runs for one read of consecutive offsets of a partition.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Tracer {
-    /// The offsets at which a stretch must begin, in order.
+    /// The offsets at which a new run must begin, in order.
     cuts: Arc<[Offset]>,
     window_millis: i64,
     period: Period,
@@ -112,9 +115,9 @@ pub struct Tracer {
     pub(super) with_content: bool,
     pub(super) allowance: Allowance,
     pub(super) stretches: Vec<Stretch>,
-    /// Those, and any for which there was no allowance.
+    /// The number of runs made, including those dropped for lack of budget.
     pub(super) made: usize,
-    /// The last stretch may take records up to this offset, and with these timestamps.
+    /// The last run may be extended with records below this offset, and with timestamps in this range.
     room: (Offset, Range<i64>),
 }
 
@@ -134,7 +137,7 @@ impl Tracer {
         }
     }
 
-    /// Takes each record in order. Clients hash its timestamp as it is on the wire, however far off that is.
+    /// Takes each record in order. The timestamp is the raw one, however implausible, since that is what clients hash.
     #[inline]
     pub fn add(
         &mut self,
@@ -208,7 +211,7 @@ impl Tracer {
     }
 }
 
-/// A record without a timestamp is in the first.
+/// The start of a timestamp's window. A record without a timestamp is in the window that starts at 0.
 pub(super) fn window_of(millis: i64, width: i64) -> i64 {
     millis.max(0) / width * width
 }

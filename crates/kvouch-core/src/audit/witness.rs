@@ -1,4 +1,5 @@
-//! Dates a gap in the receipts by what was reported on either side of it, and finds who may have filled it unseen.
+//! Dates a gap in the reported offsets by the reports on either side of it. That shows which clients may have handled
+//! its records unreported.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use crate::Offset;
 /// Two clients' clocks may differ by this much.
 pub(super) const SKEW_MILLIS: i64 = 1000;
 
-/// Offsets that a session has reported, and when.
+/// Offsets that a session has reported, and when. They bound the time of a neighbouring gap.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Witness {
     pub offsets: Range<Offset>,
@@ -18,14 +19,15 @@ pub(super) struct Witness {
     pub span: Span,
 }
 
-/// Of one partition, from the producers or from one group.
+/// All gap bounds of one partition, from the producers or from one group.
 pub(super) struct Witnesses {
     by_start: Vec<Witness>,
     by_end: Vec<Witness>,
 }
 
 impl Witnesses {
-    /// Of several for one offset, those are taken that date a gap most widely.
+    /// If several bounds share an offset, the order makes `around` choose the widest span of time, which is the
+    /// cautious one.
     pub fn new(mut by_start: Vec<Witness>) -> Self {
         let mut by_end = by_start.clone();
         by_start.sort_unstable_by_key(|one| (one.offsets.start, std::cmp::Reverse(one.span.until), one.session));
@@ -56,7 +58,7 @@ impl Witnesses {
     }
 }
 
-/// Whoever handled the records of a gap did so after the one and before the other.
+/// The bounds on either side of a gap. Whoever handled its records did so between their times.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Bracket<'a> {
     pub before: Option<&'a Witness>,
@@ -68,15 +70,15 @@ impl Bracket<'_> {
         self.meets(hole.span, Some(hole.session))
     }
 
-    /// Whether something in this span, on a session's clock or some other, may have come between the two.
+    /// Whether `span` overlaps the time of the gap. `session` is the one whose clock measured it, if any.
     pub fn meets(&self, span: Span, session: Option<usize>) -> bool {
-        // A session's own receipts follow each other exactly.
+        // There is no clock skew between a session's own receipts.
         let skew = |witness: &Witness| if Some(witness.session) == session { 0 } else { SKEW_MILLIS };
         self.before.is_none_or(|before| span.until > before.span.from - skew(before))
             && self.after.is_none_or(|after| span.from < after.span.until + skew(after))
     }
 
-    /// The session that is on both sides.
+    /// The session that reported the offsets on both sides, and so jumped over the gap.
     pub fn crosser(&self) -> Option<usize> {
         Some(self.before?.session).filter(|session| self.after.is_some_and(|after| after.session == *session))
     }

@@ -14,29 +14,31 @@ use crate::spill::Sorter;
 use crate::{Offset, Timestamp};
 
 const FILTER_BITS: u64 = 1 << 24;
-/// A collector hands its entries over in lots of this size.
+/// A collector passes its entries to the shared sorter in batches of this size, so that it seldom takes the lock.
 const LOT: usize = 1024;
 
 /// Hashes of a record.
 #[derive(Debug, Clone, Copy)]
 pub struct Prints {
-    /// Of its key where last values are compared, else of its event id, else of its content.
+    /// Says which records may be copies of each other: a hash of the key if last values are compared, else of the event
+    /// id, else of the content.
     pub identity: u64,
     pub content: u64,
     pub tombstone: bool,
-    /// Of its run and its origin, if a recovery has replayed it.
+    /// For a record that a recovery has replayed: a hash of the recovery run and the record's origin.
     pub replay: Option<u64>,
 }
 
+/// What a record is to the join.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Class {
     Committed,
-    /// Past the last stable offset.
+    /// Past the last stable offset, so it may yet be aborted.
     Undecided,
     Aborted,
-    /// Known to be copied. It is there only to tell a duplicate from a record that is unexpected.
+    /// Known to be copied. The join needs it only to tell a duplicate from an unexpected record.
     Settled,
-    /// Reported as missing before.
+    /// Reported as missing by an earlier comparison.
     GivenUp,
     /// Copied while undecided, and undecided still.
     CopiedUndecided,
@@ -53,27 +55,27 @@ pub(super) struct Entry {
     pub identity: u64,
     #[serde(with = "postcard::fixint::le")]
     pub content: u64,
-    /// The partition and the timestamp, where the copy keeps them. They tell records of one content apart.
+    /// The partition and the timestamp, if the mirror preserves them. They tell records with equal content apart.
     pub lane: u32,
     pub stamp: Option<Timestamp>,
     pub partition: u32,
     pub offset: Offset,
     pub at: Option<Timestamp>,
     pub bytes: u32,
-    /// The offsets without a record that lie just before it.
+    /// The number of offsets without a record just before this one, so that findings can merge across them.
     pub gap: u16,
     pub class: Class,
     pub tombstone: bool,
 }
 
-/// What a copy is taken to keep, beyond content.
+/// What the mirror is assumed to preserve, apart from the content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Kept {
     pub partitions: bool,
     pub timestamps: bool,
 }
 
-/// A set of identities that may hold more than was put in.
+/// A Bloom filter of identities: it may seem to hold some that were never inserted.
 #[derive(Debug, Default)]
 pub(super) struct Filter(Vec<u64>);
 
@@ -88,28 +90,28 @@ impl Filter {
     }
 }
 
-/// Which of a partition's records count.
+/// Which of a partition's records a round joins, and where their entries go.
 #[derive(Clone)]
 pub(super) struct Sieve {
     pub side: Side,
     pub partition: u32,
     pub kept: Kept,
     pub period: Period,
-    /// None where there was no survey.
+    /// The windows that the survey has chosen. None if records are taken from all windows.
     pub windows: Option<(Grid, Arc<HashSet<u32>>)>,
     pub ledger: Option<Arc<Ledger>>,
     /// The identities of the target's records whose source is sought.
     pub sought: Option<Arc<Filter>>,
     pub undecided: bool,
     pub sink: Arc<Mutex<Sorter<Entry>>>,
-    /// None where last values are compared: a stale value is one whoever wrote it.
+    /// Where replayed records go. None if last values are compared, since a stale value is stale whoever wrote it.
     pub replays: Option<Arc<Mutex<Sorter<Replayed>>>>,
 }
 
-/// For consecutive offsets of one partition.
+/// Collects the entries for one read of consecutive offsets of a partition.
 pub struct Collector {
     pub(super) sieve: Sieve,
-    /// The committed records that were taken, and those of them in the period.
+    /// The number of committed records taken, and how many of those are in the period.
     pub(super) taken: u64,
     pub(super) in_period: u64,
     previous: Option<Offset>,
@@ -121,7 +123,7 @@ impl Collector {
         Self { sieve, taken: 0, in_period: 0, previous: None, lot: Vec::new() }
     }
 
-    /// Takes each record in order. `prints` is called only for those that may count.
+    /// Takes each record in order. `hashes` is called only for records that may be joined, since hashing is costly.
     #[inline]
     pub fn add(
         &mut self,
@@ -179,7 +181,7 @@ impl Collector {
         }
     }
 
-    /// Frees what it holds. Call it when no record will come for a while.
+    /// Passes the buffered entries on, and frees the buffer. Call it when no record will come for a while.
     pub fn rest(&mut self) {
         self.hand_over();
         self.lot = Vec::new();

@@ -10,7 +10,7 @@ use super::Period;
 use crate::{Offset, Timestamp};
 
 const WINDOW_MILLIS: i64 = 15_000;
-/// Shared among a topic's partitions.
+/// The limit for all of a topic's partitions together.
 const MOST_WINDOWS: usize = 100_000;
 const FEWEST_WINDOWS: usize = 16;
 /// Any large number that leaves 5 when divided by 8, so that its powers take long to repeat.
@@ -25,7 +25,7 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// Windows are widened until there are few enough. Timestamps that are out of line share a window with others.
+    /// Windows are widened until there are few enough. Slots wrap around, so that wild timestamps add no windows.
     pub fn new(partitions: usize, offsets: u64, span_seconds: f64, period: Period) -> Self {
         let windows = (MOST_WINDOWS / partitions.max(1)).max(FEWEST_WINDOWS) as i64;
         let mut width = WINDOW_MILLIS;
@@ -85,9 +85,9 @@ impl Checksum {
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Window {
-    /// Its order also covers the timestamps.
+    /// In a window's checksum, `order` also covers the timestamps.
     pub checksum: Checksum,
-    /// Sums up which records of other windows its own stand next to, so that a move between windows shows.
+    /// A sum over the places where this window's records adjoin another window's, so that a move between windows shows.
     pub seams: u64,
     pub first: Offset,
     pub last: Offset,
@@ -102,17 +102,18 @@ struct Edge {
     mark: u64,
 }
 
-/// Of consecutive offsets of one partition.
+/// The checksums for one read of consecutive offsets of a partition.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Digest {
     grid: Grid,
     windows: HashMap<u32, Window>,
-    /// Of all records, whatever their timestamps.
+    /// The checksum of all records, whatever their timestamps.
     whole: Checksum,
     in_period: u64,
     first: Option<Edge>,
     last: Edge,
-    /// The records since the window last changed, the first one's offset, and the times that would go on with them.
+    /// The records since the window last changed: their checksum, their first offset, and the timestamps that would
+    /// extend them. This spares a map look-up for each record.
     run: Checksum,
     run_from: Offset,
     run_span: Range<i64>,
@@ -145,7 +146,7 @@ impl Digest {
         self.last = record;
     }
 
-    /// Gives the same as if the later records had been added one by one.
+    /// Appends the digest of the next offsets. The result is as if their records had been added one by one.
     pub(super) fn append(&mut self, mut later: Self) {
         let Some(first) = later.first else { return };
         self.end_run();

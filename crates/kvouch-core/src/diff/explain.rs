@@ -13,20 +13,21 @@ use crate::{Offset, OffsetRange, words};
 
 type Meaning = Option<(Kind, Option<Cause>)>;
 
-/// Which comparison of these logs it is.
+/// Whether this is a one-off comparison, or one of a server's series.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Occasion {
     Once,
-    /// The first of many. What retention took before it is no incident.
+    /// The first of a series. What retention deleted before it is no incident.
     First,
     Later,
 }
 
+/// Collects findings, merges neighbours that are alike, and counts their records.
 pub(super) struct Findings {
     pub queue: Queue<Finding>,
     pub counts: Counts,
     pub notes: Vec<String>,
-    /// Whether some record of the target has no explanation, or only a poor one.
+    /// Whether some record of the target has no source, or only one with other content. Reading more may find it.
     pub has_strays: bool,
     growing: Option<Finding>,
 }
@@ -36,7 +37,7 @@ impl Findings {
         Self { queue: spill.queue(), counts: Counts::default(), notes: Vec::new(), has_strays: false, growing: None }
     }
 
-    /// `gap` counts the offsets without a record that lie just before it.
+    /// `gap` is the number of offsets without a record just before the finding. Findings merge across those.
     pub fn add(&mut self, new: Finding, gap: u16) {
         self.counts[new.kind] += new.count;
         let sort = |one: &Finding| (one.kind, one.cause, one.side, one.range.partition);
@@ -59,20 +60,20 @@ impl Findings {
     }
 }
 
-/// Partitions whose records can stand for each other: one on each side where records keep their partition, else all.
+/// Partitions whose records may be copies of each other: one on each side if the mirror preserves partitions, else all.
 #[derive(Default)]
 struct Pool {
-    /// Offsets that each side has deleted, or that lie before the period.
+    /// The number of offsets that each side has deleted, and of the source's that lie before the period.
     gone: Sides<u64>,
     unread: u64,
-    /// The records of the other side that have been put down to those.
+    /// For each side, how many unpaired records of the other side have been attributed to those offsets.
     explained: Sides<u64>,
-    /// Offsets of the target that an open transaction hides, less those that have been put down to it.
+    /// The target's offsets behind an open transaction, less those already taken to be some record's copy.
     hidden: u64,
     source_first_at: Option<crate::Timestamp>,
     uneven: bool,
     source_is_empty: bool,
-    /// Whether a continuous comparison meets it for the first time.
+    /// Whether a server compares these partitions for the first time.
     is_new: bool,
 }
 
@@ -139,7 +140,7 @@ impl<'a> Explainer<'a> {
         Self { terms, parts, occasion, aligned, restamped, pools, horizons, passed }
     }
 
-    /// `marks` are sorted.
+    /// `discrepancies` must be sorted, so that neighbours can merge.
     pub fn explain(mut self, marks: impl Iterator<Item = Mark>, findings: &mut Findings) {
         for mark in marks {
             let Some((kind, cause)) = self.meaning(&mark) else { continue };
@@ -202,11 +203,12 @@ impl<'a> Explainer<'a> {
             pool.explained.target += 1;
             return (!pool.is_new).then_some((Kind::Unknown, Some(Cause::DeletedAtTarget)));
         }
-        // A mirror writes to the target's partitions at their own pace, so only in its own can a record be passed.
+        // A mirror writes to each target partition at its own pace. So a later copy proves a record missing only if
+        // partitions are preserved.
         if passed && self.aligned {
             return Some((Kind::Missing, None));
         }
-        // A server must page for a copy that stays hidden.
+        // Only a one-off comparison gives this excuse, since a server must page for a copy that stays hidden.
         if pool.hidden > 0 && self.occasion == Occasion::Once {
             pool.hidden -= 1;
             return Some((Kind::Pending, Some(Cause::OpenTransaction)));
@@ -218,7 +220,7 @@ impl<'a> Explainer<'a> {
         let partition = mark.partition as usize;
         let pool = &mut self.pools[if self.aligned { partition } else { 0 }];
         let at_head = self.horizons.target[partition].is_none_or(|horizon| mark.offset < horizon);
-        // With its own timestamp, the copy of a record from before the period would not be in it.
+        // If the target sets its own timestamps, this may be the copy of a source record from before the period.
         let unseen = pool.gone.source + if self.restamped { pool.unread } else { 0 };
         let is_older = !self.restamped && mark.at.is_some() && mark.at < pool.source_first_at;
         if at_head && pool.explained.source < unseen {

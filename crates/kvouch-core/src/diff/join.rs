@@ -1,4 +1,8 @@
-//! Pairs each record with its copy. Equal content may be meant, so only a surplus over the source is a duplicate.
+//! Pairs each record with its copy.
+//!
+//! The join goes by content, and uses partitions and timestamps only to tell records with equal content apart. So one
+//! path serves every kind of mirror, and a mirror setting that can't be read causes no false finding. A producer may
+//! send the same content twice on purpose, so only a surplus over the source is a duplicate.
 
 use std::iter::Peekable;
 
@@ -14,17 +18,17 @@ pub(super) fn least<K: Ord>(streams: &mut Streams, key: impl Fn(&Entry) -> K) ->
     [streams.source.peek().map(&key), streams.target.peek().map(&key)].into_iter().flatten().min()
 }
 
-/// What is known of the source's records of one identity.
+/// What has been seen so far of the identity that is being joined.
 #[derive(Default)]
 struct Kin {
-    /// Those that may be copied, or were.
+    /// The number of the source's records that are not aborted.
     records: u64,
-    /// Aborted ones that no copy has been put down to.
+    /// The number of the source's aborted records that are not paired with a copy.
     aborted: u64,
     in_period: bool,
-    /// Whether a group would read any of the target's.
+    /// Whether the moving group would read any of the target's records.
     unread: bool,
-    /// The target's records, and the content of the source's that came last.
+    /// The number of the target's records, and the content of the last source record seen.
     copies: u64,
     content: Option<u64>,
 }
@@ -33,13 +37,13 @@ struct Join<'a> {
     trace: &'a mut Trace,
     kept: Kept,
     kin: Kin,
-    /// Entries that are alike in everything that the copy keeps.
+    /// The entries being paired, which are equal in everything that the mirror preserves.
     alike: Sides<Queue<Entry>>,
-    /// Of one identity: those that are left without a partner that is alike, and then without one of the same content.
-    /// The target's are `Settled` if the source has their content.
+    /// The identity's entries that found no equal partner (`unlike`), and then none with the same content (`rest`). The
+    /// target's are `Settled` if the source has their content.
     unlike: Sides<Queue<Entry>>,
     rest: Sides<Queue<Entry>>,
-    /// Of one identity, in the order of their content.
+    /// The identity's records that a replay wrote to the target, sorted by content.
     replayed: Queue<Entry>,
 }
 
@@ -86,7 +90,7 @@ impl Join<'_> {
                     self.replayed.push(target);
                     continue;
                 }
-                // Whoever wrote it, the source has no such record.
+                // The source has no such record, so the replay's headers do not excuse it.
                 (target.class, self.trace.replayed) = (Class::Committed, self.trace.replayed.saturating_sub(1));
             }
             unread |= self.trace.is_unread(&target);
@@ -135,14 +139,14 @@ impl Join<'_> {
         self.kin.aborted += unexplained;
     }
 
-    /// Whether the source has it, in any partition and with any timestamp.
+    /// Whether the source has this content, in any partition and with any timestamp.
     fn has_content_of(&self, target: &Entry, streams: &mut Streams) -> bool {
         let next = streams.source.peek().filter(|next| next.identity == target.identity).map(|next| next.content);
         [self.kin.content, next].contains(&Some(target.content))
     }
 
-    /// Without timestamps, the first twin of one side would be paired with the first of the other, although one side has
-    /// lost its head.
+    /// Sets aside surplus records from the oldest part of one log, which the other side has deleted. Without timestamps
+    /// to tell equal records apart, they would be paired with later ones, and shift all pairs.
     fn set_heads_aside(&mut self, aborted: u64) {
         while self.alike.target.held() > self.alike.source.held()
             && let Some(target) = self.alike.target.next_if(|target| self.trace.is_in_head(Side::Target, target))

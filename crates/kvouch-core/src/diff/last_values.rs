@@ -11,7 +11,7 @@ use crate::spill::{Queue, Spill};
 #[derive(Clone, Copy)]
 struct Held {
     entry: Entry,
-    /// The record of the source that it most likely is a copy of.
+    /// The source record that this is most likely a copy of.
     origin: Option<Entry>,
 }
 
@@ -19,10 +19,11 @@ struct Key<'a> {
     trace: &'a mut Trace,
     terms: &'a Terms,
     occasion: Occasion,
-    /// The last in each partition: of the source's records that are open or settled, and of the target's.
+    /// The key's last record in each partition of the source, and of the target.
     sources: Vec<Entry>,
     targets: Vec<Held>,
-    /// The source's open records, and the last of those that the target's value is behind, each with what it holds.
+    /// `open` holds the source's unsettled records. `behind` holds each last value that the target lacks, with what the
+    /// target has instead.
     open: Queue<Entry>,
     behind: Vec<(Entry, Option<Held>)>,
 }
@@ -146,7 +147,7 @@ impl Key<'_> {
                 Occasion::Once => {
                     oldest[index] = oldest[index].filter(|oldest| oldest.offset < entry.offset).or(Some(entry))
                 }
-                // Each must stay open, so that the next comparison knows it when the target has it.
+                // Each update must stay open, so that a later comparison recognises its copy.
                 _ => self.trace.uncopied(&entry),
             }
         }
@@ -156,7 +157,8 @@ impl Key<'_> {
         }
     }
 
-    /// Otherwise the target may hold an earlier value, which the source has compacted away.
+    /// Whether the target's other value is surely an alteration. It may instead be an earlier value that the source has
+    /// compacted away.
     fn is_altered(&self, source: &Entry, target: &Entry) -> bool {
         let is_overdue = source.at.is_some_and(|at| self.terms.now.seconds_since(at) > self.terms.grace_seconds);
         let is_final = is_overdue || source.class != Class::Committed;

@@ -12,13 +12,13 @@ use crate::lag::Arrivals;
 use crate::log::Bounds;
 use crate::{Offset, Timestamp};
 
-/// Of a partition's records that were reported as missing, the latest ranges are remembered.
+/// How many of a partition's missing ranges are remembered, so that a late copy is not taken for a duplicate.
 const MOST_GIVEN_UP: usize = 256;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub(super) source: Vec<Arc<Ledger>>,
-    /// Everything before these has been accounted for.
+    /// For each partition of the target, the offset below which every record is accounted for.
     pub(super) target: Vec<Offset>,
     /// Whether a copy has ever been found in another partition.
     pub(super) records_move: bool,
@@ -28,13 +28,13 @@ pub struct Progress {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Reached {
     pub end: Offset,
-    /// Whether it has met offsets without a record.
+    /// Whether the comparison has met offsets without a record.
     pub uneven: bool,
     /// On the source, the last record that is surely copied.
     pub passed: Option<Offset>,
 }
 
-/// Of one partition of the source. Its ranges are in order.
+/// The progress on one partition of the source. Each list of ranges is sorted.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Ledger {
     /// Nothing from here on has been read.
@@ -91,12 +91,12 @@ impl Ledger {
         owed.map(|range| range.start..range.end.min(end)).filter(|range| !range.is_empty()).collect()
     }
 
-    /// Whether all that is open is one stretch at the end of the log.
+    /// Whether the unsettled offsets form one range at the end of the log, which a survey can cover.
     pub fn is_simple(&self) -> bool {
         self.copied_undecided.is_empty() && self.waiting.iter().all(|range| range.end == self.read_until)
     }
 
-    /// What a record is to the join, and whether it is open.
+    /// A record's class in the light of earlier comparisons, and whether it is still unsettled.
     pub fn class_of(&self, offset: Offset, class: Class) -> (Class, bool) {
         match class {
             _ if offset >= self.read_until || holds(&self.waiting, offset) => (class, true),
@@ -119,7 +119,7 @@ impl Ledger {
         }
     }
 
-    /// Starts the account of a comparison.
+    /// Settles all that a comparison has read. `record` then reopens the offsets of its findings.
     pub fn turn_page(&mut self, Reached { end, uneven, passed }: Reached) {
         self.passed = self.passed.max(passed);
         for ranges in [&mut self.waiting, &mut self.copied_undecided] {

@@ -10,10 +10,11 @@ use crate::checkpoint::{self, CheckpointError};
 use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::{Offset, Text, Timestamp, TopicId, words};
 
-/// Of one comparison's findings. The counts cover all.
+/// The most findings that one comparison announces. The counts cover all findings.
 const MOST_TOLD: usize = 1000;
 const MOST_SHOWN: usize = 20;
-/// With more stretches of records waiting than this, a comparison settles nothing, and the next starts where it did.
+/// If more ranges than this wait for their copies, a comparison settles nothing, to bound the state. The next one then
+/// starts from the same place.
 const MOST_OPEN: usize = 100_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,26 +47,26 @@ pub struct MirrorReport {
     /// When the counts began.
     pub since: Option<Timestamp>,
     pub verified: u64,
-    /// The findings that last. Records that may yet be copied are not among them.
+    /// The counts of final findings. Records that may yet be copied are not among them.
     pub totals: Counts,
     /// Records that wait for their copies, and offsets that have not been read yet.
     pub waiting: Option<u64>,
-    /// How long the oldest of them has waited.
+    /// How long the oldest waiting record has waited.
     pub delay_seconds: Option<f64>,
-    /// Where the copy has stalled, and then the latest that last.
+    /// The places where the copy has stalled, followed by the latest final findings.
     pub findings: Vec<Finding>,
     pub alerts: Vec<Alert>,
 }
 
 impl MirrorReport {
-    /// What is left of this report once it is too old to trust.
+    /// The report to show once this one is too old to trust.
     pub fn gone_stale(&self, why: String) -> Self {
         let verdict = self.verdict.max(Verdict::Inconclusive);
         Self { status: MirrorStatus::Unknown, verdict, reason: why, waiting: None, delay_seconds: None, ..self.clone() }
     }
 }
 
-/// What one comparison adds.
+/// What one comparison gives the engine to store and to send.
 pub struct News {
     pub report: MirrorReport,
     /// The alerts that fired or resolved.
@@ -73,6 +74,7 @@ pub struct News {
     pub findings: Vec<Finding>,
 }
 
+/// The state of one mirrored topic. All of it goes into the checkpoint.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Mirror {
     /// Each topic's name and id.
@@ -86,7 +88,7 @@ pub struct Mirror {
     alerts: Alerts,
 }
 
-/// One comparison's findings, sorted out.
+/// One comparison's findings, divided into final ones, stalls, and records that still wait.
 #[derive(Default)]
 struct Page {
     lasting: Vec<Finding>,
@@ -110,7 +112,7 @@ impl Mirror {
         checkpoint::read(bytes)
     }
 
-    /// What the next comparison starts from. Where a topic has been replaced or truncated, that is its beginning.
+    /// The progress that the next comparison starts from. It is reset if a topic was recreated or truncated.
     pub fn prepare(
         &mut self,
         now: Timestamp,

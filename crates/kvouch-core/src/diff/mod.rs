@@ -1,7 +1,15 @@
-//! Compares a log with its copy by content, and names the records that differ.
+//! Compares a topic with its copy, and names the records that differ. The rules say which offsets to read, and see only
+//! hashes of the records. A [`Comparison`] goes through these steps:
 //!
-//! A survey sums each partition's records by window of time. Then, in rounds, the records of the unequal windows are
-//! collected, sorted and joined. A round may show that more must be read, and then there is another.
+//! 1. The engine reads the target's bounds, then the source's, so that all that the target holds is in the source.
+//! 2. A survey sums each partition's records by window of time (`digest`). It is left out if the partition counts
+//!    differ, or if a server has little to read.
+//! 3. A round collects the records of the unequal windows (`collect`), sorts them by hash, on disk if need be, and
+//!    pairs them (`join`, or `last_values` for compacted topics). `explain` and `order` turn the result into findings.
+//! 4. More rounds follow if that one read too little: the windows that a displaced record has crossed, or the source
+//!    of a record that only the target seems to have.
+//!
+//! A server repeats this with a [`MirrorState`], so that each comparison reads only what the last one left open.
 
 mod collect;
 mod comparison;
@@ -77,28 +85,30 @@ impl<T> IndexMut<Side> for Sides<T> {
     }
 }
 
-/// One partition. The target's must be looked at before the source's, so that all that it holds is in the source.
+/// One partition of either side. The target's bounds must be read before the source's, so that all that the target
+/// holds is in the source.
 #[derive(Debug, Clone)]
 pub struct Log {
     pub bounds: Result<Bounds, Text>,
-    /// The timestamp of its first record.
+    /// The timestamp of the partition's first record.
     pub first_at: Option<Timestamp>,
-    /// What lies before this is too old for the period.
+    /// The offset at which reading starts, since earlier records are too old for the period.
     pub read_from: Offset,
-    /// That of the group which is to move from the source to the target.
+    /// The commit of the group that is to move from the source to the target.
     pub commit: Commit,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Terms {
-    /// Just before the target was looked at.
+    /// A time just before the target's bounds were read.
     pub now: Timestamp,
+    /// How long a record may wait for its copy before it counts as missing.
     pub grace_seconds: f64,
     pub period: Period,
-    /// Whether only each key's last value counts. Where that is not known, holes in a log decide.
+    /// Whether only each key's last value counts, as on a compacted topic. If none, compacted offsets in a log decide.
     pub by_key: Option<bool>,
-    /// Whether the target is known to stamp records itself.
+    /// Whether the target is known to set its own timestamps, as with `LogAppendTime`.
     pub restamps: bool,
-    /// Whether the logs' commits are to be compared.
+    /// Whether to check what a group would skip or read again if it moved to the target.
     pub cut_over: bool,
 }

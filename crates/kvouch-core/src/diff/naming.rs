@@ -61,7 +61,7 @@ impl Naming {
             }
             pairs.push(TopicPair { source: source.clone(), target });
         }
-        // Within one cluster a glob also matches the copies, and with mirrors both ways it matches those that came back.
+        // Copies need no copy of their own. A glob matches them within one cluster, and when mirrors run both ways.
         let copies: Catalogue =
             pairs.iter().filter(|_| self.same_cluster).filter_map(|pair| pair.target.clone()).collect();
         let is_alias = |alias: &str| {
@@ -93,7 +93,8 @@ impl Naming {
         if let Some(copy) = existing(format!("{}.{topic}", self.alias)) {
             return Ok(Some(copy));
         }
-        // `eu.orders` is no copy of `orders` where the source has a topic of that name too, or that it is a copy of.
+        // `eu.orders` is no copy of `orders` if the source has `eu.orders` too. Nor is `A.eu.orders`, which copies
+        // that.
         let is_another = |name: &Text| {
             let own = name.split_once('.').map(|(_, own)| own).filter(|own| own != &&**topic);
             own.is_some_and(|own| topics.source.contains(own)) || (!self.same_cluster && topics.source.contains(name))

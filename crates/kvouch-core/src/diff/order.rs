@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::Offset;
 
-/// Beyond this many, the older half is decided. Disorder is still found then, though more records may be named.
+/// With more runs than this, the older half is decided, to bound memory. Disorder is still found then, though more
+/// records than necessary may be named.
 const MOST_RUNS: usize = 1 << 17;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Pair {
-    /// In the source and in the target, as are the gaps.
+    /// The partition in the source and in the target. `gaps` has the same order.
     pub partitions: (u32, u32),
     pub source: Offset,
     pub target: Offset,
@@ -38,7 +39,8 @@ impl Run {
     }
 }
 
-/// `pairs` are sorted. `displaced` gets each run that is out of order, with the source's offsets that it has crossed.
+/// Calls `displaced` for each run that is out of order, with the source's offsets that it has crossed. `pairs` must be
+/// sorted.
 pub(super) fn check(pairs: impl Iterator<Item = Pair>, mut displaced: impl FnMut(&Run, RangeInclusive<Offset>)) {
     let mut runs: Vec<Run> = Vec::new();
     // The last of the target's offsets that has been decided to be in order.
@@ -81,13 +83,15 @@ fn decide(
     floor
 }
 
-/// The indexes of the runs that rise in the target, and hold the most records.
+/// The indexes of the runs that are in order in the target and hold the most records: a weighted longest increasing
+/// subsequence.
 fn longest_rise(runs: &[Run], floor: Option<Offset>) -> Vec<usize> {
     let above = || (0..runs.len()).filter(|index| Some(runs[*index].first.target) > floor);
     if above().map(|index| runs[index].first.target).is_sorted() {
         return above().collect();
     }
-    // By the offset at which a rise ends: its records and its last run. A rise that ends later is kept only if longer.
+    // For each target offset at which a subsequence ends: its records and its last run. One that ends later is kept
+    // only if it is longer.
     let mut rises: BTreeMap<Offset, (u64, usize)> = BTreeMap::new();
     let mut before: Vec<Option<usize>> = vec![None; runs.len()];
     for index in above() {
@@ -110,7 +114,7 @@ fn longest_rise(runs: &[Run], floor: Option<Offset>) -> Vec<usize> {
 mod tests {
     use super::*;
 
-    /// The records named, where the first `late` of `all` runs come last in the target.
+    /// The number of records named as displaced, if the first `late` of `all` runs come last in the target.
     fn named(late: u64, all: u64) -> u64 {
         let pair = |index: u64| {
             let [source, target] = [index, (index + all - late) % all].map(|place| Offset::new(2 * place));

@@ -14,7 +14,8 @@ use crate::{Offset, Text, Timestamp};
 
 pub(super) struct Part {
     pub bounds: Bounds,
-    /// Only the source is read past its last stable offset, since a mirror may have copied what lies there.
+    /// The offsets to compare. Only the source is read past its last stable offset, since a `read_uncommitted` mirror
+    /// may have copied what lies there.
     pub offsets: Range<Offset>,
     /// The offsets that were to be compared, and have been deleted.
     pub gone: Vec<Range<Offset>>,
@@ -22,7 +23,7 @@ pub(super) struct Part {
     pub commit: Commit,
     pub ledger: Option<Arc<Ledger>>,
     pub failure: Option<Text>,
-    /// Set where it or a partition that it depends on has failed.
+    /// Set if this partition, or one that it is compared with, could not be read.
     pub left_out: bool,
     pub digest: Option<Digest>,
     pub census: Census,
@@ -31,7 +32,8 @@ pub(super) struct Part {
 }
 
 impl Part {
-    /// An earlier comparison leaves a `ledger` of the source's partition, and `accounted_until` for the target's.
+    /// An earlier comparison leaves `progress` for a partition of the source, and `accounted_until` for one of the
+    /// target.
     pub fn new(side: Side, log: Log, ledger: Option<Arc<Ledger>>, accounted_until: Option<Offset>) -> Self {
         let nothing = Bounds { start: Offset::ZERO, last_stable: Offset::ZERO, high_watermark: Offset::ZERO };
         let bounds = log.bounds.clone().unwrap_or(nothing);
@@ -95,7 +97,7 @@ impl Part {
         false
     }
 
-    /// Divides ranges at the last stable offset.
+    /// The reads that cover `ranges`.
     pub fn reads(&self, partition: usize, ranges: Vec<Range<Offset>>) -> impl Iterator<Item = Read> + use<> {
         let stable = self.bounds.last_stable;
         let halves = move |range: Range<Offset>| {

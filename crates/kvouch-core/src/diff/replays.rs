@@ -7,10 +7,11 @@ use super::trace::{Fault, Trace};
 use super::{Side, Sides};
 use crate::spill::Sorter;
 
-/// An application may pass a replay's headers on to the records that it makes of one. Further ones count as ordinary records.
+/// The most source records with one replay's headers that are treated as replayed. There can be many, since an
+/// application may copy the headers to its own output.
 const MOST_OF_ONE_ORIGIN: usize = 10_000;
 
-/// A record with a replay's headers. Those of one run and origin sort together, the source's first.
+/// A record with a replay's headers. The records of one run and origin sort together, the source's first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Replayed {
     pub replay: u64,
@@ -18,7 +19,7 @@ pub(super) struct Replayed {
     pub entry: Entry,
 }
 
-/// Hands them on to the join. Returns how many the source does not have.
+/// Passes replayed records on to the join. Returns how many were replayed straight into the target.
 pub(super) fn sort_out(
     sorted: impl Iterator<Item = Replayed>,
     sinks: Sides<&mut Sorter<Entry>>,
@@ -26,9 +27,10 @@ pub(super) fn sort_out(
 ) -> u64 {
     let (mut sorted, mut direct) = (sorted.peekable(), 0);
     while let Some(replay) = sorted.peek().map(|one| one.replay) {
-        // In the order of their identities, each with whether the target has a copy.
+        // The source's records, sorted by identity, each with whether the target has a copy.
         let (mut originals, mut last) = (Vec::<(Entry, bool)>::new(), None);
-        // Such a pair gets an identity of its own, so that the copy can't stand for the record that was replayed.
+        // A mirrored replay and its copy get an identity of their own, so that the copy can't be paired with the
+        // original.
         let apart = |entry: Entry| Entry { identity: entry.identity ^ replay, ..entry };
         while let Some(Replayed { side, entry, .. }) = sorted.next_if(|one| one.replay == replay) {
             let from = originals.partition_point(|(one, _)| one.identity < entry.identity);
@@ -42,7 +44,7 @@ pub(super) fn sort_out(
                 }
                 Side::Target if !originals.is_empty() => sinks.target.push(entry),
                 Side::Target if last.replace(entry.identity) != Some(entry.identity) => {
-                    // It may yet be a mirror's second copy of a record that this round has not read.
+                    // This may still be a mirror's second copy of a record that this round has not read.
                     trace.seek(&entry);
                     direct += 1;
                     sinks.target.push(Entry { class: Class::Replayed, ..entry });

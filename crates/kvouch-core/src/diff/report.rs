@@ -1,4 +1,4 @@
-//! The answer for one topic and its copy, which every view renders.
+//! The result of comparing a topic with its copy, which the table and the JSON both render.
 
 use serde::{Deserialize, Serialize};
 
@@ -41,10 +41,11 @@ impl Cause {
 pub struct Finding {
     pub kind: Kind,
     pub cause: Option<Cause>,
-    /// Whose offsets these are.
+    /// The side that `range` refers to.
     pub side: Side,
     pub range: OffsetRange,
-    /// Less than the range where markers, aborted records or holes lie in it.
+    /// The number of records. It is less than the range's length if markers, aborted records or compacted offsets lie
+    /// in it.
     pub count: u64,
     /// The timestamp and size of the first record, where it was read.
     pub first_at: Option<Timestamp>,
@@ -96,7 +97,7 @@ impl Finding {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Position {
     pub partition: i32,
-    /// The target's is given only where records keep their partition.
+    /// The group's commits. The target's is given only if the mirror preserves partitions.
     pub commits: Sides<Option<Offset>>,
     /// The source's offset of the first record that the group would read on the target.
     pub resumes_at: Option<Offset>,
@@ -105,18 +106,18 @@ pub struct Position {
 pub struct Outcome {
     pub findings: Queue<Finding>,
     pub counts: Counts,
-    /// Its records are those in the period.
+    /// What each side's offsets hold. `records` counts only those in the period.
     pub census: Sides<Census>,
     /// The source's records whose copies were found.
     pub verified: u64,
     /// The records of both sides that were joined one by one.
     pub joined: u64,
     pub by_key: bool,
-    /// Why the evidence is not whole.
+    /// Why the evidence is incomplete. Any problem keeps the comparison from passing.
     pub problems: Vec<String>,
     pub notes: Vec<String>,
     pub positions: Vec<Position>,
-    /// None for a partition that was not compared.
+    /// How far each partition was compared; none for one that was left out.
     pub(super) reached: Sides<Vec<Option<Reached>>>,
     pub(super) records_move: bool,
 }

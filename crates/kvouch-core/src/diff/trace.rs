@@ -23,12 +23,13 @@ pub(super) enum Fault {
     /// A further copy of a record.
     Surplus,
     CopyOfAborted,
-    /// A record of the target with an identity that is copied, and other content.
+    /// A record of the target whose identity already has its copy, and whose content differs.
     Impostor,
     /// A record of the target whose source was not found.
     Stray,
 }
 
+/// A record that the join could not pair cleanly. `explain` decides what that means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Mark {
     pub side: Side,
@@ -45,7 +46,7 @@ pub(super) struct Mark {
 pub(super) enum Certainty {
     /// The copy may be that of another record with the same content.
     OneOfTwins,
-    /// It shows how far the copy has got, though not its order.
+    /// The pair shows how far the copy has got, but can't be used to check the order.
     Reached,
     Exact,
 }
@@ -55,7 +56,7 @@ pub(super) enum Certainty {
 pub(super) struct Reach {
     /// The last record that is surely copied.
     pub passed: Option<Offset>,
-    /// The last record that may be, and the first that the group would read on the target.
+    /// The last record that may be copied, and the first that the moving group would read on the target.
     pub furthest: Option<Offset>,
     pub resumes_at: Option<Offset>,
 }
@@ -73,24 +74,24 @@ pub(super) struct Trace {
     pub reach: Vec<Reach>,
     /// For each source and target partition, the first offsets that are paired.
     pub firsts: Firsts,
-    /// The same, among records that have as many copies as there are of them.
+    /// Like `firsts`, but only among records whose content is equally frequent on both sides.
     pub sure_firsts: Firsts,
-    /// For each partition, where an earlier round has found the part of the log to begin that both sides have.
+    /// For each partition, the first offset of the part that both sides retain, if an earlier round has found it.
     pub heads: Sides<Vec<Option<Offset>>>,
-    /// Whether some record and its twins have more or fewer copies than there are of them.
+    /// Whether some content is on both sides, but more often on one.
     pub has_odd_twins: bool,
     pub strays: Filter,
     pub oldest_stray: Option<Option<Timestamp>>,
     pub paired: u64,
     pub moved: u64,
     pub restamped: u64,
-    /// The target's records that a replay wrote there, and those of them that stand in for a copy.
+    /// The number of records that a replay wrote to the target, and how many of those stand in for a missing copy.
     pub replayed: u64,
     pub filled: u64,
     /// Whether the source holds one identity more than once.
     pub has_twins: bool,
     period: Period,
-    /// Empty without a cut-over.
+    /// The moving group's commit on each partition. Empty unless a cut-over is checked.
     commits: Sides<Vec<Option<Offset>>>,
 }
 
@@ -126,14 +127,14 @@ impl Trace {
         self.commit(Side::Target, target.partition).is_some_and(|commit| target.offset >= commit)
     }
 
-    /// Passes over a record outside the period.
+    /// Notes a fault of a source record, unless the record is outside the period.
     pub fn mark_source(&mut self, entry: &Entry, fault: Fault) {
         if self.in_period(entry) {
             self.mark(Side::Source, entry, fault);
         }
     }
 
-    /// A record of the source that no copy was left for.
+    /// Notes a source record for which no copy is left.
     pub fn uncopied(&mut self, source: &Entry) {
         match source.class {
             Class::Committed => self.mark_source(source, Fault::Uncopied),
@@ -147,7 +148,7 @@ impl Trace {
         self.mark(Side::Target, target, Fault::Stray);
     }
 
-    /// Its source may be among the records that this round has not read.
+    /// Notes a target record whose source may be among the records that this round has not read.
     pub fn seek(&mut self, target: &Entry) {
         self.strays.insert(target.identity);
         self.oldest_stray = Some(self.oldest_stray.map_or(target.at, |oldest| oldest.min(target.at)));
@@ -166,7 +167,7 @@ impl Trace {
         self.marks.push(Mark { side, partition, fault, offset, at, bytes, gap });
     }
 
-    /// `unread` says whether the group would read any copy of the record.
+    /// Notes a record and its copy. `unread` says whether the moving group would read any copy of the record.
     pub fn pair(&mut self, source: &Entry, target: &Entry, certainty: Certainty, unread: bool) {
         match source.class {
             Class::GivenUp => return self.mark_source(source, Fault::CopiedLate),
@@ -191,13 +192,15 @@ impl Trace {
         self.place(pair, certainty, unread);
     }
 
-    /// A replay has made up for a copy. That says nothing of the mirror: how far it has got, or what it keeps.
+    /// Notes that a replay has made up for a missing copy. That says nothing of the mirror's progress, or of what it
+    /// preserves.
     pub fn fill(&mut self, source: &Entry, replayed: &Entry) {
         self.filled += 1;
         self.judge_cut_over(source, replayed, self.is_unread(replayed));
     }
 
-    /// Whatever the period, since commits are nearly always in the last minutes.
+    /// Notes a record that the moving group would skip or read again. The period is ignored, since commits are nearly
+    /// always in the last minutes.
     fn judge_cut_over(&mut self, source: &Entry, target: &Entry, unread: bool) {
         let commits = self.commit(Side::Source, source.partition).zip(self.commit(Side::Target, target.partition));
         match commits.map(|(commit, _)| (source.offset >= commit, unread)) {
@@ -207,7 +210,7 @@ impl Trace {
         }
     }
 
-    /// A pair that is known from equal windows.
+    /// Notes a pair that equal windows prove, without its records having been joined.
     pub fn anchor(&mut self, partition: u32, Sides { source, target }: Sides<Offset>) {
         let unread = self.commit(Side::Target, partition).is_some_and(|commit| target >= commit);
         let pair = Pair { partitions: (partition, partition), source, target, gaps: (0, 0), in_period: true };

@@ -36,7 +36,7 @@ impl Windows {
     /// Chooses the unequal windows in the period, and those in which a group's commits could disagree.
     pub fn compare(sides: Sides<Summary>, commits: Option<Sides<Offset>>) -> Self {
         let Sides { source, mut target } = sides;
-        // This also holds where the target has other timestamps.
+        // Equal checksums of the whole partition prove the copy, even if the target has other timestamps.
         if source.whole == target.whole && commits.is_none() {
             let extent =
                 |side: &Summary| side.extent.map(|(first, last)| Extent { first, last, records: side.whole.count });
@@ -79,12 +79,12 @@ impl Windows {
         self.0.iter().all(|row| row.chosen || row.extents.source.is_none())
     }
 
-    /// Returns whether that chose more.
+    /// Chooses the unequal windows outside the period too. Returns whether any were added.
     pub fn choose_unequal(&mut self) -> bool {
         self.choose(|row| !row.equal)
     }
 
-    /// Returns whether that chose more.
+    /// Chooses the windows that overlap these offsets of the source. Returns whether any were added.
     pub fn choose_around(&mut self, source: &RangeInclusive<Offset>) -> bool {
         let overlaps = |extent: Extent| extent.first <= *source.end() && extent.last >= *source.start();
         self.choose(|row| row.slot.is_some() && row.extents.source.is_some_and(overlaps))
@@ -132,7 +132,7 @@ impl Windows {
     }
 }
 
-/// In order, and with those that overlap or nearly touch made one.
+/// Sorts ranges, and merges those that are so close that one read should cover both.
 pub(super) fn joined(ranges: Vec<Range<Offset>>) -> Vec<Range<Offset>> {
     crate::offset::joined_across(ranges, SMALL_GAP)
 }

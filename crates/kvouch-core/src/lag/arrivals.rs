@@ -1,4 +1,8 @@
-//! When each part of a partition's log was written, kept in a few points however long the history is.
+//! When each offset of a partition was written, kept as a few dozen points with straight lines between them.
+//!
+//! There is one history for each partition, not for each group, since all groups read the same log. Points are dropped
+//! by the error that this causes relative to their age. So bursts keep their shape, and a month of history costs no
+//! more than an hour.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,10 +10,10 @@ use super::AgeSource;
 use crate::{Offset, Timestamp};
 
 const MOST_KNOTS: usize = 48;
-/// A look-up is worth making while a time is less certain than this share of its age.
+/// A timestamp look-up is worth making while a record's time is uncertain by more than this fraction of its age.
 const LOOKUP_PRECISION: f64 = 0.05;
 
-/// A point that the broker's time index gave: at `at`, the log ended at `offset`.
+/// The result of a timestamp look-up (ListOffsets): at the time `at`, the log ended at `offset`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
     pub offset: Offset,
@@ -20,7 +24,7 @@ pub struct Mark {
 struct Knot {
     offset: Offset,
     at: Timestamp,
-    /// By how many seconds a straight line from the knot before may misdate a record.
+    /// The most by which a straight line from the previous point can misdate a record.
     slack: f32,
     looked_up: bool,
 }
@@ -41,7 +45,7 @@ impl Written {
     }
 }
 
-/// The log's end over time. All groups that read the partition share it.
+/// A partition's high watermark over time.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Arrivals {
     knots: Vec<Knot>,
@@ -52,7 +56,7 @@ pub struct Arrivals {
 
 impl Arrivals {
     pub fn observe(&mut self, now: Timestamp, log_start: Option<Offset>, end: Offset) {
-        // What was seen by a clock that was ahead would be in the way of all that is seen from now on.
+        // Points from a clock that was ahead would block all later ones, since the points must stay in order.
         while self.knots.pop_if(|last| last.at > now).is_some() {}
         if self.knots.last().is_some_and(|last| last.at == now) {
             return;
@@ -73,7 +77,8 @@ impl Arrivals {
         }
     }
 
-    /// Adds what a look-up told. Producers' clocks need not agree with ours, so it is bent to fit what we saw.
+    /// Adds a look-up's result. Producers' clocks need not agree with ours, so its offset is clamped between the
+    /// neighbouring points.
     pub fn mark(&mut self, mark: Mark) {
         let index = self.knots.partition_point(|knot| knot.at < mark.at);
         let Some(next) = self.knots.get(index).filter(|next| next.at != mark.at) else { return };
@@ -81,8 +86,8 @@ impl Arrivals {
         self.insert(index, Mark { offset: mark.offset.clamp(floor, next.offset), at: mark.at }, true);
     }
 
-    /// The timestamp whose look-up would tell most about the records from `position` on, if any is worth making.
-    /// A time within `tolerance` seconds is good enough for all but the first of them, and for that if `head_known`.
+    /// The timestamp to look up next, to date the records from `position` on, or none if they are dated well enough. An
+    /// error of `tolerance` seconds is accepted, but a tenth of it for the first record, unless `head_known`.
     pub fn wanted_lookup(
         &self,
         now: Timestamp,
@@ -105,7 +110,7 @@ impl Arrivals {
         let index = head.or_else(|| {
             (first..self.knots.len()).filter(worth).max_by(|a, b| vagueness(*a).total_cmp(&vagueness(*b)))
         })?;
-        // Ages matter by their ratio, so the span is halved on a logarithmic scale.
+        // An error matters relative to the age, so the interval is halved on a logarithmic scale.
         let age = |index: usize| now.seconds_since(self.knots[index].at).max(0.0) + 1.0;
         Some(now.plus(1.0 - (age(index - 1) * age(index)).sqrt()))
     }
@@ -131,13 +136,13 @@ impl Arrivals {
         })
     }
 
-    /// Points past `position`, each with the time by which all records below it were written.
+    /// The points past `position`. Each gives the time by which all records below its offset were written.
     pub(super) fn after(&self, position: Offset) -> impl Iterator<Item = Mark> {
         let first = self.knots.partition_point(|knot| knot.offset <= position);
         self.knots[first..].iter().map(|knot| Mark { offset: knot.offset, at: knot.at })
     }
 
-    /// The rate that has held through each third of the last `seconds`: a burst is not expected to go on.
+    /// The lowest write rate among the three thirds of the last `seconds`, since a burst is not expected to go on.
     pub(super) fn sustained_rate(&self, seconds: f64) -> f64 {
         let mut seen = self.knots.iter().filter(|knot| !knot.looked_up);
         let (Some(first), Some(last)) = (seen.next(), seen.next_back()) else { return 0.0 };
@@ -171,8 +176,8 @@ impl Arrivals {
         }
     }
 
-    /// Drops the knot whose loss misdates records least for their age. So bursts keep their shape, and the recent
-    /// past stays finer than the distant one.
+    /// Drops the point whose removal misdates records least, relative to their age. So the recent past stays finer than
+    /// the distant past.
     fn thin(&mut self) {
         let newest = self.knots[self.knots.len() - 1].at;
         let mut best = (f32::INFINITY, 1, 0.0);
@@ -207,7 +212,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded(48))]
 
-        /// The reference keeps every sample.
+        /// The expected times come from a list of every sample.
         #[test]
         fn thinning_never_misplaces_a_record(spells in prop::collection::vec((0u64..4, 0u32..5, 1usize..60), 1..40)) {
             let growth = spells.iter().flat_map(|&(base, power, samples)| vec![base * 10u64.pow(power); samples]);

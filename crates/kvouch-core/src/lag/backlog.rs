@@ -15,15 +15,16 @@ pub(super) enum Reading {
 pub(super) struct Backlog {
     pub commit: Option<Offset>,
     pub log_start: Offset,
+    /// Where the group will read next: its commit, or the log's start if that is later.
     pub position: Offset,
     pub end: Offset,
-    /// Where the consumer must stop: an open transaction holds it short of `end`.
+    /// Where the consumer must stop. This is before `end` if a transaction is open.
     pub readable_end: Offset,
     pub waiting: u64,
-    /// Whether a waiting record was read, so that more than markers are known to wait.
+    /// Whether a real record is known to wait. Otherwise the lag may consist of transaction markers only.
     pub proven: bool,
     pub head_at: Option<Timestamp>,
-    /// Unknown without the last stable offset.
+    /// Whether an open transaction keeps the consumer from its next record. Unknown without the last stable offset.
     pub blocked: Option<bool>,
 }
 
@@ -41,7 +42,7 @@ impl Reading {
         let log_start = log_start.min(end);
         let Some(position) = sample.commit.position(log_start) else { return Self::Unreadable };
 
-        // A commit past the last stable offset comes from a consumer that does not wait for transactions.
+        // A commit past the last stable offset comes from a `read_uncommitted` consumer, which no transaction blocks.
         let held_at = sample.last_stable.filter(|stable| (position..end).contains(stable));
         let (first, head_at) = match sample.head {
             Head::Record { offset, at } => (offset, at),

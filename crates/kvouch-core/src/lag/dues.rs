@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::{Offset, Timestamp};
 
-/// Shared among the partitions that are read.
+/// The limit for all partitions together.
 const MOST_RUNS: usize = 1_000_000;
 const FEWEST_RUNS_A_PARTITION: usize = 64;
 
@@ -14,9 +14,9 @@ pub(super) struct DueRun {
     pub from: Offset,
     pub to: Offset,
     pub records: u32,
-    /// How many of them carry no readable deadline.
+    /// How many of the records carry no readable deadline, and so fall back on the SLA.
     pub fallbacks: u32,
-    /// The earliest among them; none where they carry none and there is no SLA to fall back on.
+    /// The records' earliest deadline. None if they carry none, and there is no SLA to fall back on.
     pub due: Option<Timestamp>,
 }
 
@@ -45,7 +45,7 @@ impl Dues {
         Self { runs: VecDeque::new(), from: offset, until: offset }
     }
 
-    /// Every record in this range has been read.
+    /// The offsets whose records have all been read.
     pub fn covered(&self) -> std::ops::Range<Offset> {
         self.from..self.until
     }
@@ -65,7 +65,7 @@ impl Dues {
         }
     }
 
-    /// Markers, aborted records and holes were all that lay between the last record and `offset`.
+    /// Extends the covered range to `offset`, over markers, aborted records and compacted offsets.
     pub fn read_until(&mut self, offset: Offset) {
         self.until = self.until.max(offset);
     }
@@ -85,7 +85,7 @@ impl Dues {
         })
     }
 
-    /// Merges small neighbours, so that runs stay of a like size however often this is done.
+    /// Merges only small neighbours, so that runs stay similar in size however often this is called.
     fn coarsen(&mut self, most_runs: usize) {
         let records: u64 = self.runs.iter().map(|run| u64::from(run.records)).sum();
         let largest = (4 * records).div_ceil(most_runs as u64);

@@ -38,7 +38,7 @@ struct Facts<'a> {
     judged: &'a [Judged],
 }
 
-/// Some of a topic's partitions.
+/// Some of a topic's partitions, summed up for use in a sentence.
 struct Among<'a> {
     name: String,
     lag: u64,
@@ -46,7 +46,7 @@ struct Among<'a> {
 }
 
 impl<'a> Facts<'a> {
-    /// The partitions that pass `test`, with the one that is pressed hardest or, failing that, has waited longest.
+    /// The partitions that pass `test`. The worst is the most urgent or, among equals, the one idle for longest.
     fn among(&self, test: impl Fn(&PartitionReport, &Judgement) -> bool) -> Option<Among<'a>> {
         let pairs = self.report.partitions.iter().zip(self.judged.iter().map(|judged| &judged.judgement));
         let chosen: Vec<_> = pairs.filter(|(partition, judgement)| test(partition, judgement)).collect();

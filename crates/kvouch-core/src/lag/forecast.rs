@@ -1,10 +1,12 @@
-//! Holds every waiting record of a partition against its deadline, and against retention.
+//! Forecasts when a partition's waiting records will be reached, and compares that with their deadlines and with
+//! retention.
 
 use super::sharing::Sharing;
 use super::{Arrivals, Dues, Miss, Policy};
 use crate::{Offset, OffsetRange, Timestamp};
 
-/// Where even the last record, given the first one's deadline, uses less than this of its allowance, all is well.
+/// A shortcut: if the whole backlog would meet the first record's deadline with an urgency below this, no record needs
+/// a closer look.
 const PLAINLY_IN_TIME: f64 = 0.5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,10 +15,10 @@ pub(super) enum Limit {
     Retention,
 }
 
-/// How hard pressed one record is.
+/// How close one record is to missing a deadline, or to being deleted. `needs` and `has` are in seconds.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Strain {
-    /// The time that it needs ÷ the time that it may use. Over 1 is at risk; infinite where it has none left.
+    /// The time needed to reach the record ÷ the time allowed for that. Over 1 is at risk, and infinite is out of time.
     pub ratio: f64,
     pub needs: f64,
     pub has: f64,
@@ -41,12 +43,12 @@ pub(super) struct Forecast<'a> {
     pub dues: Option<&'a Dues>,
     pub policy: &'a Policy,
     pub retention_seconds: Option<f64>,
-    /// Without this, no record is taken to need any time.
+    /// The consumer's speed. If it is unknown, only records that are already out of time count as urgent.
     pub sharing: Option<&'a Sharing>,
 }
 
 impl Forecast<'_> {
-    /// The record that is pressed hardest; none where there is no limit of any kind.
+    /// The urgency of the most urgent record. None if there is neither a deadline nor a retention limit.
     pub fn worst(&self) -> Option<Strain> {
         let overall = self.strain_of(self.end, self.head_at);
         let mut worst = match overall {
@@ -67,7 +69,7 @@ impl Forecast<'_> {
         carried.chain(self.due(self.head_at)).min().map(|due| due.seconds_since(self.now))
     }
 
-    /// When retention will first delete a record that now waits; for a group that is not `moving`, the first one.
+    /// The seconds until retention overtakes the group. A group that is not `moving` loses its first waiting record.
     pub fn retention_eta_seconds(&self, moving: bool) -> Option<f64> {
         let retention = self.retention_seconds?;
         let has = |written: Timestamp| retention - self.now.seconds_since(written);
@@ -116,7 +118,7 @@ impl Forecast<'_> {
         misses
     }
 
-    /// Needs and deadlines run in straight lines between these points, so the worst record is at one of them.
+    /// The time needed and the time left are linear between these points, so the most urgent record is at one of them.
     fn points(&self) -> impl Iterator<Item = (Offset, Timestamp)> {
         let later = self.arrivals.after(self.position).map(|mark| (mark.offset.min(self.end), mark.at));
         [(self.position.plus(1), self.head_at)].into_iter().chain(later)
@@ -126,7 +128,8 @@ impl Forecast<'_> {
         self.sharing.map_or(0.0, |sharing| sharing.seconds_to(until.past(self.position) as f64))
     }
 
-    /// Where records were read for their deadlines, `within` has already been applied to those that lack one.
+    /// The deadline that the policy sets. If records were read for their own deadlines, `within` is already part of
+    /// those, and only the fixed deadline is left to check.
     fn due(&self, written: Timestamp) -> Option<Timestamp> {
         if self.dues.is_some() { self.policy.deadline } else { self.policy.due(written) }
     }

@@ -9,13 +9,13 @@ use super::topic::{TopicHistory, TopicLog};
 use super::{Arrivals, Eta, Status, TopicSample};
 use crate::Timestamp;
 
-/// One topic of the group, with its history lined up to its sample.
+/// One topic of the group. The partitions of `history` and `sample` are in the same order.
 pub(super) struct Topic<'a> {
     pub sample: &'a TopicSample,
     pub history: &'a mut TopicHistory,
     pub log: &'a TopicLog,
     pub terms: Terms<'a>,
-    /// Nobody subscribes to it, and nobody asked for it.
+    /// No member subscribes to the topic, and the user has not named it, so its lag raises no alert.
     pub abandoned: bool,
 }
 
@@ -27,7 +27,7 @@ pub(super) struct Judged {
     pub catch_up_eta: Eta,
 }
 
-/// A partition's place among the group's topics.
+/// Where to find a partition among the group's topics, and which member owns it.
 #[derive(Clone, Copy)]
 struct Place {
     member: Option<u32>,
@@ -41,7 +41,7 @@ struct Group<'a, 'b> {
     judged: Vec<Vec<Judged>>,
 }
 
-/// Returns the findings in the order of the topics and their partitions.
+/// Returns a result for each partition of each topic, in their order.
 pub(super) fn judge_group(now: Timestamp, topics: &mut [Topic<'_>]) -> Vec<Vec<Judged>> {
     let judged = topics.iter_mut().map(|topic| observe(now, topic)).collect();
     let mut places = Vec::new();
@@ -55,7 +55,7 @@ pub(super) fn judge_group(now: Timestamp, topics: &mut [Topic<'_>]) -> Vec<Vec<J
     }
     places.sort_by_key(|place| place.member);
     let mut group = Group { now, topics, judged };
-    // A partition whose owner was never seen stands alone, so that no other's speed is credited to it.
+    // A partition whose owner was never seen is judged alone, so that it is not credited with another's speed.
     for owned in places.chunk_by(|one, other| one.member.is_some() && one.member == other.member) {
         group.time_steps(owned);
         group.judge_member(owned);
@@ -116,8 +116,9 @@ impl Group<'_, '_> {
         self.topics[place.topic].log.arrivals(self.history(place).partition)
     }
 
-    /// Divides the member's time among the partitions on which it was kept busy. Kafka's consumers empty one
-    /// partition's fetch before they turn to the next, so a partition that waited meanwhile is not charged for it.
+    /// Records each commit step as a measurement of speed, dividing the member's time among its busy partitions.
+    /// Kafka's consumers finish one partition's fetch before they turn to the next, so the time that a partition waits
+    /// for its turn does not count against its speed.
     fn time_steps(&mut self, owned: &[Place]) {
         let step_of = |place: &Place| self.judged[place.topic][place.index].change.step;
         let is_busy = owned.iter().filter_map(step_of).any(|step| step.busy);
@@ -141,7 +142,7 @@ impl Group<'_, '_> {
         }
     }
 
-    /// What a partition asks of its member. One that can't be read now still asks for what it held before.
+    /// The work that a partition gives its member. A partition that can't be read counts with its last known backlog.
     fn queue(&self, place: &Place) -> Option<Queue> {
         let history = self.history(place);
         let waiting = history.seen.filter(|seen| seen.waiting > 0 && !history.stalled && !history.blocked)?.waiting;

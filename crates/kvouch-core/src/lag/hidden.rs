@@ -1,4 +1,4 @@
-//! A group that has read all that it can see is not well while records are hidden from it.
+//! Allows for records that are stuck above the high watermark. A group may have no lag and still miss their deadline.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,17 +7,18 @@ use super::{Cause, Eta, PartitionSample, Status};
 use crate::alert::Severity;
 use crate::{Offset, Timestamp};
 
-/// Where the high watermark stands with records behind it, since when, and whether the last sample missed them.
+/// The offset at which the high watermark is stuck, since when, and whether the last sample showed no hidden records.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Frozen(Option<Box<(Offset, Timestamp, bool)>>);
 
 impl Frozen {
-    /// Makes `judgement` allow for what is hidden.
+    /// Updates the state from `sample`, and worsens `judgement` if records are hidden.
     pub fn weigh(&mut self, terms: &Terms<'_>, sample: &PartitionSample, judgement: &mut Judgement) {
         let Some(watermark) = sample.high_watermark else { return };
         let before = self.0.as_deref().copied();
         if sample.hidden.is_none() {
-            // One sample may have failed to read the log's end. The freeze is over when the watermark moves.
+            // One sample may have failed to read the log's end, so it takes a second one, or a move of the watermark,
+            // to end the freeze.
             self.0.take_if(|frozen| frozen.0 != watermark || frozen.2);
             self.0.iter_mut().for_each(|frozen| frozen.2 = true);
             return;

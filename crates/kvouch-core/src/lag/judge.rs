@@ -10,29 +10,30 @@ use super::{AgeSource, Arrivals, Cause, Dues, Eta, Miss, Policy, Status};
 use crate::Timestamp;
 use crate::alert::Severity;
 
-/// An alert resolves only once the backlog needs less than this share of what would fire it.
+/// An alert resolves only once the urgency is below this, so that it does not flap around the threshold of 1.
 const CLEAR_BELOW: f64 = 0.85;
-/// A broker aborts a transaction after 15 minutes at most, unless it was set otherwise. One that is older hangs.
+/// By default a broker aborts a transaction within 15 minutes, so an older one is hanging.
 const LONGEST_TRANSACTION_SECONDS: f64 = 16.0 * 60.0;
 /// The longest that a partition may wait for its turn while its member works on others.
 const LONGEST_TURN_SECONDS: f64 = 3600.0;
-/// A record this young needs no proof that its partition moves: commits are seldom more frequent.
+/// A record this young is no sign of a stuck partition, since many consumers commit no more often than this.
 const JUST_ARRIVED_SECONDS: f64 = 30.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Risk {
-    /// `clear` unless it is near the line.
+    /// In time. `clear` is false near the threshold, where a firing alert must not resolve yet.
     Fine {
         clear: bool,
     },
     Unknown(Doubt),
-    /// `firm` where it holds even at the best rate seen lately, and so is worth a page.
+    /// At risk. `firm` means that this holds even at the best recent rate, and so is worth a page.
     Real {
         cause: Cause,
         firm: bool,
     },
 }
 
+/// Why a partition can't be judged. The reason in the report names the greatest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Doubt {
     MayBeMarkers,
@@ -62,7 +63,7 @@ pub(super) struct Judgement {
     pub drain_eta: Eta,
     pub budget_seconds: Option<f64>,
     pub retention_eta_seconds: Option<f64>,
-    /// How long it has waited without progress, and how long it may.
+    /// How long work has waited without progress, and after how long that counts as a stall.
     pub idle_seconds: f64,
     pub stall_seconds: f64,
     /// How long the watermark has stood with records hidden behind it.
@@ -88,43 +89,46 @@ impl Judgement {
     }
 }
 
-/// What all partitions of a group and topic are judged by.
+/// The time and the policy by which all partitions of one group and topic are judged.
 #[derive(Clone, Copy)]
 pub(super) struct Terms<'a> {
     pub now: Timestamp,
     pub policy: &'a Policy,
-    /// The time that a new record has, by deadline or retention.
+    /// The time that a new record has until its deadline, or until retention deletes it.
     pub budget_seconds: Option<f64>,
+    /// How long the group habitually pauses; 0 if it does not.
     pub rhythm_seconds: f64,
 }
 
 impl Terms<'_> {
-    /// The length of the window in which speed is measured: a small part of the budget, and several rhythms.
+    /// The length of the window in which speed is measured. It is short against the budget, so that a slowdown shows in
+    /// time, but spans several of the group's habitual pauses.
     pub fn horizon_seconds(&self) -> f64 {
         self.budget_seconds.map_or(600.0, |budget| (budget / 6.0).clamp(60.0, 1800.0)).max(6.0 * self.rhythm_seconds)
     }
 
-    /// A wait that the group's ways explain is allowed for, but never so far that the budget is gone. A `stall_after`
-    /// that the user set stands as it is.
+    /// How long work may wait without progress before that is a stall. The default is extended for habitual pauses, an
+    /// open transaction or a busy member, but never so far that the deadline passes. An explicit `stall_after` is not
+    /// adjusted.
     fn stall_seconds(&self, blocked: bool, awaits_turn: bool) -> f64 {
         let (usual, rhythm) = (self.policy.patience(), self.rhythm_seconds);
         if self.policy.stall_after.is_some() {
             return usual;
         }
         let budget = self.budget_seconds.unwrap_or(f64::INFINITY);
-        // With time to spare, a job may skip one run.
+        // If the budget allows, a batch job may skip one run.
         let for_rhythm = (budget / 3.0).clamp(1.25 * rhythm, 2.25 * rhythm).min(budget * self.policy.safety);
         let for_cause = match (blocked, awaits_turn) {
             (true, _) => LONGEST_TRANSACTION_SECONDS.min(budget / 3.0),
             (false, true) => LONGEST_TURN_SECONDS.min(budget / 4.0),
             (false, false) => 0.0,
         };
-        // Where a record has only minutes, the usual wait would page after its deadline.
+        // If a record has only minutes, the default wait would page after its deadline.
         usual.min((budget / 2.0).max(JUST_ARRIVED_SECONDS)).max(for_rhythm).max(for_cause)
     }
 }
 
-/// One partition on which something waits.
+/// All that is needed to judge one partition with a backlog.
 pub(super) struct Case<'a> {
     pub terms: Terms<'a>,
     pub backlog: &'a Backlog,
@@ -133,7 +137,8 @@ pub(super) struct Case<'a> {
     pub dues: Option<&'a Dues>,
     pub retention_seconds: Option<f64>,
     pub pace: Option<(Rate, &'a Sharing)>,
-    /// Set while its member works off another partition's backlog: the oldest record that waits on those.
+    /// Set while the member works off other partitions' backlogs. It holds the time of the oldest record that waits on
+    /// those, if known.
     pub member_busy_on: Option<Option<Timestamp>>,
 }
 
@@ -143,7 +148,7 @@ impl Case<'_> {
         let written = self.written();
         let idle_seconds = history.waiting_since.map_or(0.0, |since| now.seconds_since(since));
         let stall_seconds = self.terms.stall_seconds(history.blocked, self.member_busy_on.is_some());
-        // A stall ends with progress, not with an excuse that turns up later.
+        // Only progress ends a stall. A longer allowance that applies later does not.
         let stuck = idle_seconds >= stall_seconds || (history.stalled && idle_seconds > 0.0);
         let status = match (history.blocked, self.backlog.commit) {
             (true, _) => Status::Blocked,
@@ -195,7 +200,8 @@ impl Case<'_> {
             Limit::Deadline if strain.has <= 0.0 => Cause::Overdue,
             Limit::Deadline => Cause::TooSlow,
         };
-        // Where the first record's time is an estimate, a claim must hold at the far end of it.
+        // Age and rate are estimates, and a claim must hold at the end of the range that is least favourable to it. So
+        // a page is tested with the youngest age and the fastest rate, and "in time" with the oldest and the slowest.
         let at = |head_at: Timestamp| if head_at == written.likely { strain } else { self.forecast(head_at).worst() };
         let rate = self.pace.map(|(rate, _)| rate);
         if let Some(proven) = strain.filter(|strain| strain.ratio > 1.0).and_then(|_| at(written.latest)) {
@@ -220,7 +226,8 @@ impl Case<'_> {
         }
     }
 
-    /// A member's speed on other partitions does not show that this one moves: it may hold a poison record.
+    /// Whether nothing shows yet that this partition moves. The member's speed on other partitions does not, since this
+    /// one may hold a poison record.
     fn is_unproven(&self, written: Written) -> bool {
         let now = self.terms.now;
         let just_arrived = written.earliest.is_some_and(|at| now.seconds_since(at) < JUST_ARRIVED_SECONDS);

@@ -1,4 +1,4 @@
-//! A rate to show, smoothed over time and steady when the count moves in steps.
+//! A smoothed rate for display, which stays steady although commits move in steps. Forecasts use `speed` instead.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ impl Meter {
         if offsets == 0 {
             return;
         }
-        // The first step began before we looked, so the second replaces it.
+        // The first step began before the first sample, so its length is unknown, and the second step replaces it.
         let kept = if self.steps == 1 { 0.0 } else { (-self.since_step / SMOOTHING_SECONDS).exp() };
         self.offsets = self.offsets * kept + offsets as f64;
         self.seconds = self.seconds * kept + self.since_step;

@@ -1,7 +1,12 @@
-//! Will the backlog be done before its deadline?
+//! Consumer lag: will each group's backlog be processed before its deadline?
 //!
-//! A [`Monitor`] is handed one [`GroupSample`] after another, and answers with a [`TopicReport`] for each topic of the
-//! group and with the alerts that changed. `docs/lag.md` explains the rules to users.
+//! A [`Monitor`] takes one [`GroupSample`] after another. It returns a [`TopicReport`] for each topic of the group, and
+//! the alerts that changed. `docs/lag.md` explains the rules to users. A sample goes through these steps:
+//!
+//! 1. `backlog` works out what waits on each partition, and `progress` what has changed since the last sample.
+//! 2. `group` measures each member's `speed`, and divides it among the member's partitions (`sharing`).
+//! 3. `judge` decides whether each partition is at risk, from a `forecast` of when its records will be reached.
+//! 4. `roll_up` and `explain` make the report, and `alerting` updates the alerts.
 
 mod arrivals;
 mod backlog;

@@ -16,7 +16,7 @@ use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
 use crate::checkpoint::{self, CheckpointError, Part};
 use crate::{Text, Timestamp, TopicId};
 
-/// A log that no group has been seen on for this long is forgotten.
+/// A topic's log history is dropped once no group has been seen on it for this long.
 const FORGET_LOG_SECONDS: f64 = 3600.0;
 
 const GROUP_KEY: &str = "group:";
@@ -31,7 +31,7 @@ pub struct Findings {
     pub losses: Vec<Loss>,
 }
 
-/// Something that can be unreadable as a whole: a cluster, or a group whose topics are not known.
+/// The outage of something that can be unreadable as a whole: a cluster, or a group whose topics are not known.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Outage {
     since: Option<Timestamp>,
@@ -48,7 +48,7 @@ impl Outage {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct GroupHistory {
     observed_at: Option<Timestamp>,
-    /// In the order of their names.
+    /// Sorted by topic name.
     topics: Vec<TopicHistory>,
     rebalances: Rebalances,
     outage: Outage,
@@ -63,7 +63,7 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Judges a sample. One of the same time as the group's last is ignored.
+    /// Judges a sample, and adds the results to `findings`. A second sample with the same time is ignored.
     pub fn observe(&mut self, policies: &Policies, sample: &GroupSample, findings: &mut Findings) {
         let now = sample.at;
         let group = self.groups.entry(sample.group_id.clone()).or_default();
@@ -71,7 +71,7 @@ impl Monitor {
             return;
         }
         if group.observed_at > Some(now) {
-            // A clock that was ahead, perhaps another instance's, has measured all this. The alerts stay.
+            // The history was measured by a clock that was ahead, perhaps another instance's. Only the alerts are kept.
             group.topics.iter_mut().for_each(|history| drop(history.start_over()));
             group.rebalances = Rebalances::default();
         }
@@ -145,7 +145,7 @@ impl Monitor {
         active
     }
 
-    /// The key of each checkpoint that the monitor's history falls into.
+    /// The keys of all checkpoints that together hold the monitor's state.
     pub fn checkpoint_keys(&self) -> impl Iterator<Item = String> {
         let logs = self.logs.keys().map(|topic| format!("{LOG_KEY}{topic}"));
         self.groups.keys().map(|group| Self::key_of(Some(group))).chain(logs).chain([Self::key_of(None)])
@@ -156,7 +156,7 @@ impl Monitor {
         group.map_or_else(|| CLUSTER_KEY.into(), |group| format!("{GROUP_KEY}{group}"))
     }
 
-    /// None where the monitor has nothing under this key.
+    /// The bytes to store under a key. None if the monitor has nothing there, so that the stored checkpoint can go.
     pub fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
         match (key.strip_prefix(GROUP_KEY), key.strip_prefix(LOG_KEY)) {
             (Some(group), _) => self.groups.get(group).map(checkpoint::to_bytes),
@@ -170,7 +170,7 @@ impl Monitor {
         self.outage.alerts.active(&Subject::default(), now)
     }
 
-    /// Each of these needs a sample in every sweep, if only to say that it is gone.
+    /// The groups that have a history. Each needs a sample in every sweep, if only to say that the group is gone.
     pub fn groups(&self) -> impl Iterator<Item = &Text> {
         self.groups.keys()
     }
@@ -195,7 +195,7 @@ impl Monitor {
         }
     }
 
-    /// Takes a part back. One of another monitor's is passed over.
+    /// Loads one checkpoint. A key that belongs to another kind of monitor is ignored.
     pub fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if let Some(group) = key.strip_prefix(GROUP_KEY) {
             self.groups.insert(group.into(), checkpoint::read(bytes)?);
@@ -225,7 +225,7 @@ fn not_found(sample: &GroupSample) -> &'static str {
     }
 }
 
-/// The work on one sample.
+/// The evaluation of one group's sample.
 struct Round<'a> {
     policies: &'a Policies,
     sample: &'a GroupSample,
@@ -241,11 +241,12 @@ impl<'a> Round<'a> {
         Pager { now, subject, gate: self.rebalances.gate(now, patience), findings: self.findings }
     }
 
-    /// The topic's sample, with an unread entry for each partition that is known and not in it; none if it is gone.
+    /// Returns the topic's sample, in which each known partition that is absent counts as unreadable. Returns none if
+    /// the group no longer has the topic, after reporting the backlog that went with it.
     fn prepare(&mut self, history: &mut TopicHistory, problem: Option<&Text>) -> Option<Cow<'a, TopicSample>> {
         let found = self.sample.topics.iter().find(|sample| sample.topic == history.topic);
         let recreated = found.is_some_and(|found| is_recreated(&mut history.topic_id, found.topic_id.as_ref()));
-        // What a restart or a reload has taken out of our sight has not vanished.
+        // A topic that the config no longer selects has lost no records.
         let watched =
             self.policies.groups.matches(&self.sample.group_id) && self.policies.topics.matches(&history.topic);
         let gone = found.is_none() && (problem.is_none() || !watched || history.observed_at.is_none());

@@ -1,4 +1,5 @@
-//! Weighs the deadline that an SLA's query returns. It counts even at zero lag: a commit does not show that the work is done.
+//! Checks the deadline that an SLA's query returns. It counts even at zero lag, since a commit does not show that the
+//! work is done.
 
 use super::{Cause, Policy, TopicReport, Verdict};
 use crate::alert::{AlertKind, Complaint, Severity, Signal};

@@ -1,4 +1,7 @@
 //! Turns the judgement of a group and topic into alerts.
+//!
+//! A backlog has one page, `backlog_at_risk`, whatever the cause, because a stall that goes on to miss its deadline is
+//! one incident.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +25,7 @@ const CONDITIONS: [AlertKind; 6] = [
     AlertKind::CommitBeyondEnd,
 ];
 
-/// A run of rebalances with no cooldown between them.
+/// When the current series of rebalances began, and when the last was seen. A quiet cooldown ends the series.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Rebalances {
     first_and_last: Option<(Timestamp, Timestamp)>,
@@ -46,7 +49,7 @@ impl Rebalances {
     }
 }
 
-/// The alerts of one subject at one moment.
+/// Updates the alerts of one subject for one sample, and adds their changes to `findings`.
 pub(super) struct Pager<'a> {
     pub now: Timestamp,
     pub subject: Subject,
@@ -55,7 +58,7 @@ pub(super) struct Pager<'a> {
 }
 
 impl Pager<'_> {
-    /// Judges a topic. `excused` is set while the whole cluster is down, which has one alert of its own.
+    /// Updates all alerts of a topic. `excused` is set while the whole cluster is down, which has one alert of its own.
     pub fn topic(&mut self, history: &mut TopicHistory, judged: &[Judged], report: &mut TopicReport, excused: bool) {
         let vanished: Vec<Vanished> =
             judged.iter().filter_map(|judged| judged.change.vanished.as_deref().copied()).collect();
@@ -141,7 +144,7 @@ impl Pager<'_> {
         self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, signal, gate, ending));
     }
 
-    /// Winds down the alerts of something that is no longer there to be judged. That is no success.
+    /// Resolves the alerts of something that no longer exists. They end as vanished, not as recovered.
     pub fn gone(&mut self, alerts: &mut Alerts, why: &str) {
         for kind in CONDITIONS {
             let ending = || (Outcome::Vanished, format!("not put right: {why}"));
@@ -174,7 +177,7 @@ impl Pager<'_> {
                 ),
                 _ => format!("the commits are gone, while {ranges} still waited"),
             };
-            // An operator who skips or deletes a backlog that troubled nobody need not wake anyone.
+            // Skipping or deleting a backlog is usually deliberate, so it pages only if a page was already firing.
             let pages = sure && (kind == AlertKind::OffsetsExpired || alerts.is_paging());
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let complaint = Complaint::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
@@ -185,7 +188,7 @@ impl Pager<'_> {
         }
     }
 
-    /// Puts the open alerts on the report. While one tells of a loss, an empty backlog is not "ok".
+    /// Copies the open alerts into the report. While one reports a loss, an empty backlog is not "ok".
     pub fn show(&self, alerts: &Alerts, report: &mut TopicReport) {
         report.alerts = alerts.active(&self.subject, self.now);
         for loss in report.alerts.iter().filter(|alert| alert.kind.is_loss()) {

@@ -16,14 +16,14 @@ pub struct Policy {
     pub within: Option<CalendarSpan>,
     /// Every record is due by this instant.
     pub deadline: Option<Timestamp>,
-    /// Where a record says when it is due. That beats `within`.
+    /// The field in which a record carries its own deadline, which overrides `within`.
     pub deadline_field: Option<Field>,
-    /// What the SLA's query last said of the earliest deadline that is open, or why it said nothing.
+    /// The last answer of the SLA's query: the earliest open deadline, if any, or why the query failed.
     pub open_deadline: Option<Result<Option<Timestamp>, crate::Text>>,
-    /// The share of its time left that a record may need.
+    /// A record is at risk if reaching it takes more than this fraction of its remaining time.
     pub safety: f64,
     pub min_headroom: Duration,
-    /// Unless this is set, it adapts to the group.
+    /// How long work may wait without progress. If unset, the limit adapts to the group.
     pub stall_after: Option<Duration>,
     pub stall_severity: Severity,
 }
@@ -62,13 +62,13 @@ impl Policy {
             .min()
     }
 
-    /// `stall_after` in seconds, before any allowance for the group's ways.
+    /// `stall_after` or its default, before any allowance for the group's habits.
     pub fn patience(&self) -> f64 {
         self.stall_after.unwrap_or(DEFAULT_STALL_AFTER).as_secs_f64()
     }
 }
 
-/// A policy, and whom it is for.
+/// A policy, and the groups and topics that it applies to.
 #[derive(Debug, Clone)]
 pub struct Rule {
     pub group: Option<Pattern>,
@@ -76,7 +76,7 @@ pub struct Rule {
     pub policy: Policy,
 }
 
-/// The first rule that matches wins.
+/// The policies of one cluster. The first rule that matches applies.
 #[derive(Debug, Clone, Default)]
 pub struct Policies {
     pub rules: Vec<Rule>,

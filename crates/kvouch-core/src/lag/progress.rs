@@ -29,15 +29,15 @@ pub(super) struct PartitionHistory {
     pub last_progress_at: Option<Timestamp>,
     /// Since when real work has waited with no progress.
     pub waiting_since: Option<Timestamp>,
-    /// Whether that wait is on an open transaction, not on the consumer.
+    /// Whether the work waits for an open transaction, and not for the consumer.
     pub blocked: bool,
-    /// Below this offset there may be nothing that the group has to read.
+    /// The backlog below this offset may hold nothing that the group has to read, such as only transaction markers.
     pub doubtful_until: Option<Offset>,
     /// Whether the group has moved since this backlog arose.
     pub draining: bool,
     pub stalled: bool,
     pub at_risk: bool,
-    /// Identifies the last owner seen, since a rebalancing or resting group shows none.
+    /// A hash of the last owner's id, kept because a rebalancing or empty group shows no owner.
     pub member: Option<u32>,
     pub speed: Speed,
     pub vanishing: Vanishing,
@@ -45,11 +45,12 @@ pub(super) struct PartitionHistory {
     step_from: Option<Timestamp>,
     step_timed: bool,
     served_from: Option<Timestamp>,
-    /// Where the commit stood before it went back, and whether it had gone back before without getting past that.
+    /// Where the commit stood before it went back, and whether it has gone back twice without getting past that.
     rewound_from: Option<Offset>,
     looping: bool,
     had_owner: bool,
-    /// A group that has committed the very end of the log does not stop short at markers.
+    /// Whether the group has ever committed the very end of the log, which shows that it does not stop short at
+    /// markers.
     reaches_the_end: bool,
 }
 
@@ -58,7 +59,7 @@ pub(super) struct PartitionHistory {
 pub(super) struct Change {
     pub step: Option<Step>,
     pub produced: u64,
-    /// How long work had waited when this step ended the wait, if we saw it wait.
+    /// How long work was seen waiting before this step.
     pub pause: Option<f64>,
     pub vanished: Option<Box<Vanished>>,
 }
@@ -122,7 +123,7 @@ impl PartitionHistory {
         change
     }
 
-    /// The member was busy with another partition until now, so this one's wait says nothing of its speed.
+    /// Notes that the member has been busy until now, so that this partition's wait does not count against its speed.
     pub fn passed_over(&mut self, now: Timestamp) {
         self.served_from = self.served_from.and(Some(now));
         self.step_timed = true;
@@ -135,7 +136,7 @@ impl PartitionHistory {
         self.doubtful_until.is_none_or(|until| end.past(until) > allowance)
     }
 
-    /// Returns whether the group made progress. A rewind is none, and nor is the return from one.
+    /// Returns whether the group made progress. Neither a rewind nor the jump back from one counts.
     fn follow_commit(&mut self, now: Timestamp, seen: &Seen, backlog: &Backlog, change: &mut Change) -> bool {
         let (before, commit) = match (seen.commit, backlog.commit) {
             (Some(before), Some(commit)) if commit != before => (before, commit),
@@ -151,7 +152,7 @@ impl PartitionHistory {
             (self.step_from, self.served_from) = (None, None);
             return false;
         }
-        // A replay is work. Going round the same offsets again and again is not.
+        // Reading offsets again after a rewind is work, unless the group keeps looping over the same ones.
         let from = self.rewound_from.filter(|furthest| commit >= *furthest || self.looping).unwrap_or(seen.position);
         self.rewound_from.take_if(|furthest| commit > *furthest);
         let offsets = commit.past(from);
@@ -174,7 +175,8 @@ impl PartitionHistory {
         true
     }
 
-    /// Offsets that we have not read may be only markers, and a group without a commit may mean to skip them all.
+    /// Updates `doubtful_until`. Offsets that were not fetched may hold only markers, and a group without a commit may
+    /// skip them all by `auto.offset.reset`.
     fn weigh_doubt(&mut self, backlog: &Backlog, moved: bool, step: Option<Step>) {
         let shown_real = backlog.commit.is_some()
             && backlog.waiting > 1
@@ -208,7 +210,7 @@ impl PartitionHistory {
     }
 }
 
-/// Stored in checkpoints, so it must not change between releases.
+/// This hash is stored in checkpoints, so it must not change between releases.
 fn member_key(owner: &Owner) -> u32 {
     xxhash_rust::xxh3::xxh3_64(owner.consumer_id.as_bytes()) as u32
 }

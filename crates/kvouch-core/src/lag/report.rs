@@ -1,4 +1,4 @@
-//! The answer for one group and topic, which every view renders.
+//! The report on one group and topic, which the command line, the API and the metrics all render.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub struct TopicReport {
     pub group_type: Option<GroupType>,
     pub group_state: Option<Text>,
     pub members: Option<u32>,
-    /// None where not even the group's topics are known.
+    /// None if not even the group's topics are known.
     pub topic: Option<Text>,
     pub topic_id: Option<TopicId>,
     pub status: Status,
@@ -27,7 +27,7 @@ pub struct TopicReport {
     pub partial: bool,
     pub upper_bound: bool,
     pub expired: Option<u64>,
-    /// Offsets that are written, and stay above the high watermark.
+    /// The number of offsets that are written, but stuck above the high watermark.
     pub hidden: u64,
     pub consumed_per_second: Option<f64>,
     pub produced_per_second: Option<f64>,
@@ -41,7 +41,7 @@ pub struct TopicReport {
     pub age_source: Option<AgeSource>,
     /// The worst of the records that will miss the deadline that they carry.
     pub misses: Vec<Miss>,
-    /// How many will; known only where deadlines are read from records.
+    /// How many records will miss their deadline. Known only if deadlines are read from records.
     pub records_missing_deadline: Option<u64>,
     pub records_without_deadline: Option<u64>,
     pub alerts: Vec<Alert>,
@@ -49,7 +49,7 @@ pub struct TopicReport {
 }
 
 impl TopicReport {
-    /// What is left of this report once it is too old to trust: whom it is about, and its alerts.
+    /// The report to show once this one is too old to trust: the same subject and alerts, and no figures.
     pub fn gone_stale(&self, why: &str) -> Self {
         let group =
             GroupSample::without_topics(self.observed_at, self.group_id.clone(), Presence::Unreadable(why.into()));
@@ -59,7 +59,7 @@ impl TopicReport {
         }
     }
 
-    /// By verdict, then by the least time left, then by the longest backlog.
+    /// Orders reports by verdict, then stalls first, then by the least time left, then by the longest backlog.
     pub fn worst_first(&self, other: &Self) -> std::cmp::Ordering {
         let time_left = |report: &Self| report.remaining_budget_seconds.unwrap_or(f64::INFINITY);
         (other.verdict.cmp(&self.verdict))
@@ -86,7 +86,7 @@ pub struct PartitionReport {
     pub drain_eta_seconds: Option<f32>,
     pub last_progress_at: Option<Timestamp>,
     pub owner: Option<Arc<Owner>>,
-    /// Why an offset is missing.
+    /// Why one of the offsets could not be read.
     pub problem: Option<Text>,
 }
 
@@ -177,7 +177,7 @@ impl Verdict {
     }
 }
 
-/// Why a backlog is at risk, ordered by how much it explains.
+/// Why a backlog is at risk. A topic reports the greatest cause among its partitions, which explains the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Cause {
     Retention,
@@ -252,13 +252,13 @@ impl AgeSource {
 pub struct Miss {
     pub range: OffsetRange,
     pub records: u64,
-    /// The earliest of their deadlines.
+    /// The earliest of the records' deadlines.
     pub due: Timestamp,
-    /// By how much the latest of them will miss; without a rate, by how much it has missed so far.
+    /// By how much the worst record will be late. If the rate is unknown, by how much it is late already.
     pub late_by_seconds: f64,
 }
 
-/// Offsets that left a backlog without being worked off: a lasting event, reported once.
+/// Offsets that left a backlog without being processed. Each loss is reported once.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Loss {
     pub kind: AlertKind,
@@ -267,7 +267,7 @@ pub struct Loss {
     pub range: OffsetRange,
 }
 
-/// Every verdict and status.
+/// The name of every verdict and status, for filters.
 pub fn words() -> Vec<&'static str> {
     let mut words = Verdict::ALL.map(Verdict::name).to_vec();
     words.extend(Status::ALL.into_iter().filter(|status| *status != Status::Unknown).map(Status::name));

@@ -62,7 +62,7 @@ pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judg
         .fold(0, |sum, one| one.offsets.saturating_add(sum));
     report.partial = partitions.iter().any(|partition| partition.lag.is_none());
     report.upper_bound = partitions.iter().any(|partition| partition.upper_bound);
-    // An empty partition that was never committed on is no news.
+    // An empty partition without a commit is normal, so it does not set the topic's status.
     let telling = partitions.iter().filter(|one| one.status != Status::NeverCommitted || one.lag != Some(0));
     report.status = telling.map(|partition| partition.status).max().unwrap_or(Status::NeverCommitted);
     report.drain_eta = judged.iter().fold(Eta::Seconds(0.0), |eta, one| eta.later(one.judgement.drain_eta));

@@ -1,4 +1,4 @@
-//! What one look at a consumer group found: the input of every rule about lag.
+//! One sample of a consumer group's offsets: the input of every rule about lag.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ pub struct GroupSample {
     pub at: Timestamp,
     pub group_id: Text,
     pub group_type: Option<GroupType>,
-    /// As the broker names it, such as `Stable`.
+    /// The group's state as the broker names it, such as `Stable`.
     pub state: Option<Text>,
     pub members: Option<u32>,
     pub presence: Presence,
@@ -34,9 +34,9 @@ impl GroupSample {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Presence {
-    /// Its commits were read. A topic that the sample lacks has none.
+    /// The group's commits were read. It has none on a topic that the sample lacks.
     Found,
-    /// Every coordinator answered, and none knows it.
+    /// Every coordinator answered, and none knows the group.
     Absent,
     Unreadable(Text),
     /// No broker answered. That is one fault, not one for each group.
@@ -80,14 +80,14 @@ impl GroupType {
 pub struct TopicSample {
     pub topic: Text,
     pub topic_id: Option<TopicId>,
-    /// Whether a member subscribes to it; unknown for a group without members.
+    /// Whether a member subscribes to the topic; unknown for a group without members.
     pub subscribed: Option<bool>,
     pub retention: Option<Retention>,
-    /// Why not even its partitions are known.
+    /// Why not even the topic's partitions are known.
     pub problem: Option<Text>,
-    /// In the order of their numbers.
+    /// Sorted by partition number.
     pub partitions: Vec<PartitionSample>,
-    /// What timestamp look-ups have told since the last sample, with each one's partition.
+    /// The results of timestamp look-ups since the last sample, each with its partition.
     pub marks: Vec<(i32, Mark)>,
 }
 
@@ -100,7 +100,7 @@ impl TopicSample {
 /// What a topic's settings say of how records leave it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retention {
-    /// None where age deletes nothing.
+    /// `retention.ms`. None if records are not deleted by age.
     pub millis: Option<u64>,
     pub by_size: bool,
     pub compacted: bool,
@@ -120,7 +120,7 @@ pub struct PartitionSample {
     /// The deadlines that the waiting records carry, where the policy reads them.
     pub dues: Option<Arc<Dues>>,
     pub hidden: Option<Box<Hidden>>,
-    /// Why an offset is missing.
+    /// Why one of the offsets could not be read.
     pub problem: Option<Text>,
 }
 
@@ -177,12 +177,12 @@ pub struct Hidden {
 /// The first data record at or after the group's position.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Head {
-    /// A producer need not stamp a record, and a recording need not give its offset.
+    /// The time is none if the producer set none. The offset is none if a recorded timeline leaves it out.
     Record {
         offset: Option<Offset>,
         at: Option<Timestamp>,
     },
-    /// Only markers, aborted records and holes lie below the high watermark.
+    /// Only markers, aborted records and compacted offsets lie between the position and the high watermark.
     Nothing,
     Unknown,
 }

@@ -6,10 +6,12 @@ pub(super) struct Queue {
     pub arriving_per_second: f64,
 }
 
-/// Every queue is served at the same rate. One that empties leaves its share to the rest, less what keeps arriving in it.
+/// Models a member that serves all its partitions at the same rate. When one runs empty, its share goes to the others,
+/// less what it takes to keep up with that partition's new records.
 #[derive(Debug, Clone)]
 pub(super) struct Sharing {
-    /// Where a queue empties: the depth reached in each of the others, when, and their rate from then on.
+    /// For each partition that runs empty: the offsets done in each of the others, the seconds that have passed, and
+    /// the others' rate from then on.
     bends: Vec<(f64, f64, f64)>,
     first_rate: f64,
 }
@@ -38,7 +40,7 @@ impl Sharing {
         sharing
     }
 
-    /// The seconds until the first `depth` offsets of a queue are done.
+    /// The seconds until the first `depth` waiting offsets of a partition are done.
     pub fn seconds_to(&self, depth: f64) -> f64 {
         let passed = self.bends.partition_point(|bend| bend.0 <= depth);
         let (from, seconds, rate) = passed.checked_sub(1).map_or((0.0, 0.0, self.first_rate), |last| self.bends[last]);

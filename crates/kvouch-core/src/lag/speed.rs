@@ -9,17 +9,17 @@ use crate::Timestamp;
 
 const BUCKETS: usize = 4;
 
-/// The commit moved forwards.
+/// One forward move of a partition's commit.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Step {
     pub offsets: f64,
-    /// Since the step before, or since work arrived.
+    /// The time since the previous step, or since work arrived.
     pub seconds: f64,
-    /// The part of `seconds` in which its member was not busy with another partition.
+    /// The part of `seconds` in which the member was not busy with another partition.
     pub served_seconds: f64,
     /// Whether work waited throughout.
     pub busy: bool,
-    /// False where `seconds` says little: the step began before we looked, or it ended an outage.
+    /// False if `seconds` says little, because the step began before the first sample, or ended an outage.
     pub timed: bool,
 }
 
@@ -44,7 +44,8 @@ impl Work {
     }
 }
 
-/// The latest busy steps. A sliding window forgets a rate wholly, which an exponential average never does.
+/// A sliding window over the latest busy steps. It is no exponential average, because that never quite forgets a rate
+/// that was 20 times higher, and so would hide a slowdown.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Window {
     /// Newest first.
@@ -53,9 +54,9 @@ struct Window {
     recent: [f32; 2],
     last_step_at: Timestamp,
     last_step_seconds: f32,
-    /// 0 while it holds only a step that was not timed.
+    /// The number of timed steps. It is 0 while the window holds only a step that was not timed.
     steps: u8,
-    /// Whether it was measured on the backlog that waits now.
+    /// Whether the steps were measured on the backlog that waits now.
     current: bool,
 }
 
@@ -89,7 +90,8 @@ impl Speed {
             self.kept_up_seconds = self.kept_up_seconds * kept + work.seconds;
             self.window.take_if(outdated);
             let Some(window) = &mut self.window else { return };
-            // If the member had time to spare, this is a lower bound, and counts only where it raises the estimate.
+            // If the member had time to spare, the step is only a lower bound, and counts only if it raises the
+            // estimate.
             let telling = member_rate > 0.0 || work.per_served_second() > window.total().per_served_second();
             if std::mem::take(&mut window.current) && telling {
                 window.buckets[0] = window.buckets[0].plus(work);
@@ -134,29 +136,30 @@ impl Speed {
     }
 }
 
-/// Offsets a second.
+/// A member's estimated speed, in offsets a second.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Rate {
     pub likely: f64,
-    /// "In time" must hold at this rate.
+    /// The slowest rate that fits the evidence. A backlog is called in time only if it is so at this rate.
     pub least: f64,
-    /// A page must hold at this rate.
+    /// The fastest rate that fits the evidence. A backlog pages only if it is late even at this rate.
     pub most: f64,
     pub basis: Basis,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Basis {
-    /// Timed on the present backlog.
+    /// The rate was measured on the present backlog.
     Measured,
-    /// One step, which may have taken much longer than we watched.
+    /// Only one step was seen, and it may have begun long before the first sample.
     OneStep,
     /// The consumer has been this fast, and may be much faster.
     AtLeast,
 }
 
 impl Rate {
-    /// The rate of the member that owns these partitions. No commit is taken to be rarer than `patience` seconds.
+    /// The rate of the member that owns these partitions. Commits are assumed to be at most `stall_after_seconds`
+    /// apart.
     pub fn of_member<'a>(
         speeds: impl Iterator<Item = &'a Speed>,
         now: Timestamp,

@@ -13,12 +13,12 @@ use crate::{OffsetRange, Text, Timestamp, TopicId};
 pub(super) struct TopicHistory {
     pub topic: Text,
     pub topic_id: Option<TopicId>,
-    /// In the order of their numbers.
+    /// Sorted by partition number.
     pub partitions: Vec<PartitionHistory>,
     pub observed_at: Option<Timestamp>,
-    /// Since when not even its partitions could be read.
+    /// Since when not even the topic's partitions could be read.
     pub unreadable_since: Option<Timestamp>,
-    /// As last seen, since a group without members shows no subscriptions.
+    /// Whether no member subscribed when the group last had members. An empty group shows no subscriptions.
     pub unsubscribed: bool,
     pub rhythm: Rhythm,
     pub consumed: Meter,
@@ -31,7 +31,7 @@ impl TopicHistory {
         Self { topic, ..Self::default() }
     }
 
-    /// Forgets all but the alerts, and returns what waited.
+    /// Forgets all but the alerts, and returns the offsets that were waiting.
     pub fn start_over(&mut self) -> Vec<OffsetRange> {
         let waited = |history: &PartitionHistory| {
             let seen = history.seen.filter(|seen| seen.waiting > 0 && history.has_sure_work(seen.end))?;
@@ -42,7 +42,8 @@ impl TopicHistory {
         ranges
     }
 
-    /// Lines the partitions up with the sample's, which must hold all that are known here.
+    /// Adds a history for each new partition, so that both lists have the same order. The sample must hold every known
+    /// partition.
     pub fn align(&mut self, sample: &TopicSample) {
         if self.partitions.len() == sample.partitions.len() {
             return;
@@ -60,9 +61,9 @@ impl TopicHistory {
 pub(super) struct TopicLog {
     pub topic_id: Option<TopicId>,
     pub observed_at: Option<Timestamp>,
-    /// As last read.
+    /// The last settings that could be read.
     pub retention: Option<Retention>,
-    /// In the order of their numbers.
+    /// Sorted by partition number.
     partitions: Vec<(i32, Arrivals)>,
 }
 
@@ -114,7 +115,7 @@ impl TopicLog {
     }
 }
 
-/// Notes a topic's id, and returns whether it replaces another.
+/// Stores a topic's id, and returns whether it has changed, which means that the topic was deleted and created again.
 pub(super) fn is_recreated(known: &mut Option<TopicId>, seen: Option<&TopicId>) -> bool {
     match seen {
         Some(seen) if known.as_ref() != Some(seen) => known.replace(seen.clone()).is_some(),

@@ -1,4 +1,5 @@
-//! Tells a backlog that vanished from one that was worked off.
+//! Detects a backlog that shrank without being processed: by a commit that jumped, by retention, or by truncation. Lag
+//! alone would show each of these as a recovery.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,7 @@ use crate::{Offset, OffsetRange, Timestamp};
 
 /// A commit that moves this many times faster than ever before has jumped.
 const JUMP_FACTOR: f64 = 20.0;
-/// A live consumer can be made this much faster, so below this its jump is only a suspicion.
+/// A running consumer can be tuned to be this much faster, so a smaller jump is only a suspicion.
 const SURE_JUMP_FACTOR: f64 = 100.0;
 /// The smallest moves that can be jumps: for a consumer whose speed we have measured, for one that we have only seen
 /// keeping up, and for one that we have never seen move.
@@ -26,7 +27,7 @@ pub(super) struct Vanished {
     pub sure: bool,
 }
 
-/// The circumstances of a move.
+/// What is known of the group when its commit moves.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Advance {
     pub now: Timestamp,
@@ -36,7 +37,7 @@ pub(super) struct Advance {
     /// Whether the partition had an owner in this sample or the one before, and whether it ever had.
     pub attended: bool,
     pub ever_attended: bool,
-    /// For a group without a commit: where the records begin that it surely has to read.
+    /// For a group without a commit: the first offset that it has to read whatever its `auto.offset.reset`.
     pub sure_from: Option<Offset>,
 }
 
@@ -51,7 +52,8 @@ pub(super) struct Vanishing {
     pub may_be_marker: bool,
     /// The offsets between the end of the log and a commit that lay beyond it.
     overshoot: Option<Box<OffsetRange>>,
-    /// A jump into the middle of the backlog, with its rate. The next step tells it from a consumer that got faster.
+    /// A suspected jump into the middle of the backlog, with its rate. The next step shows whether the consumer has
+    /// just become faster.
     suspect: Option<Box<(Vanished, f32)>>,
 }
 
@@ -61,7 +63,7 @@ impl Vanishing {
         backlog.commit.map_or(0, |commit| backlog.log_start.past(self.first_unread(commit)))
     }
 
-    /// Reports each loss once. A `step` that was a jump is taken away, since it is not throughput.
+    /// Reports each loss once. If `step` was a jump, it is cleared, so that it does not count as throughput.
     pub fn check(
         &mut self,
         partition: i32,
@@ -76,7 +78,7 @@ impl Vanishing {
         // A commit that stayed put while the log grew up to it has skipped all that was written meanwhile.
         let overshoot = self.overshoot.take().filter(|range| backlog.commit > Some(range.to));
         let unread_from = backlog.commit.or(advance.sure_from.filter(|_| advance.stalled));
-        // One loss is told at a time; an expiry that is passed over now is still there at the next sample.
+        // Only one loss is reported for a sample. An expiry that is left out here is still found in the next.
         let vanished = (overshoot.map(|range| Vanished { kind: AlertKind::CommitJumped, range: *range, sure: true }))
             .or_else(|| truncation(partition, seen?, backlog))
             .or_else(|| self.check_move(partition, seen?, backlog, advance, step))
@@ -117,7 +119,8 @@ impl Vanishing {
             (false, false) => SMALLEST_JUMPS[2],
         };
         let too_fast = offsets >= smallest && offsets as f64 > JUMP_FACTOR * within_reach;
-        // Kafka's tool resets only a group without members. A consumer that uses `assign()` never has any.
+        // `kafka-consumer-groups` resets only a group without members. But a consumer that uses `assign()` never shows
+        // as a member, so its ordinary commits must not count as resets.
         let like_a_reset = !advance.attended && !step.busy && (advance.ever_attended || self.peak == 0.0);
         (too_fast && (advance.measured || in_trouble)) || (like_a_reset && in_trouble)
     }

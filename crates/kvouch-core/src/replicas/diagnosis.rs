@@ -5,13 +5,14 @@ use super::{Delay, LogReport, LogSample, ReplicaReport, ReplicaSample, Status, T
 use crate::Timestamp;
 use crate::words::{self, counted, duration};
 
-/// Replication takes milliseconds. An offset that records have waited behind for this long is held, not in passing.
+/// Replication takes milliseconds, so an offset that has stood this long with records behind it is stuck.
 const HELD_SECONDS: f64 = 3.0;
 /// A coordinator looks for transactions that have timed out every 10 s.
 const ABORT_SECONDS: f64 = 30.0;
 
 pub(super) type Symptom = (Status, String);
 
+/// One partition's latest sample, with its history.
 pub(super) struct Patient<'a> {
     pub topic: &'a TopicSample,
     pub sample: &'a LogSample,
@@ -19,7 +20,7 @@ pub(super) struct Patient<'a> {
 }
 
 impl Patient<'_> {
-    /// Also returns each symptom, the worst first, since a lesser one may have an alert of its own.
+    /// Returns the report and every symptom, the worst first, since a lesser one may have an alert of its own.
     pub fn examine(&self) -> (LogReport, Vec<Symptom>) {
         let (sample, now) = (self.sample, self.topic.at);
         let checks = [
@@ -98,8 +99,8 @@ impl Patient<'_> {
         is_known.then(|| self.history.age_of(self.now(), visible_until))
     }
 
-    /// Any in-sync follower may be elected, and each has at least what is visible. With none, the best of the others
-    /// takes over only in an unclean election.
+    /// The most offsets that a failover could lose. Any in-sync follower may be elected, and each has all up to the
+    /// high watermark. If there is none, an unclean election is assumed to choose the replica with the longest log.
     fn lost_on_leader_failure(&self) -> Option<u64> {
         let sample = self.sample;
         let watermark = sample.high_watermark?;
@@ -159,7 +160,7 @@ impl Patient<'_> {
         })
     }
 
-    /// What can't be told of whether writes succeed.
+    /// Reports that writes may be failing, where an unreadable setting or a silent follower leaves that open.
     fn silence(&self) -> Option<Symptom> {
         let sample = self.sample.leader.and(Some(self.sample))?;
         let in_sync = sample.replicas.iter().filter(|replica| replica.in_sync).count();
@@ -197,7 +198,8 @@ impl Patient<'_> {
         if !holders.is_empty() {
             let how = if silent { "does not answer" } else { "has fetched no further" };
             text += &format!(", held by {}, which {how}", named(holders.iter().map(|holder| holder.broker).collect()));
-            // The leader checks every half of the limit.
+            // The leader looks for slow followers at intervals of half the limit, so a drop can take 1.5 times the
+            // limit.
             text += &match sample.max_follower_lag_seconds.map(|limit| (limit, 1.5 * limit - held_for)) {
                 Some((limit, left)) if left > 0.0 => {
                     format!(
@@ -289,7 +291,8 @@ impl Patient<'_> {
         Some((Status::IsrFlapping, format!("broker {broker} keeps leaving the in-sync set: {times} times lately")))
     }
 
-    /// A follower's log end adds detail. Without the leader's offsets, we can't say that nothing is hidden.
+    /// Reports the leader's offsets as unreadable, since records may then be hidden. A follower's log end only adds
+    /// detail, so its absence is no symptom.
     fn unread(&self) -> Option<Symptom> {
         let sample = self.sample;
         let missing = match (sample.high_watermark.and(sample.last_stable), sample.log_end()) {

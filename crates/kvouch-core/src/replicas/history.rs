@@ -9,17 +9,17 @@ use crate::{Offset, OffsetRange, Timestamp};
 /// A follower that leaves the in-sync set twice within this time is flapping. A rolling restart takes each out once.
 const FLAP_SECONDS: f64 = 900.0;
 const MOST_DROPS: usize = 8;
-/// How long a step backwards stays in the report.
+/// How long a rewind of the log stays in the report.
 const SETBACK_SECONDS: f64 = 3600.0;
 
-/// An end of the log that moved backwards.
+/// A backward move of the log's end or of its high watermark.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Setback {
     pub at: Timestamp,
     pub range: OffsetRange,
     /// Whether the records are gone, not only hidden again.
     pub truncated: bool,
-    /// Whether consumers could already see some of them.
+    /// Whether consumers could already see some of the records.
     pub was_visible: bool,
 }
 
@@ -31,7 +31,7 @@ pub(super) struct LogHistory {
     log_end: Option<Offset>,
     high_watermark: Option<Offset>,
     last_stable: Option<Offset>,
-    /// Since when each has stood still with records behind it.
+    /// Since when the high watermark, and the last stable offset, have stood still with records behind them.
     pub watermark_held_since: Option<Timestamp>,
     pub stable_held_since: Option<Timestamp>,
     pub under_replicated_since: Option<Timestamp>,
@@ -72,7 +72,7 @@ impl LogHistory {
         self.ends.observe(now, Some(needed_from), end);
     }
 
-    /// How long ago the leader took this offset; no time, if it has not yet.
+    /// How long ago this offset was written to the leader; zero if it has not been written yet.
     pub fn age_of(&self, now: Timestamp, offset: Offset) -> Delay {
         self.ends.written(offset).map_or(Delay::NONE, |written| Delay {
             seconds: now.seconds_since(written.likely),
@@ -80,7 +80,7 @@ impl LogHistory {
         })
     }
 
-    /// Whether this offset was already written when we first looked.
+    /// Whether this offset was already written at the first sample, so that its age is unknown.
     pub fn predates_us(&self, offset: Offset) -> bool {
         self.first_seen.is_some_and(|(_, end)| offset < end)
     }

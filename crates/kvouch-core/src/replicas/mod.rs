@@ -1,4 +1,4 @@
-//! Is written data still hidden from consumers, and why?
+//! Replication and transactions: is written data still hidden from consumers, and why?
 //!
 //! Consumers see a partition up to its high watermark, or its last stable offset. `docs/replicas.md` draws the offsets.
 

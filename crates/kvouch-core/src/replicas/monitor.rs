@@ -15,7 +15,7 @@ const TOPIC_KEY: &str = "replicas:";
 const PATIENCE_SECONDS: f64 = 300.0;
 /// With default settings a leader drops a slow follower within 45 s, and the watermark moves again by itself.
 const FROZEN_PAGE_SECONDS: f64 = 60.0;
-/// No broker keeps a transaction open this long, unless it was set otherwise.
+/// By default a broker aborts a transaction within 15 minutes.
 const STUCK_PAGE_SECONDS: f64 = 16.0 * 60.0;
 
 const RULES: [(AlertKind, Severity); 6] = [
@@ -39,7 +39,7 @@ pub struct Findings {
 struct TopicHistory {
     topic_id: Option<TopicId>,
     observed_at: Option<Timestamp>,
-    /// In the order of the sample's partitions, which a topic can only add to.
+    /// In the order of the sample's partitions. An index stays valid, since a topic can only gain partitions.
     partitions: Vec<LogHistory>,
     alerts: Alerts,
 }
@@ -126,7 +126,8 @@ impl Monitor {
         }
     }
 
-    /// Winds down the topics that a sweep at `now`, which reached the cluster, did not find.
+    /// Resolves the alerts of the topics that the sweep at `now` did not find, and then forgets them. Call it only
+    /// after a sweep that reached the cluster.
     pub fn forget_missing(&mut self, now: Timestamp, findings: &mut Findings) {
         self.topics.retain(|topic, history| {
             if history.observed_at == Some(now) {
@@ -150,7 +151,7 @@ impl Monitor {
         });
     }
 
-    /// The key of each checkpoint that the monitor's history falls into.
+    /// The keys of all checkpoints that together hold the monitor's state.
     pub fn checkpoint_keys(&self) -> impl Iterator<Item = String> {
         self.topics.keys().map(|topic| Self::key_of(topic))
     }
@@ -159,7 +160,7 @@ impl Monitor {
         format!("{TOPIC_KEY}{topic}")
     }
 
-    /// None where the monitor has nothing under this key.
+    /// The bytes to store under a key. None if the monitor has nothing there, so that the stored checkpoint can go.
     pub fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
         self.topics.get(key.strip_prefix(TOPIC_KEY)?).map(checkpoint::to_bytes)
     }
@@ -173,7 +174,7 @@ impl Monitor {
         checkpoint::part(TOPIC_KEY, topic, self.topics.get(topic))
     }
 
-    /// Takes a part back. One of another monitor's is passed over.
+    /// Loads one checkpoint. A key that belongs to another kind of monitor is ignored.
     pub fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if let Some(topic) = key.strip_prefix(TOPIC_KEY) {
             self.topics.insert(topic.into(), checkpoint::read(bytes)?);

@@ -1,4 +1,4 @@
-//! The answer for one partition, which every view renders.
+//! The report on one partition, which the command line, the API and the metrics all render.
 
 use serde::{Deserialize, Serialize};
 
@@ -24,16 +24,16 @@ pub struct LogReport {
     pub lost_on_leader_failure: Option<u64>,
     pub status: Status,
     pub verdict: Verdict,
-    /// None where there is nothing to say.
+    /// None for a healthy partition.
     pub reason: Option<String>,
-    /// Whether records are hidden that were there when we first looked, and it is too early to say what that means.
+    /// Whether records have been hidden since the first sample, and it is too early to say whether they are stuck.
     pub undecided: bool,
     pub replicas: Vec<ReplicaReport>,
     pub transaction: Option<Box<Transaction>>,
 }
 
 impl LogReport {
-    /// What is left of this report once it is too old to trust.
+    /// The report to show once this one is too old to trust: the same partition, and no figures.
     pub fn gone_stale(&self, why: &str) -> Self {
         Self {
             observed_at: self.observed_at,
@@ -66,15 +66,15 @@ pub struct ReplicaReport {
     pub silent: bool,
     pub log_end: Option<Offset>,
     pub behind: Option<u64>,
-    /// How long the first record that it lacks has been on the leader.
+    /// How long the leader has had the first record that this replica lacks.
     pub behind_for: Option<Delay>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Delay {
     pub seconds: f64,
-    /// The width of the span in which the true figure lies. None where the wait began before we looked, so that
-    /// `seconds` is only how long we have watched it.
+    /// How uncertain `seconds` is. None if the wait began before the first sample, so that `seconds` is only a lower
+    /// bound.
     pub resolution_seconds: Option<f64>,
 }
 
@@ -82,7 +82,7 @@ impl Delay {
     pub(super) const NONE: Self = Self { seconds: 0.0, resolution_seconds: Some(0.0) };
 }
 
-/// Ordered so that a partition has the greatest that applies.
+/// Ordered by severity. A partition has the greatest status that applies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Status {
     Healthy,
@@ -174,7 +174,7 @@ impl Verdict {
     }
 }
 
-/// Every verdict and status.
+/// The name of every verdict and status, for filters.
 pub fn words() -> Vec<&'static str> {
     let mut words = Verdict::ALL.map(Verdict::name).to_vec();
     words.extend(Status::ALL.into_iter().filter(|status| *status != Status::Unknown).map(Status::name));

@@ -1,4 +1,4 @@
-//! What one look at a topic's replicas found.
+//! One sample of a topic's replicas: the input of every rule about replication.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub struct TopicSample {
     pub partitions: Vec<LogSample>,
 }
 
-/// The offsets are read one after another, from the lowest to the highest, so small gaps under load mean nothing.
+/// One partition. Its offsets are read one after another, the lowest first, so small gaps under load mean nothing.
 #[derive(Debug, Clone, Default)]
 pub struct LogSample {
     pub partition: i32,
@@ -21,13 +21,13 @@ pub struct LogSample {
     pub log_start: Option<Offset>,
     pub last_stable: Option<Offset>,
     pub high_watermark: Option<Offset>,
-    /// The leader's is among them.
+    /// All replicas, including the leader.
     pub replicas: Vec<ReplicaSample>,
     /// The leader's `replica.lag.time.max.ms`.
     pub max_follower_lag_seconds: Option<f64>,
-    /// The oldest that is open.
+    /// The oldest open transaction.
     pub transaction: Option<Box<Transaction>>,
-    /// Why something is missing.
+    /// Why a part of the sample could not be read.
     pub problem: Option<Text>,
 }
 
@@ -55,7 +55,7 @@ pub struct ReplicaSample {
     pub broker: i32,
     pub in_sync: bool,
     pub log_end: Option<Offset>,
-    /// Its broker is down or does not answer, as opposed to refusing the request.
+    /// Whether the broker is down or does not answer, as opposed to refusing the request.
     pub silent: bool,
 }
 
@@ -65,18 +65,18 @@ pub struct Transaction {
     pub start_offset: Offset,
     pub transactional_id: Option<String>,
     pub started_at: Option<Timestamp>,
-    /// By the producer's clock.
+    /// The timestamp of the producer's last record, by its own clock.
     pub last_write_at: Option<Timestamp>,
     pub state: TransactionState,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum TransactionState {
-    /// Its coordinator knows of it, and will abort it at its time-out.
+    /// A coordinator knows of the transaction, and will abort it at its time-out.
     Open { timeout_seconds: f64 },
-    /// No coordinator knows of it, so nothing will ever end it.
+    /// No coordinator knows of the transaction, so nothing will ever end it.
     Hanging { abort_command: String },
-    /// We found no coordinator that knows of it, but could not see them all.
+    /// No coordinator that answered knows of the transaction, but some did not answer.
     Unknown { why: Text },
 }
 

@@ -1,4 +1,4 @@
-//! A monitor that is stopped and given its memory back.
+//! A monitor that is stopped, and restored from its checkpoints.
 
 use kvouch_core::checkpoint::VERSION;
 use kvouch_core::lag::{GroupSample, Head, Monitor, PartitionSample, Presence};

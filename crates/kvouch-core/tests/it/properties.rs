@@ -23,7 +23,7 @@ const BLANKS: [fn(&mut GroupSample, usize); 10] = [
     |sample, _| (sample.presence, sample.topics) = (Presence::Unreadable("denied".into()), Vec::new()),
 ];
 
-/// Spells of ten minutes, each with its own load and capacity.
+/// Timelines made of ten-minute phases, each with its own load and capacity.
 fn pipelines() -> impl Strategy<Value = Vec<GroupSample>> {
     let spell =
         (prop::array::uniform3(0u64..40), prop::sample::select(vec![0u64, 5, 30, 100]), prop::bool::weighted(0.15));

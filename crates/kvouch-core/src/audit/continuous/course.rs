@@ -1,4 +1,4 @@
-//! What one lane holds of one partition: the entries that wait for the log, and the records that wait for an entry.
+//! One client's state on one partition: the claims that wait for the log, and the records that wait for a claim.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::audit::witness::{Witness, Witnesses};
 use crate::log::Bounds;
 use crate::offset::{joined, meets};
 
-/// With more stretches than this waiting for a group, its lane reads on only as the group does.
+/// Once a group lags by more offset runs than this, the log is read for it only as far as it gets, to bound memory.
 const MOST_PENDING: usize = 64;
 const MOST_RANGES: usize = 1000;
 const COMMITS_AT_EACH_END: usize = 8;
@@ -20,22 +20,24 @@ const COMMITS_AT_EACH_END: usize = 8;
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Waiting {
     pub claim: Claim,
-    /// Whether the log may have been read without regard to it.
+    /// Whether the claim arrived since the last read, so that its offsets may have been read without cuts at its ends.
     pub is_new: bool,
-    /// Where the log ended short of it, and whether that was the leader's own end and not the high watermark.
+    /// Set if the log ended short of the claim: where, and whether that was the leader's log end or the high watermark.
     pub log_end: Option<(Offset, bool)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Course {
+    /// The first offset that is audited for this client.
     pub origin: Offset,
     pub read_until: Offset,
-    /// Those that are owed, and those under an entry that waits.
+    /// The runs for which a receipt is still expected, and those that a waiting claim covers.
     pub stretches: Vec<Stretch>,
     pub waiting: Vec<Waiting>,
-    /// Without claims: the commits and the earlier runs that date a gap.
+    /// The commits and the earlier runs that date a gap. Its claims are empty, since those are in `waiting`.
     pub dossier: Dossier,
-    /// Of the offsets that are read and not held, these were never reported, and these more than once.
+    /// Among the offsets that were read and dropped, `waived` were never reported, and `repeated` more than once. A
+    /// late claim needs this to be counted as a first delivery or a redelivery.
     pub waived: Vec<Range<Offset>>,
     repeated: Vec<Range<Offset>>,
     pub last_commit: Option<Offset>,
@@ -59,16 +61,17 @@ impl Course {
                 false => self.waiting.push(Waiting { claim, is_new: true, log_end: None }),
             }
         }
-        // A client may learn its cluster only after its first receipts.
+        // A client may learn its cluster id only after its first receipts, so claims about another cluster can have got
+        // in.
         self.waiting.retain(|one| is_own(one.claim.session));
         let end = log_end.unwrap_or(bounds.high_watermark);
         for one in self.waiting.iter_mut().filter(|one| one.log_end.is_none() && one.claim.extent().end > end) {
-            // Above the watermark, it may only be on its way to the followers.
+            // A record above the high watermark may only be on its way to the followers, so it gets one more round.
             one.log_end = (log_end.is_some() || !one.is_new).then_some((end, log_end.is_some()));
         }
     }
 
-    /// How far it would read.
+    /// The offset up to which this client wants the log read in this round.
     pub fn reach(&self, horizon: Offset, commit: Option<Offset>, is_log: bool, lacks_receipts: bool) -> Offset {
         let claimed = self.waiting.iter().map(|one| one.claim.extent().end).max();
         let is_held_up = !is_log && self.owed().filter(|one| one.memory.is_ahead).count() > MOST_PENDING;
@@ -80,7 +83,8 @@ impl Course {
         frontier.unwrap_or(Offset::ZERO).min(horizon)
     }
 
-    /// The offsets to read with this tail, where their stretches must begin, and whether their content matters.
+    /// Returns the offsets to read (`tail`, and earlier ones for late claims), the offsets at which runs must be cut,
+    /// and whether values must be summed.
     pub fn needs(
         &self,
         tail: Range<Offset>,
@@ -88,7 +92,8 @@ impl Course {
         log_start: Offset,
     ) -> (Vec<Range<Offset>>, Arc<[Offset]>, bool) {
         let late = self.waiting.iter().filter(|one| one.is_new).map(|one| one.claim.extent());
-        // A commit that has come to rest inside a stretch may have skipped a part of it.
+        // If the commit has stopped inside a run, the run is read again and cut there, since its first part may have
+        // been skipped.
         let resting = commit
             .filter(|_| commit == self.last_commit)
             .filter(|commit| self.owed().any(|one| one.offsets.start < *commit && *commit < one.offsets.end));
@@ -113,7 +118,7 @@ impl Course {
         self.stretches.iter().filter(|one| one.memory.is_owed)
     }
 
-    /// What was known of a stretch that has been read for the first time or again, in place of `old` ones.
+    /// The history for a run that has just been read. `old` are the runs that it may replace, if it was read before.
     pub fn memory_of(&self, stretch: &Stretch, old: &[Stretch]) -> Memory {
         let start = stretch.offsets.start;
         let held =
@@ -129,12 +134,12 @@ impl Course {
         Memory { times, ..Memory::default() }
     }
 
-    /// The offsets that the waiting entries tell of.
+    /// The offsets that the waiting claims cover.
     pub fn claimed(&self) -> Vec<Range<Offset>> {
         joined(self.waiting.iter().flat_map(|one| &one.claim.runs).map(|run| run.offsets.clone()).collect())
     }
 
-    /// Lets go of all that no later round needs.
+    /// Drops the runs, gap bounds and commits that no later round needs.
     pub fn prune(&mut self) {
         let claimed = self.claimed();
         let mut follows_one = false;
@@ -159,7 +164,8 @@ impl Course {
         let reported = all.around(&future).before.map_or(Offset::ZERO, |last| last.offsets.end);
         self.dossier.earlier = kept;
 
-        // The least is a known start. Only those past the last run date a gap.
+        // The least commit is kept as the group's known start. Of the others, only those past the last reported offset
+        // can date a gap.
         let commits = &mut self.dossier.commits;
         let least =
             commits.iter().min_by_key(|one| one.offsets.start).filter(|one| one.offsets.start < reported).cloned();

@@ -12,11 +12,11 @@ use crate::audit::session::{Role, Session};
 use crate::log::Period;
 use crate::{Offset, Text, Timestamp, TopicId};
 
-/// Further receipts wait in their topic until these have been judged.
+/// The limit on claimed runs that wait to be judged. Further receipts stay in their topic until there is room.
 const MOST_RUNS: usize = 200_000;
-/// Twice as long as a receipt can correct a finding.
+/// How long an ended session is kept: twice as long as a receipt can correct a finding.
 pub(super) const MEMORY_MILLIS: i64 = 48 * HOUR_MILLIS;
-/// Entries for a partition that the topic does not seem to have wait this long for it.
+/// Claims on a partition that the topic does not have are kept this long, since it may just have been added.
 const STRAY_MILLIS: i64 = 600_000;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Inbox {
     pub evidence: Evidence,
     source: Option<(Text, Option<TopicId>)>,
     positions: BTreeMap<usize, Offset>,
-    /// What clients saw before this was of an earlier topic of the same name.
+    /// Claims from before this time are ignored, as when they are about an earlier topic of the same name.
     pub(super) valid_from: i64,
 }
 
@@ -38,7 +38,8 @@ impl Inbox {
         }
     }
 
-    /// Names the audited cluster, and the receipts' topic with its id.
+    /// Sets the audited cluster's id, and the name and id of the receipts topic. If that topic changes, its positions
+    /// are dropped.
     pub fn connect(&mut self, cluster_id: Option<String>, source: (Text, Option<TopicId>)) {
         self.evidence.cluster_id = cluster_id;
         if self.source.replace(source.clone()) != Some(source) {
@@ -50,7 +51,8 @@ impl Inbox {
         self.positions.get(&partition).copied()
     }
 
-    /// Takes records of the receipts' topic in order, and all up to `end` if there is room. Returns how far it has got.
+    /// Takes records of the receipts topic in order, while there is room. Returns the offset to go on from, which is
+    /// `end` if all were taken.
     pub fn add(&mut self, partition: usize, records: Vec<(Offset, Vec<u8>)>, end: Offset) -> Offset {
         let evidence = &mut self.evidence;
         let refused = records.into_iter().find(|(_, bytes)| {
@@ -78,7 +80,7 @@ impl Inbox {
         claims.any(|claim| *self.sessions()[claim.session].group_id == *group)
     }
 
-    /// What has come for one partition.
+    /// Removes and returns the new claims and commits for one partition.
     pub(super) fn take(&mut self, partition: usize) -> Dossier {
         let mut dossier = self.evidence.dossiers.remove(&(partition as u32)).unwrap_or_default();
         dossier.claims.retain(|claim| claim.span.from >= self.valid_from);
@@ -86,7 +88,8 @@ impl Inbox {
         dossier
     }
 
-    /// The topic has this many partitions, and the lanes hold this many runs.
+    /// Drops old claims on partitions that the topic does not have, and counts the waiting runs again. `held` is the
+    /// number that the clients hold.
     pub(super) fn recount(&mut self, now: Timestamp, partitions: usize, held: usize) {
         let dossiers = &mut self.evidence.dossiers;
         for (_, dossier) in dossiers.range_mut(partitions as u32..) {
@@ -98,7 +101,8 @@ impl Inbox {
         self.evidence.runs = held + dossiers.values().map(runs).sum::<usize>();
     }
 
-    /// Drops sessions that have ended long ago, unless they are cited. Returns the new index of each that stays, if any has gone.
+    /// Drops the sessions that ended long ago and that nothing refers to. If any were dropped, returns the new index of
+    /// each that stays.
     pub(super) fn forget(
         &mut self,
         now: Timestamp,

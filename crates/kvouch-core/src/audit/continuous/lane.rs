@@ -1,4 +1,4 @@
-//! The account of the producers, or of one group, over all partitions: its totals, latest findings and alerts.
+//! The state of one client (the producers together, or one group) over all partitions: totals, findings and alerts.
 
 use std::collections::BTreeMap;
 
@@ -20,37 +20,37 @@ use crate::audit::{Finding, Report, Roster};
 use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::spill::Spill;
 
-/// Of one round's findings. The counts cover all.
+/// The most findings of one verdict that a round announces. The counts cover all findings.
 const MOST_TOLD: usize = 1000;
 const MOST_SHOWN: usize = 20;
-/// Stretches with a finding that a receipt may yet correct. They are shared among the partitions.
+/// The most offset runs, over all partitions, that are kept so that a late receipt can correct their finding.
 const MOST_OPEN: usize = 10_000;
 
 pub(super) struct Context<'a> {
     pub round: &'a Round,
     pub partitions: &'a BTreeMap<usize, Partition>,
     pub sessions: &'a [Session],
-    /// Those of the producers.
+    /// The gaps in the producers' receipts.
     pub holes: &'a [Hole],
-    /// None for the log's lane.
+    /// The group that is judged. None for the producers.
     pub crew: Option<Crew<'a>>,
 }
 
-/// By the window's start: what a round has settled, and how all stands that is still open.
+/// One client's figures by window start: what a round has settled, and all that is still open after it.
 #[derive(Default)]
 pub(super) struct Tallies {
     pub settled: BTreeMap<i64, Tally>,
     pub open: BTreeMap<i64, Tally>,
 }
 
-/// What a round makes of one lane.
+/// What one round finds for one client.
 pub(super) struct Sheet {
     pub settled: BTreeMap<i64, Tally>,
     pub open: BTreeMap<i64, Tally>,
     pub report: Report,
-    /// Those that no later receipt changes.
+    /// The findings that no later receipt can change.
     pub lasting: Findings,
-    /// Of the others: those that nobody has been told of, and all.
+    /// The findings that a receipt may still correct: those not yet announced, and all of them.
     pub new: Findings,
     pub standing: Findings,
     pub unread: u64,
@@ -62,7 +62,7 @@ impl Sheet {
     }
 }
 
-/// For stretches that can't be judged. If they never will be, what was pending is unknown.
+/// Counts runs that can't be judged by their last finding. If they never will be (`for_good`), pending becomes unknown.
 fn count_as_they_stand(stretches: impl Iterator<Item = Stretch>, for_good: bool, tallies: &mut BTreeMap<i64, Tally>) {
     for Stretch { memory, window, records, .. } in stretches.filter(|one| one.memory.is_owed) {
         let tally = tallies.entry(window.unwrap_or(STRAY_WINDOW)).or_default();
@@ -78,19 +78,19 @@ fn count_as_they_stand(stretches: impl Iterator<Item = Stretch>, for_good: bool,
 pub(super) struct Lane {
     pub courses: BTreeMap<usize, Course>,
     pub roster: Option<Roster>,
-    /// It has read all records from then on, or will.
+    /// The time from which this client's records are audited.
     pub since: Timestamp,
-    /// Receipts from before this may have been passed over, since the group was not audited then.
+    /// Receipts from before this may have been ignored, since the group was not audited then.
     pub heard_from: i64,
     pub settled: Tally,
     pub open: Tally,
-    /// Offsets that it could have read, and has not.
+    /// The number of offsets that are ready, and have not been read for this client yet.
     pub unread: u64,
-    /// The first findings that a receipt may yet correct, and the latest that none can.
+    /// For display: the first findings that a receipt may still correct, and the latest that none can.
     pub standing: Vec<Finding>,
     pub lasting: Vec<Finding>,
     pub alerts: Alerts,
-    /// What was owed of a topic that has been replaced, until it is entered.
+    /// The figures for the open runs of a topic that was recreated, until the next round stores them.
     abandoned: BTreeMap<i64, Tally>,
 }
 
@@ -114,7 +114,7 @@ impl Lane {
 
     pub fn keep_roster(&mut self, roster: Option<Roster>, now: Timestamp) {
         self.roster = roster;
-        // A member is forgotten before the session that accounts for it.
+        // A member is forgotten before its session is, or it would seem to have sent no receipts.
         self.roster.iter_mut().for_each(|roster| roster.forget(now.millis() - MEMORY_MILLIS + HOUR_MILLIS));
     }
 
@@ -239,7 +239,8 @@ impl Lane {
     }
 }
 
-/// The first of each weight, so that many slight findings crowd out no grave one.
+/// Keeps the first findings of each verdict, the worst verdict first, so that minor findings can't crowd out a
+/// violation.
 fn gravest(mut findings: Findings, weights: &Weights) -> Vec<Finding> {
     findings.close();
     let mut by_weight: BTreeMap<Verdict, Vec<Finding>> = BTreeMap::new();

@@ -1,8 +1,15 @@
-//! Audits a topic for months, a round at a time, and holds only what is not settled yet.
+//! Audits a topic for months, a round at a time. The state grows with what is wrong or waiting, not with time.
 //!
-//! The producers and each group have a lane of their own, so that a group which lags holds up no other. An entry of a
-//! receipt is judged once, when the log has been read past it. Records that no entry tells of are judged anew in each round,
-//! which is how a late receipt corrects them.
+//! The producers together, and each group, are a client with its own position in the log, so that a group that lags
+//! holds up no other. Clients at the same position share a read. A round goes through these steps:
+//!
+//! 1. The engine adds new receipts to the [`Inbox`].
+//! 2. [`AuditState::plan`] hands them to their clients, and returns an [`AuditRound`], which says what to read.
+//! 3. The engine reads the log into the round's [`RunBuilders`].
+//! 4. [`AuditState::settle`] applies the rules, and returns the findings, the alerts and the windows to store.
+//!
+//! A claim is judged once, when its offsets have been read, and is then only a figure in its time window. Offset runs
+//! that no claim covers are kept and judged again in each round, which is how a late receipt corrects a finding.
 
 mod course;
 mod inbox;
@@ -31,32 +38,32 @@ use crate::finding::Weights;
 use crate::spill::Spill;
 use crate::{Offset, Text, Timestamp, TopicId, words};
 
-/// A new audit, and a new group's, begins with the whole hour before.
+/// The audit of a new topic or group starts at the beginning of the previous full hour.
 const HOUR_MILLIS: i64 = 3_600_000;
 /// Evidence may be missing for this long before anybody is told.
 const PATIENCE_MILLIS: i64 = 300_000;
 const MOST_GROUPS: usize = 100;
-/// The lane of the log and its producers. No group has this name.
+/// The key of the client that stands for the log and its producers. No group has this name.
 const LOG: &str = "";
 
 #[derive(Debug, Clone)]
 pub struct Rules {
     pub latency_objective_millis: Option<i64>,
     pub weights: Weights,
-    /// No window is opened that is older.
+    /// Records older than this get no time window of their own, since the store would delete it at once.
     pub retention_seconds: f64,
-    /// What clients reported before this is passed over.
+    /// Receipts from before this are ignored.
     pub since: Option<Timestamp>,
 }
 
-/// What all lanes know of one partition.
+/// What is known of one partition's log, for all clients.
 #[derive(Debug, Serialize, Deserialize)]
 struct Partition {
     /// Nothing before this is audited.
     origin: Offset,
-    /// In recent rounds, the oldest first.
+    /// The last stable offset in recent rounds, the oldest first.
     seen: VecDeque<Look>,
-    /// Since when an open transaction has held back which high watermark.
+    /// Since when an open transaction has blocked reading, and the high watermark at that time.
     held_back: Option<(Timestamp, Offset)>,
     has_holes: bool,
     uneven: bool,
@@ -66,21 +73,22 @@ struct Partition {
 struct Look {
     at: Timestamp,
     last_stable: Offset,
-    /// All that was written by then lies below that.
+    /// Every record written by this time lies below `last_stable`.
     covers_until: Timestamp,
 }
 
-/// What a round adds.
+/// What one round gives the engine to store and to send.
 #[derive(Default)]
 pub struct News {
     pub page: Page,
     /// The alerts that fired or resolved.
     pub alerts: Vec<Alert>,
     pub findings: Vec<Finding>,
-    /// Whether the next round has work at once.
+    /// Whether work is left over, so that the next round should start at once.
     pub has_more: bool,
 }
 
+/// The state of one topic's continuous audit. All of it goes into the checkpoint.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ledger {
     topic: Text,
@@ -90,9 +98,9 @@ pub struct Ledger {
     partitions: BTreeMap<usize, Partition>,
     lanes: BTreeMap<Text, Lane>,
     windows: Windows,
-    /// All that was stable in the log by then has been read.
+    /// Every record that was stable by this time has been read.
     audited_until: Option<Timestamp>,
-    /// How often the reading of a round is halved, for records so scattered that it would take too much memory.
+    /// How often the size of a round has been halved, because it made more offset runs than fit in memory.
     halvings: u32,
     problem: Option<(Timestamp, String)>,
     alerts: Alerts,
@@ -125,7 +133,7 @@ impl Ledger {
         Timestamp::from_millis((now.millis() / HOUR_MILLIS - 1) * HOUR_MILLIS)
     }
 
-    /// Receipts from before this are of no use.
+    /// The time from which the receipts topic must be read.
     pub fn receipts_since(&self) -> Timestamp {
         Timestamp::from_millis(self.since.millis() - HOUR_MILLIS)
     }
@@ -155,7 +163,7 @@ impl Ledger {
         self.lanes.get(group)?.roster.clone()
     }
 
-    /// Takes a round whose reads have been made.
+    /// Judges a round whose reads have been made.
     pub fn settle(&mut self, mut round: Round, rules: &Rules, spill: &Spill) -> News {
         let now = round.terms.now;
         if round.has_overflowed() {
@@ -201,7 +209,7 @@ impl Ledger {
         news
     }
 
-    /// Takes the reason why there is no round.
+    /// Notes that a round could not be made. That raises an alert if it lasts.
     pub fn fail(&mut self, now: Timestamp, why: String) -> News {
         News { alerts: Vec::from_iter(self.note(now, Some(why))), ..News::default() }
     }

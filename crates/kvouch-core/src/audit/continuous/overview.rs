@@ -1,4 +1,4 @@
-//! How a continuous audit stands, and what its stored windows say. Every view renders these.
+//! The reports on a continuous audit and on its stored windows, which the API, the page and the metrics all render.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct LaneReport {
     /// None for the log and its producers.
     pub group_id: Option<Text>,
     pub tally: Tally,
-    /// Offsets that it has not looked at, since it lags.
+    /// The number of offsets not yet read for this client, because it lags.
     pub unread: u64,
     pub findings: Vec<Finding>,
     since: Timestamp,
@@ -28,9 +28,9 @@ pub struct Overview {
     pub observed_at: Timestamp,
     /// When the counts began.
     pub since: Timestamp,
-    /// All that was stable in the log by then has been read.
+    /// Every record that was stable by this time has been read.
     pub audited_until: Option<Timestamp>,
-    /// Why the last round was not whole.
+    /// Why the last round was incomplete.
     pub problem: Option<String>,
     pub notes: Vec<String>,
     pub lanes: Vec<LaneReport>,
@@ -39,7 +39,7 @@ pub struct Overview {
     weights: Weights,
 }
 
-/// One window, for one group or for none.
+/// One time window, for one group or, if it has none, for the log alone.
 #[derive(Debug, Clone)]
 pub struct WindowReport {
     pub start: Timestamp,
@@ -47,7 +47,7 @@ pub struct WindowReport {
     pub end: Option<Timestamp>,
     pub log: Tally,
     pub group: Option<(Text, Tally)>,
-    /// Of the log and of the group.
+    /// The findings of the log and of the group together.
     pub counts: Counts,
     pub verdict: Verdict,
 }
@@ -110,7 +110,8 @@ impl Overview {
         self.problem.clone().or(lagging).or_else(|| is_empty.then(|| "no receipt has told of a record yet".into()))
     }
 
-    /// `rows` are all of some windows. The answer is in the order of time.
+    /// Turns stored rows into reports, in the order of time. `rows` must hold every client's row for each of their
+    /// windows.
     pub fn windows(&self, rows: Vec<Row>) -> Result<Vec<WindowReport>, CheckpointError> {
         let mut by_start: BTreeMap<i64, (i64, BTreeMap<Text, Tally>)> = BTreeMap::new();
         for row in rows {
@@ -125,7 +126,7 @@ impl Overview {
         for (start, (millis, mut groups)) in by_start {
             let end = (start != STRAY_WINDOW).then(|| Timestamp::from_millis(start + millis));
             let (start, log) = (Timestamp::from_millis(start), groups.remove(LOG).unwrap_or_default());
-            // What a group's lane has not read, it has yet to reach, or retention took before it did.
+            // Records that were not read for a group are awaited if it lags. Otherwise retention deleted them first.
             for (id, lane) in self.lanes.iter().filter_map(|lane| Some((lane.group_id.as_ref()?, lane))) {
                 if end > Some(lane.since) || (lane.unread > 0 && (end.is_none() || groups.contains_key(id))) {
                     let tally = groups.entry(id.clone()).or_default();
@@ -152,7 +153,7 @@ impl Overview {
         own.into_iter().for_each(|own| counts.add(&own.counts));
         counts[Kind::Pending] += own.map_or(0, |own| own.awaited).max(log.awaited);
         let is_unfinished = self.audited_until.is_none() || end > self.audited_until;
-        // The log's lane leaves no trace of replayed records but their number among those that are logged.
+        // Replayed records count as logged, but no producer reports them, so a window of only those needs no receipt.
         let is_unheard = self.lanes.iter().all(|lane| lane.tally.reported.is_none());
         let is_owed =
             is_unheard || own.is_some() || log.unclaimed + log.awaited > 0 || log.counts.found().next().is_some();

@@ -1,4 +1,4 @@
-//! Plans a round: hands new receipts to their lanes, and says what is to be read for them.
+//! Plans a round: hands new receipts to their clients, and works out which offsets to read for each.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -20,32 +20,32 @@ use crate::{Offset, Text, Timestamp, TopicId, words};
 
 pub(super) const WINDOW_MILLIS: i64 = 15_000;
 const MOST_STRETCHES: usize = 500_000;
-/// Shared among the partitions.
+/// The most offsets that one round reads, over all partitions.
 const MOST_OFFSETS: u64 = 50_000_000;
-/// The log is read this long after it was written at most, so that most receipts have come and one reading serves all.
+/// Reading trails the log by up to this long, so that most receipts have arrived, and no offset is read twice.
 const LONGEST_WAIT_MILLIS: i64 = 60_000;
 
-/// A transaction that is open for longer hides enough to say so.
+/// A transaction that blocks the audit for longer than this is reported as a problem.
 const LONGEST_TRANSACTION_SECONDS: f64 = 60.0;
 
 /// The groups of a round.
 #[derive(Default)]
 pub struct Groups {
     pub chosen: Vec<Group>,
-    /// Those of them that nobody has named, and that the cluster does not have.
+    /// The chosen groups that the cluster no longer has, and that the user has not named.
     pub gone: Vec<Text>,
-    /// Why some may be missing; and what else to say of them.
+    /// Why groups may be missing from `chosen`, and remarks that do not affect the verdict.
     pub problems: Vec<String>,
     pub notes: Vec<String>,
 }
 
-/// What one lane is to read of one partition.
+/// What is to be read of one partition for one client, and the runs that reading it has made.
 pub(super) struct Job {
     pub lane: Text,
     pub partition: usize,
-    /// In order, and apart.
+    /// The offsets to read, as sorted ranges that do not touch.
     pub wanted: Vec<Range<Offset>>,
-    /// How far the lane will have read, and how far it could.
+    /// How far the client will have read after this round, and how far the log is ready to be read.
     pub until: Offset,
     pub horizon: Offset,
     pub cuts: Arc<[Offset]>,
@@ -53,27 +53,28 @@ pub(super) struct Job {
     pub stretches: Vec<Stretch>,
 }
 
+/// One round between planning and settling: the reads to make, and their results.
 pub struct Round {
     pub(super) terms: Terms,
     pub(super) groups: Vec<Group>,
     pub(super) logs: Vec<Log>,
-    /// Whether receipts wait that have not been read, so that no gap in them proves anything.
+    /// Whether unread receipts remain in their topic, so that no gap in the reported offsets proves anything.
     pub(super) lacks_receipts: bool,
     pub(super) is_cut_short: bool,
     pub(super) horizon_at: Option<Timestamp>,
     pub(super) jobs: Vec<Job>,
     pub(super) census: BTreeMap<usize, Census>,
-    /// Why it has not read all; and why else it proves less than it should.
+    /// `problems` say why the round has not read everything, and `doubts` why else it can't vouch for the topic.
     pub(super) problems: Vec<String>,
     pub(super) doubts: Vec<String>,
     pub(super) notes: Vec<String>,
     pub(super) reads_on: bool,
     allowance: Allowance,
-    /// By all tracers, wherever they have read.
+    /// The number of offset runs made by all builders, including those in other processes.
     stretches_made: usize,
 }
 
-/// For one read: a tracer for each job that wants it.
+/// The builders for one read: one for each client that wants it, so that each record is read and summed only once.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Tracers {
     tracers: Vec<(usize, Tracer)>,
@@ -81,13 +82,13 @@ pub struct Tracers {
 }
 
 impl Tracers {
-    /// For those that were sent to another process as bytes, where each would have an allowance of its own.
+    /// Gives builders one budget again after they were sent to another process, where each would have its own.
     pub fn reunite<'a>(all: impl Iterator<Item = &'a mut Self>) {
         let allowance = Allowance::of(MOST_STRETCHES);
         all.flat_map(|one| &mut one.tracers).for_each(|(_, tracer)| tracer.allowance = allowance.clone());
     }
 
-    /// As [`Tracer::add`].
+    /// Takes each record in order, like [`RunBuilder::add`].
     #[inline]
     pub fn add(
         &mut self,
@@ -106,8 +107,9 @@ impl Tracers {
 }
 
 impl Ledger {
-    /// The groups were looked at before the receipts were read, at `now`, and the logs after. Each log's `read_from` is
-    /// for [`Ledger::start_for`], or for the rules' `since` if that is later.
+    /// Plans the next round. The groups must be described at `now`, before the receipts are read, and the logs after.
+    /// Each log's `read_from` must be the offset for [`AuditState::start_for`], or for the settings' `since` if that is
+    /// later.
     pub fn plan(
         &mut self,
         now: Timestamp,
@@ -199,14 +201,14 @@ impl Ledger {
         round
     }
 
-    /// Whether a member runs, or something that one has reported waits to be judged.
+    /// Whether a member of the group is running, or one of its claims waits to be judged.
     fn has_work_of(&self, group: &str, now: Timestamp) -> bool {
         self.inbox.members(group).any(|one| one.runs_at(now.millis()))
             || self.inbox.has_claims_of(group)
             || self.lanes.get(group).is_some_and(|lane| lane.waiting_runs() > 0)
     }
 
-    /// A little longer than the running clients take to report.
+    /// How far reading trails the log: a little longer than the running clients' interval between receipts.
     fn wait_millis(&self, now: Timestamp) -> i64 {
         let matters = |one: &&Session| {
             let is_concerned = if one.role == Role::Producer { one.may_produce() } else { self.audits(&one.group_id) };
@@ -216,7 +218,8 @@ impl Ledger {
         longest.map_or(0, |interval| (interval * 5 / 4).min(LONGEST_WAIT_MILLIS))
     }
 
-    /// That of the latest round that is no later than `due`.
+    /// Records the partition's last stable offset, and returns the latest sample that is no later than `due`. The round
+    /// reads up to that offset.
     fn horizon(
         &mut self,
         index: usize,
@@ -279,7 +282,7 @@ impl Ledger {
 }
 
 impl Round {
-    /// The same jobs want all of one read.
+    /// The reads to make. They are cut so that each client wants either all of a read or none of it.
     pub fn reads(&self) -> Vec<Read> {
         let mut reads = Vec::new();
         for jobs in self.jobs.chunk_by(|one, other| one.partition == other.partition) {
@@ -307,7 +310,8 @@ impl Round {
         Tracers { with_content: jobs.clone().any(|(_, job)| job.with_content), tracers: jobs.map(tracer).collect() }
     }
 
-    /// Takes a partition's tracers in the order of their offsets. After a failure, the partition stays as it was.
+    /// Takes the result of a read. A partition's builders must come in the order of their offsets. After a failure, the
+    /// round leaves the partition's state unchanged.
     pub fn add_traced(&mut self, partition: usize, tracers: Tracers, census: Census, failure: Option<Text>) {
         self.census.entry(partition).or_default().add(census);
         for (job, mut tracer) in tracers.tracers {

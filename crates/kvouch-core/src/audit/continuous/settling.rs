@@ -1,4 +1,4 @@
-//! Runs what a round has read for one lane and partition through the rules.
+//! Applies the rules to what a round has read for one client and partition.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,16 +19,16 @@ use crate::finding::Kind;
 use crate::log::Bounds;
 use crate::offset::meets;
 
-/// A receipt corrects a finding for this long.
+/// How long a late receipt can still correct a finding.
 const CORRECTION_MILLIS: i64 = 24 * HOUR_MILLIS;
-/// The same, for records that nobody is found to owe.
+/// How long a late receipt is awaited for records without a finding, such as those of a producer without receipts.
 const UNCLAIMED_MILLIS: i64 = 600_000;
 
 pub(super) struct Settling<'a> {
     pub context: &'a Context<'a>,
     pub partition: (i32, &'a Partition),
     pub bounds: Bounds,
-    /// Beyond this many stretches with findings, the first are settled early.
+    /// If more offset runs than this have findings, the first are settled early, to bound memory.
     pub most_open: usize,
 }
 
@@ -72,7 +72,7 @@ impl Settling<'_> {
             }
             course.read_until = start;
         }
-        // What is deleted can't be read again for a late entry.
+        // Deleted offsets can't be read again for a late claim, so a run that the claim would cut is given up.
         let mut edges = Vec::new();
         for one in course.waiting.iter_mut().filter(|one| one.is_new && one.claim.extent().start < start) {
             one.claim.content = None;
@@ -90,7 +90,7 @@ impl Settling<'_> {
         let mut last_range = None;
         for mut stretch in job.stretches {
             stretch.memory = course.memory_of(&stretch, &old);
-            // A group owes a replayed record like any other, but no producer does.
+            // A group must receive a replayed record like any other, but no producer reports one.
             stretch.memory.is_owed &= self.context.crew.is_some() || stretch.standing != Standing::Replayed;
             let range = job.wanted.partition_point(|one| one.end <= stretch.offsets.start);
             stretch.memory.is_apart = last_range.replace(range) != Some(range);
@@ -120,7 +120,7 @@ impl Settling<'_> {
         for (log_end, claims) in due {
             let (end, is_the_leaders) = log_end.unwrap_or((read_until, true));
             let held = course.stretches.partition_point(|one| one.offsets.start < end);
-            // However they overlap, so many can be joined at once.
+            // Chunks of this size stay within the limit on overlaps, even if every claim covers every run.
             for claims in claims.chunks((MOST_COVERS / held.max(1)).max(1)) {
                 let (read, has_holes) = (self.bounds.start..end, self.partition.1.has_holes);
                 let Ok(joined) = Joined::new(self.partition.0, &course.stretches[..held], claims, &read, has_holes)
@@ -182,7 +182,7 @@ impl Settling<'_> {
             let age = now - memory.since.unwrap_or(now);
             let is_settled = kind != Some(Kind::Pending)
                 && (surplus > 0 || age >= if kind.is_some() { CORRECTION_MILLIS } else { UNCLAIMED_MILLIS });
-            // Most that is unknown is so only until the next receipt.
+            // Most unknown records are explained by the next receipt, so they are announced only after a wait.
             let is_lasting =
                 kind != Some(Kind::Pending) && (kind != Some(Kind::Unknown) || is_settled || age >= PATIENCE_MILLIS);
             is_news[index] = is_lasting && !std::mem::replace(&mut memory.is_told, true);
@@ -198,7 +198,7 @@ impl Settling<'_> {
         sheet.standing.walk(&joined, |index, _| verdicts[index].take()?.filter(|one| one.kind != Kind::Pending));
     }
 
-    /// For each stretch that is owed and can be judged: its finding, if it has one.
+    /// For each offset run: none if it is not judged in this round, or else its finding, if it has one.
     fn verdicts(&self, course: &Course, claimed: &[Range<Offset>]) -> Vec<Option<Option<Finding>>> {
         let (dossier, joined) = (with_waiting_runs(course), Joined::unclaimed(self.partition.0, &course.stretches));
         let is_unreadable = self.context.crew.as_ref().is_some_and(|crew| crew.group.problem.is_some());

@@ -1,4 +1,4 @@
-//! The stored windows: a row for each window and lane, and what a round changes in them.
+//! The audit's figures by time window, stored as a row for each window and client, and how a round changes those rows.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,20 +15,20 @@ use crate::{Text, Timestamp};
 
 /// The one window of all records whose timestamps are too old, too far ahead, or missing.
 pub(super) const STRAY_WINDOW: i64 = 0;
-/// Windows that are older are merged into wide ones, some hours in a round.
+/// Windows older than this are merged into wide ones to save space, a few hours of them in each round.
 const NARROW_FOR_MILLIS: i64 = 48 * HOUR_MILLIS;
 const WIDE_MILLIS: i64 = HOUR_MILLIS / 4;
 const MERGED_AT_ONCE_MILLIS: i64 = 2 * HOUR_MILLIS;
 
-/// A window's start, and a lane.
+/// A window's start, and a client.
 type Key = (i64, Text);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
-    /// The records that the lane has read.
+    /// The number of records in the log that were read for the client.
     pub logged: u64,
     pub aborted: u64,
-    /// Acknowledgements or deliveries.
+    /// The number of acknowledgements (for the producers) or deliveries (for a group) that receipts report.
     pub reported: Option<u64>,
     /// Records that no producer claims, or from before a group's known start.
     pub unclaimed: u64,
@@ -53,7 +53,7 @@ impl Tally {
     }
 }
 
-/// As it is stored. Its bytes are empty where it is to be removed.
+/// One client's stored figures for one window. Empty bytes mean that the row is to be deleted.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Row {
     pub start_millis: i64,
@@ -64,28 +64,28 @@ pub struct Row {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Content {
     pub millis: i64,
-    /// It only grows.
+    /// The final figures, to which each round adds.
     pub settled: Tally,
-    /// It is replaced.
+    /// The figures that may still change, which each round replaces.
     pub open: Tally,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Windows {
-    /// As the rows have it.
+    /// The open figures as last stored, so that a round writes only the rows that change.
     open: BTreeMap<Key, Tally>,
     wide_until: i64,
     has_begun: bool,
 }
 
-/// What a round changes.
+/// The changes that one round makes to the stored rows.
 #[derive(Debug, Default)]
 pub struct Page {
     settled: BTreeMap<Key, Tally>,
     open: BTreeMap<Key, Tally>,
-    /// The rows that an earlier audit of the topic has left here are dropped.
+    /// Window starts whose rows are deleted, since an earlier audit of the topic may have left them.
     cleared: Vec<Range<i64>>,
-    /// Windows are wide up to its end.
+    /// The window starts that this round merges into wide windows. All earlier windows are wide already.
     widened: Range<i64>,
 }
 
@@ -140,7 +140,7 @@ impl Windows {
 }
 
 impl Page {
-    /// The starts of the rows that it must be given.
+    /// The window starts whose stored rows `apply` needs.
     pub fn needs(&self) -> Vec<Range<i64>> {
         let touched = self.settled.keys().chain(self.open.keys()).map(|(start, _)| *start..*start + 1);
         let mut all: Vec<Range<i64>> =
@@ -154,7 +154,7 @@ impl Page {
         all
     }
 
-    /// Returns the rows to store.
+    /// Applies the changes to the stored rows, and returns the rows to write or delete.
     pub fn apply(&self, stored: Vec<Row>) -> Result<Vec<Row>, CheckpointError> {
         let (mut rows, mut removed): (BTreeMap<Key, Content>, _) = (BTreeMap::new(), BTreeMap::new());
         for Row { start_millis: start, lane, bytes } in stored {

@@ -1,4 +1,4 @@
-//! Leads a comparison: says what is to be read, and takes what was.
+//! The state of a comparison: says which offsets the engine must read, and takes what it has read.
 
 mod outcome;
 mod round;
@@ -20,9 +20,10 @@ use crate::log::Read;
 use crate::spill::{Sorter, Spill};
 use crate::{Offset, Text};
 
-/// A later comparison joins record by record, unless the target has grown by more than this.
+/// A server's later comparisons skip the survey, unless the target has grown by more offsets than this.
 const WORTH_A_SURVEY: u64 = 1_000_000;
-/// How far the source is read beyond what the target's growth suggests. A stalled copy's backlog is not read each time.
+/// How far the source is read beyond what the target's growth suggests. The limit keeps a stalled mirror's whole
+/// backlog from being read in every comparison.
 const LOOK_AHEAD: u64 = 10_000;
 const LOOK_BEHIND: u64 = 10_000;
 
@@ -39,7 +40,7 @@ pub struct Comparison {
     spill: Spill,
     parts: Sides<Vec<Part>>,
     kept: Kept,
-    /// Empty where there was no survey.
+    /// The survey's result for each partition. Empty if there was no survey.
     surveyed: Vec<Surveyed>,
     /// Whether each round takes every record, whatever the survey found.
     takes_all: bool,
@@ -49,13 +50,14 @@ pub struct Comparison {
     sought_from: Vec<Offset>,
     sinks: Sides<Arc<Mutex<Sorter<Entry>>>>,
     replays: Arc<Mutex<Sorter<Replayed>>>,
-    /// Set once a round has shown where the part of the logs begins that both sides have.
+    /// For each partition, the first offset of the part that both sides retain. Set once a round has found it.
     heads: Option<Sides<Vec<Option<Offset>>>>,
     fails_anew: bool,
 }
 
 impl Comparison {
-    /// `earlier` is given by a continuous comparison; before its first, it holds nothing.
+    /// `earlier` is a server's progress so far, which is empty before its first comparison. A one-off comparison has
+    /// none.
     pub fn new(terms: Terms, logs: Sides<Vec<Log>>, earlier: Option<&Progress>, spill: Spill) -> Self {
         let occasion =
             earlier.map_or(
@@ -91,7 +93,7 @@ impl Comparison {
         comparison
     }
 
-    /// What the survey is to read, where one is worth making. Call it once, first.
+    /// The reads for the survey, or none if no survey is worth making. Call it once, before the first round.
     pub fn begin_survey(&mut self) -> Option<Sides<Vec<Read>>> {
         let growth: u64 = self.parts.target.iter().map(Part::size).sum();
         let is_simple = self.parts.source.iter().flat_map(|part| &part.ledger).all(|ledger| ledger.is_simple());
@@ -115,7 +117,7 @@ impl Comparison {
         Digest::new(self.grid(partition))
     }
 
-    /// Takes a partition's digests in the order of their offsets.
+    /// Takes the result of a read. A partition's digests must come in the order of their offsets.
     pub fn add_digest(&mut self, side: Side, partition: usize, digest: Digest, census: Census) {
         let part = &mut self.parts[side][partition];
         part.census.add(census);
@@ -208,6 +210,7 @@ impl Comparison {
         self.fails_anew = true;
     }
 
+    /// Answers [`NextStep::LookBack`] with the offset at that time in each partition of the source.
     pub fn look_back(&mut self, source_offsets: Vec<Offset>) {
         // On a quiet topic, a mirror that restarts sends records again that are far older than their copies.
         let recent =
@@ -224,7 +227,8 @@ impl Comparison {
         turns_out
     }
 
-    /// Where records change partitions, one that can't be read spoils all. Returns whether more are left out.
+    /// Leaves out the partitions that can't be read on either side. If records may change partitions, one failure
+    /// leaves out all of them. Returns whether any more were left out.
     fn leave_out_failed(&mut self, records_move: bool) -> bool {
         let failed = |side: Side| self.parts[side].iter().enumerate().filter(|(_, part)| part.failure.is_some());
         let failed: HashSet<usize> = failed(Side::Source).chain(failed(Side::Target)).map(|(index, _)| index).collect();

@@ -1,4 +1,4 @@
-//! Puts the last round's findings together with all else that the user should know.
+//! Builds a comparison's result from the last round's findings, its problems and its notes.
 
 use std::collections::BTreeMap;
 

@@ -19,23 +19,23 @@ use crate::log::Period;
 use crate::spill::SpillError;
 use crate::{Offset, OffsetRange, Timestamp};
 
-/// How much older than its copy a duplicate's source is taken to be at most, where the copy has a new timestamp.
+/// If the target sets its own timestamps, a duplicate's source is sought this much earlier, beyond the grace period.
 const LOOK_BACK_SECONDS: f64 = 900.0;
 /// After this many rounds have shown that more windows are needed, all are read.
 const MOST_WIDENINGS: usize = 3;
 const MOST_SPANS: usize = 64;
 
-/// What a round has shown.
+/// What the engine must do after a round.
 pub enum Next {
     /// Another round is needed.
     Again,
-    /// So it is, once `look_back` has been told where the source's records of this time begin.
+    /// Another round is needed, after `look_back` has been given the source's offsets at this time.
     LookBack(Timestamp),
     Done(Box<Outcome>),
 }
 
 impl Comparison {
-    /// Joins what was collected. That can take long.
+    /// Joins what was collected. That can take long, so call it off the async threads.
     pub fn end_round(&mut self) -> Result<Next, SpillError> {
         let commits =
             |side| self.parts[side].iter().filter(|_| self.terms.cut_over).map(|part| part.position(side)).collect();
@@ -71,14 +71,14 @@ impl Comparison {
         })
     }
 
-    /// Whether the round rested on something that it has shown to be wrong, or read too little.
+    /// Asks for another round if this one has disproved one of its own assumptions, or has read too little.
     fn reconsider(&mut self, trace: &mut Trace, findings: &Findings, crossed: &Crossed) -> Option<Next> {
         let mut again = trace.moved > 0 && self.leave_out_failed(true);
         let seen = Kept {
             partitions: self.kept.partitions && trace.moved == 0,
             timestamps: self.kept.timestamps && trace.restamped == 0,
         };
-        // Twins have been told apart by what the copy does not keep.
+        // Records with one identity were told apart by a partition or timestamp that the mirror does not preserve.
         if trace.has_twins && seen != self.kept {
             (self.kept, self.takes_all, again) = (seen, true, true);
         }
@@ -126,7 +126,8 @@ impl Comparison {
         Some(if self.occasion == Occasion::Later { Next::LookBack(oldest) } else { Next::Again })
     }
 
-    /// A log that is truncated between two reads has other records under the same offsets.
+    /// Fails each partition whose count of records differs from the survey's. A log that is truncated between two reads
+    /// has other records under the same offsets.
     fn check_rereads(&mut self) {
         for side in Side::BOTH.into_iter().filter(|_| !self.takes_all).collect::<Vec<_>>() {
             let has_changed =

@@ -1,4 +1,4 @@
-//! Short stories in which one piece of evidence decides the verdict.
+//! Short scenarios in which one piece of evidence decides the verdict.
 
 use kvouch_core::Timestamp;
 use kvouch_core::audit::receipt::{Commit, GOODBYE, PRODUCER, REPORT, Topic};
@@ -16,7 +16,7 @@ fn brief(world: &World) -> Vec<(Kind, u64, u64)> {
         .collect()
 }
 
-/// Makes the consumer's first report tell of the topic.
+/// Makes the consumer's first report mention the topic.
 fn tell_of_topic(world: &mut World, commits: Vec<Commit>) {
     let first = world.receipts.iter_mut().find(|one| one.kind == REPORT).unwrap();
     first.topics.push(Topic { name: "orders".into(), commits, ..Topic::default() });

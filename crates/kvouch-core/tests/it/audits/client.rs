@@ -27,7 +27,7 @@ impl Seen {
     }
 }
 
-/// Adds the topics to an envelope.
+/// Builds a receipt for `records`, with the session's fields from `envelope`.
 pub fn receipt(envelope: Receipt, records: &[Seen], with_content: bool) -> Receipt {
     let width = i64::from(envelope.window_ms);
     let window = |record: &Seen| if record.timestamp < 0 { -1 } else { record.timestamp / width * width };
@@ -52,7 +52,7 @@ pub fn receipt(envelope: Receipt, records: &[Seen], with_content: bool) -> Recei
 
 fn entry(records: &[&Seen], window_start: i64, with_content: bool) -> Entry {
     let (mut sums, mut buckets) = (Sums::default(), BTreeMap::<i64, i64>::new());
-    // Each with its first offset, its length, and its least and greatest latency.
+    // Each run's first offset, its length, and its least and greatest latency.
     let mut runs: Vec<(u64, u64, i64, i64)> = Vec::new();
     for record in records {
         sums.add(record.sums());

@@ -1,4 +1,4 @@
-//! An audit in rounds, which is stored and recalled after each, against a single one of the whole.
+//! A continuous audit, which is stored and restored after each round, compared with a single audit of the whole log.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub struct Server {
     /// Where an open transaction begins.
     last_stable: u64,
     is_group_gone: bool,
-    /// But for its id and commits.
+    /// The group to audit. Each round sets its id and its commits.
     group: Group,
 }
 
@@ -168,7 +168,7 @@ impl Live {
         self.server.round(&self.world, (self.world.now, self.world.log.len() as u64, self.commit), &receipts)
     }
 
-    /// Until all that was written has been read. Returns each alert that changed.
+    /// Runs rounds without traffic, so that the audit catches up. Returns the kind of each alert that changed.
     pub fn rest(&mut self, rounds: usize) -> Vec<&'static str> {
         (0..rounds).flat_map(|_| self.tick(15_000, 0, 0).alerts).map(|alert| alert.kind.name()).collect()
     }

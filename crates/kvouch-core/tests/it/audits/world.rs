@@ -22,7 +22,7 @@ pub enum Step {
     Read(u64),
     Skip(u64),
     Rewind(u64),
-    /// Each says whether the receipt is dropped.
+    /// The flag says whether the receipt is dropped.
     Report(bool),
     HandOver(bool),
 }
@@ -42,7 +42,7 @@ pub struct Session {
 #[derive(Default)]
 pub struct World {
     pub now: i64,
-    /// None is a marker.
+    /// The record at each offset. None stands for a transaction marker.
     pub log: Vec<Option<Logged>>,
     pub start: u64,
     pub writer: Writer,
@@ -54,7 +54,7 @@ pub struct World {
     pub receipts: Vec<Receipt>,
     pub dropped: usize,
     pub sessions: u8,
-    /// The offsets that were really received, those that receipts which were not dropped tell of, and those jumped over.
+    /// The offsets that were really received, how often delivered receipts report each, and the offsets jumped over.
     pub received: BTreeSet<u64>,
     pub reported: BTreeMap<u64, usize>,
     pub jumped: BTreeSet<u64>,
@@ -170,7 +170,7 @@ impl World {
     }
 }
 
-/// In another order, and with some twice.
+/// The receipts as an audit may read them: shuffled, and with some twice.
 pub fn delivered(world: &World, seed: u64) -> Vec<Vec<u8>> {
     let mut all: Vec<Vec<u8>> =
         world.receipts.iter().chain(world.receipts.iter().step_by(3)).map(Receipt::to_bytes).collect();

@@ -53,7 +53,7 @@ impl Followed {
         news
     }
 
-    /// The status, the new findings, and the alerts that changed.
+    /// Compares at `second`, and checks the status, the new findings, and the alerts that changed.
     #[track_caller]
     fn expect(&mut self, second: i64, expected: &str, why: &str) {
         let news = self.check(second);

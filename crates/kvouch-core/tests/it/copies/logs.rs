@@ -116,7 +116,7 @@ pub fn look(topics: &Topics, terms: &Terms) -> Sides<Vec<Log>> {
     Sides::from_fn(|side| topics[side].iter().map(log).collect())
 }
 
-/// With so little memory that nearly everything spills, and with each read cut in two.
+/// Runs a comparison with so little memory that nearly everything spills, and with each read cut in two.
 pub fn compare(topics: &Topics, terms: Terms, earlier: Option<&Progress>) -> Outcome {
     let spill = Spill::with_room_for(32, Arc::new(Memory::default()));
     let mut comparison = Comparison::new(terms, look(topics, &terms), earlier, spill);
@@ -186,7 +186,7 @@ pub fn named(topics: &Topics, findings: impl Iterator<Item = Finding>) -> BTreeS
     named
 }
 
-/// "missing 0:3-5", with a cause where there is one.
+/// The findings as text, such as "missing 0:3-5", each with its cause if it has one.
 pub fn brief(findings: impl IntoIterator<Item = Finding>) -> String {
     let one = |Finding { kind, cause, range, .. }| {
         let cause = cause.map(|cause| format!(" {}", cause.name())).unwrap_or_default();

@@ -31,7 +31,8 @@ struct Shape {
     restamp: i64,
 }
 
-/// With markers, aborted records, and timestamps that sometimes go back. Up to `contents` differ.
+/// A source with markers, aborted records, and timestamps that sometimes go back. `contents` limits how many different
+/// values it has.
 fn source(contents: Option<u64>) -> impl Strategy<Value = Vec<Partition>> {
     let offset = (0u8..20, -2000i64..6000, any::<u64>());
     prop::collection::vec(prop::collection::vec(offset, 0..60), 1..4).prop_map(move |partitions| {

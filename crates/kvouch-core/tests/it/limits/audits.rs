@@ -12,7 +12,7 @@ use kvouch_testbed::capped;
 
 use crate::copies::logs::Memory;
 
-/// Of a producer, with `runs` runs of `length` offsets each.
+/// A producer's receipt with `runs` runs of `length` offsets each.
 pub fn receipt(session: u128, runs: usize, length: u64) -> Receipt {
     let entry = Entry { count: runs as u64 * length, runs: [0, length].repeat(runs), ..Entry::default() };
     let topics =
@@ -27,7 +27,7 @@ pub fn log(end: u64) -> Log {
     Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO }
 }
 
-/// Each record has a leader of its own, and so is a stretch.
+/// Gives each record a leader epoch of its own, so that each is an offset run.
 pub fn writer(offset: u64) -> Writer {
     Writer { leader_epoch: offset as i32, producer_id: -1 }
 }

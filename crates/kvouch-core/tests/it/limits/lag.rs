@@ -8,7 +8,7 @@ use kvouch_testbed::capped;
 
 use crate::pipeline::{Watch, at, group, partition, within};
 
-/// Of 1,000 records that are consumed at one a second.
+/// The report on a backlog of 1,000 records that is consumed at one a second.
 fn judged(dues: Dues) -> TopicReport {
     let mut watch = Watch::new(Policy { deadline_field: Some("key".parse().unwrap()), ..within("1d") });
     let sample = |second| PartitionSample { dues: Some(Arc::new(dues.clone())), ..partition(0, second, 1000) };
@@ -21,7 +21,7 @@ fn the_history_of_a_group_does_not_grow() {
     capped(32, || {
         let (mut watch, mut sizes) = (Watch::new(within("30d")), Vec::new());
         for sample in 0..5000 {
-            // It works in spells, which is what its history is about.
+            // The group works in bursts with pauses, since those are what fills its history.
             let committed = 1_000_000 + sample / 100 * 400 + (sample % 100).min(40) * 10;
             watch.observe(&group(sample * 600, vec![partition(0, committed, 1_100_000 + sample * 4)]));
             sizes.push(watch.monitor.part(Some("billing")).1.len());

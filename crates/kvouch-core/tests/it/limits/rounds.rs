@@ -15,7 +15,8 @@ use crate::copies::logs::Memory;
 
 const HOUR: i64 = 3_600_000;
 
-/// Of a log that ends at `end`, and has records below `records`. It gives the offsets read, and whether more is due.
+/// Runs a round on a log that ends at `end`, with records below `records`. Returns the number of offsets read, and
+/// whether work is left over.
 fn round(ledger: &mut Ledger, second: i64, end: u64, records: u64) -> (u64, bool) {
     let rules =
         Rules { latency_objective_millis: None, weights: Weights::default(), retention_seconds: 3e6, since: None };
