@@ -5,62 +5,31 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::named_enum::named_enum;
 use crate::words;
 
-/// Stored by position: add new kinds at the end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Kind {
-    Lost,
-    Skipped,
-    Expired,
-    Missing,
-    Unexpected,
-    Altered,
-    Reordered,
-    Duplicated,
-    Late,
-    Redelivered,
-    Pending,
-    Unknown,
+named_enum! {
+    /// Stored by position: add new kinds at the end.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+    pub enum Kind {
+        Lost => "lost",
+        Skipped => "skipped",
+        Expired => "expired",
+        Missing => "missing",
+        Unexpected => "unexpected",
+        Altered => "altered",
+        Reordered => "reordered",
+        Duplicated => "duplicated",
+        Late => "late",
+        Redelivered => "redelivered",
+        Pending => "pending",
+        Unknown => "unknown",
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a kind of finding: write one of {list}", list = Kind::ALL.map(Kind::name).join(", "))]
 pub struct KindError(String);
-
-impl Kind {
-    pub const ALL: [Self; 12] = [
-        Self::Lost,
-        Self::Skipped,
-        Self::Expired,
-        Self::Missing,
-        Self::Unexpected,
-        Self::Altered,
-        Self::Reordered,
-        Self::Duplicated,
-        Self::Late,
-        Self::Redelivered,
-        Self::Pending,
-        Self::Unknown,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Lost => "lost",
-            Self::Skipped => "skipped",
-            Self::Expired => "expired",
-            Self::Missing => "missing",
-            Self::Unexpected => "unexpected",
-            Self::Altered => "altered",
-            Self::Reordered => "reordered",
-            Self::Duplicated => "duplicated",
-            Self::Late => "late",
-            Self::Redelivered => "redelivered",
-            Self::Pending => "pending",
-            Self::Unknown => "unknown",
-        }
-    }
-}
 
 impl FromStr for Kind {
     type Err = KindError;

@@ -8,6 +8,7 @@ pub mod field;
 pub mod finding;
 pub mod lag;
 pub mod log;
+mod named_enum;
 pub mod offset;
 pub mod pattern;
 pub mod recovery;
@@ -19,10 +20,8 @@ pub mod time;
 pub mod words;
 
 pub use offset::{Offset, OffsetRange, TopicId};
+pub use text::Text;
 pub use time::Timestamp;
-
-/// Text that many values share, such as the name of a group or a topic.
-pub type Text = std::sync::Arc<str>;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

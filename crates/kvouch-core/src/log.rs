@@ -34,3 +34,17 @@ pub struct Read {
     /// Whether the offsets lie past the last stable offset, so that only `read_uncommitted` returns them.
     pub undecided: bool,
 }
+
+impl Read {
+    /// The reads that cover `offsets`, cut at the last stable offset. An empty one is left out.
+    pub(crate) fn covering(
+        partition: usize,
+        offsets: Range<Offset>,
+        last_stable: Offset,
+    ) -> impl Iterator<Item = Self> {
+        let Range { start, end } = offsets;
+        let halves = [(start..end.min(last_stable), false), (start.max(last_stable)..end, true)];
+        let reads = halves.map(|(offsets, undecided)| Self { partition, offsets, undecided });
+        reads.into_iter().filter(|read| !read.offsets.is_empty())
+    }
+}

@@ -122,3 +122,11 @@ pub(crate) fn meets(ranges: &[Range<Offset>], offsets: &Range<Offset>) -> bool {
         .get(ranges.partition_point(|range| range.end <= offsets.start))
         .is_some_and(|range| range.start < offsets.end)
 }
+
+pub(crate) fn overlap(one: &Range<Offset>, other: &Range<Offset>) -> Range<Offset> {
+    one.start.max(other.start)..one.end.min(other.end)
+}
+
+pub(crate) fn length(offsets: &Range<Offset>) -> u64 {
+    offsets.end.past(offsets.start)
+}

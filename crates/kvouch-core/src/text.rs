@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::io::Read;
 
+/// Text that many values share, such as the name of a group or a topic.
+pub type Text = std::sync::Arc<str>;
+
 #[derive(Debug, thiserror::Error)]
 #[error("it is not UTF-8 text: save it as UTF-8")]
 pub struct NotText;

@@ -6,6 +6,7 @@ use super::evidence::{Claim, Run};
 use super::stretch::Stretch;
 use super::{AuditError, Sums};
 use crate::Offset;
+use crate::offset::{length, overlap};
 
 pub(super) const MOST_COVERS: usize = 30_000_000;
 
@@ -41,14 +42,6 @@ pub(super) struct Joined<'a> {
     covers: Vec<Cover>,
     /// For each offset run, the index of its first overlap.
     firsts: Vec<u32>,
-}
-
-pub(super) fn overlap(one: &Range<Offset>, other: &Range<Offset>) -> Range<Offset> {
-    one.start.max(other.start)..one.end.min(other.end)
-}
-
-pub(super) fn length(offsets: &Range<Offset>) -> u64 {
-    offsets.end.past(offsets.start)
 }
 
 impl<'a> Joined<'a> {

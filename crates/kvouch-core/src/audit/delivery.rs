@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::claims::{Check, Joined};
 use super::evidence::{Dossier, Run};
 use super::findings::{Cause, Findings};
-use super::session::{Hole, Role, Session, Span};
+use super::session::{Hole, Session, Span};
 use super::stretch::{Standing, Stretch, window_of};
 use super::witness::{Bracket, SKEW_MILLIS, Witness, Witnesses};
 use super::{Finding, Group, GroupCommit, Report, Terms};
@@ -31,7 +31,7 @@ pub(super) struct Crew<'a> {
 
 impl<'a> Crew<'a> {
     pub fn new(group: &'a Group, sessions: &[Session], now: i64) -> Self {
-        let own = || sessions.iter().enumerate().filter(|(_, session)| is_member(session, group));
+        let own = || sessions.iter().enumerate().filter(|(_, session)| session.is_member_of(&group.id));
         // Clients in different processes may have the same id.
         let mut running: Vec<&Text> =
             own().filter(|(_, one)| one.runs_at(now)).map(|(_, one)| &one.client_id).collect();
@@ -80,15 +80,11 @@ impl<'a> Crew<'a> {
             one.offsets.start <= end && terms.period.since.is_none_or(|since| one.span.from >= since.millis())
         };
         let reported =
-            dossier.commits.iter().filter(|one| is_member(&sessions[one.session], self.group)).filter(is_current);
+            dossier.commits.iter().filter(|one| sessions[one.session].is_member_of(&self.group.id)).filter(is_current);
         let greatest =
             reported.map(|one| one.offsets.start).max().map(|offset| GroupCommit { offset, by_consumer: true });
         self.group.commits.get(&partition).copied().or(greatest)
     }
-}
-
-fn is_member(session: &Session, group: &Group) -> bool {
-    session.role == Role::Consumer && !session.is_foreign && session.group_id == group.id
 }
 
 pub(super) struct Delivery<'a> {
@@ -180,7 +176,7 @@ impl Delivery<'_> {
     }
 
     fn is_own(&self, claim: usize) -> bool {
-        is_member(&self.sessions[self.joined.claims[claim].session], self.crew.group)
+        self.sessions[self.joined.claims[claim].session].is_member_of(&self.crew.group.id)
     }
 
     fn own_claim_on(&self, stretch: usize) -> Option<usize> {
@@ -202,9 +198,10 @@ impl Delivery<'_> {
     }
 
     pub fn track(&self) -> Track {
-        let is_own = |witness: &&Witness| is_member(&self.sessions[witness.session], self.crew.group);
-        let witnesses =
-            self.dossier.witnesses(self.joined.claims, |session| is_member(&self.sessions[session], self.crew.group));
+        let is_own = |witness: &&Witness| self.sessions[witness.session].is_member_of(&self.crew.group.id);
+        let witnesses = self
+            .dossier
+            .witnesses(self.joined.claims, |session| self.sessions[session].is_member_of(&self.crew.group.id));
         let commit =
             self.crew.commit(self.joined.partition, self.dossier, self.sessions, self.terms, self.retained.end);
         let commits: Vec<Witness> = self.dossier.commits.iter().filter(is_own).cloned().collect();

@@ -212,7 +212,7 @@ impl Evidence {
 
     /// Whether a member of the group has sent any receipt, on whatever topic.
     pub fn has_heard_of(&self, group: &str) -> bool {
-        self.sessions.iter().any(|one| one.role == Role::Consumer && !one.is_foreign && *one.group_id == *group)
+        self.sessions.iter().any(|one| one.is_member_of(group))
     }
 
     fn add_claim(&mut self, partition: u32, claim: Claim) {

@@ -19,8 +19,10 @@ mod claims;
 pub mod continuous;
 mod delivery;
 mod duplicates;
+mod error;
 mod evidence;
 mod findings;
+mod input;
 mod judge;
 mod latency;
 pub mod pipeline;
@@ -35,25 +37,13 @@ mod witness;
 
 pub use self::checksum::Sums;
 pub use self::duplicates::Sighting;
+pub use self::error::AuditError;
 pub use self::evidence::{Evidence, ReceiptCounts};
 pub use self::findings::{Cause, Finding};
-pub use self::judge::{Audit, Group, GroupCommit, Log, Terms};
+pub use self::input::{Group, GroupCommit, Log, Terms};
+pub use self::judge::Audit;
 pub use self::latency::{Latency, bucket_of};
 pub use self::report::{ClientReport, GroupReport, Report, Window};
 pub use self::roster::Roster;
 pub use self::session::Role;
 pub use self::stretch::{Standing, Tracer, Writer};
-
-#[derive(Debug, thiserror::Error)]
-pub enum AuditError {
-    #[error("there are more than {0} {1} to hold")]
-    TooMany(String, &'static str),
-    #[error(transparent)]
-    Spill(#[from] crate::spill::SpillError),
-}
-
-impl AuditError {
-    fn too_many(most: usize, what: &'static str) -> Self {
-        Self::TooMany(crate::words::count(most as u64), what)
-    }
-}

@@ -3,6 +3,7 @@
 use super::remarks::{NO_CONSUMERS, NO_PRODUCERS, SOME_PRODUCERS};
 use super::{Finding, Latency, Report};
 use crate::finding::{Counts, Kind, Verdict, Weights};
+use crate::named_enum::named_enum;
 use crate::pattern::Selection;
 use crate::{Text, words};
 
@@ -30,20 +31,12 @@ pub struct Copied {
     pub restamps: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum HopKind {
-    Produce,
-    Mirror,
-    Consume,
-}
-
-impl HopKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Produce => "produce",
-            Self::Mirror => "mirror",
-            Self::Consume => "consume",
-        }
+named_enum! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub enum HopKind {
+        Produce => "produce",
+        Mirror => "mirror",
+        Consume => "consume",
     }
 }
 

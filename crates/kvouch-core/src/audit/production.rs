@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::claims::{Check, Joined, length, overlap};
+use super::claims::{Check, Joined};
 use super::evidence::Dossier;
 use super::findings::{Cause, Findings};
 use super::session::{Hole, Role, Session};
@@ -12,6 +12,7 @@ use super::witness::Witnesses;
 use super::{Finding, Report, Terms};
 use crate::Offset;
 use crate::finding::Kind;
+use crate::offset::{length, overlap};
 
 pub(super) struct Production<'a> {
     pub joined: &'a Joined<'a>,

@@ -7,24 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use super::receipt::{self, Receipt};
 use crate::Text;
+use crate::named_enum::named_enum;
 
 /// A session without a goodbye is taken to have ended this many intervals after its last receipt.
 const SILENT_INTERVALS: i64 = 3;
 /// However short the interval, a receipt may take this long to arrive.
 const LEAST_SILENCE_MILLIS: i64 = 5000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Role {
-    Producer,
-    Consumer,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Producer => "producer",
-            Self::Consumer => "consumer",
-        }
+named_enum! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    pub enum Role {
+        Producer => "producer",
+        Consumer => "consumer",
     }
 }
 
@@ -127,6 +121,10 @@ impl Session {
     /// before its first report.
     pub fn may_produce(&self) -> bool {
         self.role == Role::Producer && !self.is_foreign && (self.has_topic() || !self.has_any_topic)
+    }
+
+    pub fn is_member_of(&self, group: &str) -> bool {
+        self.role == Role::Consumer && !self.is_foreign && *self.group_id == *group
     }
 
     pub fn has_topic(&self) -> bool {

@@ -1,19 +1,18 @@
 //! Picks the records that a round is to join out of those that are read.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
 
 use super::Side;
 use super::digest::Grid;
+use super::entry::{Class, Entry, Filter, Kept, Replayed};
 use super::ledger::Ledger;
-use super::replays::Replayed;
 use crate::log::Period;
 use crate::spill::Sorter;
 use crate::{Offset, Timestamp};
 
-const FILTER_BITS: u64 = 1 << 24;
 /// A collector passes its entries to the shared sorter in batches of this size, so that it seldom takes the lock.
 const LOT: usize = 1024;
 
@@ -27,67 +26,6 @@ pub struct Prints {
     pub tombstone: bool,
     /// For a record that a recovery has replayed: a hash of the recovery run and the record's origin.
     pub replay: Option<u64>,
-}
-
-/// What a record is to the join.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Class {
-    Committed,
-    /// Past the last stable offset, so it may yet be aborted.
-    Undecided,
-    Aborted,
-    /// Known to be copied. The join needs it only to tell a duplicate from an unexpected record.
-    Settled,
-    /// Reported as missing by an earlier comparison.
-    GivenUp,
-    /// Copied while undecided, and undecided still.
-    CopiedUndecided,
-    /// Copied while undecided, and aborted since.
-    CopiedAborted,
-    /// Written to the target by a replay, and not by the mirror.
-    Replayed,
-}
-
-/// A record, reduced to what the join needs. Entries sort so that a record and its copies come together.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Entry {
-    #[serde(with = "postcard::fixint::le")]
-    pub identity: u64,
-    #[serde(with = "postcard::fixint::le")]
-    pub content: u64,
-    /// The partition and the timestamp, if the mirror preserves them. They tell records with equal content apart.
-    pub lane: u32,
-    pub stamp: Option<Timestamp>,
-    pub partition: u32,
-    pub offset: Offset,
-    pub at: Option<Timestamp>,
-    pub bytes: u32,
-    /// The number of offsets without a record just before this one, so that findings can merge across them.
-    pub gap: u16,
-    pub class: Class,
-    pub tombstone: bool,
-}
-
-/// What the mirror is assumed to preserve, apart from the content.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Kept {
-    pub partitions: bool,
-    pub timestamps: bool,
-}
-
-/// A Bloom filter of identities: it may seem to hold some that were never inserted.
-#[derive(Debug, Default)]
-pub(super) struct Filter(Vec<u64>);
-
-impl Filter {
-    pub fn insert(&mut self, identity: u64) {
-        self.0.resize(FILTER_BITS as usize / 64, 0);
-        self.0[(identity % FILTER_BITS / 64) as usize] |= 1 << (identity % 64);
-    }
-
-    fn may_hold(&self, identity: u64) -> bool {
-        self.0.get((identity % FILTER_BITS / 64) as usize).is_some_and(|word| word & 1 << (identity % 64) != 0)
-    }
 }
 
 /// Which of a partition's records a round joins, and where their entries go.
@@ -169,11 +107,7 @@ impl Collector {
             tombstone,
         };
         if let Some((replay, sink)) = replay.zip(sieve.replays.as_ref()) {
-            return sink.lock().unwrap_or_else(PoisonError::into_inner).push(Replayed {
-                replay,
-                side: sieve.side,
-                entry,
-            });
+            return sink.lock().push(Replayed { replay, side: sieve.side, entry });
         }
         self.lot.push(entry);
         if self.lot.len() >= LOT {
@@ -188,7 +122,7 @@ impl Collector {
     }
 
     fn hand_over(&mut self) {
-        let mut sink = self.sieve.sink.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sink = self.sieve.sink.lock();
         self.lot.drain(..).for_each(|entry| sink.push(entry));
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Period;
+use crate::log::Period;
 use crate::{Offset, Timestamp};
 
 const WINDOW_MILLIS: i64 = 15_000;

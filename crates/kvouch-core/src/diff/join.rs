@@ -6,7 +6,7 @@
 
 use std::iter::Peekable;
 
-use super::collect::{Class, Entry, Kept};
+use super::entry::{Class, Entry, Kept};
 use super::trace::{Certainty, Fault, Trace};
 use super::{Side, Sides};
 use crate::spill::{Queue, Sorted, Spill};

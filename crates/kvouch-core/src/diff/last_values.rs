@@ -1,6 +1,6 @@
 //! Compares compacted logs: each key's last value, where a tombstone is the same as none.
 
-use super::collect::{Class, Entry, Kept};
+use super::entry::{Class, Entry, Kept};
 use super::explain::Occasion;
 use super::join::{Streams, least};
 use super::trace::{Certainty, Fault, Trace};

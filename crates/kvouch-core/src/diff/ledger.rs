@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::collect::Class;
+use super::entry::Class;
+use super::report::Reached;
 use super::{Cause, Finding};
 use crate::finding::Kind;
 use crate::lag::Arrivals;
 use crate::log::Bounds;
+use crate::offset::joined;
 use crate::{Offset, Timestamp};
 
 /// How many of a partition's missing ranges are remembered, so that a late copy is not taken for a duplicate.
@@ -22,16 +24,6 @@ pub struct Progress {
     pub(super) target: Vec<Offset>,
     /// Whether a copy has ever been found in another partition.
     pub(super) records_move: bool,
-}
-
-/// How far a comparison has got on one partition.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Reached {
-    pub end: Offset,
-    /// Whether the comparison has met offsets without a record.
-    pub uneven: bool,
-    /// On the source, the last record that is surely copied.
-    pub passed: Option<Offset>,
 }
 
 /// The progress on one partition of the source. Each list of ranges is sorted.
@@ -141,12 +133,7 @@ impl Ledger {
 
     pub fn tidy(&mut self) {
         for ranges in [&mut self.waiting, &mut self.copied_undecided, &mut self.given_up] {
-            ranges.sort_unstable_by_key(|range| range.start);
-            ranges.dedup_by(|next, kept| {
-                let touches = next.start <= kept.end;
-                kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-                touches
-            });
+            *ranges = joined(std::mem::take(ranges));
         }
         self.given_up.drain(..self.given_up.len().saturating_sub(MOST_GIVEN_UP));
     }

@@ -8,6 +8,7 @@ use super::{Cause, Finding, Log, Outcome, Progress, Side, Sides};
 use crate::alert::{self, Alert, AlertKind, Alerts, Complaint, Gate, Severity, Signal, Subject};
 use crate::checkpoint::{self, CheckpointError};
 use crate::finding::{Counts, Kind, Verdict, Weights};
+use crate::named_enum::named_enum;
 use crate::{Offset, Text, Timestamp, TopicId, words};
 
 /// The most findings that one comparison announces. The counts cover all findings.
@@ -17,24 +18,13 @@ const MOST_SHOWN: usize = 20;
 /// starts from the same place.
 const MOST_OPEN: usize = 100_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum MirrorStatus {
-    CaughtUp,
-    Copying,
-    Stalled,
-    Unknown,
-}
-
-impl MirrorStatus {
-    pub const ALL: [Self; 4] = [Self::CaughtUp, Self::Copying, Self::Stalled, Self::Unknown];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::CaughtUp => "caught_up",
-            Self::Copying => "copying",
-            Self::Stalled => "stalled",
-            Self::Unknown => "unknown",
-        }
+named_enum! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+    pub enum MirrorStatus {
+        CaughtUp => "caught_up",
+        Copying => "copying",
+        Stalled => "stalled",
+        Unknown => "unknown",
     }
 }
 
@@ -236,8 +226,7 @@ impl Mirror {
         for ((ledger, reached), log) in self.progress.source.iter_mut().zip(&outcome.reached.source).zip(&logs.source) {
             let (Some(reached), Ok(bounds)) = (reached, &log.bounds) else { continue };
             Arc::make_mut(ledger).turn_page(*reached);
-            page.waiting +=
-                ledger.owed(bounds.high_watermark).iter().map(|range| range.end.past(range.start)).sum::<u64>();
+            page.waiting += ledger.owed(bounds.high_watermark).iter().map(length).sum::<u64>();
         }
         for finding in outcome.findings.by_ref().filter(|finding| finding.cause != Some(Cause::Unreadable)) {
             open += usize::from(finding.is_open());

@@ -10,6 +10,7 @@ use super::{Log, Side};
 use crate::finding::Census;
 use crate::lag::Commit;
 use crate::log::{Bounds, Read};
+use crate::offset::length;
 use crate::{Offset, Text, Timestamp};
 
 pub(super) struct Part {
@@ -60,11 +61,11 @@ impl Part {
     }
 
     pub fn size(&self) -> u64 {
-        self.offsets.end.past(self.offsets.start)
+        length(&self.offsets)
     }
 
     pub fn gone_offsets(&self) -> u64 {
-        self.gone.iter().map(|range| range.end.past(range.start)).sum()
+        self.gone.iter().map(length).sum()
     }
 
     pub fn decided(&self) -> Range<Offset> {
@@ -87,7 +88,7 @@ impl Part {
     /// Ends the reading once this many open offsets are covered. Returns whether that leaves any out.
     pub fn stop_after(&mut self, mut offsets: u64) -> bool {
         for range in self.open() {
-            let size = range.end.past(range.start);
+            let size = length(&range);
             if size > offsets {
                 self.offsets.end = range.start.plus(offsets);
                 return true;
@@ -100,11 +101,7 @@ impl Part {
     /// The reads that cover `ranges`.
     pub fn reads(&self, partition: usize, ranges: Vec<Range<Offset>>) -> impl Iterator<Item = Read> + use<> {
         let stable = self.bounds.last_stable;
-        let halves = move |range: Range<Offset>| {
-            [(range.start..range.end.min(stable), false), (range.start.max(stable)..range.end, true)]
-        };
-        let reads = ranges.into_iter().flat_map(halves).filter(|(offsets, _)| !offsets.is_empty());
-        reads.map(move |(offsets, undecided)| Read { partition, offsets, undecided })
+        ranges.into_iter().flat_map(move |offsets| Read::covering(partition, offsets, stable))
     }
 
     /// Where a group would go on reading. On the source, one that has not committed has read nothing.

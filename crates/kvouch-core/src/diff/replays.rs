@@ -1,8 +1,6 @@
 //! Tells the replayed records that a mirror has brought to the target from those that were replayed straight into it.
 
-use serde::{Deserialize, Serialize};
-
-use super::collect::{Class, Entry};
+use super::entry::{Class, Entry, Replayed};
 use super::trace::{Fault, Trace};
 use super::{Side, Sides};
 use crate::spill::Sorter;
@@ -10,14 +8,6 @@ use crate::spill::Sorter;
 /// The most source records with one replay's headers that are treated as replayed. There can be many, since an
 /// application may copy the headers to its own output.
 const MOST_OF_ONE_ORIGIN: usize = 10_000;
-
-/// A record with a replay's headers. The records of one run and origin sort together, the source's first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Replayed {
-    pub replay: u64,
-    pub side: Side,
-    pub entry: Entry,
-}
 
 /// Passes replayed records on to the join. Returns how many were replayed straight into the target.
 pub(super) fn sort_out(

@@ -2,37 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Reached;
 use super::{Side, Sides};
 use crate::finding::{Census, Counts, Kind};
+use crate::named_enum::named_enum;
 use crate::spill::Queue;
 use crate::{Offset, OffsetRange, Timestamp, words};
 
-/// Stored by position: add new causes at the end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cause {
-    Stalled,
-    OpenTransaction,
-    CopiedUncommitted,
-    Aborted,
-    DeletedAtSource,
-    DeletedAtTarget,
-    Unreadable,
-    CopiedLate,
-}
-
-impl Cause {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Stalled => "stalled",
-            Self::OpenTransaction => "open_transaction",
-            Self::CopiedUncommitted => "copied_uncommitted",
-            Self::Aborted => "aborted",
-            Self::DeletedAtSource => "deleted_at_source",
-            Self::DeletedAtTarget => "deleted_at_target",
-            Self::Unreadable => "unreadable",
-            Self::CopiedLate => "copied_late",
-        }
+named_enum! {
+    /// Stored by position: add new causes at the end.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+    pub enum Cause {
+        Stalled => "stalled",
+        OpenTransaction => "open_transaction",
+        CopiedUncommitted => "copied_uncommitted",
+        Aborted => "aborted",
+        DeletedAtSource => "deleted_at_source",
+        DeletedAtTarget => "deleted_at_target",
+        Unreadable => "unreadable",
+        CopiedLate => "copied_late",
     }
 }
 
@@ -101,6 +88,16 @@ pub struct Position {
     pub commits: Sides<Option<Offset>>,
     /// The source's offset of the first record that the group would read on the target.
     pub resumes_at: Option<Offset>,
+}
+
+/// How far a comparison has got on one partition.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Reached {
+    pub end: Offset,
+    /// Whether the comparison has met offsets without a record.
+    pub uneven: bool,
+    /// On the source, the last record that is surely copied.
+    pub passed: Option<Offset>,
 }
 
 pub struct Outcome {

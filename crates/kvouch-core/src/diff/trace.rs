@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::collect::{Class, Entry, Filter};
+use super::entry::{Class, Entry, Filter};
 use super::order::Pair;
+use super::report::Reached;
 use super::{Side, Sides};
 use crate::log::Period;
 use crate::spill::{Sorter, Spill};

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::AgeSource;
+use crate::named_enum::named_enum;
 use crate::{Offset, Timestamp};
 
 const MOST_KNOTS: usize = 48;
@@ -27,6 +27,15 @@ struct Knot {
     /// The most by which a straight line from the previous point can misdate a record.
     slack: f32,
     looked_up: bool,
+}
+
+named_enum! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+    pub enum AgeSource {
+        Record => "record",
+        History => "history",
+        TimestampLookup => "timestamp_lookup",
+    }
 }
 
 /// When a record was written, as nearly as is known.

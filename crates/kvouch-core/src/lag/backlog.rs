@@ -1,5 +1,7 @@
 //! What waits on one partition, from one sample's offsets alone.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Commit, Head, PartitionSample};
 use crate::{Offset, Timestamp};
 
@@ -26,6 +28,18 @@ pub(super) struct Backlog {
     pub head_at: Option<Timestamp>,
     /// Whether an open transaction keeps the consumer from its next record. Unknown without the last stable offset.
     pub blocked: Option<bool>,
+}
+
+/// The last sample in which the offsets could be read.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Seen {
+    pub at: Timestamp,
+    pub commit: Option<Offset>,
+    pub position: Offset,
+    pub end: Offset,
+    pub readable_end: Offset,
+    pub waiting: u64,
+    pub head_at: Option<Timestamp>,
 }
 
 impl Reading {

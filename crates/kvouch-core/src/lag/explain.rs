@@ -2,7 +2,7 @@
 
 use super::forecast::{Limit, Strain};
 use super::group::{Judged, Topic};
-use super::judge::{Doubt, Judgement, Risk};
+use super::judgement::{Doubt, Judgement, Risk};
 use super::{Cause, PartitionReport, Status, TopicReport, Verdict};
 use crate::words::{self, count, counted, duration};
 

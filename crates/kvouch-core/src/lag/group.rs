@@ -1,7 +1,8 @@
 //! Judges all partitions of one group together, because a member divides its time among those that it owns.
 
 use super::backlog::Reading;
-use super::judge::{Case, Doubt, Judgement, Risk, Terms};
+use super::judge::Case;
+use super::judgement::{Doubt, Judgement, Risk, Terms};
 use super::progress::{Change, PartitionHistory};
 use super::sharing::{Queue, Sharing};
 use super::speed::{Basis, Rate, Step};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::judge::{Doubt, Judgement, Risk, Terms};
+use super::judgement::{Doubt, Judgement, Risk, Terms};
 use super::{Cause, Eta, PartitionSample, Status};
 use crate::alert::Severity;
 use crate::{Offset, Timestamp};

@@ -3,130 +3,16 @@
 use super::arrivals::Written;
 use super::backlog::Backlog;
 use super::forecast::{Forecast, Limit, Strain};
+use super::judgement::{Doubt, JUST_ARRIVED_SECONDS, Judgement, Risk, Terms};
 use super::progress::PartitionHistory;
 use super::sharing::Sharing;
 use super::speed::{Basis, Rate};
-use super::{AgeSource, Arrivals, Cause, Dues, Eta, Miss, Policy, Status};
+use super::{Arrivals, Cause, Dues, Eta, Status};
 use crate::Timestamp;
 use crate::alert::Severity;
 
 /// An alert resolves only once the urgency is below this, so that it does not flap around the threshold of 1.
 const CLEAR_BELOW: f64 = 0.85;
-/// By default a broker aborts a transaction within 15 minutes, so an older one is hanging.
-const LONGEST_TRANSACTION_SECONDS: f64 = 16.0 * 60.0;
-/// The longest that a partition may wait for its turn while its member works on others.
-const LONGEST_TURN_SECONDS: f64 = 3600.0;
-/// A record this young is no sign of a stuck partition, since many consumers commit no more often than this.
-const JUST_ARRIVED_SECONDS: f64 = 30.0;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Risk {
-    /// In time. `clear` is false near the threshold, where a firing alert must not resolve yet.
-    Fine {
-        clear: bool,
-    },
-    Unknown(Doubt),
-    /// At risk. `firm` means that this holds even at the best recent rate, and so is worth a page.
-    Real {
-        cause: Cause,
-        firm: bool,
-    },
-}
-
-/// Why a partition can't be judged. The reason in the report names the greatest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Doubt {
-    MayBeMarkers,
-    NeverCommitted,
-    RateUnknown,
-    AgeUnknown,
-    DeadlinesUnread,
-    NoDeadlineInRecord,
-    NoProgressYet,
-    OpenTransaction,
-    Hidden,
-    Unreadable,
-}
-
-impl Doubt {
-    pub fn may_be_nothing(self) -> bool {
-        matches!(self, Self::MayBeMarkers | Self::NeverCommitted)
-    }
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Judgement {
-    pub status: Status,
-    pub risk: Risk,
-    pub strain: Option<Strain>,
-    pub age: Option<(f64, AgeSource)>,
-    pub drain_eta: Eta,
-    pub budget_seconds: Option<f64>,
-    pub retention_eta_seconds: Option<f64>,
-    /// How long work has waited without progress, and after how long that counts as a stall.
-    pub idle_seconds: f64,
-    pub stall_seconds: f64,
-    /// How long the watermark has stood with records hidden behind it.
-    pub hidden_seconds: Option<f64>,
-    pub misses: Vec<Miss>,
-}
-
-impl Judgement {
-    pub fn plain(status: Status, risk: Risk) -> Self {
-        Self {
-            status,
-            risk,
-            strain: None,
-            age: None,
-            drain_eta: if matches!(risk, Risk::Fine { .. }) { Eta::Seconds(0.0) } else { Eta::Unknown },
-            budget_seconds: None,
-            retention_eta_seconds: None,
-            idle_seconds: 0.0,
-            stall_seconds: 0.0,
-            hidden_seconds: None,
-            misses: Vec::new(),
-        }
-    }
-}
-
-/// The time and the policy by which all partitions of one group and topic are judged.
-#[derive(Clone, Copy)]
-pub(super) struct Terms<'a> {
-    pub now: Timestamp,
-    pub policy: &'a Policy,
-    /// The time that a new record has until its deadline, or until retention deletes it.
-    pub budget_seconds: Option<f64>,
-    /// How long the group habitually pauses; 0 if it does not.
-    pub rhythm_seconds: f64,
-}
-
-impl Terms<'_> {
-    /// The length of the window in which speed is measured. It is short against the budget, so that a slowdown shows in
-    /// time, but spans several of the group's habitual pauses.
-    pub fn horizon_seconds(&self) -> f64 {
-        self.budget_seconds.map_or(600.0, |budget| (budget / 6.0).clamp(60.0, 1800.0)).max(6.0 * self.rhythm_seconds)
-    }
-
-    /// How long work may wait without progress before that is a stall. The default is extended for habitual pauses, an
-    /// open transaction or a busy member, but never so far that the deadline passes. An explicit `stall_after` is not
-    /// adjusted.
-    fn stall_seconds(&self, blocked: bool, awaits_turn: bool) -> f64 {
-        let (usual, rhythm) = (self.policy.patience(), self.rhythm_seconds);
-        if self.policy.stall_after.is_some() {
-            return usual;
-        }
-        let budget = self.budget_seconds.unwrap_or(f64::INFINITY);
-        // If the budget allows, a batch job may skip one run.
-        let for_rhythm = (budget / 3.0).clamp(1.25 * rhythm, 2.25 * rhythm).min(budget * self.policy.safety);
-        let for_cause = match (blocked, awaits_turn) {
-            (true, _) => LONGEST_TRANSACTION_SECONDS.min(budget / 3.0),
-            (false, true) => LONGEST_TURN_SECONDS.min(budget / 4.0),
-            (false, false) => 0.0,
-        };
-        // If a record has only minutes, the default wait would page after its deadline.
-        usual.min((budget / 2.0).max(JUST_ARRIVED_SECONDS)).max(for_rhythm).max(for_cause)
-    }
-}
 
 /// All that is needed to judge one partition with a backlog.
 pub(super) struct Case<'a> {

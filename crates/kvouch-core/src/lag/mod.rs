@@ -16,6 +16,7 @@ mod forecast;
 mod group;
 mod hidden;
 mod judge;
+mod judgement;
 mod meter;
 mod monitor;
 mod open_deadline;
@@ -31,11 +32,11 @@ mod speed;
 mod topic;
 mod vanishing;
 
-pub use arrivals::{Arrivals, Mark};
+pub use arrivals::{AgeSource, Arrivals, Mark};
 pub use dues::Dues;
-pub use monitor::{Findings, Monitor};
+pub use monitor::Monitor;
 pub use policy::{Policies, Policy, Rule};
-pub use report::{AgeSource, Cause, Eta, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};
+pub use report::{Cause, Eta, Findings, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};
 pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Retention, TopicSample,
 };

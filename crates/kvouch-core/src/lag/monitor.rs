@@ -6,12 +6,13 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::group::{Topic, judge_group};
-use super::judge::Terms;
+use super::judgement::Terms;
 use super::paging::{Pager, Rebalances};
-use super::roll_up::{blank, roll_up};
+use super::report::blank;
+use super::roll_up::roll_up;
 use super::topic::{TopicHistory, TopicLog, is_recreated};
 use super::vanishing::Vanished;
-use super::{Arrivals, GroupSample, Loss, PartitionSample, Policies, Presence, Status, TopicReport, TopicSample};
+use super::{Arrivals, Findings, GroupSample, PartitionSample, Policies, Presence, Status, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
 use crate::checkpoint::{self, CheckpointError, Part};
 use crate::{Text, Timestamp, TopicId};
@@ -22,14 +23,6 @@ const FORGET_LOG_SECONDS: f64 = 3600.0;
 const GROUP_KEY: &str = "group:";
 const LOG_KEY: &str = "log:";
 const CLUSTER_KEY: &str = "cluster";
-
-#[derive(Debug, Clone, Default)]
-pub struct Findings {
-    pub reports: Vec<TopicReport>,
-    /// The alerts that fired or resolved.
-    pub alerts: Vec<Alert>,
-    pub losses: Vec<Loss>,
-}
 
 /// The outage of something that can be unreadable as a whole: a cluster, or a group whose topics are not known.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

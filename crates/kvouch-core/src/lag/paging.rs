@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::group::Judged;
-use super::judge::Risk;
+use super::judgement::Risk;
 use super::topic::TopicHistory;
 use super::vanishing::Vanished;
 use super::{Findings, Loss, Status, TopicReport, Verdict, explain};

@@ -2,24 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::backlog::{Backlog, Reading};
+use super::backlog::{Backlog, Reading, Seen};
 use super::hidden::Frozen;
 use super::speed::{Speed, Step};
 use super::vanishing::{Advance, Vanished, Vanishing};
 use super::{Owner, PartitionSample};
 use crate::{Offset, OffsetRange, Timestamp};
-
-/// The last sample in which the offsets could be read.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Seen {
-    pub at: Timestamp,
-    pub commit: Option<Offset>,
-    pub position: Offset,
-    pub end: Offset,
-    pub readable_end: Offset,
-    pub waiting: u64,
-    pub head_at: Option<Timestamp>,
-}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct PartitionHistory {

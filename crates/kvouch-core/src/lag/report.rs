@@ -4,9 +4,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{GroupSample, GroupType, Owner, Presence};
+use super::{AgeSource, GroupSample, GroupType, Owner, Presence};
 use crate::alert::{Alert, AlertKind, Subject};
+use crate::named_enum::named_enum;
 use crate::{Offset, OffsetRange, Text, Timestamp, TopicId};
+
+/// What the monitor has found in one or more samples.
+#[derive(Debug, Clone, Default)]
+pub struct Findings {
+    pub reports: Vec<TopicReport>,
+    /// The alerts that fired or resolved.
+    pub alerts: Vec<Alert>,
+    pub losses: Vec<Loss>,
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TopicReport {
@@ -53,10 +63,7 @@ impl TopicReport {
     pub fn gone_stale(&self, why: &str) -> Self {
         let group =
             GroupSample::without_topics(self.observed_at, self.group_id.clone(), Presence::Unreadable(why.into()));
-        Self {
-            alerts: self.alerts.clone(),
-            ..super::roll_up::blank(&group, self.topic.clone(), Status::Unknown, why.into())
-        }
+        Self { alerts: self.alerts.clone(), ..blank(&group, self.topic.clone(), Status::Unknown, why.into()) }
     }
 
     /// Orders reports by verdict, then stalls first, then by the least time left, then by the longest backlog.
@@ -67,6 +74,42 @@ impl TopicReport {
             .then(time_left(self).total_cmp(&time_left(other)))
             .then(other.total_lag.cmp(&self.total_lag))
             .then_with(|| (&self.group_id, &self.topic).cmp(&(&other.group_id, &other.topic)))
+    }
+}
+
+/// A report that holds no figures, and claims nothing.
+pub(super) fn blank(group: &GroupSample, topic: Option<Text>, status: Status, reason: String) -> TopicReport {
+    TopicReport {
+        observed_at: group.at,
+        group_id: group.group_id.clone(),
+        group_type: group.group_type,
+        group_state: group.state.clone(),
+        members: group.members,
+        topic,
+        topic_id: None,
+        status,
+        verdict: Verdict::Unknown,
+        at_risk: None,
+        cause: None,
+        reason,
+        total_lag: None,
+        partial: true,
+        upper_bound: false,
+        expired: None,
+        hidden: 0,
+        consumed_per_second: None,
+        produced_per_second: None,
+        drain_eta: Eta::Unknown,
+        catch_up_eta: Eta::Unknown,
+        remaining_budget_seconds: None,
+        retention_eta_seconds: None,
+        oldest_unread_age_seconds: None,
+        age_source: None,
+        misses: Vec::new(),
+        records_missing_deadline: None,
+        records_without_deadline: None,
+        alerts: Vec::new(),
+        partitions: Vec::new(),
     }
 }
 
@@ -101,107 +144,54 @@ impl PartitionReport {
     }
 }
 
-/// Ordered so that a topic has the greatest status among its partitions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Status {
-    Unsubscribed,
-    CaughtUp,
-    NeverCommitted,
-    Waiting,
-    Draining,
-    Blocked,
-    Hidden,
-    NotFound,
-    Unknown,
-    Stalled,
-    Expired,
-    BeyondEnd,
-}
-
-impl Status {
-    pub const ALL: [Self; 12] = [
-        Self::Unsubscribed,
-        Self::CaughtUp,
-        Self::NeverCommitted,
-        Self::Waiting,
-        Self::Draining,
-        Self::Blocked,
-        Self::Hidden,
-        Self::NotFound,
-        Self::Unknown,
-        Self::Stalled,
-        Self::Expired,
-        Self::BeyondEnd,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Unsubscribed => "unsubscribed",
-            Self::CaughtUp => "caught_up",
-            Self::NeverCommitted => "never_committed",
-            Self::Waiting => "waiting",
-            Self::Draining => "draining",
-            Self::Blocked => "blocked",
-            Self::Hidden => "hidden",
-            Self::NotFound => "not_found",
-            Self::Unknown => "unknown",
-            Self::Stalled => "stalled",
-            Self::Expired => "expired",
-            Self::BeyondEnd => "beyond_end",
-        }
+named_enum! {
+    /// Ordered so that a topic has the greatest status among its partitions.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    pub enum Status {
+        Unsubscribed => "unsubscribed",
+        CaughtUp => "caught_up",
+        NeverCommitted => "never_committed",
+        Waiting => "waiting",
+        Draining => "draining",
+        Blocked => "blocked",
+        Hidden => "hidden",
+        NotFound => "not_found",
+        Unknown => "unknown",
+        Stalled => "stalled",
+        Expired => "expired",
+        BeyondEnd => "beyond_end",
     }
 }
 
-/// Ordered from best to worst: a proven violation outranks unknown.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Verdict {
-    Ok,
-    /// Work waits, and no deadline was given to judge it by.
-    NoDeadline,
-    Unknown,
-    AtRisk,
-    Violation,
-}
-
-impl Verdict {
-    pub const ALL: [Self; 5] = [Self::Ok, Self::NoDeadline, Self::Unknown, Self::AtRisk, Self::Violation];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::NoDeadline => "no_deadline",
-            Self::Unknown => "unknown",
-            Self::AtRisk => "at_risk",
-            Self::Violation => "violation",
-        }
+named_enum! {
+    /// Ordered from best to worst: a proven violation outranks unknown.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    pub enum Verdict {
+        Ok => "ok",
+        /// Work waits, and no deadline was given to judge it by.
+        NoDeadline => "no_deadline",
+        Unknown => "unknown",
+        AtRisk => "at_risk",
+        Violation => "violation",
     }
 }
 
-/// Why a backlog is at risk. A topic reports the greatest cause among its partitions, which explains the most.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Cause {
-    Retention,
-    TooSlow,
-    Overdue,
-    Hidden,
-    Blocked,
-    Stalled,
+named_enum! {
+    /// Why a backlog is at risk. A topic reports the greatest cause among its partitions, which explains the most.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    pub enum Cause {
+        Retention => "retention",
+        TooSlow => "too_slow",
+        Overdue => "overdue",
+        Hidden => "hidden",
+        Blocked => "blocked",
+        Stalled => "stalled",
+    }
 }
 
 impl Cause {
     pub(super) fn is_standstill(self) -> bool {
         matches!(self, Self::Hidden | Self::Blocked | Self::Stalled)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Retention => "retention",
-            Self::TooSlow => "too_slow",
-            Self::Overdue => "overdue",
-            Self::Hidden => "hidden",
-            Self::Blocked => "blocked",
-            Self::Stalled => "stalled",
-        }
     }
 }
 
@@ -226,23 +216,6 @@ impl Eta {
             (Self::Never, _) | (_, Self::Never) => Self::Never,
             (Self::Seconds(one), Self::Seconds(two)) => Self::Seconds(one.max(two)),
             _ => Self::Unknown,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum AgeSource {
-    Record,
-    History,
-    TimestampLookup,
-}
-
-impl AgeSource {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Record => "record",
-            Self::History => "history",
-            Self::TimestampLookup => "timestamp_lookup",
         }
     }
 }

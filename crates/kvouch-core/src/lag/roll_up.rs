@@ -1,47 +1,11 @@
 //! Sums a topic's partitions up into its report. A total with unknown parts says so.
 
 use super::group::{Judged, Topic};
-use super::judge::{Doubt, Risk};
+use super::judgement::{Doubt, Risk};
+use super::report::blank;
 use super::{Eta, GroupSample, Head, Miss, PartitionReport, PartitionSample, Status, TopicReport, Verdict, explain};
-use crate::Text;
 
 const MOST_MISSES: usize = 100;
-
-/// A report that holds no figures, and claims nothing.
-pub(super) fn blank(group: &GroupSample, topic: Option<Text>, status: Status, reason: String) -> TopicReport {
-    TopicReport {
-        observed_at: group.at,
-        group_id: group.group_id.clone(),
-        group_type: group.group_type,
-        group_state: group.state.clone(),
-        members: group.members,
-        topic,
-        topic_id: None,
-        status,
-        verdict: Verdict::Unknown,
-        at_risk: None,
-        cause: None,
-        reason,
-        total_lag: None,
-        partial: true,
-        upper_bound: false,
-        expired: None,
-        hidden: 0,
-        consumed_per_second: None,
-        produced_per_second: None,
-        drain_eta: Eta::Unknown,
-        catch_up_eta: Eta::Unknown,
-        remaining_budget_seconds: None,
-        retention_eta_seconds: None,
-        oldest_unread_age_seconds: None,
-        age_source: None,
-        misses: Vec::new(),
-        records_missing_deadline: None,
-        records_without_deadline: None,
-        alerts: Vec::new(),
-        partitions: Vec::new(),
-    }
-}
 
 pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judged]) -> TopicReport {
     let (sample, policy) = (topic.sample, topic.terms.policy);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Dues, Mark};
+use crate::named_enum::named_enum;
 use crate::{Offset, Text, Timestamp, TopicId};
 
 #[derive(Debug, Clone)]
@@ -52,27 +53,19 @@ impl Presence {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum GroupType {
-    Classic,
-    Consumer,
-    Streams,
-    Share,
+named_enum! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+    pub enum GroupType {
+        Classic => "classic",
+        Consumer => "consumer",
+        Streams => "streams",
+        Share => "share",
+    }
 }
 
 impl GroupType {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Classic => "classic",
-            Self::Consumer => "consumer",
-            Self::Streams => "streams",
-            Self::Share => "share",
-        }
-    }
-
     pub fn from_name(name: &str) -> Option<Self> {
-        let all = [Self::Classic, Self::Consumer, Self::Streams, Self::Share];
-        all.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name))
+        Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name))
     }
 }
 

@@ -3,8 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::backlog::Backlog;
-use super::progress::Seen;
+use super::backlog::{Backlog, Seen};
 use super::speed::Step;
 use crate::alert::AlertKind;
 use crate::{Offset, OffsetRange, Timestamp};

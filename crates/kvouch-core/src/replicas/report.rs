@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Transaction;
+use crate::named_enum::named_enum;
 use crate::{Offset, Text, Timestamp};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -82,94 +83,48 @@ impl Delay {
     pub(super) const NONE: Self = Self { seconds: 0.0, resolution_seconds: Some(0.0) };
 }
 
-/// Ordered by severity. A partition has the greatest status that applies.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Status {
-    Healthy,
-    OpenTransaction,
-    UnderReplicated,
-    AtMinIsr,
-    IsrFlapping,
-    FollowerSilent,
-    /// Records that no consumer could see yet were cut off, as in any failover under load.
-    TailTruncated,
-    WatermarkWentBack,
-    /// The last stable offset does not move, and we can't tell why, or its coordinator fails to end the transaction.
-    StuckTransaction,
-    Unknown,
-    Truncated,
-    HangingTransaction,
-    FrozenWatermark,
-    UnderMinIsr,
-    Offline,
+named_enum! {
+    /// Ordered by severity. A partition has the greatest status that applies.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    pub enum Status {
+        Healthy => "healthy",
+        OpenTransaction => "open_transaction",
+        UnderReplicated => "under_replicated",
+        AtMinIsr => "at_min_isr",
+        IsrFlapping => "isr_flapping",
+        FollowerSilent => "follower_silent",
+        /// Records that no consumer could see yet were cut off, as in any failover under load.
+        TailTruncated => "tail_truncated",
+        WatermarkWentBack => "watermark_went_back",
+        /// The last stable offset does not move, and we can't tell why, or its coordinator fails to end the
+        /// transaction.
+        StuckTransaction => "stuck_transaction",
+        Unknown => "unknown",
+        Truncated => "truncated",
+        HangingTransaction => "hanging_transaction",
+        FrozenWatermark => "frozen_watermark",
+        UnderMinIsr => "under_min_isr",
+        Offline => "offline",
+    }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Verdict {
-    Ok,
-    Warning,
-    Unknown,
-    Violation,
+named_enum! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    pub enum Verdict {
+        Ok => "ok",
+        Warning => "warning",
+        Unknown => "unknown",
+        Violation => "violation",
+    }
 }
 
 impl Status {
-    pub const ALL: [Self; 15] = [
-        Self::Healthy,
-        Self::OpenTransaction,
-        Self::UnderReplicated,
-        Self::AtMinIsr,
-        Self::IsrFlapping,
-        Self::FollowerSilent,
-        Self::TailTruncated,
-        Self::WatermarkWentBack,
-        Self::StuckTransaction,
-        Self::Unknown,
-        Self::Truncated,
-        Self::HangingTransaction,
-        Self::FrozenWatermark,
-        Self::UnderMinIsr,
-        Self::Offline,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Healthy => "healthy",
-            Self::OpenTransaction => "open_transaction",
-            Self::UnderReplicated => "under_replicated",
-            Self::AtMinIsr => "at_min_isr",
-            Self::IsrFlapping => "isr_flapping",
-            Self::FollowerSilent => "follower_silent",
-            Self::TailTruncated => "tail_truncated",
-            Self::WatermarkWentBack => "watermark_went_back",
-            Self::StuckTransaction => "stuck_transaction",
-            Self::Unknown => "unknown",
-            Self::Truncated => "truncated",
-            Self::HangingTransaction => "hanging_transaction",
-            Self::FrozenWatermark => "frozen_watermark",
-            Self::UnderMinIsr => "under_min_isr",
-            Self::Offline => "offline",
-        }
-    }
-
     pub(super) fn verdict(self) -> Verdict {
         match self {
             Self::Healthy => Verdict::Ok,
             _ if self <= Self::WatermarkWentBack => Verdict::Warning,
             _ if self <= Self::Unknown => Verdict::Unknown,
             _ => Verdict::Violation,
-        }
-    }
-}
-
-impl Verdict {
-    pub const ALL: [Self; 4] = [Self::Ok, Self::Warning, Self::Unknown, Self::Violation];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Warning => "warning",
-            Self::Unknown => "unknown",
-            Self::Violation => "violation",
         }
     }
 }

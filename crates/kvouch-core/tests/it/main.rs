@@ -1,12 +1,22 @@
 //! The rules, played through timelines.
 
-mod audits;
-mod copies;
-mod forecasts;
+mod audit;
+mod diff;
+mod disk;
+mod lag;
 mod limits;
-mod memory;
-mod pipeline;
-mod properties;
 mod recoveries;
-mod steps;
-mod visibility;
+mod replicas;
+
+use proptest::test_runner::{Config, RngSeed};
+
+mod copies {
+    pub mod logs {
+        pub use crate::disk::MemoryDisk as Memory;
+    }
+}
+
+/// Property tests draw the same cases on every run.
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::HOUR_MILLIS;
+use super::settings::HOUR_MILLIS;
 use crate::audit::Evidence;
 use crate::audit::evidence::Dossier;
 use crate::audit::receipt::Receipt;
@@ -70,9 +70,7 @@ impl Inbox {
     }
 
     pub(super) fn members(&self, group: &str) -> impl Iterator<Item = &Session> {
-        self.sessions()
-            .iter()
-            .filter(move |one| one.role == Role::Consumer && !one.is_foreign && *one.group_id == *group)
+        self.sessions().iter().filter(move |one| one.is_member_of(group))
     }
 
     pub(super) fn has_claims_of(&self, group: &str) -> bool {

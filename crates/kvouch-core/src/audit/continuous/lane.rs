@@ -6,16 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::course::Course;
 use super::inbox::MEMORY_MILLIS;
-use super::round::{Job, Round};
-use super::settling::Settling;
-use super::windows::{STRAY_WINDOW, Tally};
-use super::{HOUR_MILLIS, News, Partition};
+use super::round::Job;
+use super::round_result::{News, Sheet, count_as_they_stand};
+use super::settings::HOUR_MILLIS;
+use super::settling::{Context, Settling};
+use super::windows::{STRAY_WINDOW, Tallies, Tally};
 use crate::Timestamp;
 use crate::alert::{AlertKind, Alerts, Complaint, Severity, Subject};
-use crate::audit::delivery::Crew;
 use crate::audit::findings::Findings;
-use crate::audit::session::{Hole, Session};
-use crate::audit::stretch::Stretch;
 use crate::audit::{Finding, Report, Roster};
 use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::spill::Spill;
@@ -25,54 +23,6 @@ const MOST_TOLD: usize = 1000;
 const MOST_SHOWN: usize = 20;
 /// The most offset runs, over all partitions, that are kept so that a late receipt can correct their finding.
 const MOST_OPEN: usize = 10_000;
-
-pub(super) struct Context<'a> {
-    pub round: &'a Round,
-    pub partitions: &'a BTreeMap<usize, Partition>,
-    pub sessions: &'a [Session],
-    /// The gaps in the producers' receipts.
-    pub holes: &'a [Hole],
-    /// The group that is judged. None for the producers.
-    pub crew: Option<Crew<'a>>,
-}
-
-/// One client's figures by window start: what a round has settled, and all that is still open after it.
-#[derive(Default)]
-pub(super) struct Tallies {
-    pub settled: BTreeMap<i64, Tally>,
-    pub open: BTreeMap<i64, Tally>,
-}
-
-/// What one round finds for one client.
-pub(super) struct Sheet {
-    pub settled: BTreeMap<i64, Tally>,
-    pub open: BTreeMap<i64, Tally>,
-    pub report: Report,
-    /// The findings that no later receipt can change.
-    pub lasting: Findings,
-    /// The findings that a receipt may still correct: those not yet announced, and all of them.
-    pub new: Findings,
-    pub standing: Findings,
-    pub unread: u64,
-}
-
-impl Sheet {
-    pub fn give_up(&mut self, stretches: impl Iterator<Item = Stretch>) {
-        count_as_they_stand(stretches, true, &mut self.settled);
-    }
-}
-
-/// Counts runs that can't be judged by their last finding. If they never will be (`for_good`), pending becomes unknown.
-fn count_as_they_stand(stretches: impl Iterator<Item = Stretch>, for_good: bool, tallies: &mut BTreeMap<i64, Tally>) {
-    for Stretch { memory, window, records, .. } in stretches.filter(|one| one.memory.is_owed) {
-        let tally = tallies.entry(window.unwrap_or(STRAY_WINDOW)).or_default();
-        *match memory.since.map_or(Some(Kind::Pending), |_| memory.kind) {
-            Some(Kind::Pending) if for_good => &mut tally.counts[Kind::Unknown],
-            Some(kind) => &mut tally.counts[kind],
-            None => &mut tally.unclaimed,
-        } += records;
-    }
-}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Lane {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::settings::LOG;
+use super::state::{Ledger, group_of, subject};
 use super::windows::{Content, Row, STRAY_WINDOW, Tally};
-use super::{LOG, Ledger, group_of, subject};
 use crate::alert::Alert;
 use crate::audit::{Finding, ReceiptCounts};
 use crate::checkpoint::{self, CheckpointError};

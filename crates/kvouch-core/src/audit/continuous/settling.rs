@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::course::Course;
-use super::lane::{Context, Sheet};
-use super::round::Job;
+use super::log_progress::Partition;
+use super::round::{Job, Round};
+use super::round_result::Sheet;
+use super::settings::{HOUR_MILLIS, PATIENCE_MILLIS};
 use super::windows::STRAY_WINDOW;
-use super::{HOUR_MILLIS, PATIENCE_MILLIS, Partition};
 use crate::Offset;
 use crate::audit::claims::{Joined, MOST_COVERS};
 use crate::audit::delivery::{Crew, Delivery};
 use crate::audit::evidence::{Claim, Dossier};
 use crate::audit::production::Production;
+use crate::audit::session::{Hole, Session};
 use crate::audit::stretch::{Standing, Stretch};
 use crate::audit::{Cause, Finding};
 use crate::finding::Kind;
@@ -23,6 +25,17 @@ use crate::offset::meets;
 const CORRECTION_MILLIS: i64 = 24 * HOUR_MILLIS;
 /// How long a late receipt is awaited for records without a finding, such as those of a producer without receipts.
 const UNCLAIMED_MILLIS: i64 = 600_000;
+
+/// What all partitions of one client are judged with in a round.
+pub(super) struct Context<'a> {
+    pub round: &'a Round,
+    pub partitions: &'a BTreeMap<usize, Partition>,
+    pub sessions: &'a [Session],
+    /// The gaps in the producers' receipts.
+    pub holes: &'a [Hole],
+    /// The group that is judged. None for the producers.
+    pub crew: Option<Crew<'a>>,
+}
 
 pub(super) struct Settling<'a> {
     pub context: &'a Context<'a>,

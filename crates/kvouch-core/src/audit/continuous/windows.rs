@@ -5,14 +5,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::HOUR_MILLIS;
-use super::lane::Tallies;
-use super::round::WINDOW_MILLIS;
+use super::settings::HOUR_MILLIS;
 use crate::audit::{Latency, Terms};
 use crate::checkpoint::{self, CheckpointError};
 use crate::finding::Counts;
 use crate::{Text, Timestamp};
 
+pub(super) const WINDOW_MILLIS: i64 = 15_000;
 /// The one window of all records whose timestamps are too old, too far ahead, or missing.
 pub(super) const STRAY_WINDOW: i64 = 0;
 /// Windows older than this are merged into wide ones to save space, a few hours of them in each round.
@@ -51,6 +50,13 @@ impl Tally {
         self.add(more);
         self
     }
+}
+
+/// One client's figures by window start: what a round has settled, and all that is still open after it.
+#[derive(Default)]
+pub(super) struct Tallies {
+    pub settled: BTreeMap<i64, Tally>,
+    pub open: BTreeMap<i64, Tally>,
 }
 
 /// One client's stored figures for one window. Empty bytes mean that the row is to be deleted.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Comparison;
 use crate::diff::explain::Findings;
-use crate::diff::ledger::Reached;
 use crate::diff::part::Part;
+use crate::diff::report::Reached;
 use crate::diff::trace::Trace;
 use crate::diff::{Cause, Outcome, Position, Side, Sides};
 use crate::finding::{Census, Kind};

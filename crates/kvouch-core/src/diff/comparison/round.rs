@@ -1,12 +1,12 @@
 //! Ends a round: joins what was collected, and decides whether that was enough.
 
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::Comparison;
-use crate::diff::collect::Kept;
+use crate::diff::entry::Kept;
 use crate::diff::explain::{Explainer, Findings, Occasion, horizons};
 use crate::diff::join::join;
 use crate::diff::last_values::join_by_key;
@@ -41,11 +41,11 @@ impl Comparison {
             |side| self.parts[side].iter().filter(|_| self.terms.cut_over).map(|part| part.position(side)).collect();
         let mut trace = Trace::new(&self.spill, self.parts.source.len(), self.terms.period, Sides::from_fn(commits));
         trace.replayed = sort_out(
-            locked(&self.replays).sorted(),
-            Sides { source: &mut locked(&self.sinks.source), target: &mut locked(&self.sinks.target) },
+            self.replays.lock().sorted(),
+            Sides { source: &mut self.sinks.source.lock(), target: &mut self.sinks.target.lock() },
             &mut trace,
         );
-        let streams = Sides::from_fn(|side| locked(&self.sinks[side]).sorted().peekable());
+        let streams = Sides::from_fn(|side| self.sinks[side].lock().sorted().peekable());
         self.check_rereads();
         if self.fails_anew || self.infer_compaction() {
             self.leave_out_failed(false);
@@ -136,10 +136,6 @@ impl Comparison {
             changed.into_iter().for_each(|index| self.fail(side, index, "the log changed while it was read".into()));
         }
     }
-}
-
-fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// By source partition: the offsets that displaced records have crossed.

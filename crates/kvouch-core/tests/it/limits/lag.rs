@@ -6,7 +6,7 @@ use kvouch_core::Offset;
 use kvouch_core::lag::{Dues, PartitionSample, Policy, TopicReport};
 use kvouch_testbed::capped;
 
-use crate::pipeline::{Watch, at, group, partition, within};
+use crate::lag::simulation::{Watch, at, group, partition, within};
 
 /// The report on a backlog of 1,000 records that is consumed at one a second.
 fn judged(dues: Dues) -> TopicReport {
@@ -24,7 +24,7 @@ fn the_history_of_a_group_does_not_grow() {
             // The group works in bursts with pauses, since those are what fills its history.
             let committed = 1_000_000 + sample / 100 * 400 + (sample % 100).min(40) * 10;
             watch.observe(&group(sample * 600, vec![partition(0, committed, 1_100_000 + sample * 4)]));
-            sizes.push(watch.monitor.part(Some("billing")).1.len());
+            sizes.push(watch.monitor.checkpoint("group:billing").unwrap().len());
         }
         let [early, late] = [&sizes[..1000], &sizes[1000..]].map(|sizes| *sizes.iter().max().unwrap());
         assert!(late <= early + 16, "from {early} to {late} bytes, which is more than larger numbers take");

@@ -1,7 +1,7 @@
 //! The rules at the limits of `docs/limits.md`, each in a process whose memory and processor time are capped.
 
-mod audits;
-mod copies;
+mod audit;
+mod continuous_audit;
+mod diff;
 mod lag;
 mod recoveries;
-mod rounds;

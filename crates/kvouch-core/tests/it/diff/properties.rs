@@ -6,7 +6,6 @@ use kvouch_core::diff::{Sides, Terms};
 use kvouch_core::finding::Kind;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::logs::{Event, Partition, Topics, compare, named, terms};
 
@@ -130,7 +129,7 @@ fn longest_rise(offsets: &[u64]) -> usize {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(1500))]
 
     #[test]
     fn every_fault_is_found_and_no_other(

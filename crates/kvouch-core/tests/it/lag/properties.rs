@@ -6,9 +6,9 @@ use kvouch_core::Offset;
 use kvouch_core::alert::AlertState;
 use kvouch_core::lag::{Commit, GroupSample, Head, PartitionSample, Presence, Verdict};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::Config;
 
-use crate::pipeline::{Pipeline, Watch, at, group, owner, within};
+use super::simulation::{Pipeline, Watch, at, group, owner, within};
 
 const BLANKS: [fn(&mut GroupSample, usize); 10] = [
     |sample, index| sample.topics[0].partitions[index].commit = Commit::Unknown,
@@ -66,7 +66,7 @@ fn wild_partition() -> impl Strategy<Value = PartitionSample> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(7), failure_persistence: None, max_shrink_iters: 0, ..Config::default() })]
+    #![proptest_config(Config { max_shrink_iters: 0, ..crate::seeded(24) })]
 
     #[test]
     fn making_any_input_unknown_never_turns_at_risk_into_fine(samples in pipelines().prop_map(Quiet)) {
@@ -103,7 +103,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(300))]
 
     #[test]
     fn whatever_a_broker_says_figures_are_finite_and_alerts_alternate(

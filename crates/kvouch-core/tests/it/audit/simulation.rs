@@ -7,7 +7,6 @@ use kvouch_core::audit::Finding;
 use kvouch_core::audit::receipt::{GOODBYE, PRODUCER, REPORT};
 use kvouch_core::finding::Kind;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::world::{STEP_MILLIS, Step, World, audit, delivered};
 
@@ -29,7 +28,7 @@ pub fn step() -> impl Strategy<Value = Step> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(2000))]
 
     #[test]
     fn deliveries_agree_with_the_reference(steps in prop::collection::vec(step(), 1..50), seed: u64) {

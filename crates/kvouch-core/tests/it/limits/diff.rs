@@ -5,17 +5,18 @@ use std::sync::Arc;
 use kvouch_core::alert::Subject;
 use kvouch_core::diff::{Finding, Mirror, Side, Sides};
 use kvouch_core::finding::{Kind, Weights};
-use kvouch_core::spill::{Disk, Spill};
+use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, OffsetRange};
 use kvouch_testbed::capped;
 
-use crate::copies::continuous::Followed;
-use crate::copies::logs::{Event, Memory, Partition, brief, compare, event, look, named, terms};
+use crate::diff::continuous::Followed;
+use crate::diff::logs::{Event, Partition, brief, compare, event, look, named, terms};
+use crate::disk::MemoryDisk;
 
 #[test]
 fn a_sort_goes_to_disk_at_262_144_records() {
     capped(32, || {
-        let disk = Arc::new(Memory::default());
+        let disk = Arc::new(MemoryDisk::default());
         let mut sorter = Spill::new(disk.clone()).sorter();
         (1..262_144u32).for_each(|item| sorter.push(item));
         assert_eq!(disk.append(&[]).unwrap(), 0);
@@ -50,7 +51,7 @@ fn a_mirror_stands_still_while_more_than_100_000_stretches_wait() {
         for (waiting, told, verified, why) in timeline {
             let mut outcome = compare(topics, terms, Some(mirror.prepare(terms.now, Sides::default(), &logs)));
             let missing = outcome.findings.next().unwrap();
-            outcome.findings = Spill::new(Arc::new(Memory::default())).queue();
+            outcome.findings = Spill::new(Arc::new(MemoryDisk::default())).queue();
             outcome.findings.push(missing);
             for offset in (0..waiting).map(|index| Offset::new(10 + 2 * index)) {
                 let range = OffsetRange { partition: 0, from: offset, to: offset };

@@ -1,15 +1,15 @@
 //! Logs in memory, and a driver that reads them as the engine reads Kafka.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
 
 use kvouch_core::diff::*;
 use kvouch_core::finding::Census;
 use kvouch_core::lag::Commit;
 use kvouch_core::log::{Bounds, Period, Read};
-use kvouch_core::spill::{Disk, Spill};
 use kvouch_core::{Offset, Timestamp};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use crate::disk::small_spill;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Event {
@@ -68,22 +68,6 @@ impl Partition {
 
 pub type Topics = Sides<Vec<Partition>>;
 
-#[derive(Default)]
-pub struct Memory(Mutex<Vec<u8>>);
-
-impl Disk for Memory {
-    fn append(&self, bytes: &[u8]) -> std::io::Result<u64> {
-        let mut all = self.0.lock().unwrap();
-        all.extend(bytes);
-        Ok((all.len() - bytes.len()) as u64)
-    }
-
-    fn read(&self, position: u64, into: &mut [u8]) -> std::io::Result<()> {
-        into.copy_from_slice(&self.0.lock().unwrap()[position as usize..][..into.len()]);
-        Ok(())
-    }
-}
-
 pub fn terms(second: i64) -> Terms {
     let now = Timestamp::from_millis(second * 1000);
     Terms {
@@ -118,7 +102,7 @@ pub fn look(topics: &Topics, terms: &Terms) -> Sides<Vec<Log>> {
 
 /// Runs a comparison with so little memory that nearly everything spills, and with each read cut in two.
 pub fn compare(topics: &Topics, terms: Terms, earlier: Option<&Progress>) -> Outcome {
-    let spill = Spill::with_room_for(32, Arc::new(Memory::default()));
+    let spill = small_spill();
     let mut comparison = Comparison::new(terms, look(topics, &terms), earlier, spill);
     let halves = |reads: Sides<Vec<Read>>| {
         Side::BOTH.into_iter().flat_map(move |side| {

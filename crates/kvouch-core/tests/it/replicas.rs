@@ -8,7 +8,7 @@ use kvouch_core::replicas::{
     Findings, LogReport, LogSample, Monitor, ReplicaSample, TopicSample, Transaction, TransactionState, Verdict,
 };
 
-use crate::pipeline::{Watch, at, group, partition, second_of, within};
+use crate::lag::simulation::{Watch, at, group, partition, second_of, within};
 
 /// Broker 1 leads. `ends` are the brokers' log ends, and the first `in_sync` of them are in sync.
 fn log(watermark: u64, ends: [u64; 3], in_sync: usize) -> LogSample {

@@ -9,9 +9,9 @@ use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
 use kvouch_testbed::capped;
 
-use super::audits::{log, receipt, writer};
-use crate::audits::continuous::Live;
-use crate::copies::logs::Memory;
+use super::audit::{log, receipt, writer};
+use crate::audit::continuous::Live;
+use crate::disk::MemoryDisk;
 
 const HOUR: i64 = 3_600_000;
 
@@ -30,7 +30,7 @@ fn round(ledger: &mut Ledger, second: i64, end: u64, records: u64) -> (u64, bool
         round.add_traced(0, tracers, Census::default(), None);
         offsets += read.offsets.end.past(read.offsets.start);
     }
-    (offsets, ledger.settle(round, &rules, &Spill::new(Arc::new(Memory::default()))).has_more)
+    (offsets, ledger.settle(round, &rules, &Spill::new(Arc::new(MemoryDisk::default()))).has_more)
 }
 
 fn problem(ledger: &Ledger) -> String {

@@ -3,7 +3,6 @@
 use kvouch_core::audit::bucket_of;
 use kvouch_core::audit::receipt::{Receipt, Topic};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
 use super::client::{Seen, receipt};
@@ -74,7 +73,7 @@ fn whole_receipts_are_read_as_what_led_to_them() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(2000))]
 
     #[test]
     fn a_damaged_receipt_is_garbage_or_evidence_and_never_a_panic(

@@ -1,17 +1,15 @@
 //! A log with its clients, which remembers what really happened.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, HELLO, PRODUCER, REPORT, Receipt, VERSION};
 use kvouch_core::audit::*;
 use kvouch_core::finding::Census;
 use kvouch_core::log::{Bounds, Period};
-use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
 
 use super::client::{Seen, receipt};
-use crate::copies::logs::Memory;
+use crate::disk::small_spill;
 
 pub const STEP_MILLIS: i64 = 4000;
 
@@ -220,7 +218,6 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
             None,
         );
     }
-    let (report, findings) =
-        audit.judge(std::iter::empty(), &Spill::with_room_for(32, Arc::new(Memory::default()))).unwrap();
+    let (report, findings) = audit.judge(std::iter::empty(), &small_spill()).unwrap();
     (report, findings.collect())
 }

@@ -1,21 +1,18 @@
 //! A continuous audit, which is stored and restored after each round, compared with a single audit of the whole log.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use kvouch_core::audit::continuous::{Groups, Ledger, News, Overview, Row, Rules, WindowReport};
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, PRODUCER, REPORT, Receipt};
 use kvouch_core::audit::{Group, GroupCommit, Log, Standing};
 use kvouch_core::finding::{Census, Kind, Verdict, Weights};
 use kvouch_core::log::Bounds;
-use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Text, Timestamp};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::simulation::step;
 use super::world::{Session, World, audit, delivered};
-use crate::copies::logs::Memory;
+use crate::disk::small_spill;
 
 const HOUR: i64 = 3_600_000;
 
@@ -84,7 +81,7 @@ impl Server {
             }
             round.add_traced(0, tracers, census, None);
         }
-        let news = ledger.settle(round, &rules, &Spill::with_room_for(32, Arc::new(Memory::default())));
+        let news = ledger.settle(round, &rules, &small_spill());
         let needed = news.page.needs().into_iter().flat_map(|starts| self.stored(starts)).collect();
         for Row { start_millis, lane, bytes } in news.page.apply(needed).unwrap() {
             match bytes.is_empty() {
@@ -112,7 +109,7 @@ impl Server {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(600))]
 
     /// Some rounds are left out, and receipts come up to a minute and a half late.
     #[test]

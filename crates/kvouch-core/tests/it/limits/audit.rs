@@ -10,7 +10,7 @@ use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
 use kvouch_testbed::capped;
 
-use crate::copies::logs::Memory;
+use crate::disk::MemoryDisk;
 
 /// A producer's receipt with `runs` runs of `length` offsets each.
 pub fn receipt(session: u128, runs: usize, length: u64) -> Receipt {
@@ -46,7 +46,7 @@ fn failure(evidence: Evidence, stretches: u64) -> String {
     (0..stretches)
         .for_each(|offset| tracer.add(Offset::new(offset), 0, writer(offset), Standing::Committed, None, None));
     audit.add_traced(0, tracer, Census::default(), None);
-    audit.judge(std::iter::empty(), &Spill::new(Arc::new(Memory::default()))).err().unwrap().to_string()
+    audit.judge(std::iter::empty(), &Spill::new(Arc::new(MemoryDisk::default()))).err().unwrap().to_string()
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use kvouch_core::alert::AlertState;
 use kvouch_core::lag::Cause;
 
-use crate::pipeline::{Pipeline, Watch, within};
+use super::simulation::{Pipeline, Watch, within};
 
 const HOUR: u64 = 3600;
 const ONSET: u64 = 5000;
@@ -28,7 +28,7 @@ fn pages_in_time(mut pipeline: Pipeline, sla: &str) -> Watch {
         pipeline.reads_records = reads_records;
         let mut run = pipeline.run();
         let breach = run.breach(HOUR).expect("the situation is meant to miss the deadline");
-        run.samples.retain(|sample| sample.at <= crate::pipeline::at(breach));
+        run.samples.retain(|sample| sample.at <= super::simulation::at(breach));
         let watch = run.watch(within(sla));
         let [(fired, AlertState::Firing)] = watch.pages()[..] else { panic!("{reads_records}: {:#?}", watch.alerts) };
         assert!(
@@ -141,7 +141,7 @@ fn retention_is_a_second_deadline() {
     // By now the records that retention will reach first are waiting, so the forecast can be held against the truth.
     let (run, mut watch) = (slow().run(), Watch::new(within("1 month")));
     let report = run.samples.iter().take(650).map(|sample| watch.observe(sample)).last().unwrap();
-    let truth = crate::pipeline::at(run.breach(HOUR).unwrap()).seconds_since(report.observed_at);
+    let truth = super::simulation::at(run.breach(HOUR).unwrap()).seconds_since(report.observed_at);
     assert_eq!(report.cause, Some(Cause::Retention));
     assert!(
         (report.retention_eta_seconds.unwrap() / truth - 1.0).abs() < 0.05,

@@ -1,9 +1,8 @@
 //! A monitor that is stopped, and restored from its checkpoints.
 
-use kvouch_core::checkpoint::VERSION;
 use kvouch_core::lag::{GroupSample, Head, Monitor, PartitionSample, Presence};
 
-use crate::pipeline::{Pipeline, Watch, at, group, partition, within};
+use super::simulation::{Pipeline, Watch, at, group, within};
 
 fn eventful() -> Pipeline {
     let capacity = Box::new(|now, _| [100, 0, 0, 5, 5, 5, 300, 100][now as usize / 600]);
@@ -15,7 +14,9 @@ fn restarting_before_every_sample_changes_nothing() {
     let (run, mut restarted) = (eventful().run(), Watch::new(within("1h")));
     for sample in &run.samples {
         let before = std::mem::take(&mut restarted.monitor);
-        before.parts().for_each(|(key, bytes)| restarted.monitor.restore(&key, &bytes).unwrap());
+        before
+            .checkpoint_keys()
+            .for_each(|key| restarted.monitor.restore(&key, &before.checkpoint(&key).unwrap()).unwrap());
         restarted.observe(sample);
     }
     assert_eq!(restarted.pages().len(), 2);
@@ -42,12 +43,12 @@ fn a_stored_checkpoint_still_opens() {
     let mut watch = Watch::new(within("1h"));
     if std::env::var_os("KVOUCH_UPDATE_DOCS").is_some() && !std::fs::exists(&path).unwrap() {
         before.iter().for_each(|sample| drop(watch.observe(sample)));
-        std::fs::write(&path, watch.monitor.part(Some("billing")).1).unwrap();
+        std::fs::write(&path, watch.monitor.checkpoint("group:billing").unwrap()).unwrap();
     }
     let stored = std::fs::read(&path).unwrap();
     (watch.monitor, watch.alerts) = (Monitor::default(), Vec::new());
     watch.monitor.restore("group:billing", &stored).unwrap();
-    assert_eq!(watch.monitor.part(Some("billing")).1, stored);
+    assert_eq!(watch.monitor.checkpoint("group:billing").unwrap(), stored);
     let report = watch.observe(&after[0]);
     assert_eq!((report.at_risk, report.alerts[0].state.name(), watch.alerts.len()), (Some(true), "firing", 0));
 }

@@ -8,7 +8,7 @@ use kvouch_core::alert::{AlertKind, AlertState, Outcome, Severity};
 use kvouch_core::lag::Status::{CaughtUp, Draining, NeverCommitted, Stalled, Waiting};
 use kvouch_core::lag::{Commit, Dues, Eta, GroupSample, Head, PartitionSample, Policy, Presence, Verdict};
 
-use crate::pipeline::{Watch, at, group, owner, partition, second_of, within};
+use super::simulation::{Watch, at, group, owner, partition, second_of, within};
 
 /// A partition whose first waiting record was written at second 0.
 fn read(committed: u64, end: u64) -> PartitionSample {

@@ -4,7 +4,6 @@ use kvouch_core::alert::{AlertState, Subject};
 use kvouch_core::diff::{Mirror, News, Sides, Terms};
 use kvouch_core::finding::Weights;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::logs::{Event, Partition, Topics, brief, compare, event, look, named, terms};
 use super::replays::replayed;
@@ -153,7 +152,7 @@ fn a_record_that_is_sent_again_does_not_alter_the_next_of_its_id() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(300))]
 
     /// The reference is one comparison at the end.
     #[test]

@@ -1,0 +1,71 @@
+//! An alert as its receivers get it: what it is about, and what is wrong.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AlertKind, AlertState, Severity};
+use crate::{OffsetRange, Text, Timestamp};
+
+const MOST_RANGES: usize = 100;
+
+/// What an alert is about. With neither a group nor a topic, it is about the whole cluster.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Subject {
+    pub group_id: Option<Text>,
+    pub topic: Option<Text>,
+}
+
+impl Subject {
+    /// An id for an alert or event of this subject. It is the same in every process and release, so that receivers can
+    /// drop repeats.
+    pub fn id(&self, cluster: &str, what: &str, at: Timestamp) -> String {
+        let parts = [Some(cluster), Some(what), self.group_id.as_deref(), self.topic.as_deref()];
+        let text: String =
+            parts.iter().map(|part| part.map_or("-".into(), |part| format!("{}:{part}", part.len()))).collect();
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(format!("{text}@{}", at.millis()).as_bytes()))
+    }
+}
+
+/// What an alert says is wrong, and how severe that is.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Complaint {
+    pub severity: Severity,
+    pub reason: String,
+    /// Set where exactly one partition is at fault.
+    pub partition: Option<i32>,
+    pub ranges: Vec<OffsetRange>,
+}
+
+impl Complaint {
+    pub fn new(severity: Severity, reason: String, partitions: &[i32]) -> Self {
+        let partition = if let [only] = partitions { Some(*only) } else { None };
+        Self { severity, reason, partition, ranges: Vec::new() }
+    }
+
+    pub fn with_ranges(self, ranges: impl Iterator<Item = OffsetRange>) -> Self {
+        let mut ranges: Vec<OffsetRange> = ranges.take(MOST_RANGES).collect();
+        ranges.shrink_to_fit();
+        Self { ranges, ..self }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub kind: AlertKind,
+    pub subject: Subject,
+    pub state: AlertState,
+    /// When the alert's condition was last evaluated.
+    pub at: Timestamp,
+    /// When the alert fired or, until it has, when it went pending.
+    pub since: Timestamp,
+    /// Shared, since each sweep reports every open alert anew.
+    pub complaint: Arc<Complaint>,
+}
+
+impl Alert {
+    /// The id is the same when the alert fires and when it resolves, so that a receiver can match the two.
+    pub fn id(&self, cluster: &str) -> String {
+        self.subject.id(cluster, &format!("{} {}", self.kind.name(), self.complaint.severity.name()), self.since)
+    }
+}

@@ -1,0 +1,33 @@
+//! What the engine tells a comparison of its settings and the logs.
+
+use crate::lag::Commit;
+use crate::log::{Bounds, Period};
+use crate::{Offset, Text, Timestamp};
+
+/// One partition of either side. The target's bounds must be read before the source's, so that all that the target
+/// holds is in the source.
+#[derive(Debug, Clone)]
+pub struct Log {
+    pub bounds: Result<Bounds, Text>,
+    /// The timestamp of the partition's first record.
+    pub first_at: Option<Timestamp>,
+    /// The offset at which reading starts, since earlier records are too old for the period.
+    pub read_from: Offset,
+    /// The commit of the group that is to move from the source to the target.
+    pub commit: Commit,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Terms {
+    /// A time just before the target's bounds were read.
+    pub now: Timestamp,
+    /// How long a record may wait for its copy before it counts as missing.
+    pub grace_seconds: f64,
+    pub period: Period,
+    /// Whether only each key's last value counts, as on a compacted topic. If none, compacted offsets in a log decide.
+    pub by_key: Option<bool>,
+    /// Whether the target is known to set its own timestamps, as with `LogAppendTime`.
+    pub restamps: bool,
+    /// Whether to check what a group would skip or read again if it moved to the target.
+    pub cut_over: bool,
+}
