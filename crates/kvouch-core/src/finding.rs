@@ -113,7 +113,7 @@ impl IndexMut<Kind> for Counts {
 
 /// What a scan found at the offsets that it read. Not every offset holds a record that a consumer gets.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Census {
+pub struct OffsetCounts {
     pub records: u64,
     pub aborted: u64,
     pub markers: u64,
@@ -121,7 +121,7 @@ pub struct Census {
     pub holes: u64,
 }
 
-impl Census {
+impl OffsetCounts {
     pub fn add(&mut self, more: Self) {
         self.records += more.records;
         self.aborted += more.aborted;
@@ -134,3 +134,5 @@ impl Census {
         self.aborted + self.markers + self.holes > 0
     }
 }
+
+pub use self::OffsetCounts as Census;

@@ -136,7 +136,7 @@ mod tests {
     }
 
     #[test]
-    fn a_doubtful_duration_says_why_it_is_refused() {
+    fn an_invalid_or_ambiguous_duration_says_why_it_is_refused() {
         assert_eq!(parse_duration("60"), Err(SpanError::Malformed("60".into())));
         assert_eq!(parse_duration("1M"), Err(SpanError::MinutesOrMonths("1M".into())));
         assert_eq!(parse_duration("-5m"), Err(SpanError::Negative("-5m".into())));
@@ -163,7 +163,7 @@ mod tests {
         #![proptest_config(crate::seeded(256))]
 
         #[test]
-        fn units_add_up(days in 0u64..400, hours in 0u64..100, minutes in 0u64..1000, seconds in 0u64..10_000) {
+        fn the_units_of_a_duration_add_up(days in 0u64..400, hours in 0u64..100, minutes in 0u64..1000, seconds in 0u64..10_000) {
             let expected = Duration::from_secs(((days * 24 + hours) * 60 + minutes) * 60 + seconds);
             prop_assert_eq!(parse_duration(&format!("{days}d {hours}h{minutes}m {seconds} seconds")), Ok(expected));
             prop_assert_eq!(parse_duration(&format!("P{days}DT{hours}H{minutes}M{seconds}S")), Ok(expected));

@@ -77,7 +77,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn figures_read_as_they_are_said() {
+    fn durations_counts_and_lists_are_written_in_plain_words() {
         let durations =
             [(0.0, "0 s"), (0.25, "250 ms"), (59.6, "1 min"), (11_400.0, "3 h 10 min"), (-90.0, "-1 min 30 s")];
         for (seconds, text) in durations {

@@ -61,7 +61,7 @@ named_enum! {
 named_enum! {
     /// How an alert ended. Only `Recovered` is a success.
     #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-    pub enum Outcome {
+    pub enum Resolution {
         Recovered => "recovered",
         /// The backlog, or the thing that was watched, went away without being put right.
         Vanished => "vanished",
@@ -74,7 +74,7 @@ named_enum! {
 pub enum AlertState {
     Pending,
     Firing,
-    Resolved(Outcome),
+    Resolved(Resolution),
 }
 
 impl AlertState {

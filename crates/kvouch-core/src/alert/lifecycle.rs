@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alert, AlertKind, AlertState, Complaint, Outcome, Severity, Subject};
+use super::{Alert, AlertDetails, AlertKind, AlertState, Resolution, Severity, Subject};
 use crate::{Timestamp, words};
 
 /// How long an alert about something that happened stays up after its last occurrence.
@@ -18,7 +18,7 @@ const FLAP_HOLD: f64 = 2.0;
 /// What one sample says of an alert's condition.
 #[derive(Debug, Clone)]
 pub enum Signal {
-    Bad(Complaint),
+    Bad(AlertDetails),
     /// Too near the threshold to call. The alert neither fires nor resolves, and its count of samples starts over.
     Borderline,
     /// No evidence: everything stays as it is.
@@ -32,15 +32,15 @@ pub struct Gate {
     /// False while something that soon passes, such as a rebalance, may explain a bad sample.
     pub may_fire: bool,
     /// How long a fault of this subject usually takes to matter. Flapping is measured in multiples of it.
-    pub patience: f64,
+    pub timescale_seconds: f64,
     /// Set if there is a known reason for the alert to recur, such as a batch job's schedule, so that it is not treated
     /// as flapping.
     pub repeat_explained: bool,
 }
 
 impl Gate {
-    pub fn open(patience: f64) -> Self {
-        Self { may_fire: true, patience, repeat_explained: false }
+    pub fn open(timescale_seconds: f64) -> Self {
+        Self { may_fire: true, timescale_seconds, repeat_explained: false }
     }
 }
 
@@ -52,7 +52,7 @@ enum Phase {
         last_bad: Timestamp,
     },
     /// Resolved, and remembered for a while so that flapping can be recognised.
-    Resting,
+    Resolved,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -61,11 +61,11 @@ struct Slot {
     phase: Phase,
     since: Timestamp,
     resolved_at: Option<Timestamp>,
-    complaint: Arc<Complaint>,
+    complaint: Arc<AlertDetails>,
 }
 
 impl Slot {
-    fn pending(kind: AlertKind, now: Timestamp, complaint: Complaint) -> Self {
+    fn pending(kind: AlertKind, now: Timestamp, complaint: AlertDetails) -> Self {
         Self { kind, phase: Phase::Pending, since: now, resolved_at: None, complaint: Arc::new(complaint) }
     }
 
@@ -90,8 +90,8 @@ impl Slot {
         self.alert(subject, AlertState::Firing, now)
     }
 
-    fn resolve(&mut self, subject: &Subject, now: Timestamp, outcome: Outcome, reason: String) -> Alert {
-        self.phase = Phase::Resting;
+    fn resolve(&mut self, subject: &Subject, now: Timestamp, outcome: Resolution, reason: String) -> Alert {
+        self.phase = Phase::Resolved;
         self.resolved_at = Some(now);
         Arc::make_mut(&mut self.complaint).reason = reason;
         self.alert(subject, AlertState::Resolved(outcome), now)
@@ -114,7 +114,7 @@ impl Alerts {
         now: Timestamp,
         signal: Signal,
         gate: Gate,
-        ending: impl FnOnce() -> (Outcome, String),
+        ending: impl FnOnce() -> (Resolution, String),
     ) -> Option<Alert> {
         let Some(index) = self.slots.iter().position(|slot| slot.kind == kind) else {
             if let Signal::Bad(complaint) = signal {
@@ -124,12 +124,12 @@ impl Alerts {
         };
         let slot = &mut self.slots[index];
         let resolved_lately = |at: Timestamp| {
-            slot.resolved_at.is_some_and(|resolved| at.seconds_since(resolved) < FLAP_WINDOW * gate.patience)
+            slot.resolved_at.is_some_and(|resolved| at.seconds_since(resolved) < FLAP_WINDOW * gate.timescale_seconds)
         };
         let (flapping, worth_keeping) = (resolved_lately(slot.since), resolved_lately(now));
         match (&mut slot.phase, signal) {
             (_, Signal::Unknown) => {}
-            (Phase::Resting, Signal::Bad(complaint)) => {
+            (Phase::Resolved, Signal::Bad(complaint)) => {
                 (slot.phase, slot.since, slot.complaint) = (Phase::Pending, now, Arc::new(complaint));
             }
             (Phase::Pending, Signal::Bad(complaint)) => {
@@ -138,8 +138,8 @@ impl Alerts {
                     return Some(slot.fire(subject, now));
                 }
             }
-            (Phase::Pending | Phase::Resting, _) if worth_keeping => slot.phase = Phase::Resting,
-            (Phase::Pending | Phase::Resting, _) => drop(self.slots.remove(index)),
+            (Phase::Pending | Phase::Resolved, _) if worth_keeping => slot.phase = Phase::Resolved,
+            (Phase::Pending | Phase::Resolved, _) => drop(self.slots.remove(index)),
             (Phase::Firing { good_since, last_bad }, Signal::Bad(complaint)) => {
                 (*good_since, *last_bad) = (None, now);
                 // The partition and severity identify the alert to its receivers, so they stay as they were sent.
@@ -148,7 +148,8 @@ impl Alerts {
             (Phase::Firing { good_since, .. }, Signal::Borderline) => *good_since = None,
             (Phase::Firing { good_since, .. }, Signal::Good) => {
                 let good_for = now.seconds_since(*good_since.insert(good_since.unwrap_or(now).min(now)));
-                if good_for > if flapping && !gate.repeat_explained { FLAP_HOLD * gate.patience } else { 0.0 } {
+                if good_for > if flapping && !gate.repeat_explained { FLAP_HOLD * gate.timescale_seconds } else { 0.0 }
+                {
                     let (outcome, reason) = ending();
                     return Some(slot.resolve(subject, now, outcome, reason));
                 }
@@ -164,7 +165,7 @@ impl Alerts {
         subject: &Subject,
         kind: AlertKind,
         now: Timestamp,
-        complaint: Complaint,
+        complaint: AlertDetails,
     ) -> impl Iterator<Item = Alert> + use<> {
         let mut replaced = None;
         if let Some(slot) = self.slots.iter_mut().find(|slot| slot.kind == kind && slot.is_firing()) {
@@ -174,7 +175,8 @@ impl Alerts {
                 (held.reason, held.ranges) = (complaint.reason, complaint.ranges);
                 return [None, None].into_iter().flatten();
             }
-            replaced = Some(slot.resolve(subject, now, Outcome::Lapsed, "it happened again, and is now a page".into()));
+            replaced =
+                Some(slot.resolve(subject, now, Resolution::Lapsed, "it happened again, and is now a page".into()));
         }
         self.slots.retain(|slot| slot.kind != kind);
         let mut slot = Slot::pending(kind, now, complaint);
@@ -195,21 +197,21 @@ impl Alerts {
             words::duration(EVENT_HOLD_SECONDS),
             slot.complaint.reason
         );
-        Some(slot.resolve(subject, now, Outcome::Lapsed, reason))
+        Some(slot.resolve(subject, now, Resolution::Lapsed, reason))
     }
 
     /// Resolves all alerts of a subject that is no longer watched.
     pub fn retire(&mut self, subject: &Subject, now: Timestamp, why: &str) -> Vec<Alert> {
         let firing = self.slots.drain(..).filter(Slot::is_firing);
-        firing.map(|mut slot| slot.resolve(subject, now, Outcome::Vanished, why.into())).collect()
+        firing.map(|mut slot| slot.resolve(subject, now, Resolution::Vanished, why.into())).collect()
     }
 
-    pub fn firing(&self, kind: AlertKind) -> Option<(Timestamp, &Complaint)> {
+    pub fn firing(&self, kind: AlertKind) -> Option<(Timestamp, &AlertDetails)> {
         self.slots.iter().find(|slot| slot.kind == kind && slot.is_firing()).map(|slot| (slot.since, &*slot.complaint))
     }
 
     /// The details of a firing alert about records that were lost at or after `since`.
-    pub fn loss_since(&self, since: Timestamp) -> Option<&Complaint> {
+    pub fn loss_since(&self, since: Timestamp) -> Option<&AlertDetails> {
         let happened = |slot: &&Slot| matches!(slot.phase, Phase::Firing { last_bad, .. } if last_bad >= since);
         self.slots.iter().filter(|slot| slot.kind.is_loss()).find(happened).map(|slot| &*slot.complaint)
     }
@@ -220,14 +222,14 @@ impl Alerts {
 
     /// Whether nothing is pending or firing.
     pub fn is_quiet(&self) -> bool {
-        self.slots.iter().all(|slot| matches!(slot.phase, Phase::Resting))
+        self.slots.iter().all(|slot| matches!(slot.phase, Phase::Resolved))
     }
 
     pub fn active(&self, subject: &Subject, now: Timestamp) -> Vec<Alert> {
         let state = |slot: &Slot| match slot.phase {
             Phase::Pending => Some(AlertState::Pending),
             Phase::Firing { .. } => Some(AlertState::Firing),
-            Phase::Resting => None,
+            Phase::Resolved => None,
         };
         let mut active = Vec::with_capacity(self.slots.len());
         active.extend(self.slots.iter().filter_map(|slot| Some(slot.alert(subject, state(slot)?, now))));
@@ -250,13 +252,13 @@ mod tests {
         for &(second, signal, expected, why) in timeline {
             let gate = Gate { may_fire: signal != 'r', ..Gate::open(300.0) };
             let signal = match signal {
-                'b' | 'r' => Signal::Bad(Complaint::new(Severity::Page, "bad".into(), &[])),
+                'b' | 'r' => Signal::Bad(AlertDetails::new(Severity::Page, "bad".into(), &[])),
                 'g' => Signal::Good,
                 '~' => Signal::Borderline,
                 _ => Signal::Unknown,
             };
             let now = Timestamp::from_millis(second * 1000);
-            let ending = || (Outcome::Recovered, "good".into());
+            let ending = || (Resolution::Recovered, "good".into());
             let change = alerts.judge(&Subject::default(), AlertKind::BacklogAtRisk, now, signal, gate, ending);
             assert_eq!(change.map(|alert| alert.state.name()), expected, "{second} s: {why}");
         }

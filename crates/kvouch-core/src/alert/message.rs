@@ -29,7 +29,7 @@ impl Subject {
 
 /// What an alert says is wrong, and how severe that is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Complaint {
+pub struct AlertDetails {
     pub severity: Severity,
     pub reason: String,
     /// Set where exactly one partition is at fault.
@@ -37,7 +37,7 @@ pub struct Complaint {
     pub ranges: Vec<OffsetRange>,
 }
 
-impl Complaint {
+impl AlertDetails {
     pub fn new(severity: Severity, reason: String, partitions: &[i32]) -> Self {
         let partition = if let [only] = partitions { Some(*only) } else { None };
         Self { severity, reason, partition, ranges: Vec::new() }
@@ -60,7 +60,7 @@ pub struct Alert {
     /// When the alert fired or, until it has, when it went pending.
     pub since: Timestamp,
     /// Shared, since each sweep reports every open alert anew.
-    pub complaint: Arc<Complaint>,
+    pub complaint: Arc<AlertDetails>,
 }
 
 impl Alert {

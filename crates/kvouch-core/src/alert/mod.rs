@@ -4,6 +4,8 @@ mod kind;
 mod lifecycle;
 mod message;
 
-pub use kind::{AlertKind, AlertState, Outcome, Severity, words};
+pub use kind::{AlertKind, AlertState, Resolution, Severity, words};
 pub use lifecycle::{Alerts, Gate, Signal};
-pub use message::{Alert, Complaint, Subject};
+pub use message::{Alert, AlertDetails, Subject};
+
+pub use self::{AlertDetails as Complaint, Resolution as Outcome};

@@ -6,20 +6,20 @@
 
 use std::ops::Range;
 
-use super::claims::{Check, Joined};
-use super::evidence::{Dossier, Run};
-use super::findings::{Cause, Findings};
-use super::session::{Hole, Session, Span};
-use super::stretch::{Standing, Stretch, window_of};
-use super::witness::{Bracket, SKEW_MILLIS, Witness, Witnesses};
-use super::{Finding, Group, GroupCommit, Report, Terms};
+use super::claims::{ClaimCheck, JoinedLog};
+use super::evidence::{ClaimedRun, PartitionReceipts};
+use super::findings::{Cause, FindingsBuilder};
+use super::gap_bound::{Bracket, GapBound, GapBounds, SKEW_MILLIS};
+use super::offset_run::{OffsetRun, RecordState, window_of};
+use super::session::{ReceiptGap, Session, Span};
+use super::{AuditParams, Finding, Group, GroupCommit, Report};
 use crate::finding::Kind;
 use crate::{Offset, Text};
 
 /// What is known of a group and its members, for all partitions.
-pub(super) struct Crew<'a> {
+pub(super) struct GroupContext<'a> {
     pub group: &'a Group,
-    pub holes: Vec<Hole>,
+    pub receipt_gaps: Vec<ReceiptGap>,
     /// Set if no gap in the group's receipts proves a skip: the reason, and the member that causes it.
     pub doubt: Option<(Cause, Option<Text>)>,
     /// The client id and time of membership of each member without receipts, including those that have left.
@@ -29,7 +29,7 @@ pub(super) struct Crew<'a> {
     on_topic_since: Option<i64>,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> GroupContext<'a> {
     pub fn new(group: &'a Group, sessions: &[Session], now: i64) -> Self {
         let own = || sessions.iter().enumerate().filter(|(_, session)| session.is_member_of(&group.id));
         // Clients in different processes may have the same id.
@@ -50,10 +50,10 @@ impl<'a> Crew<'a> {
                 (if has_reported { Cause::ReceiptMissing } else { Cause::MemberWithoutReceipts }, Some(member.clone()))
             }),
         };
-        let holes = own().flat_map(|(index, session)| session.holes(index, now)).collect();
+        let receipt_gaps = own().flat_map(|(index, session)| session.receipt_gaps(index, now)).collect();
         Self {
             group,
-            holes,
+            receipt_gaps,
             silent: group.roster.iter().flat_map(|roster| roster.without_receipts(own().map(|(_, one)| one))).collect(),
             on_topic_since,
             doubt,
@@ -71,16 +71,16 @@ impl<'a> Crew<'a> {
     pub fn commit(
         &self,
         partition: i32,
-        dossier: &Dossier,
+        receipts: &PartitionReceipts,
         sessions: &[Session],
-        terms: &Terms,
+        params: &AuditParams,
         end: Offset,
     ) -> Option<GroupCommit> {
-        let is_current = |one: &&Witness| {
-            one.offsets.start <= end && terms.period.since.is_none_or(|since| one.span.from >= since.millis())
+        let is_current = |one: &&GapBound| {
+            one.offsets.start <= end && params.period.since.is_none_or(|since| one.span.from >= since.millis())
         };
         let reported =
-            dossier.commits.iter().filter(|one| sessions[one.session].is_member_of(&self.group.id)).filter(is_current);
+            receipts.commits.iter().filter(|one| sessions[one.session].is_member_of(&self.group.id)).filter(is_current);
         let greatest =
             reported.map(|one| one.offsets.start).max().map(|offset| GroupCommit { offset, by_consumer: true });
         self.group.commits.get(&partition).copied().or(greatest)
@@ -88,11 +88,11 @@ impl<'a> Crew<'a> {
 }
 
 pub(super) struct Delivery<'a> {
-    pub joined: &'a Joined<'a>,
-    pub dossier: &'a Dossier,
+    pub joined: &'a JoinedLog<'a>,
+    pub receipts: &'a PartitionReceipts,
     pub sessions: &'a [Session],
-    pub crew: &'a Crew<'a>,
-    pub terms: &'a Terms,
+    pub group_context: &'a GroupContext<'a>,
+    pub params: &'a AuditParams,
     /// The log's start and its high watermark.
     pub retained: Range<Offset>,
     /// Whether some offsets of the log hold no record.
@@ -100,9 +100,9 @@ pub(super) struct Delivery<'a> {
 }
 
 /// What the group has reported and committed on one partition.
-pub(super) struct Track {
-    witnesses: Witnesses,
-    commits: Vec<Witness>,
+pub(super) struct GroupPosition {
+    gap_bounds: GapBounds,
+    commits: Vec<GapBound>,
     commit: Option<GroupCommit>,
     /// The group's earliest known position. It is not expected to have received anything before this offset.
     start: Offset,
@@ -110,25 +110,25 @@ pub(super) struct Track {
 
 impl Delivery<'_> {
     /// `asks_for_deleted` is whether the period reaches back before the log's start.
-    pub fn judge(&self, asks_for_deleted: bool, findings: &mut Findings, report: &mut Report) {
-        let (group, track) = (&self.crew.group.id, self.track());
+    pub fn judge(&self, asks_for_deleted: bool, findings: &mut FindingsBuilder, report: &mut Report) {
+        let (group, group_position) = (&self.group_context.group.id, self.group_position());
         if asks_for_deleted {
-            self.judge_deleted(&track, Offset::ZERO, findings);
+            self.judge_deleted(&group_position, Offset::ZERO, findings);
         }
-        findings.walk(self.joined, |index, stretch| {
-            let finding = self.own_claim_on(index).is_none().then(|| self.undelivered(stretch, &track))?;
-            report.group(group).before_start += if finding.is_none() { stretch.records } else { 0 };
+        findings.walk(self.joined, |index, offset_run| {
+            let finding = self.own_claim_on(index).is_none().then(|| self.undelivered(offset_run, &group_position))?;
+            report.group(group).before_start += if finding.is_none() { offset_run.records } else { 0 };
             finding
         });
         self.judge_claims(findings, report);
     }
 
-    pub fn judge_claims(&self, findings: &mut Findings, report: &mut Report) {
-        let (joined, group) = (self.joined, &self.crew.group.id);
+    pub fn judge_claims(&self, findings: &mut FindingsBuilder, report: &mut Report) {
+        let (joined, group) = (self.joined, &self.group_context.group.id);
         for (index, claim) in joined.claims.iter().enumerate().filter(|(index, _)| self.is_own(*index)) {
-            let window = window_of(claim.stamped.0, self.terms.window_millis);
+            let window = window_of(claim.stamped.0, self.params.window_millis);
             report.add_latency(Some(group), window, claim);
-            if joined.checks[index] == (Check::Agrees { content: Some(false) }) {
+            if joined.checks[index] == (ClaimCheck::Agrees { content: Some(false) }) {
                 let altered = Finding {
                     upper_bound: claim.count > 1,
                     window: Some(window),
@@ -137,38 +137,40 @@ impl Delivery<'_> {
                 claim.runs.iter().for_each(|run| findings.add_offsets(&altered, joined.partition, run.offsets.clone()));
             }
         }
-        findings.walk(joined, |index, stretch| {
+        findings.walk(joined, |index, offset_run| {
             for (claim, _) in self.deliveries(index) {
-                report.add_consumed(group, stretch.window?, joined.claims[claim].session, stretch.records);
+                report.add_consumed(group, offset_run.window?, joined.claims[claim].session, offset_run.records);
             }
             let differing = self
                 .own_claim_on(index)
-                .filter(|_| stretch.memory.times == 0 && self.deliveries(index).next().is_none())?;
+                .filter(|_| offset_run.history.times == 0 && self.deliveries(index).next().is_none())?;
             Some(Finding::of(Kind::Unknown, Some(Cause::Differs)).by(&self.sessions[joined.claims[differing].session]))
         });
-        findings.walk(joined, |index, stretch| {
+        findings.walk(joined, |index, offset_run| {
             let latest = self
                 .deliveries(index)
                 .map(|(claim, _)| &joined.claims[claim])
                 .max_by_key(|claim| (claim.span.until, claim.sequence));
             self.deliveries(index)
-                .nth(1usize.checked_sub(stretch.memory.times.into())?)
+                .nth(1usize.checked_sub(offset_run.history.times.into())?)
                 .and(latest)
                 .map(|claim| Finding::of(Kind::Redelivered, None).by(&self.sessions[claim.session]))
         });
-        let Some(objective) = self.terms.latency_objective_millis else { return };
-        findings.walk(joined, |index, stretch| {
+        let Some(objective) = self.params.latency_objective_millis else { return };
+        findings.walk(joined, |index, offset_run| {
             let timed = self.deliveries(index).filter_map(|(claim, run)| Some((claim, run.latency?)));
             let (claim, (least, greatest)) = timed
                 .min_by_key(|(_, latency)| latency.1)
-                .filter(|(_, latency)| latency.1 > objective && stretch.memory.times == 0)?;
-            let may_have_been_in_time = |hole: &&Hole| {
-                let is_earlier =
-                    hole.span.from <= joined.claims[claim].span.from.min(stretch.stamped.1.saturating_add(objective));
-                is_earlier && hole.span.until >= stretch.stamped.0
+                .filter(|(_, latency)| latency.1 > objective && offset_run.history.times == 0)?;
+            let may_have_been_in_time = |receipt_gap: &&ReceiptGap| {
+                let is_earlier = receipt_gap.span.from
+                    <= joined.claims[claim].span.from.min(offset_run.stamped.1.saturating_add(objective));
+                is_earlier && receipt_gap.span.until >= offset_run.stamped.0
             };
-            if let Some(hole) = self.crew.holes.iter().find(may_have_been_in_time) {
-                return Some(Finding::of(Kind::Unknown, Some(Cause::ReceiptMissing)).by(&self.sessions[hole.session]));
+            if let Some(receipt_gap) = self.group_context.receipt_gaps.iter().find(may_have_been_in_time) {
+                return Some(
+                    Finding::of(Kind::Unknown, Some(Cause::ReceiptMissing)).by(&self.sessions[receipt_gap.session]),
+                );
             }
             let late = Finding::of(Kind::Late, None).by(&self.sessions[joined.claims[claim].session]);
             Some(Finding { upper_bound: least <= objective, latency_millis: Some(greatest), ..late })
@@ -176,81 +178,93 @@ impl Delivery<'_> {
     }
 
     fn is_own(&self, claim: usize) -> bool {
-        self.sessions[self.joined.claims[claim].session].is_member_of(&self.crew.group.id)
+        self.sessions[self.joined.claims[claim].session].is_member_of(&self.group_context.group.id)
     }
 
-    fn own_claim_on(&self, stretch: usize) -> Option<usize> {
-        self.joined.claims_on(stretch).map(|(claim, _)| claim).find(|claim| self.is_own(*claim))
+    fn own_claim_on(&self, offset_run: usize) -> Option<usize> {
+        self.joined.claims_on(offset_run).map(|(claim, _)| claim).find(|claim| self.is_own(*claim))
     }
 
     /// The group's claims on an offset run, without those about other records that once had the same offsets.
-    pub fn deliveries(&self, stretch: usize) -> impl Iterator<Item = (usize, &Run)> {
-        let (least, greatest) = self.joined.stretches[stretch].stamped;
-        self.joined.claims_on(stretch).filter(move |(claim, _)| {
+    pub fn deliveries(&self, offset_run: usize) -> impl Iterator<Item = (usize, &ClaimedRun)> {
+        let (least, greatest) = self.joined.offset_runs[offset_run].stamped;
+        self.joined.claims_on(offset_run).filter(move |(claim, _)| {
             let (from, until) = self.joined.claims[*claim].stamped;
             self.is_own(*claim)
                 && match self.joined.checks[*claim] {
-                    Check::Agrees { .. } => true,
-                    Check::Partial => least >= from && greatest <= until,
-                    Check::Differs | Check::OnlyTimestampsDiffer { .. } => false,
+                    ClaimCheck::Agrees { .. } => true,
+                    ClaimCheck::Partial => least >= from && greatest <= until,
+                    ClaimCheck::Differs | ClaimCheck::OnlyTimestampsDiffer { .. } => false,
                 }
         })
     }
 
-    pub fn track(&self) -> Track {
-        let is_own = |witness: &&Witness| self.sessions[witness.session].is_member_of(&self.crew.group.id);
-        let witnesses = self
-            .dossier
-            .witnesses(self.joined.claims, |session| self.sessions[session].is_member_of(&self.crew.group.id));
-        let commit =
-            self.crew.commit(self.joined.partition, self.dossier, self.sessions, self.terms, self.retained.end);
-        let commits: Vec<Witness> = self.dossier.commits.iter().filter(is_own).cloned().collect();
-        let reported = witnesses.first().into_iter().chain(&commits).map(|one| one.offsets.start);
+    pub fn group_position(&self) -> GroupPosition {
+        let is_own =
+            |gap_bound: &&GapBound| self.sessions[gap_bound.session].is_member_of(&self.group_context.group.id);
+        let gap_bounds = self.receipts.gap_bounds(self.joined.claims, |session| {
+            self.sessions[session].is_member_of(&self.group_context.group.id)
+        });
+        let commit = self.group_context.commit(
+            self.joined.partition,
+            self.receipts,
+            self.sessions,
+            self.params,
+            self.retained.end,
+        );
+        let commits: Vec<GapBound> = self.receipts.commits.iter().filter(is_own).cloned().collect();
+        let reported = gap_bounds.first().into_iter().chain(&commits).map(|one| one.offsets.start);
         let known = reported.chain(commit.map(|commit| commit.offset)).min();
-        let start = known.unwrap_or(if self.crew.starts_at_latest { self.retained.end } else { self.retained.start });
-        Track { witnesses, commits, commit, start }
+        let start =
+            known.unwrap_or(if self.group_context.starts_at_latest { self.retained.end } else { self.retained.start });
+        GroupPosition { gap_bounds, commits, commit, start }
     }
 
     /// The finding for records that the group has not reported. None if they are from before its known start.
-    pub fn undelivered(&self, stretch: &Stretch, track: &Track) -> Option<Finding> {
-        let finding = self.unreported(stretch, track)?.in_group(&self.crew.group.id);
+    pub fn undelivered(&self, offset_run: &OffsetRun, group_position: &GroupPosition) -> Option<Finding> {
+        let finding = self.unreported(offset_run, group_position)?.in_group(&self.group_context.group.id);
         // Only a continuous audit knows of records that have been deleted since it read them.
-        let was_never_passed =
-            finding.kind == Kind::Pending && track.commit.is_some_and(|commit| commit.offset <= stretch.offsets.start);
-        let has_expired = stretch.offsets.end <= self.retained.start
-            && (was_never_passed || (finding.kind == Kind::Skipped && !stretch.memory.was_skipped));
-        Some(if has_expired { Finding::of(Kind::Expired, None).in_group(&self.crew.group.id) } else { finding })
+        let was_never_passed = finding.kind == Kind::Pending
+            && group_position.commit.is_some_and(|commit| commit.offset <= offset_run.offsets.start);
+        let has_expired = offset_run.offsets.end <= self.retained.start
+            && (was_never_passed || (finding.kind == Kind::Skipped && !offset_run.history.was_skipped));
+        Some(if has_expired {
+            Finding::of(Kind::Expired, None).in_group(&self.group_context.group.id)
+        } else {
+            finding
+        })
     }
 
-    fn unreported(&self, stretch: &Stretch, track: &Track) -> Option<Finding> {
-        let (gap, is_owed) = (&stretch.offsets, stretch.offsets.start >= track.start);
-        let is_passed = track.commit.is_some_and(|commit| commit.offset >= gap.end);
-        let was_there = self.crew.on_topic_since.is_some_and(|since| stretch.stamped.1 > since + SKEW_MILLIS);
-        match &self.crew.doubt {
+    fn unreported(&self, offset_run: &OffsetRun, group_position: &GroupPosition) -> Option<Finding> {
+        let (gap, is_owed) = (&offset_run.offsets, offset_run.offsets.start >= group_position.start);
+        let is_passed = group_position.commit.is_some_and(|commit| commit.offset >= gap.end);
+        let was_there =
+            self.group_context.on_topic_since.is_some_and(|since| offset_run.stamped.1 > since + SKEW_MILLIS);
+        match &self.group_context.doubt {
             Some((cause @ (Cause::NoReceipts | Cause::Unreadable), _)) => {
                 return Some(Finding::of(Kind::Unknown, Some(*cause)));
             }
-            _ if !is_passed && (is_owed || (was_there && track.witnesses.first().is_none())) => {
+            _ if !is_passed && (is_owed || (was_there && group_position.gap_bounds.first().is_none())) => {
                 return Some(Finding::of(
                     Kind::Pending,
-                    (stretch.standing == Standing::Undecided).then_some(Cause::OpenTransaction),
+                    (offset_run.record_state == RecordState::Undecided).then_some(Cause::OpenTransaction),
                 ));
             }
             _ => {}
         }
-        let bracket = track.bracket(gap);
-        let skipped = || match bracket.crosser() {
+        let bracket = group_position.bracket(gap);
+        let skipped = || match bracket.session_on_both_sides() {
             Some(session) => Finding::of(Kind::Skipped, Some(Cause::Jumped)).by(&self.sessions[session]),
             None => Finding::of(Kind::Skipped, Some(Cause::CommitMoved)),
         };
-        self.doubt(&bracket, track).or_else(|| match is_owed {
+        self.doubt(&bracket, group_position).or_else(|| match is_owed {
             true => Some(self.silent_member(&bracket).unwrap_or_else(skipped)),
             false => was_there.then(|| Finding::of(Kind::Unknown, Some(Cause::BeforeStart))),
         })
     }
 
     fn silent_member(&self, bracket: &Bracket<'_>) -> Option<Finding> {
-        let (client_id, _) = self.crew.silent.iter().find(|(_, stay)| bracket.meets(*stay, None))?;
+        let (client_id, _) = self.group_context.silent.iter().find(|(_, stay)| bracket.meets(*stay, None))?;
         Some(Finding {
             client_id: Some(client_id.clone()),
             ..Finding::of(Kind::Unknown, Some(Cause::MemberWithoutReceipts))
@@ -258,18 +272,20 @@ impl Delivery<'_> {
     }
 
     /// An `unknown` finding, if unreported records may have been received even so.
-    fn doubt(&self, bracket: &Bracket<'_>, track: &Track) -> Option<Finding> {
+    fn doubt(&self, bracket: &Bracket<'_>, group_position: &GroupPosition) -> Option<Finding> {
         let unknown = |cause| Finding::of(Kind::Unknown, Some(cause));
-        if let Some((cause, member)) = &self.crew.doubt {
+        if let Some((cause, member)) = &self.group_context.doubt {
             return Some(Finding { client_id: member.clone(), ..unknown(*cause) });
         }
-        if let Some(hole) = self.crew.holes.iter().find(|hole| bracket.overlaps(hole)) {
-            return Some(unknown(Cause::ReceiptMissing).by(&self.sessions[hole.session]));
+        if let Some(receipt_gap) =
+            self.group_context.receipt_gaps.iter().find(|receipt_gap| bracket.overlaps(receipt_gap))
+        {
+            return Some(unknown(Cause::ReceiptMissing).by(&self.sessions[receipt_gap.session]));
         }
         let is_unreported = |commit: GroupCommit| {
-            commit.by_consumer && track.commits.iter().all(|one| one.offsets.start != commit.offset)
+            commit.by_consumer && group_position.commits.iter().all(|one| one.offsets.start != commit.offset)
         };
-        (bracket.after.is_none() && track.commit.is_some_and(is_unreported))
+        (bracket.after.is_none() && group_position.commit.is_some_and(is_unreported))
             .then(|| unknown(Cause::MemberWithoutReceipts))
     }
 
@@ -288,32 +304,34 @@ impl Delivery<'_> {
     }
 
     /// Judges the unreported offsets from `from` on that retention has deleted.
-    pub fn judge_deleted(&self, track: &Track, from: Offset, findings: &mut Findings) {
-        let earlier = self.dossier.outside.iter().filter(|((_, is_after), _)| !is_after);
-        let start = earlier.map(|(_, one)| one.offsets.end).fold(track.start.max(from), Offset::max);
-        for gap in track.witnesses.gaps(start..self.retained.start) {
+    pub fn judge_deleted(&self, group_position: &GroupPosition, from: Offset, findings: &mut FindingsBuilder) {
+        let earlier = self.receipts.outside.iter().filter(|((_, is_after), _)| !is_after);
+        let start = earlier.map(|(_, one)| one.offsets.end).fold(group_position.start.max(from), Offset::max);
+        for gap in group_position.gap_bounds.gaps(start..self.retained.start) {
             let is_last = gap.end == self.retained.start;
-            if self.may_be_no_record(&gap, &track.bracket(&gap)) {
+            if self.may_be_no_record(&gap, &group_position.bracket(&gap)) {
                 continue;
             }
-            let was_never_passed = is_last && track.commit.is_some_and(|commit| commit.offset <= gap.start);
-            let bracket = track.bracket(&gap);
-            let doubt =
-                self.doubt(&bracket, track).or_else(|| self.silent_member(&bracket)).filter(|_| !was_never_passed);
+            let was_never_passed = is_last && group_position.commit.is_some_and(|commit| commit.offset <= gap.start);
+            let bracket = group_position.bracket(&gap);
+            let doubt = self
+                .doubt(&bracket, group_position)
+                .or_else(|| self.silent_member(&bracket))
+                .filter(|_| !was_never_passed);
             let finding = doubt.unwrap_or_else(|| match self.uneven && !was_never_passed {
                 true => Finding::of(Kind::Unknown, Some(Cause::Deleted)),
                 false => Finding { upper_bound: self.uneven, ..Finding::of(Kind::Expired, None) },
             });
-            findings.add_offsets(&finding.in_group(&self.crew.group.id), self.joined.partition, gap);
+            findings.add_offsets(&finding.in_group(&self.group_context.group.id), self.joined.partition, gap);
         }
     }
 }
 
-impl Track {
+impl GroupPosition {
     /// The reports on either side of a gap. If no later record was received, the first commit past the gap stands in.
     fn bracket(&self, gap: &Range<Offset>) -> Bracket<'_> {
-        let Bracket { before, after } = self.witnesses.around(gap);
-        let is_past = |commit: &&Witness| {
+        let Bracket { before, after } = self.gap_bounds.around(gap);
+        let is_past = |commit: &&GapBound| {
             commit.offsets.start >= gap.end && before.is_none_or(|before| commit.span.until >= before.span.until)
         };
         Bracket {

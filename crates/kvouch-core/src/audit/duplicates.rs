@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::Finding;
-use super::findings::Findings;
+use super::findings::FindingsBuilder;
 use crate::finding::Kind;
 use crate::spill::Spill;
 use crate::{Offset, Timestamp};
 
 /// A committed record with an event id. The records of one event sort together, the earliest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct EventOccurrence {
     /// A hash of the event id. For a replayed record it also covers the recovery run and the record's origin, so that a
     /// replay is no duplicate of its original, but a second copy of the replay is.
     pub id_hash: [u8; 16],
@@ -19,10 +19,10 @@ pub struct Sighting {
     pub offset: Offset,
 }
 
-pub(super) fn find(sorted: impl Iterator<Item = Sighting>, spill: &Spill, findings: &mut Findings) {
+pub(super) fn find(sorted: impl Iterator<Item = EventOccurrence>, spill: &Spill, findings: &mut FindingsBuilder) {
     let (mut repeats, mut last) = (spill.sorter(), None);
-    for sighting in sorted.filter(|one| last.replace(one.id_hash) == Some(one.id_hash)) {
-        repeats.push((sighting.partition, sighting.offset));
+    for occurrence in sorted.filter(|one| last.replace(one.id_hash) == Some(one.id_hash)) {
+        repeats.push((occurrence.partition, occurrence.offset));
     }
     let duplicated = Finding::of(Kind::Duplicated, None);
     repeats

@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::AuditError;
+use super::gap_bound::{GapBound, GapBounds};
 use super::receipt::{Entry, Receipt};
 use super::session::{Role, Session, Span};
-use super::witness::{Witness, Witnesses};
 use crate::log::Period;
 use crate::{Offset, Text, Timestamp};
 
@@ -28,7 +28,7 @@ pub struct ReceiptCounts {
 
 /// Consecutive offsets in a claim.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Run {
+pub(super) struct ClaimedRun {
     pub offsets: Range<Offset>,
     /// The least and the greatest latency of the records, in milliseconds.
     pub latency: Option<(i64, i64)>,
@@ -43,7 +43,7 @@ pub(super) struct Claim {
     /// The bounds of the records' timestamps, inclusive.
     pub stamped: (i64, i64),
     pub count: u64,
-    pub runs: Box<[Run]>,
+    pub runs: Box<[ClaimedRun]>,
     pub places: u64,
     pub positions: u64,
     pub content: Option<u64>,
@@ -58,7 +58,7 @@ impl Claim {
         let run = |(index, [gap, length]): (usize, &[u64; 2])| {
             let start = end.plus(*gap);
             end = start.plus(*length);
-            Run {
+            ClaimedRun {
                 offsets: start..end,
                 latency: latencies.get(index).map(|[least, spread]| (*least, least.saturating_add(*spread))),
             }
@@ -88,8 +88,8 @@ impl Claim {
         }
     }
 
-    pub fn witnesses(&self) -> impl Iterator<Item = Witness> {
-        self.runs.iter().map(|run| Witness { offsets: run.offsets.clone(), session: self.session, span: self.span })
+    pub fn gap_bounds(&self) -> impl Iterator<Item = GapBound> {
+        self.runs.iter().map(|run| GapBound { offsets: run.offsets.clone(), session: self.session, span: self.span })
     }
 
     pub fn extent(&self) -> Range<Offset> {
@@ -99,42 +99,42 @@ impl Claim {
 
 /// What the receipts say of one partition.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Dossier {
+pub(super) struct PartitionReceipts {
     pub claims: Vec<Claim>,
     /// The commits that consumers have reported, each as an empty range at the committed offset.
-    pub commits: Vec<Witness>,
+    pub commits: Vec<GapBound>,
     /// The claims outside the period, kept only to date gaps. The key is the session, and whether they lie after the
     /// period. The value covers all their offsets, and has the time span of the claim nearest to the period.
-    pub outside: BTreeMap<(usize, bool), Witness>,
+    pub outside: BTreeMap<(usize, bool), GapBound>,
     /// Runs of claims that a continuous audit judges in another round, kept only to date gaps.
-    pub earlier: Vec<Witness>,
+    pub earlier: Vec<GapBound>,
 }
 
-impl Dossier {
+impl PartitionReceipts {
     /// The gap bounds from `claims`, `outside` and `earlier`, for the sessions that `is_own` accepts.
-    pub fn witnesses(&self, claims: &[Claim], is_own: impl Fn(usize) -> bool) -> Witnesses {
-        let all = claims.iter().flat_map(Claim::witnesses).chain(self.outside.values().chain(&self.earlier).cloned());
-        Witnesses::new(all.filter(|one| is_own(one.session)).collect())
+    pub fn gap_bounds(&self, claims: &[Claim], is_own: impl Fn(usize) -> bool) -> GapBounds {
+        let all = claims.iter().flat_map(Claim::gap_bounds).chain(self.outside.values().chain(&self.earlier).cloned());
+        GapBounds::new(all.filter(|one| is_own(one.session)).collect())
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Evidence {
+pub struct TopicReceipts {
     topic: Text,
     pub(super) cluster_id: Option<String>,
     period: Period,
     pub(super) sessions: Vec<Session>,
-    pub(super) dossiers: BTreeMap<u32, Dossier>,
+    pub(super) by_partition: BTreeMap<u32, PartitionReceipts>,
     pub(super) counts: ReceiptCounts,
     by_id: HashMap<Vec<u8>, usize>,
     last_commits: HashMap<(usize, u32), (u64, u64)>,
     pub(super) runs: usize,
 }
 
-impl Evidence {
+impl TopicReceipts {
     pub fn new(topic: Text, cluster_id: Option<String>, period: Period) -> Self {
-        let (sessions, dossiers, counts, by_id, last_commits) = Default::default();
-        Self { topic, cluster_id, period, sessions, dossiers, counts, by_id, last_commits, runs: 0 }
+        let (sessions, by_partition, counts, by_id, last_commits) = Default::default();
+        Self { topic, cluster_id, period, sessions, by_partition, counts, by_id, last_commits, runs: 0 }
     }
 
     /// Takes one record of the receipts topic. None stands for a record that is not a valid receipt.
@@ -171,8 +171,8 @@ impl Evidence {
                 let before = self.last_commits.insert((index, commit.partition), (commit.offset, receipt.sequence));
                 if before.is_none_or(|(offset, sequence)| offset != commit.offset || sequence > receipt.sequence) {
                     let at = Offset::new(commit.offset);
-                    let witness = Witness { offsets: at..at, session: index, span: Span::of(&receipt) };
-                    self.dossiers.entry(commit.partition).or_default().commits.push(witness);
+                    let gap_bound = GapBound { offsets: at..at, session: index, span: Span::of(&receipt) };
+                    self.by_partition.entry(commit.partition).or_default().commits.push(gap_bound);
                     self.runs += usize::from(
                         self.period.since.is_none_or(|since| receipt.covers_until as i64 >= since.millis()),
                     );
@@ -216,15 +216,15 @@ impl Evidence {
     }
 
     fn add_claim(&mut self, partition: u32, claim: Claim) {
-        let dossier = self.dossiers.entry(partition).or_default();
+        let receipts = self.by_partition.entry(partition).or_default();
         let is_before = self.period.since.is_some_and(|since| claim.stamped.1 < since.millis());
         let is_after = self.period.until.is_some_and(|until| claim.stamped.0 > until.millis());
         if !is_before && !is_after {
             self.runs += claim.runs.len();
-            return dossier.claims.push(claim);
+            return receipts.claims.push(claim);
         }
-        let new = Witness { offsets: claim.extent(), session: claim.session, span: claim.span };
-        let all = dossier.outside.entry((claim.session, is_after)).or_insert(new.clone());
+        let new = GapBound { offsets: claim.extent(), session: claim.session, span: claim.span };
+        let all = receipts.outside.entry((claim.session, is_after)).or_insert(new.clone());
         let is_nearest =
             if is_after { new.offsets.start < all.offsets.start } else { new.offsets.end > all.offsets.end };
         all.span = if is_nearest { new.span } else { all.span };

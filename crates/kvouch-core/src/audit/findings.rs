@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::claims::Joined;
+use super::claims::JoinedLog;
+use super::offset_run::{OffsetRun, RecordState};
 use super::session::{Role, Session};
-use super::stretch::{Standing, Stretch};
 use crate::finding::{Counts, Kind};
 use crate::spill::{Queue, Spill};
 use crate::{Offset, OffsetRange, Text, words};
@@ -125,7 +125,7 @@ impl Finding {
 }
 
 /// Collects findings, merges neighbours that are alike, and counts their records.
-pub(super) struct Findings {
+pub(super) struct FindingsBuilder {
     pub queue: Queue<Finding>,
     /// The counts of each group. None is the key for the log and its producers.
     pub counts: BTreeMap<Option<Text>, Counts>,
@@ -133,7 +133,7 @@ pub(super) struct Findings {
     growing: Option<Finding>,
 }
 
-impl Findings {
+impl FindingsBuilder {
     pub fn new(spill: &Spill) -> Self {
         Self { queue: spill.queue(), counts: BTreeMap::new(), by_window: BTreeMap::new(), growing: None }
     }
@@ -147,22 +147,22 @@ impl Findings {
 
     /// Calls `judge` for each offset run in the period that is not aborted, and adds its findings. They merge across
     /// markers and aborted records.
-    pub fn walk(&mut self, joined: &Joined<'_>, mut judge: impl FnMut(usize, &Stretch) -> Option<Finding>) {
+    pub fn walk(&mut self, joined: &JoinedLog<'_>, mut judge: impl FnMut(usize, &OffsetRun) -> Option<Finding>) {
         let (mut follows, mut end) = (false, Offset::ZERO);
-        for (index, stretch) in joined.stretches.iter().enumerate() {
-            follows &=
-                std::mem::replace(&mut end, stretch.offsets.end) == stretch.offsets.start || !stretch.memory.is_apart;
-            if stretch.standing == Standing::Aborted {
+        for (index, offset_run) in joined.offset_runs.iter().enumerate() {
+            follows &= std::mem::replace(&mut end, offset_run.offsets.end) == offset_run.offsets.start
+                || !offset_run.history.follows_gap;
+            if offset_run.record_state == RecordState::Aborted {
                 continue;
             }
-            let finding = stretch.window.and_then(|_| judge(index, stretch));
-            let range = OffsetRange::until(joined.partition, stretch.offsets.start, stretch.offsets.end);
+            let finding = offset_run.window.and_then(|_| judge(index, offset_run));
+            let range = OffsetRange::until(joined.partition, offset_run.offsets.start, offset_run.offsets.end);
             let Some((finding, range)) = finding.zip(range) else {
                 follows = false;
                 continue;
             };
             self.add(
-                Finding { range, count: stretch.records, window: stretch.window, ..finding },
+                Finding { range, count: offset_run.records, window: offset_run.window, ..finding },
                 std::mem::replace(&mut follows, true),
             );
         }

@@ -7,7 +7,7 @@ use crate::log::{Bounds, Period};
 use crate::{Offset, Text, Timestamp};
 
 #[derive(Debug, Clone, Copy)]
-pub struct Terms {
+pub struct AuditParams {
     /// When the groups were described. The receipts are read after that, and the log last.
     pub now: Timestamp,
     pub period: Period,

@@ -3,94 +3,108 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::claims::{Check, Joined};
-use super::delivery::{Crew, Delivery};
-use super::evidence::{Claim, Dossier};
-use super::findings::Findings;
+use super::claims::{ClaimCheck, JoinedLog};
+use super::delivery::{Delivery, GroupContext};
+use super::evidence::{Claim, PartitionReceipts};
+use super::findings::FindingsBuilder;
+use super::offset_run::{OffsetRun, RecordState, RunBudget};
 use super::production::Production;
 use super::remarks::remark;
-use super::session::{Hole, Role, Session, producers_holes};
-use super::stretch::{Allowance, Standing, Stretch};
+use super::session::{ReceiptGap, Role, Session, producers_receipt_gaps};
 use super::{
-    AuditError, Cause, ClientReport, Evidence, Finding, Group, Log, Report, Sighting, Terms, Tracer, duplicates,
+    AuditError, AuditParams, Cause, ClientReport, EventOccurrence, Finding, Group, Log, Report, RunBuilder,
+    TopicReceipts, duplicates,
 };
-use crate::finding::{Census, Kind};
+use crate::finding::{Kind, OffsetCounts};
 use crate::log::{Bounds, Read};
 use crate::spill::{Queue, Spill};
 use crate::{Offset, Text, Timestamp, words};
 
-const MOST_STRETCHES: usize = 4_000_000;
+const MOST_OFFSET_RUNS: usize = 4_000_000;
 
-struct Partition {
+struct AuditedPartition {
     log: Log,
     read: Range<Offset>,
-    dossier: Dossier,
+    receipts: PartitionReceipts,
     cuts: Arc<[Offset]>,
-    stretches: Vec<Stretch>,
-    census: Census,
+    offset_runs: Vec<OffsetRun>,
+    census: OffsetCounts,
 }
 
 pub struct Audit {
-    terms: Terms,
+    params: AuditParams,
     sessions: Vec<Session>,
     groups: Vec<Group>,
-    partitions: Vec<Partition>,
+    partitions: Vec<AuditedPartition>,
     report: Report,
-    allowance: Allowance,
+    budget: RunBudget,
     /// Whether it is a fault that no client sends receipts.
     pub needs_clients: bool,
 }
 
 impl Audit {
-    pub fn new(terms: Terms, mut evidence: Evidence, groups: Vec<Group>, logs: Vec<Log>) -> Result<Self, AuditError> {
+    pub fn new(
+        params: AuditParams,
+        mut evidence: TopicReceipts,
+        groups: Vec<Group>,
+        logs: Vec<Log>,
+    ) -> Result<Self, AuditError> {
         evidence.check()?;
         let sessions = std::mem::take(&mut evidence.sessions);
-        let crews: Vec<Crew<'_>> = groups.iter().map(|group| Crew::new(group, &sessions, terms.now.millis())).collect();
+        let group_contexts: Vec<GroupContext<'_>> =
+            groups.iter().map(|group| GroupContext::new(group, &sessions, params.now.millis())).collect();
         let partition = |(id, log): (i32, Log)| {
-            let mut dossier = evidence.dossiers.remove(&id.unsigned_abs()).unwrap_or_default();
+            let mut receipts = evidence.by_partition.remove(&id.unsigned_abs()).unwrap_or_default();
             // A client may learn its cluster id only after its first receipts, so claims about another cluster can have
             // got in.
-            dossier.claims.retain(|claim| !sessions[claim.session].is_foreign);
-            let edges = dossier.claims.iter().flat_map(|claim| &claim.runs).map(|run| &run.offsets);
+            receipts.claims.retain(|claim| !sessions[claim.session].is_foreign);
+            let edges = receipts.claims.iter().flat_map(|claim| &claim.runs).map(|run| &run.offsets);
             let edges = edges
-                .chain(dossier.outside.values().map(|one| &one.offsets))
+                .chain(receipts.outside.values().map(|one| &one.offsets))
                 .flat_map(|offsets| [offsets.start, offsets.end]);
             let end = log.bounds.as_ref().map_or(Offset::ZERO, |bounds| bounds.high_watermark);
-            let commits = crews
+            let commits = group_contexts
                 .iter()
-                .filter_map(|crew| crew.commit(id, &dossier, &sessions, &terms, end))
+                .filter_map(|group_context| group_context.commit(id, &receipts, &sessions, &params, end))
                 .map(|commit| commit.offset);
-            let commits = commits.chain(dossier.commits.iter().map(|one| one.offsets.start));
+            let commits = commits.chain(receipts.commits.iter().map(|one| one.offsets.start));
             let mut cuts: Vec<Offset> = edges.chain(commits).collect();
             cuts.sort_unstable();
             cuts.dedup();
             // A claim's checksums cover all its records, so one that begins before the period is read whole.
-            let from = dossier.claims.iter().map(|claim| claim.extent().start).fold(log.read_from, Offset::min);
+            let from = receipts.claims.iter().map(|claim| claim.extent().start).fold(log.read_from, Offset::min);
             let read = log.bounds.as_ref().map_or(from..from, |bounds| from.max(bounds.start)..bounds.high_watermark);
-            Partition { log, read, dossier, cuts: cuts.into(), stretches: Vec::new(), census: Census::default() }
+            AuditedPartition {
+                log,
+                read,
+                receipts,
+                cuts: cuts.into(),
+                offset_runs: Vec::new(),
+                census: OffsetCounts::default(),
+            }
         };
         let partitions = (0..).zip(logs).map(partition).collect();
         let mut report = Report { receipts: evidence.counts, ..Report::default() };
-        evidence.dossiers.retain(|_, dossier| !dossier.claims.is_empty());
-        if !evidence.dossiers.is_empty() {
-            let ids: Vec<i32> = evidence.dossiers.keys().map(|id| *id as i32).collect();
+        evidence.by_partition.retain(|_, receipts| !receipts.claims.is_empty());
+        if !evidence.by_partition.is_empty() {
+            let ids: Vec<i32> = evidence.by_partition.keys().map(|id| *id as i32).collect();
             report
                 .problems
                 .push(format!("receipts tell of {}, which the topic does not have", words::partitions(&ids)));
         }
         Ok(Self {
-            terms,
+            params,
             sessions,
             groups,
             partitions,
             report,
-            allowance: Allowance::of(MOST_STRETCHES),
+            budget: RunBudget::of(MOST_OFFSET_RUNS),
             needs_clients: true,
         })
     }
 
     pub fn reads(&self) -> Vec<Read> {
-        let halves = self.partitions.iter().enumerate().flat_map(|(partition, Partition { log, read, .. })| {
+        let halves = self.partitions.iter().enumerate().flat_map(|(partition, AuditedPartition { log, read, .. })| {
             let stable = log.bounds.as_ref().map_or(read.end, |bounds| bounds.last_stable);
             let halves = [(read.start..stable, false), (read.start.max(stable)..read.end, true)];
             halves.map(|(offsets, undecided)| Read { partition, offsets, undecided })
@@ -98,18 +112,24 @@ impl Audit {
         halves.filter(|read| !read.offsets.is_empty()).collect()
     }
 
-    pub fn tracer(&self, read: &Read) -> Tracer {
+    pub fn tracer(&self, read: &Read) -> RunBuilder {
         let partition = &self.partitions[read.partition];
-        let mut tracer = Tracer::new(partition.cuts.clone(), &self.terms, self.allowance.clone());
+        let mut tracer = RunBuilder::new(partition.cuts.clone(), &self.params, self.budget.clone());
         tracer.undecided = read.undecided;
-        tracer.with_content = partition.dossier.claims.iter().any(|claim| claim.content.is_some());
+        tracer.with_content = partition.receipts.claims.iter().any(|claim| claim.content.is_some());
         tracer
     }
 
     /// Takes the result of a read. A partition's builders must come in the order of their offsets.
-    pub fn add_traced(&mut self, partition: usize, mut tracer: Tracer, census: Census, failure: Option<Text>) {
+    pub fn add_traced(
+        &mut self,
+        partition: usize,
+        mut tracer: RunBuilder,
+        census: OffsetCounts,
+        failure: Option<Text>,
+    ) {
         let partition = &mut self.partitions[partition];
-        partition.stretches.append(&mut tracer.stretches);
+        partition.offset_runs.append(&mut tracer.offset_runs);
         partition.census.add(census);
         partition.log.bounds = failure.map_or(partition.log.bounds.clone(), Err);
     }
@@ -117,27 +137,28 @@ impl Audit {
     /// Runs the rules, once all reads have been added. `occurrences` must be sorted.
     pub fn judge(
         mut self,
-        sightings: impl Iterator<Item = Sighting>,
+        occurrences: impl Iterator<Item = EventOccurrence>,
         spill: &Spill,
     ) -> Result<(Report, Queue<Finding>), AuditError> {
-        if self.allowance.used() > 1.0 {
-            return Err(AuditError::too_many(MOST_STRETCHES, "stretches of the log"));
+        if self.budget.used() > 1.0 {
+            return Err(AuditError::too_many(MOST_OFFSET_RUNS, "stretches of the log"));
         }
         let (mut report, mut findings, now) =
-            (std::mem::take(&mut self.report), Findings::new(spill), self.terms.now.millis());
-        let crews: Vec<Crew<'_>> = self.groups.iter().map(|group| Crew::new(group, &self.sessions, now)).collect();
+            (std::mem::take(&mut self.report), FindingsBuilder::new(spill), self.params.now.millis());
+        let group_contexts: Vec<GroupContext<'_>> =
+            self.groups.iter().map(|group| GroupContext::new(group, &self.sessions, now)).collect();
         self.groups.iter().for_each(|group| report.group(&group.id).before_start = 0);
         let concerned = self.sessions.iter().enumerate().filter(|(_, session)| self.concerns(session));
         report.clients = concerned.map(|(index, session)| (index, ClientReport::new(session))).collect();
-        let holes = producers_holes(&self.sessions, now);
+        let receipt_gaps = producers_receipt_gaps(&self.sessions, now);
         let mut contents = Vec::new();
         for (id, partition) in (0..).zip(&self.partitions) {
             match &partition.log.bounds {
                 Ok(bounds) => contents.extend(self.judge_partition(
                     (id, partition),
                     bounds,
-                    &crews,
-                    &holes,
+                    &group_contexts,
+                    &receipt_gaps,
                     &mut findings,
                     &mut report,
                 )?),
@@ -152,7 +173,7 @@ impl Audit {
             }
         }
         report.content_checked = !contents.is_empty() && contents.iter().all(|checked| *checked);
-        duplicates::find(sightings, spill, &mut findings);
+        duplicates::find(occurrences, spill, &mut findings);
         findings.close();
         for (group, counts) in &findings.counts {
             report.counts.add(counts);
@@ -169,55 +190,63 @@ impl Audit {
     /// Returns whether the values were checked for all the partition's claims, or none if it has no claims.
     fn judge_partition(
         &self,
-        (id, partition): (i32, &Partition),
+        (id, partition): (i32, &AuditedPartition),
         bounds: &Bounds,
-        crews: &[Crew<'_>],
-        holes: &[Hole],
-        findings: &mut Findings,
+        group_contexts: &[GroupContext<'_>],
+        receipt_gaps: &[ReceiptGap],
+        findings: &mut FindingsBuilder,
         report: &mut Report,
     ) -> Result<Option<bool>, AuditError> {
-        let Partition { log, read, dossier, stretches, census, .. } = partition;
-        let (terms, sessions) = (&self.terms, &self.sessions[..]);
-        let joined = &Joined::new(id, stretches, &dossier.claims, read, census.holes > 0)?;
-        report.census.add(Census { records: 0, aborted: 0, ..*census });
-        for (stretch, start) in stretches.iter().filter_map(|stretch| Some((stretch, stretch.window?))) {
+        let AuditedPartition { log, read, receipts, offset_runs, census, .. } = partition;
+        let (params, sessions) = (&self.params, &self.sessions[..]);
+        let joined = &JoinedLog::new(id, offset_runs, &receipts.claims, read, census.holes > 0)?;
+        report.census.add(OffsetCounts { records: 0, aborted: 0, ..*census });
+        for (offset_run, start) in offset_runs.iter().filter_map(|offset_run| Some((offset_run, offset_run.window?))) {
             let window = report.windows.entry(Timestamp::from_millis(start)).or_default();
-            let (in_window, in_all) = match stretch.standing {
-                Standing::Committed | Standing::Replayed => (&mut window.logged, &mut report.census.records),
-                Standing::Aborted => (&mut window.aborted, &mut report.census.aborted),
-                Standing::Undecided => continue,
+            let (in_window, in_all) = match offset_run.record_state {
+                RecordState::Committed | RecordState::Replayed => (&mut window.logged, &mut report.census.records),
+                RecordState::Aborted => (&mut window.aborted, &mut report.census.aborted),
+                RecordState::Undecided => continue,
             };
-            (*in_window, *in_all) = (*in_window + stretch.records, *in_all + stretch.records);
-            report.replayed += if stretch.standing == Standing::Replayed { stretch.records } else { 0 };
+            (*in_window, *in_all) = (*in_window + offset_run.records, *in_all + offset_run.records);
+            report.replayed += if offset_run.record_state == RecordState::Replayed { offset_run.records } else { 0 };
         }
         Production {
             joined,
-            dossier,
+            receipts,
             sessions,
-            holes,
-            terms,
+            receipt_gaps,
+            params,
             high_watermark: bounds.high_watermark,
             log_end: log.log_end,
         }
         .judge(findings, report);
         let uneven = census.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic());
-        let asks_for_deleted = log.first_at.is_none_or(|first| terms.period.since <= Some(first));
-        for crew in crews {
-            Delivery { joined, dossier, sessions, crew, terms, retained: bounds.start..bounds.high_watermark, uneven }
-                .judge(asks_for_deleted, findings, report);
+        let asks_for_deleted = log.first_at.is_none_or(|first| params.period.since <= Some(first));
+        for group_context in group_contexts {
+            Delivery {
+                joined,
+                receipts,
+                sessions,
+                group_context,
+                params,
+                retained: bounds.start..bounds.high_watermark,
+                uneven,
+            }
+            .judge(asks_for_deleted, findings, report);
         }
-        if crews.is_empty() {
+        if group_contexts.is_empty() {
             let has_receipts = !report.clients.is_empty();
-            findings.walk(joined, |_, stretch| match stretch.standing {
+            findings.walk(joined, |_, offset_run| match offset_run.record_state {
                 _ if !has_receipts && self.needs_clients => Some(Finding::of(Kind::Unknown, Some(Cause::NoReceipts))),
-                Standing::Undecided => Some(Finding::of(Kind::Pending, Some(Cause::OpenTransaction))),
+                RecordState::Undecided => Some(Finding::of(Kind::Pending, Some(Cause::OpenTransaction))),
                 _ => None,
             });
         }
         let of_clients =
-            dossier.claims.iter().zip(&joined.checks).filter(|(claim, _)| report.clients.contains_key(&claim.session));
-        let is_checked = |(claim, check): (&Claim, &Check)| match check {
-            Check::Agrees { content } => Some(content.is_some()),
+            receipts.claims.iter().zip(&joined.checks).filter(|(claim, _)| report.clients.contains_key(&claim.session));
+        let is_checked = |(claim, check): (&Claim, &ClaimCheck)| match check {
+            ClaimCheck::Agrees { content } => Some(content.is_some()),
             _ => claim.content.is_none().then_some(false),
         };
         Ok(of_clients.filter_map(is_checked).reduce(|one, other| one && other))

@@ -22,9 +22,11 @@ mod duplicates;
 mod error;
 mod evidence;
 mod findings;
+mod gap_bound;
 mod input;
 mod judge;
 mod latency;
+mod offset_run;
 pub mod pipeline;
 mod production;
 pub mod receipt;
@@ -32,18 +34,21 @@ mod remarks;
 mod report;
 mod roster;
 mod session;
-mod stretch;
-mod witness;
 
 pub use self::checksum::Sums;
-pub use self::duplicates::Sighting;
+pub use self::duplicates::EventOccurrence;
 pub use self::error::AuditError;
-pub use self::evidence::{Evidence, ReceiptCounts};
+pub use self::evidence::{ReceiptCounts, TopicReceipts};
 pub use self::findings::{Cause, Finding};
-pub use self::input::{Group, GroupCommit, Log, Terms};
+pub use self::input::{AuditParams, Group, GroupCommit, Log};
 pub use self::judge::Audit;
 pub use self::latency::{Latency, bucket_of};
+pub use self::offset_run::{RecordState, RunBuilder, Writer};
 pub use self::report::{ClientReport, GroupReport, Report, Window};
 pub use self::roster::Roster;
 pub use self::session::Role;
-pub use self::stretch::{Standing, Tracer, Writer};
+
+pub use self::{
+    AuditParams as Terms, EventOccurrence as Sighting, RecordState as Standing, RunBuilder as Tracer,
+    TopicReceipts as Evidence,
+};

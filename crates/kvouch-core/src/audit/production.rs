@@ -3,24 +3,24 @@
 
 use std::ops::Range;
 
-use super::claims::{Check, Joined};
-use super::evidence::Dossier;
-use super::findings::{Cause, Findings};
-use super::session::{Hole, Role, Session};
-use super::stretch::{Standing, Stretch, window_of};
-use super::witness::Witnesses;
-use super::{Finding, Report, Terms};
+use super::claims::{ClaimCheck, JoinedLog};
+use super::evidence::PartitionReceipts;
+use super::findings::{Cause, FindingsBuilder};
+use super::gap_bound::GapBounds;
+use super::offset_run::{OffsetRun, RecordState, window_of};
+use super::session::{ReceiptGap, Role, Session};
+use super::{AuditParams, Finding, Report};
 use crate::Offset;
 use crate::finding::Kind;
 use crate::offset::{length, overlap};
 
 pub(super) struct Production<'a> {
-    pub joined: &'a Joined<'a>,
-    pub dossier: &'a Dossier,
+    pub joined: &'a JoinedLog<'a>,
+    pub receipts: &'a PartitionReceipts,
     pub sessions: &'a [Session],
     /// The gaps in the receipts of all producers that may write to the topic.
-    pub holes: &'a [Hole],
-    pub terms: &'a Terms,
+    pub receipt_gaps: &'a [ReceiptGap],
+    pub params: &'a AuditParams,
     pub high_watermark: Offset,
     /// The leader's log end offset, if the leader reveals it.
     pub log_end: Option<Offset>,
@@ -37,57 +37,64 @@ struct Replaced {
 }
 
 impl Production<'_> {
-    pub fn judge(&self, findings: &mut Findings, report: &mut Report) {
+    pub fn judge(&self, findings: &mut FindingsBuilder, report: &mut Report) {
         self.judge_claims(findings, report);
-        let witnesses = self.witnesses();
-        findings.walk(self.joined, |index, stretch| {
+        let gap_bounds = self.gap_bounds();
+        findings.walk(self.joined, |index, offset_run| {
             let is_claimed = self.joined.claims_on(index).any(|(claim, _)| self.is_producers(claim));
-            if is_claimed || stretch.standing == Standing::Replayed {
+            if is_claimed || offset_run.record_state == RecordState::Replayed {
                 return None;
             }
-            let finding = self.unclaimed(stretch, &witnesses);
-            report.unattributed += if finding.is_none() { stretch.records } else { 0 };
+            let finding = self.unclaimed(offset_run, &gap_bounds);
+            report.unattributed += if finding.is_none() { offset_run.records } else { 0 };
             finding
         });
     }
 
-    pub fn judge_claims(&self, findings: &mut Findings, report: &mut Report) {
+    pub fn judge_claims(&self, findings: &mut FindingsBuilder, report: &mut Report) {
         let mut claims: Vec<usize> = (0..self.joined.claims.len()).filter(|claim| self.is_producers(*claim)).collect();
         claims.sort_by_key(|claim| self.joined.claims[*claim].extent().start);
         claims.iter().for_each(|claim| self.judge_claim(*claim, findings, report));
     }
 
-    pub fn witnesses(&self) -> Witnesses {
-        self.dossier.witnesses(self.joined.claims, |session| self.sessions[session].role == Role::Producer)
+    pub fn gap_bounds(&self) -> GapBounds {
+        self.receipts.gap_bounds(self.joined.claims, |session| self.sessions[session].role == Role::Producer)
     }
 
     /// The finding for records that no producer claims. None if no producer with receipts can have written them.
-    pub fn unclaimed(&self, stretch: &Stretch, witnesses: &Witnesses) -> Option<Finding> {
-        let hole = self.hole_for(stretch, witnesses)?;
-        let (kind, cause) =
-            if hole.is_fresh { (Kind::Pending, Cause::ReceiptDue) } else { (Kind::Unknown, Cause::ReceiptMissing) };
-        Some(Finding::of(kind, Some(cause)).by(&self.sessions[hole.session]))
+    pub fn unclaimed(&self, offset_run: &OffsetRun, gap_bounds: &GapBounds) -> Option<Finding> {
+        let receipt_gap = self.receipt_gap_for(offset_run, gap_bounds)?;
+        let (kind, cause) = if receipt_gap.is_fresh {
+            (Kind::Pending, Cause::ReceiptDue)
+        } else {
+            (Kind::Unknown, Cause::ReceiptMissing)
+        };
+        Some(Finding::of(kind, Some(cause)).by(&self.sessions[receipt_gap.session]))
     }
 
     fn is_producers(&self, claim: usize) -> bool {
         self.sessions[self.joined.claims[claim].session].role == Role::Producer
     }
 
-    fn judge_claim(&self, index: usize, findings: &mut Findings, report: &mut Report) {
+    fn judge_claim(&self, index: usize, findings: &mut FindingsBuilder, report: &mut Report) {
         let (joined, claim) = (self.joined, &self.joined.claims[index]);
         let session = &self.sessions[claim.session];
-        let window = window_of(claim.stamped.0, self.terms.window_millis);
+        let window = window_of(claim.stamped.0, self.params.window_millis);
         let of = |kind, cause| Finding { window: Some(window), ..Finding::of(kind, cause).by(session) };
         report.add_latency(None, window, claim);
         // An idempotent producer uses acks=all, so whatever it had acknowledged must be below the high watermark.
         let end = self.log_end.or(session.idempotent.then_some(self.high_watermark)).unwrap_or(Offset::new(u64::MAX));
-        let stretches: Vec<usize> = claim.runs.iter().flat_map(|run| joined.within(&run.offsets)).collect();
-        let Replaced { offsets: replaced, upper_bound, doubtful } = self.replaced(index, &stretches, end);
-        let own = stretches.iter().map(|stretch| &joined.stretches[*stretch]);
-        for stretch in own.filter(|stretch| {
-            stretch.standing != Standing::Aborted && !replaced.iter().any(|gone| gone.contains(&stretch.offsets.start))
+        let offset_runs: Vec<usize> = claim.runs.iter().flat_map(|run| joined.within(&run.offsets)).collect();
+        let Replaced { offsets: replaced, upper_bound, doubtful } = self.replaced(index, &offset_runs, end);
+        let own = offset_runs.iter().map(|offset_run| &joined.offset_runs[*offset_run]);
+        for offset_run in own.filter(|offset_run| {
+            offset_run.record_state != RecordState::Aborted
+                && !replaced.iter().any(|gone| gone.contains(&offset_run.offsets.start))
         }) {
-            stretch.window.into_iter().for_each(|window| report.add_produced(window, claim.session, stretch.records));
+            offset_run
+                .window
+                .into_iter()
+                .for_each(|window| report.add_produced(window, claim.session, offset_run.records));
         }
         let beyond = end..Offset::new(u64::MAX);
         let lost = replaced.iter().map(|offsets| (offsets, Cause::Replaced)).chain([(&beyond, Cause::BeyondEnd)]);
@@ -110,16 +117,18 @@ impl Production<'_> {
             && self.log_end.is_none()
             && !session.idempotent;
         let check = match joined.checks[index] {
-            Check::OnlyTimestampsDiffer { content } if replaced.is_empty() && self.was_retried(index, &stretches) => {
-                Check::Agrees { content }
+            ClaimCheck::OnlyTimestampsDiffer { content }
+                if replaced.is_empty() && self.was_retried(index, &offset_runs) =>
+            {
+                ClaimCheck::Agrees { content }
             }
             check => check,
         };
         let doubt = match check {
-            Check::OnlyTimestampsDiffer { .. } if replaced.is_empty() => {
+            ClaimCheck::OnlyTimestampsDiffer { .. } if replaced.is_empty() => {
                 (Kind::Unknown, Some(Cause::Differs), claim.extent())
             }
-            Check::Agrees { content: Some(false) } => (Kind::Altered, None, claim.extent()),
+            ClaimCheck::Agrees { content: Some(false) } => (Kind::Altered, None, claim.extent()),
             _ if is_unseen => (Kind::Unknown, Some(Cause::Unreplicated), self.high_watermark..end),
             _ => (Kind::Pending, Some(Cause::Unreplicated), self.high_watermark..end),
         };
@@ -133,8 +142,8 @@ impl Production<'_> {
     /// Whether a retry explains why the claim's timestamps differ from the log's. A broker answers a retried batch with
     /// the batch's greatest timestamp for every record, so the claim's greatest still equals the log's. That record is
     /// then the client's own, and so are all with the same producer id.
-    fn was_retried(&self, index: usize, stretches: &[usize]) -> bool {
-        let own = || stretches.iter().map(|stretch| &self.joined.stretches[*stretch]);
+    fn was_retried(&self, index: usize, offset_runs: &[usize]) -> bool {
+        let own = || offset_runs.iter().map(|offset_run| &self.joined.offset_runs[*offset_run]);
         own().max_by_key(|one| one.stamped.1).is_some_and(|latest| {
             latest.stamped.1 == self.joined.claims[index].stamped.1
                 && latest.producer_id >= 0
@@ -143,15 +152,15 @@ impl Production<'_> {
     }
 
     /// Finds which of a claim's offsets below `end` hold other records.
-    fn replaced(&self, index: usize, stretches: &[usize], end: Offset) -> Replaced {
+    fn replaced(&self, index: usize, offset_runs: &[usize], end: Offset) -> Replaced {
         let (joined, claim) = (self.joined, &self.joined.claims[index]);
         let idempotent = self.sessions[claim.session].idempotent;
         let differs = match joined.checks[index] {
-            Check::Agrees { .. } => return Replaced::default(),
-            Check::Differs => true,
+            ClaimCheck::Agrees { .. } => return Replaced::default(),
+            ClaimCheck::Differs => true,
             // Only an idempotent producer's retry is answered with other timestamps.
-            Check::OnlyTimestampsDiffer { .. } => !idempotent,
-            Check::Partial => false,
+            ClaimCheck::OnlyTimestampsDiffer { .. } => !idempotent,
+            ClaimCheck::Partial => false,
         };
         let is_newer = |other: usize| {
             let (rival, check) = (&joined.claims[other], joined.checks[other]);
@@ -163,25 +172,25 @@ impl Production<'_> {
             other != index
                 && !is_echo
                 && self.is_producers(other)
-                && (matches!(check, Check::Agrees { .. }) || is_later)
+                && (matches!(check, ClaimCheck::Agrees { .. }) || is_later)
         };
-        let is_foreign = |stretch: &usize| {
-            let (least, greatest) = joined.stretches[*stretch].stamped;
+        let is_foreign = |offset_run: &usize| {
+            let (least, greatest) = joined.offset_runs[*offset_run].stamped;
             least > claim.stamped.1
                 || (greatest < claim.stamped.0 && !idempotent)
-                || joined.claims_on(*stretch).any(|(other, _)| is_newer(other))
+                || joined.claims_on(*offset_run).any(|(other, _)| is_newer(other))
         };
-        let at = |position: usize| &joined.stretches[stretches[position]];
+        let at = |position: usize| &joined.offset_runs[offset_runs[position]];
         // A truncation shows as a change of leader epoch, where the new leader began to write.
         let new_leader_before =
             |end: usize| (1..end).rev().find(|position| at(*position).epoch != at(position - 1).epoch);
-        match (stretches.iter().position(is_foreign), new_leader_before(stretches.len())) {
+        match (offset_runs.iter().position(is_foreign), new_leader_before(offset_runs.len())) {
             (Some(first), _) => {
                 let from = new_leader_before(first + 1).unwrap_or(0);
-                let (foreign, rest) = (from..stretches.len())
-                    .partition(|position| *position < first || is_foreign(&stretches[*position]));
+                let (foreign, rest) = (from..offset_runs.len())
+                    .partition(|position| *position < first || is_foreign(&offset_runs[*position]));
                 let until = |position: usize| {
-                    stretches.get(position + 1).map_or(end, |next| joined.stretches[*next].offsets.start)
+                    offset_runs.get(position + 1).map_or(end, |next| joined.offset_runs[*next].offsets.start)
                 };
                 let ranges = |positions: Vec<usize>| {
                     positions.into_iter().map(|position| at(position).offsets.start..until(position).min(end)).collect()
@@ -191,7 +200,7 @@ impl Production<'_> {
             (None, Some(cut)) if differs || claim.extent().end > end => {
                 let from = at(cut).offsets.start;
                 // The producer may have written on under the new leader. Then the claim has a timestamp as late as the log's.
-                let upper_bound = (cut..stretches.len()).any(|position| at(position).stamped.1 == claim.stamped.1);
+                let upper_bound = (cut..offset_runs.len()).any(|position| at(position).stamped.1 == claim.stamped.1);
                 Replaced { offsets: Vec::from([from..end]), upper_bound, doubtful: Vec::new() }
             }
             _ => Replaced {
@@ -204,17 +213,17 @@ impl Production<'_> {
 
     /// A gap in a producer's receipts that may hide the unclaimed records. A lasting gap is preferred to a fresh one,
     /// which the next receipt may fill.
-    fn hole_for(&self, stretch: &Stretch, witnesses: &Witnesses) -> Option<&Hole> {
-        let bracket = witnesses.around(&stretch.offsets);
-        let may_hide = |hole: &&Hole| {
-            let (least, greatest) = stretch.stamped;
-            let was_stamped_then = least <= hole.span.until && greatest >= hole.span.from;
+    fn receipt_gap_for(&self, offset_run: &OffsetRun, gap_bounds: &GapBounds) -> Option<&ReceiptGap> {
+        let bracket = gap_bounds.around(&offset_run.offsets);
+        let may_hide = |receipt_gap: &&ReceiptGap| {
+            let (least, greatest) = offset_run.stamped;
+            let was_stamped_then = least <= receipt_gap.span.until && greatest >= receipt_gap.span.from;
             // A backfill's timestamps say nothing of when it was written.
-            let session = &self.sessions[hole.session];
+            let session = &self.sessions[receipt_gap.session];
             let may_backfill =
-                session.has_topic() && (!hole.is_fresh || (session.backfills && bracket.before.is_some()));
-            bracket.overlaps(hole) && (was_stamped_then || may_backfill)
+                session.has_topic() && (!receipt_gap.is_fresh || (session.backfills && bracket.before.is_some()));
+            bracket.overlaps(receipt_gap) && (was_stamped_then || may_backfill)
         };
-        self.holes.iter().filter(may_hide).min_by_key(|hole| hole.is_fresh)
+        self.receipt_gaps.iter().filter(may_hide).min_by_key(|receipt_gap| receipt_gap.is_fresh)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::Claim;
 use super::session::{Role, Session};
 use super::{Latency, ReceiptCounts};
-use crate::finding::{Census, Counts};
+use crate::finding::{Counts, OffsetCounts};
 use crate::{Text, Timestamp};
 
 /// The log's records of one window of time.
@@ -77,7 +77,7 @@ pub struct Report {
     /// The counts of the findings about the log and its producers.
     pub of_log: Counts,
     pub acknowledged: Latency,
-    pub census: Census,
+    pub census: OffsetCounts,
     /// Records that no producer claims.
     pub unattributed: u64,
     /// The number of committed records that have a replay's headers.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::gap_bound::SKEW_MILLIS;
 use super::session::{Session, Span};
-use super::witness::SKEW_MILLIS;
 use crate::{Offset, Text, Timestamp};
 
 /// Beyond this, the members that left first are forgotten.

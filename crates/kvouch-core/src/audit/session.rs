@@ -37,7 +37,7 @@ impl Span {
 
 /// A time in which a session may have handled records that no receipt reports.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Hole {
+pub(super) struct ReceiptGap {
     pub session: usize,
     pub span: Span,
     /// Whether this is only the time since a running session's last receipt, which its next receipt will cover.
@@ -146,7 +146,7 @@ impl Session {
         Span { from: self.started_at, until: self.closed_at.unwrap_or_else(|| self.silence().until) }
     }
 
-    pub fn holes(&self, session: usize, now: i64) -> Vec<Hole> {
+    pub fn receipt_gaps(&self, session: usize, now: i64) -> Vec<ReceiptGap> {
         let mut spans = self.overflows.clone();
         let mut told_until = self.started_at;
         for (first, (_, covered)) in &self.received {
@@ -154,8 +154,8 @@ impl Session {
             told_until = covered.until;
         }
         let silence =
-            self.closed_at.is_none().then(|| Hole { session, span: self.silence(), is_fresh: self.runs_at(now) });
-        spans.into_iter().map(|span| Hole { session, span, is_fresh: false }).chain(silence).collect()
+            self.closed_at.is_none().then(|| ReceiptGap { session, span: self.silence(), is_fresh: self.runs_at(now) });
+        spans.into_iter().map(|span| ReceiptGap { session, span, is_fresh: false }).chain(silence).collect()
     }
 
     fn silence(&self) -> Span {
@@ -164,7 +164,7 @@ impl Session {
     }
 }
 
-pub(super) fn producers_holes(sessions: &[Session], now: i64) -> Vec<Hole> {
+pub(super) fn producers_receipt_gaps(sessions: &[Session], now: i64) -> Vec<ReceiptGap> {
     let producers = sessions.iter().enumerate().filter(|(_, session)| session.may_produce());
-    producers.flat_map(|(index, session)| session.holes(index, now)).collect()
+    producers.flat_map(|(index, session)| session.receipt_gaps(index, now)).collect()
 }

@@ -7,18 +7,18 @@ use parking_lot::Mutex;
 
 use super::Side;
 use super::digest::Grid;
-use super::entry::{Class, Entry, Filter, Kept, Replayed};
-use super::ledger::Ledger;
+use super::entry::{EntryClass, IdentityFilter, JoinEntry, Preserved, Replayed};
+use super::progress::SourceProgress;
 use crate::log::Period;
 use crate::spill::Sorter;
 use crate::{Offset, Timestamp};
 
 /// A collector passes its entries to the shared sorter in batches of this size, so that it seldom takes the lock.
-const LOT: usize = 1024;
+const BATCH: usize = 1024;
 
 /// Hashes of a record.
 #[derive(Debug, Clone, Copy)]
-pub struct Prints {
+pub struct RecordHashes {
     /// Says which records may be copies of each other: a hash of the key if last values are compared, else of the event
     /// id, else of the content.
     pub identity: u64,
@@ -30,35 +30,35 @@ pub struct Prints {
 
 /// Which of a partition's records a round joins, and where their entries go.
 #[derive(Clone)]
-pub(super) struct Sieve {
+pub(super) struct Selector {
     pub side: Side,
     pub partition: u32,
-    pub kept: Kept,
+    pub preserved: Preserved,
     pub period: Period,
     /// The windows that the survey has chosen. None if records are taken from all windows.
     pub windows: Option<(Grid, Arc<HashSet<u32>>)>,
-    pub ledger: Option<Arc<Ledger>>,
+    pub progress: Option<Arc<SourceProgress>>,
     /// The identities of the target's records whose source is sought.
-    pub sought: Option<Arc<Filter>>,
+    pub sought: Option<Arc<IdentityFilter>>,
     pub undecided: bool,
-    pub sink: Arc<Mutex<Sorter<Entry>>>,
+    pub sink: Arc<Mutex<Sorter<JoinEntry>>>,
     /// Where replayed records go. None if last values are compared, since a stale value is stale whoever wrote it.
     pub replays: Option<Arc<Mutex<Sorter<Replayed>>>>,
 }
 
 /// Collects the entries for one read of consecutive offsets of a partition.
 pub struct Collector {
-    pub(super) sieve: Sieve,
+    pub(super) selector: Selector,
     /// The number of committed records taken, and how many of those are in the period.
     pub(super) taken: u64,
     pub(super) in_period: u64,
     previous: Option<Offset>,
-    lot: Vec<Entry>,
+    batch: Vec<JoinEntry>,
 }
 
 impl Collector {
-    pub(super) fn new(sieve: Sieve) -> Self {
-        Self { sieve, taken: 0, in_period: 0, previous: None, lot: Vec::new() }
+    pub(super) fn new(selector: Selector) -> Self {
+        Self { selector, taken: 0, in_period: 0, previous: None, batch: Vec::new() }
     }
 
     /// Takes each record in order. `hashes` is called only for records that may be joined, since hashing is costly.
@@ -69,36 +69,38 @@ impl Collector {
         at: Option<Timestamp>,
         bytes: usize,
         aborted: bool,
-        prints: impl FnOnce() -> Prints,
+        hashes: impl FnOnce() -> RecordHashes,
     ) {
-        let sieve = &self.sieve;
-        let class = match (aborted, sieve.undecided) {
-            (true, _) if sieve.side == Side::Target => return,
-            (true, _) => Class::Aborted,
-            (false, true) => Class::Undecided,
-            (false, false) => Class::Committed,
+        let selector = &self.selector;
+        let class = match (aborted, selector.undecided) {
+            (true, _) if selector.side == Side::Target => return,
+            (true, _) => EntryClass::Aborted,
+            (false, true) => EntryClass::Undecided,
+            (false, false) => EntryClass::Committed,
         };
         let gap = self.previous.and_then(|previous| u16::try_from(offset.past(previous.plus(1))).ok()).unwrap_or(0);
         self.previous = if aborted { self.previous } else { Some(offset) };
-        let (class, open) = sieve.ledger.as_ref().map_or((class, true), |ledger| ledger.class_of(offset, class));
-        let in_window = |(grid, slots): &(Grid, Arc<HashSet<u32>>)| sieve.undecided || slots.contains(&grid.slot(at));
-        let chosen = open && sieve.windows.as_ref().is_none_or(in_window);
-        if !chosen && sieve.sought.is_none() {
+        let (class, open) =
+            selector.progress.as_ref().map_or((class, true), |progress| progress.class_of(offset, class));
+        let in_window =
+            |(grid, slots): &(Grid, Arc<HashSet<u32>>)| selector.undecided || slots.contains(&grid.slot(at));
+        let chosen = open && selector.windows.as_ref().is_none_or(in_window);
+        if !chosen && selector.sought.is_none() {
             return;
         }
-        let Prints { identity, content, tombstone, replay } = prints();
-        if !chosen && !sieve.sought.as_ref().is_some_and(|sought| sought.may_hold(identity)) {
+        let RecordHashes { identity, content, tombstone, replay } = hashes();
+        if !chosen && !selector.sought.as_ref().is_some_and(|sought| sought.may_hold(identity)) {
             return;
         }
-        let class = if class == Class::Committed && !chosen { Class::Settled } else { class };
-        self.taken += u64::from(class == Class::Committed);
-        self.in_period += u64::from(class == Class::Committed && sieve.period.holds(at));
-        let entry = Entry {
+        let class = if class == EntryClass::Committed && !chosen { EntryClass::Settled } else { class };
+        self.taken += u64::from(class == EntryClass::Committed);
+        self.in_period += u64::from(class == EntryClass::Committed && selector.period.holds(at));
+        let entry = JoinEntry {
             identity,
             content,
-            lane: if sieve.kept.partitions { sieve.partition } else { 0 },
-            stamp: at.filter(|_| sieve.kept.timestamps),
-            partition: sieve.partition,
+            kept_partition: if selector.preserved.partitions { selector.partition } else { 0 },
+            kept_timestamp: at.filter(|_| selector.preserved.timestamps),
+            partition: selector.partition,
             offset,
             at,
             bytes: u32::try_from(bytes).unwrap_or(u32::MAX),
@@ -106,11 +108,11 @@ impl Collector {
             class,
             tombstone,
         };
-        if let Some((replay, sink)) = replay.zip(sieve.replays.as_ref()) {
-            return sink.lock().push(Replayed { replay, side: sieve.side, entry });
+        if let Some((replay, sink)) = replay.zip(selector.replays.as_ref()) {
+            return sink.lock().push(Replayed { replay, side: selector.side, entry });
         }
-        self.lot.push(entry);
-        if self.lot.len() >= LOT {
+        self.batch.push(entry);
+        if self.batch.len() >= BATCH {
             self.hand_over();
         }
     }
@@ -118,11 +120,11 @@ impl Collector {
     /// Passes the buffered entries on, and frees the buffer. Call it when no record will come for a while.
     pub fn rest(&mut self) {
         self.hand_over();
-        self.lot = Vec::new();
+        self.batch = Vec::new();
     }
 
     fn hand_over(&mut self) {
-        let mut sink = self.sieve.sink.lock();
-        self.lot.drain(..).for_each(|entry| sink.push(entry));
+        let mut sink = self.selector.sink.lock();
+        self.batch.drain(..).for_each(|entry| sink.push(entry));
     }
 }

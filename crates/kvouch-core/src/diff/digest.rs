@@ -84,11 +84,11 @@ impl Checksum {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Window {
+pub(super) struct WindowDigest {
     /// In a window's checksum, `order` also covers the timestamps.
     pub checksum: Checksum,
     /// A sum over the places where this window's records adjoin another window's, so that a move between windows shows.
-    pub seams: u64,
+    pub boundaries: u64,
     pub first: Offset,
     pub last: Offset,
     pub in_period: bool,
@@ -106,7 +106,7 @@ struct Edge {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Digest {
     grid: Grid,
-    windows: HashMap<u32, Window>,
+    windows: HashMap<u32, WindowDigest>,
     /// The checksum of all records, whatever their timestamps.
     whole: Checksum,
     in_period: u64,
@@ -121,7 +121,7 @@ pub struct Digest {
 
 /// What is kept of a finished digest.
 pub(super) struct Summary {
-    pub windows: HashMap<u32, Window>,
+    pub windows: HashMap<u32, WindowDigest>,
     pub whole: Checksum,
     pub in_period: u64,
     pub extent: Option<(Offset, Offset)>,
@@ -152,7 +152,7 @@ impl Digest {
         self.end_run();
         later.end_run();
         later.windows.into_iter().for_each(|(slot, window)| self.merge(slot, window));
-        self.sew(first);
+        self.note_boundary(first);
         self.whole.append(&later.whole);
         self.in_period += later.in_period;
         (self.last, self.run_span) = (later.last, 0..0);
@@ -168,7 +168,7 @@ impl Digest {
     fn begin_run(&mut self, record: Edge) {
         self.end_run();
         self.merge(self.grid.slot(record.at), self.window_of(Checksum::default(), record.offset, record));
-        self.sew(record);
+        self.note_boundary(record);
         (self.run_from, self.run_span) = (record.offset, self.grid.span(record.at));
     }
 
@@ -181,14 +181,14 @@ impl Digest {
         }
     }
 
-    fn window_of(&self, checksum: Checksum, first: Offset, last: Edge) -> Window {
-        Window { checksum, seams: 0, first, last: last.offset, in_period: self.grid.period.holds(last.at) }
+    fn window_of(&self, checksum: Checksum, first: Offset, last: Edge) -> WindowDigest {
+        WindowDigest { checksum, boundaries: 0, first, last: last.offset, in_period: self.grid.period.holds(last.at) }
     }
 
-    fn merge(&mut self, slot: u32, later: Window) {
-        let append = |window: &mut Window| {
+    fn merge(&mut self, slot: u32, later: WindowDigest) {
+        let append = |window: &mut WindowDigest| {
             window.checksum.append(&later.checksum);
-            window.seams = window.seams.wrapping_add(later.seams);
+            window.boundaries = window.boundaries.wrapping_add(later.boundaries);
             window.last = later.last;
             window.in_period |= later.in_period;
         };
@@ -196,14 +196,16 @@ impl Digest {
     }
 
     /// Notes that `next` follows the last record.
-    fn sew(&mut self, next: Edge) {
+    fn note_boundary(&mut self, next: Edge) {
         let slots = [self.grid.slot(self.last.at), self.grid.slot(next.at)];
         if self.first.is_none() {
             self.first = Some(next);
         } else if slots[0] != slots[1] {
-            let seam = xxh3_64(&(u128::from(self.last.mark) << 64 | u128::from(next.mark)).to_le_bytes());
+            let boundary = xxh3_64(&(u128::from(self.last.mark) << 64 | u128::from(next.mark)).to_le_bytes());
             for slot in slots {
-                self.windows.entry(slot).and_modify(|window| window.seams = window.seams.wrapping_add(seam));
+                self.windows
+                    .entry(slot)
+                    .and_modify(|window| window.boundaries = window.boundaries.wrapping_add(boundary));
             }
         }
     }
@@ -214,7 +216,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn windows_are_widened_to_stay_within_100_000_and_a_partition_has_16() {
+    fn windows_are_widened_to_stay_within_100_000_but_each_partition_may_have_16() {
         kvouch_testbed::capped(64, || {
             for (partitions, most) in [(1, 100_000), (100, 1000), (50_000, 16)] {
                 let width_and_windows = |records: u64| {

@@ -9,7 +9,7 @@ const FILTER_BITS: u64 = 1 << 24;
 
 /// What a record is to the join.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Class {
+pub(super) enum EntryClass {
     Committed,
     /// Past the last stable offset, so it may yet be aborted.
     Undecided,
@@ -28,21 +28,21 @@ pub(super) enum Class {
 
 /// A record, reduced to what the join needs. Entries sort so that a record and its copies come together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct JoinEntry {
     #[serde(with = "postcard::fixint::le")]
     pub identity: u64,
     #[serde(with = "postcard::fixint::le")]
     pub content: u64,
     /// The partition and the timestamp, if the mirror preserves them. They tell records with equal content apart.
-    pub lane: u32,
-    pub stamp: Option<Timestamp>,
+    pub kept_partition: u32,
+    pub kept_timestamp: Option<Timestamp>,
     pub partition: u32,
     pub offset: Offset,
     pub at: Option<Timestamp>,
     pub bytes: u32,
     /// The number of offsets without a record just before this one, so that findings can merge across them.
     pub gap: u16,
-    pub class: Class,
+    pub class: EntryClass,
     pub tombstone: bool,
 }
 
@@ -51,21 +51,21 @@ pub(super) struct Entry {
 pub(super) struct Replayed {
     pub replay: u64,
     pub side: Side,
-    pub entry: Entry,
+    pub entry: JoinEntry,
 }
 
 /// What the mirror is assumed to preserve, apart from the content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Kept {
+pub(super) struct Preserved {
     pub partitions: bool,
     pub timestamps: bool,
 }
 
 /// A Bloom filter of identities: it may seem to hold some that were never inserted.
 #[derive(Debug, Default)]
-pub(super) struct Filter(Vec<u64>);
+pub(super) struct IdentityFilter(Vec<u64>);
 
-impl Filter {
+impl IdentityFilter {
     pub fn insert(&mut self, identity: u64) {
         self.0.resize(FILTER_BITS as usize / 64, 0);
         self.0[(identity % FILTER_BITS / 64) as usize] |= 1 << (identity % 64);

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::ledger::Ledger;
-use super::part::Part;
-use super::trace::{Fault, Firsts, Mark, Trace};
-use super::{Cause, Finding, Side, Sides, Terms};
+use super::pairing::{Discrepancy, Fault, Firsts, Pairing};
+use super::progress::SourceProgress;
+use super::scan::PartitionScan;
+use super::{Cause, DiffParams, Finding, Side, Sides};
 use crate::finding::{Counts, Kind};
 use crate::spill::{Queue, Spill};
 use crate::{Offset, OffsetRange, words};
@@ -15,7 +15,7 @@ type Meaning = Option<(Kind, Option<Cause>)>;
 
 /// Whether this is a one-off comparison, or one of a server's series.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Occasion {
+pub(super) enum ComparisonMode {
     Once,
     /// The first of a series. What retention deleted before it is no incident.
     First,
@@ -23,18 +23,24 @@ pub(super) enum Occasion {
 }
 
 /// Collects findings, merges neighbours that are alike, and counts their records.
-pub(super) struct Findings {
+pub(super) struct FindingsBuilder {
     pub queue: Queue<Finding>,
     pub counts: Counts,
     pub notes: Vec<String>,
     /// Whether some record of the target has no source, or only one with other content. Reading more may find it.
-    pub has_strays: bool,
+    pub has_sourceless: bool,
     growing: Option<Finding>,
 }
 
-impl Findings {
+impl FindingsBuilder {
     pub fn new(spill: &Spill) -> Self {
-        Self { queue: spill.queue(), counts: Counts::default(), notes: Vec::new(), has_strays: false, growing: None }
+        Self {
+            queue: spill.queue(),
+            counts: Counts::default(),
+            notes: Vec::new(),
+            has_sourceless: false,
+            growing: None,
+        }
     }
 
     /// `gap` is the number of offsets without a record just before the finding. Findings merge across those.
@@ -62,7 +68,7 @@ impl Findings {
 
 /// Partitions whose records may be copies of each other: one on each side if the mirror preserves partitions, else all.
 #[derive(Default)]
-struct Pool {
+struct PartitionPool {
     /// The number of offsets that each side has deleted, and of the source's that lie before the period.
     gone: Sides<u64>,
     unread: u64,
@@ -78,14 +84,14 @@ struct Pool {
 }
 
 /// For each partition, the offset before which a record's counterpart may be deleted or unread.
-pub(super) fn horizons(parts: &Sides<Vec<Part>>, firsts: &Firsts) -> Sides<Vec<Option<Offset>>> {
-    let mut horizons = Sides::from_fn(|side| vec![None; parts[side].len()]);
+pub(super) fn horizons(scans: &Sides<Vec<PartitionScan>>, firsts: &Firsts) -> Sides<Vec<Option<Offset>>> {
+    let mut horizons = Sides::from_fn(|side| vec![None; scans[side].len()]);
     for (&(source, target), first) in firsts {
         let (source, target) = (source as usize, target as usize);
-        if !parts.target[target].gone.is_empty() {
+        if !scans.target[target].gone.is_empty() {
             horizons.source[source] = horizons.source[source].max(Some(first.source));
         }
-        if parts.source[source].offsets.start > Offset::ZERO {
+        if scans.source[source].offsets.start > Offset::ZERO {
             horizons.target[target] = horizons.target[target].max(Some(first.target));
         }
     }
@@ -93,12 +99,12 @@ pub(super) fn horizons(parts: &Sides<Vec<Part>>, firsts: &Firsts) -> Sides<Vec<O
 }
 
 pub(super) struct Explainer<'a> {
-    terms: &'a Terms,
-    parts: &'a Sides<Vec<Part>>,
-    occasion: Occasion,
+    params: &'a DiffParams,
+    scans: &'a Sides<Vec<PartitionScan>>,
+    mode: ComparisonMode,
     aligned: bool,
     restamped: bool,
-    pools: Vec<Pool>,
+    pools: Vec<PartitionPool>,
     horizons: Sides<Vec<Option<Offset>>>,
     passed: Vec<Option<Offset>>,
 }
@@ -106,53 +112,63 @@ pub(super) struct Explainer<'a> {
 impl<'a> Explainer<'a> {
     /// `aligned` says that records keep their partition.
     pub fn new(
-        terms: &'a Terms,
-        parts: &'a Sides<Vec<Part>>,
-        occasion: Occasion,
+        params: &'a DiffParams,
+        scans: &'a Sides<Vec<PartitionScan>>,
+        mode: ComparisonMode,
         aligned: bool,
-        trace: &Trace,
+        pairing: &Pairing,
     ) -> Self {
-        let mut pools: Vec<Pool> = Vec::new();
-        pools.resize_with(if aligned { parts.source.len() } else { 1 }, || Pool {
+        let mut pools: Vec<PartitionPool> = Vec::new();
+        pools.resize_with(if aligned { scans.source.len() } else { 1 }, || PartitionPool {
             source_is_empty: true,
-            ..Pool::default()
+            ..PartitionPool::default()
         });
         for side in Side::BOTH {
-            for (partition, part) in parts[side].iter().enumerate().filter(|(_, part)| !part.left_out) {
+            for (partition, scan) in scans[side].iter().enumerate().filter(|(_, scan)| !scan.left_out) {
                 let pool = &mut pools[if aligned { partition } else { 0 }];
-                pool.gone[side] += part.gone_offsets();
+                pool.gone[side] += scan.gone_offsets();
                 if side == Side::Target {
-                    pool.hidden += part.bounds.high_watermark.past(part.bounds.last_stable);
+                    pool.hidden += scan.bounds.high_watermark.past(scan.bounds.last_stable);
                     continue;
                 }
-                pool.unread += if occasion == Occasion::Later { 0 } else { part.offsets.start.past(part.bounds.start) };
-                pool.is_new |= occasion != Occasion::Once && part.ledger.as_ref().is_none_or(|ledger| !ledger.begun);
+                pool.unread +=
+                    if mode == ComparisonMode::Later { 0 } else { scan.offsets.start.past(scan.bounds.start) };
+                pool.is_new |=
+                    mode != ComparisonMode::Once && scan.progress.as_ref().is_none_or(|progress| !progress.begun);
                 pool.source_first_at =
-                    pool.source_first_at.max(part.first_at.filter(|_| part.bounds.start > Offset::ZERO));
-                pool.uneven |= part.census.is_uneven() || terms.by_key == Some(true);
-                pool.source_is_empty &= part.bounds.start == part.bounds.high_watermark;
+                    pool.source_first_at.max(scan.first_at.filter(|_| scan.bounds.start > Offset::ZERO));
+                pool.uneven |= scan.census.is_uneven() || params.by_key == Some(true);
+                pool.source_is_empty &= scan.bounds.start == scan.bounds.high_watermark;
             }
         }
-        let horizons = horizons(parts, &trace.firsts);
-        let restamped = terms.restamps || trace.restamped > 0;
-        let earlier = parts.source.iter().map(|part| part.ledger.as_ref().and_then(|ledger| ledger.passed));
-        let passed = trace.reach.iter().zip(earlier).map(|(reach, earlier)| reach.passed.max(earlier)).collect();
-        Self { terms, parts, occasion, aligned, restamped, pools, horizons, passed }
+        let horizons = horizons(scans, &pairing.firsts);
+        let restamped = params.restamps || pairing.restamped > 0;
+        let earlier = scans.source.iter().map(|scan| scan.progress.as_ref().and_then(|progress| progress.passed));
+        let passed = pairing.reach.iter().zip(earlier).map(|(reach, earlier)| reach.passed.max(earlier)).collect();
+        Self { params, scans, mode, aligned, restamped, pools, horizons, passed }
     }
 
     /// `discrepancies` must be sorted, so that neighbours can merge.
-    pub fn explain(mut self, marks: impl Iterator<Item = Mark>, findings: &mut Findings) {
-        for mark in marks {
-            let Some((kind, cause)) = self.meaning(&mark) else { continue };
-            findings.has_strays |= matches!(mark.fault, Fault::Stray | Fault::Impostor | Fault::Altered);
-            let range = OffsetRange { partition: mark.partition as i32, from: mark.offset, to: mark.offset };
-            let finding = Finding::of_offsets(kind, cause, mark.side, range);
-            findings.add(Finding { first_at: mark.at, first_bytes: Some(mark.bytes), ..finding }, mark.gap);
+    pub fn explain(mut self, discrepancies: impl Iterator<Item = Discrepancy>, findings: &mut FindingsBuilder) {
+        for discrepancy in discrepancies {
+            let Some((kind, cause)) = self.meaning(&discrepancy) else { continue };
+            findings.has_sourceless |=
+                matches!(discrepancy.fault, Fault::Sourceless | Fault::ConflictingContent | Fault::Altered);
+            let range = OffsetRange {
+                partition: discrepancy.partition as i32,
+                from: discrepancy.offset,
+                to: discrepancy.offset,
+            };
+            let finding = Finding::of_offsets(kind, cause, discrepancy.side, range);
+            findings.add(
+                Finding { first_at: discrepancy.at, first_bytes: Some(discrepancy.bytes), ..finding },
+                discrepancy.gap,
+            );
         }
-        for (partition, part) in self.parts.target.iter().enumerate().filter(|(_, part)| !part.left_out) {
+        for (partition, scan) in self.scans.target.iter().enumerate().filter(|(_, scan)| !scan.left_out) {
             // With --until, what lies behind an open transaction is taken to be later.
-            if self.occasion == Occasion::Once && self.terms.period.until.is_none() {
-                let hidden = part.bounds.last_stable..part.bounds.high_watermark;
+            if self.mode == ComparisonMode::Once && self.params.period.until.is_none() {
+                let hidden = scan.bounds.last_stable..scan.bounds.high_watermark;
                 findings.add_offsets(Kind::Pending, Cause::OpenTransaction, Side::Target, partition, hidden);
             }
         }
@@ -162,43 +178,44 @@ impl<'a> Explainer<'a> {
             (unchecked, "offset", "that the source has deleted"),
             (explained(Side::Source), "record", "of the target from before the source's log"),
             (
-                explained(Side::Target) * u64::from(self.occasion == Occasion::First),
+                explained(Side::Target) * u64::from(self.mode == ComparisonMode::First),
                 "record",
                 "of the source from before the target's log",
             ),
         ];
-        let notes = notes.into_iter().filter(|(count, ..)| *count > 0 && self.occasion != Occasion::Later);
+        let notes = notes.into_iter().filter(|(count, ..)| *count > 0 && self.mode != ComparisonMode::Later);
         findings
             .notes
             .extend(notes.map(|(count, noun, what)| format!("not compared: {} {what}", words::counted(count, noun))));
     }
 
-    fn meaning(&mut self, mark: &Mark) -> Meaning {
-        Some(match mark.fault {
-            Fault::Uncopied => return self.uncopied(mark),
-            Fault::Stray => return self.stray(mark),
+    fn meaning(&mut self, discrepancy: &Discrepancy) -> Meaning {
+        Some(match discrepancy.fault {
+            Fault::Uncopied => return self.uncopied(discrepancy),
+            Fault::Sourceless => return self.sourceless(discrepancy),
             Fault::Undecided => (Kind::Pending, Some(Cause::OpenTransaction)),
             Fault::CopiedUndecided => (Kind::Pending, Some(Cause::CopiedUncommitted)),
             Fault::Altered => (Kind::Altered, None),
             Fault::CopiedLate => (Kind::Reordered, Some(Cause::CopiedLate)),
             Fault::Skipped => (Kind::Skipped, None),
             Fault::ReadAgain => (Kind::Redelivered, None),
-            Fault::Impostor => (Kind::Unexpected, None),
+            Fault::ConflictingContent => (Kind::Unexpected, None),
             Fault::Surplus => (Kind::Duplicated, None),
             Fault::CopyOfAborted => (Kind::Unexpected, Some(Cause::Aborted)),
         })
     }
 
-    fn uncopied(&mut self, mark: &Mark) -> Meaning {
-        let (partition, now) = (mark.partition as usize, self.terms.now);
-        let waited = match &self.parts.source[partition].ledger {
-            Some(ledger) => ledger.waited(now, mark.offset, mark.at).0,
-            None => mark.at.map_or(0.0, |at| now.seconds_since(at)),
+    fn uncopied(&mut self, discrepancy: &Discrepancy) -> Meaning {
+        let (partition, now) = (discrepancy.partition as usize, self.params.now);
+        let waited = match &self.scans.source[partition].progress {
+            Some(progress) => progress.waited(now, discrepancy.offset, discrepancy.at).0,
+            None => discrepancy.at.map_or(0.0, |at| now.seconds_since(at)),
         };
-        let (overdue, passed) = (waited > self.terms.grace_seconds, self.passed[partition] > Some(mark.offset));
+        let (overdue, passed) = (waited > self.params.grace_seconds, self.passed[partition] > Some(discrepancy.offset));
         let pool = &mut self.pools[if self.aligned { partition } else { 0 }];
         // A server must not take the backlog of a dead mirror for what the target has deleted.
-        let at_head = self.horizons.source[partition].map_or(overdue && !pool.is_new, |horizon| mark.offset < horizon);
+        let at_head =
+            self.horizons.source[partition].map_or(overdue && !pool.is_new, |horizon| discrepancy.offset < horizon);
         if at_head && pool.explained.target < pool.gone.target {
             pool.explained.target += 1;
             return (!pool.is_new).then_some((Kind::Unknown, Some(Cause::DeletedAtTarget)));
@@ -209,40 +226,41 @@ impl<'a> Explainer<'a> {
             return Some((Kind::Missing, None));
         }
         // Only a one-off comparison gives this excuse, since a server must page for a copy that stays hidden.
-        if pool.hidden > 0 && self.occasion == Occasion::Once {
+        if pool.hidden > 0 && self.mode == ComparisonMode::Once {
             pool.hidden -= 1;
             return Some((Kind::Pending, Some(Cause::OpenTransaction)));
         }
         Some(if overdue { (Kind::Missing, (!passed).then_some(Cause::Stalled)) } else { (Kind::Pending, None) })
     }
 
-    fn stray(&mut self, mark: &Mark) -> Meaning {
-        let partition = mark.partition as usize;
+    fn sourceless(&mut self, discrepancy: &Discrepancy) -> Meaning {
+        let partition = discrepancy.partition as usize;
         let pool = &mut self.pools[if self.aligned { partition } else { 0 }];
-        let at_head = self.horizons.target[partition].is_none_or(|horizon| mark.offset < horizon);
+        let at_head = self.horizons.target[partition].is_none_or(|horizon| discrepancy.offset < horizon);
         // If the target sets its own timestamps, this may be the copy of a source record from before the period.
         let unseen = pool.gone.source + if self.restamped { pool.unread } else { 0 };
-        let is_older = !self.restamped && mark.at.is_some() && mark.at < pool.source_first_at;
+        let is_older = !self.restamped && discrepancy.at.is_some() && discrepancy.at < pool.source_first_at;
         if at_head && pool.explained.source < unseen {
             pool.explained.source += 1;
             return None;
         }
         let meaning = if is_older { (Kind::Unknown, Some(Cause::DeletedAtSource)) } else { (Kind::Unexpected, None) };
-        self.terms.period.holds(mark.at).then_some(meaning)
+        self.params.period.holds(discrepancy.at).then_some(meaning)
     }
 
     /// Judges what the source has deleted. Returns how many of those offsets are simply outside the comparison.
-    fn explain_deletions(&self, index: usize, findings: &mut Findings) -> u64 {
-        let (pool, since) = (&self.pools[index], self.terms.period.since);
+    fn explain_deletions(&self, index: usize, findings: &mut FindingsBuilder) -> u64 {
+        let (pool, since) = (&self.pools[index], self.params.period.since);
         let older = pool.explained.source;
         // The target has held this many records that may be their copies.
         let mut held = older + pool.gone.target;
         let falls_short = held < pool.gone.source;
         let mut unchecked = 0;
-        let in_pool = |(partition, part): &(usize, &Part)| !part.left_out && (!self.aligned || *partition == index);
+        let in_pool =
+            |(partition, scan): &(usize, &PartitionScan)| !scan.left_out && (!self.aligned || *partition == index);
         let first = if self.aligned { index } else { 0 };
-        for (partition, part) in self
-            .parts
+        for (partition, scan) in self
+            .scans
             .source
             .iter()
             .enumerate()
@@ -250,25 +268,26 @@ impl<'a> Explainer<'a> {
             .take(if self.aligned { 1 } else { usize::MAX })
             .filter(in_pool)
         {
-            let asked_for = since.is_some() && part.first_at.is_none_or(|first| Some(first) >= since);
-            for gone in &part.gone {
+            let asked_for = since.is_some() && scan.first_at.is_none_or(|first| Some(first) >= since);
+            for gone in &scan.gone {
                 let copied_until = gone.start.plus(held).min(gone.end);
                 held -= copied_until.past(gone.start);
                 // Only a server has seen the records wait. Otherwise the copy may have begun after them.
-                let surely_records =
-                    |ledger: &Arc<Ledger>| !(ledger.uneven || pool.uneven) || gone.end <= ledger.read_until;
-                let surely_records = part.ledger.as_ref().is_some_and(surely_records);
+                let surely_records = |progress: &Arc<SourceProgress>| {
+                    !(progress.uneven || pool.uneven) || gone.end <= progress.read_until
+                };
+                let surely_records = scan.progress.as_ref().is_some_and(surely_records);
                 let is_proven = falls_short && surely_records && (self.aligned || older + pool.gone.target == 0);
                 let mut add = |kind, offsets| {
                     findings.add_offsets(kind, Cause::DeletedAtSource, Side::Source, partition, offsets)
                 };
-                match if pool.is_new { Occasion::First } else { self.occasion } {
-                    Occasion::Later if is_proven => {
+                match if pool.is_new { ComparisonMode::First } else { self.mode } {
+                    ComparisonMode::Later if is_proven => {
                         add(Kind::Unknown, gone.start..copied_until);
                         add(Kind::Expired, copied_until..gone.end);
                     }
-                    Occasion::Later => add(Kind::Unknown, gone.clone()),
-                    Occasion::Once
+                    ComparisonMode::Later => add(Kind::Unknown, gone.clone()),
+                    ComparisonMode::Once
                         if asked_for || (since.is_none() && (pool.source_is_empty || (falls_short && older > 0))) =>
                     {
                         add(Kind::Unknown, gone.clone())

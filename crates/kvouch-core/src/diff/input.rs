@@ -18,7 +18,7 @@ pub struct Log {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Terms {
+pub struct DiffParams {
     /// A time just before the target's bounds were read.
     pub now: Timestamp,
     /// How long a record may wait for its copy before it counts as missing.

@@ -6,21 +6,21 @@
 
 use std::iter::Peekable;
 
-use super::entry::{Class, Entry, Kept};
-use super::trace::{Certainty, Fault, Trace};
+use super::entry::{EntryClass, JoinEntry, Preserved};
+use super::pairing::{Certainty, Fault, Pairing};
 use super::{Side, Sides};
 use crate::spill::{Queue, Sorted, Spill};
 
-pub(super) type Streams = Sides<Peekable<Sorted<Entry>>>;
+pub(super) type Streams = Sides<Peekable<Sorted<JoinEntry>>>;
 
 /// The least value of `key` among the two next entries.
-pub(super) fn least<K: Ord>(streams: &mut Streams, key: impl Fn(&Entry) -> K) -> Option<K> {
+pub(super) fn least<K: Ord>(streams: &mut Streams, key: impl Fn(&JoinEntry) -> K) -> Option<K> {
     [streams.source.peek().map(&key), streams.target.peek().map(&key)].into_iter().flatten().min()
 }
 
 /// What has been seen so far of the identity that is being joined.
 #[derive(Default)]
-struct Kin {
+struct IdentityState {
     /// The number of the source's records that are not aborted.
     records: u64,
     /// The number of the source's aborted records that are not paired with a copy.
@@ -34,31 +34,31 @@ struct Kin {
 }
 
 struct Join<'a> {
-    trace: &'a mut Trace,
-    kept: Kept,
-    kin: Kin,
+    pairing: &'a mut Pairing,
+    preserved: Preserved,
+    current: IdentityState,
     /// The entries being paired, which are equal in everything that the mirror preserves.
-    alike: Sides<Queue<Entry>>,
+    alike: Sides<Queue<JoinEntry>>,
     /// The identity's entries that found no equal partner (`unlike`), and then none with the same content (`rest`). The
     /// target's are `Settled` if the source has their content.
-    unlike: Sides<Queue<Entry>>,
-    rest: Sides<Queue<Entry>>,
+    unlike: Sides<Queue<JoinEntry>>,
+    rest: Sides<Queue<JoinEntry>>,
     /// The identity's records that a replay wrote to the target, sorted by content.
-    replayed: Queue<Entry>,
+    replayed: Queue<JoinEntry>,
 }
 
-pub(super) fn join(mut streams: Streams, kept: Kept, spill: &Spill, trace: &mut Trace) {
+pub(super) fn join(mut streams: Streams, preserved: Preserved, spill: &Spill, pairing: &mut Pairing) {
     let queues = || Sides::from_fn(|_| spill.queue());
     let mut join = Join {
-        trace,
-        kept,
-        kin: Kin::default(),
+        pairing,
+        preserved,
+        current: IdentityState::default(),
         alike: queues(),
         unlike: queues(),
         rest: queues(),
         replayed: spill.queue(),
     };
-    let likeness = |entry: &Entry| (entry.identity, entry.content, entry.lane, entry.stamp);
+    let likeness = |entry: &JoinEntry| (entry.identity, entry.content, entry.kept_partition, entry.kept_timestamp);
     let mut next = least(&mut streams, likeness);
     while let Some(key) = next {
         join.pair_alike(&mut streams, |entry| likeness(entry) == key);
@@ -70,54 +70,55 @@ pub(super) fn join(mut streams: Streams, kept: Kept, spill: &Spill, trace: &mut 
 }
 
 impl Join<'_> {
-    fn pair_alike(&mut self, streams: &mut Streams, is_alike: impl Fn(&Entry) -> bool) {
+    fn pair_alike(&mut self, streams: &mut Streams, is_alike: impl Fn(&JoinEntry) -> bool) {
         let (mut aborted, mut settled, mut unread) = (0, 0, false);
         while let Some(source) = streams.source.next_if(&is_alike) {
-            self.kin.records += u64::from(!matches!(source.class, Class::Aborted | Class::CopiedAborted));
-            self.kin.in_period |= self.trace.in_period(&source);
-            self.kin.content = Some(source.content);
-            aborted += u64::from(source.class == Class::Aborted);
+            self.current.records += u64::from(!matches!(source.class, EntryClass::Aborted | EntryClass::CopiedAborted));
+            self.current.in_period |= self.pairing.in_period(&source);
+            self.current.content = Some(source.content);
+            aborted += u64::from(source.class == EntryClass::Aborted);
             match source.class {
-                Class::Settled => settled += 1,
-                Class::CopiedUndecided => self.trace.mark_source(&source, Fault::CopiedUndecided),
-                Class::CopiedAborted => self.trace.mark_source(&source, Fault::CopyOfAborted),
+                EntryClass::Settled => settled += 1,
+                EntryClass::CopiedUndecided => self.pairing.mark_source(&source, Fault::CopiedUndecided),
+                EntryClass::CopiedAborted => self.pairing.mark_source(&source, Fault::CopyOfAborted),
                 _ => self.alike.source.push(source),
             }
         }
         while let Some(mut target) = streams.target.next_if(&is_alike) {
-            if target.class == Class::Replayed {
+            if target.class == EntryClass::Replayed {
                 if self.has_content_of(&target, streams) {
                     self.replayed.push(target);
                     continue;
                 }
                 // The source has no such record, so the replay's headers do not excuse it.
-                (target.class, self.trace.replayed) = (Class::Committed, self.trace.replayed.saturating_sub(1));
+                (target.class, self.pairing.replayed) =
+                    (EntryClass::Committed, self.pairing.replayed.saturating_sub(1));
             }
-            unread |= self.trace.is_unread(&target);
+            unread |= self.pairing.is_unread(&target);
             self.alike.target.push(target);
         }
-        self.kin.unread |= unread;
-        self.kin.copies += self.alike.target.held();
+        self.current.unread |= unread;
+        self.current.copies += self.alike.target.held();
         self.set_heads_aside(aborted);
         let (sources, targets) = (self.alike.source.held(), self.alike.target.held());
-        self.trace.has_odd_twins |= sources != targets && sources.min(targets) > 0;
+        self.pairing.has_uneven_repeats |= sources != targets && sources.min(targets) > 0;
         // With as many on each side, in one partition, the first is the copy of the first, and so on.
         let in_step = sources == targets;
-        let is_exact = sources == 1 || (in_step && self.kept.partitions);
-        let certainty = if is_exact { Certainty::Exact } else { Certainty::OneOfTwins };
+        let is_exact = sources == 1 || (in_step && self.preserved.partitions);
+        let certainty = if is_exact { Certainty::Exact } else { Certainty::Ambiguous };
         let mut unexplained = 0;
         while let Some(source) = self.alike.source.next() {
-            if source.class == Class::Aborted && !in_step {
+            if source.class == EntryClass::Aborted && !in_step {
                 unexplained += 1;
                 continue;
             }
             match self.alike.target.next() {
-                Some(target) if source.class == Class::Aborted => self.mark_target(&target, Fault::CopyOfAborted),
+                Some(target) if source.class == EntryClass::Aborted => self.mark_target(&target, Fault::CopyOfAborted),
                 Some(target) => {
-                    let unread = if sources - aborted == 1 { unread } else { self.trace.is_unread(&target) };
-                    self.trace.pair(&source, &target, certainty, unread);
-                    if in_step && !self.kept.timestamps {
-                        self.trace.landmark(&source, &target);
+                    let unread = if sources - aborted == 1 { unread } else { self.pairing.is_unread(&target) };
+                    self.pairing.pair(&source, &target, certainty, unread);
+                    if in_step && !self.preserved.timestamps {
+                        self.pairing.note_sure_pair(&source, &target);
                     }
                 }
                 None => self.unlike.source.push(source),
@@ -133,36 +134,37 @@ impl Join<'_> {
                 let has_origin = self.has_content_of(&target, streams);
                 self.unlike
                     .target
-                    .push(Entry { class: if has_origin { Class::Settled } else { target.class }, ..target });
+                    .push(JoinEntry { class: if has_origin { EntryClass::Settled } else { target.class }, ..target });
             }
         }
-        self.kin.aborted += unexplained;
+        self.current.aborted += unexplained;
     }
 
     /// Whether the source has this content, in any partition and with any timestamp.
-    fn has_content_of(&self, target: &Entry, streams: &mut Streams) -> bool {
+    fn has_content_of(&self, target: &JoinEntry, streams: &mut Streams) -> bool {
         let next = streams.source.peek().filter(|next| next.identity == target.identity).map(|next| next.content);
-        [self.kin.content, next].contains(&Some(target.content))
+        [self.current.content, next].contains(&Some(target.content))
     }
 
     /// Sets aside surplus records from the oldest part of one log, which the other side has deleted. Without timestamps
     /// to tell equal records apart, they would be paired with later ones, and shift all pairs.
     fn set_heads_aside(&mut self, aborted: u64) {
         while self.alike.target.held() > self.alike.source.held()
-            && let Some(target) = self.alike.target.next_if(|target| self.trace.is_in_head(Side::Target, target))
+            && let Some(target) = self.alike.target.next_if(|target| self.pairing.is_in_head(Side::Target, target))
         {
-            self.trace.stray(&target);
+            self.pairing.sourceless(&target);
         }
         while aborted == 0
             && self.alike.source.held() > self.alike.target.held()
-            && let Some(source) = self.alike.source.next_if(|source| self.trace.is_in_head(Side::Source, source))
+            && let Some(source) = self.alike.source.next_if(|source| self.pairing.is_in_head(Side::Source, source))
         {
-            self.trace.uncopied(&source);
+            self.pairing.uncopied(&source);
         }
     }
 
     fn pair_unlike(&mut self) {
-        self.trace.has_twins |= self.kin.records + self.kin.aborted > 1 || self.kin.copies > 1;
+        self.pairing.has_repeated_identity |=
+            self.current.records + self.current.aborted > 1 || self.current.copies > 1;
         // Both queues are in the order of their content.
         let (mut source, mut target) = (self.unlike.source.next(), self.unlike.target.next());
         loop {
@@ -184,43 +186,43 @@ impl Join<'_> {
         }
         let mut altered_to = None;
         while let Some(target) = self.rest.target.next() {
-            if self.kin.aborted > 0 {
-                self.kin.aborted -= 1;
+            if self.current.aborted > 0 {
+                self.current.aborted -= 1;
                 self.mark_target(&target, Fault::CopyOfAborted);
             } else if let Some(source) = self.rest.source.next() {
                 altered_to = Some(target.content);
                 self.pair_loosely(&source, &target);
-            } else if target.class == Class::Settled || altered_to == Some(target.content) {
+            } else if target.class == EntryClass::Settled || altered_to == Some(target.content) {
                 self.mark_target(&target, Fault::Surplus);
-            } else if self.kin.records > 0 {
-                self.trace.seek(&target);
-                self.mark_target(&target, Fault::Impostor);
+            } else if self.current.records > 0 {
+                self.pairing.seek(&target);
+                self.mark_target(&target, Fault::ConflictingContent);
             } else {
-                self.trace.stray(&target);
+                self.pairing.sourceless(&target);
             }
         }
         for source in self.rest.source.by_ref() {
             while self.replayed.next_if(|one| one.content < source.content).is_some() {}
-            let is_owed = matches!(source.class, Class::Committed | Class::GivenUp);
+            let is_owed = matches!(source.class, EntryClass::Committed | EntryClass::GivenUp);
             match self.replayed.next_if(|one| is_owed && one.content == source.content) {
-                Some(replayed) => self.trace.fill(&source, &replayed),
-                None => self.trace.uncopied(&source),
+                Some(replayed) => self.pairing.fill(&source, &replayed),
+                None => self.pairing.uncopied(&source),
             }
         }
         self.replayed.by_ref().for_each(drop);
-        self.kin = Kin::default();
+        self.current = IdentityState::default();
     }
 
-    fn pair_loosely(&mut self, source: &Entry, target: &Entry) {
-        match self.kin.records {
-            1 => self.trace.pair(source, target, Certainty::Exact, self.kin.unread),
-            _ => self.trace.pair(source, target, Certainty::OneOfTwins, self.trace.is_unread(target)),
+    fn pair_loosely(&mut self, source: &JoinEntry, target: &JoinEntry) {
+        match self.current.records {
+            1 => self.pairing.pair(source, target, Certainty::Exact, self.current.unread),
+            _ => self.pairing.pair(source, target, Certainty::Ambiguous, self.pairing.is_unread(target)),
         }
     }
 
-    fn mark_target(&mut self, target: &Entry, fault: Fault) {
-        if self.kin.in_period || self.trace.in_period(target) {
-            self.trace.mark(Side::Target, target, fault);
+    fn mark_target(&mut self, target: &JoinEntry, fault: Fault) {
+        if self.current.in_period || self.pairing.in_period(target) {
+            self.pairing.mark(Side::Target, target, fault);
         }
     }
 }

@@ -1,62 +1,62 @@
 //! Compares compacted logs: each key's last value, where a tombstone is the same as none.
 
-use super::entry::{Class, Entry, Kept};
-use super::explain::Occasion;
+use super::entry::{EntryClass, JoinEntry, Preserved};
+use super::explain::ComparisonMode;
 use super::join::{Streams, least};
-use super::trace::{Certainty, Fault, Trace};
-use super::{Side, Terms};
+use super::pairing::{Certainty, Fault, Pairing};
+use super::{DiffParams, Side};
 use crate::spill::{Queue, Spill};
 
 /// A key's last record in one partition of the target.
 #[derive(Clone, Copy)]
-struct Held {
-    entry: Entry,
+struct TargetValue {
+    entry: JoinEntry,
     /// The source record that this is most likely a copy of.
-    origin: Option<Entry>,
+    origin: Option<JoinEntry>,
 }
 
-struct Key<'a> {
-    trace: &'a mut Trace,
-    terms: &'a Terms,
-    occasion: Occasion,
+struct KeyJoin<'a> {
+    pairing: &'a mut Pairing,
+    params: &'a DiffParams,
+    mode: ComparisonMode,
     /// The key's last record in each partition of the source, and of the target.
-    sources: Vec<Entry>,
-    targets: Vec<Held>,
+    sources: Vec<JoinEntry>,
+    targets: Vec<TargetValue>,
     /// `open` holds the source's unsettled records. `behind` holds each last value that the target lacks, with what the
     /// target has instead.
-    open: Queue<Entry>,
-    behind: Vec<(Entry, Option<Held>)>,
+    open: Queue<JoinEntry>,
+    behind: Vec<(JoinEntry, Option<TargetValue>)>,
 }
 
 pub(super) fn join_by_key(
     mut streams: Streams,
-    kept: Kept,
-    terms: &Terms,
-    occasion: Occasion,
+    preserved: Preserved,
+    params: &DiffParams,
+    mode: ComparisonMode,
     spill: &Spill,
-    trace: &mut Trace,
+    pairing: &mut Pairing,
 ) {
     let (sources, targets, behind) = Default::default();
-    let mut key = Key { trace, terms, occasion, sources, targets, open: spill.queue(), behind };
+    let mut key = KeyJoin { pairing, params, mode, sources, targets, open: spill.queue(), behind };
     while let Some(identity) = least(&mut streams, |entry| entry.identity) {
-        let content = |entry: &Entry| (entry.identity, entry.content);
+        let content = |entry: &JoinEntry| (entry.identity, entry.content);
         while let Some(next) = least(&mut streams, content).filter(|next| next.0 == identity) {
-            let mut origin: Option<Entry> = None;
+            let mut origin: Option<JoinEntry> = None;
             while let Some(entry) = streams.source.next_if(|entry| content(entry) == next) {
-                let likelihood = |one: &Entry| (one.class != Class::Aborted, one.offset);
+                let likelihood = |one: &JoinEntry| (one.class != EntryClass::Aborted, one.offset);
                 origin = origin.filter(|origin| likelihood(origin) > likelihood(&entry)).or(Some(entry));
                 key.add_source(entry);
             }
             while let Some(entry) = streams.target.next_if(|entry| content(entry) == next) {
-                keep_last(&mut key.targets, Held { entry, origin }, |held| &held.entry);
+                keep_last(&mut key.targets, TargetValue { entry, origin }, |held| &held.entry);
             }
         }
-        key.compare_all(kept);
+        key.compare_all(preserved);
         key.mark_behind();
     }
 }
 
-fn keep_last<T>(lasts: &mut Vec<T>, new: T, entry: impl Fn(&T) -> &Entry) {
+fn keep_last<T>(lasts: &mut Vec<T>, new: T, entry: impl Fn(&T) -> &JoinEntry) {
     match lasts.iter_mut().find(|last| entry(last).partition == entry(&new).partition) {
         Some(last) if entry(last).offset < entry(&new).offset => *last = new,
         Some(_) => {}
@@ -64,26 +64,26 @@ fn keep_last<T>(lasts: &mut Vec<T>, new: T, entry: impl Fn(&T) -> &Entry) {
     }
 }
 
-impl Key<'_> {
-    fn add_source(&mut self, entry: Entry) {
+impl KeyJoin<'_> {
+    fn add_source(&mut self, entry: JoinEntry) {
         match entry.class {
-            Class::Undecided => self.trace.uncopied(&entry),
-            Class::Aborted | Class::CopiedAborted | Class::CopiedUndecided => {}
+            EntryClass::Undecided => self.pairing.uncopied(&entry),
+            EntryClass::Aborted | EntryClass::CopiedAborted | EntryClass::CopiedUndecided => {}
             _ => keep_last(&mut self.sources, entry, |entry| entry),
         }
-        if entry.class == Class::Committed {
+        if entry.class == EntryClass::Committed {
             self.open.push(entry);
         }
     }
 
     /// Compaction works within a partition, so a key that is in several has a last value in each.
-    fn compare_all(&mut self, kept: Kept) {
+    fn compare_all(&mut self, preserved: Preserved) {
         let (mut sources, mut targets) = (std::mem::take(&mut self.sources), std::mem::take(&mut self.targets));
-        let beside = |source: &Entry| targets.iter().find(|held| held.entry.partition == source.partition).copied();
-        let shares_partition = kept.partitions && sources.iter().any(|source| beside(source).is_some());
+        let beside = |source: &JoinEntry| targets.iter().find(|held| held.entry.partition == source.partition).copied();
+        let shares_partition = preserved.partitions && sources.iter().any(|source| beside(source).is_some());
         if shares_partition || targets.is_empty() {
             sources.iter().for_each(|source| self.compare(Some(*source), beside(source)));
-            let is_alone = |held: &&Held| sources.iter().all(|source| source.partition != held.entry.partition);
+            let is_alone = |held: &&TargetValue| sources.iter().all(|source| source.partition != held.entry.partition);
             targets.iter().filter(is_alone).for_each(|held| self.compare(None, Some(*held)));
         } else {
             let source = sources.iter().max_by_key(|entry| (entry.at, entry.offset));
@@ -97,41 +97,41 @@ impl Key<'_> {
         (self.sources, self.targets) = (sources, targets);
     }
 
-    fn compare(&mut self, source: Option<Entry>, held: Option<Held>) {
+    fn compare(&mut self, source: Option<JoinEntry>, held: Option<TargetValue>) {
         // After the first comparison, the target may hold a value that we have not read.
-        let is_later = self.occasion == Occasion::Later;
-        let Some(Held { entry: target, origin }) = held else {
-            let is_owed = |source: &Entry| source.class == Class::Committed && (!source.tombstone || is_later);
+        let is_later = self.mode == ComparisonMode::Later;
+        let Some(TargetValue { entry: target, origin }) = held else {
+            let is_owed = |source: &JoinEntry| source.class == EntryClass::Committed && (!source.tombstone || is_later);
             return self.behind.extend(source.filter(is_owed).map(|source| (source, None)));
         };
-        let is_equal = |source: &Entry| source.content == target.content || (source.tombstone && target.tombstone);
+        let is_equal = |source: &JoinEntry| source.content == target.content || (source.tombstone && target.tombstone);
         match (source, origin.map(|origin| origin.class)) {
-            (Some(source), _) if is_equal(&source) && source.class == Class::Settled => {}
+            (Some(source), _) if is_equal(&source) && source.class == EntryClass::Settled => {}
             (Some(source), _) if is_equal(&source) => {
                 // An earlier record may have had the same value.
-                let certainty = if source.at == target.at { Certainty::Reached } else { Certainty::OneOfTwins };
-                let target = Entry { content: source.content, ..target };
-                self.trace.pair(&source, &target, certainty, self.trace.is_unread(&target));
+                let certainty = if source.at == target.at { Certainty::Reached } else { Certainty::Ambiguous };
+                let target = JoinEntry { content: source.content, ..target };
+                self.pairing.pair(&source, &target, certainty, self.pairing.is_unread(&target));
             }
             // The open transaction will decide.
-            (_, Some(Class::Undecided | Class::CopiedUndecided)) => {}
-            (_, Some(Class::Aborted | Class::CopiedAborted)) if self.trace.in_period(&target) => {
-                self.trace.mark(Side::Target, &target, Fault::CopyOfAborted)
+            (_, Some(EntryClass::Undecided | EntryClass::CopiedUndecided)) => {}
+            (_, Some(EntryClass::Aborted | EntryClass::CopiedAborted)) if self.pairing.in_period(&target) => {
+                self.pairing.mark(Side::Target, &target, Fault::CopyOfAborted)
             }
             (Some(source), None) if self.is_altered(&source, &target) => {
-                self.trace.seek(&target);
-                self.trace.mark_source(&source, Fault::Altered);
+                self.pairing.seek(&target);
+                self.pairing.mark_source(&source, Fault::Altered);
             }
-            (Some(source), _) if source.class == Class::Committed => self.behind.push((source, held)),
-            (Some(_), _) => self.trace.mark(Side::Target, &target, Fault::Surplus),
+            (Some(source), _) if source.class == EntryClass::Committed => self.behind.push((source, held)),
+            (Some(_), _) => self.pairing.mark(Side::Target, &target, Fault::Surplus),
             (None, _) if target.tombstone && !is_later => {}
-            (None, _) => self.trace.stray(&target),
+            (None, _) => self.pairing.sourceless(&target),
         }
     }
 
     /// A key that is updated again and again has waited since the first update that the target lacks.
     fn mark_behind(&mut self) {
-        let mut oldest: Vec<Option<Entry>> = vec![None; self.behind.len()];
+        let mut oldest: Vec<Option<JoinEntry>> = vec![None; self.behind.len()];
         while let Some(entry) = self.open.next() {
             let Some(index) = self.behind.iter().position(|(last, _)| last.partition == entry.partition) else {
                 continue;
@@ -140,28 +140,28 @@ impl Key<'_> {
             let is_lacking = entry.offset == last.offset
                 || held.is_none_or(|held| match held.origin {
                     Some(origin) => origin.partition != entry.partition || origin.offset < entry.offset,
-                    None => self.terms.restamps || held.entry.at < entry.at,
+                    None => self.params.restamps || held.entry.at < entry.at,
                 });
-            match self.occasion {
+            match self.mode {
                 _ if !is_lacking => {}
-                Occasion::Once => {
+                ComparisonMode::Once => {
                     oldest[index] = oldest[index].filter(|oldest| oldest.offset < entry.offset).or(Some(entry))
                 }
                 // Each update must stay open, so that a later comparison recognises its copy.
-                _ => self.trace.uncopied(&entry),
+                _ => self.pairing.uncopied(&entry),
             }
         }
         for ((last, _), oldest) in self.behind.drain(..).zip(oldest) {
-            let since = oldest.map(|oldest| oldest.at.max(self.terms.period.since).min(last.at));
-            since.into_iter().for_each(|at| self.trace.uncopied(&Entry { at, ..last }));
+            let since = oldest.map(|oldest| oldest.at.max(self.params.period.since).min(last.at));
+            since.into_iter().for_each(|at| self.pairing.uncopied(&JoinEntry { at, ..last }));
         }
     }
 
     /// Whether the target's other value is surely an alteration. It may instead be an earlier value that the source has
     /// compacted away.
-    fn is_altered(&self, source: &Entry, target: &Entry) -> bool {
-        let is_overdue = source.at.is_some_and(|at| self.terms.now.seconds_since(at) > self.terms.grace_seconds);
-        let is_final = is_overdue || source.class != Class::Committed;
-        target.at == source.at || (target.at > source.at && is_final && !self.terms.restamps)
+    fn is_altered(&self, source: &JoinEntry, target: &JoinEntry) -> bool {
+        let is_overdue = source.at.is_some_and(|at| self.params.now.seconds_since(at) > self.params.grace_seconds);
+        let is_final = is_overdue || source.class != EntryClass::Committed;
+        target.at == source.at || (target.at > source.at && is_final && !self.params.restamps)
     }
 }

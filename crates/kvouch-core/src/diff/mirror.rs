@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Finding, Log, Outcome, Progress, Side, Sides};
-use crate::alert::{self, Alert, AlertKind, Alerts, Complaint, Gate, Severity, Signal, Subject};
+use super::{Cause, ComparisonResult, Finding, Log, Progress, Side, Sides};
+use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use crate::checkpoint::{self, CheckpointError};
 use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::named_enum::named_enum;
+use crate::offset::length;
 use crate::{Offset, Text, Timestamp, TopicId, words};
 
 /// The most findings that one comparison announces. The counts cover all findings.
-const MOST_TOLD: usize = 1000;
+const MOST_ANNOUNCED: usize = 1000;
 const MOST_SHOWN: usize = 20;
 /// If more ranges than this wait for their copies, a comparison settles nothing, to bound the state. The next one then
 /// starts from the same place.
@@ -57,7 +58,7 @@ impl MirrorReport {
 }
 
 /// What one comparison gives the engine to store and to send.
-pub struct News {
+pub struct MirrorUpdate {
     pub report: MirrorReport,
     /// The alerts that fired or resolved.
     pub alerts: Vec<Alert>,
@@ -66,7 +67,7 @@ pub struct News {
 
 /// The state of one mirrored topic. All of it goes into the checkpoint.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Mirror {
+pub struct MirrorState {
     /// Each topic's name and id.
     topics: Sides<(Text, Option<TopicId>)>,
     progress: Progress,
@@ -80,7 +81,7 @@ pub struct Mirror {
 
 /// One comparison's findings, divided into final ones, stalls, and records that still wait.
 #[derive(Default)]
-struct Page {
+struct ClassifiedFindings {
     lasting: Vec<Finding>,
     lasting_counts: Counts,
     stalls: Vec<Finding>,
@@ -88,7 +89,7 @@ struct Page {
     delay_seconds: f64,
 }
 
-impl Mirror {
+impl MirrorState {
     pub fn to_bytes(&self) -> Vec<u8> {
         checkpoint::to_bytes(self)
     }
@@ -119,7 +120,7 @@ impl Mirror {
             .progress
             .source
             .iter()
-            .map(|ledger| ledger.read_until)
+            .map(|progress| progress.read_until)
             .enumerate()
             .any(|one| is_cut(Side::Source, one))
             || self.progress.target.iter().copied().enumerate().any(|one| is_cut(Side::Target, one));
@@ -139,33 +140,33 @@ impl Mirror {
         now: Timestamp,
         grace_seconds: f64,
         weights: &Weights,
-        compared: Result<(Outcome, &Sides<Vec<Log>>), String>,
-    ) -> News {
-        let (page, problem) = match compared {
+        compared: Result<(ComparisonResult, &Sides<Vec<Log>>), String>,
+    ) -> MirrorUpdate {
+        let (classified, problem) = match compared {
             Ok((mut outcome, logs)) => (self.settle(now, &mut outcome, logs), outcome.problems.into_iter().next()),
-            Err(why) => (Page::default(), Some(why)),
+            Err(why) => (ClassifiedFindings::default(), Some(why)),
         };
         let mut alerts = Vec::new();
-        let worst = page.lasting_counts.found().map(|(kind, _)| weights.of(kind)).max();
+        let worst = classified.lasting_counts.found().map(|(kind, _)| weights.of(kind)).max();
         if let Some(worst) = worst.filter(|worst| *worst > Verdict::Holds) {
-            let blamed = || page.lasting.iter().filter(|finding| weights.of(finding.kind) == worst);
+            let blamed = || classified.lasting.iter().filter(|finding| weights.of(finding.kind) == worst);
             let first = blamed()
                 .next()
                 .map(|one| format!(", first {} of the {}: {}", one.range, one.side.name(), one.reason()));
             let reason = format!(
                 "the copy of {} has {}{}",
                 self.topics.source.0,
-                page.lasting_counts.in_words(),
+                classified.lasting_counts.in_words(),
                 first.unwrap_or_default()
             );
             let severity = if worst == Verdict::Violated { Severity::Page } else { Severity::Ticket };
-            let complaint = Complaint::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
+            let complaint = AlertDetails::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
             alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, complaint));
         }
         alerts.extend(self.alerts.lapse(subject, AlertKind::CopyDiffers, now));
 
-        let stall = page.stalls.first().map(|first| {
-            let (partition, waited) = (first.range.partition, words::duration(page.delay_seconds));
+        let stall = classified.stalls.first().map(|first| {
+            let (partition, waited) = (first.range.partition, words::duration(classified.delay_seconds));
             format!(
                 "on partition {partition} of {}, {}; the oldest record has waited {waited}",
                 self.topics.source.0,
@@ -174,16 +175,16 @@ impl Mirror {
         });
         let signal = match &stall {
             Some(reason) => Signal::Bad(
-                Complaint::new(Severity::Page, reason.clone(), &[])
-                    .with_ranges(page.stalls.iter().map(|one| one.range)),
+                AlertDetails::new(Severity::Page, reason.clone(), &[])
+                    .with_ranges(classified.stalls.iter().map(|one| one.range)),
             ),
             None if problem.is_some() => Signal::Unknown,
             None => Signal::Good,
         };
         let stalled_since = self.alerts.firing(AlertKind::MirrorStalled).map(|(since, _)| since);
         let ending = match stalled_since.and_then(|since| self.alerts.loss_since(since)) {
-            Some(loss) => (alert::Outcome::Vanished, format!("nothing is overdue any more, but {}", loss.reason)),
-            None => (alert::Outcome::Recovered, "no record is overdue".into()),
+            Some(loss) => (Resolution::Vanished, format!("nothing is overdue any more, but {}", loss.reason)),
+            None => (Resolution::Recovered, "no record is overdue".into()),
         };
         let gate = Gate::open(grace_seconds);
         alerts.extend(self.alerts.judge(subject, AlertKind::MirrorStalled, now, signal, gate, || ending));
@@ -191,19 +192,23 @@ impl Mirror {
         self.unreadable_since = problem.as_ref().map(|_| self.unreadable_since.unwrap_or(now).min(now));
         let signal = match (&problem, self.unreadable_since) {
             (Some(why), Some(since)) if now.seconds_since(since) >= grace_seconds => {
-                Signal::Bad(Complaint::new(Severity::Page, format!("the copy can't be checked: {why}"), &[]))
+                Signal::Bad(AlertDetails::new(Severity::Page, format!("the copy can't be checked: {why}"), &[]))
             }
             (Some(_), _) => Signal::Borderline,
             (None, _) => Signal::Good,
         };
-        let ending = || (alert::Outcome::Recovered, "the copy is checked again".into());
+        let ending = || (Resolution::Recovered, "the copy is checked again".into());
         alerts.extend(self.alerts.judge(subject, AlertKind::MirrorUnreadable, now, signal, gate, ending));
-        News { report: self.report(subject, now, weights, &page, stall, problem), alerts, findings: page.lasting }
+        MirrorUpdate {
+            report: self.report(subject, now, weights, &classified, stall, problem),
+            alerts,
+            findings: classified.lasting,
+        }
     }
 
     /// The report while no comparison has been made, or the last is too old.
     pub fn unchecked(&self, subject: &Subject, now: Timestamp, weights: &Weights, why: String) -> MirrorReport {
-        self.report(subject, now, weights, &Page::default(), None, Some(why))
+        self.report(subject, now, weights, &ClassifiedFindings::default(), None, Some(why))
     }
 
     /// Ends the alerts of a mirror that is no longer watched.
@@ -214,56 +219,57 @@ impl Mirror {
     fn note_ends(&mut self, now: Timestamp, logs: &Sides<Vec<Log>>) {
         self.progress.source.resize_with(logs.source.len(), Arc::default);
         self.progress.target.resize(logs.target.len(), Offset::ZERO);
-        for (ledger, log) in self.progress.source.iter_mut().zip(&logs.source) {
-            log.bounds.iter().for_each(|bounds| Arc::make_mut(ledger).observe(now, bounds));
+        for (progress, log) in self.progress.source.iter_mut().zip(&logs.source) {
+            log.bounds.iter().for_each(|bounds| Arc::make_mut(progress).observe(now, bounds));
         }
     }
 
-    fn settle(&mut self, now: Timestamp, outcome: &mut Outcome, logs: &Sides<Vec<Log>>) -> Page {
+    fn settle(&mut self, now: Timestamp, outcome: &mut ComparisonResult, logs: &Sides<Vec<Log>>) -> ClassifiedFindings {
         let before = self.progress.clone();
         self.note_ends(now, logs);
-        let (mut page, mut open) = (Page::default(), 0);
-        for ((ledger, reached), log) in self.progress.source.iter_mut().zip(&outcome.reached.source).zip(&logs.source) {
+        let (mut classified, mut open) = (ClassifiedFindings::default(), 0);
+        for ((progress, reached), log) in self.progress.source.iter_mut().zip(&outcome.reached.source).zip(&logs.source)
+        {
             let (Some(reached), Ok(bounds)) = (reached, &log.bounds) else { continue };
-            Arc::make_mut(ledger).turn_page(*reached);
-            page.waiting += ledger.owed(bounds.high_watermark).iter().map(length).sum::<u64>();
+            Arc::make_mut(progress).advance(*reached);
+            classified.waiting += progress.owed(bounds.high_watermark).iter().map(length).sum::<u64>();
         }
         for finding in outcome.findings.by_ref().filter(|finding| finding.cause != Some(Cause::Unreadable)) {
             open += usize::from(finding.is_open());
-            let ledger =
+            let progress =
                 self.progress.source.get_mut(finding.range.partition as usize).filter(|_| finding.side == Side::Source);
-            if let Some(ledger) = ledger.map(Arc::make_mut) {
+            if let Some(progress) = progress.map(Arc::make_mut) {
                 if open <= MOST_OPEN {
-                    ledger.enter(&finding);
+                    progress.record(&finding);
                 }
                 if finding.is_open() && finding.cause != Some(Cause::CopiedUncommitted) {
-                    page.waiting += finding.count;
-                    page.delay_seconds =
-                        page.delay_seconds.max(ledger.waited(now, finding.range.from, finding.first_at).1);
+                    classified.waiting += finding.count;
+                    classified.delay_seconds =
+                        classified.delay_seconds.max(progress.waited(now, finding.range.from, finding.first_at).1);
                 }
             }
-            if finding.cause == Some(Cause::Stalled) && page.stalls.len() < MOST_SHOWN {
-                page.stalls.push(finding);
+            if finding.cause == Some(Cause::Stalled) && classified.stalls.len() < MOST_SHOWN {
+                classified.stalls.push(finding);
             } else if !finding.is_open() {
-                page.lasting_counts[finding.kind] += finding.count;
-                page.lasting.extend((page.lasting.len() < MOST_TOLD).then_some(finding));
+                classified.lasting_counts[finding.kind] += finding.count;
+                classified.lasting.extend((classified.lasting.len() < MOST_ANNOUNCED).then_some(finding));
             }
         }
         if open > MOST_OPEN {
             self.progress = before;
-            return Page { lasting: Vec::new(), lasting_counts: Counts::default(), ..page };
+            return ClassifiedFindings { lasting: Vec::new(), lasting_counts: Counts::default(), ..classified };
         }
-        self.progress.source.iter_mut().for_each(|ledger| Arc::make_mut(ledger).tidy());
+        self.progress.source.iter_mut().for_each(|progress| Arc::make_mut(progress).merge_ranges());
         for (until, reached) in self.progress.target.iter_mut().zip(&outcome.reached.target) {
             *until = reached.map_or(*until, |reached| reached.end.max(*until));
         }
         self.progress.records_move |= outcome.records_move;
         self.since.get_or_insert(now);
         self.verified += outcome.verified;
-        self.totals.add(&page.lasting_counts);
-        self.latest.splice(..0, page.lasting.iter().take(MOST_SHOWN).copied());
+        self.totals.add(&classified.lasting_counts);
+        self.latest.splice(..0, classified.lasting.iter().take(MOST_SHOWN).copied());
         self.latest.truncate(MOST_SHOWN);
-        page
+        classified
     }
 
     fn report(
@@ -271,7 +277,7 @@ impl Mirror {
         subject: &Subject,
         now: Timestamp,
         weights: &Weights,
-        page: &Page,
+        classified: &ClassifiedFindings,
         stall: Option<String>,
         problem: Option<String>,
     ) -> MirrorReport {
@@ -282,7 +288,7 @@ impl Mirror {
         let (status, state) = match (stall, problem) {
             (Some(stall), _) => (MirrorStatus::Stalled, stall),
             (None, Some(problem)) => (MirrorStatus::Unknown, problem),
-            _ if page.waiting > 0 => (MirrorStatus::Copying, "no record is overdue".into()),
+            _ if classified.waiting > 0 => (MirrorStatus::Copying, "no record is overdue".into()),
             _ => (MirrorStatus::CaughtUp, "no record waits".into()),
         };
         MirrorReport {
@@ -293,9 +299,9 @@ impl Mirror {
             since: self.since,
             verified: self.verified,
             totals: self.totals,
-            waiting: is_known.then_some(page.waiting),
-            delay_seconds: is_known.then_some(page.delay_seconds),
-            findings: page.stalls.iter().chain(&self.latest).copied().collect(),
+            waiting: is_known.then_some(classified.waiting),
+            delay_seconds: is_known.then_some(classified.delay_seconds),
+            findings: classified.stalls.iter().chain(&self.latest).copied().collect(),
             alerts: self.alerts.active(subject, now),
         }
     }

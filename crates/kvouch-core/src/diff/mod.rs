@@ -19,23 +19,28 @@ mod explain;
 mod input;
 mod join;
 mod last_values;
-mod ledger;
 mod mirror;
 mod naming;
 mod order;
-mod part;
+mod pairing;
+mod progress;
 mod replays;
 mod report;
+mod scan;
 mod side;
-mod trace;
 mod windows;
 
-pub use self::collect::{Collector, Prints};
-pub use self::comparison::{Comparison, Next};
+pub use self::collect::{Collector, RecordHashes};
+pub use self::comparison::{Comparison, NextStep};
 pub use self::digest::Digest;
-pub use self::input::{Log, Terms};
-pub use self::ledger::Progress;
-pub use self::mirror::{Mirror, MirrorReport, MirrorStatus, News};
-pub use self::naming::{Catalogue, Naming, NamingError, TopicPair};
-pub use self::report::{Cause, Finding, Outcome, Position};
+pub use self::input::{DiffParams, Log};
+pub use self::mirror::{MirrorReport, MirrorState, MirrorStatus, MirrorUpdate};
+pub use self::naming::{Naming, NamingError, TopicNames, TopicPair};
+pub use self::progress::Progress;
+pub use self::report::{Cause, ComparisonResult, Finding, Position};
 pub use self::side::{Side, Sides};
+
+pub use self::{
+    ComparisonResult as Outcome, DiffParams as Terms, MirrorState as Mirror, MirrorUpdate as News, NextStep as Next,
+    RecordHashes as Prints, TopicNames as Catalogue,
+};

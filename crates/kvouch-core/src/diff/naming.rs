@@ -7,7 +7,7 @@ use crate::pattern::Selection;
 use crate::{Text, words};
 
 /// The names of a cluster's topics.
-pub type Catalogue = BTreeSet<Text>;
+pub type TopicNames = BTreeSet<Text>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TopicPair {
@@ -46,7 +46,7 @@ fn is_copy_of(name: &str, topic: &str) -> bool {
 
 impl Naming {
     /// A topic that a glob has chosen is listed even without a copy. One that was named must have one.
-    pub fn pairs(&self, wanted: &Selection, topics: &Sides<Catalogue>) -> Result<Vec<TopicPair>, NamingError> {
+    pub fn pairs(&self, wanted: &Selection, topics: &Sides<TopicNames>) -> Result<Vec<TopicPair>, NamingError> {
         let unmatched = wanted.unmatched(topics.source.iter().map(|name| &**name));
         if !unmatched.is_empty() {
             return Err(NamingError::NoSource(words::list(unmatched)));
@@ -62,7 +62,7 @@ impl Naming {
             pairs.push(TopicPair { source: source.clone(), target });
         }
         // Copies need no copy of their own. A glob matches them within one cluster, and when mirrors run both ways.
-        let copies: Catalogue =
+        let copies: TopicNames =
             pairs.iter().filter(|_| self.same_cluster).filter_map(|pair| pair.target.clone()).collect();
         let is_alias = |alias: &str| {
             ["heartbeats", "checkpoints.internal"]
@@ -83,7 +83,7 @@ impl Naming {
         }
     }
 
-    fn copy_of(&self, topic: &Text, topics: &Sides<Catalogue>) -> Result<Option<Text>, NamingError> {
+    fn copy_of(&self, topic: &Text, topics: &Sides<TopicNames>) -> Result<Option<Text>, NamingError> {
         let existing = |name: String| {
             topics.target.get(name.as_str()).filter(|name| !self.same_cluster || *name != topic).cloned()
         };
@@ -112,7 +112,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn copies_are_found_under_either_policy() {
+    fn copies_are_found_with_and_without_an_alias_prefix() {
         let cases = [
             ("a", "a", "a", "a>a", "the identity policy"),
             ("a", "a", "a A.a", "a>A.a", "the target has a topic of its own"),
@@ -127,8 +127,8 @@ mod tests {
             ("x*", "a", "a", "the source has no topic x*, among those that we may describe", "a typo"),
         ];
         for (glob, source, target, expected, why) in cases {
-            let catalogue = |names: &str| names.split(' ').map(Text::from).collect();
-            let topics = Sides { source: catalogue(source), target: catalogue(target) };
+            let topic_names = |names: &str| names.split(' ').map(Text::from).collect();
+            let topics = Sides { source: topic_names(source), target: topic_names(target) };
             let wanted = Selection { include: vec![glob.parse().unwrap()], exclude: Vec::new() };
             let pairs = Naming { alias: "main".into(), prefix: None, same_cluster: false }.pairs(&wanted, &topics);
             let show = |pair: &TopicPair| format!("{}>{}", pair.source, pair.target.as_deref().unwrap_or_default());

@@ -25,13 +25,13 @@ pub(super) struct Pair {
 
 /// Records that follow each other on both sides.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Run {
+pub(super) struct PairRun {
     pub first: Pair,
     pub last: Pair,
     pub records: u64,
 }
 
-impl Run {
+impl PairRun {
     fn goes_on_with(&self, pair: &Pair) -> bool {
         pair.source == self.last.source.plus(1 + u64::from(pair.gaps.0))
             && pair.target == self.last.target.plus(1 + u64::from(pair.gaps.1))
@@ -41,8 +41,8 @@ impl Run {
 
 /// Calls `displaced` for each run that is out of order, with the source's offsets that it has crossed. `pairs` must be
 /// sorted.
-pub(super) fn check(pairs: impl Iterator<Item = Pair>, mut displaced: impl FnMut(&Run, RangeInclusive<Offset>)) {
-    let mut runs: Vec<Run> = Vec::new();
+pub(super) fn check(pairs: impl Iterator<Item = Pair>, mut displaced: impl FnMut(&PairRun, RangeInclusive<Offset>)) {
+    let mut runs: Vec<PairRun> = Vec::new();
     // The last of the target's offsets that has been decided to be in order.
     let mut floor = None;
     for pair in pairs {
@@ -51,7 +51,7 @@ pub(super) fn check(pairs: impl Iterator<Item = Pair>, mut displaced: impl FnMut
         }
         match runs.last_mut() {
             Some(run) if run.goes_on_with(&pair) => (run.last, run.records) = (pair, run.records + 1),
-            _ => runs.push(Run { first: pair, last: pair, records: 1 }),
+            _ => runs.push(PairRun { first: pair, last: pair, records: 1 }),
         }
         if runs.len() > MOST_RUNS {
             floor = decide(&mut runs, MOST_RUNS / 2, floor, &mut displaced);
@@ -62,12 +62,12 @@ pub(super) fn check(pairs: impl Iterator<Item = Pair>, mut displaced: impl FnMut
 
 /// Removes the first `count` runs, and returns the new floor.
 fn decide(
-    runs: &mut Vec<Run>,
+    runs: &mut Vec<PairRun>,
     count: usize,
     floor: Option<Offset>,
-    displaced: &mut impl FnMut(&Run, RangeInclusive<Offset>),
+    displaced: &mut impl FnMut(&PairRun, RangeInclusive<Offset>),
 ) -> Option<Offset> {
-    let (kept, count) = (longest_rise(runs, floor), count.min(runs.len()));
+    let (kept, count) = (longest_increasing(runs, floor), count.min(runs.len()));
     for (index, run) in runs[..count].iter().enumerate().filter(|(index, _)| kept.binary_search(index).is_err()) {
         let place = kept.partition_point(|kept| runs[*kept].first.target < run.first.target);
         let crossed = match kept.get(place) {
@@ -85,26 +85,28 @@ fn decide(
 
 /// The indexes of the runs that are in order in the target and hold the most records: a weighted longest increasing
 /// subsequence.
-fn longest_rise(runs: &[Run], floor: Option<Offset>) -> Vec<usize> {
+fn longest_increasing(runs: &[PairRun], floor: Option<Offset>) -> Vec<usize> {
     let above = || (0..runs.len()).filter(|index| Some(runs[*index].first.target) > floor);
     if above().map(|index| runs[index].first.target).is_sorted() {
         return above().collect();
     }
     // For each target offset at which a subsequence ends: its records and its last run. One that ends later is kept
     // only if it is longer.
-    let mut rises: BTreeMap<Offset, (u64, usize)> = BTreeMap::new();
+    let mut subsequences: BTreeMap<Offset, (u64, usize)> = BTreeMap::new();
     let mut before: Vec<Option<usize>> = vec![None; runs.len()];
     for index in above() {
         let end = runs[index].first.target;
-        let best = rises.range(..end).next_back().map(|(_, rise)| *rise);
-        let records = best.map_or(0, |rise| rise.0) + runs[index].records;
-        before[index] = best.map(|rise| rise.1);
-        while let Some((&beaten, _)) = rises.range(end..).next().filter(|(_, rise)| rise.0 <= records) {
-            rises.remove(&beaten);
+        let best = subsequences.range(..end).next_back().map(|(_, subsequence)| *subsequence);
+        let records = best.map_or(0, |subsequence| subsequence.0) + runs[index].records;
+        before[index] = best.map(|subsequence| subsequence.1);
+        while let Some((&beaten, _)) =
+            subsequences.range(end..).next().filter(|(_, subsequence)| subsequence.0 <= records)
+        {
+            subsequences.remove(&beaten);
         }
-        rises.insert(end, (records, index));
+        subsequences.insert(end, (records, index));
     }
-    let last = rises.last_key_value().map(|(_, rise)| rise.1);
+    let last = subsequences.last_key_value().map(|(_, subsequence)| subsequence.1);
     let mut kept: Vec<usize> = std::iter::successors(last, |index| before[*index]).collect();
     kept.reverse();
     kept

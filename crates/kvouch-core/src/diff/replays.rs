@@ -1,7 +1,7 @@
 //! Tells the replayed records that a mirror has brought to the target from those that were replayed straight into it.
 
-use super::entry::{Class, Entry, Replayed};
-use super::trace::{Fault, Trace};
+use super::entry::{EntryClass, JoinEntry, Replayed};
+use super::pairing::{Fault, Pairing};
 use super::{Side, Sides};
 use crate::spill::Sorter;
 
@@ -10,18 +10,18 @@ use crate::spill::Sorter;
 const MOST_OF_ONE_ORIGIN: usize = 10_000;
 
 /// Passes replayed records on to the join. Returns how many were replayed straight into the target.
-pub(super) fn sort_out(
+pub(super) fn route_replays(
     sorted: impl Iterator<Item = Replayed>,
-    sinks: Sides<&mut Sorter<Entry>>,
-    trace: &mut Trace,
+    sinks: Sides<&mut Sorter<JoinEntry>>,
+    pairing: &mut Pairing,
 ) -> u64 {
     let (mut sorted, mut direct) = (sorted.peekable(), 0);
     while let Some(replay) = sorted.peek().map(|one| one.replay) {
         // The source's records, sorted by identity, each with whether the target has a copy.
-        let (mut originals, mut last) = (Vec::<(Entry, bool)>::new(), None);
+        let (mut originals, mut last) = (Vec::<(JoinEntry, bool)>::new(), None);
         // A mirrored replay and its copy get an identity of their own, so that the copy can't be paired with the
         // original.
-        let apart = |entry: Entry| Entry { identity: entry.identity ^ replay, ..entry };
+        let apart = |entry: JoinEntry| JoinEntry { identity: entry.identity ^ replay, ..entry };
         while let Some(Replayed { side, entry, .. }) = sorted.next_if(|one| one.replay == replay) {
             let from = originals.partition_point(|(one, _)| one.identity < entry.identity);
             let end = originals.partition_point(|(one, _)| one.identity <= entry.identity);
@@ -35,11 +35,11 @@ pub(super) fn sort_out(
                 Side::Target if !originals.is_empty() => sinks.target.push(entry),
                 Side::Target if last.replace(entry.identity) != Some(entry.identity) => {
                     // This may still be a mirror's second copy of a record that this round has not read.
-                    trace.seek(&entry);
+                    pairing.seek(&entry);
                     direct += 1;
-                    sinks.target.push(Entry { class: Class::Replayed, ..entry });
+                    sinks.target.push(JoinEntry { class: EntryClass::Replayed, ..entry });
                 }
-                Side::Target if trace.in_period(&entry) => trace.mark(Side::Target, &entry, Fault::Surplus),
+                Side::Target if pairing.in_period(&entry) => pairing.mark(Side::Target, &entry, Fault::Surplus),
                 Side::Target => {}
             }
         }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Side, Sides};
-use crate::finding::{Census, Counts, Kind};
+use crate::finding::{Counts, Kind, OffsetCounts};
 use crate::named_enum::named_enum;
 use crate::spill::Queue;
 use crate::{Offset, OffsetRange, Timestamp, words};
@@ -100,11 +100,11 @@ pub(super) struct Reached {
     pub passed: Option<Offset>,
 }
 
-pub struct Outcome {
+pub struct ComparisonResult {
     pub findings: Queue<Finding>,
     pub counts: Counts,
     /// What each side's offsets hold. `records` counts only those in the period.
-    pub census: Sides<Census>,
+    pub census: Sides<OffsetCounts>,
     /// The source's records whose copies were found.
     pub verified: u64,
     /// The records of both sides that were joined one by one.

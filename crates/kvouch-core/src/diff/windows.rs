@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::digest::{Summary, Window};
+use super::digest::{Summary, WindowDigest};
 use super::{Side, Sides};
 use crate::Offset;
 
@@ -21,7 +21,7 @@ struct Extent {
 }
 
 #[derive(Debug)]
-struct Row {
+struct WindowPair {
     /// None for a row that stands for a whole partition.
     slot: Option<u32>,
     extents: Sides<Option<Extent>>,
@@ -30,9 +30,9 @@ struct Row {
 }
 
 #[derive(Debug)]
-pub(super) struct Windows(Vec<Row>);
+pub(super) struct WindowPairs(Vec<WindowPair>);
 
-impl Windows {
+impl WindowPairs {
     /// Chooses the unequal windows in the period, and those in which a group's commits could disagree.
     pub fn compare(sides: Sides<Summary>, commits: Option<Sides<Offset>>) -> Self {
         let Sides { source, mut target } = sides;
@@ -41,28 +41,32 @@ impl Windows {
             let extent =
                 |side: &Summary| side.extent.map(|(first, last)| Extent { first, last, records: side.whole.count });
             let extents = Sides { source: extent(&source), target: extent(&target) };
-            return Self(vec![Row { slot: None, extents, equal: true, chosen: false }]);
+            return Self(vec![WindowPair { slot: None, extents, equal: true, chosen: false }]);
         }
-        let row = |slot: u32, source: Option<Window>, target: Option<Window>| {
+        let row = |slot: u32, source: Option<WindowDigest>, target: Option<WindowDigest>| {
             let both = source.zip(target);
-            let equal = both.is_some_and(|(one, other)| (one.checksum, one.seams) == (other.checksum, other.seams));
+            let equal =
+                both.is_some_and(|(one, other)| (one.checksum, one.boundaries) == (other.checksum, other.boundaries));
             let at_cut_over = both.zip(commits).is_some_and(|((source, target), commits)| {
                 let all_read = source.last < commits.source && target.last < commits.target;
                 let none_read = source.first >= commits.source && target.first >= commits.target;
                 !all_read && !none_read
             });
             let in_period = source.iter().chain(&target).any(|window| window.in_period);
-            let extent =
-                |window: Window| Extent { first: window.first, last: window.last, records: window.checksum.count };
+            let extent = |window: WindowDigest| Extent {
+                first: window.first,
+                last: window.last,
+                records: window.checksum.count,
+            };
             let extents = Sides { source: source.map(extent), target: target.map(extent) };
-            Row {
+            WindowPair {
                 slot: Some(slot),
                 extents,
                 equal,
                 chosen: at_cut_over || (!equal && (in_period || commits.is_some())),
             }
         };
-        let mut rows: Vec<Row> = source
+        let mut rows: Vec<WindowPair> = source
             .windows
             .into_iter()
             .map(|(slot, window)| row(slot, Some(window), target.windows.remove(&slot)))
@@ -123,7 +127,7 @@ impl Windows {
         self.0.iter().filter(|row| row.chosen).filter_map(move |row| row.extents[side])
     }
 
-    fn choose(&mut self, wanted: impl Fn(&Row) -> bool) -> bool {
+    fn choose(&mut self, wanted: impl Fn(&WindowPair) -> bool) -> bool {
         let mut more = false;
         for row in self.0.iter_mut().filter(|row| !row.chosen && wanted(row)) {
             (row.chosen, more) = (true, true);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::named_enum::named_enum;
 use crate::{Offset, Timestamp};
 
-const MOST_KNOTS: usize = 48;
+const MOST_POINTS: usize = 48;
 /// A timestamp look-up is worth making while a record's time is uncertain by more than this fraction of its age.
 const LOOKUP_PRECISION: f64 = 0.05;
 
@@ -21,11 +21,11 @@ pub struct Mark {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Knot {
+struct Point {
     offset: Offset,
     at: Timestamp,
     /// The most by which a straight line from the previous point can misdate a record.
-    slack: f32,
+    error_seconds: f32,
     looked_up: bool,
 }
 
@@ -57,7 +57,7 @@ impl Written {
 /// A partition's high watermark over time.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Arrivals {
-    knots: Vec<Knot>,
+    points: Vec<Point>,
     log_start: Option<Offset>,
     /// How old the log's first record was when retention last moved the start, in seconds.
     depth_after_deletion: Option<f32>,
@@ -66,21 +66,21 @@ pub struct Arrivals {
 impl Arrivals {
     pub fn observe(&mut self, now: Timestamp, log_start: Option<Offset>, end: Offset) {
         // Points from a clock that was ahead would block all later ones, since the points must stay in order.
-        while self.knots.pop_if(|last| last.at > now).is_some() {}
-        if self.knots.last().is_some_and(|last| last.at == now) {
+        while self.points.pop_if(|last| last.at > now).is_some() {}
+        if self.points.last().is_some_and(|last| last.at == now) {
             return;
         }
         // A truncated log has lost its tail, and other records will take those offsets.
-        self.knots.truncate(self.knots.partition_point(|knot| knot.offset <= end));
-        match self.knots.as_mut_slice() {
+        self.points.truncate(self.points.partition_point(|point| point.offset <= end));
+        match self.points.as_mut_slice() {
             [.., before, last] if before.offset == end && last.offset == end => last.at = now,
-            _ => self.insert(self.knots.len(), Mark { offset: end, at: now }, false),
+            _ => self.insert(self.points.len(), Mark { offset: end, at: now }, false),
         }
         if let Some(start) = log_start {
             if self.log_start.is_some_and(|before| start > before) {
                 let first = self.written(start).filter(|written| written.earliest.is_some());
                 self.depth_after_deletion = first.map(|written| now.seconds_since(written.likely) as f32);
-                self.knots.drain(..self.knots.partition_point(|knot| knot.offset < start).saturating_sub(1));
+                self.points.drain(..self.points.partition_point(|point| point.offset < start).saturating_sub(1));
             }
             self.log_start = Some(start);
         }
@@ -89,9 +89,9 @@ impl Arrivals {
     /// Adds a look-up's result. Producers' clocks need not agree with ours, so its offset is clamped between the
     /// neighbouring points.
     pub fn mark(&mut self, mark: Mark) {
-        let index = self.knots.partition_point(|knot| knot.at < mark.at);
-        let Some(next) = self.knots.get(index).filter(|next| next.at != mark.at) else { return };
-        let floor = index.checked_sub(1).map_or(Offset::ZERO, |before| self.knots[before].offset);
+        let index = self.points.partition_point(|point| point.at < mark.at);
+        let Some(next) = self.points.get(index).filter(|next| next.at != mark.at) else { return };
+        let floor = index.checked_sub(1).map_or(Offset::ZERO, |before| self.points[before].offset);
         self.insert(index, Mark { offset: mark.offset.clamp(floor, next.offset), at: mark.at }, true);
     }
 
@@ -104,56 +104,57 @@ impl Arrivals {
         head_known: bool,
         tolerance: f64,
     ) -> Option<Timestamp> {
-        let first = self.knots.partition_point(|knot| knot.offset <= position);
+        let first = self.points.partition_point(|point| point.offset <= position);
         if first == 0 {
-            return self.knots.first().map(|_| Timestamp::EPOCH);
+            return self.points.first().map(|_| Timestamp::EPOCH);
         }
-        let vagueness = |index: usize| {
-            let knot = &self.knots[index];
-            let precision = (now.seconds_since(knot.at) * LOOKUP_PRECISION).max(1.0);
+        let uncertainty = |index: usize| {
+            let point = &self.points[index];
+            let precision = (now.seconds_since(point.at) * LOOKUP_PRECISION).max(1.0);
             let is_head = index == first && !head_known;
-            f64::from(knot.slack) / if is_head { precision.max(tolerance / 10.0) } else { precision.max(tolerance) }
+            f64::from(point.error_seconds)
+                / if is_head { precision.max(tolerance / 10.0) } else { precision.max(tolerance) }
         };
-        let worth = |index: &usize| vagueness(*index) > 1.0;
-        let head = Some(first).filter(|index| !head_known && *index < self.knots.len()).filter(worth);
+        let worth = |index: &usize| uncertainty(*index) > 1.0;
+        let head = Some(first).filter(|index| !head_known && *index < self.points.len()).filter(worth);
         let index = head.or_else(|| {
-            (first..self.knots.len()).filter(worth).max_by(|a, b| vagueness(*a).total_cmp(&vagueness(*b)))
+            (first..self.points.len()).filter(worth).max_by(|a, b| uncertainty(*a).total_cmp(&uncertainty(*b)))
         })?;
         // An error matters relative to the age, so the interval is halved on a logarithmic scale.
-        let age = |index: usize| now.seconds_since(self.knots[index].at).max(0.0) + 1.0;
+        let age = |index: usize| now.seconds_since(self.points[index].at).max(0.0) + 1.0;
         Some(now.plus(1.0 - (age(index - 1) * age(index)).sqrt()))
     }
 
     /// Whether the history reaches back to this record.
     pub fn covers(&self, offset: Offset) -> bool {
-        self.knots.first().is_some_and(|first| first.offset <= offset)
+        self.points.first().is_some_and(|first| first.offset <= offset)
     }
 
     pub(crate) fn written(&self, offset: Offset) -> Option<Written> {
-        let index = self.knots.partition_point(|knot| knot.offset <= offset);
-        let after = self.knots.get(index)?;
-        let Some(before) = index.checked_sub(1).map(|index| &self.knots[index]) else {
+        let index = self.points.partition_point(|point| point.offset <= offset);
+        let after = self.points.get(index)?;
+        let Some(before) = index.checked_sub(1).map(|index| &self.points[index]) else {
             return Some(Written { earliest: None, likely: after.at, latest: after.at, source: AgeSource::History });
         };
         let share = (offset.past(before.offset) as f64 + 0.5) / after.offset.past(before.offset) as f64;
         let likely = before.at.plus(share * after.at.seconds_since(before.at));
         Some(Written {
-            earliest: Some(likely.plus(-f64::from(after.slack)).max(before.at)),
+            earliest: Some(likely.plus(-f64::from(after.error_seconds)).max(before.at)),
             likely,
-            latest: likely.plus(f64::from(after.slack)).min(after.at),
+            latest: likely.plus(f64::from(after.error_seconds)).min(after.at),
             source: if before.looked_up { AgeSource::TimestampLookup } else { AgeSource::History },
         })
     }
 
     /// The points past `position`. Each gives the time by which all records below its offset were written.
     pub(super) fn after(&self, position: Offset) -> impl Iterator<Item = Mark> {
-        let first = self.knots.partition_point(|knot| knot.offset <= position);
-        self.knots[first..].iter().map(|knot| Mark { offset: knot.offset, at: knot.at })
+        let first = self.points.partition_point(|point| point.offset <= position);
+        self.points[first..].iter().map(|point| Mark { offset: point.offset, at: point.at })
     }
 
     /// The lowest write rate among the three thirds of the last `seconds`, since a burst is not expected to go on.
     pub(super) fn sustained_rate(&self, seconds: f64) -> f64 {
-        let mut seen = self.knots.iter().filter(|knot| !knot.looked_up);
+        let mut seen = self.points.iter().filter(|point| !point.looked_up);
         let (Some(first), Some(last)) = (seen.next(), seen.next_back()) else { return 0.0 };
         let third = seconds.min(last.at.seconds_since(first.at)) / 3.0;
         let ends = [3.0, 2.0, 1.0, 0.0].map(|thirds| self.end_at(last.at.plus(-third * thirds)));
@@ -165,22 +166,23 @@ impl Arrivals {
     }
 
     fn end_at(&self, at: Timestamp) -> f64 {
-        let index = self.knots.partition_point(|knot| knot.at < at).clamp(1, self.knots.len() - 1);
-        let (before, after) = (&self.knots[index - 1], &self.knots[index]);
+        let index = self.points.partition_point(|point| point.at < at).clamp(1, self.points.len() - 1);
+        let (before, after) = (&self.points[index - 1], &self.points[index]);
         let share = at.seconds_since(before.at) / after.at.seconds_since(before.at);
         before.offset.get() as f64 + share * after.offset.past(before.offset) as f64
     }
 
     fn insert(&mut self, index: usize, mark: Mark, looked_up: bool) {
-        if self.knots.len() == self.knots.capacity() {
-            self.knots.reserve_exact(self.knots.len().clamp(1, MOST_KNOTS + 1 - self.knots.len().min(MOST_KNOTS)));
+        if self.points.len() == self.points.capacity() {
+            self.points.reserve_exact(self.points.len().clamp(1, MOST_POINTS + 1 - self.points.len().min(MOST_POINTS)));
         }
-        self.knots.insert(index, Knot { offset: mark.offset, at: mark.at, slack: 0.0, looked_up });
-        for index in index.max(1)..self.knots.len().min(index + 2) {
-            let (before, knot) = (self.knots[index - 1], &mut self.knots[index]);
-            knot.slack = if knot.offset == before.offset { 0.0 } else { knot.at.seconds_since(before.at) as f32 };
+        self.points.insert(index, Point { offset: mark.offset, at: mark.at, error_seconds: 0.0, looked_up });
+        for index in index.max(1)..self.points.len().min(index + 2) {
+            let (before, point) = (self.points[index - 1], &mut self.points[index]);
+            point.error_seconds =
+                if point.offset == before.offset { 0.0 } else { point.at.seconds_since(before.at) as f32 };
         }
-        if self.knots.len() > MOST_KNOTS {
+        if self.points.len() > MOST_POINTS {
             self.thin();
         }
     }
@@ -188,23 +190,26 @@ impl Arrivals {
     /// Drops the point whose removal misdates records least, relative to their age. So the recent past stays finer than
     /// the distant past.
     fn thin(&mut self) {
-        let newest = self.knots[self.knots.len() - 1].at;
+        let newest = self.points[self.points.len() - 1].at;
         let mut best = (f32::INFINITY, 1, 0.0);
-        for (index, three) in self.knots.windows(3).enumerate() {
-            let [before, knot, after] = three else { continue };
+        for (index, three) in self.points.windows(3).enumerate() {
+            let [before, point, after] = three else { continue };
             let span = after.at.seconds_since(before.at) as f32;
-            let share = knot.offset.past(before.offset) as f32 / after.offset.past(before.offset).max(1) as f32;
-            let bend = (knot.at.seconds_since(before.at) as f32 - share * span).abs();
-            let slack =
-                if after.offset == before.offset { 0.0 } else { (knot.slack.max(after.slack) + bend).min(span) };
-            let cost = slack / (newest.seconds_since(after.at) as f32 + 1.0);
+            let share = point.offset.past(before.offset) as f32 / after.offset.past(before.offset).max(1) as f32;
+            let bend = (point.at.seconds_since(before.at) as f32 - share * span).abs();
+            let error_seconds = if after.offset == before.offset {
+                0.0
+            } else {
+                (point.error_seconds.max(after.error_seconds) + bend).min(span)
+            };
+            let cost = error_seconds / (newest.seconds_since(after.at) as f32 + 1.0);
             if cost < best.0 {
-                best = (cost, index + 1, slack);
+                best = (cost, index + 1, error_seconds);
             }
         }
-        let (_, index, slack) = best;
-        self.knots.remove(index);
-        self.knots[index].slack = slack;
+        let (_, index, error_seconds) = best;
+        self.points.remove(index);
+        self.points[index].error_seconds = error_seconds;
     }
 }
 
@@ -223,14 +228,14 @@ mod tests {
 
         /// The expected times come from a list of every sample.
         #[test]
-        fn thinning_never_misplaces_a_record(spells in prop::collection::vec((0u64..4, 0u32..5, 1usize..60), 1..40)) {
+        fn dropping_points_keeps_each_record_within_its_stated_error(spells in prop::collection::vec((0u64..4, 0u32..5, 1usize..60), 1..40)) {
             let growth = spells.iter().flat_map(|&(base, power, samples)| vec![base * 10u64.pow(power); samples]);
             let ends: Vec<u64> = std::iter::once(0).chain(growth).scan(0, |end, more| { *end += more; Some(*end) }).collect();
             let mut arrivals = Arrivals::default();
             for (sample, end) in ends.iter().enumerate() {
                 arrivals.observe(at(sample * 30), Some(Offset::ZERO), Offset::new(*end));
             }
-            prop_assert!(arrivals.knots.len() <= MOST_KNOTS);
+            prop_assert!(arrivals.points.len() <= MOST_POINTS);
             for (sample, pair) in ends.windows(2).enumerate().filter(|(_, pair)| pair[1] > pair[0]) {
                 for offset in [pair[0], pair[1] - 1] {
                     let written = arrivals.written(Offset::new(offset)).unwrap();
@@ -270,7 +275,7 @@ mod tests {
             let (mut arrivals, end) =
                 (Arrivals::default(), |sample: usize| Offset::new((sample + sample / 70 * 900) as u64));
             (0..8640).for_each(|sample| arrivals.observe(at(sample * 300), Some(Offset::ZERO), end(sample)));
-            assert_eq!(arrivals.knots.len(), 48);
+            assert_eq!(arrivals.points.len(), 48);
             for sample in 0..8639 {
                 let written = arrivals.written(end(sample)).unwrap();
                 assert!(

@@ -6,7 +6,7 @@ use super::{Commit, Head, PartitionSample};
 use crate::{Offset, Timestamp};
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Reading {
+pub(super) enum OffsetReading {
     Unreadable,
     /// The commit lies past the end of the log.
     BeyondEnd,
@@ -32,7 +32,7 @@ pub(super) struct Backlog {
 
 /// The last sample in which the offsets could be read.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Seen {
+pub(super) struct LastSample {
     pub at: Timestamp,
     pub commit: Option<Offset>,
     pub position: Offset,
@@ -42,7 +42,7 @@ pub(super) struct Seen {
     pub head_at: Option<Timestamp>,
 }
 
-impl Reading {
+impl OffsetReading {
     pub fn of(sample: &PartitionSample) -> Self {
         let Some(end) = sample.high_watermark else { return Self::Unreadable };
         let commit = sample.commit.offset();

@@ -1,13 +1,13 @@
 //! The reason for a verdict, in plain words and figures.
 
-use super::forecast::{Limit, Strain};
-use super::group::{Judged, Topic};
+use super::forecast::{Limit, Urgency};
+use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Judgement, Risk};
 use super::{Cause, PartitionReport, Status, TopicReport, Verdict};
 use crate::words::{self, count, counted, duration};
 
-pub(super) fn reason(report: &TopicReport, topic: &Topic<'_>, judged: &[Judged]) -> String {
-    let facts = Facts { report, topic, judged };
+pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> String {
+    let writer = ReasonWriter { report, topic, judged };
     let mut parts = Vec::new();
     if topic.history.unsubscribed {
         parts.push("no member subscribes to this topic any more".to_owned());
@@ -16,7 +16,7 @@ pub(super) fn reason(report: &TopicReport, topic: &Topic<'_>, judged: &[Judged])
         parts.push("it is judged only if you name it".into());
     } else {
         parts.extend(
-            [facts.beyond_end(), facts.expired(), facts.outlook(), facts.hidden(), facts.misses()]
+            [writer.beyond_end(), writer.expired(), writer.forecast(), writer.hidden(), writer.misses()]
                 .into_iter()
                 .flatten(),
         );
@@ -32,63 +32,63 @@ pub(super) fn unreadable(report: &TopicReport) -> Option<String> {
     Some(format!("the offsets of {} could not be read{}", words::partitions(&ids), why.unwrap_or_default()))
 }
 
-struct Facts<'a> {
+struct ReasonWriter<'a> {
     report: &'a TopicReport,
-    topic: &'a Topic<'a>,
-    judged: &'a [Judged],
+    topic: &'a GroupTopic<'a>,
+    judged: &'a [PartitionResult],
 }
 
 /// Some of a topic's partitions, summed up for use in a sentence.
-struct Among<'a> {
+struct PartitionSubset<'a> {
     name: String,
     lag: u64,
     worst: &'a Judgement,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> ReasonWriter<'a> {
     /// The partitions that pass `test`. The worst is the most urgent or, among equals, the one idle for longest.
-    fn among(&self, test: impl Fn(&PartitionReport, &Judgement) -> bool) -> Option<Among<'a>> {
+    fn subset(&self, test: impl Fn(&PartitionReport, &Judgement) -> bool) -> Option<PartitionSubset<'a>> {
         let pairs = self.report.partitions.iter().zip(self.judged.iter().map(|judged| &judged.judgement));
         let chosen: Vec<_> = pairs.filter(|(partition, judgement)| test(partition, judgement)).collect();
         let pressure =
-            |judgement: &Judgement| judgement.strain.map_or((0.0, 0.0), |strain| (strain.ratio, -strain.has));
+            |judgement: &Judgement| judgement.urgency.map_or((0.0, 0.0), |urgency| (urgency.ratio, -urgency.has));
         let rank = |judgement: &Judgement| (pressure(judgement), judgement.idle_seconds);
         let worst =
             chosen.iter().map(|pair| pair.1).reduce(|one, other| if rank(other) > rank(one) { other } else { one })?;
         let ids: Vec<i32> = chosen.iter().map(|pair| pair.0.partition).collect();
         let lag = chosen.iter().filter_map(|pair| pair.0.lag).fold(0, u64::saturating_add);
-        Some(Among { name: words::partitions(&ids), lag, worst })
+        Some(PartitionSubset { name: words::partitions(&ids), lag, worst })
     }
 
     fn beyond_end(&self) -> Option<String> {
         let first = self.report.partitions.iter().find(|partition| partition.status == Status::BeyondEnd)?;
-        let among = self.among(|partition, _| partition.status == Status::BeyondEnd)?;
+        let subset = self.subset(|partition, _| partition.status == Status::BeyondEnd)?;
         Some(format!(
             "the commit on {} is beyond the end of the log ({} against {}), so records will be skipped or read again",
-            among.name, first.committed?, first.high_watermark?
+            subset.name, first.committed?, first.high_watermark?
         ))
     }
 
     fn expired(&self) -> Option<String> {
-        let among = self.among(|partition, _| partition.status == Status::Expired)?;
+        let subset = self.subset(|partition, _| partition.status == Status::Expired)?;
         let doubt = if self.report.verdict == Verdict::Violation {
             ""
         } else {
             ", though a single offset may be only a transaction's marker"
         };
-        Some(format!("{} expired unread on {}{doubt}", counted(self.report.expired?, "offset"), among.name))
+        Some(format!("{} expired unread on {}{doubt}", counted(self.report.expired?, "offset"), subset.name))
     }
 
     fn hidden(&self) -> Option<String> {
         let why = &self.topic.sample.partitions.iter().find_map(|partition| partition.hidden.as_ref())?.why;
-        let among = self.among(|_, judgement| judgement.hidden_seconds.is_some())?;
-        let since = among
+        let subset = self.subset(|_, judgement| judgement.hidden_seconds.is_some())?;
+        let since = subset
             .worst
             .hidden_seconds
             .filter(|seconds| *seconds > 0.0)
             .map(|seconds| format!(" for at least {}", duration(seconds)));
         let records = counted(self.report.hidden, "written record");
-        Some(format!("{records} hidden from consumers on {}{}: {why}", among.name, since.unwrap_or_default()))
+        Some(format!("{records} hidden from consumers on {}{}: {why}", subset.name, since.unwrap_or_default()))
     }
 
     fn misses(&self) -> Option<String> {
@@ -102,7 +102,7 @@ impl<'a> Facts<'a> {
         ))
     }
 
-    fn outlook(&self) -> Option<String> {
+    fn forecast(&self) -> Option<String> {
         if let Some(cause) = self.report.cause {
             return self.at_risk(cause);
         }
@@ -117,58 +117,61 @@ impl<'a> Facts<'a> {
             Risk::Unknown(doubt) if doubt < Doubt::Hidden => Some(doubt),
             _ => None,
         });
-        let has_deadline = self.topic.terms.policy.has_deadline();
+        let has_deadline = self.topic.context.policy.has_deadline();
         let needs = self.report.drain_eta.seconds().map(|seconds| format!("needs {}", duration(seconds)));
-        let outlook = match doubts.max() {
+        let forecast = match doubts.max() {
             Some(doubt @ (Doubt::NeverCommitted | Doubt::OpenTransaction)) => return self.doubt(doubt),
             Some(doubt) if has_deadline => self.doubt(doubt),
             _ if has_deadline => {
-                let strain = self.among(|_, judgement| judgement.strain.is_some()).and_then(|among| among.worst.strain);
-                strain.map(|strain| format!("needs {}, has {}", duration(strain.needs), duration(strain.has))).or(needs)
+                let urgency =
+                    self.subset(|_, judgement| judgement.urgency.is_some()).and_then(|subset| subset.worst.urgency);
+                urgency
+                    .map(|urgency| format!("needs {}, has {}", duration(urgency.needs), duration(urgency.has)))
+                    .or(needs)
             }
             _ => Some(
                 needs.map_or_else(|| "no deadline was given".into(), |needs| format!("{needs}; no deadline was given")),
             ),
         };
-        let held = self.among(|partition, _| partition.status == Status::Blocked).map(|among| held(&among));
-        Some(held.into_iter().chain(outlook).collect::<Vec<_>>().join("; "))
+        let held = self.subset(|partition, _| partition.status == Status::Blocked).map(|subset| held(&subset));
+        Some(held.into_iter().chain(forecast).collect::<Vec<_>>().join("; "))
     }
 
     fn at_risk(&self, cause: Cause) -> Option<String> {
-        let among =
-            self.among(|_, judgement| matches!(judgement.risk, Risk::Real { cause: its, .. } if its == cause))?;
-        let (idle, strain) = (duration(among.worst.idle_seconds), among.worst.strain);
-        let time_left = strain.map(|strain| format!("; {}", time_left(strain))).unwrap_or_default();
+        let subset =
+            self.subset(|_, judgement| matches!(judgement.risk, Risk::Real { cause: its, .. } if its == cause))?;
+        let (idle, urgency) = (duration(subset.worst.idle_seconds), subset.worst.urgency);
+        let time_left = urgency.map(|urgency| format!("; {}", time_left(urgency))).unwrap_or_default();
         Some(match cause {
             Cause::Stalled => {
                 let members = if self.report.members == Some(0) { ", and the group has no members" } else { "" };
                 format!(
                     "no progress on {} for {idle} with {} waiting{members}{time_left}",
-                    among.name,
-                    count(among.lag)
+                    subset.name,
+                    count(subset.lag)
                 )
             }
             Cause::Hidden => return None,
-            Cause::Blocked => format!("{}, not by the consumer{time_left}", held(&among)),
-            _ if strain?.has <= 0.0 => format!("{} waiting on {}{time_left}", count(among.lag), among.name),
-            _ => format!("{} (worst record on {})", self.shortfall(strain?), among.name),
+            Cause::Blocked => format!("{}, not by the consumer{time_left}", held(&subset)),
+            _ if urgency?.has <= 0.0 => format!("{} waiting on {}{time_left}", count(subset.lag), subset.name),
+            _ => format!("{} (worst record on {})", self.shortfall(urgency?), subset.name),
         })
     }
 
-    fn shortfall(&self, strain: Strain) -> String {
-        let policy = self.topic.terms.policy;
-        let (needs, has) = (duration(strain.needs), duration(strain.has));
-        let before = if strain.limit == Limit::Retention { " before retention deletes unread records" } else { "" };
+    fn shortfall(&self, urgency: Urgency) -> String {
+        let policy = self.topic.context.policy;
+        let (needs, has) = (duration(urgency.needs), duration(urgency.has));
+        let before = if urgency.limit == Limit::Retention { " before retention deletes unread records" } else { "" };
         let headroom = duration(policy.min_headroom.as_secs_f64());
-        if strain.needs > strain.has {
-            let factor = words::figure((strain.needs / strain.has * 10.0).ceil() / 10.0);
+        if urgency.needs > urgency.has {
+            let factor = words::figure((urgency.needs / urgency.has * 10.0).ceil() / 10.0);
             format!("needs {needs}, has {has}{before}; {factor} times the rate would make it")
-        } else if strain.needs > strain.has * policy.safety {
+        } else if urgency.needs > urgency.has * policy.safety {
             format!(
                 "needs {needs}, has {has}{before}, and should need no more than {:.0}% of that",
                 policy.safety * 100.0
             )
-        } else if strain.needs > 0.0 {
+        } else if urgency.needs > 0.0 {
             format!("needs {needs}, has {has}, which leaves less than the headroom of {headroom}")
         } else {
             format!("has {has}, which is less than the headroom of {headroom}")
@@ -176,16 +179,19 @@ impl<'a> Facts<'a> {
     }
 
     fn doubt(&self, doubt: Doubt) -> Option<String> {
-        let among = self.among(|_, judgement| judgement.risk == Risk::Unknown(doubt))?;
-        let (name, worst) = (&among.name, among.worst);
+        let subset = self.subset(|_, judgement| judgement.risk == Risk::Unknown(doubt))?;
+        let (name, worst) = (&subset.name, subset.worst);
         let look = duration(worst.stall_seconds);
         Some(match doubt {
             Doubt::MayBeMarkers => format!(
                 "{} on {name} could not be read, and may hold only transaction markers or aborted records",
-                counted(among.lag, "offset")
+                counted(subset.lag, "offset")
             ),
             Doubt::NeverCommitted => {
-                format!("never committed on {name}: up to {} waiting, depending on auto.offset.reset", count(among.lag))
+                format!(
+                    "never committed on {name}: up to {} waiting, depending on auto.offset.reset",
+                    count(subset.lag)
+                )
             }
             Doubt::RateUnknown => {
                 format!("too few commits seen on {name} to know the rate; a look of {look} would tell")
@@ -207,21 +213,21 @@ impl<'a> Facts<'a> {
                 )
             }
             Doubt::NoProgressYet => format!("no progress seen yet on {name}; a look of {look} would tell a stall"),
-            Doubt::OpenTransaction => format!("{}, not by the consumer", held(&among)),
+            Doubt::OpenTransaction => format!("{}, not by the consumer", held(&subset)),
             Doubt::Hidden | Doubt::Unreadable => return None,
         })
     }
 }
 
-fn held(among: &Among<'_>) -> String {
-    let idle = among.worst.idle_seconds;
+fn held(subset: &PartitionSubset<'_>) -> String {
+    let idle = subset.worst.idle_seconds;
     let since = if idle > 0.0 { format!(" for {}", duration(idle)) } else { String::new() };
-    format!("{} held on {} by an open transaction{since}", count(among.lag), among.name)
+    format!("{} held on {} by an open transaction{since}", count(subset.lag), subset.name)
 }
 
-fn time_left(strain: Strain) -> String {
-    let time = duration(strain.has.abs());
-    match (strain.limit, strain.has > 0.0) {
+fn time_left(urgency: Urgency) -> String {
+    let time = duration(urgency.has.abs());
+    match (urgency.limit, urgency.has > 0.0) {
         (Limit::Deadline, true) => format!("the deadline is in {time}"),
         (Limit::Deadline, false) => format!("the deadline passed {time} ago"),
         (Limit::Retention, true) => format!("retention may delete unread records in {time}"),

@@ -1,8 +1,8 @@
 //! Forecasts when a partition's waiting records will be reached, and compares that with their deadlines and with
 //! retention.
 
-use super::sharing::Sharing;
-use super::{Arrivals, Dues, Miss, Policy};
+use super::sharing::FairShare;
+use super::{Arrivals, Miss, Policy, RecordDeadlines};
 use crate::{Offset, OffsetRange, Timestamp};
 
 /// A shortcut: if the whole backlog would meet the first record's deadline with an urgency below this, no record needs
@@ -17,7 +17,7 @@ pub(super) enum Limit {
 
 /// How close one record is to missing a deadline, or to being deleted. `needs` and `has` are in seconds.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Strain {
+pub(super) struct Urgency {
     /// The time needed to reach the record ÷ the time allowed for that. Over 1 is at risk, and infinite is out of time.
     pub ratio: f64,
     pub needs: f64,
@@ -25,7 +25,7 @@ pub(super) struct Strain {
     pub limit: Limit,
 }
 
-fn worse(one: Option<Strain>, other: Option<Strain>) -> Option<Strain> {
+fn worse(one: Option<Urgency>, other: Option<Urgency>) -> Option<Urgency> {
     match (one, other) {
         (Some(one), Some(other)) => Some(if other.ratio > one.ratio { other } else { one }),
         _ => one.or(other),
@@ -40,25 +40,25 @@ pub(super) struct Forecast<'a> {
     /// When the first waiting record was written.
     pub head_at: Timestamp,
     pub arrivals: &'a Arrivals,
-    pub dues: Option<&'a Dues>,
+    pub dues: Option<&'a RecordDeadlines>,
     pub policy: &'a Policy,
     pub retention_seconds: Option<f64>,
     /// The consumer's speed. If it is unknown, only records that are already out of time count as urgent.
-    pub sharing: Option<&'a Sharing>,
+    pub sharing: Option<&'a FairShare>,
 }
 
 impl Forecast<'_> {
     /// The urgency of the most urgent record. None if there is neither a deadline nor a retention limit.
-    pub fn worst(&self) -> Option<Strain> {
-        let overall = self.strain_of(self.end, self.head_at);
+    pub fn worst(&self) -> Option<Urgency> {
+        let overall = self.urgency_of(self.end, self.head_at);
         let mut worst = match overall {
             Some(overall) if overall.ratio > PLAINLY_IN_TIME && overall.ratio.is_finite() => {
-                self.points().map(|(until, written)| self.strain_of(until, written)).fold(None, worse)
+                self.points().map(|(until, written)| self.urgency_of(until, written)).fold(None, worse)
             }
             _ => overall,
         };
         for run in self.dues.iter().flat_map(|dues| dues.runs(self.position, self.end)) {
-            worst = worse(worst, run.due.map(|due| self.strain(self.needs(run.to.plus(1)), due, Limit::Deadline)));
+            worst = worse(worst, run.due.map(|due| self.urgency(self.needs(run.to.plus(1)), due, Limit::Deadline)));
         }
         worst
     }
@@ -134,16 +134,16 @@ impl Forecast<'_> {
         if self.dues.is_some() { self.policy.deadline } else { self.policy.due(written) }
     }
 
-    fn strain_of(&self, until: Offset, written: Timestamp) -> Option<Strain> {
+    fn urgency_of(&self, until: Offset, written: Timestamp) -> Option<Urgency> {
         let needs = self.needs(until);
-        let deadline = self.due(written).map(|due| self.strain(needs, due, Limit::Deadline));
-        worse(deadline, self.retention_seconds.map(|kept| self.strain(needs, written.plus(kept), Limit::Retention)))
+        let deadline = self.due(written).map(|due| self.urgency(needs, due, Limit::Deadline));
+        worse(deadline, self.retention_seconds.map(|kept| self.urgency(needs, written.plus(kept), Limit::Retention)))
     }
 
-    fn strain(&self, needs: f64, due: Timestamp, limit: Limit) -> Strain {
+    fn urgency(&self, needs: f64, due: Timestamp, limit: Limit) -> Urgency {
         let has = due.seconds_since(self.now);
         let headroom = if limit == Limit::Deadline { self.policy.min_headroom.as_secs_f64() } else { 0.0 };
         let allowed = (has * self.policy.safety).min(has - headroom);
-        Strain { ratio: if allowed > 0.0 { needs / allowed } else { f64::INFINITY }, needs, has, limit }
+        Urgency { ratio: if allowed > 0.0 { needs / allowed } else { f64::INFINITY }, needs, has, limit }
     }
 }

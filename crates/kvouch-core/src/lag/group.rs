@@ -1,28 +1,28 @@
 //! Judges all partitions of one group together, because a member divides its time among those that it owns.
 
-use super::backlog::Reading;
-use super::judge::Case;
-use super::judgement::{Doubt, Judgement, Risk, Terms};
+use super::backlog::OffsetReading;
+use super::judge::PartitionJudge;
+use super::judgement::{Doubt, Judgement, Risk, TopicContext};
 use super::progress::{Change, PartitionHistory};
-use super::sharing::{Queue, Sharing};
+use super::sharing::{FairShare, PartitionLoad};
 use super::speed::{Basis, Rate, Step};
 use super::topic::{TopicHistory, TopicLog};
 use super::{Arrivals, Eta, Status, TopicSample};
 use crate::Timestamp;
 
 /// One topic of the group. The partitions of `history` and `sample` are in the same order.
-pub(super) struct Topic<'a> {
+pub(super) struct GroupTopic<'a> {
     pub sample: &'a TopicSample,
     pub history: &'a mut TopicHistory,
     pub log: &'a TopicLog,
-    pub terms: Terms<'a>,
+    pub context: TopicContext<'a>,
     /// No member subscribes to the topic, and the user has not named it, so its lag raises no alert.
     pub abandoned: bool,
 }
 
 /// What was found on one partition.
-pub(super) struct Judged {
-    pub reading: Reading,
+pub(super) struct PartitionResult {
+    pub reading: OffsetReading,
     pub change: Change,
     pub judgement: Judgement,
     pub catch_up_eta: Eta,
@@ -30,24 +30,24 @@ pub(super) struct Judged {
 
 /// Where to find a partition among the group's topics, and which member owns it.
 #[derive(Clone, Copy)]
-struct Place {
+struct PartitionIndex {
     member: Option<u32>,
     topic: usize,
     index: usize,
 }
 
-struct Group<'a, 'b> {
+struct GroupJudge<'a, 'b> {
     now: Timestamp,
-    topics: &'b mut [Topic<'a>],
-    judged: Vec<Vec<Judged>>,
+    topics: &'b mut [GroupTopic<'a>],
+    judged: Vec<Vec<PartitionResult>>,
 }
 
 /// Returns a result for each partition of each topic, in their order.
-pub(super) fn judge_group(now: Timestamp, topics: &mut [Topic<'_>]) -> Vec<Vec<Judged>> {
+pub(super) fn judge_group(now: Timestamp, topics: &mut [GroupTopic<'_>]) -> Vec<Vec<PartitionResult>> {
     let judged = topics.iter_mut().map(|topic| observe(now, topic)).collect();
     let mut places = Vec::new();
     for (position, topic) in topics.iter().enumerate() {
-        let place = |(index, history): (usize, &PartitionHistory)| Place {
+        let place = |(index, history): (usize, &PartitionHistory)| PartitionIndex {
             member: history.member.filter(|_| !topic.abandoned),
             topic: position,
             index,
@@ -55,16 +55,16 @@ pub(super) fn judge_group(now: Timestamp, topics: &mut [Topic<'_>]) -> Vec<Vec<J
         places.extend(topic.history.partitions.iter().enumerate().map(place));
     }
     places.sort_by_key(|place| place.member);
-    let mut group = Group { now, topics, judged };
+    let mut group = GroupJudge { now, topics, judged };
     // A partition whose owner was never seen is judged alone, so that it is not credited with another's speed.
     for owned in places.chunk_by(|one, other| one.member.is_some() && one.member == other.member) {
-        group.time_steps(owned);
+        group.record_speeds(owned);
         group.judge_member(owned);
     }
     for (topic, judged) in group.topics.iter_mut().zip(&mut group.judged) {
         for ((history, sample), judged) in topic.history.partitions.iter_mut().zip(&topic.sample.partitions).zip(judged)
         {
-            history.frozen.weigh(&topic.terms, sample, &mut judged.judgement);
+            history.frozen.apply(&topic.context, sample, &mut judged.judgement);
             if judged.reading.backlog().is_some() {
                 history.at_risk = matches!(judged.judgement.risk, Risk::Real { .. });
             }
@@ -73,23 +73,23 @@ pub(super) fn judge_group(now: Timestamp, topics: &mut [Topic<'_>]) -> Vec<Vec<J
     group.judged
 }
 
-fn observe(now: Timestamp, topic: &mut Topic<'_>) -> Vec<Judged> {
+fn observe(now: Timestamp, topic: &mut GroupTopic<'_>) -> Vec<PartitionResult> {
     let history = &mut *topic.history;
     let pairs = history.partitions.iter_mut().zip(&topic.sample.partitions);
-    let judged: Vec<Judged> = pairs
+    let judged: Vec<PartitionResult> = pairs
         .map(|(history, sample)| {
-            let mut reading = Reading::of(sample);
+            let mut reading = OffsetReading::of(sample);
             let change = history.observe(now, sample, &mut reading);
             let judgement = match reading {
-                Reading::Unreadable => Judgement::plain(Status::Unknown, Risk::Unknown(Doubt::Unreadable)),
-                Reading::BeyondEnd => Judgement::plain(Status::BeyondEnd, Risk::Unknown(Doubt::Unreadable)),
-                Reading::Known(backlog) => {
+                OffsetReading::Unreadable => Judgement::plain(Status::Unknown, Risk::Unknown(Doubt::Unreadable)),
+                OffsetReading::BeyondEnd => Judgement::plain(Status::BeyondEnd, Risk::Unknown(Doubt::Unreadable)),
+                OffsetReading::Known(backlog) => {
                     history.stalled &= backlog.waiting > 0;
                     let status = if backlog.commit.is_some() { Status::CaughtUp } else { Status::NeverCommitted };
                     Judgement::plain(status, Risk::Fine { clear: true })
                 }
             };
-            Judged { reading, change, catch_up_eta: judgement.drain_eta, judgement }
+            PartitionResult { reading, change, catch_up_eta: judgement.drain_eta, judgement }
         })
         .collect();
     if judged.iter().any(|judged| judged.reading.backlog().is_some())
@@ -102,26 +102,26 @@ fn observe(now: Timestamp, topic: &mut Topic<'_>) -> Vec<Judged> {
         let pause = judged.iter().filter_map(|judged| judged.change.pause).reduce(f64::max);
         if consumed > 0.0 || pause.is_some() {
             history.rhythm.progressed(now, interval, pause);
-            topic.terms.rhythm_seconds = history.rhythm.seconds();
+            topic.context.rhythm_seconds = history.rhythm.seconds();
         }
     }
     judged
 }
 
-impl Group<'_, '_> {
-    fn history(&self, place: &Place) -> &PartitionHistory {
+impl GroupJudge<'_, '_> {
+    fn history(&self, place: &PartitionIndex) -> &PartitionHistory {
         &self.topics[place.topic].history.partitions[place.index]
     }
 
-    fn arrivals(&self, place: &Place) -> Option<&Arrivals> {
+    fn arrivals(&self, place: &PartitionIndex) -> Option<&Arrivals> {
         self.topics[place.topic].log.arrivals(self.history(place).partition)
     }
 
     /// Records each commit step as a measurement of speed, dividing the member's time among its busy partitions.
     /// Kafka's consumers finish one partition's fetch before they turn to the next, so the time that a partition waits
     /// for its turn does not count against its speed.
-    fn time_steps(&mut self, owned: &[Place]) {
-        let step_of = |place: &Place| self.judged[place.topic][place.index].change.step;
+    fn record_speeds(&mut self, owned: &[PartitionIndex]) {
+        let step_of = |place: &PartitionIndex| self.judged[place.topic][place.index].change.step;
         let is_busy = owned.iter().filter_map(step_of).any(|step| step.busy);
         // The step that finishes a backlog took part of the time too.
         let took_time =
@@ -135,40 +135,45 @@ impl Group<'_, '_> {
             let history = &mut topic.history.partitions[place.index];
             if let Some(mut step) = self.judged[place.topic][place.index].change.step {
                 step.served_seconds /= if took_time(&step, history) { shares } else { 1.0 };
-                history.speed.record(self.now, step, member_rate, topic.terms.horizon_seconds());
+                history.speed.record(self.now, step, member_rate, topic.context.horizon_seconds());
             }
             if is_busy {
-                history.passed_over(self.now);
+                history.note_member_busy(self.now);
             }
         }
     }
 
     /// The work that a partition gives its member. A partition that can't be read counts with its last known backlog.
-    fn queue(&self, place: &Place) -> Option<Queue> {
+    fn load(&self, place: &PartitionIndex) -> Option<PartitionLoad> {
         let history = self.history(place);
         let waiting = history.seen.filter(|seen| seen.waiting > 0 && !history.stalled && !history.blocked)?.waiting;
         // Keeping up with the partitions that have no backlog is already part of the measured speed.
         let arrivals = history.speed.last_busy_at().and_then(|_| self.arrivals(place));
-        let horizon = self.topics[place.topic].terms.horizon_seconds();
-        Some(Queue {
+        let horizon = self.topics[place.topic].context.horizon_seconds();
+        Some(PartitionLoad {
             waiting: waiting as f64,
             arriving_per_second: arrivals.map_or(0.0, |log| log.sustained_rate(horizon)),
         })
     }
 
-    fn judge_member(&mut self, owned: &[Place]) {
-        let has_backlog = |place: &Place| self.history(place).seen.is_some_and(|seen| seen.waiting > 0);
+    fn judge_member(&mut self, owned: &[PartitionIndex]) {
+        let has_backlog = |place: &PartitionIndex| self.history(place).seen.is_some_and(|seen| seen.waiting > 0);
         let Some(first) = owned.iter().find(|place| has_backlog(place)) else { return };
-        let terms = self.topics[first.topic].terms;
-        let (patience, horizon) = (terms.policy.patience(), terms.horizon_seconds());
-        let rate = Rate::of_member(owned.iter().map(|place| &self.history(place).speed), self.now, patience, horizon);
+        let context = self.topics[first.topic].context;
+        let (stall_after_seconds, horizon) = (context.policy.stall_after_seconds(), context.horizon_seconds());
+        let rate = Rate::of_member(
+            owned.iter().map(|place| &self.history(place).speed),
+            self.now,
+            stall_after_seconds,
+            horizon,
+        );
         let shared = rate.map(|rate| {
             let in_step = owned.iter().filter(|place| self.history(place).speed.straggling(&rate).is_none());
-            let mut queues: Vec<Queue> = in_step.filter_map(|place| self.queue(place)).collect();
-            (rate, Sharing::new(rate.likely, &mut queues), catch_up_eta(&rate, &queues))
+            let mut loads: Vec<PartitionLoad> = in_step.filter_map(|place| self.load(place)).collect();
+            (rate, FairShare::new(rate.likely, &mut loads), catch_up_eta(&rate, &loads))
         });
-        let is_busy = |place: &&Place| {
-            self.history(place).speed.last_busy_at().is_some_and(|at| self.now.seconds_since(at) < patience)
+        let is_busy = |place: &&PartitionIndex| {
+            self.history(place).speed.last_busy_at().is_some_and(|at| self.now.seconds_since(at) < stall_after_seconds)
         };
         let busy_on =
             owned.iter().filter(is_busy).map(|place| self.history(place).seen.and_then(|seen| seen.head_at)).min();
@@ -180,11 +185,11 @@ impl Group<'_, '_> {
             let Some(backlog) = reading.backlog().filter(|backlog| backlog.waiting > 0) else { continue };
             let own = rate
                 .and_then(|rate| history.speed.straggling(&rate))
-                .map(|rate| (rate, Sharing::alone(rate.likely), catch_up_eta(&rate, self.queue(place).as_slice())));
+                .map(|rate| (rate, FairShare::alone(rate.likely), catch_up_eta(&rate, self.load(place).as_slice())));
             let pace = own.as_ref().or(shared.as_ref());
             let arrivals = self.arrivals(place);
-            let judgement = Case {
-                terms: topic.terms,
+            let judgement = PartitionJudge {
+                context: topic.context,
                 backlog,
                 history,
                 arrivals: arrivals.unwrap_or(&no_arrivals),
@@ -206,10 +211,10 @@ impl Group<'_, '_> {
     }
 }
 
-fn catch_up_eta(rate: &Rate, queues: &[Queue]) -> Eta {
-    let gain = rate.likely - queues.iter().map(|queue| queue.arriving_per_second).sum::<f64>();
+fn catch_up_eta(rate: &Rate, loads: &[PartitionLoad]) -> Eta {
+    let gain = rate.likely - loads.iter().map(|load| load.arriving_per_second).sum::<f64>();
     match rate.basis {
-        _ if gain > 0.0 => Eta::Seconds(queues.iter().map(|queue| queue.waiting).sum::<f64>() / gain),
+        _ if gain > 0.0 => Eta::Seconds(loads.iter().map(|load| load.waiting).sum::<f64>() / gain),
         Basis::Measured => Eta::Never,
         Basis::OneStep | Basis::AtLeast => Eta::Unknown,
     }

@@ -2,18 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::judgement::{Doubt, Judgement, Risk, Terms};
+use super::judgement::{Doubt, Judgement, Risk, TopicContext};
 use super::{Cause, Eta, PartitionSample, Status};
 use crate::alert::Severity;
 use crate::{Offset, Timestamp};
 
 /// The offset at which the high watermark is stuck, since when, and whether the last sample showed no hidden records.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Frozen(Option<Box<(Offset, Timestamp, bool)>>);
+pub(super) struct FrozenWatermark(Option<Box<(Offset, Timestamp, bool)>>);
 
-impl Frozen {
+impl FrozenWatermark {
     /// Updates the state from `sample`, and worsens `judgement` if records are hidden.
-    pub fn weigh(&mut self, terms: &Terms<'_>, sample: &PartitionSample, judgement: &mut Judgement) {
+    pub fn apply(&mut self, context: &TopicContext<'_>, sample: &PartitionSample, judgement: &mut Judgement) {
         let Some(watermark) = sample.high_watermark else { return };
         let before = self.0.as_deref().copied();
         if sample.hidden.is_none() {
@@ -23,7 +23,7 @@ impl Frozen {
             self.0.iter_mut().for_each(|frozen| frozen.2 = true);
             return;
         }
-        let (now, policy) = (terms.now, terms.policy);
+        let (now, policy) = (context.now, context.policy);
         let since = before.filter(|(stood_at, ..)| *stood_at == watermark).map_or(now, |(_, since, _)| since);
         self.0 = Some(Box::new((watermark, since, false)));
         // A watermark that moves only trails the log. The records are judged as they become visible.
@@ -38,7 +38,7 @@ impl Frozen {
         judgement.drain_eta = Eta::Unknown;
         judgement.risk = match judgement.risk {
             risk @ Risk::Real { firm: true, .. } => risk,
-            _ if out_of_time || hidden_for >= policy.patience() => {
+            _ if out_of_time || hidden_for >= policy.stall_after_seconds() => {
                 Risk::Real { cause: Cause::Hidden, firm: out_of_time || policy.stall_severity == Severity::Page }
             }
             risk @ Risk::Real { .. } => risk,

@@ -2,12 +2,12 @@
 
 use super::arrivals::Written;
 use super::backlog::Backlog;
-use super::forecast::{Forecast, Limit, Strain};
-use super::judgement::{Doubt, JUST_ARRIVED_SECONDS, Judgement, Risk, Terms};
+use super::forecast::{Forecast, Limit, Urgency};
+use super::judgement::{Doubt, JUST_ARRIVED_SECONDS, Judgement, Risk, TopicContext};
 use super::progress::PartitionHistory;
-use super::sharing::Sharing;
+use super::sharing::FairShare;
 use super::speed::{Basis, Rate};
-use super::{Arrivals, Cause, Dues, Eta, Status};
+use super::{Arrivals, Cause, Eta, RecordDeadlines, Status};
 use crate::Timestamp;
 use crate::alert::Severity;
 
@@ -15,25 +15,25 @@ use crate::alert::Severity;
 const CLEAR_BELOW: f64 = 0.85;
 
 /// All that is needed to judge one partition with a backlog.
-pub(super) struct Case<'a> {
-    pub terms: Terms<'a>,
+pub(super) struct PartitionJudge<'a> {
+    pub context: TopicContext<'a>,
     pub backlog: &'a Backlog,
     pub history: &'a PartitionHistory,
     pub arrivals: &'a Arrivals,
-    pub dues: Option<&'a Dues>,
+    pub dues: Option<&'a RecordDeadlines>,
     pub retention_seconds: Option<f64>,
-    pub pace: Option<(Rate, &'a Sharing)>,
+    pub pace: Option<(Rate, &'a FairShare)>,
     /// Set while the member works off other partitions' backlogs. It holds the time of the oldest record that waits on
     /// those, if known.
     pub member_busy_on: Option<Option<Timestamp>>,
 }
 
-impl Case<'_> {
+impl PartitionJudge<'_> {
     pub fn judge(&self) -> Judgement {
-        let (now, history) = (self.terms.now, self.history);
+        let (now, history) = (self.context.now, self.history);
         let written = self.written();
         let idle_seconds = history.waiting_since.map_or(0.0, |since| now.seconds_since(since));
-        let stall_seconds = self.terms.stall_seconds(history.blocked, self.member_busy_on.is_some());
+        let stall_seconds = self.context.stall_seconds(history.blocked, self.member_busy_on.is_some());
         // Only progress ends a stall. A longer allowance that applies later does not.
         let stuck = idle_seconds >= stall_seconds || (history.stalled && idle_seconds > 0.0);
         let status = match (history.blocked, self.backlog.commit) {
@@ -44,24 +44,24 @@ impl Case<'_> {
             _ => Status::Waiting,
         };
         let forecast = self.forecast(written.likely);
-        let strain = forecast.worst();
+        let urgency = forecast.worst();
         let risk = if !history.has_sure_work(self.backlog.end) {
             Risk::Unknown(if self.backlog.commit.is_none() { Doubt::NeverCommitted } else { Doubt::MayBeMarkers })
         } else if stuck {
             let cause = if history.blocked { Cause::Blocked } else { Cause::Stalled };
             Risk::Real {
                 cause,
-                firm: self.terms.policy.stall_severity == Severity::Page || self.is_urgent(written, strain),
+                firm: self.context.policy.stall_severity == Severity::Page || self.is_urgent(written, urgency),
             }
         } else {
-            self.weigh(written, strain)
+            self.assess_risk(written, urgency)
         };
         let moving = self.pace.filter(|_| !stuck && !history.blocked && !self.is_unproven(written));
         let first = self.first_written();
         Judgement {
             status,
             risk,
-            strain,
+            urgency,
             age: first.earliest.map(|_| (now.seconds_since(first.likely).max(0.0), first.source)),
             drain_eta: moving
                 .map_or(Eta::Unknown, |(_, sharing)| Eta::Seconds(sharing.seconds_to(self.backlog.waiting as f64))),
@@ -79,18 +79,18 @@ impl Case<'_> {
         }
     }
 
-    fn weigh(&self, written: Written, strain: Option<Strain>) -> Risk {
-        let cause = |strain: Strain| match strain.limit {
+    fn assess_risk(&self, written: Written, urgency: Option<Urgency>) -> Risk {
+        let cause = |urgency: Urgency| match urgency.limit {
             _ if self.history.blocked => Cause::Blocked,
             Limit::Retention => Cause::Retention,
-            Limit::Deadline if strain.has <= 0.0 => Cause::Overdue,
+            Limit::Deadline if urgency.has <= 0.0 => Cause::Overdue,
             Limit::Deadline => Cause::TooSlow,
         };
         // Age and rate are estimates, and a claim must hold at the end of the range that is least favourable to it. So
         // a page is tested with the youngest age and the fastest rate, and "in time" with the oldest and the slowest.
-        let at = |head_at: Timestamp| if head_at == written.likely { strain } else { self.forecast(head_at).worst() };
+        let at = |head_at: Timestamp| if head_at == written.likely { urgency } else { self.forecast(head_at).worst() };
         let rate = self.pace.map(|(rate, _)| rate);
-        if let Some(proven) = strain.filter(|strain| strain.ratio > 1.0).and_then(|_| at(written.latest)) {
+        if let Some(proven) = urgency.filter(|urgency| urgency.ratio > 1.0).and_then(|_| at(written.latest)) {
             if proven.ratio.is_infinite() {
                 return Risk::Real { cause: cause(proven), firm: true };
             }
@@ -104,10 +104,10 @@ impl Case<'_> {
         if let Some(doubt) = self.gap_in_evidence(written) {
             return Risk::Unknown(doubt);
         }
-        let ratio = |strain: Option<Strain>| strain.map_or(0.0, |strain| strain.ratio * rate.likely / rate.least);
+        let ratio = |urgency: Option<Urgency>| urgency.map_or(0.0, |urgency| urgency.ratio * rate.likely / rate.least);
         match ratio(at(written.earliest.unwrap_or(written.likely))) {
             at_worst @ ..=1.0 => Risk::Fine { clear: at_worst < CLEAR_BELOW },
-            _ if rate.basis == Basis::Measured || ratio(strain) <= 1.0 => Risk::Unknown(Doubt::AgeUnknown),
+            _ if rate.basis == Basis::Measured || ratio(urgency) <= 1.0 => Risk::Unknown(Doubt::AgeUnknown),
             _ => Risk::Unknown(Doubt::RateUnknown),
         }
     }
@@ -115,10 +115,10 @@ impl Case<'_> {
     /// Whether nothing shows yet that this partition moves. The member's speed on other partitions does not, since this
     /// one may hold a poison record.
     fn is_unproven(&self, written: Written) -> bool {
-        let now = self.terms.now;
+        let now = self.context.now;
         let just_arrived = written.earliest.is_some_and(|at| now.seconds_since(at) < JUST_ARRIVED_SECONDS);
         let in_line = self.member_busy_on.is_some_and(|oldest| {
-            oldest.is_none_or(|oldest| oldest.seconds_since(written.likely) < self.terms.policy.patience())
+            oldest.is_none_or(|oldest| oldest.seconds_since(written.likely) < self.context.policy.stall_after_seconds())
         });
         self.history.last_progress_at.is_none() && !just_arrived && !in_line
     }
@@ -128,11 +128,12 @@ impl Case<'_> {
         if backlog.commit.is_none() {
             return Some(Doubt::NeverCommitted);
         }
-        if self.terms.policy.deadline_field.is_some() {
-            let read =
-                |dues: &&Dues| dues.covered().start <= backlog.position && dues.covered().end >= backlog.readable_end;
+        if self.context.policy.deadline_field.is_some() {
+            let read = |dues: &&RecordDeadlines| {
+                dues.covered().start <= backlog.position && dues.covered().end >= backlog.readable_end
+            };
             let Some(dues) = self.dues.filter(read) else { return Some(Doubt::DeadlinesUnread) };
-            let has_fallback = self.terms.policy.due(self.terms.now).is_some();
+            let has_fallback = self.context.policy.due(self.context.now).is_some();
             let undated = !has_fallback && dues.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);
             return undated.then_some(Doubt::NoDeadlineInRecord);
         }
@@ -140,16 +141,16 @@ impl Case<'_> {
     }
 
     /// Whether a stall that is only a ticket has come to threaten the deadline.
-    fn is_urgent(&self, written: Written, strain: Option<Strain>) -> bool {
-        let policy = self.terms.policy;
-        let waited = self.terms.now.seconds_since(written.likely);
+    fn is_urgent(&self, written: Written, urgency: Option<Urgency>) -> bool {
+        let policy = self.context.policy;
+        let waited = self.context.now.seconds_since(written.likely);
         let out_of_time =
-            |strain: Strain| policy.min_headroom.is_zero() && waited > policy.safety * (waited + strain.has);
-        strain.is_some_and(|strain| strain.ratio > 1.0 || out_of_time(strain))
+            |urgency: Urgency| policy.min_headroom.is_zero() && waited > policy.safety * (waited + urgency.has);
+        urgency.is_some_and(|urgency| urgency.ratio > 1.0 || out_of_time(urgency))
     }
 
     fn needs_ages(&self) -> bool {
-        self.terms.policy.within.is_some() && self.dues.is_none()
+        self.context.policy.within.is_some() && self.dues.is_none()
     }
 
     fn first_written(&self) -> Written {
@@ -161,7 +162,7 @@ impl Case<'_> {
         match self.history.doubtful_until.filter(|until| *until > self.backlog.position && *until < self.backlog.end) {
             Some(until) => self.estimate(until),
             // A first record that is stamped in the future must not lend its deadline to those behind it.
-            None if self.backlog.head_at > Some(self.terms.now) => {
+            None if self.backlog.head_at > Some(self.context.now) => {
                 Written::exactly(self.estimate(self.backlog.position).likely)
             }
             None => self.first_written(),
@@ -169,14 +170,14 @@ impl Case<'_> {
     }
 
     fn estimate(&self, offset: crate::Offset) -> Written {
-        let now = self.terms.now;
+        let now = self.context.now;
         self.arrivals.written(offset).unwrap_or(Written { earliest: None, ..Written::exactly(now) })
     }
 
     fn forecast(&self, head_at: Timestamp) -> Forecast<'_> {
         let (position, end) = (self.backlog.position, self.backlog.end);
         Forecast {
-            now: self.terms.now,
+            now: self.context.now,
             position: self
                 .history
                 .doubtful_until
@@ -186,7 +187,7 @@ impl Case<'_> {
             head_at,
             arrivals: self.arrivals,
             dues: self.dues,
-            policy: self.terms.policy,
+            policy: self.context.policy,
             retention_seconds: self.retention_seconds,
             sharing: self.pace.map(|(_, sharing)| sharing),
         }

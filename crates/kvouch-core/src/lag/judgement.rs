@@ -1,6 +1,6 @@
 //! The result of judging one partition, and the limits of time that all of a topic's partitions are judged by.
 
-use super::forecast::Strain;
+use super::forecast::Urgency;
 use super::{AgeSource, Cause, Eta, Miss, Policy, Status};
 use crate::Timestamp;
 
@@ -50,7 +50,7 @@ impl Doubt {
 pub(super) struct Judgement {
     pub status: Status,
     pub risk: Risk,
-    pub strain: Option<Strain>,
+    pub urgency: Option<Urgency>,
     pub age: Option<(f64, AgeSource)>,
     pub drain_eta: Eta,
     pub budget_seconds: Option<f64>,
@@ -68,7 +68,7 @@ impl Judgement {
         Self {
             status,
             risk,
-            strain: None,
+            urgency: None,
             age: None,
             drain_eta: if matches!(risk, Risk::Fine { .. }) { Eta::Seconds(0.0) } else { Eta::Unknown },
             budget_seconds: None,
@@ -83,7 +83,7 @@ impl Judgement {
 
 /// The time and the policy by which all partitions of one group and topic are judged.
 #[derive(Clone, Copy)]
-pub(super) struct Terms<'a> {
+pub(super) struct TopicContext<'a> {
     pub now: Timestamp,
     pub policy: &'a Policy,
     /// The time that a new record has until its deadline, or until retention deletes it.
@@ -92,7 +92,7 @@ pub(super) struct Terms<'a> {
     pub rhythm_seconds: f64,
 }
 
-impl Terms<'_> {
+impl TopicContext<'_> {
     /// The length of the window in which speed is measured. It is short against the budget, so that a slowdown shows in
     /// time, but spans several of the group's habitual pauses.
     pub fn horizon_seconds(&self) -> f64 {
@@ -103,7 +103,7 @@ impl Terms<'_> {
     /// open transaction or a busy member, but never so far that the deadline passes. An explicit `stall_after` is not
     /// adjusted.
     pub fn stall_seconds(&self, blocked: bool, awaits_turn: bool) -> f64 {
-        let (usual, rhythm) = (self.policy.patience(), self.rhythm_seconds);
+        let (usual, rhythm) = (self.policy.stall_after_seconds(), self.rhythm_seconds);
         if self.policy.stall_after.is_some() {
             return usual;
         }

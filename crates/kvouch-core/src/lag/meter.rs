@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 const SMOOTHING_SECONDS: f64 = 60.0;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Meter {
+pub(super) struct RateMeter {
     offsets: f64,
     seconds: f64,
     since_step: f64,
@@ -13,7 +13,7 @@ pub(super) struct Meter {
     steps: u8,
 }
 
-impl Meter {
+impl RateMeter {
     pub fn add(&mut self, offsets: u64, seconds: f64) {
         self.since_step += seconds;
         if offsets == 0 {

@@ -8,19 +8,20 @@
 //! 3. `judge` decides whether each partition is at risk, from a `forecast` of when its records will be reached.
 //! 4. `roll_up` and `explain` make the report, and `alerting` updates the alerts.
 
+mod alerting;
 mod arrivals;
 mod backlog;
-mod dues;
+mod deadlines;
 mod explain;
 mod forecast;
 mod group;
 mod hidden;
 mod judge;
 mod judgement;
+mod loss_detector;
 mod meter;
 mod monitor;
 mod open_deadline;
-mod paging;
 mod policy;
 mod progress;
 mod report;
@@ -30,13 +31,14 @@ mod sample;
 mod sharing;
 mod speed;
 mod topic;
-mod vanishing;
 
 pub use arrivals::{AgeSource, Arrivals, Mark};
-pub use dues::Dues;
+pub use deadlines::RecordDeadlines;
 pub use monitor::Monitor;
 pub use policy::{Policies, Policy, Rule};
 pub use report::{Cause, Eta, Findings, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};
 pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Retention, TopicSample,
 };
+
+pub use self::RecordDeadlines as Dues;

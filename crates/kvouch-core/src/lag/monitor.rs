@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::group::{Topic, judge_group};
-use super::judgement::Terms;
-use super::paging::{Pager, Rebalances};
+use super::alerting::{Alerter, Rebalances};
+use super::group::{GroupTopic, judge_group};
+use super::judgement::TopicContext;
+use super::loss_detector::DetectedLoss;
 use super::report::blank;
 use super::roll_up::roll_up;
 use super::topic::{TopicHistory, TopicLog, is_recreated};
-use super::vanishing::Vanished;
 use super::{Arrivals, Findings, GroupSample, PartitionSample, Policies, Presence, Status, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
 use crate::checkpoint::{self, CheckpointError, Part};
@@ -32,9 +32,9 @@ struct Outage {
 }
 
 impl Outage {
-    fn observe(&mut self, pager: &mut Pager<'_>, kind: AlertKind, problem: Option<&Text>) {
-        self.since = problem.map(|_| self.since.unwrap_or(pager.now).min(pager.now));
-        pager.unreadable(&mut self.alerts, kind, self.since, || problem.map(Text::to_string).unwrap_or_default());
+    fn observe(&mut self, alerter: &mut Alerter<'_>, kind: AlertKind, problem: Option<&Text>) {
+        self.since = problem.map(|_| self.since.unwrap_or(alerter.now).min(alerter.now));
+        alerter.unreadable(&mut self.alerts, kind, self.since, || problem.map(Text::to_string).unwrap_or_default());
     }
 }
 
@@ -80,24 +80,24 @@ impl Monitor {
         }
         let reported = findings.reports.len();
         let rebalances = group.rebalances;
-        let mut round = Round { policies, sample, rebalances, findings };
-        let samples: Vec<_> = group.topics.iter_mut().map(|history| round.prepare(history, problem)).collect();
-        round.judge(&mut group.topics, &samples, &self.logs);
+        let mut evaluation = Evaluation { policies, sample, rebalances, findings };
+        let samples: Vec<_> = group.topics.iter_mut().map(|history| evaluation.prepare(history, problem)).collect();
+        evaluation.judge(&mut group.topics, &samples, &self.logs);
         let mut present = samples.iter().map(Option::is_some);
         group.topics.retain(|history| present.next() == Some(true) || !history.alerts.is_quiet());
 
-        let unseen = round.findings.reports.len() == reported;
+        let unseen = evaluation.findings.reports.len() == reported;
         let cluster_down = matches!(sample.presence, Presence::ClusterDown(_));
-        let mut pager = round.pager(None);
+        let mut alerter = evaluation.alerter(None);
         if !cluster_down {
-            group.outage.observe(&mut pager, AlertKind::OffsetsUnreadable, problem.filter(|_| unseen));
+            group.outage.observe(&mut alerter, AlertKind::OffsetsUnreadable, problem.filter(|_| unseen));
         }
         if unseen && (problem.is_some() || sample.named) {
             let mut report = match problem {
                 Some(why) => blank(sample, None, Status::Unknown, why.to_string()),
                 None => blank(sample, None, Status::NotFound, not_found(sample).into()),
             };
-            pager.show(&group.outage.alerts, &mut report);
+            alerter.show(&group.outage.alerts, &mut report);
             findings.reports.push(report);
         }
         if group.topics.is_empty() && problem.is_none() && group.outage.alerts.is_quiet() {
@@ -113,9 +113,9 @@ impl Monitor {
         problem: Option<&Text>,
         findings: &mut Findings,
     ) {
-        let patience = policies.all().map(super::Policy::patience).fold(f64::INFINITY, f64::min);
-        let mut pager = Pager { now, subject: Subject::default(), gate: Gate::open(patience), findings };
-        self.outage.observe(&mut pager, AlertKind::ClusterUnreachable, problem);
+        let stall_after_seconds = policies.all().map(super::Policy::stall_after_seconds).fold(f64::INFINITY, f64::min);
+        let mut alerter = Alerter { now, subject: Subject::default(), gate: Gate::open(stall_after_seconds), findings };
+        self.outage.observe(&mut alerter, AlertKind::ClusterUnreachable, problem);
         if problem.is_none() && self.pruned_at.is_none_or(|at| now.seconds_since(at) >= FORGET_LOG_SECONDS / 10.0) {
             self.pruned_at = Some(now);
             let in_use: foldhash::HashSet<&Text> =
@@ -219,19 +219,19 @@ fn not_found(sample: &GroupSample) -> &'static str {
 }
 
 /// The evaluation of one group's sample.
-struct Round<'a> {
+struct Evaluation<'a> {
     policies: &'a Policies,
     sample: &'a GroupSample,
     rebalances: Rebalances,
     findings: &'a mut Findings,
 }
 
-impl<'a> Round<'a> {
-    fn pager(&mut self, topic: Option<&Text>) -> Pager<'_> {
+impl<'a> Evaluation<'a> {
+    fn alerter(&mut self, topic: Option<&Text>) -> Alerter<'_> {
         let (now, group_id) = (self.sample.at, &self.sample.group_id);
-        let patience = self.policies.policy(group_id, topic.map_or("", |topic| topic)).patience();
+        let stall_after_seconds = self.policies.policy(group_id, topic.map_or("", |topic| topic)).stall_after_seconds();
         let subject = Subject { group_id: Some(group_id.clone()), topic: topic.cloned() };
-        Pager { now, subject, gate: self.rebalances.gate(now, patience), findings: self.findings }
+        Alerter { now, subject, gate: self.rebalances.gate(now, stall_after_seconds), findings: self.findings }
     }
 
     /// Returns the topic's sample, in which each known partition that is absent counts as unreadable. Returns none if
@@ -244,19 +244,20 @@ impl<'a> Round<'a> {
             self.policies.groups.matches(&self.sample.group_id) && self.policies.topics.matches(&history.topic);
         let gone = found.is_none() && (problem.is_none() || !watched || history.observed_at.is_none());
         if recreated || gone {
-            let vanished = |range| Vanished { kind: AlertKind::CommitsVanished, range, sure: true };
-            let waited: Vec<Vanished> = history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
+            let vanished = |range| DetectedLoss { kind: AlertKind::CommitsVanished, range, sure: true };
+            let waited: Vec<DetectedLoss> =
+                history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
             history.topic_id = found.and_then(|found| found.topic_id.clone());
             let (sample, topic) = (self.sample, history.topic.clone());
-            let mut pager = self.pager(Some(&topic));
-            pager.losses(&mut history.alerts, &waited, false);
+            let mut alerter = self.alerter(Some(&topic));
+            alerter.losses(&mut history.alerts, &waited, false);
             if gone {
                 let why =
                     if watched { "the group has no commits on this topic any more" } else { "it is no longer watched" };
-                pager.gone(&mut history.alerts, why);
+                alerter.gone(&mut history.alerts, why);
                 if !history.alerts.is_quiet() {
                     let mut report = blank(sample, Some(topic), Status::NotFound, why.into());
-                    pager.show(&history.alerts, &mut report);
+                    alerter.show(&history.alerts, &mut report);
                     self.findings.reports.push(report);
                 }
                 return None;
@@ -286,29 +287,29 @@ impl<'a> Round<'a> {
     ) {
         let (policies, group) = (self.policies, self.sample);
         let (now, no_log) = (group.at, TopicLog::default());
-        let mut topics: Vec<Topic<'_>> = Vec::with_capacity(samples.len());
+        let mut topics: Vec<GroupTopic<'_>> = Vec::with_capacity(samples.len());
         for (history, sample) in histories.iter_mut().zip(samples) {
             let Some(sample) = sample.as_deref() else { continue };
             let log = logs.get(&sample.topic).unwrap_or(&no_log);
             let policy = policies.policy(&group.group_id, &sample.topic);
             let deadline = policy.due(now).map(|due| due.seconds_since(now).max(0.0));
             let budget_seconds = deadline.into_iter().chain(log.retention_seconds(None)).reduce(f64::min);
-            let terms = Terms { now, policy, budget_seconds, rhythm_seconds: history.rhythm.seconds() };
+            let context = TopicContext { now, policy, budget_seconds, rhythm_seconds: history.rhythm.seconds() };
             let abandoned = history.unsubscribed && !policies.names_topic(&group.group_id, &sample.topic);
-            topics.push(Topic { sample, history, log, terms, abandoned });
+            topics.push(GroupTopic { sample, history, log, context, abandoned });
         }
         let judged = judge_group(now, &mut topics);
         for (topic, mut judged) in topics.into_iter().zip(judged) {
             let mut report = roll_up(group, &topic, &mut judged);
-            let mut pager = self.pager(Some(&topic.sample.topic));
+            let mut alerter = self.alerter(Some(&topic.sample.topic));
             if topic.abandoned {
-                pager.gone(&mut topic.history.alerts, &report.reason);
-                pager.show(&topic.history.alerts, &mut report);
+                alerter.gone(&mut topic.history.alerts, &report.reason);
+                alerter.show(&topic.history.alerts, &mut report);
             } else {
-                for (kind, signal) in super::open_deadline::weigh(topic.terms.policy, now, &mut report) {
-                    pager.judge(&mut topic.history.alerts, kind, signal, &report.reason);
+                for (kind, signal) in super::open_deadline::check(topic.context.policy, now, &mut report) {
+                    alerter.judge(&mut topic.history.alerts, kind, signal, &report.reason);
                 }
-                pager.topic(topic.history, &judged, &mut report, matches!(group.presence, Presence::ClusterDown(_)));
+                alerter.topic(topic.history, &judged, &mut report, matches!(group.presence, Presence::ClusterDown(_)));
             }
             self.findings.reports.push(report);
         }

@@ -2,12 +2,12 @@
 //! work is done.
 
 use super::{Cause, Policy, TopicReport, Verdict};
-use crate::alert::{AlertKind, Complaint, Severity, Signal};
+use crate::alert::{AlertDetails, AlertKind, Severity, Signal};
 use crate::{Timestamp, words};
 
 /// Amends the report, and returns what it means for each of the two alerts.
-pub(super) fn weigh(policy: &Policy, now: Timestamp, report: &mut TopicReport) -> [(AlertKind, Signal); 2] {
-    let bad = |severity, reason: &str| Signal::Bad(Complaint::new(severity, reason.into(), &[]));
+pub(super) fn check(policy: &Policy, now: Timestamp, report: &mut TopicReport) -> [(AlertKind, Signal); 2] {
+    let bad = |severity, reason: &str| Signal::Bad(AlertDetails::new(severity, reason.into(), &[]));
     let (open, unreadable) = match &policy.open_deadline {
         None => (Signal::Good, Signal::Good),
         Some(Err(why)) => {

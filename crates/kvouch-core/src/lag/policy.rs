@@ -63,7 +63,7 @@ impl Policy {
     }
 
     /// `stall_after` or its default, before any allowance for the group's habits.
-    pub fn patience(&self) -> f64 {
+    pub fn stall_after_seconds(&self) -> f64 {
         self.stall_after.unwrap_or(DEFAULT_STALL_AFTER).as_secs_f64()
     }
 }

@@ -2,17 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::backlog::{Backlog, Reading, Seen};
-use super::hidden::Frozen;
+use super::backlog::{Backlog, LastSample, OffsetReading};
+use super::hidden::FrozenWatermark;
+use super::loss_detector::{DetectedLoss, LossDetector, MoveContext};
 use super::speed::{Speed, Step};
-use super::vanishing::{Advance, Vanished, Vanishing};
 use super::{Owner, PartitionSample};
 use crate::{Offset, OffsetRange, Timestamp};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct PartitionHistory {
     pub partition: i32,
-    pub seen: Option<Seen>,
+    pub seen: Option<LastSample>,
     pub unreadable_since: Option<Timestamp>,
     pub last_progress_at: Option<Timestamp>,
     /// Since when real work has waited with no progress.
@@ -28,8 +28,8 @@ pub(super) struct PartitionHistory {
     /// A hash of the last owner's id, kept because a rebalancing or empty group shows no owner.
     pub member: Option<u32>,
     pub speed: Speed,
-    pub vanishing: Vanishing,
-    pub frozen: Frozen,
+    pub loss_detector: LossDetector,
+    pub frozen: FrozenWatermark,
     step_from: Option<Timestamp>,
     step_timed: bool,
     served_from: Option<Timestamp>,
@@ -49,7 +49,7 @@ pub(super) struct Change {
     pub produced: u64,
     /// How long work was seen waiting before this step.
     pub pause: Option<f64>,
-    pub vanished: Option<Box<Vanished>>,
+    pub vanished: Option<Box<DetectedLoss>>,
 }
 
 impl PartitionHistory {
@@ -57,22 +57,23 @@ impl PartitionHistory {
         Self { partition, ..Self::default() }
     }
 
-    pub fn observe(&mut self, now: Timestamp, sample: &PartitionSample, reading: &mut Reading) -> Change {
+    pub fn observe(&mut self, now: Timestamp, sample: &PartitionSample, reading: &mut OffsetReading) -> Change {
         if let Some(owner) = &sample.owner {
             self.member = Some(member_key(owner));
         }
         let backlog = match reading {
-            Reading::Known(backlog) => backlog,
-            Reading::Unreadable => {
+            OffsetReading::Known(backlog) => backlog,
+            OffsetReading::Unreadable => {
                 self.unreadable_since.get_or_insert(now);
                 return Change::default();
             }
-            Reading::BeyondEnd => {
-                let (speed, mut vanishing) = (std::mem::take(&mut self.speed), std::mem::take(&mut self.vanishing));
+            OffsetReading::BeyondEnd => {
+                let (speed, mut loss_detector) =
+                    (std::mem::take(&mut self.speed), std::mem::take(&mut self.loss_detector));
                 let ends = sample.high_watermark.zip(sample.commit.offset());
-                vanishing
+                loss_detector
                     .note_overshoot(ends.and_then(|(end, commit)| OffsetRange::until(self.partition, end, commit)));
-                *self = Self { speed, vanishing, member: self.member, ..Self::new(self.partition) };
+                *self = Self { speed, loss_detector, member: self.member, ..Self::new(self.partition) };
                 return Change::default();
             }
         };
@@ -87,19 +88,20 @@ impl PartitionHistory {
             change.produced = backlog.end.past(seen.end);
             moved = self.follow_commit(now, &seen, backlog, &mut change);
         }
-        let advance = Advance {
+        let context = MoveContext {
             now,
             stalled: self.stalled,
             at_risk: self.at_risk,
             measured: self.speed.is_measured(),
-            attended: std::mem::replace(&mut self.had_owner, sample.owner.is_some()) || sample.owner.is_some(),
-            ever_attended: self.member.is_some(),
+            has_owner: std::mem::replace(&mut self.had_owner, sample.owner.is_some()) || sample.owner.is_some(),
+            ever_had_owner: self.member.is_some(),
             sure_from: self.doubtful_until,
         };
-        change.vanished = self.vanishing.check(self.partition, self.seen.as_ref(), backlog, advance, &mut change.step);
-        self.weigh_doubt(backlog, moved, change.step);
-        self.run_clocks(now, backlog, moved);
-        self.seen = Some(Seen {
+        change.vanished =
+            self.loss_detector.check(self.partition, self.seen.as_ref(), backlog, context, &mut change.step);
+        self.update_doubtful_until(backlog, moved, change.step);
+        self.update_timers(now, backlog, moved);
+        self.seen = Some(LastSample {
             at: now,
             commit: backlog.commit,
             position: backlog.position,
@@ -112,7 +114,7 @@ impl PartitionHistory {
     }
 
     /// Notes that the member has been busy until now, so that this partition's wait does not count against its speed.
-    pub fn passed_over(&mut self, now: Timestamp) {
+    pub fn note_member_busy(&mut self, now: Timestamp) {
         self.served_from = self.served_from.and(Some(now));
         self.step_timed = true;
     }
@@ -125,7 +127,7 @@ impl PartitionHistory {
     }
 
     /// Returns whether the group made progress. Neither a rewind nor the jump back from one counts.
-    fn follow_commit(&mut self, now: Timestamp, seen: &Seen, backlog: &Backlog, change: &mut Change) -> bool {
+    fn follow_commit(&mut self, now: Timestamp, seen: &LastSample, backlog: &Backlog, change: &mut Change) -> bool {
         let (before, commit) = match (seen.commit, backlog.commit) {
             (Some(before), Some(commit)) if commit != before => (before, commit),
             (None, Some(_)) => {
@@ -165,7 +167,7 @@ impl PartitionHistory {
 
     /// Updates `doubtful_until`. Offsets that were not fetched may hold only markers, and a group without a commit may
     /// skip them all by `auto.offset.reset`.
-    fn weigh_doubt(&mut self, backlog: &Backlog, moved: bool, step: Option<Step>) {
+    fn update_doubtful_until(&mut self, backlog: &Backlog, moved: bool, step: Option<Step>) {
         let shown_real = backlog.commit.is_some()
             && backlog.waiting > 1
             && (self.reaches_the_end || step.is_some_and(|step| step.busy));
@@ -179,7 +181,7 @@ impl PartitionHistory {
         }
     }
 
-    fn run_clocks(&mut self, now: Timestamp, backlog: &Backlog, moved: bool) {
+    fn update_timers(&mut self, now: Timestamp, backlog: &Backlog, moved: bool) {
         if moved {
             self.last_progress_at = Some(now);
         }

@@ -1,14 +1,14 @@
 //! Sums a topic's partitions up into its report. A total with unknown parts says so.
 
-use super::group::{Judged, Topic};
+use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Risk};
 use super::report::blank;
 use super::{Eta, GroupSample, Head, Miss, PartitionReport, PartitionSample, Status, TopicReport, Verdict, explain};
 
 const MOST_MISSES: usize = 100;
 
-pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judged]) -> TopicReport {
-    let (sample, policy) = (topic.sample, topic.terms.policy);
+pub(super) fn roll_up(group: &GroupSample, topic: &GroupTopic<'_>, judged: &mut [PartitionResult]) -> TopicReport {
+    let (sample, policy) = (topic.sample, topic.context.policy);
     let mut report = blank(group, Some(sample.topic.clone()), Status::Unknown, String::new());
     report.topic_id = topic.history.topic_id.clone();
     if judged.is_empty() {
@@ -64,7 +64,7 @@ pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judg
     if matches!(report.status, Status::Expired | Status::BeyondEnd) {
         let mut pairs =
             report.partitions.iter().zip(&topic.history.partitions).filter(|(one, _)| one.status == report.status);
-        let is_proven = pairs.any(|(one, history)| one.expired != Some(1) || !history.vanishing.may_be_marker);
+        let is_proven = pairs.any(|(one, history)| one.expired != Some(1) || !history.loss_detector.may_be_marker);
         report.verdict = report.verdict.max(if is_proven { Verdict::Violation } else { Verdict::Unknown });
     }
     if topic.abandoned {
@@ -79,11 +79,11 @@ pub(super) fn roll_up(group: &GroupSample, topic: &Topic<'_>, judged: &mut [Judg
     report
 }
 
-fn partition(topic: &Topic<'_>, index: usize, judged: &Judged) -> PartitionReport {
+fn partition(topic: &GroupTopic<'_>, index: usize, judged: &PartitionResult) -> PartitionReport {
     let (sample, history, judgement) =
         (&topic.sample.partitions[index], &topic.history.partitions[index], &judged.judgement);
     let backlog = judged.reading.backlog();
-    let expired = backlog.map(|backlog| history.vanishing.expired(backlog));
+    let expired = backlog.map(|backlog| history.loss_detector.expired(backlog));
     let lag = backlog.map(|backlog| backlog.waiting);
     let compacted = topic.log.retention.is_some_and(|retention| retention.compacted);
     let unread = sample.head == Head::Unknown && sample.share_lag.is_none();
@@ -100,7 +100,7 @@ fn partition(topic: &Topic<'_>, index: usize, judged: &Judged) -> PartitionRepor
         at_risk: match judgement.risk {
             _ if topic.abandoned => Some(false),
             Risk::Real { .. } => Some(true),
-            Risk::Fine { .. } if lag == Some(0) || topic.terms.policy.has_deadline() => Some(false),
+            Risk::Fine { .. } if lag == Some(0) || topic.context.policy.has_deadline() => Some(false),
             Risk::Fine { .. } | Risk::Unknown(_) => None,
         },
         oldest_unread_age_seconds: if lag == Some(0) { Some(0.0) } else { judgement.age.map(|(age, _)| age as f32) },
@@ -112,8 +112,8 @@ fn partition(topic: &Topic<'_>, index: usize, judged: &Judged) -> PartitionRepor
 }
 
 /// A partition whose age is unknown may hold the oldest record, so the topic's age is then unknown too.
-fn add_ages(report: &mut TopicReport, topic: &Topic<'_>, judged: &[Judged]) {
-    let (now, policy) = (topic.terms.now, topic.terms.policy);
+fn add_ages(report: &mut TopicReport, topic: &GroupTopic<'_>, judged: &[PartitionResult]) {
+    let (now, policy) = (topic.context.now, topic.context.policy);
     if report.total_lag == Some(0) && !report.partial {
         report.oldest_unread_age_seconds = Some(0.0);
         report.remaining_budget_seconds = policy.due(now).map(|due| due.seconds_since(now));
@@ -129,8 +129,8 @@ fn add_ages(report: &mut TopicReport, topic: &Topic<'_>, judged: &[Judged]) {
     }
 }
 
-fn add_misses(report: &mut TopicReport, topic: &Topic<'_>, judged: &mut [Judged]) {
-    let fallbacks = |(sample, judged): (&PartitionSample, &Judged)| match judged.reading.backlog()? {
+fn add_misses(report: &mut TopicReport, topic: &GroupTopic<'_>, judged: &mut [PartitionResult]) {
+    let fallbacks = |(sample, judged): (&PartitionSample, &PartitionResult)| match judged.reading.backlog()? {
         backlog if backlog.waiting == 0 => Some(0),
         backlog => Some(
             sample.dues.as_ref()?.runs(backlog.position, backlog.end).map(|run| u64::from(run.fallbacks)).sum::<u64>(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dues, Mark};
+use super::{Mark, RecordDeadlines};
 use crate::named_enum::named_enum;
 use crate::{Offset, Text, Timestamp, TopicId};
 
@@ -111,7 +111,7 @@ pub struct PartitionSample {
     /// A share group finishes records out of order, so only the broker can count what is left.
     pub share_lag: Option<u64>,
     /// The deadlines that the waiting records carry, where the policy reads them.
-    pub dues: Option<Arc<Dues>>,
+    pub dues: Option<Arc<RecordDeadlines>>,
     pub hidden: Option<Box<Hidden>>,
     /// Why one of the offsets could not be read.
     pub problem: Option<Text>,

@@ -1,7 +1,7 @@
 //! When a record will be reached by a member that divides its time among several partitions.
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Queue {
+pub(super) struct PartitionLoad {
     pub waiting: f64,
     pub arriving_per_second: f64,
 }
@@ -9,32 +9,33 @@ pub(super) struct Queue {
 /// Models a member that serves all its partitions at the same rate. When one runs empty, its share goes to the others,
 /// less what it takes to keep up with that partition's new records.
 #[derive(Debug, Clone)]
-pub(super) struct Sharing {
+pub(super) struct FairShare {
     /// For each partition that runs empty: the offsets done in each of the others, the seconds that have passed, and
     /// the others' rate from then on.
     bends: Vec<(f64, f64, f64)>,
     first_rate: f64,
 }
 
-impl Sharing {
+impl FairShare {
     pub fn alone(per_second: f64) -> Self {
         Self { bends: Vec::new(), first_rate: per_second }
     }
 
-    pub fn new(per_second: f64, queues: &mut [Queue]) -> Self {
-        let mut sharing = Self::alone(per_second / queues.len().max(1) as f64);
-        let empties_in = |queue: &Queue| queue.waiting / (sharing.first_rate - queue.arriving_per_second).max(1e-9);
-        queues.sort_unstable_by(|a, b| empties_in(a).total_cmp(&empties_in(b)));
-        let (mut depth, mut seconds, mut spare, mut active) = (0.0, 0.0, per_second, queues.len());
-        for queue in queues {
+    pub fn new(per_second: f64, loads: &mut [PartitionLoad]) -> Self {
+        let mut sharing = Self::alone(per_second / loads.len().max(1) as f64);
+        let empties_in =
+            |load: &PartitionLoad| load.waiting / (sharing.first_rate - load.arriving_per_second).max(1e-9);
+        loads.sort_unstable_by(|a, b| empties_in(a).total_cmp(&empties_in(b)));
+        let (mut depth, mut seconds, mut spare, mut active) = (0.0, 0.0, per_second, loads.len());
+        for load in loads {
             let rate = spare / active as f64;
-            if active == 1 || queue.arriving_per_second >= rate {
+            if active == 1 || load.arriving_per_second >= rate {
                 continue;
             }
-            let left = (queue.waiting + queue.arriving_per_second * seconds - depth).max(0.0);
-            let takes = left / (rate - queue.arriving_per_second);
+            let left = (load.waiting + load.arriving_per_second * seconds - depth).max(0.0);
+            let takes = left / (rate - load.arriving_per_second);
             (depth, seconds) = (depth + rate * takes, seconds + takes);
-            (spare, active) = (spare - queue.arriving_per_second, active - 1);
+            (spare, active) = (spare - load.arriving_per_second, active - 1);
             sharing.bends.push((depth, seconds, spare / active as f64));
         }
         sharing
@@ -55,16 +56,16 @@ mod tests {
     use super::*;
 
     /// Serves the queues in small slices of time, until the first one's present backlog is done.
-    fn simulate(per_second: f64, queues: &[Queue], slice: f64) -> f64 {
-        let mut left: Vec<f64> = queues.iter().map(|queue| queue.waiting).collect();
+    fn simulate(per_second: f64, loads: &[PartitionLoad], slice: f64) -> f64 {
+        let mut left: Vec<f64> = loads.iter().map(|load| load.waiting).collect();
         let (mut done, mut seconds) = (0.0, 0.0);
-        while done < queues[0].waiting {
+        while done < loads[0].waiting {
             let mut order: Vec<usize> = (0..left.len()).collect();
-            left.iter_mut().zip(queues).for_each(|(left, queue)| *left += queue.arriving_per_second * slice);
+            left.iter_mut().zip(loads).for_each(|(left, load)| *left += load.arriving_per_second * slice);
             order.sort_by(|a, b| left[*a].total_cmp(&left[*b]));
             let mut budget = per_second * slice;
             for (served, index) in order.into_iter().enumerate() {
-                let taken = left[index].min(budget / (queues.len() - served) as f64);
+                let taken = left[index].min(budget / (loads.len() - served) as f64);
                 (left[index], budget) = (left[index] - taken, budget - taken);
                 done += if index == 0 { taken } else { 0.0 };
             }
@@ -77,12 +78,12 @@ mod tests {
         #![proptest_config(crate::seeded(64))]
 
         #[test]
-        fn it_agrees_with_serving_the_queues_one_moment_at_a_time(
+        fn the_forecast_agrees_with_a_simulation_in_small_steps_of_time(
             drawn in prop::collection::vec((100.0..10_000.0, 0.0..15.0), 1..6),
         ) {
-            let queues: Vec<_> = drawn.iter().map(|&(waiting, arriving_per_second)| Queue { waiting, arriving_per_second }).collect();
-            let forecast = Sharing::new(100.0, &mut queues.clone()).seconds_to(queues[0].waiting);
-            let simulated = simulate(100.0, &queues, forecast / 400.0);
+            let loads: Vec<_> = drawn.iter().map(|&(waiting, arriving_per_second)| PartitionLoad { waiting, arriving_per_second }).collect();
+            let forecast = FairShare::new(100.0, &mut loads.clone()).seconds_to(loads[0].waiting);
+            let simulated = simulate(100.0, &loads, forecast / 400.0);
             prop_assert!((forecast / simulated - 1.0).abs() < 0.05, "{forecast} against {simulated}");
         }
     }

@@ -47,7 +47,7 @@ impl Work {
 /// A sliding window over the latest busy steps. It is no exponential average, because that never quite forgets a rate
 /// that was 20 times higher, and so would hide a slowdown.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Window {
+struct BusySteps {
     /// Newest first.
     buckets: [Work; BUCKETS],
     /// The member's rate in this partition's last two steps.
@@ -60,7 +60,7 @@ struct Window {
     current: bool,
 }
 
-impl Window {
+impl BusySteps {
     fn total(&self) -> Work {
         self.buckets.into_iter().fold(Work::default(), Work::plus)
     }
@@ -68,7 +68,7 @@ impl Window {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Speed {
-    window: Option<Box<Window>>,
+    window: Option<Box<BusySteps>>,
     kept_up_offsets: f32,
     kept_up_seconds: f32,
 }
@@ -81,7 +81,7 @@ impl Speed {
             seconds: step.seconds as f32,
             served_seconds: step.served_seconds as f32,
         };
-        let outdated = |window: &mut Box<Window>| {
+        let outdated = |window: &mut Box<BusySteps>| {
             window.steps == 0 || (!window.current && now.seconds_since(window.last_step_at) > horizon)
         };
         if !step.busy {
@@ -101,7 +101,7 @@ impl Speed {
         self.window.take_if(|window| !step.timed || outdated(window));
         let window = self.window.get_or_insert_with(|| {
             let (buckets, recent) = Default::default();
-            Box::new(Window { buckets, recent, last_step_at: now, last_step_seconds: 0.0, steps: 0, current: true })
+            Box::new(BusySteps { buckets, recent, last_step_at: now, last_step_seconds: 0.0, steps: 0, current: true })
         });
         // A bucket closes before a long step, not after it, so that a job's pause and its run stay together.
         if f64::from(window.buckets[0].seconds + work.seconds) > horizon / BUCKETS as f64 {
@@ -163,12 +163,12 @@ impl Rate {
     pub fn of_member<'a>(
         speeds: impl Iterator<Item = &'a Speed>,
         now: Timestamp,
-        patience: f64,
+        stall_after_seconds: f64,
         horizon: f64,
     ) -> Option<Self> {
         let [mut timed, mut untimed, mut finished, mut past] = [Work::default(); 4];
         let (mut kept_up, mut steps) = (0.0, 0u32);
-        let mut latest: Option<&Window> = None;
+        let mut latest: Option<&BusySteps> = None;
         for speed in speeds {
             if speed.kept_up_seconds > 0.0 {
                 kept_up += f64::from(speed.kept_up_offsets) / f64::from(speed.kept_up_seconds);
@@ -200,7 +200,7 @@ impl Rate {
         let timed = timed.plus(finished);
         if timed.offsets == 0.0 {
             let (offsets, seconds) = (f64::from(untimed.offsets), f64::from(untimed.served_seconds) + idle);
-            let least = offsets / seconds.max(patience);
+            let least = offsets / seconds.max(stall_after_seconds);
             return Some(Self { likely: offsets / seconds, least, most: f64::INFINITY, basis: Basis::OneStep });
         }
         let likely = timed.per_served_second();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::meter::Meter;
+use super::meter::RateMeter;
 use super::progress::PartitionHistory;
 use super::rhythm::Rhythm;
 use super::{Arrivals, Retention, TopicSample};
@@ -21,8 +21,8 @@ pub(super) struct TopicHistory {
     /// Whether no member subscribed when the group last had members. An empty group shows no subscriptions.
     pub unsubscribed: bool,
     pub rhythm: Rhythm,
-    pub consumed: Meter,
-    pub produced: Meter,
+    pub consumed: RateMeter,
+    pub produced: RateMeter,
     pub alerts: Alerts,
 }
 

@@ -13,15 +13,15 @@ const ABORT_SECONDS: f64 = 30.0;
 pub(super) type Symptom = (Status, String);
 
 /// One partition's latest sample, with its history.
-pub(super) struct Patient<'a> {
+pub(super) struct PartitionView<'a> {
     pub topic: &'a TopicSample,
     pub sample: &'a LogSample,
     pub history: &'a LogHistory,
 }
 
-impl Patient<'_> {
+impl PartitionView<'_> {
     /// Returns the report and every symptom, the worst first, since a lesser one may have an alert of its own.
-    pub fn examine(&self) -> (LogReport, Vec<Symptom>) {
+    pub fn diagnose(&self) -> (LogReport, Vec<Symptom>) {
         let (sample, now) = (self.sample, self.topic.at);
         let checks = [
             Self::offline,
@@ -29,7 +29,7 @@ impl Patient<'_> {
             Self::silence,
             Self::frozen,
             Self::transaction,
-            Self::setback,
+            Self::rewind,
             Self::flapping,
             Self::unread,
         ];
@@ -64,7 +64,7 @@ impl Patient<'_> {
             reason: (!reason.is_empty()).then(|| reason.join("; ")),
             undecided: holds.into_iter().any(|(offset, since)| {
                 since.is_some_and(|since| now.seconds_since(since) < HELD_SECONDS)
-                    && offset.is_some_and(|at| self.history.predates_us(at))
+                    && offset.is_some_and(|at| self.history.predates_first_sample(at))
             }) && !symptoms
                 .iter()
                 .any(|symptom| symptom.0 == Status::OpenTransaction && sample.unreplicated() == Some(0)),
@@ -268,10 +268,10 @@ impl Patient<'_> {
         }
     }
 
-    fn setback(&self) -> Option<Symptom> {
-        let setback = self.history.setback.as_deref()?;
-        let (range, at) = (setback.range, setback.at);
-        Some(match (setback.truncated, setback.was_visible) {
+    fn rewind(&self) -> Option<Symptom> {
+        let rewind = self.history.rewind.as_deref()?;
+        let (range, at) = (rewind.range, rewind.at);
+        Some(match (rewind.truncated, rewind.was_visible) {
             (true, true) => (
                 Status::Truncated,
                 format!("the log was truncated at {at:.0}: {range} are gone, and consumers could see some"),

@@ -10,11 +10,11 @@ use crate::{Offset, OffsetRange, Timestamp};
 const FLAP_SECONDS: f64 = 900.0;
 const MOST_DROPS: usize = 8;
 /// How long a rewind of the log stays in the report.
-const SETBACK_SECONDS: f64 = 3600.0;
+const REWIND_SHOWN_SECONDS: f64 = 3600.0;
 
 /// A backward move of the log's end or of its high watermark.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Setback {
+pub(super) struct LogRewind {
     pub at: Timestamp,
     pub range: OffsetRange,
     /// Whether the records are gone, not only hidden again.
@@ -37,13 +37,13 @@ pub(super) struct LogHistory {
     pub under_replicated_since: Option<Timestamp>,
     in_sync: Vec<i32>,
     drops: Vec<(i32, Timestamp)>,
-    pub setback: Option<Box<Setback>>,
+    pub rewind: Option<Box<LogRewind>>,
 }
 
 impl LogHistory {
     pub fn observe(&mut self, now: Timestamp, sample: &LogSample) {
         self.observe_replicas(now, sample);
-        self.setback.take_if(|setback| now.seconds_since(setback.at) >= SETBACK_SECONDS);
+        self.rewind.take_if(|rewind| now.seconds_since(rewind.at) >= REWIND_SHOWN_SECONDS);
         let Some(watermark) = sample.high_watermark else { return };
         let log_end = sample.log_end();
         let back =
@@ -51,7 +51,7 @@ impl LogHistory {
         let truncated = back(self.log_end.max(self.high_watermark), log_end);
         if let Some(range) = truncated.or(back(self.high_watermark, Some(watermark))) {
             let was_visible = self.high_watermark > Some(range.from);
-            self.setback = Some(Box::new(Setback { at: now, range, truncated: truncated.is_some(), was_visible }));
+            self.rewind = Some(Box::new(LogRewind { at: now, range, truncated: truncated.is_some(), was_visible }));
         }
         let held = |since: Option<Timestamp>, stands: bool, hidden: Option<u64>| match hidden {
             Some(0) => None,
@@ -81,7 +81,7 @@ impl LogHistory {
     }
 
     /// Whether this offset was already written at the first sample, so that its age is unknown.
-    pub fn predates_us(&self, offset: Offset) -> bool {
+    pub fn predates_first_sample(&self, offset: Offset) -> bool {
         self.first_seen.is_some_and(|(_, end)| offset < end)
     }
 

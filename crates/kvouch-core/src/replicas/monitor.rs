@@ -3,16 +3,16 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::diagnosis::{Patient, Symptom};
+use super::diagnosis::{PartitionView, Symptom};
 use super::history::LogHistory;
 use super::{LogReport, Status, TopicSample};
-use crate::alert::{Alert, AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal, Subject};
+use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use crate::checkpoint::{self, CheckpointError, Part};
 use crate::lag::Loss;
 use crate::{Text, Timestamp, TopicId, words};
 
 const TOPIC_KEY: &str = "replicas:";
-const PATIENCE_SECONDS: f64 = 300.0;
+const ALERT_AFTER_SECONDS: f64 = 300.0;
 /// With default settings a leader drops a slow follower within 45 s, and the watermark moves again by itself.
 const FROZEN_PAGE_SECONDS: f64 = 60.0;
 /// By default a broker aborts a transaction within 15 minutes.
@@ -58,17 +58,17 @@ impl Monitor {
         history.observed_at = Some(now);
         history.partitions.resize_with(topic.partitions.len(), LogHistory::default);
         let subject = Subject { group_id: None, topic: Some(topic.topic.clone()) };
-        let mut ailing: Vec<(i32, &LogHistory, Vec<Symptom>)> = Vec::new();
+        let mut affected: Vec<(i32, &LogHistory, Vec<Symptom>)> = Vec::new();
         for (sample, history) in topic.partitions.iter().zip(&mut history.partitions) {
             history.observe(now, sample);
-            let (report, symptoms) = Patient { topic, sample, history }.examine();
+            let (report, symptoms) = PartitionView { topic, sample, history }.diagnose();
             findings.reports.push(report);
-            ailing.extend((!symptoms.is_empty()).then_some((sample.partition, &*history, symptoms)));
+            affected.extend((!symptoms.is_empty()).then_some((sample.partition, &*history, symptoms)));
         }
         let has =
-            |statuses: &[Status]| ailing.iter().flat_map(|one| &one.2).any(|symptom| statuses.contains(&symptom.0));
+            |statuses: &[Status]| affected.iter().flat_map(|one| &one.2).any(|symptom| statuses.contains(&symptom.0));
         for (kind, severity) in RULES {
-            let raised = ailing
+            let raised = affected
                 .iter()
                 .filter_map(|(partition, history, symptoms)| Some((*partition, raises(kind, now, history, symptoms)?)));
             let signal = match complaint(severity, raised.collect()) {
@@ -90,30 +90,30 @@ impl Monitor {
                 None if kind == AlertKind::TransactionStuck && has(&[Status::StuckTransaction]) => Signal::Borderline,
                 None => Signal::Good,
             };
-            let ending = || (Outcome::Recovered, "no partition of the topic is affected any more".into());
+            let ending = || (Resolution::Recovered, "no partition of the topic is affected any more".into());
             findings.alerts.extend(history.alerts.judge(
                 &subject,
                 kind,
                 now,
                 signal,
-                Gate::open(PATIENCE_SECONDS),
+                Gate::open(ALERT_AFTER_SECONDS),
                 ending,
             ));
         }
 
-        let cuts = ailing.iter().filter_map(|(_, history, symptoms)| {
-            let setback = history.setback.as_deref().filter(|setback| setback.at == now && setback.truncated)?;
+        let cuts = affected.iter().filter_map(|(_, history, symptoms)| {
+            let rewind = history.rewind.as_deref().filter(|rewind| rewind.at == now && rewind.truncated)?;
             Some((
-                setback,
+                rewind,
                 symptoms.iter().find(|symptom| matches!(symptom.0, Status::Truncated | Status::TailTruncated))?,
             ))
         });
         let (kind, cuts): (_, Vec<_>) = (AlertKind::LogTruncated, cuts.collect());
         let severity =
-            if cuts.iter().any(|(setback, _)| setback.was_visible) { Severity::Page } else { Severity::Ticket };
-        match complaint(severity, cuts.iter().map(|(setback, symptom)| (setback.range.partition, *symptom)).collect()) {
+            if cuts.iter().any(|(rewind, _)| rewind.was_visible) { Severity::Page } else { Severity::Ticket };
+        match complaint(severity, cuts.iter().map(|(rewind, symptom)| (rewind.range.partition, *symptom)).collect()) {
             Some(complaint) => {
-                let ranges = cuts.iter().map(|(setback, _)| setback.range);
+                let ranges = cuts.iter().map(|(rewind, _)| rewind.range);
                 findings.losses.extend(ranges.clone().map(|range| Loss {
                     kind,
                     subject: subject.clone(),
@@ -136,7 +136,7 @@ impl Monitor {
             let subject = Subject { group_id: None, topic: Some(topic.clone()) };
             for (kind, _) in RULES {
                 let ending =
-                    || (Outcome::Vanished, "not put right: the topic is gone, or may no longer be described".into());
+                    || (Resolution::Vanished, "not put right: the topic is gone, or may no longer be described".into());
                 findings.alerts.extend(history.alerts.judge(
                     &subject,
                     kind,
@@ -208,17 +208,17 @@ fn raises<'a>(kind: AlertKind, now: Timestamp, history: &LogHistory, symptoms: &
             lasted(history.stable_held_since, STUCK_PAGE_SECONDS)
         }
         (AlertKind::UnderReplicated, Status::UnderReplicated | Status::AtMinIsr) => {
-            lasted(history.under_replicated_since, PATIENCE_SECONDS)
+            lasted(history.under_replicated_since, ALERT_AFTER_SECONDS)
         }
         _ => false,
     })
 }
 
-fn complaint(severity: Severity, raised: Vec<(i32, &Symptom)>) -> Option<Complaint> {
+fn complaint(severity: Severity, raised: Vec<(i32, &Symptom)>) -> Option<AlertDetails> {
     let (first, (_, text)) = raised.first()?;
     let partitions: Vec<i32> = raised.iter().map(|one| one.0).collect();
     let others = Some(&partitions[1..])
         .filter(|others| !others.is_empty())
         .map(|others| format!("; also {}", words::partitions(others)));
-    Some(Complaint::new(severity, format!("partition {first}: {text}{}", others.unwrap_or_default()), &partitions))
+    Some(AlertDetails::new(severity, format!("partition {first}: {text}{}", others.unwrap_or_default()), &partitions))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kvouch_core::diff::*;
+
 use kvouch_core::spill::{Disk, Spill};
 use parking_lot::Mutex;
 

@@ -8,7 +8,7 @@ use kvouch_core::replicas::{
     Findings, LogReport, LogSample, Monitor, ReplicaSample, TopicSample, Transaction, TransactionState, Verdict,
 };
 
-use crate::lag::simulation::{Watch, at, group, partition, second_of, within};
+use crate::lag::simulation::{MonitorRun, at, group, partition, second_of, within};
 
 /// Broker 1 leads. `ends` are the brokers' log ends, and the first `in_sync` of them are in sync.
 fn log(watermark: u64, ends: [u64; 3], in_sync: usize) -> LogSample {
@@ -51,7 +51,7 @@ impl Replicas {
 }
 
 #[test]
-fn a_follower_falls_behind_and_takes_another_with_it() {
+fn statuses_and_alerts_follow_a_shrinking_isr_through_a_failover() {
     let timeline = [
         (0, log(100, [104, 102, 100], 3), Healthy, "offsets read at different moments differ under load"),
         (10, log(200, [205, 203, 200], 3), Healthy, "the watermark moves"),
@@ -112,7 +112,7 @@ fn the_follower_that_holds_the_watermark_is_named_with_its_delay() {
 }
 
 #[test]
-fn records_hidden_before_we_looked_have_waited_at_least_as_long_as_we_have() {
+fn the_delay_of_records_hidden_before_the_first_sample_is_a_lower_bound() {
     let mut replicas = Replicas::default();
     assert!(replicas.observe(0, log(200, [300, 300, 200], 3)).undecided);
     let delay = replicas.observe(70, log(200, [300, 300, 200], 3)).visibility_delay.unwrap();
@@ -130,7 +130,7 @@ fn one_restart_is_not_flapping_and_two_are() {
 }
 
 #[test]
-fn where_log_ends_are_refused_the_rest_works_and_nothing_is_vouched_for() {
+fn refused_log_ends_make_the_verdict_unknown_but_leave_the_other_checks() {
     let refused = |in_sync| {
         let mut log = log(200, [0; 3], in_sync);
         log.replicas.iter_mut().for_each(|replica| replica.log_end = None);
@@ -145,7 +145,7 @@ fn where_log_ends_are_refused_the_rest_works_and_nothing_is_vouched_for() {
 #[test]
 fn hidden_records_count_against_the_deadline_of_a_group_that_has_caught_up() {
     let hidden = || Some(Box::new(Hidden { offsets: 7, why: "broker 3 is out of sync".into() }));
-    let mut watch = Watch::new(within("2m"));
+    let mut watch = MonitorRun::new(within("2m"));
     let mut look =
         |second, hidden| watch.observe(&group(second, vec![PartitionSample { hidden, ..partition(0, 10, 10) }]));
     assert_eq!(look(0, None).at_risk, Some(false));
@@ -157,7 +157,7 @@ fn hidden_records_count_against_the_deadline_of_a_group_that_has_caught_up() {
 }
 
 #[test]
-fn what_may_stop_writes_or_reads_is_not_called_healthy() {
+fn a_silent_follower_an_open_transaction_and_a_truncation_are_not_healthy() {
     let mut silent = log(5, [5; 3], 3);
     (silent.replicas[2].log_end, silent.replicas[2].silent) = (None, true);
     assert_eq!(Replicas::default().observe(0, silent).status, FollowerSilent);

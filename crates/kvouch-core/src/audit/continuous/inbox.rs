@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::settings::HOUR_MILLIS;
-use crate::audit::Evidence;
-use crate::audit::evidence::Dossier;
+use crate::audit::TopicReceipts;
+use crate::audit::evidence::PartitionReceipts;
 use crate::audit::receipt::Receipt;
 use crate::audit::session::{Role, Session};
 use crate::log::Period;
@@ -15,13 +15,13 @@ use crate::{Offset, Text, Timestamp, TopicId};
 /// The limit on claimed runs that wait to be judged. Further receipts stay in their topic until there is room.
 const MOST_RUNS: usize = 200_000;
 /// How long an ended session is kept: twice as long as a receipt can correct a finding.
-pub(super) const MEMORY_MILLIS: i64 = 48 * HOUR_MILLIS;
+pub(super) const SESSION_RETENTION_MILLIS: i64 = 48 * HOUR_MILLIS;
 /// Claims on a partition that the topic does not have are kept this long, since it may just have been added.
-const STRAY_MILLIS: i64 = 600_000;
+const UNKNOWN_PARTITION_MILLIS: i64 = 600_000;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Inbox {
-    pub evidence: Evidence,
+    pub evidence: TopicReceipts,
     source: Option<(Text, Option<TopicId>)>,
     positions: BTreeMap<usize, Offset>,
     /// Claims from before this time are ignored, as when they are about an earlier topic of the same name.
@@ -31,7 +31,7 @@ pub struct Inbox {
 impl Inbox {
     pub(super) fn new(topic: Text) -> Self {
         Self {
-            evidence: Evidence::new(topic, None, Period::default()),
+            evidence: TopicReceipts::new(topic, None, Period::default()),
             source: None,
             positions: BTreeMap::new(),
             valid_from: 0,
@@ -74,29 +74,31 @@ impl Inbox {
     }
 
     pub(super) fn has_claims_of(&self, group: &str) -> bool {
-        let mut claims = self.evidence.dossiers.values().flat_map(|dossier| &dossier.claims);
+        let mut claims = self.evidence.by_partition.values().flat_map(|receipts| &receipts.claims);
         claims.any(|claim| *self.sessions()[claim.session].group_id == *group)
     }
 
     /// Removes and returns the new claims and commits for one partition.
-    pub(super) fn take(&mut self, partition: usize) -> Dossier {
-        let mut dossier = self.evidence.dossiers.remove(&(partition as u32)).unwrap_or_default();
-        dossier.claims.retain(|claim| claim.span.from >= self.valid_from);
-        dossier.commits.retain(|commit| commit.span.from >= self.valid_from);
-        dossier
+    pub(super) fn take(&mut self, partition: usize) -> PartitionReceipts {
+        let mut receipts = self.evidence.by_partition.remove(&(partition as u32)).unwrap_or_default();
+        receipts.claims.retain(|claim| claim.span.from >= self.valid_from);
+        receipts.commits.retain(|commit| commit.span.from >= self.valid_from);
+        receipts
     }
 
     /// Drops old claims on partitions that the topic does not have, and counts the waiting runs again. `held` is the
     /// number that the clients hold.
     pub(super) fn recount(&mut self, now: Timestamp, partitions: usize, held: usize) {
-        let dossiers = &mut self.evidence.dossiers;
-        for (_, dossier) in dossiers.range_mut(partitions as u32..) {
-            dossier.claims.retain(|claim| claim.span.until.abs_diff(now.millis()) < STRAY_MILLIS as u64);
-            dossier.commits.clear();
+        let by_partition = &mut self.evidence.by_partition;
+        for (_, receipts) in by_partition.range_mut(partitions as u32..) {
+            receipts.claims.retain(|claim| claim.span.until.abs_diff(now.millis()) < UNKNOWN_PARTITION_MILLIS as u64);
+            receipts.commits.clear();
         }
-        dossiers.retain(|_, dossier| !dossier.claims.is_empty() || !dossier.commits.is_empty());
-        let runs = |one: &Dossier| one.commits.len() + one.claims.iter().map(|claim| claim.runs.len()).sum::<usize>();
-        self.evidence.runs = held + dossiers.values().map(runs).sum::<usize>();
+        by_partition.retain(|_, receipts| !receipts.claims.is_empty() || !receipts.commits.is_empty());
+        let runs = |one: &PartitionReceipts| {
+            one.commits.len() + one.claims.iter().map(|claim| claim.runs.len()).sum::<usize>()
+        };
+        self.evidence.runs = held + by_partition.values().map(runs).sum::<usize>();
     }
 
     /// Drops the sessions that ended long ago and that nothing refers to. If any were dropped, returns the new index of
@@ -111,12 +113,12 @@ impl Inbox {
             let may_matter = !session.is_foreign
                 && match session.role {
                     Role::Consumer => is_audited(&session.group_id),
-                    Role::Producer => session.may_produce() && !session.holes(index, now.millis()).is_empty(),
+                    Role::Producer => session.may_produce() && !session.receipt_gaps(index, now.millis()).is_empty(),
                 };
             is_cited[index]
-                || now.millis() - session.life().until < if may_matter { MEMORY_MILLIS } else { HOUR_MILLIS }
+                || now.millis() - session.life().until < if may_matter { SESSION_RETENTION_MILLIS } else { HOUR_MILLIS }
         };
         let stays: Vec<bool> = self.sessions().iter().enumerate().map(stays).collect();
-        (stays.contains(&false) && self.evidence.dossiers.is_empty()).then(|| self.evidence.retain_sessions(&stays))
+        (stays.contains(&false) && self.evidence.by_partition.is_empty()).then(|| self.evidence.retain_sessions(&stays))
     }
 }

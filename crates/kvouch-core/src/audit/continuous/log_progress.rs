@@ -8,11 +8,11 @@ use crate::{Offset, Timestamp};
 
 /// What is known of one partition's log, for all clients.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Partition {
+pub(super) struct LogProgress {
     /// Nothing before this is audited.
     pub origin: Offset,
     /// The last stable offset in recent rounds, the oldest first.
-    pub seen: VecDeque<Look>,
+    pub seen: VecDeque<StableOffsetSample>,
     /// Since when an open transaction has blocked reading, and the high watermark at that time.
     pub held_back: Option<(Timestamp, Offset)>,
     pub has_holes: bool,
@@ -20,7 +20,7 @@ pub(super) struct Partition {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Look {
+pub(super) struct StableOffsetSample {
     pub at: Timestamp,
     pub last_stable: Offset,
     /// Every record written by this time lies below `last_stable`.

@@ -11,11 +11,11 @@
 //! A claim is judged once, when its offsets have been read, and is then only a figure in its time window. Offset runs
 //! that no claim covers are kept and judged again in each round, which is how a late receipt corrects a finding.
 
-mod course;
+mod client_state;
 mod inbox;
-mod lane;
 mod log_progress;
 mod overview;
+mod partition_state;
 mod planning;
 mod round;
 mod round_result;
@@ -25,9 +25,14 @@ mod state;
 mod windows;
 
 pub use self::inbox::Inbox;
-pub use self::overview::{LaneReport, Overview, WindowReport};
-pub use self::round::{Groups, Round, Tracers};
-pub use self::round_result::News;
-pub use self::settings::Rules;
-pub use self::state::Ledger;
-pub use self::windows::{Page, Row, Tally};
+pub use self::overview::{ClientSummary, Overview, WindowReport};
+pub use self::round::{AuditRound, Groups, RunBuilders};
+pub use self::round_result::AuditUpdate;
+pub use self::settings::AuditSettings;
+pub use self::state::AuditState;
+pub use self::windows::{AuditTally, WindowChanges, WindowRow};
+
+pub use self::{
+    AuditRound as Round, AuditSettings as Rules, AuditState as Ledger, AuditTally as Tally, AuditUpdate as News,
+    ClientSummary as LaneReport, RunBuilders as Tracers, WindowChanges as Page, WindowRow as Row,
+};

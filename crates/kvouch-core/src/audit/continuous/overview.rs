@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::settings::LOG;
-use super::state::{Ledger, group_of, subject};
-use super::windows::{Content, Row, STRAY_WINDOW, Tally};
+use super::settings::PRODUCERS;
+use super::state::{AuditState, group_of, subject};
+use super::windows::{AuditTally, OUT_OF_RANGE_WINDOW, StoredWindow, WindowRow};
 use crate::alert::Alert;
 use crate::audit::{Finding, ReceiptCounts};
 use crate::checkpoint::{self, CheckpointError};
@@ -14,10 +14,10 @@ use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::{Text, Timestamp, words};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct LaneReport {
+pub struct ClientSummary {
     /// None for the log and its producers.
     pub group_id: Option<Text>,
-    pub tally: Tally,
+    pub tally: AuditTally,
     /// The number of offsets not yet read for this client, because it lags.
     pub unread: u64,
     pub findings: Vec<Finding>,
@@ -34,7 +34,7 @@ pub struct Overview {
     /// Why the last round was incomplete.
     pub problem: Option<String>,
     pub notes: Vec<String>,
-    pub lanes: Vec<LaneReport>,
+    pub lanes: Vec<ClientSummary>,
     pub receipts: ReceiptCounts,
     pub alerts: Vec<Alert>,
     weights: Weights,
@@ -46,23 +46,23 @@ pub struct WindowReport {
     pub start: Timestamp,
     /// None for the window of records whose timestamps are out of range.
     pub end: Option<Timestamp>,
-    pub log: Tally,
-    pub group: Option<(Text, Tally)>,
+    pub log: AuditTally,
+    pub group: Option<(Text, AuditTally)>,
     /// The findings of the log and of the group together.
     pub counts: Counts,
     pub verdict: Verdict,
 }
 
-impl Ledger {
+impl AuditState {
     pub fn overview(&self, now: Timestamp, weights: &Weights) -> Overview {
-        let lanes = self.lanes.iter().map(|(id, lane)| LaneReport {
+        let clients = self.clients.iter().map(|(id, client)| ClientSummary {
             group_id: group_of(id),
-            tally: lane.settled.clone().plus(&lane.open),
-            unread: lane.unread,
-            findings: [&lane.standing[..], &lane.lasting].concat(),
-            since: lane.since,
+            tally: client.settled.clone().plus(&client.open),
+            unread: client.unread,
+            findings: [&client.correctable[..], &client.lasting].concat(),
+            since: client.since,
         });
-        let alerts = self.lanes.iter().map(|(id, lane)| (&**id, &lane.alerts)).chain([(LOG, &self.alerts)]);
+        let alerts = self.clients.iter().map(|(id, client)| (&**id, &client.alerts)).chain([(PRODUCERS, &self.alerts)]);
         let waits = self.audited_until.is_none().then(|| "it waits for the clients' next receipts".into());
         Overview {
             observed_at: now,
@@ -70,7 +70,7 @@ impl Ledger {
             audited_until: self.audited_until,
             problem: self.problem.clone().map(|(_, why)| why).or(waits),
             notes: self.notes.clone(),
-            lanes: lanes.collect(),
+            lanes: clients.collect(),
             receipts: self.inbox.evidence.counts,
             alerts: alerts.flat_map(|(id, alerts)| alerts.active(&subject(&self.topic, id), now)).collect(),
             weights: weights.clone(),
@@ -79,13 +79,13 @@ impl Ledger {
 }
 
 impl Overview {
-    pub fn log(&self) -> Option<&LaneReport> {
-        self.lanes.iter().find(|lane| lane.group_id.is_none())
+    pub fn log(&self) -> Option<&ClientSummary> {
+        self.lanes.iter().find(|client| client.group_id.is_none())
     }
 
     pub fn counts(&self) -> Counts {
         let mut counts = Counts::default();
-        self.lanes.iter().for_each(|lane| counts.add(&lane.tally.counts));
+        self.lanes.iter().for_each(|client| counts.add(&client.tally.counts));
         counts
     }
 
@@ -93,9 +93,11 @@ impl Overview {
         self.weights.verdict(&self.counts(), self.gap().is_some())
     }
 
-    pub fn verdict_of(&self, lane: &LaneReport) -> Verdict {
-        self.weights
-            .verdict(&lane.tally.counts, self.problem.is_some() || lane.unread > 0 || lane.tally.reported.is_none())
+    pub fn verdict_of(&self, client: &ClientSummary) -> Verdict {
+        self.weights.verdict(
+            &client.tally.counts,
+            self.problem.is_some() || client.unread > 0 || client.tally.reported.is_none(),
+        )
     }
 
     pub fn reason(&self) -> String {
@@ -105,18 +107,19 @@ impl Overview {
     }
 
     fn gap(&self) -> Option<String> {
-        let lagging = self.lanes.iter().filter(|lane| lane.unread > 0).filter_map(|lane| lane.group_id.as_ref());
+        let lagging =
+            self.lanes.iter().filter(|client| client.unread > 0).filter_map(|client| client.group_id.as_ref());
         let lagging = lagging.clone().next().map(|_| format!("records wait for group {}", words::list(lagging)));
-        let is_empty = self.lanes.iter().all(|lane| lane.tally.reported.is_none());
+        let is_empty = self.lanes.iter().all(|client| client.tally.reported.is_none());
         self.problem.clone().or(lagging).or_else(|| is_empty.then(|| "no receipt has told of a record yet".into()))
     }
 
     /// Turns stored rows into reports, in the order of time. `rows` must hold every client's row for each of their
     /// windows.
-    pub fn windows(&self, rows: Vec<Row>) -> Result<Vec<WindowReport>, CheckpointError> {
-        let mut by_start: BTreeMap<i64, (i64, BTreeMap<Text, Tally>)> = BTreeMap::new();
+    pub fn windows(&self, rows: Vec<WindowRow>) -> Result<Vec<WindowReport>, CheckpointError> {
+        let mut by_start: BTreeMap<i64, (i64, BTreeMap<Text, AuditTally>)> = BTreeMap::new();
         for row in rows {
-            let Content { millis, settled, open } = checkpoint::read(&row.bytes)?;
+            let StoredWindow { millis, settled, open } = checkpoint::read(&row.bytes)?;
             by_start
                 .entry(row.start_millis)
                 .or_insert((millis, BTreeMap::new()))
@@ -125,14 +128,14 @@ impl Overview {
         }
         let mut windows = Vec::new();
         for (start, (millis, mut groups)) in by_start {
-            let end = (start != STRAY_WINDOW).then(|| Timestamp::from_millis(start + millis));
-            let (start, log) = (Timestamp::from_millis(start), groups.remove(LOG).unwrap_or_default());
+            let end = (start != OUT_OF_RANGE_WINDOW).then(|| Timestamp::from_millis(start + millis));
+            let (start, log) = (Timestamp::from_millis(start), groups.remove(PRODUCERS).unwrap_or_default());
             // Records that were not read for a group are awaited if it lags. Otherwise retention deleted them first.
-            for (id, lane) in self.lanes.iter().filter_map(|lane| Some((lane.group_id.as_ref()?, lane))) {
-                if end > Some(lane.since) || (lane.unread > 0 && (end.is_none() || groups.contains_key(id))) {
+            for (id, client) in self.lanes.iter().filter_map(|client| Some((client.group_id.as_ref()?, client))) {
+                if end > Some(client.since) || (client.unread > 0 && (end.is_none() || groups.contains_key(id))) {
                     let tally = groups.entry(id.clone()).or_default();
                     let unread = log.logged.saturating_sub(tally.logged);
-                    *if lane.unread > 0 { &mut tally.awaited } else { &mut tally.counts[Kind::Unknown] } += unread;
+                    *if client.unread > 0 { &mut tally.awaited } else { &mut tally.counts[Kind::Unknown] } += unread;
                 }
             }
             let alone = groups.is_empty().then_some(None);
@@ -147,15 +150,15 @@ impl Overview {
         &self,
         start: Timestamp,
         end: Option<Timestamp>,
-        log: Tally,
-        group: Option<(Text, Tally)>,
+        log: AuditTally,
+        group: Option<(Text, AuditTally)>,
     ) -> WindowReport {
         let (mut counts, own) = (log.counts, group.as_ref().map(|(_, tally)| tally));
         own.into_iter().for_each(|own| counts.add(&own.counts));
         counts[Kind::Pending] += own.map_or(0, |own| own.awaited).max(log.awaited);
         let is_unfinished = self.audited_until.is_none() || end > self.audited_until;
         // Replayed records count as logged, but no producer reports them, so a window of only those needs no receipt.
-        let is_unheard = self.lanes.iter().all(|lane| lane.tally.reported.is_none());
+        let is_unheard = self.lanes.iter().all(|client| client.tally.reported.is_none());
         let is_owed =
             is_unheard || own.is_some() || log.unclaimed + log.awaited > 0 || log.counts.found().next().is_some();
         let is_unreported = log.logged > 0 && is_owed && own.unwrap_or(&log).reported.is_none();

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::course::Course;
-use super::lane::Lane;
-use super::log_progress::{Look, Partition};
-use super::round::{Groups, Job, MOST_STRETCHES, Round};
-use super::settings::{HOUR_MILLIS, LOG, Rules};
-use super::state::Ledger;
+use super::client_state::ClientState;
+use super::log_progress::{LogProgress, StableOffsetSample};
+use super::partition_state::PartitionState;
+use super::round::{AuditRound, Groups, MOST_OFFSET_RUNS, ReadPlan};
+use super::settings::{AuditSettings, HOUR_MILLIS, PRODUCERS};
+use super::state::AuditState;
 use super::windows::WINDOW_MILLIS;
-use crate::audit::evidence::Dossier;
+use crate::audit::evidence::PartitionReceipts;
+use crate::audit::offset_run::RunBudget;
 use crate::audit::session::{Role, Session};
-use crate::audit::stretch::Allowance;
-use crate::audit::{Log, Terms};
+use crate::audit::{AuditParams, Log};
 use crate::log::{Bounds, Period};
 use crate::{Offset, Timestamp, TopicId, words};
 
@@ -22,7 +22,7 @@ const LONGEST_WAIT_MILLIS: i64 = 60_000;
 /// A transaction that blocks the audit for longer than this is reported as a problem.
 const LONGEST_TRANSACTION_SECONDS: f64 = 60.0;
 
-impl Ledger {
+impl AuditState {
     /// Plans the next round. The groups must be described at `now`, before the receipts are read, and the logs after.
     /// Each log's `read_from` must be the offset for [`AuditState::start_for`], or for the settings' `since` if that is
     /// later.
@@ -32,10 +32,11 @@ impl Ledger {
         (topic_id, logs): (Option<TopicId>, Vec<Log>),
         Groups { chosen: mut groups, gone, problems: mut doubts, notes }: Groups,
         lacks_receipts: bool,
-        rules: &Rules,
-    ) -> Round {
-        self.inbox.valid_from = self.inbox.valid_from.max(rules.since.map_or(0, Timestamp::millis));
-        groups.retain(|group| *group.id != *LOG && (!gone.contains(&group.id) || self.has_work_of(&group.id, now)));
+        settings: &AuditSettings,
+    ) -> AuditRound {
+        self.inbox.valid_from = self.inbox.valid_from.max(settings.since.map_or(0, Timestamp::millis));
+        groups
+            .retain(|group| *group.id != *PRODUCERS && (!gone.contains(&group.id) || self.has_work_of(&group.id, now)));
         groups.sort_by_key(|group| !self.audits(&group.id));
         if groups.len() > MOST_GROUPS {
             doubts.push(format!("it has more than {MOST_GROUPS} groups: choose some with `groups`"));
@@ -46,42 +47,42 @@ impl Ledger {
         self.topic_id = topic_id;
         if is_replaced {
             (self.inbox.valid_from, self.partitions) = (now.millis(), BTreeMap::new());
-            self.lanes.values_mut().for_each(Lane::start_over);
+            self.clients.values_mut().for_each(ClientState::start_over);
         }
         let ids = groups.iter().map(|group| (group.id.clone(), group.roster.clone()));
-        for (id, roster) in ids.chain([(LOG.into(), None)]) {
+        for (id, roster) in ids.chain([(PRODUCERS.into(), None)]) {
             let first_heard = self.inbox.members(&id).filter_map(|one| one.on_topic_since).min();
             let was_ignored = first_heard.zip(self.last_round).is_some_and(|(first, (last, _))| first < last.millis());
             let new = || {
-                Lane::new(
-                    Self::start_for(now).max(rules.since.unwrap_or(Timestamp::EPOCH)),
+                ClientState::new(
+                    Self::start_for(now).max(settings.since.unwrap_or(Timestamp::EPOCH)),
                     if was_ignored { now.millis() } else { 0 },
                 )
             };
-            self.lanes.entry(id).or_insert_with(new).keep_roster(roster, now);
+            self.clients.entry(id).or_insert_with(new).keep_roster(roster, now);
         }
-        let oldest = self.since.max(now.plus(-rules.retention_seconds));
+        let oldest = self.since.max(now.plus(-settings.retention_seconds));
         let period = Period { since: Some(oldest), until: Some(Timestamp::from_millis(now.millis() + HOUR_MILLIS)) };
-        let mut round = Round {
-            terms: Terms {
+        let mut round = AuditRound {
+            params: AuditParams {
                 now,
                 period,
                 window_millis: WINDOW_MILLIS,
-                latency_objective_millis: rules.latency_objective_millis,
+                latency_objective_millis: settings.latency_objective_millis,
             },
             groups,
             logs,
             lacks_receipts,
             is_cut_short: lacks_receipts,
             horizon_at: Some(now),
-            jobs: Vec::new(),
+            plans: Vec::new(),
             census: BTreeMap::new(),
             problems: Vec::new(),
             doubts,
             notes,
             reads_on: false,
-            allowance: Allowance::of(MOST_STRETCHES),
-            stretches_made: 0,
+            budget: RunBudget::of(MOST_OFFSET_RUNS),
+            offset_runs_made: 0,
         };
         let due = Timestamp::from_millis(now.millis() - self.wait_millis(now));
         for (index, log) in round.logs.clone().iter().enumerate() {
@@ -93,11 +94,11 @@ impl Ledger {
                         None => log.read_from.max(bounds.start),
                     };
                     let horizon = self.horizon(index, origin, bounds, now, due);
-                    round.horizon_at = round.horizon_at.min(horizon.map(|look| look.covers_until));
+                    round.horizon_at = round.horizon_at.min(horizon.map(|sample| sample.covers_until));
                     self.plan_partition(
                         index,
                         (log, bounds),
-                        horizon.map_or(origin, |look| look.last_stable.min(bounds.last_stable)),
+                        horizon.map_or(origin, |sample| sample.last_stable.min(bounds.last_stable)),
                         &mut round,
                     );
                     let held = self.partitions[&index].held_back.map(|(since, _)| now.seconds_since(since));
@@ -112,7 +113,7 @@ impl Ledger {
                 Err(why) => round.problems.push(format!("partition {index}: {why}")),
             }
         }
-        let held = self.lanes.values().map(Lane::waiting_runs).sum();
+        let held = self.clients.values().map(ClientState::waiting_runs).sum();
         self.inbox.recount(now, round.logs.len(), held);
         round
     }
@@ -121,7 +122,7 @@ impl Ledger {
     fn has_work_of(&self, group: &str, now: Timestamp) -> bool {
         self.inbox.members(group).any(|one| one.runs_at(now.millis()))
             || self.inbox.has_claims_of(group)
-            || self.lanes.get(group).is_some_and(|lane| lane.waiting_runs() > 0)
+            || self.clients.get(group).is_some_and(|client| client.waiting_runs() > 0)
     }
 
     /// How far reading trails the log: a little longer than the running clients' interval between receipts.
@@ -143,51 +144,70 @@ impl Ledger {
         bounds: &Bounds,
         now: Timestamp,
         due: Timestamp,
-    ) -> Option<Look> {
-        let new = || Partition { origin, seen: VecDeque::new(), held_back: None, has_holes: false, uneven: false };
-        let Partition { seen, held_back, .. } = self.partitions.entry(index).or_insert_with(new);
+    ) -> Option<StableOffsetSample> {
+        let new = || LogProgress { origin, seen: VecDeque::new(), held_back: None, has_holes: false, uneven: false };
+        let LogProgress { seen, held_back, .. } = self.partitions.entry(index).or_insert_with(new);
         let is_held = |(_, end): &(Timestamp, Offset)| bounds.last_stable < *end.min(&bounds.high_watermark);
         *held_back = held_back.filter(is_held).or(Some((now, bounds.high_watermark)).filter(is_held));
-        seen.retain(|look| look.at < now);
-        seen.push_back(Look {
+        seen.retain(|sample| sample.at < now);
+        seen.push_back(StableOffsetSample {
             at: now,
             last_stable: bounds.last_stable,
             covers_until: held_back.map_or(now, |(since, _)| since),
         });
-        seen.drain(..seen.partition_point(|look| look.at <= due).saturating_sub(1));
-        seen.front().copied().filter(|look| look.at <= due)
+        seen.drain(..seen.partition_point(|sample| sample.at <= due).saturating_sub(1));
+        seen.front().copied().filter(|sample| sample.at <= due)
     }
 
-    fn plan_partition(&mut self, index: usize, (log, bounds): (&Log, &Bounds), horizon: Offset, round: &mut Round) {
-        let (mut dossier, origin) = (self.inbox.take(index), self.partitions[&index].origin);
+    fn plan_partition(
+        &mut self,
+        index: usize,
+        (log, bounds): (&Log, &Bounds),
+        horizon: Offset,
+        round: &mut AuditRound,
+    ) {
+        let (mut receipts, origin) = (self.inbox.take(index), self.partitions[&index].origin);
         let (sessions, step) = (self.inbox.sessions(), round.step(self.halvings));
         let groups = round.groups.iter().map(|group| (&*group.id, group.commits.get(&(index as i32))));
-        for (id, commit) in groups.chain([(LOG, None)]) {
+        for (id, commit) in groups.chain([(PRODUCERS, None)]) {
             let is_own = |session: usize| {
                 let session = &sessions[session];
-                if id == LOG { session.role == Role::Producer && !session.is_foreign } else { session.is_member_of(id) }
+                if id == PRODUCERS {
+                    session.role == Role::Producer && !session.is_foreign
+                } else {
+                    session.is_member_of(id)
+                }
             };
-            let own = Dossier {
-                claims: dossier.claims.extract_if(.., |claim| is_own(claim.session)).collect(),
-                commits: dossier.commits.extract_if(.., |commit| is_own(commit.session)).collect(),
-                ..Dossier::default()
+            let own = PartitionReceipts {
+                claims: receipts.claims.extract_if(.., |claim| is_own(claim.session)).collect(),
+                commits: receipts.commits.extract_if(.., |commit| is_own(commit.session)).collect(),
+                ..PartitionReceipts::default()
             };
-            let Some(lane) = self.lanes.get_mut(id) else { continue };
+            let Some(client) = self.clients.get_mut(id) else { continue };
             let commit = commit.map(|commit| commit.offset);
-            let course = lane.courses.entry(index).or_insert_with(|| {
+            let state = client.partitions.entry(index).or_insert_with(|| {
                 let known =
                     own.claims.iter().map(|claim| claim.extent().start).chain(commit).fold(log.read_from, Offset::min);
-                Course::new(if id == LOG { origin } else { origin.max(known).max(bounds.start) })
+                PartitionState::new(if id == PRODUCERS { origin } else { origin.max(known).max(bounds.start) })
             });
-            course.admit(own, is_own, log.log_end, bounds);
-            let reach = course.reach(horizon, commit, id == LOG, round.lacks_receipts);
-            let from = course.read_until.min(bounds.high_watermark).max(bounds.start);
+            state.admit(own, is_own, log.log_end, bounds);
+            let reach = state.reach(horizon, commit, id == PRODUCERS, round.lacks_receipts);
+            let from = state.read_until.min(bounds.high_watermark).max(bounds.start);
             let until = reach.clamp(from, from.plus(step));
             round.is_cut_short |= until < reach;
             round.reads_on |= until > from;
-            let (wanted, cuts, with_content) = course.needs(from..until, commit, bounds.start);
-            let (lane, stretches) = (id.into(), Vec::new());
-            round.jobs.push(Job { lane, partition: index, wanted, until, horizon, cuts, with_content, stretches });
+            let (wanted, cuts, with_content) = state.needs(from..until, commit, bounds.start);
+            let (client, offset_runs) = (id.into(), Vec::new());
+            round.plans.push(ReadPlan {
+                client,
+                partition: index,
+                wanted,
+                until,
+                horizon,
+                cuts,
+                with_content,
+                offset_runs,
+            });
         }
     }
 }

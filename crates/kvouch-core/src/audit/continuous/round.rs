@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::audit::stretch::{Allowance, Standing, Stretch};
-use crate::audit::{Group, Log, Sums, Terms, Tracer, Writer};
-use crate::finding::Census;
+use crate::audit::offset_run::{OffsetRun, RecordState, RunBudget};
+use crate::audit::{AuditParams, Group, Log, RunBuilder, Sums, Writer};
+use crate::finding::OffsetCounts;
 use crate::log::Read;
 use crate::offset::meets;
 use crate::{Offset, Text, Timestamp};
 
-pub(super) const MOST_STRETCHES: usize = 500_000;
+pub(super) const MOST_OFFSET_RUNS: usize = 500_000;
 /// The most offsets that one round reads, over all partitions.
 const MOST_OFFSETS: u64 = 50_000_000;
 
@@ -29,8 +29,8 @@ pub struct Groups {
 }
 
 /// What is to be read of one partition for one client, and the runs that reading it has made.
-pub(super) struct Job {
-    pub lane: Text,
+pub(super) struct ReadPlan {
+    pub client: Text,
     pub partition: usize,
     /// The offsets to read, as sorted ranges that do not touch.
     pub wanted: Vec<Range<Offset>>,
@@ -39,42 +39,42 @@ pub(super) struct Job {
     pub horizon: Offset,
     pub cuts: Arc<[Offset]>,
     pub with_content: bool,
-    pub stretches: Vec<Stretch>,
+    pub offset_runs: Vec<OffsetRun>,
 }
 
 /// One round between planning and settling: the reads to make, and their results.
-pub struct Round {
-    pub(super) terms: Terms,
+pub struct AuditRound {
+    pub(super) params: AuditParams,
     pub(super) groups: Vec<Group>,
     pub(super) logs: Vec<Log>,
     /// Whether unread receipts remain in their topic, so that no gap in the reported offsets proves anything.
     pub(super) lacks_receipts: bool,
     pub(super) is_cut_short: bool,
     pub(super) horizon_at: Option<Timestamp>,
-    pub(super) jobs: Vec<Job>,
-    pub(super) census: BTreeMap<usize, Census>,
+    pub(super) plans: Vec<ReadPlan>,
+    pub(super) census: BTreeMap<usize, OffsetCounts>,
     /// `problems` say why the round has not read everything, and `doubts` why else it can't vouch for the topic.
     pub(super) problems: Vec<String>,
     pub(super) doubts: Vec<String>,
     pub(super) notes: Vec<String>,
     pub(super) reads_on: bool,
-    pub(super) allowance: Allowance,
+    pub(super) budget: RunBudget,
     /// The number of offset runs made by all builders, including those in other processes.
-    pub(super) stretches_made: usize,
+    pub(super) offset_runs_made: usize,
 }
 
 /// The builders for one read: one for each client that wants it, so that each record is read and summed only once.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Tracers {
-    tracers: Vec<(usize, Tracer)>,
+pub struct RunBuilders {
+    tracers: Vec<(usize, RunBuilder)>,
     with_content: bool,
 }
 
-impl Tracers {
+impl RunBuilders {
     /// Gives builders one budget again after they were sent to another process, where each would have its own.
     pub fn reunite<'a>(all: impl Iterator<Item = &'a mut Self>) {
-        let allowance = Allowance::of(MOST_STRETCHES);
-        all.flat_map(|one| &mut one.tracers).for_each(|(_, tracer)| tracer.allowance = allowance.clone());
+        let budget = RunBudget::of(MOST_OFFSET_RUNS);
+        all.flat_map(|one| &mut one.tracers).for_each(|(_, tracer)| tracer.budget = budget.clone());
     }
 
     /// Takes each record in order, like [`RunBuilder::add`].
@@ -84,53 +84,56 @@ impl Tracers {
         offset: Offset,
         wire_timestamp: i64,
         writer: Writer,
-        standing: Standing,
+        record_state: RecordState,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
         self.tracers
             .iter_mut()
-            .for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, writer, standing, sums));
+            .for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, writer, record_state, sums));
     }
 }
 
-impl Round {
+impl AuditRound {
     /// The reads to make. They are cut so that each client wants either all of a read or none of it.
     pub fn reads(&self) -> Vec<Read> {
         let mut reads = Vec::new();
-        for jobs in self.jobs.chunk_by(|one, other| one.partition == other.partition) {
+        for plans in self.plans.chunk_by(|one, other| one.partition == other.partition) {
             let mut edges: Vec<Offset> =
-                jobs.iter().flat_map(|job| &job.wanted).flat_map(|one| [one.start, one.end]).collect();
+                plans.iter().flat_map(|plan| &plan.wanted).flat_map(|one| [one.start, one.end]).collect();
             edges.sort_unstable();
             edges.dedup();
             let between = edges.windows(2).map(|pair| pair[0]..pair[1]);
-            let wanted = between.filter(|offsets| jobs.iter().any(|job| meets(&job.wanted, offsets)));
-            reads.extend(wanted.map(|offsets| Read { partition: jobs[0].partition, offsets, undecided: false }));
+            let wanted = between.filter(|offsets| plans.iter().any(|plan| meets(&plan.wanted, offsets)));
+            reads.extend(wanted.map(|offsets| Read { partition: plans[0].partition, offsets, undecided: false }));
         }
         reads
     }
 
-    pub fn tracers(&self, read: &Read) -> Tracers {
-        let first = self.jobs.partition_point(|job| job.partition < read.partition);
+    pub fn tracers(&self, read: &Read) -> RunBuilders {
+        let first = self.plans.partition_point(|plan| plan.partition < read.partition);
         let of_partition =
-            self.jobs.iter().enumerate().skip(first).take_while(|(_, job)| job.partition == read.partition);
-        let jobs = of_partition.filter(|(_, job)| meets(&job.wanted, &read.offsets));
-        let tracer = |(index, job): (usize, &Job)| {
+            self.plans.iter().enumerate().skip(first).take_while(|(_, plan)| plan.partition == read.partition);
+        let plans = of_partition.filter(|(_, plan)| meets(&plan.wanted, &read.offsets));
+        let tracer = |(index, plan): (usize, &ReadPlan)| {
             let [first, last] =
-                [read.offsets.start, read.offsets.end].map(|at| job.cuts.partition_point(|cut| *cut < at));
-            (index, Tracer::new(job.cuts[first..last].into(), &self.terms, self.allowance.clone()))
+                [read.offsets.start, read.offsets.end].map(|at| plan.cuts.partition_point(|cut| *cut < at));
+            (index, RunBuilder::new(plan.cuts[first..last].into(), &self.params, self.budget.clone()))
         };
-        Tracers { with_content: jobs.clone().any(|(_, job)| job.with_content), tracers: jobs.map(tracer).collect() }
+        RunBuilders {
+            with_content: plans.clone().any(|(_, plan)| plan.with_content),
+            tracers: plans.map(tracer).collect(),
+        }
     }
 
     /// Takes the result of a read. A partition's builders must come in the order of their offsets. After a failure, the
     /// round leaves the partition's state unchanged.
-    pub fn add_traced(&mut self, partition: usize, tracers: Tracers, census: Census, failure: Option<Text>) {
+    pub fn add_traced(&mut self, partition: usize, tracers: RunBuilders, census: OffsetCounts, failure: Option<Text>) {
         self.census.entry(partition).or_default().add(census);
-        for (job, mut tracer) in tracers.tracers {
-            self.jobs[job].stretches.append(&mut tracer.stretches);
-            self.stretches_made += tracer.made;
+        for (plan, mut tracer) in tracers.tracers {
+            self.plans[plan].offset_runs.append(&mut tracer.offset_runs);
+            self.offset_runs_made += tracer.made;
         }
         if let Some(why) = failure {
             self.problems.push(format!("partition {partition}: {why}"));
@@ -139,11 +142,11 @@ impl Round {
     }
 
     pub(super) fn has_overflowed(&self) -> bool {
-        self.stretches_made > MOST_STRETCHES
+        self.offset_runs_made > MOST_OFFSET_RUNS
     }
 
     pub(super) fn has_room_to_spare(&self) -> bool {
-        self.stretches_made < MOST_STRETCHES / 4
+        self.offset_runs_made < MOST_OFFSET_RUNS / 4
     }
 
     pub(super) fn can_be_halved(&self, halvings: u32) -> bool {

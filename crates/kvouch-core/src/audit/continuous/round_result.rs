@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::windows::{Page, STRAY_WINDOW, Tally};
+use super::windows::{AuditTally, OUT_OF_RANGE_WINDOW, WindowChanges};
 use crate::alert::Alert;
-use crate::audit::findings::Findings;
-use crate::audit::stretch::Stretch;
+use crate::audit::findings::FindingsBuilder;
+use crate::audit::offset_run::OffsetRun;
 use crate::audit::{Finding, Report};
 use crate::finding::Kind;
 
 /// What one round gives the engine to store and to send.
 #[derive(Default)]
-pub struct News {
-    pub page: Page,
+pub struct AuditUpdate {
+    pub page: WindowChanges,
     /// The alerts that fired or resolved.
     pub alerts: Vec<Alert>,
     pub findings: Vec<Finding>,
@@ -21,33 +21,33 @@ pub struct News {
 }
 
 /// What one round finds for one client.
-pub(super) struct Sheet {
-    pub settled: BTreeMap<i64, Tally>,
-    pub open: BTreeMap<i64, Tally>,
+pub(super) struct RoundResult {
+    pub settled: BTreeMap<i64, AuditTally>,
+    pub open: BTreeMap<i64, AuditTally>,
     pub report: Report,
     /// The findings that no later receipt can change.
-    pub lasting: Findings,
+    pub lasting: FindingsBuilder,
     /// The findings that a receipt may still correct: those not yet announced, and all of them.
-    pub new: Findings,
-    pub standing: Findings,
+    pub new: FindingsBuilder,
+    pub correctable: FindingsBuilder,
     pub unread: u64,
 }
 
-impl Sheet {
-    pub fn give_up(&mut self, stretches: impl Iterator<Item = Stretch>) {
-        count_as_they_stand(stretches, true, &mut self.settled);
+impl RoundResult {
+    pub fn give_up(&mut self, offset_runs: impl Iterator<Item = OffsetRun>) {
+        count_by_last_finding(offset_runs, true, &mut self.settled);
     }
 }
 
 /// Counts runs that can't be judged by their last finding. If they never will be (`for_good`), pending becomes unknown.
-pub(super) fn count_as_they_stand(
-    stretches: impl Iterator<Item = Stretch>,
+pub(super) fn count_by_last_finding(
+    offset_runs: impl Iterator<Item = OffsetRun>,
     for_good: bool,
-    tallies: &mut BTreeMap<i64, Tally>,
+    tallies: &mut BTreeMap<i64, AuditTally>,
 ) {
-    for Stretch { memory, window, records, .. } in stretches.filter(|one| one.memory.is_owed) {
-        let tally = tallies.entry(window.unwrap_or(STRAY_WINDOW)).or_default();
-        *match memory.since.map_or(Some(Kind::Pending), |_| memory.kind) {
+    for OffsetRun { history, window, records, .. } in offset_runs.filter(|one| one.history.is_owed) {
+        let tally = tallies.entry(window.unwrap_or(OUT_OF_RANGE_WINDOW)).or_default();
+        *match history.since.map_or(Some(Kind::Pending), |_| history.kind) {
             Some(Kind::Pending) if for_good => &mut tally.counts[Kind::Unknown],
             Some(kind) => &mut tally.counts[kind],
             None => &mut tally.unclaimed,

@@ -6,12 +6,12 @@ use crate::finding::Weights;
 /// The audit of a new topic or group starts at the beginning of the previous full hour.
 pub(super) const HOUR_MILLIS: i64 = 3_600_000;
 /// Evidence may be missing for this long before anybody is told.
-pub(super) const PATIENCE_MILLIS: i64 = 300_000;
+pub(super) const ALERT_AFTER_MILLIS: i64 = 300_000;
 /// The key of the client that stands for the log and its producers. No group has this name.
-pub(super) const LOG: &str = "";
+pub(super) const PRODUCERS: &str = "";
 
 #[derive(Debug, Clone)]
-pub struct Rules {
+pub struct AuditSettings {
     pub latency_objective_millis: Option<i64>,
     pub weights: Weights,
     /// Records older than this get no time window of their own, since the store would delete it at once.

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::client_state::ClientState;
 use super::inbox::Inbox;
-use super::lane::Lane;
-use super::log_progress::Partition;
-use super::round::Round;
-use super::round_result::News;
-use super::settings::{HOUR_MILLIS, LOG, PATIENCE_MILLIS, Rules};
-use super::settling::Context;
+use super::log_progress::LogProgress;
+use super::round::AuditRound;
+use super::round_result::AuditUpdate;
+use super::settings::{ALERT_AFTER_MILLIS, AuditSettings, HOUR_MILLIS, PRODUCERS};
+use super::settling::SettleContext;
 use super::windows::Windows;
-use crate::alert::{Alert, AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal, Subject};
-use crate::audit::delivery::Crew;
-use crate::audit::session::producers_holes;
+use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use crate::audit::delivery::GroupContext;
+use crate::audit::session::producers_receipt_gaps;
 use crate::audit::{Group, Roster};
 use crate::checkpoint::{self, CheckpointError};
 use crate::spill::Spill;
@@ -22,13 +22,13 @@ use crate::{Text, Timestamp, TopicId, words};
 
 /// The state of one topic's continuous audit. All of it goes into the checkpoint.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct AuditState {
     pub(super) topic: Text,
     pub(super) topic_id: Option<TopicId>,
     pub(super) since: Timestamp,
     pub inbox: Inbox,
-    pub(super) partitions: BTreeMap<usize, Partition>,
-    pub(super) lanes: BTreeMap<Text, Lane>,
+    pub(super) partitions: BTreeMap<usize, LogProgress>,
+    pub(super) clients: BTreeMap<Text, ClientState>,
     windows: Windows,
     /// Every record that was stable by this time has been read.
     pub(super) audited_until: Option<Timestamp>,
@@ -41,7 +41,7 @@ pub struct Ledger {
     pub(super) last_round: Option<(Timestamp, u64)>,
 }
 
-impl Ledger {
+impl AuditState {
     pub fn new(topic: Text, now: Timestamp) -> Self {
         let since = Self::start_for(now);
         Self {
@@ -51,7 +51,7 @@ impl Ledger {
             topic_id: None,
             since,
             partitions: BTreeMap::new(),
-            lanes: BTreeMap::new(),
+            clients: BTreeMap::new(),
             audited_until: None,
             halvings: 0,
             problem: None,
@@ -79,29 +79,33 @@ impl Ledger {
     }
 
     pub(super) fn audits(&self, group: &str) -> bool {
-        self.lanes.contains_key(group)
+        self.clients.contains_key(group)
     }
 
     pub fn groups(&self) -> impl Iterator<Item = Text> {
-        self.lanes.keys().filter_map(|id| group_of(id))
+        self.clients.keys().filter_map(|id| group_of(id))
     }
 
     pub fn groups_with_commits(&self) -> Vec<Text> {
-        let known = self.lanes.iter().filter(|(_, lane)| lane.courses.values().any(|one| one.last_commit.is_some()));
+        let known =
+            self.clients.iter().filter(|(_, client)| client.partitions.values().any(|one| one.last_commit.is_some()));
         known.map(|(id, _)| id.clone()).collect()
     }
 
     pub fn roster(&self, group: &str) -> Option<Roster> {
-        self.lanes.get(group)?.roster.clone()
+        self.clients.get(group)?.roster.clone()
     }
 
     /// Judges a round whose reads have been made.
-    pub fn settle(&mut self, mut round: Round, rules: &Rules, spill: &Spill) -> News {
-        let now = round.terms.now;
+    pub fn settle(&mut self, mut round: AuditRound, settings: &AuditSettings, spill: &Spill) -> AuditUpdate {
+        let now = round.params.now;
         if round.has_overflowed() {
             let has_more = round.can_be_halved(self.halvings);
             self.halvings += u32::from(has_more);
-            return News { has_more, ..self.fail(now, "the records are too scattered to be read in one round".into()) };
+            return AuditUpdate {
+                has_more,
+                ..self.fail(now, "the records are too scattered to be read in one round".into())
+            };
         }
         self.halvings = self.halvings.saturating_sub(u32::from(round.has_room_to_spare()));
         for (index, partition) in &mut self.partitions {
@@ -110,95 +114,107 @@ impl Ledger {
             partition.uneven |= census.is_uneven();
         }
         let sessions = self.inbox.sessions();
-        let (holes, mut jobs) = (producers_holes(sessions, now.millis()), std::mem::take(&mut round.jobs));
-        let (mut news, mut sheets) = (News::default(), BTreeMap::new());
-        for (id, lane) in &mut self.lanes {
+        let (receipt_gaps, mut plans) =
+            (producers_receipt_gaps(sessions, now.millis()), std::mem::take(&mut round.plans));
+        let (mut update, mut tallies) = (AuditUpdate::default(), BTreeMap::new());
+        for (id, client) in &mut self.clients {
             let group = round.groups.iter().find(|group| group.id == *id);
-            let crew = group.map(|group| Crew::new(group, sessions, now.millis()).heard_from(lane.heard_from));
-            let own = jobs.extract_if(.., |job| job.lane == *id).collect();
-            let context = Context { round: &round, partitions: &self.partitions, sessions, holes: &holes, crew };
+            let group_context =
+                group.map(|group| GroupContext::new(group, sessions, now.millis()).heard_from(client.heard_from));
+            let own = plans.extract_if(.., |plan| plan.client == *id).collect();
+            let context = SettleContext {
+                round: &round,
+                partitions: &self.partitions,
+                sessions,
+                receipt_gaps: &receipt_gaps,
+                group_context,
+            };
             let subject = Subject { group_id: group.map(|group| group.id.clone()), topic: Some(self.topic.clone()) };
-            sheets.insert(id.clone(), lane.settle(own, &context, (&subject, &rules.weights), spill, &mut news));
+            tallies.insert(id.clone(), client.settle(own, &context, (&subject, &settings.weights), spill, &mut update));
         }
-        let is_audited = |id: &Text| **id == *LOG || round.groups.iter().any(|group| group.id == *id);
-        for (id, mut lane) in self.lanes.extract_if(.., |id, _| !is_audited(id)) {
-            news.alerts.extend(lane.alerts.retire(&subject(&self.topic, &id), now, "the group is no longer audited"));
-            sheets.insert(id, lane.abandon());
+        let is_audited = |id: &Text| **id == *PRODUCERS || round.groups.iter().any(|group| group.id == *id);
+        for (id, mut client) in self.clients.extract_if(.., |id, _| !is_audited(id)) {
+            update.alerts.extend(client.alerts.retire(
+                &subject(&self.topic, &id),
+                now,
+                "the group is no longer audited",
+            ));
+            tallies.insert(id, client.abandon());
         }
-        news.page = self.windows.turn(sheets, &round.terms);
+        update.page = self.windows.advance(tallies, &round.params);
         let receipts = self.inbox.evidence.counts.read;
         let has_new_receipts = self.last_round.replace((now, receipts)).is_none_or(|(_, before)| receipts > before);
-        news.has_more = round.is_cut_short && (round.reads_on || has_new_receipts);
+        update.has_more = round.is_cut_short && (round.reads_on || has_new_receipts);
         self.notes = std::mem::take(&mut round.notes);
         let problem = self.problem_of(&round);
         if !round.is_cut_short && round.problems.is_empty() {
             self.audited_until = round.horizon_at.or(self.audited_until);
         }
         if !round.lacks_receipts {
-            self.tidy(now);
+            self.forget_sessions(now);
         }
-        news.alerts.extend(self.note(now, problem));
-        news
+        update.alerts.extend(self.update_blind_alert(now, problem));
+        update
     }
 
     /// Notes that a round could not be made. That raises an alert if it lasts.
-    pub fn fail(&mut self, now: Timestamp, why: String) -> News {
-        News { alerts: Vec::from_iter(self.note(now, Some(why))), ..News::default() }
+    pub fn fail(&mut self, now: Timestamp, why: String) -> AuditUpdate {
+        AuditUpdate { alerts: Vec::from_iter(self.update_blind_alert(now, Some(why))), ..AuditUpdate::default() }
     }
 
     /// Ends the alerts of an audit that has left the config.
     pub fn retire(&mut self, now: Timestamp) -> Vec<Alert> {
-        let of_lanes = self.lanes.iter_mut().map(|(id, lane)| (&**id, &mut lane.alerts));
+        let of_clients = self.clients.iter_mut().map(|(id, client)| (&**id, &mut client.alerts));
         let end = |(id, alerts): (&str, &mut Alerts)| {
             alerts.retire(&subject(&self.topic, id), now, "the topic is no longer audited")
         };
-        of_lanes.chain([(LOG, &mut self.alerts)]).flat_map(end).collect()
+        of_clients.chain([(PRODUCERS, &mut self.alerts)]).flat_map(end).collect()
     }
 
-    fn problem_of(&self, round: &Round) -> Option<String> {
+    fn problem_of(&self, round: &AuditRound) -> Option<String> {
         let unread = round
             .groups
             .iter()
             .find_map(|Group { id, problem, .. }| Some(format!("group {id}: {}", problem.as_ref()?)));
         let sessions = self.inbox.sessions().iter().filter(|one| one.has_topic() && !one.is_foreign);
         let heard_until = sessions.map(|one| one.life().until).max();
-        let is_unheard = self.lanes.get(LOG).is_some_and(|lane| lane.latest_owed() > heard_until);
+        let is_unheard = self.clients.get(PRODUCERS).is_some_and(|client| client.latest_owed() > heard_until);
         (round.problems.first().or(round.doubts.first()).cloned().or(unread))
             .or_else(|| round.is_cut_short.then(|| "it is catching up with the log and the receipts".into()))
             .or_else(|| is_unheard.then(|| "records arrive, and no client sends receipts".into()))
     }
 
-    fn note(&mut self, now: Timestamp, problem: Option<String>) -> Option<Alert> {
+    fn update_blind_alert(&mut self, now: Timestamp, problem: Option<String>) -> Option<Alert> {
         let since = self.problem.as_ref().map_or(now, |(since, _)| now.min(*since));
         self.problem = problem.map(|why| (since, why));
         let signal = match &self.problem {
-            Some((_, why)) if now.millis() - since.millis() >= PATIENCE_MILLIS => {
+            Some((_, why)) if now.millis() - since.millis() >= ALERT_AFTER_MILLIS => {
                 let reason =
                     format!("{} can't be audited for {}: {why}", self.topic, words::duration(now.seconds_since(since)));
-                Signal::Bad(Complaint::new(Severity::Ticket, reason, &[]))
+                Signal::Bad(AlertDetails::new(Severity::Ticket, reason, &[]))
             }
             Some(_) => Signal::Borderline,
             None => Signal::Good,
         };
         let (gate, ending) =
-            (Gate::open(PATIENCE_MILLIS as f64 / 1000.0), || (Outcome::Recovered, "it is audited again".into()));
-        self.alerts.judge(&subject(&self.topic, LOG), AlertKind::AuditBlind, now, signal, gate, ending)
+            (Gate::open(ALERT_AFTER_MILLIS as f64 / 1000.0), || (Resolution::Recovered, "it is audited again".into()));
+        self.alerts.judge(&subject(&self.topic, PRODUCERS), AlertKind::AuditBlind, now, signal, gate, ending)
     }
 
     /// Forgets the sessions that no judgement can need any more.
-    fn tidy(&mut self, now: Timestamp) {
+    fn forget_sessions(&mut self, now: Timestamp) {
         let mut is_cited = vec![false; self.inbox.sessions().len()];
-        self.lanes.values_mut().for_each(|lane| lane.visit_sessions(&mut |index| is_cited[*index] = true));
-        let lanes = &self.lanes;
-        let Some(renumbered) = self.inbox.forget(now, &is_cited, |group| lanes.contains_key(group)) else { return };
-        self.lanes.values_mut().for_each(|lane| lane.visit_sessions(&mut |index| *index = renumbered[*index]));
+        self.clients.values_mut().for_each(|client| client.visit_sessions(&mut |index| is_cited[*index] = true));
+        let clients = &self.clients;
+        let Some(renumbered) = self.inbox.forget(now, &is_cited, |group| clients.contains_key(group)) else { return };
+        self.clients.values_mut().for_each(|client| client.visit_sessions(&mut |index| *index = renumbered[*index]));
     }
 }
 
-pub(super) fn group_of(lane: &str) -> Option<Text> {
-    (lane != LOG).then(|| lane.into())
+pub(super) fn group_of(client: &str) -> Option<Text> {
+    (client != PRODUCERS).then(|| client.into())
 }
 
-pub(super) fn subject(topic: &Text, lane: &str) -> Subject {
-    Subject { group_id: group_of(lane), topic: Some(topic.clone()) }
+pub(super) fn subject(topic: &Text, client: &str) -> Subject {
+    Subject { group_id: group_of(client), topic: Some(topic.clone()) }
 }

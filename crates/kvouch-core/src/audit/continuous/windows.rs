@@ -6,14 +6,14 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::settings::HOUR_MILLIS;
-use crate::audit::{Latency, Terms};
+use crate::audit::{AuditParams, Latency};
 use crate::checkpoint::{self, CheckpointError};
 use crate::finding::Counts;
 use crate::{Text, Timestamp};
 
 pub(super) const WINDOW_MILLIS: i64 = 15_000;
 /// The one window of all records whose timestamps are too old, too far ahead, or missing.
-pub(super) const STRAY_WINDOW: i64 = 0;
+pub(super) const OUT_OF_RANGE_WINDOW: i64 = 0;
 /// Windows older than this are merged into wide ones to save space, a few hours of them in each round.
 const NARROW_FOR_MILLIS: i64 = 48 * HOUR_MILLIS;
 const WIDE_MILLIS: i64 = HOUR_MILLIS / 4;
@@ -23,7 +23,7 @@ const MERGED_AT_ONCE_MILLIS: i64 = 2 * HOUR_MILLIS;
 type Key = (i64, Text);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct AuditTally {
     /// The number of records in the log that were read for the client.
     pub logged: u64,
     pub aborted: u64,
@@ -37,7 +37,7 @@ pub struct Tally {
     pub latency: Latency,
 }
 
-impl Tally {
+impl AuditTally {
     pub(super) fn add(&mut self, more: &Self) {
         (self.logged, self.aborted) = (self.logged + more.logged, self.aborted + more.aborted);
         (self.unclaimed, self.awaited) = (self.unclaimed + more.unclaimed, self.awaited + more.awaited);
@@ -55,40 +55,40 @@ impl Tally {
 /// One client's figures by window start: what a round has settled, and all that is still open after it.
 #[derive(Default)]
 pub(super) struct Tallies {
-    pub settled: BTreeMap<i64, Tally>,
-    pub open: BTreeMap<i64, Tally>,
+    pub settled: BTreeMap<i64, AuditTally>,
+    pub open: BTreeMap<i64, AuditTally>,
 }
 
 /// One client's stored figures for one window. Empty bytes mean that the row is to be deleted.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Row {
+pub struct WindowRow {
     pub start_millis: i64,
     pub lane: Text,
     pub bytes: Vec<u8>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Content {
+pub(super) struct StoredWindow {
     pub millis: i64,
     /// The final figures, to which each round adds.
-    pub settled: Tally,
+    pub settled: AuditTally,
     /// The figures that may still change, which each round replaces.
-    pub open: Tally,
+    pub open: AuditTally,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Windows {
     /// The open figures as last stored, so that a round writes only the rows that change.
-    open: BTreeMap<Key, Tally>,
+    open: BTreeMap<Key, AuditTally>,
     wide_until: i64,
     has_begun: bool,
 }
 
 /// The changes that one round makes to the stored rows.
 #[derive(Debug, Default)]
-pub struct Page {
-    settled: BTreeMap<Key, Tally>,
-    open: BTreeMap<Key, Tally>,
+pub struct WindowChanges {
+    settled: BTreeMap<Key, AuditTally>,
+    open: BTreeMap<Key, AuditTally>,
     /// Window starts whose rows are deleted, since an earlier audit of the topic may have left them.
     cleared: Vec<Range<i64>>,
     /// The window starts that this round merges into wide windows. All earlier windows are wide already.
@@ -104,48 +104,50 @@ impl Windows {
         Self { open: BTreeMap::new(), wide_until: since.millis(), has_begun: false }
     }
 
-    pub fn turn(&mut self, lanes: BTreeMap<Text, Tallies>, terms: &Terms) -> Page {
-        let (now, from) = (terms.now.millis(), self.wide_until);
+    pub fn advance(&mut self, clients: BTreeMap<Text, Tallies>, params: &AuditParams) -> WindowChanges {
+        let (now, from) = (params.now.millis(), self.wide_until);
         let cleared = if std::mem::replace(&mut self.has_begun, true) {
             Vec::new()
         } else {
-            vec![STRAY_WINDOW..STRAY_WINDOW + 1, from..now + 2 * HOUR_MILLIS]
+            vec![OUT_OF_RANGE_WINDOW..OUT_OF_RANGE_WINDOW + 1, from..now + 2 * HOUR_MILLIS]
         };
         self.wide_until = wide(now - NARROW_FOR_MILLIS).clamp(from, from + MERGED_AT_ONCE_MILLIS);
         let place = |start: i64| match start {
-            _ if !terms.period.holds(Some(Timestamp::from_millis(start + WINDOW_MILLIS - 1)))
-                && !terms.period.holds(Some(Timestamp::from_millis(start))) =>
+            _ if !params.period.holds(Some(Timestamp::from_millis(start + WINDOW_MILLIS - 1)))
+                && !params.period.holds(Some(Timestamp::from_millis(start))) =>
             {
-                STRAY_WINDOW
+                OUT_OF_RANGE_WINDOW
             }
             _ if start < self.wide_until => wide(start),
             _ => start,
         };
-        let gather = |tallies: &mut dyn Iterator<Item = (i64, &Text, &Tally)>| {
-            let mut all: BTreeMap<Key, Tally> = BTreeMap::new();
-            tallies.for_each(|(start, lane, tally)| all.entry((start, lane.clone())).or_default().add(tally));
+        let gather = |tallies: &mut dyn Iterator<Item = (i64, &Text, &AuditTally)>| {
+            let mut all: BTreeMap<Key, AuditTally> = BTreeMap::new();
+            tallies.for_each(|(start, client, tally)| all.entry((start, client.clone())).or_default().add(tally));
             all
         };
-        let of_lanes = |part: fn(&Tallies) -> &BTreeMap<i64, Tally>| {
+        let of_clients = |part: fn(&Tallies) -> &BTreeMap<i64, AuditTally>| {
             gather(
-                &mut lanes
+                &mut clients
                     .iter()
-                    .flat_map(|(lane, tallies)| part(tallies).iter().map(move |(start, tally)| (*start, lane, tally)))
-                    .map(|(start, lane, tally)| (place(start), lane, tally)),
+                    .flat_map(|(client, tallies)| {
+                        part(tallies).iter().map(move |(start, tally)| (*start, client, tally))
+                    })
+                    .map(|(start, client, tally)| (place(start), client, tally)),
             )
         };
-        let (settled, open) = (of_lanes(|lane| &lane.settled), of_lanes(|lane| &lane.open));
+        let (settled, open) = (of_clients(|client| &client.settled), of_clients(|client| &client.open));
         let widened = from..self.wide_until;
         let moved = |start: i64| if widened.contains(&start) { wide(start) } else { start };
-        let before = gather(&mut self.open.iter().map(|((start, lane), tally)| (moved(*start), lane, tally)));
+        let before = gather(&mut self.open.iter().map(|((start, client), tally)| (moved(*start), client, tally)));
         let changed = before.keys().chain(open.keys()).filter(|key| before.get(key) != open.get(key));
         let changed = changed.map(|key| (key.clone(), open.get(key).cloned().unwrap_or_default())).collect();
         self.open = open;
-        Page { settled, open: changed, cleared, widened }
+        WindowChanges { settled, open: changed, cleared, widened }
     }
 }
 
-impl Page {
+impl WindowChanges {
     /// The window starts whose stored rows `apply` needs.
     pub fn needs(&self) -> Vec<Range<i64>> {
         let touched = self.settled.keys().chain(self.open.keys()).map(|(start, _)| *start..*start + 1);
@@ -161,19 +163,19 @@ impl Page {
     }
 
     /// Applies the changes to the stored rows, and returns the rows to write or delete.
-    pub fn apply(&self, stored: Vec<Row>) -> Result<Vec<Row>, CheckpointError> {
-        let (mut rows, mut removed): (BTreeMap<Key, Content>, _) = (BTreeMap::new(), BTreeMap::new());
-        for Row { start_millis: start, lane, bytes } in stored {
-            let key = (start, lane.clone());
+    pub fn apply(&self, stored: Vec<WindowRow>) -> Result<Vec<WindowRow>, CheckpointError> {
+        let (mut rows, mut removed): (BTreeMap<Key, StoredWindow>, _) = (BTreeMap::new(), BTreeMap::new());
+        for WindowRow { start_millis: start, lane: client, bytes } in stored {
+            let key = (start, client.clone());
             let is_touched = self.settled.contains_key(&key) || self.open.contains_key(&key);
             let is_cleared = self.cleared.iter().any(|starts| starts.contains(&start));
             if is_cleared || self.widened.contains(&start) {
                 removed.insert(key, Vec::new());
             }
             if !is_cleared && (is_touched || self.widened.contains(&start)) {
-                let old: Content = checkpoint::read(&bytes)?;
+                let old: StoredWindow = checkpoint::read(&bytes)?;
                 let row =
-                    rows.entry((if self.widened.contains(&start) { wide(start) } else { start }, lane)).or_default();
+                    rows.entry((if self.widened.contains(&start) { wide(start) } else { start }, client)).or_default();
                 row.settled.add(&old.settled);
                 row.open.add(&old.open);
             }
@@ -184,6 +186,9 @@ impl Page {
             content.millis = if key.0 < self.widened.end { WIDE_MILLIS } else { WINDOW_MILLIS };
             removed.insert(key, checkpoint::to_bytes(&content));
         }
-        Ok(removed.into_iter().map(|((start_millis, lane), bytes)| Row { start_millis, lane, bytes }).collect())
+        Ok(removed
+            .into_iter()
+            .map(|((start_millis, client), bytes)| WindowRow { start_millis, lane: client, bytes })
+            .collect())
     }
 }

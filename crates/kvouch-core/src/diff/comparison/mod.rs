@@ -4,5 +4,5 @@ mod outcome;
 mod round;
 mod state;
 
-pub use self::round::Next;
+pub use self::round::NextStep;
 pub use self::state::Comparison;

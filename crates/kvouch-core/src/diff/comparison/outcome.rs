@@ -3,66 +3,66 @@
 use std::collections::BTreeMap;
 
 use super::Comparison;
-use crate::diff::explain::Findings;
-use crate::diff::part::Part;
+use crate::diff::explain::FindingsBuilder;
+use crate::diff::pairing::Pairing;
 use crate::diff::report::Reached;
-use crate::diff::trace::Trace;
-use crate::diff::{Cause, Outcome, Position, Side, Sides};
-use crate::finding::{Census, Kind};
+use crate::diff::scan::PartitionScan;
+use crate::diff::{Cause, ComparisonResult, Position, Side, Sides};
+use crate::finding::{Kind, OffsetCounts};
 use crate::lag::Commit;
 use crate::words;
 
 impl Comparison {
-    pub(super) fn outcome(&self, trace: &Trace, mut findings: Findings) -> Outcome {
-        for (partition, part) in self.parts.source.iter().enumerate().filter(|(_, part)| part.left_out) {
-            findings.add_offsets(Kind::Unknown, Cause::Unreadable, Side::Source, partition, part.offsets.clone());
+    pub(super) fn outcome(&self, pairing: &Pairing, mut findings: FindingsBuilder) -> ComparisonResult {
+        for (partition, scan) in self.scans.source.iter().enumerate().filter(|(_, scan)| scan.left_out) {
+            findings.add_offsets(Kind::Unknown, Cause::Unreadable, Side::Source, partition, scan.offsets.clone());
         }
         findings.close();
-        let changes = [(trace.moved, "in another partition"), (trace.restamped, "with another timestamp")];
+        let changes = [(pairing.moved, "in another partition"), (pairing.restamped, "with another timestamp")];
         for (count, how) in changes.into_iter().filter(|(count, _)| *count > 0 && !self.by_key()) {
             findings.notes.push(format!("the target has {} {how}", words::counted(count, "record")));
         }
-        findings.notes.extend((trace.replayed > 0).then(|| {
-            let (all, filled) = (words::counted(trace.replayed, "record"), words::count(trace.filled));
+        findings.notes.extend((pairing.replayed > 0).then(|| {
+            let (all, filled) = (words::counted(pairing.replayed, "record"), words::count(pairing.filled));
             format!("a replay wrote {all} to the target, {filled} in place of a copy that it lacked")
         }));
         let census = |side| {
-            let mut sum = Census::default();
-            self.compared(side).for_each(|(_, part)| sum.add(part.census));
+            let mut sum = OffsetCounts::default();
+            self.compared(side).for_each(|(_, scan)| sum.add(scan.census));
             sum
         };
-        let reached = |side: Side, (partition, part): (usize, &Part)| {
-            let passed = trace.reach.get(partition).filter(|_| side == Side::Source).and_then(|reach| reach.passed);
-            (!part.left_out).then(|| Reached { end: part.offsets.end, uneven: part.census.is_uneven(), passed })
+        let reached = |side: Side, (partition, scan): (usize, &PartitionScan)| {
+            let passed = pairing.reach.get(partition).filter(|_| side == Side::Source).and_then(|reach| reach.passed);
+            (!scan.left_out).then(|| Reached { end: scan.offsets.end, uneven: scan.census.is_uneven(), passed })
         };
-        Outcome {
+        ComparisonResult {
             findings: findings.queue,
             counts: findings.counts,
             census: Sides::from_fn(census),
-            verified: trace.paired
-                + trace.filled
+            verified: pairing.paired
+                + pairing.filled
                 + self.proven().map(|(_, windows)| windows.proven_records()).sum::<u64>(),
-            joined: self.parts.source.iter().chain(&self.parts.target).map(|part| part.taken).sum(),
+            joined: self.scans.source.iter().chain(&self.scans.target).map(|scan| scan.taken).sum(),
             by_key: self.by_key(),
             problems: self.problems(),
             notes: findings.notes,
-            positions: if self.terms.cut_over { self.positions(trace) } else { Vec::new() },
-            reached: Sides::from_fn(|side| self.parts[side].iter().enumerate().map(|one| reached(side, one)).collect()),
-            records_move: trace.moved > 0,
+            positions: if self.params.cut_over { self.positions(pairing) } else { Vec::new() },
+            reached: Sides::from_fn(|side| self.scans[side].iter().enumerate().map(|one| reached(side, one)).collect()),
+            records_move: pairing.moved > 0,
         }
     }
 
     fn problems(&self) -> Vec<String> {
         let mut affected: BTreeMap<(Side, &str), Vec<i32>> = BTreeMap::new();
         for side in Side::BOTH {
-            for (partition, part) in self.parts[side].iter().enumerate() {
-                let is_in_doubt = self.terms.cut_over && part.position(side).is_none();
-                let problem = match part.commit {
-                    _ if part.failure.is_some() => part.failure.as_deref(),
+            for (partition, scan) in self.scans[side].iter().enumerate() {
+                let is_in_doubt = self.params.cut_over && scan.position(side).is_none();
+                let problem = match scan.commit {
+                    _ if scan.failure.is_some() => scan.failure.as_deref(),
                     Commit::At(_) if is_in_doubt => {
                         Some("the group's commit is outside the log, so its auto.offset.reset decides what it reads")
                     }
-                    Commit::Never if is_in_doubt && part.size() > 0 => {
+                    Commit::Never if is_in_doubt && scan.size() > 0 => {
                         Some("the group has no commit, so its auto.offset.reset decides what it reads")
                     }
                     Commit::Unknown if is_in_doubt => Some("the group's commit could not be read"),
@@ -77,20 +77,20 @@ impl Comparison {
         affected.into_iter().map(line).collect()
     }
 
-    fn positions(&self, trace: &Trace) -> Vec<Position> {
-        let aligned = self.kept.partitions && trace.moved == 0;
-        let is_known = |part: &Part| !part.left_out && part.position(Side::Target).is_some();
-        let all_known = self.parts.target.iter().all(is_known);
-        let position = |(partition, source): (usize, &Part)| {
-            let (target, reach) = (self.parts.target.get(partition).filter(|_| aligned), trace.reach[partition]);
+    fn positions(&self, pairing: &Pairing) -> Vec<Position> {
+        let aligned = self.preserved.partitions && pairing.moved == 0;
+        let is_known = |scan: &PartitionScan| !scan.left_out && scan.position(Side::Target).is_some();
+        let all_known = self.scans.target.iter().all(is_known);
+        let position = |(partition, source): (usize, &PartitionScan)| {
+            let (target, reach) = (self.scans.target.get(partition).filter(|_| aligned), pairing.reach[partition]);
             let after_the_copy = reach.furthest.map_or(source.offsets.start, |last| last.plus(1));
             Position {
                 partition: partition as i32,
-                commits: Sides { source: source.commit.offset(), target: target.and_then(|part| part.commit.offset()) },
+                commits: Sides { source: source.commit.offset(), target: target.and_then(|scan| scan.commit.offset()) },
                 resumes_at: (target.map_or(all_known, is_known) && !self.by_key())
                     .then(|| reach.resumes_at.unwrap_or(after_the_copy)),
             }
         };
-        self.parts.source.iter().enumerate().map(position).collect()
+        self.scans.source.iter().enumerate().map(position).collect()
     }
 }

@@ -17,13 +17,13 @@ fn brief(world: &World) -> Vec<(Kind, u64, u64)> {
 }
 
 /// Makes the consumer's first report mention the topic.
-fn tell_of_topic(world: &mut World, commits: Vec<Commit>) {
+fn mention_topic(world: &mut World, commits: Vec<Commit>) {
     let first = world.receipts.iter_mut().find(|one| one.kind == REPORT).unwrap();
     first.topics.push(Topic { name: "orders".into(), commits, ..Topic::default() });
 }
 
 #[test]
-fn a_dropped_receipt_spoils_only_its_own_time() {
+fn a_dropped_receipt_makes_only_the_records_of_its_own_time_unknown() {
     let world = World::play(&[
         Write(30),
         Read(5),
@@ -63,27 +63,27 @@ fn a_retried_batch_is_delivered_unless_another_producer_has_written_its_offsets(
 }
 
 #[test]
-fn a_reported_commit_is_a_known_start() {
+fn records_after_a_reported_commit_that_were_never_received_are_findings() {
     let mut world = World::play(&[Report(false), Write(20), Skip(10), HandOver(false), Read(10)]);
     assert_eq!(brief(&world), [], "the group may have begun at 10");
-    tell_of_topic(&mut world, vec![Commit::default()]);
+    mention_topic(&mut world, vec![Commit::default()]);
     assert_eq!(brief(&world), [(Kind::Skipped, 0, 9)]);
     world.start = 10;
     assert_eq!(brief(&world), [(Kind::Expired, 0, 9)]);
 }
 
 #[test]
-fn among_transactions_a_deleted_gap_is_passed_over_only_if_the_consumer_went_straight_on() {
+fn a_deleted_gap_is_taken_for_markers_only_if_one_receipt_covers_both_sides() {
     let mut world = World::play(&[Write(5), Abort(3), Write(20), Read(10), HandOver(false), Skip(10), Read(5)]);
     world.start = 27;
     assert_eq!(brief(&world), [(Kind::Unknown, 14, 23)]);
 }
 
 #[test]
-fn a_partitions_first_records_are_not_waved_through_if_the_group_was_on_the_topic_already() {
+fn unreceived_first_records_are_unknown_if_the_group_already_read_the_topic() {
     let mut world = World::play(&[Report(false), Read(0), Read(0), Write(20), Skip(10), Read(10)]);
     assert_eq!(brief(&world), []);
-    tell_of_topic(&mut world, Vec::new());
+    mention_topic(&mut world, Vec::new());
     assert_eq!(brief(&world), [(Kind::Unknown, 0, 9)]);
 }
 
@@ -99,10 +99,10 @@ fn a_late_delivery_proves_nothing_if_a_dropped_receipt_may_hold_a_timely_one() {
 }
 
 #[test]
-fn a_reported_commit_past_the_logs_end_is_of_an_earlier_topic() {
+fn a_reported_commit_past_the_logs_end_is_ignored() {
     let judged = |offset: u64| {
         let mut world = World { commit: None, ..World::play(&[Report(false), Write(20), Read(10)]) };
-        tell_of_topic(&mut world, vec![Commit { offset, ..Commit::default() }]);
+        mention_topic(&mut world, vec![Commit { offset, ..Commit::default() }]);
         brief(&world)
     };
     assert_eq!(judged(20), [(Kind::Skipped, 10, 19)]);
@@ -110,7 +110,7 @@ fn a_reported_commit_past_the_logs_end_is_of_an_earlier_topic() {
 }
 
 #[test]
-fn a_former_member_is_accounted_for_only_by_a_session_of_its_own() {
+fn a_former_member_without_its_own_receipts_turns_a_skip_into_unknown() {
     let judged = |stays: &[(&str, i64, i64)]| {
         let mut world = World::play(&[Write(20), Read(5), Report(false), Read(5), Report(false), Skip(5), Read(5)]);
         let (roster, at) =

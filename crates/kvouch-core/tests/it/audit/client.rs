@@ -7,7 +7,7 @@ use kvouch_core::audit::receipt::{Entry, Receipt, Topic};
 use kvouch_core::audit::{Sums, bucket_of};
 
 #[derive(Debug, Clone)]
-pub struct Seen {
+pub struct HandledRecord {
     pub topic: String,
     pub partition: u32,
     pub offset: u64,
@@ -17,7 +17,7 @@ pub struct Seen {
     pub received_at: Option<i64>,
 }
 
-impl Seen {
+impl HandledRecord {
     pub fn sums(&self) -> Sums {
         Sums::of(Offset::new(self.offset), self.timestamp, self.key_size, self.value.as_deref(), true)
     }
@@ -28,12 +28,12 @@ impl Seen {
 }
 
 /// Builds a receipt for `records`, with the session's fields from `envelope`.
-pub fn receipt(envelope: Receipt, records: &[Seen], with_content: bool) -> Receipt {
+pub fn receipt(envelope: Receipt, records: &[HandledRecord], with_content: bool) -> Receipt {
     let width = i64::from(envelope.window_ms);
-    let window = |record: &Seen| if record.timestamp < 0 { -1 } else { record.timestamp / width * width };
-    let mut groups: Vec<Vec<&Seen>> = Vec::new();
+    let window = |record: &HandledRecord| if record.timestamp < 0 { -1 } else { record.timestamp / width * width };
+    let mut groups: Vec<Vec<&HandledRecord>> = Vec::new();
     for record in records {
-        let key = |record: &Seen| (record.topic.clone(), record.partition, window(record));
+        let key = |record: &HandledRecord| (record.topic.clone(), record.partition, window(record));
         match groups.iter_mut().rfind(|group| key(group[0]) == key(record)) {
             Some(group) if group[group.len() - 1].offset < record.offset => group.push(record),
             _ => groups.push(vec![record]),
@@ -50,7 +50,7 @@ pub fn receipt(envelope: Receipt, records: &[Seen], with_content: bool) -> Recei
     }
 }
 
-fn entry(records: &[&Seen], window_start: i64, with_content: bool) -> Entry {
+fn entry(records: &[&HandledRecord], window_start: i64, with_content: bool) -> Entry {
     let (mut sums, mut buckets) = (Sums::default(), BTreeMap::<i64, i64>::new());
     // Each run's first offset, its length, and its least and greatest latency.
     let mut runs: Vec<(u64, u64, i64, i64)> = Vec::new();

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kvouch_core::audit::continuous::{Groups, Ledger, News, Overview, Row, Rules, WindowReport};
+use kvouch_core::audit::continuous::{
+    AuditSettings, AuditState, AuditUpdate, Groups, Overview, WindowReport, WindowRow,
+};
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, PRODUCER, REPORT, Receipt};
-use kvouch_core::audit::{Group, GroupCommit, Log, Standing};
-use kvouch_core::finding::{Census, Kind, Verdict, Weights};
+use kvouch_core::audit::{Group, GroupCommit, Log, RecordState};
+use kvouch_core::finding::{Kind, OffsetCounts, Verdict, Weights};
 use kvouch_core::log::Bounds;
 use kvouch_core::{Offset, Text, Timestamp};
 use proptest::prelude::*;
@@ -30,7 +32,7 @@ pub struct Server {
 
 impl Server {
     fn new(now: i64) -> Self {
-        let checkpoint = Ledger::new("orders".into(), Timestamp::from_millis(now)).to_bytes();
+        let checkpoint = AuditState::new("orders".into(), Timestamp::from_millis(now)).to_bytes();
         Self {
             checkpoint,
             rows: BTreeMap::new(),
@@ -42,17 +44,21 @@ impl Server {
         }
     }
 
-    fn round(&mut self, world: &World, (now, end, commit): (i64, u64, u64), receipts: &[Receipt]) -> News {
-        let rules =
-            Rules { latency_objective_millis: None, weights: Weights::default(), retention_seconds: 3e6, since: None };
-        let mut ledger = Ledger::restore(&self.checkpoint).unwrap();
-        ledger.inbox.add(0, receipts.iter().map(|one| (Offset::ZERO, one.to_bytes())).collect(), Offset::ZERO);
+    fn round(&mut self, world: &World, (now, end, commit): (i64, u64, u64), receipts: &[Receipt]) -> AuditUpdate {
+        let settings = AuditSettings {
+            latency_objective_millis: None,
+            weights: Weights::default(),
+            retention_seconds: 3e6,
+            since: None,
+        };
+        let mut state = AuditState::restore(&self.checkpoint).unwrap();
+        state.inbox.add(0, receipts.iter().map(|one| (Offset::ZERO, one.to_bytes())).collect(), Offset::ZERO);
         let (start, end) = (Offset::new(world.start), Offset::new(end));
         let bounds = Ok(Bounds { start, last_stable: end.min(Offset::new(self.last_stable)), high_watermark: end });
         let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
         let commits = [(0, GroupCommit { offset: Offset::new(commit), by_consumer: false })].into();
         let group = Group { id: "billing".into(), commits, ..self.group.clone() };
-        let mut round = ledger.plan(
+        let mut round = state.plan(
             Timestamp::from_millis(now),
             (Some(self.topic_id.into()), vec![log]),
             Groups {
@@ -61,10 +67,10 @@ impl Server {
                 ..Groups::default()
             },
             false,
-            &rules,
+            &settings,
         );
         for read in round.reads() {
-            let (mut tracers, mut census) = (round.tracers(&read), Census::default());
+            let (mut tracers, mut census) = (round.tracers(&read), OffsetCounts::default());
             for offset in read.offsets.start.get()..read.offsets.end.get() {
                 self.records_read += 1;
                 match world.log[offset as usize] {
@@ -72,7 +78,7 @@ impl Server {
                         Offset::new(offset),
                         one.timestamp,
                         one.writer,
-                        Standing::of(one.aborted, false),
+                        RecordState::of(one.aborted, false),
                         None,
                         Some(&[7; 10]),
                     ),
@@ -81,26 +87,26 @@ impl Server {
             }
             round.add_traced(0, tracers, census, None);
         }
-        let news = ledger.settle(round, &rules, &small_spill());
-        let needed = news.page.needs().into_iter().flat_map(|starts| self.stored(starts)).collect();
-        for Row { start_millis, lane, bytes } in news.page.apply(needed).unwrap() {
+        let update = state.settle(round, &settings, &small_spill());
+        let needed = update.page.needs().into_iter().flat_map(|starts| self.stored(starts)).collect();
+        for WindowRow { start_millis, lane, bytes } in update.page.apply(needed).unwrap() {
             match bytes.is_empty() {
                 true => self.rows.remove(&(start_millis, lane)),
                 false => self.rows.insert((start_millis, lane), bytes),
             };
         }
-        self.checkpoint = ledger.to_bytes();
-        news
+        self.checkpoint = state.to_bytes();
+        update
     }
 
-    fn stored(&self, starts: std::ops::Range<i64>) -> Vec<Row> {
+    fn stored(&self, starts: std::ops::Range<i64>) -> Vec<WindowRow> {
         let rows = self.rows.range((starts.start, Text::default())..(starts.end, Text::default()));
-        rows.map(|((start, lane), bytes)| Row { start_millis: *start, lane: lane.clone(), bytes: bytes.clone() })
+        rows.map(|((start, lane), bytes)| WindowRow { start_millis: *start, lane: lane.clone(), bytes: bytes.clone() })
             .collect()
     }
 
     pub fn overview(&self) -> Overview {
-        Ledger::restore(&self.checkpoint).unwrap().overview(Timestamp::EPOCH, &Weights::default())
+        AuditState::restore(&self.checkpoint).unwrap().overview(Timestamp::EPOCH, &Weights::default())
     }
 
     pub fn windows(&self) -> Vec<WindowReport> {
@@ -113,7 +119,7 @@ proptest! {
 
     /// Some rounds are left out, and receipts come up to a minute and a half late.
     #[test]
-    fn rounds_end_in_the_windows_of_a_single_audit(steps in prop::collection::vec((step(), any::<bool>()), 1..60), seed: u64) {
+    fn a_continuous_audit_ends_with_the_same_windows_as_a_single_audit(steps in prop::collection::vec((step(), any::<bool>()), 1..60), seed: u64) {
         let world = World::play(&steps.iter().map(|(step, _)| *step).collect::<Vec<_>>());
         let (mut server, mut on_the_way) = (Server::new(1_000_000), world.receipts.clone());
         let arrival = |one: &Receipt| one.covers_until as i64 + [0, 0, 9000, 90_000][xxhash_rust::xxh3::xxh3_64_with_seed(&one.to_bytes(), seed) as usize % 4];
@@ -136,7 +142,7 @@ proptest! {
 }
 
 /// A producer and a consumer that report every 15 s, and a server.
-pub struct Live {
+pub struct LiveAudit {
     pub world: World,
     pub server: Server,
     producer: Session,
@@ -144,7 +150,7 @@ pub struct Live {
     pub commit: u64,
 }
 
-impl Live {
+impl LiveAudit {
     pub fn new() -> Self {
         let mut world = World { now: 1000 * HOUR, ..World::default() };
         let [mut producer, mut consumer] = [PRODUCER, CONSUMER].map(|role| world.open(role));
@@ -153,7 +159,7 @@ impl Live {
         Self { server: Server::new(world.now), world, producer, consumer, commit: 0 }
     }
 
-    pub fn tick(&mut self, millis: i64, written: u64, read: u64) -> News {
+    pub fn tick(&mut self, millis: i64, written: u64, read: u64) -> AuditUpdate {
         self.world.now += millis;
         self.world.write(Some(&mut self.producer), written, false);
         self.world.read(&mut self.consumer, self.commit..self.commit + read);
@@ -166,7 +172,7 @@ impl Live {
     }
 
     /// Runs rounds without traffic, so that the audit catches up. Returns the kind of each alert that changed.
-    pub fn rest(&mut self, rounds: usize) -> Vec<&'static str> {
+    pub fn idle_rounds(&mut self, rounds: usize) -> Vec<&'static str> {
         (0..rounds).flat_map(|_| self.tick(15_000, 0, 0).alerts).map(|alert| alert.kind.name()).collect()
     }
 
@@ -176,8 +182,8 @@ impl Live {
 }
 
 #[test]
-fn days_of_clean_traffic_are_read_once_and_held_in_a_level_state() {
-    let (mut live, mut sizes) = (Live::new(), Vec::new());
+fn days_of_clean_traffic_are_read_once_and_do_not_grow_the_state() {
+    let (mut live, mut sizes) = (LiveAudit::new(), Vec::new());
     for round in 0..4 * 24 * 20 {
         if round % 7 == 0 {
             live.world.send(&mut live.producer, GOODBYE, false);
@@ -187,7 +193,7 @@ fn days_of_clean_traffic_are_read_once_and_held_in_a_level_state() {
         assert!(live.tick(HOUR / 20, 10, 10).alerts.is_empty());
         sizes.push(live.server.checkpoint.len());
     }
-    live.rest(5);
+    live.idle_rounds(5);
     let (records, windows) = (live.world.log.len() as u64, live.server.windows());
     assert_eq!((live.server.records_read, live.server.overview().verdict()), (records, Verdict::Holds));
     assert!(sizes[sizes.len() - 1] < sizes[100] * 3 / 2, "from {} to {} bytes", sizes[100], sizes[sizes.len() - 1]);
@@ -197,11 +203,11 @@ fn days_of_clean_traffic_are_read_once_and_held_in_a_level_state() {
 }
 
 #[test]
-fn a_group_that_lags_is_pending_in_every_window_and_holds_little() {
-    let mut live = Live::new();
+fn a_group_that_lags_is_pending_in_every_window_and_does_not_grow_the_state() {
+    let mut live = LiveAudit::new();
     live.tick(15_000, 10, 10);
     let sizes: Vec<usize> = (0..600).map(|_| (live.tick(15_000, 10, 0), live.server.checkpoint.len()).1).collect();
-    live.rest(3);
+    live.idle_rounds(3);
     assert!(sizes[599] < sizes[100] * 11 / 10);
     assert_eq!(live.server.windows().iter().map(|one| one.counts[Kind::Pending]).sum::<u64>(), 6000);
     assert!(live.server.windows().iter().skip(1).all(|one| one.verdict == Verdict::Inconclusive));
@@ -212,51 +218,51 @@ fn a_group_that_lags_is_pending_in_every_window_and_holds_little() {
 
 #[test]
 fn a_skip_pages_once_and_a_rewind_corrects_its_window() {
-    let mut live = Live::new();
+    let mut live = LiveAudit::new();
     live.tick(15_000, 30, 10);
     live.commit += 5;
     live.tick(15_000, 0, 15);
-    assert_eq!((live.rest(8), live.found()), (vec!["delivery_violated"], vec![(Kind::Skipped, 5)]));
+    assert_eq!((live.idle_rounds(8), live.found()), (vec!["delivery_violated"], vec![(Kind::Skipped, 5)]));
     live.commit = 8;
     live.tick(15_000, 0, 22);
-    assert_eq!((live.rest(2), live.found()), (vec![], vec![(Kind::Redelivered, 17)]));
+    assert_eq!((live.idle_rounds(2), live.found()), (vec![], vec![(Kind::Redelivered, 17)]));
     assert_eq!(live.server.windows()[0].verdict, Verdict::Holds);
 }
 
 #[test]
-fn a_skip_is_told_once_though_the_group_is_unreadable_or_in_doubt_for_a_while() {
-    let mut live = Live::new();
+fn a_skip_is_announced_once_though_the_group_is_unreadable_or_in_doubt_for_a_while() {
+    let mut live = LiveAudit::new();
     live.tick(15_000, 30, 10);
     live.commit += 5;
     live.tick(15_000, 0, 15);
-    assert_eq!((live.rest(300), live.found()), (vec!["delivery_violated"; 2], vec![(Kind::Skipped, 5)]));
+    assert_eq!((live.idle_rounds(300), live.found()), (vec!["delivery_violated"; 2], vec![(Kind::Skipped, 5)]));
     let unreadable = Group { problem: Some("no coordinator".into()), ..Group::default() };
     let joined = Group { members: vec!["before its hello".into()], ..Group::default() };
     for (group, meanwhile) in [(unreadable, Kind::Skipped), (joined, Kind::Unknown)] {
         live.server.group = group;
-        assert_eq!((live.rest(2), live.found()), (vec![], vec![(meanwhile, 5)]));
+        assert_eq!((live.idle_rounds(2), live.found()), (vec![], vec![(meanwhile, 5)]));
         live.server.group = Group::default();
-        assert_eq!((live.rest(2), live.found()), (vec![], vec![(Kind::Skipped, 5)]));
+        assert_eq!((live.idle_rounds(2), live.found()), (vec![], vec![(Kind::Skipped, 5)]));
     }
 }
 
 #[test]
-fn missing_evidence_is_a_ticket_once_it_has_lasted() {
-    let mut live = Live::new();
+fn a_dropped_receipt_raises_a_ticket_only_after_a_wait() {
+    let mut live = LiveAudit::new();
     live.tick(15_000, 30, 10);
     live.world.now += 15_000;
     live.world.read(&mut live.consumer, 10..20);
     live.world.send(&mut live.consumer, REPORT, true);
     live.commit = 20;
     live.tick(15_000, 0, 10);
-    assert_eq!((live.rest(10), live.found()), (vec![], vec![(Kind::Unknown, 10)]));
-    assert_eq!(live.rest(20), ["delivery_unknown"]);
+    assert_eq!((live.idle_rounds(10), live.found()), (vec![], vec![(Kind::Unknown, 10)]));
+    assert_eq!(live.idle_rounds(20), ["delivery_unknown"]);
 }
 
 #[test]
-fn wild_timestamps_share_one_window() {
+fn records_with_timestamps_out_of_range_share_one_window() {
     kvouch_testbed::capped(32, || {
-        let mut live = Live::new();
+        let mut live = LiveAudit::new();
         let now = live.world.now;
         for index in 0..2000 {
             live.world.now = if index % 2 == 0 { 2 + index * 1_000_000 } else { now + 2 * HOUR + index * 1_000_000 };
@@ -264,7 +270,7 @@ fn wild_timestamps_share_one_window() {
         }
         live.world.now = now;
         live.tick(15_000, 0, 2000);
-        live.rest(3);
+        live.idle_rounds(3);
         let windows = live.server.windows();
         let [only] = &windows[..] else { panic!("there are {} windows", windows.len()) };
         assert_eq!(
@@ -276,46 +282,46 @@ fn wild_timestamps_share_one_window() {
 
 #[test]
 fn records_that_are_deleted_while_a_group_stands_still_have_expired() {
-    let mut live = Live::new();
+    let mut live = LiveAudit::new();
     live.tick(15_000, 10, 10);
     (0..100).for_each(|_| drop(live.tick(15_000, 10, 0)));
-    live.rest(3);
+    live.idle_rounds(3);
     live.world.start = 910;
-    assert_eq!(live.rest(2), ["delivery_violated"]);
+    assert_eq!(live.idle_rounds(2), ["delivery_violated"]);
     live.commit = 910;
     live.tick(15_000, 0, 100);
-    assert_eq!((live.rest(3), live.found()), (vec![], vec![(Kind::Expired, 900)]));
+    assert_eq!((live.idle_rounds(3), live.found()), (vec![], vec![(Kind::Expired, 900)]));
     assert!(live.server.windows().iter().filter(|one| one.verdict == Verdict::Holds).count() == 11);
 }
 
 #[test]
 fn a_truncation_is_a_loss_and_a_new_topic_of_the_same_name_is_not() {
     for (topic_id, expected) in [("first", vec![(Kind::Lost, 12)]), ("second", vec![])] {
-        let mut live = Live::new();
+        let mut live = LiveAudit::new();
         live.tick(15_000, 30, 30);
-        live.rest(3);
+        live.idle_rounds(3);
         live.world.log.truncate(18);
         (live.commit, live.server.topic_id) = (18, topic_id);
-        live.rest(1);
+        live.idle_rounds(1);
         live.tick(15_000, 20, 20);
-        live.rest(3);
+        live.idle_rounds(3);
         assert_eq!(live.found(), expected);
     }
 }
 
 #[test]
 fn nothing_is_vouched_for_behind_an_open_transaction() {
-    let mut live = Live::new();
+    let mut live = LiveAudit::new();
     live.tick(15_000, 10, 10);
-    live.rest(3);
+    live.idle_rounds(3);
     live.server.last_stable = 10;
     live.tick(15_000, 10, 10);
     let opened = live.world.now;
-    assert_eq!(live.rest(30), ["audit_blind"]);
+    assert_eq!(live.idle_rounds(30), ["audit_blind"]);
     let overview = live.server.overview();
     assert!(overview.verdict() == Verdict::Inconclusive && overview.audited_until.unwrap().millis() <= opened);
     live.server.last_stable = 20;
-    live.rest(4);
+    live.idle_rounds(4);
     assert_eq!(
         (live.server.overview().verdict(), live.server.overview().log().unwrap().tally.logged),
         (Verdict::Holds, 20)
@@ -324,7 +330,7 @@ fn nothing_is_vouched_for_behind_an_open_transaction() {
 
 #[test]
 fn a_deleted_group_owes_nothing_and_records_without_any_receipts_are_not_vouched_for() {
-    let mut live = Live::new();
+    let mut live = LiveAudit::new();
     live.tick(15_000, 10, 10);
     [&mut live.producer, &mut live.consumer].into_iter().for_each(|session| live.world.send(session, GOODBYE, false));
     live.server.is_group_gone = true;

@@ -31,7 +31,7 @@ proptest! {
     #![proptest_config(crate::seeded(2000))]
 
     #[test]
-    fn deliveries_agree_with_the_reference(steps in prop::collection::vec(step(), 1..50), seed: u64) {
+    fn findings_on_random_deliveries_agree_with_what_really_happened(steps in prop::collection::vec(step(), 1..50), seed: u64) {
         let world = World::play(&steps);
         let (report, findings) = audit(&world, &delivered(&world, seed));
         let records: BTreeSet<u64> = world.committed().collect();

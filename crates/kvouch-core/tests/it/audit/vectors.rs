@@ -5,7 +5,7 @@ use kvouch_core::audit::receipt::{Receipt, Topic};
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::client::{Seen, receipt};
+use super::client::{HandledRecord, receipt};
 use super::world::{World, audit};
 
 fn vectors(name: &str) -> Value {
@@ -23,8 +23,8 @@ fn bytes(hex: &Value) -> Option<Vec<u8>> {
     )
 }
 
-fn seen(record: &Value) -> Seen {
-    Seen {
+fn seen(record: &Value) -> HandledRecord {
+    HandledRecord {
         topic: record["topic"].as_str().unwrap_or_default().into(),
         partition: record["partition"].as_u64().unwrap_or(0) as u32,
         offset: record["offset"].as_u64().unwrap(),
@@ -36,7 +36,7 @@ fn seen(record: &Value) -> Seen {
 }
 
 #[test]
-fn hashes_and_buckets_match() {
+fn checksums_and_latency_buckets_match_the_shared_vectors() {
     let vectors = vectors("hashes.json");
     for record in vectors["records"].as_array().unwrap() {
         let sums = seen(record).sums();
@@ -49,7 +49,7 @@ fn hashes_and_buckets_match() {
 }
 
 #[test]
-fn whole_receipts_are_read_as_what_led_to_them() {
+fn the_shared_receipt_vectors_decode_to_the_records_that_they_were_made_from() {
     for vector in vectors("receipts.json").as_array().unwrap() {
         let (name, written) = (&vector["name"], bytes(&vector["hex"]).unwrap());
         let read = Receipt::parse(&written).unwrap_or_else(|| panic!("{name} is taken for garbage"));
@@ -65,7 +65,7 @@ fn whole_receipts_are_read_as_what_led_to_them() {
             .into_iter()
             .for_each(|(key, number)| assert_eq!(envelope[key].as_u64().unwrap_or(0), number, "{key} of {name}"));
         assert_eq!(envelope["group_id"].as_str().unwrap_or_default(), read.group_id);
-        let records: Vec<Seen> = vector["records"].as_array().unwrap().iter().map(seen).collect();
+        let records: Vec<HandledRecord> = vector["records"].as_array().unwrap().iter().map(seen).collect();
         let made = receipt(read.clone(), &records, vector["with_content"] == true);
         let entries = |topics: Vec<Topic>| topics.into_iter().flat_map(|topic| topic.entries).collect::<Vec<_>>();
         assert_eq!(entries(read.topics), entries(made.topics), "{name}");

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, HELLO, PRODUCER, REPORT, Receipt, VERSION};
 use kvouch_core::audit::*;
-use kvouch_core::finding::Census;
+use kvouch_core::finding::OffsetCounts;
 use kvouch_core::log::{Bounds, Period};
 use kvouch_core::{Offset, Timestamp};
 
-use super::client::{Seen, receipt};
+use super::client::{HandledRecord, receipt};
 use crate::disk::small_spill;
 
 pub const STEP_MILLIS: i64 = 4000;
@@ -34,7 +34,7 @@ pub struct Logged {
 
 pub struct Session {
     pub envelope: Receipt,
-    seen: Vec<Seen>,
+    seen: Vec<HandledRecord>,
 }
 
 #[derive(Default)]
@@ -104,9 +104,9 @@ impl World {
         envelope.sequence += 1;
     }
 
-    fn seen(&self, offset: u64, received_at: Option<i64>) -> Seen {
+    fn seen(&self, offset: u64, received_at: Option<i64>) -> HandledRecord {
         let (timestamp, value) = (self.log[offset as usize].unwrap().timestamp, Some(vec![7; 10]));
-        Seen { topic: "orders".into(), partition: 0, offset, timestamp, key_size: None, value, received_at }
+        HandledRecord { topic: "orders".into(), partition: 0, offset, timestamp, key_size: None, value, received_at }
     }
 
     pub fn write(&mut self, producer: Option<&mut Session>, count: u64, aborted: bool) {
@@ -177,7 +177,7 @@ pub fn delivered(world: &World, seed: u64) -> Vec<Vec<u8>> {
 }
 
 pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
-    let mut evidence = Evidence::new("orders".into(), None, Period::default());
+    let mut evidence = TopicReceipts::new("orders".into(), None, Period::default());
     receipts.iter().for_each(|bytes| evidence.add(Receipt::parse(bytes)));
     let commits = world.commit.map(|commit| (0, GroupCommit { offset: Offset::new(commit), by_consumer: false }));
     let has_consumers = world.receipts.iter().any(|one| one.role == CONSUMER);
@@ -190,13 +190,13 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
     let end = Offset::new(world.log.len() as u64);
     let bounds = Ok(Bounds { start: Offset::new(world.start), last_stable: end, high_watermark: end });
     let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
-    let terms = Terms {
+    let params = AuditParams {
         now: Timestamp::from_millis(world.now + 9_000_000),
         period: Period::default(),
         window_millis: 15_000,
         latency_objective_millis: world.latency_objective_millis,
     };
-    let mut audit = Audit::new(terms, evidence, Vec::from_iter(group), vec![log]).unwrap();
+    let mut audit = Audit::new(params, evidence, Vec::from_iter(group), vec![log]).unwrap();
     for read in audit.reads() {
         let mut tracer = audit.tracer(&read);
         for (offset, record) in
@@ -206,7 +206,7 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
                 Offset::new(offset),
                 record.timestamp,
                 record.writer,
-                Standing::of(record.aborted, false),
+                RecordState::of(record.aborted, false),
                 None,
                 Some(&[7; 10]),
             );
@@ -214,7 +214,10 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
         audit.add_traced(
             0,
             tracer,
-            Census { markers: world.log.iter().filter(|one| one.is_none()).count() as u64, ..Census::default() },
+            OffsetCounts {
+                markers: world.log.iter().filter(|one| one.is_none()).count() as u64,
+                ..OffsetCounts::default()
+            },
             None,
         );
     }

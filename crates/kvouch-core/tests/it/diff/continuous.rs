@@ -1,22 +1,22 @@
 //! A mirror that is followed over time, by a server that restarts before every comparison.
 
 use kvouch_core::alert::{AlertState, Subject};
-use kvouch_core::diff::{Mirror, News, Sides, Terms};
+use kvouch_core::diff::{DiffParams, MirrorState, MirrorUpdate, Sides};
 use kvouch_core::finding::Weights;
 use proptest::prelude::*;
 
-use super::logs::{Event, Partition, Topics, brief, compare, event, look, named, terms};
+use super::logs::{Event, Partition, Topics, brief, compare, event, logs_of, named, params};
 use super::replays::replayed;
 
 #[derive(Clone, Default)]
-pub struct Followed {
+pub struct FollowedMirror {
     pub topics: Topics,
     stored: Option<Vec<u8>>,
     next_id: u64,
     by_key: bool,
 }
 
-impl Followed {
+impl FollowedMirror {
     pub fn new(source: usize, target: usize) -> Self {
         Self {
             topics: Sides { source: vec![Partition::default(); source], target: vec![Partition::default(); target] },
@@ -39,35 +39,36 @@ impl Followed {
         self.topics.target[0].offsets.extend(copies);
     }
 
-    pub fn check(&mut self, second: i64) -> News {
-        let mut mirror = self.stored.as_ref().map_or_else(Mirror::default, |bytes| Mirror::restore(bytes).unwrap());
-        let (terms, names) = (
-            Terms { by_key: Some(self.by_key), ..terms(second) },
+    pub fn check(&mut self, second: i64) -> MirrorUpdate {
+        let mut mirror =
+            self.stored.as_ref().map_or_else(MirrorState::default, |bytes| MirrorState::restore(bytes).unwrap());
+        let (params, names) = (
+            DiffParams { by_key: Some(self.by_key), ..params(second) },
             Sides { source: ("orders".into(), None), target: ("A.orders".into(), None) },
         );
-        let logs = look(&self.topics, &terms);
-        let outcome = compare(&self.topics, terms, Some(mirror.prepare(terms.now, names, &logs)));
-        let news = mirror.observe(&Subject::default(), terms.now, 300.0, &Weights::default(), Ok((outcome, &logs)));
+        let logs = logs_of(&self.topics, &params);
+        let outcome = compare(&self.topics, params, Some(mirror.prepare(params.now, names, &logs)));
+        let update = mirror.observe(&Subject::default(), params.now, 300.0, &Weights::default(), Ok((outcome, &logs)));
         self.stored = Some(mirror.to_bytes());
-        news
+        update
     }
 
     /// Compares at `second`, and checks the status, the new findings, and the alerts that changed.
     #[track_caller]
     fn expect(&mut self, second: i64, expected: &str, why: &str) {
-        let news = self.check(second);
-        let alerts = news.alerts.iter().map(|alert| match alert.state {
+        let update = self.check(second);
+        let alerts = update.alerts.iter().map(|alert| match alert.state {
             AlertState::Resolved(outcome) => format!("{} {}", alert.kind.name(), outcome.name()),
             _ => alert.kind.name().to_owned(),
         });
-        let parts = [news.report.status.name().to_owned(), brief(news.findings)].into_iter().chain(alerts);
+        let parts = [update.report.status.name().to_owned(), brief(update.findings)].into_iter().chain(alerts);
         assert_eq!(parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; "), expected, "{second} s: {why}");
     }
 }
 
 #[test]
 fn a_stall_pages_once_and_leaves_no_finding_when_the_copy_catches_up() {
-    let mut mirror = Followed::new(1, 1);
+    let mut mirror = FollowedMirror::new(1, 1);
     mirror.expect(9000, "caught_up", "nothing is written");
     mirror.write(0, 25_000, 1);
     mirror.expect(9010, "copying", "a backfill's old timestamps don't make it overdue");
@@ -82,7 +83,7 @@ fn a_stall_pages_once_and_leaves_no_finding_when_the_copy_catches_up() {
 
 #[test]
 fn records_that_expire_during_a_stall_are_no_recovery() {
-    let mut mirror = Followed::new(1, 1);
+    let mut mirror = FollowedMirror::new(1, 1);
     mirror.write(0, 10, 0);
     mirror.copy(0..4);
     mirror.expect(400, "stalled", "the first comparison goes by timestamps");
@@ -94,7 +95,7 @@ fn records_that_expire_during_a_stall_are_no_recovery() {
 
 #[test]
 fn a_late_copy_and_an_aborted_one_are_not_taken_for_duplicates() {
-    let mut mirror = Followed::new(1, 1);
+    let mut mirror = FollowedMirror::new(1, 1);
     mirror.write(0, 5, 0);
     mirror.copy(1..5);
     mirror.expect(10, "caught_up; missing 0:0-0; copy_differs", "the copy has passed it");
@@ -112,7 +113,7 @@ fn a_late_copy_and_an_aborted_one_are_not_taken_for_duplicates() {
 
 #[test]
 fn a_dead_mirror_is_stalled_although_its_target_has_deleted_much() {
-    let mut mirror = Followed::new(1, 1);
+    let mut mirror = FollowedMirror::new(1, 1);
     mirror.write(0, 15, 0);
     mirror.copy(0..10);
     (mirror.topics.source[0].start, mirror.topics.target[0].start) = (10, 10);
@@ -121,7 +122,7 @@ fn a_dead_mirror_is_stalled_although_its_target_has_deleted_much() {
 
 #[test]
 fn a_compacted_copy_is_followed_by_key() {
-    let mut mirror = Followed { by_key: true, ..Followed::new(1, 1) };
+    let mut mirror = FollowedMirror { by_key: true, ..FollowedMirror::new(1, 1) };
     let update = |content: u64, second: i64| Some(Event { content, ..event(1, second) });
     mirror.expect(0, "caught_up", "nothing is written");
     mirror.topics.source[0].offsets.extend([update(1, 5), update(2, 5)]);
@@ -141,8 +142,8 @@ fn a_compacted_copy_is_followed_by_key() {
 }
 
 #[test]
-fn a_record_that_is_sent_again_does_not_alter_the_next_of_its_id() {
-    let mut mirror = Followed::new(1, 1);
+fn a_duplicate_is_not_taken_for_an_altered_copy_of_a_later_record_with_its_id() {
+    let mut mirror = FollowedMirror::new(1, 1);
     mirror.write(0, 1, 0);
     mirror.copy(0..1);
     mirror.expect(10, "caught_up", "the first version is copied");
@@ -159,7 +160,7 @@ proptest! {
     fn following_a_mirror_finds_each_fault_once(
         steps in prop::collection::vec((0usize..2, 0u64..6, 0usize..8, 0u8..12, any::<bool>()), 1..30), partitions in 2usize..4,
     ) {
-        let (mut mirror, mut copied, mut found) = (Followed::new(2, partitions), [0usize; 2], Vec::new());
+        let (mut mirror, mut copied, mut found) = (FollowedMirror::new(2, partitions), [0usize; 2], Vec::new());
         let mut lost = Vec::new();
         let ending = [0, 1].map(|partition| (partition, 1, 1000, 9, true));
         for (second, (partition, written, to_copy, fault, looks)) in (1..).zip(steps.into_iter().chain(ending)) {
@@ -178,14 +179,14 @@ proptest! {
         let last = mirror.check(1000);
         found.extend(last.findings);
         prop_assert_eq!(last.report.waiting, Some(0));
-        let expected = named(&mirror.topics, compare(&mirror.topics, terms(1000), None).findings);
+        let expected = named(&mirror.topics, compare(&mirror.topics, params(1000), None).findings);
         prop_assert_eq!(named(&mirror.topics, found.into_iter()), expected);
     }
 }
 
 #[test]
 fn a_replay_is_no_finding_unless_the_mirror_sends_it_twice() {
-    let mut mirror = Followed::new(1, 1);
+    let mut mirror = FollowedMirror::new(1, 1);
     mirror.write(0, 5, 0);
     mirror.copy(1..5);
     mirror.expect(10, "caught_up; missing 0:0-0; copy_differs", "the copy has passed it");

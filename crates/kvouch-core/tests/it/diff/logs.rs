@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kvouch_core::diff::*;
-use kvouch_core::finding::Census;
+use kvouch_core::finding::OffsetCounts;
 use kvouch_core::lag::Commit;
 use kvouch_core::log::{Bounds, Period, Read};
 use kvouch_core::{Offset, Timestamp};
@@ -50,8 +50,13 @@ impl Partition {
         Offset::new(found.map_or(self.offsets.len() as u64, |(offset, _)| offset))
     }
 
-    fn read(&self, offsets: std::ops::Range<Offset>, undecided: bool, mut visit: impl FnMut(Offset, Event)) -> Census {
-        let mut census = Census::default();
+    fn read(
+        &self,
+        offsets: std::ops::Range<Offset>,
+        undecided: bool,
+        mut visit: impl FnMut(Offset, Event),
+    ) -> OffsetCounts {
+        let mut census = OffsetCounts::default();
         assert!(offsets.start.get() >= self.start, "deleted offsets were asked for");
         for offset in offsets.start.get()..offsets.end.get() {
             match self.offsets[offset as usize].map(|event| Event { aborted: event.aborted && !undecided, ..event }) {
@@ -68,9 +73,9 @@ impl Partition {
 
 pub type Topics = Sides<Vec<Partition>>;
 
-pub fn terms(second: i64) -> Terms {
+pub fn params(second: i64) -> DiffParams {
     let now = Timestamp::from_millis(second * 1000);
-    Terms {
+    DiffParams {
         now,
         grace_seconds: 300.0,
         period: Period::default(),
@@ -80,7 +85,7 @@ pub fn terms(second: i64) -> Terms {
     }
 }
 
-pub fn look(topics: &Topics, terms: &Terms) -> Sides<Vec<Log>> {
+pub fn logs_of(topics: &Topics, params: &DiffParams) -> Sides<Vec<Log>> {
     let log = |partition: &Partition| {
         let [start, high_watermark] = [partition.start, partition.offsets.len() as u64].map(Offset::new);
         Log {
@@ -90,10 +95,10 @@ pub fn look(topics: &Topics, terms: &Terms) -> Sides<Vec<Log>> {
                 high_watermark,
             }),
             first_at: partition.committed().next().map(|(_, event)| Timestamp::from_millis(event.millis)),
-            read_from: terms
+            read_from: params
                 .period
                 .since
-                .map_or(Offset::ZERO, |since| partition.first_from(since.plus(-terms.grace_seconds))),
+                .map_or(Offset::ZERO, |since| partition.first_from(since.plus(-params.grace_seconds))),
             commit: partition.commit.map_or(Commit::Never, |commit| Commit::At(Offset::new(commit))),
         }
     };
@@ -101,9 +106,9 @@ pub fn look(topics: &Topics, terms: &Terms) -> Sides<Vec<Log>> {
 }
 
 /// Runs a comparison with so little memory that nearly everything spills, and with each read cut in two.
-pub fn compare(topics: &Topics, terms: Terms, earlier: Option<&Progress>) -> Outcome {
+pub fn compare(topics: &Topics, params: DiffParams, earlier: Option<&Progress>) -> ComparisonResult {
     let spill = small_spill();
-    let mut comparison = Comparison::new(terms, look(topics, &terms), earlier, spill);
+    let mut comparison = Comparison::new(params, logs_of(topics, &params), earlier, spill);
     let halves = |reads: Sides<Vec<Read>>| {
         Side::BOTH.into_iter().flat_map(move |side| {
             reads[side].clone().into_iter().flat_map(move |read| {
@@ -134,7 +139,7 @@ pub fn compare(topics: &Topics, terms: Terms, earlier: Option<&Progress>) -> Out
             let (partition, mut collector) = (&topics[side][read.partition], comparison.collector(side, &read));
             let census = partition.read(read.offsets, read.undecided, |offset, event| {
                 let [identity, content] = [event.id, event.content].map(|number| xxh3_64(&number.to_le_bytes()));
-                collector.add(offset, at(event), 100, event.aborted, || Prints {
+                collector.add(offset, at(event), 100, event.aborted, || RecordHashes {
                     identity,
                     content,
                     tombstone: false,
@@ -147,9 +152,11 @@ pub fn compare(topics: &Topics, terms: Terms, earlier: Option<&Progress>) -> Out
             }
         }
         match comparison.end_round().unwrap() {
-            Next::Again => {}
-            Next::LookBack(at) => comparison.look_back(topics.source.iter().map(|one| one.first_from(at)).collect()),
-            Next::Done(outcome) => return *outcome,
+            NextStep::Again => {}
+            NextStep::LookBack(at) => {
+                comparison.look_back(topics.source.iter().map(|one| one.first_from(at)).collect())
+            }
+            NextStep::Done(outcome) => return *outcome,
         }
     }
     panic!("the rounds do not end");

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kvouch_core::diff::{Sides, Terms};
+use kvouch_core::diff::{DiffParams, Sides};
 use kvouch_core::finding::Kind;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use super::logs::{Event, Partition, Topics, compare, named, terms};
+use super::logs::{Event, Partition, Topics, compare, named, params};
 
 const LONG_AFTER: i64 = 1_000_000;
 
@@ -132,7 +132,7 @@ proptest! {
     #![proptest_config(crate::seeded(1500))]
 
     #[test]
-    fn every_fault_is_found_and_no_other(
+    fn exactly_the_faults_planted_in_a_copy_are_found(
         source in source(None), shape in shape(),
         faults in faults(&[Fault::Lose, Fault::Duplicate, Fault::Alter, Fault::Move, Fault::Invent]),
     ) {
@@ -156,7 +156,7 @@ proptest! {
         }
         expected.extend(targets.values().flatten().map(|stray| ("unexpected", stray.0, stray.1)));
 
-        let outcome = compare(&topics, terms(LONG_AFTER), None);
+        let outcome = compare(&topics, params(LONG_AFTER), None);
         prop_assert_eq!(outcome.census.source.records, sources.len() as u64);
         let (displaced, found): (BTreeSet<_>, _) = named(&topics, outcome.findings).into_iter().partition(|one| one.0 == "reordered");
         prop_assert_eq!(found, expected);
@@ -177,7 +177,7 @@ proptest! {
         let topics = copy(source, shape, &faults);
         let [source, target] = [&topics.source, &topics.target].map(|side| places(side).values().map(Vec::len).sum::<usize>() as u64);
         let expected = [(Kind::Missing, source.saturating_sub(target)), (Kind::Duplicated, target.saturating_sub(source))];
-        let found = compare(&topics, terms(LONG_AFTER), None).counts;
+        let found = compare(&topics, params(LONG_AFTER), None).counts;
         prop_assert_eq!(found.found().collect::<Vec<_>>(), expected.into_iter().filter(|one| one.1 > 0).collect::<Vec<_>>());
     }
 
@@ -196,19 +196,19 @@ proptest! {
             let will_be_read = targets[&id].iter().any(|copy| Some(copy.1) >= topics.target[copy.0].commit);
             expected.extend((was_read == will_be_read).then_some((if was_read { "redelivered" } else { "skipped" }, partition, offset)));
         }
-        let outcome = compare(&topics, Terms { cut_over: true, ..terms(LONG_AFTER) }, None);
+        let outcome = compare(&topics, DiffParams { cut_over: true, ..params(LONG_AFTER) }, None);
         prop_assert_eq!(named(&topics, outcome.findings.filter(|one| one.kind != Kind::Duplicated)), expected);
     }
 
     #[test]
-    fn a_period_has_exactly_its_own_missing_records(
+    fn a_comparison_of_a_period_names_exactly_the_records_missing_in_it(
         source in source(None), shape in shape(), faults in faults(&[Fault::Lose]), since in 500i64..600, length in 0i64..100,
     ) {
-        let (topics, mut terms) = (copy(source, shape, &faults), terms(LONG_AFTER));
-        [terms.period.since, terms.period.until] = [since, since + length].map(|second| Some(kvouch_core::Timestamp::from_millis(second * 1000)));
+        let (topics, mut params) = (copy(source, shape, &faults), params(LONG_AFTER));
+        [params.period.since, params.period.until] = [since, since + length].map(|second| Some(kvouch_core::Timestamp::from_millis(second * 1000)));
         let (sources, targets) = (places(&topics.source), places(&topics.target));
         let in_period = sources.values().flatten().filter(|one| (since * 1000..=(since + length) * 1000).contains(&one.2.millis));
-        let outcome = compare(&topics, terms, None);
+        let outcome = compare(&topics, params, None);
         prop_assert_eq!(outcome.census.source.records, in_period.clone().count() as u64);
         let expected = in_period.filter(|one| !targets.contains_key(&one.2.id)).map(|one| ("missing", one.0, one.1));
         prop_assert_eq!(named(&topics, outcome.findings), expected.collect());

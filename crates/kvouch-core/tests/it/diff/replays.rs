@@ -1,10 +1,10 @@
 //! Copies into which a recovery has replayed records, or into whose source it has.
 
-use kvouch_core::diff::{Sides, Terms};
+use kvouch_core::diff::{DiffParams, Sides};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::logs::{Event, Partition, brief, compare, event, named, terms};
+use super::logs::{Event, Partition, brief, compare, event, named, params};
 
 pub fn replayed(id: u64, run: u64, second: i64) -> Event {
     Event { replay: Some(run << 32 | id), ..event(id, second) }
@@ -15,13 +15,13 @@ fn log(ids: impl IntoIterator<Item = u64>, replays: &[Event]) -> Partition {
 }
 
 /// The source's replays; the target's copies and replays; what is found, and why.
-type Case<'a> = (&'a [Event], &'a [u64], &'a [Event], &'a str, &'a str);
+type Scenario<'a> = (&'a [Event], &'a [u64], &'a [Event], &'a str, &'a str);
 
 #[test]
-fn a_replay_excuses_only_what_it_was_meant_to_do() {
+fn replayed_records_fill_gaps_but_hide_no_other_fault() {
     let (one, other) = (replayed(1, 1, 500), replayed(1, 2, 600));
     let (whole, holed): (&[u64], &[u64]) = (&[0, 1, 2], &[0, 2]);
-    let cases: [Case<'_>; 12] = [
+    let cases: [Scenario<'_>; 12] = [
         (&[], whole, &[one, other], "", "two runs replay what the target has"),
         (&[], whole, &[replayed(9, 1, 500)], "unexpected 0:3-3", "the source has no such record"),
         (&[one], whole, &[Event { content: 7, ..one }], "altered 0:3-3", "the mirror has spoilt it"),
@@ -37,7 +37,7 @@ fn a_replay_excuses_only_what_it_was_meant_to_do() {
     ];
     for (source, copies, target, expected, why) in cases {
         let topics = Sides { source: vec![log(0..3, source)], target: vec![log(copies.iter().copied(), target)] };
-        assert_eq!(brief(compare(&topics, terms(9000), None).findings), expected, "{why}");
+        assert_eq!(brief(compare(&topics, params(9000), None).findings), expected, "{why}");
     }
 }
 
@@ -47,7 +47,7 @@ fn a_replay_of_an_old_value_leaves_a_compacted_target_stale() {
     let mut target = source.clone();
     target.offsets.push(Some(replayed(1, 1, 500)));
     let topics = Sides { source: vec![source], target: vec![target] };
-    let found = compare(&topics, Terms { by_key: Some(true), ..terms(9000) }, None).findings;
+    let found = compare(&topics, DiffParams { by_key: Some(true), ..params(9000) }, None).findings;
     assert_eq!(brief(found), "missing 0:1-1 stalled");
 }
 
@@ -67,9 +67,9 @@ proptest! {
         for (id, partition) in (0..).zip(&fates).filter_map(|(id, fate)| Some((id, fate.1?))) {
             topics.target[partition].offsets.push(Some(replayed(id, 1, if keeps_timestamps { id as i64 * 10 } else { 800 })));
         }
-        let mut terms = terms(9000);
-        terms.period.until = until.map(|second| self::terms(second).now);
+        let mut params = params(9000);
+        params.period.until = until.map(|second| self::params(second).now);
         let lost = (0..).zip(&fates).filter(|(_, fate)| **fate == (true, None)).map(|(id, _)| ("missing", 0, id));
-        prop_assert_eq!(named(&topics, compare(&topics, terms, None).findings), lost.collect());
+        prop_assert_eq!(named(&topics, compare(&topics, params, None).findings), lost.collect());
     }
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use kvouch_core::diff::{Sides, Terms};
+use kvouch_core::diff::{DiffParams, Sides};
 
-use super::logs::{Event, Partition, Topics, brief, compare, event, terms};
+use super::logs::{Event, Partition, Topics, brief, compare, event, params};
 
 /// Event n is stamped at second n.
 pub fn log(start: u64, ids: &[Range<u64>]) -> Partition {
@@ -37,20 +37,20 @@ fn what_retention_has_taken_is_never_passed_off_as_copied() {
     ];
     for (source, target, expected, why) in cases {
         let topics = Sides { source: vec![source], target: vec![target] };
-        assert_eq!(brief(compare(&topics, terms(9000), None).findings), expected, "{why}");
+        assert_eq!(brief(compare(&topics, params(9000), None).findings), expected, "{why}");
     }
 }
 
 #[test]
 #[expect(clippy::single_range_in_vec_init, reason = "a log is a list of ranges")]
-fn a_tail_is_pending_until_its_grace_runs_out() {
+fn an_uncopied_tail_is_pending_until_the_grace_period_ends() {
     let topics = Sides { source: vec![log(0, &[0..100])], target: vec![log(0, &[0..10, 11..80])] };
     let timeline = [
         (100, "missing 0:10-10, pending 0:80-99", "what the copy has passed is missing at once"),
         (390, "missing 0:10-10, missing 0:80-89 stalled, pending 0:90-99", "half of the tail is overdue"),
     ];
     for (second, expected, why) in timeline {
-        assert_eq!(brief(compare(&topics, terms(second), None).findings), expected, "{why}");
+        assert_eq!(brief(compare(&topics, params(second), None).findings), expected, "{why}");
     }
 }
 
@@ -60,12 +60,12 @@ fn a_partition_that_cannot_be_read_spoils_only_itself_unless_records_move() {
     let broken = Partition { unreadable: true, ..log(0, &[10..20]) };
     let mut topics: Topics =
         Sides { source: vec![log(0, &[0..10]), log(0, &[10..20])], target: vec![log(0, &[1..10]), broken] };
-    let outcome = compare(&topics, terms(9000), None);
+    let outcome = compare(&topics, params(9000), None);
     assert_eq!(outcome.problems, ["partition 1 of the target: it is broken"]);
     assert_eq!(brief(outcome.findings), "missing 0:0-0, unknown 1:0-9 unreadable");
     topics.target.push(Partition::default());
     assert_eq!(
-        brief(compare(&topics, terms(9000), None).findings),
+        brief(compare(&topics, params(9000), None).findings),
         "unknown 0:0-9 unreadable, unknown 1:0-9 unreadable"
     );
 }
@@ -83,7 +83,7 @@ fn a_payload_that_repeats_does_not_shift_a_copy_with_its_own_timestamps() {
         for (starts, expected) in [([55, 0], ""), ([50, 0], ""), ([0, 55], "unknown 0:0-54 deleted_at_target")] {
             let topics = Sides { source: vec![log(starts[0], 0)], target: vec![log(starts[1], 7)] };
             assert_eq!(
-                brief(compare(&topics, Terms { restamps, ..terms(9000) }, None).findings),
+                brief(compare(&topics, DiffParams { restamps, ..params(9000) }, None).findings),
                 expected,
                 "{starts:?}"
             );
@@ -97,6 +97,6 @@ fn a_key_that_is_updated_again_and_again_has_waited_since_the_first_update() {
         |count: i64| Partition::of((0..count).map(|second| Event { content: second as u64, ..event(1, second * 10) }));
     for (copied, expected) in [(5, "missing 0:99-99 stalled"), (95, "pending 0:99-99"), (100, "")] {
         let topics = Sides { source: vec![updates(100)], target: vec![updates(copied)] };
-        assert_eq!(brief(compare(&topics, Terms { by_key: Some(true), ..terms(1000) }, None).findings), expected);
+        assert_eq!(brief(compare(&topics, DiffParams { by_key: Some(true), ..params(1000) }, None).findings), expected);
     }
 }

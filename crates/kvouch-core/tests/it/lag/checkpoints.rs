@@ -1,17 +1,18 @@
 //! A monitor that is stopped, and restored from its checkpoints.
 
+use kvouch_core::checkpoint::VERSION;
 use kvouch_core::lag::{GroupSample, Head, Monitor, PartitionSample, Presence};
 
-use super::simulation::{Pipeline, Watch, at, group, within};
+use super::simulation::{MonitorRun, SimulatedGroup, at, group, partition, within};
 
-fn eventful() -> Pipeline {
+fn eventful() -> SimulatedGroup {
     let capacity = Box::new(|now, _| [100, 0, 0, 5, 5, 5, 300, 100][now as usize / 600]);
-    Pipeline { seconds: 4800, capacity, ..Pipeline::default() }
+    SimulatedGroup { seconds: 4800, capacity, ..SimulatedGroup::default() }
 }
 
 #[test]
 fn restarting_before_every_sample_changes_nothing() {
-    let (run, mut restarted) = (eventful().run(), Watch::new(within("1h")));
+    let (run, mut restarted) = (eventful().run(), MonitorRun::new(within("1h")));
     for sample in &run.samples {
         let before = std::mem::take(&mut restarted.monitor);
         before
@@ -24,8 +25,8 @@ fn restarting_before_every_sample_changes_nothing() {
 }
 
 #[test]
-fn a_memory_from_a_clock_that_was_ahead_neither_hides_a_group_nor_holds_back_its_page() {
-    let (run, mut watch) = (eventful().run(), Watch::new(within("1h")));
+fn history_from_a_clock_that_was_ahead_neither_hides_a_group_nor_holds_back_its_page() {
+    let (run, mut watch) = (eventful().run(), MonitorRun::new(within("1h")));
     let ahead = GroupSample { at: at(86_400), ..run.samples[0].clone() };
     watch.observe(&ahead);
     for sample in &run.samples {
@@ -40,7 +41,7 @@ fn a_memory_from_a_clock_that_was_ahead_neither_hides_a_group_nor_holds_back_its
 fn a_stored_checkpoint_still_opens() {
     let (run, path) = (eventful().run(), format!("{}/tests/stored/group-v{VERSION}.bin", env!("CARGO_MANIFEST_DIR")));
     let (before, after) = run.samples.split_at(100);
-    let mut watch = Watch::new(within("1h"));
+    let mut watch = MonitorRun::new(within("1h"));
     if std::env::var_os("KVOUCH_UPDATE_DOCS").is_some() && !std::fs::exists(&path).unwrap() {
         before.iter().for_each(|sample| drop(watch.observe(sample)));
         std::fs::write(&path, watch.monitor.checkpoint("group:billing").unwrap()).unwrap();
@@ -55,7 +56,7 @@ fn a_stored_checkpoint_still_opens() {
 
 #[test]
 fn groups_that_come_and_go_leave_nothing_behind() {
-    let (mut watch, mut remembered) = (Watch::new(within("1d")), Vec::new());
+    let (mut watch, mut remembered) = (MonitorRun::new(within("1d")), Vec::new());
     for minute in 0..360 {
         // Each minute one group appears with a backlog, and is deleted the minute after.
         let known: Vec<_> = watch.monitor.groups().cloned().collect();

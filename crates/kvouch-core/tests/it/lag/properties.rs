@@ -8,7 +8,7 @@ use kvouch_core::lag::{Commit, GroupSample, Head, PartitionSample, Presence, Ver
 use proptest::prelude::*;
 use proptest::test_runner::Config;
 
-use super::simulation::{Pipeline, Watch, at, group, owner, within};
+use super::simulation::{MonitorRun, SimulatedGroup, at, group, owner, within};
 
 const BLANKS: [fn(&mut GroupSample, usize); 10] = [
     |sample, index| sample.topics[0].partitions[index].commit = Commit::Unknown,
@@ -24,7 +24,7 @@ const BLANKS: [fn(&mut GroupSample, usize); 10] = [
 ];
 
 /// Timelines made of ten-minute phases, each with its own load and capacity.
-fn pipelines() -> impl Strategy<Value = Vec<GroupSample>> {
+fn timelines() -> impl Strategy<Value = Vec<GroupSample>> {
     let spell =
         (prop::array::uniform3(0u64..40), prop::sample::select(vec![0u64, 5, 30, 100]), prop::bool::weighted(0.15));
     let shape =
@@ -32,7 +32,7 @@ fn pipelines() -> impl Strategy<Value = Vec<GroupSample>> {
     (prop::collection::vec(spell, 6), shape).prop_map(|(spells, (members, commit_every, fetch, retention))| {
         let spell = move |now: u64| spells[now as usize / 600];
         let (load, capacity) = (spell.clone(), spell.clone());
-        let pipeline = Pipeline {
+        let simulated = SimulatedGroup {
             seconds: 3600,
             partitions: 3,
             writes: Box::new(move |now, partition| load(now).0[partition]),
@@ -42,9 +42,9 @@ fn pipelines() -> impl Strategy<Value = Vec<GroupSample>> {
             commit_every,
             fetch,
             retention,
-            ..Pipeline::default()
+            ..SimulatedGroup::default()
         };
-        pipeline.run().samples
+        simulated.run().samples
     })
 }
 
@@ -69,11 +69,11 @@ proptest! {
     #![proptest_config(Config { max_shrink_iters: 0, ..crate::seeded(24) })]
 
     #[test]
-    fn making_any_input_unknown_never_turns_at_risk_into_fine(samples in pipelines().prop_map(Quiet)) {
-        let mut watch = Watch::new(within("20m"));
+    fn making_any_input_unknown_never_turns_at_risk_into_fine(samples in timelines().prop_map(ShortDebug)) {
+        let mut watch = MonitorRun::new(within("20m"));
         watch.observe(&samples.0[0]);
         for sample in &samples.0[1..] {
-            let before = Watch { alerts: Vec::new(), ..watch.clone() };
+            let before = MonitorRun { alerts: Vec::new(), ..watch.clone() };
             if watch.observe(sample).at_risk != Some(true) {
                 continue;
             }
@@ -88,10 +88,10 @@ proptest! {
 
     #[test]
     fn an_overdue_record_is_never_fine_however_much_is_unknown(
-        samples in pipelines().prop_map(Quiet),
+        samples in timelines().prop_map(ShortDebug),
         blanks in prop::collection::vec((0..BLANKS.len() * 2, 0usize..3), 240),
     ) {
-        let mut watch = Watch::new(within("20m"));
+        let mut watch = MonitorRun::new(within("20m"));
         for (sample, (blank, index)) in samples.0.iter().zip(blanks) {
             let overdue = |one: &PartitionSample| matches!(one.head, Head::Record { at: Some(at), .. } if sample.at.seconds_since(at) > 1200.0);
             let mut blanked = sample.clone();
@@ -106,10 +106,10 @@ proptest! {
     #![proptest_config(crate::seeded(300))]
 
     #[test]
-    fn whatever_a_broker_says_figures_are_finite_and_alerts_alternate(
+    fn for_any_offsets_figures_are_finite_and_alerts_alternate_between_firing_and_resolved(
         looks in prop::collection::vec((1u64..400, wild_partition(), wild_partition()), 1..40),
     ) {
-        let (mut watch, mut second) = (Watch::new(within("1h")), 0);
+        let (mut watch, mut second) = (MonitorRun::new(within("1h")), 0);
         for (gap, one, other) in looks {
             second += gap;
             let report = watch.observe(&group(second, vec![one, PartitionSample { partition: 1, ..other }]));
@@ -127,9 +127,9 @@ proptest! {
 
 /// Keeps hundreds of samples out of a failure's message. The seed is fixed, so the case can be run again.
 #[derive(Clone)]
-struct Quiet(Vec<GroupSample>);
+struct ShortDebug(Vec<GroupSample>);
 
-impl std::fmt::Debug for Quiet {
+impl std::fmt::Debug for ShortDebug {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} samples", self.0.len())
     }

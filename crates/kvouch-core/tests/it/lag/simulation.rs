@@ -48,13 +48,13 @@ pub fn owner(member: usize) -> Option<Arc<Owner>> {
 }
 
 #[derive(Clone)]
-pub struct Watch {
+pub struct MonitorRun {
     pub monitor: Monitor,
     pub policies: Policies,
     pub alerts: Vec<Alert>,
 }
 
-impl Watch {
+impl MonitorRun {
     pub fn new(policy: Policy) -> Self {
         Self {
             monitor: Monitor::default(),
@@ -83,7 +83,7 @@ impl Watch {
 
 type Schedule<T> = Box<dyn Fn(u64, usize) -> T>;
 
-pub struct Pipeline {
+pub struct SimulatedGroup {
     pub seconds: u64,
     pub partitions: usize,
     pub members: usize,
@@ -101,7 +101,7 @@ pub struct Pipeline {
     pub reads_records: bool,
 }
 
-impl Default for Pipeline {
+impl Default for SimulatedGroup {
     /// Two members, each with five times the capacity that its two partitions need.
     fn default() -> Self {
         Self {
@@ -131,17 +131,17 @@ struct Log {
     unread: VecDeque<(u64, u64)>,
 }
 
-pub struct Run {
+pub struct Recording {
     pub samples: Vec<GroupSample>,
     /// The age of the oldest uncommitted record, at each second.
     pub ages: Vec<u64>,
 }
 
-impl Pipeline {
-    pub fn run(&self) -> Run {
+impl SimulatedGroup {
+    pub fn run(&self) -> Recording {
         let mut logs = vec![Log::default(); self.partitions];
         let mut turns = vec![(0, 0); self.members];
-        let mut run = Run { samples: Vec::new(), ages: Vec::new() };
+        let mut run = Recording { samples: Vec::new(), ages: Vec::new() };
         for now in 0..self.seconds {
             for (index, log) in logs.iter_mut().enumerate() {
                 let written = (self.writes)(now, index);
@@ -198,9 +198,9 @@ impl Pipeline {
     }
 }
 
-impl Run {
-    pub fn watch(&self, policy: Policy) -> Watch {
-        let mut watch = Watch::new(policy);
+impl Recording {
+    pub fn watch(&self, policy: Policy) -> MonitorRun {
+        let mut watch = MonitorRun::new(policy);
         self.samples.iter().for_each(|sample| drop(watch.findings(sample)));
         watch
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use kvouch_core::audit::receipt::{Entry, PRODUCER, REPORT, Receipt, Topic, VERSION};
-use kvouch_core::audit::{Audit, Evidence, Log, Standing, Terms, Writer};
-use kvouch_core::finding::Census;
+use kvouch_core::audit::{Audit, AuditParams, Log, RecordState, TopicReceipts, Writer};
+use kvouch_core::finding::OffsetCounts;
 use kvouch_core::log::{Bounds, Period};
 use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
@@ -32,20 +32,20 @@ pub fn writer(offset: u64) -> Writer {
     Writer { leader_epoch: offset as i32, producer_id: -1 }
 }
 
-fn evidence(receipts: impl Iterator<Item = Receipt>) -> Evidence {
-    let mut evidence = Evidence::new("orders".into(), None, Period::default());
+fn evidence(receipts: impl Iterator<Item = Receipt>) -> TopicReceipts {
+    let mut evidence = TopicReceipts::new("orders".into(), None, Period::default());
     receipts.for_each(|receipt| evidence.add(Some(receipt)));
     evidence
 }
 
-fn failure(evidence: Evidence, stretches: u64) -> String {
+fn failure(evidence: TopicReceipts, offset_runs: u64) -> String {
     let (now, period) = (Timestamp::EPOCH, Period::default());
-    let terms = Terms { now, period, window_millis: 15_000, latency_objective_millis: None };
-    let mut audit = Audit::new(terms, evidence, Vec::new(), vec![log(stretches)]).unwrap();
+    let params = AuditParams { now, period, window_millis: 15_000, latency_objective_millis: None };
+    let mut audit = Audit::new(params, evidence, Vec::new(), vec![log(offset_runs)]).unwrap();
     let mut tracer = audit.tracer(&audit.reads()[0]);
-    (0..stretches)
-        .for_each(|offset| tracer.add(Offset::new(offset), 0, writer(offset), Standing::Committed, None, None));
-    audit.add_traced(0, tracer, Census::default(), None);
+    (0..offset_runs)
+        .for_each(|offset| tracer.add(Offset::new(offset), 0, writer(offset), RecordState::Committed, None, None));
+    audit.add_traced(0, tracer, OffsetCounts::default(), None);
     audit.judge(std::iter::empty(), &Spill::new(Arc::new(MemoryDisk::default()))).err().unwrap().to_string()
 }
 
@@ -82,7 +82,7 @@ fn an_audit_fails_beyond_500_000_sessions() {
 }
 
 #[test]
-fn an_audit_fails_beyond_4_000_000_stretches() {
+fn an_audit_fails_beyond_4_000_000_offset_runs() {
     capped(1088, || {
         assert!(failure(evidence(std::iter::empty()), 4_000_001).contains("more than 4,000,000 stretches"))
     });

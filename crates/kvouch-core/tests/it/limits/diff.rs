@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use kvouch_core::alert::Subject;
-use kvouch_core::diff::{Finding, Mirror, Side, Sides};
+use kvouch_core::diff::{Finding, MirrorState, Side, Sides};
 use kvouch_core::finding::{Kind, Weights};
-use kvouch_core::spill::Spill;
+use kvouch_core::spill::{Disk, Spill};
 use kvouch_core::{Offset, OffsetRange};
 use kvouch_testbed::capped;
 
-use crate::diff::continuous::Followed;
-use crate::diff::logs::{Event, Partition, brief, compare, event, look, named, terms};
+use crate::diff::continuous::FollowedMirror;
+use crate::diff::logs::{Event, Partition, brief, compare, event, logs_of, named, params};
 use crate::disk::MemoryDisk;
 
 #[test]
@@ -28,28 +28,28 @@ fn a_sort_goes_to_disk_at_262_144_records() {
 }
 
 #[test]
-fn a_comparison_tells_1000_findings_and_its_alert_100_ranges() {
+fn a_comparison_announces_1000_findings_and_its_alert_100_ranges() {
     capped(32, || {
-        let mut mirror = Followed::new(1, 1);
+        let mut mirror = FollowedMirror::new(1, 1);
         mirror.write(0, 2003, 0);
         (0..2003).step_by(2).for_each(|offset| mirror.copy(offset..offset + 1));
-        let news = mirror.check(10);
-        assert_eq!((news.findings.len(), news.report.totals[Kind::Missing]), (1000, 1001));
-        assert_eq!(news.alerts[0].complaint.ranges.len(), 100);
+        let update = mirror.check(10);
+        assert_eq!((update.findings.len(), update.report.totals[Kind::Missing]), (1000, 1001));
+        assert_eq!(update.alerts[0].complaint.ranges.len(), 100);
     });
 }
 
 #[test]
-fn a_mirror_stands_still_while_more_than_100_000_stretches_wait() {
+fn a_comparison_settles_nothing_while_more_than_100_000_ranges_wait() {
     capped(64, || {
-        let mut followed = Followed::new(1, 1);
+        let mut followed = FollowedMirror::new(1, 1);
         followed.write(0, 5, 0);
         followed.copy(1..5);
-        let (topics, terms, mut mirror) = (&followed.topics, terms(10), Mirror::default());
-        let logs = look(topics, &terms);
+        let (topics, params, mut mirror) = (&followed.topics, params(10), MirrorState::default());
+        let logs = logs_of(topics, &params);
         let timeline = [(100_001, "", 0, "nothing is told or noted"), (100_000, "missing 0:0-0", 4, "there are fewer")];
         for (waiting, told, verified, why) in timeline {
-            let mut outcome = compare(topics, terms, Some(mirror.prepare(terms.now, Sides::default(), &logs)));
+            let mut outcome = compare(topics, params, Some(mirror.prepare(params.now, Sides::default(), &logs)));
             let missing = outcome.findings.next().unwrap();
             outcome.findings = Spill::new(Arc::new(MemoryDisk::default())).queue();
             outcome.findings.push(missing);
@@ -57,8 +57,9 @@ fn a_mirror_stands_still_while_more_than_100_000_stretches_wait() {
                 let range = OffsetRange { partition: 0, from: offset, to: offset };
                 outcome.findings.push(Finding { kind: Kind::Pending, cause: None, range, ..missing });
             }
-            let news = mirror.observe(&Subject::default(), terms.now, 300.0, &Weights::default(), Ok((outcome, &logs)));
-            assert_eq!((&*brief(news.findings), news.report.verified), (told, verified), "{why}");
+            let update =
+                mirror.observe(&Subject::default(), params.now, 300.0, &Weights::default(), Ok((outcome, &logs)));
+            assert_eq!((&*brief(update.findings), update.report.verified), (told, verified), "{why}");
         }
     });
 }
@@ -66,7 +67,7 @@ fn a_mirror_stands_still_while_more_than_100_000_stretches_wait() {
 #[test]
 fn a_duplicates_source_is_sought_10_000_offsets_back_or_by_its_time() {
     capped(64, || {
-        let mut followed = Followed::new(1, 1);
+        let mut followed = FollowedMirror::new(1, 1);
         followed.write(0, 1, 2000);
         followed.write(0, 10_000, 2001);
         followed.copy(0..10_001);
@@ -91,9 +92,9 @@ fn a_duplicates_source_is_sought_10_000_offsets_back_or_by_its_time() {
 }
 
 #[test]
-fn a_late_copy_is_known_for_one_only_in_the_latest_256_missing_ranges() {
+fn a_late_copy_is_recognised_only_in_the_latest_256_missing_ranges() {
     capped(32, || {
-        let mut mirror = Followed::new(1, 1);
+        let mut mirror = FollowedMirror::new(1, 1);
         mirror.write(0, 2 * 257 + 1, 0);
         (0..=2 * 257).step_by(2).for_each(|offset| mirror.copy(offset..offset + 1));
         mirror.check(10);
@@ -113,7 +114,7 @@ fn beyond_10_000_replayed_records_of_one_origin_a_copy_may_stand_for_the_origina
             // With new timestamps, only their headers say what these are copies of.
             let target = Partition::of(first.into_iter().chain(replays(700)).chain(last));
             let topics = Sides { source: vec![source], target: vec![target] };
-            let found = named(&topics, compare(&topics, terms(9000), None).findings);
+            let found = named(&topics, compare(&topics, params(9000), None).findings);
             let missing = found.iter().filter(|(kind, ..)| *kind == "missing");
             let (originals, replays): (Vec<_>, Vec<_>) = missing.map(|one| one.2).partition(|offset| *offset <= count);
             assert_eq!((originals.len(), replays.len()), (10_000, mistaken));

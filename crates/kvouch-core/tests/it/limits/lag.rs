@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use kvouch_core::Offset;
-use kvouch_core::lag::{Dues, PartitionSample, Policy, TopicReport};
+use kvouch_core::lag::{PartitionSample, Policy, RecordDeadlines, TopicReport};
 use kvouch_testbed::capped;
 
-use crate::lag::simulation::{Watch, at, group, partition, within};
+use crate::lag::simulation::{MonitorRun, at, group, partition, within};
 
 /// The report on a backlog of 1,000 records that is consumed at one a second.
-fn judged(dues: Dues) -> TopicReport {
-    let mut watch = Watch::new(Policy { deadline_field: Some("key".parse().unwrap()), ..within("1d") });
+fn judged(dues: RecordDeadlines) -> TopicReport {
+    let mut watch = MonitorRun::new(Policy { deadline_field: Some("key".parse().unwrap()), ..within("1d") });
     let sample = |second| PartitionSample { dues: Some(Arc::new(dues.clone())), ..partition(0, second, 1000) };
     let [.., report] = [0, 30, 60, 90].map(|second| watch.observe(&group(second, vec![sample(second)])));
     report
@@ -19,7 +19,7 @@ fn judged(dues: Dues) -> TopicReport {
 #[test]
 fn the_history_of_a_group_does_not_grow() {
     capped(32, || {
-        let (mut watch, mut sizes) = (Watch::new(within("30d")), Vec::new());
+        let (mut watch, mut sizes) = (MonitorRun::new(within("30d")), Vec::new());
         for sample in 0..5000 {
             // The group works in bursts with pauses, since those are what fills its history.
             let committed = 1_000_000 + sample / 100 * 400 + (sample % 100).min(40) * 10;
@@ -35,7 +35,7 @@ fn the_history_of_a_group_does_not_grow() {
 fn a_backlog_is_never_in_time_before_all_its_deadlines_are_read() {
     capped(32, || {
         for (read, at_risk) in [(999, None), (1000, Some(false))] {
-            let mut dues = Dues::starting_at(Offset::ZERO);
+            let mut dues = RecordDeadlines::starting_at(Offset::ZERO);
             (0..read).for_each(|offset| dues.push(Offset::new(offset), Some(at(86_400)), false, 10_000));
             assert_eq!(judged(dues).at_risk, at_risk);
         }
@@ -45,7 +45,7 @@ fn a_backlog_is_never_in_time_before_all_its_deadlines_are_read() {
 #[test]
 fn misses_beyond_100_are_left_out_but_counted() {
     capped(32, || {
-        let mut dues = Dues::starting_at(Offset::ZERO);
+        let mut dues = RecordDeadlines::starting_at(Offset::ZERO);
         for offset in 0..1000 {
             let due = if offset > 796 && offset % 2 == 0 { 600 } else { 86_400 };
             dues.push(Offset::new(offset), Some(at(due)), false, 10_000);

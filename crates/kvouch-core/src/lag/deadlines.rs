@@ -10,7 +10,7 @@ const FEWEST_RUNS_A_PARTITION: usize = 64;
 
 /// Neighbouring records that are judged as one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct DueRun {
+pub(super) struct DeadlineRun {
     pub from: Offset,
     pub to: Offset,
     pub records: u32,
@@ -20,7 +20,7 @@ pub(super) struct DueRun {
     pub due: Option<Timestamp>,
 }
 
-impl DueRun {
+impl DeadlineRun {
     fn absorb(&mut self, next: &Self) {
         self.to = next.to;
         self.records = self.records.saturating_add(next.records);
@@ -30,13 +30,13 @@ impl DueRun {
 }
 
 #[derive(Debug, Clone)]
-pub struct Dues {
-    runs: VecDeque<DueRun>,
+pub struct RecordDeadlines {
+    runs: VecDeque<DeadlineRun>,
     from: Offset,
     until: Offset,
 }
 
-impl Dues {
+impl RecordDeadlines {
     pub fn most_runs_each(partitions: usize) -> usize {
         (MOST_RUNS / partitions.max(1)).max(FEWEST_RUNS_A_PARTITION)
     }
@@ -53,7 +53,7 @@ impl Dues {
     /// Adds the next record. Past `most_runs`, neighbours merge and keep the earlier deadline, which can only make
     /// the forecast more cautious.
     pub fn push(&mut self, offset: Offset, due: Option<Timestamp>, fell_back: bool, most_runs: usize) {
-        let run = DueRun { from: offset, to: offset, records: 1, fallbacks: fell_back.into(), due };
+        let run = DeadlineRun { from: offset, to: offset, records: 1, fallbacks: fell_back.into(), due };
         let finest = self.runs.len() < most_runs / 2;
         match self.runs.back_mut() {
             Some(last) if !finest && last.due == due && (last.fallbacks > 0) == fell_back => last.absorb(&run),
@@ -76,12 +76,12 @@ impl Dues {
         self.until = self.until.max(offset);
     }
 
-    pub(super) fn runs(&self, position: Offset, end: Offset) -> impl Iterator<Item = DueRun> {
+    pub(super) fn runs(&self, position: Offset, end: Offset) -> impl Iterator<Item = DeadlineRun> {
         let waiting = self.runs.range(self.runs.partition_point(|run| run.to < position)..);
         waiting.take_while(move |run| run.from < end).map(move |run| {
             let from = run.from.max(position);
             let most = u32::try_from(run.to.past(from) + 1).unwrap_or(u32::MAX);
-            DueRun { from, records: run.records.min(most), fallbacks: run.fallbacks.min(most), ..*run }
+            DeadlineRun { from, records: run.records.min(most), fallbacks: run.fallbacks.min(most), ..*run }
         })
     }
 
@@ -111,7 +111,7 @@ mod tests {
         fn merging_keeps_the_count_and_never_makes_a_deadline_later(seconds in prop::collection::vec(0i64..50, 1..600)) {
             let due = |offset: u64| Some(Timestamp::from_millis(seconds[offset as usize] * 1000));
             let end = seconds.len() as u64;
-            let mut dues = Dues::starting_at(Offset::ZERO);
+            let mut dues = RecordDeadlines::starting_at(Offset::ZERO);
             (0..end).for_each(|offset| dues.push(Offset::new(offset), due(offset), false, 32));
             let runs: Vec<_> = dues.runs(Offset::ZERO, Offset::new(end)).collect();
             prop_assert!(runs.len() <= 32);
@@ -126,7 +126,8 @@ mod tests {
     fn a_million_deadlines_are_kept_and_at_least_64_a_partition() {
         kvouch_testbed::capped(128, || {
             for (partitions, most) in [(1, 1_000_000), (1000, 1000), (20_000, 64)] {
-                let (mut dues, room) = (Dues::starting_at(Offset::ZERO), Dues::most_runs_each(partitions));
+                let (mut dues, room) =
+                    (RecordDeadlines::starting_at(Offset::ZERO), RecordDeadlines::most_runs_each(partitions));
                 let due = |offset: u64| Some(Timestamp::from_millis(2_000_000 - offset as i64));
                 (0..most).for_each(|offset| dues.push(Offset::new(offset), due(offset), false, room));
                 assert_eq!(dues.runs.len() as u64, most);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::Class;
+use super::entry::EntryClass;
 use super::report::Reached;
 use super::{Cause, Finding};
 use crate::finding::Kind;
@@ -19,7 +19,7 @@ const MOST_GIVEN_UP: usize = 256;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
-    pub(super) source: Vec<Arc<Ledger>>,
+    pub(super) source: Vec<Arc<SourceProgress>>,
     /// For each partition of the target, the offset below which every record is accounted for.
     pub(super) target: Vec<Offset>,
     /// Whether a copy has ever been found in another partition.
@@ -28,7 +28,7 @@ pub struct Progress {
 
 /// The progress on one partition of the source. Each list of ranges is sorted.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Ledger {
+pub(super) struct SourceProgress {
     /// Nothing from here on has been read.
     pub read_until: Offset,
     /// The last record that is surely copied.
@@ -45,7 +45,7 @@ pub(super) struct Ledger {
     pub begun: bool,
 }
 
-impl Default for Ledger {
+impl Default for SourceProgress {
     fn default() -> Self {
         let (waiting, copied_undecided, given_up, arrivals) = Default::default();
         Self {
@@ -65,7 +65,7 @@ fn holds(ranges: &[Range<Offset>], offset: Offset) -> bool {
     ranges.get(ranges.partition_point(|range| range.end <= offset)).is_some_and(|range| range.start <= offset)
 }
 
-impl Ledger {
+impl SourceProgress {
     pub fn observe(&mut self, now: Timestamp, bounds: &Bounds) {
         let needed_from = self.open(bounds.high_watermark).map(|range| range.start).min();
         self.arrivals.observe(now, needed_from, bounds.high_watermark);
@@ -89,14 +89,14 @@ impl Ledger {
     }
 
     /// A record's class in the light of earlier comparisons, and whether it is still unsettled.
-    pub fn class_of(&self, offset: Offset, class: Class) -> (Class, bool) {
+    pub fn class_of(&self, offset: Offset, class: EntryClass) -> (EntryClass, bool) {
         match class {
             _ if offset >= self.read_until || holds(&self.waiting, offset) => (class, true),
-            Class::Undecided if holds(&self.copied_undecided, offset) => (Class::CopiedUndecided, true),
-            Class::Aborted if holds(&self.copied_undecided, offset) => (Class::CopiedAborted, true),
-            Class::Aborted => (class, false),
-            _ if holds(&self.given_up, offset) => (Class::GivenUp, false),
-            _ => (Class::Settled, false),
+            EntryClass::Undecided if holds(&self.copied_undecided, offset) => (EntryClass::CopiedUndecided, true),
+            EntryClass::Aborted if holds(&self.copied_undecided, offset) => (EntryClass::CopiedAborted, true),
+            EntryClass::Aborted => (class, false),
+            _ if holds(&self.given_up, offset) => (EntryClass::GivenUp, false),
+            _ => (EntryClass::Settled, false),
         }
     }
 
@@ -112,7 +112,7 @@ impl Ledger {
     }
 
     /// Settles all that a comparison has read. `record` then reopens the offsets of its findings.
-    pub fn turn_page(&mut self, Reached { end, uneven, passed }: Reached) {
+    pub fn advance(&mut self, Reached { end, uneven, passed }: Reached) {
         self.passed = self.passed.max(passed);
         for ranges in [&mut self.waiting, &mut self.copied_undecided] {
             ranges.iter_mut().for_each(|range| range.start = range.start.max(end));
@@ -121,7 +121,7 @@ impl Ledger {
         (self.read_until, self.uneven, self.begun) = (self.read_until.max(end), self.uneven || uneven, true);
     }
 
-    pub fn enter(&mut self, finding: &Finding) {
+    pub fn record(&mut self, finding: &Finding) {
         let ranges = match (finding.kind, finding.cause) {
             (_, Some(Cause::CopiedUncommitted)) => &mut self.copied_undecided,
             _ if finding.is_open() => &mut self.waiting,
@@ -131,7 +131,7 @@ impl Ledger {
         ranges.push(finding.range.from..finding.range.to.plus(1));
     }
 
-    pub fn tidy(&mut self) {
+    pub fn merge_ranges(&mut self) {
         for ranges in [&mut self.waiting, &mut self.copied_undecided, &mut self.given_up] {
             *ranges = joined(std::mem::take(ranges));
         }

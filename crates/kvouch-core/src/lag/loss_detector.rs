@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::backlog::{Backlog, Seen};
+use super::backlog::{Backlog, LastSample};
 use super::speed::Step;
 use crate::alert::AlertKind;
 use crate::{Offset, OffsetRange, Timestamp};
@@ -19,7 +19,7 @@ const SMALLEST_JUMPS: [u64; 3] = [1000, 10_000, 1_000_000];
 const OVERTAKEN_FACTOR: f64 = 3.0;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Vanished {
+pub(super) struct DetectedLoss {
     pub kind: AlertKind,
     pub range: OffsetRange,
     /// False where there is a harmless explanation too, such as a consumer that is faster than it has shown.
@@ -28,20 +28,20 @@ pub(super) struct Vanished {
 
 /// What is known of the group when its commit moves.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Advance {
+pub(super) struct MoveContext {
     pub now: Timestamp,
     pub stalled: bool,
     pub at_risk: bool,
     pub measured: bool,
     /// Whether the partition had an owner in this sample or the one before, and whether it ever had.
-    pub attended: bool,
-    pub ever_attended: bool,
+    pub has_owner: bool,
+    pub ever_had_owner: bool,
     /// For a group without a commit: the first offset that it has to read whatever its `auto.offset.reset`.
     pub sure_from: Option<Offset>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Vanishing {
+pub(super) struct LossDetector {
     /// The most offsets a second that the commit has moved between two samples.
     peak: f32,
     /// Nothing but markers lay between the commit and this offset.
@@ -53,10 +53,10 @@ pub(super) struct Vanishing {
     overshoot: Option<Box<OffsetRange>>,
     /// A suspected jump into the middle of the backlog, with its rate. The next step shows whether the consumer has
     /// just become faster.
-    suspect: Option<Box<(Vanished, f32)>>,
+    suspect: Option<Box<(DetectedLoss, f32)>>,
 }
 
-impl Vanishing {
+impl LossDetector {
     /// The offsets that retention deleted before they were committed.
     pub fn expired(&self, backlog: &Backlog) -> u64 {
         backlog.commit.map_or(0, |commit| backlog.log_start.past(self.first_unread(commit)))
@@ -66,28 +66,29 @@ impl Vanishing {
     pub fn check(
         &mut self,
         partition: i32,
-        seen: Option<&Seen>,
+        seen: Option<&LastSample>,
         backlog: &Backlog,
-        advance: Advance,
+        context: MoveContext,
         step: &mut Option<Step>,
-    ) -> Option<Box<Vanished>> {
+    ) -> Option<Box<DetectedLoss>> {
         if seen.is_some_and(|seen| backlog.commit < seen.commit) {
             (self.clear_until, self.expiry_reported_until) = (None, None);
         }
         // A commit that stayed put while the log grew up to it has skipped all that was written meanwhile.
         let overshoot = self.overshoot.take().filter(|range| backlog.commit > Some(range.to));
-        let unread_from = backlog.commit.or(advance.sure_from.filter(|_| advance.stalled));
+        let unread_from = backlog.commit.or(context.sure_from.filter(|_| context.stalled));
         // Only one loss is reported for a sample. An expiry that is left out here is still found in the next.
-        let vanished = (overshoot.map(|range| Vanished { kind: AlertKind::CommitJumped, range: *range, sure: true }))
-            .or_else(|| truncation(partition, seen?, backlog))
-            .or_else(|| self.check_move(partition, seen?, backlog, advance, step))
-            .or_else(|| {
-                let unread_from = unread_from?;
-                let expired = self.check_expiry(partition, unread_from, backlog.log_start)?;
-                self.may_be_marker =
-                    backlog.log_start.past(unread_from) == 1 && seen.is_none_or(|seen| seen.head_at.is_none());
-                Some(Vanished { sure: !self.may_be_marker, ..expired })
-            });
+        let vanished =
+            (overshoot.map(|range| DetectedLoss { kind: AlertKind::CommitJumped, range: *range, sure: true }))
+                .or_else(|| truncation(partition, seen?, backlog))
+                .or_else(|| self.check_move(partition, seen?, backlog, context, step))
+                .or_else(|| {
+                    let unread_from = unread_from?;
+                    let expired = self.check_expiry(partition, unread_from, backlog.log_start)?;
+                    self.may_be_marker =
+                        backlog.log_start.past(unread_from) == 1 && seen.is_none_or(|seen| seen.head_at.is_none());
+                    Some(DetectedLoss { sure: !self.may_be_marker, ..expired })
+                });
         if backlog.waiting == 0 && self.expired(backlog) == 0 {
             self.clear_until = Some(backlog.end);
         }
@@ -103,16 +104,16 @@ impl Vanishing {
         self.clear_until.map_or(commit, |clear| clear.max(commit))
     }
 
-    fn check_expiry(&mut self, partition: i32, commit: Offset, log_start: Offset) -> Option<Vanished> {
+    fn check_expiry(&mut self, partition: i32, commit: Offset, log_start: Offset) -> Option<DetectedLoss> {
         let from = self.first_unread(commit).max(self.expiry_reported_until.unwrap_or(commit));
         let range = OffsetRange::until(partition, from, log_start)?;
         self.expiry_reported_until = Some(log_start);
-        Some(Vanished { kind: AlertKind::OffsetsExpired, range, sure: true })
+        Some(DetectedLoss { kind: AlertKind::OffsetsExpired, range, sure: true })
     }
 
-    fn is_jump(&self, offsets: u64, step: Step, within_reach: f64, advance: Advance) -> bool {
-        let in_trouble = advance.stalled || advance.at_risk;
-        let smallest = match (advance.measured || !advance.attended, self.peak > 0.0) {
+    fn is_jump(&self, offsets: u64, step: Step, within_reach: f64, context: MoveContext) -> bool {
+        let in_trouble = context.stalled || context.at_risk;
+        let smallest = match (context.measured || !context.has_owner, self.peak > 0.0) {
             (true, _) => SMALLEST_JUMPS[0],
             (false, true) => SMALLEST_JUMPS[1],
             (false, false) => SMALLEST_JUMPS[2],
@@ -120,24 +121,24 @@ impl Vanishing {
         let too_fast = offsets >= smallest && offsets as f64 > JUMP_FACTOR * within_reach;
         // `kafka-consumer-groups` resets only a group without members. But a consumer that uses `assign()` never shows
         // as a member, so its ordinary commits must not count as resets.
-        let like_a_reset = !advance.attended && !step.busy && (advance.ever_attended || self.peak == 0.0);
-        (too_fast && (advance.measured || in_trouble)) || (like_a_reset && in_trouble)
+        let like_a_reset = !context.has_owner && !step.busy && (context.ever_had_owner || self.peak == 0.0);
+        (too_fast && (context.measured || in_trouble)) || (like_a_reset && in_trouble)
     }
 
     fn check_move(
         &mut self,
         partition: i32,
-        seen: &Seen,
+        seen: &LastSample,
         backlog: &Backlog,
-        advance: Advance,
+        context: MoveContext,
         step: &mut Option<Step>,
-    ) -> Option<Vanished> {
+    ) -> Option<DetectedLoss> {
         let before = seen.commit?;
         let waited = |until: Offset| OffsetRange::until(partition, seen.position, until).filter(|_| seen.waiting > 0);
         let Some(commit) = backlog.commit else {
-            return waited(seen.end).map(|range| Vanished { kind: AlertKind::CommitsVanished, range, sure: true });
+            return waited(seen.end).map(|range| DetectedLoss { kind: AlertKind::CommitsVanished, range, sure: true });
         };
-        let interval = advance.now.seconds_since(seen.at);
+        let interval = context.now.seconds_since(seen.at);
         let rate = step.map_or(0.0, |step| step.offsets / interval);
         if let Some((jump, jump_rate)) = self.suspect.take().map(|suspect| *suspect) {
             if rate * JUMP_FACTOR < f64::from(jump_rate) && backlog.waiting > 0 {
@@ -147,24 +148,24 @@ impl Vanishing {
         }
         let within_reach = f64::from(self.peak) * interval;
         let overtaken = backlog.log_start.min(seen.end).past(seen.position) as f64 > OVERTAKEN_FACTOR * within_reach;
-        if step.is_some() && (advance.measured || advance.stalled) && overtaken && commit >= backlog.log_start {
+        if step.is_some() && (context.measured || context.stalled) && overtaken && commit >= backlog.log_start {
             // A group that was moving may have sped up and deleted what it had read, as Kafka Streams does.
-            self.peak = self.peak.max(if advance.stalled { 0.0 } else { rate as f32 });
+            self.peak = self.peak.max(if context.stalled { 0.0 } else { rate as f32 });
             *step = None;
             return self
                 .check_expiry(partition, before, backlog.log_start)
-                .map(|expired| Vanished { sure: advance.stalled, ..expired });
+                .map(|expired| DetectedLoss { sure: context.stalled, ..expired });
         }
         // Only records that we saw waiting can be said to have been skipped.
         let skipped = waited(commit.min(seen.readable_end))
-            .filter(|range| step.is_some_and(|step| self.is_jump(range.count(), step, within_reach, advance)));
+            .filter(|range| step.is_some_and(|step| self.is_jump(range.count(), step, within_reach, context)));
         let beyond =
             |factor: f64| self.peak > 0.0 && skipped.is_some_and(|range| range.count() as f64 > factor * within_reach);
-        let sure = if advance.attended { advance.measured && beyond(SURE_JUMP_FACTOR) } else { beyond(JUMP_FACTOR) };
+        let sure = if context.has_owner { context.measured && beyond(SURE_JUMP_FACTOR) } else { beyond(JUMP_FACTOR) };
         if skipped.is_none() || !sure {
             self.peak = self.peak.max(rate as f32);
         }
-        let jump = Vanished { kind: AlertKind::CommitJumped, range: skipped?, sure };
+        let jump = DetectedLoss { kind: AlertKind::CommitJumped, range: skipped?, sure };
         if step.take().is_some_and(|step| step.busy) {
             self.suspect = Some(Box::new((jump, rate as f32)));
             return None;
@@ -173,7 +174,7 @@ impl Vanishing {
     }
 }
 
-fn truncation(partition: i32, seen: &Seen, backlog: &Backlog) -> Option<Vanished> {
+fn truncation(partition: i32, seen: &LastSample, backlog: &Backlog) -> Option<DetectedLoss> {
     let range = OffsetRange::until(partition, backlog.end.max(seen.position), seen.end).filter(|_| seen.waiting > 0)?;
-    Some(Vanished { kind: AlertKind::LogTruncated, range, sure: true })
+    Some(DetectedLoss { kind: AlertKind::LogTruncated, range, sure: true })
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Offset;
-use crate::audit::evidence::{Claim, Dossier};
-use crate::audit::stretch::{Memory, Stretch};
-use crate::audit::witness::{Witness, Witnesses};
+use crate::audit::evidence::{Claim, PartitionReceipts};
+use crate::audit::gap_bound::{GapBound, GapBounds};
+use crate::audit::offset_run::{OffsetRun, RunHistory};
 use crate::log::Bounds;
 use crate::offset::{joined, meets};
 
@@ -18,7 +18,7 @@ const MOST_RANGES: usize = 1000;
 const COMMITS_AT_EACH_END: usize = 8;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Waiting {
+pub(super) struct WaitingClaim {
     pub claim: Claim,
     /// Whether the claim arrived since the last read, so that its offsets may have been read without cuts at its ends.
     pub is_new: bool,
@@ -27,15 +27,15 @@ pub(super) struct Waiting {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Course {
+pub(super) struct PartitionState {
     /// The first offset that is audited for this client.
     pub origin: Offset,
     pub read_until: Offset,
     /// The runs for which a receipt is still expected, and those that a waiting claim covers.
-    pub stretches: Vec<Stretch>,
-    pub waiting: Vec<Waiting>,
+    pub offset_runs: Vec<OffsetRun>,
+    pub waiting: Vec<WaitingClaim>,
     /// The commits and the earlier runs that date a gap. Its claims are empty, since those are in `waiting`.
-    pub dossier: Dossier,
+    pub receipts: PartitionReceipts,
     /// Among the offsets that were read and dropped, `waived` were never reported, and `repeated` more than once. A
     /// late claim needs this to be counted as a first delivery or a redelivery.
     pub waived: Vec<Range<Offset>>,
@@ -43,22 +43,28 @@ pub(super) struct Course {
     pub last_commit: Option<Offset>,
 }
 
-impl Course {
+impl PartitionState {
     pub fn new(origin: Offset) -> Self {
-        let (stretches, waiting, dossier, waived, repeated) = Default::default();
-        Self { origin, read_until: origin, stretches, waiting, dossier, waived, repeated, last_commit: None }
+        let (offset_runs, waiting, receipts, waived, repeated) = Default::default();
+        Self { origin, read_until: origin, offset_runs, waiting, receipts, waived, repeated, last_commit: None }
     }
 
-    pub fn admit(&mut self, new: Dossier, is_own: impl Fn(usize) -> bool, log_end: Option<Offset>, bounds: &Bounds) {
-        self.dossier.commits.extend(new.commits);
+    pub fn admit(
+        &mut self,
+        new: PartitionReceipts,
+        is_own: impl Fn(usize) -> bool,
+        log_end: Option<Offset>,
+        bounds: &Bounds,
+    ) {
+        self.receipts.commits.extend(new.commits);
         for claim in new.claims {
             match claim.extent().end <= self.origin {
-                true => self.dossier.earlier.push(Witness {
+                true => self.receipts.earlier.push(GapBound {
                     offsets: claim.extent(),
                     session: claim.session,
                     span: claim.span,
                 }),
-                false => self.waiting.push(Waiting { claim, is_new: true, log_end: None }),
+                false => self.waiting.push(WaitingClaim { claim, is_new: true, log_end: None }),
             }
         }
         // A client may learn its cluster id only after its first receipts, so claims about another cluster can have got
@@ -72,9 +78,9 @@ impl Course {
     }
 
     /// The offset up to which this client wants the log read in this round.
-    pub fn reach(&self, horizon: Offset, commit: Option<Offset>, is_log: bool, lacks_receipts: bool) -> Offset {
+    pub fn reach(&self, horizon: Offset, commit: Option<Offset>, is_producers: bool, lacks_receipts: bool) -> Offset {
         let claimed = self.waiting.iter().map(|one| one.claim.extent().end).max();
-        let is_held_up = !is_log && self.owed().filter(|one| one.memory.is_ahead).count() > MOST_PENDING;
+        let is_held_up = !is_producers && self.owed().filter(|one| one.history.is_ahead).count() > MOST_PENDING;
         let frontier = match (lacks_receipts, is_held_up) {
             (true, _) => claimed,
             (_, true) => claimed.max(commit),
@@ -100,13 +106,13 @@ impl Course {
         let again = late.chain(resting.map(|commit| commit..commit.plus(1)));
         let clipped = |offsets: Range<Offset>| offsets.start.max(log_start)..offsets.end.min(tail.start);
         let again = joined(again.map(clipped).filter(|offsets| !offsets.is_empty()).collect());
-        let held = self.stretches.iter().map(|one| one.offsets.clone()).filter(|offsets| meets(&again, offsets));
+        let held = self.offset_runs.iter().map(|one| one.offsets.clone()).filter(|offsets| meets(&again, offsets));
         let all = again.iter().cloned().chain(held.clone().map(clipped)).chain([tail.clone()]);
         let wanted = joined(all.filter(|offsets| !offsets.is_empty()).collect());
 
         let runs = self.waiting.iter().flat_map(|one| &one.claim.runs).map(|run| run.offsets.clone());
         let edges = runs.chain(held).chain(self.waived.iter().chain(&self.repeated).cloned());
-        let commits = self.dossier.commits.iter().map(|one| one.offsets.start).chain(commit);
+        let commits = self.receipts.commits.iter().map(|one| one.offsets.start).chain(commit);
         let mut cuts: Vec<Offset> =
             edges.flat_map(|one| [one.start, one.end]).chain(commits).chain([self.origin, tail.start]).collect();
         cuts.sort_unstable();
@@ -114,24 +120,24 @@ impl Course {
         (wanted, cuts.into(), self.waiting.iter().any(|one| one.claim.content.is_some()))
     }
 
-    pub fn owed(&self) -> impl Iterator<Item = &Stretch> + Clone {
-        self.stretches.iter().filter(|one| one.memory.is_owed)
+    pub fn owed(&self) -> impl Iterator<Item = &OffsetRun> + Clone {
+        self.offset_runs.iter().filter(|one| one.history.is_owed)
     }
 
     /// The history for a run that has just been read. `old` are the runs that it may replace, if it was read before.
-    pub fn memory_of(&self, stretch: &Stretch, old: &[Stretch]) -> Memory {
-        let start = stretch.offsets.start;
+    pub fn history_of(&self, offset_run: &OffsetRun, old: &[OffsetRun]) -> RunHistory {
+        let start = offset_run.offsets.start;
         let held =
             old.get(old.partition_point(|one| one.offsets.end <= start)).filter(|one| one.offsets.start <= start);
         let times = match held {
             _ if start >= self.read_until => {
-                return Memory { is_owed: stretch.standing.is_committed(), ..Memory::default() };
+                return RunHistory { is_owed: offset_run.record_state.is_committed(), ..RunHistory::default() };
             }
-            Some(held) => return held.memory,
-            None if meets(&self.waived, &stretch.offsets) => 0,
-            None => 1 + u8::from(meets(&self.repeated, &stretch.offsets)),
+            Some(held) => return held.history,
+            None if meets(&self.waived, &offset_run.offsets) => 0,
+            None => 1 + u8::from(meets(&self.repeated, &offset_run.offsets)),
         };
-        Memory { times, ..Memory::default() }
+        RunHistory { times, ..RunHistory::default() }
     }
 
     /// The offsets that the waiting claims cover.
@@ -143,30 +149,30 @@ impl Course {
     pub fn prune(&mut self) {
         let claimed = self.claimed();
         let mut follows_one = false;
-        let done = self.stretches.extract_if(.., |one| {
-            let is_done = !one.memory.is_owed && !meets(&claimed, &one.offsets);
-            one.memory.is_apart |= std::mem::replace(&mut follows_one, is_done);
+        let done = self.offset_runs.extract_if(.., |one| {
+            let is_done = !one.history.is_owed && !meets(&claimed, &one.offsets);
+            one.history.follows_gap |= std::mem::replace(&mut follows_one, is_done);
             is_done
         });
-        self.repeated.extend(done.filter(|one| one.memory.times > 1).map(|one| one.offsets));
+        self.repeated.extend(done.filter(|one| one.history.times > 1).map(|one| one.offsets));
         for ranges in [&mut self.waived, &mut self.repeated] {
             *ranges = joined(std::mem::take(ranges));
             ranges.drain(..ranges.len().saturating_sub(MOST_RANGES));
         }
 
-        let all = Witnesses::new(std::mem::take(&mut self.dossier.earlier));
+        let all = GapBounds::new(std::mem::take(&mut self.receipts.earlier));
         let future = self.read_until..self.read_until;
         let brackets = self.owed().map(|one| &one.offsets).chain([&future]).map(|gap| all.around(gap));
-        let mut kept: Vec<Witness> =
+        let mut kept: Vec<GapBound> =
             brackets.flat_map(|one| [one.before, one.after]).chain([all.first()]).flatten().cloned().collect();
         kept.sort_unstable_by_key(|one| (one.offsets.start, one.offsets.end, one.session, one.span.until));
         kept.dedup();
         let reported = all.around(&future).before.map_or(Offset::ZERO, |last| last.offsets.end);
-        self.dossier.earlier = kept;
+        self.receipts.earlier = kept;
 
         // The least commit is kept as the group's known start. Of the others, only those past the last reported offset
         // can date a gap.
-        let commits = &mut self.dossier.commits;
+        let commits = &mut self.receipts.commits;
         let least =
             commits.iter().min_by_key(|one| one.offsets.start).filter(|one| one.offsets.start < reported).cloned();
         commits.retain(|one| one.offsets.start >= reported);
@@ -179,6 +185,6 @@ impl Course {
 
     pub fn visit_sessions(&mut self, visit: &mut impl FnMut(&mut usize)) {
         self.waiting.iter_mut().for_each(|one| visit(&mut one.claim.session));
-        self.dossier.earlier.iter_mut().chain(&mut self.dossier.commits).for_each(|one| visit(&mut one.session));
+        self.receipts.earlier.iter_mut().chain(&mut self.receipts.commits).for_each(|one| visit(&mut one.session));
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::session::{Hole, Span};
+use super::session::{ReceiptGap, Span};
 use crate::Offset;
 
 /// Two clients' clocks may differ by this much.
@@ -13,29 +13,29 @@ pub(super) const SKEW_MILLIS: i64 = 1000;
 
 /// Offsets that a session has reported, and when. They bound the time of a neighbouring gap.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Witness {
+pub(super) struct GapBound {
     pub offsets: Range<Offset>,
     pub session: usize,
     pub span: Span,
 }
 
 /// All gap bounds of one partition, from the producers or from one group.
-pub(super) struct Witnesses {
-    by_start: Vec<Witness>,
-    by_end: Vec<Witness>,
+pub(super) struct GapBounds {
+    by_start: Vec<GapBound>,
+    by_end: Vec<GapBound>,
 }
 
-impl Witnesses {
+impl GapBounds {
     /// If several bounds share an offset, the order makes `around` choose the widest span of time, which is the
     /// cautious one.
-    pub fn new(mut by_start: Vec<Witness>) -> Self {
+    pub fn new(mut by_start: Vec<GapBound>) -> Self {
         let mut by_end = by_start.clone();
         by_start.sort_unstable_by_key(|one| (one.offsets.start, std::cmp::Reverse(one.span.until), one.session));
         by_end.sort_unstable_by_key(|one| (one.offsets.end, std::cmp::Reverse(one.span.from), one.session));
         Self { by_start, by_end }
     }
 
-    pub fn first(&self) -> Option<&Witness> {
+    pub fn first(&self) -> Option<&GapBound> {
         self.by_start.first()
     }
 
@@ -48,9 +48,9 @@ impl Witnesses {
     /// The parts of `offsets` that nobody has reported.
     pub fn gaps(&self, offsets: Range<Offset>) -> Vec<Range<Offset>> {
         let (mut gaps, mut next) = (Vec::new(), offsets.start);
-        for witness in self.by_start.iter().take_while(|one| one.offsets.start < offsets.end) {
-            gaps.push(next..witness.offsets.start);
-            next = next.max(witness.offsets.end);
+        for gap_bound in self.by_start.iter().take_while(|one| one.offsets.start < offsets.end) {
+            gaps.push(next..gap_bound.offsets.start);
+            next = next.max(gap_bound.offsets.end);
         }
         gaps.push(next..offsets.end);
         gaps.retain(|gap| !gap.is_empty());
@@ -61,25 +61,25 @@ impl Witnesses {
 /// The bounds on either side of a gap. Whoever handled its records did so between their times.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Bracket<'a> {
-    pub before: Option<&'a Witness>,
-    pub after: Option<&'a Witness>,
+    pub before: Option<&'a GapBound>,
+    pub after: Option<&'a GapBound>,
 }
 
 impl Bracket<'_> {
-    pub fn overlaps(&self, hole: &Hole) -> bool {
-        self.meets(hole.span, Some(hole.session))
+    pub fn overlaps(&self, receipt_gap: &ReceiptGap) -> bool {
+        self.meets(receipt_gap.span, Some(receipt_gap.session))
     }
 
     /// Whether `span` overlaps the time of the gap. `session` is the one whose clock measured it, if any.
     pub fn meets(&self, span: Span, session: Option<usize>) -> bool {
         // There is no clock skew between a session's own receipts.
-        let skew = |witness: &Witness| if Some(witness.session) == session { 0 } else { SKEW_MILLIS };
+        let skew = |gap_bound: &GapBound| if Some(gap_bound.session) == session { 0 } else { SKEW_MILLIS };
         self.before.is_none_or(|before| span.until > before.span.from - skew(before))
             && self.after.is_none_or(|after| span.from < after.span.until + skew(after))
     }
 
     /// The session that reported the offsets on both sides, and so jumped over the gap.
-    pub fn crosser(&self) -> Option<usize> {
+    pub fn session_on_both_sides(&self) -> Option<usize> {
         Some(self.before?.session).filter(|session| self.after.is_some_and(|after| after.session == *session))
     }
 }

@@ -5,12 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::group::Judged;
+use super::group::PartitionResult;
 use super::judgement::Risk;
+use super::loss_detector::DetectedLoss;
 use super::topic::TopicHistory;
-use super::vanishing::Vanished;
 use super::{Findings, Loss, Status, TopicReport, Verdict, explain};
-use crate::alert::{AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal, Subject};
+use crate::alert::{AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use crate::{Timestamp, words};
 
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
@@ -41,30 +41,36 @@ impl Rebalances {
     }
 
     /// A page waits out a rebalance and its cooldown, but not a rebalance that never ends.
-    pub fn gate(&self, now: Timestamp, patience: f64) -> Gate {
+    pub fn gate(&self, now: Timestamp, stall_after_seconds: f64) -> Gate {
         Gate {
-            may_fire: self.first_and_last.is_none_or(|(first, _)| now.seconds_since(first) >= patience),
-            ..Gate::open(patience)
+            may_fire: self.first_and_last.is_none_or(|(first, _)| now.seconds_since(first) >= stall_after_seconds),
+            ..Gate::open(stall_after_seconds)
         }
     }
 }
 
 /// Updates the alerts of one subject for one sample, and adds their changes to `findings`.
-pub(super) struct Pager<'a> {
+pub(super) struct Alerter<'a> {
     pub now: Timestamp,
     pub subject: Subject,
     pub gate: Gate,
     pub findings: &'a mut Findings,
 }
 
-impl Pager<'_> {
+impl Alerter<'_> {
     /// Updates all alerts of a topic. `excused` is set while the whole cluster is down, which has one alert of its own.
-    pub fn topic(&mut self, history: &mut TopicHistory, judged: &[Judged], report: &mut TopicReport, excused: bool) {
-        let vanished: Vec<Vanished> =
+    pub fn topic(
+        &mut self,
+        history: &mut TopicHistory,
+        judged: &[PartitionResult],
+        report: &mut TopicReport,
+        excused: bool,
+    ) {
+        let vanished: Vec<DetectedLoss> =
             judged.iter().filter_map(|judged| judged.change.vanished.as_deref().copied()).collect();
         self.losses(&mut history.alerts, &vanished, report.status == Status::Expired);
 
-        let at_fault = |test: &dyn Fn(&Judged) -> bool| -> Vec<i32> {
+        let at_fault = |test: &dyn Fn(&PartitionResult) -> bool| -> Vec<i32> {
             report
                 .partitions
                 .iter()
@@ -76,7 +82,7 @@ impl Pager<'_> {
         let any = |test: &dyn Fn(Risk) -> bool| judged.iter().any(|judged| test(judged.judgement.risk));
         let blind = judged.is_empty() || judged.iter().any(|judged| judged.judgement.status == Status::Unknown);
         let signal = |severity, partitions: Vec<i32>, otherwise| match partitions.is_empty() {
-            false => Signal::Bad(Complaint::new(severity, report.reason.clone(), &partitions)),
+            false => Signal::Bad(AlertDetails::new(severity, report.reason.clone(), &partitions)),
             true => otherwise,
         };
         let unless_blind = if blind { Signal::Unknown } else { Signal::Good };
@@ -105,7 +111,7 @@ impl Pager<'_> {
             (AlertKind::Stalled, signal(Severity::Ticket, idling, still_idle)),
             (AlertKind::CommitBeyondEnd, signal(Severity::Page, beyond, unless_blind)),
         ];
-        self.gate.repeat_explained = history.rhythm.seconds() > self.gate.patience / 2.0;
+        self.gate.repeat_explained = history.rhythm.seconds() > self.gate.timescale_seconds / 2.0;
         for (kind, signal) in signals {
             self.judge(&mut history.alerts, kind, signal, &report.reason);
         }
@@ -133,27 +139,27 @@ impl Pager<'_> {
     ) {
         let signal = match since.map(|since| self.now.seconds_since(since)) {
             None => Signal::Good,
-            Some(seconds) if seconds < self.gate.patience => Signal::Unknown,
+            Some(seconds) if seconds < self.gate.timescale_seconds => Signal::Unknown,
             Some(seconds) => {
                 let reason = format!("nothing can be vouched for since {} ago: {}", words::duration(seconds), why());
-                Signal::Bad(Complaint::new(Severity::Page, reason, &[]))
+                Signal::Bad(AlertDetails::new(Severity::Page, reason, &[]))
             }
         };
-        let gate = Gate::open(self.gate.patience);
-        let ending = || (Outcome::Recovered, "the offsets can be read again".into());
+        let gate = Gate::open(self.gate.timescale_seconds);
+        let ending = || (Resolution::Recovered, "the offsets can be read again".into());
         self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, signal, gate, ending));
     }
 
     /// Resolves the alerts of something that no longer exists. They end as vanished, not as recovered.
     pub fn gone(&mut self, alerts: &mut Alerts, why: &str) {
         for kind in CONDITIONS {
-            let ending = || (Outcome::Vanished, format!("not put right: {why}"));
+            let ending = || (Resolution::Vanished, format!("not put right: {why}"));
             self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, Signal::Good, self.gate, ending));
         }
         self.losses(alerts, &[], false);
     }
 
-    pub fn losses(&mut self, alerts: &mut Alerts, vanished: &[Vanished], still_expired: bool) {
+    pub fn losses(&mut self, alerts: &mut Alerts, vanished: &[DetectedLoss], still_expired: bool) {
         for kind in LOSSES {
             let of_kind = || vanished.iter().filter(move |one| one.kind == kind);
             if of_kind().next().is_none() {
@@ -180,10 +186,12 @@ impl Pager<'_> {
             // Skipping or deleting a backlog is usually deliberate, so it pages only if a page was already firing.
             let pages = sure && (kind == AlertKind::OffsetsExpired || alerts.is_paging());
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
-            let complaint = Complaint::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
+            let complaint =
+                AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
             let complaint = complaint.with_ranges(of_kind().map(|one| one.range));
             self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, complaint));
-            let loss = |one: &Vanished| Loss { kind, subject: self.subject.clone(), at: self.now, range: one.range };
+            let loss =
+                |one: &DetectedLoss| Loss { kind, subject: self.subject.clone(), at: self.now, range: one.range };
             self.findings.losses.extend(of_kind().map(loss));
         }
     }
@@ -203,8 +211,8 @@ impl Pager<'_> {
     pub fn judge(&mut self, alerts: &mut Alerts, kind: AlertKind, signal: Signal, reason: &str) {
         let loss = alerts.firing(kind).and_then(|(since, _)| alerts.loss_since(since)).map(|loss| loss.reason.clone());
         let ending = || match loss {
-            Some(loss) => (Outcome::Vanished, format!("the backlog is not known to have been worked off: {loss}")),
-            None => (Outcome::Recovered, reason.into()),
+            Some(loss) => (Resolution::Vanished, format!("the backlog is not known to have been worked off: {loss}")),
+            None => (Resolution::Recovered, reason.into()),
         };
         self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, signal, self.gate, ending));
     }

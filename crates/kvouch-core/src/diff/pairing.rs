@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Class, Entry, Filter};
+use super::entry::{EntryClass, IdentityFilter, JoinEntry};
 use super::order::Pair;
-use super::report::Reached;
+
 use super::{Side, Sides};
 use crate::log::Period;
 use crate::spill::{Sorter, Spill};
@@ -25,14 +25,14 @@ pub(super) enum Fault {
     Surplus,
     CopyOfAborted,
     /// A record of the target whose identity already has its copy, and whose content differs.
-    Impostor,
+    ConflictingContent,
     /// A record of the target whose source was not found.
-    Stray,
+    Sourceless,
 }
 
 /// A record that the join could not pair cleanly. `explain` decides what that means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(super) struct Discrepancy {
     pub side: Side,
     pub partition: u32,
     pub fault: Fault,
@@ -46,7 +46,7 @@ pub(super) struct Mark {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Certainty {
     /// The copy may be that of another record with the same content.
-    OneOfTwins,
+    Ambiguous,
     /// The pair shows how far the copy has got, but can't be used to check the order.
     Reached,
     Exact,
@@ -69,8 +69,8 @@ fn note_first(firsts: &mut Firsts, partitions: (u32, u32), source: Offset, targe
     *first = Sides { source: first.source.min(source), target: first.target.min(target) };
 }
 
-pub(super) struct Trace {
-    pub marks: Sorter<Mark>,
+pub(super) struct Pairing {
+    pub discrepancies: Sorter<Discrepancy>,
     pub pairs: Sorter<Pair>,
     pub reach: Vec<Reach>,
     /// For each source and target partition, the first offsets that are paired.
@@ -80,9 +80,9 @@ pub(super) struct Trace {
     /// For each partition, the first offset of the part that both sides retain, if an earlier round has found it.
     pub heads: Sides<Vec<Option<Offset>>>,
     /// Whether some content is on both sides, but more often on one.
-    pub has_odd_twins: bool,
-    pub strays: Filter,
-    pub oldest_stray: Option<Option<Timestamp>>,
+    pub has_uneven_repeats: bool,
+    pub sought_identities: IdentityFilter,
+    pub oldest_sought: Option<Option<Timestamp>>,
     pub paired: u64,
     pub moved: u64,
     pub restamped: u64,
@@ -90,89 +90,89 @@ pub(super) struct Trace {
     pub replayed: u64,
     pub filled: u64,
     /// Whether the source holds one identity more than once.
-    pub has_twins: bool,
+    pub has_repeated_identity: bool,
     period: Period,
     /// The moving group's commit on each partition. Empty unless a cut-over is checked.
     commits: Sides<Vec<Option<Offset>>>,
 }
 
-impl Trace {
+impl Pairing {
     pub fn new(spill: &Spill, partitions: usize, period: Period, commits: Sides<Vec<Option<Offset>>>) -> Self {
         Self {
-            marks: spill.sorter(),
+            discrepancies: spill.sorter(),
             pairs: spill.sorter(),
             reach: vec![Reach::default(); partitions],
             firsts: HashMap::default(),
             sure_firsts: HashMap::default(),
             heads: Sides::default(),
-            has_odd_twins: false,
-            strays: Filter::default(),
-            oldest_stray: None,
+            has_uneven_repeats: false,
+            sought_identities: IdentityFilter::default(),
+            oldest_sought: None,
             paired: 0,
             moved: 0,
             restamped: 0,
             replayed: 0,
             filled: 0,
-            has_twins: false,
+            has_repeated_identity: false,
             period,
             commits,
         }
     }
 
-    pub fn in_period(&self, entry: &Entry) -> bool {
+    pub fn in_period(&self, entry: &JoinEntry) -> bool {
         self.period.holds(entry.at)
     }
 
     /// Whether the group would read this record of the target.
-    pub fn is_unread(&self, target: &Entry) -> bool {
+    pub fn is_unread(&self, target: &JoinEntry) -> bool {
         self.commit(Side::Target, target.partition).is_some_and(|commit| target.offset >= commit)
     }
 
     /// Notes a fault of a source record, unless the record is outside the period.
-    pub fn mark_source(&mut self, entry: &Entry, fault: Fault) {
+    pub fn mark_source(&mut self, entry: &JoinEntry, fault: Fault) {
         if self.in_period(entry) {
             self.mark(Side::Source, entry, fault);
         }
     }
 
     /// Notes a source record for which no copy is left.
-    pub fn uncopied(&mut self, source: &Entry) {
+    pub fn uncopied(&mut self, source: &JoinEntry) {
         match source.class {
-            Class::Committed => self.mark_source(source, Fault::Uncopied),
-            Class::Undecided => self.mark_source(source, Fault::Undecided),
+            EntryClass::Committed => self.mark_source(source, Fault::Uncopied),
+            EntryClass::Undecided => self.mark_source(source, Fault::Undecided),
             _ => {}
         }
     }
 
-    pub fn stray(&mut self, target: &Entry) {
+    pub fn sourceless(&mut self, target: &JoinEntry) {
         self.seek(target);
-        self.mark(Side::Target, target, Fault::Stray);
+        self.mark(Side::Target, target, Fault::Sourceless);
     }
 
     /// Notes a target record whose source may be among the records that this round has not read.
-    pub fn seek(&mut self, target: &Entry) {
-        self.strays.insert(target.identity);
-        self.oldest_stray = Some(self.oldest_stray.map_or(target.at, |oldest| oldest.min(target.at)));
+    pub fn seek(&mut self, target: &JoinEntry) {
+        self.sought_identities.insert(target.identity);
+        self.oldest_sought = Some(self.oldest_sought.map_or(target.at, |oldest| oldest.min(target.at)));
     }
 
-    pub fn is_in_head(&self, side: Side, entry: &Entry) -> bool {
+    pub fn is_in_head(&self, side: Side, entry: &JoinEntry) -> bool {
         self.heads[side].get(entry.partition as usize).is_some_and(|head| Some(entry.offset) < *head)
     }
 
-    pub fn landmark(&mut self, source: &Entry, target: &Entry) {
+    pub fn note_sure_pair(&mut self, source: &JoinEntry, target: &JoinEntry) {
         note_first(&mut self.sure_firsts, (source.partition, target.partition), source.offset, target.offset);
     }
 
-    pub fn mark(&mut self, side: Side, entry: &Entry, fault: Fault) {
-        let Entry { partition, offset, at, bytes, gap, .. } = *entry;
-        self.marks.push(Mark { side, partition, fault, offset, at, bytes, gap });
+    pub fn mark(&mut self, side: Side, entry: &JoinEntry, fault: Fault) {
+        let JoinEntry { partition, offset, at, bytes, gap, .. } = *entry;
+        self.discrepancies.push(Discrepancy { side, partition, fault, offset, at, bytes, gap });
     }
 
     /// Notes a record and its copy. `unread` says whether the moving group would read any copy of the record.
-    pub fn pair(&mut self, source: &Entry, target: &Entry, certainty: Certainty, unread: bool) {
+    pub fn pair(&mut self, source: &JoinEntry, target: &JoinEntry, certainty: Certainty, unread: bool) {
         match source.class {
-            Class::GivenUp => return self.mark_source(source, Fault::CopiedLate),
-            Class::Undecided => self.mark_source(source, Fault::CopiedUndecided),
+            EntryClass::GivenUp => return self.mark_source(source, Fault::CopiedLate),
+            EntryClass::Undecided => self.mark_source(source, Fault::CopiedUndecided),
             _ => {}
         }
         self.paired += 1;
@@ -195,14 +195,14 @@ impl Trace {
 
     /// Notes that a replay has made up for a missing copy. That says nothing of the mirror's progress, or of what it
     /// preserves.
-    pub fn fill(&mut self, source: &Entry, replayed: &Entry) {
+    pub fn fill(&mut self, source: &JoinEntry, replayed: &JoinEntry) {
         self.filled += 1;
         self.judge_cut_over(source, replayed, self.is_unread(replayed));
     }
 
     /// Notes a record that the moving group would skip or read again. The period is ignored, since commits are nearly
     /// always in the last minutes.
-    fn judge_cut_over(&mut self, source: &Entry, target: &Entry, unread: bool) {
+    fn judge_cut_over(&mut self, source: &JoinEntry, target: &JoinEntry, unread: bool) {
         let commits = self.commit(Side::Source, source.partition).zip(self.commit(Side::Target, target.partition));
         match commits.map(|(commit, _)| (source.offset >= commit, unread)) {
             Some((true, false)) => self.mark(Side::Source, source, Fault::Skipped),

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Sums, Terms};
+use super::{AuditParams, Sums};
 use crate::finding::Kind;
 use crate::log::Period;
 use crate::{Offset, Timestamp};
 
 /// The transactional state of a record in the log. Stored by position: add new states at the end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum RecordState {
     Committed,
     Aborted,
     /// Past the last stable offset, so it may yet be aborted.
@@ -22,7 +22,7 @@ pub enum Standing {
     Replayed,
 }
 
-impl Standing {
+impl RecordState {
     #[inline]
     pub fn of(is_aborted: bool, is_replayed: bool) -> Self {
         match (is_aborted, is_replayed) {
@@ -48,11 +48,11 @@ pub struct Writer {
 /// Neighbouring records that the rules can't tell apart: they share their state, time window, leader epoch and claims.
 /// Messages to users call this a stretch of the log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Stretch {
+pub(super) struct OffsetRun {
     /// From the first record to just past the last. Markers and compacted offsets may lie between.
     pub offsets: Range<Offset>,
     pub records: u64,
-    pub standing: Standing,
+    pub record_state: RecordState,
     /// The start of the records' time window; none outside the period.
     pub window: Option<i64>,
     /// The least and the greatest timestamp.
@@ -62,12 +62,12 @@ pub(super) struct Stretch {
     /// Negative unless one idempotent producer wrote all the records.
     pub producer_id: i64,
     pub sums: Sums,
-    pub memory: Memory,
+    pub history: RunHistory,
 }
 
 /// What earlier rounds of a continuous audit have found out about an offset run.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Memory {
+pub(super) struct RunHistory {
     /// How often the group has received the run, counted up to 2.
     pub times: u8,
     /// Whether a receipt for the run is still expected.
@@ -75,11 +75,11 @@ pub(super) struct Memory {
     /// The run's latest finding, since when it has had that, and whether it has been announced.
     pub kind: Option<Kind>,
     pub since: Option<i64>,
-    pub is_told: bool,
+    pub is_announced: bool,
     /// Whether the group is not known to have reached the run.
     pub is_ahead: bool,
     /// Whether other records may lie between this run and the previous one held, so that their findings must not merge.
-    pub is_apart: bool,
+    pub follows_gap: bool,
     /// Whether the run was found skipped, and the group has not rewound since. The skip is then not announced again
     /// after a time as `unknown`.
     pub was_skipped: bool,
@@ -87,13 +87,13 @@ pub(super) struct Memory {
 
 /// A limit on the offset runs that several builders may make together.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Allowance {
+pub(super) struct RunBudget {
     #[serde(skip)]
     made: Arc<AtomicUsize>,
     most: usize,
 }
 
-impl Allowance {
+impl RunBudget {
     pub fn of(most: usize) -> Self {
         Self { made: Arc::default(), most }
     }
@@ -106,32 +106,32 @@ impl Allowance {
 
 /// Builds the offset runs for one read of consecutive offsets of a partition.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Tracer {
+pub struct RunBuilder {
     /// The offsets at which a new run must begin, in order.
     cuts: Arc<[Offset]>,
     window_millis: i64,
     period: Period,
     pub(super) undecided: bool,
     pub(super) with_content: bool,
-    pub(super) allowance: Allowance,
-    pub(super) stretches: Vec<Stretch>,
+    pub(super) budget: RunBudget,
+    pub(super) offset_runs: Vec<OffsetRun>,
     /// The number of runs made, including those dropped for lack of budget.
     pub(super) made: usize,
     /// The last run may be extended with records below this offset, and with timestamps in this range.
     room: (Offset, Range<i64>),
 }
 
-impl Tracer {
-    pub(super) fn new(cuts: Arc<[Offset]>, terms: &Terms, allowance: Allowance) -> Self {
-        let (window_millis, period, room) = (terms.window_millis, terms.period, (Offset::ZERO, 0..0));
+impl RunBuilder {
+    pub(super) fn new(cuts: Arc<[Offset]>, params: &AuditParams, budget: RunBudget) -> Self {
+        let (window_millis, period, room) = (params.window_millis, params.period, (Offset::ZERO, 0..0));
         Self {
             cuts,
             window_millis,
             period,
             undecided: false,
             with_content: false,
-            allowance,
-            stretches: Vec::new(),
+            budget,
+            offset_runs: Vec::new(),
             made: 0,
             room,
         }
@@ -144,12 +144,12 @@ impl Tracer {
         offset: Offset,
         wire_timestamp: i64,
         writer: Writer,
-        standing: Standing,
+        record_state: RecordState,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
-        self.add_summed(offset, wire_timestamp, writer, standing, sums);
+        self.add_summed(offset, wire_timestamp, writer, record_state, sums);
     }
 
     #[inline]
@@ -158,15 +158,20 @@ impl Tracer {
         offset: Offset,
         wire_timestamp: i64,
         writer: Writer,
-        standing: Standing,
+        record_state: RecordState,
         sums: Sums,
     ) {
         let Writer { leader_epoch: epoch, producer_id } = writer;
         let at = Timestamp::from_wire(wire_timestamp);
         let millis = at.map_or(-1, Timestamp::millis);
-        let standing = if self.undecided && standing != Standing::Aborted { Standing::Undecided } else { standing };
+        let record_state =
+            if self.undecided && record_state != RecordState::Aborted { RecordState::Undecided } else { record_state };
         let has_room = offset < self.room.0 && self.room.1.contains(&millis);
-        match self.stretches.last_mut().filter(|last| has_room && (last.standing, last.epoch) == (standing, epoch)) {
+        match self
+            .offset_runs
+            .last_mut()
+            .filter(|last| has_room && (last.record_state, last.epoch) == (record_state, epoch))
+        {
             Some(last) => {
                 (last.offsets.end, last.records) = (offset.plus(1), last.records + 1);
                 last.stamped = (last.stamped.0.min(millis), last.stamped.1.max(millis));
@@ -176,37 +181,37 @@ impl Tracer {
             None => {
                 let window = self.period.holds(at).then(|| window_of(millis, self.window_millis));
                 let (offsets, stamped) = (offset..offset.plus(1), (millis, millis));
-                self.begin(Stretch {
+                self.begin(OffsetRun {
                     offsets,
                     records: 1,
-                    standing,
+                    record_state,
                     window,
                     stamped,
                     epoch,
                     producer_id,
                     sums,
-                    memory: Memory::default(),
+                    history: RunHistory::default(),
                 });
             }
         }
     }
 
     #[inline(never)]
-    fn begin(&mut self, stretch: Stretch) {
-        let cut = self.cuts.get(self.cuts.partition_point(|cut| *cut <= stretch.offsets.start));
+    fn begin(&mut self, offset_run: OffsetRun) {
+        let cut = self.cuts.get(self.cuts.partition_point(|cut| *cut <= offset_run.offsets.start));
         let since = self.period.since.map_or(i64::MIN, Timestamp::millis);
         let end = self.period.until.map_or(i64::MAX, |until| until.millis() + 1);
-        let times = match stretch.window {
+        let times = match offset_run.window {
             Some(0) => since..end.min(self.window_millis),
             Some(start) => since.max(start)..end.min(start + self.window_millis),
-            None if stretch.stamped.0 < since => i64::MIN..since,
+            None if offset_run.stamped.0 < since => i64::MIN..since,
             None => end..i64::MAX,
         };
         self.room = (cut.copied().unwrap_or(Offset::new(u64::MAX)), times);
         self.made += 1;
         // Past the limit the audit or the round fails, so what is dropped here is never missed.
-        if self.allowance.made.fetch_add(1, Relaxed) < self.allowance.most {
-            self.stretches.push(stretch);
+        if self.budget.made.fetch_add(1, Relaxed) < self.budget.most {
+            self.offset_runs.push(offset_run);
         }
     }
 }

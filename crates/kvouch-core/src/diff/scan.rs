@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::digest::Digest;
-use super::ledger::Ledger;
+use super::progress::SourceProgress;
 use super::windows::joined;
 use super::{Log, Side};
-use crate::finding::Census;
+use crate::finding::OffsetCounts;
 use crate::lag::Commit;
 use crate::log::{Bounds, Read};
 use crate::offset::length;
 use crate::{Offset, Text, Timestamp};
 
-pub(super) struct Part {
+pub(super) struct PartitionScan {
     pub bounds: Bounds,
     /// The offsets to compare. Only the source is read past its last stable offset, since a `read_uncommitted` mirror
     /// may have copied what lies there.
@@ -22,28 +22,28 @@ pub(super) struct Part {
     pub gone: Vec<Range<Offset>>,
     pub first_at: Option<Timestamp>,
     pub commit: Commit,
-    pub ledger: Option<Arc<Ledger>>,
+    pub progress: Option<Arc<SourceProgress>>,
     pub failure: Option<Text>,
     /// Set if this partition, or one that it is compared with, could not be read.
     pub left_out: bool,
     pub digest: Option<Digest>,
-    pub census: Census,
+    pub census: OffsetCounts,
     /// The committed records that the current round has taken.
     pub taken: u64,
 }
 
-impl Part {
+impl PartitionScan {
     /// An earlier comparison leaves `progress` for a partition of the source, and `accounted_until` for one of the
     /// target.
-    pub fn new(side: Side, log: Log, ledger: Option<Arc<Ledger>>, accounted_until: Option<Offset>) -> Self {
+    pub fn new(side: Side, log: Log, progress: Option<Arc<SourceProgress>>, accounted_until: Option<Offset>) -> Self {
         let nothing = Bounds { start: Offset::ZERO, last_stable: Offset::ZERO, high_watermark: Offset::ZERO };
         let bounds = log.bounds.clone().unwrap_or(nothing);
         let end = if side == Side::Source { bounds.high_watermark } else { bounds.last_stable };
-        let open_from = ledger.as_ref().and_then(|ledger| ledger.open(end).map(|range| range.start).min());
+        let open_from = progress.as_ref().and_then(|progress| progress.open(end).map(|range| range.start).min());
         let base = open_from.or(accounted_until).unwrap_or(Offset::ZERO);
         let start = base.max(bounds.start).max(log.read_from).min(end);
         let mut gone =
-            ledger.as_ref().map_or_else(|| Vec::from([base..bounds.start]), |ledger| ledger.owed(bounds.start));
+            progress.as_ref().map_or_else(|| Vec::from([base..bounds.start]), |progress| progress.owed(bounds.start));
         gone.retain(|range| !range.is_empty());
         Self {
             bounds,
@@ -51,11 +51,11 @@ impl Part {
             gone,
             first_at: log.first_at,
             commit: log.commit,
-            ledger,
+            progress,
             failure: log.bounds.err(),
             left_out: false,
             digest: None,
-            census: Census::default(),
+            census: OffsetCounts::default(),
             taken: 0,
         }
     }
@@ -79,8 +79,8 @@ impl Part {
     /// The offsets that are not settled.
     pub fn open(&self) -> Vec<Range<Offset>> {
         let clipped = |range: Range<Offset>| range.start.max(self.offsets.start)..range.end;
-        match &self.ledger {
-            Some(ledger) => joined(ledger.open(self.offsets.end).map(clipped).collect()),
+        match &self.progress {
+            Some(progress) => joined(progress.open(self.offsets.end).map(clipped).collect()),
             None => Vec::from([self.offsets.clone()]),
         }
     }
