@@ -26,6 +26,13 @@ pub enum Signal {
     Good,
 }
 
+impl Signal {
+    /// A bad sample that blames no single partition.
+    pub fn bad(severity: Severity, reason: String) -> Self {
+        Self::Bad(AlertDetails::new(severity, reason, &[]))
+    }
+}
+
 /// What holds an alert back from firing or resolving, apart from its signal.
 #[derive(Debug, Clone, Copy)]
 pub struct Gate {
@@ -33,8 +40,7 @@ pub struct Gate {
     pub may_fire: bool,
     /// How long a fault of this subject usually takes to matter. Flapping is measured in multiples of it.
     pub timescale_seconds: f64,
-    /// Set if there is a known reason for the alert to recur, such as a batch job's schedule, so that it is not treated
-    /// as flapping.
+    /// Set if the alert recurs for a known reason, such as a batch job's schedule, and so is not flapping.
     pub repeat_explained: bool,
 }
 
@@ -158,8 +164,7 @@ impl Alerts {
         None
     }
 
-    /// Fires an alert for an event, such as a loss. An event needs no second sample, and its alert fires until `lapse`
-    /// ends it.
+    /// Fires an alert for an event, such as a loss, without waiting for a second sample. Only `lapse` ends it.
     pub fn announce(
         &mut self,
         subject: &Subject,
@@ -252,7 +257,7 @@ mod tests {
         for &(second, signal, expected, why) in timeline {
             let gate = Gate { may_fire: signal != 'r', ..Gate::open(300.0) };
             let signal = match signal {
-                'b' | 'r' => Signal::Bad(AlertDetails::new(Severity::Page, "bad".into(), &[])),
+                'b' | 'r' => Signal::bad(Severity::Page, "bad".into()),
                 'g' => Signal::Good,
                 '~' => Signal::Borderline,
                 _ => Signal::Unknown,

@@ -17,8 +17,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// An id for an alert or event of this subject. It is the same in every process and release, so that receivers can
-    /// drop repeats.
+    /// An id for an alert or event that is the same in every process and release, so that receivers can drop repeats.
     pub fn id(&self, cluster: &str, what: &str, at: Timestamp) -> String {
         let parts = [Some(cluster), Some(what), self.group_id.as_deref(), self.topic.as_deref()];
         let text: String =

@@ -73,8 +73,7 @@ impl<'a> JoinedLog<'a> {
             }
             let content = claim.content.map(|content| content == sums.content);
             joined.checks.push(match (sums.places == claim.places, sums.positions == claim.positions) {
-                // Without compaction, an offset that holds no record holds a marker, so the claimed record is not
-                // there.
+                // Without compaction, an offset without a record holds a marker, not the claimed record.
                 _ if found < expected && !has_holes => ClaimCheck::Differs,
                 _ if found < claim.count => ClaimCheck::Partial,
                 (true, true) => ClaimCheck::Agrees { content },

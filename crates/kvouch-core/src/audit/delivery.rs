@@ -18,7 +18,7 @@ use crate::{Offset, Text};
 
 /// What is known of a group and its members, for all partitions.
 pub(super) struct GroupContext<'a> {
-    pub group: &'a Group,
+    pub info: &'a Group,
     pub receipt_gaps: Vec<ReceiptGap>,
     /// Set if no gap in the group's receipts proves a skip: the reason, and the member that causes it.
     pub doubt: Option<(Cause, Option<Text>)>,
@@ -52,7 +52,7 @@ impl<'a> GroupContext<'a> {
         };
         let receipt_gaps = own().flat_map(|(index, session)| session.receipt_gaps(index, now)).collect();
         Self {
-            group,
+            info: group,
             receipt_gaps,
             silent: group.roster.iter().flat_map(|roster| roster.without_receipts(own().map(|(_, one)| one))).collect(),
             on_topic_since,
@@ -80,10 +80,10 @@ impl<'a> GroupContext<'a> {
             one.offsets.start <= end && params.period.since.is_none_or(|since| one.span.from >= since.millis())
         };
         let reported =
-            receipts.commits.iter().filter(|one| sessions[one.session].is_member_of(&self.group.id)).filter(is_current);
+            receipts.commits.iter().filter(|one| sessions[one.session].is_member_of(&self.info.id)).filter(is_current);
         let greatest =
             reported.map(|one| one.offsets.start).max().map(|offset| GroupCommit { offset, by_consumer: true });
-        self.group.commits.get(&partition).copied().or(greatest)
+        self.info.commits.get(&partition).copied().or(greatest)
     }
 }
 
@@ -91,7 +91,7 @@ pub(super) struct Delivery<'a> {
     pub joined: &'a JoinedLog<'a>,
     pub receipts: &'a PartitionReceipts,
     pub sessions: &'a [Session],
-    pub group_context: &'a GroupContext<'a>,
+    pub group: &'a GroupContext<'a>,
     pub params: &'a AuditParams,
     /// The log's start and its high watermark.
     pub retained: Range<Offset>,
@@ -111,20 +111,20 @@ pub(super) struct GroupPosition {
 impl Delivery<'_> {
     /// `asks_for_deleted` is whether the period reaches back before the log's start.
     pub fn judge(&self, asks_for_deleted: bool, findings: &mut FindingsBuilder, report: &mut Report) {
-        let (group, group_position) = (&self.group_context.group.id, self.group_position());
+        let (group, position) = (&self.group.info.id, self.group_position());
         if asks_for_deleted {
-            self.judge_deleted(&group_position, Offset::ZERO, findings);
+            self.judge_deleted(&position, Offset::ZERO, findings);
         }
-        findings.walk(self.joined, |index, offset_run| {
-            let finding = self.own_claim_on(index).is_none().then(|| self.undelivered(offset_run, &group_position))?;
-            report.group(group).before_start += if finding.is_none() { offset_run.records } else { 0 };
+        findings.walk(self.joined, |index, run| {
+            let finding = self.own_claim_on(index).is_none().then(|| self.undelivered(run, &position))?;
+            report.group(group).before_start += if finding.is_none() { run.records } else { 0 };
             finding
         });
         self.judge_claims(findings, report);
     }
 
     pub fn judge_claims(&self, findings: &mut FindingsBuilder, report: &mut Report) {
-        let (joined, group) = (self.joined, &self.group_context.group.id);
+        let (joined, group) = (self.joined, &self.group.info.id);
         for (index, claim) in joined.claims.iter().enumerate().filter(|(index, _)| self.is_own(*index)) {
             let window = window_of(claim.stamped.0, self.params.window_millis);
             report.add_latency(Some(group), window, claim);
@@ -137,58 +137,60 @@ impl Delivery<'_> {
                 claim.runs.iter().for_each(|run| findings.add_offsets(&altered, joined.partition, run.offsets.clone()));
             }
         }
-        findings.walk(joined, |index, offset_run| {
+        findings.walk(joined, |index, run| {
             for (claim, _) in self.deliveries(index) {
-                report.add_consumed(group, offset_run.window?, joined.claims[claim].session, offset_run.records);
+                report.add_consumed(group, run.window?, joined.claims[claim].session, run.records);
             }
             let differing = self
                 .own_claim_on(index)
-                .filter(|_| offset_run.history.times == 0 && self.deliveries(index).next().is_none())?;
-            Some(Finding::of(Kind::Unknown, Some(Cause::Differs)).by(&self.sessions[joined.claims[differing].session]))
+                .filter(|_| run.history.times == 0 && self.deliveries(index).next().is_none())?;
+            Some(Finding::unknown(Cause::Differs).by(&self.sessions[joined.claims[differing].session]))
         });
-        findings.walk(joined, |index, offset_run| {
+        findings.walk(joined, |index, run| {
             let latest = self
                 .deliveries(index)
                 .map(|(claim, _)| &joined.claims[claim])
                 .max_by_key(|claim| (claim.span.until, claim.sequence));
             self.deliveries(index)
-                .nth(1usize.checked_sub(offset_run.history.times.into())?)
+                .nth(1usize.checked_sub(run.history.times.into())?)
                 .and(latest)
                 .map(|claim| Finding::of(Kind::Redelivered, None).by(&self.sessions[claim.session]))
         });
         let Some(objective) = self.params.latency_objective_millis else { return };
-        findings.walk(joined, |index, offset_run| {
+        findings.walk(joined, |index, run| {
             let timed = self.deliveries(index).filter_map(|(claim, run)| Some((claim, run.latency?)));
             let (claim, (least, greatest)) = timed
                 .min_by_key(|(_, latency)| latency.1)
-                .filter(|(_, latency)| latency.1 > objective && offset_run.history.times == 0)?;
-            let may_have_been_in_time = |receipt_gap: &&ReceiptGap| {
-                let is_earlier = receipt_gap.span.from
-                    <= joined.claims[claim].span.from.min(offset_run.stamped.1.saturating_add(objective));
-                is_earlier && receipt_gap.span.until >= offset_run.stamped.0
+                .filter(|(_, latency)| latency.1 > objective && run.history.times == 0)?;
+            let may_have_been_in_time = |gap: &&ReceiptGap| {
+                let is_earlier =
+                    gap.span.from <= joined.claims[claim].span.from.min(run.stamped.1.saturating_add(objective));
+                is_earlier && gap.span.until >= run.stamped.0
             };
-            if let Some(receipt_gap) = self.group_context.receipt_gaps.iter().find(may_have_been_in_time) {
-                return Some(
-                    Finding::of(Kind::Unknown, Some(Cause::ReceiptMissing)).by(&self.sessions[receipt_gap.session]),
-                );
+            if let Some(gap) = self.group.receipt_gaps.iter().find(may_have_been_in_time) {
+                return Some(Finding::unknown(Cause::ReceiptMissing).by(&self.sessions[gap.session]));
             }
             let late = Finding::of(Kind::Late, None).by(&self.sessions[joined.claims[claim].session]);
             Some(Finding { upper_bound: least <= objective, latency_millis: Some(greatest), ..late })
         });
     }
 
-    fn is_own(&self, claim: usize) -> bool {
-        self.sessions[self.joined.claims[claim].session].is_member_of(&self.group_context.group.id)
+    fn is_member(&self, session: usize) -> bool {
+        self.sessions[session].is_member_of(&self.group.info.id)
     }
 
-    fn own_claim_on(&self, offset_run: usize) -> Option<usize> {
-        self.joined.claims_on(offset_run).map(|(claim, _)| claim).find(|claim| self.is_own(*claim))
+    fn is_own(&self, claim: usize) -> bool {
+        self.is_member(self.joined.claims[claim].session)
+    }
+
+    fn own_claim_on(&self, run: usize) -> Option<usize> {
+        self.joined.claims_on(run).map(|(claim, _)| claim).find(|claim| self.is_own(*claim))
     }
 
     /// The group's claims on an offset run, without those about other records that once had the same offsets.
-    pub fn deliveries(&self, offset_run: usize) -> impl Iterator<Item = (usize, &ClaimedRun)> {
-        let (least, greatest) = self.joined.offset_runs[offset_run].stamped;
-        self.joined.claims_on(offset_run).filter(move |(claim, _)| {
+    pub fn deliveries(&self, run: usize) -> impl Iterator<Item = (usize, &ClaimedRun)> {
+        let (least, greatest) = self.joined.offset_runs[run].stamped;
+        self.joined.claims_on(run).filter(move |(claim, _)| {
             let (from, until) = self.joined.claims[*claim].stamped;
             self.is_own(*claim)
                 && match self.joined.checks[*claim] {
@@ -200,93 +202,73 @@ impl Delivery<'_> {
     }
 
     pub fn group_position(&self) -> GroupPosition {
-        let is_own =
-            |gap_bound: &&GapBound| self.sessions[gap_bound.session].is_member_of(&self.group_context.group.id);
-        let gap_bounds = self.receipts.gap_bounds(self.joined.claims, |session| {
-            self.sessions[session].is_member_of(&self.group_context.group.id)
-        });
-        let commit = self.group_context.commit(
-            self.joined.partition,
-            self.receipts,
-            self.sessions,
-            self.params,
-            self.retained.end,
-        );
-        let commits: Vec<GapBound> = self.receipts.commits.iter().filter(is_own).cloned().collect();
+        let gap_bounds = self.receipts.gap_bounds(self.joined.claims, |session| self.is_member(session));
+        let commit =
+            self.group.commit(self.joined.partition, self.receipts, self.sessions, self.params, self.retained.end);
+        let commits: Vec<GapBound> =
+            self.receipts.commits.iter().filter(|one| self.is_member(one.session)).cloned().collect();
         let reported = gap_bounds.first().into_iter().chain(&commits).map(|one| one.offsets.start);
         let known = reported.chain(commit.map(|commit| commit.offset)).min();
-        let start =
-            known.unwrap_or(if self.group_context.starts_at_latest { self.retained.end } else { self.retained.start });
+        let start = known.unwrap_or(if self.group.starts_at_latest { self.retained.end } else { self.retained.start });
         GroupPosition { gap_bounds, commits, commit, start }
     }
 
     /// The finding for records that the group has not reported. None if they are from before its known start.
-    pub fn undelivered(&self, offset_run: &OffsetRun, group_position: &GroupPosition) -> Option<Finding> {
-        let finding = self.unreported(offset_run, group_position)?.in_group(&self.group_context.group.id);
+    pub fn undelivered(&self, run: &OffsetRun, position: &GroupPosition) -> Option<Finding> {
+        let finding = self.unreported(run, position)?.in_group(&self.group.info.id);
         // Only a continuous audit knows of records that have been deleted since it read them.
-        let was_never_passed = finding.kind == Kind::Pending
-            && group_position.commit.is_some_and(|commit| commit.offset <= offset_run.offsets.start);
-        let has_expired = offset_run.offsets.end <= self.retained.start
-            && (was_never_passed || (finding.kind == Kind::Skipped && !offset_run.history.was_skipped));
-        Some(if has_expired {
-            Finding::of(Kind::Expired, None).in_group(&self.group_context.group.id)
-        } else {
-            finding
-        })
+        let was_never_passed =
+            finding.kind == Kind::Pending && position.commit.is_some_and(|commit| commit.offset <= run.offsets.start);
+        let has_expired = run.offsets.end <= self.retained.start
+            && (was_never_passed || (finding.kind == Kind::Skipped && !run.history.was_skipped));
+        Some(if has_expired { Finding::of(Kind::Expired, None).in_group(&self.group.info.id) } else { finding })
     }
 
-    fn unreported(&self, offset_run: &OffsetRun, group_position: &GroupPosition) -> Option<Finding> {
-        let (gap, is_owed) = (&offset_run.offsets, offset_run.offsets.start >= group_position.start);
-        let is_passed = group_position.commit.is_some_and(|commit| commit.offset >= gap.end);
-        let was_there =
-            self.group_context.on_topic_since.is_some_and(|since| offset_run.stamped.1 > since + SKEW_MILLIS);
-        match &self.group_context.doubt {
+    fn unreported(&self, run: &OffsetRun, position: &GroupPosition) -> Option<Finding> {
+        let (gap, is_owed) = (&run.offsets, run.offsets.start >= position.start);
+        let is_passed = position.commit.is_some_and(|commit| commit.offset >= gap.end);
+        let was_there = self.group.on_topic_since.is_some_and(|since| run.stamped.1 > since + SKEW_MILLIS);
+        match &self.group.doubt {
             Some((cause @ (Cause::NoReceipts | Cause::Unreadable), _)) => {
-                return Some(Finding::of(Kind::Unknown, Some(*cause)));
+                return Some(Finding::unknown(*cause));
             }
-            _ if !is_passed && (is_owed || (was_there && group_position.gap_bounds.first().is_none())) => {
+            _ if !is_passed && (is_owed || (was_there && position.gap_bounds.first().is_none())) => {
                 return Some(Finding::of(
                     Kind::Pending,
-                    (offset_run.record_state == RecordState::Undecided).then_some(Cause::OpenTransaction),
+                    (run.state == RecordState::Undecided).then_some(Cause::OpenTransaction),
                 ));
             }
             _ => {}
         }
-        let bracket = group_position.bracket(gap);
+        let bracket = position.bracket(gap);
         let skipped = || match bracket.session_on_both_sides() {
             Some(session) => Finding::of(Kind::Skipped, Some(Cause::Jumped)).by(&self.sessions[session]),
             None => Finding::of(Kind::Skipped, Some(Cause::CommitMoved)),
         };
-        self.doubt(&bracket, group_position).or_else(|| match is_owed {
+        self.doubt(&bracket, position).or_else(|| match is_owed {
             true => Some(self.silent_member(&bracket).unwrap_or_else(skipped)),
-            false => was_there.then(|| Finding::of(Kind::Unknown, Some(Cause::BeforeStart))),
+            false => was_there.then(|| Finding::unknown(Cause::BeforeStart)),
         })
     }
 
     fn silent_member(&self, bracket: &Bracket<'_>) -> Option<Finding> {
-        let (client_id, _) = self.group_context.silent.iter().find(|(_, stay)| bracket.meets(*stay, None))?;
-        Some(Finding {
-            client_id: Some(client_id.clone()),
-            ..Finding::of(Kind::Unknown, Some(Cause::MemberWithoutReceipts))
-        })
+        let (client_id, _) = self.group.silent.iter().find(|(_, stay)| bracket.meets(*stay, None))?;
+        Some(Finding { client_id: Some(client_id.clone()), ..Finding::unknown(Cause::MemberWithoutReceipts) })
     }
 
     /// An `unknown` finding, if unreported records may have been received even so.
-    fn doubt(&self, bracket: &Bracket<'_>, group_position: &GroupPosition) -> Option<Finding> {
-        let unknown = |cause| Finding::of(Kind::Unknown, Some(cause));
-        if let Some((cause, member)) = &self.group_context.doubt {
-            return Some(Finding { client_id: member.clone(), ..unknown(*cause) });
+    fn doubt(&self, bracket: &Bracket<'_>, position: &GroupPosition) -> Option<Finding> {
+        if let Some((cause, member)) = &self.group.doubt {
+            return Some(Finding { client_id: member.clone(), ..Finding::unknown(*cause) });
         }
-        if let Some(receipt_gap) =
-            self.group_context.receipt_gaps.iter().find(|receipt_gap| bracket.overlaps(receipt_gap))
-        {
-            return Some(unknown(Cause::ReceiptMissing).by(&self.sessions[receipt_gap.session]));
+        if let Some(gap) = self.group.receipt_gaps.iter().find(|gap| bracket.overlaps(gap)) {
+            return Some(Finding::unknown(Cause::ReceiptMissing).by(&self.sessions[gap.session]));
         }
         let is_unreported = |commit: GroupCommit| {
-            commit.by_consumer && group_position.commits.iter().all(|one| one.offsets.start != commit.offset)
+            commit.by_consumer && position.commits.iter().all(|one| one.offsets.start != commit.offset)
         };
-        (bracket.after.is_none() && group_position.commit.is_some_and(is_unreported))
-            .then(|| unknown(Cause::MemberWithoutReceipts))
+        (bracket.after.is_none() && position.commit.is_some_and(is_unreported))
+            .then(|| Finding::unknown(Cause::MemberWithoutReceipts))
     }
 
     /// Whether a deleted gap may have held only markers and aborted records, which a consumer never receives.
@@ -304,25 +286,23 @@ impl Delivery<'_> {
     }
 
     /// Judges the unreported offsets from `from` on that retention has deleted.
-    pub fn judge_deleted(&self, group_position: &GroupPosition, from: Offset, findings: &mut FindingsBuilder) {
+    pub fn judge_deleted(&self, position: &GroupPosition, from: Offset, findings: &mut FindingsBuilder) {
         let earlier = self.receipts.outside.iter().filter(|((_, is_after), _)| !is_after);
-        let start = earlier.map(|(_, one)| one.offsets.end).fold(group_position.start.max(from), Offset::max);
-        for gap in group_position.gap_bounds.gaps(start..self.retained.start) {
+        let start = earlier.map(|(_, one)| one.offsets.end).fold(position.start.max(from), Offset::max);
+        for gap in position.gap_bounds.gaps(start..self.retained.start) {
             let is_last = gap.end == self.retained.start;
-            if self.may_be_no_record(&gap, &group_position.bracket(&gap)) {
+            let bracket = position.bracket(&gap);
+            if self.may_be_no_record(&gap, &bracket) {
                 continue;
             }
-            let was_never_passed = is_last && group_position.commit.is_some_and(|commit| commit.offset <= gap.start);
-            let bracket = group_position.bracket(&gap);
-            let doubt = self
-                .doubt(&bracket, group_position)
-                .or_else(|| self.silent_member(&bracket))
-                .filter(|_| !was_never_passed);
+            let was_never_passed = is_last && position.commit.is_some_and(|commit| commit.offset <= gap.start);
+            let doubt =
+                self.doubt(&bracket, position).or_else(|| self.silent_member(&bracket)).filter(|_| !was_never_passed);
             let finding = doubt.unwrap_or_else(|| match self.uneven && !was_never_passed {
-                true => Finding::of(Kind::Unknown, Some(Cause::Deleted)),
+                true => Finding::unknown(Cause::Deleted),
                 false => Finding { upper_bound: self.uneven, ..Finding::of(Kind::Expired, None) },
             });
-            findings.add_offsets(&finding.in_group(&self.group_context.group.id), self.joined.partition, gap);
+            findings.add_offsets(&finding.in_group(&self.group.info.id), self.joined.partition, gap);
         }
     }
 }

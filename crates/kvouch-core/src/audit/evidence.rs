@@ -171,8 +171,8 @@ impl TopicReceipts {
                 let before = self.last_commits.insert((index, commit.partition), (commit.offset, receipt.sequence));
                 if before.is_none_or(|(offset, sequence)| offset != commit.offset || sequence > receipt.sequence) {
                     let at = Offset::new(commit.offset);
-                    let gap_bound = GapBound { offsets: at..at, session: index, span: Span::of(&receipt) };
-                    self.by_partition.entry(commit.partition).or_default().commits.push(gap_bound);
+                    let bound = GapBound { offsets: at..at, session: index, span: Span::of(&receipt) };
+                    self.by_partition.entry(commit.partition).or_default().commits.push(bound);
                     self.runs += usize::from(
                         self.period.since.is_none_or(|since| receipt.covers_until as i64 >= since.millis()),
                     );

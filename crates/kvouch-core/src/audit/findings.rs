@@ -100,6 +100,10 @@ impl Finding {
         }
     }
 
+    pub(super) fn unknown(cause: Cause) -> Self {
+        Self::of(Kind::Unknown, Some(cause))
+    }
+
     pub(super) fn by(self, session: &Session) -> Self {
         let group_id = (session.role == Role::Consumer).then(|| session.group_id.clone());
         Self { group_id, client_id: Some(session.client_id.clone()), ..self }
@@ -149,20 +153,19 @@ impl FindingsBuilder {
     /// markers and aborted records.
     pub fn walk(&mut self, joined: &JoinedLog<'_>, mut judge: impl FnMut(usize, &OffsetRun) -> Option<Finding>) {
         let (mut follows, mut end) = (false, Offset::ZERO);
-        for (index, offset_run) in joined.offset_runs.iter().enumerate() {
-            follows &= std::mem::replace(&mut end, offset_run.offsets.end) == offset_run.offsets.start
-                || !offset_run.history.follows_gap;
-            if offset_run.record_state == RecordState::Aborted {
+        for (index, run) in joined.offset_runs.iter().enumerate() {
+            follows &= std::mem::replace(&mut end, run.offsets.end) == run.offsets.start || !run.history.follows_gap;
+            if run.state == RecordState::Aborted {
                 continue;
             }
-            let finding = offset_run.window.and_then(|_| judge(index, offset_run));
-            let range = OffsetRange::until(joined.partition, offset_run.offsets.start, offset_run.offsets.end);
+            let finding = run.window.and_then(|_| judge(index, run));
+            let range = OffsetRange::until(joined.partition, run.offsets.start, run.offsets.end);
             let Some((finding, range)) = finding.zip(range) else {
                 follows = false;
                 continue;
             };
             self.add(
-                Finding { range, count: offset_run.records, window: offset_run.window, ..finding },
+                Finding { range, count: run.records, window: run.window, ..finding },
                 std::mem::replace(&mut follows, true),
             );
         }

@@ -26,8 +26,7 @@ pub(super) struct GapBounds {
 }
 
 impl GapBounds {
-    /// If several bounds share an offset, the order makes `around` choose the widest span of time, which is the
-    /// cautious one.
+    /// If several bounds share an offset, the order makes `around` choose the widest span of time, to be cautious.
     pub fn new(mut by_start: Vec<GapBound>) -> Self {
         let mut by_end = by_start.clone();
         by_start.sort_unstable_by_key(|one| (one.offsets.start, std::cmp::Reverse(one.span.until), one.session));
@@ -48,9 +47,9 @@ impl GapBounds {
     /// The parts of `offsets` that nobody has reported.
     pub fn gaps(&self, offsets: Range<Offset>) -> Vec<Range<Offset>> {
         let (mut gaps, mut next) = (Vec::new(), offsets.start);
-        for gap_bound in self.by_start.iter().take_while(|one| one.offsets.start < offsets.end) {
-            gaps.push(next..gap_bound.offsets.start);
-            next = next.max(gap_bound.offsets.end);
+        for bound in self.by_start.iter().take_while(|one| one.offsets.start < offsets.end) {
+            gaps.push(next..bound.offsets.start);
+            next = next.max(bound.offsets.end);
         }
         gaps.push(next..offsets.end);
         gaps.retain(|gap| !gap.is_empty());
@@ -66,14 +65,14 @@ pub(super) struct Bracket<'a> {
 }
 
 impl Bracket<'_> {
-    pub fn overlaps(&self, receipt_gap: &ReceiptGap) -> bool {
-        self.meets(receipt_gap.span, Some(receipt_gap.session))
+    pub fn overlaps(&self, gap: &ReceiptGap) -> bool {
+        self.meets(gap.span, Some(gap.session))
     }
 
     /// Whether `span` overlaps the time of the gap. `session` is the one whose clock measured it, if any.
     pub fn meets(&self, span: Span, session: Option<usize>) -> bool {
         // There is no clock skew between a session's own receipts.
-        let skew = |gap_bound: &GapBound| if Some(gap_bound.session) == session { 0 } else { SKEW_MILLIS };
+        let skew = |bound: &GapBound| if Some(bound.session) == session { 0 } else { SKEW_MILLIS };
         self.before.is_none_or(|before| span.until > before.span.from - skew(before))
             && self.after.is_none_or(|after| span.from < after.span.until + skew(after))
     }

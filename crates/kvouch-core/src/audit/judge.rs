@@ -51,21 +51,20 @@ impl Audit {
     ) -> Result<Self, AuditError> {
         evidence.check()?;
         let sessions = std::mem::take(&mut evidence.sessions);
-        let group_contexts: Vec<GroupContext<'_>> =
+        let contexts: Vec<GroupContext<'_>> =
             groups.iter().map(|group| GroupContext::new(group, &sessions, params.now.millis())).collect();
         let partition = |(id, log): (i32, Log)| {
             let mut receipts = evidence.by_partition.remove(&id.unsigned_abs()).unwrap_or_default();
-            // A client may learn its cluster id only after its first receipts, so claims about another cluster can have
-            // got in.
+            // A client may learn its cluster id after its first receipts, so claims on another cluster can get in.
             receipts.claims.retain(|claim| !sessions[claim.session].is_foreign);
             let edges = receipts.claims.iter().flat_map(|claim| &claim.runs).map(|run| &run.offsets);
             let edges = edges
                 .chain(receipts.outside.values().map(|one| &one.offsets))
                 .flat_map(|offsets| [offsets.start, offsets.end]);
             let end = log.bounds.as_ref().map_or(Offset::ZERO, |bounds| bounds.high_watermark);
-            let commits = group_contexts
+            let commits = contexts
                 .iter()
-                .filter_map(|group_context| group_context.commit(id, &receipts, &sessions, &params, end))
+                .filter_map(|group| group.commit(id, &receipts, &sessions, &params, end))
                 .map(|commit| commit.offset);
             let commits = commits.chain(receipts.commits.iter().map(|one| one.offsets.start));
             let mut cuts: Vec<Offset> = edges.chain(commits).collect();
@@ -104,12 +103,10 @@ impl Audit {
     }
 
     pub fn reads(&self) -> Vec<Read> {
-        let halves = self.partitions.iter().enumerate().flat_map(|(partition, AuditedPartition { log, read, .. })| {
-            let stable = log.bounds.as_ref().map_or(read.end, |bounds| bounds.last_stable);
-            let halves = [(read.start..stable, false), (read.start.max(stable)..read.end, true)];
-            halves.map(|(offsets, undecided)| Read { partition, offsets, undecided })
+        let reads = self.partitions.iter().enumerate().flat_map(|(partition, AuditedPartition { log, read, .. })| {
+            Read::covering(partition, read.clone(), log.bounds.as_ref().map_or(read.end, |bounds| bounds.last_stable))
         });
-        halves.filter(|read| !read.offsets.is_empty()).collect()
+        reads.collect()
     }
 
     pub fn tracer(&self, read: &Read) -> RunBuilder {
@@ -145,7 +142,7 @@ impl Audit {
         }
         let (mut report, mut findings, now) =
             (std::mem::take(&mut self.report), FindingsBuilder::new(spill), self.params.now.millis());
-        let group_contexts: Vec<GroupContext<'_>> =
+        let contexts: Vec<GroupContext<'_>> =
             self.groups.iter().map(|group| GroupContext::new(group, &self.sessions, now)).collect();
         self.groups.iter().for_each(|group| report.group(&group.id).before_start = 0);
         let concerned = self.sessions.iter().enumerate().filter(|(_, session)| self.concerns(session));
@@ -157,18 +154,14 @@ impl Audit {
                 Ok(bounds) => contents.extend(self.judge_partition(
                     (id, partition),
                     bounds,
-                    &group_contexts,
+                    &contexts,
                     &receipt_gaps,
                     &mut findings,
                     &mut report,
                 )?),
                 Err(why) => {
                     report.problems.push(format!("partition {id}: {why}"));
-                    findings.add_offsets(
-                        &Finding::of(Kind::Unknown, Some(Cause::Unreadable)),
-                        id,
-                        partition.read.clone(),
-                    );
+                    findings.add_offsets(&Finding::unknown(Cause::Unreadable), id, partition.read.clone());
                 }
             }
         }
@@ -192,7 +185,7 @@ impl Audit {
         &self,
         (id, partition): (i32, &AuditedPartition),
         bounds: &Bounds,
-        group_contexts: &[GroupContext<'_>],
+        contexts: &[GroupContext<'_>],
         receipt_gaps: &[ReceiptGap],
         findings: &mut FindingsBuilder,
         report: &mut Report,
@@ -201,44 +194,37 @@ impl Audit {
         let (params, sessions) = (&self.params, &self.sessions[..]);
         let joined = &JoinedLog::new(id, offset_runs, &receipts.claims, read, census.holes > 0)?;
         report.census.add(OffsetCounts { records: 0, aborted: 0, ..*census });
-        for (offset_run, start) in offset_runs.iter().filter_map(|offset_run| Some((offset_run, offset_run.window?))) {
+        for (run, start) in offset_runs.iter().filter_map(|run| Some((run, run.window?))) {
             let window = report.windows.entry(Timestamp::from_millis(start)).or_default();
-            let (in_window, in_all) = match offset_run.record_state {
+            let (in_window, in_all) = match run.state {
                 RecordState::Committed | RecordState::Replayed => (&mut window.logged, &mut report.census.records),
                 RecordState::Aborted => (&mut window.aborted, &mut report.census.aborted),
                 RecordState::Undecided => continue,
             };
-            (*in_window, *in_all) = (*in_window + offset_run.records, *in_all + offset_run.records);
-            report.replayed += if offset_run.record_state == RecordState::Replayed { offset_run.records } else { 0 };
+            (*in_window, *in_all) = (*in_window + run.records, *in_all + run.records);
+            report.replayed += if run.state == RecordState::Replayed { run.records } else { 0 };
         }
-        Production {
-            joined,
-            receipts,
-            sessions,
-            receipt_gaps,
-            params,
-            high_watermark: bounds.high_watermark,
-            log_end: log.log_end,
-        }
-        .judge(findings, report);
+        let (high_watermark, log_end) = (bounds.high_watermark, log.log_end);
+        Production { joined, receipts, sessions, receipt_gaps, params, high_watermark, log_end }
+            .judge(findings, report);
         let uneven = census.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic());
         let asks_for_deleted = log.first_at.is_none_or(|first| params.period.since <= Some(first));
-        for group_context in group_contexts {
+        for group in contexts {
             Delivery {
                 joined,
                 receipts,
                 sessions,
-                group_context,
+                group,
                 params,
                 retained: bounds.start..bounds.high_watermark,
                 uneven,
             }
             .judge(asks_for_deleted, findings, report);
         }
-        if group_contexts.is_empty() {
+        if contexts.is_empty() {
             let has_receipts = !report.clients.is_empty();
-            findings.walk(joined, |_, offset_run| match offset_run.record_state {
-                _ if !has_receipts && self.needs_clients => Some(Finding::of(Kind::Unknown, Some(Cause::NoReceipts))),
+            findings.walk(joined, |_, run| match run.state {
+                _ if !has_receipts && self.needs_clients => Some(Finding::unknown(Cause::NoReceipts)),
                 RecordState::Undecided => Some(Finding::of(Kind::Pending, Some(Cause::OpenTransaction))),
                 _ => None,
             });

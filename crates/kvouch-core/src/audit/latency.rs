@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Each doubling has this many buckets.
+/// The number of buckets for each doubling of the latency.
 const STEPS: i64 = 8;
 pub(super) const GREATEST_BUCKET: i64 = 61 * STEPS;
 

@@ -52,7 +52,7 @@ pub(super) struct OffsetRun {
     /// From the first record to just past the last. Markers and compacted offsets may lie between.
     pub offsets: Range<Offset>,
     pub records: u64,
-    pub record_state: RecordState,
+    pub state: RecordState,
     /// The start of the records' time window; none outside the period.
     pub window: Option<i64>,
     /// The least and the greatest timestamp.
@@ -144,12 +144,12 @@ impl RunBuilder {
         offset: Offset,
         wire_timestamp: i64,
         writer: Writer,
-        record_state: RecordState,
+        state: RecordState,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
-        self.add_summed(offset, wire_timestamp, writer, record_state, sums);
+        self.add_summed(offset, wire_timestamp, writer, state, sums);
     }
 
     #[inline]
@@ -158,20 +158,15 @@ impl RunBuilder {
         offset: Offset,
         wire_timestamp: i64,
         writer: Writer,
-        record_state: RecordState,
+        state: RecordState,
         sums: Sums,
     ) {
         let Writer { leader_epoch: epoch, producer_id } = writer;
         let at = Timestamp::from_wire(wire_timestamp);
         let millis = at.map_or(-1, Timestamp::millis);
-        let record_state =
-            if self.undecided && record_state != RecordState::Aborted { RecordState::Undecided } else { record_state };
+        let state = if self.undecided && state != RecordState::Aborted { RecordState::Undecided } else { state };
         let has_room = offset < self.room.0 && self.room.1.contains(&millis);
-        match self
-            .offset_runs
-            .last_mut()
-            .filter(|last| has_room && (last.record_state, last.epoch) == (record_state, epoch))
-        {
+        match self.offset_runs.last_mut().filter(|last| has_room && (last.state, last.epoch) == (state, epoch)) {
             Some(last) => {
                 (last.offsets.end, last.records) = (offset.plus(1), last.records + 1);
                 last.stamped = (last.stamped.0.min(millis), last.stamped.1.max(millis));
@@ -184,7 +179,7 @@ impl RunBuilder {
                 self.begin(OffsetRun {
                     offsets,
                     records: 1,
-                    record_state,
+                    state,
                     window,
                     stamped,
                     epoch,
@@ -197,21 +192,21 @@ impl RunBuilder {
     }
 
     #[inline(never)]
-    fn begin(&mut self, offset_run: OffsetRun) {
-        let cut = self.cuts.get(self.cuts.partition_point(|cut| *cut <= offset_run.offsets.start));
+    fn begin(&mut self, run: OffsetRun) {
+        let cut = self.cuts.get(self.cuts.partition_point(|cut| *cut <= run.offsets.start));
         let since = self.period.since.map_or(i64::MIN, Timestamp::millis);
         let end = self.period.until.map_or(i64::MAX, |until| until.millis() + 1);
-        let times = match offset_run.window {
+        let times = match run.window {
             Some(0) => since..end.min(self.window_millis),
             Some(start) => since.max(start)..end.min(start + self.window_millis),
-            None if offset_run.stamped.0 < since => i64::MIN..since,
+            None if run.stamped.0 < since => i64::MIN..since,
             None => end..i64::MAX,
         };
         self.room = (cut.copied().unwrap_or(Offset::new(u64::MAX)), times);
         self.made += 1;
         // Past the limit the audit or the round fails, so what is dropped here is never missed.
         if self.budget.made.fetch_add(1, Relaxed) < self.budget.most {
-            self.offset_runs.push(offset_run);
+            self.offset_runs.push(run);
         }
     }
 }

@@ -40,13 +40,13 @@ impl Production<'_> {
     pub fn judge(&self, findings: &mut FindingsBuilder, report: &mut Report) {
         self.judge_claims(findings, report);
         let gap_bounds = self.gap_bounds();
-        findings.walk(self.joined, |index, offset_run| {
+        findings.walk(self.joined, |index, run| {
             let is_claimed = self.joined.claims_on(index).any(|(claim, _)| self.is_producers(claim));
-            if is_claimed || offset_run.record_state == RecordState::Replayed {
+            if is_claimed || run.state == RecordState::Replayed {
                 return None;
             }
-            let finding = self.unclaimed(offset_run, &gap_bounds);
-            report.unattributed += if finding.is_none() { offset_run.records } else { 0 };
+            let finding = self.unclaimed(run, &gap_bounds);
+            report.unattributed += if finding.is_none() { run.records } else { 0 };
             finding
         });
     }
@@ -62,14 +62,11 @@ impl Production<'_> {
     }
 
     /// The finding for records that no producer claims. None if no producer with receipts can have written them.
-    pub fn unclaimed(&self, offset_run: &OffsetRun, gap_bounds: &GapBounds) -> Option<Finding> {
-        let receipt_gap = self.receipt_gap_for(offset_run, gap_bounds)?;
-        let (kind, cause) = if receipt_gap.is_fresh {
-            (Kind::Pending, Cause::ReceiptDue)
-        } else {
-            (Kind::Unknown, Cause::ReceiptMissing)
-        };
-        Some(Finding::of(kind, Some(cause)).by(&self.sessions[receipt_gap.session]))
+    pub fn unclaimed(&self, run: &OffsetRun, gap_bounds: &GapBounds) -> Option<Finding> {
+        let gap = self.receipt_gap_for(run, gap_bounds)?;
+        let (kind, cause) =
+            if gap.is_fresh { (Kind::Pending, Cause::ReceiptDue) } else { (Kind::Unknown, Cause::ReceiptMissing) };
+        Some(Finding::of(kind, Some(cause)).by(&self.sessions[gap.session]))
     }
 
     fn is_producers(&self, claim: usize) -> bool {
@@ -86,15 +83,11 @@ impl Production<'_> {
         let end = self.log_end.or(session.idempotent.then_some(self.high_watermark)).unwrap_or(Offset::new(u64::MAX));
         let offset_runs: Vec<usize> = claim.runs.iter().flat_map(|run| joined.within(&run.offsets)).collect();
         let Replaced { offsets: replaced, upper_bound, doubtful } = self.replaced(index, &offset_runs, end);
-        let own = offset_runs.iter().map(|offset_run| &joined.offset_runs[*offset_run]);
-        for offset_run in own.filter(|offset_run| {
-            offset_run.record_state != RecordState::Aborted
-                && !replaced.iter().any(|gone| gone.contains(&offset_run.offsets.start))
+        let own = offset_runs.iter().map(|run| &joined.offset_runs[*run]);
+        for run in own.filter(|run| {
+            run.state != RecordState::Aborted && !replaced.iter().any(|gone| gone.contains(&run.offsets.start))
         }) {
-            offset_run
-                .window
-                .into_iter()
-                .for_each(|window| report.add_produced(window, claim.session, offset_run.records));
+            run.window.into_iter().for_each(|window| report.add_produced(window, claim.session, run.records));
         }
         let beyond = end..Offset::new(u64::MAX);
         let lost = replaced.iter().map(|offsets| (offsets, Cause::Replaced)).chain([(&beyond, Cause::BeyondEnd)]);
@@ -143,7 +136,7 @@ impl Production<'_> {
     /// the batch's greatest timestamp for every record, so the claim's greatest still equals the log's. That record is
     /// then the client's own, and so are all with the same producer id.
     fn was_retried(&self, index: usize, offset_runs: &[usize]) -> bool {
-        let own = || offset_runs.iter().map(|offset_run| &self.joined.offset_runs[*offset_run]);
+        let own = || offset_runs.iter().map(|run| &self.joined.offset_runs[*run]);
         own().max_by_key(|one| one.stamped.1).is_some_and(|latest| {
             latest.stamped.1 == self.joined.claims[index].stamped.1
                 && latest.producer_id >= 0
@@ -174,11 +167,11 @@ impl Production<'_> {
                 && self.is_producers(other)
                 && (matches!(check, ClaimCheck::Agrees { .. }) || is_later)
         };
-        let is_foreign = |offset_run: &usize| {
-            let (least, greatest) = joined.offset_runs[*offset_run].stamped;
+        let is_foreign = |run: &usize| {
+            let (least, greatest) = joined.offset_runs[*run].stamped;
             least > claim.stamped.1
                 || (greatest < claim.stamped.0 && !idempotent)
-                || joined.claims_on(*offset_run).any(|(other, _)| is_newer(other))
+                || joined.claims_on(*run).any(|(other, _)| is_newer(other))
         };
         let at = |position: usize| &joined.offset_runs[offset_runs[position]];
         // A truncation shows as a change of leader epoch, where the new leader began to write.
@@ -199,7 +192,7 @@ impl Production<'_> {
             }
             (None, Some(cut)) if differs || claim.extent().end > end => {
                 let from = at(cut).offsets.start;
-                // The producer may have written on under the new leader. Then the claim has a timestamp as late as the log's.
+                // If the producer wrote on under the new leader, the claim has a timestamp as late as the log's.
                 let upper_bound = (cut..offset_runs.len()).any(|position| at(position).stamped.1 == claim.stamped.1);
                 Replaced { offsets: Vec::from([from..end]), upper_bound, doubtful: Vec::new() }
             }
@@ -213,17 +206,17 @@ impl Production<'_> {
 
     /// A gap in a producer's receipts that may hide the unclaimed records. A lasting gap is preferred to a fresh one,
     /// which the next receipt may fill.
-    fn receipt_gap_for(&self, offset_run: &OffsetRun, gap_bounds: &GapBounds) -> Option<&ReceiptGap> {
-        let bracket = gap_bounds.around(&offset_run.offsets);
-        let may_hide = |receipt_gap: &&ReceiptGap| {
-            let (least, greatest) = offset_run.stamped;
-            let was_stamped_then = least <= receipt_gap.span.until && greatest >= receipt_gap.span.from;
+    fn receipt_gap_for(&self, run: &OffsetRun, gap_bounds: &GapBounds) -> Option<&ReceiptGap> {
+        let bracket = gap_bounds.around(&run.offsets);
+        let may_hide = |gap: &&ReceiptGap| {
+            let (least, greatest) = run.stamped;
+            let was_stamped_then = least <= gap.span.until && greatest >= gap.span.from;
             // A backfill's timestamps say nothing of when it was written.
-            let session = &self.sessions[receipt_gap.session];
+            let session = &self.sessions[gap.session];
             let may_backfill =
-                session.has_topic() && (!receipt_gap.is_fresh || (session.backfills && bracket.before.is_some()));
-            bracket.overlaps(receipt_gap) && (was_stamped_then || may_backfill)
+                session.has_topic() && (!gap.is_fresh || (session.backfills && bracket.before.is_some()));
+            bracket.overlaps(gap) && (was_stamped_then || may_backfill)
         };
-        self.receipt_gaps.iter().filter(may_hide).min_by_key(|receipt_gap| receipt_gap.is_fresh)
+        self.receipt_gaps.iter().filter(may_hide).min_by_key(|gap| gap.is_fresh)
     }
 }

@@ -1,5 +1,4 @@
-//! A session is one client instance, from its hello to its goodbye. This tracks the times for which its receipts are
-//! missing.
+//! One client instance, from its hello to its goodbye, and the times for which its receipts are missing.
 
 use std::collections::BTreeMap;
 

@@ -4,8 +4,7 @@ use crate::lag::Commit;
 use crate::log::{Bounds, Period};
 use crate::{Offset, Text, Timestamp};
 
-/// One partition of either side. The target's bounds must be read before the source's, so that all that the target
-/// holds is in the source.
+/// The offsets of one partition of either side.
 #[derive(Debug, Clone)]
 pub struct Log {
     pub bounds: Result<Bounds, Text>,

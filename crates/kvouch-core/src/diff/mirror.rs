@@ -68,7 +68,7 @@ pub struct MirrorUpdate {
 /// The state of one mirrored topic. All of it goes into the checkpoint.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct MirrorState {
-    /// Each topic's name and id.
+    /// The name and id of the topic on each side, to notice when one is recreated.
     topics: Sides<(Text, Option<TopicId>)>,
     progress: Progress,
     since: Option<Timestamp>,
@@ -81,7 +81,7 @@ pub struct MirrorState {
 
 /// One comparison's findings, divided into final ones, stalls, and records that still wait.
 #[derive(Default)]
-struct ClassifiedFindings {
+struct SortedFindings {
     lasting: Vec<Finding>,
     lasting_counts: Counts,
     stalls: Vec<Finding>,
@@ -116,13 +116,8 @@ impl MirrorState {
         let is_cut = |side, (partition, read): (usize, Offset)| {
             partition >= logs[side].len() || end(side, partition).is_some_and(|end| end < read)
         };
-        let truncated = self
-            .progress
-            .source
-            .iter()
-            .map(|progress| progress.read_until)
-            .enumerate()
-            .any(|one| is_cut(Side::Source, one))
+        let read_of_source = self.progress.source.iter().map(|partition| partition.read_until);
+        let truncated = read_of_source.enumerate().any(|one| is_cut(Side::Source, one))
             || self.progress.target.iter().copied().enumerate().any(|one| is_cut(Side::Target, one));
         if topics != self.topics || truncated {
             *self = Self { topics, alerts: std::mem::take(&mut self.alerts), ..Self::default() };
@@ -142,21 +137,21 @@ impl MirrorState {
         weights: &Weights,
         compared: Result<(ComparisonResult, &Sides<Vec<Log>>), String>,
     ) -> MirrorUpdate {
-        let (classified, problem) = match compared {
+        let (sorted, problem) = match compared {
             Ok((mut outcome, logs)) => (self.settle(now, &mut outcome, logs), outcome.problems.into_iter().next()),
-            Err(why) => (ClassifiedFindings::default(), Some(why)),
+            Err(why) => (SortedFindings::default(), Some(why)),
         };
         let mut alerts = Vec::new();
-        let worst = classified.lasting_counts.found().map(|(kind, _)| weights.of(kind)).max();
+        let worst = sorted.lasting_counts.found().map(|(kind, _)| weights.of(kind)).max();
         if let Some(worst) = worst.filter(|worst| *worst > Verdict::Holds) {
-            let blamed = || classified.lasting.iter().filter(|finding| weights.of(finding.kind) == worst);
+            let blamed = || sorted.lasting.iter().filter(|finding| weights.of(finding.kind) == worst);
             let first = blamed()
                 .next()
                 .map(|one| format!(", first {} of the {}: {}", one.range, one.side.name(), one.reason()));
             let reason = format!(
                 "the copy of {} has {}{}",
                 self.topics.source.0,
-                classified.lasting_counts.in_words(),
+                sorted.lasting_counts.in_words(),
                 first.unwrap_or_default()
             );
             let severity = if worst == Verdict::Violated { Severity::Page } else { Severity::Ticket };
@@ -165,8 +160,8 @@ impl MirrorState {
         }
         alerts.extend(self.alerts.lapse(subject, AlertKind::CopyDiffers, now));
 
-        let stall = classified.stalls.first().map(|first| {
-            let (partition, waited) = (first.range.partition, words::duration(classified.delay_seconds));
+        let stall = sorted.stalls.first().map(|first| {
+            let (partition, waited) = (first.range.partition, words::duration(sorted.delay_seconds));
             format!(
                 "on partition {partition} of {}, {}; the oldest record has waited {waited}",
                 self.topics.source.0,
@@ -176,7 +171,7 @@ impl MirrorState {
         let signal = match &stall {
             Some(reason) => Signal::Bad(
                 AlertDetails::new(Severity::Page, reason.clone(), &[])
-                    .with_ranges(classified.stalls.iter().map(|one| one.range)),
+                    .with_ranges(sorted.stalls.iter().map(|one| one.range)),
             ),
             None if problem.is_some() => Signal::Unknown,
             None => Signal::Good,
@@ -192,7 +187,7 @@ impl MirrorState {
         self.unreadable_since = problem.as_ref().map(|_| self.unreadable_since.unwrap_or(now).min(now));
         let signal = match (&problem, self.unreadable_since) {
             (Some(why), Some(since)) if now.seconds_since(since) >= grace_seconds => {
-                Signal::Bad(AlertDetails::new(Severity::Page, format!("the copy can't be checked: {why}"), &[]))
+                Signal::bad(Severity::Page, format!("the copy can't be checked: {why}"))
             }
             (Some(_), _) => Signal::Borderline,
             (None, _) => Signal::Good,
@@ -200,15 +195,15 @@ impl MirrorState {
         let ending = || (Resolution::Recovered, "the copy is checked again".into());
         alerts.extend(self.alerts.judge(subject, AlertKind::MirrorUnreadable, now, signal, gate, ending));
         MirrorUpdate {
-            report: self.report(subject, now, weights, &classified, stall, problem),
+            report: self.report(subject, now, weights, &sorted, stall, problem),
             alerts,
-            findings: classified.lasting,
+            findings: sorted.lasting,
         }
     }
 
     /// The report while no comparison has been made, or the last is too old.
     pub fn unchecked(&self, subject: &Subject, now: Timestamp, weights: &Weights, why: String) -> MirrorReport {
-        self.report(subject, now, weights, &ClassifiedFindings::default(), None, Some(why))
+        self.report(subject, now, weights, &SortedFindings::default(), None, Some(why))
     }
 
     /// Ends the alerts of a mirror that is no longer watched.
@@ -224,15 +219,15 @@ impl MirrorState {
         }
     }
 
-    fn settle(&mut self, now: Timestamp, outcome: &mut ComparisonResult, logs: &Sides<Vec<Log>>) -> ClassifiedFindings {
+    fn settle(&mut self, now: Timestamp, outcome: &mut ComparisonResult, logs: &Sides<Vec<Log>>) -> SortedFindings {
         let before = self.progress.clone();
         self.note_ends(now, logs);
-        let (mut classified, mut open) = (ClassifiedFindings::default(), 0);
+        let (mut sorted, mut open) = (SortedFindings::default(), 0);
         for ((progress, reached), log) in self.progress.source.iter_mut().zip(&outcome.reached.source).zip(&logs.source)
         {
             let (Some(reached), Ok(bounds)) = (reached, &log.bounds) else { continue };
             Arc::make_mut(progress).advance(*reached);
-            classified.waiting += progress.owed(bounds.high_watermark).iter().map(length).sum::<u64>();
+            sorted.waiting += progress.owed(bounds.high_watermark).iter().map(length).sum::<u64>();
         }
         for finding in outcome.findings.by_ref().filter(|finding| finding.cause != Some(Cause::Unreadable)) {
             open += usize::from(finding.is_open());
@@ -243,21 +238,21 @@ impl MirrorState {
                     progress.record(&finding);
                 }
                 if finding.is_open() && finding.cause != Some(Cause::CopiedUncommitted) {
-                    classified.waiting += finding.count;
-                    classified.delay_seconds =
-                        classified.delay_seconds.max(progress.waited(now, finding.range.from, finding.first_at).1);
+                    sorted.waiting += finding.count;
+                    sorted.delay_seconds =
+                        sorted.delay_seconds.max(progress.waited(now, finding.range.from, finding.first_at).1);
                 }
             }
-            if finding.cause == Some(Cause::Stalled) && classified.stalls.len() < MOST_SHOWN {
-                classified.stalls.push(finding);
+            if finding.cause == Some(Cause::Stalled) && sorted.stalls.len() < MOST_SHOWN {
+                sorted.stalls.push(finding);
             } else if !finding.is_open() {
-                classified.lasting_counts[finding.kind] += finding.count;
-                classified.lasting.extend((classified.lasting.len() < MOST_ANNOUNCED).then_some(finding));
+                sorted.lasting_counts[finding.kind] += finding.count;
+                sorted.lasting.extend((sorted.lasting.len() < MOST_ANNOUNCED).then_some(finding));
             }
         }
         if open > MOST_OPEN {
             self.progress = before;
-            return ClassifiedFindings { lasting: Vec::new(), lasting_counts: Counts::default(), ..classified };
+            return SortedFindings { lasting: Vec::new(), lasting_counts: Counts::default(), ..sorted };
         }
         self.progress.source.iter_mut().for_each(|progress| Arc::make_mut(progress).merge_ranges());
         for (until, reached) in self.progress.target.iter_mut().zip(&outcome.reached.target) {
@@ -266,10 +261,10 @@ impl MirrorState {
         self.progress.records_move |= outcome.records_move;
         self.since.get_or_insert(now);
         self.verified += outcome.verified;
-        self.totals.add(&classified.lasting_counts);
-        self.latest.splice(..0, classified.lasting.iter().take(MOST_SHOWN).copied());
+        self.totals.add(&sorted.lasting_counts);
+        self.latest.splice(..0, sorted.lasting.iter().take(MOST_SHOWN).copied());
         self.latest.truncate(MOST_SHOWN);
-        classified
+        sorted
     }
 
     fn report(
@@ -277,7 +272,7 @@ impl MirrorState {
         subject: &Subject,
         now: Timestamp,
         weights: &Weights,
-        classified: &ClassifiedFindings,
+        sorted: &SortedFindings,
         stall: Option<String>,
         problem: Option<String>,
     ) -> MirrorReport {
@@ -288,7 +283,7 @@ impl MirrorState {
         let (status, state) = match (stall, problem) {
             (Some(stall), _) => (MirrorStatus::Stalled, stall),
             (None, Some(problem)) => (MirrorStatus::Unknown, problem),
-            _ if classified.waiting > 0 => (MirrorStatus::Copying, "no record is overdue".into()),
+            _ if sorted.waiting > 0 => (MirrorStatus::Copying, "no record is overdue".into()),
             _ => (MirrorStatus::CaughtUp, "no record waits".into()),
         };
         MirrorReport {
@@ -299,9 +294,9 @@ impl MirrorState {
             since: self.since,
             verified: self.verified,
             totals: self.totals,
-            waiting: is_known.then_some(classified.waiting),
-            delay_seconds: is_known.then_some(classified.delay_seconds),
-            findings: classified.stalls.iter().chain(&self.latest).copied().collect(),
+            waiting: is_known.then_some(sorted.waiting),
+            delay_seconds: is_known.then_some(sorted.delay_seconds),
+            findings: sorted.stalls.iter().chain(&self.latest).copied().collect(),
             alerts: self.alerts.active(subject, now),
         }
     }

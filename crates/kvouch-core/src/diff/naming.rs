@@ -93,8 +93,7 @@ impl Naming {
         if let Some(copy) = existing(format!("{}.{topic}", self.alias)) {
             return Ok(Some(copy));
         }
-        // `eu.orders` is no copy of `orders` if the source has `eu.orders` too. Nor is `A.eu.orders`, which copies
-        // that.
+        // If the source has `eu.orders` too, neither that name nor `A.eu.orders` is a copy of `orders`.
         let is_another = |name: &Text| {
             let own = name.split_once('.').map(|(_, own)| own).filter(|own| own != &&**topic);
             own.is_some_and(|own| topics.source.contains(own)) || (!self.same_cluster && topics.source.contains(name))

@@ -39,8 +39,7 @@ impl PairRun {
     }
 }
 
-/// Calls `displaced` for each run that is out of order, with the source's offsets that it has crossed. `pairs` must be
-/// sorted.
+/// Takes sorted pairs, and calls `displaced` for each run out of order, with the source's offsets that it has crossed.
 pub(super) fn check(pairs: impl Iterator<Item = Pair>, mut displaced: impl FnMut(&PairRun, RangeInclusive<Offset>)) {
     let mut runs: Vec<PairRun> = Vec::new();
     // The last of the target's offsets that has been decided to be in order.
@@ -83,8 +82,7 @@ fn decide(
     floor
 }
 
-/// The indexes of the runs that are in order in the target and hold the most records: a weighted longest increasing
-/// subsequence.
+/// The indexes of the runs that are in order in the target and hold the most records.
 fn longest_increasing(runs: &[PairRun], floor: Option<Offset>) -> Vec<usize> {
     let above = || (0..runs.len()).filter(|index| Some(runs[*index].first.target) > floor);
     if above().map(|index| runs[index].first.target).is_sorted() {

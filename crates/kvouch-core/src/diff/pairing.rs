@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{EntryClass, IdentityFilter, JoinEntry};
 use super::order::Pair;
-
 use super::{Side, Sides};
 use crate::log::Period;
 use crate::spill::{Sorter, Spill};
@@ -193,8 +192,7 @@ impl Pairing {
         self.place(pair, certainty, unread);
     }
 
-    /// Notes that a replay has made up for a missing copy. That says nothing of the mirror's progress, or of what it
-    /// preserves.
+    /// Notes that a replay has made up for a missing copy. That says nothing of the mirror or its progress.
     pub fn fill(&mut self, source: &JoinEntry, replayed: &JoinEntry) {
         self.filled += 1;
         self.judge_cut_over(source, replayed, self.is_unread(replayed));

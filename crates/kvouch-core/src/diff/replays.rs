@@ -19,8 +19,7 @@ pub(super) fn route_replays(
     while let Some(replay) = sorted.peek().map(|one| one.replay) {
         // The source's records, sorted by identity, each with whether the target has a copy.
         let (mut originals, mut last) = (Vec::<(JoinEntry, bool)>::new(), None);
-        // A mirrored replay and its copy get an identity of their own, so that the copy can't be paired with the
-        // original.
+        // A mirrored replay and its copy get their own identity, so that the copy can't be paired with the original.
         let apart = |entry: JoinEntry| JoinEntry { identity: entry.identity ^ replay, ..entry };
         while let Some(Replayed { side, entry, .. }) = sorted.next_if(|one| one.replay == replay) {
             let from = originals.partition_point(|(one, _)| one.identity < entry.identity);

@@ -31,8 +31,7 @@ pub struct Finding {
     /// The side that `range` refers to.
     pub side: Side,
     pub range: OffsetRange,
-    /// The number of records. It is less than the range's length if markers, aborted records or compacted offsets lie
-    /// in it.
+    /// The number of records, which leaves out the range's markers, aborted records and compacted offsets.
     pub count: u64,
     /// The timestamp and size of the first record, where it was read.
     pub first_at: Option<Timestamp>,

@@ -33,8 +33,7 @@ pub(super) struct PartitionScan {
 }
 
 impl PartitionScan {
-    /// An earlier comparison leaves `progress` for a partition of the source, and `accounted_until` for one of the
-    /// target.
+    /// An earlier comparison leaves `progress` for a source partition, and `accounted_until` for a target partition.
     pub fn new(side: Side, log: Log, progress: Option<Arc<SourceProgress>>, accounted_until: Option<Offset>) -> Self {
         let nothing = Bounds { start: Offset::ZERO, last_stable: Offset::ZERO, high_watermark: Offset::ZERO };
         let bounds = log.bounds.clone().unwrap_or(nothing);

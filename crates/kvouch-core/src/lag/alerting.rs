@@ -142,7 +142,7 @@ impl Alerter<'_> {
             Some(seconds) if seconds < self.gate.timescale_seconds => Signal::Unknown,
             Some(seconds) => {
                 let reason = format!("nothing can be vouched for since {} ago: {}", words::duration(seconds), why());
-                Signal::Bad(AlertDetails::new(Severity::Page, reason, &[]))
+                Signal::bad(Severity::Page, reason)
             }
         };
         let gate = Gate::open(self.gate.timescale_seconds);

@@ -1,5 +1,4 @@
-//! Forecasts when a partition's waiting records will be reached, and compares that with their deadlines and with
-//! retention.
+//! Forecasts whether a partition's waiting records will be reached before their deadlines, and before retention.
 
 use super::sharing::FairShare;
 use super::{Arrivals, Miss, Policy, RecordDeadlines};

@@ -17,8 +17,7 @@ impl FrozenWatermark {
         let Some(watermark) = sample.high_watermark else { return };
         let before = self.0.as_deref().copied();
         if sample.hidden.is_none() {
-            // One sample may have failed to read the log's end, so it takes a second one, or a move of the watermark,
-            // to end the freeze.
+            // One sample may have missed the log's end, so only a second one or a moved watermark ends the freeze.
             self.0.take_if(|frozen| frozen.0 != watermark || frozen.2);
             self.0.iter_mut().for_each(|frozen| frozen.2 = true);
             return;

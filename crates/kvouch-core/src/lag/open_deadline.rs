@@ -1,13 +1,12 @@
-//! Checks the deadline that an SLA's query returns. It counts even at zero lag, since a commit does not show that the
-//! work is done.
+//! Checks the deadline from an SLA's query. It counts even at zero lag, since a commit does not prove the work done.
 
 use super::{Cause, Policy, TopicReport, Verdict};
-use crate::alert::{AlertDetails, AlertKind, Severity, Signal};
+use crate::alert::{AlertKind, Severity, Signal};
 use crate::{Timestamp, words};
 
 /// Amends the report, and returns what it means for each of the two alerts.
 pub(super) fn check(policy: &Policy, now: Timestamp, report: &mut TopicReport) -> [(AlertKind, Signal); 2] {
-    let bad = |severity, reason: &str| Signal::Bad(AlertDetails::new(severity, reason.into(), &[]));
+    let bad = |severity, reason: &str| Signal::bad(severity, reason.into());
     let (open, unreadable) = match &policy.open_deadline {
         None => (Signal::Good, Signal::Good),
         Some(Err(why)) => {

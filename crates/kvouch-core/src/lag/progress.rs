@@ -37,8 +37,7 @@ pub(super) struct PartitionHistory {
     rewound_from: Option<Offset>,
     looping: bool,
     had_owner: bool,
-    /// Whether the group has ever committed the very end of the log, which shows that it does not stop short at
-    /// markers.
+    /// Whether the group has ever committed the very end of the log, and so does not stop short at markers.
     reaches_the_end: bool,
 }
 

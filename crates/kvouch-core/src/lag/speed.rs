@@ -1,7 +1,7 @@
 //! How fast a consumer works while it has work to do.
 //!
-//! Commits come in steps, so time is counted from one step to the next. A step that ends with work still waiting measures
-//! the consumer. One that ends caught up measures only the producer, and gives a lower bound.
+//! Commits come in steps, so time is counted from one step to the next. A step that ends with work still waiting
+//! measures the consumer. A step that ends caught up measures only the producer, and gives a lower bound.
 
 use serde::{Deserialize, Serialize};
 
@@ -90,8 +90,7 @@ impl Speed {
             self.kept_up_seconds = self.kept_up_seconds * kept + work.seconds;
             self.window.take_if(outdated);
             let Some(window) = &mut self.window else { return };
-            // If the member had time to spare, the step is only a lower bound, and counts only if it raises the
-            // estimate.
+            // If the member had time to spare, the step is a lower bound, and counts only if it raises the estimate.
             let telling = member_rate > 0.0 || work.per_served_second() > window.total().per_served_second();
             if std::mem::take(&mut window.current) && telling {
                 window.buckets[0] = window.buckets[0].plus(work);
@@ -158,8 +157,7 @@ pub(super) enum Basis {
 }
 
 impl Rate {
-    /// The rate of the member that owns these partitions. Commits are assumed to be at most `stall_after_seconds`
-    /// apart.
+    /// The rate of these partitions' member. Commits are assumed to be at most `stall_after_seconds` apart.
     pub fn of_member<'a>(
         speeds: impl Iterator<Item = &'a Speed>,
         now: Timestamp,

@@ -42,8 +42,7 @@ impl TopicHistory {
         ranges
     }
 
-    /// Adds a history for each new partition, so that both lists have the same order. The sample must hold every known
-    /// partition.
+    /// Adds a history for each new partition, in the sample's order. The sample must hold every known partition.
     pub fn align(&mut self, sample: &TopicSample) {
         if self.partitions.len() == sample.partitions.len() {
             return;

@@ -113,16 +113,12 @@ impl PartitionView<'_> {
     }
 
     fn offline(&self) -> Option<Symptom> {
-        let brokers = || self.sample.replicas.iter().map(|replica| replica.broker).collect();
-        self.sample.leader.is_none().then(|| {
-            (
-                Status::Offline,
-                format!(
-                    "there is no leader, so nothing can be read or written; its replicas are on {}",
-                    named(brokers())
-                ),
-            )
-        })
+        if self.sample.leader.is_some() {
+            return None;
+        }
+        let brokers = named(self.sample.replicas.iter().map(|replica| replica.broker).collect());
+        let text = format!("there is no leader, so nothing can be read or written; its replicas are on {brokers}");
+        Some((Status::Offline, text))
     }
 
     fn replication(&self) -> Option<Symptom> {
@@ -165,10 +161,8 @@ impl PartitionView<'_> {
         let sample = self.sample.leader.and(Some(self.sample))?;
         let in_sync = sample.replicas.iter().filter(|replica| replica.in_sync).count();
         if in_sync == 1 && sample.replicas.len() > 1 && self.topic.min_isr.is_none() {
-            return Some((
-                Status::Unknown,
-                "writes with acks=all may be failing: to tell needs DescribeConfigs on the topic".into(),
-            ));
+            let text = "writes with acks=all may be failing: to tell needs DescribeConfigs on the topic";
+            return Some((Status::Unknown, text.into()));
         }
         let silent: Vec<i32> =
             sample.followers().filter(|one| one.in_sync && one.silent).map(|one| one.broker).collect();
@@ -198,21 +192,14 @@ impl PartitionView<'_> {
         if !holders.is_empty() {
             let how = if silent { "does not answer" } else { "has fetched no further" };
             text += &format!(", held by {}, which {how}", named(holders.iter().map(|holder| holder.broker).collect()));
-            // The leader looks for slow followers at intervals of half the limit, so a drop can take 1.5 times the
-            // limit.
-            text += &match sample.max_follower_lag_seconds.map(|limit| (limit, 1.5 * limit - held_for)) {
+            // The leader checks its followers every half limit, so a drop can take 1.5 times the limit.
+            text += "; replica.lag.time.max.ms";
+            text += &match sample.max_follower_lag_seconds.map(|limit| (duration(limit), 1.5 * limit - held_for)) {
                 Some((limit, left)) if left > 0.0 => {
-                    format!(
-                        "; replica.lag.time.max.ms of {} will drop it from the in-sync set within about {}",
-                        duration(limit),
-                        duration(left)
-                    )
+                    format!(" of {limit} will drop it from the in-sync set within about {}", duration(left))
                 }
-                Some((limit, _)) => format!(
-                    "; replica.lag.time.max.ms of {} should have dropped it: check the controller",
-                    duration(limit)
-                ),
-                None => "; replica.lag.time.max.ms, which could not be read, decides when it is dropped".into(),
+                Some((limit, _)) => format!(" of {limit} should have dropped it: check the controller"),
+                None => ", which could not be read, decides when it is dropped".into(),
             };
         }
         Some((Status::FrozenWatermark, text))
@@ -245,22 +232,19 @@ impl PartitionView<'_> {
                 ),
             )),
             _ if age < HELD_SECONDS => None,
-            TransactionState::Open { timeout_seconds } if age > timeout_seconds + ABORT_SECONDS => Some((
-                Status::StuckTransaction,
-                format!(
-                    "a transaction of {who}; it is {} old, and its coordinator has not ended it at its time-out of {}: check __transaction_state",
-                    duration(age),
-                    duration(*timeout_seconds)
-                ),
-            )),
-            TransactionState::Open { timeout_seconds } => Some((
-                Status::OpenTransaction,
-                format!(
-                    "an open transaction of {who}; it is {} old, and times out at {}",
-                    duration(age),
-                    duration(*timeout_seconds)
-                ),
-            )),
+            TransactionState::Open { timeout_seconds } => {
+                let (old, timeout) = (format!("it is {} old", duration(age)), duration(*timeout_seconds));
+                Some(if age > timeout_seconds + ABORT_SECONDS {
+                    let overdue = format!("its coordinator has not ended it at its time-out of {timeout}");
+                    let text = format!("a transaction of {who}; {old}, and {overdue}: check __transaction_state");
+                    (Status::StuckTransaction, text)
+                } else {
+                    (
+                        Status::OpenTransaction,
+                        format!("an open transaction of {who}; {old}, and times out at {timeout}"),
+                    )
+                })
+            }
             TransactionState::Unknown { why } => Some((
                 Status::StuckTransaction,
                 format!("a transaction of {who}{last_write}; whether it is open or hanging is unknown: {why}"),

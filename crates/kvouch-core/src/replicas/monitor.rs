@@ -57,7 +57,7 @@ impl Monitor {
         }
         history.observed_at = Some(now);
         history.partitions.resize_with(topic.partitions.len(), LogHistory::default);
-        let subject = Subject { group_id: None, topic: Some(topic.topic.clone()) };
+        let subject = subject_of(&topic.topic);
         let mut affected: Vec<(i32, &LogHistory, Vec<Symptom>)> = Vec::new();
         for (sample, history) in topic.partitions.iter().zip(&mut history.partitions) {
             history.observe(now, sample);
@@ -65,8 +65,7 @@ impl Monitor {
             findings.reports.push(report);
             affected.extend((!symptoms.is_empty()).then_some((sample.partition, &*history, symptoms)));
         }
-        let has =
-            |statuses: &[Status]| affected.iter().flat_map(|one| &one.2).any(|symptom| statuses.contains(&symptom.0));
+        let has = |status| affected.iter().flat_map(|one| &one.2).any(|symptom| symptom.0 == status);
         for (kind, severity) in RULES {
             let raised = affected
                 .iter()
@@ -74,39 +73,28 @@ impl Monitor {
             let signal = match complaint(severity, raised.collect()) {
                 Some(complaint) => Signal::Bad(complaint),
                 None if kind == AlertKind::PartitionOffline => Signal::Good,
-                None if has(&[Status::Offline]) => Signal::Unknown,
-                None if kind == AlertKind::UnderMinIsr
-                    && topic.min_isr.is_none()
-                    && has(&[Status::UnderReplicated]) =>
-                {
+                None if has(Status::Offline) => Signal::Unknown,
+                None if kind == AlertKind::UnderMinIsr && topic.min_isr.is_none() && has(Status::UnderReplicated) => {
                     Signal::Unknown
                 }
                 None if matches!(kind, AlertKind::WatermarkFrozen | AlertKind::TransactionStuck)
-                    && has(&[Status::Unknown]) =>
+                    && has(Status::Unknown) =>
                 {
                     Signal::Unknown
                 }
-                None if kind == AlertKind::WatermarkFrozen && has(&[Status::FrozenWatermark]) => Signal::Borderline,
-                None if kind == AlertKind::TransactionStuck && has(&[Status::StuckTransaction]) => Signal::Borderline,
+                None if kind == AlertKind::WatermarkFrozen && has(Status::FrozenWatermark) => Signal::Borderline,
+                None if kind == AlertKind::TransactionStuck && has(Status::StuckTransaction) => Signal::Borderline,
                 None => Signal::Good,
             };
             let ending = || (Resolution::Recovered, "no partition of the topic is affected any more".into());
-            findings.alerts.extend(history.alerts.judge(
-                &subject,
-                kind,
-                now,
-                signal,
-                Gate::open(ALERT_AFTER_SECONDS),
-                ending,
-            ));
+            let gate = Gate::open(ALERT_AFTER_SECONDS);
+            findings.alerts.extend(history.alerts.judge(&subject, kind, now, signal, gate, ending));
         }
 
         let cuts = affected.iter().filter_map(|(_, history, symptoms)| {
             let rewind = history.rewind.as_deref().filter(|rewind| rewind.at == now && rewind.truncated)?;
-            Some((
-                rewind,
-                symptoms.iter().find(|symptom| matches!(symptom.0, Status::Truncated | Status::TailTruncated))?,
-            ))
+            let is_truncation = |symptom: &&Symptom| matches!(symptom.0, Status::Truncated | Status::TailTruncated);
+            Some((rewind, symptoms.iter().find(is_truncation)?))
         });
         let (kind, cuts): (_, Vec<_>) = (AlertKind::LogTruncated, cuts.collect());
         let severity =
@@ -114,12 +102,8 @@ impl Monitor {
         match complaint(severity, cuts.iter().map(|(rewind, symptom)| (rewind.range.partition, *symptom)).collect()) {
             Some(complaint) => {
                 let ranges = cuts.iter().map(|(rewind, _)| rewind.range);
-                findings.losses.extend(ranges.clone().map(|range| Loss {
-                    kind,
-                    subject: subject.clone(),
-                    at: now,
-                    range,
-                }));
+                let loss = |range| Loss { kind, subject: subject.clone(), at: now, range };
+                findings.losses.extend(ranges.clone().map(loss));
                 findings.alerts.extend(history.alerts.announce(&subject, kind, now, complaint.with_ranges(ranges)));
             }
             None => findings.alerts.extend(history.alerts.lapse(&subject, kind, now)),
@@ -133,18 +117,12 @@ impl Monitor {
             if history.observed_at == Some(now) {
                 return true;
             }
-            let subject = Subject { group_id: None, topic: Some(topic.clone()) };
+            let subject = subject_of(topic);
             for (kind, _) in RULES {
                 let ending =
                     || (Resolution::Vanished, "not put right: the topic is gone, or may no longer be described".into());
-                findings.alerts.extend(history.alerts.judge(
-                    &subject,
-                    kind,
-                    now,
-                    Signal::Good,
-                    Gate::open(0.0),
-                    ending,
-                ));
+                let resolved = history.alerts.judge(&subject, kind, now, Signal::Good, Gate::open(0.0), ending);
+                findings.alerts.extend(resolved);
             }
             findings.alerts.extend(history.alerts.lapse(&subject, AlertKind::LogTruncated, now));
             !history.alerts.is_quiet()
@@ -184,11 +162,12 @@ impl Monitor {
 
     /// The alerts that are pending or firing.
     pub fn active_alerts(&self, now: Timestamp) -> Vec<Alert> {
-        let of_topic = |(topic, history): (&Text, &TopicHistory)| {
-            history.alerts.active(&Subject { group_id: None, topic: Some(topic.clone()) }, now)
-        };
-        self.topics.iter().flat_map(of_topic).collect()
+        self.topics.iter().flat_map(|(topic, history)| history.alerts.active(&subject_of(topic), now)).collect()
     }
+}
+
+fn subject_of(topic: &Text) -> Subject {
+    Subject { group_id: None, topic: Some(topic.clone()) }
 }
 
 /// The symptom that raises this kind of alert, if it has lasted long enough.

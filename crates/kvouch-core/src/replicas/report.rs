@@ -74,8 +74,7 @@ pub struct ReplicaReport {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Delay {
     pub seconds: f64,
-    /// How uncertain `seconds` is. None if the wait began before the first sample, so that `seconds` is only a lower
-    /// bound.
+    /// How uncertain `seconds` is. None if `seconds` is a lower bound, as the wait began before the first sample.
     pub resolution_seconds: Option<f64>,
 }
 
@@ -96,8 +95,7 @@ named_enum! {
         /// Records that no consumer could see yet were cut off, as in any failover under load.
         TailTruncated => "tail_truncated",
         WatermarkWentBack => "watermark_went_back",
-        /// The last stable offset does not move, and we can't tell why, or its coordinator fails to end the
-        /// transaction.
+        /// The last stable offset is stuck for an unknown reason, or the coordinator fails to end the transaction.
         StuckTransaction => "stuck_transaction",
         Unknown => "unknown",
         Truncated => "truncated",

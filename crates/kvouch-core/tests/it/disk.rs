@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-
 use kvouch_core::spill::{Disk, Spill};
 use parking_lot::Mutex;
 

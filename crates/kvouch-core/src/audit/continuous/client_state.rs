@@ -192,8 +192,7 @@ impl ClientState {
     }
 }
 
-/// Keeps the first findings of each verdict, the worst verdict first, so that minor findings can't crowd out a
-/// violation.
+/// Keeps the first findings of each verdict, worst first, so that minor findings can't crowd out a violation.
 fn most_severe(mut findings: FindingsBuilder, weights: &Weights) -> Vec<Finding> {
     findings.close();
     let mut by_weight: BTreeMap<Verdict, Vec<Finding>> = BTreeMap::new();

@@ -38,8 +38,7 @@ impl Inbox {
         }
     }
 
-    /// Sets the audited cluster's id, and the name and id of the receipts topic. If that topic changes, its positions
-    /// are dropped.
+    /// Sets the audited cluster's id, and the receipts topic's name and id. A new topic resets the positions.
     pub fn connect(&mut self, cluster_id: Option<String>, source: (Text, Option<TopicId>)) {
         self.evidence.cluster_id = cluster_id;
         if self.source.replace(source.clone()) != Some(source) {
@@ -101,8 +100,7 @@ impl Inbox {
         self.evidence.runs = held + by_partition.values().map(runs).sum::<usize>();
     }
 
-    /// Drops the sessions that ended long ago and that nothing refers to. If any were dropped, returns the new index of
-    /// each that stays.
+    /// Drops long-ended sessions that nothing refers to. If any went, returns the new index of each that stays.
     pub(super) fn forget(
         &mut self,
         now: Timestamp,

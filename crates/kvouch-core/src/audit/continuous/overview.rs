@@ -114,8 +114,7 @@ impl Overview {
         self.problem.clone().or(lagging).or_else(|| is_empty.then(|| "no receipt has told of a record yet".into()))
     }
 
-    /// Turns stored rows into reports, in the order of time. `rows` must hold every client's row for each of their
-    /// windows.
+    /// Turns stored rows into reports, oldest first. `rows` must hold every client's row for each of their windows.
     pub fn windows(&self, rows: Vec<WindowRow>) -> Result<Vec<WindowReport>, CheckpointError> {
         let mut by_start: BTreeMap<i64, (i64, BTreeMap<Text, AuditTally>)> = BTreeMap::new();
         for row in rows {

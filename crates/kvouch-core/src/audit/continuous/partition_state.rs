@@ -67,8 +67,7 @@ impl PartitionState {
                 false => self.waiting.push(WaitingClaim { claim, is_new: true, log_end: None }),
             }
         }
-        // A client may learn its cluster id only after its first receipts, so claims about another cluster can have got
-        // in.
+        // A client may learn its cluster id only after its first receipts, so claims on another cluster can get in.
         self.waiting.retain(|one| is_own(one.claim.session));
         let end = log_end.unwrap_or(bounds.high_watermark);
         for one in self.waiting.iter_mut().filter(|one| one.log_end.is_none() && one.claim.extent().end > end) {
@@ -98,8 +97,7 @@ impl PartitionState {
         log_start: Offset,
     ) -> (Vec<Range<Offset>>, Arc<[Offset]>, bool) {
         let late = self.waiting.iter().filter(|one| one.is_new).map(|one| one.claim.extent());
-        // If the commit has stopped inside a run, the run is read again and cut there, since its first part may have
-        // been skipped.
+        // A run in which the commit has stopped is read again and cut there, as its first part may have been skipped.
         let resting = commit
             .filter(|_| commit == self.last_commit)
             .filter(|commit| self.owed().any(|one| one.offsets.start < *commit && *commit < one.offsets.end));
@@ -125,17 +123,17 @@ impl PartitionState {
     }
 
     /// The history for a run that has just been read. `old` are the runs that it may replace, if it was read before.
-    pub fn history_of(&self, offset_run: &OffsetRun, old: &[OffsetRun]) -> RunHistory {
-        let start = offset_run.offsets.start;
+    pub fn history_of(&self, run: &OffsetRun, old: &[OffsetRun]) -> RunHistory {
+        let start = run.offsets.start;
         let held =
             old.get(old.partition_point(|one| one.offsets.end <= start)).filter(|one| one.offsets.start <= start);
         let times = match held {
             _ if start >= self.read_until => {
-                return RunHistory { is_owed: offset_run.record_state.is_committed(), ..RunHistory::default() };
+                return RunHistory { is_owed: run.state.is_committed(), ..RunHistory::default() };
             }
             Some(held) => return held.history,
-            None if meets(&self.waived, &offset_run.offsets) => 0,
-            None => 1 + u8::from(meets(&self.repeated, &offset_run.offsets)),
+            None if meets(&self.waived, &run.offsets) => 0,
+            None => 1 + u8::from(meets(&self.repeated, &run.offsets)),
         };
         RunHistory { times, ..RunHistory::default() }
     }
@@ -170,8 +168,7 @@ impl PartitionState {
         let reported = all.around(&future).before.map_or(Offset::ZERO, |last| last.offsets.end);
         self.receipts.earlier = kept;
 
-        // The least commit is kept as the group's known start. Of the others, only those past the last reported offset
-        // can date a gap.
+        // Keep the least commit, as the known start, and those past the last reported offset, which can date a gap.
         let commits = &mut self.receipts.commits;
         let least =
             commits.iter().min_by_key(|one| one.offsets.start).filter(|one| one.offsets.start < reported).cloned();

@@ -84,14 +84,12 @@ impl RunBuilders {
         offset: Offset,
         wire_timestamp: i64,
         writer: Writer,
-        record_state: RecordState,
+        state: RecordState,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
-        self.tracers
-            .iter_mut()
-            .for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, writer, record_state, sums));
+        self.tracers.iter_mut().for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, writer, state, sums));
     }
 }
 

@@ -5,7 +5,7 @@ use crate::finding::Weights;
 
 /// The audit of a new topic or group starts at the beginning of the previous full hour.
 pub(super) const HOUR_MILLIS: i64 = 3_600_000;
-/// Evidence may be missing for this long before anybody is told.
+/// Evidence may be missing for this long before it raises an alert.
 pub(super) const ALERT_AFTER_MILLIS: i64 = 300_000;
 /// The key of the client that stands for the log and its producers. No group has this name.
 pub(super) const PRODUCERS: &str = "";

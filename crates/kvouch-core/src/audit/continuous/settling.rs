@@ -34,7 +34,7 @@ pub(super) struct SettleContext<'a> {
     /// The gaps in the producers' receipts.
     pub receipt_gaps: &'a [ReceiptGap],
     /// The group that is judged. None for the producers.
-    pub group_context: Option<GroupContext<'a>>,
+    pub group: Option<GroupContext<'a>>,
 }
 
 pub(super) struct PartitionSettler<'a> {
@@ -51,10 +51,8 @@ impl PartitionSettler<'_> {
         self.take_offset_runs(state, plan, result);
         self.judge_claims(state, result);
         self.judge_gaps(state, result);
-        if let Some(group_context) =
-            self.context.group_context.as_ref().filter(|group_context| group_context.group.problem.is_none())
-        {
-            state.last_commit = group_context.group.commits.get(&self.partition.0).map(|commit| commit.offset);
+        if let Some(group) = self.context.group.as_ref().filter(|group| group.info.problem.is_none()) {
+            state.last_commit = group.info.commits.get(&self.partition.0).map(|commit| commit.offset);
         }
         state.prune();
     }
@@ -65,7 +63,7 @@ impl PartitionSettler<'_> {
         if end < state.read_until {
             result.give_up(state.offset_runs.extract_if(.., |one| one.offsets.end > end));
             state.receipts.earlier.retain(|one| one.offsets.end <= end);
-            if self.context.group_context.is_none() {
+            if self.context.group.is_none() {
                 let lost =
                     Finding { upper_bound: self.partition.1.uneven, ..Finding::of(Kind::Lost, Some(Cause::Truncated)) };
                 result.lasting.add_offsets(&lost, id, end..state.read_until);
@@ -73,17 +71,13 @@ impl PartitionSettler<'_> {
             (state.origin, state.read_until) = (state.origin.min(end), end);
         }
         if state.read_until < start {
-            match &self.context.group_context {
-                Some(group_context) => {
+            match &self.context.group {
+                Some(group) => {
                     let (receipts, joined) = (with_waiting_runs(state), JoinedLog::unclaimed(id, &[]));
-                    let delivery = self.delivery(group_context, &joined, &receipts);
+                    let delivery = self.delivery(group, &joined, &receipts);
                     delivery.judge_deleted(&delivery.group_position(), state.read_until, &mut result.lasting);
                 }
-                None => result.lasting.add_offsets(
-                    &Finding::of(Kind::Unknown, Some(Cause::Unread)),
-                    id,
-                    state.read_until..start,
-                ),
+                None => result.lasting.add_offsets(&Finding::unknown(Cause::Unread), id, state.read_until..start),
             }
             state.read_until = start;
         }
@@ -103,24 +97,18 @@ impl PartitionSettler<'_> {
     fn take_offset_runs(&self, state: &mut PartitionState, plan: ReadPlan, result: &mut RoundResult) {
         let old: Vec<OffsetRun> = state.offset_runs.extract_if(.., |one| meets(&plan.wanted, &one.offsets)).collect();
         let mut last_range = None;
-        for mut offset_run in plan.offset_runs {
-            offset_run.history = state.history_of(&offset_run, &old);
+        for mut run in plan.offset_runs {
+            run.history = state.history_of(&run, &old);
             // A group must receive a replayed record like any other, but no producer reports one.
-            offset_run.history.is_owed &=
-                self.context.group_context.is_some() || offset_run.record_state != RecordState::Replayed;
-            let range = plan.wanted.partition_point(|one| one.end <= offset_run.offsets.start);
-            offset_run.history.follows_gap = last_range.replace(range) != Some(range);
-            offset_run.window =
-                (offset_run.offsets.start >= state.origin).then_some(offset_run.window.unwrap_or(OUT_OF_RANGE_WINDOW));
-            if let Some(window) = offset_run.window.filter(|_| offset_run.offsets.start >= state.read_until) {
+            run.history.is_owed &= self.context.group.is_some() || run.state != RecordState::Replayed;
+            let range = plan.wanted.partition_point(|one| one.end <= run.offsets.start);
+            run.history.follows_gap = last_range.replace(range) != Some(range);
+            run.window = (run.offsets.start >= state.origin).then_some(run.window.unwrap_or(OUT_OF_RANGE_WINDOW));
+            if let Some(window) = run.window.filter(|_| run.offsets.start >= state.read_until) {
                 let tally = result.settled.entry(window).or_default();
-                *if offset_run.record_state == RecordState::Aborted {
-                    &mut tally.aborted
-                } else {
-                    &mut tally.logged
-                } += offset_run.records;
+                *if run.state == RecordState::Aborted { &mut tally.aborted } else { &mut tally.logged } += run.records;
             }
-            state.offset_runs.push(offset_run);
+            state.offset_runs.push(run);
         }
         state.offset_runs.sort_unstable_by_key(|one| one.offsets.start);
         state.read_until = plan.until;
@@ -146,9 +134,9 @@ impl PartitionSettler<'_> {
                 else {
                     continue;
                 };
-                let times: Vec<usize> = match &self.context.group_context {
-                    Some(group_context) => {
-                        let delivery = self.delivery(group_context, &joined, &state.receipts);
+                let times: Vec<usize> = match &self.context.group {
+                    Some(group) => {
+                        let delivery = self.delivery(group, &joined, &state.receipts);
                         delivery.judge_claims(&mut result.lasting, &mut result.report);
                         (0..held).map(|index| delivery.deliveries(index).count()).collect()
                     }
@@ -179,14 +167,14 @@ impl PartitionSettler<'_> {
             verdicts.iter().flatten().filter(|one| one.as_ref().is_none_or(|one| one.kind != Kind::Pending)).count();
         surplus = surplus.saturating_sub(self.most_open);
         let mut should_announce = vec![false; verdicts.len()];
-        for (index, offset_run) in state.offset_runs.iter_mut().enumerate().filter(|(_, one)| one.history.is_owed) {
-            let (history, window) = (&mut offset_run.history, offset_run.window.unwrap_or(OUT_OF_RANGE_WINDOW));
+        for (index, run) in state.offset_runs.iter_mut().enumerate().filter(|(_, one)| one.history.is_owed) {
+            let (history, window) = (&mut run.history, run.window.unwrap_or(OUT_OF_RANGE_WINDOW));
             let Some(finding) = &verdicts[index] else {
                 let tally = result.open.entry(window).or_default();
-                *match history.kind.filter(|_| !meets(&claimed, &offset_run.offsets)) {
+                *match history.kind.filter(|_| !meets(&claimed, &run.offsets)) {
                     Some(kind) => &mut tally.counts[kind],
                     None => &mut tally.awaited,
-                } += offset_run.records;
+                } += run.records;
                 continue;
             };
             let kind = finding.as_ref().map(|finding| finding.kind);
@@ -208,10 +196,10 @@ impl PartitionSettler<'_> {
             should_announce[index] = is_lasting && !std::mem::replace(&mut history.is_announced, true);
             if is_settled {
                 (history.is_owed, surplus) = (false, surplus.saturating_sub(1));
-                state.waived.push(offset_run.offsets.clone());
+                state.waived.push(run.offsets.clone());
             }
             let tally = if is_settled { &mut result.settled } else { &mut result.open }.entry(window).or_default();
-            *kind.map_or(&mut tally.unclaimed, |kind| &mut tally.counts[kind]) += offset_run.records;
+            *kind.map_or(&mut tally.unclaimed, |kind| &mut tally.counts[kind]) += run.records;
         }
         let joined = JoinedLog::unclaimed(self.partition.0, &state.offset_runs);
         result.new.walk(&joined, |index, _| verdicts[index].clone()?.filter(|_| should_announce[index]));
@@ -221,8 +209,7 @@ impl PartitionSettler<'_> {
     /// For each offset run: none if it is not judged in this round, or else its finding, if it has one.
     fn verdicts(&self, state: &PartitionState, claimed: &[Range<Offset>]) -> Vec<Option<Option<Finding>>> {
         let (receipts, joined) = (with_waiting_runs(state), JoinedLog::unclaimed(self.partition.0, &state.offset_runs));
-        let is_unreadable =
-            self.context.group_context.as_ref().is_some_and(|group_context| group_context.group.problem.is_some());
+        let is_unreadable = self.context.group.as_ref().is_some_and(|group| group.info.problem.is_some());
         let each = |judge: &dyn Fn(&OffsetRun) -> Option<Finding>| {
             let is_gap = |one: &OffsetRun| {
                 let stands = is_unreadable && matches!(one.history.kind, Some(Kind::Skipped | Kind::Expired));
@@ -230,23 +217,23 @@ impl PartitionSettler<'_> {
             };
             state.offset_runs.iter().map(|one| is_gap(one).then(|| judge(one))).collect()
         };
-        match &self.context.group_context {
-            Some(group_context) => {
-                let delivery = self.delivery(group_context, &joined, &receipts);
-                let group_position = delivery.group_position();
-                each(&|offset_run| delivery.undelivered(offset_run, &group_position))
+        match &self.context.group {
+            Some(group) => {
+                let delivery = self.delivery(group, &joined, &receipts);
+                let position = delivery.group_position();
+                each(&|run| delivery.undelivered(run, &position))
             }
             None => {
                 let production = self.production(&joined, &receipts, self.bounds.high_watermark, None);
                 let gap_bounds = production.gap_bounds();
-                each(&|offset_run| production.unclaimed(offset_run, &gap_bounds))
+                each(&|run| production.unclaimed(run, &gap_bounds))
             }
         }
     }
 
     fn delivery<'a>(
         &'a self,
-        group_context: &'a GroupContext<'a>,
+        group: &'a GroupContext<'a>,
         joined: &'a JoinedLog<'a>,
         receipts: &'a PartitionReceipts,
     ) -> Delivery<'a> {
@@ -257,7 +244,7 @@ impl PartitionSettler<'_> {
             joined,
             receipts,
             sessions,
-            group_context,
+            group,
             params,
             retained: self.bounds.start..self.bounds.high_watermark,
             uneven,

@@ -12,7 +12,7 @@ use super::round_result::AuditUpdate;
 use super::settings::{ALERT_AFTER_MILLIS, AuditSettings, HOUR_MILLIS, PRODUCERS};
 use super::settling::SettleContext;
 use super::windows::Windows;
-use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use crate::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use crate::audit::delivery::GroupContext;
 use crate::audit::session::producers_receipt_gaps;
 use crate::audit::{Group, Roster};
@@ -118,27 +118,24 @@ impl AuditState {
             (producers_receipt_gaps(sessions, now.millis()), std::mem::take(&mut round.plans));
         let (mut update, mut tallies) = (AuditUpdate::default(), BTreeMap::new());
         for (id, client) in &mut self.clients {
-            let group = round.groups.iter().find(|group| group.id == *id);
-            let group_context =
-                group.map(|group| GroupContext::new(group, sessions, now.millis()).heard_from(client.heard_from));
+            let info = round.groups.iter().find(|group| group.id == *id);
+            let group =
+                info.map(|group| GroupContext::new(group, sessions, now.millis()).heard_from(client.heard_from));
             let own = plans.extract_if(.., |plan| plan.client == *id).collect();
             let context = SettleContext {
                 round: &round,
                 partitions: &self.partitions,
                 sessions,
                 receipt_gaps: &receipt_gaps,
-                group_context,
+                group,
             };
-            let subject = Subject { group_id: group.map(|group| group.id.clone()), topic: Some(self.topic.clone()) };
+            let subject = Subject { group_id: info.map(|group| group.id.clone()), topic: Some(self.topic.clone()) };
             tallies.insert(id.clone(), client.settle(own, &context, (&subject, &settings.weights), spill, &mut update));
         }
         let is_audited = |id: &Text| **id == *PRODUCERS || round.groups.iter().any(|group| group.id == *id);
         for (id, mut client) in self.clients.extract_if(.., |id, _| !is_audited(id)) {
-            update.alerts.extend(client.alerts.retire(
-                &subject(&self.topic, &id),
-                now,
-                "the group is no longer audited",
-            ));
+            let why = "the group is no longer audited";
+            update.alerts.extend(client.alerts.retire(&subject(&self.topic, &id), now, why));
             tallies.insert(id, client.abandon());
         }
         update.page = self.windows.advance(tallies, &round.params);
@@ -191,7 +188,7 @@ impl AuditState {
             Some((_, why)) if now.millis() - since.millis() >= ALERT_AFTER_MILLIS => {
                 let reason =
                     format!("{} can't be audited for {}: {why}", self.topic, words::duration(now.seconds_since(since)));
-                Signal::Bad(AlertDetails::new(Severity::Ticket, reason, &[]))
+                Signal::bad(Severity::Ticket, reason)
             }
             Some(_) => Signal::Borderline,
             None => Signal::Good,

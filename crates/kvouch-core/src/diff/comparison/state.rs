@@ -53,8 +53,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// `earlier` is a server's progress so far, which is empty before its first comparison. A one-off comparison has
-    /// none.
+    /// `earlier` is a server's progress so far, empty before its first comparison. A one-off comparison has none.
     pub fn new(params: DiffParams, logs: Sides<Vec<Log>>, earlier: Option<&Progress>, spill: Spill) -> Self {
         let mode = earlier.map_or(ComparisonMode::Once, |earlier| {
             if earlier.source.is_empty() { ComparisonMode::First } else { ComparisonMode::Later }
@@ -98,7 +97,7 @@ impl Comparison {
             };
             return Some(Sides::from_fn(reads));
         }
-        // A key's last value can't be told from a part of the source.
+        // A comparison by key reads all of the source that is open, since any part may hold a key's last value.
         if self.mode == ComparisonMode::Later && (self.params.by_key == Some(false) || growth == 0) {
             for (partition, source) in self.scans.source.iter_mut().enumerate() {
                 let growth = if self.preserved.partitions { self.scans.target[partition].size() } else { growth };
