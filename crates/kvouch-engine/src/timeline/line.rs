@@ -9,6 +9,8 @@ use kvouch_core::lag::{
 use kvouch_core::{Offset, Text, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::error::LineError;
+
 pub(super) const VERSION: u32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,7 +31,7 @@ pub(super) struct Line {
     problem: Option<Text>,
     #[serde(default, skip_serializing_if = "is_false")]
     cluster_down: bool,
-    /// Why, by topic.
+    /// The reason, by topic.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     unreadable_topics: BTreeMap<Text, Text>,
     partitions: Vec<PartitionLine>,
@@ -105,13 +107,12 @@ impl Line {
         }
     }
 
-    /// Fails with what is wrong, in words.
-    pub fn into_sample(mut self) -> Result<GroupSample, String> {
+    pub fn into_sample(mut self) -> Result<GroupSample, LineError> {
         self.partitions.sort_by(|one, other| (&one.topic, one.partition).cmp(&(&other.topic, other.partition)));
         let twice =
             |pair: &&[PartitionLine]| (&pair[0].topic, pair[0].partition) == (&pair[1].topic, pair[1].partition);
         if let Some(pair) = self.partitions.windows(2).find(twice) {
-            return Err(format!("partition {} of topic {} is listed twice", pair[0].partition, pair[0].topic));
+            return Err(LineError::RepeatedPartition { topic: pair[0].topic.clone(), partition: pair[0].partition });
         }
         let mut topics: Vec<TopicSample> =
             self.partitions.chunk_by(|one, other| one.topic == other.topic).map(topic_sample).collect();

@@ -1,23 +1,15 @@
 //! Reads a recording line by line, however it was saved.
 
-use std::io::{self, BufRead, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use foldhash::{HashMap, HashSet};
 use kvouch_core::lag::GroupSample;
 use kvouch_core::{Text, Timestamp};
 
+use super::error::{LineError, TimelineError};
 use super::line::{Line, VERSION};
 
 const LONGEST_LINE: usize = 64 << 20;
-const BOM: &[u8] = b"\xef\xbb\xbf";
-
-#[derive(Debug, thiserror::Error)]
-pub enum TimelineError {
-    #[error("line {line}: {problem}")]
-    Line { line: usize, problem: String },
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 #[derive(Debug)]
 pub struct Entry {
@@ -34,12 +26,19 @@ pub struct Reader<R> {
     latest: HashMap<Option<Text>, (Timestamp, HashSet<Text>)>,
 }
 
+impl<'a> Reader<Box<dyn BufRead + 'a>> {
+    pub fn new(input: impl Read + 'a) -> Self {
+        Self::of_utf8(Box::new(BufReader::new(kvouch_core::text::decoding(input))))
+    }
+}
+
 impl<R: BufRead> Reader<R> {
-    pub fn new(input: R) -> Self {
+    /// Refuses any other encoding, which the recorder could not append to.
+    pub(super) fn of_utf8(input: R) -> Self {
         Self { input, buffer: Vec::new(), line: 0, cut_off: None, latest: HashMap::default() }
     }
 
-    /// The number of the last line, if a crash cut it off. It is left out.
+    /// The number of the last line, if a crash cut it off. That line is left out.
     pub fn cut_off(&self) -> Option<usize> {
         self.cut_off
     }
@@ -59,22 +58,18 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    fn parse(&mut self) -> Result<Option<Line>, String> {
+    fn parse(&mut self) -> Result<Option<Line>, LineError> {
         if self.buffer.len() > LONGEST_LINE {
-            return Err(format!("it is longer than {} MiB", LONGEST_LINE >> 20));
+            return Err(LineError::TooLong { mebibytes: LONGEST_LINE >> 20 });
         }
         match self.buffer[..] {
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] => {
-                return Err("the file is in UTF-16: save it as UTF-8".into());
-            }
-            [0x1f, 0x8b, ..] => {
-                return Err("the file is compressed: pipe it through gunzip, and name the file as -".into());
-            }
+            [b'{', 0, ..] => return Err(LineError::Utf16),
+            [0x1f, 0x8b, ..] => return Err(LineError::Compressed),
             _ => {}
         }
         let is_last = !self.buffer.ends_with(b"\n");
         // Files that were joined end to end have a byte order mark in the middle.
-        let mut text = self.buffer.strip_prefix(BOM).unwrap_or(&self.buffer).trim_ascii_end();
+        let mut text = self.buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.buffer).trim_ascii_end();
         // After a power cut, a file can end in zeros.
         while is_last && text.last() == Some(&0) {
             text = &text[..text.len() - 1];
@@ -83,7 +78,7 @@ impl<R: BufRead> Reader<R> {
             return Ok(None);
         }
         if !text.trim_ascii_start().starts_with(b"{") {
-            return Err("it is not a JSON object; a recording has one on each line, and nothing else".into());
+            return Err(LineError::NotAnObject);
         }
         // Half a number, such as `1.`, is a syntax error at the very end, and not an early end.
         let ends_early = |error: &serde_json::Error| {
@@ -95,33 +90,31 @@ impl<R: BufRead> Reader<R> {
                 self.cut_off = Some(self.line);
                 Ok(None)
             }
-            Err(error) if error.is_eof() => Err("the JSON object does not end on this line".into()),
+            Err(error) if error.is_eof() => Err(LineError::Unfinished),
             Err(error) => {
                 let message = error.to_string();
                 let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-                Err(format!("{cause}, at column {}", error.column()))
+                Err(LineError::Json { cause: cause.into(), column: error.column() })
             }
         }
     }
 
-    fn accept(&mut self, line: Line) -> Result<Entry, String> {
+    fn accept(&mut self, line: Line) -> Result<Entry, LineError> {
         if let Some(version) = line.version.filter(|version| *version > VERSION) {
-            return Err(format!(
-                "it is in version {version} of the format, and this kvouch reads up to {VERSION}: upgrade kvouch"
-            ));
+            return Err(LineError::Version { found: version, known: VERSION });
         }
         let cluster = line.cluster.clone();
         let sample = line.into_sample()?;
         let (latest, groups) = self.latest.entry(cluster.clone()).or_insert_with(|| (sample.at, HashSet::default()));
         if sample.at < *latest {
-            return Err(format!("it is out of order: {} comes after {latest}", sample.at));
+            return Err(LineError::OutOfOrder { at: sample.at, latest: *latest });
         }
         if sample.at > *latest {
             *latest = sample.at;
             groups.clear();
         }
         if !groups.insert(sample.group_id.clone()) {
-            return Err(format!("group {} already has a line at {latest}", sample.group_id));
+            return Err(LineError::RepeatedGroup { group: sample.group_id, at: sample.at });
         }
         Ok(Entry { cluster, sample })
     }
@@ -146,6 +139,19 @@ mod tests {
             entries += 1;
         }
         Ok((entries, reader.cut_off()))
+    }
+
+    #[test]
+    fn a_recording_in_utf16_is_read_but_never_appended_to() {
+        let text = format!("\u{feff}{}\r\n{}\r\n", line(0), line(1));
+        let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(read(&bytes), Ok((2, None)));
+
+        let folder = kvouch_testbed::Scratch::new().unwrap();
+        let path = folder.path().join("recording.jsonl");
+        std::fs::write(&path, &bytes).unwrap();
+        assert!(crate::timeline::Recorder::open(&path, "main").is_err());
+        assert_eq!(std::fs::read(&path).unwrap(), bytes);
     }
 
     #[test]

@@ -24,7 +24,7 @@ impl Recorder {
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
                 return Err(io::Error::other("another kvouch is recording to it"));
             }
-            mend(&mut file)?;
+            repair_last_line(&mut file)?;
         }
         Ok(Self { file: BufWriter::new(file), cluster: cluster.into(), failure: None })
     }
@@ -43,11 +43,11 @@ impl Recorder {
 }
 
 /// Makes the file end with a whole line. Half a line from a crash would be an error once others follow it.
-fn mend(file: &mut File) -> io::Result<()> {
+fn repair_last_line(file: &mut File) -> io::Result<()> {
     let not_ours = |error| io::Error::other(format!("it exists, and is not a recording ({error})"));
     let mut start = BufReader::new(&*file);
     let is_begun = start.fill_buf()?.starts_with(b"{\"version\":");
-    let mut reader = Reader::new(start);
+    let mut reader = Reader::of_utf8(start);
     if reader.next_entry().map_err(|error| not_ours(error.to_string()))?.is_none()
         && reader.cut_off().is_some()
         && !is_begun
@@ -59,7 +59,10 @@ fn mend(file: &mut File) -> io::Result<()> {
         return Ok(());
     }
     file.seek(SeekFrom::Start(last_line))?;
-    match Reader::new(BufReader::new(&*file)).next_entry().map_err(|_| not_ours("its last line is malformed".into()))? {
+    match Reader::of_utf8(BufReader::new(&*file))
+        .next_entry()
+        .map_err(|_| not_ours("its last line is malformed".into()))?
+    {
         Some(_) => file.write_all(b"\n"),
         None => file.set_len(last_line),
     }
