@@ -1,19 +1,21 @@
-//! One broker: a few connections to it, retries, and the memory that it is down.
+//! One broker: a few connections to it, retries, and whether it is down.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kacrab_protocol::generated::{ErrorCode, MetadataRequestData, SaslHandshakeRequestData};
 use kvouch_core::words;
+use parking_lot::Mutex;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::wire::{self, Connection, Request};
-use crate::{Address, Settings};
+use crate::wire::{Connection, Request};
+use crate::{Address, Settings, connect};
 
-/// A broker serves one connection's requests one at a time, so work that can overlap takes different lanes.
-pub(crate) const LANES: usize = 4;
-/// A scan takes more. Each is opened when it is first used.
-const MOST_LANES: usize = 8;
+/// A broker serves one connection's requests one at a time, so work that can overlap takes different slots,
+/// each of which holds one connection.
+pub(crate) const SLOTS: usize = 4;
+/// A scan takes more slots. A connection is opened when its slot is first used.
+const MOST_SLOTS: usize = 8;
 /// The pauses before each further try.
 pub(crate) const BACKOFF: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
@@ -21,7 +23,7 @@ pub(crate) struct Broker {
     pub address: Address,
     name: Arc<str>,
     settings: Arc<Settings>,
-    lanes: [tokio::sync::Mutex<Option<Arc<Connection>>>; MOST_LANES],
+    slots: [tokio::sync::Mutex<Option<Arc<Connection>>>; MOST_SLOTS],
     /// While this is set, calls fail at once. So a dead broker costs a sweep one time-out, not one for each request.
     down: Mutex<Option<Error>>,
 }
@@ -30,13 +32,13 @@ impl Broker {
     /// A bootstrap server has no `id`.
     pub fn new(id: Option<i32>, address: Address, settings: Arc<Settings>) -> Arc<Self> {
         let name = id.map_or_else(|| address.to_string(), |id| format!("broker {id} at {address}"));
-        Arc::new(Self { address, name: name.into(), settings, lanes: Default::default(), down: Mutex::default() })
+        Arc::new(Self { address, name: name.into(), settings, slots: Default::default(), down: Mutex::default() })
     }
 
     /// Sends the request that `build` makes for the version that this broker takes.
-    pub async fn call<R: Request>(&self, lane: usize, build: impl Fn(i16) -> R) -> Result<R::Response> {
+    pub async fn call<R: Request>(&self, slot: usize, build: impl Fn(i16) -> R) -> Result<R::Response> {
         let build = &build;
-        self.with_connection(lane, |connection| async move { connection.call(build).await }).await
+        self.with_connection(slot, |connection| async move { connection.call(build).await }).await
     }
 
     pub async fn version<R: Request>(&self) -> Result<i16> {
@@ -57,36 +59,36 @@ impl Broker {
     }
 
     pub fn outage(&self) -> Option<Error> {
-        self.down.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.down.lock().clone()
     }
 
     /// Tries a broker that is down once more, and counts it as up if it answers.
     pub async fn revive(&self) {
-        if let Ok(mut lane) = self.lanes[0].try_lock() {
-            let opened = wire::open(&self.address, self.name.clone(), &self.settings).await;
+        if let Ok(mut slot) = self.slots[0].try_lock() {
+            let opened = connect::open(&self.address, self.name.clone(), &self.settings).await;
             self.set_outage(opened.as_ref().err().cloned());
-            *lane = opened.ok().map(Arc::new);
+            *slot = opened.ok().map(Arc::new);
         }
     }
 
     /// Takes over the bootstrap connection, which spares a handshake.
     pub fn inherit(&self, other: &Self) {
-        if let (Ok(mut own), Ok(mut theirs)) = (self.lanes[0].try_lock(), other.lanes[0].try_lock()) {
+        if let (Ok(mut own), Ok(mut theirs)) = (self.slots[0].try_lock(), other.slots[0].try_lock()) {
             *own = theirs.take();
         }
     }
 
     pub fn set_outage(&self, error: Option<Error>) {
-        *self.down.lock().unwrap_or_else(PoisonError::into_inner) = error;
+        *self.down.lock() = error;
     }
 
-    pub async fn with_connection<T, F>(&self, lane: usize, attempt: impl Fn(Arc<Connection>) -> F) -> Result<T>
+    pub async fn with_connection<T, F>(&self, slot: usize, attempt: impl Fn(Arc<Connection>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
         let mut pauses = BACKOFF.iter();
         loop {
-            let error = match self.connection(lane).await {
+            let error = match self.connection(slot).await {
                 Ok(connection) => match attempt(connection).await {
                     Ok(value) => return Ok(value),
                     Err(error) if error.kind() == ErrorKind::Unreachable && pauses.len() == 0 => {
@@ -113,30 +115,32 @@ impl Broker {
         if self.settings.security.sasl.is_some() {
             return None;
         }
-        let connection = wire::open(&self.address, self.name.clone(), &self.settings).await.ok()?;
+        let connection = connect::open(&self.address, self.name.clone(), &self.settings).await.ok()?;
         let reply = connection.call(|_| SaslHandshakeRequestData::default()).await.ok()?;
         let protocol = if self.settings.security.tls.is_some() { "SASL_SSL" } else { "SASL_PLAINTEXT" };
         (reply.error_code == ErrorCode::UnsupportedSaslMechanism.code()).then(|| {
             let message =
                 format!("{} wants SASL authentication, and offers {}", self.name, words::list_all(&reply.mechanisms));
-            Error::new(ErrorKind::Security, message)
-                .with_hint(format!("give a client.properties with -F, in which security.protocol is {protocol}"))
+            Error::security(
+                message,
+                format!("give a client.properties with -F, in which security.protocol is {protocol}"),
+            )
         })
     }
 
-    async fn connection(&self, lane: usize) -> Result<Arc<Connection>> {
+    async fn connection(&self, slot: usize) -> Result<Arc<Connection>> {
         self.outage().map_or(Ok(()), Err)?;
-        let mut lane = self.lanes[lane % MOST_LANES].lock().await;
-        if let Some(connection) = lane.as_ref().filter(|connection| connection.is_usable()) {
+        let mut slot = self.slots[slot % MOST_SLOTS].lock().await;
+        if let Some(connection) = slot.as_ref().filter(|connection| connection.is_usable()) {
             return Ok(connection.clone());
         }
-        // Whoever held the lane before us may just have spent the time-out on it.
+        // Whoever held the slot before us may just have spent the time-out on it.
         self.outage().map_or(Ok(()), Err)?;
-        let opened = wire::open(&self.address, self.name.clone(), &self.settings).await;
+        let opened = connect::open(&self.address, self.name.clone(), &self.settings).await;
         if let Some(error) = opened.as_ref().err().filter(|error| error.kind() != ErrorKind::Unreachable) {
             self.set_outage(Some(error.clone()));
         }
-        Ok(lane.insert(Arc::new(opened?)).clone())
+        Ok(slot.insert(Arc::new(opened?)).clone())
     }
 }
 
@@ -177,7 +181,7 @@ mod tests {
             });
             block_on(async {
                 let broker = Broker::new(None, address, Arc::new(settings()));
-                assert!(join_all((0..12).map(|lane| broker.connection(lane))).await.iter().all(Result::is_ok));
+                assert!(join_all((0..12).map(|slot| broker.connection(slot))).await.iter().all(Result::is_ok));
             });
             assert_eq!(kept.try_iter().count(), 8);
         });
@@ -189,7 +193,8 @@ mod tests {
 
         let test = async {
             let (ours, mut theirs) = tokio::io::duplex(1 << 16);
-            let connection = Arc::new(Connection::new(Box::new(ours), "broker".into(), &settings()));
+            let connection =
+                Arc::new(Connection::new(Box::new(ours), "broker".into(), "kvouch", kvouch_testbed::PATIENCE));
             for connection in vec![connection; 40] {
                 tokio::spawn(async move { connection.exchange(ApiKey::ApiVersions, 0, |_| Ok(())).await });
             }

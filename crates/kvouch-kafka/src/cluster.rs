@@ -1,7 +1,7 @@
 //! A cluster's brokers, and the routing of requests to whichever will answer or to each partition's leader.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -10,6 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use kacrab_protocol::generated::MetadataRequestData;
 use kacrab_protocol::generated::metadata_request::MetadataRequestTopic;
 use kvouch_core::Text;
+use parking_lot::Mutex;
 
 use crate::broker::{BACKOFF, Broker};
 use crate::error::{Error, ErrorKind, Result};
@@ -66,8 +67,14 @@ impl Cluster {
         Ok(topology)
     }
 
-    /// Asks every broker something small at once. Returns whether that found one newly down.
-    pub(crate) async fn roll_call(&self) -> Result<bool> {
+    /// The current topology of the topics that these partitions of an `older` topology belong to.
+    pub(crate) async fn refresh(&self, older: &Topology, partitions: Vec<usize>) -> Result<Topology> {
+        let names: BTreeSet<Text> = partitions.into_iter().map(|index| older.topic_of(index).name.clone()).collect();
+        self.topology(Some(&Vec::from_iter(names))).await
+    }
+
+    /// Pings every broker at once. Returns whether one was newly found to be down.
+    pub(crate) async fn ping_all(&self) -> Result<bool> {
         let up: Vec<Arc<Broker>> =
             self.brokers().into_iter().map(|(_, broker)| broker).filter(|broker| broker.outage().is_none()).collect();
         let answers = join_all(up.iter().map(|broker| broker.ping()).collect::<Vec<_>>()).await;
@@ -83,7 +90,7 @@ impl Cluster {
             .into_iter()
             .flatten()
             .next()
-            .map_or(Ok(()), |(address, error)| Err(self.blame_advertised(&address, error)))
+            .map_or(Ok(()), |(address, error)| Err(self.hint_at_advertised_listeners(&address, error)))
     }
 
     pub(crate) fn seeds(&self) -> &[Arc<Broker>] {
@@ -91,7 +98,7 @@ impl Cluster {
     }
 
     /// We have reached the cluster, so a broker that we can't reach may be telling us the wrong address.
-    pub(crate) fn blame_advertised(&self, address: &Address, error: Error) -> Error {
+    pub(crate) fn hint_at_advertised_listeners(&self, address: &Address, error: Error) -> Error {
         if !matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::TimedOut)
             || self.settings.bootstrap.contains(address)
         {
@@ -105,20 +112,24 @@ impl Cluster {
 
     /// The brokers, as last listed.
     pub fn addresses(&self) -> BTreeMap<i32, Address> {
-        self.known().iter().map(|(id, broker)| (*id, broker.address.clone())).collect()
+        self.brokers.lock().iter().map(|(id, broker)| (*id, broker.address.clone())).collect()
     }
 
     pub(crate) fn brokers(&self) -> Vec<(i32, Arc<Broker>)> {
-        self.known().iter().map(|(id, broker)| (*id, broker.clone())).collect()
+        self.brokers.lock().iter().map(|(id, broker)| (*id, broker.clone())).collect()
     }
 
     pub(crate) fn broker(&self, id: i32) -> Result<Arc<Broker>> {
-        self.known().get(&id).cloned().ok_or_else(|| Error::new(ErrorKind::Moved, format!("broker {id} is offline")))
+        self.brokers
+            .lock()
+            .get(&id)
+            .cloned()
+            .ok_or_else(|| Error::new(ErrorKind::Moved, format!("broker {id} is offline")))
     }
 
     /// Asks one broker, and more of them if it fails or is slow. The first answer counts.
-    pub(crate) async fn ask_any<R: Request>(&self, lane: usize, build: impl Fn(i16) -> R) -> Result<R::Response> {
-        let mut candidates: Vec<Arc<Broker>> = self.known().values().cloned().collect();
+    pub(crate) async fn ask_any<R: Request>(&self, slot: usize, build: impl Fn(i16) -> R) -> Result<R::Response> {
+        let mut candidates: Vec<Arc<Broker>> = self.brokers.lock().values().cloned().collect();
         let seeds: Vec<_> =
             self.seeds.iter().filter(|seed| candidates.iter().all(|known| known.address != seed.address)).collect();
         candidates.extend(seeds.into_iter().cloned());
@@ -126,10 +137,10 @@ impl Cluster {
         let mut asked = FuturesUnordered::new();
         let mut failure: Option<Error> = None;
         loop {
-            asked.extend(waiting.next().map(|broker| broker.call(lane, &build)));
+            asked.extend(waiting.next().map(|broker| broker.call(slot, &build)));
             match tokio::time::timeout(HEAD_START, asked.next()).await {
                 Ok(Some(Ok(response))) => return Ok(response),
-                // That a broker refused us says more than that another is down.
+                // A refused login tells the user more than a broker that is down.
                 Ok(Some(Err(error))) if failure.is_none() || error.kind() == ErrorKind::Security => {
                     failure = Some(error)
                 }
@@ -176,27 +187,20 @@ impl Cluster {
                     Err(error) => share.iter().for_each(|position| answers[*position] = Err(error.clone())),
                 }
             }
-            let may_pass = |error: &Error| {
+            let is_transient = |error: &Error| {
                 error.kind() == ErrorKind::Moved || (newer.is_none() && error.kind() == ErrorKind::Unreachable)
             };
-            open = (0..wanted.len()).filter(|position| answers[*position].as_ref().is_err_and(may_pass)).collect();
+            open = (0..wanted.len()).filter(|position| answers[*position].as_ref().is_err_and(is_transient)).collect();
             let Some(pause) = pauses.next().filter(|_| !open.is_empty()) else { return answers };
             tokio::time::sleep(*pause).await;
-            let mut names: Vec<Text> =
-                open.iter().map(|position| topology.topic_of(wanted[*position].0).name.clone()).collect();
-            names.sort_unstable();
-            names.dedup();
-            let Ok(refreshed) = self.topology(Some(&names)).await else { return answers };
+            let partitions = open.iter().map(|position| wanted[*position].0).collect();
+            let Ok(refreshed) = self.refresh(topology, partitions).await else { return answers };
             newer = Some(refreshed);
         }
     }
 
-    fn known(&self) -> MutexGuard<'_, BTreeMap<i32, Arc<Broker>>> {
-        self.brokers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn learn_brokers(&self, listed: &BTreeMap<i32, Address>) {
-        let mut known = self.known();
+        let mut known = self.brokers.lock();
         known.retain(|id, broker| listed.get(id) == Some(&broker.address));
         for (id, address) in listed {
             known.entry(*id).or_insert_with(|| {

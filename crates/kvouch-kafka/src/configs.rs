@@ -70,16 +70,16 @@ impl Cluster {
     pub(crate) async fn topic_configs(
         &self,
         topics: &[Text],
-        lane: usize,
+        slot: usize,
     ) -> Result<HashMap<Text, Result<TopicConfig>>> {
         if topics.is_empty() {
             return Ok(HashMap::default());
         }
-        let results = self.describe_topics(topics, &KEYS, lane).await?;
+        let results = self.describe_topics(topics, &KEYS, slot).await?;
         Ok(results.iter().map(|result| (result.resource_name.as_str().into(), topic_config(result))).collect())
     }
 
-    async fn describe_topics(&self, topics: &[Text], keys: &[&str], lane: usize) -> Result<Vec<DescribeConfigsResult>> {
+    async fn describe_topics(&self, topics: &[Text], keys: &[&str], slot: usize) -> Result<Vec<DescribeConfigsResult>> {
         let resource = |name: &Text| DescribeConfigsResource {
             resource_type: TOPIC,
             resource_name: text(name),
@@ -88,7 +88,7 @@ impl Cluster {
         };
         let request =
             |_| DescribeConfigsRequestData { resources: topics.iter().map(resource).collect(), ..Default::default() };
-        Ok(self.ask_any(lane, request).await?.results)
+        Ok(self.ask_any(slot, request).await?.results)
     }
 }
 

@@ -20,7 +20,7 @@ pub struct NewTopic {
 }
 
 impl Cluster {
-    /// Returns whether it is new, once it has leaders or the time-out has passed. The brokers must have been listed.
+    /// Returns whether the topic is new, once it has leaders or the time-out has passed. The brokers must have been listed.
     pub async fn create_topic(&self, topic: &NewTopic) -> Result<bool> {
         let config = |(name, value): &(&str, String)| CreatableTopicConfig {
             name: text(name),

@@ -24,7 +24,7 @@ pub enum ErrorKind {
     Other,
 }
 
-/// Cheap to clone, since one failure can be the answer for thousands of partitions.
+/// An error is cheap to clone, since one failure can be the answer for thousands of partitions.
 #[derive(Debug, Clone)]
 pub struct Error(std::sync::Arc<Parts>);
 
@@ -38,6 +38,11 @@ struct Parts {
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Text>) -> Self {
         Self(Parts { kind, message: message.into(), hint: None }.into())
+    }
+
+    /// A failure of TLS or SASL, with what to do about it.
+    pub(crate) fn security(message: impl Into<Text>, hint: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Security, message).with_hint(hint)
     }
 
     pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
@@ -71,8 +76,8 @@ impl Error {
         Self::new(ErrorKind::Protocol, "the broker left it out of its reply")
     }
 
-    /// Whether it is what a change of leader looks like.
-    pub(crate) fn may_pass(&self) -> bool {
+    /// Whether a change of leader could be the cause, so that trying again may help.
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self.kind(), ErrorKind::Moved | ErrorKind::Unreachable | ErrorKind::TimedOut)
     }
 

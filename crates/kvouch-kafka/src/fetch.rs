@@ -32,20 +32,20 @@ pub(crate) struct Fetched {
     pub aborted: Aborted,
     /// Where this kind of read had to stop: the last stable offset, or the high watermark.
     pub end: Option<Offset>,
-    /// Whether a quota is why it is empty.
+    /// Whether the reply is empty because of a quota.
     pub throttled: bool,
 }
 
 /// Opens no fetch session, which could evict a real consumer's. `wanted` is sorted by partition.
 pub(crate) async fn fetch(
     broker: &Broker,
-    lane: usize,
+    slot: usize,
     topology: &Topology,
     wanted: &[(usize, Ask)],
     most_bytes: usize,
     read_committed: bool,
 ) -> Result<Vec<Result<Fetched>>> {
-    let response = broker.call(lane, |version| request(version, topology, wanted, most_bytes, read_committed)).await?;
+    let response = broker.call(slot, |version| request(version, topology, wanted, most_bytes, read_committed)).await?;
     answers(topology, wanted, response, false, read_committed)
 }
 

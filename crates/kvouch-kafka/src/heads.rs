@@ -10,7 +10,7 @@ use kvouch_core::lag::Head;
 use kvouch_core::{Offset, Text, TopicId};
 use tokio::time::Instant;
 
-use crate::broker::{Broker, LANES};
+use crate::broker::{Broker, SLOTS};
 use crate::error::{Error, ErrorKind};
 use crate::fetch::{Ask, Fetched, fetch};
 use crate::records::{BatchKind, Batches, Decompressor, RecordError};
@@ -41,7 +41,7 @@ struct Search {
     found: Option<Head>,
 }
 
-/// The searches on one partition, in the order of their positions. Those that fall in one batch share its fetch.
+/// The searches on one partition, in the order of their positions. Searches that fall in one batch share its fetch.
 #[derive(Debug, Default)]
 struct Probe {
     searches: Vec<Search>,
@@ -144,7 +144,7 @@ fn key(topology: &Topology, partition: usize) -> (Text, Option<TopicId>, i32) {
     (topic.name.clone(), topic.id.clone(), topology.partitions[partition].id)
 }
 
-/// Other failures pass, or show elsewhere in the sweep.
+/// Other failures are transient, or show elsewhere in the sweep.
 fn is_lasting(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported | ErrorKind::Other)
 }
@@ -171,9 +171,9 @@ async fn read_from(broker: &Broker, topology: &Topology, mut probes: Vec<&mut Pr
         let fetches: Vec<_> = requests
             .into_iter()
             .enumerate()
-            .map(|(lane, probes)| fetch_heads(broker, lane, topology, probes, budget))
+            .map(|(slot, probes)| fetch_heads(broker, slot, topology, probes, budget))
             .collect();
-        futures_util::stream::iter(fetches).buffered(LANES - 1).count().await;
+        futures_util::stream::iter(fetches).buffered(SLOTS - 1).count().await;
     }
 }
 
@@ -188,7 +188,7 @@ async fn fetch_heads(broker: &Broker, turn: usize, topology: &Topology, mut prob
         |probe: &&mut Probe| Some((probe.partition, Ask { offset: probe.next()?, most_bytes: probe.most_bytes() }));
     let wanted: Vec<(usize, Ask)> = probes.iter().filter_map(ask).collect();
     let Some(read_committed) = probes.first().map(|probe| probe.reads_committed()) else { return };
-    let answers = fetch(broker, turn % (LANES - 1), topology, &wanted, budget.request_bytes, read_committed).await;
+    let answers = fetch(broker, turn % (SLOTS - 1), topology, &wanted, budget.request_bytes, read_committed).await;
     let answers = answers.unwrap_or_else(|error| wanted.iter().map(|_| Err(error.clone())).collect());
     let mut decompressor = Decompressor::default();
     for ((probe, (_, ask)), answer) in probes.into_iter().zip(&wanted).zip(answers) {
@@ -275,7 +275,7 @@ impl Probe {
         } else if self.size < SIZES.len() && fetched.end > Some(from) {
             self.size += 1;
         } else {
-            // Even first in line it got nothing: the broker throttles us, or the log has changed under us.
+            // The partition got nothing even when it was asked for alone: the broker throttles us, or the log has changed under us.
             (self.size, self.failure) = (0, Some(Error::omitted()));
         }
         Ok(())

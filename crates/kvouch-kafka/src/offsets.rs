@@ -2,18 +2,19 @@
 
 use kacrab_protocol::generated::ListOffsetsRequestData;
 use kacrab_protocol::generated::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kvouch_core::log::Bounds;
 use kvouch_core::{Offset, Timestamp};
 
 use crate::broker::Broker;
 use crate::error::{Error, ErrorKind, Result};
 use crate::wire::text;
-use crate::{Cluster, Topology};
+use crate::{Cluster, Topic, Topology};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const EARLIEST_LOCAL: i64 = -4;
 const AS_CONSUMER: i32 = -1;
-/// Any replica answers this with its own log end. An id of 0 or more would pass for a follower.
+/// Any replica answers this replica id with its own log end. An id of 0 or more would pass for a follower.
 const AS_DEBUGGER: i32 = -2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,13 +35,49 @@ pub struct Found {
 }
 
 impl Cluster {
+    /// The bounds of each partition. The stable offset is read after the watermark, so that a gap is a real transaction.
+    pub async fn log_bounds(&self, topology: &Topology, topic: &Topic) -> Vec<Result<Bounds>> {
+        self.bounds_of(topology, &Vec::from_iter(topic.partitions.clone())).await
+    }
+
+    /// The bounds of some partitions, in their order.
+    pub async fn bounds_of(&self, topology: &Topology, partitions: &[usize]) -> Vec<Result<Bounds>> {
+        let watermarks = self.bounds(topology, partitions, Bound::HighWatermark, 0).await;
+        let (stable, starts) = tokio::join!(
+            self.bounds(topology, partitions, Bound::LastStable, 0),
+            self.bounds(topology, partitions, Bound::LogStart, 0)
+        );
+        let bounds = |((high_watermark, stable), start): ((Result<Offset>, Result<Offset>), Result<Offset>)| {
+            let (high_watermark, start) = (high_watermark?, start?);
+            let start = start.min(high_watermark);
+            Ok(Bounds { start, last_stable: stable?.clamp(start, high_watermark), high_watermark })
+        };
+        watermarks.into_iter().zip(stable).zip(starts).map(bounds).collect()
+    }
+
+    /// For each partition, where its leader's log ends.
+    pub async fn log_ends(&self, topology: &Topology, topic: &Topic) -> Vec<Result<Offset>> {
+        self.bounds(topology, &topic.partitions.clone().collect::<Vec<_>>(), Bound::LogEnd, 0).await
+    }
+
+    /// For each partition, its first record stamped at or after a time. Empty if no time is given.
+    pub async fn first_records(
+        &self,
+        topology: &Topology,
+        topic: &Topic,
+        at: Option<Timestamp>,
+    ) -> Vec<Result<Option<Found>>> {
+        let wanted: Vec<_> = topic.partitions.clone().filter_map(|index| Some((index, at?))).collect();
+        self.offsets_at(topology, &wanted).await
+    }
+
     /// One request to each leader. `partitions` are indexes of `topology.partitions`, in rising order.
     pub(crate) async fn bounds(
         &self,
         topology: &Topology,
         partitions: &[usize],
         bound: Bound,
-        lane: usize,
+        slot: usize,
     ) -> Vec<Result<Offset>> {
         let timestamp = match bound {
             Bound::LogStart => EARLIEST,
@@ -53,7 +90,7 @@ impl Cluster {
             if bound == Bound::LocalLogStart && broker.version::<ListOffsetsRequestData>().await? < 8 {
                 return Err(Error::new(ErrorKind::Unsupported, "the broker has no tiered storage"));
             }
-            self.list_offsets(&broker, lane, topology, &share, replica_id, bound == Bound::LastStable).await
+            self.list_offsets(&broker, slot, topology, &share, replica_id, bound == Bound::LastStable).await
         });
         answers.await.into_iter().map(offset_of).collect()
     }
@@ -85,7 +122,7 @@ impl Cluster {
     async fn list_offsets(
         &self,
         broker: &Broker,
-        lane: usize,
+        slot: usize,
         topology: &Topology,
         wanted: &[(usize, i64)],
         replica_id: i32,
@@ -110,7 +147,7 @@ impl Cluster {
             timeout_ms: i32::try_from(self.settings().timeout.as_millis() / 2).unwrap_or(i32::MAX),
             ..Default::default()
         };
-        let response = broker.call(lane, request).await?;
+        let response = broker.call(slot, request).await?;
         let topics = response.topics.iter().filter_map(|reply| Some((topology.topic(reply.name.as_str())?, reply)));
         let replies = topics.flat_map(|(topic, reply)| {
             reply.partitions.iter().map(move |reply| {

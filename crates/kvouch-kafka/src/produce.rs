@@ -10,16 +10,16 @@ use kvouch_core::log::Bounds;
 use kvouch_core::{Offset, Text};
 use tokio::time::Instant;
 
-use crate::broker::LANES;
+use crate::broker::SLOTS;
 use crate::error::{Error, ErrorKind, Result};
 use crate::wire::text;
 use crate::{Cluster, Topology};
 
-/// A scan takes the first lanes, and a broker serves each lane's requests in turn.
-const LANE: usize = 2 * LANES - 1;
+/// A scan takes the first slots, and a broker serves each slot's requests in turn.
+const SLOT: usize = 2 * SLOTS - 1;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// In time-outs. A dead leader is replaced after about one.
-const PATIENCE: u32 = 6;
+/// How many time-outs retries go on for. A dead leader is replaced after about one.
+const RETRY_TIMEOUTS: u32 = 6;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ProducerId {
@@ -29,9 +29,9 @@ pub struct ProducerId {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Appended {
-    /// By this request, or by an earlier one with the same sequence. Every in-sync replica has it.
+    /// Written by this request, or by an earlier one with the same sequence. Every in-sync replica has the batch.
     At(Offset),
-    /// For what is in it. The text is the broker's.
+    /// Refused for its contents. The text names the broker's error code.
     Refused(String),
     /// The log does not end, for this producer, where the batch begins.
     OutOfSequence,
@@ -40,7 +40,7 @@ pub enum Appended {
 impl Cluster {
     pub async fn new_producer(&self) -> Result<ProducerId> {
         let request = |_| InitProducerIdRequestData { transaction_timeout_ms: i32::MAX, ..Default::default() };
-        self.patiently(|| async {
+        self.with_retries(|| async {
             let reply = self.ask_any(0, request).await?;
             Error::check(reply.error_code, "become an idempotent producer", "Write on a topic")?;
             Ok(ProducerId { id: reply.producer_id, epoch: reply.producer_epoch })
@@ -48,9 +48,9 @@ impl Cluster {
         .await
     }
 
-    /// Of one partition. It waits for a leader that is being elected.
+    /// The bounds of one partition, once any election of its leader is over.
     pub async fn patient_bounds(&self, topology: &Topology, partition: usize) -> Result<Bounds> {
-        self.patiently(|| async {
+        self.with_retries(|| async {
             let (name, id) = (&topology.topic_of(partition).name, topology.partitions[partition].id);
             let newer = self.topology(Some(std::slice::from_ref(name))).await?;
             let leaderless = || Error::new(ErrorKind::Moved, format!("{name}/{id} has no leader"));
@@ -61,11 +61,11 @@ impl Cluster {
         .await
     }
 
-    async fn patiently<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
-        let until = Instant::now() + self.settings().timeout * PATIENCE;
+    async fn with_retries<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
+        let until = Instant::now() + self.settings().timeout * RETRY_TIMEOUTS;
         loop {
             match attempt().await {
-                Err(error) if error.may_pass() && Instant::now() < until => {}
+                Err(error) if error.is_transient() && Instant::now() < until => {}
                 outcome => return outcome,
             }
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -76,11 +76,11 @@ impl Cluster {
     /// Sends one batch to each of these indexes of `topology.partitions`, which are in order, and goes on trying through a
     /// change of leader. After an error a batch may be in the log or not. `topology` learns of new leaders.
     pub async fn produce(&self, topology: &mut Topology, batches: &[(usize, Bytes)]) -> Vec<Result<Appended>> {
-        let until = Instant::now() + self.settings().timeout * PATIENCE;
+        let until = Instant::now() + self.settings().timeout * RETRY_TIMEOUTS;
         let leaderless = Error::new(ErrorKind::Moved, "there is no leader");
         let mut answers = vec![Err(leaderless); batches.len()];
         loop {
-            let is_open = |position: &usize| answers[*position].as_ref().is_err_and(Error::may_pass);
+            let is_open = |position: &usize| answers[*position].as_ref().is_err_and(Error::is_transient);
             let has_leader = |position: &usize| topology.partitions[batches[*position].0].leader.is_some();
             let open: Vec<usize> = (0..batches.len()).filter(is_open).filter(has_leader).collect();
             let wanted: Vec<_> = open.iter().map(|position| (batches[*position].0, &batches[*position].1)).collect();
@@ -88,8 +88,8 @@ impl Cluster {
             for (position, answer) in open.into_iter().zip(self.produce_once(topology, &wanted).await) {
                 answers[position] = answer;
             }
-            let is_done = !answers.iter().any(|answer| answer.as_ref().is_err_and(Error::may_pass));
-            // The routing tries again by itself, after a pause, and keeps what it learns to itself.
+            let is_done = !answers.iter().any(|answer| answer.as_ref().is_err_and(Error::is_transient));
+            // A slow call may mean that `ask_leaders` retried with a new leader, which it does not put in `topology`.
             if !is_done || started.elapsed() >= crate::broker::BACKOFF[0] {
                 self.revive().await;
                 self.find_leaders(topology).await;
@@ -129,7 +129,7 @@ impl Cluster {
                     .collect(),
                 ..Default::default()
             };
-            let replies = broker.call(LANE, request).await?.responses;
+            let replies = broker.call(SLOT, request).await?.responses;
             let topics = replies.iter().filter_map(|reply| Some((topology.topic(reply.name.as_str())?, reply)));
             let answers = topics.flat_map(|(topic, reply)| {
                 reply.partition_responses.iter().map(move |one| (topic, one.index, appended(&topic.name, one)))

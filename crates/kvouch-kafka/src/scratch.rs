@@ -9,13 +9,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::wire::text;
 use crate::{Cluster, NewTopic};
 
-/// One that is left behind empties itself after a day.
+/// A scratch topic that is left behind empties itself after a day.
 const RETENTION_MILLIS: u64 = 86_400_000;
 
 #[derive(Debug)]
 pub struct ScratchTopic {
     topic: NewTopic,
-    /// A request that was not answered may have created it too.
+    /// A request that was not answered may have created the topic too.
     may_exist: bool,
 }
 
@@ -38,7 +38,7 @@ impl ScratchTopic {
         created?.then_some(()).ok_or_else(taken)
     }
 
-    /// Returns whether there was one to delete.
+    /// Returns whether there was a topic to delete.
     pub async fn delete(&self, cluster: &Cluster) -> Result<bool> {
         if !self.may_exist {
             return Ok(false);

@@ -1,6 +1,6 @@
 //! A cluster's brokers, topics and partitions at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -17,7 +17,7 @@ pub struct Topology {
     pub cluster_id: Option<String>,
     pub brokers: BTreeMap<i32, Address>,
     pub topics: Vec<Topic>,
-    /// Those of all topics, in one list. An index into it stands for a partition throughout a sweep.
+    /// The partitions of all topics, in one list. An index into it stands for a partition throughout a sweep.
     pub partitions: Vec<Partition>,
     by_name: HashMap<Text, usize>,
 }
@@ -29,7 +29,7 @@ pub struct Topic {
     pub internal: bool,
     /// Indexes of `Topology::partitions`, in the order of their numbers.
     pub partitions: Range<usize>,
-    /// Why it has no partitions here.
+    /// Why no partitions are listed.
     pub problem: Option<Error>,
     pub(crate) wire_id: KafkaUuid,
 }
@@ -74,6 +74,10 @@ impl Topology {
 
     pub fn topic_of(&self, partition: usize) -> &Topic {
         &self.topics[self.partitions[partition].topic]
+    }
+
+    pub(crate) fn partitions_of(&self, topics: &BTreeSet<usize>) -> Vec<usize> {
+        topics.iter().flat_map(|topic| self.topics[*topic].partitions.clone()).collect()
     }
 
     #[inline]

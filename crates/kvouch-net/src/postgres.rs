@@ -4,14 +4,14 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// It has no cause, since the parser's could quote part of a password.
+/// The parser's error is left out, since it could quote part of a password.
 #[derive(Debug, thiserror::Error)]
 #[error("URL is malformed: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")]
 pub struct MalformedUrl;
 
 #[derive(Clone)]
 pub struct Endpoint {
-    /// For messages. It holds no password.
+    /// For messages, without the password.
     pub name: String,
     pub config: Config,
     pub tls: MakeRustlsConnect,

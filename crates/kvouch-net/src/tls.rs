@@ -14,6 +14,10 @@ pub fn system_roots() -> Vec<CertificateDer<'static>> {
 pub fn client_config(uses_tls: bool) -> ClientConfig {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(if uses_tls { system_roots() } else { Vec::new() });
+    config_trusting(roots)
+}
+
+pub fn config_trusting(roots: RootCertStore) -> ClientConfig {
     ClientConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()
         .expect("the default provider supports the default versions")

@@ -1,5 +1,6 @@
 //! Finds out what works on a cluster with the rights that we have, by trying it. No record is read.
 
+mod contact;
 mod features;
 mod release;
 
@@ -7,6 +8,7 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 
+pub use self::contact::Contact;
 pub use self::features::{Feature, Works};
 use self::release::Versions;
 use crate::broker::Broker;
@@ -29,16 +31,6 @@ pub struct BrokerCheck {
     pub id: Option<i32>,
     pub address: Address,
     pub contact: Result<Contact, Error>,
-}
-
-#[derive(Debug)]
-pub struct Contact {
-    /// How it is encrypted and authenticated, in words; empty for plain text.
-    pub security: Vec<String>,
-    /// Inferred from the requests that it knows, since a broker does not tell its version.
-    pub release: String,
-    pub round_trip_seconds: f64,
-    versions: Versions,
 }
 
 impl Cluster {
@@ -80,9 +72,9 @@ impl Cluster {
                 versions,
             })
         };
-        let contact = contact
-            .await
-            .map_err(|error| if id.is_some() { self.blame_advertised(&broker.address, error) } else { error });
+        let contact = contact.await.map_err(|error| {
+            if id.is_some() { self.hint_at_advertised_listeners(&broker.address, error) } else { error }
+        });
         BrokerCheck { id, address: broker.address.clone(), contact }
     }
 }

@@ -7,7 +7,7 @@ use kacrab_protocol::generated::{DescribeShareGroupOffsetsRequestData, OffsetFet
 use kvouch_core::lag::{Commit, GroupType};
 use kvouch_core::{Offset, Text};
 
-use super::{ByGroup, Listed, batches, take};
+use super::listed::{ByGroup, Listed, batches, take};
 use crate::Cluster;
 use crate::broker::Broker;
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ use crate::wire::text;
 /// From this version on, one OffsetFetch serves many groups.
 const BATCHED: i16 = 8;
 
-/// By topic.
+/// A group's commits, by topic.
 pub(crate) type Commits = Vec<(Text, Vec<Committed>)>;
 
 #[derive(Debug, Clone, Copy)]
@@ -24,15 +24,19 @@ pub(crate) struct Committed {
     pub partition: i32,
     pub commit: Commit,
     pub share_lag: Option<u64>,
-    /// Whether it names the epoch of a leader, which a consumer knows and a tool that resets offsets does not.
+    /// Whether the commit names the epoch of a leader, which a consumer knows and a tool that resets offsets does not.
     pub has_epoch: bool,
 }
 
 impl Committed {
+    pub fn never(partition: i32) -> Self {
+        Self { partition, commit: Commit::Never, share_lag: None, has_epoch: false }
+    }
+
     fn from_wire(partition: i32, offset: i64, error_code: i16) -> Self {
         let commit =
             if error_code == 0 { Offset::from_wire(offset).map_or(Commit::Never, Commit::At) } else { Commit::Unknown };
-        Self { partition, commit, share_lag: None, has_epoch: false }
+        Self { commit, ..Self::never(partition) }
     }
 }
 

@@ -9,7 +9,7 @@ use kvouch_core::lag::GroupType;
 use kvouch_core::pattern::Selection;
 
 use super::Listed;
-use super::membership::OWN_PREFIX;
+use super::heartbeat::OWN_PREFIX;
 use crate::Cluster;
 use crate::broker::{BACKOFF, Broker};
 use crate::error::{Error, ErrorKind, Result};
@@ -20,7 +20,7 @@ const CONSUMING_PROTOCOLS: [&str; 4] = ["", "consumer", "streams", "share"];
 
 impl Cluster {
     /// The chosen groups in the order of their names, and the errors of the brokers that could not list theirs.
-    /// The broker that lists a group is taken as its coordinator. The `expected` ones have had commits.
+    /// The broker that lists a group is taken as its coordinator. The `expected` groups have had commits before.
     pub(crate) async fn list_groups(&self, selection: &Selection, expected: &[Text]) -> (Vec<Listed>, Vec<Error>) {
         let brokers = self.brokers();
         let replies =
@@ -56,7 +56,7 @@ impl Cluster {
         for (group, commits) in asked.iter().zip(self.commits(&Vec::from_iter(&asked)).await) {
             match commits {
                 Ok(commits) if !commits.is_empty() => return Err(moving(&group.id)),
-                Err(error) if error.may_pass() => return Err(error),
+                Err(error) if error.is_transient() => return Err(error),
                 _ => {}
             }
         }
@@ -105,7 +105,7 @@ impl Cluster {
     }
 }
 
-/// Those that match, each with whether it is chosen.
+/// The groups that match, each with whether to watch it.
 async fn list_on(id: i32, broker: &Broker, selection: &Selection) -> Result<Vec<(Listed, bool)>> {
     let mut pauses = BACKOFF.iter();
     let reply = loop {

@@ -14,13 +14,13 @@ use kacrab_protocol::generated::{
 use kvouch_core::Text;
 use kvouch_core::lag::{GroupType, Owner};
 
-use super::{ByGroup, Listed, batches, take};
+use super::listed::{ByGroup, Listed, batches, take};
 use crate::Cluster;
 use crate::broker::Broker;
 use crate::error::{Error, Result};
 use crate::wire::text;
 
-const LANE: usize = 1;
+const SLOT: usize = 1;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Membership {
@@ -80,7 +80,7 @@ macro_rules! owner {
 /// Sends one kind of request, and makes a `Membership` of each group in the reply.
 macro_rules! describe {
     ($broker:expr, $request:ident { $field:ident: $ids:expr }, $convert:expr) => {{
-        let reply = $broker.call(LANE, |_| $request { $field: $ids.to_vec(), ..Default::default() }).await?;
+        let reply = $broker.call(SLOT, |_| $request { $field: $ids.to_vec(), ..Default::default() }).await?;
         let groups = reply.groups.iter().map(|group| {
             let action = format_args!("describe group {}", group.group_id);
             let checked = Error::check(group.error_code, action, "Describe on the group and all its topics");

@@ -18,11 +18,11 @@ const CLASSIC: i16 = 2;
 const CONSUMER: i16 = 5;
 const STREAMS: i16 = 19;
 
-/// By group.
-struct Reading(BTreeMap<Text, Roster>);
+/// The rosters that one partition of the log holds, by group.
+struct RosterVisitor(BTreeMap<Text, Roster>);
 
 impl Cluster {
-    /// Brings these groups' rosters up to date. Those that can't be read are left out.
+    /// Brings these groups' rosters up to date. Rosters that can't be read are left out.
     pub async fn rosters(
         self: &Arc<Self>,
         known: BTreeMap<Text, Roster>,
@@ -41,11 +41,11 @@ impl Cluster {
                 .map(|roster| roster.read_until)
                 .min()?
                 .map_or(bounds.start, |read| read.max(bounds.start));
-            Some((ScanRange::new(partition, from..bounds.high_watermark, false), Reading(rosters)))
+            Some((ScanRange::new(partition, from..bounds.high_watermark, false), RosterVisitor(rosters)))
         };
         let scanned = self.scan(&topology, by_partition.into_iter().filter_map(range).collect(), options).await;
         let mut read = BTreeMap::new();
-        for (range, Reading(mut rosters)) in scanned.into_iter().filter(|(range, _)| range.failure.is_none()) {
+        for (range, RosterVisitor(mut rosters)) in scanned.into_iter().filter(|(range, _)| range.failure.is_none()) {
             rosters.values_mut().for_each(|roster| roster.read_until = Some(range.end));
             read.append(&mut rosters);
         }
@@ -53,19 +53,19 @@ impl Cluster {
     }
 }
 
-/// By Java's hash of a string.
+/// Kafka places a group by Java's hash of its name.
 fn partition_of(group: &str, partitions: usize) -> usize {
     let hash = group.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
     hash.checked_abs().unwrap_or(0) as usize % partitions.max(1)
 }
 
-impl Visitor for Reading {
+impl Visitor for RosterVisitor {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
         self.read(record);
     }
 }
 
-impl Reading {
+impl RosterVisitor {
     fn read(&mut self, record: &Record<'_>) -> Option<()> {
         let (mut key, at): (&[u8], Timestamp) = (record.key?, record.timestamp?);
         let kind = key.try_get_i16().ok().filter(|kind| [CLASSIC, CONSUMER, STREAMS].contains(kind))?;
@@ -108,7 +108,7 @@ fn classic_members(mut bytes: &[u8]) -> Option<BTreeMap<&str, &str>> {
     (0..count).map(member).collect()
 }
 
-/// Null reads as empty.
+/// Reads the fields of a coordinator's record. Null reads as empty.
 struct Fields<'a> {
     bytes: &'a [u8],
     compact: bool,

@@ -34,7 +34,7 @@ pub(crate) struct Property {
     value: String,
     /// Such as `client.properties:7`.
     origin: String,
-    /// The folder of the file that it came from.
+    /// The folder of the file that the setting came from.
     folder: Option<PathBuf>,
 }
 
@@ -90,17 +90,17 @@ impl Properties {
         self.add_contents(&bytes, path)
     }
 
-    /// Those of the file at `path`.
+    /// `bytes` are the contents of the file at `path`.
     pub fn add_contents(&mut self, bytes: &[u8], path: &Path) -> Result<(), PropertyError> {
-        let entries = syntax::parse(bytes)
-            .map_err(|(line, cause)| PropertyError::new(format!("{}:{line}: {cause}", path.display())))?;
+        let entries =
+            syntax::parse(bytes).map_err(|error| PropertyError::new(format!("{}:{error}", path.display())))?;
         for entry in entries {
             self.add(&entry.key, &entry.value, format!("{}:{}", path.display(), entry.line), path.parent());
         }
         Ok(())
     }
 
-    /// `origin` says where it was written, for errors.
+    /// `origin` says where the setting was written, for errors.
     pub fn add(&mut self, name: &str, value: &str, origin: String, folder: Option<&Path>) {
         let mut name = name.trim().to_owned();
         // Java would pass over `Security.Protocol` and speak plain text. Nobody who writes that means it.
@@ -113,6 +113,29 @@ impl Properties {
     /// Removes a setting under all its `names`, and returns the one that counts. A blank value is still a value.
     pub(crate) fn take(&mut self, names: &[&str]) -> Option<Property> {
         self.take_if(|name| names.contains(&name)).pop()
+    }
+
+    /// The last of several settings with one meaning. A blank undoes only its own name, since templates list them all.
+    pub(crate) fn take_nonblank(&mut self, names: &[&str]) -> Option<Property> {
+        self.take_effective(|name| names.contains(&name)).pop()
+    }
+
+    /// Removes the `wanted` settings, and returns the last of each name unless it is blank.
+    pub(crate) fn take_effective(&mut self, wanted: impl Fn(&str) -> bool) -> Vec<Property> {
+        let mut effective: Vec<Property> = Vec::new();
+        for property in self.take_if(wanted) {
+            effective.retain(|earlier| earlier.name != property.name);
+            effective.extend(Some(property).filter(|property| !property.value.is_empty()));
+        }
+        effective
+    }
+
+    /// Java writes Latin-1, so bytes that are not UTF-8 are an error only in the settings that are `wanted`.
+    pub(crate) fn check_encoding(&self, wanted: impl Fn(&str) -> bool) -> Result<(), PropertyError> {
+        match self.0.iter().find(|one| wanted(&one.name) && syntax::is_garbled(&one.value)) {
+            Some(garbled) => Err(garbled.error("the value is not UTF-8 text").with_hint(syntax::ENCODING_HINT)),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn take_if(&mut self, wanted: impl Fn(&str) -> bool) -> Vec<Property> {

@@ -1,9 +1,28 @@
 //! Secrets from variables and files, written as for Kafka's config providers: `${env:NAME}`, `${file:PATH:KEY}` and
 //! `${dir:FOLDER:FILE}`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Properties, PropertyError, read, syntax};
+use super::syntax::{self, ENCODING_HINT, SyntaxError, is_garbled};
+use super::{Properties, PropertyError, read};
+
+#[derive(Debug, thiserror::Error)]
+enum ProviderError {
+    #[error("the variable {0} is not set")]
+    Unset(String),
+    #[error("write ${{file:PATH:KEY}}, or ${{dir:FOLDER:FILE}} for a whole file")]
+    NoPath,
+    #[error("cannot read {0}: {1}")]
+    Unreadable(PathBuf, std::io::Error),
+    #[error("{0}:{1}")]
+    Syntax(String, SyntaxError),
+    #[error("{0} is not UTF-8 text: {ENCODING_HINT}")]
+    NotUtf8(String),
+    #[error("{path} has no key {key}")]
+    NoKey { path: String, key: String },
+    #[error("the config provider {0} is Java code, which kvouch can't run")]
+    JavaClass(String),
+}
 
 impl Properties {
     /// Resolves the references in the settings that are `wanted`. Others may use providers that we lack.
@@ -39,28 +58,27 @@ impl Properties {
     }
 }
 
-fn provide(class: &str, place: &str) -> Result<String, String> {
+fn provide(class: &str, place: &str) -> Result<String, ProviderError> {
     let (path, key) = place.rsplit_once(':').unwrap_or(("", place));
-    let contents = |path: &Path| read(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
+    let contents = |path: &Path| read(path).map_err(|error| ProviderError::Unreadable(path.into(), error));
     match class {
-        "EnvVarConfigProvider" => std::env::var(key).map_err(|_| format!("the variable {key} is not set")),
-        "FileConfigProvider" if path.is_empty() => {
-            Err("write ${file:PATH:KEY}, or ${dir:FOLDER:FILE} for a whole file".into())
-        }
+        "EnvVarConfigProvider" => std::env::var(key).map_err(|_| ProviderError::Unset(key.into())),
+        "FileConfigProvider" if path.is_empty() => Err(ProviderError::NoPath),
         "FileConfigProvider" => {
-            let entries =
-                syntax::parse(&contents(path.as_ref())?).map_err(|(line, cause)| format!("{path}:{line}: {cause}"))?;
-            entries
-                .into_iter()
-                .rfind(|entry| entry.key == key)
-                .map(|entry| entry.value)
-                .ok_or_else(|| format!("{path} has no key {key}"))
+            let entries = syntax::parse(&contents(path.as_ref())?);
+            let entries = entries.map_err(|error| ProviderError::Syntax(path.into(), error))?;
+            match entries.into_iter().rfind(|entry| entry.key == key) {
+                Some(entry) if is_garbled(&entry.value) => {
+                    Err(ProviderError::NotUtf8(format!("{path}:{}", entry.line)))
+                }
+                Some(entry) => Ok(entry.value),
+                None => Err(ProviderError::NoKey { path: path.into(), key: key.into() }),
+            }
         }
-        "DirectoryConfigProvider" => {
-            let text =
-                String::from_utf8(contents(&Path::new(path).join(key))?).map_err(|_| format!("{key} is not UTF-8"))?;
-            Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
-        }
-        _ => Err(format!("the config provider {class} is Java code, which kvouch can't run")),
+        "DirectoryConfigProvider" => match kvouch_core::text::decode(&contents(&Path::new(path).join(key))?) {
+            Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).into()),
+            Err(_) => Err(ProviderError::NotUtf8(key.into())),
+        },
+        _ => Err(ProviderError::JavaClass(class.into())),
     }
 }

@@ -1,7 +1,11 @@
 //! The two syntaxes of a properties file. Java's has escapes and continued lines; librdkafka's tools take each line as
 //! it stands, so that a backslash in a password is a backslash.
 
+use std::io::Read;
+
 use java_properties::{LineContent, PropertiesIter};
+
+pub(super) const ENCODING_HINT: &str = "save the file as UTF-8; from Latin-1: iconv -f latin1 -t utf-8 OLD > NEW";
 
 /// A file with one of these, and none of Java's, was written for librdkafka.
 const LIBRDKAFKA_KEYS: [&str; 11] = [
@@ -26,15 +30,26 @@ pub(super) struct Entry {
     pub value: String,
 }
 
-/// Fails with a line and a cause, which never quotes the file.
-pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Entry>, (usize, &'static str)> {
-    // A byte order mark decides. Without one it is UTF-8 where it can be, and else Latin-1, which Java has always read.
-    let text = match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => text,
-        _ => encoding_rs::mem::decode_latin1(bytes),
-    };
+/// Displayed as `LINE: cause`, to follow a path. The cause never quotes the file.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SyntaxError {
+    #[error("{0}: this is not a text file: save it as UTF-8")]
+    NotText(usize),
+    #[error("{0}: a \\u is not followed by a character's four hex digits; write a backslash as \\\\")]
+    Escape(usize),
+}
+
+/// Whether [`parse`] met bytes in this value that are not UTF-8.
+pub(super) fn is_garbled(value: &str) -> bool {
+    value.contains(char::REPLACEMENT_CHARACTER)
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Entry>, SyntaxError> {
+    let mut decoded = Vec::new();
+    kvouch_core::text::decoding(bytes).read_to_end(&mut decoded).map_err(|_| SyntaxError::NotText(1))?;
+    let text = String::from_utf8_lossy(&decoded);
     if let Some(at) = text.find('\0') {
-        return Err((text[..at].matches('\n').count() + 1, "this is not a text file"));
+        return Err(SyntaxError::NotText(text[..at].matches('\n').count() + 1));
     }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let has = |keys: &[&str]| text.lines().any(|line| keys.iter().any(|key| line.trim_start().starts_with(key)));
@@ -55,15 +70,10 @@ fn librdkafka(text: &str) -> Vec<Entry> {
     text.lines().enumerate().filter_map(entry).collect()
 }
 
-fn java(text: &str) -> Result<Vec<Entry>, (usize, &'static str)> {
+fn java(text: &str) -> Result<Vec<Entry>, SyntaxError> {
     let mut entries = Vec::new();
     for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
-        let line = line.map_err(|error| {
-            (
-                error.line_number().unwrap_or(0),
-                "a \\u is not followed by a character's four hex digits; write a backslash as \\\\",
-            )
-        })?;
+        let line = line.map_err(|error| SyntaxError::Escape(error.line_number().unwrap_or(0)))?;
         let number = line.line_number();
         if let LineContent::KVPair(key, value) = line.consume_content() {
             entries.push(Entry { line: number, key, value });

@@ -10,15 +10,15 @@ use super::RecordError;
 pub struct Record<'a> {
     pub offset: Offset,
     pub timestamp: Option<Timestamp>,
-    /// Any number that its producer chose.
+    /// Any number that the record's producer chose.
     pub wire_timestamp: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     /// The key and the value as they lie in the batch, each behind its length, so that one call can hash both.
     pub content: &'a [u8],
-    /// All of it, unpacked.
+    /// The size of the whole record, unpacked.
     pub bytes: usize,
-    /// Of the leader that took it.
+    /// The epoch of the leader that took the record.
     pub leader_epoch: i32,
     /// Negative unless its producer is idempotent.
     pub producer_id: i64,
@@ -26,13 +26,13 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// Their count alone takes a byte.
+    /// The count of headers alone takes a byte.
     #[inline]
     pub fn may_have_headers(&self) -> bool {
         self.headers.len() > 1
     }
 
-    /// In their order, and with any that are repeated.
+    /// The headers in their order, with any that are repeated.
     pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
         let mut bytes = self.headers;
         let count = varint(&mut bytes).unwrap_or(0);

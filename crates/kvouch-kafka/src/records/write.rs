@@ -55,7 +55,7 @@ impl Record<'_> {
 pub struct BatchWriter {
     bytes: Vec<u8>,
     count: i32,
-    /// The first and the latest.
+    /// The first timestamp and the latest.
     timestamps: (i64, i64),
     frame: Vec<u8>,
 }
@@ -89,7 +89,8 @@ impl BatchWriter {
         (self.count, self.timestamps.1) = (self.count + 1, self.timestamps.1.max(timestamp_millis));
     }
 
-    /// It must have a record. It is compressed only if it is larger than `room`: a record may have fitted its own topic only so.
+    /// The batch must have a record. It is compressed only if it is larger than `room`, since a record may have fitted
+    /// its source topic only when compressed.
     pub fn finish(self, producer: ProducerId, sequence: i32, room: usize) -> Bytes {
         let (codec, mut bytes) = match (self.bytes.len() > room).then(|| packed(&self.bytes[HEADER..])).flatten() {
             Some(packed) if packed.len() < self.bytes.len() => (GZIP, packed),
@@ -116,7 +117,7 @@ impl BatchWriter {
     }
 }
 
-/// Behind room for a header.
+/// The packed records follow room for a header.
 fn packed(records: &[u8]) -> Option<Vec<u8>> {
     let mut encoder = flate2::write::GzEncoder::new(vec![0; HEADER], flate2::Compression::default());
     encoder.write_all(records).and_then(|()| encoder.finish()).ok()

@@ -36,7 +36,7 @@ impl Cluster {
         let mut topology = self.topology(names).await?;
         // A broker that hangs costs its time-out here, not between two offsets that are compared. By then the cluster
         // may have moved on without it.
-        if self.roll_call().await? {
+        if self.ping_all().await? {
             topology = self.topology(names).await?;
         }
         let unlisted: Vec<Text> = named.iter().filter(|name| topology.topic(name).is_none()).cloned().collect();
@@ -45,8 +45,7 @@ impl Cluster {
         }
         let chosen: BTreeSet<usize> =
             (0..topology.topics.len()).filter(|index| selection.matches(&topology.topics[*index].name)).collect();
-        let partitions: Vec<usize> =
-            chosen.iter().flat_map(|topic| topology.topics[*topic].partitions.clone()).collect();
+        let partitions = topology.partitions_of(&chosen);
 
         let mut logs = vec![Log::default(); topology.partitions.len()];
         let ends = async {

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 
 use kvouch_core::Offset;
 
-use super::agenda::Job;
-use super::flow::{Flow, Spare};
+use super::queue::{RangeState, ReplyStats};
+use super::streaming::{SpareBuffer, StreamedReply};
 use super::{ScanRange, Visitor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::Fetched;
@@ -15,43 +15,39 @@ thread_local! {
     static DECOMPRESSOR: RefCell<Decompressor> = RefCell::default();
 }
 
-/// Of a reply's whole batches.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Shape {
-    pub bytes: usize,
-    pub offsets: u64,
-    pub largest_batch: usize,
-}
-
-pub(super) fn reply<V: Visitor>(jobs: &mut [Job<V>], answers: Vec<Result<Fetched>>) -> Shape {
-    let mut shape = Shape::default();
-    for (job, answer) in jobs.iter_mut().zip(answers) {
-        let before = job.range.next;
-        let read = answer.and_then(|mut fetched| job.read(&fetched.batches, &mut fetched.aborted, &mut shape));
-        job.end_turn(before, read);
+pub(super) fn reply<V: Visitor>(states: &mut [RangeState<V>], answers: Vec<Result<Fetched>>) -> ReplyStats {
+    let mut stats = ReplyStats::default();
+    for (state, answer) in states.iter_mut().zip(answers) {
+        let before = state.range.next;
+        let read = answer.and_then(|mut fetched| state.read(&fetched.batches, &mut fetched.aborted, &mut stats));
+        state.end_turn(before, read);
     }
-    shape
+    stats
 }
 
-pub(super) async fn flow<V: Visitor>(job: &mut Job<V>, mut flow: Flow, spare: &Spare) -> Shape {
-    let (mut shape, before) = (Shape::default(), job.range.next);
+pub(super) async fn streamed<V: Visitor>(
+    state: &mut RangeState<V>,
+    mut reply: StreamedReply,
+    spare: &SpareBuffer,
+) -> ReplyStats {
+    let (mut stats, before) = (ReplyStats::default(), state.range.next);
     let read = async {
         let mut read = Ok(());
         // The reply is read to its end in any case, since others wait behind it.
-        while let Some((batches, aborted)) = flow.next().await? {
-            read = read.and_then(|()| job.read(batches, aborted, &mut shape));
+        while let Some((batches, aborted)) = reply.next().await? {
+            read = read.and_then(|()| state.read(batches, aborted, &mut stats));
         }
-        read.and(flow.finish(spare).await)
+        read.and(reply.finish(spare).await)
     };
     let read = read.await;
-    job.end_turn(before, read);
-    shape
+    state.end_turn(before, read);
+    stats
 }
 
-impl<V: Visitor> Job<V> {
-    fn read(&mut self, batches: &[u8], aborted: &mut Aborted, shape: &mut Shape) -> Result<()> {
+impl<V: Visitor> RangeState<V> {
+    fn read(&mut self, batches: &[u8], aborted: &mut Aborted, stats: &mut ReplyStats) -> Result<()> {
         let Self { range, visitor, .. } = self;
-        let read = DECOMPRESSOR.with_borrow_mut(|unpack| range.read(batches, aborted, unpack, visitor, shape));
+        let read = DECOMPRESSOR.with_borrow_mut(|unpack| range.read(batches, aborted, unpack, visitor, stats));
         read.map_err(|error| Error::new(ErrorKind::Other, format!("at offset {}, {error}", range.next)))
     }
 
@@ -61,8 +57,8 @@ impl<V: Visitor> Job<V> {
         }
         self.range.failure = read.err().filter(|_| self.range.left() > 0);
         self.visitor.rest();
-        self.was_served = self.range.next > before;
-        self.stuck_since = self.stuck_since.filter(|_| !self.was_served);
+        self.made_progress = self.range.next > before;
+        self.stuck_since = self.stuck_since.filter(|_| !self.made_progress);
     }
 }
 
@@ -73,7 +69,7 @@ impl ScanRange {
         aborted: &mut Aborted,
         decompressor: &mut Decompressor,
         visitor: &mut impl Visitor,
-        shape: &mut Shape,
+        stats: &mut ReplyStats,
     ) -> std::result::Result<(), RecordError> {
         let mut batches = Batches::new(batches);
         while self.next < self.end
@@ -81,9 +77,9 @@ impl ScanRange {
         {
             let batch = batch?;
             let kind = aborted.classify(&batch);
-            shape.bytes += batch.size();
-            shape.offsets += batch.next_offset().past(batch.base_offset());
-            shape.largest_batch = shape.largest_batch.max(batch.size());
+            stats.bytes += batch.size();
+            stats.offsets += batch.next_offset().past(batch.base_offset());
+            stats.largest_batch = stats.largest_batch.max(batch.size());
             let (from, until) = (self.next, batch.next_offset().min(self.end));
             let found = match kind {
                 _ if until <= from || batch.base_offset() >= self.end => 0,

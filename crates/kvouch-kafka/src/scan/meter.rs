@@ -1,9 +1,9 @@
 //! Counts what scans have read, and holds them to a rate.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// Under a limit, a request is for the bytes of this share of a second.
@@ -62,7 +62,7 @@ impl Meter {
     fn shift(&self, later_by: usize, earlier_by: usize) -> Option<Instant> {
         let (rate, free_from) = self.limit.as_ref()?;
         let time = |bytes: usize| Duration::from_secs_f64(bytes as f64 / *rate as f64);
-        let mut free_from = free_from.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut free_from = free_from.lock();
         let turn = Instant::now().max(*free_from);
         *free_from = (turn + time(later_by)).checked_sub(time(earlier_by)).unwrap_or(turn);
         Some(turn)

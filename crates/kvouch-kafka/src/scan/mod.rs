@@ -3,88 +3,44 @@
 //! A turn fetches for some ranges from one broker, and then decodes the reply. There are more turns
 //! under way than cores, so some wait for the network while the others decode. Each holds at most one reply, which bounds memory.
 
-mod agenda;
 mod decode;
-mod flow;
 mod meter;
+mod queue;
+mod range;
 mod session;
+mod streaming;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use kvouch_core::finding::Census;
-use kvouch_core::{Offset, Text};
+use kvouch_core::Offset;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use self::agenda::{Agenda, Job, Sizes};
-use self::flow::{Answer, Spare};
 pub use self::meter::Meter;
+use self::queue::{FetchQueue, FetchSizes, RangeState};
+pub use self::range::{ScanRange, Visitor};
 pub use self::session::{SessionFailures, Sessions};
+use self::streaming::{Answer, SpareBuffer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{Ask, fetch};
-use crate::records::Record;
 use crate::{Cluster, Topology};
 
-/// Shared among the turns under way.
+/// The memory for replies, which the turns under way share.
 const REPLY_BYTES_IN_ALL: usize = 16 << 20;
 const TURNS: Range<usize> = 4..12;
 /// A range of fewer offsets is not worth dividing.
 const SHORTEST_PIECE: u64 = 50_000;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
-/// Is shown one range's records, in order.
-pub trait Visitor: Send + 'static {
-    /// Only a `read_committed` range tells aborted records from others.
-    fn visit(&mut self, record: &Record<'_>, aborted: bool);
-
-    /// No record will come until the next fetch.
-    fn rest(&mut self) {}
-
-    /// Its range then ends where the last fetch did.
-    fn has_enough(&self) -> bool {
-        false
-    }
-}
-
-/// What is left to read of one partition.
-#[derive(Debug, Clone)]
-pub struct ScanRange {
-    /// An index of `Topology::partitions`.
-    pub partition: usize,
-    /// Everything below this has been read.
-    pub next: Offset,
-    pub end: Offset,
-    pub read_committed: bool,
-    pub census: Census,
-    /// Why the scan stopped short, unless it only ran out of time.
-    pub failure: Option<Error>,
-}
-
-impl ScanRange {
-    pub fn new(partition: usize, offsets: Range<Offset>, read_committed: bool) -> Self {
-        Self {
-            partition,
-            next: offsets.start,
-            end: offsets.end,
-            read_committed,
-            census: Census::default(),
-            failure: None,
-        }
-    }
-
-    fn left(&self) -> u64 {
-        self.end.past(self.next)
-    }
-}
-
 #[derive(Clone)]
 pub struct ScanOptions {
     pub meter: Arc<Meter>,
-    /// For a scan that goes on for ever. Any other must open none, since it could evict a real consumer's.
+    /// Fetch sessions are for a scan that goes on for ever. Any other opens none, since a session could evict a real consumer's.
     pub sessions: Option<Arc<Sessions>>,
     /// How long a range may go without progress, as it does while a leader is elected.
     pub patience: Duration,
@@ -109,8 +65,8 @@ struct Scan<V> {
     cluster: Arc<Cluster>,
     topology: Arc<Topology>,
     options: ScanOptions,
-    sizes: Sizes,
-    agenda: Mutex<Agenda<V>>,
+    sizes: FetchSizes,
+    queue: Mutex<FetchQueue<V>>,
     turn_ended: Notify,
 }
 
@@ -122,33 +78,33 @@ impl Cluster {
         ranges: Vec<(ScanRange, V)>,
         options: &ScanOptions,
     ) -> Vec<(ScanRange, V)> {
-        let lanes = most_turns();
+        let slots = most_turns();
         let scan = Arc::new(Scan {
             cluster: self.clone(),
             topology: topology.clone(),
             options: options.clone(),
-            sizes: Sizes::new(options.meter.request_bytes(REPLY_BYTES_IN_ALL / lanes)),
-            agenda: Mutex::new(Agenda::new(topology, ranges, lanes)),
+            sizes: FetchSizes::new(options.meter.request_bytes(REPLY_BYTES_IN_ALL / slots)),
+            queue: Mutex::new(FetchQueue::new(topology, ranges, slots)),
             turn_ended: Notify::new(),
         });
-        (0..lanes).map(|lane| scan.clone().work(lane)).collect::<JoinSet<()>>().join_all().await;
-        scan.agenda().take_ranges()
+        (0..slots).map(|slot| scan.clone().work(slot)).collect::<JoinSet<()>>().join_all().await;
+        scan.queue.lock().take_ranges()
     }
 }
 
 impl<V: Visitor> Scan<V> {
-    async fn work(self: Arc<Self>, lane: usize) {
-        let spare = Spare::default();
+    async fn work(self: Arc<Self>, slot: usize) {
+        let spare = SpareBuffer::default();
         while self.options.until.is_none_or(|until| Instant::now() < until) {
             let turn_ended = self.turn_ended.notified();
             let (taken, is_idle) = {
-                let mut agenda = self.agenda();
-                (agenda.take(&self.sizes), agenda.is_idle())
+                let mut queue = self.queue.lock();
+                (queue.take(&self.sizes), queue.is_idle())
             };
             match taken {
-                Some((leader, mut jobs)) => {
-                    self.turn((lane, &spare), leader, &mut jobs).await;
-                    self.agenda().give_back(leader, jobs);
+                Some((leader, mut states)) => {
+                    self.turn((slot, &spare), leader, &mut states).await;
+                    self.queue.lock().give_back(leader, states);
                     self.turn_ended.notify_waiters();
                 }
                 None if is_idle => return,
@@ -157,42 +113,40 @@ impl<V: Visitor> Scan<V> {
         }
     }
 
-    fn agenda(&self) -> MutexGuard<'_, Agenda<V>> {
-        self.agenda.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn turn(&self, (lane, spare): (usize, &Spare), leader: Option<i32>, jobs: &mut [Job<V>]) {
-        let ask = |job: &Job<V>| {
-            (job.range.partition, Ask { offset: job.range.next, most_bytes: self.sizes.ask(&job.range) })
+    async fn turn(&self, (slot, spare): (usize, &SpareBuffer), leader: Option<i32>, states: &mut [RangeState<V>]) {
+        let ask = |state: &RangeState<V>| {
+            (state.range.partition, Ask { offset: state.range.next, most_bytes: self.sizes.ask(&state.range) })
         };
-        let wanted: Vec<(usize, Ask)> = jobs.iter().map(ask).collect();
-        let read_committed = jobs.iter().all(|job| job.range.read_committed);
-        let answer = self.fetch((lane, spare), leader, &wanted, read_committed).await;
-        let before: u64 = jobs.iter().map(|job| job.range.left()).sum();
-        let (is_throttled, shape) = match answer.unwrap_or_else(|error| Answer::Whole(vec![Err(error); jobs.len()])) {
+        let wanted: Vec<(usize, Ask)> = states.iter().map(ask).collect();
+        let read_committed = states.iter().all(|state| state.range.read_committed);
+        let answer = self.fetch((slot, spare), leader, &wanted, read_committed).await;
+        let before: u64 = states.iter().map(|state| state.range.left()).sum();
+        let (is_throttled, stats) = match answer.unwrap_or_else(|error| Answer::Whole(vec![Err(error); states.len()])) {
             Answer::Whole(answers) => {
-                (answers.iter().flatten().any(|fetched| fetched.throttled), decode::reply(jobs, answers))
+                (answers.iter().flatten().any(|fetched| fetched.throttled), decode::reply(states, answers))
             }
-            Answer::Flowing(flow) => (false, decode::flow(&mut jobs[0], *flow, spare).await),
+            Answer::Streamed(reply) => (false, decode::streamed(&mut states[0], *reply, spare).await),
         };
-        self.sizes.learn(shape);
-        let advance = before - jobs.iter().map(|job| job.range.left()).sum::<u64>();
+        self.sizes.learn(stats);
+        let advance = before - states.iter().map(|state| state.range.left()).sum::<u64>();
         self.options.meter.add_offsets(advance);
         // Some range of a fetch always gets a batch, if there is one.
         if advance == 0 && !is_throttled {
-            let barren = || Error::new(ErrorKind::Moved, "the broker sends no records below the end that it has named");
-            jobs.iter_mut()
-                .filter(|job| job.range.failure.is_none())
-                .for_each(|job| job.range.failure = Some(barren()));
+            let no_records =
+                || Error::new(ErrorKind::Moved, "the broker sends no records below the end that it has named");
+            states
+                .iter_mut()
+                .filter(|state| state.range.failure.is_none())
+                .for_each(|state| state.range.failure = Some(no_records()));
         }
-        if jobs.iter().any(|job| job.range.failure.is_some()) {
-            self.recover(jobs).await;
+        if states.iter().any(|state| state.range.failure.is_some()) {
+            self.recover(states).await;
         }
     }
 
     async fn fetch(
         &self,
-        (lane, spare): (usize, &Spare),
+        (slot, spare): (usize, &SpareBuffer),
         leader: Option<i32>,
         wanted: &[(usize, Ask)],
         read_committed: bool,
@@ -205,26 +159,26 @@ impl<V: Visitor> Scan<V> {
             (Some(sessions), _) => {
                 sessions.fetch(leader, &broker, topology, wanted, bytes, read_committed).await.map(Answer::Whole)
             }
-            (None, [one]) => flow::fetch(&broker, (lane, spare), topology, *one, bytes, read_committed).await,
-            (None, _) => fetch(&broker, lane, topology, wanted, bytes, read_committed).await.map(Answer::Whole),
+            (None, [one]) => streaming::fetch(&broker, (slot, spare), topology, *one, bytes, read_committed).await,
+            (None, _) => fetch(&broker, slot, topology, wanted, bytes, read_committed).await.map(Answer::Whole),
         };
         self.options.meter.settle(bytes, answer.as_ref().map_or(0, Answer::bytes));
         answer
     }
 
     /// Clears each failure that may pass, and looks for the range's new leader.
-    async fn recover(&self, jobs: &mut [Job<V>]) {
+    async fn recover(&self, states: &mut [RangeState<V>]) {
         let mut retried = Vec::new();
-        for job in jobs {
-            let Some(error) = job.range.failure.take() else { continue };
-            let waited = job.stuck_since.get_or_insert_with(Instant::now).elapsed();
+        for state in states {
+            let Some(error) = state.range.failure.take() else { continue };
+            let waited = state.stuck_since.get_or_insert_with(Instant::now).elapsed();
             match error.kind() {
-                _ if error.may_pass() && waited < self.options.patience => retried.push(job),
+                _ if error.is_transient() && waited < self.options.patience => retried.push(state),
                 ErrorKind::OutOfRange => {
                     let message = "retention or a truncation removed records while they were being read";
-                    job.range.failure = Some(Error::new(ErrorKind::OutOfRange, message));
+                    state.range.failure = Some(Error::new(ErrorKind::OutOfRange, message));
                 }
-                _ => job.range.failure = Some(error),
+                _ => state.range.failure = Some(error),
             }
         }
         if retried.is_empty() {
@@ -232,12 +186,9 @@ impl<V: Visitor> Scan<V> {
         }
         tokio::time::sleep(RETRY_PAUSE).await;
         self.cluster.revive().await;
-        let mut names: Vec<Text> =
-            retried.iter().map(|job| self.topology.topic_of(job.range.partition).name.clone()).collect();
-        names.sort_unstable();
-        names.dedup();
-        if let Ok(newer) = self.cluster.topology(Some(&names)).await {
-            retried.into_iter().for_each(|job| job.leader = newer.leader_of(&self.topology, job.range.partition));
+        let partitions = retried.iter().map(|state| state.range.partition).collect();
+        if let Ok(newer) = self.cluster.refresh(&self.topology, partitions).await {
+            retried.into_iter().for_each(|state| state.leader = newer.leader_of(&self.topology, state.range.partition));
         }
     }
 }

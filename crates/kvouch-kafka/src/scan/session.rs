@@ -1,8 +1,8 @@
 //! Incremental fetch sessions, one for each broker, with full fetches to fall back on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -11,6 +11,7 @@ use kacrab_protocol::KafkaUuid;
 use kacrab_protocol::generated::fetch_request::ForgottenTopic;
 use kacrab_protocol::generated::{ErrorCode, FetchRequestData, FetchResponseData};
 use kvouch_core::Text;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::broker::Broker;
@@ -55,7 +56,7 @@ impl Sessions {
 
     /// Frees our places in the brokers' caches.
     pub async fn close(&self, cluster: &Cluster) {
-        let sessions = std::mem::take(&mut *self.by_broker.lock().unwrap_or_else(PoisonError::into_inner));
+        let sessions = std::mem::take(&mut *self.by_broker.lock());
         let closing = sessions.into_iter().map(|(broker, session)| async move {
             let session_id = Some(session.lock().await.id).filter(|id| *id != 0)?;
             let request = |_| FetchRequestData { session_id, session_epoch: CLOSING_EPOCH, ..Default::default() };
@@ -73,7 +74,7 @@ impl Sessions {
         most_bytes: usize,
         read_committed: bool,
     ) -> Result<Vec<Result<Fetched>>> {
-        let session = self.by_broker.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_default().clone();
+        let session = self.by_broker.lock().entry(id).or_default().clone();
         let mut session = session.lock().await;
         while session.denied_at.is_none_or(|at| at.elapsed() >= TRY_AGAIN_AFTER) {
             let epoch = session.epoch;

@@ -40,11 +40,11 @@ impl Cluster {
         let assigned = memberships.iter().flatten().flat_map(|membership| membership.owners.keys());
         self.add_unlisted_topics(&mut sweep, committed_on.chain(assigned).chain(&named).collect()).await?;
         for ((listed, commits), membership) in listed.into_iter().zip(commits).zip(memberships) {
-            let topics = commits.map(|commits| lay_out(&sweep.topology, scope, commits, membership.as_ref().ok()));
+            let topics = commits.map(|commits| group_topics(&sweep.topology, scope, commits, membership.as_ref().ok()));
             sweep.groups.push(Group { listed, membership, topics });
         }
         self.read_logs(&mut sweep, early).await;
-        self.confirm_oddities(&mut sweep).await;
+        self.recheck_commits_outside_logs(&mut sweep).await;
         self.account_for_missing_groups(&mut sweep).await;
         note_unread_topics(&mut sweep);
         let groups = scope.groups.unmatched(sweep.groups.iter().map(|group| &*group.listed.id));
@@ -95,20 +95,20 @@ impl Cluster {
 
     /// A commit outside the log may only have been read too early: a group can move on and delete what it has read, as
     /// Kafka Streams does. It counts if it is still outside on a second read.
-    async fn confirm_oddities(&self, sweep: &mut Sweep) {
+    async fn recheck_commits_outside_logs(&self, sweep: &mut Sweep) {
         let Sweep { topology, groups, logs, .. } = sweep;
-        let is_odd = |commit: Commit, log: &Log| {
+        let is_outside = |commit: Commit, log: &Log| {
             commit.offset().is_some_and(|at| log.start > Some(at) || log.high_watermark.is_some_and(|end| at > end))
         };
-        let has_oddity = |topic: &GroupTopic| {
+        let has_one_outside = |topic: &GroupTopic| {
             topology.topics[topic.topic]
                 .partitions
                 .clone()
                 .zip(&topic.commits)
-                .any(|(index, one)| is_odd(one.commit, &logs[index]))
+                .any(|(index, one)| is_outside(one.commit, &logs[index]))
         };
         let mut odd: Vec<&mut Group> =
-            groups.iter_mut().filter(|group| group.topics.iter().flatten().any(has_oddity)).collect();
+            groups.iter_mut().filter(|group| group.topics.iter().flatten().any(has_one_outside)).collect();
         let again = self.commits(&odd.iter().map(|group| &group.listed).collect::<Vec<_>>()).await;
         let mut partitions = BTreeSet::new();
         for (group, again) in odd.iter_mut().zip(again) {
@@ -120,7 +120,7 @@ impl Cluster {
                     .find(|(name, _)| *name == topic.name)
                     .map(|(_, fresh)| spread(topology, topic, fresh));
                 for (position, (index, one)) in topic.partitions.clone().zip(commits).enumerate() {
-                    if is_odd(one.commit, &logs[index]) {
+                    if is_outside(one.commit, &logs[index]) {
                         *one = fresh
                             .as_ref()
                             .map_or(Committed { commit: Commit::Unknown, ..*one }, |fresh| fresh[position]);
@@ -135,15 +135,8 @@ impl Cluster {
     /// A group that no broker listed does not exist only if every coordinator is up, and we may describe the group.
     async fn account_for_missing_groups(&self, sweep: &mut Sweep) {
         let is_unlisted = |name: &&str| sweep.groups.binary_search_by(|group| (*group.listed.id).cmp(name)).is_err();
-        let unlisted: Vec<Text> = sweep
-            .scope
-            .groups
-            .named()
-            .filter(is_unlisted)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(Text::from)
-            .collect();
+        let unlisted: BTreeSet<&str> = sweep.scope.groups.named().filter(is_unlisted).collect();
+        let unlisted: Vec<Text> = unlisted.into_iter().map(Text::from).collect();
         if sweep.scope.groups.is_exact() && unlisted.is_empty() {
             return;
         }
@@ -183,7 +176,7 @@ fn offline_coordinators(topology: &Topology) -> Option<Error> {
 }
 
 /// The chosen topics that a group has commits on or is assigned, in the order of their names.
-fn lay_out(
+fn group_topics(
     topology: &Topology,
     scope: &Scope,
     mut commits: Commits,
@@ -205,13 +198,8 @@ fn lay_out(
 
 /// One entry for each partition of the topic, committed on or not.
 fn spread(topology: &Topology, topic: &crate::Topic, commits: &[Committed]) -> Vec<Committed> {
-    let never = |partition: &crate::Partition| Committed {
-        partition: partition.id,
-        commit: Commit::Never,
-        share_lag: None,
-        has_epoch: false,
-    };
-    let mut all: Vec<Committed> = topology.partitions[topic.partitions.clone()].iter().map(never).collect();
+    let mut all: Vec<Committed> =
+        topology.partitions[topic.partitions.clone()].iter().map(|one| Committed::never(one.id)).collect();
     for one in commits {
         if let Some(index) = topology.partition_index(topic, one.partition) {
             all[index - topic.partitions.start] = *one;

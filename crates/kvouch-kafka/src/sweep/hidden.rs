@@ -7,7 +7,7 @@ use kvouch_core::{Offset, words};
 
 use super::{Log, Notice};
 use crate::configs::TopicConfig;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::offsets::Bound;
 use crate::{Cluster, Topology};
 
@@ -15,8 +15,8 @@ use crate::{Cluster, Topology};
 const PAUSES_MILLIS: [u64; 3] = [50, 250, 700];
 
 impl Cluster {
-    /// Read before the watermarks, which on a healthy partition have then passed them. A partition without followers
-    /// hides nothing.
+    /// Log ends are read before the watermarks, which on a healthy partition have then passed them. A partition
+    /// without followers hides nothing.
     pub(super) async fn replicated_log_ends(
         &self,
         topology: &Topology,
@@ -44,8 +44,7 @@ impl Cluster {
         // A service that always refuses must not keep every answer inconclusive, unless there is a sign of trouble.
         let incomplete = failures().any(|(index, error)| {
             let partition = &topology.partitions[index];
-            matches!(error.kind(), ErrorKind::Moved | ErrorKind::Unreachable | ErrorKind::TimedOut)
-                || partition.in_sync.len() < partition.replicas.len()
+            error.is_transient() || partition.in_sync.len() < partition.replicas.len()
         });
         let notice = failures().next().map(|(_, error)| Notice {
             message: format!("records that are hidden above a high watermark may be missed: {error}"),

@@ -14,8 +14,8 @@ use crate::{Cluster, Topology};
 
 /// A broker works on one connection's requests with one thread, so many partitions are split over two.
 const SPLIT_FROM: usize = 2000;
-const START_LANE: usize = 2;
-const CONFIG_LANE: usize = 3;
+const START_SLOT: usize = 2;
+const CONFIG_SLOT: usize = 3;
 
 /// What can be read of some topics before their commits are known.
 pub(crate) struct Starts {
@@ -45,11 +45,11 @@ impl Cluster {
     }
 
     pub(crate) async fn read_starts(&self, topology: &Topology, topics: BTreeSet<usize>) -> Starts {
-        let partitions = partitions_of(topology, &topics);
+        let partitions = topology.partitions_of(&topics);
         let names: Vec<Text> = topics.iter().map(|topic| topology.topics[*topic].name.clone()).collect();
         let (offsets, configs) = join!(
-            self.bounds(topology, &partitions, Bound::LogStart, START_LANE),
-            self.topic_configs(&names, CONFIG_LANE)
+            self.bounds(topology, &partitions, Bound::LogStart, START_SLOT),
+            self.topic_configs(&names, CONFIG_SLOT)
         );
         let configs = configs.unwrap_or_default();
         let configs = names.iter().map(|name| configs.get(name)?.as_ref().ok().copied()).collect();
@@ -61,7 +61,7 @@ impl Cluster {
         let topology = &sweep.topology;
         let topics: BTreeSet<usize> =
             sweep.groups.iter().flat_map(|group| group.topics.iter().flatten()).map(|one| one.topic).collect();
-        let partitions = partitions_of(topology, &topics);
+        let partitions = topology.partitions_of(&topics);
         sweep.logs = vec![Log::default(); topology.partitions.len()];
         sweep.configs = vec![None; topology.topics.len()];
         let log_ends = self.replicated_log_ends(topology, &partitions).await;
@@ -84,9 +84,9 @@ impl Cluster {
     /// and the gap is not just what was written between the two reads.
     pub(crate) async fn read_ends(&self, topology: &Topology, partitions: &[usize], logs: &mut [Log]) {
         let shares = partitions.chunks(partitions.len().div_ceil(2).max(SPLIT_FROM / 2));
-        let reading = shares.enumerate().map(|(lane, share)| async move {
-            let watermarks = self.bounds(topology, share, Bound::HighWatermark, lane).await;
-            watermarks.into_iter().zip(self.bounds(topology, share, Bound::LastStable, lane).await)
+        let reading = shares.enumerate().map(|(slot, share)| async move {
+            let watermarks = self.bounds(topology, share, Bound::HighWatermark, slot).await;
+            watermarks.into_iter().zip(self.bounds(topology, share, Bound::LastStable, slot).await)
         });
         for (index, (watermark, stable)) in
             partitions.iter().zip(join_all(reading.collect::<Vec<_>>()).await.into_iter().flatten())
@@ -100,7 +100,7 @@ impl Cluster {
 
 impl Starts {
     pub fn store(self, topology: &Topology, logs: &mut [Log], configs: &mut [Option<TopicConfig>]) {
-        for (index, start) in partitions_of(topology, &self.topics).into_iter().zip(self.offsets) {
+        for (index, start) in topology.partitions_of(&self.topics).into_iter().zip(self.offsets) {
             logs[index].start = logs[index].keep(start);
         }
         self.topics.iter().zip(self.configs).for_each(|(topic, config)| configs[*topic] = config);
@@ -111,8 +111,4 @@ impl Log {
     fn keep(&mut self, answer: Result<Offset>) -> Option<Offset> {
         answer.map_err(|error| self.problem.get_or_insert(error)).ok()
     }
-}
-
-fn partitions_of(topology: &Topology, topics: &BTreeSet<usize>) -> Vec<usize> {
-    topics.iter().flat_map(|topic| topology.topics[*topic].partitions.clone()).collect()
 }

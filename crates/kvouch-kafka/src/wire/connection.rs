@@ -1,7 +1,7 @@
 //! A pipelined connection: requests go out without waiting, and replies come back in the same order.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -9,37 +9,32 @@ use foldhash::HashMap;
 use kacrab_protocol::frame::{RequestFrameSpec, decode_response_envelope, encode_request_frame};
 use kacrab_protocol::generated::ApiKey;
 use kvouch_core::words;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, WriteHalf};
+use parking_lot::Mutex;
+use tokio::io::{AsyncWriteExt, WriteHalf};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::frame::{LARGEST_REPLY, cut_off, read_length, read_more};
-use super::incoming::Reader;
-use super::{Incoming, Request};
-use crate::Settings;
+use super::Request;
+use super::frame::{LARGEST_REPLY, Stream, cut_off, read_length, read_more, timed_out};
+use super::incoming::{Failure, Incoming, Reader};
 use crate::error::{Error, ErrorKind, Result};
 
 const MOST_IN_FLIGHT: usize = 32;
 /// A broker's first reply is a short list of versions. Anything long is some other protocol.
 const LARGEST_FIRST_REPLY: usize = 1 << 20;
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
-
 enum Reply {
     Whole(oneshot::Sender<Bytes>),
-    Lent(oneshot::Sender<Incoming>),
+    Streamed(oneshot::Sender<Incoming>),
 }
-
-pub(super) type Failure = Arc<OnceLock<Error>>;
 
 pub(crate) struct Connection {
     /// Names the other end in messages.
     pub peer: Arc<str>,
     /// The versions of each request that the broker takes, by key.
     pub versions: HashMap<i16, (i16, i16)>,
-    /// How it is encrypted and authenticated, in words.
+    /// How the connection is encrypted and authenticated, in words.
     pub security: Vec<String>,
     /// A broker closes a connection whose SASL session has ended, so it is replaced before that.
     pub renew_at: Option<Instant>,
@@ -55,21 +50,21 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Box<dyn Stream>, peer: Arc<str>, settings: &Settings) -> Self {
+    pub fn new(stream: Box<dyn Stream>, peer: Arc<str>, client_id: &str, timeout: Duration) -> Self {
         let (reader, writer) = tokio::io::split(stream);
         let (outbox, requests) = mpsc::channel(MOST_IN_FLIGHT);
         let (sent, awaited) = mpsc::channel(MOST_IN_FLIGHT);
         let failure = Failure::default();
         let mut tasks = JoinSet::new();
         tasks.spawn(write_requests(writer, requests, sent));
-        tasks.spawn(read_replies(reader, awaited, peer.clone(), settings.timeout, failure.clone()));
+        tasks.spawn(read_replies(reader, awaited, peer.clone(), timeout, failure.clone()));
         Self {
             peer,
             versions: HashMap::default(),
             security: Vec::new(),
             renew_at: None,
-            client_id: settings.client_id.clone(),
-            timeout: settings.timeout,
+            client_id: client_id.into(),
+            timeout,
             outbox,
             in_flight: Semaphore::new(MOST_IN_FLIGHT),
             next_id: AtomicI32::new(0),
@@ -104,7 +99,7 @@ impl Connection {
 
     /// Sends a request, and returns its correlation id and a reply of which nothing has been read.
     pub async fn begin<R: Request>(&self, request: R, version: i16) -> Result<(i32, Incoming)> {
-        self.send(R::KEY, version, move |buffer| request.encode(buffer, version), Reply::Lent).await
+        self.send(R::KEY, version, move |buffer| request.encode(buffer, version), Reply::Streamed).await
     }
 
     pub fn decode<R: Request>(&self, frame: Bytes, correlation_id: i32, version: i16) -> Result<R::Response> {
@@ -113,8 +108,7 @@ impl Connection {
         // A throttled client is expected to keep quiet for the time that the broker names.
         if let Ok(millis @ 1..) = u64::try_from(R::throttle_millis(&response)) {
             tracing::debug!("{} throttles us for {millis} ms", self.peer);
-            *self.throttled_until.lock().unwrap_or_else(PoisonError::into_inner) =
-                Instant::now() + Duration::from_millis(millis);
+            *self.throttled_until.lock() = Instant::now() + Duration::from_millis(millis);
         }
         Ok(response)
     }
@@ -173,7 +167,7 @@ impl Connection {
         self.fail(ErrorKind::Protocol, format!("the reply from {} to {key:?} is malformed: {why}", self.peer))
     }
 
-    /// The first failure is the cause, and all that wait on the connection are told of that one.
+    /// The first failure is the cause, and all that wait on the connection are told of it.
     fn fail(&self, kind: ErrorKind, message: String) -> Error {
         self.failure.get_or_init(|| Error::new(kind, message)).clone()
     }
@@ -182,7 +176,7 @@ impl Connection {
         if let Some(failure) = self.failure.get() {
             return Err(failure.clone());
         }
-        let until = *self.throttled_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let until = *self.throttled_until.lock();
         let wait = until.saturating_duration_since(Instant::now());
         if wait > self.timeout {
             let message = format!("{} throttles this client for {}", self.peer, words::duration(wait.as_secs_f64()));
@@ -193,11 +187,6 @@ impl Connection {
         }
         Ok(())
     }
-}
-
-pub(super) fn timed_out(peer: &str, timeout: Duration) -> Error {
-    Error::new(ErrorKind::TimedOut, format!("{peer} did not answer within {}", words::duration(timeout.as_secs_f64())))
-        .with_hint("check that a Kafka broker is running there, or raise --timeout")
 }
 
 // Writing has a task of its own, so that a caller who gives up can't leave half a request on the wire.
@@ -238,7 +227,7 @@ async fn read_replies(
                 }
                 drop(caller.send(frame.into()));
             }
-            Ok(Reply::Lent(caller)) => {
+            Ok(Reply::Streamed(caller)) => {
                 let ((give_back, given_back), failure) = (oneshot::channel(), failure.clone());
                 let incoming =
                     Incoming { stream, length, left: length, give_back, peer: peer.clone(), timeout, failure };

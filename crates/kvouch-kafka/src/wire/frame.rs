@@ -1,7 +1,10 @@
 //! Reads one reply, without trusting its length.
 
+use std::time::Duration;
+
 use bytes::BufMut;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use kvouch_core::words;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -9,6 +12,9 @@ use crate::error::{Error, ErrorKind, Result};
 pub(super) const LARGEST_REPLY: usize = 128 << 20;
 /// Memory beyond this is taken only as bytes really arrive.
 const FIRST_ALLOCATION: usize = 16 << 20;
+
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(super) async fn read_length(stream: &mut (impl AsyncRead + Unpin), peer: &str, largest: usize) -> Result<usize> {
     let broken = |error: std::io::Error| {
@@ -45,16 +51,21 @@ pub(super) fn cut_off(peer: &str, read: usize, length: usize) -> Error {
     Error::new(ErrorKind::Unreachable, format!("the reply from {peer} was cut off after {read} of {length} bytes"))
 }
 
+pub(crate) fn timed_out(peer: &str, timeout: Duration) -> Error {
+    Error::new(ErrorKind::TimedOut, format!("{peer} did not answer within {}", words::duration(timeout.as_secs_f64())))
+        .with_hint("check that a Kafka broker is running there, or raise --timeout")
+}
+
 fn not_kafka(prefix: [u8; 4], peer: &str, largest: usize) -> Error {
     match prefix {
         [b'H', b'T', b'T', b'P'] | [b'<', ..] => {
             Error::new(ErrorKind::Protocol, format!("{peer} speaks HTTP, not Kafka"))
                 .with_hint("give the port of a broker's listener, often 9092")
         }
-        [0x15 | 0x16, 0x03, ..] => {
-            Error::new(ErrorKind::Security, format!("{peer} expects TLS, and we spoke plain text"))
-                .with_hint("set security.protocol to SSL or SASL_SSL")
-        }
+        [0x15 | 0x16, 0x03, ..] => Error::security(
+            format!("{peer} expects TLS, and we spoke plain text"),
+            "set security.protocol to SSL or SASL_SSL",
+        ),
         _ => {
             let length = i32::from_be_bytes(prefix);
             let message =

@@ -1,19 +1,19 @@
 //! A reply that its caller reads from the socket, piece by piece.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::io::ReadHalf;
 use tokio::sync::oneshot;
 
-use super::Stream;
-use super::connection::{Failure, timed_out};
-use super::frame::{cut_off, read_more};
-use crate::error::Result;
+use super::frame::{Stream, cut_off, read_more, timed_out};
+use crate::error::{Error, Result};
 
+/// The first error on a connection.
+pub(super) type Failure = Arc<OnceLock<Error>>;
 pub(super) type Reader = ReadHalf<Box<dyn Stream>>;
 
-/// Later replies wait until it is finished. Dropping it before that closes the connection.
+/// Later replies wait until this one is finished. Dropping it unfinished closes the connection.
 pub(crate) struct Incoming {
     pub(super) stream: Reader,
     pub(super) length: usize,

@@ -3,11 +3,10 @@
 mod connection;
 mod frame;
 mod incoming;
-mod open;
 mod request;
-mod socket;
+pub(crate) mod socket;
 
-pub(crate) use connection::{Connection, Stream};
+pub(crate) use connection::Connection;
+pub(crate) use frame::{Stream, timed_out};
 pub(crate) use incoming::Incoming;
-pub(crate) use open::open;
 pub(crate) use request::{Request, text, unsigned_varint};

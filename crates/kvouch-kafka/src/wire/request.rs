@@ -1,4 +1,4 @@
-//! The requests that kvouch can send. Only those marked so change a cluster.
+//! The requests that kvouch can send. Only the last five change a cluster.
 
 use std::ops::RangeInclusive;
 
@@ -70,7 +70,7 @@ requests! {
     DescribeTransactions 0..=0, DescribeTransactionsRequestData => DescribeTransactionsResponseData, throttle_time_ms;
     DescribeAcls 1..=3, DescribeAclsRequestData => DescribeAclsResponseData, throttle_time_ms;
     DescribeConfigs 1..=4, DescribeConfigsRequestData => DescribeConfigsResponseData, throttle_time_ms;
-    // These change it.
+    // These change a cluster.
     ConsumerGroupHeartbeat 0..=1, ConsumerGroupHeartbeatRequestData => ConsumerGroupHeartbeatResponseData, throttle_time_ms;
     CreateTopics 2..=7, CreateTopicsRequestData => CreateTopicsResponseData, throttle_time_ms;
     DeleteTopics 1..=5, DeleteTopicsRequestData => DeleteTopicsResponseData, throttle_time_ms;

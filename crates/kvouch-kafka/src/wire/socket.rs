@@ -11,7 +11,7 @@ use crate::Address;
 const REPLY_BYTES: u32 = 4 << 20;
 
 /// Tries each of the host's addresses, and fails as the last one did.
-pub(super) async fn connect(address: &Address) -> io::Result<TcpStream> {
+pub(crate) async fn connect(address: &Address) -> io::Result<TcpStream> {
     let mut failure = io::Error::other("the name has no address");
     for to in lookup_host((address.host.as_str(), address.port)).await? {
         match async { with_room(to, REPLY_BYTES)?.connect(to).await }.await {

@@ -6,14 +6,14 @@ use bytes::Bytes;
 use kacrab_protocol::generated::{ErrorCode, SaslAuthenticateRequestData, SaslHandshakeRequestData};
 use kvouch_core::words;
 
-use super::{MECHANISMS, failure};
+use super::mechanism::MECHANISMS;
 use crate::error::{Error, Result};
 use crate::wire::{Connection, text};
 
 pub(super) struct Exchange<'a> {
     connection: &'a Connection,
     pub mechanism: &'static str,
-    /// As the broker's last reply gave it. The broker counts a token's expiry in.
+    /// The session's lifetime, from the broker's last reply. The broker counts a token's expiry in.
     pub lifetime: Option<Duration>,
 }
 
@@ -30,12 +30,15 @@ impl<'a> Exchange<'a> {
                     Some(name) => format!("set sasl.mechanism={name}, or use the port of another listener"),
                     None => "kvouch supports none of those: use the port of another listener".into(),
                 };
-                Err(failure(format!("{peer} does not offer {mechanism}; it offers {}", words::list_all(offered)), hint))
+                Err(Error::security(
+                    format!("{peer} does not offer {mechanism}; it offers {}", words::list_all(offered)),
+                    hint,
+                ))
             }
             ErrorCode::IllegalSaslState => {
                 let protocol = if connection.security.is_empty() { "PLAINTEXT" } else { "SSL" };
                 let hint = format!("use the port of a SASL listener, or set security.protocol={protocol}");
-                Err(failure(format!("{peer} does not use SASL on this port"), hint))
+                Err(Error::security(format!("{peer} does not use SASL on this port"), hint))
             }
             _ => {
                 Error::check(reply.error_code, format_args!("start SASL with {peer}"), "no ACL")?;

@@ -2,41 +2,49 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, Method, RequestBuilder, StatusCode, Url, redirect};
-use rustls::{ClientConfig, RootCertStore};
+use kvouch_net::http::{client_for, client_with};
+use kvouch_net::tls::config_trusting;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
 
-use super::failure;
 use crate::error::{Error, Result};
 use crate::properties::{Property, PropertyError};
-use crate::security::tls::https_config;
+use crate::security::tls::https_roots;
 
 const LARGEST_REPLY: usize = 1 << 20;
 /// Less than a broker is given by default, so that the blame for a silence falls on the right server.
-const TIMEOUT: Duration = Duration::from_secs(8);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(8);
 
 pub(super) struct Endpoint {
     pub url: Url,
-    /// For messages. It leaves out the query, which may hold a secret.
+    /// For messages, without the URL's query, which may hold a secret.
     pub name: String,
     client: Client,
 }
 
 pub(super) struct Reply {
     pub status: StatusCode,
+    pub headers: HeaderMap,
     pub body: String,
 }
 
-pub(super) fn parse_url(text: &str) -> std::result::Result<Url, &'static str> {
+#[derive(Debug, thiserror::Error)]
+pub(super) enum UrlError {
+    #[error("the URL must not hold a user name or password")]
+    Credentials,
+    #[error("it is not an http or https URL")]
+    NotHttp,
+}
+
+pub(super) fn parse_url(text: &str) -> std::result::Result<Url, UrlError> {
     match Url::parse(text) {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-            Err("the URL must not hold a user name or password")
-        }
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => Err(UrlError::Credentials),
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        _ => Err("it is not an http or https URL"),
+        _ => Err(UrlError::NotHttp),
     }
 }
 
-pub(super) fn is_loopback(url: &Url) -> bool {
+fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
@@ -44,14 +52,13 @@ pub(super) fn is_loopback(url: &Url) -> bool {
 impl Endpoint {
     pub fn new(role: &str, url: Url, ca: Option<&Property>) -> std::result::Result<Self, PropertyError> {
         let name = format!("{role} at {}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
-        let unusable = || PropertyError::new(format!("cannot make an HTTP client for {name}"));
+        let unusable = |_| PropertyError::new(format!("cannot make an HTTP client for {name}"));
         let encrypted = url.scheme() == "https";
-        let tls = if encrypted { https_config(ca)? } else { trusting_nobody().ok_or_else(unusable)? };
-        // A redirect would take our credentials elsewhere, and a proxy could read those that are not encrypted.
-        let builder = Client::builder().tls_backend_preconfigured(tls).redirect(redirect::Policy::none());
+        let builder = if encrypted { client_with(config_trusting(https_roots(ca)?)) } else { client_for(&url) };
+        // A proxy could read credentials that are not encrypted.
         let builder = if encrypted && !is_loopback(&url) { builder } else { builder.no_proxy() };
-        let builder = builder.timeout(TIMEOUT).pool_max_idle_per_host(0).user_agent("kvouch");
-        Ok(Self { client: builder.build().map_err(|_| unusable())?, url, name })
+        let builder = builder.timeout(TIMEOUT).pool_max_idle_per_host(0);
+        Ok(Self { client: builder.build().map_err(unusable)?, url, name })
     }
 
     pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
@@ -67,11 +74,15 @@ impl Endpoint {
                 return Err(self.malformed("is too long"));
             }
         }
-        Ok(Reply { status: response.status(), body: String::from_utf8_lossy(&body).into() })
+        Ok(Reply {
+            status: response.status(),
+            headers: response.headers().clone(),
+            body: String::from_utf8_lossy(&body).into(),
+        })
     }
 
     pub fn malformed(&self, how: &str) -> Error {
-        failure(format!("the reply from {} {how}", self.name), "check the URL")
+        Error::security(format!("the reply from {} {how}", self.name), "check the URL")
     }
 
     /// `code` is the server's word for the cause. It is shown only if it is a word, and no part of `secrets`.
@@ -85,7 +96,10 @@ impl Endpoint {
             status if status.is_server_error() => "the fault is that server's: try again later",
             _ => hint,
         };
-        failure(format!("{} answered HTTP {}{}", self.name, reply.status.as_u16(), code.unwrap_or_default()), hint)
+        Error::security(
+            format!("{} answered HTTP {}{}", self.name, reply.status.as_u16(), code.unwrap_or_default()),
+            hint,
+        )
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Error {
@@ -99,13 +113,6 @@ impl Endpoint {
             true => "name the PEM file of its certificate authority in https.ca.location or SSL_CERT_FILE",
             false => "check the URL, and that this machine can reach it",
         };
-        failure(format!("cannot reach {}: {cause}", self.name), hint)
+        Error::security(format!("cannot reach {}: {cause}", self.name), hint)
     }
-}
-
-/// Plain HTTP must work on a machine that has no root certificates.
-fn trusting_nobody() -> Option<ClientConfig> {
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().ok()?;
-    Some(builder.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
 }

@@ -11,31 +11,47 @@ pub(super) struct Entry {
     pub options: Vec<(String, String)>,
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(super) enum JaasError {
+    #[error("it must start with a login module's class and the word required")]
+    NoModule,
+    #[error("text follows the semicolon; a client has one login module")]
+    SecondModule,
+    #[error("it must end with a semicolon; a line that goes on must end with \\")]
+    NoSemicolon,
+    #[error("a comment is not closed")]
+    OpenComment,
+    #[error("a quote is not closed")]
+    OpenQuote,
+    #[error("option {0} is not of the form name=\"value\"")]
+    MalformedOption(usize),
+}
+
 enum Token {
     Text(String),
     Equals,
     End,
 }
 
-pub(super) fn parse(text: &str) -> Result<Entry, String> {
+pub(super) fn parse(text: &str) -> Result<Entry, JaasError> {
     let mut tokens = tokens(text)?.into_iter();
     let module = match (tokens.next(), tokens.next()) {
         (Some(Token::Text(module)), Some(Token::Text(flag))) if FLAGS.contains(&&*flag.to_lowercase()) => module,
-        _ => return Err("it must start with a login module's class and the word required".into()),
+        _ => return Err(JaasError::NoModule),
     };
     let mut options = Vec::new();
     loop {
         match (tokens.next(), tokens.next(), tokens.next()) {
             (Some(Token::Text(name)), Some(Token::Equals), Some(Token::Text(value))) => options.push((name, value)),
             (Some(Token::End), None, _) => return Ok(Entry { module, options }),
-            (Some(Token::End), ..) => return Err("text follows the semicolon; a client has one login module".into()),
-            (None, ..) => return Err("it must end with a semicolon; a line that goes on must end with \\".into()),
-            _ => return Err(format!("option {} is not of the form name=\"value\"", options.len() + 1)),
+            (Some(Token::End), ..) => return Err(JaasError::SecondModule),
+            (None, ..) => return Err(JaasError::NoSemicolon),
+            _ => return Err(JaasError::MalformedOption(options.len() + 1)),
         }
     }
 }
 
-fn tokens(mut rest: &str) -> Result<Vec<Token>, &'static str> {
+fn tokens(mut rest: &str) -> Result<Vec<Token>, JaasError> {
     let mut tokens = Vec::new();
     loop {
         rest = rest.trim_start();
@@ -45,7 +61,7 @@ fn tokens(mut rest: &str) -> Result<Vec<Token>, &'static str> {
             continue;
         }
         if let Some(comment) = rest.strip_prefix("/*") {
-            rest = comment.split_once("*/").ok_or("a comment is not closed")?.1;
+            rest = comment.split_once("*/").ok_or(JaasError::OpenComment)?.1;
             continue;
         }
         let (token, after) = match first {
@@ -53,7 +69,7 @@ fn tokens(mut rest: &str) -> Result<Vec<Token>, &'static str> {
             ';' => (Token::End, &rest[1..]),
             '"' | '\'' => {
                 let mut chars = rest[1..].chars().peekable();
-                let text = quoted(&mut chars, first).ok_or("a quote is not closed")?;
+                let text = quoted(&mut chars, first).ok_or(JaasError::OpenQuote)?;
                 (Token::Text(text), &rest[rest.len() - chars.map(char::len_utf8).sum::<usize>()..])
             }
             _ => {
@@ -126,7 +142,7 @@ mod tests {
             ("a.B required; a.C required p=hunter2;", "one login module"),
             ("a.B required /* hunter2;", "comment is not closed"),
         ] {
-            let error = parse(text).unwrap_err();
+            let error = parse(text).unwrap_err().to_string();
             assert!(error.contains(expected) && !error.contains("hunter2"), "{text}: {error}");
         }
     }

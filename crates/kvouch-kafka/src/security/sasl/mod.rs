@@ -6,6 +6,7 @@ mod aws;
 mod exchange;
 mod http;
 mod jaas;
+mod mechanism;
 mod oauth;
 mod options;
 mod password;
@@ -15,18 +16,14 @@ use std::time::Duration;
 
 use self::aws::Iam;
 use self::exchange::Exchange;
+use self::mechanism::{AWS_MSK_IAM, OAUTHBEARER};
 use self::oauth::OAuth;
 use self::options::{MODULE, Options, Setting};
 use self::password::Login;
 use crate::Address;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::properties::{Properties, PropertyError};
 use crate::wire::Connection;
-
-const PLAIN: &str = "PLAIN";
-const OAUTHBEARER: &str = "OAUTHBEARER";
-const AWS_MSK_IAM: &str = "AWS_MSK_IAM";
-const MECHANISMS: [&str; 5] = [PLAIN, "SCRAM-SHA-256", "SCRAM-SHA-512", OAUTHBEARER, AWS_MSK_IAM];
 
 const HANDLER_KEYS: [&str; 2] = ["sasl.login.callback.handler.class", "sasl.client.callback.handler.class"];
 const IAM_BEARER_HANDLER: &str = "software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler";
@@ -65,15 +62,15 @@ enum Proof {
 pub(crate) struct Session {
     /// Such as "SCRAM-SHA-512 as alice".
     pub description: String,
-    /// How long the broker will honour it.
+    /// How long the broker will honour the session.
     pub lifetime: Option<Duration>,
 }
 
 impl Sasl {
-    /// Takes every SASL setting out of `properties`. One that is neither honoured nor harmless is an error.
+    /// Takes every SASL setting out of `properties`. A setting that is neither honoured nor harmless is an error.
     pub fn from_properties(properties: &mut Properties) -> std::result::Result<Self, PropertyError> {
         let mut options = Options::from_properties(properties)?;
-        let mechanism = mechanism(options.take(&["sasl.mechanism", "sasl.mechanisms"]))?;
+        let mechanism = mechanism::parse(options.take(&["sasl.mechanism", "sasl.mechanisms"]))?;
         // Java takes either password module for either mechanism.
         let (modules, known_handlers): (&[&str], &[&str]) = match mechanism {
             OAUTHBEARER => (&LOGIN_MODULES[2..3], &BEARER_HANDLERS),
@@ -108,19 +105,6 @@ impl Sasl {
     }
 }
 
-fn mechanism(setting: Option<Setting>) -> std::result::Result<&'static str, PropertyError> {
-    let choices = format!("set sasl.mechanism to one that the cluster offers, of: {}", MECHANISMS.join(" "));
-    let Some(setting) = setting else {
-        let message = "sasl.mechanism is not set, which means Kerberos (GSSAPI), and kvouch does not support Kerberos";
-        return Err(PropertyError::new(message).with_hint(choices));
-    };
-    MECHANISMS.into_iter().find(|name| name.eq_ignore_ascii_case(&setting.value)).ok_or_else(|| {
-        let kerberos = setting.value.eq_ignore_ascii_case("GSSAPI");
-        let cause = if kerberos { "kvouch does not support Kerberos (GSSAPI)" } else { "no such mechanism is known" };
-        setting.error(cause).with_hint(choices)
-    })
-}
-
 fn check_class(class: &Setting, known: &[&str], mechanism: &str) -> std::result::Result<(), PropertyError> {
     // Connectors and cloud runtimes move Kafka's classes under a prefix of their own.
     if known
@@ -135,8 +119,4 @@ fn check_class(class: &Setting, known: &[&str], mechanism: &str) -> std::result:
         format!("kvouch can't run Java code, and does not know this class for {mechanism}")
     };
     Err(class.error(cause).with_hint(format!("with {mechanism} it stands in for: {}", known.join(" "))))
-}
-
-fn failure(message: impl Into<String>, hint: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Security, message.into()).with_hint(hint)
 }

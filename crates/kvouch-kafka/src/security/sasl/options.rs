@@ -57,7 +57,7 @@ const DEFAULTS: [(&str, &[&str]); 8] = [
     ),
 ];
 
-/// It has no `Debug`, since any value may be a secret.
+/// A setting has no `Debug`, since any value may be a secret.
 pub(super) struct Setting {
     pub name: String,
     pub value: String,
@@ -89,13 +89,8 @@ pub(super) struct Options(Vec<Setting>);
 
 impl Options {
     pub fn from_properties(properties: &mut Properties) -> Result<Self, PropertyError> {
-        let mut standing: Vec<Property> = Vec::new();
-        for property in properties.take_if(|name| is_sasl(name) || name.starts_with("https.ca.")) {
-            standing.retain(|earlier| earlier.name != property.name);
-            standing.push(property);
-        }
         let mut settings: Vec<Setting> = Vec::new();
-        for source in standing.into_iter().filter(|property| !property.value().is_empty()) {
+        for source in properties.take_effective(|name| is_sasl(name) || name.starts_with("https.ca.")) {
             if source.name != JAAS {
                 settings.push(Setting { name: source.name.clone(), value: source.value().into(), source });
                 continue;

@@ -3,8 +3,8 @@
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
 
 use super::exchange::Exchange;
+use super::mechanism::PLAIN;
 use super::options::Options;
-use super::{PLAIN, failure};
 use crate::error::{Error, Result};
 use crate::properties::PropertyError;
 
@@ -36,7 +36,7 @@ impl Login {
         let (peer, mechanism, user) = (exchange.peer(), exchange.mechanism, self.user.escape_debug());
         let refused = |_: &str| {
             let scram = format!("; the user needs a credential for {mechanism} in particular");
-            failure(
+            Error::security(
                 format!("{peer} refused the {mechanism} login of {user}: wrong user name or password"),
                 format!("check both{}", if mechanism == PLAIN { "" } else { &scram }),
             )
@@ -53,7 +53,10 @@ impl Login {
     async fn scram(&self, exchange: &mut Exchange<'_>, refused: impl Fn(&str) -> Error) -> Result<()> {
         let (peer, mechanism) = (exchange.peer(), exchange.mechanism);
         let broken = |what: &str| {
-            failure(format!("{mechanism} with {peer} failed: {what}"), "check that this address is the real broker's")
+            Error::security(
+                format!("{mechanism} with {peer} failed: {what}"),
+                "check that this address is the real broker's",
+            )
         };
         let start = || {
             let config = SASLConfig::with_credentials(None, self.user.clone(), self.password.clone()).ok()?;
@@ -63,7 +66,7 @@ impl Login {
         };
         let (mut session, first) = start().ok_or_else(|| broken("it could not be started"))?;
         let challenge = exchange.send(first, &refused).await?;
-        if !has_fair_iterations(&challenge) {
+        if !has_allowed_iterations(&challenge) {
             return Err(broken("the broker asks for a number of iterations that Kafka does not allow"));
         }
         let mut proof = Vec::new();
@@ -76,7 +79,7 @@ impl Login {
     }
 }
 
-fn has_fair_iterations(challenge: &[u8]) -> bool {
+fn has_allowed_iterations(challenge: &[u8]) -> bool {
     let challenge = String::from_utf8_lossy(challenge);
     let counts: Vec<&str> = challenge.split(',').filter_map(|field| field.strip_prefix("i=")).collect();
     matches!(counts[..], [count] if count.parse().is_ok_and(|count| ITERATIONS.contains(&count)))
@@ -96,7 +99,7 @@ mod tests {
             ("x", false),
             ("9999999,i=4096", false),
         ] {
-            assert_eq!(has_fair_iterations(format!("r=abc,s=c2FsdA==,i={count}").as_bytes()), fair, "{count}");
+            assert_eq!(has_allowed_iterations(format!("r=abc,s=c2FsdA==,i={count}").as_bytes()), fair, "{count}");
         }
     }
 }

@@ -6,19 +6,14 @@ use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::failure;
 use crate::error::{Error, Result};
 
 /// How long a login waits for a renewal while the old credential would still do. The renewal then goes on alone.
-const PATIENCE: Duration = Duration::from_secs(2);
+const RENEWAL_WAIT: Duration = Duration::from_secs(2);
 /// After a failure the source is left alone for this long, however many connections ask.
 const PAUSE: Duration = Duration::from_secs(1);
 /// With less left than this, a credential might end on its way to the broker.
 const MARGIN: Duration = Duration::from_millis(500);
-
-pub(super) fn system_time(time: jiff::Timestamp) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_secs(time.as_second().try_into().unwrap_or(0))
-}
 
 /// Times are the wall clock's, which runs on while a machine sleeps.
 #[derive(Clone)]
@@ -29,24 +24,24 @@ pub(super) struct Lease<T> {
 }
 
 impl<T> Lease<T> {
-    /// It is renewed at half its life. A broker ends a session with its token, so sessions never get shorter than that.
+    /// A lease is renewed at half its life. A broker ends a session with its token, so no session is shorter than that.
     pub fn new(value: T, life: Duration) -> Self {
         let (now, life) = (SystemTime::now(), life.min(Duration::from_secs(86_400)));
         Self { value, renew_at: now + life / 2, ends_at: now + life }
     }
 }
 
-pub(super) struct Renewed<T>(Mutex<State<T>>);
+pub(super) struct CredentialCache<T>(Mutex<State<T>>);
 
 struct State<T> {
     lease: Option<Lease<T>>,
     fetching: Option<JoinHandle<Result<Lease<T>>>>,
-    setback: Option<(Instant, Error)>,
+    last_failure: Option<(Instant, Error)>,
 }
 
-impl<T: Clone + Send + 'static> Renewed<T> {
+impl<T: Clone + Send + 'static> CredentialCache<T> {
     pub fn new() -> Self {
-        Self(Mutex::new(State { lease: None, fetching: None, setback: None }))
+        Self(Mutex::new(State { lease: None, fetching: None, last_failure: None }))
     }
 
     pub async fn get<F>(&self, fetch: impl FnOnce() -> F) -> Result<T>
@@ -62,12 +57,12 @@ impl<T: Clone + Send + 'static> Renewed<T> {
         if let Some(lease) = state.lease.as_ref().filter(|lease| SystemTime::now() < lease.renew_at) {
             return Ok(lease.value.clone());
         }
-        if let Some((_, error)) = state.setback.as_ref().filter(|(at, _)| at.elapsed() < PAUSE) {
+        if let Some((_, error)) = state.last_failure.as_ref().filter(|(at, _)| at.elapsed() < PAUSE) {
             return state.fall_back(error);
         }
-        let patience = state.left().map_or(Duration::MAX, |left| PATIENCE.min(left / 2));
+        let patience = state.left().map_or(Duration::MAX, |left| RENEWAL_WAIT.min(left / 2));
         let task = state.fetching.get_or_insert_with(|| tokio::spawn(fetch()));
-        let late = || failure("a new credential did not arrive in time", "check the identity provider");
+        let late = || Error::security("a new credential did not arrive in time", "check the identity provider");
         let outcome = match timeout(patience, task).await {
             Ok(joined) => {
                 state.fetching = None;
@@ -78,14 +73,14 @@ impl<T: Clone + Send + 'static> Renewed<T> {
         match outcome {
             Ok(lease) => Ok(state.lease.insert(lease).value.clone()),
             Err(error) => {
-                state.setback = Some((Instant::now(), error.clone()));
+                state.last_failure = Some((Instant::now(), error.clone()));
                 state.fall_back(&error).inspect(|_| tracing::warn!("{error}; the last credential is still valid"))
             }
         }
     }
 
     /// After a broker's refusal: the credential may have been revoked, so the next login asks for another.
-    pub async fn doubt(&self) {
+    pub async fn renew_soon(&self) {
         if let Some(lease) = &mut self.0.lock().await.lease {
             lease.renew_at = lease.renew_at.min(SystemTime::now() + PAUSE);
         }
@@ -110,9 +105,10 @@ mod tests {
 
     const HOUR: Duration = Duration::from_secs(3600);
 
-    async fn holding(renew_in: i64, ends_in: i64) -> Renewed<&'static str> {
-        let at = |seconds| system_time(jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds));
-        let renewed = Renewed::new();
+    async fn holding(renew_in: i64, ends_in: i64) -> CredentialCache<&'static str> {
+        let at =
+            |seconds| SystemTime::try_from(jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds)).unwrap();
+        let renewed = CredentialCache::new();
         renewed.0.lock().await.lease = Some(Lease { value: "old", renew_at: at(renew_in), ends_at: at(ends_in) });
         renewed
     }
@@ -125,7 +121,7 @@ mod tests {
             (-1, 60, false, Some("old"), "the source is down"),
             (-60, -1, false, None, "it has expired"),
         ] {
-            let fetched = if source_is_up { Ok(Lease::new("new", HOUR)) } else { Err(failure("down", "wait")) };
+            let fetched = if source_is_up { Ok(Lease::new("new", HOUR)) } else { Err(Error::security("down", "wait")) };
             assert_eq!(holding(renew_in, ends_in).await.get(|| ready(fetched)).await.ok(), expected, "{why}");
         }
     }

@@ -32,7 +32,7 @@ pub(super) fn is_self_issued(certificate: &X509Certificate) -> bool {
     is_issued_by(certificate, certificate.subject())
 }
 
-/// The host names and addresses among its subject alternative names.
+/// The host names and addresses among a certificate's subject alternative names.
 pub(super) fn alternative_names(certificate: &X509Certificate) -> Vec<String> {
     let names = certificate.subject_alternative_name().ok().flatten();
     let text = |name: &GeneralName| match name {

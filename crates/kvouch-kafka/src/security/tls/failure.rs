@@ -93,20 +93,21 @@ impl Refusal {
 
 /// `None` if the connection merely broke.
 pub(super) fn explain(error: &io::Error, peer: &str, sent: &Sent) -> Option<Error> {
-    let security = |message: String, hint: &str| Error::new(ErrorKind::Security, message).with_hint(hint);
     Some(match error.get_ref()?.downcast_ref::<rustls::Error>()? {
         rustls::Error::InvalidCertificate(error) => {
             let general = Refusal::of(error);
             let own = if let CertificateError::Other(inner) = error { inner.0.downcast_ref() } else { None };
             let refusal = own.unwrap_or(&general);
-            security(format!("the certificate of {peer} {refusal}"), &refusal.hint)
+            Error::security(format!("the certificate of {peer} {refusal}"), &refusal.hint)
         }
         rustls::Error::AlertReceived(alert) => return explain_alert(*alert, peer, sent),
-        rustls::Error::InvalidMessage(_) => security(
+        rustls::Error::InvalidMessage(_) => Error::security(
             format!("{peer} does not speak TLS"),
             "check that this is the port of a broker's SSL or SASL_SSL listener",
         ),
-        error => security(format!("TLS with {peer} failed: {error}"), "kvouch needs TLS 1.2 with ECDHE, or TLS 1.3"),
+        error => {
+            Error::security(format!("TLS with {peer} failed: {error}"), "kvouch needs TLS 1.2 with ECDHE, or TLS 1.3")
+        }
     })
 }
 
@@ -132,7 +133,7 @@ fn explain_alert(alert: AlertDescription, peer: &str, sent: &Sent) -> Option<Err
             "it must be in date, allowed for clients, and from an issuer in the broker's trust store",
         ),
     };
-    Some(Error::new(ErrorKind::Security, message).with_hint(hint))
+    Some(Error::security(message, hint))
 }
 
 fn summary(ours: &X509Certificate) -> String {
@@ -146,11 +147,13 @@ fn summary(ours: &X509Certificate) -> String {
 }
 
 pub(super) fn plain_port(peer: &str) -> Error {
-    Error::new(ErrorKind::Security, format!("{peer} expects plain text, and we spoke TLS"))
-        .with_hint("give the port of a TLS listener, or set security.protocol to PLAINTEXT or SASL_PLAINTEXT")
+    Error::security(
+        format!("{peer} expects plain text, and we spoke TLS"),
+        "give the port of a TLS listener, or set security.protocol to PLAINTEXT or SASL_PLAINTEXT",
+    )
 }
 
-/// A broker that is restarting does this, so it is worth another try.
+/// A broker that is restarting hangs up during the handshake, so this kind of error allows another try.
 pub(super) fn closed(error: &io::Error, peer: &str) -> Error {
     let how = if error.kind() == io::ErrorKind::UnexpectedEof { String::new() } else { format!(": {error}") };
     Error::new(ErrorKind::Unreachable, format!("{peer} closed the connection during the TLS handshake{how}"))

@@ -8,8 +8,8 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::sign::{CertifiedKey, SigningKey};
 
-use super::store::{self, Wanted};
-use super::{certificate, latest};
+use super::contents::Wanted;
+use super::{certificate, store};
 use crate::properties::{Properties, Property, PropertyError};
 
 const KEYS: [&str; 4] = ["ssl.keystore.location", "ssl.keystore.key", "ssl.key.location", "ssl.key.pem"];
@@ -20,10 +20,10 @@ pub(super) struct Identities(Vec<Arc<CertifiedKey>>);
 
 impl Identities {
     pub fn from_properties(properties: &mut Properties, provider: &CryptoProvider) -> Result<Self, PropertyError> {
-        let store_password = latest(properties, &["ssl.keystore.password"]);
+        let store_password = properties.take_nonblank(&["ssl.keystore.password"]);
         let store_password = store_password.as_ref().map(Property::value);
-        let key_password = latest(properties, &["ssl.key.password"]);
-        let (source, chain) = match (latest(properties, &KEYS), latest(properties, &CHAINS)) {
+        let key_password = properties.take_nonblank(&["ssl.key.password"]);
+        let (source, chain) = match (properties.take_nonblank(&KEYS), properties.take_nonblank(&CHAINS)) {
             (Some(source), chain) => (source, chain),
             (None, None) => return Ok(Self::default()),
             (None, Some(chain)) => {
@@ -78,12 +78,12 @@ pub(super) enum Sent {
 }
 
 /// Answers one broker's request for a certificate, and remembers how.
-pub(super) struct Offer {
+pub(super) struct CertResolver {
     identities: Identities,
     sent: OnceLock<Sent>,
 }
 
-impl Offer {
+impl CertResolver {
     pub fn new(identities: Identities) -> Self {
         Self { identities, sent: OnceLock::new() }
     }
@@ -93,21 +93,21 @@ impl Offer {
     }
 }
 
-impl std::fmt::Debug for Offer {
+impl std::fmt::Debug for CertResolver {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Offer").finish_non_exhaustive()
+        f.debug_struct("CertResolver").finish_non_exhaustive()
     }
 }
 
-impl ResolvesClientCert for Offer {
+impl ResolvesClientCert for CertResolver {
     fn resolve(&self, issuers: &[&[u8]], schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
-        let is_welcome = |identity: &&Arc<CertifiedKey>| {
+        let has_listed_issuer = |identity: &&Arc<CertifiedKey>| {
             let mut chain = identity.cert.iter().filter_map(|der| certificate::parse(der));
             chain.any(|one| issuers.contains(&one.issuer().as_raw()))
         };
         let mut usable = self.identities.0.iter().filter(|identity| identity.key.choose_scheme(schemes).is_some());
         // The broker's list is only a hint, and may be empty.
-        let chosen = usable.clone().find(is_welcome).or_else(|| usable.next());
+        let chosen = usable.clone().find(has_listed_issuer).or_else(|| usable.next());
         let leaf = chosen.and_then(|identity| identity.cert.first());
         self.sent.get_or_init(|| leaf.cloned().map_or(Sent::Nothing, Sent::Certificate));
         chosen.cloned()

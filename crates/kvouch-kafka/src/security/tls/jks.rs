@@ -7,7 +7,7 @@ use jks::common::{PRIVATE_KEY_TAG, TRUSTED_CERT_TAG, WHITENER_MESSAGE};
 use jks::decoder::Decoder;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::store::{Flaw, Store, Wanted};
+use super::contents::{Store, StoreError, Wanted};
 
 const JKS: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 /// The same layout, with another cipher for keys.
@@ -19,26 +19,27 @@ pub(super) fn recognises(bytes: &[u8]) -> bool {
     bytes.starts_with(&JKS) || bytes.starts_with(&JCEKS)
 }
 
-pub(super) fn parse(bytes: &[u8], password: Option<&str>, wanted: Wanted) -> Result<Store, Flaw> {
-    let (body, mut digest) = bytes.split_last_chunk::<DIGEST_BYTES>().map(|(a, b)| (a, &b[..])).ok_or(Flaw::Damaged)?;
-    let entries = Reader(body).entries().ok_or(Flaw::Damaged)?;
+pub(super) fn parse(bytes: &[u8], password: Option<&str>, wanted: Wanted) -> Result<Store, StoreError> {
+    let (body, mut digest) =
+        bytes.split_last_chunk::<DIGEST_BYTES>().map(|(a, b)| (a, &b[..])).ok_or(StoreError::Damaged)?;
+    let entries = Reader(body).entries().ok_or(StoreError::Damaged)?;
     // As in Java, the password only proves the file intact, and certificates can be read without it.
     if let Some(password) = password {
         let mut check = Decoder::new(&mut digest);
         [&utf16(password), WHITENER_MESSAGE, body].into_iter().for_each(|part| check.update_digest(part));
-        check.verify_digest().map_err(|_| Flaw::StorePassword)?;
+        check.verify_digest().map_err(|_| StoreError::StorePassword)?;
     }
     let mut store = Store::default();
     for Entry { locked_key, mut chain } in entries {
         match (wanted, locked_key) {
             // Of a key's chain, Java trusts the first certificate alone.
             (Wanted::Trusted, _) => chain.truncate(1),
-            (Wanted::Keys { .. }, Some(_)) if bytes.starts_with(&JCEKS) => return Err(Flaw::StoreCipher),
+            (Wanted::Keys { .. }, Some(_)) if bytes.starts_with(&JCEKS) => return Err(StoreError::StoreCipher),
             (Wanted::Keys { password: own }, Some(locked)) => {
                 // Only a store that was proved intact may get here: the crate does not check a key's bounds.
-                let password = password.ok_or(Flaw::StorePassword)?;
+                let password = password.ok_or(StoreError::StorePassword)?;
                 let key = jks::keyprotector::decrypt(locked, &utf16(own.unwrap_or(password)), <[u8]>::to_vec);
-                store.keys.push(PrivateKeyDer::Pkcs8(key.map_err(|_| Flaw::KeyPassword)?.into()));
+                store.keys.push(PrivateKeyDer::Pkcs8(key.map_err(|_| StoreError::KeyPassword)?.into()));
             }
             _ => {}
         }

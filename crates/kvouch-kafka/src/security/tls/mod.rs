@@ -1,6 +1,7 @@
 //! TLS and mutual TLS.
 
 mod certificate;
+mod contents;
 mod failure;
 mod identity;
 mod jks;
@@ -21,12 +22,13 @@ use rustls::{ClientConfig, ProtocolVersion};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use self::identity::{Identities, Offer, Sent};
-use self::stream::Explained;
+use self::identity::{CertResolver, Identities, Sent};
+use self::stream::ExplainingStream;
+pub(crate) use self::trust::https_roots;
 use self::verifier::Verifier;
 use crate::Address;
-use crate::error::{Error, ErrorKind, Result};
-use crate::properties::{Properties, Property, PropertyError};
+use crate::error::{Error, Result};
+use crate::properties::{Properties, PropertyError};
 use crate::wire::Stream;
 
 /// Settings that ask for what we do anyway. The type of a store is told from its content.
@@ -55,7 +57,7 @@ impl Tls {
     /// Takes the TLS settings that it honours, or that are harmless, out of `properties`.
     pub fn from_properties(properties: &mut Properties) -> std::result::Result<Self, PropertyError> {
         for (name, values) in HARMLESS {
-            if let Some(property) = latest(properties, &[name])
+            if let Some(property) = properties.take_nonblank(&[name])
                 && !values.iter().any(|value| value.eq_ignore_ascii_case(property.value()))
             {
                 let hint = format!("remove it, or write one of: {}", values.join(" "));
@@ -76,12 +78,14 @@ impl Tls {
     pub async fn connect(&self, stream: TcpStream, address: &Address, peer: &str) -> Result<(Box<dyn Stream>, String)> {
         let host = address.host.split('%').next().unwrap_or_default();
         let name = ServerName::try_from(host.to_owned()).map_err(|_| {
-            Error::new(ErrorKind::Security, format!("the host name of {peer} can't be used with TLS"))
-                .with_hint("use a DNS name in ASCII, or an IP address")
+            Error::security(
+                format!("the host name of {peer} can't be used with TLS"),
+                "use a DNS name in ASCII, or an IP address",
+            )
         })?;
-        let offer = Arc::new(Offer::new(self.identities.clone()));
+        let resolver = Arc::new(CertResolver::new(self.identities.clone()));
         let mut config = self.config.clone();
-        config.client_auth_cert_resolver = offer.clone();
+        config.client_auth_cert_resolver = resolver.clone();
 
         let socket = stream.peer_addr().ok();
         let outcome = tokio::select! {
@@ -91,15 +95,15 @@ impl Tls {
         let stream = match outcome {
             Ok(stream) => stream,
             Err(error) => {
-                return Err(match failure::explain(&error, peer, offer.sent()) {
+                return Err(match failure::explain(&error, peer, resolver.sent()) {
                     Some(explained) => explained,
                     None if plain_port::answers(socket).await => failure::plain_port(peer),
                     None => failure::closed(&error, peer),
                 });
             }
         };
-        let description = self.describe(stream.get_ref().1, offer.sent());
-        Ok((Box::new(Explained::new(stream, peer, offer)), description))
+        let description = self.describe(stream.get_ref().1, resolver.sent());
+        Ok((Box::new(ExplainingStream::new(stream, peer, resolver)), description))
     }
 
     fn describe(&self, session: &rustls::ClientConnection, sent: &Sent) -> String {
@@ -113,21 +117,4 @@ impl Tls {
         }
         parts.join(", ")
     }
-}
-
-/// For an HTTPS endpoint: trusts the system's roots, or else the PEM file that `ca` names.
-pub(crate) fn https_config(ca: Option<&Property>) -> std::result::Result<ClientConfig, PropertyError> {
-    let trusted = trust::read(ca, None)?;
-    let builder = protocols::from_properties(&mut Properties::default())?;
-    Ok(builder.with_root_certificates(trust::roots(&trusted)).with_no_client_auth())
-}
-
-/// The last of several settings with one meaning. A blank undoes only its own name, since templates list them all.
-fn latest(properties: &mut Properties, names: &[&str]) -> Option<Property> {
-    let mut standing: Vec<Property> = Vec::new();
-    for property in properties.take_if(|name| names.contains(&name)) {
-        standing.retain(|earlier| earlier.name != property.name);
-        standing.push(property);
-    }
-    standing.into_iter().rfind(|property| !property.value().is_empty())
 }

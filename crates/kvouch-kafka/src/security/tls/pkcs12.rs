@@ -4,15 +4,15 @@ use p12_keystore::error::Error;
 use p12_keystore::{CertificateBag, Pkcs12Archive, PrivateKeyBag};
 use rustls::pki_types::PrivateKeyDer;
 
-use super::store::{Flaw, Store, Wanted};
+use super::contents::{Store, StoreError, Wanted};
 
-pub(super) fn parse(bytes: &[u8], password: Option<&str>, wanted: Wanted) -> Result<Store, Flaw> {
+pub(super) fn parse(bytes: &[u8], password: Option<&str>, wanted: Wanted) -> Result<Store, StoreError> {
     let archive = Pkcs12Archive::from_pkcs12(bytes, password.unwrap_or_default()).map_err(|error| match error {
-        Error::MacError(_) | Error::UnpadError | Error::Pkcs5Error(_) => Flaw::StorePassword,
+        Error::MacError(_) | Error::UnpadError | Error::Pkcs5Error(_) => StoreError::StorePassword,
         Error::UnsupportedEncryptionScheme | Error::UnsupportedMacAlgorithm | Error::InvalidParameters => {
-            Flaw::StoreCipher
+            StoreError::StoreCipher
         }
-        _ => Flaw::Damaged,
+        _ => StoreError::Damaged,
     })?;
     // As in Java, the issuers of a key's certificate are not trusted merely for standing in its chain.
     let all = !matches!(wanted, Wanted::Trusted) || archive.keys.is_empty();
@@ -25,7 +25,7 @@ pub(super) fn parse(bytes: &[u8], password: Option<&str>, wanted: Wanted) -> Res
 
 /// Kafka's Java clients want PEM keys under PKCS#12's own 3DES scheme, which no PKCS#8 crate knows. So the key is
 /// framed as a store of one entry, whose reader knows that scheme and the modern ones.
-pub(super) fn decrypt_key(encrypted: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, Flaw> {
+pub(super) fn decrypt_key(encrypted: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, StoreError> {
     const SEQUENCE: u8 = 0x30;
     const OCTETS: u8 = 0x04;
     const EXPLICIT: u8 = 0xa0;
@@ -37,10 +37,10 @@ pub(super) fn decrypt_key(encrypted: &[u8], password: &str) -> Result<PrivateKey
     let list_of = |entry: &[u8]| typed(DATA, &frame(OCTETS, &frame(SEQUENCE, entry)));
     let store = frame(SEQUENCE, &[VERSION_3, &list_of(&list_of(&typed(SHROUDED_KEY, encrypted)))].concat());
     match Pkcs12Archive::from_pkcs12(&store, password) {
-        Ok(archive) => archive.keys.first().map(key).ok_or(Flaw::Damaged),
+        Ok(archive) => archive.keys.first().map(key).ok_or(StoreError::Damaged),
         // Now and then a wrong password yields good padding, and then no key.
-        Err(Error::UnpadError | Error::Pkcs5Error(_) | Error::InvalidPrivateKey) => Err(Flaw::KeyPassword),
-        Err(_) => Err(Flaw::KeyCipher),
+        Err(Error::UnpadError | Error::Pkcs5Error(_) | Error::InvalidPrivateKey) => Err(StoreError::KeyPassword),
+        Err(_) => Err(StoreError::KeyCipher),
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 /// Long enough that a healthy TLS listener is not bothered, since it would log a failed handshake.
-const PATIENCE: Duration = Duration::from_secs(3);
+const WAIT: Duration = Duration::from_secs(3);
 /// ApiVersions v0: a length, the key, the version, a correlation id, and no client id.
 const REQUEST: &[u8] = b"\0\0\0\x0a\0\x12\0\0tls?\xff\xff";
 
@@ -22,12 +22,12 @@ pub(super) async fn answers(socket: Option<SocketAddr>) -> bool {
         stream.read_exact(&mut start).await.ok()?;
         Some(start.ends_with(b"tls?"))
     };
-    tokio::time::timeout(PATIENCE, ask).await == Ok(Some(true))
+    tokio::time::timeout(WAIT, ask).await == Ok(Some(true))
 }
 
 /// Ends only if the handshake is overdue and the listener speaks plain text.
 pub(super) async fn explains_silence(socket: Option<SocketAddr>) {
-    tokio::time::sleep(PATIENCE).await;
+    tokio::time::sleep(WAIT).await;
     if !answers(socket).await {
         std::future::pending().await
     }

@@ -6,7 +6,6 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, ConfigBuilder, SupportedCipherSuite, WantsVerifier};
 
-use super::latest;
 use crate::properties::{Properties, Property, PropertyError};
 
 const OBSOLETE: [&str; 5] = ["tlsv1.1", "tlsv1", "sslv3", "sslv2", "sslv2hello"];
@@ -15,7 +14,7 @@ pub(super) fn from_properties(
     properties: &mut Properties,
 ) -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, PropertyError> {
     let mut provider = aws_lc_rs::default_provider();
-    if let Some(property) = latest(properties, &["ssl.protocol"]) {
+    if let Some(property) = properties.take_nonblank(&["ssl.protocol"]) {
         // In Java this names the newest version.
         match property.value().to_ascii_lowercase().as_str() {
             "tlsv1.3" | "tls" | "ssl" | "default" => {}
@@ -23,7 +22,7 @@ pub(super) fn from_properties(
             _ => return Err(property.error("write TLSv1.2 or TLSv1.3, the versions that kvouch speaks")),
         }
     }
-    if let Some(property) = latest(properties, &["ssl.enabled.protocols"]) {
+    if let Some(property) = properties.take_nonblank(&["ssl.enabled.protocols"]) {
         let names = split(&property.value().to_ascii_lowercase());
         let has = |name: &str| names.iter().any(|one| one == name);
         provider.cipher_suites.retain(|suite| has(if suite.version() == &TLS13 { "tlsv1.3" } else { "tlsv1.2" }));
@@ -32,7 +31,7 @@ pub(super) fn from_properties(
             return Err(property.error("list TLSv1.2, TLSv1.3 or both, within what ssl.protocol allows"));
         }
     }
-    if let Some(property) = latest(properties, &["ssl.cipher.suites"]) {
+    if let Some(property) = properties.take_nonblank(&["ssl.cipher.suites"]) {
         restrict_suites(&mut provider, &property)?;
     }
     let offered = |version: &_| provider.cipher_suites.iter().any(|suite| suite.version() == *version);

@@ -1,45 +1,18 @@
 //! Reads certificates and keys from a file or a setting, whose format is told from its content.
 
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::PrivateKeyDer;
 
+use super::contents::{Store, StoreError, Wanted};
 use super::{certificate, jks, pem, pkcs12};
 use crate::properties::{Property, PropertyError};
-
-#[derive(Default)]
-pub(super) struct Store {
-    pub certificates: Vec<CertificateDer<'static>>,
-    pub keys: Vec<PrivateKeyDer<'static>>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Wanted<'a> {
-    /// What the store vouches for. Its keys stay locked.
-    Trusted,
-    /// Every certificate, and no key.
-    Chain,
-    Keys {
-        password: Option<&'a str>,
-    },
-}
-
-/// Why a store can't be read. No case holds any of its content.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flaw {
-    UnknownFormat,
-    Damaged,
-    StorePassword,
-    KeyPassword,
-    StoreCipher,
-    KeyCipher,
-}
 
 /// `source` is a path if its name ends in `location`, and else PEM text.
 pub(super) fn read(source: &Property, password: Option<&str>, wanted: Wanted) -> Result<Store, PropertyError> {
     let bytes = if source.name.ends_with("location") { source.read()? } else { source.value().into() };
-    parse(&bytes, password, wanted).map_err(|flaw| explain(flaw, source, password, wanted))
+    parse(&bytes, password, wanted).map_err(|error| explain(error, source, password, wanted))
 }
 
-pub(super) fn parse(bytes: &[u8], password: Option<&str>, wanted: Wanted) -> Result<Store, Flaw> {
+pub(super) fn parse(bytes: &[u8], password: Option<&str>, wanted: Wanted) -> Result<Store, StoreError> {
     match bytes {
         _ if jks::recognises(bytes) => jks::parse(bytes, password, wanted),
         [0x30, 0x80..=0x84, ..] if certificate::parse(bytes).is_some() => {
@@ -50,18 +23,18 @@ pub(super) fn parse(bytes: &[u8], password: Option<&str>, wanted: Wanted) -> Res
     }
 }
 
-fn parse_pem(text: &str, store_password: Option<&str>, wanted: Wanted) -> Result<Store, Flaw> {
-    let blocks = pem::blocks(text).ok_or(Flaw::Damaged)?;
+fn parse_pem(text: &str, store_password: Option<&str>, wanted: Wanted) -> Result<Store, StoreError> {
+    let blocks = pem::blocks(text).ok_or(StoreError::Damaged)?;
     if blocks.is_empty() {
-        return Err(Flaw::UnknownFormat);
+        return Err(StoreError::UnknownFormat);
     }
     let mut store = Store::default();
     for block in blocks {
-        let der = || block.der().ok_or(Flaw::Damaged);
+        let der = || block.der().ok_or(StoreError::Damaged);
         match (block.label, wanted) {
             ("CERTIFICATE" | "X509 CERTIFICATE", _) => store.certificates.push(der()?.into()),
             (_, Wanted::Trusted | Wanted::Chain) => {}
-            _ if block.is_traditionally_encrypted() => return Err(Flaw::KeyCipher),
+            _ if block.is_traditionally_encrypted() => return Err(StoreError::KeyCipher),
             ("PRIVATE KEY", _) => store.keys.push(PrivateKeyDer::Pkcs8(der()?.into())),
             ("RSA PRIVATE KEY", _) => store.keys.push(PrivateKeyDer::Pkcs1(der()?.into())),
             ("EC PRIVATE KEY", _) => store.keys.push(PrivateKeyDer::Sec1(der()?.into())),
@@ -74,31 +47,33 @@ fn parse_pem(text: &str, store_password: Option<&str>, wanted: Wanted) -> Result
     Ok(store)
 }
 
-fn explain(flaw: Flaw, source: &Property, password: Option<&str>, wanted: Wanted) -> PropertyError {
+fn explain(error: StoreError, source: &Property, password: Option<&str>, wanted: Wanted) -> PropertyError {
     let setting = if matches!(wanted, Wanted::Trusted) { "ssl.truststore.password" } else { "ssl.keystore.password" };
     let has_key_password = matches!(wanted, Wanted::Keys { password: Some(_) });
-    let (cause, hint): (String, String) = match flaw {
-        Flaw::UnknownFormat if !source.name.ends_with("location") => (
+    let (cause, hint): (String, String) = match error {
+        StoreError::UnknownFormat if !source.name.ends_with("location") => (
             "this is not PEM text".into(),
             "give the text from -----BEGIN to the last -----, and end each line but the last with a backslash".into(),
         ),
-        Flaw::UnknownFormat => {
+        StoreError::UnknownFormat => {
             ("the file is not PEM, PKCS#12 or JKS".into(), "check the path, and that the file is not in base64".into())
         }
-        Flaw::Damaged => ("it is damaged or cut off".into(), "copy or export it again".into()),
-        Flaw::StorePassword if password.is_none() => ("the store needs a password".into(), format!("set {setting}")),
-        Flaw::StorePassword => {
+        StoreError::Damaged => ("it is damaged or cut off".into(), "copy or export it again".into()),
+        StoreError::StorePassword if password.is_none() => {
+            ("the store needs a password".into(), format!("set {setting}"))
+        }
+        StoreError::StorePassword => {
             (format!("{setting} is wrong, or the store is damaged"), "try the password with keytool -list".into())
         }
-        Flaw::KeyPassword if has_key_password => {
+        StoreError::KeyPassword if has_key_password => {
             ("ssl.key.password does not unlock the key".into(), "check that password".into())
         }
-        Flaw::KeyPassword => ("the key has a password of its own".into(), "set ssl.key.password".into()),
-        Flaw::StoreCipher => (
+        StoreError::KeyPassword => ("the key has a password of its own".into(), "set ssl.key.password".into()),
+        StoreError::StoreCipher => (
             "the store is protected in a way that kvouch can't read".into(),
             "convert it: keytool -importkeystore -srckeystore OLD -destkeystore new.p12 -deststoretype PKCS12".into(),
         ),
-        Flaw::KeyCipher => (
+        StoreError::KeyCipher => (
             "the key is encrypted in an old way that kvouch can't read".into(),
             "convert it: openssl pkcs8 -topk8 -in old.key -out new.key".into(),
         ),

@@ -13,32 +13,32 @@ use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 
 use super::failure;
-use super::identity::Offer;
+use super::identity::CertResolver;
 
-pub(super) struct Explained {
+pub(super) struct ExplainingStream {
     stream: TlsStream<TcpStream>,
     /// The broker's name and what we sent it, until the first read.
-    unconfirmed: Option<(String, Arc<Offer>)>,
+    unconfirmed: Option<(String, Arc<CertResolver>)>,
 }
 
-impl Explained {
-    pub fn new(stream: TlsStream<TcpStream>, peer: &str, offer: Arc<Offer>) -> Self {
-        Self { stream, unconfirmed: Some((peer.into(), offer)) }
+impl ExplainingStream {
+    pub fn new(stream: TlsStream<TcpStream>, peer: &str, resolver: Arc<CertResolver>) -> Self {
+        Self { stream, unconfirmed: Some((peer.into(), resolver)) }
     }
 }
 
-impl AsyncRead for Explained {
+impl AsyncRead for ExplainingStream {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let outcome = ready!(Pin::new(&mut self.stream).poll_read(cx, buffer));
         let first = self.unconfirmed.take();
         Poll::Ready(outcome.map_err(|error| {
-            let explained = first.and_then(|(peer, offer)| failure::explain(&error, &peer, offer.sent()));
+            let explained = first.and_then(|(peer, resolver)| failure::explain(&error, &peer, resolver.sent()));
             explained.map_or(error, io::Error::other)
         }))
     }
 }
 
-impl AsyncWrite for Explained {
+impl AsyncWrite for ExplainingStream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }

@@ -1,11 +1,11 @@
-//! Finds the certificates to trust, and the lists of those revoked.
+//! Finds the certificates to trust, and the revocation lists.
 
 use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
 use x509_parser::prelude::{X509Certificate, X509Version};
 
-use super::store::{self, Wanted};
-use super::{certificate, pem};
+use super::contents::Wanted;
+use super::{certificate, pem, store};
 use crate::properties::{self, Property, PropertyError};
 
 pub(super) const SOURCES: [&str; 4] =
@@ -17,9 +17,7 @@ pub(super) fn read(
     password: Option<&str>,
 ) -> Result<Vec<CertificateDer<'static>>, PropertyError> {
     let Some(source) = source.filter(|source| !means_system(source)) else {
-        let found = rustls_native_certs::load_native_certs();
-        found.errors.iter().for_each(|error| tracing::debug!("reading the system's roots: {error}"));
-        return Ok(found.certs);
+        return Ok(kvouch_net::tls::system_roots());
     };
     let certificates = if source.name.ends_with("location") && source.path().is_dir() {
         folder(source)?
@@ -33,11 +31,16 @@ pub(super) fn read(
     Ok(certificates)
 }
 
+/// For an HTTPS endpoint: the system's roots, or else those in the PEM file that `ca` names.
+pub(crate) fn https_roots(ca: Option<&Property>) -> Result<RootCertStore, PropertyError> {
+    Ok(roots(&read(ca, None)?))
+}
+
 pub(super) fn means_system(source: &Property) -> bool {
     source.name.ends_with("ca.location") && source.value() == "probe"
 }
 
-/// Version 1 has no way to say so, and there a certificate that signs itself counts.
+/// X.509 v1 has no flag for an authority, so there a certificate that signs itself counts as one.
 pub(super) fn is_authority(one: &X509Certificate) -> bool {
     one.is_ca() || (one.version() == X509Version::V1 && certificate::is_self_issued(one))
 }
@@ -50,7 +53,7 @@ pub(super) fn roots(certificates: &[CertificateDer<'static>]) -> RootCertStore {
     roots
 }
 
-/// Such a folder also holds subfolders, dead links and notes, which OpenSSL passes over too.
+/// A folder of certificates also holds subfolders, dead links and notes, which OpenSSL passes over too.
 fn folder(source: &Property) -> Result<Vec<CertificateDer<'static>>, PropertyError> {
     let entries = source.path().read_dir().map_err(|error| source.error(format!("cannot read the folder: {error}")))?;
     let files = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file());

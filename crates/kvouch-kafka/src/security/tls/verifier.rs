@@ -17,7 +17,7 @@ use x509_parser::oid_registry::OID_X509_EXT_NAME_CONSTRAINTS;
 use x509_parser::prelude::{X509Certificate, X509Version};
 
 use super::failure::Refusal;
-use super::{certificate, latest, trust};
+use super::{certificate, trust};
 use crate::properties::{Properties, Property, PropertyError};
 
 #[derive(Debug)]
@@ -49,10 +49,10 @@ impl Verifier {
             },
         };
         let verifies =
-            latest(properties, &["enable.ssl.certificate.verification"]).map_or(Ok(true), |one| one.flag())?;
-        let source = latest(properties, &trust::SOURCES).filter(|source| !trust::means_system(source));
-        let password = latest(properties, &["ssl.truststore.password"]);
-        let revoked = latest(properties, &["ssl.crl.location"]);
+            properties.take_nonblank(&["enable.ssl.certificate.verification"]).map_or(Ok(true), |one| one.flag())?;
+        let source = properties.take_nonblank(&trust::SOURCES).filter(|source| !trust::means_system(source));
+        let password = properties.take_nonblank(&["ssl.truststore.password"]);
+        let revoked = properties.take_nonblank(&["ssl.crl.location"]);
         if let Some(revoked) = revoked.as_ref().filter(|_| !verifies) {
             return Err(revoked.error("this has no effect while enable.ssl.certificate.verification is false"));
         }
@@ -104,8 +104,8 @@ impl Trust {
     }
 
     /// Everything but the host name.
-    fn check_chain(&self, shown: &Shown, algorithms: &WebPkiSupportedAlgorithms) -> Result<(), Refusal> {
-        let Shown { leaf, der, intermediates, host, now } = shown;
+    fn check_chain(&self, presented: &Presented, algorithms: &WebPkiSupportedAlgorithms) -> Result<(), Refusal> {
+        let Presented { leaf, der, intermediates, host, now } = presented;
         let is_self_issued = certificate::is_self_issued(leaf);
         let untrusted = || Refusal::untrusted(leaf, &self.source);
         if self.certificates.contains(der) && (is_self_issued || !self.checks_revocation) {
@@ -134,8 +134,8 @@ impl Trust {
         }
     }
 
-    fn check_name(&self, shown: &Shown) -> Result<(), Refusal> {
-        let Shown { leaf, der, intermediates, host, .. } = shown;
+    fn check_name(&self, presented: &Presented) -> Result<(), Refusal> {
+        let Presented { leaf, der, intermediates, host, .. } = presented;
         if ParsedCertificate::try_from(*der).is_ok_and(|parsed| verify_server_name(&parsed, host).is_ok()) {
             return Ok(());
         }
@@ -157,8 +157,8 @@ impl Trust {
     }
 }
 
-/// What a broker has shown, when, and whom we took it for.
-struct Shown<'a> {
+/// What a broker has presented, when, and whom we took it for.
+struct Presented<'a> {
     leaf: X509Certificate<'a>,
     der: &'a CertificateDer<'a>,
     intermediates: &'a [CertificateDer<'a>],
@@ -206,9 +206,9 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         if let Some(trust) = &self.trust {
             let leaf = certificate::parse(der).ok_or(CertificateError::BadEncoding)?;
-            let shown = Shown { leaf, der, intermediates, host, now };
-            let chain = trust.check_chain(&shown, &self.algorithms);
-            let verdict = chain.and_then(|()| if self.checks_name { trust.check_name(&shown) } else { Ok(()) });
+            let presented = Presented { leaf, der, intermediates, host, now };
+            let chain = trust.check_chain(&presented, &self.algorithms);
+            let verdict = chain.and_then(|()| if self.checks_name { trust.check_name(&presented) } else { Ok(()) });
             verdict.map_err(|refusal| CertificateError::Other(OtherError(Arc::new(refusal))))?;
         }
         Ok(ServerCertVerified::assertion())
@@ -260,15 +260,15 @@ mod tests {
             trusted.distinguished_name.push(DnType::CommonName, "trusted");
             trusted.is_ca = is_ca;
             let trusted = CertifiedIssuer::self_signed(trusted, KeyPair::generate().unwrap()).unwrap();
-            let shown = CertificateParams::new(["broker.example".into()]).unwrap();
-            let shown = shown.signed_by(&KeyPair::generate().unwrap(), &trusted).unwrap();
+            let presented = CertificateParams::new(["broker.example".into()]).unwrap();
+            let presented = presented.signed_by(&KeyPair::generate().unwrap(), &trusted).unwrap();
 
             let mut properties = Properties::default();
             properties.add("ssl.ca.pem", &trusted.pem(), "test".into(), None);
             let verifier =
                 Verifier::from_properties(&mut properties, &Arc::new(crypto::aws_lc_rs::default_provider())).unwrap();
             let verdict = verifier.verify_server_cert(
-                shown.der(),
+                presented.der(),
                 &[],
                 &"broker.example".try_into().unwrap(),
                 &[],

@@ -61,7 +61,26 @@ fn a_password_may_hold_quotes_or_come_from_a_file_or_a_flag() -> Result<()> {
 }
 
 #[test]
-fn a_wrong_listener_is_recognised() -> Result<()> {
+fn latin_1_is_an_error_only_in_a_value_that_is_used() -> Result<()> {
+    let client = Client::new(PASSWORDS, "")?;
+    let lag_with_line = |line: &str| {
+        let login = librdkafka("PLAIN", "alice", "hush-plain");
+        let text = format!("# José's\ngroup.id=café\nsecurity.protocol=SASL_PLAINTEXT\n{login}\n{line}\n");
+        client.files.write("client.properties", text.chars().map(|c| c as u8).collect::<Vec<_>>())?;
+        client.lag()
+    };
+    assert_logged_in(&lag_with_line("")?, "PLAIN as alice");
+    let words = ["client.properties:7: sasl.password", "not UTF-8", "iconv"];
+    assert_fails(&lag_with_line("sasl.password=hush-é")?, BAD_USAGE, &words);
+
+    let secrets = client.files.write("secrets", b"other=\xe9\nkafka=hush-\xe9")?;
+    let run = lag_with_line(&format!("sasl.password=${{file:{}:kafka}}", secrets.display()))?;
+    assert_fails(&run, BAD_USAGE, &["secrets:2 is not UTF-8", "iconv"]);
+    Ok(())
+}
+
+#[test]
+fn a_listener_without_the_mechanism_or_without_sasl_is_named() -> Result<()> {
     let login = librdkafka("PLAIN", "alice", "hush-plain");
     assert_fails(&Client::new(TOKENS, &login)?.lag()?, COULD_NOT_RUN, &["does not offer PLAIN; it offers OAUTHBEARER"]);
     let without = Client::new("PLAINTEXT", &login)?.lag()?;
@@ -70,7 +89,7 @@ fn a_wrong_listener_is_recognised() -> Result<()> {
 }
 
 #[test]
-fn what_cannot_be_honoured_is_refused() -> Result<()> {
+fn sasl_settings_that_cannot_be_honoured_are_refused() -> Result<()> {
     let plain = librdkafka("PLAIN", "alice", "hush-plain");
     for (properties, expected) in [
         ("sasl.mechanism=GSSAPI".into(), "does not support Kerberos"),
@@ -89,7 +108,7 @@ fn what_cannot_be_honoured_is_refused() -> Result<()> {
 }
 
 #[test]
-fn a_watch_outlives_its_sessions() -> Result<()> {
+fn a_watch_outlives_its_sasl_sessions() -> Result<()> {
     let client = Client::new(PASSWORDS, &librdkafka("PLAIN", "alice", "hush-plain"))?;
     let watch = client.watch()?;
     watch.next()?;

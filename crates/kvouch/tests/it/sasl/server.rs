@@ -2,9 +2,13 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
+
+/// A redirect needs the first, and the instance metadata service's token the last.
+const HEADERS: &str = "location: /moved\r\nconnection: close\r\nx-aws-ec2-metadata-token-ttl-seconds: 21600";
 
 pub struct Server {
     pub url: String,
@@ -20,10 +24,10 @@ impl Server {
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let Ok(request) = read_request(&stream) else { continue };
-                let mut requests = requests.lock().unwrap();
+                let mut requests = requests.lock();
                 let (status, body) = answer(requests.len());
                 requests.push(request);
-                let headers = format!("location: /moved\r\nconnection: close\r\ncontent-length: {}", body.len());
+                let headers = format!("{HEADERS}\r\ncontent-length: {}", body.len());
                 write!(stream, "HTTP/1.1 {status} -\r\n{headers}\r\n\r\n{body}").ok();
             }
         });
@@ -36,15 +40,21 @@ impl Server {
     }
 
     pub fn count(&self) -> usize {
-        self.requests.lock().unwrap().len()
+        self.requests.lock().len()
     }
 
     #[track_caller]
     pub fn assert_asked_once(&self, parts: &[&str]) {
-        let requests = self.requests.lock().unwrap().clone();
-        assert_eq!(requests.len(), 1, "{requests:?}");
-        for part in parts {
-            assert!(requests[0].contains(part), "{:?} lacks {part:?}", requests[0]);
+        self.assert_asked(&[parts]);
+    }
+
+    /// `expected` has, for each request in order, the texts that it must hold.
+    #[track_caller]
+    pub fn assert_asked(&self, expected: &[&[&str]]) {
+        let requests = self.requests.lock().clone();
+        assert_eq!(requests.len(), expected.len(), "{requests:?}");
+        for (request, parts) in requests.iter().zip(expected) {
+            parts.iter().for_each(|part| assert!(request.contains(part), "{request:?} lacks {part:?}"));
         }
     }
 }

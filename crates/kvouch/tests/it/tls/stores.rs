@@ -82,7 +82,7 @@ fn certificates_that_java_accepts_and_the_web_does_not_are_accepted() -> Result<
 }
 
 #[test]
-fn checks_can_be_turned_off() -> Result<()> {
+fn checks_of_the_certificate_and_host_name_can_be_turned_off() -> Result<()> {
     let tls = fixture();
     assert_connected(&tls.lag("misnamed", &format!("{TRUST}\nssl.endpoint.identification.algorithm="))?);
     assert_connected(&tls.lag("misnamed", &format!("{TRUST}\nssl.endpoint.identification.algorithm=none"))?);

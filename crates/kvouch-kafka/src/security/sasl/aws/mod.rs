@@ -1,23 +1,23 @@
 //! IAM access control for Amazon MSK, as the mechanism AWS_MSK_IAM or inside OAUTHBEARER.
 
-mod environment;
-mod metadata;
+mod choice;
+mod http;
 mod profile;
+mod region;
 mod sign;
 mod source;
-mod sts;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use aws_credential_types::Credentials;
 
-use self::environment::Environment;
+use self::region::region_in;
 use self::source::Source;
 use super::exchange::Exchange;
+use super::mechanism::AWS_MSK_IAM;
 use super::options::Options;
-use super::renewal::Renewed;
-use super::{AWS_MSK_IAM, failure};
+use super::renewal::CredentialCache;
 use crate::error::{Error, Result};
 use crate::properties::PropertyError;
 
@@ -31,29 +31,27 @@ const REFUSALS: [(&str, &str); 5] = [
 ];
 
 pub(super) struct Iam {
-    environment: Arc<Environment>,
     source: Arc<Source>,
     /// For a broker whose name does not give one.
     region: Option<String>,
-    credentials: Renewed<Credentials>,
+    credentials: CredentialCache<Credentials>,
 }
 
 impl Iam {
     pub fn from_options(options: &mut Options) -> std::result::Result<Self, PropertyError> {
         options.take(&["jaas:awsDebugCreds", "jaas:awsMaxRetries", "jaas:awsMaxBackOffTimeMs"]);
-        let environment = Environment::of_process();
-        let (source, region) = source::choose(options, &environment)?;
-        Ok(Self { environment: environment.into(), source: source.into(), region, credentials: Renewed::new() })
+        let (source, region) = choice::choose(options)?;
+        Ok(Self { source: source.into(), region, credentials: CredentialCache::new() })
     }
 
     pub async fn log_in(&self, exchange: &mut Exchange<'_>, host: &str) -> Result<String> {
         let peer = exchange.peer();
-        let region = region_in(host)
-            .or(self.region.as_deref())
-            .ok_or_else(|| failure(format!("cannot tell the AWS region of {peer} from its name"), "set AWS_REGION"))?;
+        let region = region_in(host).or(self.region.as_deref()).ok_or_else(|| {
+            Error::security(format!("cannot tell the AWS region of {peer} from its name"), "set AWS_REGION")
+        })?;
         let fetch = || {
-            let (source, environment, region) = (self.source.clone(), self.environment.clone(), region.to_owned());
-            async move { source.lease(&environment, &region).await }
+            let (source, region) = (self.source.clone(), region.to_owned());
+            async move { source.lease(&region).await }
         };
         let credentials = self.credentials.get(fetch).await?;
         let refused = |words: &str| refusal(peer, &self.source, words);
@@ -64,7 +62,7 @@ impl Iam {
             exchange.send_bearer(&sign::bearer_token(&credentials, region, SystemTime::now())?, &[], refused).await
         };
         if outcome.is_err() {
-            self.credentials.doubt().await;
+            self.credentials.renew_soon().await;
         }
         outcome.map(|()| format!("with AWS credentials from {}", self.source))
     }
@@ -73,39 +71,9 @@ impl Iam {
 fn refusal(peer: &str, source: &Source, words: &str) -> Error {
     let message = format!("{peer} refused the AWS credentials from {source}");
     match REFUSALS.iter().find(|(phrase, _)| words.to_lowercase().contains(phrase)) {
-        Some((phrase, hint)) => failure(format!("{message}: {phrase}"), *hint),
-        None => failure(message, "check that they are current, and that their policy allows kafka-cluster:Connect"),
-    }
-}
-
-fn region_in(host: &str) -> Option<&str> {
-    let host = host.trim_end_matches('.');
-    let rest =
-        [".amazonaws.com", ".amazonaws.com.cn", ".api.aws"].iter().find_map(|suffix| host.strip_suffix(suffix))?;
-    // A load balancer's name may have the region before its last label.
-    rest.rsplit('.').take(2).find(|label| is_region(label))
-}
-
-/// A region becomes part of a host name, so it must be no more than a label.
-fn is_region(text: &str) -> bool {
-    let is_label = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    is_label && text.matches('-').count() >= 2 && text.ends_with(|c: char| c.is_ascii_digit())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_region_is_read_from_a_brokers_name() {
-        for (host, region) in [
-            ("b-1.demo.abc123.c2.kafka.eu-west-1.amazonaws.com", Some("eu-west-1")),
-            ("boot-x.c1.kafka-serverless.us-gov-west-1.amazonaws.com.", Some("us-gov-west-1")),
-            ("b-2.demo.c3.kafka.cn-north-1.amazonaws.com.cn", Some("cn-north-1")),
-            ("kafka.eu-west-1.example.com", None),
-            ("s3.amazonaws.com", None),
-        ] {
-            assert_eq!(region_in(host), region, "{host}");
+        Some((phrase, hint)) => Error::security(format!("{message}: {phrase}"), *hint),
+        None => {
+            Error::security(message, "check that they are current, and that their policy allows kafka-cluster:Connect")
         }
     }
 }

@@ -1,67 +1,70 @@
-//! AWS's shared `config` and `credentials` files.
+//! Checks an AWS profile at the start, so that one which can never work is an error in the settings.
 
-use std::collections::BTreeMap;
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use aws_config::profile::ProfileSet;
+use aws_types::os_shim_internal::{Env, Fs};
+use futures_util::FutureExt;
 
-use super::environment::Environment;
-use crate::properties::read;
+use crate::properties::PropertyError;
 
-pub(super) type Profile = BTreeMap<String, String>;
+const MOST_CHAINED_PROFILES: usize = 8;
+const FILES_HINT: &str = "check ~/.aws/credentials and ~/.aws/config";
+const EXPORT_HINT: &str = "run `aws configure export-credentials --format env`, and set the variables that it prints";
 
-/// `None` if neither file has such a profile. Where both set a key, `credentials` wins.
-pub(super) fn load(name: &str, environment: &Environment) -> Result<Option<Profile>, String> {
-    let mut profile = None;
-    for (variable, file) in [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")] {
-        let at_home = || Some(std::env::home_dir()?.join(".aws").join(file));
-        let Some(path) = environment.get(&[variable]).map(PathBuf::from).or_else(at_home) else { continue };
-        match read(&path) {
-            Ok(bytes) => merge(&mut profile, &String::from_utf8_lossy(&bytes), name, file == "config"),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(format!("cannot read {}: {error}", path.display())),
-        }
-    }
-    Ok(profile)
+pub(super) struct Profile {
+    pub name: String,
+    pub role_arn: Option<String>,
+    /// What to do when the profile at the end of the chain gives no credentials.
+    pub hint: &'static str,
 }
 
-fn merge(profile: &mut Option<Profile>, text: &str, name: &str, is_config: bool) {
-    let (mut inside, mut nested) = (false, false);
-    for line in text.trim_start_matches('\u{feff}').lines() {
-        let indented = line.starts_with([' ', '\t']);
-        // A comment starts a line or follows a space. Elsewhere the mark is part of a value.
-        let starts_comment = |&(at, _): &(usize, &str)| at == 0 || line[..at].ends_with([' ', '\t']);
-        let line = line.match_indices(['#', ';']).find(starts_comment).map_or(line, |(at, _)| &line[..at]).trim();
-        if let Some((header, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
-            inside = match header.split_whitespace().collect::<Vec<_>>()[..] {
-                ["profile", found] => is_config && found == name,
-                [found] => found == name && (!is_config || name == "default"),
-                _ => false,
+pub(super) fn load_all() -> Result<ProfileSet, PropertyError> {
+    // The SDK reads these files with blocking calls, so its future is ready at once.
+    let loaded = aws_config::profile::load(&Fs::real(), &Env::real(), &Default::default(), None).now_or_never();
+    let unreadable = |cause| PropertyError::new(format!("cannot read the AWS profiles: {cause}")).with_hint(FILES_HINT);
+    loaded
+        .ok_or_else(|| unreadable("they are not ready".into()))?
+        .map_err(|error| unreadable(kvouch_net::with_causes(&error)))
+}
+
+impl Profile {
+    pub fn require(profiles: &ProfileSet, name: &str) -> Result<Self, PropertyError> {
+        Self::find(profiles, name)?.ok_or_else(|| missing(name))
+    }
+
+    /// `None` if there is no such profile, or if it names no source of credentials.
+    pub fn find(profiles: &ProfileSet, name: &str) -> Result<Option<Self>, PropertyError> {
+        let get = |name: &str, key: &str| profiles.get_profile(name)?.get(key);
+        let mut current = name;
+        for depth in 0..=MOST_CHAINED_PROFILES {
+            let has = |key| get(current, key).is_some();
+            let fault = |cause: &str| PropertyError::new(format!("the AWS profile {current} {cause}"));
+            let unsupported =
+                |what| fault(&format!("uses {what}, which kvouch does not support")).with_hint(EXPORT_HINT);
+            // In a chain, a profile's own keys come before its role. That is how a profile can be its own source.
+            let assumes_role = has("role_arn") && (depth == 0 || !has("aws_access_key_id"));
+            let hint = match get(current, "source_profile") {
+                _ if assumes_role && has("mfa_serial") => return Err(unsupported("MFA")),
+                _ if assumes_role && (has("web_identity_token_file") || has("credential_source")) => FILES_HINT,
+                Some(source) if assumes_role => {
+                    current = source;
+                    continue;
+                }
+                None if assumes_role => {
+                    return Err(fault("has a role_arn, but no source_profile or credential_source"));
+                }
+                _ if has("sso_session") || has("sso_start_url") => "run `aws sso login` for the profile",
+                _ if has("credential_process") => "run the profile's credential_process yourself to see what it says",
+                _ if has("aws_access_key_id") => FILES_HINT,
+                _ if has("login_session") => return Err(unsupported("`aws login`")),
+                _ if depth == 0 => return Ok(None),
+                _ => return Err(missing(current)),
             };
-            nested = false;
-            if inside {
-                profile.get_or_insert_default();
-            }
-        } else if let Some((key, value)) = line.split_once('=').filter(|_| inside && !(nested && indented)) {
-            // A key without a value opens a block of one service's own settings.
-            nested = value.is_empty();
-            if !nested {
-                profile.get_or_insert_default().insert(key.trim().to_lowercase(), value.trim().into());
-            }
+            return Ok(Some(Self { name: name.into(), role_arn: get(name, "role_arn").map(str::to_owned), hint }));
         }
+        Err(PropertyError::new(format!("the AWS profile {name} is in a loop of source_profile")))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_profile_is_merged_from_both_files() {
-        let config = "[ops]\nx=1\n[profile ops] # ours\nregion = eu-west-1 ; why\ns3 =\n  region = other\nkey=old\n[default]\ny=2";
-        let mut profile = None;
-        merge(&mut profile, config, "ops", true);
-        merge(&mut profile, "[ops]\r\n# z=3\r\nKey = a#b==\r\n", "ops", false);
-        let expected = [("key", "a#b=="), ("region", "eu-west-1")].map(|(key, value)| (key.into(), value.into()));
-        assert_eq!(profile, Some(expected.into()));
-    }
+fn missing(name: &str) -> PropertyError {
+    PropertyError::new(format!("the AWS profile {name} does not exist, or has no credentials")).with_hint(FILES_HINT)
 }

@@ -12,9 +12,9 @@ use reqwest::Url;
 use self::provider::Provider;
 use self::token::Token;
 use super::exchange::Exchange;
+use super::mechanism::OAUTHBEARER;
 use super::options::{Options, Setting};
-use super::renewal::Renewed;
-use super::{OAUTHBEARER, failure};
+use super::renewal::CredentialCache;
 use crate::error::{Error, Result};
 use crate::properties::{PropertyError, read};
 
@@ -38,7 +38,7 @@ pub(super) struct OAuth {
 }
 
 enum Source {
-    Provider(Arc<Provider>, Renewed<Token>),
+    Provider(Arc<Provider>, CredentialCache<Token>),
     /// Read for each connection, since something else keeps it fresh.
     File(PathBuf),
     Fixed(Token),
@@ -60,7 +60,7 @@ impl OAuth {
             let absolute = Url::parse(&place.value).ok().filter(|_| path.starts_with('/'));
             Source::File(absolute.and_then(|url| url.to_file_path().ok()).unwrap_or_else(|| path.into()))
         } else {
-            Source::Provider(Provider::from_options(&place, options)?.into(), Renewed::new())
+            Source::Provider(Provider::from_options(&place, options)?.into(), CredentialCache::new())
         };
         Ok(Self { source, extensions })
     }
@@ -77,7 +77,7 @@ impl OAuth {
         let refused = |words: &str| refusal(peer, &origin, &token, words);
         let outcome = exchange.send_bearer(token.text(), &self.extensions, refused).await;
         if let (Err(_), Source::Provider(_, cache)) = (&outcome, &self.source) {
-            cache.doubt().await;
+            cache.renew_soon().await;
         }
         outcome.map(|()| match token.subject() {
             Some(subject) => format!("as {}", subject.escape_debug()),
@@ -88,10 +88,11 @@ impl OAuth {
 
 fn from_file(path: &std::path::Path) -> Result<Token> {
     let unusable = |why: String| {
-        failure(format!("cannot use the token file {}: {why}", path.display()), "it must hold one access token")
+        Error::security(format!("cannot use the token file {}: {why}", path.display()), "it must hold one access token")
     };
     let bytes = read(path).map_err(|error| unusable(error.to_string()))?;
-    Token::new(&String::from_utf8_lossy(&bytes)).ok_or_else(|| unusable("it holds no bearer token".into()))
+    let text = kvouch_core::text::decode(&bytes).map_err(|error| unusable(error.to_string()))?;
+    Token::new(&text).ok_or_else(|| unusable("it holds no bearer token".into()))
 }
 
 fn refusal(peer: &str, origin: &str, token: &Token, words: &str) -> Error {
@@ -107,7 +108,7 @@ fn refusal(peer: &str, origin: &str, token: &Token, words: &str) -> Error {
             ("it is not valid there".into(), "check its issuer, audience and scope; the broker's log has the cause")
         }
     };
-    failure(format!("{peer} refused the token from {origin}: {cause}"), hint)
+    Error::security(format!("{peer} refused the token from {origin}: {cause}"), hint)
 }
 
 fn extensions(options: &mut Options) -> std::result::Result<Vec<(String, String)>, PropertyError> {

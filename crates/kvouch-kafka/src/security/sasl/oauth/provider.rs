@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::properties::PropertyError;
 use crate::security::sasl::http::{Endpoint, parse_url};
 use crate::security::sasl::options::{Options, Setting};
-use crate::security::sasl::renewal::{Lease, system_time};
+use crate::security::sasl::renewal::Lease;
 
 /// In the spellings of Kafka 4.1, librdkafka, earlier Kafka and Strimzi.
 const ID: [&str; 4] = [
@@ -85,7 +85,8 @@ impl Provider {
         let token = token.ok_or_else(|| endpoint.malformed("holds no access token"))?;
         // Some providers send the number as a string.
         let stated = body["expires_in"].as_u64().or_else(|| body["expires_in"].as_str()?.parse().ok());
-        let claimed = token.expiry().and_then(|end| system_time(end).duration_since(SystemTime::now()).ok());
+        let claimed =
+            token.expiry().and_then(|end| SystemTime::try_from(end).ok()?.duration_since(SystemTime::now()).ok());
         let life = [stated.map(Duration::from_secs), claimed, *longest_life].into_iter().flatten().min();
         tracing::debug!("got a token from {}", endpoint.name);
         Ok(Lease::new(token, life.unwrap_or(ASSUMED_LIFE)))

@@ -10,7 +10,7 @@ pub(super) struct Token(String);
 
 impl Token {
     pub fn new(text: &str) -> Option<Self> {
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = text.trim();
         (!text.is_empty() && text.chars().all(|c| c.is_ascii_graphic())).then(|| Self(text.into()))
     }
 

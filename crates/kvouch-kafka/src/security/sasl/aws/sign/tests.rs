@@ -35,7 +35,7 @@ fn presigning_matches_the_vectors_of_aws() {
     }
 }
 
-// The signatures below are from botocore 1.43.11: `SigV4QueryAuth` and `SigV4Auth` on the same requests.
+// The signatures below are from botocore 1.43.11: `SigV4QueryAuth` on the same requests.
 
 #[test]
 fn the_payload_of_aws_msk_iam_has_the_fields_of_the_java_client() {
@@ -75,10 +75,7 @@ fn a_bearer_token_is_a_presigned_url_that_ends_with_its_credentials() {
 }
 
 #[test]
-fn a_request_to_sts_is_signed_in_its_headers() {
-    let ((keys, at), url) = (example(Some("a+b/c=")), "https://sts.us-east-1.amazonaws.com/");
-    let headers = post_headers(&keys, url, "Action=AssumeRole", ("sts", "us-east-1"), at).unwrap();
-    let (_, authorization) = headers.iter().find(|(name, _)| *name == "authorization").unwrap();
-    assert!(authorization.ends_with("Signature=3994a99de373fb1974ac5fe6af480dc6e1b1559ee27ca74c07148623ce16aed2"));
-    assert!(post_headers(&example(Some("a\nb")).0, url, "", ("sts", "us-east-1"), at).is_err());
+fn credentials_with_a_line_break_are_refused_before_signing() {
+    let (keys, at) = example(Some("a\nb"));
+    assert!(bearer_token(&keys, "us-east-1", at).is_err());
 }

@@ -1,4 +1,4 @@
-//! A member of kvouch's own group (KIP-848), to which the coordinator deals partitions. It reads and commits nothing.
+//! A member of kvouch's own group (KIP-848), to which the coordinator assigns partitions. It reads and commits nothing.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -25,13 +25,13 @@ pub struct Member {
     group: Text,
     id: String,
     epoch: i32,
-    /// With the topology that was read when it was found.
+    /// The coordinator's id, with the topology that was read when it was found.
     coordinator: Option<(i32, Topology)>,
     owned: Vec<TopicPartitions>,
 }
 
 pub struct Beat {
-    /// Ours, by topic.
+    /// The partitions that are assigned to us, by topic.
     pub partitions: BTreeMap<Text, Vec<i32>>,
     pub next_in: Duration,
 }
@@ -45,7 +45,7 @@ impl Member {
         Self { group, id, epoch: JOINING, coordinator: None, owned: Vec::new() }
     }
 
-    /// Joins, where it has not, or has been put out.
+    /// Joins the group first, if this member is new or has been fenced.
     pub async fn heartbeat(&mut self, cluster: &Cluster, topics: &[Text]) -> Result<Beat> {
         let (coordinator, mut topology) = match self.coordinator.take() {
             Some(known) => known,
@@ -66,13 +66,13 @@ impl Member {
         self.epoch = reply.member_epoch;
         let mut next_in = Duration::from_millis(reply.heartbeat_interval_ms.unsigned_abs().into());
         if let Some(assignment) = reply.assignment {
-            let dealt = assignment.topic_partitions.into_iter();
-            let dealt: Vec<_> = dealt
+            let assigned = assignment.topic_partitions.into_iter();
+            let assigned: Vec<_> = assigned
                 .map(|one| TopicPartitions { topic_id: one.topic_id, partitions: one.partitions, ..Default::default() })
                 .collect();
-            if sorted(&dealt) != sorted(&self.owned) {
+            if sorted(&assigned) != sorted(&self.owned) {
                 // Another member waits until we have confirmed this.
-                (self.owned, next_in) = (dealt, Duration::ZERO);
+                (self.owned, next_in) = (assigned, Duration::ZERO);
                 topology = cluster.topology(Some(topics)).await?;
             }
         }
@@ -85,7 +85,7 @@ impl Member {
         Ok(Beat { partitions, next_in })
     }
 
-    /// So that the others need not wait for our session to time out.
+    /// Leaves the group, so that the other members need not wait for our session to time out.
     pub async fn leave(self, cluster: &Cluster) -> Result<()> {
         let Some((coordinator, _)) = &self.coordinator else { return Ok(()) };
         cluster.broker(*coordinator)?.call(0, |_| self.request(LEAVING)).await.map(drop)

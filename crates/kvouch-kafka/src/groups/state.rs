@@ -1,55 +1,18 @@
-//! What must be known of one topic before it is scanned: its partitions' bounds, its settings, and its groups' commits.
+//! Groups' commits and members, for the checks that read records: audits and recoveries.
 
+use kvouch_core::Text;
 use kvouch_core::audit::{Group, GroupCommit};
 use kvouch_core::lag::Commit;
-use kvouch_core::log::Bounds;
 use kvouch_core::pattern::{Pattern, Selection};
-use kvouch_core::{Offset, Text, Timestamp};
 
+use super::Committed;
+use crate::Cluster;
 use crate::error::{Error, ErrorKind, Result};
-use crate::offsets::Bound;
-use crate::{Cluster, Found, Topic, Topology};
 
 /// A group's commits, each with its topic and partition.
 pub type GroupCommits = foldhash::HashMap<(Text, i32), Commit>;
 
 impl Cluster {
-    /// For each partition. The stable offset is read after the watermark, so that one below it is a real transaction.
-    pub async fn log_bounds(&self, topology: &Topology, topic: &Topic) -> Vec<Result<Bounds>> {
-        self.bounds_of(topology, &Vec::from_iter(topic.partitions.clone())).await
-    }
-
-    /// The same for some partitions, in their order.
-    pub async fn bounds_of(&self, topology: &Topology, partitions: &[usize]) -> Vec<Result<Bounds>> {
-        let watermarks = self.bounds(topology, partitions, Bound::HighWatermark, 0).await;
-        let (stable, starts) = tokio::join!(
-            self.bounds(topology, partitions, Bound::LastStable, 0),
-            self.bounds(topology, partitions, Bound::LogStart, 0)
-        );
-        let bounds = |((high_watermark, stable), start): ((Result<Offset>, Result<Offset>), Result<Offset>)| {
-            let (high_watermark, start) = (high_watermark?, start?);
-            let start = start.min(high_watermark);
-            Ok(Bounds { start, last_stable: stable?.clamp(start, high_watermark), high_watermark })
-        };
-        watermarks.into_iter().zip(stable).zip(starts).map(bounds).collect()
-    }
-
-    /// For each partition, where its leader's log ends.
-    pub async fn log_ends(&self, topology: &Topology, topic: &Topic) -> Vec<Result<Offset>> {
-        self.bounds(topology, &topic.partitions.clone().collect::<Vec<_>>(), Bound::LogEnd, 0).await
-    }
-
-    /// For each partition, its first record stamped at or after a time. Empty without one.
-    pub async fn first_records(
-        &self,
-        topology: &Topology,
-        topic: &Topic,
-        at: Option<Timestamp>,
-    ) -> Vec<Result<Option<Found>>> {
-        let wanted: Vec<_> = topic.partitions.clone().filter_map(|index| Some((index, at?))).collect();
-        self.offsets_at(topology, &wanted).await
-    }
-
     /// The chosen groups with their commits on one topic, and why some may be missing. Members are read after commits, so
     /// that whoever made a commit is among them unless it has left.
     pub async fn group_states(
@@ -65,7 +28,7 @@ impl Cluster {
             let own = commits.iter().flatten().filter(|(name, _)| **name == *topic).flat_map(|(_, commits)| commits);
             let unread =
                 own.clone().any(|one| one.commit == Commit::Unknown).then(|| "a commit could not be read".into());
-            let commit = |one: &crate::groups::Committed| {
+            let commit = |one: &Committed| {
                 Some((one.partition, GroupCommit { offset: one.commit.offset()?, by_consumer: one.has_epoch }))
             };
             Group {

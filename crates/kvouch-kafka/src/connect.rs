@@ -5,9 +5,8 @@ use std::sync::Arc;
 use kacrab_protocol::generated::{ApiKey, ApiVersionsRequestData, ApiVersionsResponseData, ErrorCode};
 use tokio::time::Instant;
 
-use super::connection::timed_out;
-use super::{Connection, Stream, socket, text};
 use crate::error::{Error, ErrorKind, Result};
+use crate::wire::{Connection, Stream, socket, text, timed_out};
 use crate::{Address, Settings};
 
 /// Kafka 2.4 and later know v3. An older broker refuses it in the format of v0, which every broker knows.
@@ -26,7 +25,7 @@ pub(crate) async fn open(address: &Address, peer: Arc<str>, settings: &Settings)
             Some(tls) => tls.connect(stream, address, &peer).await.map(|(stream, how)| (stream, Some(how)))?,
             None => (Box::new(stream), None),
         };
-        let mut connection = Connection::new(stream, peer.clone(), settings);
+        let mut connection = Connection::new(stream, peer.clone(), &settings.client_id, settings.timeout);
         connection.security.extend(encryption);
         negotiate(&mut connection).await?;
         if let Some(sasl) = &settings.security.sasl {

@@ -1,9 +1,10 @@
 //! Hands on a long reply for one partition while it arrives, so that each batch is decoded from the processor's cache.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Buf;
 use kacrab_protocol::generated::FetchRequestData;
+use parking_lot::Mutex;
 
 use crate::Topology;
 use crate::broker::Broker;
@@ -19,31 +20,31 @@ const HEAD_BYTES: usize = 16 << 10;
 /// Enough for the largest batch that a broker takes by default.
 const LARGEST_SPARE_BYTES: usize = 2 << 20;
 
-/// One lane's buffer between two of its fetches. New pages cost more than the copy that fills them.
+/// One slot's buffer between two of its fetches. New pages cost more than the copy that fills them.
 #[derive(Default)]
-pub(super) struct Spare(Mutex<Vec<u8>>);
+pub(super) struct SpareBuffer(Mutex<Vec<u8>>);
 
-impl Spare {
+impl SpareBuffer {
     fn swap(&self, buffer: Vec<u8>) -> Vec<u8> {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), buffer)
+        std::mem::replace(&mut self.0.lock(), buffer)
     }
 }
 
 pub(super) enum Answer {
     Whole(Vec<Result<Fetched>>),
-    Flowing(Box<Flow>),
+    Streamed(Box<StreamedReply>),
 }
 
 impl Answer {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Whole(answers) => answers.iter().flatten().map(|fetched| fetched.batches.len()).sum(),
-            Self::Flowing(flow) => flow.bytes,
+            Self::Streamed(reply) => reply.bytes,
         }
     }
 }
 
-pub(super) struct Flow {
+pub(super) struct StreamedReply {
     aborted: Aborted,
     /// Of all its batches.
     bytes: usize,
@@ -57,7 +58,7 @@ pub(super) struct Flow {
 
 pub(super) async fn fetch(
     broker: &Broker,
-    (lane, spare): (usize, &Spare),
+    (slot, spare): (usize, &SpareBuffer),
     topology: &Topology,
     wanted: (usize, Ask),
     most_bytes: usize,
@@ -79,13 +80,13 @@ pub(super) async fn fetch(
             && let Some(unread) = bytes.checked_sub(rest.len()).filter(|unread| *unread <= incoming.left())
         {
             let handed = buffer.len() - rest.len();
-            return Ok(Answer::Flowing(Box::new(Flow { aborted, bytes, incoming, buffer, handed, unread })));
+            return Ok(Answer::Streamed(Box::new(StreamedReply { aborted, bytes, incoming, buffer, handed, unread })));
         }
         incoming.finish(&mut buffer).await?;
         let response = connection.decode::<FetchRequestData>(buffer.into(), id, version)?;
         answers(topology, &[wanted], response, false, read_committed).map(Answer::Whole)
     };
-    broker.with_connection(lane, &attempt).await
+    broker.with_connection(slot, &attempt).await
 }
 
 /// The aborted transactions and the length of the batches. None for any reply but the usual one, which has this one
@@ -105,7 +106,7 @@ fn read_head(bytes: &mut &[u8], correlation_id: i32, topic_id: &[u8], partition:
     Some((Aborted::new(transactions.into_iter()), unsigned_varint(bytes)?.checked_sub(1)?))
 }
 
-impl Flow {
+impl StreamedReply {
     /// The next batches. Only the last piece may end in one that is cut off or malformed.
     pub async fn next(&mut self) -> Result<Option<(&[u8], &mut Aborted)>> {
         self.buffer.drain(..self.handed);
@@ -131,7 +132,7 @@ impl Flow {
         Ok((self.handed > 0).then_some((&self.buffer[..self.handed], &mut self.aborted)))
     }
 
-    pub async fn finish(mut self, spare: &Spare) -> Result<()> {
+    pub async fn finish(mut self, spare: &SpareBuffer) -> Result<()> {
         self.buffer.clear();
         self.incoming.finish(&mut self.buffer).await?;
         if self.buffer.capacity() <= LARGEST_SPARE_BYTES {
