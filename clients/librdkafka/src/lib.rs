@@ -15,13 +15,8 @@ mod settings;
 mod tests;
 
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The application's own log callback may not expect our thread, and `eprintln!` panics on a closed pipe.
 fn warn(message: &str) {
     let _ = std::io::stderr().write_all(format!("kvouch: {message}\n").as_bytes());
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,14 +15,14 @@ const GOODBYE_WAIT_WHILE_FAILING: Duration = Duration::from_secs(2);
 /// For the receipts' producer to stop, once its last receipts are given up.
 const STOP_WAIT: Duration = Duration::from_secs(1);
 
-/// How often the courier is asked for outcomes, while some are owed and otherwise. It also renews its token then.
+/// How often the transport is asked for outcomes, while some are owed and otherwise. It also renews its token then.
 const BUSY_POLL: Duration = Duration::from_millis(50);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 
 pub type Outcome = Result<(), String>;
 
 /// The way to the receipts topic.
-pub trait Courier: Send + 'static {
+pub trait Transport: Send + 'static {
     /// Each receipt that it takes has one outcome later.
     fn send(&mut self, key: &[u8], value: &[u8]) -> Outcome;
 
@@ -47,11 +47,12 @@ pub struct Reporter<C> {
 }
 
 impl<C: Clock> Reporter<C> {
-    pub fn start(session: Arc<Session<C>>, topic: String, courier: impl Courier) -> std::io::Result<Self> {
+    pub fn start(session: Arc<Session<C>>, topic: String, transport: impl Transport) -> std::io::Result<Self> {
         let (status, (running, ended)) = (Arc::<Status>::default(), channel());
-        let round = Round { session: session.clone(), status: status.clone(), topic, courier, owed: 0, dropped: 0 };
+        let worker =
+            Worker { session: session.clone(), status: status.clone(), topic, transport, in_flight: 0, dropped: 0 };
         std::thread::Builder::new().name("kvouch-audit".into()).spawn(move || {
-            round.run();
+            worker.run();
             drop(running);
         })?;
         Ok(Self { session, status, ended })
@@ -71,21 +72,21 @@ impl<C: Clock> Reporter<C> {
     }
 }
 
-/// The thread's side.
-struct Round<C, K> {
+/// The part of a [`Reporter`] that runs on its thread.
+struct Worker<C, K> {
     session: Arc<Session<C>>,
     status: Arc<Status>,
     topic: String,
-    courier: K,
+    transport: K,
     /// Receipts whose outcome has not come.
-    owed: usize,
+    in_flight: usize,
     dropped: u64,
 }
 
-impl<C: Clock, K: Courier> Round<C, K> {
+impl<C: Clock, K: Transport> Worker<C, K> {
     fn run(mut self) {
         let mut has_said_goodbye = false;
-        while !has_said_goodbye || self.owed > 0 {
+        while !has_said_goodbye || self.in_flight > 0 {
             if self.status.give_up_at.get().is_some_and(|at| Instant::now() >= *at) {
                 return warn(&format!("gave up on the last receipts for {}; an audit may be inconclusive", self.topic));
             }
@@ -93,7 +94,7 @@ impl<C: Clock, K: Courier> Round<C, K> {
                 self.collect(BUSY_POLL);
                 continue;
             }
-            let span = self.session.next(if self.owed > 0 { BUSY_POLL } else { IDLE_POLL });
+            let span = self.session.next(if self.in_flight > 0 { BUSY_POLL } else { IDLE_POLL });
             self.collect(Duration::ZERO);
             if let Some(span) = span {
                 has_said_goodbye = span.kind == GOODBYE;
@@ -103,16 +104,16 @@ impl<C: Clock, K: Courier> Round<C, K> {
     }
 
     fn send(&mut self, span: Span) {
-        let receipt = self.session.receipt(span, &self.courier.cluster_id(), self.dropped);
-        match self.courier.send(self.session.id(), &receipt.to_bytes()) {
-            Ok(()) => self.owed += 1,
+        let receipt = self.session.receipt(span, &self.transport.cluster_id(), self.dropped);
+        match self.transport.send(self.session.id(), &receipt.to_bytes()) {
+            Ok(()) => self.in_flight += 1,
             refused => self.settle(refused),
         }
     }
 
     fn collect(&mut self, patience: Duration) {
-        for outcome in self.courier.outcomes(patience) {
-            self.owed = self.owed.saturating_sub(1);
+        for outcome in self.transport.outcomes(patience) {
+            self.in_flight = self.in_flight.saturating_sub(1);
             self.settle(outcome);
         }
     }

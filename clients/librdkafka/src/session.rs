@@ -1,14 +1,13 @@
 //! Cuts what one client sees into numbered receipts. Its lock is never held for encoding or I/O.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use kvouch_core::audit::receipt::{GOODBYE, HELLO, REPORT, Receipt};
+use parking_lot::{Condvar, Mutex};
 
 use crate::entry::Record;
 use crate::ledger::Ledger;
-use crate::lock;
 use crate::phantoms::Phantoms;
 
 /// Receipts that may wait for the reporter. With [`FULL_BYTES`](crate::ledger::FULL_BYTES), it bounds memory.
@@ -85,7 +84,7 @@ impl<C: Clock> Session<C> {
         };
         let session =
             Self { envelope, receipts_topic: receipts_topic.into(), state: Mutex::new(state), cut: Condvar::new() };
-        session.cut(&mut lock(&session.state), HELLO);
+        session.cut(&mut session.state.lock(), HELLO);
         session
     }
 
@@ -112,7 +111,7 @@ impl<C: Clock> Session<C> {
         if record.offset.is_multiple_of(MOST_ALIKE) {
             return false;
         }
-        let State { batch, ledger, .. } = &mut *lock(&self.state);
+        let State { batch, ledger, .. } = &mut *self.state.lock();
         let place = (handle, record.partition, record.offset, record.timestamp);
         let Some(batch) = batch.as_mut().filter(|batch| batch.next == place) else { return false };
         ledger.add_alike(record, batch.now_ms);
@@ -135,11 +134,11 @@ impl<C: Clock> Session<C> {
 
     /// Owns up to a record that could not be entered, so that nobody is accused of skipping it.
     pub fn missed(&self) {
-        lock(&self.state).unrecorded += 1;
+        self.state.lock().unrecorded += 1;
     }
 
     pub fn close(&self) {
-        let state = &mut lock(&self.state);
+        let state = &mut self.state.lock();
         if !std::mem::replace(&mut state.closed, true) {
             self.cut(state, GOODBYE);
         }
@@ -147,10 +146,9 @@ impl<C: Clock> Session<C> {
 
     /// Waits for at most `patience` until a span has ended or a report is due. The goodbye is the last.
     pub fn next(&self, patience: Duration) -> Option<Span> {
-        let state = lock(&self.state);
+        let mut state = self.state.lock();
         let wait = patience.min(state.due_at.saturating_duration_since(Instant::now()));
-        let waited = self.cut.wait_timeout_while(state, wait, |state| state.waiting.is_empty());
-        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        self.cut.wait_while_for(&mut state, |state| state.waiting.is_empty(), wait);
         if state.waiting.is_empty() && !state.closed && Instant::now() >= state.due_at {
             self.cut(&mut state, REPORT);
         }
@@ -177,7 +175,7 @@ impl<C: Clock> Session<C> {
         if topic == self.receipts_topic || topic.len() > LONGEST_TOPIC_NAME {
             return;
         }
-        let state = &mut lock(&self.state);
+        let state = &mut self.state.lock();
         state.batch = None;
         if state.ledger.is_full() {
             if state.closed || state.waiting.len() >= MOST_WAITING {

@@ -1,15 +1,16 @@
 //! The life of one audited client: its session, and the way that its receipts take.
 
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Once};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::clock::SystemClock;
 use super::conf::{self, Conf};
 use super::host::{Host, Kafka, RawConf};
 use super::producer::Producer;
 use super::string;
-use crate::lock;
-use crate::reporter::{Courier, Outcome, Reporter};
+use crate::reporter::{Outcome, Reporter, Transport};
 use crate::session::Session;
 use crate::settings::Settings;
 
@@ -19,7 +20,7 @@ pub struct Client {
     cluster: Arc<Mutex<Cluster>>,
     first_record: Once,
     /// Until the client has started.
-    courier: Mutex<Option<KafkaCourier>>,
+    transport: Mutex<Option<KafkaTransport>>,
     reporter: Mutex<Option<Reporter<SystemClock>>>,
 }
 
@@ -39,7 +40,7 @@ impl Client {
         let setting = |name: &str| unsafe { conf::get(&host, conf, name) };
         let Some(envelope) = settings.envelope(is_consumer, id, setting) else { return Ok(None) };
         let cluster = Arc::new(Mutex::new(Cluster { host, client: None, id: String::new() }));
-        let courier = KafkaCourier {
+        let transport = KafkaTransport {
             host,
             inherited: unsafe { Conf::inherit(host, conf) },
             settings: settings.receipts_producer(id, setting),
@@ -47,13 +48,13 @@ impl Client {
             cluster: cluster.clone(),
             producer: None,
         };
-        let session = Arc::new(Session::new(envelope, &courier.topic, SystemClock::default()));
+        let session = Arc::new(Session::new(envelope, &transport.topic, SystemClock::default()));
         Ok(Some(Self {
             host,
             session,
             cluster,
             first_record: Once::new(),
-            courier: Mutex::new(Some(courier)),
+            transport: Mutex::new(Some(transport)),
             reporter: Mutex::default(),
         }))
     }
@@ -61,22 +62,22 @@ impl Client {
     /// # Safety
     /// `kafka` has started, and lives until [`Self::close`] has returned.
     pub unsafe fn start(&self, kafka: Kafka) -> Result<(), String> {
-        let Some(courier) = lock(&self.courier).take() else { return Ok(()) };
-        lock(&self.cluster).client = Some(kafka);
-        let reporter = Reporter::start(self.session.clone(), courier.topic.clone(), courier);
-        *lock(&self.reporter) = Some(reporter.map_err(|error| error.to_string())?);
+        let Some(transport) = self.transport.lock().take() else { return Ok(()) };
+        self.cluster.lock().client = Some(kafka);
+        let reporter = Reporter::start(self.session.clone(), transport.topic.clone(), transport);
+        *self.reporter.lock() = Some(reporter.map_err(|error| error.to_string())?);
         Ok(())
     }
 
     /// A client with a record knows its cluster. It may be gone before the next receipt, and does not tell as it closes.
     #[inline]
     pub fn has_a_record(&self) {
-        self.first_record.call_once(|| lock(&self.cluster).learn());
+        self.first_record.call_once(|| self.cluster.lock().learn());
     }
 
     pub fn close(&self) {
-        lock(&self.cluster).client = None;
-        let reporter = lock(&self.reporter).take();
+        self.cluster.lock().client = None;
+        let reporter = self.reporter.lock().take();
         if let Some(reporter) = reporter {
             reporter.close();
         }
@@ -106,7 +107,7 @@ impl Cluster {
     }
 }
 
-struct KafkaCourier {
+struct KafkaTransport {
     host: Host,
     inherited: Conf,
     settings: Vec<(String, String)>,
@@ -115,7 +116,7 @@ struct KafkaCourier {
     producer: Option<Producer>,
 }
 
-impl KafkaCourier {
+impl KafkaTransport {
     fn connect(&self) -> Result<Producer, String> {
         let mut conf = self.inherited.copy();
         self.settings.iter().try_for_each(|(name, value)| conf.set(name, value))?;
@@ -123,7 +124,7 @@ impl KafkaCourier {
     }
 }
 
-impl Courier for KafkaCourier {
+impl Transport for KafkaTransport {
     fn send(&mut self, key: &[u8], value: &[u8]) -> Outcome {
         // Tried anew for each receipt: a certificate may be there later.
         let producer = self.producer.take().map_or_else(|| self.connect(), Ok)?;
@@ -135,7 +136,7 @@ impl Courier for KafkaCourier {
     }
 
     fn cluster_id(&mut self) -> String {
-        let mut cluster = lock(&self.cluster);
+        let mut cluster = self.cluster.lock();
         cluster.learn();
         cluster.id.clone()
     }

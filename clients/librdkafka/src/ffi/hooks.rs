@@ -6,14 +6,16 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::client::Client;
 use super::host::{CONF_OK, CONF_UNKNOWN, Code, Host, Kafka, Message, NO_ERROR, Opaque, Partitions, RawConf, Text};
 use super::{bytes, guarded, string};
 use crate::entry::{NO_TIMESTAMP, Record};
 use crate::settings::Settings;
-use crate::{lock, warn};
+use crate::warn;
 
 const NAME: Text = c"kvouch".as_ptr();
 const CONSUMER: c_int = 1;
@@ -67,7 +69,7 @@ unsafe extern "C" fn on_conf_set(
 ) -> c_int {
     let is_ours = guarded(|| unsafe {
         let name = string(name);
-        name.starts_with("kvouch.") && lock(&(*plugin.cast::<Plugin>()).settings).set(&name, &string(value))
+        name.starts_with("kvouch.") && (*plugin.cast::<Plugin>()).settings.lock().set(&name, &string(value))
     });
     if is_ours == Some(true) { CONF_OK } else { CONF_UNKNOWN }
 }
@@ -81,9 +83,9 @@ unsafe extern "C" fn on_new(kafka: Kafka, conf: RawConf, plugin: Opaque, _: *mut
     attempt(|| unsafe {
         let Plugin { host, settings, client: slot } = &*plugin.cast::<Plugin>();
         let is_consumer = (host.r#type)(kafka) == CONSUMER;
-        let Some(client) = Client::new(*host, conf, is_consumer, &lock(settings))? else { return Ok(()) };
+        let Some(client) = Client::new(*host, conf, is_consumer, &settings.lock())? else { return Ok(()) };
         // A configuration is used again only if its last client failed to start, and is gone.
-        let client: Opaque = Arc::as_ptr(lock(slot).insert(client.into())).cast_mut().cast();
+        let client: Opaque = Arc::as_ptr(slot.lock().insert(client.into())).cast_mut().cast();
         (host.interceptor_add_on_destroy)(kafka, NAME, on_destroy, client);
         (host.interceptor_add_on_thread_start)(kafka, NAME, on_thread_start, client);
         if is_consumer {

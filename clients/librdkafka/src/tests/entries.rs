@@ -3,12 +3,12 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Dial, offsets, receipts, record, session};
+use super::{FakeClock, offsets, receipts, record, session};
 use crate::entry::Record;
 use crate::session::Session;
 
 /// As the hook does it.
-fn acknowledge(session: &Session<Dial>, record: Record<'_>, offset: i64) {
+fn acknowledge(session: &Session<FakeClock>, record: Record<'_>, offset: i64) {
     let handle = record.topic.as_ptr().addr();
     if !session.acknowledged_alike(handle, &Record { topic: b"", offset: offset as u64, ..record }) {
         session.acknowledged(handle, record, offset);

@@ -16,22 +16,22 @@ use crate::session::{Clock, Session};
 use crate::settings::Settings;
 
 #[derive(Debug, Clone, Default)]
-struct Dial(Arc<AtomicI64>);
+struct FakeClock(Arc<AtomicI64>);
 
-impl Dial {
+impl FakeClock {
     fn set(&self, millis: i64) {
         self.0.store(millis, Relaxed);
     }
 }
 
-impl Clock for Dial {
+impl Clock for FakeClock {
     fn now(&mut self) -> i64 {
         self.0.load(Relaxed)
     }
 }
 
-fn session(interval_ms: u32) -> (Session<Dial>, Dial) {
-    let (envelope, dial) = (Settings::default().envelope(false, [7; 16], |_| None).unwrap(), Dial::default());
+fn session(interval_ms: u32) -> (Session<FakeClock>, FakeClock) {
+    let (envelope, dial) = (Settings::default().envelope(false, [7; 16], |_| None).unwrap(), FakeClock::default());
     (Session::new(Receipt { interval_ms, ..envelope }, "receipts", dial.clone()), dial)
 }
 
@@ -40,7 +40,7 @@ fn record(offset: u64) -> Record<'static> {
 }
 
 /// Closes the session, and reads its receipts as an audit would.
-fn receipts(session: &Session<Dial>) -> Vec<Receipt> {
+fn receipts(session: &Session<FakeClock>) -> Vec<Receipt> {
     session.close();
     let spans = std::iter::from_fn(|| session.next(Duration::ZERO));
     spans.map(|span| Receipt::parse(&session.receipt(span, "", 0).to_bytes()).expect("it is valid")).collect()

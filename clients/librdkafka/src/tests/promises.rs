@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use kvouch_core::audit::receipt::{GOODBYE, HELLO, REPORT, Receipt};
 use kvouch_testbed::capped;
 
-use super::{Dial, receipts, record, session};
+use super::{FakeClock, receipts, record, session};
 use crate::ledger::FULL_BYTES;
-use crate::reporter::{Courier, Outcome, Reporter};
+use crate::reporter::{Outcome, Reporter, Transport};
 use crate::session::{MOST_WAITING, Session};
 
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -22,13 +22,13 @@ enum Fate {
 }
 
 /// Shows each receipt to the test, and hangs until that tells its fate.
-struct Puppet {
+struct FakeTransport {
     sent: Sender<Receipt>,
     fates: Receiver<Fate>,
     outcomes: Vec<Outcome>,
 }
 
-impl Courier for Puppet {
+impl Transport for FakeTransport {
     fn send(&mut self, _: &[u8], value: &[u8]) -> Outcome {
         let _ = self.sent.send(Receipt::parse(value).unwrap());
         match self.fates.recv().unwrap_or(Fate::Arrives) {
@@ -49,9 +49,10 @@ impl Courier for Puppet {
     }
 }
 
-fn reporting(interval_ms: u32) -> (Arc<Session<Dial>>, Reporter<Dial>, Receiver<Receipt>, Sender<Fate>) {
+fn reporting(interval_ms: u32) -> (Arc<Session<FakeClock>>, Reporter<FakeClock>, Receiver<Receipt>, Sender<Fate>) {
     let (session, (sent, seen), (fate, fates)) = (Arc::new(session(interval_ms).0), channel(), channel());
-    let reporter = Reporter::start(session.clone(), "receipts".into(), Puppet { sent, fates, outcomes: Vec::new() });
+    let reporter =
+        Reporter::start(session.clone(), "receipts".into(), FakeTransport { sent, fates, outcomes: Vec::new() });
     (session, reporter.unwrap(), seen, fate)
 }
 
@@ -74,7 +75,7 @@ fn a_full_receipt_goes_early_and_none_is_much_too_large() {
 }
 
 #[test]
-fn while_the_courier_hangs_records_are_kept_up_to_a_limit_and_then_counted() {
+fn while_the_transport_hangs_records_are_kept_up_to_a_limit_and_then_counted() {
     capped(96, || {
         let (session, reporter, seen, fate) = reporting(600_000);
         assert_eq!(seen.recv_timeout(PATIENCE).unwrap().kind, HELLO);
@@ -112,13 +113,13 @@ fn a_dropped_receipt_keeps_its_number_and_later_ones_count_it() {
 }
 
 #[test]
-fn closing_gives_up_on_a_broker_that_never_answers_and_on_a_courier_that_hangs() {
+fn closing_gives_up_on_a_broker_that_never_answers_and_on_a_transport_that_hangs() {
     let (_, reporter, seen, fate) = reporting(600_000);
     fate.send(Fate::IsNeverAnswered).unwrap();
     drop(fate);
     seen.recv_timeout(PATIENCE).unwrap();
     reporter.close_within(Duration::from_millis(10));
-    assert!(seen.iter().all(|receipt| receipt.kind == GOODBYE), "the thread ends, and lets go of its courier");
+    assert!(seen.iter().all(|receipt| receipt.kind == GOODBYE), "the thread ends, and lets go of its transport");
 
     let (_, reporter, seen, _fate) = reporting(600_000);
     seen.recv_timeout(PATIENCE).unwrap();
@@ -127,7 +128,7 @@ fn closing_gives_up_on_a_broker_that_never_answers_and_on_a_courier_that_hangs()
 }
 
 #[test]
-fn closing_waits_eleven_seconds_for_a_courier_that_hangs_or_three_while_failing() {
+fn closing_waits_eleven_seconds_for_a_transport_that_hangs_or_three_while_failing() {
     let waits = |hello: Fate, seconds: u64| {
         let (_, reporter, seen, fate) = reporting(1);
         fate.send(hello).unwrap();

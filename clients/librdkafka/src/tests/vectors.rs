@@ -5,7 +5,7 @@ use std::time::Duration;
 use kvouch_core::audit::receipt::Receipt;
 use serde_json::Value;
 
-use super::{Dial, receipts, session};
+use super::{FakeClock, receipts, session};
 use crate::entry::Record;
 use crate::session::Session;
 
@@ -14,7 +14,7 @@ fn vectors(name: &str) -> Value {
         .unwrap()
 }
 
-fn enter(session: &Session<Dial>, record: &Value) {
+fn enter(session: &Session<FakeClock>, record: &Value) {
     let value = record["value"].as_str().map(|value| hex::decode(value).unwrap());
     session.received(Record {
         topic: record["topic"].as_str().unwrap_or("orders").as_bytes(),
@@ -57,7 +57,7 @@ fn whole_receipts_match() {
             transactional: is("transactional"),
             ..Receipt::default()
         };
-        let dial = Dial::default();
+        let dial = FakeClock::default();
         dial.set(number("started_at") as i64);
         let session = Session::new(envelope, "receipts", dial.clone());
         session.next(Duration::ZERO).expect("the hello");
