@@ -123,3 +123,21 @@ impl Visitor for Collecting {
         self.collector.rest();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    /// Checkpoints hold sums of these hashes, and instances send them to one another. XXH3 treats each length differently.
+    #[test]
+    fn a_records_hash_is_the_one_that_checkpoints_hold() {
+        let hash = |length: usize| super::hash(&Vec::from_iter((0..length).map(|index| (index % 251) as u8)));
+        assert_eq!(
+            [240, 241, 1025, 100_000].map(|length| format!("{:032x}", hash(length))),
+            [
+                "65b5be86da5540e7c92b68e16f83bbb6",
+                "1da1cb61bcb8a2a102e8cd95421c6d02",
+                "2882ebca04ec915ce95c42288f28186e",
+                "54182c58bbb1337c42c23aeead96750d"
+            ]
+        );
+    }
+}
