@@ -1,5 +1,5 @@
 //! The decision log. Until a purge rows are only added, and one that is there already is passed over.
-//! One that had no record may find it later.
+//! A decision that had no record may be matched to one later.
 
 use std::hash::Hasher;
 
@@ -24,15 +24,15 @@ impl LogCursor {
     pub const START: Self = Self([i64::MIN; 3]);
 }
 
-/// A decision that has no record, and names a place.
+/// A decision that names a place in a log, and has not been matched to a record of the cohort.
 #[derive(Debug, Clone)]
-pub struct Stray {
+pub struct Unmatched {
     key: [i64; 2],
     pub logged_at: String,
     pub event_id: Option<String>,
 }
 
-/// These are stored, so the way in which they are made must never change.
+/// Digests are stored, so the way in which they are made must never change.
 fn digest(values: &[&Value]) -> u64 {
     let mut hasher = Xxh3Default::new();
     for value in values {
@@ -48,7 +48,7 @@ fn digest(values: &[&Value]) -> u64 {
 }
 
 impl LogRow {
-    /// `record` is the cohort's record that it is about, and `logged_at` the place that it names where that is another.
+    /// `record` is the cohort's record that the decision is about, and `logged_at` the place that it names, if that differs.
     pub fn new(
         run: RunKey,
         record: Option<(i32, Offset)>,
@@ -72,8 +72,8 @@ impl LogRow {
         let texts = [Some(outcome.name().into()), consumer_group, owner, event_id, reason, logged_at];
         let [outcome, group, owner, event_id, reason, logged_at] = texts.map(Value::from);
         let [decided_at, attempt] = [decided_at.map(Timestamp::millis), attempt].map(Value::from);
-        let stray = || (-1, (digest(&[&event_id, &logged_at]) >> 1) as i64);
-        let (partition, offset) = record.map_or_else(stray, |(partition, offset)| (partition, offset.to_wire()));
+        let unmatched = || (-1, (digest(&[&event_id, &logged_at]) >> 1) as i64);
+        let (partition, offset) = record.map_or_else(unmatched, |(partition, offset)| (partition, offset.to_wire()));
         // The first half tells one decision from another, and the second only what is said of it.
         let both =
             digest(&[&outcome, &decided_at, &attempt, &logged_at]) << 32 | digest(&[&group, &owner, &reason]) >> 32;
@@ -112,7 +112,7 @@ fn while_open(run: RunKey) -> Statement {
 }
 
 impl Store {
-    /// Returns how many were new. It is `Fenced` unless the run is open.
+    /// Returns how many rows were new. Fails as `Fenced` unless the run is open.
     pub async fn add_to_log(&self, run: RunKey, rows: Vec<LogRow>) -> Result<u64, StoreError> {
         let sql = "INSERT INTO kvouch_decision VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) ON CONFLICT DO NOTHING";
         let insert = Statement::each(sql, rows.into_iter().map(|row| row.0));
@@ -120,8 +120,8 @@ impl Store {
         Ok(counted.first().and_then(|row| row[0].int()).unwrap_or(0).unsigned_abs())
     }
 
-    /// The next ones.
-    pub async fn strays(&self, run: RunKey, after: Option<&Stray>) -> Result<Vec<Stray>, StoreError> {
+    /// The next page of unmatched decisions.
+    pub async fn unmatched(&self, run: RunKey, after: Option<&Unmatched>) -> Result<Vec<Unmatched>, StoreError> {
         let sql = format!(
             "SELECT kafka_offset, digest, logged_at, event_id FROM kvouch_decision \
              WHERE run = $1 AND kafka_partition = -1 AND (kafka_offset, digest) > ($2, $3) AND logged_at IS NOT NULL \
@@ -130,7 +130,7 @@ impl Store {
         let values: Row =
             [run.number].into_iter().chain(after.map_or([-1; 2], |one| one.key)).map(Value::Int).collect();
         let read = |row: &mut Row| {
-            Some(Stray {
+            Some(Unmatched {
                 key: [row[0].int()?, row[1].int()?],
                 logged_at: row[2].take_text()?,
                 event_id: row[3].take_text(),
@@ -139,22 +139,22 @@ impl Store {
         self.select(Statement::once(sql, values), read).await
     }
 
-    /// Gives each its record, unless that has the same decision already. It is `Fenced` unless the run is open.
-    pub async fn adopt(&self, run: RunKey, found: Vec<(&Stray, (i32, Offset))>) -> Result<(), StoreError> {
-        const STRAY: &str = "run = $1 AND kafka_partition = -1 AND kafka_offset = $2 AND digest = $3";
-        let key = |stray: &Stray| [run.number].into_iter().chain(stray.key).map(Value::Int);
+    /// Gives each decision its record, unless the record has the same decision already. Fails as `Fenced` unless the run is open.
+    pub async fn set_matches(&self, run: RunKey, found: Vec<(&Unmatched, (i32, Offset))>) -> Result<(), StoreError> {
+        const UNMATCHED: &str = "run = $1 AND kafka_partition = -1 AND kafka_offset = $2 AND digest = $3";
+        let key = |unmatched: &Unmatched| [run.number].into_iter().chain(unmatched.key).map(Value::Int);
         let moved = format!(
-            "UPDATE kvouch_decision SET kafka_partition = $4, kafka_offset = $5 WHERE {STRAY} AND NOT EXISTS \
+            "UPDATE kvouch_decision SET kafka_partition = $4, kafka_offset = $5 WHERE {UNMATCHED} AND NOT EXISTS \
              (SELECT 1 FROM kvouch_decision d WHERE d.run = $1 AND d.kafka_partition = $4 AND d.kafka_offset = $5 AND d.digest = $3)"
         );
-        let to = |(stray, (partition, offset)): &(&Stray, (i32, Offset))| {
-            key(stray).chain([(*partition).into(), offset.to_wire()].map(Value::Int)).collect()
+        let to = |(unmatched, (partition, offset)): &(&Unmatched, (i32, Offset))| {
+            key(unmatched).chain([(*partition).into(), offset.to_wire()].map(Value::Int)).collect()
         };
-        let repeated = format!("DELETE FROM kvouch_decision WHERE {STRAY}");
+        let repeated = format!("DELETE FROM kvouch_decision WHERE {UNMATCHED}");
         let statements = vec![
             while_open(run),
             Statement::each(moved, found.iter().map(to)),
-            Statement::each(repeated, found.iter().map(|(stray, _)| key(stray).collect())),
+            Statement::each(repeated, found.iter().map(|(unmatched, _)| key(unmatched).collect())),
         ];
         self.transact(statements).await.map(drop)
     }

@@ -4,7 +4,6 @@
 //! group may be called anything, and PostgreSQL's text can't hold a NUL.
 
 mod copy;
-mod database;
 mod decisions;
 mod duty;
 mod errands;
@@ -25,15 +24,14 @@ mod sqlite;
 mod store;
 mod write;
 
-pub use database::{Database, Parameters, Rows};
-pub use decisions::{LogCursor, LogRow, Stray};
+pub use decisions::{LogCursor, LogRow, Unmatched};
 pub use duty::{Duty, Epoch};
 pub use errands::{Reply, Token};
 pub use error::StoreError;
 pub use locks::{Locks, Survey};
 pub use logged::{LogKey, Logged};
 pub use purge::RunRows;
-pub use replays::Driver;
+pub use replays::{ReplayClaim, StoredReplay};
 pub use rows::{Batch, Checkpoint, Notification, Point, TrailEntry, TrailKind, TrailQuery};
 pub use runs::{CohortRow, Phase, RunChange, RunKey, RunPart};
 pub use snapshots::Stamps;

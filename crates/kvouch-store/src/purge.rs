@@ -12,7 +12,7 @@ pub enum RunRows {
 }
 
 impl RunRows {
-    /// With the columns of its key that follow the run, and as many parameters.
+    /// The table, the columns of its key that follow the run, and as many parameters.
     fn table(self) -> [&'static str; 3] {
         match self {
             Self::Cohort => ["kvouch_cohort", "kafka_partition, kafka_offset", "$2, $3"],
@@ -32,7 +32,7 @@ impl Store {
         Ok(counts.first().map_or(0, |count| count.unsigned_abs()))
     }
 
-    /// Deletes the first rows, and returns whether there may be more. It is `Fenced` unless the run is closed.
+    /// Deletes the first rows, and returns whether there may be more. Fails as `Fenced` unless the run is closed.
     pub async fn purge_step(&self, run: RunKey, rows: RunRows) -> Result<bool, StoreError> {
         let ([table, key, parameters], number) = (rows.table(), Value::Int(run.number));
         // A range of the key costs both databases only the rows in it, which `IN (… LIMIT …)` does not promise.

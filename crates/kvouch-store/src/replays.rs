@@ -1,4 +1,4 @@
-//! A run's replay: its ledger, and where each batch was put.
+//! A run's replay: its checkpoint, and where each batch was put.
 
 use std::ops::RangeInclusive;
 
@@ -11,11 +11,18 @@ use crate::{RunKey, Store, StoreError};
 const PAGE: usize = 1000;
 const PLACEMENTS: &str = "SELECT topic, kafka_partition, first_offset, sources, number FROM kvouch_replay_batch";
 
-/// The right to write a replay's ledger, until somebody else takes it up.
-#[derive(Debug, Clone, Copy)]
-pub struct Driver {
+/// The right to write a replay's checkpoint, until somebody else claims the replay.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ReplayClaim {
     run: i64,
     number: i64,
+}
+
+/// A replay's latest claim, and its checkpoint.
+pub type StoredReplay = (ReplayClaim, String);
+
+fn stored(row: &mut Row) -> Option<StoredReplay> {
+    Some((ReplayClaim { run: row[0].int()?, number: row[1].int()? }, row[2].take_text()?))
 }
 
 fn placement(row: &mut Row) -> Option<(Placement, i64)> {
@@ -29,9 +36,9 @@ fn placement(row: &mut Row) -> Option<(Placement, i64)> {
 }
 
 impl Store {
-    pub async fn replay(&self, run: RunKey) -> Result<Option<String>, StoreError> {
-        let sql = "SELECT document FROM kvouch_replay WHERE run = $1";
-        Ok(self.select(Statement::once(sql, [Value::Int(run.number)]), |row| row[0].take_text()).await?.pop())
+    pub async fn replay(&self, run: RunKey) -> Result<Option<StoredReplay>, StoreError> {
+        let sql = "SELECT run, driver, document FROM kvouch_replay WHERE run = $1";
+        Ok(self.select(Statement::once(sql, [Value::Int(run.number)]), stored).await?.pop())
     }
 
     /// The ids of the runs on a topic that have a replay.
@@ -41,20 +48,30 @@ impl Store {
         self.select(Statement::once(sql, [Value::Text(topic.into())]), |row| row[0].take_text()).await
     }
 
-    /// Takes it from whoever has it, at once. Returns its ledger, which is `first` if there was none.
-    pub async fn take_up_replay(&self, run: RunKey, first: String) -> Result<(Driver, String), StoreError> {
+    /// Takes the replay from whoever has it, at once. Its checkpoint is `first` if it had none.
+    pub async fn claim_replay(&self, run: RunKey, first: String) -> Result<StoredReplay, StoreError> {
         let sql = "INSERT INTO kvouch_replay VALUES ($1, 1, $2) \
-                   ON CONFLICT (run) DO UPDATE SET driver = kvouch_replay.driver + 1 RETURNING driver, document";
-        let read = |row: &mut Row| Some((Driver { run: run.number, number: row[0].int()? }, row[1].take_text()?));
-        let taken = self.select(Statement::once(sql, [Value::Int(run.number), Value::Text(first)]), read).await?;
-        taken.into_iter().next().ok_or(StoreError::Fenced)
+                   ON CONFLICT (run) DO UPDATE SET driver = kvouch_replay.driver + 1 RETURNING run, driver, document";
+        let statement = Statement::once(sql, [Value::Int(run.number), Value::Text(first)]);
+        self.select(statement, stored).await?.pop().ok_or(StoreError::Fenced)
     }
 
-    /// It is `Fenced` if somebody else has taken the replay up.
-    pub async fn save_replay(&self, driver: Driver, ledger: String, placed: &[Placement]) -> Result<(), StoreError> {
-        let run = || Value::Int(driver.run);
+    /// Takes the replay only if nobody has claimed or saved it since it was read.
+    pub async fn claim_idle_replay(
+        &self,
+        (claim, checkpoint): StoredReplay,
+    ) -> Result<Option<StoredReplay>, StoreError> {
+        let sql = "UPDATE kvouch_replay SET driver = driver + 1 \
+                   WHERE run = $1 AND driver = $2 AND document = $3 RETURNING run, driver, document";
+        let values = [Value::Int(claim.run), Value::Int(claim.number), Value::Text(checkpoint)];
+        Ok(self.select(Statement::once(sql, values), stored).await?.pop())
+    }
+
+    /// Fails as `Fenced` if somebody else has claimed the replay.
+    pub async fn save_replay(&self, claim: ReplayClaim, state: String, placed: &[Placement]) -> Result<(), StoreError> {
+        let run = || Value::Int(claim.run);
         let sql = "UPDATE kvouch_replay SET document = $3 WHERE run = $1 AND driver = $2 RETURNING run";
-        let fence = Statement::once(sql, [run(), Value::Int(driver.number), Value::Text(ledger)]);
+        let fence = Statement::once(sql, [run(), Value::Int(claim.number), Value::Text(state)]);
         let row = |one: &Placement| {
             let place = [one.partition.into(), one.first.to_wire(), one.end().to_wire()].map(Value::Int);
             let sources = Value::Bytes(checkpoint::to_bytes(&one.sources));

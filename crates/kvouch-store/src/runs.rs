@@ -10,14 +10,14 @@ use crate::{Store, StoreError};
 pub struct RunKey {
     pub number: i64,
     pub revision: i64,
-    /// It grows whenever the decision log may have.
+    /// Grows whenever the decision log or the replay may have changed.
     pub batches: i64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Planned,
-    /// Only now are decisions taken.
+    /// The only phase in which decisions are taken.
     Open,
     Closed,
 }
@@ -52,8 +52,8 @@ impl RunPart {
     }
 }
 
-fn key(row: &[Value]) -> Option<RunKey> {
-    Some(RunKey { number: row[0].int()?, revision: row[1].int()?, batches: row[2].int()? })
+fn key_and_text(row: &mut Row) -> Option<(RunKey, String)> {
+    Some((RunKey { number: row[0].int()?, revision: row[1].int()?, batches: row[2].int()? }, row[3].take_text()?))
 }
 
 fn record_and_text(row: &mut Row) -> Option<((i32, Offset), String)> {
@@ -61,34 +61,31 @@ fn record_and_text(row: &mut Row) -> Option<((i32, Offset), String)> {
 }
 
 impl Store {
-    /// With its document.
+    /// The run of this id, with its document.
     pub async fn run(&self, id: &str) -> Result<Option<(RunKey, String)>, StoreError> {
         let sql = "SELECT number, revision, batches, document FROM kvouch_run WHERE id = $1";
-        Ok(self
-            .select(Statement::once(sql, [Value::Text(id.into())]), |row| Some((key(row)?, row[3].take_text()?)))
-            .await?
-            .pop())
+        Ok(self.select(Statement::once(sql, [Value::Text(id.into())]), key_and_text).await?.pop())
     }
 
-    /// Its revision now.
+    /// The run's current revision.
     pub async fn revision(&self, run: RunKey) -> Result<Option<i64>, StoreError> {
         let sql = "SELECT revision FROM kvouch_run WHERE number = $1";
         Ok(self.select(Statement::once(sql, [Value::Int(run.number)]), |row| row[0].int()).await?.pop())
     }
 
-    /// Those that have started, oldest first, each with its id.
+    /// The runs that have started, oldest first, each with its id.
     pub async fn runs(&self) -> Result<Vec<(RunKey, String)>, StoreError> {
         let sql = "SELECT number, revision, batches, id FROM kvouch_run WHERE phase <> 'planned' ORDER BY number";
-        self.select(Statement::once(sql, []), |row| Some((key(row)?, row[3].take_text()?))).await
+        self.select(Statement::once(sql, []), key_and_text).await
     }
 
-    /// Unless there is one of this id.
+    /// Does nothing if a run has this id.
     pub async fn create_run(&self, id: &str, document: String) -> Result<(), StoreError> {
         let sql = "INSERT INTO kvouch_run (id, topic, phase, revision, batches, document) VALUES ($1, '', 'planned', 0, 0, $2) ON CONFLICT DO NOTHING";
         self.transact(vec![Statement::once(sql, [Value::Text(id.into()), Value::Text(document)])]).await.map(drop)
     }
 
-    /// Returns the next revision. It is `Fenced` if another change has come first.
+    /// Returns the next revision. Fails as `Fenced` if another change has come first.
     pub async fn change_run(&self, run: RunKey, change: RunChange) -> Result<RunKey, StoreError> {
         let (number, phase) = (|| Value::Int(run.number), format!("{:?}", change.phase).to_lowercase());
         let sql = "UPDATE kvouch_run SET revision = revision + 1, topic = $3, phase = $4, document = $5 WHERE number = $1 AND revision = $2 RETURNING number";
@@ -116,10 +113,8 @@ impl Store {
 
     pub async fn run_part(&self, run: RunKey, part: RunPart) -> Result<Option<Vec<u8>>, StoreError> {
         let sql = "SELECT content FROM kvouch_run_part WHERE run = $1 AND name = $2";
-        Ok(self
-            .select(Statement::once(sql, [Value::Int(run.number), part.name()]), |row| row[0].take_bytes())
-            .await?
-            .pop())
+        let statement = Statement::once(sql, [Value::Int(run.number), part.name()]);
+        Ok(self.select(statement, |row| row[0].take_bytes()).await?.pop())
     }
 
     pub async fn add_to_cohort(&self, run: RunKey, rows: Vec<CohortRow>) -> Result<(), StoreError> {
@@ -205,9 +200,7 @@ impl Store {
 
     pub async fn is_watched(&self, cluster: &str, now: Timestamp) -> Result<bool, StoreError> {
         let sql = "SELECT until_millis FROM kvouch_watch WHERE cluster = $1 AND until_millis > $2";
-        Ok(!self
-            .transact(vec![Statement::once(sql, [Value::name(cluster), Value::Int(now.millis())])])
-            .await?
-            .is_empty())
+        let promises = Statement::once(sql, [Value::name(cluster), Value::Int(now.millis())]);
+        Ok(!self.transact(vec![promises]).await?.is_empty())
     }
 }

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cohort, Contract, History, Outcome, Records, Standing};
+use super::{Class, Cohort, Contract, Figures, History, Outcome, Outcomes, RecordState, Records};
 use crate::{Offset, Timestamp, words};
 
 /// The rate is that of the last five minutes.
@@ -17,9 +16,9 @@ const MOST_GROUPS_NAMED: usize = 10;
 pub struct Entry {
     /// None outside the cohort.
     pub record: Option<(i32, Offset)>,
-    /// Rows of one record with the same one are the same decision, though their reasons or owners differ.
+    /// Rows of one record with the same occasion are the same decision, though their reasons or owners differ.
     pub occasion: i64,
-    /// None where it only assigns an owner.
+    /// None where the row only assigns an owner.
     pub outcome: Option<Outcome>,
     pub group: Option<String>,
     pub owner: Option<String>,
@@ -27,25 +26,6 @@ pub struct Entry {
     pub received_at: Timestamp,
     /// Orders the rows that were received at one instant.
     pub arrival: i64,
-}
-
-/// Records whose decisions are alike.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Class {
-    pub decisions: History,
-    /// Of a failure.
-    pub owner: Option<String>,
-    pub offsets: Records,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Outcomes {
-    pub applied: u64,
-    pub updated: u64,
-    pub skipped: u64,
-    pub duplicate_suppressed: u64,
-    pub failed_final: u64,
-    pub quarantined: u64,
 }
 
 impl Outcomes {
@@ -72,33 +52,17 @@ impl Outcomes {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Figures {
-    pub expected: u64,
-    pub outcomes: Outcomes,
-    /// Records without a terminal outcome; and those of them that have a retryable failure.
-    pub unaccounted: u64,
-    pub retrying: u64,
-    /// Among the outcomes.
-    pub conflicting: u64,
-    /// Failed and quarantined records without an owner.
-    pub unowned: u64,
-    /// Decisions that do not count: for no record of the cohort, or from another group.
-    pub outside_cohort: u64,
-    pub other_groups: u64,
-}
-
 impl Figures {
     pub fn of(classes: &[Class], attempts: Option<u64>, is_closed: bool) -> Self {
         let mut figures = Self::default();
         for class in classes {
-            let (standing, count) = (class.decisions.standing(attempts, is_closed), class.offsets.count());
+            let (state, count) = (class.decisions.state(attempts, is_closed), class.offsets.count());
             let when = |holds: bool| if holds { count } else { 0 };
             figures.expected += count;
-            *standing.outcome().map_or(&mut figures.unaccounted, |outcome| figures.outcomes.of(outcome)) += count;
-            figures.retrying += when(standing == Standing::Retrying);
-            figures.conflicting += when(standing.conflicts());
-            figures.unowned += when(standing.is_failure() && class.owner.is_none());
+            *state.outcome().map_or(&mut figures.unaccounted, |outcome| figures.outcomes.of(outcome)) += count;
+            figures.retrying += when(state == RecordState::Retrying);
+            figures.conflicting += when(state.conflicts());
+            figures.unowned += when(state.is_failure() && class.owner.is_none());
         }
         figures
     }
@@ -124,11 +88,11 @@ pub struct Progress {
     pub last_decision_at: Option<Timestamp>,
     pub records_per_second: Option<f64>,
     pub by_type: BTreeMap<String, TypeFigures>,
-    /// The rows that counted. The log only grows, so a verdict on as many is on the same.
+    /// The rows that counted. The log only grows, so a verdict on as many rows is on the same rows.
     pub rows: u64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Account {
     pub group: Option<String>,
     pub classes: Vec<Class>,
@@ -140,56 +104,45 @@ pub struct Account {
 #[error("the contract names no consumer_group, and several have decided: {}", words::list_all(.0))]
 pub struct SeveralGroups(Vec<String>);
 
-pub struct Accountant<'a> {
-    types: Vec<(&'a str, &'a Records, TypeFigures)>,
+/// Takes a decision log row by row.
+#[derive(Default)]
+pub struct AccountBuilder {
+    types: Vec<(String, Records, TypeFigures)>,
     group: Option<String>,
     attempts: Option<u64>,
     is_closed: bool,
-    now: Timestamp,
+    now_millis: i64,
     groups: BTreeSet<String>,
-    /// The rows of the record at hand, and room to judge them in.
+    /// The rows of the current record, and a buffer for its class.
     rows: Vec<Entry>,
     key: (History, Option<String>),
     classes: foldhash::HashMap<(History, Option<String>), Records>,
-    strays: (u64, u64),
+    outside_cohort: u64,
+    other_groups: u64,
     /// Records that became terminal lately, and when the first record did.
     recent: u64,
     first_at: Option<Timestamp>,
     progress: Progress,
 }
 
-impl<'a> Accountant<'a> {
+impl AccountBuilder {
     /// `group` counts only where the contract names none.
-    pub fn new(
-        contract: &Contract,
-        cohort: &'a Cohort,
-        group: Option<String>,
-        is_closed: bool,
-        now: Timestamp,
-    ) -> Self {
+    pub fn new(contract: &Contract, cohort: &Cohort, group: Option<String>, is_closed: bool, now: Timestamp) -> Self {
         let unaccounted = |records: &Records| TypeFigures { unaccounted: records.count(), ..TypeFigures::default() };
-        let (groups, rows, key, classes, strays, recent, first_at, progress) = Default::default();
         Self {
-            types: cohort.types().map(|(name, records)| (name, records, unaccounted(records))).collect(),
+            types: cohort.types().map(|(name, records)| (name.into(), records.clone(), unaccounted(records))).collect(),
             group: contract.consumer_group.clone().or(group),
             attempts: contract.safety.max_retry_attempts,
             is_closed,
-            now,
-            groups,
-            rows,
-            key,
-            classes,
-            strays,
-            recent,
-            first_at,
-            progress,
+            now_millis: now.millis(),
+            ..Self::default()
         }
     }
 
     pub fn add(&mut self, entry: Entry) {
         match (&entry.group, &self.group) {
-            (Some(own), Some(wanted)) if own != wanted => return self.strays.1 += 1,
-            _ if entry.record.is_none() => return self.strays.0 += 1,
+            (Some(own), Some(wanted)) if own != wanted => return self.other_groups += 1,
+            _ if entry.record.is_none() => return self.outside_cohort += 1,
             (Some(own), None) if self.groups.len() < MOST_GROUPS_NAMED && !self.groups.contains(own) => {
                 _ = self.groups.insert(own.clone())
             }
@@ -214,8 +167,8 @@ impl<'a> Accountant<'a> {
         let mut classes: Vec<Class> =
             all.map(|((decisions, owner), offsets)| Class { decisions, owner, offsets }).collect();
         classes.sort_by(|one, other| (&one.decisions, &one.owner).cmp(&(&other.decisions, &other.owner)));
-        let (outside_cohort, other_groups) = self.strays;
-        let seconds = self.first_at.map(|first| self.now.seconds_since(first).min(RATE_MILLIS as f64 / 1000.0));
+        let (outside_cohort, other_groups) = (self.outside_cohort, self.other_groups);
+        let seconds = self.first_at.map(|first| (self.now_millis - first.millis()).min(RATE_MILLIS) as f64 / 1000.0);
         Ok(Account {
             group: self.group.or(self.groups.pop_first()),
             figures: Figures { outside_cohort, other_groups, ..Figures::of(&classes, self.attempts, self.is_closed) },
@@ -224,7 +177,7 @@ impl<'a> Accountant<'a> {
                 records_per_second: seconds
                     .filter(|seconds| *seconds >= 1.0)
                     .map(|seconds| self.recent as f64 / seconds),
-                by_type: self.types.into_iter().map(|(name, _, figures)| (name.into(), figures)).collect(),
+                by_type: self.types.into_iter().map(|(name, _, figures)| (name, figures)).collect(),
                 ..self.progress
             },
         })
@@ -252,11 +205,11 @@ impl<'a> Accountant<'a> {
         for (row, outcome) in rows.iter().filter_map(|row| Some((row, row.outcome?))) {
             *figures.decisions.entry(outcome).or_default() += 1;
             history.push(outcome);
-            first = first.or_else(|| Some((history.standing(self.attempts, false).outcome()?, row)));
+            first = first.or_else(|| Some((history.state(self.attempts, false).outcome()?, row)));
             self.progress.last_decision_at = self.progress.last_decision_at.max(Some(row.received_at));
         }
         if let Some(outcome) =
-            first.map(|(outcome, _)| outcome).or_else(|| history.standing(self.attempts, self.is_closed).outcome())
+            first.map(|(outcome, _)| outcome).or_else(|| history.state(self.attempts, self.is_closed).outcome())
         {
             *figures.terminal.entry(outcome).or_default() += 1;
             figures.unaccounted -= 1;
@@ -265,13 +218,13 @@ impl<'a> Accountant<'a> {
             let at = row.decided_at.unwrap_or(row.received_at).min(row.received_at);
             self.progress.last_at = self.progress.last_at.max(Some(row.received_at));
             self.first_at = Some(self.first_at.map_or(at, |first| first.min(at)));
-            self.recent += u64::from(self.now.millis() - at.millis() < RATE_MILLIS);
+            self.recent += u64::from(self.now_millis - at.millis() < RATE_MILLIS);
         }
 
         rows.sort_unstable_by_key(|row| (row.decided_at.unwrap_or(row.received_at), row.received_at, row.arrival));
         history.clear();
         rows.drain(..).filter_map(|row| row.outcome).for_each(|outcome| history.push(outcome));
-        self.key.1 = owner.filter(|_| history.standing(self.attempts, true).is_failure());
+        self.key.1 = owner.filter(|_| history.state(self.attempts, true).is_failure());
         match self.classes.get_mut(&self.key) {
             Some(records) => records.insert(partition, offset),
             None => self.classes.entry(self.key.clone()).or_default().insert(partition, offset),

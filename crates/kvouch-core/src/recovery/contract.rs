@@ -1,15 +1,19 @@
-//! What a run declares before it begins.
+//! RELEASED FORMAT: the contract, in which a run declares what it must achieve.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::records::MOST_RECORDS;
-use super::{BUILT_IN, Records};
+use super::invalid_field::{InvalidField, invalid};
+use super::records::{MOST_RECORDS, Records};
 use crate::span::parse_duration;
 use crate::{Offset, OffsetRange, Timestamp, words};
 
+pub(super) const NO_MISSING: &str = "no_missing_decision_events";
+pub(super) const NO_UNOWNED: &str = "no_unowned_final_failures";
+/// The checks that need no definition in the config.
+pub const BUILT_IN: [&str; 2] = [NO_MISSING, NO_UNOWNED];
 const LONGEST_NAME: usize = 128;
 const LONGEST_TEXT: usize = 1024;
 const FIRST_BATCH_WAIT: Duration = Duration::from_secs(10);
@@ -65,6 +69,13 @@ pub struct SourceRange {
     pub partition: i32,
     pub from: u64,
     pub to: u64,
+}
+
+impl SourceRange {
+    /// The first ranges of a set of records.
+    pub(super) fn first(most: usize, records: &Records) -> Vec<Self> {
+        records.ranges().take(most).map(Into::into).collect()
+    }
 }
 
 impl From<OffsetRange> for SourceRange {
@@ -133,24 +144,27 @@ impl Replay {
         if let Destination::Topic { topic, .. } = &self.to { Some(topic) } else { None }
     }
 
-    /// None where it is the source's.
+    /// None for the source's cluster.
     pub fn cluster(&self) -> Option<&str> {
         if let Destination::Topic { cluster, .. } = &self.to { cluster.as_deref() } else { None }
     }
 
-    pub fn wait(&self) -> Result<Duration, String> {
+    pub fn wait(&self) -> Result<Duration, InvalidField> {
         let given = self.first_batch_wait.as_deref().map(parse_duration).transpose();
-        given.map(|wait| wait.unwrap_or(FIRST_BATCH_WAIT)).map_err(|why| format!("`replay.first_batch_wait`: {why}"))
+        Ok(given
+            .map_err(|why| invalid("replay.first_batch_wait", format!("is wrong: {why}")))?
+            .unwrap_or(FIRST_BATCH_WAIT))
     }
 
-    fn check(&self) -> Result<(), String> {
-        let topics = [("to.topic", self.topic()), ("dead_letter_topic", self.dead_letter_topic.as_deref())];
+    fn check(&self) -> Result<(), InvalidField> {
+        let topics =
+            [("replay.to.topic", self.topic()), ("replay.dead_letter_topic", self.dead_letter_topic.as_deref())];
         if let Some((key, _)) = topics.iter().find(|(_, name)| name.is_some_and(|name| !is_name(name, 249))) {
-            return Err(format!("`replay.{key}` is not the name of a topic"));
+            return Err(invalid(key, "is not the name of a topic"));
         }
-        let counts = [("records_per_second", self.records_per_second), ("first_batch", self.first_batch)];
+        let counts = [("replay.records_per_second", self.records_per_second), ("replay.first_batch", self.first_batch)];
         match counts.iter().find(|(_, count)| *count == Some(0)) {
-            Some((key, _)) => Err(format!("`replay.{key}` must be above 0")),
+            Some((key, _)) => Err(invalid(key, "must be above 0")),
             None => self.wait().map(drop),
         }
     }
@@ -195,8 +209,7 @@ pub(super) fn is_name(text: &str, longest: usize) -> bool {
 }
 
 impl Contract {
-    /// The error names the key.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), InvalidField> {
         let Self { source, reconciliation, .. } = self;
         let names = [
             ("id", &self.id, LONGEST_NAME),
@@ -204,7 +217,10 @@ impl Contract {
             ("source.topic", &source.topic, 249),
         ];
         if let Some((key, _, longest)) = names.iter().find(|(_, text, longest)| !is_name(text, *longest)) {
-            return Err(format!("`{key}` must have 1 to {longest} letters, digits, dots, underscores and hyphens"));
+            return Err(invalid(
+                key,
+                format!("must have 1 to {longest} letters, digits, dots, underscores and hyphens"),
+            ));
         }
         let texts = [
             ("reason", &self.reason),
@@ -215,42 +231,34 @@ impl Contract {
         if let Some((key, _)) =
             texts.find(|(_, text)| text.trim().is_empty() || text.len() > LONGEST_TEXT || text.contains('\0'))
         {
-            return Err(format!("`{key}` must be text of 1 to {LONGEST_TEXT} bytes"));
+            return Err(invalid(key, format!("must be text of 1 to {LONGEST_TEXT} bytes")));
         }
-        let checks = &reconciliation.checks;
+        let (checks, has_offsets) = (&reconciliation.checks, !source.offsets.is_empty());
+        let (is_empty, is_repeated) = (
+            self.expectations.expected_record_count == 0,
+            (1..checks.len()).any(|index| checks[..index].contains(&checks[index])),
+        );
+        let (has_period, has_time) =
+            (source.since.and(source.until).is_some(), source.since.or(source.until).is_some());
         let rules = [
-            (
-                self.expectations.expected_record_count == 0,
-                "`expectations.expected_record_count` is 0, and an empty cohort proves nothing",
-            ),
-            (self.safety.max_retry_attempts == Some(0), "`safety.max_retry_attempts` must be at least 1"),
-            (
-                source.offsets.is_empty() && (source.since.is_none() || source.until.is_none()),
-                "`source` needs `offsets`, or both `since` and `until`",
-            ),
-            (
-                !source.offsets.is_empty() && source.since.or(source.until).is_some(),
-                "`source` has `offsets`, and so can't have `since` or `until`",
-            ),
-            (source.since > source.until, "`source.since` is after `source.until`"),
-            (
-                (1..checks.len()).any(|index| checks[..index].contains(&checks[index])),
-                "`reconciliation.checks` names a check twice",
-            ),
+            (is_empty, "expectations.expected_record_count", "is 0, and an empty cohort proves nothing"),
+            (self.safety.max_retry_attempts == Some(0), "safety.max_retry_attempts", "must be at least 1"),
+            (!has_offsets && !has_period, "source", "needs `offsets`, or both `since` and `until`"),
+            (has_offsets && has_time, "source", "has `offsets`, and so can't have `since` or `until`"),
+            (source.since > source.until, "source.since", "is after `source.until`"),
+            (is_repeated, "reconciliation.checks", "names a check twice"),
         ];
         self.replay.iter().try_for_each(Replay::check)?;
-        rules
-            .into_iter()
-            .find(|(is_broken, _)| *is_broken)
-            .map_or_else(|| source.check_offsets(), |(_, why)| Err(why.into()))
+        let broken = rules.into_iter().find(|(is_broken, ..)| *is_broken);
+        broken.map_or_else(|| source.check_offsets(), |(_, key, problem)| Err(invalid(key, problem)))
     }
 
-    /// Those that the config must define.
+    /// The checks that the config must define.
     pub fn own_checks(&self) -> impl Iterator<Item = &str> {
         self.reconciliation.checks.iter().map(String::as_str).filter(|name| !BUILT_IN.contains(name))
     }
 
-    /// For exactly these records.
+    /// The contract of a follow-up run on exactly these records.
     pub fn sequel(&self, records: &Records) -> Self {
         let (stem, number) = self
             .id
@@ -270,7 +278,7 @@ impl Contract {
 }
 
 impl Source {
-    fn check_offsets(&self) -> Result<(), String> {
+    fn check_offsets(&self) -> Result<(), InvalidField> {
         let mut ranges = self.offsets.clone();
         ranges.sort_unstable();
         let named =
@@ -278,15 +286,18 @@ impl Source {
         if let Some(range) =
             ranges.iter().find(|range| range.partition < 0 || range.from > range.to || range.to >= i64::MAX as u64)
         {
-            return Err(format!("`source.offsets`: {} are not a range", named(range)));
+            return Err(invalid("source.offsets", format!("is wrong: {} are not a range", named(range))));
         }
         if let Some(pair) =
             ranges.windows(2).find(|pair| pair[0].partition == pair[1].partition && pair[1].from <= pair[0].to)
         {
-            return Err(format!("`source.offsets`: {} overlap {}", named(&pair[0]), named(&pair[1])));
+            return Err(invalid(
+                "source.offsets",
+                format!("is wrong: {} overlap {}", named(&pair[0]), named(&pair[1])),
+            ));
         }
         match ranges.iter().map(|range| range.to - range.from + 1).fold(0, u64::saturating_add) > MOST_RECORDS {
-            true => Err(format!("`source.offsets` has more than {} offsets", words::count(MOST_RECORDS))),
+            true => Err(invalid("source.offsets", format!("has more than {} offsets", words::count(MOST_RECORDS)))),
             false => Ok(()),
         }
     }

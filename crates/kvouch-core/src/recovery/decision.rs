@@ -8,6 +8,7 @@ use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::invalid_field::{InvalidField, invalid};
 use crate::{Offset, Timestamp};
 
 const LONGEST_FIELD: usize = 256;
@@ -60,7 +61,7 @@ impl Outcome {
 /// All that is kept of a line.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Decision {
-    /// From 1.
+    /// The line's number, from 1.
     pub line: u64,
     pub run_id: Option<String>,
     pub outcome: Outcome,
@@ -77,46 +78,46 @@ pub struct Decision {
     pub schema_version: Option<String>,
 }
 
-/// Applications write ids and offsets as text or as numbers.
+const KEYS: [&str; 14] = [
+    "recoveryRunId",
+    "outcome",
+    "topic",
+    "partition",
+    "offset",
+    "eventId",
+    "consumerGroup",
+    "attempt",
+    "decidedAt",
+    "owner",
+    "reason",
+    "businessKeyHash",
+    "eventType",
+    "schemaVersion",
+];
+
+/// The value of each of `KEYS`. Applications write ids and offsets as text or as numbers.
 #[derive(Default)]
-pub(super) struct Fields {
-    recovery_run_id: Value,
-    outcome: Value,
-    topic: Value,
-    partition: Value,
-    offset: Value,
-    event_id: Value,
-    consumer_group: Value,
-    attempt: Value,
-    decided_at: Value,
-    owner: Value,
-    reason: Value,
-    business_key_hash: Value,
-    event_type: Value,
-    schema_version: Value,
-}
+pub(super) struct Fields([Value; KEYS.len()]);
 
-/// A key in lower case and without `_` or `-`. One that is longer than any of ours is cut short.
-struct Name([u8; 16], usize);
+/// The index of a key among `KEYS`, whatever its case and its `_` and `-`.
+struct KeyIndex(Option<usize>);
 
-impl<'de> Deserialize<'de> for Name {
+impl<'de> Deserialize<'de> for KeyIndex {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(Self([0; 16], 0))
+        deserializer.deserialize_str(Self(None))
     }
 }
 
-impl Visitor<'_> for Name {
+impl Visitor<'_> for KeyIndex {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("a key")
     }
 
-    fn visit_str<E>(mut self, key: &str) -> Result<Self, E> {
-        for (own, byte) in self.0.iter_mut().zip(key.bytes().filter(|byte| !matches!(byte, b'_' | b'-'))) {
-            (*own, self.1) = (byte.to_ascii_lowercase(), self.1 + 1);
-        }
-        Ok(self)
+    fn visit_str<E>(self, key: &str) -> Result<Self, E> {
+        let letters = key.bytes().filter(|byte| !matches!(byte, b'_' | b'-')).map(|byte| byte.to_ascii_lowercase());
+        Ok(Self(KEYS.iter().position(|known| known.bytes().map(|byte| byte.to_ascii_lowercase()).eq(letters.clone()))))
     }
 }
 
@@ -134,28 +135,12 @@ impl<'de> Visitor<'de> for Fields {
     }
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(Name(name, length)) = map.next_key()? {
-            let field = match &name[..length] {
-                b"recoveryrunid" => &mut self.recovery_run_id,
-                b"outcome" => &mut self.outcome,
-                b"topic" => &mut self.topic,
-                b"partition" => &mut self.partition,
-                b"offset" => &mut self.offset,
-                b"eventid" => &mut self.event_id,
-                b"consumergroup" => &mut self.consumer_group,
-                b"attempt" => &mut self.attempt,
-                b"decidedat" => &mut self.decided_at,
-                b"owner" => &mut self.owner,
-                b"reason" => &mut self.reason,
-                b"businesskeyhash" => &mut self.business_key_hash,
-                b"eventtype" => &mut self.event_type,
-                b"schemaversion" => &mut self.schema_version,
-                _ => {
-                    map.next_value::<IgnoredAny>()?;
-                    continue;
-                }
+        while let Some(KeyIndex(index)) = map.next_key()? {
+            let Some(index) = index else {
+                map.next_value::<IgnoredAny>()?;
+                continue;
             };
-            if !std::mem::replace(field, map.next_value()?).is_null() {
+            if !std::mem::replace(&mut self.0[index], map.next_value()?).is_null() {
                 return Err(M::Error::custom("a key comes twice"));
             }
         }
@@ -163,96 +148,98 @@ impl<'de> Visitor<'de> for Fields {
     }
 }
 
-/// As both stores can hold it.
+/// The text without NULs, which PostgreSQL can't store.
 pub fn clean(text: Cow<'_, str>) -> String {
     if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text.into_owned() }
 }
 
-fn text(name: &str, value: Value, longest: usize) -> Result<Option<String>, String> {
-    let text = match value {
-        Value::Null => return Ok(None),
-        Value::String(text) => clean(text.into()),
-        // A longer number has been rounded.
-        Value::Number(number) if !number.is_f64() => number.to_string(),
-        _ => return Err(format!("`{name}` must be text")),
-    };
-    if text.len() > longest {
-        Err(format!("`{name}` is longer than {longest} bytes"))
-    } else {
-        Ok(Some(text).filter(|text| !text.trim().is_empty()))
-    }
-}
-
-fn number(name: &str, value: &Value) -> Result<Option<i64>, String> {
-    let number =
-        value.as_i64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| (0..i64::MAX).contains(number));
-    if value.is_null() {
-        Ok(None)
-    } else {
-        number.map(Some).ok_or_else(|| format!("`{name}` must be a whole number from 0"))
-    }
+fn index_of(key: &str) -> usize {
+    KEYS.iter().position(|known| *known == key).expect("the code asks only for known keys")
 }
 
 impl Fields {
-    fn has_outcome(&self) -> bool {
-        self.outcome.as_str().and_then(Outcome::from_name).is_some()
+    fn get(&self, key: &str) -> &Value {
+        &self.0[index_of(key)]
     }
 
-    fn names_a_record(&self) -> bool {
-        !(self.offset.is_null() && self.event_id.is_null())
+    fn take_text(&mut self, key: &'static str, longest: usize) -> Result<Option<String>, InvalidField> {
+        let text = match self.0[index_of(key)].take() {
+            Value::Null => return Ok(None),
+            Value::String(text) => clean(text.into()),
+            // A longer number has been rounded.
+            Value::Number(number) if !number.is_f64() => number.to_string(),
+            _ => return Err(invalid(key, "must be text")),
+        };
+        if text.len() > longest {
+            return Err(invalid(key, format!("is longer than {longest} bytes")));
+        }
+        Ok(Some(text).filter(|text| !text.trim().is_empty()))
+    }
+
+    fn number(&self, key: &'static str) -> Result<Option<i64>, InvalidField> {
+        let value = self.get(key);
+        match value.as_i64().or_else(|| value.as_str()?.trim().parse().ok()) {
+            Some(number) if (0..i64::MAX).contains(&number) => Ok(Some(number)),
+            _ if value.is_null() => Ok(None),
+            _ => Err(invalid(key, "must be a whole number from 0")),
+        }
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        self.get("outcome").as_str().and_then(Outcome::from_name)
+    }
+
+    fn has_any(&self, keys: &[&str]) -> bool {
+        keys.iter().any(|key| !self.get(key).is_null())
     }
 
     pub fn is_a_decision(&self) -> bool {
-        self.has_outcome() && self.names_a_record()
+        self.outcome().is_some() && self.has_any(&["offset", "eventId"])
     }
 
     /// A JSON log may have the run's id on every line.
     pub fn is_meant_as_a_decision(&self) -> bool {
-        self.has_outcome() || (!self.recovery_run_id.is_null() && (self.names_a_record() || !self.outcome.is_null()))
+        self.outcome().is_some()
+            || (self.has_any(&["recoveryRunId"]) && self.has_any(&["offset", "eventId", "outcome"]))
     }
 
-    pub fn decision(self, line: u64) -> Result<Decision, String> {
-        let outcome = self.outcome.as_str().and_then(Outcome::from_name);
-        let outcome = outcome
-            .ok_or_else(|| format!("`outcome` must be one of {}", Outcome::ALL.map(Outcome::name).join(", ")))?;
-        let position = match (
-            number("partition", &self.partition)?,
-            number("offset", &self.offset)?.and_then(Offset::from_wire),
-        ) {
+    pub fn decision(mut self, line: u64) -> Result<Decision, InvalidField> {
+        let unknown = || invalid("outcome", format!("must be one of {}", Outcome::ALL.map(Outcome::name).join(", ")));
+        let outcome = self.outcome().ok_or_else(unknown)?;
+        let position = match (self.number("partition")?, self.number("offset")?.and_then(Offset::from_wire)) {
             (Some(partition), Some(offset)) => {
-                Some((partition.try_into().map_err(|_| "`partition` is too large")?, offset))
+                Some((partition.try_into().map_err(|_| invalid("partition", "is too large"))?, offset))
             }
             (None, None) => None,
-            _ => return Err("it needs both `partition` and `offset`, or neither".into()),
+            _ => return Err(invalid("partition", "and `offset` must both be given, or neither")),
         };
-        let event_id = text("eventId", self.event_id, LONGEST_FIELD)?;
+        let event_id = self.take_text("eventId", LONGEST_FIELD)?;
         if position.is_none() && event_id.is_none() {
-            return Err("it names no record: give `partition` and `offset`, or `eventId`".into());
+            return Err(invalid("eventId", "must name the record, unless `partition` and `offset` do"));
         }
-        let decided_at = match &self.decided_at {
+        let decided_at = match self.get("decidedAt") {
             Value::Null => None,
             Value::String(text) => Some(text.parse().ok()),
             other => Some(other.as_f64().and_then(crate::field::epoch)),
         };
-        let mut reason = text("reason", self.reason, usize::MAX)?;
+        let no_instant = || invalid("decidedAt", "must be an instant with its zone, as in 2026-03-01T09:00:00Z");
+        let mut reason = self.take_text("reason", usize::MAX)?;
         reason.iter_mut().for_each(|reason| reason.truncate(reason.floor_char_boundary(LONGEST_FIELD)));
         Ok(Decision {
             line,
-            run_id: text("recoveryRunId", self.recovery_run_id, LONGEST_FIELD)?,
+            run_id: self.take_text("recoveryRunId", LONGEST_FIELD)?,
             outcome,
-            topic: text("topic", self.topic, LONGEST_FIELD)?,
+            topic: self.take_text("topic", LONGEST_FIELD)?,
             position,
             event_id,
-            consumer_group: text("consumerGroup", self.consumer_group, LONGEST_GROUP)?,
-            attempt: number("attempt", &self.attempt)?,
-            decided_at: decided_at
-                .map(|at| at.ok_or("`decidedAt` must be an instant with its zone, as in 2026-03-01T09:00:00Z"))
-                .transpose()?,
-            owner: text("owner", self.owner, LONGEST_FIELD)?,
+            consumer_group: self.take_text("consumerGroup", LONGEST_GROUP)?,
+            attempt: self.number("attempt")?,
+            decided_at: decided_at.map(|at| at.ok_or_else(no_instant)).transpose()?,
+            owner: self.take_text("owner", LONGEST_FIELD)?,
             reason,
-            business_key_hash: text("businessKeyHash", self.business_key_hash, LONGEST_FIELD)?,
-            event_type: text("eventType", self.event_type, LONGEST_FIELD)?,
-            schema_version: text("schemaVersion", self.schema_version, LONGEST_FIELD)?,
+            business_key_hash: self.take_text("businessKeyHash", LONGEST_FIELD)?,
+            event_type: self.take_text("eventType", LONGEST_FIELD)?,
+            schema_version: self.take_text("schemaVersion", LONGEST_FIELD)?,
         })
     }
 }

@@ -1,11 +1,6 @@
 //! Which records of a contract's ranges are in its cohort, and why the others are not.
 
-use std::collections::BTreeMap;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Contract, SourceRange};
+use super::{Contract, DryRun, LeftOut, Tally};
 use crate::finding::Verdict;
 use crate::log::Period;
 use crate::{OffsetRange, Timestamp, words};
@@ -18,35 +13,8 @@ pub struct Candidate<'a> {
     pub is_selected: Option<bool>,
 }
 
-/// Each record is counted under the first that applies.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct LeftOut {
-    pub outside_period: u64,
-    pub other_event_type: u64,
-    pub no_event_type: u64,
-    pub other_business_key: u64,
-    pub no_business_key: u64,
-}
-
-/// What became of each offset of the ranges.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Tally {
-    pub offsets: u64,
-    pub deleted: u64,
-    pub beyond_end: u64,
-    /// Behind an open transaction.
-    pub undecided: u64,
-    pub markers: u64,
-    pub aborted: u64,
-    pub holes: u64,
-    pub left_out: LeftOut,
-    pub selected: u64,
-    /// Among those selected.
-    pub without_event_id: u64,
-}
-
 impl Tally {
-    /// All but the first and the last two, in words.
+    /// The counts that lead from `offsets` to `selected`, in words.
     pub fn deductions(&self) -> [(&'static str, u64); 11] {
         [
             ("deleted by retention", self.deleted),
@@ -102,37 +70,6 @@ impl Filter {
     }
 }
 
-/// What retention may take.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Loss {
-    /// When the cohort's oldest record may go; null if age removes none.
-    pub first_at: Option<Timestamp>,
-    pub records_before_deadline: u64,
-    /// Whether records may also go at any time, for the topic's size or by compaction.
-    pub by_size: bool,
-    pub by_compaction: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DryRun {
-    pub run_id: String,
-    pub cluster: String,
-    pub topic: String,
-    pub topic_id: Option<String>,
-    pub planned_at: Timestamp,
-    /// Where the contract has none, that of a run which starts now.
-    pub deadline: Timestamp,
-    pub expected: u64,
-    #[serde(flatten)]
-    pub tally: Tally,
-    pub event_types: BTreeMap<String, u64>,
-    /// The first ranges that are deleted, beyond the end or undecided.
-    pub unreadable: Vec<SourceRange>,
-    /// Null where the topic's settings can't be read.
-    pub retention: Option<Loss>,
-    pub warnings: Vec<String>,
-}
-
 impl DryRun {
     pub fn verdict(&self) -> Verdict {
         match self.tally {
@@ -142,7 +79,7 @@ impl DryRun {
         }
     }
 
-    /// Why its cohort can't be frozen.
+    /// Why the cohort can't be frozen.
     pub fn refusal(&self) -> Option<String> {
         let Tally { selected, .. } = self.tally;
         let unread = self.tally.deductions().into_iter().take(3).filter(|(_, count)| *count > 0);

@@ -1,37 +1,10 @@
-//! All that a verdict rests on, from which it can be worked out again.
+//! Works a verdict out again from its evidence, and finds what a run has left over.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::replay::ReplayProgress;
-use super::{Act, Class, Contract, DryRun, Exception, Frozen, Records, Signatories, VerdictReport};
-use crate::{Timestamp, words};
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Findings {
-    pub contract: Contract,
-    pub dry_run: Option<DryRun>,
-    pub frozen: Frozen,
-    pub closed_at: Option<Timestamp>,
-    pub acts: Vec<Act>,
-    pub exceptions: Vec<Exception>,
-    #[serde(default)]
-    pub replay: Option<ReplayProgress>,
-    /// As it was frozen.
-    pub cohort: Records,
-    /// Each record of the cohort is in exactly one.
-    pub records: Vec<Class>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Evidence {
-    pub verdict: VerdictReport,
-    #[serde(flatten)]
-    pub findings: Findings,
-}
+use super::{Contract, Evidence, Findings, Records, Signatories, VerdictReport};
+use crate::words;
 
 impl Evidence {
-    /// Each way in which it contradicts itself. Wording may differ between releases, and is not compared.
+    /// Each way in which the evidence contradicts itself. Wording may differ between releases, and is not compared.
     pub fn flaws(&self) -> Vec<String> {
         let (Findings { contract, cohort, records, .. }, said) = (&self.findings, &self.verdict);
         let mut all = Records::default();
@@ -44,8 +17,8 @@ impl Evidence {
                 ranges.get(ranges.partition_point(|range| (range.partition, range.to) < (partition, offset.get())));
             ranges.is_empty() || next.is_some_and(|range| range.partition == partition && range.from <= offset.get())
         };
-        let strays = (said.figures.outside_cohort, said.figures.other_groups);
-        let again = self.findings.judge(said.judged_at, said.group_id.clone(), strays, &said.checks);
+        let uncounted = (said.figures.outside_cohort, said.figures.other_groups);
+        let again = self.findings.judge(said.judged_at, said.group_id.clone(), uncounted, &said.checks);
         let results = |report: &VerdictReport| {
             let conditions = report.definition_of_done.iter().map(|one| (one.name.clone(), one.result));
             report.checks.iter().map(|check| (check.name.clone(), check.result)).chain(conditions).collect::<Vec<_>>()
@@ -81,7 +54,7 @@ impl Evidence {
     pub fn leftover(&self) -> Option<Contract> {
         let (contract, mut left) = (&self.findings.contract, Records::default());
         for class in &self.findings.records {
-            if class.decisions.standing(None, true).outcome().is_none_or(super::Outcome::is_failure) {
+            if class.decisions.state(None, true).outcome().is_none_or(super::Outcome::is_failure) {
                 left.add(&class.offsets);
             }
         }

@@ -9,7 +9,7 @@ use super::{BUILT_IN, Contract, Source, SourceRange};
 use crate::{Timestamp, words};
 
 const JUMP: &str = "commit_jumped";
-/// Their records are still in the log, and somebody has not had them.
+/// The records of such findings are still in the log, and somebody has not had them.
 const USUAL_KINDS: [&str; 4] = ["skipped", "missing", "altered", JUMP];
 
 #[derive(Debug, Default)]
@@ -21,10 +21,22 @@ pub struct Wanted {
 
 pub struct Gathered {
     pub contract: Contract,
-    /// Whether its count is one of records, and not only of offsets.
+    /// Whether the contract's count is one of records, and not only of offsets.
     pub is_counted: bool,
     /// The records of other findings, by kind.
     pub left_out: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FindingsError {
+    #[error("line {0}: it has no `partition`, `from` and `to` that make a range")]
+    NoRange(u64),
+    #[error("a run has one topic and group, and these findings are of {}: choose with --topic and --group", words::list(.0))]
+    SeveralSubjects(Vec<String>),
+    #[error("it has no finding whose records could be delivered again")]
+    NoFinding,
+    #[error("it has no finding whose records could be delivered again, only {}: choose with --kind", words::list_all(.0))]
+    OtherKinds(Vec<String>),
 }
 
 /// A number may come from a CSV.
@@ -46,7 +58,7 @@ pub fn gather(
     objects: impl Iterator<Item = (u64, Value)>,
     wanted: &Wanted,
     now: Timestamp,
-) -> Result<Gathered, String> {
+) -> Result<Gathered, FindingsError> {
     let (mut found, mut left_out) = (BTreeMap::<_, Vec<(SourceRange, Option<u64>, String)>>::new(), BTreeMap::new());
     for (line, object) in objects {
         let text = |key: &str| object[key].as_str().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
@@ -68,8 +80,7 @@ pub fn gather(
             .iter()
             .map(range)
             .collect();
-        let ranges =
-            ranges.ok_or_else(|| format!("line {line}: it has no `partition`, `from` and `to` that make a range"))?;
+        let ranges = ranges.ok_or(FindingsError::NoRange(line))?;
         let is_wanted = if wanted.kinds.is_empty() {
             USUAL_KINDS.contains(&&*kind)
         } else {
@@ -88,18 +99,11 @@ pub fn gather(
         let named = found
             .keys()
             .map(|(_, topic, group)| group.as_ref().map_or(topic.clone(), |group| format!("{group} on {topic}")));
-        return Err(format!(
-            "a run has one topic and group, and these findings are of {}: choose with --topic and --group",
-            words::list(named)
-        ));
+        return Err(FindingsError::SeveralSubjects(named.collect()));
     }
     let Some(((cluster, topic, consumer_group), mut found)) = found.pop_first() else {
-        let others = if left_out.is_empty() {
-            String::new()
-        } else {
-            format!(", only {}: choose with --kind", words::list_all(left_out.keys()))
-        };
-        return Err(format!("it has no finding whose records could be delivered again{others}"));
+        let kinds = Vec::from_iter(left_out.into_keys());
+        return Err(if kinds.is_empty() { FindingsError::NoFinding } else { FindingsError::OtherKinds(kinds) });
     };
     found.sort();
     found.dedup();

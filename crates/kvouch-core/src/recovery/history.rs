@@ -5,18 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use super::Outcome;
 
-/// Its distinct decisions in the order of their times: each outcome, and how often in a row.
+/// A record's distinct decisions in the order of their times: each outcome, and how often in a row.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct History(Vec<(Outcome, u64)>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum RecordState {
     Undecided,
     Retrying,
     Terminal { outcome: Outcome, conflicts: bool },
 }
 
-impl Standing {
+impl RecordState {
     pub fn outcome(self) -> Option<Outcome> {
         if let Self::Terminal { outcome, .. } = self { Some(outcome) } else { None }
     }
@@ -53,12 +53,10 @@ impl History {
 
     /// "FAILED_RETRYABLE x2, APPLIED".
     pub fn in_words(&self) -> String {
-        let said =
-            self.0.iter().map(
-                |(outcome, times)| {
-                    if *times > 1 { format!("{} x{times}", outcome.name()) } else { outcome.name().into() }
-                },
-            );
+        let said = self.0.iter().map(|(outcome, times)| match times {
+            2.. => format!("{} x{times}", outcome.name()),
+            _ => outcome.name().into(),
+        });
         said.collect::<Vec<_>>().join(", ")
     }
 
@@ -68,7 +66,7 @@ impl History {
     }
 
     /// A retryable failure is final after `attempts` of them, or once the run is closed.
-    pub fn standing(&self, attempts: Option<u64>, is_closed: bool) -> Standing {
+    pub fn state(&self, attempts: Option<u64>, is_closed: bool) -> RecordState {
         let (mut success, mut failure, mut conflicts, mut is_suppressed, retries) =
             (None, None, false, false, self.retries());
         for &(outcome, times) in &self.0 {
@@ -86,16 +84,16 @@ impl History {
                 Outcome::FailedRetryable => {}
             }
         }
-        // To have seen a record before does not mend giving up on it.
+        // A suppressed duplicate does not undo a failure.
         let is_exhausted = retries > 0 && attempts.is_some_and(|attempts| retries >= attempts);
         let decided = success
             .or(failure)
             .or(is_exhausted.then_some(Outcome::FailedFinal))
             .or(is_suppressed.then_some(Outcome::DuplicateSuppressed));
         match decided.or((retries > 0 && is_closed).then_some(Outcome::FailedFinal)) {
-            Some(outcome) => Standing::Terminal { outcome, conflicts },
-            None if retries > 0 => Standing::Retrying,
-            None => Standing::Undecided,
+            Some(outcome) => RecordState::Terminal { outcome, conflicts },
+            None if retries > 0 => RecordState::Retrying,
+            None => RecordState::Undecided,
         }
     }
 }

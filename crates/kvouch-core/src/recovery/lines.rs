@@ -1,15 +1,14 @@
 //! Finds decisions in JSON lines and in applications' logs.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::error::Category;
 
-use super::Decision;
-use super::decision::Fields;
+use super::decision::{Decision, Fields};
+use crate::text;
 
 const MARKER: &[u8] = b"kafka_recovery_decision=";
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rejected {
     pub line: u64,
     pub reason: String,
@@ -19,18 +18,32 @@ pub struct Rejected {
 pub struct Parsed {
     pub decisions: Vec<Decision>,
     pub rejected: Vec<Rejected>,
-    /// Those of a log that say something else.
+    /// Lines of a log that say something else.
     pub other_lines: u64,
 }
 
-type Found = Vec<Result<Fields, String>>;
+/// No message is the parser's own, which could quote the line.
+#[derive(Debug, thiserror::Error)]
+enum LineError {
+    #[error("its JSON is cut off")]
+    CutOff,
+    #[error("it is not one JSON object with each key once")]
+    NotOneObject,
+    #[error("its JSON is malformed at character {0}")]
+    Malformed(usize),
+    #[error("no JSON object follows kafka_recovery_decision=")]
+    NoObject,
+    #[error(transparent)]
+    Field(#[from] super::InvalidField),
+}
 
-/// The parser's own message could quote the line.
-fn malformed(error: &serde_json::Error) -> String {
+type Found = Vec<Result<Fields, LineError>>;
+
+fn malformed(error: &serde_json::Error) -> LineError {
     match error.classify() {
-        serde_json::error::Category::Eof => "its JSON is cut off".into(),
-        serde_json::error::Category::Data => "it is not one JSON object with each key once".into(),
-        _ => format!("its JSON is malformed at character {}", error.column()),
+        Category::Eof => LineError::CutOff,
+        Category::Data => LineError::NotOneObject,
+        _ => LineError::Malformed(error.column()),
     }
 }
 
@@ -44,9 +57,9 @@ fn after_markers(mut text: &[u8], found: &mut Found) {
                 found.push(Ok(fields));
                 text = &text[objects.byte_offset()..];
             }
-            // What is left of it may be a user's text.
+            // The rest of the line may be a user's text.
             Some(Err(error)) => return found.push(Err(malformed(&error))),
-            None => found.push(Err("no JSON object follows kafka_recovery_decision=".into())),
+            None => found.push(Err(LineError::NoObject)),
         }
     }
 }
@@ -81,13 +94,15 @@ pub fn parse_lines(bytes: &[u8]) -> Parsed {
     let (mut start, mut found) = (0, Found::new());
     for (number, end) in (1..).zip(memchr::memchr_iter(b'\n', bytes).chain([bytes.len()])) {
         let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        // Files that were joined have a byte order mark each. A log's text around a decision need not be UTF-8.
+        let decoded = text::decode(line);
+        let line = decoded.as_deref().map_or(line, str::as_bytes).trim_ascii();
         is_log |= read(line, &mut found);
         others.extend((found.is_empty() && !line.is_empty()).then_some(number));
         for fields in found.drain(..) {
-            match fields.and_then(|fields| fields.decision(number)) {
+            match fields.and_then(|fields| Ok(fields.decision(number)?)) {
                 Ok(decision) => parsed.decisions.push(decision),
-                Err(reason) => parsed.rejected.push(Rejected { line: number, reason }),
+                Err(error) => parsed.rejected.push(Rejected { line: number, reason: error.to_string() }),
             }
         }
     }

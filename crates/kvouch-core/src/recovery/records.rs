@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::checkpoint::{self, CheckpointError};
 use crate::{Offset, OffsetRange};
 
-/// Also of a contract's ranges together.
+/// The limit on a set of records, and on a contract's ranges together.
 pub(super) const MOST_RECORDS: u64 = 1_000_000_000;
 const MOST_EVENT_TYPES: usize = 20;
 
@@ -37,7 +37,7 @@ impl Records {
         self.0.values().all(RoaringTreemap::is_empty)
     }
 
-    /// Those that `others` has too.
+    /// The records that `others` has too.
     pub fn among(&self, others: &Self) -> Self {
         self.clone().without(&self.clone().without(others))
     }
@@ -104,10 +104,18 @@ impl From<Records> for BTreeMap<String, String> {
     }
 }
 
-impl TryFrom<BTreeMap<String, String>> for Records {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+pub enum RecordsError {
+    #[error("{range:?} of partition {partition:?} is not a range of offsets")]
+    NoRange { range: String, partition: String },
+    #[error("a set has more than {MOST_RECORDS} records")]
+    TooMany,
+}
 
-    fn try_from(texts: BTreeMap<String, String>) -> Result<Self, String> {
+impl TryFrom<BTreeMap<String, String>> for Records {
+    type Error = RecordsError;
+
+    fn try_from(texts: BTreeMap<String, String>) -> Result<Self, RecordsError> {
         let (mut records, mut count) = (Self::default(), 0u64);
         for (partition, range) in
             texts.iter().flat_map(|(partition, text)| text.split(',').map(move |range| (partition, range)))
@@ -116,10 +124,10 @@ impl TryFrom<BTreeMap<String, String>> for Records {
             let offset = |text: &str| text.parse::<i64>().ok().and_then(Offset::from_wire).map(Offset::get);
             let read = partition.parse().ok().zip(offset(from).zip(offset(to)).filter(|(from, to)| from <= to));
             let (partition, (from, to)) =
-                read.ok_or_else(|| format!("{range:?} of partition {partition:?} is not a range of offsets"))?;
+                read.ok_or_else(|| RecordsError::NoRange { range: range.into(), partition: partition.clone() })?;
             count = count.saturating_add(to - from + 1);
             if count > MOST_RECORDS {
-                return Err(format!("a set has more than {MOST_RECORDS} records"));
+                return Err(RecordsError::TooMany);
             }
             records.0.entry(partition).or_default().insert_range(from..=to);
         }

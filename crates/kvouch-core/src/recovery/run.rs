@@ -1,25 +1,15 @@
-//! A run as it is stored, and how it stands.
+//! A run and its status. The store holds both as JSON, so their fields keep their names.
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::replay::{ReplayProgress, WeakerEvidence};
-use super::{Account, CheckReport, Contract, DryRun, Figures, Progress, Ruling, SourceRange, Standing};
+use super::replay::WeakerEvidence;
+use super::{Account, Act, CheckReport, Contract, DryRun, Exception, Figures, Frozen, Progress};
+use super::{RecordState, ReplayProgress, Ruling, SourceRange, State};
 use crate::Timestamp;
 
 const MOST_RANGES: usize = 100;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Planned,
-    Active,
-    Stopped,
-    Proven,
-    Closed,
-}
 
 impl State {
     pub const ALL: [Self; 5] = [Self::Planned, Self::Active, Self::Stopped, Self::Proven, Self::Closed];
@@ -35,54 +25,28 @@ impl State {
     }
 }
 
-/// Something that somebody did.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Act {
-    pub at: Timestamp,
-    pub by: String,
-    pub action: String,
-    pub note: Option<String>,
-}
-
-/// A key of a check that is allowed to differ.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Exception {
-    pub check: String,
-    pub name: String,
-    pub key_hash: String,
-}
-
-/// What is fixed when a run starts.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Frozen {
-    /// The scan that froze the cohort. Its time and deadline are the run's.
-    pub scan: DryRun,
-    /// Set where event ids are kept as keyed hashes: it tells the secret from another.
-    pub hashed_with: Option<String>,
-}
-
 /// The last verdict, without its evidence.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Judged {
     pub at: Timestamp,
     pub verdict: Ruling,
     pub rows: u64,
-    /// Without their examples.
+    /// The checks, without their examples.
     pub checks: Vec<CheckReport>,
     /// The mismatches of each check that has failed, and has not passed since.
     pub failing: BTreeMap<String, u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub contract: Contract,
     pub cluster: String,
-    /// Of this very contract.
+    /// The dry run of this very contract.
     pub dry_run: Option<DryRun>,
     pub frozen: Option<Frozen>,
     pub is_stopped: bool,
     pub closed_at: Option<Timestamp>,
-    /// It was closed with a key, so nobody without one may seal it.
+    /// Set by a close with a signing key, so that nobody without a key can write the final evidence.
     #[serde(default)]
     pub must_be_signed: bool,
     /// The group that was chosen where the contract names none.
@@ -90,11 +54,11 @@ pub struct Run {
     pub acts: Vec<Act>,
     pub exceptions: Vec<Exception>,
     pub judged: Option<Judged>,
-    /// Of a closed run, once its last verdict is stored.
+    /// A closed run's final figures, once its last verdict is stored.
     pub sealed: Option<(Status, Progress)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     pub run_id: String,
     pub cluster: String,
@@ -111,48 +75,39 @@ pub struct Status {
     pub last_progress_at: Option<Timestamp>,
     pub records_per_second: Option<f64>,
     pub eta_seconds: Option<f64>,
-    /// The first ranges of each.
     pub unaccounted_ranges: Vec<SourceRange>,
     pub unowned_ranges: Vec<SourceRange>,
     pub conflicting_ranges: Vec<SourceRange>,
-    /// Null unless it was on the very decisions that there are now.
+    /// None unless the last verdict was on the decisions that the log has now.
     pub verdict: Option<Ruling>,
     pub judged_at: Option<Timestamp>,
-    /// Whether a server raises its alerts.
     pub watched: bool,
-    /// Null unless kvouch has begun to replay it.
     #[serde(default)]
     pub replay: Option<ReplayProgress>,
-    /// Only where it has been replayed, there is no decision at all, and this one run was asked for.
     #[serde(default)]
     pub weaker_evidence: Option<WeakerEvidence>,
-    /// When retention took its cohort and decisions.
     #[serde(default)]
     pub purged_at: Option<Timestamp>,
 }
 
 impl Run {
     pub fn new(contract: Contract, cluster: String) -> Self {
-        let (dry_run, frozen, is_stopped, closed_at, chosen_group, acts, exceptions, judged, sealed) =
-            Default::default();
-        Self {
-            contract,
-            cluster,
-            dry_run,
-            frozen,
-            is_stopped,
-            closed_at,
-            must_be_signed: false,
-            chosen_group,
-            acts,
-            exceptions,
-            judged,
-            sealed,
-        }
+        Self { contract, cluster, ..Self::default() }
     }
 
-    pub fn standing(&self, class: &super::Class) -> Standing {
-        class.decisions.standing(self.contract.safety.max_retry_attempts, self.closed_at.is_some())
+    /// The group whose decisions count, if the contract or a verdict has named one.
+    pub fn group(&self) -> Option<&String> {
+        self.contract.consumer_group.as_ref().or(self.chosen_group.as_ref())
+    }
+
+    /// Whether somebody has asked for a replay, and nobody has stopped or closed the run since.
+    pub fn wants_replay(&self) -> bool {
+        let last = self.acts.iter().rfind(|act| ["stopped", "replayed"].contains(&&*act.action));
+        last.is_some_and(|act| act.action == "replayed") && self.closed_at.is_none()
+    }
+
+    pub fn state_of(&self, class: &super::Class) -> RecordState {
+        class.decisions.state(self.contract.safety.max_retry_attempts, self.closed_at.is_some())
     }
 
     pub fn note_verdict(&mut self, report: &super::VerdictReport, rows: u64) {
@@ -168,12 +123,13 @@ impl Run {
         self.judged = Some(Judged { at: report.judged_at, verdict: report.verdict, rows, checks, failing });
     }
 
-    pub fn status(&self, scan: &DryRun, account: &Account, now: Timestamp, watched: bool) -> Status {
+    pub fn status(&self, account: &Account, replay: Option<ReplayProgress>, now: Timestamp, watched: bool) -> Status {
+        let scan = self.frozen.as_ref().map(|frozen| &frozen.scan);
         let (figures, progress) = (account.figures, &account.progress);
-        let ranges = |wanted: &dyn Fn(Standing, bool) -> bool| {
-            let classes = account.classes.iter().filter(|class| wanted(self.standing(class), class.owner.is_some()));
+        let ranges = |wanted: &dyn Fn(RecordState, bool) -> bool| {
+            let classes = account.classes.iter().filter(|class| wanted(self.state_of(class), class.owner.is_some()));
             let mut ranges: Vec<SourceRange> =
-                classes.flat_map(|class| class.offsets.ranges().take(MOST_RANGES)).map(Into::into).collect();
+                classes.flat_map(|class| SourceRange::first(MOST_RANGES, &class.offsets)).collect();
             ranges.sort_unstable();
             ranges.truncate(MOST_RANGES);
             ranges
@@ -187,8 +143,8 @@ impl Run {
             owner: self.contract.owner.clone(),
             state: State::Active,
             observed_at: now,
-            started_at: scan.planned_at,
-            deadline: scan.deadline,
+            started_at: scan.map_or(now, |scan| scan.planned_at),
+            deadline: scan.map_or(now, |scan| scan.deadline),
             figures,
             last_progress_at: progress.last_at,
             records_per_second: progress.records_per_second.map(|rate| (rate * 1000.0).round() / 1000.0),
@@ -196,13 +152,13 @@ impl Run {
                 0 => Some(0.0),
                 left => progress.records_per_second.filter(|rate| *rate > 0.0).map(|rate| (left as f64 / rate).round()),
             },
-            unaccounted_ranges: ranges(&|standing, _| standing.outcome().is_none()),
-            unowned_ranges: ranges(&|standing, is_owned| standing.is_failure() && !is_owned),
-            conflicting_ranges: ranges(&|standing, _| standing.conflicts()),
+            unaccounted_ranges: ranges(&|state, _| state.outcome().is_none()),
+            unowned_ranges: ranges(&|state, is_owned| state.is_failure() && !is_owned),
+            conflicting_ranges: ranges(&|state, _| state.conflicts()),
             verdict: None,
             judged_at: None,
             watched,
-            replay: None,
+            replay,
             weaker_evidence: None,
             purged_at: None,
         };

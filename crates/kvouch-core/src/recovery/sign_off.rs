@@ -35,7 +35,7 @@ impl Run {
         self.acts.extend(approver.map(|by| Act { at, by: by.into(), action: APPROVED.into(), note: None }));
     }
 
-    /// Never before it is sealed: until then its evidence has still to be made from its decisions.
+    /// A run is not due before its final evidence is stored, since that is made from its decisions.
     pub fn is_due_for_purge(&self, retention: Duration, now: Timestamp) -> bool {
         self.sealed.as_ref().is_some_and(|(status, _)| status.purged_at.is_none())
             && self.closed_at.is_some_and(|at| now.seconds_since(at) > retention.as_secs_f64())

@@ -1,29 +1,14 @@
 //! The definition of done.
 
-use std::collections::BTreeMap;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Figures, Findings};
+use super::contract::{NO_MISSING, NO_UNOWNED};
+use super::{CheckReport, CheckResult, Condition, Figures, Findings, Ruling, VerdictReport};
 use crate::Timestamp;
 use crate::finding::Verdict;
-use crate::words::{self, counted};
+use crate::words::{self, count, counted};
 
-const NO_MISSING: &str = "no_missing_decision_events";
-const NO_UNOWNED: &str = "no_unowned_final_failures";
-pub const BUILT_IN: [&str; 2] = [NO_MISSING, NO_UNOWNED];
 const COHORT: &str = "cohort_declared";
 const DRY_RUN: &str = "dry_run_made";
 const SOURCE: &str = "source_of_truth_named";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Ruling {
-    Proven,
-    Inconclusive,
-    Failed,
-}
 
 impl Ruling {
     pub fn name(self) -> &'static str {
@@ -43,16 +28,6 @@ impl Ruling {
     }
 }
 
-/// From best to worst. Only a condition can be `not_examined`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckResult {
-    NotExamined,
-    Pass,
-    Inconclusive,
-    Fail,
-}
-
 impl CheckResult {
     pub fn name(self) -> &'static str {
         match self {
@@ -68,54 +43,10 @@ impl CheckResult {
     }
 }
 
-/// It has values only of the columns that its check reveals.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Mismatch {
-    /// `different`, `missing`, `unexpected`, `repeated`, or `returned` by a query that must return nothing.
-    pub kind: String,
-    pub key_hash: String,
-    /// Those that differ.
-    pub columns: Vec<String>,
-    pub expected: Option<BTreeMap<String, Option<String>>>,
-    pub actual: Option<BTreeMap<String, Option<String>>>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CheckReport {
-    pub name: String,
-    pub result: CheckResult,
-    /// Null where it could not run. Those with an exception are not among them.
-    pub mismatches: Option<u64>,
-    /// Keys or records; null for a query without `coverage`.
-    pub compared: Option<u64>,
-    pub reason: String,
-    /// Mismatches, by their exception's name.
-    pub excepted: BTreeMap<String, u64>,
-    pub examples: Vec<Mismatch>,
-    /// Until then its mismatches may still converge.
-    pub settles_at: Option<Timestamp>,
-    /// Why it could not run, or compared nothing.
-    pub problem: Option<String>,
-    /// The SHA-256 of its definition in the config.
-    pub definition: Option<String>,
-}
-
 impl CheckReport {
-    /// Its result and reason are filled in by the verdict.
+    /// A check that has not been run. The verdict fills in its result and reason.
     pub fn new(name: &str) -> Self {
-        let (mismatches, compared, reason, excepted, examples, settles_at, problem, definition) = Default::default();
-        Self {
-            name: name.into(),
-            result: CheckResult::Inconclusive,
-            mismatches,
-            compared,
-            reason,
-            excepted,
-            examples,
-            settles_at,
-            problem,
-            definition,
-        }
+        Self { name: name.into(), ..Self::default() }
     }
 
     /// `is_at_work` says that records may still be on their way.
@@ -142,31 +73,6 @@ impl CheckReport {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Condition {
-    pub name: String,
-    pub result: CheckResult,
-    pub reason: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Verdict")]
-pub struct VerdictReport {
-    pub run_id: String,
-    pub cluster: String,
-    pub topic: String,
-    pub group_id: Option<String>,
-    pub verdict: Ruling,
-    pub judged_at: Timestamp,
-    pub deadline: Timestamp,
-    pub closed: bool,
-    #[serde(flatten)]
-    pub figures: Figures,
-    pub checks: Vec<CheckReport>,
-    pub definition_of_done: Vec<Condition>,
-    pub not_examined: Vec<String>,
-}
-
 impl VerdictReport {
     /// Takes back all that rests on the decisions, where those can't be counted.
     pub fn without_account(mut self, why: &str) -> Self {
@@ -184,32 +90,28 @@ impl VerdictReport {
 }
 
 impl Findings {
-    /// `measured` has what the config's checks have found.
+    /// `uncounted` has the decisions outside the cohort and of other groups, and `measured` what the config's checks found.
     pub fn judge(
         &self,
         now: Timestamp,
         group_id: Option<String>,
-        strays: (u64, u64),
+        uncounted: (u64, u64),
         measured: &[CheckReport],
     ) -> VerdictReport {
         let (contract, scan, closed) = (&self.contract, &self.frozen.scan, self.closed_at.is_some());
         let figures = Figures::of(&self.records, contract.safety.max_retry_attempts, closed);
-        let figures = Figures { outside_cohort: strays.0, other_groups: strays.1, ..figures };
+        let figures = Figures { outside_cohort: uncounted.0, other_groups: uncounted.1, ..figures };
         let is_at_work = figures.unaccounted > 0 && !closed && now <= scan.deadline;
         let terminal = match figures.unaccounted {
             0 => (CheckResult::Pass, format!("all {} have an outcome", words::count(figures.expected))),
-            left if is_at_work => (
-                CheckResult::Inconclusive,
-                format!("{} without an outcome, due by {}", counted(left, "record"), scan.deadline),
-            ),
-            left => (
-                CheckResult::Fail,
-                format!(
-                    "{} without an outcome, and {}",
-                    counted(left, "record"),
-                    if closed { "the run is closed" } else { "the deadline has passed" }
-                ),
-            ),
+            left => {
+                let (result, when) = match (is_at_work, closed) {
+                    (true, _) => (CheckResult::Inconclusive, format!("due by {}", scan.deadline)),
+                    (_, true) => (CheckResult::Fail, "and the run is closed".into()),
+                    _ => (CheckResult::Fail, "and the deadline has passed".into()),
+                };
+                (result, format!("{} without an outcome, {when}", counted(left, "record")))
+            }
         };
         let owned = (
             CheckResult::unless(figures.unowned),
@@ -227,11 +129,8 @@ impl Findings {
                 NO_MISSING => built_in(terminal.clone(), figures.unaccounted),
                 NO_UNOWNED => built_in(owned.clone(), figures.unowned),
                 _ => {
-                    let mut report = measured
-                        .iter()
-                        .find(|one| one.name == *name)
-                        .cloned()
-                        .unwrap_or_else(|| CheckReport::new(name));
+                    let found = measured.iter().find(|one| one.name == *name);
+                    let mut report = found.cloned().unwrap_or_else(|| CheckReport::new(name));
                     report.judge(now, is_at_work);
                     report
                 }
@@ -246,43 +145,19 @@ impl Findings {
             None if contract.safety.dry_run_required => (CheckResult::Fail, "none was made".into()),
             None => (CheckResult::NotExamined, "none was made, and the contract requires none".into()),
         };
+        let frozen = format!("{} frozen at {}", counted(figures.expected, "record"), scan.planned_at);
+        let conflicts = format!("{} with conflicting decisions", counted(figures.conflicting, "record"));
+        let failures = format!("{} failed or quarantined, and {} may be", count(figures.failed()), count(allowed));
+        let truth = &contract.reconciliation.source_of_truth;
         let conditions = [
-            (
-                COHORT,
-                (
-                    CheckResult::unless(declared.abs_diff(figures.expected)),
-                    format!("{} frozen at {}", counted(figures.expected, "record"), scan.planned_at),
-                ),
-            ),
+            (COHORT, (CheckResult::unless(declared.abs_diff(figures.expected)), frozen)),
             (DRY_RUN, dry_run),
-            ("every_record_terminal", terminal.clone()),
-            (
-                "no_conflict",
-                (
-                    CheckResult::unless(figures.conflicting),
-                    format!("{} with conflicting decisions", counted(figures.conflicting, "record")),
-                ),
-            ),
-            ("failures_owned", owned.clone()),
-            (
-                "failures_within_limit",
-                (
-                    CheckResult::unless(figures.failed().saturating_sub(allowed)),
-                    format!(
-                        "{} failed or quarantined, and {} may be",
-                        words::count(figures.failed()),
-                        words::count(allowed)
-                    ),
-                ),
-            ),
+            ("every_record_terminal", terminal),
+            ("no_conflict", (CheckResult::unless(figures.conflicting), conflicts)),
+            ("failures_owned", owned),
+            ("failures_within_limit", (CheckResult::unless(figures.failed().saturating_sub(allowed)), failures)),
             ("checks_passed", (worst, format!("{passed} of {} passed", counted(checks.len() as u64, "check")))),
-            (
-                SOURCE,
-                (
-                    CheckResult::unless(contract.reconciliation.source_of_truth.trim().is_empty().into()),
-                    contract.reconciliation.source_of_truth.clone(),
-                ),
-            ),
+            (SOURCE, (CheckResult::unless(truth.trim().is_empty().into()), truth.clone())),
         ];
         let verdict = match conditions.iter().map(|(_, (result, _))| *result).max() {
             Some(CheckResult::Fail) => Ruling::Failed,
@@ -290,14 +165,11 @@ impl Findings {
             _ => Ruling::Inconclusive,
         };
         let blind = checks.iter().filter(|check| check.compared.is_none() && check.result == CheckResult::Pass);
-        let not_examined = (contract
-            .own_checks()
-            .next()
-            .is_none()
-            .then(|| "the state: no check compares it with the source of truth".into())
-            .into_iter())
-        .chain(self.dry_run.is_none().then(|| "the cohort before the run: no dry run was made".into()))
-        .chain(blind.map(|check| format!("whether {} looked at anything: it has no `coverage`", check.name)));
+        let is_unchecked = contract.own_checks().next().is_none();
+        let not_examined =
+            (is_unchecked.then(|| "the state: no check compares it with the source of truth".into()).into_iter())
+                .chain(self.dry_run.is_none().then(|| "the cohort before the run: no dry run was made".into()))
+                .chain(blind.map(|check| format!("whether {} looked at anything: it has no `coverage`", check.name)));
         VerdictReport {
             run_id: contract.id.clone(),
             cluster: scan.cluster.clone(),

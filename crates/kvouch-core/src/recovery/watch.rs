@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Progress, State, Status};
+use super::{Account, Contract, Outcome, Progress, Run, State, Status};
 use crate::alert::{self, Alert, AlertKind, Alerts, Complaint, Gate, Severity, Signal, Subject};
 use crate::{Text, Timestamp, words};
 
@@ -18,15 +18,27 @@ const MOST_CHECKS: usize = 20;
 pub struct Watched {
     pub status: Status,
     pub progress: Progress,
-    /// When it was last started or resumed.
+    /// When the run was last started or resumed.
     pub active_since: Timestamp,
     /// For each check that has passed or failed, its mismatches.
     pub mismatches: BTreeMap<String, u64>,
-    /// Why its account can't be made. Every record is then unaccounted for.
+    /// Why the run can't be counted. The figures are then the last that were known, or have every record unaccounted for.
     pub problem: Option<String>,
 }
 
 impl Watched {
+    /// Stands in for a run of which only the id could be read, so that its alerts stay open.
+    pub fn unknown(id: String, now: Timestamp) -> Self {
+        let (run, account) = (Run::new(Contract { id, ..Contract::default() }, String::new()), Account::default());
+        let status = run.status(&account, None, now, true);
+        Self { status, progress: account.progress, active_since: now, mismatches: BTreeMap::new(), problem: None }
+    }
+
+    /// The status of such a stand-in must not be shown.
+    pub fn is_unknown(&self) -> bool {
+        self.status.topic.is_empty()
+    }
+
     fn last_progress(&self) -> Timestamp {
         self.progress.last_at.map_or(self.active_since, |at| at.max(self.active_since))
     }
@@ -44,7 +56,7 @@ pub struct Labels {
     pub run_type: String,
 }
 
-/// Of all runs with the same labels.
+/// The sums over all runs with the same labels.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Gauges {
     pub decisions: BTreeMap<Outcome, u64>,
@@ -96,8 +108,8 @@ pub fn gauges<'a>(runs: impl Iterator<Item = &'a Watched>, now: Timestamp) -> BT
     all
 }
 
-/// Those of one cluster, by topic and by the contract's group. Runs that share those share their alerts, as receivers
-/// could not tell them apart.
+/// The alerts of one cluster's runs, by topic and by the contract's group. Runs that share both share their alerts, as
+/// receivers could not tell them apart.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct RunAlerts(BTreeMap<(Text, Option<Text>), Alerts>);
 
@@ -125,18 +137,15 @@ fn complaint(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
         }
         _ => return None,
     };
-    Some(format!(
-        "run {} of {} {what}{}",
-        status.run_id,
-        status.owner,
-        run.problem.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
-    ))
+    let why = run.problem.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+    Some(format!("run {} of {} {what}{why}", status.run_id, status.owner))
 }
 
 impl RunAlerts {
     /// Each run comes with its contract's group. Returns the alerts that fired or resolved.
     pub fn observe(&mut self, runs: &[(&Watched, Option<&str>)], now: Timestamp) -> Vec<Alert> {
         let key = |(run, group): &(&Watched, Option<&str>)| (Text::from(&*run.status.topic), group.map(Text::from));
+        let (unknown, runs): (Vec<_>, Vec<_>) = runs.iter().copied().partition(|(run, _)| run.is_unknown());
         runs.iter().filter(|(run, _)| run.is_open()).for_each(|one| _ = self.0.entry(key(one)).or_default());
         let kinds = [
             (AlertKind::RecoveryOverdue, Severity::Page),
@@ -147,8 +156,13 @@ impl RunAlerts {
         for (own, alerts) in &mut self.0 {
             let runs: Vec<&Watched> = runs.iter().filter(|one| key(one) == *own).map(|(run, _)| *run).collect();
             for (kind, severity) in kinds {
-                let reasons: Vec<String> =
-                    runs.iter().filter(|run| run.is_open()).filter_map(|run| complaint(run, kind, now)).collect();
+                // An unknown run has no topic or group, so only an alert's reason tells that the alert is about it.
+                let said = alerts.firing(kind).map_or("", |(_, complaint)| &complaint.reason);
+                let names = unknown.iter().map(|(run, _)| format!("run {} ", run.status.run_id));
+                let held =
+                    names.filter(|name| said.contains(name)).map(|name| name + "has not been read from the store");
+                let known = runs.iter().filter(|run| run.is_open()).filter_map(|run| complaint(run, kind, now));
+                let reasons: Vec<String> = known.chain(held).collect();
                 let signal = if reasons.is_empty() {
                     Signal::Good
                 } else {

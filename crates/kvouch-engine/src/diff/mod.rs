@@ -12,6 +12,7 @@ use kvouch_core::diff::{Comparison, Next, Outcome, Progress, Side, Sides};
 use kvouch_core::log::{Period, Read};
 use kvouch_core::spill::Spill;
 use kvouch_kafka::{Cluster, ScanRange, Sessions};
+use serde::{Deserialize, Serialize};
 
 pub use self::look::{CutOver, Look};
 use self::visitors::Collecting;
@@ -36,6 +37,12 @@ pub struct CopyOptions {
     /// Overrides what the topics' settings say of compaction.
     pub by_key: Option<bool>,
     pub spill_folder: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MirrorNames {
+    pub clusters: Sides<Text>,
+    pub topics: Sides<Text>,
 }
 
 /// One cluster, as a comparison uses it.

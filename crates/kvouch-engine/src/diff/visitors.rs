@@ -9,7 +9,6 @@ use kvouch_core::recovery::replay::headers::is_ours;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_128;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 use crate::errand::{Portable, Purpose};
@@ -46,16 +45,10 @@ impl Likeness {
     }
 }
 
-/// XXH3-128. One library is faster on short inputs, and the other uses the widest vectors that the processor has.
-#[inline(always)]
-fn hash(bytes: &[u8]) -> u128 {
-    if bytes.len() <= 240 { xxh3_128(bytes) } else { XxHash3_128::oneshot(bytes) }
-}
-
 /// Null and empty differ, and so do the same bytes divided otherwise.
 #[inline]
 fn chain(before: u64, bytes: Option<&[u8]>) -> u64 {
-    let own = bytes.map_or(1, |bytes| hash(bytes) as u64);
+    let own = bytes.map_or(1, |bytes| xxh3_128(bytes) as u64);
     xxh3_64(&(u128::from(before) << 64 | u128::from(own)).to_le_bytes())
 }
 
@@ -82,7 +75,7 @@ impl Visitor for Surveying {
         if aborted {
             return;
         }
-        let mut print = hash(record.content);
+        let mut print = xxh3_128(record.content);
         if let Some(likeness) = &self.with_headers {
             print = xxh3_128_with_seed(&print.to_le_bytes(), likeness.hash_headers(record));
         }
@@ -129,7 +122,7 @@ mod tests {
     /// Checkpoints hold sums of these hashes, and instances send them to one another. XXH3 treats each length differently.
     #[test]
     fn a_records_hash_is_the_one_that_checkpoints_hold() {
-        let hash = |length: usize| super::hash(&Vec::from_iter((0..length).map(|index| (index % 251) as u8)));
+        let hash = |length: usize| super::xxh3_128(&Vec::from_iter((0..length).map(|index| (index % 251) as u8)));
         assert_eq!(
             [240, 241, 1025, 100_000].map(|length| format!("{:032x}", hash(length))),
             [

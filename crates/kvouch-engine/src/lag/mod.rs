@@ -8,9 +8,9 @@ use std::sync::Arc;
 use kvouch_core::lag::{Findings, GroupSample, Monitor, Policies, Presence, Verdict};
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, HeadReader, Notice, ReadLimits, Scope, Sweep};
+use kvouch_sources::{Query, Single};
 
 use crate::Clock;
-use crate::recovery::{Query, Single};
 
 #[derive(Debug, Clone)]
 pub struct LagOptions {
@@ -152,7 +152,7 @@ impl LagWatcher {
 }
 
 async fn open_deadline(query: &Query) -> Result<Option<Timestamp>, Text> {
-    let Single { first, rows } = query.read(&Vec::new(), Single::default()).await?;
+    let Single { first, rows } = query.read(&Vec::new(), Single::default()).await.map_err(|error| error.to_string())?;
     let instant = |text: String| {
         kvouch_core::field::instant_in_text(&text)
             .ok_or("it must return an instant with its zone, or seconds since 1970")

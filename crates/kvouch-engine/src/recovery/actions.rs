@@ -1,13 +1,15 @@
 //! What people do to a run that has started. Each is noted with who did it.
 
-use kvouch_core::recovery::replay::ReplayState;
-use kvouch_core::recovery::{Act, Exception, Records, Ruling, Run, SourceRange, Status, clean};
+use kvouch_core::recovery::{Act, Class, Exception, Records, ReplayState, Ruling, Run, SourceRange, Status, clean};
 use kvouch_core::{OffsetRange, words};
 use kvouch_store::LogRow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BadInput, CouldNotRun, Desk, Refused, Result, Sealed, Started, now};
+use super::matching::unique_events;
+use super::runs::{Runs, Started, now, refuse_closed};
+use super::verdicts::Verdicts;
+use super::{BadInput, Refused, Result};
 
 const LONGEST_TEXT: usize = 1024;
 const MOST_ACTS: usize = 10_000;
@@ -42,7 +44,8 @@ pub enum Action {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Order {
+#[schemars(rename = "Order")]
+pub struct ActionRequest {
     pub by: String,
     #[serde(default)]
     pub note: Option<String>,
@@ -59,38 +62,34 @@ pub(super) fn text(what: &str, text: &str) -> Result<String> {
     }
 }
 
-pub(super) fn refuse_closed(run: &Run) -> Result<()> {
-    if run.closed_at.is_some() { Err(Refused(format!("run {} is closed", run.contract.id))) } else { Ok(()) }
+#[derive(Clone)]
+pub struct Actions {
+    pub(super) runs: Runs,
+    pub(super) verdicts: Verdicts,
 }
 
-fn ruling(sealed: &Sealed) -> Result<Ruling> {
-    Ok(sealed.open().map_err(CouldNotRun)?.verdict.verdict)
-}
-
-impl Desk {
-    pub async fn act(&self, id: &str, Order { by, note, action }: Order) -> Result<Status> {
-        let (started, by) = (self.started(id).await?, text("who does it", &by)?);
+impl Actions {
+    pub async fn act(&self, id: &str, ActionRequest { by, note, action }: ActionRequest) -> Result<Status> {
+        let (started, by) = (self.runs.started(id).await?, text("who does it", &by)?);
         let note = note.map(|note| text("the note", &note)).transpose()?;
         // A close that was cut off is finished by the next.
         if !matches!(action, Action::Close { .. }) || started.run.sealed.is_some() {
             refuse_closed(&started.run)?;
         }
-        if started.run.acts.len() >= MOST_ACTS && !matches!(action, Action::Close { .. }) {
-            return Err(Refused(format!(
-                "run {id} has had {} actions, and can only be closed",
-                words::count(MOST_ACTS as u64)
-            )));
+        let is_close = matches!(action, Action::Close { .. });
+        if started.run.acts.len() >= MOST_ACTS && !is_close {
+            let most = words::count(MOST_ACTS as u64);
+            return Err(Refused(format!("run {id} has had {most} actions, and can only be closed")));
         }
-        let replay = self.replay_progress(started.key).await?.filter(|_| started.run.closed_at.is_none());
-        if matches!(action, Action::Close { .. }) && replay.is_some_and(|replay| replay.state == ReplayState::Sending) {
-            return Err(Refused(format!(
-                "run {id} is being replayed, and its evidence would be out of date: `stop` it first"
-            )));
+        let replay = self.runs.replay_progress(started.key).await?.filter(|_| started.run.closed_at.is_none());
+        if is_close && replay.is_some_and(|replay| replay.state == ReplayState::Sending) {
+            let why = format!("run {id} is being replayed, and its evidence would be out of date: `stop` it first");
+            return Err(Refused(why));
         }
         let (mut exceptions, mut measured, mut approver) = (Vec::new(), None, None);
         if let Action::Close { approver: named, .. } = &action {
             approver = named.as_deref().map(|name| text("the approver", name)).transpose()?;
-            self.catalogue.sign_off.allows_close(&started.run, &by, approver.as_deref())?;
+            self.runs.catalogue.sign_off.allows_close(&started.run, &by, approver.as_deref())?;
         }
         let done = match &action {
             Action::Assign { owner, ranges, event_ids } => {
@@ -103,22 +102,25 @@ impl Desk {
             Action::Stop => "stopped".into(),
             Action::Resume => "resumed".into(),
             Action::Close { unproven: false, .. } if started.run.closed_at.is_none() => {
-                let verdict = ruling(&self.judge(id, None, &by, &mut measured).await?)?;
+                let verdict = self.verdicts.judge(id, None, &by, &mut measured).await?.open()?.verdict.verdict;
                 if verdict != Ruling::Proven {
-                    return Err(Refused(format!(
-                        "the verdict on run {id} is {}, so it stays open: `--unproven` closes it even so",
-                        verdict.name()
-                    )));
+                    let why = format!("the verdict on run {id} is {}, so it stays open", verdict.name());
+                    return Err(Refused(format!("{why}: `--unproven` closes it even so")));
                 }
                 String::new()
             }
-            // It must have an account to be sealed with.
-            Action::Close { .. } => self.status(id, None).await.map(|_| String::new())?,
+            // The final evidence needs an account, so a run that can't be counted stays open.
+            Action::Close { .. } => self.runs.status(id, None).await.map(|_| String::new())?,
         };
         let edit = |run: &mut Run| {
             match action {
                 Action::Close { .. } => {
-                    return self.catalogue.sign_off.close(run, &by, approver.as_deref(), note.clone()).map(|()| None);
+                    return self
+                        .runs
+                        .catalogue
+                        .sign_off
+                        .close(run, &by, approver.as_deref(), note.clone())
+                        .map(|()| None);
                 }
                 _ if run.closed_at.is_some() => refuse_closed(run)?,
                 Action::Stop | Action::Resume => run.is_stopped = matches!(action, Action::Stop),
@@ -127,17 +129,15 @@ impl Desk {
             run.acts.push(Act { at: now(), by: by.clone(), action: done.clone(), note: note.clone() });
             Ok(None)
         };
-        self.change(id, edit).await?;
+        self.runs.change(id, edit).await?;
         if let Action::Close { unproven, .. } = action {
-            let verdict = ruling(&self.judge(id, None, &by, &mut measured).await?)?;
+            let verdict = self.verdicts.judge(id, None, &by, &mut measured).await?.open()?.verdict.verdict;
             if verdict != Ruling::Proven && !unproven {
-                return Err(Refused(format!(
-                    "run {id} changed while it was closed, and is closed as {}",
-                    verdict.name()
-                )));
+                let verdict = verdict.name();
+                return Err(Refused(format!("run {id} changed while it was closed, and is closed as {verdict}")));
             }
         }
-        self.status(id, None).await
+        self.runs.status(id, None).await
     }
 
     async fn assign(
@@ -148,25 +148,21 @@ impl Desk {
         mut ids: Vec<String>,
     ) -> Result<String> {
         let (given, is_for_all) = (ids.clone(), ranges.is_empty() && ids.is_empty());
-        self.hide_event_ids(started, ids.iter_mut())?;
-        let by_id = self.unique_events(started.key, ids.iter().map(|id| clean(id.into())).collect()).await?;
+        self.runs.catalogue.secret.hide_event_ids(&started.run, ids.iter_mut())?;
+        let by_id =
+            unique_events(&self.runs.store, started.key, ids.iter().map(|id| clean(id.into())).collect()).await?;
         if let Some((id, _)) = given.iter().zip(&ids).find(|(_, id)| !by_id.contains_key(*id)) {
             return Err(BadInput(format!("the cohort has no record with the event id {id:?}, or several")));
         }
         let named = by_id.into_values().map(|(partition, offset)| OffsetRange { partition, from: offset, to: offset });
-        let ranges: Vec<OffsetRange> = ranges
-            .iter()
-            .copied()
-            .filter(|range| range.to < u64::MAX && range.from <= range.to)
-            .map(OffsetRange::from)
-            .chain(named)
-            .collect();
+        let sound = ranges.iter().copied().filter(|range| range.to < u64::MAX && range.from <= range.to);
+        let ranges: Vec<OffsetRange> = sound.map(OffsetRange::from).chain(named).collect();
         let (account, mut failed) =
-            (self.account(started, &self.cohort(started.key).await?, None).await?, Records::default());
-        // One that is still retried may be given an owner for when it fails.
-        let may_have_one = |class: &&kvouch_core::recovery::Class| match is_for_all {
-            true => started.run.standing(class).is_failure() && class.owner.is_none(),
-            false => class.decisions.standing(None, true).is_failure(),
+            (self.runs.account(started, &self.runs.cohort(started.key).await?, None).await?, Records::default());
+        // A record that is still retried may be given an owner for when it fails.
+        let may_have_one = |class: &&Class| match is_for_all {
+            true => started.run.state_of(class).is_failure() && class.owner.is_none(),
+            false => class.decisions.state(None, true).is_failure(),
         };
         account.classes.iter().filter(may_have_one).for_each(|class| failed.add(&class.offsets));
         let is_named = |(partition, offset): &(i32, _)| {
@@ -175,13 +171,10 @@ impl Desk {
         };
         let (mut records, mut count, now) = (failed.iter().filter(is_named).peekable(), 0, now());
         while records.peek().is_some() {
-            let rows: Vec<LogRow> = records
-                .by_ref()
-                .take(ROWS_AT_ONCE)
-                .map(|record| LogRow::assignment(started.key, record, owner, now))
-                .collect();
+            let assignment = |record| LogRow::assignment(started.key, record, owner, now);
+            let rows: Vec<LogRow> = records.by_ref().take(ROWS_AT_ONCE).map(assignment).collect();
             count += rows.len() as u64;
-            self.store.add_to_log(started.key, rows).await?;
+            self.runs.store.add_to_log(started.key, rows).await?;
         }
         match count {
             0 if is_for_all => Err(Refused("no record has failed without an owner".into())),
@@ -195,13 +188,10 @@ fn except(run: &Run, check: &str, name: &str, key_hashes: &[String]) -> Result<V
     if run.contract.own_checks().all(|own| own != check) {
         return Err(BadInput(format!("run {} has no check {check:?} that is not built in", run.contract.id)));
     }
-    if key_hashes.is_empty()
-        || key_hashes.iter().any(|hash| hash.len() != 64 || !hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
-    {
+    let is_hash = |hash: &String| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if key_hashes.is_empty() || !key_hashes.iter().all(is_hash) {
         return Err(BadInput("a key's hash has 64 hexadecimal digits, as a verdict's mismatches give it".into()));
     }
-    Ok(key_hashes
-        .iter()
-        .map(|hash| Exception { check: check.into(), name: name.into(), key_hash: hash.to_lowercase() })
-        .collect())
+    let exception = |hash: &String| Exception { check: check.into(), name: name.into(), key_hash: hash.to_lowercase() };
+    Ok(key_hashes.iter().map(exception).collect())
 }

@@ -1,17 +1,15 @@
 //! What the config says that a contract may refer to.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use kvouch_core::field::Field;
 use kvouch_core::recovery::Contract;
 use kvouch_core::recovery::reconcile::Comparison;
-use kvouch_core::words;
-use kvouch_store::{Database, Parameters, Rows};
+use kvouch_core::{Timestamp, words};
+use kvouch_sources::{Parameters, Query, RecordFields, Registry, Rowset};
 
-use super::{BadInput, CsvFile, Registry, Result, Secret, SignOff};
-use crate::runtime::MirrorNames;
+use super::{BadInput, Result, Secret, SignOff};
+use crate::diff::MirrorNames;
 
 pub struct Catalogue {
     /// By topic.
@@ -24,28 +22,6 @@ pub struct Catalogue {
     pub usual_deadline: Duration,
     pub secret: Secret,
     pub sign_off: SignOff,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct RecordFields {
-    pub event_id: Option<Field>,
-    pub event_type: Option<Field>,
-    pub business_key: Option<Field>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Query {
-    /// The database's, for messages.
-    pub name: String,
-    pub database: Database,
-    pub sql: String,
-    pub timeout: Duration,
-}
-
-#[derive(Debug, Clone)]
-pub enum Rowset {
-    Query(Query),
-    File(PathBuf),
 }
 
 #[derive(Debug, Clone)]
@@ -65,36 +41,8 @@ pub struct Check {
     pub kind: CheckKind,
     pub comparison: Comparison,
     pub settle: Duration,
-    /// Each a name, and the values of a key.
+    /// For each exception, its name and the values of its key.
     pub exceptions: Vec<(String, Vec<String>)>,
-}
-
-impl Query {
-    pub async fn read<R: Rows>(&self, parameters: &Parameters, rows: R) -> std::result::Result<R, String> {
-        self.database
-            .query(&self.sql, parameters, self.timeout, rows)
-            .await
-            .map_err(|why| format!("database {}: {why}", self.name))
-    }
-}
-
-impl Rowset {
-    /// A file's header is its first line that has all of `header`.
-    pub(super) async fn read<R: Rows>(
-        &self,
-        parameters: &Parameters,
-        header: &[String],
-        mut rows: R,
-    ) -> std::result::Result<R, String> {
-        match self {
-            Self::Query(query) => query.read(parameters, rows).await,
-            Self::File(path) => {
-                let file = CsvFile { path: path.clone(), header: header.into(), may_lack_header: false };
-                let reading = tokio::task::spawn_blocking(move || file.read(&mut rows).map(|()| rows));
-                reading.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
-            }
-        }
-    }
 }
 
 fn known(names: Vec<&String>) -> String {
@@ -108,17 +56,14 @@ impl Catalogue {
         Err(BadInput(format!("the contract's check `{name}` is not built in, and the config's `checks` has {known}")))
     }
 
-    /// Whether it has all that a contract needs.
+    /// Fails unless the config has all that the contract needs.
     pub(super) fn serves(&self, contract: &Contract) -> Result<()> {
         self.has_checks(contract)?;
         let (topic, scope) = (&contract.source.topic, contract.business_scope.as_ref());
         let fields = self.fields.get(topic).cloned().unwrap_or_default();
         let why = if let Some(scope) = scope.filter(|scope| !self.selectors.contains_key(&scope.selector)) {
-            format!(
-                "the contract's selector is `{}`, and the config's `selectors` has {}",
-                scope.selector,
-                known(self.selectors.keys().collect())
-            )
+            let known = known(self.selectors.keys().collect());
+            format!("the contract's selector is `{}`, and the config's `selectors` has {known}", scope.selector)
         } else if !contract.source.event_types.is_empty() && fields.event_type.is_none() {
             format!(
                 "the contract has `event_types`, so the config must say where they are, in `topics.{topic}.event_type`"
@@ -134,11 +79,8 @@ impl Catalogue {
     }
 }
 
-pub(super) fn parameters(
-    contract: &Contract,
-    group: Option<String>,
-    started_at: Option<kvouch_core::Timestamp>,
-) -> Parameters {
+/// The values that a run gives to the parameters of a selector's or a check's query.
+pub(super) fn parameters(contract: &Contract, group: Option<String>, started_at: Option<Timestamp>) -> Parameters {
     vec![
         ("recovery_run_id", Some(contract.id.clone())),
         ("topic", Some(contract.source.topic.clone())),

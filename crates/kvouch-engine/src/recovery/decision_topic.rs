@@ -3,28 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::log::Read;
-use kvouch_core::{Offset, Text, TopicId};
+use kvouch_core::log::{Bounds, Read};
+use kvouch_core::{Offset, TopicId};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, Topology, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::Result;
+use super::clusters::open_topic;
 use crate::scan::Scanner;
 
 const RECORDS_AT_ONCE: u64 = 2000;
 /// A longer value is cut off, and so rejected.
 const LONGEST_VALUE: usize = 16 << 10;
 
+/// How far a topic has been read. A checkpoint holds the fields by position.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Positions {
     topic_id: Option<TopicId>,
     next: BTreeMap<usize, Offset>,
-}
-
-pub struct DecisionTopic {
-    pub cluster: Arc<Cluster>,
-    pub topic: Text,
 }
 
 /// Values of one partition, a line each.
@@ -32,10 +29,10 @@ pub struct DecisionTopic {
 pub struct Lines {
     pub partition: usize,
     pub bytes: Vec<u8>,
-    /// Of each line.
+    /// The offset of each line.
     pub offsets: Vec<Offset>,
     room: usize,
-    /// Where the next begin.
+    /// The offset at which the next lines begin.
     end: Option<Offset>,
 }
 
@@ -55,42 +52,34 @@ impl Visitor for Lines {
 }
 
 impl Positions {
-    /// Call it once these are stored.
+    /// Moves past lines that have been stored.
     pub fn pass(&mut self, lines: &Lines) {
         self.next.extend(lines.end.map(|end| (lines.partition, end)));
     }
 }
 
-/// Of all that was in the topic when it began.
-pub struct Reading {
+/// Reads up to where the topic ended when the reader was made.
+pub struct DecisionReader {
     cluster: Arc<Cluster>,
     topology: Arc<Topology>,
     reads: Vec<Read>,
 }
 
-impl DecisionTopic {
-    pub async fn read_from(self, positions: &mut Positions) -> Result<Reading> {
-        self.cluster.revive().await;
-        let topology = self.cluster.topology(Some(std::slice::from_ref(&self.topic))).await?;
-        let topic = topology.whole_topic(&self.topic)?;
-        if std::mem::replace(&mut positions.topic_id, topic.id.clone()) != topic.id {
+impl DecisionReader {
+    pub async fn new(cluster: Arc<Cluster>, topic: &str, positions: &mut Positions) -> Result<Self> {
+        let ((topology, bounds), mut reads) = (open_topic(&cluster, topic).await?, Vec::new());
+        let topic_id = &topology.whole_topic(topic)?.id;
+        if std::mem::replace(&mut positions.topic_id, topic_id.clone()) != *topic_id {
             positions.next.clear();
         }
-        let mut reads = Vec::new();
-        for (partition, bounds) in self.cluster.log_bounds(&topology, topic).await.into_iter().enumerate().rev() {
-            let bounds = bounds?;
-            let from = positions.next.get(&partition).filter(|next| (bounds.start..=bounds.last_stable).contains(next));
-            reads.push(Read {
-                partition,
-                offsets: *from.unwrap_or(&bounds.start)..bounds.last_stable,
-                undecided: false,
-            });
+        for (partition, bounds) in bounds.into_iter().enumerate().rev() {
+            let Bounds { start, last_stable, .. } = bounds?;
+            let from = positions.next.get(&partition).filter(|next| (start..=last_stable).contains(next));
+            reads.push(Read { partition, offsets: *from.unwrap_or(&start)..last_stable, undecided: false });
         }
-        Ok(Reading { cluster: self.cluster, topology: Arc::new(topology), reads })
+        Ok(Self { cluster, topology, reads })
     }
-}
 
-impl Reading {
     pub async fn next(&mut self, most_bytes: usize) -> Result<Option<Lines>> {
         self.reads.retain(|read| !read.offsets.is_empty());
         let Some(read) = self.reads.last_mut() else { return Ok(None) };

@@ -5,24 +5,23 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use aws_lc_rs::{digest, hmac, rand};
+use kvouch_core::recovery::Run;
 
-use super::{CouldNotRun, Result};
+use super::{BadInput, CouldNotRun, Result};
 
 #[derive(Clone)]
 pub enum Secret {
     Given(String),
-    /// It is made when it is first needed.
+    /// A file that is made when the secret is first needed.
     Kept(PathBuf),
 }
 
+#[derive(Clone)]
 pub(super) struct KeyHasher(hmac::Key);
 
 pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]))
-        .collect()
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }
 
 pub(super) fn sha256(bytes: &[u8]) -> String {
@@ -34,13 +33,24 @@ impl Secret {
         let secret = match self {
             Self::Given(secret) => secret.clone(),
             Self::Kept(path) => kept(path).map_err(|error| {
-                CouldNotRun(format!(
-                    "cannot use the secret in {}: {error}. Set `key_hash_secret` instead",
-                    path.display()
-                ))
+                let path = path.display();
+                CouldNotRun(format!("cannot use the secret in {path}: {error}. Set `key_hash_secret` instead"))
             })?,
         };
         Ok(KeyHasher(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())))
+    }
+
+    /// Replaces each event id by its hash, if the run's cohort holds only hashes.
+    pub(super) fn hide_event_ids<'a>(&self, run: &Run, ids: impl Iterator<Item = &'a mut String>) -> Result<()> {
+        let Some(fingerprint) = run.frozen.as_ref().and_then(|frozen| frozen.hashed_with.as_ref()) else {
+            return Ok(());
+        };
+        let (hasher, id) = (self.hasher()?, &run.contract.id);
+        if hasher.fingerprint() != *fingerprint {
+            return Err(BadInput(format!("run {id} was started with another key_hash_secret than this")));
+        }
+        ids.for_each(|id| *id = hasher.hash(id.as_bytes()));
+        Ok(())
     }
 }
 
@@ -48,7 +58,7 @@ fn kept(path: &Path) -> io::Result<String> {
     if !path.exists() {
         let mut random = [0; 32];
         rand::fill(&mut random).map_err(|_| io::Error::other("there are no random numbers"))?;
-        // Only its owner can read it, and of two that are made at once, one is kept whole.
+        // Only the owner can read a temporary file. Of two secrets that are made at once, one is kept whole.
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         writeln!(file, "{}", hex(&random)).and_then(|()| file.as_file().sync_all())?;

@@ -1,17 +1,25 @@
 //! Reads the business keys that a contract is about.
 
-use std::sync::Arc;
-
-use kvouch_core::recovery::reconcile::Cell;
+use kvouch_core::recovery::reconcile::{Cell, ColumnError};
 use kvouch_core::words;
-use kvouch_store::{Parameters, Rows};
+use kvouch_sources::{CsvHeader, Parameters, Rows, SourceError};
 
 use super::secret::KeyHasher;
-use super::{BadInput, CouldNotRun, CsvFile, Result, Rowset, Selector};
+use super::{BadInput, CouldNotRun, Result, Selector};
 
 const MOST_KEYS: usize = 10_000_000;
 
-/// The first halves of their hashes, in order.
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum KeysError {
+    #[error("row {0} is not a hash of 64 hexadecimal digits")]
+    NoHash(u64),
+    #[error("it has no key")]
+    Empty,
+    #[error("it has more than {} keys", words::count(MOST_KEYS as u64))]
+    TooMany,
+}
+
+/// The first half of each key's hash, in order.
 pub(super) struct Keys(Vec<u128>);
 
 fn half(hash: &str) -> Option<u128> {
@@ -28,85 +36,65 @@ impl Keys {
     }
 }
 
-struct Gathering {
+#[derive(Default)]
+struct KeyCollector {
     key_type: String,
-    /// None where they are hashes already.
-    hasher: Option<Arc<KeyHasher>>,
+    /// None where the keys are hashes already.
+    hasher: Option<KeyHasher>,
     column: usize,
     keys: Vec<u128>,
     rows: u64,
     first_malformed: Option<u64>,
 }
 
-impl Rows for Gathering {
-    fn begin(&mut self, columns: &[String]) -> std::result::Result<(), String> {
-        let found = columns
-            .iter()
-            .position(|name| name.eq_ignore_ascii_case(&self.key_type))
-            .or((columns.len() == 1).then_some(0));
-        self.column = found.ok_or_else(|| format!("it has several columns, and none is `{}`", self.key_type))?;
-        Ok(())
+impl Rows for KeyCollector {
+    fn begin(&mut self, columns: &[String]) -> Result<(), ColumnError> {
+        let named = columns.iter().position(|name| name.eq_ignore_ascii_case(&self.key_type));
+        let found = named.or((columns.len() == 1).then_some(0));
+        found.map(|column| self.column = column).ok_or_else(|| ColumnError::Ambiguous(self.key_type.clone()))
     }
 
     fn row(&mut self, cells: &[Cell<'_>]) {
         self.rows += 1;
-        let Some(key) = cells
-            .get(self.column)
-            .map(|cell| cell.bytes.trim_ascii())
-            .filter(|key| !key.is_empty() && self.keys.len() <= MOST_KEYS)
-        else {
+        let key = cells.get(self.column).map_or(&[][..], |cell| cell.bytes.trim_ascii());
+        if key.is_empty() || self.keys.len() > MOST_KEYS {
             return;
-        };
-        match half(&self.hasher.as_ref().map_or_else(|| String::from_utf8_lossy(key).into(), |hasher| hasher.hash(key)))
-        {
+        }
+        let hash = self.hasher.as_ref().map_or_else(|| String::from_utf8_lossy(key).into(), |hasher| hasher.hash(key));
+        match half(&hash) {
             Some(half) => self.keys.push(half),
             None => _ = self.first_malformed.get_or_insert(self.rows),
         }
     }
 }
 
-impl Gathering {
-    fn finish(mut self) -> std::result::Result<Keys, String> {
-        Err(match self.first_malformed {
-            Some(row) => format!("row {row} is not a hash of 64 hexadecimal digits"),
-            None if self.keys.is_empty() => "it has no key".into(),
-            None if self.keys.len() > MOST_KEYS => format!("it has more than {} keys", words::count(MOST_KEYS as u64)),
+impl KeyCollector {
+    fn finish(mut self) -> Result<Keys, KeysError> {
+        match self.first_malformed {
+            Some(row) => Err(KeysError::NoHash(row)),
+            None if self.keys.is_empty() => Err(KeysError::Empty),
+            None if self.keys.len() > MOST_KEYS => Err(KeysError::TooMany),
             None => {
                 self.keys.sort_unstable();
                 self.keys.dedup();
-                return Ok(Keys(self.keys));
+                Ok(Keys(self.keys))
             }
-        })
+        }
     }
 }
 
-impl Selector {
-    pub(super) async fn read(
-        &self,
-        name: &str,
-        key_type: &str,
-        parameters: &Parameters,
-        hasher: &Arc<KeyHasher>,
-    ) -> Result<Keys> {
-        let (key_type, hasher) = (key_type.trim().to_lowercase(), (!self.hashed).then(|| hasher.clone()));
-        let mut found = Gathering {
-            key_type: key_type.clone(),
-            hasher,
-            column: 0,
-            keys: Vec::new(),
-            rows: 0,
-            first_malformed: None,
-        };
-        let about = |why: String| format!("selector {name}: {why}");
-        match &self.keys {
-            Rowset::Query(query) => {
-                found = query.read(parameters, found).await.map_err(|why| CouldNotRun(about(why)))?
-            }
-            Rowset::File(path) => CsvFile { path: path.clone(), header: vec![key_type], may_lack_header: true }
-                .read(&mut found)
-                .map_err(|why| BadInput(about(why)))?,
-        }
-        found.finish().map_err(|why| BadInput(about(why)))
+pub(super) async fn read_keys(
+    (name, selector): (&String, &Selector),
+    key_type: &str,
+    parameters: &Parameters,
+    hasher: &KeyHasher,
+) -> Result<Keys> {
+    let (key_type, hasher) = (key_type.trim().to_lowercase(), (!selector.hashed).then(|| hasher.clone()));
+    let header = CsvHeader { names: vec![key_type.clone()], is_optional: true };
+    match selector.keys.read(parameters, header, KeyCollector { key_type, hasher, ..KeyCollector::default() }).await {
+        Ok(found) => found.finish().map_err(|error| BadInput(format!("selector {name}: {error}"))),
+        Err(error @ SourceError::File(..)) => Err(BadInput(format!("selector {name}: {error}"))),
+        Err(error @ SourceError::Query(..)) => Err(CouldNotRun(format!("selector {name}: {error}"))),
     }
 }
 
@@ -120,13 +108,12 @@ mod tests {
     fn more_than_ten_million_keys_are_refused() {
         kvouch_testbed::capped(384, || {
             let after = |rows: usize| {
-                let (key_type, keys) = (String::new(), vec![0; 9_999_999]);
-                let mut found = Gathering { key_type, hasher: None, column: 0, keys, rows: 0, first_malformed: None };
+                let mut found = KeyCollector { keys: vec![0; 9_999_999], ..KeyCollector::default() };
                 (0..rows).for_each(|_| found.row(&[Cell { kind: CellKind::Text, bytes: &[b'f'; 64] }]));
                 (found.keys.len(), found.finish().map(|keys| keys.count()))
             };
             assert_eq!(after(1), (10_000_000, Ok(2)));
-            assert_eq!(after(9), (10_000_001, Err("it has more than 10,000,000 keys".into())));
+            assert_eq!(after(9), (10_000_001, Err(KeysError::TooMany)));
         });
     }
 }

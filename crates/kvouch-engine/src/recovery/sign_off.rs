@@ -6,10 +6,11 @@ use std::time::Duration;
 use kvouch_core::recovery::{Run, Signatories};
 
 use super::{BadInput, Refused, Result, SigningKey};
+use crate::Clock;
 
 pub struct SignOff {
     pub requires_approver: bool,
-    /// It is read only when it is needed, so that a config can be shared with those who may not sign.
+    /// The key is read only when it is needed, so that a config can be shared with those who may not sign.
     pub signing_key: Option<PathBuf>,
     /// How long a closed run keeps its cohort and decisions. None is for ever.
     pub retention: Option<Duration>,
@@ -49,7 +50,7 @@ impl SignOff {
     /// A run that is closed already keeps the names that it was closed with.
     pub(super) fn close(&self, run: &mut Run, by: &str, approver: Option<&str>, note: Option<String>) -> Result<()> {
         if run.closed_at.is_none() {
-            run.close(super::now(), by, approver, note);
+            run.close(Clock::default().now(), by, approver, note);
             run.must_be_signed = self.signing_key.is_some();
         } else if approver.is_some() && approver != Signatories::of(&run.acts).approved_by {
             return Err(Refused(format!("run {} has been closed already, without that approver", run.contract.id)));

@@ -7,10 +7,11 @@ use std::time::Duration;
 use kvouch_core::recovery::Records;
 use kvouch_core::{OffsetRange, Timestamp};
 use kvouch_kafka::records::Record;
-use kvouch_kafka::{ScanOptions, ScanRange, Visitor};
+use kvouch_kafka::{Cluster, ScanOptions, ScanRange, Visitor};
 use tokio::time::Instant;
 
-use super::{BadInput, CouldNotRun, Desk, Result};
+use super::clusters::{open_topic, unmetered};
+use super::{BadInput, CouldNotRun, Result};
 
 /// Timestamps may be out of order, so a partition is read until this many records in a row are that far past the span.
 const RECORDS_PAST: u64 = 100;
@@ -20,12 +21,12 @@ const MOST_RANGES: usize = 5_000;
 
 #[derive(Default)]
 pub struct Stamped {
-    /// In order. Each may hold markers and aborted records, but no record of another time.
+    /// The ranges are in order. Each may hold markers and aborted records, but no record of another time.
     pub ranges: Vec<OffsetRange>,
     pub records: Records,
 }
 
-struct Gathering {
+struct SpanVisitor {
     span: Range<Timestamp>,
     partition: i32,
     found: Stamped,
@@ -33,7 +34,7 @@ struct Gathering {
     past: u64,
 }
 
-impl Visitor for Gathering {
+impl Visitor for SpanVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         if aborted {
             return;
@@ -56,41 +57,35 @@ impl Visitor for Gathering {
     }
 }
 
-impl Desk {
-    /// Only committed records count. It fails rather than give a part of them.
-    pub async fn stamped(&self, cluster: &str, topic: &str, span: Range<Timestamp>) -> Result<Stamped> {
-        let cluster = self.clusters.get(cluster).ok_or_else(|| BadInput(format!("there is no cluster {cluster:?}")))?;
-        cluster.revive().await;
-        let topology = Arc::new(cluster.topology(Some(&[topic.into()])).await?);
-        let topic = topology.whole_topic(topic)?;
-        let bounds = cluster.log_bounds(&topology, topic).await;
-        let firsts = cluster.first_records(&topology, topic, Some(span.start)).await;
-        let mut reads = Vec::new();
-        for (partition, (first, bounds)) in firsts.into_iter().zip(bounds).enumerate() {
-            let end = bounds?.last_stable;
-            let Some(first) = first?.filter(|first| first.offset < end) else { continue };
-            let (span, found) = (span.clone(), Stamped::default());
-            let gathering = Gathering { span, partition: partition as i32, found, is_in_range: false, past: 0 };
-            reads.push((ScanRange::new(partition, first.offset..end, true), gathering));
-        }
-        let options = ScanOptions { until: Some(Instant::now() + LONGEST_READ), ..self.scanner.options(cluster, None) };
-        let mut all = Stamped::default();
-        for (range, gathering) in cluster.scan(&topology, reads, &options).await {
-            if let Some(error) = range.failure {
-                return Err(CouldNotRun(format!("partition {}: {error}", range.partition)));
-            }
-            if range.next < range.end && !gathering.has_enough() {
-                let most = LONGEST_READ.as_secs();
-                return Err(CouldNotRun(format!("its records could not be read in {most} s: choose a shorter time")));
-            }
-            all.records.add(&gathering.found.records);
-            all.ranges.extend(gathering.found.ranges);
-        }
-        if all.ranges.len() > MOST_RANGES {
-            return Err(BadInput(format!(
-                "its records lie in more than {MOST_RANGES} ranges, among those of other times: choose another span"
-            )));
-        }
-        Ok(all)
+/// Fails rather than give only a part of the records.
+pub(super) async fn stamped(cluster: &Arc<Cluster>, topic: &str, span: Range<Timestamp>) -> Result<Stamped> {
+    let (topology, bounds) = open_topic(cluster, topic).await?;
+    let firsts = cluster.first_records(&topology, topology.whole_topic(topic)?, Some(span.start)).await;
+    let mut reads = Vec::new();
+    for (partition, (first, bounds)) in firsts.into_iter().zip(bounds).enumerate() {
+        let end = bounds?.last_stable;
+        let Some(first) = first?.filter(|first| first.offset < end) else { continue };
+        let (span, found) = (span.clone(), Stamped::default());
+        let visitor = SpanVisitor { span, partition: partition as i32, found, is_in_range: false, past: 0 };
+        reads.push((ScanRange::new(partition, first.offset..end, true), visitor));
     }
+    let options = ScanOptions { until: Some(Instant::now() + LONGEST_READ), ..unmetered(cluster) };
+    let mut all = Stamped::default();
+    for (range, visitor) in cluster.scan(&topology, reads, &options).await {
+        if let Some(error) = range.failure {
+            return Err(CouldNotRun(format!("partition {}: {error}", range.partition)));
+        }
+        if range.next < range.end && !visitor.has_enough() {
+            let most = LONGEST_READ.as_secs();
+            return Err(CouldNotRun(format!("its records could not be read in {most} s: choose a shorter time")));
+        }
+        all.records.add(&visitor.found.records);
+        all.ranges.extend(visitor.found.ranges);
+    }
+    if all.ranges.len() > MOST_RANGES {
+        return Err(BadInput(format!(
+            "its records lie in more than {MOST_RANGES} ranges, among those of other times: choose another span"
+        )));
+    }
+    Ok(all)
 }

@@ -11,7 +11,7 @@ use kvouch_store::Duty;
 use super::sharing::{Dealt, Load};
 use super::{AuditSnapshot, MirrorSnapshot, RecoverySnapshot, Snapshot};
 use crate::errand::{Effort, Errands, Hand};
-use crate::recovery::Desk;
+use crate::recovery::Recoveries;
 
 /// This instance's part in the work.
 pub struct Standing {
@@ -33,7 +33,7 @@ struct Posted {
     mirrors: BTreeMap<(Text, Text), Arc<MirrorSnapshot>>,
     audits: BTreeMap<(Text, Text), Arc<AuditSnapshot>>,
     recoveries: BTreeMap<Text, Arc<RecoverySnapshot>>,
-    desk: Option<Arc<Desk>>,
+    desk: Option<Recoveries>,
     sessions: Vec<(Text, Arc<Sessions>)>,
     duties: Vec<Duty>,
     seats: BTreeMap<(Text, Load), Dealt>,
@@ -99,7 +99,7 @@ impl SnapshotCache {
     }
 
     /// That of the config in force.
-    pub fn desk(&self) -> Option<Arc<Desk>> {
+    pub fn desk(&self) -> Option<Recoveries> {
         self.read().desk.clone()
     }
 
@@ -132,7 +132,7 @@ impl SnapshotCache {
         names: Vec<Text>,
         audits: Vec<AuditSnapshot>,
         mirrors: Vec<MirrorSnapshot>,
-        desk: Arc<Desk>,
+        desk: Recoveries,
     ) {
         fn list<T>(known: &mut BTreeMap<(Text, Text), Arc<T>>, blanks: Vec<T>, key: fn(&T) -> (Text, Text)) {
             let kept = |blank: T| (key(&blank), known.remove(&key(&blank)).unwrap_or_else(|| Arc::new(blank)));

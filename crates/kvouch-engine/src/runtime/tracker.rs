@@ -8,26 +8,19 @@ use kvouch_core::diff::{Mirror, MirrorReport, Outcome, Sides, TopicPair};
 use kvouch_core::finding::Weights;
 use kvouch_core::{Text, Timestamp, checkpoint};
 use kvouch_store::{Batch, Checkpoint, Duty, Epoch, StoreError};
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::journal::Journal;
 use super::{MirrorSnapshot, Shared, patiently};
 use crate::Clock;
-use crate::diff::{CopyError, CopyOptions, Differ, End, Look};
+use crate::diff::{CopyError, CopyOptions, Differ, End, Look, MirrorNames};
 
 /// A mirror's checkpoint lies under its target's cluster, with this before the topic's name.
 pub(super) const KEY_PREFIX: &str = "mirror:";
 /// After a crash, what was compared since is compared again. A finding is stored at once.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
 const NOT_YET: &str = "the first comparison is under way";
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MirrorNames {
-    pub clusters: Sides<Text>,
-    pub topics: Sides<Text>,
-}
 
 #[derive(Clone)]
 pub struct MirrorPlan {

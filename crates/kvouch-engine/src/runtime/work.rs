@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{AuditPlan, ClusterPlan, MirrorPlan, Plan, bookkeeper, recoveries, tracker};
 use crate::notify::Receiver;
-use crate::recovery::Desk;
+use crate::recovery::Recoveries;
 
 /// The duties that this instance has.
 pub(super) type Holdings = BTreeMap<Duty, Epoch>;
@@ -24,7 +24,7 @@ pub(super) struct Work {
     pub audits: Vec<AuditPlan>,
     pub decision_topics: Vec<(Text, Text)>,
     pub scanned: BTreeMap<Text, Arc<Cluster>>,
-    pub desk: Arc<Desk>,
+    pub desk: Recoveries,
     pub retention: Duration,
     /// Until the couriers take them.
     pub receivers: Vec<Receiver>,
@@ -51,7 +51,7 @@ impl Work {
         }
         let clusters = scanned.clone().into_iter().filter(|(name, _)| is_watched(name)).collect();
         let mut work = Self {
-            desk: Arc::new(Desk { store: store.clone(), catalogue: plan.catalogue, clusters, scanner: Arc::default() }),
+            desk: Recoveries::new(store.clone(), plan.catalogue, clusters),
             clusters: plan.clusters,
             mirrors: plan.mirrors,
             audits: plan.audits,

@@ -124,7 +124,9 @@ impl WindowFacts<'_> {
         let finding =
             |range: &OffsetRange| (0, json!({ "kind": kind, "topic": self.topic, "ranges": [RangeJson::from(range)] }));
         // The window's start gives the id, so that asking again gives the same contract.
-        let mut contract = gather(ranges.iter().map(finding), &Wanted::default(), self.since)?.contract;
+        let mut contract = gather(ranges.iter().map(finding), &Wanted::default(), self.since)
+            .map_err(|error| error.to_string())?
+            .contract;
         contract.expectations.expected_record_count =
             contract.source.offsets.iter().map(|range| self.stamped.records.count_in((*range).into())).sum();
         if skipped.is_empty() {
@@ -132,7 +134,7 @@ impl WindowFacts<'_> {
         }
         (contract.owner, contract.consumer_group) = (OWNER.into(), self.group.map(String::from));
         contract.source.cluster = (self.cluster != UNNAMED_CLUSTER).then(|| self.cluster.into());
-        contract.check()?;
+        contract.check().map_err(|error| error.to_string())?;
         draft_text(&contract).map_err(|failure| failure.to_string())
     }
 

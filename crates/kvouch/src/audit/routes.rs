@@ -20,7 +20,7 @@ use super::json::audit_verdict;
 use super::records_json::{RecordsJson, WindowFacts};
 use crate::http::list::{Asked, HISTORY_SECONDS, NowQuery, Swept, chosen, page};
 use crate::http::{Operation, Problem, RouteState, Routes, paging};
-use crate::recovery::routes::{Recoveries, at_desk};
+use crate::recovery::routes::RecoveryApi;
 
 const MOST_WINDOWS: u32 = 1000;
 const MOST_PAST_FINDINGS: usize = 10_000;
@@ -63,7 +63,7 @@ pub fn routes<S: RouteState>() -> Routes<S>
 where
     SnapshotCache: FromRef<S>,
     Store: FromRef<S>,
-    Recoveries: FromRef<S>,
+    RecoveryApi: FromRef<S>,
 {
     Routes::default()
         .get(
@@ -139,7 +139,7 @@ async fn windows(
 async fn records(
     State(snapshots): State<SnapshotCache>,
     State(store): State<Store>,
-    State(recoveries): State<Recoveries>,
+    State(recoveries): State<RecoveryApi>,
     query: Asked<RecordsQuery>,
 ) -> Result<Json<RecordsJson>, Problem> {
     let Query(RecordsQuery { cluster, topic, group, since, until }) = query?;
@@ -165,7 +165,7 @@ async fn records(
     }
     let cluster = audit.cluster.clone();
     let stamped =
-        at_desk(&recoveries, |desk| async move { desk.stamped(&cluster, &topic, since..until).await }).await?;
+        recoveries.run(|recoveries| async move { recoveries.stamped(&cluster, &topic, since..until).await }).await?;
     let (cluster, topic) = (&*audit.cluster, &*audit.topic);
     let mut facts = WindowFacts { cluster, topic, group, since, until, stamped, logged, counts, findings: Vec::new() };
     facts.add_shown(&overview);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use kvouch_engine::recovery::Registry;
 use kvouch_kafka::{Address, Properties, PropertyError};
+use kvouch_sources::Registry;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -66,7 +66,7 @@ impl ClusterConfig {
         let login = username
             .as_ref()
             .map(|name| (name.value.clone(), password.as_ref().map_or("", |secret| secret.value.reveal()).into()));
-        Some(Registry::new(&url.value, login).map_err(|why| (url, why)))
+        Some(Registry::new(&url.value, login).map_err(|why| (url, why.to_string())))
     }
 
     pub fn timeout(&self) -> Option<Duration> {

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use kvouch_core::words;
-use kvouch_engine::recovery::{Query, Rowset};
-use kvouch_store::Database;
+use kvouch_sources::{Database, Query, Rowset};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -35,6 +34,7 @@ impl BaseConfig {
         for (name, location) in &self.databases {
             let why = Database::at(location.value.reveal())
                 .err()
+                .map(|error| error.to_string())
                 .or((name == STORE).then(|| "that name stands for the store".into()));
             why.map_or(Ok(()), |why| Err(self.refuse_in("database", name, &why)))?;
         }
@@ -59,12 +59,13 @@ impl BaseConfig {
         store: Option<&str>,
         timeout: Duration,
     ) -> Result<Query, String> {
+        let at = |location| Database::at(location).map_err(|error| error.to_string());
         let database = match (self.databases.get(&name.value), store.filter(|_| name.value == STORE)) {
-            (Some(location), _) => match Database::at(location.value.reveal())? {
+            (Some(location), _) => match at(location.value.reveal())? {
                 Database::Sqlite(path) => Database::Sqlite(self.beside(&path.to_string_lossy())),
                 other => other,
             },
-            (None, Some(store)) => Database::at(store)?,
+            (None, Some(store)) => at(store)?,
             (None, None) => {
                 let known: Vec<&str> = self.databases.keys().map(String::as_str).chain(store.map(|_| STORE)).collect();
                 let known = if known.is_empty() { "none".into() } else { words::list_all(known) };

@@ -1,7 +1,7 @@
 //! The `topics` section.
 
 use kvouch_core::field::Field;
-use kvouch_engine::recovery::RecordFields;
+use kvouch_sources::RecordFields;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

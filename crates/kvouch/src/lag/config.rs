@@ -9,7 +9,7 @@ use kvouch_core::field::Field;
 use kvouch_core::lag::{Policy, Rule};
 use kvouch_core::pattern::Pattern;
 use kvouch_core::span::CalendarSpan;
-use kvouch_engine::recovery::{Query, Rowset};
+use kvouch_sources::{Query, Rowset};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

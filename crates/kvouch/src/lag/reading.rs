@@ -3,8 +3,8 @@
 use clap::Args;
 use kvouch_core::lag::Policies;
 use kvouch_engine::lag::LagOptions;
-use kvouch_engine::recovery::Query;
 use kvouch_kafka::{ReadLimits, Scope};
+use kvouch_sources::Query;
 
 use crate::exit::Failure;
 use crate::flags::size::parse_size;

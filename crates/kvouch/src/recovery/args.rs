@@ -8,7 +8,7 @@ use kvouch_core::{Offset, OffsetRange};
 use super::drill::DrillArgs;
 use super::ingest::IngestArgs;
 use super::replay::ReplayArgs;
-use super::sign_off::{CloseArgs, EvidenceFiles, PurgeArgs, VerifyArgs};
+use super::sign_off::{CloseArgs, EvidenceArgs, PurgeArgs, VerifyArgs};
 use crate::flags::store::StoreArgs;
 
 #[derive(Debug, Args)]
@@ -16,12 +16,12 @@ pub struct RecoveryArgs {
     #[command(subcommand)]
     pub command: RecoveryCommand,
     #[command(flatten)]
-    pub place: Whereabouts,
+    pub backend: BackendArgs,
 }
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Where runs are kept")]
-pub struct Whereabouts {
+pub struct BackendArgs {
     #[command(flatten)]
     pub store: StoreArgs,
     /// Ask a running `kvouch serve`, in place of opening the store. The token is in KVOUCH_TOKEN
@@ -32,7 +32,7 @@ pub struct Whereabouts {
     by: Option<String>,
 }
 
-impl Whereabouts {
+impl BackendArgs {
     pub fn by(&self) -> String {
         let variable = |name| std::env::var(name).ok().filter(|name| !name.trim().is_empty());
         self.by.clone().or_else(|| variable("USER")).or_else(|| variable("LOGNAME")).unwrap_or_else(|| "unknown".into())
@@ -76,7 +76,7 @@ pub enum RecoveryCommand {
     #[command(group(clap::ArgGroup::new("which").required(true).multiple(true)))]
     Assign {
         #[command(flatten)]
-        acting: Acting,
+        args: ActionArgs,
         #[arg(long, value_name = "NAME")]
         owner: String,
         /// Such as 0:1201 or 3:40-49; may be repeated
@@ -92,7 +92,7 @@ pub enum RecoveryCommand {
     /// Let keys of a check differ, for a reason that the evidence names
     Except {
         #[command(flatten)]
-        acting: Acting,
+        args: ActionArgs,
         #[arg(long, value_name = "NAME")]
         check: String,
         /// The reason
@@ -103,11 +103,11 @@ pub enum RecoveryCommand {
         key_hash: Vec<String>,
     },
     /// Halt its replay, and say that no progress is to be expected for now. The deadline stands
-    Stop(Acting),
+    Stop(ActionArgs),
     /// Undo a stop. With --execute, its replay goes on
     Resume {
         #[command(flatten)]
-        acting: Acting,
+        args: ActionArgs,
         #[command(flatten)]
         replay: ReplayArgs,
     },
@@ -118,7 +118,7 @@ pub enum RecoveryCommand {
 }
 
 #[derive(Debug, Args)]
-pub struct Acting {
+pub struct ActionArgs {
     pub run: String,
     /// For the evidence
     #[arg(long, value_name = "TEXT")]
@@ -148,7 +148,7 @@ pub struct VerdictArgs {
     #[arg(short, long)]
     pub group: Option<String>,
     #[command(flatten)]
-    pub files: EvidenceFiles,
+    pub files: EvidenceArgs,
     /// Write a new contract for the records that have failed or have no outcome
     #[arg(long, value_name = "FILE")]
     pub leftover: Option<PathBuf>,

@@ -7,9 +7,9 @@ use std::time::Duration;
 use kvouch_core::Text;
 use kvouch_core::recovery::BUILT_IN;
 use kvouch_core::recovery::reconcile::{Comparison, Tolerance};
+use kvouch_engine::diff::MirrorNames;
 use kvouch_engine::recovery::{self as engine, Catalogue, CheckKind, Secret, SignOff};
-use kvouch_engine::runtime::MirrorNames;
-use kvouch_store::Database;
+use kvouch_sources::Database;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -4,14 +4,14 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use kvouch_core::recovery::{Contract, ContractFile, Gathered, Wanted, gather};
+use kvouch_core::text::decoding;
 use kvouch_core::words;
 use kvouch_engine::Clock;
-use kvouch_engine::recovery::decoded;
 use serde_json::Value;
 
-use super::args::{FindingsArgs, Whereabouts};
+use super::args::{BackendArgs, FindingsArgs};
+use super::client::Client;
 use super::context::Context;
-use super::counter::Counter;
 use super::files::{draft_text, write_file};
 use super::ingest;
 use crate::config::{UNNAMED_CLUSTER, read_yaml};
@@ -24,13 +24,13 @@ pub fn read(path: &Path) -> Result<Contract, Failure> {
     let about = |why: String| Failure::bad_input(format!("{}: {why}", path.display()));
     let file: ContractFile =
         read_yaml(path)?.ok_or_else(|| about("it is empty, and must have a `recovery_run`".into()))?;
-    file.recovery_run.check().map_err(about).map(|()| file.recovery_run)
+    file.recovery_run.check().map_err(|error| about(error.to_string())).map(|()| file.recovery_run)
 }
 
 pub async fn draft(
     args: &FindingsArgs,
     to: Option<&Path>,
-    place: &Whereabouts,
+    backend: &BackendArgs,
     context: &Context<'_>,
     console: &mut Console,
 ) -> Result<Exit, Failure> {
@@ -38,7 +38,7 @@ pub async fn draft(
     let about = |why: String| Failure::bad_input(format!("{}: {why}", path.display()));
     // Room that is never written to costs nothing, while growing would take twice the limit.
     let mut bytes = Vec::with_capacity(LARGEST_FINDINGS as usize + 1);
-    decoded(ingest::open(&path)?)
+    decoding(ingest::open(&path)?)
         .take(LARGEST_FINDINGS + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| about(error.to_string()))?;
@@ -47,12 +47,13 @@ pub async fn draft(
     }
     let wanted = Wanted { kinds: args.kind.clone(), topic: args.topic.clone(), group: args.group.clone() };
     let Gathered { mut contract, is_counted, left_out } =
-        gather(objects(&bytes).map_err(about)?.into_iter(), &wanted, Clock::default().now()).map_err(about)?;
-    contract.owner = place.by();
+        gather(objects(&bytes).map_err(about)?.into_iter(), &wanted, Clock::default().now())
+            .map_err(|error| about(error.to_string()))?;
+    contract.owner = backend.by();
     contract.source.cluster.take_if(|name| name == UNNAMED_CLUSTER);
-    contract.check().map_err(about)?;
+    contract.check().map_err(|error| about(error.to_string()))?;
     if !is_counted {
-        let counting = async { Counter::for_contract(place, context, &contract).await?.plan(contract.clone()).await };
+        let counting = async { Client::for_contract(backend, context, &contract).await?.plan(contract.clone()).await };
         let report = counting
             .await
             .map_err(|failure| failure.about("these findings count offsets, so the records among them must be read"))?;
@@ -70,7 +71,7 @@ pub async fn draft(
     Ok(Exit::Holds)
 }
 
-/// Each with its line. An answer of the API has them as its `items`.
+/// The objects of JSON or the rows of a CSV, each with its line. An answer of the API has its objects as `items`.
 fn objects(bytes: &[u8]) -> Result<Vec<(u64, Value)>, String> {
     let mut objects = Vec::new();
     if bytes.trim_ascii_start().starts_with(b"{") {

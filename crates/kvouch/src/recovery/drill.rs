@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use clap::Args;
-use kvouch_core::recovery::drill::{Comparison, Scenario, all_agree};
+use kvouch_core::recovery::drill::{Comparison, Observed, Scenario, all_agree};
 use kvouch_engine::recovery::Drill;
 use kvouch_kafka::{Cluster, ScratchTopic};
 
 use super::context::Context;
 use super::drill_view::{DrillPlan, show_drill, show_drill_plan};
-use super::metrics::of_runs;
+use super::metrics::of_run;
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
 use crate::signals::Stop;
@@ -66,7 +66,8 @@ async fn rehearse(drill: &Drill) -> Result<Vec<Comparison>, Failure> {
     for scenario in Scenario::ALL {
         // Whatever a step says of its input, that was the drill's and not the user's.
         let failed = |error| Failure::could_not_run(error).about(&format!("the {} run", scenario.name()));
-        comparisons.extend(scenario.compare(&drill.rehearse(scenario, of_runs).await.map_err(failed)?));
+        let (observed, run) = drill.rehearse(scenario).await.map_err(failed)?;
+        comparisons.extend(scenario.compare(&Observed { metrics: of_run(run).await, ..observed }));
     }
     Ok(comparisons)
 }

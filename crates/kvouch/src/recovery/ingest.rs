@@ -7,18 +7,20 @@ use std::sync::Arc;
 
 use clap::Args;
 use futures_util::StreamExt;
+use kvouch_core::recovery::Rejected;
+use kvouch_core::text::decoding;
 use kvouch_core::{Text, words};
-use kvouch_engine::recovery::{DecisionTopic, Ingested, Positions, decoded};
+use kvouch_engine::recovery::{DecisionReader, Ingested, Positions};
 use kvouch_kafka::Cluster;
 use tokio::sync::mpsc;
 
-use super::args::Whereabouts;
+use super::args::BackendArgs;
+use super::client::Client;
 use super::context::Context;
-use super::counter::Counter;
 use super::unwatched::warn_unwatched;
-use super::view::Intake;
+use super::view::IngestReport;
 use crate::config::topic_name;
-use crate::console::Console;
+use crate::console::{Console, Format};
 use crate::exit::{Exit, Failure};
 
 const LONGEST_LINE: usize = 256 << 10;
@@ -54,7 +56,7 @@ struct Batch {
 
 /// What has come is handed on at once, so that a pipe can stay open.
 fn cut(source: impl Read, most_bytes: usize, batches: &mpsc::Sender<std::io::Result<Batch>>) -> std::io::Result<()> {
-    let (mut source, mut buffer) = (decoded(source), vec![0; most_bytes]);
+    let (mut source, mut buffer) = (decoding(source), vec![0; most_bytes]);
     let (mut held, mut lines_before, mut is_skipping) = (0, 0, false);
     loop {
         let read = source.read(&mut buffer[held..])?;
@@ -82,38 +84,34 @@ fn cut(source: impl Read, most_bytes: usize, batches: &mpsc::Sender<std::io::Res
 impl IngestArgs {
     pub async fn run(
         mut self,
-        place: &Whereabouts,
+        backend: &BackendArgs,
         context: &Context<'_>,
         console: &mut Console,
     ) -> Result<Exit, Failure> {
         self.files.extend((self.files.is_empty() && self.topic.is_none()).then(|| "-".into()));
         // A mistyped name is found before anything is taken.
         self.files.iter().filter(|path| !path.exists() || path.is_dir()).try_for_each(|path| open(path).map(drop))?;
-        let (counter, mut intake) = (Counter::open(place, context).await?, Intake::default());
+        let (client, mut report) = (Client::open(backend, context).await?, IngestReport::default());
         let mut outcome = Ok(());
         for path in &self.files {
-            outcome = self.take_file(path, &counter, &mut intake, console).await;
+            outcome = self.take_file(path, &client, &mut report, console).await;
             if outcome.is_err() {
                 break;
             }
         }
         if let Some(topic) = self.topic.clone().filter(|_| outcome.is_ok()) {
-            outcome = self.take_topic(topic, &counter, context, &mut intake, console).await;
+            outcome = self.take_topic(topic, &client, context, &mut report, console).await;
         }
-        intake
-            .total
-            .runs
-            .iter()
-            .filter(|(_, is_watched)| !**is_watched)
-            .for_each(|(run, _)| warn_unwatched(console, run));
-        let Ingested { accepted, repeated, rejected, .. } = intake.total;
+        let unwatched = report.total.runs.iter().filter(|(_, is_watched)| !**is_watched);
+        unwatched.for_each(|(run, _)| warn_unwatched(console, run));
+        let Ingested { accepted, repeated, rejected, .. } = report.total;
         outcome.map_err(|failure| {
             failure.hint(format!(
                 "{} had been stored; the same command takes the rest",
                 words::counted(accepted + repeated, "decision")
             ))
         })?;
-        intake.finish(console)?;
+        report.finish(console)?;
         match (accepted + repeated, rejected) {
             (0, 0) => Err(Failure::bad_input("no decision was found")
                 .hint("a decision is a JSON object on one line, alone or after kafka_recovery_decision=")),
@@ -125,24 +123,22 @@ impl IngestArgs {
     async fn take_file(
         &self,
         path: &Path,
-        counter: &Counter,
-        intake: &mut Intake,
+        client: &Client,
+        report: &mut IngestReport,
         console: &mut Console,
     ) -> Result<(), Failure> {
-        let (source, most_bytes, (sender, mut batches)) = (open(path)?, counter.batch_bytes(), mpsc::channel(1));
+        let (source, most_bytes, (sender, mut batches)) = (open(path)?, client.batch_bytes(), mpsc::channel(1));
         std::thread::spawn(move || {
             cut(source, most_bytes, &sender).or_else(|error| sender.blocking_send(Err(error))).ok()
         });
+        let names_all = console.format == Format::Json;
         let take = async |batch: std::io::Result<Batch>| {
             let Batch { lines_before, bytes, overlong } =
                 batch.map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?;
-            let mut done = counter.ingest(bytes, self.run.as_deref()).await?;
-            let too_long = |line| kvouch_core::recovery::Rejected {
-                line,
-                reason: format!("it is longer than {} KiB", LONGEST_LINE >> 10),
-            };
+            let mut done = client.ingest(bytes, self.run.as_deref(), names_all).await?;
+            let too_long = |line| Rejected { line, reason: format!("it is longer than {} KiB", LONGEST_LINE >> 10) };
             done.rejections.splice(..0, overlong.map(too_long));
-            done.rejected = done.rejections.len() as u64;
+            done.rejected += u64::from(overlong.is_some());
             Ok::<_, Failure>((lines_before, done))
         };
         // One batch is parsed while the one before is stored.
@@ -150,7 +146,7 @@ impl IngestArgs {
             std::pin::pin!(futures_util::stream::poll_fn(|context| batches.poll_recv(context)).map(&take).buffered(2));
         while let Some(done) = taken.next().await {
             let (lines_before, done) = done?;
-            intake.add(console, done, |line| (path.display().to_string(), lines_before + line))?;
+            report.add(console, done, |line| (path.display().to_string(), lines_before + line))?;
         }
         Ok(())
     }
@@ -158,21 +154,17 @@ impl IngestArgs {
     async fn take_topic(
         &self,
         topic: Text,
-        counter: &Counter,
+        client: &Client,
         context: &Context<'_>,
-        intake: &mut Intake,
+        report: &mut IngestReport,
         console: &mut Console,
     ) -> Result<(), Failure> {
         let cluster = Arc::new(Cluster::new(context.flags.target(&context.config()?.base)?.settings));
-        let mut reading = DecisionTopic { cluster, topic: topic.clone() }.read_from(&mut Positions::default()).await?;
-        while let Some(lines) = reading.next(counter.batch_bytes()).await? {
-            let done = counter.ingest(lines.bytes, self.run.as_deref()).await?;
-            intake.add(console, done, |line| {
-                (
-                    format!("{topic}/{}", lines.partition),
-                    lines.offsets.get(line as usize - 1).map_or(0, |offset| offset.get()),
-                )
-            })?;
+        let mut reading = DecisionReader::new(cluster, &topic, &mut Positions::default()).await?;
+        while let Some(lines) = reading.next(client.batch_bytes()).await? {
+            let done = client.ingest(lines.bytes, self.run.as_deref(), console.format == Format::Json).await?;
+            let offset = |line: u64| lines.offsets.get(line as usize - 1).map_or(0, |offset| offset.get());
+            report.add(console, done, |line| (format!("{topic}/{}", lines.partition), offset(line)))?;
         }
         Ok(())
     }

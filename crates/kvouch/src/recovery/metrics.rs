@@ -1,6 +1,8 @@
 //! The series about recovery runs. No label names a run or a key.
 
-use kvouch_core::recovery::{Outcome, gauges};
+use std::sync::Arc;
+
+use kvouch_core::recovery::{self, Outcome, Watched, gauges};
 use kvouch_engine::Clock;
 use kvouch_engine::runtime::RecoverySnapshot;
 use tokio::sync::mpsc;
@@ -11,21 +13,15 @@ pub fn write(text: &mut Text, snapshot: Option<&RecoverySnapshot>) {
     let fresh = snapshot.filter(|snapshot| !snapshot.is_stale());
     text.family("kvouch_recoveries_up", "Whether the runs and the topics of decisions were just read.");
     text.line(&Labels::default(), flag(fresh.is_some_and(|snapshot| snapshot.problem.is_none())));
-    let all =
-        gauges(fresh.iter().flat_map(|snapshot| &snapshot.runs).map(|run| &**run), Clock::default().now()).into_iter();
-    let all: Vec<_> = all
-        .map(|(of, gauges)| {
-            (
-                Labels::of(&[
-                    ("cluster", &of.cluster),
-                    ("topic", &of.topic),
-                    ("event_type", &of.event_type),
-                    ("run_type", &of.run_type),
-                ]),
-                gauges,
-            )
-        })
-        .collect();
+    write_runs(text, fresh.map_or(&[], |snapshot| &snapshot.runs));
+}
+
+fn write_runs(text: &mut Text, runs: &[Arc<Watched>]) {
+    let labels = |recovery::Labels { cluster, topic, event_type, run_type }| {
+        Labels::of(&[("cluster", &cluster), ("topic", &topic), ("event_type", &event_type), ("run_type", &run_type)])
+    };
+    let all = gauges(runs.iter().map(|run| &**run), Clock::default().now());
+    let all: Vec<_> = all.into_iter().map(|(of, gauges)| (labels(of), gauges)).collect();
     let counters = [
         ("kafka_recovery_records_decision_total", "Distinct decisions about records of a cohort.", false),
         ("kafka_recovery_records_terminal_total", "Records, each under its first terminal outcome.", true),
@@ -33,14 +29,10 @@ pub fn write(text: &mut Text, snapshot: Option<&RecoverySnapshot>) {
     for (name, help, is_terminal) in counters {
         text.family(name, help);
         for (labels, gauges) in &all {
-            for outcome in
-                Outcome::ALL.into_iter().filter(|outcome| !is_terminal || *outcome != Outcome::FailedRetryable)
-            {
-                let counts = if is_terminal { &gauges.terminal } else { &gauges.decisions };
-                text.line(
-                    &labels.and(&[("outcome", outcome.name())]),
-                    count(Some(counts.get(&outcome).copied().unwrap_or(0))),
-                );
+            let counts = if is_terminal { &gauges.terminal } else { &gauges.decisions };
+            for outcome in Outcome::ALL.into_iter().filter(|one| !is_terminal || *one != Outcome::FailedRetryable) {
+                let number = counts.get(&outcome).copied().unwrap_or(0);
+                text.line(&labels.and(&[("outcome", outcome.name())]), count(Some(number)));
             }
         }
     }
@@ -71,12 +63,12 @@ pub fn write(text: &mut Text, snapshot: Option<&RecoverySnapshot>) {
     }
 }
 
-/// Only the series about recovery runs, as one text.
-pub async fn of_runs(snapshot: RecoverySnapshot) -> String {
+/// Only the series about one run, as one text.
+pub async fn of_run(run: Arc<Watched>) -> String {
     let ((sender, mut chunks), mut bytes) = (mpsc::channel(1), Vec::new());
     tokio::task::spawn_blocking(move || {
         let mut text = Text::new(sender);
-        write(&mut text, Some(&snapshot));
+        write_runs(&mut text, &[run]);
         text.flush();
     });
     while let Some(chunk) = chunks.recv().await {

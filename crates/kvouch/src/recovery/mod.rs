@@ -1,19 +1,20 @@
 //! Recovery runs: contracts, replays, decisions and evidence.
 
 pub mod args;
+mod client;
 mod command;
 pub mod config;
 pub mod context;
 mod contracts;
-mod counter;
 mod decision_json;
 mod drill;
 mod drill_view;
 pub mod files;
 mod ingest;
+mod json;
 pub mod metrics;
+mod preflight_view;
 mod replay;
-mod replay_view;
 mod report;
 pub mod routes;
 mod sign_off;

@@ -3,20 +3,21 @@
 use std::time::Duration;
 
 use clap::Args;
-use kvouch_core::recovery::Status;
-use kvouch_core::recovery::replay::{Hazard, Preflight, ReplayState};
-use kvouch_engine::recovery::ReplayOrder;
+use kvouch_core::recovery::replay::Preflight;
+use kvouch_core::recovery::{Hazard, ReplayState, Status};
+use kvouch_engine::recovery::ReplayRequest;
 use kvouch_engine::scan::Scanner;
 
-use super::args::Whereabouts;
+use super::args::BackendArgs;
+use super::client::Client;
 use super::context::Context;
-use super::counter::Counter;
-use super::replay_view::show_preflight;
-use super::unwatched::told;
+use super::preflight_view::show_preflight;
+use super::unwatched::show_status_and_warn;
 use crate::console::Console;
 use crate::console::progress::with_progress;
 use crate::exit::{Exit, Failure};
 
+const RUN_AGAIN: &str = "the same command carries on, and sends nothing twice";
 const ASK_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Args)]
@@ -33,35 +34,30 @@ impl ReplayArgs {
     pub async fn run(
         self,
         id: &str,
-        place: &Whereabouts,
+        backend: &BackendArgs,
         context: &Context<'_>,
         console: &mut Console,
     ) -> Result<Exit, Failure> {
-        let counter = Counter::for_run(place, context, id, true).await?;
-        let order = ReplayOrder { by: place.by(), execute: self.execute, allow: self.allow };
-        let plan: Preflight = match &counter {
-            Counter::Own(desk) => with_progress("preflight", &desk.scanner, desk.preflight(id, &order)).await?,
-            Counter::Server(server) => {
-                server.post(&["recoveries", id, "replay"], &[], &serde_json::json!(order)).await?
-            }
-        };
-        show_preflight(console, &plan, order.execute)?;
-        if !order.execute {
+        let client = Client::for_run(backend, context, id, true).await?;
+        let request = ReplayRequest { by: backend.by(), execute: self.execute, allow: self.allow };
+        let plan = client.preflight(id, &request).await?;
+        show_preflight(console, &plan, request.execute)?;
+        if !request.execute {
             return Ok(plan.verdict().into());
         }
         if !plan.ready {
             return Err(Failure::refused("nothing was replayed").hint(format!("`{}` goes ahead even so", plan.flag())));
         }
-        let status = match &counter {
-            Counter::Own(desk) => {
-                let taken = desk.take_up(&plan, &order).await?;
-                with_progress(id, &desk.scanner, desk.drive(taken)).await.map_err(|error| {
-                    Failure::from(error).hint("the same command carries on, and sends nothing twice")
-                })?
+        let status = match &client {
+            Client::Direct(direct) => {
+                let driving = direct.replays.drive(direct.replays.claim(&plan, &request).await?);
+                with_progress(id, &direct.scanner, driving)
+                    .await
+                    .map_err(|error| Failure::from(error).hint(RUN_AGAIN))?
             }
-            Counter::Server(_) => follow(&counter, &plan).await?,
+            Client::Server(_) => follow(&client, &plan).await?,
         };
-        told(console, &status)?;
+        show_status_and_warn(console, &status)?;
         let progress = status.replay.ok_or_else(|| Failure::could_not_run("the run has no replay"))?;
         let why = progress.reason.unwrap_or_default();
         match progress.state {
@@ -69,20 +65,18 @@ impl ReplayArgs {
             ReplayState::Finished => Ok(Exit::Violation),
             ReplayState::Stopped => Err(Failure::refused(format!("the replay has stopped: {why}"))
                 .hint(format!("`kvouch recovery resume {id} --execute` goes on"))),
-            ReplayState::Interrupted | ReplayState::Sending => {
-                Err(Failure::could_not_run(why).hint("the same command carries on, and sends nothing twice"))
-            }
+            ReplayState::Interrupted | ReplayState::Sending => Err(Failure::could_not_run(why).hint(RUN_AGAIN)),
         }
     }
 }
 
-/// Until the server has ended it. It goes on there if we are killed.
-async fn follow(counter: &Counter, plan: &Preflight) -> Result<Status, Failure> {
+/// Shows a server's replay until it ends. The replay goes on if this command is killed.
+async fn follow(client: &Client, plan: &Preflight) -> Result<Status, Failure> {
     let scanner = Scanner::default();
     scanner.expect(plan.to_send);
     let asking = async {
         loop {
-            let status = counter.status(&plan.run_id, None, false).await?;
+            let status = client.status(&plan.run_id, None, false).await?;
             let Some(progress) = status.replay.as_ref().filter(|progress| progress.state == ReplayState::Sending)
             else {
                 return Ok(status);

@@ -85,7 +85,7 @@ fn records(Evidence { verdict, findings }: &Evidence) -> Markup {
             tr { th { "Counts as" } th { "Decisions" } th { "Owner" } th.number { "Records" } th { "Partition:offsets" } }
             @for class in findings.records.iter().take(MOST_CLASSES) {
                 tr {
-                    td { (class.decisions.standing(attempts, verdict.closed).name().to_lowercase().replace('_', " ")) }
+                    td { (class.decisions.state(attempts, verdict.closed).name().to_lowercase().replace('_', " ")) }
                     td { code { (class.decisions.in_words()) } }
                     td { (class.owner.as_deref().unwrap_or_default()) }
                     td.number { (count(class.offsets.count())) }

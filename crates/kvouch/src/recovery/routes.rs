@@ -7,10 +7,9 @@ use axum::body::Bytes;
 use axum::extract::{FromRef, Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
-use kvouch_core::recovery::replay::Preflight;
-use kvouch_core::recovery::{self, ContractFile, DryRun, Outcome, Ruling, Status};
+use kvouch_core::recovery::{self, ContractFile, Outcome, Ruling, Status};
 use kvouch_core::words;
-use kvouch_engine::recovery::{Checklist, Desk, Ingested, Order, RecoveryError, ReplayOrder, Sealed, Search};
+use kvouch_engine::recovery::{ActionRequest, EvidenceFile, Recoveries, RecoveryError, ReplayRequest, Search, search};
 use kvouch_engine::runtime::SnapshotCache;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,14 +17,16 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::decision_json::DecisionJson;
-use super::view::Typed;
+use super::json::{ChecklistJson, IngestJson, PlanJson, PreflightJson, StatusJson, Typed};
 use crate::http::list::{Asked, NowQuery, chosen, page};
 use crate::http::{Operation, Problem, RouteState, Routes, paging};
 
 /// Requests about recovery runs that are worked on at once. Each takes memory.
-const DESK_TURNS: usize = 4;
-const REPLAY_TURNS: usize = 4;
+const REQUESTS_AT_ONCE: usize = 4;
+/// The answer to a body of short, bad lines would otherwise be many times as long as the body.
+const MOST_REJECTIONS: usize = 1000;
 
+type Api = State<RecoveryApi>;
 type Answer<T> = Result<Json<T>, Problem>;
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,6 +53,8 @@ struct StatusQuery {
 struct DecisionQuery {
     /// Take only this run's decisions, and those that name no run.
     run: Option<String>,
+    /// Name only the rejected lines after this one. To send the same body again stores nothing twice.
+    rejections_after: Option<u64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,35 +70,46 @@ struct LogQuery {
     cursor: Option<String>,
 }
 
+/// The state of the routes that work on runs.
 #[derive(Clone)]
-pub struct Recoveries {
+pub struct RecoveryApi {
     snapshots: SnapshotCache,
-    desk_turns: Arc<Semaphore>,
-    replay_turns: Arc<Semaphore>,
+    turns: Arc<Semaphore>,
 }
 
-impl Recoveries {
+impl RecoveryApi {
     pub fn new(snapshots: SnapshotCache) -> Self {
-        let turns = |most| Arc::new(Semaphore::new(most));
-        Self { snapshots, desk_turns: turns(DESK_TURNS), replay_turns: turns(REPLAY_TURNS) }
+        Self { snapshots, turns: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)) }
+    }
+
+    /// The work goes on although its client has gone.
+    pub async fn run<T: Send + 'static, F>(&self, work: impl FnOnce(Recoveries) -> F) -> Result<T, Problem>
+    where
+        F: Future<Output = Result<T, RecoveryError>> + Send + 'static,
+    {
+        let unavailable = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why);
+        let turn = self.turns.clone().acquire_owned().await;
+        let working = work(self.snapshots.desk().ok_or_else(|| unavailable("the server is starting"))?);
+        let done = tokio::spawn(async move { (working.await, turn).0 }).await;
+        Ok(done.map_err(|_| unavailable("the server is stopping"))??)
     }
 }
 
 pub fn routes<S: RouteState>() -> Routes<S>
 where
     SnapshotCache: FromRef<S>,
-    Recoveries: FromRef<S>,
+    RecoveryApi: FromRef<S>,
 {
     Routes::default()
         .get(
             "/api/v1/recoveries",
             list,
-            Operation::new("The recovery runs, as of the last poll").query::<NowQuery>().lists::<Typed<Status>>(),
+            Operation::new("The recovery runs, as of the last poll").query::<NowQuery>().lists::<Typed<StatusJson>>(),
         )
         .post(
             "/api/v1/dry-runs",
             plan,
-            Operation::new("Make a contract's dry run").body::<ContractFile>("A contract").answers::<Typed<DryRun>>(),
+            Operation::new("Make a contract's dry run").body::<ContractFile>("A contract").answers::<Typed<PlanJson>>(),
         )
         .post(
             "/api/v1/recoveries",
@@ -103,36 +117,36 @@ where
             Operation::new("Start a run")
                 .query::<RunQuery>()
                 .body::<ContractFile>("A contract")
-                .answers::<Typed<Status>>(),
+                .answers::<Typed<StatusJson>>(),
         )
         .get(
             "/api/v1/recoveries/{run}",
             show,
-            Operation::new("How a run stands now").query::<StatusQuery>().answers::<Typed<Status>>(),
+            Operation::new("How a run stands now").query::<StatusQuery>().answers::<Typed<StatusJson>>(),
         )
         .post(
             "/api/v1/recoveries/{run}/replay",
             replay,
             Operation::new("Make the preflight, and perhaps begin the replay")
-                .body::<ReplayOrder>("What may be done")
-                .answers::<Typed<Preflight>>(),
+                .body::<ReplayRequest>("What may be done")
+                .answers::<Typed<PreflightJson>>(),
         )
         .post(
             "/api/v1/recoveries/{run}/verdict",
             verdict,
             Operation::new("Run its checks, and give a verdict with its evidence")
                 .query::<RunQuery>()
-                .answers::<Sealed>(),
+                .answers::<EvidenceFile>(),
         )
         .get(
             "/api/v1/recoveries/{run}/evidence",
             evidence,
-            Operation::new("The evidence of its last verdict").answers::<Sealed>(),
+            Operation::new("The evidence of its last verdict").answers::<EvidenceFile>(),
         )
         .get(
             "/api/v1/recoveries/{run}/checklist",
             checklist,
-            Operation::new("How its definition of done stands now. No check is run").answers::<Typed<Checklist>>(),
+            Operation::new("How its definition of done stands now. No check is run").answers::<Typed<ChecklistJson>>(),
         )
         .get(
             "/api/v1/recoveries/{run}/decisions",
@@ -145,26 +159,26 @@ where
             "/api/v1/recoveries/{run}/actions",
             act,
             Operation::new("Assign, except, stop, resume or close")
-                .body::<Order>("What to do")
-                .answers::<Typed<Status>>(),
+                .body::<ActionRequest>("What to do")
+                .answers::<Typed<StatusJson>>(),
         )
         .post(
             "/api/v1/decisions",
             decisions,
-            Operation::new("Store decisions. The answer names the lines that were rejected")
+            Operation::new("Store decisions. The answer names the first lines that were rejected")
                 .query::<DecisionQuery>()
                 .text_body("JSON Lines, or lines of a log")
-                .answers::<Typed<Ingested>>(),
+                .answers::<Typed<IngestJson>>(),
         )
 }
 
 impl From<RecoveryError> for Problem {
     fn from(error: RecoveryError) -> Self {
         let status = match error {
-            RecoveryError::BadInput(_) => StatusCode::BAD_REQUEST,
+            RecoveryError::BadInput(_) | RecoveryError::SeveralGroups(_) => StatusCode::BAD_REQUEST,
             RecoveryError::NoSuchRun(_) => StatusCode::NOT_FOUND,
             RecoveryError::Refused(_) => StatusCode::CONFLICT,
-            RecoveryError::CouldNotRun(_) => StatusCode::SERVICE_UNAVAILABLE,
+            RecoveryError::Damaged { .. } | RecoveryError::CouldNotRun(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
     }
@@ -175,24 +189,8 @@ fn parsed<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
         .map_err(|error| Problem::bad_request(format!("the body is not what this route takes: {error}")))
 }
 
-/// The work goes on although its client has gone.
-pub async fn at_desk<T: Send + 'static, F>(
-    recoveries: &Recoveries,
-    work: impl FnOnce(Arc<Desk>) -> F,
-) -> Result<T, Problem>
-where
-    F: Future<Output = Result<T, RecoveryError>> + Send + 'static,
-{
-    let unavailable = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why);
-    let turn = recoveries.desk_turns.clone().acquire_owned().await;
-    let working = work(recoveries.snapshots.desk().ok_or_else(|| unavailable("the server is starting"))?);
-    Ok(tokio::spawn(async move { (working.await, turn).0 })
-        .await
-        .map_err(|_| unavailable("the server is stopping"))??)
-}
-
-fn status(object: Status) -> Json<Typed<Status>> {
-    Json(Typed { r#type: "status", object })
+fn typed<T>(r#type: &'static str, object: impl Into<T>) -> Answer<Typed<T>> {
+    Ok(Json(Typed { r#type, object: object.into() }))
 }
 
 async fn list(State(snapshots): State<SnapshotCache>, query: Asked<NowQuery>) -> Result<Response, Problem> {
@@ -207,122 +205,90 @@ async fn list(State(snapshots): State<SnapshotCache>, query: Asked<NowQuery>) ->
     let snapshot = snapshot.ok_or_else(|| {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the runs have not been read from the store lately")
     })?;
-    let statuses = snapshot.runs.iter().map(|run| &run.status).filter(|one| {
+    let statuses = snapshot.runs.iter().filter(|run| !run.is_unknown()).map(|run| &run.status).filter(|one| {
         let words = [one.state.name(), one.verdict.map_or("", Ruling::name)];
         swept.iter().any(|(name, _)| **name == one.cluster)
             && filter.passes(one.group_id.as_deref(), Some(&one.topic), &words)
     });
-    query.answer(
-        &swept,
-        statuses
-            .map(|object| ((&*object.cluster, &*object.run_id, "", 0), Typed { r#type: "status", object }))
-            .collect(),
+    let json = |status: &Status| Typed { r#type: "status", object: StatusJson::from(status.clone()) };
+    query.answer(&swept, statuses.map(|one| ((&*one.cluster, &*one.run_id, "", 0), json(one))).collect())
+}
+
+async fn plan(State(api): Api, body: Bytes) -> Answer<Typed<PlanJson>> {
+    let ContractFile { recovery_run } = parsed(&body)?;
+    typed("plan", api.run(|recoveries| async move { recoveries.cohorts.plan(recovery_run).await }).await?)
+}
+
+async fn start(State(api): Api, query: Asked<RunQuery>, body: Bytes) -> Answer<Typed<StatusJson>> {
+    let (ContractFile { recovery_run }, by) = (parsed(&body)?, query?.0.by.unwrap_or("unknown".into()));
+    typed("status", api.run(|recoveries| async move { recoveries.cohorts.start(recovery_run, &by).await }).await?)
+}
+
+async fn show(State(api): Api, Path(run): Path<String>, query: Asked<StatusQuery>) -> Answer<Typed<StatusJson>> {
+    let Query(StatusQuery { group, weaker_evidence }) = query?;
+    let asking = |Recoveries { runs, replays, .. }| async move {
+        if weaker_evidence {
+            replays.status_with_weaker_evidence(&run, group).await
+        } else {
+            runs.status(&run, group).await
+        }
+    };
+    typed("status", api.run(asking).await?)
+}
+
+async fn replay(State(api): Api, Path(run): Path<String>, body: Bytes) -> Answer<Typed<PreflightJson>> {
+    let request = parsed(&body)?;
+    typed(
+        "preflight",
+        api.run(|recoveries| async move { recoveries.replays.start_on_server(&run, request).await }).await?,
     )
 }
 
-async fn plan(State(recoveries): State<Recoveries>, body: Bytes) -> Answer<Typed<DryRun>> {
-    let ContractFile { recovery_run } = parsed(&body)?;
-    let object = at_desk(&recoveries, |desk| async move { desk.plan(recovery_run).await }).await?;
-    Ok(Json(Typed { r#type: "plan", object }))
-}
-
-async fn start(State(recoveries): State<Recoveries>, query: Asked<RunQuery>, body: Bytes) -> Answer<Typed<Status>> {
-    let (ContractFile { recovery_run }, by) = (parsed(&body)?, query?.0.by.unwrap_or("unknown".into()));
-    at_desk(&recoveries, |desk| async move { desk.start(recovery_run, &by).await }).await.map(status)
-}
-
-async fn show(
-    State(recoveries): State<Recoveries>,
-    Path(run): Path<String>,
-    query: Asked<StatusQuery>,
-) -> Answer<Typed<Status>> {
-    let Query(StatusQuery { group, weaker_evidence }) = query?;
-    let asking = |desk: Arc<Desk>| async move {
-        if weaker_evidence { desk.inquire(&run, group).await } else { desk.status(&run, group).await }
-    };
-    at_desk(&recoveries, asking).await.map(status)
-}
-
-/// It answers once the replay has begun.
-async fn replay(
-    State(recoveries): State<Recoveries>,
-    Path(run): Path<String>,
-    body: Bytes,
-) -> Answer<Typed<Preflight>> {
-    let order: ReplayOrder = parsed(&body)?;
-    let turn = order.execute.then(|| recoveries.replay_turns.clone().try_acquire_owned()).transpose();
-    let turn = turn.map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many replays are under way"))?;
-    let beginning = |desk: Arc<Desk>| async move {
-        let plan = desk.preflight(&run, &order).await?;
-        if order.execute && plan.ready {
-            let taken = desk.take_up(&plan, &order).await?;
-            tokio::spawn(async move {
-                if let (Err(error), _) = (desk.drive(taken).await, turn) {
-                    tracing::warn!(run, %error, "a replay was interrupted");
-                }
-            });
-        }
-        Ok(plan)
-    };
-    Ok(Json(Typed { r#type: "preflight", object: at_desk(&recoveries, beginning).await? }))
-}
-
-async fn verdict(
-    State(recoveries): State<Recoveries>,
-    Path(run): Path<String>,
-    query: Asked<RunQuery>,
-) -> Answer<Sealed> {
+async fn verdict(State(api): Api, Path(run): Path<String>, query: Asked<RunQuery>) -> Answer<EvidenceFile> {
     let Query(RunQuery { group, by }) = query?;
-    at_desk(&recoveries, |desk| async move { desk.verdict(&run, group, by.as_deref().unwrap_or("unknown")).await })
-        .await
-        .map(Json)
+    let by = by.unwrap_or("unknown".into());
+    api.run(|recoveries| async move { recoveries.verdicts.verdict(&run, group, &by).await }).await.map(Json)
 }
 
-async fn evidence(State(recoveries): State<Recoveries>, Path(run): Path<String>) -> Answer<Sealed> {
-    let found = at_desk(&recoveries, |desk| async move { desk.evidence(&run).await }).await?;
+async fn evidence(State(api): Api, Path(run): Path<String>) -> Answer<EvidenceFile> {
+    let found = api.run(|recoveries| async move { recoveries.runs.evidence(&run).await }).await?;
     found.map(Json).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the run has had no verdict"))
 }
 
-async fn checklist(State(recoveries): State<Recoveries>, Path(run): Path<String>) -> Answer<Typed<Checklist>> {
-    let object = at_desk(&recoveries, |desk| async move { desk.checklist(&run).await }).await?;
-    Ok(Json(Typed { r#type: "checklist", object }))
+async fn checklist(State(api): Api, Path(run): Path<String>) -> Answer<Typed<ChecklistJson>> {
+    typed("checklist", api.run(|recoveries| async move { recoveries.verdicts.checklist(&run).await }).await?)
 }
 
-async fn log(
-    State(recoveries): State<Recoveries>,
-    Path(run): Path<String>,
-    query: Asked<LogQuery>,
-) -> Result<Response, Problem> {
+async fn log(State(api): Api, Path(run): Path<String>, query: Asked<LogQuery>) -> Result<Response, Problem> {
     let Query(query) = query?;
     let outcome = |name: &str| {
         let known = words::list_all(Outcome::ALL.map(Outcome::name));
         Outcome::from_name(name)
             .ok_or_else(|| Problem::bad_request(format!("`outcome` can't be {name:?}: it takes {known}")))
     };
-    let search = Search {
+    let wanted = Search {
         text: query.q.unwrap_or_default(),
         outcome: query.outcome.as_deref().map(outcome).transpose()?,
         after: paging::decode(query.cursor.as_deref())?,
         limit: paging::limit(query.limit)?,
     };
-    let found = at_desk(&recoveries, |desk| async move { desk.search(&run, search).await }).await?;
-    let mut swept = recoveries.snapshots.clusters();
+    let found = api.run(|recoveries| async move { search(&recoveries.runs, &run, wanted).await }).await?;
+    let mut swept = api.snapshots.clusters();
     swept.retain(|(name, _)| **name == found.cluster);
     let items = found.decisions.iter().filter_map(DecisionJson::new).collect();
     Ok(page(&swept, items, found.next.as_ref().and_then(paging::encode)))
 }
 
-async fn act(State(recoveries): State<Recoveries>, Path(run): Path<String>, body: Bytes) -> Answer<Typed<Status>> {
-    let order: Order = parsed(&body)?;
-    at_desk(&recoveries, |desk| async move { desk.act(&run, order).await }).await.map(status)
+async fn act(State(api): Api, Path(run): Path<String>, body: Bytes) -> Answer<Typed<StatusJson>> {
+    let request = parsed(&body)?;
+    typed("status", api.run(|recoveries| async move { recoveries.actions.act(&run, request).await }).await?)
 }
 
-async fn decisions(
-    State(recoveries): State<Recoveries>,
-    query: Asked<DecisionQuery>,
-    body: Bytes,
-) -> Answer<Typed<Ingested>> {
-    let Query(DecisionQuery { run }) = query?;
-    let object = at_desk(&recoveries, |desk| async move { desk.ingest(body.into(), run.as_deref()).await }).await?;
-    Ok(Json(Typed { r#type: "ingest", object }))
+async fn decisions(State(api): Api, query: Asked<DecisionQuery>, body: Bytes) -> Answer<Typed<IngestJson>> {
+    let Query(DecisionQuery { run, rejections_after }) = query?;
+    let mut done =
+        api.run(|recoveries| async move { recoveries.decisions.ingest(body.into(), run.as_deref()).await }).await?;
+    done.rejections.retain(|one| Some(one.line) > rejections_after);
+    done.rejections.truncate(MOST_REJECTIONS);
+    typed("ingest", done)
 }

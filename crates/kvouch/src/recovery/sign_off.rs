@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use clap::Args;
 use kvouch_core::span::parse_positive_duration;
-use kvouch_engine::recovery::{Action, Order, PublicKey, Sealed};
+use kvouch_engine::recovery::{Action, ActionRequest, EvidenceFile, PublicKey, purge};
 
-use super::args::{Acting, Whereabouts};
+use super::args::{ActionArgs, BackendArgs};
+use super::client::Client;
 use super::context::Context;
-use super::counter::Counter;
 use super::files::write_file;
 use super::report::html_report;
 use super::sign_off_view::{show_purges, show_verification};
@@ -18,11 +18,10 @@ use crate::config::read_text;
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
 
-/// Of evidence, in bytes.
-const LARGEST_EVIDENCE: usize = 512 << 20;
+const LARGEST_EVIDENCE_BYTES: usize = 512 << 20;
 
 #[derive(Debug, Args)]
-pub struct EvidenceFiles {
+pub struct EvidenceArgs {
     /// Write the evidence as JSON, for `verify`
     #[arg(long, value_name = "FILE")]
     evidence: Option<PathBuf>,
@@ -31,14 +30,14 @@ pub struct EvidenceFiles {
     report: Option<PathBuf>,
 }
 
-impl EvidenceFiles {
-    pub fn write(&self, sealed: &Sealed) -> Result<(), Failure> {
+impl EvidenceArgs {
+    pub fn write(&self, file: &EvidenceFile) -> Result<(), Failure> {
         if let Some(path) = &self.evidence {
-            write_file(path, format!("{}\n", serde_json::to_string_pretty(sealed).unwrap_or_default()), true)?;
+            write_file(path, format!("{}\n", serde_json::to_string_pretty(file).unwrap_or_default()), true)?;
         }
         if let Some(path) = &self.report {
-            let evidence = sealed.open().map_err(Failure::could_not_run)?;
-            write_file(path, html_report(&evidence, &sealed.sha256, sealed.signed_with().as_deref()), true)?;
+            let evidence = file.open().map_err(Failure::could_not_run)?;
+            write_file(path, html_report(&evidence, &file.sha256, file.signed_with().as_deref()), true)?;
         }
         Ok(())
     }
@@ -47,7 +46,7 @@ impl EvidenceFiles {
 #[derive(Debug, Args)]
 pub struct CloseArgs {
     #[command(flatten)]
-    acting: Acting,
+    args: ActionArgs,
     /// Close it whatever the verdict
     #[arg(long)]
     unproven: bool,
@@ -55,17 +54,22 @@ pub struct CloseArgs {
     #[arg(long, value_name = "NAME")]
     approver: Option<String>,
     #[command(flatten)]
-    files: EvidenceFiles,
+    files: EvidenceArgs,
 }
 
 impl CloseArgs {
-    pub async fn run(self, place: &Whereabouts, context: &Context<'_>, console: &mut Console) -> Result<Exit, Failure> {
-        let Self { acting: Acting { run, note }, unproven, approver, files } = self;
-        let (counter, by) = (Counter::open(place, context).await?, place.by());
-        let order = Order { by: by.clone(), note, action: Action::Close { unproven, approver } };
-        show_status(console, &counter.act(&run, order).await?)?;
+    pub async fn run(
+        self,
+        backend: &BackendArgs,
+        context: &Context<'_>,
+        console: &mut Console,
+    ) -> Result<Exit, Failure> {
+        let Self { args: ActionArgs { run, note }, unproven, approver, files } = self;
+        let (client, by) = (Client::open(backend, context).await?, backend.by());
+        let request = ActionRequest { by: by.clone(), note, action: Action::Close { unproven, approver } };
+        show_status(console, &client.act(&run, request).await?)?;
         if files.evidence.is_some() || files.report.is_some() {
-            counter.verdict(&run, None, &by).await.and_then(|sealed| files.write(&sealed)).map_err(|failure| {
+            client.verdict(&run, None, &by).await.and_then(|file| files.write(&file)).map_err(|failure| {
                 failure.hint(format!("the run is closed: `kvouch recovery verdict {run}` writes the same files"))
             })?;
         }
@@ -102,9 +106,10 @@ fn configured_key(context: &Context<'_>) -> Result<Option<PublicKey>, Failure> {
     Ok(context.config()?.sign_off().key()?.map(|key| key.public))
 }
 
-fn read_evidence(path: &Path) -> Result<Sealed, Failure> {
-    let text = read_text(path, LARGEST_EVIDENCE).map_err(|error| error.to_string());
-    text.and_then(|text| Sealed::parse(&text)).map_err(|why| Failure::bad_input(format!("{}: {why}", path.display())))
+fn read_evidence(path: &Path) -> Result<EvidenceFile, Failure> {
+    let text = read_text(path, LARGEST_EVIDENCE_BYTES).map_err(|error| error.to_string());
+    text.and_then(|text| EvidenceFile::parse(&text).map_err(|error| error.to_string()))
+        .map_err(|why| Failure::bad_input(format!("{}: {why}", path.display())))
 }
 
 #[derive(Debug, Args)]
@@ -118,22 +123,27 @@ pub struct PurgeArgs {
 }
 
 impl PurgeArgs {
-    pub async fn run(self, place: &Whereabouts, context: &Context<'_>, console: &mut Console) -> Result<Exit, Failure> {
-        let Counter::Own(desk) = Counter::open(place, context).await? else {
+    pub async fn run(
+        self,
+        backend: &BackendArgs,
+        context: &Context<'_>,
+        console: &mut Console,
+    ) -> Result<Exit, Failure> {
+        let Client::Direct(direct) = Client::open(backend, context).await? else {
             return Err(Failure::bad_input(
                 "`purge` opens the store itself, and so takes no --server or KVOUCH_SERVER",
             )
             .hint("a server purges unasked, once its config has `recovery.retention`"));
         };
-        let retention = self.older_than.or(desk.catalogue.sign_off.retention).ok_or_else(|| {
+        let retention = self.older_than.or(direct.runs.catalogue.sign_off.retention).ok_or_else(|| {
             Failure::bad_input("closed runs are kept for ever, so there is nothing to purge")
                 .hint("give --older-than, or set `recovery.retention` in the config")
         })?;
         let (mut purges, mut exit) = (Vec::new(), Exit::Holds);
-        for id in desk.ids().await? {
-            match desk.purge(&id, retention, self.execute).await {
+        for id in direct.runs.ids().await? {
+            match purge(&direct.runs, &id, retention, self.execute).await {
                 Ok(purge) => purges.extend(purge),
-                // It must not keep the later runs for ever.
+                // One damaged run must not keep the later runs from being purged.
                 Err(error) => exit = Failure::from(error).about(&format!("run {id}")).report(),
             }
         }

@@ -6,7 +6,7 @@ use super::view::show_status;
 use crate::console::Console;
 use crate::exit::Failure;
 
-pub fn told(console: &mut Console, status: &Status) -> Result<(), Failure> {
+pub fn show_status_and_warn(console: &mut Console, status: &Status) -> Result<(), Failure> {
     if !status.watched && !matches!(status.state, State::Closed) {
         warn_unwatched(console, &status.run_id);
     }

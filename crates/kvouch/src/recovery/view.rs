@@ -4,14 +4,16 @@ use std::io::Write;
 
 use kvouch_core::OffsetRange;
 use kvouch_core::finding::Verdict;
-use kvouch_core::recovery::{CheckResult, DryRun, Figures, Mismatch, SourceRange, Status, VerdictReport};
+use kvouch_core::recovery::replay::WeakerEvidence;
+use kvouch_core::recovery::{
+    CheckResult, DryRun, Figures, Held, Mismatch, ReplayProgress, SourceRange, Status, VerdictReport,
+};
 use kvouch_core::words::{self, count, counted};
 use kvouch_engine::recovery::Ingested;
-use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::replay_view;
+use super::json::{PlanJson, StatusJson, Typed};
 use crate::console::sample::{headline, offsets, tone};
 use crate::console::table::Column::{Figure, Name, Word};
 use crate::console::table::{Table, Tone, or_dash, paragraph};
@@ -22,15 +24,6 @@ use crate::exit::Failure;
 const MOST_RANGES: usize = 8;
 const MOST_MISMATCHES: usize = 3;
 const MOST_REJECTIONS: u64 = 20;
-
-/// An object with its `type`.
-#[derive(Serialize, JsonSchema)]
-#[schemars(rename = "{T}")]
-pub struct Typed<T> {
-    pub r#type: &'static str,
-    #[serde(flatten)]
-    pub object: T,
-}
 
 pub fn show<T: Serialize>(
     console: &mut Console,
@@ -53,7 +46,7 @@ pub fn lines(texts: impl IntoIterator<Item = String>) -> String {
 
 pub fn show_dry_run(console: &mut Console, report: &DryRun) -> Result<(), Failure> {
     report.warnings.iter().for_each(|warning| console.warn(warning));
-    show(console, "plan", report, || {
+    show(console, "plan", PlanJson::from(report.clone()), || {
         let (verdict, tally) = (report.verdict(), &report.tally);
         let mut head = Table::new(&[
             Word("PLAN"),
@@ -123,7 +116,7 @@ fn outcomes(figures: &Figures) -> String {
     table.finish()
 }
 
-fn strays(figures: &Figures) -> impl Iterator<Item = String> {
+fn uncounted(figures: &Figures) -> impl Iterator<Item = String> {
     let all = [(figures.outside_cohort, "for records outside the cohort"), (figures.other_groups, "from other groups")];
     all.into_iter()
         .filter(|(number, _)| *number > 0)
@@ -170,13 +163,15 @@ fn runs(statuses: &[Status]) -> String {
 
 pub fn show_runs(console: &mut Console, statuses: &[Status]) -> Result<(), Failure> {
     match console.format {
-        Format::Json => console.json_lines(statuses.iter().map(|object| Typed { r#type: "status", object })),
+        Format::Json => console.json_lines(
+            statuses.iter().map(|status| Typed { r#type: "status", object: StatusJson::from(status.clone()) }),
+        ),
         Format::Table => console.write(|out| out.write_all(runs(statuses).as_bytes())),
     }
 }
 
 pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure> {
-    show(console, "status", status, || {
+    show(console, "status", StatusJson::from(status.clone()), || {
         let named = |(what, ranges): (&str, &Vec<SourceRange>)| {
             (!ranges.is_empty()).then(|| format!("{what}: {}", listed(ranges)))
         };
@@ -189,25 +184,61 @@ pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure
         vec![
             runs(std::slice::from_ref(status)),
             outcomes(&status.figures),
-            lines(lists.into_iter().filter_map(named).chain(strays(&status.figures)).chain(purged)),
-            lines(status.replay.iter().flat_map(replay_view::progress)),
-            status.weaker_evidence.as_ref().map(replay_view::weaker).unwrap_or_default(),
+            lines(lists.into_iter().filter_map(named).chain(uncounted(&status.figures)).chain(purged)),
+            lines(status.replay.iter().flat_map(replay_progress)),
+            status.weaker_evidence.as_ref().map(weaker_evidence).unwrap_or_default(),
         ]
     })
 }
 
-/// The first few.
+pub fn held(held: &Held) -> String {
+    let detail = held.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+    format!(
+        "not sent, since it {}{detail}: {}, at {}",
+        held.reason.in_words(),
+        counted(held.count, "record"),
+        listed(&held.ranges)
+    )
+}
+
+fn replay_progress(progress: &ReplayProgress) -> impl Iterator<Item = String> {
+    let why = progress.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+    let doubt = if progress.in_doubt > 0 {
+        format!(", of which {} may be on their way", count(progress.in_doubt))
+    } else {
+        String::new()
+    };
+    let (sent, left) = (count(progress.republished), count(progress.left));
+    [format!("replay {}{why}: {sent} republished, {left} left{doubt}", progress.state.name())]
+        .into_iter()
+        .chain(progress.held.iter().map(held))
+}
+
+fn weaker_evidence(evidence: &WeakerEvidence) -> String {
+    let mut table = Table::new(&[Word("WEAKER EVIDENCE"), Figure("RECORDS")]);
+    let rows = [
+        ("republished", Some(evidence.republished)),
+        ("committed past", evidence.committed_past),
+        ("of those, not back in the dead-letter topic", evidence.not_back_in_dead_letter_topic),
+        ("back in the dead-letter topic", evidence.back_in_dead_letter_topic),
+    ];
+    rows.into_iter().for_each(|(what, number)| table.row(Tone::Neutral, [what.into(), or_dash(number, count)]));
+    let caveat = "No decision counts yet, and none of this shows that a record was processed.".to_owned();
+    format!("{}\n{}", table.finish(), lines(evidence.unknown.iter().cloned().chain([caveat])))
+}
+
+/// The first few ranges.
 pub fn listed(ranges: &[SourceRange]) -> String {
     let shown: Vec<String> = ranges.iter().take(MOST_RANGES).map(|range| as_typed(*range)).collect();
     format!("{}{}", shown.join(" "), if ranges.len() > MOST_RANGES { " ..." } else { "" })
 }
 
-/// As `assign` takes it.
+/// A range as `assign` takes it.
 pub fn as_typed(range: SourceRange) -> String {
     format!("{}:{}", range.partition, offsets(OffsetRange::from(range)))
 }
 
-/// Its revealed values, or nothing.
+/// The revealed values of each side of a mismatch.
 pub fn sides(mismatch: &Mismatch) -> [String; 2] {
     let cell = |(name, value): (&String, &Option<String>)| format!("{name}={}", value.as_deref().unwrap_or("NULL"));
     [&mismatch.expected, &mismatch.actual].map(|side| side.iter().flatten().map(cell).collect::<Vec<_>>().join(" "))
@@ -263,7 +294,7 @@ pub fn show_verdict(console: &mut Console, report: &VerdictReport) -> Result<(),
                 format!("{}: {}{columns}{}; key {}", check.name, one.kind, values.collect::<String>(), one.key_hash)
             });
         let remarks = examples
-            .chain(strays(&report.figures))
+            .chain(uncounted(&report.figures))
             .chain(report.not_examined.iter().map(|what| format!("not examined: {what}")));
         vec![head.finish(), outcomes(&report.figures), done, checks.unwrap_or_default(), lines(remarks)]
     })
@@ -271,11 +302,11 @@ pub fn show_verdict(console: &mut Console, report: &VerdictReport) -> Result<(),
 
 /// Tells of each rejected line as it comes, and of the totals at the end.
 #[derive(Default)]
-pub struct Intake {
+pub struct IngestReport {
     pub total: Ingested,
 }
 
-impl Intake {
+impl IngestReport {
     /// `place` gives a line's file and number, or its partition and offset.
     pub fn add(
         &mut self,

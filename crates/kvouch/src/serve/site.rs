@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::http::guard::Access;
 use crate::lag::routes::PollInterval;
-use crate::recovery::routes::Recoveries;
+use crate::recovery::routes::RecoveryApi;
 use crate::serve::metrics::scrape::MetricsOptions;
 
 /// A request to read the config again, with the way to say how that went.
@@ -36,7 +36,7 @@ pub struct Site {
     pub outbox: Outbox,
     pub reloads: mpsc::Sender<Reload>,
     store: Store,
-    recoveries: Recoveries,
+    recoveries: RecoveryApi,
     rules: Arc<RwLock<Arc<Rules>>>,
 }
 
@@ -48,7 +48,7 @@ impl Site {
         reloads: mpsc::Sender<Reload>,
         rules: Rules,
     ) -> Self {
-        let (recoveries, rules) = (Recoveries::new(snapshots.clone()), Arc::new(RwLock::new(Arc::new(rules))));
+        let (recoveries, rules) = (RecoveryApi::new(snapshots.clone()), Arc::new(RwLock::new(Arc::new(rules))));
         Self { snapshots, outbox, reloads, store, recoveries, rules }
     }
 
@@ -73,7 +73,7 @@ impl FromRef<Site> for Store {
     }
 }
 
-impl FromRef<Site> for Recoveries {
+impl FromRef<Site> for RecoveryApi {
     fn from_ref(site: &Site) -> Self {
         site.recoveries.clone()
     }

@@ -38,10 +38,10 @@ pub struct Observed {
     pub republished: Option<u64>,
     pub read_back: u64,
     pub figures: Figures,
-    /// As Prometheus would scrape them.
+    /// The text that Prometheus would scrape.
     pub metrics: String,
     pub checks: Vec<CheckReport>,
-    /// Those that fire at once, and those that do later.
+    /// The alerts that fire at once, and the alerts that fire later.
     pub alerts: [Vec<AlertKind>; 2],
     pub verdict: Ruling,
     pub conditions: Vec<Condition>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Of each run.
+/// The size of each run's cohort.
 pub const RECORDS: u64 = 24;
 const ACCOUNTS: u64 = 12;
 pub const CHECK: &str = "balances_match";
@@ -32,10 +32,10 @@ pub struct Event {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Handling {
     Apply,
-    /// It books ten times the amount, and says that all is well.
+    /// The consumer books ten times the amount, and says that all is well.
     Misapply,
     Fail,
-    ApplyUntold,
+    ApplyWithoutDecision,
 }
 
 impl Scenario {
@@ -66,7 +66,7 @@ impl Scenario {
         match (self, event.number) {
             (Self::Sabotaged, 4) => Handling::Misapply,
             (Self::Sabotaged, 9) => Handling::Fail,
-            (Self::Incomplete, 7) => Handling::ApplyUntold,
+            (Self::Incomplete, 7) => Handling::ApplyWithoutDecision,
             _ => Handling::Apply,
         }
     }

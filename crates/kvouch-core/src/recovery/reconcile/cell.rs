@@ -8,14 +8,14 @@ use bigdecimal::BigDecimal;
 
 use crate::span::parse_duration;
 
-/// Of a number's text, and of its exponent.
+/// Limits on the characters of a number, and of its exponent.
 const LONGEST_NUMBER: usize = 1000;
 const LONGEST_EXPONENT: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CellKind {
     Null,
-    /// Its column's type says that it is text.
+    /// Text by the column's type.
     Text,
     Number,
     Boolean,
@@ -43,14 +43,16 @@ pub enum Tolerance {
     Time(Duration),
 }
 
-impl FromStr for Tolerance {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a tolerance: write an amount such as 0.01, or a duration such as 2s")]
+pub struct BadTolerance(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Tolerance {
+    type Err = BadTolerance;
+
+    fn from_str(text: &str) -> Result<Self, BadTolerance> {
         let amount = number(text.trim()).filter(|_| !text.contains('-')).map(Self::Amount);
-        amount.or_else(|| parse_duration(text).ok().map(Self::Time)).ok_or_else(|| {
-            format!("{text:?} is not a tolerance: write an amount such as 0.01, or a duration such as 2s")
-        })
+        amount.or_else(|| parse_duration(text).ok().map(Self::Time)).ok_or_else(|| BadTolerance(text.into()))
     }
 }
 

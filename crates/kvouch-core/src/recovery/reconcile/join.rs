@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::pile::{BUCKETS, Packed, cells, rows};
-use super::{Cell, Pile, Tolerance};
+use super::hash_partitions::{BUCKETS, Packed, cells, rows};
+use super::{Cell, HashPartitions, Tolerance};
 use crate::recovery::replay::SettledKeys;
 use crate::recovery::{CheckReport, Mismatch};
 use crate::spill::Spill;
@@ -24,52 +24,65 @@ pub struct Comparison {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Layout(Vec<String>);
 
+/// Why a result's columns will not do.
+#[derive(Debug, thiserror::Error)]
+pub enum ColumnError {
+    #[error("it has no column `{0}`")]
+    Absent(String),
+    #[error("it has two columns called `{0}`")]
+    Repeated(String),
+    #[error("it must return one column")]
+    NotOne,
+    #[error("it has several columns, and none is `{0}`")]
+    Ambiguous(String),
+}
+
 impl Comparison {
     /// A result's columns in lower case, if they will do.
-    pub fn columns(&self, columns: &[String]) -> Result<Vec<String>, String> {
+    pub fn columns(&self, columns: &[String]) -> Result<Vec<String>, ColumnError> {
         let columns: Vec<String> = columns.iter().map(|name| name.trim().to_lowercase()).collect();
 
         if let Some(absent) =
             self.key.iter().chain(self.tolerance.keys()).chain(&self.reveal).find(|name| !columns.contains(name))
         {
-            return Err(format!("it has no column `{absent}`"));
+            return Err(ColumnError::Absent(absent.clone()));
         }
         Ok(columns)
     }
 
-    /// For a side with these columns.
-    pub fn pile(&self, columns: &[String], spill: &Spill) -> Result<(Layout, Pile), String> {
+    /// An empty side with these columns.
+    pub fn side(&self, columns: &[String], spill: &Spill) -> Result<(Layout, HashPartitions), ColumnError> {
         let columns = self.columns(columns)?;
         if let Some(twice) = (1..columns.len()).find(|index| columns[..*index].contains(&columns[*index])) {
-            return Err(format!("it has two columns called `{}`", columns[twice]));
+            return Err(ColumnError::Repeated(columns[twice].clone()));
         }
         let mut others: Vec<String> = columns.iter().filter(|name| !self.key.contains(name)).cloned().collect();
         others.sort();
         let layout = [self.key.clone(), others].concat();
         let order = layout.iter().filter_map(|name| columns.iter().position(|own| own == name)).collect();
-        Ok((Layout(layout), Pile::new(spill, order, self.key.len())))
+        Ok((Layout(layout), HashPartitions::new(spill, order, self.key.len())))
     }
 }
 
-pub struct Judge<'a> {
+pub struct Comparer<'a> {
     pub comparison: &'a Comparison,
     /// The keyed hash, as text.
     pub hash: &'a dyn Fn(&[u8]) -> String,
     /// Names, by the hash of their key.
     pub exceptions: &'a HashMap<String, String>,
-    /// With it, mismatches on other keys do not count, and `compared` says only whether any row is about the cohort.
+    /// If set, mismatches on other keys do not count, and `compared` says only whether any row is about the cohort.
     pub only: Option<&'a SettledKeys>,
     pub report: &'a mut CheckReport,
 }
 
-impl Judge<'_> {
-    pub fn join(&mut self, (layout, mut expected): (Layout, Pile), (other, mut actual): (Layout, Pile)) {
-        let lone: Vec<&String> = layout
-            .0
-            .iter()
-            .chain(&other.0)
-            .filter(|name| !(layout.0.contains(name) && other.0.contains(name)))
-            .collect();
+impl Comparer<'_> {
+    pub fn join(
+        &mut self,
+        (layout, mut expected): (Layout, HashPartitions),
+        (other, mut actual): (Layout, HashPartitions),
+    ) {
+        let is_shared = |name: &String| layout.0.contains(name) && other.0.contains(name);
+        let lone: Vec<&String> = layout.0.iter().chain(&other.0).filter(|name| !is_shared(name)).collect();
         self.report.problem = match (expected.rows, actual.rows) {
             _ if !lone.is_empty() => Some(format!("only one side has the column {}", words::list_all(lone))),
             (0, 0) => Some("both sides are empty, so it compared nothing".into()),

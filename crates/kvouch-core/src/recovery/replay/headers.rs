@@ -45,7 +45,7 @@ impl<'a> Stamp<'a> {
         })
     }
 
-    /// The record of this topic that it is a copy of.
+    /// The record of this topic that the stamped record is a copy of.
     pub fn copied_from(&self, topic: &str) -> Option<(i32, Offset)> {
         let place = self.origin?.strip_prefix(topic.as_bytes())?.strip_prefix(b":")?;
         let (partition, offset) = str::from_utf8(place).ok()?.split_once(':')?;

@@ -2,25 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::first_ranges;
 use crate::Offset;
-use crate::recovery::{Records, SourceRange};
+use crate::recovery::{Held, Hold, Records, SourceRange};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Hold {
-    Done,
-    Exhausted,
-    Gone,
-    NoOrigin,
-    NoDestination,
-    TooLarge,
-    Refused,
-    Behind,
-}
+pub(super) const MOST_RANGES: usize = 1000;
 
 impl Hold {
     pub fn in_words(self) -> &'static str {
@@ -40,16 +25,6 @@ impl Hold {
     pub fn is_fault(self) -> bool {
         self != Self::Done
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Held {
-    pub reason: Hold,
-    pub count: u64,
-    /// The first ones.
-    pub ranges: Vec<SourceRange>,
-    /// Of the first record.
-    pub detail: Option<String>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -74,7 +49,7 @@ impl Holds {
         let held = |(reason, (records, detail)): (&Hold, &(Records, Option<String>))| Held {
             reason: *reason,
             count: records.count(),
-            ranges: first_ranges(records),
+            ranges: SourceRange::first(MOST_RANGES, records),
             detail: detail.clone(),
         };
         self.0.iter().map(held).collect()

@@ -1,22 +1,14 @@
 //! The rules of a replay: what is added to a record, what stands in its way, and how far it has got.
 
+mod checkpoint;
 pub mod headers;
 mod held;
-mod ledger;
 mod newer;
 mod preflight;
 mod settled;
 
-pub use self::held::{Held, Hold, Holds};
-pub use self::ledger::{Ledger, Pending, Placement, ReplayProgress, ReplayState, Sources, WeakerEvidence};
+pub use self::checkpoint::{Pending, Placement, ReplayCheckpoint, SILENCE, ServerRequest, Sources, WeakerEvidence};
+pub use self::held::Holds;
 pub use self::newer::{KeyMark, NewerKeys};
-pub use self::preflight::{Concern, Hazard, Preflight, Share};
+pub use self::preflight::{Concern, Preflight, TopicCount, UnknownHazard};
 pub use self::settled::SettledKeys;
-
-use super::{Records, SourceRange};
-
-const MOST_RANGES: usize = 1000;
-
-fn first_ranges(records: &Records) -> Vec<SourceRange> {
-    records.ranges().take(MOST_RANGES).map(Into::into).collect()
-}

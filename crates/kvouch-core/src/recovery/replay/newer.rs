@@ -4,7 +4,7 @@ use crate::Offset;
 use crate::recovery::Records;
 use crate::spill::{Sorter, Spill};
 
-/// Of the filter that keeps other keys' records off the disk.
+/// The size of the Bloom filter that keeps other keys' records off the disk.
 const FILTER_WORDS: usize = 1 << 20;
 
 /// A hash of a key and of its log, and where the record stands in that log's order.
@@ -14,7 +14,7 @@ pub struct KeyMark {
     pub order: i64,
 }
 
-/// Show it all that is to be replayed, and then the other records.
+/// Takes all the records that are to be replayed first, and then the other records.
 pub struct NewerKeys {
     filter: Vec<u64>,
     replayed: crate::spill::Queue<(KeyMark, (i32, Offset))>,
@@ -32,7 +32,7 @@ impl NewerKeys {
         Self { filter: vec![0; FILTER_WORDS], replayed: spill.queue(), marks: spill.sorter(), has_others: false }
     }
 
-    /// It takes many, so that their misses of the processor's cache overlap.
+    /// Takes many marks at once, so that their misses of the processor's cache overlap.
     pub fn replayed(&mut self, marks: &[(KeyMark, (i32, Offset))]) {
         marks.iter().map(|(mark, _)| slot(mark.hash)).for_each(|(word, bits)| self.filter[word] |= bits);
         marks.iter().for_each(|one| self.replayed.push(*one));

@@ -2,31 +2,16 @@
 
 use std::str::FromStr;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Held, first_ranges};
+use super::held::MOST_RANGES;
 use crate::finding::Verdict;
-use crate::recovery::{Records, SourceRange, Stamping};
+use crate::recovery::{Hazard, Held, Records, SourceRange, Stamping};
 use crate::words;
-
-/// Each stops a replay until it is allowed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Hazard {
-    OtherGroups,
-    Mirrors,
-    NewerRecords,
-    ReplayedBefore,
-    Gone,
-    Resend,
-}
 
 impl Hazard {
     pub const ALL: [Self; 6] =
         [Self::OtherGroups, Self::Mirrors, Self::NewerRecords, Self::ReplayedBefore, Self::Gone, Self::Resend];
 
-    /// As `--allow` takes it.
+    /// The word that `--allow` takes.
     pub fn name(self) -> &'static str {
         match self {
             Self::OtherGroups => "other-groups",
@@ -39,26 +24,27 @@ impl Hazard {
     }
 }
 
-impl FromStr for Hazard {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("what can be allowed is {}", words::list_all(Hazard::ALL.map(Hazard::name)))]
+pub struct UnknownHazard;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Hazard {
+    type Err = UnknownHazard;
+
+    fn from_str(text: &str) -> Result<Self, UnknownHazard> {
         let name = text.trim().to_lowercase().replace('_', "-");
-        let found = Self::ALL.into_iter().find(|hazard| hazard.name() == name);
-        found.ok_or_else(|| format!("what can be allowed is {}", words::list_all(Self::ALL.map(Self::name))))
+        Self::ALL.into_iter().find(|hazard| hazard.name() == name).ok_or(UnknownHazard)
     }
 }
 
 /// A hazard that was found, or could not be ruled out.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Concern {
     pub hazard: Hazard,
     pub allowed: bool,
-    /// Of groups, mirrors, keys or records. Null where that is unknown.
+    /// None where the hazard could not be examined.
     pub count: Option<u64>,
-    /// Groups, mirrors or runs.
     pub names: Vec<String>,
-    /// The first of the cohort's records that it is about.
     pub ranges: Vec<SourceRange>,
     pub reason: String,
 }
@@ -78,30 +64,33 @@ impl Concern {
     /// None without records.
     pub fn of_records(hazard: Hazard, records: &Records, reason: impl FnOnce(u64) -> String) -> Option<Self> {
         let count = Some(records.count()).filter(|count| *count > 0)?;
-        Some(Self { count: Some(count), ranges: first_ranges(records), ..Self::unknown(hazard, reason(count)) })
+        Some(Self {
+            count: Some(count),
+            ranges: SourceRange::first(MOST_RANGES, records),
+            ..Self::unknown(hazard, reason(count))
+        })
     }
 }
 
 /// What one topic would get.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Share {
+#[derive(Debug, Clone, PartialEq)]
+pub struct TopicCount {
     pub topic: String,
     pub records: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Preflight {
     pub run_id: String,
     pub cluster: String,
     pub topic: String,
     pub to_cluster: String,
-    /// Whether `--execute` would go ahead.
     pub ready: bool,
     /// A replay that was cut off a moment ago is not examined again, and the lists below are then empty.
     pub carries_on: bool,
     pub republished: u64,
     pub to_send: u64,
-    pub destinations: Vec<Share>,
+    pub destinations: Vec<TopicCount>,
     pub held: Vec<Held>,
     pub hazards: Vec<Concern>,
     pub records_per_second: Option<u64>,
@@ -120,7 +109,7 @@ impl Preflight {
         self.hazards.iter().filter(|concern| !concern.allowed)
     }
 
-    /// The flag that would let it go ahead.
+    /// The flag that would let the replay go ahead.
     pub fn flag(&self) -> String {
         let mut names: Vec<&str> = self.hazards.iter().map(|concern| concern.hazard.name()).collect();
         names.dedup();

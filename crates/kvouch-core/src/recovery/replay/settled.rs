@@ -12,7 +12,7 @@ fn short(hash: &str) -> Option<u64> {
 }
 
 impl SettledKeys {
-    /// For a record that has had an outcome lately.
+    /// Notes a record that has had an outcome lately.
     pub fn decided(&mut self, key_hash: &str) {
         short(key_hash).into_iter().for_each(|key| self.0.entry(key).or_default().0 = true);
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kvouch_core::Timestamp;
-use kvouch_core::recovery::reconcile::{Cell, CellKind, Comparison, Judge};
+use kvouch_core::recovery::reconcile::{Cell, CellKind, Comparer, Comparison};
 use kvouch_core::recovery::{CheckReport, gauges, parse_lines};
 use kvouch_core::spill::Spill;
 use kvouch_testbed::capped;
@@ -17,12 +17,12 @@ fn are_equal(numbers: [&str; 2]) -> bool {
     let comparison = Comparison { key: vec!["key".into()], ..Comparison::default() };
     let spill = Spill::new(Arc::new(Memory::default()));
     let [expected, actual] = numbers.map(|number| {
-        let mut side = comparison.pile(&["key", "amount"].map(String::from), &spill).unwrap();
+        let mut side = comparison.side(&["key", "amount"].map(String::from), &spill).unwrap();
         side.1.add(&["1", number].map(|text| Cell { kind: CellKind::Number, bytes: text.as_bytes() }));
         side
     });
     let (mut report, exceptions) = (CheckReport::new("check"), &HashMap::new());
-    Judge { comparison: &comparison, hash: &|_| String::new(), exceptions, only: None, report: &mut report }
+    Comparer { comparison: &comparison, hash: &|_| String::new(), exceptions, only: None, report: &mut report }
         .join(expected, actual);
     report.mismatches == Some(0)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kvouch_core::recovery::Outcome::*;
-use kvouch_core::recovery::{Account, Accountant, Cohort, Contract, Entry, Outcome, Records, parse_lines};
+use kvouch_core::recovery::{Account, AccountBuilder, Cohort, Contract, Entry, Outcome, Records, parse_lines};
 use kvouch_core::{Offset, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -27,9 +27,9 @@ pub fn account(decisions: &[(u64, i64, Outcome)], now: i64) -> Account {
     };
     let mut entries: Vec<Entry> = decisions.iter().enumerate().map(entry).collect();
     entries.sort_by_key(|entry| entry.record);
-    let mut accountant = Accountant::new(&contract, &cohort, None, false, Timestamp::from_millis(now));
-    entries.into_iter().for_each(|entry| accountant.add(entry));
-    accountant.finish().unwrap()
+    let mut builder = AccountBuilder::new(&contract, &cohort, None, false, Timestamp::from_millis(now));
+    entries.into_iter().for_each(|entry| builder.add(entry));
+    builder.finish().unwrap()
 }
 
 #[test]
@@ -100,4 +100,13 @@ proptest! {
         let read: Records = serde_json::from_str(&serde_json::to_string(&records).unwrap()).unwrap();
         prop_assert_eq!(read.iter().map(|(partition, offset)| (partition, offset.get())).collect::<BTreeSet<_>>(), all);
     }
+}
+
+#[test]
+fn files_that_were_joined_are_read_whatever_each_begins_with() {
+    let decision = |offset| format!(r#"{{"partition":0,"offset":{offset},"outcome":"APPLIED"}}"#);
+    let marked = format!("\u{feff}{}\r\n\u{feff}{}\n", decision(0), decision(1));
+    let latin_1 = [b"caf\xe9 kafka_recovery_decision=", decision(2).as_bytes()].concat();
+    let parsed = parse_lines(&[marked.as_bytes(), &latin_1].concat());
+    assert_eq!((Vec::from_iter(parsed.decisions.iter().map(|one| one.line)), parsed.other_lines), (vec![1, 2, 3], 0));
 }

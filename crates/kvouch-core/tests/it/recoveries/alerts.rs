@@ -1,7 +1,7 @@
 //! When a run pages, and what the gauges say where runs share their labels.
 
 use kvouch_core::Timestamp;
-use kvouch_core::recovery::{Contract, DryRun, Outcome, Run, RunAlerts, Watched, gauges};
+use kvouch_core::recovery::{Contract, DryRun, Frozen, Outcome, Run, RunAlerts, Watched, gauges};
 
 use super::accounts::account;
 
@@ -28,8 +28,11 @@ pub fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
         retention: None,
         warnings,
     };
-    let (run, account) = (Run { is_stopped, ..Run::new(Contract::default(), "main".into()) }, account(&decisions, 0));
-    let status = run.status(&scan, &account, at(0), true);
+    let mut contract = Contract { id: "repair".into(), ..Contract::default() };
+    contract.source.topic = "orders".into();
+    let run = Run { is_stopped, frozen: Some(Frozen { scan, hashed_with: None }), ..Run::new(contract, "main".into()) };
+    let account = account(&decisions, 0);
+    let status = run.status(&account, None, at(0), true);
     Watched { status, progress: account.progress, active_since: at(0), mismatches: Default::default(), problem: None }
 }
 
@@ -66,4 +69,28 @@ fn one_runs_deadline_or_progress_is_not_held_against_anothers_records() {
     assert_eq!((calm.unaccounted, calm.deadline_reached, calm.last_progress), (5, false, Some(at(99))));
     assert_eq!(shared(&[&busy, &stuck, &done]).last_progress, Some(at(5)));
     assert!(shared(&[&busy, &watched(10, &[], false)]).deadline_reached && !shared(&[&done]).is_active);
+}
+
+#[test]
+fn an_unknown_run_keeps_its_own_alert_open_and_no_other() {
+    let named = |id: &str, decided: &[i64]| {
+        let mut run = watched(10, decided, true);
+        run.status.run_id = id.into();
+        run
+    };
+    let (late, done, unknown) =
+        (|id| named(id, &[]), |id| named(id, &[1; 6]), |id: &str| Watched::unknown(id.into(), at(0)));
+    let timeline = [
+        ([late("a"), done("ab")], "firing", "a is overdue"),
+        ([unknown("a"), late("ab")], "", "ab is overdue too"),
+        ([unknown("a"), done("ab")], "", "nobody knows whether a is put right"),
+        ([done("a"), unknown("ab")], "resolved", "the alert is not about the unknown run"),
+        ([unknown("a"), done("ab")], "", "missing evidence fires nothing"),
+    ];
+    let mut alerts = RunAlerts::default();
+    for (minute, (runs, expected, why)) in (100..).zip(timeline) {
+        let runs = runs.each_ref().map(|run| (run, None));
+        let changes = [0.0, 15.0].into_iter().flat_map(|later| alerts.observe(&runs, at(minute).plus(later)));
+        assert_eq!(changes.map(|alert| alert.state.name()).collect::<String>(), expected, "{why}");
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kvouch_core::recovery::CheckReport;
-use kvouch_core::recovery::reconcile::{Cell, CellKind, Comparison, Judge};
+use kvouch_core::recovery::reconcile::{Cell, CellKind, Comparer, Comparison};
 use kvouch_core::spill::Spill;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -19,7 +19,7 @@ fn joined(sides: [&[Row]; 2], tolerance: i32, padding: usize) -> CheckReport {
     let comparison = Comparison { key: vec!["a".into(), "b".into()], tolerance, reveal: Vec::new() };
     let spill = Spill::new(Arc::new(Memory::default()));
     let [expected, actual] = [0, 1].map(|side| {
-        let mut pile = comparison.pile(&["Amount", "b", "a", "padding"].map(String::from), &spill).unwrap();
+        let mut rows = comparison.side(&["Amount", "b", "a", "padding"].map(String::from), &spill).unwrap();
         for (a, b, amount) in sides[side] {
             // The sides write amounts differently, and keys could run into each other.
             let amount =
@@ -29,17 +29,17 @@ fn joined(sides: [&[Row]; 2], tolerance: i32, padding: usize) -> CheckReport {
             let texts = ["x".repeat(usize::from(*b)), "x".repeat(usize::from(*a)), "-".repeat(padding)];
             let amount =
                 amount.as_ref().map_or(Cell::NULL, |text| Cell { kind: CellKind::Number, bytes: text.as_bytes() });
-            pile.1.add(
+            rows.1.add(
                 &[amount]
                     .into_iter()
                     .chain(texts.iter().map(|text| Cell { kind: CellKind::Text, bytes: text.as_bytes() }))
                     .collect::<Vec<_>>(),
             );
         }
-        pile
+        rows
     });
     let mut report = CheckReport::new("check");
-    Judge {
+    Comparer {
         comparison: &comparison,
         hash: &|_| String::new(),
         exceptions: &HashMap::new(),

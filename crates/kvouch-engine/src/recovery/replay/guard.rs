@@ -4,61 +4,61 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::recovery::replay::SettledKeys;
-use kvouch_core::recovery::{Account, Records, Standing};
+use kvouch_core::recovery::{Account, RecordState, Records};
 use kvouch_core::{Timestamp, words};
 use tokio::time::{Instant, sleep};
 
-use super::Course;
+use super::setup::ReplaySetup;
 use crate::recovery::catalogue::parameters;
-use crate::recovery::{CheckKind, Desk, Result};
+use crate::recovery::checks::run_check;
+use crate::recovery::{CheckKind, Result};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
 /// Looking takes at most one part in this many of the time, and so do the queries on the users' databases.
 const SHARE: u32 = 5;
 
 pub(super) struct Guard<'a> {
-    pub desk: &'a Desk,
-    pub course: &'a Course,
-    /// A failure from before the replay is what it is there to mend.
+    pub setup: &'a ReplaySetup,
+    /// Earlier decisions are ignored, since the replay is there to mend their failures.
     pub since: Timestamp,
-    /// Whether it has stopped itself before, and was told to go on.
+    /// Whether the replay has stopped itself before, and was told to go on.
     pub is_resumed: bool,
-    /// The records that had a success when it began.
+    /// The records that had a success when the replay began.
     pub done: Records,
 }
 
 impl Guard<'_> {
     /// Waits until each record of the first batch has an outcome, or the contract's time for that is over.
     pub async fn first_batch(&self, first: &Records) -> Result<Option<String>> {
-        let until = Instant::now() + self.course.replay.wait().unwrap_or_default();
+        let until = Instant::now() + self.setup.replay.wait().unwrap_or_default();
         loop {
-            let news = self.news().await?;
+            let recent = self.recent().await?;
             let is_decided =
-                first.clone().without(&self.those(&news, |standing| standing.outcome().is_some())).is_empty();
+                first.clone().without(&self.records_where(&recent, |state| state.outcome().is_some())).is_empty();
             let is_over = is_decided || Instant::now() >= until;
             let failed =
-                self.those(&news, |standing| standing.is_failure() || (is_over && standing == Standing::Retrying));
+                self.records_where(&recent, |state| state.is_failure() || (is_over && state == RecordState::Retrying));
             match failure(&failed.among(first)) {
-                None if is_over => return self.mismatch(&news).await.map(|(reason, _)| reason),
+                None if is_over => return self.mismatch(&recent).await.map(|(reason, _)| reason),
                 None => sleep(LEAST_PAUSE).await,
                 reason => return Ok(reason),
             }
         }
     }
 
-    /// Ends only with a reason.
+    /// Ends only with a reason to stop.
     pub async fn keep_watch(&self, first: &Records) -> Result<String> {
-        if first.is_empty() && !self.course.started.run.contract.safety.stop_on_reconciliation_mismatch {
+        if first.is_empty() && !self.setup.started.run.contract.safety.stop_on_reconciliation_mismatch {
             return std::future::pending().await;
         }
         let mut rows = 0;
         loop {
-            let (began, news) = (Instant::now(), self.news().await?);
+            let (began, recent) = (Instant::now(), self.recent().await?);
             let mut waited = Duration::ZERO;
-            if std::mem::replace(&mut rows, news.progress.rows) != rows {
-                let mut reason = failure(&self.those(&news, Standing::is_failure).among(first));
+            if std::mem::replace(&mut rows, recent.progress.rows) != rows {
+                let mut reason = failure(&self.records_where(&recent, RecordState::is_failure).among(first));
                 if reason.is_none() {
-                    (reason, waited) = self.mismatch(&news).await?;
+                    (reason, waited) = self.mismatch(&recent).await?;
                 }
                 if let Some(reason) = reason {
                     return Ok(reason);
@@ -68,22 +68,22 @@ impl Guard<'_> {
         }
     }
 
-    async fn news(&self) -> Result<Account> {
-        self.desk.account_since(&self.course.started, &self.course.cohort, None, self.since).await
+    async fn recent(&self) -> Result<Account> {
+        self.setup.runs.account_since(&self.setup.started, &self.setup.cohort, None, self.since).await
     }
 
-    fn those(&self, news: &Account, wanted: impl Fn(Standing) -> bool) -> Records {
+    fn records_where(&self, recent: &Account, wanted: impl Fn(RecordState) -> bool) -> Records {
         let mut records = Records::default();
-        let classes = news.classes.iter().filter(|class| wanted(self.course.started.run.standing(class)));
+        let classes = recent.classes.iter().filter(|class| wanted(self.setup.started.run.state_of(class)));
         classes.for_each(|class| records.add(&class.offsets));
         records
     }
 
-    /// Also returns how long it has waited for the state to settle.
-    async fn mismatch(&self, news: &Account) -> Result<(Option<String>, Duration)> {
-        let (Self { desk, course, .. }, began) = (self, Instant::now());
+    /// A reason to stop, and how long the checks have waited for the state to settle.
+    async fn mismatch(&self, recent: &Account) -> Result<(Option<String>, Duration)> {
+        let (setup, runs, began) = (self.setup, &self.setup.runs, Instant::now());
         let (contract, decided) =
-            (&course.started.run.contract, self.those(news, |standing| standing.outcome().is_some()));
+            (&setup.started.run.contract, self.records_where(recent, |state| state.outcome().is_some()));
         let (mut keys, mut waited) = (SettledKeys::default(), Duration::ZERO);
         if !contract.safety.stop_on_reconciliation_mismatch
             || contract.own_checks().next().is_none()
@@ -96,17 +96,17 @@ impl Guard<'_> {
             false if self.done.contains(partition, offset) => {}
             false => keys.waiting(key),
         };
-        desk.store.each_business_key(course.started.key, note).await?;
+        runs.store.each_business_key(setup.started.key, note).await?;
         let (keys, mut is_blind) = (Arc::new(keys), true);
-        let checks = contract.own_checks().filter_map(|name| desk.catalogue.checks.get_key_value(name));
+        let checks = contract.own_checks().filter_map(|name| runs.catalogue.checks.get_key_value(name));
         for (name, check) in checks.filter(|_| !keys.is_empty()).collect::<Vec<_>>() {
             let wait = check.settle.saturating_sub(began.elapsed());
             sleep(wait).await;
             waited += wait;
-            let parameters = parameters(contract, news.group.clone(), Some(course.started.frozen.scan.planned_at));
+            let parameters = parameters(contract, recent.group.clone(), Some(setup.started.frozen.scan.planned_at));
             let (hasher, exceptions) =
-                (Arc::new(desk.catalogue.secret.hasher()?), desk.started(course.id()).await?.run.exceptions);
-            let report = check.run(name, &parameters, hasher, &exceptions, Some(keys.clone())).await;
+                (runs.catalogue.secret.hasher()?, runs.started(setup.id()).await?.run.exceptions);
+            let report = run_check((name, check), &parameters, hasher, &exceptions, Some(keys.clone())).await;
             is_blind &= matches!(check.kind, CheckKind::TwoSides { .. }) && report.compared == Some(0);
             let reason = match (report.problem, report.mismatches) {
                 (Some(problem), _) => format!("check {name} can't judge the keys that have settled: {problem}"),

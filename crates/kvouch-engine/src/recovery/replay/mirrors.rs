@@ -4,22 +4,23 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::Text;
-use kvouch_core::recovery::replay::{Concern, Hazard};
+use kvouch_core::recovery::Hazard;
+use kvouch_core::recovery::replay::Concern;
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, Error, ScanRange, Visitor};
 
-use super::{Course, unmetered};
-use crate::recovery::Desk;
+use super::setup::ReplaySetup;
+use crate::recovery::clusters::unmetered;
 
 /// MirrorMaker keeps `mm2-offset-syncs.TARGET.internal` on its source, unless told otherwise.
 const SYNCS: (&str, &str) = ("mm2-offset-syncs.", ".internal");
 
-struct Syncing {
+struct SyncVisitor {
     topics: Vec<Text>,
     found: BTreeSet<Text>,
 }
 
-impl Visitor for Syncing {
+impl Visitor for SyncVisitor {
     /// A key is a topic behind its length, and a partition.
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
         let name = record.key.and_then(|key| key.get(2..key.len().checked_sub(4)?));
@@ -27,17 +28,15 @@ impl Visitor for Syncing {
     }
 }
 
-impl Desk {
-    pub(super) async fn mirrors(&self, course: &Course, topics: &[Text]) -> Vec<Concern> {
-        let configured = self.catalogue.mirrors.iter();
-        let mut names: Vec<String> = configured
-            .filter(|mirror| *mirror.clusters.source == course.to_cluster && topics.contains(&mirror.topics.source))
-            .map(|mirror| format!("{} to {} on {}", mirror.topics.source, mirror.topics.target, mirror.clusters.target))
-            .collect();
-        let error = mirror_makers(&course.target, topics, &mut names).await.err();
-        let unknown = error.map(|error| Concern::unknown(Hazard::Mirrors, format!("MirrorMaker may copy it: {error}")));
-        Concern::of_names(Hazard::Mirrors, names, ("mirror", "would copy it")).into_iter().chain(unknown).collect()
-    }
+pub(super) async fn mirrors(setup: &ReplaySetup, topics: &[Text]) -> Vec<Concern> {
+    let configured = setup.runs.catalogue.mirrors.iter();
+    let mut names: Vec<String> = configured
+        .filter(|mirror| *mirror.clusters.source == setup.to_cluster && topics.contains(&mirror.topics.source))
+        .map(|mirror| format!("{} to {} on {}", mirror.topics.source, mirror.topics.target, mirror.clusters.target))
+        .collect();
+    let error = mirror_makers(&setup.target, topics, &mut names).await.err();
+    let unknown = error.map(|error| Concern::unknown(Hazard::Mirrors, format!("MirrorMaker may copy it: {error}")));
+    Concern::of_names(Hazard::Mirrors, names, ("mirror", "would copy it")).into_iter().chain(unknown).collect()
 }
 
 async fn mirror_makers(cluster: &Arc<Cluster>, topics: &[Text], names: &mut Vec<String>) -> Result<(), Error> {
@@ -48,11 +47,11 @@ async fn mirror_makers(cluster: &Arc<Cluster>, topics: &[Text], names: &mut Vec<
         };
         let mut ranges = Vec::new();
         for (index, bounds) in syncs.partitions.clone().zip(cluster.log_bounds(&topology, syncs).await) {
-            let (bounds, syncing) = (bounds?, Syncing { topics: topics.into(), found: BTreeSet::new() });
-            ranges.push((ScanRange::new(index, bounds.start..bounds.high_watermark, false), syncing));
+            let (bounds, visitor) = (bounds?, SyncVisitor { topics: topics.into(), found: BTreeSet::new() });
+            ranges.push((ScanRange::new(index, bounds.start..bounds.high_watermark, false), visitor));
         }
-        for (range, syncing) in cluster.scan(&topology, ranges, &unmetered(cluster)).await {
-            names.extend(syncing.found.iter().map(|topic| format!("{topic} to {alias} by MirrorMaker")));
+        for (range, visitor) in cluster.scan(&topology, ranges, &unmetered(cluster)).await {
+            names.extend(visitor.found.iter().map(|topic| format!("{topic} to {alias} by MirrorMaker")));
             range.failure.map_or(Ok(()), Err)?;
         }
     }

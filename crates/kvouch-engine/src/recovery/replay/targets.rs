@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use kvouch_core::log::Bounds;
-use kvouch_core::recovery::Stamping;
-use kvouch_core::recovery::replay::{Hold, Holds};
+use kvouch_core::recovery::replay::Holds;
+use kvouch_core::recovery::{Hold, Stamping};
 use kvouch_core::{Text, words};
 use kvouch_kafka::records::BatchWriter;
 use kvouch_kafka::{Cluster, ErrorKind, ProducerId, Storage, Topology};
 
-use super::Course;
-use super::feed::{Chunk, Item};
-use crate::recovery::{BadInput, Result, now};
+use super::setup::ReplaySetup;
+use super::source_reader::{Chunk, ReplayRecord};
+use crate::recovery::runs::now;
+use crate::recovery::{BadInput, Result};
 
 const MOST_TOPICS: usize = 1000;
 /// Kafka's default limit is a little above this.
@@ -21,39 +22,39 @@ pub(super) const BATCH_BYTES: usize = 1_000_000;
 
 pub(super) struct Targets {
     pub cluster: Arc<Cluster>,
-    /// An index of its partitions is a lane.
+    /// A target partition is known by its index here.
     pub topology: Topology,
-    /// For each of its topics, where we may read that.
+    /// The settings of each topic, where we may read them.
     storage: Vec<Option<Storage>>,
     is_fixed: bool,
     keeps_timestamps: bool,
     most_attempts: Option<u64>,
-    /// Lanes and keys of which a record has stayed behind. It may be sent later, and must then be the last of its key.
+    /// The partitions and keys of held records. Such a record may be sent later, and must then be the last of its key.
     blocked: HashSet<(usize, u64)>,
     pub holds: Holds,
 }
 
 impl Targets {
-    pub async fn new(course: &Course, holds: Holds) -> Result<Self> {
+    pub async fn new(setup: &ReplaySetup, holds: Holds) -> Result<Self> {
         let mut targets = Self {
-            cluster: course.target.clone(),
+            cluster: setup.target.clone(),
             topology: Topology::default(),
             storage: Vec::new(),
-            is_fixed: course.replay.topic().is_some(),
-            keeps_timestamps: course.replay.timestamp == Some(Stamping::Original),
-            most_attempts: course.started.run.contract.safety.max_retry_attempts,
+            is_fixed: setup.replay.topic().is_some(),
+            keeps_timestamps: setup.replay.timestamp == Some(Stamping::Original),
+            most_attempts: setup.started.run.contract.safety.max_retry_attempts,
             blocked: HashSet::default(),
             holds,
         };
-        let Some(name) = course.replay.topic() else { return Ok(targets) };
+        let Some(name) = setup.replay.topic() else { return Ok(targets) };
         targets.learn([Text::from(name)].into_iter()).await?;
         let topic = targets.topology.whole_topic(name).map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
-                BadInput(format!("{error} on cluster {}, and a replay creates none", course.to_cluster))
+                BadInput(format!("{error} on cluster {}, and a replay creates none", setup.to_cluster))
             }
             _ => error.into(),
         })?;
-        let needed = course.cohort.all().partitions().last().map_or(0, |last| last as usize + 1);
+        let needed = setup.cohort.all().partitions().last().map_or(0, |last| last as usize + 1);
         match topic.partitions.len() {
             _ if topic.internal => Err(BadInput(format!("{name} is one of Kafka's own topics"))),
             count if count < needed => Err(BadInput(format!(
@@ -91,80 +92,80 @@ impl Targets {
         self.learn(names.into_iter()).await
     }
 
-    pub fn lane_of(&self, topic: &str, partition: i32) -> Option<usize> {
+    pub fn index_of(&self, topic: &str, partition: i32) -> Option<usize> {
         self.topology.partition_index(self.topology.topic(topic).filter(|topic| !topic.internal)?, partition)
     }
 
-    /// None if it is held.
-    pub fn route(&mut self, item: &Item) -> Option<usize> {
+    /// The record's target partition. None if the record is held.
+    pub fn route(&mut self, item: &ReplayRecord) -> Option<usize> {
         let (hold, detail) = match &item.origin {
             _ if self.most_attempts.is_some_and(|most| item.attempt > most) => (Hold::Exhausted, None),
             _ if self.is_fixed => return usize::try_from(item.record.0).ok(),
             None => (Hold::NoOrigin, None),
-            Some((topic, partition, _)) => match self.lane_of(topic, *partition) {
+            Some((topic, partition, _)) => match self.index_of(topic, *partition) {
                 None => (Hold::NoDestination, Some(format!("{topic}/{partition}"))),
-                lane => return lane,
+                index => return index,
             },
         };
         self.holds.add(hold, item.record, || detail);
         None
     }
 
-    /// Of a lane. It waits for a leader that is being elected.
-    pub async fn bounds(&self, lane: usize) -> Result<Bounds> {
-        Ok(self.cluster.patient_bounds(&self.topology, lane).await?)
+    /// Waits for a leader that is being elected.
+    pub async fn bounds(&self, index: usize) -> Result<Bounds> {
+        Ok(self.cluster.patient_bounds(&self.topology, index).await?)
     }
 
-    pub fn limit(&self, lane: usize) -> Option<usize> {
-        self.storage(lane)?.largest_batch?.try_into().ok()
+    pub fn limit(&self, index: usize) -> Option<usize> {
+        self.storage(index)?.largest_batch?.try_into().ok()
     }
 
-    /// That of every lane, where all are of one topic.
+    /// The limit on every batch, where all go to one topic.
     pub fn common_limit(&self) -> Option<usize> {
         self.is_fixed.then(|| self.limit(0))?
     }
 
-    fn storage(&self, lane: usize) -> Option<Storage> {
-        self.storage[self.topology.partitions[lane].topic]
+    fn storage(&self, index: usize) -> Option<Storage> {
+        self.storage[self.topology.partitions[index].topic]
     }
 
-    /// Whether it may be the next of its lane. If not, it is held.
-    pub fn admit(&mut self, lane: usize, item: &Item) -> bool {
-        if !self.blocked.is_empty() && item.key_hash.is_some_and(|key| self.blocked.contains(&(lane, key))) {
+    /// Whether the record may be the next of its partition. If not, the record is held.
+    pub fn admit(&mut self, index: usize, item: &ReplayRecord) -> bool {
+        if !self.blocked.is_empty() && item.key_hash.is_some_and(|key| self.blocked.contains(&(index, key))) {
             self.holds.add(Hold::Behind, item.record, || None);
             return false;
         }
-        if item.key_hash.is_none() && self.storage(lane).is_some_and(|storage| storage.compacted) {
-            self.leave_behind(lane, item, Hold::Refused, "a compacted topic takes no record without a key".into());
+        if item.key_hash.is_none() && self.storage(index).is_some_and(|storage| storage.compacted) {
+            self.leave_behind(index, item, Hold::Refused, "a compacted topic takes no record without a key".into());
             return false;
         }
         let most = BatchWriter::EMPTY + BatchWriter::size_of(&item.body);
-        let Some(limit) = self.limit(lane).filter(|limit| most > *limit) else { return true };
+        let Some(limit) = self.limit(index).filter(|limit| most > *limit) else { return true };
         let mut alone = BatchWriter::default();
         alone.push(0, &item.body);
         let size = alone.finish(ProducerId::default(), 0, limit).len();
         if size > limit {
             let [size, limit] = [size, limit].map(|bytes| words::count(bytes as u64));
-            self.leave_behind(lane, item, Hold::TooLarge, format!("{size} bytes, and max.message.bytes is {limit}"));
+            self.leave_behind(index, item, Hold::TooLarge, format!("{size} bytes, and max.message.bytes is {limit}"));
         }
         size <= limit
     }
 
-    pub fn leave_behind(&mut self, lane: usize, item: &Item, hold: Hold, detail: String) {
-        self.blocked.extend(item.key_hash.map(|key| (lane, key)));
+    pub fn leave_behind(&mut self, index: usize, item: &ReplayRecord, hold: Hold, detail: String) {
+        self.blocked.extend(item.key_hash.map(|key| (index, key)));
         self.holds.add(hold, item.record, || Some(detail));
     }
 
     pub fn batch<'a>(
         &self,
-        lane: usize,
-        items: impl Iterator<Item = &'a Item> + Clone,
+        index: usize,
+        items: impl Iterator<Item = &'a ReplayRecord> + Clone,
         (producer, sequence): (ProducerId, i32),
     ) -> bytes::Bytes {
         let bytes = items.clone().map(|item| BatchWriter::size_of(&item.body)).sum();
         let (mut batch, fresh) = (BatchWriter::with_capacity(bytes), now().millis());
         items
             .for_each(|item| batch.push(if self.keeps_timestamps { item.timestamp_millis } else { fresh }, &item.body));
-        batch.finish(producer, sequence, self.limit(lane).unwrap_or(BATCH_BYTES))
+        batch.finish(producer, sequence, self.limit(index).unwrap_or(BATCH_BYTES))
     }
 }

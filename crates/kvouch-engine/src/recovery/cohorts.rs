@@ -1,0 +1,88 @@
+//! Finds a contract's cohort in a dry run, and freezes it when the run starts.
+
+use std::sync::Arc;
+
+use kvouch_core::recovery::{Act, Contract, DryRun, Frozen, Run, Status};
+use kvouch_core::words;
+use kvouch_kafka::Cluster;
+use kvouch_store::{RunKey, RunPart};
+
+use super::clusters::Clusters;
+use super::cohort_scan::{Scanned, scan};
+use super::runs::{Runs, json};
+use super::{BadInput, Refused, Result, damaged};
+use crate::scan::Scanner;
+
+#[derive(Clone)]
+pub struct Cohorts {
+    pub(super) runs: Runs,
+    pub(super) clusters: Clusters,
+    pub(super) scanner: Arc<Scanner>,
+}
+
+impl Cohorts {
+    /// The dry run is noted, unless its run has started.
+    pub async fn plan(&self, contract: Contract) -> Result<DryRun> {
+        let (name, cluster) = self.cluster_of(&contract)?;
+        let mut report = scan(&self.runs, &self.scanner, &contract, (name, cluster), None).await?.report;
+        let (key, run) = self.read_or_create(&contract, name).await?;
+        if run.frozen.is_some() {
+            report.warnings.push(format!("run {} has started already, and its cohort stays as it is", contract.id));
+        } else {
+            self.runs
+                .write(key, &Run { dry_run: Some(report.clone()), ..Run::new(contract, name.into()) }, None)
+                .await?;
+        }
+        Ok(report)
+    }
+
+    /// A start that is cut off leaves no run, and can be made again. To repeat a start that has succeeded does nothing.
+    pub async fn start(&self, contract: Contract, by: &str) -> Result<Status> {
+        let (name, cluster) = self.cluster_of(&contract)?;
+        let (key, known) = self.read_or_create(&contract, name).await?;
+        let (id, is_same) = (contract.id.clone(), known.contract == contract && known.cluster == name);
+        if known.frozen.is_some() {
+            let other = || format!("run {id} has started with another contract: give this one an `id` of its own");
+            return if is_same { self.runs.status(&id, None).await } else { Err(BadInput(other())) };
+        }
+        if contract.safety.dry_run_required && !(is_same && known.dry_run.is_some()) {
+            let why = if known.dry_run.is_some() { "has changed since its dry run" } else { "has had no dry run" };
+            let advice = "run `kvouch recovery plan` on it first";
+            return Err(BadInput(format!("the contract {why}, and requires one: {advice}")));
+        }
+        let mut run = Run { dry_run: known.dry_run.filter(|_| is_same), ..Run::new(contract, name.into()) };
+        // This clears what an earlier try has left, and stops a try that is still under way.
+        let key = self.runs.write(key, &run, None).await?;
+        let Scanned { report, cohort, hashed_with } =
+            scan(&self.runs, &self.scanner, &run.contract, (name, cluster), Some(key)).await?;
+        let is_replaced = run.dry_run.as_ref().is_some_and(|dry_run| dry_run.topic_id != report.topic_id);
+        let replaced = || is_replaced.then(|| "the topic has been created again since the dry run".into());
+        if let Some(why) = report.refusal().or_else(replaced) {
+            self.runs.write(key, &run, None).await?;
+            let advice = "`kvouch recovery plan` accounts for every offset";
+            return Err(Refused(format!("{why}; nothing was started. {advice}")));
+        }
+        run.acts.push(Act { at: report.planned_at, by: by.into(), action: "started".into(), note: None });
+        run.frozen = Some(Frozen { scan: report, hashed_with });
+        self.runs.write(key, &run, Some((RunPart::Cohort, cohort.to_bytes()))).await?;
+        self.runs.status(&id, None).await
+    }
+
+    /// Checks the contract, and finds its cluster.
+    fn cluster_of(&self, contract: &Contract) -> Result<(&str, &Arc<Cluster>)> {
+        contract.check().map_err(|error| BadInput(error.to_string()))?;
+        self.runs.catalogue.serves(contract)?;
+        let found = match &contract.source.cluster {
+            Some(name) => self.clusters.0.get_key_value(name.as_str()),
+            None => self.clusters.0.first_key_value().filter(|_| self.clusters.0.len() == 1),
+        };
+        let known = words::list_all(self.clusters.0.keys());
+        let unknown = || BadInput(format!("the contract's `source.cluster` must be one of {known}"));
+        found.map(|(name, cluster)| (&**name, cluster)).ok_or_else(unknown)
+    }
+
+    async fn read_or_create(&self, contract: &Contract, cluster: &str) -> Result<(RunKey, Run)> {
+        self.runs.store.create_run(&contract.id, json(&Run::new(contract.clone(), cluster.into()))).await?;
+        self.runs.read(&contract.id).await?.ok_or_else(|| damaged("document", "it is gone"))
+    }
+}

@@ -1,0 +1,130 @@
+//! RELEASED FORMAT: the evidence as a file, with the digest and the signature that show whether it has been changed.
+
+use kvouch_core::recovery::Evidence;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::secret::sha256;
+use super::signing::{PublicKey, Signature, SigningKey};
+use super::unique_keys::UniqueKeys;
+use super::{RecoveryError, damaged};
+
+const FORMAT: &str = "kvouch-evidence";
+const VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EvidenceError {
+    #[error("it is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("it has been changed: {0}")]
+    RepeatedKey(serde_json::Error),
+    #[error("it is not kvouch's evidence, which `recovery verdict --evidence` writes")]
+    Foreign,
+    #[error("its version is {0}, and this kvouch knows up to {VERSION}")]
+    TooNew(u64),
+    #[error("its evidence is malformed: {0}")]
+    Malformed(#[from] serde_json::Error),
+}
+
+impl From<EvidenceError> for RecoveryError {
+    fn from(error: EvidenceError) -> Self {
+        damaged("evidence", error)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EvidenceFile {
+    format: String,
+    version: u32,
+    /// The digest of `evidence`, with its keys sorted and without white space.
+    pub sha256: String,
+    /// Covers `format`, `version` and `sha256`, with a space between them. Only a run that was closed with a key has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signature: Option<Signature>,
+    // The evidence is kept as it was written, so that the digest covers what this release does not know too.
+    #[schemars(with = "Evidence")]
+    evidence: Value,
+}
+
+impl EvidenceFile {
+    pub(super) fn new(evidence: &Evidence, key: Option<&SigningKey>) -> Self {
+        let mut evidence = serde_json::to_value(evidence).unwrap_or_default();
+        evidence.sort_all_objects();
+        let sha256 = sha256(evidence.to_string().as_bytes());
+        let unsigned = Self { format: FORMAT.into(), version: VERSION, sha256, signature: None, evidence };
+        Self { signature: key.map(|key| key.sign(unsigned.signed_text().as_bytes())), ..unsigned }
+    }
+
+    /// The format's name keeps a signature that the key made for another purpose from passing as this one.
+    fn signed_text(&self) -> String {
+        format!("{} {} {}", self.format, self.version, self.sha256)
+    }
+
+    /// The fingerprint of the key that has signed its digest.
+    pub fn signed_with(&self) -> Option<String> {
+        Some(self.signature.as_ref()?.signer(self.signed_text().as_bytes())?.fingerprint)
+    }
+
+    pub fn parse(text: &str) -> Result<Self, EvidenceError> {
+        let mut file: Value = serde_json::from_str(text).map_err(EvidenceError::NotJson)?;
+        serde_json::from_str::<UniqueKeys>(text).map_err(EvidenceError::RepeatedKey)?;
+        file.sort_all_objects();
+        match file["version"].as_u64() {
+            _ if file["format"] != FORMAT => Err(EvidenceError::Foreign),
+            Some(version) if version > VERSION.into() => Err(EvidenceError::TooNew(version)),
+            _ => Ok(serde_json::from_value(file)?),
+        }
+    }
+
+    pub(super) fn is_intact(&self) -> bool {
+        sha256(self.evidence.to_string().as_bytes()) == self.sha256
+    }
+
+    pub fn open(&self) -> Result<Evidence, EvidenceError> {
+        Ok(Evidence::deserialize(&self.evidence)?)
+    }
+
+    /// Checks the digest and the signature, and that the evidence agrees with itself.
+    pub fn verify(&self, trusted: Option<&PublicKey>) -> Verification {
+        let (evidence, signed_with) = (self.open(), self.signed_with());
+        let changed =
+            (!self.is_intact()).then(|| "it has been changed since it was written: its SHA-256 differs".into());
+        let ill_signed = match (&signed_with, trusted) {
+            (None, _) if self.signature.is_some() => {
+                Some("it has been changed since it was signed: its signature does not fit".into())
+            }
+            (Some(signer), Some(trusted)) if *signer != trusted.fingerprint => Some(format!(
+                "it is signed with the key {signer}, and not with the trusted key {}",
+                trusted.fingerprint
+            )),
+            // This holds for an open run too, since whoever removed the signature could make the run look open.
+            (None, Some(trusted)) => Some(format!(
+                "it has no signature by the trusted key {}: that was removed, or its run was not closed with a key. \
+                 `--no-key` checks all else",
+                trusted.fingerprint
+            )),
+            _ => None,
+        };
+        let contradictions = evidence.as_ref().map_or_else(|why| vec![why.to_string()], Evidence::flaws);
+        Verification {
+            evidence: evidence.ok(),
+            sha256: self.sha256.clone(),
+            signed_with,
+            is_signer_checked: trusted.is_some(),
+            flaws: changed.into_iter().chain(ill_signed).chain(contradictions).collect(),
+        }
+    }
+}
+
+pub struct Verification {
+    pub evidence: Option<Evidence>,
+    pub sha256: String,
+    /// The fingerprint of the key that has signed that digest.
+    pub signed_with: Option<String>,
+    /// Whether that key had to be one that the caller trusts.
+    pub is_signer_checked: bool,
+    /// Sound evidence has none.
+    pub flaws: Vec<String>,
+}

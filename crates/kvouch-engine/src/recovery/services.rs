@@ -1,0 +1,71 @@
+//! Builds the services, and holds them together.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use kvouch_core::recovery::Watched;
+use kvouch_core::{Text, Timestamp};
+use kvouch_kafka::Cluster;
+use kvouch_store::Store;
+
+use super::actions::Actions;
+use super::clusters::Clusters;
+use super::cohorts::Cohorts;
+use super::decisions::Decisions;
+use super::replay::Replays;
+use super::runs::Runs;
+use super::stamped::{Stamped, stamped};
+use super::verdicts::Verdicts;
+use super::{Catalogue, Result};
+use crate::scan::Scanner;
+
+/// A handle that is cheap to clone.
+#[derive(Clone)]
+pub struct Recoveries {
+    pub runs: Runs,
+    pub cohorts: Cohorts,
+    pub decisions: Decisions,
+    pub verdicts: Verdicts,
+    pub actions: Actions,
+    pub replays: Replays,
+    /// Counts the records that a dry run, a start or a replay has got through.
+    pub scanner: Arc<Scanner>,
+    pub(super) clusters: Clusters,
+}
+
+impl Recoveries {
+    /// `clusters` are those that a contract may name.
+    pub fn new(store: Store, catalogue: impl Into<Arc<Catalogue>>, clusters: BTreeMap<Text, Arc<Cluster>>) -> Self {
+        let (runs, clusters) = (Runs { store, catalogue: catalogue.into() }, Clusters(Arc::new(clusters)));
+        let (verdicts, scanner) = (Verdicts { runs: runs.clone() }, Arc::<Scanner>::default());
+        let actions = Actions { runs: runs.clone(), verdicts: verdicts.clone() };
+        let cohorts = Cohorts { runs: runs.clone(), clusters: clusters.clone(), scanner: scanner.clone() };
+        let replays = Replays {
+            runs: runs.clone(),
+            actions: actions.clone(),
+            clusters: clusters.clone(),
+            scanner: scanner.clone(),
+        };
+        Self {
+            decisions: Decisions { runs: runs.clone() },
+            runs,
+            cohorts,
+            verdicts,
+            actions,
+            replays,
+            scanner,
+            clusters,
+        }
+    }
+
+    /// What a server that watches the run would know of it.
+    pub async fn watched(&self, id: &str) -> Result<Arc<Watched>> {
+        self.runs.watched(&self.runs.started(id).await?, None).await.map(Arc::new)
+    }
+
+    /// The committed records of a topic whose timestamps lie in a span.
+    pub async fn stamped(&self, cluster: &str, topic: &str, span: Range<Timestamp>) -> Result<Stamped> {
+        stamped(self.clusters.get(cluster)?, topic, span).await
+    }
+}

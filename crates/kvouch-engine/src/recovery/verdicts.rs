@@ -1,0 +1,170 @@
+//! Gives a verdict, and keeps its evidence.
+
+use kvouch_core::Timestamp;
+use kvouch_core::recovery::{
+    Account, Act, CheckReport, Cohort, Evidence, Findings, ReplayProgress, Run, VerdictReport,
+};
+use kvouch_sources::off_thread;
+
+use super::catalogue::parameters;
+use super::checks::run_check;
+use super::runs::{Runs, Started, json, now};
+use super::{BadInput, EvidenceFile, Result, damaged};
+
+/// What the checks found, and how many rows the log had then.
+pub(super) type Measured = (u64, Vec<CheckReport>);
+
+fn assess(
+    Started { run, frozen, .. }: Started,
+    cohort: &Cohort,
+    Account { group, classes, figures, .. }: Account,
+    replay: Option<ReplayProgress>,
+    now: Timestamp,
+    measured: &[CheckReport],
+) -> Evidence {
+    let Run { contract, dry_run, closed_at, acts, exceptions, .. } = run;
+    let (cohort, records) = (cohort.all(), classes);
+    let findings = Findings { contract, dry_run, frozen, closed_at, acts, exceptions, replay, cohort, records };
+    let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), measured);
+    Evidence { verdict, findings }
+}
+
+pub struct Checklist {
+    pub verdict: VerdictReport,
+    pub checks_ran_at: Option<Timestamp>,
+    pub has_evidence: bool,
+}
+
+#[derive(Clone)]
+pub struct Verdicts {
+    pub(super) runs: Runs,
+}
+
+impl Verdicts {
+    /// `group` counts where the contract names none, and from now on. A closed run's verdict does not change.
+    pub async fn verdict(&self, id: &str, group: Option<String>, by: &str) -> Result<EvidenceFile> {
+        self.judge(id, group, by, &mut None).await
+    }
+
+    /// The checks are not run again if `last` has them, and no decision has come since.
+    pub(super) async fn judge(
+        &self,
+        id: &str,
+        group: Option<String>,
+        by: &str,
+        last: &mut Option<Measured>,
+    ) -> Result<EvidenceFile> {
+        let mut started = self.runs.started(id).await?;
+        if started.run.sealed.is_some() {
+            return self.final_evidence(id).await;
+        }
+        let cohort = self.runs.cohort(started.key).await?;
+        let account = self.runs.account(&started, &cohort, group.clone()).await?;
+        if let Some(group) = group.filter(|_| started.run.group().is_none()) {
+            if account.progress.rows == 0 {
+                return Err(BadInput(format!("group {group} has no decision in run {id}, so it can't be chosen")));
+            }
+            let choose = |run: &mut Run| {
+                run.acts.push(Act {
+                    at: now(),
+                    by: by.into(),
+                    action: "chose the group".into(),
+                    note: Some(group.clone()),
+                });
+                run.chosen_group = Some(group.clone());
+                Ok(None)
+            };
+            self.runs.change(id, choose).await?;
+            started = self.runs.started(id).await?;
+        }
+        let key = self.runs.catalogue.sign_off.key_to_seal(&started.run)?;
+        // A sink that catches up while the checks run must not be judged as if it had had that time.
+        let now = now();
+        let measured = match last.take().filter(|(rows, _)| *rows == account.progress.rows) {
+            Some(same) => same,
+            None => (account.progress.rows, self.measure(&started, &account).await?),
+        };
+        let (_, measured) = last.insert(measured).clone();
+        let replay = self.runs.replay_progress(started.key).await?;
+        let status = started.run.status(&account, replay.clone(), now, false);
+        let (progress, closed_at) = (account.progress.clone(), started.run.closed_at);
+        let assessing = off_thread(move || {
+            let evidence = assess(started, &cohort, account, replay, now, &measured);
+            (EvidenceFile::new(&evidence, key.as_ref()), evidence.verdict)
+        });
+        let (file, verdict) = assessing.await;
+        let keep = |run: &mut Run| {
+            let is_outdated = run.judged.as_ref().is_some_and(|other| (other.rows, other.at) > (progress.rows, now));
+            if run.closed_at != closed_at || run.sealed.is_some() || (is_outdated && closed_at.is_none()) {
+                return Ok(None);
+            }
+            run.note_verdict(&verdict, progress.rows);
+            if closed_at.is_some() {
+                let mut status = status.clone();
+                run.restate(&mut status, progress.rows);
+                run.sealed = Some((status, progress.clone()));
+            }
+            Ok(Some(json(&file).into_bytes()))
+        };
+        self.runs.change(id, keep).await?;
+        // Somebody else may have stored the final evidence first, and only theirs counts.
+        if closed_at.is_some() { self.final_evidence(id).await } else { Ok(file) }
+    }
+
+    async fn final_evidence(&self, id: &str) -> Result<EvidenceFile> {
+        self.runs.evidence(id).await?.ok_or_else(|| damaged("evidence", "it is gone"))
+    }
+
+    /// How the run's definition of done stands, without running a check.
+    pub async fn checklist(&self, id: &str) -> Result<Checklist> {
+        let started = self.runs.started(id).await?;
+        if started.run.sealed.is_some() {
+            let verdict = self.final_evidence(id).await?.open()?.verdict;
+            return Ok(Checklist { checks_ran_at: Some(verdict.judged_at), verdict, has_evidence: true });
+        }
+        let last =
+            self.runs.evidence(id).await?.map(|file| file.open().map(|evidence| evidence.verdict)).transpose()?;
+        let (cohort, now, has_evidence) = (self.runs.cohort(started.key).await?, now(), last.is_some());
+        let (account, problem) = self.runs.account_or_blank(&started, &cohort).await?;
+        if let Some(why) = problem {
+            let verdict = assess(started, &cohort, account, None, now, &[]).verdict.without_account(&why);
+            return Ok(Checklist { verdict, checks_ran_at: None, has_evidence });
+        }
+        let judged = started.run.judged.as_ref().filter(|judged| judged.rows == account.progress.rows);
+        let checks_ran_at = judged.map(|judged| judged.at);
+        let measured = judged.map_or_else(Vec::new, |judged| {
+            // Only the evidence has the examples, and another verdict may just have replaced it.
+            let checks = last.filter(|last| last.judged_at == judged.at).map(|last| last.checks);
+            let checks = checks.unwrap_or_else(|| judged.checks.clone());
+            checks.into_iter().map(|check| unless_premature(check, judged.at, now)).collect()
+        });
+        let verdict = assess(started, &cohort, account, None, now, &measured).verdict;
+        Ok(Checklist { verdict, checks_ran_at, has_evidence })
+    }
+
+    async fn measure(&self, Started { run, frozen, .. }: &Started, account: &Account) -> Result<Vec<CheckReport>> {
+        let started_at = frozen.scan.planned_at;
+        let (parameters, mut reports) =
+            (parameters(&run.contract, account.group.clone(), Some(started_at)), Vec::new());
+        for name in run.contract.own_checks() {
+            let Some(named @ (_, check)) = self.runs.catalogue.checks.get_key_value(name) else {
+                let problem = Some("the config has no such check".into());
+                reports.push(CheckReport { problem, ..CheckReport::new(name) });
+                continue;
+            };
+            let report =
+                run_check(named, &parameters, self.runs.catalogue.secret.hasher()?, &run.exceptions, None).await;
+            let quiet_since = account.progress.last_decision_at.unwrap_or(started_at);
+            let settles_at = (!check.settle.is_zero()).then(|| quiet_since.plus(check.settle.as_secs_f64()));
+            reports.push(CheckReport { settles_at, ..report });
+        }
+        Ok(reports)
+    }
+}
+
+/// Mismatches that were found while a sink could still catch up must not turn into a failure by growing old.
+fn unless_premature(check: CheckReport, ran_at: Timestamp, now: Timestamp) -> CheckReport {
+    let is_premature = check.mismatches > Some(0) && check.settles_at.is_some_and(|at| ran_at < at && at <= now);
+    let problem = is_premature.then(|| format!("{}, and it has not been run since", check.reason));
+    CheckReport { problem: check.problem.clone().or(problem), ..check }
+}

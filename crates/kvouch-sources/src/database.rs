@@ -1,0 +1,82 @@
+//! Users' databases, and the queries on them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use crate::{CsvHeader, Parameters, QueryError, Rows, Single, SourceError, csv_file, postgres, sqlite};
+
+/// Runs a query on the server at a URL, with a time-out.
+type Driver<R> = for<'a> fn(&'a str, &'a str, &'a Parameters, Duration, R) -> BoxFuture<'a, Result<R, QueryError>>;
+
+/// A kind of database server is a file with a `read`, and a line here.
+fn driver<R: Rows>(url: &str) -> Result<Driver<R>, QueryError> {
+    match url.split_once("://") {
+        Some(("postgres" | "postgresql", _)) => Ok(postgres::read),
+        _ => Err(QueryError::UnknownKind),
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Database {
+    Sqlite(PathBuf),
+    /// A URL.
+    Server(String),
+}
+
+/// A URL may hold a password.
+impl std::fmt::Debug for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Database")
+    }
+}
+
+impl Database {
+    /// `location` is a URL, or the path of a SQLite file.
+    pub fn at(location: &str) -> Result<Self, QueryError> {
+        match kvouch_net::postgres::is_path(location) {
+            true => Ok(Self::Sqlite(location.strip_prefix("sqlite:").unwrap_or(location).into())),
+            false => driver::<Single>(location).map(|_| Self::Server(location.into())),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Query {
+    /// The database's name in the config, for messages.
+    pub name: String,
+    pub database: Database,
+    pub sql: String,
+    pub timeout: Duration,
+}
+
+impl Query {
+    pub async fn read<R: Rows>(&self, parameters: &Parameters, rows: R) -> Result<R, SourceError> {
+        let sql = self.sql.trim().trim_end_matches(|c: char| c == ';' || c.is_whitespace());
+        let reading = async {
+            match &self.database {
+                Database::Sqlite(path) => sqlite::read(path, sql.into(), parameters.clone(), rows).await,
+                Database::Server(url) => driver(url)?(url, sql, parameters, self.timeout, rows).await,
+            }
+        };
+        let read = tokio::time::timeout(self.timeout, reading).await.unwrap_or(Err(QueryError::Late(self.timeout)));
+        read.map_err(|error| SourceError::Query(self.name.clone(), error))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Rowset {
+    Query(Query),
+    File(PathBuf),
+}
+
+impl Rowset {
+    /// `header` matters only for a CSV file.
+    pub async fn read<R: Rows>(&self, parameters: &Parameters, header: CsvHeader, rows: R) -> Result<R, SourceError> {
+        match self {
+            Self::Query(query) => query.read(parameters, rows).await,
+            Self::File(path) => csv_file::read(path.clone(), header, rows).await,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Users' data as typed rows: their databases, their CSV files and the fields of their records. All are only ever read.
+
+mod csv_file;
+mod database;
+mod error;
+mod fields;
+mod numbered_parameters;
+mod postgres;
+mod registry;
+mod rows;
+mod sqlite;
+
+pub use csv_file::CsvHeader;
+pub use database::{Database, Query, Rowset};
+pub use error::{CsvError, QueryError, SourceError};
+pub use fields::{RecordFields, Schemas};
+pub use registry::{Registry, RegistryError};
+pub use rows::{Parameters, Rows, Single, off_thread};

@@ -1,0 +1,113 @@
+//! Fetches schemas from a Schema Registry.
+
+use std::time::Duration;
+
+use apache_avro::Schema;
+use kvouch_net::http::client_for;
+use reqwest::{StatusCode, Url};
+use serde::Deserialize;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_ANSWER: usize = 4 << 20;
+const MOST_REFERENCES: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    #[error("the URL must start with http:// or https://")]
+    Url,
+    #[error("{}", kvouch_net::with_causes(.0))]
+    Request(reqwest::Error),
+    #[error("it answered {0}")]
+    Status(StatusCode),
+    #[error("the answer is longer than {} MiB", LARGEST_ANSWER >> 20)]
+    TooLong,
+    #[error("the answer is not a schema")]
+    NoSchema,
+    #[error("it is {0}, and only Avro and JSON can be read")]
+    Unsupported(String),
+    #[error("its reference {0} can't be followed")]
+    Reference(String),
+    #[error(transparent)]
+    Avro(#[from] apache_avro::Error),
+}
+
+#[derive(Clone)]
+pub struct Registry {
+    url: Url,
+    login: Option<(String, String)>,
+}
+
+pub enum Format {
+    /// A schema, and the schemas that it refers to.
+    Avro(Box<Schema>, Vec<Schema>),
+    Json,
+    /// The registry has no such schema, so the value only looks as if it had one.
+    Unknown,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    schema: String,
+    schema_type: Option<String>,
+    #[serde(default)]
+    references: Vec<Reference>,
+}
+
+#[derive(Deserialize, PartialEq, Clone)]
+struct Reference {
+    subject: String,
+    version: i64,
+}
+
+impl Registry {
+    pub fn new(url: &str, login: Option<(String, String)>) -> Result<Self, RegistryError> {
+        let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        Ok(Self { url: url.ok_or(RegistryError::Url)?, login })
+    }
+
+    pub async fn fetch(&self, id: u32) -> Result<Format, RegistryError> {
+        let Some(answer) = self.get(&["schemas", "ids", &id.to_string()]).await? else { return Ok(Format::Unknown) };
+        match answer.schema_type.as_deref() {
+            None | Some("AVRO") => {}
+            Some("JSON") => return Ok(Format::Json),
+            Some(other) => return Err(RegistryError::Unsupported(other.into())),
+        }
+        let (mut wanted, mut texts) = (answer.references, Vec::new());
+        while let Some(Reference { subject, version }) = wanted.get(texts.len()).cloned() {
+            let found = self.get(&["subjects", &subject, "versions", &version.to_string()]).await?;
+            let found = found.filter(|_| texts.len() < MOST_REFERENCES).ok_or(RegistryError::Reference(subject))?;
+            texts.push(found.schema);
+            found.references.into_iter().for_each(|more| wanted.extend((!wanted.contains(&more)).then_some(more)));
+        }
+        let (schema, referred) = Schema::parse_str_with_list(&answer.schema, &texts)?;
+        Ok(Format::Avro(schema.into(), referred))
+    }
+
+    async fn get(&self, path: &[&str]) -> Result<Option<Answer>, RegistryError> {
+        let said = |error: reqwest::Error| RegistryError::Request(error.without_url());
+        let mut url = self.url.clone();
+        url.path_segments_mut().map_err(|()| RegistryError::Url)?.pop_if_empty().extend(path);
+        let mut request = client_for(&url).timeout(TIMEOUT).build().map_err(said)?.get(url);
+        if let Some((user, password)) = &self.login {
+            request = request.basic_auth(user, Some(password));
+        }
+        let (mut response, mut body) = (request.send().await.map_err(said)?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(said)? {
+            if body.len() + chunk.len() > LARGEST_ANSWER {
+                return Err(RegistryError::TooLong);
+            }
+            body.extend(chunk);
+        }
+        // Any web server answers 404 for a path that it lacks, and only a registry with this code.
+        let lacks_it = || {
+            serde_json::from_slice::<serde_json::Value>(&body)
+                .is_ok_and(|error| error["error_code"].as_u64().is_some_and(|code| code / 100 == 404))
+        };
+        match response.status() {
+            StatusCode::OK => serde_json::from_slice(&body).map(Some).map_err(|_| RegistryError::NoSchema),
+            StatusCode::NOT_FOUND if lacks_it() => Ok(None),
+            status => Err(RegistryError::Status(status)),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What every source is given: the values of a query's parameters, and a receiver for its rows.
+
+use kvouch_core::recovery::reconcile::{Cell, ColumnError};
+use kvouch_core::words;
+
+use crate::QueryError;
+
+/// Receives a result row by row, so that no source need hold it whole.
+pub trait Rows: Send + 'static {
+    fn begin(&mut self, columns: &[String]) -> Result<(), ColumnError>;
+    fn row(&mut self, cells: &[Cell<'_>]);
+}
+
+/// The first cell of the first row, and how many rows there are.
+#[derive(Default)]
+pub struct Single {
+    pub first: Option<String>,
+    pub rows: u64,
+}
+
+impl Rows for Single {
+    fn begin(&mut self, columns: &[String]) -> Result<(), ColumnError> {
+        if columns.len() == 1 { Ok(()) } else { Err(ColumnError::NotOne) }
+    }
+
+    fn row(&mut self, cells: &[Cell<'_>]) {
+        self.rows += 1;
+        if self.rows == 1 {
+            self.first = cells.first().and_then(Cell::text);
+        }
+    }
+}
+
+/// Values for `:name` in a query.
+pub type Parameters = Vec<(&'static str, Option<String>)>;
+
+pub(crate) fn value_of<'a>(parameters: &'a Parameters, name: &str) -> Result<Option<&'a str>, QueryError> {
+    let found = parameters.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_deref());
+    let names = parameters.iter().map(|(name, _)| format!(":{name}"));
+    let known = || if parameters.is_empty() { "none".into() } else { words::list_all(names) };
+    found.ok_or_else(|| QueryError::NoParameter { name: name.into(), known: known() })
+}
+
+/// Runs work that blocks or takes long on a thread where it holds up no other task.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
