@@ -13,11 +13,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use subtle::ConstantTimeEq;
 
+use super::connections::{Phase, Slot};
 use super::problem::Problem;
 
 const LARGEST_BODY: usize = 1 << 20;
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
-/// For those that scan a cohort or run its checks.
+/// For requests that scan a cohort or run its checks.
 const LONGEST_RECOVERY_REQUEST: Duration = Duration::from_secs(300);
 
 pub enum Access {
@@ -97,6 +98,9 @@ pub async fn set_limits(request: Request, next: Next) -> Response {
             return Err(too_large());
         }
         let body = to_bytes(body, LARGEST_BODY).await.map_err(|_| too_large())?;
+        if let Some(slot) = parts.extensions.get::<Arc<Slot>>() {
+            slot.enter(Phase::Working);
+        }
         Ok(next.run(Request::from_parts(parts, Body::from(body))).await)
     };
     let too_slow = |_| {

@@ -3,6 +3,7 @@
 pub mod address;
 pub mod cluster_json;
 pub mod config;
+mod connections;
 pub mod guard;
 pub mod list;
 pub mod listen;

@@ -8,6 +8,7 @@ use axum::handler::Handler;
 use axum::http::StatusCode;
 use axum::routing::{self, MethodRouter};
 use axum::{Json, Router, middleware};
+use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 use super::guard::{Access, check_token, set_limits};
 use super::openapi::{Declared, Operation, document};
@@ -62,6 +63,8 @@ impl<S: RouteState> Routes<S> {
             .layer(middleware::from_fn_with_state(state.clone(), check_token))
             .merge(open.router)
             .layer(middleware::from_fn(set_limits))
+            // Even the fastest level shrinks a scrape many times over.
+            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
             .with_state(state)
     }
 }

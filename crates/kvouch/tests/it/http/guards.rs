@@ -32,7 +32,7 @@ fn an_open_address_needs_tokens_or_an_opt_out() -> Result<()> {
 }
 
 #[test]
-fn tokens_limits_and_reloads() -> Result<()> {
+fn tokens_guard_reads_and_writes_and_only_a_good_config_replaces_them() -> Result<()> {
     let closed = Port::reserve()?;
     let config = |read: &str| format!("auth: {{read_tokens: [{read}], write_tokens: [{WRITE}]}}");
     let mut server = Server::start(&config(READ), &format!("-b {}", closed.address()))?;
@@ -73,7 +73,7 @@ fn tokens_limits_and_reloads() -> Result<()> {
 }
 
 #[test]
-fn it_speaks_tls() -> Result<()> {
+fn a_server_with_a_certificate_speaks_only_tls() -> Result<()> {
     prerequisites::OPENSSL.ensure()?;
     let (scratch, closed, port) = (Scratch::new()?, Port::reserve()?, Port::reserve()?);
     let openssl = |args: &str| {

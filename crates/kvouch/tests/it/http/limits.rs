@@ -99,15 +99,35 @@ fn requests_and_connections_are_ended_at_their_sizes_and_times() -> Result<()> {
         busy.stream.write_all(HEALTH.as_bytes())?;
         wait_until("it answers", || Ok(busy.answers(200) == asked + 1))?;
     }
-    clock.lasts(seconds(300 - 14 * 20), || Ok(busy.is_closed()))?;
+    clock.lasts(seconds(300 - 14 * 20), || Ok(busy.is_closed()))
+}
 
-    let mut all = (0..256).map(|_| Client::send(&server, HEALTH)).collect::<Result<Vec<_>>>()?;
-    wait_until("all are answered", || Ok(all.iter_mut().all(|client| client.answers(200) == 1)))?;
-    let mut further = Client::send(&server, HEALTH)?;
-    clock.settle()?;
-    assert_eq!(further.answers(200), 0);
-    all.pop();
-    wait_until("its turn has come", || Ok(further.answers(200) == 1))
+#[test]
+fn probes_and_scrapes_are_answered_among_thousands_of_idle_connections_of_which_256_stay_open() -> Result<()> {
+    let (clock, closed) = (SteadyClock::running()?, Port::reserve()?);
+    let mut server = Server::prepare("{}", &format!("-b {} --poll-interval 1h", closed.address()), clock.env())?;
+    server.launch()?;
+    // With the clock stopped, no time-out makes room.
+    clock.stop()?;
+    let bodiless = "POST /api/v1/recoveries HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 9\r\n\r\n";
+    let mut idle = Vec::new();
+    for sent in ["", "GET /healthz HTTP/1.1\r\n", bodiless, HEALTH].repeat(2) {
+        let earlier = idle.len();
+        for _ in 0..260 {
+            idle.push(Client::send(&server, sent)?);
+        }
+        for path in ["/healthz", "/readyz", "/metrics"] {
+            let mut probe = Client::send(&server, &HEALTH.replace("/healthz", path))?;
+            wait_until(&format!("{path} is answered after {sent:?}"), || Ok(probe.answers(200) == 1))?;
+            idle.push(probe);
+        }
+        wait_until("the oldest are closed", || Ok(idle[..earlier].iter_mut().all(Client::is_closed)))?;
+        wait_until("256 are open", || {
+            idle.retain_mut(|client| !client.is_closed());
+            Ok(idle.len() == 256)
+        })?;
+    }
+    Ok(())
 }
 
 #[test]

@@ -1,4 +1,5 @@
 //! The server's connections, limits and guards.
 
+mod compression;
 mod guards;
 mod limits;
