@@ -4,12 +4,13 @@
 
 const TOKEN = "kvouch-token";
 const PATIENCE_MILLIS = 20_000;
-const MOST_PAGES = 50;
+/** The most items that the server gives in one answer. */
+export const MOST_ITEMS = 1000;
 
 /** The server has answered, and said no. */
 export class Refusal extends Error {}
 
-/** It is kept for this tab alone, and never put in an address. @param {string | null} token */
+/** The token is kept for this tab alone, and never put in an address. @param {string | null} token */
 export function keepToken(token) {
   if (token) sessionStorage.setItem(TOKEN, token);
   else sessionStorage.removeItem(TOKEN);
@@ -42,19 +43,19 @@ export async function ask(route, query = {}) {
 }
 
 /**
- * Every page of a list. One that is cut short would hide trouble, so that is an error.
+ * Every page of a list, since a list that is cut short could hide trouble. Not for a list that grows with a whole
+ * cluster's groups or partitions.
  * @template T @param {string} route @param {Record<string, string | number | null | undefined>} query
  * @returns {Promise<T[]>}
  */
 export async function all(route, query = {}) {
   const items = [];
   let cursor = null;
-  for (let pages = 0; pages < MOST_PAGES; pages++) {
+  do {
     /** @type {Listing<T>} */
-    const page = await ask(route, { ...query, limit: 1000, cursor });
+    const page = await ask(route, { ...query, limit: MOST_ITEMS, cursor });
     items.push(...page.items);
     cursor = page.next;
-    if (!cursor) return items;
-  }
-  throw new Refusal(`the list of ${route} is too long for this page: choose one cluster, or a shorter time`);
+  } while (cursor);
+  return items;
 }

@@ -49,7 +49,7 @@ export function listen({ follow, load, now }) {
     skip: () => document.querySelector("main")?.focus(),
     share: () => copy(new URL(amended({ until: instant(period(here().query, now()).until) }), location.href).href),
     contract: () => save("contract.yaml", document.getElementById("contract")?.textContent ?? ""),
-    // It is saved as it came, since its digest covers numbers that JavaScript would round.
+    // The evidence is saved as it came, since its digest covers numbers that JavaScript would round.
     evidence: ({ dataset: { run = "" } }) =>
       fetchText(`recoveries/${encodeURIComponent(run)}/evidence`).then(
         (text) => save(`${run}.evidence.json`, text),
@@ -71,7 +71,7 @@ export function listen({ follow, load, now }) {
       return;
     const changes = { [target.name]: target.value };
     if (target.name === "q" && here().path !== "") location.hash = link("", changes);
-    // Each letter is no step back in the history.
+    // Typing must not add an entry to the browser's history for each letter.
     else
       history.replaceState(
         null,

@@ -23,10 +23,12 @@ const VIEWS = new Map([
   ["recovery", recovery],
 ]);
 const PAUSE_SECONDS = { least: 1, most: 5 };
-/** An answer that is this much overdue vouches for nothing, even if no request has failed yet. */
+/** An answer that is this much overdue is not trusted, even if no request has failed yet. */
 const PATIENCE_MILLIS = 15_000;
-/** These change nothing of what is loaded. */
-const LOCAL = ["q", "only", "zone", "rows", "groups", "topics"];
+/** The parameters that change nothing of what is loaded. */
+const LOCAL = ["only", "zone", "topics"];
+/** The parameters that choose a part of one subject. The last answer stays on the screen while the next is loaded. */
+const PARTS = ["q", "rows", "groups", "range", "until", "find", "outcome", "after", "window", "end"];
 
 /**
  * @typedef {object} Loaded
@@ -42,7 +44,7 @@ const state = { session: null, loaded: null, isDown: false };
 let [turn, timer] = [0, 0];
 
 /** What is shown of one subject must never stand for another. @param {string[]} ignored */
-function subject(ignored = [...LOCAL, "range", "until", "find", "outcome", "after", "window", "end"]) {
+function subject(ignored = [...LOCAL, ...PARTS]) {
   const { path, query } = here();
   return JSON.stringify([path, [...query].filter(([name]) => !ignored.includes(name))]);
 }

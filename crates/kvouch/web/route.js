@@ -1,6 +1,6 @@
 // Where the reader is. All of it is in the address after `#`, so that a link shows the same to the next person.
 
-/** These follow the reader from view to view. */
+/** The parameters that follow the reader from view to view. */
 const KEPT = ["q", "only", "range", "until", "zone"];
 
 /** @type {Record<string, number>} */

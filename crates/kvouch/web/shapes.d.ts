@@ -261,6 +261,23 @@ export interface Listing<T> {
   next: string | null;
 }
 
+export interface Worst<T> {
+  items: T[];
+  totals: Record<string, number>;
+  matching: Record<string, number>;
+}
+
+export interface Overview<T> {
+  reports: Worst<T>;
+  alerts: Worst<Alert>;
+}
+
+export interface TroubledTopic {
+  worst: Partition;
+  partitions: number;
+  hidden: number;
+}
+
 /** What a view is drawn with, besides its own data. */
 export interface Scene {
   query: URLSearchParams;

@@ -17,7 +17,7 @@ pub fn show_alerts(console: &mut Console, cluster: Option<&str>, alerts: &[Alert
     }
 }
 
-/// "billing on orders".
+/// Names what an alert or a report is about, as in "billing on orders".
 pub fn subject(group: Option<&str>, topic: Option<&str>) -> String {
     match (group, topic) {
         (Some(group), Some(topic)) => format!("{group} on {topic}"),

@@ -1,5 +1,6 @@
 //! What the routes that list have in common. The comments on query types become descriptions in the OpenAPI document.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::Json;
@@ -19,7 +20,9 @@ use super::problem::Problem;
 
 pub const HISTORY_SECONDS: f64 = 3600.0;
 
+/// A query whose rejection the handler turns into a `Problem`.
 pub type Asked<T> = Result<Query<T>, QueryRejection>;
+/// A cluster's name, and its latest sweep if it has had one.
 pub type Swept = (Text, Option<Arc<Snapshot>>);
 
 #[derive(Serialize, JsonSchema)]
@@ -49,8 +52,8 @@ pub struct NowQuery {
 }
 
 pub struct Filter {
-    pub group: Option<Pattern>,
-    pub topic: Option<Pattern>,
+    group: Option<Pattern>,
+    topic: Option<Pattern>,
     words: Vec<String>,
 }
 
@@ -88,10 +91,14 @@ impl Filter {
 }
 
 pub fn page<T: Serialize>(swept: &[Swept], items: Vec<T>, next: Option<String>) -> Response {
-    let clusters = swept.iter().map(|(name, snapshot)| ClusterJson::new(name, snapshot.as_deref())).collect();
-    Json(Page { items, next, clusters }).into_response()
+    Json(Page { items, next, clusters: cluster_states(swept) }).into_response()
 }
 
+pub fn cluster_states(swept: &[Swept]) -> Vec<ClusterJson<'_>> {
+    swept.iter().map(|(name, snapshot)| ClusterJson::new(name, snapshot.as_deref())).collect()
+}
+
+/// The cluster of that name or, without a name, all.
 pub fn chosen(all: Vec<Swept>, name: Option<&str>) -> Result<Vec<Swept>, Problem> {
     match name {
         Some(name) if all.iter().all(|(known, _)| **known != *name) => {
@@ -102,13 +109,34 @@ pub fn chosen(all: Vec<Swept>, name: Option<&str>) -> Result<Vec<Swept>, Problem
     }
 }
 
-/// Each cluster that has been swept, with why its figures are unknown if they are stale.
-pub fn sweeps(swept: &[Swept]) -> impl Iterator<Item = (&str, &Snapshot, Option<String>)> {
-    swept.iter().filter_map(|(name, snapshot)| {
+/// A cluster's latest sweep.
+pub struct Sweep<'a> {
+    pub cluster: &'a str,
+    pub snapshot: &'a Snapshot,
+    /// Why every figure is unknown, if the sweep is too old.
+    stale: Option<String>,
+}
+
+impl Sweep<'_> {
+    /// A verdict or a status of the sweep, unless that is too old.
+    pub fn fresh<T>(&self, value: T, unknown: T) -> T {
+        if self.stale.is_some() { unknown } else { value }
+    }
+
+    /// A report of the sweep, or what `gone_stale` makes of it if the sweep is too old.
+    pub fn report<'r, R: Clone>(&self, report: &'r R, gone_stale: fn(&R, &str) -> R) -> Cow<'r, R> {
+        self.stale.as_ref().map_or(Cow::Borrowed(report), |why| Cow::Owned(gone_stale(report, why)))
+    }
+}
+
+/// Leaves out the clusters that have not been swept yet.
+pub fn sweeps(swept: &[Swept]) -> Vec<Sweep<'_>> {
+    let sweeps = swept.iter().filter_map(|(cluster, snapshot)| {
         let snapshot = snapshot.as_deref()?;
         let stale = snapshot
             .is_stale()
             .then(|| format!("the last sweep was {} ago", words::duration(snapshot.age().as_secs_f64())));
-        Some((&**name, snapshot, stale))
-    })
+        Some(Sweep { cluster, snapshot, stale })
+    });
+    sweeps.collect()
 }

@@ -5,14 +5,15 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::cmp::Ordering;
 
 use super::problem::Problem;
 
-const USUAL_LIMIT: usize = 100;
+const DEFAULT_LIMIT: usize = 100;
 const GREATEST_LIMIT: usize = 1000;
 
 pub fn limit(asked: Option<usize>) -> Result<usize, Problem> {
-    let limit = Some(asked.unwrap_or(USUAL_LIMIT)).filter(|limit| (1..=GREATEST_LIMIT).contains(limit));
+    let limit = Some(asked.unwrap_or(DEFAULT_LIMIT)).filter(|limit| (1..=GREATEST_LIMIT).contains(limit));
     limit.ok_or_else(|| Problem::bad_request(format!("limit must be from 1 to {GREATEST_LIMIT}")))
 }
 
@@ -27,7 +28,16 @@ pub fn decode<K: DeserializeOwned>(cursor: Option<&str>) -> Result<Option<K>, Pr
         .transpose()
 }
 
-/// The cluster, two names and a number.
+/// Leaves the first `count` items, in order. Only those are sorted, since a list may be hundreds of pages long.
+pub fn keep_first<T>(items: &mut Vec<T>, count: usize, order: impl Fn(&T, &T) -> Ordering) {
+    if count < items.len() {
+        items.select_nth_unstable_by(count, &order);
+        items.truncate(count);
+    }
+    items.sort_unstable_by(order);
+}
+
+/// An item's place in a list: its cluster, two names and a number.
 pub type Key<'a> = (&'a str, &'a str, &'a str, i32);
 
 /// The items after `cursor`, in the order of their keys, and the cursor for the page after.
@@ -40,7 +50,7 @@ pub fn page<T>(
     if let Some((cluster, first, second, number)) = decode::<(String, String, String, i32)>(cursor)? {
         items.retain(|(key, _)| *key > (&cluster, &first, &second, number));
     }
-    items.sort_unstable_by_key(|(key, _)| *key);
+    keep_first(&mut items, limit + 1, |(one, _), (other, _)| one.cmp(other));
     let next = items.get(limit).and_then(|_| encode(&items[limit - 1].0));
     Ok((items.into_iter().take(limit).map(|(_, item)| item).collect(), next))
 }

@@ -6,6 +6,7 @@ pub mod deadlines;
 pub mod event_json;
 pub mod json;
 pub mod metrics;
+mod overview;
 mod point_json;
 pub mod reading;
 pub mod routes;

@@ -1,18 +1,20 @@
-//! `/api/v1/lag` and `/api/v1/history`.
+//! The routes about groups' backlogs.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use axum::extract::{FromRef, Query, State};
 use axum::response::Response;
 use kvouch_core::Timestamp;
+use kvouch_core::lag::{Status, TopicReport, Verdict};
 use kvouch_engine::runtime::SnapshotCache;
 use kvouch_store::Store;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::json::LagJson;
+use super::overview::worst_groups;
 use super::point_json::PointJson;
+use crate::alert::overview::{OverviewJson, OverviewQuery};
 use crate::http::list::{Asked, HISTORY_SECONDS, NowQuery, chosen, page, sweeps};
 use crate::http::{Operation, Problem, RouteState, Routes, paging};
 
@@ -74,6 +76,13 @@ where
             history,
             Operation::new("One group and topic over time").query::<HistoryQuery>().lists::<PointJson<'_>>(),
         )
+        .get(
+            "/api/v1/overview/groups",
+            overview,
+            Operation::new("The worst pairs of group and topic, and totals of all")
+                .query::<OverviewQuery>()
+                .answers::<OverviewJson<'_, LagJson<'_>>>(),
+        )
 }
 
 async fn lag(State(snapshots): State<SnapshotCache>, query: Asked<LagQuery>) -> Result<Response, Problem> {
@@ -81,25 +90,25 @@ async fn lag(State(snapshots): State<SnapshotCache>, query: Asked<LagQuery>) -> 
     let query = NowQuery { cluster, group, topic, is, limit, cursor };
     let (swept, filter) =
         (chosen(snapshots.clusters(), query.cluster.as_deref())?, query.filter(&kvouch_core::lag::words())?);
-    let mut items = Vec::new();
-    for (cluster, snapshot, stale) in sweeps(&swept) {
-        for known in &snapshot.lag {
-            let report = stale.as_ref().map_or(Cow::Borrowed(known), |why| Cow::Owned(known.gone_stale(why)));
-            if filter.passes(
-                Some(&known.group_id),
-                known.topic.as_deref(),
-                &[report.verdict.name(), report.status.name()],
-            ) {
-                items.push((
-                    (cluster, &*known.group_id, known.topic.as_deref().unwrap_or_default(), 0),
-                    (cluster, report),
-                ));
+    let (sweeps, mut items) = (sweeps(&swept), Vec::new());
+    for sweep in &sweeps {
+        for report in &sweep.snapshot.lag {
+            let (verdict, status) = sweep.fresh((report.verdict, report.status), (Verdict::Unknown, Status::Unknown));
+            let (group, topic) = (&*report.group_id, report.topic.as_deref());
+            if filter.passes(Some(group), topic, &[verdict.name(), status.name()]) {
+                items.push(((sweep.cluster, group, topic.unwrap_or_default(), 0), (sweep, report)));
             }
         }
     }
     let (items, next) = paging::page(items, query.cursor.as_deref(), query.limit)?;
+    let items: Vec<_> =
+        items.iter().map(|(sweep, one)| (sweep.cluster, sweep.report(*one, TopicReport::gone_stale))).collect();
     let json = if partitions == Some(false) { LagJson::without_partitions } else { LagJson::new };
     Ok(page(&swept, items.iter().map(|(cluster, report)| json(cluster, report)).collect(), next))
+}
+
+async fn overview(State(snapshots): State<SnapshotCache>, query: Asked<OverviewQuery>) -> Result<Response, Problem> {
+    query?.0.answer(snapshots.clusters(), worst_groups).await
 }
 
 async fn history(

@@ -3,5 +3,6 @@
 pub mod command;
 mod json;
 pub mod metrics;
+mod overview;
 pub mod routes;
 mod table;

@@ -79,18 +79,30 @@ export function blank(title, ...text) {
   return h("section.card.blank", {}, h("h1", {}, title), note(text));
 }
 
+/** How many rows the address asks for. @param {URLSearchParams} query @param {string} name Of the parameter. */
+export function rowsWanted(query, name, usual = ROWS) {
+  return Math.max(usual, Math.floor(Number(query.get(name))) || 0);
+}
+
+/**
+ * Says how much of a list is left out, with a link to more.
+ * @param {number} shown @param {number} total @param {string} name Of the parameter that says how many are shown.
+ * @param {number} most The most rows that can be shown.
+ */
+export function moreNote(shown, total, name, most = total) {
+  const href = amended({ [name]: Math.min(shown * 4, most) });
+  const more = shown < most ? h("a", { href }, "Show more") : "Search to find the others.";
+  return total > shown && note(`${count(shown)} of ${count(total)} are shown. `, more);
+}
+
 /**
  * The first of many items, and a link to more.
  * @template T @param {T[]} items @param {URLSearchParams} query @param {string} name Of the parameter that says how many.
  * @returns {[T[], Child]}
  */
 export function some(items, query, name, usual = ROWS) {
-  const most = Math.max(usual, Number(query.get(name)) || 0);
-  const more = h("a", { href: amended({ [name]: most * 4 }) }, "Show more");
-  return [
-    items.slice(0, most),
-    items.length > most && note(`${count(most)} of ${count(items.length)} are shown. `, more),
-  ];
+  const shown = items.slice(0, rowsWanted(query, name, usual));
+  return [shown, moreNote(shown.length, items.length, name)];
 }
 
 /**

@@ -1,10 +1,10 @@
 // Turns each kind of answer into a line of the overview, so that all can be put in one order.
 
-/** @import { Alert, Audit, Lag, Mirror, Partition, Run, Scene } from "../shapes.js" */
+/** @import { Alert, Audit, Lag, Mirror, Run, Scene, TroubledTopic } from "../shapes.js" */
 
 import { left } from "../parts/blocks.js";
 import { alertLink, link } from "../route.js";
-import { advice, auditWord, commands, isFlowing, mirrorWord, rank, runWord, timeLeft } from "../verdicts.js";
+import { advice, auditWord, commands, mirrorWord, rank, runWord, timeLeft } from "../verdicts.js";
 import { count, counted, plain } from "../words.js";
 
 /**
@@ -57,24 +57,21 @@ export function ofLag(scene, lag) {
   };
 }
 
-/** One for all of a topic's partitions that are not healthy. @param {Scene} scene @param {Partition[]} all @returns {Concern} */
-export function ofPartitions(scene, all) {
-  const first = all.reduce((one, other) => (rank(other.verdict) < rank(one.verdict) ? other : one));
-  const { cluster, topic, partition } = first;
-  const held = (/** @type {Partition} */ one) => (isFlowing(one) ? 0 : (one.unreplicated ?? 0));
-  const hidden = all.reduce((sum, one) => sum + held(one) + (one.in_open_transactions ?? 0), 0);
+/** @param {Scene} scene @param {TroubledTopic} troubled @returns {Concern} */
+export function ofTopic(scene, { worst, partitions, hidden }) {
+  const { cluster, topic, partition } = worst;
   return {
     area: "hidden",
-    word: first.verdict,
-    label: plain(first.status),
+    word: worst.verdict,
+    label: plain(worst.status),
     cluster,
     seconds: null,
-    name: `${topic}/${partition}${all.length > 1 ? ` and ${counted(all.length - 1, "other partition")}` : ""}`,
+    name: `${topic}/${partition}${partitions > 1 ? ` and ${counted(partitions - 1, "other partition")}` : ""}`,
     href: link("partition", { cluster, topic, partition }),
-    reason: first.reason ?? "",
-    advice: advice(first.status),
+    reason: worst.reason ?? "",
+    advice: advice(worst.status),
     figure: hidden > 0 ? [count(hidden), "hidden"] : null,
-    command: () => commands.replicas(scene, first),
+    command: () => commands.replicas(scene, worst),
   };
 }
 
@@ -134,6 +131,7 @@ export function ofRun(scene, run) {
 /** An alert can outlast the verdict that raised it. @param {Alert} alert @returns {Concern} */
 export function ofAlert(alert) {
   const { cluster, group_id, topic, reason } = alert;
+  const whole = alert.alert === "store_unavailable" ? `kvouch's store, for cluster ${cluster}` : `Cluster ${cluster}`;
   return {
     area: AREA_OF_VIEW[alert.page.match(/^#?\/?(\w*)/)?.[1] ?? ""] ?? "alerts",
     isAlert: true,
@@ -142,9 +140,9 @@ export function ofAlert(alert) {
     cluster,
     reason,
     seconds: null,
-    name: [group_id, topic].filter(Boolean).join(" on ") || `Cluster ${cluster}`,
+    name: [group_id, topic].filter(Boolean).join(" on ") || whole,
     href: alertLink(alert),
-    advice: null,
+    advice: advice(alert.alert),
     figure: null,
     command: () => "",
   };
@@ -154,4 +152,20 @@ export function ofAlert(alert) {
 export function worstFirst(one, other) {
   const time = (/** @type {Concern} */ { seconds }) => seconds ?? Number.MAX_SAFE_INTEGER;
   return rank(one.word) - rank(other.word) || time(one) - time(other) || (one.name < other.name ? -1 : 1);
+}
+
+/**
+ * Joins lists that are each worst first. Among lines that are equally bad the lists take turns, so that thousands of
+ * groups can't push one offline partition off the screen.
+ * @param {Concern[][]} lists
+ */
+export function merged(lists) {
+  const alike = lists.flatMap((list) => [...Map.groupBy(list, (one) => rank(one.word)).values()]);
+  return alike
+    .flatMap((list) => list.map((line, turn) => ({ line, turn })))
+    .sort(
+      (one, other) =>
+        rank(one.line.word) - rank(other.line.word) || one.turn - other.turn || worstFirst(one.line, other.line),
+    )
+    .map(({ line }) => line);
 }

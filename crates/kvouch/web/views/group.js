@@ -10,6 +10,7 @@ import { instant, link, period } from "../route.js";
 import { advice, commands, rank, timeLeft } from "../verdicts.js";
 import { brief, clock, count, counted, DASH, plain, span } from "../words.js";
 
+const MOST_SIBLINGS = 20;
 const STUCK = ["stalled", "blocked", "hidden"];
 
 /** With what keeps it from being exact. @param {Lag} lag */
@@ -122,13 +123,17 @@ function members(scene, lag) {
 /** @type {View} */
 export async function group(query, now) {
   const [cluster, name, topic] = ["cluster", "group", "topic"].map((key) => query.get(key));
-  // The API takes the name as a glob, which may fit other groups too.
-  const found = /** @type {Lag[]} */ (await all("lag", { cluster, group: name })).filter(
-    (one) => one.group_id === name,
-  );
-  const lag = found
-    .sort((one, other) => rank(one.verdict) - rank(other.verdict))
-    .find((one) => !topic || one.topic === topic || !one.topic);
+  // The API takes a name as a glob, which may fit other groups and topics too.
+  const reports = async (/** @type {Record<string, string | null>} */ filter) =>
+    /** @type {Lag[]} */ (name ? await all("lag", { cluster, group: name, ...filter }) : []).filter(
+      (one) => one.group_id === name,
+    );
+  // A group may read hundreds of topics, so partitions are loaded only for the topic that is shown.
+  const found = (await reports({ partitions: "false" })).sort((one, other) => rank(one.verdict) - rank(other.verdict));
+  const chosen = found.find((one) => !topic || one.topic === topic || !one.topic);
+  const whole = chosen && (await reports({ cluster: chosen.cluster, topic: chosen.topic }));
+  const lag = whole?.find((one) => one.topic === chosen?.topic);
+  const siblings = found.filter((one) => one !== chosen);
   if (!lag) {
     const content = blank(
       "No such group is watched",
@@ -172,13 +177,11 @@ export async function group(query, now) {
       lag.alerts
         .filter((one) => one.state === "firing")
         .map((one) => note(badge(one.severity, `${one.severity}: ${plain(one.alert)}`), ` since ${clock(one.since)}`)),
-      found.length > 1 &&
+      siblings.length > 0 &&
         note(
           "It also reads ",
-          found
-            .filter((one) => one !== lag)
-            .slice(0, 20)
-            .map(sibling),
+          siblings.slice(0, MOST_SIBLINGS).map(sibling),
+          siblings.length > MOST_SIBLINGS && `and ${counted(siblings.length - MOST_SIBLINGS, "other topic")}`,
         ),
     );
     const chart = card(

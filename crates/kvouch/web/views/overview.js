@@ -1,16 +1,17 @@
-// Everything that is watched, worst first.
+// Everything that is watched, worst first. The server counts, searches and sorts groups and topics, and sends only the
+// worst. Audits, mirrors and runs are few, and are loaded whole.
 
-/** @import { Alert, Audit, Lag, Mirror, Partition, Run, Scene, View } from "../shapes.js" */
+/** @import { Alert, Audit, Lag, Mirror, Overview, Run, Scene, TroubledTopic, View, Worst } from "../shapes.js" */
 /** @import { Concern } from "./concerns.js" */
 
-import { all, Refusal } from "../api.js";
+import { all, ask, MOST_ITEMS, Refusal } from "../api.js";
 import { h } from "../dom.js";
-import { badge, card, command, left, note, some, table, trust } from "../parts/blocks.js";
+import { badge, card, command, left, moreNote, note, rowsWanted, some, table, trust } from "../parts/blocks.js";
 import { doubt } from "../parts/frame.js";
 import { amended, link } from "../route.js";
 import { rank, runWord, tone, worst } from "../verdicts.js";
 import { count, counted, plain, span } from "../words.js";
-import { ofAlert, ofAudit, ofLag, ofMirror, ofPartitions, ofRun, worstFirst } from "./concerns.js";
+import { merged, ofAlert, ofAudit, ofLag, ofMirror, ofRun, ofTopic, worstFirst } from "./concerns.js";
 import { backlog } from "./group.js";
 
 /** Each area's title, and its word and text while it has nothing. */
@@ -21,29 +22,41 @@ const AREAS = {
   recoveries: ["Recoveries", "none_open", "No run is open"],
 };
 
-/** @param {Concern} concern */
+/**
+ * So many lines of one area have one word, and so many of those fit the search.
+ * @typedef {{area: string, word: string, isAlert?: boolean, total: number, matching: number}} Tally
+ */
+
+/** @param {{word: string}} line */
 const needsAttention = ({ word }) => rank(word) <= rank("warning");
+
+/** @param {Tally[]} tallies @param {"total" | "matching"} figure */
+const sum = (tallies, figure) => tallies.reduce((soFar, one) => soFar + one[figure], 0);
+
+/** @param {string} area @param {Worst<unknown>} list @returns {Tally[]} */
+function talliesOf(area, { totals, matching }, isAlert = false) {
+  return Object.entries(totals).map(([word, total]) => ({ area, word, isAlert, total, matching: matching[word] ?? 0 }));
+}
 
 /**
  * The alerts that no line of their subject stands for. A milder line does not, nor does a run that is merely open.
  * @param {Alert[]} alerts @param {Concern[]} concerns @param {Run[]} runs @param {number} now
  */
-function untold(alerts, concerns, runs, now) {
-  const subject = (/** @type {Concern} */ { area, href }) =>
-    href.replace(area === "delivery" ? /&group=[^&]*/ : /&partition=[^&]*/, "");
+function unreported(alerts, concerns, runs, now) {
+  const subject = (/** @type {Concern} */ { href }) => href.replace(/&group=[^&]*/, "");
   const lines = Map.groupBy(concerns, subject);
   const lost = runs.filter((run) => run.state !== "closed" && tone(runWord(run, now)) === "bad");
   return alerts.flatMap((alert) => {
     const own = ofAlert(alert);
-    const isTold =
+    const isReported =
       own.area === "recoveries"
         ? lost.some((run) => run.cluster === alert.cluster && run.topic === alert.topic)
         : lines.get(subject(own))?.some((one) => rank(one.word) <= rank(own.word));
-    return isTold ? [] : [own];
+    return isReported ? [] : [own];
   });
 }
 
-/** @param {Scene} scene @param {keyof typeof AREAS} area @param {Concern[]} own @param {boolean} isBlind */
+/** @param {Scene} scene @param {keyof typeof AREAS} area @param {Tally[]} own @param {boolean} isBlind */
 function tile(scene, area, own, isBlind) {
   const [title, idle, nothing] = AREAS[area];
   const word = worst(
@@ -56,11 +69,12 @@ function tile(scene, area, own, isBlind) {
     ],
     idle,
   );
-  const [troubled, isChosen] = [own.filter(needsAttention).length, scene.query.get("only") === area];
+  const [watched, troubled] = [sum(own, "total"), sum(own.filter(needsAttention), "total")];
+  const isChosen = scene.query.get("only") === area;
   const isAmong = area !== "hidden" && own.every((one) => !one.isAlert);
-  const calm = own.length ? `${count(own.length)} watched` : nothing;
+  const calm = watched ? `${count(watched)} watched` : nothing;
   const text = troubled
-    ? `${count(troubled)}${isAmong ? ` of ${count(own.length)}` : ""} ${troubled === 1 ? "needs" : "need"} attention`
+    ? `${count(troubled)}${isAmong ? ` of ${count(watched)}` : ""} ${troubled === 1 ? "needs" : "need"} attention`
     : isBlind
       ? "Not all can be seen"
       : calm;
@@ -92,9 +106,8 @@ function line(scene, concern) {
   );
 }
 
-/** @param {Scene} scene @param {[Concern, Lag][]} groups */
-function groupTable(scene, groups) {
-  const [shown, more] = some(groups, scene.query, "groups");
+/** @param {Scene} scene @param {[Concern, Lag][]} shown @param {number} total */
+function groupTable(scene, shown, total) {
   const row = (/** @type {[Concern, Lag]} */ [{ href, word, seconds, cluster }, lag]) => [
     h("a", { href }, lag.group_id),
     [lag.topic, scene.clusters.length > 1 && h("span.note", {}, ` on ${cluster}`)],
@@ -108,7 +121,7 @@ function groupTable(scene, groups) {
   return card(
     "Groups",
     table(["Group", "Topic", "Verdict", "Status", ">Waiting", ">Oldest", ">Done in", ">Time left"], shown.map(row)),
-    more,
+    moreNote(shown.length, total, "groups", MOST_ITEMS),
   );
 }
 
@@ -128,59 +141,69 @@ function headline(troubled, isBlind, isBare) {
 
 /** @type {View} */
 export async function overview(query) {
-  const cluster = query.get("cluster");
+  const [cluster, search] = [query.get("cluster"), (query.get("q") ?? "").trim().toLowerCase()];
+  const [mostLines, mostGroups] = [rowsWanted(query, "rows", 8), rowsWanted(query, "groups")].map((wanted) =>
+    Math.min(wanted, MOST_ITEMS),
+  );
   // A store that is down must not hide what the sweeps have found.
   const unknownRuns = (/** @type {unknown} */ error) => (error instanceof Refusal ? null : Promise.reject(error));
-  const [lags, partitions, audits, mirrors, runs, alerts] =
-    /** @type {[Lag[], Partition[], Audit[], Mirror[], Run[] | null, Alert[]]} */ (
+  const [groups, topics, audits, mirrors, runs, alerts] =
+    /** @type {[Overview<Lag>, Overview<TroubledTopic>, Audit[], Mirror[], Run[] | null, Alert[]]} */ (
       await Promise.all([
-        all("lag", { cluster, partitions: "false" }),
-        all("partitions", { cluster, is: "violation,unknown,warning" }),
+        ask("overview/groups", { cluster, q: search, limit: Math.max(mostLines, mostGroups) }),
+        ask("overview/topics", { cluster, q: search, limit: mostLines }),
         all("audits", { cluster }),
         all("mirrors", { cluster }),
         all("recoveries", { cluster }).catch(unknownRuns),
-        all("alerts", { cluster, is: "firing" }),
+        all("overview/alerts", { cluster, is: "firing" }),
       ])
     );
-  const byTopic = Map.groupBy(partitions, (one) => `${one.cluster}/${one.topic}`);
+  const groupTallies = talliesOf("deadlines", groups.reports);
+  const fromServer = [
+    ...groupTallies,
+    ...talliesOf("deadlines", groups.alerts, true),
+    ...talliesOf("hidden", topics.reports),
+    ...talliesOf("hidden", topics.alerts, true),
+  ];
+  const fitsSearch = (/** @type {Concern} */ one) => `${one.name} ${one.cluster}`.toLowerCase().includes(search);
 
   return (scene) => {
-    const [search, only] = [(scene.query.get("q") ?? "").trim().toLowerCase(), scene.query.get("only")];
-    const groups = lags.map((lag) => /** @type {[Concern, Lag]} */ ([ofLag(scene, lag), lag]));
-    const others = [...audits.map((one) => ofAudit(scene, one)), ...mirrors.map((one) => ofMirror(scene, one))];
+    const only = scene.query.get("only");
+    const fitsArea = (/** @type {{area: string}} */ { area }) => !only || area === only;
+    const lags = groups.reports.items.map((lag) => /** @type {[Concern, Lag]} */ ([ofLag(scene, lag), lag]));
+    const deliveries = [...audits.map((one) => ofAudit(scene, one)), ...mirrors.map((one) => ofMirror(scene, one))];
     const [open, closed] = [false, true].map((isClosed) =>
       (runs ?? []).filter((run) => (run.state === "closed") === isClosed).map((run) => ofRun(scene, run)),
     );
-    const concerns = [
-      ...groups.map(([concern]) => concern),
-      ...[...byTopic.values()].map((own) => ofPartitions(scene, own)),
-      ...others,
-      ...open,
-    ];
-    concerns.push(...untold(alerts, concerns, runs ?? [], scene.now));
-    const troubled = concerns.filter(needsAttention);
+    const others = [...deliveries, ...open, ...unreported(alerts, deliveries, runs ?? [], scene.now)];
+    const tallies = fromServer.concat(others.map((one) => ({ ...one, total: 1, matching: Number(fitsSearch(one)) })));
+    const troubled = tallies.filter(needsAttention);
 
-    const fits = (/** @type {Concern} */ one) =>
-      (!only || one.area === only) && `${one.name} ${one.cluster}`.toLowerCase().includes(search);
     const isBlind = scene.clusters.some((one) => doubt(one) && (!cluster || one.cluster === cluster));
-    const isBare = !concerns.length && scene.clusters.every((one) => one.reachable && !one.stale);
-    const title = headline(troubled.length, isBlind || !runs, isBare);
-    const matching = troubled.filter(fits).sort(worstFirst);
-    const [shown, more] = some(matching, scene.query, "rows", 8);
-    const listed = groups.filter(([concern]) => fits(concern)).sort(([one], [other]) => worstFirst(one, other));
-    const calm = [...others, ...open]
+    const isBare = !tallies.length && scene.clusters.every((one) => one.reachable && !one.stale);
+    const title = headline(sum(troubled, "total"), isBlind || !runs, isBare);
+    const lines = merged([
+      lags.map(([concern]) => concern),
+      groups.alerts.items.map((one) => ({ ...ofAlert(one), area: "deadlines" })),
+      topics.reports.items.map((one) => ofTopic(scene, one)),
+      topics.alerts.items.map((one) => ({ ...ofAlert(one), area: "hidden" })),
+      ...Map.groupBy(others.filter(fitsSearch).sort(worstFirst), (one) => one.area).values(),
+    ]);
+    const shown = lines.filter((one) => needsAttention(one) && fitsArea(one)).slice(0, mostLines);
+    const [matching, listed] = [troubled, groupTallies].map((own) => sum(own.filter(fitsArea), "matching"));
+    const calm = [...deliveries, ...open]
       .filter((one) => !needsAttention(one))
       .concat(closed.reverse())
-      .filter(fits);
+      .filter((one) => fitsArea(one) && fitsSearch(one));
     const tiles = /** @type {(keyof typeof AREAS)[]} */ (Object.keys(AREAS)).map((area) =>
       tile(
         scene,
         area,
-        concerns.filter((one) => one.area === area),
-        { deadlines: isBlind, hidden: isBlind, delivery: isBlind && others.length > 0, recoveries: !runs }[area],
+        tallies.filter((one) => one.area === area),
+        { deadlines: isBlind, hidden: isBlind, delivery: isBlind && deliveries.length > 0, recoveries: !runs }[area],
       ),
     );
-    const found = `${counted(matching.length, "such thing")}, and ${counted(listed.length, "group")}, ${matching.length + listed.length === 1 ? "fits" : "fit"} the filter. `;
+    const found = `${counted(matching, "such thing")}, and ${counted(listed, "group")}, ${matching + listed === 1 ? "fits" : "fit"} the filter. `;
     const content = [
       h("h1.lead", {}, trust.isCurrent ? title : `Last known: ${title.toLowerCase()}`),
       h("nav.tiles", { "aria-label": "Areas" }, tiles),
@@ -197,7 +220,7 @@ export async function overview(query) {
       h(
         "div",
         {},
-        more,
+        moreNote(shown.length, matching, "rows", MOST_ITEMS),
         isBare &&
           note(
             "kvouch shows a consumer group once it has committed an offset. Give ",
@@ -205,7 +228,7 @@ export async function overview(query) {
             " an SLA to judge its deadline.",
           ),
       ),
-      h("div", {}, listed.length > 0 && groupTable(scene, listed)),
+      h("div", {}, listed > 0 && groupTable(scene, lags.slice(0, mostGroups), listed)),
       h("div", {}, calm.length > 0 && calmTable(scene, calm)),
     ];
     return { title, content };

@@ -73,7 +73,7 @@ function others(scene, logs) {
 /** @type {View} */
 export async function partition(query) {
   const [cluster, topic, number] = ["cluster", "topic", "partition"].map((key) => query.get(key));
-  const logs = /** @type {Partition[]} */ (await all("partitions", { cluster, topic })).filter(
+  const logs = /** @type {Partition[]} */ (topic ? await all("partitions", { cluster, topic }) : []).filter(
     (one) => one.topic === topic,
   );
   logs.sort((one, other) => rank(one.verdict) - rank(other.verdict) || one.partition - other.partition);

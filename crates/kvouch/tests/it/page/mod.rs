@@ -2,6 +2,7 @@
 
 mod backlog;
 mod files;
+mod overview;
 mod replicas;
 mod states;
 mod story;
