@@ -58,7 +58,7 @@ impl Failure {
         Self { exit: Exit::BadInput, message: message.to_string(), hint: None }
     }
 
-    /// The facts are against what was asked.
+    /// The request is well formed, but the state of things forbids it.
     pub fn refused(message: impl Display) -> Self {
         Self { exit: Exit::Violation, message: message.to_string(), hint: None }
     }
@@ -82,7 +82,7 @@ impl Failure {
 
     pub fn report(self) -> Exit {
         let hint = self.hint.map(|hint| format!("\nhint:  {}", printable(&hint))).unwrap_or_default();
-        // With standard error closed there is nobody to tell, and the exit code still says it.
+        // With standard error closed there is nobody to tell, and the exit code still reports the failure.
         writeln!(std::io::stderr(), "error: {}{hint}", printable(&self.message)).ok();
         self.exit
     }

@@ -113,7 +113,7 @@ impl Config {
         self.tls.as_ref().map(|tls| (self.base.beside(&tls.cert_file.value), self.base.beside(&tls.key_file.value)))
     }
 
-    /// That of a server which has only this config.
+    /// The web page's address, for a server that has this config and no flags.
     pub fn page_url(&self) -> PublicUrl {
         let (listen, prefix) = (get(&self.listen).unwrap_or(USUAL_ADDRESS), get(&self.path_prefix).unwrap_or_default());
         get(&self.public_url).unwrap_or_else(|| PublicUrl::guessed(listen, self.tls.is_some(), &prefix))

@@ -25,20 +25,20 @@ use crate::exit::Failure;
 use crate::flags::connect::ConnectArgs;
 use crate::flags::judging::WeightArgs;
 
-pub struct Stop {
+pub struct ChainedTopic {
     pub cluster: Text,
     pub topic: Text,
-    /// The index of the stop that it is a copy of, and how.
+    /// The index of this topic's source in the chain, and the mirror that copies it.
     pub mirror: Option<(usize, MirrorPlan)>,
 }
 
-pub struct Route<'a> {
-    /// Each comes after its source.
-    pub stops: Vec<Stop>,
+pub struct MirrorChain<'a> {
+    /// Each topic comes after its source.
+    pub topics: Vec<ChainedTopic>,
     /// The index of the topic that was named.
     pub asked: usize,
     /// The cluster of a topic for which the config names none.
-    pub usual: Text,
+    pub default_cluster: Text,
     flags: &'a ConnectArgs,
     config: &'a BaseConfig,
     clusters: BTreeMap<Text, Arc<Cluster>>,
@@ -48,7 +48,7 @@ fn end(names: &MirrorNames, side: Side) -> (Text, Text) {
     (names.clusters[side].clone(), names.topics[side].clone())
 }
 
-impl<'a> Route<'a> {
+impl<'a> MirrorChain<'a> {
     pub fn of(
         topic: Text,
         follows_mirrors: bool,
@@ -57,20 +57,21 @@ impl<'a> Route<'a> {
         mirrors: &[Mirror],
         audits: &[Audit],
     ) -> Result<Self, Failure> {
-        let usual = config.default_cluster_name();
-        let mirrored = mirrors.iter().flat_map(|mirror| Side::BOTH.map(|side| end(&mirror.names(usual), side)));
-        let audited = audits.iter().map(|audit| audit.plan(usual)).map(|plan| (plan.cluster, plan.topic));
-        let mut homes: Vec<Text> =
+        let default_cluster = config.default_cluster_name();
+        let mirrored =
+            mirrors.iter().flat_map(|mirror| Side::BOTH.map(|side| end(&mirror.names(default_cluster), side)));
+        let audited = audits.iter().map(|audit| audit.plan(default_cluster)).map(|plan| (plan.cluster, plan.topic));
+        let mut clusters_with_topic: Vec<Text> =
             mirrored.chain(audited).filter(|(_, name)| *name == topic).map(|(cluster, _)| cluster).collect();
-        homes.dedup();
-        let target = match &homes[..] {
+        clusters_with_topic.dedup();
+        let target = match &clusters_with_topic[..] {
             [only] if !flags.names_a_cluster() => flags.with_flags(config, only)?,
             _ => flags.target(config)?,
         };
         let asked: (Text, Text) = (target.name.into(), topic);
-        let usual = asked.0.clone();
+        let default_cluster = asked.0.clone();
         let mut mirrors: Vec<MirrorPlan> =
-            mirrors.iter().filter(|_| follows_mirrors).map(|one| one.plan(config, &usual)).collect();
+            mirrors.iter().filter(|_| follows_mirrors).map(|one| one.plan(config, &default_cluster)).collect();
         // Mirrors may form a ring.
         let mut upstream = vec![asked.clone()];
         let source_of = |place: &(Text, Text)| {
@@ -83,23 +84,24 @@ impl<'a> Route<'a> {
             }
             upstream.push(source);
         }
-        let mut stops = Vec::from_iter(upstream.pop().map(|(cluster, topic)| Stop { cluster, topic, mirror: None }));
-        let index = |stops: &[Stop], place: (Text, Text)| {
-            stops.iter().position(|stop| (&stop.cluster, &stop.topic) == (&place.0, &place.1))
+        let mut topics =
+            Vec::from_iter(upstream.pop().map(|(cluster, topic)| ChainedTopic { cluster, topic, mirror: None }));
+        let index = |topics: &[ChainedTopic], place: (Text, Text)| {
+            topics.iter().position(|chained| (&chained.cluster, &chained.topic) == (&place.0, &place.1))
         };
-        let next = |stops: &[Stop], one: &MirrorPlan| {
-            index(stops, end(&one.names, Side::Source))
-                .filter(|_| index(stops, end(&one.names, Side::Target)).is_none())
+        let next = |topics: &[ChainedTopic], one: &MirrorPlan| {
+            index(topics, end(&one.names, Side::Source))
+                .filter(|_| index(topics, end(&one.names, Side::Target)).is_none())
         };
         while let Some((position, source)) =
-            mirrors.iter().enumerate().find_map(|(position, one)| Some((position, next(&stops, one)?)))
+            mirrors.iter().enumerate().find_map(|(position, one)| Some((position, next(&topics, one)?)))
         {
             let plan = mirrors.remove(position);
             let (cluster, topic) = end(&plan.names, Side::Target);
-            stops.push(Stop { cluster, topic, mirror: Some((source, plan)) });
+            topics.push(ChainedTopic { cluster, topic, mirror: Some((source, plan)) });
         }
-        let clusters = BTreeMap::from([(usual.clone(), Arc::new(Cluster::new(target.settings)))]);
-        Ok(Self { asked: index(&stops, asked).unwrap_or(0), stops, usual, flags, config, clusters })
+        let clusters = BTreeMap::from([(default_cluster.clone(), Arc::new(Cluster::new(target.settings)))]);
+        Ok(Self { asked: index(&topics, asked).unwrap_or(0), topics, default_cluster, flags, config, clusters })
     }
 
     /// The flags' credentials go only to the cluster of the topic that was named.

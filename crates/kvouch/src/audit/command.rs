@@ -17,7 +17,7 @@ use kvouch_engine::audit::{AuditFailure, Auditor, millis};
 use kvouch_engine::scan::Scanner;
 use kvouch_kafka::{Cluster, ErrorKind};
 
-use super::chain::{Route, Stop};
+use super::chain::{ChainedTopic, MirrorChain};
 use super::config::{Audit, USUAL_RECEIPTS_TOPIC};
 use super::init::InitArgs;
 use super::view::{StageFindings, show_audit};
@@ -26,7 +26,7 @@ use crate::console::Console;
 use crate::console::progress::with_progress;
 use crate::diff::config::Mirror;
 use crate::exit::{Exit, Failure};
-use crate::flags::connect::{ConnectArgs, Other};
+use crate::flags::connect::{ConnectArgs, OtherCluster};
 use crate::flags::judging::{PeriodArgs, WeightArgs};
 use crate::flags::size::parse_rate;
 
@@ -104,7 +104,7 @@ impl AuditArgs {
         console: &mut Console,
     ) -> Result<Exit, Failure> {
         let receipts = &mut self.receipts;
-        let elsewhere = Other {
+        let elsewhere = OtherCluster {
             role: "receipts",
             bootstrap_server: std::mem::take(&mut receipts.receipts_bootstrap_server),
             command_config: receipts.receipts_command_config.take(),
@@ -116,32 +116,38 @@ impl AuditArgs {
             let topic = self.receipts.receipts_topic.unwrap_or(USUAL_RECEIPTS_TOPIC.into());
             return init.run(elsewhere.map_or_else(|| connect.target(config), Ok)?, topic, console).await;
         }
-        let mut route =
-            Route::of(self.topic.clone().unwrap_or_default(), !self.no_mirrors, connect, config, mirrors, audits)?;
+        let mut chain = MirrorChain::of(
+            self.topic.clone().unwrap_or_default(),
+            !self.no_mirrors,
+            connect,
+            config,
+            mirrors,
+            audits,
+        )?;
         let (period, scanner) = (self.period.period()?, Arc::new(Scanner::new(self.max_rate.map(Into::into))));
         let elsewhere = elsewhere.map(|other| Arc::new(Cluster::new(other.settings)));
-        let (mut stages, mut findings, stops) = (Vec::new(), Vec::new(), std::mem::take(&mut route.stops));
-        for Stop { cluster, topic, mirror } in &stops {
-            let usual = &route.usual;
+        let (mut stages, mut findings, topics) = (Vec::new(), Vec::new(), std::mem::take(&mut chain.topics));
+        for ChainedTopic { cluster, topic, mirror } in &topics {
+            let default_cluster = &chain.default_cluster;
             let plan = audits
                 .iter()
-                .map(|audit| audit.plan(usual))
+                .map(|audit| audit.plan(default_cluster))
                 .find(|plan| (&plan.cluster, &plan.topic) == (cluster, topic));
             let receipts_topic =
                 self.receipts.receipts_topic.clone().or(plan.as_ref().map(|plan| plan.receipts_topic.clone()));
             let groups =
                 plan.as_ref().filter(|_| self.group.is_empty()).map_or(&self.group, |plan| &plan.groups.include);
             let auditor = Auditor {
-                cluster: route.connect(cluster)?,
+                cluster: chain.connect(cluster)?,
                 topic: topic.clone(),
                 receipts_cluster: match &elsewhere {
                     Some(other) => other.clone(),
-                    None => route.connect(plan.as_ref().map_or(cluster, |plan| &plan.receipts_cluster))?,
+                    None => chain.connect(plan.as_ref().map_or(cluster, |plan| &plan.receipts_cluster))?,
                 },
                 receipts_topic: receipts_topic.unwrap_or(USUAL_RECEIPTS_TOPIC.into()),
                 groups: Selection { include: groups.clone(), exclude: Vec::new() },
                 // What the config says of one topic's groups holds for that topic.
-                is_one_of_several: stops.len() > 1 && (groups.is_empty() || !self.group.is_empty()),
+                is_one_of_several: topics.len() > 1 && (groups.is_empty() || !self.group.is_empty()),
                 period: Period { since: period.since.or(plan.as_ref().and_then(|plan| plan.since)), ..period },
                 window: self.window,
                 latency_objective: self.latency_objective.or(plan.as_ref().and_then(|plan| plan.latency_objective)),
@@ -153,13 +159,13 @@ impl AuditArgs {
             let weights = self.weights.over(plan.map(|plan| plan.weights))?;
             let (report, own) = match with_progress(topic, &scanner, auditor.run()).await {
                 // One cluster's outage spoils only its own hops.
-                Err(error) if stages.len() != route.asked => {
+                Err(error) if stages.len() != chain.asked => {
                     (Report { problems: vec![error.to_string()], ..Report::default() }, None)
                 }
                 audited => audited.map(|(report, findings)| (report, Some(findings))).map_err(failure)?,
             };
             let (copy, of_copy) = match mirror {
-                Some(mirror) => route
+                Some(mirror) => chain
                     .compare(mirror, period, &self.weights, &scanner)
                     .await
                     .map(|(copy, found)| (Some(copy), found))?,
@@ -176,7 +182,7 @@ impl AuditArgs {
             findings.push(StageFindings { own, of_copy });
         }
         let pipeline = Pipeline::new(stages, &Selection { include: self.group, exclude: Vec::new() });
-        show_audit(console, &pipeline, route.asked, findings)?;
+        show_audit(console, &pipeline, chain.asked, findings)?;
         Ok(pipeline.verdict.into())
     }
 }

@@ -17,7 +17,7 @@ pub struct AuditJson<'a> {
     cluster: &'a str,
     topic: &'a str,
     observed_at: Timestamp,
-    /// Of all since the counts began.
+    /// The verdict on all records since the counts began.
     verdict: &'static str,
     reason: String,
     /// Why the audit itself can't see all that it should; null where it can.
@@ -26,7 +26,7 @@ pub struct AuditJson<'a> {
     since: Timestamp,
     /// All that was stable in the log by then has been read.
     audited_until: Option<Timestamp>,
-    /// Of the way from the producers to the log alone.
+    /// The verdict on the hop from the producers to the log alone.
     producers_verdict: &'static str,
     logged: Option<u64>,
     aborted: Option<u64>,
@@ -35,7 +35,7 @@ pub struct AuditJson<'a> {
     produce_latency: Option<LatencyJson>,
     totals: CountsJson,
     groups: Vec<AuditedGroup<'a>>,
-    /// For the producers and each group: the first that a receipt may yet correct, and the latest that none can.
+    /// For the producers and each group: the first findings that a receipt may yet correct, and the latest final ones.
     findings: Vec<AuditFinding<'a>>,
     receipts: ReceiptsJson,
     /// What is left out.
@@ -102,7 +102,7 @@ pub struct StoredWindowJson<'a> {
     /// Null for the one window, which starts in 1970, of all records whose timestamps are out of range.
     end: Option<Timestamp>,
     verdict: &'static str,
-    /// Of the producers and of this group.
+    /// Covers the producers and this group.
     #[serde(flatten)]
     counts: CountsJson,
 }

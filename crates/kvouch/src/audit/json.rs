@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::diff::json::CountsJson;
 use crate::display::rounded;
 
-/// In the order of time.
+/// A stage's windows, oldest first, each once for each group.
 pub fn windows(Stage { cluster, topic, report, .. }: &Stage) -> impl Iterator<Item = WindowJson<'_>> {
     let of_groups = report.groups.values().flat_map(|group| group.windows.keys());
     let starts: std::collections::BTreeSet<Timestamp> = report.windows.keys().chain(of_groups).copied().collect();
@@ -57,7 +57,7 @@ pub struct WindowJson<'a> {
     pub consumed: Option<u64>,
     /// From the records' timestamps to their delivery.
     pub latency: Option<LatencyJson>,
-    /// From their timestamps to their acknowledgement.
+    /// From the records' timestamps to their acknowledgement.
     pub produce_latency: Option<LatencyJson>,
 }
 

@@ -22,9 +22,9 @@ const OWNER: &str = "on-call";
 #[schemars(rename = "WindowRecords")]
 pub struct RecordsJson {
     r#type: &'static str,
-    /// Of the committed records that the log has now.
+    /// The offsets of the committed records that the log has now.
     ranges: Vec<CountedRange>,
-    /// The group's and the producers', cut to the ranges. None is `pending`.
+    /// The group's and the producers' findings, cut to the ranges. None is `pending`.
     #[schemars(with = "Vec<AuditFinding<'static>>")]
     findings: Vec<Value>,
     /// YAML, for `kvouch recovery plan`.
@@ -47,7 +47,7 @@ pub struct WindowFacts<'a> {
     pub since: Timestamp,
     pub until: Timestamp,
     pub stamped: Stamped,
-    /// These two are what the audit has counted in the windows that lie wholly inside.
+    /// `logged` and `counts` are what the audit has counted in the windows that lie wholly inside.
     pub logged: u64,
     pub counts: Counts,
     pub findings: Vec<Piece>,
@@ -80,7 +80,7 @@ impl WindowFacts<'_> {
 
     /// A receipt may have corrected a finding since it joined the trail, so only those that the counts call for are taken.
     pub fn add_past(&mut self, trail: impl Iterator<Item = Value>) {
-        // One with a side is a mirror's.
+        // A finding with a `side` is a mirror's.
         for finding in trail.filter(|finding| finding.get("side").is_none()) {
             for piece in self.pieces(&finding).unwrap_or_default() {
                 let is_known = self.of(piece.kind).any(|known| overlap(known.range, piece.range).is_some());
@@ -117,7 +117,7 @@ impl WindowFacts<'_> {
         Some(self.stamped.ranges.iter().filter_map(|range| piece(overlap(whole, *range)?)).collect())
     }
 
-    /// For the skipped records or, where there are none, for all.
+    /// A contract for the skipped records or, where there are none, for all.
     fn contract(&self) -> Result<String, String> {
         let skipped: Vec<OffsetRange> = self.of(Kind::Skipped).map(|piece| piece.range).collect();
         let (ranges, kind) = (if skipped.is_empty() { &self.stamped.ranges } else { &skipped }, Kind::Skipped.name());

@@ -114,7 +114,7 @@ async fn windows(
     let Query(query) = query?;
     let swept = chosen(snapshots.clusters(), query.cluster.as_deref())?;
     let audit = audit_of(&snapshots, &swept, &query.topic)?;
-    // It is taken first, so that it vouches for no more than the rows hold.
+    // The overview is read before the rows, so that it claims no more than the rows hold.
     let overview = audit.overview();
     let until = query.until.unwrap_or_else(|| jiff::Timestamp::now().into());
     let since = paging::decode(query.cursor.as_deref())?.or(query.since).unwrap_or(until.plus(-HISTORY_SECONDS));
@@ -151,7 +151,7 @@ async fn records(
     group.map_or(Ok(()), |name| check_group(&overview, name))?;
     let windows = stored_windows(&store, &audit, &overview, since.millis()..until.millis(), MOST_WINDOWS + 1).await?;
     let by_start = windows.chunk_by(|one, other| one.start == other.start);
-    // Without the counts of all, nothing would tell that findings are lacking.
+    // Without every window's counts, missing findings would go unnoticed.
     if by_start.clone().count() > MOST_WINDOWS as usize {
         return Err(Problem::bad_request(format!(
             "the audit has more than {MOST_WINDOWS} windows in that time: ask for less"

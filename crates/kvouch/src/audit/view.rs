@@ -46,7 +46,7 @@ pub struct StageFindings {
 }
 
 impl StageFindings {
-    /// Each with its weight.
+    /// Each finding comes with its weight.
     fn read<'a>(&mut self, pipeline: &'a Pipeline, index: usize) -> impl Iterator<Item = (Verdict, AuditFinding<'a>)> {
         let (stage, name) = (&pipeline.stages[index], |hop: Option<usize>| Some(&*pipeline.hops[hop?].name));
         let of_copy = self.of_copy.iter_mut().flatten().filter_map(move |finding| {

@@ -90,7 +90,7 @@ impl BacktestArgs {
     }
 }
 
-/// Returns whether silence shows that all was well.
+/// Returns whether the absence of alerts shows that all was well.
 fn warn_of_gaps(console: &Console, scope: &Scope, tallies: &[(&str, Option<&str>, &Tally)]) -> bool {
     let groups =
         |test: fn(&Tally) -> bool| tallies.iter().filter(|one| test(one.2)).map(|one| one.0).collect::<BTreeSet<_>>();

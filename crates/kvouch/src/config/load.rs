@@ -10,7 +10,7 @@ use crate::exit::Failure;
 
 const LARGEST_FILE: usize = 4 << 20;
 
-/// None for a file without a document.
+/// Returns None for a file without a document.
 pub fn read_yaml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>, Failure> {
     let text =
         read_text(path, LARGEST_FILE).map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?;

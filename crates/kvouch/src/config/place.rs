@@ -4,7 +4,7 @@ use kvouch_core::Text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::value::Value;
+use super::value::{Value, is_kafka_name};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -15,14 +15,14 @@ pub struct Place {
     pub topic: Value<String>,
 }
 
-pub fn topic_name(text: &str) -> Result<Text, String> {
-    let is_legal =
-        (1..=249).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    is_legal
-        .then(|| text.into())
-        .ok_or_else(|| "a topic's exact name has letters, digits, dots, underscores and hyphens".into())
+#[derive(Debug, thiserror::Error)]
+#[error("a topic's exact name has letters, digits, dots, underscores and hyphens")]
+pub struct NotATopic;
+
+pub fn topic_name(text: &str) -> Result<Text, NotATopic> {
+    is_kafka_name(text, 249).then(|| text.into()).ok_or(NotATopic)
 }
 
-pub fn name_or(given: &Option<Value<String>>, usual: &str) -> Text {
-    given.as_ref().map_or(usual, |name| name.value.trim()).into()
+pub fn name_or(given: &Option<Value<String>>, default: &str) -> Text {
+    given.as_ref().map_or(default, |name| name.value.trim()).into()
 }

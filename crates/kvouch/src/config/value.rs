@@ -18,6 +18,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 use serde_saphyr::Spanned;
 
+/// An error is the sentence that clap or serde shows, behind the flag or the place in the file.
 pub trait FromText: Sized {
     fn from_text(text: &str) -> Result<Self, String>;
 }
@@ -26,7 +27,7 @@ pub trait FromText: Sized {
 #[derive(Debug, Clone, Copy)]
 pub struct Interval(pub Duration);
 
-/// Above 0, and at most 1.
+/// A fraction above 0, and at most 1.
 #[derive(Debug, Clone, Copy)]
 pub struct Share(pub f64);
 
@@ -86,14 +87,17 @@ impl FromText for SocketAddr {
     }
 }
 
-/// It ends the name of a Kafka group.
+pub fn is_kafka_name(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
+/// The name under which instances share their work. Their Kafka group's name ends with it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ShareName(pub String);
 
 impl FromText for ShareName {
     fn from_text(text: &str) -> Result<Self, String> {
-        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-        match (1..=100).contains(&text.len()) && text.chars().all(is_plain) {
+        match is_kafka_name(text, 100) {
             true => Ok(Self(text.into())),
             false => Err(format!(
                 "{text:?} can't name a group: write up to 100 letters, digits, dots, dashes or underscores"
@@ -209,12 +213,21 @@ impl<T> JsonSchema for List<T> {
 }
 
 fn parse<T: FromText>(text: &str) -> Result<T, String> {
-    T::from_text(&expand(text, |name| std::env::var(name).ok())?)
+    T::from_text(&expand(text, |name| std::env::var(name).ok()).map_err(|error| error.to_string())?)
+}
+
+/// Never quotes the value, which may be a password.
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum VariableError {
+    #[error("a `${{` is not followed by a variable's name and `}}`: write `$${{` to mean the characters")]
+    Malformed,
+    #[error("the variable {0} is not set")]
+    Unset(String),
 }
 
 /// Replaces `${NAME}` and `${NAME:-default}`; `$${` stands for `${`. This is done to each value after the YAML is read,
 /// so that what a variable holds stays text.
-fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {
+fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, VariableError> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
@@ -229,17 +242,14 @@ fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Strin
             (expanded, rest) = (expanded + before + "${", after);
             continue;
         }
-        let malformed =
-            || "a `${` is not followed by a variable's name and `}`: write `$${` to mean the characters".to_owned();
-        let (reference, after) = after.split_once('}').ok_or_else(malformed)?;
+        let (reference, after) = after.split_once('}').ok_or(VariableError::Malformed)?;
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            return Err(malformed());
+            return Err(VariableError::Malformed);
         }
         let value = variable(name).filter(|value| !value.is_empty() || default.is_none()).or(default.map(String::from));
-        (expanded, rest) =
-            (expanded + before + &value.ok_or_else(|| format!("the variable {name} is not set"))?, after);
+        (expanded, rest) = (expanded + before + &value.ok_or_else(|| VariableError::Unset(name.into()))?, after);
     }
     Ok(expanded + rest)
 }
@@ -255,7 +265,7 @@ mod tests {
         for (text, expected) in cases {
             assert_eq!(expand(text, variable).as_deref(), Ok(expected));
         }
-        assert_eq!(expand("${B}", variable), Err("the variable B is not set".into()));
-        assert!(expand("pa${ss word", variable).is_err_and(|error| !error.contains("word")));
+        assert_eq!(expand("${B}", variable), Err(VariableError::Unset("B".into())));
+        assert!(expand("pa${ss word", variable).is_err_and(|error| !error.to_string().contains("word")));
     }
 }

@@ -27,14 +27,14 @@ impl<T> Sample<T> {
         kept.extend((kept.len() < self.room).then(finding));
     }
 
-    /// As many of each kind as fit.
+    /// As many findings of each kind as fit.
     pub fn shown(&self) -> impl Iterator<Item = (Verdict, &T)> {
         let fits = |each: &usize| self.by_kind.values().map(|kept| kept.len().min(*each)).sum::<usize>() <= self.room;
         let each = (1..=self.room).rev().find(fits).unwrap_or(1);
         self.by_kind.iter().flat_map(move |((weight, _), kept)| kept.iter().take(each).map(|one| (weight.0, one)))
     }
 
-    /// A line about those that are not shown, if there are any.
+    /// A line about the findings that are not shown, if there are any.
     pub fn rest(&self) -> String {
         more(self.offered - self.shown().count() as u64, "finding")
     }

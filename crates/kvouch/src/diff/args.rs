@@ -11,14 +11,14 @@ use kvouch_core::diff::Sides;
 use kvouch_core::field::Field;
 use kvouch_core::finding::Weights;
 use kvouch_core::log::Period;
-use kvouch_core::pattern::Pattern;
+use kvouch_core::pattern::{Pattern, PatternError};
 use kvouch_core::span::parse_duration;
 use kvouch_engine::diff::{CopyOptions, Likeness};
 
 use super::config::{Compare, Mirror, USUAL_GRACE};
 use crate::config::{BaseConfig, get};
 use crate::exit::Failure;
-use crate::flags::connect::Other;
+use crate::flags::connect::OtherCluster;
 use crate::flags::judging::{PeriodArgs, WeightArgs};
 use crate::flags::size::parse_rate;
 
@@ -87,8 +87,8 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
-    pub fn other(&self) -> Other {
-        Other {
+    pub fn other(&self) -> OtherCluster {
+        OtherCluster {
             role: "target",
             bootstrap_server: self.target_bootstrap_server.clone(),
             command_config: self.target_command_config.clone(),
@@ -98,12 +98,12 @@ impl TargetArgs {
     }
 }
 
-fn name(text: &str) -> Result<Text, String> {
-    text.parse::<Pattern>().map(|_| text.into()).map_err(|error| error.to_string())
+fn name(text: &str) -> Result<Text, PatternError> {
+    text.parse::<Pattern>().map(|_| text.into())
 }
 
 impl DiffArgs {
-    /// The source, where exactly one was named.
+    /// The source topic, if exactly one was named.
     pub fn only_topic(&self) -> Option<&str> {
         if let [only] = &self.topic[..] { only.exact() } else { None }
     }

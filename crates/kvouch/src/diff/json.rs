@@ -175,14 +175,14 @@ impl<'a> TopicJson<'a> {
 #[schemars(rename = "Mirror")]
 pub struct MirrorJson<'a> {
     r#type: &'static str,
-    /// The target's, as is the topic.
+    /// The target's cluster. `topic` is the target's too.
     cluster: &'a str,
     topic: &'a str,
     source_cluster: &'a str,
     source_topic: &'a str,
     observed_at: Timestamp,
     status: &'static str,
-    /// It stays `different` once a finding that fails has been made.
+    /// The verdict stays `different` after the first finding that fails.
     verdict: &'static str,
     reason: &'a str,
     /// How long the oldest record that is not copied has waited.
@@ -192,9 +192,9 @@ pub struct MirrorJson<'a> {
     /// When the counts began.
     since: Option<Timestamp>,
     verified_records: u64,
-    /// Of the findings that last.
+    /// Counts the final findings.
     totals: CountsJson,
-    /// Where the copy has stalled, and then the latest that last. The trail has more.
+    /// The places where the copy has stalled, and then the latest final findings. The trail has more.
     findings: Vec<FindingJson<'a>>,
 }
 

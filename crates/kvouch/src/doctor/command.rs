@@ -11,7 +11,7 @@ use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::flags::scope::ScopeArgs;
 
-/// Without these there is no lag at all. The other features only make it better.
+/// Lag can't be computed without these features. The others only add to a report.
 const ESSENTIAL: [&str; 2] = ["commits", "offsets"];
 
 #[derive(Debug, Args)]

@@ -110,7 +110,7 @@ fn brokers(checkup: &Checkup) -> String {
                 or_dash(security(broker), String::from),
             ],
         );
-        // The failure of the whole is told once, as the command's error.
+        // A failure of the whole check-up is reported once, as the command's error.
         let is_told =
             |error: &&Error| checkup.failure.as_ref().is_some_and(|failure| failure.message() == error.message());
         if let Some(error) = broker.contact.as_ref().err().filter(|error| !is_told(error)) {

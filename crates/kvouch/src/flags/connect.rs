@@ -38,8 +38,8 @@ pub struct ConnectArgs {
 }
 
 /// The flags for a second cluster. It takes no setting from the first's, whose credentials must not be sent to it.
-pub struct Other {
-    /// What it is for, as in `--target-bootstrap-server`.
+pub struct OtherCluster {
+    /// The prefix of its flags, such as "target" in `--target-bootstrap-server`.
     pub role: &'static str,
     pub bootstrap_server: Vec<String>,
     pub command_config: Option<PathBuf>,
@@ -47,7 +47,7 @@ pub struct Other {
     pub cluster: Option<String>,
 }
 
-impl Other {
+impl OtherCluster {
     pub fn is_given(&self) -> bool {
         self.command_config.is_some()
             || !self.property.is_empty()
@@ -90,7 +90,7 @@ impl ConnectArgs {
         self.settings_for(config, name, cluster, given)
     }
 
-    /// The cluster that a file names, or else the flags.
+    /// The cluster that a contract names or, if it names none, the one that the flags choose.
     pub fn named(&self, config: &BaseConfig, name: Option<&str>) -> Result<Target, Failure> {
         let Some(name) = name else { return self.target(config) };
         if let Some(flagged) = self.cluster_name().filter(|flagged| *flagged != name) {
@@ -130,12 +130,12 @@ impl ConnectArgs {
         Self { timeout: self.timeout, ..Self::default() }.with_flags(config, name)
     }
 
-    /// None where the flags name no other cluster.
-    pub fn other(&self, config: &BaseConfig, flags: Other) -> Result<Option<Target>, Failure> {
+    /// Returns None if the flags name no second cluster.
+    pub fn other(&self, config: &BaseConfig, flags: OtherCluster) -> Result<Option<Target>, Failure> {
         if !flags.is_given() {
             return Ok(None);
         }
-        let Other { role, bootstrap_server, command_config, property, cluster } = flags;
+        let OtherCluster { role, bootstrap_server, command_config, property, cluster } = flags;
         let other = Self { bootstrap_server, command_config, property, cluster, config: None, timeout: self.timeout };
         let given = other.addresses()?;
         let (name, cluster) = match config.clusters.iter().find(|(_, cluster)| cluster.lists_any(given.as_deref())) {

@@ -1,5 +1,7 @@
 //! The flags that say which records are judged, and how findings weigh.
 
+use std::str::FromStr;
+
 use clap::Args;
 use kvouch_core::Timestamp;
 use kvouch_core::finding::{Kind, Weights};
@@ -20,9 +22,13 @@ pub struct PeriodArgs {
     until: Option<Timestamp>,
 }
 
-fn parse_time(text: &str) -> Result<Timestamp, String> {
+#[derive(Debug, thiserror::Error)]
+#[error("{0}, or say how long ago, as in 2h")]
+struct NotATime(<Timestamp as FromStr>::Err);
+
+fn parse_time(text: &str) -> Result<Timestamp, NotATime> {
     let ago = parse_duration(text).map(|ago| Clock::default().now().plus(-ago.as_secs_f64()));
-    text.parse().or_else(|error| ago.map_err(|_| format!("{error}, or say how long ago, as in 2h")))
+    text.parse().or_else(|error| ago.map_err(|_| NotATime(error)))
 }
 
 impl PeriodArgs {

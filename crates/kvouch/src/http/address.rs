@@ -10,7 +10,7 @@ pub const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCAL
 /// A prefix that began with one of these would hide a route at the root.
 const ROUTES: [&str; 5] = ["api", "page", "metrics", "healthz", "readyz"];
 
-/// Empty, or with a slash at its start and none at its end.
+/// A path that is empty, or has a slash at its start and none at its end.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PathPrefix(pub String);
 
@@ -47,7 +47,7 @@ impl FromText for PublicUrl {
 }
 
 impl PublicUrl {
-    /// For a server that has not been told its own.
+    /// The address of a server that has no `public_url`.
     pub fn guessed(listen: SocketAddr, is_tls: bool, PathPrefix(prefix): &PathPrefix) -> Self {
         let host = match listen.ip().is_unspecified() {
             true => format!("{}:{}", gethostname::gethostname().to_string_lossy(), listen.port()),

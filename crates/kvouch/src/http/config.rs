@@ -29,7 +29,7 @@ pub struct Tls {
 }
 
 impl Auth {
-    /// Those for reading, and those for writing.
+    /// Returns the read tokens and the write tokens.
     pub fn tokens(&self) -> (Vec<String>, Vec<String>) {
         let revealed = |tokens: &List<Secret>| tokens.0.iter().map(|token| token.reveal().to_owned()).collect();
         (revealed(&self.read_tokens), revealed(&self.write_tokens))

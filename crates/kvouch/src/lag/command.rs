@@ -19,7 +19,7 @@ use crate::console::{Console, Format};
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::flags::scope::ScopeArgs;
-use crate::watch::pace::PaceArgs;
+use crate::watch::sampling::SamplingArgs;
 use crate::watch::view::{Frame, View};
 
 /// Without a deadline there is one sweep. With one, rates are needed, and they take time to see.
@@ -38,7 +38,7 @@ pub struct LagArgs {
     #[command(flatten)]
     deadlines: DeadlineArgs,
     #[command(flatten)]
-    pace: PaceArgs,
+    sampling: SamplingArgs,
     #[command(flatten)]
     reading: ReadingArgs,
 }
@@ -56,8 +56,8 @@ impl LagArgs {
         let policies = self.deadlines.policies(slas, &target.name, &scope);
         let queries = slas.deadline_queries(config, Some(&target.name))?;
         let has_deadline = !queries.is_empty() || policies.all().any(Policy::has_deadline);
-        let mut pace = self.pace.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
-        let once = !self.pace.watch && pace.sample().is_none();
+        let mut sampler = self.sampling.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
+        let once = !self.sampling.watch && sampler.sample().is_none();
         let options = LagOptions { once, ..self.reading.options(scope, policies, queries)? };
         let mut watcher = LagWatcher::new(Cluster::new(target.settings).into(), options);
         let open = |path: &PathBuf| {
@@ -65,26 +65,26 @@ impl LagArgs {
                 .map_err(|error| Failure::bad_input(format!("cannot record to {}: {error}", path.display())))
         };
         let mut recorder = self.record.as_ref().map(open).transpose()?;
-        let mut view = View::new(target.name, self.pace.watch);
+        let mut view = View::new(target.name, self.sampling.watch);
 
-        let first = pace.first(self.poll(&mut watcher, &mut recorder)).await;
+        let first = sampler.first(self.poll(&mut watcher, &mut recorder)).await;
         let mut latest = first.ok_or_else(|| Failure::could_not_run("stopped before the first answer"))??;
         if let Some(error) = latest.outage {
             return Err(error.into());
         }
-        let progress = console.progress(pace.sample());
+        let progress = console.progress(sampler.sample());
         loop {
-            if self.pace.watch {
+            if self.sampling.watch {
                 show(&mut view, console, &latest, self.partitions)?;
             }
             if console.is_closed() {
                 break;
             }
-            let Some(next) = pace.next(self.poll(&mut watcher, &mut recorder)).await else { break };
+            let Some(next) = sampler.next(self.poll(&mut watcher, &mut recorder)).await else { break };
             latest = next?;
         }
         drop(progress);
-        if !self.pace.watch {
+        if !self.sampling.watch {
             show(&mut view, console, &latest, self.partitions)?;
         }
         let exit = latest.verdict().into();

@@ -29,7 +29,7 @@ pub fn render(reports: &[TopicReport], with_partitions: bool) -> String {
     text
 }
 
-/// "1 at risk, 2 ok".
+/// Counts the verdicts, as in "1 at risk, 2 ok".
 pub fn tally(reports: &[TopicReport]) -> String {
     let runs = reports.chunk_by(|one, other| one.verdict == other.verdict);
     runs.map(|run| format!("{} {}", count(run.len() as u64), spaced(run[0].verdict.name())))

@@ -14,7 +14,7 @@ use crate::console::{Console, Format};
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::flags::scope::TopicArgs;
-use crate::watch::pace::PaceArgs;
+use crate::watch::sampling::SamplingArgs;
 use crate::watch::view::{Frame, View};
 
 #[derive(Debug, Args)]
@@ -25,31 +25,31 @@ pub struct ReplicasArgs {
     #[command(flatten)]
     topics: TopicArgs,
     #[command(flatten)]
-    pace: PaceArgs,
+    sampling: SamplingArgs,
 }
 
 impl ReplicasArgs {
     pub async fn run(self, connect: &ConnectArgs, config: &BaseConfig, console: &mut Console) -> Result<Exit, Failure> {
         let target = connect.target(config)?;
-        let mut pace = self.pace.start(Duration::ZERO)?;
+        let mut sampler = self.sampling.start(Duration::ZERO)?;
         let mut watcher = ReplicaWatcher::new(Cluster::new(target.settings).into(), self.topics.selection());
-        let mut view = View::new(target.name, self.pace.watch);
+        let mut view = View::new(target.name, self.sampling.watch);
 
-        let first = pace.first(watcher.poll_until_decided()).await;
+        let first = sampler.first(watcher.poll_until_decided()).await;
         let mut latest = first.ok_or_else(|| Failure::could_not_run("stopped before the first answer"))?;
         if let Some(error) = latest.outage {
             return Err(error.into());
         }
-        let progress = console.progress(pace.sample());
+        let progress = console.progress(sampler.sample());
         while !console.is_closed() {
-            if self.pace.watch {
+            if self.sampling.watch {
                 show(&mut view, console, &latest, self.all)?;
             }
-            let Some(next) = pace.next(watcher.poll()).await else { break };
+            let Some(next) = sampler.next(watcher.poll()).await else { break };
             latest = next;
         }
         drop(progress);
-        if !self.pace.watch {
+        if !self.sampling.watch {
             show(&mut view, console, &latest, self.all)?;
         }
         Ok(match latest.verdict() {

@@ -9,7 +9,7 @@ use crate::console::table::Column::{Figure, Name, Word};
 use crate::console::table::{Table, Tone, brief, or_dash, paragraph};
 use crate::display::printable;
 
-/// A dead broker ails thousands of partitions alike.
+/// A dead broker gives thousands of partitions the same problem.
 const ROWS_SHOWN: usize = 50;
 const REASONS_SHOWN: usize = 10;
 

@@ -2,12 +2,16 @@
 
 use kvouch_store::TrailKind;
 
-pub fn trail_kind(name: &str) -> Result<TrailKind, String> {
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a type in the trail: write lag, alert, event or finding")]
+pub struct UnknownKind(String);
+
+pub fn trail_kind(name: &str) -> Result<TrailKind, UnknownKind> {
     match name.to_lowercase().as_str() {
         "lag" => Ok(TrailKind::Lag),
         "alert" => Ok(TrailKind::Alert),
         "event" => Ok(TrailKind::Event),
         "finding" => Ok(TrailKind::Finding),
-        _ => Err(format!("{name:?} is not a type in the trail: write lag, alert, event or finding")),
+        _ => Err(UnknownKind(name.into())),
     }
 }

@@ -1,4 +1,4 @@
 //! What `lag` and `replicas` share: they look at a cluster once, for a sample, or as a watch.
 
-pub mod pace;
+pub mod sampling;
 pub mod view;

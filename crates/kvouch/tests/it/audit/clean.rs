@@ -95,12 +95,12 @@ fn rebalances_and_aborts_leave_only_true_redeliveries_and_windows_that_add_up() 
 }
 
 #[test]
-fn so_do_they_under_the_group_protocol_of_kafka4() -> Result<()> {
+fn kafka4_rebalances_and_aborts_leave_only_true_redeliveries_under_the_consumer_protocol() -> Result<()> {
     rebalances_and_aborts("audit-modern", |settings| settings.with("group.protocol", "consumer"))
 }
 
 #[test]
-fn a_group_that_starts_at_latest_owes_nothing_before() -> Result<()> {
+fn a_group_that_starts_at_latest_has_not_skipped_earlier_records() -> Result<()> {
     let pipeline = Pipeline::new("audit-latest")?;
     let before = pipeline.write(pipeline.records(17))?;
     let consumer = pipeline.join(&pipeline.consumer("newcomer").with("auto.offset.reset", "latest"))?;

@@ -19,7 +19,7 @@ pub fn application() -> &'static Application {
 }
 
 pub struct Pipeline<'a> {
-    /// Of both the topic and the group.
+    /// The name of both the topic and the group.
     pub name: &'static str,
     pub receipts: String,
     pub kafka: &'a Driver,

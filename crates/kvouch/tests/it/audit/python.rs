@@ -66,7 +66,7 @@ fn a_record_that_fails_to_deserialize_was_not_received() -> Result<()> {
 }
 
 #[test]
-fn a_client_that_is_open_at_exit_reports_but_says_no_goodbye() -> Result<()> {
+fn a_client_that_is_open_at_exit_sends_its_receipts_but_is_not_marked_closed() -> Result<()> {
     let pipeline = Pipeline::new("python-exit")?;
     Script::producer(&pipeline, Confluent, "writer").run("send 6")?;
     Script::consumer(&pipeline, KafkaPython, "reader").run("take 6, commit")?;
@@ -77,7 +77,7 @@ fn a_client_that_is_open_at_exit_reports_but_says_no_goodbye() -> Result<()> {
 }
 
 #[test]
-fn sends_that_never_reached_the_log_or_a_receipt_leave_it_in_doubt() -> Result<()> {
+fn sends_that_never_reached_the_log_or_a_receipt_leave_the_audit_in_doubt() -> Result<()> {
     let pipeline = Pipeline::new("python-unflushed")?;
     Script::producer(&pipeline, Confluent, "writer").with("linger.ms", 200_000).run("send 6, queue 3")?;
     assert_eq!(pipeline.audit("")?.expect(INCONCLUSIVE, &[]).client("writer")["unrecorded"], 3);

@@ -54,7 +54,7 @@ fn recover(pipeline: &Pipeline<'_>, id: &str, offsets: RangeInclusive<u64>) -> R
 }
 
 #[test]
-fn a_replayed_record_is_no_duplicate_but_is_owed_to_the_group() -> Result<()> {
+fn a_replayed_record_is_no_duplicate_and_the_group_must_receive_it() -> Result<()> {
     let pipeline = Pipeline::new("audit-replayed")?;
     let (name, kafka) = (pipeline.name, pipeline.kafka);
     pipeline.write(events(name, 0..6))?;

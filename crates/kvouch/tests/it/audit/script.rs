@@ -95,7 +95,7 @@ impl<'a> Script<'a> {
     }
 }
 
-/// Of a program that must succeed.
+/// The output of a program that must succeed.
 pub fn stdout_of(command: &mut Command) -> Result<Vec<u8>> {
     let output = Scratch::new()?.output(command)?;
     let stderr = String::from_utf8_lossy(&output.stderr);

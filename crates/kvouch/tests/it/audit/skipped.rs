@@ -97,6 +97,6 @@ fn what_a_member_without_the_interceptor_read_is_unknown_after_it_has_left() -> 
 }
 
 #[test]
-fn kafka4_logs_such_a_member_under_the_consumer_protocol_too() -> Result<()> {
+fn kafka4_a_member_without_the_interceptor_is_noticed_under_the_consumer_protocol() -> Result<()> {
     a_member_without_the_interceptor_comes_and_goes("audit-departed-848", "consumer")
 }

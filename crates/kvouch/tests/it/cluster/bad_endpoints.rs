@@ -31,14 +31,14 @@ fn fails_behind(fault: Fault) -> Result<()> {
 }
 
 #[test]
-fn a_closed_port() -> Result<()> {
+fn a_closed_port_gives_a_clear_error() -> Result<()> {
     let closed = Port::reserve()?;
     assert!(fails_in_time(closed.address())?.to_lowercase().contains("refused"));
     Ok(())
 }
 
 #[test]
-fn a_port_that_speaks_http() -> Result<()> {
+fn a_port_that_speaks_http_gives_a_clear_error() -> Result<()> {
     let server = TcpListener::bind("127.0.0.1:0")?;
     let address = server.local_addr()?;
     std::thread::spawn(move || {
@@ -52,17 +52,17 @@ fn a_port_that_speaks_http() -> Result<()> {
 }
 
 #[test]
-fn a_reply_that_is_cut_off() -> Result<()> {
+fn a_reply_that_is_cut_off_gives_a_clear_error() -> Result<()> {
     fails_behind(Fault::CutOff)
 }
 
 #[test]
-fn a_reply_that_claims_an_absurd_length() -> Result<()> {
+fn a_reply_that_claims_an_absurd_length_gives_a_clear_error() -> Result<()> {
     fails_behind(Fault::AbsurdLength)
 }
 
 #[test]
-fn a_broker_that_never_answers() -> Result<()> {
+fn a_broker_that_never_answers_gives_a_clear_error() -> Result<()> {
     fails_behind(Fault::Silence)
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::harness::{Copies, HOLDS, INCONCLUSIVE, VIOLATION, now_ms};
 
 #[test]
-fn a_mirror_that_was_restarted_has_duplicated_two() -> Result<()> {
+fn records_that_a_restarted_mirror_copied_twice_are_duplicated() -> Result<()> {
     let copies = Copies::new("restarted")?;
     copies.write(0..20)?;
     copies.copy((0..12).chain(10..20))?;

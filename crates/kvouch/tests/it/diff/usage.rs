@@ -73,7 +73,7 @@ fn the_config_says_where_a_copy_is_and_how_it_is_judged() -> Result<()> {
 }
 
 #[test]
-fn a_mistake_is_never_equal() -> Result<()> {
+fn a_mistake_in_the_flags_never_gives_the_verdict_equal() -> Result<()> {
     let copies = Copies::new("mistaken")?;
     let mistakes = [
         ("-t mistakn", "no topic mistakn"),

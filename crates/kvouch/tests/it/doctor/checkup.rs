@@ -13,7 +13,7 @@ fn objects(run: &Run) -> Vec<Value> {
 }
 
 #[test]
-fn it_tells_the_version_and_what_that_version_lacks() -> Result<()> {
+fn doctor_tells_the_brokers_version_and_what_that_version_lacks() -> Result<()> {
     Scene::backlog("checked-up", 10, 5)?;
     let args = ["doctor", "-b", &shared().bootstrap(), "-g", "checked-up", "-t", "checked-up"];
     let json = run(kvouch().args(args).args(["-o", "json"]))?;

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use kvouch_testbed::{Cluster, Process, jars};
 
-/// It copies `orders` to `A.orders`, with the interceptors on its class path and `more` settings.
+/// MirrorMaker copies `orders` to `A.orders`, with the interceptors on its class path and `more` settings.
 pub fn start_mirror_maker(source: &Cluster, target: &Cluster, more: &str) -> Result<Process> {
     let single = [
         "",
@@ -27,7 +27,7 @@ pub fn start_mirror_maker(source: &Cluster, target: &Cluster, more: &str) -> Res
         "emit.checkpoints.enabled=false",
         "offset.storage.partitions=1",
         "status.storage.partitions=1",
-        // It is killed before it has stored any position, and its successor must not wait for it.
+        // MirrorMaker is killed before it has stored any position, and its successor must not wait for it.
         "offset.flush.interval.ms=600000",
         "scheduled.rebalance.max.delay.ms=0",
         &single.map(|prefix| format!("{prefix}replication.factor=1")).join("\n"),

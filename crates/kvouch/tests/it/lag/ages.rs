@@ -25,27 +25,27 @@ fn reads_the_age_from_mid_batch(name: &'static str, codec: &str) -> Result<()> {
 }
 
 #[test]
-fn from_the_middle_of_a_plain_batch() -> Result<()> {
+fn an_age_is_read_from_the_middle_of_a_plain_batch() -> Result<()> {
     reads_the_age_from_mid_batch("codec-none", "none")
 }
 
 #[test]
-fn from_the_middle_of_a_gzip_batch() -> Result<()> {
+fn an_age_is_read_from_the_middle_of_a_gzip_batch() -> Result<()> {
     reads_the_age_from_mid_batch("codec-gzip", "gzip")
 }
 
 #[test]
-fn from_the_middle_of_a_snappy_batch() -> Result<()> {
+fn an_age_is_read_from_the_middle_of_a_snappy_batch() -> Result<()> {
     reads_the_age_from_mid_batch("codec-snappy", "snappy")
 }
 
 #[test]
-fn from_the_middle_of_an_lz4_batch() -> Result<()> {
+fn an_age_is_read_from_the_middle_of_an_lz4_batch() -> Result<()> {
     reads_the_age_from_mid_batch("codec-lz4", "lz4")
 }
 
 #[test]
-fn from_the_middle_of_a_zstd_batch() -> Result<()> {
+fn an_age_is_read_from_the_middle_of_a_zstd_batch() -> Result<()> {
     reads_the_age_from_mid_batch("codec-zstd", "zstd")
 }
 

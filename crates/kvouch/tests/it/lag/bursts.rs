@@ -31,7 +31,7 @@ fn an_old_burst_deep_in_the_backlog_is_at_risk_while_the_head_is_in_time() -> Re
 }
 
 #[test]
-fn a_recent_burst_behind_the_same_head_is_in_time() -> Result<()> {
+fn a_recent_burst_deep_in_the_backlog_is_in_time() -> Result<()> {
     assert_eq!(verdict_on_a_burst("recent-burst", 10 * MINUTE)?.verdict(), ("draining", Some(false)));
     Ok(())
 }

@@ -43,7 +43,7 @@ fn five_thousand_records_that_do_not_move_are_at_risk_with_no_eta() -> Result<()
 }
 
 #[test]
-fn a_look_too_short_to_tell_is_unknown_and_not_stalled() -> Result<()> {
+fn a_sample_too_short_to_tell_is_unknown_and_not_stalled() -> Result<()> {
     let scene = Scene::backlog("first-sample", 5_000, 0)?;
     for sample in ["0s", "2s"] {
         let run = scene.lag(&format!("--sla 24h --sample {sample}"))?;
@@ -71,7 +71,7 @@ fn the_same_slow_consumer_meets_one_deadline_and_misses_another() -> Result<()> 
     let _consumer = scene.kafka.consume(scene.consumer().rate(20.0))?;
     scene.wait_for_commits(1)?;
 
-    // It needs over half an hour.
+    // The consumer needs over half an hour.
     let run = scene.lag("--sla 15m --sample 6s")?;
     assert_eq!(run.only(VIOLATION).verdict(), ("draining", Some(true)));
     let run = scene.lag("--sla 24h --sample 6s")?;

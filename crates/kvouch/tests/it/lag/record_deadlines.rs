@@ -68,7 +68,7 @@ fn an_urgent_record_behind_a_long_backlog_is_named_before_it_is_late() -> Result
     let _consumer = scene.kafka.consume(scene.consumer().rate(5.0))?;
     scene.wait_for_commits(1)?;
 
-    // It needs over three hours, and has one.
+    // The consumer needs over three hours, and has one.
     let lag = scene.watch(BY_HEADER)?.until("a verdict", |lag| lag.at_risk.is_some())?;
     assert_eq!((lag.at_risk, misses(&lag)), (Some(true), vec![(0, 60_000, 60_000)]));
     assert!(lag.misses[0].due_at > Timestamp::now() && lag.misses[0].late_by_seconds > 0.0);

@@ -23,7 +23,7 @@ fn a_trailing_marker_is_no_lag() -> Result<()> {
 }
 
 #[test]
-fn one_real_record_in_place_of_the_marker_is_lag() -> Result<()> {
+fn one_unread_record_at_the_end_of_a_transactional_log_is_lag() -> Result<()> {
     let run = Scene::backlog("one-real-record", 2, 1)?.lag("")?;
     let lag = run.only(HOLDS);
     assert_eq!((lag.partition(0).offset_lag, lag.partition(0).lag), (Some(1), Some(1)));

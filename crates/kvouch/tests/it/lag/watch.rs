@@ -50,7 +50,7 @@ fn history_starts_over_when_a_topic_is_deleted_and_created_again() -> Result<()>
 }
 
 #[test]
-fn sigint_and_sigterm_end_it_cleanly() -> Result<()> {
+fn sigint_and_sigterm_end_a_watch_cleanly() -> Result<()> {
     let scene = Scene::backlog("interrupted", 10, 10)?;
     for signal in [Signal::INT, Signal::TERM] {
         let watch = scene.watch("")?;

@@ -15,7 +15,7 @@ fn fixture(name: &str) -> PathBuf {
     in_repository("crates/kvouch/tests/formats/0.1.0").join(name)
 }
 
-/// Its cluster is gone, so all that the server says comes from the store.
+/// The store's cluster is gone, so all that the server says comes from the store.
 fn expect_whole(store: &str) -> Result<()> {
     let webhook = Webhook::start(None)?;
     let config = json!({
@@ -46,7 +46,7 @@ fn expect_whole(store: &str) -> Result<()> {
 }
 
 #[test]
-fn a_store_opens_as_it_is_and_in_postgresql() -> Result<()> {
+fn a_released_store_opens_as_it_is_and_in_postgresql() -> Result<()> {
     let (files, postgres) = (Files::new()?, Postgres::start()?);
     let store = files.write("kvouch.db", fs::read(fixture("store.db"))?)?;
     assert_eq!(run(kvouch().args(["store", "copy", &postgres.url(), "--store"]).arg(&store))?.code, HOLDS);
@@ -55,7 +55,7 @@ fn a_store_opens_as_it_is_and_in_postgresql() -> Result<()> {
 }
 
 #[test]
-fn a_recording_is_judged() -> Result<()> {
+fn a_released_recording_is_judged() -> Result<()> {
     let judged = run(&mut backtest(fixture("recording.jsonl"), "--sla 1h --stall-after 3s"))?;
     assert_eq!((judged.code, &judged.objects()?[0]["alert"]), (VIOLATION, &json!("backlog_at_risk")));
     assert!(judged.stderr.contains("in 17 samples"));
@@ -63,7 +63,7 @@ fn a_recording_is_judged() -> Result<()> {
 }
 
 #[test]
-fn receipts_are_read() -> Result<()> {
+fn released_receipts_are_read() -> Result<()> {
     let mut told = Vec::new();
     for number in 0..4 {
         let receipt = Receipt::parse(&fs::read(fixture(&format!("receipt-{number}.bin")))?).expect("it is no garbage");
@@ -75,7 +75,7 @@ fn receipts_are_read() -> Result<()> {
 }
 
 #[test]
-fn evidence_is_verified() -> Result<()> {
+fn released_evidence_is_verified() -> Result<()> {
     let verified = run(kvouch().args(["recovery", "verify", "-o", "json"]).arg(fixture("evidence.json")))?;
     assert_eq!((verified.code, &verified.objects()?[0]["verdict"]), (HOLDS, &json!("proven")));
     Ok(())

@@ -17,7 +17,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sampling")]
-pub struct PaceArgs {
+pub struct SamplingArgs {
     /// Watch for this long before answering; 0s is one sweep
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "watch")]
     sample: Option<Duration>,
@@ -29,7 +29,7 @@ pub struct PaceArgs {
     poll_interval: Option<Duration>,
 }
 
-pub struct Pace {
+pub struct Sampler {
     /// None for a watch.
     sample: Option<Duration>,
     interval: Duration,
@@ -38,18 +38,24 @@ pub struct Pace {
     stop: Stop,
 }
 
-impl PaceArgs {
-    pub fn start(&self, usual_sample: Duration) -> Result<Pace, Failure> {
-        let sample = (!self.watch).then(|| self.sample.unwrap_or(usual_sample));
-        let usual = sample
+impl SamplingArgs {
+    pub fn start(&self, default_sample: Duration) -> Result<Sampler, Failure> {
+        let sample = (!self.watch).then(|| self.sample.unwrap_or(default_sample));
+        let default = sample
             .map_or(WATCH_INTERVAL, |sample| (sample / POLLS_IN_A_SAMPLE).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL));
         let now = Instant::now();
-        Ok(Pace { sample, interval: self.poll_interval.unwrap_or(usual), first: now, last: now, stop: Stop::listen()? })
+        Ok(Sampler {
+            sample,
+            interval: self.poll_interval.unwrap_or(default),
+            first: now,
+            last: now,
+            stop: Stop::listen()?,
+        })
     }
 }
 
-impl Pace {
-    /// How long the look will take, if it is a sample.
+impl Sampler {
+    /// How long the sample takes. None for a watch or a single sweep.
     pub fn sample(&self) -> Option<Duration> {
         self.sample.filter(|sample| !sample.is_zero())
     }
@@ -61,7 +67,7 @@ impl Pace {
         found
     }
 
-    /// Does the next poll when it is due. None when the look is over, or the user stops us.
+    /// Does the next poll when it is due. None when the sample is over, or the user stops us.
     pub async fn next<T>(&mut self, poll: impl Future<Output = T>) -> Option<T> {
         let end = self.sample.map(|sample| self.first + sample);
         if end.is_some_and(|end| self.last >= end) {
