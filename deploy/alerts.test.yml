@@ -51,7 +51,7 @@ tests:
         alertname: KvouchCannotNotify
         exp_alerts:
           - exp_labels: { severity: page, cluster: main }
-            exp_annotations: { summary: "kvouch's notifications are held up by its store" }
+            exp_annotations: { summary: "kvouch can't store its results" }
           - exp_labels: { severity: page, receiver: slack }
             exp_annotations: { summary: "kvouch's notifications are held up by slack" }
       - eval_time: 11m

@@ -37,7 +37,7 @@ groups:
         for: 3m
         labels: { severity: page }
         annotations:
-          summary: "kvouch's notifications are held up by {{ if $labels.receiver }}{{ $labels.receiver }}{{ else }}its store{{ end }}"
+          summary: "{{ if $labels.receiver }}kvouch's notifications are held up by {{ $labels.receiver }}{{ else }}kvouch can't store its results{{ end }}"
 
       - alert: KvouchNotificationLost
         expr: increase(kvouch_notifications_rejected_total[1h]) > 0

@@ -1,8 +1,7 @@
 //! The time of day, made safe for measuring rates.
 
-use std::time::Instant;
-
 use kvouch_core::Timestamp;
+use tokio::time::Instant;
 
 /// While the system's clock is behind what we have already said, ours runs this much slower until they meet.
 const SLEW: f64 = 0.95;
@@ -10,16 +9,24 @@ const SLEW: f64 = 0.95;
 const LONGEST_SLEW_SECONDS: f64 = 30.0;
 
 /// Follows the system's clock, since records' timestamps are compared with it. It goes back only to undo a leap ahead.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Clock {
+    /// Stands in for the system's clock, where that is set.
+    origin: Option<(Timestamp, Instant)>,
     last: Option<(Timestamp, Instant)>,
     /// How far the system's clock has been set forward.
     leapt_seconds: f64,
 }
 
 impl Clock {
+    /// A clock that reads `now` and from then on follows tokio's, which a simulation can advance at will.
+    pub fn starting_at(now: Timestamp) -> Self {
+        Self { origin: Some((now, Instant::now())), ..Self::default() }
+    }
+
     pub fn now(&mut self) -> Timestamp {
-        self.tick(jiff::Timestamp::now().into(), Instant::now())
+        let since = |(origin, then): (Timestamp, Instant)| origin.plus(then.elapsed().as_secs_f64());
+        self.tick(self.origin.map_or_else(|| jiff::Timestamp::now().into(), since), Instant::now())
     }
 
     fn tick(&mut self, system: Timestamp, steady: Instant) -> Timestamp {

@@ -1,9 +1,10 @@
-//! The drivers that join kvouch's rules to Kafka and to the clock.
+//! The drivers that join kvouch's rules to Kafka, to the store and to the clock.
 
 pub mod audit;
 mod clock;
 pub mod diff;
-pub mod errand;
+pub mod jobs;
+pub mod json;
 pub mod lag;
 pub mod notify;
 pub mod recovery;

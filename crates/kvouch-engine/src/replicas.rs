@@ -5,14 +5,34 @@ use std::time::Duration;
 
 use kvouch_core::Timestamp;
 use kvouch_core::pattern::Selection;
-use kvouch_core::replicas::{Findings, Monitor, Verdict};
+use kvouch_core::replicas::{Findings, Monitor, TopicSample, Verdict};
 use kvouch_kafka::{Cluster, Error, Notice};
 
 use crate::Clock;
+use crate::lag::Samples;
 
 /// The pauses before each further look at records that were hidden at the first. Together they outlast the time
 /// after which the rules call an offset held.
 const SECOND_LOOKS: [u64; 4] = [200, 800, 1000, 1100];
+
+/// One sweep of a cluster's replicas, before it is judged.
+pub struct ReplicaSweep {
+    pub at: Timestamp,
+    pub notices: Vec<Notice>,
+    /// An error if no broker answered.
+    pub samples: Result<Samples<'static, TopicSample>, Error>,
+}
+
+impl ReplicaSweep {
+    pub async fn read(cluster: &Cluster, topics: &Selection, clock: &mut Clock) -> Self {
+        let mut swept = cluster.sweep_replicas(topics).await;
+        let (at, notices) =
+            (clock.now(), swept.as_mut().map(|sweep| std::mem::take(&mut sweep.notices)).unwrap_or_default());
+        let samples =
+            swept.map(|sweep| -> Samples<'_, _> { Box::new(move |take| sweep.into_samples(at).for_each(take)) });
+        Self { at, notices, samples }
+    }
+}
 
 /// What one poll found.
 #[derive(Debug, Clone)]
@@ -26,6 +46,17 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
+    pub(crate) fn of(ReplicaSweep { at, notices, samples }: ReplicaSweep, monitor: &mut Monitor) -> Self {
+        let mut findings = Findings::default();
+        let outage = samples.map(|samples| samples(&mut |topic| monitor.observe(&topic, &mut findings))).err();
+        if outage.is_none() {
+            monitor.forget_missing(at, &mut findings);
+        }
+        // This sorts indexes, where a plain stable sort would take a second copy of the reports.
+        findings.reports.sort_by_cached_key(|report| std::cmp::Reverse(report.status));
+        Self { at, findings, notices, outage }
+    }
+
     pub fn verdict(&self) -> Verdict {
         let incomplete = self.outage.is_some() || self.notices.iter().any(|notice| notice.incomplete);
         let floor = if incomplete { Verdict::Unknown } else { Verdict::Ok };
@@ -36,7 +67,7 @@ impl Evaluation {
 pub struct ReplicaWatcher {
     cluster: Arc<Cluster>,
     topics: Selection,
-    pub(crate) monitor: Monitor,
+    monitor: Monitor,
     clock: Clock,
 }
 
@@ -72,20 +103,7 @@ impl ReplicaWatcher {
         evaluation
     }
 
-    pub(crate) async fn look(&mut self) -> Evaluation {
-        let swept = self.cluster.sweep_replicas(&self.topics).await;
-        let at = self.clock.now();
-        let mut evaluation = Evaluation { at, findings: Findings::default(), notices: Vec::new(), outage: None };
-        match swept {
-            Ok(mut sweep) => {
-                evaluation.notices = std::mem::take(&mut sweep.notices);
-                sweep.into_samples(at).for_each(|topic| self.monitor.observe(&topic, &mut evaluation.findings));
-                self.monitor.forget_missing(at, &mut evaluation.findings);
-                // This sorts indexes, where a plain stable sort would take a second copy of the reports.
-                evaluation.findings.reports.sort_by_cached_key(|report| std::cmp::Reverse(report.status));
-            }
-            Err(error) => evaluation.outage = Some(error),
-        }
-        evaluation
+    async fn look(&mut self) -> Evaluation {
+        Evaluation::of(ReplicaSweep::read(&self.cluster, &self.topics, &mut self.clock).await, &mut self.monitor)
     }
 }

@@ -36,7 +36,7 @@ struct Parts {
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<Text>) -> Self {
+    pub fn new(kind: ErrorKind, message: impl Into<Text>) -> Self {
         Self(Parts { kind, message: message.into(), hint: None }.into())
     }
 

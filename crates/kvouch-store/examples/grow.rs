@@ -23,8 +23,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let point = |(minute, series): (i64, i64)| {
             let figure = Some(((minute * 7919 + series * 104_729) % 3_600_000) as f64 / 1000.0);
             Point {
-                group_id: format!("group-{series:05}"),
-                topic: format!("topic-{:04}", series / 5),
+                group_id: format!("group-{series:05}").into(),
+                topic: format!("topic-{:04}", series / 5).into(),
                 at: at(minute),
                 width: Duration::from_secs(60),
                 verdict: 0,
@@ -46,8 +46,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
             ),
             at: point.at,
             kind: TrailKind::Lag,
-            group_id: Some(point.group_id.clone()),
-            topic: Some(point.topic.clone()),
+            group_id: Some(point.group_id.to_string()),
+            topic: Some(point.topic.to_string()),
             json: report.clone(),
         };
         let trail = (0..).zip(&points[..series as usize]).map(entry).collect();

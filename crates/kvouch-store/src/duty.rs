@@ -8,14 +8,15 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::sql::{Statement, Value};
 use crate::{Store, StoreError};
 
+/// What one instance holds at a time. The names are stored, and shown in metrics.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Duty {
     /// A cluster's lag and replicas, and its recovery runs.
     Sweep(Text),
-    /// These two have a cluster and a topic: for a mirror, its target's.
+    /// An audit and a mirror have a cluster and a topic: for a mirror, its target's.
     Audit(Text, Text),
     Mirror(Text, Text),
-    /// The outbox, and the removal of what is old.
+    /// The removal of old history and notifications.
     Deliver,
 }
 
@@ -75,7 +76,7 @@ impl Epoch {
         Statement { is_guard: true, ..Statement::once(sql, [Value::Int(self.duty), Value::Int(self.number)]) }
     }
 
-    /// An update, since that also makes a claim wait until the transaction is done.
+    /// The fence is an update, since that also makes a claim wait until the transaction is done.
     pub(crate) fn fence(self) -> Statement {
         self.guard("UPDATE kvouch_duty SET epoch = epoch WHERE id = $1 AND epoch = $2 RETURNING epoch")
     }

@@ -1,6 +1,10 @@
 //! What can go wrong with a store.
 
-#[derive(Debug, thiserror::Error)]
+use std::time::Duration;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
     #[error("{0}")]
     BadInput(String),
@@ -16,8 +20,18 @@ pub enum StoreError {
     Silent,
 }
 
+/// Gives the store ten seconds, for work that must go on when the store hangs.
+pub async fn in_time<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    tokio::time::timeout(PATIENCE, asking).await.unwrap_or(Err(StoreError::Silent))
+}
+
 impl StoreError {
     pub fn is_fenced(&self) -> bool {
         matches!(self, Self::Fenced)
+    }
+
+    /// Whether the store may take the same request later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Failed { .. } | Self::Silent)
     }
 }

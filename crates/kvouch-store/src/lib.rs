@@ -3,10 +3,9 @@
 //! Both databases run the same statements, so a backend knows only how to execute them. Names are stored as bytes: a
 //! group may be called anything, and PostgreSQL's text can't hold a NUL.
 
-mod copy;
+mod backup;
 mod decisions;
 mod duty;
-mod errands;
 mod error;
 mod locks;
 mod logged;
@@ -15,6 +14,7 @@ mod points;
 mod postgres;
 mod purge;
 mod read;
+mod remote_scans;
 mod replays;
 mod rows;
 mod runs;
@@ -26,13 +26,13 @@ mod write;
 
 pub use decisions::{LogCursor, LogRow, Unmatched};
 pub use duty::{Duty, Epoch};
-pub use errands::{Reply, Token};
-pub use error::StoreError;
-pub use locks::{Locks, Survey};
+pub use error::{StoreError, in_time};
+pub use locks::{LockTable, Locks};
 pub use logged::{LogKey, Logged};
 pub use purge::RunRows;
+pub use remote_scans::{RandomId, Reply};
 pub use replays::{ReplayClaim, StoredReplay};
 pub use rows::{Batch, Checkpoint, Notification, Point, TrailEntry, TrailKind, TrailQuery};
 pub use runs::{CohortRow, Phase, RunChange, RunKey, RunPart};
-pub use snapshots::Stamps;
+pub use snapshots::SnapshotTimes;
 pub use store::Store;

@@ -9,7 +9,7 @@ use crate::sql::{Row, Statement, Value};
 use crate::store::Backend;
 use crate::{Duty, Epoch, Store, StoreError};
 
-/// Sets a duty's bid apart from its lock.
+/// Sets the key of a bid for a duty apart from the key of its lock.
 const BID: i64 = 0x0b1d << 48;
 
 pub struct Locks {
@@ -19,12 +19,12 @@ pub struct Locks {
     salt: i64,
 }
 
-/// What all instances have done.
-pub struct Survey {
+/// The locks, bids and epochs of all instances.
+pub struct LockTable {
     salt: i64,
     locked: HashSet<i64>,
     epochs: HashSet<Epoch>,
-    /// How many different ones are declared.
+    /// How many different configs the instances have declared.
     pub fingerprints: usize,
 }
 
@@ -55,7 +55,7 @@ impl Locks {
         self.call("pg_advisory_unlock", duty.id()).await
     }
 
-    /// Tells whoever has the duty that we should. Several may bid at once.
+    /// Tells the holder of a duty that Kafka has assigned it to this instance. Several may bid at once.
     pub async fn bid(&mut self, duty: &Duty) -> Result<bool, StoreError> {
         self.call("pg_try_advisory_lock_shared", duty.id() ^ BID).await
     }
@@ -64,7 +64,7 @@ impl Locks {
         self.call("pg_advisory_unlock_shared", duty.id() ^ BID).await
     }
 
-    /// Tells the others, for as long as this session lasts, what work we know of.
+    /// Shows the other instances a fingerprint of our config, for as long as this session lasts.
     pub async fn declare(&mut self, before: Option<u32>, fingerprint: u32) -> Result<(), StoreError> {
         let call = |function: &str, fingerprint: u32| {
             let keys = [self.salt as i32, fingerprint as i32].map(|key| Value::Int(key.into()));
@@ -75,19 +75,19 @@ impl Locks {
         self.ask(calls).await.map(drop)
     }
 
-    /// In this session, so that nobody can claim with a lock that is already lost.
+    /// The claim is made in the session that holds the lock, so a process that wakes from a pause can't fence its successor.
     pub async fn claim(&mut self, duty: &Duty) -> Result<Epoch, StoreError> {
         self.ask(duty.claim()).await?.first().and_then(|row| Epoch::of(row)).ok_or(StoreError::Fenced)
     }
 
-    pub async fn survey(&mut self) -> Result<Survey, StoreError> {
+    pub async fn lock_table(&mut self) -> Result<LockTable, StoreError> {
         let held = "SELECT DISTINCT objsubid::bigint, classid::bigint << 32 | objid::bigint FROM pg_locks \
                     WHERE locktype = 'advisory' AND granted \
                     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
         let held = self.ask(vec![Statement::once(held, [])]).await?;
         let with_keys = |keys| held.iter().filter(move |row| row[0].int() == Some(keys)).filter_map(|row| row[1].int());
         let epochs = self.ask(vec![Statement::once("SELECT id, epoch FROM kvouch_duty", [])]).await?;
-        Ok(Survey {
+        Ok(LockTable {
             salt: self.salt,
             locked: with_keys(1).collect(),
             fingerprints: with_keys(2).filter(|key| (key >> 32) as i32 == self.salt as i32).count(),
@@ -107,7 +107,7 @@ impl Locks {
     }
 }
 
-impl Survey {
+impl LockTable {
     pub fn has_bid(&self, duty: &Duty) -> bool {
         self.locked.contains(&(duty.id() ^ BID ^ self.salt))
     }

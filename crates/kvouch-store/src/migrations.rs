@@ -15,7 +15,7 @@ pub(crate) const LATEST: usize = MIGRATIONS.len();
 /// Any number that no other program uses for an advisory lock.
 const LOCK: i64 = 0x6b76_6f75_6368;
 
-/// Those that a store of this version has, but for any whose rows need not last.
+/// The tables of a store of this version, without the unlogged ones, whose rows need not last.
 pub(crate) fn tables(version: usize) -> Vec<&'static str> {
     let definitions = MIGRATIONS.iter().take(version).flat_map(|script| script.split("CREATE TABLE ").skip(1));
     definitions.filter_map(|definition| definition.split_whitespace().next()).collect()

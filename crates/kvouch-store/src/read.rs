@@ -3,19 +3,21 @@
 use std::ops::Range;
 
 use kvouch_core::audit::continuous;
-use kvouch_core::{Timestamp, words};
+use kvouch_core::{Text, Timestamp, words};
 
 use crate::sql::{Row, Statement, Value};
 use crate::write::series;
 use crate::{Checkpoint, Notification, Store, StoreError, TrailQuery};
 
 impl Store {
-    pub async fn checkpoints(&self, cluster: &str) -> Result<Vec<Checkpoint>, StoreError> {
-        self.checkpoints_under(cluster, "").await
+    /// The cluster and key of every checkpoint.
+    pub async fn checkpoint_keys(&self) -> Result<Vec<(Text, String)>, StoreError> {
+        let all = Statement::once("SELECT cluster, key FROM kvouch_checkpoint", []);
+        self.select(all, |row| Some((row[0].take_text()?.into(), row[1].take_text()?))).await
     }
 
-    /// Those whose keys begin with `prefix`.
-    pub async fn checkpoints_under(&self, cluster: &str, prefix: &str) -> Result<Vec<Checkpoint>, StoreError> {
+    /// A cluster's checkpoints whose keys begin with `prefix`.
+    pub async fn checkpoints(&self, cluster: &str, prefix: &str) -> Result<Vec<Checkpoint>, StoreError> {
         let sql = "SELECT key, version, state FROM kvouch_checkpoint WHERE cluster = $1 AND key >= $2 AND key < $3 ORDER BY key";
         // No text has this byte.
         let end = Value::Bytes([prefix.as_bytes(), &[0xff]].concat());
@@ -79,23 +81,20 @@ impl Store {
         self.select(Statement::once(sql, values), |row| Some((row[0].int()?, row[1].take_text()?))).await
     }
 
-    /// The oldest notifications that are not settled.
-    pub async fn waiting(&self, receiver: &str, limit: usize) -> Result<Vec<Notification>, StoreError> {
+    /// The next notifications that are not settled, oldest first, each with the position to go on `after`.
+    pub async fn waiting(&self, after: i64, limit: usize) -> Result<Vec<(i64, Notification)>, StoreError> {
         let sql = format!(
-            "SELECT id, at_millis, json FROM kvouch_outbox WHERE receiver = $1 AND settled = 0 ORDER BY position LIMIT {limit}"
+            "SELECT position, id, receiver, at_millis, json FROM kvouch_outbox \
+             WHERE settled = 0 AND position > $1 ORDER BY position LIMIT {limit}"
         );
-        self.select(Statement::once(sql, [Value::name(receiver)]), |row| {
-            let at = Timestamp::from_millis(row[1].int()?);
-            Some(Notification { id: row[0].take_text()?, receiver: receiver.into(), at, json: row[2].take_text()? })
+        self.select(Statement::once(sql, [Value::Int(after)]), |row| {
+            let (id, receiver, at) = (row[1].take_text()?, row[2].take_text()?.into(), row[3].int()?);
+            Some((
+                row[0].int()?,
+                Notification { id, receiver, at: Timestamp::from_millis(at), json: row[4].take_text()? },
+            ))
         })
         .await
-    }
-
-    /// Each receiver that has notifications waiting, with the time of its oldest.
-    pub async fn backlogs(&self) -> Result<Vec<(String, Timestamp)>, StoreError> {
-        let sql = "SELECT receiver, MIN(at_millis) FROM kvouch_outbox WHERE settled = 0 GROUP BY receiver";
-        self.select(Statement::once(sql, []), |row| Some((row[0].take_text()?, Timestamp::from_millis(row[1].int()?))))
-            .await
     }
 
     /// A question that can only have an empty answer would tell an auditor that nothing happened.

@@ -5,18 +5,18 @@ use std::time::Duration;
 use kvouch_core::audit::continuous;
 use kvouch_core::{Text, Timestamp};
 
-/// What one sweep adds. It is stored whole or not at all, so an alert's state and its notification can't part.
+/// What one transaction adds. It is stored whole or not at all, so an alert's state and its notification can't part.
 #[derive(Debug, Clone, Default)]
 pub struct Batch {
     pub checkpoints: Vec<Checkpoint>,
     pub points: Vec<Point>,
     pub trail: Vec<TrailEntry>,
     pub notifications: Vec<Notification>,
-    /// Those of an audit, each with its topic.
+    /// An audit's windows, each with its topic.
     pub windows: Vec<(Text, continuous::Row)>,
 }
 
-/// One part of a monitor's memory, alerts included. The store does not look inside.
+/// One part of a job's state, alerts included. The store does not look inside.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Checkpoint {
     /// Any text, NUL included.
@@ -29,20 +29,20 @@ pub struct Checkpoint {
 /// A group and topic over the span that starts at `at`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Point {
-    pub group_id: String,
-    pub topic: String,
+    pub group_id: Text,
+    pub topic: Text,
     pub at: Timestamp,
     /// At most a minute, until it is rolled up.
     pub width: Duration,
     /// The worst of the span: 0 ok, 1 no deadline, 2 unknown, 3 at risk, 4 violation.
     pub verdict: u8,
-    /// These three are the greatest of the span.
+    /// The lag, the age and the ETA are the greatest of the span.
     pub lag: Option<u64>,
     pub oldest_unread_age_seconds: Option<f64>,
     pub drain_eta_seconds: Option<f64>,
     /// The least of the span.
     pub remaining_budget_seconds: Option<f64>,
-    /// These two are means.
+    /// The rates are means.
     pub consumed_per_second: Option<f64>,
     pub produced_per_second: Option<f64>,
 }
@@ -92,7 +92,7 @@ pub struct TrailQuery {
 pub struct Notification {
     /// With `receiver`, it identifies the message: one that is already stored, or was delivered, is passed over.
     pub id: String,
-    pub receiver: String,
+    pub receiver: Text,
     pub at: Timestamp,
     /// An `alert` object.
     pub json: String,

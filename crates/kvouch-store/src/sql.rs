@@ -16,11 +16,11 @@ pub(crate) type Outcome = Result<Option<Vec<Row>>, String>;
 pub(crate) struct Statement {
     /// With `$1`, `$2` and so on for the parameters.
     pub sql: String,
-    /// It runs once for each of these.
+    /// The statement runs once for each row of parameters.
     pub runs: Vec<Row>,
     /// The transaction is given up unless this returns a row.
     pub is_guard: bool,
-    /// Its one row is then the number of rows that it has changed.
+    /// If set, the one row of the result is the number of rows that it has changed.
     pub is_counted: bool,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, TransactionBehavior, params_from_iter};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, params_from_iter};
 use tokio::task::spawn_blocking;
 
 use crate::error::StoreError;
@@ -31,8 +31,13 @@ impl Sqlite {
         if path.trim().is_empty() || path == ":memory:" || (!create && !std::path::Path::new(path).exists()) {
             return Err(StoreError::BadInput(format!("there is no store at {path:?}")));
         }
-        let writer = connect(path, create)
-            .map_err(|error| StoreError::Failed { store: path.into(), cause: error.to_string() })?;
+        let failed = |error: rusqlite::Error| StoreError::Failed { store: path.into(), cause: error.to_string() };
+        let writer = connect(path, create).map_err(failed)?;
+        // A lock or a full disk may pass, but the wrong file stays wrong.
+        let unreadable = writer.query_row("PRAGMA schema_version", [], |_| Ok(())).err();
+        if let Some(error) = unreadable.filter(|error| error.sqlite_error_code() == Some(ErrorCode::NotADatabase)) {
+            return Err(failed(error));
+        }
         Ok(Self { name: path.into(), writer: Arc::new(writer.into()), idle_readers: Arc::default() })
     }
 

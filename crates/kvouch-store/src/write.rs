@@ -1,8 +1,9 @@
 //! Every change to a store. Each is one transaction.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kvouch_core::{Timestamp, checkpoint};
+use kvouch_core::{Text, Timestamp, checkpoint};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::sql::{Row, Statement, Value};
@@ -13,11 +14,13 @@ impl Store {
     pub async fn commit(&self, cluster: &str, epoch: Epoch, batch: Batch) -> Result<(), StoreError> {
         let name = || Value::name(cluster);
         let key_hash = |key: &str| Value::Bytes(xxh3_128(key.as_bytes()).to_be_bytes().into());
+        // Of several checkpoints under one key, the last counts.
+        let latest: BTreeMap<_, _> = batch.checkpoints.into_iter().map(|one| (one.key.clone(), one)).collect();
         let removal = Statement::each(
             "DELETE FROM kvouch_checkpoint WHERE cluster = $1 AND key_hash = $2",
-            batch.checkpoints.iter().map(|one| vec![name(), key_hash(&one.key)]),
+            latest.values().filter(|one| one.state.is_empty()).map(|one| vec![name(), key_hash(&one.key)]),
         );
-        let checkpoints = (batch.checkpoints.into_iter().filter(|one| !one.state.is_empty())).map(|one| {
+        let checkpoints = latest.into_values().filter(|one| !one.state.is_empty()).map(|one| {
             vec![
                 name(),
                 key_hash(&one.key),
@@ -29,7 +32,7 @@ impl Store {
         let notifications = (batch.notifications.into_iter()).map(|one| {
             vec![Value::Text(one.id), Value::name(&one.receiver), Value::Int(one.at.millis()), Value::Text(one.json)]
         });
-        let window_key = |(topic, row): &(kvouch_core::Text, kvouch_core::audit::continuous::Row)| {
+        let window_key = |(topic, row): &(Text, kvouch_core::audit::continuous::Row)| {
             vec![series(cluster, "", topic), Value::Int(row.start_millis), Value::name(&row.lane)]
         };
         let windows = (batch.windows.iter().filter(|(_, row)| !row.bytes.is_empty())).map(|one| {
@@ -65,10 +68,11 @@ impl Store {
         self.transact(statements).await.map(drop)
     }
 
-    /// Notes that a notification needs no further try.
-    pub async fn settle(&self, receiver: &str, id: &str) -> Result<(), StoreError> {
+    /// Notes that these notifications, each named by its receiver and its id, need no further try.
+    pub async fn settle(&self, sent: Vec<(Text, String)>) -> Result<(), StoreError> {
         let sql = "UPDATE kvouch_outbox SET settled = 1 WHERE receiver = $1 AND id = $2";
-        self.transact(vec![Statement::once(sql, [Value::name(receiver), Value::Text(id.into())])]).await.map(drop)
+        let rows = sent.into_iter().map(|(receiver, id)| vec![Value::name(&receiver), Value::Text(id)]);
+        self.transact(vec![Statement::each(sql, rows)]).await.map(drop)
     }
 
     /// Rolls history up, and removes all that is older than `retention`, but for lasting events.

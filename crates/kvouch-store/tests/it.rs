@@ -33,7 +33,7 @@ macro_rules! on_both {
 
 on_both!(
     a_batch_comes_back_whole_and_once,
-    a_deposed_writer_stores_nothing,
+    a_fenced_writer_stores_nothing,
     history_is_rolled_up_and_events_outlast_it,
     points_for_less_than_a_minute_lie_among_the_others_and_are_rolled_up
 );
@@ -84,6 +84,10 @@ fn batch() -> Batch {
     }
 }
 
+async fn waiting(store: &Store) -> Result<Vec<Notification>> {
+    Ok(store.waiting(0, 10).await?.into_iter().map(|(_, notification)| notification).collect())
+}
+
 async fn trail(store: &Store, query: TrailQuery) -> Result<Vec<String>> {
     Ok(store.trail(TrailQuery { limit: 10, ..query }).await?.into_iter().map(|(_, json)| json).collect())
 }
@@ -93,31 +97,37 @@ async fn a_batch_comes_back_whole_and_once(location: &str) -> Result<()> {
     let writer = Store::open(location).await?;
     let epoch = writer.claim(&Duty::Sweep("main".into())).await?;
     writer.commit("main", epoch, batch()).await?;
-    writer.settle("hook", "z-firing").await?;
+    writer.settle(vec![("hook".into(), "z-firing".into())]).await?;
     writer.commit("main", epoch, batch()).await?;
 
     let store = Store::open(location).await?;
-    assert_eq!(store.checkpoints("main").await?, batch().checkpoints);
+    assert_eq!(store.checkpoints("main", "").await?, batch().checkpoints);
     assert_eq!(store.history("main", AWKWARD, "t", at(0), at(5), 10).await?, batch().points);
     assert_eq!(store.history("other", AWKWARD, "t", at(0), at(5), 10).await?, []);
-    assert_eq!(store.waiting("hook", 10).await?, batch().notifications[1..]);
+    assert_eq!(waiting(&store).await?, batch().notifications[1..]);
     assert_eq!(
         trail(&store, TrailQuery { group_id: Some(AWKWARD.into()), until: Some(at(0)), ..Default::default() }).await?,
         ["\"z\"", "\"y\""]
     );
     assert!(trail(&store, TrailQuery { since: Some(at(1)), ..Default::default() }).await?.is_empty());
 
-    store.commit("main", epoch, Batch { checkpoints: vec![checkpoint("a", b"")], ..Batch::default() }).await?;
-    assert_eq!(store.checkpoints("main").await?, batch().checkpoints[1..]);
+    store
+        .commit(
+            "main",
+            epoch,
+            Batch { checkpoints: vec![checkpoint("a", b"2"), checkpoint("a", b"")], ..Batch::default() },
+        )
+        .await?;
+    assert_eq!(store.checkpoints("main", "").await?, batch().checkpoints[1..]);
     Ok(())
 }
 
-async fn a_deposed_writer_stores_nothing(location: &str) -> Result<()> {
+async fn a_fenced_writer_stores_nothing(location: &str) -> Result<()> {
     let (first, second) = tokio::try_join!(Store::open(location), Store::open(location))?;
     let epoch = first.claim(&Duty::Sweep("main".into())).await?;
     second.claim(&Duty::Sweep("main".into())).await?;
     assert!(first.commit("main", epoch, batch()).await.is_err_and(|error| error.is_fenced()));
-    assert_eq!((second.checkpoints("main").await?, second.waiting("hook", 10).await?), (vec![], vec![]));
+    assert_eq!((second.checkpoints("main", "").await?, waiting(&second).await?), (vec![], vec![]));
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 package kvouch.testbed;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import java.util.List;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
@@ -8,13 +9,14 @@ import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Produced;
 
-/** A Kafka Streams application that copies one topic to another. */
+/** A Kafka Streams application that copies topics, named with commas between, to another. */
 final class StreamsCopy {
   private StreamsCopy() {}
 
   static AutoCloseable start(JsonNode args) {
     StreamsBuilder topology = new StreamsBuilder();
-    topology.stream(args.get("from").asText(), Consumed.with(Serdes.String(), Serdes.String()))
+    List<String> from = List.of(args.get("from").asText().split(","));
+    topology.stream(from, Consumed.with(Serdes.String(), Serdes.String()))
         .to(args.get("to").asText(), Produced.with(Serdes.String(), Serdes.String()));
     KafkaStreams streams =
         new KafkaStreams(topology.build(), new StreamsConfig(Json.configs(args)));

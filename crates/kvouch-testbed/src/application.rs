@@ -104,7 +104,7 @@ impl Application {
         Ok(Receiver { client, topic: topic.to_owned() })
     }
 
-    /// Kafka Streams, copying one topic to another.
+    /// Kafka Streams, copying topics, named with commas between, to another.
     pub fn streams(&self, from: &str, to: &str, settings: &Settings) -> Result<Streams<'_>> {
         let configs = settings.over(&[("commit.interval.ms", "100")]);
         self.open("open_streams", json!({ "from": from, "to": to, "configs": configs })).map(Streams)

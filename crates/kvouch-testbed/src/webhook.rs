@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::wait_for;
+use crate::{wait_for, wait_until};
 
 #[derive(Debug, Clone)]
 pub struct Post {
@@ -63,8 +63,18 @@ impl Webhook {
     }
 
     pub fn wait_for(&self, count: usize, accepted: bool) -> Result<Vec<Post>> {
-        wait_for(&format!("{count} posts, accepted: {accepted}"), || {
-            Ok(Some(self.posts(accepted)).filter(|posts| posts.len() >= count))
+        wait_until(&format!("{count} posts, accepted: {accepted}"), || {
+            let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+            Ok(state.posts.iter().filter(|post| post.accepted == accepted).count() >= count)
+        })?;
+        Ok(self.posts(accepted))
+    }
+
+    /// The first accepted alert with these values, once it has come.
+    pub fn wait_for_alert(&self, fields: &[(&str, &str)]) -> Result<Value> {
+        wait_for(&format!("a post with {fields:?}"), || {
+            let mut bodies = self.posts(true).into_iter().map(|post| post.body);
+            Ok(bodies.find(|body| fields.iter().all(|(name, value)| body[name] == *value)))
         })
     }
 }

@@ -10,8 +10,3 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
-
-/// More digits would only be noise.
-pub fn rounded(value: f64) -> f64 {
-    (value * 1000.0).round() / 1000.0
-}

@@ -1,6 +1,6 @@
 //! Hands receipts and records to the rules.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use kvouch_core::audit::receipt::Receipt;
 use kvouch_core::audit::{Evidence, Sighting, Standing, Tracer, Writer};
@@ -9,6 +9,7 @@ use kvouch_core::log::{Period, Read};
 use kvouch_core::spill::Sorter;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
+use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::scan::replay_of;
@@ -18,12 +19,12 @@ pub(super) fn writer_of(record: &Record<'_>) -> Writer {
     Writer { leader_epoch: record.leader_epoch, producer_id: record.producer_id }
 }
 
-pub(super) struct Gathering(pub Arc<Mutex<Option<Evidence>>>);
+pub(super) struct ReceiptVisitor(pub Arc<Mutex<Option<Evidence>>>);
 
-impl Visitor for Gathering {
+impl Visitor for ReceiptVisitor {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
         let receipt = record.value.and_then(Receipt::parse);
-        if let Some(evidence) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(evidence) = &mut *self.0.lock() {
             evidence.add(receipt);
         }
     }
@@ -32,7 +33,7 @@ impl Visitor for Gathering {
 /// Where event ids are, which records count, and where those that are found go.
 pub(super) type EventIds = (Field, Period, Arc<Mutex<Sorter<Sighting>>>);
 
-pub(super) struct Tracing {
+pub(super) struct LogVisitor {
     pub tracer: Tracer,
     /// The records in the period that have an event id.
     pub identified: u64,
@@ -41,7 +42,7 @@ pub(super) struct Tracing {
     seen: Vec<Sighting>,
 }
 
-impl Tracing {
+impl LogVisitor {
     pub fn new(tracer: Tracer, read: &Read, ids: Option<Arc<EventIds>>) -> Self {
         Self {
             tracer,
@@ -53,7 +54,7 @@ impl Tracing {
     }
 }
 
-impl Visitor for Tracing {
+impl Visitor for LogVisitor {
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let Record { offset, timestamp: at, key, value, .. } = *record;
@@ -76,7 +77,7 @@ impl Visitor for Tracing {
 
     fn rest(&mut self) {
         if let Some((.., sink)) = self.ids.as_deref() {
-            let mut sink = sink.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut sink = sink.lock();
             std::mem::take(&mut self.seen).into_iter().for_each(|sighting| sink.push(sighting));
         }
     }

@@ -11,7 +11,7 @@ use kvouch_kafka::records::Record;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
-use crate::errand::{Portable, Purpose};
+use crate::scan::remote::{RemoteVisitor, VisitorKind};
 use crate::scan::replay_of;
 
 /// What makes two records the same, beyond their keys and values.
@@ -53,22 +53,22 @@ fn chain(before: u64, bytes: Option<&[u8]>) -> u64 {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Surveying {
+pub(crate) struct ChecksumVisitor {
     pub digest: Digest,
     with_headers: Option<Arc<Likeness>>,
 }
 
-impl Surveying {
+impl ChecksumVisitor {
     pub fn new(digest: Digest, likeness: Arc<Likeness>) -> Self {
         Self { digest, with_headers: Some(likeness).filter(|likeness| likeness.has_headers()) }
     }
 }
 
-impl Portable for Surveying {
-    const PURPOSE: Purpose = Purpose::Survey;
+impl RemoteVisitor for ChecksumVisitor {
+    const KIND: VisitorKind = VisitorKind::Checksums;
 }
 
-impl Visitor for Surveying {
+impl Visitor for ChecksumVisitor {
     /// A client may encode a length with more bytes than it needs. Its window is then unequal, and the join finds it equal.
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
@@ -83,19 +83,19 @@ impl Visitor for Surveying {
     }
 }
 
-pub(super) struct Collecting {
+pub(super) struct JoinVisitor {
     pub collector: Collector,
     likeness: Arc<Likeness>,
     by_key: bool,
 }
 
-impl Collecting {
+impl JoinVisitor {
     pub fn new(collector: Collector, likeness: Arc<Likeness>, by_key: bool) -> Self {
         Self { collector, likeness, by_key }
     }
 }
 
-impl Visitor for Collecting {
+impl Visitor for JoinVisitor {
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let prints = || {

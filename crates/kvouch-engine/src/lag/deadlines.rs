@@ -11,7 +11,7 @@ use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, ScanOptions, ScanRange, Sweep, Visitor};
 use tokio::time::Instant;
 
-use super::LagOptions;
+use super::options::LagOptions;
 
 /// A leader that takes longer to move is found in the next sweep.
 const PATIENCE: Duration = Duration::from_millis(500);

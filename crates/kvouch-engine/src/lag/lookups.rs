@@ -8,7 +8,7 @@ use kvouch_core::{Offset, Text, Timestamp};
 use kvouch_kafka::{Cluster, Sweep};
 use tokio::time::Instant;
 
-use super::LagOptions;
+use super::options::LagOptions;
 
 /// Each round is one request to each broker. What is left over is done in the next sweep.
 const MOST_ROUNDS: usize = 12;
@@ -33,13 +33,13 @@ struct Backlog {
     tolerance: f64,
 }
 
-struct Notebook<'a> {
+struct MarkLog<'a> {
     sweep: &'a Sweep,
     monitor: &'a mut Monitor,
     marks: Marks,
 }
 
-impl Notebook<'_> {
+impl MarkLog<'_> {
     fn arrivals(&mut self, partition: usize) -> &mut Arrivals {
         let topic = self.sweep.topology.topic_of(partition);
         self.monitor.arrivals_mut(&topic.name, topic.id.as_ref(), self.sweep.topology.partitions[partition].id)
@@ -63,19 +63,19 @@ pub(super) async fn date_backlogs(
     options: &LagOptions,
     now: Timestamp,
 ) -> Marks {
-    let mut notebook = Notebook { sweep, monitor, marks: Marks::default() };
+    let mut marks = MarkLog { sweep, monitor, marks: Marks::default() };
     let mut backlogs: BTreeMap<usize, (Offset, Vec<Backlog>)> = BTreeMap::new();
     for behind in sweep.behind().filter(|behind| behind.head != Head::Nothing) {
         let Some(due) = options.policies.policy(behind.group, &sweep.topology.topic_of(behind.partition).name).due(now)
         else {
             continue;
         };
-        let arrivals = notebook.arrivals(behind.partition);
+        let arrivals = marks.arrivals(behind.partition);
         arrivals.observe(now, Some(behind.log_start), behind.end);
         let covered = arrivals.covers(behind.position);
         let head_at = if let Head::Record { at, .. } = behind.head { at } else { None };
         if let Some(at) = head_at.filter(|_| !covered) {
-            notebook.mark(behind.partition, Mark { offset: behind.position, at: at.min(now.plus(-0.001)) });
+            marks.mark(behind.partition, Mark { offset: behind.position, at: at.min(now.plus(-0.001)) });
         }
         if options.limits.tiered || sweep.is_local(behind.partition) {
             let tolerance = due.seconds_since(now).max(0.0) * TOLERANCE;
@@ -87,7 +87,7 @@ pub(super) async fn date_backlogs(
     for _ in 0..MOST_ROUNDS {
         let mut wanted: Vec<(usize, Timestamp)> = Vec::new();
         backlogs.retain(|partition, (_, backlogs)| {
-            let arrivals = notebook.arrivals(*partition);
+            let arrivals = marks.arrivals(*partition);
             let asked = backlogs
                 .iter()
                 .find_map(|one| arrivals.wanted_lookup(now, one.position, one.head_known, one.tolerance));
@@ -102,17 +102,14 @@ pub(super) async fn date_backlogs(
                 (Ok(Some(found)), _) => {
                     let times =
                         [Some(asked).filter(|at| *at != Timestamp::EPOCH), found.at.map(|at| at.min(now.plus(-0.001)))];
-                    times
-                        .into_iter()
-                        .flatten()
-                        .for_each(|at| notebook.mark(partition, Mark { offset: found.offset, at }));
+                    times.into_iter().flatten().for_each(|at| marks.mark(partition, Mark { offset: found.offset, at }));
                 }
                 (Ok(None), Some(&(end, _))) if asked != Timestamp::EPOCH => {
-                    notebook.mark(partition, Mark { offset: end, at: asked })
+                    marks.mark(partition, Mark { offset: end, at: asked })
                 }
                 _ => drop(backlogs.remove(&partition)),
             }
         }
     }
-    notebook.marks
+    marks.marks
 }

@@ -11,11 +11,11 @@ use kvouch_core::alert::{Alert, AlertKind, AlertState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::json::AlertJson;
 use super::view::subject;
 use crate::http::cluster_json::ClusterJson;
 use crate::http::list::{Sweep, Swept, chosen, cluster_states, sweeps};
 use crate::http::{Problem, paging};
+use kvouch_engine::json::AlertJson;
 
 /// Which overview covers an alert.
 #[derive(Clone, Copy, PartialEq, Eq)]

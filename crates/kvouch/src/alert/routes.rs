@@ -5,10 +5,10 @@ use axum::response::Response;
 use kvouch_core::alert::AlertKind;
 use kvouch_engine::runtime::SnapshotCache;
 
-use super::json::AlertJson;
 use super::overview::Area;
 use crate::http::list::{Asked, NowQuery, chosen, page};
 use crate::http::{Operation, Problem, RouteState, Routes, paging};
+use kvouch_engine::json::AlertJson;
 
 pub fn routes<S: RouteState>() -> Routes<S>
 where
@@ -41,7 +41,8 @@ fn list(snapshots: &SnapshotCache, query: &NowQuery, is_listed: fn(AlertKind) ->
     let (swept, filter) =
         (chosen(snapshots.clusters(), query.cluster.as_deref())?, query.filter(&kvouch_core::alert::words())?);
     let (alerts, mut items) = (snapshots.alerts(|_| true), Vec::new());
-    for (cluster, alert) in alerts.iter().filter(|(cluster, _)| swept.iter().any(|(name, _)| name == cluster)) {
+    let chosen = alerts.iter().filter(|(cluster, _)| swept.iter().any(|(name, _)| name == cluster));
+    for (cluster, alert) in chosen.flat_map(|(cluster, alerts)| alerts.iter().map(move |one| (cluster, one))) {
         let (group, topic) = (alert.subject.group_id.as_deref(), alert.subject.topic.as_deref());
         let words = [alert.state.name(), alert.complaint.severity.name(), alert.kind.name()];
         if is_listed(alert.kind) && filter.passes(group, topic, &words) {

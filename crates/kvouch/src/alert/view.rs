@@ -4,10 +4,10 @@ use std::io::Write;
 
 use kvouch_core::alert::{Alert, AlertState};
 
-use super::json::AlertJson;
 use crate::console::table::paragraph;
 use crate::console::{Console, Format};
 use crate::exit::Failure;
+use kvouch_engine::json::AlertJson;
 
 pub fn show_alerts(console: &mut Console, cluster: Option<&str>, alerts: &[Alert]) -> Result<(), Failure> {
     match console.format {

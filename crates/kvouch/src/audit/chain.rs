@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::diff::config::MirrorPlan;
 use kvouch_core::Text;
 use kvouch_core::audit::pipeline::Copied;
 use kvouch_core::diff::{Finding, Side, Sides, TopicPair};
 use kvouch_core::finding::Counts;
 use kvouch_core::log::Period;
 use kvouch_core::spill::Queue;
-use kvouch_engine::diff::{CopyOptions, Differ, End};
-use kvouch_engine::errand::Errands;
-use kvouch_engine::runtime::{MirrorNames, MirrorPlan};
+use kvouch_engine::diff::MirrorNames;
+use kvouch_engine::diff::{CopyOptions, Differ};
+use kvouch_engine::scan::Connection;
 use kvouch_engine::scan::Scanner;
 use kvouch_kafka::Cluster;
 
@@ -122,14 +123,9 @@ impl<'a> MirrorChain<'a> {
     ) -> Result<(Copied, Option<Queue<Finding>>), Failure> {
         let MirrorNames { clusters, topics } = &plan.names;
         let mut end =
-            |name: &Text| self.connect(name).map(|cluster| End { name: name.clone(), cluster, sessions: None });
+            |name: &Text| self.connect(name).map(|cluster| Connection { name: name.clone(), cluster, sessions: None });
         let ends = Sides { source: end(&clusters.source)?, target: end(&clusters.target)? };
-        let differ = Differ {
-            ends,
-            options: CopyOptions { period, ..plan.options.clone() },
-            scanner: scanner.clone(),
-            errands: Errands::default(),
-        };
+        let differ = Differ { ends, options: CopyOptions { period, ..plan.options.clone() }, scanner: scanner.clone() };
         let pair = TopicPair { source: topics.source.clone(), target: Some(topics.target.clone()) };
         let (source, weights, notes) = (*source, weights.over(Some(plan.weights.clone()))?, Vec::new());
         let unknown = Copied {

@@ -191,7 +191,9 @@ fn failure(failure: AuditFailure) -> Failure {
     match failure {
         AuditFailure::Kafka(error) if error.kind() == ErrorKind::NotFound => Failure::bad_input(error),
         AuditFailure::Kafka(error) => error.into(),
-        AuditFailure::Receipts(error) => Failure::from(error).about("the receipts can't be read"),
+        AuditFailure::Receipts(error) | AuditFailure::NoReceiptsTopic(error) => {
+            Failure::from(error).about("the receipts can't be read")
+        }
         AuditFailure::Rules(AuditError::Spill(error)) => {
             Failure::could_not_run(format!("cannot use a temporary file: {error}"))
                 .hint("set TMPDIR to a folder with more room")

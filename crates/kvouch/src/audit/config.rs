@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kvouch_core::finding::{Kind, Weights};
 use kvouch_core::pattern::{Pattern, Selection};
-use kvouch_engine::runtime::AuditPlan;
+use kvouch_engine::jobs::AuditPlan;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

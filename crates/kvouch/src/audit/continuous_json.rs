@@ -6,9 +6,9 @@ use kvouch_core::finding::Verdict;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::finding::AuditFinding;
 use super::json::{LatencyJson, ReceiptsJson, WindowJson, audit_verdict};
 use crate::diff::json::CountsJson;
+use kvouch_engine::json::AuditFinding;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Audit")]

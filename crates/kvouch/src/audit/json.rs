@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::diff::json::CountsJson;
-use crate::display::rounded;
+use kvouch_engine::json::rounded;
 
 /// A stage's windows, oldest first, each once for each group.
 pub fn windows(Stage { cluster, topic, report, .. }: &Stage) -> impl Iterator<Item = WindowJson<'_>> {

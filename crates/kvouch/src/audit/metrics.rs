@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kvouch_core::audit::continuous::LaneReport;
 use kvouch_core::finding::{Kind, Verdict};
-use kvouch_engine::runtime::AuditSnapshot;
+use kvouch_engine::jobs::AuditSnapshot;
 
 use crate::metrics::text::{Labels, Text, count, flag};
 

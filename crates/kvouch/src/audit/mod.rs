@@ -4,7 +4,6 @@ mod chain;
 pub mod command;
 pub mod config;
 mod continuous_json;
-pub mod finding;
 mod init;
 mod json;
 pub mod metrics;

@@ -10,10 +10,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::finding::AuditFinding;
-use crate::alert::json::RangeJson;
 use crate::config::UNNAMED_CLUSTER;
 use crate::recovery::files::draft_text;
+use kvouch_engine::json::AuditFinding;
+use kvouch_engine::json::RangeJson;
 
 /// The server does not know who asks.
 const OWNER: &str = "on-call";

@@ -10,7 +10,9 @@ use axum::response::Response;
 use kvouch_core::Timestamp;
 use kvouch_core::audit::continuous::{Overview, WindowReport};
 use kvouch_core::finding::{Counts, Verdict};
-use kvouch_engine::runtime::{AuditSnapshot, SnapshotCache};
+use kvouch_engine::jobs::AuditReport;
+use kvouch_engine::jobs::AuditSnapshot;
+use kvouch_engine::runtime::SnapshotCache;
 use kvouch_store::{Store, TrailKind, TrailQuery};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -89,7 +91,10 @@ async fn audits(State(snapshots): State<SnapshotCache>, query: Asked<NowQuery>) 
     let Query(query) = query?;
     let (swept, filter) =
         (chosen(snapshots.clusters(), query.cluster.as_deref())?, query.filter(&Verdict::ALL.map(audit_verdict))?);
-    let audits = snapshots.audits().into_iter().filter(|audit| swept.iter().any(|(name, _)| *name == audit.cluster));
+    let audits = snapshots
+        .all::<AuditReport>(|_| true)
+        .into_iter()
+        .filter(|audit| swept.iter().any(|(name, _)| *name == audit.cluster));
     let audits: Vec<_> = audits.map(|audit| (audit.overview(), audit)).collect();
     let mut items = Vec::new();
     for (overview, audit) in &audits {
@@ -185,7 +190,7 @@ async fn records(
 }
 
 fn audit_of(snapshots: &SnapshotCache, swept: &[Swept], topic: &str) -> Result<Arc<AuditSnapshot>, Problem> {
-    let mut audits = snapshots.audits();
+    let mut audits = snapshots.all::<AuditReport>(|_| true);
     audits.retain(|audit| *audit.topic == *topic && swept.iter().any(|(name, _)| *name == audit.cluster));
     match &audits[..] {
         [only] => Ok(only.clone()),

@@ -10,13 +10,13 @@ use kvouch_core::finding::Verdict;
 use kvouch_core::spill::Queue;
 use kvouch_core::words::{self, count};
 
-use super::finding::AuditFinding;
 use super::json::{SummaryJson, audit_verdict, is_content_checked, windows};
 use crate::console::sample::{Sample, headline, more, offsets, tone};
 use crate::console::table::Column::{Figure, Name, Word};
 use crate::console::table::{Table, Tone, or_dash, paragraph};
 use crate::console::{Console, Format, csv};
 use crate::exit::Failure;
+use kvouch_engine::json::AuditFinding;
 
 const COLUMNS: [&str; 14] = [
     "cluster",

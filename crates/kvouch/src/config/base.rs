@@ -11,9 +11,7 @@ use super::place::topic_name;
 use super::topics::TopicFields;
 use super::value::{Secret, Value, get};
 use crate::exit::Failure;
-
-/// What the output calls a cluster that no config names.
-pub const UNNAMED_CLUSTER: &str = "default";
+pub use kvouch_engine::json::UNNAMED_CLUSTER;
 
 #[derive(Debug, Default)]
 pub struct BaseConfig {

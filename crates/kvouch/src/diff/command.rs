@@ -7,9 +7,9 @@ use kvouch_core::diff::{Naming, NamingError, Side, Sides, TopicPair};
 use kvouch_core::pattern::Selection;
 use kvouch_core::{Text, words};
 use kvouch_engine::Clock;
-use kvouch_engine::diff::{CopyError, CutOver, Differ, End};
-use kvouch_engine::errand::Errands;
-use kvouch_engine::runtime::MirrorNames;
+use kvouch_engine::diff::MirrorNames;
+use kvouch_engine::diff::{CopyError, CutOver, Differ};
+use kvouch_engine::scan::Connection;
 use kvouch_engine::scan::Scanner;
 use kvouch_kafka::Cluster;
 
@@ -33,12 +33,7 @@ impl DiffArgs {
         let (started, period) = (Instant::now(), self.check()?);
         let (ends, configured) = self.ends(connect, config, mirrors)?;
         let scanner = Arc::new(Scanner::new(self.max_rate.map(Into::into)));
-        let mut differ = Differ {
-            ends,
-            options: self.options(config, None, "", period),
-            scanner: scanner.clone(),
-            errands: Errands::default(),
-        };
+        let mut differ = Differ { ends, options: self.options(config, None, "", period), scanner: scanner.clone() };
         let mut pairs = self.pairs(&differ, self.target_topic.clone().or(configured)).await?;
         let cut_over = match self.groups() {
             Some(groups) => Some(differ.cut_over(&groups).await?),
@@ -80,7 +75,7 @@ impl DiffArgs {
         connect: &ConnectArgs,
         config: &BaseConfig,
         mirrors: &[Mirror],
-    ) -> Result<(Sides<End>, Option<Text>), Failure> {
+    ) -> Result<(Sides<Connection>, Option<Text>), Failure> {
         let other = self.target.other();
         let is_left_open =
             other.bootstrap_server.is_empty() && self.target_topic.is_none() && self.target_prefix.is_none();
@@ -111,7 +106,7 @@ impl DiffArgs {
             }
             _ => connect.other(config, other)?,
         };
-        let end = |target: Target| End {
+        let end = |target: Target| Connection {
             name: target.name.into(),
             cluster: Arc::new(Cluster::new(target.settings)),
             sessions: None,

@@ -8,8 +8,8 @@ use kvouch_core::diff::{Side, Sides};
 use kvouch_core::finding::{Kind, Weights};
 use kvouch_core::log::Period;
 use kvouch_core::pattern::Pattern;
+use kvouch_engine::diff::MirrorNames;
 use kvouch_engine::diff::{CopyOptions, Likeness};
-use kvouch_engine::runtime::{MirrorNames, MirrorPlan};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -52,6 +52,14 @@ pub struct Mirror {
     pub headers: List<Pattern>,
     /// records or last-values. The default is last-values where either topic is compacted.
     pub compare: Option<Value<Compare>>,
+}
+
+/// A mirror with its defaults filled in.
+#[derive(Clone)]
+pub struct MirrorPlan {
+    pub names: MirrorNames,
+    pub options: CopyOptions,
+    pub weights: Weights,
 }
 
 impl Mirror {

@@ -3,12 +3,12 @@
 use kvouch_core::diff::{MirrorReport, Position, Sides};
 use kvouch_core::finding::{Census, Counts, Kind, Verdict};
 use kvouch_core::{Offset, Timestamp};
-use kvouch_engine::runtime::MirrorNames;
+use kvouch_engine::diff::MirrorNames;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::finding::{FindingJson, target_topic};
-use crate::display::rounded;
+use kvouch_engine::json::rounded;
+use kvouch_engine::json::{FindingJson, target_topic};
 
 pub fn copy_verdict(verdict: Verdict) -> &'static str {
     match verdict {

@@ -1,11 +1,12 @@
 //! The series about mirrors.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kvouch_core::diff::MirrorStatus;
 use kvouch_core::finding::{Kind, Verdict};
-use kvouch_engine::runtime::MirrorSnapshot;
-use kvouch_kafka::SessionFailures;
+use kvouch_engine::jobs::MirrorSnapshot;
+use kvouch_engine::scan::Connection;
 
 use crate::metrics::text::{Labels, Text, count, flag};
 
@@ -13,11 +14,11 @@ use crate::metrics::text::{Labels, Text, count, flag};
 const KINDS: [Kind; 7] =
     [Kind::Missing, Kind::Duplicated, Kind::Unexpected, Kind::Altered, Kind::Reordered, Kind::Expired, Kind::Unknown];
 
-pub fn write(text: &mut Text, mirrors: &[Arc<MirrorSnapshot>], sessions: &[(kvouch_core::Text, SessionFailures)]) {
+pub fn write(text: &mut Text, mirrors: &[Arc<MirrorSnapshot>], connections: &BTreeMap<kvouch_core::Text, Connection>) {
     let labelled = |mirror: &Arc<MirrorSnapshot>| {
         let (clusters, topics) = (&mirror.names.clusters, &mirror.names.topics);
         let target = Labels::of(&[("cluster", &clusters.target), ("topic", &topics.target)]);
-        (target.and(&[("source_cluster", &clusters.source), ("source_topic", &topics.source)]), mirror.report())
+        (target.and(&[("source_cluster", &clusters.source), ("source_topic", &topics.source)]), mirror.current())
     };
     let reports: Vec<_> = mirrors.iter().map(labelled).collect();
     text.each("kvouch_mirror_up", "Whether a fresh comparison read every partition.", &reports, |one| {
@@ -46,7 +47,9 @@ pub fn write(text: &mut Text, mirrors: &[Arc<MirrorSnapshot>], sessions: &[(kvou
             .for_each(|kind| text.line(&labels.and(&[("kind", kind.name())]), count(Some(report.totals[kind]))));
     }
     text.family("kvouch_fetch_session_failures_total", "Fetch sessions that a broker refused or evicted.");
-    for (cluster, failures) in sessions {
+    for (cluster, failures) in
+        connections.iter().filter_map(|(name, one)| Some((name, one.sessions.as_ref()?.failures())))
+    {
         for (cause, number) in [("refused", failures.refused), ("evicted", failures.evicted)] {
             text.line(&Labels::of(&[("cluster", cluster), ("cause", cause)]), count(Some(number)));
         }

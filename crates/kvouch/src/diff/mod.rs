@@ -3,7 +3,6 @@
 pub mod args;
 pub mod command;
 pub mod config;
-pub mod finding;
 pub mod json;
 pub mod metrics;
 pub mod routes;

@@ -4,6 +4,7 @@ use axum::extract::{FromRef, Query, State};
 use axum::response::Response;
 use kvouch_core::diff::MirrorStatus;
 use kvouch_core::finding::Verdict;
+use kvouch_engine::jobs::MirrorStatusReport;
 use kvouch_engine::runtime::SnapshotCache;
 
 use super::json::{MirrorJson, copy_verdict};
@@ -29,7 +30,11 @@ async fn mirrors(State(snapshots): State<SnapshotCache>, query: Asked<NowQuery>)
     }
     let verdicts = Verdict::ALL.map(copy_verdict);
     let filter = query.filter(&[&verdicts[..], &MirrorStatus::ALL.map(MirrorStatus::name)].concat())?;
-    let mirrors: Vec<_> = snapshots.mirrors().iter().map(|mirror| (mirror.names.clone(), mirror.report())).collect();
+    let mirrors: Vec<_> = snapshots
+        .all::<MirrorStatusReport>(|_| true)
+        .iter()
+        .map(|mirror| (mirror.names.clone(), mirror.current()))
+        .collect();
     let cluster = query.cluster.as_deref();
     let swept = chosen(
         snapshots.clusters(),

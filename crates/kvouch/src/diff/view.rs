@@ -6,13 +6,13 @@ use std::time::Duration;
 use kvouch_core::diff::{Cause, Finding, Outcome, Sides};
 use kvouch_core::finding::{Kind, Verdict, Weights};
 use kvouch_core::{Text, words};
-use kvouch_engine::runtime::MirrorNames;
+use kvouch_engine::diff::MirrorNames;
 
-use super::finding::FindingJson;
 use super::json::{SummaryJson, TopicSummary};
 use super::table::{MOST_FINDINGS, Shown, summary_table};
 use crate::console::{Console, Format, csv};
 use crate::exit::Failure;
+use kvouch_engine::json::FindingJson;
 
 const COLUMNS: [&str; 15] = [
     "cluster",

@@ -10,8 +10,8 @@ use serde::Serialize;
 use crate::console::table::Column::{Figure, Name, Word};
 use crate::console::table::{Table, Tone, or_dash, paragraph};
 use crate::console::{Console, Format};
-use crate::display::rounded;
 use crate::exit::Failure;
+use kvouch_engine::json::rounded;
 
 #[derive(Serialize)]
 struct BrokerJson<'a> {

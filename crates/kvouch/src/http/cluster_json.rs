@@ -1,11 +1,11 @@
 //! The `cluster` object, which says how fresh and whole an answer is.
 
 use kvouch_core::Timestamp;
-use kvouch_engine::runtime::Snapshot;
+use kvouch_engine::jobs::ClusterSnapshot;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::display::rounded;
+use kvouch_engine::json::rounded;
 
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Cluster")]
@@ -24,8 +24,8 @@ pub struct ClusterJson<'a> {
 }
 
 impl<'a> ClusterJson<'a> {
-    pub fn new(cluster: &'a str, snapshot: Option<&'a Snapshot>) -> Self {
-        let warnings = |snapshot: &'a Snapshot| {
+    pub fn new(cluster: &'a str, snapshot: Option<&'a ClusterSnapshot>) -> Self {
+        let warnings = |snapshot: &'a ClusterSnapshot| {
             let notices = snapshot.notices.iter().map(|notice| notice.message.as_str());
             snapshot.outage.as_deref().into_iter().chain(notices).chain(snapshot.store_problem.as_deref()).collect()
         };
@@ -34,9 +34,9 @@ impl<'a> ClusterJson<'a> {
             cluster,
             observed_at: snapshot.map(|snapshot| snapshot.at),
             age_seconds: snapshot.map(|snapshot| rounded(snapshot.age().as_secs_f64())),
-            stale: snapshot.is_none_or(Snapshot::is_stale),
+            stale: snapshot.is_none_or(ClusterSnapshot::is_stale),
             reachable: snapshot.filter(|snapshot| !snapshot.is_stale()).map(|snapshot| snapshot.outage.is_none()),
-            incomplete: snapshot.is_none_or(Snapshot::is_incomplete),
+            incomplete: snapshot.is_none_or(|snapshot| snapshot.is_incomplete()),
             warnings: snapshot.map(warnings).unwrap_or_default(),
         }
     }

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use kvouch_core::pattern::Pattern;
 use kvouch_core::{Text, words};
-use kvouch_engine::runtime::Snapshot;
+use kvouch_engine::jobs::ClusterSnapshot;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ pub const HISTORY_SECONDS: f64 = 3600.0;
 /// A query whose rejection the handler turns into a `Problem`.
 pub type Asked<T> = Result<Query<T>, QueryRejection>;
 /// A cluster's name, and its latest sweep if it has had one.
-pub type Swept = (Text, Option<Arc<Snapshot>>);
+pub type Swept = (Text, Option<Arc<ClusterSnapshot>>);
 
 #[derive(Serialize, JsonSchema)]
 pub struct Page<'a, T> {
@@ -112,7 +112,7 @@ pub fn chosen(all: Vec<Swept>, name: Option<&str>) -> Result<Vec<Swept>, Problem
 /// A cluster's latest sweep.
 pub struct Sweep<'a> {
     pub cluster: &'a str,
-    pub snapshot: &'a Snapshot,
+    pub snapshot: &'a ClusterSnapshot,
     /// Why every figure is unknown, if the sweep is too old.
     stale: Option<String>,
 }

@@ -11,7 +11,6 @@ use kvouch_kafka::Cluster;
 
 use super::config::Slas;
 use super::deadlines::DeadlineArgs;
-use super::json::LagJson;
 use super::reading::ReadingArgs;
 use super::table::{render, tally};
 use crate::config::BaseConfig;
@@ -21,6 +20,7 @@ use crate::flags::connect::ConnectArgs;
 use crate::flags::scope::ScopeArgs;
 use crate::watch::sampling::SamplingArgs;
 use crate::watch::view::{Frame, View};
+use kvouch_engine::json::LagJson;
 
 /// Without a deadline there is one sweep. With one, rates are needed, and they take time to see.
 const SAMPLE_FOR_A_DEADLINE: Duration = Duration::from_secs(10);

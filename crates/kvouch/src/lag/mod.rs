@@ -3,8 +3,6 @@
 pub mod command;
 pub mod config;
 pub mod deadlines;
-pub mod event_json;
-pub mod json;
 pub mod metrics;
 mod overview;
 mod point_json;

@@ -6,9 +6,9 @@ use axum::response::Response;
 use kvouch_core::alert::Severity;
 use kvouch_core::lag::{TopicReport, Verdict};
 
-use super::json::LagJson;
 use crate::alert::overview::{Area, Overview};
 use crate::alert::view::subject;
+use kvouch_engine::json::LagJson;
 
 pub fn worst_groups(overview: &Overview<'_>) -> Response {
     let all = overview.sweeps.iter().flat_map(|sweep| {

@@ -8,7 +8,7 @@ use kvouch_store::Point;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::display::rounded;
+use kvouch_engine::json::rounded;
 
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Point")]

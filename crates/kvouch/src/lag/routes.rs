@@ -11,12 +11,12 @@ use kvouch_store::Store;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::json::LagJson;
 use super::overview::worst_groups;
 use super::point_json::PointJson;
 use crate::alert::overview::{OverviewJson, OverviewQuery};
 use crate::http::list::{Asked, HISTORY_SECONDS, NowQuery, chosen, page, sweeps};
 use crate::http::{Operation, Problem, RouteState, Routes, paging};
+use kvouch_engine::json::LagJson;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -2,7 +2,7 @@
 
 use kvouch_core::lag::TopicReport;
 use kvouch_core::replicas::LogReport;
-use kvouch_engine::runtime::Snapshot;
+use kvouch_engine::jobs::ClusterSnapshot;
 
 /// Of groups' partitions, and of topics' partitions, for each cluster. Reports come worst first, so the rest matter least.
 pub const MOST_PARTITIONS: usize = 250_000;
@@ -10,14 +10,14 @@ pub const MOST_PARTITIONS: usize = 250_000;
 /// The part of a fresh snapshot that is within the limit on series.
 pub struct Shown<'a> {
     pub cluster: &'a str,
-    pub snapshot: &'a Snapshot,
+    pub snapshot: &'a ClusterSnapshot,
     /// Each has a topic.
     pub lag: Vec<(&'a TopicReport, &'a str)>,
     pub logs: &'a [LogReport],
 }
 
 impl<'a> Shown<'a> {
-    pub fn new(cluster: &'a str, snapshot: &'a Snapshot) -> Self {
+    pub fn new(cluster: &'a str, snapshot: &'a ClusterSnapshot) -> Self {
         let mut partitions = 0;
         let within = snapshot.lag.iter().take_while(|report| {
             partitions += report.partitions.len();

@@ -6,11 +6,10 @@ use clap::Subcommand;
 use kvouch_core::alert::{Alert, AlertKind, AlertState, Complaint, Outcome, Severity, Subject};
 use kvouch_core::words;
 use kvouch_engine::Clock;
-use kvouch_engine::notify::{Kind, Receiver};
+use kvouch_engine::notify::{DeliveryError, Kind, Notification, Receiver};
 use serde::Serialize;
 
 use super::config::{Notify, receivers};
-use super::wording::WORDING;
 use crate::config::BaseConfig;
 use crate::console::{Console, Format};
 use crate::display::printable;
@@ -46,7 +45,7 @@ impl NotifyCommand {
         let Self::Test { receiver: only } = self;
         let all = receivers(entries, config)?;
         let chosen: Vec<&Receiver> =
-            all.iter().filter(|one| only.as_ref().is_none_or(|name| *name == one.name)).collect();
+            all.iter().filter(|one| only.as_ref().is_none_or(|name| **name == *one.name)).collect();
         if chosen.is_empty() {
             let hint = match all.is_empty() {
                 true => "list one under `notify` in the file given with --config".into(),
@@ -59,7 +58,8 @@ impl NotifyCommand {
             let problem =
                 send_test(receiver, connect.cluster_name().unwrap_or(config.default_cluster_name()), page_url)
                     .await
-                    .err();
+                    .err()
+                    .map(|error| format!("not delivered: {error}"));
             let (name, reason) = (&receiver.name, problem.as_deref());
             match console.format {
                 Format::Json => console.json_lines([DeliveryJson {
@@ -77,7 +77,7 @@ impl NotifyCommand {
     }
 }
 
-async fn send_test(receiver: &Receiver, cluster: &str, page_url: &str) -> Result<(), String> {
+async fn send_test(receiver: &Receiver, cluster: &str, page_url: &str) -> Result<(), DeliveryError> {
     let now = Clock::default().now();
     let severity = receiver.route.severities.first().copied().unwrap_or(Severity::Ticket);
     let complaint = Complaint::new(severity, "this is a test from `kvouch notify test`; nothing is wrong".into(), &[]);
@@ -93,6 +93,5 @@ async fn send_test(receiver: &Receiver, cluster: &str, page_url: &str) -> Result
     if receiver.kind == Kind::Alertmanager {
         (alert.state, alert.at) = (AlertState::Resolved(Outcome::Lapsed), now.plus(120.0));
     }
-    let sent = receiver.send(&alert.id(cluster), &[&(WORDING.alert)(cluster, &alert, page_url)]).await;
-    sent.map_err(|refusal| format!("not delivered: {}", refusal.cause))
+    receiver.send(&[&Notification::new(cluster.into(), alert)], page_url, now).await
 }

@@ -63,7 +63,7 @@ pub fn receivers(entries: &[Notify], config: &BaseConfig) -> Result<Vec<Receiver
             .count();
         let name = get(&entry.name)
             .unwrap_or_else(|| if alike == 0 { kind_name.into() } else { format!("{kind_name}-{}", alike + 1) });
-        if receivers.iter().any(|known| known.name == name) {
+        if receivers.iter().any(|known| *known.name == name) {
             return Err(failure(format!("two receivers are named {name}")));
         }
         let is_known =
@@ -80,7 +80,10 @@ pub fn receivers(entries: &[Notify], config: &BaseConfig) -> Result<Vec<Receiver
         };
         let headers: Vec<(&str, &str)> =
             entry.headers.iter().map(|(name, value)| (name.as_str(), value.value.reveal())).collect();
-        receivers.push(Receiver::new(name, kind, url.value.reveal(), &headers, route).map_err(failure)?);
+        receivers.push(
+            Receiver::new(name.into(), kind, url.value.reveal(), &headers, route)
+                .map_err(|error| failure(error.to_string()))?,
+        );
     }
     Ok(receivers)
 }

@@ -2,4 +2,3 @@
 
 pub mod command;
 pub mod config;
-pub mod wording;

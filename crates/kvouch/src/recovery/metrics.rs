@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use kvouch_core::recovery::{self, Outcome, Watched, gauges};
 use kvouch_engine::Clock;
-use kvouch_engine::runtime::RecoverySnapshot;
+use kvouch_engine::jobs::RecoveryReport;
 use tokio::sync::mpsc;
 
 use crate::metrics::text::{Labels, Text, count, flag};
 
-pub fn write(text: &mut Text, snapshot: Option<&RecoverySnapshot>) {
-    let fresh = snapshot.filter(|snapshot| !snapshot.is_stale());
+pub fn write(text: &mut Text, fresh: Option<&RecoveryReport>) {
     text.family("kvouch_recoveries_up", "Whether the runs and the topics of decisions were just read.");
     text.line(&Labels::default(), flag(fresh.is_some_and(|snapshot| snapshot.problem.is_none())));
     write_runs(text, fresh.map_or(&[], |snapshot| &snapshot.runs));

@@ -74,12 +74,18 @@ struct LogQuery {
 #[derive(Clone)]
 pub struct RecoveryApi {
     snapshots: SnapshotCache,
+    recoveries: Recoveries,
     turns: Arc<Semaphore>,
 }
 
 impl RecoveryApi {
-    pub fn new(snapshots: SnapshotCache) -> Self {
-        Self { snapshots, turns: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)) }
+    pub fn new(snapshots: SnapshotCache, recoveries: Recoveries) -> Self {
+        Self { snapshots, recoveries, turns: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)) }
+    }
+
+    /// The same routes under a new config. The requests that are under way keep their turns.
+    pub fn with(&self, recoveries: Recoveries) -> Self {
+        Self { recoveries, ..self.clone() }
     }
 
     /// The work goes on although its client has gone.
@@ -89,7 +95,7 @@ impl RecoveryApi {
     {
         let unavailable = |why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why);
         let turn = self.turns.clone().acquire_owned().await;
-        let working = work(self.snapshots.desk().ok_or_else(|| unavailable("the server is starting"))?);
+        let working = work(self.recoveries.clone());
         let done = tokio::spawn(async move { (working.await, turn).0 }).await;
         Ok(done.map_err(|_| unavailable("the server is stopping"))??)
     }
@@ -201,7 +207,7 @@ async fn list(State(snapshots): State<SnapshotCache>, query: Asked<NowQuery>) ->
     ]
     .concat();
     let (swept, filter) = (chosen(snapshots.clusters(), query.cluster.as_deref())?, query.filter(&words)?);
-    let snapshot = snapshots.recoveries().filter(|snapshot| !snapshot.is_stale());
+    let snapshot = snapshots.recoveries(|_| true);
     let snapshot = snapshot.ok_or_else(|| {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the runs have not been read from the store lately")
     })?;

@@ -5,7 +5,7 @@ use kvouch_core::{Offset, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::display::rounded;
+use kvouch_engine::json::rounded;
 
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Partition")]

@@ -2,6 +2,7 @@
 
 mod command;
 mod metrics;
+mod plan;
 mod router;
 pub mod setup;
 mod site;

@@ -81,7 +81,7 @@ async fn reload(State(site): State<Site>) -> Result<StatusCode, Problem> {
 }
 
 async fn show_metrics(State(site): State<Site>) -> Response {
-    respond(&site.snapshots, site.outbox.stats(), site.rules().metrics.clone())
+    respond(site.context.clone(), site.rules().metrics.clone())
 }
 
 /// Ready once each cluster has had its first sweep. An outage of Kafka is news to serve, so it does not make us unready.

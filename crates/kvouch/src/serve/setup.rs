@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
-use kvouch_core::Text;
 use kvouch_core::span::parse_positive_duration;
-use kvouch_engine::recovery::Secret;
-use kvouch_engine::runtime::{ClusterPlan, Plan};
-use kvouch_kafka::Cluster;
+use kvouch_engine::runtime::Plan;
+use kvouch_store::Store;
 
+use super::plan::Planner;
 use super::site::Rules;
 use crate::app::config::Config;
 use crate::config::{FromText, ShareName, get};
@@ -28,7 +26,6 @@ use crate::http::tls::tls_acceptor;
 use crate::lag::deadlines::DeadlineArgs;
 use crate::lag::reading::ReadingArgs;
 use crate::logging::LogFormat;
-use crate::notify::config::receivers;
 use crate::serve::metrics::scrape::MetricsArgs;
 
 const USUAL_POLL_INTERVAL: Duration = Duration::from_secs(15);
@@ -83,6 +80,7 @@ pub struct ServeArgs {
 
 pub struct Setup {
     pub fixed: Fixed,
+    pub store: Store,
     pub plan: Plan,
     pub rules: Rules,
 }
@@ -96,39 +94,6 @@ pub struct Fixed {
     pub store: String,
     pub share: Option<ShareName>,
     pub tls: bool,
-}
-
-/// Adds the mirrors whose targets are on the clusters that are swept, and the audits and topics of decisions there.
-fn add_scans(connect: &ConnectArgs, config: &Config, plan: &mut Plan) -> Result<(), Failure> {
-    let usual = plan.clusters.first().map_or("", |cluster| &cluster.name);
-    let is_swept = |name: &Text, topic: &str, what: &str| {
-        let is_swept = plan.clusters.iter().any(|cluster| cluster.name == *name);
-        if !is_swept {
-            tracing::warn!(cluster = &**name, topic, "{what} is left out, since its cluster is not watched");
-        }
-        is_swept
-    };
-    let mirrors = config.mirrors.iter().map(|mirror| mirror.plan(&config.base, usual));
-    plan.mirrors.extend(
-        mirrors.filter(|one| is_swept(&one.names.clusters.target, &one.names.topics.target, "a mirror's target")),
-    );
-    let audits = config.audits.iter().map(|audit| audit.plan(usual));
-    plan.audits.extend(audits.filter(|one| is_swept(&one.cluster, &one.topic, "an audit")));
-    plan.decision_topics.extend(
-        config
-            .recovery()
-            .decision_topics(usual)
-            .into_iter()
-            .filter(|(cluster, topic)| is_swept(cluster, topic, "a topic of decisions")),
-    );
-    plan.scanned.extend(connect.targets(&config.base)?.into_iter().map(|target| (target.name.into(), target.settings)));
-    let sources = plan.mirrors.iter().map(|mirror| &mirror.names.clusters.source);
-    for name in sources.chain(plan.audits.iter().map(|audit| &audit.receipts_cluster)) {
-        if !plan.scanned.contains_key(name) {
-            plan.scanned.insert(name.clone(), connect.configured(&config.base, name)?.settings);
-        }
-    }
-    Ok(())
 }
 
 impl ServeArgs {
@@ -150,37 +115,19 @@ impl ServeArgs {
         }
     }
 
-    pub fn setup(&self, connect: &ConnectArgs) -> Result<Setup, Failure> {
+    /// `running` is given on a reload: what can't change, and the store that is open.
+    pub fn setup(&self, connect: &ConnectArgs, running: Option<(&Fixed, &Store)>) -> Result<Setup, Failure> {
         let config = Config::from_flags(connect)?;
-        let (mut clusters, mut flags) = (Vec::new(), BTreeMap::new());
+        let (mut swept, mut flags) = (Vec::new(), BTreeMap::new());
         for target in connect.targets(&config.base)? {
             let scope = self.scope.scope();
             let policies = self.deadlines.policies(&config.slas, &target.name, &scope);
             let queries = config.slas.deadline_queries(&config.base, Some(&target.name))?;
             flags.insert(target.name.clone(), connect.flags_for(&config.base, &target.name)?);
-            clusters.push(ClusterPlan {
-                name: target.name.into(),
-                cluster: Arc::new(Cluster::new(target.settings)),
-                options: self.reading.options(scope, policies, queries)?,
-            });
+            swept.push((target.name.into(), target.settings, self.reading.options(scope, policies, queries)?));
         }
-        let (mirrors, audits, scanned) = Default::default();
-        let mut plan = Plan {
-            mirrors,
-            audits,
-            scanned,
-            catalogue: config.recovery().catalogue(&self.store.location(&config.base))?,
-            decision_topics: Vec::new(),
-            clusters,
-            receivers: receivers(&config.notify, &config.base)?,
-            poll_interval: self
-                .poll_interval
-                .or(get(&config.poll_interval).map(|one| one.0))
-                .unwrap_or(USUAL_POLL_INTERVAL),
-            retention: self.retention.or(get(&config.retention).map(|one| one.0)).unwrap_or(USUAL_RETENTION),
-        };
-        add_scans(connect, &config, &mut plan)?;
         let listen = self.listen.or(get(&config.listen)).unwrap_or(USUAL_ADDRESS);
+        let access = self.access(&config, listen)?.into();
         let tls = self.tls_cert.clone().zip(self.tls_key.clone()).or_else(|| config.tls_files());
         let tls =
             tls.map(|(certificate, key)| tls_acceptor(&certificate, &key)).transpose().map_err(Failure::bad_input)?;
@@ -192,26 +139,34 @@ impl ServeArgs {
             share: self.share.clone().or(get(&config.share)),
             tls: tls.is_some(),
         };
-        if fixed.share.is_some() {
-            if !fixed.store.starts_with("postgres://") && !fixed.store.starts_with("postgresql://") {
-                return Err(Failure::bad_input("only a PostgreSQL store can be shared")
-                    .hint("pass --store postgres://…; `kvouch store copy` moves a SQLite store there"));
-            }
-            if matches!(plan.catalogue.secret, Secret::Kept(_)) {
-                tracing::warn!(
-                    "without `key_hash_secret`, a recovery run that hashes keys fails, or only its own instance can judge it"
-                );
-            }
+        if fixed.share.is_some() && !fixed.store.starts_with("postgres://") && !fixed.store.starts_with("postgresql://")
+        {
+            return Err(Failure::bad_input("only a PostgreSQL store can be shared")
+                .hint("pass --store postgres://…; `kvouch store copy` moves a SQLite store there"));
         }
-        let rules = Rules {
-            access: self.access(&config, listen)?.into(),
-            metrics: self.metrics.options(&config),
-            tls,
-            poll_interval: plan.poll_interval,
-            flags,
-            lag_flags: self.lag_flags.clone(),
+        let store = match running {
+            None => Store::open_lazily(&fixed.store)?,
+            Some((before, store)) if *before == fixed => store.clone(),
+            Some(_) => {
+                return Err(Failure::bad_input(
+                    "a change of the address, the path prefix, the public URL, the store, `share`, or whether TLS is used takes a restart",
+                ));
+            }
         };
-        Ok(Setup { fixed, plan, rules })
+        let poll_interval =
+            self.poll_interval.or(get(&config.poll_interval).map(|one| one.0)).unwrap_or(USUAL_POLL_INTERVAL);
+        let retention = self.retention.or(get(&config.retention).map(|one| one.0)).unwrap_or(USUAL_RETENTION);
+        let (store_location, is_shared) = (&fixed.store, fixed.share.is_some());
+        let planner =
+            Planner { connect, config: &config, store: &store, store_location, is_shared, poll_interval, retention };
+        let (plan, recoveries) = planner.plan(swept)?;
+        let (metrics, lag_flags) = (self.metrics.options(&config), self.lag_flags.clone());
+        Ok(Setup {
+            fixed,
+            store,
+            plan,
+            rules: Rules { access, metrics, tls, poll_interval, flags, lag_flags, recoveries },
+        })
     }
 
     /// Tokens have no flag, since other users of the machine can see a command line.

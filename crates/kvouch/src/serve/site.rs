@@ -5,19 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::FromRef;
-use kvouch_engine::notify::Outbox;
+use kvouch_engine::runtime::Context;
 use kvouch_engine::runtime::SnapshotCache;
 use kvouch_store::Store;
 use parking_lot::RwLock;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::exit::Failure;
 use crate::http::guard::Access;
 use crate::lag::routes::PollInterval;
 use crate::recovery::routes::RecoveryApi;
 use crate::serve::metrics::scrape::MetricsOptions;
 
+/// The transactions that requests may have under way, so that slow reads leave the jobs their connections.
+const REQUEST_TRANSACTIONS: usize = 2;
+
 /// A request to read the config again, with the way to say how that went.
-pub type Reload = oneshot::Sender<Result<(), String>>;
+pub type Reload = oneshot::Sender<Result<(), Failure>>;
 
 /// The part of the config that the routes follow, which a reload replaces.
 pub struct Rules {
@@ -25,15 +29,16 @@ pub struct Rules {
     pub metrics: MetricsOptions,
     pub tls: Option<tokio_rustls::TlsAcceptor>,
     pub poll_interval: Duration,
-    /// By cluster: those with which a command reaches it.
+    /// By cluster, the flags with which a command reaches it.
     pub flags: BTreeMap<String, Vec<String>>,
     pub lag_flags: Vec<String>,
+    pub recoveries: kvouch_engine::recovery::Recoveries,
 }
 
 #[derive(Clone)]
 pub struct Site {
     pub snapshots: SnapshotCache,
-    pub outbox: Outbox,
+    pub context: Arc<Context>,
     pub reloads: mpsc::Sender<Reload>,
     store: Store,
     recoveries: RecoveryApi,
@@ -41,15 +46,10 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(
-        snapshots: SnapshotCache,
-        outbox: Outbox,
-        store: Store,
-        reloads: mpsc::Sender<Reload>,
-        rules: Rules,
-    ) -> Self {
-        let (recoveries, rules) = (RecoveryApi::new(snapshots.clone()), Arc::new(RwLock::new(Arc::new(rules))));
-        Self { snapshots, outbox, reloads, store, recoveries, rules }
+    pub fn new(context: Arc<Context>, store: &Store, reloads: mpsc::Sender<Reload>, rules: Rules) -> Self {
+        let (snapshots, store) = (context.cache.clone(), store.limited_to(REQUEST_TRANSACTIONS));
+        let recoveries = RecoveryApi::new(snapshots.clone(), rules.recoveries.clone());
+        Self { snapshots, context, reloads, store, recoveries, rules: Arc::new(RwLock::new(Arc::new(rules))) }
     }
 
     pub fn follow(&self, rules: Rules) {
@@ -75,7 +75,7 @@ impl FromRef<Site> for Store {
 
 impl FromRef<Site> for RecoveryApi {
     fn from_ref(site: &Site) -> Self {
-        site.recoveries.clone()
+        site.recoveries.with(site.rules().recoveries.clone())
     }
 }
 

@@ -11,13 +11,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::kind::trail_kind;
-use crate::alert::json::AlertJson;
-use crate::audit::finding::AuditFinding;
-use crate::diff::finding::FindingJson;
 use crate::http::list::{Asked, page};
 use crate::http::{Operation, Problem, RouteState, Routes, paging};
-use crate::lag::event_json::EventJson;
-use crate::lag::json::LagJson;
+use kvouch_engine::json::AlertJson;
+use kvouch_engine::json::AuditFinding;
+use kvouch_engine::json::EventJson;
+use kvouch_engine::json::FindingJson;
+use kvouch_engine::json::LagJson;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -1,22 +1,23 @@
 //! The monitor's own health, and its alerts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kvouch_core::alert::Alert;
 use kvouch_engine::Clock;
+use kvouch_engine::jobs::ClusterSnapshot;
 use kvouch_engine::notify::DeliveryStats;
-use kvouch_engine::runtime::{Snapshot, Standing};
+use kvouch_engine::runtime::InstanceStatus;
+use kvouch_engine::scan::ScanStats;
 
 use crate::metrics::shown::Shown;
 use crate::metrics::text::{Labels, Text, count, flag};
 
 pub fn write(
     text: &mut Text,
-    clusters: &[(kvouch_core::Text, Option<Arc<Snapshot>>)],
+    clusters: &[(kvouch_core::Text, Option<Arc<ClusterSnapshot>>)],
     shown: &[Shown<'_>],
-    alerts: &[(kvouch_core::Text, Alert)],
-    deliveries: &[DeliveryStats],
-    standing: &Standing,
+    status: &InstanceStatus,
 ) {
     text.family("kvouch_build_info", "The version of kvouch.");
     text.line(&Labels::of(&[("version", env!("CARGO_PKG_VERSION"))]), Some(1.0));
@@ -40,31 +41,7 @@ pub fn write(
         count(one.map(|one| one.failed_sweeps))
     });
     text.each("kvouch_store_up", "Whether the last write to the store succeeded.", &all, |one| {
-        flag((*one)?.store_problem.is_none() && !standing.is_cut_off)
-    });
-    text.family("kvouch_duty", "A part of the work that this instance has.");
-    for [duty, cluster, topic] in standing.duties.iter().map(|duty| duty.names()) {
-        text.line(&Labels::of(&[("duty", duty), ("cluster", cluster), ("topic", topic)]), Some(1.0));
-    }
-    let groups: Vec<_> =
-        standing.groups.iter().map(|(name, is_in)| (Labels::of(&[("cluster", name)]), *is_in)).collect();
-    text.each(
-        "kvouch_share_group_up",
-        "Whether the cluster's coordinator deals this instance its partitions.",
-        &groups,
-        |is_in| flag(*is_in),
-    );
-    let of_topic = |(cluster, topic): &(Arc<str>, Arc<str>)| Labels::of(&[("cluster", cluster), ("topic", topic)]);
-    let dealt: Vec<_> = standing.dealt.iter().map(|(topic, own)| (of_topic(topic), own.len() as u64)).collect();
-    text.each("kvouch_share_partitions", "Partitions that are dealt to this instance.", &dealt, |own| {
-        count(Some(*own))
-    });
-    let efforts: Vec<_> = standing.efforts.iter().map(|(topic, effort)| (of_topic(topic), effort)).collect();
-    text.each("kvouch_share_offsets_total", "Offsets of dealt partitions that it has read.", &efforts, |one| {
-        count(Some(one.offsets))
-    });
-    text.each("kvouch_share_fallbacks_total", "Times that it has read another's partitions.", &efforts, |one| {
-        count(Some(one.failed_errands))
+        flag((*one)?.store_problem.is_none() && status.store_problems.is_empty() && !status.is_cut_off)
     });
     let fresh: Vec<_> = shown.iter().map(|one| (Labels::of(&[("cluster", one.cluster)]), one)).collect();
     text.each(
@@ -73,9 +50,42 @@ pub fn write(
         &fresh,
         |one| flag(one.is_cut_short()),
     );
+}
 
+pub fn write_sharing(text: &mut Text, status: &InstanceStatus, scans: &BTreeMap<(Arc<str>, Arc<str>), ScanStats>) {
+    text.family("kvouch_duty", "A part of the work that this instance has.");
+    for [duty, cluster, topic] in status.duties.iter().map(|duty| duty.names()) {
+        text.line(&Labels::of(&[("duty", duty), ("cluster", cluster), ("topic", topic)]), Some(1.0));
+    }
+    let mut groups = BTreeMap::new();
+    status
+        .assignments
+        .iter()
+        .for_each(|((name, _), assigned)| *groups.entry(name).or_insert(true) &= assigned.is_some());
+    let groups: Vec<_> = groups.into_iter().map(|(name, is_in)| (Labels::of(&[("cluster", name)]), is_in)).collect();
+    text.each(
+        "kvouch_share_group_up",
+        "Whether the cluster's coordinator assigns this instance its partitions.",
+        &groups,
+        |is_in| flag(*is_in),
+    );
+    let of_topic = |(cluster, topic): &(Arc<str>, Arc<str>)| Labels::of(&[("cluster", cluster), ("topic", topic)]);
+    let assigned: Vec<_> = status.partitions().iter().map(|(topic, own)| (of_topic(topic), own.len() as u64)).collect();
+    text.each("kvouch_share_partitions", "Partitions that are assigned to this instance.", &assigned, |own| {
+        count(Some(*own))
+    });
+    let scans: Vec<_> = scans.iter().map(|(topic, stats)| (of_topic(topic), stats)).collect();
+    text.each("kvouch_share_offsets_total", "Offsets of assigned partitions that it has read.", &scans, |one| {
+        count(Some(one.offsets))
+    });
+    text.each("kvouch_share_fallbacks_total", "Times that it has read another's partitions.", &scans, |one| {
+        count(Some(one.fallbacks))
+    });
+}
+
+pub fn write_alerts(text: &mut Text, alerts: &[(kvouch_core::Text, Arc<[Alert]>)], deliveries: &[DeliveryStats]) {
     text.family("kvouch_alert", "An alert that is pending or firing.");
-    for (cluster, alert) in alerts {
+    for (cluster, alert) in alerts.iter().flat_map(|(cluster, alerts)| alerts.iter().map(move |one| (cluster, one))) {
         let (group, topic) =
             (alert.subject.group_id.as_deref().unwrap_or_default(), alert.subject.topic.as_deref().unwrap_or_default());
         let what =

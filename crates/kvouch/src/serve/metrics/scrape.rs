@@ -1,13 +1,13 @@
 //! `/metrics`, written from the latest snapshots. What is unknown or stale has no series, so it never reads as zero.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use clap::Args;
-use kvouch_engine::notify::DeliveryStats;
-use kvouch_engine::runtime::SnapshotCache;
+use kvouch_engine::runtime::Context;
 use kvouch_store::Duty;
 use tokio::sync::mpsc;
 
@@ -45,29 +45,27 @@ impl MetricsArgs {
 }
 
 /// The answer is sent as it is written, so a scrape of tens of megabytes holds only a few chunks at a time.
-pub fn respond(board: &SnapshotCache, deliveries: Vec<DeliveryStats>, options: MetricsOptions) -> Response {
-    let (clusters, (sender, mut chunks)) = (board.clusters(), mpsc::channel(4));
-    let (mut audited, mut copies, sessions) = (board.audits(), board.mirrors(), board.session_failures());
-    // Figures come only from the instance that has their duty, or a sum over instances would count them several times.
-    let standing = board.standing();
-    let has = |duty| standing.duties.contains(&duty);
-    // The others' alerts may have ended since we last heard of them, and their holders tell of those that have not.
-    let alerts = board.alerts(|duty| !standing.is_cut_off || has(duty));
-    audited.retain(|one| has(Duty::Audit(one.cluster.clone(), one.topic.clone())));
-    copies.retain(|one| has(Duty::Mirror(one.names.clusters.target.clone(), one.names.topics.target.clone())));
-    let swept: Vec<_> = clusters.iter().filter(|(name, _)| has(Duty::Sweep(name.clone()))).cloned().collect();
-    let runs = board.recoveries_of(|name| has(Duty::Sweep(name.clone())));
+pub fn respond(context: Arc<Context>, options: MetricsOptions) -> Response {
+    let (sender, mut chunks) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
+        // Figures come only from the instance that has their duty, or a sum over instances would count them several times.
+        let (cache, status) = (&context.cache, context.status().clone());
+        let has = |duty: &Duty| status.duties.contains(duty);
+        let clusters = cache.clusters();
+        let swept: Vec<_> = clusters.iter().filter(|(name, _)| has(&Duty::Sweep(name.clone()))).collect();
         let fresh = swept
             .iter()
             .filter_map(|(name, snapshot)| Some((name, snapshot.as_deref().filter(|one| !one.is_stale())?)));
         let shown: Vec<Shown<'_>> = fresh.map(|(name, snapshot)| Shown::new(name, snapshot)).collect();
         let mut text = Text::new(sender);
-        health::write(&mut text, &clusters, &shown, &alerts, &deliveries, &standing);
-        diff::metrics::write(&mut text, &copies, &sessions);
-        audit::metrics::write(&mut text, &audited);
+        health::write(&mut text, &clusters, &shown, &status);
+        health::write_sharing(&mut text, &status, &context.scan_stats());
+        // The others' alerts may have ended since we last heard of them, and their holders tell of those that have not.
+        health::write_alerts(&mut text, &cache.alerts(|duty| !status.is_cut_off || has(duty)), &context.outbox.stats());
+        diff::metrics::write(&mut text, &cache.all(has), &status.connections);
+        audit::metrics::write(&mut text, &cache.all(has));
         if !swept.is_empty() {
-            recovery::metrics::write(&mut text, runs.as_deref());
+            recovery::metrics::write(&mut text, cache.recoveries(has).as_ref());
         }
         lag::metrics::write(&mut text, &shown, options.detail);
         replicas::metrics::write(&mut text, &shown, options.detail);
@@ -90,19 +88,15 @@ mod tests {
     use kvouch_core::Timestamp;
     use kvouch_core::lag::{self, GroupSample, PartitionSample, Presence, TopicReport};
     use kvouch_core::replicas::LogSample;
-    use kvouch_engine::runtime::Snapshot;
-    use serde_json::json;
+    use kvouch_engine::jobs::ClusterReport;
+    use kvouch_engine::jobs::ClusterSnapshot;
 
     use super::*;
 
     /// Of two groups on these many partitions, and of so many partitions of topics.
-    fn snapshot(groups: [usize; 2], logs: usize) -> Snapshot {
+    fn snapshot(groups: [usize; 2], logs: usize) -> ClusterSnapshot {
         let at = Timestamp::EPOCH;
-        let empty = json!({
-            "at": at, "lag": [], "logs": [], "alerts": [], "brokers": {}, "notices": [], "sweep_seconds": 0, "sweeps": 1,
-            "failed_sweeps": 0, "poll_interval": [15, 0],
-        });
-        let mut snapshot: Snapshot = serde_json::from_value(empty).unwrap();
+        let mut snapshot = ClusterReport::empty(at);
         for (group, partitions) in ["worse", "better"].into_iter().zip(groups) {
             let topics = vec![lag::TopicSample::new("orders".into(), vec![PartitionSample::unread(0, None)])];
             let sample = GroupSample { topics, ..GroupSample::without_topics(at, group.into(), Presence::Found) };
@@ -122,7 +116,7 @@ mod tests {
         let mut findings = kvouch_core::replicas::Findings::default();
         kvouch_core::replicas::Monitor::default().observe(&topic, &mut findings);
         snapshot.logs = vec![findings.reports.remove(0); logs];
-        snapshot
+        ClusterSnapshot::new(snapshot, Default::default(), None)
     }
 
     #[test]
@@ -139,7 +133,7 @@ mod tests {
                 let (shown, mut text) = (Shown::new("main", &snapshot), Text::new(sender));
                 assert_eq!(Vec::from_iter(shown.lag.iter().map(|(report, _)| &*report.group_id)), named);
                 assert_eq!(shown.logs.len(), logs.min(250_000));
-                health::write(&mut text, &[], &[shown], &[], &[], &SnapshotCache::default().standing());
+                health::write(&mut text, &[], &[shown], &Default::default());
                 text.flush();
                 let text = String::from_utf8(chunks.try_recv().unwrap()).unwrap();
                 assert!(

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use kvouch_store::{Duty, Locks, Reply, Store, Token};
+use kvouch_store::{Duty, Locks, RandomId, Reply, Store};
 use kvouch_testbed::{Postgres, SteadyClock, Topic, wait_until};
 use serde_json::{Value, json};
 
@@ -57,7 +57,9 @@ fn duties_stay_unknown_while_postgresql_has_no_room_for_their_locks() -> Result<
     }
     server.spawn()?;
     // A session that is silent for long loses its locks.
-    wait_until("it has begun", || Ok(runtime.block_on(hoard.survey()).map(|_| server.log().contains("taken up"))?))?;
+    wait_until("it has begun", || {
+        Ok(runtime.block_on(hoard.lock_table()).map(|_| server.log().contains("taken up"))?)
+    })?;
     let mut others = (0u32..).map(|number| Duty::Sweep(number.to_string().into()));
     let mut fill = |hoard: &mut Locks| others.find_map(|duty| runtime.block_on(hoard.try_take(&duty)).err());
     for duty in &audits {
@@ -80,16 +82,16 @@ fn duties_stay_unknown_while_postgresql_has_no_room_for_their_locks() -> Result<
 fn an_instance_that_is_silent_for_10_seconds_is_neither_asked_nor_awaited() -> Result<()> {
     let postgres = Postgres::start()?;
     let runtime = tokio::runtime::Runtime::new()?;
-    let (store, runner) = (runtime.block_on(Store::open(&postgres.url()))?, Token::random());
+    let (store, reader) = (runtime.block_on(Store::open(&postgres.url()))?, RandomId::random());
     let began = Instant::now();
-    runtime.block_on(store.enlist(runner, vec![("main".into(), "orders".into(), vec![1, 0])]))?;
-    let errand = runtime.block_on(store.send_errand(runner, Vec::new()))?;
-    wait_until("it is given up", || Ok(runtime.block_on(store.reply(errand))? == Reply::Never))?;
+    runtime.block_on(store.register_reader(reader, vec![("main".into(), "orders".into(), vec![1, 0])]))?;
+    let scan = runtime.block_on(store.request_scan(reader, Vec::new()))?;
+    wait_until("it is given up", || Ok(runtime.block_on(store.scan_reply(scan))? == Reply::Never))?;
     assert!(began.elapsed() >= seconds(10));
 
-    runtime.block_on(store.errands(runner))?;
+    runtime.block_on(store.requested_scans(reader))?;
     postgres.sql("UPDATE kvouch_runner SET heard_millis = heard_millis - 10001")?;
-    assert_eq!(runtime.block_on(store.runners("main", "orders"))?, []);
-    assert_eq!(runtime.block_on(store.reply(errand))?, Reply::Never);
+    assert_eq!(runtime.block_on(store.readers("main", "orders"))?, []);
+    assert_eq!(runtime.block_on(store.scan_reply(scan))?, Reply::Never);
     Ok(())
 }

@@ -2,14 +2,17 @@
 
 mod api;
 mod audits;
-mod dealing;
 mod mirrors;
 mod notifications;
 mod prometheus;
 mod records;
+mod reloads;
+mod remote_scans;
 mod runs;
 pub mod server;
 mod sharing;
+mod store_faults;
+mod storms;
 
 /// A name that means something in a label, a page, a query, a log and a chat message.
 const AWKWARD: &str = "a \"quoted\\\" <!channel> <script>x</script>\n'; --";

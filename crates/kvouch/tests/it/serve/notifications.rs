@@ -22,13 +22,11 @@ fn one_firing_and_one_resolved_despite_kills_and_errors(name: &'static str, stor
 
     // Killed once before the page has got through, and once after.
     let refused = receiver.wait_for(2, false)?;
+    server.until("trail", &[("type", "alert")], |alert| alert["state"] == "firing")?;
     server.end(Signal::KILL)?;
     receiver.accept();
     server.launch()?;
-    wait_until("the delivery is stored", || {
-        Ok(server.metrics()?.contains("kvouch_outbox_wait_seconds{receiver=\"webhook\"} 0\n")
-            && !receiver.posts(true).is_empty())
-    })?;
+    server.wait_until_settled(store)?;
     server.end(Signal::KILL)?;
     server.launch()?;
     let first = &server.api("lag", &[])?["items"][0];

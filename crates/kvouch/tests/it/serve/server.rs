@@ -75,6 +75,27 @@ impl Server {
         Ok(self.process.take().context("it is not running")?.wait()?.code())
     }
 
+    pub fn reload(&self, config: &str) -> Result<()> {
+        let reloads = || self.log().matches("the config was reloaded").count();
+        let before = reloads();
+        self.write_config(config).and_then(|()| self.signal(Signal::HUP))?;
+        wait_until("the config is reloaded", || Ok(reloads() > before))
+    }
+
+    /// Waits until the store has notifications, and has noted each as delivered. `store` may be relative to the server.
+    pub fn wait_until_settled(&self, store: &str) -> Result<()> {
+        let location = if store.contains("://") { store.into() } else { self.scratch.path().join(store) };
+        let runtime = tokio::runtime::Runtime::new()?;
+        let store = runtime.block_on(kvouch_store::Store::open_existing(&location.to_string_lossy()))?;
+        let alerts =
+            kvouch_store::TrailQuery { kind: Some(kvouch_store::TrailKind::Alert), limit: 1, ..Default::default() };
+        wait_until("every delivery is stored", || {
+            runtime.block_on(async {
+                Ok(!store.trail(alerts.clone()).await?.is_empty() && store.waiting(0, 1).await?.is_empty())
+            })
+        })
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.scratch.path().join("log")).unwrap_or_default()
     }

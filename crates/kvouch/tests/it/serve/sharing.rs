@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 
 use super::server::Server;
 use crate::audit::pipeline::{Pipeline, finish};
-use crate::harness::{BAD_USAGE, Copies, kvouch, run, shared};
+use crate::harness::{BAD_USAGE, Copies, Scene, kvouch, run, shared};
 
 const TOPICS: [&str; 3] = ["orders", "parcels", "payments"];
 /// The brokers' default, which this test leaves as it is.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 
-pub fn quick_to_deal() -> Result<Cluster> {
+pub fn quick_to_assign() -> Result<Cluster> {
     Cluster::builder()
         .property("group.consumer.min.heartbeat.interval.ms", "500")
         .property("group.consumer.heartbeat.interval.ms", "500")
@@ -75,7 +75,7 @@ fn results(server: &Server, records: u64) -> Result<Value> {
 
 #[test]
 fn three_instances_split_the_work_and_outlive_a_kill_and_a_pause_with_the_results_of_one() -> Result<()> {
-    let cluster = quick_to_deal()?;
+    let cluster = quick_to_assign()?;
     let (postgres, webhook, unheard) = (Postgres::start()?, Webhook::start(None)?, Webhook::start(None)?);
     let pipelines =
         TOPICS.iter().map(|name| Pipeline::on(&cluster, name, Topic::new(name, 1))).collect::<Result<Vec<_>>>()?;
@@ -144,7 +144,7 @@ fn on_brokers_without_the_new_protocol_one_instance_at_a_time_scans() -> Result<
     let config = config(&Webhook::start(None)?);
     let (mut first, second) = (Server::start(&config, &flags)?, Server::start(&config, &flags)?);
     split(&[&first, &second], |each| each[1].is_empty())?;
-    wait_until("it says why", || Ok(second.log().contains("deals out no partitions")))?;
+    wait_until("it says why", || Ok(second.log().contains("assigns no partitions")))?;
     assert!(second.metrics()?.contains("kvouch_share_group_up{cluster=\"default\"} 0"));
     let topics = second.api("audits", &[])?["items"]
         .as_array()
@@ -177,13 +177,12 @@ fn another_config_is_noticed_and_ends_no_alert_until_all_agree() -> Result<()> {
     let alone = run(kvouch().args(["serve", "-b", &bootstrap, "--listen", "127.0.0.1:0", "--store", &postgres.url()]))?;
     assert!(alone.error(BAD_USAGE).contains("pass their --share"));
     assert_eq!(webhook.wait_for(1, true)?[0].body["alert"], "mirror_stalled");
-    wait_until("the stranded page counts", || Ok(plain.metrics()?.contains("wait_seconds{receiver=\"new\"}")))?;
+    assert_eq!(webhook.wait_for(2, true)?.len(), 2, "the instance that fired it tells each of its own receivers");
 
     let reload =
         |server: &Server, config: String| server.write_config(&config).and_then(|()| server.signal(Signal::HUP));
     let shows_it = || Ok(plain.metrics()?.contains("kind=\"mirror_stalled\""));
     reload(&plain, config(&[&mirror], &["old", "new"]))?;
-    webhook.wait_for(2, true)?;
     wait_until("it shows the other's alert", shows_it)?;
     line.set(Line::Cut);
     wait_until("it no longer vouches for that", || shows_it().map(|shows| !shows))?;
@@ -197,6 +196,26 @@ fn another_config_is_noticed_and_ends_no_alert_until_all_agree() -> Result<()> {
     reload(&plain, config(&[], &["old", "new"]))?;
     let posts = webhook.wait_for(4, true)?;
     assert!(posts[2..].iter().all(|post| post.body["state"] == "resolved" && post.body["id"] == posts[0].body["id"]));
+    Ok(())
+}
+
+#[test]
+fn a_snapshot_of_another_build_of_the_same_version_is_not_read() -> Result<()> {
+    let (name, postgres) = (Scene::backlog("other-layout", 10, 3)?.name, Postgres::start()?);
+    let flags = format!("-b {} -g {name} -t {name} --share {name} --store {}", shared().bootstrap(), postgres.url());
+    let start = || Server::start("key_hash_secret: the same for all", &flags);
+    let (_sweeper, other) = (start()?, start()?);
+    other.until("lag", &[], |lag| lag["total_lag"] == 7)?;
+    // A snapshot begins with a length, the version, a plus and the layout's hash.
+    postgres.sql(&format!(
+        "CREATE FUNCTION rebuild() RETURNS trigger LANGUAGE plpgsql AS
+             'BEGIN NEW.state = set_byte(NEW.state, {}, ascii(''x'')); RETURN NEW; END';
+         CREATE TRIGGER rebuild BEFORE INSERT OR UPDATE ON kvouch_snapshot FOR EACH ROW EXECUTE FUNCTION rebuild()",
+        env!("CARGO_PKG_VERSION").len() + 2
+    ))?;
+    let cluster = other.until("clusters", &[], |cluster| cluster["incomplete"] == true)?;
+    assert!(cluster["warnings"][0].as_str().is_some_and(|why| why.contains("+x")), "{cluster}");
+    assert_eq!(other.api("lag", &[])?["items"], json!([]));
     Ok(())
 }
 

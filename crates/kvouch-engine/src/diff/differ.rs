@@ -1,0 +1,44 @@
+//! What a comparison works with: two clusters, the user's options and a scanner.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kvouch_core::Text;
+use kvouch_core::diff::{Side, Sides};
+use kvouch_core::log::Period;
+use serde::{Deserialize, Serialize};
+
+use super::visitors::Likeness;
+use crate::scan::{Connection, Scanner};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CopyError {
+    #[error("the {}: {error}", side.name())]
+    Kafka { side: Side, error: kvouch_kafka::Error },
+    #[error("cannot use a temporary file in {}: {cause}", folder.display())]
+    Spill { folder: PathBuf, cause: String },
+}
+
+#[derive(Debug, Clone)]
+pub struct CopyOptions {
+    pub grace: Duration,
+    pub period: Period,
+    pub likeness: Arc<Likeness>,
+    /// Overrides what the topics' settings say of compaction.
+    pub by_key: Option<bool>,
+    pub spill_folder: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MirrorNames {
+    pub clusters: Sides<Text>,
+    pub topics: Sides<Text>,
+}
+
+#[derive(Clone)]
+pub struct Differ {
+    pub ends: Sides<Connection>,
+    pub options: CopyOptions,
+    pub scanner: Arc<Scanner>,
+}

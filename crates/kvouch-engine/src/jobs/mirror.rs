@@ -1,0 +1,149 @@
+//! Compares one mirror's source with its target, from where the last comparison ended.
+
+use std::time::Duration;
+
+use kvouch_core::alert::{Alert, AlertKind, Subject};
+use kvouch_core::checkpoint::CheckpointError;
+use kvouch_core::diff::{Mirror, MirrorReport, Outcome, Sides, TopicPair};
+use kvouch_core::finding::Weights;
+use kvouch_core::{Text, Timestamp, words};
+use kvouch_store::{Duty, TrailKind};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::Clock;
+use crate::diff::{CopyError, CopyOptions, Differ, Look, MirrorNames};
+use crate::json::{Check, FindingJson, to_text, trail_entry};
+use crate::runtime::{Context, Job, JobId, Snapshot, Tick};
+use crate::scan::Connection;
+
+#[derive(Debug)]
+pub struct MirrorSettings {
+    pub names: MirrorNames,
+    pub ends: Sides<Connection>,
+    pub options: CopyOptions,
+    pub weights: Weights,
+}
+
+pub type MirrorSnapshot = Snapshot<MirrorStatusReport>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MirrorStatusReport {
+    pub names: MirrorNames,
+    latest: MirrorReport,
+}
+
+impl MirrorSnapshot {
+    /// The latest report, whose figures are unknown once it is stale.
+    pub fn current(&self) -> MirrorReport {
+        match self.is_stale() {
+            true => self
+                .latest
+                .gone_stale(format!("the last comparison began {} ago", words::duration(self.age().as_secs_f64()))),
+            false => self.latest.clone(),
+        }
+    }
+}
+
+pub struct MirrorJob {
+    /// The target's topic.
+    subject: Subject,
+    state: Mirror,
+}
+
+impl Job for MirrorJob {
+    type Settings = MirrorSettings;
+    type Report = MirrorStatusReport;
+
+    const KEY_PREFIXES: &'static [&'static str] = &["mirror:"];
+    /// After a crash, what was compared since the last checkpoint is compared again.
+    const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
+
+    /// A mirror goes by its target's cluster and topic.
+    fn id(cluster: Text, topic: Text) -> JobId {
+        JobId { duty: Duty::Mirror(cluster, topic), part: 0 }
+    }
+
+    fn raises(kind: AlertKind) -> bool {
+        Check::of(kind) == Check::Mirror
+    }
+
+    fn new(id: &JobId, _: Timestamp) -> Self {
+        Self { subject: Subject { group_id: None, topic: Some(id.topic().into()) }, state: Mirror::default() }
+    }
+
+    fn restore(&mut self, _: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
+        Mirror::restore(bytes).map(|state| self.state = state)
+    }
+
+    fn checkpoint(&self, _: &str) -> Option<Vec<u8>> {
+        Some(self.state.to_bytes())
+    }
+
+    fn alerts(&self, now: Timestamp) -> Vec<Alert> {
+        self.state.unchecked(&self.subject, now, &Weights::default(), String::new()).alerts
+    }
+
+    fn placeholder(
+        &self,
+        settings: &MirrorSettings,
+        now: Timestamp,
+        unreadable: Option<String>,
+    ) -> Option<MirrorStatusReport> {
+        let why = unreadable.unwrap_or("the first comparison is under way".into());
+        Some(MirrorStatusReport {
+            names: settings.names.clone(),
+            latest: self.state.unchecked(&self.subject, now, &settings.weights, why),
+        })
+    }
+
+    async fn tick(
+        &mut self,
+        settings: &MirrorSettings,
+        context: &Context,
+        clock: &mut Clock,
+    ) -> Tick<MirrorStatusReport> {
+        let (MirrorSettings { names, options, weights, .. }, is_first) = (settings, !self.state.has_begun());
+        let (cluster, topic) = (&*names.clusters.target, &*names.topics.target);
+        let _turn = if is_first { &context.first_comparison_turn } else { &context.scan_turns }.acquire().await;
+        let (began, now) = (Instant::now(), clock.now());
+        let (logs, compared) = match self.compare(settings, context, now).await {
+            Ok((look, outcome)) => (look.logs, Ok(outcome)),
+            Err(error) => (Sides::default(), Err(error.to_string())),
+        };
+        for note in compared.iter().flat_map(|outcome| &outcome.notes).filter(|_| !self.state.has_begun()) {
+            tracing::info!(cluster, topic, note, "the mirror was compared for the first time");
+        }
+        let compared = compared.map(|outcome| (outcome, &logs));
+        let found = self.state.observe(&self.subject, now, options.grace.as_secs_f64(), weights, compared);
+        let mut tick =
+            Tick::new(Some(MirrorStatusReport { names: names.clone(), latest: found.report }), began, found.alerts);
+        for finding in &found.findings {
+            let id = self.subject.id(
+                cluster,
+                &format!("{} {} {}", finding.kind.name(), finding.side.name(), finding.range),
+                now,
+            );
+            let json = to_text(&FindingJson::new(names, finding, None, Some(now)));
+            tick.events.push((self.subject.clone(), trail_entry(id, now, TrailKind::Finding, &self.subject, json)));
+        }
+        tick
+    }
+}
+
+impl MirrorJob {
+    async fn compare(
+        &mut self,
+        settings: &MirrorSettings,
+        context: &Context,
+        now: Timestamp,
+    ) -> Result<(Look, Outcome), CopyError> {
+        let differ =
+            Differ { ends: settings.ends.clone(), options: settings.options.clone(), scanner: context.scanner() };
+        let Sides { source, target } = settings.names.topics.clone();
+        let look = differ.look(&TopicPair { source, target: Some(target) }, now, None).await?;
+        let earlier = self.state.prepare(now, look.topics.clone(), &look.logs);
+        let outcome = differ.compare(&look, Some(earlier)).await?;
+        Ok((look, outcome))
+    }
+}

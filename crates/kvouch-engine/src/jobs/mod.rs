@@ -1,0 +1,26 @@
+//! Everything that `serve` watches: one file for each kind of job.
+
+mod audit;
+mod history;
+mod mirror;
+mod recovery;
+mod sweep;
+
+use kvouch_core::Text;
+
+pub use self::audit::{AuditJob, AuditJobSettings, AuditPlan, AuditReport, AuditSnapshot};
+pub use self::mirror::{MirrorJob, MirrorSettings, MirrorSnapshot, MirrorStatusReport};
+pub use self::recovery::{RecoveryJob, RecoveryReport, RecoverySettings};
+pub use self::sweep::{ClusterReport, ClusterSnapshot, KafkaObserver, Observation, Observer, SweepJob, SweepSettings};
+use crate::runtime::JobSpec;
+
+/// The job that has stored a checkpoint under this key.
+pub fn owner_of(cluster: &Text, key: &str) -> Option<JobSpec> {
+    let kinds = [
+        JobSpec::owning::<SweepJob>,
+        JobSpec::owning::<RecoveryJob>,
+        JobSpec::owning::<AuditJob>,
+        JobSpec::owning::<MirrorJob>,
+    ];
+    kinds.iter().find_map(|owning| owning(cluster, key))
+}

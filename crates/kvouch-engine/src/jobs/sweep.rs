@@ -1,0 +1,322 @@
+//! Sweeps one cluster's groups and replicas. It also raises the alert about the server's own store.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use kvouch_core::alert::{Alert, AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal, Subject};
+use kvouch_core::checkpoint::{self, CheckpointError};
+use kvouch_core::lag::{self, TopicReport};
+use kvouch_core::replicas::{self, LogReport};
+use kvouch_core::{Text, Timestamp, words};
+use kvouch_kafka::{Address, Cluster, Notice};
+use kvouch_store::{Duty, TrailKind};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::history::HistorySampler;
+use crate::Clock;
+use crate::json::{Check, EventJson, to_text, trail_entry};
+use crate::lag::{GroupReader, GroupSweep, LagOptions};
+use crate::replicas::ReplicaSweep;
+use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
+
+const STORE_KEY: &str = "store";
+/// A store that fails for this many poll intervals pages. A restart or a failover is shorter.
+const STORE_OUTAGE_IN_POLLS: u32 = 4;
+const CONFIGS_DIFFER: &str =
+    "the instances' configs differ in their clusters, audits, mirrors or receivers, so one may not show all";
+
+/// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
+pub trait Observer: Send {
+    /// May add to `options` and `monitor` as [`GroupReader::read`] does.
+    fn observe<'a: 'b, 'b>(
+        &'a mut self,
+        options: &'b mut LagOptions,
+        monitor: &'b mut lag::Monitor,
+        clock: &'b mut Clock,
+    ) -> BoxFuture<'b, Observation<'a>>;
+}
+
+pub struct Observation<'a> {
+    pub groups: GroupSweep<'a>,
+    pub replicas: ReplicaSweep,
+    pub brokers: BTreeMap<i32, Address>,
+}
+
+pub struct KafkaObserver {
+    cluster: Arc<Cluster>,
+    reader: GroupReader,
+}
+
+impl KafkaObserver {
+    pub fn new(cluster: Cluster) -> Self {
+        Self { cluster: Arc::new(cluster), reader: GroupReader::default() }
+    }
+}
+
+impl Observer for KafkaObserver {
+    fn observe<'a: 'b, 'b>(
+        &'a mut self,
+        options: &'b mut LagOptions,
+        monitor: &'b mut lag::Monitor,
+        clock: &'b mut Clock,
+    ) -> BoxFuture<'b, Observation<'a>> {
+        Box::pin(async move {
+            let (Self { cluster, reader }, topics, mut own_clock) = (self, options.scope.topics.clone(), clock.clone());
+            cluster.revive().await;
+            // Side by side, a broker that hangs costs both sweeps one time-out.
+            let (groups, replicas) = tokio::join!(
+                reader.read(cluster, options, monitor, clock),
+                ReplicaSweep::read(cluster, &topics, &mut own_clock)
+            );
+            let brokers = if groups.samples.is_ok() { cluster.addresses() } else { BTreeMap::new() };
+            Observation { groups, replicas, brokers }
+        })
+    }
+}
+
+pub struct SweepSettings {
+    options: LagOptions,
+    observer: Mutex<Box<dyn Observer>>,
+}
+
+impl SweepSettings {
+    pub fn new(options: LagOptions, observer: impl Observer + 'static) -> Self {
+        Self { options, observer: Mutex::new(Box::new(observer)) }
+    }
+}
+
+impl fmt::Debug for SweepSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.options.fmt(f)
+    }
+}
+
+pub type ClusterSnapshot = Snapshot<ClusterReport>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ClusterReport {
+    pub at: Timestamp,
+    /// Worst first.
+    pub lag: Vec<TopicReport>,
+    /// Every partition of every topic, worst first.
+    pub logs: Vec<LogReport>,
+    pub brokers: BTreeMap<i32, Address>,
+    pub notices: Vec<Notice>,
+    /// Set where no broker answered. The groups and partitions that were known are then unknown.
+    pub outage: Option<Text>,
+    pub sweep_seconds: f64,
+    /// The sweeps since the job started, and those of them that reached no broker.
+    pub sweeps: u64,
+    pub failed_sweeps: u64,
+    /// Why results about this cluster can't be stored. They are held, and tried again.
+    pub store_problem: Option<String>,
+}
+
+impl ClusterReport {
+    pub fn empty(at: Timestamp) -> Self {
+        let (lag, logs, brokers, notices, outage, sweep_seconds, sweeps, failed_sweeps, store_problem) =
+            Default::default();
+        Self { at, lag, logs, brokers, notices, outage, sweep_seconds, sweeps, failed_sweeps, store_problem }
+    }
+
+    /// Whether groups or topics may be missing.
+    pub fn is_incomplete(&self) -> bool {
+        self.outage.is_some() || self.notices.iter().any(|notice| notice.incomplete)
+    }
+}
+
+impl SnapshotCache {
+    /// Each cluster that is watched, with its snapshot once it has been swept.
+    pub fn clusters(&self) -> Vec<(Text, Option<Arc<ClusterSnapshot>>)> {
+        let sweeps = self.ids().into_iter().filter(|id| *id == SweepJob::id(id.cluster().into(), Text::default()));
+        sweeps.map(|id| (id.cluster().into(), self.get(&id))).collect()
+    }
+}
+
+pub struct SweepJob {
+    id: JobId,
+    lag: lag::Monitor,
+    replicas: replicas::Monitor,
+    store_alerts: Alerts,
+    store_failing_since: Option<Timestamp>,
+    history: HistorySampler,
+    sweeps: u64,
+    failed_sweeps: u64,
+    /// The warnings that have been logged, so that each is logged once while it lasts.
+    logged: Vec<Notice>,
+}
+
+impl Job for SweepJob {
+    type Settings = SweepSettings;
+    type Report = ClusterReport;
+
+    const KEY_PREFIXES: &'static [&'static str] = &["cluster", "group:", "log:", "replicas:", STORE_KEY];
+    /// After a crash, the time since the last checkpoint looks like a gap in sampling.
+    const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
+    /// An older checkpoint would take minutes to see the same stall again.
+    const KEEPS_NEWER_ALERTS: bool = true;
+
+    fn id(cluster: Text, _: Text) -> JobId {
+        JobId { duty: Duty::Sweep(cluster), part: 0 }
+    }
+
+    fn raises(kind: AlertKind) -> bool {
+        matches!(Check::of(kind), Check::Lag | Check::Replicas | Check::Cluster)
+    }
+
+    fn new(id: &JobId, _: Timestamp) -> Self {
+        let (lag, replicas, store_alerts, store_failing_since, history, sweeps, failed_sweeps, logged) =
+            Default::default();
+        Self {
+            id: id.clone(),
+            lag,
+            replicas,
+            store_alerts,
+            store_failing_since,
+            history,
+            sweeps,
+            failed_sweeps,
+            logged,
+        }
+    }
+
+    fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
+        if key == STORE_KEY {
+            self.store_alerts = checkpoint::read(bytes)?;
+        }
+        self.lag.restore(key, bytes).and(self.replicas.restore(key, bytes))
+    }
+
+    fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
+        let own = (key == STORE_KEY).then(|| checkpoint::to_bytes(&self.store_alerts));
+        own.or_else(|| self.lag.checkpoint(key)).or_else(|| self.replicas.checkpoint(key))
+    }
+
+    fn alerts(&self, now: Timestamp) -> Vec<Alert> {
+        let mut alerts = self.lag.active_alerts(now);
+        alerts.extend(
+            self.replicas.active_alerts(now).into_iter().chain(self.store_alerts.active(&Subject::default(), now)),
+        );
+        alerts
+    }
+
+    fn checkpoint_keys(&self, _: &JobId) -> Vec<String> {
+        self.lag.checkpoint_keys().chain(self.replicas.checkpoint_keys()).chain([STORE_KEY.into()]).collect()
+    }
+
+    fn key_of(_: &JobId, subject: &Subject, kind: Option<AlertKind>) -> String {
+        match (&subject.group_id, &subject.topic) {
+            _ if kind == Some(AlertKind::StoreUnavailable) => STORE_KEY.into(),
+            (None, Some(topic)) => replicas::Monitor::key_of(topic),
+            (group, _) => lag::Monitor::key_of(group.as_deref()),
+        }
+    }
+
+    /// An unreadable snapshot makes this instance ready, or a rolling upgrade would never end the one that sweeps.
+    fn placeholder(&self, _: &SweepSettings, now: Timestamp, unreadable: Option<String>) -> Option<ClusterReport> {
+        Some(ClusterReport { outage: Some(unreadable?.into()), ..ClusterReport::empty(now) })
+    }
+
+    async fn tick(&mut self, settings: &SweepSettings, context: &Context, clock: &mut Clock) -> Tick<ClusterReport> {
+        let (started, mut options, mut observer) =
+            (Instant::now(), settings.options.clone(), settings.observer.lock().await);
+        let Observation { groups, replicas, brokers } = observer.observe(&mut options, &mut self.lag, clock).await;
+        let lag = crate::lag::Evaluation::of(groups, &options, &mut self.lag, |_| ());
+        let mut replicas = crate::replicas::Evaluation::of(replicas, &mut self.replicas);
+
+        if let Some(error) = &replicas.outage {
+            let (last, why) = (context.cache.get::<ClusterReport>(&self.id), error.to_string());
+            replicas.findings.reports =
+                last.iter().flat_map(|last| &last.logs).map(|log| log.gone_stale(&why)).collect();
+            let message = format!("replicas could not be read: {error}");
+            replicas.notices.extend(lag.outage.is_none().then_some(Notice { message, incomplete: true }));
+        }
+        let (status, mut notices) = (context.status().clone(), lag.notices);
+        replicas.notices.retain(|notice| !notices.contains(notice));
+        notices.append(&mut replicas.notices);
+        notices.extend(status.configs_differ.then(|| Notice { message: CONFIGS_DIFFER.into(), incomplete: true }));
+        self.log(
+            lag.outage
+                .iter()
+                .map(|error| Notice { message: error.to_string(), incomplete: true })
+                .chain(notices.clone())
+                .collect(),
+        );
+
+        let cluster = self.id.cluster();
+        let event = |loss: &lag::Loss| {
+            let id = loss.subject.id(cluster, &format!("{} {}", loss.kind.name(), loss.range), loss.at);
+            (
+                loss.subject.clone(),
+                trail_entry(id, loss.at, TrailKind::Event, &loss.subject, to_text(&EventJson::new(cluster, loss))),
+            )
+        };
+        let events = lag.findings.losses.iter().chain(&replicas.findings.losses).map(event).collect();
+        let store_problem =
+            status.store_problems.into_iter().find(|(job, _)| job.cluster() == cluster).map(|(_, why)| why);
+        let mut alerts = lag.findings.alerts;
+        alerts.extend(replicas.findings.alerts.into_iter().chain(self.judge_store(
+            lag.at,
+            store_problem.as_deref(),
+            status.poll_interval,
+        )));
+        self.sweeps += 1;
+        self.failed_sweeps += u64::from(lag.outage.is_some());
+        let report = ClusterReport {
+            at: lag.at,
+            lag: lag.findings.reports,
+            logs: replicas.findings.reports,
+            brokers,
+            notices,
+            outage: lag.outage.map(|error| error.message()),
+            sweep_seconds: started.elapsed().as_secs_f64(),
+            sweeps: self.sweeps,
+            failed_sweeps: self.failed_sweeps,
+            store_problem,
+        };
+        Tick { events, ..Tick::new(Some(report), Instant::now(), alerts) }
+    }
+
+    fn history(&mut self, report: &ClusterReport, poll_interval: Duration) -> History {
+        self.history.sample(report.at, &report.lag, poll_interval)
+    }
+}
+
+impl SweepJob {
+    fn judge_store(&mut self, now: Timestamp, problem: Option<&str>, poll_interval: Duration) -> Option<Alert> {
+        self.store_failing_since = problem.map(|_| self.store_failing_since.unwrap_or(now).min(now));
+        let patience = (poll_interval * STORE_OUTAGE_IN_POLLS).as_secs_f64();
+        let signal = match problem.zip(self.store_failing_since.map(|since| now.seconds_since(since))) {
+            None => Signal::Good,
+            Some((_, seconds)) if seconds < patience => Signal::Unknown,
+            Some((why, seconds)) => {
+                let lasted = words::duration(seconds);
+                let reason = format!(
+                    "kvouch has not been able to store its results for {lasted}; alerts still go out, and a restart would lose what is held: {why}"
+                );
+                Signal::Bad(Complaint::new(Severity::Page, reason, &[]))
+            }
+        };
+        let ending = || (Outcome::Recovered, "results are stored again".into());
+        self.store_alerts.judge(
+            &Subject::default(),
+            AlertKind::StoreUnavailable,
+            now,
+            signal,
+            Gate::open(patience),
+            ending,
+        )
+    }
+
+    fn log(&mut self, notices: Vec<Notice>) {
+        for Notice { message, incomplete } in notices.iter().filter(|notice| !self.logged.contains(notice)) {
+            tracing::warn!(cluster = self.id.cluster(), incomplete, reason = message, "the sweep fell short");
+        }
+        self.logged = notices;
+    }
+}

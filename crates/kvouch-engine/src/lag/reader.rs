@@ -1,0 +1,87 @@
+//! Reads all that the rules about lag need of a cluster: commits, offsets, and the ages and deadlines of records.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use kvouch_core::lag::{GroupSample, Monitor};
+use kvouch_core::{Text, Timestamp};
+use kvouch_kafka::{Cluster, Error, HeadReader, Notice};
+
+use super::deadlines::DeadlineReader;
+use super::lookups::{Marks, date_backlogs};
+use super::options::LagOptions;
+use crate::Clock;
+use kvouch_sources::{Query, Single};
+
+/// Hands over samples one at a time, since all of a large cluster's at once would double a sweep's memory.
+pub type Samples<'a, T> = Box<dyn FnOnce(&mut dyn FnMut(T)) + Send + 'a>;
+
+/// One sweep of a cluster's groups, before it is judged.
+pub struct GroupSweep<'a> {
+    pub at: Timestamp,
+    pub notices: Vec<Notice>,
+    /// A sample of each group that was found and of each that the monitor knows. An error if no broker answered.
+    pub samples: Result<Samples<'a, GroupSample>, Error>,
+}
+
+/// Keeps what it has read of records, so that each is read once.
+#[derive(Default)]
+pub struct GroupReader {
+    heads: HeadReader,
+    deadlines: DeadlineReader,
+}
+
+impl GroupReader {
+    /// Puts the answers to the SLAs' queries in `options`, and records' times in `monitor`. It changes no alert.
+    pub async fn read<'a>(
+        &'a mut self,
+        cluster: &Arc<Cluster>,
+        options: &mut LagOptions,
+        monitor: &mut Monitor,
+        clock: &mut Clock,
+    ) -> GroupSweep<'a> {
+        // The queries come first, so that a slow one does not age the offsets.
+        let asking: Vec<_> = options.deadline_queries.iter().map(|(_, query)| open_deadline(query)).collect();
+        for (answer, (rule, _)) in join_all(asking).await.into_iter().zip(&options.deadline_queries) {
+            options.policies.rules[*rule].policy.open_deadline = Some(answer);
+        }
+        let swept = cluster.sweep(&options.scope, &monitor.groups_with_commits()).await;
+        let at = clock.now();
+        let mut sweep = match swept {
+            Ok(sweep) => sweep,
+            Err(error) => return GroupSweep { at, notices: Vec::new(), samples: Err(error) },
+        };
+        let has_deadline = options.policies.all().any(|policy| policy.has_deadline());
+        if !options.limits.tiered && (has_deadline || !options.metadata_only) {
+            cluster.find_local_starts(&mut sweep).await;
+        }
+        if !options.metadata_only {
+            self.heads.read(cluster, &mut sweep, options.limits, options.once).await;
+            self.deadlines.read(cluster, &sweep, options).await;
+        }
+        let marks =
+            if has_deadline { date_backlogs(cluster, &sweep, monitor, options, at).await } else { Marks::default() };
+
+        let mut known: Vec<Text> = monitor.groups().cloned().collect();
+        known.sort_unstable();
+        let (notices, policies, deadlines) =
+            (std::mem::take(&mut sweep.notices), options.policies.clone(), &self.deadlines);
+        let samples = move |take: &mut dyn FnMut(GroupSample)| {
+            for mut sample in sweep.samples(at, known) {
+                marks.attach(&mut sample);
+                deadlines.attach(&policies, &mut sample);
+                take(sample);
+            }
+        };
+        GroupSweep { at, notices, samples: Ok(Box::new(samples)) }
+    }
+}
+
+async fn open_deadline(query: &Query) -> Result<Option<Timestamp>, Text> {
+    let Single { first, rows } = query.read(&Vec::new(), Single::default()).await.map_err(|error| error.to_string())?;
+    let instant = |text: String| {
+        kvouch_core::field::instant_in_text(&text)
+            .ok_or("it must return an instant with its zone, or seconds since 1970")
+    };
+    if rows > 1 { Err("it must return one row at most: use MIN".into()) } else { Ok(first.map(instant).transpose()?) }
+}

@@ -1,0 +1,99 @@
+//! Judges sweeps of a cluster's groups.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kvouch_core::lag::{Findings, GroupSample, Monitor, Presence, TopicReport, Verdict};
+use kvouch_core::{Text, Timestamp, words};
+use kvouch_kafka::{Cluster, Error, Notice};
+
+use super::options::LagOptions;
+use super::reader::{GroupReader, GroupSweep};
+use crate::Clock;
+
+/// What one poll found.
+#[derive(Debug, Clone)]
+pub struct Evaluation {
+    pub at: Timestamp,
+    /// The reports come worst first.
+    pub findings: Findings,
+    pub notices: Vec<Notice>,
+    /// Set where no broker answered. The groups that were known are then reported as unknown.
+    pub outage: Option<Error>,
+}
+
+impl Evaluation {
+    /// Runs a sweep through the rules. `record` is shown each sample before it is judged.
+    pub(crate) fn of(
+        GroupSweep { at, mut notices, samples }: GroupSweep<'_>,
+        options: &LagOptions,
+        monitor: &mut Monitor,
+        mut record: impl FnMut(&GroupSample),
+    ) -> Self {
+        let mut findings = Findings::default();
+        let known: BTreeSet<Text> = monitor.groups().filter(|_| samples.is_err()).cloned().collect();
+        let mut judge = |sample: GroupSample| {
+            record(&sample);
+            monitor.observe(&options.policies, &sample, &mut findings);
+            if options.once {
+                monitor.forget(&sample.group_id);
+            }
+        };
+        let outage = samples.map(|samples| samples(&mut judge)).err();
+        if let Some(error) = &outage {
+            let unread = |id| GroupSample::without_topics(at, id, Presence::ClusterDown(error.message()));
+            known.into_iter().map(unread).for_each(judge);
+        } else if findings.reports.is_empty() && notices.is_empty() {
+            let message = "no consumer group was found, among those that we may describe".into();
+            notices.push(Notice { message, incomplete: true });
+        }
+        notices.extend(without_sla(options, &findings));
+        monitor.observe_cluster(&options.policies, at, outage.as_ref().map(Error::message).as_ref(), &mut findings);
+        findings.reports.sort_unstable_by(TopicReport::worst_first);
+        Self { at, findings, notices, outage }
+    }
+
+    /// The worst of the reports. It can't be good while groups may be missing.
+    pub fn verdict(&self) -> Verdict {
+        let incomplete = self.outage.is_some() || self.notices.iter().any(|notice| notice.incomplete);
+        let floor = if incomplete { Verdict::Unknown } else { Verdict::Ok };
+        self.findings.reports.iter().map(|report| report.verdict).fold(floor, Verdict::max)
+    }
+}
+
+/// Where some backlogs have a deadline, one that has none may be down to a typo in the config.
+fn without_sla(options: &LagOptions, findings: &Findings) -> Option<Notice> {
+    let policies = Some(&options.policies).filter(|policies| policies.all().any(|policy| policy.has_deadline()))?;
+    let unjudged = findings.reports.iter().filter(|report| {
+        report.verdict == Verdict::NoDeadline
+            && report.topic.as_ref().is_some_and(|topic| !policies.policy(&report.group_id, topic).has_deadline())
+    });
+    let groups: BTreeSet<&Text> = unjudged.map(|report| &report.group_id).collect();
+    let incomplete = groups.iter().any(|group| options.scope.groups.names(group));
+    (!groups.is_empty()).then(|| Notice {
+        message: format!("no SLA gives a deadline to what waits for {}", words::list(groups)),
+        incomplete,
+    })
+}
+
+/// Sweeps and judges one cluster, for the command line.
+pub struct LagWatcher {
+    cluster: Arc<Cluster>,
+    options: LagOptions,
+    monitor: Monitor,
+    reader: GroupReader,
+    clock: Clock,
+}
+
+impl LagWatcher {
+    pub fn new(cluster: Arc<Cluster>, options: LagOptions) -> Self {
+        Self { cluster, options, monitor: Monitor::default(), reader: GroupReader::default(), clock: Clock::default() }
+    }
+
+    /// `record` is shown each sample before it is judged.
+    pub async fn poll(&mut self, record: impl FnMut(&GroupSample)) -> Evaluation {
+        self.cluster.revive().await;
+        let sweep = self.reader.read(&self.cluster, &mut self.options, &mut self.monitor, &mut self.clock).await;
+        Evaluation::of(sweep, &self.options, &mut self.monitor, record)
+    }
+}

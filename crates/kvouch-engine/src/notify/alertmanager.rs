@@ -1,0 +1,31 @@
+//! Alerts as Alertmanager's API takes them.
+
+use kvouch_core::Timestamp;
+use kvouch_core::alert::AlertState;
+use serde_json::{Value, json};
+
+use super::notification::Notification;
+
+pub(super) const PATH: &str = "/api/v2/alerts";
+/// Alertmanager resolves an alert by itself at its end. If kvouch is down, that must not soon read as "all is well".
+const LIFE_SECONDS: f64 = 86_400.0;
+
+pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Timestamp) -> Value {
+    let posted = |one: &&Notification| {
+        let alert = &one.alert;
+        let what = [("alertname", alert.kind.name()), ("severity", alert.complaint.severity.name())];
+        let mut posted = json!({
+            "labels": Value::from_iter(one.names().chain(what)),
+            "annotations": { "summary": one.headline(), "description": alert.complaint.reason, "id": alert.id(&one.cluster) },
+            "startsAt": alert.since,
+            "endsAt": now.plus(LIFE_SECONDS),
+            "generatorURL": one.url(page_url),
+        });
+        if let AlertState::Resolved(outcome) = alert.state {
+            posted["annotations"]["outcome"] = outcome.name().into();
+            posted["endsAt"] = json!(alert.at);
+        }
+        posted
+    };
+    notifications.iter().map(posted).collect()
+}

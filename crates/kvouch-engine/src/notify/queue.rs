@@ -1,0 +1,173 @@
+//! The notifications that wait for one receiver, and which go next.
+//!
+//! Those about one subject and kind of alert go in the order in which they came. Across subjects, the ticks of jobs
+//! take turns, so that a page does not wait behind ten thousand that fired a moment before it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::quality::FixedState;
+use kvouch_core::{Text, Timestamp};
+
+use super::notification::{Notification, Origin};
+use super::receiver::Batching;
+
+const MOST_WAITING: usize = 500_000;
+
+#[derive(Debug, Clone, Default)]
+pub struct DeliveryStats {
+    pub receiver: Text,
+    pub delivered: u64,
+    pub failed_attempts: u64,
+    /// Given up on: the receiver keeps calling the message bad, or there is no room for it.
+    pub rejected: u64,
+    /// When the oldest notification that still waits was made.
+    pub waiting_since: Option<Timestamp>,
+}
+
+/// A hash of the subject and kind, and then a number that grows with time.
+type Place = (u64, u64);
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub notification: Arc<Notification>,
+    pub origin: Arc<dyn Origin>,
+    pub rejections: u32,
+    failures: u32,
+    /// The notification's position among those of its tick.
+    rank: u32,
+    place: Place,
+}
+
+impl Entry {
+    /// A message that keeps failing goes last, since it may be the only one that the receiver can't take.
+    fn priority(&self) -> (u32, u32, u64, u64) {
+        (self.failures, self.rank, self.place.1, self.place.0)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    pub stats: DeliveryStats,
+    entries: BTreeMap<Place, Entry>,
+    /// The priority of each subject's first entry.
+    ready: BTreeSet<(u32, u32, u64, u64)>,
+    added: u64,
+}
+
+impl Queue {
+    pub fn push(&mut self, notification: Arc<Notification>, origin: Arc<dyn Origin>, rank: u32) {
+        if self.entries.len() >= MOST_WAITING {
+            tracing::error!(
+                receiver = &*self.stats.receiver,
+                id = notification.key,
+                "too many notifications wait, so one is given up"
+            );
+            self.stats.rejected += 1;
+            return;
+        }
+        let subject = FixedState::default().hash_one((
+            &notification.cluster,
+            &notification.alert.subject,
+            notification.alert.kind,
+        ));
+        self.added += 1;
+        let place = (subject, self.added);
+        self.entries.insert(place, Entry { notification, origin, rejections: 0, failures: 0, rank, place });
+        self.mark_ready(subject);
+    }
+
+    /// The messages to send now, at once. Their entries stay in the queue, so that a cancelled attempt loses nothing.
+    pub fn next(&self, batching: Batching, is_failing: bool) -> Vec<Vec<Entry>> {
+        let mut ready = self.ready.iter().map(|(.., number, subject)| &self.entries[&(*subject, *number)]).peekable();
+        let Some(&first) = ready.peek() else { return Vec::new() };
+        match batching {
+            Batching::Separate { at_once } => {
+                ready.take(if is_failing { 1 } else { at_once }).map(|one| vec![one.clone()]).collect()
+            }
+            Batching::Digest { .. } => {
+                let moment = |one: &Entry| (one.notification.alert.at, one.notification.cluster.clone());
+                vec![ready.filter(|one| moment(one) == moment(first)).cloned().collect()]
+            }
+            // A list is rejected for one bad alert, so its alerts are then tried apart.
+            Batching::List { .. } if first.rejections > 0 => vec![vec![first.clone()]],
+            Batching::List { longest, .. } => {
+                vec![ready.filter(|one| one.rejections == 0).take(longest).cloned().collect()]
+            }
+        }
+    }
+
+    pub fn note_failure(&mut self, entry: &Entry, is_rejection: bool) {
+        let Some(entry) = self.entries.get_mut(&entry.place) else { return };
+        self.ready.remove(&entry.priority());
+        entry.failures += 1;
+        entry.rejections += u32::from(is_rejection);
+        self.ready.insert(entry.priority());
+    }
+
+    pub fn remove(&mut self, entry: &Entry) {
+        if let Some(entry) = self.entries.remove(&entry.place) {
+            self.ready.remove(&entry.priority());
+            self.mark_ready(entry.place.0);
+        }
+    }
+
+    pub fn remove_all(&mut self, is_unwanted: impl Fn(&Entry) -> bool) {
+        let unwanted: Vec<Entry> = self.entries().filter(|one| is_unwanted(one)).cloned().collect();
+        unwanted.iter().for_each(|entry| self.remove(entry));
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
+    }
+
+    fn mark_ready(&mut self, subject: u64) {
+        self.ready
+            .extend(self.entries.range((subject, 0)..=(subject, u64::MAX)).next().map(|(_, first)| first.priority()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::BoxFuture;
+    use kvouch_core::alert::{Alert, AlertKind, AlertState, Complaint, Outcome, Severity, Subject};
+
+    use super::*;
+
+    struct Nobody;
+
+    impl Origin for Nobody {
+        fn is_fenced(&self) -> BoxFuture<'_, bool> {
+            Box::pin(async { false })
+        }
+
+        fn settle(&self, _: &Text, _: &Arc<Notification>) {}
+    }
+
+    fn push(queue: &mut Queue, group: &str, state: AlertState, rank: u32) {
+        let (subject, at) = (Subject { group_id: Some(group.into()), topic: None }, Timestamp::EPOCH);
+        let complaint = Complaint::new(Severity::Page, String::new(), &[]).into();
+        let alert = Alert { kind: AlertKind::BacklogAtRisk, subject, state, at, since: at, complaint };
+        queue.push(Arc::new(Notification::new("main".into(), alert)), Arc::new(Nobody), rank);
+    }
+
+    #[test]
+    fn a_later_page_overtakes_a_storm_and_a_failing_message_but_no_end_overtakes_its_own_page() {
+        let mut queue = Queue::default();
+        (0..10_000).for_each(|number| push(&mut queue, &number.to_string(), AlertState::Firing, number));
+        push(&mut queue, "9999", AlertState::Resolved(Outcome::Recovered), 0);
+        push(&mut queue, "later", AlertState::Firing, 1);
+        let next = |queue: &Queue| queue.next(Batching::Separate { at_once: 1 }, false).concat().pop();
+        let failing = next(&queue).unwrap();
+        queue.note_failure(&failing, false);
+        let mut sent = Vec::new();
+        while let Some(entry) = next(&queue) {
+            let Alert { subject, state, .. } = &entry.notification.alert;
+            sent.push(format!("{} {}", subject.group_id.as_deref().unwrap(), state.name()));
+            queue.remove(&entry);
+        }
+        assert_eq!(sent[..2], ["1 firing", "later firing"]);
+        assert_eq!(sent[9_999..], ["9999 firing", "9999 resolved", "0 firing"]);
+    }
+}

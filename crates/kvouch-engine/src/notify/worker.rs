@@ -1,0 +1,163 @@
+//! Works through one receiver's queue.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use kvouch_core::Text;
+use kvouch_core::alert::{Alert, AlertState};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::notification::{Notification, Origin};
+use super::queue::{Entry, Queue};
+use super::receiver::{Batching, Receiver};
+use super::transport::DeliveryError;
+use crate::Clock;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A message that the receiver calls malformed must not hold up its alert's later news for ever.
+const TRIES_WHEN_REJECTED: u32 = 5;
+
+/// A receiver's queue, which outlasts changes to the receiver.
+#[derive(Default)]
+pub(super) struct SharedQueue {
+    pub queue: Mutex<Queue>,
+    pub has_news: Notify,
+}
+
+/// A job's alerts that are pending or firing.
+#[derive(Clone)]
+pub(super) struct ActiveAlerts {
+    pub origin: Arc<dyn Origin>,
+    pub cluster: Text,
+    pub alerts: Arc<[Alert]>,
+}
+
+pub(super) struct OutboxWorker {
+    pub receiver: Arc<Receiver>,
+    pub shared: Arc<SharedQueue>,
+    pub active: Arc<Mutex<Vec<ActiveAlerts>>>,
+    pub page_url: Text,
+    pub clock: Clock,
+}
+
+impl OutboxWorker {
+    pub async fn run(mut self) {
+        let batching = self.receiver.kind.batching();
+        let (mut pause, mut repeated_at) = (None, Instant::now());
+        loop {
+            let mut idle_for = Duration::MAX;
+            if let Batching::List { longest, repeat_every } = batching {
+                if repeated_at.elapsed() >= repeat_every {
+                    self.repeat_firing(longest).await;
+                    repeated_at = Instant::now();
+                }
+                idle_for = repeat_every.saturating_sub(repeated_at.elapsed());
+            }
+            // Only what arrives from here on may cut a pause short.
+            let shared = self.shared.clone();
+            let news = shared.has_news.notified();
+            let messages = shared.queue.lock().next(batching, pause.is_some());
+            if messages.is_empty() {
+                timeout(idle_for, news).await.ok();
+                continue;
+            }
+            let failures = self.send(&messages).await;
+            if let Batching::Digest { pause } = batching
+                && failures.is_empty()
+            {
+                sleep(pause).await;
+            }
+            let asked = failures.iter().filter_map(|(_, error)| error.retry_after).max();
+            let is_failing = failures.len() == messages.len() || asked.is_some();
+            pause = is_failing.then(|| pause.map_or(FIRST_PAUSE, |pause: Duration| (pause * 2).min(LONGEST_PAUSE)));
+            let wait = pause.max(asked).unwrap_or_default();
+            failures.iter().for_each(|(message, error)| self.note_failure(message, error, wait));
+            if is_failing {
+                // A new page may pass where this message did not, so it waits only as long as the receiver has asked.
+                let least = asked.unwrap_or_default().max(FIRST_PAUSE);
+                tokio::join!(sleep(least), timeout(wait, news)).1.ok();
+            }
+        }
+    }
+
+    /// Returns the messages that failed.
+    async fn send<'a>(&mut self, messages: &'a [Vec<Entry>]) -> Vec<(&'a [Entry], DeliveryError)> {
+        let mut origins: Vec<Arc<dyn Origin>> = Vec::new();
+        for entry in messages.iter().flatten() {
+            if !origins.iter().any(|known| Arc::ptr_eq(known, &entry.origin)) {
+                origins.push(entry.origin.clone());
+            }
+        }
+        for origin in origins {
+            if origin.is_fenced().await {
+                self.shared.queue.lock().remove_all(|entry| Arc::ptr_eq(&entry.origin, &origin));
+                return Vec::new();
+            }
+        }
+        let (now, this) = (self.clock.now(), &*self);
+        let mut sending = Vec::new();
+        for message in messages {
+            sending.push(async move {
+                let notifications: Vec<&Notification> = message.iter().map(|entry| &*entry.notification).collect();
+                let failure = this.receiver.send(&notifications, &this.page_url, now).await.err();
+                if failure.is_none() {
+                    message.iter().for_each(|entry| this.settle(entry));
+                    this.shared.queue.lock().stats.delivered += message.len() as u64;
+                }
+                failure.map(|error| (&message[..], error))
+            });
+        }
+        join_all(sending).await.into_iter().flatten().collect()
+    }
+
+    fn note_failure(&self, message: &[Entry], error: &DeliveryError, wait: Duration) {
+        let (receiver, mut is_tried_again) = (&*self.receiver.name, false);
+        for entry in message {
+            if error.is_rejection && entry.rejections + 1 >= TRIES_WHEN_REJECTED {
+                tracing::error!(receiver, id = entry.notification.key, %error, "a notification was given up on");
+                self.settle(entry);
+                self.shared.queue.lock().stats.rejected += 1;
+            } else {
+                self.shared.queue.lock().note_failure(entry, error.is_rejection);
+                is_tried_again = true;
+            }
+        }
+        self.shared.queue.lock().stats.failed_attempts += 1;
+        if is_tried_again {
+            let (id, retry_in_seconds) = (&message[0].notification.key, wait.as_secs());
+            tracing::warn!(receiver, id, %error, retry_in_seconds, "a notification was not delivered");
+        }
+    }
+
+    fn settle(&self, entry: &Entry) {
+        entry.origin.settle(&self.receiver.name, &entry.notification);
+        self.shared.queue.lock().remove(entry);
+    }
+
+    async fn repeat_firing(&mut self, longest: usize) {
+        let active = self.active.lock().clone();
+        for ActiveAlerts { origin, cluster, alerts } in active {
+            let is_ours =
+                |alert: &&Alert| alert.state == AlertState::Firing && self.receiver.route.takes(&cluster, alert);
+            let firing: Vec<&Alert> = alerts.iter().filter(is_ours).collect();
+            if firing.is_empty() || origin.is_fenced().await {
+                continue;
+            }
+            for some in firing.chunks(longest) {
+                let repeats: Vec<_> =
+                    some.iter().map(|alert| Notification::new(cluster.clone(), (*alert).clone())).collect();
+                if let Err(error) =
+                    self.receiver.send(&Vec::from_iter(&repeats), &self.page_url, self.clock.now()).await
+                {
+                    tracing::warn!(receiver = &*self.receiver.name, %error, "firing alerts could not be repeated");
+                    self.shared.queue.lock().stats.failed_attempts += 1;
+                    return;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What all of a server's jobs share, and what its routes read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kvouch_core::Text;
+use kvouch_store::{Duty, Store};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Semaphore;
+
+use super::cache::{JobId, SnapshotCache};
+use crate::Clock;
+use crate::notify::Outbox;
+use crate::scan::{Connection, ScanQueue, ScanStats, Scanner};
+
+/// Each scan takes memory.
+const SCANS_AT_ONCE: usize = 4;
+
+/// What a reload can't change.
+pub struct ServerOptions {
+    pub store: Store,
+    /// The address of the web page, to which notifications link.
+    pub page_url: Text,
+    /// The name under which instances split the work.
+    pub share: Option<Text>,
+    pub clock: Clock,
+}
+
+/// This instance's own state, as against that of what it watches.
+#[derive(Clone, Default)]
+pub struct InstanceStatus {
+    pub duties: Vec<Duty>,
+    pub poll_interval: Duration,
+    /// By name, the clusters that jobs scan.
+    pub connections: BTreeMap<Text, Connection>,
+    /// The partitions that Kafka has assigned to this instance, by cluster and member, then by topic. None for a member
+    /// that is not in its group.
+    pub assignments: BTreeMap<(Text, Member), Option<BTreeMap<Text, Vec<i32>>>>,
+    /// Why a job's results can't be stored.
+    pub store_problems: BTreeMap<JobId, String>,
+    /// Set while snapshots can't be exchanged through the store.
+    pub is_cut_off: bool,
+    pub configs_differ: bool,
+}
+
+/// An instance joins a cluster's group once for each. The coordinator balances the number of partitions, and would take
+/// one of receipts for as much work as one of records.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Member {
+    Records,
+    Receipts,
+}
+
+impl InstanceStatus {
+    /// The partitions that this instance reads, by cluster and topic.
+    pub fn partitions(&self) -> BTreeMap<(Text, Text), Vec<i32>> {
+        let mut all = BTreeMap::new();
+        for ((cluster, _), assigned) in &self.assignments {
+            all.extend(assigned.iter().flatten().map(|(topic, own)| ((cluster.clone(), topic.clone()), own.clone())));
+        }
+        all
+    }
+}
+
+pub struct Context {
+    pub cache: SnapshotCache,
+    pub outbox: Outbox,
+    pub(crate) options: ServerOptions,
+    pub(crate) scan_turns: Semaphore,
+    /// A mirror's first comparison reads its whole logs, so those take turns apart, and hold up no other scan.
+    pub(crate) first_comparison_turn: Semaphore,
+    pub(super) scan_queue: Option<Arc<ScanQueue>>,
+    status: Mutex<InstanceStatus>,
+}
+
+impl Context {
+    pub(super) fn new(options: ServerOptions) -> Self {
+        Self {
+            cache: SnapshotCache::default(),
+            outbox: Outbox::new(options.page_url.clone(), options.clock.clone()),
+            scan_turns: Semaphore::new(SCANS_AT_ONCE),
+            first_comparison_turn: Semaphore::new(1),
+            scan_queue: options.share.is_some().then(|| Arc::new(ScanQueue::new(options.store.clone()))),
+            status: Mutex::default(),
+            options,
+        }
+    }
+
+    pub fn status(&self) -> MutexGuard<'_, InstanceStatus> {
+        self.status.lock()
+    }
+
+    /// By cluster and topic. Empty unless the work is shared.
+    pub fn scan_stats(&self) -> BTreeMap<(Text, Text), ScanStats> {
+        self.scan_queue.as_ref().map(|queue| queue.stats()).unwrap_or_default()
+    }
+
+    pub(crate) fn scanner(&self) -> Arc<Scanner> {
+        Arc::new(Scanner::with_queue(self.scan_queue.clone()))
+    }
+
+    pub(crate) fn poll_interval(&self) -> Duration {
+        self.status().poll_interval
+    }
+}

@@ -1,0 +1,80 @@
+//! Reads what a job's last holder has stored.
+
+use std::sync::Arc;
+
+use kvouch_core::{Text, checkpoint};
+use kvouch_store::{Checkpoint, Epoch, Store, StoreError};
+use tokio::sync::watch;
+
+use super::cache::JobId;
+use super::grants::{Grants, RETRY_IN};
+use super::job::Job;
+use super::writer::{Writer, open_alert_prefix};
+use crate::json::stored_alert;
+use crate::notify::Notification;
+
+const NOTIFICATIONS_AT_A_TIME: usize = 2000;
+
+pub(super) struct Stored {
+    pub epoch: Epoch,
+    pub checkpoints: Vec<Checkpoint>,
+    pub open_alerts: Vec<Checkpoint>,
+    /// The notifications that are not delivered yet, oldest first, each with its receiver.
+    pub waiting: Vec<(Text, Arc<Notification>)>,
+}
+
+/// Tries until it has all, and tells `writer` why it has not. Fails only with an error that can't pass.
+pub(super) async fn load<J: Job>(
+    id: JobId,
+    store: Store,
+    mut grants: watch::Receiver<Grants>,
+    writer: Arc<Writer>,
+) -> Result<Stored, StoreError> {
+    loop {
+        // The claim comes first, or the last holder could still add to what was read.
+        let Grants { epochs, problem, .. } = grants.borrow_and_update().clone();
+        let problem = match epochs.get(&id.duty) {
+            Some(epoch) => match read::<J>(&id, &store, *epoch).await {
+                Err(error) if error.may_pass() => Some(error),
+                read => return read,
+            },
+            None => problem,
+        };
+        writer.set_problem(problem);
+        if let Ok(Err(_)) = tokio::time::timeout(RETRY_IN, grants.changed()).await {
+            return Err(StoreError::Fenced);
+        }
+    }
+}
+
+async fn read<J: Job>(id: &JobId, store: &Store, epoch: Epoch) -> Result<Stored, StoreError> {
+    let mut checkpoints = Vec::new();
+    for prefix in J::KEY_PREFIXES {
+        let key = format!("{prefix}{}", id.topic());
+        let found = store.checkpoints(id.cluster(), &key).await?;
+        checkpoints.extend(found.into_iter().filter(|one| id.topic().is_empty() || one.key == key));
+    }
+    let open_alerts = store.checkpoints(id.cluster(), &open_alert_prefix(id)).await?;
+    if let Some(newer) = checkpoints.iter().chain(&open_alerts).find(|one| one.version > checkpoint::VERSION) {
+        let (found, known) = (newer.version.into(), checkpoint::VERSION as usize);
+        return Err(StoreError::TooNew { store: "a checkpoint".into(), found, known });
+    }
+    let (mut waiting, mut after) = (Vec::new(), Some(0));
+    while let Some(position) = after {
+        let rows = store.waiting(position, NOTIFICATIONS_AT_A_TIME).await?;
+        after = rows.get(NOTIFICATIONS_AT_A_TIME - 1).map(|(position, _)| *position);
+        for (_, row) in rows {
+            let Some((cluster, alert)) = stored_alert(&row.json) else {
+                tracing::warn!(id = row.id, "a stored notification is damaged");
+                continue;
+            };
+            if J::raises(alert.kind) && J::id(cluster.clone(), alert.subject.topic.clone().unwrap_or_default()) == *id {
+                waiting.push((
+                    row.receiver,
+                    Arc::new(Notification { key: row.id, cluster, alert, is_stored: true.into() }),
+                ));
+            }
+        }
+    }
+    Ok(Stored { epoch, checkpoints, open_alerts, waiting })
+}

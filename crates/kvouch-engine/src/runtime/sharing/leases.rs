@@ -1,0 +1,152 @@
+//! Takes and gives up PostgreSQL's locks, and so decides which duties this instance has.
+//!
+//! The instance that is assigned a topic's first partition bids for its duty with a shared lock. The holder sees the
+//! bid, stores its results, and only then releases the duty's own lock. A duty without a bid falls to the instance that
+//! sweeps its cluster, which covers old brokers, a missing ACL, and a member that has lost the store.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryFutureExt;
+use kvouch_store::{Duty, Locks, StoreError, in_time};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::runtime::context::{Context, Member};
+use crate::runtime::grants::{Grants, Wants};
+
+const REVIEW_EVERY: Duration = Duration::from_millis(500);
+/// After PostgreSQL's return every lock is free. Whoever had one may hold results that are not stored yet, and so goes first.
+const HEAD_START: Duration = Duration::from_secs(5);
+/// How long a scan's duty may be without a bid before the instance that sweeps its cluster takes it.
+const LONGEST_VACANCY: Duration = Duration::from_secs(3);
+/// A job that has left the config is closed once all have agreed for this many poll intervals, which outlasts a restart.
+const AGREEMENT_IN_POLLS: u32 = 8;
+
+/// Lasts as long as one session with PostgreSQL.
+struct LeaseManager {
+    locks: Locks,
+    /// From when this instance may take duties that it did not have.
+    competes_at: Instant,
+    locked: BTreeSet<Duty>,
+    bids: BTreeSet<Duty>,
+    vacant_since: BTreeMap<Duty, Instant>,
+    /// The fingerprint that this instance has declared, and since when no instance has had another.
+    declared: Option<u32>,
+    agreed_since: Option<Instant>,
+}
+
+/// Without a session the grants stand: the jobs work on, and their epochs decide whether the results count.
+pub(super) async fn run(
+    context: Arc<Context>,
+    wants: watch::Receiver<Wants>,
+    grants: watch::Sender<Grants>,
+) -> StoreError {
+    let (store, mut manager) = (&context.options.store, None::<LeaseManager>);
+    let (mut head_start, mut has_reached_store) = (Duration::ZERO, false);
+    loop {
+        let (wanted, mut granted) = (wants.borrow().clone(), grants.borrow().clone());
+        if manager.is_none() {
+            match store.ready().and_then(|()| in_time(store.locks())).await {
+                Ok(locks) => manager = Some(LeaseManager::new(locks, head_start)),
+                Err(error) if !error.may_pass() => return error,
+                // An instance that can't learn who has the duties does them all: better a page twice than never.
+                Err(error) => granted.problem = Some(error).filter(|_| !has_reached_store),
+            }
+            head_start = HEAD_START;
+        }
+        if let Some(open) = &mut manager {
+            let competes = Instant::now() >= open.competes_at;
+            match open.review(&wanted, &context, &mut granted).await {
+                Ok(()) if competes => (granted.problem, has_reached_store) = (None, true),
+                Ok(()) => {}
+                Err(error) => {
+                    tracing::warn!(%error, "the store's locks are lost");
+                    manager = None;
+                }
+            }
+        }
+        let parts = |grants: &Grants| (grants.epochs.clone(), grants.problem.is_some(), grants.agreed);
+        grants.send_if_modified(|before| parts(&std::mem::replace(before, granted)) != parts(before));
+        tokio::time::sleep(REVIEW_EVERY).await;
+    }
+}
+
+impl LeaseManager {
+    fn new(locks: Locks, wait: Duration) -> Self {
+        let (locked, bids, vacant_since, declared, agreed_since) = Default::default();
+        Self { locks, competes_at: Instant::now() + wait, locked, bids, vacant_since, declared, agreed_since }
+    }
+
+    async fn review(&mut self, wants: &Wants, context: &Context, grants: &mut Grants) -> Result<(), StoreError> {
+        self.bid(wants, context).await?;
+        if self.declared != Some(wants.fingerprint) {
+            in_time(self.locks.declare(self.declared.replace(wants.fingerprint), wants.fingerprint)).await?;
+            self.agreed_since = None;
+        }
+        let (table, now) = (in_time(self.locks.lock_table()).await?, Instant::now());
+        context.status().configs_differ = table.fingerprints > 1;
+        self.agreed_since = (table.fingerprints == 1).then(|| self.agreed_since.unwrap_or(now));
+        let agreement = context.poll_interval().saturating_mul(AGREEMENT_IN_POLLS);
+        grants.agreed = self.declared.filter(|_| self.agreed_since.is_some_and(|since| now - since >= agreement));
+
+        let epochs = &mut grants.epochs;
+        epochs.retain(|_, epoch| table.is_current(epoch));
+        let vacant = wants.duties.iter().filter(|duty| !table.has_bid(duty));
+        self.vacant_since = vacant.map(|duty| (duty.clone(), *self.vacant_since.get(duty).unwrap_or(&now))).collect();
+        let is_wanted = |duty: &&Duty| match duty.scanned() {
+            _ if wants.leftovers.contains(duty) => grants.agreed.is_some(),
+            None => true,
+            Some((cluster, _)) => {
+                let sweeps = epochs.contains_key(&Duty::Sweep(cluster.clone()));
+                let stands_in =
+                    |since: &Instant| epochs.contains_key(duty) || (sweeps && now - *since >= LONGEST_VACANCY);
+                self.bids.contains(duty) || self.vacant_since.get(duty).is_some_and(stands_in)
+            }
+        };
+        let wanted: BTreeSet<&Duty> = wants.duties.iter().filter(is_wanted).collect();
+        epochs.retain(|duty, _| wanted.contains(duty));
+
+        let is_done = |duty: &Duty| !wanted.contains(duty) && !wants.held.contains(duty);
+        for duty in self.locked.extract_if(.., is_done).collect::<Vec<_>>() {
+            in_time(self.locks.release(&duty)).await?;
+        }
+        for duty in wanted {
+            let may_try = !self.locked.contains(duty) && (epochs.contains_key(duty) || now >= self.competes_at);
+            if may_try && in_time(self.locks.try_take(duty)).await? {
+                self.locked.insert(duty.clone());
+            }
+            // A job that still runs under the last epoch stores its results first.
+            if self.locked.contains(duty) && !epochs.contains_key(duty) && !wants.held.contains(duty) {
+                match in_time(self.locks.claim(duty)).await {
+                    Ok(epoch) => drop(epochs.insert(duty.clone(), epoch)),
+                    Err(error) => {
+                        tracing::warn!(%duty, %error, "a duty could not be claimed yet");
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn bid(&mut self, wants: &Wants, context: &Context) -> Result<(), StoreError> {
+        let assignments = context.status().assignments.clone();
+        let has_first_partition = |duty: &&Duty| {
+            let own = duty.scanned().and_then(|(cluster, topic)| {
+                assignments.get(&(cluster.clone(), Member::Records))?.as_ref()?.get(topic)
+            });
+            own.is_some_and(|partitions| partitions.contains(&0))
+        };
+        let assigned: BTreeSet<Duty> = wants.duties.iter().filter(has_first_partition).cloned().collect();
+        for duty in assigned.difference(&self.bids) {
+            in_time(self.locks.bid(duty)).await?;
+        }
+        for duty in self.bids.difference(&assigned) {
+            in_time(self.locks.withdraw(duty)).await?;
+        }
+        self.bids = assigned;
+        Ok(())
+    }
+}

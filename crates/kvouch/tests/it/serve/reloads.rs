@@ -1,0 +1,98 @@
+//! What a change of the config does to alerts that are firing, and to work that is under way.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use anyhow::Result;
+use kvouch_testbed::{Proxy, Signal, Webhook, wait_until};
+use serde_json::{Value, json};
+
+use super::server::Server;
+use crate::harness::{Copies, HOLDS, Scene, shared};
+
+const FETCH: i16 = 1;
+
+fn brief(receiver: &Webhook, cluster: &str) -> Vec<Value> {
+    let own = receiver.posts(true).into_iter().filter(|post| post.body["cluster"] == cluster);
+    own.map(|post| json!([post.body["id"], post.body["state"], post.body["outcome"]])).collect()
+}
+
+#[test]
+fn a_receiver_that_is_added_during_a_page_is_told_and_one_that_is_rerouted_hears_the_end() -> Result<()> {
+    let (scene, first, second) =
+        (Scene::backlog("added-receiver", 5, 1)?, Webhook::start(None)?, Webhook::start(None)?);
+    let flags = format!("-b {} -g {1} -t {1} --sla 1h --stall-after 2s", shared().bootstrap(), scene.name);
+    let server =
+        Server::start(&json!({ "notify": [{ "name": "first", "webhook": first.url() }] }).to_string(), &flags)?;
+    let id = first.wait_for(1, true)?[0].body["id"].clone();
+    let notify = json!([{ "name": "first", "webhook": first.url(), "group": "others" }, { "name": "second", "webhook": second.url() }]);
+    server.reload(&json!({ "notify": notify }).to_string())?;
+    second.wait_for(1, true)?;
+    scene.commit(&[(0, 5)])?;
+    for receiver in [first, second] {
+        receiver.wait_for(2, true)?;
+        let told = receiver.posts(true).into_iter().map(|post| json!([post.body["id"], post.body["state"]]));
+        assert_eq!(Value::from_iter(told), json!([[id, "firing"], [id, "resolved"]]));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_cluster_that_is_removed_by_a_reload_or_a_restart_has_its_page_ended_as_vanished() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("removed-cluster", 5, 1)?, Webhook::start(None)?);
+    let config = |names: &[&str]| {
+        let clusters = names.iter().map(|name| (*name, json!({ "bootstrap_servers": shared().bootstrap() })));
+        json!({ "clusters": Value::from_iter(clusters), "notify": [{ "webhook": receiver.url() }] }).to_string()
+    };
+    let flags = format!("-g {0} -t {0} --sla 1h --stall-after 2s", scene.name);
+    let mut server = Server::start(&config(&["kept", "old"]), &flags)?;
+    receiver.wait_for(2, true)?;
+    server.reload(&config(&["kept"]))?;
+    receiver.wait_for(3, true)?;
+    server.reload(&config(&["kept", "old"]))?;
+    receiver.wait_for(4, true)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(&config(&["kept"]))?;
+    server.launch()?;
+    let posts = receiver.wait_for(5, true)?;
+
+    let id = &brief(&receiver, "old")[0][0];
+    let (firing, vanished) = (json!([id, "firing", null]), json!([id, "resolved", "vanished"]));
+    assert_eq!(brief(&receiver, "old"), [firing.clone(), vanished.clone(), firing, vanished]);
+    assert_eq!(brief(&receiver, "kept").len(), 1);
+    let keys = posts.iter().flat_map(|post| post.head.lines().filter(|line| line.starts_with("idempotency-key")));
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(keys).len(),
+        5,
+        "a receiver that drops repeats must drop none of these"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_reload_leaves_a_mirrors_first_comparison_alone_unless_the_mirror_has_changed() -> Result<()> {
+    let (copies, proxy) = (Copies::new("reloaded")?, Proxy::in_place_of(shared().node(1).address())?);
+    copies.write(0..10)?;
+    copies.copy(0..10)?;
+    // Each fetch's reply is held until the test lets go, so the first comparison stays under way.
+    let (fetches, (release, released)) = (Arc::new(AtomicUsize::new(0)), std::sync::mpsc::channel::<()>());
+    let (counted, released) = (fetches.clone(), std::sync::Mutex::new(released));
+    proxy.tap(FETCH, move |_, _| {
+        counted.fetch_add(1, SeqCst);
+        released.lock().map(|released| released.recv().ok()).ok();
+    });
+    let config = |grace: &str, sla: &str| {
+        let mirror = json!({ "source": { "topic": "reloaded" }, "target": { "topic": "A.reloaded" }, "grace": grace });
+        json!({ "mirrors": [mirror], "slas": [{ "group": "*", "within": sla }] }).to_string()
+    };
+    let server =
+        Server::start(&config("1h", "1h"), &format!("-b {} -g nobody -t reloaded --timeout 10m", proxy.address()))?;
+    wait_until("both sides are being read", || Ok(fetches.load(SeqCst) == 2))?;
+    server.reload(&config("1h", "2h"))?;
+    server.sweeps(2)?;
+    assert_eq!(fetches.load(SeqCst), 2);
+    server.reload(&config("2h", "2h"))?;
+    wait_until("it has begun again", || Ok(fetches.load(SeqCst) == 4))?;
+    drop(release);
+    server.until("mirrors", &[], |mirror| mirror["verified_records"] == 10).map(drop)
+}

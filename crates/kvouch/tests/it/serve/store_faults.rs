@@ -1,0 +1,215 @@
+//! Pages get through whatever the store does, and the store catches up afterwards.
+
+use anyhow::Result;
+use kvouch_testbed::{
+    Application, Line, Postgres, Produce, Relay, Settings, Signal, Surroundings, Topic, Webhook, jars, wait_until,
+};
+use serde_json::Value;
+
+use super::server::Server;
+use crate::harness::{COULD_NOT_RUN, Copies, HOLDS, Scene, kvouch, run, shared};
+
+fn config(receiver: &Webhook) -> String {
+    format!("notify: [{{webhook: '{}'}}]", receiver.url())
+}
+
+fn flags(groups: &str, store: &str) -> String {
+    format!("-b {} -g {groups} -t {groups}* --sla 1h --stall-after 3s --store {store}", shared().bootstrap())
+}
+
+fn pages(receiver: &Webhook) -> Vec<Value> {
+    receiver.posts(true).into_iter().map(|post| post.body).filter(|body| body["alert"] == "backlog_at_risk").collect()
+}
+
+/// The application reads two topics, and is killed with the store running or stopped.
+fn kill_streams(name: &'static str, stops_store: bool) -> Result<()> {
+    let (kafka, mut postgres, receiver) = (shared().driver(), Postgres::start()?, Webhook::start(None)?);
+    let [orders, refunds, output] = ["orders", "refunds", "output"].map(|topic| format!("{name}-{topic}"));
+    kafka.create_topics(&[&orders, &refunds, &output].map(|topic| Topic::new(topic, 2)))?;
+    let inputs = [orders, refunds];
+    kafka.produce(Produce::to_each(&inputs).count(10))?;
+    let application = Application::start(jars::DEFAULT_KAFKA)?;
+    let settings = Settings::default().with("bootstrap.servers", shared().bootstrap()).with("application.id", name);
+    let _streams = application.streams(&inputs.join(","), &output, &settings)?;
+    wait_until("all is committed", || Ok(kafka.committed(name)? == 20))?;
+    let mut server = Server::start(&config(&receiver), &flags(name, &postgres.url()))?;
+
+    if stops_store {
+        postgres.stop()?;
+    }
+    application.kill()?;
+    kafka.produce(Produce::to_each(&inputs).count(10))?;
+    for topic in &inputs {
+        receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("severity", "page"), ("topic", topic)])?;
+    }
+    if stops_store {
+        let outage = receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")])?;
+        assert!(server.metrics()?.contains("kvouch_store_up{cluster=\"default\"} 0"));
+        postgres.resume()?;
+        assert_eq!(
+            receiver.wait_for_alert(&[("alert", "store_unavailable"), ("outcome", "recovered")])?["id"],
+            outage["id"]
+        );
+    }
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.launch()?;
+    server.sweeps(3)?;
+    let mut stored: Vec<Value> =
+        serde_json::from_value(server.api("trail", &[("type", "alert"), ("group", name)])?["items"].take())?;
+    let mut sent = pages(&receiver);
+    [&mut stored, &mut sent].into_iter().for_each(|all| all.sort_by_key(|alert| alert["id"].to_string()));
+    assert_eq!((sent.len(), &sent), (2, &stored), "each page is sent once, and stored as it was sent");
+    Ok(())
+}
+
+#[test]
+fn a_killed_streams_application_pages_for_each_of_its_topics() -> Result<()> {
+    kill_streams("killed-streams", false)
+}
+
+#[test]
+fn a_killed_streams_application_pages_while_postgresql_is_stopped() -> Result<()> {
+    kill_streams("storeless-streams", true)
+}
+
+#[test]
+fn a_page_goes_out_while_the_store_hangs_and_its_wait_shows_in_the_metrics() -> Result<()> {
+    let (scene, postgres) = (Scene::backlog("hanging-store", 5, 5)?, Postgres::start()?);
+    let (line, receiver) = (Relay::start(postgres.address())?, Webhook::start(Some("503 Busy"))?);
+    let server = Server::start(&config(&receiver), &flags(scene.name, &Postgres::url_at(line.address())))?;
+    line.set(Line::Held);
+    scene.produce(5)?;
+    receiver.wait_for(2, false)?;
+    assert!(!server.metrics()?.contains("kvouch_outbox_wait_seconds{receiver=\"webhook\"} 0\n"));
+    receiver.accept();
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    scene.commit(&[(0, 10)])?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")]).map(drop)
+}
+
+#[test]
+fn a_page_goes_out_while_the_disk_is_full_and_a_stop_says_what_was_not_stored() -> Result<()> {
+    let (scene, disk, receiver) = (Scene::backlog("full-disk", 5, 5)?, Surroundings::new()?, Webhook::start(None)?);
+    let mut postgres = Postgres::start_with(disk.env())?;
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
+    disk.set_disk_full(true)?;
+    scene.produce(5)?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")])?;
+    assert_eq!(server.end(Signal::TERM)?, Some(COULD_NOT_RUN));
+    assert!(server.log().contains("never stored"));
+    disk.set_disk_full(false)?;
+    postgres.stop().ok();
+    Ok(())
+}
+
+#[test]
+fn a_server_that_starts_without_its_store_pages_and_later_ends_the_alerts_of_both_runs() -> Result<()> {
+    let (scene, mut postgres, receiver) =
+        (Scene::backlog("late-store", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
+    receiver.wait_for(1, true)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    postgres.stop()?;
+    server.launch()?;
+    wait_until("it pages without knowing that it has", || Ok(pages(&receiver).len() == 2))?;
+
+    postgres.resume()?;
+    wait_until("the store is back", || Ok(server.metrics()?.contains("kvouch_store_up{cluster=\"default\"} 1")))?;
+    server.sweeps(2)?;
+    assert_eq!(pages(&receiver).len(), 2, "nothing is resolved while the group is stalled");
+    scene.commit(&[(0, 5)])?;
+    wait_until("both are resolved", || Ok(pages(&receiver).len() == 4))?;
+    let ids = |state: &str| {
+        let alike = pages(&receiver).into_iter().filter(|page| page["state"] == state);
+        std::collections::BTreeSet::from_iter(alike.map(|page| page["id"].to_string()))
+    };
+    assert_eq!(ids("resolved"), ids("firing"));
+    Ok(())
+}
+
+#[test]
+fn instances_that_start_without_their_store_page_too() -> Result<()> {
+    let (scene, mut postgres, receiver) =
+        (Scene::backlog("late-shared", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
+    postgres.stop()?;
+    let start = || Server::start(&config(&receiver), &format!("{} --share late", flags(scene.name, &postgres.url())));
+    let servers = [start()?, start()?];
+    wait_until("each pages", || Ok(pages(&receiver).len() == 2))?;
+    postgres.resume()?;
+    let sweeps = |server: &Server| server.metrics().map(|metrics| metrics.contains("duty=\"sweep\""));
+    wait_until("one sweeps", || Ok(sweeps(&servers[0])? != sweeps(&servers[1])?))?;
+    scene.commit(&[(0, 5)])?;
+    wait_until("each page is resolved", || {
+        Ok(pages(&receiver).iter().filter(|page| page["state"] == "resolved").count() == 2)
+    })
+}
+
+#[test]
+fn one_groups_rows_that_the_store_refuses_hold_up_no_others() -> Result<()> {
+    let (scene, postgres, receiver) = (Scene::backlog("refused", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
+    let groups = Vec::from_iter((0..8).map(|number| format!("refused-{number}")));
+    groups.iter().try_for_each(|group| scene.kafka.commit(group, scene.name, &[(0, 5)]))?;
+    let flags = flags(scene.name, &postgres.url()).replace("-g refused", "-g refused-*");
+    let server = Server::start(&config(&receiver), &flags)?;
+    postgres.sql("ALTER TABLE kvouch_trail ADD CONSTRAINT odd CHECK (kind <> 'alert' OR group_id <> 'refused-3')")?;
+    scene.produce(5)?;
+    let stored = || {
+        Ok::<_, anyhow::Error>(
+            postgres
+                .sql("SELECT COUNT(*) FROM kvouch_trail WHERE kind = 'alert' AND topic = 'refused'")?
+                .trim()
+                .to_owned(),
+        )
+    };
+    wait_until("all page, and the others are stored", || Ok(pages(&receiver).len() == 8 && stored()? == "7"))?;
+    receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")])?;
+    postgres.sql("ALTER TABLE kvouch_trail DROP CONSTRAINT odd")?;
+    wait_until("the last is stored", || Ok(stored()? == "8"))?;
+    server.wait_until_settled(&postgres.url())
+}
+
+#[test]
+fn a_mirror_pages_while_the_store_is_stopped() -> Result<()> {
+    let (copies, mut postgres, receiver) = (Copies::new("storeless-copy")?, Postgres::start()?, Webhook::start(None)?);
+    let mirror = "mirrors: [{source: {topic: storeless-copy}, target: {topic: A.storeless-copy}, grace: 2s}]";
+    let server = Server::start(&format!("{}\n{mirror}", config(&receiver)), &flags("storeless-copy", &postgres.url()))?;
+    server.until("mirrors", &[], |mirror| mirror["status"] == "caught_up")?;
+    postgres.stop()?;
+    copies.write(0..10)?;
+    receiver.wait_for_alert(&[("alert", "mirror_stalled"), ("state", "firing")]).map(drop)
+}
+
+#[test]
+fn slow_reads_of_the_api_hold_up_no_commit() -> Result<()> {
+    let (scene, postgres, receiver) = (Scene::backlog("slow-reads", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
+    let server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
+    server.sweeps(1)?;
+    postgres.sql(
+        "ALTER TABLE kvouch_point_quarter RENAME TO quarters; INSERT INTO quarters VALUES (0, 0, 0);
+         CREATE VIEW kvouch_point_quarter AS SELECT * FROM quarters WHERE (SELECT pg_sleep(600)) IS NOT NULL",
+    )?;
+    for _ in 0..10 {
+        let url = server.url("/api/v1/history");
+        std::thread::spawn(move || super::server::get(&url, &[("group", "slow-reads"), ("topic", "slow-reads")]).ok());
+    }
+    wait_until("a read is under way", || {
+        Ok(!postgres.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'")?.trim().is_empty())
+    })?;
+    scene.produce(5)?;
+    server.wait_until_settled(&postgres.url())?;
+    assert!(!server.log().contains("can't be stored"));
+    Ok(())
+}
+
+#[test]
+fn after_a_clean_stop_a_copy_of_the_sqlite_file_alone_is_whole() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("whole-file", 5, 1)?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, "kvouch.db"))?;
+    let page = receiver.wait_for(1, true)?.remove(0).body;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    let copy = server.scratch.path().join("copy.db");
+    std::fs::copy(server.scratch.path().join("kvouch.db"), &copy)?;
+    assert_eq!(run(kvouch().args(["trail", "--type", "alert", "--store"]).arg(copy))?.objects()?, [page]);
+    Ok(())
+}
