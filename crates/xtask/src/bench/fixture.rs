@@ -17,20 +17,24 @@ pub struct Fixture {
     groups: usize,
 }
 
+pub fn broker() -> Result<Cluster> {
+    Cluster::builder()
+        .full_speed("3g")
+        // Kafka's defaults: the testbed's eager housekeeping would keep a broker of this size busy.
+        .property("log.retention.check.interval.ms", "300000")
+        .property("log.cleaner.backoff.ms", "15000")
+        .property("num.network.threads", "3")
+        .property("num.io.threads", "8")
+        .property("log.index.size.max.bytes", "65536")
+        .start()
+}
+
 impl Fixture {
     pub fn start(scale: f64) -> Result<Self> {
         let topics: Vec<_> = (0..(TOPICS * scale).round() as usize).map(|index| format!("topic-{index:04}")).collect();
         ensure!(!topics.is_empty(), "at --scale {scale} there would be no topic");
         eprintln!("Starting Kafka, and filling {} partitions", topics.len() * PARTITIONS_A_TOPIC);
-        let cluster = Cluster::builder()
-            .full_speed("3g")
-            // Kafka's defaults: the testbed's eager housekeeping would keep a broker of this size busy.
-            .property("log.retention.check.interval.ms", "300000")
-            .property("log.cleaner.backoff.ms", "15000")
-            .property("num.network.threads", "3")
-            .property("num.io.threads", "8")
-            .property("log.index.size.max.bytes", "65536")
-            .start()?;
+        let cluster = broker()?;
         for some in topics.chunks(20) {
             let specs: Vec<_> = some.iter().map(|name| Topic::new(name, PARTITIONS_A_TOPIC)).collect();
             cluster.driver().create_topics(&specs)?;

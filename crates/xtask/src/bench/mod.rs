@@ -22,6 +22,7 @@ mod replicas;
 mod scan;
 mod serve;
 mod server;
+mod storm;
 mod turns;
 
 use anyhow::Result;
@@ -48,6 +49,8 @@ pub enum Benchmark {
     Serve(Options),
     /// The web page's overview in Chromium, with 1,000 groups and 10,000 partitions
     Page(Options),
+    /// 300 groups on 200 topics each, all stalled: what is delivered and stored, the memory, and the overview
+    Storm(Options),
     /// A diff of 20 million records against clients that only count them, and its memory at ten times as many
     Scan {
         #[command(flatten)]
@@ -118,6 +121,7 @@ impl Benchmark {
             Self::Replay { options, setup } => replay::run(&options, &setup),
             Self::Serve(options) => serve::run(&options),
             Self::Page(options) => page::run(&options),
+            Self::Storm(options) => storm::run(&options),
             Self::Replicas(options) => replicas::run(&options),
             Self::Forecast(options) => forecast::run(&options),
         }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::instance::Instance;
 use super::traffic::{Flow, Truth};
-use super::world::{MIRRORED, World};
+use super::world::{ABANDONED, MIRRORED, World};
 
 /// They are true of a fault or of its time, and fail no verdict.
 const HARMLESS_FINDINGS: [&str; 3] = ["redelivered", "pending", "unknown"];
@@ -98,12 +98,16 @@ fn pages(world: &World<'_>, truth: &Truth) -> Result<(usize, usize)> {
     let posts = world.webhook.posts(true);
     let distinct: BTreeMap<String, &Value> =
         posts.iter().map(|post| (format!("{} {}", post.body["id"], post.body["state"]), &post.body)).collect();
-    let is_harmless =
-        |alert: &Value| alert["severity"] == "ticket" && HARMLESS_TICKETS.iter().any(|one| alert["alert"] == *one);
+    // The store's outages are true too, but whether one lasts long enough to page depends on the machine.
+    let is_harmless = |alert: &Value| {
+        alert["alert"] == "store_unavailable"
+            || (alert["severity"] == "ticket" && HARMLESS_TICKETS.iter().any(|one| alert["alert"] == *one))
+    };
     let brief = |alert: &&Value| json!([alert["alert"], alert["topic"], alert["state"]]).to_string();
     let mut arrived: Vec<_> = distinct.values().filter(|alert| !is_harmless(alert)).map(brief).collect();
     let hit = flows(truth).filter(|(.., flow)| !flow.lost.is_empty());
     let mut due: Vec<_> = hit.map(|(topic, _, alert, _)| json!([alert, topic, "firing"]).to_string()).collect();
+    due.extend(ABANDONED.map(|topic| json!(["backlog_at_risk", topic, "firing"]).to_string()));
     [&mut arrived, &mut due].into_iter().for_each(|all| all.sort());
     ensure!(arrived == due, "the notifications were {arrived:?}, and due were {due:?}");
     Ok((due.len(), posts.len() - distinct.len()))

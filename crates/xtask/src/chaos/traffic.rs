@@ -11,7 +11,7 @@ use kvouch_testbed::{Application, Produce, Record, Settings, wait_until};
 use serde_json::{Value, json};
 
 use super::instance::agent;
-use super::world::{AUDITED, COHORT, MIRRORED, RUN, World};
+use super::world::{ABANDONED, AUDITED, COHORT, MIRRORED, RUN, World};
 
 const PACE: Duration = Duration::from_millis(800);
 const BATCH: usize = 8;
@@ -62,9 +62,10 @@ impl Traffic {
             let audit = |(turn, topic)| (topic, scope.spawn(move || self.pipeline(application, topic, turn)));
             let audits: Vec<_> = AUDITED.into_iter().enumerate().map(audit).collect();
             let (mirror, decided) = (scope.spawn(|| self.mirror(application)), scope.spawn(|| Ok(self.decide())));
+            let backlog = scope.spawn(|| self.backlog(application));
             let inflicted = faults();
             self.is_over.store(true, SeqCst);
-            inflicted?;
+            inflicted.and(result(backlog))?;
             let audits = audits.into_iter().map(|(topic, flow)| Ok((topic, result(flow)?))).collect::<Result<_>>()?;
             Ok(Truth { audits, mirror: result(mirror)?, decided: result(decided)? })
         })
@@ -132,6 +133,17 @@ impl Traffic {
             flow.written += sent.len() as u64;
         }
         producer.close().map(|()| flow)
+    }
+
+    /// During the first fault, gives the group that has stopped a record that is long overdue on each of its topics.
+    fn backlog(&self, application: &Application) -> Result<()> {
+        let producer = application.producer(&self.settings())?;
+        self.batches(0).find(|is_due| *is_due);
+        let written_at = SystemTime::now() - Duration::from_secs(2 * 86_400);
+        for topic in ABANDONED {
+            producer.send(Produce::to(topic).count(1).timestamps(written_at, Duration::ZERO))?;
+        }
+        producer.close()
     }
 
     /// One that is not acknowledged is not sent again, so a server's word is all that stands behind the others.

@@ -11,6 +11,8 @@ use super::instance::Instance;
 /// Each is also the name of its group.
 pub const AUDITED: [&str; 6] = ["orders", "payments", "invoices", "parcels", "returns", "refunds"];
 pub const MIRRORED: [&str; 2] = ["stock", "stock-copy"];
+/// One group reads these, and has stopped.
+pub const ABANDONED: [&str; 3] = ["ledger-eu", "ledger-us", "ledger-asia"];
 pub const COORDINATORS: &str = "__consumer_offsets";
 const RECEIPTS: &str = "_kvouch-receipts";
 /// The topic of the recovery run, and its id.
@@ -27,7 +29,7 @@ pub struct World<'a> {
 
 /// Those that have a replica on every broker, but for that of the coordinators.
 pub fn topics() -> impl Iterator<Item = &'static str> {
-    AUDITED.into_iter().chain(MIRRORED).chain([RECEIPTS, RUN])
+    AUDITED.into_iter().chain(MIRRORED).chain(ABANDONED).chain([RECEIPTS, RUN])
 }
 
 pub fn cluster() -> Result<Cluster> {
@@ -49,6 +51,7 @@ pub fn cluster() -> Result<Cluster> {
     all.push(Topic::assigned(COORDINATORS, &[&orders[1], &orders[2]]).config("cleanup.policy", "compact"));
     cluster.driver().create_topics(&all)?;
     cluster.driver().produce(Produce::to(RUN).count(COHORT))?;
+    ABANDONED.iter().try_for_each(|topic| cluster.driver().commit("reporting", topic, &[(0, 0)]))?;
     Ok(cluster)
 }
 
