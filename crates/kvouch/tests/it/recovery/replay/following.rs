@@ -8,7 +8,7 @@ use super::{Incident, ends, to};
 use crate::harness::{HOLDS, INCONCLUSIVE, shared};
 use crate::serve::server::Server;
 
-/// It has no event id.
+/// A decision without an event id.
 pub(super) fn logged(run: &str, topic: &str, offset: u64, outcome: &str) -> Value {
     json!({ "recoveryRunId": run, "topic": topic, "partition": 0, "offset": offset, "outcome": outcome, "consumerGroup": "sink" })
 }
@@ -46,7 +46,7 @@ fn decisions_that_name_the_copies_are_matched_even_if_they_come_first() -> Resul
 }
 
 #[test]
-fn a_server_on_postgresql_replays_and_matches_them_too() -> Result<()> {
+fn a_server_on_postgresql_replays_and_matches_decisions_that_name_the_copies() -> Result<()> {
     let ((mut incident, repair), postgres) = (Incident::with_repair("replay-served", 5)?, Postgres::start()?);
     let server = Server::start(&incident.config(json!({ "store": postgres.url() })).to_string(), "-t replay-served")?;
     incident.flags = format!("--server {}", server.url(""));

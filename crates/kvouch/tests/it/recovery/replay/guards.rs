@@ -1,25 +1,20 @@
 //! What paces a replay, and what stops it.
 
 use anyhow::Result;
-use kvouch_testbed::wait_until;
 use serde_json::json;
 
 use super::following::logged;
-use super::{Incident, ends, to};
+use super::{Incident, ends, to, wait_for_copies};
 use crate::harness::{HOLDS, VIOLATION, shared};
-
-fn wait_for_copies(topic: &str, count: u64) -> Result<()> {
-    wait_until(&format!("{topic} has {count} records"), || Ok(ends(shared(), topic)?[0] >= count))
-}
 
 #[test]
 fn a_failure_in_the_first_batch_stops_the_replay_and_resume_goes_on() -> Result<()> {
     let (incident, repair) = Incident::with_repair("replay-first", 30)?;
     incident.start("first", 30, to(&repair, json!({ "first_batch": 3, "first_batch_wait": "1h" })))?;
-    // That is why it is replayed, and no reason to stop.
+    // An earlier failure is why the record is replayed, and no reason to stop.
     incident.decide("first", &[(0, "FAILED_FINAL", 0)])?;
     let mut replay = incident.in_background("replay first --execute")?;
-    wait_for_copies(&repair, 3)?;
+    wait_for_copies(&mut replay, shared(), &repair, 3)?;
     incident.ingest(
         [(0, "APPLIED"), (2, "FAILED_FINAL")].map(|(offset, outcome)| logged("first", &repair, offset, outcome)),
     )?;
@@ -55,7 +50,7 @@ fn a_mismatch_stops_the_replay_only_on_a_key_whose_records_have_settled() -> Res
     let rehearse = |id: &str, first: u64| {
         incident.start(id, 6, changes.clone())?;
         let mut replay = incident.in_background(&format!("replay {id} --execute --allow replayed-before"))?;
-        wait_for_copies(&repair, first + 4)?;
+        wait_for_copies(&mut replay, shared(), &repair, first + 4)?;
         incident.ingest((first..first + 4).map(|offset| logged(id, &repair, offset, "APPLIED")))?;
         Ok::<_, anyhow::Error>((replay.wait()?.code(), ends(shared(), &repair)?[0] - first))
     };
@@ -88,14 +83,15 @@ fn a_slow_replay_keeps_to_its_rate_and_is_halted_by_a_mismatch_or_by_stop() -> R
         (json!(["sound"]), json!(true));
     incident.start("slow", 4000, changes)?;
     let mut replay = incident.in_background("replay slow --execute")?;
-    wait_for_copies(&repair, 10)?;
+    wait_for_copies(&mut replay, shared(), &repair, 10)?;
     incident.ingest([logged("slow", &repair, 1, "APPLIED")])?;
     assert_eq!(replay.wait()?.code(), Some(VIOLATION));
     let stamps: Vec<i64> = shared().driver().read(&repair, 0)?.iter().map(|one| one.timestamp_ms).collect();
-    assert!(stamps[9] - stamps[1] >= 700, "eight gaps are at least this long at ten a second: {stamps:?}");
+    // A copy may be stamped late in its round, but always before the next round begins.
+    assert!(stamps[9] - stamps[0] >= 800, "eight gaps are at least this long at ten a second: {stamps:?}");
 
     let mut replay = incident.in_background("resume slow --execute")?;
-    wait_for_copies(&repair, stamps.len() as u64 + 10)?;
+    wait_for_copies(&mut replay, shared(), &repair, stamps.len() as u64 + 10)?;
     assert!(incident.run("close slow --unproven")?.error(VIOLATION).contains("is being replayed"));
     incident.ask(HOLDS, "stop slow")?;
     assert_eq!(replay.wait()?.code(), Some(VIOLATION));
@@ -111,8 +107,8 @@ fn a_slow_replay_keeps_to_its_rate_and_is_halted_by_a_mismatch_or_by_stop() -> R
 fn a_replay_that_was_killed_and_then_stopped_is_examined_again() -> Result<()> {
     let (incident, repair) = Incident::with_repair("replay-again", 4000)?;
     incident.start("again", 4000, to(&repair, json!({ "records_per_second": 10 })))?;
-    let replay = incident.in_background("replay again --execute")?;
-    wait_for_copies(&repair, 1)?;
+    let mut replay = incident.in_background("replay again --execute")?;
+    wait_for_copies(&mut replay, shared(), &repair, 1)?;
     drop(replay);
     incident.ask(HOLDS, "stop again")?;
     shared().driver().commit("again-newcomer", &repair, &[(0, 0)])?;

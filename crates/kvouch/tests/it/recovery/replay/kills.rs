@@ -1,6 +1,7 @@
 //! Whenever a replay is killed, its target ends with each record once.
 
-use std::sync::{Arc, Mutex, Once};
+use std::sync::Once;
+use std::time::Duration;
 
 use anyhow::Result;
 use kvouch_testbed::{Cluster, Fault, Postgres, Produce, Signal, Topic, api, wait_until};
@@ -8,11 +9,11 @@ use rusqlite::Connection;
 use serde_json::json;
 
 use super::following::logged;
-use super::{Incident, ends, kcat, to, write_events};
+use super::{Incident, ends, kcat, to, wait_for_copies, write_events};
 use crate::harness::{COULD_NOT_RUN, HOLDS, VIOLATION, shared};
 
 /// The same records in the same order, for a reader at either isolation level.
-fn expect_each_once(cluster: &Cluster, source: &str, target: &str) -> Result<()> {
+pub(super) fn expect_each_once(cluster: &Cluster, source: &str, target: &str) -> Result<()> {
     for partition in 0..ends(cluster, source)?.len() {
         let read = |topic, level: &str| {
             let level = format!("isolation.level={level}");
@@ -25,10 +26,6 @@ fn expect_each_once(cluster: &Cluster, source: &str, target: &str) -> Result<()>
         }
     }
     Ok(())
-}
-
-fn wait_for_more(cluster: &Cluster, topic: &str, than: u64) -> Result<()> {
-    wait_until("more has been sent", || Ok(ends(cluster, topic).is_ok_and(|ends| ends.iter().sum::<u64>() > than)))
 }
 
 fn kill_at_random(name: &'static str, store: &str, mut seed: u64) -> Result<()> {
@@ -47,9 +44,9 @@ fn kill_at_random(name: &'static str, store: &str, mut seed: u64) -> Result<()> 
         let mut replay = incident.in_background("replay killed --execute")?;
         // Some are killed while they find out what the last has left.
         if seed >> 62 > 0 {
-            wait_for_more(shared(), &repair, before)?;
+            wait_for_copies(&mut replay, shared(), &repair, before + 1)?;
         }
-        std::thread::sleep(std::time::Duration::from_millis((seed >> 32) % 200));
+        std::thread::sleep(Duration::from_millis((seed >> 32) % 200));
         replay.signal(Signal::KILL)?;
         cut_short += u32::from(replay.wait()?.code().is_none());
     }
@@ -68,7 +65,7 @@ fn replays_killed_at_random_points_send_each_record_once() -> Result<()> {
 }
 
 #[test]
-fn so_do_those_whose_store_is_postgresql() -> Result<()> {
+fn killed_replays_whose_store_is_postgresql_send_each_record_once() -> Result<()> {
     let postgres = Postgres::start()?;
     kill_at_random("replay-killed-shared", &postgres.url(), 2)
 }
@@ -82,7 +79,7 @@ fn a_replay_goes_on_through_a_change_of_leader_and_through_a_kill_during_one() -
     let incident = Incident::on(&cluster, "moves")?;
     incident.start_on("moves", &[10_000; 2], to("moves.repair", json!({ "records_per_second": 1000 })))?;
     let mut replay = incident.in_background("replay moves --execute")?;
-    wait_for_more(&cluster, "moves.repair", 0)?;
+    wait_for_copies(&mut replay, &cluster, "moves.repair", 1)?;
     cluster.node(2).kill();
     wait_until("another leads", || Ok(kafka.leaders("moves.repair").is_ok_and(|leaders| leaders == [Some(3); 2])))?;
     let republished =
@@ -115,7 +112,7 @@ fn a_batch_without_an_answer_is_sent_once_whether_or_not_the_broker_remembers_it
         let mut replay = incident.in_background("replay run --execute")?;
         wait_until("it has tried", || Ok(proxy.take_counts().contains_key(&api::PRODUCE)))?;
         if fault == Fault::CutOff {
-            wait_for_more(&cluster, target, 0)?;
+            wait_for_copies(&mut replay, &cluster, target, 1)?;
         }
         replay.signal(Signal::KILL)?;
         replay.wait()?;
@@ -186,17 +183,18 @@ fn a_batch_that_a_later_one_follows_is_not_sent_again_when_all_else_is_forgotten
     let incident = Incident::on(&cluster, "followed")?;
     incident.configure(json!({ "/clusters/main/bootstrap_servers": proxy.address() }))?;
     incident.start("run", 20, to("behind", json!({})))?;
-    // From the first answer on, the store takes nothing, and so all that arrives stays in doubt.
-    let (store, once) = (Arc::new(Mutex::new(Connection::open(incident.files.path("kvouch.db"))?)), Once::new());
-    let held = store.clone();
+    // The store is put back to how it was before the first answer, as if the replay had been killed with all in doubt. To
+    // lock it would end the replay, whenever a round is slow enough for acknowledgements to be stored during it.
+    let (store, earlier, once) = (incident.files.path("kvouch.db"), incident.files.path("earlier.db"), Once::new());
+    let (from, to) = (store.clone(), earlier.to_string_lossy().into_owned());
     proxy.tap(api::PRODUCE, move |_, _| {
-        once.call_once(|| held.lock().unwrap().execute_batch("BEGIN IMMEDIATE").unwrap())
+        once.call_once(|| _ = Connection::open(&from).unwrap().execute("VACUUM INTO ?1", [&to]).unwrap())
     });
-    let mut replay = incident.in_background("replay run --execute")?;
-    wait_for_more(&cluster, "behind", 19)?;
-    replay.signal(Signal::KILL)?;
-    replay.wait()?;
-    store.lock().unwrap().execute_batch("ROLLBACK")?;
+    proxy.spoil(api::PRODUCE, Fault::Delay(Duration::from_millis(300)));
+    assert_eq!(incident.replay(HOLDS, "run")?["republished"], 20);
+    proxy.heal();
+    incident.sqlite("kvouch.db", "PRAGMA wal_checkpoint(TRUNCATE)")?;
+    std::fs::rename(earlier, store)?;
     assert_eq!(incident.ask(HOLDS, "status run")?["replay"]["in_doubt"], 20);
 
     kafka.delete_records("behind", 0, 19)?;

@@ -10,7 +10,7 @@ mod preflight;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use kvouch_testbed::{Cluster, Process, Produce, Scratch, Topic};
+use kvouch_testbed::{Cluster, Process, Produce, Scratch, Topic, wait_until};
 use serde_json::{Value, json};
 
 pub use self::preflight::expect_mirror_in_preflight;
@@ -18,7 +18,7 @@ use super::incident::{Incident, changed, event};
 use crate::harness::{Files, shared};
 
 impl Incident {
-    /// For a topic that is there.
+    /// An incident on a topic that exists already.
     fn on(cluster: &Cluster, name: &'static str) -> Result<Self> {
         let incident = Self { name, files: Files::new()?, flags: String::new() };
         incident.configure(json!({ "/clusters/main/bootstrap_servers": cluster.bootstrap() })).map(|()| incident)
@@ -31,7 +31,7 @@ impl Incident {
         Ok((Self::new(name, events)?, repair))
     }
 
-    /// Its cohort is the first `counts` offsets of each partition.
+    /// Starts a run whose cohort is the first `counts` offsets of each partition.
     fn start_on(&self, id: &str, counts: &[u64], changes: Value) -> Result<()> {
         let range = |(partition, count): (usize, &u64)| json!({ "partition": partition, "from": 0, "to": count - 1 });
         let offsets: Vec<Value> = counts.iter().enumerate().filter(|(_, count)| **count > 0).map(range).collect();
@@ -61,6 +61,19 @@ fn write_events(cluster: &Cluster, topic: &str, ids: std::ops::Range<u64>) -> Re
 
 fn ends(cluster: &Cluster, topic: &str) -> Result<Vec<u64>> {
     Ok(cluster.driver().offsets(topic)?.iter().map(|one| one.high_watermark as u64).collect())
+}
+
+/// Fails at once if the replay ends with fewer, since no more could come.
+fn wait_for_copies(replay: &mut Process, cluster: &Cluster, topic: &str, count: u64) -> Result<()> {
+    wait_until(&format!("{topic} has {count} records"), || {
+        let ended = replay.ended()?;
+        let sent = ends(cluster, topic).map(|ends| ends.iter().sum::<u64>());
+        ensure!(
+            ended.is_none() || sent.as_ref().is_ok_and(|sent| *sent >= count),
+            "the replay ended with {ended:?}: {sent:?}"
+        );
+        Ok(sent.is_ok_and(|sent| sent >= count))
+    })
 }
 
 fn kcat(cluster: &Cluster, args: &[&str]) -> Result<Vec<u8>> {
