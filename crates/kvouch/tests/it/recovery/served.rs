@@ -1,7 +1,7 @@
 //! Runs that a server takes commands and decisions for, and watches.
 
 use anyhow::Result;
-use kvouch_testbed::{Produce, Record, Signal, Topic, Webhook, wait_until};
+use kvouch_testbed::{Postgres, Produce, Record, Signal, Topic, Webhook, wait_until};
 use serde_json::{Value, json};
 
 use super::incident::Incident;
@@ -113,5 +113,97 @@ fn every_command_works_through_a_server_which_pages_for_a_mismatch_and_for_a_mis
     server.signal(Signal::HUP)?;
     wait_until("it wants a token", || Ok(incident.run("status late")?.stderr.contains("KVOUCH_TOKEN")))?;
     assert_eq!(run(incident.command("verdict late").env("KVOUCH_TOKEN", TOKEN))?.code, HOLDS);
+    Ok(())
+}
+
+#[test]
+fn a_run_that_cannot_be_read_keeps_its_page_open_and_spoils_no_other_run() -> Result<()> {
+    let (incident, receiver, kafka) = (Incident::new("served-damaged", 2)?, Webhook::start(None)?, shared().driver());
+    kafka.create_topic(Topic::new("served-damaged.decisions", 1))?;
+    let late = |run: &str| incident.start(run, 2, json!({ "deadline": "2020-01-01T00:00:00Z", "consumer_group": run }));
+    let config = incident.config(json!({
+        "store": incident.files.path("kvouch.db"),
+        "recovery": { "decision_topics": [{ "topic": "served-damaged.decisions" }] },
+        "notify": [{ "webhook": receiver.url() }],
+    }));
+    late("damaged")?;
+    let mut server = Server::start(&config.to_string(), "-g none -t served-damaged")?;
+    receiver.wait_for(1, true)?;
+    let damage = |edit: &str| {
+        let sql = format!("UPDATE kvouch_run SET document = {edit}, revision = revision + 1 WHERE id = 'damaged'");
+        incident.sqlite("kvouch.db", &sql)
+    };
+    let decide = |runs: &[&str]| {
+        let decision =
+            |run, offset| json!({ "recoveryRunId": run, "partition": 0, "offset": offset, "outcome": "APPLIED" });
+        let decisions = runs.iter().flat_map(|run| [0, 1].map(|offset| decision(run, offset)));
+        let records = decisions.map(|decision| Record { value: Some(decision.to_string()), ..Record::default() });
+        kafka.produce(Produce::to("served-damaged.decisions").records(records.collect()))
+    };
+
+    damage("'x' || document")?;
+    late("sound")?;
+    receiver.wait_for(2, true)?;
+    assert!(server.log().contains("run damaged: a run's document can't be read"));
+    // After a restart, nothing is known of the damaged run but its id.
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.launch()?;
+    decide(&["damaged", "sound"])?;
+    receiver.wait_for(3, true)?;
+    server.until("recoveries", &[], |first| first["run_id"] == "sound" && first["verdict"] == "proven")?;
+    wait_for_series(&server, &["kvouch_recoveries_up 0".into()])?;
+    server.until("alerts", &[("group", "damaged")], |alert| alert["state"] == "firing")?;
+
+    damage("substr(document, 2)")?;
+    decide(&["damaged"])?;
+    let told = |body: &Value| ["group_id", "state"].map(|key| body[key].as_str().unwrap_or_default()).join(" ");
+    assert_eq!(
+        Vec::from_iter(receiver.wait_for(4, true)?.iter().map(|post| told(&post.body))),
+        ["damaged firing", "sound firing", "sound resolved", "damaged resolved"]
+    );
+    wait_for_series(&server, &["kvouch_recoveries_up 1".into()])
+}
+
+#[test]
+fn a_run_whose_log_is_slow_to_count_holds_up_no_other_runs_page() -> Result<()> {
+    let (incident, receiver, postgres) = (Incident::new("served-slow", 2)?, Webhook::start(None)?, Postgres::start()?);
+    let changes = json!({ "store": postgres.url(), "notify": [{ "webhook": receiver.url() }] });
+    incident.configure(changes.clone())?;
+    incident.start("slow", 2, json!({}))?;
+    incident.apply("slow", 0..1)?;
+    incident.start("late", 2, json!({ "deadline": "2020-01-01T00:00:00Z" }))?;
+    postgres.sql(
+        "ALTER TABLE kvouch_decision RENAME TO decisions;
+         CREATE VIEW kvouch_decision AS SELECT * FROM decisions WHERE CASE WHEN run = 1 THEN pg_sleep(600) IS NULL END",
+    )?;
+    let server = Server::start(&incident.config(changes).to_string(), "-g none -t served-slow")?;
+    assert!(receiver.wait_for(1, true)?[0].body["reason"].to_string().contains("run late of on-call"));
+    assert!(server.log().contains("run slow: its first count is under way"));
+    Ok(())
+}
+
+#[test]
+fn a_mebibyte_of_bad_decisions_gets_a_short_answer_and_the_command_still_names_each_line() -> Result<()> {
+    let mut incident = Incident::new("served-rejections", 1)?;
+    incident.start("run", 1, json!({}))?;
+    let config = incident.config(json!({ "store": incident.files.path("kvouch.db") }));
+    let server = Server::start(&config.to_string(), "-g none -t served-rejections")?;
+    let body =
+        agent().post(server.url("/api/v1/decisions")).send("{\n".repeat(1 << 19))?.body_mut().read_to_string()?;
+    let answer: Value = serde_json::from_str(&body)?;
+    assert!(body.len() < 64 << 10, "{} bytes", body.len());
+    assert_eq!((&answer["rejected"], answer["rejections"].as_array().map(Vec::len)), (&json!(1 << 19), Some(1000)));
+
+    incident
+        .files
+        .write("bad.jsonl", format!("{}\n{}", incident.decision("run", 0, "APPLIED", 0), "{\nx\n".repeat(1250)))?;
+    for (flags, accepted) in [(format!("--server {}", server.url("")), 1), (String::new(), 0)] {
+        incident.flags = flags;
+        let mut objects = incident.run("ingest bad.jsonl -o json")?.objects()?;
+        let total = objects.pop().unwrap_or_default();
+        assert_eq!([&total["accepted"], &total["repeated"], &total["rejected"]], [accepted, 1 - accepted, 2500]);
+        assert!(objects.iter().map(|one| one["line"].as_u64()).eq((2..=2501).map(Some)));
+        assert!(incident.run("ingest bad.jsonl")?.stdout.contains("2,500 rejected"));
+    }
     Ok(())
 }

@@ -6,6 +6,7 @@ mod following;
 mod guards;
 mod kills;
 mod preflight;
+mod resumption;
 
 use std::process::{Command, Stdio};
 
