@@ -2,6 +2,7 @@
 
 use kvouch_core::recovery::reconcile::{Cell, ColumnError};
 use kvouch_core::words;
+use tokio::task::JoinError;
 
 use crate::QueryError;
 
@@ -43,5 +44,10 @@ pub(crate) fn value_of<'a>(parameters: &'a Parameters, name: &str) -> Result<Opt
 
 /// Runs work that blocks or takes long on a thread where it holds up no other task.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
+        Ok(done) => done,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and will drop the caller too.
+        Err(Err(_)) => std::future::pending().await,
+    }
 }

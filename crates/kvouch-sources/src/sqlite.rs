@@ -76,7 +76,7 @@ fn read_blocking(
                 ValueRef::Integer(number) => (CellKind::Number, write!(text, "{number}")),
                 ValueRef::Real(number) => (CellKind::Number, write!(text, "{number}")),
                 ValueRef::Text(bytes) => (CellKind::Loose, text.write_all(bytes)),
-                // As PostgreSQL writes them.
+                // Bytes are written as PostgreSQL writes them, so that the two compare.
                 ValueRef::Blob(bytes) => (
                     CellKind::Text,
                     text.write_all(b"\\x").and(bytes.iter().try_for_each(|byte| write!(text, "{byte:02x}"))),

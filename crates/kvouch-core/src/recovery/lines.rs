@@ -64,7 +64,7 @@ fn after_markers(mut text: &[u8], found: &mut Found) {
     }
 }
 
-/// For a log that is JSON itself.
+/// Looks for markers in the strings of a log line that is JSON itself.
 fn in_strings(value: &Value, found: &mut Found) {
     match value {
         Value::String(text) => after_markers(text.as_bytes(), found),

@@ -49,7 +49,7 @@ pub struct Signature {
     algorithm: String,
     /// The key's SubjectPublicKeyInfo in DER, as Base64.
     public_key: String,
-    /// As Base64.
+    /// The signature, as Base64.
     value: String,
 }
 

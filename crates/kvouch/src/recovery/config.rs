@@ -139,7 +139,7 @@ impl RecoveryConfig {
         }
     }
 
-    /// Each with its cluster. `usual` is that of one which names none.
+    /// Each topic with its cluster, which is `usual` where the config names none.
     pub fn decision_topics(&self, usual: &str) -> Vec<(Text, Text)> {
         self.recovery
             .decision_topics

@@ -12,8 +12,7 @@ use serde_json::Value;
 use super::args::{BackendArgs, FindingsArgs};
 use super::client::Client;
 use super::context::Context;
-use super::files::{draft_text, write_file};
-use super::ingest;
+use super::files::{bad_file, draft_text, open, write_file};
 use crate::config::{UNNAMED_CLUSTER, read_yaml};
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
@@ -21,10 +20,9 @@ use crate::exit::{Exit, Failure};
 const LARGEST_FINDINGS: u64 = 256 << 20;
 
 pub fn read(path: &Path) -> Result<Contract, Failure> {
-    let about = |why: String| Failure::bad_input(format!("{}: {why}", path.display()));
     let file: ContractFile =
-        read_yaml(path)?.ok_or_else(|| about("it is empty, and must have a `recovery_run`".into()))?;
-    file.recovery_run.check().map_err(|error| about(error.to_string())).map(|()| file.recovery_run)
+        read_yaml(path)?.ok_or_else(|| bad_file(path, "it is empty, and must have a `recovery_run`"))?;
+    file.recovery_run.check().map_err(|error| bad_file(path, error)).map(|()| file.recovery_run)
 }
 
 pub async fn draft(
@@ -35,23 +33,22 @@ pub async fn draft(
     console: &mut Console,
 ) -> Result<Exit, Failure> {
     let path = args.from_findings.clone().unwrap_or_default();
-    let about = |why: String| Failure::bad_input(format!("{}: {why}", path.display()));
     // Room that is never written to costs nothing, while growing would take twice the limit.
     let mut bytes = Vec::with_capacity(LARGEST_FINDINGS as usize + 1);
-    decoding(ingest::open(&path)?)
+    decoding(open(&path)?)
         .take(LARGEST_FINDINGS + 1)
         .read_to_end(&mut bytes)
-        .map_err(|error| about(error.to_string()))?;
+        .map_err(|error| bad_file(&path, error))?;
     if bytes.len() as u64 > LARGEST_FINDINGS {
-        return Err(about(format!("it is larger than {} MiB", LARGEST_FINDINGS >> 20)));
+        return Err(bad_file(&path, format!("it is larger than {} MiB", LARGEST_FINDINGS >> 20)));
     }
     let wanted = Wanted { kinds: args.kind.clone(), topic: args.topic.clone(), group: args.group.clone() };
     let Gathered { mut contract, is_counted, left_out } =
-        gather(objects(&bytes).map_err(about)?.into_iter(), &wanted, Clock::default().now())
-            .map_err(|error| about(error.to_string()))?;
+        gather(objects(&path, &bytes)?.into_iter(), &wanted, Clock::default().now())
+            .map_err(|error| bad_file(&path, error))?;
     contract.owner = backend.by();
     contract.source.cluster.take_if(|name| name == UNNAMED_CLUSTER);
-    contract.check().map_err(|error| about(error.to_string()))?;
+    contract.check().map_err(|error| bad_file(&path, error))?;
     if !is_counted {
         let counting = async { Client::for_contract(backend, context, &contract).await?.plan(contract.clone()).await };
         let report = counting
@@ -72,13 +69,13 @@ pub async fn draft(
 }
 
 /// The objects of JSON or the rows of a CSV, each with its line. An answer of the API has its objects as `items`.
-fn objects(bytes: &[u8]) -> Result<Vec<(u64, Value)>, String> {
+fn objects(path: &Path, bytes: &[u8]) -> Result<Vec<(u64, Value)>, Failure> {
     let mut objects = Vec::new();
     if bytes.trim_ascii_start().starts_with(b"{") {
         let (mut stream, mut line, mut counted) =
             (serde_json::Deserializer::from_slice(bytes).into_iter::<Value>(), 1, 0);
         while let Some(object) = stream.next() {
-            let mut object = object.map_err(|error| format!("it is not JSON: {error}"))?;
+            let mut object = object.map_err(|error| bad_file(path, format!("it is not JSON: {error}")))?;
             line += bytes[std::mem::replace(&mut counted, stream.byte_offset())..counted]
                 .iter()
                 .filter(|byte| **byte == b'\n')
@@ -93,7 +90,8 @@ fn objects(bytes: &[u8]) -> Result<Vec<(u64, Value)>, String> {
     let has_header =
         |line: &String| ["kind", "partition", "from", "to"].iter().all(|name| line.to_lowercase().contains(name));
     let header = BufReader::new(bytes).lines().map_while(Result::ok).find(has_header);
-    let header = header.ok_or("it is neither JSON nor a CSV of findings: write it with -o json or -o csv")?;
+    let header = header
+        .ok_or_else(|| bad_file(path, "it is neither JSON nor a CSV of findings: write it with -o json or -o csv"))?;
     let separator = b",;\t|"
         .iter()
         .copied()
@@ -107,7 +105,7 @@ fn objects(bytes: &[u8]) -> Result<Vec<(u64, Value)>, String> {
         .from_reader(bytes)
         .into_records()
     {
-        let record = record.map_err(|error| error.to_string())?;
+        let record = record.map_err(|error| bad_file(path, error))?;
         if names.iter().any(|name| name == "kind") {
             // Our CSV guards text that a spreadsheet would take for a formula.
             let cells = record.iter().map(|cell| {

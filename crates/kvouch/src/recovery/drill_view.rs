@@ -19,7 +19,7 @@ pub struct DrillPlan<'a> {
     topic: &'a str,
     partitions: i32,
     replication_factor: i16,
-    /// Each is written, and then replayed.
+    /// Each record is written, and then replayed.
     records: u64,
     keep: bool,
 }

@@ -1,11 +1,26 @@
-//! Writes contracts, evidence and reports.
+//! Opens the files that a command reads, and writes contracts, evidence and reports.
 
-use std::io::Write;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use kvouch_core::recovery::{Contract, ContractFile};
 
 use crate::exit::Failure;
+
+pub fn bad_file(path: &Path, why: impl Display) -> Failure {
+    Failure::bad_input(format!("{}: {why}", path.display()))
+}
+
+/// `-` is standard input.
+pub fn open(path: &Path) -> Result<Box<dyn Read + Send>, Failure> {
+    match path {
+        _ if path == Path::new("-") => Ok(Box::new(std::io::stdin())),
+        _ if path.is_dir() => Err(bad_file(path, "it is a folder")),
+        _ => Ok(Box::new(File::open(path).map_err(|error| bad_file(path, error))?)),
+    }
+}
 
 /// The file is whole, or as it was. A contract may have been edited by hand, and so is never replaced.
 pub fn write_file(path: &Path, text: String, may_replace: bool) -> Result<(), Failure> {

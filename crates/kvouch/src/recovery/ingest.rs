@@ -1,6 +1,5 @@
 //! `kvouch recovery ingest`: cuts files and topics into batches of whole lines.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +16,7 @@ use tokio::sync::mpsc;
 use super::args::BackendArgs;
 use super::client::Client;
 use super::context::Context;
+use super::files::{bad_file, open};
 use super::unwatched::warn_unwatched;
 use super::view::IngestReport;
 use crate::config::topic_name;
@@ -35,15 +35,6 @@ pub struct IngestArgs {
     /// Take only this run's decisions, and those that name no run
     #[arg(long, value_name = "RUN")]
     run: Option<String>,
-}
-
-pub fn open(path: &Path) -> Result<Box<dyn Read + Send>, Failure> {
-    let unreadable = |why: String| Failure::bad_input(format!("{}: {why}", path.display()));
-    match path {
-        _ if path == Path::new("-") => Ok(Box::new(std::io::stdin())),
-        _ if path.is_dir() => Err(unreadable("it is a folder".into())),
-        _ => Ok(Box::new(File::open(path).map_err(|error| unreadable(error.to_string()))?)),
-    }
 }
 
 /// Whole lines, after this many others.
@@ -133,8 +124,7 @@ impl IngestArgs {
         });
         let names_all = console.format == Format::Json;
         let take = async |batch: std::io::Result<Batch>| {
-            let Batch { lines_before, bytes, overlong } =
-                batch.map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?;
+            let Batch { lines_before, bytes, overlong } = batch.map_err(|error| bad_file(path, error))?;
             let mut done = client.ingest(bytes, self.run.as_deref(), names_all).await?;
             let too_long = |line| Rejected { line, reason: format!("it is longer than {} KiB", LONGEST_LINE >> 10) };
             done.rejections.splice(..0, overlong.map(too_long));

@@ -10,7 +10,7 @@ use kvouch_engine::recovery::{Action, ActionRequest, EvidenceFile, PublicKey, pu
 use super::args::{ActionArgs, BackendArgs};
 use super::client::Client;
 use super::context::Context;
-use super::files::write_file;
+use super::files::{bad_file, write_file};
 use super::report::html_report;
 use super::sign_off_view::{show_purges, show_verification};
 use super::view::show_status;
@@ -107,9 +107,8 @@ fn configured_key(context: &Context<'_>) -> Result<Option<PublicKey>, Failure> {
 }
 
 fn read_evidence(path: &Path) -> Result<EvidenceFile, Failure> {
-    let text = read_text(path, LARGEST_EVIDENCE_BYTES).map_err(|error| error.to_string());
-    text.and_then(|text| EvidenceFile::parse(&text).map_err(|error| error.to_string()))
-        .map_err(|why| Failure::bad_input(format!("{}: {why}", path.display())))
+    let text = read_text(path, LARGEST_EVIDENCE_BYTES).map_err(|error| bad_file(path, error))?;
+    EvidenceFile::parse(&text).map_err(|error| bad_file(path, error))
 }
 
 #[derive(Debug, Args)]

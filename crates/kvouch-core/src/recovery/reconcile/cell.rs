@@ -21,8 +21,9 @@ pub enum CellKind {
     Boolean,
     /// Text that may stand for a number or an instant, as in SQLite.
     Loose,
-    /// The same, where an empty one may be null; and where a comma may be a decimal point.
+    /// Loose text, where an empty cell may be null.
     Csv,
+    /// A cell of a CSV file in which a comma may be a decimal point.
     CsvWithCommas,
 }
 

@@ -149,7 +149,7 @@ impl Comparer<'_> {
         self.report.examples.sort();
     }
 
-    /// For a row of a query that must return none. `columns` are in lower case. Without a key, the whole row is its key.
+    /// Notes a row of a query that must return none. `columns` are in lower case. Without a key, the whole row is its key.
     pub fn returned(&mut self, columns: &[String], row: &[Cell<'_>]) {
         let Comparison { key, reveal, .. } = self.comparison;
         let of_key = key.iter().filter_map(|name| row.get(columns.iter().position(|own| own == name)?));

@@ -30,7 +30,7 @@ impl SettledKeys {
         columns.iter().filter_map(|hash| short(hash)).any(|key| self.0.contains_key(&key))
     }
 
-    /// For a row of a check, by the hash of each column of its key. One of them is the business key, and we don't know which.
+    /// Whether a check's row is about a settled key. Any column of the row's key may be the business key, so each is hashed.
     pub fn has(&self, columns: &[String]) -> bool {
         let known = || columns.iter().filter_map(|hash| self.0.get(&short(hash)?));
         known().any(|(decided, _)| *decided) && known().all(|(_, waits)| !waits)

@@ -10,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 const RECORDS: u64 = 6;
 
-/// Each is an offset, when it was decided, and its outcome. They are received in this order.
+/// Each decision is an offset, a time and an outcome. The decisions are received in this order.
 pub fn account(decisions: &[(u64, i64, Outcome)], now: i64) -> Account {
     let (mut cohort, mut contract) = (Cohort::default(), Contract::default());
     (0..RECORDS).for_each(|offset| cohort.insert(None, 0, Offset::new(offset)));

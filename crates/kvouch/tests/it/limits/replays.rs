@@ -37,7 +37,7 @@ fn dead_letter(topic: String) -> Record {
 fn reading_waits_for_a_slow_target_and_a_round_has_about_8_mib() -> Result<()> {
     let (incident, proxy, clock) = (Incident::new("heavy-replay", 0)?, proxy()?, SteadyClock::running()?);
     let (source, target, kafka) = ("heavy-replay.source", "heavy-replay.repair", shared().driver());
-    // They take more than the cap, and next to nothing on the broker.
+    // The records take more than the cap, and next to nothing on the broker.
     kafka.create_topics(&[Topic::new(source, 16), Topic::new(target, 16).config("compression.type", "zstd")])?;
     kafka.produce(Produce::to(source).count(16 * 50).size(320_000).codec("zstd").config("linger.ms", "0"))?;
     incident.configure(json!({ "topics": {} }))?;
@@ -67,7 +67,7 @@ fn a_batch_has_a_million_bytes_and_a_larger_record_goes_alone() -> Result<()> {
     kafka.create_topics(&[roomy("full-batches.source"), roomy(target)])?;
     let records = || Produce::to("full-batches.source").config("max.request.size", "9000000");
     kafka.produce(records().count(10).size(100_000))?;
-    // It is larger than a fetch's share, too.
+    // This record is larger than a fetch's share, too.
     kafka.produce(records().size(5_000_000))?;
     let mut changes = to(target);
     changes["/source/topic"] = json!("full-batches.source");
@@ -88,7 +88,7 @@ fn a_replay_waits_six_time_outs_for_a_leader_and_then_carries_on() -> Result<()>
     slow_down(&proxy, api::PRODUCE, &clock, seconds(4));
     let began = Instant::now();
     assert!(says(256, incident.command("replay run --execute").envs(clock.env()), COULD_NOT_RUN, "broker 1"));
-    // It may end during three more tries.
+    // The replay may end during three more tries.
     assert!(clock.ahead()? + began.elapsed() >= seconds(60) && clock.ahead()? <= seconds(60 + 12));
     assert_eq!(incident.run("status run -o json")?.objects()?[0]["replay"]["state"], "interrupted");
     proxy.heal();

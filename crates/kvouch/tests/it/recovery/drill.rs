@@ -13,7 +13,7 @@ const DELETE_TOPICS: i16 = 20;
 /// FindCoordinator, OffsetCommit, JoinGroup and ConsumerGroupHeartbeat.
 const OF_GROUPS: [i16; 4] = [10, 8, 11, 68];
 
-/// Its store, temporary files and working folder are all in `scratch`.
+/// The drill's store, temporary files and working folder are all in `scratch`.
 fn drill(cluster: &Cluster, scratch: &Scratch, flags: &str) -> Result<Command> {
     let (mut command, home) = (kvouch(), scratch.path().join("home"));
     std::fs::create_dir_all(&home)?;

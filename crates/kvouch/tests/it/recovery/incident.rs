@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use crate::harness::{Files, HOLDS, Run, kvouch, run, shared};
 
 pub struct Incident {
-    /// Of the topic.
+    /// The topic's name.
     pub name: &'static str,
     pub files: Files,
     /// Added to every command.
     pub flags: String,
 }
 
-/// Its id is `e-N`, and its key and value must never be shown or stored.
+/// A record whose id is `e-N`, and whose key and value must never be shown or stored.
 pub fn event(id: u64) -> Record {
     let value = json!({ "id": format!("e-{id}"), "sku": format!("secret-{}", id % 4) }).to_string();
     let kind = if id % 5 == 4 { "Noted" } else { "Moved" };
@@ -60,7 +60,7 @@ impl Incident {
         self.files.write("kvouch.yaml", self.config(changes).to_string()).map(drop)
     }
 
-    /// For the first `count` offsets. It is written to `ID.yaml`.
+    /// Writes a contract for the first `count` offsets to `ID.yaml`.
     pub fn contract(&self, id: &str, count: u64, changes: Value) -> Result<String> {
         let contract = json!({
             "id": id, "reason": "a <b>bad</b> deploy", "owner": "on-call", "run_type": "repair", "consumer_group": "sink",
@@ -103,7 +103,7 @@ impl Incident {
         run.objects()?.pop().context("it printed nothing")
     }
 
-    /// Each is an offset, an outcome, and the second at which it was decided.
+    /// Each decision is an offset, an outcome, and the second at which it was decided.
     pub fn decide(&self, id: &str, decisions: &[(u64, &str, u64)]) -> Result<Value> {
         self.ingest(decisions.iter().map(|(offset, outcome, second)| self.decision(id, *offset, outcome, *second)))
     }
