@@ -71,11 +71,11 @@ fn a_server_leaves_alone_a_replay_that_is_alive_stopped_or_a_commands() -> Resul
     let (mut first, _clock) = serve(&incident, &json!(store))?;
     ["abandoned", "interrupted", "stopped"].iter().try_for_each(|run| replay_on(&first, run, &[]))?;
     first.end(Signal::KILL)?;
-    // A person takes one over, and presses Ctrl-C. Another run is stopped, and resumed without --execute.
+    // A person takes one replay over, and ends the command. Another run is stopped, and resumed without --execute.
     let before = sent(&repair)?;
     let mut command = incident.in_background("replay interrupted --execute")?;
     wait_for_copies(&mut command, shared(), &repair, before + 10)?;
-    command.signal(Signal::INT)?;
+    command.signal(Signal::TERM)?;
     command.wait()?;
     incident.ask(HOLDS, "stop stopped")?;
     incident.ask(HOLDS, "resume stopped")?;
