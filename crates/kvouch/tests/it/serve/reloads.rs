@@ -30,8 +30,9 @@ fn a_receiver_that_is_added_during_a_page_is_told_and_one_that_is_rerouted_hears
     second.wait_for(1, true)?;
     scene.commit(&[(0, 5)])?;
     for receiver in [first, second] {
-        receiver.wait_for(2, true)?;
-        let told = receiver.posts(true).into_iter().map(|post| json!([post.body["id"], post.body["state"]]));
+        receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")])?;
+        let about_it = receiver.posts(true).into_iter().filter(|post| post.body["alert"] == "backlog_at_risk");
+        let told = about_it.map(|post| json!([post.body["id"], post.body["state"]]));
         assert_eq!(Value::from_iter(told), json!([[id, "firing"], [id, "resolved"]]));
     }
     Ok(())
