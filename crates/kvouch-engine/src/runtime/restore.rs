@@ -42,7 +42,8 @@ pub(super) async fn load<J: Job>(
         };
         writer.set_problem(problem);
         if let Ok(Err(_)) = tokio::time::timeout(RETRY_IN, grants.changed()).await {
-            return Err(StoreError::Fenced);
+            // The supervisor is about to stop the server, and says why.
+            return std::future::pending().await;
         }
     }
 }

@@ -24,8 +24,9 @@ fn expect_whole(store: &str) -> Result<()> {
         "notify": [{ "name": "pager", "webhook": webhook.url() }],
     });
     let server = Server::start(&config.to_string(), "--sla 1h")?;
-    let waiting = webhook.wait_for(3, true)?[..3].iter().map(|post| post.body["alert"].clone()).collect::<Value>();
-    assert_eq!(waiting, json!(["copy_differs", "delivery_violated", "backlog_at_risk"]));
+    for alert in ["copy_differs", "delivery_violated", "backlog_at_risk"] {
+        webhook.wait_for_alert(&[("alert", alert), ("state", "firing")])?;
+    }
     let items = |route: &str, query: &[(&str, &str)]| anyhow::Ok(server.api(route, query)?["items"].take());
     let audit = items("audits", &[])?;
     assert_eq!(
@@ -42,6 +43,9 @@ fn expect_whole(store: &str) -> Result<()> {
     let evidence: Value = serde_json::from_slice(&fs::read(fixture("evidence.json"))?)?;
     assert_eq!(server.api("recoveries/closed/evidence", &[])?, evidence);
     assert!(!server.log().contains("a checkpoint could not be read"));
+    server.sweeps(1)?;
+    let sent = webhook.posts(true).into_iter().filter(|post| post.body["alert"] == "backlog_at_risk");
+    assert_eq!(sent.count(), 1, "a page that was firing is not sent a second time");
     Ok(())
 }
 
