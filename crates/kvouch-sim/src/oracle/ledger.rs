@@ -1,0 +1,135 @@
+//! Works out from the published alerts, and not from the outbox, what each receiver is owed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::objects::{Alert, Published};
+use crate::scenario::{CLUSTERS, Config, Routing, Scenario, StoreFault};
+use crate::time::{Millis, SECOND, Window};
+
+/// How long the server may take to store what it holds, once the store would take it.
+const TIME_TO_STORE: Millis = 20 * SECOND;
+
+/// News that a receiver must get.
+pub struct Debt {
+    pub receiver: usize,
+    pub is_firing: bool,
+    pub since: Millis,
+    /// Set where the server ended before the store could take the news.
+    pub is_lost: bool,
+}
+
+pub struct Account {
+    pub alert: Alert,
+    pub debts: Vec<Debt>,
+    /// Whether the running server's latest snapshot has the alert as firing.
+    pub is_showing: bool,
+    pub last_shown: Millis,
+    /// After each change, the receivers that must take the alert for firing.
+    told: Vec<(Millis, BTreeSet<usize>)>,
+}
+
+impl Account {
+    pub fn told(&self) -> BTreeSet<usize> {
+        self.told.last().map(|(_, told)| told.clone()).unwrap_or_default()
+    }
+
+    fn show(&mut self, at: Millis, config: &Config) {
+        (self.is_showing, self.last_shown) = (true, at);
+        let mut told = self.told();
+        for (&receiver, routing) in &config.receivers {
+            if fits(*routing, &self.alert) && told.insert(receiver) {
+                self.debts.push(Debt { receiver, is_firing: true, since: at, is_lost: false });
+                self.told.push((at, told.clone()));
+            }
+        }
+    }
+
+    /// The end is owed to all who were told, whatever their routes are by then, unless they have left the config.
+    fn end(&mut self, at: Millis, config: &Config) {
+        let receivers = self.told().into_iter().filter(|receiver| config.receivers.contains_key(receiver));
+        self.debts.extend(receivers.map(|receiver| Debt { receiver, is_firing: false, since: at, is_lost: false }));
+        self.told.push((at, BTreeSet::new()));
+        self.is_showing = false;
+    }
+}
+
+fn fits(routing: Routing, alert: &Alert) -> bool {
+    match routing {
+        Routing::All => true,
+        Routing::Pages => alert.severity == "page",
+        Routing::Cluster(cluster) => alert.cluster == CLUSTERS[cluster],
+        Routing::Group(number) => alert.group_id.as_ref().is_none_or(|group| group.contains(&format!("-g{number}-"))),
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// By the alert's id.
+    pub accounts: BTreeMap<String, Account>,
+    /// From each start of the server until it was told to stop, or killed.
+    pub lives: Vec<Window>,
+    /// When each life ended at which the store may have lacked something.
+    pub unclean_ends: Vec<Millis>,
+}
+
+impl Ledger {
+    pub fn note_snapshot(&mut self, published: &Published, config: &Config) {
+        let at = published.at;
+        for alert in published.alerts.iter().filter(|alert| alert.is_firing()) {
+            let new = || Account {
+                alert: alert.clone(),
+                debts: Vec::new(),
+                is_showing: true,
+                last_shown: at,
+                told: Vec::new(),
+            };
+            self.accounts.entry(alert.id.clone()).or_insert_with(new).show(at, config);
+        }
+        self.showing(published.cluster)
+            .filter(|account| account.last_shown < at)
+            .for_each(|account| account.end(at, config));
+    }
+
+    /// Returns whether the cluster had alerts.
+    pub fn note_removal(&mut self, cluster: usize, config: &Config) -> bool {
+        self.showing(cluster).map(|account| account.end(config.from, config)).count() > 0
+    }
+
+    /// No design can keep what the store never took through a kill or a stop. So exactly this is excused: the news of
+    /// a life whose store refused it from the moment that it arose until the server was gone. Returns whether any was.
+    pub fn note_end(&mut self, life: Window, gone_at: Millis, scenario: &Scenario) -> bool {
+        let mut is_any_lost = false;
+        for account in self.accounts.values_mut() {
+            let from = life.start.max(unstorable_since(scenario, account.alert.group_id.as_deref(), gone_at));
+            account.told.retain(|(at, _)| *at < from);
+            for debt in account.debts.iter_mut().filter(|debt| debt.since >= from) {
+                (debt.is_lost, is_any_lost) = (true, true);
+            }
+            account.is_showing &= life.end == scenario.end;
+        }
+        self.unclean_ends.extend((unstorable_since(scenario, None, gone_at) <= gone_at).then_some(gone_at));
+        self.lives.push(life);
+        is_any_lost
+    }
+
+    fn showing(&mut self, cluster: usize) -> impl Iterator<Item = &mut Account> {
+        self.accounts
+            .values_mut()
+            .filter(move |account| account.is_showing && account.alert.cluster == CLUSTERS[cluster])
+    }
+}
+
+/// Since when the store has had no fair chance to take a group's news. That is after `at` if it has no fault.
+fn unstorable_since(scenario: &Scenario, group: Option<&str>, at: Millis) -> Millis {
+    let mut since = at + 1;
+    for (window, fault) in scenario.store_faults.iter().rev() {
+        if window.start < since && since <= window.end + TIME_TO_STORE {
+            since = match fault {
+                // It takes the server a few tries to find out whose rows are refused.
+                StoreFault::RefusesGroup(refused) if group != Some(refused) => window.start.max(since - TIME_TO_STORE),
+                _ => window.start,
+            };
+        }
+    }
+    since
+}
