@@ -16,8 +16,9 @@ pub enum KnownGap {
     SkipByReset,
     /// Check: the same, when a consumer finds an added partition late and starts at its end
     SkipOnAddedPartition,
-    /// Estate: a rewind where no record may be read. The group reads ok, although what it must read again is overdue
-    RewindWithoutRecords,
+    /// Check: where no record may be read, a group does not read ok while its own time left is negative, as after a
+    /// rewind or a restart
+    OverdueWithoutRecords,
     /// Estate: a batch job whose SLA sets no stall_after. Its first pauses page
     BatchJobWithoutStallAfter,
     /// Check: a group that has caught up has no time left to count down

@@ -40,9 +40,6 @@ pub fn generate(rng: &mut Rng, name: &str, topics: usize, troubles: &Window, gap
     }
     let outage = if rng.u8(..4) == 0 { some_window(rng, troubles, 20 * SECOND..8 * MINUTE) } else { 0..0 };
     let is_metadata_only = rng.u8(..5) == 0;
-    if is_metadata_only && !gaps.contains(&KnownGap::RewindWithoutRecords) {
-        groups.iter_mut().for_each(|group| group.incidents.retain(|(_, incident)| *incident != Incident::Rewind));
-    }
     Estate { name: name.into(), topics, groups, outage, is_metadata_only, stepped_to: 0 }
 }
 

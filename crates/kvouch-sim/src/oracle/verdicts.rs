@@ -55,7 +55,10 @@ impl Watch {
                 let oldest = positions.iter().zip(&topic.logs).filter_map(|(position, log)| position.oldest(log)).min();
                 let overdue = oldest.filter(|written| now > written + group.sla);
                 coverage.note_if(overdue.is_some(), Exercised::OverdueRecord);
-                if let Some(written) = overdue.filter(|_| report.verdict == "ok") {
+                let is_known_gap = estate.is_metadata_only
+                    && report.remaining_budget_seconds.is_some_and(|seconds| seconds < 0.0)
+                    && !gaps.contains(&KnownGap::OverdueWithoutRecords);
+                if let Some(written) = overdue.filter(|_| report.verdict == "ok" && !is_known_gap) {
                     return broken(
                         Property::NoFalseOk,
                         format!(
