@@ -9,16 +9,9 @@ use serde::de::DeserializeOwned;
 
 pub const VERSION: u32 = 1;
 
-/// Its bytes are empty where there is nothing to remember under its key any more.
-pub type Part = (String, Vec<u8>);
-
 #[derive(Debug, thiserror::Error)]
 #[error("it is damaged: {0}")]
 pub struct CheckpointError(#[from] postcard::Error);
-
-pub fn part(prefix: &str, name: &str, state: Option<&impl Serialize>) -> Part {
-    (format!("{prefix}{name}"), state.map(to_bytes).unwrap_or_default())
-}
 
 pub fn to_bytes(state: &impl Serialize) -> Vec<u8> {
     // Writing to a vector fails only for a sequence of unknown length, which none of our types has.

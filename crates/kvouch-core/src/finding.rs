@@ -134,5 +134,3 @@ impl OffsetCounts {
         self.aborted + self.markers + self.holes > 0
     }
 }
-
-pub use self::OffsetCounts as Census;

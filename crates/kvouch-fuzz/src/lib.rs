@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kvouch_core::audit::receipt::Receipt;
-use kvouch_core::audit::{Audit, Evidence, Group, Log, Standing, Terms};
-use kvouch_core::finding::Census;
+use kvouch_core::audit::{Audit, AuditParams, Group, Log, RecordState, TopicReceipts};
+use kvouch_core::finding::OffsetCounts;
 use kvouch_core::lag::Policies;
 use kvouch_core::log::{Bounds, Period};
 use kvouch_core::recovery::parse_lines;
@@ -84,7 +84,7 @@ fn receipts(bytes: &[u8]) -> bool {
     let all: Vec<Receipt> = starts.zip(&ends).filter_map(|(start, end)| Receipt::parse(&bytes[start..*end])).collect();
     let Some(topic) = all.iter().flat_map(|receipt| &receipt.topics).next() else { return !all.is_empty() };
     let (period, now) = (Period { since: None, until: None }, Timestamp::from_millis(1_700_000_100_000));
-    let mut evidence = Evidence::new(topic.name.as_str().into(), None, period);
+    let mut evidence = TopicReceipts::new(topic.name.as_str().into(), None, period);
     for receipt in &all {
         assert_eq!(Receipt::parse(&receipt.to_bytes()).as_ref(), Some(receipt));
         evidence.add(Some(receipt.clone()));
@@ -93,15 +93,22 @@ fn receipts(bytes: &[u8]) -> bool {
     let end = Offset::new(200);
     let bounds = Ok(Bounds { start: Offset::new(2), last_stable: end, high_watermark: end });
     let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
-    let terms = Terms { now, period, window_millis: 15_000, latency_objective_millis: Some(100) };
+    let terms = AuditParams { now, period, window_millis: 15_000, latency_objective_millis: Some(100) };
     let Ok(mut audit) = Audit::new(terms, evidence, groups, vec![log; 2]) else { return true };
     for read in audit.reads() {
-        let mut tracer = audit.tracer(&read);
+        let mut builder = audit.run_builder(&read);
         for offset in read.offsets.start.get()..read.offsets.end.get() {
             let at = 1_700_000_010_000 + 100 * offset as i64;
-            tracer.add(Offset::new(offset), at, Default::default(), Standing::of(false, false), None, Some(b"value"));
+            builder.add(
+                Offset::new(offset),
+                at,
+                Default::default(),
+                RecordState::of(false, false),
+                None,
+                Some(b"value"),
+            );
         }
-        audit.add_traced(read.partition, tracer, Census::default(), None);
+        audit.add_runs(read.partition, builder, OffsetCounts::default(), None);
     }
     audit.judge([].into_iter(), &Spill::new(Arc::new(SpillFile::new(std::env::temp_dir())))).ok();
     true

@@ -38,7 +38,7 @@ impl Store {
         topic: &str,
         starts: Range<i64>,
         limit: u32,
-    ) -> Result<Vec<continuous::Row>, StoreError> {
+    ) -> Result<Vec<continuous::WindowRow>, StoreError> {
         let sql = format!(
             "SELECT start_millis, lane, state FROM kvouch_window WHERE series = $1 AND start_millis IN \
              (SELECT DISTINCT start_millis FROM kvouch_window WHERE series = $1 AND start_millis >= $2 AND start_millis < $3 \
@@ -47,9 +47,9 @@ impl Store {
         self.select(
             Statement::once(sql, [series(cluster, "", topic), Value::Int(starts.start), Value::Int(starts.end)]),
             |row| {
-                Some(continuous::Row {
+                Some(continuous::WindowRow {
                     start_millis: row[0].int()?,
-                    lane: row[1].take_text()?.into(),
+                    client: row[1].take_text()?.into(),
                     bytes: row[2].take_bytes()?,
                 })
             },

@@ -13,7 +13,7 @@ pub struct Batch {
     pub trail: Vec<TrailEntry>,
     pub notifications: Vec<Notification>,
     /// An audit's windows, each with its topic.
-    pub windows: Vec<(Text, continuous::Row)>,
+    pub windows: Vec<(Text, continuous::WindowRow)>,
 }
 
 /// One part of a job's state, alerts included. The store does not look inside.

@@ -32,8 +32,8 @@ impl Store {
         let notifications = (batch.notifications.into_iter()).map(|one| {
             vec![Value::Text(one.id), Value::name(&one.receiver), Value::Int(one.at.millis()), Value::Text(one.json)]
         });
-        let window_key = |(topic, row): &(Text, kvouch_core::audit::continuous::Row)| {
-            vec![series(cluster, "", topic), Value::Int(row.start_millis), Value::name(&row.lane)]
+        let window_key = |(topic, row): &(Text, kvouch_core::audit::continuous::WindowRow)| {
+            vec![series(cluster, "", topic), Value::Int(row.start_millis), Value::name(&row.client)]
         };
         let windows = (batch.windows.iter().filter(|(_, row)| !row.bytes.is_empty())).map(|one| {
             [window_key(one), vec![Value::Int(checkpoint::VERSION.into()), Value::Bytes(one.1.bytes.clone())]].concat()

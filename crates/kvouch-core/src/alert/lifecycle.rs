@@ -67,23 +67,16 @@ struct Slot {
     phase: Phase,
     since: Timestamp,
     resolved_at: Option<Timestamp>,
-    complaint: Arc<AlertDetails>,
+    details: Arc<AlertDetails>,
 }
 
 impl Slot {
-    fn pending(kind: AlertKind, now: Timestamp, complaint: AlertDetails) -> Self {
-        Self { kind, phase: Phase::Pending, since: now, resolved_at: None, complaint: Arc::new(complaint) }
+    fn pending(kind: AlertKind, now: Timestamp, details: AlertDetails) -> Self {
+        Self { kind, phase: Phase::Pending, since: now, resolved_at: None, details: Arc::new(details) }
     }
 
     fn alert(&self, subject: &Subject, state: AlertState, at: Timestamp) -> Alert {
-        Alert {
-            kind: self.kind,
-            subject: subject.clone(),
-            state,
-            at,
-            since: self.since,
-            complaint: self.complaint.clone(),
-        }
+        Alert { kind: self.kind, subject: subject.clone(), state, at, since: self.since, details: self.details.clone() }
     }
 
     fn is_firing(&self) -> bool {
@@ -99,7 +92,7 @@ impl Slot {
     fn resolve(&mut self, subject: &Subject, now: Timestamp, outcome: Resolution, reason: String) -> Alert {
         self.phase = Phase::Resolved;
         self.resolved_at = Some(now);
-        Arc::make_mut(&mut self.complaint).reason = reason;
+        Arc::make_mut(&mut self.details).reason = reason;
         self.alert(subject, AlertState::Resolved(outcome), now)
     }
 }
@@ -123,8 +116,8 @@ impl Alerts {
         ending: impl FnOnce() -> (Resolution, String),
     ) -> Option<Alert> {
         let Some(index) = self.slots.iter().position(|slot| slot.kind == kind) else {
-            if let Signal::Bad(complaint) = signal {
-                self.add(Slot::pending(kind, now, complaint));
+            if let Signal::Bad(details) = signal {
+                self.add(Slot::pending(kind, now, details));
             }
             return None;
         };
@@ -135,21 +128,21 @@ impl Alerts {
         let (flapping, worth_keeping) = (resolved_lately(slot.since), resolved_lately(now));
         match (&mut slot.phase, signal) {
             (_, Signal::Unknown) => {}
-            (Phase::Resolved, Signal::Bad(complaint)) => {
-                (slot.phase, slot.since, slot.complaint) = (Phase::Pending, now, Arc::new(complaint));
+            (Phase::Resolved, Signal::Bad(details)) => {
+                (slot.phase, slot.since, slot.details) = (Phase::Pending, now, Arc::new(details));
             }
-            (Phase::Pending, Signal::Bad(complaint)) => {
-                (slot.complaint, slot.since) = (Arc::new(complaint), slot.since.min(now));
+            (Phase::Pending, Signal::Bad(details)) => {
+                (slot.details, slot.since) = (Arc::new(details), slot.since.min(now));
                 if gate.may_fire && now > slot.since {
                     return Some(slot.fire(subject, now));
                 }
             }
             (Phase::Pending | Phase::Resolved, _) if worth_keeping => slot.phase = Phase::Resolved,
             (Phase::Pending | Phase::Resolved, _) => drop(self.slots.remove(index)),
-            (Phase::Firing { good_since, last_bad }, Signal::Bad(complaint)) => {
+            (Phase::Firing { good_since, last_bad }, Signal::Bad(details)) => {
                 (*good_since, *last_bad) = (None, now);
                 // The partition and severity identify the alert to its receivers, so they stay as they were sent.
-                Arc::make_mut(&mut slot.complaint).reason = complaint.reason;
+                Arc::make_mut(&mut slot.details).reason = details.reason;
             }
             (Phase::Firing { good_since, .. }, Signal::Borderline) => *good_since = None,
             (Phase::Firing { good_since, .. }, Signal::Good) => {
@@ -170,21 +163,21 @@ impl Alerts {
         subject: &Subject,
         kind: AlertKind,
         now: Timestamp,
-        complaint: AlertDetails,
+        details: AlertDetails,
     ) -> impl Iterator<Item = Alert> + use<> {
         let mut replaced = None;
         if let Some(slot) = self.slots.iter_mut().find(|slot| slot.kind == kind && slot.is_firing()) {
-            if complaint.severity <= slot.complaint.severity {
+            if details.severity <= slot.details.severity {
                 slot.phase = Phase::Firing { good_since: None, last_bad: now };
-                let held = Arc::make_mut(&mut slot.complaint);
-                (held.reason, held.ranges) = (complaint.reason, complaint.ranges);
+                let held = Arc::make_mut(&mut slot.details);
+                (held.reason, held.ranges) = (details.reason, details.ranges);
                 return [None, None].into_iter().flatten();
             }
             replaced =
                 Some(slot.resolve(subject, now, Resolution::Lapsed, "it happened again, and is now a page".into()));
         }
         self.slots.retain(|slot| slot.kind != kind);
-        let mut slot = Slot::pending(kind, now, complaint);
+        let mut slot = Slot::pending(kind, now, details);
         let fired = slot.fire(subject, now);
         self.add(slot);
         [replaced, Some(fired)].into_iter().flatten()
@@ -200,7 +193,7 @@ impl Alerts {
         let reason = format!(
             "nothing was put right, but it has not happened again for {}: {}",
             words::duration(EVENT_HOLD_SECONDS),
-            slot.complaint.reason
+            slot.details.reason
         );
         Some(slot.resolve(subject, now, Resolution::Lapsed, reason))
     }
@@ -212,17 +205,17 @@ impl Alerts {
     }
 
     pub fn firing(&self, kind: AlertKind) -> Option<(Timestamp, &AlertDetails)> {
-        self.slots.iter().find(|slot| slot.kind == kind && slot.is_firing()).map(|slot| (slot.since, &*slot.complaint))
+        self.slots.iter().find(|slot| slot.kind == kind && slot.is_firing()).map(|slot| (slot.since, &*slot.details))
     }
 
     /// The details of a firing alert about records that were lost at or after `since`.
     pub fn loss_since(&self, since: Timestamp) -> Option<&AlertDetails> {
         let happened = |slot: &&Slot| matches!(slot.phase, Phase::Firing { last_bad, .. } if last_bad >= since);
-        self.slots.iter().filter(|slot| slot.kind.is_loss()).find(happened).map(|slot| &*slot.complaint)
+        self.slots.iter().filter(|slot| slot.kind.is_loss()).find(happened).map(|slot| &*slot.details)
     }
 
     pub fn is_paging(&self) -> bool {
-        self.slots.iter().any(|slot| slot.is_firing() && slot.complaint.severity == Severity::Page)
+        self.slots.iter().any(|slot| slot.is_firing() && slot.details.severity == Severity::Page)
     }
 
     /// Whether nothing is pending or firing.

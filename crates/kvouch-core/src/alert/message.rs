@@ -59,12 +59,12 @@ pub struct Alert {
     /// When the alert fired or, until it has, when it went pending.
     pub since: Timestamp,
     /// Shared, since each sweep reports every open alert anew.
-    pub complaint: Arc<AlertDetails>,
+    pub details: Arc<AlertDetails>,
 }
 
 impl Alert {
     /// The id is the same when the alert fires and when it resolves, so that a receiver can match the two.
     pub fn id(&self, cluster: &str) -> String {
-        self.subject.id(cluster, &format!("{} {}", self.kind.name(), self.complaint.severity.name()), self.since)
+        self.subject.id(cluster, &format!("{} {}", self.kind.name(), self.details.severity.name()), self.since)
     }
 }

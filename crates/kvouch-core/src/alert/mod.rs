@@ -7,5 +7,3 @@ mod message;
 pub use kind::{AlertKind, AlertState, Resolution, Severity, words};
 pub use lifecycle::{Alerts, Gate, Signal};
 pub use message::{Alert, AlertDetails, Subject};
-
-pub use self::{AlertDetails as Complaint, Resolution as Outcome};

@@ -28,7 +28,7 @@ struct AuditedPartition {
     receipts: PartitionReceipts,
     cuts: Arc<[Offset]>,
     offset_runs: Vec<OffsetRun>,
-    census: OffsetCounts,
+    scanned: OffsetCounts,
 }
 
 pub struct Audit {
@@ -79,7 +79,7 @@ impl Audit {
                 receipts,
                 cuts: cuts.into(),
                 offset_runs: Vec::new(),
-                census: OffsetCounts::default(),
+                scanned: OffsetCounts::default(),
             }
         };
         let partitions = (0..).zip(logs).map(partition).collect();
@@ -109,25 +109,25 @@ impl Audit {
         reads.collect()
     }
 
-    pub fn tracer(&self, read: &Read) -> RunBuilder {
+    pub fn run_builder(&self, read: &Read) -> RunBuilder {
         let partition = &self.partitions[read.partition];
-        let mut tracer = RunBuilder::new(partition.cuts.clone(), &self.params, self.budget.clone());
-        tracer.undecided = read.undecided;
-        tracer.with_content = partition.receipts.claims.iter().any(|claim| claim.content.is_some());
-        tracer
+        let mut builder = RunBuilder::new(partition.cuts.clone(), &self.params, self.budget.clone());
+        builder.undecided = read.undecided;
+        builder.with_content = partition.receipts.claims.iter().any(|claim| claim.content.is_some());
+        builder
     }
 
     /// Takes the result of a read. A partition's builders must come in the order of their offsets.
-    pub fn add_traced(
+    pub fn add_runs(
         &mut self,
         partition: usize,
-        mut tracer: RunBuilder,
-        census: OffsetCounts,
+        mut builder: RunBuilder,
+        scanned: OffsetCounts,
         failure: Option<Text>,
     ) {
         let partition = &mut self.partitions[partition];
-        partition.offset_runs.append(&mut tracer.offset_runs);
-        partition.census.add(census);
+        partition.offset_runs.append(&mut builder.offset_runs);
+        partition.scanned.add(scanned);
         partition.log.bounds = failure.map_or(partition.log.bounds.clone(), Err);
     }
 
@@ -190,15 +190,15 @@ impl Audit {
         findings: &mut FindingsBuilder,
         report: &mut Report,
     ) -> Result<Option<bool>, AuditError> {
-        let AuditedPartition { log, read, receipts, offset_runs, census, .. } = partition;
+        let AuditedPartition { log, read, receipts, offset_runs, scanned, .. } = partition;
         let (params, sessions) = (&self.params, &self.sessions[..]);
-        let joined = &JoinedLog::new(id, offset_runs, &receipts.claims, read, census.holes > 0)?;
-        report.census.add(OffsetCounts { records: 0, aborted: 0, ..*census });
+        let joined = &JoinedLog::new(id, offset_runs, &receipts.claims, read, scanned.holes > 0)?;
+        report.scanned.add(OffsetCounts { records: 0, aborted: 0, ..*scanned });
         for (run, start) in offset_runs.iter().filter_map(|run| Some((run, run.window?))) {
             let window = report.windows.entry(Timestamp::from_millis(start)).or_default();
             let (in_window, in_all) = match run.state {
-                RecordState::Committed | RecordState::Replayed => (&mut window.logged, &mut report.census.records),
-                RecordState::Aborted => (&mut window.aborted, &mut report.census.aborted),
+                RecordState::Committed | RecordState::Replayed => (&mut window.logged, &mut report.scanned.records),
+                RecordState::Aborted => (&mut window.aborted, &mut report.scanned.aborted),
                 RecordState::Undecided => continue,
             };
             (*in_window, *in_all) = (*in_window + run.records, *in_all + run.records);
@@ -207,7 +207,7 @@ impl Audit {
         let (high_watermark, log_end) = (bounds.high_watermark, log.log_end);
         Production { joined, receipts, sessions, receipt_gaps, params, high_watermark, log_end }
             .judge(findings, report);
-        let uneven = census.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic());
+        let uneven = scanned.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic());
         let asks_for_deleted = log.first_at.is_none_or(|first| params.period.since <= Some(first));
         for group in contexts {
             Delivery {

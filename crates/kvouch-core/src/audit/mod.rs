@@ -47,8 +47,3 @@ pub use self::offset_run::{RecordState, RunBuilder, Writer};
 pub use self::report::{ClientReport, GroupReport, Report, Window};
 pub use self::roster::Roster;
 pub use self::session::Role;
-
-pub use self::{
-    AuditParams as Terms, EventOccurrence as Sighting, RecordState as Standing, RunBuilder as Tracer,
-    TopicReceipts as Evidence,
-};

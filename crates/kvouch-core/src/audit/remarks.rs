@@ -34,7 +34,7 @@ pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report)
         report.notes.push("no client sends receipts for it".into());
     } else if report.clients.is_empty() {
         report.problems.push("there are no receipts to audit".into());
-    } else if report.census.records == 0 && report.counts.found().next().is_none() {
+    } else if report.scanned.records == 0 && report.counts.found().next().is_none() {
         report.problems.push("the log has no record to audit".into());
     }
     // If the log had lost these sends, nothing would show it, so the audit can't pass.

@@ -77,7 +77,7 @@ pub struct Report {
     /// The counts of the findings about the log and its producers.
     pub of_log: Counts,
     pub acknowledged: Latency,
-    pub census: OffsetCounts,
+    pub scanned: OffsetCounts,
     /// Records that no producer claims.
     pub unattributed: u64,
     /// The number of committed records that have a replay's headers.

@@ -137,7 +137,7 @@ impl<'a> Explainer<'a> {
                     mode != ComparisonMode::Once && scan.progress.as_ref().is_none_or(|progress| !progress.begun);
                 pool.source_first_at =
                     pool.source_first_at.max(scan.first_at.filter(|_| scan.bounds.start > Offset::ZERO));
-                pool.uneven |= scan.census.is_uneven() || params.by_key == Some(true);
+                pool.uneven |= scan.scanned.is_uneven() || params.by_key == Some(true);
                 pool.source_is_empty &= scan.bounds.start == scan.bounds.high_watermark;
             }
         }

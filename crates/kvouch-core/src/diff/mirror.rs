@@ -155,8 +155,8 @@ impl MirrorState {
                 first.unwrap_or_default()
             );
             let severity = if worst == Verdict::Violated { Severity::Page } else { Severity::Ticket };
-            let complaint = AlertDetails::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
-            alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, complaint));
+            let details = AlertDetails::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
+            alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, details));
         }
         alerts.extend(self.alerts.lapse(subject, AlertKind::CopyDiffers, now));
 
@@ -204,11 +204,6 @@ impl MirrorState {
     /// The report while no comparison has been made, or the last is too old.
     pub fn unchecked(&self, subject: &Subject, now: Timestamp, weights: &Weights, why: String) -> MirrorReport {
         self.report(subject, now, weights, &SortedFindings::default(), None, Some(why))
-    }
-
-    /// Ends the alerts of a mirror that is no longer watched.
-    pub fn retire(&mut self, subject: &Subject, now: Timestamp) -> Vec<Alert> {
-        self.alerts.retire(subject, now, "the mirror is no longer watched")
     }
 
     fn note_ends(&mut self, now: Timestamp, logs: &Sides<Vec<Log>>) {

@@ -39,8 +39,3 @@ pub use self::naming::{Naming, NamingError, TopicNames, TopicPair};
 pub use self::progress::Progress;
 pub use self::report::{Cause, ComparisonResult, Finding, Position};
 pub use self::side::{Side, Sides};
-
-pub use self::{
-    ComparisonResult as Outcome, DiffParams as Terms, MirrorState as Mirror, MirrorUpdate as News, NextStep as Next,
-    RecordHashes as Prints, TopicNames as Catalogue,
-};

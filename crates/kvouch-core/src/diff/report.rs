@@ -103,7 +103,7 @@ pub struct ComparisonResult {
     pub findings: Queue<Finding>,
     pub counts: Counts,
     /// What each side's offsets hold. `records` counts only those in the period.
-    pub census: Sides<OffsetCounts>,
+    pub scanned: Sides<OffsetCounts>,
     /// The source's records whose copies were found.
     pub verified: u64,
     /// The records of both sides that were joined one by one.

@@ -27,7 +27,7 @@ pub(super) struct PartitionScan {
     /// Set if this partition, or one that it is compared with, could not be read.
     pub left_out: bool,
     pub digest: Option<Digest>,
-    pub census: OffsetCounts,
+    pub scanned: OffsetCounts,
     /// The committed records that the current round has taken.
     pub taken: u64,
 }
@@ -54,7 +54,7 @@ impl PartitionScan {
             failure: log.bounds.err(),
             left_out: false,
             digest: None,
-            census: OffsetCounts::default(),
+            scanned: OffsetCounts::default(),
             taken: 0,
         }
     }

@@ -186,10 +186,9 @@ impl Alerter<'_> {
             // Skipping or deleting a backlog is usually deliberate, so it pages only if a page was already firing.
             let pages = sure && (kind == AlertKind::OffsetsExpired || alerts.is_paging());
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
-            let complaint =
-                AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
-            let complaint = complaint.with_ranges(of_kind().map(|one| one.range));
-            self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, complaint));
+            let details = AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
+            let details = details.with_ranges(of_kind().map(|one| one.range));
+            self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, details));
             let loss =
                 |one: &DetectedLoss| Loss { kind, subject: self.subject.clone(), at: self.now, range: one.range };
             self.findings.losses.extend(of_kind().map(loss));
@@ -200,10 +199,10 @@ impl Alerter<'_> {
     pub fn show(&self, alerts: &Alerts, report: &mut TopicReport) {
         report.alerts = alerts.active(&self.subject, self.now);
         for loss in report.alerts.iter().filter(|alert| alert.kind.is_loss()) {
-            let verdict = if loss.complaint.severity == Severity::Page { Verdict::Violation } else { Verdict::Unknown };
+            let verdict = if loss.details.severity == Severity::Page { Verdict::Violation } else { Verdict::Unknown };
             report.verdict = report.verdict.max(verdict);
             if report.status != Status::Expired || loss.kind != AlertKind::OffsetsExpired {
-                report.reason = format!("{}; {}", loss.complaint.reason, report.reason);
+                report.reason = format!("{}; {}", loss.details.reason, report.reason);
             }
         }
     }

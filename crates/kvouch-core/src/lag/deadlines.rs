@@ -111,9 +111,9 @@ mod tests {
         fn merging_keeps_the_count_and_never_makes_a_deadline_later(seconds in prop::collection::vec(0i64..50, 1..600)) {
             let due = |offset: u64| Some(Timestamp::from_millis(seconds[offset as usize] * 1000));
             let end = seconds.len() as u64;
-            let mut dues = RecordDeadlines::starting_at(Offset::ZERO);
-            (0..end).for_each(|offset| dues.push(Offset::new(offset), due(offset), false, 32));
-            let runs: Vec<_> = dues.runs(Offset::ZERO, Offset::new(end)).collect();
+            let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
+            (0..end).for_each(|offset| deadlines.push(Offset::new(offset), due(offset), false, 32));
+            let runs: Vec<_> = deadlines.runs(Offset::ZERO, Offset::new(end)).collect();
             prop_assert!(runs.len() <= 32);
             prop_assert_eq!(runs.iter().map(|run| u64::from(run.records)).sum::<u64>(), end);
             for run in runs {
@@ -126,14 +126,17 @@ mod tests {
     fn a_million_deadlines_are_kept_and_at_least_64_a_partition() {
         kvouch_testbed::capped(128, || {
             for (partitions, most) in [(1, 1_000_000), (1000, 1000), (20_000, 64)] {
-                let (mut dues, room) =
+                let (mut deadlines, room) =
                     (RecordDeadlines::starting_at(Offset::ZERO), RecordDeadlines::most_runs_each(partitions));
                 let due = |offset: u64| Some(Timestamp::from_millis(2_000_000 - offset as i64));
-                (0..most).for_each(|offset| dues.push(Offset::new(offset), due(offset), false, room));
-                assert_eq!(dues.runs.len() as u64, most);
-                dues.push(Offset::new(most), due(most), false, room);
-                assert!(dues.runs.len() as u64 <= most / 2 && dues.runs.iter().all(|run| run.due == due(run.to.get())));
-                assert_eq!(dues.runs.iter().map(|run| u64::from(run.records)).sum::<u64>(), most + 1);
+                (0..most).for_each(|offset| deadlines.push(Offset::new(offset), due(offset), false, room));
+                assert_eq!(deadlines.runs.len() as u64, most);
+                deadlines.push(Offset::new(most), due(most), false, room);
+                assert!(
+                    deadlines.runs.len() as u64 <= most / 2
+                        && deadlines.runs.iter().all(|run| run.due == due(run.to.get()))
+                );
+                assert_eq!(deadlines.runs.iter().map(|run| u64::from(run.records)).sum::<u64>(), most + 1);
             }
         });
     }

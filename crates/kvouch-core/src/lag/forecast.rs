@@ -39,7 +39,7 @@ pub(super) struct Forecast<'a> {
     /// When the first waiting record was written.
     pub head_at: Timestamp,
     pub arrivals: &'a Arrivals,
-    pub dues: Option<&'a RecordDeadlines>,
+    pub deadlines: Option<&'a RecordDeadlines>,
     pub policy: &'a Policy,
     pub retention_seconds: Option<f64>,
     /// The consumer's speed. If it is unknown, only records that are already out of time count as urgent.
@@ -56,7 +56,7 @@ impl Forecast<'_> {
             }
             _ => overall,
         };
-        for run in self.dues.iter().flat_map(|dues| dues.runs(self.position, self.end)) {
+        for run in self.deadlines.iter().flat_map(|deadlines| deadlines.runs(self.position, self.end)) {
             worst = worse(worst, run.due.map(|due| self.urgency(self.needs(run.to.plus(1)), due, Limit::Deadline)));
         }
         worst
@@ -64,7 +64,11 @@ impl Forecast<'_> {
 
     /// The time that the most urgent record has until its deadline.
     pub fn budget_seconds(&self) -> Option<f64> {
-        let carried = self.dues.iter().flat_map(|dues| dues.runs(self.position, self.end)).filter_map(|run| run.due);
+        let carried = self
+            .deadlines
+            .iter()
+            .flat_map(|deadlines| deadlines.runs(self.position, self.end))
+            .filter_map(|run| run.due);
         carried.chain(self.due(self.head_at)).min().map(|due| due.seconds_since(self.now))
     }
 
@@ -94,7 +98,7 @@ impl Forecast<'_> {
     pub fn misses(&self, partition: i32) -> Vec<Miss> {
         let mut misses: Vec<Miss> = Vec::new();
         let mut adjoins = false;
-        for run in self.dues.iter().flat_map(|dues| dues.runs(self.position, self.end)) {
+        for run in self.deadlines.iter().flat_map(|deadlines| deadlines.runs(self.position, self.end)) {
             let late = run.due.map(|due| (due, self.needs(run.to.plus(1)) - due.seconds_since(self.now)));
             let Some((due, late_by_seconds)) = late.filter(|(_, seconds)| *seconds > 0.0) else {
                 adjoins = false;
@@ -130,7 +134,7 @@ impl Forecast<'_> {
     /// The deadline that the policy sets. If records were read for their own deadlines, `within` is already part of
     /// those, and only the fixed deadline is left to check.
     fn due(&self, written: Timestamp) -> Option<Timestamp> {
-        if self.dues.is_some() { self.policy.deadline } else { self.policy.due(written) }
+        if self.deadlines.is_some() { self.policy.deadline } else { self.policy.due(written) }
     }
 
     fn urgency_of(&self, until: Offset, written: Timestamp) -> Option<Urgency> {

@@ -193,7 +193,7 @@ impl GroupJudge<'_, '_> {
                 backlog,
                 history,
                 arrivals: arrivals.unwrap_or(&no_arrivals),
-                dues: topic.sample.partitions[place.index].dues.as_deref(),
+                deadlines: topic.sample.partitions[place.index].deadlines.as_deref(),
                 retention_seconds: topic.log.retention_seconds(arrivals),
                 pace: pace.map(|(rate, sharing, _)| (*rate, sharing)),
                 member_busy_on: busy_on.filter(|_| owned.len() > 1),

@@ -20,7 +20,7 @@ pub(super) struct PartitionJudge<'a> {
     pub backlog: &'a Backlog,
     pub history: &'a PartitionHistory,
     pub arrivals: &'a Arrivals,
-    pub dues: Option<&'a RecordDeadlines>,
+    pub deadlines: Option<&'a RecordDeadlines>,
     pub retention_seconds: Option<f64>,
     pub pace: Option<(Rate, &'a FairShare)>,
     /// Set while the member works off other partitions' backlogs. It holds the time of the oldest record that waits on
@@ -129,12 +129,12 @@ impl PartitionJudge<'_> {
             return Some(Doubt::NeverCommitted);
         }
         if self.context.policy.deadline_field.is_some() {
-            let read = |dues: &&RecordDeadlines| {
-                dues.covered().start <= backlog.position && dues.covered().end >= backlog.readable_end
+            let read = |deadlines: &&RecordDeadlines| {
+                deadlines.covered().start <= backlog.position && deadlines.covered().end >= backlog.readable_end
             };
-            let Some(dues) = self.dues.filter(read) else { return Some(Doubt::DeadlinesUnread) };
+            let Some(deadlines) = self.deadlines.filter(read) else { return Some(Doubt::DeadlinesUnread) };
             let has_fallback = self.context.policy.due(self.context.now).is_some();
-            let undated = !has_fallback && dues.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);
+            let undated = !has_fallback && deadlines.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);
             return undated.then_some(Doubt::NoDeadlineInRecord);
         }
         (written.earliest.is_none() && self.needs_ages()).then_some(Doubt::AgeUnknown)
@@ -150,7 +150,7 @@ impl PartitionJudge<'_> {
     }
 
     fn needs_ages(&self) -> bool {
-        self.context.policy.within.is_some() && self.dues.is_none()
+        self.context.policy.within.is_some() && self.deadlines.is_none()
     }
 
     fn first_written(&self) -> Written {
@@ -186,7 +186,7 @@ impl PartitionJudge<'_> {
             end,
             head_at,
             arrivals: self.arrivals,
-            dues: self.dues,
+            deadlines: self.deadlines,
             policy: self.context.policy,
             retention_seconds: self.retention_seconds,
             sharing: self.pace.map(|(_, sharing)| sharing),

@@ -40,5 +40,3 @@ pub use report::{Cause, Eta, Findings, Loss, Miss, PartitionReport, Status, Topi
 pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Retention, TopicSample,
 };
-
-pub use self::RecordDeadlines as Dues;

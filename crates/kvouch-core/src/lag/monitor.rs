@@ -14,7 +14,7 @@ use super::roll_up::roll_up;
 use super::topic::{TopicHistory, TopicLog, is_recreated};
 use super::{Arrivals, Findings, GroupSample, PartitionSample, Policies, Presence, Status, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
-use crate::checkpoint::{self, CheckpointError, Part};
+use crate::checkpoint::{self, CheckpointError};
 use crate::{Text, Timestamp, TopicId};
 
 /// A topic's log history is dropped once no group has been seen on it for this long.
@@ -128,7 +128,7 @@ impl Monitor {
 
     /// Every alert that is pending or firing.
     pub fn active_alerts(&self, now: Timestamp) -> Vec<Alert> {
-        let mut active = self.cluster_alerts(now);
+        let mut active = self.outage.alerts.active(&Subject::default(), now);
         for (id, group) in &self.groups {
             let subject = |topic| Subject { group_id: Some(id.clone()), topic };
             active.extend(group.outage.alerts.active(&subject(None), now));
@@ -158,11 +158,6 @@ impl Monitor {
         }
     }
 
-    /// The alerts that are open about the cluster as a whole.
-    pub fn cluster_alerts(&self, now: Timestamp) -> Vec<Alert> {
-        self.outage.alerts.active(&Subject::default(), now)
-    }
-
     /// The groups that have a history. Each needs a sample in every sweep, if only to say that the group is gone.
     pub fn groups(&self) -> impl Iterator<Item = &Text> {
         self.groups.keys()
@@ -172,20 +167,6 @@ impl Monitor {
         let known =
             self.groups.iter().filter(|(_, group)| group.topics.iter().any(|topic| topic.observed_at.is_some()));
         known.map(|(id, _)| id.clone()).collect()
-    }
-
-    /// All that is remembered.
-    pub fn parts(&self) -> impl Iterator<Item = Part> {
-        let logs = self.logs.iter().map(|(topic, log)| checkpoint::part(LOG_KEY, topic, Some(log)));
-        self.groups.keys().map(|group| self.part(Some(group))).chain(logs).chain([self.part(None)])
-    }
-
-    /// The part that holds a group's alerts or, without a group, the cluster's.
-    pub fn part(&self, group: Option<&str>) -> Part {
-        match group {
-            Some(group) => checkpoint::part(GROUP_KEY, group, self.groups.get(group)),
-            None => checkpoint::part(CLUSTER_KEY, "", Some(&self.outage)),
-        }
     }
 
     /// Loads one checkpoint. A key that belongs to another kind of monitor is ignored.

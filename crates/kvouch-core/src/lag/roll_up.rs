@@ -133,7 +133,12 @@ fn add_misses(report: &mut TopicReport, topic: &GroupTopic<'_>, judged: &mut [Pa
     let fallbacks = |(sample, judged): (&PartitionSample, &PartitionResult)| match judged.reading.backlog()? {
         backlog if backlog.waiting == 0 => Some(0),
         backlog => Some(
-            sample.dues.as_ref()?.runs(backlog.position, backlog.end).map(|run| u64::from(run.fallbacks)).sum::<u64>(),
+            sample
+                .deadlines
+                .as_ref()?
+                .runs(backlog.position, backlog.end)
+                .map(|run| u64::from(run.fallbacks))
+                .sum::<u64>(),
         ),
     };
     report.records_without_deadline = topic.sample.partitions.iter().zip(&*judged).map(fallbacks).sum();

@@ -111,7 +111,7 @@ pub struct PartitionSample {
     /// A share group finishes records out of order, so only the broker can count what is left.
     pub share_lag: Option<u64>,
     /// The deadlines that the waiting records carry, where the policy reads them.
-    pub dues: Option<Arc<RecordDeadlines>>,
+    pub deadlines: Option<Arc<RecordDeadlines>>,
     pub hidden: Option<Box<Hidden>>,
     /// Why one of the offsets could not be read.
     pub problem: Option<Text>,
@@ -128,7 +128,7 @@ impl PartitionSample {
             head: Head::Unknown,
             owner: None,
             share_lag: None,
-            dues: None,
+            deadlines: None,
             hidden: None,
             problem,
         }

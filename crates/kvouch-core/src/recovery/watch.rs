@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Contract, Outcome, Progress, Run, State, Status};
-use crate::alert::{self, Alert, AlertKind, Alerts, Complaint, Gate, Severity, Signal, Subject};
+use crate::alert::{self, Alert, AlertDetails, AlertKind, Alerts, Gate, Severity, Signal, Subject};
 use crate::{Text, Timestamp, words};
 
 const OVERDUE_SECONDS: f64 = 900.0;
@@ -117,7 +117,7 @@ fn subject((topic, group): &(Text, Option<Text>)) -> Subject {
     Subject { group_id: group.clone(), topic: Some(topic.clone()) }
 }
 
-fn complaint(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
+fn details(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
     let (status, left) = (&run.status, words::counted(run.status.figures.unaccounted, "record"));
     let (late, idle) = (now.seconds_since(status.deadline), now.seconds_since(run.last_progress()));
     let failing: Vec<String> = run
@@ -157,16 +157,16 @@ impl RunAlerts {
             let runs: Vec<&Watched> = runs.iter().filter(|one| key(one) == *own).map(|(run, _)| *run).collect();
             for (kind, severity) in kinds {
                 // An unknown run has no topic or group, so only an alert's reason tells that the alert is about it.
-                let said = alerts.firing(kind).map_or("", |(_, complaint)| &complaint.reason);
+                let said = alerts.firing(kind).map_or("", |(_, details)| &details.reason);
                 let names = unknown.iter().map(|(run, _)| format!("run {} ", run.status.run_id));
                 let held =
                     names.filter(|name| said.contains(name)).map(|name| name + "has not been read from the store");
-                let known = runs.iter().filter(|run| run.is_open()).filter_map(|run| complaint(run, kind, now));
+                let known = runs.iter().filter(|run| run.is_open()).filter_map(|run| details(run, kind, now));
                 let reasons: Vec<String> = known.chain(held).collect();
                 let signal = if reasons.is_empty() {
                     Signal::Good
                 } else {
-                    Signal::Bad(Complaint::new(severity, reasons.join("; "), &[]))
+                    Signal::Bad(AlertDetails::new(severity, reasons.join("; "), &[]))
                 };
                 let fired = alerts.firing(kind).map(|(since, _)| since);
                 let is_given_up = |run: &&Watched| match run.status.state {
@@ -175,10 +175,10 @@ impl RunAlerts {
                 };
                 let ending = || match runs.iter().copied().find(is_given_up) {
                     Some(run) => (
-                        alert::Outcome::Vanished,
+                        alert::Resolution::Vanished,
                         format!("not put right: run {} was {}", run.status.run_id, run.status.state.name()),
                     ),
-                    None => (alert::Outcome::Recovered, "it is put right".into()),
+                    None => (alert::Resolution::Recovered, "it is put right".into()),
                 };
                 changes.extend(alerts.judge(&subject(own), kind, now, signal, Gate::open(0.0), ending));
             }

@@ -7,7 +7,7 @@ use super::diagnosis::{PartitionView, Symptom};
 use super::history::LogHistory;
 use super::{LogReport, Status, TopicSample};
 use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
-use crate::checkpoint::{self, CheckpointError, Part};
+use crate::checkpoint::{self, CheckpointError};
 use crate::lag::Loss;
 use crate::{Text, Timestamp, TopicId, words};
 
@@ -70,8 +70,8 @@ impl Monitor {
             let raised = affected
                 .iter()
                 .filter_map(|(partition, history, symptoms)| Some((*partition, raises(kind, now, history, symptoms)?)));
-            let signal = match complaint(severity, raised.collect()) {
-                Some(complaint) => Signal::Bad(complaint),
+            let signal = match details(severity, raised.collect()) {
+                Some(details) => Signal::Bad(details),
                 None if kind == AlertKind::PartitionOffline => Signal::Good,
                 None if has(Status::Offline) => Signal::Unknown,
                 None if kind == AlertKind::UnderMinIsr && topic.min_isr.is_none() && has(Status::UnderReplicated) => {
@@ -99,12 +99,12 @@ impl Monitor {
         let (kind, cuts): (_, Vec<_>) = (AlertKind::LogTruncated, cuts.collect());
         let severity =
             if cuts.iter().any(|(rewind, _)| rewind.was_visible) { Severity::Page } else { Severity::Ticket };
-        match complaint(severity, cuts.iter().map(|(rewind, symptom)| (rewind.range.partition, *symptom)).collect()) {
-            Some(complaint) => {
+        match details(severity, cuts.iter().map(|(rewind, symptom)| (rewind.range.partition, *symptom)).collect()) {
+            Some(details) => {
                 let ranges = cuts.iter().map(|(rewind, _)| rewind.range);
                 let loss = |range| Loss { kind, subject: subject.clone(), at: now, range };
                 findings.losses.extend(ranges.clone().map(loss));
-                findings.alerts.extend(history.alerts.announce(&subject, kind, now, complaint.with_ranges(ranges)));
+                findings.alerts.extend(history.alerts.announce(&subject, kind, now, details.with_ranges(ranges)));
             }
             None => findings.alerts.extend(history.alerts.lapse(&subject, kind, now)),
         }
@@ -141,15 +141,6 @@ impl Monitor {
     /// The bytes to store under a key. None if the monitor has nothing there, so that the stored checkpoint can go.
     pub fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
         self.topics.get(key.strip_prefix(TOPIC_KEY)?).map(checkpoint::to_bytes)
-    }
-
-    /// All that is remembered.
-    pub fn parts(&self) -> impl Iterator<Item = Part> {
-        self.topics.keys().map(|topic| self.part(topic))
-    }
-
-    pub fn part(&self, topic: &str) -> Part {
-        checkpoint::part(TOPIC_KEY, topic, self.topics.get(topic))
     }
 
     /// Loads one checkpoint. A key that belongs to another kind of monitor is ignored.
@@ -193,7 +184,7 @@ fn raises<'a>(kind: AlertKind, now: Timestamp, history: &LogHistory, symptoms: &
     })
 }
 
-fn complaint(severity: Severity, raised: Vec<(i32, &Symptom)>) -> Option<AlertDetails> {
+fn details(severity: Severity, raised: Vec<(i32, &Symptom)>) -> Option<AlertDetails> {
     let (first, (_, text)) = raised.first()?;
     let partitions: Vec<i32> = raised.iter().map(|one| one.0).collect();
     let others = Some(&partitions[1..])

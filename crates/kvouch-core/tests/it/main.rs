@@ -10,12 +10,6 @@ mod replicas;
 
 use proptest::test_runner::{Config, RngSeed};
 
-mod copies {
-    pub mod logs {
-        pub use crate::disk::MemoryDisk as Memory;
-    }
-}
-
 /// Property tests draw the same cases on every run.
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }

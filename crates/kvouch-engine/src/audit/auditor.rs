@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::audit::continuous::Groups;
-use kvouch_core::audit::{Audit, AuditError, Evidence, Finding, Group, Log, Report, Terms};
+use kvouch_core::audit::{Audit, AuditError, AuditParams, Finding, Group, Log, Report, TopicReceipts};
 use kvouch_core::field::Field;
 use kvouch_core::log::{Bounds, Period, Read};
 use kvouch_core::pattern::Selection;
@@ -67,13 +67,13 @@ impl Auditor {
         topology.whole_topic(&self.topic)?;
         let now = Clock::default().now();
         let (listed, listing_problem) = self.cluster.group_states(&self.groups, &[], &self.topic).await;
-        let evidence = Evidence::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
+        let evidence = TopicReceipts::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
         let (evidence, mut problems) = self.read_receipts(evidence).await?;
         let mut chosen = self.choose_groups(listed, listing_problem, &evidence, None).await?;
         self.read_rosters(&mut chosen.chosen).await;
         problems.append(&mut chosen.problems);
 
-        let terms = Terms {
+        let terms = AuditParams {
             now,
             period: self.period,
             window_millis: millis(self.window),
@@ -82,19 +82,19 @@ impl Auditor {
         let mut audit = Audit::new(terms, evidence, chosen.chosen, self.logs(&topology, self.period.since).await?)?;
         audit.needs_clients = !self.is_one_of_several;
         let spill = Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())));
-        let (reads, sightings) = (audit.reads(), Arc::new(Mutex::new(spill.sorter())));
+        let (reads, occurrences) = (audit.reads(), Arc::new(Mutex::new(spill.sorter())));
         self.scanner.plan([&reads]);
-        let ids = self.event_id.clone().map(|field| Arc::new((field, self.period, sightings.clone())));
-        let tracing = |read: &Read| LogVisitor::new(audit.tracer(read), read, ids.clone());
+        let ids = self.event_id.clone().map(|field| Arc::new((field, self.period, occurrences.clone())));
+        let tracing = |read: &Read| LogVisitor::new(audit.run_builder(read), read, ids.clone());
         let mut identified = 0;
         for (range, visitor) in self.scanner.scan(&self.cluster, &topology, &reads, None, tracing).await {
             identified += visitor.identified;
-            audit.add_traced(range.partition, visitor.tracer, range.census, range.failure.map(|error| error.message()));
+            audit.add_runs(range.partition, visitor.builder, range.scanned, range.failure.map(|error| error.message()));
         }
-        let sightings = sightings.lock().sorted();
-        let (mut report, findings) = audit.judge(sightings, &spill)?;
-        if let Some(field) = self.event_id.as_ref().filter(|_| identified < report.census.records) {
-            let lacking = words::counted(report.census.records - identified, "record");
+        let occurrences = occurrences.lock().sorted();
+        let (mut report, findings) = audit.judge(occurrences, &spill)?;
+        if let Some(field) = self.event_id.as_ref().filter(|_| identified < report.scanned.records) {
+            let lacking = words::counted(report.scanned.records - identified, "record");
             let remarks = if identified == 0 { &mut problems } else { &mut report.notes };
             remarks.push(format!(
                 "no event id was found at {field} in {lacking}, so duplicates among those can't be found"
@@ -106,7 +106,7 @@ impl Auditor {
     }
 
     /// A partition of receipts that is left out could hide a whole client, so any failure is one of the audit.
-    async fn read_receipts(&self, evidence: Evidence) -> Result<(Evidence, Vec<String>), AuditFailure> {
+    async fn read_receipts(&self, evidence: TopicReceipts) -> Result<(TopicReceipts, Vec<String>), AuditFailure> {
         let cluster = &self.receipts_cluster;
         let (topology, bounds) = match self.look_at_receipts().await.map_err(AuditFailure::of_receipts) {
             Err(missing @ AuditFailure::NoReceiptsTopic(_)) => return Ok((evidence, vec![missing.to_string()])),
@@ -142,7 +142,7 @@ impl Auditor {
         &self,
         listed: Vec<Group>,
         listing_problem: Option<Error>,
-        evidence: &Evidence,
+        evidence: &TopicReceipts,
         earlier: Option<BTreeSet<Text>>,
     ) -> Result<Groups, Error> {
         let with_receipts = evidence.groups().filter(|id| self.groups.matches(id)).cloned();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use kvouch_core::audit::Standing;
-use kvouch_core::audit::continuous::{Ledger, News, Rules, Tracers};
+use kvouch_core::audit::RecordState;
+use kvouch_core::audit::continuous::{AuditRules, AuditState, AuditUpdate, RunBuilders};
 use kvouch_core::audit::receipt::Receipt;
 use kvouch_core::log::{Bounds, Read};
 use kvouch_core::spill::Spill;
@@ -25,11 +25,11 @@ impl Auditor {
     /// A round may be cancelled at any await: the state is whole between its steps.
     pub(crate) async fn round(
         &self,
-        state: &mut Ledger,
-        rules: &Rules,
+        state: &mut AuditState,
+        rules: &AuditRules,
         [audited, receipts]: [&Connection; 2],
         now: Timestamp,
-    ) -> Result<News, AuditFailure> {
+    ) -> Result<AuditUpdate, AuditFailure> {
         tokio::join!(self.cluster.revive(), self.receipts_cluster.revive());
         let topology = Arc::new(self.cluster.topology(Some(std::slice::from_ref(&self.topic))).await?);
         let topic_id = topology.whole_topic(&self.topic)?.id.clone();
@@ -47,13 +47,13 @@ impl Auditor {
                 roster.sample(now, &group.members);
             }
         }
-        let logs = self.logs(&topology, rules.since.max(Some(Ledger::start_for(now)))).await?;
+        let logs = self.logs(&topology, rules.since.max(Some(AuditState::start_for(now)))).await?;
 
         let mut round = state.plan(now, (topic_id, logs), groups, lacks_receipts, rules);
-        let tracing = |read: &Read| RoundVisitor(round.tracers(read));
+        let tracing = |read: &Read| RoundVisitor(round.run_builders(read));
         let source = Source { connection: audited, topic: &self.topic, topology: &topology, assigned_as: None };
-        for (range, RoundVisitor(tracers)) in self.scanner.scan_where_assigned(source, &round.reads(), tracing).await {
-            round.add_traced(range.partition, tracers, range.census, range.failure.map(|error| error.message()));
+        for (range, RoundVisitor(builders)) in self.scanner.scan_where_assigned(source, &round.reads(), tracing).await {
+            round.add_runs(range.partition, builders, range.scanned, range.failure.map(|error| error.message()));
         }
         Ok(state.settle(round, rules, &Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())))))
     }
@@ -61,7 +61,7 @@ impl Auditor {
     /// Returns whether some receipts are left unread.
     async fn fill_inbox(
         &self,
-        state: &mut Ledger,
+        state: &mut AuditState,
         receipts: &Connection,
         cluster_id: Option<String>,
     ) -> Result<bool, Error> {
@@ -125,20 +125,20 @@ impl RemoteVisitor for ReceiptCollector {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct RoundVisitor(Tracers);
+pub(crate) struct RoundVisitor(RunBuilders);
 
 impl RemoteVisitor for RoundVisitor {
     const KIND: VisitorKind = VisitorKind::Audit;
 
     fn share_state<'a>(visitors: impl Iterator<Item = &'a mut Self>) {
-        Tracers::reunite(visitors.map(|visitor| &mut visitor.0));
+        RunBuilders::share_budget(visitors.map(|visitor| &mut visitor.0));
     }
 }
 
 impl Visitor for RoundVisitor {
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
-        let standing = Standing::of(aborted, replay_of(record).is_some());
+        let standing = RecordState::of(aborted, replay_of(record).is_some());
         self.0.add(record.offset, record.wire_timestamp, writer_of(record), standing, record.key, record.value);
     }
 }

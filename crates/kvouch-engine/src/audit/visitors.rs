@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kvouch_core::audit::receipt::Receipt;
-use kvouch_core::audit::{Evidence, Sighting, Standing, Tracer, Writer};
+use kvouch_core::audit::{EventOccurrence, RecordState, RunBuilder, TopicReceipts, Writer};
 use kvouch_core::field::Field;
 use kvouch_core::log::{Period, Read};
 use kvouch_core::spill::Sorter;
@@ -19,7 +19,7 @@ pub(super) fn writer_of(record: &Record<'_>) -> Writer {
     Writer { leader_epoch: record.leader_epoch, producer_id: record.producer_id }
 }
 
-pub(super) struct ReceiptVisitor(pub Arc<Mutex<Option<Evidence>>>);
+pub(super) struct ReceiptVisitor(pub Arc<Mutex<Option<TopicReceipts>>>);
 
 impl Visitor for ReceiptVisitor {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
@@ -31,21 +31,21 @@ impl Visitor for ReceiptVisitor {
 }
 
 /// Where event ids are, which records count, and where those that are found go.
-pub(super) type EventIds = (Field, Period, Arc<Mutex<Sorter<Sighting>>>);
+pub(super) type EventIds = (Field, Period, Arc<Mutex<Sorter<EventOccurrence>>>);
 
 pub(super) struct LogVisitor {
-    pub tracer: Tracer,
+    pub builder: RunBuilder,
     /// The records in the period that have an event id.
     pub identified: u64,
     partition: i32,
     ids: Option<Arc<EventIds>>,
-    seen: Vec<Sighting>,
+    seen: Vec<EventOccurrence>,
 }
 
 impl LogVisitor {
-    pub fn new(tracer: Tracer, read: &Read, ids: Option<Arc<EventIds>>) -> Self {
+    pub fn new(builder: RunBuilder, read: &Read, ids: Option<Arc<EventIds>>) -> Self {
         Self {
-            tracer,
+            builder,
             identified: 0,
             partition: read.partition as i32,
             ids: ids.filter(|_| !read.undecided),
@@ -59,8 +59,8 @@ impl Visitor for LogVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let Record { offset, timestamp: at, key, value, .. } = *record;
         let replay = replay_of(record);
-        let standing = Standing::of(aborted, replay.is_some());
-        self.tracer.add(offset, record.wire_timestamp, writer_of(record), standing, key, value);
+        let standing = RecordState::of(aborted, replay.is_some());
+        self.builder.add(offset, record.wire_timestamp, writer_of(record), standing, key, value);
         if let Some((field, period, _)) = self.ids.as_deref()
             && !aborted
             && period.holds(at)
@@ -68,7 +68,7 @@ impl Visitor for LogVisitor {
         {
             self.identified += 1;
             let id_hash = xxh3_128_with_seed(&id, replay.unwrap_or(0)).to_le_bytes();
-            self.seen.push(Sighting { id_hash, at, partition: self.partition, offset });
+            self.seen.push(EventOccurrence { id_hash, at, partition: self.partition, offset });
             if self.seen.len() >= 1024 {
                 self.rest();
             }
@@ -78,7 +78,7 @@ impl Visitor for LogVisitor {
     fn rest(&mut self) {
         if let Some((.., sink)) = self.ids.as_deref() {
             let mut sink = sink.lock();
-            std::mem::take(&mut self.seen).into_iter().for_each(|sighting| sink.push(sighting));
+            std::mem::take(&mut self.seen).into_iter().for_each(|occurrence| sink.push(occurrence));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kvouch_core::diff::{Catalogue, Log, Side, Sides, Terms, TopicPair};
+use kvouch_core::diff::{DiffParams, Log, Side, Sides, TopicNames, TopicPair};
 use kvouch_core::lag::Commit;
 use kvouch_core::{Offset, Text, Timestamp, TopicId};
 use kvouch_kafka::{Error, GroupCommits, Storage, Topology};
@@ -25,7 +25,7 @@ impl CutOver {
 }
 
 pub struct Look {
-    pub terms: Terms,
+    pub terms: DiffParams,
     pub logs: Sides<Vec<Log>>,
     pub topics: Sides<(Text, Option<TopicId>)>,
     /// The target's `max.message.bytes`.
@@ -47,7 +47,7 @@ fn failed(side: Side) -> impl Fn(Error) -> CopyError {
 
 impl Differ {
     /// The topics that we may describe, and whether both ends are one cluster. With `only`, one side's are not all listed.
-    pub async fn catalogues(&self, only: Sides<Option<Vec<Text>>>) -> Result<(Sides<Catalogue>, bool), CopyError> {
+    pub async fn catalogues(&self, only: Sides<Option<Vec<Text>>>) -> Result<(Sides<TopicNames>, bool), CopyError> {
         let read = async |side: Side| {
             let topology = self.ends[side].cluster.topology(only[side].as_deref()).await.map_err(failed(side))?;
             let denied = topology.topics.iter().filter_map(|topic| topic.problem.as_ref());
@@ -87,7 +87,7 @@ impl Differ {
         let identity =
             |look: &SideLook| look.topology.topics.first().map(|topic| (topic.name.clone(), topic.id.clone()));
         Ok(Look {
-            terms: Terms {
+            terms: DiffParams {
                 now,
                 grace_seconds: self.options.grace.as_secs_f64(),
                 period: self.options.period,

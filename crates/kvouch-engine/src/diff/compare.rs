@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kvouch_core::diff::{Comparison, Next, Outcome, Progress, Side, Sides};
+use kvouch_core::diff::{Comparison, ComparisonResult, NextStep, Progress, Side, Sides};
 use kvouch_core::log::Read;
 use kvouch_core::spill::Spill;
 use kvouch_kafka::ScanRange;
@@ -14,7 +14,7 @@ use crate::scan::remote::Source;
 use crate::scan::{Connection, SpillFile};
 
 impl Differ {
-    pub async fn compare(&self, look: &Look, earlier: Option<&Progress>) -> Result<Outcome, CopyError> {
+    pub async fn compare(&self, look: &Look, earlier: Option<&Progress>) -> Result<ComparisonResult, CopyError> {
         let folder = &self.options.spill_folder;
         let spill = Spill::new(Arc::new(SpillFile::new(folder.clone())));
         let mut comparison = Comparison::new(look.terms, look.logs.clone(), earlier, spill);
@@ -26,7 +26,7 @@ impl Differ {
                 |read: &Read| ChecksumVisitor::new(comparison.digest(read.partition), self.options.likeness.clone());
             let survey = |side| self.scanner.scan_where_assigned(self.source(look, side), &reads[side], visitor);
             for (side, partition, range, visitor) in self.both(&reads, survey).await {
-                comparison.add_digest(side, partition, visitor.digest, range.census);
+                comparison.add_digest(side, partition, visitor.digest, range.scanned);
                 range.failure.into_iter().for_each(|error| comparison.fail(side, partition, error.message()));
             }
             comparison.end_survey();
@@ -43,16 +43,18 @@ impl Differ {
                     .scan(cluster, &look.topologies[side], &reads[side], sessions, move |read| visitor(side, read))
             };
             for (side, partition, range, visitor) in self.both(&reads, collect).await {
-                comparison.add_collected(visitor.collector, range.census);
+                comparison.add_collected(visitor.collector, range.scanned);
                 range.failure.into_iter().for_each(|error| comparison.fail(side, partition, error.message()));
             }
             let joined = tokio::task::spawn_blocking(move || (comparison.end_round(), comparison)).await;
             let next;
             (next, comparison) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
             match next.map_err(|error| CopyError::Spill { folder: folder.clone(), cause: error.to_string() })? {
-                Next::Again => {}
-                Next::LookBack(since) => comparison.look_back(look.source_offsets_at(&self.ends.source, since).await?),
-                Next::Done(outcome) => return Ok(*outcome),
+                NextStep::Again => {}
+                NextStep::LookBack(since) => {
+                    comparison.look_back(look.source_offsets_at(&self.ends.source, since).await?)
+                }
+                NextStep::Done(outcome) => return Ok(*outcome),
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kvouch_core::diff::{Collector, Digest, Prints};
+use kvouch_core::diff::{Collector, Digest, RecordHashes};
 use kvouch_core::field::Field;
 use kvouch_core::pattern::Pattern;
 use kvouch_core::recovery::replay::headers::is_ours;
@@ -107,7 +107,7 @@ impl Visitor for JoinVisitor {
                 None => None,
             };
             let (identity, tombstone) = (identity.unwrap_or(content), record.value.is_none());
-            Prints { identity, content, tombstone, replay: replay_of(record) }
+            RecordHashes { identity, content, tombstone, replay: replay_of(record) }
         };
         self.collector.add(record.offset, record.timestamp, record.bytes, aborted, prints);
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kvouch_core::alert::{Alert, AlertKind, Subject};
-use kvouch_core::audit::continuous::{Ledger, Overview, Rules};
+use kvouch_core::audit::continuous::{AuditRules, AuditState, Overview};
 use kvouch_core::checkpoint::CheckpointError;
 use kvouch_core::finding::Weights;
 use kvouch_core::log::Period;
@@ -67,7 +67,7 @@ impl AuditSnapshot {
 }
 
 pub struct AuditJob {
-    state: Ledger,
+    state: AuditState,
 }
 
 impl Job for AuditJob {
@@ -86,11 +86,11 @@ impl Job for AuditJob {
     }
 
     fn new(id: &JobId, now: Timestamp) -> Self {
-        Self { state: Ledger::new(id.topic().into(), now) }
+        Self { state: AuditState::new(id.topic().into(), now) }
     }
 
     fn restore(&mut self, _: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
-        Ledger::restore(bytes).map(|state| self.state = state)
+        AuditState::restore(bytes).map(|state| self.state = state)
     }
 
     fn checkpoint(&self, _: &str) -> Option<Vec<u8>> {
@@ -129,7 +129,7 @@ impl Job for AuditJob {
             spill_folder: std::env::temp_dir(),
             scanner: context.scanner(),
         };
-        let rules = Rules {
+        let rules = AuditRules {
             latency_objective_millis: plan.latency_objective.map(millis),
             weights: plan.weights.clone(),
             retention_seconds: settings.retention.as_secs_f64(),
@@ -148,6 +148,6 @@ impl Job for AuditJob {
             let json = to_text(&AuditFinding::new(cluster, topic, finding).found_at(now));
             tick.events.push((subject.clone(), trail_entry(id, now, TrailKind::Finding, &subject, json)));
         }
-        Tick { windows: Some(found.page), has_more: found.has_more, ..tick }
+        Tick { windows: Some(found.windows), has_more: found.has_more, ..tick }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kvouch_core::alert::{Alert, AlertKind, Subject};
 use kvouch_core::checkpoint::CheckpointError;
-use kvouch_core::diff::{Mirror, MirrorReport, Outcome, Sides, TopicPair};
+use kvouch_core::diff::{ComparisonResult, MirrorReport, MirrorState, Sides, TopicPair};
 use kvouch_core::finding::Weights;
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_store::{Duty, TrailKind};
@@ -48,7 +48,7 @@ impl MirrorSnapshot {
 pub struct MirrorJob {
     /// The target's topic.
     subject: Subject,
-    state: Mirror,
+    state: MirrorState,
 }
 
 impl Job for MirrorJob {
@@ -69,11 +69,11 @@ impl Job for MirrorJob {
     }
 
     fn new(id: &JobId, _: Timestamp) -> Self {
-        Self { subject: Subject { group_id: None, topic: Some(id.topic().into()) }, state: Mirror::default() }
+        Self { subject: Subject { group_id: None, topic: Some(id.topic().into()) }, state: MirrorState::default() }
     }
 
     fn restore(&mut self, _: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
-        Mirror::restore(bytes).map(|state| self.state = state)
+        MirrorState::restore(bytes).map(|state| self.state = state)
     }
 
     fn checkpoint(&self, _: &str) -> Option<Vec<u8>> {
@@ -137,7 +137,7 @@ impl MirrorJob {
         settings: &MirrorSettings,
         context: &Context,
         now: Timestamp,
-    ) -> Result<(Look, Outcome), CopyError> {
+    ) -> Result<(Look, ComparisonResult), CopyError> {
         let differ =
             Differ { ends: settings.ends.clone(), options: settings.options.clone(), scanner: context.scanner() };
         let Sides { source, target } = settings.names.topics.clone();

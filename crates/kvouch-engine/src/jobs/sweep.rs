@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use kvouch_core::alert::{Alert, AlertKind, Alerts, Complaint, Gate, Outcome, Severity, Signal, Subject};
+use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use kvouch_core::checkpoint::{self, CheckpointError};
 use kvouch_core::lag::{self, TopicReport};
 use kvouch_core::replicas::{self, LogReport};
@@ -299,10 +299,10 @@ impl SweepJob {
                 let reason = format!(
                     "kvouch has not been able to store its results for {lasted}; alerts still go out, and a restart would lose what is held: {why}"
                 );
-                Signal::Bad(Complaint::new(Severity::Page, reason, &[]))
+                Signal::Bad(AlertDetails::new(Severity::Page, reason, &[]))
             }
         };
-        let ending = || (Outcome::Recovered, "results are stored again".into());
+        let ending = || (Resolution::Recovered, "results are stored again".into());
         self.store_alerts.judge(
             &Subject::default(),
             AlertKind::StoreUnavailable,

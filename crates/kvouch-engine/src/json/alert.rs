@@ -1,6 +1,6 @@
 //! The `alert` object.
 
-use kvouch_core::alert::{Alert, AlertKind, AlertState, Complaint, Outcome, Severity, Subject};
+use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Resolution, Severity, Subject};
 use kvouch_core::{Offset, OffsetRange, Text, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -62,14 +62,14 @@ impl<'a> AlertJson<'a> {
             at: alert.at,
             group_id: alert.subject.group_id.as_deref(),
             topic: alert.subject.topic.as_deref(),
-            partition: alert.complaint.partition,
+            partition: alert.details.partition,
             alert: alert.kind.name(),
-            severity: alert.complaint.severity.name(),
+            severity: alert.details.severity.name(),
             state: alert.state.name(),
             outcome: if let AlertState::Resolved(outcome) = alert.state { Some(outcome.name()) } else { None },
             since: alert.since,
-            reason: &alert.complaint.reason,
-            ranges: alert.complaint.ranges.iter().map(RangeJson::from).collect(),
+            reason: &alert.details.reason,
+            ranges: alert.details.ranges.iter().map(RangeJson::from).collect(),
             page: page_link(name, alert),
             url: None,
         }
@@ -101,14 +101,14 @@ pub fn stored_alert(json: &str) -> Option<(Text, Alert)> {
         serde_json::from_str(json).ok()?;
     let kind = AlertKind::ALL.into_iter().find(|kind| kind.name() == alert)?;
     let severity = [Severity::Page, Severity::Ticket].into_iter().find(|one| one.name() == severity)?;
-    let outcomes = [Outcome::Recovered, Outcome::Vanished, Outcome::Lapsed];
+    let outcomes = [Resolution::Recovered, Resolution::Vanished, Resolution::Lapsed];
     let outcome = outcomes.into_iter().find(|one| Some(one.name()) == outcome.as_deref());
     let range = |one: &RangeJson| OffsetRange {
         partition: one.partition,
         from: Offset::new(one.from),
         to: Offset::new(one.to),
     };
-    let complaint = Complaint { severity, reason, partition, ranges: ranges.iter().map(range).collect() }.into();
+    let details = AlertDetails { severity, reason, partition, ranges: ranges.iter().map(range).collect() }.into();
     let state = outcome.map_or(AlertState::Firing, AlertState::Resolved);
-    Some((cluster, Alert { kind, subject: Subject { group_id, topic }, state, at, since, complaint }))
+    Some((cluster, Alert { kind, subject: Subject { group_id, topic }, state, at, since, details }))
 }

@@ -34,7 +34,7 @@ impl Check {
 
 /// The link is relative to the page's own address.
 pub fn page_link(cluster: &str, alert: &Alert) -> String {
-    let number = alert.complaint.partition.map(|partition| partition.to_string());
+    let number = alert.details.partition.map(|partition| partition.to_string());
     let (group, topic) = (("group", alert.subject.group_id.as_deref()), ("topic", alert.subject.topic.as_deref()));
     let view = match Check::of(alert.kind) {
         Check::Lag => Some(("group", [group, topic])),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use kvouch_core::lag::{Dues, GroupSample, Policies, Policy};
+use kvouch_core::lag::{GroupSample, Policies, Policy, RecordDeadlines};
 use kvouch_core::{Offset, Text, TopicId};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, ScanOptions, ScanRange, Sweep, Visitor};
@@ -26,7 +26,7 @@ struct Key {
 }
 
 struct DuesVisitor {
-    dues: Dues,
+    deadlines: RecordDeadlines,
     policy: Arc<Policy>,
     most_runs: usize,
 }
@@ -36,13 +36,13 @@ impl Visitor for DuesVisitor {
         let Some(field) = self.policy.deadline_field.as_ref().filter(|_| !aborted) else { return };
         let own = field.instant(record.key, record.value, record.headers());
         let due = own.or_else(|| record.timestamp.and_then(|stamped| self.policy.due(stamped)));
-        self.dues.push(record.offset, due, own.is_none(), self.most_runs);
+        self.deadlines.push(record.offset, due, own.is_none(), self.most_runs);
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct DeadlineReader {
-    read: HashMap<Key, (Arc<Dues>, Option<Text>)>,
+    read: HashMap<Key, (Arc<RecordDeadlines>, Option<Text>)>,
 }
 
 impl DeadlineReader {
@@ -62,7 +62,7 @@ impl DeadlineReader {
             }
         }
         let partitions: usize = wanted.values().map(BTreeMap::len).sum();
-        let most_runs = Dues::most_runs_each(partitions);
+        let most_runs = RecordDeadlines::most_runs_each(partitions);
         let until = Some(Instant::now() + cluster.settings().timeout);
         let scan = ScanOptions { meter: Arc::default(), sessions: None, patience: PATIENCE, until };
         let mut before = std::mem::take(&mut self.read);
@@ -80,18 +80,20 @@ impl DeadlineReader {
                 // After a rewind or a truncation, what we have read no longer fits.
                 let kept = before
                     .remove(&key)
-                    .filter(|(dues, _)| dues.covered().start <= position && dues.covered().end <= end);
-                let mut known =
-                    kept.map_or_else(|| Dues::starting_at(position), |(dues, _)| Arc::unwrap_or_clone(dues));
+                    .filter(|(deadlines, _)| deadlines.covered().start <= position && deadlines.covered().end <= end);
+                let mut known = kept.map_or_else(
+                    || RecordDeadlines::starting_at(position),
+                    |(deadlines, _)| Arc::unwrap_or_clone(deadlines),
+                );
                 known.forget_below(position);
                 let range = ScanRange::new(partition, known.covered().end..end, true);
-                ranges.push((range, DuesVisitor { dues: known, policy: policy.clone(), most_runs }));
+                ranges.push((range, DuesVisitor { deadlines: known, policy: policy.clone(), most_runs }));
                 keys.push(key);
             }
             let scanned = cluster.scan(&Arc::new(topology.clone()), ranges, &scan).await;
-            for (key, (range, DuesVisitor { mut dues, .. })) in keys.into_iter().zip(scanned) {
-                dues.read_until(range.next);
-                self.read.insert(key, (Arc::new(dues), range.failure.map(|failure| failure.message())));
+            for (key, (range, DuesVisitor { mut deadlines, .. })) in keys.into_iter().zip(scanned) {
+                deadlines.read_until(range.next);
+                self.read.insert(key, (Arc::new(deadlines), range.failure.map(|failure| failure.message())));
             }
         }
     }
@@ -102,8 +104,8 @@ impl DeadlineReader {
             let mut key = Key { rule, topic: topic.topic.clone(), topic_id: topic.topic_id.clone(), partition: 0 };
             for partition in &mut topic.partitions {
                 key.partition = partition.partition;
-                if let Some((dues, failure)) = self.read.get(&key) {
-                    partition.dues = Some(dues.clone());
+                if let Some((deadlines, failure)) = self.read.get(&key) {
+                    partition.deadlines = Some(deadlines.clone());
                     partition.problem = partition.problem.take().or_else(|| failure.clone());
                 }
             }

@@ -13,10 +13,10 @@ const LIFE_SECONDS: f64 = 86_400.0;
 pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Timestamp) -> Value {
     let posted = |one: &&Notification| {
         let alert = &one.alert;
-        let what = [("alertname", alert.kind.name()), ("severity", alert.complaint.severity.name())];
+        let what = [("alertname", alert.kind.name()), ("severity", alert.details.severity.name())];
         let mut posted = json!({
             "labels": Value::from_iter(one.names().chain(what)),
-            "annotations": { "summary": one.headline(), "description": alert.complaint.reason, "id": alert.id(&one.cluster) },
+            "annotations": { "summary": one.headline(), "description": alert.details.reason, "id": alert.id(&one.cluster) },
             "startsAt": alert.since,
             "endsAt": now.plus(LIFE_SECONDS),
             "generatorURL": one.url(page_url),

@@ -52,7 +52,7 @@ impl Notification {
             AlertState::Resolved(outcome) => format!("Resolved ({})", outcome.name()),
             state => state.name().to_uppercase(),
         };
-        format!("{state} {} {}", self.alert.complaint.severity.name(), self.alert.kind.name())
+        format!("{state} {} {}", self.alert.details.severity.name(), self.alert.kind.name())
     }
 
     /// The group, topic and cluster, as far as the alert has them.

@@ -131,7 +131,7 @@ impl Queue {
 #[cfg(test)]
 mod tests {
     use futures_util::future::BoxFuture;
-    use kvouch_core::alert::{Alert, AlertKind, AlertState, Complaint, Outcome, Severity, Subject};
+    use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Resolution, Severity, Subject};
 
     use super::*;
 
@@ -147,8 +147,8 @@ mod tests {
 
     fn push(queue: &mut Queue, group: &str, state: AlertState, rank: u32) {
         let (subject, at) = (Subject { group_id: Some(group.into()), topic: None }, Timestamp::EPOCH);
-        let complaint = Complaint::new(Severity::Page, String::new(), &[]).into();
-        let alert = Alert { kind: AlertKind::BacklogAtRisk, subject, state, at, since: at, complaint };
+        let details = AlertDetails::new(Severity::Page, String::new(), &[]).into();
+        let alert = Alert { kind: AlertKind::BacklogAtRisk, subject, state, at, since: at, details };
         queue.push(Arc::new(Notification::new("main".into(), alert)), Arc::new(Nobody), rank);
     }
 
@@ -156,7 +156,7 @@ mod tests {
     fn a_later_page_overtakes_a_storm_and_a_failing_message_but_no_end_overtakes_its_own_page() {
         let mut queue = Queue::default();
         (0..10_000).for_each(|number| push(&mut queue, &number.to_string(), AlertState::Firing, number));
-        push(&mut queue, "9999", AlertState::Resolved(Outcome::Recovered), 0);
+        push(&mut queue, "9999", AlertState::Resolved(Resolution::Recovered), 0);
         push(&mut queue, "later", AlertState::Firing, 1);
         let next = |queue: &Queue| queue.next(Batching::Separate { at_once: 1 }, false).concat().pop();
         let failing = next(&queue).unwrap();

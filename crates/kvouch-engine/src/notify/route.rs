@@ -18,6 +18,6 @@ impl Route {
         self.clusters.matches(cluster)
             && alert.subject.group_id.as_ref().is_none_or(|group| self.groups.matches(group))
             && alert.subject.topic.as_ref().is_none_or(|topic| self.topics.matches(topic))
-            && (self.severities.is_empty() || self.severities.contains(&alert.complaint.severity))
+            && (self.severities.is_empty() || self.severities.contains(&alert.details.severity))
     }
 }

@@ -18,8 +18,7 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str) -> Value 
     let (headline, mut blocks, url) = match notifications {
         [only] => {
             let footer = plain(&format!("since {:.0}, id {}", only.alert.since, only.alert.id(&only.cluster)));
-            let blocks =
-                vec![section(&only.alert.complaint.reason), json!({ "type": "context", "elements": [footer] })];
+            let blocks = vec![section(&only.alert.details.reason), json!({ "type": "context", "elements": [footer] })];
             (only.headline(), blocks, only.url(page_url))
         }
         several => {
@@ -42,7 +41,7 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str) -> Value 
 fn digest(notifications: &[&Notification]) -> (String, Vec<Value>) {
     let mut sorts: BTreeMap<_, BTreeMap<_, Vec<&Notification>>> = BTreeMap::new();
     for one in notifications {
-        let sort = (one.alert.state != AlertState::Firing, one.alert.complaint.severity != Severity::Page, one.what());
+        let sort = (one.alert.state != AlertState::Firing, one.alert.details.severity != Severity::Page, one.what());
         sorts.entry(sort).or_default().entry(one.names().next()).or_default().push(one);
     }
     let (mut counts, mut sections, mut rest) = (Vec::new(), Vec::new(), Vec::new());
@@ -50,7 +49,7 @@ fn digest(notifications: &[&Notification]) -> (String, Vec<Value>) {
         counts.push(format!("{what} ({})", counted(subjects.values().map(|alike| alike.len() as u64).sum(), "alert")));
         for alike in subjects.values() {
             let (kind, name) = alike[0].names().next().unwrap_or_default();
-            let reason = &alike[0].alert.complaint.reason;
+            let reason = &alike[0].alert.details.reason;
             let topics = || alike.iter().filter_map(|one| one.alert.subject.topic.as_deref());
             match alike.len() {
                 _ if sections.len() >= MOST_DESCRIBED => rest.push(name),
@@ -90,7 +89,7 @@ fn escaped(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use kvouch_core::Timestamp;
-    use kvouch_core::alert::{Alert, AlertKind, Complaint, Subject};
+    use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Subject};
 
     use super::*;
 
@@ -101,7 +100,7 @@ mod tests {
             state: AlertState::Firing,
             at: Timestamp::EPOCH,
             since: Timestamp::EPOCH,
-            complaint: Complaint::new(Severity::Page, "&é".repeat(2000), &[]).into(),
+            details: AlertDetails::new(Severity::Page, "&é".repeat(2000), &[]).into(),
         };
         Notification::new("main".into(), alert)
     }

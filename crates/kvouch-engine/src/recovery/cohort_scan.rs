@@ -161,9 +161,9 @@ pub(super) async fn scan(
                 continue;
             }
             let tally = &mut report.tally;
-            tally.markers += range.census.markers;
-            tally.aborted += range.census.aborted;
-            tally.holes += range.census.holes;
+            tally.markers += range.scanned.markers;
+            tally.aborted += range.scanned.aborted;
+            tally.holes += range.scanned.holes;
             tally.add_left_out(found.left_out);
             undecodable += found.undecodable;
             for (row, place) in found.rows {

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use kvouch_core::alert::{Alert, AlertKind, Subject};
-use kvouch_core::audit::continuous::Page;
+use kvouch_core::audit::continuous::WindowChanges;
 use kvouch_core::checkpoint::CheckpointError;
 use kvouch_core::lag::TopicReport;
 use kvouch_core::{Text, Timestamp};
@@ -85,7 +85,7 @@ pub struct Tick<R> {
     /// Findings and lasting events. Each is stored together with the checkpoint of its subject.
     pub events: Vec<(Subject, TrailEntry)>,
     /// Changes to an audit's windows.
-    pub windows: Option<Page>,
+    pub windows: Option<WindowChanges>,
     /// Set where the next tick has work at once.
     pub has_more: bool,
 }

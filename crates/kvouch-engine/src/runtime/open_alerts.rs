@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use kvouch_core::alert::{Alert, AlertKind, AlertState, Outcome, Severity, Subject};
+use kvouch_core::alert::{Alert, AlertKind, AlertState, Resolution, Severity, Subject};
 use kvouch_core::{Text, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -81,7 +81,7 @@ impl OpenAlerts {
         let (receivers, firing) = (outbox.receivers(), active.iter().filter(|alert| is_firing(alert)).cloned());
         let mut changes: Vec<_> =
             fired.into_iter().chain(firing).filter_map(|alert| self.fire(alert, &receivers)).collect();
-        changes.sort_by_key(|change| change.notification.alert.complaint.severity != Severity::Page);
+        changes.sort_by_key(|change| change.notification.alert.details.severity != Severity::Page);
         let mut ended = Vec::new();
         for alert in resolved.iter().cloned() {
             ended.push(match self.open.remove(&identity(&alert)) {
@@ -113,7 +113,7 @@ impl OpenAlerts {
         let close = |(_, OpenAlert { alert, told })| match endings.get(&fault(&alert)).map(|twin| Alert::clone(twin)) {
             _ if !is_firing(&alert) => self.silent(alert),
             Some(twin) => {
-                let alert = with_ending(alert, twin.state, now, &twin.complaint.reason);
+                let alert = with_ending(alert, twin.state, now, &twin.details.reason);
                 self.end(Notification::new(self.cluster.clone(), alert), Some(told), outbox)
             }
             None => self.vanish(
@@ -152,7 +152,7 @@ impl OpenAlerts {
     fn fire(&mut self, alert: Alert, receivers: &[Arc<Receiver>]) -> Option<Change> {
         let (mut untold, before) = (self.routes(receivers, &alert), self.open.remove(&identity(&alert)));
         let (is_new, is_reopened) = (before.is_none(), before.as_ref().is_some_and(|open| !is_firing(&open.alert)));
-        if is_new && untold.is_empty() && !receivers.is_empty() && alert.complaint.severity == Severity::Page {
+        if is_new && untold.is_empty() && !receivers.is_empty() && alert.details.severity == Severity::Page {
             tracing::warn!(
                 cluster = &*self.cluster,
                 id = alert.id(&self.cluster),
@@ -173,7 +173,8 @@ impl OpenAlerts {
     }
 
     fn vanish(&self, alert: Alert, told: Vec<Text>, now: Timestamp, why: &str, outbox: &Outbox) -> Change {
-        let alert = with_ending(alert, AlertState::Resolved(Outcome::Vanished), now, &format!("not put right: {why}"));
+        let alert =
+            with_ending(alert, AlertState::Resolved(Resolution::Vanished), now, &format!("not put right: {why}"));
         self.end(Notification::new(self.cluster.clone(), alert).with_own_key(), Some(told), outbox)
     }
 
@@ -195,6 +196,6 @@ impl OpenAlerts {
 }
 
 fn with_ending(mut alert: Alert, state: AlertState, at: Timestamp, reason: &str) -> Alert {
-    Arc::make_mut(&mut alert.complaint).reason = reason.into();
+    Arc::make_mut(&mut alert.details).reason = reason.into();
     Alert { state, at, ..alert }
 }

@@ -408,10 +408,10 @@ fn log(cluster: &str, alert: &Alert) {
     tracing::info!(
         cluster,
         alert = alert.kind.name(),
-        severity = alert.complaint.severity.name(),
+        severity = alert.details.severity.name(),
         group = alert.subject.group_id.as_deref(),
         topic = alert.subject.topic.as_deref(),
-        reason = alert.complaint.reason,
+        reason = alert.details.reason,
         "{}",
         alert.state.name()
     );

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use kvouch_core::Text;
-use kvouch_core::audit::continuous::Page;
+use kvouch_core::audit::continuous::WindowChanges;
 use kvouch_store::TrailEntry;
 
 use super::job::History;
@@ -34,7 +34,7 @@ pub(super) struct Unit {
     pub changes: Vec<Change>,
     pub events: Vec<TrailEntry>,
     /// Changes to windows that are still to be applied to the stored rows.
-    pub windows: Vec<Page>,
+    pub windows: Vec<WindowChanges>,
     /// The rows that earlier changes have led to. The store may have taken them without saying so, so they are sent
     /// again as they are, and never worked out again.
     pub window_rows: BTreeMap<(i64, Text), Vec<u8>>,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use kvouch_core::alert::Subject;
-use kvouch_core::audit::continuous::Row;
+use kvouch_core::audit::continuous::WindowRow;
 use kvouch_core::{Text, checkpoint};
 use kvouch_store::{self as store, Batch, Checkpoint, Epoch, Store, StoreError, TrailKind, in_time};
 use parking_lot::Mutex;
@@ -200,8 +200,8 @@ impl Writer {
             }
             batch.trail.extend(unit.events.iter().cloned());
             unit.changes.iter().for_each(|change| self.add_change(change, &mut batch));
-            for ((start_millis, lane), bytes) in unit.window_rows.clone() {
-                batch.windows.push((self.id.topic().into(), Row { start_millis, lane, bytes }));
+            for ((start_millis, client), bytes) in unit.window_rows.clone() {
+                batch.windows.push((self.id.topic().into(), WindowRow { start_millis, client, bytes }));
             }
             batch.points.extend(unit.history.points.iter().cloned());
             for report in &unit.history.reports {
@@ -241,15 +241,15 @@ impl Writer {
             let mut rows = BTreeMap::new();
             for starts in changes.needs() {
                 let stored = self.store().windows(self.id.cluster(), self.id.topic(), starts.clone(), u32::MAX).await?;
-                rows.extend(stored.into_iter().map(|row| ((row.start_millis, row.lane), row.bytes)));
+                rows.extend(stored.into_iter().map(|row| ((row.start_millis, row.client), row.bytes)));
                 let waiting = unit.window_rows.range((starts.start, Text::default())..(starts.end, Text::default()));
                 rows.extend(waiting.map(|(key, bytes)| (key.clone(), bytes.clone())));
             }
             let rows = rows.into_iter().filter(|(_, bytes)| !bytes.is_empty());
-            let rows =
-                changes.apply(rows.map(|((start_millis, lane), bytes)| Row { start_millis, lane, bytes }).collect());
+            let rows = changes
+                .apply(rows.map(|((start_millis, client), bytes)| WindowRow { start_millis, client, bytes }).collect());
             let rows = rows.map_err(|error| self.store().failure(&error))?;
-            unit.window_rows.extend(rows.into_iter().map(|row| ((row.start_millis, row.lane), row.bytes)));
+            unit.window_rows.extend(rows.into_iter().map(|row| ((row.start_millis, row.client), row.bytes)));
             unit.windows.remove(0);
         }
         Ok(())

@@ -99,8 +99,8 @@ impl ScanQueue {
                 Reply::Never => return Err(RemoteScanError::Silent),
             }
         };
-        let whole = |(Read { partition, offsets, undecided }, census, visitor)| {
-            (ScanRange { census, ..ScanRange::new(partition, offsets.end..offsets.end, !undecided) }, visitor)
+        let whole = |(Read { partition, offsets, undecided }, scanned, visitor)| {
+            (ScanRange { scanned, ..ScanRange::new(partition, offsets.end..offsets.end, !undecided) }, visitor)
         };
         let answer: RemoteAnswer<V> = checkpoint::read(&bytes).unwrap_or_else(|error| Err(error.to_string()));
         let pieces = answer.inspect_err(|_| self.failures.note(reader, Instant::now()));

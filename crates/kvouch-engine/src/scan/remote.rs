@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kvouch_core::finding::Census;
+use kvouch_core::finding::OffsetCounts;
 use kvouch_core::log::Read;
 use kvouch_core::{Text, TopicId};
 use kvouch_kafka::{Cluster, Sessions, Topology, Visitor};
@@ -68,7 +68,7 @@ pub struct RemoteScan<V> {
 }
 
 /// Each piece that was read, in the order of the offsets; or the reader's words for why not all were.
-pub type RemoteAnswer<V> = Result<Vec<(Read, Census, V)>, String>;
+pub type RemoteAnswer<V> = Result<Vec<(Read, OffsetCounts, V)>, String>;
 
 /// The ids of a cluster and of the one topic in its topology.
 pub fn ids(topology: &Topology) -> (Option<String>, Option<TopicId>) {

@@ -87,11 +87,11 @@ impl ScanRange {
                 _ => self.visit(&batch, kind == BatchKind::Aborted, decompressor, visitor)?,
             };
             match kind {
-                BatchKind::Data => self.census.records += found,
-                BatchKind::Aborted => self.census.aborted += found,
-                BatchKind::Marker => self.census.markers += found,
+                BatchKind::Data => self.scanned.records += found,
+                BatchKind::Aborted => self.scanned.aborted += found,
+                BatchKind::Marker => self.scanned.markers += found,
             }
-            self.census.holes += until.past(from).saturating_sub(found);
+            self.scanned.holes += until.past(from).saturating_sub(found);
             self.next = from.max(until);
         }
         Ok(())

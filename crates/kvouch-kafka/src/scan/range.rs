@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use kvouch_core::Offset;
-use kvouch_core::finding::Census;
+use kvouch_core::finding::OffsetCounts;
 
 use crate::error::Error;
 use crate::records::Record;
@@ -31,7 +31,7 @@ pub struct ScanRange {
     pub next: Offset,
     pub end: Offset,
     pub read_committed: bool,
-    pub census: Census,
+    pub scanned: OffsetCounts,
     /// Why the scan stopped short, unless it only ran out of time.
     pub failure: Option<Error>,
 }
@@ -43,7 +43,7 @@ impl ScanRange {
             next: offsets.start,
             end: offsets.end,
             read_committed,
-            census: Census::default(),
+            scanned: OffsetCounts::default(),
             failure: None,
         }
     }

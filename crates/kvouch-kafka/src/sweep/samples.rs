@@ -61,7 +61,7 @@ impl Sweep {
                     .map_or(Head::Unknown, |at| log.head(at)),
                 owner: owners.and_then(|owners| owners.get(&committed.partition)).cloned(),
                 share_lag: committed.share_lag,
-                dues: None,
+                deadlines: None,
                 hidden: log.hidden.clone(),
                 problem: log.problem.as_ref().map(Error::message).or(refused),
             }

@@ -135,7 +135,7 @@ impl Overview<'_> {
             alert.state == AlertState::Firing && Area::of(alert.kind) == area && !is_reported(cluster, alert)
         });
         let alerts = self.worst(
-            unreported.map(|(cluster, alert)| (alert.complaint.severity.name(), (cluster, alert))),
+            unreported.map(|(cluster, alert)| (alert.details.severity.name(), (cluster, alert))),
             |(cluster, alert)| {
                 format!("{} {cluster}", subject(alert.subject.group_id.as_deref(), alert.subject.topic.as_deref()))
             },
@@ -149,5 +149,5 @@ impl Overview<'_> {
 /// Pages first, and the oldest of those first.
 fn urgency<'a>(&(cluster, alert): &(&'a str, &'a Alert)) -> impl Ord + 'a {
     let names = (cluster, &alert.subject.group_id, &alert.subject.topic, alert.kind.name());
-    (Reverse(alert.complaint.severity), alert.since, names)
+    (Reverse(alert.details.severity), alert.since, names)
 }

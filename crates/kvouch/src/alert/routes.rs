@@ -44,7 +44,7 @@ fn list(snapshots: &SnapshotCache, query: &NowQuery, is_listed: fn(AlertKind) ->
     let chosen = alerts.iter().filter(|(cluster, _)| swept.iter().any(|(name, _)| name == cluster));
     for (cluster, alert) in chosen.flat_map(|(cluster, alerts)| alerts.iter().map(move |one| (cluster, one))) {
         let (group, topic) = (alert.subject.group_id.as_deref(), alert.subject.topic.as_deref());
-        let words = [alert.state.name(), alert.complaint.severity.name(), alert.kind.name()];
+        let words = [alert.state.name(), alert.details.severity.name(), alert.kind.name()];
         if is_listed(alert.kind) && filter.passes(group, topic, &words) {
             let key = (&**cluster, group.unwrap_or_default(), topic.unwrap_or_default(), alert.kind as i32);
             items.push((key, (cluster, alert)));

@@ -34,9 +34,9 @@ pub fn alert_line(alert: &Alert) -> String {
     format!(
         "{:.0} {state} {} {}: {}: {}",
         alert.at,
-        alert.complaint.severity.name(),
+        alert.details.severity.name(),
         alert.kind.name(),
         subject(alert.subject.group_id.as_deref(), alert.subject.topic.as_deref()),
-        alert.complaint.reason
+        alert.details.reason
     )
 }

@@ -1,7 +1,7 @@
 //! The `audit` and `window` objects of a server.
 
 use kvouch_core::Timestamp;
-use kvouch_core::audit::continuous::{LaneReport, Overview, WindowReport};
+use kvouch_core::audit::continuous::{ClientSummary, Overview, WindowReport};
 use kvouch_core::finding::Verdict;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -55,18 +55,18 @@ struct AuditedGroup<'a> {
 
 impl<'a> AuditJson<'a> {
     pub fn new(cluster: &'a str, topic: &'a str, overview: &'a Overview) -> Self {
-        let log = overview.log().map(|lane| &lane.tally).filter(|_| overview.audited_until.is_some());
-        let group = |lane: &'a LaneReport| {
+        let log = overview.log().map(|client| &client.tally).filter(|_| overview.audited_until.is_some());
+        let group = |client: &'a ClientSummary| {
             Some(AuditedGroup {
-                group_id: lane.group_id.as_deref()?,
-                verdict: audit_verdict(overview.verdict_of(lane)),
-                consumed: lane.tally.reported,
-                unread_offsets: lane.unread,
-                latency: LatencyJson::new(&lane.tally.latency),
-                totals: (&lane.tally.counts).into(),
+                group_id: client.group_id.as_deref()?,
+                verdict: audit_verdict(overview.verdict_of(client)),
+                consumed: client.tally.reported,
+                unread_offsets: client.unread,
+                latency: LatencyJson::new(&client.tally.latency),
+                totals: (&client.tally.counts).into(),
             })
         };
-        let findings = overview.lanes.iter().flat_map(|lane| &lane.findings);
+        let findings = overview.clients.iter().flat_map(|client| &client.findings);
         Self {
             r#type: "audit",
             cluster,
@@ -78,7 +78,7 @@ impl<'a> AuditJson<'a> {
             since: overview.since,
             audited_until: overview.audited_until,
             producers_verdict: audit_verdict(
-                overview.log().map_or(Verdict::Inconclusive, |lane| overview.verdict_of(lane)),
+                overview.log().map_or(Verdict::Inconclusive, |client| overview.verdict_of(client)),
             ),
             logged: log.map(|log| log.logged),
             aborted: log.map(|log| log.aborted),
@@ -86,7 +86,7 @@ impl<'a> AuditJson<'a> {
             unattributed: log.map(|log| log.unclaimed),
             produce_latency: log.and_then(|log| LatencyJson::new(&log.latency)),
             totals: (&overview.counts()).into(),
-            groups: overview.lanes.iter().filter_map(group).collect(),
+            groups: overview.clients.iter().filter_map(group).collect(),
             findings: findings.map(|finding| AuditFinding::new(cluster, topic, finding)).collect(),
             receipts: overview.receipts.into(),
             notes: &overview.notes,

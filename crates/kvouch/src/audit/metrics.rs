@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kvouch_core::audit::continuous::LaneReport;
+use kvouch_core::audit::continuous::ClientSummary;
 use kvouch_core::finding::{Kind, Verdict};
 use kvouch_engine::jobs::AuditSnapshot;
 
@@ -40,11 +40,13 @@ pub fn write(text: &mut Text, audits: &[Arc<AuditSnapshot>]) {
         |one| one.audited_until.map(|until| until.millis() as f64 / 1000.0),
     );
     let begun = audits.iter().filter(|(_, one)| one.audited_until.is_some());
-    let lanes = begun.flat_map(|(labels, one)| one.lanes.iter().map(move |lane| (labels, lane)));
-    let lanes: Vec<(Labels, &LaneReport)> = lanes
-        .map(|(labels, lane)| (lane.group_id.as_ref().map_or(labels.clone(), |id| labels.and(&[("group", id)])), lane))
+    let clients = begun.flat_map(|(labels, one)| one.clients.iter().map(move |client| (labels, client)));
+    let clients: Vec<(Labels, &ClientSummary)> = clients
+        .map(|(labels, client)| {
+            (client.group_id.as_ref().map_or(labels.clone(), |id| labels.and(&[("group", id)])), client)
+        })
         .collect();
-    let (groups, logs): (Vec<_>, Vec<_>) = lanes.iter().cloned().partition(|(_, lane)| lane.group_id.is_some());
+    let (groups, logs): (Vec<_>, Vec<_>) = clients.iter().cloned().partition(|(_, client)| client.group_id.is_some());
     text.each("kvouch_audit_logged_records_total", "Committed records in the log.", &logs, |one| {
         count(Some(one.tally.logged))
     });
@@ -55,17 +57,17 @@ pub fn write(text: &mut Text, audits: &[Arc<AuditSnapshot>]) {
         count(one.tally.reported)
     });
     text.family("kvouch_audit_finding_records", "Records with a finding, by kind. A late receipt can lower it.");
-    for (labels, lane) in &lanes {
+    for (labels, client) in &clients {
         KINDS
             .into_iter()
-            .for_each(|kind| text.line(&labels.and(&[("kind", kind.name())]), count(Some(lane.tally.counts[kind]))));
+            .for_each(|kind| text.line(&labels.and(&[("kind", kind.name())]), count(Some(client.tally.counts[kind]))));
     }
     text.histogram(
         "kvouch_audit_latency_seconds",
         "From a record's timestamp to its delivery or, without a group, its acknowledgement.",
     );
     for (labels, latency) in
-        lanes.iter().map(|(labels, lane)| (labels, &lane.tally.latency)).filter(|(_, one)| one.count() > 0)
+        clients.iter().map(|(labels, client)| (labels, &client.tally.latency)).filter(|(_, one)| one.count() > 0)
     {
         let bounded =
             LATENCY_BOUNDS.map(|millis| ((millis as f64 / 1000.0).to_string(), latency.count_below(millis + 1)));

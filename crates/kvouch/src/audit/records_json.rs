@@ -68,7 +68,7 @@ fn overlap(one: OffsetRange, other: OffsetRange) -> Option<OffsetRange> {
 
 impl WindowFacts<'_> {
     pub fn add_shown(&mut self, overview: &Overview) {
-        for finding in overview.lanes.iter().flat_map(|lane| &lane.findings) {
+        for finding in overview.clients.iter().flat_map(|client| &client.findings) {
             let pieces = self.pieces(&json!(AuditFinding::new(self.cluster, self.topic, finding)));
             self.findings.extend(pieces.unwrap_or_default());
         }

@@ -100,7 +100,7 @@ async fn audits(State(snapshots): State<SnapshotCache>, query: Asked<NowQuery>) 
     for (overview, audit) in &audits {
         let passes =
             |group: Option<&str>| filter.passes(group, Some(&audit.topic), &[audit_verdict(overview.verdict())]);
-        let mut groups = overview.lanes.iter().filter_map(|lane| lane.group_id.as_deref()).peekable();
+        let mut groups = overview.clients.iter().filter_map(|client| client.group_id.as_deref()).peekable();
         if (groups.peek().is_none() && passes(None)) || groups.any(|group| passes(Some(group))) {
             items.push((
                 (&*audit.cluster, &*audit.topic, "", 0),
@@ -201,7 +201,7 @@ fn audit_of(snapshots: &SnapshotCache, swept: &[Swept], topic: &str) -> Result<A
 
 /// A mistyped name would read as "nothing happened".
 fn check_group(overview: &Overview, name: &str) -> Result<(), Problem> {
-    match overview.lanes.iter().any(|lane| lane.group_id.as_deref() == Some(name)) {
+    match overview.clients.iter().any(|client| client.group_id.as_deref() == Some(name)) {
         true => Ok(()),
         false => Err(Problem::new(StatusCode::NOT_FOUND, format!("group {name:?} is not audited on that topic"))),
     }

@@ -113,7 +113,7 @@ fn totals(pipeline: &Pipeline, Stage { topic, report, .. }: &Stage) -> String {
     columns.extend([Word("CONTENT"), Name("FOUND")]);
     let mut table = Table::new(&columns);
     let content = if is_content_checked(pipeline) { "checked" } else { "not checked" };
-    let cells = [topic.to_string(), or_dash(report.produced(), count), count(report.census.records)];
+    let cells = [topic.to_string(), or_dash(report.produced(), count), count(report.scanned.records)];
     let cells = cells.into_iter().chain(replayed).chain([content.into(), pipeline.counts.in_words()]);
     table.row(tone(verdict, Tone::Good), [headline(verdict, audit_verdict(verdict))].into_iter().chain(cells));
     table.finish()

@@ -60,7 +60,7 @@ impl BacktestArgs {
             let fired = |severity| {
                 alerts
                     .iter()
-                    .filter(|alert: &&Alert| alert.state == AlertState::Firing && alert.complaint.severity == severity)
+                    .filter(|alert: &&Alert| alert.state == AlertState::Firing && alert.details.severity == severity)
                     .count() as u64
             };
             (samples, pages, tickets) = (samples + 1, pages + fired(Severity::Page), tickets + fired(Severity::Ticket));

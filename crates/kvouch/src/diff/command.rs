@@ -154,7 +154,7 @@ pub async fn compare(differ: &Differ, pair: &TopicPair, cut_over: Option<&CutOve
     if pair.target.is_none() {
         outcome.notes.push("the target has no copy of it, among the topics that we may describe".into());
     }
-    if outcome.census.source.records == 0 && outcome.problems.is_empty() && differ.options.period != Default::default()
+    if outcome.scanned.source.records == 0 && outcome.problems.is_empty() && differ.options.period != Default::default()
     {
         outcome.problems.push("the source has no record in that period, so nothing was compared".into());
     }

@@ -1,7 +1,7 @@
 //! The `summary` and `mirror` objects.
 
 use kvouch_core::diff::{MirrorReport, Position, Sides};
-use kvouch_core::finding::{Census, Counts, Kind, Verdict};
+use kvouch_core::finding::{Counts, Kind, OffsetCounts, Verdict};
 use kvouch_core::{Offset, Timestamp};
 use kvouch_engine::diff::MirrorNames;
 use schemars::JsonSchema;
@@ -61,7 +61,7 @@ pub struct TopicSummary {
     pub names: MirrorNames,
     pub verdict: Verdict,
     pub counts: Counts,
-    pub census: Sides<Census>,
+    pub scanned: Sides<OffsetCounts>,
     pub joined: u64,
     pub by_key: bool,
     pub problems: Vec<String>,
@@ -134,8 +134,8 @@ impl<'a> SummaryJson<'a> {
             cluster: clusters[0],
             target_cluster: clusters[1],
             verdict: copy_verdict(topics.iter().map(|topic| topic.verdict).fold(Verdict::Holds, Verdict::max)),
-            source_records: topics.iter().map(|topic| topic.census.source.records).sum(),
-            target_records: topics.iter().map(|topic| topic.census.target.records).sum(),
+            source_records: topics.iter().map(|topic| topic.scanned.source.records).sum(),
+            target_records: topics.iter().map(|topic| topic.scanned.target.records).sum(),
             partial: topics.iter().any(|topic| !topic.problems.is_empty()),
             counts: (&counts).into(),
             group_id: group,
@@ -148,7 +148,8 @@ impl<'a> SummaryJson<'a> {
 
 impl<'a> TopicJson<'a> {
     fn new(topic: &'a TopicSummary) -> Self {
-        let census = |Census { records, aborted, markers, holes }| CensusJson { records, aborted, markers, holes };
+        let scanned =
+            |OffsetCounts { records, aborted, markers, holes }| CensusJson { records, aborted, markers, holes };
         let position = |one: &Position| PositionJson {
             partition: one.partition,
             source_commit: one.commits.source.map(Offset::get),
@@ -160,8 +161,8 @@ impl<'a> TopicJson<'a> {
             target_topic: target_topic(&topic.names),
             verdict: copy_verdict(topic.verdict),
             compared: if topic.by_key { "last_values" } else { "records" },
-            source: census(topic.census.source),
-            target: census(topic.census.target),
+            source: scanned(topic.scanned.source),
+            target: scanned(topic.scanned.target),
             joined_records: topic.joined,
             counts: (&topic.counts).into(),
             problems: &topic.problems,

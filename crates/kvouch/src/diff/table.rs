@@ -23,7 +23,7 @@ pub type Shown = Sample<(usize, Finding)>;
 pub fn summary_table(topics: &[TopicSummary], sample: &Shown, bytes: u64, seconds: f64) -> String {
     let mut worst_first: Vec<&TopicSummary> = topics.iter().collect();
     worst_first.sort_by_key(|topic| Reverse(topic.verdict));
-    let records: u64 = topics.iter().map(|topic| topic.census.source.records + topic.census.target.records).sum();
+    let records: u64 = topics.iter().map(|topic| topic.scanned.source.records + topic.scanned.target.records).sum();
     let effort = format!(
         "Compared {} ({} read) in {}.\n",
         counted(records, "record"),
@@ -51,14 +51,14 @@ fn verdicts(topics: &[&TopicSummary]) -> String {
             (false, 0) => "-".into(),
             (false, _) => format!("{}+", count(number)),
         };
-        let (names, census) = (&topic.names.topics, &topic.census);
+        let (names, scanned) = (&topic.names.topics, &topic.scanned);
         let target = if names.target.is_empty() { "-" } else { &names.target };
         let cells = [
             verdict,
             names.source.to_string(),
-            records(census.source.records),
+            records(scanned.source.records),
             target.into(),
-            records(census.target.records),
+            records(scanned.target.records),
         ];
         table.row(tone(topic.verdict, Tone::Good), cells.into_iter().chain([topic.counts.in_words()]));
     }

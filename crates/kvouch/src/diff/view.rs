@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use kvouch_core::diff::{Cause, Finding, Outcome, Sides};
+use kvouch_core::diff::{Cause, ComparisonResult, Finding, Sides};
 use kvouch_core::finding::{Kind, Verdict, Weights};
 use kvouch_core::{Text, words};
 use kvouch_engine::diff::MirrorNames;
@@ -35,7 +35,7 @@ const COLUMNS: [&str; 15] = [
 const USUAL_LARGEST_REQUEST: u64 = 1 << 20;
 
 pub struct Compared {
-    pub outcome: Outcome,
+    pub outcome: ComparisonResult,
     /// The target's `max.message.bytes`.
     pub largest_batch: Option<u64>,
     pub restamps: bool,
@@ -57,7 +57,7 @@ impl<'a> DiffView<'a> {
     }
 
     pub fn add(&mut self, names: MirrorNames, weights: &Weights, compared: Compared) -> Result<(), Failure> {
-        let Outcome { mut findings, counts, census, joined, by_key, problems, mut notes, positions, .. } =
+        let ComparisonResult { mut findings, counts, scanned, joined, by_key, problems, mut notes, positions, .. } =
             compared.outcome;
         let mut too_large = None;
         let mut seen = findings.by_ref().inspect(|finding| {
@@ -76,18 +76,18 @@ impl<'a> DiffView<'a> {
             .map_err(|error| Failure::could_not_run(format!("the findings could not be read back: {error}")))?;
         notes.extend(too_large);
         let verdict = weights.verdict(&counts, !problems.is_empty());
-        self.topics.push(TopicSummary { names, verdict, counts, census, joined, by_key, problems, notes, positions });
+        self.topics.push(TopicSummary { names, verdict, counts, scanned, joined, by_key, problems, notes, positions });
         Ok(())
     }
 
     pub fn add_failure(&mut self, names: MirrorNames, why: String) {
-        let (counts, census, notes, positions) = Default::default();
+        let (counts, scanned, notes, positions) = Default::default();
         let (verdict, problems) = (Verdict::Inconclusive, vec![why]);
         self.topics.push(TopicSummary {
             names,
             verdict,
             counts,
-            census,
+            scanned,
             joined: 0,
             by_key: false,
             problems,

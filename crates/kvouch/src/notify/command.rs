@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use clap::Subcommand;
-use kvouch_core::alert::{Alert, AlertKind, AlertState, Complaint, Outcome, Severity, Subject};
+use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Resolution, Severity, Subject};
 use kvouch_core::words;
 use kvouch_engine::Clock;
 use kvouch_engine::notify::{DeliveryError, Kind, Notification, Receiver};
@@ -80,18 +80,18 @@ impl NotifyCommand {
 async fn send_test(receiver: &Receiver, cluster: &str, page_url: &str) -> Result<(), DeliveryError> {
     let now = Clock::default().now();
     let severity = receiver.route.severities.first().copied().unwrap_or(Severity::Ticket);
-    let complaint = Complaint::new(severity, "this is a test from `kvouch notify test`; nothing is wrong".into(), &[]);
+    let details = AlertDetails::new(severity, "this is a test from `kvouch notify test`; nothing is wrong".into(), &[]);
     let mut alert = Alert {
         kind: AlertKind::Test,
         subject: Subject::default(),
         state: AlertState::Firing,
         at: now,
         since: now,
-        complaint: complaint.into(),
+        details: details.into(),
     };
     // Alertmanager would keep an open alert up for a day. One that ends in two minutes fires, and then resolves itself.
     if receiver.kind == Kind::Alertmanager {
-        (alert.state, alert.at) = (AlertState::Resolved(Outcome::Lapsed), now.plus(120.0));
+        (alert.state, alert.at) = (AlertState::Resolved(Resolution::Lapsed), now.plus(120.0));
     }
     receiver.send(&[&Notification::new(cluster.into(), alert)], page_url, now).await
 }

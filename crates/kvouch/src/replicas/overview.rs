@@ -69,7 +69,7 @@ pub fn worst_topics(overview: &Overview<'_>) -> Response {
         hidden: topic.hidden,
     });
     overview.respond(reports, Area::Topics, |cluster, alert| {
-        let as_bad = if alert.complaint.severity == Severity::Page { Verdict::Violation } else { Verdict::Warning };
+        let as_bad = if alert.details.severity == Severity::Page { Verdict::Violation } else { Verdict::Warning };
         topics.get(&(cluster, alert.subject.topic.as_deref())).is_some_and(|topic| topic.verdict >= as_bad)
     })
 }

@@ -181,11 +181,10 @@ impl ClientState {
                     first.reason(),
                     counts.in_words()
                 );
-                let earlier =
-                    self.alerts.firing(kind).map(|(_, complaint)| complaint.ranges.clone()).unwrap_or_default();
-                let complaint = AlertDetails::new(severity, reason, &[])
+                let earlier = self.alerts.firing(kind).map(|(_, details)| details.ranges.clone()).unwrap_or_default();
+                let details = AlertDetails::new(severity, reason, &[])
                     .with_ranges(earlier.into_iter().chain(blamed().map(|finding| finding.range)));
-                update.alerts.extend(self.alerts.announce(subject, kind, now, complaint));
+                update.alerts.extend(self.alerts.announce(subject, kind, now, details));
             }
             update.alerts.extend(self.alerts.lapse(subject, kind, now));
         }

@@ -28,11 +28,6 @@ pub use self::inbox::Inbox;
 pub use self::overview::{ClientSummary, Overview, WindowReport};
 pub use self::round::{AuditRound, Groups, RunBuilders};
 pub use self::round_result::AuditUpdate;
-pub use self::settings::AuditSettings;
+pub use self::settings::AuditRules;
 pub use self::state::AuditState;
 pub use self::windows::{AuditTally, WindowChanges, WindowRow};
-
-pub use self::{
-    AuditRound as Round, AuditSettings as Rules, AuditState as Ledger, AuditTally as Tally, AuditUpdate as News,
-    ClientSummary as LaneReport, RunBuilders as Tracers, WindowChanges as Page, WindowRow as Row,
-};

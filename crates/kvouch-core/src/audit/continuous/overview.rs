@@ -34,7 +34,7 @@ pub struct Overview {
     /// Why the last round was incomplete.
     pub problem: Option<String>,
     pub notes: Vec<String>,
-    pub lanes: Vec<ClientSummary>,
+    pub clients: Vec<ClientSummary>,
     pub receipts: ReceiptCounts,
     pub alerts: Vec<Alert>,
     weights: Weights,
@@ -70,7 +70,7 @@ impl AuditState {
             audited_until: self.audited_until,
             problem: self.problem.clone().map(|(_, why)| why).or(waits),
             notes: self.notes.clone(),
-            lanes: clients.collect(),
+            clients: clients.collect(),
             receipts: self.inbox.evidence.counts,
             alerts: alerts.flat_map(|(id, alerts)| alerts.active(&subject(&self.topic, id), now)).collect(),
             weights: weights.clone(),
@@ -80,12 +80,12 @@ impl AuditState {
 
 impl Overview {
     pub fn log(&self) -> Option<&ClientSummary> {
-        self.lanes.iter().find(|client| client.group_id.is_none())
+        self.clients.iter().find(|client| client.group_id.is_none())
     }
 
     pub fn counts(&self) -> Counts {
         let mut counts = Counts::default();
-        self.lanes.iter().for_each(|client| counts.add(&client.tally.counts));
+        self.clients.iter().for_each(|client| counts.add(&client.tally.counts));
         counts
     }
 
@@ -108,9 +108,9 @@ impl Overview {
 
     fn gap(&self) -> Option<String> {
         let lagging =
-            self.lanes.iter().filter(|client| client.unread > 0).filter_map(|client| client.group_id.as_ref());
+            self.clients.iter().filter(|client| client.unread > 0).filter_map(|client| client.group_id.as_ref());
         let lagging = lagging.clone().next().map(|_| format!("records wait for group {}", words::list(lagging)));
-        let is_empty = self.lanes.iter().all(|client| client.tally.reported.is_none());
+        let is_empty = self.clients.iter().all(|client| client.tally.reported.is_none());
         self.problem.clone().or(lagging).or_else(|| is_empty.then(|| "no receipt has told of a record yet".into()))
     }
 
@@ -123,14 +123,14 @@ impl Overview {
                 .entry(row.start_millis)
                 .or_insert((millis, BTreeMap::new()))
                 .1
-                .insert(row.lane, settled.plus(&open));
+                .insert(row.client, settled.plus(&open));
         }
         let mut windows = Vec::new();
         for (start, (millis, mut groups)) in by_start {
             let end = (start != OUT_OF_RANGE_WINDOW).then(|| Timestamp::from_millis(start + millis));
             let (start, log) = (Timestamp::from_millis(start), groups.remove(PRODUCERS).unwrap_or_default());
             // Records that were not read for a group are awaited if it lags. Otherwise retention deleted them first.
-            for (id, client) in self.lanes.iter().filter_map(|client| Some((client.group_id.as_ref()?, client))) {
+            for (id, client) in self.clients.iter().filter_map(|client| Some((client.group_id.as_ref()?, client))) {
                 if end > Some(client.since) || (client.unread > 0 && (end.is_none() || groups.contains_key(id))) {
                     let tally = groups.entry(id.clone()).or_default();
                     let unread = log.logged.saturating_sub(tally.logged);
@@ -157,7 +157,7 @@ impl Overview {
         counts[Kind::Pending] += own.map_or(0, |own| own.awaited).max(log.awaited);
         let is_unfinished = self.audited_until.is_none() || end > self.audited_until;
         // Replayed records count as logged, but no producer reports them, so a window of only those needs no receipt.
-        let is_unheard = self.lanes.iter().all(|client| client.tally.reported.is_none());
+        let is_unheard = self.clients.iter().all(|client| client.tally.reported.is_none());
         let is_owed =
             is_unheard || own.is_some() || log.unclaimed + log.awaited > 0 || log.counts.found().next().is_some();
         let is_unreported = log.logged > 0 && is_owed && own.unwrap_or(&log).reported.is_none();

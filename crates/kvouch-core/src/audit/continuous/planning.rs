@@ -6,7 +6,7 @@ use super::client_state::ClientState;
 use super::log_progress::{LogProgress, StableOffsetSample};
 use super::partition_state::PartitionState;
 use super::round::{AuditRound, Groups, MOST_OFFSET_RUNS, ReadPlan};
-use super::settings::{AuditSettings, HOUR_MILLIS, PRODUCERS};
+use super::settings::{AuditRules, HOUR_MILLIS, PRODUCERS};
 use super::state::AuditState;
 use super::windows::WINDOW_MILLIS;
 use crate::audit::evidence::PartitionReceipts;
@@ -32,7 +32,7 @@ impl AuditState {
         (topic_id, logs): (Option<TopicId>, Vec<Log>),
         Groups { chosen: mut groups, gone, problems: mut doubts, notes }: Groups,
         lacks_receipts: bool,
-        settings: &AuditSettings,
+        settings: &AuditRules,
     ) -> AuditRound {
         self.inbox.valid_from = self.inbox.valid_from.max(settings.since.map_or(0, Timestamp::millis));
         groups
@@ -76,7 +76,7 @@ impl AuditState {
             is_cut_short: lacks_receipts,
             horizon_at: Some(now),
             plans: Vec::new(),
-            census: BTreeMap::new(),
+            scanned: BTreeMap::new(),
             problems: Vec::new(),
             doubts,
             notes,

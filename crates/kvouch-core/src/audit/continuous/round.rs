@@ -52,7 +52,7 @@ pub struct AuditRound {
     pub(super) is_cut_short: bool,
     pub(super) horizon_at: Option<Timestamp>,
     pub(super) plans: Vec<ReadPlan>,
-    pub(super) census: BTreeMap<usize, OffsetCounts>,
+    pub(super) scanned: BTreeMap<usize, OffsetCounts>,
     /// `problems` say why the round has not read everything, and `doubts` why else it can't vouch for the topic.
     pub(super) problems: Vec<String>,
     pub(super) doubts: Vec<String>,
@@ -66,15 +66,15 @@ pub struct AuditRound {
 /// The builders for one read: one for each client that wants it, so that each record is read and summed only once.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RunBuilders {
-    tracers: Vec<(usize, RunBuilder)>,
+    builders: Vec<(usize, RunBuilder)>,
     with_content: bool,
 }
 
 impl RunBuilders {
     /// Gives builders one budget again after they were sent to another process, where each would have its own.
-    pub fn reunite<'a>(all: impl Iterator<Item = &'a mut Self>) {
+    pub fn share_budget<'a>(all: impl Iterator<Item = &'a mut Self>) {
         let budget = RunBudget::of(MOST_OFFSET_RUNS);
-        all.flat_map(|one| &mut one.tracers).for_each(|(_, tracer)| tracer.budget = budget.clone());
+        all.flat_map(|one| &mut one.builders).for_each(|(_, builder)| builder.budget = budget.clone());
     }
 
     /// Takes each record in order, like [`RunBuilder::add`].
@@ -89,7 +89,9 @@ impl RunBuilders {
         value: Option<&[u8]>,
     ) {
         let sums = Sums::of(offset, wire_timestamp.max(-1), key.map(<[u8]>::len), value, self.with_content);
-        self.tracers.iter_mut().for_each(|(_, tracer)| tracer.add_summed(offset, wire_timestamp, writer, state, sums));
+        self.builders
+            .iter_mut()
+            .for_each(|(_, builder)| builder.add_summed(offset, wire_timestamp, writer, state, sums));
     }
 }
 
@@ -109,29 +111,29 @@ impl AuditRound {
         reads
     }
 
-    pub fn tracers(&self, read: &Read) -> RunBuilders {
+    pub fn run_builders(&self, read: &Read) -> RunBuilders {
         let first = self.plans.partition_point(|plan| plan.partition < read.partition);
         let of_partition =
             self.plans.iter().enumerate().skip(first).take_while(|(_, plan)| plan.partition == read.partition);
         let plans = of_partition.filter(|(_, plan)| meets(&plan.wanted, &read.offsets));
-        let tracer = |(index, plan): (usize, &ReadPlan)| {
+        let builder = |(index, plan): (usize, &ReadPlan)| {
             let [first, last] =
                 [read.offsets.start, read.offsets.end].map(|at| plan.cuts.partition_point(|cut| *cut < at));
             (index, RunBuilder::new(plan.cuts[first..last].into(), &self.params, self.budget.clone()))
         };
         RunBuilders {
             with_content: plans.clone().any(|(_, plan)| plan.with_content),
-            tracers: plans.map(tracer).collect(),
+            builders: plans.map(builder).collect(),
         }
     }
 
     /// Takes the result of a read. A partition's builders must come in the order of their offsets. After a failure, the
     /// round leaves the partition's state unchanged.
-    pub fn add_traced(&mut self, partition: usize, tracers: RunBuilders, census: OffsetCounts, failure: Option<Text>) {
-        self.census.entry(partition).or_default().add(census);
-        for (plan, mut tracer) in tracers.tracers {
-            self.plans[plan].offset_runs.append(&mut tracer.offset_runs);
-            self.offset_runs_made += tracer.made;
+    pub fn add_runs(&mut self, partition: usize, builders: RunBuilders, scanned: OffsetCounts, failure: Option<Text>) {
+        self.scanned.entry(partition).or_default().add(scanned);
+        for (plan, mut builder) in builders.builders {
+            self.plans[plan].offset_runs.append(&mut builder.offset_runs);
+            self.offset_runs_made += builder.made;
         }
         if let Some(why) = failure {
             self.problems.push(format!("partition {partition}: {why}"));

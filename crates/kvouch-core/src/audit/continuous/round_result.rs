@@ -12,7 +12,7 @@ use crate::finding::Kind;
 /// What one round gives the engine to store and to send.
 #[derive(Default)]
 pub struct AuditUpdate {
-    pub page: WindowChanges,
+    pub windows: WindowChanges,
     /// The alerts that fired or resolved.
     pub alerts: Vec<Alert>,
     pub findings: Vec<Finding>,

@@ -11,7 +11,7 @@ pub(super) const ALERT_AFTER_MILLIS: i64 = 300_000;
 pub(super) const PRODUCERS: &str = "";
 
 #[derive(Debug, Clone)]
-pub struct AuditSettings {
+pub struct AuditRules {
     pub latency_objective_millis: Option<i64>,
     pub weights: Weights,
     /// Records older than this get no time window of their own, since the store would delete it at once.

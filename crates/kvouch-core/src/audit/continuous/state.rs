@@ -9,7 +9,7 @@ use super::inbox::Inbox;
 use super::log_progress::LogProgress;
 use super::round::AuditRound;
 use super::round_result::AuditUpdate;
-use super::settings::{ALERT_AFTER_MILLIS, AuditSettings, HOUR_MILLIS, PRODUCERS};
+use super::settings::{ALERT_AFTER_MILLIS, AuditRules, HOUR_MILLIS, PRODUCERS};
 use super::settling::SettleContext;
 use super::windows::Windows;
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
@@ -97,7 +97,7 @@ impl AuditState {
     }
 
     /// Judges a round whose reads have been made.
-    pub fn settle(&mut self, mut round: AuditRound, settings: &AuditSettings, spill: &Spill) -> AuditUpdate {
+    pub fn settle(&mut self, mut round: AuditRound, settings: &AuditRules, spill: &Spill) -> AuditUpdate {
         let now = round.params.now;
         if round.has_overflowed() {
             let has_more = round.can_be_halved(self.halvings);
@@ -109,9 +109,9 @@ impl AuditState {
         }
         self.halvings = self.halvings.saturating_sub(u32::from(round.has_room_to_spare()));
         for (index, partition) in &mut self.partitions {
-            let census = round.census.get(index).copied().unwrap_or_default();
-            partition.has_holes |= census.holes > 0;
-            partition.uneven |= census.is_uneven();
+            let scanned = round.scanned.get(index).copied().unwrap_or_default();
+            partition.has_holes |= scanned.holes > 0;
+            partition.uneven |= scanned.is_uneven();
         }
         let sessions = self.inbox.sessions();
         let (receipt_gaps, mut plans) =
@@ -138,7 +138,7 @@ impl AuditState {
             update.alerts.extend(client.alerts.retire(&subject(&self.topic, &id), now, why));
             tallies.insert(id, client.abandon());
         }
-        update.page = self.windows.advance(tallies, &round.params);
+        update.windows = self.windows.advance(tallies, &round.params);
         let receipts = self.inbox.evidence.counts.read;
         let has_new_receipts = self.last_round.replace((now, receipts)).is_none_or(|(_, before)| receipts > before);
         update.has_more = round.is_cut_short && (round.reads_on || has_new_receipts);
@@ -157,15 +157,6 @@ impl AuditState {
     /// Notes that a round could not be made. That raises an alert if it lasts.
     pub fn fail(&mut self, now: Timestamp, why: String) -> AuditUpdate {
         AuditUpdate { alerts: Vec::from_iter(self.update_blind_alert(now, Some(why))), ..AuditUpdate::default() }
-    }
-
-    /// Ends the alerts of an audit that has left the config.
-    pub fn retire(&mut self, now: Timestamp) -> Vec<Alert> {
-        let of_clients = self.clients.iter_mut().map(|(id, client)| (&**id, &mut client.alerts));
-        let end = |(id, alerts): (&str, &mut Alerts)| {
-            alerts.retire(&subject(&self.topic, id), now, "the topic is no longer audited")
-        };
-        of_clients.chain([(PRODUCERS, &mut self.alerts)]).flat_map(end).collect()
     }
 
     fn problem_of(&self, round: &AuditRound) -> Option<String> {

@@ -63,7 +63,7 @@ pub(super) struct Tallies {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct WindowRow {
     pub start_millis: i64,
-    pub lane: Text,
+    pub client: Text,
     pub bytes: Vec<u8>,
 }
 
@@ -165,7 +165,7 @@ impl WindowChanges {
     /// Applies the changes to the stored rows, and returns the rows to write or delete.
     pub fn apply(&self, stored: Vec<WindowRow>) -> Result<Vec<WindowRow>, CheckpointError> {
         let (mut rows, mut removed): (BTreeMap<Key, StoredWindow>, _) = (BTreeMap::new(), BTreeMap::new());
-        for WindowRow { start_millis: start, lane: client, bytes } in stored {
+        for WindowRow { start_millis: start, client, bytes } in stored {
             let key = (start, client.clone());
             let is_touched = self.settled.contains_key(&key) || self.open.contains_key(&key);
             let is_cleared = self.cleared.iter().any(|starts| starts.contains(&start));
@@ -188,7 +188,7 @@ impl WindowChanges {
         }
         Ok(removed
             .into_iter()
-            .map(|((start_millis, client), bytes)| WindowRow { start_millis, lane: client, bytes })
+            .map(|((start_millis, client), bytes)| WindowRow { start_millis, client, bytes })
             .collect())
     }
 }

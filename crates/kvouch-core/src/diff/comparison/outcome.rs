@@ -26,19 +26,19 @@ impl Comparison {
             let (all, filled) = (words::counted(pairing.replayed, "record"), words::count(pairing.filled));
             format!("a replay wrote {all} to the target, {filled} in place of a copy that it lacked")
         }));
-        let census = |side| {
+        let scanned = |side| {
             let mut sum = OffsetCounts::default();
-            self.compared(side).for_each(|(_, scan)| sum.add(scan.census));
+            self.compared(side).for_each(|(_, scan)| sum.add(scan.scanned));
             sum
         };
         let reached = |side: Side, (partition, scan): (usize, &PartitionScan)| {
             let passed = pairing.reach.get(partition).filter(|_| side == Side::Source).and_then(|reach| reach.passed);
-            (!scan.left_out).then(|| Reached { end: scan.offsets.end, uneven: scan.census.is_uneven(), passed })
+            (!scan.left_out).then(|| Reached { end: scan.offsets.end, uneven: scan.scanned.is_uneven(), passed })
         };
         ComparisonResult {
             findings: findings.queue,
             counts: findings.counts,
-            census: Sides::from_fn(census),
+            scanned: Sides::from_fn(scanned),
             verified: pairing.paired
                 + pairing.filled
                 + self.proven().map(|(_, windows)| windows.proven_records()).sum::<u64>(),

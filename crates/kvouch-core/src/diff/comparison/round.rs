@@ -115,7 +115,7 @@ impl Comparison {
             return Some(NextStep::Again);
         }
         let has_unread = self.mode == ComparisonMode::Later || self.proven().any(|(_, windows)| !windows.all_chosen());
-        let misses_aborted = !self.takes_all && self.scans.source.iter().any(|scan| scan.census.aborted > 0);
+        let misses_aborted = !self.takes_all && self.scans.source.iter().any(|scan| scan.scanned.aborted > 0);
         let has_sourceless = findings.has_sourceless || pairing.replayed > 0;
         if !has_sourceless || self.sought.is_some() || !(has_unread || misses_aborted) {
             return None;

@@ -112,9 +112,9 @@ impl Comparison {
     }
 
     /// Takes the result of a read. A partition's digests must come in the order of their offsets.
-    pub fn add_digest(&mut self, side: Side, partition: usize, digest: Digest, census: OffsetCounts) {
+    pub fn add_digest(&mut self, side: Side, partition: usize, digest: Digest, scanned: OffsetCounts) {
         let scan = &mut self.scans[side][partition];
-        scan.census.add(census);
+        scan.scanned.add(scanned);
         match &mut scan.digest {
             Some(earlier) => earlier.append(digest),
             none => *none = Some(digest),
@@ -129,7 +129,7 @@ impl Comparison {
                 let scan = &mut self.scans[side][partition];
                 let summary =
                     scan.digest.take().filter(|_| !scan.left_out).unwrap_or_else(|| Digest::new(grid)).finish();
-                scan.census.records = summary.in_period;
+                scan.scanned.records = summary.in_period;
                 summary
             });
             let positions =
@@ -155,7 +155,7 @@ impl Comparison {
         self.surveyed.iter_mut().for_each(|one| one.slots = one.windows.slots());
         for scan in self.scans.source.iter_mut().chain(&mut self.scans.target) {
             scan.taken = 0;
-            scan.census = if self.surveyed.is_empty() { OffsetCounts::default() } else { scan.census };
+            scan.scanned = if self.surveyed.is_empty() { OffsetCounts::default() } else { scan.scanned };
         }
         let ranges = |side: Side, partition: usize, scan: &PartitionScan| match self.surveyed.get(partition) {
             _ if side == Side::Source && self.sought.is_some() => {
@@ -189,12 +189,12 @@ impl Comparison {
         })
     }
 
-    pub fn add_collected(&mut self, mut collector: Collector, census: OffsetCounts) {
+    pub fn add_collected(&mut self, mut collector: Collector, scanned: OffsetCounts) {
         collector.rest();
         let scan = &mut self.scans[collector.selector.side][collector.selector.partition as usize];
         scan.taken += collector.taken;
         if self.surveyed.is_empty() {
-            scan.census.add(OffsetCounts { records: collector.in_period, ..census });
+            scan.scanned.add(OffsetCounts { records: collector.in_period, ..scanned });
         }
     }
 
@@ -215,7 +215,7 @@ impl Comparison {
 
     /// Returns whether the logs have just turned out to be compacted.
     pub(super) fn infer_compaction(&mut self) -> bool {
-        let has_holes = self.scans.source.iter().chain(&self.scans.target).any(|scan| scan.census.holes > 0);
+        let has_holes = self.scans.source.iter().chain(&self.scans.target).any(|scan| scan.scanned.holes > 0);
         let turns_out = self.params.by_key.is_none() && has_holes;
         self.params.by_key = self.params.by_key.or(turns_out.then_some(true));
         turns_out

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kvouch_core::audit::continuous::{
-    AuditSettings, AuditState, AuditUpdate, Groups, Overview, WindowReport, WindowRow,
-};
+use kvouch_core::audit::continuous::{AuditRules, AuditState, AuditUpdate, Groups, Overview, WindowReport, WindowRow};
 use kvouch_core::audit::receipt::{CONSUMER, GOODBYE, PRODUCER, REPORT, Receipt};
 use kvouch_core::audit::{Group, GroupCommit, Log, RecordState};
 use kvouch_core::finding::{Kind, OffsetCounts, Verdict, Weights};
@@ -45,7 +43,7 @@ impl Server {
     }
 
     fn round(&mut self, world: &World, (now, end, commit): (i64, u64, u64), receipts: &[Receipt]) -> AuditUpdate {
-        let settings = AuditSettings {
+        let settings = AuditRules {
             latency_objective_millis: None,
             weights: Weights::default(),
             retention_seconds: 3e6,
@@ -70,11 +68,11 @@ impl Server {
             &settings,
         );
         for read in round.reads() {
-            let (mut tracers, mut census) = (round.tracers(&read), OffsetCounts::default());
+            let (mut builders, mut scanned) = (round.run_builders(&read), OffsetCounts::default());
             for offset in read.offsets.start.get()..read.offsets.end.get() {
                 self.records_read += 1;
                 match world.log[offset as usize] {
-                    Some(one) => tracers.add(
+                    Some(one) => builders.add(
                         Offset::new(offset),
                         one.timestamp,
                         one.writer,
@@ -82,17 +80,17 @@ impl Server {
                         None,
                         Some(&[7; 10]),
                     ),
-                    None => census.markers += 1,
+                    None => scanned.markers += 1,
                 }
             }
-            round.add_traced(0, tracers, census, None);
+            round.add_runs(0, builders, scanned, None);
         }
         let update = state.settle(round, &settings, &small_spill());
-        let needed = update.page.needs().into_iter().flat_map(|starts| self.stored(starts)).collect();
-        for WindowRow { start_millis, lane, bytes } in update.page.apply(needed).unwrap() {
+        let needed = update.windows.needs().into_iter().flat_map(|starts| self.stored(starts)).collect();
+        for WindowRow { start_millis, client, bytes } in update.windows.apply(needed).unwrap() {
             match bytes.is_empty() {
-                true => self.rows.remove(&(start_millis, lane)),
-                false => self.rows.insert((start_millis, lane), bytes),
+                true => self.rows.remove(&(start_millis, client)),
+                false => self.rows.insert((start_millis, client), bytes),
             };
         }
         self.checkpoint = state.to_bytes();
@@ -101,8 +99,12 @@ impl Server {
 
     fn stored(&self, starts: std::ops::Range<i64>) -> Vec<WindowRow> {
         let rows = self.rows.range((starts.start, Text::default())..(starts.end, Text::default()));
-        rows.map(|((start, lane), bytes)| WindowRow { start_millis: *start, lane: lane.clone(), bytes: bytes.clone() })
-            .collect()
+        rows.map(|((start, client), bytes)| WindowRow {
+            start_millis: *start,
+            client: client.clone(),
+            bytes: bytes.clone(),
+        })
+        .collect()
     }
 
     pub fn overview(&self) -> Overview {
@@ -349,5 +351,5 @@ fn a_deleted_group_owes_nothing_and_records_without_any_receipts_are_not_vouched
         live.world.start = end - 10;
     }
     let overview = live.server.overview();
-    assert_eq!((alerts, overview.lanes.len(), overview.verdict()), (vec!["audit_blind"], 1, Verdict::Inconclusive));
+    assert_eq!((alerts, overview.clients.len(), overview.verdict()), (vec!["audit_blind"], 1, Verdict::Inconclusive));
 }

@@ -49,7 +49,7 @@ proptest! {
             prop_assert_eq!((skipped, unknown.len()), (owed, 0));
         }
         prop_assert_eq!([Kind::Lost, Kind::Altered].map(|kind| report.counts[kind]), [0, 0]);
-        prop_assert_eq!((report.census.records, report.produced().unwrap_or(0)), (records.len() as u64, records.len() as u64));
+        prop_assert_eq!((report.scanned.records, report.produced().unwrap_or(0)), (records.len() as u64, records.len() as u64));
         prop_assert_eq!(report.groups["billing"].consumed().unwrap_or(0), world.reported.values().sum::<usize>() as u64);
         prop_assert_eq!(report.receipts.repeated, world.receipts.len().div_ceil(3) as u64);
     }

@@ -198,11 +198,11 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
     };
     let mut audit = Audit::new(params, evidence, Vec::from_iter(group), vec![log]).unwrap();
     for read in audit.reads() {
-        let mut tracer = audit.tracer(&read);
+        let mut builder = audit.run_builder(&read);
         for (offset, record) in
             (0..).zip(&world.log).skip(world.start as usize).filter_map(|(offset, record)| Some((offset, (*record)?)))
         {
-            tracer.add(
+            builder.add(
                 Offset::new(offset),
                 record.timestamp,
                 record.writer,
@@ -211,9 +211,9 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
                 Some(&[7; 10]),
             );
         }
-        audit.add_traced(
+        audit.add_runs(
             0,
-            tracer,
+            builder,
             OffsetCounts {
                 markers: world.log.iter().filter(|one| one.is_none()).count() as u64,
                 ..OffsetCounts::default()

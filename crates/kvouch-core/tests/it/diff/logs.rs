@@ -56,18 +56,18 @@ impl Partition {
         undecided: bool,
         mut visit: impl FnMut(Offset, Event),
     ) -> OffsetCounts {
-        let mut census = OffsetCounts::default();
+        let mut scanned = OffsetCounts::default();
         assert!(offsets.start.get() >= self.start, "deleted offsets were asked for");
         for offset in offsets.start.get()..offsets.end.get() {
             match self.offsets[offset as usize].map(|event| Event { aborted: event.aborted && !undecided, ..event }) {
                 Some(event) => {
-                    *if event.aborted { &mut census.aborted } else { &mut census.records } += 1;
+                    *if event.aborted { &mut scanned.aborted } else { &mut scanned.records } += 1;
                     visit(Offset::new(offset), event);
                 }
-                None => census.markers += 1,
+                None => scanned.markers += 1,
             }
         }
-        census
+        scanned
     }
 }
 
@@ -122,12 +122,12 @@ pub fn compare(topics: &Topics, params: DiffParams, earlier: Option<&Progress>) 
     if let Some(reads) = comparison.begin_survey() {
         for (side, read) in halves(reads) {
             let (partition, mut digest) = (&topics[side][read.partition], comparison.digest(read.partition));
-            let census = partition.read(read.offsets, false, |offset, event| {
+            let scanned = partition.read(read.offsets, false, |offset, event| {
                 if !event.aborted {
                     digest.add(offset, at(event), xxh3_128(&[event.id, event.content].map(u64::to_le_bytes).concat()));
                 }
             });
-            comparison.add_digest(side, read.partition, digest, census);
+            comparison.add_digest(side, read.partition, digest, scanned);
             if partition.unreadable {
                 comparison.fail(side, read.partition, "it is broken".into());
             }
@@ -137,7 +137,7 @@ pub fn compare(topics: &Topics, params: DiffParams, earlier: Option<&Progress>) 
     for _ in 0..12 {
         for (side, read) in halves(comparison.begin_round()) {
             let (partition, mut collector) = (&topics[side][read.partition], comparison.collector(side, &read));
-            let census = partition.read(read.offsets, read.undecided, |offset, event| {
+            let scanned = partition.read(read.offsets, read.undecided, |offset, event| {
                 let [identity, content] = [event.id, event.content].map(|number| xxh3_64(&number.to_le_bytes()));
                 collector.add(offset, at(event), 100, event.aborted, || RecordHashes {
                     identity,
@@ -146,7 +146,7 @@ pub fn compare(topics: &Topics, params: DiffParams, earlier: Option<&Progress>) 
                     replay: event.replay,
                 });
             });
-            comparison.add_collected(collector, census);
+            comparison.add_collected(collector, scanned);
             if partition.unreadable {
                 comparison.fail(side, read.partition, "it is broken".into());
             }

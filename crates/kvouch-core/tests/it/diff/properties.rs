@@ -157,7 +157,7 @@ proptest! {
         expected.extend(targets.values().flatten().map(|stray| ("unexpected", stray.0, stray.1)));
 
         let outcome = compare(&topics, params(LONG_AFTER), None);
-        prop_assert_eq!(outcome.census.source.records, sources.len() as u64);
+        prop_assert_eq!(outcome.scanned.source.records, sources.len() as u64);
         let (displaced, found): (BTreeSet<_>, _) = named(&topics, outcome.findings).into_iter().partition(|one| one.0 == "reordered");
         prop_assert_eq!(found, expected);
         // Of two records that have changed places, either may be named.
@@ -209,7 +209,7 @@ proptest! {
         let (sources, targets) = (places(&topics.source), places(&topics.target));
         let in_period = sources.values().flatten().filter(|one| (since * 1000..=(since + length) * 1000).contains(&one.2.millis));
         let outcome = compare(&topics, params, None);
-        prop_assert_eq!(outcome.census.source.records, in_period.clone().count() as u64);
+        prop_assert_eq!(outcome.scanned.source.records, in_period.clone().count() as u64);
         let expected = in_period.filter(|one| !targets.contains_key(&one.2.id)).map(|one| ("missing", one.0, one.1));
         prop_assert_eq!(named(&topics, outcome.findings), expected.collect());
     }

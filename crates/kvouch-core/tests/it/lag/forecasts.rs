@@ -93,7 +93,7 @@ fn a_single_outage_does_not_delay_the_page_for_the_next() {
 #[test]
 fn a_burst_that_will_be_late_pages_while_the_oldest_record_is_still_young() {
     let watch = pages_in_time(SimulatedGroup { writes: burst(290_000), ..SimulatedGroup::default() }, "1h");
-    let reason = &watch.alerts[0].complaint.reason;
+    let reason = &watch.alerts[0].details.reason;
     assert!(reason.starts_with("needs 1 h") && reason.contains("times the rate would make it"), "{reason}");
 }
 
@@ -116,7 +116,7 @@ fn a_consumer_that_slows_down_in_the_middle_of_a_backlog_pages() {
 fn a_poison_record_pages_though_its_member_is_busy() {
     let poisoned = Box::new(|now, partition| partition == 2 && now >= ONSET);
     let watch = pages_in_time(SimulatedGroup { writes: burst(90_000), poisoned, ..SimulatedGroup::default() }, "1h");
-    assert_eq!(watch.alerts[0].complaint.partition, Some(2));
+    assert_eq!(watch.alerts[0].details.partition, Some(2));
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_hanging_transaction_pages_without_blaming_the_consumer() {
         SimulatedGroup { in_transaction: Box::new(|now, _| now >= ONSET), ..SimulatedGroup::default() },
         "1h",
     );
-    assert!(watch.alerts[0].complaint.reason.contains("by an open transaction"));
+    assert!(watch.alerts[0].details.reason.contains("by an open transaction"));
 }
 
 #[test]

@@ -76,7 +76,7 @@ impl MonitorRun {
 
     /// When pages fired and resolved.
     pub fn pages(&self) -> Vec<(u64, AlertState)> {
-        let pages = self.alerts.iter().filter(|alert| alert.complaint.severity == Severity::Page);
+        let pages = self.alerts.iter().filter(|alert| alert.details.severity == Severity::Page);
         pages.map(|alert| (second_of(alert.at), alert.state)).collect()
     }
 }

@@ -17,7 +17,7 @@ fn read(committed: u64, end: u64) -> PartitionSample {
 }
 
 fn changes(watch: &MonitorRun) -> Vec<(u64, AlertKind, Severity, AlertState)> {
-    watch.alerts.iter().map(|alert| (second_of(alert.at), alert.kind, alert.complaint.severity, alert.state)).collect()
+    watch.alerts.iter().map(|alert| (second_of(alert.at), alert.kind, alert.details.severity, alert.state)).collect()
 }
 
 /// 100 records a second against a backlog of a million, with an hour for it. It pages within two minutes.
@@ -99,7 +99,7 @@ fn a_skipped_backlog_counts_neither_as_throughput_nor_as_a_recovery() {
             (4000, AlertKind::CommitJumped, Severity::Page, AlertState::Resolved(Resolution::Lapsed)),
         ]
     );
-    assert_eq!(watch.alerts[0].complaint.ranges[0].to_string(), "offsets 30000-999999 of partition 0");
+    assert_eq!(watch.alerts[0].details.ranges[0].to_string(), "offsets 30000-999999 of partition 0");
 }
 
 #[test]
@@ -179,15 +179,16 @@ fn a_stall_that_is_a_ticket_pages_once_less_than_the_headroom_is_left() {
 
 #[test]
 fn the_records_that_will_miss_their_own_deadline_are_named() {
-    let mut dues = RecordDeadlines::starting_at(Offset::ZERO);
+    let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
     for offset in 0..1000 {
         let due = if (700..710).contains(&offset) { 600 } else { 86_400 };
-        dues.push(Offset::new(offset), Some(at(due)), offset == 999, 10_000);
+        deadlines.push(Offset::new(offset), Some(at(due)), offset == 999, 10_000);
     }
-    let dues = Some(Arc::new(dues));
+    let deadlines = Some(Arc::new(deadlines));
     let mut watch = MonitorRun::new(Policy { deadline_field: Some("key".parse().unwrap()), ..within("1d") });
-    let look =
-        |second| watch.observe(&group(second, vec![PartitionSample { dues: dues.clone(), ..read(second, 1000) }]));
+    let look = |second| {
+        watch.observe(&group(second, vec![PartitionSample { deadlines: deadlines.clone(), ..read(second, 1000) }]))
+    };
     let report = [0, 30, 60, 90].into_iter().map(look).last().unwrap();
 
     // At one record a second, offset 709 is done at second 710.

@@ -42,10 +42,10 @@ fn failure(evidence: TopicReceipts, offset_runs: u64) -> String {
     let (now, period) = (Timestamp::EPOCH, Period::default());
     let params = AuditParams { now, period, window_millis: 15_000, latency_objective_millis: None };
     let mut audit = Audit::new(params, evidence, Vec::new(), vec![log(offset_runs)]).unwrap();
-    let mut tracer = audit.tracer(&audit.reads()[0]);
+    let mut builder = audit.run_builder(&audit.reads()[0]);
     (0..offset_runs)
-        .for_each(|offset| tracer.add(Offset::new(offset), 0, writer(offset), RecordState::Committed, None, None));
-    audit.add_traced(0, tracer, OffsetCounts::default(), None);
+        .for_each(|offset| builder.add(Offset::new(offset), 0, writer(offset), RecordState::Committed, None, None));
+    audit.add_runs(0, builder, OffsetCounts::default(), None);
     audit.judge(std::iter::empty(), &Spill::new(Arc::new(MemoryDisk::default()))).err().unwrap().to_string()
 }
 

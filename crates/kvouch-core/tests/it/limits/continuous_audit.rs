@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kvouch_core::audit::RecordState;
-use kvouch_core::audit::continuous::{AuditSettings, AuditState, Groups};
+use kvouch_core::audit::continuous::{AuditRules, AuditState, Groups};
 use kvouch_core::finding::{Kind, OffsetCounts, Verdict, Weights};
 use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
@@ -18,20 +18,16 @@ const HOUR: i64 = 3_600_000;
 /// Runs a round on a log that ends at `end`, with records below `records`. Returns the number of offsets read, and
 /// whether work is left over.
 fn round(state: &mut AuditState, second: i64, end: u64, records: u64) -> (u64, bool) {
-    let settings = AuditSettings {
-        latency_objective_millis: None,
-        weights: Weights::default(),
-        retention_seconds: 3e6,
-        since: None,
-    };
+    let settings =
+        AuditRules { latency_objective_millis: None, weights: Weights::default(), retention_seconds: 3e6, since: None };
     let now = Timestamp::from_millis(second * 1000);
     let (mut round, mut offsets) = (state.plan(now, (None, vec![log(end)]), Groups::default(), false, &settings), 0);
     for read in round.reads() {
-        let mut tracers = round.tracers(&read);
+        let mut builders = round.run_builders(&read);
         for offset in read.offsets.start.get()..read.offsets.end.get().min(records) {
-            tracers.add(Offset::new(offset), 0, writer(offset), RecordState::Committed, None, None);
+            builders.add(Offset::new(offset), 0, writer(offset), RecordState::Committed, None, None);
         }
-        round.add_traced(0, tracers, OffsetCounts::default(), None);
+        round.add_runs(0, builders, OffsetCounts::default(), None);
         offsets += read.offsets.end.past(read.offsets.start);
     }
     (offsets, state.settle(round, &settings, &Spill::new(Arc::new(MemoryDisk::default()))).has_more)

@@ -35,7 +35,7 @@ fn a_comparison_announces_1000_findings_and_its_alert_100_ranges() {
         (0..2003).step_by(2).for_each(|offset| mirror.copy(offset..offset + 1));
         let update = mirror.check(10);
         assert_eq!((update.findings.len(), update.report.totals[Kind::Missing]), (1000, 1001));
-        assert_eq!(update.alerts[0].complaint.ranges.len(), 100);
+        assert_eq!(update.alerts[0].details.ranges.len(), 100);
     });
 }
 

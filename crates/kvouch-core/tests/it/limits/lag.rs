@@ -9,9 +9,10 @@ use kvouch_testbed::capped;
 use crate::lag::simulation::{MonitorRun, at, group, partition, within};
 
 /// The report on a backlog of 1,000 records that is consumed at one a second.
-fn judged(dues: RecordDeadlines) -> TopicReport {
+fn judged(deadlines: RecordDeadlines) -> TopicReport {
     let mut watch = MonitorRun::new(Policy { deadline_field: Some("key".parse().unwrap()), ..within("1d") });
-    let sample = |second| PartitionSample { dues: Some(Arc::new(dues.clone())), ..partition(0, second, 1000) };
+    let sample =
+        |second| PartitionSample { deadlines: Some(Arc::new(deadlines.clone())), ..partition(0, second, 1000) };
     let [.., report] = [0, 30, 60, 90].map(|second| watch.observe(&group(second, vec![sample(second)])));
     report
 }
@@ -35,9 +36,9 @@ fn the_history_of_a_group_does_not_grow() {
 fn a_backlog_is_never_in_time_before_all_its_deadlines_are_read() {
     capped(32, || {
         for (read, at_risk) in [(999, None), (1000, Some(false))] {
-            let mut dues = RecordDeadlines::starting_at(Offset::ZERO);
-            (0..read).for_each(|offset| dues.push(Offset::new(offset), Some(at(86_400)), false, 10_000));
-            assert_eq!(judged(dues).at_risk, at_risk);
+            let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
+            (0..read).for_each(|offset| deadlines.push(Offset::new(offset), Some(at(86_400)), false, 10_000));
+            assert_eq!(judged(deadlines).at_risk, at_risk);
         }
     });
 }
@@ -45,12 +46,12 @@ fn a_backlog_is_never_in_time_before_all_its_deadlines_are_read() {
 #[test]
 fn misses_beyond_100_are_left_out_but_counted() {
     capped(32, || {
-        let mut dues = RecordDeadlines::starting_at(Offset::ZERO);
+        let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
         for offset in 0..1000 {
             let due = if offset > 796 && offset % 2 == 0 { 600 } else { 86_400 };
-            dues.push(Offset::new(offset), Some(at(due)), false, 10_000);
+            deadlines.push(Offset::new(offset), Some(at(due)), false, 10_000);
         }
-        let report = judged(dues);
+        let report = judged(deadlines);
         assert_eq!((report.misses.len(), report.records_missing_deadline), (100, Some(101)));
     });
 }

@@ -10,12 +10,12 @@ use kvouch_core::spill::Spill;
 use kvouch_testbed::capped;
 use serde_json::json;
 
-use crate::copies::logs::Memory;
+use crate::disk::MemoryDisk;
 use crate::recoveries::alerts::watched;
 
 fn are_equal(numbers: [&str; 2]) -> bool {
     let comparison = Comparison { key: vec!["key".into()], ..Comparison::default() };
-    let spill = Spill::new(Arc::new(Memory::default()));
+    let spill = Spill::new(Arc::new(MemoryDisk::default()));
     let [expected, actual] = numbers.map(|number| {
         let mut side = comparison.side(&["key", "amount"].map(String::from), &spill).unwrap();
         side.1.add(&["1", number].map(|text| Cell { kind: CellKind::Number, bytes: text.as_bytes() }));

@@ -9,7 +9,7 @@ use kvouch_core::spill::Spill;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::copies::logs::Memory;
+use crate::disk::MemoryDisk;
 
 /// A key in two parts, and an amount in hundredths.
 type Row = (u8, u8, Option<i32>);
@@ -17,7 +17,7 @@ type Row = (u8, u8, Option<i32>);
 fn joined(sides: [&[Row]; 2], tolerance: i32, padding: usize) -> CheckReport {
     let tolerance = [("amount".into(), format!("0.0{tolerance}").parse().unwrap())].into();
     let comparison = Comparison { key: vec!["a".into(), "b".into()], tolerance, reveal: Vec::new() };
-    let spill = Spill::new(Arc::new(Memory::default()));
+    let spill = Spill::new(Arc::new(MemoryDisk::default()));
     let [expected, actual] = [0, 1].map(|side| {
         let mut rows = comparison.side(&["Amount", "b", "a", "padding"].map(String::from), &spill).unwrap();
         for (a, b, amount) in sides[side] {

@@ -11,7 +11,7 @@ use kvouch_core::spill::Spill;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::copies::logs::Memory;
+use crate::disk::MemoryDisk;
 
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(12), failure_persistence: None, ..Config::default() })]
@@ -21,7 +21,7 @@ proptest! {
         log in prop::collection::vec((0u64..12, 0i64..30, any::<bool>()), 0..60),
     ) {
         let mark = |(key, order, _): &(u64, i64, bool)| KeyMark { hash: key.wrapping_mul(0x9e37_79b9_7f4a_7c15), order: *order };
-        let mut keys = NewerKeys::new(&Spill::with_room_for(8, Arc::new(Memory::default())));
+        let mut keys = NewerKeys::new(&Spill::with_room_for(8, Arc::new(MemoryDisk::default())));
         let replayed: Vec<(u64, &(u64, i64, bool))> = (0..).zip(&log).filter(|(_, one)| one.2).collect();
         replayed.iter().for_each(|(offset, one)| keys.replayed(&[(mark(one), (0, Offset::new(*offset)))]));
         log.iter().filter(|one| !one.2).for_each(|one| keys.other(mark(one)));

@@ -161,7 +161,7 @@ impl Resolver<'_> {
         let (range, TailVisitor { firsts, .. }) = scanned.unwrap_or_else(|| unreachable!("a scan returns its ranges"));
         // Batches after one that is found would lie in what has been read, wherever the log starts now.
         let is_whole = bounds.start <= from || firsts.iter().any(Option::is_some);
-        let gap = match (range.failure, range.census.holes) {
+        let gap = match (range.failure, range.scanned.holes) {
             (Some(error), _) => Some(format!("the target can't be read ({error})")),
             (None, 0) if is_whole && from <= bounds.high_watermark => None,
             _ => Some("records have been removed from the target since".into()),

@@ -116,9 +116,9 @@ async fn read<V: RemoteVisitor>(context: &Context, queue: &ScanQueue, request: &
     let reads: Vec<Read> = scan.reads.iter().map(|(read, _)| read.clone()).collect();
     let visitor = |read: &Read| visitors[&key(read)].clone();
     let scanned = Scanner::failing_fast().scan(&cluster, &Arc::new(topology), &reads, None, visitor).await;
-    let found = |(ScanRange { partition, next, end, read_committed, census, failure }, visitor)| match failure {
+    let found = |(ScanRange { partition, next, end, read_committed, scanned, failure }, visitor)| match failure {
         Some(error) => Err(error),
-        None => Ok((Read { partition, offsets: next..end, undecided: !read_committed }, census, visitor)),
+        None => Ok((Read { partition, offsets: next..end, undecided: !read_committed }, scanned, visitor)),
     };
     let pieces = scanned.into_iter().map(found).collect::<Result<_, _>>()?;
     queue.count(&scan.cluster, &scan.topic, |stats| stats.offsets += offsets_in(&reads));

@@ -89,7 +89,7 @@ pub fn write_alerts(text: &mut Text, alerts: &[(kvouch_core::Text, Arc<[Alert]>)
         let (group, topic) =
             (alert.subject.group_id.as_deref().unwrap_or_default(), alert.subject.topic.as_deref().unwrap_or_default());
         let what =
-            [("kind", alert.kind.name()), ("severity", alert.complaint.severity.name()), ("state", alert.state.name())];
+            [("kind", alert.kind.name()), ("severity", alert.details.severity.name()), ("state", alert.state.name())];
         text.line(&Labels::of(&[("cluster", cluster), ("group", group), ("topic", topic)]).and(&what), Some(1.0));
     }
 
