@@ -77,7 +77,7 @@ impl ReplicaWatcher {
     }
 
     pub async fn poll(&mut self) -> Evaluation {
-        self.cluster.revive().await;
+        self.cluster.reconnect().await;
         self.look().await
     }
 

@@ -63,7 +63,7 @@ impl Broker {
     }
 
     /// Tries a broker that is down once more, and counts it as up if it answers.
-    pub async fn revive(&self) {
+    pub async fn reconnect(&self) {
         if let Ok(mut slot) = self.slots[0].try_lock() {
             let opened = connect::open(&self.address, self.name.clone(), &self.settings).await;
             self.set_outage(opened.as_ref().err().cloned());

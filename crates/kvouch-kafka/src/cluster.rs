@@ -20,7 +20,7 @@ use crate::{Address, Settings, Topology};
 /// How long one broker has to itself before the next is asked too.
 const HEAD_START: Duration = Duration::from_millis(500);
 /// How long a sweep waits for a broker that was down in the sweep before. The attempt goes on in the background.
-const REVIVAL_WAIT: Duration = Duration::from_secs(1);
+const RECONNECT_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Cluster {
     settings: Arc<Settings>,
@@ -42,11 +42,11 @@ impl Cluster {
     }
 
     /// Gives the brokers that were down another chance. Call it before each sweep.
-    pub async fn revive(&self) {
+    pub async fn reconnect(&self) {
         self.seeds.iter().for_each(|seed| seed.set_outage(None));
         let down = self.brokers().into_iter().filter(|(_, broker)| broker.outage().is_some());
-        let attempts: Vec<_> = down.map(|(_, broker)| tokio::spawn(async move { broker.revive().await })).collect();
-        tokio::time::timeout(REVIVAL_WAIT, join_all(attempts)).await.ok();
+        let attempts: Vec<_> = down.map(|(_, broker)| tokio::spawn(async move { broker.reconnect().await })).collect();
+        tokio::time::timeout(RECONNECT_WAIT, join_all(attempts)).await.ok();
     }
 
     /// The named topics or, without names, all that we may describe.

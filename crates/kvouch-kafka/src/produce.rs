@@ -49,7 +49,7 @@ impl Cluster {
     }
 
     /// The bounds of one partition, once any election of its leader is over.
-    pub async fn patient_bounds(&self, topology: &Topology, partition: usize) -> Result<Bounds> {
+    pub async fn bounds_with_retries(&self, topology: &Topology, partition: usize) -> Result<Bounds> {
         self.with_retries(|| async {
             let (name, id) = (&topology.topic_of(partition).name, topology.partitions[partition].id);
             let newer = self.topology(Some(std::slice::from_ref(name))).await?;
@@ -69,7 +69,7 @@ impl Cluster {
                 outcome => return outcome,
             }
             tokio::time::sleep(RETRY_PAUSE).await;
-            self.revive().await;
+            self.reconnect().await;
         }
     }
 
@@ -91,7 +91,7 @@ impl Cluster {
             let is_done = !answers.iter().any(|answer| answer.as_ref().is_err_and(Error::is_transient));
             // A slow call may mean that `ask_leaders` retried with a new leader, which it does not put in `topology`.
             if !is_done || started.elapsed() >= crate::broker::BACKOFF[0] {
-                self.revive().await;
+                self.reconnect().await;
                 self.find_leaders(topology).await;
             }
             if is_done || Instant::now() >= until {

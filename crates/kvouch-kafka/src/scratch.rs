@@ -48,7 +48,7 @@ impl ScratchTopic {
             timeout_ms: i32::try_from(cluster.settings().timeout.as_millis() / 2).unwrap_or(i32::MAX),
             ..Default::default()
         };
-        cluster.revive().await;
+        cluster.reconnect().await;
         let mut outcome = Err(Error::omitted());
         // Under ZooKeeper only the controller takes this request.
         for (_, broker) in cluster.brokers() {

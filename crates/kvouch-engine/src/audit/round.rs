@@ -30,7 +30,7 @@ impl Auditor {
         [audited, receipts]: [&Connection; 2],
         now: Timestamp,
     ) -> Result<AuditUpdate, AuditFailure> {
-        tokio::join!(self.cluster.revive(), self.receipts_cluster.revive());
+        tokio::join!(self.cluster.reconnect(), self.receipts_cluster.reconnect());
         let topology = Arc::new(self.cluster.topology(Some(std::slice::from_ref(&self.topic))).await?);
         let topic_id = topology.whole_topic(&self.topic)?.id.clone();
         let (listed, listing_problem) =

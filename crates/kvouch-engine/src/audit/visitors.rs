@@ -70,12 +70,12 @@ impl Visitor for LogVisitor {
             let id_hash = xxh3_128_with_seed(&id, replay.unwrap_or(0)).to_le_bytes();
             self.seen.push(EventOccurrence { id_hash, at, partition: self.partition, offset });
             if self.seen.len() >= 1024 {
-                self.rest();
+                self.fetch_ended();
             }
         }
     }
 
-    fn rest(&mut self) {
+    fn fetch_ended(&mut self) {
         if let Some((.., sink)) = self.ids.as_deref() {
             let mut sink = sink.lock();
             std::mem::take(&mut self.seen).into_iter().for_each(|occurrence| sink.push(occurrence));

@@ -107,7 +107,7 @@ impl Differ {
 
     async fn look_at(&self, side: Side, name: &Text, cut_over: Option<&CutOver>) -> Result<SideLook, CopyError> {
         let cluster = &self.ends[side].cluster;
-        cluster.revive().await;
+        cluster.reconnect().await;
         let topology = cluster.topology(Some(std::slice::from_ref(name))).await.map_err(failed(side))?;
         let topic = topology.whole_topic(name).map_err(failed(side))?;
         let first = (side == Side::Source).then_some(Timestamp::EPOCH);

@@ -112,7 +112,7 @@ impl Visitor for JoinVisitor {
         self.collector.add(record.offset, record.timestamp, record.bytes, aborted, prints);
     }
 
-    fn rest(&mut self) {
+    fn fetch_ended(&mut self) {
         self.collector.rest();
     }
 }

@@ -67,7 +67,7 @@ impl Observer for KafkaObserver {
     ) -> BoxFuture<'b, Observation<'a>> {
         Box::pin(async move {
             let (Self { cluster, reader }, topics, mut own_clock) = (self, options.scope.topics.clone(), clock.clone());
-            cluster.revive().await;
+            cluster.reconnect().await;
             // Side by side, a broker that hangs costs both sweeps one time-out.
             let (groups, replicas) = tokio::join!(
                 reader.read(cluster, options, monitor, clock),

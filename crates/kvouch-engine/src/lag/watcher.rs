@@ -92,7 +92,7 @@ impl LagWatcher {
 
     /// `record` is shown each sample before it is judged.
     pub async fn poll(&mut self, record: impl FnMut(&GroupSample)) -> Evaluation {
-        self.cluster.revive().await;
+        self.cluster.reconnect().await;
         let sweep = self.reader.read(&self.cluster, &mut self.options, &mut self.monitor, &mut self.clock).await;
         Evaluation::of(sweep, &self.options, &mut self.monitor, record)
     }

@@ -24,7 +24,7 @@ impl Clusters {
 
 /// A topology of one topic alone, so that a partition's index is its number, and the bounds of each partition.
 pub(super) async fn open_topic(cluster: &Cluster, name: &str) -> Result<(Arc<Topology>, Vec<Result<Bounds, Error>>)> {
-    cluster.revive().await;
+    cluster.reconnect().await;
     let topology = cluster.topology(Some(&[name.into()])).await?;
     let bounds = cluster.log_bounds(&topology, topology.whole_topic(name)?).await;
     Ok((Arc::new(topology), bounds))

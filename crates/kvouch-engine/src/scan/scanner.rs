@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures_util::future::join_all;
 use kvouch_core::log::Read;
-use kvouch_kafka::{Cluster, Meter, ScanOptions, ScanRange, Sessions, Topology, Visitor, pieces};
+use kvouch_kafka::{Cluster, Meter, ScanOptions, ScanRange, Sessions, Topology, Visitor, split_range};
 
 use super::queue::ScanQueue;
 use super::remote::{Connection, RemoteVisitor, Source, offsets_in};
@@ -62,7 +62,7 @@ impl Scanner {
         let (total, mut ranges) = (offsets_in(reads), Vec::new());
         for read in reads {
             let piece = |offsets| (ScanRange::new(read.partition, offsets, !read.undecided), visitor(read));
-            ranges.extend(pieces(read.offsets.clone(), total).map(piece));
+            ranges.extend(split_range(read.offsets.clone(), total).map(piece));
         }
         cluster.scan(topology, ranges, &self.options(cluster, sessions)).await
     }

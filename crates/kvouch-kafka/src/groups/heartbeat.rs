@@ -30,7 +30,7 @@ pub struct Member {
     owned: Vec<TopicPartitions>,
 }
 
-pub struct Beat {
+pub struct HeartbeatReply {
     /// The partitions that are assigned to us, by topic.
     pub partitions: BTreeMap<Text, Vec<i32>>,
     pub next_in: Duration,
@@ -46,7 +46,7 @@ impl Member {
     }
 
     /// Joins the group first, if this member is new or has been fenced.
-    pub async fn heartbeat(&mut self, cluster: &Cluster, topics: &[Text]) -> Result<Beat> {
+    pub async fn heartbeat(&mut self, cluster: &Cluster, topics: &[Text]) -> Result<HeartbeatReply> {
         let (coordinator, mut topology) = match self.coordinator.take() {
             Some(known) => known,
             None => self.find_coordinator(cluster, topics).await?,
@@ -82,7 +82,7 @@ impl Member {
         };
         let partitions = self.owned.iter().filter_map(named).collect();
         self.coordinator = Some((coordinator, topology));
-        Ok(Beat { partitions, next_in })
+        Ok(HeartbeatReply { partitions, next_in })
     }
 
     /// Leaves the group, so that the other members need not wait for our session to time out.
@@ -97,7 +97,7 @@ impl Member {
     }
 
     async fn find_coordinator(&self, cluster: &Cluster, topics: &[Text]) -> Result<(i32, Topology)> {
-        cluster.revive().await;
+        cluster.reconnect().await;
         let topology = cluster.topology(Some(topics)).await?;
         let found = cluster.find_coordinators(std::slice::from_ref(&self.group)).await.pop();
         let why = || format!("group {} has no coordinator yet, or we may not describe it", self.group);

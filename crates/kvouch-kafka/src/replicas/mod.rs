@@ -29,7 +29,7 @@ impl ReplicaSweep {
 }
 
 impl Cluster {
-    /// Fails only if no broker can be reached. Brokers that are down stay so until [`Cluster::revive`] is called.
+    /// Fails only if no broker can be reached. Brokers that are down stay so until [`Cluster::reconnect`] is called.
     pub async fn sweep_replicas(&self, selection: &Selection) -> Result<ReplicaSweep> {
         let named: Vec<Text> = selection.named().map(Text::from).collect();
         let names = selection.is_exact().then_some(named.as_slice());

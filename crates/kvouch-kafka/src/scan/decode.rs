@@ -56,7 +56,7 @@ impl<V: Visitor> RangeState<V> {
             self.range.end = self.range.next;
         }
         self.range.failure = read.err().filter(|_| self.range.left() > 0);
-        self.visitor.rest();
+        self.visitor.fetch_ended();
         self.made_progress = self.range.next > before;
         self.stuck_since = self.stuck_since.filter(|_| !self.made_progress);
     }

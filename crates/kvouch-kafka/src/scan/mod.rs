@@ -53,7 +53,7 @@ fn most_turns() -> usize {
 }
 
 /// Divides one of several ranges, which have `total` offsets, so that even a single partition keeps every core busy.
-pub fn pieces(offsets: Range<Offset>, total: u64) -> impl Iterator<Item = Range<Offset>> {
+pub fn split_range(offsets: Range<Offset>, total: u64) -> impl Iterator<Item = Range<Offset>> {
     let size = offsets.end.past(offsets.start);
     let count =
         if size < 2 * SHORTEST_PIECE { 1 } else { size.div_ceil((total / most_turns() as u64).max(SHORTEST_PIECE)) };
@@ -185,7 +185,7 @@ impl<V: Visitor> Scan<V> {
             return;
         }
         tokio::time::sleep(RETRY_PAUSE).await;
-        self.cluster.revive().await;
+        self.cluster.reconnect().await;
         let partitions = retried.iter().map(|state| state.range.partition).collect();
         if let Ok(newer) = self.cluster.refresh(&self.topology, partitions).await {
             retried.into_iter().for_each(|state| state.leader = newer.leader_of(&self.topology, state.range.partition));

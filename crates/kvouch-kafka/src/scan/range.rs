@@ -14,7 +14,7 @@ pub trait Visitor: Send + 'static {
     fn visit(&mut self, record: &Record<'_>, aborted: bool);
 
     /// Called after each fetch: no record will come until the next.
-    fn rest(&mut self) {}
+    fn fetch_ended(&mut self) {}
 
     /// Once this is true, the range ends where the last fetch did.
     fn has_enough(&self) -> bool {

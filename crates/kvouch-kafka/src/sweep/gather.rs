@@ -17,7 +17,7 @@ const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 impl Cluster {
     /// Fails only if no broker can be reached. Any other failure makes its own part unknown.
-    /// Brokers that are down stay so until [`Cluster::revive`] is called. An `expected` group is missing only
+    /// Brokers that are down stay so until [`Cluster::reconnect`] is called. An `expected` group is missing only
     /// once its coordinator says so.
     pub async fn sweep(&self, scope: &Scope, expected: &[Text]) -> Result<Sweep> {
         let named: Vec<Text> = scope.topics.named().map(Text::from).collect();

@@ -44,7 +44,7 @@ pub(super) async fn consume(cluster: &Arc<Cluster>, topic: &str, scenario: Scena
     let topology = Arc::new(cluster.topology(Some(&[topic.into()])).await?);
     let (mut reads, mut consumed) = (Vec::new(), Consumed::default());
     for partition in topology.whole_topic(topic)?.partitions.clone() {
-        let bounds = cluster.patient_bounds(&topology, partition).await?;
+        let bounds = cluster.bounds_with_retries(&topology, partition).await?;
         let offsets = bounds.start..bounds.last_stable.min(bounds.start.plus(MOST_OFFSETS));
         reads.push(Read { partition, offsets, undecided: false });
     }

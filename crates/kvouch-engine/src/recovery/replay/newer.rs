@@ -68,11 +68,11 @@ impl Visitor for KeyVisitor {
             self.marks.push(self.log.mark(xxh3_64(key), Some(record.offset), record.wire_timestamp));
         }
         if self.marks.len() >= MARKS_AT_ONCE {
-            self.rest();
+            self.fetch_ended();
         }
     }
 
-    fn rest(&mut self) {
+    fn fetch_ended(&mut self) {
         let mut keys = self.shared.keys.lock();
         self.marks.drain(..).for_each(|mark| keys.other(mark));
     }

@@ -47,7 +47,7 @@ impl ReplaySetup {
         refuse_closed(run)?;
         let to_cluster = replay.cluster().unwrap_or(&run.cluster).to_owned();
         let (source, target) = (clusters.get(&run.cluster)?.clone(), clusters.get(&to_cluster)?.clone());
-        let (opened, _) = tokio::join!(open_topic(&source, topic), target.revive());
+        let (opened, _) = tokio::join!(open_topic(&source, topic), target.reconnect());
         let ((topology, mut bounds), mut earlier) = (opened?, Vec::new());
         let found = topology.whole_topic(topic)?;
         if found.id.as_deref() != started.frozen.scan.topic_id.as_deref() {
@@ -71,7 +71,7 @@ impl ReplaySetup {
         let cohort = runs.cohort(started.key).await?;
         for index in cohort.all().partitions().map(|partition| partition as usize) {
             if let Some(unread) = bounds.get_mut(index).filter(|bounds| bounds.is_err()) {
-                *unread = Ok(source.patient_bounds(&topology, index).await?);
+                *unread = Ok(source.bounds_with_retries(&topology, index).await?);
             }
         }
         Ok(Self { runs: runs.clone(), started, replay, source, topology, bounds, to_cluster, target, cohort, earlier })

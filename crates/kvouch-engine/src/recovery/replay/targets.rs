@@ -113,7 +113,7 @@ impl Targets {
 
     /// Waits for a leader that is being elected.
     pub async fn bounds(&self, index: usize) -> Result<Bounds> {
-        Ok(self.cluster.patient_bounds(&self.topology, index).await?)
+        Ok(self.cluster.bounds_with_retries(&self.topology, index).await?)
     }
 
     pub fn limit(&self, index: usize) -> Option<usize> {

@@ -87,7 +87,7 @@ async fn committed_past(
 ) -> Result<Records> {
     let group = group.ok_or_else(|| BadInput("the contract names no group, so give one with --group".into()))?;
     let cluster = clusters.get(&checkpoint.progress.to_cluster)?;
-    cluster.revive().await;
+    cluster.reconnect().await;
     check_targets(cluster, checkpoint).await?;
     let (commits, mut passed) = (cluster.group_commits(&group.into()).await?, Records::default());
     let note = |batch: Placement| {

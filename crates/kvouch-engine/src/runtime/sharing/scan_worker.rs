@@ -105,7 +105,7 @@ async fn answer(context: Arc<Context>, queue: Arc<ScanQueue>, scan: RandomId) {
 async fn read<V: RemoteVisitor>(context: &Context, queue: &ScanQueue, request: &[u8]) -> Result<Vec<u8>, Refusal> {
     let (_, _, mut scan): (String, VisitorKind, RemoteScan<V>) = checkpoint::read(request)?;
     let cluster = context.status().connections.get(&scan.cluster).ok_or(Refusal::UnknownCluster)?.cluster.clone();
-    cluster.revive().await;
+    cluster.reconnect().await;
     let topology = cluster.topology(Some(std::slice::from_ref(&scan.topic))).await?;
     if ids(&topology) != scan.ids || scan.reads.iter().any(|(read, _)| read.partition >= topology.partitions.len()) {
         return Err(Refusal::OtherTopic);
