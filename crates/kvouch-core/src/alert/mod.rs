@@ -3,7 +3,9 @@
 mod kind;
 mod lifecycle;
 mod message;
+mod source;
 
 pub use kind::{AlertKind, AlertState, Resolution, Severity, words};
 pub use lifecycle::{Alerts, Gate, Signal};
 pub use message::{Alert, AlertDetails, Subject};
+pub use source::AlertSource;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kvouch_core::alert::{Alert, AlertKind, Subject};
+use kvouch_core::alert::{Alert, AlertKind, AlertSource, Subject};
 use kvouch_core::audit::continuous::{AuditRules, AuditState, Overview};
 use kvouch_core::checkpoint::CheckpointError;
 use kvouch_core::finding::Weights;
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::Clock;
 use crate::audit::{Auditor, millis};
-use crate::json::{AuditFinding, Check, to_text, trail_entry};
+use crate::json::{AuditFinding, to_text, trail_entry};
 use crate::runtime::{Context, Job, JobId, Snapshot, Tick};
 use crate::scan::Connection;
 
@@ -82,7 +82,7 @@ impl Job for AuditJob {
     }
 
     fn raises(kind: AlertKind) -> bool {
-        Check::of(kind) == Check::Audit
+        AlertSource::of(kind) == AlertSource::Audit
     }
 
     fn new(id: &JobId, now: Timestamp) -> Self {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kvouch_core::alert::{Alert, AlertKind, Subject};
+use kvouch_core::alert::{Alert, AlertKind, AlertSource, Subject};
 use kvouch_core::checkpoint::CheckpointError;
 use kvouch_core::diff::{ComparisonResult, MirrorReport, MirrorState, Sides, TopicPair};
 use kvouch_core::finding::Weights;
@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::Clock;
 use crate::diff::{CopyError, CopyOptions, Differ, Look, MirrorNames};
-use crate::json::{Check, FindingJson, to_text, trail_entry};
+use crate::json::{FindingJson, to_text, trail_entry};
 use crate::runtime::{Context, Job, JobId, Snapshot, Tick};
 use crate::scan::Connection;
 
@@ -65,7 +65,7 @@ impl Job for MirrorJob {
     }
 
     fn raises(kind: AlertKind) -> bool {
-        Check::of(kind) == Check::Mirror
+        AlertSource::of(kind) == AlertSource::Mirror
     }
 
     fn new(id: &JobId, _: Timestamp) -> Self {

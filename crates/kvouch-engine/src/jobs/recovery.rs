@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kvouch_core::alert::{Alert, AlertKind};
+use kvouch_core::alert::{Alert, AlertKind, AlertSource};
 use kvouch_core::checkpoint::{self, CheckpointError};
 use kvouch_core::recovery::{RunAlerts, Watched};
 use kvouch_core::{Text, Timestamp};
@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::Clock;
-use crate::json::Check;
 use crate::recovery::{Polled, Positions, Recoveries, RunWatcher};
 use crate::runtime::{Context, Job, JobId, SnapshotCache, Tick};
 
@@ -79,7 +78,7 @@ impl Job for RecoveryJob {
     }
 
     fn raises(kind: AlertKind) -> bool {
-        Check::of(kind) == Check::Recovery
+        AlertSource::of(kind) == AlertSource::Recovery
     }
 
     fn new(id: &JobId, _: Timestamp) -> Self {

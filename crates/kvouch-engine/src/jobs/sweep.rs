@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use kvouch_core::alert::{
+    Alert, AlertDetails, AlertKind, AlertSource, Alerts, Gate, Resolution, Severity, Signal, Subject,
+};
 use kvouch_core::checkpoint::{self, CheckpointError};
 use kvouch_core::lag::{self, TopicReport};
 use kvouch_core::replicas::{self, LogReport};
@@ -19,7 +21,7 @@ use tokio::time::Instant;
 
 use super::history::HistorySampler;
 use crate::Clock;
-use crate::json::{Check, EventJson, to_text, trail_entry};
+use crate::json::{EventJson, to_text, trail_entry};
 use crate::lag::{GroupReader, GroupSweep, LagOptions};
 use crate::replicas::ReplicaSweep;
 use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
@@ -166,7 +168,7 @@ impl Job for SweepJob {
     }
 
     fn raises(kind: AlertKind) -> bool {
-        matches!(Check::of(kind), Check::Lag | Check::Replicas | Check::Cluster)
+        matches!(AlertSource::of(kind), AlertSource::Lag | AlertSource::Replicas | AlertSource::Cluster)
     }
 
     fn new(id: &JobId, _: Timestamp) -> Self {

@@ -16,6 +16,6 @@ pub use self::audit_finding::AuditFinding;
 pub use self::diff_finding::{FindingJson, target_topic};
 pub use self::event::EventJson;
 pub use self::lag::LagJson;
-pub(crate) use self::page_link::{Check, overview_link, page_link};
+pub(crate) use self::page_link::{overview_link, page_link};
 pub use self::values::rounded;
 pub(crate) use self::values::{to_text, trail_entry};

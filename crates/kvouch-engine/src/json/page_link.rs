@@ -1,47 +1,20 @@
-//! Which check raises an alert, and so which view of the web page explains it.
+//! Which view of the web page explains an alert.
 
-use kvouch_core::alert::AlertKind::*;
-use kvouch_core::alert::{Alert, AlertKind};
+use kvouch_core::alert::{Alert, AlertSource};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-
-/// The part of kvouch that raises an alert.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Check {
-    Lag,
-    Replicas,
-    Mirror,
-    Audit,
-    Recovery,
-    Cluster,
-}
-
-impl Check {
-    pub fn of(kind: AlertKind) -> Self {
-        match kind {
-            BacklogAtRisk | Stalled | OffsetsUnreadable | CommitBeyondEnd | OffsetsExpired | CommitJumped
-            | CommitsVanished | OpenDeadline | DeadlineUnreadable => Self::Lag,
-            PartitionOffline | UnderMinIsr | WatermarkFrozen | TransactionStuck | UnderReplicated | IsrFlapping
-            | LogTruncated => Self::Replicas,
-            CopyDiffers | MirrorStalled | MirrorUnreadable => Self::Mirror,
-            DeliveryViolated | DeliveryUnknown | AuditBlind => Self::Audit,
-            RecoveryOverdue | RecoveryMismatch | RecoveryStalled => Self::Recovery,
-            ClusterUnreachable | StoreUnavailable | Test => Self::Cluster,
-        }
-    }
-}
 
 /// The link is relative to the page's own address.
 pub fn page_link(cluster: &str, alert: &Alert) -> String {
     let number = alert.details.partition.map(|partition| partition.to_string());
     let (group, topic) = (("group", alert.subject.group_id.as_deref()), ("topic", alert.subject.topic.as_deref()));
-    let view = match Check::of(alert.kind) {
-        Check::Lag => Some(("group", [group, topic])),
-        Check::Replicas => Some(("partition", [topic, ("partition", number.as_deref())])),
-        Check::Mirror | Check::Audit => Some(("delivery", [topic, group])),
-        Check::Recovery => Some(("recovery", [topic, group])),
-        Check::Cluster => None,
+    let view = match AlertSource::of(alert.kind) {
+        AlertSource::Lag => Some(("group", [group, topic])),
+        AlertSource::Replicas => Some(("partition", [topic, ("partition", number.as_deref())])),
+        AlertSource::Mirror | AlertSource::Audit => Some(("delivery", [topic, group])),
+        AlertSource::Recovery => Some(("recovery", [topic, group])),
+        AlertSource::Cluster => None,
     };
     // A view can show nothing without its first name.
     let (path, names) = view.filter(|(_, [(_, first), _])| first.is_some()).unwrap_or_default();

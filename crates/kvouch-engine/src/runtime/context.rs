@@ -34,15 +34,18 @@ pub struct InstanceStatus {
     pub poll_interval: Duration,
     /// By name, the clusters that jobs scan.
     pub connections: BTreeMap<Text, Connection>,
-    /// The partitions that Kafka has assigned to this instance, by cluster and member, then by topic. None for a member
-    /// that is not in its group.
-    pub assignments: BTreeMap<(Text, Member), Option<BTreeMap<Text, Vec<i32>>>>,
+    /// The partitions that Kafka has assigned to this instance, by cluster and member. None for a member that is not in
+    /// its group.
+    pub assignments: BTreeMap<(Text, Member), Option<Assignment>>,
     /// Why a job's results can't be stored.
     pub store_problems: BTreeMap<JobId, String>,
     /// Set while snapshots can't be exchanged through the store.
     pub is_cut_off: bool,
     pub configs_differ: bool,
 }
+
+/// Partitions, by topic.
+pub type Assignment = BTreeMap<Text, Vec<i32>>;
 
 /// An instance joins a cluster's group once for each. The coordinator balances the number of partitions, and would take
 /// one of receipts for as much work as one of records.

@@ -2,8 +2,10 @@
 
 mod cache;
 mod context;
+mod ending;
 mod grants;
 mod job;
+mod job_state;
 mod leftovers;
 mod open_alerts;
 mod plan;
@@ -12,6 +14,7 @@ mod sharing;
 mod snapshot;
 mod supervisor;
 mod task;
+mod threads;
 mod unsaved;
 mod writer;
 

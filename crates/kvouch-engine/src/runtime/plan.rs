@@ -13,8 +13,9 @@ use tokio::time::Instant;
 use super::cache::JobId;
 use super::context::Context;
 use super::job::Job;
+use super::job_state::JobState;
 use super::snapshot::{AnySnapshot, Snapshot};
-use super::task::{JobTask, Order, TaskLinks};
+use super::task::{Order, TaskLinks};
 use crate::notify::Receiver;
 use crate::scan::Connection;
 use crate::scan::remote::LAYOUT;
@@ -61,7 +62,7 @@ impl JobSpec {
     }
 
     fn without_settings<J: Job>(cluster: Text, topic: Text) -> Self {
-        let run = |links| -> BoxFuture<'static, _> { Box::pin(JobTask::<J>::run(links)) };
+        let run = |links| -> BoxFuture<'static, _> { Box::pin(JobState::<J>::run(links)) };
         Self { id: J::id(cluster, topic), settings: None, fingerprint: String::new(), run, snapshot: snapshot::<J> }
     }
 

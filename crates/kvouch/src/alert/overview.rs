@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use kvouch_core::alert::{Alert, AlertKind, AlertState};
+use kvouch_core::alert::AlertSource;
+use kvouch_core::alert::{Alert, AlertState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,27 +17,6 @@ use crate::http::cluster_json::ClusterJson;
 use crate::http::list::{Sweep, Swept, chosen, cluster_states, sweeps};
 use crate::http::{Problem, paging};
 use kvouch_engine::json::AlertJson;
-
-/// Which overview covers an alert.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Area {
-    Groups,
-    Topics,
-    Other,
-}
-
-impl Area {
-    pub fn of(kind: AlertKind) -> Self {
-        use AlertKind::*;
-        match kind {
-            BacklogAtRisk | Stalled | OffsetsUnreadable | CommitBeyondEnd | OffsetsExpired | CommitJumped
-            | CommitsVanished | OpenDeadline | DeadlineUnreadable => Self::Groups,
-            PartitionOffline | UnderMinIsr | WatermarkFrozen | TransactionStuck | UnderReplicated | IsrFlapping
-            | LogTruncated => Self::Topics,
-            _ => Self::Other,
-        }
-    }
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -127,12 +107,12 @@ impl Overview<'_> {
     pub fn respond<T: Serialize>(
         &self,
         reports: Worst<T>,
-        area: Area,
+        area: AlertSource,
         is_reported: impl Fn(&str, &Alert) -> bool,
     ) -> Response {
         let all = self.sweeps.iter().flat_map(|sweep| sweep.snapshot.alerts.iter().map(|alert| (sweep.cluster, alert)));
         let unreported = all.filter(|(cluster, alert)| {
-            alert.state == AlertState::Firing && Area::of(alert.kind) == area && !is_reported(cluster, alert)
+            alert.state == AlertState::Firing && AlertSource::of(alert.kind) == area && !is_reported(cluster, alert)
         });
         let alerts = self.worst(
             unreported.map(|(cluster, alert)| (alert.details.severity.name(), (cluster, alert))),

@@ -3,9 +3,9 @@
 use axum::extract::{FromRef, State};
 use axum::response::Response;
 use kvouch_core::alert::AlertKind;
+use kvouch_core::alert::AlertSource;
 use kvouch_engine::runtime::SnapshotCache;
 
-use super::overview::Area;
 use crate::http::list::{Asked, NowQuery, chosen, page};
 use crate::http::{Operation, Problem, RouteState, Routes, paging};
 use kvouch_engine::json::AlertJson;
@@ -34,7 +34,7 @@ async fn alerts(State(snapshots): State<SnapshotCache>, query: Asked<NowQuery>) 
 }
 
 async fn other_alerts(State(snapshots): State<SnapshotCache>, query: Asked<NowQuery>) -> Result<Response, Problem> {
-    list(&snapshots, &query?.0, |kind| Area::of(kind) == Area::Other)
+    list(&snapshots, &query?.0, |kind| !matches!(AlertSource::of(kind), AlertSource::Lag | AlertSource::Replicas))
 }
 
 fn list(snapshots: &SnapshotCache, query: &NowQuery, is_listed: fn(AlertKind) -> bool) -> Result<Response, Problem> {

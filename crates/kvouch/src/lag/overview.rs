@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use axum::response::Response;
+use kvouch_core::alert::AlertSource;
 use kvouch_core::alert::Severity;
 use kvouch_core::lag::{TopicReport, Verdict};
 
-use crate::alert::overview::{Area, Overview};
+use crate::alert::overview::Overview;
 use crate::alert::view::subject;
 use kvouch_engine::json::LagJson;
 
@@ -29,7 +30,7 @@ pub fn worst_groups(overview: &Overview<'_>) -> Response {
     );
     let shown = worst.map(|(sweep, report, _)| (sweep.cluster, sweep.report(*report, TopicReport::gone_stale)));
     let reports = shown.map(|(cluster, report)| LagJson::without_partitions(cluster, report));
-    overview.respond(reports, Area::Groups, |cluster, alert| {
+    overview.respond(reports, AlertSource::Lag, |cluster, alert| {
         let as_bad = if alert.details.severity == Severity::Page { Verdict::AtRisk } else { Verdict::Unknown };
         verdicts.get(&(cluster, alert.subject.group_id.as_deref(), alert.subject.topic.as_deref())) >= Some(&as_bad)
     })

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use axum::response::Response;
+use kvouch_core::alert::AlertSource;
 use kvouch_core::alert::Severity;
 use kvouch_core::replicas::{LogReport, Verdict};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::json::LogJson;
-use crate::alert::overview::{Area, Overview};
+use crate::alert::overview::Overview;
 use crate::http::list::Sweep;
 
 #[derive(Serialize, JsonSchema)]
@@ -68,7 +69,7 @@ pub fn worst_topics(overview: &Overview<'_>) -> Response {
         partitions: topic.partitions,
         hidden: topic.hidden,
     });
-    overview.respond(reports, Area::Topics, |cluster, alert| {
+    overview.respond(reports, AlertSource::Replicas, |cluster, alert| {
         let as_bad = if alert.details.severity == Severity::Page { Verdict::Violation } else { Verdict::Warning };
         topics.get(&(cluster, alert.subject.topic.as_deref())).is_some_and(|topic| topic.verdict >= as_bad)
     })

@@ -1,0 +1,228 @@
+//! A running job, and the way that its results take to the cache, the store and the outbox.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use kvouch_core::alert::Alert;
+use kvouch_core::{Timestamp, checkpoint};
+use kvouch_store::StoreError;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::cache::JobId;
+use super::context::Context;
+use super::grants::Grants;
+use super::job::{Job, Tick};
+use super::open_alerts::{Change, OpenAlerts};
+use super::restore::{Stored, load};
+use super::snapshot::Snapshot;
+use super::threads::blocking;
+use super::unsaved::{Unit, UnitKey};
+use super::writer::{Writer, WriterStatus};
+use crate::Clock;
+use crate::notify::Origin;
+
+/// How long a notification waits to be stored first. One that is sent unstored would be sent again after a crash.
+pub(super) const COMMIT_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) struct JobState<J> {
+    pub id: JobId,
+    pub job: J,
+    pub context: Arc<Context>,
+    pub clock: Clock,
+    pub open: OpenAlerts,
+    pub writer: Arc<Writer>,
+    pub origin: Arc<dyn Origin>,
+    /// A hash of the last state under each key that the store has or will get.
+    pub saved: HashMap<String, u64>,
+    saved_at: Timestamp,
+    /// Dropping these sets ends the loading and the writing.
+    pub loading: JoinSet<Result<Stored, StoreError>>,
+    pub writing: JoinSet<()>,
+}
+
+impl<J: Job> JobState<J> {
+    /// The job begins empty, and its checkpoints are loaded in the background.
+    pub fn new(id: JobId, context: Arc<Context>, grants: watch::Receiver<Grants>) -> Self {
+        let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
+        let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
+        loading.spawn(load::<J>(id.clone(), context.options.store.clone(), grants, writer.clone()));
+        Self {
+            job: J::new(&id, now),
+            open: OpenAlerts::new(id.cluster().into()),
+            origin: writer.clone(),
+            saved: HashMap::default(),
+            saved_at: now,
+            writing: JoinSet::new(),
+            id,
+            context,
+            clock,
+            writer,
+            loading,
+        }
+    }
+
+    pub fn restore(
+        &mut self,
+        Stored { epoch, checkpoints, open_alerts, waiting }: Stored,
+        settings: Option<&J::Settings>,
+    ) {
+        let (id, now) = (&self.id, self.clock.now());
+        let alerted = self.open.firing().filter(|_| J::KEEPS_NEWER_ALERTS);
+        let alerted: HashSet<String> = alerted.map(|alert| J::key_of(id, &alert.subject, Some(alert.kind))).collect();
+        for one in checkpoints.into_iter().filter(|one| !alerted.contains(&one.key)) {
+            match self.job.restore(&one.key, &one.state) {
+                // The restored job finds again what it had found since it began without the store.
+                Ok(()) => self.writer.edit(|unsaved| {
+                    if let Some(unit) = unsaved.unit_mut(&one.key) {
+                        *unit =
+                            Unit { changes: std::mem::take(&mut unit.changes), order: unit.order, ..Unit::default() };
+                    }
+                    0
+                }),
+                Err(error) => {
+                    tracing::warn!(job = %id, key = one.key, %error, "a checkpoint could not be read, so its history starts over")
+                }
+            }
+            self.saved.insert(one.key, xxh3_64(&one.state));
+        }
+        open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
+        let active = self.job.alerts(now);
+        if let Some(report) = settings.and_then(|settings| self.job.placeholder(settings, now, None)) {
+            let placeholder = Snapshot::new(report, self.context.poll_interval(), None);
+            self.context.cache.publish(id, Arc::new(Snapshot { alerts: active.clone().into(), ..placeholder }));
+        }
+        let adopted = self.open.adopt(active, &self.context.outbox);
+        self.save(adopted, BTreeMap::new(), |_| false);
+        self.context.outbox.push(&self.origin, waiting);
+        self.writer.set_problem(None);
+        self.writing.spawn(self.writer.clone().run(*self.writer.epoch.get_or_init(|| epoch)));
+    }
+
+    /// Publishes, stores and sends what a tick has returned. Returns whether the next tick has work at once.
+    pub async fn take(
+        &mut self,
+        Tick { report, taken, alerts: changed, events, windows, has_more }: Tick<J::Report>,
+    ) -> bool {
+        let (now, poll_interval) = (self.clock.now(), self.context.poll_interval());
+        // Alerts that a tick adds to those that it has changed must bear the same time, to be sent together.
+        let at = changed.first().map_or(now, |alert| alert.at);
+        let alerts: Arc<[Alert]> = blocking(|| self.job.alerts(at).into());
+        let snapshot = report
+            .map(|report| Snapshot { alerts: alerts.clone(), ..Snapshot::new(report, poll_interval, Some(taken)) });
+        // A report that counts windows is shown once the store has them. Any other is shown at once.
+        let (mut held_back, mut units) = (None, BTreeMap::<String, Unit>::new());
+        match snapshot {
+            Some(snapshot) if windows.is_none() => blocking(|| self.publish(snapshot)),
+            snapshot => held_back = snapshot,
+        }
+        for (subject, event) in events {
+            units.entry(J::key_of(&self.id, &subject, None)).or_default().events.push(event);
+        }
+        windows
+            .into_iter()
+            .for_each(|one| units.entry(J::key_of(&self.id, &Default::default(), None)).or_default().windows.push(one));
+        let (since, every) =
+            (std::mem::replace(&mut self.saved_at, now), J::CHECKPOINT_EVERY.as_millis().max(1) as u64);
+        // Each key has its own moment in the cycle, so that no tick serializes all of a large job's state.
+        let cycle =
+            move |key: &str, at: Timestamp| (at.millis().unsigned_abs() + xxh3_64(key.as_bytes()) % every) / every;
+        let changes = blocking(|| self.open.update(changed, &alerts, &self.context.outbox, at));
+        self.writer.check_store();
+        let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;
+        self.context.outbox.set_active(&self.origin, self.id.cluster().into(), alerts);
+        held_back.into_iter().for_each(|snapshot| self.publish(Snapshot { is_stored, ..snapshot }));
+        has_more
+    }
+
+    fn publish(&mut self, snapshot: Snapshot<J::Report>) {
+        let snapshot = Arc::new(snapshot);
+        self.context.cache.publish(&self.id, snapshot.clone());
+        let history = self.job.history(&snapshot.report, snapshot.poll_interval);
+        self.writer.edit(|unsaved| unsaved.add_history(history));
+    }
+
+    /// Gives the store a moment to take changes of alerts, and then sends them either way. Returns whether it took them.
+    pub async fn announce(
+        &mut self,
+        changes: Vec<Change>,
+        units: BTreeMap<String, Unit>,
+        is_due: impl Fn(&str) -> bool,
+    ) -> bool {
+        let mut news = Vec::new();
+        for Change { notification, receivers, joins_trail, .. } in &changes {
+            news.extend(receivers.iter().map(|receiver| (receiver.clone(), notification.clone())));
+            joins_trail.then(|| log(self.id.cluster(), &notification.alert));
+        }
+        let has_urgent = !changes.is_empty() || !units.is_empty();
+        blocking(|| self.save(changes, units, is_due));
+        let status = match has_urgent {
+            true => self.wait_for_writer(COMMIT_WAIT, |status| !status.has_urgent || status.problem.is_some()).await,
+            false => self.writer.status.borrow().clone(),
+        };
+        if status.is_fenced() {
+            let unsent: HashSet<_> = news.iter().map(|(_, one)| (&one.alert.subject, one.alert.since)).collect();
+            self.open.retain(|alert| !unsent.contains(&(&alert.subject, alert.since)));
+        } else {
+            self.context.outbox.push(&self.origin, news);
+        }
+        !status.has_urgent
+    }
+
+    /// Hands the writer these changes with their checkpoints, and every other checkpoint that is new, due or gone.
+    pub fn save(&mut self, changes: Vec<Change>, mut units: BTreeMap<String, Unit>, is_due: impl Fn(&str) -> bool) {
+        for change in changes {
+            let alert = &change.notification.alert;
+            units.entry(J::key_of(&self.id, &alert.subject, Some(alert.kind))).or_default().changes.push(change);
+        }
+        let live: HashSet<String> = self.job.checkpoint_keys(&self.id).into_iter().collect();
+        let due = live.iter().filter(|key| is_due(key) || !self.saved.contains_key(*key));
+        for key in due.chain(self.saved.keys().filter(|key| !live.contains(*key))) {
+            units.entry(key.clone()).or_default();
+        }
+        units.retain(|key, unit| {
+            let state = self.job.checkpoint(key);
+            let hash = state.as_deref().map(xxh3_64);
+            let before = match hash {
+                Some(hash) => self.saved.insert(key.clone(), hash),
+                None => self.saved.remove(key),
+            };
+            unit.state = (before != hash).then(|| state.unwrap_or_default());
+            unit.state.is_some() || unit.is_urgent()
+        });
+        self.writer
+            .edit(|unsaved| units.into_iter().map(|(key, unit)| unsaved.add(UnitKey::Checkpoint(key), unit)).sum());
+    }
+
+    pub async fn wait_for_writer(&self, longest: Duration, is_done: impl Fn(&WriterStatus) -> bool) -> WriterStatus {
+        timeout(longest, self.writer.status.subscribe().wait_for(|status| is_done(status) || status.is_fenced()))
+            .await
+            .ok();
+        self.writer.status.borrow().clone()
+    }
+}
+
+/// This also runs after a panic, so that the job's next task does not find its notifications queued twice.
+impl<J> Drop for JobState<J> {
+    fn drop(&mut self) {
+        self.context.outbox.withdraw(&self.origin, |_| true);
+        self.context.status().store_problems.remove(&self.id);
+    }
+}
+
+fn log(cluster: &str, alert: &Alert) {
+    tracing::info!(
+        cluster,
+        alert = alert.kind.name(),
+        severity = alert.details.severity.name(),
+        group = alert.subject.group_id.as_deref(),
+        topic = alert.subject.topic.as_deref(),
+        reason = alert.details.reason,
+        "{}",
+        alert.state.name()
+    );
+}
