@@ -6,7 +6,7 @@
 mod entry;
 #[allow(unsafe_code)]
 mod ffi;
-mod ledger;
+mod pending_receipt;
 mod phantoms;
 mod reporter;
 mod session;

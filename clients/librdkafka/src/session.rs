@@ -7,10 +7,10 @@ use kvouch_core::audit::receipt::{GOODBYE, HELLO, REPORT, Receipt};
 use parking_lot::{Condvar, Mutex};
 
 use crate::entry::Record;
-use crate::ledger::Ledger;
+use crate::pending_receipt::PendingReceipt;
 use crate::phantoms::Phantoms;
 
-/// Receipts that may wait for the reporter. With [`FULL_BYTES`](crate::ledger::FULL_BYTES), it bounds memory.
+/// Receipts that may wait for the reporter. With [`FULL_BYTES`](crate::pending_receipt::FULL_BYTES), it bounds memory.
 pub const MOST_WAITING: usize = 16;
 
 const LONGEST_TOPIC_NAME: usize = 249;
@@ -35,7 +35,7 @@ pub struct Span {
     from: u64,
     until: u64,
     unrecorded: u64,
-    ledger: Ledger,
+    pending: PendingReceipt,
 }
 
 pub struct Session<C> {
@@ -55,9 +55,9 @@ struct Batch {
 
 struct State<C> {
     clock: C,
-    ledger: Ledger,
+    pending: PendingReceipt,
     phantoms: Phantoms,
-    /// Only while its last record is the last thing in the ledger.
+    /// Only while its last record is the last thing in the pending receipt.
     batch: Option<Batch>,
     waiting: VecDeque<Span>,
     sequence: u64,
@@ -72,7 +72,7 @@ impl<C: Clock> Session<C> {
         envelope.started_at = clock.now().max(0) as u64;
         let state = State {
             clock,
-            ledger: Ledger::new(envelope.window_ms),
+            pending: PendingReceipt::new(envelope.window_ms),
             phantoms: Phantoms::default(),
             batch: None,
             waiting: VecDeque::new(),
@@ -96,10 +96,10 @@ impl<C: Clock> Session<C> {
     pub fn acknowledged(&self, handle: usize, record: Record<'_>, offset: i64) {
         self.enter(record.topic, 1, |state| {
             let Some(offset) = state.phantoms.real(record.topic, record.partition, offset) else {
-                return state.ledger.without_offset(record.topic);
+                return state.pending.without_offset(record.topic);
             };
             let (record, now_ms) = (Record { offset, ..record }, state.clock.now_for(record.timestamp));
-            state.ledger.add(&record, now_ms);
+            state.pending.add(&record, now_ms);
             state.batch = Some(Batch { next: (handle, record.partition, offset + 1, record.timestamp), now_ms });
         });
     }
@@ -111,25 +111,25 @@ impl<C: Clock> Session<C> {
         if record.offset.is_multiple_of(MOST_ALIKE) {
             return false;
         }
-        let State { batch, ledger, .. } = &mut *self.state.lock();
+        let State { batch, pending, .. } = &mut *self.state.lock();
         let place = (handle, record.partition, record.offset, record.timestamp);
         let Some(batch) = batch.as_mut().filter(|batch| batch.next == place) else { return false };
-        ledger.add_alike(record, batch.now_ms);
+        pending.add_alike(record, batch.now_ms);
         batch.next.2 += 1;
         true
     }
 
     pub fn failed(&self, topic: &[u8]) {
-        self.enter(topic, 1, |state| state.ledger.in_doubt(topic));
+        self.enter(topic, 1, |state| state.pending.in_doubt(topic));
     }
 
     #[inline]
     pub fn received(&self, record: Record<'_>) {
-        self.enter(record.topic, 1, |state| state.ledger.add(&record, state.clock.now_for(record.timestamp)));
+        self.enter(record.topic, 1, |state| state.pending.add(&record, state.clock.now_for(record.timestamp)));
     }
 
     pub fn committed(&self, topic: &[u8], partition: u32, offset: u64) {
-        self.enter(topic, 0, |state| state.ledger.commit(topic, partition, offset));
+        self.enter(topic, 0, |state| state.pending.commit(topic, partition, offset));
     }
 
     /// Owns up to a record that could not be entered, so that nobody is accused of skipping it.
@@ -162,7 +162,7 @@ impl<C: Clock> Session<C> {
             covers_from: span.from,
             covers_until: span.until,
             unrecorded: span.unrecorded,
-            topics: span.ledger.into_messages(),
+            topics: span.pending.into_messages(),
             cluster_id: cluster_id.to_owned(),
             dropped_receipts,
             ..self.envelope.clone()
@@ -177,7 +177,7 @@ impl<C: Clock> Session<C> {
         }
         let state = &mut self.state.lock();
         state.batch = None;
-        if state.ledger.is_full() {
+        if state.pending.is_full() {
             if state.closed || state.waiting.len() >= MOST_WAITING {
                 state.unrecorded += records;
                 return;
@@ -190,9 +190,9 @@ impl<C: Clock> Session<C> {
     fn cut(&self, state: &mut State<C>, kind: i32) {
         let from = state.covered_until;
         let until = if kind == HELLO { from } else { from.max(state.clock.now().max(0) as u64) };
-        let ledger = std::mem::replace(&mut state.ledger, Ledger::new(self.envelope.window_ms));
+        let pending = std::mem::replace(&mut state.pending, PendingReceipt::new(self.envelope.window_ms));
         let unrecorded = std::mem::take(&mut state.unrecorded);
-        state.waiting.push_back(Span { kind, sequence: state.sequence, from, until, unrecorded, ledger });
+        state.waiting.push_back(Span { kind, sequence: state.sequence, from, until, unrecorded, pending });
         state.batch = None;
         state.sequence += 1;
         state.covered_until = until;

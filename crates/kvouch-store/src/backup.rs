@@ -12,8 +12,8 @@ use rusqlite::{Connection, OpenFlags};
 use tokio::sync::mpsc;
 use tokio_postgres::IsolationLevel;
 
-use crate::postgres::{self, Failure, Postgres};
-use crate::sql::{Row, Statement, Value};
+use crate::postgres::{self, Postgres};
+use crate::sql::{Failure, Row, Statement, Value};
 use crate::store::Backend;
 use crate::{Store, StoreError, migrations, sqlite};
 

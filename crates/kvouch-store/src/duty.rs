@@ -17,7 +17,7 @@ pub enum Duty {
     Audit(Text, Text),
     Mirror(Text, Text),
     /// The removal of old history and notifications.
-    Deliver,
+    Tidy,
 }
 
 /// The right to write a duty's results. A later claim takes it away.
@@ -34,7 +34,7 @@ impl Duty {
             Self::Sweep(cluster) => ["sweep", cluster, ""],
             Self::Audit(cluster, topic) => ["audit", cluster, topic],
             Self::Mirror(cluster, topic) => ["mirror", cluster, topic],
-            Self::Deliver => ["deliver", "", ""],
+            Self::Tidy => ["deliver", "", ""],
         }
     }
 
@@ -42,7 +42,7 @@ impl Duty {
     pub fn scanned(&self) -> Option<(&Text, &Text)> {
         match self {
             Self::Audit(cluster, topic) | Self::Mirror(cluster, topic) => Some((cluster, topic)),
-            Self::Sweep(_) | Self::Deliver => None,
+            Self::Sweep(_) | Self::Tidy => None,
         }
     }
 

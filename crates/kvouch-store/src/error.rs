@@ -17,12 +17,12 @@ pub enum StoreError {
     #[error("the store {store} failed: {cause}")]
     Failed { store: String, cause: String },
     #[error("the store does not answer")]
-    Silent,
+    TimedOut,
 }
 
 /// Gives the store ten seconds, for work that must go on when the store hangs.
-pub async fn in_time<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
-    tokio::time::timeout(PATIENCE, asking).await.unwrap_or(Err(StoreError::Silent))
+pub async fn with_timeout<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    tokio::time::timeout(PATIENCE, asking).await.unwrap_or(Err(StoreError::TimedOut))
 }
 
 impl StoreError {
@@ -31,7 +31,7 @@ impl StoreError {
     }
 
     /// Whether the store may take the same request later.
-    pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Failed { .. } | Self::Silent)
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Failed { .. } | Self::TimedOut)
     }
 }

@@ -26,7 +26,7 @@ mod write;
 
 pub use decisions::{LogCursor, LogRow, Unmatched};
 pub use duty::{Duty, Epoch};
-pub use error::{StoreError, in_time};
+pub use error::{StoreError, with_timeout};
 pub use locks::{LockTable, Locks};
 pub use logged::{LogKey, Logged};
 pub use purge::RunRows;

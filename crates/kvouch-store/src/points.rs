@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use kvouch_core::Timestamp;
 
-use crate::sql::{Row, Statement, Value};
-use crate::write::series;
+use crate::sql::{Row, Statement, Value, series};
 use crate::{Point, Store, StoreError};
 
 const MINUTE_MILLIS: i64 = 60_000;

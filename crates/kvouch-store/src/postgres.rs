@@ -1,18 +1,16 @@
 //! PostgreSQL, over a pool of connections.
 
-use std::error::Error;
 use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, Runtime};
 use futures_util::future::try_join_all;
 use kvouch_net::postgres::Endpoint;
-use kvouch_net::with_causes;
 use tokio_postgres::Client;
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use crate::error::StoreError;
-use crate::sql::{Outcome, Row, Statement, Value};
+use crate::sql::{Failure, Outcome, Row, Statement, Value};
 
 /// Enough that a server's jobs have two, however busy its API and its recovery runs are.
 const CONNECTIONS: usize = 6;
@@ -21,8 +19,6 @@ const TRANSACTION_TIME: Duration = Duration::from_secs(120);
 const RUNS_IN_FLIGHT: usize = 1024;
 /// PostgreSQL ends a session that holds locks and says nothing for so long, as that of a paused process does.
 pub(crate) const SILENCE: &str = "10s";
-
-pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 
 pub(crate) struct Postgres {
     pub endpoint: Endpoint,
@@ -67,8 +63,7 @@ impl Postgres {
             drop(lent.0.take());
             Ok::<_, Failure>(rows)
         };
-        let outcome = tokio::time::timeout(TRANSACTION_TIME, done).await.unwrap_or_else(|late| Err(late.into()));
-        outcome.map_err(|error| with_causes(&*error))
+        tokio::time::timeout(TRANSACTION_TIME, done).await?
     }
 }
 

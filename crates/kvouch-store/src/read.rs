@@ -5,8 +5,7 @@ use std::ops::Range;
 use kvouch_core::audit::continuous;
 use kvouch_core::{Text, Timestamp, words};
 
-use crate::sql::{Row, Statement, Value};
-use crate::write::series;
+use crate::sql::{Row, Statement, Value, series};
 use crate::{Checkpoint, Notification, Store, StoreError, TrailQuery};
 
 impl Store {
@@ -31,7 +30,8 @@ impl Store {
         .await
     }
 
-    /// All rows of an audit's first `limit` windows that start in this span, in the order of time.
+    /// All rows of an audit's first `limit` windows that start in this span, in the order of time. The column `lane`
+    /// names a row's group, and is empty for the log and its producers.
     pub async fn windows(
         &self,
         cluster: &str,

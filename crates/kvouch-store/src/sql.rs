@@ -1,5 +1,7 @@
 //! Statements and values, apart from either database.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Value {
     Null,
@@ -11,7 +13,8 @@ pub(crate) enum Value {
 pub(crate) type Row = Vec<Value>;
 
 /// What a transaction gives: the last statement's rows, or none if a guard stopped it.
-pub(crate) type Outcome = Result<Option<Vec<Row>>, String>;
+pub(crate) type Outcome = Result<Option<Vec<Row>>, Failure>;
+pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) struct Statement {
     /// With `$1`, `$2` and so on for the parameters.
@@ -78,4 +81,9 @@ impl From<Option<String>> for Value {
     fn from(text: Option<String>) -> Self {
         text.map_or(Self::Null, Self::Text)
     }
+}
+
+/// The key of one group and topic's history, or of one topic's windows.
+pub(crate) fn series(cluster: &str, group: &str, topic: &str) -> Value {
+    Value::Int(xxh3_64(format!("{}:{cluster}{}:{group}{topic}", cluster.len(), group.len()).as_bytes()) as i64)
 }

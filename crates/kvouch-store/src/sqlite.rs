@@ -8,7 +8,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, params_fro
 use tokio::task::spawn_blocking;
 
 use crate::error::StoreError;
-use crate::sql::{Outcome, Row, Statement, Value};
+use crate::sql::{Failure, Outcome, Row, Statement, Value};
 
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const MOST_IDLE_READERS: usize = 2;
@@ -61,14 +61,14 @@ impl Sqlite {
             let mut writer = self.writer.clone().lock_owned().await;
             spawn_blocking(move || transact(&mut writer, statements))
         };
-        working.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+        Ok(working.await??)
     }
 
     /// Moves the write-ahead log into the file, so that a copy of the file alone is whole.
-    pub async fn merge_log(&self) -> Result<(), String> {
+    pub async fn merge_log(&self) -> Result<(), Failure> {
         let writer = self.writer.clone().lock_owned().await;
         let merging = spawn_blocking(move || writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)));
-        let is_busy = merging.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
+        let is_busy = merging.await??;
         if is_busy { Err("another process is reading its write-ahead log".into()) } else { Ok(()) }
     }
 }

@@ -73,7 +73,7 @@ impl Store {
     /// Leaves a SQLite store whole in its one file.
     pub async fn close(&self) -> Result<(), StoreError> {
         let Backend::Sqlite(sqlite) = &*self.backend else { return Ok(()) };
-        sqlite.merge_log().await.map_err(|cause| self.failed(cause))
+        sqlite.merge_log().await.map_err(|error| self.failure(&*error))
     }
 
     /// For messages. It holds no password.
@@ -104,7 +104,7 @@ impl Store {
             Backend::Sqlite(sqlite) => sqlite.transact(statements).await,
             Backend::Postgres(postgres) => postgres.transact(statements).await,
         };
-        done.map_err(|cause| self.failed(cause))?.ok_or(StoreError::Fenced)
+        done.map_err(|error| self.failure(&*error))?.ok_or(StoreError::Fenced)
     }
 
     fn dialect(&self) -> Dialect {

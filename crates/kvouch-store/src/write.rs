@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kvouch_core::{Text, Timestamp, checkpoint};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::xxh3_128;
 
-use crate::sql::{Row, Statement, Value};
+use crate::sql::{Row, Statement, Value, series};
 use crate::{Batch, Epoch, Store, StoreError, TrailEntry, TrailKind, points};
 
 impl Store {
@@ -90,10 +90,6 @@ impl Store {
         ];
         self.transact(history.into_iter().chain(others).collect()).await.map(drop)
     }
-}
-
-pub(crate) fn series(cluster: &str, group: &str, topic: &str) -> Value {
-    Value::Int(xxh3_64(format!("{}:{cluster}{}:{group}{topic}", cluster.len(), group.len()).as_bytes()) as i64)
 }
 
 fn trail_row(cluster: &str, entry: TrailEntry) -> Row {

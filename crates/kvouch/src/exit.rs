@@ -117,13 +117,13 @@ impl From<kvouch_kafka::PropertyError> for Failure {
 
 impl From<kvouch_store::StoreError> for Failure {
     fn from(error: kvouch_store::StoreError) -> Self {
-        use kvouch_store::StoreError::{BadInput, Failed, Fenced, Silent, TooNew};
+        use kvouch_store::StoreError::{BadInput, Failed, Fenced, TimedOut, TooNew};
         match error {
             BadInput(_) => Self::bad_input(error),
             TooNew { .. } => Self::could_not_run(error).hint("upgrade kvouch, or name another --store"),
             Fenced => Self::could_not_run(error)
                 .hint("give each server a store, or a cluster name, of its own; or give all the same --share"),
-            Failed { .. } | Silent => Self::could_not_run(error),
+            Failed { .. } | TimedOut => Self::could_not_run(error),
         }
     }
 }

@@ -8,7 +8,7 @@ use kvouch_core::audit::receipt::{GOODBYE, HELLO, REPORT, Receipt};
 use kvouch_testbed::capped;
 
 use super::{FakeClock, receipts, record, session};
-use crate::ledger::FULL_BYTES;
+use crate::pending_receipt::FULL_BYTES;
 use crate::reporter::{Outcome, Reporter, Transport};
 use crate::session::{MOST_WAITING, Session};
 

@@ -141,7 +141,9 @@ impl Job for AuditJob {
         let found = round.unwrap_or_else(|error| self.state.fail(now, error.to_string()));
 
         let (cluster, topic) = (&plan.cluster, &plan.topic);
-        let mut tick = Tick::new(self.placeholder(settings, now, None), began, found.alerts);
+        let report = self.placeholder(settings, now, None);
+        let is_complete = report.as_ref().is_some_and(|report| report.latest.problem.is_none());
+        let mut tick = Tick::new(report, began, found.alerts, is_complete);
         for finding in &found.findings {
             let subject = Subject { group_id: finding.group_id.clone(), topic: Some(topic.clone()) };
             let id = subject.id(cluster, &format!("{} {}", finding.kind.name(), finding.range), now);

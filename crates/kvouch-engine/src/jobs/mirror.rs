@@ -116,8 +116,13 @@ impl Job for MirrorJob {
         }
         let compared = compared.map(|outcome| (outcome, &logs));
         let found = self.state.observe(&self.subject, now, options.grace.as_secs_f64(), weights, compared);
-        let mut tick =
-            Tick::new(Some(MirrorStatusReport { names: names.clone(), latest: found.report }), began, found.alerts);
+        let is_complete = found.report.waiting.is_some();
+        let mut tick = Tick::new(
+            Some(MirrorStatusReport { names: names.clone(), latest: found.report }),
+            began,
+            found.alerts,
+            is_complete,
+        );
         for finding in &found.findings {
             let id = self.subject.id(
                 cluster,

@@ -121,16 +121,13 @@ impl Job for RecoveryJob {
         self.logged_problem.clone_from(&problem);
         // Decisions may have come since the runs were last read, so old figures neither fire nor resolve an alert.
         if !is_fresh {
-            return Tick::new(None, Instant::now(), Vec::new());
+            return Tick::new(None, Instant::now(), Vec::new(), false);
         }
         let runs = self.watcher.runs();
         let judged: Vec<_> = runs.iter().map(|(run, group)| (&**run, group.as_deref())).collect();
         let alerts = self.alerts.observe(&judged, clock.now());
-        Tick::new(
-            Some(RecoveryReport { runs: runs.into_iter().map(|(run, _)| run).collect(), problem }),
-            Instant::now(),
-            alerts,
-        )
+        let (is_complete, runs) = (problem.is_none(), runs.into_iter().map(|(run, _)| run).collect());
+        Tick::new(Some(RecoveryReport { runs, problem }), Instant::now(), alerts, is_complete)
     }
 }
 

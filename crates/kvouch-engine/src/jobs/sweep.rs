@@ -281,7 +281,8 @@ impl Job for SweepJob {
             failed_sweeps: self.failed_sweeps,
             store_problem,
         };
-        Tick { events, ..Tick::new(Some(report), Instant::now(), alerts) }
+        let is_complete = report.outage.is_none();
+        Tick { events, ..Tick::new(Some(report), Instant::now(), alerts, is_complete) }
     }
 
     fn history(&mut self, report: &ClusterReport, poll_interval: Duration) -> History {

@@ -110,15 +110,21 @@ impl Outbox {
     /// Takes back a job's notifications, which its next holder finds in the store.
     pub(crate) fn withdraw(&self, origin: &Arc<dyn Origin>, is_withdrawn: fn(&Notification) -> bool) {
         self.active.lock().retain(|one| !Arc::ptr_eq(&one.origin, origin));
-        self.remove_all(|entry| Arc::ptr_eq(&entry.origin, origin) && is_withdrawn(&entry.notification));
+        for slot in self.slots.lock().values() {
+            slot.shared
+                .queue
+                .lock()
+                .remove_all(|entry| Arc::ptr_eq(&entry.origin, origin) && is_withdrawn(&entry.notification));
+        }
     }
 
-    pub(crate) fn remove_older_than(&self, oldest: Timestamp) {
-        self.remove_all(|entry| entry.notification.alert.at < oldest);
-    }
-
-    fn remove_all(&self, is_unwanted: impl Fn(&Entry) -> bool) {
-        self.slots.lock().values().for_each(|slot| slot.shared.queue.lock().remove_all(&is_unwanted));
+    pub(crate) fn give_up_older_than(&self, oldest: Timestamp) {
+        for slot in self.slots.lock().values() {
+            let mut queue = slot.shared.queue.lock();
+            for Entry { notification, origin, .. } in queue.remove_all(|entry| entry.notification.alert.at < oldest) {
+                queue.give_up(&notification, &*origin, "it is older than the retention");
+            }
+        }
     }
 
     /// Whether a receiver in the config is still owed something from this job.

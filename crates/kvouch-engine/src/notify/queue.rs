@@ -20,7 +20,7 @@ pub struct DeliveryStats {
     pub receiver: Text,
     pub delivered: u64,
     pub failed_attempts: u64,
-    /// Given up on: the receiver keeps calling the message bad, or there is no room for it.
+    /// Given up on: the receiver keeps calling the message bad, there is no room for it, or it is older than the retention.
     pub rejected: u64,
     /// When the oldest notification that still waits was made.
     pub waiting_since: Option<Timestamp>,
@@ -59,13 +59,7 @@ pub(super) struct Queue {
 impl Queue {
     pub fn push(&mut self, notification: Arc<Notification>, origin: Arc<dyn Origin>, rank: u32) {
         if self.entries.len() >= MOST_WAITING {
-            tracing::error!(
-                receiver = &*self.stats.receiver,
-                id = notification.key,
-                "too many notifications wait, so one is given up"
-            );
-            self.stats.rejected += 1;
-            return;
+            return self.give_up(&notification, &*origin, "too many wait");
         }
         let subject = FixedState::default().hash_one((
             &notification.cluster,
@@ -106,6 +100,18 @@ impl Queue {
         self.ready.insert(entry.priority());
     }
 
+    /// Counts a notification as lost, and has the store told not to try it again.
+    pub fn give_up(&mut self, notification: &Arc<Notification>, origin: &dyn Origin, why: &str) {
+        tracing::error!(
+            receiver = &*self.stats.receiver,
+            id = notification.key,
+            error = why,
+            "a notification was given up on"
+        );
+        origin.settle(&self.stats.receiver, notification);
+        self.stats.rejected += 1;
+    }
+
     pub fn remove(&mut self, entry: &Entry) {
         if let Some(entry) = self.entries.remove(&entry.place) {
             self.ready.remove(&entry.priority());
@@ -113,9 +119,10 @@ impl Queue {
         }
     }
 
-    pub fn remove_all(&mut self, is_unwanted: impl Fn(&Entry) -> bool) {
+    pub fn remove_all(&mut self, is_unwanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
         let unwanted: Vec<Entry> = self.entries().filter(|one| is_unwanted(one)).cloned().collect();
         unwanted.iter().for_each(|entry| self.remove(entry));
+        unwanted
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {

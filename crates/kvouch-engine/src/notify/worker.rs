@@ -1,8 +1,11 @@
 //! Works through one receiver's queue.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use kvouch_core::Text;
 use kvouch_core::alert::{Alert, AlertState};
@@ -45,7 +48,15 @@ pub(super) struct OutboxWorker {
 }
 
 impl OutboxWorker {
+    /// A panic must not silence the receiver for good, so the work begins again after one.
     pub async fn run(mut self) {
+        loop {
+            AssertUnwindSafe(self.work()).catch_unwind().await.ok();
+            sleep(FIRST_PAUSE).await;
+        }
+    }
+
+    async fn work(&mut self) {
         let batching = self.receiver.kind.batching();
         let (mut pause, mut repeated_at) = (None, Instant::now());
         loop {
@@ -93,8 +104,11 @@ impl OutboxWorker {
             }
         }
         for origin in origins {
-            if origin.is_fenced().await {
-                self.shared.queue.lock().remove_all(|entry| Arc::ptr_eq(&entry.origin, &origin));
+            // The job's next holder sends what the store has. Only this instance knows the rest.
+            let has_moved =
+                |entry: &Entry| Arc::ptr_eq(&entry.origin, &origin) && entry.notification.is_stored.load(Relaxed);
+            if messages.iter().flatten().any(has_moved) && origin.is_fenced().await {
+                self.shared.queue.lock().remove_all(has_moved);
                 return Vec::new();
             }
         }
@@ -118,9 +132,9 @@ impl OutboxWorker {
         let (receiver, mut is_tried_again) = (&*self.receiver.name, false);
         for entry in message {
             if error.is_rejection && entry.rejections + 1 >= TRIES_WHEN_REJECTED {
-                tracing::error!(receiver, id = entry.notification.key, %error, "a notification was given up on");
-                self.settle(entry);
-                self.shared.queue.lock().stats.rejected += 1;
+                let mut queue = self.shared.queue.lock();
+                queue.give_up(&entry.notification, &*entry.origin, &error.cause);
+                queue.remove(entry);
             } else {
                 self.shared.queue.lock().note_failure(entry, error.is_rejection);
                 is_tried_again = true;

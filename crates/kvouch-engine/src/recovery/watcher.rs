@@ -222,7 +222,7 @@ fn is_idle(tasks: &mut JoinSet<()>) -> bool {
 }
 
 async fn patiently<T>(asking: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
-    timeout(PATIENCE, asking).await.unwrap_or(Err(StoreError::Silent))
+    timeout(PATIENCE, asking).await.unwrap_or(Err(StoreError::TimedOut))
 }
 
 /// None for a run of another cluster.

@@ -14,7 +14,7 @@ use crate::Clock;
 use crate::notify::Outbox;
 use crate::scan::{Connection, ScanQueue, ScanStats, Scanner};
 
-/// Each scan takes memory.
+/// Bounds the memory of mirrors' comparisons and audits' rounds.
 const SCANS_AT_ONCE: usize = 4;
 
 /// What a reload can't change.
@@ -47,7 +47,7 @@ pub struct InstanceStatus {
 /// Partitions, by topic.
 pub type Assignment = BTreeMap<Text, Vec<i32>>;
 
-/// An instance joins a cluster's group once for each. The coordinator balances the number of partitions, and would take
+/// An instance joins a cluster's group once for records and once for receipts. The coordinator balances the number of partitions, and would take
 /// one of receipts for as much work as one of records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Member {

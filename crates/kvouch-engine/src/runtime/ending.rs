@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::job::Job;
 use super::job_state::{COMMIT_WAIT, JobState};
 use super::threads::blocking;
-use super::unsaved::{Unit, UnitKey};
+use super::unsaved::{PendingWrite, WriteKey};
 
 /// How long a job that ends waits for its receivers.
 const DELIVERY_WAIT: Duration = Duration::from_secs(3);
@@ -31,8 +31,12 @@ impl<J: Job> JobState<J> {
         if forgets {
             let (mut changes, keys) = (self.open.forget_all(), std::mem::take(&mut self.saved).into_keys());
             let deletion = |key| {
-                let unit = Unit { state: Some(Vec::new()), changes: std::mem::take(&mut changes), ..Unit::default() };
-                (UnitKey::Checkpoint(key), unit)
+                let unit = PendingWrite {
+                    state: Some(Vec::new()),
+                    changes: std::mem::take(&mut changes),
+                    ..PendingWrite::default()
+                };
+                (WriteKey::Checkpoint(key), unit)
             };
             self.writer.edit(|unsaved| keys.map(deletion).map(|(key, unit)| unsaved.add(key, unit)).sum());
             self.job = J::new(&self.id, self.clock.now());
@@ -40,13 +44,13 @@ impl<J: Job> JobState<J> {
         !self.wait_for_writer(COMMIT_WAIT, |status| !status.has_any).await.has_any
     }
 
-    /// `is_ending` is set where the whole server stops, and not only this job.
-    pub async fn finish(mut self, outcome: Result<(), StoreError>, is_ending: bool) -> Result<(), StoreError> {
+    /// `server_is_stopping` is set where the whole server stops, and not only this job.
+    pub async fn finish(mut self, outcome: Result<(), StoreError>, server_is_stopping: bool) -> Result<(), StoreError> {
         let outcome = match outcome {
             Ok(()) => self.store_all().await,
             failed => failed,
         };
-        if outcome.is_err() && !is_ending && self.context.options.share.is_some() {
+        if outcome.is_err() && !server_is_stopping && self.context.options.share.is_some() {
             tokio::spawn(self.close_unstored_alerts());
         }
         outcome
@@ -73,7 +77,7 @@ impl<J: Job> JobState<J> {
         if !status.is_fenced() {
             tracing::error!(job = %self.id, alerts, findings, "a job's last results were never stored");
         }
-        Err(status.problem.unwrap_or(StoreError::Silent))
+        Err(status.problem.unwrap_or(StoreError::TimedOut))
     }
 
     /// The job's next holder does not know of alerts that were sent and never stored. So this instance ends each, once
@@ -89,8 +93,10 @@ impl<J: Job> JobState<J> {
         while self.open.firing().next().is_some() || self.context.outbox.has_waiting(&self.origin) {
             sleep(self.context.poll_interval()).await;
             let Some(snapshot) = self.context.cache.get_any(&self.id) else { return };
-            if snapshot.taken() > Some(since) {
-                let ended = self.open.close_strays(&[], &snapshot.alerts(), &self.context.outbox, self.clock.now());
+            let is_evidence = snapshot.taken() > Some(since) && snapshot.is_complete();
+            self.open.note_tick(is_evidence);
+            if is_evidence {
+                let ended = self.open.close_orphans(&[], &snapshot.alerts(), &self.context.outbox, self.clock.now());
                 let news = ended
                     .iter()
                     .flat_map(|one| one.receivers.iter().map(|name| (name.clone(), one.notification.clone())));

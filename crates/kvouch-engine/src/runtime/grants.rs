@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use kvouch_store::{Duty, Epoch, Store, StoreError, in_time};
+use kvouch_store::{Duty, Epoch, Store, StoreError, with_timeout};
 use tokio::sync::watch;
 
 pub(super) const RETRY_IN: Duration = Duration::from_secs(1);
@@ -13,7 +13,7 @@ pub(super) const RETRY_IN: Duration = Duration::from_secs(1);
 pub(super) struct Wants {
     pub duties: BTreeSet<Duty>,
     /// Those of `duties` that have left the config, and are wanted only to close their alerts.
-    pub leftovers: BTreeSet<Duty>,
+    pub removed: BTreeSet<Duty>,
     /// The duties whose jobs still run under an epoch. Their locks are kept until they have stored their last results.
     pub held: BTreeSet<Duty>,
     /// A hash of the config's duties and receivers' names, on which instances that share must agree.
@@ -23,7 +23,10 @@ pub(super) struct Wants {
 #[derive(Clone, Default)]
 pub(super) struct Grants {
     pub epochs: BTreeMap<Duty, Epoch>,
-    /// Why duties that are wanted can't be claimed. Their jobs then run without the store, so that pages still go out.
+    /// Where instances share the work, the duties that can't be claimed and that nobody else is known to run. Their jobs
+    /// run without the store, so that pages still go out.
+    pub unclaimed: BTreeSet<Duty>,
+    /// Why duties can't be claimed.
     pub problem: Option<StoreError>,
     /// The fingerprint that all instances have had for a while.
     pub agreed: Option<u32>,
@@ -40,11 +43,11 @@ pub(super) async fn claim_all(
         let mut epochs = grants.borrow().epochs.clone();
         epochs.retain(|duty, _| wanted.duties.contains(duty) || wanted.held.contains(duty));
         let problem = match claim_missing(&store, &wanted.duties, &mut epochs).await {
-            Err(error) if !error.may_pass() => return error,
+            Err(error) if !error.is_transient() => return error,
             claimed => claimed.err(),
         };
         let pause = if problem.is_some() { RETRY_IN } else { Duration::MAX };
-        grants.send_replace(Grants { epochs, problem, agreed: Some(wanted.fingerprint) });
+        grants.send_replace(Grants { epochs, problem, unclaimed: BTreeSet::new(), agreed: Some(wanted.fingerprint) });
         if let Ok(Err(_)) = tokio::time::timeout(pause, wants.changed()).await {
             return std::future::pending().await;
         }
@@ -60,14 +63,14 @@ async fn claim_missing(
     store.ready().await?;
     // A claim would fence the instances that share this store.
     if epochs.is_empty()
-        && let Ok(table) = in_time(async { store.locks().await?.lock_table().await }).await
+        && let Ok(table) = with_timeout(async { store.locks().await?.lock_table().await }).await
         && table.fingerprints > 0
     {
         return Err(StoreError::BadInput(format!("other instances share {}: pass their --share", store.name())));
     }
     for duty in duties {
         if !epochs.contains_key(duty) {
-            epochs.insert(duty.clone(), in_time(store.claim(duty)).await?);
+            epochs.insert(duty.clone(), with_timeout(store.claim(duty)).await?);
         }
     }
     Ok(())

@@ -88,11 +88,13 @@ pub struct Tick<R> {
     pub windows: Option<WindowChanges>,
     /// Set where the next tick has work at once.
     pub has_more: bool,
+    /// Whether the tick has seen all that the job watches, so that the lack of an alert means something.
+    pub is_complete: bool,
 }
 
 impl<R> Tick<R> {
-    pub fn new(report: Option<R>, taken: Instant, alerts: Vec<Alert>) -> Self {
-        Self { report, taken, alerts, events: Vec::new(), windows: None, has_more: false }
+    pub fn new(report: Option<R>, taken: Instant, alerts: Vec<Alert>, is_complete: bool) -> Self {
+        Self { report, taken, alerts, events: Vec::new(), windows: None, has_more: false, is_complete }
     }
 }
 

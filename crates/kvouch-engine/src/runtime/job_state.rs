@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use kvouch_core::alert::Alert;
+use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{Timestamp, checkpoint};
 use kvouch_store::StoreError;
 use tokio::sync::watch;
@@ -21,7 +21,7 @@ use super::open_alerts::{Change, OpenAlerts};
 use super::restore::{Stored, load};
 use super::snapshot::Snapshot;
 use super::threads::blocking;
-use super::unsaved::{Unit, UnitKey};
+use super::unsaved::{PendingWrite, WriteKey};
 use super::writer::{Writer, WriterStatus};
 use crate::Clock;
 use crate::notify::Origin;
@@ -79,8 +79,11 @@ impl<J: Job> JobState<J> {
                 // The restored job finds again what it had found since it began without the store.
                 Ok(()) => self.writer.edit(|unsaved| {
                     if let Some(unit) = unsaved.unit_mut(&one.key) {
-                        *unit =
-                            Unit { changes: std::mem::take(&mut unit.changes), order: unit.order, ..Unit::default() };
+                        *unit = PendingWrite {
+                            changes: std::mem::take(&mut unit.changes),
+                            order: unit.order,
+                            ..PendingWrite::default()
+                        };
                     }
                     0
                 }),
@@ -91,6 +94,7 @@ impl<J: Job> JobState<J> {
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
         open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
+        self.open.note_tick(false);
         let active = self.job.alerts(now);
         if let Some(report) = settings.and_then(|settings| self.job.placeholder(settings, now, None)) {
             let placeholder = Snapshot::new(report, self.context.poll_interval(), None);
@@ -104,18 +108,21 @@ impl<J: Job> JobState<J> {
     }
 
     /// Publishes, stores and sends what a tick has returned. Returns whether the next tick has work at once.
-    pub async fn take(
+    pub async fn handle_tick(
         &mut self,
-        Tick { report, taken, alerts: changed, events, windows, has_more }: Tick<J::Report>,
+        Tick { report, taken, alerts: changed, events, windows, has_more, is_complete }: Tick<J::Report>,
     ) -> bool {
         let (now, poll_interval) = (self.clock.now(), self.context.poll_interval());
         // Alerts that a tick adds to those that it has changed must bear the same time, to be sent together.
         let at = changed.first().map_or(now, |alert| alert.at);
         let alerts: Arc<[Alert]> = blocking(|| self.job.alerts(at).into());
-        let snapshot = report
-            .map(|report| Snapshot { alerts: alerts.clone(), ..Snapshot::new(report, poll_interval, Some(taken)) });
+        let snapshot = report.map(|report| Snapshot {
+            alerts: alerts.clone(),
+            is_complete,
+            ..Snapshot::new(report, poll_interval, Some(taken))
+        });
         // A report that counts windows is shown once the store has them. Any other is shown at once.
-        let (mut held_back, mut units) = (None, BTreeMap::<String, Unit>::new());
+        let (mut held_back, mut units) = (None, BTreeMap::<String, PendingWrite>::new());
         match snapshot {
             Some(snapshot) if windows.is_none() => blocking(|| self.publish(snapshot)),
             snapshot => held_back = snapshot,
@@ -131,6 +138,7 @@ impl<J: Job> JobState<J> {
         // Each key has its own moment in the cycle, so that no tick serializes all of a large job's state.
         let cycle =
             move |key: &str, at: Timestamp| (at.millis().unsigned_abs() + xxh3_64(key.as_bytes()) % every) / every;
+        self.open.note_tick(is_complete);
         let changes = blocking(|| self.open.update(changed, &alerts, &self.context.outbox, at));
         self.writer.check_store();
         let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;
@@ -150,7 +158,7 @@ impl<J: Job> JobState<J> {
     pub async fn announce(
         &mut self,
         changes: Vec<Change>,
-        units: BTreeMap<String, Unit>,
+        units: BTreeMap<String, PendingWrite>,
         is_due: impl Fn(&str) -> bool,
     ) -> bool {
         let mut news = Vec::new();
@@ -167,14 +175,23 @@ impl<J: Job> JobState<J> {
         if status.is_fenced() {
             let unsent: HashSet<_> = news.iter().map(|(_, one)| (&one.alert.subject, one.alert.since)).collect();
             self.open.retain(|alert| !unsent.contains(&(&alert.subject, alert.since)));
-        } else {
-            self.context.outbox.push(&self.origin, news);
+            // The next holder finds what fires now, but it can't end a page that it never knew of.
+            let unstored = self.writer.unstored_alerts();
+            news.retain(|(_, one)| {
+                one.alert.state != AlertState::Firing && unstored.contains(&one.alert.id(&one.cluster))
+            });
         }
+        self.context.outbox.push(&self.origin, news);
         !status.has_urgent
     }
 
     /// Hands the writer these changes with their checkpoints, and every other checkpoint that is new, due or gone.
-    pub fn save(&mut self, changes: Vec<Change>, mut units: BTreeMap<String, Unit>, is_due: impl Fn(&str) -> bool) {
+    pub fn save(
+        &mut self,
+        changes: Vec<Change>,
+        mut units: BTreeMap<String, PendingWrite>,
+        is_due: impl Fn(&str) -> bool,
+    ) {
         for change in changes {
             let alert = &change.notification.alert;
             units.entry(J::key_of(&self.id, &alert.subject, Some(alert.kind))).or_default().changes.push(change);
@@ -195,7 +212,7 @@ impl<J: Job> JobState<J> {
             unit.state.is_some() || unit.is_urgent()
         });
         self.writer
-            .edit(|unsaved| units.into_iter().map(|(key, unit)| unsaved.add(UnitKey::Checkpoint(key), unit)).sum());
+            .edit(|unsaved| units.into_iter().map(|(key, unit)| unsaved.add(WriteKey::Checkpoint(key), unit)).sum());
     }
 
     pub async fn wait_for_writer(&self, longest: Duration, is_done: impl Fn(&WriterStatus) -> bool) -> WriterStatus {

@@ -12,6 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::notify::{Notification, Outbox, Receiver};
 
+/// A job without its history needs time to see a fault again: five minutes for a stall, and this is ten by default.
+const TICKS_TO_END_AN_ORPHAN: u32 = 40;
+const HISTORY_LOST: &str = "kvouch has lost this alert's history, and sees no such fault now";
+
 /// An alert, and the receivers that have been told that it fires. It is stored as a checkpoint of its own.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct OpenAlert {
@@ -47,11 +51,15 @@ fn is_firing(alert: &Alert) -> bool {
 pub(super) struct OpenAlerts {
     cluster: Text,
     open: HashMap<Identity, OpenAlert>,
+    /// The orphans for which the job has fired an alert of its own.
+    twinned: HashSet<Identity>,
+    /// How many ticks in a row have seen all that the job watches.
+    complete_ticks: u32,
 }
 
 impl OpenAlerts {
     pub fn new(cluster: Text) -> Self {
-        Self { cluster, open: HashMap::default() }
+        Self { cluster, open: HashMap::default(), twinned: HashSet::default(), complete_ticks: 0 }
     }
 
     pub fn firing(&self) -> impl Iterator<Item = &Alert> {
@@ -89,7 +97,7 @@ impl OpenAlerts {
                 open => self.end(Notification::new(self.cluster.clone(), alert), open.map(|open| open.told), outbox),
             });
         }
-        ended.extend(self.close_strays(&resolved, active, outbox, now));
+        ended.extend(self.close_orphans(&resolved, active, outbox, now));
         // Alertmanager would take the end of one alert for the end of a later one about the same thing.
         let begun: HashSet<_> = changes.iter().map(|change| fault(&change.notification.alert)).collect();
         let (first, last): (Vec<_>, Vec<_>) =
@@ -97,34 +105,41 @@ impl OpenAlerts {
         first.into_iter().chain(changes).chain(last).collect()
     }
 
-    /// Ends the open alerts that the job no longer knows, as after a start without its checkpoints. One lasts while the
-    /// job has another about the same fault, and then ends as that has.
-    pub fn close_strays(
+    /// Counts a tick towards the time after which orphans end. `is_complete` says that it saw all that the job watches.
+    pub fn note_tick(&mut self, is_complete: bool) {
+        self.complete_ticks = if is_complete { self.complete_ticks.saturating_add(1) } else { 0 };
+    }
+
+    /// Ends the open alerts that the job does not know, as after a start without its checkpoints. Such an orphan ends
+    /// with the job's own alert about the same fault or, if there is none, once the job has long seen no such fault.
+    pub fn close_orphans(
         &mut self,
         resolved: &[Alert],
         active: &[Alert],
         outbox: &Outbox,
         now: Timestamp,
     ) -> Vec<Change> {
-        let lasting: HashSet<_> = active.iter().map(fault).collect();
-        let strays: Vec<_> = self.open.extract_if(|_, open| !lasting.contains(&fault(&open.alert))).collect();
+        let lasting: HashMap<_, &Alert> = active.iter().map(|alert| (fault(alert), alert)).collect();
+        let (twinned, has_waited) = (&mut self.twinned, self.complete_ticks >= TICKS_TO_END_AN_ORPHAN);
+        let is_over = |identity: &Identity, open: &mut OpenAlert| match lasting.get(&fault(&open.alert)) {
+            Some(twin) => {
+                twinned.extend((is_firing(twin) && twin.since != open.alert.since).then(|| identity.clone()));
+                false
+            }
+            None => twinned.remove(identity) || has_waited || !is_firing(&open.alert),
+        };
+        let orphans: Vec<_> = self.open.extract_if(is_over).collect();
         let endings: HashMap<_, _> =
-            resolved.iter().filter(|_| !strays.is_empty()).map(|alert| (fault(alert), alert)).collect();
+            resolved.iter().filter(|_| !orphans.is_empty()).map(|alert| (fault(alert), alert)).collect();
         let close = |(_, OpenAlert { alert, told })| match endings.get(&fault(&alert)).map(|twin| Alert::clone(twin)) {
             _ if !is_firing(&alert) => self.silent(alert),
             Some(twin) => {
                 let alert = with_ending(alert, twin.state, now, &twin.details.reason);
                 self.end(Notification::new(self.cluster.clone(), alert), Some(told), outbox)
             }
-            None => self.vanish(
-                alert,
-                told,
-                now,
-                "kvouch has lost this alert's history, and sees no such fault now",
-                outbox,
-            ),
+            None => self.vanish(alert, told, now, HISTORY_LOST, outbox),
         };
-        strays.into_iter().map(close).collect()
+        orphans.into_iter().map(close).collect()
     }
 
     pub fn retain(&mut self, is_kept: impl Fn(&Alert) -> bool) {

@@ -35,12 +35,12 @@ pub(super) async fn load<J: Job>(
         let Grants { epochs, problem, .. } = grants.borrow_and_update().clone();
         let problem = match epochs.get(&id.duty) {
             Some(epoch) => match read::<J>(&id, &store, *epoch).await {
-                Err(error) if error.may_pass() => Some(error),
+                Err(error) if error.is_transient() => Some(error),
                 read => return read,
             },
             None => problem,
         };
-        writer.set_problem(problem);
+        problem.into_iter().for_each(|error| writer.set_problem(Some(error)));
         if let Ok(Err(_)) = tokio::time::timeout(RETRY_IN, grants.changed()).await {
             // The supervisor is about to stop the server, and says why.
             return std::future::pending().await;

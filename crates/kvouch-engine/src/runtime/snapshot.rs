@@ -27,6 +27,8 @@ pub struct Snapshot<R> {
     pub alerts: Arc<[Alert]>,
     /// Whether the store has the windows that the report counts.
     pub is_stored: bool,
+    /// As `Tick::is_complete`. A placeholder is never complete.
+    pub is_complete: bool,
     pub poll_interval: Duration,
     /// None for a placeholder, which stands until the job's first tick.
     #[serde(skip)]
@@ -35,7 +37,7 @@ pub struct Snapshot<R> {
 
 impl<R> Snapshot<R> {
     pub fn new(report: R, poll_interval: Duration, taken: Option<Instant>) -> Self {
-        Self { report, alerts: Arc::default(), is_stored: true, poll_interval, taken }
+        Self { report, alerts: Arc::default(), is_stored: true, is_complete: false, poll_interval, taken }
     }
 
     pub fn age(&self) -> Duration {
@@ -60,6 +62,7 @@ impl<R> Deref for Snapshot<R> {
 pub(super) trait AnySnapshot: Any + Send + Sync {
     fn alerts(&self) -> Arc<[Alert]>;
     fn taken(&self) -> Option<Instant>;
+    fn is_complete(&self) -> bool;
     /// For other instances.
     fn to_bytes(&self) -> Vec<u8>;
 }
@@ -71,6 +74,10 @@ impl<R: Serialize + Send + Sync + 'static> AnySnapshot for Snapshot<R> {
 
     fn taken(&self) -> Option<Instant> {
         self.taken
+    }
+
+    fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     fn to_bytes(&self) -> Vec<u8> {

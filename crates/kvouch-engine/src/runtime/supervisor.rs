@@ -17,15 +17,15 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::cache::JobId;
 use super::context::{Context, ServerOptions};
 use super::grants::{Grants, Wants, claim_all};
-use super::leftovers;
 use super::plan::{JobSpec, Plan};
+use super::removed_jobs;
 use super::sharing::Sharing;
 use super::task::{Order, TaskLinks};
 use crate::scan::Connection;
 
 const TIDY_EVERY: Duration = Duration::from_secs(3600);
 /// For what only spares others some time, such as closing fetch sessions. A peer that hangs must not hold up a stop.
-const COURTESY_TIME: Duration = Duration::from_secs(1);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the last results of {job} were never stored: {cause}")]
@@ -52,7 +52,7 @@ pub struct Supervisor {
     wants: watch::Sender<Wants>,
     grants: watch::Receiver<Grants>,
     retention: watch::Sender<Duration>,
-    leftovers: mpsc::UnboundedReceiver<Vec<JobSpec>>,
+    removed: mpsc::UnboundedReceiver<Vec<JobSpec>>,
     sharing: Option<Sharing>,
     /// One of these ends only with an error that stops the server.
     background: JoinSet<StoreError>,
@@ -64,7 +64,7 @@ impl Supervisor {
         let context = Arc::new(Context::new(options));
         let ((wants, wanted), (granting, grants)) =
             (watch::channel(Wants::default()), watch::channel(Grants::default()));
-        let ((found, leftovers), owner_of) = (mpsc::unbounded_channel(), plan.owner_of);
+        let ((found, removed), owner_of) = (mpsc::unbounded_channel(), plan.owner_of);
         let mut supervisor = Self {
             sharing: context.options.share.clone().map(|name| Sharing::new(name, context.clone())),
             context: context.clone(),
@@ -76,14 +76,14 @@ impl Supervisor {
             background: JoinSet::new(),
             wants,
             grants: grants.clone(),
-            leftovers,
+            removed,
         };
         supervisor.reload(plan);
         match &supervisor.sharing {
             Some(sharing) => sharing.spawn(&mut supervisor.background, wanted, granting),
             None => drop(supervisor.background.spawn(claim_all(context.options.store.clone(), wanted, granting))),
         }
-        let finding = leftovers::find(context.clone(), supervisor.watched_clusters(), owner_of, found);
+        let finding = removed_jobs::find(context.clone(), supervisor.watched_clusters(), owner_of, found);
         supervisor.background.spawn(finding.then(|()| std::future::pending()));
         supervisor.background.spawn(keep_tidy(context, supervisor.retention.subscribe(), grants));
         supervisor
@@ -124,7 +124,7 @@ impl Supervisor {
                 biased;
                 Some(ended) = self.background.join_next() => return ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
                 Ok(()) = self.grants.changed() => {}
-                Some(found) = self.leftovers.recv() => {
+                Some(found) = self.removed.recv() => {
                     for spec in found {
                         self.jobs.entry(spec.id.clone()).or_insert(spec);
                     }
@@ -144,7 +144,7 @@ impl Supervisor {
         match outcome {
             Some(Ok(())) if matches!(*orders.borrow(), Order::Retire { .. }) => drop(self.jobs.remove(&id)),
             Some(Err(StoreError::Fenced)) if self.sharing.is_some() => self.fenced.extend(epoch),
-            Some(Err(error)) if !error.may_pass() => return Err(error),
+            Some(Err(error)) if !error.is_transient() => return Err(error),
             Some(_) | None => {}
         }
         Ok(())
@@ -162,7 +162,7 @@ impl Supervisor {
             // The other instances' configs may still have a job that has left ours.
             let is_ours = match spec.settings {
                 _ if is_alone => true,
-                Some(_) => granted.is_some() || grants.problem.is_some(),
+                Some(_) => granted.is_some() || grants.unclaimed.contains(&id.duty),
                 None => granted.is_some() && grants.agreed == Some(fingerprint),
             };
             let order = spec.order(watched.contains(id.cluster()));
@@ -195,18 +195,18 @@ impl Supervisor {
         let held = self.running.iter().filter(|(_, one)| one.epoch.is_some()).map(|(id, _)| id.duty.clone()).collect();
         let mut wants = Wants {
             duties: duties_where(|_| true),
-            leftovers: duties_where(|spec| spec.settings.is_none()),
+            removed: duties_where(|spec| spec.settings.is_none()),
             held,
             fingerprint,
         };
-        wants.duties.extend((!is_alone).then_some(Duty::Deliver));
+        wants.duties.extend((!is_alone).then_some(Duty::Tidy));
         self.wants.send_if_modified(|before| std::mem::replace(before, wants) != *before);
         self.show_duties(&grants);
     }
 
     fn show_duties(&self, grants: &Grants) {
         let mut duties: BTreeSet<Duty> = self.running.keys().map(|id| id.duty.clone()).collect();
-        duties.extend(grants.epochs.contains_key(&Duty::Deliver).then_some(Duty::Deliver));
+        duties.extend(grants.epochs.contains_key(&Duty::Tidy).then_some(Duty::Tidy));
         let before = std::mem::replace(&mut self.context.status().duties, Vec::from_iter(duties.iter().cloned()));
         if self.sharing.is_some() {
             before
@@ -241,9 +241,9 @@ impl Supervisor {
         close_sessions(connections).await;
         match self.sharing {
             Some(sharing) => sharing.leave().await,
-            // The promise would lapse by itself, only later.
+            // Commands then know at once that no server watches these clusters' runs.
             None => drop(
-                timeout(COURTESY_TIME, store.promise_to_watch(watched.iter().map(|name| &**name), Timestamp::EPOCH))
+                timeout(CLEANUP_TIMEOUT, store.promise_to_watch(watched.iter().map(|name| &**name), Timestamp::EPOCH))
                     .await,
             ),
         }
@@ -268,7 +268,7 @@ async fn run_job(spec: JobSpec, links: TaskLinks) -> (JobId, Option<Result<(), S
 async fn close_sessions(connections: BTreeMap<Text, Connection>) {
     let closing: Vec<_> =
         connections.values().filter_map(|one| Some(one.sessions.as_ref()?.close(&one.cluster))).collect();
-    timeout(COURTESY_TIME, join_all(closing)).await.ok();
+    timeout(CLEANUP_TIMEOUT, join_all(closing)).await.ok();
 }
 
 /// Removes what is older than the retention. Where the work is shared, one instance does that in the store.
@@ -280,8 +280,8 @@ async fn keep_tidy(
     let mut clock = context.options.clock.clone();
     loop {
         let (now, kept_for) = (clock.now(), *retention.borrow_and_update());
-        context.outbox.remove_older_than(now.plus(-kept_for.as_secs_f64()));
-        let is_ours = context.options.share.is_none() || grants.borrow().epochs.contains_key(&Duty::Deliver);
+        context.outbox.give_up_older_than(now.plus(-kept_for.as_secs_f64()));
+        let is_ours = context.options.share.is_none() || grants.borrow().epochs.contains_key(&Duty::Tidy);
         if is_ours && let Err(error) = context.options.store.tidy(now, kept_for).await {
             tracing::warn!(%error, "old history could not be removed");
         }

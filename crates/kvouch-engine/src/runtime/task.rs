@@ -55,8 +55,8 @@ impl<J: Job> JobState<J> {
     pub async fn run(TaskLinks { id, context, mut orders, grants }: TaskLinks) -> Result<(), StoreError> {
         let mut task = Self::new(id, context, grants);
         let outcome = task.follow(&mut orders).await;
-        let is_ending = orders.has_changed().is_err();
-        task.finish(outcome, is_ending).await
+        let server_is_stopping = orders.has_changed().is_err();
+        task.finish(outcome, server_is_stopping).await
     }
 
     async fn follow(&mut self, orders: &mut watch::Receiver<Order>) -> Result<(), StoreError> {
@@ -91,6 +91,7 @@ impl<J: Job> JobState<J> {
                     last_tick = None;
                     continue;
                 }
+                Some(Err(error)) = self.writing.join_next() => std::panic::resume_unwind(error.into_panic()),
                 () = status.wait_for(|status| status.is_fenced() || (is_undecided && status.problem.is_some())).map(drop) => {}
                 () = sleep_until(due_at) => {}
             }
@@ -98,6 +99,9 @@ impl<J: Job> JobState<J> {
                 return Err(StoreError::Fenced);
             } else if !is_due {
                 continue;
+            }
+            if !is_restored && status.borrow().problem.is_none() {
+                self.writer.set_problem(Some(StoreError::TimedOut));
             }
             last_tick = Some(Instant::now());
             match &order {
@@ -109,7 +113,7 @@ impl<J: Job> JobState<J> {
                         tick = off_async_threads(self.job.tick(settings, &self.context, &mut self.clock)) => Some(tick),
                     };
                     match tick {
-                        Some(tick) => has_more = self.take(tick).await,
+                        Some(tick) => has_more = self.handle_tick(tick).await,
                         None => last_tick = None,
                     }
                 }

@@ -20,7 +20,7 @@ const MOST_HISTORY_TICKS: usize = 4;
 const MOST_EVENTS: usize = 50_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum UnitKey {
+pub(super) enum WriteKey {
     Checkpoint(String),
     History(u64),
 }
@@ -28,7 +28,7 @@ pub(super) enum UnitKey {
 /// What is stored whole or not at all. A checkpoint goes with the alerts, findings and windows that led to it, so after
 /// a crash none is lost, sent again or counted twice.
 #[derive(Default)]
-pub(super) struct Unit {
+pub(super) struct PendingWrite {
     /// Empty to delete the checkpoint.
     pub state: Option<Vec<u8>>,
     pub changes: Vec<Change>,
@@ -43,7 +43,7 @@ pub(super) struct Unit {
     pub order: u64,
 }
 
-impl Unit {
+impl PendingWrite {
     pub fn is_urgent(&self) -> bool {
         !(self.changes.is_empty() && self.events.is_empty() && self.windows.is_empty() && self.window_rows.is_empty())
     }
@@ -72,13 +72,13 @@ impl Unit {
 
 #[derive(Default)]
 pub(super) struct Unsaved {
-    units: BTreeMap<UnitKey, Unit>,
+    units: BTreeMap<WriteKey, PendingWrite>,
     added: u64,
     largest_history: usize,
 }
 
 impl Unsaved {
-    pub fn units(&self) -> impl Iterator<Item = &Unit> {
+    pub fn units(&self) -> impl Iterator<Item = &PendingWrite> {
         self.units.values()
     }
 
@@ -86,17 +86,17 @@ impl Unsaved {
         self.units().any(|unit| unit.is_refused)
     }
 
-    pub fn unit_mut(&mut self, key: &str) -> Option<&mut Unit> {
-        self.units.get_mut(&UnitKey::Checkpoint(key.into()))
+    pub fn unit_mut(&mut self, key: &str) -> Option<&mut PendingWrite> {
+        self.units.get_mut(&WriteKey::Checkpoint(key.into()))
     }
 
     /// Returns how many rows had to be dropped.
-    pub fn add(&mut self, key: UnitKey, unit: Unit) -> usize {
+    pub fn add(&mut self, key: WriteKey, unit: PendingWrite) -> usize {
         self.added += 1;
         if let Some(earlier) = self.units.get_mut(&key) {
             return earlier.add(unit);
         }
-        self.units.insert(key, Unit { order: self.added, ..unit });
+        self.units.insert(key, PendingWrite { order: self.added, ..unit });
         0
     }
 
@@ -107,21 +107,24 @@ impl Unsaved {
         while points.len() + reports.len() > 0 {
             let points: Vec<_> = points.by_ref().take(ROWS_A_HISTORY_UNIT).collect();
             let reports = reports.by_ref().take(ROWS_A_HISTORY_UNIT - points.len()).collect();
-            self.add(UnitKey::History(self.added), Unit { history: History { points, reports }, ..Unit::default() });
+            self.add(
+                WriteKey::History(self.added),
+                PendingWrite { history: History { points, reports }, ..PendingWrite::default() },
+            );
         }
         let mut room = MOST_HISTORY_ROWS.max(self.largest_history * MOST_HISTORY_TICKS);
-        let mut newest_first = self.units.range(UnitKey::History(0)..).rev();
+        let mut newest_first = self.units.range(WriteKey::History(0)..).rev();
         let too_old = newest_first.find(|(_, unit)| room.checked_sub(unit.rows()).map(|left| room = left).is_none());
         let Some(last) = too_old.map(|(key, _)| key.clone()) else { return 0 };
-        self.units.extract_if(UnitKey::History(0)..=last, |_, _| true).map(|(_, unit)| unit.rows()).sum()
+        self.units.extract_if(WriteKey::History(0)..=last, |_, _| true).map(|(_, unit)| unit.rows()).sum()
     }
 
     /// Takes out at most `width` units for one transaction. Alerts go first, then checkpoints, then history. Units that
     /// were refused go last and apart, so that they hold up no other.
-    pub fn take(&mut self, width: usize) -> Vec<(UnitKey, Unit)> {
-        let rank = |(key, unit): &(&UnitKey, &Unit)| match unit.is_refused {
+    pub fn take(&mut self, width: usize) -> Vec<(WriteKey, PendingWrite)> {
+        let rank = |(key, unit): &(&WriteKey, &PendingWrite)| match unit.is_refused {
             true => (3, unit.order),
-            false => (u8::from(!unit.is_urgent()) + u8::from(matches!(key, UnitKey::History(_))), unit.order),
+            false => (u8::from(!unit.is_urgent()) + u8::from(matches!(key, WriteKey::History(_))), unit.order),
         };
         let mut sorted: Vec<_> = self.units.iter().collect();
         sorted.sort_by_cached_key(rank);
@@ -136,16 +139,18 @@ impl Unsaved {
     }
 
     /// Puts back what a failed transaction had taken. After an outage the units keep their turn; if the store has
-    /// answered and `refused` them, they go to the back.
-    pub fn put_back(&mut self, units: Vec<(UnitKey, Unit)>, refused: bool) {
+    /// answered and `refused` them, they go to the back. Returns how many rows had to be dropped.
+    pub fn put_back(&mut self, units: Vec<(WriteKey, PendingWrite)>, refused: bool) -> usize {
+        let mut dropped = 0;
         for (key, mut unit) in units {
             self.added += 1;
             if refused {
                 (unit.is_refused, unit.order) = (true, self.added);
             }
-            self.units.remove(&key).map(|later| unit.add(later));
+            dropped += self.units.remove(&key).map_or(0, |later| unit.add(later));
             self.units.insert(key, unit);
         }
+        dropped
     }
 }
 

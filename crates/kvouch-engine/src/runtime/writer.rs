@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use kvouch_core::alert::Subject;
+use kvouch_core::alert::{AlertState, Subject};
 use kvouch_core::audit::continuous::WindowRow;
 use kvouch_core::{Text, checkpoint};
-use kvouch_store::{self as store, Batch, Checkpoint, Epoch, Store, StoreError, TrailKind, in_time};
+use kvouch_store::{self as store, Batch, Checkpoint, Epoch, Store, StoreError, TrailKind, with_timeout};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
@@ -19,7 +19,7 @@ use super::cache::JobId;
 use super::context::Context;
 use super::grants::RETRY_IN;
 use super::open_alerts::{Change, OpenAlert};
-use super::unsaved::{Unit, UnitKey, Unsaved};
+use super::unsaved::{PendingWrite, Unsaved, WriteKey};
 use crate::json::{LagJson, to_text, trail_entry};
 use crate::notify::{Notification, Origin};
 
@@ -85,32 +85,35 @@ impl Writer {
             tracing::error!(job = %self.id, rows = dropped, why, "too many results wait for the store, so the oldest are dropped");
         }
         self.status.send_modify(|status| {
-            status.has_urgent |= unsaved.units().any(Unit::is_urgent);
+            status.has_urgent |= unsaved.units().any(PendingWrite::is_urgent);
             status.has_any |= unsaved.units().next().is_some();
         });
         self.has_work.notify_one();
     }
 
-    pub fn count(&self, count: fn(&Unit) -> usize) -> usize {
+    pub fn count(&self, count: fn(&PendingWrite) -> usize) -> usize {
         self.unsaved.lock().units().map(count).sum()
     }
 
     pub fn set_problem(&self, problem: Option<StoreError>) {
         let mut instance = self.context.status();
-        let before = match problem.as_ref().filter(|error| error.may_pass()) {
+        let before = match problem.as_ref().filter(|error| error.is_transient()) {
             Some(error) => instance.store_problems.insert(self.id.clone(), error.to_string()),
             None => instance.store_problems.remove(&self.id),
         };
-        if let Some(error) = problem.as_ref().filter(|error| error.may_pass() && before.is_none()) {
+        if let Some(error) = problem.as_ref().filter(|error| error.is_transient() && before.is_none()) {
             tracing::error!(job = %self.id, %error, "results can't be stored; they are held, and notifications still go out");
         }
         self.status.send_modify(|status| status.problem = problem);
     }
 
-    /// The ids of the alerts whose firing or end the store has not taken.
+    /// The ids of the alerts whose firing the store has not taken.
     pub fn unstored_alerts(&self) -> HashSet<String> {
         let unsaved = self.unsaved.lock();
-        let changes = unsaved.units().flat_map(|unit| &unit.changes).filter(|change| change.joins_trail);
+        let changes = unsaved
+            .units()
+            .flat_map(|unit| &unit.changes)
+            .filter(|change| change.joins_trail && change.notification.alert.state == AlertState::Firing);
         changes.map(|change| change.notification.alert.id(self.id.cluster())).collect()
     }
 
@@ -145,7 +148,7 @@ impl Writer {
         if !self.is_check_due.swap(false, Relaxed) && units.is_empty() {
             return Ok(0);
         }
-        let committed = timeout(limits.time, self.commit(epoch, &mut units)).await.unwrap_or(Err(StoreError::Silent));
+        let committed = timeout(limits.time, self.commit(epoch, &mut units)).await.unwrap_or(Err(StoreError::TimedOut));
         let Err(error) = committed else {
             let changes = units.iter().flat_map(|(_, unit)| &unit.changes);
             changes.for_each(|change| change.notification.is_stored.store(true, Relaxed));
@@ -155,12 +158,12 @@ impl Writer {
         self.is_check_due.store(true, Relaxed);
         self.set_problem(Some(error.clone()));
         // If the store answers, it may be one of these units that it refuses. Halving finds which.
-        let is_refusal = error.may_pass() && in_time(self.store().confirm(epoch)).await.is_ok();
+        let is_refusal = error.is_transient() && with_timeout(self.store().confirm(epoch)).await.is_ok();
         if is_refusal {
             limits.units = (units.len() / 2).max(1);
-            limits.time = limits.time.saturating_mul(if matches!(error, StoreError::Silent) { 2 } else { 1 });
+            limits.time = limits.time.saturating_mul(if matches!(error, StoreError::TimedOut) { 2 } else { 1 });
         }
-        self.unsaved.lock().put_back(units, is_refusal);
+        self.edit(|unsaved| unsaved.put_back(units, is_refusal));
         Err(error)
     }
 
@@ -172,7 +175,7 @@ impl Writer {
         }
         let has_any = unsaved.units().next().is_some() || deliveries.iter().any(|(_, one)| one.is_stored.load(Relaxed));
         self.status.send_modify(|status| {
-            (status.has_urgent, status.has_any) = (unsaved.units().any(Unit::is_urgent), has_any)
+            (status.has_urgent, status.has_any) = (unsaved.units().any(PendingWrite::is_urgent), has_any)
         });
         has_any
     }
@@ -188,14 +191,14 @@ impl Writer {
         if keys.is_empty() {
             return Ok(());
         }
-        in_time(self.store().settle(keys)).await.inspect_err(|_| self.settled.lock().extend(some))
+        with_timeout(self.store().settle(keys)).await.inspect_err(|_| self.settled.lock().extend(some))
     }
 
-    async fn commit(&self, epoch: Epoch, units: &mut [(UnitKey, Unit)]) -> Result<(), StoreError> {
+    async fn commit(&self, epoch: Epoch, units: &mut [(WriteKey, PendingWrite)]) -> Result<(), StoreError> {
         let (cluster, mut batch) = (self.id.cluster(), Batch::default());
         for (key, unit) in units {
             self.apply_windows(unit).await?;
-            if let (UnitKey::Checkpoint(key), Some(state)) = (key, unit.state.clone()) {
+            if let (WriteKey::Checkpoint(key), Some(state)) = (key, unit.state.clone()) {
                 batch.checkpoints.push(Checkpoint { key: key.clone(), version: checkpoint::VERSION, state });
             }
             batch.trail.extend(unit.events.iter().cloned());
@@ -236,7 +239,7 @@ impl Writer {
     }
 
     /// Works out the rows that a unit's changes to windows lead to, from those in the store and those that wait.
-    async fn apply_windows(&self, unit: &mut Unit) -> Result<(), StoreError> {
+    async fn apply_windows(&self, unit: &mut PendingWrite) -> Result<(), StoreError> {
         while let Some(changes) = unit.windows.first() {
             let mut rows = BTreeMap::new();
             for starts in changes.needs() {

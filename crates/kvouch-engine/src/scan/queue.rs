@@ -9,7 +9,7 @@ use std::time::Instant;
 use kvouch_core::log::Read;
 use kvouch_core::{Text, checkpoint};
 use kvouch_kafka::ScanRange;
-use kvouch_store::{RandomId, Reply, Store, StoreError, in_time};
+use kvouch_store::{RandomId, Reply, Store, StoreError, with_timeout};
 use parking_lot::Mutex;
 
 use super::failures::Failures;
@@ -66,7 +66,7 @@ impl ScanQueue {
         let (cluster, topic) = source.assigned_as.unwrap_or((&source.connection.name, source.topic));
         let mut readers = BTreeMap::new();
         if offsets_in(reads) >= fewest {
-            let live = in_time(self.store.readers(cluster, topic)).await.unwrap_or_default();
+            let live = with_timeout(self.store.readers(cluster, topic)).await.unwrap_or_default();
             for (reader, assigned) in live.into_iter().filter(|(one, _)| !self.failures.has(*one, Instant::now())) {
                 let partitions: Vec<i32> = checkpoint::read(&assigned).unwrap_or_default();
                 readers.extend(partitions.into_iter().map(|partition| (partition as usize, reader)));
@@ -90,10 +90,10 @@ impl ScanQueue {
         let (cluster, topic) = (source.connection.name.clone(), source.topic.clone());
         let request =
             checkpoint::to_bytes(&(LAYOUT, V::KIND, RemoteScan { cluster, topic, ids: ids(source.topology), reads }));
-        let (scan, sent_at) = (in_time(self.store.request_scan(reader, request)).await?, Instant::now());
+        let (scan, sent_at) = (with_timeout(self.store.request_scan(reader, request)).await?, Instant::now());
         let bytes = loop {
             tokio::time::sleep(poll_pause(sent_at)).await;
-            match in_time(self.store.scan_reply(scan)).await? {
+            match with_timeout(self.store.scan_reply(scan)).await? {
                 Reply::Awaited => {}
                 Reply::Given(bytes) => break bytes,
                 Reply::Never => return Err(RemoteScanError::Silent),

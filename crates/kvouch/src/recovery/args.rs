@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use kvouch_core::{Offset, OffsetRange};
 
+use super::common_args::{ActionArgs, BackendArgs};
 use super::drill::DrillArgs;
 use super::ingest::IngestArgs;
 use super::replay::ReplayArgs;
 use super::sign_off::{CloseArgs, EvidenceArgs, PurgeArgs, VerifyArgs};
-use crate::flags::store::StoreArgs;
 
 #[derive(Debug, Args)]
 pub struct RecoveryArgs {
@@ -17,26 +17,6 @@ pub struct RecoveryArgs {
     pub command: RecoveryCommand,
     #[command(flatten)]
     pub backend: BackendArgs,
-}
-
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Where runs are kept")]
-pub struct BackendArgs {
-    #[command(flatten)]
-    pub store: StoreArgs,
-    /// Ask a running `kvouch serve`, in place of opening the store. The token is in KVOUCH_TOKEN
-    #[arg(long, global = true, env = "KVOUCH_SERVER", hide_env_values = true, value_name = "URL")]
-    pub server: Option<String>,
-    /// Who does this, for the evidence [default: the user's name]
-    #[arg(long, global = true, env = "KVOUCH_BY", value_name = "NAME")]
-    by: Option<String>,
-}
-
-impl BackendArgs {
-    pub fn by(&self) -> String {
-        let variable = |name| std::env::var(name).ok().filter(|name| !name.trim().is_empty());
-        self.by.clone().or_else(|| variable("USER")).or_else(|| variable("LOGNAME")).unwrap_or_else(|| "unknown".into())
-    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -115,14 +95,6 @@ pub enum RecoveryCommand {
     Close(CloseArgs),
     /// Delete the cohorts and decisions of runs that were closed long ago. Their evidence stays
     Purge(PurgeArgs),
-}
-
-#[derive(Debug, Args)]
-pub struct ActionArgs {
-    pub run: String,
-    /// For the evidence
-    #[arg(long, value_name = "TEXT")]
-    pub note: Option<String>,
 }
 
 #[derive(Debug, Args)]

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::args::BackendArgs;
+use super::common_args::BackendArgs;
 use super::context::Context;
 use super::json::{IngestJson, PlanJson, PreflightJson, StatusJson};
 use crate::config::UNNAMED_CLUSTER;

@@ -3,8 +3,9 @@
 use kvouch_core::recovery::{SourceRange, State};
 use kvouch_engine::recovery::{Action, ActionRequest};
 
-use super::args::{ActionArgs, BackendArgs, RecoveryArgs, RecoveryCommand, VerdictArgs};
+use super::args::{RecoveryArgs, RecoveryCommand, VerdictArgs};
 use super::client::Client;
+use super::common_args::{ActionArgs, BackendArgs};
 use super::context::Context;
 use super::contracts;
 use super::files::{contract_text, write_file};

@@ -9,8 +9,9 @@ use kvouch_core::words;
 use kvouch_engine::Clock;
 use serde_json::Value;
 
-use super::args::{BackendArgs, FindingsArgs};
+use super::args::FindingsArgs;
 use super::client::Client;
+use super::common_args::BackendArgs;
 use super::context::Context;
 use super::files::{bad_file, draft_text, open, write_file};
 use crate::config::{UNNAMED_CLUSTER, read_yaml};

@@ -13,8 +13,8 @@ use kvouch_engine::recovery::{DecisionReader, Ingested, Positions};
 use kvouch_kafka::Cluster;
 use tokio::sync::mpsc;
 
-use super::args::BackendArgs;
 use super::client::Client;
+use super::common_args::BackendArgs;
 use super::context::Context;
 use super::files::{bad_file, open};
 use super::unwatched::warn_unwatched;

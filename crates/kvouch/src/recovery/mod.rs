@@ -3,6 +3,7 @@
 pub mod args;
 mod client;
 mod command;
+mod common_args;
 pub mod config;
 pub mod context;
 mod contracts;

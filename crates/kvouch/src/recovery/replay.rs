@@ -8,8 +8,8 @@ use kvouch_core::recovery::{Hazard, ReplayState, Status};
 use kvouch_engine::recovery::ReplayRequest;
 use kvouch_engine::scan::Scanner;
 
-use super::args::BackendArgs;
 use super::client::Client;
+use super::common_args::BackendArgs;
 use super::context::Context;
 use super::preflight_view::show_preflight;
 use super::unwatched::show_status_and_warn;

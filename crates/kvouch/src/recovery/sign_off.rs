@@ -7,8 +7,8 @@ use clap::Args;
 use kvouch_core::span::parse_positive_duration;
 use kvouch_engine::recovery::{Action, ActionRequest, EvidenceFile, PublicKey, purge};
 
-use super::args::{ActionArgs, BackendArgs};
 use super::client::Client;
+use super::common_args::{ActionArgs, BackendArgs};
 use super::context::Context;
 use super::files::{bad_file, write_file};
 use super::report::html_report;

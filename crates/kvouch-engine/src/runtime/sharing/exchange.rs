@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kvouch_store::{Epoch, StoreError, in_time};
+use kvouch_store::{Epoch, StoreError, with_timeout};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
@@ -45,7 +45,7 @@ pub(super) async fn run(
 
 impl Exchange {
     async fn all(&mut self, jobs: Vec<JobSpec>, grants: &Grants) -> Result<(), StoreError> {
-        let times = in_time(self.context.options.store.snapshot_times()).await?;
+        let times = with_timeout(self.context.options.store.snapshot_times()).await?;
         for spec in jobs {
             let time = times.of(&spec.id.duty, spec.id.part).filter(|time| self.fetched.get(&spec.id) != Some(time));
             match (grants.epochs.get(&spec.id.duty), time) {
@@ -61,14 +61,14 @@ impl Exchange {
         let own = self.context.cache.get_any(&id).and_then(|own| Some((own.taken()?, own)));
         let Some((taken, own)) = own.filter(|(taken, _)| self.published.get(&id) != Some(taken)) else { return Ok(()) };
         let bytes = spawn_blocking(move || own.to_bytes()).await.unwrap_or_default();
-        in_time(self.context.options.store.publish(epoch, id.part, taken.elapsed(), bytes)).await?;
+        with_timeout(self.context.options.store.publish(epoch, id.part, taken.elapsed(), bytes)).await?;
         self.published.insert(id, taken);
         Ok(())
     }
 
     async fn fetch(&mut self, spec: JobSpec, time: i64) -> Result<(), StoreError> {
         let (id, context, asked_at) = (spec.id.clone(), self.context.clone(), Instant::now());
-        let Some((age, bytes)) = in_time(context.options.store.snapshot(&id.duty, id.part)).await? else {
+        let Some((age, bytes)) = with_timeout(context.options.store.snapshot(&id.duty, id.part)).await? else {
             return Ok(());
         };
         self.fetched.insert(id.clone(), time);

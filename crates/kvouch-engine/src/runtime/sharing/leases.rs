@@ -8,8 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
-use kvouch_store::{Duty, Locks, StoreError, in_time};
+use kvouch_store::{Duty, Locks, StoreError, with_timeout};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -48,26 +47,25 @@ pub(super) async fn run(
     loop {
         let (wanted, mut granted) = (wants.borrow().clone(), grants.borrow().clone());
         if manager.is_none() {
-            match store.ready().and_then(|()| in_time(store.locks())).await {
+            match with_timeout(store.locks()).await {
                 Ok(locks) => manager = Some(LeaseManager::new(locks, head_start)),
-                Err(error) if !error.may_pass() => return error,
+                Err(error) if !error.is_transient() => return error,
+                Err(_) if has_reached_store => {}
                 // An instance that can't learn who has the duties does them all: better a page twice than never.
-                Err(error) => granted.problem = Some(error).filter(|_| !has_reached_store),
+                Err(error) => (granted.unclaimed, granted.problem) = (wanted.duties.clone(), Some(error)),
             }
             head_start = HEAD_START;
         }
         if let Some(open) = &mut manager {
-            let competes = Instant::now() >= open.competes_at;
             match open.review(&wanted, &context, &mut granted).await {
-                Ok(()) if competes => (granted.problem, has_reached_store) = (None, true),
-                Ok(()) => {}
+                Ok(()) => has_reached_store = true,
                 Err(error) => {
                     tracing::warn!(%error, "the store's locks are lost");
                     manager = None;
                 }
             }
         }
-        let parts = |grants: &Grants| (grants.epochs.clone(), grants.problem.is_some(), grants.agreed);
+        let parts = |grants: &Grants| (grants.epochs.clone(), grants.unclaimed.clone(), grants.agreed);
         grants.send_if_modified(|before| parts(&std::mem::replace(before, granted)) != parts(before));
         tokio::time::sleep(REVIEW_EVERY).await;
     }
@@ -82,10 +80,10 @@ impl LeaseManager {
     async fn review(&mut self, wants: &Wants, context: &Context, grants: &mut Grants) -> Result<(), StoreError> {
         self.bid(wants, context).await?;
         if self.declared != Some(wants.fingerprint) {
-            in_time(self.locks.declare(self.declared.replace(wants.fingerprint), wants.fingerprint)).await?;
+            with_timeout(self.locks.declare(self.declared.replace(wants.fingerprint), wants.fingerprint)).await?;
             self.agreed_since = None;
         }
-        let (table, now) = (in_time(self.locks.lock_table()).await?, Instant::now());
+        let (table, now) = (with_timeout(self.locks.lock_table()).await?, Instant::now());
         context.status().configs_differ = table.fingerprints > 1;
         self.agreed_since = (table.fingerprints == 1).then(|| self.agreed_since.unwrap_or(now));
         let agreement = context.poll_interval().saturating_mul(AGREEMENT_IN_POLLS);
@@ -96,12 +94,13 @@ impl LeaseManager {
         let vacant = wants.duties.iter().filter(|duty| !table.has_bid(duty));
         self.vacant_since = vacant.map(|duty| (duty.clone(), *self.vacant_since.get(duty).unwrap_or(&now))).collect();
         let is_wanted = |duty: &&Duty| match duty.scanned() {
-            _ if wants.leftovers.contains(duty) => grants.agreed.is_some(),
+            _ if wants.removed.contains(duty) => grants.agreed.is_some(),
             None => true,
             Some((cluster, _)) => {
-                let sweeps = epochs.contains_key(&Duty::Sweep(cluster.clone()));
-                let stands_in =
-                    |since: &Instant| epochs.contains_key(duty) || (sweeps && now - *since >= LONGEST_VACANCY);
+                let has = |duty: &Duty| epochs.contains_key(duty) || self.locked.contains(duty);
+                let stands_in = |since: &Instant| {
+                    has(duty) || (has(&Duty::Sweep(cluster.clone())) && now - *since >= LONGEST_VACANCY)
+                };
                 self.bids.contains(duty) || self.vacant_since.get(duty).is_some_and(stands_in)
             }
         };
@@ -110,23 +109,36 @@ impl LeaseManager {
 
         let is_done = |duty: &Duty| !wanted.contains(duty) && !wants.held.contains(duty);
         for duty in self.locked.extract_if(.., is_done).collect::<Vec<_>>() {
-            in_time(self.locks.release(&duty)).await?;
+            with_timeout(self.locks.release(&duty)).await?;
         }
+        let (mut unclaimed, mut problem) = (BTreeSet::new(), None);
         for duty in wanted {
             let may_try = !self.locked.contains(duty) && (epochs.contains_key(duty) || now >= self.competes_at);
-            if may_try && in_time(self.locks.try_take(duty)).await? {
+            if may_try && with_timeout(self.locks.try_take(duty)).await? {
                 self.locked.insert(duty.clone());
             }
             // A job that still runs under the last epoch stores its results first.
             if self.locked.contains(duty) && !epochs.contains_key(duty) && !wants.held.contains(duty) {
-                match in_time(self.locks.claim(duty)).await {
+                // A claim is a write, so a store that is full or read-only gives locks and refuses claims.
+                match if problem.is_none() {
+                    with_timeout(self.locks.claim(duty)).await
+                } else {
+                    Err(StoreError::TimedOut)
+                } {
                     Ok(epoch) => drop(epochs.insert(duty.clone(), epoch)),
                     Err(error) => {
-                        tracing::warn!(%duty, %error, "a duty could not be claimed yet");
-                        break;
+                        unclaimed.insert(duty.clone());
+                        problem.get_or_insert(error);
                     }
                 }
             }
+        }
+        if let Some(error) = problem.as_ref().filter(|_| unclaimed != grants.unclaimed) {
+            tracing::warn!(%error, "duties could not be claimed yet, and are done without the store");
+        }
+        // During the others' head start, it is not known yet who else runs a duty.
+        if now >= self.competes_at {
+            (grants.unclaimed, grants.problem) = (unclaimed, problem);
         }
         Ok(())
     }
@@ -141,10 +153,10 @@ impl LeaseManager {
         };
         let assigned: BTreeSet<Duty> = wants.duties.iter().filter(has_first_partition).cloned().collect();
         for duty in assigned.difference(&self.bids) {
-            in_time(self.locks.bid(duty)).await?;
+            with_timeout(self.locks.bid(duty)).await?;
         }
         for duty in self.bids.difference(&assigned) {
-            in_time(self.locks.withdraw(duty)).await?;
+            with_timeout(self.locks.withdraw(duty)).await?;
         }
         self.bids = assigned;
         Ok(())

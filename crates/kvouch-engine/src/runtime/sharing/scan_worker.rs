@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use kvouch_core::log::Read;
 use kvouch_core::{Text, checkpoint};
 use kvouch_kafka::ScanRange;
-use kvouch_store::{RandomId, StoreError, in_time};
+use kvouch_store::{RandomId, StoreError, with_timeout};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::audit::round::{ReceiptCollector, RoundVisitor};
@@ -67,13 +67,13 @@ impl ScanWorker {
                 .clone()
                 .into_iter()
                 .map(|((cluster, topic), own)| (cluster, topic, checkpoint::to_bytes(&own)));
-            in_time(store.register_reader(*own, rows.collect())).await?;
+            with_timeout(store.register_reader(*own, rows.collect())).await?;
             self.registered = Some((partitions, Instant::now()));
         }
         // In this order, a scan that has been answered is either not listed or still counts as running.
         while self.tasks.try_join_next().is_some() {}
         self.running.retain(|_, task| !task.is_finished());
-        let requested = in_time(store.requested_scans(*own)).await?;
+        let requested = with_timeout(store.requested_scans(*own)).await?;
         self.running.extract_if(.., |scan, _| !requested.contains(scan)).for_each(|(_, task)| task.abort());
         // No scan waits for another, which may take hours. Their askers' turns bound how many there are.
         for scan in requested {
@@ -88,7 +88,7 @@ impl ScanWorker {
 
 /// A scan whose answer is not stored is listed again.
 async fn answer(context: Arc<Context>, queue: Arc<ScanQueue>, scan: RandomId) {
-    let Ok(Some(bytes)) = in_time(queue.store.scan_request(scan)).await else { return };
+    let Ok(Some(bytes)) = with_timeout(queue.store.scan_request(scan)).await else { return };
     let answer = match checkpoint::read::<(String, VisitorKind)>(&bytes) {
         Ok((layout, kind)) if layout == LAYOUT => match kind {
             VisitorKind::Receipts => read::<ReceiptCollector>(&context, &queue, &bytes).await,
@@ -99,7 +99,7 @@ async fn answer(context: Arc<Context>, queue: Arc<ScanQueue>, scan: RandomId) {
     };
     // A refusal has the same bytes whatever the visitor.
     let answer = answer.unwrap_or_else(|why| checkpoint::to_bytes(&RemoteAnswer::<()>::Err(why.to_string())));
-    in_time(queue.store.answer_scan(scan, answer)).await.ok();
+    with_timeout(queue.store.answer_scan(scan, answer)).await.ok();
 }
 
 async fn read<V: RemoteVisitor>(context: &Context, queue: &ScanQueue, request: &[u8]) -> Result<Vec<u8>, Refusal> {

@@ -15,8 +15,8 @@ pub fn shows_members_and_owners(name: &'static str, kind: GroupKind, group_type:
     let members = [start(clients[0])?, start(clients[1])?];
     kvouch_testbed::wait_until("the group has settled", || {
         let held = [members[0].status()?.partitions, members[1].status()?.partitions];
-        let dealt = held == [[0], [1]] || held == [[1], [0]];
-        Ok(dealt && scene.kafka.groups()?[name] == "Stable")
+        let assigned = held == [[0], [1]] || held == [[1], [0]];
+        Ok(assigned && scene.kafka.groups()?[name] == "Stable")
     })?;
 
     let run = scene.lag("")?;

@@ -1,4 +1,4 @@
-//! Several instances that read one topic, each the partitions that Kafka's coordinator has dealt to it.
+//! Several instances that read one topic, each the partitions that Kafka's coordinator has assigned to it.
 
 use std::time::Duration;
 
@@ -21,17 +21,20 @@ fn figures(servers: &[Server], name: &str, topic: &str) -> Result<Vec<u64>> {
     servers.iter().map(|server| figure(server, name, topic)).collect()
 }
 
-/// Three, once each has been dealt this many partitions and the others can know that.
+/// Three, once each has been assigned this many partitions and the others can know that.
 fn three(config: &Value, postgres: &Postgres, topics: &[&str], each: u64) -> Result<Vec<Server>> {
     let flags = format!("--share test --store {}", postgres.url());
-    let dealt = |server: &Server| topics.iter().map(|topic| figure(server, "partitions", topic)).sum::<Result<u64>>();
+    let assigned =
+        |server: &Server| topics.iter().map(|topic| figure(server, "partitions", topic)).sum::<Result<u64>>();
     // The coordinator leaves a member its lowest partitions, so the duties then stay with the first.
     let mut servers = vec![Server::start(&config.to_string(), &flags)?];
-    wait_until("the first has all", || Ok(dealt(&servers[0])? == 3 * each))?;
+    wait_until("the first has all", || Ok(assigned(&servers[0])? == 3 * each))?;
     servers.extend([Server::start(&config.to_string(), &flags)?, Server::start(&config.to_string(), &flags)?]);
-    wait_until("the partitions are dealt", || Ok(servers.iter().all(|one| dealt(one).is_ok_and(|own| own == each))))?;
+    wait_until("the partitions are assigned", || {
+        Ok(servers.iter().all(|one| assigned(one).is_ok_and(|own| own == each)))
+    })?;
     // A list of small numbers is its length and a byte for each.
-    let told = "SELECT SUM(length(partitions) - 1) FROM kvouch_dealt GROUP BY runner";
+    let told = "SELECT SUM(length(partitions) - 1) FROM kvouch_assigned GROUP BY runner";
     wait_until("each has told", || Ok(postgres.sql(told)?.split_whitespace().eq([&*each.to_string(); 3])))?;
     Ok(servers)
 }
@@ -105,7 +108,7 @@ fn an_instance_that_cannot_fetch_is_asked_once() -> Result<()> {
     // Half a reply would not do: it may hold all of a short range.
     proxy.spoil(api::FETCH, Fault::AbsurdLength);
     let lame = start(proxy.address().to_string())?;
-    let told = "SELECT COUNT(*) FROM kvouch_dealt WHERE topic = 'lame' AND length(partitions) = 2";
+    let told = "SELECT COUNT(*) FROM kvouch_assigned WHERE topic = 'lame' AND length(partitions) = 2";
     wait_until("each has one", || Ok(postgres.sql(told)?.trim() == "2"))?;
 
     for logged in [40_000, 80_000, 120_000] {

@@ -146,6 +146,36 @@ fn instances_that_start_without_their_store_page_too() -> Result<()> {
 }
 
 #[test]
+fn an_instance_that_gets_a_lock_and_cannot_write_its_claim_pages() -> Result<()> {
+    let (scene, postgres, receiver) = (Scene::backlog("read-only", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
+    tokio::runtime::Runtime::new()?.block_on(kvouch_store::Store::open(&postgres.url()))?;
+    postgres.sql("ALTER DATABASE postgres SET default_transaction_read_only = on")?;
+    let mut server = Server::prepare(
+        &config(&receiver),
+        &format!("{} --share read-only", flags(scene.name, &postgres.url())),
+        Vec::new(),
+    )?;
+    server.spawn()?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    let outage = receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")])?;
+    assert!(outage["reason"].as_str().is_some_and(|why| why.contains("read-only")), "{outage}");
+    Ok(())
+}
+
+#[test]
+fn an_alert_whose_checkpoint_is_damaged_is_not_ended_while_its_group_is_stalled() -> Result<()> {
+    let (scene, postgres, receiver) = (Scene::backlog("damaged", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
+    receiver.wait_for(1, true)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    postgres.sql("UPDATE kvouch_checkpoint SET state = '\\xff' WHERE key = 'group:damaged'")?;
+    server.launch()?;
+    receiver.wait_for(2, true)?;
+    assert_eq!(Vec::from_iter(pages(&receiver).iter().map(|page| &page["state"])), ["firing"; 2]);
+    Ok(())
+}
+
+#[test]
 fn one_groups_rows_that_the_store_refuses_hold_up_no_others() -> Result<()> {
     let (scene, postgres, receiver) = (Scene::backlog("refused", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
     let groups = Vec::from_iter((0..8).map(|number| format!("refused-{number}")));

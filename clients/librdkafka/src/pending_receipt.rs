@@ -27,7 +27,7 @@ struct Topic {
 }
 
 #[derive(Debug)]
-pub struct Ledger {
+pub struct PendingReceipt {
     window_ms: u32,
     /// In the order of their names.
     topics: Vec<Topic>,
@@ -35,7 +35,7 @@ pub struct Ledger {
     bytes: usize,
 }
 
-impl Ledger {
+impl PendingReceipt {
     pub fn new(window_ms: u32) -> Self {
         Self { window_ms, topics: Vec::new(), current: 0, bytes: 0 }
     }
