@@ -1,6 +1,7 @@
 //! The parts into which a server's work falls, and the right to store the results of each.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use kvouch_core::Text;
 use xxhash_rust::xxh3::xxh3_64;
@@ -52,11 +53,14 @@ impl Duty {
 
     pub(crate) fn claim(&self) -> Vec<Statement> {
         let swept = matches!(self, Self::Sweep(_)).then(|| vec![Value::name(self.names()[1])]);
-        let claim = "INSERT INTO kvouch_duty VALUES ($1, 1) \
-                     ON CONFLICT (id) DO UPDATE SET epoch = kvouch_duty.epoch + 1 RETURNING id, epoch";
+        // Epochs follow the clock, so that a claim is the latest also in a store that was restored from a backup.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+        let claim = "INSERT INTO kvouch_duty VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET epoch = \
+                     CASE WHEN excluded.epoch > kvouch_duty.epoch THEN excluded.epoch ELSE kvouch_duty.epoch + 1 END \
+                     RETURNING id, epoch";
         vec![
             Statement::each("INSERT INTO kvouch_cluster VALUES ($1) ON CONFLICT DO NOTHING", swept),
-            Statement::once(claim, [Value::Int(self.id())]),
+            Statement::once(claim, [Value::Int(self.id()), Value::Int(now)]),
         ]
     }
 }
@@ -76,13 +80,17 @@ impl Epoch {
         Statement { is_guard: true, ..Statement::once(sql, [Value::Int(self.duty), Value::Int(self.number)]) }
     }
 
-    /// The fence is an update, since that also makes a claim wait until the transaction is done.
+    /// The fence is a write, since that also makes a claim wait until the transaction is done. An older epoch in the
+    /// store is that of a restored backup, and fences nobody.
     pub(crate) fn fence(self) -> Statement {
-        self.guard("UPDATE kvouch_duty SET epoch = epoch WHERE id = $1 AND epoch = $2 RETURNING epoch")
+        self.guard(
+            "INSERT INTO kvouch_duty VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET epoch = excluded.epoch \
+             WHERE kvouch_duty.epoch <= excluded.epoch RETURNING epoch",
+        )
     }
 
     pub(crate) fn check(self) -> Statement {
-        self.guard("SELECT epoch FROM kvouch_duty WHERE id = $1 AND epoch = $2")
+        self.guard("SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM kvouch_duty WHERE id = $1 AND epoch > $2)")
     }
 }
 

@@ -113,6 +113,6 @@ impl LockTable {
     }
 
     pub fn is_current(&self, epoch: &Epoch) -> bool {
-        self.epochs.contains(epoch)
+        !self.epochs.iter().any(|other| other.duty == epoch.duty && other.number > epoch.number)
     }
 }

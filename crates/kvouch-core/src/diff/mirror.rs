@@ -179,6 +179,9 @@ impl MirrorState {
         let stalled_since = self.alerts.firing(AlertKind::MirrorStalled).map(|(since, _)| since);
         let ending = match stalled_since.and_then(|since| self.alerts.loss_since(since)) {
             Some(loss) => (Resolution::Vanished, format!("nothing is overdue any more, but {}", loss.reason)),
+            None if stalled_since.is_some_and(|since| now.seconds_since(since) <= sorted.delay_seconds) => {
+                (Resolution::Vanished, "not put right: the same records wait, and are within a longer grace".into())
+            }
             None => (Resolution::Recovered, "no record is overdue".into()),
         };
         let gate = Gate::open(grace_seconds);

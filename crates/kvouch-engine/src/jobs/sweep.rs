@@ -27,8 +27,8 @@ use crate::replicas::ReplicaSweep;
 use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
 
 const STORE_KEY: &str = "store";
-/// A store that fails for this many poll intervals pages. A restart or a failover is shorter.
-const STORE_OUTAGE_IN_POLLS: u32 = 4;
+/// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
+const OUTAGE_IN_POLLS: u32 = 4;
 const CONFIGS_DIFFER: &str =
     "the instances' configs differ in their clusters, audits, mirrors or receivers, so one may not show all";
 
@@ -242,6 +242,13 @@ impl Job for SweepJob {
         replicas.notices.retain(|notice| !notices.contains(notice));
         notices.append(&mut replicas.notices);
         notices.extend(status.configs_differ.then(|| Notice { message: CONFIGS_DIFFER.into(), incomplete: true }));
+        let overdue = Some(lag.at.plus(-status.poll_interval.as_secs_f64() * f64::from(OUTAGE_IN_POLLS)));
+        let failing =
+            context.outbox.stats().into_iter().filter(|one| one.waiting_since.is_some() && one.waiting_since < overdue);
+        notices.extend(failing.map(|one| Notice {
+            message: format!("notifications wait for the receiver {}", one.receiver),
+            incomplete: false,
+        }));
         self.log(
             lag.outage
                 .iter()
@@ -293,7 +300,7 @@ impl Job for SweepJob {
 impl SweepJob {
     fn judge_store(&mut self, now: Timestamp, problem: Option<&str>, poll_interval: Duration) -> Option<Alert> {
         self.store_failing_since = problem.map(|_| self.store_failing_since.unwrap_or(now).min(now));
-        let patience = (poll_interval * STORE_OUTAGE_IN_POLLS).as_secs_f64();
+        let patience = (poll_interval * OUTAGE_IN_POLLS).as_secs_f64();
         let signal = match problem.zip(self.store_failing_since.map(|since| now.seconds_since(since))) {
             None => Signal::Good,
             Some((_, seconds)) if seconds < patience => Signal::Unknown,

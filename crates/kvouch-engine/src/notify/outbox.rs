@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::alert::Alert;
+use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -42,6 +42,10 @@ impl Slot {
     }
 }
 
+fn is_firing(entry: &Entry) -> bool {
+    entry.notification.alert.state == AlertState::Firing
+}
+
 fn warn_of_absence(receiver: &str) {
     tracing::error!(
         receiver,
@@ -57,11 +61,14 @@ impl Outbox {
     /// The worker of an unchanged receiver carries on. Another's message under way is sent again.
     pub(crate) fn set_receivers(&self, receivers: Vec<Receiver>) {
         let mut slots = self.slots.lock();
+        if receivers.is_empty() && slots.values().any(|slot| slot.receiver.is_some()) {
+            tracing::warn!("the config has no receivers any more, so nobody is notified");
+        }
         slots.retain(|name, slot| {
             let is_configured = receivers.iter().any(|receiver| receiver.name == *name);
             if !is_configured {
                 (slot.receiver, slot.worker) = (None, JoinSet::new());
-                slot.has(|_| true).then(|| warn_of_absence(name));
+                slot.has(is_firing).then(|| warn_of_absence(name));
             }
             is_configured || slot.has(|_| true)
         });
@@ -81,18 +88,14 @@ impl Outbox {
         self.slots.lock().values().filter_map(|slot| slot.receiver.clone()).collect()
     }
 
-    /// Whether the receiver is in the config, or has left it with notifications waiting.
-    pub(crate) fn has_queue(&self, receiver: &str) -> bool {
-        self.slots.lock().contains_key(receiver)
-    }
-
     /// Queues what one tick has to say, most urgent first, each with a receiver's name.
     pub(crate) fn push(&self, origin: &Arc<dyn Origin>, news: Vec<(Text, Arc<Notification>)>) {
         let mut by_receiver: BTreeMap<Text, Vec<Arc<Notification>>> = BTreeMap::new();
         news.into_iter().for_each(|(receiver, one)| by_receiver.entry(receiver).or_default().push(one));
         let mut slots = self.slots.lock();
         for (name, notifications) in by_receiver {
-            (!slots.contains_key(&name)).then(|| warn_of_absence(&name));
+            let has_pages = notifications.iter().any(|one| one.alert.state == AlertState::Firing);
+            (has_pages && !slots.contains_key(&name)).then(|| warn_of_absence(&name));
             let shared = &slots.entry(name).or_insert_with_key(Slot::named).shared;
             let mut queue = shared.queue.lock();
             notifications.into_iter().zip(0..).for_each(|(one, rank)| queue.push(one, origin.clone(), rank));
@@ -136,10 +139,9 @@ impl Outbox {
     pub fn stats(&self) -> Vec<DeliveryStats> {
         let of_slot = |slot: &Slot| {
             let queue = slot.shared.queue.lock();
-            DeliveryStats {
-                waiting_since: queue.entries().map(|entry| entry.notification.alert.at).min(),
-                ..queue.stats.clone()
-            }
+            // The ends of alerts are kept in case a receiver comes back, and are no fault if it has gone for good.
+            let owed = queue.entries().filter(|entry| slot.receiver.is_some() || is_firing(entry));
+            DeliveryStats { waiting_since: owed.map(|entry| entry.notification.alert.at).min(), ..queue.stats.clone() }
         };
         self.slots.lock().values().map(of_slot).collect()
     }

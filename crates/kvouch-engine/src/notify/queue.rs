@@ -92,6 +92,11 @@ impl Queue {
         }
     }
 
+    /// Whether no later news about the same subject waits.
+    pub fn is_latest(&self, Entry { place: (subject, number), .. }: &Entry) -> bool {
+        self.entries.range((*subject, number + 1)..=(*subject, u64::MAX)).next().is_none()
+    }
+
     pub fn note_failure(&mut self, entry: &Entry, is_rejection: bool) {
         let Some(entry) = self.entries.get_mut(&entry.place) else { return };
         self.ready.remove(&entry.priority());

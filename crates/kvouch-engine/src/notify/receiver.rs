@@ -1,10 +1,9 @@
 //! A receiver of notifications, and what sets each kind of receiver apart.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::quality::FixedState;
+use aws_lc_rs::digest::{SHA256, digest};
 use kvouch_core::{Text, Timestamp};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -46,7 +45,7 @@ pub struct Receiver {
     pub name: Text,
     pub kind: Kind,
     pub route: Route,
-    /// Differs if the URL or a header does, so that a reload leaves an unchanged receiver's pause alone.
+    /// Differs if the URL or a header does. It is stored, and those are secrets, so the hash is a cryptographic one.
     pub fingerprint: u64,
     pub transport: Arc<dyn Transport>,
 }
@@ -55,7 +54,11 @@ impl Receiver {
     pub fn new(name: Text, kind: Kind, url: &str, headers: &[(&str, &str)], route: Route) -> Result<Self, SetupError> {
         let path = if kind == Kind::Alertmanager { alertmanager::PATH } else { "" };
         let transport = Arc::new(HttpTransport::new(url, path, headers)?);
-        Ok(Self { name, kind, route, fingerprint: FixedState::default().hash_one((url, headers)), transport })
+        let secrets =
+            headers.iter().fold(url.trim().to_owned(), |text, (name, value)| format!("{text}\n{name}: {value}"));
+        let fingerprint =
+            digest(&SHA256, secrets.as_bytes()).as_ref()[..8].iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+        Ok(Self { name, kind, route, fingerprint, transport })
     }
 
     /// Makes one attempt to send these as one message. A webhook's message has exactly one.

@@ -21,7 +21,8 @@ use crate::Clock;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// A message that the receiver calls malformed must not hold up its alert's later news for ever.
+/// A message that the receiver calls malformed must not hold up its alert's later news for ever. A page is tried
+/// for as long as it fires.
 const TRIES_WHEN_REJECTED: u32 = 5;
 
 /// A receiver's queue, which outlasts changes to the receiver.
@@ -131,7 +132,9 @@ impl OutboxWorker {
     fn note_failure(&self, message: &[Entry], error: &DeliveryError, wait: Duration) {
         let (receiver, mut is_tried_again) = (&*self.receiver.name, false);
         for entry in message {
-            if error.is_rejection && entry.rejections + 1 >= TRIES_WHEN_REJECTED {
+            let is_still_firing =
+                entry.notification.alert.state == AlertState::Firing && self.shared.queue.lock().is_latest(entry);
+            if error.is_rejection && entry.rejections + 1 >= TRIES_WHEN_REJECTED && !is_still_firing {
                 let mut queue = self.shared.queue.lock();
                 queue.give_up(&entry.notification, &*entry.origin, &error.cause);
                 queue.remove(entry);

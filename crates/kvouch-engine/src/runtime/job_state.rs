@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{Timestamp, checkpoint};
-use kvouch_store::StoreError;
+use kvouch_store::{StoreError, with_timeout};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -24,7 +24,7 @@ use super::threads::blocking;
 use super::unsaved::{PendingWrite, WriteKey};
 use super::writer::{Writer, WriterStatus};
 use crate::Clock;
-use crate::notify::Origin;
+use crate::notify::{Notification, Origin};
 
 /// How long a notification waits to be stored first. One that is sent unstored would be sent again after a crash.
 pub(super) const COMMIT_WAIT: Duration = Duration::from_secs(2);
@@ -50,10 +50,14 @@ impl<J: Job> JobState<J> {
     pub fn new(id: JobId, context: Arc<Context>, grants: watch::Receiver<Grants>) -> Self {
         let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
         let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
+        let mut open = OpenAlerts::new(id.cluster().into());
+        if let Some(last_holders) = context.cache.get_any(&id).filter(|_| context.options.share.is_some()) {
+            open.set_sent_elsewhere(&last_holders.alerts());
+        }
         loading.spawn(load::<J>(id.clone(), context.options.store.clone(), grants, writer.clone()));
         Self {
             job: J::new(&id, now),
-            open: OpenAlerts::new(id.cluster().into()),
+            open,
             origin: writer.clone(),
             saved: HashMap::default(),
             saved_at: now,
@@ -66,11 +70,12 @@ impl<J: Job> JobState<J> {
         }
     }
 
+    /// Returns the alerts that are to be adopted.
     pub fn restore(
         &mut self,
         Stored { epoch, checkpoints, open_alerts, waiting }: Stored,
         settings: Option<&J::Settings>,
-    ) {
+    ) -> Vec<Notification> {
         let (id, now) = (&self.id, self.clock.now());
         let alerted = self.open.firing().filter(|_| J::KEEPS_NEWER_ALERTS);
         let alerted: HashSet<String> = alerted.map(|alert| J::key_of(id, &alert.subject, Some(alert.kind))).collect();
@@ -94,17 +99,26 @@ impl<J: Job> JobState<J> {
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
         open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
-        self.open.note_tick(false);
+        self.open.restart();
         let active = self.job.alerts(now);
         if let Some(report) = settings.and_then(|settings| self.job.placeholder(settings, now, None)) {
             let placeholder = Snapshot::new(report, self.context.poll_interval(), None);
             self.context.cache.publish(id, Arc::new(Snapshot { alerts: active.clone().into(), ..placeholder }));
         }
-        let adopted = self.open.adopt(active, &self.context.outbox);
-        self.save(adopted, BTreeMap::new(), |_| false);
         self.context.outbox.push(&self.origin, waiting);
         self.writer.set_problem(None);
         self.writing.spawn(self.writer.clone().run(*self.writer.epoch.get_or_init(|| epoch)));
+        self.open.unrecorded(active)
+    }
+
+    /// Learns from the outbox who has been told of alerts that have no record. If that fails, all are told again.
+    pub async fn adopt(&mut self, unrecorded: Vec<Notification>) {
+        if !unrecorded.is_empty() {
+            let keys = unrecorded.iter().map(|one| one.key.clone()).collect();
+            let sent = with_timeout(self.context.options.store.recipients(keys)).await.unwrap_or_default();
+            let adopted = self.open.adopt(unrecorded, sent, &self.context.outbox);
+            self.save(adopted, BTreeMap::new(), |_| false);
+        }
     }
 
     /// Publishes, stores and sends what a tick has returned. Returns whether the next tick has work at once.

@@ -14,14 +14,19 @@ use crate::notify::{Notification, Outbox, Receiver};
 
 /// A job without its history needs time to see a fault again: five minutes for a stall, and this is ten by default.
 const TICKS_TO_END_AN_ORPHAN: u32 = 40;
+/// A job that comes back first has the time to resolve the alerts that were put right meanwhile.
+const TICKS_TO_REOPEN: u32 = 3;
 const HISTORY_LOST: &str = "kvouch has lost this alert's history, and sees no such fault now";
+
+/// A receiver's name and fingerprint. A name that is given another URL has not been told.
+type Destination = (Text, u64);
 
 /// An alert, and the receivers that have been told that it fires. It is stored as a checkpoint of its own.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct OpenAlert {
     /// Resolved where the runtime has closed an alert that the job's checkpoint still holds as firing.
     pub alert: Alert,
-    pub told: Vec<Text>,
+    pub told: Vec<Destination>,
 }
 
 /// A change to an open alert: what to send, and what to store.
@@ -31,7 +36,7 @@ pub(super) struct Change {
     /// False where only the receivers have changed.
     pub joins_trail: bool,
     /// All who have been told by now. None once the alert is forgotten.
-    pub told: Option<Vec<Text>>,
+    pub told: Option<Vec<Destination>>,
 }
 
 type Identity = (Subject, AlertKind, Timestamp);
@@ -48,6 +53,7 @@ fn is_firing(alert: &Alert) -> bool {
     alert.state == AlertState::Firing
 }
 
+#[derive(Default)]
 pub(super) struct OpenAlerts {
     cluster: Text,
     open: HashMap<Identity, OpenAlert>,
@@ -55,11 +61,14 @@ pub(super) struct OpenAlerts {
     twinned: HashSet<Identity>,
     /// How many ticks in a row have seen all that the job watches.
     complete_ticks: u32,
+    /// The ticks since the job was restored or closed.
+    ticks: u32,
+    sent_elsewhere: HashSet<(Subject, AlertKind)>,
 }
 
 impl OpenAlerts {
     pub fn new(cluster: Text) -> Self {
-        Self { cluster, open: HashMap::default(), twinned: HashSet::default(), complete_ticks: 0 }
+        Self { cluster, ..Self::default() }
     }
 
     pub fn firing(&self) -> impl Iterator<Item = &Alert> {
@@ -70,22 +79,34 @@ impl OpenAlerts {
         self.open.entry(identity(&open.alert)).or_insert(open);
     }
 
-    /// Takes in restored alerts that fire and have no record. Version 0.1.0 stored none, and told every fitting receiver.
-    pub fn adopt(&mut self, restored: Vec<Alert>, outbox: &Outbox) -> Vec<Change> {
-        let (receivers, mut changes) = (outbox.receivers(), Vec::new());
-        for alert in restored.into_iter().filter(is_firing) {
-            if !self.open.contains_key(&identity(&alert)) {
-                let told = self.routes(&receivers, &alert);
-                changes.push(Change { told: Some(told.clone()), ..self.silent(alert.clone()) });
-                self.restore(OpenAlert { alert, told });
-            }
-        }
-        changes
+    /// The restored alerts that fire and have no record, since version 0.1.0 has stored them.
+    pub fn unrecorded(&self, restored: Vec<Alert>) -> Vec<Notification> {
+        let is_unrecorded = |alert: &Alert| is_firing(alert) && !self.open.contains_key(&identity(alert));
+        restored.into_iter().filter(is_unrecorded).map(|alert| Notification::new(self.cluster.clone(), alert)).collect()
+    }
+
+    /// Makes the records of those alerts. `sent` has the key and the receiver of each that the outbox knows.
+    pub fn adopt(&mut self, alerts: Vec<Notification>, sent: Vec<(String, Text)>, outbox: &Outbox) -> Vec<Change> {
+        let (receivers, sent) = (outbox.receivers(), HashSet::from_iter(sent));
+        let adopt = |Notification { key, alert, .. }| {
+            let told = receivers.iter().filter(|one| sent.contains(&(key.clone(), one.name.clone())));
+            let told: Vec<_> = told.map(|one| (one.name.clone(), one.fingerprint)).collect();
+            self.restore(OpenAlert { alert: Alert::clone(&alert), told: told.clone() });
+            Change { told: Some(told), ..self.silent(alert) }
+        };
+        alerts.into_iter().map(adopt).collect()
+    }
+
+    /// Until the job is restored, it leaves alone the faults of which its last holder is known to have told.
+    pub fn set_sent_elsewhere(&mut self, alerts: &[Alert]) {
+        let firing = alerts.iter().filter(|alert| is_firing(alert));
+        self.sent_elsewhere = firing.map(|alert| (alert.subject.clone(), alert.kind)).collect();
     }
 
     /// Takes the alerts that have just `changed`, and all that are `active`. The most urgent news is returned first.
     pub fn update(&mut self, changed: Vec<Alert>, active: &[Alert], outbox: &Outbox, now: Timestamp) -> Vec<Change> {
-        let (fired, resolved): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_firing);
+        let (fired, mut resolved): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_firing);
+        resolved.retain(|alert| !self.sent_elsewhere.remove(&(alert.subject.clone(), alert.kind)));
         let (receivers, firing) = (outbox.receivers(), active.iter().filter(|alert| is_firing(alert)).cloned());
         let mut changes: Vec<_> =
             fired.into_iter().chain(firing).filter_map(|alert| self.fire(alert, &receivers)).collect();
@@ -107,7 +128,14 @@ impl OpenAlerts {
 
     /// Counts a tick towards the time after which orphans end. `is_complete` says that it saw all that the job watches.
     pub fn note_tick(&mut self, is_complete: bool) {
+        self.ticks = self.ticks.saturating_add(1);
         self.complete_ticks = if is_complete { self.complete_ticks.saturating_add(1) } else { 0 };
+    }
+
+    /// Counts ticks from the start again, since the job's state has been replaced or has stood still.
+    pub fn restart(&mut self) {
+        (self.ticks, self.complete_ticks) = (0, 0);
+        self.sent_elsewhere.clear();
     }
 
     /// Ends the open alerts that the job does not know, as after a start without its checkpoints. Such an orphan ends
@@ -126,7 +154,12 @@ impl OpenAlerts {
                 twinned.extend((is_firing(twin) && twin.since != open.alert.since).then(|| identity.clone()));
                 false
             }
-            None => twinned.remove(identity) || has_waited || !is_firing(&open.alert),
+            None => {
+                twinned.remove(identity)
+                    || has_waited
+                    || !is_firing(&open.alert)
+                    || open.alert.kind == AlertKind::StoreUnavailable
+            }
         };
         let orphans: Vec<_> = self.open.extract_if(is_over).collect();
         let endings: HashMap<_, _> =
@@ -135,6 +168,11 @@ impl OpenAlerts {
             _ if !is_firing(&alert) => self.silent(alert),
             Some(twin) => {
                 let alert = with_ending(alert, twin.state, now, &twin.details.reason);
+                self.end(Notification::new(self.cluster.clone(), alert), Some(told), outbox)
+            }
+            None if alert.kind == AlertKind::StoreUnavailable => {
+                let alert =
+                    with_ending(alert, AlertState::Resolved(Resolution::Recovered), now, "the store answers again");
                 self.end(Notification::new(self.cluster.clone(), alert), Some(told), outbox)
             }
             None => self.vanish(alert, told, now, HISTORY_LOST, outbox),
@@ -150,6 +188,7 @@ impl OpenAlerts {
     pub fn close_all(&mut self, outbox: &Outbox, now: Timestamp) -> Vec<Change> {
         let firing: Vec<_> = self.open.extract_if(|_, open| is_firing(&open.alert)).collect();
         let mut changes = Vec::new();
+        self.restart();
         for (_, OpenAlert { alert, told }) in firing {
             let change = self.vanish(alert, told, now, "it is no longer watched", outbox);
             self.restore(OpenAlert { alert: change.notification.alert.clone(), told: Vec::new() });
@@ -165,8 +204,14 @@ impl OpenAlerts {
 
     /// Tells the receivers that don't know yet. None if all do.
     fn fire(&mut self, alert: Alert, receivers: &[Arc<Receiver>]) -> Option<Change> {
+        let before = self.open.get(&identity(&alert));
+        let (is_new, is_reopened) = (before.is_none(), before.is_some_and(|open| !is_firing(&open.alert)));
+        if (is_reopened && self.ticks < TICKS_TO_REOPEN)
+            || self.sent_elsewhere.contains(&(alert.subject.clone(), alert.kind))
+        {
+            return None;
+        }
         let (mut untold, before) = (self.routes(receivers, &alert), self.open.remove(&identity(&alert)));
-        let (is_new, is_reopened) = (before.is_none(), before.as_ref().is_some_and(|open| !is_firing(&open.alert)));
         if is_new && untold.is_empty() && !receivers.is_empty() && alert.details.severity == Severity::Page {
             tracing::warn!(
                 cluster = &*self.cluster,
@@ -175,28 +220,31 @@ impl OpenAlerts {
             );
         }
         let mut told = before.map(|open| open.told).unwrap_or_default();
-        untold.retain(|name| !told.contains(name));
+        untold.retain(|destination| !told.contains(destination));
+        let has_moved = told.extract_if(.., |(name, _)| untold.iter().any(|(new, _)| new == name)).count() > 0;
         told.reserve_exact(untold.len());
         told.extend(untold.iter().cloned());
         let change = (is_new || is_reopened || !untold.is_empty()).then(|| {
             let notification = Notification::new(self.cluster.clone(), alert.clone());
-            let notification = Arc::new(if is_reopened { notification.with_own_key() } else { notification });
-            Change { notification, receivers: untold, joins_trail: is_new || is_reopened, told: Some(told.clone()) }
+            let notification =
+                Arc::new(if is_reopened || has_moved { notification.with_own_key() } else { notification });
+            let receivers = untold.into_iter().map(|(name, _)| name).collect();
+            Change { notification, receivers, joins_trail: is_new || is_reopened, told: Some(told.clone()) }
         });
         self.restore(OpenAlert { alert, told });
         change
     }
 
-    fn vanish(&self, alert: Alert, told: Vec<Text>, now: Timestamp, why: &str, outbox: &Outbox) -> Change {
+    fn vanish(&self, alert: Alert, told: Vec<Destination>, now: Timestamp, why: &str, outbox: &Outbox) -> Change {
         let alert =
             with_ending(alert, AlertState::Resolved(Resolution::Vanished), now, &format!("not put right: {why}"));
         self.end(Notification::new(self.cluster.clone(), alert).with_own_key(), Some(told), outbox)
     }
 
     /// The end goes to those who were `told`, whatever their routes are by now.
-    fn end(&self, notification: Notification, told: Option<Vec<Text>>, outbox: &Outbox) -> Change {
-        let mut receivers = told.unwrap_or_else(|| self.routes(&outbox.receivers(), &notification.alert));
-        receivers.retain(|name| outbox.has_queue(name));
+    fn end(&self, notification: Notification, told: Option<Vec<Destination>>, outbox: &Outbox) -> Change {
+        let told = told.unwrap_or_else(|| self.routes(&outbox.receivers(), &notification.alert));
+        let receivers = told.into_iter().map(|(name, _)| name).collect();
         Change { notification: Arc::new(notification), receivers, joins_trail: true, told: None }
     }
 
@@ -205,8 +253,12 @@ impl OpenAlerts {
         Change { notification, receivers: Vec::new(), joins_trail: false, told: None }
     }
 
-    fn routes(&self, receivers: &[Arc<Receiver>], alert: &Alert) -> Vec<Text> {
-        receivers.iter().filter(|one| one.route.takes(&self.cluster, alert)).map(|one| one.name.clone()).collect()
+    fn routes(&self, receivers: &[Arc<Receiver>], alert: &Alert) -> Vec<Destination> {
+        receivers
+            .iter()
+            .filter(|one| one.route.takes(&self.cluster, alert))
+            .map(|one| (one.name.clone(), one.fingerprint))
+            .collect()
     }
 }
 

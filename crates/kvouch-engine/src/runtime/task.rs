@@ -87,7 +87,8 @@ impl<J: Job> JobState<J> {
                 }
                 Some(stored) = self.loading.join_next() => {
                     let stored = stored.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
-                    blocking(|| self.restore(stored, order.settings()));
+                    let unrecorded = blocking(|| self.restore(stored, order.settings()));
+                    self.adopt(unrecorded).await;
                     last_tick = None;
                     continue;
                 }

@@ -18,6 +18,9 @@ use crate::runtime::grants::{Grants, Wants};
 const REVIEW_EVERY: Duration = Duration::from_millis(500);
 /// After PostgreSQL's return every lock is free. Whoever had one may hold results that are not stored yet, and so goes first.
 const HEAD_START: Duration = Duration::from_secs(5);
+/// A sweep's holder may have died with the store, so after so long without it every instance sweeps. Audits and mirrors
+/// are left, since without their checkpoints each instance would read their topics anew.
+const SWEEP_UNCLAIMED_AFTER: Duration = Duration::from_secs(30);
 /// How long a scan's duty may be without a bid before the instance that sweeps its cluster takes it.
 const LONGEST_VACANCY: Duration = Duration::from_secs(3);
 /// A job that has left the config is closed once all have agreed for this many poll intervals, which outlasts a restart.
@@ -43,22 +46,30 @@ pub(super) async fn run(
     grants: watch::Sender<Grants>,
 ) -> StoreError {
     let (store, mut manager) = (&context.options.store, None::<LeaseManager>);
-    let (mut head_start, mut has_reached_store) = (Duration::ZERO, false);
+    let (mut head_start, mut has_reached_store, mut cut_off_at) = (Duration::ZERO, false, None);
     loop {
         let (wanted, mut granted) = (wants.borrow().clone(), grants.borrow().clone());
         if manager.is_none() {
             match with_timeout(store.locks()).await {
                 Ok(locks) => manager = Some(LeaseManager::new(locks, head_start)),
                 Err(error) if !error.is_transient() => return error,
-                Err(_) if has_reached_store => {}
-                // An instance that can't learn who has the duties does them all: better a page twice than never.
-                Err(error) => (granted.unclaimed, granted.problem) = (wanted.duties.clone(), Some(error)),
+                // An instance that can't learn who has the duties does them itself: better a page twice than never.
+                Err(error) if !has_reached_store => {
+                    (granted.unclaimed, granted.problem) = (wanted.duties.clone(), Some(error))
+                }
+                Err(error) if cut_off_at.get_or_insert_with(Instant::now).elapsed() >= SWEEP_UNCLAIMED_AFTER => {
+                    granted
+                        .unclaimed
+                        .extend(wanted.duties.iter().filter(|duty| matches!(duty, Duty::Sweep(_))).cloned());
+                    granted.problem = Some(error);
+                }
+                Err(_) => {}
             }
             head_start = HEAD_START;
         }
         if let Some(open) = &mut manager {
             match open.review(&wanted, &context, &mut granted).await {
-                Ok(()) => has_reached_store = true,
+                Ok(()) => (has_reached_store, cut_off_at) = (true, None),
                 Err(error) => {
                     tracing::warn!(%error, "the store's locks are lost");
                     manager = None;

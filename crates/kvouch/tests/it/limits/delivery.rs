@@ -19,7 +19,7 @@ fn a_delivery_has_10_seconds_and_is_tried_again_after_1_to_60_or_as_asked_up_to_
     tokio::runtime::Runtime::new()?.block_on(kvouch_store::Store::open(&store.to_string_lossy()))?;
     let waiting = "INSERT INTO kvouch_outbox (id, receiver, at_millis, json) VALUES ('', CAST('webhook' AS BLOB), unixepoch() * 1000, ?)";
     let at = jiff::Timestamp::now();
-    let alert = json!({ "cluster": "default", "at": at, "since": at, "alert": "cluster_unreachable", "severity": "page", "reason": "" });
+    let alert = json!({ "cluster": "default", "at": at, "since": at, "alert": "cluster_unreachable", "severity": "page", "outcome": "recovered", "reason": "" });
     rusqlite::Connection::open(store)?.execute(waiting, [alert.to_string()])?;
     server.spawn()?;
     let failures = || server.log().matches("a notification was").count();

@@ -146,3 +146,15 @@ fn alerts_are_routed_to_slack_and_a_real_alertmanager_and_a_name_stays_text() ->
     assert!(refused.code == COULD_NOT_RUN && refused.stdout.contains("404") && !refused.stdout.contains("hunter2"));
     Ok(())
 }
+
+#[test]
+fn a_page_that_is_called_malformed_is_tried_for_as_long_as_it_fires() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("rejected", 5, 1)?, Webhook::start(Some("400 Bad Request"))?);
+    let flags = format!("-b {} -g {1} -t {1} --sla 1h --stall-after 2s", shared().bootstrap(), scene.name);
+    let server = Server::start(&format!("notify: [{{webhook: '{}'}}]", receiver.url()), &flags)?;
+    receiver.wait_for(5, false)?;
+    server
+        .until("clusters", &[], |cluster| cluster["warnings"].to_string().contains("wait for the receiver webhook"))?;
+    receiver.accept();
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")]).map(drop)
+}

@@ -97,3 +97,69 @@ fn a_reload_leaves_a_mirrors_first_comparison_alone_unless_the_mirror_has_change
     drop(release);
     server.until("mirrors", &[], |mirror| mirror["verified_records"] == 10).map(drop)
 }
+
+/// A server on a stalled group, whose page `receiver` has got under the name `pager`.
+fn paged(name: &'static str, receiver: &Webhook) -> Result<(Scene, Server)> {
+    let scene = Scene::backlog(name, 5, 1)?;
+    let flags = format!("-b {} -g {name} -t {name} --sla 1h --stall-after 2s", shared().bootstrap());
+    let server = Server::start(&pager(receiver), &flags)?;
+    receiver.wait_for(1, true).map(|_| (scene, server))
+}
+
+fn pager(receiver: &Webhook) -> String {
+    json!({ "notify": [{ "name": "pager", "webhook": receiver.url() }] }).to_string()
+}
+
+#[test]
+fn a_receiver_whose_url_is_changed_is_told_what_is_firing() -> Result<()> {
+    let (old, new) = (Webhook::start(None)?, Webhook::start(None)?);
+    let (_, server) = paged("new-url", &old)?;
+    server.reload(&pager(&new))?;
+    assert_eq!(new.wait_for(1, true)?[0].body["id"], old.posts(true)[0].body["id"]);
+    Ok(())
+}
+
+#[test]
+fn a_receiver_that_comes_back_hears_the_end_that_it_has_missed() -> Result<()> {
+    let receiver = Webhook::start(None)?;
+    let (scene, server) = paged("absent-receiver", &receiver)?;
+    server.reload("{}")?;
+    scene.commit(&[(0, 5)])?;
+    server.until("alerts", &[("is", "backlog_at_risk")], Value::is_null)?;
+    server.reload(&pager(&receiver))?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")]).map(drop)
+}
+
+#[test]
+fn a_cluster_that_comes_back_does_not_page_for_what_was_put_right_meanwhile() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("returning", 5, 1)?, Webhook::start(None)?);
+    let config = |name: &str| {
+        let notify = json!([{ "webhook": receiver.url() }]);
+        json!({ "clusters": { name: { "bootstrap_servers": shared().bootstrap() } }, "notify": notify }).to_string()
+    };
+    let server = Server::start(&config("main"), "-g returning -t returning --sla 1h --stall-after 2s")?;
+    receiver.wait_for(1, true)?;
+    server.reload(&config("prod"))?;
+    let id = receiver.wait_for_alert(&[("cluster", "main"), ("outcome", "vanished")])?["id"].take();
+    scene.commit(&[(0, 5)])?;
+    server.reload(&config("main"))?;
+    server.sweeps(4)?;
+    assert_eq!(brief(&receiver, "main").iter().filter(|post| post[0] == id).count(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_stalled_mirror_whose_grace_is_raised_has_not_recovered() -> Result<()> {
+    let (copies, receiver) = (Copies::new("graced")?, Webhook::start(None)?);
+    let config = |grace: &str| {
+        let mirror = json!({ "source": { "topic": "graced" }, "target": { "topic": "A.graced" }, "grace": grace });
+        json!({ "mirrors": [mirror], "notify": [{ "webhook": receiver.url() }] }).to_string()
+    };
+    let server = Server::start(&config("2s"), &format!("-b {} -g nobody -t graced", shared().bootstrap()))?;
+    server.until("mirrors", &[], |mirror| mirror["status"] == "caught_up")?;
+    copies.write(0..10)?;
+    receiver.wait_for_alert(&[("alert", "mirror_stalled")])?;
+    server.reload(&config("1h"))?;
+    assert_eq!(receiver.wait_for_alert(&[("alert", "mirror_stalled"), ("state", "resolved")])?["outcome"], "vanished");
+    Ok(())
+}

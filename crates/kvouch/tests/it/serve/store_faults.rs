@@ -146,6 +146,36 @@ fn instances_that_start_without_their_store_page_too() -> Result<()> {
 }
 
 #[test]
+fn when_the_sweeping_instance_dies_with_the_store_another_pages_for_new_stalls_only() -> Result<()> {
+    let (scene, mut postgres, receiver) =
+        (Scene::backlog("both-die", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
+    let later = Scene::new("both-die-later", 1)?;
+    later.kafka.commit(scene.name, later.name, &[(0, 0)])?;
+    let start = || Server::start(&config(&receiver), &format!("{} --share die", flags(scene.name, &postgres.url())));
+    let (mut sweeper, survivor) = (start()?, start()?);
+    survivor.until("alerts", &[], |alert| alert["state"] == "firing")?;
+    receiver.wait_for(1, true)?;
+    postgres.stop()?;
+    sweeper.end(Signal::KILL)?;
+    later.produce(5)?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("topic", later.name)])?;
+    receiver.wait_for_alert(&[("alert", "store_unavailable")])?;
+    assert_eq!(pages(&receiver).len(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_store_that_is_restored_from_a_backup_does_not_stop_its_server() -> Result<()> {
+    let (scene, postgres, receiver) = (Scene::backlog("restored", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
+    postgres.sql("UPDATE kvouch_duty SET epoch = epoch - 1")?;
+    scene.produce(5)?;
+    server.wait_until_settled(&postgres.url())?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    Ok(())
+}
+
+#[test]
 fn an_instance_that_gets_a_lock_and_cannot_write_its_claim_pages() -> Result<()> {
     let (scene, postgres, receiver) = (Scene::backlog("read-only", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
     tokio::runtime::Runtime::new()?.block_on(kvouch_store::Store::open(&postgres.url()))?;

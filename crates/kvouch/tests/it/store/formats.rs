@@ -17,11 +17,11 @@ fn fixture(name: &str) -> PathBuf {
 
 /// The store's cluster is gone, so all that the server says comes from the store.
 fn expect_whole(store: &str) -> Result<()> {
-    let webhook = Webhook::start(None)?;
+    let (webhook, added) = (Webhook::start(None)?, Webhook::start(None)?);
     let config = json!({
         "clusters": { "main": { "bootstrap_servers": "127.0.0.1:1" } }, "store": store, "retention": "36000d",
         "audits": [{ "topic": "orders" }], "mirrors": [{ "source": { "topic": "stock" }, "target": { "topic": "A.stock" } }],
-        "notify": [{ "name": "pager", "webhook": webhook.url() }],
+        "notify": [{ "name": "pager", "webhook": webhook.url() }, { "name": "added", "webhook": added.url() }],
     });
     let server = Server::start(&config.to_string(), "--sla 1h")?;
     for alert in ["copy_differs", "delivery_violated", "backlog_at_risk"] {
@@ -43,6 +43,7 @@ fn expect_whole(store: &str) -> Result<()> {
     let evidence: Value = serde_json::from_slice(&fs::read(fixture("evidence.json"))?)?;
     assert_eq!(server.api("recoveries/closed/evidence", &[])?, evidence);
     assert!(!server.log().contains("a checkpoint could not be read"));
+    added.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
     server.sweeps(1)?;
     let sent = webhook.posts(true).into_iter().filter(|post| post.body["alert"] == "backlog_at_risk");
     assert_eq!(sent.count(), 1, "a page that was firing is not sent a second time");
