@@ -32,7 +32,8 @@ impl Notification {
         Self { key, cluster, alert, is_stored: false.into() }
     }
 
-    /// For news that an alert's own course may bring a second time. A receiver would drop that under the same key.
+    /// For all but an alert's first firing. An alert can end and fire again under its id, as when its cluster leaves the
+    /// config and comes back, and a receiver would drop that news under a key that it has seen.
     pub(crate) fn with_own_key(self) -> Self {
         Self { key: format!("{}-{}", self.key, self.alert.at.millis()), ..self }
     }

@@ -115,7 +115,7 @@ impl OpenAlerts {
         for alert in resolved.iter().cloned() {
             ended.push(match self.open.remove(&identity(&alert)) {
                 Some(open) if !is_firing(&open.alert) => self.silent(alert),
-                open => self.end(Notification::new(self.cluster.clone(), alert), open.map(|open| open.told), outbox),
+                open => self.end(alert, open.map(|open| open.told), outbox),
             });
         }
         ended.extend(self.close_orphans(&resolved, active, outbox, now));
@@ -168,12 +168,12 @@ impl OpenAlerts {
             _ if !is_firing(&alert) => self.silent(alert),
             Some(twin) => {
                 let alert = with_ending(alert, twin.state, now, &twin.details.reason);
-                self.end(Notification::new(self.cluster.clone(), alert), Some(told), outbox)
+                self.end(alert, Some(told), outbox)
             }
             None if alert.kind == AlertKind::StoreUnavailable => {
                 let alert =
                     with_ending(alert, AlertState::Resolved(Resolution::Recovered), now, "the store answers again");
-                self.end(Notification::new(self.cluster.clone(), alert), Some(told), outbox)
+                self.end(alert, Some(told), outbox)
             }
             None => self.vanish(alert, told, now, HISTORY_LOST, outbox),
         };
@@ -221,13 +221,12 @@ impl OpenAlerts {
         }
         let mut told = before.map(|open| open.told).unwrap_or_default();
         untold.retain(|destination| !told.contains(destination));
-        let has_moved = told.extract_if(.., |(name, _)| untold.iter().any(|(new, _)| new == name)).count() > 0;
+        told.retain(|(name, _)| !untold.iter().any(|(new, _)| new == name));
         told.reserve_exact(untold.len());
         told.extend(untold.iter().cloned());
         let change = (is_new || is_reopened || !untold.is_empty()).then(|| {
             let notification = Notification::new(self.cluster.clone(), alert.clone());
-            let notification =
-                Arc::new(if is_reopened || has_moved { notification.with_own_key() } else { notification });
+            let notification = Arc::new(if is_new { notification } else { notification.with_own_key() });
             let receivers = untold.into_iter().map(|(name, _)| name).collect();
             Change { notification, receivers, joins_trail: is_new || is_reopened, told: Some(told.clone()) }
         });
@@ -238,12 +237,13 @@ impl OpenAlerts {
     fn vanish(&self, alert: Alert, told: Vec<Destination>, now: Timestamp, why: &str, outbox: &Outbox) -> Change {
         let alert =
             with_ending(alert, AlertState::Resolved(Resolution::Vanished), now, &format!("not put right: {why}"));
-        self.end(Notification::new(self.cluster.clone(), alert).with_own_key(), Some(told), outbox)
+        self.end(alert, Some(told), outbox)
     }
 
     /// The end goes to those who were `told`, whatever their routes are by now.
-    fn end(&self, notification: Notification, told: Option<Vec<Destination>>, outbox: &Outbox) -> Change {
-        let told = told.unwrap_or_else(|| self.routes(&outbox.receivers(), &notification.alert));
+    fn end(&self, alert: Alert, told: Option<Vec<Destination>>, outbox: &Outbox) -> Change {
+        let told = told.unwrap_or_else(|| self.routes(&outbox.receivers(), &alert));
+        let notification = Notification::new(self.cluster.clone(), alert).with_own_key();
         let receivers = told.into_iter().map(|(name, _)| name).collect();
         Change { notification: Arc::new(notification), receivers, joins_trail: true, told: None }
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::delivery::Delivery;
+use super::expected::Expected;
 use super::figures;
-use super::ledger::Ledger;
 use super::messages::{Messages, SlackMessage};
 use super::objects::{Alert, Published};
 use super::verdicts::Watch;
@@ -23,7 +23,7 @@ pub struct Oracle {
     scenario: Arc<Scenario>,
     gaps: Vec<KnownGap>,
     coverage: Coverage,
-    ledger: Ledger,
+    expected: Expected,
     started_at: Millis,
     /// The clusters that the running server watches, and since when.
     watches: BTreeMap<usize, (Millis, Watch)>,
@@ -31,7 +31,7 @@ pub struct Oracle {
 
 impl Oracle {
     pub fn new(scenario: Arc<Scenario>, gaps: Vec<KnownGap>, coverage: Coverage) -> Self {
-        Self { scenario, gaps, coverage, ledger: Ledger::default(), started_at: 0, watches: BTreeMap::new() }
+        Self { scenario, gaps, coverage, expected: Expected::default(), started_at: 0, watches: BTreeMap::new() }
     }
 
     pub fn note_start(&mut self, at: Millis) {
@@ -43,7 +43,7 @@ impl Oracle {
     pub fn note_reload(&mut self, config: &Config) -> Result<(), Violation> {
         self.check_sweeps_go_on(config.from)?;
         for (cluster, _) in self.watches.extract_if(.., |cluster, _| !config.clusters.contains(cluster)) {
-            self.coverage.note_if(self.ledger.note_removal(cluster, config), Exercised::ClusterRemovedDuringAlert);
+            self.coverage.note_if(self.expected.note_removal(cluster, config), Exercised::ClusterRemovedDuringAlert);
         }
         for cluster in &config.clusters {
             self.watches.entry(*cluster).or_insert((config.from, Watch::default()));
@@ -54,9 +54,9 @@ impl Oracle {
     /// `ending` lasts from the signal until the server is gone, and `error` is what a stop has failed with.
     pub fn note_end(&mut self, ending: Window, error: Option<String>) -> Result<(), Violation> {
         self.check_sweeps_go_on(ending.start)?;
-        let is_any_lost = self.ledger.note_end(self.started_at..ending.start, ending.end, &self.scenario);
+        let is_any_lost = self.expected.note_end(self.started_at..ending.start, ending.end, &self.scenario);
         self.coverage.note_if(is_any_lost, Exercised::UnstoredNewsLost);
-        match error.filter(|_| self.ledger.unclean_ends.last() != Some(&ending.end)) {
+        match error.filter(|_| self.expected.unclean_ends.last() != Some(&ending.end)) {
             Some(error) => {
                 Err(Violation::new(Property::Liveness, ending.end, format!("with a healthy store, {error}")))
             }
@@ -82,7 +82,7 @@ impl Oracle {
             );
         }
         let is_new_page = |alert: &Alert| {
-            alert.group_id.is_some() && alert.is_firing_page() && !self.ledger.accounts.contains_key(&alert.id)
+            alert.group_id.is_some() && alert.is_firing_page() && !self.expected.records.contains_key(&alert.id)
         };
         let is_store_faulty = self.scenario.store_fault_at(at).is_some();
         self.coverage
@@ -92,7 +92,7 @@ impl Oracle {
             is_last && estate.groups.iter().any(|group| group.troubled_at.is_none()),
             Exercised::GroupThatStayedWell,
         );
-        self.ledger.note_snapshot(&published, self.scenario.config_at(at));
+        self.expected.note_snapshot(&published, self.scenario.config_at(at));
         Ok(())
     }
 
@@ -103,7 +103,7 @@ impl Oracle {
             let messages = Messages::read(kind, &bodies[receiver]).map_err(broken)?;
             let has_digest = matches!(&messages, Messages::Slack(all) if all.iter().any(SlackMessage::is_digest));
             self.coverage.note_if(has_digest, Exercised::SlackDigest);
-            Delivery { receiver, messages: &messages, ledger: &self.ledger, scenario: &self.scenario }.check()?;
+            Delivery { receiver, messages: &messages, expected: &self.expected, scenario: &self.scenario }.check()?;
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! Judges a run from the estate's truth, the published JSON and the bodies that receivers got. It uses no rule's code.
 
 mod delivery;
+mod expected;
 mod figures;
 mod judge;
-mod ledger;
 mod messages;
 mod objects;
 mod sentence;

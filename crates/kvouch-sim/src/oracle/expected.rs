@@ -10,7 +10,7 @@ use crate::time::{Millis, SECOND, Window};
 const TIME_TO_STORE: Millis = 20 * SECOND;
 
 /// News that a receiver must get.
-pub struct Debt {
+pub struct OwedNews {
     pub receiver: usize,
     pub is_firing: bool,
     pub since: Millis,
@@ -18,9 +18,9 @@ pub struct Debt {
     pub is_lost: bool,
 }
 
-pub struct Account {
+pub struct AlertRecord {
     pub alert: Alert,
-    pub debts: Vec<Debt>,
+    pub owed_news: Vec<OwedNews>,
     /// Whether the running server's latest snapshot has the alert as firing.
     pub is_showing: bool,
     pub last_shown: Millis,
@@ -28,7 +28,7 @@ pub struct Account {
     told: Vec<(Millis, BTreeSet<usize>)>,
 }
 
-impl Account {
+impl AlertRecord {
     pub fn told(&self) -> BTreeSet<usize> {
         self.told.last().map(|(_, told)| told.clone()).unwrap_or_default()
     }
@@ -38,7 +38,7 @@ impl Account {
         let mut told = self.told();
         for (&receiver, routing) in &config.receivers {
             if fits(*routing, &self.alert) && told.insert(receiver) {
-                self.debts.push(Debt { receiver, is_firing: true, since: at, is_lost: false });
+                self.owed_news.push(OwedNews { receiver, is_firing: true, since: at, is_lost: false });
                 self.told.push((at, told.clone()));
             }
         }
@@ -47,7 +47,12 @@ impl Account {
     /// The end is owed to all who were told, whatever their routes are by then, unless they have left the config.
     fn end(&mut self, at: Millis, config: &Config) {
         let receivers = self.told().into_iter().filter(|receiver| config.receivers.contains_key(receiver));
-        self.debts.extend(receivers.map(|receiver| Debt { receiver, is_firing: false, since: at, is_lost: false }));
+        self.owed_news.extend(receivers.map(|receiver| OwedNews {
+            receiver,
+            is_firing: false,
+            since: at,
+            is_lost: false,
+        }));
         self.told.push((at, BTreeSet::new()));
         self.is_showing = false;
     }
@@ -63,59 +68,57 @@ fn fits(routing: Routing, alert: &Alert) -> bool {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Expected {
     /// By the alert's id.
-    pub accounts: BTreeMap<String, Account>,
+    pub records: BTreeMap<String, AlertRecord>,
     /// From each start of the server until it was told to stop, or killed.
     pub lives: Vec<Window>,
     /// When each life ended at which the store may have lacked something.
     pub unclean_ends: Vec<Millis>,
 }
 
-impl Ledger {
+impl Expected {
     pub fn note_snapshot(&mut self, published: &Published, config: &Config) {
         let at = published.at;
         for alert in published.alerts.iter().filter(|alert| alert.is_firing()) {
-            let new = || Account {
+            let new = || AlertRecord {
                 alert: alert.clone(),
-                debts: Vec::new(),
+                owed_news: Vec::new(),
                 is_showing: true,
                 last_shown: at,
                 told: Vec::new(),
             };
-            self.accounts.entry(alert.id.clone()).or_insert_with(new).show(at, config);
+            self.records.entry(alert.id.clone()).or_insert_with(new).show(at, config);
         }
         self.showing(published.cluster)
-            .filter(|account| account.last_shown < at)
-            .for_each(|account| account.end(at, config));
+            .filter(|record| record.last_shown < at)
+            .for_each(|record| record.end(at, config));
     }
 
     /// Returns whether the cluster had alerts.
     pub fn note_removal(&mut self, cluster: usize, config: &Config) -> bool {
-        self.showing(cluster).map(|account| account.end(config.from, config)).count() > 0
+        self.showing(cluster).map(|record| record.end(config.from, config)).count() > 0
     }
 
     /// No design can keep what the store never took through a kill or a stop. So exactly this is excused: the news of
     /// a life whose store refused it from the moment that it arose until the server was gone. Returns whether any was.
     pub fn note_end(&mut self, life: Window, gone_at: Millis, scenario: &Scenario) -> bool {
         let mut is_any_lost = false;
-        for account in self.accounts.values_mut() {
-            let from = life.start.max(unstorable_since(scenario, account.alert.group_id.as_deref(), gone_at));
-            account.told.retain(|(at, _)| *at < from);
-            for debt in account.debts.iter_mut().filter(|debt| debt.since >= from) {
-                (debt.is_lost, is_any_lost) = (true, true);
+        for record in self.records.values_mut() {
+            let from = life.start.max(unstorable_since(scenario, record.alert.group_id.as_deref(), gone_at));
+            record.told.retain(|(at, _)| *at < from);
+            for news in record.owed_news.iter_mut().filter(|news| news.since >= from) {
+                (news.is_lost, is_any_lost) = (true, true);
             }
-            account.is_showing &= life.end == scenario.end;
+            record.is_showing &= life.end == scenario.end;
         }
         self.unclean_ends.extend((unstorable_since(scenario, None, gone_at) <= gone_at).then_some(gone_at));
         self.lives.push(life);
         is_any_lost
     }
 
-    fn showing(&mut self, cluster: usize) -> impl Iterator<Item = &mut Account> {
-        self.accounts
-            .values_mut()
-            .filter(move |account| account.is_showing && account.alert.cluster == CLUSTERS[cluster])
+    fn showing(&mut self, cluster: usize) -> impl Iterator<Item = &mut AlertRecord> {
+        self.records.values_mut().filter(move |record| record.is_showing && record.alert.cluster == CLUSTERS[cluster])
     }
 }
 
