@@ -34,7 +34,7 @@ fn three(config: &Value, postgres: &Postgres, topics: &[&str], each: u64) -> Res
         Ok(servers.iter().all(|one| assigned(one).is_ok_and(|own| own == each)))
     })?;
     // A list of small numbers is its length and a byte for each.
-    let told = "SELECT SUM(length(partitions) - 1) FROM kvouch_assigned GROUP BY runner";
+    let told = "SELECT SUM(length(partitions) - 1) FROM kvouch_dealt GROUP BY runner";
     wait_until("each has told", || Ok(postgres.sql(told)?.split_whitespace().eq([&*each.to_string(); 3])))?;
     Ok(servers)
 }
@@ -108,7 +108,7 @@ fn an_instance_that_cannot_fetch_is_asked_once() -> Result<()> {
     // Half a reply would not do: it may hold all of a short range.
     proxy.spoil(api::FETCH, Fault::AbsurdLength);
     let lame = start(proxy.address().to_string())?;
-    let told = "SELECT COUNT(*) FROM kvouch_assigned WHERE topic = 'lame' AND length(partitions) = 2";
+    let told = "SELECT COUNT(*) FROM kvouch_dealt WHERE topic = 'lame' AND length(partitions) = 2";
     wait_until("each has one", || Ok(postgres.sql(told)?.trim() == "2"))?;
 
     for logged in [40_000, 80_000, 120_000] {

@@ -175,7 +175,7 @@ fn another_config_is_noticed_and_ends_no_alert_until_all_agree() -> Result<()> {
         assert_eq!(server.until("clusters", &[], differ)?["incomplete"], true);
     }
     let alone = run(kvouch().args(["serve", "-b", &bootstrap, "--listen", "127.0.0.1:0", "--store", &postgres.url()]))?;
-    assert!(alone.error(BAD_USAGE).contains("pass their --share"));
+    assert!(alone.code == BAD_USAGE && alone.stderr.contains("pass their --share"));
     assert_eq!(webhook.wait_for(1, true)?[0].body["alert"], "mirror_stalled");
     assert_eq!(webhook.wait_for(2, true)?.len(), 2, "the instance that fired it tells each of its own receivers");
 
