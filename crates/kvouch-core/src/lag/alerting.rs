@@ -80,7 +80,9 @@ impl Alerter<'_> {
                 .collect()
         };
         let any = |test: &dyn Fn(Risk) -> bool| judged.iter().any(|judged| test(judged.judgement.risk));
-        let blind = judged.is_empty() || judged.iter().any(|judged| judged.judgement.status == Status::Unknown);
+        let blind = judged.is_empty()
+            || judged.iter().any(|judged| judged.judgement.status == Status::Unknown)
+            || history.partitions.iter().any(|partition| partition.moved_unseen);
         let signal = |severity, partitions: Vec<i32>, otherwise| match partitions.is_empty() {
             false => Signal::Bad(AlertDetails::new(severity, report.reason.clone(), &partitions)),
             true => otherwise,

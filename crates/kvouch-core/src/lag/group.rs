@@ -79,7 +79,9 @@ fn observe(now: Timestamp, topic: &mut GroupTopic<'_>) -> Vec<PartitionResult> {
     let judged: Vec<PartitionResult> = pairs
         .map(|(history, sample)| {
             let mut reading = OffsetReading::of(sample);
+            let gap_seconds = history.seen.map_or(0.0, |seen| now.seconds_since(seen.at));
             let change = history.observe(now, sample, &mut reading);
+            history.note_gap(now, gap_seconds, topic.context.policy.stall_after_seconds());
             let judgement = match reading {
                 OffsetReading::Unreadable => Judgement::plain(Status::Unknown, Risk::Unknown(Doubt::Unreadable)),
                 OffsetReading::BeyondEnd => Judgement::plain(Status::BeyondEnd, Risk::Unknown(Doubt::Unreadable)),

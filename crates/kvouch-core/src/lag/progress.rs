@@ -25,6 +25,9 @@ pub(super) struct PartitionHistory {
     pub draining: bool,
     pub stalled: bool,
     pub at_risk: bool,
+    /// Whether the only move since a stall fell in a gap in sampling, so that the group may have stalled again since.
+    #[serde(skip)]
+    pub moved_unseen: bool,
     /// A hash of the last owner's id, kept because a rebalancing or empty group shows no owner.
     pub member: Option<u32>,
     pub speed: Speed,
@@ -110,6 +113,14 @@ impl PartitionHistory {
             head_at: backlog.head_at,
         });
         change
+    }
+
+    /// Updates `moved_unseen` after a sample. `gap_seconds` is the time since the sample before it.
+    pub fn note_gap(&mut self, now: Timestamp, gap_seconds: f64, stall_after_seconds: f64) {
+        if self.last_progress_at == Some(now) {
+            self.moved_unseen = self.stalled && gap_seconds >= stall_after_seconds;
+        }
+        self.moved_unseen &= self.waiting_since.is_some();
     }
 
     /// Notes that the member has been busy until now, so that this partition's wait does not count against its speed.

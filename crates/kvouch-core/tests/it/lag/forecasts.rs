@@ -68,6 +68,18 @@ fn a_gap_in_our_own_sampling_is_no_page() {
 }
 
 #[test]
+fn a_move_during_a_gap_in_sampling_ends_a_page_only_if_the_group_keeps_moving() {
+    let pages = |works_until: u64| {
+        let capacity = Box::new(move |now, _| if now < 1000 || (2000..works_until).contains(&now) { 100 } else { 0 });
+        let monitor_down = Box::new(|now| (1900..2500).contains(&now));
+        SimulatedGroup { capacity, monitor_down, ..SimulatedGroup::default() }.run().watch(within("1h")).pages()
+    };
+    let (stalled_again, kept_moving) = (pages(2300), pages(u64::MAX));
+    assert!(matches!(stalled_again[..], [(1300..1350, AlertState::Firing)]), "{stalled_again:?}");
+    assert!(matches!(kept_moving[..], [(1300..1350, _), (2500..2600, AlertState::Resolved(_))]), "{kept_moving:?}");
+}
+
+#[test]
 fn a_long_transaction_that_ends_is_no_page() {
     stays_quiet(SimulatedGroup {
         in_transaction: Box::new(|now, _| (ONSET..ONSET + 800).contains(&now)),
