@@ -29,6 +29,7 @@ use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick
 const STORE_KEY: &str = "store";
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
 const OUTAGE_IN_POLLS: u32 = 4;
+const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 const CONFIGS_DIFFER: &str =
     "the instances' configs differ in their clusters, audits, mirrors or receivers, so one may not show all";
 
@@ -242,6 +243,7 @@ impl Job for SweepJob {
         replicas.notices.retain(|notice| !notices.contains(notice));
         notices.append(&mut replicas.notices);
         notices.extend(status.configs_differ.then(|| Notice { message: CONFIGS_DIFFER.into(), incomplete: true }));
+        notices.extend(status.last_reload_failed.then(|| Notice { message: RELOAD_FAILED.into(), incomplete: false }));
         let overdue = Some(lag.at.plus(-status.poll_interval.as_secs_f64() * f64::from(OUTAGE_IN_POLLS)));
         let failing =
             context.outbox.stats().into_iter().filter(|one| one.waiting_since.is_some() && one.waiting_since < overdue);

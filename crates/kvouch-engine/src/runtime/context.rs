@@ -1,6 +1,7 @@
 //! What all of a server's jobs share, and what its routes read.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub struct ServerOptions {
     pub page_url: Text,
     /// The name under which instances split the work.
     pub share: Option<Text>,
+    /// Where a stop leaves the alerts that the store has not taken.
+    pub spool_dir: Option<PathBuf>,
     pub clock: Clock,
 }
 
@@ -42,6 +45,7 @@ pub struct InstanceStatus {
     /// Set while snapshots can't be exchanged through the store.
     pub is_cut_off: bool,
     pub configs_differ: bool,
+    pub last_reload_failed: bool,
 }
 
 /// Partitions, by topic.

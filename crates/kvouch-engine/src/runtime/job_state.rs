@@ -20,6 +20,7 @@ use super::job::{Job, Tick};
 use super::open_alerts::{Change, OpenAlerts};
 use super::restore::{Stored, load};
 use super::snapshot::Snapshot;
+use super::spool::Spool;
 use super::threads::blocking;
 use super::unsaved::{PendingWrite, WriteKey};
 use super::writer::{Writer, WriterStatus};
@@ -50,14 +51,10 @@ impl<J: Job> JobState<J> {
     pub fn new(id: JobId, context: Arc<Context>, grants: watch::Receiver<Grants>) -> Self {
         let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
         let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
-        let mut open = OpenAlerts::new(id.cluster().into());
-        if let Some(last_holders) = context.cache.get_any(&id).filter(|_| context.options.share.is_some()) {
-            open.set_sent_elsewhere(&last_holders.alerts());
-        }
         loading.spawn(load::<J>(id.clone(), context.options.store.clone(), grants, writer.clone()));
         Self {
             job: J::new(&id, now),
-            open,
+            open: OpenAlerts::new(id.cluster().into()),
             origin: writer.clone(),
             saved: HashMap::default(),
             saved_at: now,
@@ -99,6 +96,8 @@ impl<J: Job> JobState<J> {
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
         open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
+        let spooled = Spool::of(&self.context.options, id).map(|spool| spool.take()).unwrap_or_default();
+        let spooled = spooled.into_iter().map(|open| self.open.restore_unstored(open)).collect();
         self.open.restart();
         let active = self.job.alerts(now);
         if let Some(report) = settings.and_then(|settings| self.job.placeholder(settings, now, None)) {
@@ -108,6 +107,7 @@ impl<J: Job> JobState<J> {
         self.context.outbox.push(&self.origin, waiting);
         self.writer.set_problem(None);
         self.writing.spawn(self.writer.clone().run(*self.writer.epoch.get_or_init(|| epoch)));
+        self.save(spooled, BTreeMap::new(), |_| false);
         self.open.unrecorded(active)
     }
 

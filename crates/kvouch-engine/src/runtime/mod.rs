@@ -12,6 +12,7 @@ mod removed_jobs;
 mod restore;
 mod sharing;
 mod snapshot;
+mod spool;
 mod supervisor;
 mod task;
 mod threads;

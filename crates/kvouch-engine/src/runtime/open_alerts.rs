@@ -63,7 +63,6 @@ pub(super) struct OpenAlerts {
     complete_ticks: u32,
     /// The ticks since the job was restored or closed.
     ticks: u32,
-    sent_elsewhere: HashSet<(Subject, AlertKind)>,
 }
 
 impl OpenAlerts {
@@ -75,8 +74,19 @@ impl OpenAlerts {
         self.open.values().map(|open| &open.alert).filter(|alert| is_firing(alert))
     }
 
+    pub fn into_records(self) -> impl Iterator<Item = OpenAlert> {
+        self.open.into_values()
+    }
+
     pub fn restore(&mut self, open: OpenAlert) {
         self.open.entry(identity(&open.alert)).or_insert(open);
+    }
+
+    /// Restores an alert that an earlier run has sent and never stored. The change stores it, and sends nothing.
+    pub fn restore_unstored(&mut self, open: OpenAlert) -> Change {
+        let change = Change { joins_trail: true, told: Some(open.told.clone()), ..self.silent(open.alert.clone()) };
+        self.restore(open);
+        change
     }
 
     /// The restored alerts that fire and have no record, since version 0.1.0 has stored them.
@@ -97,16 +107,9 @@ impl OpenAlerts {
         alerts.into_iter().map(adopt).collect()
     }
 
-    /// Until the job is restored, it leaves alone the faults of which its last holder is known to have told.
-    pub fn set_sent_elsewhere(&mut self, alerts: &[Alert]) {
-        let firing = alerts.iter().filter(|alert| is_firing(alert));
-        self.sent_elsewhere = firing.map(|alert| (alert.subject.clone(), alert.kind)).collect();
-    }
-
     /// Takes the alerts that have just `changed`, and all that are `active`. The most urgent news is returned first.
     pub fn update(&mut self, changed: Vec<Alert>, active: &[Alert], outbox: &Outbox, now: Timestamp) -> Vec<Change> {
-        let (fired, mut resolved): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_firing);
-        resolved.retain(|alert| !self.sent_elsewhere.remove(&(alert.subject.clone(), alert.kind)));
+        let (fired, resolved): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_firing);
         let (receivers, firing) = (outbox.receivers(), active.iter().filter(|alert| is_firing(alert)).cloned());
         let mut changes: Vec<_> =
             fired.into_iter().chain(firing).filter_map(|alert| self.fire(alert, &receivers)).collect();
@@ -135,7 +138,6 @@ impl OpenAlerts {
     /// Counts ticks from the start again, since the job's state has been replaced or has stood still.
     pub fn restart(&mut self) {
         (self.ticks, self.complete_ticks) = (0, 0);
-        self.sent_elsewhere.clear();
     }
 
     /// Ends the open alerts that the job does not know, as after a start without its checkpoints. Such an orphan ends
@@ -206,9 +208,7 @@ impl OpenAlerts {
     fn fire(&mut self, alert: Alert, receivers: &[Arc<Receiver>]) -> Option<Change> {
         let before = self.open.get(&identity(&alert));
         let (is_new, is_reopened) = (before.is_none(), before.is_some_and(|open| !is_firing(&open.alert)));
-        if (is_reopened && self.ticks < TICKS_TO_REOPEN)
-            || self.sent_elsewhere.contains(&(alert.subject.clone(), alert.kind))
-        {
+        if is_reopened && self.ticks < TICKS_TO_REOPEN {
             return None;
         }
         let (mut untold, before) = (self.routes(receivers, &alert), self.open.remove(&identity(&alert)));

@@ -29,7 +29,13 @@ impl ServeArgs {
         let PublicUrl(page_url) =
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
-        let options = ServerOptions { store: store.clone(), page_url: page_url.into(), share, clock: Clock::default() };
+        let options = ServerOptions {
+            store: store.clone(),
+            page_url: page_url.into(),
+            share,
+            spool_dir: Some(".".into()),
+            clock: Clock::default(),
+        };
         let mut supervisor = Supervisor::start(options, plan);
         let (ask_reload, mut reloads) = mpsc::channel(1);
         let site = Site::new(supervisor.context(), &store, ask_reload, rules);
@@ -48,6 +54,7 @@ impl ServeArgs {
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
             });
+            supervisor.context().status().last_reload_failed = outcome.is_err();
             match &outcome {
                 Ok(()) => tracing::info!("the config was reloaded"),
                 Err(error) => tracing::error!(%error, "the config was not reloaded, and the old one stays in force"),

@@ -71,6 +71,17 @@ fn a_cluster_that_is_removed_by_a_reload_or_a_restart_has_its_page_ended_as_vani
 }
 
 #[test]
+fn a_failed_reload_is_a_warning_until_one_succeeds() -> Result<()> {
+    let server = Server::start("{}", &format!("-b {} -g nobody -t nothing", shared().bootstrap()))?;
+    let is_warned = |cluster: &Value| cluster["warnings"].to_string().contains("the last reload failed");
+    server.write_config("notfy: []")?;
+    server.signal(Signal::HUP)?;
+    server.until("clusters", &[], is_warned)?;
+    server.reload("{}")?;
+    server.until("clusters", &[], |cluster| !is_warned(cluster)).map(drop)
+}
+
+#[test]
 fn a_reload_leaves_a_mirrors_first_comparison_alone_unless_the_mirror_has_changed() -> Result<()> {
     let (copies, proxy) = (Copies::new("reloaded")?, Proxy::in_place_of(shared().node(1).address())?);
     copies.write(0..10)?;

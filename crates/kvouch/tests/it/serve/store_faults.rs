@@ -129,6 +129,25 @@ fn a_server_that_starts_without_its_store_pages_and_later_ends_the_alerts_of_bot
 }
 
 #[test]
+fn a_page_that_was_sent_without_the_store_is_resolved_after_a_restart() -> Result<()> {
+    let (scene, mut postgres, receiver) = (Scene::backlog("spooled", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
+    postgres.stop()?;
+    scene.produce(5)?;
+    let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    let outage = receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")])?;
+    assert_eq!(server.end(Signal::TERM)?, Some(COULD_NOT_RUN));
+    postgres.resume()?;
+    server.launch()?;
+    wait_until("the stall is found again", || Ok(pages(&receiver).len() == 2))?;
+    scene.commit(&[(0, 10)])?;
+    for id in [page, outage].iter().filter_map(|alert| alert["id"].as_str()) {
+        receiver.wait_for_alert(&[("id", id), ("outcome", "recovered")])?;
+    }
+    Ok(())
+}
+
+#[test]
 fn instances_that_start_without_their_store_page_too() -> Result<()> {
     let (scene, mut postgres, receiver) =
         (Scene::backlog("late-shared", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
@@ -146,7 +165,7 @@ fn instances_that_start_without_their_store_page_too() -> Result<()> {
 }
 
 #[test]
-fn when_the_sweeping_instance_dies_with_the_store_another_pages_for_new_stalls_only() -> Result<()> {
+fn when_the_sweeping_instance_dies_with_the_store_another_pages() -> Result<()> {
     let (scene, mut postgres, receiver) =
         (Scene::backlog("both-die", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
     let later = Scene::new("both-die-later", 1)?;
@@ -159,9 +178,7 @@ fn when_the_sweeping_instance_dies_with_the_store_another_pages_for_new_stalls_o
     sweeper.end(Signal::KILL)?;
     later.produce(5)?;
     receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("topic", later.name)])?;
-    receiver.wait_for_alert(&[("alert", "store_unavailable")])?;
-    assert_eq!(pages(&receiver).len(), 2);
-    Ok(())
+    receiver.wait_for_alert(&[("alert", "store_unavailable")]).map(drop)
 }
 
 #[test]
