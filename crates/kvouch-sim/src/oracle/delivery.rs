@@ -29,7 +29,7 @@ impl Delivery<'_> {
             // An alert whose end the store never took comes back from its checkpoint, under a key that has been used.
             let lost_end = self.owed_news(record).find(|news| news.is_lost && !news.is_firing).map(|news| news.since);
             let is_revived = |news: &OwedNews| news.is_firing && lost_end.is_some_and(|end| news.since > end);
-            let mut owed_news = self.owed_news(record).filter(|news| !is_revived(news));
+            let mut owed_news = self.owed_news(record).filter(|news| !is_revived(news) && !news.is_waived);
             let mut checked = owed_news.try_for_each(|news| self.check_debt(news, &heard));
             if matches!(self.messages, Messages::Exact(_)) {
                 checked = checked
@@ -84,7 +84,10 @@ impl Delivery<'_> {
     }
 
     fn is_due_by_the_end(&self, news: &OwedNews) -> bool {
-        !news.is_lost && self.is_configured(self.scenario.end) && news.since < self.scenario.end - LAST_MOMENTS
+        !news.is_lost
+            && !news.is_waived
+            && self.is_configured(self.scenario.end)
+            && news.since < self.scenario.end - LAST_MOMENTS
     }
 
     fn check_debt(&self, news: &OwedNews, heard: &[Heard]) -> Result<(), (Millis, &'static str)> {

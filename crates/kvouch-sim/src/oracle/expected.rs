@@ -8,6 +8,8 @@ use crate::time::{Millis, SECOND, Window};
 
 /// How long the server may take to store what it holds, once the store would take it.
 const TIME_TO_STORE: Millis = 20 * SECOND;
+/// When a removed cluster comes back, its alerts have so many polls to turn out ended before they are owed again.
+const POLLS_TO_REOPEN: Millis = 3;
 
 /// News that a receiver must get.
 pub struct OwedNews {
@@ -16,6 +18,8 @@ pub struct OwedNews {
     pub since: Millis,
     /// Set where the server ended before the store could take the news.
     pub is_lost: bool,
+    /// Set where the alert ended before its firing was owed.
+    pub is_waived: bool,
 }
 
 pub struct AlertRecord {
@@ -24,6 +28,8 @@ pub struct AlertRecord {
     /// Whether the running server's latest snapshot has the alert as firing.
     pub is_showing: bool,
     pub last_shown: Millis,
+    /// Set from the removal of its cluster until it is shown again: how much later it is owed then.
+    reopen_delay: Option<Millis>,
     /// After each change, the receivers that must take the alert for firing.
     told: Vec<(Millis, BTreeSet<usize>)>,
 }
@@ -35,10 +41,10 @@ impl AlertRecord {
 
     fn show(&mut self, at: Millis, config: &Config) {
         (self.is_showing, self.last_shown) = (true, at);
-        let mut told = self.told();
+        let (mut told, since) = (self.told(), at + self.reopen_delay.take().unwrap_or(0));
         for (&receiver, routing) in &config.receivers {
             if fits(*routing, &self.alert) && told.insert(receiver) {
-                self.owed_news.push(OwedNews { receiver, is_firing: true, since: at, is_lost: false });
+                self.owed_news.push(OwedNews { receiver, is_firing: true, since, is_lost: false, is_waived: false });
                 self.told.push((at, told.clone()));
             }
         }
@@ -46,13 +52,11 @@ impl AlertRecord {
 
     /// The end is owed to all who were told, whatever their routes are by then, unless they have left the config.
     fn end(&mut self, at: Millis, config: &Config) {
-        let receivers = self.told().into_iter().filter(|receiver| config.receivers.contains_key(receiver));
-        self.owed_news.extend(receivers.map(|receiver| OwedNews {
-            receiver,
-            is_firing: false,
-            since: at,
-            is_lost: false,
-        }));
+        for receiver in self.told().into_iter().filter(|receiver| config.receivers.contains_key(receiver)) {
+            let firing = self.owed_news.iter_mut().rfind(|news| news.receiver == receiver && news.is_firing);
+            let is_waived = firing.filter(|news| news.since > at).map(|news| news.is_waived = true).is_some();
+            self.owed_news.push(OwedNews { receiver, is_firing: false, since: at, is_lost: false, is_waived });
+        }
         self.told.push((at, BTreeSet::new()));
         self.is_showing = false;
     }
@@ -86,6 +90,7 @@ impl Expected {
                 owed_news: Vec::new(),
                 is_showing: true,
                 last_shown: at,
+                reopen_delay: None,
                 told: Vec::new(),
             };
             self.records.entry(alert.id.clone()).or_insert_with(new).show(at, config);
@@ -98,6 +103,14 @@ impl Expected {
     /// Returns whether the cluster had alerts.
     pub fn note_removal(&mut self, cluster: usize, config: &Config) -> bool {
         self.showing(cluster).map(|record| record.end(config.from, config)).count() > 0
+    }
+
+    /// Notes that a server runs with this config, and so closes the alerts of other clusters.
+    pub fn note_config(&mut self, config: &Config, poll_interval: Millis) {
+        let is_watched = |name: &str| config.clusters.iter().any(|cluster| CLUSTERS[*cluster] == name);
+        for record in self.records.values_mut().filter(|record| !is_watched(&record.alert.cluster)) {
+            record.reopen_delay = Some(POLLS_TO_REOPEN * poll_interval);
+        }
     }
 
     /// No design can keep what the store never took through a kill or a stop. So exactly this is excused: the news of

@@ -38,6 +38,7 @@ impl Oracle {
         self.started_at = at;
         self.watches =
             self.scenario.config_at(at).clusters.iter().map(|cluster| (*cluster, (at, Watch::default()))).collect();
+        self.expected.note_config(self.scenario.config_at(at), self.scenario.poll_interval);
     }
 
     pub fn note_reload(&mut self, config: &Config) -> Result<(), Violation> {
@@ -45,6 +46,7 @@ impl Oracle {
         for (cluster, _) in self.watches.extract_if(.., |cluster, _| !config.clusters.contains(cluster)) {
             self.coverage.note_if(self.expected.note_removal(cluster, config), Exercised::ClusterRemovedDuringAlert);
         }
+        self.expected.note_config(config, self.scenario.poll_interval);
         for cluster in &config.clusters {
             self.watches.entry(*cluster).or_insert((config.from, Watch::default()));
         }
