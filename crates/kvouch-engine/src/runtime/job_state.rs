@@ -156,7 +156,7 @@ impl<J: Job> JobState<J> {
         let changes = blocking(|| self.open.update(changed, &alerts, &self.context.outbox, at));
         self.writer.check_store();
         let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;
-        self.context.outbox.set_active(&self.origin, self.id.cluster().into(), alerts);
+        self.context.outbox.set_active(&self.origin, self.id.cluster().into(), self.open.without_closed(alerts));
         held_back.into_iter().for_each(|snapshot| self.publish(Snapshot { is_stored, ..snapshot }));
         has_more
     }

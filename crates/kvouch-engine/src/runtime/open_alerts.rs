@@ -74,6 +74,12 @@ impl OpenAlerts {
         self.open.values().map(|open| &open.alert).filter(|alert| is_firing(alert))
     }
 
+    /// Leaves out the alerts that were closed, and have not been opened again yet.
+    pub fn without_closed(&self, active: Arc<[Alert]>) -> Arc<[Alert]> {
+        let is_open = |alert: &&Alert| self.open.get(&identity(alert)).is_none_or(|open| is_firing(&open.alert));
+        if self.ticks < TICKS_TO_REOPEN { active.iter().filter(is_open).cloned().collect() } else { active }
+    }
+
     pub fn into_records(self) -> impl Iterator<Item = OpenAlert> {
         self.open.into_values()
     }
