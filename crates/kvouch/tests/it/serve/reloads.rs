@@ -93,18 +93,24 @@ fn a_reload_leaves_a_mirrors_first_comparison_alone_unless_the_mirror_has_change
         counted.fetch_add(1, SeqCst);
         released.lock().map(|released| released.recv().ok()).ok();
     });
+    // Only the target is behind the proxy, since two sides on one cluster may or may not share a connection.
+    let clusters = json!({
+        "old": { "bootstrap_servers": shared().bootstrap() },
+        "new": { "bootstrap_servers": proxy.address().to_string() },
+    });
     let config = |grace: &str, sla: &str| {
-        let mirror = json!({ "source": { "topic": "reloaded" }, "target": { "topic": "A.reloaded" }, "grace": grace });
-        json!({ "mirrors": [mirror], "slas": [{ "group": "*", "within": sla }] }).to_string()
+        let (source, target) =
+            (json!({ "cluster": "old", "topic": "reloaded" }), json!({ "cluster": "new", "topic": "A.reloaded" }));
+        let mirror = json!({ "source": source, "target": target, "grace": grace });
+        json!({ "clusters": clusters, "mirrors": [mirror], "slas": [{ "group": "*", "within": sla }] }).to_string()
     };
-    let server =
-        Server::start(&config("1h", "1h"), &format!("-b {} -g nobody -t reloaded --timeout 10m", proxy.address()))?;
-    wait_until("both sides are being read", || Ok(fetches.load(SeqCst) == 2))?;
+    let server = Server::start(&config("1h", "1h"), "-g nobody -t reloaded --timeout 10m")?;
+    wait_until("the target is being read", || Ok(fetches.load(SeqCst) == 1))?;
     server.reload(&config("1h", "2h"))?;
     server.sweeps(2)?;
-    assert_eq!(fetches.load(SeqCst), 2);
+    assert_eq!(fetches.load(SeqCst), 1);
     server.reload(&config("2h", "2h"))?;
-    wait_until("it has begun again", || Ok(fetches.load(SeqCst) == 4))?;
+    wait_until("it has begun again", || Ok(fetches.load(SeqCst) == 2))?;
     drop(release);
     server.until("mirrors", &[], |mirror| mirror["verified_records"] == 10).map(drop)
 }
