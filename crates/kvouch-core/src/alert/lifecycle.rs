@@ -198,6 +198,12 @@ impl Alerts {
         Some(slot.resolve(subject, now, Resolution::Lapsed, reason))
     }
 
+    /// Resolves a firing alert as vanished and forgets it, so that its condition fires anew.
+    pub fn withdraw(&mut self, subject: &Subject, kind: AlertKind, now: Timestamp, why: &str) -> Option<Alert> {
+        let index = self.slots.iter().position(|slot| slot.kind == kind && slot.is_firing())?;
+        Some(self.slots.remove(index).resolve(subject, now, Resolution::Vanished, why.into()))
+    }
+
     /// Resolves all alerts of a subject that is no longer watched.
     pub fn retire(&mut self, subject: &Subject, now: Timestamp, why: &str) -> Vec<Alert> {
         let firing = self.slots.drain(..).filter(Slot::is_firing);

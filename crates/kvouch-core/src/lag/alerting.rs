@@ -70,6 +70,15 @@ impl Alerter<'_> {
             judged.iter().filter_map(|judged| judged.change.vanished.as_deref().copied()).collect();
         self.losses(&mut history.alerts, &vanished, report.status == Status::Expired);
 
+        // A run that could not store its last results may have ended the alert in the gap, so the new stall pages anew.
+        if history.partitions.iter().any(|partition| partition.moved_unseen && partition.stalled) {
+            history.partitions.iter_mut().for_each(|partition| partition.moved_unseen = false);
+            for kind in [AlertKind::BacklogAtRisk, AlertKind::Stalled] {
+                let why = "not put right: the group moved while it was not watched, and has stalled again";
+                self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, why));
+            }
+        }
+
         let at_fault = |test: &dyn Fn(&PartitionResult) -> bool| -> Vec<i32> {
             report
                 .partitions

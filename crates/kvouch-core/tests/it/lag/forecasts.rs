@@ -1,6 +1,6 @@
 //! Situations whose outcome the simulation knows. Each is played with records read, and with offsets alone.
 
-use kvouch_core::alert::AlertState;
+use kvouch_core::alert::{AlertState, Resolution};
 use kvouch_core::lag::Cause;
 
 use super::simulation::{MonitorRun, SimulatedGroup, within};
@@ -68,15 +68,20 @@ fn a_gap_in_our_own_sampling_is_no_page() {
 }
 
 #[test]
-fn a_move_during_a_gap_in_sampling_ends_a_page_only_if_the_group_keeps_moving() {
+fn a_move_during_a_gap_in_sampling_is_a_recovery_only_if_the_group_keeps_moving() {
     let pages = |works_until: u64| {
         let capacity = Box::new(move |now, _| if now < 1000 || (2000..works_until).contains(&now) { 100 } else { 0 });
         let monitor_down = Box::new(|now| (1900..2500).contains(&now));
         SimulatedGroup { capacity, monitor_down, ..SimulatedGroup::default() }.run().watch(within("1h")).pages()
     };
     let (stalled_again, kept_moving) = (pages(2300), pages(u64::MAX));
-    assert!(matches!(stalled_again[..], [(1300..1350, AlertState::Firing)]), "{stalled_again:?}");
-    assert!(matches!(kept_moving[..], [(1300..1350, _), (2500..2600, AlertState::Resolved(_))]), "{kept_moving:?}");
+    let states = Vec::from_iter(stalled_again.iter().map(|(_, state)| *state));
+    assert_eq!(states, [AlertState::Firing, AlertState::Resolved(Resolution::Vanished), AlertState::Firing]);
+    assert!(stalled_again[2].0 < 2850, "{stalled_again:?}");
+    assert!(
+        matches!(kept_moving[..], [(1300..1350, _), (2500..2600, AlertState::Resolved(Resolution::Recovered))]),
+        "{kept_moving:?}"
+    );
 }
 
 #[test]
