@@ -51,6 +51,10 @@ impl Webhook {
         self.state.lock().unwrap_or_else(PoisonError::into_inner).refusal = None;
     }
 
+    pub fn refuse(&self, status: &'static str) {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).refusal = Some(status);
+    }
+
     pub fn posts(&self, accepted: bool) -> Vec<Post> {
         self.state
             .lock()

@@ -61,9 +61,6 @@ impl Outbox {
     /// The worker of an unchanged receiver carries on. Another's message under way is sent again.
     pub(crate) fn set_receivers(&self, receivers: Vec<Receiver>) {
         let mut slots = self.slots.lock();
-        if receivers.is_empty() && slots.values().any(|slot| slot.receiver.is_some()) {
-            tracing::warn!("the config has no receivers any more, so nobody is notified");
-        }
         slots.retain(|name, slot| {
             let is_configured = receivers.iter().any(|receiver| receiver.name == *name);
             if !is_configured {

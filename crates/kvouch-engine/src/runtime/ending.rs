@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::job::Job;
 use super::job_state::{COMMIT_WAIT, JobState};
+use super::open_alerts::Change;
 use super::spool::Spool;
 use super::threads::blocking;
 use super::unsaved::{PendingWrite, WriteKey};
@@ -51,16 +52,11 @@ impl<J: Job> JobState<J> {
             Ok(()) => self.store_all().await,
             failed => failed,
         };
-        if outcome.is_err() {
-            let unstored = self.writer.unstored_alerts();
-            self.open.retain(|alert| unstored.contains(&alert.id(self.id.cluster())));
-            if !server_is_stopping && self.context.options.share.is_some() {
-                tokio::spawn(self.close_unstored_alerts());
-            } else if let Some(spool) = Spool::of(&self.context.options, &self.id)
-                && self.open.firing().next().is_some()
-            {
-                blocking(|| spool.add(std::mem::take(&mut self.open).into_records().collect()));
-            }
+        if outcome.is_err() && !server_is_stopping && self.context.options.share.is_some() {
+            tokio::spawn(self.close_unstored_alerts());
+        } else if let Some(spool) = Spool::of(&self.context.options, &self.id).filter(|_| outcome.is_err()) {
+            let are_delivered = !self.context.outbox.has_waiting(&self.origin);
+            blocking(|| spool.add(self.writer.unstored_records(are_delivered)));
         }
         outcome
     }
@@ -96,6 +92,8 @@ impl<J: Job> JobState<J> {
         self.writing.abort_all();
         self.writer.set_problem(Some(StoreError::Fenced));
         self.context.outbox.withdraw(&self.origin, |one| one.is_stored.load(Relaxed));
+        let unstored = self.writer.unstored_alerts();
+        self.open.retain(|alert| unstored.contains(&alert.id(self.id.cluster())));
         let since = Instant::now();
         while self.open.firing().next().is_some() || self.context.outbox.has_waiting(&self.origin) {
             sleep(self.context.poll_interval()).await;
@@ -104,10 +102,7 @@ impl<J: Job> JobState<J> {
             self.open.note_tick(is_evidence);
             if is_evidence {
                 let ended = self.open.close_orphans(&[], &snapshot.alerts(), &self.context.outbox, self.clock.now());
-                let news = ended
-                    .iter()
-                    .flat_map(|one| one.receivers.iter().map(|name| (name.clone(), one.notification.clone())));
-                self.context.outbox.push(&self.origin, news.collect());
+                self.context.outbox.push(&self.origin, ended.iter().flat_map(Change::news).collect());
             }
         }
     }

@@ -97,14 +97,17 @@ impl<J: Job> JobState<J> {
         }
         open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
         let spooled = Spool::of(&self.context.options, id).map(|spool| spool.take()).unwrap_or_default();
-        let spooled = spooled.into_iter().map(|open| self.open.restore_unstored(open)).collect();
+        let spooled: Vec<_> =
+            spooled.into_iter().map(|open| self.open.restore_unstored(open, &self.context.outbox)).collect();
         self.open.restart();
         let active = self.job.alerts(now);
         if let Some(report) = settings.and_then(|settings| self.job.placeholder(settings, now, None)) {
             let placeholder = Snapshot::new(report, self.context.poll_interval(), None);
             self.context.cache.publish(id, Arc::new(Snapshot { alerts: active.clone().into(), ..placeholder }));
         }
-        self.context.outbox.push(&self.origin, waiting);
+        self.context
+            .outbox
+            .push(&self.origin, waiting.into_iter().chain(spooled.iter().flat_map(Change::news)).collect());
         self.writer.set_problem(None);
         self.writing.spawn(self.writer.clone().run(*self.writer.epoch.get_or_init(|| epoch)));
         self.save(spooled, BTreeMap::new(), |_| false);
@@ -175,10 +178,9 @@ impl<J: Job> JobState<J> {
         units: BTreeMap<String, PendingWrite>,
         is_due: impl Fn(&str) -> bool,
     ) -> bool {
-        let mut news = Vec::new();
-        for Change { notification, receivers, joins_trail, .. } in &changes {
-            news.extend(receivers.iter().map(|receiver| (receiver.clone(), notification.clone())));
-            joins_trail.then(|| log(self.id.cluster(), &notification.alert));
+        let mut news: Vec<_> = changes.iter().flat_map(Change::news).collect();
+        for change in changes.iter().filter(|change| change.joins_trail) {
+            log(self.id.cluster(), &change.notification.alert);
         }
         let has_urgent = !changes.is_empty() || !units.is_empty();
         blocking(|| self.save(changes, units, is_due));

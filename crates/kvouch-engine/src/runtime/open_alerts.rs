@@ -39,6 +39,23 @@ pub(super) struct Change {
     pub told: Option<Vec<Destination>>,
 }
 
+impl Change {
+    pub fn news(&self) -> impl Iterator<Item = (Text, Arc<Notification>)> {
+        self.receivers.iter().map(|receiver| (receiver.clone(), self.notification.clone()))
+    }
+
+    /// What [`OpenAlerts::restore_unstored`] takes. None for a change that only drops a record.
+    pub fn to_record(&self, is_delivered: bool) -> Option<OpenAlert> {
+        let alert = self.notification.alert.clone();
+        let told = match is_firing(&alert) {
+            true => self.told.clone()?,
+            false if !self.joins_trail => return None,
+            false => self.receivers.iter().filter(|_| !is_delivered).map(|name| (name.clone(), 0)).collect(),
+        };
+        Some(OpenAlert { alert, told })
+    }
+}
+
 type Identity = (Subject, AlertKind, Timestamp);
 
 fn identity(alert: &Alert) -> Identity {
@@ -80,19 +97,19 @@ impl OpenAlerts {
         if self.ticks < TICKS_TO_REOPEN { active.iter().filter(is_open).cloned().collect() } else { active }
     }
 
-    pub fn into_records(self) -> impl Iterator<Item = OpenAlert> {
-        self.open.into_values()
-    }
-
     pub fn restore(&mut self, open: OpenAlert) {
         self.open.entry(identity(&open.alert)).or_insert(open);
     }
 
-    /// Restores an alert that an earlier run has sent and never stored. The change stores it, and sends nothing.
-    pub fn restore_unstored(&mut self, open: OpenAlert) -> Change {
-        let change = Change { joins_trail: true, told: Some(open.told.clone()), ..self.silent(open.alert.clone()) };
-        self.restore(open);
-        change
+    /// Takes up a change that an earlier run could not store. An end goes to those who are still to be `told`. Its
+    /// record stays, so that the alert fires again if the job's older checkpoint holds it and the fault is there.
+    pub fn restore_unstored(&mut self, OpenAlert { alert, told }: OpenAlert, outbox: &Outbox) -> Change {
+        let (change, told) = match is_firing(&alert) {
+            true => (Change { joins_trail: true, ..self.silent(alert.clone()) }, told),
+            false => (self.end(alert.clone(), Some(told), outbox), Vec::new()),
+        };
+        self.open.insert(identity(&alert), OpenAlert { alert, told: told.clone() });
+        Change { told: Some(told), ..change }
     }
 
     /// The restored alerts that fire and have no record, since version 0.1.0 has stored them.

@@ -1,5 +1,5 @@
-//! Keeps in a file the alerts that a server has sent and could not store before it stopped, so that its next run can
-//! end them.
+//! Keeps in a file the changes of alerts that a server could not store before it stopped, so that its next run knows
+//! what the receivers have been told.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -24,9 +24,12 @@ impl Spool {
     }
 
     /// Adds to what the file holds, since a server may stop several times in one outage of its store.
-    pub fn add(&self, mut alerts: Vec<OpenAlert>) {
-        let written = self.read().and_then(|earlier| {
-            alerts.extend(earlier);
+    pub fn add(&self, later: Vec<OpenAlert>) {
+        if later.is_empty() {
+            return;
+        }
+        let written = self.read().and_then(|mut alerts| {
+            alerts.extend(later);
             let mut file = NamedTempFile::new_in(self.0.parent().unwrap_or(Path::new(".")))?;
             file.write_all(&checkpoint::to_bytes(&alerts))?;
             file.as_file().sync_all()?;

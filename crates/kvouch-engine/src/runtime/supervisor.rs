@@ -105,6 +105,9 @@ impl Supervisor {
         };
         tokio::spawn(close_sessions(old_connections));
         self.retention.send_if_modified(|before| std::mem::replace(before, plan.retention) != plan.retention);
+        if plan.receivers.is_empty() && !self.context.outbox.receivers().is_empty() {
+            tracing::warn!("the config has no receivers any more, so nobody is notified");
+        }
         self.context.outbox.set_receivers(plan.receivers);
         let placeholders: Vec<_> =
             plan.jobs.iter().map(|spec| (spec.id.clone(), spec.snapshot(&self.context, None))).collect();

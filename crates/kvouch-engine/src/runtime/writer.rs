@@ -117,6 +117,12 @@ impl Writer {
         changes.map(|change| change.notification.alert.id(self.id.cluster())).collect()
     }
 
+    /// The changes of alerts that the store has not taken, each alert's in their order.
+    pub fn unstored_records(&self, are_delivered: bool) -> Vec<OpenAlert> {
+        let unsaved = self.unsaved.lock();
+        unsaved.units().flat_map(|unit| &unit.changes).filter_map(|change| change.to_record(are_delivered)).collect()
+    }
+
     /// Has a transaction made even if there is nothing to store, so that an outage or a takeover is noticed.
     pub fn check_store(&self) {
         self.is_check_due.store(true, Relaxed);

@@ -142,8 +142,33 @@ fn a_page_that_was_sent_without_the_store_is_resolved_after_a_restart() -> Resul
     wait_until("the stall is found again", || Ok(pages(&receiver).len() == 2))?;
     scene.commit(&[(0, 10)])?;
     for id in [page, outage].iter().filter_map(|alert| alert["id"].as_str()) {
-        receiver.wait_for_alert(&[("id", id), ("outcome", "recovered")])?;
+        receiver.wait_for_alert(&[("id", id), ("state", "resolved")])?;
     }
+    Ok(())
+}
+
+#[test]
+fn an_end_that_was_neither_stored_nor_delivered_is_sent_after_a_restart_and_a_new_stall_pages() -> Result<()> {
+    let (scene, mut postgres, receiver) =
+        (Scene::backlog("spooled-end", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
+    let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    server.wait_until_settled(&postgres.url())?;
+    postgres.stop()?;
+    receiver.refuse("503 Busy");
+    scene.commit(&[(0, 5)])?;
+    server.until("lag", &[], |lag| lag["total_lag"] == 0 && !lag["alerts"].to_string().contains("backlog_at_risk"))?;
+    server.sweeps(1)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(COULD_NOT_RUN));
+    scene.produce(5)?;
+    postgres.resume()?;
+    receiver.accept();
+    server.launch()?;
+    wait_until("the new stall has paged", || {
+        Ok(pages(&receiver).iter().any(|one| one["state"] == "firing" && one["id"] != page["id"]))
+    })?;
+    let end = &pages(&receiver)[1];
+    assert_eq!([&end["id"], &end["state"]], [&page["id"], &"resolved".into()]);
     Ok(())
 }
 
