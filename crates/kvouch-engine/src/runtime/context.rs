@@ -25,7 +25,7 @@ pub struct ServerOptions {
     pub page_url: Text,
     /// The name under which instances split the work.
     pub share: Option<Text>,
-    /// Where a stop leaves the alerts that the store has not taken.
+    /// Where the alerts are kept that the store has not taken.
     pub spool_dir: Option<PathBuf>,
     pub clock: Clock,
 }

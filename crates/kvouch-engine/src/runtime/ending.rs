@@ -11,7 +11,6 @@ use tokio::time::{Instant, sleep, timeout};
 use super::job::Job;
 use super::job_state::{COMMIT_WAIT, JobState};
 use super::open_alerts::Change;
-use super::spool::Spool;
 use super::threads::blocking;
 use super::unsaved::{PendingWrite, WriteKey};
 
@@ -52,11 +51,10 @@ impl<J: Job> JobState<J> {
             Ok(()) => self.store_all().await,
             failed => failed,
         };
-        if outcome.is_err() && !server_is_stopping && self.context.options.share.is_some() {
+        let has_moved_unstored = outcome.is_err() && !server_is_stopping && self.context.options.share.is_some();
+        self.update_spool(outcome.is_err() && !has_moved_unstored);
+        if has_moved_unstored {
             tokio::spawn(self.close_unstored_alerts());
-        } else if let Some(spool) = Spool::of(&self.context.options, &self.id).filter(|_| outcome.is_err()) {
-            let are_delivered = !self.context.outbox.has_waiting(&self.origin);
-            blocking(|| spool.add(self.writer.unstored_records(are_delivered)));
         }
         outcome
     }

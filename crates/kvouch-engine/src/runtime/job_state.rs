@@ -41,6 +41,7 @@ pub(super) struct JobState<J> {
     /// A hash of the last state under each key that the store has or will get.
     pub saved: HashMap<String, u64>,
     saved_at: Timestamp,
+    spool: Option<Spool>,
     /// Dropping these sets ends the loading and the writing.
     pub loading: JoinSet<Result<Stored, StoreError>>,
     pub writing: JoinSet<()>,
@@ -58,6 +59,7 @@ impl<J: Job> JobState<J> {
             origin: writer.clone(),
             saved: HashMap::default(),
             saved_at: now,
+            spool: Spool::open(&context.options, &id),
             writing: JoinSet::new(),
             id,
             context,
@@ -96,7 +98,7 @@ impl<J: Job> JobState<J> {
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
         open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
-        let spooled = Spool::of(&self.context.options, id).map(|spool| spool.take()).unwrap_or_default();
+        let spooled = self.spool.as_mut().map(|spool| std::mem::take(&mut spool.earlier)).unwrap_or_default();
         let spooled: Vec<_> =
             spooled.into_iter().map(|open| self.open.restore_unstored(open, &self.context.outbox)).collect();
         self.open.restart();
@@ -198,7 +200,17 @@ impl<J: Job> JobState<J> {
             });
         }
         self.context.outbox.push(&self.origin, news);
+        self.update_spool(status.problem.is_some());
         !status.has_urgent
+    }
+
+    /// Has the spool hold this run's unstored changes if the store is failing, and none of them otherwise.
+    pub fn update_spool(&mut self, store_is_failing: bool) {
+        let Some(spool) = &mut self.spool else { return };
+        blocking(|| match store_is_failing {
+            true => spool.set(&self.writer.unstored_records(!self.context.outbox.has_waiting(&self.origin))),
+            false => spool.set(&[]),
+        });
     }
 
     /// Hands the writer these changes with their checkpoints, and every other checkpoint that is new, due or gone.

@@ -1,5 +1,5 @@
-//! Keeps in a file the changes of alerts that a server could not store before it stopped, so that its next run knows
-//! what the receivers have been told.
+//! Keeps in a file the changes of alerts that the store has not taken, so that after a stop or a crash the next run
+//! knows what the receivers have been told.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -13,49 +13,52 @@ use super::context::ServerOptions;
 use super::open_alerts::OpenAlert;
 use super::writer::open_alert_prefix;
 
-/// The file of one job of one store.
-pub(super) struct Spool(PathBuf);
+/// The file of one job of one store. It is there only while it has something to hold.
+pub(super) struct Spool {
+    path: PathBuf,
+    /// What earlier runs have left. It stays in the file until the job is restored.
+    pub earlier: Vec<OpenAlert>,
+    /// The hash of the file's bytes.
+    written: Option<u64>,
+}
 
 impl Spool {
-    pub fn of(options: &ServerOptions, job: &JobId) -> Option<Self> {
+    pub fn open(options: &ServerOptions, job: &JobId) -> Option<Self> {
         let owner = format!("{} {} {}", options.store.name(), job.cluster(), open_alert_prefix(job));
         let name = format!("kvouch-{:016x}.alerts{}", xxh3_64(owner.as_bytes()), checkpoint::VERSION);
-        options.spool_dir.as_ref().map(|dir| Self(dir.join(name)))
+        let mut spool = Self { path: options.spool_dir.as_ref()?.join(name), earlier: Vec::new(), written: None };
+        let read = std::fs::read(&spool.path)
+            .and_then(|bytes| Ok((checkpoint::read(&bytes).map_err(io::Error::other)?, Some(xxh3_64(&bytes)))));
+        match read {
+            Ok(read) => (spool.earlier, spool.written) = read,
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => tracing::error!(path = %spool.path.display(), %error, "kept alerts could not be read"),
+        }
+        Some(spool)
     }
 
-    /// Adds to what the file holds, since a server may stop several times in one outage of its store.
-    pub fn add(&self, later: Vec<OpenAlert>) {
-        if later.is_empty() {
+    /// Replaces this run's changes.
+    pub fn set(&mut self, own: &[OpenAlert]) {
+        let all: Vec<_> = self.earlier.iter().chain(own).collect();
+        let bytes = (!all.is_empty()).then(|| checkpoint::to_bytes(&all));
+        let hash = bytes.as_deref().map(xxh3_64);
+        if std::mem::replace(&mut self.written, hash) == hash {
             return;
         }
-        let written = self.read().and_then(|mut alerts| {
-            alerts.extend(later);
-            let mut file = NamedTempFile::new_in(self.0.parent().unwrap_or(Path::new(".")))?;
-            file.write_all(&checkpoint::to_bytes(&alerts))?;
-            file.as_file().sync_all()?;
-            Ok(file.persist(&self.0)?)
-        });
-        let path = self.0.display();
-        match written {
-            Ok(_) => tracing::warn!(%path, "alerts that the store has not taken are kept for the next start"),
-            Err(error) => tracing::error!(%path, %error, "alerts that the store has not taken will get no resolution"),
+        let outcome = match bytes {
+            Some(bytes) => self.write(&bytes),
+            None => std::fs::remove_file(&self.path),
+        };
+        if let Err(error) = outcome {
+            tracing::error!(path = %self.path.display(), %error, "the file of unstored alerts could not be changed");
         }
     }
 
-    pub fn take(&self) -> Vec<OpenAlert> {
-        let taken = self.read().and_then(|alerts| match alerts.is_empty() {
-            true => Ok(alerts),
-            false => std::fs::remove_file(&self.0).map(|()| alerts),
-        });
-        taken
-            .inspect_err(|error| tracing::error!(path = %self.0.display(), %error, "kept alerts could not be read"))
-            .unwrap_or_default()
-    }
-
-    fn read(&self) -> io::Result<Vec<OpenAlert>> {
-        match std::fs::read(&self.0) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            bytes => checkpoint::read(&bytes?).map_err(io::Error::other),
-        }
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        let mut file = NamedTempFile::new_in(self.path.parent().unwrap_or(Path::new(".")))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(&self.path)?;
+        Ok(())
     }
 }

@@ -129,14 +129,15 @@ fn a_server_that_starts_without_its_store_pages_and_later_ends_the_alerts_of_bot
 }
 
 #[test]
-fn a_page_that_was_sent_without_the_store_is_resolved_after_a_restart() -> Result<()> {
+fn a_page_that_was_sent_without_the_store_is_resolved_after_a_crash() -> Result<()> {
     let (scene, mut postgres, receiver) = (Scene::backlog("spooled", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
     let mut server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
     postgres.stop()?;
     scene.produce(5)?;
     let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
     let outage = receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")])?;
-    assert_eq!(server.end(Signal::TERM)?, Some(COULD_NOT_RUN));
+    server.sweeps(2)?;
+    server.end(Signal::KILL)?;
     postgres.resume()?;
     server.launch()?;
     wait_until("the stall is found again", || Ok(pages(&receiver).len() == 2))?;
