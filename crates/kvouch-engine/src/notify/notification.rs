@@ -6,15 +6,18 @@ use std::sync::atomic::AtomicBool;
 use futures_util::future::BoxFuture;
 use kvouch_core::Text;
 use kvouch_core::alert::{Alert, AlertState};
+use serde::{Deserialize, Serialize};
 
 use crate::json::{AlertJson, page_link, to_text};
 
+#[derive(Serialize, Deserialize)]
 pub struct Notification {
     /// Names this news in the store, and is its `Idempotency-Key`.
     pub key: String,
     pub cluster: Text,
     pub alert: Alert,
     /// Set once the store has the notification. Only then can its delivery be noted there.
+    #[serde(skip)]
     pub(crate) is_stored: AtomicBool,
 }
 

@@ -1,6 +1,6 @@
 //! Holds a queue and a worker for each receiver, so that one that is down delays no other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use kvouch_core::alert::{Alert, AlertState};
@@ -108,13 +108,10 @@ impl Outbox {
     }
 
     /// Takes back a job's notifications, which its next holder finds in the store.
-    pub(crate) fn withdraw(&self, origin: &Arc<dyn Origin>, is_withdrawn: fn(&Notification) -> bool) {
+    pub(crate) fn withdraw(&self, origin: &Arc<dyn Origin>) {
         self.active.lock().retain(|one| !Arc::ptr_eq(&one.origin, origin));
         for slot in self.slots.lock().values() {
-            slot.shared
-                .queue
-                .lock()
-                .remove_all(|entry| Arc::ptr_eq(&entry.origin, origin) && is_withdrawn(&entry.notification));
+            slot.shared.queue.lock().remove_all(|entry| Arc::ptr_eq(&entry.origin, origin));
         }
     }
 
@@ -131,6 +128,17 @@ impl Outbox {
     pub(crate) fn has_waiting(&self, origin: &Arc<dyn Origin>) -> bool {
         let is_owed = |slot: &Slot| slot.receiver.is_some() && slot.has(|entry| Arc::ptr_eq(&entry.origin, origin));
         self.slots.lock().values().any(is_owed)
+    }
+
+    /// The receiver and the key of each of a job's notifications that wait, also for receivers that the config lacks.
+    pub(crate) fn waiting(&self, origin: &Arc<dyn Origin>) -> HashSet<(Text, String)> {
+        let mut waiting = HashSet::new();
+        for (name, slot) in self.slots.lock().iter() {
+            let queue = slot.shared.queue.lock();
+            let own = queue.entries().filter(|entry| Arc::ptr_eq(&entry.origin, origin));
+            waiting.extend(own.map(|entry| (name.clone(), entry.notification.key.clone())));
+        }
+        waiting
     }
 
     pub fn stats(&self) -> Vec<DeliveryStats> {

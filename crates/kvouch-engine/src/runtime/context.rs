@@ -11,6 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 
 use super::cache::{JobId, SnapshotCache};
+use super::spool::Spool;
 use crate::Clock;
 use crate::notify::Outbox;
 use crate::scan::{Connection, ScanQueue, ScanStats, Scanner};
@@ -78,6 +79,7 @@ pub struct Context {
     /// A mirror's first comparison reads its whole logs, so those take turns apart, and hold up no other scan.
     pub(crate) first_comparison_turn: Semaphore,
     pub(super) scan_queue: Option<Arc<ScanQueue>>,
+    pub(super) spools: Mutex<BTreeMap<JobId, Arc<tokio::sync::Mutex<Spool>>>>,
     status: Mutex<InstanceStatus>,
 }
 
@@ -89,6 +91,7 @@ impl Context {
             scan_turns: Semaphore::new(SCANS_AT_ONCE),
             first_comparison_turn: Semaphore::new(1),
             scan_queue: options.share.is_some().then(|| Arc::new(ScanQueue::new(options.store.clone()))),
+            spools: Mutex::default(),
             status: Mutex::default(),
             options,
         }

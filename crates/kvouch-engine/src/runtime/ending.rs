@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use kvouch_store::StoreError;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::job::Job;
 use super::job_state::{COMMIT_WAIT, JobState};
-use super::open_alerts::Change;
 use super::threads::blocking;
 use super::unsaved::{PendingWrite, WriteKey};
 
@@ -25,8 +23,10 @@ impl<J: Job> JobState<J> {
         self.context.outbox.set_active(&self.origin, self.id.cluster().into(), Arc::default());
         let changes = self.open.close_all(&self.context.outbox, self.clock.now());
         self.announce(changes, BTreeMap::new(), |_| false).await;
-        // The checkpoints go last: after a restart, they are what leads to the notifications that still wait.
-        if !self.loading.is_empty() || !self.wait_for_receivers().await {
+        self.wait_for_receivers().await;
+        // The checkpoints go last: after a restart, they are what leads to the notifications that still wait. Those for
+        // a receiver that has left the config count too, since it may come back.
+        if !self.loading.is_empty() || !self.context.outbox.waiting(&self.origin).is_empty() {
             return false;
         }
         if forgets {
@@ -45,17 +45,12 @@ impl<J: Job> JobState<J> {
         !self.wait_for_writer(COMMIT_WAIT, |status| !status.has_any).await.has_any
     }
 
-    /// `server_is_stopping` is set where the whole server stops, and not only this job.
-    pub async fn finish(mut self, outcome: Result<(), StoreError>, server_is_stopping: bool) -> Result<(), StoreError> {
+    pub async fn finish(mut self, outcome: Result<(), StoreError>) -> Result<(), StoreError> {
         let outcome = match outcome {
             Ok(()) => self.store_all().await,
             failed => failed,
         };
-        let has_moved_unstored = outcome.is_err() && !server_is_stopping && self.context.options.share.is_some();
-        self.update_spool(outcome.is_err() && !has_moved_unstored);
-        if has_moved_unstored {
-            tokio::spawn(self.close_unstored_alerts());
-        }
+        self.update_spool(outcome.is_ok());
         outcome
     }
 
@@ -83,35 +78,12 @@ impl<J: Job> JobState<J> {
         Err(status.problem.unwrap_or(StoreError::TimedOut))
     }
 
-    /// The job's next holder does not know of alerts that were sent and never stored. So this instance ends each, once
-    /// the holder's snapshots show nothing wrong with its subject.
-    async fn close_unstored_alerts(mut self) {
-        self.loading.abort_all();
-        self.writing.abort_all();
-        self.writer.set_problem(Some(StoreError::Fenced));
-        self.context.outbox.withdraw(&self.origin, |one| one.is_stored.load(Relaxed));
-        let unstored = self.writer.unstored_alerts();
-        self.open.retain(|alert| unstored.contains(&alert.id(self.id.cluster())));
-        let since = Instant::now();
-        while self.open.firing().next().is_some() || self.context.outbox.has_waiting(&self.origin) {
-            sleep(self.context.poll_interval()).await;
-            let Some(snapshot) = self.context.cache.get_any(&self.id) else { return };
-            let is_evidence = snapshot.taken() > Some(since) && snapshot.is_complete();
-            self.open.note_tick(is_evidence);
-            if is_evidence {
-                let ended = self.open.close_orphans(&[], &snapshot.alerts(), &self.context.outbox, self.clock.now());
-                self.context.outbox.push(&self.origin, ended.iter().flat_map(Change::news).collect());
-            }
-        }
-    }
-
-    /// Returns whether the receivers have all of this job's notifications.
-    async fn wait_for_receivers(&self) -> bool {
+    async fn wait_for_receivers(&self) {
         let delivering = async {
             while self.context.outbox.has_waiting(&self.origin) {
                 sleep(Duration::from_millis(50)).await;
             }
         };
-        timeout(DELIVERY_WAIT, delivering).await.is_ok()
+        timeout(DELIVERY_WAIT, delivering).await.ok();
     }
 }

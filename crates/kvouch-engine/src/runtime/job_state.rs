@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use kvouch_core::alert::{Alert, AlertState};
-use kvouch_core::{Timestamp, checkpoint};
+use kvouch_core::{Text, Timestamp, checkpoint};
 use kvouch_store::{StoreError, with_timeout};
-use tokio::sync::watch;
+use tokio::sync::{OwnedMutexGuard, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,7 +17,7 @@ use super::cache::JobId;
 use super::context::Context;
 use super::grants::Grants;
 use super::job::{Job, Tick};
-use super::open_alerts::{Change, OpenAlerts};
+use super::open_alerts::{Change, OpenAlerts, identity};
 use super::restore::{Stored, load};
 use super::snapshot::Snapshot;
 use super::spool::Spool;
@@ -41,7 +41,7 @@ pub(super) struct JobState<J> {
     /// A hash of the last state under each key that the store has or will get.
     pub saved: HashMap<String, u64>,
     saved_at: Timestamp,
-    spool: Option<Spool>,
+    spool: OwnedMutexGuard<Spool>,
     /// Dropping these sets ends the loading and the writing.
     pub loading: JoinSet<Result<Stored, StoreError>>,
     pub writing: JoinSet<()>,
@@ -49,7 +49,8 @@ pub(super) struct JobState<J> {
 
 impl<J: Job> JobState<J> {
     /// The job begins empty, and its checkpoints are loaded in the background.
-    pub fn new(id: JobId, context: Arc<Context>, grants: watch::Receiver<Grants>) -> Self {
+    pub async fn new(id: JobId, context: Arc<Context>, grants: watch::Receiver<Grants>) -> Self {
+        let spool = Spool::lock(&context, &id).await;
         let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
         let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
         loading.spawn(load::<J>(id.clone(), context.options.store.clone(), grants, writer.clone()));
@@ -59,7 +60,7 @@ impl<J: Job> JobState<J> {
             origin: writer.clone(),
             saved: HashMap::default(),
             saved_at: now,
-            spool: Spool::open(&context.options, &id),
+            spool,
             writing: JoinSet::new(),
             id,
             context,
@@ -72,7 +73,7 @@ impl<J: Job> JobState<J> {
     /// Returns the alerts that are to be adopted.
     pub fn restore(
         &mut self,
-        Stored { epoch, checkpoints, open_alerts, waiting }: Stored,
+        Stored { epoch, checkpoints, open_alerts, mut waiting }: Stored,
         settings: Option<&J::Settings>,
     ) -> Vec<Notification> {
         let (id, now) = (&self.id, self.clock.now());
@@ -98,9 +99,15 @@ impl<J: Job> JobState<J> {
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
         open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
-        let spooled = self.spool.as_mut().map(|spool| std::mem::take(&mut spool.earlier)).unwrap_or_default();
-        let spooled: Vec<_> =
-            spooled.into_iter().map(|open| self.open.restore_unstored(open, &self.context.outbox)).collect();
+        let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier));
+        // The store may not have heard that a page was delivered. It must not go out again after its end has.
+        let ends = spooled.iter().filter(|change| change.notification.alert.state != AlertState::Firing);
+        let ends: HashMap<_, _> = ends.map(|end| (identity(&end.notification.alert), &end.receivers)).collect();
+        let has_ended = |(receiver, one): &mut (Text, Arc<Notification>)| {
+            ends.get(&identity(&one.alert)).is_some_and(|owed| !owed.contains(receiver))
+        };
+        waiting.extract_if(.., has_ended).for_each(|(receiver, one)| self.origin.settle(&receiver, &one));
+        self.spool.own.splice(..0, spooled.iter().cloned());
         self.open.restart();
         let active = self.job.alerts(now);
         if let Some(report) = settings.and_then(|settings| self.job.placeholder(settings, now, None)) {
@@ -180,7 +187,7 @@ impl<J: Job> JobState<J> {
         units: BTreeMap<String, PendingWrite>,
         is_due: impl Fn(&str) -> bool,
     ) -> bool {
-        let mut news: Vec<_> = changes.iter().flat_map(Change::news).collect();
+        let mut news = changes.clone();
         for change in changes.iter().filter(|change| change.joins_trail) {
             log(self.id.cluster(), &change.notification.alert);
         }
@@ -190,27 +197,23 @@ impl<J: Job> JobState<J> {
             true => self.wait_for_writer(COMMIT_WAIT, |status| !status.has_urgent || status.problem.is_some()).await,
             false => self.writer.status.borrow().clone(),
         };
+        self.spool.forget_stored();
         if status.is_fenced() {
-            let unsent: HashSet<_> = news.iter().map(|(_, one)| (&one.alert.subject, one.alert.since)).collect();
-            self.open.retain(|alert| !unsent.contains(&(&alert.subject, alert.since)));
             // The next holder finds what fires now, but it can't end a page that it never knew of.
-            let unstored = self.writer.unstored_alerts();
-            news.retain(|(_, one)| {
-                one.alert.state != AlertState::Firing && unstored.contains(&one.alert.id(&one.cluster))
-            });
+            news.retain(|end| end.notification.alert.state != AlertState::Firing && self.spool.has_firing_of(end));
         }
-        self.context.outbox.push(&self.origin, news);
-        self.update_spool(status.problem.is_some());
+        self.context.outbox.push(&self.origin, news.iter().flat_map(Change::news).collect());
+        self.spool.own.extend(news);
+        self.update_spool(!status.has_urgent && status.problem.is_none());
         !status.has_urgent
     }
 
-    /// Has the spool hold this run's unstored changes if the store is failing, and none of them otherwise.
-    pub fn update_spool(&mut self, store_is_failing: bool) {
-        let Some(spool) = &mut self.spool else { return };
-        blocking(|| match store_is_failing {
-            true => spool.set(&self.writer.unstored_records(!self.context.outbox.has_waiting(&self.origin))),
-            false => spool.set(&[]),
-        });
+    pub fn update_spool(&mut self, all_is_stored: bool) {
+        match all_is_stored {
+            true => self.spool.own = Vec::new(),
+            false => self.spool.forget_stored(),
+        }
+        blocking(|| self.spool.save(&self.context.outbox, &self.origin));
     }
 
     /// Hands the writer these changes with their checkpoints, and every other checkpoint that is new, due or gone.
@@ -254,7 +257,7 @@ impl<J: Job> JobState<J> {
 /// This also runs after a panic, so that the job's next task does not find its notifications queued twice.
 impl<J> Drop for JobState<J> {
     fn drop(&mut self) {
-        self.context.outbox.withdraw(&self.origin, |_| true);
+        self.context.outbox.withdraw(&self.origin);
         self.context.status().store_problems.remove(&self.id);
     }
 }

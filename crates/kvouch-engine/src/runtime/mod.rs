@@ -6,6 +6,7 @@ mod ending;
 mod grants;
 mod job;
 mod job_state;
+mod moved_jobs;
 mod open_alerts;
 mod plan;
 mod removed_jobs;

@@ -30,6 +30,7 @@ pub(super) struct OpenAlert {
 }
 
 /// A change to an open alert: what to send, and what to store.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Change {
     pub notification: Arc<Notification>,
     pub receivers: Vec<Text>,
@@ -44,21 +45,14 @@ impl Change {
         self.receivers.iter().map(|receiver| (receiver.clone(), self.notification.clone()))
     }
 
-    /// What [`OpenAlerts::restore_unstored`] takes. None for a change that only drops a record.
-    pub fn to_record(&self, is_delivered: bool) -> Option<OpenAlert> {
-        let alert = self.notification.alert.clone();
-        let told = match is_firing(&alert) {
-            true => self.told.clone()?,
-            false if !self.joins_trail => return None,
-            false => self.receivers.iter().filter(|_| !is_delivered).map(|name| (name.clone(), 0)).collect(),
-        };
-        Some(OpenAlert { alert, told })
+    pub fn is_about_same_alert(&self, other: &Self) -> bool {
+        identity(&self.notification.alert) == identity(&other.notification.alert)
     }
 }
 
-type Identity = (Subject, AlertKind, Timestamp);
+pub(super) type Identity = (Subject, AlertKind, Timestamp);
 
-fn identity(alert: &Alert) -> Identity {
+pub(super) fn identity(alert: &Alert) -> Identity {
     (alert.subject.clone(), alert.kind, alert.since)
 }
 
@@ -101,15 +95,34 @@ impl OpenAlerts {
         self.open.entry(identity(&open.alert)).or_insert(open);
     }
 
-    /// Takes up a change that an earlier run could not store. An end goes to those who are still to be `told`. Its
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// Takes up the changes that an earlier task could not store, and returns them to be sent and stored. An end's
     /// record stays, so that the alert fires again if the job's older checkpoint holds it and the fault is there.
-    pub fn restore_unstored(&mut self, OpenAlert { alert, told }: OpenAlert, outbox: &Outbox) -> Change {
-        let (change, told) = match is_firing(&alert) {
-            true => (Change { joins_trail: true, ..self.silent(alert.clone()) }, told),
-            false => (self.end(alert.clone(), Some(told), outbox), Vec::new()),
-        };
-        self.open.insert(identity(&alert), OpenAlert { alert, told: told.clone() });
-        Change { told: Some(told), ..change }
+    pub fn restore_unstored(&mut self, mut changes: Vec<Change>) -> Vec<Change> {
+        changes.retain(|change| change.joins_trail || is_firing(&change.notification.alert));
+        for Change { notification, told, .. } in &mut changes {
+            let open = OpenAlert { alert: notification.alert.clone(), told: told.get_or_insert_default().clone() };
+            self.open.insert(identity(&open.alert), open);
+        }
+        changes
+    }
+
+    /// Leaves to the job's new holder the alerts that fire there. If we have ended one, the holder does not know that,
+    /// so the receivers are told again that it fires.
+    pub fn hand_over(&mut self, active: &[Alert], outbox: &Outbox) -> Vec<Change> {
+        let (receivers, mut changes) = (outbox.receivers(), Vec::new());
+        for alert in active.iter().filter(|alert| is_firing(alert)) {
+            let Some(open) = self.open.get(&identity(alert)) else { continue };
+            if !is_firing(&open.alert) {
+                let Some(change) = self.fire(alert.clone(), &receivers) else { continue };
+                changes.push(change);
+            }
+            self.open.remove(&identity(alert));
+        }
+        changes
     }
 
     /// The restored alerts that fire and have no record, since version 0.1.0 has stored them.
@@ -203,10 +216,6 @@ impl OpenAlerts {
             None => self.vanish(alert, told, now, HISTORY_LOST, outbox),
         };
         orphans.into_iter().map(close).collect()
-    }
-
-    pub fn retain(&mut self, is_kept: impl Fn(&Alert) -> bool) {
-        self.open.retain(|_, open| is_kept(&open.alert));
     }
 
     /// Ends every alert of a job that has left the config. The records stay, so that they fire again if it comes back.

@@ -18,9 +18,9 @@ use super::cache::JobId;
 use super::context::{Context, ServerOptions};
 use super::grants::{Grants, Wants, claim_all};
 use super::plan::{JobSpec, Plan};
-use super::removed_jobs;
 use super::sharing::Sharing;
 use super::task::{Order, TaskLinks};
+use super::{moved_jobs, removed_jobs};
 use crate::scan::Connection;
 
 const TIDY_EVERY: Duration = Duration::from_secs(3600);
@@ -47,6 +47,8 @@ pub struct Supervisor {
     running: BTreeMap<JobId, Running>,
     /// A task ends with no outcome if it has panicked.
     tasks: JoinSet<(JobId, Option<Result<(), StoreError>>)>,
+    /// For each job that another instance runs, the task that closes what only this one has sent.
+    moved: BTreeMap<JobId, JoinSet<()>>,
     /// No job is started again under one of these.
     fenced: HashSet<Epoch>,
     wants: watch::Sender<Wants>,
@@ -71,6 +73,7 @@ impl Supervisor {
             jobs: BTreeMap::new(),
             running: BTreeMap::new(),
             tasks: JoinSet::new(),
+            moved: BTreeMap::new(),
             fenced: HashSet::new(),
             retention: watch::Sender::new(plan.retention),
             background: JoinSet::new(),
@@ -179,6 +182,7 @@ impl Supervisor {
                     is_new.then(|| running.orders.send_replace(order));
                 }
                 None if is_ours => {
+                    self.moved.remove(id);
                     let (orders, ordered) = watch::channel(order);
                     let links = TaskLinks {
                         id: id.clone(),
@@ -189,7 +193,10 @@ impl Supervisor {
                     self.tasks.spawn(run_job(spec.clone(), links));
                     self.running.insert(id.clone(), Running { orders, epoch: granted });
                 }
-                None => {}
+                None => {
+                    let closing = || JoinSet::from_iter([moved_jobs::close_alerts(id.clone(), self.context.clone())]);
+                    self.moved.entry(id.clone()).or_insert_with(closing);
+                }
             }
         }
         let duties_where = |test: fn(&JobSpec) -> bool| {

@@ -53,10 +53,9 @@ pub(super) struct TaskLinks {
 impl<J: Job> JobState<J> {
     /// Fails if the job was fenced, or its last results were not stored.
     pub async fn run(TaskLinks { id, context, mut orders, grants }: TaskLinks) -> Result<(), StoreError> {
-        let mut task = Self::new(id, context, grants);
+        let mut task = Self::new(id, context, grants).await;
         let outcome = task.follow(&mut orders).await;
-        let server_is_stopping = orders.has_changed().is_err();
-        task.finish(outcome, server_is_stopping).await
+        task.finish(outcome).await
     }
 
     async fn follow(&mut self, orders: &mut watch::Receiver<Order>) -> Result<(), StoreError> {

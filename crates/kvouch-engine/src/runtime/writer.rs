@@ -1,13 +1,13 @@
 //! Commits a job's results in the background, so that a slow or failing store delays no tick and no page.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use kvouch_core::alert::{AlertState, Subject};
+use kvouch_core::alert::Subject;
 use kvouch_core::audit::continuous::WindowRow;
 use kvouch_core::{Text, checkpoint};
 use kvouch_store::{self as store, Batch, Checkpoint, Epoch, Store, StoreError, TrailKind, with_timeout};
@@ -105,22 +105,6 @@ impl Writer {
             tracing::error!(job = %self.id, %error, "results can't be stored; they are held, and notifications still go out");
         }
         self.status.send_modify(|status| status.problem = problem);
-    }
-
-    /// The ids of the alerts whose firing the store has not taken.
-    pub fn unstored_alerts(&self) -> HashSet<String> {
-        let unsaved = self.unsaved.lock();
-        let changes = unsaved
-            .units()
-            .flat_map(|unit| &unit.changes)
-            .filter(|change| change.joins_trail && change.notification.alert.state == AlertState::Firing);
-        changes.map(|change| change.notification.alert.id(self.id.cluster())).collect()
-    }
-
-    /// The changes of alerts that the store has not taken, each alert's in their order.
-    pub fn unstored_records(&self, are_delivered: bool) -> Vec<OpenAlert> {
-        let unsaved = self.unsaved.lock();
-        unsaved.units().flat_map(|unit| &unit.changes).filter_map(|change| change.to_record(are_delivered)).collect()
     }
 
     /// Has a transaction made even if there is nothing to store, so that an outage or a takeover is noticed.

@@ -191,6 +191,42 @@ fn instances_that_start_without_their_store_page_too() -> Result<()> {
 }
 
 #[test]
+fn a_page_that_a_stopped_instance_never_stored_is_resolved_although_another_has_taken_over() -> Result<()> {
+    let (scene, mut postgres, receiver) =
+        (Scene::backlog("taken-over", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
+    let flags = format!("{} --share taken", flags(scene.name, &postgres.url()));
+    let mut first = Server::start(&config(&receiver), &flags)?;
+    first.sweeps(1)?;
+    postgres.stop()?;
+    scene.produce(5)?;
+    let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    first.end(Signal::TERM)?;
+    postgres.resume()?;
+    let _second = Server::start(&config(&receiver), &flags)?;
+    first.launch()?;
+    wait_until("the second pages too", || Ok(pages(&receiver).len() == 2))?;
+    first.until("alerts", &[], |alert| alert["state"] == "firing")?;
+    first.sweeps(1)?;
+    assert!(!first.metrics()?.contains("duty=\"sweep\""));
+    scene.commit(&[(0, 10)])?;
+    receiver.wait_for_alert(&[("id", page["id"].as_str().unwrap_or_default()), ("state", "resolved")]).map(drop)
+}
+
+#[test]
+fn a_receiver_that_comes_back_gets_the_ends_of_a_cluster_that_was_removed_meanwhile() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("comes-back", 5, 1)?, Webhook::start(None)?);
+    let cluster = |name| format!("clusters: {{{name}: {{bootstrap_servers: '{}'}}}}\n", shared().bootstrap());
+    let mut server = Server::start(&(cluster("old") + &config(&receiver)), "-g comes-back --sla 1h --stall-after 3s")?;
+    let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    server.reload(&cluster("new"))?;
+    server.sweeps(5)?;
+    server.reload(&(cluster("new") + &config(&receiver)))?;
+    receiver.wait_for_alert(&[("id", page["id"].as_str().unwrap_or_default()), ("state", "resolved")])?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    Ok(())
+}
+
+#[test]
 fn when_the_sweeping_instance_dies_with_the_store_another_pages() -> Result<()> {
     let (scene, mut postgres, receiver) =
         (Scene::backlog("both-die", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
