@@ -2,16 +2,21 @@
 //!
 //! The encoding (postcard) is positional: a field or a variant may be renamed, but not moved. Any other change to a
 //! stored type needs a new [`VERSION`] and a reader for the old one, because checkpoints hold firing alerts, which must
-//! be neither lost nor sent again.
+//! be neither lost nor sent again. Only a checkpoint's outermost type can gain a field without that: see [`appended`].
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub const VERSION: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it is damaged: {0}")]
 pub struct CheckpointError(#[from] postcard::Error);
+
+/// Reads a field that was added at the end of a checkpoint, and that older checkpoints therefore lack.
+pub fn appended<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(rest: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(rest).unwrap_or_default())
+}
 
 pub fn to_bytes(state: &impl Serialize) -> Vec<u8> {
     // Writing to a vector fails only for a sequence of unknown length, which none of our types has.

@@ -30,16 +30,6 @@ pub trait Headers<'a>: Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {}
 impl<'a, T: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>> Headers<'a> for T {}
 
 impl Field {
-    /// Reads this field of a record as an instant.
-    pub fn instant<'a>(
-        &self,
-        key: Option<&'a [u8]>,
-        value: Option<&'a [u8]>,
-        headers: impl Headers<'a>,
-    ) -> Option<Timestamp> {
-        instant_in_bytes(&self.bytes(key, value, headers)?)
-    }
-
     /// Reads this field of a record. A field in a JSON value must be a string or a number. If a header is repeated, the
     /// last one counts, as in Kafka's own clients.
     pub fn bytes<'a>(
@@ -72,7 +62,7 @@ pub fn text_at(value: &Value, pointer: &str) -> Option<String> {
 }
 
 /// Reads an instant from text, or from the eight bytes that Java's `LongSerializer` writes.
-fn instant_in_bytes(bytes: &[u8]) -> Option<Timestamp> {
+pub fn instant_in_bytes(bytes: &[u8]) -> Option<Timestamp> {
     match std::str::from_utf8(bytes) {
         Ok(text) if !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => instant_in_text(text),
         _ => epoch(i64::from_be_bytes(bytes.try_into().ok()?) as f64),
@@ -121,7 +111,7 @@ mod tests {
     use super::*;
 
     fn in_key(bytes: &[u8]) -> Option<Timestamp> {
-        Field::Key.instant(Some(bytes), None, std::iter::empty())
+        instant_in_bytes(bytes)
     }
 
     #[test]
@@ -137,8 +127,8 @@ mod tests {
     fn the_last_of_a_repeated_header_counts() {
         let headers: [(&[u8], Option<&[u8]>); 3] =
             [(b"due", Some(b"1700000000")), (b"due", Some(b"1800000000")), (b"other", None)];
-        let found = Field::Header("due".into()).instant(None, None, headers.into_iter());
-        assert_eq!(found, Some(Timestamp::from_millis(1_800_000_000_000)));
+        let found = Field::Header("due".into()).bytes(None, None, headers.into_iter());
+        assert_eq!(found.as_deref(), Some(&b"1800000000"[..]));
     }
 
     proptest! {
@@ -152,7 +142,7 @@ mod tests {
                 prop_assert_eq!(in_key(text.as_bytes()), expected, "{}", text);
                 for prefix in ["", "\0\0\0\0\x07"] {
                     let json = format!("{prefix}{{\"a\": {{\"due\": {text}}}}}");
-                    prop_assert_eq!(Field::Value("/a/due".into()).instant(None, Some(json.as_bytes()), std::iter::empty()), expected);
+                    prop_assert_eq!(Field::Value("/a/due".into()).bytes(None, Some(json.as_bytes()), std::iter::empty()).and_then(|bytes| in_key(&bytes)), expected);
                 }
             }
             prop_assert_eq!(in_key(&(seconds * 1000).to_be_bytes()), expected);

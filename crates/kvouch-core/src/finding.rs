@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::coverage::{Coverage, Gap, What};
 use crate::named_enum::named_enum;
 use crate::words;
 
@@ -70,11 +71,29 @@ impl Weights {
         }
     }
 
-    /// `has_gaps` means that evidence is missing for an unknown number of records. The verdict is then inconclusive at
-    /// best, whatever the user allows.
-    pub fn verdict(&self, counts: &Counts, has_gaps: bool) -> Verdict {
-        let floor = if has_gaps { Verdict::Inconclusive } else { Verdict::Holds };
+    /// A gap that blocks a pass makes the verdict inconclusive at best, whatever kinds the user allows.
+    pub fn verdict(&self, counts: &Counts, coverage: &Coverage) -> Verdict {
+        let floor = if coverage.allows_pass() { Verdict::Holds } else { Verdict::Inconclusive };
         counts.found().map(|(kind, _)| self.of(kind)).fold(floor, Verdict::max)
+    }
+
+    /// The gaps that findings stand for: records that can't be judged, and faults that the user allows.
+    pub fn gaps(&self, counts: &Counts) -> impl Iterator<Item = Gap> {
+        counts.found().filter_map(|(kind, count)| {
+            let gap = match (kind, self.of(kind)) {
+                (Kind::Pending, Verdict::Inconclusive) => {
+                    Gap::blocking(What::Records, "records that are still on their way: end the period earlier, or wait")
+                }
+                (_, Verdict::Inconclusive) => {
+                    Gap::blocking(What::Records, "records whose fate is unknown: see each finding's cause")
+                }
+                _ if self.allow.contains(&kind) && self.of(kind) == Verdict::Holds => {
+                    Gap::listed(What::Allowed, format!("records that are {}, which you allow", kind.name()))
+                }
+                _ => return None,
+            };
+            Some(gap.counting(count))
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod alert;
 pub mod audit;
 pub mod checkpoint;
+pub mod coverage;
 pub mod diff;
 pub mod field;
 pub mod finding;

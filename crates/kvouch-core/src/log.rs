@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::coverage::{Gap, What};
 use crate::{Offset, Timestamp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +12,15 @@ pub struct Bounds {
     pub start: Offset,
     pub last_stable: Offset,
     pub high_watermark: Offset,
+}
+
+/// A partition's leader epoch, and what it shows of the log since an earlier one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Leadership {
+    pub epoch: Option<i32>,
+    /// Set if the leader has changed: where the records end that are left from before. Any that were seen from there on
+    /// have been cut off, and others may have their offsets.
+    pub earlier_end: Option<Offset>,
 }
 
 /// The range of record timestamps that a check covers, inclusive at both ends.
@@ -21,8 +31,20 @@ pub struct Period {
 }
 
 impl Period {
+    /// Whether a record with this timestamp counts. One that no period can place does, since it may be from within.
     pub fn holds(&self, at: Option<Timestamp>) -> bool {
-        at >= self.since && (self.until.is_none() || at <= self.until)
+        at.filter(|at| at.is_plausible()).is_none_or(|at| self.spans(at))
+    }
+
+    pub fn spans(&self, at: Timestamp) -> bool {
+        self.since.is_none_or(|since| at >= since) && self.until.is_none_or(|until| at <= until)
+    }
+
+    /// What a check leaves out by keeping to this period.
+    pub fn gap(&self) -> Option<Gap> {
+        let ends = [self.since.map(|at| format!("before {at:.0}")), self.until.map(|at| format!("after {at:.0}"))];
+        let ends: Vec<String> = ends.into_iter().flatten().collect();
+        (!ends.is_empty()).then(|| Gap::listed(What::Period, format!("records stamped {}", ends.join(" or "))))
     }
 }
 
@@ -37,11 +59,7 @@ pub struct Read {
 
 impl Read {
     /// The reads that cover `offsets`, cut at the last stable offset. An empty one is left out.
-    pub(crate) fn covering(
-        partition: usize,
-        offsets: Range<Offset>,
-        last_stable: Offset,
-    ) -> impl Iterator<Item = Self> {
+    pub fn covering(partition: usize, offsets: Range<Offset>, last_stable: Offset) -> impl Iterator<Item = Self> {
         let Range { start, end } = offsets;
         let halves = [(start..end.min(last_stable), false), (start.max(last_stable)..end, true)];
         let reads = halves.map(|(offsets, undecided)| Self { partition, offsets, undecided });

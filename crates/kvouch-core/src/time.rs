@@ -21,6 +21,8 @@ pub enum InstantError {
 
 impl Timestamp {
     pub const EPOCH: Self = Self(NonZeroU64::MIN);
+    /// The start of 1971.
+    pub const FIRST_PLAUSIBLE: Self = Self(NonZeroU64::MIN.saturating_add(31_536_000_000));
     pub const LAST: Self = Self(NonZeroU64::MIN.saturating_add(253_402_000_000_000));
 
     /// A producer may stamp a record with any number, so one out of range is clamped.
@@ -33,6 +35,12 @@ impl Timestamp {
     #[inline]
     pub fn from_wire(raw: i64) -> Option<Self> {
         (raw >= 0).then(|| Self::from_millis(raw))
+    }
+
+    /// Whether a record can have been stamped so in milliseconds. Seconds read as 1970, and microseconds as [`Self::LAST`].
+    #[inline]
+    pub fn is_plausible(self) -> bool {
+        (Self::FIRST_PLAUSIBLE..Self::LAST).contains(&self)
     }
 
     pub const fn millis(self) -> i64 {

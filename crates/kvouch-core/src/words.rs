@@ -57,7 +57,7 @@ pub fn list_all<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     list_some(items, usize::MAX)
 }
 
-fn list_some<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+pub fn list_some<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
     let mut shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
     let last = match items.count() {

@@ -92,7 +92,8 @@ fn receipts(bytes: &[u8]) -> bool {
     let groups = evidence.groups().map(|id| Group { id: id.clone(), ..Group::default() }).collect();
     let end = Offset::new(200);
     let bounds = Ok(Bounds { start: Offset::new(2), last_stable: end, high_watermark: end });
-    let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
+    let log =
+        Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO, leadership: Default::default() };
     let terms = AuditParams { now, period, window_millis: 15_000, latency_objective_millis: Some(100) };
     let Ok(mut audit) = Audit::new(terms, evidence, groups, vec![log; 2]) else { return true };
     for read in audit.reads() {

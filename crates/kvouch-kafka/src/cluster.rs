@@ -1,24 +1,22 @@
 //! A cluster's brokers, and the routing of requests to whichever will answer or to each partition's leader.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
-use kacrab_protocol::generated::MetadataRequestData;
-use kacrab_protocol::generated::metadata_request::MetadataRequestTopic;
+use futures_util::{StreamExt, TryFutureExt};
 use kvouch_core::Text;
 use parking_lot::Mutex;
 
 use crate::broker::{BACKOFF, Broker};
 use crate::error::{Error, ErrorKind, Result};
-use crate::wire::{Request, text};
+use crate::wire::Request;
 use crate::{Address, Settings, Topology};
 
 /// How long one broker has to itself before the next is asked too.
-const HEAD_START: Duration = Duration::from_millis(500);
+pub(crate) const HEAD_START: Duration = Duration::from_millis(500);
 /// How long a sweep waits for a broker that was down in the sweep before. The attempt goes on in the background.
 const RECONNECT_WAIT: Duration = Duration::from_secs(1);
 
@@ -26,6 +24,10 @@ pub struct Cluster {
     settings: Arc<Settings>,
     seeds: Vec<Arc<Broker>>,
     brokers: Mutex<BTreeMap<i32, Arc<Broker>>>,
+    /// The brokers that answer, although the others no longer list them.
+    pub(crate) cut_off: Mutex<BTreeMap<i32, Arc<Broker>>>,
+    /// By topic and partition number, the leader epochs at the last sweep of replicas.
+    pub(crate) swept_epochs: Mutex<foldhash::HashMap<Text, Vec<Option<i32>>>>,
 }
 
 impl Cluster {
@@ -34,7 +36,7 @@ impl Cluster {
         let settings = Arc::new(settings);
         let seeds =
             settings.bootstrap.iter().map(|address| Broker::new(None, address.clone(), settings.clone())).collect();
-        Self { settings, seeds, brokers: Mutex::default() }
+        Self { settings, seeds, brokers: Mutex::default(), cut_off: Mutex::default(), swept_epochs: Mutex::default() }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -47,30 +49,6 @@ impl Cluster {
         let down = self.brokers().into_iter().filter(|(_, broker)| broker.outage().is_some());
         let attempts: Vec<_> = down.map(|(_, broker)| tokio::spawn(async move { broker.reconnect().await })).collect();
         tokio::time::timeout(RECONNECT_WAIT, join_all(attempts)).await.ok();
-    }
-
-    /// The named topics or, without names, all that we may describe.
-    pub async fn topology(&self, topics: Option<&[Text]>) -> Result<Topology> {
-        let topic = |name: &Text| MetadataRequestTopic { name: Some(text(name)), ..Default::default() };
-        let request = |_| MetadataRequestData {
-            topics: topics.map(|names| names.iter().map(topic).collect()),
-            allow_auto_topic_creation: false,
-            ..Default::default()
-        };
-        let response = self.ask_any(0, request).await?;
-        Error::check(response.error_code, "read the cluster's metadata", "no ACL")?;
-        let topology = Topology::from_wire(response);
-        if topology.brokers.is_empty() {
-            return Err(Error::new(ErrorKind::Moved, "the cluster lists no brokers: it may still be starting"));
-        }
-        self.learn_brokers(&topology.brokers);
-        Ok(topology)
-    }
-
-    /// The current topology of the topics that these partitions of an `older` topology belong to.
-    pub(crate) async fn refresh(&self, older: &Topology, partitions: Vec<usize>) -> Result<Topology> {
-        let names: BTreeSet<Text> = partitions.into_iter().map(|index| older.topic_of(index).name.clone()).collect();
-        self.topology(Some(&Vec::from_iter(names))).await
     }
 
     /// Pings every broker at once. Returns whether one was newly found to be down.
@@ -129,6 +107,14 @@ impl Cluster {
 
     /// Asks one broker, and more of them if it fails or is slow. The first answer counts.
     pub(crate) async fn ask_any<R: Request>(&self, slot: usize, build: impl Fn(i16) -> R) -> Result<R::Response> {
+        self.first_answer(slot, build).await.map(|(_, response)| response)
+    }
+
+    pub(crate) async fn first_answer<R: Request>(
+        &self,
+        slot: usize,
+        build: impl Fn(i16) -> R,
+    ) -> Result<(Arc<Broker>, R::Response)> {
         let mut candidates: Vec<Arc<Broker>> = self.brokers.lock().values().cloned().collect();
         let seeds: Vec<_> =
             self.seeds.iter().filter(|seed| candidates.iter().all(|known| known.address != seed.address)).collect();
@@ -137,7 +123,9 @@ impl Cluster {
         let mut asked = FuturesUnordered::new();
         let mut failure: Option<Error> = None;
         loop {
-            asked.extend(waiting.next().map(|broker| broker.call(slot, &build)));
+            asked.extend(
+                waiting.next().map(|broker| broker.call(slot, &build).map_ok(|response| (broker.clone(), response))),
+            );
             match tokio::time::timeout(HEAD_START, asked.next()).await {
                 Ok(Some(Ok(response))) => return Ok(response),
                 // A refused login tells the user more than a broker that is down.
@@ -199,7 +187,7 @@ impl Cluster {
         }
     }
 
-    fn learn_brokers(&self, listed: &BTreeMap<i32, Address>) {
+    pub(crate) fn learn_brokers(&self, listed: &BTreeMap<i32, Address>) {
         let mut known = self.brokers.lock();
         known.retain(|id, broker| listed.get(id) == Some(&broker.address));
         for (id, address) in listed {

@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Unsupported,
     /// The leader or coordinator has moved, or is not ready. Asking again may help.
     Moved,
+    /// A quota has the broker keep us waiting for longer than the time-out.
+    Throttled,
     NotFound,
     OutOfRange,
     Other,
@@ -66,6 +68,13 @@ impl Error {
             UnsupportedVersion => ErrorKind::Unsupported,
             GroupIdNotFound | InvalidTopicException => ErrorKind::NotFound,
             OffsetOutOfRange => ErrorKind::OutOfRange,
+            // Java's client retries these too, and the library's list lacks them.
+            KafkaStorageError
+            | FencedLeaderEpoch
+            | UnknownLeaderEpoch
+            | ListenerNotFound
+            | InconsistentTopicId
+            | ConcurrentTransactions => ErrorKind::Moved,
             _ if code.is_retriable() => ErrorKind::Moved,
             _ => ErrorKind::Other,
         };

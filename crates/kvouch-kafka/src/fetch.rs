@@ -1,5 +1,7 @@
 //! Fetches raw batches from one broker.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use foldhash::HashMap;
 use kacrab_protocol::generated::fetch_request::{FetchPartition, FetchTopic};
@@ -10,11 +12,14 @@ use kvouch_core::Offset;
 use crate::broker::Broker;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::Aborted;
-use crate::wire::text;
+use crate::wire::{Connection, text};
 use crate::{Topic, Topology};
 
 /// From this version on, a fetch names topics by their ids.
 pub(crate) const BY_ID: i16 = 13;
+/// Before 3.8 a broker gives tiered storage only this long, and then answers with nothing. As no fetch asks for a least
+/// number of bytes, no other read waits.
+const TIERED_WAIT_MILLIS: i32 = 5000;
 /// Ends a session or, without one, opens none.
 pub(crate) const CLOSING_EPOCH: i32 = -1;
 
@@ -45,8 +50,27 @@ pub(crate) async fn fetch(
     most_bytes: usize,
     read_committed: bool,
 ) -> Result<Vec<Result<Fetched>>> {
-    let response = broker.call(slot, |version| request(version, topology, wanted, most_bytes, read_committed)).await?;
-    answers(topology, wanted, response, false, read_committed)
+    let response =
+        call(broker, slot, topology, |version| request(version, topology, wanted, most_bytes, read_committed));
+    answers(topology, wanted, response.await?, false, read_committed)
+}
+
+pub(crate) async fn call(
+    broker: &Broker,
+    slot: usize,
+    topology: &Topology,
+    build: impl Fn(i16) -> FetchRequestData,
+) -> Result<FetchResponseData> {
+    let build = &build;
+    let attempt =
+        |connection: Arc<Connection>| async move { connection.call_at(version(&connection, topology)?, build).await };
+    broker.with_connection(slot, attempt).await
+}
+
+/// A broker offers fetches by id even while an old `inter.broker.protocol.version` leaves its topics without one.
+pub(crate) fn version(connection: &Connection, topology: &Topology) -> Result<i16> {
+    let offered = connection.version::<FetchRequestData>()?;
+    Ok(if topology.lacks_ids() { offered.min(BY_ID - 1) } else { offered })
 }
 
 pub(crate) fn request(
@@ -72,6 +96,8 @@ pub(crate) fn request(
         }
     };
     FetchRequestData {
+        max_wait_ms: TIERED_WAIT_MILLIS,
+        min_bytes: 0,
         max_bytes: bytes(most_bytes),
         isolation_level: read_committed.into(),
         session_id: 0,

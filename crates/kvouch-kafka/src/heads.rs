@@ -67,8 +67,8 @@ struct Budget {
 }
 
 impl HeadReader {
-    /// `once` says that no other sweep will follow.
-    pub async fn read(&mut self, cluster: &Cluster, sweep: &mut Sweep, limits: ReadLimits, once: bool) {
+    /// `once` says that no other sweep will follow. Returns the bytes that are left of the sweep's limit.
+    pub async fn read(&mut self, cluster: &Cluster, sweep: &mut Sweep, limits: ReadLimits, once: bool) -> usize {
         let mut probes = self.plan(sweep, limits);
         // Worst first, so that the budget goes to the longest backlogs.
         probes.sort_by_key(|probe| std::cmp::Reverse(probe.end.zip(probe.next()).map(|(end, next)| end.past(next))));
@@ -99,6 +99,7 @@ impl HeadReader {
             sweep.logs[probe.partition].heads = probe.searches.iter().map(head).collect();
             self.known.insert(key(&sweep.topology, probe.partition), probe);
         }
+        budget.bytes.load(Ordering::Relaxed)
     }
 
     fn plan(&mut self, sweep: &Sweep, limits: ReadLimits) -> Vec<Probe> {
@@ -146,7 +147,7 @@ fn key(topology: &Topology, partition: usize) -> (Text, Option<TopicId>, i32) {
 
 /// Other failures are transient, or show elsewhere in the sweep.
 fn is_lasting(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported | ErrorKind::Other)
+    matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported | ErrorKind::Throttled | ErrorKind::Other)
 }
 
 async fn read_from(broker: &Broker, topology: &Topology, mut probes: Vec<&mut Probe>, budget: &Budget) {

@@ -32,6 +32,8 @@ pub(crate) enum Bound {
 pub struct Found {
     pub offset: Offset,
     pub at: Option<Timestamp>,
+    /// For the end of a log, this is the leader's own epoch.
+    pub(crate) leader_epoch: Option<i32>,
 }
 
 impl Cluster {
@@ -79,6 +81,16 @@ impl Cluster {
         bound: Bound,
         slot: usize,
     ) -> Vec<Result<Offset>> {
+        self.find_bounds(topology, partitions, bound, slot).await.into_iter().map(offset_of).collect()
+    }
+
+    pub(crate) async fn find_bounds(
+        &self,
+        topology: &Topology,
+        partitions: &[usize],
+        bound: Bound,
+        slot: usize,
+    ) -> Vec<Result<Option<Found>>> {
         let timestamp = match bound {
             Bound::LogStart => EARLIEST,
             Bound::LocalLogStart => EARLIEST_LOCAL,
@@ -90,9 +102,18 @@ impl Cluster {
             if bound == Bound::LocalLogStart && broker.version::<ListOffsetsRequestData>().await? < 8 {
                 return Err(Error::new(ErrorKind::Unsupported, "the broker has no tiered storage"));
             }
-            self.list_offsets(&broker, slot, topology, &share, replica_id, bound == Bound::LastStable).await
+            let mut answers =
+                self.list_offsets(&broker, slot, topology, &share, replica_id, bound == Bound::LastStable).await?;
+            for (answer, (index, _)) in answers.iter_mut().zip(&share).filter(|_| bound == Bound::HighWatermark) {
+                let epoch = answer.as_ref().ok().and_then(|found| found.as_ref()?.leader_epoch);
+                if epoch.is_some() && epoch < topology.partitions[*index].leader_epoch {
+                    let message = format!("the leader at {} has not heard of the latest election", broker.address);
+                    *answer = Err(Error::new(ErrorKind::Moved, message));
+                }
+            }
+            Ok(answers)
         });
-        answers.await.into_iter().map(offset_of).collect()
+        answers.await
     }
 
     /// Where one broker's replicas end, whether it leads them or follows.
@@ -153,8 +174,9 @@ impl Cluster {
             reply.partitions.iter().map(move |reply| {
                 let checked =
                     Error::check(reply.error_code, "list offsets", format_args!("Describe on topic {}", topic.name));
-                let found = Offset::from_wire(reply.offset)
-                    .map(|offset| Found { offset, at: Timestamp::from_wire(reply.timestamp) });
+                let (at, leader_epoch) =
+                    (Timestamp::from_wire(reply.timestamp), Some(reply.leader_epoch).filter(|epoch| *epoch >= 0));
+                let found = Offset::from_wire(reply.offset).map(|offset| Found { offset, at, leader_epoch });
                 (topic, reply.partition_index, checked.map(|()| found))
             })
         });
@@ -162,6 +184,6 @@ impl Cluster {
     }
 }
 
-fn offset_of(found: Result<Option<Found>>) -> Result<Offset> {
+pub(crate) fn offset_of(found: Result<Option<Found>>) -> Result<Offset> {
     Ok(found?.ok_or_else(Error::omitted)?.offset)
 }

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use kacrab_protocol::KafkaUuid;
 use kacrab_protocol::generated::metadata_response::MetadataResponseTopic;
 use kacrab_protocol::generated::{ErrorCode, MetadataResponseData};
-use kvouch_core::{Text, TopicId};
+use kvouch_core::{Text, TopicId, words};
 
-use crate::Address;
 use crate::error::{Error, ErrorKind, Result};
+use crate::{Address, Notice};
 
 #[derive(Debug, Clone, Default)]
 pub struct Topology {
@@ -19,6 +19,10 @@ pub struct Topology {
     pub topics: Vec<Topic>,
     /// The partitions of all topics, in one list. An index into it stands for a partition throughout a sweep.
     pub partitions: Vec<Partition>,
+    /// The brokers that answer, although the others no longer list them.
+    pub(crate) cut_off: Vec<i32>,
+    /// Whether only one of several brokers has answered.
+    pub(crate) is_unconfirmed: bool,
     by_name: HashMap<Text, usize>,
 }
 
@@ -93,6 +97,38 @@ impl Topology {
         let then = older.topic_of(index);
         let topic = self.topic(&then.name).filter(|topic| topic.id == then.id)?;
         self.partitions[self.partition_index(topic, older.partitions[index].id)?].leader
+    }
+
+    pub(crate) fn lacks_ids(&self) -> bool {
+        self.topics.iter().any(|topic| topic.id.is_none() && !topic.partitions.is_empty())
+    }
+
+    /// Takes over each partition for which `other` has a newer leader epoch.
+    pub(crate) fn take_newer_leaders(&mut self, other: &Self) {
+        for theirs in &other.partitions {
+            let then = &other.topics[theirs.topic];
+            let topic = self.topic(&then.name).filter(|topic| topic.id == then.id);
+            let Some(index) = topic.and_then(|topic| self.partition_index(topic, theirs.id)) else { continue };
+            if theirs.leader_epoch > self.partitions[index].leader_epoch {
+                self.partitions[index] = Partition { topic: self.partitions[index].topic, ..theirs.clone() };
+                let leader = theirs.leader.and_then(|id| other.brokers.get_key_value(&id));
+                self.brokers.extend(leader.map(|(id, address)| (*id, address.clone())));
+            }
+        }
+    }
+
+    /// Says which brokers are cut off or, as `incomplete`, that the one which has answered may be.
+    pub fn warning(&self) -> Option<Notice> {
+        if self.is_unconfirmed && self.partitions.iter().any(|partition| partition.in_sync.len() > 1) {
+            let message = "only one broker answers, so it may be cut off, and another may lead its partitions by now";
+            return Some(Notice { message: message.into(), incomplete: true });
+        }
+        let brokers = words::list(self.cut_off.iter().map(|id| format!("broker {id}")));
+        let message = format!(
+            "cut off from the controller: {brokers}. The others no longer list it, so its answers are not used, \
+             and what clients still write to it may be lost"
+        );
+        (!self.cut_off.is_empty()).then_some(Notice { message, incomplete: false })
     }
 
     /// Splits questions about partitions into runs on one topic, as requests list them.

@@ -17,6 +17,7 @@ pub enum Exercised {
     OfflinePartition,
     Reset,
     Rewind,
+    Backfill,
     DeletedGroup,
     PageForOddName,
     GroupThatStayedWell,

@@ -8,7 +8,6 @@ mod coverage;
 mod disk;
 mod estate;
 mod failure;
-mod known_gaps;
 mod observer;
 mod oracle;
 mod receivers;
@@ -18,7 +17,6 @@ mod time;
 
 pub use self::coverage::Exercised;
 pub use self::failure::{Failure, Property};
-pub use self::known_gaps::KnownGap;
 pub use self::server::{Options, simulate};
 
 #[cfg(test)]

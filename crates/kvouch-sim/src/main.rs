@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use kvouch_sim::{KnownGap, Options, simulate};
+use kvouch_sim::{Options, simulate};
 
 /// Run the whole server on generated estates, through faults, in virtual time
 #[derive(Parser)]
@@ -24,14 +24,11 @@ struct Args {
     /// Replay this seed, with the server's log
     #[arg(long, conflicts_with_all = ["seeds", "seconds", "from"])]
     seed: Option<u64>,
-    /// Switch on an estate or a check that the rules are known to fail
-    #[arg(long, value_name = "GAP")]
-    with: Vec<KnownGap>,
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let options = Options { gaps: args.with, logs: args.seed.is_some() };
+    let options = Options { logs: args.seed.is_some() };
     let first = args.seed.unwrap_or_else(|| args.from.unwrap_or_else(|| fastrand::u32(..)).into());
     let (began, taken, passed, failed) = (Instant::now(), AtomicU64::new(0), AtomicU64::new(0), AtomicU64::new(0));
     let is_wanted = |number: &u64| match args.seconds {

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use kvouch_core::alert::Severity;
 use kvouch_core::lag::{
     Arrivals, Commit, GroupSample, GroupType, Head, Mark, Monitor, Owner, PartitionSample, Policies, Policy, Presence,
-    Rule, TopicSample,
+    RecordTimes, Rule, TopicSample,
 };
 use kvouch_core::replicas::{self, LogSample, ReplicaSample};
 use kvouch_core::{Offset, Text, Timestamp};
@@ -54,6 +54,7 @@ pub fn lag_options(estate: &Estate) -> LagOptions {
         policies: Policies { rules: estate.groups.iter().enumerate().map(rule).collect(), ..Policies::default() },
         metadata_only: estate.is_metadata_only,
         limits: ReadLimits { bytes_per_sweep: usize::MAX, tiered: false },
+        decoder: Default::default(),
         deadline_queries: Vec::new(),
         once: false,
     }
@@ -127,7 +128,8 @@ impl EstateObserver {
             for (partition, log) in (0..).zip(&topic.logs) {
                 let sample = self.partition_sample(partition, log, positions.get(partition as usize), estate);
                 self.date_backlog(&sample, log, group, monitor.arrivals_mut(&topic.name, None, partition), at);
-                partitions.push(PartitionSample { owner: owner.clone(), ..sample });
+                let times = (!topic.backfill.is_empty()).then(|| self.record_times(&sample, log, at));
+                partitions.push(PartitionSample { owner: owner.clone(), times, ..sample });
             }
             let subscribed = group.has_members.then_some(true);
             topics.push(TopicSample { subscribed, ..TopicSample::new(topic.name.clone(), partitions) });
@@ -159,7 +161,7 @@ impl EstateObserver {
         let head = match log.after(from).first() {
             _ if estate.is_metadata_only || from >= log.end => Head::Unknown,
             Some(batch) => {
-                Head::Record { offset: Some(Offset::new(from.max(batch.start))), at: Some(timestamp(batch.at)) }
+                Head::Record { offset: Some(Offset::new(from.max(batch.start))), at: Some(timestamp(batch.stamped)) }
             }
             None => Head::Nothing,
         };
@@ -172,6 +174,18 @@ impl EstateObserver {
             head,
             ..PartitionSample::unread(partition, None)
         }
+    }
+
+    fn record_times(&self, sample: &PartitionSample, log: &Log, now: Timestamp) -> Arc<RecordTimes> {
+        let (position, mut times) = (sample.commit.offset().unwrap_or(Offset::ZERO), RecordTimes::default());
+        for (place, batch) in log.after(position.get()).iter().enumerate() {
+            self.coverage.note_if(place > 0 && batch.stamped < batch.at, Exercised::Backfill);
+            for offset in [batch.start.max(position.get()), batch.end - 1] {
+                times.push(Offset::new(offset), Some(timestamp(batch.stamped)), now);
+            }
+        }
+        times.note_read(position..Offset::new(log.last_stable()));
+        times.into()
     }
 
     /// Answers the monitor's questions from the time index, as the reader of a real cluster does.
@@ -200,7 +214,7 @@ impl EstateObserver {
             let found = log.first_since(moment(asked));
             let offset = found.map_or(end, |batch| Offset::new(batch.start));
             let times =
-                [(asked != Timestamp::EPOCH).then_some(asked), found.map(|batch| before_now(timestamp(batch.at)))];
+                [(asked != Timestamp::EPOCH).then_some(asked), found.map(|batch| before_now(timestamp(batch.stamped)))];
             times.into_iter().flatten().for_each(|at| arrivals.mark(Mark { offset, at }));
         }
     }

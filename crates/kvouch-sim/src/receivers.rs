@@ -41,7 +41,8 @@ impl Inbox {
             Routing::Group(number) => Route { groups: only(&format!("*-g{number}-*")), ..Route::default() },
         };
         let (name, kind) = RECEIVERS[self.receiver];
-        Receiver { name: name.into(), kind, route, fingerprint: 0, transport: self.clone() }
+        let fingerprint = name.bytes().fold(0, |sum: u64, byte| sum.rotate_left(8) ^ u64::from(byte));
+        Receiver { name: name.into(), kind, route, fingerprint, transport: self.clone() }
     }
 
     /// A webhook honours the `Idempotency-Key`, so news under a key that was used before is lost.

@@ -9,7 +9,6 @@ use kvouch_engine::notify::Kind;
 use crate::coverage::Exercised;
 use crate::estate::{self, Estate, MOST_TOPICS};
 use crate::failure::{Timeline, shown};
-use crate::known_gaps::KnownGap;
 use crate::time::{MINUTE, Millis, SECOND, Window, some_window};
 
 pub const CLUSTERS: [&str; 2] = ["east", "west"];
@@ -73,7 +72,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub fn generate(seed: u64, gaps: &[KnownGap]) -> (Self, Vec<Estate>) {
+    pub fn generate(seed: u64) -> (Self, Vec<Estate>) {
         let rng = &mut Rng::with_seed(seed);
         let widest = match rng.u8(..20) {
             0 => MOST_TOPICS,
@@ -81,8 +80,7 @@ impl Scenario {
             _ => rng.usize(1..=6),
         };
         let widths = CLUSTERS.iter().zip([widest, rng.usize(1..=3)]);
-        let estates: Vec<_> =
-            widths.map(|(name, topics)| estate::generate(rng, name, topics, &TROUBLES, gaps)).collect();
+        let estates: Vec<_> = widths.map(|(name, topics)| estate::generate(rng, name, topics, &TROUBLES)).collect();
         // An alert about a loss lapses after an hour.
         let quiet = if widest < 10 && rng.u8(..5) == 0 { 70 * MINUTE } else { 12 * MINUTE };
         let scenario = Self {

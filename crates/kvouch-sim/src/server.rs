@@ -17,7 +17,6 @@ use crate::coverage::{Coverage, Exercised};
 use crate::disk::{Disk, REFUSAL};
 use crate::estate::Estate;
 use crate::failure::{Failure, Property, Timeline, Violation};
-use crate::known_gaps::KnownGap;
 use crate::observer::{EstateObserver, lag_options};
 use crate::oracle::{Oracle, Published};
 use crate::receivers::Inbox;
@@ -28,15 +27,13 @@ const RETENTION: Millis = 7 * 24 * 60 * MINUTE;
 
 #[derive(Default)]
 pub struct Options {
-    /// The estates and checks to switch on, although the rules are known to fail them.
-    pub gaps: Vec<KnownGap>,
     /// Prints the server's log, in virtual time.
     pub logs: bool,
 }
 
 /// Runs one seed, and returns what it has exercised.
 pub fn simulate(seed: u64, options: &Options) -> Result<BTreeSet<Exercised>, Failure> {
-    let (scenario, estates) = Scenario::generate(seed, &options.gaps);
+    let (scenario, estates) = Scenario::generate(seed);
     let (scenario, time, coverage) = (Arc::new(scenario), VirtualTime::new(), Coverage::default());
     let log = tracing_subscriber::fmt().with_timer(time.clone()).with_target(false).finish();
     let _logging = options.logs.then(|| tracing::subscriber::set_default(log));
@@ -45,7 +42,7 @@ pub fn simulate(seed: u64, options: &Options) -> Result<BTreeSet<Exercised>, Fai
         inboxes: (0..RECEIVERS.len()).map(inbox).collect(),
         estates: estates.into_iter().map(|estate| Arc::new(Mutex::new(estate))).collect(),
         disk: Arc::new(Disk::new().expect("a temporary store can be made")),
-        oracle: Oracle::new(scenario.clone(), options.gaps.clone(), coverage.clone()),
+        oracle: Oracle::new(scenario.clone(), coverage.clone()),
         timeline: scenario.timeline(),
         scenario,
         time,
@@ -137,6 +134,7 @@ impl World {
         };
         Plan {
             jobs: config.clusters.iter().map(job).collect(),
+            finders: Vec::new(),
             owner_of: jobs::owner_of,
             connections: Default::default(),
             receipts_topics: Default::default(),

@@ -1,7 +1,9 @@
 //! Users' data as typed rows: their databases, their CSV files and the fields of their records. All are only ever read.
 
+mod avro;
 mod csv_file;
 mod database;
+mod decoder;
 mod error;
 mod fields;
 mod numbered_parameters;
@@ -12,7 +14,8 @@ mod sqlite;
 
 pub use csv_file::CsvHeader;
 pub use database::{Database, Query, Rowset};
+pub use decoder::{DecodeError, Decoder, FieldValue};
 pub use error::{CsvError, QueryError, SourceError};
-pub use fields::{RecordFields, Schemas};
+pub use fields::RecordFields;
 pub use registry::{Registry, RegistryError};
 pub use rows::{Parameters, Rows, Single, off_thread};

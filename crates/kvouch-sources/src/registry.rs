@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use apache_avro::Schema;
 use kvouch_net::http::client_for;
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
+
+use crate::avro::AvroSchema;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: usize = 4 << 20;
@@ -28,6 +29,8 @@ pub enum RegistryError {
     #[error("its reference {0} can't be followed")]
     Reference(String),
     #[error(transparent)]
+    Runtime(std::io::Error),
+    #[error(transparent)]
     Avro(#[from] apache_avro::Error),
 }
 
@@ -38,8 +41,7 @@ pub struct Registry {
 }
 
 pub enum Format {
-    /// A schema, and the schemas that it refers to.
-    Avro(Box<Schema>, Vec<Schema>),
+    Avro(AvroSchema),
     Json,
     /// The registry has no such schema, so the value only looks as if it had one.
     Unknown,
@@ -66,22 +68,42 @@ impl Registry {
         Ok(Self { url: url.ok_or(RegistryError::Url)?, login })
     }
 
-    pub async fn fetch(&self, id: u32) -> Result<Format, RegistryError> {
+    pub(crate) fn host(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    /// A scan's visitors can't await, so the request runs on a thread of its own.
+    pub(crate) fn fetch_blocking(&self, id: u32) -> Result<Format, RegistryError> {
+        let fetch = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map_err(RegistryError::Runtime)?.block_on(self.fetch(id))
+        };
+        std::thread::scope(|scope| scope.spawn(fetch).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    async fn fetch(&self, id: u32) -> Result<Format, RegistryError> {
         let Some(answer) = self.get(&["schemas", "ids", &id.to_string()]).await? else { return Ok(Format::Unknown) };
         match answer.schema_type.as_deref() {
             None | Some("AVRO") => {}
             Some("JSON") => return Ok(Format::Json),
             Some(other) => return Err(RegistryError::Unsupported(other.into())),
         }
-        let (mut wanted, mut texts) = (answer.references, Vec::new());
-        while let Some(Reference { subject, version }) = wanted.get(texts.len()).cloned() {
-            let found = self.get(&["subjects", &subject, "versions", &version.to_string()]).await?;
-            let found = found.filter(|_| texts.len() < MOST_REFERENCES).ok_or(RegistryError::Reference(subject))?;
-            texts.push(found.schema);
-            found.references.into_iter().for_each(|more| wanted.extend((!wanted.contains(&more)).then_some(more)));
+        // Each schema is listed once all that it refers to are.
+        let (mut open, mut seen, mut texts) = (vec![answer], Vec::new(), Vec::new());
+        while let Some(last) = open.last_mut() {
+            match last.references.pop() {
+                Some(reference) if seen.contains(&reference) => {}
+                Some(reference) => {
+                    let found =
+                        self.get(&["subjects", &reference.subject, "versions", &reference.version.to_string()]).await?;
+                    let found = found.filter(|_| seen.len() < MOST_REFERENCES);
+                    open.push(found.ok_or_else(|| RegistryError::Reference(reference.subject.clone()))?);
+                    seen.push(reference);
+                }
+                None => texts.extend(open.pop().map(|done| done.schema)),
+            }
         }
-        let (schema, referred) = Schema::parse_str_with_list(&answer.schema, &texts)?;
-        Ok(Format::Avro(schema.into(), referred))
+        Ok(Format::Avro(AvroSchema::parse(&texts).ok_or(RegistryError::NoSchema)??))
     }
 
     async fn get(&self, path: &[&str]) -> Result<Option<Answer>, RegistryError> {

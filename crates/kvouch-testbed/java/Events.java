@@ -48,6 +48,7 @@ final class Events {
     int lanes = what.get("lanes").asInt();
     long first = what.get("first_timestamp_ms").asLong();
     long span = what.get("span_ms").asLong();
+    boolean hasHeaders = what.get("has_headers").asBoolean();
     Events events = new Events(what.get("value_bytes").asInt());
     AtomicReference<Exception> failure = new AtomicReference<>();
     Callback noteFailure =
@@ -61,9 +62,15 @@ final class Events {
       for (long index = 0; index < count && failure.get() == null; index++) {
         int partition = (int) (index % lanes) % partitions;
         long timestamp = first + index * span / count;
-        producer.send(
-            new ProducerRecord<>(topic, partition, timestamp, null, events.next(index)),
-            noteFailure);
+        var record =
+            new ProducerRecord<byte[], byte[]>(
+                topic, partition, timestamp, null, events.next(index));
+        if (hasHeaders) {
+          record.headers().add("event-type", ascii(WORDS[(int) (index % WORDS.length)]));
+          record.headers().add("tenant", ascii("t" + index % 100));
+          record.headers().add("event-id", ascii("e-" + (1_000_000_000 + index)));
+        }
+        producer.send(record, noteFailure);
       }
     }
     if (failure.get() != null) {

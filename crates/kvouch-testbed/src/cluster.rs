@@ -12,7 +12,7 @@ use crate::controller::{self, Controller};
 use crate::jars::{self, DEFAULT_KAFKA};
 use crate::jvm::{Jvm, LIGHT};
 use crate::node::PLAINTEXT;
-use crate::{Driver, Node, Port, Proxy, Scratch, wait_until};
+use crate::{Driver, Node, Port, Proxy, Relay, Scratch, wait_until};
 
 const PROXIED: &str = "PROXIED";
 
@@ -25,6 +25,8 @@ pub struct ClusterBuilder {
     listeners: BTreeMap<String, String>,
     format_args: Vec<String>,
     jvm_flags: Vec<String>,
+    has_zookeeper: bool,
+    has_controller_link: bool,
 }
 
 impl ClusterBuilder {
@@ -57,6 +59,16 @@ impl ClusterBuilder {
         self.listener(PROXIED, PLAINTEXT)
     }
 
+    /// ZooKeeper in place of KRaft, on Kafka 3. Kafka 2 always has it.
+    pub fn zookeeper(self) -> Self {
+        Self { has_zookeeper: true, ..self }
+    }
+
+    /// Has the other nodes reach node 1's controller through [`Cluster::controller_link`].
+    pub fn with_controller_link(self) -> Self {
+        Self { has_controller_link: true, ..self }
+    }
+
     /// More arguments for `StorageTool format`, such as `--add-scram`.
     pub fn format_args(mut self, args: &[&str]) -> Self {
         self.format_args.extend(args.iter().map(|&arg| arg.to_owned()));
@@ -85,7 +97,8 @@ impl ClusterBuilder {
         let driver_jvm = Jvm::new(&scratch, jars::driver()?, &LIGHT)?.unverified();
 
         let nodes = (1..=self.nodes).map(|id| self.node(id, &broker, &scratch)).collect::<Result<Vec<_>>>()?;
-        let controller = Controller::start(jars::major_version(&self.version)?, &own_tools, &scratch)?;
+        let has_zookeeper = self.has_zookeeper || jars::major_version(&self.version)? < 3;
+        let controller = Controller::start(has_zookeeper, self.has_controller_link, &own_tools, &scratch)?;
         let driver = Driver::start(&scratch, &driver_jvm, nodes[0].address())?;
         let wait_for = |nodes: &[Node]| {
             wait_until("the nodes have joined the cluster", || {
@@ -107,7 +120,7 @@ impl ClusterBuilder {
             node.launch()?;
         }
         wait_for(&nodes)?;
-        Ok(Cluster { driver, nodes, _controller: controller, tools, scratch, version: self.version })
+        Ok(Cluster { driver, nodes, controller, tools, scratch, version: self.version })
     }
 
     fn node(&self, id: i32, jvm: &Jvm, scratch: &Scratch) -> Result<Node> {
@@ -149,7 +162,7 @@ impl ClusterBuilder {
 pub struct Cluster {
     driver: Driver,
     nodes: Vec<Node>,
-    _controller: Controller,
+    controller: Controller,
     tools: Jvm,
     scratch: Scratch,
     version: String,
@@ -164,6 +177,8 @@ impl Cluster {
             properties: Vec::new(),
             listeners: [(PLAINTEXT.to_owned(), PLAINTEXT.to_owned())].into(),
             format_args: Vec::new(),
+            has_zookeeper: false,
+            has_controller_link: false,
             jvm_flags: LIGHT.map(str::to_owned).into(),
         }
     }
@@ -179,6 +194,10 @@ impl Cluster {
 
     pub fn driver(&self) -> &Driver {
         &self.driver
+    }
+
+    pub fn controller_link(&self) -> Result<&Relay> {
+        self.controller.link.as_ref().context("the cluster was built without a link to its controller")
     }
 
     pub fn scratch(&self) -> &Scratch {

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use anyhow::Result;
 
 use crate::jvm::Jvm;
-use crate::{Port, Process, Scratch};
+use crate::{Port, Process, Relay, Scratch};
 
 pub(crate) const LISTENER: &str = "CONTROLLER";
 
@@ -15,13 +15,15 @@ pub(crate) const LISTENER: &str = "CONTROLLER";
 pub(crate) struct Controller {
     zookeeper: Option<Process>,
     port: Port,
+    pub(crate) link: Option<Relay>,
 }
 
 impl Controller {
-    pub(crate) fn start(major_version: u32, jvm: &Jvm, scratch: &Scratch) -> Result<Self> {
+    pub(crate) fn start(has_zookeeper: bool, has_link: bool, jvm: &Jvm, scratch: &Scratch) -> Result<Self> {
         let port = Port::reserve()?;
-        let zookeeper = (major_version < 3).then(|| start_zookeeper(&port, jvm, scratch)).transpose()?;
-        Ok(Self { zookeeper, port })
+        let zookeeper = has_zookeeper.then(|| start_zookeeper(&port, jvm, scratch)).transpose()?;
+        let link = has_link.then(|| Relay::start(port.address())).transpose()?;
+        Ok(Self { zookeeper, port, link })
     }
 
     pub(crate) fn is_kraft(&self) -> bool {
@@ -39,7 +41,7 @@ impl Controller {
     }
 
     pub(crate) fn properties_of(&self, node: i32) -> Vec<(&'static str, String)> {
-        let address = self.port.address();
+        let address = self.link.as_ref().filter(|_| node != 1).map_or(self.port.address(), Relay::address);
         if !self.is_kraft() {
             return vec![("broker.id", node.to_string()), ("zookeeper.connect", address.to_string())];
         }

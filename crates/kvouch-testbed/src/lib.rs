@@ -26,9 +26,11 @@ mod cluster;
 mod connect;
 mod controller;
 mod driver;
+mod firefox;
 pub mod jars;
 mod jvm;
 mod link;
+mod nginx;
 mod node;
 pub mod plugin;
 mod port;
@@ -53,6 +55,8 @@ pub use driver::{
     Acl, Commit, Consume, Consumer, ConsumerStatus, Driver, Events, GroupKind, Header, PartitionOffsets, Produce,
     Record, ShareOffsets, SteadyProducer, StoredRecord, Topic, Transaction,
 };
+pub use firefox::Firefox;
+pub use nginx::Nginx;
 pub use node::Node;
 pub use port::Port;
 pub use postgres::Postgres;

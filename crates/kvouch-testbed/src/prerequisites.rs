@@ -65,6 +65,17 @@ pub const CHROMIUM: Prerequisite = Prerequisite {
     brew: "chromium chromedriver",
 };
 
+pub const FIREFOX: Prerequisite = Prerequisite {
+    name: "Firefox",
+    present: || on_path("firefox"),
+    apt: "--no-install-recommends firefox-esr",
+    dnf: "firefox",
+    brew: "firefox",
+};
+
+pub const NGINX: Prerequisite =
+    Prerequisite { name: "nginx", present: || nginx().is_some(), apt: "nginx-light", dnf: "nginx", brew: "nginx" };
+
 /// For the lint of the web page.
 pub const NODE: Prerequisite = Prerequisite {
     name: "Node.js and npm",
@@ -99,6 +110,11 @@ pub const PYTHON: Prerequisite = Prerequisite {
 /// Debian gives the program another name.
 pub fn alertmanager() -> Option<&'static str> {
     ["alertmanager", "prometheus-alertmanager"].into_iter().find(|name| on_path(name))
+}
+
+/// Debian keeps it off an ordinary user's PATH.
+pub fn nginx() -> Option<&'static str> {
+    ["nginx", "/usr/sbin/nginx"].into_iter().find(|name| on_path(name))
 }
 
 impl Prerequisite {

@@ -104,6 +104,7 @@ impl From<CopyError> for Failure {
     fn from(error: CopyError) -> Self {
         match error {
             CopyError::Kafka { side, error } => Self::from(error).about(&format!("the {}", side.name())),
+            CopyError::Decode(_) | CopyError::NoMatch(_) => Self::could_not_run(error),
             CopyError::Spill { .. } => Self::could_not_run(error).hint("name a folder with more room with --temp-dir"),
         }
     }

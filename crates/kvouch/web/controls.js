@@ -1,6 +1,6 @@
 // What the reader can do. The listeners are the document's, so that any element can be drawn anew.
 
-import { fetchText, keepToken } from "./api.js";
+import { fetchText } from "./api.js";
 import { h } from "./dom.js";
 import { amended, here, instant, link, period } from "./route.js";
 
@@ -38,8 +38,8 @@ function switchTheme() {
   localStorage.setItem(THEME, dataset.theme);
 }
 
-/** @param {{follow: () => void, load: () => void, now: () => number}} page */
-export function listen({ follow, load, now }) {
+/** @param {{follow: () => void, useToken: (token: string | null) => void, now: () => number}} page */
+export function listen({ follow, useToken, now }) {
   const theme = localStorage.getItem(THEME);
   if (theme) document.documentElement.dataset.theme = theme;
 
@@ -55,10 +55,7 @@ export function listen({ follow, load, now }) {
         (text) => save(`${run}.evidence.json`, text),
         (error) => say(`The evidence could not be fetched: ${error.message}`),
       ),
-    leave: () => {
-      keepToken(null);
-      load();
-    },
+    leave: () => useToken(null),
   };
   document.addEventListener("click", ({ target }) => {
     const button = target instanceof Element ? target.closest("button") : null;
@@ -76,7 +73,7 @@ export function listen({ follow, load, now }) {
       history.replaceState(
         null,
         "",
-        amended({ ...changes, after: null, ...(target.name === "group" && { window: null }) }),
+        amended({ ...changes, after: null, ...(target.name === "group" && { window: null, finding: null }) }),
       );
     follow();
   });
@@ -84,9 +81,9 @@ export function listen({ follow, load, now }) {
   document.addEventListener("submit", (event) => {
     event.preventDefault();
     const field = /** @type {HTMLFormElement} */ (event.target).querySelector("input");
-    keepToken(field?.value.trim() || null);
+    const token = field?.value.trim() || null;
     if (field) field.value = "";
-    load();
+    useToken(token);
   });
 
   document.addEventListener("keydown", (event) => {

@@ -2,7 +2,7 @@
 
 /** @import { Cluster, Drawing, Scene, Session, View } from "./shapes.js" */
 
-import { all, ask, Refusal } from "./api.js";
+import { all, ask, keepToken, Refusal } from "./api.js";
 import { listen } from "./controls.js";
 import { h, patch } from "./dom.js";
 import { blank, trust } from "./parts/blocks.js";
@@ -28,7 +28,7 @@ const PATIENCE_MILLIS = 15_000;
 /** The parameters that change nothing of what is loaded. */
 const LOCAL = ["only", "zone", "topics"];
 /** The parameters that choose a part of one subject. The last answer stays on the screen while the next is loaded. */
-const PARTS = ["q", "rows", "groups", "range", "until", "find", "outcome", "after", "window", "end"];
+const PARTS = ["q", "rows", "groups", "range", "until", "find", "outcome", "after", "window", "end", "finding"];
 
 /**
  * @typedef {object} Loaded
@@ -39,8 +39,11 @@ const PARTS = ["q", "rows", "groups", "range", "until", "find", "outcome", "afte
  * @property {number} skew How far the server's clock is ahead of that.
  */
 
-/** @type {{session: Session | null, loaded: Loaded | null, isDown: boolean}} */
-const state = { session: null, loaded: null, isDown: false };
+/**
+ * `cause` is what the server has said of its own trouble, and `isSigningIn` that a token has had no answer yet.
+ * @type {{session: Session | null, loaded: Loaded | null, isDown: boolean, cause: string | null, isSigningIn: boolean}}
+ */
+const state = { session: null, loaded: null, isDown: false, cause: null, isSigningIn: false };
 let [turn, timer] = [0, 0];
 
 /** What is shown of one subject must never stand for another. @param {string[]} ignored */
@@ -59,6 +62,8 @@ async function fetchView() {
   const [{ path, query }, about] = [here(), subject()];
   /** @type {Cluster[]} */
   const clusters = await all("clusters");
+  // A view that waits for a failing store may not answer in time.
+  state.cause = clusters.flatMap((one) => one.warnings).find((warning) => /\bstore\b/.test(warning)) ?? null;
   const [at, swept] = [Date.now(), clusters.find((one) => one.observed_at)];
   const skew = swept ? Date.parse(swept.observed_at ?? "") + 1000 * (swept.age_seconds ?? 0) - at : 0;
   const loading = VIEWS.get(path)?.(query, at + skew) ?? Promise.resolve(apology("There is no such page", ""));
@@ -74,10 +79,14 @@ async function load() {
   clearTimeout(timer);
   try {
     /** @type {Session} */
-    const session = await ask("session");
+    const session = await ask("session").catch((error) => {
+      state.cause = null;
+      throw error;
+    });
     const loaded = session.needs_token && !session.signed_in ? null : await fetchView();
-    if (own === turn) Object.assign(state, { session, loaded, isDown: false });
-  } catch {
+    if (own === turn) Object.assign(state, { session, loaded, isDown: false, isSigningIn: false });
+  } catch (error) {
+    if (error instanceof Refusal) state.cause = error.message;
     if (own === turn) state.isDown = true;
   }
   if (own !== turn) return;
@@ -103,28 +112,38 @@ function show() {
     title: "Loading",
     content: h("p.blank", { role: "status" }, isDown ? "Nothing can be shown." : "Loading…"),
   };
-  if (session?.needs_token && !session.signed_in) drawing = signIn();
+  if (session?.needs_token && !session.signed_in) drawing = signIn(state.isSigningIn);
   else if (loaded?.subject === subject()) drawing = loaded.draw(scene);
   document.title = `${isDown ? "No answer" : drawing.title} · kvouch`;
   const app = document.getElementById("app");
-  if (app) patch(app, frame(scene, { isDown, answeredAt: loaded && loaded.at + loaded.skew }, drawing.content));
+  if (app) patch(app, frame(scene, { isDown, cause: state.cause, answeredAt: loaded && loaded.at + loaded.skew }, drawing.content));
 }
 
-let [asked, shown, opened] = [subject(LOCAL), here().path, here().query.get("window")];
+/** Signing out takes the data off the screen at once, whether or not the server answers. @param {string | null} token */
+function useToken(token) {
+  keepToken(token);
+  const session = state.session && { ...state.session, signed_in: false };
+  Object.assign(state, { session, loaded: null, isSigningIn: token !== null });
+  show();
+  load();
+}
+
+const openPart = () => here().query.get("finding") ?? here().query.get("window");
+let [asked, shown, opened] = [subject(LOCAL), here().path, openPart()];
 function follow() {
   show();
   // A window opens beneath the charts, which may be out of sight.
-  if (opened !== here().query.get("window")) document.querySelector("#window h2")?.scrollIntoView({ block: "center" });
+  if (opened !== openPart()) document.querySelector("#window h2")?.scrollIntoView({ block: "center" });
   if (shown !== here().path) {
     scrollTo(0, 0);
     if (!(document.activeElement instanceof HTMLInputElement))
       document.querySelector("main")?.focus({ preventScroll: true });
   }
   if (asked !== subject(LOCAL)) load();
-  [asked, shown, opened] = [subject(LOCAL), here().path, here().query.get("window")];
+  [asked, shown, opened] = [subject(LOCAL), here().path, openPart()];
 }
 
-listen({ follow, load, now: () => Date.now() + (state.loaded?.skew ?? 0) });
+listen({ follow, useToken, now: () => Date.now() + (state.loaded?.skew ?? 0) });
 addEventListener("hashchange", follow);
 addEventListener("resize", show);
 // A browser slows a hidden tab's timers down.

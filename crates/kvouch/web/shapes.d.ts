@@ -20,6 +20,12 @@ export interface Cluster {
   lag_flags: string[];
 }
 
+export interface Gap {
+  what: string;
+  detail: string;
+  blocks_pass: boolean;
+}
+
 export interface Range {
   partition: number;
   from: number;
@@ -74,6 +80,7 @@ export interface Lag {
   members: number | null;
   alerts: Alert[];
   partitions: GroupPartition[];
+  not_covered: Gap[];
 }
 
 export interface Point {
@@ -120,6 +127,7 @@ export interface Partition {
     abort_command: string | null;
   } | null;
   replicas: Replica[];
+  not_covered: Gap[];
 }
 
 export interface Latency {
@@ -161,6 +169,7 @@ export interface Audit {
   groups: AuditedGroup[];
   findings: Finding[];
   notes: string[];
+  not_covered: Gap[];
 }
 
 export interface Mirror {
@@ -175,6 +184,7 @@ export interface Mirror {
   verified_records: number;
   totals: Counts;
   findings: Finding[];
+  not_covered: Gap[];
 }
 
 export interface AuditWindow {
@@ -212,11 +222,14 @@ export interface Run extends Figures {
   owner: string;
   state: string;
   verdict: string | null;
+  failing: boolean;
   started_at: string;
   deadline: string;
   eta_seconds: number | null;
   purged_at: string | null;
   unaccounted_ranges: Range[];
+  unowned_ranges: Range[];
+  conflicting_ranges: Range[];
   replay: { state: string; reason: string | null; republished: number; left: number } | null;
 }
 
@@ -242,7 +255,8 @@ export interface Checklist {
     not_examined: string[];
   };
   checks_ran_at: string | null;
-  has_evidence: boolean;
+  evidence_verdict: string | null;
+  evidence_at: string | null;
 }
 
 export interface Decision {
@@ -250,6 +264,7 @@ export interface Decision {
   offset: number | null;
   event_id: string | null;
   outcome: string;
+  consumer_group: string | null;
   reason: string | null;
   owner: string | null;
   decided_at: string | null;

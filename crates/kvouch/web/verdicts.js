@@ -51,6 +51,7 @@ export function timeLeft(lag, now) {
 /** @param {Run} run @param {number} now */
 export function runWord(run, now) {
   if (run.verdict === "failed" || run.verdict === "proven") return run.verdict;
+  if (run.failing) return "failed";
   return run.unaccounted > 0 && run.state !== "closed" && Date.parse(run.deadline) < now ? "overdue" : run.state;
 }
 
@@ -92,7 +93,7 @@ const ADVICE = {
   under_min_isr: "Bring back the brokers that are out of sync.",
   frozen_watermark: "Check the follower that holds the watermark back.",
   hanging_transaction: "Abort the transaction, with the command on the partition's page.",
-  violated: "Mend the client at fault. Then open a window with a finding, and recover its records.",
+  violated: "Mend the client at fault. Then open a finding, and recover its records.",
   different: "Mend the mirror, and copy the records that are named.",
   violation: "Find out who moved the offsets, and recover the records that were not read.",
   store_unavailable:

@@ -49,6 +49,12 @@ export function plain(word) {
   return word.replaceAll("_", " ").toLowerCase();
 }
 
+/** Whether each word of a search is in a name, whatever the case and accents. @param {string} search @param {string} name */
+export function fits(search, name) {
+  const [words, text] = [search, name].map((one) => one.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase());
+  return words.split(/\s+/).every((word) => text.includes(word));
+}
+
 /** @param {Range} range */
 export function offsets({ from, to }) {
   return from === to ? String(from) : `${from}–${to}`;
@@ -66,6 +72,7 @@ export function zone() {
 const STYLES = {
   minute: { hour: "2-digit", minute: "2-digit" },
   second: { hour: "2-digit", minute: "2-digit", second: "2-digit" },
+  date: { year: "numeric", month: "short", day: "numeric" },
   day: { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" },
   whole: {
     month: "short",
@@ -79,7 +86,7 @@ const STYLES = {
 /** @type {Map<string, Intl.DateTimeFormat>} */
 const formats = new Map();
 
-/** @param {string | number | null} at @param {"minute" | "second" | "day" | "whole"} style */
+/** @param {string | number | null} at @param {"minute" | "second" | "date" | "day" | "whole"} style */
 export function clock(at, style = "whole") {
   const key = `${zone()} ${style}`;
   const format = formats.get(key) ?? new Intl.DateTimeFormat("en-GB", { ...STYLES[style], timeZone: zone() });

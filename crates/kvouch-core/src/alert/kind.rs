@@ -37,6 +37,7 @@ named_enum! {
         OpenDeadline => "open_deadline",
         DeadlineUnreadable => "deadline_unreadable",
         StoreUnavailable => "store_unavailable",
+        NeverCommitted => "never_committed",
     }
 }
 

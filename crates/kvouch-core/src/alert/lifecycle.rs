@@ -15,6 +15,10 @@ const FLAP_WINDOW: f64 = 6.0;
 /// A flapping alert resolves only after this many `Gate::timescale_seconds` of good samples.
 const FLAP_HOLD: f64 = 2.0;
 
+/// A reason that says "in 22 min" would mislead during an outage. After this long without evidence, it gets its date.
+const STALE_SECONDS: f64 = 60.0;
+const AS_OF: &str = "as of ";
+
 /// What one sample says of an alert's condition.
 #[derive(Debug, Clone)]
 pub enum Signal {
@@ -127,6 +131,12 @@ impl Alerts {
         };
         let (flapping, worth_keeping) = (resolved_lately(slot.since), resolved_lately(now));
         match (&mut slot.phase, signal) {
+            (Phase::Firing { last_bad, .. }, Signal::Unknown)
+                if now.seconds_since(*last_bad) >= STALE_SECONDS && !slot.details.reason.starts_with(AS_OF) =>
+            {
+                let reason = format!("{AS_OF}{last_bad}: {}", slot.details.reason);
+                Arc::make_mut(&mut slot.details).reason = reason;
+            }
             (_, Signal::Unknown) => {}
             (Phase::Resolved, Signal::Bad(details)) => {
                 (slot.phase, slot.since, slot.details) = (Phase::Pending, now, Arc::new(details));

@@ -17,7 +17,7 @@ impl AlertSource {
     pub fn of(kind: AlertKind) -> Self {
         match kind {
             BacklogAtRisk | Stalled | OffsetsUnreadable | CommitBeyondEnd | OffsetsExpired | CommitJumped
-            | CommitsVanished | OpenDeadline | DeadlineUnreadable => Self::Lag,
+            | CommitsVanished | OpenDeadline | DeadlineUnreadable | NeverCommitted => Self::Lag,
             PartitionOffline | UnderMinIsr | WatermarkFrozen | TransactionStuck | UnderReplicated | IsrFlapping
             | LogTruncated => Self::Replicas,
             CopyDiffers | MirrorStalled | MirrorUnreadable => Self::Mirror,

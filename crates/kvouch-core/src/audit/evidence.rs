@@ -219,7 +219,8 @@ impl TopicReceipts {
         let receipts = self.by_partition.entry(partition).or_default();
         let is_before = self.period.since.is_some_and(|since| claim.stamped.1 < since.millis());
         let is_after = self.period.until.is_some_and(|until| claim.stamped.0 > until.millis());
-        if !is_before && !is_after {
+        let is_placed = [claim.stamped.0, claim.stamped.1].iter().all(|at| Timestamp::from_millis(*at).is_plausible());
+        if !is_placed || (!is_before && !is_after) {
             self.runs += claim.runs.len();
             return receipts.claims.push(claim);
         }

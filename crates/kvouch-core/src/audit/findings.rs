@@ -31,6 +31,7 @@ pub enum Cause {
     Unreadable,
     Truncated,
     Unread,
+    Recreated,
 }
 
 impl Cause {
@@ -61,7 +62,8 @@ impl Cause {
                 ("before_start", "written while the group read this topic, yet it began this partition after it")
             }
             Self::Unreadable => ("unreadable", "the partition or the group could not be read"),
-            Self::Truncated => ("truncated", "it was in the log, which now ends before it"),
+            Self::Truncated => ("truncated", "it was in the log, and has been cut off"),
+            Self::Recreated => ("recreated", "acknowledged before the topic was deleted and created again"),
             Self::Unread => ("unread", "deleted before the audit could read it"),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Roster;
-use crate::log::{Bounds, Period};
+use crate::log::{Bounds, Leadership, Period};
 use crate::{Offset, Text, Timestamp};
 
 #[derive(Debug, Clone, Copy)]
@@ -45,4 +45,13 @@ pub struct Log {
     pub first_at: Option<Timestamp>,
     /// The offset at which reading starts, since earlier records are too old for the period.
     pub read_from: Offset,
+    /// Since a server's last round.
+    pub leadership: Leadership,
+}
+
+impl Log {
+    /// Whatever an earlier round has read from here on has been cut off.
+    pub(super) fn intact_until(&self, bounds: &Bounds) -> Offset {
+        self.leadership.earlier_end.map_or(bounds.high_watermark, |end| end.min(bounds.high_watermark))
+    }
 }

@@ -15,6 +15,7 @@ use super::{
     AuditError, AuditParams, Cause, ClientReport, EventOccurrence, Finding, Group, Log, Report, RunBuilder,
     TopicReceipts, duplicates,
 };
+use crate::coverage::{Gap, What};
 use crate::finding::{Kind, OffsetCounts};
 use crate::log::{Bounds, Read};
 use crate::spill::{Queue, Spill};
@@ -87,10 +88,10 @@ impl Audit {
         evidence.by_partition.retain(|_, receipts| !receipts.claims.is_empty());
         if !evidence.by_partition.is_empty() {
             let ids: Vec<i32> = evidence.by_partition.keys().map(|id| *id as i32).collect();
-            report
-                .problems
-                .push(format!("receipts tell of {}, which the topic does not have", words::partitions(&ids)));
+            let detail = format!("receipts tell of {}, which the topic does not have", words::partitions(&ids));
+            report.coverage.add(Gap::blocking(What::Receipts, detail));
         }
+        report.coverage.extend(params.period.gap());
         Ok(Self {
             params,
             sessions,
@@ -160,7 +161,7 @@ impl Audit {
                     &mut report,
                 )?),
                 Err(why) => {
-                    report.problems.push(format!("partition {id}: {why}"));
+                    report.coverage.add(Gap::blocking(What::Offsets, format!("partition {id}: {why}")));
                     findings.add_offsets(&Finding::unknown(Cause::Unreadable), id, partition.read.clone());
                 }
             }
@@ -204,8 +205,8 @@ impl Audit {
             (*in_window, *in_all) = (*in_window + run.records, *in_all + run.records);
             report.replayed += if run.state == RecordState::Replayed { run.records } else { 0 };
         }
-        let (high_watermark, log_end) = (bounds.high_watermark, log.log_end);
-        Production { joined, receipts, sessions, receipt_gaps, params, high_watermark, log_end }
+        let (high_watermark, log_end, leader_epoch) = (bounds.high_watermark, log.log_end, log.leadership.epoch);
+        Production { joined, receipts, sessions, receipt_gaps, params, high_watermark, log_end, leader_epoch }
             .judge(findings, report);
         let uneven = scanned.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic());
         let asks_for_deleted = log.first_at.is_none_or(|first| params.period.since <= Some(first));

@@ -44,6 +44,7 @@ pub use self::input::{AuditParams, Group, GroupCommit, Log};
 pub use self::judge::Audit;
 pub use self::latency::{Latency, bucket_of};
 pub use self::offset_run::{RecordState, RunBuilder, Writer};
+pub use self::remarks::{cannot_know, notes};
 pub use self::report::{ClientReport, GroupReport, Report, Window};
 pub use self::roster::Roster;
 pub use self::session::Role;

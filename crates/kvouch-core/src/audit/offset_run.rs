@@ -196,11 +196,13 @@ impl RunBuilder {
         let cut = self.cuts.get(self.cuts.partition_point(|cut| *cut <= run.offsets.start));
         let since = self.period.since.map_or(i64::MIN, Timestamp::millis);
         let end = self.period.until.map_or(i64::MAX, |until| until.millis() + 1);
+        let plausible = Timestamp::FIRST_PLAUSIBLE.millis()..Timestamp::LAST.millis();
         let times = match run.window {
-            Some(0) => since..end.min(self.window_millis),
+            _ if run.stamped.0 < plausible.start => i64::MIN..plausible.start,
+            _ if run.stamped.0 >= plausible.end => plausible.end..i64::MAX,
             Some(start) => since.max(start)..end.min(start + self.window_millis),
-            None if run.stamped.0 < since => i64::MIN..since,
-            None => end..i64::MAX,
+            None if run.stamped.0 < since => plausible.start..since,
+            None => end..plausible.end,
         };
         self.room = (cut.copied().unwrap_or(Offset::new(u64::MAX)), times);
         self.made += 1;
@@ -211,7 +213,7 @@ impl RunBuilder {
     }
 }
 
-/// The start of a timestamp's window. A record without a timestamp is in the window that starts at 0.
+/// The start of a timestamp's window. A record without a plausible timestamp is in the window that starts at 0.
 pub(super) fn window_of(millis: i64, width: i64) -> i64 {
-    millis.max(0) / width * width
+    if Timestamp::from_millis(millis).is_plausible() { millis / width * width } else { 0 }
 }

@@ -1,7 +1,8 @@
 //! Follows records from their producers through mirrors to their consumers, and says which hop is at fault.
 
-use super::remarks::{NO_CONSUMERS, NO_PRODUCERS, SOME_PRODUCERS};
+use super::remarks::{NO_CONSUMERS, NO_PRODUCERS, PROCESSING, SOME_PRODUCERS, is_beyond_receipts};
 use super::{Finding, Latency, Report};
+use crate::coverage::{Coverage, Gap, What};
 use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::named_enum::named_enum;
 use crate::pattern::Selection;
@@ -24,7 +25,7 @@ pub struct Copied {
     pub source: usize,
     pub counts: Counts,
     pub verified: Option<u64>,
-    pub problems: Vec<String>,
+    pub coverage: Coverage,
     pub notes: Vec<String>,
     pub weights: Weights,
     /// Whether the copies have timestamps of their own.
@@ -51,6 +52,7 @@ pub struct Hop {
     pub records: Option<u64>,
     pub counts: Counts,
     pub verdict: Verdict,
+    pub not_covered: Coverage,
     /// The latency from the records' original timestamps to the end of this hop.
     pub latency: Option<Latency>,
     /// The mean latency of this hop alone.
@@ -63,16 +65,17 @@ pub struct Pipeline {
     pub hops: Vec<Hop>,
     pub counts: Counts,
     pub verdict: Verdict,
-    pub problems: Vec<String>,
+    pub coverage: Coverage,
+    /// `coverage`, and the gaps that the findings stand for.
+    pub not_covered: Coverage,
     pub notes: Vec<String>,
-    pub cannot_know: Vec<&'static str>,
 }
 
 impl Pipeline {
     /// Each stage must come after its source. `groups` are the groups that the user asked for.
     pub fn new(stages: Vec<Stage>, groups: &Selection) -> Self {
-        let (hops, counts, problems, notes, cannot_know) = Default::default();
-        let mut pipeline = Self { stages, hops, counts, verdict: Verdict::Holds, problems, notes, cannot_know };
+        let (hops, counts, coverage, not_covered, notes) = Default::default();
+        let mut pipeline = Self { stages, hops, counts, verdict: Verdict::Holds, coverage, not_covered, notes };
         for stage in 0..pipeline.stages.len() {
             pipeline.add_hops(stage);
             pipeline.add_remarks(stage);
@@ -80,52 +83,60 @@ impl Pipeline {
         let reports = || pipeline.stages.iter().map(|stage| &stage.report);
         let has_objective = pipeline.stages.iter().any(|stage| stage.latency_objective_millis.is_some());
         if has_objective && reports().all(|report| report.groups.is_empty()) {
-            pipeline
-                .problems
-                .push("no consumer's receipts are audited, so the latency objective can't be checked".into());
+            let detail = "no consumer's receipts are audited, so the latency objective can't be checked";
+            pipeline.coverage.add(Gap::blocking(What::Latency, detail));
         }
         // With a single stage, its own report already lists these problems.
         if pipeline.stages.len() > 1 {
             let unmatched = groups.unmatched(reports().flat_map(|report| report.groups.keys()).map(|id| &**id));
-            pipeline.problems.extend(
-                (!unmatched.is_empty()).then(|| format!("no group of these topics matches {}", words::list(unmatched))),
-            );
-            pipeline.problems.extend(
-                reports().all(|report| report.clients.is_empty()).then(|| "there are no receipts to audit".into()),
-            );
+            let detail = format!("no group of these topics matches {}", words::list(&unmatched));
+            pipeline.coverage.extend((!unmatched.is_empty()).then(|| Gap::blocking(What::Groups, detail)));
+            let has_none = reports().all(|report| report.clients.is_empty());
+            pipeline.coverage.extend(has_none.then(|| Gap::blocking(What::Receipts, "there are no receipts to audit")));
         }
-        pipeline.verdict =
-            pipeline.verdict.max(if pipeline.problems.is_empty() { Verdict::Holds } else { Verdict::Inconclusive });
+        pipeline.verdict = pipeline.verdict.max(Weights::default().verdict(&Counts::default(), &pipeline.coverage));
+        pipeline.not_covered = pipeline.coverage.clone().with(pipeline.not_covered.gaps().to_vec());
         pipeline
     }
 
     fn add_remarks(&mut self, index: usize) {
         let (Stage { cluster, topic, report, copy, .. }, is_alone) = (&self.stages[index], self.stages.len() == 1);
-        let placed = |text: &String| if is_alone { text.clone() } else { format!("{cluster}/{topic}: {text}") };
-        self.problems.extend(copy.iter().flat_map(|copy| &copy.problems).chain(&report.problems).map(placed));
-        self.notes.extend(copy.iter().flat_map(|copy| &copy.notes).chain(&report.notes).map(placed));
+        let placed = |text: &str| if is_alone { text.into() } else { format!("{cluster}/{topic}: {text}") };
+        self.notes.extend(copy.iter().flat_map(|copy| &copy.notes).chain(&report.notes).map(|text| placed(text)));
         let is_last = self.stages.iter().filter_map(|stage| stage.copy.as_ref()).all(|copy| copy.source != index);
         let is_unread = is_last && report.groups.is_empty();
-        let own = report.cannot_know.iter().copied().filter(|what| ![NO_PRODUCERS, NO_CONSUMERS].contains(what));
         let limits = [
-            (copy.is_none() && report.clients.values().all(|client| client.group_id.is_some()), NO_PRODUCERS),
-            (is_unread && is_alone, NO_CONSUMERS),
+            (
+                copy.is_none() && report.clients.values().all(|client| client.group_id.is_some()),
+                What::Producers,
+                NO_PRODUCERS,
+            ),
+            (is_unread && is_alone, What::Consumers, NO_CONSUMERS),
             (
                 is_unread && !is_alone,
+                What::Consumers,
                 "whether records were received at the end of every mirror, since no consumer's receipts are audited there",
             ),
             (
                 copy.is_some() && report.acknowledged.count() == 0,
+                What::Latency,
                 "how long a mirror takes, since its producer sends no receipts",
             ),
             (
                 copy.as_ref().is_some_and(|copy| copy.restamps),
+                What::Latency,
                 "the latency of the whole, since a mirror's target stamps records anew",
             ),
         ];
-        let limits = limits.into_iter().filter_map(|(applies, what)| applies.then_some(what));
-        for what in limits.chain(own.filter(|what| copy.is_none() || *what != SOME_PRODUCERS)) {
-            self.cannot_know.extend((!self.cannot_know.contains(&what)).then_some(what));
+        self.coverage
+            .extend(limits.into_iter().filter(|limit| limit.0).map(|(_, what, detail)| Gap::listed(what, detail)));
+        for gap in copy.iter().flat_map(|copy| copy.coverage.gaps()).chain(report.coverage.gaps()) {
+            match &*gap.detail {
+                NO_PRODUCERS | NO_CONSUMERS => {}
+                SOME_PRODUCERS if copy.is_some() => {}
+                _ if is_beyond_receipts(gap) || gap.what == What::Period => self.coverage.add(gap.clone()),
+                detail => self.coverage.add(Gap { detail: placed(detail).into(), ..gap.clone() }),
+            }
         }
     }
 
@@ -171,10 +182,14 @@ impl Pipeline {
 
     fn add_hops(&mut self, index: usize) {
         let Stage { cluster, topic, report, weights, copy, .. } = &self.stages[index];
-        let has_gaps = !report.problems.is_empty();
-        let whole = |latency: &Latency| {
-            Some(latency.clone()).filter(|one| one.mean_seconds().is_some() && self.keeps_timestamps(index))
-        };
+        // A group that is not audited leaves the other hops' verdicts as they are.
+        let shared = report.coverage.gaps().iter().filter(|gap| gap.blocks_pass && gap.what != What::Groups);
+        let shared: Coverage = shared.cloned().collect();
+        let is_unproduced = copy.is_none() && report.produced().is_none();
+        let of_producers = shared.clone().with(is_unproduced.then(|| Gap::blocking(What::Producers, NO_PRODUCERS)));
+        let keeps_timestamps = self.keeps_timestamps(index);
+        let whole =
+            |latency: &Latency| Some(latency.clone()).filter(|one| one.mean_seconds().is_some() && keeps_timestamps);
         let kind = if copy.is_some() { HopKind::Mirror } else { HopKind::Produce };
         let (before, arrival) = (copy.as_ref().and_then(|copy| self.arrival(copy.source)), self.hops.len());
         let earlier = copy.as_ref().map_or(Some(0.0), |copy| {
@@ -187,16 +202,23 @@ impl Pipeline {
             group_id: None,
             records: copy.as_ref().map_or(report.produced(), |copy| copy.verified),
             counts: report.of_log,
-            verdict: weights.verdict(&report.of_log, has_gaps || (copy.is_none() && report.produced().is_none())),
+            verdict: weights.verdict(&report.of_log, &of_producers),
+            not_covered: of_producers.with(weights.gaps(&report.of_log)),
             latency: whole(&report.acknowledged),
             own_seconds: report.acknowledged.mean_seconds().zip(earlier).map(|(after, before)| after - before),
             before,
         }];
         let hides_a_fault = weights.deny.contains(&Kind::Redelivered) && report.may_hide_redeliveries();
-        let mut verdict = weights.verdict(&report.counts, has_gaps || hides_a_fault);
+        let detail = "redeliveries are denied, and can't be ruled out until every consumer has said goodbye";
+        let of_groups = shared.with(hides_a_fault.then(|| Gap::blocking(What::Receipts, detail)));
+        let mut verdict = weights.verdict(&report.counts, &of_groups);
+        self.not_covered
+            .extend(weights.gaps(&report.counts).chain(hides_a_fault.then(|| Gap::blocking(What::Receipts, detail))));
         let mut counts = report.counts;
         if let Some(copy) = copy {
-            let copied = copy.weights.verdict(&copy.counts, !copy.problems.is_empty());
+            let copied = copy.weights.verdict(&copy.counts, &copy.coverage);
+            self.not_covered.extend(copy.weights.gaps(&copy.counts));
+            hops[0].not_covered.extend(copy.coverage.gaps().iter().cloned().chain(copy.weights.gaps(&copy.counts)));
             (hops[0].verdict, verdict) = (hops[0].verdict.max(copied), verdict.max(copied));
             hops[0].counts.add(&copy.counts);
             counts.add(&copy.counts);
@@ -212,7 +234,11 @@ impl Pipeline {
                 group_id: Some(id.clone()),
                 records: group.consumed(),
                 counts,
-                verdict: weights.verdict(&counts, has_gaps || hides_a_fault),
+                verdict: weights.verdict(&counts, &of_groups),
+                not_covered: of_groups
+                    .clone()
+                    .with(weights.gaps(&counts))
+                    .with([Gap::listed(What::Processing, PROCESSING)]),
                 latency: whole(&group.latency),
                 own_seconds: group.latency.mean_seconds().zip(arrived).map(|(after, before)| after - before),
                 before: Some(arrival),

@@ -24,6 +24,7 @@ pub(super) struct Production<'a> {
     pub high_watermark: Offset,
     /// The leader's log end offset, if the leader reveals it.
     pub log_end: Option<Offset>,
+    pub leader_epoch: Option<i32>,
 }
 
 /// The claimed offsets at which the log has other records, as after an unclean leader election.
@@ -54,7 +55,48 @@ impl Production<'_> {
     pub fn judge_claims(&self, findings: &mut FindingsBuilder, report: &mut Report) {
         let mut claims: Vec<usize> = (0..self.joined.claims.len()).filter(|claim| self.is_producers(*claim)).collect();
         claims.sort_by_key(|claim| self.joined.claims[*claim].extent().start);
-        claims.iter().for_each(|claim| self.judge_claim(*claim, findings, report));
+        let created_by = self.created_again_by(&claims);
+        for index in claims {
+            let claim = &self.joined.claims[index];
+            if created_by.is_some_and(|at| claim.span.from < at) && self.is_contradicted(index) {
+                let finding = Finding::unknown(Cause::Recreated).by(&self.sessions[claim.session]);
+                claim
+                    .runs
+                    .iter()
+                    .for_each(|run| findings.add_offsets(&finding, self.joined.partition, run.offsets.clone()));
+            } else {
+                self.judge_claim(index, findings, report);
+            }
+        }
+    }
+
+    fn is_contradicted(&self, claim: usize) -> bool {
+        self.joined.checks[claim] == ClaimCheck::Differs
+            || self.joined.claims[claim].extent().end > self.log_end.unwrap_or(self.high_watermark)
+    }
+
+    /// If the topic has been deleted and created again: the time of the first claim on the new one.
+    ///
+    /// Receipts name a topic and not its id. But a log loses records only in an election, so a claim that its very first
+    /// leader contradicts is about an earlier topic.
+    fn created_again_by(&self, claims: &[usize]) -> Option<i64> {
+        let (joined, epoch) = (self.joined, self.leader_epoch?);
+        let agreeing = claims.iter().filter(|claim| matches!(joined.checks[**claim], ClaimCheck::Agrees { .. }));
+        let existed_by = agreeing.map(|claim| joined.claims[*claim].span.until).min().unwrap_or(i64::MAX);
+        let is_of_first_leader = |claim: usize| {
+            let mut runs = joined.claims[claim].runs.iter().flat_map(|run| joined.within(&run.offsets));
+            let is_beyond = joined.claims[claim].extent().end > self.high_watermark;
+            let is_later = |run: usize| joined.offset_runs[run].stamped.0 > joined.claims[claim].stamped.1;
+            match (epoch, is_beyond) {
+                (0, _) => true,
+                (_, true) => runs.any(|run| joined.offset_runs[run].epoch == 0 && is_later(run)),
+                (_, false) => runs.all(|run| joined.offset_runs[run].epoch == 0),
+            }
+        };
+        let is_earlier = |claim: &usize| {
+            joined.claims[*claim].span.from < existed_by && self.is_contradicted(*claim) && is_of_first_leader(*claim)
+        };
+        claims.iter().any(is_earlier).then_some(existed_by)
     }
 
     pub fn gap_bounds(&self) -> GapBounds {

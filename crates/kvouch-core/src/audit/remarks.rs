@@ -1,6 +1,7 @@
 //! Says in words what an audit has left out, and what it can't know.
 
 use super::{ClientReport, Group, Report, Role};
+use crate::coverage::{Coverage, Gap, What};
 use crate::finding::Kind;
 use crate::words;
 
@@ -8,49 +9,83 @@ pub(super) const NO_PRODUCERS: &str =
     "whether a record was lost before it reached the log, since no producer sends receipts";
 pub(super) const SOME_PRODUCERS: &str = "whether the producers that send no receipts have lost records";
 pub(super) const NO_CONSUMERS: &str = "whether any record was received, since no consumer's receipts are audited";
+pub(super) const PROCESSING: &str = "whether what was received was processed rightly: an audit ends at receipt";
+
+/// The details of the gaps that lie outside what receipts can show.
+pub fn cannot_know(coverage: &Coverage) -> Vec<&str> {
+    coverage.listed().filter(|gap| is_beyond_receipts(gap)).map(|gap| &*gap.detail).collect()
+}
+
+/// An audit's own notes, and the records and groups that it has left out.
+pub fn notes<'a>(own: &'a [String], coverage: &'a Coverage) -> Vec<&'a str> {
+    let left_out = coverage.listed().filter(|gap| !is_beyond_receipts(gap) && gap.count.is_some());
+    own.iter().map(String::as_str).chain(left_out.map(|gap| &*gap.detail)).collect()
+}
+
+pub(super) fn is_beyond_receipts(gap: &Gap) -> bool {
+    use What::*;
+    matches!(gap.what, Producers | Consumers | Redeliveries | Members | Content | Processing | Latency)
+}
 
 pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report) {
     let has = |role: Role| report.clients.values().any(|client| client.role == role);
     let (has_producers, has_consumers) = (has(Role::Producer), has(Role::Consumer));
     let limits = [
-        (!has_producers, NO_PRODUCERS),
-        (has_producers && report.unattributed > 0, SOME_PRODUCERS),
-        (!has_consumers, NO_CONSUMERS),
+        (!has_producers, What::Producers, NO_PRODUCERS),
+        (has_producers && report.unattributed > 0, What::Producers, SOME_PRODUCERS),
+        (
+            report.clients.values().any(|one| one.role == Role::Producer && one.missing_receipts > 0),
+            What::Producers,
+            "whether a send was lost together with the receipt that told of it",
+        ),
+        (!has_consumers, What::Consumers, NO_CONSUMERS),
+        (has_consumers, What::Processing, PROCESSING),
         (
             report.may_hide_redeliveries(),
+            What::Redeliveries,
             "every redelivery, since a consumer has not said goodbye, or has dropped a receipt",
         ),
         (
             groups.iter().any(|group| group.roster.is_none() && report.groups[&group.id].counts[Kind::Skipped] > 0),
+            What::Members,
             "whether a member without receipts came and went, since __consumer_offsets can't be read",
         ),
         (
             !report.content_checked && (needs_clients || !report.clients.is_empty()),
+            What::Content,
             "whether values are intact, since not every client has a checksum of content",
         ),
     ];
-    report.cannot_know = limits.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect();
+    report
+        .coverage
+        .extend(limits.into_iter().filter(|limit| limit.0).map(|(_, what, detail)| Gap::listed(what, detail)));
     if report.clients.is_empty() && !needs_clients {
         report.notes.push("no client sends receipts for it".into());
     } else if report.clients.is_empty() {
-        report.problems.push("there are no receipts to audit".into());
+        report.coverage.add(Gap::blocking(What::Receipts, "there are no receipts to audit"));
     } else if report.scanned.records == 0 && report.counts.found().next().is_none() {
-        report.problems.push("the log has no record to audit".into());
+        report.coverage.add(Gap::blocking(What::Records, "the log has no record to audit"));
     }
     // If the log had lost these sends, nothing would show it, so the audit can't pass.
-    let untold = report.clients.values().filter(|one| one.role == Role::Producer && one.unrecorded > 0);
-    report.problems.extend(untold.map(|one| {
-        format!("producer {} does not say where {} went", one.client_id, words::counted(one.unrecorded, "send"))
+    let producers = report.clients.values().filter(|one| one.role == Role::Producer);
+    let untold = producers
+        .map(|one| (&one.client_id, one.unrecorded.saturating_add(one.without_offset)))
+        .filter(|one| one.1 > 0);
+    report.coverage.extend(untold.map(|(client, sends)| {
+        let detail = format!("producer {client} does not say where {} went", words::counted(sends, "send"));
+        Gap::blocking(What::Receipts, detail).counting(sends)
     }));
     for Group { id, problem, .. } in groups {
-        report.problems.extend(problem.iter().map(|why| format!("group {id}: {why}")));
+        report.coverage.extend(problem.iter().map(|why| Gap::blocking(What::Offsets, format!("group {id}: {why}"))));
         let group = &report.groups[id];
         let (before_start, negative) = (group.before_start, group.latency.negative());
         if !report.clients.values().any(|client| client.group_id.as_ref() == Some(id)) {
-            report.problems.push(format!("group {id} has sent no receipts"));
+            report.coverage.add(Gap::blocking(What::Receipts, format!("group {id} has sent no receipts")));
         }
-        report.notes.extend((before_start > 0).then(|| {
-            format!("group {id} began after {}, which it does not owe", words::counted(before_start, "record"))
+        report.coverage.extend((before_start > 0).then(|| {
+            let detail =
+                format!("group {id} began after {}, which it does not owe", words::counted(before_start, "record"));
+            Gap::listed(What::BeforeStart, detail).counting(before_start)
         }));
         report.notes.extend(group.latency.least_seconds().filter(|_| negative > 0).map(|least| {
             let (records, early) = (words::counted(negative, "record"), words::duration(-least));
@@ -61,7 +96,6 @@ pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report)
     let counted = [
         (total(|one| one.dropped_receipts), "receipt", "could not be sent, as clients said later"),
         (total(|one| one.in_doubt), "send", "failed, and may or may not be in the log"),
-        (total(|one| one.without_offset), "send", "had no offset in the acknowledgement, and can't be checked"),
         (report.receipts.garbage, "record", "on the receipts topic could not be read as a receipt"),
     ];
     let counted = counted.into_iter().filter(|(count, ..)| *count > 0);

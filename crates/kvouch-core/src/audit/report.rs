@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::Claim;
 use super::session::{Role, Session};
 use super::{Latency, ReceiptCounts};
+use crate::coverage::Coverage;
 use crate::finding::{Counts, OffsetCounts};
 use crate::{Text, Timestamp};
 
@@ -84,10 +85,8 @@ pub struct Report {
     pub replayed: u64,
     pub content_checked: bool,
     pub receipts: ReceiptCounts,
-    /// Why the evidence is incomplete. Any problem keeps the audit from passing.
-    pub problems: Vec<String>,
+    pub coverage: Coverage,
     pub notes: Vec<String>,
-    pub cannot_know: Vec<&'static str>,
 }
 
 impl Report {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use super::Side;
 use super::digest::Grid;
 use super::entry::{EntryClass, IdentityFilter, JoinEntry, Preserved, Replayed};
 use super::progress::SourceProgress;
+use super::{HeaderSketch, Side};
 use crate::log::Period;
 use crate::spill::Sorter;
 use crate::{Offset, Timestamp};
@@ -17,13 +17,16 @@ use crate::{Offset, Timestamp};
 const BATCH: usize = 1024;
 
 /// Hashes of a record.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct RecordHashes {
     /// Says which records may be copies of each other: a hash of the key if last values are compared, else of the event
     /// id, else of the content.
     pub identity: u64,
     pub content: u64,
     pub tombstone: bool,
+    /// A hash of the key, or 0 for a record without one.
+    pub key: u64,
+    pub headers: HeaderSketch,
     /// For a record that a recovery has replayed: a hash of the recovery run and the record's origin.
     pub replay: Option<u64>,
 }
@@ -88,7 +91,7 @@ impl Collector {
         if !chosen && selector.sought.is_none() {
             return;
         }
-        let RecordHashes { identity, content, tombstone, replay } = hashes();
+        let RecordHashes { identity, content, tombstone, key, headers, replay } = hashes();
         if !chosen && !selector.sought.as_ref().is_some_and(|sought| sought.may_hold(identity)) {
             return;
         }
@@ -107,6 +110,8 @@ impl Collector {
             gap,
             class,
             tombstone,
+            key,
+            headers,
         };
         if let Some((replay, sink)) = replay.zip(selector.replays.as_ref()) {
             return sink.lock().push(Replayed { replay, side: selector.side, entry });

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Side;
+use super::{HeaderSketch, Side};
 use crate::{Offset, Timestamp};
 
 const FILTER_BITS: u64 = 1 << 24;
@@ -44,6 +44,9 @@ pub(super) struct JoinEntry {
     pub gap: u16,
     pub class: EntryClass,
     pub tombstone: bool,
+    /// A hash of the key, or 0 for a record without one.
+    pub key: u64,
+    pub headers: HeaderSketch,
 }
 
 /// A record with a replay's headers. The records of one run and origin sort together, the source's first.

@@ -7,6 +7,7 @@ use super::pairing::{Discrepancy, Fault, Firsts, Pairing};
 use super::progress::SourceProgress;
 use super::scan::PartitionScan;
 use super::{Cause, DiffParams, Finding, Side, Sides};
+use crate::coverage::{Coverage, Gap, What};
 use crate::finding::{Counts, Kind};
 use crate::spill::{Queue, Spill};
 use crate::{Offset, OffsetRange, words};
@@ -26,7 +27,7 @@ pub(super) enum ComparisonMode {
 pub(super) struct FindingsBuilder {
     pub queue: Queue<Finding>,
     pub counts: Counts,
-    pub notes: Vec<String>,
+    pub coverage: Coverage,
     /// Whether some record of the target has no source, or only one with other content. Reading more may find it.
     pub has_sourceless: bool,
     growing: Option<Finding>,
@@ -37,7 +38,7 @@ impl FindingsBuilder {
         Self {
             queue: spill.queue(),
             counts: Counts::default(),
-            notes: Vec::new(),
+            coverage: Coverage::default(),
             has_sourceless: false,
             growing: None,
         }
@@ -161,7 +162,11 @@ impl<'a> Explainer<'a> {
             };
             let finding = Finding::of_offsets(kind, cause, discrepancy.side, range);
             findings.add(
-                Finding { first_at: discrepancy.at, first_bytes: Some(discrepancy.bytes), ..finding },
+                Finding {
+                    first_at: discrepancy.at,
+                    first_bytes: Some(discrepancy.bytes).filter(|bytes| *bytes > 0),
+                    ..finding
+                },
                 discrepancy.gap,
             );
         }
@@ -184,9 +189,10 @@ impl<'a> Explainer<'a> {
             ),
         ];
         let notes = notes.into_iter().filter(|(count, ..)| *count > 0 && self.mode != ComparisonMode::Later);
-        findings
-            .notes
-            .extend(notes.map(|(count, noun, what)| format!("not compared: {} {what}", words::counted(count, noun))));
+        let gap = |(count, noun, what)| {
+            Gap::listed(What::Deleted, format!("{} {what}", words::counted(count, noun))).counting(count)
+        };
+        findings.coverage.extend(notes.map(gap));
     }
 
     fn meaning(&mut self, discrepancy: &Discrepancy) -> Meaning {
@@ -196,6 +202,9 @@ impl<'a> Explainer<'a> {
             Fault::Undecided => (Kind::Pending, Some(Cause::OpenTransaction)),
             Fault::CopiedUndecided => (Kind::Pending, Some(Cause::CopiedUncommitted)),
             Fault::Altered => (Kind::Altered, None),
+            Fault::HeadersLost => (Kind::Altered, Some(Cause::Headers)),
+            Fault::RolledBack => (Kind::Altered, Some(Cause::RolledBack)),
+            Fault::KeySplit => (Kind::Reordered, Some(Cause::KeySplit)),
             Fault::CopiedLate => (Kind::Reordered, Some(Cause::CopiedLate)),
             Fault::Skipped => (Kind::Skipped, None),
             Fault::ReadAgain => (Kind::Redelivered, None),
@@ -209,7 +218,7 @@ impl<'a> Explainer<'a> {
         let (partition, now) = (discrepancy.partition as usize, self.params.now);
         let waited = match &self.scans.source[partition].progress {
             Some(progress) => progress.waited(now, discrepancy.offset, discrepancy.at).0,
-            None => discrepancy.at.map_or(0.0, |at| now.seconds_since(at)),
+            None => discrepancy.at.filter(|at| at.is_plausible()).map_or(0.0, |at| now.seconds_since(at)),
         };
         let (overdue, passed) = (waited > self.params.grace_seconds, self.passed[partition] > Some(discrepancy.offset));
         let pool = &mut self.pools[if self.aligned { partition } else { 0 }];

@@ -1,7 +1,7 @@
 //! What the engine tells a comparison of its settings and the logs.
 
 use crate::lag::Commit;
-use crate::log::{Bounds, Period};
+use crate::log::{Bounds, Leadership, Period};
 use crate::{Offset, Text, Timestamp};
 
 /// The offsets of one partition of either side.
@@ -14,6 +14,8 @@ pub struct Log {
     pub read_from: Offset,
     /// The commit of the group that is to move from the source to the target.
     pub commit: Commit,
+    /// Since a server's last comparison.
+    pub leadership: Leadership,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -23,7 +25,7 @@ pub struct DiffParams {
     /// How long a record may wait for its copy before it counts as missing.
     pub grace_seconds: f64,
     pub period: Period,
-    /// Whether only each key's last value counts, as on a compacted topic. If none, compacted offsets in a log decide.
+    /// Whether only each key's last value counts, as on a compacted topic. If none, compacted offsets in the source decide.
     pub by_key: Option<bool>,
     /// Whether the target is known to set its own timestamps, as with `LogAppendTime`.
     pub restamps: bool,

@@ -7,6 +7,7 @@
 use std::iter::Peekable;
 
 use super::entry::{EntryClass, JoinEntry, Preserved};
+use super::headers::HeaderPool;
 use super::pairing::{Certainty, Fault, Pairing};
 use super::{Side, Sides};
 use crate::spill::{Queue, Sorted, Spill};
@@ -45,6 +46,7 @@ struct Join<'a> {
     rest: Sides<Queue<JoinEntry>>,
     /// The identity's records that a replay wrote to the target, sorted by content.
     replayed: Queue<JoinEntry>,
+    headers: HeaderPool,
 }
 
 pub(super) fn join(mut streams: Streams, preserved: Preserved, spill: &Spill, pairing: &mut Pairing) {
@@ -57,6 +59,7 @@ pub(super) fn join(mut streams: Streams, preserved: Preserved, spill: &Spill, pa
         unlike: queues(),
         rest: queues(),
         replayed: spill.queue(),
+        headers: HeaderPool::default(),
     };
     let likeness = |entry: &JoinEntry| (entry.identity, entry.content, entry.kept_partition, entry.kept_timestamp);
     let mut next = least(&mut streams, likeness);
@@ -72,6 +75,7 @@ pub(super) fn join(mut streams: Streams, preserved: Preserved, spill: &Spill, pa
 impl Join<'_> {
     fn pair_alike(&mut self, streams: &mut Streams, is_alike: impl Fn(&JoinEntry) -> bool) {
         let (mut aborted, mut settled, mut unread) = (0, 0, false);
+        self.headers.clear();
         while let Some(source) = streams.source.next_if(&is_alike) {
             self.current.records += u64::from(!matches!(source.class, EntryClass::Aborted | EntryClass::CopiedAborted));
             self.current.in_period |= self.pairing.in_period(&source);
@@ -81,7 +85,10 @@ impl Join<'_> {
                 EntryClass::Settled => settled += 1,
                 EntryClass::CopiedUndecided => self.pairing.mark_source(&source, Fault::CopiedUndecided),
                 EntryClass::CopiedAborted => self.pairing.mark_source(&source, Fault::CopyOfAborted),
-                _ => self.alike.source.push(source),
+                _ => {
+                    self.headers.add(source.headers);
+                    self.alike.source.push(source);
+                }
             }
         }
         while let Some(mut target) = streams.target.next_if(&is_alike) {
@@ -117,6 +124,9 @@ impl Join<'_> {
                 Some(target) => {
                     let unread = if sources - aborted == 1 { unread } else { self.pairing.is_unread(&target) };
                     self.pairing.pair(&source, &target, certainty, unread);
+                    if !self.headers.explains(&source.headers, &target.headers, targets <= sources) {
+                        self.pairing.mark_source(&source, Fault::HeadersLost);
+                    }
                     if in_step && !self.preserved.timestamps {
                         self.pairing.note_sure_pair(&source, &target);
                     }
@@ -214,6 +224,9 @@ impl Join<'_> {
     }
 
     fn pair_loosely(&mut self, source: &JoinEntry, target: &JoinEntry) {
+        if source.content == target.content && !source.headers.has_arrived_in(&target.headers) {
+            self.pairing.mark_source(source, Fault::HeadersLost);
+        }
         match self.current.records {
             1 => self.pairing.pair(source, target, Certainty::Exact, self.current.unread),
             _ => self.pairing.pair(source, target, Certainty::Ambiguous, self.pairing.is_unread(target)),

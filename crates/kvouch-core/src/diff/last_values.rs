@@ -1,10 +1,12 @@
 //! Compares compacted logs: each key's last value, where a tombstone is the same as none.
 
+use foldhash::HashSet;
+
 use super::entry::{EntryClass, JoinEntry, Preserved};
 use super::explain::ComparisonMode;
 use super::join::{Streams, least};
 use super::pairing::{Certainty, Fault, Pairing};
-use super::{DiffParams, Side};
+use super::{DiffParams, Side, Sides};
 use crate::spill::{Queue, Spill};
 
 /// A key's last record in one partition of the target.
@@ -26,6 +28,10 @@ struct KeyJoin<'a> {
     /// target has instead.
     open: Queue<JoinEntry>,
     behind: Vec<(JoinEntry, Option<TargetValue>)>,
+    /// The key's latest record in the source of which the target has had a copy.
+    latest_copied: Option<JoinEntry>,
+    /// For each side, whether the key has a record past the end of what is compared.
+    is_updated: Sides<bool>,
 }
 
 pub(super) fn join_by_key(
@@ -33,23 +39,32 @@ pub(super) fn join_by_key(
     preserved: Preserved,
     params: &DiffParams,
     mode: ComparisonMode,
+    updated_keys: &Sides<HashSet<u64>>,
     spill: &Spill,
     pairing: &mut Pairing,
 ) {
-    let (sources, targets, behind) = Default::default();
-    let mut key = KeyJoin { pairing, params, mode, sources, targets, open: spill.queue(), behind };
+    let (sources, targets, behind, latest_copied, is_updated) = Default::default();
+    let mut key =
+        KeyJoin { pairing, params, mode, sources, targets, open: spill.queue(), behind, latest_copied, is_updated };
     while let Some(identity) = least(&mut streams, |entry| entry.identity) {
+        (key.latest_copied, key.is_updated) = (None, Sides::from_fn(|side| updated_keys[side].contains(&identity)));
         let content = |entry: &JoinEntry| (entry.identity, entry.content);
         while let Some(next) = least(&mut streams, content).filter(|next| next.0 == identity) {
-            let mut origin: Option<JoinEntry> = None;
+            let (mut origin, mut uncopied, mut is_copied) = (None::<JoinEntry>, 0i64, false);
             while let Some(entry) = streams.source.next_if(|entry| content(entry) == next) {
                 let likelihood = |one: &JoinEntry| (one.class != EntryClass::Aborted, one.offset);
                 origin = origin.filter(|origin| likelihood(origin) > likelihood(&entry)).or(Some(entry));
                 key.add_source(entry);
+                uncopied += 1;
             }
             while let Some(entry) = streams.target.next_if(|entry| content(entry) == next) {
                 keep_last(&mut key.targets, TargetValue { entry, origin }, |held| &held.entry);
+                // A key may get the same value twice, and only timestamps or the count tell which of those was copied.
+                uncopied -= 1;
+                is_copied |= origin.is_some_and(|origin| origin.at == entry.at) || (params.restamps && uncopied <= 0);
             }
+            let copied = origin.filter(|origin| is_copied && origin.class != EntryClass::Aborted);
+            key.latest_copied = key.latest_copied.into_iter().chain(copied).max_by_key(|entry| entry.offset);
         }
         key.compare_all(preserved);
         key.mark_behind();
@@ -79,6 +94,13 @@ impl KeyJoin<'_> {
     /// Compaction works within a partition, so a key that is in several has a last value in each.
     fn compare_all(&mut self, preserved: Preserved) {
         let (mut sources, mut targets) = (std::mem::take(&mut self.sources), std::mem::take(&mut self.targets));
+        if let ([source], [_, _, ..]) = (&sources[..], &targets[..])
+            && targets.iter().filter(|held| held.origin.is_some()).count() > 1
+        {
+            self.pairing.mark_source(source, Fault::KeySplit);
+            targets.sort_by_key(|held| std::cmp::Reverse((held.entry.at, held.entry.offset)));
+            targets.truncate(1);
+        }
         let beside = |source: &JoinEntry| targets.iter().find(|held| held.entry.partition == source.partition).copied();
         let shares_partition = preserved.partitions && sources.iter().any(|source| beside(source).is_some());
         if shares_partition || targets.is_empty() {
@@ -100,6 +122,12 @@ impl KeyJoin<'_> {
     fn compare(&mut self, source: Option<JoinEntry>, held: Option<TargetValue>) {
         // After the first comparison, the target may hold a value that we have not read.
         let is_later = self.mode == ComparisonMode::Later;
+        let is_copied = source.zip(held).is_some_and(|(source, held)| source.content == held.entry.content);
+        // Compaction may have removed the record that would match, since the key was updated after the ends were read.
+        let source_is_gone = self.is_updated.source && held.is_some_and(|held| held.origin.is_none());
+        if !is_copied && (source_is_gone || (self.is_updated.target && source.is_some())) {
+            return self.pairing.overtaken_keys += 1;
+        }
         let Some(TargetValue { entry: target, origin }) = held else {
             let is_owed = |source: &JoinEntry| source.class == EntryClass::Committed && (!source.tombstone || is_later);
             return self.behind.extend(source.filter(is_owed).map(|source| (source, None)));
@@ -107,6 +135,13 @@ impl KeyJoin<'_> {
         let is_equal = |source: &JoinEntry| source.content == target.content || (source.tombstone && target.tombstone);
         match (source, origin.map(|origin| origin.class)) {
             (Some(source), _) if is_equal(&source) && source.class == EntryClass::Settled => {}
+            (Some(source), _) if is_equal(&source) && !source.headers.has_arrived_in(&target.headers) => {
+                // An earlier record may have had the same value, and other headers.
+                match source.at == target.at || self.is_overdue(&source) {
+                    true => self.pairing.mark_source(&source, Fault::HeadersLost),
+                    false => self.behind.push((source, held)),
+                }
+            }
             (Some(source), _) if is_equal(&source) => {
                 // An earlier record may have had the same value.
                 let certainty = if source.at == target.at { Certainty::Reached } else { Certainty::Ambiguous };
@@ -122,8 +157,10 @@ impl KeyJoin<'_> {
                 self.pairing.seek(&target);
                 self.pairing.mark_source(&source, Fault::Altered);
             }
-            (Some(source), _) if source.class == EntryClass::Committed => self.behind.push((source, held)),
-            (Some(_), _) => self.pairing.mark(Side::Target, &target, Fault::Surplus),
+            (Some(source), _) if source.class == EntryClass::Committed && self.latest_copied != Some(source) => {
+                self.behind.push((source, held))
+            }
+            (Some(source), _) => self.pairing.mark_source(&source, Fault::RolledBack),
             (None, _) if target.tombstone && !is_later => {}
             (None, _) => self.pairing.sourceless(&target),
         }
@@ -157,11 +194,14 @@ impl KeyJoin<'_> {
         }
     }
 
+    fn is_overdue(&self, source: &JoinEntry) -> bool {
+        source.at.is_some_and(|at| self.params.now.seconds_since(at) > self.params.grace_seconds)
+    }
+
     /// Whether the target's other value is surely an alteration. It may instead be an earlier value that the source has
     /// compacted away.
     fn is_altered(&self, source: &JoinEntry, target: &JoinEntry) -> bool {
-        let is_overdue = source.at.is_some_and(|at| self.params.now.seconds_since(at) > self.params.grace_seconds);
-        let is_final = is_overdue || source.class != EntryClass::Committed;
+        let is_final = self.is_overdue(source) || source.class != EntryClass::Committed;
         target.at == source.at || (target.at > source.at && is_final && !self.params.restamps)
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cause, ComparisonResult, Finding, Log, Progress, Side, Sides};
 use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use crate::checkpoint::{self, CheckpointError};
+use crate::coverage::{Coverage, Gap, What};
 use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::named_enum::named_enum;
 use crate::offset::length;
@@ -35,6 +36,7 @@ pub struct MirrorReport {
     pub status: MirrorStatus,
     pub verdict: Verdict,
     pub reason: String,
+    pub not_covered: Coverage,
     /// When the counts began.
     pub since: Option<Timestamp>,
     pub verified: u64,
@@ -53,7 +55,16 @@ impl MirrorReport {
     /// The report to show once this one is too old to trust.
     pub fn gone_stale(&self, why: String) -> Self {
         let verdict = self.verdict.max(Verdict::Inconclusive);
-        Self { status: MirrorStatus::Unknown, verdict, reason: why, waiting: None, delay_seconds: None, ..self.clone() }
+        let not_covered = self.not_covered.clone().with([Gap::blocking(What::Offsets, why.clone())]);
+        Self {
+            status: MirrorStatus::Unknown,
+            verdict,
+            not_covered,
+            reason: why,
+            waiting: None,
+            delay_seconds: None,
+            ..self.clone()
+        }
     }
 }
 
@@ -77,6 +88,11 @@ pub struct MirrorState {
     latest: Vec<Finding>,
     unreadable_since: Option<Timestamp>,
     alerts: Alerts,
+    #[serde(deserialize_with = "checkpoint::appended")]
+    pub epochs: Sides<Vec<Option<i32>>>,
+    /// What the comparisons have left out, without that being a fault.
+    #[serde(deserialize_with = "checkpoint::appended")]
+    left_out: Coverage,
 }
 
 /// One comparison's findings, divided into final ones, stalls, and records that still wait.
@@ -111,7 +127,10 @@ impl MirrorState {
         logs: &Sides<Vec<Log>>,
     ) -> &Progress {
         let end = |side: Side, partition: usize| {
-            logs[side].get(partition)?.bounds.as_ref().ok().map(|bounds| bounds.high_watermark)
+            let Log { bounds, leadership, .. } = logs[side].get(partition)?;
+            bounds.as_ref().ok().map(|bounds| {
+                leadership.earlier_end.map_or(bounds.high_watermark, |end| end.min(bounds.high_watermark))
+            })
         };
         let is_cut = |side, (partition, read): (usize, Offset)| {
             partition >= logs[side].len() || end(side, partition).is_some_and(|end| end < read)
@@ -121,6 +140,11 @@ impl MirrorState {
             || self.progress.target.iter().copied().enumerate().any(|one| is_cut(Side::Target, one));
         if topics != self.topics || truncated {
             *self = Self { topics, alerts: std::mem::take(&mut self.alerts), ..Self::default() };
+        }
+        for side in Side::BOTH {
+            self.epochs[side].resize(logs[side].len(), None);
+            let read = self.epochs[side].iter_mut().zip(&logs[side]).filter(|(_, log)| log.bounds.is_ok());
+            read.for_each(|(epoch, log)| *epoch = log.leadership.epoch);
         }
         if !self.progress.source.is_empty() {
             self.note_ends(now, logs);
@@ -138,7 +162,9 @@ impl MirrorState {
         compared: Result<(ComparisonResult, &Sides<Vec<Log>>), String>,
     ) -> MirrorUpdate {
         let (sorted, problem) = match compared {
-            Ok((mut outcome, logs)) => (self.settle(now, &mut outcome, logs), outcome.problems.into_iter().next()),
+            Ok((mut outcome, logs)) => {
+                (self.settle(now, &mut outcome, logs), outcome.coverage.problems().next().map(String::from))
+            }
             Err(why) => (SortedFindings::default(), Some(why)),
         };
         let mut alerts = Vec::new();
@@ -257,6 +283,10 @@ impl MirrorState {
             *until = reached.map_or(*until, |reached| reached.end.max(*until));
         }
         self.progress.records_move |= outcome.records_move;
+        self.progress.key_places = std::mem::take(&mut outcome.key_places).into();
+        // Only the first comparison sees what had been deleted before it.
+        let deleted = self.left_out.listed().filter(|gap| gap.what == What::Deleted);
+        self.left_out = deleted.chain(outcome.coverage.listed()).cloned().collect();
         self.since.get_or_insert(now);
         self.verified += outcome.verified;
         self.totals.add(&sorted.lasting_counts);
@@ -275,6 +305,7 @@ impl MirrorState {
         problem: Option<String>,
     ) -> MirrorReport {
         let is_known = problem.is_none();
+        let coverage = self.left_out.clone().with(problem.clone().map(|why| Gap::blocking(What::Offsets, why)));
         let mut counts = self.totals;
         counts[Kind::Missing] += u64::from(stall.is_some());
         let found = self.totals.found().next().map(|_| format!("found so far: {}", self.totals.in_words()));
@@ -287,7 +318,8 @@ impl MirrorState {
         MirrorReport {
             observed_at: now,
             status,
-            verdict: weights.verdict(&counts, !is_known),
+            verdict: weights.verdict(&counts, &coverage),
+            not_covered: coverage.with(weights.gaps(&counts)),
             reason: [state].into_iter().chain(found).collect::<Vec<_>>().join("; "),
             since: self.since,
             verified: self.verified,

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::Sides;
+use crate::coverage::{Gap, What};
 use crate::pattern::Selection;
 use crate::{Text, words};
+
+const MOST_NAMED: usize = 20;
 
 /// The names of a cluster's topics.
 pub type TopicNames = BTreeSet<Text>;
@@ -35,9 +38,13 @@ pub enum NamingError {
     Ambiguous { topic: Text, candidates: Vec<Text> },
 }
 
-/// Kafka's and MirrorMaker's own topics, which are not copied as they are.
-fn is_internal(name: &str) -> bool {
-    name.starts_with("__") || name.ends_with(".internal") || name.rsplit('.').next() == Some("heartbeats")
+/// Kafka's and MirrorMaker's own topics, by the rule of MirrorMaker 4 (KIP-1074), and its heartbeats.
+pub fn is_internal(name: &str) -> bool {
+    name.starts_with("__")
+        || name.starts_with('.')
+        || (name.starts_with("mm2") && name.ends_with(".internal"))
+        || name.ends_with(".checkpoints.internal")
+        || name.rsplit('.').next() == Some("heartbeats")
 }
 
 fn is_copy_of(name: &str, topic: &str) -> bool {
@@ -83,6 +90,20 @@ impl Naming {
         }
     }
 
+    /// The topics that the user's patterns match, and that are neither compared nor a copy that is.
+    pub fn passed_over(&self, wanted: &Selection, source: &TopicNames, pairs: &[TopicPair]) -> Option<Gap> {
+        let is_compared = |name: &Text| {
+            pairs.iter().any(|pair| pair.source == *name || (self.same_cluster && pair.target.as_ref() == Some(name)))
+        };
+        let is_matched = |name: &&Text| wanted.include.iter().any(|pattern| pattern.matches(name));
+        let names: Vec<&Text> = source.iter().filter(is_matched).filter(|name| !is_compared(name)).collect();
+        let detail = format!(
+            "topics that are excluded, internal, or brought from the target: {}",
+            words::list_some(&names, MOST_NAMED)
+        );
+        (!names.is_empty()).then(|| Gap::listed(What::Topics, detail).counting(names.len() as u64))
+    }
+
     fn copy_of(&self, topic: &Text, topics: &Sides<TopicNames>) -> Result<Option<Text>, NamingError> {
         let existing = |name: String| {
             topics.target.get(name.as_str()).filter(|name| !self.same_cluster || *name != topic).cloned()
@@ -120,6 +141,7 @@ mod tests {
             ("*", "a eu.a", "a eu.a", "a>a eu.a>eu.a", "a dot in a topic's own name"),
             ("*", "a eu.a", "A.a A.eu.a", "a>A.a eu.a>A.eu.a", "and under an alias"),
             ("*", "a b heartbeats mm2-offsets.B.internal __x", "A.a", "a>A.a b>", "one was never copied"),
+            ("*", "a a.internal B.checkpoints.internal", "a", "a>a a.internal>", "a user's topic is never internal"),
             ("*", "a B.c B.heartbeats", "A.a c", "a>A.a", "a mirror in the other direction"),
             ("*", "a shop.c", "a c", "a>a shop.c>", "only MirrorMaker's own topics show that a prefix is an alias"),
             ("a", "a", "b", "the target has no copy of a, among the topics that we may describe", "a named one"),

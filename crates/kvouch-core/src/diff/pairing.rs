@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{EntryClass, IdentityFilter, JoinEntry};
+use super::key_order::{self, KeyPlaces, KeyedCopy};
 use super::order::Pair;
 use super::{Side, Sides};
 use crate::log::Period;
@@ -17,6 +18,9 @@ pub(super) enum Fault {
     Undecided,
     CopiedUndecided,
     Altered,
+    HeadersLost,
+    RolledBack,
+    KeySplit,
     CopiedLate,
     Skipped,
     ReadAgain,
@@ -71,6 +75,10 @@ fn note_first(firsts: &mut Firsts, partitions: (u32, u32), source: Offset, targe
 pub(super) struct Pairing {
     pub discrepancies: Sorter<Discrepancy>,
     pub pairs: Sorter<Pair>,
+    keyed: Sorter<KeyedCopy>,
+    pub key_places: KeyPlaces,
+    /// The number of keys that were left out, since compaction has overtaken the comparison.
+    pub overtaken_keys: u64,
     pub reach: Vec<Reach>,
     /// For each source and target partition, the first offsets that are paired.
     pub firsts: Firsts,
@@ -100,6 +108,9 @@ impl Pairing {
         Self {
             discrepancies: spill.sorter(),
             pairs: spill.sorter(),
+            keyed: spill.sorter(),
+            key_places: KeyPlaces::default(),
+            overtaken_keys: 0,
             reach: vec![Reach::default(); partitions],
             firsts: HashMap::default(),
             sure_firsts: HashMap::default(),
@@ -190,6 +201,32 @@ impl Pairing {
             in_period: self.in_period(source),
         };
         self.place(pair, certainty, unread);
+        if source.key != 0 && certainty == Certainty::Exact {
+            let JoinEntry { key, partition, offset, gap, .. } = *source;
+            self.keyed.push(KeyedCopy {
+                key,
+                partition,
+                offset,
+                target_partition: target.partition,
+                gap,
+                in_period: pair.in_period,
+            });
+        }
+    }
+
+    /// Call it after the join. `earlier` is what a server's earlier comparisons have found.
+    pub fn check_key_order(&mut self, earlier: &KeyPlaces) {
+        if self.moved > 0 || !earlier.is_empty() {
+            self.key_places = earlier.clone();
+            key_order::check(
+                self.keyed.sorted(),
+                &mut self.key_places,
+                |KeyedCopy { partition, offset, gap, .. }| {
+                    let (side, fault) = (Side::Source, Fault::KeySplit);
+                    self.discrepancies.push(Discrepancy { side, partition, fault, offset, at: None, bytes: 0, gap });
+                },
+            );
+        }
     }
 
     /// Notes that a replay has made up for a missing copy. That says nothing of the mirror or its progress.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::entry::EntryClass;
+use super::key_order::KeyPlaces;
 use super::report::Reached;
 use super::{Cause, Finding};
 use crate::finding::Kind;
@@ -24,6 +25,8 @@ pub struct Progress {
     pub(super) target: Vec<Offset>,
     /// Whether a copy has ever been found in another partition.
     pub(super) records_move: bool,
+    #[serde(skip)]
+    pub(super) key_places: Arc<KeyPlaces>,
 }
 
 /// The progress on one partition of the source. Each list of ranges is sorted.
@@ -102,7 +105,7 @@ impl SourceProgress {
 
     /// The least and the most that a record can have waited. A backfill's old timestamps must not make it overdue.
     pub fn waited(&self, now: Timestamp, offset: Offset, at: Option<Timestamp>) -> (f64, f64) {
-        let stamped = at.map_or(0.0, |at| now.seconds_since(at));
+        let stamped = at.filter(|at| at.is_plausible()).map_or(0.0, |at| now.seconds_since(at));
         let Some(written) = self.arrivals.written(offset) else { return (0.0, 0.0) };
         let least = now.seconds_since(written.latest);
         match written.earliest {

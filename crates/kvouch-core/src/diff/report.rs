@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::key_order::KeyPlaces;
 use super::{Side, Sides};
+use crate::coverage::Coverage;
 use crate::finding::{Counts, Kind, OffsetCounts};
 use crate::named_enum::named_enum;
 use crate::spill::Queue;
@@ -20,6 +22,9 @@ named_enum! {
         DeletedAtTarget => "deleted_at_target",
         Unreadable => "unreadable",
         CopiedLate => "copied_late",
+        Headers => "headers",
+        KeySplit => "key_split",
+        RolledBack => "rolled_back",
     }
 }
 
@@ -66,6 +71,9 @@ impl Finding {
             (_, Some(Cause::DeletedAtTarget)) => "older than all that the target retains, so it may have been copied",
             (_, Some(Cause::Unreadable)) => "not compared, since a partition could not be read",
             (_, Some(Cause::CopiedLate)) => "copied after it had been reported as missing",
+            (_, Some(Cause::Headers)) => "the copy lacks one of its headers, or has another value in it",
+            (_, Some(Cause::KeySplit)) => "the target has its key in several partitions, so the key's order is lost",
+            (_, Some(Cause::RolledBack)) => "the target got this last value, and an earlier one after it",
             (Kind::Missing, _) => "the copy has gone past it",
             (Kind::Unexpected, _) => "the source has no such record",
             (Kind::Altered, _) => "the target has other content under the same identity",
@@ -109,11 +117,11 @@ pub struct ComparisonResult {
     /// The records of both sides that were joined one by one.
     pub joined: u64,
     pub by_key: bool,
-    /// Why the evidence is incomplete. Any problem keeps the comparison from passing.
-    pub problems: Vec<String>,
+    pub coverage: Coverage,
     pub notes: Vec<String>,
     pub positions: Vec<Position>,
     /// How far each partition was compared; none for one that was left out.
     pub(super) reached: Sides<Vec<Option<Reached>>>,
     pub(super) records_move: bool,
+    pub(super) key_places: KeyPlaces,
 }

@@ -5,18 +5,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::group::PartitionResult;
-use super::judgement::Risk;
-use super::loss_detector::DetectedLoss;
-use super::topic::TopicHistory;
-use super::{Findings, Loss, Status, TopicReport, Verdict, explain};
+use super::group::{GroupTopic, PartitionResult};
+use super::judgement::{Doubt, Risk};
+use super::loss_detector::{DetectedLoss, JumpSign};
+use super::{Findings, Loss, PartitionSample, Status, TopicReport, Verdict, explain, open_deadline};
 use crate::alert::{AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use crate::coverage::{Gap, What};
 use crate::{Timestamp, words};
 
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
 const LOSSES: [AlertKind; 4] =
     [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
-const CONDITIONS: [AlertKind; 6] = [
+const CONDITIONS: [AlertKind; 7] = [
+    AlertKind::NeverCommitted,
     AlertKind::OpenDeadline,
     AlertKind::DeadlineUnreadable,
     AlertKind::BacklogAtRisk,
@@ -54,6 +55,8 @@ pub(super) struct Alerter<'a> {
     pub now: Timestamp,
     pub subject: Subject,
     pub gate: Gate,
+    /// How long something may be unreadable before that pages.
+    pub patience_seconds: f64,
     pub findings: &'a mut Findings,
 }
 
@@ -61,11 +64,25 @@ impl Alerter<'_> {
     /// Updates all alerts of a topic. `excused` is set while the whole cluster is down, which has one alert of its own.
     pub fn topic(
         &mut self,
-        history: &mut TopicHistory,
+        topic: &mut GroupTopic<'_>,
         judged: &[PartitionResult],
         report: &mut TopicReport,
         excused: bool,
     ) {
+        let context = topic.context;
+        // A rebalance must not hold a page back until the deadline has passed.
+        let time_left = report.remaining_budget_seconds.zip(context.budget_seconds);
+        self.gate.may_fire |= time_left.is_some_and(|(left, budget)| left <= budget / 2.0);
+        let in_records = match explain::unreadable_deadline(topic, judged) {
+            Some(reason) => Signal::bad(Severity::Ticket, reason),
+            None if report.partial && context.policy.deadline_field.is_some() => Signal::Unknown,
+            None => Signal::Good,
+        };
+        for (kind, signal) in open_deadline::check(context.policy, self.now, in_records, report) {
+            self.judge(&mut topic.history.alerts, kind, signal, &report.reason);
+        }
+        self.never_committed(topic, judged, report);
+        let history = &mut *topic.history;
         let vanished: Vec<DetectedLoss> =
             judged.iter().filter_map(|judged| judged.change.vanished.as_deref().copied()).collect();
         self.losses(&mut history.alerts, &vanished, report.status == Status::Expired);
@@ -91,7 +108,7 @@ impl Alerter<'_> {
         let any = |test: &dyn Fn(Risk) -> bool| judged.iter().any(|judged| test(judged.judgement.risk));
         let blind = judged.is_empty()
             || judged.iter().any(|judged| judged.judgement.status == Status::Unknown)
-            || history.partitions.iter().any(|partition| partition.moved_unseen);
+            || history.partitions.iter().any(|partition| partition.moved_unseen || partition.has_only_resumed);
         let signal = |severity, partitions: Vec<i32>, otherwise| match partitions.is_empty() {
             false => Signal::Bad(AlertDetails::new(severity, report.reason.clone(), &partitions)),
             true => otherwise,
@@ -124,6 +141,11 @@ impl Alerter<'_> {
         ];
         self.gate.repeat_explained = history.rhythm.seconds() > self.gate.timescale_seconds / 2.0;
         for (kind, signal) in signals {
+            let is_excused = !matches!(signal, Signal::Bad(_)) && report.total_lag > Some(0);
+            if topic.has_new_policy && is_excused && kind != AlertKind::CommitBeyondEnd {
+                let why = "not put right: the same records wait, and the config now allows that";
+                self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, why));
+            }
             self.judge(&mut history.alerts, kind, signal, &report.reason);
         }
 
@@ -140,7 +162,35 @@ impl Alerter<'_> {
         self.show(&history.alerts, report);
     }
 
-    /// Pages once something has been unreadable for `stall_after`.
+    /// Raises a ticket for a member that never commits, once records that it may not have read are overdue.
+    fn never_committed(&mut self, topic: &mut GroupTopic<'_>, judged: &[PartitionResult], report: &TopicReport) {
+        let is_overdue = |(sample, one): &(&PartitionSample, &PartitionResult)| {
+            sample.owner.is_some()
+                && one.judgement.risk == Risk::Unknown(Doubt::NeverCommitted)
+                && one.judgement.budget_seconds.is_some_and(|left| left < 0.0)
+        };
+        let overdue = topic.sample.partitions.iter().zip(judged).filter(is_overdue);
+        let partitions: Vec<i32> = overdue.map(|(sample, _)| sample.partition).collect();
+        let history = &mut *topic.history;
+        history.uncommitted_since = (!partitions.is_empty()).then(|| history.uncommitted_since.unwrap_or(self.now));
+        let is_uncommitted =
+            |one: &PartitionResult| one.judgement.status == Status::NeverCommitted && one.judgement.age.is_some();
+        let signal = match history.uncommitted_since {
+            Some(since) if self.now.seconds_since(since) >= self.patience_seconds => {
+                let reason = format!(
+                    "a member has never committed on {}, whose records are past their deadline: whether it has read \
+                     them can't be told",
+                    words::partitions(&partitions)
+                );
+                Signal::Bad(AlertDetails::new(Severity::Ticket, reason, &partitions))
+            }
+            _ if report.partial || judged.iter().any(is_uncommitted) => Signal::Unknown,
+            _ => Signal::Good,
+        };
+        self.judge(&mut history.alerts, AlertKind::NeverCommitted, signal, &report.reason);
+    }
+
+    /// Pages once something has been unreadable for `patience_seconds`.
     pub fn unreadable(
         &mut self,
         alerts: &mut Alerts,
@@ -150,7 +200,7 @@ impl Alerter<'_> {
     ) {
         let signal = match since.map(|since| self.now.seconds_since(since)) {
             None => Signal::Good,
-            Some(seconds) if seconds < self.gate.timescale_seconds => Signal::Unknown,
+            Some(seconds) if seconds < self.patience_seconds => Signal::Unknown,
             Some(seconds) => {
                 let reason = format!("nothing can be vouched for since {} ago: {}", words::duration(seconds), why());
                 Signal::bad(Severity::Page, reason)
@@ -181,10 +231,18 @@ impl Alerter<'_> {
             }
             let ranges = words::list(of_kind().map(|one| one.range));
             let sure = of_kind().any(|one| one.sure);
+            let shows = |sign: JumpSign| of_kind().all(|one| one.sign == sign);
             let reason = match kind {
                 AlertKind::OffsetsExpired if sure => format!("{ranges} expired unread"),
                 AlertKind::OffsetsExpired => format!("{ranges} may have expired unread"),
                 AlertKind::LogTruncated => format!("the log was truncated while {ranges} still waited"),
+                AlertKind::CommitJumped if shows(JumpSign::NoMembers) => {
+                    format!("the commit jumped over {ranges} while the group had no members, as in a reset")
+                }
+                AlertKind::CommitJumped if shows(JumpSign::FirstCommit) => format!(
+                    "the first commit lies past {ranges}, written before a member had the partition: they were \
+                     skipped, unless auto.offset.reset is earliest"
+                ),
                 AlertKind::CommitJumped if sure => {
                     format!("the commit jumped over {ranges}, far faster than any rate seen")
                 }
@@ -212,6 +270,12 @@ impl Alerter<'_> {
         for loss in report.alerts.iter().filter(|alert| alert.kind.is_loss()) {
             let verdict = if loss.details.severity == Severity::Page { Verdict::Violation } else { Verdict::Unknown };
             report.verdict = report.verdict.max(verdict);
+            let offsets = loss.details.ranges.iter().map(|range| range.count()).sum();
+            let gap = || {
+                Gap::blocking(What::Skips, "whether the offsets that left the backlog unread were needed")
+                    .counting(offsets)
+            };
+            report.not_covered.extend((verdict == Verdict::Unknown).then(gap));
             if report.status != Status::Expired || loss.kind != AlertKind::OffsetsExpired {
                 report.reason = format!("{}; {}", loss.details.reason, report.reason);
             }

@@ -4,6 +4,8 @@
 //! by the error that this causes relative to their age. So bursts keep their shape, and a month of history costs no
 //! more than an hour.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::named_enum::named_enum;
@@ -123,6 +125,18 @@ impl Arrivals {
         // An error matters relative to the age, so the interval is halved on a logarithmic scale.
         let age = |index: usize| now.seconds_since(self.points[index].at).max(0.0) + 1.0;
         Some(now.plus(1.0 - (age(index - 1) * age(index)).sqrt()))
+    }
+
+    /// The history without the look-ups, which go by the records' timestamps and not by their arrival.
+    pub(super) fn as_watched(&self) -> Cow<'_, Self> {
+        if self.points.iter().all(|point| !point.looked_up) {
+            return Cow::Borrowed(self);
+        }
+        let mut watched = Self { points: Vec::new(), ..*self };
+        for point in self.points.iter().filter(|point| !point.looked_up) {
+            watched.insert(watched.points.len(), Mark { offset: point.offset, at: point.at }, false);
+        }
+        Cow::Owned(watched)
     }
 
     /// Whether the history reaches back to this record.

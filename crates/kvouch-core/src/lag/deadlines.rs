@@ -8,13 +8,23 @@ use crate::{Offset, Timestamp};
 const MOST_RUNS: usize = 1_000_000;
 const FEWEST_RUNS_A_PARTITION: usize = 64;
 
+/// When one record is due.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Due {
+    Own(Timestamp),
+    /// The record lacks the field, and has this deadline from the SLA, if there is one.
+    Absent(Option<Timestamp>),
+    /// The field holds no instant, or the SLA would count from an impossible timestamp.
+    Unreadable,
+}
+
 /// Neighbouring records that are judged as one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct DeadlineRun {
     pub from: Offset,
     pub to: Offset,
     pub records: u32,
-    /// How many of the records carry no readable deadline, and so fall back on the SLA.
+    /// How many of the records carry no readable deadline.
     pub fallbacks: u32,
     /// The records' earliest deadline. None if they carry none, and there is no SLA to fall back on.
     pub due: Option<Timestamp>,
@@ -34,6 +44,7 @@ pub struct RecordDeadlines {
     runs: VecDeque<DeadlineRun>,
     from: Offset,
     until: Offset,
+    last_unreadable: Option<Offset>,
 }
 
 impl RecordDeadlines {
@@ -42,7 +53,7 @@ impl RecordDeadlines {
     }
 
     pub fn starting_at(offset: Offset) -> Self {
-        Self { runs: VecDeque::new(), from: offset, until: offset }
+        Self { runs: VecDeque::new(), from: offset, until: offset, last_unreadable: None }
     }
 
     /// The offsets whose records have all been read.
@@ -52,7 +63,13 @@ impl RecordDeadlines {
 
     /// Adds the next record. Past `most_runs`, neighbours merge and keep the earlier deadline, which can only make
     /// the forecast more cautious.
-    pub fn push(&mut self, offset: Offset, due: Option<Timestamp>, fell_back: bool, most_runs: usize) {
+    pub fn push(&mut self, offset: Offset, due: Due, most_runs: usize) {
+        self.last_unreadable = if due == Due::Unreadable { Some(offset) } else { self.last_unreadable };
+        let (due, fell_back) = match due {
+            Due::Own(at) => (Some(at), false),
+            Due::Absent(at) => (at, true),
+            Due::Unreadable => (None, true),
+        };
         let run = DeadlineRun { from: offset, to: offset, records: 1, fallbacks: fell_back.into(), due };
         let finest = self.runs.len() < most_runs / 2;
         match self.runs.back_mut() {
@@ -74,6 +91,11 @@ impl RecordDeadlines {
         self.runs.drain(..self.runs.partition_point(|run| run.to < offset));
         self.from = self.from.max(offset);
         self.until = self.until.max(offset);
+    }
+
+    /// The last record from `position` on whose deadline can't be read.
+    pub(super) fn unreadable_from(&self, position: Offset) -> Option<Offset> {
+        self.last_unreadable.filter(|offset| *offset >= position)
     }
 
     pub(super) fn runs(&self, position: Offset, end: Offset) -> impl Iterator<Item = DeadlineRun> {
@@ -112,7 +134,7 @@ mod tests {
             let due = |offset: u64| Some(Timestamp::from_millis(seconds[offset as usize] * 1000));
             let end = seconds.len() as u64;
             let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
-            (0..end).for_each(|offset| deadlines.push(Offset::new(offset), due(offset), false, 32));
+            (0..end).for_each(|offset| deadlines.push(Offset::new(offset), due(offset).map_or(Due::Unreadable, Due::Own), 32));
             let runs: Vec<_> = deadlines.runs(Offset::ZERO, Offset::new(end)).collect();
             prop_assert!(runs.len() <= 32);
             prop_assert_eq!(runs.iter().map(|run| u64::from(run.records)).sum::<u64>(), end);
@@ -129,9 +151,11 @@ mod tests {
                 let (mut deadlines, room) =
                     (RecordDeadlines::starting_at(Offset::ZERO), RecordDeadlines::most_runs_each(partitions));
                 let due = |offset: u64| Some(Timestamp::from_millis(2_000_000 - offset as i64));
-                (0..most).for_each(|offset| deadlines.push(Offset::new(offset), due(offset), false, room));
+                (0..most).for_each(|offset| {
+                    deadlines.push(Offset::new(offset), due(offset).map_or(Due::Unreadable, Due::Own), room)
+                });
                 assert_eq!(deadlines.runs.len() as u64, most);
-                deadlines.push(Offset::new(most), due(most), false, room);
+                deadlines.push(Offset::new(most), due(most).map_or(Due::Unreadable, Due::Own), room);
                 assert!(
                     deadlines.runs.len() as u64 <= most / 2
                         && deadlines.runs.iter().all(|run| run.due == due(run.to.get()))

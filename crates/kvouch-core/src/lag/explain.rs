@@ -1,9 +1,11 @@
 //! The reason for a verdict, in plain words and figures.
 
+use super::coverage::UNPROVEN_WORK;
 use super::forecast::{Limit, Urgency};
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Judgement, Risk};
 use super::{Cause, PartitionReport, Status, TopicReport, Verdict};
+use crate::coverage::What;
 use crate::words::{self, count, counted, duration};
 
 pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> String {
@@ -22,6 +24,7 @@ pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[Par
         );
     }
     parts.extend(unreadable(report));
+    parts.extend(topic.history.unproven_at.map(|_| UNPROVEN_WORK.into()));
     parts.join("; ")
 }
 
@@ -30,6 +33,18 @@ pub(super) fn unreadable(report: &TopicReport) -> Option<String> {
     let why = report.partitions.iter().find(unknown)?.problem.as_deref().map(|why| format!(": {why}"));
     let ids: Vec<i32> = report.partitions.iter().filter(unknown).map(|partition| partition.partition).collect();
     Some(format!("the offsets of {} could not be read{}", words::partitions(&ids), why.unwrap_or_default()))
+}
+
+/// Names a waiting record whose deadline can't be read, if there is one.
+pub(super) fn unreadable_deadline(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Option<String> {
+    topic.sample.partitions.iter().zip(judged).find_map(|(sample, judged)| {
+        let offset = sample.deadlines.as_ref()?.unreadable_from(judged.reading.backlog()?.position)?;
+        let (field, partition) = (topic.context.policy.deadline_field.as_ref()?, sample.partition);
+        Some(format!(
+            "the deadline at {field} can't be read in offset {offset} of partition {partition}: it must be an instant \
+             with its zone, or an epoch number"
+        ))
+    })
 }
 
 struct ReasonWriter<'a> {
@@ -141,7 +156,7 @@ impl<'a> ReasonWriter<'a> {
         let subset =
             self.subset(|_, judgement| matches!(judgement.risk, Risk::Real { cause: its, .. } if its == cause))?;
         let (idle, urgency) = (duration(subset.worst.idle_seconds), subset.worst.urgency);
-        let time_left = urgency.map(|urgency| format!("; {}", time_left(urgency))).unwrap_or_default();
+        let time_left = self.time_left(urgency).map(|left| format!("; {left}")).unwrap_or_default();
         Some(match cause {
             Cause::Stalled => {
                 let members = if self.report.members == Some(0) { ", and the group has no members" } else { "" };
@@ -156,6 +171,21 @@ impl<'a> ReasonWriter<'a> {
             _ if urgency?.has <= 0.0 => format!("{} waiting on {}{time_left}", count(subset.lag), subset.name),
             _ => format!("{} (worst record on {})", self.shortfall(urgency?), subset.name),
         })
+    }
+
+    /// The deadline is that of the oldest record, as in the report's own figure.
+    fn time_left(&self, urgency: Option<Urgency>) -> Option<String> {
+        let is_retention = urgency?.limit == Limit::Retention;
+        let to_retention = self.report.retention_eta_seconds.unwrap_or(urgency?.has);
+        match self.report.remaining_budget_seconds.filter(|left| !is_retention || *left <= to_retention) {
+            Some(left) if left > 0.0 => Some(format!("the deadline is in {}", duration(left))),
+            Some(left) => Some(format!("the deadline passed {} ago", duration(left.abs()))),
+            None if !is_retention => (urgency?.has <= 0.0).then(|| "the deadline has passed".into()),
+            None if to_retention > 0.0 => {
+                Some(format!("retention may delete unread records in {}", duration(to_retention)))
+            }
+            None => Some("retention may delete unread records at any moment".into()),
+        }
     }
 
     fn shortfall(&self, urgency: Urgency) -> String {
@@ -196,7 +226,18 @@ impl<'a> ReasonWriter<'a> {
             Doubt::RateUnknown => {
                 format!("too few commits seen on {name} to know the rate; a look of {look} would tell")
             }
-            Doubt::AgeUnknown => format!("the ages of the records on {name} are not known well enough"),
+            Doubt::AgeUnknown => {
+                let stamps = self.report.not_covered.gaps().iter().find(|gap| gap.what == What::Timestamps);
+                let why = stamps.map(|gap| format!(": {}", gap.detail)).unwrap_or_default();
+                format!("the ages of the records on {name} are not known well enough{why}")
+            }
+            Doubt::MayBeOlder => {
+                format!("timestamps are out of order on this topic, and not all that waits on {name} has been read")
+            }
+            Doubt::DeadlineUnreadable => return unreadable_deadline(self.topic, self.judged),
+            Doubt::NoMembers => {
+                format!("the group's last member has left, with {} waiting on {name}", count(subset.lag))
+            }
             Doubt::DeadlinesUnread => {
                 let index = self.judged.iter().position(|judged| judged.judgement.risk == Risk::Unknown(doubt))?;
                 let why =
@@ -223,14 +264,4 @@ fn held(subset: &PartitionSubset<'_>) -> String {
     let idle = subset.worst.idle_seconds;
     let since = if idle > 0.0 { format!(" for {}", duration(idle)) } else { String::new() };
     format!("{} held on {} by an open transaction{since}", count(subset.lag), subset.name)
-}
-
-fn time_left(urgency: Urgency) -> String {
-    let time = duration(urgency.has.abs());
-    match (urgency.limit, urgency.has > 0.0) {
-        (Limit::Deadline, true) => format!("the deadline is in {time}"),
-        (Limit::Deadline, false) => format!("the deadline passed {time} ago"),
-        (Limit::Retention, true) => format!("retention may delete unread records in {time}"),
-        (Limit::Retention, false) => "retention may delete unread records at any moment".into(),
-    }
 }

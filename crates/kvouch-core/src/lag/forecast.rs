@@ -1,7 +1,7 @@
 //! Forecasts whether a partition's waiting records will be reached before their deadlines, and before retention.
 
 use super::sharing::FairShare;
-use super::{Arrivals, Miss, Policy, RecordDeadlines};
+use super::{Arrivals, Mark, Miss, Policy, RecordDeadlines, RecordTimes};
 use crate::{Offset, OffsetRange, Timestamp};
 
 /// A shortcut: if the whole backlog would meet the first record's deadline with an urgency below this, no record needs
@@ -40,6 +40,7 @@ pub(super) struct Forecast<'a> {
     pub head_at: Timestamp,
     pub arrivals: &'a Arrivals,
     pub deadlines: Option<&'a RecordDeadlines>,
+    pub times: Option<&'a RecordTimes>,
     pub policy: &'a Policy,
     pub retention_seconds: Option<f64>,
     /// The consumer's speed. If it is unknown, only records that are already out of time count as urgent.
@@ -59,7 +60,18 @@ impl Forecast<'_> {
         for run in self.deadlines.iter().flat_map(|deadlines| deadlines.runs(self.position, self.end)) {
             worst = worse(worst, run.due.map(|due| self.urgency(self.needs(run.to.plus(1)), due, Limit::Deadline)));
         }
-        worst
+        // Retention deletes whole segments by their newest records, so an old record among new ones has only a deadline.
+        let of_record =
+            |Mark { offset, at }| Some(self.urgency(self.needs(offset.plus(1)), self.due(at)?, Limit::Deadline));
+        self.oldest_records().map(of_record).fold(worst, worse)
+    }
+
+    /// The waiting records that were read and can be the most urgent, the oldest first.
+    pub fn oldest_records(&self) -> impl Iterator<Item = Mark> {
+        self.times
+            .into_iter()
+            .flat_map(|times| times.oldest_from(self.position))
+            .take_while(|mark| mark.offset < self.end)
     }
 
     /// The time that the most urgent record has until its deadline.
@@ -69,7 +81,13 @@ impl Forecast<'_> {
             .iter()
             .flat_map(|deadlines| deadlines.runs(self.position, self.end))
             .filter_map(|run| run.due);
-        carried.chain(self.due(self.head_at)).min().map(|due| due.seconds_since(self.now))
+        let oldest = self.oldest_records().next().map_or(self.head_at, |mark| mark.at.min(self.head_at));
+        carried.chain(self.due(oldest)).min().map(|due| due.seconds_since(self.now))
+    }
+
+    /// The time until the first deadline, or until retention deletes the first record.
+    pub fn least_time_left(&self) -> Option<f64> {
+        self.budget_seconds().into_iter().chain(self.retention_eta_seconds(false)).reduce(f64::min)
     }
 
     /// The seconds until retention overtakes the group. A group that is not `moving` loses its first waiting record.

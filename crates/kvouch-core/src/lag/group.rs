@@ -1,5 +1,7 @@
 //! Judges all partitions of one group together, because a member divides its time among those that it owns.
 
+use std::borrow::Cow;
+
 use super::backlog::OffsetReading;
 use super::judge::PartitionJudge;
 use super::judgement::{Doubt, Judgement, Risk, TopicContext};
@@ -7,8 +9,10 @@ use super::progress::{Change, PartitionHistory};
 use super::sharing::{FairShare, PartitionLoad};
 use super::speed::{Basis, Rate, Step};
 use super::topic::{TopicHistory, TopicLog};
-use super::{Arrivals, Eta, Status, TopicSample};
+use super::{Arrivals, CountFrom, Eta, Status, TopicSample, credible};
 use crate::Timestamp;
+
+const UNPROVEN_SHOWN_SECONDS: f64 = 3600.0;
 
 /// One topic of the group. The partitions of `history` and `sample` are in the same order.
 pub(super) struct GroupTopic<'a> {
@@ -18,6 +22,8 @@ pub(super) struct GroupTopic<'a> {
     pub context: TopicContext<'a>,
     /// No member subscribes to the topic, and the user has not named it, so its lag raises no alert.
     pub abandoned: bool,
+    /// Whether the config has changed the policy under which the topic's alerts were raised.
+    pub has_new_policy: bool,
 }
 
 /// What was found on one partition.
@@ -75,13 +81,19 @@ pub(super) fn judge_group(now: Timestamp, topics: &mut [GroupTopic<'_>]) -> Vec<
 
 fn observe(now: Timestamp, topic: &mut GroupTopic<'_>) -> Vec<PartitionResult> {
     let history = &mut *topic.history;
+    let (partitions, policy) = (&topic.sample.partitions, topic.context.policy);
+    let is_read = history.partitions.iter().any(|one| one.member.is_some())
+        && partitions.iter().any(|one| one.commit.offset().is_some());
     let pairs = history.partitions.iter_mut().zip(&topic.sample.partitions);
     let judged: Vec<PartitionResult> = pairs
         .map(|(history, sample)| {
             let mut reading = OffsetReading::of(sample);
+            if let OffsetReading::Known(backlog) = &mut reading {
+                backlog.head_at = credible(backlog.head_at, now).filter(|_| policy.count_from == CountFrom::Timestamp);
+            }
             let gap_seconds = history.seen.map_or(0.0, |seen| now.seconds_since(seen.at));
-            let change = history.observe(now, sample, &mut reading);
-            history.note_gap(now, gap_seconds, topic.context.policy.stall_after_seconds());
+            let change = history.observe(&topic.context, is_read, sample, &mut reading);
+            history.note_gap(now, gap_seconds, policy.stall_after_seconds());
             let judgement = match reading {
                 OffsetReading::Unreadable => Judgement::plain(Status::Unknown, Risk::Unknown(Doubt::Unreadable)),
                 OffsetReading::BeyondEnd => Judgement::plain(Status::BeyondEnd, Risk::Unknown(Doubt::Unreadable)),
@@ -94,6 +106,10 @@ fn observe(now: Timestamp, topic: &mut GroupTopic<'_>) -> Vec<PartitionResult> {
             PartitionResult { reading, change, catch_up_eta: judgement.drain_eta, judgement }
         })
         .collect();
+    history.unproven_at.take_if(|at| now.seconds_since(*at) > UNPROVEN_SHOWN_SECONDS);
+    if judged.iter().any(|judged| judged.change.is_unproven) {
+        history.unproven_at = Some(now);
+    }
     if judged.iter().any(|judged| judged.reading.backlog().is_some())
         && let Some(before) = history.observed_at.replace(now)
     {
@@ -180,6 +196,7 @@ impl GroupJudge<'_, '_> {
         let busy_on =
             owned.iter().filter(is_busy).map(|place| self.history(place).seen.and_then(|seen| seen.head_at)).min();
 
+        let moved_at = owned.iter().filter_map(|place| self.history(place).last_progress_at).max();
         let no_arrivals = Arrivals::default();
         for place in owned {
             let (topic, history) = (&self.topics[place.topic], self.history(place));
@@ -190,15 +207,22 @@ impl GroupJudge<'_, '_> {
                 .map(|rate| (rate, FairShare::alone(rate.likely), catch_up_eta(&rate, self.load(place).as_slice())));
             let pace = own.as_ref().or(shared.as_ref());
             let arrivals = self.arrivals(place);
+            let dating = match (arrivals.unwrap_or(&no_arrivals), topic.context.policy.count_from) {
+                (all, CountFrom::Timestamp) => Cow::Borrowed(all),
+                (all, CountFrom::Arrival) => all.as_watched(),
+            };
+            let sample = &topic.sample.partitions[place.index];
             let judgement = PartitionJudge {
                 context: topic.context,
                 backlog,
                 history,
-                arrivals: arrivals.unwrap_or(&no_arrivals),
-                deadlines: topic.sample.partitions[place.index].deadlines.as_deref(),
+                arrivals: &dating,
+                deadlines: sample.deadlines.as_deref(),
+                times: sample.times.as_deref().filter(|_| topic.context.policy.needs_timestamps()),
                 retention_seconds: topic.log.retention_seconds(arrivals),
                 pace: pace.map(|(rate, sharing, _)| (*rate, sharing)),
                 member_busy_on: busy_on.filter(|_| owned.len() > 1),
+                member_moved_at: moved_at,
             }
             .judge();
             let catch_up_eta = match (judgement.status, judgement.drain_eta, pace) {

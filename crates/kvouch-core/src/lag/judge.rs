@@ -3,11 +3,12 @@
 use super::arrivals::Written;
 use super::backlog::Backlog;
 use super::forecast::{Forecast, Limit, Urgency};
-use super::judgement::{Doubt, JUST_ARRIVED_SECONDS, Judgement, Risk, TopicContext};
+use super::judgement::{Doubt, Judgement, Risk, TopicContext};
+use super::policy::JUST_ARRIVED_SECONDS;
 use super::progress::PartitionHistory;
 use super::sharing::FairShare;
 use super::speed::{Basis, Rate};
-use super::{Arrivals, Cause, Eta, RecordDeadlines, Status};
+use super::{AgeSource, Arrivals, Cause, Eta, RecordDeadlines, RecordTimes, Status};
 use crate::Timestamp;
 use crate::alert::Severity;
 
@@ -21,11 +22,14 @@ pub(super) struct PartitionJudge<'a> {
     pub history: &'a PartitionHistory,
     pub arrivals: &'a Arrivals,
     pub deadlines: Option<&'a RecordDeadlines>,
+    pub times: Option<&'a RecordTimes>,
     pub retention_seconds: Option<f64>,
     pub pace: Option<(Rate, &'a FairShare)>,
     /// Set while the member works off other partitions' backlogs. It holds the time of the oldest record that waits on
     /// those, if known.
     pub member_busy_on: Option<Option<Timestamp>>,
+    /// When the member last made progress on any of its partitions.
+    pub member_moved_at: Option<Timestamp>,
 }
 
 impl PartitionJudge<'_> {
@@ -40,7 +44,7 @@ impl PartitionJudge<'_> {
             (true, _) => Status::Blocked,
             _ if stuck => Status::Stalled,
             (_, None) => Status::NeverCommitted,
-            _ if history.draining => Status::Draining,
+            _ if history.draining && self.standstill().is_none() => Status::Draining,
             _ => Status::Waiting,
         };
         let forecast = self.forecast(written.likely);
@@ -49,20 +53,25 @@ impl PartitionJudge<'_> {
             Risk::Unknown(if self.backlog.commit.is_none() { Doubt::NeverCommitted } else { Doubt::MayBeMarkers })
         } else if stuck {
             let cause = if history.blocked { Cause::Blocked } else { Cause::Stalled };
-            Risk::Real {
-                cause,
-                firm: self.context.policy.stall_severity == Severity::Page || self.is_urgent(written, urgency),
-            }
+            let pages =
+                self.context.policy.stall_severity == Severity::Page && !self.context.is_jobs_pause(idle_seconds);
+            Risk::Real { cause, firm: pages || self.is_urgent(written, urgency) }
         } else {
             self.assess_risk(written, urgency)
         };
-        let moving = self.pace.filter(|_| !stuck && !history.blocked && !self.is_unproven(written));
+        let moving = self
+            .pace
+            .filter(|_| !stuck && !history.blocked && !self.is_unproven(written) && self.standstill().is_none());
         let first = self.first_written();
+        let oldest = match forecast.oldest_records().next().filter(|mark| mark.at < first.likely) {
+            Some(mark) => (mark.at, AgeSource::Record),
+            None => (first.likely, first.source),
+        };
         Judgement {
             status,
             risk,
             urgency,
-            age: first.earliest.map(|_| (now.seconds_since(first.likely).max(0.0), first.source)),
+            age: first.earliest.map(|_| (now.seconds_since(oldest.0).max(0.0), oldest.1)),
             drain_eta: moving
                 .map_or(Eta::Unknown, |(_, sharing)| Eta::Seconds(sharing.seconds_to(self.backlog.waiting as f64))),
             budget_seconds: self
@@ -98,14 +107,22 @@ impl PartitionJudge<'_> {
                 return Risk::Real { cause: cause(proven), firm: proven.ratio * rate.likely / rate.most > 1.0 };
             }
         }
+        if self.deadlines.is_some_and(|deadlines| deadlines.unreadable_from(self.backlog.position).is_some()) {
+            return Risk::Unknown(Doubt::DeadlineUnreadable);
+        }
+        if let Some(doubt) = self.standstill() {
+            return Risk::Unknown(doubt);
+        }
         let Some(rate) = rate.filter(|_| !self.is_unproven(written)) else {
             return Risk::Unknown(if self.history.blocked { Doubt::OpenTransaction } else { Doubt::NoProgressYet });
         };
-        if let Some(doubt) = self.gap_in_evidence(written) {
+        // Offsets that may hold only markers can't page, but they may as well hold records that are overdue.
+        let first = self.first_written();
+        if let Some(doubt) = self.gap_in_evidence(first) {
             return Risk::Unknown(doubt);
         }
         let ratio = |urgency: Option<Urgency>| urgency.map_or(0.0, |urgency| urgency.ratio * rate.likely / rate.least);
-        match ratio(at(written.earliest.unwrap_or(written.likely))) {
+        match ratio(at(first.earliest.unwrap_or(first.likely))) {
             at_worst @ ..=1.0 => Risk::Fine { clear: at_worst < CLEAR_BELOW },
             _ if rate.basis == Basis::Measured || ratio(urgency) <= 1.0 => Risk::Unknown(Doubt::AgeUnknown),
             _ => Risk::Unknown(Doubt::RateUnknown),
@@ -123,6 +140,19 @@ impl PartitionJudge<'_> {
         self.history.last_progress_at.is_none() && !just_arrived && !in_line
     }
 
+    /// Why the rate that was seen no longer holds, although this is no stall yet.
+    fn standstill(&self) -> Option<Doubt> {
+        let (context, history) = (&self.context, self.history);
+        if context.job_pause_seconds.is_some() || history.blocked {
+            return None;
+        } else if context.is_empty && history.has_lost_its_member() {
+            return Some(Doubt::NoMembers);
+        }
+        let usual = JUST_ARRIVED_SECONDS.max(2.0 * context.rhythm_seconds).max(3.0 * history.speed.last_step_seconds());
+        let idle_since = history.waiting_since?.max(self.member_moved_at?);
+        (context.now.seconds_since(idle_since) > usual).then_some(Doubt::NoProgressYet)
+    }
+
     fn gap_in_evidence(&self, written: Written) -> Option<Doubt> {
         let backlog = self.backlog;
         if backlog.commit.is_none() {
@@ -137,6 +167,10 @@ impl PartitionJudge<'_> {
             let undated = !has_fallback && deadlines.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);
             return undated.then_some(Doubt::NoDeadlineInRecord);
         }
+        let has_unread = |times: &RecordTimes| times.unread(backlog.position..backlog.readable_end).next().is_some();
+        if self.context.is_disordered && self.times.is_some_and(has_unread) {
+            return Some(Doubt::MayBeOlder);
+        }
         (written.earliest.is_none() && self.needs_ages()).then_some(Doubt::AgeUnknown)
     }
 
@@ -144,9 +178,10 @@ impl PartitionJudge<'_> {
     fn is_urgent(&self, written: Written, urgency: Option<Urgency>) -> bool {
         let policy = self.context.policy;
         let waited = self.context.now.seconds_since(written.likely);
-        let out_of_time =
-            |urgency: Urgency| policy.min_headroom.is_zero() && waited > policy.safety * (waited + urgency.has);
-        urgency.is_some_and(|urgency| urgency.ratio > 1.0 || out_of_time(urgency))
+        let has = self.forecast(written.likely).least_time_left();
+        let is_out_of_time =
+            has.is_some_and(|has| policy.min_headroom.is_zero() && waited > policy.safety * (waited + has));
+        is_out_of_time || urgency.is_some_and(|urgency| urgency.ratio > 1.0)
     }
 
     fn needs_ages(&self) -> bool {
@@ -154,7 +189,9 @@ impl PartitionJudge<'_> {
     }
 
     fn first_written(&self) -> Written {
-        self.backlog.head_at.map(Written::exactly).unwrap_or_else(|| self.estimate(self.backlog.position))
+        let unread = self.history.loss_detector.first_unread(self.backlog.position);
+        let first = if unread < self.backlog.end { unread } else { self.backlog.position };
+        self.backlog.head_at.map(Written::exactly).unwrap_or_else(|| self.estimate(first))
     }
 
     /// When the first record that surely waits was written.
@@ -187,6 +224,7 @@ impl PartitionJudge<'_> {
             head_at,
             arrivals: self.arrivals,
             deadlines: self.deadlines,
+            times: self.times,
             policy: self.context.policy,
             retention_seconds: self.retention_seconds,
             sharing: self.pace.map(|(_, sharing)| sharing),

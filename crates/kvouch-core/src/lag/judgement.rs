@@ -1,6 +1,7 @@
 //! The result of judging one partition, and the limits of time that all of a topic's partitions are judged by.
 
 use super::forecast::Urgency;
+use super::policy::JUST_ARRIVED_SECONDS;
 use super::{AgeSource, Cause, Eta, Miss, Policy, Status};
 use crate::Timestamp;
 
@@ -8,8 +9,6 @@ use crate::Timestamp;
 const LONGEST_TRANSACTION_SECONDS: f64 = 16.0 * 60.0;
 /// The longest that a partition may wait for its turn while its member works on others.
 const LONGEST_TURN_SECONDS: f64 = 3600.0;
-/// A record this young is no sign of a stuck partition, since many consumers commit no more often than this.
-pub(super) const JUST_ARRIVED_SECONDS: f64 = 30.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Risk {
@@ -32,9 +31,12 @@ pub(super) enum Doubt {
     NeverCommitted,
     RateUnknown,
     AgeUnknown,
+    MayBeOlder,
     DeadlinesUnread,
     NoDeadlineInRecord,
     NoProgressYet,
+    NoMembers,
+    DeadlineUnreadable,
     OpenTransaction,
     Hidden,
     Unreadable,
@@ -90,6 +92,12 @@ pub(super) struct TopicContext<'a> {
     pub budget_seconds: Option<f64>,
     /// How long the group habitually pauses; 0 if it does not.
     pub rhythm_seconds: f64,
+    pub is_empty: bool,
+    pub never_joined: bool,
+    /// Set while a group that has shown itself to be a job is between runs: how long its last pause was.
+    pub job_pause_seconds: Option<f64>,
+    /// Whether the topic's timestamps have been so far out of order that an unread record may well be the oldest.
+    pub is_disordered: bool,
 }
 
 impl TopicContext<'_> {
@@ -108,14 +116,24 @@ impl TopicContext<'_> {
             return usual;
         }
         let budget = self.budget_seconds.unwrap_or(f64::INFINITY);
-        // If the budget allows, a batch job may skip one run.
-        let for_rhythm = (budget / 3.0).clamp(1.25 * rhythm, 2.25 * rhythm).min(budget * self.policy.safety);
         let for_cause = match (blocked, awaits_turn) {
             (true, _) => LONGEST_TRANSACTION_SECONDS.min(budget / 3.0),
             (false, true) => LONGEST_TURN_SECONDS.min(budget / 4.0),
             (false, false) => 0.0,
         };
         // If a record has only minutes, the default wait would page after its deadline.
-        usual.min((budget / 2.0).max(JUST_ARRIVED_SECONDS)).max(for_rhythm).max(for_cause)
+        usual.min((budget / 2.0).max(JUST_ARRIVED_SECONDS)).max(self.allowed_pause(rhythm)).max(for_cause)
+    }
+
+    /// Whether a stall of this length is no more than the pause of a job whose rhythm is not known yet.
+    pub fn is_jobs_pause(&self, idle_seconds: f64) -> bool {
+        let pause = self.job_pause_seconds.filter(|_| self.policy.stall_after.is_none());
+        pause.is_some_and(|pause| idle_seconds < self.allowed_pause(pause))
+    }
+
+    /// If the budget allows, a batch job may skip one run.
+    fn allowed_pause(&self, usual_seconds: f64) -> f64 {
+        let budget = self.budget_seconds.unwrap_or(f64::INFINITY);
+        (budget / 3.0).clamp(1.25 * usual_seconds, 2.25 * usual_seconds).min(budget * self.policy.safety)
     }
 }

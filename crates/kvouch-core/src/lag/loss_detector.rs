@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::backlog::{Backlog, LastSample};
+use super::skip_signs::Signs;
 use super::speed::Step;
 use crate::alert::AlertKind;
 use crate::{Offset, OffsetRange, Timestamp};
@@ -15,6 +16,10 @@ const SURE_JUMP_FACTOR: f64 = 100.0;
 /// The smallest moves that can be jumps: for a consumer whose speed we have measured, for one that we have only seen
 /// keeping up, and for one that we have never seen move.
 const SMALLEST_JUMPS: [u64; 3] = [1000, 10_000, 1_000_000];
+/// A backlog that is at risk, of a consumer whose speed we know or that has just been replaced, takes less to be a jump.
+const SMALLEST_JUMP_IN_TROUBLE: u64 = 10;
+/// A new member that clears a backlog this many times faster than the old one worked has more likely been reset.
+const RESTART_FACTOR: f64 = 3.0;
 /// Retention has overtaken a group between two samples if it deleted this many times what the group could have read.
 const OVERTAKEN_FACTOR: f64 = 3.0;
 
@@ -24,12 +29,30 @@ pub(super) struct DetectedLoss {
     pub range: OffsetRange,
     /// False where there is a harmless explanation too, such as a consumer that is faster than it has shown.
     pub sure: bool,
+    #[serde(skip)]
+    pub sign: JumpSign,
+}
+
+/// What shows a jump.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum JumpSign {
+    #[default]
+    Speed,
+    NoMembers,
+    FirstCommit,
+}
+
+impl DetectedLoss {
+    pub fn sure(kind: AlertKind, range: OffsetRange) -> Self {
+        Self { kind, range, sure: true, sign: JumpSign::Speed }
+    }
 }
 
 /// What is known of the group when its commit moves.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct MoveContext {
     pub now: Timestamp,
+    pub signs: Signs,
     pub stalled: bool,
     pub at_risk: bool,
     pub measured: bool,
@@ -78,17 +101,17 @@ impl LossDetector {
         let overshoot = self.overshoot.take().filter(|range| backlog.commit > Some(range.to));
         let unread_from = backlog.commit.or(context.sure_from.filter(|_| context.stalled));
         // Only one loss is reported for a sample. An expiry that is left out here is still found in the next.
-        let vanished =
-            (overshoot.map(|range| DetectedLoss { kind: AlertKind::CommitJumped, range: *range, sure: true }))
-                .or_else(|| truncation(partition, seen?, backlog))
-                .or_else(|| self.check_move(partition, seen?, backlog, context, step))
-                .or_else(|| {
-                    let unread_from = unread_from?;
-                    let expired = self.check_expiry(partition, unread_from, backlog.log_start)?;
-                    self.may_be_marker =
-                        backlog.log_start.past(unread_from) == 1 && seen.is_none_or(|seen| seen.head_at.is_none());
-                    Some(DetectedLoss { sure: !self.may_be_marker, ..expired })
-                });
+        let vanished = (overshoot.map(|range| DetectedLoss::sure(AlertKind::CommitJumped, *range)))
+            .or_else(|| truncation(partition, seen?, backlog))
+            .or_else(|| first_commit(partition, seen?, backlog, context.signs))
+            .or_else(|| self.check_move(partition, seen?, backlog, context, step))
+            .or_else(|| {
+                let unread_from = unread_from?;
+                let expired = self.check_expiry(partition, unread_from, backlog.log_start)?;
+                self.may_be_marker =
+                    backlog.log_start.past(unread_from) == 1 && seen.is_none_or(|seen| seen.head_at.is_none());
+                Some(DetectedLoss { sure: !self.may_be_marker, ..expired })
+            });
         if backlog.waiting == 0 && self.expired(backlog) == 0 {
             self.clear_until = Some(backlog.end);
         }
@@ -100,7 +123,13 @@ impl LossDetector {
             self.overshoot.take().filter(|known| Some(known.to) == range.map(|range| range.to)).or(range.map(Box::new));
     }
 
-    fn first_unread(&self, commit: Offset) -> Offset {
+    /// The most offsets that the commit can pass in this time without that being a jump.
+    pub fn most_offsets_in(&self, seconds: f64) -> f64 {
+        (JUMP_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMP_IN_TROUBLE as f64)
+    }
+
+    /// Passes over the markers that are known to follow a commit.
+    pub fn first_unread(&self, commit: Offset) -> Offset {
         self.clear_until.map_or(commit, |clear| clear.max(commit))
     }
 
@@ -108,12 +137,13 @@ impl LossDetector {
         let from = self.first_unread(commit).max(self.expiry_reported_until.unwrap_or(commit));
         let range = OffsetRange::until(partition, from, log_start)?;
         self.expiry_reported_until = Some(log_start);
-        Some(DetectedLoss { kind: AlertKind::OffsetsExpired, range, sure: true })
+        Some(DetectedLoss::sure(AlertKind::OffsetsExpired, range))
     }
 
     fn is_jump(&self, offsets: u64, step: Step, within_reach: f64, context: MoveContext) -> bool {
         let in_trouble = context.stalled || context.at_risk;
         let smallest = match (context.measured || !context.has_owner, self.peak > 0.0) {
+            _ if context.measured && in_trouble => SMALLEST_JUMP_IN_TROUBLE,
             (true, _) => SMALLEST_JUMPS[0],
             (false, true) => SMALLEST_JUMPS[1],
             (false, false) => SMALLEST_JUMPS[2],
@@ -122,7 +152,16 @@ impl LossDetector {
         // `kafka-consumer-groups` resets only a group without members. But a consumer that uses `assign()` never shows
         // as a member, so its ordinary commits must not count as resets.
         let like_a_reset = !context.has_owner && !step.busy && (context.ever_had_owner || self.peak == 0.0);
-        (too_fast && (context.measured || in_trouble)) || (like_a_reset && in_trouble)
+        // A consumer that was down and is back has only ever kept up, so its speed is unknown. Where the old member was
+        // still there a sample ago, somebody has stepped in.
+        let Signs { has_new_member, was_empty, .. } = context.signs;
+        let factor = if context.measured { RESTART_FACTOR } else { JUMP_FACTOR };
+        let like_a_restart = has_new_member
+            && (context.measured || !was_empty)
+            && !step.busy
+            && offsets >= SMALLEST_JUMP_IN_TROUBLE
+            && offsets as f64 > factor * within_reach;
+        (too_fast && (context.measured || in_trouble)) || ((like_a_reset || like_a_restart) && in_trouble)
     }
 
     fn check_move(
@@ -136,7 +175,7 @@ impl LossDetector {
         let before = seen.commit?;
         let waited = |until: Offset| OffsetRange::until(partition, seen.position, until).filter(|_| seen.waiting > 0);
         let Some(commit) = backlog.commit else {
-            return waited(seen.end).map(|range| DetectedLoss { kind: AlertKind::CommitsVanished, range, sure: true });
+            return waited(seen.end).map(|range| DetectedLoss::sure(AlertKind::CommitsVanished, range));
         };
         let interval = context.now.seconds_since(seen.at);
         let rate = step.map_or(0.0, |step| step.offsets / interval);
@@ -156,17 +195,21 @@ impl LossDetector {
                 .check_expiry(partition, before, backlog.log_start)
                 .map(|expired| DetectedLoss { sure: context.stalled, ..expired });
         }
+        // A single offset that was not read may be a marker.
+        let is_reset = context.signs.is_reset && (seen.waiting > 1 || seen.head_at.is_some());
         // Only records that we saw waiting can be said to have been skipped.
-        let skipped = waited(commit.min(seen.readable_end))
-            .filter(|range| step.is_some_and(|step| self.is_jump(range.count(), step, within_reach, context)));
+        let skipped = waited(commit.min(seen.readable_end)).filter(|range| {
+            step.is_some_and(|step| is_reset || self.is_jump(range.count(), step, within_reach, context))
+        });
         let beyond =
             |factor: f64| self.peak > 0.0 && skipped.is_some_and(|range| range.count() as f64 > factor * within_reach);
         let sure = if context.has_owner { context.measured && beyond(SURE_JUMP_FACTOR) } else { beyond(JUMP_FACTOR) };
-        if skipped.is_none() || !sure {
+        if skipped.is_none() || !(sure || is_reset) {
             self.peak = self.peak.max(rate as f32);
         }
-        let jump = DetectedLoss { kind: AlertKind::CommitJumped, range: skipped?, sure };
-        if step.take().is_some_and(|step| step.busy) {
+        let sign = if is_reset { JumpSign::NoMembers } else { JumpSign::Speed };
+        let jump = DetectedLoss { kind: AlertKind::CommitJumped, range: skipped?, sure, sign };
+        if step.take().is_some_and(|step| step.busy) && !is_reset {
             self.suspect = Some(Box::new((jump, rate as f32)));
             return None;
         }
@@ -174,7 +217,14 @@ impl LossDetector {
     }
 }
 
+/// A consumer that finds a partition late starts at its end, unless `auto.offset.reset` says otherwise.
+fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
+    let until = signs.unowned_until.filter(|until| seen.commit.is_none() && backlog.commit >= Some(*until))?;
+    let range = OffsetRange::until(partition, seen.position, until).filter(|_| seen.waiting > 0)?;
+    Some(DetectedLoss { kind: AlertKind::CommitJumped, range, sure: false, sign: JumpSign::FirstCommit })
+}
+
 fn truncation(partition: i32, seen: &LastSample, backlog: &Backlog) -> Option<DetectedLoss> {
     let range = OffsetRange::until(partition, backlog.end.max(seen.position), seen.end).filter(|_| seen.waiting > 0)?;
-    Some(DetectedLoss { kind: AlertKind::LogTruncated, range, sure: true })
+    Some(DetectedLoss::sure(AlertKind::LogTruncated, range))
 }

@@ -6,16 +6,18 @@
 //! 1. `backlog` works out what waits on each partition, and `progress` what has changed since the last sample.
 //! 2. `group` measures each member's `speed`, and divides it among the member's partitions (`sharing`).
 //! 3. `judge` decides whether each partition is at risk, from a `forecast` of when its records will be reached.
-//! 4. `roll_up` and `explain` make the report, and `alerting` updates the alerts.
+//! 4. `roll_up`, `coverage` and `explain` make the report, and `alerting` updates the alerts.
 
 mod alerting;
 mod arrivals;
 mod backlog;
+mod coverage;
 mod deadlines;
 mod explain;
 mod forecast;
 mod group;
 mod hidden;
+mod job_cycle;
 mod judge;
 mod judgement;
 mod loss_detector;
@@ -29,14 +31,17 @@ mod rhythm;
 mod roll_up;
 mod sample;
 mod sharing;
+mod skip_signs;
 mod speed;
+mod times;
 mod topic;
 
 pub use arrivals::{AgeSource, Arrivals, Mark};
-pub use deadlines::RecordDeadlines;
+pub use deadlines::{Due, RecordDeadlines};
 pub use monitor::Monitor;
-pub use policy::{Policies, Policy, Rule};
+pub use policy::{CountFrom, Policies, Policy, Rule};
 pub use report::{Cause, Eta, Findings, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};
 pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Retention, TopicSample,
 };
+pub use times::{RecordTimes, credible};

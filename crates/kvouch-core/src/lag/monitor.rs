@@ -1,12 +1,14 @@
 //! Keeps the history of one cluster's groups, and runs each new sample through the rules.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::alerting::{Alerter, Rebalances};
-use super::group::{GroupTopic, judge_group};
+use super::group::{GroupTopic, PartitionResult, judge_group};
+use super::job_cycle::{Activity, JobCycle};
 use super::judgement::TopicContext;
 use super::loss_detector::DetectedLoss;
 use super::report::blank;
@@ -19,6 +21,8 @@ use crate::{Text, Timestamp, TopicId};
 
 /// A topic's log history is dropped once no group has been seen on it for this long.
 const FORGET_LOG_SECONDS: f64 = 3600.0;
+/// Timestamps count as out of order once a record was older than an earlier one by this share of the time allowed.
+const TELLING_DISORDER: f64 = 0.1;
 
 const GROUP_KEY: &str = "group:";
 const LOG_KEY: &str = "log:";
@@ -45,6 +49,15 @@ struct GroupHistory {
     topics: Vec<TopicHistory>,
     rebalances: Rebalances,
     outage: Outage,
+    #[serde(deserialize_with = "checkpoint::appended")]
+    habits: GroupHabits,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct GroupHabits {
+    cycle: JobCycle,
+    /// For each topic with an alert, the fingerprint of the policy under which that was raised.
+    policies: BTreeMap<Text, u32>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -66,7 +79,7 @@ impl Monitor {
         if group.observed_at > Some(now) {
             // The history was measured by a clock that was ahead, perhaps another instance's. Only the alerts are kept.
             group.topics.iter_mut().for_each(|history| drop(history.start_over()));
-            group.rebalances = Rebalances::default();
+            (group.rebalances, group.habits.cycle) = Default::default();
         }
         group.observed_at = Some(now);
         group.rebalances.observe(now, sample.is_rebalancing());
@@ -82,7 +95,7 @@ impl Monitor {
         let rebalances = group.rebalances;
         let mut evaluation = Evaluation { policies, sample, rebalances, findings };
         let samples: Vec<_> = group.topics.iter_mut().map(|history| evaluation.prepare(history, problem)).collect();
-        evaluation.judge(&mut group.topics, &samples, &self.logs);
+        evaluation.judge(&mut group.topics, &mut group.habits, &samples, &self.logs);
         let mut present = samples.iter().map(Option::is_some);
         group.topics.retain(|history| present.next() == Some(true) || !history.alerts.is_quiet());
 
@@ -114,7 +127,14 @@ impl Monitor {
         findings: &mut Findings,
     ) {
         let stall_after_seconds = policies.all().map(super::Policy::stall_after_seconds).fold(f64::INFINITY, f64::min);
-        let mut alerter = Alerter { now, subject: Subject::default(), gate: Gate::open(stall_after_seconds), findings };
+        let patience_seconds = policies.all().map(|policy| policy.patience_seconds(now)).fold(f64::INFINITY, f64::min);
+        let mut alerter = Alerter {
+            now,
+            subject: Subject::default(),
+            gate: Gate::open(stall_after_seconds),
+            patience_seconds,
+            findings,
+        };
         self.outage.observe(&mut alerter, AlertKind::ClusterUnreachable, problem);
         if problem.is_none() && self.pruned_at.is_none_or(|at| now.seconds_since(at) >= FORGET_LOG_SECONDS / 10.0) {
             self.pruned_at = Some(now);
@@ -210,9 +230,11 @@ struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     fn alerter(&mut self, topic: Option<&Text>) -> Alerter<'_> {
         let (now, group_id) = (self.sample.at, &self.sample.group_id);
-        let stall_after_seconds = self.policies.policy(group_id, topic.map_or("", |topic| topic)).stall_after_seconds();
+        let policy = self.policies.policy(group_id, topic.map_or("", |topic| topic));
+        let (gate, patience_seconds) =
+            (self.rebalances.gate(now, policy.stall_after_seconds()), policy.patience_seconds(now));
         let subject = Subject { group_id: Some(group_id.clone()), topic: topic.cloned() };
-        Alerter { now, subject, gate: self.rebalances.gate(now, stall_after_seconds), findings: self.findings }
+        Alerter { now, subject, gate, patience_seconds, findings: self.findings }
     }
 
     /// Returns the topic's sample, in which each known partition that is absent counts as unreadable. Returns none if
@@ -225,7 +247,7 @@ impl<'a> Evaluation<'a> {
             self.policies.groups.matches(&self.sample.group_id) && self.policies.topics.matches(&history.topic);
         let gone = found.is_none() && (problem.is_none() || !watched || history.observed_at.is_none());
         if recreated || gone {
-            let vanished = |range| DetectedLoss { kind: AlertKind::CommitsVanished, range, sure: true };
+            let vanished = |range| DetectedLoss::sure(AlertKind::CommitsVanished, range);
             let waited: Vec<DetectedLoss> =
                 history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
             history.topic_id = found.and_then(|found| found.topic_id.clone());
@@ -263,11 +285,13 @@ impl<'a> Evaluation<'a> {
     fn judge(
         &mut self,
         histories: &mut [TopicHistory],
+        habits: &mut GroupHabits,
         samples: &[Option<Cow<'_, TopicSample>>],
         logs: &HashMap<Text, TopicLog>,
     ) {
         let (policies, group) = (self.policies, self.sample);
         let (now, no_log) = (group.at, TopicLog::default());
+        let (is_empty, raised_under) = (group.is_empty(), std::mem::take(&mut habits.policies));
         let mut topics: Vec<GroupTopic<'_>> = Vec::with_capacity(samples.len());
         for (history, sample) in histories.iter_mut().zip(samples) {
             let Some(sample) = sample.as_deref() else { continue };
@@ -275,24 +299,55 @@ impl<'a> Evaluation<'a> {
             let policy = policies.policy(&group.group_id, &sample.topic);
             let deadline = policy.due(now).map(|due| due.seconds_since(now).max(0.0));
             let budget_seconds = deadline.into_iter().chain(log.retention_seconds(None)).reduce(f64::min);
-            let context = TopicContext { now, policy, budget_seconds, rhythm_seconds: history.rhythm.seconds() };
+            let context = TopicContext {
+                now,
+                policy,
+                budget_seconds,
+                rhythm_seconds: history.rhythm.seconds(),
+                is_empty,
+                never_joined: group.never_joined,
+                job_pause_seconds: habits.cycle.pause_seconds.filter(|_| is_empty),
+                is_disordered: deadline.is_some_and(|seconds| log.disorder_seconds() > seconds * TELLING_DISORDER),
+            };
             let abandoned = history.unsubscribed && !policies.names_topic(&group.group_id, &sample.topic);
-            topics.push(GroupTopic { sample, history, log, context, abandoned });
+            let is_readable =
+                !sample.partitions.is_empty() && sample.partitions.iter().all(|one| one.problem.is_none());
+            let has_new_policy =
+                is_readable && raised_under.get(&sample.topic).is_some_and(|old| *old != policy.fingerprint());
+            history.partitions.iter_mut().for_each(|partition| partition.stalled &= !has_new_policy);
+            topics.push(GroupTopic { sample, history, log, context, abandoned, has_new_policy });
         }
         let judged = judge_group(now, &mut topics);
-        for (topic, mut judged) in topics.into_iter().zip(judged) {
+        if group.presence == Presence::Found {
+            habits.cycle.observe(now, activity(is_empty, &judged));
+        }
+        for (mut topic, mut judged) in topics.into_iter().zip(judged) {
             let mut report = roll_up(group, &topic, &mut judged);
-            let mut alerter = self.alerter(Some(&topic.sample.topic));
+            let (name, policy) = (&topic.sample.topic, topic.context.policy);
+            let mut alerter = self.alerter(Some(name));
             if topic.abandoned {
                 alerter.gone(&mut topic.history.alerts, &report.reason);
                 alerter.show(&topic.history.alerts, &mut report);
             } else {
-                for (kind, signal) in super::open_deadline::check(topic.context.policy, now, &mut report) {
-                    alerter.judge(&mut topic.history.alerts, kind, signal, &report.reason);
-                }
-                alerter.topic(topic.history, &judged, &mut report, matches!(group.presence, Presence::ClusterDown(_)));
+                alerter.topic(&mut topic, &judged, &mut report, matches!(group.presence, Presence::ClusterDown(_)));
+            }
+            if !report.alerts.is_empty() {
+                let kept = raised_under.get(name).copied().filter(|_| !topic.has_new_policy);
+                habits.policies.insert(name.clone(), kept.unwrap_or_else(|| policy.fingerprint()));
             }
             self.findings.reports.push(report);
         }
+    }
+}
+
+fn activity(is_empty: bool, judged: &[Vec<PartitionResult>]) -> Activity {
+    let all = || judged.iter().flatten();
+    let is_busy = all().filter_map(|one| one.change.step).map(|step| step.busy).max();
+    let nothing_waits = all().all(|one| one.reading.backlog().is_some_and(|backlog| backlog.waiting == 0));
+    let has_skipped = all().any(|one| one.change.vanished.is_some());
+    Activity {
+        is_running: !is_empty || is_busy.is_some(),
+        is_drained: is_busy.map(|is_busy| !is_busy).or(nothing_waits.then_some(true)).map(|is| is && !has_skipped),
+        oldest_age_seconds: all().filter_map(|one| one.judgement.age).map(|(age, _)| age).fold(0.0, f64::max),
     }
 }

@@ -2,10 +2,17 @@
 
 use super::{Cause, Policy, TopicReport, Verdict};
 use crate::alert::{AlertKind, Severity, Signal};
+use crate::coverage::{Gap, What};
 use crate::{Timestamp, words};
 
-/// Amends the report, and returns what it means for each of the two alerts.
-pub(super) fn check(policy: &Policy, now: Timestamp, report: &mut TopicReport) -> [(AlertKind, Signal); 2] {
+/// Amends the report, and returns what it means for each of the two alerts. `in_records` is what the deadlines in records
+/// mean for the alert about unreadable ones.
+pub(super) fn check(
+    policy: &Policy,
+    now: Timestamp,
+    in_records: Signal,
+    report: &mut TopicReport,
+) -> [(AlertKind, Signal); 2] {
     let bad = |severity, reason: &str| Signal::bad(severity, reason.into());
     let (open, unreadable) = match &policy.open_deadline {
         None => (Signal::Good, Signal::Good),
@@ -13,11 +20,14 @@ pub(super) fn check(policy: &Policy, now: Timestamp, report: &mut TopicReport) -
             let reason = format!("the SLA's deadline can't be read: {why}");
             (report.verdict, report.at_risk) = (report.verdict.max(Verdict::Unknown), report.at_risk.filter(|is| *is));
             report.reason = format!("{reason}; {}", report.reason);
+            report.not_covered.add(Gap::blocking(What::Deadlines, reason.clone()));
             (Signal::Unknown, bad(Severity::Ticket, &reason))
         }
         Some(Ok(None)) => {
             if report.verdict == Verdict::NoDeadline {
-                (report.verdict, report.at_risk) = (Verdict::Ok, Some(false));
+                report.not_covered =
+                    report.not_covered.gaps().iter().filter(|gap| gap.what != What::Deadlines).cloned().collect();
+                (report.verdict, report.at_risk) = (Verdict::unless_at_risk(&report.not_covered, false), Some(false));
             }
             (Signal::Good, Signal::Good)
         }
@@ -41,5 +51,6 @@ pub(super) fn check(policy: &Policy, now: Timestamp, report: &mut TopicReport) -
             }
         }
     };
+    let unreadable = if matches!(unreadable, Signal::Good) { in_records } else { unreadable };
     [(AlertKind::OpenDeadline, open), (AlertKind::DeadlineUnreadable, unreadable)]
 }

@@ -10,10 +10,23 @@ use crate::span::CalendarSpan;
 
 const DEFAULT_STALL_AFTER: Duration = Duration::from_secs(300);
 
+/// A record this young is no sign of a stuck partition, since many consumers commit no more often than this.
+pub(super) const JUST_ARRIVED_SECONDS: f64 = 30.0;
+
+/// The time from which a record's SLA runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum CountFrom {
+    #[default]
+    Timestamp,
+    /// When the record reached the log, for a topic whose timestamps are the times of events.
+    Arrival,
+}
+
 #[derive(Debug, Clone)]
 pub struct Policy {
     /// Each record is due this long after its timestamp.
     pub within: Option<CalendarSpan>,
+    pub count_from: CountFrom,
     /// Every record is due by this instant.
     pub deadline: Option<Timestamp>,
     /// The field in which a record carries its own deadline, which overrides `within`.
@@ -32,6 +45,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             within: None,
+            count_from: CountFrom::default(),
             deadline: None,
             deadline_field: None,
             open_deadline: None,
@@ -65,6 +79,32 @@ impl Policy {
     /// `stall_after` or its default, before any allowance for the group's habits.
     pub fn stall_after_seconds(&self) -> f64 {
         self.stall_after.unwrap_or(DEFAULT_STALL_AFTER).as_secs_f64()
+    }
+
+    /// How long trouble may last before it pages. If a record has only minutes, the default would page after its deadline.
+    pub(super) fn patience_seconds(&self, now: Timestamp) -> f64 {
+        let budget = self.within.as_ref().filter(|_| self.stall_after.is_none()).map(|within| within.after(now));
+        let half = budget.map_or(f64::INFINITY, |due| (due.seconds_since(now) / 2.0).max(JUST_ARRIVED_SECONDS));
+        self.stall_after_seconds().min(half)
+    }
+
+    /// Whether the timestamps of all waiting records are to be read.
+    pub fn needs_timestamps(&self) -> bool {
+        self.within.is_some() && self.count_from == CountFrom::Timestamp && self.deadline_field.is_none()
+    }
+
+    /// Differs once the config has changed what is at risk or stalled.
+    pub(super) fn fingerprint(&self) -> u32 {
+        let instant = |at: Option<Timestamp>| at.map_or(-1.0, |at| at.millis() as f64);
+        let figures = [
+            instant(self.within.as_ref().map(|within| within.after(Timestamp::EPOCH))),
+            instant(self.deadline),
+            self.safety,
+            self.min_headroom.as_secs_f64(),
+            self.stall_after.map_or(-1.0, |after| after.as_secs_f64()),
+            f64::from(self.stall_severity as u8 + 2 * self.count_from as u8),
+        ];
+        xxhash_rust::xxh3::xxh3_64(figures.map(f64::to_le_bytes).as_flattened()) as u32
     }
 }
 

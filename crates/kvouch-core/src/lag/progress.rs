@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::backlog::{Backlog, LastSample, OffsetReading};
 use super::hidden::FrozenWatermark;
+use super::judgement::TopicContext;
 use super::loss_detector::{DetectedLoss, LossDetector, MoveContext};
+use super::skip_signs::{Move, SkipSigns};
 use super::speed::{Speed, Step};
 use super::{Owner, PartitionSample};
 use crate::{Offset, OffsetRange, Timestamp};
@@ -42,6 +44,11 @@ pub(super) struct PartitionHistory {
     had_owner: bool,
     /// Whether the group has ever committed the very end of the log, and so does not stop short at markers.
     reaches_the_end: bool,
+    /// Whether the only move since a stall has left the backlog waiting, so that the stall may not be over.
+    #[serde(skip)]
+    pub has_only_resumed: bool,
+    #[serde(skip)]
+    signs: SkipSigns,
 }
 
 /// What happened between two samples.
@@ -52,14 +59,25 @@ pub(super) struct Change {
     /// How long work was seen waiting before this step.
     pub pause: Option<f64>,
     pub vanished: Option<Box<DetectedLoss>>,
+    /// Whether a stalled backlog has gone far faster than any rate seen, with no other sign of a skip.
+    pub is_unproven: bool,
 }
 
 impl PartitionHistory {
-    pub fn new(partition: i32) -> Self {
-        Self { partition, ..Self::default() }
+    /// `is_added` says that the group's topic had no such partition in an earlier sample.
+    pub fn new(partition: i32, is_added: bool) -> Self {
+        Self { partition, signs: SkipSigns::new(is_added), ..Self::default() }
     }
 
-    pub fn observe(&mut self, now: Timestamp, sample: &PartitionSample, reading: &mut OffsetReading) -> Change {
+    /// `topic_is_read` says that a member has owned, and the group has committed on, some partition of the topic.
+    pub fn observe(
+        &mut self,
+        context: &TopicContext<'_>,
+        topic_is_read: bool,
+        sample: &PartitionSample,
+        reading: &mut OffsetReading,
+    ) -> Change {
+        let (now, last_member) = (context.now, self.member);
         if let Some(owner) = &sample.owner {
             self.member = Some(member_key(owner));
         }
@@ -75,7 +93,7 @@ impl PartitionHistory {
                 let ends = sample.high_watermark.zip(sample.commit.offset());
                 loss_detector
                     .note_overshoot(ends.and_then(|(end, commit)| OffsetRange::until(self.partition, end, commit)));
-                *self = Self { speed, loss_detector, member: self.member, ..Self::new(self.partition) };
+                *self = Self { speed, loss_detector, member: self.member, ..Self::new(self.partition, false) };
                 return Change::default();
             }
         };
@@ -90,17 +108,27 @@ impl PartitionHistory {
             change.produced = backlog.end.past(seen.end);
             moved = self.follow_commit(now, &seen, backlog, &mut change);
         }
+        let has_owner = std::mem::replace(&mut self.had_owner, sample.owner.is_some()) || sample.owner.is_some();
+        let waited_seconds = self.seen.and_then(|seen| seen.head_at).map_or(0.0, |at| now.seconds_since(at));
+        let evidence = Move { step: change.step, has_owner, last_member, member: self.member, waited_seconds };
         let context = MoveContext {
             now,
+            signs: self.signs.observe(context, topic_is_read, sample, evidence),
             stalled: self.stalled,
             at_risk: self.at_risk,
             measured: self.speed.is_measured(),
-            has_owner: std::mem::replace(&mut self.had_owner, sample.owner.is_some()) || sample.owner.is_some(),
+            has_owner,
             ever_had_owner: self.member.is_some(),
             sure_from: self.doubtful_until,
         };
+        let within_reach = self.seen.map_or(0.0, |seen| self.loss_detector.most_offsets_in(now.seconds_since(seen.at)));
         change.vanished =
             self.loss_detector.check(self.partition, self.seen.as_ref(), backlog, context, &mut change.step);
+        change.is_unproven = self.stalled && change.step.is_some_and(|step| !step.busy && step.offsets > within_reach);
+        if moved {
+            self.has_only_resumed = self.stalled && change.step.is_some_and(|step| step.busy);
+        }
+        self.has_only_resumed &= backlog.waiting > 0;
         self.update_doubtful_until(backlog, moved, change.step);
         self.update_timers(now, backlog, moved);
         self.seen = Some(LastSample {
@@ -127,6 +155,11 @@ impl PartitionHistory {
     pub fn note_member_busy(&mut self, now: Timestamp) {
         self.served_from = self.served_from.and(Some(now));
         self.step_timed = true;
+    }
+
+    /// For a group without members: whether it had one here, and has not committed since.
+    pub fn has_lost_its_member(&self) -> bool {
+        self.member.is_some() && !self.signs.moves_without_members()
     }
 
     /// Whether something that the group has to read is known to wait.

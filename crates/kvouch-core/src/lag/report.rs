@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgeSource, GroupSample, GroupType, Owner, Presence};
 use crate::alert::{Alert, AlertKind, Subject};
+use crate::coverage::{Coverage, Gap, What};
 use crate::named_enum::named_enum;
 use crate::{Offset, OffsetRange, Text, Timestamp, TopicId};
 
@@ -30,6 +31,7 @@ pub struct TopicReport {
     pub topic_id: Option<TopicId>,
     pub status: Status,
     pub verdict: Verdict,
+    pub not_covered: Coverage,
     pub at_risk: Option<bool>,
     pub cause: Option<Cause>,
     pub reason: String,
@@ -43,7 +45,7 @@ pub struct TopicReport {
     pub produced_per_second: Option<f64>,
     pub drain_eta: Eta,
     pub catch_up_eta: Eta,
-    /// The time that the most urgent waiting record has left; negative once it is overdue.
+    /// The time that the most urgent waiting record has left; negative once it is overdue, and none if nothing waits.
     pub remaining_budget_seconds: Option<f64>,
     /// When retention is expected to delete a record that now waits.
     pub retention_eta_seconds: Option<f64>,
@@ -89,6 +91,7 @@ pub(super) fn blank(group: &GroupSample, topic: Option<Text>, status: Status, re
         topic_id: None,
         status,
         verdict: Verdict::Unknown,
+        not_covered: (!reason.is_empty()).then(|| Gap::blocking(What::Offsets, reason.clone())).into_iter().collect(),
         at_risk: None,
         cause: None,
         reason,
@@ -173,6 +176,17 @@ named_enum! {
         Unknown => "unknown",
         AtRisk => "at_risk",
         Violation => "violation",
+    }
+}
+
+impl Verdict {
+    /// The verdict on a backlog that is not found to be at risk.
+    pub(super) fn unless_at_risk(coverage: &Coverage, lacks_deadline: bool) -> Self {
+        match (coverage.allows_pass(), lacks_deadline) {
+            (false, _) => Self::Unknown,
+            (true, true) => Self::NoDeadline,
+            (true, false) => Self::Ok,
+        }
     }
 }
 

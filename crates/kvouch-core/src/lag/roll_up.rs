@@ -1,20 +1,22 @@
 //! Sums a topic's partitions up into its report. A total with unknown parts says so.
 
+use super::coverage::coverage;
 use super::group::{GroupTopic, PartitionResult};
-use super::judgement::{Doubt, Risk};
+use super::judgement::Risk;
 use super::report::blank;
 use super::{Eta, GroupSample, Head, Miss, PartitionReport, PartitionSample, Status, TopicReport, Verdict, explain};
+use crate::coverage::{Gap, What};
 
 const MOST_MISSES: usize = 100;
 
 pub(super) fn roll_up(group: &GroupSample, topic: &GroupTopic<'_>, judged: &mut [PartitionResult]) -> TopicReport {
     let (sample, policy) = (topic.sample, topic.context.policy);
-    let mut report = blank(group, Some(sample.topic.clone()), Status::Unknown, String::new());
-    report.topic_id = topic.history.topic_id.clone();
+    let blank = |reason| blank(group, Some(sample.topic.clone()), Status::Unknown, reason);
     if judged.is_empty() {
-        report.reason = sample.problem.as_deref().unwrap_or("its partitions could not be read").into();
-        return report;
+        let reason = sample.problem.as_deref().unwrap_or("its partitions could not be read").into();
+        return TopicReport { topic_id: topic.history.topic_id.clone(), ..blank(reason) };
     }
+    let mut report = TopicReport { topic_id: topic.history.topic_id.clone(), ..blank(String::new()) };
     report.partitions = (0..judged.len()).map(|index| partition(topic, index, &judged[index])).collect();
     let partitions = &report.partitions;
     report.total_lag = partitions.iter().filter_map(|partition| partition.lag).reduce(u64::saturating_add);
@@ -45,7 +47,9 @@ pub(super) fn roll_up(group: &GroupSample, topic: &GroupTopic<'_>, judged: &mut 
         .iter()
         .filter(|one| one.judgement.hidden_seconds.is_some())
         .filter_map(|one| one.judgement.budget_seconds);
-    report.remaining_budget_seconds = report.remaining_budget_seconds.map(|budget| of_hidden.fold(budget, f64::min));
+    if report.remaining_budget_seconds.is_some() || report.total_lag == Some(0) {
+        report.remaining_budget_seconds = of_hidden.chain(report.remaining_budget_seconds).reduce(f64::min);
+    }
     if policy.deadline_field.is_some() {
         add_misses(&mut report, topic, judged);
     }
@@ -53,19 +57,18 @@ pub(super) fn roll_up(group: &GroupSample, topic: &GroupTopic<'_>, judged: &mut 
     let risks = || judged.iter().map(|one| one.judgement.risk);
     report.cause =
         risks().filter_map(|risk| if let Risk::Real { cause, .. } = risk { Some(cause) } else { None }).max();
-    (report.verdict, report.at_risk) = match report.cause {
-        Some(_) => (Verdict::AtRisk, Some(true)),
-        None if report.partial || risks().any(|risk| risk == Risk::Unknown(Doubt::Hidden)) => (Verdict::Unknown, None),
-        None if report.total_lag == Some(0) => (Verdict::Ok, Some(false)),
-        None if !policy.has_deadline() => (Verdict::NoDeadline, None),
-        None if risks().any(|risk| matches!(risk, Risk::Unknown(_))) => (Verdict::Unknown, None),
-        None => (Verdict::Ok, Some(false)),
-    };
+    report.not_covered = coverage(topic, judged);
+    let lacks_deadline = report.total_lag != Some(0) && !policy.has_deadline();
+    report.verdict =
+        report.cause.map_or(Verdict::unless_at_risk(&report.not_covered, lacks_deadline), |_| Verdict::AtRisk);
+    report.at_risk = matches!(report.verdict, Verdict::Ok | Verdict::AtRisk).then_some(report.cause.is_some());
     if matches!(report.status, Status::Expired | Status::BeyondEnd) {
         let mut pairs =
             report.partitions.iter().zip(&topic.history.partitions).filter(|(one, _)| one.status == report.status);
         let is_proven = pairs.any(|(one, history)| one.expired != Some(1) || !history.loss_detector.may_be_marker);
         report.verdict = report.verdict.max(if is_proven { Verdict::Violation } else { Verdict::Unknown });
+        let detail = "whether the one offset that has expired was a record, or only a transaction's marker";
+        report.not_covered.extend((!is_proven).then(|| Gap::blocking(What::Deleted, detail)));
     }
     if topic.abandoned {
         let verdict = if report.total_lag == Some(0) { Verdict::Ok } else { Verdict::NoDeadline };
@@ -113,10 +116,9 @@ fn partition(topic: &GroupTopic<'_>, index: usize, judged: &PartitionResult) -> 
 
 /// A partition whose age is unknown may hold the oldest record, so the topic's age is then unknown too.
 fn add_ages(report: &mut TopicReport, topic: &GroupTopic<'_>, judged: &[PartitionResult]) {
-    let (now, policy) = (topic.context.now, topic.context.policy);
+    let policy = topic.context.policy;
     if report.total_lag == Some(0) && !report.partial {
         report.oldest_unread_age_seconds = Some(0.0);
-        report.remaining_budget_seconds = policy.due(now).map(|due| due.seconds_since(now));
         return;
     }
     let waiting = || judged.iter().filter(|one| one.reading.backlog().is_some_and(|backlog| backlog.waiting > 0));

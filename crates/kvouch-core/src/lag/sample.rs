@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mark, RecordDeadlines};
+use super::{Mark, RecordDeadlines, RecordTimes};
 use crate::named_enum::named_enum;
 use crate::{Offset, Text, Timestamp, TopicId};
 
@@ -16,6 +16,8 @@ pub struct GroupSample {
     /// The group's state as the broker names it, such as `Stable`.
     pub state: Option<Text>,
     pub members: Option<u32>,
+    /// Whether no member has ever joined, as where consumers only call `assign()`.
+    pub never_joined: bool,
     pub presence: Presence,
     /// Whether the user asked for this group by its exact name, so that its absence is worth saying.
     pub named: bool,
@@ -24,7 +26,22 @@ pub struct GroupSample {
 
 impl GroupSample {
     pub fn without_topics(at: Timestamp, group_id: Text, presence: Presence) -> Self {
-        Self { at, group_id, group_type: None, state: None, members: None, presence, named: false, topics: Vec::new() }
+        Self {
+            at,
+            group_id,
+            group_type: None,
+            state: None,
+            members: None,
+            never_joined: false,
+            presence,
+            named: false,
+            topics: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        let is_so_named = || self.state.as_deref().is_some_and(|state| state.eq_ignore_ascii_case("Empty"));
+        self.members.map_or_else(is_so_named, |members| members == 0)
     }
 
     pub(super) fn is_rebalancing(&self) -> bool {
@@ -103,6 +120,8 @@ pub struct Retention {
 pub struct PartitionSample {
     pub partition: i32,
     pub commit: Commit,
+    /// Whether the commit names a leader epoch. Most consumers' commits do, and a reset does not.
+    pub commit_has_epoch: bool,
     pub log_start: Option<Offset>,
     pub last_stable: Option<Offset>,
     pub high_watermark: Option<Offset>,
@@ -112,7 +131,11 @@ pub struct PartitionSample {
     pub share_lag: Option<u64>,
     /// The deadlines that the waiting records carry, where the policy reads them.
     pub deadlines: Option<Arc<RecordDeadlines>>,
+    /// The timestamps of the waiting records, where the policy counts from those.
+    pub times: Option<Arc<RecordTimes>>,
     pub hidden: Option<Box<Hidden>>,
+    /// Whether the end of a replicated log could not be read, so that `hidden` says nothing.
+    pub is_end_unread: bool,
     /// Why one of the offsets could not be read.
     pub problem: Option<Text>,
 }
@@ -122,6 +145,7 @@ impl PartitionSample {
         Self {
             partition,
             commit: Commit::Unknown,
+            commit_has_epoch: false,
             log_start: None,
             last_stable: None,
             high_watermark: None,
@@ -129,7 +153,9 @@ impl PartitionSample {
             owner: None,
             share_lag: None,
             deadlines: None,
+            times: None,
             hidden: None,
+            is_end_unread: false,
             problem,
         }
     }

@@ -124,6 +124,11 @@ impl Speed {
         self.window.as_ref().filter(|window| window.current).map(|window| window.last_step_at)
     }
 
+    /// How long the last step on a backlog took.
+    pub fn last_step_seconds(&self) -> f64 {
+        self.window.as_ref().map_or(0.0, |window| if window.steps > 0 { window.last_step_seconds.into() } else { 0.0 })
+    }
+
     /// This partition's own rate by the clock, where it is far slower than the rest of its member's. Such a partition
     /// is held back by something of its own, and can't be expected to gain from the others finishing.
     pub fn straggling(&self, member: &Rate) -> Option<Rate> {

@@ -7,7 +7,9 @@ use super::progress::PartitionHistory;
 use super::rhythm::Rhythm;
 use super::{Arrivals, Retention, TopicSample};
 use crate::alert::Alerts;
-use crate::{OffsetRange, Text, Timestamp, TopicId};
+use crate::{OffsetRange, Text, Timestamp, TopicId, checkpoint};
+
+const DISORDER_REMEMBERED_SECONDS: f64 = 7.0 * 86_400.0;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct TopicHistory {
@@ -24,6 +26,12 @@ pub(super) struct TopicHistory {
     pub consumed: RateMeter,
     pub produced: RateMeter,
     pub alerts: Alerts,
+    /// When a stalled backlog last went so fast that it may have been skipped, although nothing else suggests that.
+    #[serde(skip)]
+    pub unproven_at: Option<Timestamp>,
+    /// Since when a member has left overdue records on a partition without a commit.
+    #[serde(skip)]
+    pub uncommitted_since: Option<Timestamp>,
 }
 
 impl TopicHistory {
@@ -48,8 +56,10 @@ impl TopicHistory {
             return;
         }
         let mut known = std::mem::take(&mut self.partitions).into_iter().peekable();
+        let is_added = self.observed_at.is_some();
         let next = |partition: i32| {
-            known.next_if(|history| history.partition == partition).unwrap_or_else(|| PartitionHistory::new(partition))
+            let new = || PartitionHistory::new(partition, is_added);
+            known.next_if(|history| history.partition == partition).unwrap_or_else(new)
         };
         self.partitions = sample.partitions.iter().map(|sample| sample.partition).map(next).collect();
     }
@@ -64,6 +74,9 @@ pub(super) struct TopicLog {
     pub retention: Option<Retention>,
     /// Sorted by partition number.
     partitions: Vec<(i32, Arrivals)>,
+    /// The most by which a record was older than one before it, and when that was seen.
+    #[serde(deserialize_with = "checkpoint::appended")]
+    disorder: Option<(f64, Timestamp)>,
 }
 
 impl TopicLog {
@@ -71,7 +84,12 @@ impl TopicLog {
         self.identify(sample.topic_id.as_ref());
         self.observed_at = Some(now);
         self.retention = sample.retention.or(self.retention);
+        self.disorder.take_if(|(_, at)| now.seconds_since(*at) > DISORDER_REMEMBERED_SECONDS);
         for partition in &sample.partitions {
+            let disorder = partition.times.as_ref().map_or(0.0, |times| times.disorder_seconds);
+            if disorder > self.disorder_seconds() {
+                self.disorder = Some((disorder, now));
+            }
             if let Some(end) = partition.high_watermark {
                 self.arrivals_mut(partition.partition).observe(now, partition.log_start, end);
             }
@@ -79,6 +97,10 @@ impl TopicLog {
         for (partition, mark) in &sample.marks {
             self.arrivals_mut(*partition).mark(*mark);
         }
+    }
+
+    pub fn disorder_seconds(&self) -> f64 {
+        self.disorder.map_or(0.0, |(seconds, _)| seconds)
     }
 
     pub fn identify(&mut self, topic_id: Option<&TopicId>) {

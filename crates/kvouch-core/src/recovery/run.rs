@@ -81,6 +81,9 @@ pub struct Status {
     /// None unless the last verdict was on the decisions that the log has now.
     pub verdict: Option<Ruling>,
     pub judged_at: Option<Timestamp>,
+    /// Whether a verdict would fail now, whatever the config's checks find.
+    #[serde(default)]
+    pub failing: bool,
     pub watched: bool,
     #[serde(default)]
     pub replay: Option<ReplayProgress>,
@@ -157,6 +160,9 @@ impl Run {
             conflicting_ranges: ranges(&|state, _| state.conflicts()),
             verdict: None,
             judged_at: None,
+            failing: figures.conflicting + figures.unowned > 0
+                || figures.failed() > self.contract.expectations.max_failed
+                || (figures.unaccounted > 0 && self.closed_at.is_some()),
             watched,
             replay,
             weaker_evidence: None,

@@ -3,6 +3,7 @@
 use super::history::LogHistory;
 use super::{Delay, LogReport, LogSample, ReplicaReport, ReplicaSample, Status, TopicSample, TransactionState};
 use crate::Timestamp;
+use crate::coverage::{Coverage, Gap, What};
 use crate::words::{self, counted, duration};
 
 /// Replication takes milliseconds, so an offset that has stood this long with records behind it is stuck.
@@ -45,6 +46,7 @@ impl PartitionView<'_> {
             (sample.high_watermark, self.history.watermark_held_since),
             (sample.last_stable, self.history.stable_held_since),
         ];
+        let not_covered = self.coverage(&symptoms);
         let report = LogReport {
             observed_at: now,
             topic: self.topic.topic.clone(),
@@ -60,7 +62,8 @@ impl PartitionView<'_> {
             visibility_delay: self.visibility_delay(),
             lost_on_leader_failure: lost,
             status,
-            verdict: status.verdict(),
+            verdict: status.verdict(&not_covered),
+            not_covered,
             reason: (!reason.is_empty()).then(|| reason.join("; ")),
             undecided: holds.into_iter().any(|(offset, since)| {
                 since.is_some_and(|since| now.seconds_since(since) < HELD_SECONDS)
@@ -72,6 +75,22 @@ impl PartitionView<'_> {
             transaction: sample.transaction.clone(),
         };
         (report, symptoms)
+    }
+
+    fn coverage(&self, symptoms: &[Symptom]) -> Coverage {
+        let unknown =
+            symptoms.iter().filter(|(status, _)| matches!(status, Status::Unknown | Status::StuckTransaction));
+        let mut coverage: Coverage = unknown.map(|(_, why)| Gap::blocking(What::Offsets, why.clone())).collect();
+        let replicas = &self.sample.replicas;
+        if self.topic.min_isr.is_none() && replicas.len() > 1 {
+            let detail = "min.insync.replicas could not be read: that needs DescribeConfigs on the topic";
+            let blocks_pass = replicas.iter().any(|replica| !replica.in_sync);
+            coverage.add(Gap { blocks_pass, ..Gap::listed(What::Settings, detail) });
+        }
+        let unread = self.sample.followers().filter(|replica| replica.log_end.is_none()).count() as u64;
+        let detail = "how far behind the followers are whose log ends could not be read";
+        coverage.extend((unread > 0).then(|| Gap::listed(What::Replicas, detail).counting(unread)));
+        coverage
     }
 
     fn now(&self) -> Timestamp {

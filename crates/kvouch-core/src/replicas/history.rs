@@ -48,7 +48,8 @@ impl LogHistory {
         let log_end = sample.log_end();
         let back =
             |before: Option<Offset>, after: Option<Offset>| OffsetRange::until(sample.partition, after?, before?);
-        let truncated = back(self.log_end.max(self.high_watermark), log_end);
+        let truncated =
+            back(self.log_end.max(self.high_watermark), log_end.into_iter().chain(sample.earlier_end).min());
         if let Some(range) = truncated.or(back(self.high_watermark, Some(watermark))) {
             let was_visible = self.high_watermark > Some(range.from);
             self.rewind = Some(Box::new(LogRewind { at: now, range, truncated: truncated.is_some(), was_visible }));

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Transaction;
+use crate::coverage::{Coverage, Gap, What};
 use crate::named_enum::named_enum;
 use crate::{Offset, Text, Timestamp};
 
@@ -25,6 +26,7 @@ pub struct LogReport {
     pub lost_on_leader_failure: Option<u64>,
     pub status: Status,
     pub verdict: Verdict,
+    pub not_covered: Coverage,
     /// None for a healthy partition.
     pub reason: Option<String>,
     /// Whether records have been hidden since the first sample, and it is too early to say whether they are stuck.
@@ -52,6 +54,7 @@ impl LogReport {
             lost_on_leader_failure: None,
             status: Status::Unknown,
             verdict: Verdict::Unknown,
+            not_covered: Coverage::from_iter([Gap::blocking(What::Offsets, why.to_owned())]),
             reason: Some(why.into()),
             undecided: false,
             replicas: Vec::new(),
@@ -117,8 +120,9 @@ named_enum! {
 }
 
 impl Status {
-    pub(super) fn verdict(self) -> Verdict {
+    pub(super) fn verdict(self, coverage: &Coverage) -> Verdict {
         match self {
+            _ if self <= Self::Unknown && !coverage.allows_pass() => Verdict::Unknown,
             Self::Healthy => Verdict::Ok,
             _ if self <= Self::WatermarkWentBack => Verdict::Warning,
             _ if self <= Self::Unknown => Verdict::Unknown,

@@ -18,6 +18,9 @@ pub struct TopicSample {
 pub struct LogSample {
     pub partition: i32,
     pub leader: Option<i32>,
+    pub leader_epoch: Option<i32>,
+    /// As `Leadership::earlier_end`, since the last sample.
+    pub earlier_end: Option<Offset>,
     pub log_start: Option<Offset>,
     pub last_stable: Option<Offset>,
     pub high_watermark: Option<Offset>,

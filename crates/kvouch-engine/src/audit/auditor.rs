@@ -4,24 +4,26 @@
 //! 2. The receipts, which then tell of all that was committed, unless some are missing.
 //! 3. The log, which then has all that the receipts tell of, unless it has lost some.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::audit::continuous::Groups;
 use kvouch_core::audit::{Audit, AuditError, AuditParams, Finding, Group, Log, Report, TopicReceipts};
+use kvouch_core::coverage::{Coverage, Gap, What};
 use kvouch_core::field::Field;
 use kvouch_core::log::{Bounds, Period, Read};
 use kvouch_core::pattern::Selection;
 use kvouch_core::spill::{Queue, Spill};
 use kvouch_core::{Offset, Text, Timestamp, words};
-use kvouch_kafka::{Cluster, Error, ErrorKind, ScanRange, Topology};
+use kvouch_kafka::{Cluster, Error, ErrorKind, Notice, ScanRange, Topology};
+use kvouch_sources::Decoder;
 use parking_lot::Mutex;
 
-use super::visitors::{LogVisitor, ReceiptVisitor};
+use super::visitors::{EventIds, LogVisitor, ReceiptVisitor};
 use crate::Clock;
-use crate::scan::{Scanner, SpillFile};
+use crate::scan::{Scanner, SpillFile, period_starts};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditFailure {
@@ -57,6 +59,7 @@ pub struct Auditor {
     pub window: Duration,
     pub latency_objective: Option<Duration>,
     pub event_id: Option<Field>,
+    pub decoder: Arc<Decoder>,
     pub spill_folder: PathBuf,
     pub scanner: Arc<Scanner>,
 }
@@ -68,10 +71,19 @@ impl Auditor {
         let now = Clock::default().now();
         let (listed, listing_problem) = self.cluster.group_states(&self.groups, &[], &self.topic).await;
         let evidence = TopicReceipts::new(self.topic.clone(), topology.cluster_id.clone(), self.period);
-        let (evidence, mut problems) = self.read_receipts(evidence).await?;
+        let (evidence, mut coverage) = self.read_receipts(evidence).await?;
         let mut chosen = self.choose_groups(listed, listing_problem, &evidence, None).await?;
         self.read_rosters(&mut chosen.chosen).await;
-        problems.append(&mut chosen.problems);
+        coverage.extend(
+            chosen
+                .problems
+                .into_iter()
+                .map(|why| Gap::blocking(What::Groups, why))
+                .chain(chosen.left_out.gaps().to_vec()),
+        );
+        let doubt =
+            |notice: Notice| Gap { blocks_pass: notice.incomplete, ..Gap::listed(What::Replicas, notice.message) };
+        coverage.extend(topology.warning().map(doubt));
 
         let terms = AuditParams {
             now,
@@ -79,37 +91,41 @@ impl Auditor {
             window_millis: millis(self.window),
             latency_objective_millis: self.latency_objective.map(millis),
         };
-        let mut audit = Audit::new(terms, evidence, chosen.chosen, self.logs(&topology, self.period.since).await?)?;
+        let mut audit =
+            Audit::new(terms, evidence, chosen.chosen, self.logs(&topology, self.period.since, None).await?)?;
         audit.needs_clients = !self.is_one_of_several;
         let spill = Spill::new(Arc::new(SpillFile::new(self.spill_folder.clone())));
         let (reads, occurrences) = (audit.reads(), Arc::new(Mutex::new(spill.sorter())));
         self.scanner.plan([&reads]);
-        let ids = self.event_id.clone().map(|field| Arc::new((field, self.period, occurrences.clone())));
+        let ids = self.event_id.clone().map(|field| {
+            Arc::new(EventIds { field, decoder: self.decoder.clone(), period: self.period, sink: occurrences.clone() })
+        });
         let tracing = |read: &Read| LogVisitor::new(audit.run_builder(read), read, ids.clone());
-        let mut identified = 0;
+        let mut unidentified = 0;
         for (range, visitor) in self.scanner.scan(&self.cluster, &topology, &reads, None, tracing).await {
-            identified += visitor.identified;
+            unidentified += visitor.unidentified;
             audit.add_runs(range.partition, visitor.builder, range.scanned, range.failure.map(|error| error.message()));
         }
         let occurrences = occurrences.lock().sorted();
         let (mut report, findings) = audit.judge(occurrences, &spill)?;
-        if let Some(field) = self.event_id.as_ref().filter(|_| identified < report.scanned.records) {
-            let lacking = words::counted(report.scanned.records - identified, "record");
-            let remarks = if identified == 0 { &mut problems } else { &mut report.notes };
-            remarks.push(format!(
-                "no event id was found at {field} in {lacking}, so duplicates among those can't be found"
-            ));
+        if let Some(field) = self.event_id.as_ref().filter(|_| unidentified > 0) {
+            let why = self.decoder.take_failure().map(|error| format!(": {error}")).unwrap_or_default();
+            let lacking = words::counted(unidentified, "record");
+            let detail =
+                format!("no event id was found at {field} in {lacking}, so duplicates among those can't be found{why}");
+            coverage.add(Gap::blocking(What::EventIds, detail).counting(unidentified));
         }
-        report.problems.splice(..0, problems);
-        report.notes.extend(chosen.notes);
+        report.coverage = coverage.with(report.coverage.gaps().to_vec());
         Ok((report, findings))
     }
 
     /// A partition of receipts that is left out could hide a whole client, so any failure is one of the audit.
-    async fn read_receipts(&self, evidence: TopicReceipts) -> Result<(TopicReceipts, Vec<String>), AuditFailure> {
+    async fn read_receipts(&self, evidence: TopicReceipts) -> Result<(TopicReceipts, Coverage), AuditFailure> {
         let cluster = &self.receipts_cluster;
         let (topology, bounds) = match self.look_at_receipts().await.map_err(AuditFailure::of_receipts) {
-            Err(missing @ AuditFailure::NoReceiptsTopic(_)) => return Ok((evidence, vec![missing.to_string()])),
+            Err(missing @ AuditFailure::NoReceiptsTopic(_)) => {
+                return Ok((evidence, Coverage::from_iter([Gap::blocking(What::Receipts, missing.to_string())])));
+            }
             found => found?,
         };
         // No receipt is in a transaction, so one that something else has left open hides none.
@@ -126,7 +142,7 @@ impl Auditor {
             return Err(AuditFailure::Receipts(error));
         }
         let evidence = shared.lock().take();
-        Ok((evidence.unwrap_or_else(|| unreachable!("it is taken only here")), Vec::new()))
+        Ok((evidence.unwrap_or_else(|| unreachable!("it is taken only here")), Coverage::default()))
     }
 
     pub(super) async fn look_at_receipts(&self) -> Result<(Arc<Topology>, Vec<Bounds>), Error> {
@@ -173,12 +189,30 @@ impl Auditor {
             .then(|| format!("no group of this topic matches {}", words::list(unmatched)));
         let is_stranger = |group: &mut Group| is_continuous && group.commits.is_empty() && !wanted.contains(&group.id);
         let unread = |Group { id, problem, .. }| Some(format!("group {id} may read it: {}", problem?));
-        let problems = problem.into_iter().chain(groups.extract_if(.., is_stranger).filter_map(unread)).collect();
-        let unaudited: Vec<Text> =
-            others.into_iter().filter(|group| !group.commits.is_empty()).map(|group| group.id).collect();
-        let note = (!unaudited.is_empty())
-            .then(|| format!("not audited, for lack of receipts: group {}", words::list(unaudited)));
-        Ok(Groups { chosen: groups, gone, problems, notes: Vec::from_iter(note) })
+        let unlisted =
+            listing_problem.filter(|_| !self.groups.is_exact()).map(|why| format!("some groups may be missing: {why}"));
+        let problems =
+            problem.into_iter().chain(groups.extract_if(.., is_stranger).filter_map(unread)).chain(unlisted).collect();
+        let unaudited = others.iter().filter(|group| !group.commits.is_empty()).map(|group| &group.id);
+        Ok(Groups { chosen: groups, gone, problems, left_out: self.groups_left_out(unaudited.collect()) })
+    }
+
+    /// `unaudited` have commits on the topic, and send no receipts.
+    fn groups_left_out(&self, unaudited: Vec<&Text>) -> Coverage {
+        let Selection { include, exclude } = &self.groups;
+        let without_receipts = format!(
+            "not audited, for lack of receipts: group {}. Switch receipts on there, or choose or exclude groups",
+            words::list(&unaudited)
+        );
+        let gaps = [
+            (!unaudited.is_empty())
+                .then(|| Gap::blocking(What::Groups, without_receipts).counting(unaudited.len() as u64)),
+            (!include.is_empty())
+                .then(|| Gap::listed(What::Groups, format!("other groups than {}", words::list_all(include)))),
+            (!exclude.is_empty())
+                .then(|| Gap::listed(What::Groups, format!("the groups {}", words::list_all(exclude)))),
+        ];
+        gaps.into_iter().flatten().collect()
     }
 
     /// Brings each group's roster up to date. Few principals may read them, so a failure is none of the audit.
@@ -194,22 +228,47 @@ impl Auditor {
         groups.iter_mut().for_each(|group| group.roster = read.remove(&group.id).or(group.roster.take()));
     }
 
-    pub(super) async fn logs(&self, topology: &Topology, since: Option<Timestamp>) -> Result<Vec<Log>, Error> {
+    /// `epochs` are the partitions' leader epochs at a server's last round.
+    pub(super) async fn logs(
+        &self,
+        topology: &Arc<Topology>,
+        since: Option<Timestamp>,
+        epochs: Option<&BTreeMap<usize, i32>>,
+    ) -> Result<Vec<Log>, Error> {
         let (cluster, topic) = (&self.cluster, topology.whole_topic(&self.topic)?);
-        let bounds = cluster.log_bounds(topology, topic).await;
-        let (ends, firsts, starts) = tokio::join!(
+        let (bounds, partitions) =
+            (cluster.log_bounds(topology, topic).await, Vec::from_iter(topic.partitions.clone()));
+        let starts = async {
+            // A server reads every record as it comes, whatever its timestamp.
+            if epochs.is_some() {
+                let firsts = cluster.first_records(topology, topic, since).await.into_iter().zip(&bounds);
+                return firsts
+                    .map(|(first, bounds)| {
+                        Some(first.ok()?.map_or(bounds.as_ref().ok()?.last_stable, |found| found.offset))
+                    })
+                    .collect();
+            }
+            Vec::from_iter(
+                period_starts(cluster, topology, &bounds, since)
+                    .await
+                    .into_iter()
+                    .map(|start| Some(start.ok()?.offset)),
+            )
+        };
+        let (ends, firsts, starts, leaderships) = tokio::join!(
             cluster.log_ends(topology, topic),
             cluster.first_records(topology, topic, Some(Timestamp::EPOCH)),
-            cluster.first_records(topology, topic, since)
+            starts,
+            cluster.leaderships(topology, &partitions, |partition| epochs?.get(&partition).copied())
         );
         let log = |(index, bounds): (usize, Result<Bounds, Error>)| Log {
             log_end: ends[index].as_ref().ok().copied(),
             first_at: firsts.get(index).and_then(|found| (*found.as_ref().ok()?)?.at),
-            read_from: match (starts.get(index), &bounds) {
-                (Some(Ok(found)), Ok(bounds)) => found.map_or(bounds.last_stable, |found| found.offset),
-                _ => Offset::ZERO,
-            },
-            bounds: bounds.map_err(|error| error.message()),
+            read_from: starts.get(index).copied().flatten().unwrap_or(Offset::ZERO),
+            bounds: bounds
+                .and_then(|bounds| leaderships[index].clone().map(|_| bounds))
+                .map_err(|error| error.message()),
+            leadership: leaderships[index].clone().unwrap_or_default(),
         };
         Ok(bounds.into_iter().enumerate().map(log).collect())
     }

@@ -47,7 +47,8 @@ impl Auditor {
                 roster.sample(now, &group.members);
             }
         }
-        let logs = self.logs(&topology, rules.since.max(Some(AuditState::start_for(now)))).await?;
+        let logs = self.logs(&topology, rules.since.max(Some(AuditState::start_for(now))), Some(&state.epochs)).await?;
+        groups.problems.extend(topology.warning().filter(|notice| notice.incomplete).map(|notice| notice.message));
 
         let mut round = state.plan(now, (topic_id, logs), groups, lacks_receipts, rules);
         let tracing = |read: &Read| RoundVisitor(round.run_builders(read));

@@ -9,6 +9,7 @@ use kvouch_core::log::{Period, Read};
 use kvouch_core::spill::Sorter;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
+use kvouch_sources::Decoder;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
@@ -31,12 +32,17 @@ impl Visitor for ReceiptVisitor {
 }
 
 /// Where event ids are, which records count, and where those that are found go.
-pub(super) type EventIds = (Field, Period, Arc<Mutex<Sorter<EventOccurrence>>>);
+pub(super) struct EventIds {
+    pub field: Field,
+    pub decoder: Arc<Decoder>,
+    pub period: Period,
+    pub sink: Arc<Mutex<Sorter<EventOccurrence>>>,
+}
 
 pub(super) struct LogVisitor {
     pub builder: RunBuilder,
-    /// The records in the period that have an event id.
-    pub identified: u64,
+    /// The records in the period that have no event id, and are no tombstones.
+    pub unidentified: u64,
     partition: i32,
     ids: Option<Arc<EventIds>>,
     seen: Vec<EventOccurrence>,
@@ -46,7 +52,7 @@ impl LogVisitor {
     pub fn new(builder: RunBuilder, read: &Read, ids: Option<Arc<EventIds>>) -> Self {
         Self {
             builder,
-            identified: 0,
+            unidentified: 0,
             partition: read.partition as i32,
             ids: ids.filter(|_| !read.undecided),
             seen: Vec::new(),
@@ -61,12 +67,13 @@ impl Visitor for LogVisitor {
         let replay = replay_of(record);
         let standing = RecordState::of(aborted, replay.is_some());
         self.builder.add(offset, record.wire_timestamp, writer_of(record), standing, key, value);
-        if let Some((field, period, _)) = self.ids.as_deref()
+        if let Some(EventIds { field, decoder, period, .. }) = self.ids.as_deref()
             && !aborted
             && period.holds(at)
-            && let Some(id) = field.bytes(key, value, record.headers())
         {
-            self.identified += 1;
+            let Some(id) = decoder.field(field, record).found() else {
+                return self.unidentified += u64::from(value.is_some());
+            };
             let id_hash = xxh3_128_with_seed(&id, replay.unwrap_or(0)).to_le_bytes();
             self.seen.push(EventOccurrence { id_hash, at, partition: self.partition, offset });
             if self.seen.len() >= 1024 {
@@ -76,7 +83,7 @@ impl Visitor for LogVisitor {
     }
 
     fn fetch_ended(&mut self) {
-        if let Some((.., sink)) = self.ids.as_deref() {
+        if let Some(EventIds { sink, .. }) = self.ids.as_deref() {
             let mut sink = sink.lock();
             std::mem::take(&mut self.seen).into_iter().for_each(|occurrence| sink.push(occurrence));
         }

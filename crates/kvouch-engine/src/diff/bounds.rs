@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use kvouch_core::coverage::{Gap, What};
 use kvouch_core::diff::{DiffParams, Log, Side, Sides, TopicNames, TopicPair};
 use kvouch_core::lag::Commit;
+use kvouch_core::log::Leadership;
 use kvouch_core::{Offset, Text, Timestamp, TopicId};
-use kvouch_kafka::{Error, GroupCommits, Storage, Topology};
+use kvouch_kafka::{Error, GroupCommits, Notice, Storage, Topology};
 
 use super::differ::{CopyError, Differ};
-use crate::scan::Connection;
+use crate::scan::{Connection, period_starts};
 
 /// With a period, this much more is read before it, for copies that have a timestamp of their own.
 const MARGIN_SECONDS: f64 = 60.0;
@@ -30,13 +32,19 @@ pub struct Look {
     pub topics: Sides<(Text, Option<TopicId>)>,
     /// The target's `max.message.bytes`.
     pub largest_batch: Option<u64>,
+    /// Whether only the target is compacted, which loses records that the source keeps.
+    pub loses_history: bool,
+    /// Why a side's answers may be out of date.
+    pub(super) doubts: Vec<Gap>,
     /// Each holds one topic, so a partition's index is its number.
     pub(super) topologies: Sides<Arc<Topology>>,
 }
 
 #[derive(Default)]
 struct SideLook {
-    topology: Topology,
+    topology: Arc<Topology>,
+    /// Whether records without a usable timestamp lie just before the period.
+    is_widened: bool,
     logs: Vec<Log>,
     storage: Option<Storage>,
 }
@@ -75,15 +83,32 @@ impl Differ {
         Ok(CutOver(Sides { source, target }))
     }
 
-    pub async fn look(&self, pair: &TopicPair, now: Timestamp, cut_over: Option<&CutOver>) -> Result<Look, CopyError> {
+    /// `epochs` are the partitions' leader epochs at a server's last comparison.
+    pub async fn look(
+        &self,
+        pair: &TopicPair,
+        now: Timestamp,
+        cut_over: Option<&CutOver>,
+        epochs: Option<&Sides<Vec<Option<i32>>>>,
+    ) -> Result<Look, CopyError> {
         // In this order, all that the target holds is in the source.
-        let target = match &pair.target {
-            Some(topic) => self.look_at(Side::Target, topic, cut_over).await?,
+        let mut target = match &pair.target {
+            Some(topic) => self.look_at(Side::Target, topic, cut_over, epochs).await?,
             None => SideLook::default(),
         };
-        let source = self.look_at(Side::Source, &pair.source, cut_over).await?;
-        let compacted = [source.storage, target.storage].map(|storage| storage.map(|storage| storage.compacted));
-        let by_key = if compacted.contains(&Some(true)) { Some(true) } else { compacted[0].and(compacted[1]) };
+        let mut source = self.look_at(Side::Source, &pair.source, cut_over, epochs).await?;
+        // No time tells where the copies of such records are, so both sides are read whole.
+        if source.is_widened || target.is_widened {
+            source.logs.iter_mut().chain(&mut target.logs).for_each(|log| log.read_from = Offset::ZERO);
+        }
+        let by_key = self.options.by_key.or(source.storage.map(|storage| storage.compacted));
+        let doubt = |(side, look): (Side, &SideLook)| {
+            let Notice { message, incomplete } = look.topology.warning()?;
+            Some(Gap {
+                blocks_pass: incomplete,
+                ..Gap::listed(What::Replicas, format!("in the {}: {message}", side.name()))
+            })
+        };
         let identity =
             |look: &SideLook| look.topology.topics.first().map(|topic| (topic.name.clone(), topic.id.clone()));
         Ok(Look {
@@ -91,7 +116,7 @@ impl Differ {
                 now,
                 grace_seconds: self.options.grace.as_secs_f64(),
                 period: self.options.period,
-                by_key: self.options.by_key.or(by_key),
+                by_key,
                 restamps: target.storage.is_some_and(|storage| storage.restamps),
                 cut_over: cut_over.is_some(),
             },
@@ -100,39 +125,50 @@ impl Differ {
                 target: identity(&target).unwrap_or_default(),
             },
             largest_batch: target.storage.and_then(|storage| storage.largest_batch),
+            loses_history: by_key != Some(true) && target.storage.is_some_and(|storage| storage.compacted),
+            doubts: [(Side::Source, &source), (Side::Target, &target)].into_iter().filter_map(doubt).collect(),
             logs: Sides { source: source.logs, target: target.logs },
-            topologies: Sides { source: source.topology.into(), target: target.topology.into() },
+            topologies: Sides { source: source.topology, target: target.topology },
         })
     }
 
-    async fn look_at(&self, side: Side, name: &Text, cut_over: Option<&CutOver>) -> Result<SideLook, CopyError> {
+    async fn look_at(
+        &self,
+        side: Side,
+        name: &Text,
+        cut_over: Option<&CutOver>,
+        epochs: Option<&Sides<Vec<Option<i32>>>>,
+    ) -> Result<SideLook, CopyError> {
         let cluster = &self.ends[side].cluster;
         cluster.reconnect().await;
-        let topology = cluster.topology(Some(std::slice::from_ref(name))).await.map_err(failed(side))?;
+        let topology = Arc::new(cluster.topology(Some(std::slice::from_ref(name))).await.map_err(failed(side))?);
         let topic = topology.whole_topic(name).map_err(failed(side))?;
         let first = (side == Side::Source).then_some(Timestamp::EPOCH);
         let since =
             self.options.period.since.map(|since| since.plus(-self.options.grace.as_secs_f64() - MARGIN_SECONDS));
         let (bounds, storage) = tokio::join!(cluster.log_bounds(&topology, topic), cluster.storage(name));
-        let (first, since) = tokio::join!(
+        let watched = Vec::from_iter(topic.partitions.clone().filter(|_| epochs.is_some()));
+        let (first, since, leaderships) = tokio::join!(
             cluster.first_records(&topology, topic, first),
-            cluster.first_records(&topology, topic, since)
+            period_starts(cluster, &topology, &bounds, since),
+            cluster.leaderships(&topology, &watched, |partition| *epochs?[side].get(partition)?)
         );
         let log = |(index, bounds): (usize, Result<kvouch_core::log::Bounds, Error>)| {
-            let read_from = match (since.get(index), &bounds) {
-                (Some(Ok(found)), Ok(bounds)) => found.map_or(bounds.last_stable, |found| found.offset),
-                _ => Offset::ZERO,
-            };
+            let read_from =
+                since.get(index).and_then(|start| start.as_ref().ok()).map_or(Offset::ZERO, |start| start.offset);
+            let leadership = leaderships.get(index).cloned().unwrap_or(Ok(Leadership::default()));
             let commit = |cut_over: &CutOver| cut_over.0[side].get(&(name.clone(), index as i32)).copied();
             Log {
-                bounds: bounds.map_err(|error| error.message()),
+                bounds: bounds.and_then(|bounds| leadership.clone().map(|_| bounds)).map_err(|error| error.message()),
+                leadership: leadership.unwrap_or_default(),
                 first_at: first.get(index).and_then(|found| (*found.as_ref().ok()?)?.at),
                 read_from,
                 commit: cut_over.and_then(commit).unwrap_or(Commit::Never),
             }
         };
         let logs = bounds.into_iter().enumerate().map(log).collect();
-        Ok(SideLook { logs, storage: storage.ok(), topology })
+        let is_widened = since.iter().flatten().any(|start| start.is_widened);
+        Ok(SideLook { logs, storage: storage.ok(), is_widened, topology })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use kvouch_core::diff::{Comparison, ComparisonResult, NextStep, Progress, Side, Sides};
 use kvouch_core::log::Read;
 use kvouch_core::spill::Spill;
@@ -9,9 +10,12 @@ use kvouch_kafka::ScanRange;
 
 use super::bounds::Look;
 use super::differ::{CopyError, Differ};
-use super::visitors::{ChecksumVisitor, JoinVisitor};
+use super::visitors::{ChecksumVisitor, JoinVisitor, KeyVisitor};
 use crate::scan::remote::Source;
 use crate::scan::{Connection, SpillFile};
+
+/// How far past its end a side is read for keys that were updated during a comparison.
+const MOST_LATER_OFFSETS: u64 = 2_000_000;
 
 impl Differ {
     pub async fn compare(&self, look: &Look, earlier: Option<&Progress>) -> Result<ComparisonResult, CopyError> {
@@ -54,9 +58,40 @@ impl Differ {
                 NextStep::LookBack(since) => {
                     comparison.look_back(look.source_offsets_at(&self.ends.source, since).await?)
                 }
-                NextStep::Done(outcome) => return Ok(*outcome),
+                NextStep::Done(mut outcome) => {
+                    self.options
+                        .likeness
+                        .decoder
+                        .take_failure()
+                        .map_or(Ok(()), |error| Err(CopyError::Decode(error)))?;
+                    let overtaken = comparison.may_be_overtaken(&outcome);
+                    let keys = |side| self.later_keys(look, side, overtaken[side]);
+                    let (source, target) = tokio::join!(keys(Side::Source), keys(Side::Target));
+                    if source.is_empty() && target.is_empty() {
+                        outcome.coverage.extend(look.doubts.iter().cloned().chain(self.options.likeness.gaps()));
+                        return Ok(*outcome);
+                    }
+                    comparison.leave_out_updated(Sides { source, target });
+                }
             }
         }
+    }
+
+    /// The keys of the records that have been written since `look`.
+    async fn later_keys(&self, look: &Look, side: Side, is_wanted: bool) -> HashSet<u64> {
+        let (cluster, topology) = (&self.ends[side].cluster, &look.topologies[side]);
+        let Some(topic) = topology.topics.first().filter(|_| is_wanted) else { return HashSet::default() };
+        let most = MOST_LATER_OFFSETS / look.logs[side].len().max(1) as u64;
+        let mut reads = Vec::new();
+        for (partition, (then, now)) in
+            look.logs[side].iter().zip(cluster.log_bounds(topology, topic).await).enumerate()
+        {
+            let (Ok(then), Ok(now)) = (&then.bounds, now) else { continue };
+            let from = then.last_stable.max(now.start);
+            reads.extend(Read::covering(partition, from..now.last_stable.min(from.plus(most)), now.last_stable));
+        }
+        let scanned = self.scanner.scan(cluster, topology, &reads, None, |_| KeyVisitor::default()).await;
+        scanned.into_iter().flat_map(|(_, KeyVisitor(keys))| keys).collect()
     }
 
     /// Both sides go by the target's partitions, since the source may be a cluster that we only read.

@@ -4,18 +4,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kvouch_core::Text;
 use kvouch_core::diff::{Side, Sides};
 use kvouch_core::log::Period;
-use serde::{Deserialize, Serialize};
 
-use super::visitors::Likeness;
+use super::Likeness;
 use crate::scan::{Connection, Scanner};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CopyError {
     #[error("the {}: {error}", side.name())]
     Kafka { side: Side, error: kvouch_kafka::Error },
+    #[error(transparent)]
+    Decode(kvouch_sources::DecodeError),
+    #[error("no topic of the source is known to match {0}")]
+    NoMatch(kvouch_core::Text),
     #[error("cannot use a temporary file in {}: {cause}", folder.display())]
     Spill { folder: PathBuf, cause: String },
 }
@@ -28,12 +30,6 @@ pub struct CopyOptions {
     /// Overrides what the topics' settings say of compaction.
     pub by_key: Option<bool>,
     pub spill_folder: PathBuf,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MirrorNames {
-    pub clusters: Sides<Text>,
-    pub topics: Sides<Text>,
 }
 
 #[derive(Clone)]

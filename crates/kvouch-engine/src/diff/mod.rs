@@ -3,9 +3,12 @@
 mod bounds;
 mod compare;
 mod differ;
+mod likeness;
+mod names;
 mod visitors;
 
 pub use self::bounds::{CutOver, Look};
-pub use self::differ::{CopyError, CopyOptions, Differ, MirrorNames};
+pub use self::differ::{CopyError, CopyOptions, Differ};
+pub use self::likeness::Likeness;
+pub use self::names::MirrorNames;
 pub(crate) use self::visitors::ChecksumVisitor;
-pub use self::visitors::Likeness;

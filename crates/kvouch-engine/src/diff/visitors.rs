@@ -2,48 +2,16 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use kvouch_core::diff::{Collector, Digest, RecordHashes};
-use kvouch_core::field::Field;
-use kvouch_core::pattern::Pattern;
-use kvouch_core::recovery::replay::headers::is_ours;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
+use super::Likeness;
 use crate::scan::remote::{RemoteVisitor, VisitorKind};
 use crate::scan::replay_of;
-
-/// What makes two records the same, beyond their keys and values.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Likeness {
-    event_id: Option<Field>,
-    /// The headers that are compared. Tracers and replay tools add their own, so none is by default.
-    headers: Vec<Pattern>,
-}
-
-impl Likeness {
-    pub fn new(event_id: Option<Field>, headers: Vec<Pattern>) -> Self {
-        Self { event_id, headers }
-    }
-
-    fn has_headers(&self) -> bool {
-        !self.headers.is_empty() || matches!(self.event_id, Some(Field::Header(_)))
-    }
-
-    /// 0 for a record with none of those that are compared.
-    fn hash_headers(&self, record: &Record<'_>) -> u64 {
-        let is_compared = |(name, _): &(&[u8], Option<&[u8]>)| {
-            let name = String::from_utf8_lossy(name);
-            matches!(&self.event_id, Some(Field::Header(id)) if *id == name)
-                || self.headers.iter().any(|one| one.matches(&name))
-        };
-        record
-            .headers()
-            .filter(|header| !is_ours(header.0) && is_compared(header))
-            .fold(0, |hash, (name, value)| chain(chain(hash, Some(name)), value))
-    }
-}
 
 /// Null and empty differ, and so do the same bytes divided otherwise.
 #[inline]
@@ -55,12 +23,14 @@ fn chain(before: u64, bytes: Option<&[u8]>) -> u64 {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ChecksumVisitor {
     pub digest: Digest,
-    with_headers: Option<Arc<Likeness>>,
+    likeness: Arc<Likeness>,
+    #[serde(skip)]
+    buffer: Vec<u8>,
 }
 
 impl ChecksumVisitor {
     pub fn new(digest: Digest, likeness: Arc<Likeness>) -> Self {
-        Self { digest, with_headers: Some(likeness).filter(|likeness| likeness.has_headers()) }
+        Self { digest, likeness, buffer: Vec::new() }
     }
 }
 
@@ -76,8 +46,8 @@ impl Visitor for ChecksumVisitor {
             return;
         }
         let mut print = xxh3_128(record.content);
-        if let Some(likeness) = &self.with_headers {
-            print = xxh3_128_with_seed(&print.to_le_bytes(), likeness.hash_headers(record));
+        if record.may_have_headers() {
+            print = self.likeness.with_headers(print, record, &mut self.buffer);
         }
         self.digest.add(record.offset, record.timestamp, print);
     }
@@ -87,11 +57,12 @@ pub(super) struct JoinVisitor {
     pub collector: Collector,
     likeness: Arc<Likeness>,
     by_key: bool,
+    buffer: Vec<u8>,
 }
 
 impl JoinVisitor {
     pub fn new(collector: Collector, likeness: Arc<Likeness>, by_key: bool) -> Self {
-        Self { collector, likeness, by_key }
+        Self { collector, likeness, by_key, buffer: Vec::new() }
     }
 }
 
@@ -99,21 +70,32 @@ impl Visitor for JoinVisitor {
     #[inline]
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let prints = || {
-            let headers = if self.likeness.has_headers() { self.likeness.hash_headers(record) } else { 0 };
-            let content = chain(chain(headers, record.key), record.value);
+            let key = record.key.map(xxh3_64);
+            let (content, headers) =
+                self.likeness.for_join(chain(key.unwrap_or(0), record.value), record, &mut self.buffer);
             let identity = match &self.likeness.event_id {
-                _ if self.by_key => record.key.map(xxh3_64),
-                Some(field) => field.bytes(record.key, record.value, record.headers()).map(|id| xxh3_64(&id)),
+                _ if self.by_key => key,
+                Some(field) => self.likeness.decoder.field(field, record).found().map(|id| xxh3_64(&id)),
                 None => None,
             };
             let (identity, tombstone) = (identity.unwrap_or(content), record.value.is_none());
-            RecordHashes { identity, content, tombstone, replay: replay_of(record) }
+            RecordHashes { identity, content, tombstone, key: key.unwrap_or(0), headers, replay: replay_of(record) }
         };
         self.collector.add(record.offset, record.timestamp, record.bytes, aborted, prints);
     }
 
     fn fetch_ended(&mut self) {
         self.collector.rest();
+    }
+}
+
+/// Gathers the identities that a comparison of last values gives records.
+#[derive(Default)]
+pub(super) struct KeyVisitor(pub HashSet<u64>);
+
+impl Visitor for KeyVisitor {
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
+        self.0.extend(record.key.filter(|_| !aborted).map(xxh3_64));
     }
 }
 

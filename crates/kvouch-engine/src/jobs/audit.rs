@@ -126,6 +126,7 @@ impl Job for AuditJob {
             window: Duration::ZERO,
             latency_objective: plan.latency_objective,
             event_id: None,
+            decoder: Default::default(),
             spill_folder: std::env::temp_dir(),
             scanner: context.scanner(),
         };

@@ -22,8 +22,34 @@ struct Series {
     /// `Ok` for every verdict short of a risk.
     reported_trouble: Verdict,
     seen_at: Timestamp,
-    /// The worst verdict since the last point, so that a short spell of trouble still shows in the history.
-    worst: Verdict,
+    /// The worst since the last point, so that a short spell of trouble still shows in the history.
+    worst: Option<Worst>,
+}
+
+#[derive(Clone, Copy)]
+struct Worst {
+    verdict: Verdict,
+    lag: Option<u64>,
+    age_seconds: Option<f32>,
+    budget_seconds: Option<f32>,
+}
+
+impl Worst {
+    fn of(report: &TopicReport, before: Option<Self>) -> Self {
+        let own = Self {
+            verdict: report.verdict,
+            // A part of the total, drawn as the whole, would look like progress.
+            lag: report.total_lag.filter(|_| !report.partial),
+            age_seconds: report.oldest_unread_age_seconds.map(|seconds| seconds as f32),
+            budget_seconds: report.remaining_budget_seconds.map(|seconds| seconds as f32),
+        };
+        before.map_or(own, |before| Self {
+            verdict: own.verdict.max(before.verdict),
+            lag: own.lag.max(before.lag),
+            age_seconds: own.age_seconds.into_iter().chain(before.age_seconds).reduce(f32::max),
+            budget_seconds: own.budget_seconds.into_iter().chain(before.budget_seconds).reduce(f32::min),
+        })
+    }
 }
 
 #[derive(Default)]
@@ -41,21 +67,22 @@ impl HistorySampler {
                 reported_at: Timestamp::EPOCH,
                 reported_trouble: Verdict::Ok,
                 seen_at: now,
-                worst: Verdict::Ok,
+                worst: None,
             });
-            (series.seen_at, series.worst) = (now, series.worst.max(report.verdict));
+            let worst = Worst::of(report, series.worst);
+            (series.seen_at, series.worst) = (now, Some(worst));
             if std::mem::replace(&mut series.point_at, start) != start {
+                series.worst = None;
                 history.points.push(Point {
                     group_id: report.group_id.clone(),
                     topic: topic.clone(),
                     at: start,
                     width,
-                    verdict: std::mem::replace(&mut series.worst, Verdict::Ok) as u8,
-                    // A part of the total, drawn as the whole, would look like progress.
-                    lag: report.total_lag.filter(|_| !report.partial),
-                    oldest_unread_age_seconds: report.oldest_unread_age_seconds,
+                    verdict: worst.verdict as u8,
+                    lag: worst.lag,
+                    oldest_unread_age_seconds: worst.age_seconds.map(f64::from),
                     drain_eta_seconds: report.drain_eta.seconds(),
-                    remaining_budget_seconds: report.remaining_budget_seconds,
+                    remaining_budget_seconds: worst.budget_seconds.map(f64::from),
                     consumed_per_second: report.consumed_per_second,
                     produced_per_second: report.produced_per_second,
                 });

@@ -17,7 +17,7 @@ use crate::json::{FindingJson, to_text, trail_entry};
 use crate::runtime::{Context, Job, JobId, Snapshot, Tick};
 use crate::scan::Connection;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct MirrorSettings {
     pub names: MirrorNames,
     pub ends: Sides<Connection>,
@@ -104,16 +104,13 @@ impl Job for MirrorJob {
         clock: &mut Clock,
     ) -> Tick<MirrorStatusReport> {
         let (MirrorSettings { names, options, weights, .. }, is_first) = (settings, !self.state.has_begun());
-        let (cluster, topic) = (&*names.clusters.target, &*names.topics.target);
+        let cluster = &*names.clusters.target;
         let _turn = if is_first { &context.first_comparison_turn } else { &context.scan_turns }.acquire().await;
         let (began, now) = (Instant::now(), clock.now());
         let (logs, compared) = match self.compare(settings, context, now).await {
             Ok((look, outcome)) => (look.logs, Ok(outcome)),
             Err(error) => (Sides::default(), Err(error.to_string())),
         };
-        for note in compared.iter().flat_map(|outcome| &outcome.notes).filter(|_| !self.state.has_begun()) {
-            tracing::info!(cluster, topic, note, "the mirror was compared for the first time");
-        }
         let compared = compared.map(|outcome| (outcome, &logs));
         let found = self.state.observe(&self.subject, now, options.grace.as_secs_f64(), weights, compared);
         let is_complete = found.report.waiting.is_some();
@@ -146,7 +143,11 @@ impl MirrorJob {
         let differ =
             Differ { ends: settings.ends.clone(), options: settings.options.clone(), scanner: context.scanner() };
         let Sides { source, target } = settings.names.topics.clone();
-        let look = differ.look(&TopicPair { source, target: Some(target) }, now, None).await?;
+        if settings.names.glob().is_some() {
+            return Err(CopyError::NoMatch(source));
+        }
+        let look =
+            differ.look(&TopicPair { source, target: Some(target) }, now, None, Some(&self.state.epochs)).await?;
         let earlier = self.state.prepare(now, look.topics.clone(), &look.logs);
         let outcome = differ.compare(&look, Some(earlier)).await?;
         Ok((look, outcome))

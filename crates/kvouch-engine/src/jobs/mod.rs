@@ -3,6 +3,7 @@
 mod audit;
 mod history;
 mod mirror;
+mod mirror_glob;
 mod recovery;
 mod sweep;
 
@@ -10,6 +11,7 @@ use kvouch_core::Text;
 
 pub use self::audit::{AuditJob, AuditJobSettings, AuditPlan, AuditReport, AuditSnapshot};
 pub use self::mirror::{MirrorJob, MirrorSettings, MirrorSnapshot, MirrorStatusReport};
+pub use self::mirror_glob::MirrorGlob;
 pub use self::recovery::{RecoveryJob, RecoveryReport, RecoverySettings};
 pub use self::sweep::{ClusterReport, ClusterSnapshot, KafkaObserver, Observation, Observer, SweepJob, SweepSettings};
 use crate::runtime::JobSpec;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::alert::AlertJson;
+use super::gap::{GapJson, not_covered};
 use super::values::rounded;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -22,6 +23,7 @@ pub struct LagJson<'a> {
     cause: Option<&'static str>,
     status: &'static str,
     reason: &'a str,
+    not_covered: Vec<GapJson>,
     total_lag: Option<u64>,
     partial: bool,
     upper_bound: bool,
@@ -144,6 +146,7 @@ impl<'a> LagJson<'a> {
             cause: report.cause.map(Cause::name),
             status: report.status.name(),
             reason: &report.reason,
+            not_covered: not_covered(&report.not_covered),
             total_lag: report.total_lag,
             partial: report.partial,
             upper_bound: report.upper_bound,

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use kvouch_core::lag::{GroupSample, Policies, Policy, RecordDeadlines};
-use kvouch_core::{Offset, Text, TopicId};
+use kvouch_core::field::instant_in_bytes;
+use kvouch_core::lag::{Due, GroupSample, Policies, Policy, RecordDeadlines, credible};
+use kvouch_core::{Offset, Text, Timestamp, TopicId};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, ScanOptions, ScanRange, Sweep, Visitor};
+use kvouch_sources::{Decoder, FieldValue};
 use tokio::time::Instant;
 
 use super::options::LagOptions;
@@ -28,15 +30,23 @@ struct Key {
 struct DuesVisitor {
     deadlines: RecordDeadlines,
     policy: Arc<Policy>,
+    decoder: Arc<Decoder>,
+    now: Timestamp,
     most_runs: usize,
 }
 
 impl Visitor for DuesVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let Some(field) = self.policy.deadline_field.as_ref().filter(|_| !aborted) else { return };
-        let own = field.instant(record.key, record.value, record.headers());
-        let due = own.or_else(|| record.timestamp.and_then(|stamped| self.policy.due(stamped)));
-        self.deadlines.push(record.offset, due, own.is_none(), self.most_runs);
+        let due = match self.decoder.field(field, record) {
+            FieldValue::Found(bytes) => instant_in_bytes(&bytes).map_or(Due::Unreadable, Due::Own),
+            FieldValue::Unreadable => Due::Unreadable,
+            FieldValue::Absent => match credible(record.timestamp, self.now) {
+                None if self.policy.within.is_some() => Due::Unreadable,
+                stamped => Due::Absent(self.policy.due(stamped.unwrap_or(self.now))),
+            },
+        };
+        self.deadlines.push(record.offset, due, self.most_runs);
     }
 }
 
@@ -46,7 +56,7 @@ pub(super) struct DeadlineReader {
 }
 
 impl DeadlineReader {
-    pub async fn read(&mut self, cluster: &Arc<Cluster>, sweep: &Sweep, options: &LagOptions) {
+    pub async fn read(&mut self, cluster: &Arc<Cluster>, sweep: &Sweep, options: &LagOptions, now: Timestamp) {
         let (topology, policies) = (&sweep.topology, &options.policies);
         // By rule and partition: from the earliest position of any group, to the last stable offset.
         let mut wanted: BTreeMap<Option<usize>, BTreeMap<usize, (Offset, Offset)>> = BTreeMap::new();
@@ -87,11 +97,29 @@ impl DeadlineReader {
                 );
                 known.forget_below(position);
                 let range = ScanRange::new(partition, known.covered().end..end, true);
-                ranges.push((range, DuesVisitor { deadlines: known, policy: policy.clone(), most_runs }));
+                ranges.push((
+                    range,
+                    DuesVisitor {
+                        deadlines: known,
+                        policy: policy.clone(),
+                        decoder: options.decoder.clone(),
+                        now,
+                        most_runs,
+                    },
+                ));
                 keys.push(key);
             }
             let scanned = cluster.scan(&Arc::new(topology.clone()), ranges, &scan).await;
+            let undecoded = options.decoder.take_failure().map(|error| Text::from(error.to_string()));
             for (key, (range, DuesVisitor { mut deadlines, .. })) in keys.into_iter().zip(scanned) {
+                // Records that lacked their schema are read again in the next sweep.
+                if undecoded.is_some() {
+                    self.read.insert(
+                        key,
+                        (Arc::new(RecordDeadlines::starting_at(deadlines.covered().start)), undecoded.clone()),
+                    );
+                    continue;
+                }
                 deadlines.read_until(range.next);
                 self.read.insert(key, (Arc::new(deadlines), range.failure.map(|failure| failure.message())));
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use kvouch_core::lag::{Arrivals, GroupSample, Head, Mark, Monitor};
+use kvouch_core::lag::{Arrivals, CountFrom, GroupSample, Head, Mark, Monitor, credible};
 use kvouch_core::{Offset, Text, Timestamp};
 use kvouch_kafka::{Cluster, Sweep};
 use tokio::time::Instant;
@@ -66,10 +66,12 @@ pub(super) async fn date_backlogs(
     let mut marks = MarkLog { sweep, monitor, marks: Marks::default() };
     let mut backlogs: BTreeMap<usize, (Offset, Vec<Backlog>)> = BTreeMap::new();
     for behind in sweep.behind().filter(|behind| behind.head != Head::Nothing) {
-        let Some(due) = options.policies.policy(behind.group, &sweep.topology.topic_of(behind.partition).name).due(now)
-        else {
+        let policy = options.policies.policy(behind.group, &sweep.topology.topic_of(behind.partition).name);
+        let Some(due) = policy.due(now).filter(|_| policy.count_from == CountFrom::Timestamp) else { continue };
+        // The time index is made of timestamps, so it is no better than they are.
+        if matches!(behind.head, Head::Record { at, .. } if credible(at, now).is_none()) {
             continue;
-        };
+        }
         let arrivals = marks.arrivals(behind.partition);
         arrivals.observe(now, Some(behind.log_start), behind.end);
         let covered = arrivals.covers(behind.position);
@@ -99,7 +101,7 @@ pub(super) async fn date_backlogs(
         }
         for (&(partition, asked), answer) in wanted.iter().zip(cluster.offsets_at(&sweep.topology, &wanted).await) {
             match (answer, backlogs.get(&partition)) {
-                (Ok(Some(found)), _) => {
+                (Ok(Some(found)), _) if credible(found.at, now).is_some() => {
                     let times =
                         [Some(asked).filter(|at| *at != Timestamp::EPOCH), found.at.map(|at| at.min(now.plus(-0.001)))];
                     times.into_iter().flatten().for_each(|at| marks.mark(partition, Mark { offset: found.offset, at }));

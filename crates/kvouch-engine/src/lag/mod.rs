@@ -4,6 +4,7 @@ mod deadlines;
 mod lookups;
 mod options;
 mod reader;
+mod times;
 mod watcher;
 
 pub use self::options::LagOptions;

@@ -10,6 +10,7 @@ use kvouch_kafka::{Cluster, Error, HeadReader, Notice};
 use super::deadlines::DeadlineReader;
 use super::lookups::{Marks, date_backlogs};
 use super::options::LagOptions;
+use super::times::TimeReader;
 use crate::Clock;
 use kvouch_sources::{Query, Single};
 
@@ -29,6 +30,7 @@ pub struct GroupSweep<'a> {
 pub struct GroupReader {
     heads: HeadReader,
     deadlines: DeadlineReader,
+    times: TimeReader,
 }
 
 impl GroupReader {
@@ -56,20 +58,24 @@ impl GroupReader {
             cluster.find_local_starts(&mut sweep).await;
         }
         if !options.metadata_only {
-            self.heads.read(cluster, &mut sweep, options.limits, options.once).await;
-            self.deadlines.read(cluster, &sweep, options).await;
+            let bytes_left = self.heads.read(cluster, &mut sweep, options.limits, options.once).await;
+            if has_deadline {
+                self.deadlines.read(cluster, &sweep, options, at).await;
+                self.times.read(cluster, &sweep, options, bytes_left, at).await;
+            }
         }
         let marks =
             if has_deadline { date_backlogs(cluster, &sweep, monitor, options, at).await } else { Marks::default() };
 
         let mut known: Vec<Text> = monitor.groups().cloned().collect();
         known.sort_unstable();
-        let (notices, policies, deadlines) =
-            (std::mem::take(&mut sweep.notices), options.policies.clone(), &self.deadlines);
+        let (notices, policies, deadlines, times) =
+            (std::mem::take(&mut sweep.notices), options.policies.clone(), &self.deadlines, &self.times);
         let samples = move |take: &mut dyn FnMut(GroupSample)| {
             for mut sample in sweep.samples(at, known) {
                 marks.attach(&mut sample);
                 deadlines.attach(&policies, &mut sample);
+                times.attach(&mut sample);
                 take(sample);
             }
         };

@@ -1,7 +1,7 @@
 //! Alerts as Alertmanager's API takes them.
 
 use kvouch_core::Timestamp;
-use kvouch_core::alert::AlertState;
+use kvouch_core::alert::{AlertKind, AlertState};
 use serde_json::{Value, json};
 
 use super::notification::Notification;
@@ -9,6 +9,8 @@ use super::notification::Notification;
 pub(super) const PATH: &str = "/api/v2/alerts";
 /// Alertmanager resolves an alert by itself at its end. If kvouch is down, that must not soon read as "all is well".
 const LIFE_SECONDS: f64 = 86_400.0;
+/// The store can't keep an alert about itself, so nobody would end that of an instance that is replaced.
+const STORE_ALERT_LIFE_SECONDS: f64 = 300.0;
 
 pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Timestamp) -> Value {
     let posted = |one: &&Notification| {
@@ -18,7 +20,7 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
             "labels": Value::from_iter(one.names().chain(what)),
             "annotations": { "summary": one.headline(), "description": alert.details.reason, "id": alert.id(&one.cluster) },
             "startsAt": alert.since,
-            "endsAt": now.plus(LIFE_SECONDS),
+            "endsAt": now.plus(if alert.kind == AlertKind::StoreUnavailable { STORE_ALERT_LIFE_SECONDS } else { LIFE_SECONDS }),
             "generatorURL": one.url(page_url),
         });
         if let AlertState::Resolved(outcome) = alert.state {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{Text, Timestamp};
@@ -26,6 +27,8 @@ pub struct Outbox {
 struct Slot {
     shared: Arc<SharedQueue>,
     receiver: Option<Arc<Receiver>>,
+    /// That of the last receiver with this name.
+    fingerprint: u64,
     /// Dropping the set stops the worker.
     worker: JoinSet<()>,
 }
@@ -63,20 +66,28 @@ impl Outbox {
         let mut slots = self.slots.lock();
         slots.retain(|name, slot| {
             let is_configured = receivers.iter().any(|receiver| receiver.name == *name);
+            slot.shared.is_renamed.store(!is_configured, Relaxed);
             if !is_configured {
-                (slot.receiver, slot.worker) = (None, JoinSet::new());
-                slot.has(is_firing).then(|| warn_of_absence(name));
+                slot.receiver = None;
+                // The worker of a receiver that has only been renamed goes on with what waits under the old name.
+                if !receivers.iter().any(|receiver| receiver.fingerprint == slot.fingerprint) {
+                    slot.worker = JoinSet::new();
+                    slot.has(is_firing).then(|| warn_of_absence(name));
+                }
             }
-            is_configured || slot.has(|_| true)
+            is_configured || slot.has(|_| true) || !slot.worker.is_empty()
         });
         for receiver in receivers.into_iter().map(Arc::new) {
             let slot = slots.entry(receiver.name.clone()).or_insert_with_key(Slot::named);
             let settings = |one: &Receiver| (one.fingerprint, format!("{:?} {:?}", one.kind, one.route));
             if slot.receiver.as_deref().map(settings) != Some(settings(&receiver)) {
                 let (shared, active) = (slot.shared.clone(), self.active.clone());
-                (slot.receiver, slot.worker) = (Some(receiver.clone()), JoinSet::new());
-                let (page_url, clock) = (self.page_url.clone(), self.clock.clone());
-                slot.worker.spawn(OutboxWorker { receiver, shared, active, page_url, clock }.run());
+                let (page_url, mut clock) = (self.page_url.clone(), self.clock.clone());
+                let former =
+                    slot.receiver.replace(receiver.clone()).filter(|old| old.fingerprint != receiver.fingerprint);
+                let former = former.map(|old| (old, clock.now()));
+                (slot.fingerprint, slot.worker) = (receiver.fingerprint, JoinSet::new());
+                slot.worker.spawn(OutboxWorker { receiver, former, shared, active, page_url, clock }.run());
             }
         }
     }

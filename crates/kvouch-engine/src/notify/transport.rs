@@ -8,7 +8,8 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AF
 use reqwest::{Client, StatusCode, Url};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// A receiver may ask for more, but a page can't wait for that.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// The way to a receiver: HTTP, or a simulation's stand-in.
 pub trait Transport: Send + Sync {
@@ -98,7 +99,7 @@ mod tests {
     fn retry_after_is_seconds_or_a_date() {
         let now = "2026-03-02T00:00:00Z".parse().unwrap();
         let cases =
-            [("30", Some(30)), ("Mon, 02 Mar 2026 00:02:00 GMT", Some(120)), ("999999", Some(3600)), ("soon", None)];
+            [("30", Some(30)), ("Mon, 02 Mar 2026 00:00:45 GMT", Some(45)), ("999999", Some(60)), ("soon", None)];
         for (text, seconds) in cases {
             assert_eq!(retry_after(text, now), seconds.map(Duration::from_secs), "{text}");
         }

@@ -2,13 +2,14 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use kvouch_core::Text;
 use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -22,14 +23,17 @@ use crate::Clock;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A message that the receiver calls malformed must not hold up its alert's later news for ever. A page is tried
-/// for as long as it fires.
+/// for as long as it fires, and an end that holds up nothing for an hour's tries.
 const TRIES_WHEN_REJECTED: u32 = 5;
+const TRIES_FOR_AN_END: u32 = 60;
 
 /// A receiver's queue, which outlasts changes to the receiver.
 #[derive(Default)]
 pub(super) struct SharedQueue {
     pub queue: Mutex<Queue>,
     pub has_news: Notify,
+    /// Set while the receiver has another name, under which its firing alerts are repeated.
+    pub is_renamed: AtomicBool,
 }
 
 /// A job's alerts that are pending or firing.
@@ -42,6 +46,8 @@ pub(super) struct ActiveAlerts {
 
 pub(super) struct OutboxWorker {
     pub receiver: Arc<Receiver>,
+    /// The receiver as it was before its URL was changed, and when that was.
+    pub former: Option<(Arc<Receiver>, Timestamp)>,
     pub shared: Arc<SharedQueue>,
     pub active: Arc<Mutex<Vec<ActiveAlerts>>>,
     pub page_url: Text,
@@ -62,7 +68,9 @@ impl OutboxWorker {
         let (mut pause, mut repeated_at) = (None, Instant::now());
         loop {
             let mut idle_for = Duration::MAX;
-            if let Batching::List { longest, repeat_every } = batching {
+            if let Batching::List { longest, repeat_every } = batching
+                && !self.shared.is_renamed.load(Relaxed)
+            {
                 if repeated_at.elapsed() >= repeat_every {
                     self.repeat_firing(longest).await;
                     repeated_at = Instant::now();
@@ -120,6 +128,7 @@ impl OutboxWorker {
                 let notifications: Vec<&Notification> = message.iter().map(|entry| &*entry.notification).collect();
                 let failure = this.receiver.send(&notifications, &this.page_url, now).await.err();
                 if failure.is_none() {
+                    this.tell_former(message, now);
                     message.iter().for_each(|entry| this.settle(entry));
                     this.shared.queue.lock().stats.delivered += message.len() as u64;
                 }
@@ -129,12 +138,28 @@ impl OutboxWorker {
         join_all(sending).await.into_iter().flatten().collect()
     }
 
+    /// Makes one try to end at the old URL what fired there. That URL may be gone, so nothing waits for its answer.
+    fn tell_former(&self, message: &[Entry], now: Timestamp) {
+        let Some((former, until)) = self.former.clone() else { return };
+        let is_owed = |one: &Arc<Notification>| one.alert.state != AlertState::Firing && one.alert.since < until;
+        let (ends, page_url): (Vec<_>, _) =
+            (message.iter().map(|entry| entry.notification.clone()).filter(is_owed).collect(), self.page_url.clone());
+        if !ends.is_empty() {
+            tokio::spawn(
+                async move { former.send(&Vec::from_iter(ends.iter().map(Arc::as_ref)), &page_url, now).await },
+            );
+        }
+    }
+
     fn note_failure(&self, message: &[Entry], error: &DeliveryError, wait: Duration) {
         let (receiver, mut is_tried_again) = (&*self.receiver.name, false);
         for entry in message {
-            let is_still_firing =
-                entry.notification.alert.state == AlertState::Firing && self.shared.queue.lock().is_latest(entry);
-            if error.is_rejection && entry.rejections + 1 >= TRIES_WHEN_REJECTED && !is_still_firing {
+            let tries = match (self.shared.queue.lock().is_latest(entry), entry.notification.alert.state) {
+                (false, _) => TRIES_WHEN_REJECTED,
+                (true, AlertState::Firing) => u32::MAX,
+                (true, _) => TRIES_FOR_AN_END,
+            };
+            if error.is_rejection && entry.rejections + 1 >= tries {
                 let mut queue = self.shared.queue.lock();
                 queue.give_up(&entry.notification, &*entry.origin, &error.cause);
                 queue.remove(entry);

@@ -1,6 +1,5 @@
 //! Reads a contract's ranges, a part at a time, and picks out its cohort.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::log::{Bounds, Period, Read};
@@ -8,7 +7,7 @@ use kvouch_core::recovery::{Candidate, Cohort, Contract, DryRun, Filter, LeftOut
 use kvouch_core::{Offset, OffsetRange, Timestamp, words};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, Topology, Visitor};
-use kvouch_sources::{RecordFields, Schemas};
+use kvouch_sources::{DecodeError, Decoder, RecordFields};
 use kvouch_store::{CohortRow, RunKey};
 
 use super::catalogue::parameters;
@@ -17,17 +16,18 @@ use super::runs::{Runs, now};
 use super::secret::KeyHasher;
 use super::selector::{Keys, read_keys};
 use super::{BadInput, Catalogue, CouldNotRun, Result};
-use crate::scan::Scanner;
+use crate::scan::{Scanner, period_starts};
 
 /// A part's rows are held in memory until they are stored.
 const OFFSETS_AT_ONCE: u64 = 100_000;
-const MOST_SCHEMAS: usize = 1000;
 const MOST_RANGES_NAMED: usize = 20;
 /// A longer id or type counts as none.
 const LONGEST_FIELD: usize = 256;
 
 struct Selection {
     fields: RecordFields,
+    period: Period,
+    decoder: Decoder,
     filter: Filter,
     hasher: Option<KeyHasher>,
     keys: Option<Keys>,
@@ -35,9 +35,10 @@ struct Selection {
 
 struct CohortVisitor {
     selection: Arc<Selection>,
-    schemas: Schemas,
     partition: i32,
     found: Found,
+    /// Whether the last record with a usable timestamp was in the period, and how many rows there were then.
+    last_placed: Option<(bool, usize)>,
 }
 
 #[derive(Default)]
@@ -46,19 +47,20 @@ struct Found {
     rows: Vec<(CohortRow, Option<usize>)>,
     left_out: LeftOut,
     undecodable: u64,
-    lacking: BTreeSet<u32>,
+    /// The records without a usable timestamp.
+    unplaced: u64,
 }
 
 impl Visitor for CohortVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
-        let Selection { fields, filter, hasher, keys } = &*self.selection;
-        let found = match fields.find(record, &self.schemas) {
-            _ if aborted => return,
-            Ok(found) => found,
-            Err(schema) => {
-                return self.found.lacking.extend((self.found.lacking.len() <= MOST_SCHEMAS).then_some(schema));
-            }
-        };
+        let Selection { fields, period, decoder, filter, hasher, keys } = &*self.selection;
+        if aborted {
+            return;
+        }
+        let placed = record.timestamp.filter(|at| at.is_plausible()).map(|at| period.spans(at));
+        self.found.unplaced += u64::from(placed.is_none() && *period != Period::default());
+        placed.into_iter().for_each(|is_inside| self.found.place_with_neighbours(self.last_placed, is_inside));
+        let found = fields.find(record, decoder);
         self.found.undecodable += u64::from(found.is_undecodable);
         let text = |bytes: &[u8]| (bytes.len() <= LONGEST_FIELD).then(|| clean(String::from_utf8_lossy(bytes)));
         let hash = |bytes: &[u8]| Some(hasher.as_ref()?.hash(bytes));
@@ -83,6 +85,33 @@ impl Visitor for CohortVisitor {
             };
             self.found.rows.push((row, place.flatten()));
         }
+        self.last_placed = placed.map(|is_inside| (is_inside, self.found.rows.len())).or(self.last_placed);
+    }
+}
+
+impl Found {
+    /// The records without a usable timestamp since the last that has one are in the period if a neighbour is.
+    fn place_with_neighbours(&mut self, last_placed: Option<(bool, usize)>, next_is_inside: bool) {
+        let (was_inside, rows) = last_placed.unwrap_or((false, 0));
+        if !was_inside && !next_is_inside {
+            self.left_out.outside_period += self.rows.drain(rows..).count() as u64;
+        }
+    }
+}
+
+impl CohortVisitor {
+    fn finish(mut self) -> Result<Found> {
+        match self.last_placed {
+            Some(_) => self.found.place_with_neighbours(self.last_placed, false),
+            None if self.found.unplaced > 0 => {
+                let (records, partition) = (words::counted(self.found.unplaced, "record"), self.partition);
+                return Err(BadInput(format!(
+                    "no period can place {records} of partition {partition} without a usable timestamp: give `offsets`"
+                )));
+            }
+            None => {}
+        }
+        Ok(self.found)
     }
 }
 
@@ -102,7 +131,7 @@ pub(super) async fn scan(
     run: Option<RunKey>,
 ) -> Result<Scanned> {
     let (source, planned_at) = (&contract.source, now());
-    let selection = Arc::new(read_selection(catalogue, contract).await?);
+    let selection = Arc::new(read_selection(catalogue, contract, name).await?);
     let (topology, bounds) = open_topic(cluster, &source.topic).await?;
     let topic = topology.whole_topic(&source.topic)?;
     let deadline = contract.deadline.unwrap_or(planned_at.plus(catalogue.usual_deadline.as_secs_f64()));
@@ -128,34 +157,27 @@ pub(super) async fn scan(
     };
     let reads = plan_reads(contract, cluster, &topology, bounds, &mut report).await?;
     scanner.expect(reads.iter().map(|read| read.offsets.end.past(read.offsets.start)).sum());
-    let registry = catalogue.registries.get(name);
-    let (mut schemas, mut cohort, mut undecodable) = (registry.map(|_| Default::default()), Cohort::default(), 0);
+    let (mut cohort, mut undecodable, mut unplaced) = (Cohort::default(), 0, 0);
     let mut is_seen = vec![false; selection.keys.as_ref().map_or(0, Keys::count)];
     for part in parts(reads) {
-        let scanned = loop {
-            let visitor = |read: &Read| {
-                let (selection, schemas) = (selection.clone(), schemas.clone());
-                CohortVisitor { selection, schemas, partition: read.partition as i32, found: Found::default() }
-            };
-            let scanned = scanner.scan(cluster, &topology, &part, None, visitor).await;
-            let lacking: BTreeSet<u32> =
-                scanned.iter().flat_map(|(_, visitor)| &visitor.found.lacking).copied().collect();
-            let Some((known, registry)) = schemas.as_mut().zip(registry).filter(|_| !lacking.is_empty()) else {
-                break scanned;
-            };
-            if known.len() + lacking.len() > MOST_SCHEMAS {
-                return Err(BadInput(format!("the records have more than {MOST_SCHEMAS} schemas")));
-            }
-            for id in lacking {
-                let failed = |error| CouldNotRun(format!("schema {id} of the Schema Registry: {error}"));
-                known.insert(id, Arc::new(registry.fetch(id).await.map_err(failed)?));
-            }
+        let visitor = |read: &Read| CohortVisitor {
+            selection: selection.clone(),
+            partition: read.partition as i32,
+            found: Found::default(),
+            last_placed: None,
         };
+        let scanned = scanner.scan(cluster, &topology, &part, None, visitor).await;
+        match selection.decoder.take_failure() {
+            Some(error @ DecodeError::TooManySchemas) => return Err(BadInput(error.to_string())),
+            Some(error) => return Err(CouldNotRun(error.to_string())),
+            None => {}
+        }
         let mut rows = Vec::new();
-        for (range, CohortVisitor { found, .. }) in scanned {
+        for (range, visitor) in scanned {
             if let Some(error) = range.failure {
                 return Err(CouldNotRun(format!("partition {}: {error}", range.partition)));
             }
+            let found = visitor.finish()?;
             if !range.read_committed {
                 note_undecided(&found.rows, &mut report);
                 continue;
@@ -165,7 +187,7 @@ pub(super) async fn scan(
             tally.aborted += range.scanned.aborted;
             tally.holes += range.scanned.holes;
             tally.add_left_out(found.left_out);
-            undecodable += found.undecodable;
+            (undecodable, unplaced) = (undecodable + found.undecodable, unplaced + found.unplaced);
             for (row, place) in found.rows {
                 place.into_iter().for_each(|place| is_seen[place] = true);
                 cohort.insert(row.event_type.as_deref(), row.partition, row.offset);
@@ -183,10 +205,17 @@ pub(super) async fn scan(
     report.event_types.extend(types.map(|(name, records)| (name.into(), records.count())));
     let unseen = is_seen.iter().filter(|is_seen| !**is_seen).count() as u64;
     let lacking_ids = selection.fields.event_id.as_ref().map_or(0, |_| report.tally.without_event_id);
-    let hint = if registry.is_none() { ": Avro needs the cluster's `schema_registry`" } else { "" };
+    let hint = if !selection.decoder.has_registry() { ": Avro needs the cluster's `schema_registry`" } else { "" };
     let [unread, unnamed] = [undecodable, lacking_ids].map(|count| words::counted(count, "record"));
     let warnings = [
         (undecodable, format!("the values of {unread} are neither JSON nor Avro that can be read{hint}")),
+        (
+            unplaced,
+            format!(
+                "without a usable timestamp, {} went with the neighbours in the log",
+                words::counted(unplaced, "record")
+            ),
+        ),
         (unseen, format!("the cohort has no record for {} of the selector", words::counted(unseen, "key"))),
         (lacking_ids, format!("no event id was found in {unnamed}, whose decisions must give their offsets")),
     ];
@@ -196,7 +225,7 @@ pub(super) async fn scan(
     Ok(Scanned { report, cohort, hashed_with })
 }
 
-async fn read_selection(catalogue: &Catalogue, contract: &Contract) -> Result<Selection> {
+async fn read_selection(catalogue: &Catalogue, contract: &Contract, cluster: &str) -> Result<Selection> {
     let fields = catalogue.fields.get(&contract.source.topic).cloned().unwrap_or_default();
     let needs_secret = fields.business_key.is_some() || fields.hides_event_ids();
     let (hasher, mut keys) = (needs_secret.then(|| catalogue.secret.hasher()).transpose()?, None);
@@ -205,7 +234,9 @@ async fn read_selection(catalogue: &Catalogue, contract: &Contract) -> Result<Se
     {
         keys = Some(read_keys(selector, &scope.key_type, &parameters(contract, None, None), hasher).await?);
     }
-    Ok(Selection { fields, filter: Filter::of(contract), hasher, keys })
+    let decoder = Decoder::new(catalogue.registries.get(cluster).cloned());
+    let period = Period { since: contract.source.since, until: contract.source.until };
+    Ok(Selection { fields, period, decoder, filter: Filter::of(contract), hasher, keys })
 }
 
 fn note_selected(row: &CohortRow, goes_at: Option<Timestamp>, report: &mut DryRun) {
@@ -229,12 +260,12 @@ fn note_undecided(rows: &[(CohortRow, Option<usize>)], report: &mut DryRun) {
 /// Finds what must be read, and counts the offsets that can't be.
 async fn plan_reads(
     contract: &Contract,
-    cluster: &Cluster,
-    topology: &Topology,
+    cluster: &Arc<Cluster>,
+    topology: &Arc<Topology>,
     bounds: Vec<Result<Bounds, kvouch_kafka::Error>>,
     report: &mut DryRun,
 ) -> Result<Vec<Read>> {
-    let (source, topic) = (&contract.source, topology.whole_topic(&contract.source.topic)?);
+    let source = &contract.source;
     let mut reads = Vec::new();
     for range in source.offsets.iter().copied().map(OffsetRange::from) {
         let absent = || {
@@ -260,10 +291,10 @@ async fn plan_reads(
     let period = Period { since: source.since, until: source.until };
     let mut shortened = Vec::new();
     for ((partition, first), bounds) in
-        cluster.first_records(topology, topic, period.since).await.into_iter().enumerate().zip(bounds)
+        period_starts(cluster, topology, &bounds, period.since).await.into_iter().enumerate().zip(bounds)
     {
         let Bounds { start, last_stable, high_watermark } = bounds?;
-        let from = first?.map_or(last_stable, |found| found.offset.min(last_stable));
+        let from = first?.offset;
         shortened.extend((from == start && start > Offset::ZERO).then_some(partition as i32));
         report.tally.offsets += last_stable.past(from);
         reads.push(Read { partition, offsets: from..last_stable, undecided: false });

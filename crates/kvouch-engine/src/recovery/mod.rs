@@ -43,6 +43,6 @@ pub use self::secret::Secret;
 pub use self::services::Recoveries;
 pub use self::sign_off::SignOff;
 pub use self::signing::{PublicKey, SigningKey};
-pub use self::stamped::Stamped;
+pub use self::stamped::{Selection, Stamped};
 pub use self::verdicts::Checklist;
 pub use self::watcher::{Polled, RunWatcher};

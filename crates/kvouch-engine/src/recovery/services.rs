@@ -1,11 +1,10 @@
 //! Builds the services, and holds them together.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
+use kvouch_core::Text;
 use kvouch_core::recovery::Watched;
-use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::Cluster;
 use kvouch_store::Store;
 
@@ -15,7 +14,7 @@ use super::cohorts::Cohorts;
 use super::decisions::Decisions;
 use super::replay::Replays;
 use super::runs::Runs;
-use super::stamped::{Stamped, stamped};
+use super::stamped::{Selection, Stamped, stamped};
 use super::verdicts::Verdicts;
 use super::{Catalogue, Result};
 use crate::scan::Scanner;
@@ -64,8 +63,8 @@ impl Recoveries {
         self.runs.watched(&self.runs.started(id).await?, None).await.map(Arc::new)
     }
 
-    /// The committed records of a topic whose timestamps lie in a span.
-    pub async fn stamped(&self, cluster: &str, topic: &str, span: Range<Timestamp>) -> Result<Stamped> {
-        stamped(self.clusters.get(cluster)?, topic, span).await
+    /// The committed records of a topic in a span of time or a range of offsets.
+    pub async fn stamped(&self, cluster: &str, topic: &str, selection: Selection) -> Result<Stamped> {
+        stamped(self.clusters.get(cluster)?, topic, selection).await
     }
 }

@@ -2,7 +2,7 @@
 
 use kvouch_core::Timestamp;
 use kvouch_core::recovery::{
-    Account, Act, CheckReport, Cohort, Evidence, Findings, ReplayProgress, Run, VerdictReport,
+    Account, Act, CheckReport, Cohort, Evidence, Findings, ReplayProgress, Ruling, Run, VerdictReport,
 };
 use kvouch_sources::off_thread;
 
@@ -33,6 +33,8 @@ pub struct Checklist {
     pub verdict: VerdictReport,
     pub checks_ran_at: Option<Timestamp>,
     pub has_evidence: bool,
+    pub evidence_verdict: Option<Ruling>,
+    pub evidence_at: Option<Timestamp>,
 }
 
 #[derive(Clone)]
@@ -120,15 +122,23 @@ impl Verdicts {
         let started = self.runs.started(id).await?;
         if started.run.sealed.is_some() {
             let verdict = self.final_evidence(id).await?.open()?.verdict;
-            return Ok(Checklist { checks_ran_at: Some(verdict.judged_at), verdict, has_evidence: true });
+            let (evidence_verdict, evidence_at) = (Some(verdict.verdict), Some(verdict.judged_at));
+            return Ok(Checklist {
+                checks_ran_at: evidence_at,
+                verdict,
+                has_evidence: true,
+                evidence_verdict,
+                evidence_at,
+            });
         }
         let last =
             self.runs.evidence(id).await?.map(|file| file.open().map(|evidence| evidence.verdict)).transpose()?;
         let (cohort, now, has_evidence) = (self.runs.cohort(started.key).await?, now(), last.is_some());
+        let (evidence_verdict, evidence_at) = last.as_ref().map(|last| (last.verdict, last.judged_at)).unzip();
         let (account, problem) = self.runs.account_or_blank(&started, &cohort).await?;
         if let Some(why) = problem {
             let verdict = assess(started, &cohort, account, None, now, &[]).verdict.without_account(&why);
-            return Ok(Checklist { verdict, checks_ran_at: None, has_evidence });
+            return Ok(Checklist { verdict, checks_ran_at: None, has_evidence, evidence_verdict, evidence_at });
         }
         let judged = started.run.judged.as_ref().filter(|judged| judged.rows == account.progress.rows);
         let checks_ran_at = judged.map(|judged| judged.at);
@@ -139,7 +149,7 @@ impl Verdicts {
             checks.into_iter().map(|check| unless_premature(check, judged.at, now)).collect()
         });
         let verdict = assess(started, &cohort, account, None, now, &measured).verdict;
-        Ok(Checklist { verdict, checks_ran_at, has_evidence })
+        Ok(Checklist { verdict, checks_ran_at, has_evidence, evidence_verdict, evidence_at })
     }
 
     async fn measure(&self, Started { run, frozen, .. }: &Started, account: &Account) -> Result<Vec<CheckReport>> {

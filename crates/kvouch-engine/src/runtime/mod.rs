@@ -2,6 +2,7 @@
 
 mod cache;
 mod context;
+mod discovery;
 mod ending;
 mod grants;
 mod job;
@@ -22,6 +23,7 @@ mod writer;
 
 pub use self::cache::{JobId, SnapshotCache};
 pub use self::context::{Context, InstanceStatus, ServerOptions};
+pub use self::discovery::JobFinder;
 pub use self::job::{History, Job, Tick};
 pub use self::plan::{JobSpec, Plan};
 pub use self::snapshot::Snapshot;

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::cache::JobId;
 use super::context::Context;
+use super::discovery::JobFinder;
 use super::job::Job;
 use super::job_state::JobState;
 use super::snapshot::{AnySnapshot, Snapshot};
@@ -22,6 +23,7 @@ use crate::scan::remote::LAYOUT;
 
 pub struct Plan {
     pub jobs: Vec<JobSpec>,
+    pub finders: Vec<Arc<dyn JobFinder>>,
     /// Finds the job to which a cluster's stored checkpoint belongs, so that one that has left the config can be closed.
     pub owner_of: fn(&Text, &str) -> Option<JobSpec>,
     /// By name, the clusters that jobs scan. Sweeps have other connections, so that a scan delays none.

@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::JobId;
 use super::context::{Context, ServerOptions};
+use super::discovery::Discovery;
 use super::grants::{Grants, Wants, claim_all};
 use super::plan::{JobSpec, Plan};
 use super::sharing::Sharing;
@@ -45,6 +46,10 @@ pub struct Supervisor {
     /// The jobs of the config, and those that have left it and are still to be closed.
     jobs: BTreeMap<JobId, JobSpec>,
     running: BTreeMap<JobId, Running>,
+    /// The jobs that the config names, and the search for those that it has globs for.
+    named: Vec<JobSpec>,
+    discovery: Discovery,
+    receipts_topics: BTreeSet<(Text, Text)>,
     /// A task ends with no outcome if it has panicked.
     tasks: JoinSet<(JobId, Option<Result<(), StoreError>>)>,
     /// For each job that another instance runs, the task that closes what only this one has sent.
@@ -72,6 +77,9 @@ impl Supervisor {
             context: context.clone(),
             jobs: BTreeMap::new(),
             running: BTreeMap::new(),
+            named: Vec::new(),
+            discovery: Discovery::start(Vec::new(), context.clone()),
+            receipts_topics: BTreeSet::new(),
             tasks: JoinSet::new(),
             moved: BTreeMap::new(),
             fenced: HashSet::new(),
@@ -98,7 +106,12 @@ impl Supervisor {
 
     /// Takes up a new plan. Every job keeps its history and alerts, and only one whose settings differ is interrupted.
     pub fn reload(&mut self, plan: Plan) {
-        let duties = plan.jobs.iter().map(|spec| format!("{}\n", spec.id.duty));
+        let duties = plan
+            .jobs
+            .iter()
+            .cloned()
+            .chain(plan.finders.iter().map(|finder| finder.stand_in()))
+            .map(|spec| format!("{}\n", spec.id.duty));
         let lines: BTreeSet<String> =
             duties.chain(plan.receivers.iter().map(|one| format!("notify {}\n", one.name))).collect();
         let old_connections = {
@@ -112,35 +125,50 @@ impl Supervisor {
             tracing::warn!("the config has no receivers any more, so nobody is notified");
         }
         self.context.outbox.set_receivers(plan.receivers);
+        self.discovery = Discovery::start(plan.finders, self.context.clone());
+        (self.named, self.receipts_topics) = (plan.jobs, plan.receipts_topics);
+        self.follow_jobs(xxh3_64(String::from_iter(lines).as_bytes()) as u32);
+    }
+
+    /// Takes up the jobs that the config names, and those that its globs are known to stand for.
+    fn follow_jobs(&mut self, fingerprint: u32) {
+        let mut jobs = self.discovery.jobs(self.jobs.values().filter(|spec| spec.settings.is_some()));
+        jobs.retain(|found| self.named.iter().all(|named| named.id != found.id));
+        jobs.extend(self.named.iter().cloned());
         let placeholders: Vec<_> =
-            plan.jobs.iter().map(|spec| (spec.id.clone(), spec.snapshot(&self.context, None))).collect();
+            jobs.iter().map(|spec| (spec.id.clone(), spec.snapshot(&self.context, None))).collect();
         self.context.cache.list(placeholders.into_iter());
         if let Some(sharing) = &mut self.sharing {
-            sharing.follow(&plan.jobs, plan.receipts_topics, &plan.connections);
+            let connections = self.context.status().connections.clone();
+            sharing.follow(&jobs, self.receipts_topics.clone(), &connections);
         }
         self.jobs.values_mut().for_each(|spec| spec.settings = None);
-        self.jobs.extend(plan.jobs.into_iter().map(|spec| (spec.id.clone(), spec)));
-        self.arrange(Some(xxh3_64(String::from_iter(lines).as_bytes()) as u32));
+        self.jobs.extend(jobs.into_iter().map(|spec| (spec.id.clone(), spec)));
+        self.arrange(Some(fingerprint));
     }
 
     /// Runs until the server can't go on, as when another has taken over work that is not shared. It is safe to cancel.
     pub async fn run(&mut self) -> StoreError {
         loop {
             tokio::select! {
-                biased;
-                Some(ended) = self.background.join_next() => return ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
-                Ok(()) = self.grants.changed() => {}
-                Some(found) = self.removed.recv() => {
-                    for spec in found {
-                        self.jobs.entry(spec.id.clone()).or_insert(spec);
-                    }
-                }
-                Some(Ok((id, outcome))) = self.tasks.join_next() => {
-                    if let Err(error) = self.note_end(id, outcome) {
-                        return error;
-                    }
-                }
+                            biased;
+                            Some(ended) = self.background.join_next() => return ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
+                            Ok(()) = self.grants.changed() => {}
+                            Ok(()) = self.discovery.found.changed() => {
+             let fingerprint = self.wants.borrow().fingerprint;
+             self.follow_jobs(fingerprint);
             }
+                            Some(found) = self.removed.recv() => {
+                                for spec in found {
+                                    self.jobs.entry(spec.id.clone()).or_insert(spec);
+                                }
+                            }
+                            Some(Ok((id, outcome))) = self.tasks.join_next() => {
+                                if let Err(error) = self.note_end(id, outcome) {
+                                    return error;
+                                }
+                            }
+                        }
             self.arrange(None);
         }
     }
@@ -167,6 +195,7 @@ impl Supervisor {
             let granted = grants.epochs.get(&id.duty).copied().filter(|epoch| !self.fenced.contains(epoch));
             // The other instances' configs may still have a job that has left ours.
             let is_ours = match spec.settings {
+                None if self.discovery.may_find(id) => false,
                 _ if is_alone => true,
                 Some(_) => granted.is_some() || grants.unclaimed.contains(&id.duty),
                 None => granted.is_some() && grants.agreed == Some(fingerprint),
@@ -193,6 +222,7 @@ impl Supervisor {
                     self.tasks.spawn(run_job(spec.clone(), links));
                     self.running.insert(id.clone(), Running { orders, epoch: granted });
                 }
+                None if is_alone => {}
                 None => {
                     let closing = || JoinSet::from_iter([moved_jobs::close_alerts(id.clone(), self.context.clone())]);
                     self.moved.entry(id.clone()).or_insert_with(closing);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kvouch_core::lag::{
-    Commit, GroupSample, GroupType, Head, Hidden, Mark, Owner, PartitionSample, Presence, Retention, TopicSample,
+    Commit, GroupSample, GroupType, Head, Hidden, Mark, Owner, PartitionSample, Presence, RecordTimes, Retention,
+    TopicSample,
 };
 use kvouch_core::{Offset, Text, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -27,6 +28,8 @@ pub(super) struct Line {
     members: Option<u32>,
     #[serde(default, skip_serializing_if = "is_false")]
     absent: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    never_joined: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     problem: Option<Text>,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -47,6 +50,8 @@ struct PartitionLine {
     committed: Option<i64>,
     #[serde(default, skip_serializing_if = "is_false")]
     never_committed: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    commit_has_epoch: bool,
     member: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     subscribed: Option<bool>,
@@ -69,6 +74,9 @@ struct PartitionLine {
     hidden: Option<(u64, Text)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     marks: Vec<(u64, Timestamp)>,
+    /// Waiting records that are older than the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    older: Vec<(u64, Timestamp)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     problem: Option<Text>,
 }
@@ -95,6 +103,7 @@ impl Line {
             state: sample.state.clone(),
             group_type: sample.group_type.map(|kind| kind.name().into()),
             members: sample.members,
+            never_joined: sample.never_joined,
             absent: sample.presence == Presence::Absent,
             problem: sample.presence.problem().cloned(),
             cluster_down: matches!(sample.presence, Presence::ClusterDown(_)),
@@ -131,6 +140,7 @@ impl Line {
             group_type: self.group_type.as_deref().and_then(GroupType::from_name),
             state: self.state,
             members: self.members,
+            never_joined: self.never_joined,
             topics,
             ..GroupSample::without_topics(self.at, self.group_id, presence)
         })
@@ -144,6 +154,12 @@ impl PartitionLine {
             Head::Nothing => (Some(None), None),
             Head::Unknown => (None, None),
         };
+        let read = sample
+            .times
+            .iter()
+            .zip(oldest_unread_offset)
+            .flat_map(|(times, first)| times.oldest_from(Offset::new(first)));
+        let older = read.take_while(|mark| Some(Some(mark.at)) < oldest_unread_at);
         let marks = topic.marks.iter().filter(|(partition, _)| *partition == sample.partition);
         Self {
             topic: topic.topic.clone(),
@@ -151,6 +167,7 @@ impl PartitionLine {
             partition: sample.partition,
             committed: sample.commit.offset().map(Offset::to_wire),
             never_committed: sample.commit == Commit::Never,
+            commit_has_epoch: sample.commit_has_epoch,
             member: sample.owner.as_ref().map(|owner| owner.consumer_id.clone()),
             subscribed: topic.subscribed,
             retention_ms: topic
@@ -166,6 +183,7 @@ impl PartitionLine {
             share_lag: sample.share_lag,
             hidden: sample.hidden.as_ref().map(|hidden| (hidden.offsets, hidden.why.clone())),
             marks: marks.map(|(_, mark)| (mark.offset.get(), mark.at)).collect(),
+            older: older.map(|mark| (mark.offset.get(), mark.at)).collect(),
             problem: sample.problem.clone(),
         }
     }
@@ -173,7 +191,9 @@ impl PartitionLine {
     /// Other tools' recordings hold Kafka's −1 for "no offset".
     fn sample(&self) -> PartitionSample {
         let offset = |raw: Option<i64>| raw.and_then(Offset::from_wire);
-        let first = self.oldest_unread_offset.map(Offset::new);
+        let (first, mut times) = (self.oldest_unread_offset.map(Offset::new), RecordTimes::default());
+        self.older.iter().for_each(|&(offset, at)| times.push(Offset::new(offset), Some(at), at));
+        times.note_read(Offset::ZERO..offset(self.high_watermark).unwrap_or(Offset::ZERO));
         PartitionSample {
             partition: self.partition,
             commit: match offset(self.committed) {
@@ -190,6 +210,8 @@ impl PartitionLine {
                 at => Head::Record { offset: first, at: at.flatten() },
             },
             owner: self.member.clone().map(|consumer_id| Arc::new(Owner { consumer_id, client_id: None, host: None })),
+            commit_has_epoch: self.commit_has_epoch,
+            times: (!self.older.is_empty()).then(|| Arc::new(times)),
             share_lag: self.share_lag,
             hidden: self.hidden.clone().map(|(offsets, why)| Box::new(Hidden { offsets, why })),
             ..PartitionSample::unread(self.partition, self.problem.clone())

@@ -161,6 +161,10 @@ impl Cluster {
         features.extend(self.check_visibility(topology, &partitions).await);
         features.extend(BY_VERSION.iter().map(|&(name, purpose, key, version, release)| {
             let offering = contacts.iter().filter(|contact| contact.versions.offer(key, version)).count();
+            if name == "topic_ids" && offering > 0 && topology.lacks_ids() {
+                let needs = vec!["inter.broker.protocol.version 2.8 or later".into()];
+                return Feature { name, works: Works::No, reason: purpose.into(), needs };
+            }
             let works = match offering {
                 _ if offering == contacts.len() => Works::Yes,
                 0 => Works::No,

@@ -15,6 +15,15 @@ pub(crate) struct Listed {
     pub kind: Option<GroupType>,
     pub state: Option<Text>,
     pub coordinator: i32,
+    /// Whether no member has ever joined, as where consumers only call `assign()`.
+    pub never_joined: bool,
+}
+
+impl Listed {
+    /// A group that no broker has listed, and of which nothing is known.
+    pub fn unlisted(id: Text, coordinator: i32) -> Self {
+        Self { id, kind: None, state: None, coordinator, never_joined: true }
+    }
 }
 
 /// The positions of `groups` in batches that one request can serve: those of one coordinator with the same `key`.

@@ -35,32 +35,36 @@ impl Cluster {
                 Err(error) => errors.push(error),
             }
         }
-        let is_missing = |id: &&Text| errors.is_empty() && !groups.contains_key(*id) && selection.matches(id);
-        let missing: Vec<Text> = expected.iter().filter(is_missing).cloned().collect();
-        errors.extend(self.confirm_gone(&missing).await.err());
-        (groups.into_values().flatten().collect(), errors)
-    }
-
-    /// No broker lists a group, or says that it can't, while the group is between two coordinators or without one.
-    async fn confirm_gone(&self, groups: &[Text]) -> Result<()> {
-        let moving = |id: &Text| Error::new(ErrorKind::Moved, format!("group {id} is between coordinators"));
-        let found: BTreeMap<Text, i32> = self.find_coordinators(groups).await.into_iter().collect();
-        let mut asked = Vec::new();
-        for id in groups {
-            match found.get(id) {
-                Some(node) => asked.push(Listed { id: id.clone(), kind: None, state: None, coordinator: *node }),
-                None if self.denied_groups(std::slice::from_ref(id)).await?.is_empty() => return Err(moving(id)),
-                None => {}
-            }
-        }
-        for (group, commits) in asked.iter().zip(self.commits(&Vec::from_iter(&asked)).await) {
+        // Some services list only the groups that have members. No broker lists one that is between two coordinators.
+        let is_missing = |id: &Text| errors.is_empty() && !groups.contains_key(id) && selection.matches(id);
+        let known: Vec<Text> = expected.iter().filter(|id| is_missing(id)).cloned().collect();
+        let named = selection.named().map(Text::from).filter(|id| is_missing(id) && !known.contains(id));
+        // Asking for a name's coordinator could create a topic, so each broker is asked for its commits.
+        let guesses: Vec<Listed> =
+            named.flat_map(|id| brokers.iter().map(move |(broker, _)| Listed::unlisted(id.clone(), *broker))).collect();
+        let (coordinated, problem) = self.with_coordinators(&known).await;
+        errors.extend(problem);
+        let asked: Vec<&Listed> = coordinated.iter().chain(&guesses).collect();
+        for (index, (group, commits)) in asked.iter().zip(self.commits(&asked).await).enumerate() {
             match commits {
-                Ok(commits) if !commits.is_empty() => return Err(moving(&group.id)),
-                Err(error) if error.is_transient() => return Err(error),
+                Ok(commits) if !commits.is_empty() => drop(groups.insert(group.id.clone(), Some(Listed::clone(group)))),
+                Err(error) if error.is_transient() && index < coordinated.len() => errors.push(error),
                 _ => {}
             }
         }
-        Ok(())
+        (groups.into_values().flatten().collect(), errors)
+    }
+
+    /// The groups that have a coordinator, and an error if one that we may describe has none.
+    async fn with_coordinators(&self, groups: &[Text]) -> (Vec<Listed>, Option<Error>) {
+        let found: BTreeMap<Text, i32> = self.find_coordinators(groups).await.into_iter().collect();
+        let lacking: Vec<Text> = groups.iter().filter(|id| !found.contains_key(*id)).cloned().collect();
+        let denied = if lacking.is_empty() { Ok(Vec::new()) } else { self.denied_groups(&lacking).await };
+        let problem = denied.map_or_else(Some, |denied| {
+            let id = lacking.iter().find(|id| denied.iter().all(|(denied, _)| denied != *id))?;
+            Some(Error::new(ErrorKind::Moved, format!("group {id} is between coordinators")))
+        });
+        (found.into_iter().map(|(id, broker)| Listed::unlisted(id, broker)).collect(), problem)
     }
 
     /// Only for groups that were listed: on a cluster that never had a group, this request creates a topic.
@@ -128,6 +132,7 @@ async fn list_on(id: i32, broker: &Broker, selection: &Selection) -> Result<Vec<
                 kind: GroupType::from_name(group.group_type.as_str()),
                 state: Some(group.group_state.as_str()).filter(|state| !state.is_empty()).map(Text::from),
                 coordinator: id,
+                never_joined: group.protocol_type.is_empty(),
             };
             (listed, consumes || selection.names(name))
         })

@@ -36,6 +36,8 @@ pub(crate) struct Property {
     origin: String,
     /// The folder of the file that the setting came from.
     folder: Option<PathBuf>,
+    /// How a backslash was read, if the setting was written with one.
+    pub backslash_rule: Option<&'static str>,
 }
 
 impl fmt::Debug for Property {
@@ -96,6 +98,7 @@ impl Properties {
             syntax::parse(bytes).map_err(|error| PropertyError::new(format!("{}:{error}", path.display())))?;
         for entry in entries {
             self.add(&entry.key, &entry.value, format!("{}:{}", path.display(), entry.line), path.parent());
+            self.0.last_mut().into_iter().for_each(|added| added.backslash_rule = entry.backslash_rule);
         }
         Ok(())
     }
@@ -107,7 +110,13 @@ impl Properties {
         if is_security(&name.to_ascii_lowercase()) {
             name.make_ascii_lowercase();
         }
-        self.0.push(Property { name, value: value.trim().into(), origin, folder: folder.map(Path::to_owned) });
+        self.0.push(Property {
+            name,
+            value: value.trim().into(),
+            origin,
+            folder: folder.map(Path::to_owned),
+            backslash_rule: None,
+        });
     }
 
     /// Removes a setting under all its `names`, and returns the one that counts. A blank value is still a value.
@@ -136,6 +145,10 @@ impl Properties {
             Some(garbled) => Err(garbled.error("the value is not UTF-8 text").with_hint(syntax::ENCODING_HINT)),
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Property> {
+        self.0.iter()
     }
 
     pub(crate) fn take_if(&mut self, wanted: impl Fn(&str) -> bool) -> Vec<Property> {

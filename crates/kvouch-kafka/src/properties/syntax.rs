@@ -23,11 +23,18 @@ const LIBRDKAFKA_KEYS: [&str; 11] = [
 ];
 const JAVA_KEYS: [&str; 4] = ["sasl.jaas.config", "ssl.truststore.", "ssl.keystore.type", "ssl.keystore.key"];
 
+const AS_ESCAPE: &str = "it is written with a backslash, which is an escape here, since the file has Java's keys. \
+    Write one backslash as two, and as four inside sasl.jaas.config";
+const AS_IT_STANDS: &str = "it is written with a backslash, which is taken as it stands here, since the file has only \
+    librdkafka's keys. Java would read it as an escape";
+
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Entry {
     pub line: usize,
     pub key: String,
     pub value: String,
+    /// How a backslash was read, if the entry was written with one.
+    pub backslash_rule: Option<&'static str>,
 }
 
 /// Displayed as `LINE: cause`, to follow a path. The cause never quotes the file.
@@ -64,6 +71,7 @@ fn librdkafka(text: &str) -> Vec<Entry> {
         Some(Entry {
             line: index + 1,
             key: key.into(),
+            backslash_rule: line.contains('\\').then_some(AS_IT_STANDS),
             value: rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start().into(),
         })
     };
@@ -71,12 +79,16 @@ fn librdkafka(text: &str) -> Vec<Entry> {
 }
 
 fn java(text: &str) -> Result<Vec<Entry>, SyntaxError> {
-    let mut entries = Vec::new();
+    let (mut entries, lines) = (Vec::new(), Vec::from_iter(text.lines()));
     for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         let line = line.map_err(|error| SyntaxError::Escape(error.line_number().unwrap_or(0)))?;
         let number = line.line_number();
         if let LineContent::KVPair(key, value) = line.consume_content() {
-            entries.push(Entry { line: number, key, value });
+            // A backslash at the end of a line only continues it.
+            let own = &lines[number.saturating_sub(1).min(lines.len())..];
+            let mut own = own.iter().take(own.iter().take_while(|line| line.ends_with('\\')).count() + 1);
+            let has_escape = own.any(|line| line.strip_suffix('\\').unwrap_or(line).contains('\\'));
+            entries.push(Entry { line: number, key, value, backslash_rule: has_escape.then_some(AS_ESCAPE) });
         }
     }
     Ok(entries)

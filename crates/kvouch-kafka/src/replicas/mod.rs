@@ -57,10 +57,11 @@ impl Cluster {
         starts.store(&topology, &mut logs, &mut configs);
         let mut samples: Vec<LogSample> =
             partitions.iter().map(|index| sample(&topology, *index, &logs[*index], &ends)).collect();
+        self.add_cuts(&topology, &partitions, &mut samples).await;
         self.add_lag_limits(&mut samples).await;
         self.add_transactions(&topology, &partitions, &mut samples).await;
 
-        let mut notices = Vec::new();
+        let mut notices = Vec::from_iter(topology.warning());
         let (mut samples, mut topics) = (samples.into_iter(), Vec::new());
         for index in chosen {
             let topic = &topology.topics[index];
@@ -110,6 +111,28 @@ impl Cluster {
         ends
     }
 
+    /// Asks where each log ended under the epoch of the last sweep, if the metadata shows another epoch.
+    async fn add_cuts(&self, topology: &Topology, partitions: &[usize], samples: &mut [LogSample]) {
+        let before = std::mem::take(&mut *self.swept_epochs.lock());
+        let key = |index: usize| topology.topic_of(index).id.as_ref().unwrap_or(&topology.topic_of(index).name);
+        let earlier = |index: usize| *before.get(key(index))?.get(topology.partitions[index].id as usize)?;
+        let mut changed = partitions.to_vec();
+        changed.retain(|index| earlier(*index).is_some() && earlier(*index) < topology.partitions[*index].leader_epoch);
+        let asked: HashMap<_, _> = changed.iter().zip(self.leaderships(topology, &changed, earlier).await).collect();
+        let mut epochs = self.swept_epochs.lock();
+        for (index, sample) in partitions.iter().zip(samples) {
+            let epoch = match asked.get(index) {
+                Some(Ok(leadership)) if sample.high_watermark.is_some() => {
+                    sample.earlier_end = leadership.earlier_end;
+                    leadership.epoch
+                }
+                Some(_) => earlier(*index),
+                None => sample.leader_epoch.max(earlier(*index)),
+            };
+            epochs.entry(key(*index).clone()).or_default().push(epoch);
+        }
+    }
+
     async fn add_lag_limits(&self, samples: &mut [LogSample]) {
         let leaders: BTreeSet<i32> =
             samples.iter().filter(|one| one.unreplicated() > Some(0)).filter_map(|one| one.leader).collect();
@@ -137,6 +160,7 @@ fn sample(topology: &Topology, index: usize, log: &Log, ends: &HashMap<(usize, i
     LogSample {
         partition: partition.id,
         leader: partition.leader,
+        leader_epoch: log.leader_epoch,
         log_start: log.start,
         last_stable: log.last_stable,
         high_watermark: log.high_watermark,

@@ -1,6 +1,6 @@
 //! Counts what scans have read, and holds them to a rate.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 /// Under a limit, a request is for the bytes of this share of a second.
 const REQUESTS_A_SECOND: u64 = 8;
+const REQUESTS_A_BUDGET: usize = 64;
 const LEAST_REQUEST_BYTES: usize = 16 << 10;
 
 #[derive(Debug, Default)]
@@ -16,11 +17,20 @@ pub struct Meter {
     bytes: AtomicU64,
     /// Bytes a second, and the time from which more may be asked for.
     limit: Option<(u64, Mutex<Instant>)>,
+    /// The most bytes to read in all.
+    budget: Option<usize>,
+    /// What a request may ask for since a broker has throttled us; 0 before that.
+    quota_bytes: AtomicUsize,
 }
 
 impl Meter {
     pub fn limited_to(bytes_a_second: Option<u64>) -> Self {
         Self { limit: bytes_a_second.map(|rate| (rate.max(1), Mutex::new(Instant::now()))), ..Self::default() }
+    }
+
+    /// A scan with this meter ends before it has read so many bytes, give or take a batch.
+    pub fn with_budget(bytes: usize) -> Self {
+        Self { budget: Some(bytes), ..Self::default() }
     }
 
     pub fn offsets(&self) -> u64 {
@@ -43,7 +53,24 @@ impl Meter {
 
     pub(super) fn request_bytes(&self, usual: usize) -> usize {
         let share = |(rate, _): &(u64, _)| usize::try_from(rate / REQUESTS_A_SECOND).unwrap_or(usual);
-        self.limit.as_ref().map_or(usual, share).clamp(LEAST_REQUEST_BYTES, usual)
+        let for_quota = Some(self.quota_bytes.load(Relaxed)).filter(|bytes| *bytes > 0);
+        let limits = [self.limit.as_ref().map(share), self.budget.map(|bytes| bytes / REQUESTS_A_BUDGET), for_quota];
+        limits.into_iter().flatten().fold(usual, usize::min).max(LEAST_REQUEST_BYTES)
+    }
+
+    /// Whether the budget leaves room for so many more bytes.
+    pub(super) fn affords(&self, bytes: usize) -> bool {
+        self.budget.is_none_or(|budget| self.bytes() + bytes as u64 <= budget as u64)
+    }
+
+    /// A broker drops a whole reply that would exceed the quota, so large requests may never get through. They are
+    /// halved when that happens, and grow back slowly.
+    pub(super) fn follow_quota(&self, asked: usize, is_throttled: bool) {
+        if is_throttled && self.quota_bytes.swap(asked / 2, Relaxed) == 0 {
+            tracing::warn!("a quota on the broker limits how fast this client may read, so this will take longer");
+        } else if !is_throttled && self.quota_bytes.load(Relaxed) > 0 {
+            self.quota_bytes.store(asked + asked / 8, Relaxed);
+        }
     }
 
     /// Waits until this many bytes may be asked for.

@@ -35,6 +35,8 @@ const REPLY_BYTES_IN_ALL: usize = 16 << 20;
 const TURNS: Range<usize> = 4..12;
 /// A range of fewer offsets is not worth dividing.
 const SHORTEST_PIECE: u64 = 50_000;
+/// How long a quota may keep a range from any progress, as one does that is too small for a single batch.
+const QUOTA_PATIENCE: Duration = Duration::from_secs(300);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -66,6 +68,7 @@ struct Scan<V> {
     topology: Arc<Topology>,
     options: ScanOptions,
     sizes: FetchSizes,
+    slots: usize,
     queue: Mutex<FetchQueue<V>>,
     turn_ended: Notify,
 }
@@ -83,7 +86,8 @@ impl Cluster {
             cluster: self.clone(),
             topology: topology.clone(),
             options: options.clone(),
-            sizes: FetchSizes::new(options.meter.request_bytes(REPLY_BYTES_IN_ALL / slots)),
+            sizes: FetchSizes::new(options.meter.clone(), REPLY_BYTES_IN_ALL / slots),
+            slots,
             queue: Mutex::new(FetchQueue::new(topology, ranges, slots)),
             turn_ended: Notify::new(),
         });
@@ -95,7 +99,9 @@ impl Cluster {
 impl<V: Visitor> Scan<V> {
     async fn work(self: Arc<Self>, slot: usize) {
         let spare = SpareBuffer::default();
-        while self.options.until.is_none_or(|until| Instant::now() < until) {
+        while self.options.until.is_none_or(|until| Instant::now() < until)
+            && self.options.meter.affords(self.slots * self.sizes.request_bytes())
+        {
             let turn_ended = self.turn_ended.notified();
             let (taken, is_idle) = {
                 let mut queue = self.queue.lock();
@@ -119,7 +125,8 @@ impl<V: Visitor> Scan<V> {
         };
         let wanted: Vec<(usize, Ask)> = states.iter().map(ask).collect();
         let read_committed = states.iter().all(|state| state.range.read_committed);
-        let answer = self.fetch((slot, spare), leader, &wanted, read_committed).await;
+        let (asked, answer) =
+            (self.sizes.request_bytes(), self.fetch((slot, spare), leader, &wanted, read_committed).await);
         let before: u64 = states.iter().map(|state| state.range.left()).sum();
         let (is_throttled, stats) = match answer.unwrap_or_else(|error| Answer::Whole(vec![Err(error); states.len()])) {
             Answer::Whole(answers) => {
@@ -128,12 +135,15 @@ impl<V: Visitor> Scan<V> {
             Answer::Streamed(reply) => (false, decode::streamed(&mut states[0], *reply, spare).await),
         };
         self.sizes.learn(stats);
+        self.options.meter.follow_quota(asked, is_throttled);
         let advance = before - states.iter().map(|state| state.range.left()).sum::<u64>();
         self.options.meter.add_offsets(advance);
         // Some range of a fetch always gets a batch, if there is one.
-        if advance == 0 && !is_throttled {
-            let no_records =
-                || Error::new(ErrorKind::Moved, "the broker sends no records below the end that it has named");
+        if advance == 0 {
+            let no_records = || match is_throttled {
+                true => Error::new(ErrorKind::Throttled, "the client's quota on the broker lets no records through"),
+                false => Error::new(ErrorKind::Moved, "the broker sends no records below the end that it has named"),
+            };
             states
                 .iter_mut()
                 .filter(|state| state.range.failure.is_none())
@@ -152,7 +162,7 @@ impl<V: Visitor> Scan<V> {
         read_committed: bool,
     ) -> Result<Answer> {
         let leader = leader.ok_or_else(|| Error::new(ErrorKind::Moved, "there is no leader"))?;
-        let (broker, bytes) = (self.cluster.broker(leader)?, self.sizes.request_bytes);
+        let (broker, bytes) = (self.cluster.broker(leader)?, self.sizes.request_bytes());
         self.options.meter.reserve(bytes).await;
         let topology = &self.topology;
         let answer = match (&self.options.sessions, wanted) {
@@ -168,12 +178,13 @@ impl<V: Visitor> Scan<V> {
 
     /// Clears each failure that may pass, and looks for the range's new leader.
     async fn recover(&self, states: &mut [RangeState<V>]) {
-        let mut retried = Vec::new();
+        let (mut retried, mut is_throttled) = (Vec::new(), false);
         for state in states {
             let Some(error) = state.range.failure.take() else { continue };
             let waited = state.stuck_since.get_or_insert_with(Instant::now).elapsed();
             match error.kind() {
                 _ if error.is_transient() && waited < self.options.patience => retried.push(state),
+                ErrorKind::Throttled if waited < QUOTA_PATIENCE && self.options.until.is_none() => is_throttled = true,
                 ErrorKind::OutOfRange => {
                     let message = "retention or a truncation removed records while they were being read";
                     state.range.failure = Some(Error::new(ErrorKind::OutOfRange, message));
@@ -181,10 +192,12 @@ impl<V: Visitor> Scan<V> {
                 _ => state.range.failure = Some(error),
             }
         }
+        if is_throttled || !retried.is_empty() {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
         if retried.is_empty() {
             return;
         }
-        tokio::time::sleep(RETRY_PAUSE).await;
         self.cluster.reconnect().await;
         let partitions = retried.iter().map(|state| state.range.partition).collect();
         if let Ok(newer) = self.cluster.refresh(&self.topology, partitions).await {

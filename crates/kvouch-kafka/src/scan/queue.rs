@@ -1,11 +1,12 @@
 //! Which ranges the next fetch is for, and how much it asks of each.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tokio::time::Instant;
 
-use super::ScanRange;
+use super::{Meter, ScanRange};
 use crate::Topology;
 
 /// A fetch is for at most this many of the ranges that have waited longest.
@@ -32,15 +33,20 @@ pub(super) struct ReplyStats {
 
 /// What the replies so far suggest of the next.
 pub(super) struct FetchSizes {
-    pub request_bytes: usize,
+    meter: Arc<Meter>,
+    usual_request_bytes: usize,
     /// 0 before the first reply.
     bytes_an_offset: AtomicUsize,
     largest_batch: AtomicUsize,
 }
 
 impl FetchSizes {
-    pub fn new(request_bytes: usize) -> Self {
-        Self { request_bytes, bytes_an_offset: 0.into(), largest_batch: LEAST_ASK.into() }
+    pub fn request_bytes(&self) -> usize {
+        self.meter.request_bytes(self.usual_request_bytes)
+    }
+
+    pub fn new(meter: Arc<Meter>, usual_request_bytes: usize) -> Self {
+        Self { meter, usual_request_bytes, bytes_an_offset: 0.into(), largest_batch: LEAST_ASK.into() }
     }
 
     pub fn learn(&self, stats: ReplyStats) {
@@ -52,7 +58,7 @@ impl FetchSizes {
 
     /// A broker does not know where a range ends, and what it sends beyond that is wasted.
     pub fn ask(&self, range: &ScanRange) -> usize {
-        self.expected(range).saturating_add(2 * self.largest_batch.load(Relaxed)).min(self.request_bytes)
+        self.expected(range).saturating_add(2 * self.largest_batch.load(Relaxed)).min(self.request_bytes())
     }
 
     fn expected(&self, range: &ScanRange) -> usize {
@@ -89,7 +95,7 @@ impl<V> FetchQueue<V> {
             queues.min_by_key(|((leader, _), queue)| (load(leader), std::cmp::Reverse(queue.len())))?;
         let (mut states, mut passed_over, mut bytes): (Vec<RangeState<V>>, _, usize) = (Vec::new(), Vec::new(), 0);
         let share = queue.len().div_ceil(self.turns).clamp(16, MOST_A_FETCH);
-        while bytes < sizes.request_bytes
+        while bytes < sizes.request_bytes()
             && states.len() + passed_over.len() < share
             && let Some(state) = queue.pop_front()
         {

@@ -141,7 +141,7 @@ impl Session {
                 ..listed
             },
         };
-        let response = broker.call(0, request).await?;
+        let response = fetch::call(broker, 0, topology, request).await?;
         if response.error_code == 0 && response.session_id != 0 {
             (self.id, self.epoch) = (response.session_id, session_epoch.checked_add(1).unwrap_or(1));
             self.held = wanted.iter().map(|(index, ask)| (key(*index), *ask)).collect();

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::Topology;
 use crate::broker::Broker;
 use crate::error::Result;
-use crate::fetch::{Ask, BY_ID, Fetched, answers, request};
+use crate::fetch::{Ask, BY_ID, Fetched, answers, request, version};
 use crate::records::{Aborted, LENGTH_KNOWN_AFTER, batch_size};
 use crate::wire::{Connection, Incoming, unsigned_varint};
 
@@ -65,7 +65,7 @@ pub(super) async fn fetch(
     read_committed: bool,
 ) -> Result<Answer> {
     let attempt = async |connection: Arc<Connection>| {
-        let version = connection.version::<FetchRequestData>()?;
+        let version = version(&connection, topology)?;
         let (id, mut incoming) =
             connection.begin(request(version, topology, &[wanted], most_bytes, read_committed), version).await?;
         let mut buffer = spare.swap(Vec::new());

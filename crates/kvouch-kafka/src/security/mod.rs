@@ -1,5 +1,6 @@
 //! How connections are encrypted and authenticated. A setting that we can't honour is an error, never ignored.
 
+mod keys;
 mod sasl;
 mod tls;
 
@@ -23,6 +24,7 @@ impl std::fmt::Debug for Security {
 impl Security {
     /// Takes every security setting out of `properties`, and adds to `warnings` those that have no effect.
     pub fn from_properties(properties: &mut Properties, warnings: &mut Vec<String>) -> Result<Self, PropertyError> {
+        keys::drop_unread(properties)?;
         let protocol = properties.take(&["security.protocol"]);
         let (encrypts, authenticates) = match protocol.as_ref().map(|one| (one, one.value().to_ascii_uppercase())) {
             None => (false, false),
@@ -56,9 +58,7 @@ impl Security {
             (None, _) => {}
         }
         match properties.take_if(is_security).into_iter().find(is_set) {
-            Some(unknown) => Err(unknown
-                .error("kvouch can't honour this security setting")
-                .with_hint("check its spelling, or remove it")),
+            Some(unknown) => Err(unknown.error("kvouch can't honour this security setting").with_hint("remove it")),
             None => Ok(security),
         }
     }

@@ -27,8 +27,8 @@ impl Cluster {
         let likely = likely_consumed(&topology, scope, listed.len());
         let ((commits, memberships), early) = join!(self.read_groups(&mut listed), self.read_starts(&topology, likely));
         let mut sweep = Sweep {
+            notices: Vec::from_iter(topology.warning()),
             topology,
-            notices: Vec::new(),
             groups: Vec::with_capacity(listed.len()),
             logs: Vec::new(),
             configs: Vec::new(),

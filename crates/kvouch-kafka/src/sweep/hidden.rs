@@ -50,6 +50,7 @@ impl Cluster {
             message: format!("records that are hidden above a high watermark may be missed: {error}"),
             incomplete,
         });
+        ends.iter().for_each(|(index, end)| logs[*index].is_end_unread = end.is_err());
         let mut ends: Vec<(usize, Offset)> =
             ends.into_iter().filter_map(|(index, end)| Some((index, end.ok()?))).collect();
         let is_hidden = |logs: &[Log], &(index, end): &(usize, Offset)| {

@@ -9,7 +9,7 @@ use tokio::join;
 use super::{Log, Sweep};
 use crate::configs::TopicConfig;
 use crate::error::{ErrorKind, Result};
-use crate::offsets::Bound;
+use crate::offsets::{Bound, offset_of};
 use crate::{Cluster, Topology};
 
 /// A broker works on one connection's requests with one thread, so many partitions are split over two.
@@ -86,14 +86,16 @@ impl Cluster {
         let shares = partitions.chunks(partitions.len().div_ceil(2).max(SPLIT_FROM / 2));
         let reading = shares.enumerate().map(|(slot, share)| async move {
             let watermarks = self.bounds(topology, share, Bound::HighWatermark, slot).await;
-            watermarks.into_iter().zip(self.bounds(topology, share, Bound::LastStable, slot).await)
+            watermarks.into_iter().zip(self.find_bounds(topology, share, Bound::LastStable, slot).await)
         });
         for (index, (watermark, stable)) in
             partitions.iter().zip(join_all(reading.collect::<Vec<_>>()).await.into_iter().flatten())
         {
             let log = &mut logs[*index];
             log.high_watermark = log.keep(watermark);
-            log.last_stable = log.keep(stable).zip(log.high_watermark).map(|(stable, watermark)| stable.min(watermark));
+            log.leader_epoch = stable.as_ref().ok().and_then(|found| found.as_ref()?.leader_epoch);
+            log.last_stable =
+                log.keep(offset_of(stable)).zip(log.high_watermark).map(|(stable, watermark)| stable.min(watermark));
         }
     }
 }

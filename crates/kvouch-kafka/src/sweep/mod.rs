@@ -68,7 +68,11 @@ pub(crate) struct Log {
     pub local_start: Option<Offset>,
     pub last_stable: Option<Offset>,
     pub high_watermark: Option<Offset>,
+    /// The epoch of the leader that gave the ends.
+    pub leader_epoch: Option<i32>,
     pub hidden: Option<Box<Hidden>>,
+    /// Whether the log's end could not be read, so that records may be hidden unnoticed.
+    pub is_end_unread: bool,
     pub problem: Option<Error>,
     /// The first record at or after each position, in the order of the positions.
     pub heads: Vec<(Offset, Head)>,

@@ -37,6 +37,7 @@ impl Sweep {
                 .as_ref()
                 .map_or_else(|error| Presence::Unreadable(error.message()), |_| Presence::Found),
             named: false,
+            never_joined: listed.never_joined,
             topics: group.topics.iter().flatten().map(|topic| self.topic_sample(group, topic)).collect(),
         }
     }
@@ -61,7 +62,10 @@ impl Sweep {
                     .map_or(Head::Unknown, |at| log.head(at)),
                 owner: owners.and_then(|owners| owners.get(&committed.partition)).cloned(),
                 share_lag: committed.share_lag,
+                commit_has_epoch: committed.has_epoch,
                 deadlines: None,
+                times: None,
+                is_end_unread: log.is_end_unread,
                 hidden: log.hidden.clone(),
                 problem: log.problem.as_ref().map(Error::message).or(refused),
             }

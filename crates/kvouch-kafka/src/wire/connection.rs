@@ -91,7 +91,10 @@ impl Connection {
 
     /// Sends the request that `build` makes for the negotiated version.
     pub async fn call<R: Request>(&self, build: impl FnOnce(i16) -> R) -> Result<R::Response> {
-        let version = self.version::<R>()?;
+        self.call_at(self.version::<R>()?, build).await
+    }
+
+    pub async fn call_at<R: Request>(&self, version: i16, build: impl FnOnce(i16) -> R) -> Result<R::Response> {
         let (id, frame) =
             self.send(R::KEY, version, |buffer| build(version).encode(buffer, version), Reply::Whole).await?;
         self.decode::<R>(frame, id, version)
@@ -180,7 +183,9 @@ impl Connection {
         let wait = until.saturating_duration_since(Instant::now());
         if wait > self.timeout {
             let message = format!("{} throttles this client for {}", self.peer, words::duration(wait.as_secs_f64()));
-            return Err(Error::new(ErrorKind::Other, message).with_hint("raise the client's quota, or read less often"));
+            return Err(
+                Error::new(ErrorKind::Throttled, message).with_hint("raise the client's quota, or read less often")
+            );
         }
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;

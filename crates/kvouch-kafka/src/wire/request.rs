@@ -55,6 +55,8 @@ requests! {
     Metadata 4..=13, MetadataRequestData => MetadataResponseData, throttle_time_ms;
     ListOffsets 2..=11, ListOffsetsRequestData => ListOffsetsResponseData, throttle_time_ms;
     Fetch 4..=17, FetchRequestData => FetchResponseData, throttle_time_ms;
+    // Before v3 it takes a right that only brokers have.
+    OffsetForLeaderEpoch 3..=4, OffsetForLeaderEpochRequestData => OffsetForLeaderEpochResponseData, throttle_time_ms;
     FindCoordinator 1..=6, FindCoordinatorRequestData => FindCoordinatorResponseData, throttle_time_ms;
     ListGroups 0..=5, ListGroupsRequestData => ListGroupsResponseData, throttle_time_ms;
     DescribeGroups 0..=6, DescribeGroupsRequestData => DescribeGroupsResponseData, throttle_time_ms;

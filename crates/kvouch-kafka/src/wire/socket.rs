@@ -2,7 +2,10 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 
 use crate::Address;
@@ -10,20 +13,29 @@ use crate::Address;
 /// The most that a scan asks for at once. A broker sends with less work if it need not wait for our window.
 const REPLY_BYTES: u32 = 4 << 20;
 
-/// Tries each of the host's addresses, and fails as the last one did.
+/// How long one of a name's addresses has to itself, as in RFC 8305. One that drops packets would take the whole time-out.
+const HEAD_START: Duration = Duration::from_millis(250);
+
 pub(crate) async fn connect(address: &Address) -> io::Result<TcpStream> {
-    let mut failure = io::Error::other("the name has no address");
-    for to in lookup_host((address.host.as_str(), address.port)).await? {
-        match async { with_room(to, REPLY_BYTES)?.connect(to).await }.await {
-            Ok(stream) => {
+    connect_to_any(lookup_host((address.host.as_str(), address.port)).await?).await
+}
+
+/// Tries each address, and fails as the last one did.
+async fn connect_to_any(mut addresses: impl Iterator<Item = SocketAddr>) -> io::Result<TcpStream> {
+    let (mut failure, mut attempts) = (io::Error::other("the name has no address"), FuturesUnordered::new());
+    loop {
+        attempts.extend(addresses.next().map(|to| async move { with_room(to, REPLY_BYTES)?.connect(to).await }));
+        match tokio::time::timeout(HEAD_START, attempts.next()).await {
+            Ok(Some(Ok(stream))) => {
                 // Without this a request is only slower, so a failure is no reason to give up.
                 stream.set_nodelay(true).ok();
                 return Ok(stream);
             }
-            Err(error) => failure = error,
+            Ok(Some(Err(error))) => failure = error,
+            Ok(None) => return Err(failure),
+            Err(_) => {}
         }
     }
-    Err(failure)
 }
 
 /// Naming a size ends the kernel's own tuning, which does better than a size that `net.core.rmem_max` has cut down.
@@ -38,6 +50,21 @@ fn with_room(to: SocketAddr, bytes: u32) -> io::Result<TcpSocket> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A listener whose queue is full drops the packets of further clients.
+    #[test]
+    fn an_address_that_drops_packets_does_not_keep_the_next_from_being_tried() {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            let [full, open] = [0, 8].map(|queue| {
+                let socket = TcpSocket::new_v4().unwrap();
+                socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+                socket.listen(queue).unwrap()
+            });
+            let addresses = [&full, &open].map(|listener| listener.local_addr().unwrap());
+            let _queued = TcpStream::connect(addresses[0]).await.unwrap();
+            assert_eq!(connect_to_any(addresses.into_iter()).await.unwrap().peer_addr().unwrap(), addresses[1]);
+        });
+    }
 
     #[test]
     fn a_buffer_is_sized_in_full_or_left_to_the_kernel() {

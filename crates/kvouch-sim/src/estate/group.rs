@@ -29,18 +29,12 @@ pub enum Incident {
     Deletion,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum SkipCause {
-    Reset,
-    AddedPartition,
-}
-
 /// Where a group stands on one partition.
 #[derive(Default)]
 pub struct Position {
     pub commit: Option<u64>,
     /// When records were last skipped, and when the first of them had been written.
-    pub skip: Option<(Millis, Millis, SkipCause)>,
+    pub skip: Option<(Millis, Millis)>,
     unassigned_until: Option<Millis>,
 }
 
@@ -49,9 +43,9 @@ impl Position {
         Self { commit: Some(0), ..Self::default() }
     }
 
-    /// When the oldest record that waits was written.
+    /// The timestamp of the oldest record that waits.
     pub fn oldest(&self, log: &Log) -> Option<Millis> {
-        log.after(self.commit.unwrap_or(0)).first().map(|batch| batch.at)
+        log.after(self.commit.unwrap_or(0)).iter().map(|batch| batch.stamped).min()
     }
 
     /// Commits the last record + 1, and so stops short of a marker.
@@ -66,8 +60,8 @@ impl Position {
         }
     }
 
-    fn skip_to_end(&mut self, log: &Log, now: Millis, cause: SkipCause) {
-        self.skip = self.oldest(log).map(|written| (now, written, cause));
+    fn skip_to_end(&mut self, log: &Log, now: Millis) {
+        self.skip = log.after(self.commit.unwrap_or(0)).first().map(|batch| (now, batch.at));
         self.commit = Some(log.last_stable());
     }
 }
@@ -119,17 +113,18 @@ impl Group {
                 coverage.note(Exercised::AddedPartition);
             }
             for (position, log) in positions.iter_mut().zip(&topic.logs) {
+                is_troubled |= topic.backfill.contains(&now);
                 is_troubled |= log.is_offline || log.open_from.is_some() || position.unassigned_until.is_some();
                 if log.is_offline {
                     continue;
                 } else if ended == Some(Incident::Reset) {
-                    position.skip_to_end(log, now, SkipCause::Reset);
+                    position.skip_to_end(log, now);
                     coverage.note(Exercised::Reset);
                 } else if begun == Some(Incident::Rewind) {
                     position.commit = position.commit.min(log.first_since(now - REWIND).map(|batch| batch.start));
                     coverage.note(Exercised::Rewind);
                 } else if position.unassigned_until.take_if(|until| *until <= now && speed > 0.0).is_some() {
-                    position.skip_to_end(log, now, SkipCause::AddedPartition);
+                    position.skip_to_end(log, now);
                 } else if position.unassigned_until.is_none() {
                     position.read(log, (topic.records_a_step as f64 * speed) as u64);
                 }

@@ -7,5 +7,5 @@ mod topic;
 
 pub use self::cluster::Estate;
 pub use self::generate::{MOST_TOPICS, generate};
-pub use self::group::{Group, Incident, Position, SkipCause};
+pub use self::group::{Group, Incident, Position};
 pub use self::topic::{Log, Topic};

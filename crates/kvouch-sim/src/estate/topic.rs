@@ -2,16 +2,19 @@
 
 use kvouch_core::Text;
 
-use crate::time::{Millis, Window};
+use crate::time::{MINUTE, Millis, Window};
 
 /// A transactional producer aborts one transaction in so many.
 const ABORT_EVERY: usize = 7;
+const BACKFILL_AGE: Millis = 30 * MINUTE;
 
 /// Records that were written together. Markers and aborted records take offsets, and are in no batch.
 pub struct Batch {
     pub start: u64,
     pub end: u64,
     pub at: Millis,
+    /// The records' timestamp. A backfill keeps the time of the original events.
+    pub stamped: Millis,
 }
 
 #[derive(Default)]
@@ -36,18 +39,18 @@ impl Log {
 
     /// What the broker's time index answers.
     pub fn first_since(&self, at: Millis) -> Option<&Batch> {
-        self.batches.get(self.batches.partition_point(|batch| batch.at < at))
+        self.batches[self.batches.partition_point(|batch| batch.at < at)..].iter().find(|batch| batch.stamped >= at)
     }
 
-    fn append(&mut self, records: u64, at: Millis) {
-        self.batches.push(Batch { start: self.end, end: self.end + records, at });
+    fn append(&mut self, records: u64, at: Millis, stamped: Millis) {
+        self.batches.push(Batch { start: self.end, end: self.end + records, at, stamped });
         self.end += records;
     }
 
     fn transact(&mut self, records: u64, at: Millis, stays_open: bool) {
         self.transactions += 1;
         let start = self.end;
-        self.append(records, at);
+        self.append(records, at, at);
         if stays_open {
             self.open_from.get_or_insert(start);
             return;
@@ -67,6 +70,8 @@ pub struct Topic {
     pub records_a_step: u64,
     pub is_transactional: bool,
     pub gains_partition_at: Option<Millis>,
+    /// Only a topic without transactions has one.
+    pub backfill: Window,
     /// These two befall the first partition.
     pub open_transaction: Window,
     pub offline: Window,
@@ -82,7 +87,11 @@ impl Topic {
             if self.is_transactional {
                 log.transact(self.records_a_step, now, partition == 0 && self.open_transaction.contains(&now));
             } else {
-                log.append(self.records_a_step, now);
+                log.append(
+                    self.records_a_step,
+                    now,
+                    if self.backfill.contains(&now) { now - BACKFILL_AGE } else { now },
+                );
             }
         }
     }

@@ -5,20 +5,16 @@
 use super::objects::{Lag, OffsetRange, Partition};
 use super::sentence::Figure::{self, Duration, Number, Partitions};
 use super::sentence::parse;
-use crate::known_gaps::KnownGap;
 
 /// Sentences round to the second.
 const ROUNDING: f64 = 0.51;
 
 /// Returns how many figures agree, or what does not.
-pub fn check(report: &Lag, has_markers: bool, gaps: &[KnownGap]) -> Result<usize, String> {
-    if gaps.contains(&KnownGap::NothingDueWhenCaughtUp)
-        && report.total_lag == Some(0)
-        && report.remaining_budget_seconds.is_some()
-    {
+pub fn check(report: &Lag) -> Result<usize, String> {
+    if report.total_lag == Some(0) && report.remaining_budget_seconds.is_some() {
         return Err("nothing waits, and yet remaining_budget_seconds is set".into());
     }
-    let (mut clauses, mut count) = (Clauses { report, has_markers, gaps, named: Vec::new(), needs_and_has: None }, 0);
+    let (mut clauses, mut count) = (Clauses { report, named: Vec::new(), needs_and_has: None }, 0);
     for clause in report.reason.split("; ") {
         let (wording, figures) = parse(clause);
         match clauses.agrees(&wording, &figures) {
@@ -32,8 +28,6 @@ pub fn check(report: &Lag, has_markers: bool, gaps: &[KnownGap]) -> Result<usize
 
 struct Clauses<'a> {
     report: &'a Lag,
-    has_markers: bool,
-    gaps: &'a [KnownGap],
     /// The partitions that were last named, of which the following clauses speak.
     named: Vec<&'a Partition>,
     needs_and_has: Option<(f64, f64)>,
@@ -67,6 +61,9 @@ impl Clauses<'_> {
                 self.is_lag(*lag) && self.is_idle(idle)
             }
             ("no progress on P in D", [_, idle]) => self.is_idle(idle),
+            ("the group's last member has left, with N waiting on P", [Number(lag), _]) => {
+                self.is_lag(*lag) && report.members == Some(0)
+            }
             ("N waiting on P" | "N held on P by an open transaction", [Number(lag), _])
             | ("never committed on P: up to N waiting, depending on auto.offset.reset", [_, Number(lag)]) => {
                 self.is_lag(*lag)
@@ -74,11 +71,7 @@ impl Clauses<'_> {
             (_, [Number(lag), _]) if wording.ends_with("may hold only transaction markers or aborted records") => {
                 self.is_lag(*lag)
             }
-            ("the deadline is in D" | "the deadline passed D ago", _) if !self.checks_time_left() => true,
-            ("the deadline is in D", [left]) if self.gaps.contains(&KnownGap::DeadlineInSentence) => {
-                self.is_budget(left, 1.0)
-            }
-            ("the deadline is in D", [left]) => is_at_least(left, report.remaining_budget_seconds),
+            ("the deadline is in D", [left]) => self.is_budget(left, 1.0),
             ("the deadline passed D ago", [late]) => self.is_budget(late, -1.0),
             ("needs D", [needs]) => {
                 is_at_least(needs, report.drain_eta_seconds) && is_at_most(needs, report.drain_eta_seconds)
@@ -86,8 +79,7 @@ impl Clauses<'_> {
             // These are about the record that is pressed hardest, which need be neither the oldest nor the last.
             ("needs D, has D" | "needs D, has D, and should need no more than N% of that", [needs, has, ..]) => {
                 self.needs_and_has = seconds(needs).zip(seconds(has));
-                is_at_most(needs, report.drain_eta_seconds)
-                    && (is_at_least(has, report.remaining_budget_seconds) || !self.checks_time_left())
+                is_at_most(needs, report.drain_eta_seconds) && is_at_least(has, report.remaining_budget_seconds)
             }
             ("N times the rate would make it", [Number(factor), ..]) => {
                 self.needs_and_has.is_some_and(|(needs, has)| {
@@ -103,13 +95,6 @@ impl Clauses<'_> {
             ("a look of D would tell" | "a look of D would tell a stall", _) | (_, [Partitions(_)]) => true,
             _ => return None,
         })
-    }
-
-    fn checks_time_left(&self) -> bool {
-        let is_read = self.report.age_source.as_deref() == Some("record");
-        let is_estimate = !is_read || self.report.partitions.iter().any(|one| one.committed.is_none());
-        (!is_estimate || self.gaps.contains(&KnownGap::EstimatedDeadlineInSentence))
-            && (!self.has_markers || self.gaps.contains(&KnownGap::MarkerDeadlineInSentence))
     }
 
     fn is_lag(&self, lag: f64) -> bool {

@@ -1,6 +1,6 @@
 //! Follows a run, and applies each check when its evidence is in.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::delivery::Delivery;
@@ -12,7 +12,6 @@ use super::verdicts::Watch;
 use crate::coverage::{Coverage, Exercised};
 use crate::estate::Estate;
 use crate::failure::{Property, Violation};
-use crate::known_gaps::KnownGap;
 use crate::scenario::{CLUSTERS, Config, RECEIVERS, Scenario};
 use crate::time::{Millis, SECOND, Window};
 
@@ -21,7 +20,6 @@ const SWEEP_DELAY: Millis = 15 * SECOND;
 
 pub struct Oracle {
     scenario: Arc<Scenario>,
-    gaps: Vec<KnownGap>,
     coverage: Coverage,
     expected: Expected,
     started_at: Millis,
@@ -30,8 +28,8 @@ pub struct Oracle {
 }
 
 impl Oracle {
-    pub fn new(scenario: Arc<Scenario>, gaps: Vec<KnownGap>, coverage: Coverage) -> Self {
-        Self { scenario, gaps, coverage, expected: Expected::default(), started_at: 0, watches: BTreeMap::new() }
+    pub fn new(scenario: Arc<Scenario>, coverage: Coverage) -> Self {
+        Self { scenario, coverage, expected: Expected::default(), started_at: 0, watches: BTreeMap::new() }
     }
 
     pub fn note_start(&mut self, at: Millis) {
@@ -72,16 +70,10 @@ impl Oracle {
         let Some((_, watch)) = self.watches.get_mut(&published.cluster) else {
             return Err(Violation::new(Property::Liveness, at, format!("{} is swept after its removal", estate.name)));
         };
-        watch.check(&published, estate, &self.gaps, &self.coverage)?;
-        let transactional = estate.topics.iter().filter(|topic| topic.is_transactional);
-        let transactional: BTreeSet<&str> = transactional.map(|topic| &*topic.name).collect();
+        watch.check(&published, estate, &self.coverage)?;
         for report in &published.reports {
-            let has_markers = report.topic.as_deref().is_some_and(|topic| transactional.contains(topic));
             let broken = |what| Violation::new(Property::Figures, at, format!("{}: {what}", report.describe()));
-            self.coverage.note_if(
-                figures::check(report, has_markers, &self.gaps).map_err(broken)? > 0,
-                Exercised::FigureInSentence,
-            );
+            self.coverage.note_if(figures::check(report).map_err(broken)? > 0, Exercised::FigureInSentence);
         }
         let is_new_page = |alert: &Alert| {
             alert.group_id.is_some() && alert.is_firing_page() && !self.expected.records.contains_key(&alert.id)

@@ -45,7 +45,6 @@ impl Lag {
 #[derive(Debug, Deserialize)]
 pub struct Partition {
     pub partition: u64,
-    pub committed: Option<u64>,
     pub lag: Option<u64>,
     pub status: String,
     pub last_progress_at: Option<Timestamp>,

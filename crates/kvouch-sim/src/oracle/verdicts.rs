@@ -1,18 +1,15 @@
 //! Holds each published verdict and page against the estate's truth.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::objects::{Alert, Lag, Published};
 use crate::coverage::{Coverage, Exercised};
-use crate::estate::{Estate, Group, Incident, MOST_TOPICS, SkipCause};
+use crate::estate::{Estate, Group, Incident, MOST_TOPICS};
 use crate::failure::{Property, Violation, shown};
-use crate::known_gaps::KnownGap;
 use crate::time::{Millis, stopwatch};
 
 /// An alert fires on its second bad sample. A checkpoint that is restored late may make it start over.
 const SWEEPS_TO_PAGE: u32 = 4;
-/// A page waits for so long after a rebalance.
-const REBALANCE_COOLDOWN: Millis = 60_000;
 
 /// What is remembered of one cluster while the server watches it without a break.
 #[derive(Default)]
@@ -20,16 +17,14 @@ pub struct Watch {
     pub last_sweep: Option<Millis>,
     /// By the indexes of group and topic: the sweeps in a row that met an overdue record, and showed no page.
     unpaged: HashMap<(usize, usize), u32>,
+    /// By the index of a group: how many phases of a job's cycle (empty, running, empty) have been seen in a row.
+    phases: HashMap<usize, usize>,
+    /// Until a whole cycle has been seen, a job's pause looks like a dead service. These are the pages for that.
+    excused: HashSet<String>,
 }
 
 impl Watch {
-    pub fn check(
-        &mut self,
-        published: &Published,
-        estate: &Estate,
-        gaps: &[KnownGap],
-        coverage: &Coverage,
-    ) -> Result<(), Violation> {
+    pub fn check(&mut self, published: &Published, estate: &Estate, coverage: &Coverage) -> Result<(), Violation> {
         let (now, last_sweep) = (published.at, self.last_sweep.replace(published.at));
         let reports: HashMap<_, &Lag> =
             published.reports.iter().map(|one| ((&*one.group_id, one.topic.as_deref()), one)).collect();
@@ -37,7 +32,14 @@ impl Watch {
             let broken = |property, what| Err(about(group, Violation::new(property, now, what)));
             let is_own_page = |alert: &&Alert| alert.is_firing_page() && alert.group_id.as_deref() == Some(&group.name);
             let pages: Vec<&Alert> = published.alerts.iter().filter(is_own_page).collect();
-            if let Some(page) = pages.first().filter(|_| group.troubled_at.is_none()) {
+            let phases = self.phases.entry(index).or_default();
+            if *phases < 3 && group.period.is_some() && group.stall_after.is_none() {
+                let is_next = group.has_members == (*phases == 1);
+                *phases = if estate.outage.contains(&now) { 0 } else { *phases + usize::from(is_next) };
+                self.excused.extend(pages.iter().map(|page| page.id.clone()));
+            }
+            let is_false = |page: &&&Alert| group.troubled_at.is_none() && !self.excused.contains(&page.id);
+            if let Some(page) = pages.iter().find(is_false) {
                 return broken(Property::NoFalsePage, format!("{} says {:?}", page.describe(), page.reason));
             }
             note_coverage(estate, group, pages.len(), coverage);
@@ -55,10 +57,7 @@ impl Watch {
                 let oldest = positions.iter().zip(&topic.logs).filter_map(|(position, log)| position.oldest(log)).min();
                 let overdue = oldest.filter(|written| now > written + group.sla);
                 coverage.note_if(overdue.is_some(), Exercised::OverdueRecord);
-                let is_known_gap = estate.is_metadata_only
-                    && report.remaining_budget_seconds.is_some_and(|seconds| seconds < 0.0)
-                    && !gaps.contains(&KnownGap::OverdueWithoutRecords);
-                if let Some(written) = overdue.filter(|_| report.verdict == "ok" && !is_known_gap) {
+                if let Some(written) = overdue.filter(|_| report.verdict == "ok") {
                     return broken(
                         Property::NoFalseOk,
                         format!(
@@ -69,12 +68,10 @@ impl Watch {
                         ),
                     );
                 }
-                for (at, written, cause) in positions.iter().filter_map(|position| position.skip) {
-                    let gap =
-                        if cause == SkipCause::Reset { KnownGap::SkipByReset } else { KnownGap::SkipOnAddedPartition };
+                for (at, written) in positions.iter().filter_map(|position| position.skip) {
                     let was_seen =
                         last_sweep.is_some_and(|last| (written..at).contains(&last) && !estate.outage.contains(&last));
-                    if was_seen && report.verdict == "ok" && gaps.contains(&gap) {
+                    if was_seen && report.verdict == "ok" {
                         return broken(Property::NoFalseOk, format!("{}, but records were skipped", report.describe()));
                     }
                 }
@@ -83,9 +80,8 @@ impl Watch {
                     && !estate.outage.contains(&now)
                     && !topic.logs[0].is_offline
                     && positions.iter().all(|position| position.commit.is_some());
-                let is_excused = is_rebalancing(group, now) && !gaps.contains(&KnownGap::EndlessRebalance);
                 let is_paged = report.alerts.iter().any(Alert::is_firing_page);
-                *unpaged = if overdue.is_some() && is_plain && !is_excused && !is_paged { *unpaged + 1 } else { 0 };
+                *unpaged = if overdue.is_some() && is_plain && !is_paged { *unpaged + 1 } else { 0 };
                 if *unpaged >= SWEEPS_TO_PAGE {
                     return broken(
                         Property::Liveness,
@@ -96,11 +92,6 @@ impl Watch {
         }
         Ok(())
     }
-}
-
-fn is_rebalancing(group: &Group, now: Millis) -> bool {
-    let mut rebalances = group.incidents.iter().filter(|(_, incident)| *incident == Incident::EndlessRebalance);
-    rebalances.any(|(window, _)| (window.start..window.end + REBALANCE_COOLDOWN).contains(&now))
 }
 
 fn about(group: &Group, mut violation: Violation) -> Violation {

@@ -11,6 +11,8 @@ pub struct Events<'a> {
     pub topic: &'a str,
     pub count: u64,
     pub value_bytes: usize,
+    /// Gives each event a type, a tenant and an id of its own.
+    pub has_headers: bool,
     /// The producer's `compression.type`.
     pub compression: &'a str,
     /// Events go to each lane in turn, and a lane stays on one partition: its number modulo the topic's count.

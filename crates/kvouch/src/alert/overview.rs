@@ -11,6 +11,8 @@ use kvouch_core::alert::AlertSource;
 use kvouch_core::alert::{Alert, AlertState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::view::subject;
 use crate::http::cluster_json::ClusterJson;
@@ -23,7 +25,7 @@ use kvouch_engine::json::AlertJson;
 pub struct OverviewQuery {
     /// A cluster's name.
     cluster: Option<String>,
-    /// Text, in any case, in an item's name or its cluster's. A name reads "GROUP on TOPIC" or "TOPIC/PARTITION".
+    /// Words that are all in an item's name, whatever their case and accents. A name reads "GROUP on TOPIC" or "TOPIC/PARTITION".
     q: Option<String>,
     /// The most items in each list, from 1 to 1000. The default is 100.
     limit: Option<usize>,
@@ -66,7 +68,7 @@ impl<T> Worst<T> {
 pub struct Overview<'a> {
     pub sweeps: Vec<Sweep<'a>>,
     swept: &'a [Swept],
-    /// In lower case.
+    /// As [`folded`] gives it.
     search: String,
     limit: usize,
 }
@@ -75,7 +77,7 @@ impl OverviewQuery {
     /// `make` goes through every report, and so runs off the threads that answer probes.
     pub async fn answer(self, all: Vec<Swept>, make: fn(&Overview<'_>) -> Response) -> Result<Response, Problem> {
         let (swept, limit) = (chosen(all, self.cluster.as_deref())?, paging::limit(self.limit)?);
-        let search = self.q.unwrap_or_default().trim().to_lowercase();
+        let search = folded(self.q.unwrap_or_default().trim());
         tokio::task::spawn_blocking(move || make(&Overview { sweeps: sweeps(&swept), swept: &swept, search, limit }))
             .await
             .map_err(|_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the overview could not be made"))
@@ -93,13 +95,18 @@ impl Overview<'_> {
         let mut worst = Worst { items: Vec::new(), totals: BTreeMap::new(), matching: BTreeMap::new() };
         for (word, item) in all {
             *worst.totals.entry(word).or_default() += 1;
-            if self.search.is_empty() || name(&item).to_lowercase().contains(&self.search) {
+            if self.search.is_empty() || self.fits(&name(&item)) {
                 *worst.matching.entry(word).or_default() += 1;
                 worst.items.push(item);
             }
         }
         paging::keep_first(&mut worst.items, self.limit, worst_first);
         worst
+    }
+
+    fn fits(&self, name: &str) -> bool {
+        let name = folded(name);
+        self.search.split_whitespace().all(|word| name.contains(word))
     }
 
     /// An alert can outlast the verdict that raised it. `is_reported` says whether its subject's report, in the cluster
@@ -116,14 +123,17 @@ impl Overview<'_> {
         });
         let alerts = self.worst(
             unreported.map(|(cluster, alert)| (alert.details.severity.name(), (cluster, alert))),
-            |(cluster, alert)| {
-                format!("{} {cluster}", subject(alert.subject.group_id.as_deref(), alert.subject.topic.as_deref()))
-            },
+            |(_, alert)| subject(alert.subject.group_id.as_deref(), alert.subject.topic.as_deref()),
             |one, other| urgency(one).cmp(&urgency(other)),
         );
         let alerts = alerts.map(|(cluster, alert)| AlertJson::new(Some(cluster), alert));
         Json(OverviewJson { r#type: "overview", reports, alerts, clusters: cluster_states(self.swept) }).into_response()
     }
+}
+
+/// In lower case, and without accents.
+fn folded(text: &str) -> String {
+    text.nfd().filter(|letter| !is_combining_mark(*letter)).flat_map(char::to_lowercase).collect()
 }
 
 /// Pages first, and the oldest of those first.

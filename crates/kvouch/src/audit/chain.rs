@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::diff::config::MirrorPlan;
 use kvouch_core::Text;
 use kvouch_core::audit::pipeline::Copied;
+use kvouch_core::coverage::{Coverage, Gap, What};
 use kvouch_core::diff::{Finding, Side, Sides, TopicPair};
 use kvouch_core::finding::Counts;
 use kvouch_core::log::Period;
@@ -49,6 +50,24 @@ fn end(names: &MirrorNames, side: Side) -> (Text, Text) {
     (names.clusters[side].clone(), names.topics[side].clone())
 }
 
+/// The mirrors that lead to or from a topic, directly or not, each with exact names. A glob is followed only once.
+fn linked_mirrors(mirrors: &[Mirror], asked: &(Text, Text), config: &BaseConfig) -> Result<Vec<MirrorPlan>, Failure> {
+    let (mut left, mut places, mut plans) = (Vec::from_iter(mirrors), vec![asked.clone()], Vec::new());
+    let link = |mirror: &Mirror, (cluster, topic): &(Text, Text)| {
+        let at = |side| mirror.with_topic(&asked.0, side, topic).filter(|names| names.clusters[side] == *cluster);
+        at(Side::Target).or_else(|| at(Side::Source))
+    };
+    while let Some((index, names)) = left
+        .iter()
+        .enumerate()
+        .find_map(|(index, mirror)| Some((index, places.iter().find_map(|place| link(mirror, place))?)))
+    {
+        places.extend(Side::BOTH.map(|side| end(&names, side)));
+        plans.push(left.remove(index).plan(config, names)?);
+    }
+    Ok(plans)
+}
+
 impl<'a> MirrorChain<'a> {
     pub fn of(
         topic: Text,
@@ -59,8 +78,10 @@ impl<'a> MirrorChain<'a> {
         audits: &[Audit],
     ) -> Result<Self, Failure> {
         let default_cluster = config.default_cluster_name();
-        let mirrored =
-            mirrors.iter().flat_map(|mirror| Side::BOTH.map(|side| end(&mirror.names(default_cluster), side)));
+        let ends = |mirror: &Mirror| {
+            Side::BOTH.map(|side| Some(end(&mirror.with_topic(default_cluster, side, &topic)?, side)))
+        };
+        let mirrored = mirrors.iter().flat_map(ends).flatten();
         let audited = audits.iter().map(|audit| audit.plan(default_cluster)).map(|plan| (plan.cluster, plan.topic));
         let mut clusters_with_topic: Vec<Text> =
             mirrored.chain(audited).filter(|(_, name)| *name == topic).map(|(cluster, _)| cluster).collect();
@@ -71,8 +92,7 @@ impl<'a> MirrorChain<'a> {
         };
         let asked: (Text, Text) = (target.name.into(), topic);
         let default_cluster = asked.0.clone();
-        let mut mirrors: Vec<MirrorPlan> =
-            mirrors.iter().filter(|_| follows_mirrors).map(|one| one.plan(config, &default_cluster)).collect();
+        let mut mirrors = linked_mirrors(if follows_mirrors { mirrors } else { &[] }, &asked, config)?;
         // Mirrors may form a ring.
         let mut upstream = vec![asked.clone()];
         let source_of = |place: &(Text, Text)| {
@@ -132,7 +152,7 @@ impl<'a> MirrorChain<'a> {
             source,
             counts: Counts::default(),
             verified: None,
-            problems: Vec::new(),
+            coverage: Coverage::default(),
             notes,
             weights,
             restamps: false,
@@ -141,11 +161,14 @@ impl<'a> MirrorChain<'a> {
             Ok(Compared { outcome, restamps, .. }) => {
                 let (counts, verified) = (outcome.counts, Some(outcome.verified));
                 (
-                    Copied { counts, verified, problems: outcome.problems, notes: outcome.notes, restamps, ..unknown },
+                    Copied { counts, verified, coverage: outcome.coverage, notes: outcome.notes, restamps, ..unknown },
                     Some(outcome.findings),
                 )
             }
-            Err(error) => (Copied { problems: vec![error.to_string()], ..unknown }, None),
+            Err(error) => (
+                Copied { coverage: Coverage::from_iter([Gap::blocking(What::Offsets, error.to_string())]), ..unknown },
+                None,
+            ),
         })
     }
 }

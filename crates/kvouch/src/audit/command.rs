@@ -9,6 +9,7 @@ use clap::{Args, Subcommand};
 use kvouch_core::Text;
 use kvouch_core::audit::pipeline::{Pipeline, Stage};
 use kvouch_core::audit::{AuditError, Report};
+use kvouch_core::coverage::{Gap, What};
 use kvouch_core::field::Field;
 use kvouch_core::log::Period;
 use kvouch_core::pattern::{Pattern, Selection};
@@ -38,9 +39,12 @@ pub struct AuditArgs {
     /// One topic's exact name
     #[arg(short, long, required = true, value_name = "NAME", value_parser = topic_name)]
     topic: Option<Text>,
-    /// A group's name, or a glob with * and ?; may be repeated [default: every group that sends receipts]
+    /// A group's name, or a glob with * and ?; may be repeated [default: every group of the topic]
     #[arg(short, long, value_name = "GLOB")]
     group: Vec<Pattern>,
+    /// Leave these groups out, such as those that send no receipts; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude_group: Vec<Pattern>,
     /// A record that is received later than this after its timestamp is late
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     latency_objective: Option<Duration>,
@@ -137,6 +141,7 @@ impl AuditArgs {
                 self.receipts.receipts_topic.clone().or(plan.as_ref().map(|plan| plan.receipts_topic.clone()));
             let groups =
                 plan.as_ref().filter(|_| self.group.is_empty()).map_or(&self.group, |plan| &plan.groups.include);
+            let excluded = plan.iter().flat_map(|plan| &plan.groups.exclude).filter(|_| self.group.is_empty());
             let auditor = Auditor {
                 cluster: chain.connect(cluster)?,
                 topic: topic.clone(),
@@ -145,7 +150,10 @@ impl AuditArgs {
                     None => chain.connect(plan.as_ref().map_or(cluster, |plan| &plan.receipts_cluster))?,
                 },
                 receipts_topic: receipts_topic.unwrap_or(USUAL_RECEIPTS_TOPIC.into()),
-                groups: Selection { include: groups.clone(), exclude: Vec::new() },
+                groups: Selection {
+                    include: groups.clone(),
+                    exclude: excluded.chain(&self.exclude_group).cloned().collect(),
+                },
                 // What the config says of one topic's groups holds for that topic.
                 is_one_of_several: topics.len() > 1 && (groups.is_empty() || !self.group.is_empty()),
                 period: Period { since: period.since.or(plan.as_ref().and_then(|plan| plan.since)), ..period },
@@ -153,15 +161,20 @@ impl AuditArgs {
                 latency_objective: self.latency_objective.or(plan.as_ref().and_then(|plan| plan.latency_objective)),
                 // In a copy, the comparison finds the events that are there twice.
                 event_id: self.event_id.clone().or_else(|| config.event_id(topic)).filter(|_| mirror.is_none()),
+                decoder: config.decoder(cluster)?,
                 spill_folder: std::env::temp_dir(),
                 scanner: scanner.clone(),
             };
             let weights = self.weights.over(plan.map(|plan| plan.weights))?;
             let (report, own) = match with_progress(topic, &scanner, auditor.run()).await {
                 // One cluster's outage spoils only its own hops.
-                Err(error) if stages.len() != chain.asked => {
-                    (Report { problems: vec![error.to_string()], ..Report::default() }, None)
-                }
+                Err(error) if stages.len() != chain.asked => (
+                    Report {
+                        coverage: [Gap::blocking(What::Offsets, error.to_string())].into_iter().collect(),
+                        ..Report::default()
+                    },
+                    None,
+                ),
                 audited => audited.map(|(report, findings)| (report, Some(findings))).map_err(failure)?,
             };
             let (copy, of_copy) = match mirror {

@@ -21,9 +21,12 @@ pub struct Audit {
     cluster: Option<Value<String>>,
     /// An exact name.
     topic: Value<String>,
-    /// Names or globs. The default is every group that sends receipts.
+    /// Names or globs. The default is every group of the topic.
     #[serde(default)]
     groups: List<Pattern>,
+    /// Groups to leave out, such as those that send no receipts.
+    #[serde(default)]
+    exclude_groups: List<Pattern>,
     /// A record that is received later than this after its timestamp is late.
     #[serde(default, deserialize_with = "filled")]
     latency_objective: Option<Value<Duration>>,
@@ -33,7 +36,7 @@ pub struct Audit {
     /// Kinds of findings that fail although they would not, such as redelivered.
     #[serde(default)]
     deny: List<Kind>,
-    /// Nothing before this instant is audited: set it after the topic has been created again.
+    /// Nothing before this instant is audited.
     #[serde(default, deserialize_with = "filled")]
     since: Option<Value<kvouch_core::Timestamp>>,
     /// Where the receipts are, if they are elsewhere.
@@ -56,7 +59,7 @@ impl Audit {
         let cluster = name_or(&self.cluster, usual);
         AuditPlan {
             topic: self.topic.value.trim().into(),
-            groups: Selection { include: self.groups.0.clone(), exclude: Vec::new() },
+            groups: Selection { include: self.groups.0.clone(), exclude: self.exclude_groups.0.clone() },
             latency_objective: get(&self.latency_objective),
             since: get(&self.since),
             weights: Weights { allow: self.allow.0.clone(), deny: self.deny.0.clone() },

@@ -1,14 +1,16 @@
 //! The `audit` and `window` objects of a server.
 
-use kvouch_core::Timestamp;
+use kvouch_core::audit::cannot_know;
 use kvouch_core::audit::continuous::{ClientSummary, Overview, WindowReport};
+use kvouch_core::coverage::What;
 use kvouch_core::finding::Verdict;
+use kvouch_core::{Offset, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::json::{LatencyJson, ReceiptsJson, WindowJson, audit_verdict};
 use crate::diff::json::CountsJson;
-use kvouch_engine::json::AuditFinding;
+use kvouch_engine::json::{AuditFinding, GapJson, not_covered};
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Audit")]
@@ -20,6 +22,9 @@ pub struct AuditJson<'a> {
     /// The verdict on all records since the counts began.
     verdict: &'static str,
     reason: String,
+    not_covered: Vec<GapJson>,
+    /// The details of the gaps that lie outside what receipts can show.
+    cannot_know: Vec<String>,
     /// Why the audit itself can't see all that it should; null where it can.
     problem: Option<&'a str>,
     /// When the counts began.
@@ -38,14 +43,17 @@ pub struct AuditJson<'a> {
     /// For the producers and each group: the first findings that a receipt may yet correct, and the latest final ones.
     findings: Vec<AuditFinding<'a>>,
     receipts: ReceiptsJson,
-    /// What is left out.
-    notes: &'a [String],
+    /// The groups that are left out.
+    notes: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 struct AuditedGroup<'a> {
     group_id: &'a str,
     verdict: &'static str,
+    not_covered: Vec<GapJson>,
+    /// The first offset that is audited on each partition.
+    begins_at: Vec<BeginningJson>,
     consumed: Option<u64>,
     /// Offsets beyond those that are counted as pending, which the group has not reached either.
     unread_offsets: u64,
@@ -53,19 +61,31 @@ struct AuditedGroup<'a> {
     totals: CountsJson,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Beginning")]
+struct BeginningJson {
+    partition: usize,
+    offset: u64,
+}
+
 impl<'a> AuditJson<'a> {
     pub fn new(cluster: &'a str, topic: &'a str, overview: &'a Overview) -> Self {
         let log = overview.log().map(|client| &client.tally).filter(|_| overview.audited_until.is_some());
         let group = |client: &'a ClientSummary| {
+            let (verdict, coverage) = overview.verdict_of(client);
+            let beginning = |&(partition, offset): &(usize, Offset)| BeginningJson { partition, offset: offset.get() };
             Some(AuditedGroup {
                 group_id: client.group_id.as_deref()?,
-                verdict: audit_verdict(overview.verdict_of(client)),
+                verdict: audit_verdict(verdict),
+                not_covered: not_covered(&coverage),
+                begins_at: client.begins_at.iter().map(beginning).collect(),
                 consumed: client.tally.reported,
                 unread_offsets: client.unread,
                 latency: LatencyJson::new(&client.tally.latency),
                 totals: (&client.tally.counts).into(),
             })
         };
+        let coverage = overview.not_covered();
         let findings = overview.clients.iter().flat_map(|client| &client.findings);
         Self {
             r#type: "audit",
@@ -74,11 +94,13 @@ impl<'a> AuditJson<'a> {
             observed_at: overview.observed_at,
             verdict: audit_verdict(overview.verdict()),
             reason: overview.reason(),
+            not_covered: not_covered(&coverage),
+            cannot_know: cannot_know(&coverage).into_iter().map(String::from).collect(),
             problem: overview.problem.as_deref(),
             since: overview.since,
             audited_until: overview.audited_until,
             producers_verdict: audit_verdict(
-                overview.log().map_or(Verdict::Inconclusive, |client| overview.verdict_of(client)),
+                overview.log().map_or(Verdict::Inconclusive, |client| overview.verdict_of(client).0),
             ),
             logged: log.map(|log| log.logged),
             aborted: log.map(|log| log.aborted),
@@ -89,7 +111,12 @@ impl<'a> AuditJson<'a> {
             groups: overview.clients.iter().filter_map(group).collect(),
             findings: findings.map(|finding| AuditFinding::new(cluster, topic, finding)).collect(),
             receipts: overview.receipts.into(),
-            notes: &overview.notes,
+            notes: coverage
+                .gaps()
+                .iter()
+                .filter(|gap| gap.what == What::Groups)
+                .map(|gap| gap.detail.to_string())
+                .collect(),
         }
     }
 }
@@ -102,6 +129,7 @@ pub struct StoredWindowJson<'a> {
     /// Null for the one window, which starts in 1970, of all records whose timestamps are out of range.
     end: Option<Timestamp>,
     verdict: &'static str,
+    not_covered: Vec<GapJson>,
     /// Covers the producers and this group.
     #[serde(flatten)]
     counts: CountsJson,
@@ -123,6 +151,12 @@ impl<'a> StoredWindowJson<'a> {
             latency: own.and_then(|own| LatencyJson::new(&own.latency)),
             produce_latency: LatencyJson::new(&report.log.latency),
         };
-        Self { window, end: report.end, verdict: audit_verdict(report.verdict), counts: (&report.counts).into() }
+        Self {
+            window,
+            end: report.end,
+            verdict: audit_verdict(report.verdict),
+            not_covered: not_covered(&report.not_covered),
+            counts: (&report.counts).into(),
+        }
     }
 }

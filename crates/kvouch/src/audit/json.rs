@@ -2,13 +2,13 @@
 
 use kvouch_core::Timestamp;
 use kvouch_core::audit::pipeline::{Hop, Pipeline, Stage};
-use kvouch_core::audit::{ClientReport, Latency, ReceiptCounts, Report};
+use kvouch_core::audit::{ClientReport, Latency, ReceiptCounts, Report, cannot_know, notes};
 use kvouch_core::finding::Verdict;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::diff::json::CountsJson;
-use kvouch_engine::json::rounded;
+use kvouch_engine::json::{GapJson, not_covered, rounded};
 
 /// A stage's windows, oldest first, each once for each group.
 pub fn windows(Stage { cluster, topic, report, .. }: &Stage) -> impl Iterator<Item = WindowJson<'_>> {
@@ -93,6 +93,7 @@ pub struct SummaryJson<'a> {
     cluster: &'a str,
     topic: &'a str,
     verdict: &'static str,
+    not_covered: Vec<GapJson>,
     #[serde(flatten)]
     counts: CountsJson,
     logged: u64,
@@ -110,9 +111,9 @@ pub struct SummaryJson<'a> {
     groups: Vec<GroupJson<'a>>,
     clients: Vec<ClientJson<'a>>,
     receipts: ReceiptsJson,
-    problems: &'a [String],
-    notes: &'a [String],
-    cannot_know: &'a [&'static str],
+    problems: Vec<&'a str>,
+    notes: Vec<&'a str>,
+    cannot_know: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -123,6 +124,7 @@ struct HopJson<'a> {
     topic: &'a str,
     group_id: Option<&'a str>,
     verdict: &'static str,
+    not_covered: Vec<GapJson>,
     records: Option<u64>,
     mean_seconds: Option<f64>,
     latency: Option<LatencyJson>,
@@ -202,6 +204,7 @@ impl<'a> SummaryJson<'a> {
             topic: &stages[hop.stage].topic,
             group_id: hop.group_id.as_deref(),
             verdict: audit_verdict(hop.verdict),
+            not_covered: not_covered(&hop.not_covered),
             records: hop.records,
             mean_seconds: hop.own_seconds.map(rounded),
             latency: hop.latency.as_ref().and_then(LatencyJson::new),
@@ -212,6 +215,7 @@ impl<'a> SummaryJson<'a> {
             cluster,
             topic,
             verdict: audit_verdict(pipeline.verdict),
+            not_covered: not_covered(&pipeline.not_covered),
             counts: (&pipeline.counts).into(),
             logged: report.scanned.records,
             aborted: report.scanned.aborted,
@@ -233,9 +237,9 @@ impl<'a> SummaryJson<'a> {
             groups: groups.collect(),
             clients,
             receipts: report.receipts.into(),
-            problems: &pipeline.problems,
-            notes: &pipeline.notes,
-            cannot_know: &pipeline.cannot_know,
+            problems: pipeline.coverage.problems().collect(),
+            notes: notes(&pipeline.notes, &pipeline.coverage),
+            cannot_know: cannot_know(&pipeline.coverage),
         }
     }
 }

@@ -1,11 +1,11 @@
-//! The `records` object: a window's offsets, the findings among them, and a contract to deliver them again.
+//! The `records` object: the offsets of a window or a finding, the findings among them, and a contract to deliver them again.
 
 use kvouch_core::audit::continuous::Overview;
 use kvouch_core::finding::{Counts, Kind};
 use kvouch_core::recovery::{SourceRange, Wanted, gather};
 use kvouch_core::words::counted;
 use kvouch_core::{OffsetRange, Timestamp};
-use kvouch_engine::recovery::Stamped;
+use kvouch_engine::recovery::{Selection, Stamped};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -44,8 +44,7 @@ pub struct WindowFacts<'a> {
     pub cluster: &'a str,
     pub topic: &'a str,
     pub group: Option<&'a str>,
-    pub since: Timestamp,
-    pub until: Timestamp,
+    pub selection: Selection,
     pub stamped: Stamped,
     /// `logged` and `counts` are what the audit has counted in the windows that lie wholly inside.
     pub logged: u64,
@@ -67,6 +66,13 @@ fn overlap(one: OffsetRange, other: OffsetRange) -> Option<OffsetRange> {
 }
 
 impl WindowFacts<'_> {
+    pub fn start(&self) -> Timestamp {
+        match &self.selection {
+            Selection::Span(span) => span.start,
+            Selection::Offsets(_) => self.stamped.first_at.unwrap_or(Timestamp::EPOCH),
+        }
+    }
+
     pub fn add_shown(&mut self, overview: &Overview) {
         for finding in overview.clients.iter().flat_map(|client| &client.findings) {
             let pieces = self.pieces(&json!(AuditFinding::new(self.cluster, self.topic, finding)));
@@ -123,14 +129,19 @@ impl WindowFacts<'_> {
         let (ranges, kind) = (if skipped.is_empty() { &self.stamped.ranges } else { &skipped }, Kind::Skipped.name());
         let finding =
             |range: &OffsetRange| (0, json!({ "kind": kind, "topic": self.topic, "ranges": [RangeJson::from(range)] }));
-        // The window's start gives the id, so that asking again gives the same contract.
-        let mut contract = gather(ranges.iter().map(finding), &Wanted::default(), self.since)
+        // The start gives the id, so that asking again gives the same contract.
+        let mut contract = gather(ranges.iter().map(finding), &Wanted::default(), self.start())
             .map_err(|error| error.to_string())?
             .contract;
         contract.expectations.expected_record_count =
             contract.source.offsets.iter().map(|range| self.stamped.records.count_in((*range).into())).sum();
         if skipped.is_empty() {
-            contract.reason = format!("the records stamped from {} until {}", self.since, self.until);
+            contract.reason = match &self.selection {
+                Selection::Span(span) => format!("the records stamped from {} until {}", span.start, span.end),
+                Selection::Offsets(range) => {
+                    format!("offsets {}-{} of partition {}", range.from, range.to, range.partition)
+                }
+            };
         }
         (contract.owner, contract.consumer_group) = (OWNER.into(), self.group.map(String::from));
         contract.source.cluster = (self.cluster != UNNAMED_CLUSTER).then(|| self.cluster.into());
@@ -140,16 +151,17 @@ impl WindowFacts<'_> {
 
     fn contract_with_reason(&self) -> (Option<String>, String) {
         let (all, skipped) = (self.stamped.records.count(), self.named(Kind::Skipped));
+        let whole = if matches!(self.selection, Selection::Span(_)) { "window" } else { "range" };
         let (contract, mut reason) = match self.contract() {
-            _ if all == 0 => (None, "The log has no record that is stamped in this window.".into()),
+            _ if all == 0 => (None, format!("The log has no record in this {whole}.")),
             Err(why) => (None, format!("No contract can be drafted: {why}.")),
             Ok(text) if skipped > 0 => {
-                (Some(text), format!("This contract is for the window's {}.", counted(skipped, "skipped record")))
+                (Some(text), format!("This contract is for the {whole}'s {}.", counted(skipped, "skipped record")))
             }
             Ok(text) => (
                 Some(text),
                 format!(
-                    "No finding names a skipped record, so this contract is for all of the window's {}.",
+                    "No finding names a skipped record, so this contract is for all of the {whole}'s {}.",
                     counted(all, "record")
                 ),
             ),
@@ -168,7 +180,8 @@ impl WindowFacts<'_> {
 impl From<WindowFacts<'_>> for RecordsJson {
     fn from(mut facts: WindowFacts<'_>) -> Self {
         facts.findings.sort_by_key(|piece| (piece.range.partition, piece.range.from));
-        let ((contract, contract_reason), Stamped { ranges, records }) = (facts.contract_with_reason(), facts.stamped);
+        let ((contract, contract_reason), Stamped { ranges, records, .. }) =
+            (facts.contract_with_reason(), facts.stamped);
         Self {
             r#type: "records",
             ranges: ranges

@@ -10,8 +10,10 @@ use axum::response::Response;
 use kvouch_core::Timestamp;
 use kvouch_core::audit::continuous::{Overview, WindowReport};
 use kvouch_core::finding::{Counts, Verdict};
+use kvouch_core::recovery::SourceRange;
 use kvouch_engine::jobs::AuditReport;
 use kvouch_engine::jobs::AuditSnapshot;
+use kvouch_engine::recovery::Selection;
 use kvouch_engine::runtime::SnapshotCache;
 use kvouch_store::{Store, TrailKind, TrailQuery};
 use schemars::JsonSchema;
@@ -56,9 +58,30 @@ struct RecordsQuery {
     /// An exact name. Without it, there are only the producers' findings.
     group: Option<String>,
     /// RFC 3339: records stamped then or later.
-    since: Timestamp,
+    since: Option<Timestamp>,
     /// RFC 3339: records stamped before then.
-    until: Timestamp,
+    until: Option<Timestamp>,
+    /// Instead of `since` and `until`: a finding's partition.
+    partition: Option<u16>,
+    /// Its first offset.
+    from: Option<u64>,
+    /// Its last offset.
+    to: Option<u64>,
+}
+
+impl RecordsQuery {
+    fn selection(&self) -> Result<Selection, Problem> {
+        match (self.since, self.until, self.partition, self.from, self.to) {
+            (Some(since), Some(until), None, None, None) if since < until => Ok(Selection::Span(since..until)),
+            (Some(since), Some(until), None, None, None) => {
+                Err(Problem::bad_request(format!("`since`, {since}, is not before `until`, {until}")))
+            }
+            (None, None, Some(partition), Some(from), Some(to)) if from <= to && to < i64::MAX as u64 => {
+                Ok(Selection::Offsets(SourceRange { partition: partition.into(), from, to }.into()))
+            }
+            _ => Err(Problem::bad_request("give `since` and `until`, or else `partition` and a range `from` and `to`")),
+        }
+    }
 }
 
 pub fn routes<S: RouteState>() -> Routes<S>
@@ -81,7 +104,7 @@ where
         .get(
             "/api/v1/records",
             records,
-            Operation::new("One window's records, their findings, and a contract for them")
+            Operation::new("The records of one window or finding, their findings, and a contract for them")
                 .query::<RecordsQuery>()
                 .answers::<RecordsJson>(),
         )
@@ -147,14 +170,46 @@ async fn records(
     State(recoveries): State<RecoveryApi>,
     query: Asked<RecordsQuery>,
 ) -> Result<Json<RecordsJson>, Problem> {
-    let Query(RecordsQuery { cluster, topic, group, since, until }) = query?;
-    if since >= until {
-        return Err(Problem::new(StatusCode::BAD_REQUEST, format!("`since`, {since}, is not before `until`, {until}")));
-    }
+    let Query(query) = query?;
+    let (selection, RecordsQuery { cluster, topic, group, .. }) = (query.selection()?, query);
     let audit = audit_of(&snapshots, &chosen(snapshots.clusters(), cluster.as_deref())?, &topic)?;
     let (overview, group) = (audit.overview(), group.as_deref());
     group.map_or(Ok(()), |name| check_group(&overview, name))?;
-    let windows = stored_windows(&store, &audit, &overview, since.millis()..until.millis(), MOST_WINDOWS + 1).await?;
+    let (logged, counts) = match &selection {
+        Selection::Span(span) => counted_in(&store, &audit, &overview, group, span).await?,
+        Selection::Offsets(_) => Default::default(),
+    };
+    let (cluster, wanted) = (audit.cluster.clone(), selection.clone());
+    let stamped =
+        recoveries.run(|recoveries| async move { recoveries.stamped(&cluster, &topic, wanted).await }).await?;
+    let (cluster, topic) = (&*audit.cluster, &*audit.topic);
+    let mut facts = WindowFacts { cluster, topic, group, selection, stamped, logged, counts, findings: Vec::new() };
+    facts.add_shown(&overview);
+    // An audit shows only its latest findings.
+    if facts.lacks_findings() {
+        let wanted = TrailQuery {
+            cluster: Some(cluster.into()),
+            kind: Some(TrailKind::Finding),
+            topic: Some(topic.into()),
+            since: Some(facts.start()),
+            limit: MOST_PAST_FINDINGS,
+            ..TrailQuery::default()
+        };
+        facts.add_past(store.trail(wanted).await?.iter().filter_map(|(_, json)| serde_json::from_str(json).ok()));
+    }
+    Ok(Json(facts.into()))
+}
+
+/// The records and the findings that the audit has counted in the windows that lie wholly in `span`.
+async fn counted_in(
+    store: &Store,
+    audit: &AuditSnapshot,
+    overview: &Overview,
+    group: Option<&str>,
+    span: &Range<Timestamp>,
+) -> Result<(u64, Counts), Problem> {
+    let windows =
+        stored_windows(store, audit, overview, span.start.millis()..span.end.millis(), MOST_WINDOWS + 1).await?;
     let by_start = windows.chunk_by(|one, other| one.start == other.start);
     // Without every window's counts, missing findings would go unnoticed.
     if by_start.clone().count() > MOST_WINDOWS as usize {
@@ -163,30 +218,12 @@ async fn records(
         )));
     }
     let (mut logged, mut counts) = (0, Counts::default());
-    for same in by_start.filter(|same| same[0].end <= Some(until)) {
+    for same in by_start.filter(|same| same[0].end <= Some(span.end)) {
         let own = same.iter().find(|window| window.group.as_ref().map(|(id, _)| &**id) == group);
         logged += same[0].log.logged;
         counts.add(own.map_or(&same[0].log.counts, |window| &window.counts));
     }
-    let cluster = audit.cluster.clone();
-    let stamped =
-        recoveries.run(|recoveries| async move { recoveries.stamped(&cluster, &topic, since..until).await }).await?;
-    let (cluster, topic) = (&*audit.cluster, &*audit.topic);
-    let mut facts = WindowFacts { cluster, topic, group, since, until, stamped, logged, counts, findings: Vec::new() };
-    facts.add_shown(&overview);
-    // An audit shows only its latest findings.
-    if facts.lacks_findings() {
-        let wanted = TrailQuery {
-            cluster: Some(cluster.into()),
-            kind: Some(TrailKind::Finding),
-            topic: Some(topic.into()),
-            since: Some(since),
-            limit: MOST_PAST_FINDINGS,
-            ..TrailQuery::default()
-        };
-        facts.add_past(store.trail(wanted).await?.iter().filter_map(|(_, json)| serde_json::from_str(json).ok()));
-    }
-    Ok(Json(facts.into()))
+    Ok((logged, counts))
 }
 
 fn audit_of(snapshots: &SnapshotCache, swept: &[Swept], topic: &str) -> Result<Arc<AuditSnapshot>, Problem> {

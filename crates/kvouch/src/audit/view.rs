@@ -5,6 +5,7 @@ use std::io::Write;
 
 use kvouch_core::audit::pipeline::{Pipeline, Stage};
 use kvouch_core::audit::{Finding, GroupReport};
+use kvouch_core::coverage::Coverage;
 use kvouch_core::diff;
 use kvouch_core::finding::Verdict;
 use kvouch_core::spill::Queue;
@@ -13,7 +14,7 @@ use kvouch_core::words::{self, count};
 use super::json::{SummaryJson, audit_verdict, is_content_checked, windows};
 use crate::console::sample::{Sample, headline, more, offsets, tone};
 use crate::console::table::Column::{Figure, Name, Word};
-use crate::console::table::{Table, Tone, or_dash, paragraph};
+use crate::console::table::{Table, Tone, not_covered, or_dash, paragraph};
 use crate::console::{Console, Format, csv};
 use crate::exit::Failure;
 use kvouch_engine::json::AuditFinding;
@@ -142,7 +143,7 @@ fn hops(pipeline: &Pipeline) -> String {
 }
 
 fn groups(audited: &Stage) -> String {
-    let weight = |group: &GroupReport| audited.weights.verdict(&group.counts, false);
+    let weight = |group: &GroupReport| audited.weights.verdict(&group.counts, &Coverage::default());
     let mut groups: Vec<_> = audited.report.groups.iter().collect();
     groups.sort_by_key(|(_, group)| Reverse(weight(group)));
     let mut table =
@@ -192,8 +193,7 @@ fn findings_table(sample: &Sample<AuditFinding<'_>>, is_alone: bool) -> String {
 }
 
 fn remarks(report: &Pipeline) -> String {
-    let mut said = report.problems.iter().chain(&report.notes).map(|text| paragraph(text));
+    let mut said = report.coverage.problems().chain(report.notes.iter().map(String::as_str)).map(paragraph);
     let shown: String = said.by_ref().take(MOST_REMARKS).collect();
-    let limits: String = report.cannot_know.iter().map(|what| paragraph(&format!("can't know {what}"))).collect();
-    shown + &more(said.count() as u64, "remark") + &limits
+    shown + &more(said.count() as u64, "remark") + &not_covered(report.not_covered.listed())
 }

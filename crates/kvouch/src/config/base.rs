@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use kvouch_core::field::Field;
 use kvouch_core::words;
+use kvouch_sources::{Decoder, Registry};
 
 use super::cluster::ClusterConfig;
 use super::place::topic_name;
@@ -52,6 +54,16 @@ impl BaseConfig {
 
     pub fn event_id(&self, topic: &str) -> Option<Field> {
         get(&self.topics.get(topic)?.event_id)
+    }
+
+    /// Decodes the values of a cluster's records.
+    pub fn decoder(&self, cluster: &str) -> Result<Arc<Decoder>, Failure> {
+        Ok(Arc::new(Decoder::new(self.registry(cluster)?)))
+    }
+
+    pub fn registry(&self, cluster: &str) -> Result<Option<Registry>, Failure> {
+        let registry = self.clusters.get(cluster).and_then(|cluster| cluster.registry()).transpose();
+        registry.map_err(|(url, why)| self.refuse(url, why))
     }
 
     pub fn check_place(&self, cluster: &Option<Value<String>>, topic: &Value<String>) -> Result<(), Failure> {

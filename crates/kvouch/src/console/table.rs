@@ -1,6 +1,7 @@
 //! Plain tables and paragraphs that fit the terminal.
 
 use comfy_table::{Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, presets};
+use kvouch_core::coverage::Gap;
 
 use super::stream::{has_colour, width};
 use crate::display::printable;
@@ -81,4 +82,16 @@ pub fn brief(seconds: f64) -> String {
         return "<1s".into();
     }
     kvouch_core::words::duration(seconds).replace("min", "m").replace(' ', "")
+}
+
+/// The line that says what a verdict leaves unexamined. Empty if there is nothing to say.
+pub fn not_covered<'a>(gaps: impl IntoIterator<Item = &'a Gap>) -> String {
+    let mut details: Vec<&str> = Vec::new();
+    gaps.into_iter().for_each(|gap| details.extend(Some(&*gap.detail).filter(|detail| !details.contains(detail))));
+    const MOST_SHOWN: usize = 6;
+    let more = format!("{} more, in -o json", details.len().saturating_sub(MOST_SHOWN));
+    if details.len() > MOST_SHOWN {
+        details.splice(MOST_SHOWN.., [&*more]);
+    }
+    if details.is_empty() { String::new() } else { paragraph(&format!("not covered: {}", details.join("; "))) }
 }

@@ -14,6 +14,7 @@ use kvouch_core::log::Period;
 use kvouch_core::pattern::{Pattern, PatternError};
 use kvouch_core::span::parse_duration;
 use kvouch_engine::diff::{CopyOptions, Likeness};
+use kvouch_sources::Decoder;
 
 use super::config::{Compare, Mirror, USUAL_GRACE};
 use crate::config::{BaseConfig, get};
@@ -49,10 +50,13 @@ pub struct DiffArgs {
     /// What identifies an event: key, header:NAME or value:/json/pointer. It finds altered records
     #[arg(long, value_name = "FIELD", help_heading = "Comparing")]
     event_id: Option<Field>,
-    /// Compare these headers too, by name or glob; may be repeated
+    /// These headers need not arrive, by name or glob; '*' for all; may be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Comparing")]
+    ignore_header: Vec<Pattern>,
+    /// These headers must be the same on both sides, so the mirror may not add or rewrite them; may be repeated
     #[arg(long, value_name = "GLOB", help_heading = "Comparing")]
     header: Vec<Pattern>,
-    /// What is compared [default: last-values where either topic is compacted]
+    /// What is compared [default: last-values where the source is compacted]
     #[arg(long, value_enum, ignore_case = true, value_name = "WHAT", help_heading = "Comparing")]
     compare: Option<Compare>,
     /// For a cut-over: name what this group would skip or read again on the target
@@ -130,7 +134,17 @@ impl DiffArgs {
         self.weights.over(mirror.map(|mirror| Weights { allow: mirror.allow.0.clone(), deny: mirror.deny.0.clone() }))
     }
 
-    pub fn options(&self, config: &BaseConfig, mirror: Option<&Mirror>, topic: &str, period: Period) -> CopyOptions {
+    pub fn options(
+        &self,
+        config: &BaseConfig,
+        mirror: Option<&Mirror>,
+        topic: &str,
+        period: Period,
+        decoder: Arc<Decoder>,
+    ) -> CopyOptions {
+        let ignored = mirror
+            .filter(|_| self.ignore_header.is_empty())
+            .map_or(&self.ignore_header, |mirror| &mirror.ignore_headers.0);
         let headers = mirror.filter(|_| self.header.is_empty()).map_or(&self.header, |mirror| &mirror.headers.0);
         CopyOptions {
             grace: self.grace.or(mirror.and_then(|mirror| get(&mirror.grace))).unwrap_or(USUAL_GRACE),
@@ -138,6 +152,8 @@ impl DiffArgs {
             likeness: Arc::new(Likeness::new(
                 self.event_id.clone().or_else(|| config.event_id(topic)),
                 headers.clone(),
+                ignored.clone(),
+                decoder,
             )),
             by_key: self
                 .compare

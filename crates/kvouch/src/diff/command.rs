@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use kvouch_core::coverage::{Gap, What};
 use kvouch_core::diff::{Naming, NamingError, Side, Sides, TopicPair};
+use kvouch_core::finding::Kind;
 use kvouch_core::pattern::Selection;
 use kvouch_core::{Text, words};
 use kvouch_engine::Clock;
@@ -33,8 +35,10 @@ impl DiffArgs {
         let (started, period) = (Instant::now(), self.check()?);
         let (ends, configured) = self.ends(connect, config, mirrors)?;
         let scanner = Arc::new(Scanner::new(self.max_rate.map(Into::into)));
-        let mut differ = Differ { ends, options: self.options(config, None, "", period), scanner: scanner.clone() };
-        let mut pairs = self.pairs(&differ, self.target_topic.clone().or(configured)).await?;
+        let decoder = config.decoder(&ends.source.name)?;
+        let mut differ =
+            Differ { ends, options: self.options(config, None, "", period, decoder.clone()), scanner: scanner.clone() };
+        let (mut pairs, passed_over) = self.pairs(&differ, self.target_topic.clone().or(configured)).await?;
         let cut_over = match self.groups() {
             Some(groups) => Some(differ.cut_over(&groups).await?),
             None => None,
@@ -48,12 +52,14 @@ impl DiffArgs {
         }
 
         let clusters = Sides::from_fn(|side| differ.ends[side].name.clone());
-        let mut view = DiffView::new(console, self.group.clone())?;
+        let mut view = DiffView::new(console, self.group.clone(), passed_over)?;
         for (index, pair) in pairs.iter().enumerate() {
             let topics = Sides { source: pair.source.clone(), target: pair.target.clone().unwrap_or_default() };
             let names = MirrorNames { clusters: clusters.clone(), topics };
-            let mirror = mirrors.iter().find(|mirror| mirror.names(&clusters.source) == names);
-            differ.options = self.options(config, mirror, &pair.source, period);
+            let mirror = mirrors.iter().find(|mirror| {
+                mirror.with_topic(&clusters.source, Side::Source, &pair.source).as_ref() == Some(&names)
+            });
+            differ.options = self.options(config, mirror, &pair.source, period, decoder.clone());
             let title = if pairs.len() > 1 {
                 format!("{} ({} of {})", pair.source, index + 1, pairs.len())
             } else {
@@ -80,13 +86,9 @@ impl DiffArgs {
         let is_left_open =
             other.bootstrap_server.is_empty() && self.target_topic.is_none() && self.target_prefix.is_none();
         let usual = connect.cluster_name().unwrap_or(config.default_cluster_name());
-        let of_topic = mirrors.iter().map(|mirror: &Mirror| mirror.names(usual));
+        let of_topic = mirrors.iter().filter_map(|mirror| mirror.with_topic(usual, Side::Source, self.only_topic()?));
         let of_topic: Vec<MirrorNames> = of_topic
-            .filter(|names| {
-                is_left_open
-                    && Some(&*names.topics.source) == self.only_topic()
-                    && other.cluster.as_ref().is_none_or(|name| *name == *names.clusters.target)
-            })
+            .filter(|names| is_left_open && other.cluster.as_ref().is_none_or(|name| *name == *names.clusters.target))
             .collect();
         let source = match &of_topic[..] {
             [only] if !connect.names_a_cluster() && !config.clusters.is_empty() => {
@@ -118,7 +120,8 @@ impl DiffArgs {
         ))
     }
 
-    async fn pairs(&self, differ: &Differ, target: Option<Text>) -> Result<Vec<TopicPair>, Failure> {
+    /// Also returns what the patterns have passed over.
+    async fn pairs(&self, differ: &Differ, target: Option<Text>) -> Result<(Vec<TopicPair>, Option<Gap>), Failure> {
         let named = self.only_topic().map(Text::from).zip(target);
         let only = Sides::from_fn(|side| {
             named.clone().map(|(source, target)| vec![if side == Side::Source { source } else { target }])
@@ -128,12 +131,14 @@ impl DiffArgs {
             let naming =
                 Naming { alias: differ.ends.source.name.clone(), prefix: self.target_prefix.clone(), same_cluster };
             let wanted = Selection { include: self.topic.clone(), exclude: self.exclude_topic.clone() };
-            return naming.pairs(&wanted, &topics).map_err(|error| match error {
+            let pairs = naming.pairs(&wanted, &topics).map_err(|error| match error {
                 NamingError::NoSource(_) => Failure::bad_input(error),
                 _ if same_cluster => Failure::bad_input(error)
                     .hint("name it with --target-topic, or its cluster with --target-bootstrap-server"),
                 _ => Failure::bad_input(error).hint("name it with --target-topic or --target-prefix"),
-            });
+            })?;
+            let passed_over = naming.passed_over(&wanted, &topics.source, &pairs);
+            return Ok((pairs, passed_over));
         };
         match [(Side::Source, &source), (Side::Target, &target)]
             .into_iter()
@@ -143,20 +148,27 @@ impl DiffArgs {
             None if same_cluster && source == target => {
                 Err(Failure::bad_input(format!("the source and the target are both {source}, on one cluster")))
             }
-            None => Ok(vec![TopicPair { source: source.clone(), target: Some(target.clone()) }]),
+            None => Ok((vec![TopicPair { source: source.clone(), target: Some(target.clone()) }], None)),
         }
     }
 }
 
 pub async fn compare(differ: &Differ, pair: &TopicPair, cut_over: Option<&CutOver>) -> Result<Compared, CopyError> {
-    let look = differ.look(pair, Clock::default().now(), cut_over).await?;
+    let look = differ.look(pair, Clock::default().now(), cut_over, None).await?;
     let mut outcome = differ.compare(&look, None).await?;
     if pair.target.is_none() {
         outcome.notes.push("the target has no copy of it, among the topics that we may describe".into());
     }
-    if outcome.scanned.source.records == 0 && outcome.problems.is_empty() && differ.options.period != Default::default()
+    if outcome.scanned.source.records == 0
+        && outcome.coverage.allows_pass()
+        && differ.options.period != Default::default()
     {
-        outcome.problems.push("the source has no record in that period, so nothing was compared".into());
+        outcome
+            .coverage
+            .add(Gap::blocking(What::Records, "the source has no record in that period, so nothing was compared"));
+    }
+    if look.loses_history && outcome.counts[Kind::Missing] > 0 {
+        outcome.notes.push("only the target is compacted: if last values are enough, say --compare last-values".into());
     }
     Ok(Compared { outcome, largest_batch: look.largest_batch, restamps: look.terms.restamps })
 }

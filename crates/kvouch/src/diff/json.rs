@@ -1,5 +1,6 @@
 //! The `summary` and `mirror` objects.
 
+use kvouch_core::coverage::{Coverage, What};
 use kvouch_core::diff::{MirrorReport, Position, Sides};
 use kvouch_core::finding::{Counts, Kind, OffsetCounts, Verdict};
 use kvouch_core::{Offset, Timestamp};
@@ -7,8 +8,7 @@ use kvouch_engine::diff::MirrorNames;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use kvouch_engine::json::rounded;
-use kvouch_engine::json::{FindingJson, target_topic};
+use kvouch_engine::json::{FindingJson, GapJson, not_covered, rounded, target_topic};
 
 pub fn copy_verdict(verdict: Verdict) -> &'static str {
     match verdict {
@@ -65,6 +65,7 @@ pub struct TopicSummary {
     pub joined: u64,
     pub by_key: bool,
     pub problems: Vec<String>,
+    pub not_covered: Coverage,
     pub notes: Vec<String>,
     pub positions: Vec<Position>,
 }
@@ -75,6 +76,7 @@ pub struct SummaryJson<'a> {
     cluster: &'a str,
     target_cluster: &'a str,
     verdict: &'static str,
+    not_covered: Vec<GapJson>,
     source_records: u64,
     target_records: u64,
     /// Whether some partition is left out of the counts.
@@ -92,6 +94,7 @@ struct TopicJson<'a> {
     topic: &'a str,
     target_topic: Option<&'a str>,
     verdict: &'static str,
+    not_covered: Vec<GapJson>,
     compared: &'static str,
     source: CensusJson,
     target: CensusJson,
@@ -99,7 +102,7 @@ struct TopicJson<'a> {
     #[serde(flatten)]
     counts: CountsJson,
     problems: &'a [String],
-    notes: &'a [String],
+    notes: Vec<&'a str>,
     positions: Vec<PositionJson>,
 }
 
@@ -123,6 +126,7 @@ impl<'a> SummaryJson<'a> {
     pub fn new(
         clusters: [&'a str; 2],
         topics: &'a [TopicSummary],
+        coverage: &'a Coverage,
         group: Option<&'a str>,
         bytes: u64,
         seconds: f64,
@@ -134,6 +138,7 @@ impl<'a> SummaryJson<'a> {
             cluster: clusters[0],
             target_cluster: clusters[1],
             verdict: copy_verdict(topics.iter().map(|topic| topic.verdict).fold(Verdict::Holds, Verdict::max)),
+            not_covered: not_covered(coverage),
             source_records: topics.iter().map(|topic| topic.scanned.source.records).sum(),
             target_records: topics.iter().map(|topic| topic.scanned.target.records).sum(),
             partial: topics.iter().any(|topic| !topic.problems.is_empty()),
@@ -150,6 +155,7 @@ impl<'a> TopicJson<'a> {
     fn new(topic: &'a TopicSummary) -> Self {
         let scanned =
             |OffsetCounts { records, aborted, markers, holes }| CensusJson { records, aborted, markers, holes };
+        let deleted = topic.not_covered.listed().filter(|gap| gap.what == What::Deleted);
         let position = |one: &Position| PositionJson {
             partition: one.partition,
             source_commit: one.commits.source.map(Offset::get),
@@ -160,13 +166,14 @@ impl<'a> TopicJson<'a> {
             topic: &topic.names.topics.source,
             target_topic: target_topic(&topic.names),
             verdict: copy_verdict(topic.verdict),
+            not_covered: not_covered(&topic.not_covered),
             compared: if topic.by_key { "last_values" } else { "records" },
             source: scanned(topic.scanned.source),
             target: scanned(topic.scanned.target),
             joined_records: topic.joined,
             counts: (&topic.counts).into(),
             problems: &topic.problems,
-            notes: &topic.notes,
+            notes: topic.notes.iter().map(String::as_str).chain(deleted.map(|gap| &*gap.detail)).collect(),
             positions: topic.positions.iter().map(position).collect(),
         }
     }
@@ -186,6 +193,7 @@ pub struct MirrorJson<'a> {
     /// The verdict stays `different` after the first finding that fails.
     verdict: &'static str,
     reason: &'a str,
+    not_covered: Vec<GapJson>,
     /// How long the oldest record that is not copied has waited.
     delay_seconds: Option<f64>,
     /// An upper bound where the source was not read to its end.
@@ -211,6 +219,7 @@ impl<'a> MirrorJson<'a> {
             status: report.status.name(),
             verdict: copy_verdict(report.verdict),
             reason: &report.reason,
+            not_covered: not_covered(&report.not_covered),
             delay_seconds: report.delay_seconds.map(rounded),
             waiting_records: report.waiting,
             since: report.since,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use indicatif::HumanBytes;
+use kvouch_core::coverage::Coverage;
 use kvouch_core::diff::Finding;
 use kvouch_core::finding::{Kind, Verdict};
 use kvouch_core::words::{self, count, counted};
@@ -10,7 +11,7 @@ use kvouch_core::words::{self, count, counted};
 use super::json::{TopicSummary, copy_verdict};
 use crate::console::sample::{Sample, headline, more, offsets, tone};
 use crate::console::table::Column::{Figure, Name, Word};
-use crate::console::table::{Table, Tone, or_dash, paragraph};
+use crate::console::table::{Table, Tone, not_covered, or_dash, paragraph};
 
 const MOST_TOPICS: usize = 6;
 pub const MOST_FINDINGS: usize = 10;
@@ -20,7 +21,7 @@ const MOST_REMARKS: usize = 6;
 /// Each finding has its topic's index.
 pub type Shown = Sample<(usize, Finding)>;
 
-pub fn summary_table(topics: &[TopicSummary], sample: &Shown, bytes: u64, seconds: f64) -> String {
+pub fn summary_table(topics: &[TopicSummary], coverage: &Coverage, sample: &Shown, bytes: u64, seconds: f64) -> String {
     let mut worst_first: Vec<&TopicSummary> = topics.iter().collect();
     worst_first.sort_by_key(|topic| Reverse(topic.verdict));
     let records: u64 = topics.iter().map(|topic| topic.scanned.source.records + topic.scanned.target.records).sum();
@@ -30,8 +31,12 @@ pub fn summary_table(topics: &[TopicSummary], sample: &Shown, bytes: u64, second
         HumanBytes(bytes),
         words::duration(seconds)
     );
-    let parts =
-        [verdicts(&worst_first), findings(topics, sample), positions(&worst_first), remarks(&worst_first) + &effort];
+    let parts = [
+        verdicts(&worst_first),
+        findings(topics, sample),
+        positions(&worst_first),
+        remarks(&worst_first) + &not_covered(coverage.listed()) + &effort,
+    ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -136,10 +141,7 @@ fn positions(topics: &[&TopicSummary]) -> String {
 fn remarks(topics: &[&TopicSummary]) -> String {
     let line = |topic: &TopicSummary, text: &str| paragraph(&format!("{}: {text}", topic.names.topics.source));
     let problems = topics.iter().flat_map(|topic| topic.problems.iter().map(|text| line(topic, text)));
-    let notes = topics.iter().flat_map(|topic| {
-        let by_key = topic.by_key.then_some("only each key's last value was compared");
-        by_key.into_iter().chain(topic.notes.iter().map(String::as_str)).map(|text| line(topic, text))
-    });
+    let notes = topics.iter().flat_map(|topic| topic.notes.iter().map(|text| line(topic, text)));
     let mut all = problems.chain(notes);
     let shown: String = all.by_ref().take(MOST_REMARKS).collect();
     shown + &more(all.count() as u64, "remark")

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
+use kvouch_core::coverage::{Coverage, Gap, What};
 use kvouch_core::diff::{Cause, ComparisonResult, Finding, Sides};
 use kvouch_core::finding::{Kind, Verdict, Weights};
 use kvouch_core::{Text, words};
@@ -45,19 +46,20 @@ pub struct DiffView<'a> {
     console: &'a mut Console,
     group: Option<Text>,
     topics: Vec<TopicSummary>,
+    passed_over: Option<Gap>,
     sample: Shown,
 }
 
 impl<'a> DiffView<'a> {
-    pub fn new(console: &'a mut Console, group: Option<Text>) -> Result<Self, Failure> {
+    pub fn new(console: &'a mut Console, group: Option<Text>, passed_over: Option<Gap>) -> Result<Self, Failure> {
         if console.is_csv() {
             console.write(|out| csv::header(out, &COLUMNS))?;
         }
-        Ok(Self { console, group, topics: Vec::new(), sample: Shown::new(MOST_FINDINGS) })
+        Ok(Self { console, group, topics: Vec::new(), passed_over, sample: Shown::new(MOST_FINDINGS) })
     }
 
     pub fn add(&mut self, names: MirrorNames, weights: &Weights, compared: Compared) -> Result<(), Failure> {
-        let ComparisonResult { mut findings, counts, scanned, joined, by_key, problems, mut notes, positions, .. } =
+        let ComparisonResult { mut findings, counts, scanned, joined, by_key, coverage, mut notes, positions, .. } =
             compared.outcome;
         let mut too_large = None;
         let mut seen = findings.by_ref().inspect(|finding| {
@@ -75,13 +77,27 @@ impl<'a> DiffView<'a> {
             .check()
             .map_err(|error| Failure::could_not_run(format!("the findings could not be read back: {error}")))?;
         notes.extend(too_large);
-        let verdict = weights.verdict(&counts, !problems.is_empty());
-        self.topics.push(TopicSummary { names, verdict, counts, scanned, joined, by_key, problems, notes, positions });
+        let (verdict, problems) =
+            (weights.verdict(&counts, &coverage), coverage.problems().map(String::from).collect());
+        let not_covered = coverage.with(weights.gaps(&counts));
+        self.topics.push(TopicSummary {
+            names,
+            verdict,
+            counts,
+            scanned,
+            joined,
+            by_key,
+            problems,
+            not_covered,
+            notes,
+            positions,
+        });
         Ok(())
     }
 
     pub fn add_failure(&mut self, names: MirrorNames, why: String) {
         let (counts, scanned, notes, positions) = Default::default();
+        let not_covered = Coverage::from_iter([Gap::blocking(What::Offsets, why.clone())]);
         let (verdict, problems) = (Verdict::Inconclusive, vec![why]);
         self.topics.push(TopicSummary {
             names,
@@ -91,6 +107,7 @@ impl<'a> DiffView<'a> {
             joined: 0,
             by_key: false,
             problems,
+            not_covered,
             notes,
             positions,
         });
@@ -98,13 +115,26 @@ impl<'a> DiffView<'a> {
 
     pub fn finish(self, clusters: &Sides<Text>, bytes: u64, took: Duration) -> Result<Verdict, Failure> {
         let (group, seconds) = (self.group.as_deref(), took.as_secs_f64());
-        let table = || summary_table(&self.topics, &self.sample, bytes, seconds);
+        let is_alone = self.topics.len() == 1;
+        let of_topics = self.topics.iter().flat_map(|topic| {
+            topic.not_covered.gaps().iter().map(move |gap| {
+                match is_alone || matches!(gap.what, What::Period | What::Headers) {
+                    true => gap.clone(),
+                    false => {
+                        Gap { detail: format!("{}: {}", topic.names.topics.source, gap.detail).into(), ..gap.clone() }
+                    }
+                }
+            })
+        });
+        let coverage: Coverage = self.passed_over.iter().cloned().chain(of_topics).collect();
+        let table = || summary_table(&self.topics, &coverage, &self.sample, bytes, seconds);
         match self.console.format {
             _ if self.console.is_csv() => drop(std::io::stderr().write_all(table().as_bytes())),
             Format::Table => self.console.write(|out| out.write_all(table().as_bytes()))?,
             Format::Json => self.console.json_lines([SummaryJson::new(
                 [&clusters.source, &clusters.target],
                 &self.topics,
+                &coverage,
                 group,
                 bytes,
                 seconds,

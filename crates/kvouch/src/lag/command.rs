@@ -58,7 +58,8 @@ impl LagArgs {
         let has_deadline = !queries.is_empty() || policies.all().any(Policy::has_deadline);
         let mut sampler = self.sampling.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
         let once = !self.sampling.watch && sampler.sample().is_none();
-        let options = LagOptions { once, ..self.reading.options(scope, policies, queries)? };
+        let options =
+            LagOptions { once, ..self.reading.options(scope, policies, queries, config.decoder(&target.name)?)? };
         let mut watcher = LagWatcher::new(Cluster::new(target.settings).into(), options);
         let open = |path: &PathBuf| {
             Recorder::open(path, &target.name)

@@ -6,14 +6,14 @@ use jiff::tz::TimeZone;
 use kvouch_core::Timestamp;
 use kvouch_core::alert::Severity;
 use kvouch_core::field::Field;
-use kvouch_core::lag::{Policy, Rule};
+use kvouch_core::lag::{CountFrom, Policy, Rule};
 use kvouch_core::pattern::Pattern;
 use kvouch_core::span::CalendarSpan;
 use kvouch_sources::{Query, Rowset};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::{BaseConfig, Interval, Share, Source, Value, filled, get, suggest};
+use crate::config::{BaseConfig, FromText, Interval, Share, Source, Value, filled, get, suggest};
 use crate::exit::Failure;
 
 /// A sweep waits for it.
@@ -34,6 +34,8 @@ pub struct Sla {
     /// Each record is due this long after its timestamp, as in 90s, 72h, 30d or 1 month.
     #[serde(deserialize_with = "filled")]
     within: Option<Value<CalendarSpan>>,
+    /// timestamp, or arrival: `within` then runs from when a record reached the log, for topics stamped with event time.
+    count_from: Option<Value<CountFrom>>,
     /// The zone in which the days and months of `within` are counted. The default is UTC.
     time_zone: Option<Value<TimeZone>>,
     /// All that waits is due by this instant.
@@ -54,6 +56,16 @@ pub struct Sla {
     stall_severity: Option<Value<Severity>>,
 }
 
+impl FromText for CountFrom {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "timestamp" => Ok(Self::Timestamp),
+            "arrival" => Ok(Self::Arrival),
+            _ => Err(format!("an SLA can't count from {text:?}: write timestamp or arrival")),
+        }
+    }
+}
+
 impl Sla {
     fn applies_to(&self, cluster: &str) -> bool {
         self.cluster.as_ref().is_none_or(|pattern| pattern.value.matches(cluster))
@@ -63,6 +75,7 @@ impl Sla {
         let usual = Policy::default();
         let policy = Policy {
             within: get(&self.within).map(|within| within.in_zone(get(&self.time_zone).unwrap_or(TimeZone::UTC))),
+            count_from: get(&self.count_from).unwrap_or_default(),
             deadline: get(&self.deadline),
             deadline_field: get(&self.deadline_field),
             open_deadline: None,

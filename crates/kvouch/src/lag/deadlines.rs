@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use kvouch_core::Timestamp;
 use kvouch_core::alert::Severity;
 use kvouch_core::field::Field;
-use kvouch_core::lag::{Policies, Policy, Rule};
+use kvouch_core::lag::{CountFrom, Policies, Policy, Rule};
 use kvouch_core::span::{CalendarSpan, parse_duration, parse_positive_duration, parse_zone};
 use kvouch_kafka::Scope;
 
@@ -20,6 +20,9 @@ pub struct DeadlineArgs {
     /// Each record is due this long after its timestamp: 90s, 72h, 30d, "1 month"
     #[arg(long, env = "KVOUCH_SLA", value_name = "DURATION")]
     sla: Option<CalendarSpan>,
+    /// What --sla counts from; arrival is for topics that are stamped with event time [default: timestamp]
+    #[arg(long, env = "KVOUCH_COUNT_FROM", value_name = "timestamp|arrival", value_parser = CountFrom::from_text)]
+    count_from: Option<CountFrom>,
     /// All that waits is due by this instant, such as 2026-03-02T18:00:00Z
     #[arg(long, value_name = "INSTANT")]
     deadline: Option<Timestamp>,
@@ -63,6 +66,7 @@ impl DeadlineArgs {
         };
         Policy {
             within: within.map(|within| within.in_zone(self.time_zone.clone().or(zone).unwrap_or(TimeZone::UTC))),
+            count_from: self.count_from.unwrap_or(policy.count_from),
             deadline,
             deadline_field: self.deadline_field.clone().or(policy.deadline_field),
             open_deadline: None,

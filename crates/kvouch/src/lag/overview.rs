@@ -22,7 +22,7 @@ pub fn worst_groups(overview: &Overview<'_>) -> Response {
         .collect();
     let worst = overview.worst(
         all.map(|(sweep, report, verdict)| (verdict.name(), (sweep, report, verdict))),
-        |(sweep, report, _)| format!("{} {}", subject(Some(&report.group_id), report.topic.as_deref()), sweep.cluster),
+        |(_, report, _)| subject(Some(&report.group_id), report.topic.as_deref()),
         |(sweep, report, verdict), (other_sweep, other_report, other_verdict)| {
             let by_verdict = other_verdict.cmp(verdict);
             by_verdict.then_with(|| report.worst_first(other_report)).then(sweep.cluster.cmp(other_sweep.cluster))

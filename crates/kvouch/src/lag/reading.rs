@@ -1,10 +1,12 @@
 //! The flags that limit which records are read.
 
+use std::sync::Arc;
+
 use clap::Args;
-use kvouch_core::lag::Policies;
+use kvouch_core::lag::{CountFrom, Policies};
 use kvouch_engine::lag::LagOptions;
 use kvouch_kafka::{ReadLimits, Scope};
-use kvouch_sources::Query;
+use kvouch_sources::{Decoder, Query};
 
 use crate::exit::Failure;
 use crate::flags::size::parse_size;
@@ -29,14 +31,28 @@ impl ReadingArgs {
         scope: Scope,
         mut policies: Policies,
         deadline_queries: Vec<(usize, Query)>,
+        decoder: Arc<Decoder>,
     ) -> Result<LagOptions, Failure> {
         if self.metadata_only && policies.all().any(|policy| policy.deadline_field.is_some()) {
             return Err(Failure::bad_input("a deadline field is read from records, and --metadata-only forbids that"));
+        }
+        if policies.all().any(|policy| policy.deadline_field.is_some() && policy.count_from == CountFrom::Arrival) {
+            return Err(Failure::bad_input(
+                "with a deadline field, the SLA counts from timestamps and not from arrival",
+            ));
         }
         for (rule, _) in &deadline_queries {
             policies.rules[*rule].policy.open_deadline = Some(Err("it has not been asked yet".into()));
         }
         let limits = ReadLimits { bytes_per_sweep: self.age_budget, tiered: self.read_tiered };
-        Ok(LagOptions { scope, policies, metadata_only: self.metadata_only, limits, deadline_queries, once: false })
+        Ok(LagOptions {
+            scope,
+            policies,
+            metadata_only: self.metadata_only,
+            limits,
+            decoder,
+            deadline_queries,
+            once: false,
+        })
     }
 }

@@ -5,7 +5,7 @@ use kvouch_core::words::{self, count, counted, figure};
 
 use crate::alert::view::subject;
 use crate::console::table::Column::{Figure, Name, Word};
-use crate::console::table::{Table, Tone, brief, or_dash, paragraph};
+use crate::console::table::{Table, Tone, brief, not_covered, or_dash, paragraph};
 
 const MISSES_SHOWN: usize = 10;
 
@@ -16,7 +16,10 @@ pub fn render(reports: &[TopicReport], with_partitions: bool) -> String {
     let mut text = topics(reports);
     let reasons: String = reports.iter().filter(|report| needs_a_reason(report)).map(reason).collect();
     let legend = legend(reports);
-    for part in [legend, reasons].iter().filter(|part| !part.is_empty()) {
+    // Where a gap keeps a verdict from passing, the reason has said so. The legend tells of a missing deadline.
+    let passing = reports.iter().filter(|report| report.verdict != Verdict::NoDeadline);
+    let gaps = not_covered(passing.flat_map(|report| report.not_covered.listed()));
+    for part in [legend, reasons + &gaps].iter().filter(|part| !part.is_empty()) {
         text = text + "\n" + part;
     }
     for report in reports.iter().filter(|report| with_partitions && !report.partitions.is_empty()) {
@@ -42,6 +45,7 @@ fn topics(reports: &[TopicReport]) -> String {
         Word("VERDICT"),
         Name("GROUP"),
         Name("TOPIC"),
+        Figure("MEMBERS"),
         Figure("LAG"),
         Figure("AGE"),
         Figure("IN/S"),
@@ -65,6 +69,7 @@ fn topics(reports: &[TopicReport]) -> String {
                 verdict.into(),
                 report.group_id.to_string(),
                 or_dash(report.topic.as_deref(), String::from),
+                or_dash(report.members, |members| count(members.into())),
                 lag(report.total_lag, report.upper_bound, report.partial),
                 or_dash(report.oldest_unread_age_seconds, |age| format!("{estimate}{}", brief(age))),
                 or_dash(report.produced_per_second, figure),

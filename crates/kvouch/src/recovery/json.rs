@@ -75,6 +75,8 @@ json_type!(StatusJson for Status as "Status" {
     /// Null unless the last verdict was on the decisions that the run has now.
     verdict: Option<Ruling>,
     judged_at: Option<Timestamp>,
+    /// Whether its decisions alone would fail a verdict now: they conflict, or failures are unowned or too many.
+    failing: bool,
     /// Whether a server raises the run's alerts.
     watched: bool,
     /// Null unless kvouch has begun to replay the run.
@@ -179,6 +181,9 @@ json_type!(ChecklistJson for Checklist as "Checklist" {
     checks_ran_at: Option<Timestamp>,
     /// Whether the run has had a verdict.
     has_evidence: bool,
+    /// The verdict that the evidence holds, and its time. Decisions may have come since.
+    evidence_verdict: Option<Ruling>,
+    evidence_at: Option<Timestamp>,
 });
 
 #[cfg(test)]
@@ -198,7 +203,7 @@ mod tests {
         let objects = [
             (
                 fields::<StatusJson>(),
-                "cluster conflicting conflicting_ranges deadline eta_seconds expected group_id judged_at last_progress_at \
+                "cluster conflicting conflicting_ranges deadline eta_seconds expected failing group_id judged_at last_progress_at \
                  observed_at other_groups outcomes outside_cohort owner purged_at records_per_second replay retrying run_id \
                  run_type started_at state topic unaccounted unaccounted_ranges unowned unowned_ranges verdict watched \
                  weaker_evidence",
@@ -221,7 +226,7 @@ mod tests {
             (fields::<ConcernJson>(), "allowed count hazard names ranges reason"),
             (fields::<IngestJson>(), "accepted outside_cohort passed_over rejected rejections repeated runs"),
             (fields::<RejectionJson>(), "line reason"),
-            (fields::<ChecklistJson>(), "checks_ran_at has_evidence verdict"),
+            (fields::<ChecklistJson>(), "checks_ran_at evidence_at evidence_verdict has_evidence verdict"),
         ];
         objects.iter().for_each(|(found, released)| assert_eq!(found, released));
     }

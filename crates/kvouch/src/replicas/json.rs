@@ -5,7 +5,7 @@ use kvouch_core::{Offset, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use kvouch_engine::json::rounded;
+use kvouch_engine::json::{GapJson, not_covered, rounded};
 
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Partition")]
@@ -18,6 +18,7 @@ pub struct LogJson<'a> {
     verdict: &'static str,
     status: &'static str,
     reason: Option<&'a str>,
+    not_covered: Vec<GapJson>,
     leader: Option<i32>,
     isr: Vec<i32>,
     min_isr: Option<u32>,
@@ -68,6 +69,7 @@ impl<'a> LogJson<'a> {
             topic: &report.topic,
             partition: report.partition,
             observed_at: report.observed_at,
+            not_covered: not_covered(&report.not_covered),
             verdict: report.verdict.name(),
             status: report.status.name(),
             reason: report.reason.as_deref(),

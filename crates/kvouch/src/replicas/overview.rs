@@ -60,7 +60,7 @@ pub fn worst_topics(overview: &Overview<'_>) -> Response {
     }
     let worst = overview.worst(
         topics.values().map(|topic| (topic.verdict.name(), topic)),
-        |topic| format!("{}/{} {}", topic.worst.topic, topic.worst.partition, topic.sweep.cluster),
+        |topic| format!("{}/{}", topic.worst.topic, topic.worst.partition),
         |one, other| one.urgency().cmp(&other.urgency()),
     );
     let shown = worst.map(|topic| (topic, topic.sweep.report(topic.worst, LogReport::gone_stale)));

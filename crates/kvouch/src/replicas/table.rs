@@ -6,7 +6,7 @@ use kvouch_core::replicas::{Delay, LogReport, ReplicaReport, TransactionState, V
 use kvouch_core::words::{count, counted};
 
 use crate::console::table::Column::{Figure, Name, Word};
-use crate::console::table::{Table, Tone, brief, or_dash, paragraph};
+use crate::console::table::{Table, Tone, brief, not_covered, or_dash, paragraph};
 use crate::display::printable;
 
 /// A dead broker gives thousands of partitions the same problem.
@@ -30,7 +30,10 @@ pub fn render(reports: &[LogReport], all: bool) -> String {
         _ if all || ailing <= REASONS_SHOWN => format!("Attention is needed on {} of {total}.", count(ailing as u64)),
         _ => format!("Attention is needed on {} of {total}; --all shows each, with its reason.", count(ailing as u64)),
     };
-    text + &brokers(reports) + "\n" + &paragraph(&summary)
+    text + &brokers(reports)
+        + "\n"
+        + &paragraph(&summary)
+        + &not_covered(reports.iter().flat_map(|report| report.not_covered.listed()))
 }
 
 fn partitions(reports: &[LogReport]) -> String {

@@ -7,12 +7,12 @@ use std::time::Duration;
 use kvouch_core::Text;
 use kvouch_core::diff::Sides;
 use kvouch_engine::jobs::{
-    AuditJob, AuditJobSettings, KafkaObserver, MirrorJob, MirrorSettings, RecoveryJob, RecoverySettings, SweepJob,
+    AuditJob, AuditJobSettings, KafkaObserver, MirrorGlob, MirrorSettings, RecoveryJob, RecoverySettings, SweepJob,
     SweepSettings, owner_of,
 };
 use kvouch_engine::lag::LagOptions;
 use kvouch_engine::recovery::{Recoveries, Secret};
-use kvouch_engine::runtime::{JobSpec, Plan};
+use kvouch_engine::runtime::{JobFinder, JobSpec, Plan};
 use kvouch_engine::scan::Connection;
 use kvouch_kafka::{Cluster, Settings};
 use kvouch_store::Store;
@@ -65,12 +65,28 @@ impl Planner<'_> {
             Ok::<_, Failure>(connections[name].clone())
         };
 
-        let (mut jobs, mut receipts_topics) = (Vec::new(), BTreeSet::new());
-        for MirrorPlan { names, options, weights } in config.mirrors.iter().map(|one| one.plan(&config.base, &usual)) {
+        let (mut jobs, mut finders, mut receipts_topics) =
+            (Vec::new(), Vec::<Arc<dyn JobFinder>>::new(), BTreeSet::new());
+        for mirror in &config.mirrors {
+            let MirrorPlan { names, options, weights } = mirror.plan(&config.base, mirror.names(&usual))?;
             let (cluster, topic) = (names.clusters.target.clone(), names.topics.target.clone());
             if is_watched(&cluster, &topic, "a mirror's target") {
                 let ends = Sides { source: connection_to(&names.clusters.source)?, target: connection_to(&cluster)? };
-                jobs.push(JobSpec::new::<MirrorJob>(cluster, topic, MirrorSettings { names, ends, options, weights }));
+                let settings = MirrorSettings { names: names.clone(), ends, options, weights };
+                if names.glob().is_none() {
+                    jobs.push(settings.into_job());
+                    continue;
+                }
+                let back = Sides { source: cluster, target: names.clusters.source.clone() };
+                let opposite =
+                    config.mirrors.iter().map(|one| one.names(&usual)).filter(|one| one.clusters == back).collect();
+                let options_for = Box::new(mirror.options(&config.base, &names.clusters.source)?);
+                finders.push(Arc::new(MirrorGlob {
+                    settings,
+                    excluded: mirror.exclude_topics.0.clone(),
+                    opposite,
+                    options_for,
+                }));
             }
         }
         for plan in config.audits.iter().map(|audit| audit.plan(&usual)) {
@@ -104,6 +120,9 @@ impl Planner<'_> {
             jobs.push(JobSpec::new::<SweepJob>(name, Text::default(), sweeps));
         }
         let receivers = receivers(&config.notify, &config.base)?;
-        Ok((Plan { jobs, owner_of, connections, receipts_topics, receivers, poll_interval, retention }, recoveries))
+        Ok((
+            Plan { jobs, finders, owner_of, connections, receipts_topics, receivers, poll_interval, retention },
+            recoveries,
+        ))
     }
 }

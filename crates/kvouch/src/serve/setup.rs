@@ -124,7 +124,8 @@ impl ServeArgs {
             let policies = self.deadlines.policies(&config.slas, &target.name, &scope);
             let queries = config.slas.deadline_queries(&config.base, Some(&target.name))?;
             flags.insert(target.name.clone(), connect.flags_for(&config.base, &target.name)?);
-            swept.push((target.name.into(), target.settings, self.reading.options(scope, policies, queries)?));
+            let options = self.reading.options(scope, policies, queries, config.base.decoder(&target.name)?)?;
+            swept.push((target.name.into(), target.settings, options));
         }
         let listen = self.listen.or(get(&config.listen)).unwrap_or(USUAL_ADDRESS);
         let access = self.access(&config, listen)?.into();

@@ -53,7 +53,7 @@ export function backlogChart(scene, lag, points) {
     });
   };
   const name = (/** @type {string} */ what, /** @type {number} */ at) =>
-    `${what} ${at > plot.until ? `in ${span((at - scene.now) / 1000)} →` : clock(at, "second")}`;
+    `${what} ${at > plot.until ? `in ${span((at - scene.now) / 1000)} →` : clock(at, clock(at, "date") === clock(scene.now, "date") ? "second" : "day")}`;
   const marks = [
     deadline !== null && [
       deadline < plot.until && svg("rect.too-late", plot.column(deadline, plot.until)),

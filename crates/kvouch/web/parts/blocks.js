@@ -1,7 +1,7 @@
 // The pieces that every view is made of.
 
 /** @import { Child } from "../dom.js" */
-/** @import { Finding } from "../shapes.js" */
+/** @import { Finding, Gap } from "../shapes.js" */
 
 import { h } from "../dom.js";
 import { amended } from "../route.js";
@@ -56,9 +56,15 @@ export function figures(pairs) {
   );
 }
 
+/** @param {Gap[]} gaps */
+function notCovered(gaps) {
+  const details = [...new Set(gaps.map((gap) => gap.detail))];
+  return details.length > 0 && h("p.note.gaps", {}, h("strong", {}, "Not covered: "), `${details.join("; ")}.`);
+}
+
 /**
  * The top of a view: its verdict, why, what to do, and the command that says the same.
- * @param {{word: string, label?: string, kind: string, name: Child, reason: Child, advice?: string | null, command: string}} about
+ * @param {{word: string, label?: string, kind: string, name: Child, reason: Child, advice?: string | null, gaps?: Gap[], command: string}} about
  * @param {Child[]} more
  */
 export function verdict(about, ...more) {
@@ -70,6 +76,7 @@ export function verdict(about, ...more) {
     h("p.reason", {}, about.reason),
     about.advice && h("p.advice", {}, h("strong", {}, "What to do: "), about.advice),
     more,
+    notCovered(about.gaps ?? []),
     command(about.command),
   );
 }
@@ -141,12 +148,12 @@ export function table(headings, rows) {
 /** @type {Record<string, string>} */
 const MILD = { pending: "pending", unknown: "unknown", redelivered: "reported" };
 
-/** @param {Finding[]} all */
-export function findings(all) {
+/** @param {Finding[]} all @param {(finding: Finding) => string | null} linkOf */
+export function findings(all, linkOf = () => null) {
   const row = (/** @type {Finding} */ one) => [
     badge(MILD[one.kind] ?? "violated", one.kind),
     one.partition,
-    offsets(one),
+    linkOf(one) ? h("a", { href: linkOf(one) }, offsets(one)) : offsets(one),
     count(one.count),
     [one.group_id && h("strong", {}, `${one.group_id}: `), one.reason],
   ];

@@ -33,8 +33,8 @@ function age({ clusters, now }) {
   return Number.isFinite(oldest) ? `Data ${span(Math.max(0, Math.round((now - oldest) / 1000)))} old` : "No data yet";
 }
 
-/** @param {Scene} scene @param {{isDown: boolean, answeredAt: number | null}} server @param {Child} content */
-export function frame(scene, { isDown, answeredAt }, content) {
+/** @param {Scene} scene @param {{isDown: boolean, cause: string | null, answeredAt: number | null}} server @param {Child} content */
+export function frame(scene, { isDown, cause, answeredAt }, content) {
   const { query, now } = scene;
   const { name, until, isLive } = period(query, now);
   /** @type {[string, string][]} */
@@ -89,7 +89,7 @@ export function frame(scene, { isDown, answeredAt }, content) {
       h(
         "div",
         { role: "alert" },
-        isDown && h("p.banner.bad", {}, h("strong", {}, "The server does not answer. "), silence, " Trying again."),
+        isDown && h("p.banner.bad", {}, h("strong", {}, cause ? `The server says: ${cause}. ` : "The server does not answer. "), silence, " Trying again."),
       ),
       h(
         "div",
@@ -108,8 +108,8 @@ export function frame(scene, { isDown, answeredAt }, content) {
   );
 }
 
-/** @returns {Drawing} */
-export function signIn() {
+/** @param {boolean} isWaiting For the answer to a token. @returns {Drawing} */
+export function signIn(isWaiting) {
   const field = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
   const form = h(
     "form.card.sign-in",
@@ -118,8 +118,8 @@ export function signIn() {
     note("This server needs a token. One that may only read will do. It is kept until you close this tab."),
     h("label", { for: "token" }, "Token"),
     field,
-    h("button.primary", { type: "submit" }, "Sign in"),
-    hasToken() && h("p.banner.bad", { role: "alert" }, "The server does not know that token."),
+    h("button.primary", { type: "submit" }, isWaiting ? "Signing in…" : "Sign in"),
+    hasToken() && !isWaiting && h("p.banner.bad", { role: "alert" }, "The server does not know that token."),
   );
   return { title: "Sign in", content: form };
 }

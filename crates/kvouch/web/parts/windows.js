@@ -9,7 +9,9 @@ import { brief, clock, count, span } from "../words.js";
 import { legend } from "./blocks.js";
 import { hatching, Plot, unbroken } from "./plot.js";
 
-const NARROWEST_PIXELS = 7;
+/** The narrowest column that a mouse, and a finger, can hit. */
+const NARROWEST_PIXELS = { mouse: 7, finger: 24 };
+const AXIS_PIXELS = 64;
 
 /**
  * @typedef {object} Column
@@ -22,9 +24,8 @@ const NARROWEST_PIXELS = 7;
  * @property {(number | null)[]} latency The median and the 99th percentile.
  */
 
-/** Windows too narrow to be seen are drawn together, with the worst verdict and latency among them. @param {AuditWindow[]} windows @param {number} least */
-function columns(windows, least) {
-  const width = 15_000 * 2 ** Math.max(0, Math.ceil(Math.log2(least / 15_000)));
+/** Windows too narrow to be seen are drawn together, with the worst verdict and latency among them. @param {AuditWindow[]} windows @param {number} width */
+function columns(windows, width) {
   const groups = [...Map.groupBy(windows, (one) => Math.floor(Date.parse(one.start) / width)).values()];
   return groups.map((own) => {
     const known = (/** @type {(one: AuditWindow) => number | null | undefined} */ read) =>
@@ -43,10 +44,13 @@ function columns(windows, least) {
   });
 }
 
-/** @param {Scene} scene @param {AuditWindow[]} windows @param {number | null} auditedUntil */
-export function windowCharts(scene, windows, auditedUntil) {
+/** @param {Scene} scene @param {AuditWindow[]} windows @param {number | null} auditedUntil @param {string | null} group */
+export function windowCharts(scene, windows, auditedUntil, group) {
   const { since, until } = period(scene.query, scene.now);
-  const all = columns(windows, ((until - since) * NARROWEST_PIXELS) / scene.width);
+  const pixels = NARROWEST_PIXELS[matchMedia("(any-pointer: coarse), (max-width: 600px)").matches ? "finger" : "mouse"];
+  const least = ((until - since) * pixels) / (scene.width - AXIS_PIXELS);
+  const width = 15_000 * 2 ** Math.max(0, Math.ceil(Math.log2(least / 15_000)));
+  const all = columns(windows, width);
   const frame = { width: scene.width, since, until };
   const most = Math.max(0, ...all.flatMap((one) => [one.logged, one.produced ?? 0, one.consumed ?? 0]));
   const counts = new Plot({ ...frame, height: 230, most });
@@ -56,10 +60,14 @@ export function windowCharts(scene, windows, auditedUntil) {
     const isChosen = Date.parse(scene.query.get("window") ?? "") === start;
     // Of hundreds of windows, the keyboard stops only at those that have something to show.
     const tabindex = rank(word) <= rank("unknown") || all.length <= 40 ? null : -1;
+    // A column with few windows is narrower than its place, all of which leads to it.
+    const place = Math.floor(start / width) * width;
+    const href = amended({ group, window: instant(start), end: instant(end), finding: null });
     return svg(
       `a.window.${tone(word)}${isChosen ? ".chosen" : ""}`,
-      { href: amended({ window: instant(start), end: instant(end) }), "aria-label": label, tabindex },
+      { href, "aria-label": label, tabindex },
       svg("title", {}, label),
+      svg("rect", { ...counts.column(place, place + width), fill: "transparent" }),
       svg("rect.ground", counts.column(start, end)),
       svg(produced === null ? "rect.logged" : "rect.produced", counts.column(at(0.08), at(0.5), produced ?? logged)),
       svg("rect.consumed", counts.column(at(0.5), at(0.92), consumed ?? 0)),

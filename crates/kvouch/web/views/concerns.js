@@ -122,7 +122,7 @@ export function ofRun(scene, run) {
     name: `Recovery ${run_id}`,
     href: link("recovery", { run: run_id }),
     reason: `${count(expected - unaccounted)} of ${counted(expected, "record")} of ${run.topic} have an outcome; its owner is ${run.owner}`,
-    advice: advice(run.verdict),
+    advice: advice(runWord(run, scene.now)),
     figure: clockFigure(seconds),
     command: () => commands.recovery("verdict", run_id),
   };

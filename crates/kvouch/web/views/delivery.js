@@ -1,6 +1,6 @@
 // Whether a topic's records have arrived: hop by hop, window by window, and down to the records of one window.
 
-/** @import { Audit, AuditWindow, Mirror, Scene, View, WindowRecords } from "../shapes.js" */
+/** @import { Audit, AuditWindow, Finding, Mirror, Scene, View, WindowRecords } from "../shapes.js" */
 
 import { all, ask, Refusal } from "../api.js";
 import { h } from "../dom.js";
@@ -11,10 +11,15 @@ import { amended, instant, period } from "../route.js";
 import { advice, auditWord, commands, mirrorWord, rank, windowWord, worst } from "../verdicts.js";
 import { clock, count, offsets, plain } from "../words.js";
 
-/** The chosen window's start and end, if there is one. @param {URLSearchParams} query */
+/**
+ * The window or the finding that the address chooses, as the API takes it. A finding reads `PARTITION:FROM-TO`.
+ * @param {URLSearchParams} query @returns {Record<string, string> | null}
+ */
 function chosen(query) {
-  const edges = ["window", "end"].map((key) => Date.parse(query.get(key) ?? ""));
-  return edges.some(Number.isNaN) ? null : edges;
+  const [, partition, from, to] = query.get("finding")?.match(/^(\d+):(\d+)-(\d+)$/) ?? [];
+  if (partition) return { partition, from, to };
+  const [since, until] = ["window", "end"].map((key) => Date.parse(query.get(key) ?? ""));
+  return Number.isNaN(since + until) ? null : { since: instant(since), until: instant(until) };
 }
 
 /**
@@ -22,10 +27,13 @@ function chosen(query) {
  * @param {WindowRecords | string | null} found Or why there is nothing. Null until the records are read.
  */
 function chosenWindow(scene, audit, group, windows, found) {
-  const [since, until] = chosen(scene.query) ?? [];
-  if (until === undefined) return null;
-  const title = `The window from ${clock(since)} to ${clock(until, "second")}`;
-  const close = note(h("a", { href: amended({ window: null, end: null }) }, "Close this window"));
+  const part = chosen(scene.query);
+  if (!part) return null;
+  const [since, until] = [Date.parse(part.since), Date.parse(part.until)];
+  const title = part.partition
+    ? `Offsets ${part.from}–${part.to} of partition ${part.partition}`
+    : `The window from ${clock(since)} to ${clock(until, "second")}`;
+  const close = note(h("a", { href: amended({ window: null, end: null, finding: null }) }, "Close"));
   if (found === null) return card(title, note("Reading its records…"), close);
   if (typeof found === "string")
     return card(title, h("p.banner.unknown", {}, `Its records can't be named: ${found}`), close);
@@ -37,7 +45,7 @@ function chosenWindow(scene, audit, group, windows, found) {
       ? "None can be tied to these offsets. See the latest findings, or run the command."
       : "There is none.";
   // The command's period includes its end, and a window's does not.
-  const flags = ["--since", instant(since), "--until", instant(until - 1)];
+  const flags = part.partition ? [] : ["--since", instant(since), "--until", instant(until - 1)];
   const contract = found.contract && [
     h("pre", { id: "contract", tabindex: 0 }, found.contract),
     h("p", {}, h("button.primary", { type: "button", "data-action": "contract" }, "Download contract.yaml")),
@@ -95,16 +103,16 @@ export async function delivery(query, now) {
     });
   }
   const groups = (audit?.groups ?? []).toSorted((one, other) => rank(one.verdict) - rank(other.verdict));
-  const group = (groups.find((one) => one.group_id === query.get("group")) ?? groups[0])?.group_id ?? null;
+  const group = query.get("group") ?? groups[0]?.group_id ?? null;
+  if (audit && group !== null && !groups.some((one) => one.group_id === group))
+    throw new Refusal(`group ${JSON.stringify(group)} is not audited on ${audit.topic}`);
   const [{ cluster, topic }, { since, until }] = [subject, period(query, now)];
   /** @type {AuditWindow[]} */
   const windows = audit
     ? await all("windows", { cluster, topic, group, since: instant(since - 15_000), until: instant(until) })
     : [];
-  const isChosen = audit && chosen(query);
-  const found = isChosen
-    ? await records({ cluster, topic, group, since: query.get("window"), until: query.get("end") })
-    : null;
+  const part = audit && chosen(query);
+  const found = part ? await records({ cluster, topic, group, ...part }) : null;
 
   return (scene) => {
     const about = [
@@ -113,8 +121,9 @@ export async function delivery(query, now) {
     ]
       .filter((one) => !!one)
       .reduce((one, other) => (rank(other.word) < rank(one.word) ? other : one));
+    const gaps = [...(audit?.not_covered ?? []), ...(mirror?.not_covered ?? [])];
     const top = verdict(
-      { ...about, kind: `Delivery · cluster ${cluster}`, name: topic, advice: advice(about.word) },
+      { ...about, gaps, kind: `Delivery · cluster ${cluster}`, name: topic, advice: advice(about.word) },
       audit?.notes.map((text) => note(text)),
     );
     const names = groups.map((one) => /** @type {[string, string]} */ ([one.group_id, one.group_id]));
@@ -130,17 +139,23 @@ export async function delivery(query, now) {
           scene,
           windows.filter((one) => one.end),
           audit.audited_until ? Date.parse(audit.audited_until) : null,
+          group,
         ),
       );
     const named = [...(audit?.findings ?? []), ...(mirror?.findings ?? [])].filter((one) => one.kind !== "pending");
+    // A lost record has no offset in the log, and a mirror's finding may lie on the other side.
+    const linkOf = (/** @type {Finding} */ one) =>
+      audit?.findings.includes(one) && one.kind !== "lost"
+        ? amended({ group: one.group_id ?? group, finding: `${one.partition}:${one.from}-${one.to}`, window: null, end: null })
+        : null;
     // One window's records must never stand for those of the next that is chosen.
-    const read = String(chosen(scene.query)) === String(chosen(query)) ? found : null;
+    const read = JSON.stringify(chosen(scene.query)) === JSON.stringify(part) ? found : null;
     const content = [
       top,
       card("Hops", hops(subject, audits, mirrors)),
       h("div", {}, charts),
       h("div", { id: "window" }, audit && chosenWindow(scene, audit, group, windows, read)),
-      h("div", {}, named.length > 0 && card("The latest findings", findings(named))),
+      h("div", {}, named.length > 0 && card("The latest findings", findings(named, linkOf))),
     ];
     return { title: `${topic}: ${plain(about.word)}`, content };
   };

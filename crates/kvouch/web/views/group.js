@@ -164,6 +164,7 @@ export async function group(query, now) {
         name: [lag.group_id, lag.topic && h("span.soft", {}, ` on ${lag.topic}`)],
         reason: lag.reason,
         advice: advice(lag.cause, lag.verdict),
+        gaps: lag.not_covered,
         command: commands.lag(scene, lag),
       },
       figures([

@@ -10,7 +10,7 @@ import { badge, card, command, left, moreNote, note, rowsWanted, some, table, tr
 import { doubt } from "../parts/frame.js";
 import { amended, link } from "../route.js";
 import { rank, runWord, tone, worst } from "../verdicts.js";
-import { count, counted, plain, span } from "../words.js";
+import { count, counted, fits, plain, span } from "../words.js";
 import { merged, ofAlert, ofAudit, ofLag, ofMirror, ofRun, ofTopic, worstFirst } from "./concerns.js";
 import { backlog } from "./group.js";
 
@@ -141,7 +141,7 @@ function headline(troubled, isBlind, isBare) {
 
 /** @type {View} */
 export async function overview(query) {
-  const [cluster, search] = [query.get("cluster"), (query.get("q") ?? "").trim().toLowerCase()];
+  const [cluster, search] = [query.get("cluster"), (query.get("q") ?? "").trim()];
   const [mostLines, mostGroups] = [rowsWanted(query, "rows", 8), rowsWanted(query, "groups")].map((wanted) =>
     Math.min(wanted, MOST_ITEMS),
   );
@@ -165,7 +165,7 @@ export async function overview(query) {
     ...talliesOf("hidden", topics.reports),
     ...talliesOf("hidden", topics.alerts, true),
   ];
-  const fitsSearch = (/** @type {Concern} */ one) => `${one.name} ${one.cluster}`.toLowerCase().includes(search);
+  const fitsSearch = (/** @type {Concern} */ one) => fits(search, one.name);
 
   return (scene) => {
     const only = scene.query.get("only");

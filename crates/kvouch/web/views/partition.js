@@ -94,6 +94,7 @@ export async function partition(query) {
         name,
         reason: log.reason ?? health(log),
         advice: advice(log.status),
+        gaps: log.not_covered,
         command: commands.replicas(scene, log),
       },
       figures([

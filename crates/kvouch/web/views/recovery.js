@@ -1,6 +1,6 @@
 // A recovery run: how many of its records have an outcome, what is left until it is done, and its decisions.
 
-/** @import { Check, Checklist, Decision, Listing, Run, Scene, View } from "../shapes.js" */
+/** @import { Check, Checklist, Decision, Listing, Range, Run, Scene, View } from "../shapes.js" */
 
 import { all, ask } from "../api.js";
 import { h, svg } from "../dom.js";
@@ -11,6 +11,7 @@ import { clock, count, counted, DASH, offsets, plain, span } from "../words.js";
 
 const OUTCOMES = ["applied", "updated", "skipped", "duplicate_suppressed", "failed_final", "quarantined"];
 const MOST_MISMATCHES = 20;
+const MOST_RANGES = 8;
 
 /** @type {Record<string, string>} */
 const CONDITIONS = {
@@ -23,6 +24,19 @@ const CONDITIONS = {
   checks_passed: "The checks pass",
   source_of_truth_named: "The source of truth is named",
 };
+
+/** @param {string} what @param {Range[]} all */
+function records(what, all) {
+  const shown = all.slice(0, MOST_RANGES).map((range) => `${range.partition}:${offsets(range)}`);
+  return all.length > 0 && note(`${what}: ${shown.join(", ")}${all.length > shown.length ? " and more" : ""}`);
+}
+
+/** @param {Checklist} checklist */
+function aboutEvidence({ evidence_verdict, evidence_at, checks_ran_at }) {
+  if (!evidence_at) return "There is none before the first verdict.";
+  const since = checks_ran_at ? "" : " Decisions have come since: ask for the verdict again.";
+  return `It holds the verdict "${evidence_verdict}" of ${clock(evidence_at)}.${since}`;
+}
 
 /** @param {Run} run */
 function outcomes(run) {
@@ -39,7 +53,6 @@ function outcomes(run) {
     run.unaccounted - run.retrying,
     `${count(run.expected - run.unaccounted)} of ${counted(run.expected, "record")} have an outcome`,
   ];
-  const ranges = run.unaccounted_ranges.slice(0, 8).map((range) => `${range.partition}:${offsets(range)}`);
   const { replay } = run;
   return card(
     "Outcomes",
@@ -49,8 +62,9 @@ function outcomes(run) {
       ...parts.map(([name, number]) => /** @type {[string, string]} */ ([name, `${count(number)} ${plain(name)}`])),
       ["track", `${count(silent)} with no decision`],
     ]),
-    ranges.length > 0 &&
-      note(`Unaccounted for: ${ranges.join(", ")}${run.unaccounted_ranges.length > ranges.length ? " and more" : ""}`),
+    records("Unaccounted for", run.unaccounted_ranges),
+    records("With conflicting decisions", run.conflicting_ranges),
+    records("Failed, and without an owner", run.unowned_ranges),
     replay &&
       note(
         `The replay is ${replay.state}${replay.reason ? ` (${replay.reason})` : ""}: ${count(replay.republished)} republished, ${count(replay.left)} left.`,
@@ -110,7 +124,9 @@ function decisions({ query }, run, page) {
   const row = (/** @type {Decision} */ one) => [
     one.partition === null ? "outside the cohort" : `${one.partition}:${one.offset}`,
     one.event_id ?? DASH,
-    badge(one.outcome),
+    one.consumer_group && run.group_id && one.consumer_group !== run.group_id
+      ? badge("not_examined", `not counted: ${plain(one.outcome)} by ${one.consumer_group}`)
+      : badge(one.outcome),
     one.reason ?? DASH,
     one.owner ?? DASH,
     clock(one.decided_at ?? one.received_at),
@@ -176,7 +192,7 @@ export async function recovery(query, now) {
   );
 
   return (scene) => {
-    const word = checklist.verdict.verdict === "failed" ? "failed" : runWord(run, scene.now);
+    const word = runWord(run, scene.now);
     const unmet = checklist.verdict.definition_of_done
       .filter((one) => rank(one.result) <= rank("inconclusive"))
       .sort((one, other) => rank(one.result) - rank(other.result));
@@ -205,10 +221,10 @@ export async function recovery(query, now) {
         {},
         h(
           "button.primary",
-          { type: "button", "data-action": "evidence", "data-run": run.run_id, disabled: !checklist.has_evidence },
+          { type: "button", "data-action": "evidence", "data-run": run.run_id, disabled: !checklist.evidence_at },
           "Download the evidence",
         ),
-        !checklist.has_evidence && h("span.note", {}, " There is none before the first verdict."),
+        h("span.note", {}, ` ${aboutEvidence(checklist)}`),
       ),
     );
     const content = [

@@ -97,6 +97,7 @@ impl Incident {
             topic: TOPIC,
             count: self.records,
             value_bytes: 100,
+            has_headers: false,
             compression: "lz4",
             lanes: PARTITIONS as usize,
             first_timestamp_ms: jiff::Timestamp::now().as_millisecond(),

@@ -8,10 +8,15 @@ use super::settings::PRODUCERS;
 use super::state::{AuditState, group_of, subject};
 use super::windows::{AuditTally, OUT_OF_RANGE_WINDOW, StoredWindow, WindowRow};
 use crate::alert::Alert;
+use crate::audit::remarks::{NO_CONSUMERS, NO_PRODUCERS, PROCESSING, SOME_PRODUCERS};
 use crate::audit::{Finding, ReceiptCounts};
 use crate::checkpoint::{self, CheckpointError};
+use crate::coverage::{Coverage, Gap, What};
 use crate::finding::{Counts, Kind, Verdict, Weights};
-use crate::{Text, Timestamp, words};
+use crate::{Offset, Text, Timestamp, words};
+
+const UNFINISHED: &str = "records that the audit has not reached yet";
+const UNREPORTED: &str = "no receipt has told of a record yet";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ClientSummary {
@@ -21,6 +26,8 @@ pub struct ClientSummary {
     /// The number of offsets not yet read for this client, because it lags.
     pub unread: u64,
     pub findings: Vec<Finding>,
+    /// The first offset that is audited on each partition.
+    pub begins_at: Vec<(usize, Offset)>,
     since: Timestamp,
 }
 
@@ -33,7 +40,7 @@ pub struct Overview {
     pub audited_until: Option<Timestamp>,
     /// Why the last round was incomplete.
     pub problem: Option<String>,
-    pub notes: Vec<String>,
+    left_out: Coverage,
     pub clients: Vec<ClientSummary>,
     pub receipts: ReceiptCounts,
     pub alerts: Vec<Alert>,
@@ -51,6 +58,7 @@ pub struct WindowReport {
     /// The findings of the log and of the group together.
     pub counts: Counts,
     pub verdict: Verdict,
+    pub not_covered: Coverage,
 }
 
 impl AuditState {
@@ -60,6 +68,7 @@ impl AuditState {
             tally: client.settled.clone().plus(&client.open),
             unread: client.unread,
             findings: [&client.correctable[..], &client.lasting].concat(),
+            begins_at: client.partitions.iter().map(|(partition, state)| (*partition, state.origin)).collect(),
             since: client.since,
         });
         let alerts = self.clients.iter().map(|(id, client)| (&**id, &client.alerts)).chain([(PRODUCERS, &self.alerts)]);
@@ -69,7 +78,7 @@ impl AuditState {
             since: self.since,
             audited_until: self.audited_until,
             problem: self.problem.clone().map(|(_, why)| why).or(waits),
-            notes: self.notes.clone(),
+            left_out: self.left_out.clone(),
             clients: clients.collect(),
             receipts: self.inbox.evidence.counts,
             alerts: alerts.flat_map(|(id, alerts)| alerts.active(&subject(&self.topic, id), now)).collect(),
@@ -90,28 +99,56 @@ impl Overview {
     }
 
     pub fn verdict(&self) -> Verdict {
-        self.weights.verdict(&self.counts(), self.gap().is_some())
+        self.weights.verdict(&self.counts(), &self.coverage())
     }
 
-    pub fn verdict_of(&self, client: &ClientSummary) -> Verdict {
-        self.weights.verdict(
-            &client.tally.counts,
-            self.problem.is_some() || client.unread > 0 || client.tally.reported.is_none(),
-        )
+    pub fn not_covered(&self) -> Coverage {
+        self.coverage().with(self.weights.gaps(&self.counts()))
+    }
+
+    pub fn verdict_of(&self, client: &ClientSummary) -> (Verdict, Coverage) {
+        let (counts, is_unreported) = (&client.tally.counts, client.tally.reported.is_none());
+        let coverage = self.blocking(client.group_id.iter().filter(|_| client.unread > 0), is_unreported);
+        let unread = (client.unread > 0 && coverage.allows_pass()).then(|| Gap::blocking(What::Records, UNFINISHED));
+        let coverage =
+            coverage.with(unread).with(client.group_id.as_ref().map(|_| Gap::listed(What::Processing, PROCESSING)));
+        (self.weights.verdict(counts, &coverage), coverage.with(self.weights.gaps(counts)))
     }
 
     pub fn reason(&self) -> String {
         let found = self.counts().found().next().map(|_| format!("found so far: {}", self.counts().in_words()));
-        let said: Vec<String> = self.gap().into_iter().chain(found).collect();
+        let said: Vec<String> = self.coverage().problems().take(1).map(String::from).chain(found).collect();
         if said.is_empty() { "nothing is amiss in what has been audited".into() } else { said.join("; ") }
     }
 
-    fn gap(&self) -> Option<String> {
-        let lagging =
-            self.clients.iter().filter(|client| client.unread > 0).filter_map(|client| client.group_id.as_ref());
-        let lagging = lagging.clone().next().map(|_| format!("records wait for group {}", words::list(lagging)));
-        let is_empty = self.clients.iter().all(|client| client.tally.reported.is_none());
-        self.problem.clone().or(lagging).or_else(|| is_empty.then(|| "no receipt has told of a record yet".into()))
+    fn coverage(&self) -> Coverage {
+        let groups = || self.clients.iter().filter(|client| client.group_id.is_some());
+        let lagging = groups().filter(|client| client.unread > 0).filter_map(|client| client.group_id.as_ref());
+        let is_unreported = self.clients.iter().all(|client| client.tally.reported.is_none());
+        let (log, has_groups) = (self.log().map(|client| &client.tally), groups().next().is_some());
+        let has_producers = log.is_some_and(|log| log.reported.is_some());
+        let limits = [
+            (!has_producers, What::Producers, NO_PRODUCERS),
+            (has_producers && log.is_some_and(|log| log.unclaimed > 0), What::Producers, SOME_PRODUCERS),
+            (!has_groups, What::Consumers, NO_CONSUMERS),
+            (has_groups, What::Processing, PROCESSING),
+            (true, What::EventIds, "events that are in the log twice, which only `kvouch audit` looks for"),
+        ];
+        let before = format!("records from before {:.0}, except those that still waited for a group", self.since);
+        self.blocking(lagging, is_unreported)
+            .with(self.left_out.gaps().to_vec())
+            .with(limits.into_iter().filter(|limit| limit.0).map(|(_, what, detail)| Gap::listed(what, detail)))
+            .with([Gap::listed(What::BeforeStart, before)])
+    }
+
+    fn blocking<'a>(&self, lagging: impl Iterator<Item = &'a Text>, is_unreported: bool) -> Coverage {
+        let lagging = Some(words::list(lagging)).filter(|groups| !groups.is_empty());
+        let gaps = [
+            self.problem.clone().map(|why| Gap::blocking(What::Offsets, why)),
+            lagging.map(|groups| Gap::blocking(What::Records, format!("records wait for group {groups}"))),
+            is_unreported.then(|| Gap::blocking(What::Receipts, UNREPORTED)),
+        ];
+        gaps.into_iter().flatten().collect()
     }
 
     /// Turns stored rows into reports, oldest first. `rows` must hold every client's row for each of their windows.
@@ -161,7 +198,14 @@ impl Overview {
         let is_owed =
             is_unheard || own.is_some() || log.unclaimed + log.awaited > 0 || log.counts.found().next().is_some();
         let is_unreported = log.logged > 0 && is_owed && own.unwrap_or(&log).reported.is_none();
-        let verdict = self.weights.verdict(&counts, is_unfinished || is_unreported);
-        WindowReport { start, end, log, group, counts, verdict }
+        let gaps = [
+            is_unfinished.then(|| Gap::blocking(What::Records, UNFINISHED)),
+            is_unreported.then(|| Gap::blocking(What::Receipts, UNREPORTED)),
+            group.is_some().then(|| Gap::listed(What::Processing, PROCESSING)),
+        ];
+        let unaudited = self.left_out.gaps().iter().filter(|_| group.is_none()).cloned();
+        let coverage: Coverage = gaps.into_iter().flatten().chain(unaudited).collect();
+        let verdict = self.weights.verdict(&counts, &coverage);
+        WindowReport { start, end, log, group, counts, verdict, not_covered: coverage.with(self.weights.gaps(&counts)) }
     }
 }

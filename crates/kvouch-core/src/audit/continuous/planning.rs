@@ -30,7 +30,7 @@ impl AuditState {
         &mut self,
         now: Timestamp,
         (topic_id, logs): (Option<TopicId>, Vec<Log>),
-        Groups { chosen: mut groups, gone, problems: mut doubts, notes }: Groups,
+        Groups { chosen: mut groups, gone, problems: mut doubts, left_out }: Groups,
         lacks_receipts: bool,
         settings: &AuditRules,
     ) -> AuditRound {
@@ -48,6 +48,7 @@ impl AuditState {
         if is_replaced {
             (self.inbox.valid_from, self.partitions) = (now.millis(), BTreeMap::new());
             self.clients.values_mut().for_each(ClientState::start_over);
+            self.epochs.clear();
         }
         let ids = groups.iter().map(|group| (group.id.clone(), group.roster.clone()));
         for (id, roster) in ids.chain([(PRODUCERS.into(), None)]) {
@@ -79,7 +80,7 @@ impl AuditState {
             scanned: BTreeMap::new(),
             problems: Vec::new(),
             doubts,
-            notes,
+            left_out,
             reads_on: false,
             budget: RunBudget::of(MOST_OFFSET_RUNS),
             offset_runs_made: 0,
@@ -168,6 +169,8 @@ impl AuditState {
     ) {
         let (mut receipts, origin) = (self.inbox.take(index), self.partitions[&index].origin);
         let (sessions, step) = (self.inbox.sessions(), round.step(self.halvings));
+        // The config's `since`, or a topic that was created again, rules out all that is earlier.
+        let (began, has_cut_off) = (self.since.millis(), self.inbox.valid_from > 0);
         let groups = round.groups.iter().map(|group| (&*group.id, group.commits.get(&(index as i32))));
         for (id, commit) in groups.chain([(PRODUCERS, None)]) {
             let is_own = |session: usize| {
@@ -188,11 +191,20 @@ impl AuditState {
             let state = client.partitions.entry(index).or_insert_with(|| {
                 let known =
                     own.claims.iter().map(|claim| claim.extent().start).chain(commit).fold(log.read_from, Offset::min);
-                PartitionState::new(if id == PRODUCERS { origin } else { origin.max(known).max(bounds.start) })
+                // A group owes what still waited for it when the audit began, however old that is.
+                let claimed =
+                    own.claims.iter().filter(|claim| claim.span.until >= began).map(|claim| claim.extent().start);
+                let committed = own.commits.iter().filter(|one| one.span.until >= began).map(|one| one.offsets.start);
+                let is_at_latest =
+                    || sessions.iter().filter(|one| one.is_member_of(id)).all(|one| one.starts_at_latest);
+                let waited =
+                    claimed.chain(committed).chain(commit).min().or_else(|| (!is_at_latest()).then_some(bounds.start));
+                let first = waited.filter(|_| !has_cut_off).into_iter().fold(origin.max(known), Offset::min);
+                PartitionState::new(if id == PRODUCERS { origin } else { first.max(bounds.start) })
             });
             state.admit(own, is_own, log.log_end, bounds);
             let reach = state.reach(horizon, commit, id == PRODUCERS, round.lacks_receipts);
-            let from = state.read_until.min(bounds.high_watermark).max(bounds.start);
+            let from = state.read_until.min(log.intact_until(bounds)).max(bounds.start);
             let until = reach.clamp(from, from.plus(step));
             round.is_cut_short |= until < reach;
             round.reads_on |= until > from;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::audit::offset_run::{OffsetRun, RecordState, RunBudget};
 use crate::audit::{AuditParams, Group, Log, RunBuilder, Sums, Writer};
+use crate::coverage::Coverage;
 use crate::finding::OffsetCounts;
 use crate::log::Read;
 use crate::offset::meets;
@@ -23,9 +24,10 @@ pub struct Groups {
     pub chosen: Vec<Group>,
     /// The chosen groups that the cluster no longer has, and that the user has not named.
     pub gone: Vec<Text>,
-    /// Why groups may be missing from `chosen`, and remarks that do not affect the verdict.
+    /// Why groups may be missing from `chosen`.
     pub problems: Vec<String>,
-    pub notes: Vec<String>,
+    /// The groups that are known to be left out.
+    pub left_out: Coverage,
 }
 
 /// What is to be read of one partition for one client, and the runs that reading it has made.
@@ -56,7 +58,7 @@ pub struct AuditRound {
     /// `problems` say why the round has not read everything, and `doubts` why else it can't vouch for the topic.
     pub(super) problems: Vec<String>,
     pub(super) doubts: Vec<String>,
-    pub(super) notes: Vec<String>,
+    pub(super) left_out: Coverage,
     pub(super) reads_on: bool,
     pub(super) budget: RunBudget,
     /// The number of offset runs made by all builders, including those in other processes.

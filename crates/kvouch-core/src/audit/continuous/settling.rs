@@ -16,7 +16,7 @@ use crate::audit::evidence::{Claim, PartitionReceipts};
 use crate::audit::offset_run::{OffsetRun, RecordState};
 use crate::audit::production::Production;
 use crate::audit::session::{ReceiptGap, Session};
-use crate::audit::{Cause, Finding};
+use crate::audit::{Cause, Finding, Log};
 use crate::finding::Kind;
 use crate::log::Bounds;
 use crate::offset::meets;
@@ -57,9 +57,13 @@ impl PartitionSettler<'_> {
         state.prune();
     }
 
+    fn log(&self) -> &Log {
+        &self.context.round.logs[self.partition.0 as usize]
+    }
+
     /// Accounts for what was truncated after it was read, or deleted before.
     fn follow_the_log(&self, state: &mut PartitionState, result: &mut RoundResult) {
-        let (Bounds { start, high_watermark: end, .. }, id) = (self.bounds, self.partition.0);
+        let (start, end, id) = (self.bounds.start, self.log().intact_until(&self.bounds), self.partition.0);
         if end < state.read_until {
             result.give_up(state.offset_runs.extract_if(.., |one| one.offsets.end > end));
             state.receipts.earlier.retain(|one| one.offsets.end <= end);
@@ -259,7 +263,17 @@ impl PartitionSettler<'_> {
         log_end: Option<Offset>,
     ) -> Production<'a> {
         let SettleContext { sessions, receipt_gaps, round, .. } = self.context;
-        Production { joined, receipts, sessions, receipt_gaps, params: &round.params, high_watermark, log_end }
+        let leader_epoch = self.log().leadership.epoch;
+        Production {
+            joined,
+            receipts,
+            sessions,
+            receipt_gaps,
+            params: &round.params,
+            high_watermark,
+            log_end,
+            leader_epoch,
+        }
     }
 }
 

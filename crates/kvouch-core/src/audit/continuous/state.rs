@@ -17,6 +17,7 @@ use crate::audit::delivery::GroupContext;
 use crate::audit::session::producers_receipt_gaps;
 use crate::audit::{Group, Roster};
 use crate::checkpoint::{self, CheckpointError};
+use crate::coverage::Coverage;
 use crate::spill::Spill;
 use crate::{Text, Timestamp, TopicId, words};
 
@@ -36,9 +37,16 @@ pub struct AuditState {
     pub(super) halvings: u32,
     pub(super) problem: Option<(Timestamp, String)>,
     pub(super) alerts: Alerts,
-    pub(super) notes: Vec<String>,
+    /// Unused, and holds its place in the checkpoint.
+    _notes: Vec<String>,
     /// When the last round was, and how many receipts had been read by then.
     pub(super) last_round: Option<(Timestamp, u64)>,
+    /// The groups that are not audited.
+    #[serde(deserialize_with = "checkpoint::appended")]
+    pub(super) left_out: Coverage,
+    /// Each partition's leader epoch when it was last read.
+    #[serde(deserialize_with = "checkpoint::appended")]
+    pub epochs: BTreeMap<usize, i32>,
 }
 
 impl AuditState {
@@ -56,8 +64,10 @@ impl AuditState {
             halvings: 0,
             problem: None,
             alerts: Alerts::default(),
-            notes: Vec::new(),
+            _notes: Vec::new(),
             last_round: None,
+            left_out: Coverage::default(),
+            epochs: BTreeMap::new(),
         }
     }
 
@@ -142,7 +152,9 @@ impl AuditState {
         let receipts = self.inbox.evidence.counts.read;
         let has_new_receipts = self.last_round.replace((now, receipts)).is_none_or(|(_, before)| receipts > before);
         update.has_more = round.is_cut_short && (round.reads_on || has_new_receipts);
-        self.notes = std::mem::take(&mut round.notes);
+        self.left_out = std::mem::take(&mut round.left_out);
+        let read = round.logs.iter().enumerate().filter(|(_, log)| log.bounds.is_ok());
+        self.epochs.extend(read.filter_map(|(index, log)| Some((index, log.leadership.epoch?))));
         let problem = self.problem_of(&round);
         if !round.is_cut_short && round.problems.is_empty() {
             self.audited_until = round.horizon_at.or(self.audited_until);

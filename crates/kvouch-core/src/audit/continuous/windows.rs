@@ -113,8 +113,8 @@ impl Windows {
         };
         self.wide_until = wide(now - NARROW_FOR_MILLIS).clamp(from, from + MERGED_AT_ONCE_MILLIS);
         let place = |start: i64| match start {
-            _ if !params.period.holds(Some(Timestamp::from_millis(start + WINDOW_MILLIS - 1)))
-                && !params.period.holds(Some(Timestamp::from_millis(start))) =>
+            _ if !params.period.spans(Timestamp::from_millis(start + WINDOW_MILLIS - 1))
+                && !params.period.spans(Timestamp::from_millis(start)) =>
             {
                 OUT_OF_RANGE_WINDOW
             }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Comparison;
-use crate::diff::explain::FindingsBuilder;
+use crate::coverage::{Gap, What};
+use crate::diff::explain::{ComparisonMode, FindingsBuilder};
 use crate::diff::pairing::Pairing;
 use crate::diff::report::Reached;
 use crate::diff::scan::PartitionScan;
@@ -13,16 +14,17 @@ use crate::lag::Commit;
 use crate::words;
 
 impl Comparison {
-    pub(super) fn outcome(&self, pairing: &Pairing, mut findings: FindingsBuilder) -> ComparisonResult {
+    pub(super) fn outcome(&self, pairing: &mut Pairing, mut findings: FindingsBuilder) -> ComparisonResult {
         for (partition, scan) in self.scans.source.iter().enumerate().filter(|(_, scan)| scan.left_out) {
             findings.add_offsets(Kind::Unknown, Cause::Unreadable, Side::Source, partition, scan.offsets.clone());
         }
         findings.close();
+        let (mut notes, key_places) = (Vec::new(), std::mem::take(&mut pairing.key_places));
         let changes = [(pairing.moved, "in another partition"), (pairing.restamped, "with another timestamp")];
         for (count, how) in changes.into_iter().filter(|(count, _)| *count > 0 && !self.by_key()) {
-            findings.notes.push(format!("the target has {} {how}", words::counted(count, "record")));
+            notes.push(format!("the target has {} {how}", words::counted(count, "record")));
         }
-        findings.notes.extend((pairing.replayed > 0).then(|| {
+        notes.extend((pairing.replayed > 0).then(|| {
             let (all, filled) = (words::counted(pairing.replayed, "record"), words::count(pairing.filled));
             format!("a replay wrote {all} to the target, {filled} in place of a copy that it lacked")
         }));
@@ -44,15 +46,32 @@ impl Comparison {
                 + self.proven().map(|(_, windows)| windows.proven_records()).sum::<u64>(),
             joined: self.scans.source.iter().chain(&self.scans.target).map(|scan| scan.taken).sum(),
             by_key: self.by_key(),
-            problems: self.problems(),
-            notes: findings.notes,
+            coverage: findings.coverage.with(self.problems()).with(self.left_out(pairing)),
+            notes,
+            key_places,
             positions: if self.params.cut_over { self.positions(pairing) } else { Vec::new() },
             reached: Sides::from_fn(|side| self.scans[side].iter().enumerate().map(|one| reached(side, one)).collect()),
             records_move: pairing.moved > 0,
         }
     }
 
-    fn problems(&self) -> Vec<String> {
+    fn left_out(&self, pairing: &Pairing) -> impl Iterator<Item = Gap> + use<> {
+        let earlier = "each key's earlier values, their order and duplicates: only last values are compared";
+        let keys = pairing.overtaken_keys;
+        let updated = || format!("{} updated and compacted during the comparison", words::counted(keys, "key"));
+        let order = "the order of a key's records across a restart of kvouch, or beyond 100,000 keys";
+        let is_spread =
+            self.mode != ComparisonMode::Once && !self.by_key() && (!self.preserved.partitions || pairing.moved > 0);
+        let gaps = [
+            self.params.period.gap(),
+            self.by_key().then(|| Gap::listed(What::EarlierValues, earlier)),
+            (keys > 0).then(|| Gap::listed(What::UpdatedKeys, updated()).counting(keys)),
+            is_spread.then(|| Gap::listed(What::Order, order)),
+        ];
+        gaps.into_iter().flatten()
+    }
+
+    fn problems(&self) -> Vec<Gap> {
         let mut affected: BTreeMap<(Side, &str), Vec<i32>> = BTreeMap::new();
         for side in Side::BOTH {
             for (partition, scan) in self.scans[side].iter().enumerate() {
@@ -72,7 +91,7 @@ impl Comparison {
             }
         }
         let line = |((side, why), ids): ((Side, &str), Vec<i32>)| {
-            format!("{} of the {}: {why}", words::partitions(&ids), side.name())
+            Gap::blocking(What::Offsets, format!("{} of the {}: {why}", words::partitions(&ids), side.name()))
         };
         affected.into_iter().map(line).collect()
     }

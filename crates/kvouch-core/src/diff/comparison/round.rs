@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Comparison;
 use crate::diff::entry::Preserved;
@@ -57,9 +57,18 @@ impl Comparison {
             windows.anchors().for_each(|anchor| pairing.anchor(partition as u32, anchor));
         }
         match self.by_key() {
-            true => join_by_key(streams, self.preserved, &self.params, self.mode, &self.spill, &mut pairing),
+            true => join_by_key(
+                streams,
+                self.preserved,
+                &self.params,
+                self.mode,
+                &self.updated_keys,
+                &self.spill,
+                &mut pairing,
+            ),
             false => join(streams, self.preserved, &self.spill, &mut pairing),
         }
+        pairing.check_key_order(&self.key_places);
         let mut findings = FindingsBuilder::new(&self.spill);
         let aligned = self.preserved.partitions && pairing.moved == 0;
         Explainer::new(&self.params, &self.scans, self.mode, aligned, &pairing)
@@ -68,8 +77,23 @@ impl Comparison {
         self.spill.check()?;
         Ok(match self.reconsider(&mut pairing, &findings, &crossed) {
             Some(next) => next,
-            None => NextStep::Done(Box::new(self.outcome(&pairing, findings))),
+            None => NextStep::Done(Box::new(self.outcome(&mut pairing, findings))),
         })
+    }
+
+    /// The sides on which compaction may have caused the findings of a comparison that is done. The engine then reads
+    /// on past their ends, and passes the keys that it finds to `leave_out_updated`.
+    pub fn may_be_overtaken(&self, result: &ComparisonResult) -> Sides<bool> {
+        let is_wrong = |(kind, _): (Kind, u64)| matches!(kind, Kind::Missing | Kind::Unexpected | Kind::Altered);
+        let is_first_try = self.updated_keys.source.is_empty() && self.updated_keys.target.is_empty();
+        Sides::from_fn(|side| {
+            self.by_key() && is_first_try && self.has_holes[side] && result.counts.found().any(is_wrong)
+        })
+    }
+
+    /// Takes the identities of the records past each side's end, for another round.
+    pub fn leave_out_updated(&mut self, keys: Sides<HashSet<u64>>) {
+        self.updated_keys = keys;
     }
 
     /// Asks for another round if this one has disproved one of its own assumptions, or has read too little.
@@ -82,6 +106,10 @@ impl Comparison {
         // Records with one identity were told apart by a partition or timestamp that the mirror does not preserve.
         if pairing.has_repeated_identity && seen != self.preserved {
             (self.preserved, self.takes_all, again) = (seen, true, true);
+        }
+        // A key may have records both in windows that are equal and in those where records have moved.
+        if pairing.moved > 0 && self.proven().any(|(_, windows)| !windows.all_chosen()) {
+            (self.takes_all, again) = (true, true);
         }
         let has_lost_head =
             self.scans.source.iter().chain(&self.scans.target).any(|scan| scan.offsets.start > Offset::ZERO);

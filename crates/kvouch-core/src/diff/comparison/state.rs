@@ -9,6 +9,7 @@ use crate::diff::collect::{Collector, Selector};
 use crate::diff::digest::{Digest, Grid};
 use crate::diff::entry::{IdentityFilter, JoinEntry, Preserved, Replayed};
 use crate::diff::explain::ComparisonMode;
+use crate::diff::key_order::KeyPlaces;
 use crate::diff::scan::PartitionScan;
 use crate::diff::windows::WindowPairs;
 use crate::diff::{DiffParams, Log, Progress, Side, Sides};
@@ -50,6 +51,11 @@ pub struct Comparison {
     /// For each partition, the first offset of the part that both sides retain. Set once a round has found it.
     pub(super) heads: Option<Sides<Vec<Option<Offset>>>>,
     pub(super) has_new_failure: bool,
+    /// Whether any read has met offsets that compaction has emptied.
+    pub(super) has_holes: Sides<bool>,
+    /// The keys that have a record past the end of what is compared.
+    pub(super) updated_keys: Sides<HashSet<u64>>,
+    pub(super) key_places: Arc<KeyPlaces>,
 }
 
 impl Comparison {
@@ -82,6 +88,9 @@ impl Comparison {
             sought_from: Vec::new(),
             heads: None,
             has_new_failure: false,
+            has_holes: Sides::default(),
+            updated_keys: Sides::default(),
+            key_places: earlier.map(|earlier| earlier.key_places.clone()).unwrap_or_default(),
         };
         comparison.leave_out_failed(false);
         comparison
@@ -113,6 +122,7 @@ impl Comparison {
 
     /// Takes the result of a read. A partition's digests must come in the order of their offsets.
     pub fn add_digest(&mut self, side: Side, partition: usize, digest: Digest, scanned: OffsetCounts) {
+        self.has_holes[side] |= scanned.holes > 0;
         let scan = &mut self.scans[side][partition];
         scan.scanned.add(scanned);
         match &mut scan.digest {
@@ -191,6 +201,7 @@ impl Comparison {
 
     pub fn add_collected(&mut self, mut collector: Collector, scanned: OffsetCounts) {
         collector.rest();
+        self.has_holes[collector.selector.side] |= scanned.holes > 0;
         let scan = &mut self.scans[collector.selector.side][collector.selector.partition as usize];
         scan.taken += collector.taken;
         if self.surveyed.is_empty() {
@@ -213,10 +224,9 @@ impl Comparison {
             source_offsets.into_iter().zip(recent).map(|(by_time, recent)| by_time.min(recent)).collect();
     }
 
-    /// Returns whether the logs have just turned out to be compacted.
+    /// Returns whether the source has just turned out to be compacted.
     pub(super) fn infer_compaction(&mut self) -> bool {
-        let has_holes = self.scans.source.iter().chain(&self.scans.target).any(|scan| scan.scanned.holes > 0);
-        let turns_out = self.params.by_key.is_none() && has_holes;
+        let turns_out = self.params.by_key.is_none() && self.has_holes.source;
         self.params.by_key = self.params.by_key.or(turns_out.then_some(true));
         turns_out
     }

@@ -113,8 +113,9 @@ fn a_reported_commit_past_the_logs_end_is_ignored() {
 fn a_former_member_without_its_own_receipts_turns_a_skip_into_unknown() {
     let judged = |stays: &[(&str, i64, i64)]| {
         let mut world = World::play(&[Write(20), Read(5), Report(false), Read(5), Report(false), Skip(5), Read(5)]);
-        let (roster, at) =
-            (world.roster.insert(Roster::default()), |second| Timestamp::from_millis(1_000_000 + 1000 * second));
+        let (roster, at) = (world.roster.insert(Roster::default()), |second| {
+            Timestamp::from_millis(1_800_001_000_000 + 1000 * second)
+        });
         for (member, (client_id, from, until)) in stays.iter().enumerate() {
             roster.join(at(*from), member.to_string().into(), (*client_id).into());
             roster.leave(at(*until), |_| false);

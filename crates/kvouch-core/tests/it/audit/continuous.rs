@@ -53,7 +53,8 @@ impl Server {
         state.inbox.add(0, receipts.iter().map(|one| (Offset::ZERO, one.to_bytes())).collect(), Offset::ZERO);
         let (start, end) = (Offset::new(world.start), Offset::new(end));
         let bounds = Ok(Bounds { start, last_stable: end.min(Offset::new(self.last_stable)), high_watermark: end });
-        let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
+        let log =
+            Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO, leadership: Default::default() };
         let commits = [(0, GroupCommit { offset: Offset::new(commit), by_consumer: false })].into();
         let group = Group { id: "billing".into(), commits, ..self.group.clone() };
         let mut round = state.plan(
@@ -154,7 +155,7 @@ pub struct LiveAudit {
 
 impl LiveAudit {
     pub fn new() -> Self {
-        let mut world = World { now: 1000 * HOUR, ..World::default() };
+        let mut world = World { now: 10_000 * HOUR, ..World::default() };
         let [mut producer, mut consumer] = [PRODUCER, CONSUMER].map(|role| world.open(role));
         (producer.envelope.interval_ms, consumer.envelope.interval_ms) = (15_000, 15_000);
         world.receipts.iter_mut().for_each(|hello| hello.interval_ms = 15_000);

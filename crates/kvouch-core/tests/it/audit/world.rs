@@ -133,7 +133,7 @@ impl World {
     }
 
     pub fn play(steps: &[Step]) -> Self {
-        let mut world = Self { now: 1_000_000, ..Self::default() };
+        let mut world = Self { now: 1_800_001_000_000, ..Self::default() };
         let (mut producer, mut consumer, mut position) = (world.open(PRODUCER), world.open(CONSUMER), 0);
         for step in steps {
             world.now += STEP_MILLIS;
@@ -189,7 +189,8 @@ pub fn audit(world: &World, receipts: &[Vec<u8>]) -> (Report, Vec<Finding>) {
     });
     let end = Offset::new(world.log.len() as u64);
     let bounds = Ok(Bounds { start: Offset::new(world.start), last_stable: end, high_watermark: end });
-    let log = Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO };
+    let log =
+        Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO, leadership: Default::default() };
     let params = AuditParams {
         now: Timestamp::from_millis(world.now + 9_000_000),
         period: Period::default(),

@@ -136,7 +136,7 @@ fn a_compacted_copy_is_followed_by_key() {
     mirror.copy(2..3);
     mirror.expect(350, "caught_up", "the last value once more changes nothing");
     mirror.copy(0..1);
-    mirror.expect(360, "caught_up; duplicated 0:4-4; copy_differs", "an earlier value comes back");
+    mirror.expect(360, "caught_up; altered 0:2-2 rolled_back; copy_differs", "an earlier value comes back");
     mirror.topics.target[0].offsets.push(update(9, 365));
     mirror.expect(370, "caught_up; altered 0:2-2", "somebody else writes to the target");
 }

@@ -20,6 +20,11 @@ pub struct Event {
     pub replay: Option<u64>,
 }
 
+/// Times count from a recent day, since a timestamp in 1970 is not believed.
+pub fn timestamp(millis: i64) -> Timestamp {
+    Timestamp::from_millis(1_800_000_000_000 + millis)
+}
+
 pub fn event(id: u64, second: i64) -> Event {
     Event { id, content: id, millis: second * 1000, aborted: false, replay: None }
 }
@@ -46,7 +51,7 @@ impl Partition {
     }
 
     fn first_from(&self, at: Timestamp) -> Offset {
-        let found = self.committed().find(|(_, event)| event.millis >= at.millis());
+        let found = self.committed().find(|(_, event)| timestamp(event.millis) >= at);
         Offset::new(found.map_or(self.offsets.len() as u64, |(offset, _)| offset))
     }
 
@@ -74,7 +79,7 @@ impl Partition {
 pub type Topics = Sides<Vec<Partition>>;
 
 pub fn params(second: i64) -> DiffParams {
-    let now = Timestamp::from_millis(second * 1000);
+    let now = timestamp(second * 1000);
     DiffParams {
         now,
         grace_seconds: 300.0,
@@ -89,12 +94,13 @@ pub fn logs_of(topics: &Topics, params: &DiffParams) -> Sides<Vec<Log>> {
     let log = |partition: &Partition| {
         let [start, high_watermark] = [partition.start, partition.offsets.len() as u64].map(Offset::new);
         Log {
+            leadership: Default::default(),
             bounds: Ok(Bounds {
                 start,
                 last_stable: partition.last_stable.map_or(high_watermark, Offset::new),
                 high_watermark,
             }),
-            first_at: partition.committed().next().map(|(_, event)| Timestamp::from_millis(event.millis)),
+            first_at: partition.committed().next().map(|(_, event)| timestamp(event.millis)),
             read_from: params
                 .period
                 .since
@@ -118,7 +124,7 @@ pub fn compare(topics: &Topics, params: DiffParams, earlier: Option<&Progress>) 
             })
         })
     };
-    let at = |event: Event| Some(Timestamp::from_millis(event.millis));
+    let at = |event: Event| Some(timestamp(event.millis));
     if let Some(reads) = comparison.begin_survey() {
         for (side, read) in halves(reads) {
             let (partition, mut digest) = (&topics[side][read.partition], comparison.digest(read.partition));
@@ -144,6 +150,7 @@ pub fn compare(topics: &Topics, params: DiffParams, earlier: Option<&Progress>) 
                     content,
                     tombstone: false,
                     replay: event.replay,
+                    ..RecordHashes::default()
                 });
             });
             comparison.add_collected(collector, scanned);

@@ -205,7 +205,7 @@ proptest! {
         source in source(None), shape in shape(), faults in faults(&[Fault::Lose]), since in 500i64..600, length in 0i64..100,
     ) {
         let (topics, mut params) = (copy(source, shape, &faults), params(LONG_AFTER));
-        [params.period.since, params.period.until] = [since, since + length].map(|second| Some(kvouch_core::Timestamp::from_millis(second * 1000)));
+        [params.period.since, params.period.until] = [since, since + length].map(|second| Some(super::logs::timestamp(second * 1000)));
         let (sources, targets) = (places(&topics.source), places(&topics.target));
         let in_period = sources.values().flatten().filter(|one| (since * 1000..=(since + length) * 1000).contains(&one.2.millis));
         let outcome = compare(&topics, params, None);

@@ -48,7 +48,7 @@ fn a_replay_of_an_old_value_leaves_a_compacted_target_stale() {
     target.offsets.push(Some(replayed(1, 1, 500)));
     let topics = Sides { source: vec![source], target: vec![target] };
     let found = compare(&topics, DiffParams { by_key: Some(true), ..params(9000) }, None).findings;
-    assert_eq!(brief(found), "missing 0:1-1 stalled");
+    assert_eq!(brief(found), "altered 0:1-1 rolled_back");
 }
 
 proptest! {

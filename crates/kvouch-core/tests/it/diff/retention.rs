@@ -61,7 +61,7 @@ fn a_partition_that_cannot_be_read_spoils_only_itself_unless_records_move() {
     let mut topics: Topics =
         Sides { source: vec![log(0, &[0..10]), log(0, &[10..20])], target: vec![log(0, &[1..10]), broken] };
     let outcome = compare(&topics, params(9000), None);
-    assert_eq!(outcome.problems, ["partition 1 of the target: it is broken"]);
+    assert_eq!(outcome.coverage.problems().collect::<Vec<_>>(), ["partition 1 of the target: it is broken"]);
     assert_eq!(brief(outcome.findings), "missing 0:0-0, unknown 1:0-9 unreadable");
     topics.target.push(Partition::default());
     assert_eq!(

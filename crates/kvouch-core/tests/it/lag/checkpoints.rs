@@ -49,7 +49,7 @@ fn a_stored_checkpoint_still_opens() {
     let stored = std::fs::read(&path).unwrap();
     (watch.monitor, watch.alerts) = (Monitor::default(), Vec::new());
     watch.monitor.restore("group:billing", &stored).unwrap();
-    assert_eq!(watch.monitor.checkpoint("group:billing").unwrap(), stored);
+    assert!(watch.monitor.checkpoint("group:billing").unwrap().starts_with(&stored), "fields are only appended");
     let report = watch.observe(&after[0]);
     assert_eq!((report.at_risk, report.alerts[0].state.name(), watch.alerts.len()), (Some(true), "firing", 0));
 }

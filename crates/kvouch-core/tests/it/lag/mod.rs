@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod forecasts;
+mod pages;
 mod properties;
 pub mod simulation;
 mod timelines;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kvouch_core::Offset;
 use kvouch_core::alert::{AlertKind, AlertState, Resolution, Severity};
+use kvouch_core::lag::Due;
 use kvouch_core::lag::Status::{CaughtUp, Draining, NeverCommitted, Stalled, Waiting};
 use kvouch_core::lag::{Commit, Eta, GroupSample, Head, PartitionSample, Policy, Presence, RecordDeadlines, Verdict};
 
@@ -182,7 +183,11 @@ fn the_records_that_will_miss_their_own_deadline_are_named() {
     let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
     for offset in 0..1000 {
         let due = if (700..710).contains(&offset) { 600 } else { 86_400 };
-        deadlines.push(Offset::new(offset), Some(at(due)), offset == 999, 10_000);
+        deadlines.push(
+            Offset::new(offset),
+            if offset == 999 { Due::Absent(Some(at(due))) } else { Due::Own(at(due)) },
+            10_000,
+        );
     }
     let deadlines = Some(Arc::new(deadlines));
     let mut watch = MonitorRun::new(Policy { deadline_field: Some("key".parse().unwrap()), ..within("1d") });

@@ -24,7 +24,7 @@ pub fn receipt(session: u128, runs: usize, length: u64) -> Receipt {
 pub fn log(end: u64) -> Log {
     let end = Offset::new(end);
     let bounds = Ok(Bounds { start: Offset::ZERO, last_stable: end, high_watermark: end });
-    Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO }
+    Log { bounds, log_end: Some(end), first_at: None, read_from: Offset::ZERO, leadership: Default::default() }
 }
 
 /// Gives each record a leader epoch of its own, so that each is an offset run.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kvouch_core::Offset;
+use kvouch_core::lag::Due;
 use kvouch_core::lag::{PartitionSample, Policy, RecordDeadlines, TopicReport};
 use kvouch_testbed::capped;
 
@@ -37,7 +38,7 @@ fn a_backlog_is_never_in_time_before_all_its_deadlines_are_read() {
     capped(32, || {
         for (read, at_risk) in [(999, None), (1000, Some(false))] {
             let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
-            (0..read).for_each(|offset| deadlines.push(Offset::new(offset), Some(at(86_400)), false, 10_000));
+            (0..read).for_each(|offset| deadlines.push(Offset::new(offset), Due::Own(at(86_400)), 10_000));
             assert_eq!(judged(deadlines).at_risk, at_risk);
         }
     });
@@ -49,7 +50,7 @@ fn misses_beyond_100_are_left_out_but_counted() {
         let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
         for offset in 0..1000 {
             let due = if offset > 796 && offset % 2 == 0 { 600 } else { 86_400 };
-            deadlines.push(Offset::new(offset), Some(at(due)), false, 10_000);
+            deadlines.push(Offset::new(offset), Due::Own(at(due)), 10_000);
         }
         let report = judged(deadlines);
         assert_eq!((report.misses.len(), report.records_missing_deadline), (100, Some(101)));

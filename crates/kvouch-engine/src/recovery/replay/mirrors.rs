@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::Text;
+use kvouch_core::diff::Side;
 use kvouch_core::recovery::Hazard;
 use kvouch_core::recovery::replay::Concern;
 use kvouch_kafka::records::Record;
@@ -31,7 +32,8 @@ impl Visitor for SyncVisitor {
 pub(super) async fn mirrors(setup: &ReplaySetup, topics: &[Text]) -> Vec<Concern> {
     let configured = setup.runs.catalogue.mirrors.iter();
     let mut names: Vec<String> = configured
-        .filter(|mirror| *mirror.clusters.source == setup.to_cluster && topics.contains(&mirror.topics.source))
+        .filter(|mirror| *mirror.clusters.source == setup.to_cluster)
+        .flat_map(|mirror| topics.iter().filter_map(|topic| mirror.with_topic(Side::Source, topic)))
         .map(|mirror| format!("{} to {} on {}", mirror.topics.source, mirror.topics.target, mirror.clusters.target))
         .collect();
     let error = mirror_makers(&setup.target, topics, &mut names).await.err();

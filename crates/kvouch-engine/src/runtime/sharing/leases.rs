@@ -46,7 +46,9 @@ pub(super) async fn run(
     grants: watch::Sender<Grants>,
 ) -> StoreError {
     let (store, mut manager) = (&context.options.store, None::<LeaseManager>);
-    let (mut head_start, mut has_reached_store, mut cut_off_at) = (Duration::ZERO, false, None);
+    let (mut head_start, mut has_reached_store, mut last_error) = (Duration::ZERO, false, StoreError::TimedOut);
+    // When it was last known that each duty has a holder. A store that is back for a moment does not show that.
+    let mut sure_at = Instant::now();
     loop {
         let (wanted, mut granted) = (wants.borrow().clone(), grants.borrow().clone());
         if manager.is_none() {
@@ -57,24 +59,27 @@ pub(super) async fn run(
                 Err(error) if !has_reached_store => {
                     (granted.unclaimed, granted.problem) = (wanted.duties.clone(), Some(error))
                 }
-                Err(error) if cut_off_at.get_or_insert_with(Instant::now).elapsed() >= SWEEP_UNCLAIMED_AFTER => {
-                    granted
-                        .unclaimed
-                        .extend(wanted.duties.iter().filter(|duty| matches!(duty, Duty::Sweep(_))).cloned());
-                    granted.problem = Some(error);
-                }
-                Err(_) => {}
+                Err(error) => last_error = error,
             }
             head_start = HEAD_START;
         }
         if let Some(open) = &mut manager {
+            let (held, competes) = (granted.epochs.len(), Instant::now() >= open.competes_at);
             match open.review(&wanted, &context, &mut granted).await {
-                Ok(()) => (has_reached_store, cut_off_at) = (true, None),
+                Ok(()) if competes || granted.epochs.len() < held => {
+                    (has_reached_store, sure_at) = (true, Instant::now())
+                }
+                Ok(()) => has_reached_store = true,
                 Err(error) => {
                     tracing::warn!(%error, "the store's locks are lost");
-                    manager = None;
+                    (manager, last_error) = (None, error);
                 }
             }
+        }
+        if sure_at.elapsed() >= SWEEP_UNCLAIMED_AFTER {
+            let is_vacant = |duty: &&Duty| matches!(duty, Duty::Sweep(_)) && !granted.epochs.contains_key(duty);
+            granted.unclaimed.extend(wanted.duties.iter().filter(is_vacant).cloned());
+            granted.problem = Some(last_error.clone());
         }
         let parts = |grants: &Grants| (grants.epochs.clone(), grants.unclaimed.clone(), grants.agreed);
         grants.send_if_modified(|before| parts(&std::mem::replace(before, granted)) != parts(before));

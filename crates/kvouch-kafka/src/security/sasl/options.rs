@@ -10,16 +10,14 @@ const JAAS: &str = "sasl.jaas.config";
 pub(super) const MODULE: &str = "jaas module";
 
 /// Tuning, a broker's own settings, and settings that only act together with one that we refuse.
-const HARMLESS_PREFIXES: [&str; 6] = [
+const HARMLESS_PREFIXES: [&str; 5] = [
     "sasl.login.refresh.",
     "sasl.kerberos.",
     "sasl.oauthbearer.jwks.",
     "sasl.oauthbearer.expected.",
     "sasl.oauthbearer.assertion.claim.",
-    "sasl.mechanism.",
 ];
-const HARMLESS: [&str; 6] = [
-    "sasl.enabled.mechanisms",
+const HARMLESS: [&str; 5] = [
     "sasl.oauthbearer.assertion.algorithm",
     "sasl.oauthbearer.clock.skew.seconds",
     "sasl.oauthbearer.scope.claim.name",
@@ -70,6 +68,13 @@ impl Setting {
             Some(option) => self.source.error(format!("option {option}: {cause}")),
             None => self.source.error(cause),
         }
+    }
+
+    /// Why a secret may not have been read as its author meant it.
+    pub fn misreading(&self) -> Option<&'static str> {
+        const NOT_ASCII: &str = "it has a letter beyond ASCII, and was read as UTF-8. Java's tools read such a file as \
+            Latin-1, so one of them may have set another password; a \\uXXXX escape means the same to both";
+        self.source.backslash_rule.or((!self.value.is_ascii()).then_some(NOT_ASCII))
     }
 
     pub fn flag(&self) -> Result<bool, PropertyError> {

@@ -14,6 +14,8 @@ const ITERATIONS: std::ops::RangeInclusive<u32> = 4096..=16384;
 pub(super) struct Login {
     user: String,
     password: String,
+    /// Why the password may not have been read as it was meant.
+    misreading: Option<&'static str>,
 }
 
 impl Login {
@@ -25,11 +27,12 @@ impl Login {
         }
         let mut take = |name: &str| match options.take(&[&format!("sasl.{name}"), &format!("jaas:{name}")]) {
             Some(setting) if setting.value.contains('\0') => Err(setting.error("it must not hold a NUL character")),
-            Some(setting) => Ok(setting.value),
+            Some(setting) => Ok(setting),
             None => Err(PropertyError::new(format!("{mechanism} needs a {name}"))
                 .with_hint(format!("set sasl.{name}, or {name}=\"…\" in sasl.jaas.config"))),
         };
-        Ok(Self { user: take("username")?, password: take("password")? })
+        let (user, password) = (take("username")?, take("password")?);
+        Ok(Self { user: user.value, misreading: password.misreading(), password: password.value })
     }
 
     pub async fn log_in(&self, exchange: &mut Exchange<'_>) -> Result<String> {
@@ -38,7 +41,10 @@ impl Login {
             let scram = format!("; the user needs a credential for {mechanism} in particular");
             Error::security(
                 format!("{peer} refused the {mechanism} login of {user}: wrong user name or password"),
-                format!("check both{}", if mechanism == PLAIN { "" } else { &scram }),
+                match self.misreading {
+                    Some(why) => format!("check the password: {why}"),
+                    None => format!("check both{}", if mechanism == PLAIN { "" } else { &scram }),
+                },
             )
         };
         if mechanism == PLAIN {

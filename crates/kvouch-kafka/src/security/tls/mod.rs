@@ -32,19 +32,14 @@ use crate::properties::{Properties, PropertyError};
 use crate::wire::Stream;
 
 /// Settings that ask for what we do anyway. The type of a store is told from its content.
-const HARMLESS: [(&str, &[&str]); 11] = [
+const HARMLESS: [(&str, &[&str]); 7] = [
     ("ssl.truststore.type", &["JKS", "JCEKS", "PKCS12", "PEM"]),
     ("ssl.keystore.type", &["JKS", "JCEKS", "PKCS12", "PEM"]),
-    ("ssl.keymanager.algorithm", &["SunX509", "NewSunX509", "PKIX"]),
     ("ssl.trustmanager.algorithm", &["PKIX", "SunPKIX", "SunX509", "X509"]),
-    ("ssl.provider", &["SunJSSE"]),
     ("ssl.engine.factory.class", &["org.apache.kafka.common.security.ssl.DefaultSslEngineFactory"]),
     ("ssl.providers", &["default", "default,legacy", "legacy,default"]),
     ("ssl.engine.id", &["dynamic"]),
     ("ssl.ca.certificate.stores", &["Root"]),
-    // These are a broker's. They are often copied to clients, where they mean nothing.
-    ("ssl.client.auth", &["none", "requested", "required"]),
-    ("ssl.principal.mapping.rules", &["DEFAULT"]),
 ];
 
 pub(crate) struct Tls {
@@ -56,6 +51,8 @@ pub(crate) struct Tls {
 impl Tls {
     /// Takes the TLS settings that it honours, or that are harmless, out of `properties`.
     pub fn from_properties(properties: &mut Properties) -> std::result::Result<Self, PropertyError> {
+        // These choose Java's code, and not whom it trusts.
+        properties.take(&["ssl.provider", "ssl.keymanager.algorithm"]);
         for (name, values) in HARMLESS {
             if let Some(property) = properties.take_nonblank(&[name])
                 && !values.iter().any(|value| value.eq_ignore_ascii_case(property.value()))

@@ -3,6 +3,7 @@
 mod across_mirrors;
 mod clean;
 mod content;
+mod coverage;
 mod every_client;
 mod frameworks;
 mod init;

@@ -67,6 +67,10 @@ impl Audit {
         found.unwrap_or_else(|| panic!("the client {id} is not reported"))
     }
 
+    pub fn gaps(&self) -> Vec<String> {
+        crate::harness::gaps(self.summary["not_covered"].as_array().into_iter().flatten())
+    }
+
     pub fn cannot_know(&self, word: &str) -> bool {
         self.summary["cannot_know"].to_string().contains(word)
     }

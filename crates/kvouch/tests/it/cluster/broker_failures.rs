@@ -105,8 +105,8 @@ fn a_group_that_no_broker_lists_has_vanished_only_if_its_coordinator_says_so() -
 
     // As happens for a moment when a coordinator moves.
     first.spoil(api::LIST_GROUPS, Fault::AnswerFrom(cluster.node(2).address()));
-    server.until("clusters", &[], |one| one["warnings"].to_string().contains("billing is between coordinators"))?;
-    server.sweeps(2)?;
+    server.sweeps(3)?;
+    assert_eq!(server.api("lag", &[])?["items"][0]["total_lag"], 7, "its coordinator is asked for its commits");
     first.heal();
     server.until("lag", &[], |lag| lag["total_lag"] == 7)?;
     assert!(!has_vanished()?);

@@ -3,4 +3,5 @@
 mod bad_endpoints;
 mod broker_failures;
 mod footprint;
+mod protocol;
 pub mod restricted;

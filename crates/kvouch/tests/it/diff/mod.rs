@@ -3,6 +3,7 @@
 mod clients;
 mod compaction;
 mod content;
+mod coverage;
 mod cut_over;
 mod faults;
 mod mirror_maker;

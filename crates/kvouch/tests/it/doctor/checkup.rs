@@ -77,8 +77,8 @@ fn a_security_setting_is_never_ignored_nor_its_value_shown() -> Result<()> {
     let cases = [
         ("-X sasl.password=hunter2", "sasl.password: security.protocol is not set"),
         ("-X security.protocol=hunter2", "write PLAINTEXT, SSL"),
-        ("-X security.protocol=SSL -X ssl.keystore.pasword=hunter2", "ssl.keystore.pasword: kvouch can't honour"),
-        ("-X security.providers=hunter2", "security.providers: kvouch can't honour"),
+        ("-X security.protocol=SSL -X ssl.keystore.pasword=hunter2", "write ssl.keystore.password"),
+        ("-X security.protocol=SSL -X ssl.sigalgs.list=hunter2", "ssl.sigalgs.list: kvouch can't honour"),
         ("-X ssl.key.password=hunter2${env:UNSET}", "the variable UNSET is not set"),
         ("-X sasl.password:hunter2==", "-X takes KEY=VALUE"),
         ("-X security.protocol=SSL -X ssl.ca.location=LS0thunter2", "cannot read it as a path"),

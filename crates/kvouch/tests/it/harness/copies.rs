@@ -103,6 +103,10 @@ impl Diff {
         ["source_records", "target_records"].map(|key| self.summary[key].as_u64().unwrap_or(u64::MAX))
     }
 
+    pub fn gaps(&self) -> Vec<String> {
+        super::gaps(self.summary["not_covered"].as_array().into_iter().flatten())
+    }
+
     pub fn topic(&self) -> &Value {
         &self.summary["topics"][0]
     }

@@ -16,7 +16,7 @@ use kvouch_testbed::{Cluster, Consume, Driver, Produce, Topic, wait_until};
 pub use self::copies::{Copies, Diff, brief, diff, now_ms};
 pub use self::files::{Files, backtest, in_repository, stuck_recording};
 pub use self::mirror_maker::start_mirror_maker;
-pub use self::report::Lag;
+pub use self::report::{Lag, gaps};
 pub use self::run::{Run, kvouch, lag, lag_command, lag_table, run};
 pub use self::watch::Watch;
 

@@ -30,7 +30,16 @@ pub struct Lag {
     pub records_missing_deadline: Option<u64>,
     pub records_without_deadline: Option<u64>,
     pub misses: Vec<Miss>,
+    pub not_covered: Vec<Value>,
     pub partitions: Vec<PartitionLag>,
+}
+
+/// The `what` of each gap in a `not_covered`, with `!` after those that block a pass.
+pub fn gaps<'a>(not_covered: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+    let word = |gap: &Value| {
+        format!("{}{}", gap["what"].as_str().unwrap_or_default(), if gap["blocks_pass"] == true { "!" } else { "" })
+    };
+    not_covered.into_iter().map(word).collect()
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -3,6 +3,7 @@
 mod ages;
 mod alerts;
 mod bursts;
+mod coverage;
 mod deadlines;
 mod groups;
 mod kafka4;

@@ -76,13 +76,13 @@ fn an_urgent_record_behind_a_long_backlog_is_named_before_it_is_late() -> Result
 }
 
 #[test]
-fn an_absent_or_unreadable_deadline_falls_back_to_the_sla_and_is_counted() -> Result<()> {
+fn only_an_absent_deadline_falls_back_to_the_sla() -> Result<()> {
     let scene = Scene::new("deadline-fallback", 1)?;
     let old = |count| scene.records(count).aged(30 * HOUR);
     let batches = [
         due_in(100, old(2)),                             // 0-1: past the SLA, but their own deadline beats it
         old(3),                                          // 2-4
-        old(1).header("due-at", "next Tuesday"),         // 5
+        old(1).header("due-at", "next Tuesday"),         // 5: unreadable, and so not known to be late
         scene.records(4),                                // 6-9: within the SLA
         scene.records(1).header("due-at", "2020-01-01"), // 10: a bare date is not guessed at
     ];
@@ -91,7 +91,7 @@ fn an_absent_or_unreadable_deadline_falls_back_to_the_sla_and_is_counted() -> Re
 
     let run = scene.lag(&format!("{BY_HEADER} --sample 0s"))?;
     let lag = run.only(VIOLATION);
-    assert_eq!((misses(lag), lag.records_without_deadline), (vec![(0, 2, 5)], Some(9)));
+    assert_eq!((misses(lag), lag.records_without_deadline), (vec![(0, 2, 4)], Some(9)));
     Ok(())
 }
 

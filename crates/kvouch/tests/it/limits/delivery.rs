@@ -36,13 +36,11 @@ fn a_delivery_has_10_seconds_and_is_tried_again_after_1_to_60_or_as_asked_up_to_
         (32, "500 Oops"),
         (60, "500 Oops"),
         (60, "429 Wait\r\nRetry-After: 3601"),
-        (3600, "400 Bad"),
+        (60, "400 Bad"),
         (60, "413 Large"),
         (60, "422 Wrong"),
-        (60, "400 Bad"),
-        (60, "400 Bad"),
     ];
-    for (failed, (pause, answer)) in (1..).zip(timeline) {
+    for (failed, (pause, answer)) in (1..).zip(timeline.into_iter().chain([(60, "400 Bad"); 57])) {
         clock.lasts(seconds(pause), || Ok(receiver.count() > failed))?;
         let mut caller = &receiver.callers[failed];
         BufReader::new(caller).skip_until(b'}')?;

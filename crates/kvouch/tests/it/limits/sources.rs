@@ -42,7 +42,8 @@ fn a_schema_registry_is_held_to_its_limits() -> Result<()> {
 
     let mut mute = Mute::start()?;
     let url = format!("http://{}", mute.address);
-    assert!(says(256, &mut plan(&url, 1001)?, BAD_USAGE, "more than 1000 schemas"));
+    let prompt = Server::start(|_| (200, json!({ "schema": "{}", "schemaType": "JSON" }).to_string()))?;
+    assert!(says(256, &mut plan(&prompt.url, 1001)?, BAD_USAGE, "more than 1000 schemas"));
     let (code, said) = gives_up(&mut plan(&url, 1000)?, seconds(10), || Ok(mute.count() > 0))?;
     assert!(code == COULD_NOT_RUN && said.contains("timed out"));
 

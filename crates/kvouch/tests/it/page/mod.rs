@@ -1,7 +1,8 @@
-//! The web page, in Chromium, on a real server and broker.
+//! The web page, in Chromium and Firefox, on a real server and broker.
 
 mod backlog;
 mod files;
+mod firefox;
 mod overview;
 mod replicas;
 mod states;
@@ -31,6 +32,10 @@ fn expect_fit_on_a_phone(browser: &Browser) -> Result<()> {
     browser.devtools("Emulation.setDeviceMetricsOverride", screen)?;
     kvouch_testbed::wait_until("it fits a phone", || {
         Ok(browser.evaluate("document.documentElement.scrollWidth")? == 360)
+    })?;
+    let narrowest = "Math.min(...all('.window').map((one) => one.getBoundingClientRect().width), 99)";
+    kvouch_testbed::wait_until("a finger can hit each window", || {
+        Ok(browser.evaluate(narrowest)?.as_f64() >= Some(23.5))
     })?;
     browser.devtools("Emulation.clearDeviceMetricsOverride", serde_json::json!({})).map(drop)
 }

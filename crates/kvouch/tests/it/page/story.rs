@@ -61,7 +61,16 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     let latencies = browser.evaluate("all('path.tail')[0].getAttribute('d').split('M').length - 1")?;
     assert_eq!(latencies, 2, "windows that are apart are not joined");
 
+    browser.open(&server.url("/#/delivery?topic=page-orders&group=mistyped"))?;
+    browser.see(".blank", "is not audited on page-orders")?;
+    browser.open(&server.url("/#/delivery?topic=page-orders&range=15m"))?;
+    browser.click("td a[href*=finding]")?;
+    browser.see("#window", "Offsets 25–31 of partition 0")?;
+    browser.see("#window", "for the range's 7 skipped records")?;
+    browser.see(".verdict .gaps", "Not covered")?;
     browser.click(".window.bad")?;
+    browser.see("#window", "The window from")?;
+    assert!(browser.evaluate("location.hash")?.to_string().contains("group=page-orders"));
     let chosen = browser.see("#window", "A recovery contract")?;
     assert!(chosen.contains("0 20–39 20") && chosen.contains("skipped 0 25–31 7"), "{chosen}");
     expect_fit_on_a_phone(&browser)?;
@@ -102,5 +111,15 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     browser.click("[data-action=evidence]")?;
     let evidence = browser.download(&format!("{id}.evidence.json"))?;
     assert_eq!(ask(HOLDS, &format!("verify {}", evidence.display()))?["verdict"], "proven");
+
+    let conflict =
+        json!({ "recoveryRunId": id, "partition": 0, "offset": 26, "outcome": "FAILED_FINAL", "owner": "on-call" });
+    files.write("decisions.jsonl", conflict.to_string())?;
+    ask(HOLDS, "ingest decisions.jsonl")?;
+    browser.see(".card", "With conflicting decisions: 0:26")?;
+    browser.see(".verdict .badge.bad", "failed")?;
+    assert!(browser.see(".verdict", "Decisions have come since")?.contains("the verdict \"proven\" of"));
+    browser.click(".brand")?;
+    assert!(browser.see(".concern.bad", &format!("Recovery {id}"))?.contains("failed"));
     expect_quiet(&browser, &server)
 }

@@ -100,7 +100,7 @@ fn sasl_settings_that_cannot_be_honoured_are_refused() -> Result<()> {
         (java("PLAIN", "username=a password=\"hush"), "a quote is not closed"),
         (format!("{plain}\nsasl.jaas.config=com.example.Vault required key=hush;"), "can't run Java code"),
         (format!("{plain}\nsasl.client.callback.handler.class=com.example.Vault"), "can't run Java code"),
-        (format!("{plain}\nsasl.pasword=hush"), "sasl.pasword"),
+        ("sasl.mechanism=PLAIN\nsasl.username=alice\nsasl.pasword=hush".into(), "write sasl.password"),
     ] {
         assert_fails(&Client::new(PASSWORDS, &properties)?.lag()?, BAD_USAGE, &[expected]);
     }
@@ -114,4 +114,13 @@ fn a_watch_outlives_its_sasl_sessions() -> Result<()> {
     watch.next()?;
     let started = Instant::now();
     assert_unbroken(&watch, || started.elapsed() > 2 * REAUTH)
+}
+
+#[test]
+fn a_failed_login_names_what_may_have_been_misread_in_the_password() -> Result<()> {
+    for (password, cause) in [("hush-grün", "Latin-1"), ("hush\\plain", "backslash")] {
+        let wrong = Client::new(PASSWORDS, &librdkafka("PLAIN", "alice", password))?.lag()?;
+        assert_fails(&wrong, COULD_NOT_RUN, &["wrong user name or password", cause]);
+    }
+    Ok(())
 }

@@ -169,3 +169,26 @@ fn a_replay_needs_no_producers_receipt_and_a_group_must_not_skip_it() -> Result<
     assert_eq!(until(&server, |audit| audit["totals"]["skipped"] == 2)?["verdict"], "violated");
     Ok(())
 }
+
+#[test]
+fn an_audit_covers_the_backlog_that_still_waited_when_it_began() -> Result<()> {
+    let pipeline = Pipeline::new("older-backlog")?;
+    let long_ago = SystemTime::now() - Duration::from_secs(3 * 3600);
+    pipeline.kafka.produce(pipeline.records(300).timestamps(long_ago, Duration::from_secs(1)))?;
+    pipeline.kafka.commit(pipeline.name, pipeline.name, &[(0, 0)])?;
+    let consumer = pipeline.join(&pipeline.consumer("hasty").with(QUICK, 300))?;
+    consumer.take(50)?;
+    consumer.commit()?;
+    let server = serve(&pipeline, "", "")?;
+    until(&server, |audit| audit["groups"][0]["group_id"] == pipeline.name && audit["begins_at"].is_string())?;
+    consumer.seek(0, 250)?;
+    finish(consumer, 50)?;
+    assert_eq!(until(&server, |audit| audit["verdict"] == "violated")?["totals"]["skipped"], 200);
+
+    // No window of the last hours has these records, so the finding itself leads to their contract.
+    let finding =
+        [("topic", pipeline.name), ("group", pipeline.name), ("partition", "0"), ("from", "50"), ("to", "249")];
+    let contract = server.api("records", &finding)?["contract"].take();
+    assert!(contract.as_str().is_some_and(|text| text.contains("expected_record_count: 200")), "{contract}");
+    Ok(())
+}

@@ -104,3 +104,45 @@ fn a_refused_or_evicted_fetch_session_is_reported_and_the_scan_goes_on() -> Resu
     assert!(failures("roomy", "evicted", 1)?);
     Ok(())
 }
+
+#[test]
+fn a_glob_watches_each_topic_that_matches_also_one_that_is_created_later() -> Result<()> {
+    let (first, _left_out) = (Copies::new("fleet.cars")?, Copies::new("fleet.tests")?);
+    first.write(0..3)?;
+    first.copy(0..3)?;
+    let config = "mirrors: [{source: {topic: 'fleet.*'}, target: {topic: 'A.fleet.*'}, exclude_topics: ['*.tests']}]";
+    let server = Server::start(config, &format!("-b {} -t fleet.cars", shared().bootstrap()))?;
+    until(&server, |mirror| mirror["topic"] == "A.fleet.cars" && mirror["verdict"] == "equal")?;
+    let later = Copies::new("fleet.vans")?;
+    later.write(0..3)?;
+    later.copy([0, 2])?;
+    server.until("mirrors", &[("topic", "A.fleet.vans")], |mirror| mirror["totals"]["missing"] == 1)?;
+    assert_eq!(server.api("mirrors", &[])?["items"].as_array().map(Vec::len), Some(2));
+    Ok(())
+}
+
+#[test]
+fn a_target_that_lost_its_tail_and_was_refilled_between_two_polls_is_compared_anew() -> Result<()> {
+    let (cluster, events) = (Cluster::builder().start()?, Copies::new("refilled")?);
+    let (kafka, node) = (cluster.driver(), cluster.node(1));
+    kafka.create_topics(&[Topic::new("orders", 1), Topic::new("A.orders", 1)])?;
+    kafka.produce(events.events("orders", 0..10))?;
+    kafka.produce(events.events("A.orders", 0..6))?;
+    let segment = node.data_dir().join("A.orders-0/00000000000000000000.log");
+    let flushed = segment.metadata()?.len();
+    kafka.produce(events.events("A.orders", 6..10))?;
+    let config = "mirrors: [{source: {topic: orders}, target: {topic: A.orders}}]";
+    let server = Server::start(config, &format!("-b {}", cluster.bootstrap()))?;
+    until(&server, |mirror| mirror["verified_records"] == 10)?;
+
+    // A power cut loses what was not flushed.
+    server.signal(Signal::STOP)?;
+    node.kill();
+    std::fs::File::options().write(true).open(segment)?.set_len(flushed)?;
+    node.restart()?;
+    ["orders", "A.orders"].into_iter().try_for_each(|topic| kafka.produce(events.events(topic, 10..20)))?;
+    server.signal(Signal::CONT)?;
+    let found = until(&server, |mirror| mirror["verdict"] == "different")?["findings"].take();
+    assert_eq!(Vec::from_iter(found.as_array().into_iter().flatten().map(brief)), ["missing source 0:6-9"]);
+    Ok(())
+}

@@ -180,3 +180,23 @@ fn a_stalled_mirror_whose_grace_is_raised_has_not_recovered() -> Result<()> {
     assert_eq!(receiver.wait_for_alert(&[("alert", "mirror_stalled"), ("state", "resolved")])?["outcome"], "vanished");
     Ok(())
 }
+
+#[test]
+fn an_end_reaches_a_receiver_that_was_renamed_while_it_waited_and_one_whose_url_was_changed() -> Result<()> {
+    let (scene, [renamed, old, new]) = (Scene::backlog("renamed", 5, 1)?, [(); 3].map(|()| Webhook::start(None)));
+    let (renamed, old, new) = (renamed?, old?, new?);
+    let config = |name: &str, moved: &Webhook| {
+        json!({ "notify": [{ "name": name, "webhook": renamed.url() }, { "name": "moved", "webhook": moved.url() }] })
+            .to_string()
+    };
+    let server =
+        Server::start(&config("first", &old), &format!("-b {} -g renamed --stall-after 3s", shared().bootstrap()))?;
+    [&renamed, &old].iter().try_for_each(|receiver| receiver.wait_for(1, true).map(drop))?;
+    server.reload(&config("first", &new))?;
+    renamed.refuse("503 Busy");
+    scene.commit(&[(0, 5)])?;
+    old.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")])?;
+    server.reload(&config("second", &new))?;
+    renamed.accept();
+    renamed.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")]).map(drop)
+}

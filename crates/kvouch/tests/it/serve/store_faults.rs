@@ -214,7 +214,7 @@ fn a_page_that_a_stopped_instance_never_stored_is_resolved_although_another_has_
 
 #[test]
 fn a_receiver_that_comes_back_gets_the_ends_of_a_cluster_that_was_removed_meanwhile() -> Result<()> {
-    let (scene, receiver) = (Scene::backlog("comes-back", 5, 1)?, Webhook::start(None)?);
+    let (_scene, receiver) = (Scene::backlog("comes-back", 5, 1)?, Webhook::start(None)?);
     let cluster = |name| format!("clusters: {{{name}: {{bootstrap_servers: '{}'}}}}\n", shared().bootstrap());
     let mut server = Server::start(&(cluster("old") + &config(&receiver)), "-g comes-back --sla 1h --stall-after 3s")?;
     let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
@@ -241,6 +241,28 @@ fn when_the_sweeping_instance_dies_with_the_store_another_pages() -> Result<()> 
     later.produce(5)?;
     receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("topic", later.name)])?;
     receiver.wait_for_alert(&[("alert", "store_unavailable")]).map(drop)
+}
+
+#[test]
+fn a_store_that_keeps_coming_back_for_a_moment_does_not_keep_a_survivor_from_paging() -> Result<()> {
+    let (scene, postgres, receiver) = (Scene::backlog("flapping", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
+    let line = Relay::start(postgres.address())?;
+    let flags = format!("{} --share flapping", flags(scene.name, &Postgres::url_at(line.address())));
+    let (mut sweeper, survivor) =
+        (Server::start(&config(&receiver), &flags)?, Server::start(&config(&receiver), &flags)?);
+    survivor.sweeps(1)?;
+    line.set(Line::Cut);
+    sweeper.end(Signal::KILL)?;
+    scene.produce(5)?;
+    // The line is cut again as soon as the survivor has a session, and so within the holders' head start.
+    let has_session = || Ok(postgres.sql("SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory'")?.trim() != "0");
+    wait_until("the survivor pages", || {
+        wait_until("no session is left", || has_session().map(|has| !has))?;
+        line.set(Line::Open);
+        wait_until("the survivor has a session", has_session)?;
+        line.set(Line::Cut);
+        Ok(!pages(&receiver).is_empty())
+    })
 }
 
 #[test]

@@ -94,8 +94,13 @@ fn score(workload: Workload, standings: &[Standing], scorecard: &mut Scorecard) 
         && let Some(best) = peers.iter().min_by(|one, other| one.cost.seconds.total_cmp(&other.cost.seconds))
     {
         let large = workload == Workload::Large;
+        let aim = match workload {
+            Workload::Large => 2.0,
+            Workload::Headers => 4.0,
+            _ => 5.0,
+        };
         let what = format!("`{workload}`: speed against the fastest peer ({})", best.name);
-        scorecard.add(&what, Some(best.cost.seconds / ours.seconds), "×", AtLeast(if large { 2.0 } else { 4.0 }));
+        scorecard.add(&what, Some(best.cost.seconds / ours.seconds), "×", AtLeast(aim));
         if large {
             let what = format!("`{workload}`: time against fetching and discarding");
             scorecard.add(&what, Some(ours.seconds / floor.cost.seconds), "×", AtMost(1.5));

@@ -22,6 +22,8 @@ pub enum Workload {
     Lz4,
     /// The same, in zstd
     Zstd,
+    /// Like plain, with three headers on each record
+    Headers,
     /// 2 million records of 1 KiB
     Large,
     /// 200 million records of 100 bytes in zstd, for kvouch alone
@@ -35,6 +37,7 @@ struct Shape {
     records_an_hour: f64,
     hours: i64,
     value_bytes: usize,
+    has_headers: bool,
     compression: &'static str,
     copy_partitions: usize,
     copy_timestamps: &'static str,
@@ -50,6 +53,7 @@ impl Workload {
             records_an_hour: 20e6,
             hours: 1,
             value_bytes: 100,
+            has_headers: false,
             compression: "none",
             copy_partitions: PARTITIONS,
             copy_timestamps: "CreateTime",
@@ -58,6 +62,7 @@ impl Workload {
             Self::Plain => plain,
             Self::Lz4 => Shape { compression: "lz4", ..plain },
             Self::Zstd => Shape { compression: "zstd", ..plain },
+            Self::Headers => Shape { has_headers: true, ..plain },
             Self::Large => Shape { records_an_hour: 2e6, value_bytes: 1024, ..plain },
             Self::Tenfold => Shape { hours: 10, compression: "zstd", ..plain },
             Self::Reshaped => {
@@ -87,6 +92,7 @@ impl Workload {
                 topic,
                 count,
                 value_bytes: shape.value_bytes,
+                has_headers: shape.has_headers,
                 compression: shape.compression,
                 lanes: PARTITIONS,
                 first_timestamp_ms,

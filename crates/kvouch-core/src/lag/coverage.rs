@@ -1,0 +1,94 @@
+//! What the verdict on a group and topic leaves unexamined.
+
+use super::group::{GroupTopic, PartitionResult};
+use super::judgement::{Doubt, Risk};
+use super::times::{credible, incredible};
+use super::{Head, PartitionSample};
+use crate::coverage::{Coverage, Gap, What};
+use crate::offset::length;
+
+pub(super) const UNPROVEN_WORK: &str =
+    "the stalled backlog went far faster than any rate seen, and only an audit can show that all of it was received";
+
+pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Coverage {
+    let (policy, mut coverage) = (topic.context.policy, Coverage::default());
+    let waiting = || {
+        let pairs = topic.sample.partitions.iter().zip(judged);
+        pairs.filter_map(|(sample, one)| Some((sample, one.reading.backlog().filter(|backlog| backlog.waiting > 0)?)))
+    };
+    let has_backlog = waiting().next().is_some();
+    if topic.abandoned {
+        let detail = "no member subscribes to this topic, so what waits is judged only if you name the topic";
+        return has_backlog.then(|| Gap::listed(What::Deadlines, detail)).into_iter().collect();
+    }
+    for one in judged {
+        match one.judgement.risk {
+            Risk::Unknown(doubt) if policy.has_deadline() || doubt >= Doubt::Hidden => coverage.add(doubt.gap()),
+            _ => {}
+        }
+    }
+    if has_backlog && policy.needs_timestamps() {
+        let undated = waiting().find_map(|(sample, backlog)| {
+            let in_head = if let Head::Record { at, .. } = sample.head { Some(at) } else { None };
+            let in_head = in_head.filter(|at| credible(*at, topic.context.now).is_none());
+            in_head.or_else(|| sample.times.as_ref()?.undated_from(backlog.position))
+        });
+        coverage.extend(undated.map(|at| Gap::listed(What::Timestamps, incredible(at))));
+        let unread = waiting().map(|(sample, backlog)| match &sample.times {
+            Some(times) => times.unread(backlog.position..backlog.readable_end).map(|range| length(&range)).sum(),
+            None => backlog.waiting.saturating_sub(u64::from(sample.head != Head::Unknown)),
+        });
+        let detail = "waiting records that were not read are taken to be no older than those before them";
+        let unread = Some(unread.fold(0, u64::saturating_add)).filter(|offsets| *offsets > 0);
+        let gap = if coverage.gaps().contains(&Doubt::MayBeOlder.gap()) { None } else { unread };
+        coverage.extend(gap.map(|offsets| Gap::listed(What::Records, detail).counting(offsets)));
+    }
+    let is_end_unread = |sample: &PartitionSample| sample.is_end_unread;
+    let listed = [
+        (has_backlog && !policy.has_deadline(), What::Deadlines, "no deadline was given for what waits"),
+        (
+            has_backlog && topic.log.retention.is_none(),
+            What::Settings,
+            "retention is not allowed for, since the topic's settings could not be read",
+        ),
+        (
+            topic.sample.partitions.iter().any(is_end_unread),
+            What::Hidden,
+            "records may be hidden above the high watermark, since the log's end could not be read",
+        ),
+        (topic.history.unproven_at.is_some(), What::Skips, UNPROVEN_WORK),
+    ];
+    coverage.extend(listed.into_iter().filter(|one| one.0).map(|(_, what, detail)| Gap::listed(what, detail)));
+    coverage
+}
+
+impl Doubt {
+    fn gap(self) -> Gap {
+        let (what, detail) = match self {
+            Self::MayBeMarkers => {
+                (What::Records, "whether the lag is records or only markers: that needs Read, and no --metadata-only")
+            }
+            Self::NeverCommitted => (What::Progress, "where the group stands on a partition, until it commits there"),
+            Self::RateUnknown => (What::Progress, "the group's rate, until it has been watched for more commits"),
+            Self::AgeUnknown => (What::Ages, "how old the waiting records are, until they are read or seen to arrive"),
+            Self::MayBeOlder => (
+                What::Records,
+                "the ages of unread records, on a topic whose timestamps are out of order: raise --age-budget, or \
+                 count the SLA from arrival",
+            ),
+            Self::DeadlinesUnread => (What::Deadlines, "the deadlines of the records that have not been read yet"),
+            Self::NoDeadlineInRecord => {
+                (What::Deadlines, "records that carry no deadline: give an SLA to fall back on")
+            }
+            Self::DeadlineUnreadable => {
+                (What::Deadlines, "records whose deadline can't be read: write it with its zone, or as an epoch number")
+            }
+            Self::NoProgressYet => (What::Progress, "whether the group moves, until it commits or counts as stalled"),
+            Self::NoMembers => (What::Progress, "whether the group goes on, until a member joins"),
+            Self::OpenTransaction => (What::Records, "records behind an open transaction, until it ends"),
+            Self::Hidden => (What::Hidden, "records above the high watermark, until they are replicated"),
+            Self::Unreadable => (What::Offsets, "partitions whose offsets could not be read, or do not fit the log"),
+        };
+        Gap::blocking(what, detail)
+    }
+}

@@ -1,0 +1,115 @@
+//! Timelines on which a page must come in time, must not come, or must not end as a recovery.
+
+use std::time::Duration;
+
+use kvouch_core::Offset;
+use kvouch_core::alert::AlertKind::{self, BacklogAtRisk, CommitJumped, NeverCommitted};
+use kvouch_core::alert::{AlertState, Resolution, Severity};
+use kvouch_core::lag::{Commit, GroupSample, Head, PartitionSample, Verdict};
+
+use super::simulation::{MonitorRun, at, group, owner, partition, second_of, within};
+
+/// A partition whose first waiting record was written at second `written`. Without a `member`, the group is empty.
+fn sample(second: u64, (committed, end): (u64, u64), written: u64, member: Option<usize>) -> GroupSample {
+    let head = Head::Record { offset: Some(Offset::new(committed)), at: Some(at(written)) };
+    let head = if committed < end { head } else { Head::Unknown };
+    let one = PartitionSample { head, owner: member.and_then(owner), ..partition(0, committed, end) };
+    let state = Some(if member.is_some() { "Stable" } else { "Empty" }.into());
+    GroupSample { state, members: Some(member.is_some().into()), ..group(second, vec![one]) }
+}
+
+fn fired(watch: &MonitorRun) -> Vec<(AlertKind, Severity)> {
+    let firing = watch.alerts.iter().filter(|alert| alert.state == AlertState::Firing);
+    firing.map(|alert| (alert.kind, alert.details.severity)).collect()
+}
+
+#[test]
+fn a_rebalance_that_never_ends_pages_by_the_deadline() {
+    let mut watch = MonitorRun::new(within("2m"));
+    for second in (0..=120).step_by(5) {
+        watch.observe(&GroupSample {
+            state: Some("PreparingRebalance".into()),
+            ..sample(second, (0, 100 + second), 0, Some(0))
+        });
+    }
+    assert!(matches!(watch.pages()[..], [(..120, AlertState::Firing)]), "{:?}", watch.pages());
+}
+
+#[test]
+fn a_backlog_that_is_reset_while_it_pages_has_not_recovered() {
+    for (rate, end, member, why) in
+        [(100, 40_000, 1, "a new member, and 8 times the speed"), (1, 1200, 0, "90 times the speed")]
+    {
+        let mut watch = MonitorRun::new(within("6m"));
+        (0..=300)
+            .step_by(10)
+            .for_each(|second| drop(watch.observe(&sample(second, (second * rate, end + 2000), 0, Some(0)))));
+        assert_eq!(fired(&watch), [(BacklogAtRisk, Severity::Page)], "{why}");
+        (310..400)
+            .step_by(10)
+            .for_each(|second| drop(watch.observe(&sample(second, (end + 2000, end + 2000), 0, Some(member)))));
+        let jump = watch.alerts.iter().find(|alert| alert.kind == CommitJumped).expect(why);
+        assert_eq!(jump.details.ranges[0].from, Offset::new(300 * rate), "{why}");
+        assert_eq!(
+            watch.alerts.last().map(|alert| alert.state),
+            Some(AlertState::Resolved(Resolution::Vanished)),
+            "{why}"
+        );
+    }
+}
+
+#[test]
+fn a_first_commit_past_records_that_waited_on_an_added_partition_is_a_jump() {
+    let mut watch = MonitorRun::new(within("1h"));
+    let mut look = |second, added: Option<PartitionSample>| {
+        let mut both = sample(second, (second, second), 0, Some(0));
+        both.topics[0].partitions.extend(added);
+        watch.observe(&both).verdict
+    };
+    assert_eq!(look(0, None), Verdict::Ok);
+    look(10, Some(PartitionSample { commit: Commit::Never, ..partition(1, 0, 30_000) }));
+    assert_eq!(look(20, Some(PartitionSample { owner: owner(0), ..partition(1, 30_000, 30_000) })), Verdict::Unknown);
+    assert_eq!(watch.alerts[0].details.ranges[0].to_string(), "offsets 0-29999 of partition 1");
+}
+
+#[test]
+fn a_member_that_never_commits_gets_a_ticket_once_its_records_are_overdue() {
+    let mut watch = MonitorRun::new(within("1h"));
+    for second in (0..=4200).step_by(30) {
+        let mut uncommitted = sample(second, (0, 100), 0, Some(0));
+        uncommitted.topics[0].partitions[0].commit = Commit::Never;
+        assert_eq!(watch.observe(&uncommitted).verdict, Verdict::Unknown);
+    }
+    assert_eq!((fired(&watch), second_of(watch.alerts[0].at) > 3600), (vec![(NeverCommitted, Severity::Ticket)], true));
+}
+
+#[test]
+fn after_one_whole_cycle_a_jobs_pause_does_not_page_until_it_misses_its_run() {
+    let mut watch = MonitorRun::new(within("24h"));
+    for second in (3540..6 * 3600).step_by(30) {
+        // The job runs for two minutes each hour, and its last run is in the third.
+        let hour = (second / 3600).min(3);
+        let (is_running, done) = (hour > 0 && second < hour * 3600 + 120, hour * 3600 + 90);
+        let committed = if hour == 0 { 0 } else { done.min(second) };
+        watch.observe(&sample(second, (committed, second), committed, is_running.then_some(hour as usize)));
+    }
+    assert!(matches!(watch.pages()[..], [(14_400.., AlertState::Firing)]), "{:?}", watch.pages());
+}
+
+#[test]
+fn a_stall_follows_a_raised_stall_after() {
+    let mut watch = MonitorRun::new(within("24h"));
+    (0..=400).step_by(20).for_each(|second| drop(watch.observe(&sample(second, (0, 100), 0, Some(0)))));
+    watch.policies.fallback.stall_after = Some(Duration::from_secs(3600));
+    (420..=460).step_by(20).for_each(|second| drop(watch.observe(&sample(second, (0, 100), 0, Some(0)))));
+    assert!(matches!(watch.pages()[..], [(_, AlertState::Firing), (420, AlertState::Resolved(Resolution::Vanished))]));
+}
+
+#[test]
+fn a_reason_that_outlasts_its_evidence_gets_its_date() {
+    let mut watch = MonitorRun::new(within("1h"));
+    (0..=400).step_by(20).for_each(|second| drop(watch.observe(&sample(second, (0, 100), 0, Some(0)))));
+    let report = watch.observe(&group(500, vec![PartitionSample::unread(0, Some("it has no leader".into()))]));
+    let page = report.alerts.iter().find(|alert| alert.kind == BacklogAtRisk).unwrap();
+    assert!(page.details.reason.starts_with(&format!("as of {}: no progress", at(400))), "{}", page.details.reason);
+}

@@ -1,0 +1,146 @@
+//! Which headers must reach a copy, and what identifies a record beyond its content.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use kvouch_core::coverage::{Gap, What};
+use kvouch_core::diff::HeaderSketch;
+use kvouch_core::field::Field;
+use kvouch_core::pattern::Pattern;
+use kvouch_core::recovery::replay::headers::is_ours;
+use kvouch_core::words;
+use kvouch_kafka::records::Record;
+use kvouch_sources::Decoder;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+/// How the headers begin that tracers rewrite at each hop, and those in which mirrors note a record's origin.
+const REWRITTEN: [&str; 20] = [
+    "traceparent",
+    "tracestate",
+    "baggage",
+    "x-b3-",
+    "uber-trace-id",
+    "uberctx-",
+    "ot-tracer-",
+    "x-datadog-",
+    "dd-pathway-ctx",
+    "x-amzn-trace-id",
+    "elasticapmtraceparent",
+    "elastic-apm-traceparent",
+    "newrelic",
+    "sentry-trace",
+    "sw8",
+    "x_instana_",
+    "dtdtracetaginfo",
+    "singularityheader",
+    "__replicator_id",
+    "__mskmr",
+];
+
+#[inline]
+fn is_rewritten(name: &[u8]) -> bool {
+    let begins =
+        |prefix: &&str| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()));
+    let first = name.first().map(u8::to_ascii_lowercase);
+    name.eq_ignore_ascii_case(b"b3")
+        || REWRITTEN.iter().filter(|prefix| prefix.as_bytes().first() == first.as_ref()).any(begins)
+}
+
+#[derive(PartialEq, Eq)]
+enum Treatment {
+    /// Both sides must have the same.
+    Equal,
+    /// The source's must arrive, and the copy may have more.
+    Arrives,
+    Ignored,
+}
+
+/// What makes two records the same, beyond their keys and values.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Likeness {
+    pub(super) event_id: Option<Field>,
+    equal: Vec<Pattern>,
+    ignored: Vec<Pattern>,
+    /// A survey, which is all that goes to other instances, does not need it.
+    #[serde(skip)]
+    pub(super) decoder: Arc<Decoder>,
+    #[serde(skip)]
+    has_met_rewritten: AtomicBool,
+}
+
+/// Shows nothing that changes with use, since a reload compares this.
+impl std::fmt::Debug for Likeness {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (&self.event_id, &self.equal, &self.ignored, &self.decoder).fmt(f)
+    }
+}
+
+impl Likeness {
+    pub fn new(event_id: Option<Field>, equal: Vec<Pattern>, ignored: Vec<Pattern>, decoder: Arc<Decoder>) -> Self {
+        Self { event_id, equal, ignored, decoder, has_met_rewritten: false.into() }
+    }
+
+    /// The headers that have not been compared.
+    pub(super) fn gaps(&self) -> impl Iterator<Item = Gap> + use<> {
+        let ignored = (!self.ignored.is_empty()).then(|| format!("the headers {}", words::list_all(&self.ignored)));
+        let rewritten = self.has_met_rewritten.load(Relaxed).then(|| "headers that tracers and mirrors rewrite".into());
+        ignored.into_iter().chain(rewritten).map(|detail| Gap::listed(What::Headers, detail))
+    }
+
+    #[inline]
+    fn treatment(&self, name: &[u8]) -> Treatment {
+        let is_among = |patterns: &[Pattern]| patterns.iter().any(|one| one.matches(&String::from_utf8_lossy(name)));
+        if is_ours(name) {
+            Treatment::Ignored
+        } else if matches!(&self.event_id, Some(Field::Header(id)) if id.as_bytes() == name) || is_among(&self.equal) {
+            Treatment::Equal
+        } else if is_among(&self.ignored) {
+            Treatment::Ignored
+        } else if is_rewritten(name) {
+            // A store would make the cores contend for this flag with every record.
+            (!self.has_met_rewritten.load(Relaxed)).then(|| self.has_met_rewritten.store(true, Relaxed));
+            Treatment::Ignored
+        } else {
+            Treatment::Arrives
+        }
+    }
+
+    /// Extends a hash of a record's content over its headers. A copy with further headers has another hash, so its window
+    /// is unequal, and the join decides.
+    #[inline]
+    pub(super) fn with_headers(&self, content: u128, record: &Record<'_>, buffer: &mut Vec<u8>) -> u128 {
+        buffer.clear();
+        buffer.extend_from_slice(&content.to_le_bytes());
+        for header in record.headers().filter(|(name, _)| self.treatment(name) != Treatment::Ignored) {
+            append(header, buffer);
+        }
+        if buffer.len() == size_of::<u128>() { content } else { xxh3_128(buffer) }
+    }
+
+    /// Extends a hash of a record's content over the headers that must be equal, and sketches those that must arrive.
+    pub(super) fn for_join(&self, content: u64, record: &Record<'_>, buffer: &mut Vec<u8>) -> (u64, HeaderSketch) {
+        let (mut with_equal, mut sketch) = (content, HeaderSketch::default());
+        for header in record.headers() {
+            let treatment = self.treatment(header.0);
+            buffer.clear();
+            buffer.extend_from_slice(&if treatment == Treatment::Equal { with_equal } else { content }.to_le_bytes());
+            append(header, buffer);
+            match treatment {
+                Treatment::Equal => with_equal = xxh3_64(buffer),
+                Treatment::Arrives => sketch.add(xxh3_128(buffer)),
+                Treatment::Ignored => {}
+            }
+        }
+        (with_equal, sketch)
+    }
+}
+
+/// Null and empty differ, and so do the same bytes divided otherwise.
+#[inline]
+fn append((name, value): (&[u8], Option<&[u8]>), buffer: &mut Vec<u8>) {
+    let lengths = (name.len() as u64) << 32 | value.map_or(0, |value| value.len() as u64 + 1);
+    buffer.extend_from_slice(&lengths.to_le_bytes());
+    buffer.extend_from_slice(name);
+    buffer.extend_from_slice(value.unwrap_or_default());
+}

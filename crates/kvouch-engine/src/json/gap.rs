@@ -1,0 +1,27 @@
+//! The objects in a verdict's `not_covered`.
+
+use std::borrow::Cow;
+
+use kvouch_core::coverage::{Coverage, Gap};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// Something that a verdict leaves unexamined.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Gap")]
+pub struct GapJson {
+    what: &'static str,
+    detail: Cow<'static, str>,
+    /// How many records, offsets or other things are left out, where that is known.
+    count: Option<u64>,
+    /// True where the gap lies inside the question and nobody chose it, so that the verdict can't pass.
+    blocks_pass: bool,
+}
+
+pub fn not_covered(coverage: &Coverage) -> Vec<GapJson> {
+    coverage.gaps().iter().map(json).collect()
+}
+
+fn json(gap: &Gap) -> GapJson {
+    GapJson { what: gap.what.name(), detail: gap.detail.clone(), count: gap.count, blocks_pass: gap.blocks_pass }
+}

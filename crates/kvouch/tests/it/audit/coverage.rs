@@ -1,0 +1,35 @@
+//! What an audit has not seen is said, and does not pass for delivered.
+
+use anyhow::Result;
+use kvouch_testbed::Topic;
+
+use super::pipeline::Pipeline;
+use crate::harness::{HOLDS, INCONCLUSIVE};
+
+#[test]
+fn a_group_without_receipts_blocks_a_pass_unless_groups_are_chosen() -> Result<()> {
+    let pipeline = Pipeline::new("unaudited")?;
+    pipeline.write(pipeline.records(10))?;
+    pipeline.read("reader", 10)?;
+    let clean = pipeline.audit("")?;
+    assert!(clean.expect(HOLDS, &[]).gaps().contains(&"processing".into()) && clean.cannot_know("process"));
+
+    pipeline.kafka.commit("unaudited-reset", pipeline.name, &[(0, 10)])?;
+    assert_eq!(pipeline.audit("")?.expect(INCONCLUSIVE, &[]).gaps()[0], "groups!");
+    for chosen in ["--group unaudited", "--exclude-group *-reset"] {
+        assert!(pipeline.audit(chosen)?.expect(HOLDS, &[]).gaps().contains(&"groups".into()));
+    }
+    Ok(())
+}
+
+#[test]
+fn receipts_from_before_a_topic_was_created_again_prove_no_loss() -> Result<()> {
+    let pipeline = Pipeline::new("reborn")?;
+    pipeline.write(pipeline.records(10))?;
+    pipeline.kafka.delete_topic(pipeline.name)?;
+    pipeline.kafka.create_topic(Topic::new(pipeline.name, 1))?;
+    pipeline.audit("")?.expect(INCONCLUSIVE, &["unknown 0:0-9 recreated"]);
+    pipeline.write(pipeline.records(4))?;
+    assert_eq!(pipeline.audit("")?.expect_verdict(INCONCLUSIVE).summary["lost"], 0);
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! Backlogs that look fine at their head, and commits that look like work.
+
+use anyhow::Result;
+use kvouch_testbed::Record;
+
+use crate::harness::{HOUR, INCONCLUSIVE, Scene, VIOLATION, gaps, lag_table, now_ms, shared};
+
+#[test]
+fn old_records_behind_fresh_ones_are_overdue_unless_the_sla_counts_from_arrival() -> Result<()> {
+    let scene = Scene::backlog("backfilled", 1000, 0)?;
+    scene.kafka.produce(scene.records(1000).aged(3 * HOUR))?;
+    let run = scene.lag("--sla 1h --sample 0s")?;
+    let seen = run.only(VIOLATION);
+    assert_eq!((seen.cause.as_deref(), seen.reason().contains("passed 2 h")), (Some("overdue"), true));
+    assert!(seen.oldest_unread_age_seconds > Some(3.0 * 3600.0 - 1.0));
+
+    assert_eq!(scene.lag("--sla 1h --sample 0s --count-from arrival")?.only(INCONCLUSIVE).cause, None);
+    let unread = scene.lag("--sla 1h --sample 0s --metadata-only")?;
+    assert!(gaps(&unread.only(INCONCLUSIVE).not_covered).contains(&"records".into()));
+    Ok(())
+}
+
+#[test]
+fn an_impossible_timestamp_is_no_evidence_and_its_likely_unit_is_named() -> Result<()> {
+    for (name, stamp, unit) in
+        [("in-micros", now_ms() * 1000, "microseconds"), ("in-seconds", now_ms() / 1000, "in seconds")]
+    {
+        let scene = match shared().version().starts_with('4') {
+            true => Scene::configured(name, 1, &[("message.timestamp.after.max.ms", &i64::MAX.to_string())])?,
+            false => Scene::new(name, 1)?,
+        };
+        scene
+            .kafka
+            .produce(scene.records(0).records(vec![Record { timestamp_ms: Some(stamp), ..Record::default() }; 5]))?;
+        scene.commit(&[(0, 0)])?;
+        let run = scene.lag("--sla 1h --sample 0s")?;
+        assert!(run.only(INCONCLUSIVE).oldest_unread_age_seconds.is_none_or(|age| age < 3600.0));
+        assert!(lag_table(shared().bootstrap(), &format!("-g {name} --sla 1h --sample 0s"))?.stdout.contains(unit));
+    }
+    Ok(())
+}
+
+#[test]
+fn an_unreadable_deadline_does_not_fall_back_to_the_sla() -> Result<()> {
+    let scene = Scene::new("zoneless", 1)?;
+    scene.kafka.produce(scene.records(5).header("due", "2020-01-01T00:00:00"))?;
+    scene.commit(&[(0, 0)])?;
+    let watch = scene.watch("--sla 1h --deadline-field header:due")?;
+    assert_eq!(watch.alert("deadline_unreadable", "firing")?["severity"], "ticket");
+    assert!(gaps(&watch.next()?.not_covered).contains(&"deadlines!".into()));
+    Ok(())
+}
+
+#[test]
+fn a_group_whose_last_member_has_left_is_not_ok_and_its_reset_is_told() -> Result<()> {
+    let scene = Scene::backlog("deserted", 3000, 0)?;
+    let (consumer, watch) = (scene.kafka.consume(scene.consumer().rate(20.0))?, scene.watch("--sla 1h")?);
+    watch.until("it is ok", |lag| lag.verdict() == ("draining", Some(false)))?;
+    drop(consumer);
+    watch.until("it has no members", |lag| lag.members == Some(0))?;
+    watch.until("it is in doubt", |lag| lag.at_risk.is_none() && lag.reason().contains("last member has left"))?;
+    let from = scene.kafka.committed(scene.name)?;
+    scene.commit(&[(0, 3000)])?;
+    let range = watch.alert("commit_jumped", "firing")?["ranges"][0].take();
+    assert_eq!([&range["from"], &range["to"]], [from, 2999]);
+    Ok(())
+}
