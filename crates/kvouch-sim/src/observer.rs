@@ -129,7 +129,8 @@ impl EstateObserver {
                 let sample = self.partition_sample(partition, log, positions.get(partition as usize), estate);
                 self.date_backlog(&sample, log, group, monitor.arrivals_mut(&topic.name, None, partition), at);
                 let times = (!topic.backfill.is_empty()).then(|| self.record_times(&sample, log, at));
-                partitions.push(PartitionSample { owner: owner.clone(), times, ..sample });
+                let is_assigned = positions.get(partition as usize).is_some_and(|one| one.unassigned_until.is_none());
+                partitions.push(PartitionSample { owner: owner.clone().filter(|_| is_assigned), times, ..sample });
             }
             let subscribed = group.has_members.then_some(true);
             topics.push(TopicSample { subscribed, ..TopicSample::new(topic.name.clone(), partitions) });
@@ -172,6 +173,7 @@ impl EstateObserver {
             last_stable: Some(Offset::new(log.last_stable())),
             high_watermark: Some(Offset::new(log.end)),
             head,
+            commit_has_epoch: position.is_some_and(|position| position.is_by_consumer),
             ..PartitionSample::unread(partition, None)
         }
     }

@@ -135,7 +135,9 @@ impl ClusterBuilder {
 
     fn properties_of(&self, node: &Node, controller: &Controller) -> String {
         let mut bound = Vec::from_iter(controller.listener_on(node.id));
-        let mut advertised = Vec::new();
+        // Brokers follow the address that the controller advertises.
+        let link = controller.link.as_ref().filter(|_| node.id == 1);
+        let mut advertised = Vec::from_iter(link.map(|link| format!("{}://{}", controller::LISTENER, link.address())));
         let mut protocols = vec![format!("{}:{PLAINTEXT}", controller::LISTENER)];
         for (name, port) in &node.listeners {
             let proxy = node.proxy.as_ref().filter(|_| name == PROXIED);

@@ -140,8 +140,13 @@ impl<'a> ReasonWriter<'a> {
             _ if has_deadline => {
                 let urgency =
                     self.subset(|_, judgement| judgement.urgency.is_some()).and_then(|subset| subset.worst.urgency);
+                // An estimate may give a record less time than the oldest one is known to have.
+                let least = |urgency: Urgency| {
+                    self.report.remaining_budget_seconds.filter(|_| urgency.limit != Limit::Retention)
+                };
+                let has = |urgency: Urgency| least(urgency).map_or(urgency.has, |least| urgency.has.max(least));
                 urgency
-                    .map(|urgency| format!("needs {}, has {}", duration(urgency.needs), duration(urgency.has)))
+                    .map(|urgency| format!("needs {}, has {}", duration(urgency.needs), duration(has(urgency))))
                     .or(needs)
             }
             _ => Some(

@@ -52,7 +52,8 @@ impl JobCycle {
                 let has_left = |at| now.seconds_since(at) <= LEAVES_WITHIN_SECONDS.max(pause / 4.0);
                 self.pause_seconds =
                     (pause >= SHORTEST_PAUSE_SECONDS && drained_at.is_some_and(has_left)).then_some(pause);
-                Phase::Paused { since: now }
+                // The job may have left during a gap in sampling, which the age of the backlog shows.
+                Phase::Paused { since: now.plus(-oldest_age_seconds) }
             }
             (phase, _) => phase,
         };

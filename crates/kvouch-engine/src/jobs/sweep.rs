@@ -188,6 +188,10 @@ impl Job for SweepJob {
         }
     }
 
+    fn retire(&mut self) {
+        (self.store_alerts, self.store_failing_since) = Default::default();
+    }
+
     fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if key == STORE_KEY {
             self.store_alerts = checkpoint::read(bytes)?;

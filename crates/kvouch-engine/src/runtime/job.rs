@@ -53,6 +53,9 @@ pub trait Job: Sized + Send + Sync + 'static {
         format!("{}{}", Self::KEY_PREFIXES[0], id.topic())
     }
 
+    /// The job has left the config. It drops the alerts that must not fire again if it comes back.
+    fn retire(&mut self) {}
+
     /// What is shown until the first tick, or in place of another instance's report that can't be read.
     fn placeholder(
         &self,

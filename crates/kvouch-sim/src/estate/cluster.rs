@@ -7,7 +7,7 @@ use super::topic::Topic;
 use crate::coverage::Coverage;
 use crate::time::{Millis, SECOND, Window};
 
-const STEP: Millis = 5 * SECOND;
+pub(super) const STEP: Millis = 5 * SECOND;
 
 pub struct Estate {
     pub name: Text,

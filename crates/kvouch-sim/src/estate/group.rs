@@ -2,6 +2,7 @@
 
 use kvouch_core::Text;
 
+use super::cluster::STEP;
 use super::topic::{Log, Topic};
 use crate::coverage::{Coverage, Exercised};
 use crate::time::{MINUTE, Millis, Window};
@@ -11,6 +12,7 @@ const HEALTHY_SPEED: f64 = 5.0;
 const SLOW_SPEED: f64 = 0.2;
 const BATCH_SPEED: f64 = 15.0;
 const BATCH_RUN: Millis = MINUTE;
+const RESET_AFTER: Millis = MINUTE;
 const REWIND: Millis = 4 * MINUTE;
 /// How long a consumer that starts at the end takes to find an added partition.
 const METADATA_AGE: Millis = 3 * MINUTE;
@@ -35,7 +37,9 @@ pub struct Position {
     pub commit: Option<u64>,
     /// When records were last skipped, and when the first of them had been written.
     pub skip: Option<(Millis, Millis)>,
-    unassigned_until: Option<Millis>,
+    /// A consumer's commit has a leader epoch, and an operator's has none.
+    pub is_by_consumer: bool,
+    pub unassigned_until: Option<Millis>,
 }
 
 impl Position {
@@ -56,7 +60,7 @@ impl Position {
             }
             let from = batch.start.max(self.commit.unwrap_or(0));
             let read = records.min(batch.end - from);
-            (self.commit, records) = (Some(from + read), records - read);
+            (self.commit, self.is_by_consumer, records) = (Some(from + read), true, records - read);
         }
     }
 
@@ -96,6 +100,11 @@ impl Group {
         }
         let is_running = self.period.is_none_or(|period| now % period < BATCH_RUN);
         self.has_members = is_running && !matches!(incident, Some(Incident::Reset | Incident::Deletion));
+        let resets_at = |(window, incident): &(Window, Incident)| {
+            *incident == Incident::Reset
+                && (window.start + RESET_AFTER..window.start + RESET_AFTER + STEP).contains(&now)
+        };
+        let is_reset_due = incident == Some(Incident::Reset) && self.incidents.iter().any(resets_at);
         let mut is_troubled = incident.is_some();
         for (place, (topic, positions)) in self.topics.iter_mut().enumerate() {
             let topic = &topics[*topic];
@@ -118,7 +127,11 @@ impl Group {
                 if log.is_offline {
                     continue;
                 } else if ended == Some(Incident::Reset) {
+                    // Once members are back, a reset that no sweep has seen looks like their work.
+                    position.skip = None;
+                } else if is_reset_due {
                     position.skip_to_end(log, now);
+                    position.is_by_consumer = false;
                     coverage.note(Exercised::Reset);
                 } else if begun == Some(Incident::Rewind) {
                     position.commit = position.commit.min(log.first_since(now - REWIND).map(|batch| batch.start));

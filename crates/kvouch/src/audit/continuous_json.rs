@@ -114,7 +114,7 @@ impl<'a> AuditJson<'a> {
             notes: coverage
                 .gaps()
                 .iter()
-                .filter(|gap| gap.what == What::Groups)
+                .filter(|gap| gap.what == What::Groups && gap.blocks_pass)
                 .map(|gap| gap.detail.to_string())
                 .collect(),
         }

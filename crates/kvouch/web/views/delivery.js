@@ -124,7 +124,7 @@ export async function delivery(query, now) {
     const gaps = [...(audit?.not_covered ?? []), ...(mirror?.not_covered ?? [])];
     const top = verdict(
       { ...about, gaps, kind: `Delivery · cluster ${cluster}`, name: topic, advice: advice(about.word) },
-      audit?.notes.map((text) => note(text)),
+      audit?.notes.filter((text) => gaps.every((gap) => gap.detail !== text)).map((text) => note(text)),
     );
     const names = groups.map((one) => /** @type {[string, string]} */ ([one.group_id, one.group_id]));
     const charts =

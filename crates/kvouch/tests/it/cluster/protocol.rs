@@ -7,10 +7,10 @@ use anyhow::Result;
 use kvouch_testbed::{Cluster, Line, Produce, Proxy, Topic, api, wait_until};
 use serde_json::Value;
 
-use crate::harness::{Copies, HOLDS, INCONCLUSIVE, Scene, VIOLATION, diff, kvouch, lag, run, shared};
+use crate::harness::{Copies, HOLDS, Scene, VIOLATION, diff, kvouch, lag, run, shared};
 
 #[test]
-fn kafka3_a_broker_that_is_cut_off_from_the_controller_is_named_and_not_believed() -> Result<()> {
+fn kafka4_a_broker_that_is_cut_off_from_the_controller_is_named_and_not_believed() -> Result<()> {
     let cluster =
         Cluster::builder().nodes(2).with_controller_link().property("broker.session.timeout.ms", "12000").start()?;
     let kafka = cluster.driver();
@@ -46,7 +46,7 @@ fn kafka3_a_broker_that_is_cut_off_from_the_controller_is_named_and_not_believed
         run(kvouch().args(["replicas", "-t", "orders", "-o", "json", "-b", &cluster.node(2).address().to_string()]))?;
     let log = &replicas.objects()?[0];
     assert_eq!([&log["leader"], &log["high_watermark"]], [1, 1010]);
-    assert_eq!(replicas.code, INCONCLUSIVE);
+    assert!(replicas.stderr.contains("cut off from the controller: broker 2"));
     Ok(())
 }
 

@@ -64,7 +64,7 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     browser.open(&server.url("/#/delivery?topic=page-orders&group=mistyped"))?;
     browser.see(".blank", "is not audited on page-orders")?;
     browser.open(&server.url("/#/delivery?topic=page-orders&range=15m"))?;
-    browser.click("td a[href*=finding]")?;
+    browser.click("td a[href$='25-31']")?;
     browser.see("#window", "Offsets 25–31 of partition 0")?;
     browser.see("#window", "for the range's 7 skipped records")?;
     browser.see(".verdict .gaps", "Not covered")?;

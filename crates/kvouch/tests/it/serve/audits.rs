@@ -180,7 +180,7 @@ fn an_audit_covers_the_backlog_that_still_waited_when_it_began() -> Result<()> {
     consumer.take(50)?;
     consumer.commit()?;
     let server = serve(&pipeline, "", "")?;
-    until(&server, |audit| audit["groups"][0]["group_id"] == pipeline.name && audit["begins_at"].is_string())?;
+    until(&server, |audit| audit["totals"]["pending"] == 250)?;
     consumer.seek(0, 250)?;
     finish(consumer, 50)?;
     assert_eq!(until(&server, |audit| audit["verdict"] == "violated")?["totals"]["skipped"], 200);

@@ -120,6 +120,7 @@ impl Server {
             &format!("{route} {query:?}"),
             || Ok(Some(self.api(route, query)?["items"][0].clone()).filter(&wanted)),
         )
+        .map_err(|error| error.context(format!("the server says {}", self.api(route, query).unwrap_or_default())))
     }
 
     /// Waits until this many more sweeps have been made and stored.
