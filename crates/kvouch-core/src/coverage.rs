@@ -39,6 +39,7 @@ named_enum! {
         Content => "content",
         Processing => "processing",
         Latency => "latency",
+        Brokers => "brokers",
     }
 }
 
@@ -48,12 +49,12 @@ pub struct Gap {
     pub detail: Cow<'static, str>,
     /// How many records, offsets or other things are left out, where that is known.
     pub count: Option<u64>,
-    /// Set where the gap lies inside the question, and nobody chose it.
+    /// Set where the check needs what is left out, and the user did not choose to leave it out.
     pub blocks_pass: bool,
 }
 
 impl Gap {
-    /// A gap that the user chose, or that lies outside the question. The verdict may still pass.
+    /// A gap that the user chose, or that the check does not set out to cover. The verdict may still pass.
     pub fn listed(what: What, detail: impl Into<Cow<'static, str>>) -> Self {
         Self { what, detail: detail.into(), count: None, blocks_pass: false }
     }

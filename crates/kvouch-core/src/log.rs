@@ -18,9 +18,16 @@ pub struct Bounds {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Leadership {
     pub epoch: Option<i32>,
-    /// Set if the leader has changed: where the records end that are left from before. Any that were seen from there on
-    /// have been cut off, and others may have their offsets.
-    pub earlier_end: Option<Offset>,
+    /// Set if the leader has changed: the end offset of the epoch that we saw before. Records that were read at or
+    /// above it have been truncated.
+    pub previous_epoch_end: Option<Offset>,
+}
+
+impl Leadership {
+    /// Whatever was read earlier from here on has been truncated.
+    pub fn intact_until(&self, bounds: &Bounds) -> Offset {
+        self.previous_epoch_end.map_or(bounds.high_watermark, |end| end.min(bounds.high_watermark))
+    }
 }
 
 /// The range of record timestamps that a check covers, inclusive at both ends.

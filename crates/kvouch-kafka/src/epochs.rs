@@ -31,11 +31,11 @@ impl Cluster {
         let ask = |broker, share: Vec<_>| async move { epoch_ends(&broker, topology, &share).await };
         let mut cuts = changed.iter().zip(self.ask_leaders(topology, &changed, ask).await).peekable();
         let leadership = |(index, epoch): (&usize, Result<Option<i32>>)| {
-            let earlier_end = match cuts.next_if(|((changed, _), _)| changed == index) {
+            let previous_epoch_end = match cuts.next_if(|((changed, _), _)| changed == index) {
                 Some((_, Err(error))) if error.kind() != ErrorKind::Unsupported => return Err(error),
                 asked => asked.and_then(|(_, end)| end.ok()?),
             };
-            Ok(Leadership { epoch: epoch?, earlier_end })
+            Ok(Leadership { epoch: epoch?, previous_epoch_end })
         };
         partitions.iter().zip(epochs).map(leadership).collect()
     }

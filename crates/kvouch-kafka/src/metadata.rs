@@ -38,6 +38,7 @@ impl Cluster {
         let (others, still_cut_off) = self.other_views(&first, topics.unwrap_or_default()).await;
         let is_unconfirmed = others.is_empty() && first.topology.brokers.len() > 1;
         let mut views = Vec::from_iter([first].into_iter().chain(others));
+        // We trust the broker that the fewest others omit from their lists.
         let omissions = |id: Option<i32>| {
             views.iter().filter(|view| id.is_some_and(|id| !view.topology.brokers.contains_key(&id))).count()
         };

@@ -228,11 +228,14 @@ impl Delivery<'_> {
         let (gap, is_owed) = (&run.offsets, run.offsets.start >= position.start);
         let is_passed = position.commit.is_some_and(|commit| commit.offset >= gap.end);
         let was_there = self.group.on_topic_since.is_some_and(|since| run.stamped.1 > since + SKEW_MILLIS);
+        // A group with no position at all on a partition gets no benefit of the clocks' difference.
+        let has_not_begun = was_there
+            || (position.commit.is_none() && self.group.on_topic_since.is_some_and(|since| run.stamped.1 > since));
         match &self.group.doubt {
             Some((cause @ (Cause::NoReceipts | Cause::Unreadable), _)) => {
                 return Some(Finding::unknown(*cause));
             }
-            _ if !is_passed && (is_owed || (was_there && position.gap_bounds.first().is_none())) => {
+            _ if !is_passed && (is_owed || (has_not_begun && position.gap_bounds.first().is_none())) => {
                 return Some(Finding::of(
                     Kind::Pending,
                     (run.state == RecordState::Undecided).then_some(Cause::OpenTransaction),

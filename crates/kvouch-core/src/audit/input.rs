@@ -52,6 +52,6 @@ pub struct Log {
 impl Log {
     /// Whatever an earlier round has read from here on has been cut off.
     pub(super) fn intact_until(&self, bounds: &Bounds) -> Offset {
-        self.leadership.earlier_end.map_or(bounds.high_watermark, |end| end.min(bounds.high_watermark))
+        self.leadership.previous_epoch_end.map_or(bounds.high_watermark, |end| end.min(bounds.high_watermark))
     }
 }

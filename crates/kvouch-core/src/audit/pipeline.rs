@@ -210,10 +210,10 @@ impl Pipeline {
         }];
         let hides_a_fault = weights.deny.contains(&Kind::Redelivered) && report.may_hide_redeliveries();
         let detail = "redeliveries are denied, and can't be ruled out until every consumer has said goodbye";
-        let of_groups = shared.with(hides_a_fault.then(|| Gap::blocking(What::Receipts, detail)));
+        let redeliveries = hides_a_fault.then(|| Gap::blocking(What::Redeliveries, detail));
+        let of_groups = shared.with(redeliveries.clone());
         let mut verdict = weights.verdict(&report.counts, &of_groups);
-        self.not_covered
-            .extend(weights.gaps(&report.counts).chain(hides_a_fault.then(|| Gap::blocking(What::Receipts, detail))));
+        self.not_covered.extend(weights.gaps(&report.counts).chain(redeliveries));
         let mut counts = report.counts;
         if let Some(copy) = copy {
             let copied = copy.weights.verdict(&copy.counts, &copy.coverage);

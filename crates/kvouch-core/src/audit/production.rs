@@ -87,6 +87,8 @@ impl Production<'_> {
             let mut runs = joined.claims[claim].runs.iter().flat_map(|run| joined.within(&run.offsets));
             let is_beyond = joined.claims[claim].extent().end > self.high_watermark;
             let is_later = |run: usize| joined.offset_runs[run].stamped.0 > joined.claims[claim].stamped.1;
+            // Under one leader no truncation can have replaced a record. So if the claim or the records at its offsets are
+            // of the first epoch, only a new topic explains why they differ.
             match (epoch, is_beyond) {
                 (0, _) => true,
                 (_, true) => runs.any(|run| joined.offset_runs[run].epoch == 0 && is_later(run)),

@@ -254,7 +254,7 @@ impl<'a> Explainer<'a> {
             return None;
         }
         let meaning = if is_older { (Kind::Unknown, Some(Cause::DeletedAtSource)) } else { (Kind::Unexpected, None) };
-        self.params.period.holds(discrepancy.at).then_some(meaning)
+        self.params.period_of(Side::Target).holds(discrepancy.at).then_some(meaning)
     }
 
     /// Judges what the source has deleted. Returns how many of those offsets are simply outside the comparison.

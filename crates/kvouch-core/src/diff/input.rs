@@ -1,5 +1,6 @@
 //! What the engine tells a comparison of its settings and the logs.
 
+use super::Side;
 use crate::lag::Commit;
 use crate::log::{Bounds, Leadership, Period};
 use crate::{Offset, Text, Timestamp};
@@ -31,4 +32,11 @@ pub struct DiffParams {
     pub restamps: bool,
     /// Whether to check what a group would skip or read again if it moved to the target.
     pub cut_over: bool,
+}
+
+impl DiffParams {
+    /// The period by a side's own timestamps. A target that stamps records anew may have got them at any later time.
+    pub(super) fn period_of(&self, side: Side) -> Period {
+        Period { until: self.period.until.filter(|_| side == Side::Source || !self.restamps), ..self.period }
+    }
 }

@@ -9,6 +9,7 @@ use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Sev
 use crate::checkpoint::{self, CheckpointError};
 use crate::coverage::{Coverage, Gap, What};
 use crate::finding::{Counts, Kind, Verdict, Weights};
+use crate::log::Bounds;
 use crate::named_enum::named_enum;
 use crate::offset::length;
 use crate::{Offset, Text, Timestamp, TopicId, words};
@@ -128,9 +129,7 @@ impl MirrorState {
     ) -> &Progress {
         let end = |side: Side, partition: usize| {
             let Log { bounds, leadership, .. } = logs[side].get(partition)?;
-            bounds.as_ref().ok().map(|bounds| {
-                leadership.earlier_end.map_or(bounds.high_watermark, |end| end.min(bounds.high_watermark))
-            })
+            bounds.as_ref().ok().map(|bounds| leadership.intact_until(bounds))
         };
         let is_cut = |side, (partition, read): (usize, Offset)| {
             partition >= logs[side].len() || end(side, partition).is_some_and(|end| end < read)
@@ -150,6 +149,21 @@ impl MirrorState {
             self.note_ends(now, logs);
         }
         &self.progress
+    }
+
+    /// Notes that the source did not exist at `empty_at`, so that no record has waited for longer, whatever its timestamp.
+    pub fn begin_empty(&mut self, empty_at: Timestamp, topics: Sides<(Text, Option<TopicId>)>, logs: &Sides<Vec<Log>>) {
+        let emptied = |log: &Log| {
+            let empty = |bounds: Bounds| Bounds { last_stable: bounds.start, high_watermark: bounds.start, ..bounds };
+            Log { bounds: log.bounds.clone().map(empty), ..log.clone() }
+        };
+        self.topics = topics;
+        self.note_ends(empty_at, &Sides::from_fn(|side| logs[side].iter().map(emptied).collect()));
+    }
+
+    /// Whether records waited for their copies at the last comparison.
+    pub fn has_waiting(&self) -> bool {
+        self.progress.source.iter().any(|partition| !partition.owed(partition.read_until).is_empty())
     }
 
     /// Takes the comparison that was made at `now` of `logs`, or the reason why there is none.

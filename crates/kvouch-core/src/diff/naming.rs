@@ -44,7 +44,17 @@ pub fn is_internal(name: &str) -> bool {
         || name.starts_with('.')
         || (name.starts_with("mm2") && name.ends_with(".internal"))
         || name.ends_with(".checkpoints.internal")
-        || name.rsplit('.').next() == Some("heartbeats")
+        || name == "heartbeats"
+}
+
+/// Whether MirrorMaker brings topics to this cluster under this alias.
+fn is_alias(alias: &str, topics: &TopicNames) -> bool {
+    let own = [
+        format!("{alias}.heartbeats"),
+        format!("{alias}.checkpoints.internal"),
+        format!("mm2-offsets.{alias}.internal"),
+    ];
+    own.iter().any(|name| topics.contains(name.as_str()))
 }
 
 fn is_copy_of(name: &str, topic: &str) -> bool {
@@ -71,13 +81,9 @@ impl Naming {
         // Copies need no copy of their own. A glob matches them within one cluster, and when mirrors run both ways.
         let copies: TopicNames =
             pairs.iter().filter(|_| self.same_cluster).filter_map(|pair| pair.target.clone()).collect();
-        let is_alias = |alias: &str| {
-            ["heartbeats", "checkpoints.internal"]
-                .iter()
-                .any(|own| topics.source.contains(format!("{alias}.{own}").as_str()))
-        };
         let came_back = |name: &str| {
-            name.split_once('.').is_some_and(|(alias, own)| is_alias(alias) && topics.target.contains(own))
+            name.split_once('.')
+                .is_some_and(|(alias, own)| is_alias(alias, &topics.source) && topics.target.contains(own))
         };
         pairs.retain(|pair| {
             pair.target.is_some() || !(copies.contains(&pair.source) || (!self.same_cluster && came_back(&pair.source)))
@@ -120,9 +126,12 @@ impl Naming {
             own.is_some_and(|own| topics.source.contains(own)) || (!self.same_cluster && topics.source.contains(name))
         };
         let candidates = topics.target.iter().filter(|name| is_copy_of(name, topic) && !is_another(name));
-        match candidates.cloned().collect::<Vec<_>>() {
+        // Beside a topic of the same name, a prefix counts only if MirrorMaker's own topics show that it is an alias.
+        let has_alias = |name: &Text| is_alias(name.split('.').next().unwrap_or_default(), &topics.target);
+        let namesake = existing(topic.to_string()).filter(|_| !candidates.clone().any(has_alias));
+        match candidates.cloned().chain(namesake).collect::<Vec<_>>() {
             candidates if candidates.len() > 1 => Err(NamingError::Ambiguous { topic: topic.clone(), candidates }),
-            mut candidates => Ok(candidates.pop().or_else(|| existing(topic.to_string()))),
+            mut candidates => Ok(candidates.pop()),
         }
     }
 }
@@ -135,14 +144,16 @@ mod tests {
     fn copies_are_found_with_and_without_an_alias_prefix() {
         let cases = [
             ("a", "a", "a", "a>a", "the identity policy"),
-            ("a", "a", "a A.a", "a>A.a", "the target has a topic of its own"),
+            ("a", "a", "a A.a A.heartbeats", "a>A.a", "the target has a topic of its own"),
+            ("a", "a", "a backup.a", "the copy of a could be backup.a or a", "nothing shows that this is an alias"),
+            ("*", "a car.heartbeats", "a", "a>a car.heartbeats>", "only the bare name is MirrorMaker's"),
             ("a", "a", "A.a main.a", "a>main.a", "the source's name is the alias"),
             ("a", "a", "A.a B.a", "the copy of a could be A.a or B.a", "two aliases"),
             ("*", "a eu.a", "a eu.a", "a>a eu.a>eu.a", "a dot in a topic's own name"),
             ("*", "a eu.a", "A.a A.eu.a", "a>A.a eu.a>A.eu.a", "and under an alias"),
             ("*", "a b heartbeats mm2-offsets.B.internal __x", "A.a", "a>A.a b>", "one was never copied"),
             ("*", "a a.internal B.checkpoints.internal", "a", "a>a a.internal>", "a user's topic is never internal"),
-            ("*", "a B.c B.heartbeats", "A.a c", "a>A.a", "a mirror in the other direction"),
+            ("*", "a B.c B.heartbeats", "A.a c heartbeats", "a>A.a", "a mirror in the other direction"),
             ("*", "a shop.c", "a c", "a>a shop.c>", "only MirrorMaker's own topics show that a prefix is an alias"),
             ("a", "a", "b", "the target has no copy of a, among the topics that we may describe", "a named one"),
             ("x*", "a", "a", "the source has no topic x*, among those that we may describe", "a typo"),

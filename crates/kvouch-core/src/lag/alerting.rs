@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Risk};
-use super::loss_detector::{DetectedLoss, JumpSign};
+use super::loss_detector::{DetectedLoss, LossSign};
+use super::topic::TopicHistory;
 use super::{Findings, Loss, PartitionSample, Status, TopicReport, Verdict, explain, open_deadline};
 use crate::alert::{AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use crate::coverage::{Gap, What};
-use crate::{Timestamp, words};
+use crate::{OffsetRange, Timestamp, words};
 
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
 const LOSSES: [AlertKind; 4] =
@@ -108,7 +109,7 @@ impl Alerter<'_> {
         let any = |test: &dyn Fn(Risk) -> bool| judged.iter().any(|judged| test(judged.judgement.risk));
         let blind = judged.is_empty()
             || judged.iter().any(|judged| judged.judgement.status == Status::Unknown)
-            || history.partitions.iter().any(|partition| partition.moved_unseen || partition.has_only_resumed);
+            || history.partitions.iter().any(|partition| partition.moved_unseen || partition.stall_may_continue);
         let signal = |severity, partitions: Vec<i32>, otherwise| match partitions.is_empty() {
             false => Signal::Bad(AlertDetails::new(severity, report.reason.clone(), &partitions)),
             true => otherwise,
@@ -143,7 +144,7 @@ impl Alerter<'_> {
         for (kind, signal) in signals {
             let is_excused = !matches!(signal, Signal::Bad(_)) && report.total_lag > Some(0);
             if topic.has_new_policy && is_excused && kind != AlertKind::CommitBeyondEnd {
-                let why = "not put right: the same records wait, and the config now allows that";
+                let why = "not put right: the SLA was changed, and the backlog still waits";
                 self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, why));
             }
             self.judge(&mut history.alerts, kind, signal, &report.reason);
@@ -220,6 +221,18 @@ impl Alerter<'_> {
         self.losses(alerts, &[], false);
     }
 
+    /// Tells once that records wait on a topic from which we have seen the group's members unsubscribe.
+    pub fn unsubscribed(&mut self, history: &mut TopicHistory, judged: &[PartitionResult]) {
+        let waiting = history.partitions.iter().zip(judged).filter_map(|(partition, judged)| {
+            let backlog = judged.reading.backlog().filter(|one| one.waiting > 0 && partition.has_sure_work(one.end))?;
+            let range = OffsetRange::until(partition.partition, backlog.position, backlog.end)?;
+            Some(DetectedLoss { sign: LossSign::Unsubscribed, ..DetectedLoss::sure(AlertKind::CommitsVanished, range) })
+        });
+        let waiting: Vec<DetectedLoss> = waiting.filter(|_| history.was_subscribed).collect();
+        history.was_subscribed &= waiting.is_empty();
+        self.losses(&mut history.alerts, &waiting, false);
+    }
+
     pub fn losses(&mut self, alerts: &mut Alerts, vanished: &[DetectedLoss], still_expired: bool) {
         for kind in LOSSES {
             let of_kind = || vanished.iter().filter(move |one| one.kind == kind);
@@ -231,15 +244,15 @@ impl Alerter<'_> {
             }
             let ranges = words::list(of_kind().map(|one| one.range));
             let sure = of_kind().any(|one| one.sure);
-            let shows = |sign: JumpSign| of_kind().all(|one| one.sign == sign);
+            let shows = |sign: LossSign| of_kind().all(|one| one.sign == sign);
             let reason = match kind {
-                AlertKind::OffsetsExpired if sure => format!("{ranges} expired unread"),
+                AlertKind::OffsetsExpired if sure => format!("{ranges} expired before they were committed"),
                 AlertKind::OffsetsExpired => format!("{ranges} may have expired unread"),
                 AlertKind::LogTruncated => format!("the log was truncated while {ranges} still waited"),
-                AlertKind::CommitJumped if shows(JumpSign::NoMembers) => {
+                AlertKind::CommitJumped if shows(LossSign::NoMembers) => {
                     format!("the commit jumped over {ranges} while the group had no members, as in a reset")
                 }
-                AlertKind::CommitJumped if shows(JumpSign::FirstCommit) => format!(
+                AlertKind::CommitJumped if shows(LossSign::FirstCommit) => format!(
                     "the first commit lies past {ranges}, written before a member had the partition: they were \
                      skipped, unless auto.offset.reset is earliest"
                 ),
@@ -250,6 +263,9 @@ impl Alerter<'_> {
                     "the commit passed {ranges} far faster than any rate seen: they were skipped, or the consumer is \
                      faster than it has shown"
                 ),
+                _ if shows(LossSign::Unsubscribed) => {
+                    format!("no member subscribes to the topic any more, while {ranges} wait")
+                }
                 _ => format!("the commits are gone, while {ranges} still waited"),
             };
             // Skipping or deleting a backlog is usually deliberate, so it pages only if a page was already firing.

@@ -2,13 +2,13 @@
 
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Risk};
-use super::times::{credible, incredible};
+use super::times::{credible, why_not_credible};
 use super::{Head, PartitionSample};
 use crate::coverage::{Coverage, Gap, What};
 use crate::offset::length;
 
 pub(super) const UNPROVEN_WORK: &str =
-    "the stalled backlog went far faster than any rate seen, and only an audit can show that all of it was received";
+    "the commit cleared a backlog in one step, as a skip would too: only an audit can show that all of it was received";
 
 pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Coverage {
     let (policy, mut coverage) = (topic.context.policy, Coverage::default());
@@ -18,7 +18,7 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
     };
     let has_backlog = waiting().next().is_some();
     if topic.abandoned {
-        let detail = "no member subscribes to this topic, so what waits is judged only if you name the topic";
+        let detail = "the backlog of a topic to which no member subscribes, unless you name the topic";
         return has_backlog.then(|| Gap::listed(What::Deadlines, detail)).into_iter().collect();
     }
     for one in judged {
@@ -33,28 +33,33 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
             let in_head = in_head.filter(|at| credible(*at, topic.context.now).is_none());
             in_head.or_else(|| sample.times.as_ref()?.undated_from(backlog.position))
         });
-        coverage.extend(undated.map(|at| Gap::listed(What::Timestamps, incredible(at))));
+        coverage.extend(undated.map(|at| Gap::listed(What::Timestamps, why_not_credible(at))));
         let unread = waiting().map(|(sample, backlog)| match &sample.times {
             Some(times) => times.unread(backlog.position..backlog.readable_end).map(|range| length(&range)).sum(),
             None => backlog.waiting.saturating_sub(u64::from(sample.head != Head::Unknown)),
         });
-        let detail = "waiting records that were not read are taken to be no older than those before them";
+        let detail =
+            "the ages of waiting records that were not read, which are taken to be no older than those before them";
         let unread = Some(unread.fold(0, u64::saturating_add)).filter(|offsets| *offsets > 0);
         let gap = if coverage.gaps().contains(&Doubt::MayBeOlder.gap()) { None } else { unread };
-        coverage.extend(gap.map(|offsets| Gap::listed(What::Records, detail).counting(offsets)));
+        coverage.extend(gap.map(|offsets| Gap::listed(What::Ages, detail).counting(offsets)));
     }
     let is_end_unread = |sample: &PartitionSample| sample.is_end_unread;
     let listed = [
-        (has_backlog && !policy.has_deadline(), What::Deadlines, "no deadline was given for what waits"),
+        (
+            has_backlog && !policy.has_deadline(),
+            What::Deadlines,
+            "whether the backlog is on time, since no deadline was given",
+        ),
         (
             has_backlog && topic.log.retention.is_none(),
             What::Settings,
-            "retention is not allowed for, since the topic's settings could not be read",
+            "loss to retention, since the topic's settings could not be read",
         ),
         (
             topic.sample.partitions.iter().any(is_end_unread),
             What::Hidden,
-            "records may be hidden above the high watermark, since the log's end could not be read",
+            "records hidden above the high watermark, since the log's end could not be read",
         ),
         (topic.history.unproven_at.is_some(), What::Skips, UNPROVEN_WORK),
     ];
@@ -72,7 +77,7 @@ impl Doubt {
             Self::RateUnknown => (What::Progress, "the group's rate, until it has been watched for more commits"),
             Self::AgeUnknown => (What::Ages, "how old the waiting records are, until they are read or seen to arrive"),
             Self::MayBeOlder => (
-                What::Records,
+                What::Ages,
                 "the ages of unread records, on a topic whose timestamps are out of order: raise --age-budget, or \
                  count the SLA from arrival",
             ),

@@ -42,7 +42,7 @@ pub(super) fn unreadable_deadline(topic: &GroupTopic<'_>, judged: &[PartitionRes
         let (field, partition) = (topic.context.policy.deadline_field.as_ref()?, sample.partition);
         Some(format!(
             "the deadline at {field} can't be read in offset {offset} of partition {partition}: it must be an instant \
-             with its zone, or an epoch number"
+             with its zone, or an epoch number, and a record without it needs a timestamp in milliseconds"
         ))
     })
 }
@@ -140,13 +140,8 @@ impl<'a> ReasonWriter<'a> {
             _ if has_deadline => {
                 let urgency =
                     self.subset(|_, judgement| judgement.urgency.is_some()).and_then(|subset| subset.worst.urgency);
-                // An estimate may give a record less time than the oldest one is known to have.
-                let least = |urgency: Urgency| {
-                    self.report.remaining_budget_seconds.filter(|_| urgency.limit != Limit::Retention)
-                };
-                let has = |urgency: Urgency| least(urgency).map_or(urgency.has, |least| urgency.has.max(least));
                 urgency
-                    .map(|urgency| format!("needs {}, has {}", duration(urgency.needs), duration(has(urgency))))
+                    .map(|urgency| format!("needs {}, has {}", duration(urgency.needs), duration(urgency.has)))
                     .or(needs)
             }
             _ => Some(

@@ -53,7 +53,10 @@ impl Forecast<'_> {
         let overall = self.urgency_of(self.end, self.head_at);
         let mut worst = match overall {
             Some(overall) if overall.ratio > PLAINLY_IN_TIME && overall.ratio.is_finite() => {
-                self.points().map(|(until, written)| self.urgency_of(until, written)).fold(None, worse)
+                // An estimate does not make a later record older than the first. Those that are have been read.
+                self.points()
+                    .map(|(until, written)| self.urgency_of(until, written.max(self.head_at)))
+                    .fold(None, worse)
             }
             _ => overall,
         };

@@ -107,7 +107,7 @@ fn observe(now: Timestamp, topic: &mut GroupTopic<'_>) -> Vec<PartitionResult> {
         })
         .collect();
     history.unproven_at.take_if(|at| now.seconds_since(*at) > UNPROVEN_SHOWN_SECONDS);
-    if judged.iter().any(|judged| judged.change.is_unproven) {
+    if judged.iter().any(|judged| judged.change.may_have_skipped) {
         history.unproven_at = Some(now);
     }
     if judged.iter().any(|judged| judged.reading.backlog().is_some())

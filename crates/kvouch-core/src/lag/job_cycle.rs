@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
 
-const SHORTEST_PAUSE_SECONDS: f64 = 60.0;
+const SHORTEST_PAUSE_SECONDS: f64 = 10.0;
 /// A job leaves once it is done: within this long, or within a quarter of its pause. A service that dies has stayed.
 const LEAVES_WITHIN_SECONDS: f64 = 120.0;
 

@@ -53,8 +53,8 @@ impl PartitionJudge<'_> {
             Risk::Unknown(if self.backlog.commit.is_none() { Doubt::NeverCommitted } else { Doubt::MayBeMarkers })
         } else if stuck {
             let cause = if history.blocked { Cause::Blocked } else { Cause::Stalled };
-            let pages =
-                self.context.policy.stall_severity == Severity::Page && !self.context.is_jobs_pause(idle_seconds);
+            let pages = self.context.policy.stall_severity == Severity::Page
+                && !self.context.is_pause_between_runs(idle_seconds);
             Risk::Real { cause, firm: pages || self.is_urgent(written, urgency) }
         } else {
             self.assess_risk(written, urgency)

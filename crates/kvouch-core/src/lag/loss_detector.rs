@@ -30,21 +30,22 @@ pub(super) struct DetectedLoss {
     /// False where there is a harmless explanation too, such as a consumer that is faster than it has shown.
     pub sure: bool,
     #[serde(skip)]
-    pub sign: JumpSign,
+    pub sign: LossSign,
 }
 
-/// What shows a jump.
+/// What shows a loss.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum JumpSign {
+pub(super) enum LossSign {
     #[default]
     Speed,
     NoMembers,
     FirstCommit,
+    Unsubscribed,
 }
 
 impl DetectedLoss {
     pub fn sure(kind: AlertKind, range: OffsetRange) -> Self {
-        Self { kind, range, sure: true, sign: JumpSign::Speed }
+        Self { kind, range, sure: true, sign: LossSign::Speed }
     }
 }
 
@@ -103,7 +104,10 @@ impl LossDetector {
         // Only one loss is reported for a sample. An expiry that is left out here is still found in the next.
         let vanished = (overshoot.map(|range| DetectedLoss::sure(AlertKind::CommitJumped, *range)))
             .or_else(|| truncation(partition, seen?, backlog))
-            .or_else(|| first_commit(partition, seen?, backlog, context.signs))
+            .or_else(|| {
+                first_commit(partition, seen?, backlog, context.signs)
+                    .filter(|one| one.range.count() >= SMALLEST_JUMPS[0])
+            })
             .or_else(|| self.check_move(partition, seen?, backlog, context, step))
             .or_else(|| {
                 let unread_from = unread_from?;
@@ -195,6 +199,11 @@ impl LossDetector {
                 .check_expiry(partition, before, backlog.log_start)
                 .map(|expired| DetectedLoss { sure: context.stalled, ..expired });
         }
+        // Records that were late and are now both committed and deleted may have gone in either order.
+        if step.is_some() && context.stalled && backlog.log_start.min(seen.end) > seen.position.plus(1) {
+            let expired = self.check_expiry(partition, before, backlog.log_start);
+            return expired.map(|expired| DetectedLoss { sure: false, ..expired });
+        }
         // A single offset that was not read may be a marker.
         let is_reset = context.signs.is_reset && (seen.waiting > 1 || seen.head_at.is_some());
         // Only records that we saw waiting can be said to have been skipped.
@@ -204,11 +213,13 @@ impl LossDetector {
         let beyond =
             |factor: f64| self.peak > 0.0 && skipped.is_some_and(|range| range.count() as f64 > factor * within_reach);
         let sure = if context.has_owner { context.measured && beyond(SURE_JUMP_FACTOR) } else { beyond(JUMP_FACTOR) };
+        let sure = sure || (is_reset && context.signs.has_lost_epoch);
         if skipped.is_none() || !(sure || is_reset) {
             self.peak = self.peak.max(rate as f32);
         }
-        let sign = if is_reset { JumpSign::NoMembers } else { JumpSign::Speed };
-        let jump = DetectedLoss { kind: AlertKind::CommitJumped, range: skipped?, sure, sign };
+        let sign = if is_reset { LossSign::NoMembers } else { LossSign::Speed };
+        // The records that came after the last sample are behind the commit too.
+        let jump = DetectedLoss { kind: AlertKind::CommitJumped, range: skipped.and(waited(commit))?, sure, sign };
         if step.take().is_some_and(|step| step.busy) && !is_reset {
             self.suspect = Some(Box::new((jump, rate as f32)));
             return None;
@@ -218,10 +229,10 @@ impl LossDetector {
 }
 
 /// A consumer that finds a partition late starts at its end, unless `auto.offset.reset` says otherwise.
-fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
+pub(super) fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
     let until = signs.unowned_until.filter(|until| seen.commit.is_none() && backlog.commit >= Some(*until))?;
     let range = OffsetRange::until(partition, seen.position, until).filter(|_| seen.waiting > 0)?;
-    Some(DetectedLoss { kind: AlertKind::CommitJumped, range, sure: false, sign: JumpSign::FirstCommit })
+    Some(DetectedLoss { kind: AlertKind::CommitJumped, range, sure: false, sign: LossSign::FirstCommit })
 }
 
 fn truncation(partition: i32, seen: &LastSample, backlog: &Backlog) -> Option<DetectedLoss> {

@@ -326,9 +326,11 @@ impl<'a> Evaluation<'a> {
             let (name, policy) = (&topic.sample.topic, topic.context.policy);
             let mut alerter = self.alerter(Some(name));
             if topic.abandoned {
+                alerter.unsubscribed(topic.history, &judged);
                 alerter.gone(&mut topic.history.alerts, &report.reason);
                 alerter.show(&topic.history.alerts, &mut report);
             } else {
+                topic.history.was_subscribed |= topic.sample.subscribed == Some(true);
                 alerter.topic(&mut topic, &judged, &mut report, matches!(group.presence, Presence::ClusterDown(_)));
             }
             if !report.alerts.is_empty() {

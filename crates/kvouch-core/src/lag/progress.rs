@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::backlog::{Backlog, LastSample, OffsetReading};
 use super::hidden::FrozenWatermark;
 use super::judgement::TopicContext;
-use super::loss_detector::{DetectedLoss, LossDetector, MoveContext};
-use super::skip_signs::{Move, SkipSigns};
+use super::loss_detector::{DetectedLoss, LossDetector, MoveContext, first_commit};
+use super::skip_signs::{Move, SignHistory};
 use super::speed::{Speed, Step};
 use super::{Owner, PartitionSample};
 use crate::{Offset, OffsetRange, Timestamp};
@@ -46,9 +46,9 @@ pub(super) struct PartitionHistory {
     reaches_the_end: bool,
     /// Whether the only move since a stall has left the backlog waiting, so that the stall may not be over.
     #[serde(skip)]
-    pub has_only_resumed: bool,
+    pub stall_may_continue: bool,
     #[serde(skip)]
-    signs: SkipSigns,
+    signs: SignHistory,
 }
 
 /// What happened between two samples.
@@ -59,14 +59,14 @@ pub(super) struct Change {
     /// How long work was seen waiting before this step.
     pub pause: Option<f64>,
     pub vanished: Option<Box<DetectedLoss>>,
-    /// Whether a stalled backlog has gone far faster than any rate seen, with no other sign of a skip.
-    pub is_unproven: bool,
+    /// Whether the commit has moved as it would in a skip, although work is the likelier cause.
+    pub may_have_skipped: bool,
 }
 
 impl PartitionHistory {
     /// `is_added` says that the group's topic had no such partition in an earlier sample.
     pub fn new(partition: i32, is_added: bool) -> Self {
-        Self { partition, signs: SkipSigns::new(is_added), ..Self::default() }
+        Self { partition, signs: SignHistory::new(is_added), ..Self::default() }
     }
 
     /// `topic_is_read` says that a member has owned, and the group has committed on, some partition of the topic.
@@ -124,11 +124,16 @@ impl PartitionHistory {
         let within_reach = self.seen.map_or(0.0, |seen| self.loss_detector.most_offsets_in(now.seconds_since(seen.at)));
         change.vanished =
             self.loss_detector.check(self.partition, self.seen.as_ref(), backlog, context, &mut change.step);
-        change.is_unproven = self.stalled && change.step.is_some_and(|step| !step.busy && step.offsets > within_reach);
+        let was_in_trouble = context.stalled || context.at_risk;
+        let is_cleared =
+            change.step.is_some_and(|step| !step.busy && (context.signs.has_new_member || step.offsets > within_reach));
+        let starts_late =
+            self.seen.is_some_and(|seen| first_commit(self.partition, &seen, backlog, context.signs).is_some());
+        change.may_have_skipped = change.vanished.is_none() && ((was_in_trouble && is_cleared) || starts_late);
         if moved {
-            self.has_only_resumed = self.stalled && change.step.is_some_and(|step| step.busy);
+            self.stall_may_continue = self.stalled && change.step.is_some_and(|step| step.busy);
         }
-        self.has_only_resumed &= backlog.waiting > 0;
+        self.stall_may_continue &= backlog.waiting > 0;
         self.update_doubtful_until(backlog, moved, change.step);
         self.update_timers(now, backlog, moved);
         self.seen = Some(LastSample {

@@ -1,4 +1,4 @@
-//! What else than its speed suggests that a commit has skipped records: who was in the group, and what made the commit.
+//! Signs, other than speed, that a commit has skipped records: who was in the group, and what made the commit.
 
 use super::judgement::TopicContext;
 use super::speed::Step;
@@ -22,6 +22,8 @@ pub(super) struct Move {
 pub(super) struct Signs {
     /// The commit has moved while the group had no members, and nothing shows that a consumer moved it.
     pub is_reset: bool,
+    /// The commit before had a leader epoch, as a consumer's has, and this one has none.
+    pub has_lost_epoch: bool,
     /// The partition has another owner, as after a stop, a reset and a start between two samples.
     pub has_new_member: bool,
     /// Whether the group was without members in the sample before.
@@ -32,7 +34,7 @@ pub(super) struct Signs {
 
 /// What is remembered to tell the [`Signs`]. It is not stored, since two samples bring it back.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct SkipSigns {
+pub(super) struct SignHistory {
     is_added: bool,
     was_empty: bool,
     had_epoch: bool,
@@ -41,7 +43,7 @@ pub(super) struct SkipSigns {
     unowned_until: Option<Offset>,
 }
 
-impl SkipSigns {
+impl SignHistory {
     pub fn new(is_added: bool) -> Self {
         Self { is_added, ..Self::default() }
     }
@@ -59,16 +61,17 @@ impl SkipSigns {
     ) -> Signs {
         // A consumer that calls `assign()`, or a job that runs between two samples, also commits without being seen. Its
         // commits have a leader epoch, or keep coming.
-        let may_be_consumer = match moved.member.is_some() || !context.never_joined {
-            _ if moved.has_owner || context.job_pause_seconds.is_some() => true,
-            true => self.moves_alone >= 2,
-            false => {
-                let is_partial = moved.step.is_some_and(|step| step.busy);
-                self.moves_alone > 0 || is_partial || moved.waited_seconds < context.policy.stall_after_seconds()
-            }
+        let may_be_consumer = if moved.has_owner || context.job_pause_seconds.is_some() {
+            true
+        } else if moved.member.is_some() || !context.never_joined {
+            self.moves_alone >= 2
+        } else {
+            let is_partial = moved.step.is_some_and(|step| step.busy);
+            self.moves_alone > 0 || is_partial || moved.waited_seconds < context.policy.stall_after_seconds()
         };
         let signs = Signs {
             is_reset: context.is_empty && !sample.commit_has_epoch && (self.had_epoch || !may_be_consumer),
+            has_lost_epoch: self.had_epoch && !sample.commit_has_epoch,
             has_new_member: moved.last_member.is_some() && moved.member != moved.last_member,
             was_empty: std::mem::replace(&mut self.was_empty, context.is_empty),
             unowned_until: self.unowned_until,

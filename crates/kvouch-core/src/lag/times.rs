@@ -17,7 +17,7 @@ pub fn credible(at: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
 }
 
 /// Says why a timestamp is not [`credible`].
-pub(super) fn incredible(at: Option<Timestamp>) -> &'static str {
+pub(super) fn why_not_credible(at: Option<Timestamp>) -> &'static str {
     match at {
         None => "records have no timestamp, so only their arrival can date them",
         Some(Timestamp::LAST) => "records seem to be stamped in microseconds or nanoseconds: Kafka takes milliseconds",

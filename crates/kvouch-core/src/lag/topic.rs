@@ -26,9 +26,12 @@ pub(super) struct TopicHistory {
     pub consumed: RateMeter,
     pub produced: RateMeter,
     pub alerts: Alerts,
-    /// When a stalled backlog last went so fast that it may have been skipped, although nothing else suggests that.
+    /// When the commit last moved as it would in a skip, although work was the likelier cause.
     #[serde(skip)]
     pub unproven_at: Option<Timestamp>,
+    /// Whether we have seen a member subscribe, and have not told yet that records wait without a subscriber.
+    #[serde(skip)]
+    pub was_subscribed: bool,
     /// Since when a member has left overdue records on a partition without a commit.
     #[serde(skip)]
     pub uncommitted_since: Option<Timestamp>,

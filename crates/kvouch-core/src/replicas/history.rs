@@ -49,7 +49,7 @@ impl LogHistory {
         let back =
             |before: Option<Offset>, after: Option<Offset>| OffsetRange::until(sample.partition, after?, before?);
         let truncated =
-            back(self.log_end.max(self.high_watermark), log_end.into_iter().chain(sample.earlier_end).min());
+            back(self.log_end.max(self.high_watermark), log_end.into_iter().chain(sample.previous_epoch_end).min());
         if let Some(range) = truncated.or(back(self.high_watermark, Some(watermark))) {
             let was_visible = self.high_watermark > Some(range.from);
             self.rewind = Some(Box::new(LogRewind { at: now, range, truncated: truncated.is_some(), was_visible }));

@@ -19,8 +19,8 @@ pub struct LogSample {
     pub partition: i32,
     pub leader: Option<i32>,
     pub leader_epoch: Option<i32>,
-    /// As `Leadership::earlier_end`, since the last sample.
-    pub earlier_end: Option<Offset>,
+    /// As `Leadership::previous_epoch_end`, since the last sample.
+    pub previous_epoch_end: Option<Offset>,
     pub log_start: Option<Offset>,
     pub last_stable: Option<Offset>,
     pub high_watermark: Option<Offset>,

@@ -82,7 +82,7 @@ impl Auditor {
                 .chain(chosen.left_out.gaps().to_vec()),
         );
         let doubt =
-            |notice: Notice| Gap { blocks_pass: notice.incomplete, ..Gap::listed(What::Replicas, notice.message) };
+            |notice: Notice| Gap { blocks_pass: notice.incomplete, ..Gap::listed(What::Brokers, notice.message) };
         coverage.extend(topology.warning().map(doubt));
 
         let terms = AuditParams {

@@ -106,7 +106,7 @@ impl Differ {
             let Notice { message, incomplete } = look.topology.warning()?;
             Some(Gap {
                 blocks_pass: incomplete,
-                ..Gap::listed(What::Replicas, format!("in the {}: {message}", side.name()))
+                ..Gap::listed(What::Brokers, format!("in the {}: {message}", side.name()))
             })
         };
         let identity =

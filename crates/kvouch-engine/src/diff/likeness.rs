@@ -14,37 +14,36 @@ use kvouch_sources::Decoder;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-/// How the headers begin that tracers rewrite at each hop, and those in which mirrors note a record's origin.
-const REWRITTEN: [&str; 20] = [
+/// The headers that tracers rewrite at each hop, and those in which mirrors note a record's origin.
+const REWRITTEN: [&str; 14] = [
     "traceparent",
     "tracestate",
     "baggage",
-    "x-b3-",
+    "b3",
     "uber-trace-id",
-    "uberctx-",
-    "ot-tracer-",
-    "x-datadog-",
-    "dd-pathway-ctx",
     "x-amzn-trace-id",
     "elasticapmtraceparent",
     "elastic-apm-traceparent",
     "newrelic",
     "sentry-trace",
     "sw8",
-    "x_instana_",
     "dtdtracetaginfo",
     "singularityheader",
     "__replicator_id",
-    "__mskmr",
 ];
+/// Prefixes of whole families of such headers.
+const REWRITTEN_FAMILIES: [&str; 8] =
+    ["x-b3-", "uberctx-", "ot-tracer-", "x-datadog-", "dd-pathway-ctx", "sw8-", "x_instana_", "__mskmr"];
 
 #[inline]
 fn is_rewritten(name: &[u8]) -> bool {
-    let begins =
-        |prefix: &&str| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()));
-    let first = name.first().map(u8::to_ascii_lowercase);
-    name.eq_ignore_ascii_case(b"b3")
-        || REWRITTEN.iter().filter(|prefix| prefix.as_bytes().first() == first.as_ref()).any(begins)
+    let first = name.first().map(|letter| letter | 0x20);
+    let begins = |prefix: &&str| {
+        let prefix = prefix.as_bytes();
+        first == Some(prefix[0] | 0x20)
+            && name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+    };
+    REWRITTEN.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes())) || REWRITTEN_FAMILIES.iter().any(begins)
 }
 
 #[derive(PartialEq, Eq)]
@@ -62,7 +61,7 @@ pub struct Likeness {
     pub(super) event_id: Option<Field>,
     equal: Vec<Pattern>,
     ignored: Vec<Pattern>,
-    /// A survey, which is all that goes to other instances, does not need it.
+    /// Not sent to other instances, which only compute checksums.
     #[serde(skip)]
     pub(super) decoder: Arc<Decoder>,
     #[serde(skip)]
@@ -83,7 +82,8 @@ impl Likeness {
 
     /// The headers that have not been compared.
     pub(super) fn gaps(&self) -> impl Iterator<Item = Gap> + use<> {
-        let ignored = (!self.ignored.is_empty()).then(|| format!("the headers {}", words::list_all(&self.ignored)));
+        let ignored =
+            (!self.ignored.is_empty()).then(|| format!("headers that match {}", words::list_all(&self.ignored)));
         let rewritten = self.has_met_rewritten.load(Relaxed).then(|| "headers that tracers and mirrors rewrite".into());
         ignored.into_iter().chain(rewritten).map(|detail| Gap::listed(What::Headers, detail))
     }

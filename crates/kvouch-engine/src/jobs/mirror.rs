@@ -23,6 +23,8 @@ pub struct MirrorSettings {
     pub ends: Sides<Connection>,
     pub options: CopyOptions,
     pub weights: Weights,
+    /// Set for a topic that a glob has seen appear.
+    pub is_new: bool,
 }
 
 pub type MirrorSnapshot = Snapshot<MirrorStatusReport>;
@@ -31,6 +33,7 @@ pub type MirrorSnapshot = Snapshot<MirrorStatusReport>;
 pub struct MirrorStatusReport {
     pub names: MirrorNames,
     latest: MirrorReport,
+    pub(super) has_waiting: bool,
 }
 
 impl MirrorSnapshot {
@@ -93,6 +96,7 @@ impl Job for MirrorJob {
         let why = unreadable.unwrap_or("the first comparison is under way".into());
         Some(MirrorStatusReport {
             names: settings.names.clone(),
+            has_waiting: self.state.has_waiting(),
             latest: self.state.unchecked(&self.subject, now, &settings.weights, why),
         })
     }
@@ -115,7 +119,11 @@ impl Job for MirrorJob {
         let found = self.state.observe(&self.subject, now, options.grace.as_secs_f64(), weights, compared);
         let is_complete = found.report.waiting.is_some();
         let mut tick = Tick::new(
-            Some(MirrorStatusReport { names: names.clone(), latest: found.report }),
+            Some(MirrorStatusReport {
+                names: names.clone(),
+                latest: found.report,
+                has_waiting: self.state.has_waiting(),
+            }),
             began,
             found.alerts,
             is_complete,
@@ -148,6 +156,9 @@ impl MirrorJob {
         }
         let look =
             differ.look(&TopicPair { source, target: Some(target) }, now, None, Some(&self.state.epochs)).await?;
+        if settings.is_new && !self.state.has_begun() {
+            self.state.begin_empty(now.plus(-context.poll_interval().as_secs_f64()), look.topics.clone(), &look.logs);
+        }
         let earlier = self.state.prepare(now, look.topics.clone(), &look.logs);
         let outcome = differ.compare(&look, Some(earlier)).await?;
         Ok((look, outcome))

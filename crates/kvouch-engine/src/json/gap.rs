@@ -14,7 +14,7 @@ pub struct GapJson {
     detail: Cow<'static, str>,
     /// How many records, offsets or other things are left out, where that is known.
     count: Option<u64>,
-    /// True where the gap lies inside the question and nobody chose it, so that the verdict can't pass.
+    /// True if this gap keeps the verdict from passing.
     blocks_pass: bool,
 }
 

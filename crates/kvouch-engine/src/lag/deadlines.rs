@@ -33,6 +33,7 @@ struct DuesVisitor {
     decoder: Arc<Decoder>,
     now: Timestamp,
     most_runs: usize,
+    has_met_unreadable: bool,
 }
 
 impl Visitor for DuesVisitor {
@@ -46,6 +47,7 @@ impl Visitor for DuesVisitor {
                 stamped => Due::Absent(self.policy.due(stamped.unwrap_or(self.now))),
             },
         };
+        self.has_met_unreadable |= due == Due::Unreadable;
         self.deadlines.push(record.offset, due, self.most_runs);
     }
 }
@@ -105,15 +107,16 @@ impl DeadlineReader {
                         decoder: options.decoder.clone(),
                         now,
                         most_runs,
+                        has_met_unreadable: false,
                     },
                 ));
                 keys.push(key);
             }
             let scanned = cluster.scan(&Arc::new(topology.clone()), ranges, &scan).await;
             let undecoded = options.decoder.take_failure().map(|error| Text::from(error.to_string()));
-            for (key, (range, DuesVisitor { mut deadlines, .. })) in keys.into_iter().zip(scanned) {
+            for (key, (range, DuesVisitor { mut deadlines, has_met_unreadable, .. })) in keys.into_iter().zip(scanned) {
                 // Records that lacked their schema are read again in the next sweep.
-                if undecoded.is_some() {
+                if undecoded.is_some() && has_met_unreadable {
                     self.read.insert(
                         key,
                         (Arc::new(RecordDeadlines::starting_at(deadlines.covered().start)), undecoded.clone()),

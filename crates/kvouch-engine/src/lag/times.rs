@@ -28,10 +28,14 @@ impl Visitor for TimesVisitor {
     }
 }
 
+type PartitionKey = (Text, Option<TopicId>, i32);
+
 /// All groups share what is read of a partition.
 #[derive(Debug, Default)]
 pub(super) struct TimeReader {
-    read: HashMap<(Text, Option<TopicId>, i32), Arc<RecordTimes>>,
+    read: HashMap<PartitionKey, Arc<RecordTimes>>,
+    /// The leader epoch under which each was read.
+    epochs: HashMap<PartitionKey, Option<i32>>,
 }
 
 impl TimeReader {
@@ -57,9 +61,13 @@ impl TimeReader {
             (topic.name.clone(), topic.id.clone(), topology.partitions[partition].id)
         };
         let (mut before, mut ranges) = (std::mem::take(&mut self.read), Vec::new());
+        let epochs = std::mem::take(&mut self.epochs);
         for (partition, (end, positions)) in wanted {
-            // After a truncation, other records hold the same offsets.
-            let kept = before.remove(&key(partition)).filter(|times| times.read_until() <= Some(end));
+            // A new leader may have truncated the log, and other records may hold the same offsets.
+            let epoch = topology.partitions[partition].leader_epoch;
+            let is_same_log = epochs.get(&key(partition)) == Some(&epoch);
+            self.epochs.insert(key(partition), epoch);
+            let kept = before.remove(&key(partition)).filter(|times| is_same_log && times.read_until() <= Some(end));
             let mut times = kept.unwrap_or_default();
             Arc::make_mut(&mut times).forget_below(positions.first().copied().unwrap_or(end));
             // Reading begins at each group's position, so that one with a huge backlog does not use up the others' turn.

@@ -9,7 +9,7 @@ use super::notification::Notification;
 pub(super) const PATH: &str = "/api/v2/alerts";
 /// Alertmanager resolves an alert by itself at its end. If kvouch is down, that must not soon read as "all is well".
 const LIFE_SECONDS: f64 = 86_400.0;
-/// The store can't keep an alert about itself, so nobody would end that of an instance that is replaced.
+/// The store can't keep an alert about itself, so that of a replaced instance would never be resolved.
 const STORE_ALERT_LIFE_SECONDS: f64 = 300.0;
 
 pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Timestamp) -> Value {

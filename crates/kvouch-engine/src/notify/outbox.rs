@@ -66,7 +66,7 @@ impl Outbox {
         let mut slots = self.slots.lock();
         slots.retain(|name, slot| {
             let is_configured = receivers.iter().any(|receiver| receiver.name == *name);
-            slot.shared.is_renamed.store(!is_configured, Relaxed);
+            slot.shared.has_left_config.store(!is_configured, Relaxed);
             if !is_configured {
                 slot.receiver = None;
                 // The worker of a receiver that has only been renamed goes on with what waits under the old name.

@@ -23,7 +23,7 @@ use crate::Clock;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A message that the receiver calls malformed must not hold up its alert's later news for ever. A page is tried
-/// for as long as it fires, and an end that holds up nothing for an hour's tries.
+/// for as long as it fires, and a resolution that no later news waits behind for about an hour.
 const TRIES_WHEN_REJECTED: u32 = 5;
 const TRIES_FOR_AN_END: u32 = 60;
 
@@ -33,7 +33,7 @@ pub(super) struct SharedQueue {
     pub queue: Mutex<Queue>,
     pub has_news: Notify,
     /// Set while the receiver has another name, under which its firing alerts are repeated.
-    pub is_renamed: AtomicBool,
+    pub has_left_config: AtomicBool,
 }
 
 /// A job's alerts that are pending or firing.
@@ -69,7 +69,7 @@ impl OutboxWorker {
         loop {
             let mut idle_for = Duration::MAX;
             if let Batching::List { longest, repeat_every } = batching
-                && !self.shared.is_renamed.load(Relaxed)
+                && !self.shared.has_left_config.load(Relaxed)
             {
                 if repeated_at.elapsed() >= repeat_every {
                     self.repeat_firing(longest).await;

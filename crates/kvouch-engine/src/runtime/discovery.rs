@@ -6,7 +6,7 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::cache::JobId;
+use super::cache::{JobId, SnapshotCache};
 use super::context::Context;
 use super::plan::JobSpec;
 
@@ -16,6 +16,8 @@ pub trait JobFinder: Send + Sync {
     /// None if that can't be told now.
     fn find(&self) -> BoxFuture<'_, Option<Vec<JobSpec>>>;
     fn may_find(&self, id: &JobId) -> bool;
+    /// Whether a job that is no longer found must go on, so that the loss of its topic pages.
+    fn is_unfinished(&self, id: &JobId, cache: &SnapshotCache) -> bool;
     /// The job that runs, and raises an alert, while none is found.
     fn stand_in(&self) -> JobSpec;
 }
@@ -60,7 +62,11 @@ async fn search(
     let ids = |jobs: &Vec<JobSpec>| std::collections::BTreeSet::from_iter(jobs.iter().map(|spec| spec.id.clone()));
     loop {
         let answers = join_all(finders.iter().map(|finder| finder.find()).collect::<Vec<_>>()).await;
-        for (index, jobs) in answers.into_iter().enumerate().filter_map(|(index, jobs)| Some((index, jobs?))) {
+        for (index, mut jobs) in answers.into_iter().enumerate().filter_map(|(index, jobs)| Some((index, jobs?))) {
+            let (known, before) = (ids(&jobs), found.borrow()[index].clone().unwrap_or_default());
+            let stays =
+                |spec: &JobSpec| !known.contains(&spec.id) && finders[index].is_unfinished(&spec.id, &context.cache);
+            jobs.extend(before.into_iter().filter(stays));
             if found.borrow()[index].as_ref().map(ids) != Some(ids(&jobs)) {
                 found.send_modify(|found| found[index] = Some(jobs));
             }

@@ -99,7 +99,7 @@ impl<J: Job> JobState<J> {
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
         open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
-        let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier));
+        let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier), &self.context.outbox);
         // The store may not have heard that a page was delivered. It must not go out again after its end has.
         let ends = spooled.iter().filter(|change| change.notification.alert.state != AlertState::Firing);
         let ends: HashMap<_, _> = ends.map(|end| (identity(&end.notification.alert), &end.receivers)).collect();
@@ -164,7 +164,7 @@ impl<J: Job> JobState<J> {
         // Each key has its own moment in the cycle, so that no tick serializes all of a large job's state.
         let cycle =
             move |key: &str, at: Timestamp| (at.millis().unsigned_abs() + xxh3_64(key.as_bytes()) % every) / every;
-        self.open.note_tick(is_complete);
+        self.open.note_tick(is_complete, poll_interval);
         let changes = blocking(|| self.open.update(changed, &alerts, &self.context.outbox, at));
         self.writer.check_store();
         let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;

@@ -34,12 +34,12 @@ impl Drop for Queued {
     }
 }
 
-/// Ends each alert once the holder's snapshots show nothing wrong with its subject. It is safe to cancel.
+/// Ends each alert once the holder has one of its own about the same fault, or sees no such fault. It is safe to cancel.
 pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
     let mut spool = Spool::lock(&context, &id).await;
     let (queued, outbox) = (Queued(context.clone(), Arc::new(Unstored)), &context.outbox);
     let (mut open, mut clock) = (OpenAlerts::new(id.cluster().into()), context.options.clock.clone());
-    let mut changes = open.restore_unstored(std::mem::take(&mut spool.earlier));
+    let mut changes = open.restore_unstored(std::mem::take(&mut spool.earlier), outbox);
     let since = Instant::now();
     while !open.is_empty() || !changes.is_empty() || !outbox.waiting(&queued.1).is_empty() {
         outbox.push(&queued.1, changes.iter().flat_map(Change::news).collect());
@@ -47,9 +47,10 @@ pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
         blocking(|| spool.save(outbox, &queued.1));
         sleep(context.poll_interval()).await;
         let evidence = context.cache.get_any(&id).filter(|one| one.taken() > Some(since) && one.is_complete());
-        open.note_tick(evidence.is_some());
+        open.note_tick(evidence.is_some(), context.poll_interval());
         if let Some(active) = evidence.map(|snapshot| snapshot.alerts()) {
             changes = open.hand_over(&active, outbox);
+            changes.extend(open.close_duplicates(&active, outbox, clock.now()));
             changes.extend(open.close_orphans(&[], &active, outbox, clock.now()));
         } else if !context.cache.ids().contains(&id) {
             changes = open.close_all(outbox, clock.now());

@@ -3,16 +3,20 @@
 //! After each tick this is compared with the alerts that the job has. So whatever changes (receivers, the config, a
 //! restart without the store), each receiver hears of what is firing, and of the end of all that it has heard of.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use kvouch_core::alert::{Alert, AlertKind, AlertState, Resolution, Severity, Subject};
 use kvouch_core::{Text, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::notify::{Notification, Outbox, Receiver};
+use crate::notify::{Kind, Notification, Outbox, Receiver};
 
-/// A job without its history needs time to see a fault again: five minutes for a stall, and this is ten by default.
+/// A job without its history needs time to see a fault again: five minutes for a stall. An orphan ends after this long,
+/// or after this many ticks if that is sooner.
+const TIME_TO_END_AN_ORPHAN: Duration = Duration::from_secs(600);
 const TICKS_TO_END_AN_ORPHAN: u32 = 40;
 /// A job that comes back first has the time to resolve the alerts that were put right meanwhile.
 const TICKS_TO_REOPEN: u32 = 3;
@@ -56,6 +60,12 @@ pub(super) fn identity(alert: &Alert) -> Identity {
     (alert.subject.clone(), alert.kind, alert.since)
 }
 
+/// A receiver that has been renamed is known by its fingerprint.
+fn present_name((name, fingerprint): &Destination, receivers: &[Arc<Receiver>]) -> Text {
+    let named = receivers.iter().find(|one| one.name == *name);
+    named.or_else(|| receivers.iter().find(|one| one.fingerprint == *fingerprint)).map_or(name, |one| &one.name).clone()
+}
+
 fn fault(alert: &Alert) -> (&Subject, AlertKind) {
     (&alert.subject, alert.kind)
 }
@@ -72,6 +82,7 @@ pub(super) struct OpenAlerts {
     twinned: HashSet<Identity>,
     /// How many ticks in a row have seen all that the job watches.
     complete_ticks: u32,
+    poll_interval: Duration,
     /// The ticks since the job was restored or closed.
     ticks: u32,
 }
@@ -101,7 +112,14 @@ impl OpenAlerts {
 
     /// Takes up the changes that an earlier task could not store, and returns them to be sent and stored. An end's
     /// record stays, so that the alert fires again if the job's older checkpoint holds it and the fault is there.
-    pub fn restore_unstored(&mut self, mut changes: Vec<Change>) -> Vec<Change> {
+    pub fn restore_unstored(&mut self, mut changes: Vec<Change>, outbox: &Outbox) -> Vec<Change> {
+        let recorded = self.open.values().flat_map(|open| &open.told);
+        let known = changes.iter().flat_map(|change| change.told.iter().flatten()).chain(recorded);
+        let receivers = outbox.receivers();
+        let names: HashMap<Text, Text> = known.map(|one| (one.0.clone(), present_name(one, &receivers))).collect();
+        for name in changes.iter_mut().flat_map(|change| &mut change.receivers) {
+            *name = names.get(name).unwrap_or(name).clone();
+        }
         changes.retain(|change| change.joins_trail || is_firing(&change.notification.alert));
         for Change { notification, told, .. } in &mut changes {
             let open = OpenAlert { alert: notification.alert.clone(), told: told.get_or_insert_default().clone() };
@@ -123,6 +141,26 @@ impl OpenAlerts {
             self.open.remove(&identity(alert));
         }
         changes
+    }
+
+    /// Ends the alerts for whose fault the job's new holder has fired its own. Only this instance knows of them, and it
+    /// may be replaced before the fault is over.
+    pub fn close_duplicates(&mut self, active: &[Alert], outbox: &Outbox, now: Timestamp) -> Vec<Change> {
+        let twins: HashMap<_, _> =
+            active.iter().filter(|alert| is_firing(alert)).map(|one| (fault(one), one)).collect();
+        let is_duplicate =
+            |_: &Identity, open: &mut OpenAlert| is_firing(&open.alert) && twins.contains_key(&fault(&open.alert));
+        let (duplicates, receivers) = (Vec::from_iter(self.open.extract_if(is_duplicate)), outbox.receivers());
+        let close = |(_, OpenAlert { alert, mut told })| {
+            // To Alertmanager the two are one alert.
+            told.retain(|(name, _)| !receivers.iter().any(|one| one.name == *name && one.kind == Kind::Alertmanager));
+            let why = format!(
+                "another instance has taken over, and this goes on as alert {}",
+                twins[&fault(&alert)].id(&self.cluster)
+            );
+            self.vanish(alert.clone(), told, now, &why, outbox)
+        };
+        duplicates.into_iter().map(close).collect()
     }
 
     /// The restored alerts that fire and have no record, since version 0.1.0 has stored them.
@@ -166,7 +204,8 @@ impl OpenAlerts {
     }
 
     /// Counts a tick towards the time after which orphans end. `is_complete` says that it saw all that the job watches.
-    pub fn note_tick(&mut self, is_complete: bool) {
+    pub fn note_tick(&mut self, is_complete: bool, poll_interval: Duration) {
+        self.poll_interval = poll_interval;
         self.ticks = self.ticks.saturating_add(1);
         self.complete_ticks = if is_complete { self.complete_ticks.saturating_add(1) } else { 0 };
     }
@@ -186,7 +225,9 @@ impl OpenAlerts {
         now: Timestamp,
     ) -> Vec<Change> {
         let lasting: HashMap<_, &Alert> = active.iter().map(|alert| (fault(alert), alert)).collect();
-        let (twinned, has_waited) = (&mut self.twinned, self.complete_ticks >= TICKS_TO_END_AN_ORPHAN);
+        let watched = self.poll_interval * self.complete_ticks.saturating_sub(1);
+        let has_waited = self.complete_ticks >= TICKS_TO_END_AN_ORPHAN || watched >= TIME_TO_END_AN_ORPHAN;
+        let twinned = &mut self.twinned;
         let is_over = |identity: &Identity, open: &mut OpenAlert| match lasting.get(&fault(&open.alert)) {
             Some(twin) => {
                 twinned.extend((is_firing(twin) && twin.since != open.alert.since).then(|| identity.clone()));
@@ -274,9 +315,11 @@ impl OpenAlerts {
 
     /// The end goes to those who were `told`, whatever their routes are by now.
     fn end(&self, alert: Alert, told: Option<Vec<Destination>>, outbox: &Outbox) -> Change {
-        let told = told.unwrap_or_else(|| self.routes(&outbox.receivers(), &alert));
+        let configured = outbox.receivers();
+        let told = told.unwrap_or_else(|| self.routes(&configured, &alert));
         let notification = Notification::new(self.cluster.clone(), alert).with_own_key();
-        let receivers = told.into_iter().map(|(name, _)| name).collect();
+        let receivers =
+            BTreeSet::from_iter(told.iter().map(|one| present_name(one, &configured))).into_iter().collect();
         Change { notification: Arc::new(notification), receivers, joins_trail: true, told: None }
     }
 

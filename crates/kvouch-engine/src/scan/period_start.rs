@@ -13,7 +13,7 @@ use super::Scanner;
 /// If no record among so many before the period has a usable timestamp, the whole log is read.
 const LOOK_BEHIND: u64 = 200;
 
-/// Where the records without a usable timestamp begin that end a read, and whether any record before them has one.
+/// The trailing run of records without a usable timestamp, and whether any record before that run has one.
 #[derive(Default)]
 struct UnplacedTail {
     from: Option<Offset>,

@@ -123,7 +123,7 @@ impl Cluster {
         for (index, sample) in partitions.iter().zip(samples) {
             let epoch = match asked.get(index) {
                 Some(Ok(leadership)) if sample.high_watermark.is_some() => {
-                    sample.earlier_end = leadership.earlier_end;
+                    sample.previous_epoch_end = leadership.previous_epoch_end;
                     leadership.epoch
                 }
                 Some(_) => earlier(*index),

@@ -1,4 +1,5 @@
-//! How connections are encrypted and authenticated. A setting that we can't honour is an error, never ignored.
+//! How connections are encrypted and authenticated. A setting that we can't honour is an error.
+//! Only keys that no Kafka client reads are dropped, in `keys`.
 
 mod keys;
 mod sasl;

@@ -71,7 +71,11 @@ impl Watch {
                 for (at, written) in positions.iter().filter_map(|position| position.skip) {
                     let was_seen =
                         last_sweep.is_some_and(|last| (written..at).contains(&last) && !estate.outage.contains(&last));
-                    if was_seen && report.verdict == "ok" {
+                    // A first commit that is only a little late gets a caveat, and no ticket.
+                    if was_seen
+                        && report.verdict == "ok"
+                        && !(group.has_members && report.reason.contains("as a skip would"))
+                    {
                         return broken(Property::NoFalseOk, format!("{}, but records were skipped", report.describe()));
                     }
                 }

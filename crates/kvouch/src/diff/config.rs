@@ -130,7 +130,7 @@ pub fn check_mirrors(mirrors: &[Mirror], config: &BaseConfig) -> Result<(), Fail
         let why = match mirror.allow.0.iter().find(|kind| mirror.deny.0.contains(kind)) {
             Some(kind) => format!("this mirror both allows and denies `{}`", kind.name()),
             None if is_unlike => format!(
-                "write the source's glob behind the copies' prefix, as in {}.{}",
+                "the target must be a prefix followed by the source's glob, as in {}.{}",
                 clusters.source, topics.source
             ),
             None if (&clusters.source, &topics.source) == (&clusters.target, &topics.target) => {

@@ -72,7 +72,7 @@ impl Planner<'_> {
             let (cluster, topic) = (names.clusters.target.clone(), names.topics.target.clone());
             if is_watched(&cluster, &topic, "a mirror's target") {
                 let ends = Sides { source: connection_to(&names.clusters.source)?, target: connection_to(&cluster)? };
-                let settings = MirrorSettings { names: names.clone(), ends, options, weights };
+                let settings = MirrorSettings { names: names.clone(), ends, options, weights, is_new: false };
                 if names.glob().is_none() {
                     jobs.push(settings.into_job());
                     continue;
@@ -85,6 +85,7 @@ impl Planner<'_> {
                     settings,
                     excluded: mirror.exclude_topics.0.clone(),
                     opposite,
+                    first_topics: Default::default(),
                     options_for,
                 }));
             }

@@ -13,6 +13,7 @@ use crate::audit::evidence::PartitionReceipts;
 use crate::audit::offset_run::RunBudget;
 use crate::audit::session::{Role, Session};
 use crate::audit::{AuditParams, Log};
+use crate::coverage::{Gap, What};
 use crate::log::{Bounds, Period};
 use crate::{Offset, Timestamp, TopicId, words};
 
@@ -30,13 +31,18 @@ impl AuditState {
         &mut self,
         now: Timestamp,
         (topic_id, logs): (Option<TopicId>, Vec<Log>),
-        Groups { chosen: mut groups, gone, problems: mut doubts, left_out }: Groups,
+        Groups { chosen: mut groups, gone, problems: mut doubts, mut left_out }: Groups,
         lacks_receipts: bool,
         settings: &AuditRules,
     ) -> AuditRound {
         self.inbox.valid_from = self.inbox.valid_from.max(settings.since.map_or(0, Timestamp::millis));
-        groups
-            .retain(|group| *group.id != *PRODUCERS && (!gone.contains(&group.id) || self.has_work_of(&group.id, now)));
+        self.gone_since = gone.iter().map(|id| (id.clone(), *self.gone_since.get(id).unwrap_or(&now))).collect();
+        groups.retain(|group| {
+            *group.id != *PRODUCERS
+                && (!gone.contains(&group.id)
+                    || self.has_work_of(&group.id, now)
+                    || self.may_return(&group.id, now, &logs))
+        });
         groups.sort_by_key(|group| !self.audits(&group.id));
         if groups.len() > MOST_GROUPS {
             doubts.push(format!("it has more than {MOST_GROUPS} groups: choose some with `groups`"));
@@ -49,6 +55,13 @@ impl AuditState {
             (self.inbox.valid_from, self.partitions) = (now.millis(), BTreeMap::new());
             self.clients.values_mut().for_each(ClientState::start_over);
             self.epochs.clear();
+            self.recreated_at = Some(now);
+        }
+        if let Some(at) = self.recreated_at {
+            let detail =
+                format!("the records written shortly before {at}, when the topic was found deleted and created again");
+            doubts.extend((now.millis() - at.millis() < HOUR_MILLIS).then(|| format!("{detail}, can't be audited")));
+            left_out.add(Gap::listed(What::Deleted, detail));
         }
         let ids = groups.iter().map(|group| (group.id.clone(), group.roster.clone()));
         for (id, roster) in ids.chain([(PRODUCERS.into(), None)]) {
@@ -117,6 +130,18 @@ impl AuditState {
         let held = self.clients.values().map(ClientState::waiting_runs).sum();
         self.inbox.recount(now, round.logs.len(), held);
         round
+    }
+
+    /// Whether a deleted group may yet come back, and skip what it left unread. It is let go before retention takes those
+    /// records, since that must not page for a group that was retired.
+    fn may_return(&self, group: &str, now: Timestamp, logs: &[Log]) -> bool {
+        let is_retained = |(index, state): (&usize, &PartitionState)| {
+            let start = logs.get(*index).and_then(|log| log.bounds.as_ref().ok()).map(|bounds| bounds.start);
+            state.owed().all(|run| start <= Some(run.offsets.start))
+        };
+        let owes = |client: &ClientState| client.latest_owed().is_some() && client.partitions.iter().all(is_retained);
+        self.gone_since.get(group).is_some_and(|since| now.millis() - since.millis() < 24 * HOUR_MILLIS)
+            && self.clients.get(group).is_some_and(owes)
     }
 
     /// Whether a member of the group is running, or one of its claims waits to be judged.
@@ -204,7 +229,7 @@ impl AuditState {
             });
             state.admit(own, is_own, log.log_end, bounds);
             let reach = state.reach(horizon, commit, id == PRODUCERS, round.lacks_receipts);
-            let from = state.read_until.min(log.intact_until(bounds)).max(bounds.start);
+            let from = state.read_until.min(log.leadership.intact_until(bounds)).max(bounds.start);
             let until = reach.clamp(from, from.plus(step));
             round.is_cut_short |= until < reach;
             round.reads_on |= until > from;

@@ -47,6 +47,12 @@ pub struct AuditState {
     /// Each partition's leader epoch when it was last read.
     #[serde(deserialize_with = "checkpoint::appended")]
     pub epochs: BTreeMap<usize, i32>,
+    /// Since when each deleted group has been gone.
+    #[serde(deserialize_with = "checkpoint::appended")]
+    pub(super) gone_since: BTreeMap<Text, Timestamp>,
+    /// When we last noticed that the topic had been created again.
+    #[serde(deserialize_with = "checkpoint::appended")]
+    pub(super) recreated_at: Option<Timestamp>,
 }
 
 impl AuditState {
@@ -68,6 +74,8 @@ impl AuditState {
             last_round: None,
             left_out: Coverage::default(),
             epochs: BTreeMap::new(),
+            gone_since: BTreeMap::new(),
+            recreated_at: None,
         }
     }
 

@@ -139,7 +139,10 @@ impl Comparison {
                 let scan = &mut self.scans[side][partition];
                 let summary =
                     scan.digest.take().filter(|_| !scan.left_out).unwrap_or_else(|| Digest::new(grid)).finish();
-                scan.scanned.records = summary.in_period;
+                // The timestamps that a target has given say nothing of the period.
+                if side == Side::Source || !self.params.restamps {
+                    scan.scanned.records = summary.in_period;
+                }
                 summary
             });
             let positions =
@@ -189,7 +192,7 @@ impl Comparison {
             side,
             partition: read.partition as u32,
             preserved: self.preserved,
-            period: self.params.period,
+            period: self.params.period_of(side),
             windows: surveyed.map(|one| (one.grid, one.slots.clone())),
             progress: self.scans[side][read.partition].progress.clone(),
             sought: self.sought.clone().filter(|_| side == Side::Source),

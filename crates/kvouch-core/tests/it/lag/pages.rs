@@ -113,3 +113,39 @@ fn a_reason_that_outlasts_its_evidence_gets_its_date() {
     let page = report.alerts.iter().find(|alert| alert.kind == BacklogAtRisk).unwrap();
     assert!(page.details.reason.starts_with(&format!("as of {}: no progress", at(400))), "{}", page.details.reason);
 }
+
+#[test]
+fn a_reset_that_ends_a_page_is_a_page_with_every_skipped_offset() {
+    let mut watch = MonitorRun::new(within("2m"));
+    for second in (0..=200).step_by(10) {
+        let mut left = sample(second, (second.min(20), second), second.min(20), (second <= 20).then_some(0));
+        left.topics[0].partitions[0].commit_has_epoch = true;
+        watch.observe(&left);
+    }
+    assert_eq!(watch.observe(&sample(210, (207, 210), 207, None)).verdict, Verdict::Violation);
+    assert_eq!(fired(&watch), [(BacklogAtRisk, Severity::Page), (CommitJumped, Severity::Page)]);
+    assert_eq!(watch.alerts[1].details.ranges[0].to_string(), "offsets 20-206 of partition 0");
+}
+
+#[test]
+fn a_backlog_that_a_new_member_clears_in_one_step_ends_with_a_caveat() {
+    let mut watch = MonitorRun::new(within("2m"));
+    for second in (0..=200).step_by(10) {
+        watch.observe(&sample(second, (second.min(20), second), second.min(20), (second <= 20).then_some(0)));
+    }
+    (210..=230).step_by(10).for_each(|second| drop(watch.observe(&sample(second, (second, second), 0, Some(1)))));
+    let end = watch.alerts.last().unwrap();
+    assert_eq!(end.state, AlertState::Resolved(Resolution::Recovered));
+    assert!(end.details.reason.contains("only an audit can show"), "{}", end.details.reason);
+}
+
+#[test]
+fn records_that_wait_after_the_members_have_unsubscribed_get_one_ticket() {
+    let mut watch = MonitorRun::new(within("1h"));
+    for second in (0..2 * 3600).step_by(30) {
+        let mut one = sample(second, (second.min(60), second), 60, Some(0));
+        one.topics[0].subscribed = Some(second <= 60);
+        watch.observe(&one);
+    }
+    assert_eq!(fired(&watch), [(AlertKind::CommitsVanished, Severity::Ticket)]);
+}

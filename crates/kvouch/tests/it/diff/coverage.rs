@@ -98,3 +98,13 @@ fn an_event_id_is_read_from_avro() -> Result<()> {
     copies.diff(&flags)?.expect(VIOLATION, &["altered source 0:1-1"]);
     Ok(())
 }
+
+#[test]
+fn a_period_does_not_hide_foreign_records_in_a_target_that_stamps_anew() -> Result<()> {
+    let target = |name: &str| Topic::new(name, 1).config("message.timestamp.type", "LogAppendTime");
+    let copies = Copies::shaped("stamped-junk", |name| Topic::new(name, 1), target)?;
+    copies.write(0..10)?;
+    copies.copy((0..5).chain([99]).chain(5..10))?;
+    assert_eq!(copies.diff("--until 5m")?.expect(VIOLATION, &["unexpected target 0:5-5"]).records(), [10, 11]);
+    Ok(())
+}

@@ -16,7 +16,7 @@ fn old_records_behind_fresh_ones_are_overdue_unless_the_sla_counts_from_arrival(
 
     assert_eq!(scene.lag("--sla 1h --sample 0s --count-from arrival")?.only(INCONCLUSIVE).cause, None);
     let unread = scene.lag("--sla 1h --sample 0s --metadata-only")?;
-    assert!(gaps(&unread.only(INCONCLUSIVE).not_covered).contains(&"records".into()));
+    assert!(gaps(&unread.only(INCONCLUSIVE).not_covered).contains(&"ages".into()));
     Ok(())
 }
 

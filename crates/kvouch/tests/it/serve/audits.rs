@@ -192,3 +192,19 @@ fn an_audit_covers_the_backlog_that_still_waited_when_it_began() -> Result<()> {
     assert!(contract.as_str().is_some_and(|text| text.contains("expected_record_count: 200")), "{contract}");
     Ok(())
 }
+
+#[test]
+fn a_group_that_is_deleted_and_comes_back_at_the_end_has_skipped() -> Result<()> {
+    let pipeline = Pipeline::new("wiped")?;
+    pipeline.write(pipeline.records(40))?;
+    pipeline.read("first", 20)?;
+    let server = serve(&pipeline, "", "")?;
+    until(&server, |audit| audit["totals"]["pending"] == 20)?;
+    pipeline.kafka.delete_groups(&[pipeline.name.into()])?;
+    server.sweeps(5)?;
+    pipeline.kafka.commit(pipeline.name, pipeline.name, &[(0, 40)])?;
+    pipeline.write(pipeline.records(5))?;
+    pipeline.read("second", 5)?;
+    assert_eq!(until(&server, |audit| audit["verdict"] == "violated")?["totals"]["skipped"], 20);
+    Ok(())
+}

@@ -118,6 +118,19 @@ fn a_glob_watches_each_topic_that_matches_also_one_that_is_created_later() -> Re
     later.copy([0, 2])?;
     server.until("mirrors", &[("topic", "A.fleet.vans")], |mirror| mirror["totals"]["missing"] == 1)?;
     assert_eq!(server.api("mirrors", &[])?["items"].as_array().map(Vec::len), Some(2));
+
+    let (doomed, named) = (Copies::new("fleet.bikes")?, [("topic", "A.fleet.bikes")]);
+    doomed.write(0..3)?;
+    let waiting = server.until("mirrors", &named, |mirror| mirror["waiting_records"] == 3)?;
+    assert_eq!(waiting["status"], "copying", "a backfill's old timestamps are not overdue");
+    shared().driver().delete_topic(&doomed.source)?;
+    server.sweeps(10)?;
+    assert_eq!(server.api("mirrors", &named)?["items"][0]["status"], "unknown");
+
+    shared().driver().delete_topic(&first.source)?;
+    wait_until("a mirror that had caught up goes with its topic", || {
+        Ok(server.api("mirrors", &[("topic", "A.fleet.cars")])?["items"][0].is_null())
+    })?;
     Ok(())
 }
 
