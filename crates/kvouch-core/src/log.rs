@@ -35,12 +35,19 @@ impl Leadership {
 pub struct Period {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    /// A later timestamp comes from a clock that is wrong, and so can't place its record after `until`.
+    pub latest_possible: Option<Timestamp>,
 }
 
 impl Period {
+    pub fn new(since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
+        Self { since, until, latest_possible: None }
+    }
+
     /// Whether a record with this timestamp counts. One that no period can place does, since it may be from within.
     pub fn holds(&self, at: Option<Timestamp>) -> bool {
-        at.filter(|at| at.is_plausible()).is_none_or(|at| self.spans(at))
+        at.filter(|at| at.is_plausible() && self.latest_possible.is_none_or(|latest| *at <= latest))
+            .is_none_or(|at| self.spans(at))
     }
 
     pub fn spans(&self, at: Timestamp) -> bool {

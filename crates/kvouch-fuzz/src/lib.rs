@@ -83,7 +83,7 @@ fn receipts(bytes: &[u8]) -> bool {
     let starts = [0].into_iter().chain(ends.iter().map(|end| end + 3));
     let all: Vec<Receipt> = starts.zip(&ends).filter_map(|(start, end)| Receipt::parse(&bytes[start..*end])).collect();
     let Some(topic) = all.iter().flat_map(|receipt| &receipt.topics).next() else { return !all.is_empty() };
-    let (period, now) = (Period { since: None, until: None }, Timestamp::from_millis(1_700_000_100_000));
+    let (period, now) = (Period::default(), Timestamp::from_millis(1_700_000_100_000));
     let mut evidence = TopicReceipts::new(topic.name.as_str().into(), None, period);
     for receipt in &all {
         assert_eq!(Receipt::parse(&receipt.to_bytes()).as_ref(), Some(receipt));

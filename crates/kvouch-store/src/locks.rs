@@ -26,6 +26,8 @@ pub struct LockTable {
     epochs: HashSet<Epoch>,
     /// How many different configs the instances have declared.
     pub fingerprints: usize,
+    /// How many instances have a session.
+    pub instances: usize,
 }
 
 impl Store {
@@ -36,7 +38,10 @@ impl Store {
         };
         self.ready().await?;
         let client = postgres.endpoint.connect().await.map_err(|error| self.failure(&error))?;
-        let settings = format!("SET idle_session_timeout = '{SILENCE}'; SET lock_timeout = '1s'");
+        let settings = format!(
+            "SET idle_session_timeout = '{SILENCE}'; SET idle_in_transaction_session_timeout = '{SILENCE}'; \
+             SET lock_timeout = '1s'"
+        );
         client.batch_execute(&settings).await.map_err(|error| self.failure(&error))?;
         let mut locks = Locks { client, store: self.name().into(), salt: 0 };
         let table = locks.ask(vec![Statement::once("SELECT 'kvouch_duty'::regclass::oid::bigint", [])]).await?;
@@ -81,16 +86,18 @@ impl Locks {
     }
 
     pub async fn lock_table(&mut self) -> Result<LockTable, StoreError> {
-        let held = "SELECT DISTINCT objsubid::bigint, classid::bigint << 32 | objid::bigint FROM pg_locks \
+        let held = "SELECT objsubid::bigint, classid::bigint << 32 | objid::bigint FROM pg_locks \
                     WHERE locktype = 'advisory' AND granted \
                     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
         let held = self.ask(vec![Statement::once(held, [])]).await?;
         let with_keys = |keys| held.iter().filter(move |row| row[0].int() == Some(keys)).filter_map(|row| row[1].int());
         let epochs = self.ask(vec![Statement::once("SELECT id, epoch FROM kvouch_duty", [])]).await?;
+        let declared: Vec<i64> = with_keys(2).filter(|key| (key >> 32) as i32 == self.salt as i32).collect();
         Ok(LockTable {
             salt: self.salt,
             locked: with_keys(1).collect(),
-            fingerprints: with_keys(2).filter(|key| (key >> 32) as i32 == self.salt as i32).count(),
+            instances: declared.len(),
+            fingerprints: HashSet::<i64>::from_iter(declared).len(),
             epochs: epochs.iter().filter_map(|row| Epoch::of(row)).collect(),
         })
     }
@@ -110,6 +117,10 @@ impl Locks {
 impl LockTable {
     pub fn has_bid(&self, duty: &Duty) -> bool {
         self.locked.contains(&(duty.id() ^ BID ^ self.salt))
+    }
+
+    pub fn is_held(&self, duty: &Duty) -> bool {
+        self.locked.contains(&(duty.id() ^ self.salt))
     }
 
     pub fn is_current(&self, epoch: &Epoch) -> bool {

@@ -3,13 +3,14 @@
 use crate::sql::{Statement, Value};
 
 /// `SERIAL_KEY`, `BYTES`, `CLUSTERED` and `UNLOGGED` stand for what the two databases spell differently.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
     include_str!("migrations/5.sql"),
     include_str!("migrations/6.sql"),
+    include_str!("migrations/7.sql"),
 ];
 pub(crate) const LATEST: usize = MIGRATIONS.len();
 /// Any number that no other program uses for an advisory lock.

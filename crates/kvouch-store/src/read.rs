@@ -84,14 +84,20 @@ impl Store {
     /// The next notifications that are not settled, oldest first, each with the position to go on `after`.
     pub async fn waiting(&self, after: i64, limit: usize) -> Result<Vec<(i64, Notification)>, StoreError> {
         let sql = format!(
-            "SELECT position, id, receiver, at_millis, json FROM kvouch_outbox \
+            "SELECT position, id, receiver, at_millis, json, fingerprint FROM kvouch_outbox \
              WHERE settled = 0 AND position > $1 ORDER BY position LIMIT {limit}"
         );
         self.select(Statement::once(sql, [Value::Int(after)]), |row| {
             let (id, receiver, at) = (row[1].take_text()?, row[2].take_text()?.into(), row[3].int()?);
             Some((
                 row[0].int()?,
-                Notification { id, receiver, at: Timestamp::from_millis(at), json: row[4].take_text()? },
+                Notification {
+                    id,
+                    receiver,
+                    fingerprint: row[5].int()? as u64,
+                    at: Timestamp::from_millis(at),
+                    json: row[4].take_text()?,
+                },
             ))
         })
         .await

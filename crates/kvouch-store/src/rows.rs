@@ -93,6 +93,8 @@ pub struct Notification {
     /// With `receiver`, it identifies the message: one that is already stored, or was delivered, is passed over.
     pub id: String,
     pub receiver: Text,
+    /// Of the receiver's URL and headers; 0 where version 0.1.0 has stored the message.
+    pub fingerprint: u64,
     pub at: Timestamp,
     /// An `alert` object.
     pub json: String,

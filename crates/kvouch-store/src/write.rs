@@ -30,7 +30,13 @@ impl Store {
             ]
         });
         let notifications = (batch.notifications.into_iter()).map(|one| {
-            vec![Value::Text(one.id), Value::name(&one.receiver), Value::Int(one.at.millis()), Value::Text(one.json)]
+            vec![
+                Value::Text(one.id),
+                Value::name(&one.receiver),
+                Value::Int(one.at.millis()),
+                Value::Text(one.json),
+                Value::Int(one.fingerprint as i64),
+            ]
         });
         let window_key = |(topic, row): &(Text, kvouch_core::audit::continuous::WindowRow)| {
             vec![series(cluster, "", topic), Value::Int(row.start_millis), Value::name(&row.client)]
@@ -61,7 +67,8 @@ impl Store {
                 batch.trail.into_iter().map(|entry| trail_row(cluster, entry)),
             ),
             Statement::each(
-                "INSERT INTO kvouch_outbox (id, receiver, at_millis, json) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                "INSERT INTO kvouch_outbox (id, receiver, at_millis, json, fingerprint) \
+                 VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
                 notifications,
             ),
         ];

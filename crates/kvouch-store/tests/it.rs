@@ -74,7 +74,13 @@ fn checkpoint(key: &str, state: &[u8]) -> Checkpoint {
 }
 
 fn batch() -> Batch {
-    let notification = |id: &str| Notification { id: id.into(), receiver: "hook".into(), at: at(0), json: "{}".into() };
+    let notification = |id: &str| Notification {
+        id: id.into(),
+        receiver: "hook".into(),
+        fingerprint: u64::MAX,
+        at: at(0),
+        json: "{}".into(),
+    };
     Batch {
         windows: Vec::new(),
         checkpoints: vec![checkpoint("a", b"1"), checkpoint(&AWKWARD.repeat(2000), b"\0\xff")],

@@ -116,7 +116,11 @@ function show() {
   else if (loaded?.subject === subject()) drawing = loaded.draw(scene);
   document.title = `${isDown ? "No answer" : drawing.title} · kvouch`;
   const app = document.getElementById("app");
-  if (app) patch(app, frame(scene, { isDown, cause: state.cause, answeredAt: loaded && loaded.at + loaded.skew }, drawing.content));
+  if (app)
+    patch(
+      app,
+      frame(scene, { isDown, cause: state.cause, answeredAt: loaded && loaded.at + loaded.skew }, drawing.content),
+    );
 }
 
 /** Signing out takes the data off the screen at once, whether or not the server answers. @param {string | null} token */

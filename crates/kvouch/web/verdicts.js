@@ -96,6 +96,7 @@ const ADVICE = {
   violated: "Mend the client at fault. Then open a finding, and recover its records.",
   different: "Mend the mirror, and copy the records that are named.",
   violation: "Find out who moved the offsets, and recover the records that were not read.",
+  configs_differ: "Give every instance of kvouch the same config and flags, and reload each.",
   store_unavailable:
     "Bring kvouch's own store back: check its disk, or its PostgreSQL server. Until then, history and the trail are not written.",
   failed: "Mend what the checklist shows, and ask for the verdict again.",

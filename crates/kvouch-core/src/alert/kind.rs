@@ -38,6 +38,7 @@ named_enum! {
         DeadlineUnreadable => "deadline_unreadable",
         StoreUnavailable => "store_unavailable",
         NeverCommitted => "never_committed",
+        ConfigsDiffer => "configs_differ",
     }
 }
 
@@ -68,6 +69,8 @@ named_enum! {
         Vanished => "vanished",
         /// The alert reported an event, which has not recurred for a while. Nothing was repaired.
         Lapsed => "lapsed",
+        /// The backlog is gone, and it could not be told whether it was worked off.
+        Unverified => "unverified",
     }
 }
 

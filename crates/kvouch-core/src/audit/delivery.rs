@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use super::claims::{ClaimCheck, JoinedLog};
-use super::evidence::{ClaimedRun, PartitionReceipts};
+use super::evidence::{Claim, ClaimedRun, PartitionReceipts};
 use super::findings::{Cause, FindingsBuilder};
 use super::gap_bound::{Bracket, GapBound, GapBounds, SKEW_MILLIS};
 use super::offset_run::{OffsetRun, RecordState, window_of};
-use super::session::{ReceiptGap, Session, Span};
+use super::session::{ReceiptGap, Role, Session, Span};
 use super::{AuditParams, Finding, Group, GroupCommit, Report};
 use crate::finding::Kind;
 use crate::{Offset, Text};
@@ -25,8 +25,12 @@ pub(super) struct GroupContext<'a> {
     /// The client id and time of membership of each member without receipts, including those that have left.
     silent: Vec<(Text, Span)>,
     starts_at_latest: bool,
+    /// Whether a member has received records that were written before the group began, on any partition.
+    has_read_backlog: bool,
     /// When a member's receipt first mentioned the topic.
     on_topic_since: Option<i64>,
+    /// When such a member first said goodbye.
+    first_left_at: Option<i64>,
 }
 
 impl<'a> GroupContext<'a> {
@@ -56,14 +60,31 @@ impl<'a> GroupContext<'a> {
             receipt_gaps,
             silent: group.roster.iter().flat_map(|roster| roster.without_receipts(own().map(|(_, one)| one))).collect(),
             on_topic_since,
+            first_left_at: own().filter(|(_, one)| one.has_topic()).filter_map(|(_, one)| one.closed_at).min(),
             doubt,
+            has_read_backlog: false,
             starts_at_latest: own().next().is_some() && own().all(|(_, one)| one.starts_at_latest),
         }
     }
 
     /// Treats the group as new to the topic at `millis`, since its earlier receipts may have been ignored.
     pub fn heard_from(self, millis: i64) -> Self {
-        Self { on_topic_since: self.on_topic_since.map(|since| since.max(millis)), ..self }
+        let [on_topic_since, first_left_at] = [self.on_topic_since, self.first_left_at].map(|at| Some(at?.max(millis)));
+        Self { on_topic_since, first_left_at, ..self }
+    }
+
+    /// Takes the claims on all partitions.
+    pub fn with_claims<'c>(self, mut claims: impl Iterator<Item = &'c Claim>, sessions: &[Session]) -> Self {
+        let is_older = |claim: &Claim| Some(claim.stamped.0) < self.on_topic_since;
+        let has_read_backlog =
+            claims.any(|claim| sessions[claim.session].is_member_of(&self.info.id) && is_older(claim));
+        Self { has_read_backlog, ..self }
+    }
+
+    /// Whether the group had begun on the topic when a record got this timestamp, allowing for the clocks' difference.
+    fn was_there(&self, stamped: i64) -> bool {
+        self.on_topic_since.is_some_and(|since| stamped > since + SKEW_MILLIS)
+            || self.first_left_at.is_some_and(|left| stamped > left)
     }
 
     /// The group's commit. If the broker no longer has one, this is the greatest that a member has reported. A reported
@@ -112,14 +133,26 @@ impl Delivery<'_> {
     /// `asks_for_deleted` is whether the period reaches back before the log's start.
     pub fn judge(&self, asks_for_deleted: bool, findings: &mut FindingsBuilder, report: &mut Report) {
         let (group, position) = (&self.group.info.id, self.group_position());
+        // A group that starts at `latest` has chosen to pass over what was there. Any other may have missed it.
+        let has_chosen = self.group.starts_at_latest && (position.commit.is_some() || !self.group.has_read_backlog);
+        let mut before_start = 0;
         if asks_for_deleted {
             self.judge_deleted(&position, Offset::ZERO, findings);
+            let deleted_until = self.retained.start.min(position.start);
+            let sent = self.joined.claims.iter().filter(|claim| self.sessions[claim.session].role == Role::Producer);
+            let sent = sent.filter(|claim| !has_chosen || self.group.was_there(claim.stamped.1));
+            let deleted = sent
+                .flat_map(|claim| &claim.runs)
+                .map(|run| run.offsets.end.min(deleted_until).past(run.offsets.start));
+            report.group(group).unexplained_start += deleted.sum::<u64>();
         }
         findings.walk(self.joined, |index, run| {
             let finding = self.own_claim_on(index).is_none().then(|| self.undelivered(run, &position))?;
-            report.group(group).before_start += if finding.is_none() { run.records } else { 0 };
+            before_start += if finding.is_none() { run.records } else { 0 };
             finding
         });
+        let own = report.group(group);
+        *if has_chosen { &mut own.before_start } else { &mut own.unexplained_start } += before_start;
         self.judge_claims(findings, report);
     }
 
@@ -227,7 +260,7 @@ impl Delivery<'_> {
     fn unreported(&self, run: &OffsetRun, position: &GroupPosition) -> Option<Finding> {
         let (gap, is_owed) = (&run.offsets, run.offsets.start >= position.start);
         let is_passed = position.commit.is_some_and(|commit| commit.offset >= gap.end);
-        let was_there = self.group.on_topic_since.is_some_and(|since| run.stamped.1 > since + SKEW_MILLIS);
+        let was_there = self.group.was_there(run.stamped.1);
         // A group with no position at all on a partition gets no benefit of the clocks' difference.
         let has_not_begun = was_there
             || (position.commit.is_none() && self.group.on_topic_since.is_some_and(|since| run.stamped.1 > since));

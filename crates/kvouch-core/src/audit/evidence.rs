@@ -163,7 +163,9 @@ impl TopicReceipts {
             session.backfills |= topic.entries.iter().any(|entry| {
                 entry.window_start.saturating_add(entry.greatest_timestamp.into()) < from - BACKFILL_MILLIS
             });
-            session.in_doubt = session.in_doubt.saturating_add(topic.in_doubt);
+            if self.period.since.is_none_or(|since| receipt.covers_until as i64 >= since.millis()) {
+                session.in_doubt = session.in_doubt.saturating_add(topic.in_doubt);
+            }
             session.without_offset = session.without_offset.saturating_add(topic.without_offset);
             topic.entries.iter().for_each(|entry| self.add_claim(entry.partition, Claim::new(index, &receipt, entry)));
             for commit in &topic.commits {

@@ -143,8 +143,9 @@ impl Audit {
         }
         let (mut report, mut findings, now) =
             (std::mem::take(&mut self.report), FindingsBuilder::new(spill), self.params.now.millis());
-        let contexts: Vec<GroupContext<'_>> =
-            self.groups.iter().map(|group| GroupContext::new(group, &self.sessions, now)).collect();
+        let claims = || self.partitions.iter().flat_map(|partition| &partition.receipts.claims);
+        let context = |group| GroupContext::new(group, &self.sessions, now).with_claims(claims(), &self.sessions);
+        let contexts: Vec<GroupContext<'_>> = self.groups.iter().map(context).collect();
         self.groups.iter().for_each(|group| report.group(&group.id).before_start = 0);
         let concerned = self.sessions.iter().enumerate().filter(|(_, session)| self.concerns(session));
         report.clients = concerned.map(|(index, session)| (index, ClientReport::new(session))).collect();

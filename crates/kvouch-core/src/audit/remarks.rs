@@ -82,9 +82,17 @@ pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report)
         if !report.clients.values().any(|client| client.group_id.as_ref() == Some(id)) {
             report.coverage.add(Gap::blocking(What::Receipts, format!("group {id} has sent no receipts")));
         }
+        let unexplained = report.groups[id].unexplained_start;
+        report.coverage.extend((unexplained > 0).then(|| {
+            let detail = format!(
+                "group {id} has no receipts for {} before its first: if it read them without receipts, pass --since",
+                words::counted(unexplained, "record")
+            );
+            Gap::blocking(What::BeforeStart, detail).counting(unexplained)
+        }));
         report.coverage.extend((before_start > 0).then(|| {
             let detail =
-                format!("group {id} began after {}, which it does not owe", words::counted(before_start, "record"));
+                format!("group {id} starts at `latest`, and began after {}", words::counted(before_start, "record"));
             Gap::listed(What::BeforeStart, detail).counting(before_start)
         }));
         report.notes.extend(group.latency.least_seconds().filter(|_| negative > 0).map(|least| {
@@ -95,9 +103,14 @@ pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report)
     let total = |field: fn(&ClientReport) -> u64| report.clients.values().map(field).fold(0, u64::saturating_add);
     let counted = [
         (total(|one| one.dropped_receipts), "receipt", "could not be sent, as clients said later"),
-        (total(|one| one.in_doubt), "send", "failed, and may or may not be in the log"),
         (report.receipts.garbage, "record", "on the receipts topic could not be read as a receipt"),
     ];
+    let failed = total(|one| one.in_doubt);
     let counted = counted.into_iter().filter(|(count, ..)| *count > 0);
     report.notes.extend(counted.map(|(count, noun, what)| format!("{} {what}", words::counted(count, noun))));
+    report.coverage.extend((failed > 0).then(|| {
+        let detail =
+            format!("{} failed, and may not be in the log: see the producers' errors", words::counted(failed, "send"));
+        Gap::blocking(What::Producers, detail).counting(failed)
+    }));
 }

@@ -25,8 +25,9 @@ pub struct GroupReport {
     pub windows: BTreeMap<Timestamp, (Option<u64>, Latency)>,
     pub latency: Latency,
     pub counts: Counts,
-    /// The number of records from before the group's known start.
+    /// The number of records from before the known start of a group that starts at `latest`, and of any other group.
     pub before_start: u64,
+    pub unexplained_start: u64,
 }
 
 impl GroupReport {

@@ -9,6 +9,7 @@ use super::scan::PartitionScan;
 use super::{Cause, DiffParams, Finding, Side, Sides};
 use crate::coverage::{Coverage, Gap, What};
 use crate::finding::{Counts, Kind};
+use crate::lag::credible;
 use crate::spill::{Queue, Spill};
 use crate::{Offset, OffsetRange, words};
 
@@ -181,14 +182,18 @@ impl<'a> Explainer<'a> {
         let explained = |side: Side| self.pools.iter().map(|pool| pool.explained[side]).sum::<u64>();
         let notes = [
             (unchecked, "offset", "that the source has deleted"),
-            (explained(Side::Source), "record", "of the target from before the source's log"),
+            (
+                explained(Side::Source) * u64::from(self.mode != ComparisonMode::Later),
+                "record",
+                "of the target from before the source's log",
+            ),
             (
                 explained(Side::Target) * u64::from(self.mode == ComparisonMode::First),
                 "record",
                 "of the source from before the target's log",
             ),
         ];
-        let notes = notes.into_iter().filter(|(count, ..)| *count > 0 && self.mode != ComparisonMode::Later);
+        let notes = notes.into_iter().filter(|(count, ..)| *count > 0);
         let gap = |(count, noun, what)| {
             Gap::listed(What::Deleted, format!("{} {what}", words::counted(count, noun))).counting(count)
         };
@@ -199,6 +204,10 @@ impl<'a> Explainer<'a> {
         Some(match discrepancy.fault {
             Fault::Uncopied => return self.uncopied(discrepancy),
             Fault::Sourceless => return self.sourceless(discrepancy),
+            // `--allow pending` is for records that are on their way, and must not excuse one that is overdue.
+            Fault::Undecided if self.mode == ComparisonMode::Once && self.is_overdue(discrepancy) => {
+                (Kind::Unknown, Some(Cause::OpenTransaction))
+            }
             Fault::Undecided => (Kind::Pending, Some(Cause::OpenTransaction)),
             Fault::CopiedUndecided => (Kind::Pending, Some(Cause::CopiedUncommitted)),
             Fault::Altered => (Kind::Altered, None),
@@ -214,13 +223,18 @@ impl<'a> Explainer<'a> {
         })
     }
 
-    fn uncopied(&mut self, discrepancy: &Discrepancy) -> Meaning {
-        let (partition, now) = (discrepancy.partition as usize, self.params.now);
-        let waited = match &self.scans.source[partition].progress {
+    fn is_overdue(&self, discrepancy: &Discrepancy) -> bool {
+        let now = self.params.now;
+        let waited = match &self.scans.source[discrepancy.partition as usize].progress {
             Some(progress) => progress.waited(now, discrepancy.offset, discrepancy.at).0,
-            None => discrepancy.at.filter(|at| at.is_plausible()).map_or(0.0, |at| now.seconds_since(at)),
+            None => credible(discrepancy.at, now).map_or(0.0, |at| now.seconds_since(at)),
         };
-        let (overdue, passed) = (waited > self.params.grace_seconds, self.passed[partition] > Some(discrepancy.offset));
+        waited > self.params.grace_seconds
+    }
+
+    fn uncopied(&mut self, discrepancy: &Discrepancy) -> Meaning {
+        let partition = discrepancy.partition as usize;
+        let (overdue, passed) = (self.is_overdue(discrepancy), self.passed[partition] > Some(discrepancy.offset));
         let pool = &mut self.pools[if self.aligned { partition } else { 0 }];
         // A server must not take the backlog of a dead mirror for what the target has deleted.
         let at_head =
@@ -238,6 +252,9 @@ impl<'a> Explainer<'a> {
         if pool.hidden > 0 && self.mode == ComparisonMode::Once {
             pool.hidden -= 1;
             return Some((Kind::Pending, Some(Cause::OpenTransaction)));
+        }
+        if self.mode == ComparisonMode::Once && credible(discrepancy.at, self.params.now).is_none() {
+            return Some((Kind::Unknown, Some(Cause::Undated)));
         }
         Some(if overdue { (Kind::Missing, (!passed).then_some(Cause::Stalled)) } else { (Kind::Pending, None) })
     }

@@ -12,7 +12,7 @@ use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::log::Bounds;
 use crate::named_enum::named_enum;
 use crate::offset::length;
-use crate::{Offset, Text, Timestamp, TopicId, words};
+use crate::{Offset, OffsetRange, Text, Timestamp, TopicId, words};
 
 /// The most findings that one comparison announces. The counts cover all findings.
 const MOST_ANNOUNCED: usize = 1000;
@@ -94,6 +94,9 @@ pub struct MirrorState {
     /// What the comparisons have left out, without that being a fault.
     #[serde(deserialize_with = "checkpoint::appended")]
     left_out: Coverage,
+    /// The records that waited when the source was deleted and created again, until the next comparison reports them.
+    #[serde(skip)]
+    deleted_with_topic: Vec<Finding>,
 }
 
 /// One comparison's findings, divided into final ones, stalls, and records that still wait.
@@ -138,7 +141,24 @@ impl MirrorState {
         let truncated = read_of_source.enumerate().any(|one| is_cut(Side::Source, one))
             || self.progress.target.iter().copied().enumerate().any(|one| is_cut(Side::Target, one));
         if topics != self.topics || truncated {
-            *self = Self { topics, alerts: std::mem::take(&mut self.alerts), ..Self::default() };
+            let is_recreated = topics.source.0 == self.topics.source.0 && topics.source.1 != self.topics.source.1;
+            let waited = (0..).zip(&self.progress.source).filter(|_| is_recreated).flat_map(|(partition, progress)| {
+                progress
+                    .owed(progress.read_until)
+                    .into_iter()
+                    .filter_map(move |one| OffsetRange::until(partition, one.start, one.end))
+            });
+            let expired = |range| Finding::of_offsets(Kind::Expired, Some(Cause::DeletedAtSource), Side::Source, range);
+            let deleted_with_topic = waited.map(expired).chain(std::mem::take(&mut self.deleted_with_topic)).collect();
+            // The target still has the copies of the deleted topic's records, which are accounted for.
+            let is_target_intact = topics.target == self.topics.target
+                && !self.progress.target.iter().copied().enumerate().any(|one| is_cut(Side::Target, one));
+            let mut progress = Progress::default();
+            if is_recreated && is_target_intact && self.has_begun() {
+                (progress.source, progress.target) = (vec![Arc::default()], std::mem::take(&mut self.progress.target));
+            }
+            let alerts = std::mem::take(&mut self.alerts);
+            *self = Self { topics, progress, deleted_with_topic, alerts, ..Self::default() };
         }
         for side in Side::BOTH {
             self.epochs[side].resize(logs[side].len(), None);
@@ -176,9 +196,10 @@ impl MirrorState {
         compared: Result<(ComparisonResult, &Sides<Vec<Log>>), String>,
     ) -> MirrorUpdate {
         let (sorted, problem) = match compared {
-            Ok((mut outcome, logs)) => {
-                (self.settle(now, &mut outcome, logs), outcome.coverage.problems().next().map(String::from))
-            }
+            Ok((mut outcome, logs)) => (
+                self.settle(now, grace_seconds, &mut outcome, logs),
+                outcome.coverage.problems().next().map(String::from),
+            ),
             Err(why) => (SortedFindings::default(), Some(why)),
         };
         let mut alerts = Vec::new();
@@ -257,7 +278,13 @@ impl MirrorState {
         }
     }
 
-    fn settle(&mut self, now: Timestamp, outcome: &mut ComparisonResult, logs: &Sides<Vec<Log>>) -> SortedFindings {
+    fn settle(
+        &mut self,
+        now: Timestamp,
+        grace_seconds: f64,
+        outcome: &mut ComparisonResult,
+        logs: &Sides<Vec<Log>>,
+    ) -> SortedFindings {
         let before = self.progress.clone();
         self.note_ends(now, logs);
         let (mut sorted, mut open) = (SortedFindings::default(), 0);
@@ -267,8 +294,13 @@ impl MirrorState {
             Arc::make_mut(progress).advance(*reached);
             sorted.waiting += progress.owed(bounds.high_watermark).iter().map(length).sum::<u64>();
         }
+        for finding in self.deleted_with_topic.drain(..) {
+            sorted.lasting_counts[finding.kind] += finding.count;
+            sorted.lasting.push(finding);
+        }
         for finding in outcome.findings.by_ref().filter(|finding| finding.cause != Some(Cause::Unreadable)) {
             open += usize::from(finding.is_open());
+            let mut is_stalled = finding.cause == Some(Cause::Stalled);
             let progress =
                 self.progress.source.get_mut(finding.range.partition as usize).filter(|_| finding.side == Side::Source);
             if let Some(progress) = progress.map(Arc::make_mut) {
@@ -277,11 +309,12 @@ impl MirrorState {
                 }
                 if finding.is_open() && finding.cause != Some(Cause::CopiedUncommitted) {
                     sorted.waiting += finding.count;
-                    sorted.delay_seconds =
-                        sorted.delay_seconds.max(progress.waited(now, finding.range.from, finding.first_at).1);
+                    let (least, most) = progress.waited(now, finding.range.from, finding.first_at);
+                    sorted.delay_seconds = sorted.delay_seconds.max(most);
+                    is_stalled |= finding.cause == Some(Cause::OpenTransaction) && least > grace_seconds;
                 }
             }
-            if finding.cause == Some(Cause::Stalled) && sorted.stalls.len() < MOST_SHOWN {
+            if is_stalled && sorted.stalls.len() < MOST_SHOWN {
                 sorted.stalls.push(finding);
             } else if !finding.is_open() {
                 sorted.lasting_counts[finding.kind] += finding.count;
@@ -301,6 +334,9 @@ impl MirrorState {
         // Only the first comparison sees what had been deleted before it.
         let deleted = self.left_out.listed().filter(|gap| gap.what == What::Deleted);
         self.left_out = deleted.chain(outcome.coverage.listed()).cloned().collect();
+        if logs.target.iter().flat_map(|log| &log.bounds).any(|bounds| bounds.start > Offset::ZERO) {
+            self.left_out.add(Gap::listed(What::Deleted, "copies that the target has deleted since they arrived"));
+        }
         self.since.get_or_insert(now);
         self.verified += outcome.verified;
         self.totals.add(&sorted.lasting_counts);

@@ -215,8 +215,8 @@ impl Pairing {
     }
 
     /// Call it after the join. `earlier` is what a server's earlier comparisons have found.
-    pub fn check_key_order(&mut self, earlier: &KeyPlaces) {
-        if self.moved > 0 || !earlier.is_empty() {
+    pub fn check_key_order(&mut self, earlier: &KeyPlaces, may_move_later: bool) {
+        if self.moved > 0 || may_move_later || !earlier.is_empty() {
             self.key_places = earlier.clone();
             key_order::check(
                 self.keyed.sorted(),

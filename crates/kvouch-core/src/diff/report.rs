@@ -25,6 +25,7 @@ named_enum! {
         Headers => "headers",
         KeySplit => "key_split",
         RolledBack => "rolled_back",
+        Undated => "undated",
     }
 }
 
@@ -70,6 +71,7 @@ impl Finding {
             (_, Some(Cause::DeletedAtSource)) => "deleted at the source, so whether it was copied can't be told",
             (_, Some(Cause::DeletedAtTarget)) => "older than all that the target retains, so it may have been copied",
             (_, Some(Cause::Unreadable)) => "not compared, since a partition could not be read",
+            (_, Some(Cause::Undated)) => "not copied, and its timestamp can't tell how long it has waited",
             (_, Some(Cause::CopiedLate)) => "copied after it had been reported as missing",
             (_, Some(Cause::Headers)) => "the copy lacks one of its headers, or has another value in it",
             (_, Some(Cause::KeySplit)) => "the target has its key in several partitions, so the key's order is lost",

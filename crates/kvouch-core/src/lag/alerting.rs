@@ -15,6 +15,8 @@ use crate::coverage::{Gap, What};
 use crate::{OffsetRange, Timestamp, words};
 
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
+const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip. Read on __consumer_offsets lets kvouch \
+                          rule out a reset, and only an audit shows that every record was received";
 const LOSSES: [AlertKind; 4] =
     [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
 const CONDITIONS: [AlertKind; 7] = [
@@ -147,7 +149,12 @@ impl Alerter<'_> {
                 let why = "not put right: the SLA was changed, and the backlog still waits";
                 self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, why));
             }
-            self.judge(&mut history.alerts, kind, signal, &report.reason);
+            let fired_at = history.alerts.firing(kind).map(|(since, _)| since);
+            let (outcome, reason) = match fired_at.is_some() && history.unverified_at >= fired_at {
+                true => (Resolution::Unverified, UNVERIFIED),
+                false => (Resolution::Recovered, &*report.reason),
+            };
+            self.judge_with_outcome(&mut history.alerts, kind, signal, outcome, reason);
         }
 
         if excused {
@@ -256,6 +263,10 @@ impl Alerter<'_> {
                     "the first commit lies past {ranges}, written before a member had the partition: they were \
                      skipped, unless auto.offset.reset is earliest"
                 ),
+                AlertKind::CommitJumped if shows(LossSign::Return) => format!(
+                    "the group was deleted, and its first commit lies past {ranges}, written meanwhile: they were \
+                     skipped, unless auto.offset.reset is earliest"
+                ),
                 AlertKind::CommitJumped if sure => {
                     format!("the commit jumped over {ranges}, far faster than any rate seen")
                 }
@@ -299,10 +310,22 @@ impl Alerter<'_> {
     }
 
     pub fn judge(&mut self, alerts: &mut Alerts, kind: AlertKind, signal: Signal, reason: &str) {
+        self.judge_with_outcome(alerts, kind, signal, Resolution::Recovered, reason);
+    }
+
+    /// `outcome` and `reason` apply if the alert resolves, and no loss was seen while it fired.
+    fn judge_with_outcome(
+        &mut self,
+        alerts: &mut Alerts,
+        kind: AlertKind,
+        signal: Signal,
+        outcome: Resolution,
+        reason: &str,
+    ) {
         let loss = alerts.firing(kind).and_then(|(since, _)| alerts.loss_since(since)).map(|loss| loss.reason.clone());
         let ending = || match loss {
             Some(loss) => (Resolution::Vanished, format!("the backlog is not known to have been worked off: {loss}")),
-            None => (Resolution::Recovered, reason.into()),
+            None => (outcome, reason.into()),
         };
         self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, signal, self.gate, ending));
     }

@@ -85,9 +85,10 @@ impl Doubt {
             Self::NoDeadlineInRecord => {
                 (What::Deadlines, "records that carry no deadline: give an SLA to fall back on")
             }
-            Self::DeadlineUnreadable => {
-                (What::Deadlines, "records whose deadline can't be read: write it with its zone, or as an epoch number")
-            }
+            Self::DeadlineUnreadable => (
+                What::Deadlines,
+                "records whose deadline can't be read: write it with its zone, and check the case of its name",
+            ),
             Self::NoProgressYet => (What::Progress, "whether the group moves, until it commits or counts as stalled"),
             Self::NoMembers => (What::Progress, "whether the group goes on, until a member joins"),
             Self::OpenTransaction => (What::Records, "records behind an open transaction, until it ends"),

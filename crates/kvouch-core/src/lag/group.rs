@@ -22,6 +22,8 @@ pub(super) struct GroupTopic<'a> {
     pub context: TopicContext<'a>,
     /// No member subscribes to the topic, and the user has not named it, so its lag raises no alert.
     pub abandoned: bool,
+    /// Whether the user has chosen the group, by its name or a glob.
+    pub is_chosen: bool,
     /// Whether the config has changed the policy under which the topic's alerts were raised.
     pub has_new_policy: bool,
 }
@@ -109,6 +111,9 @@ fn observe(now: Timestamp, topic: &mut GroupTopic<'_>) -> Vec<PartitionResult> {
     history.unproven_at.take_if(|at| now.seconds_since(*at) > UNPROVEN_SHOWN_SECONDS);
     if judged.iter().any(|judged| judged.change.may_have_skipped) {
         history.unproven_at = Some(now);
+    }
+    if judged.iter().any(|judged| judged.change.is_unverified) {
+        history.unverified_at = Some(now);
     }
     if judged.iter().any(|judged| judged.reading.backlog().is_some())
         && let Some(before) = history.observed_at.replace(now)

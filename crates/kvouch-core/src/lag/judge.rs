@@ -163,6 +163,11 @@ impl PartitionJudge<'_> {
                 deadlines.covered().start <= backlog.position && deadlines.covered().end >= backlog.readable_end
             };
             let Some(deadlines) = self.deadlines.filter(read) else { return Some(Doubt::DeadlinesUnread) };
+            // The deadlines behind an open transaction are read only once it commits. A short one is no reason for doubt.
+            let held_seconds = self.history.waiting_since.map_or(0.0, |since| self.context.now.seconds_since(since));
+            if self.history.blocked && held_seconds > JUST_ARRIVED_SECONDS {
+                return Some(Doubt::OpenTransaction);
+            }
             let has_fallback = self.context.policy.due(self.context.now).is_some();
             let undated = !has_fallback && deadlines.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);
             return undated.then_some(Doubt::NoDeadlineInRecord);

@@ -94,6 +94,8 @@ pub(super) struct TopicContext<'a> {
     pub rhythm_seconds: f64,
     pub is_empty: bool,
     pub never_joined: bool,
+    /// Kafka Streams deletes what it has read of its repartition topics.
+    pub is_purged_by_consumer: bool,
     /// Set while a group that has shown itself to be a job is between runs: how long its last pause was.
     pub job_pause_seconds: Option<f64>,
     /// Whether the topic's timestamps have been so far out of order that an unread record may well be the oldest.

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Reset;
 use super::backlog::{Backlog, LastSample};
 use super::skip_signs::Signs;
 use super::speed::Step;
@@ -41,6 +42,8 @@ pub(super) enum LossSign {
     NoMembers,
     FirstCommit,
     Unsubscribed,
+    /// The group was deleted, and has come back.
+    Return,
 }
 
 impl DetectedLoss {
@@ -55,6 +58,10 @@ pub(super) struct MoveContext {
     pub now: Timestamp,
     pub signs: Signs,
     pub stalled: bool,
+    /// Whether the backlog was held by a long transaction, whose records a consumer passes at once if it aborts.
+    pub may_be_aborted: bool,
+    /// Whether the same records waited in the last two samples, on a topic whose consumers don't delete what they read.
+    pub was_idle: bool,
     pub at_risk: bool,
     pub measured: bool,
     /// Whether the partition had an owner in this sample or the one before, and whether it ever had.
@@ -104,10 +111,8 @@ impl LossDetector {
         // Only one loss is reported for a sample. An expiry that is left out here is still found in the next.
         let vanished = (overshoot.map(|range| DetectedLoss::sure(AlertKind::CommitJumped, *range)))
             .or_else(|| truncation(partition, seen?, backlog))
-            .or_else(|| {
-                first_commit(partition, seen?, backlog, context.signs)
-                    .filter(|one| one.range.count() >= SMALLEST_JUMPS[0])
-            })
+            .or_else(|| first_commit(partition, seen?, backlog, context))
+            .or_else(|| logged_reset(partition, seen?, backlog, context.signs).inspect(|_| *step = None))
             .or_else(|| self.check_move(partition, seen?, backlog, context, step))
             .or_else(|| {
                 let unread_from = unread_from?;
@@ -127,9 +132,9 @@ impl LossDetector {
             self.overshoot.take().filter(|known| Some(known.to) == range.map(|range| range.to)).or(range.map(Box::new));
     }
 
-    /// The most offsets that the commit can pass in this time without that being a jump.
+    /// The most offsets that the commit can pass in this time without that being a surprise.
     pub fn most_offsets_in(&self, seconds: f64) -> f64 {
-        (JUMP_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMP_IN_TROUBLE as f64)
+        (RESTART_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMP_IN_TROUBLE as f64)
     }
 
     /// Passes over the markers that are known to follow a commit.
@@ -158,10 +163,10 @@ impl LossDetector {
         let like_a_reset = !context.has_owner && !step.busy && (context.ever_had_owner || self.peak == 0.0);
         // A consumer that was down and is back has only ever kept up, so its speed is unknown. Where the old member was
         // still there a sample ago, somebody has stepped in.
-        let Signs { has_new_member, was_empty, .. } = context.signs;
+        let Signs { has_new_member, was_empty, logged_reset, .. } = context.signs;
         let factor = if context.measured { RESTART_FACTOR } else { JUMP_FACTOR };
         let like_a_restart = has_new_member
-            && (context.measured || !was_empty)
+            && (context.measured || !(was_empty || logged_reset == Reset::None))
             && !step.busy
             && offsets >= SMALLEST_JUMP_IN_TROUBLE
             && offsets as f64 > factor * within_reach;
@@ -199,8 +204,9 @@ impl LossDetector {
                 .check_expiry(partition, before, backlog.log_start)
                 .map(|expired| DetectedLoss { sure: context.stalled, ..expired });
         }
-        // Records that were late and are now both committed and deleted may have gone in either order.
-        if step.is_some() && context.stalled && backlog.log_start.min(seen.end) > seen.position.plus(1) {
+        // Records that nobody was reading, and that are now both committed and deleted, may have gone in either order.
+        let was_idle = context.stalled || context.was_idle || (context.signs.was_empty && context.ever_had_owner);
+        if step.is_some() && was_idle && backlog.log_start.min(seen.end) > seen.position.plus(1) {
             let expired = self.check_expiry(partition, before, backlog.log_start);
             return expired.map(|expired| DetectedLoss { sure: false, ..expired });
         }
@@ -208,7 +214,9 @@ impl LossDetector {
         let is_reset = context.signs.is_reset && (seen.waiting > 1 || seen.head_at.is_some());
         // Only records that we saw waiting can be said to have been skipped.
         let skipped = waited(commit.min(seen.readable_end)).filter(|range| {
-            step.is_some_and(|step| is_reset || self.is_jump(range.count(), step, within_reach, context))
+            step.is_some_and(|step| {
+                is_reset || (!context.may_be_aborted && self.is_jump(range.count(), step, within_reach, context))
+            })
         });
         let beyond =
             |factor: f64| self.peak > 0.0 && skipped.is_some_and(|range| range.count() as f64 > factor * within_reach);
@@ -229,10 +237,22 @@ impl LossDetector {
 }
 
 /// A consumer that finds a partition late starts at its end, unless `auto.offset.reset` says otherwise.
-pub(super) fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
-    let until = signs.unowned_until.filter(|until| seen.commit.is_none() && backlog.commit >= Some(*until))?;
-    let range = OffsetRange::until(partition, seen.position, until).filter(|_| seen.waiting > 0)?;
+fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, context: MoveContext) -> Option<DetectedLoss> {
+    let before_member = context.sure_from.filter(|_| context.stalled || context.at_risk);
+    let until = context.signs.unowned_until.or(before_member);
+    let until = until.filter(|until| seen.commit.is_none() && backlog.commit >= Some(*until))?;
+    let range = OffsetRange::until(partition, seen.position, until).filter(|range| range.count() > 1)?;
     Some(DetectedLoss { kind: AlertKind::CommitJumped, range, sure: false, sign: LossSign::FirstCommit })
+}
+
+fn logged_reset(partition: i32, seen: &LastSample, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
+    let Reset::Made { from, to } = signs.logged_reset else { return None };
+    let range =
+        OffsetRange::until(partition, from.unwrap_or(Offset::ZERO).max(seen.position), to.min(backlog.commit?))?;
+    // A single offset that was not read may be a marker.
+    let has_records = range.count() > 1 || (range.from == seen.position && seen.head_at.is_some());
+    has_records
+        .then_some(DetectedLoss { sign: LossSign::NoMembers, ..DetectedLoss::sure(AlertKind::CommitJumped, range) })
 }
 
 fn truncation(partition: i32, seen: &LastSample, backlog: &Backlog) -> Option<DetectedLoss> {

@@ -27,6 +27,7 @@ mod open_deadline;
 mod policy;
 mod progress;
 mod report;
+mod reset_search;
 mod rhythm;
 mod roll_up;
 mod sample;
@@ -41,7 +42,8 @@ pub use deadlines::{Due, RecordDeadlines};
 pub use monitor::Monitor;
 pub use policy::{CountFrom, Policies, Policy, Rule};
 pub use report::{Cause, Eta, Findings, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};
+pub use reset_search::ResetSearch;
 pub use sample::{
-    Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Retention, TopicSample,
+    Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Reset, Retention, TopicSample,
 };
 pub use times::{RecordTimes, credible};

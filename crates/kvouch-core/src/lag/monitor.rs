@@ -1,7 +1,7 @@
 //! Keeps the history of one cluster's groups, and runs each new sample through the rules.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -10,11 +10,12 @@ use super::alerting::{Alerter, Rebalances};
 use super::group::{GroupTopic, PartitionResult, judge_group};
 use super::job_cycle::{Activity, JobCycle};
 use super::judgement::TopicContext;
-use super::loss_detector::DetectedLoss;
+use super::loss_detector::{DetectedLoss, LossSign};
 use super::report::blank;
+use super::reset_search::{ResetSearch, member_key};
 use super::roll_up::roll_up;
 use super::topic::{TopicHistory, TopicLog, is_recreated};
-use super::{Arrivals, Findings, GroupSample, PartitionSample, Policies, Presence, Status, TopicSample};
+use super::{Arrivals, Findings, GroupSample, Owner, PartitionSample, Policies, Presence, Status, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
 use crate::checkpoint::{self, CheckpointError};
 use crate::{Text, Timestamp, TopicId};
@@ -97,7 +98,9 @@ impl Monitor {
         let samples: Vec<_> = group.topics.iter_mut().map(|history| evaluation.prepare(history, problem)).collect();
         evaluation.judge(&mut group.topics, &mut group.habits, &samples, &self.logs);
         let mut present = samples.iter().map(Option::is_some);
-        group.topics.retain(|history| present.next() == Some(true) || !history.alerts.is_quiet());
+        group.topics.retain(|history| {
+            present.next() == Some(true) || !history.alerts.is_quiet() || !history.former_ends.is_empty()
+        });
 
         let unseen = evaluation.findings.reports.len() == reported;
         let cluster_down = matches!(sample.presence, Presence::ClusterDown(_));
@@ -189,6 +192,28 @@ impl Monitor {
         known.map(|(id, _)| id.clone()).collect()
     }
 
+    /// The search to make for a group, if its members are not those of the last sample.
+    pub fn reset_search<'a>(
+        &self,
+        group: &str,
+        members: u32,
+        owners: impl Iterator<Item = &'a Owner>,
+    ) -> Option<ResetSearch> {
+        let group = self.groups.get(group)?;
+        let partitions = || group.topics.iter().flat_map(|topic| &topic.partitions);
+        let sampled_at = partitions().find_map(|one| one.seen)?.at;
+        let mut before: BTreeSet<u32> = partitions().filter(|one| one.had_owner).filter_map(|one| one.member).collect();
+        let is_same = match before.is_empty() {
+            true => members == 0,
+            false => before.is_subset(&owners.map(|owner| member_key(&owner.consumer_id)).collect()),
+        };
+        // A group that rebalances shows no owners, but its members still commit.
+        if before.is_empty() && !partitions().any(|one| one.signs.was_empty) {
+            before = partitions().map(|one| one.member.unwrap_or_default()).collect();
+        }
+        (!is_same).then(|| ResetSearch::new(sampled_at, before))
+    }
+
     /// Loads one checkpoint. A key that belongs to another kind of monitor is ignored.
     pub fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if let Some(group) = key.strip_prefix(GROUP_KEY) {
@@ -248,9 +273,11 @@ impl<'a> Evaluation<'a> {
         let gone = found.is_none() && (problem.is_none() || !watched || history.observed_at.is_none());
         if recreated || gone {
             let vanished = |range| DetectedLoss::sure(AlertKind::CommitsVanished, range);
+            let (ends, topic_id) = (history.last_ends(self.sample.at), history.topic_id.clone());
             let waited: Vec<DetectedLoss> =
                 history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
-            history.topic_id = found.and_then(|found| found.topic_id.clone());
+            history.topic_id = found.map_or(topic_id, |found| found.topic_id.clone());
+            history.former_ends = if gone && watched { ends } else { Vec::new() };
             let (sample, topic) = (self.sample, history.topic.clone());
             let mut alerter = self.alerter(Some(&topic));
             alerter.losses(&mut history.alerts, &waited, false);
@@ -276,6 +303,12 @@ impl<'a> Evaluation<'a> {
                 let unread = PartitionSample::unread(known.partition, sample.problem.clone());
                 sample.to_mut().partitions.insert(place, unread);
             }
+        }
+        let passed = history.passed_on_return(&sample).into_iter();
+        let jump = |range| DetectedLoss { kind: AlertKind::CommitJumped, range, sure: false, sign: LossSign::Return };
+        let jumps: Vec<DetectedLoss> = passed.map(jump).collect();
+        if !jumps.is_empty() {
+            self.alerter(Some(&sample.topic)).losses(&mut history.alerts, &jumps, false);
         }
         history.align(&sample);
         history.unsubscribed = sample.subscribed.map_or(history.unsubscribed, |subscribed| !subscribed);
@@ -306,16 +339,18 @@ impl<'a> Evaluation<'a> {
                 rhythm_seconds: history.rhythm.seconds(),
                 is_empty,
                 never_joined: group.never_joined,
+                is_purged_by_consumer: sample.topic.ends_with("-repartition"),
                 job_pause_seconds: habits.cycle.pause_seconds.filter(|_| is_empty),
                 is_disordered: deadline.is_some_and(|seconds| log.disorder_seconds() > seconds * TELLING_DISORDER),
             };
             let abandoned = history.unsubscribed && !policies.names_topic(&group.group_id, &sample.topic);
+            let is_chosen = group.named || !policies.groups.include.is_empty();
             let is_readable =
                 !sample.partitions.is_empty() && sample.partitions.iter().all(|one| one.problem.is_none());
             let has_new_policy =
                 is_readable && raised_under.get(&sample.topic).is_some_and(|old| *old != policy.fingerprint());
             history.partitions.iter_mut().for_each(|partition| partition.stalled &= !has_new_policy);
-            topics.push(GroupTopic { sample, history, log, context, abandoned, has_new_policy });
+            topics.push(GroupTopic { sample, history, log, context, abandoned, is_chosen, has_new_policy });
         }
         let judged = judge_group(now, &mut topics);
         if group.presence == Presence::Found {

@@ -88,6 +88,12 @@ impl Policy {
         self.stall_after_seconds().min(half)
     }
 
+    /// A stall takes half of a short SLA to show, and three more samples to page. This leaves a quarter of the SLA.
+    pub fn longest_poll_interval(&self) -> Option<Duration> {
+        let seconds = self.within.as_ref()?.after(Timestamp::EPOCH).seconds_since(Timestamp::EPOCH);
+        Some(Duration::from_secs_f64((seconds / 12.0).max(1.0)))
+    }
+
     /// Whether the timestamps of all waiting records are to be read.
     pub fn needs_timestamps(&self) -> bool {
         self.within.is_some() && self.count_from == CountFrom::Timestamp && self.deadline_field.is_none()

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::backlog::{Backlog, LastSample, OffsetReading};
 use super::hidden::FrozenWatermark;
 use super::judgement::TopicContext;
-use super::loss_detector::{DetectedLoss, LossDetector, MoveContext, first_commit};
+use super::loss_detector::{DetectedLoss, LossDetector, MoveContext};
+use super::reset_search::member_key;
 use super::skip_signs::{Move, SignHistory};
 use super::speed::{Speed, Step};
-use super::{Owner, PartitionSample};
+use super::{PartitionSample, Reset};
 use crate::{Offset, OffsetRange, Timestamp};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -41,14 +42,17 @@ pub(super) struct PartitionHistory {
     /// Where the commit stood before it went back, and whether it has gone back twice without getting past that.
     rewound_from: Option<Offset>,
     looping: bool,
-    had_owner: bool,
+    pub had_owner: bool,
     /// Whether the group has ever committed the very end of the log, and so does not stop short at markers.
     reaches_the_end: bool,
     /// Whether the only move since a stall has left the backlog waiting, so that the stall may not be over.
     #[serde(skip)]
     pub stall_may_continue: bool,
     #[serde(skip)]
-    signs: SignHistory,
+    pub signs: SignHistory,
+    /// The end of the log when a transaction that had put the group at risk was over.
+    #[serde(skip)]
+    held_until: Option<Offset>,
 }
 
 /// What happened between two samples.
@@ -61,6 +65,8 @@ pub(super) struct Change {
     pub vanished: Option<Box<DetectedLoss>>,
     /// Whether the commit has moved as it would in a skip, although work is the likelier cause.
     pub may_have_skipped: bool,
+    /// Whether more speaks for a skip: a reset can't be ruled out, the speed is unheard of, or the leader epoch is gone.
+    pub is_unverified: bool,
 }
 
 impl PartitionHistory {
@@ -79,7 +85,7 @@ impl PartitionHistory {
     ) -> Change {
         let (now, last_member) = (context.now, self.member);
         if let Some(owner) = &sample.owner {
-            self.member = Some(member_key(owner));
+            self.member = Some(member_key(&owner.consumer_id));
         }
         let backlog = match reading {
             OffsetReading::Known(backlog) => backlog,
@@ -111,10 +117,16 @@ impl PartitionHistory {
         let has_owner = std::mem::replace(&mut self.had_owner, sample.owner.is_some()) || sample.owner.is_some();
         let waited_seconds = self.seen.and_then(|seen| seen.head_at).map_or(0.0, |at| now.seconds_since(at));
         let evidence = Move { step: change.step, has_owner, last_member, member: self.member, waited_seconds };
+        if self.blocked && (self.stalled || self.at_risk) {
+            self.held_until = Some(backlog.end);
+        }
         let context = MoveContext {
             now,
             signs: self.signs.observe(context, topic_is_read, sample, evidence),
             stalled: self.stalled,
+            may_be_aborted: self.seen.is_some_and(|seen| Some(seen.position) < self.held_until),
+            was_idle: !context.is_purged_by_consumer
+                && self.seen.zip(self.waiting_since).is_some_and(|(seen, since)| since < seen.at),
             at_risk: self.at_risk,
             measured: self.speed.is_measured(),
             has_owner,
@@ -127,9 +139,12 @@ impl PartitionHistory {
         let was_in_trouble = context.stalled || context.at_risk;
         let is_cleared =
             change.step.is_some_and(|step| !step.busy && (context.signs.has_new_member || step.offsets > within_reach));
-        let starts_late =
-            self.seen.is_some_and(|seen| first_commit(self.partition, &seen, backlog, context.signs).is_some());
-        change.may_have_skipped = change.vanished.is_none() && ((was_in_trouble && is_cleared) || starts_late);
+        change.may_have_skipped = change.vanished.is_none() && was_in_trouble && is_cleared;
+        let is_too_fast = context.measured && change.step.is_some_and(|step| step.offsets > within_reach);
+        let may_be_reset = context.signs.has_new_member && sample.reset == Reset::Unknown;
+        change.is_unverified = change.may_have_skipped
+            && !context.may_be_aborted
+            && (may_be_reset || is_too_fast || context.signs.has_lost_epoch);
         if moved {
             self.stall_may_continue = self.stalled && change.step.is_some_and(|step| step.busy);
         }
@@ -222,7 +237,10 @@ impl PartitionHistory {
         let arose = moved || self.seen.is_none_or(|seen| seen.commit.is_some() != backlog.commit.is_some());
         if backlog.waiting == 0 {
             self.doubtful_until = Some(backlog.end);
-        } else if backlog.proven || (shown_real && (arose || self.doubtful_until <= Some(backlog.position))) {
+        } else if backlog.proven
+            || self.signs.is_added
+            || (shown_real && (arose || self.doubtful_until <= Some(backlog.position)))
+        {
             self.doubtful_until = None;
         } else if arose {
             self.doubtful_until = Some(backlog.end);
@@ -246,9 +264,4 @@ impl PartitionHistory {
             self.step_timed = self.seen.is_some();
         }
     }
-}
-
-/// This hash is stored in checkpoints, so it must not change between releases.
-fn member_key(owner: &Owner) -> u32 {
-    xxhash_rust::xxh3::xxh3_64(owner.consumer_id.as_bytes()) as u32
 }

@@ -122,6 +122,7 @@ pub struct PartitionSample {
     pub commit: Commit,
     /// Whether the commit names a leader epoch. Most consumers' commits do, and a reset does not.
     pub commit_has_epoch: bool,
+    pub reset: Reset,
     pub log_start: Option<Offset>,
     pub last_stable: Option<Offset>,
     pub high_watermark: Option<Offset>,
@@ -146,6 +147,7 @@ impl PartitionSample {
             partition,
             commit: Commit::Unknown,
             commit_has_epoch: false,
+            reset: Reset::Unknown,
             log_start: None,
             last_stable: None,
             high_watermark: None,
@@ -184,6 +186,20 @@ impl Commit {
             Self::Unknown => None,
         }
     }
+}
+
+/// What the coordinator's log shows of commits that were made without members since the last sample.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reset {
+    #[default]
+    Unknown,
+    None,
+    /// `from` is the commit before, if that was in the part of the log that was read.
+    Made {
+        from: Option<Offset>,
+        to: Offset,
+    },
 }
 
 /// Records that have stayed above the high watermark for longer than replication takes.

@@ -2,7 +2,7 @@
 
 use super::judgement::TopicContext;
 use super::speed::Step;
-use super::{Commit, PartitionSample};
+use super::{Commit, PartitionSample, Reset};
 use crate::Offset;
 
 /// What has happened on a partition since its last sample.
@@ -22,6 +22,7 @@ pub(super) struct Move {
 pub(super) struct Signs {
     /// The commit has moved while the group had no members, and nothing shows that a consumer moved it.
     pub is_reset: bool,
+    pub logged_reset: Reset,
     /// The commit before had a leader epoch, as a consumer's has, and this one has none.
     pub has_lost_epoch: bool,
     /// The partition has another owner, as after a stop, a reset and a start between two samples.
@@ -35,8 +36,9 @@ pub(super) struct Signs {
 /// What is remembered to tell the [`Signs`]. It is not stored, since two samples bring it back.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct SignHistory {
-    is_added: bool,
-    was_empty: bool,
+    /// Set for a partition that we saw appear, until its first commit. All its records are for the group.
+    pub is_added: bool,
+    pub was_empty: bool,
     had_epoch: bool,
     /// How often the commit has moved since the partition last had an owner.
     moves_alone: u8,
@@ -71,6 +73,7 @@ impl SignHistory {
         };
         let signs = Signs {
             is_reset: context.is_empty && !sample.commit_has_epoch && (self.had_epoch || !may_be_consumer),
+            logged_reset: sample.reset,
             has_lost_epoch: self.had_epoch && !sample.commit_has_epoch,
             has_new_member: moved.last_member.is_some() && moved.member != moved.last_member,
             was_empty: std::mem::replace(&mut self.was_empty, context.is_empty),

@@ -7,8 +7,9 @@ use super::progress::PartitionHistory;
 use super::rhythm::Rhythm;
 use super::{Arrivals, Retention, TopicSample};
 use crate::alert::Alerts;
-use crate::{OffsetRange, Text, Timestamp, TopicId, checkpoint};
+use crate::{Offset, OffsetRange, Text, Timestamp, TopicId, checkpoint};
 
+const DELETED_REMEMBERED_SECONDS: f64 = 86_400.0;
 const DISORDER_REMEMBERED_SECONDS: f64 = 7.0 * 86_400.0;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -29,6 +30,12 @@ pub(super) struct TopicHistory {
     /// When the commit last moved as it would in a skip, although work was the likelier cause.
     #[serde(skip)]
     pub unproven_at: Option<Timestamp>,
+    /// When a backlog last went in a way that a skip explains as well as work.
+    #[serde(skip)]
+    pub unverified_at: Option<Timestamp>,
+    /// For a group that has been deleted: where each partition's log ended at its last sample, and when that was.
+    #[serde(skip)]
+    pub former_ends: Vec<(i32, Offset, Timestamp)>,
     /// Whether we have seen a member subscribe, and have not told yet that records wait without a subscriber.
     #[serde(skip)]
     pub was_subscribed: bool,
@@ -51,6 +58,24 @@ impl TopicHistory {
         let ranges = if self.unsubscribed { Vec::new() } else { self.partitions.iter().filter_map(waited).collect() };
         *self = Self { alerts: std::mem::take(&mut self.alerts), ..Self::new(self.topic.clone()) };
         ranges
+    }
+
+    /// What to remember of a group that has no commits any more. One that leaves a backlog has its ticket already.
+    pub fn last_ends(&self, now: Timestamp) -> Vec<(i32, Offset, Timestamp)> {
+        let has_backlog = self.partitions.iter().filter_map(|one| one.seen).any(|seen| seen.waiting > 1);
+        let last = self.partitions.iter().filter(|_| !self.unsubscribed && !has_backlog).filter_map(|one| {
+            one.seen.filter(|seen| seen.commit.is_some()).map(|seen| (one.partition, seen.end, seen.at))
+        });
+        let all = self.former_ends.iter().copied().chain(last);
+        all.filter(|(.., at)| now.seconds_since(*at) < DELETED_REMEMBERED_SECONDS).collect()
+    }
+
+    /// The offsets that were written while the group was deleted, and that its first commits lie past.
+    pub fn passed_on_return(&mut self, sample: &TopicSample) -> Vec<OffsetRange> {
+        let commit = |partition: i32| sample.partitions.iter().find(|one| one.partition == partition)?.commit.offset();
+        let returned = self.former_ends.extract_if(.., |(partition, ..)| commit(*partition).is_some());
+        let passed = returned.filter_map(|(partition, end, _)| OffsetRange::until(partition, end, commit(partition)?));
+        passed.filter(|range| range.count() > 1).collect()
     }
 
     /// Adds a history for each new partition, in the sample's order. The sample must hold every known partition.

@@ -50,7 +50,7 @@ pub struct Filter {
 impl Filter {
     pub fn of(Contract { source, business_scope, .. }: &Contract) -> Self {
         Self {
-            period: Period { since: source.since, until: source.until },
+            period: Period::new(source.since, source.until),
             event_types: source.event_types.clone(),
             has_scope: business_scope.is_some(),
         }

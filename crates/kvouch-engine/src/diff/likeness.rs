@@ -14,6 +14,9 @@ use kvouch_sources::Decoder;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
+/// How many later headers are searched for one of the same name, so that the work stays linear.
+const MOST_COMPARED: usize = 64;
+
 /// The headers that tracers rewrite at each hop, and those in which mirrors note a record's origin.
 const REWRITTEN: [&str; 14] = [
     "traceparent",
@@ -121,9 +124,14 @@ impl Likeness {
     /// Extends a hash of a record's content over the headers that must be equal, and sketches those that must arrive.
     pub(super) fn for_join(&self, content: u64, record: &Record<'_>, buffer: &mut Vec<u8>) -> (u64, HeaderSketch) {
         let (mut with_equal, mut sketch) = (content, HeaderSketch::default());
-        for header in record.headers() {
+        for (index, header) in record.headers().enumerate() {
             let treatment = self.treatment(header.0);
             buffer.clear();
+            // Consumers read the last header of a name, so one that a mirror adds after it would replace it.
+            let is_replaced = || {
+                record.headers().skip(index + 1).take(MOST_COMPARED).any(|later| later.0 == header.0 && later != header)
+            };
+            buffer.push(u8::from(treatment == Treatment::Arrives && is_replaced()));
             buffer.extend_from_slice(&if treatment == Treatment::Equal { with_equal } else { content }.to_le_bytes());
             append(header, buffer);
             match treatment {

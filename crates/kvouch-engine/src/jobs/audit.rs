@@ -122,7 +122,7 @@ impl Job for AuditJob {
             receipts_topic: plan.receipts_topic.clone(),
             groups: plan.groups.clone(),
             is_one_of_several: false,
-            period: Period { since: plan.since, until: None },
+            period: Period::new(plan.since, None),
             window: Duration::ZERO,
             latency_objective: plan.latency_objective,
             event_id: None,

@@ -128,6 +128,7 @@ impl Job for MirrorJob {
             found.alerts,
             is_complete,
         );
+        tick.detection_time = options.grace;
         for finding in &found.findings {
             let id = self.subject.id(
                 cluster,

@@ -5,6 +5,7 @@ mod history;
 mod mirror;
 mod mirror_glob;
 mod recovery;
+mod server_alerts;
 mod sweep;
 
 use kvouch_core::Text;

@@ -1,4 +1,4 @@
-//! Sweeps one cluster's groups and replicas. It also raises the alert about the server's own store.
+//! Sweeps one cluster's groups and replicas.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,13 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use kvouch_core::alert::{
-    Alert, AlertDetails, AlertKind, AlertSource, Alerts, Gate, Resolution, Severity, Signal, Subject,
-};
+use kvouch_core::alert::{Alert, AlertKind, AlertSource, Subject};
 use kvouch_core::checkpoint::{self, CheckpointError};
 use kvouch_core::lag::{self, TopicReport};
 use kvouch_core::replicas::{self, LogReport};
-use kvouch_core::{Text, Timestamp, words};
+use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::{Address, Cluster, Notice};
 use kvouch_store::{Duty, TrailKind};
 use serde::{Deserialize, Serialize};
@@ -20,6 +18,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::history::HistorySampler;
+use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, ServerAlerts};
 use crate::Clock;
 use crate::json::{EventJson, to_text, trail_entry};
 use crate::lag::{GroupReader, GroupSweep, LagOptions};
@@ -27,11 +26,7 @@ use crate::replicas::ReplicaSweep;
 use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
 
 const STORE_KEY: &str = "store";
-/// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
-const OUTAGE_IN_POLLS: u32 = 4;
 const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
-const CONFIGS_DIFFER: &str =
-    "the instances' configs differ in their clusters, audits, mirrors or receivers, so one may not show all";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
 pub trait Observer: Send {
@@ -145,8 +140,7 @@ pub struct SweepJob {
     id: JobId,
     lag: lag::Monitor,
     replicas: replicas::Monitor,
-    store_alerts: Alerts,
-    store_failing_since: Option<Timestamp>,
+    own_alerts: ServerAlerts,
     history: HistorySampler,
     sweeps: u64,
     failed_sweeps: u64,
@@ -173,41 +167,30 @@ impl Job for SweepJob {
     }
 
     fn new(id: &JobId, _: Timestamp) -> Self {
-        let (lag, replicas, store_alerts, store_failing_since, history, sweeps, failed_sweeps, logged) =
-            Default::default();
-        Self {
-            id: id.clone(),
-            lag,
-            replicas,
-            store_alerts,
-            store_failing_since,
-            history,
-            sweeps,
-            failed_sweeps,
-            logged,
-        }
+        let (lag, replicas, own_alerts, history, sweeps, failed_sweeps, logged) = Default::default();
+        Self { id: id.clone(), lag, replicas, own_alerts, history, sweeps, failed_sweeps, logged }
     }
 
     fn retire(&mut self) {
-        (self.store_alerts, self.store_failing_since) = Default::default();
+        self.own_alerts = ServerAlerts::default();
     }
 
     fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if key == STORE_KEY {
-            self.store_alerts = checkpoint::read(bytes)?;
+            self.own_alerts.alerts = checkpoint::read(bytes)?;
         }
         self.lag.restore(key, bytes).and(self.replicas.restore(key, bytes))
     }
 
     fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
-        let own = (key == STORE_KEY).then(|| checkpoint::to_bytes(&self.store_alerts));
+        let own = (key == STORE_KEY).then(|| checkpoint::to_bytes(&self.own_alerts.alerts));
         own.or_else(|| self.lag.checkpoint(key)).or_else(|| self.replicas.checkpoint(key))
     }
 
     fn alerts(&self, now: Timestamp) -> Vec<Alert> {
         let mut alerts = self.lag.active_alerts(now);
         alerts.extend(
-            self.replicas.active_alerts(now).into_iter().chain(self.store_alerts.active(&Subject::default(), now)),
+            self.replicas.active_alerts(now).into_iter().chain(self.own_alerts.alerts.active(&Subject::default(), now)),
         );
         alerts
     }
@@ -218,7 +201,7 @@ impl Job for SweepJob {
 
     fn key_of(_: &JobId, subject: &Subject, kind: Option<AlertKind>) -> String {
         match (&subject.group_id, &subject.topic) {
-            _ if kind == Some(AlertKind::StoreUnavailable) => STORE_KEY.into(),
+            _ if matches!(kind, Some(AlertKind::StoreUnavailable | AlertKind::ConfigsDiffer)) => STORE_KEY.into(),
             (None, Some(topic)) => replicas::Monitor::key_of(topic),
             (group, _) => lag::Monitor::key_of(group.as_deref()),
         }
@@ -275,11 +258,13 @@ impl Job for SweepJob {
         let store_problem =
             status.store_problems.into_iter().find(|(job, _)| job.cluster() == cluster).map(|(_, why)| why);
         let mut alerts = lag.findings.alerts;
-        alerts.extend(replicas.findings.alerts.into_iter().chain(self.judge_store(
+        alerts.extend(replicas.findings.alerts);
+        alerts.extend(self.own_alerts.observe(
             lag.at,
-            store_problem.as_deref(),
             status.poll_interval,
-        )));
+            store_problem.as_deref(),
+            status.configs_differ,
+        ));
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());
         let report = ClusterReport {
@@ -295,7 +280,14 @@ impl Job for SweepJob {
             store_problem,
         };
         let is_complete = report.outage.is_none();
-        Tick { events, ..Tick::new(Some(report), Instant::now(), alerts, is_complete) }
+        let longest_stall = options.policies.all().map(lag::Policy::stall_after_seconds).fold(0.0, f64::max);
+        let detection_time = Duration::from_secs_f64(longest_stall);
+        Tick {
+            events,
+            detection_time,
+            is_cut_off: !is_complete,
+            ..Tick::new(Some(report), Instant::now(), alerts, is_complete)
+        }
     }
 
     fn history(&mut self, report: &ClusterReport, poll_interval: Duration) -> History {
@@ -304,31 +296,6 @@ impl Job for SweepJob {
 }
 
 impl SweepJob {
-    fn judge_store(&mut self, now: Timestamp, problem: Option<&str>, poll_interval: Duration) -> Option<Alert> {
-        self.store_failing_since = problem.map(|_| self.store_failing_since.unwrap_or(now).min(now));
-        let patience = (poll_interval * OUTAGE_IN_POLLS).as_secs_f64();
-        let signal = match problem.zip(self.store_failing_since.map(|since| now.seconds_since(since))) {
-            None => Signal::Good,
-            Some((_, seconds)) if seconds < patience => Signal::Unknown,
-            Some((why, seconds)) => {
-                let lasted = words::duration(seconds);
-                let reason = format!(
-                    "kvouch has not been able to store its results for {lasted}; alerts still go out, and a restart would lose what is held: {why}"
-                );
-                Signal::Bad(AlertDetails::new(Severity::Page, reason, &[]))
-            }
-        };
-        let ending = || (Resolution::Recovered, "results are stored again".into());
-        self.store_alerts.judge(
-            &Subject::default(),
-            AlertKind::StoreUnavailable,
-            now,
-            signal,
-            Gate::open(patience),
-            ending,
-        )
-    }
-
     fn log(&mut self, notices: Vec<Notice>) {
         for Notice { message, incomplete } in notices.iter().filter(|notice| !self.logged.contains(notice)) {
             tracing::warn!(cluster = self.id.cluster(), incomplete, reason = message, "the sweep fell short");

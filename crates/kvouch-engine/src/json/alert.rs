@@ -101,8 +101,7 @@ pub fn stored_alert(json: &str) -> Option<(Text, Alert)> {
         serde_json::from_str(json).ok()?;
     let kind = AlertKind::ALL.into_iter().find(|kind| kind.name() == alert)?;
     let severity = [Severity::Page, Severity::Ticket].into_iter().find(|one| one.name() == severity)?;
-    let outcomes = [Resolution::Recovered, Resolution::Vanished, Resolution::Lapsed];
-    let outcome = outcomes.into_iter().find(|one| Some(one.name()) == outcome.as_deref());
+    let outcome = Resolution::ALL.into_iter().find(|one| Some(one.name()) == outcome.as_deref());
     let range = |one: &RangeJson| OffsetRange {
         partition: one.partition,
         from: Offset::new(one.from),

@@ -4,6 +4,7 @@ mod deadlines;
 mod lookups;
 mod options;
 mod reader;
+mod resets;
 mod times;
 mod watcher;
 

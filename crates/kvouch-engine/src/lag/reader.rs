@@ -1,5 +1,6 @@
 //! Reads all that the rules about lag need of a cluster: commits, offsets, and the ages and deadlines of records.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -10,6 +11,7 @@ use kvouch_kafka::{Cluster, Error, HeadReader, Notice};
 use super::deadlines::DeadlineReader;
 use super::lookups::{Marks, date_backlogs};
 use super::options::LagOptions;
+use super::resets;
 use super::times::TimeReader;
 use crate::Clock;
 use kvouch_sources::{Query, Single};
@@ -57,7 +59,9 @@ impl GroupReader {
         if !options.limits.tiered && (has_deadline || !options.metadata_only) {
             cluster.find_local_starts(&mut sweep).await;
         }
+        let mut resets = BTreeMap::new();
         if !options.metadata_only {
+            resets = resets::search(cluster, &sweep, monitor).await;
             let bytes_left = self.heads.read(cluster, &mut sweep, options.limits, options.once).await;
             if has_deadline {
                 self.deadlines.read(cluster, &sweep, options, at).await;
@@ -76,6 +80,7 @@ impl GroupReader {
                 marks.attach(&mut sample);
                 deadlines.attach(&policies, &mut sample);
                 times.attach(&mut sample);
+                resets.get(&sample.group_id).into_iter().for_each(|search| search.attach(&mut sample));
                 take(sample);
             }
         };

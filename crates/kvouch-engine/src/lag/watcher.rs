@@ -69,7 +69,7 @@ fn without_sla(options: &LagOptions, findings: &Findings) -> Option<Notice> {
             && report.topic.as_ref().is_some_and(|topic| !policies.policy(&report.group_id, topic).has_deadline())
     });
     let groups: BTreeSet<&Text> = unjudged.map(|report| &report.group_id).collect();
-    let incomplete = groups.iter().any(|group| options.scope.groups.names(group));
+    let incomplete = !options.scope.groups.include.is_empty() || !options.scope.topics.include.is_empty();
     (!groups.is_empty()).then(|| Notice {
         message: format!("no SLA gives a deadline to what waits for {}", words::list(groups)),
         incomplete,

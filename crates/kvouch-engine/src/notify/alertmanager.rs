@@ -23,6 +23,10 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
             "endsAt": now.plus(if alert.kind == AlertKind::StoreUnavailable { STORE_ALERT_LIFE_SECONDS } else { LIFE_SECONDS }),
             "generatorURL": one.url(page_url),
         });
+        // Each instance has its own alert about the store, whose end must not end the others'.
+        if alert.kind == AlertKind::StoreUnavailable {
+            posted["labels"]["id"] = alert.id(&one.cluster).into();
+        }
         if let AlertState::Resolved(outcome) = alert.state {
             posted["annotations"]["outcome"] = outcome.name().into();
             posted["endsAt"] = json!(alert.at);

@@ -11,9 +11,10 @@ mod transport;
 mod worker;
 
 pub use self::notification::Notification;
-pub(crate) use self::notification::Origin;
+pub(crate) use self::notification::{Origin, Unstored};
 pub use self::outbox::Outbox;
 pub use self::queue::DeliveryStats;
+pub(crate) use self::receiver::Destination;
 pub use self::receiver::{Kind, Receiver};
 pub use self::route::Route;
 pub use self::transport::{DeliveryError, HttpTransport, SetupError, Transport};

@@ -29,6 +29,17 @@ pub(crate) trait Origin: Send + Sync {
     fn settle(&self, receiver: &Text, notification: &Arc<Notification>);
 }
 
+/// The origin of notifications of which the store will never hear.
+pub(crate) struct Unstored;
+
+impl Origin for Unstored {
+    fn is_fenced(&self) -> BoxFuture<'_, bool> {
+        Box::pin(async { false })
+    }
+
+    fn settle(&self, _: &Text, _: &Arc<Notification>) {}
+}
+
 impl Notification {
     pub fn new(cluster: Text, alert: Alert) -> Self {
         let key = format!("{}-{}", alert.id(&cluster), alert.state.name());

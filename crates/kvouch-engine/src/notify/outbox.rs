@@ -11,33 +11,38 @@ use tokio::task::JoinSet;
 
 use super::notification::{Notification, Origin};
 use super::queue::{DeliveryStats, Entry};
-use super::receiver::Receiver;
+use super::receiver::{Destination, Receiver};
 use super::worker::{ActiveAlerts, OutboxWorker, SharedQueue};
 use crate::Clock;
 
 pub struct Outbox {
-    /// By the receiver's name. What waits for a name that has left the config stays.
-    slots: Mutex<BTreeMap<Text, Slot>>,
+    slots: Mutex<Slots>,
     active: Arc<Mutex<Vec<ActiveAlerts>>>,
     page_url: Text,
     clock: Clock,
 }
 
 #[derive(Default)]
+struct Slots {
+    /// Those of the config.
+    receivers: Vec<Arc<Receiver>>,
+    /// A receiver that has left the config keeps its slot and its worker, so that it hears of the end of its alerts.
+    by_destination: BTreeMap<Destination, Slot>,
+}
+
+#[derive(Default)]
 struct Slot {
     shared: Arc<SharedQueue>,
+    /// None where only the store knows of the receiver.
     receiver: Option<Arc<Receiver>>,
-    /// That of the last receiver with this name.
-    fingerprint: u64,
+    removed_at: Option<Timestamp>,
     /// Dropping the set stops the worker.
     worker: JoinSet<()>,
 }
 
 impl Slot {
-    fn named(name: &Text) -> Self {
-        let slot = Self::default();
-        slot.shared.queue.lock().stats.receiver = name.clone();
-        slot
+    fn is_configured(&self) -> bool {
+        self.receiver.is_some() && self.removed_at.is_none()
     }
 
     fn has(&self, is_wanted: impl Fn(&Entry) -> bool) -> bool {
@@ -45,15 +50,46 @@ impl Slot {
     }
 }
 
-fn is_firing(entry: &Entry) -> bool {
-    entry.notification.alert.state == AlertState::Firing
-}
+impl Slots {
+    /// The slot that holds what is addressed to `to`.
+    fn key_for(&self, to: &Destination) -> Destination {
+        to.among(&self.receivers).map_or_else(|| to.clone(), |receiver| receiver.destination())
+    }
 
-fn warn_of_absence(receiver: &str) {
-    tracing::error!(
-        receiver,
-        "notifications wait for a receiver that the config lacks: give one this name to have them sent"
-    );
+    fn slot(&mut self, key: Destination) -> &mut Slot {
+        self.by_destination.entry(key).or_insert_with_key(|key| {
+            let slot = Slot::default();
+            slot.shared.queue.lock().stats.receiver = key.name.clone();
+            slot
+        })
+    }
+
+    /// The workers must be woken afterwards, once all of a tick's news is queued.
+    fn push(&mut self, to: Destination, one: Arc<Notification>, origin: Arc<dyn Origin>, rank: u32) {
+        let (key, is_firing) = (self.key_for(&to), one.alert.state == AlertState::Firing);
+        // A receiver that was given another URL while the alert fired is told of the end at both.
+        for (former, slot) in self.by_destination.iter().filter(|(former, _)| former.name == key.name && !is_firing) {
+            let has_url_left = self.receivers.iter().all(|receiver| receiver.fingerprint != former.fingerprint);
+            if *former != key && has_url_left && slot.removed_at > Some(one.alert.since) {
+                slot.shared.queue.lock().push_copy(former.clone(), one.clone(), rank);
+            }
+        }
+        let slot = self.slot(key);
+        if is_firing && slot.receiver.is_none() && !slot.has(Entry::is_firing) {
+            tracing::error!(
+                receiver = &*to.name,
+                "notifications wait for a receiver that the config lacks: give one this name to have them sent"
+            );
+        }
+        slot.shared.queue.lock().push(to, one, origin, rank);
+    }
+
+    fn wake_workers(&self) {
+        self.by_destination
+            .values()
+            .filter(|slot| slot.shared.queue.lock().take_news())
+            .for_each(|slot| slot.shared.has_news.notify_waiters());
+    }
 }
 
 impl Outbox {
@@ -63,52 +99,58 @@ impl Outbox {
 
     /// The worker of an unchanged receiver carries on. Another's message under way is sent again.
     pub(crate) fn set_receivers(&self, receivers: Vec<Receiver>) {
-        let mut slots = self.slots.lock();
-        slots.retain(|name, slot| {
-            let is_configured = receivers.iter().any(|receiver| receiver.name == *name);
-            slot.shared.has_left_config.store(!is_configured, Relaxed);
-            if !is_configured {
-                slot.receiver = None;
-                // The worker of a receiver that has only been renamed goes on with what waits under the old name.
-                if !receivers.iter().any(|receiver| receiver.fingerprint == slot.fingerprint) {
-                    slot.worker = JoinSet::new();
-                    slot.has(is_firing).then(|| warn_of_absence(name));
-                }
-            }
-            is_configured || slot.has(|_| true) || !slot.worker.is_empty()
-        });
-        for receiver in receivers.into_iter().map(Arc::new) {
-            let slot = slots.entry(receiver.name.clone()).or_insert_with_key(Slot::named);
-            let settings = |one: &Receiver| (one.fingerprint, format!("{:?} {:?}", one.kind, one.route));
+        let (mut slots, now) = (self.slots.lock(), self.clock.clone().now());
+        slots.receivers = receivers.into_iter().map(Arc::new).collect();
+        let configured = slots.receivers.clone();
+        for (key, slot) in &mut slots.by_destination {
+            let has_left = configured.iter().all(|receiver| receiver.destination() != *key);
+            slot.shared.has_left_config.store(has_left, Relaxed);
+            slot.removed_at = slot.removed_at.or(Some(now)).filter(|_| has_left && slot.receiver.is_some());
+        }
+        for receiver in configured {
+            let slot = slots.slot(receiver.destination());
+            let settings = |one: &Receiver| format!("{:?} {:?}", one.kind, one.route);
             if slot.receiver.as_deref().map(settings) != Some(settings(&receiver)) {
                 let (shared, active) = (slot.shared.clone(), self.active.clone());
-                let (page_url, mut clock) = (self.page_url.clone(), self.clock.clone());
-                let former =
-                    slot.receiver.replace(receiver.clone()).filter(|old| old.fingerprint != receiver.fingerprint);
-                let former = former.map(|old| (old, clock.now()));
-                (slot.fingerprint, slot.worker) = (receiver.fingerprint, JoinSet::new());
-                slot.worker.spawn(OutboxWorker { receiver, former, shared, active, page_url, clock }.run());
+                let (page_url, clock) = (self.page_url.clone(), self.clock.clone());
+                (slot.receiver, slot.worker) = (Some(receiver.clone()), JoinSet::new());
+                slot.worker.spawn(OutboxWorker { receiver, shared, active, page_url, clock }.run());
             }
         }
+        let mut misplaced = Vec::new();
+        for (key, slot) in &slots.by_destination {
+            let is_misplaced = |entry: &Entry| !entry.is_copy && slots.key_for(&entry.to) != *key;
+            misplaced.extend(slot.shared.queue.lock().remove_all(is_misplaced));
+        }
+        misplaced.sort_by_key(|entry| entry.notification.alert.at);
+        misplaced
+            .into_iter()
+            .for_each(|Entry { to, notification, origin, rank, .. }| slots.push(to, notification, origin, rank));
+        slots.wake_workers();
+    }
+
+    /// Ends all workers.
+    pub(crate) fn stop(&self) {
+        self.slots.lock().by_destination.values_mut().for_each(|slot| slot.worker = JoinSet::new());
     }
 
     pub(crate) fn receivers(&self) -> Vec<Arc<Receiver>> {
-        self.slots.lock().values().filter_map(|slot| slot.receiver.clone()).collect()
+        self.slots.lock().receivers.clone()
     }
 
-    /// Queues what one tick has to say, most urgent first, each with a receiver's name.
-    pub(crate) fn push(&self, origin: &Arc<dyn Origin>, news: Vec<(Text, Arc<Notification>)>) {
-        let mut by_receiver: BTreeMap<Text, Vec<Arc<Notification>>> = BTreeMap::new();
-        news.into_iter().for_each(|(receiver, one)| by_receiver.entry(receiver).or_default().push(one));
-        let mut slots = self.slots.lock();
-        for (name, notifications) in by_receiver {
-            let has_pages = notifications.iter().any(|one| one.alert.state == AlertState::Firing);
-            (has_pages && !slots.contains_key(&name)).then(|| warn_of_absence(&name));
-            let shared = &slots.entry(name).or_insert_with_key(Slot::named).shared;
-            let mut queue = shared.queue.lock();
-            notifications.into_iter().zip(0..).for_each(|(one, rank)| queue.push(one, origin.clone(), rank));
-            shared.has_news.notify_waiters();
+    /// Queues what one tick has to say, most urgent first.
+    pub(crate) fn push(&self, origin: &Arc<dyn Origin>, news: Vec<(Destination, Arc<Notification>)>) {
+        let (mut slots, mut ranks) = (self.slots.lock(), BTreeMap::<Text, u32>::new());
+        // No worker may look before all is queued, or a digest would be sent in parts.
+        let gates: Vec<_> = slots.by_destination.values().map(|slot| slot.shared.clone()).collect();
+        let held: Vec<_> = gates.iter().map(|shared| shared.filling.lock()).collect();
+        for (to, one) in news {
+            let rank = ranks.entry(to.name.clone()).or_default();
+            *rank += 1;
+            slots.push(to, one, origin.clone(), *rank - 1);
         }
+        drop(held);
+        slots.wake_workers();
     }
 
     /// Notes a job's alerts, for the receivers to which those that fire are repeated.
@@ -121,44 +163,57 @@ impl Outbox {
     /// Takes back a job's notifications, which its next holder finds in the store.
     pub(crate) fn withdraw(&self, origin: &Arc<dyn Origin>) {
         self.active.lock().retain(|one| !Arc::ptr_eq(&one.origin, origin));
-        for slot in self.slots.lock().values() {
+        for slot in self.slots.lock().by_destination.values() {
             slot.shared.queue.lock().remove_all(|entry| Arc::ptr_eq(&entry.origin, origin));
         }
     }
 
     pub(crate) fn give_up_older_than(&self, oldest: Timestamp) {
-        for slot in self.slots.lock().values() {
+        for slot in self.slots.lock().by_destination.values() {
             let mut queue = slot.shared.queue.lock();
-            for Entry { notification, origin, .. } in queue.remove_all(|entry| entry.notification.alert.at < oldest) {
-                queue.give_up(&notification, &*origin, "it is older than the retention");
+            for Entry { to, notification, origin, .. } in queue.remove_all(|entry| entry.notification.alert.at < oldest)
+            {
+                queue.give_up(&to, &notification, &*origin, "it is older than the retention");
             }
         }
     }
 
     /// Whether a receiver in the config is still owed something from this job.
     pub(crate) fn has_waiting(&self, origin: &Arc<dyn Origin>) -> bool {
-        let is_owed = |slot: &Slot| slot.receiver.is_some() && slot.has(|entry| Arc::ptr_eq(&entry.origin, origin));
-        self.slots.lock().values().any(is_owed)
+        let is_owed = |slot: &Slot| slot.is_configured() && slot.has(|entry| Arc::ptr_eq(&entry.origin, origin));
+        self.slots.lock().by_destination.values().any(is_owed)
     }
 
     /// The receiver and the key of each of a job's notifications that wait, also for receivers that the config lacks.
     pub(crate) fn waiting(&self, origin: &Arc<dyn Origin>) -> HashSet<(Text, String)> {
         let mut waiting = HashSet::new();
-        for (name, slot) in self.slots.lock().iter() {
+        for slot in self.slots.lock().by_destination.values() {
             let queue = slot.shared.queue.lock();
             let own = queue.entries().filter(|entry| Arc::ptr_eq(&entry.origin, origin));
-            waiting.extend(own.map(|entry| (name.clone(), entry.notification.key.clone())));
+            waiting.extend(own.map(|entry| (entry.to.name.clone(), entry.notification.key.clone())));
         }
         waiting
     }
 
+    /// Whether a receiver in the config has failed to take one of this job's notifications.
+    pub(crate) fn is_failing(&self, origin: &Arc<dyn Origin>) -> bool {
+        let has_failed = |entry: &Entry| entry.failures > entry.rejections && Arc::ptr_eq(&entry.origin, origin);
+        self.slots.lock().by_destination.values().any(|slot| slot.is_configured() && slot.has(has_failed))
+    }
+
+    /// By receiver's name.
     pub fn stats(&self) -> Vec<DeliveryStats> {
-        let of_slot = |slot: &Slot| {
+        let mut all: BTreeMap<Text, DeliveryStats> = BTreeMap::new();
+        for (key, slot) in &self.slots.lock().by_destination {
             let queue = slot.shared.queue.lock();
-            // The ends of alerts are kept in case a receiver comes back, and are no fault if it has gone for good.
-            let owed = queue.entries().filter(|entry| slot.receiver.is_some() || is_firing(entry));
-            DeliveryStats { waiting_since: owed.map(|entry| entry.notification.alert.at).min(), ..queue.stats.clone() }
-        };
-        self.slots.lock().values().map(of_slot).collect()
+            // The ends of alerts are no fault if their receiver has gone for good.
+            let owed = queue.entries().filter(|entry| slot.is_configured() || entry.is_firing());
+            let waiting_since = owed.map(|entry| entry.notification.alert.at).min();
+            if slot.is_configured() || waiting_since.is_some() {
+                let sum = all.entry(key.name.clone()).or_insert_with(|| queue.stats.clone());
+                sum.waiting_since = sum.waiting_since.into_iter().chain(waiting_since).min();
+            }
+        }
+        all.into_values().collect()
     }
 }

@@ -8,10 +8,11 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::quality::FixedState;
+use kvouch_core::alert::AlertState;
 use kvouch_core::{Text, Timestamp};
 
-use super::notification::{Notification, Origin};
-use super::receiver::Batching;
+use super::notification::{Notification, Origin, Unstored};
+use super::receiver::{Batching, Destination};
 
 const MOST_WAITING: usize = 500_000;
 
@@ -33,14 +34,21 @@ type Place = (u64, u64);
 pub(super) struct Entry {
     pub notification: Arc<Notification>,
     pub origin: Arc<dyn Origin>,
+    pub to: Destination,
+    /// Set for the end of an alert at a URL that the receiver no longer has. The store does not know of it.
+    pub is_copy: bool,
     pub rejections: u32,
-    failures: u32,
+    pub failures: u32,
     /// The notification's position among those of its tick.
-    rank: u32,
+    pub rank: u32,
     place: Place,
 }
 
 impl Entry {
+    pub fn is_firing(&self) -> bool {
+        self.notification.alert.state == AlertState::Firing
+    }
+
     /// A message that keeps failing goes last, since it may be the only one that the receiver can't take.
     fn priority(&self) -> (u32, u32, u64, u64) {
         (self.failures, self.rank, self.place.1, self.place.0)
@@ -54,21 +62,43 @@ pub(super) struct Queue {
     /// The priority of each subject's first entry.
     ready: BTreeSet<(u32, u32, u64, u64)>,
     added: u64,
+    has_news: bool,
 }
 
 impl Queue {
-    pub fn push(&mut self, notification: Arc<Notification>, origin: Arc<dyn Origin>, rank: u32) {
+    pub fn push(&mut self, to: Destination, notification: Arc<Notification>, origin: Arc<dyn Origin>, rank: u32) {
+        self.add(to, notification, origin, rank, false);
+    }
+
+    pub fn push_copy(&mut self, to: Destination, notification: Arc<Notification>, rank: u32) {
+        self.add(to, notification, Arc::new(Unstored), rank, true);
+    }
+
+    /// Whether anything has been added since the last call.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
+    }
+
+    fn add(
+        &mut self,
+        to: Destination,
+        notification: Arc<Notification>,
+        origin: Arc<dyn Origin>,
+        rank: u32,
+        is_copy: bool,
+    ) {
         if self.entries.len() >= MOST_WAITING {
-            return self.give_up(&notification, &*origin, "too many wait");
+            return self.give_up(&to, &notification, &*origin, "too many wait");
         }
         let subject = FixedState::default().hash_one((
             &notification.cluster,
             &notification.alert.subject,
             notification.alert.kind,
         ));
-        self.added += 1;
+        (self.added, self.has_news) = (self.added + 1, true);
         let place = (subject, self.added);
-        self.entries.insert(place, Entry { notification, origin, rejections: 0, failures: 0, rank, place });
+        self.entries
+            .insert(place, Entry { notification, origin, to, is_copy, rejections: 0, failures: 0, rank, place });
         self.mark_ready(subject);
     }
 
@@ -97,6 +127,11 @@ impl Queue {
         self.entries.range((*subject, number + 1)..=(*subject, u64::MAX)).next().is_none()
     }
 
+    /// Whether a later firing about the same subject waits behind this entry.
+    pub fn holds_up_a_firing(&self, Entry { place: (subject, number), .. }: &Entry) -> bool {
+        self.entries.range((*subject, number + 1)..=(*subject, u64::MAX)).any(|(_, later)| later.is_firing())
+    }
+
     pub fn note_failure(&mut self, entry: &Entry, is_rejection: bool) {
         let Some(entry) = self.entries.get_mut(&entry.place) else { return };
         self.ready.remove(&entry.priority());
@@ -106,14 +141,14 @@ impl Queue {
     }
 
     /// Counts a notification as lost, and has the store told not to try it again.
-    pub fn give_up(&mut self, notification: &Arc<Notification>, origin: &dyn Origin, why: &str) {
+    pub fn give_up(&mut self, to: &Destination, notification: &Arc<Notification>, origin: &dyn Origin, why: &str) {
         tracing::error!(
             receiver = &*self.stats.receiver,
             id = notification.key,
             error = why,
             "a notification was given up on"
         );
-        origin.settle(&self.stats.receiver, notification);
+        origin.settle(&to.name, notification);
         self.stats.rejected += 1;
     }
 
@@ -142,26 +177,16 @@ impl Queue {
 
 #[cfg(test)]
 mod tests {
-    use futures_util::future::BoxFuture;
-    use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Resolution, Severity, Subject};
+    use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Resolution, Severity, Subject};
 
     use super::*;
-
-    struct Nobody;
-
-    impl Origin for Nobody {
-        fn is_fenced(&self) -> BoxFuture<'_, bool> {
-            Box::pin(async { false })
-        }
-
-        fn settle(&self, _: &Text, _: &Arc<Notification>) {}
-    }
 
     fn push(queue: &mut Queue, group: &str, state: AlertState, rank: u32) {
         let (subject, at) = (Subject { group_id: Some(group.into()), topic: None }, Timestamp::EPOCH);
         let details = AlertDetails::new(Severity::Page, String::new(), &[]).into();
         let alert = Alert { kind: AlertKind::BacklogAtRisk, subject, state, at, since: at, details };
-        queue.push(Arc::new(Notification::new("main".into(), alert)), Arc::new(Nobody), rank);
+        let to = Destination { name: "hook".into(), fingerprint: 1 };
+        queue.push(to, Arc::new(Notification::new("main".into(), alert)), Arc::new(Unstored), rank);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use kvouch_core::{Text, Timestamp};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::notification::Notification;
@@ -41,6 +42,21 @@ impl Kind {
     }
 }
 
+/// The name and fingerprint that a receiver had when a notification was addressed to it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Destination {
+    pub name: Text,
+    pub fingerprint: u64,
+}
+
+impl Destination {
+    /// The receiver that stands for this one now: that with the same URL, whatever its name, or else that with the name.
+    pub fn among<'a>(&self, receivers: &'a [Arc<Receiver>]) -> Option<&'a Arc<Receiver>> {
+        let likeness = |one: &&Arc<Receiver>| (one.fingerprint == self.fingerprint, one.name == self.name);
+        receivers.iter().max_by_key(likeness).filter(|one| likeness(one) != (false, false))
+    }
+}
+
 pub struct Receiver {
     pub name: Text,
     pub kind: Kind,
@@ -59,6 +75,10 @@ impl Receiver {
         let fingerprint =
             digest(&SHA256, secrets.as_bytes()).as_ref()[..8].iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
         Ok(Self { name, kind, route, fingerprint, transport })
+    }
+
+    pub(crate) fn destination(&self) -> Destination {
+        Destination { name: self.name.clone(), fingerprint: self.fingerprint }
     }
 
     /// Makes one attempt to send these as one message. A webhook's message has exactly one.

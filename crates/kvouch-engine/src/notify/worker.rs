@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use kvouch_core::Text;
 use kvouch_core::alert::{Alert, AlertState};
-use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -22,17 +22,20 @@ use crate::Clock;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// A message that the receiver calls malformed must not hold up its alert's later news for ever. A page is tried
-/// for as long as it fires, and a resolution that no later news waits behind for about an hour.
+/// A URL that has left the config may be gone for good.
+const LONGEST_PAUSE_WHEN_REMOVED: Duration = Duration::from_secs(3600);
+/// A message that the receiver calls malformed must not hold up a later page about the same thing.
 const TRIES_WHEN_REJECTED: u32 = 5;
-const TRIES_FOR_AN_END: u32 = 60;
+/// Any other is tried for about an hour, and a firing also for as long as its end is not queued.
+const TRIES_WHEN_OVER: u32 = 60;
 
 /// A receiver's queue, which outlasts changes to the receiver.
 #[derive(Default)]
 pub(super) struct SharedQueue {
     pub queue: Mutex<Queue>,
+    /// Held while a tick's news is being queued.
+    pub filling: Mutex<()>,
     pub has_news: Notify,
-    /// Set while the receiver has another name, under which its firing alerts are repeated.
     pub has_left_config: AtomicBool,
 }
 
@@ -46,8 +49,6 @@ pub(super) struct ActiveAlerts {
 
 pub(super) struct OutboxWorker {
     pub receiver: Arc<Receiver>,
-    /// The receiver as it was before its URL was changed, and when that was.
-    pub former: Option<(Arc<Receiver>, Timestamp)>,
     pub shared: Arc<SharedQueue>,
     pub active: Arc<Mutex<Vec<ActiveAlerts>>>,
     pub page_url: Text,
@@ -80,7 +81,10 @@ impl OutboxWorker {
             // Only what arrives from here on may cut a pause short.
             let shared = self.shared.clone();
             let news = shared.has_news.notified();
-            let messages = shared.queue.lock().next(batching, pause.is_some());
+            let messages = {
+                let _whole = shared.filling.lock();
+                shared.queue.lock().next(batching, pause.is_some())
+            };
             if messages.is_empty() {
                 timeout(idle_for, news).await.ok();
                 continue;
@@ -93,7 +97,8 @@ impl OutboxWorker {
             }
             let asked = failures.iter().filter_map(|(_, error)| error.retry_after).max();
             let is_failing = failures.len() == messages.len() || asked.is_some();
-            pause = is_failing.then(|| pause.map_or(FIRST_PAUSE, |pause: Duration| (pause * 2).min(LONGEST_PAUSE)));
+            let longest = if shared.has_left_config.load(Relaxed) { LONGEST_PAUSE_WHEN_REMOVED } else { LONGEST_PAUSE };
+            pause = is_failing.then(|| pause.map_or(FIRST_PAUSE, |pause: Duration| (pause * 2).min(longest)));
             let wait = pause.max(asked).unwrap_or_default();
             failures.iter().for_each(|(message, error)| self.note_failure(message, error, wait));
             if is_failing {
@@ -128,7 +133,6 @@ impl OutboxWorker {
                 let notifications: Vec<&Notification> = message.iter().map(|entry| &*entry.notification).collect();
                 let failure = this.receiver.send(&notifications, &this.page_url, now).await.err();
                 if failure.is_none() {
-                    this.tell_former(message, now);
                     message.iter().for_each(|entry| this.settle(entry));
                     this.shared.queue.lock().stats.delivered += message.len() as u64;
                 }
@@ -138,33 +142,20 @@ impl OutboxWorker {
         join_all(sending).await.into_iter().flatten().collect()
     }
 
-    /// Makes one try to end at the old URL what fired there. That URL may be gone, so nothing waits for its answer.
-    fn tell_former(&self, message: &[Entry], now: Timestamp) {
-        let Some((former, until)) = self.former.clone() else { return };
-        let is_owed = |one: &Arc<Notification>| one.alert.state != AlertState::Firing && one.alert.since < until;
-        let (ends, page_url): (Vec<_>, _) =
-            (message.iter().map(|entry| entry.notification.clone()).filter(is_owed).collect(), self.page_url.clone());
-        if !ends.is_empty() {
-            tokio::spawn(
-                async move { former.send(&Vec::from_iter(ends.iter().map(Arc::as_ref)), &page_url, now).await },
-            );
-        }
-    }
-
     fn note_failure(&self, message: &[Entry], error: &DeliveryError, wait: Duration) {
         let (receiver, mut is_tried_again) = (&*self.receiver.name, false);
         for entry in message {
-            let tries = match (self.shared.queue.lock().is_latest(entry), entry.notification.alert.state) {
-                (false, _) => TRIES_WHEN_REJECTED,
-                (true, AlertState::Firing) => u32::MAX,
-                (true, _) => TRIES_FOR_AN_END,
+            let mut queue = self.shared.queue.lock();
+            let tries = match queue.holds_up_a_firing(entry) {
+                true => TRIES_WHEN_REJECTED,
+                false if entry.is_firing() && queue.is_latest(entry) => u32::MAX,
+                false => TRIES_WHEN_OVER,
             };
             if error.is_rejection && entry.rejections + 1 >= tries {
-                let mut queue = self.shared.queue.lock();
-                queue.give_up(&entry.notification, &*entry.origin, &error.cause);
+                queue.give_up(&entry.to, &entry.notification, &*entry.origin, &error.cause);
                 queue.remove(entry);
             } else {
-                self.shared.queue.lock().note_failure(entry, error.is_rejection);
+                queue.note_failure(entry, error.is_rejection);
                 is_tried_again = true;
             }
         }
@@ -176,7 +167,7 @@ impl OutboxWorker {
     }
 
     fn settle(&self, entry: &Entry) {
-        entry.origin.settle(&self.receiver.name, &entry.notification);
+        entry.origin.settle(&entry.to.name, &entry.notification);
         self.shared.queue.lock().remove(entry);
     }
 

@@ -235,7 +235,7 @@ async fn read_selection(catalogue: &Catalogue, contract: &Contract, cluster: &st
         keys = Some(read_keys(selector, &scope.key_type, &parameters(contract, None, None), hasher).await?);
     }
     let decoder = Decoder::new(catalogue.registries.get(cluster).cloned());
-    let period = Period { since: contract.source.since, until: contract.source.until };
+    let period = Period::new(contract.source.since, contract.source.until);
     Ok(Selection { fields, period, decoder, filter: Filter::of(contract), hasher, keys })
 }
 
@@ -288,7 +288,7 @@ async fn plan_reads(
         }
         reads.push(Read { partition: range.partition as usize, offsets: within(start, last_stable), undecided: false });
     }
-    let period = Period { since: source.since, until: source.until };
+    let period = Period::new(source.since, source.until);
     let mut shortened = Vec::new();
     for ((partition, first), bounds) in
         period_starts(cluster, topology, &bounds, period.since).await.into_iter().enumerate().zip(bounds)

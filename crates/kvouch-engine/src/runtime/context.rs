@@ -9,6 +9,7 @@ use kvouch_core::Text;
 use kvouch_store::{Duty, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use super::cache::{JobId, SnapshotCache};
 use super::spool::Spool;
@@ -43,6 +44,8 @@ pub struct InstanceStatus {
     pub assignments: BTreeMap<(Text, Member), Option<Assignment>>,
     /// Why a job's results can't be stored.
     pub store_problems: BTreeMap<JobId, String>,
+    /// Since when a job has not reached its cluster, or one of its receivers.
+    pub impaired: BTreeMap<JobId, Instant>,
     /// Set while snapshots can't be exchanged through the store.
     pub is_cut_off: bool,
     pub configs_differ: bool,

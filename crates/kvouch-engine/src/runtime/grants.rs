@@ -16,7 +16,7 @@ pub(super) struct Wants {
     pub removed: BTreeSet<Duty>,
     /// The duties whose jobs still run under an epoch. Their locks are kept until they have stored their last results.
     pub held: BTreeSet<Duty>,
-    /// A hash of the config's duties and receivers' names, on which instances that share must agree.
+    /// A hash of the config's duties, SLAs and receivers, on which instances that share must agree.
     pub fingerprint: u32,
 }
 

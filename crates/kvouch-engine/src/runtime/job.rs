@@ -93,11 +93,25 @@ pub struct Tick<R> {
     pub has_more: bool,
     /// Whether the tick has seen all that the job watches, so that the lack of an alert means something.
     pub is_complete: bool,
+    /// How long a job without history can take to see a fault that is there.
+    pub detection_time: Duration,
+    /// Set where the cluster does not answer, as it may to another instance.
+    pub is_cut_off: bool,
 }
 
 impl<R> Tick<R> {
     pub fn new(report: Option<R>, taken: Instant, alerts: Vec<Alert>, is_complete: bool) -> Self {
-        Self { report, taken, alerts, events: Vec::new(), windows: None, has_more: false, is_complete }
+        Self {
+            report,
+            taken,
+            alerts,
+            events: Vec::new(),
+            windows: None,
+            has_more: false,
+            is_complete,
+            detection_time: Duration::ZERO,
+            is_cut_off: false,
+        }
     }
 }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use kvouch_core::alert::{Alert, AlertState};
-use kvouch_core::{Text, Timestamp, checkpoint};
+use kvouch_core::{Timestamp, checkpoint};
 use kvouch_store::{StoreError, with_timeout};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::JobId;
@@ -25,7 +25,7 @@ use super::threads::blocking;
 use super::unsaved::{PendingWrite, WriteKey};
 use super::writer::{Writer, WriterStatus};
 use crate::Clock;
-use crate::notify::{Notification, Origin};
+use crate::notify::{Destination, Notification, Origin};
 
 /// How long a notification waits to be stored first. One that is sent unstored would be sent again after a crash.
 pub(super) const COMMIT_WAIT: Duration = Duration::from_secs(2);
@@ -99,16 +99,18 @@ impl<J: Job> JobState<J> {
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
         open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
-        let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier), &self.context.outbox);
+        let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier));
         // The store may not have heard that a page was delivered. It must not go out again after its end has.
         let ends = spooled.iter().filter(|change| change.notification.alert.state != AlertState::Firing);
         let ends: HashMap<_, _> = ends.map(|end| (identity(&end.notification.alert), &end.receivers)).collect();
-        let has_ended = |(receiver, one): &mut (Text, Arc<Notification>)| {
+        let has_ended = |(receiver, one): &mut (Destination, Arc<Notification>)| {
             ends.get(&identity(&one.alert)).is_some_and(|owed| !owed.contains(receiver))
         };
-        waiting.extract_if(.., has_ended).for_each(|(receiver, one)| self.origin.settle(&receiver, &one));
+        waiting.extract_if(.., has_ended).for_each(|(receiver, one)| self.origin.settle(&receiver.name, &one));
         self.spool.own.splice(..0, spooled.iter().cloned());
         self.open.restart();
+        // The first tick stores every checkpoint. Otherwise a server that keeps crashing would never time a stall.
+        self.saved_at = Timestamp::EPOCH;
         let active = self.job.alerts(now);
         if let Some(report) = settings.and_then(|settings| self.job.placeholder(settings, now, None)) {
             let placeholder = Snapshot::new(report, self.context.poll_interval(), None);
@@ -136,7 +138,7 @@ impl<J: Job> JobState<J> {
     /// Publishes, stores and sends what a tick has returned. Returns whether the next tick has work at once.
     pub async fn handle_tick(
         &mut self,
-        Tick { report, taken, alerts: changed, events, windows, has_more, is_complete }: Tick<J::Report>,
+        Tick { report, taken, alerts: changed, events, windows, has_more, is_complete, detection_time, is_cut_off }: Tick<J::Report>,
     ) -> bool {
         let (now, poll_interval) = (self.clock.now(), self.context.poll_interval());
         // Alerts that a tick adds to those that it has changed must bear the same time, to be sent together.
@@ -145,6 +147,7 @@ impl<J: Job> JobState<J> {
         let snapshot = report.map(|report| Snapshot {
             alerts: alerts.clone(),
             is_complete,
+            detection_time,
             ..Snapshot::new(report, poll_interval, Some(taken))
         });
         // A report that counts windows is shown once the store has them. Any other is shown at once.
@@ -164,13 +167,22 @@ impl<J: Job> JobState<J> {
         // Each key has its own moment in the cycle, so that no tick serializes all of a large job's state.
         let cycle =
             move |key: &str, at: Timestamp| (at.millis().unsigned_abs() + xxh3_64(key.as_bytes()) % every) / every;
-        self.open.note_tick(is_complete, poll_interval);
+        self.open.note_tick(is_complete.then_some(detection_time), poll_interval);
         let changes = blocking(|| self.open.update(changed, &alerts, &self.context.outbox, at));
         self.writer.check_store();
         let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;
         self.context.outbox.set_active(&self.origin, self.id.cluster().into(), self.open.without_closed(alerts));
         held_back.into_iter().for_each(|snapshot| self.publish(Snapshot { is_stored, ..snapshot }));
+        self.note_impaired(is_cut_off || self.context.outbox.is_failing(&self.origin));
         has_more
+    }
+
+    fn note_impaired(&self, is_impaired: bool) {
+        let impaired = &mut self.context.status().impaired;
+        match is_impaired {
+            true => drop(impaired.entry(self.id.clone()).or_insert_with(Instant::now)),
+            false => drop(impaired.remove(&self.id)),
+        }
     }
 
     fn publish(&mut self, snapshot: Snapshot<J::Report>) {
@@ -258,7 +270,9 @@ impl<J: Job> JobState<J> {
 impl<J> Drop for JobState<J> {
     fn drop(&mut self) {
         self.context.outbox.withdraw(&self.origin);
-        self.context.status().store_problems.remove(&self.id);
+        let mut status = self.context.status();
+        status.store_problems.remove(&self.id);
+        status.impaired.remove(&self.id);
     }
 }
 

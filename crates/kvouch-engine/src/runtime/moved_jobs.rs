@@ -3,8 +3,6 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use kvouch_core::Text;
 use tokio::time::{Instant, sleep};
 
 use super::cache::JobId;
@@ -12,18 +10,7 @@ use super::context::Context;
 use super::open_alerts::{Change, OpenAlerts};
 use super::spool::Spool;
 use super::threads::blocking;
-use crate::notify::{Notification, Origin};
-
-/// The origin of notifications of which the store will never hear.
-struct Unstored;
-
-impl Origin for Unstored {
-    fn is_fenced(&self) -> BoxFuture<'_, bool> {
-        Box::pin(async { false })
-    }
-
-    fn settle(&self, _: &Text, _: &Arc<Notification>) {}
-}
+use crate::notify::{Origin, Unstored};
 
 /// Takes back what is still queued if the job returns to this instance, since the job sends that from the spool.
 struct Queued(Arc<Context>, Arc<dyn Origin>);
@@ -39,7 +26,7 @@ pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
     let mut spool = Spool::lock(&context, &id).await;
     let (queued, outbox) = (Queued(context.clone(), Arc::new(Unstored)), &context.outbox);
     let (mut open, mut clock) = (OpenAlerts::new(id.cluster().into()), context.options.clock.clone());
-    let mut changes = open.restore_unstored(std::mem::take(&mut spool.earlier), outbox);
+    let mut changes = open.restore_unstored(std::mem::take(&mut spool.earlier));
     let since = Instant::now();
     while !open.is_empty() || !changes.is_empty() || !outbox.waiting(&queued.1).is_empty() {
         outbox.push(&queued.1, changes.iter().flat_map(Change::news).collect());
@@ -47,7 +34,7 @@ pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
         blocking(|| spool.save(outbox, &queued.1));
         sleep(context.poll_interval()).await;
         let evidence = context.cache.get_any(&id).filter(|one| one.taken() > Some(since) && one.is_complete());
-        open.note_tick(evidence.is_some(), context.poll_interval());
+        open.note_tick(evidence.as_ref().map(|snapshot| snapshot.detection_time()), context.poll_interval());
         if let Some(active) = evidence.map(|snapshot| snapshot.alerts()) {
             changes = open.hand_over(&active, outbox);
             changes.extend(open.close_duplicates(&active, outbox, clock.now()));

@@ -12,18 +12,13 @@ use kvouch_core::alert::{Alert, AlertKind, AlertState, Resolution, Severity, Sub
 use kvouch_core::{Text, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::notify::{Kind, Notification, Outbox, Receiver};
+use crate::notify::{Destination, Kind, Notification, Outbox, Receiver};
 
-/// A job without its history needs time to see a fault again: five minutes for a stall. An orphan ends after this long,
-/// or after this many ticks if that is sooner.
-const TIME_TO_END_AN_ORPHAN: Duration = Duration::from_secs(600);
-const TICKS_TO_END_AN_ORPHAN: u32 = 40;
+/// An orphan ends once the job has had its time to see the fault again, and this many ticks more.
+const TICKS_TO_END_AN_ORPHAN: u32 = 20;
 /// A job that comes back first has the time to resolve the alerts that were put right meanwhile.
 const TICKS_TO_REOPEN: u32 = 3;
 const HISTORY_LOST: &str = "kvouch has lost this alert's history, and sees no such fault now";
-
-/// A receiver's name and fingerprint. A name that is given another URL has not been told.
-type Destination = (Text, u64);
 
 /// An alert, and the receivers that have been told that it fires. It is stored as a checkpoint of its own.
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,7 +32,7 @@ pub(super) struct OpenAlert {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Change {
     pub notification: Arc<Notification>,
-    pub receivers: Vec<Text>,
+    pub receivers: Vec<Destination>,
     /// False where only the receivers have changed.
     pub joins_trail: bool,
     /// All who have been told by now. None once the alert is forgotten.
@@ -45,7 +40,7 @@ pub(super) struct Change {
 }
 
 impl Change {
-    pub fn news(&self) -> impl Iterator<Item = (Text, Arc<Notification>)> {
+    pub fn news(&self) -> impl Iterator<Item = (Destination, Arc<Notification>)> {
         self.receivers.iter().map(|receiver| (receiver.clone(), self.notification.clone()))
     }
 
@@ -58,12 +53,6 @@ pub(super) type Identity = (Subject, AlertKind, Timestamp);
 
 pub(super) fn identity(alert: &Alert) -> Identity {
     (alert.subject.clone(), alert.kind, alert.since)
-}
-
-/// A receiver that has been renamed is known by its fingerprint.
-fn present_name((name, fingerprint): &Destination, receivers: &[Arc<Receiver>]) -> Text {
-    let named = receivers.iter().find(|one| one.name == *name);
-    named.or_else(|| receivers.iter().find(|one| one.fingerprint == *fingerprint)).map_or(name, |one| &one.name).clone()
 }
 
 fn fault(alert: &Alert) -> (&Subject, AlertKind) {
@@ -82,7 +71,8 @@ pub(super) struct OpenAlerts {
     twinned: HashSet<Identity>,
     /// How many ticks in a row have seen all that the job watches.
     complete_ticks: u32,
-    poll_interval: Duration,
+    /// Whether those are enough for the lack of an alert to mean that there is no fault.
+    has_waited: bool,
     /// The ticks since the job was restored or closed.
     ticks: u32,
 }
@@ -112,14 +102,7 @@ impl OpenAlerts {
 
     /// Takes up the changes that an earlier task could not store, and returns them to be sent and stored. An end's
     /// record stays, so that the alert fires again if the job's older checkpoint holds it and the fault is there.
-    pub fn restore_unstored(&mut self, mut changes: Vec<Change>, outbox: &Outbox) -> Vec<Change> {
-        let recorded = self.open.values().flat_map(|open| &open.told);
-        let known = changes.iter().flat_map(|change| change.told.iter().flatten()).chain(recorded);
-        let receivers = outbox.receivers();
-        let names: HashMap<Text, Text> = known.map(|one| (one.0.clone(), present_name(one, &receivers))).collect();
-        for name in changes.iter_mut().flat_map(|change| &mut change.receivers) {
-            *name = names.get(name).unwrap_or(name).clone();
-        }
+    pub fn restore_unstored(&mut self, mut changes: Vec<Change>) -> Vec<Change> {
         changes.retain(|change| change.joins_trail || is_firing(&change.notification.alert));
         for Change { notification, told, .. } in &mut changes {
             let open = OpenAlert { alert: notification.alert.clone(), told: told.get_or_insert_default().clone() };
@@ -153,7 +136,7 @@ impl OpenAlerts {
         let (duplicates, receivers) = (Vec::from_iter(self.open.extract_if(is_duplicate)), outbox.receivers());
         let close = |(_, OpenAlert { alert, mut told })| {
             // To Alertmanager the two are one alert.
-            told.retain(|(name, _)| !receivers.iter().any(|one| one.name == *name && one.kind == Kind::Alertmanager));
+            told.retain(|to| to.among(&receivers).is_none_or(|one| one.kind != Kind::Alertmanager));
             let why = format!(
                 "another instance has taken over, and this goes on as alert {}",
                 twins[&fault(&alert)].id(&self.cluster)
@@ -174,7 +157,7 @@ impl OpenAlerts {
         let (receivers, sent) = (outbox.receivers(), HashSet::from_iter(sent));
         let adopt = |Notification { key, alert, .. }| {
             let told = receivers.iter().filter(|one| sent.contains(&(key.clone(), one.name.clone())));
-            let told: Vec<_> = told.map(|one| (one.name.clone(), one.fingerprint)).collect();
+            let told: Vec<_> = told.map(|one| one.destination()).collect();
             self.restore(OpenAlert { alert: Alert::clone(&alert), told: told.clone() });
             Change { told: Some(told), ..self.silent(alert) }
         };
@@ -203,16 +186,18 @@ impl OpenAlerts {
         first.into_iter().chain(changes).chain(last).collect()
     }
 
-    /// Counts a tick towards the time after which orphans end. `is_complete` says that it saw all that the job watches.
-    pub fn note_tick(&mut self, is_complete: bool, poll_interval: Duration) {
-        self.poll_interval = poll_interval;
+    /// Counts a tick towards the time after which orphans end. Only a tick that saw all that the job watches has a
+    /// `detection_time`.
+    pub fn note_tick(&mut self, detection_time: Option<Duration>, poll_interval: Duration) {
         self.ticks = self.ticks.saturating_add(1);
-        self.complete_ticks = if is_complete { self.complete_ticks.saturating_add(1) } else { 0 };
+        self.complete_ticks = detection_time.map_or(0, |_| self.complete_ticks.saturating_add(1));
+        let watched = self.complete_ticks.checked_sub(TICKS_TO_END_AN_ORPHAN).map(|ticks| poll_interval * ticks);
+        self.has_waited = watched.is_some() && watched >= detection_time;
     }
 
     /// Counts ticks from the start again, since the job's state has been replaced or has stood still.
     pub fn restart(&mut self) {
-        (self.ticks, self.complete_ticks) = (0, 0);
+        (self.ticks, self.complete_ticks, self.has_waited) = (0, 0, false);
     }
 
     /// Ends the open alerts that the job does not know, as after a start without its checkpoints. Such an orphan ends
@@ -225,9 +210,7 @@ impl OpenAlerts {
         now: Timestamp,
     ) -> Vec<Change> {
         let lasting: HashMap<_, &Alert> = active.iter().map(|alert| (fault(alert), alert)).collect();
-        let watched = self.poll_interval * self.complete_ticks.saturating_sub(1);
-        let has_waited = self.complete_ticks >= TICKS_TO_END_AN_ORPHAN || watched >= TIME_TO_END_AN_ORPHAN;
-        let twinned = &mut self.twinned;
+        let (twinned, has_waited) = (&mut self.twinned, self.has_waited);
         let is_over = |identity: &Identity, open: &mut OpenAlert| match lasting.get(&fault(&open.alert)) {
             Some(twin) => {
                 twinned.extend((is_firing(twin) && twin.since != open.alert.since).then(|| identity.clone()));
@@ -293,15 +276,20 @@ impl OpenAlerts {
             );
         }
         let mut told = before.map(|open| open.told).unwrap_or_default();
+        // A receiver that has only been renamed has been told. One that has another URL has not.
+        for to in &mut told {
+            if let Some(renamed) = to.among(receivers).filter(|one| one.fingerprint == to.fingerprint) {
+                to.name = renamed.name.clone();
+            }
+        }
         untold.retain(|destination| !told.contains(destination));
-        told.retain(|(name, _)| !untold.iter().any(|(new, _)| new == name));
+        told.retain(|to| to.among(receivers).is_none_or(|one| !untold.contains(&one.destination())));
         told.reserve_exact(untold.len());
         told.extend(untold.iter().cloned());
         let change = (is_new || is_reopened || !untold.is_empty()).then(|| {
             let notification = Notification::new(self.cluster.clone(), alert.clone());
             let notification = Arc::new(if is_new { notification } else { notification.with_own_key() });
-            let receivers = untold.into_iter().map(|(name, _)| name).collect();
-            Change { notification, receivers, joins_trail: is_new || is_reopened, told: Some(told.clone()) }
+            Change { notification, receivers: untold, joins_trail: is_new || is_reopened, told: Some(told.clone()) }
         });
         self.restore(OpenAlert { alert, told });
         change
@@ -318,8 +306,8 @@ impl OpenAlerts {
         let configured = outbox.receivers();
         let told = told.unwrap_or_else(|| self.routes(&configured, &alert));
         let notification = Notification::new(self.cluster.clone(), alert).with_own_key();
-        let receivers =
-            BTreeSet::from_iter(told.iter().map(|one| present_name(one, &configured))).into_iter().collect();
+        let present = |to: Destination| to.among(&configured).map_or(to, |one| one.destination());
+        let receivers = BTreeSet::from_iter(told.into_iter().map(present)).into_iter().collect();
         Change { notification: Arc::new(notification), receivers, joins_trail: true, told: None }
     }
 
@@ -329,11 +317,7 @@ impl OpenAlerts {
     }
 
     fn routes(&self, receivers: &[Arc<Receiver>], alert: &Alert) -> Vec<Destination> {
-        receivers
-            .iter()
-            .filter(|one| one.route.takes(&self.cluster, alert))
-            .map(|one| (one.name.clone(), one.fingerprint))
-            .collect()
+        receivers.iter().filter(|one| one.route.takes(&self.cluster, alert)).map(|one| one.destination()).collect()
     }
 }
 

@@ -46,7 +46,7 @@ pub struct JobSpec {
     pub(super) id: JobId,
     /// None for a job that has left the config.
     pub(super) settings: Option<Settings>,
-    fingerprint: String,
+    pub(super) fingerprint: String,
     pub(super) run: fn(TaskLinks) -> BoxFuture<'static, Result<(), StoreError>>,
     snapshot: fn(&JobSpec, &Context, Published<'_>) -> Option<Arc<dyn AnySnapshot>>,
 }

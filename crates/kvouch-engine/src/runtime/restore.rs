@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kvouch_core::{Text, checkpoint};
+use kvouch_core::checkpoint;
 use kvouch_store::{Checkpoint, Epoch, Store, StoreError};
 use tokio::sync::watch;
 
@@ -11,7 +11,7 @@ use super::grants::{Grants, RETRY_IN};
 use super::job::Job;
 use super::writer::{Writer, open_alert_prefix};
 use crate::json::stored_alert;
-use crate::notify::Notification;
+use crate::notify::{Destination, Notification};
 
 const NOTIFICATIONS_AT_A_TIME: usize = 2000;
 
@@ -20,7 +20,7 @@ pub(super) struct Stored {
     pub checkpoints: Vec<Checkpoint>,
     pub open_alerts: Vec<Checkpoint>,
     /// The notifications that are not delivered yet, oldest first, each with its receiver.
-    pub waiting: Vec<(Text, Arc<Notification>)>,
+    pub waiting: Vec<(Destination, Arc<Notification>)>,
 }
 
 /// Tries until it has all, and tells `writer` why it has not. Fails only with an error that can't pass.
@@ -71,7 +71,7 @@ async fn read<J: Job>(id: &JobId, store: &Store, epoch: Epoch) -> Result<Stored,
             };
             if J::raises(alert.kind) && J::id(cluster.clone(), alert.subject.topic.clone().unwrap_or_default()) == *id {
                 waiting.push((
-                    row.receiver,
+                    Destination { name: row.receiver, fingerprint: row.fingerprint },
                     Arc::new(Notification { key: row.id, cluster, alert, is_stored: true.into() }),
                 ));
             }

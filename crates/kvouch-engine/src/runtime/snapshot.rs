@@ -29,6 +29,7 @@ pub struct Snapshot<R> {
     pub is_stored: bool,
     /// As `Tick::is_complete`. A placeholder is never complete.
     pub is_complete: bool,
+    pub detection_time: Duration,
     pub poll_interval: Duration,
     /// None for a placeholder, which stands until the job's first tick.
     #[serde(skip)]
@@ -37,7 +38,15 @@ pub struct Snapshot<R> {
 
 impl<R> Snapshot<R> {
     pub fn new(report: R, poll_interval: Duration, taken: Option<Instant>) -> Self {
-        Self { report, alerts: Arc::default(), is_stored: true, is_complete: false, poll_interval, taken }
+        Self {
+            report,
+            alerts: Arc::default(),
+            is_stored: true,
+            is_complete: false,
+            detection_time: Duration::ZERO,
+            poll_interval,
+            taken,
+        }
     }
 
     pub fn age(&self) -> Duration {
@@ -63,6 +72,7 @@ pub(super) trait AnySnapshot: Any + Send + Sync {
     fn alerts(&self) -> Arc<[Alert]>;
     fn taken(&self) -> Option<Instant>;
     fn is_complete(&self) -> bool;
+    fn detection_time(&self) -> Duration;
     /// For other instances.
     fn to_bytes(&self) -> Vec<u8>;
 }
@@ -78,6 +88,10 @@ impl<R: Serialize + Send + Sync + 'static> AnySnapshot for Snapshot<R> {
 
     fn is_complete(&self) -> bool {
         self.is_complete
+    }
+
+    fn detection_time(&self) -> Duration {
+        self.detection_time
     }
 
     fn to_bytes(&self) -> Vec<u8> {

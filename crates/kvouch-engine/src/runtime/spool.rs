@@ -73,7 +73,7 @@ impl Spool {
         if !self.own.is_empty() {
             let waiting = outbox.waiting(origin);
             for Change { notification, receivers, .. } in &mut self.own {
-                receivers.retain(|name| waiting.contains(&(name.clone(), notification.key.clone())));
+                receivers.retain(|to| waiting.contains(&(to.name.clone(), notification.key.clone())));
             }
         }
         let Some(path) = &self.path else { return };

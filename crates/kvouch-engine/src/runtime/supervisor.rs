@@ -106,14 +106,14 @@ impl Supervisor {
 
     /// Takes up a new plan. Every job keeps its history and alerts, and only one whose settings differ is interrupted.
     pub fn reload(&mut self, plan: Plan) {
-        let duties = plan
-            .jobs
-            .iter()
-            .cloned()
-            .chain(plan.finders.iter().map(|finder| finder.stand_in()))
-            .map(|spec| format!("{}\n", spec.id.duty));
-        let lines: BTreeSet<String> =
-            duties.chain(plan.receivers.iter().map(|one| format!("notify {}\n", one.name))).collect();
+        // A sweep's settings say which groups and topics are watched, and under which SLAs.
+        let describe = |spec: JobSpec| match spec.id.duty {
+            Duty::Sweep(_) if spec.id.part == 0 => format!("{} {}\n", spec.id.duty, spec.fingerprint),
+            duty => format!("{duty}\n"),
+        };
+        let duties = plan.jobs.iter().cloned().chain(plan.finders.iter().map(|finder| finder.stand_in())).map(describe);
+        let receivers = plan.receivers.iter().map(|one| format!("{} {} {:?}\n", one.name, one.fingerprint, one.route));
+        let lines: BTreeSet<String> = duties.chain(receivers).collect();
         let old_connections = {
             let mut status = self.context.status();
             status.poll_interval = plan.poll_interval;
@@ -151,24 +151,26 @@ impl Supervisor {
     pub async fn run(&mut self) -> StoreError {
         loop {
             tokio::select! {
-                            biased;
-                            Some(ended) = self.background.join_next() => return ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
-                            Ok(()) = self.grants.changed() => {}
-                            Ok(()) = self.discovery.found.changed() => {
-             let fingerprint = self.wants.borrow().fingerprint;
-             self.follow_jobs(fingerprint);
+                biased;
+                Some(ended) = self.background.join_next() => {
+                    return ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                }
+                Ok(()) = self.grants.changed() => {}
+                Ok(()) = self.discovery.found.changed() => {
+                    let fingerprint = self.wants.borrow().fingerprint;
+                    self.follow_jobs(fingerprint);
+                }
+                Some(found) = self.removed.recv() => {
+                    for spec in found {
+                        self.jobs.entry(spec.id.clone()).or_insert(spec);
+                    }
+                }
+                Some(Ok((id, outcome))) = self.tasks.join_next() => {
+                    if let Err(error) = self.note_end(id, outcome) {
+                        return error;
+                    }
+                }
             }
-                            Some(found) = self.removed.recv() => {
-                                for spec in found {
-                                    self.jobs.entry(spec.id.clone()).or_insert(spec);
-                                }
-                            }
-                            Some(Ok((id, outcome))) = self.tasks.join_next() => {
-                                if let Err(error) = self.note_end(id, outcome) {
-                                    return error;
-                                }
-                            }
-                        }
             self.arrange(None);
         }
     }
@@ -276,7 +278,7 @@ impl Supervisor {
             }
         }
         self.background.shutdown().await;
-        self.context.outbox.set_receivers(Vec::new());
+        self.context.outbox.stop();
         let connections = self.context.status().connections.clone();
         close_sessions(connections).await;
         match self.sharing {

@@ -21,7 +21,7 @@ use super::grants::RETRY_IN;
 use super::open_alerts::{Change, OpenAlert};
 use super::unsaved::{PendingWrite, Unsaved, WriteKey};
 use crate::json::{LagJson, to_text, trail_entry};
-use crate::notify::{Notification, Origin};
+use crate::notify::{Destination, Notification, Origin};
 
 const SETTLED_AT_A_TIME: usize = 4000;
 /// How long a notification waits to hear whether another instance has taken its job over.
@@ -215,10 +215,11 @@ impl Writer {
         let key = format!("{}{}", open_alert_prefix(&self.id), alert.id(cluster));
         batch.checkpoints.push(Checkpoint { key, version: checkpoint::VERSION, state: state.unwrap_or_default() });
         let json = notification.json(&self.context.options.page_url);
-        for receiver in receivers.iter().cloned() {
+        for Destination { name: receiver, fingerprint } in receivers.iter().cloned() {
             batch.notifications.push(store::Notification {
                 id: id.clone(),
                 receiver,
+                fingerprint,
                 at: alert.at,
                 json: json.clone(),
             });

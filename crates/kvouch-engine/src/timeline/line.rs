@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kvouch_core::lag::{
-    Commit, GroupSample, GroupType, Head, Hidden, Mark, Owner, PartitionSample, Presence, RecordTimes, Retention,
-    TopicSample,
+    Commit, GroupSample, GroupType, Head, Hidden, Mark, Owner, PartitionSample, Presence, RecordTimes, Reset,
+    Retention, TopicSample,
 };
 use kvouch_core::{Offset, Text, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -52,6 +52,8 @@ struct PartitionLine {
     never_committed: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     commit_has_epoch: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reset: Option<Reset>,
     member: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     subscribed: Option<bool>,
@@ -168,6 +170,7 @@ impl PartitionLine {
             committed: sample.commit.offset().map(Offset::to_wire),
             never_committed: sample.commit == Commit::Never,
             commit_has_epoch: sample.commit_has_epoch,
+            reset: Some(sample.reset).filter(|reset| *reset != Reset::Unknown),
             member: sample.owner.as_ref().map(|owner| owner.consumer_id.clone()),
             subscribed: topic.subscribed,
             retention_ms: topic
@@ -211,6 +214,7 @@ impl PartitionLine {
             },
             owner: self.member.clone().map(|consumer_id| Arc::new(Owner { consumer_id, client_id: None, host: None })),
             commit_has_epoch: self.commit_has_epoch,
+            reset: self.reset.unwrap_or_default(),
             times: (!self.older.is_empty()).then(|| Arc::new(times)),
             share_lag: self.share_lag,
             hidden: self.hidden.clone().map(|(offsets, why)| Box::new(Hidden { offsets, why })),

@@ -1,6 +1,6 @@
 //! Hands a sweep to the rules, one group at a time.
 
-use kvouch_core::lag::{Commit, GroupSample, GroupType, Head, PartitionSample, Presence, TopicSample};
+use kvouch_core::lag::{Commit, GroupSample, GroupType, Head, Owner, PartitionSample, Presence, Reset, TopicSample};
 use kvouch_core::{Text, Timestamp};
 
 use super::{Group, GroupTopic, Sweep};
@@ -22,6 +22,15 @@ impl Sweep {
         });
         let all = self.groups.iter().map(move |group| self.group_sample(at, group)).chain(missing);
         all.map(|sample| GroupSample { named: self.scope.groups.names(&sample.group_id), ..sample })
+    }
+
+    /// Each group whose members are known, with how many it has, and the owners of its partitions.
+    pub fn members(&self) -> impl Iterator<Item = (&Text, u32, impl Iterator<Item = &Owner>)> {
+        self.groups.iter().filter_map(|group| {
+            let membership = group.membership.as_ref().ok()?;
+            let owners = membership.owners.values().flat_map(|owners| owners.values().map(|owner| &**owner));
+            Some((&group.listed.id, membership.members, owners))
+        })
     }
 
     fn group_sample(&self, at: Timestamp, group: &Group) -> GroupSample {
@@ -63,6 +72,7 @@ impl Sweep {
                 owner: owners.and_then(|owners| owners.get(&committed.partition)).cloned(),
                 share_lag: committed.share_lag,
                 commit_has_epoch: committed.has_epoch,
+                reset: Reset::Unknown,
                 deadlines: None,
                 times: None,
                 is_end_unread: log.is_end_unread,

@@ -22,6 +22,8 @@ pub struct PeriodArgs {
     until: Option<Timestamp>,
 }
 
+const CLOCK_SKEW_SECONDS: f64 = 60.0;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}, or say how long ago, as in 2h")]
 struct NotATime(<Timestamp as FromStr>::Err);
@@ -37,7 +39,11 @@ impl PeriodArgs {
             Some((since, until)) if since > until => {
                 Err(Failure::bad_input(format!("--since {since} is after --until {until}")))
             }
-            _ => Ok(Period { since: self.since, until: self.until }),
+            _ => {
+                let latest_possible =
+                    self.until.map(|until| until.max(Clock::default().now().plus(CLOCK_SKEW_SECONDS)));
+                Ok(Period { since: self.since, until: self.until, latest_possible })
+            }
         }
     }
 }

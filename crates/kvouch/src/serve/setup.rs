@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
+use kvouch_core::lag::Policy;
 use kvouch_core::span::parse_positive_duration;
 use kvouch_engine::runtime::Plan;
 use kvouch_store::Store;
@@ -154,8 +155,12 @@ impl ServeArgs {
                 ));
             }
         };
-        let poll_interval =
-            self.poll_interval.or(get(&config.poll_interval).map(|one| one.0)).unwrap_or(USUAL_POLL_INTERVAL);
+        let poll_interval = self.poll_interval.or(get(&config.poll_interval).map(|one| one.0));
+        let poll_interval = poll_interval.unwrap_or_else(|| {
+            let policies = swept.iter().flat_map(|(.., options)| options.policies.all());
+            let shortest = policies.filter_map(Policy::longest_poll_interval).min();
+            shortest.unwrap_or(USUAL_POLL_INTERVAL).min(USUAL_POLL_INTERVAL)
+        });
         let retention = self.retention.or(get(&config.retention).map(|one| one.0)).unwrap_or(USUAL_RETENTION);
         let (store_location, is_shared) = (&fixed.store, fixed.share.is_some());
         let planner =

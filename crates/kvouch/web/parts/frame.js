@@ -89,7 +89,14 @@ export function frame(scene, { isDown, cause, answeredAt }, content) {
       h(
         "div",
         { role: "alert" },
-        isDown && h("p.banner.bad", {}, h("strong", {}, cause ? `The server says: ${cause}. ` : "The server does not answer. "), silence, " Trying again."),
+        isDown &&
+          h(
+            "p.banner.bad",
+            {},
+            h("strong", {}, cause ? `The server says: ${cause}. ` : "The server does not answer. "),
+            silence,
+            " Trying again.",
+          ),
       ),
       h(
         "div",

@@ -146,7 +146,12 @@ export async function delivery(query, now) {
     // A lost record has no offset in the log, and a mirror's finding may lie on the other side.
     const linkOf = (/** @type {Finding} */ one) =>
       audit?.findings.includes(one) && one.kind !== "lost"
-        ? amended({ group: one.group_id ?? group, finding: `${one.partition}:${one.from}-${one.to}`, window: null, end: null })
+        ? amended({
+            group: one.group_id ?? group,
+            finding: `${one.partition}:${one.from}-${one.to}`,
+            window: null,
+            end: null,
+          })
         : null;
     // One window's records must never stand for those of the next that is chosen.
     const read = JSON.stringify(chosen(scene.query)) === JSON.stringify(part) ? found : null;

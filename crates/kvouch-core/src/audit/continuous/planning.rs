@@ -76,7 +76,7 @@ impl AuditState {
             self.clients.entry(id).or_insert_with(new).keep_roster(roster, now);
         }
         let oldest = self.since.max(now.plus(-settings.retention_seconds));
-        let period = Period { since: Some(oldest), until: Some(Timestamp::from_millis(now.millis() + HOUR_MILLIS)) };
+        let period = Period::new(Some(oldest), Some(Timestamp::from_millis(now.millis() + HOUR_MILLIS)));
         let mut round = AuditRound {
             params: AuditParams {
                 now,

@@ -66,6 +66,8 @@ impl Comparison {
             self.params.period.gap(),
             self.by_key().then(|| Gap::listed(What::EarlierValues, earlier)),
             (keys > 0).then(|| Gap::listed(What::UpdatedKeys, updated()).counting(keys)),
+            (pairing.restamped > 0 && !self.params.restamps)
+                .then(|| Gap::listed(What::Timestamps, "timestamps, which the mirror has changed")),
             is_spread.then(|| Gap::listed(What::Order, order)),
         ];
         gaps.into_iter().flatten()
@@ -93,6 +95,18 @@ impl Comparison {
         let line = |((side, why), ids): ((Side, &str), Vec<i32>)| {
             Gap::blocking(What::Offsets, format!("{} of the {}: {why}", words::partitions(&ids), side.name()))
         };
+        // Where such a group would go on reading is not known, so neither is what it would skip on the target.
+        let is_outside = |scan: &PartitionScan| {
+            scan.commit
+                .offset()
+                .is_some_and(|commit| !(scan.bounds.start..=scan.bounds.high_watermark).contains(&commit))
+        };
+        for (partition, _) in self.compared(Side::Source).filter(|(_, scan)| self.params.cut_over && is_outside(scan)) {
+            affected
+                .entry((Side::Source, "the group's commit lies outside the log"))
+                .or_default()
+                .push(partition as i32);
+        }
         affected.into_iter().map(line).collect()
     }
 

@@ -68,7 +68,7 @@ impl Comparison {
             ),
             false => join(streams, self.preserved, &self.spill, &mut pairing),
         }
-        pairing.check_key_order(&self.key_places);
+        pairing.check_key_order(&self.key_places, self.mode != ComparisonMode::Once && !self.preserved.partitions);
         let mut findings = FindingsBuilder::new(&self.spill);
         let aligned = self.preserved.partitions && pairing.moved == 0;
         Explainer::new(&self.params, &self.scans, self.mode, aligned, &pairing)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kvouch_core::Offset;
 use kvouch_core::alert::AlertKind::{self, BacklogAtRisk, CommitJumped, NeverCommitted};
 use kvouch_core::alert::{AlertState, Resolution, Severity};
-use kvouch_core::lag::{Commit, GroupSample, Head, PartitionSample, Verdict};
+use kvouch_core::lag::{Commit, GroupSample, Head, PartitionSample, Policy, Presence, RecordDeadlines, Verdict};
 
 use super::simulation::{MonitorRun, at, group, owner, partition, second_of, within};
 
@@ -128,15 +128,35 @@ fn a_reset_that_ends_a_page_is_a_page_with_every_skipped_offset() {
 }
 
 #[test]
-fn a_backlog_that_a_new_member_clears_in_one_step_ends_with_a_caveat() {
+fn a_backlog_that_a_new_member_clears_in_one_step_is_unverified_without_the_coordinators_log() {
     let mut watch = MonitorRun::new(within("2m"));
     for second in (0..=200).step_by(10) {
         watch.observe(&sample(second, (second.min(20), second), second.min(20), (second <= 20).then_some(0)));
     }
     (210..=230).step_by(10).for_each(|second| drop(watch.observe(&sample(second, (second, second), 0, Some(1)))));
     let end = watch.alerts.last().unwrap();
-    assert_eq!(end.state, AlertState::Resolved(Resolution::Recovered));
-    assert!(end.details.reason.contains("only an audit can show"), "{}", end.details.reason);
+    assert_eq!(end.state, AlertState::Resolved(Resolution::Unverified));
+    assert!(end.details.reason.contains("Read on __consumer_offsets"), "{}", end.details.reason);
+}
+
+#[test]
+fn a_group_that_is_deleted_and_returns_at_the_end_of_the_log_gets_a_ticket() {
+    let mut watch = MonitorRun::new(within("1h"));
+    watch.observe(&sample(0, (100, 100), 0, Some(0)));
+    for second in [30, 60] {
+        let gone = GroupSample::without_topics(at(second), sample(0, (0, 0), 0, None).group_id, Presence::Absent);
+        watch.observe(&GroupSample { named: true, ..gone });
+    }
+    assert_eq!(watch.observe(&sample(90, (400, 400), 0, Some(1))).verdict, Verdict::Unknown);
+    assert_eq!(fired(&watch), [(CommitJumped, Severity::Ticket)]);
+    assert_eq!(watch.alerts[0].details.ranges[0].to_string(), "offsets 100-399 of partition 0");
+}
+
+#[test]
+fn a_named_group_does_not_pass_over_a_backlog_that_no_member_subscribes_to() {
+    let mut one = GroupSample { named: true, ..sample(0, (0, 100), 0, Some(0)) };
+    one.topics[0].subscribed = Some(false);
+    assert_eq!(MonitorRun::new(within("1h")).observe(&one).verdict, Verdict::Unknown);
 }
 
 #[test]
@@ -148,4 +168,52 @@ fn records_that_wait_after_the_members_have_unsubscribed_get_one_ticket() {
         watch.observe(&one);
     }
     assert_eq!(fired(&watch), [(AlertKind::CommitsVanished, Severity::Ticket)]);
+}
+
+#[test]
+fn a_consumer_that_passes_an_aborted_transaction_has_not_skipped() {
+    let mut watch = MonitorRun::new(within("2m"));
+    for second in (0..=150).step_by(10) {
+        let mut held = sample(second, (second.min(50), second), second.min(50), Some(0));
+        held.topics[0].partitions[0].last_stable = Some(Offset::new(second.min(50)));
+        watch.observe(&held);
+    }
+    watch.observe(&sample(160, (50, 30_000), 50, Some(0)));
+    (170..=200).step_by(10).for_each(|second| drop(watch.observe(&sample(second, (30_000, 30_000), 0, Some(0)))));
+    assert_eq!(fired(&watch), [(BacklogAtRisk, Severity::Page)]);
+}
+
+#[test]
+fn deadlines_behind_a_long_transaction_are_unknown() {
+    let mut watch = MonitorRun::new(Policy { deadline_field: "header:due".parse().ok(), ..Policy::default() });
+    let mut look = |second: u64| {
+        let (stable, mut held) = (Offset::new(second.min(50)), sample(second, (second.min(50), second), 50, Some(0)));
+        let one = &mut held.topics[0].partitions[0];
+        (one.last_stable, one.deadlines) = (Some(stable), Some(RecordDeadlines::starting_at(stable).into()));
+        watch.observe(&held).verdict
+    };
+    let verdicts = Vec::from_iter((0..=100).step_by(10).map(&mut look));
+    assert_eq!((verdicts[6], verdicts[10]), (Verdict::Ok, Verdict::Unknown));
+}
+
+#[test]
+fn a_backlog_that_is_deleted_and_committed_past_between_two_samples_may_have_expired() {
+    let mut watch = MonitorRun::new(within("1h"));
+    (0..=30).step_by(15).for_each(|second| drop(watch.observe(&sample(second, (25, 525), 0, Some(0)))));
+    let mut purged = sample(45, (530, 530), 0, Some(0));
+    purged.topics[0].partitions[0].log_start = Some(Offset::new(525));
+    assert_eq!(watch.observe(&purged).verdict, Verdict::Unknown);
+    assert_eq!(fired(&watch), [(AlertKind::OffsetsExpired, Severity::Ticket)]);
+}
+
+#[test]
+fn overdue_records_on_an_added_partition_that_no_member_has_found_page() {
+    let mut watch = MonitorRun::new(within("2m"));
+    for second in (0..=130).step_by(10) {
+        let mut both = sample(second, (second, second), 0, Some(0));
+        let added = PartitionSample { commit: Commit::Never, ..partition(1, 0, 900) };
+        both.topics[0].partitions.extend((second > 0).then_some(added));
+        watch.observe(&both);
+    }
+    assert_eq!(fired(&watch), [(BacklogAtRisk, Severity::Page)]);
 }

@@ -12,6 +12,7 @@ use kvouch_store::{Duty, Locks, StoreError, with_timeout};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::passed_duties::PassedDuties;
 use crate::runtime::context::{Context, Member};
 use crate::runtime::grants::{Grants, Wants};
 
@@ -37,6 +38,7 @@ struct LeaseManager {
     /// The fingerprint that this instance has declared, and since when no instance has had another.
     declared: Option<u32>,
     agreed_since: Option<Instant>,
+    passed: PassedDuties,
 }
 
 /// Without a session the grants stand: the jobs work on, and their epochs decide whether the results count.
@@ -89,8 +91,8 @@ pub(super) async fn run(
 
 impl LeaseManager {
     fn new(locks: Locks, wait: Duration) -> Self {
-        let (locked, bids, vacant_since, declared, agreed_since) = Default::default();
-        Self { locks, competes_at: Instant::now() + wait, locked, bids, vacant_since, declared, agreed_since }
+        let (locked, bids, vacant_since, declared, agreed_since, passed) = Default::default();
+        Self { locks, competes_at: Instant::now() + wait, locked, bids, vacant_since, declared, agreed_since, passed }
     }
 
     async fn review(&mut self, wants: &Wants, context: &Context, grants: &mut Grants) -> Result<(), StoreError> {
@@ -105,12 +107,14 @@ impl LeaseManager {
         let agreement = context.poll_interval().saturating_mul(AGREEMENT_IN_POLLS);
         grants.agreed = self.declared.filter(|_| self.agreed_since.is_some_and(|since| now - since >= agreement));
 
+        self.passed.review(&context.status(), &table, now);
         let epochs = &mut grants.epochs;
         epochs.retain(|_, epoch| table.is_current(epoch));
         let vacant = wants.duties.iter().filter(|duty| !table.has_bid(duty));
         self.vacant_since = vacant.map(|duty| (duty.clone(), *self.vacant_since.get(duty).unwrap_or(&now))).collect();
         let is_wanted = |duty: &&Duty| match duty.scanned() {
             _ if wants.removed.contains(duty) => grants.agreed.is_some(),
+            _ if self.passed.contains(duty) => false,
             None => true,
             Some((cluster, _)) => {
                 let has = |duty: &Duty| epochs.contains_key(duty) || self.locked.contains(duty);
@@ -165,7 +169,7 @@ impl LeaseManager {
             let own = duty.scanned().and_then(|(cluster, topic)| {
                 assignments.get(&(cluster.clone(), Member::Records))?.as_ref()?.get(topic)
             });
-            own.is_some_and(|partitions| partitions.contains(&0))
+            own.is_some_and(|partitions| partitions.contains(&0)) && !self.passed.contains(duty)
         };
         let assigned: BTreeSet<Duty> = wants.duties.iter().filter(has_first_partition).cloned().collect();
         for duty in assigned.difference(&self.bids) {

@@ -7,6 +7,7 @@ mod exchange;
 mod instance;
 mod leases;
 mod membership;
+mod passed_duties;
 mod scan_worker;
 
 pub(super) use self::instance::Sharing;

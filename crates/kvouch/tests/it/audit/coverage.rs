@@ -24,12 +24,22 @@ fn a_group_without_receipts_blocks_a_pass_unless_groups_are_chosen() -> Result<(
 
 #[test]
 fn receipts_from_before_a_topic_was_created_again_prove_no_loss() -> Result<()> {
-    let pipeline = Pipeline::new("reborn")?;
+    let pipeline = Pipeline::new("audited-anew")?;
     pipeline.write(pipeline.records(10))?;
     pipeline.kafka.delete_topic(pipeline.name)?;
     pipeline.kafka.create_topic(Topic::new(pipeline.name, 1))?;
     pipeline.audit("")?.expect(INCONCLUSIVE, &["unknown 0:0-9 recreated"]);
     pipeline.write(pipeline.records(4))?;
     assert_eq!(pipeline.audit("")?.expect_verdict(INCONCLUSIVE).summary["lost"], 0);
+    Ok(())
+}
+
+#[test]
+fn records_before_a_groups_first_receipt_block_a_pass() -> Result<()> {
+    let pipeline = Pipeline::new("begun-late")?;
+    pipeline.write(pipeline.records(10))?;
+    pipeline.kafka.commit(pipeline.name, pipeline.name, &[(0, 3)])?;
+    pipeline.read("reader", 7)?;
+    assert_eq!(pipeline.audit("")?.expect(INCONCLUSIVE, &[]).gaps()[0], "before_start!");
     Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use kvouch_testbed::{Produce, Record, Topic};
 use serde_json::json;
 
-use crate::harness::{Copies, Files, HOLDS, VIOLATION, diff, now_ms, shared};
+use crate::harness::{Copies, Files, HOLDS, INCONCLUSIVE, VIOLATION, diff, now_ms, shared};
 use crate::sasl::server::Server;
 
 fn write(topic: &str, records: impl IntoIterator<Item = Record>) -> Result<()> {
@@ -33,6 +33,9 @@ fn each_header_must_arrive_while_added_and_tracing_ones_are_allowed() -> Result<
     write(&copies.target, copied)?;
     copies.diff("")?.expect(VIOLATION, &["altered source 0:1-1 headers", "altered source 0:3-3 headers"]);
     assert_eq!(copies.diff("--ignore-header ten*")?.expect(HOLDS, &[]).gaps(), ["headers", "headers"]);
+    write(&copies.source, [with(5, &[("type", "paid")])])?;
+    write(&copies.target, [with(5, &[("type", "paid"), ("type", "refunded")])])?;
+    copies.diff("--ignore-header ten*")?.expect(VIOLATION, &["altered source 0:5-5 headers"]);
     Ok(())
 }
 
@@ -106,5 +109,31 @@ fn a_period_does_not_hide_foreign_records_in_a_target_that_stamps_anew() -> Resu
     copies.write(0..10)?;
     copies.copy((0..5).chain([99]).chain(5..10))?;
     assert_eq!(copies.diff("--until 5m")?.expect(VIOLATION, &["unexpected target 0:5-5"]).records(), [10, 11]);
+    Ok(())
+}
+
+#[test]
+fn a_cut_over_from_a_commit_that_the_source_has_deleted_is_inconclusive() -> Result<()> {
+    let (copies, kafka) = (Copies::new("trimmed-cut")?, shared().driver());
+    copies.write(0..100)?;
+    copies.copy(0..100)?;
+    kafka.commit("trimmed-cut", &copies.source, &[(0, 10)])?;
+    kafka.commit("trimmed-cut", &copies.target, &[(0, 50)])?;
+    kafka.delete_records(&copies.source, 0, 50)?;
+    assert_eq!(copies.diff("--group trimmed-cut")?.expect(INCONCLUSIVE, &[]).gaps()[0], "offsets!");
+    Ok(())
+}
+
+#[test]
+fn a_timestamp_in_the_future_excuses_no_loss() -> Result<()> {
+    let copies = Copies::new("fast-clock")?;
+    let ahead = |id| Record { timestamp_ms: Some(now_ms() + 1_800_000), ..copies.event(id) };
+    write(&copies.source, [copies.event(0), ahead(1), copies.event(2)])?;
+    copies.copy([0, 2])?;
+    copies.diff("--until 1s")?.expect(VIOLATION, &["missing source 0:1-1"]);
+    write(&copies.source, [ahead(3)])?;
+    copies
+        .diff("--allow pending --allow missing")?
+        .expect(INCONCLUSIVE, &["missing source 0:1-1", "unknown source 0:3-3 undated"]);
     Ok(())
 }

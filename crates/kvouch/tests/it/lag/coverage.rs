@@ -1,7 +1,7 @@
 //! Backlogs that look fine at their head, and commits that look like work.
 
 use anyhow::Result;
-use kvouch_testbed::Record;
+use kvouch_testbed::{GroupKind, Record};
 
 use crate::harness::{HOUR, INCONCLUSIVE, Scene, VIOLATION, gaps, lag_table, now_ms, shared};
 
@@ -63,5 +63,35 @@ fn a_group_whose_last_member_has_left_is_not_ok_and_its_reset_is_told() -> Resul
     scene.commit(&[(0, 3000)])?;
     let range = watch.alert("commit_jumped", "firing")?["ranges"][0].take();
     assert_eq!([&range["from"], &range["to"]], [from, 2999]);
+    Ok(())
+}
+
+#[test]
+fn a_restart_between_two_polls_has_recovered_unless_the_offsets_were_reset() -> Result<()> {
+    let cases = [
+        ("restart-reset", GroupKind::Classic, "vanished"),
+        ("restart-reset-848", GroupKind::Consumer, "vanished"),
+        ("restart-work", GroupKind::Classic, "recovered"),
+        ("restart-work-848", GroupKind::Consumer, "recovered"),
+    ];
+    for (name, kind, outcome) in cases {
+        let scene = Scene::backlog(name, 300, 100)?;
+        let mut member = Some(scene.kafka.consume(scene.consumer().kind(kind).paused())?);
+        member.iter().try_for_each(|member| member.wait_for_partitions(1).map(drop))?;
+        let watch = scene.watch("--sla 1h --stall-after 2s")?;
+        watch.alert("backlog_at_risk", "firing")?;
+        watch.between_polls(|| {
+            member = None;
+            (outcome == "vanished").then(|| scene.commit(&[(0, 290)])).transpose()?;
+            member = Some(scene.kafka.consume(scene.consumer().kind(kind))?);
+            scene.wait_for_commits(300)
+        })?;
+        if outcome == "vanished" {
+            let jump = watch.alert("commit_jumped", "firing")?;
+            assert_eq!([&jump["ranges"][0]["from"], &jump["ranges"][0]["to"]], [100, 289], "{name}");
+            assert_eq!(jump["severity"], "page");
+        }
+        assert_eq!(watch.alert("backlog_at_risk", "resolved")?["outcome"], outcome, "{name}");
+    }
     Ok(())
 }

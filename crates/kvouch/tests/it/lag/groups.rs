@@ -107,7 +107,8 @@ fn a_topic_that_the_group_left_is_at_risk_only_when_asked_for_by_name() -> Resul
     assert_eq!((old.status.as_str(), old.total_lag), ("unsubscribed", Some(40)));
     assert_ne!(old.at_risk, Some(true));
     assert_eq!(run.find(scene.name, "moved-here").verdict(), ("caught_up", Some(false)));
-    assert_eq!(run.code, HOLDS);
+    assert_eq!((run.code, old.at_risk), (INCONCLUSIVE, None));
+    assert_eq!(scene.lag("--sla 1h --sample 0s --exclude-topic moved-away")?.code, HOLDS);
 
     let run = scene.lag("--sla 1h --sample 0s --topic moved-away")?;
     assert_eq!(run.only(VIOLATION).at_risk, Some(true));

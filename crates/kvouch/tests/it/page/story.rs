@@ -118,7 +118,7 @@ fn a_window_leads_to_its_records_their_contract_and_a_recovery_with_its_evidence
     ask(HOLDS, "ingest decisions.jsonl")?;
     browser.see(".card", "With conflicting decisions: 0:26")?;
     browser.see(".verdict .badge.bad", "failed")?;
-    assert!(browser.see(".verdict", "Decisions have come since")?.contains("the verdict \"proven\" of"));
+    browser.see(".verdict", "It holds the verdict \"failed\" of")?;
     browser.click(".brand")?;
     assert!(browser.see(".concern.bad", &format!("Recovery {id}"))?.contains("failed"));
     expect_quiet(&browser, &server)

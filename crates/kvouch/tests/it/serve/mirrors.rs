@@ -1,7 +1,7 @@
 //! Mirrors that a server compares continuously.
 
 use anyhow::Result;
-use kvouch_testbed::{Cluster, Postgres, Signal, Topic, Webhook, wait_until};
+use kvouch_testbed::{Cluster, Postgres, Produce, Record, Signal, Topic, Webhook, wait_until};
 use serde_json::Value;
 
 use super::server::Server;
@@ -157,5 +157,28 @@ fn a_target_that_lost_its_tail_and_was_refilled_between_two_polls_is_compared_an
     server.signal(Signal::CONT)?;
     let found = until(&server, |mirror| mirror["verdict"] == "different")?["findings"].take();
     assert_eq!(Vec::from_iter(found.as_array().into_iter().flatten().map(brief)), ["missing source 0:6-9"]);
+    Ok(())
+}
+
+#[test]
+fn keys_that_move_between_two_polls_and_records_that_go_with_their_topic_are_found() -> Result<()> {
+    let copies = Copies::shaped("moving-keys", |name| Topic::new(name, 1), |name| Topic::new(name, 2))?;
+    let kafka = shared().driver();
+    let config = "mirrors: [{source: {topic: moving-keys}, target: {topic: A.moving-keys}, grace: 30d}]";
+    let server = Server::start(config, &format!("-b {} -t moving-keys", shared().bootstrap()))?;
+    for id in 0..2 {
+        let update = || vec![Record { key: Some("one".into()), ..copies.event(id) }];
+        kafka.produce(Produce::to(&copies.source).records(update()))?;
+        kafka.produce(Produce::to(&copies.target).partition(id as i32).records(update()))?;
+        until(&server, |mirror| mirror["verified_records"] == id + 1)?;
+    }
+    until(&server, |mirror| mirror["totals"]["reordered"] == 1)?;
+
+    copies.write(2..7)?;
+    until(&server, |mirror| mirror["waiting_records"] == 5)?;
+    kafka.delete_topic(&copies.source)?;
+    kafka.create_topic(Topic::new(&copies.source, 1))?;
+    let mirror = until(&server, |mirror| mirror["totals"]["expired"] == 5)?;
+    assert_eq!(mirror["totals"]["unexpected"], 0, "the copies of the deleted topic's records are accounted for");
     Ok(())
 }

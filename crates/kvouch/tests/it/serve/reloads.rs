@@ -200,3 +200,35 @@ fn an_end_reaches_a_receiver_that_was_renamed_while_it_waited_and_one_whose_url_
     renamed.accept();
     renamed.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")]).map(drop)
 }
+
+#[test]
+fn what_waits_follows_the_url_through_swapped_names_a_restart_and_a_removal() -> Result<()> {
+    let (scene, pager, desk) =
+        (Scene::backlog("swapped", 5, 1)?, Webhook::start(Some("503 Busy"))?, Webhook::start(None)?);
+    let config = |names: &[&str]| {
+        let receivers = names.iter().zip([(&desk, "ticket"), (&pager, "page")]);
+        let notify =
+            receivers.map(|(name, (to, severity))| json!({ "name": name, "webhook": to.url(), "severity": severity }));
+        json!({ "notify": Value::from_iter(notify) }).to_string()
+    };
+    let flags = format!("-b {} -g swapped --stall-after 2s", shared().bootstrap());
+    let mut server = Server::start(&config(&["a", "b"]), &flags)?;
+    pager.wait_for(1, false)?;
+    server.reload(&config(&["b", "a"]))?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(&config(&["b", "c"]))?;
+    pager.accept();
+    server.launch()?;
+    server.wait_until_settled("kvouch.db")?;
+
+    server.reload(&config(&["b"]))?;
+    pager.refuse("503 Busy");
+    let refused = pager.posts(false).len();
+    scene.commit(&[(0, 5)])?;
+    pager.wait_for(refused + 1, false)?;
+    pager.accept();
+    let posts = pager.wait_for(2, true)?;
+    assert_eq!(Vec::from_iter(posts.iter().map(|post| &post.body["state"])), ["firing", "resolved"]);
+    assert!(desk.posts(true).iter().all(|post| post.body["severity"] == "ticket"));
+    Ok(())
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use kvouch_testbed::{Cluster, Line, Postgres, Relay, Signal, Topic, Webhook, wait_for, wait_until};
+use kvouch_testbed::{Cluster, Line, Port, Postgres, Relay, Signal, Topic, Webhook, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::server::Server;
@@ -224,4 +224,32 @@ fn a_sqlite_store_is_not_shared() -> Result<()> {
     let refused = run(kvouch().args(["serve", "-b", "127.0.0.1:1", "--share", "test"]))?;
     assert!(refused.error(BAD_USAGE).contains("only a PostgreSQL store can be shared"));
     Ok(())
+}
+
+#[test]
+fn a_holder_that_reaches_no_receiver_or_no_broker_passes_its_sweep_on() -> Result<()> {
+    let (name, postgres) = (Scene::backlog("impaired", 10, 3)?.name, Postgres::start()?);
+    let (blocked, healthy, nowhere) = (Webhook::start(Some("503 Busy"))?, Webhook::start(None)?, Port::reserve()?);
+    let start = |bootstrap: String, receiver: &Webhook| {
+        let flags = format!("-b {bootstrap} -g {name} --stall-after 2s --share {name} --store {}", postgres.url());
+        Server::start(&format!("notify: [{{webhook: '{}'}}]", receiver.url()), &flags)
+    };
+    let _without_broker = start(nowhere.address().to_string(), &blocked)?;
+    let without_receiver = start(shared().bootstrap(), &blocked)?;
+    wait_until("the second has the sweep", || Ok(duties(&without_receiver)?.contains(&"sweep".into())))?;
+    let _whole = start(shared().bootstrap(), &healthy)?;
+    healthy.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")]).map(drop)
+}
+
+#[test]
+fn instances_that_watch_different_groups_page() -> Result<()> {
+    let (postgres, webhook) = (Postgres::start()?, Webhook::start(None)?);
+    let start = |group: &str| {
+        let flags = format!("-b {} -g {group} -t none --poll-interval 200ms --share differing", shared().bootstrap());
+        Server::start(&json!({ "store": postgres.url(), "notify": [{ "webhook": webhook.url() }] }).to_string(), &flags)
+    };
+    let (_one, mut other) = (start("watched-here")?, start("watched-there")?);
+    webhook.wait_for_alert(&[("alert", "configs_differ"), ("state", "firing")])?;
+    other.end(Signal::TERM)?;
+    webhook.wait_for_alert(&[("alert", "configs_differ"), ("state", "resolved")]).map(drop)
 }

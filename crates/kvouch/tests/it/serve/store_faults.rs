@@ -204,12 +204,11 @@ fn a_page_that_a_stopped_instance_never_stored_is_resolved_although_another_has_
     postgres.resume()?;
     let _second = Server::start(&config(&receiver), &flags)?;
     first.launch()?;
-    wait_until("the second pages too", || Ok(pages(&receiver).len() == 2))?;
-    first.until("alerts", &[], |alert| alert["state"] == "firing")?;
-    first.sweeps(1)?;
+    let end = receiver.wait_for_alert(&[("id", page["id"].as_str().unwrap_or_default()), ("state", "resolved")])?;
+    let successor = first.until("alerts", &[], |alert| alert["state"] == "firing")?["id"].take();
+    assert!(end["reason"].to_string().contains(successor.as_str().unwrap_or("its id")), "{end}");
     assert!(!first.metrics()?.contains("duty=\"sweep\""));
-    scene.commit(&[(0, 10)])?;
-    receiver.wait_for_alert(&[("id", page["id"].as_str().unwrap_or_default()), ("state", "resolved")]).map(drop)
+    Ok(())
 }
 
 #[test]
@@ -373,4 +372,33 @@ fn after_a_clean_stop_a_copy_of_the_sqlite_file_alone_is_whole() -> Result<()> {
     std::fs::copy(server.scratch.path().join("kvouch.db"), &copy)?;
     assert_eq!(run(kvouch().args(["trail", "--type", "alert", "--store"]).arg(copy))?.objects()?, [page]);
     Ok(())
+}
+
+#[test]
+fn a_server_that_keeps_crashing_still_times_a_stall() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("crash-loop", 5, 5)?, Webhook::start(None)?);
+    let flags = format!("-b {} -g {} --sla 1h --stall-after 12s", shared().bootstrap(), scene.name);
+    let mut server = Server::start(&config(&receiver), &flags)?;
+    server.sweeps(1)?;
+    scene.produce(5)?;
+    wait_until("it pages", || {
+        server.end(Signal::KILL)?;
+        server.launch()?;
+        server.sweeps(3)?;
+        Ok(!pages(&receiver).is_empty())
+    })
+}
+
+#[test]
+fn a_receiver_that_is_renamed_after_a_crash_gets_the_end_of_what_it_was_told() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("renamed-late", 5, 1)?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, "kvouch.db"))?;
+    let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    server.wait_until_settled("kvouch.db")?;
+    server.end(Signal::KILL)?;
+    let renamed = format!("notify: [{{name: on-call, webhook: '{}', topic: another}}]", receiver.url());
+    server.write_config(&renamed)?;
+    scene.commit(&[(0, 5)])?;
+    server.launch()?;
+    receiver.wait_for_alert(&[("id", page["id"].as_str().unwrap_or_default()), ("state", "resolved")]).map(drop)
 }

@@ -1,0 +1,65 @@
+//! The alerts about the server itself: its store fails, or its instances watch different things.
+
+use std::time::Duration;
+
+use kvouch_core::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use kvouch_core::{Timestamp, words};
+
+/// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
+pub(super) const OUTAGE_IN_POLLS: u32 = 4;
+/// A rolling change of the config is shorter.
+const DISAGREEMENT_IN_POLLS: u32 = 40;
+pub(super) const CONFIGS_DIFFER: &str =
+    "the instances' configs differ in what they watch or whom they notify, and only that of a duty's holder counts";
+
+#[derive(Default)]
+pub(super) struct ServerAlerts {
+    pub alerts: Alerts,
+    store_failing_since: Option<Timestamp>,
+    configs_differ_since: Option<Timestamp>,
+}
+
+impl ServerAlerts {
+    /// Returns the alerts that fired or resolved.
+    pub fn observe(
+        &mut self,
+        now: Timestamp,
+        poll_interval: Duration,
+        store_problem: Option<&str>,
+        configs_differ: bool,
+    ) -> Vec<Alert> {
+        let of_store = store_problem.map(|why| {
+            format!("kvouch can't store its results; alerts still go out, and a restart would lose what is held: {why}")
+        });
+        let of_configs = configs_differ.then(|| CONFIGS_DIFFER.to_owned());
+        let conditions = [
+            (
+                AlertKind::StoreUnavailable,
+                &mut self.store_failing_since,
+                of_store,
+                OUTAGE_IN_POLLS,
+                "results are stored again",
+            ),
+            (
+                AlertKind::ConfigsDiffer,
+                &mut self.configs_differ_since,
+                of_configs,
+                DISAGREEMENT_IN_POLLS,
+                "the configs agree",
+            ),
+        ];
+        let mut changed = Vec::new();
+        for (kind, since, problem, polls, ending) in conditions {
+            *since = problem.as_ref().map(|_| since.unwrap_or(now).min(now));
+            let patience = (poll_interval * polls).as_secs_f64();
+            let signal = match problem.zip(since.map(|since| now.seconds_since(since))) {
+                None => Signal::Good,
+                Some((_, seconds)) if seconds < patience => Signal::Unknown,
+                Some((why, seconds)) => Signal::bad(Severity::Page, format!("for {}, {why}", words::duration(seconds))),
+            };
+            let ending = || (Resolution::Recovered, ending.into());
+            changed.extend(self.alerts.judge(&Subject::default(), kind, now, signal, Gate::open(patience), ending));
+        }
+        changed
+    }
+}

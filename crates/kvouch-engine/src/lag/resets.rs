@@ -1,0 +1,27 @@
+//! Looks in the coordinators' logs for resets of the groups whose members have changed since the last sweep.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kvouch_core::Text;
+use kvouch_core::lag::{Monitor, ResetSearch};
+use kvouch_kafka::{Cluster, ScanOptions, Sweep};
+use tokio::time::Instant;
+
+/// The search must not hold up a sweep's pages.
+const TIME_ALLOWED: Duration = Duration::from_secs(2);
+
+/// By group. A group whose log could not be read is left out, and so is judged by its samples alone.
+pub(super) async fn search(cluster: &Arc<Cluster>, sweep: &Sweep, monitor: &Monitor) -> BTreeMap<Text, ResetSearch> {
+    let searches: BTreeMap<Text, ResetSearch> = sweep
+        .members()
+        .filter_map(|(group, members, owners)| Some((group.clone(), monitor.reset_search(group, members, owners)?)))
+        .collect();
+    if searches.is_empty() {
+        return searches;
+    }
+    let until = Some(Instant::now() + TIME_ALLOWED);
+    let options = ScanOptions { meter: Arc::default(), sessions: None, patience: Duration::ZERO, until };
+    cluster.search_for_resets(searches, &options).await.unwrap_or_default()
+}
