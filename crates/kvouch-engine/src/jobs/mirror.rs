@@ -52,6 +52,7 @@ pub struct MirrorJob {
     /// The target's topic.
     subject: Subject,
     state: MirrorState,
+    grace: Duration,
 }
 
 impl Job for MirrorJob {
@@ -72,7 +73,11 @@ impl Job for MirrorJob {
     }
 
     fn new(id: &JobId, _: Timestamp) -> Self {
-        Self { subject: Subject { group_id: None, topic: Some(id.topic().into()) }, state: MirrorState::default() }
+        Self {
+            subject: Subject { group_id: None, topic: Some(id.topic().into()) },
+            state: MirrorState::default(),
+            grace: Duration::ZERO,
+        }
     }
 
     fn restore(&mut self, _: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
@@ -85,6 +90,10 @@ impl Job for MirrorJob {
 
     fn alerts(&self, now: Timestamp) -> Vec<Alert> {
         self.state.unchecked(&self.subject, now, &Weights::default(), String::new()).alerts
+    }
+
+    fn detection_time(&self, _: Option<&Subject>) -> Duration {
+        self.grace
     }
 
     fn placeholder(
@@ -128,7 +137,7 @@ impl Job for MirrorJob {
             found.alerts,
             is_complete,
         );
-        tick.detection_time = options.grace;
+        self.grace = options.grace;
         for finding in &found.findings {
             let id = self.subject.id(
                 cluster,

@@ -141,6 +141,8 @@ pub struct SweepJob {
     lag: lag::Monitor,
     replicas: replicas::Monitor,
     own_alerts: ServerAlerts,
+    /// Those of the last sweep.
+    policies: lag::Policies,
     history: HistorySampler,
     sweeps: u64,
     failed_sweeps: u64,
@@ -167,8 +169,16 @@ impl Job for SweepJob {
     }
 
     fn new(id: &JobId, _: Timestamp) -> Self {
-        let (lag, replicas, own_alerts, history, sweeps, failed_sweeps, logged) = Default::default();
-        Self { id: id.clone(), lag, replicas, own_alerts, history, sweeps, failed_sweeps, logged }
+        let (lag, replicas, own_alerts, policies, history, sweeps, failed_sweeps, logged) = Default::default();
+        Self { id: id.clone(), lag, replicas, own_alerts, policies, history, sweeps, failed_sweeps, logged }
+    }
+
+    fn detection_time(&self, subject: Option<&Subject>) -> Duration {
+        let seconds = match subject.and_then(|subject| subject.group_id.as_ref().zip(subject.topic.as_ref())) {
+            Some((group, topic)) => self.policies.policy(group, topic).stall_after_seconds(),
+            None => self.policies.all().map(lag::Policy::stall_after_seconds).fold(0.0, f64::max),
+        };
+        Duration::from_secs_f64(seconds)
     }
 
     fn retire(&mut self) {
@@ -280,14 +290,8 @@ impl Job for SweepJob {
             store_problem,
         };
         let is_complete = report.outage.is_none();
-        let longest_stall = options.policies.all().map(lag::Policy::stall_after_seconds).fold(0.0, f64::max);
-        let detection_time = Duration::from_secs_f64(longest_stall);
-        Tick {
-            events,
-            detection_time,
-            is_cut_off: !is_complete,
-            ..Tick::new(Some(report), Instant::now(), alerts, is_complete)
-        }
+        self.policies = options.policies;
+        Tick { events, is_cut_off: !is_complete, ..Tick::new(Some(report), Instant::now(), alerts, is_complete) }
     }
 
     fn history(&mut self, report: &ClusterReport, poll_interval: Duration) -> History {

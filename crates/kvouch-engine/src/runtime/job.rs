@@ -53,6 +53,11 @@ pub trait Job: Sized + Send + Sync + 'static {
         format!("{}{}", Self::KEY_PREFIXES[0], id.topic())
     }
 
+    /// How long the job can take, without history, to see a fault of this subject or, for none, of any.
+    fn detection_time(&self, _subject: Option<&Subject>) -> Duration {
+        Duration::ZERO
+    }
+
     /// The job has left the config. It drops the alerts that must not fire again if it comes back.
     fn retire(&mut self) {}
 
@@ -93,8 +98,6 @@ pub struct Tick<R> {
     pub has_more: bool,
     /// Whether the tick has seen all that the job watches, so that the lack of an alert means something.
     pub is_complete: bool,
-    /// How long a job without history can take to see a fault that is there.
-    pub detection_time: Duration,
     /// Set where the cluster does not answer, as it may to another instance.
     pub is_cut_off: bool,
 }
@@ -109,7 +112,6 @@ impl<R> Tick<R> {
             windows: None,
             has_more: false,
             is_complete,
-            detection_time: Duration::ZERO,
             is_cut_off: false,
         }
     }

@@ -138,7 +138,7 @@ impl<J: Job> JobState<J> {
     /// Publishes, stores and sends what a tick has returned. Returns whether the next tick has work at once.
     pub async fn handle_tick(
         &mut self,
-        Tick { report, taken, alerts: changed, events, windows, has_more, is_complete, detection_time, is_cut_off }: Tick<J::Report>,
+        Tick { report, taken, alerts: changed, events, windows, has_more, is_complete, is_cut_off }: Tick<J::Report>,
     ) -> bool {
         let (now, poll_interval) = (self.clock.now(), self.context.poll_interval());
         // Alerts that a tick adds to those that it has changed must bear the same time, to be sent together.
@@ -147,7 +147,7 @@ impl<J: Job> JobState<J> {
         let snapshot = report.map(|report| Snapshot {
             alerts: alerts.clone(),
             is_complete,
-            detection_time,
+            detection_time: self.job.detection_time(None),
             ..Snapshot::new(report, poll_interval, Some(taken))
         });
         // A report that counts windows is shown once the store has them. Any other is shown at once.
@@ -167,7 +167,7 @@ impl<J: Job> JobState<J> {
         // Each key has its own moment in the cycle, so that no tick serializes all of a large job's state.
         let cycle =
             move |key: &str, at: Timestamp| (at.millis().unsigned_abs() + xxh3_64(key.as_bytes()) % every) / every;
-        self.open.note_tick(is_complete.then_some(detection_time), poll_interval);
+        self.open.note_tick(is_complete, poll_interval, |subject| self.job.detection_time(Some(subject)));
         let changes = blocking(|| self.open.update(changed, &alerts, &self.context.outbox, at));
         self.writer.check_store();
         let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;

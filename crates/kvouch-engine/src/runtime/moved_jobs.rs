@@ -2,6 +2,7 @@
 //! That instance knows only what the store has.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
@@ -34,7 +35,8 @@ pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
         blocking(|| spool.save(outbox, &queued.1));
         sleep(context.poll_interval()).await;
         let evidence = context.cache.get_any(&id).filter(|one| one.taken() > Some(since) && one.is_complete());
-        open.note_tick(evidence.as_ref().map(|snapshot| snapshot.detection_time()), context.poll_interval());
+        let detection_time = evidence.as_ref().map_or(Duration::MAX, |snapshot| snapshot.detection_time());
+        open.note_tick(evidence.is_some(), context.poll_interval(), |_| detection_time);
         if let Some(active) = evidence.map(|snapshot| snapshot.alerts()) {
             changes = open.hand_over(&active, outbox);
             changes.extend(open.close_duplicates(&active, outbox, clock.now()));

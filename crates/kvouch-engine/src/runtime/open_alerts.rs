@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::notify::{Destination, Kind, Notification, Outbox, Receiver};
 
 /// An orphan ends once the job has had its time to see the fault again, and this many ticks more.
-const TICKS_TO_END_AN_ORPHAN: u32 = 20;
+const TICKS_TO_END_AN_ORPHAN: u32 = 8;
 /// A job that comes back first has the time to resolve the alerts that were put right meanwhile.
 const TICKS_TO_REOPEN: u32 = 3;
 const HISTORY_LOST: &str = "kvouch has lost this alert's history, and sees no such fault now";
@@ -71,8 +71,8 @@ pub(super) struct OpenAlerts {
     twinned: HashSet<Identity>,
     /// How many ticks in a row have seen all that the job watches.
     complete_ticks: u32,
-    /// Whether those are enough for the lack of an alert to mean that there is no fault.
-    has_waited: bool,
+    /// The subjects for which those are too few for the lack of an alert to mean that there is no fault.
+    unsure: HashSet<Subject>,
     /// The ticks since the job was restored or closed.
     ticks: u32,
 }
@@ -186,18 +186,23 @@ impl OpenAlerts {
         first.into_iter().chain(changes).chain(last).collect()
     }
 
-    /// Counts a tick towards the time after which orphans end. Only a tick that saw all that the job watches has a
-    /// `detection_time`.
-    pub fn note_tick(&mut self, detection_time: Option<Duration>, poll_interval: Duration) {
+    /// Counts a tick towards the time after which orphans end. `is_complete` says that it saw all that the job watches.
+    pub fn note_tick(
+        &mut self,
+        is_complete: bool,
+        poll_interval: Duration,
+        detection_time: impl Fn(&Subject) -> Duration,
+    ) {
         self.ticks = self.ticks.saturating_add(1);
-        self.complete_ticks = detection_time.map_or(0, |_| self.complete_ticks.saturating_add(1));
+        self.complete_ticks = if is_complete { self.complete_ticks.saturating_add(1) } else { 0 };
         let watched = self.complete_ticks.checked_sub(TICKS_TO_END_AN_ORPHAN).map(|ticks| poll_interval * ticks);
-        self.has_waited = watched.is_some() && watched >= detection_time;
+        let is_unsure = |subject: &&Subject| watched < Some(detection_time(subject));
+        self.unsure = self.open.keys().map(|(subject, ..)| subject).filter(is_unsure).cloned().collect();
     }
 
     /// Counts ticks from the start again, since the job's state has been replaced or has stood still.
     pub fn restart(&mut self) {
-        (self.ticks, self.complete_ticks, self.has_waited) = (0, 0, false);
+        (self.ticks, self.complete_ticks) = (0, 0);
     }
 
     /// Ends the open alerts that the job does not know, as after a start without its checkpoints. Such an orphan ends
@@ -210,7 +215,7 @@ impl OpenAlerts {
         now: Timestamp,
     ) -> Vec<Change> {
         let lasting: HashMap<_, &Alert> = active.iter().map(|alert| (fault(alert), alert)).collect();
-        let (twinned, has_waited) = (&mut self.twinned, self.has_waited);
+        let (twinned, unsure) = (&mut self.twinned, &self.unsure);
         let is_over = |identity: &Identity, open: &mut OpenAlert| match lasting.get(&fault(&open.alert)) {
             Some(twin) => {
                 twinned.extend((is_firing(twin) && twin.since != open.alert.since).then(|| identity.clone()));
@@ -218,7 +223,7 @@ impl OpenAlerts {
             }
             None => {
                 twinned.remove(identity)
-                    || has_waited
+                    || !unsure.contains(&open.alert.subject)
                     || !is_firing(&open.alert)
                     || open.alert.kind == AlertKind::StoreUnavailable
             }
