@@ -21,6 +21,21 @@ const INHERITED: [&str; 10] = [
     "enable.sasl.",
 ];
 
+/// Those of them that hold no credential, and so may go to another cluster.
+const HARMLESS: [&str; 11] = [
+    "client.dns.lookup",
+    "broker.address.family",
+    "security.",
+    "sasl.mechanism",
+    "enable.ssl.",
+    "https.",
+    "ssl.ca.",
+    "ssl_ca",
+    "ssl.crl.",
+    "ssl.cipher.suites",
+    "ssl.endpoint.identification.algorithm",
+];
+
 /// Like every callback, it would be handed a client and an opaque pointer that it does not know.
 const VERIFY_CALLBACK: &str = "ssl.certificate.verify_cb";
 
@@ -40,8 +55,10 @@ const DEFAULTS: [(&str, &str); 8] = [
 const FORBIDDEN: [&str; 5] =
     ["topic", "client.id", "plugin.library.paths", "transactional.id", "delivery.report.only.error"];
 
-pub fn is_inherited(name: &str) -> bool {
-    name != VERIFY_CALLBACK && INHERITED.iter().any(|prefix| name.starts_with(prefix))
+/// `is_elsewhere` says that the receipts go to other servers than the client's.
+pub fn is_inherited(name: &str, is_elsewhere: bool) -> bool {
+    let prefixes: &[&str] = if is_elsewhere { &HARMLESS } else { &INHERITED };
+    name != VERIFY_CALLBACK && prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// In the order that they were set.
@@ -90,6 +107,14 @@ impl Settings {
         })
     }
 
+    /// Whether the receipts go to a server that the client does not name.
+    pub fn is_elsewhere(&self, client: impl Fn(&str) -> Option<String>) -> bool {
+        let theirs = client("metadata.broker.list").unwrap_or_default();
+        let own = ["bootstrap.servers", "metadata.broker.list"].map(|name| self.text(&format!("{RECEIPTS}{name}")));
+        let mut servers = own.into_iter().flatten().flat_map(|list| list.split(','));
+        servers.any(|server| theirs.split(',').all(|other| other.trim() != server.trim()))
+    }
+
     /// What is set on the receipts' producer after what it inherits. Of two for one name, the later wins.
     pub fn receipts_producer(
         &self,
@@ -101,7 +126,12 @@ impl Settings {
         let own = self.0.iter().filter_map(|(name, value)| Some((name.strip_prefix(RECEIPTS)?, value.as_str())));
         let name = self.text("kvouch.receipts.client.id").unwrap_or("kvouch-receipts");
         let id = format!("{name}-{:08x}", u128::from_be_bytes(session) >> 96);
-        let all = DEFAULTS.into_iter().chain(verify).chain(own.filter(|(name, _)| !FORBIDDEN.contains(name)));
+        // SASL could find the application's login by itself, as in Kerberos's cache.
+        let has_no_login = self.is_elsewhere(&client) && !own.clone().any(|(name, _)| name.starts_with("sasl."));
+        let protocol = client("security.protocol").filter(|_| has_no_login);
+        let protocol = protocol.as_deref().map(|name| ("security.protocol", name.trim_start_matches("sasl_")));
+        let all =
+            DEFAULTS.into_iter().chain(verify).chain(protocol).chain(own.filter(|(name, _)| !FORBIDDEN.contains(name)));
         all.chain([("client.id", id.as_str())]).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 

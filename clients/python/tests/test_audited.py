@@ -51,10 +51,20 @@ def test_the_receipts_producer_inherits_the_connection_and_nothing_else() -> Non
 
 def test_overrides_beat_what_is_inherited_but_add_no_serializer() -> None:
     settings = Settings(receipts={"bootstrap_servers": "there", "client_id": "mine", "value_serializer": str})
-    client = {"bootstrap_servers": "here", "sasl_plain_password": "b", "group_id": "c"}
+    client = {"bootstrap_servers": ["here", "there"], "sasl_plain_password": "b", "group_id": "c"}
     expected = {"bootstrap_servers": "there", "sasl_plain_password": "b", "client_id": "mine-00000000"}
     dialect = _kafka_python.DIALECT
     assert settings.receipts_producer(dialect, client, bytes(16)) == {**dialect.defaults, **expected}
+
+
+def test_no_credentials_go_to_other_servers() -> None:
+    client = {"bootstrap.servers": "here", "security.protocol": "sasl_ssl", "ssl.ca.location": "ca"}
+    secrets = {"sasl.password": "secret", "ssl.key.location": "secret", "oauth_cb": "secret"}
+    for own, protocol in (({}, "SSL"), ({"sasl.username": "its own"}, "sasl_ssl")):
+        settings = Settings(receipts={"metadata.broker.list": "there", **own})
+        config = settings.receipts_producer(_confluent.DIALECT, client | secrets, bytes(16))
+        assert "secret" not in config.values()
+        assert (config["security.protocol"], config["ssl.ca.location"]) == (protocol, "ca")
 
 
 def test_a_failed_send_reaches_the_application_and_is_in_doubt(nowhere: str, monkeypatch: pytest.MonkeyPatch) -> None:

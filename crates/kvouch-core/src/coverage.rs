@@ -40,6 +40,22 @@ named_enum! {
         Processing => "processing",
         Latency => "latency",
         Brokers => "brokers",
+        State => "state",
+        Keys => "keys",
+        EarlierDecisions => "earlier_decisions",
+        RejectedDecisions => "rejected_decisions",
+        RepeatedDecisions => "repeated_decisions",
+        TopicIds => "topic_ids",
+        Raced => "raced",
+        DryRun => "dry_run",
+        DecisionTimes => "decision_times",
+        Rows => "rows",
+        Columns => "columns",
+        Exceptions => "exceptions",
+        Failures => "failures",
+        Superseded => "superseded",
+        NewerRecords => "newer_records",
+        Definitions => "definitions",
     }
 }
 

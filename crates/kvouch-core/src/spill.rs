@@ -70,12 +70,12 @@ impl Spill {
         self.noting(postcard::from_bytes(&self.read_bytes(block)?))
     }
 
-    pub(crate) fn write_bytes(&self, bytes: &[u8]) -> Option<Block> {
+    pub fn write_bytes(&self, bytes: &[u8]) -> Option<Block> {
         self.check().ok()?;
         Some(Block { position: self.noting(self.disk.append(bytes))?, bytes: bytes.len() })
     }
 
-    pub(crate) fn read_bytes(&self, block: Block) -> Option<Vec<u8>> {
+    pub fn read_bytes(&self, block: Block) -> Option<Vec<u8>> {
         let mut bytes = vec![0; block.bytes];
         self.noting(self.disk.read(block.position, &mut bytes)).map(|()| bytes)
     }
@@ -85,8 +85,9 @@ impl Spill {
     }
 }
 
+/// Where some bytes lie on the disk.
 #[derive(Clone, Copy)]
-pub(crate) struct Block {
+pub struct Block {
     position: u64,
     bytes: usize,
 }

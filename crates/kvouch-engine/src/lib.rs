@@ -7,6 +7,7 @@ pub mod jobs;
 pub mod json;
 pub mod lag;
 pub mod notify;
+pub mod reconcile;
 pub mod recovery;
 pub mod replicas;
 pub mod runtime;

@@ -1,5 +1,6 @@
 //! The set-up that kvouch's clients share: TLS with the system's roots, HTTP, and PostgreSQL.
 
+pub mod certificate;
 pub mod http;
 pub mod postgres;
 pub mod tls;

@@ -1,19 +1,19 @@
 //! Reads a CSV file as people save it: in UTF-8 or UTF-16, with any usual separator, and perhaps a title above the header.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use csv::{ByteRecord, ReaderBuilder};
-use kvouch_core::recovery::reconcile::{Cell, CellKind};
+use aws_lc_rs::digest;
 use kvouch_core::text::decoding;
 
+use crate::csv_fields::{Record, Records};
+use crate::value::{Cell, CellKind, Column, Heading, Type};
 use crate::{CsvError, Rows, SourceError, off_thread};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// The header must lie within this many bytes.
 const HEAD_BYTES: u64 = 256 << 10;
-const LONGEST_ROW: u64 = 16 << 20;
 
 /// How to find a file's header.
 pub struct CsvHeader {
@@ -23,16 +23,13 @@ pub struct CsvHeader {
     pub is_optional: bool,
 }
 
-fn reader<R: Read>(bytes: R, separator: u8) -> csv::Reader<R> {
-    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(bytes)
-}
+/// The digest is of the very bytes that were compared, even if the file changes meanwhile.
+struct Digesting<'a>(File, &'a mut digest::Context);
 
-fn names(record: &ByteRecord) -> Vec<String> {
-    let mut names: Vec<String> =
-        record.iter().map(|name| String::from_utf8_lossy(name).trim().to_lowercase()).collect();
-    // A spreadsheet adds separators for columns that were once touched.
-    while names.pop_if(|name| name.is_empty()).is_some() {}
-    names
+impl Read for Digesting<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|count| self.1.update(&buffer[..*count]))
+    }
 }
 
 pub(crate) async fn read<R: Rows>(path: PathBuf, header: CsvHeader, mut rows: R) -> Result<R, SourceError> {
@@ -42,46 +39,69 @@ pub(crate) async fn read<R: Rows>(path: PathBuf, header: CsvHeader, mut rows: R)
 }
 
 fn read_blocking(path: &Path, header: &CsvHeader, rows: &mut impl Rows) -> Result<(), CsvError> {
-    let (mut file, mut head) = (decoding(File::open(path)?), Vec::new());
+    let mut sha256 = digest::Context::new(&digest::SHA256);
+    read_rows(decoding(Digesting(File::open(path)?, &mut sha256)), header, rows)?;
+    rows.file_digest(hex::encode(sha256.finish()));
+    Ok(())
+}
+
+fn read_rows(mut file: impl Read, header: &CsvHeader, rows: &mut impl Rows) -> Result<(), CsvError> {
+    let mut head = Vec::new();
     file.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    let (separator, skipped, columns) = find_header(header, &head)?;
-    rows.begin(&columns)?;
-    let kind = if separator == b';' { CellKind::CsvWithCommas } else { CellKind::Csv };
-    let (mut reader, mut record) = (reader(io::Cursor::new(head).chain(file).take(0), separator), ByteRecord::new());
+    let (separator, skipped, heading) = find_header(header, &head)?;
+    rows.begin(&heading)?;
+    let input = BufReader::with_capacity(64 << 10, head.chain(file).chain(&b"\n"[..]));
+    let (mut records, mut record, wanted) = (Records::new(input, separator), Record::default(), heading.columns.len());
     for index in 0.. {
-        reader.get_mut().set_limit(LONGEST_ROW);
-        if !reader.read_byte_record(&mut record).map_err(io::Error::from)? {
+        if !records.read(&mut record)? {
             break;
         }
-        let line = record.position().map_or(0, csv::Position::line);
-        let is_blank = |field: &[u8]| field.trim_ascii().is_empty();
-        if reader.get_ref().limit() == 0 {
-            return Err(CsvError::LongRow { line, mebibytes: LONGEST_ROW >> 20 });
-        } else if index < skipped || record.iter().all(is_blank) {
+        let (cells, line) = (Vec::from_iter(record.cells()), record.line);
+        let is_blank = |cell: &Cell<'_>| cell.bytes.trim_ascii().is_empty();
+        // `""` in a row's only field with quotes is a value. In every field, it is an empty row of a spreadsheet.
+        let is_empty = cells.iter().all(is_blank) && cells.iter().all(|cell| cell.kind == cells[0].kind);
+        if index < skipped || is_empty {
             continue;
-        } else if record.len() < columns.len() || !record.iter().skip(columns.len()).all(is_blank) {
-            return Err(CsvError::FieldCount { line, found: record.len(), wanted: columns.len() });
-        } else if str::from_utf8(record.as_slice()).is_err() {
+        } else if cells.len() < wanted || !cells[wanted..].iter().all(is_blank) {
+            return Err(CsvError::FieldCount { line, found: cells.len(), wanted });
+        } else if str::from_utf8(&record.bytes).is_err() {
             return Err(CsvError::NotText(line));
+        } else if wanted == 1 && cells[0].kind == CellKind::Quoted && cells[0].bytes.contains(&b'\n') {
+            // In a list of keys, two stray quotes would swallow the lines between them.
+            return Err(CsvError::OpenQuote(line));
         }
-        rows.row(&record.iter().take(columns.len()).map(|bytes| Cell { kind, bytes }).collect::<Vec<_>>());
+        rows.row(&cells[..wanted]);
     }
     Ok(())
 }
 
 /// The separator, how many records come before the rows, and the columns.
-fn find_header(header: &CsvHeader, head: &[u8]) -> Result<(u8, usize, Vec<String>), CsvError> {
+fn find_header(header: &CsvHeader, head: &[u8]) -> Result<(u8, usize, Heading), CsvError> {
+    let heading = |separator, names: Vec<String>, is_padded| {
+        let columns = names.into_iter().map(|name| Column { name, declared: Type::Undeclared }).collect();
+        Heading { columns, separator: Some(separator), is_padded }
+    };
     let found = SEPARATORS.into_iter().filter_map(|separator| {
-        let records = reader(head, separator).into_byte_records().map_while(Result::ok).map(|record| names(&record));
-        let (index, names) =
-            records.enumerate().find(|(_, names)| header.names.iter().all(|name| names.contains(name)))?;
-        Some((separator, index + 1, names))
+        let (mut records, mut record) = (Records::new(head.chain(&b"\n"[..]), separator), Record::default());
+        let all = std::iter::from_fn(|| records.read(&mut record).ok()?.then(|| names(&record)));
+        let (index, (names, is_padded)) =
+            all.enumerate().find(|(_, (names, _))| header.names.iter().all(|name| names.contains(name)))?;
+        Some((separator, index + 1, heading(separator, names, is_padded)))
     });
     let has_one_column = || !head.iter().any(|byte| SEPARATORS.contains(byte));
-    match found.min_by_key(|(_, _, names)| std::cmp::Reverse(names.len())) {
+    match found.min_by_key(|(_, _, heading)| std::cmp::Reverse(heading.columns.len())) {
         Some(found) => Ok(found),
         None if head.trim_ascii().is_empty() => Err(CsvError::Empty),
-        None if header.is_optional && has_one_column() => Ok((b',', 0, header.names.clone())),
+        None if header.is_optional && has_one_column() => Ok((b',', 0, heading(b',', header.names.clone(), false))),
         None => Err(CsvError::NoHeader(header.names.clone())),
     }
+}
+
+/// A header's names in lower case, and whether any has spaces around it.
+fn names(record: &Record) -> (Vec<String>, bool) {
+    let mut names =
+        Vec::from_iter(record.cells().map(|name| String::from_utf8_lossy(name.bytes).trim().to_lowercase()));
+    // A spreadsheet adds separators for columns that were once touched.
+    while names.pop_if(|name| name.is_empty()).is_some() {}
+    (names, record.cells().any(|name| name.bytes.trim_ascii().len() < name.bytes.len()))
 }

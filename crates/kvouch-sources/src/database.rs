@@ -1,10 +1,11 @@
 //! Users' databases, and the queries on them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use crate::numbered_parameters::numbered;
 use crate::{CsvHeader, Parameters, QueryError, Rows, Single, SourceError, csv_file, postgres, sqlite};
 
 /// Runs a query on the server at a URL, with a time-out.
@@ -40,6 +41,22 @@ impl Database {
             false => driver::<Single>(location).map(|_| Self::Server(location.into())),
         }
     }
+
+    /// Tells this database from any other, without a password.
+    pub fn location(&self) -> String {
+        match self {
+            Self::Sqlite(path) => format!("sqlite:{}", full_path(path)),
+            Self::Server(url) => kvouch_net::postgres::location(url),
+        }
+    }
+}
+
+/// The file itself need not exist yet.
+fn full_path(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let resolved =
+        path.parent().zip(path.file_name()).and_then(|(folder, name)| Some(folder.canonicalize().ok()?.join(name)));
+    resolved.unwrap_or(path).display().to_string()
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,6 +69,11 @@ pub struct Query {
 }
 
 impl Query {
+    /// Whether it has this parameter, outside its comments and strings.
+    pub fn binds(&self, parameter: &str) -> bool {
+        numbered(&self.sql).1.contains(&parameter)
+    }
+
     pub async fn read<R: Rows>(&self, parameters: &Parameters, rows: R) -> Result<R, SourceError> {
         let sql = self.sql.trim().trim_end_matches(|c: char| c == ';' || c.is_whitespace());
         let reading = async {
@@ -72,6 +94,31 @@ pub enum Rowset {
 }
 
 impl Rowset {
+    pub fn query(&self) -> Option<&Query> {
+        if let Self::Query(query) = self { Some(query) } else { None }
+    }
+
+    pub fn location(&self) -> String {
+        match self {
+            Self::Query(query) => query.database.location(),
+            Self::File(path) => full_path(path),
+        }
+    }
+
+    /// Whether both are one file, or one query on one database.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let words = |rowset: &Self| {
+            let parts = rowset.query()?.sql.split('\'').enumerate();
+            // Every second part is a string, in which case and spaces count.
+            let part = |(index, part): (usize, &str)| match index % 2 {
+                0 => part.replace(|c: char| c.is_whitespace() || c == ';', "").to_lowercase(),
+                _ => part.into(),
+            };
+            Some(Vec::from_iter(parts.map(part)))
+        };
+        self.location() == other.location() && words(self) == words(other)
+    }
+
     /// `header` matters only for a CSV file.
     pub async fn read<R: Rows>(&self, parameters: &Parameters, header: CsvHeader, rows: R) -> Result<R, SourceError> {
         match self {

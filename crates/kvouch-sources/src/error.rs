@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kvouch_core::recovery::reconcile::ColumnError;
 use kvouch_core::words;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +18,7 @@ pub enum QueryError {
     #[error("a database is sqlite:PATH, or a URL that starts with postgres://")]
     UnknownKind,
     #[error("its {0}")]
-    Url(#[from] kvouch_net::postgres::MalformedUrl),
+    Url(#[from] kvouch_net::postgres::EndpointError),
     #[error("there is no database at {}", .0.display())]
     NoFile(PathBuf),
     #[error("cannot connect to {server}: {cause}")]
@@ -46,11 +45,26 @@ pub enum CsvError {
     #[error("no line at its top is a header with {}", words::list_all(.0.iter().map(|name| format!("`{name}`"))))]
     NoHeader(Vec<String>),
     #[error("line {line} is longer than {mebibytes} MiB: is a quote left open?")]
-    LongRow { line: u64, mebibytes: u64 },
+    LongRow { line: u64, mebibytes: usize },
+    #[error("line {0} has a quote that is left open")]
+    OpenQuote(u64),
     #[error("line {line} has {}, where there must be {wanted}", words::counted(*.found as u64, "field"))]
     FieldCount { line: u64, found: usize, wanted: usize },
     #[error("line {0} is not UTF-8: save the file as UTF-8")]
     NotText(u64),
     #[error(transparent)]
     Columns(#[from] ColumnError),
+}
+
+/// Why a result's columns will not do.
+#[derive(Debug, thiserror::Error)]
+pub enum ColumnError {
+    #[error("it has no column `{0}`")]
+    Absent(String),
+    #[error("it has two columns called `{0}`")]
+    Repeated(String),
+    #[error("it must return one column")]
+    NotOne,
+    #[error("it has several columns, and none is `{0}`")]
+    Ambiguous(String),
 }

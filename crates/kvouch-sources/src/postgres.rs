@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
-use kvouch_core::recovery::reconcile::{Cell, CellKind};
 use kvouch_net::postgres::Endpoint;
 use kvouch_net::with_causes;
 use tokio_postgres::types::private::BytesMut;
@@ -12,6 +11,7 @@ use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked
 
 use crate::numbered_parameters::numbered;
 use crate::rows::value_of;
+use crate::value::{self, Cell, Column, Heading};
 use crate::{Parameters, QueryError, Rows};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -48,13 +48,27 @@ impl<'a> FromSql<'a> for Raw<'a> {
     }
 }
 
-fn kind(of: &Type) -> CellKind {
-    match *of {
-        Type::INT2 | Type::INT4 | Type::INT8 | Type::NUMERIC | Type::FLOAT4 | Type::FLOAT8 => CellKind::Number,
-        Type::BOOL => CellKind::Boolean,
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => CellKind::Text,
-        _ => CellKind::Loose,
-    }
+/// A column's type, and the expression that writes it as an export would.
+fn declared(of: &Type, column: &str) -> (value::Type, String) {
+    let kind = match *of {
+        Type::BOOL => return (value::Type::Boolean, format!("{column}::int::text")),
+        Type::MONEY => return (value::Type::Money, format!("{column}::numeric::text")),
+        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID | Type::NUMERIC => value::Type::Decimal,
+        Type::FLOAT4 => value::Type::Float32,
+        Type::FLOAT8 => value::Type::Float64,
+        Type::TEXT | Type::VARCHAR | Type::NAME => value::Type::Text,
+        Type::BPCHAR => value::Type::PaddedText,
+        Type::JSON | Type::JSONB => value::Type::Json,
+        Type::BYTEA => value::Type::Bytes,
+        Type::UUID => value::Type::Uuid,
+        Type::TIME => value::Type::TimeOfDay,
+        Type::DATE => value::Type::Date,
+        Type::TIMESTAMP => value::Type::LocalTime,
+        Type::TIMESTAMPTZ => value::Type::Instant,
+        // A cast may write more than an export does, as it adds /32 to an address.
+        _ => return (value::Type::Text, format!("CASE WHEN num_nulls({column}) = 0 THEN format('%s', {column}) END")),
+    };
+    (kind, format!("{column}::text"))
 }
 
 impl From<tokio_postgres::Error> for QueryError {
@@ -93,23 +107,22 @@ pub(crate) fn read<'a, R: Rows>(
         if described.columns().is_empty() {
             return Err(QueryError::NotAQuery);
         }
-        rows.begin(&described.columns().iter().map(|column| column.name().into()).collect::<Vec<_>>())?;
-        let kinds: Vec<CellKind> = described.columns().iter().map(|column| kind(column.type_())).collect();
-        let list = |suffix: fn(CellKind) -> &'static str| {
-            Vec::from_iter(kinds.iter().enumerate().map(|(index, kind)| format!("c{index}{}", suffix(*kind))))
-                .join(", ")
-        };
-        let as_text = list(|kind| if kind == CellKind::Boolean { "::int::text" } else { "::text" });
-        let wrapped = format!("SELECT {as_text} FROM (\n{sql}\n) AS result ({})", list(|_| ""));
+        let (mut heading, mut aliases, mut texts) = (Heading::default(), Vec::new(), Vec::new());
+        for (index, column) in described.columns().iter().enumerate() {
+            aliases.push(format!("c{index}"));
+            let (declared, text) = declared(column.type_(), &aliases[index]);
+            heading.columns.push(Column { name: column.name().into(), declared });
+            texts.push(text);
+        }
+        rows.begin(&heading)?;
+        let wrapped = format!("SELECT {} FROM (\n{sql}\n) AS result ({})", texts.join(", "), aliases.join(", "));
         let statement = client.prepare_typed(&wrapped, described.params()).await?;
         let mut stream = std::pin::pin!(client.query_raw(&statement, values).await?);
         while let Some(row) = stream.try_next().await? {
-            let cell = |(index, kind): (usize, &CellKind)| {
-                Ok(row
-                    .try_get::<_, Option<Raw<'_>>>(index)?
-                    .map_or(Cell::NULL, |Raw(bytes)| Cell { kind: *kind, bytes }))
+            let cell = |index| {
+                Ok(row.try_get::<_, Option<Raw<'_>>>(index)?.map_or(Cell::NULL, |Raw(bytes)| Cell::value(bytes)))
             };
-            rows.row(&kinds.iter().enumerate().map(cell).collect::<Result<Vec<_>, QueryError>>()?);
+            rows.row(&(0..row.len()).map(cell).collect::<Result<Vec<_>, QueryError>>()?);
         }
         Ok(rows)
     })

@@ -1,15 +1,17 @@
 //! What every source is given: the values of a query's parameters, and a receiver for its rows.
 
-use kvouch_core::recovery::reconcile::{Cell, ColumnError};
 use kvouch_core::words;
 use tokio::task::JoinError;
 
-use crate::QueryError;
+use crate::value::{Cell, Heading};
+use crate::{ColumnError, QueryError};
 
 /// Receives a result row by row, so that no source need hold it whole.
 pub trait Rows: Send + 'static {
-    fn begin(&mut self, columns: &[String]) -> Result<(), ColumnError>;
+    fn begin(&mut self, heading: &Heading) -> Result<(), ColumnError>;
     fn row(&mut self, cells: &[Cell<'_>]);
+    /// A file's SHA-256 follows its last row.
+    fn file_digest(&mut self, _sha256: String) {}
 }
 
 /// The first cell of the first row, and how many rows there are.
@@ -20,8 +22,8 @@ pub struct Single {
 }
 
 impl Rows for Single {
-    fn begin(&mut self, columns: &[String]) -> Result<(), ColumnError> {
-        if columns.len() == 1 { Ok(()) } else { Err(ColumnError::NotOne) }
+    fn begin(&mut self, heading: &Heading) -> Result<(), ColumnError> {
+        if heading.columns.len() == 1 { Ok(()) } else { Err(ColumnError::NotOne) }
     }
 
     fn row(&mut self, cells: &[Cell<'_>]) {

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use kvouch_core::recovery::reconcile::{Cell, CellKind};
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, InterruptHandle, OpenFlags};
 
 use crate::rows::{off_thread, value_of};
+use crate::value::{Cell, CellKind, Column, Heading, Type};
 use crate::{Parameters, QueryError, Rows};
 
 /// Ends the query when whoever waits for it gives up.
@@ -46,6 +46,15 @@ impl From<rusqlite::Error> for QueryError {
     }
 }
 
+/// SQLite enforces no type, so numbers are known by their cells, and only these two by their column.
+fn declared(name: Option<&str>) -> Type {
+    match name.unwrap_or_default().to_uppercase() {
+        name if name.contains("BOOL") => Type::Boolean,
+        name if ["CHAR", "CLOB", "TEXT"].iter().any(|word| name.contains(word)) => Type::SqliteText,
+        _ => Type::Undeclared,
+    }
+}
+
 fn read_blocking(
     connection: &Connection,
     sql: &str,
@@ -63,22 +72,23 @@ fn read_blocking(
         let value = value_of(parameters, statement.parameter_name(index).unwrap_or("?").trim_start_matches(':'))?;
         statement.raw_bind_parameter(index, value)?;
     }
-    let columns: Vec<String> = statement.column_names().map(String::from).collect();
-    rows.begin(&columns)?;
+    let column = |one: rusqlite::Column<'_>| Column { name: one.name().into(), declared: declared(one.decl_type()) };
+    let heading = Heading { columns: statement.columns().map(column).collect(), ..Heading::default() };
+    rows.begin(&heading)?;
     let (mut result, mut text, mut ends) = (statement.raw_query(), Vec::new(), Vec::new());
     while let Some(row) = result.next()? {
         text.clear();
         ends.clear();
-        for index in 0..columns.len() {
+        for index in 0..heading.columns.len() {
             let start = text.len();
             let (kind, _) = match row.get_ref(index)? {
                 ValueRef::Null => (CellKind::Null, Ok(())),
                 ValueRef::Integer(number) => (CellKind::Number, write!(text, "{number}")),
                 ValueRef::Real(number) => (CellKind::Number, write!(text, "{number}")),
-                ValueRef::Text(bytes) => (CellKind::Loose, text.write_all(bytes)),
+                ValueRef::Text(bytes) => (CellKind::Value, text.write_all(bytes)),
                 // Bytes are written as PostgreSQL writes them, so that the two compare.
                 ValueRef::Blob(bytes) => (
-                    CellKind::Text,
+                    CellKind::Value,
                     text.write_all(b"\\x").and(bytes.iter().try_for_each(|byte| write!(text, "{byte:02x}"))),
                 ),
             };

@@ -106,7 +106,7 @@ pub(crate) fn record(partition: i64, offset: i64) -> Option<(i32, Offset)> {
 }
 
 /// The guard of each change to a log.
-fn while_open(run: RunKey) -> Statement {
+pub(crate) fn while_open(run: RunKey) -> Statement {
     let sql = "UPDATE kvouch_run SET batches = batches + 1 WHERE number = $1 AND phase = 'open' RETURNING number";
     Statement { is_guard: true, ..Statement::once(sql, [Value::Int(run.number)]) }
 }
@@ -118,6 +118,17 @@ impl Store {
         let insert = Statement::each(sql, rows.into_iter().map(|row| row.0));
         let counted = self.transact(vec![while_open(run), Statement { is_counted: true, ..insert }]).await?;
         Ok(counted.first().and_then(|row| row[0].int()).unwrap_or(0).unsigned_abs())
+    }
+
+    /// Whether a decision has found its record with no event id to confirm it. With `only_copies`, by where a copy lies.
+    pub async fn has_match_by_offset(&self, run: RunKey, only_copies: bool) -> Result<bool, StoreError> {
+        let copies = if only_copies { "AND d.logged_at IS NOT NULL" } else { "" };
+        let sql = format!(
+            "SELECT d.run FROM kvouch_decision d JOIN kvouch_cohort c \
+             ON c.run = d.run AND c.kafka_partition = d.kafka_partition AND c.kafka_offset = d.kafka_offset \
+             WHERE d.run = $1 AND d.outcome IS NOT NULL AND (d.event_id IS NULL OR c.event_id IS NULL) {copies} LIMIT 1"
+        );
+        Ok(!self.transact(vec![Statement::once(sql, [Value::Int(run.number)])]).await?.is_empty())
     }
 
     /// The next page of unmatched decisions.

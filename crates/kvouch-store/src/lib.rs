@@ -5,6 +5,7 @@
 
 mod backup;
 mod decisions;
+mod doubts;
 mod duty;
 mod error;
 mod locks;
@@ -25,6 +26,7 @@ mod store;
 mod write;
 
 pub use decisions::{LogCursor, LogRow, Unmatched};
+pub use doubts::Doubts;
 pub use duty::{Duty, Epoch};
 pub use error::{StoreError, with_timeout};
 pub use locks::{LockTable, Locks};

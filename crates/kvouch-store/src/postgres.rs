@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, Runtime};
-use futures_util::future::try_join_all;
+use deadpool_postgres::{Connect, Hook, HookError, Manager, Object, Pool, Runtime};
+use futures_util::future::{BoxFuture, try_join_all};
 use kvouch_net::postgres::Endpoint;
-use tokio_postgres::Client;
+use tokio::task::JoinHandle;
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{Client, Config};
 
 use crate::error::StoreError;
 use crate::sql::{Failure, Outcome, Row, Statement, Value};
@@ -23,6 +24,15 @@ pub(crate) const SILENCE: &str = "10s";
 pub(crate) struct Postgres {
     pub endpoint: Endpoint,
     pool: Pool,
+}
+
+/// Lets the pool connect as the endpoint does, with its second try where TLS is optional.
+struct Connector(Endpoint);
+
+impl Connect for Connector {
+    fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
+        Box::pin(self.0.connect_with_task())
+    }
 }
 
 /// A connection that leaves the pool unless its transaction succeeds: one that failed or was abandoned may hang.
@@ -41,7 +51,7 @@ impl Postgres {
             let setting = format!("SET idle_in_transaction_session_timeout = '{SILENCE}'");
             Box::pin(async move { client.batch_execute(&setting).await.map_err(HookError::Backend) })
         });
-        let pool = Pool::builder(Manager::new(endpoint.config.clone(), endpoint.tls.clone()))
+        let pool = Pool::builder(Manager::from_connect(Config::new(), Connector(endpoint.clone()), Default::default()))
             .max_size(CONNECTIONS)
             .post_create(limit_idling)
             .create_timeout(Some(CONNECT_TIME))

@@ -9,6 +9,7 @@ const ROWS_A_STEP: usize = 10_000;
 pub enum RunRows {
     Cohort,
     Log,
+    Doubts,
 }
 
 impl RunRows {
@@ -17,6 +18,7 @@ impl RunRows {
         match self {
             Self::Cohort => ["kvouch_cohort", "kafka_partition, kafka_offset", "$2, $3"],
             Self::Log => ["kvouch_decision", "kafka_partition, kafka_offset, digest", "$2, $3, $4"],
+            Self::Doubts => ["kvouch_doubt", "record, outcome, reason", "$2, $3, $4"],
         }
     }
 }
@@ -27,6 +29,7 @@ impl Store {
         let sql = match rows {
             RunRows::Cohort => "SELECT COUNT(*) FROM kvouch_cohort WHERE run = $1",
             RunRows::Log => "SELECT COUNT(outcome) FROM kvouch_decision WHERE run = $1",
+            RunRows::Doubts => "SELECT COUNT(*) FROM kvouch_doubt WHERE run = $1",
         };
         let counts = self.select(Statement::once(sql, [Value::Int(run.number)]), |row| row[0].int()).await?;
         Ok(counts.first().map_or(0, |count| count.unsigned_abs()))
@@ -42,7 +45,9 @@ impl Store {
         let range = if has_more { format!(" AND ({key}) < ({parameters})") } else { String::new() };
         let fence =
             Statement::once("SELECT number FROM kvouch_run WHERE number = $1 AND phase = 'closed'", [number.clone()]);
-        let values: Vec<Value> = [number].into_iter().chain(next.into_iter().flatten()).collect();
+        // SQLite's text comes back as bytes, which it would not compare with text.
+        let as_stored = |mut value: Value| value.int().map_or_else(|| value.take_text().into(), Value::Int);
+        let values: Vec<Value> = [number].into_iter().chain(next.into_iter().flatten().map(as_stored)).collect();
         let delete = Statement::once(format!("DELETE FROM {table} WHERE run = $1{range}"), values);
         self.transact(vec![Statement { is_guard: true, ..fence }, delete]).await.map(|_| has_more)
     }

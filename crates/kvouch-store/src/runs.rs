@@ -160,7 +160,7 @@ impl Store {
         self.select(Statement::each(sql, ranges), record_and_text).await
     }
 
-    /// Shows the hash of each record's business key, where it has one.
+    /// Shows the first 16 digits of the hash of each record's business key, where it has one.
     pub async fn each_business_key(
         &self,
         run: RunKey,
@@ -168,7 +168,7 @@ impl Store {
     ) -> Result<(), StoreError> {
         const PAGE: usize = 20_000;
         let sql = format!(
-            "SELECT kafka_partition, kafka_offset, business_key_hash FROM kvouch_cohort \
+            "SELECT kafka_partition, kafka_offset, SUBSTR(business_key_hash, 1, 16) FROM kvouch_cohort \
              WHERE run = $1 AND (kafka_partition, kafka_offset) > ($2, $3) AND business_key_hash IS NOT NULL \
              ORDER BY kafka_partition, kafka_offset LIMIT {PAGE}"
         );

@@ -1,5 +1,7 @@
 //! SQLite in WAL mode, so that reads go on during a write. Writes take turns on one connection.
 
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use crate::sql::{Failure, Outcome, Row, Statement, Value};
 
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const MOST_IDLE_READERS: usize = 2;
+const PRIVATE: u32 = 0o600;
 
 pub(crate) struct Sqlite {
     pub name: String,
@@ -25,6 +28,13 @@ fn connect(path: &str, create: bool) -> rusqlite::Result<Connection> {
     connection.busy_timeout(LOCK_WAIT).map(|()| connection)
 }
 
+/// A file that only its group may read was set so on purpose, and stays so. Only its owner can change another.
+fn hide_from_others(path: &str) {
+    if fs::metadata(path).is_ok_and(|file| file.permissions().mode() & 0o007 != 0) {
+        fs::set_permissions(path, Permissions::from_mode(PRIVATE)).ok();
+    }
+}
+
 impl Sqlite {
     pub fn open(path: &str, create: bool) -> Result<Self, StoreError> {
         // SQLite takes these two for a database that is gone when it is closed.
@@ -32,12 +42,17 @@ impl Sqlite {
             return Err(StoreError::BadInput(format!("there is no store at {path:?}")));
         }
         let failed = |error: rusqlite::Error| StoreError::Failed { store: path.into(), cause: error.to_string() };
+        if create {
+            // SQLite gives its log the mode of this file. If the file can't be made, SQLite says why.
+            File::options().write(true).create_new(true).mode(PRIVATE).open(path).ok();
+        }
         let writer = connect(path, create).map_err(failed)?;
         // A lock or a full disk may pass, but the wrong file stays wrong.
         let unreadable = writer.query_row("PRAGMA schema_version", [], |_| Ok(())).err();
         if let Some(error) = unreadable.filter(|error| error.sqlite_error_code() == Some(ErrorCode::NotADatabase)) {
             return Err(failed(error));
         }
+        ["", "-wal", "-shm"].iter().for_each(|suffix| hide_from_others(&format!("{path}{suffix}")));
         Ok(Self { name: path.into(), writer: Arc::new(writer.into()), idle_readers: Arc::default() })
     }
 

@@ -71,6 +71,17 @@ impl Postgres {
         self.run("psql", &["--no-psqlrc", "--tuples-only", "--no-align", &self.url(), "--command", sql])
     }
 
+    /// Puts a file in its data folder, where the settings' relative paths start.
+    pub fn write_file(&self, name: &str, contents: &[u8]) -> Result<()> {
+        let path = self.scratch.path().join("data").join(name);
+        fs::write(&path, contents)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+        if rustix::process::geteuid().is_root() {
+            chown(&path, Some(NOBODY), Some(NOBODY))?;
+        }
+        Ok(())
+    }
+
     pub fn stop(&mut self) -> Result<()> {
         let mut process = self.process.take().context("it is not running")?;
         process.signal(Signal::INT)?;

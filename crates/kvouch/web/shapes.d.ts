@@ -252,7 +252,7 @@ export interface Checklist {
     verdict: string;
     checks: Check[];
     definition_of_done: { name: string; result: string; reason: string }[];
-    not_examined: string[];
+    not_covered: Gap[];
   };
   checks_ran_at: string | null;
   evidence_verdict: string | null;

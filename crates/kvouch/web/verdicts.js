@@ -23,7 +23,7 @@ const WORDS = {
     "QUARANTINED",
   ],
   warn: ["warning", "ticket", "active", "stopped", "FAILED_RETRYABLE"],
-  neutral: ["no_deadline", "not_examined", "closed", "not_watched", "none_open", "pending", "reported"],
+  neutral: ["no_deadline", "accounted", "not_examined", "closed", "not_watched", "none_open", "pending", "reported"],
   good: ["ok", "delivered", "equal", "proven", "pass", "APPLIED", "UPDATED", "SKIPPED", "DUPLICATE_SUPPRESSED"],
 };
 
@@ -50,8 +50,9 @@ export function timeLeft(lag, now) {
 
 /** @param {Run} run @param {number} now */
 export function runWord(run, now) {
-  if (run.verdict === "failed" || run.verdict === "proven") return run.verdict;
+  if (run.verdict === "failed" || run.verdict === "proven" || run.verdict === "accounted") return run.verdict;
   if (run.failing) return "failed";
+  if (run.verdict === "inconclusive" && run.unaccounted === 0) return run.verdict;
   return run.unaccounted > 0 && run.state !== "closed" && Date.parse(run.deadline) < now ? "overdue" : run.state;
 }
 

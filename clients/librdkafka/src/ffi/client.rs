@@ -42,7 +42,7 @@ impl Client {
         let cluster = Arc::new(Mutex::new(Cluster { host, client: None, id: String::new() }));
         let transport = KafkaTransport {
             host,
-            inherited: unsafe { Conf::inherit(host, conf) },
+            inherited: unsafe { Conf::inherit(host, conf, settings.is_elsewhere(setting)) },
             settings: settings.receipts_producer(id, setting),
             topic: settings.receipts_topic().to_owned(),
             cluster: cluster.clone(),

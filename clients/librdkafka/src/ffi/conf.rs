@@ -35,14 +35,16 @@ impl Conf {
     ///
     /// # Safety
     /// `client` is a live configuration of `host`. librdkafka wipes its secrets once the client has started.
-    pub unsafe fn inherit(host: Host, client: RawConf) -> Self {
+    pub unsafe fn inherit(host: Host, client: RawConf, is_elsewhere: bool) -> Self {
         let mut count = 0;
         unsafe {
             // A copy can only be told what to leave out. A dump names all that is set, but for the interceptors.
             let dump = (host.conf_dump)(client, &mut count);
             let names = std::slice::from_raw_parts(dump, count).iter().step_by(2).copied();
-            let left_out: Vec<Text> =
-                names.filter(|name| !is_inherited(&string(*name))).chain([c"interceptors".as_ptr()]).collect();
+            let left_out: Vec<Text> = names
+                .filter(|name| !is_inherited(&string(*name), is_elsewhere))
+                .chain([c"interceptors".as_ptr()])
+                .collect();
             let raw = (host.conf_dup_filter)(client, left_out.len(), left_out.as_ptr());
             (host.conf_dump_free)(dump, count);
             Self { host, raw }

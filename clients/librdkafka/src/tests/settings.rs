@@ -29,9 +29,35 @@ fn a_consumer_has_librdkafkas_defaults_and_owes_nothing_without_a_group() {
 
 #[test]
 fn the_receipts_producer_inherits_the_connection_and_no_callback() {
-    assert!(["metadata.broker.list", "sasl.password", "ssl.ca.location", "ssl_key"].into_iter().all(is_inherited));
+    assert!(
+        ["metadata.broker.list", "sasl.password", "ssl.ca.location", "ssl_key"]
+            .into_iter()
+            .all(|name| is_inherited(name, false))
+    );
     let foreign = ["plugin.library.paths", "transactional.id", "opaque", "oauthbearer_token_refresh_cb"];
-    assert!(!foreign.into_iter().chain(["ssl.certificate.verify_cb"]).any(is_inherited));
+    assert!(!foreign.into_iter().chain(["ssl.certificate.verify_cb"]).any(|name| is_inherited(name, false)));
+}
+
+#[test]
+fn no_credentials_go_to_other_servers() {
+    let (mut settings, application) =
+        (Settings::default(), [("metadata.broker.list", "a:1,b:1"), ("security.protocol", "sasl_ssl")]);
+    settings.set("kvouch.receipts.bootstrap.servers", "b:1, a:1");
+    assert!(!settings.is_elsewhere(client(&application)));
+    settings.set("kvouch.receipts.bootstrap.servers", "c:1");
+    assert!(settings.is_elsewhere(client(&application)) && is_inherited("ssl.ca.location", true));
+    assert!(
+        !["sasl.password", "ssl.key.pem", "ssl_key", "ssl.keystore.location"]
+            .iter()
+            .any(|name| is_inherited(name, true))
+    );
+    let protocol = |settings: &Settings| {
+        HashMap::<_, _>::from_iter(settings.receipts_producer([0; 16], client(&application)))
+            .remove("security.protocol")
+    };
+    assert_eq!(protocol(&settings).as_deref(), Some("ssl"));
+    settings.set("kvouch.receipts.sasl.password", "its own");
+    assert_eq!(protocol(&settings), None);
 }
 
 #[test]

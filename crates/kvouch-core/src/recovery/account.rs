@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Cohort, Contract, Figures, History, Outcome, Outcomes, RecordState, Records};
+use super::{Class, Cohort, Contract, Figures, History, Outcome, Outcomes, RecordState, Records, Rejections};
 use crate::{Offset, Timestamp, words};
 
 /// The rate is that of the last five minutes.
 const RATE_MILLIS: i64 = 300_000;
+/// How far a consumer's clock may be behind ours.
+pub(super) const CLOCK_SKEW_MINUTES: u32 = 5;
 const MOST_GROUPS_NAMED: usize = 10;
 
 /// A row of the decision log. Rows come in the order of their records, and then of their occasions.
@@ -53,8 +55,10 @@ impl Outcomes {
 }
 
 impl Figures {
-    pub fn of(classes: &[Class], attempts: Option<u64>, is_closed: bool) -> Self {
-        let mut figures = Self::default();
+    /// Counts the records anew, and keeps the counts of decisions.
+    pub fn with_records(self, classes: &[Class], attempts: Option<u64>, is_closed: bool) -> Self {
+        let (expected, outcomes, unaccounted, retrying, conflicting, unowned) = Default::default();
+        let mut figures = Self { expected, outcomes, unaccounted, retrying, conflicting, unowned, ..self };
         for class in classes {
             let (state, count) = (class.decisions.state(attempts, is_closed), class.offsets.count());
             let when = |holds: bool| if holds { count } else { 0 };
@@ -88,7 +92,7 @@ pub struct Progress {
     pub last_decision_at: Option<Timestamp>,
     pub records_per_second: Option<f64>,
     pub by_type: BTreeMap<String, TypeFigures>,
-    /// The rows that counted. The log only grows, so a verdict on as many rows is on the same rows.
+    /// The rows that counted, and the changes to rejections. Both only grow, so a verdict on as many is on the same.
     pub rows: u64,
 }
 
@@ -98,6 +102,17 @@ pub struct Account {
     pub classes: Vec<Class>,
     pub figures: Figures,
     pub progress: Progress,
+    pub rejections: Vec<Rejections>,
+}
+
+impl Account {
+    /// `repeated` counts the records that may have been applied twice.
+    pub fn with_doubts(mut self, rejections: Vec<Rejections>, repeated: u64) -> Self {
+        self.figures.rejected = rejections.iter().map(|some| some.open).sum();
+        self.figures.repeated = repeated;
+        self.progress.rows += repeated + rejections.iter().map(|some| 2 * some.count - some.open).sum::<u64>();
+        Self { rejections, ..self }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -117,8 +132,10 @@ pub struct AccountBuilder {
     rows: Vec<Entry>,
     key: (History, Option<String>),
     classes: foldhash::HashMap<(History, Option<String>), Records>,
-    outside_cohort: u64,
-    other_groups: u64,
+    /// None where decisions from before the run count too.
+    started_at: Option<Timestamp>,
+    /// The counts of decisions.
+    logged: Figures,
     /// Records that became terminal lately, and when the first record did.
     recent: u64,
     first_at: Option<Timestamp>,
@@ -139,10 +156,17 @@ impl AccountBuilder {
         }
     }
 
+    /// The faulty processing has left decisions too, and they must not pass for its repair.
+    pub fn since(self, started_at: Option<Timestamp>) -> Self {
+        Self { started_at, ..self }
+    }
+
     pub fn add(&mut self, entry: Entry) {
+        let early = self.started_at.zip(entry.decided_at).map(|(start, at)| start.seconds_since(at));
         match (&entry.group, &self.group) {
-            (Some(own), Some(wanted)) if own != wanted => return self.other_groups += 1,
-            _ if entry.record.is_none() => return self.outside_cohort += 1,
+            (Some(own), Some(wanted)) if own != wanted => return self.logged.other_groups += 1,
+            _ if entry.record.is_none() => return self.logged.outside_cohort += 1,
+            _ if early > Some(f64::from(CLOCK_SKEW_MINUTES * 60)) => return self.logged.before_start += 1,
             (Some(own), None) if self.groups.len() < MOST_GROUPS_NAMED && !self.groups.contains(own) => {
                 _ = self.groups.insert(own.clone())
             }
@@ -151,6 +175,9 @@ impl AccountBuilder {
         if self.rows.last().is_some_and(|last| last.record != entry.record) {
             self.close_record();
         }
+        // Many loggers cut a time down to its second.
+        let is_undated = self.started_at.is_some() && entry.outcome.is_some() && early.is_none_or(|early| early >= 1.0);
+        self.logged.undated += u64::from(is_undated);
         self.progress.rows += 1;
         self.rows.push(entry);
     }
@@ -167,12 +194,12 @@ impl AccountBuilder {
         let mut classes: Vec<Class> =
             all.map(|((decisions, owner), offsets)| Class { decisions, owner, offsets }).collect();
         classes.sort_by(|one, other| (&one.decisions, &one.owner).cmp(&(&other.decisions, &other.owner)));
-        let (outside_cohort, other_groups) = (self.outside_cohort, self.other_groups);
         let seconds = self.first_at.map(|first| (self.now_millis - first.millis()).min(RATE_MILLIS) as f64 / 1000.0);
         Ok(Account {
             group: self.group.or(self.groups.pop_first()),
-            figures: Figures { outside_cohort, other_groups, ..Figures::of(&classes, self.attempts, self.is_closed) },
+            figures: self.logged.with_records(&classes, self.attempts, self.is_closed),
             classes,
+            rejections: Vec::new(),
             progress: Progress {
                 records_per_second: seconds
                     .filter(|seconds| *seconds >= 1.0)

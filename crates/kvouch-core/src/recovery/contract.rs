@@ -1,5 +1,6 @@
 //! RELEASED FORMAT: the contract, in which a run declares what it must achieve.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -7,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid_field::{InvalidField, invalid};
 use super::records::{MOST_RECORDS, Records};
+use super::{waivable, whole_number};
+use crate::coverage::What;
 use crate::span::parse_duration;
 use crate::{Offset, OffsetRange, Timestamp, words};
 
@@ -38,12 +41,17 @@ pub struct Contract {
     pub source: Source,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub business_scope: Option<BusinessScope>,
+    /// `plan` needs none, and prints the count.
+    #[serde(default)]
     pub expectations: Expectations,
     pub reconciliation: Reconciliation,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
     #[serde(default)]
     pub safety: Safety,
+    /// The gaps that do not keep this run from passing, each with the reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub waive: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -66,8 +74,11 @@ pub struct Source {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SourceRange {
+    #[serde(deserialize_with = "whole_number::deserialize")]
     pub partition: i32,
+    #[serde(deserialize_with = "whole_number::deserialize")]
     pub from: u64,
+    #[serde(deserialize_with = "whole_number::deserialize")]
     pub to: u64,
 }
 
@@ -100,8 +111,9 @@ pub struct BusinessScope {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectations {
+    #[serde(default, deserialize_with = "whole_number::deserialize")]
     pub expected_record_count: u64,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "whole_number::deserialize")]
     pub max_failed: u64,
 }
 
@@ -129,6 +141,36 @@ pub struct Replay {
     /// Where a record that fails again goes, on the destination's cluster. With `to: origin` it is the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_letter_topic: Option<String>,
+    /// Send no record whose key has a newer one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub latest_per_key: bool,
+    /// How a copy's partition is chosen. It must be given where the target has another number of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Partitioning>,
+    /// For `to: origin`, where the dead letters are neither Spring's nor Kafka Connect's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin_headers: Option<OriginHeaders>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Partitioning {
+    /// The one with the number that the record had.
+    Same,
+    /// The one that Java's producer would choose for its key.
+    ByKey,
+}
+
+/// The names of the headers that say where a dead letter has failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OriginHeaders {
+    pub topic: String,
+    /// Without it, records are partitioned by key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -149,6 +191,11 @@ impl Replay {
         if let Destination::Topic { cluster, .. } = &self.to { cluster.as_deref() } else { None }
     }
 
+    pub fn is_by_key(&self) -> bool {
+        self.partition == Some(Partitioning::ByKey)
+            || self.origin_headers.as_ref().is_some_and(|names| names.partition.is_none())
+    }
+
     pub fn wait(&self) -> Result<Duration, InvalidField> {
         let given = self.first_batch_wait.as_deref().map(parse_duration).transpose();
         Ok(given
@@ -161,6 +208,9 @@ impl Replay {
             [("replay.to.topic", self.topic()), ("replay.dead_letter_topic", self.dead_letter_topic.as_deref())];
         if let Some((key, _)) = topics.iter().find(|(_, name)| name.is_some_and(|name| !is_name(name, 249))) {
             return Err(invalid(key, "is not the name of a topic"));
+        }
+        if self.origin_headers.is_some() && self.topic().is_some() {
+            return Err(invalid("replay.origin_headers", "goes only with `to: origin`"));
         }
         let counts = [("replay.records_per_second", self.records_per_second), ("replay.first_batch", self.first_batch)];
         match counts.iter().find(|(_, count)| *count == Some(0)) {
@@ -227,21 +277,21 @@ impl Contract {
             ("owner", &self.owner),
             ("reconciliation.source_of_truth", &reconciliation.source_of_truth),
         ];
-        let mut texts = texts.into_iter().chain(self.consumer_group.iter().map(|group| ("consumer_group", group)));
+        let texts = texts.into_iter().chain(self.consumer_group.iter().map(|group| ("consumer_group", group)));
+        let mut texts = texts.chain(self.waive.values().map(|reason| ("waive's reason", reason)));
+        self.waive
+            .keys()
+            .try_for_each(|name| waivable(name).map(drop).map_err(|why| invalid("waive", why.to_string())))?;
         if let Some((key, _)) =
             texts.find(|(_, text)| text.trim().is_empty() || text.len() > LONGEST_TEXT || text.contains('\0'))
         {
             return Err(invalid(key, format!("must be text of 1 to {LONGEST_TEXT} bytes")));
         }
         let (checks, has_offsets) = (&reconciliation.checks, !source.offsets.is_empty());
-        let (is_empty, is_repeated) = (
-            self.expectations.expected_record_count == 0,
-            (1..checks.len()).any(|index| checks[..index].contains(&checks[index])),
-        );
+        let is_repeated = (1..checks.len()).any(|index| checks[..index].contains(&checks[index]));
         let (has_period, has_time) =
             (source.since.and(source.until).is_some(), source.since.or(source.until).is_some());
         let rules = [
-            (is_empty, "expectations.expected_record_count", "is 0, and an empty cohort proves nothing"),
             (self.safety.max_retry_attempts == Some(0), "safety.max_retry_attempts", "must be at least 1"),
             (!has_offsets && !has_period, "source", "needs `offsets`, or both `since` and `until`"),
             (has_offsets && has_time, "source", "has `offsets`, and so can't have `since` or `until`"),
@@ -273,7 +323,10 @@ impl Contract {
         };
         let expectations = Expectations { expected_record_count: records.count(), ..self.expectations };
         let id = format!("{}-rest-{}", &stem[..stem.len().min(LONGEST_NAME - 16)], number.saturating_add(1));
-        Self { id, deadline: None, source, business_scope: None, expectations, ..self.clone() }
+        // A waiver is for what happened in one run, but for that of the state.
+        let waive =
+            self.waive.clone().into_iter().filter(|(name, _)| waivable(name).is_ok_and(|what| what == What::State));
+        Self { id, deadline: None, source, business_scope: None, expectations, waive: waive.collect(), ..self.clone() }
     }
 }
 

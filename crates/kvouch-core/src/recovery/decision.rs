@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::BuildHasher;
 
+use foldhash::quality::FixedState;
 use schemars::JsonSchema;
-use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::invalid_field::{InvalidField, invalid};
+use super::whole_number::whole_number;
 use crate::{Offset, Timestamp};
 
 const LONGEST_FIELD: usize = 256;
@@ -78,6 +81,55 @@ pub struct Decision {
     pub schema_version: Option<String>,
 }
 
+/// What a rejected line still says of its run and its record.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Traces {
+    pub run_id: Option<String>,
+    pub consumer_group: Option<String>,
+    pub outcome: Option<Outcome>,
+    pub position: Option<(i32, Offset)>,
+    pub event_id: Option<String>,
+    /// Tells one line that names no record from another.
+    pub digest: u64,
+}
+
+impl Decision {
+    pub fn new(outcome: Outcome) -> Self {
+        let (line, position, attempt, decided_at) = Default::default();
+        let [run_id, topic, event_id, consumer_group, owner, reason, business_key_hash, event_type, schema_version] =
+            Default::default();
+        Self {
+            line,
+            run_id,
+            outcome,
+            topic,
+            position,
+            event_id,
+            consumer_group,
+            attempt,
+            decided_at,
+            owner,
+            reason,
+            business_key_hash,
+            event_type,
+            schema_version,
+        }
+    }
+
+    pub fn traces(&self) -> Traces {
+        let Self { run_id, consumer_group, position, event_id, .. } = self.clone();
+        Traces { run_id, consumer_group, outcome: Some(self.outcome), position, event_id, digest: 0 }
+    }
+
+    /// For a decision that changes the state and has no time: what makes it the same as another.
+    pub fn undated_digest(&self) -> Option<u64> {
+        let Self { run_id, outcome, topic, position, event_id, consumer_group, attempt, .. } = self;
+        let record = (position, event_id.as_ref().filter(|_| position.is_none()));
+        (self.decided_at.is_none() && matches!(outcome, Outcome::Applied | Outcome::Updated))
+            .then(|| FixedState::default().hash_one((run_id, outcome, topic, record, consumer_group, attempt)))
+    }
+}
+
 const KEYS: [&str; 14] = [
     "recoveryRunId",
     "outcome",
@@ -121,20 +173,30 @@ impl Visitor<'_> for KeyIndex {
     }
 }
 
-impl<'de> Deserialize<'de> for Fields {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
+/// The fields are filled in place, so that those before an error are kept.
+impl<'de> DeserializeSeed<'de> for &mut Fields {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
     }
 }
 
-impl<'de> Visitor<'de> for Fields {
-    type Value = Self;
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut fields = Self::default();
+        (&mut fields).deserialize(deserializer).map(|()| fields)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Fields {
+    type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("an object")
     }
 
-    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
         while let Some(KeyIndex(index)) = map.next_key()? {
             let Some(index) = index else {
                 map.next_value::<IgnoredAny>()?;
@@ -144,7 +206,7 @@ impl<'de> Visitor<'de> for Fields {
                 return Err(M::Error::custom("a key comes twice"));
             }
         }
-        Ok(self)
+        Ok(())
     }
 }
 
@@ -178,7 +240,7 @@ impl Fields {
 
     fn number(&self, key: &'static str) -> Result<Option<i64>, InvalidField> {
         let value = self.get(key);
-        match value.as_i64().or_else(|| value.as_str()?.trim().parse().ok()) {
+        match whole_number(value).and_then(|number| i64::try_from(number).ok()) {
             Some(number) if (0..i64::MAX).contains(&number) => Ok(Some(number)),
             _ if value.is_null() => Ok(None),
             _ => Err(invalid(key, "must be a whole number from 0")),
@@ -201,6 +263,20 @@ impl Fields {
     pub fn is_meant_as_a_decision(&self) -> bool {
         self.outcome().is_some()
             || (self.has_any(&["recoveryRunId"]) && self.has_any(&["offset", "eventId", "outcome"]))
+    }
+
+    /// `text` begins with the object, which may be cut off or malformed.
+    pub fn traces(text: &[u8]) -> Traces {
+        let mut fields = Self::default();
+        // A number at the very end may have lost its last digits.
+        let whole = &text[..text.iter().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |last| last + 1)];
+        (&mut fields).deserialize(&mut serde_json::Deserializer::from_slice(whole)).ok();
+        let number = |key| fields.number(key).ok().flatten();
+        let partition = number("partition").and_then(|partition| partition.try_into().ok());
+        let (position, outcome) = (partition.zip(number("offset").and_then(Offset::from_wire)), fields.outcome());
+        let [run_id, consumer_group, event_id] = ["recoveryRunId", "consumerGroup", "eventId"]
+            .map(|key| fields.take_text(key, LONGEST_GROUP).ok().flatten());
+        Traces { run_id, consumer_group, outcome, position, event_id, digest: xxhash_rust::xxh3::xxh3_64(text) }
     }
 
     pub fn decision(mut self, line: u64) -> Result<Decision, InvalidField> {

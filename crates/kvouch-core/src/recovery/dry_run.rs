@@ -89,7 +89,8 @@ impl DryRun {
             Some(first) => {
                 Some(format!("the ranges have {}, first {}", words::list_all(unread), OffsetRange::from(*first)))
             }
-            None if selected != self.expected => Some(format!(
+            None if selected == 0 && self.expected == 0 => Some("the cohort is empty, and would prove nothing".into()),
+            None if selected != self.expected && self.expected > 0 => Some(format!(
                 "the contract expects {}, and its cohort has {}",
                 words::counted(self.expected, "record"),
                 words::count(selected)

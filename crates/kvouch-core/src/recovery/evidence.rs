@@ -17,8 +17,7 @@ impl Evidence {
                 ranges.get(ranges.partition_point(|range| (range.partition, range.to) < (partition, offset.get())));
             ranges.is_empty() || next.is_some_and(|range| range.partition == partition && range.from <= offset.get())
         };
-        let uncounted = (said.figures.outside_cohort, said.figures.other_groups);
-        let again = self.findings.judge(said.judged_at, said.group_id.clone(), uncounted, &said.checks);
+        let again = self.findings.judge(said.judged_at, said.group_id.clone(), said.figures, &said.checks);
         let results = |report: &VerdictReport| {
             let conditions = report.definition_of_done.iter().map(|one| (one.name.clone(), one.result));
             report.checks.iter().map(|check| (check.name.clone(), check.result)).chain(conditions).collect::<Vec<_>>()
@@ -26,7 +25,14 @@ impl Evidence {
         let about = |report: &VerdictReport| {
             (report.run_id.clone(), report.cluster.clone(), report.topic.clone(), report.deadline, report.closed)
         };
+        let gaps =
+            |report: &VerdictReport| Vec::from_iter(report.not_covered.iter().map(|gap| (gap.what.clone(), gap.count)));
         let flaws = [
+            (self.findings.rules > super::RULES, "it was judged by the rules of a later release".into()),
+            (
+                again.waivers != said.waivers || gaps(&again) != gaps(said),
+                "its waivers, or what it does not cover, do not follow from what was found".into(),
+            ),
             (!cohort.iter().all(is_declared), "the cohort has records outside the contract's ranges".into()),
             (
                 all != *cohort || listed != cohort.count(),

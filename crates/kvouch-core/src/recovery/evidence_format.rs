@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Contract, History, Records, SourceRange};
+use super::{Contract, History, Outcome, Records, SourceRange};
 use crate::Timestamp;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,111 @@ pub struct Findings {
     pub cohort: Records,
     /// Each record of the cohort is in exactly one class.
     pub records: Vec<Class>,
+    /// The rules by which it was judged. Under those of 0.1.0, which are 0, a proof needed no check of the state.
+    #[serde(default)]
+    pub rules: u32,
+    /// Those that an action has added to the contract's.
+    #[serde(default)]
+    pub waivers: Vec<Waiver>,
+    /// The changes to the checks since the start, oldest first.
+    #[serde(default)]
+    pub amendments: Vec<Amendment>,
+    /// Oldest first. A verdict that only repeats the one before it is left out.
+    #[serde(default)]
+    pub earlier_verdicts: Vec<EarlierVerdict>,
+    #[serde(default)]
+    pub rejections: Vec<Rejections>,
+    /// Null where the cohort has no business keys, or no check was run.
+    #[serde(default)]
+    pub keys: Option<KeyCoverage>,
+    /// Why decisions that name only an offset may be about other records.
+    #[serde(default)]
+    pub topic_problem: Option<String>,
+}
+
+/// A gap that does not keep a run from passing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Waiver {
+    pub what: String,
+    pub reason: String,
+    /// Null for one in the contract.
+    pub by: Option<String>,
+}
+
+/// Something that a verdict leaves unexamined.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NotCovered {
+    pub what: String,
+    pub detail: String,
+    pub count: Option<u64>,
+    /// True if this gap keeps the verdict from passing.
+    pub blocks_pass: bool,
+}
+
+/// How many of the cohort's business keys the checks have compared.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct KeyCoverage {
+    pub total: u64,
+    pub covered: u64,
+    /// Keys without a row whose last record is a tombstone.
+    pub deleted: u64,
+    /// The records of all other keys.
+    pub uncovered: Records,
+    pub records_without_key: u64,
+}
+
+/// All that decides what a check finds, but for the data.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckDefinition {
+    pub sources: Vec<CheckSource>,
+    pub key: Vec<String>,
+    pub tolerance: BTreeMap<String, String>,
+    pub reveal: Vec<String>,
+    pub settle_millis: u64,
+    /// Those of the config.
+    pub exceptions: Vec<Exception>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckSource {
+    /// `expected`, `actual`, `query` or `coverage`.
+    pub role: String,
+    /// A file's full path, or a database's URL without its password.
+    pub location: String,
+    pub query: Option<String>,
+    /// The settings for how it writes numbers and times.
+    pub notation: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Amendment {
+    pub at: Timestamp,
+    pub by: String,
+    pub check: String,
+    pub definition: CheckDefinition,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EarlierVerdict {
+    pub at: Timestamp,
+    pub by: String,
+    pub verdict: Ruling,
+    pub unaccounted: u64,
+    /// The contract's own, without their examples and definitions.
+    pub checks: Vec<CheckReport>,
+}
+
+/// The decisions that were rejected for one reason.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rejections {
+    pub reason: String,
+    /// Null where that could not be read.
+    pub outcome: Option<Outcome>,
+    pub count: u64,
+    /// Those that have not been sent again.
+    pub open: u64,
+    /// The place that one of the open ones names, as `partition:offset`.
+    pub example: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,7 +154,12 @@ pub struct VerdictReport {
     pub figures: Figures,
     pub checks: Vec<CheckReport>,
     pub definition_of_done: Vec<Condition>,
+    /// The details of `not_covered`.
     pub not_examined: Vec<String>,
+    #[serde(default)]
+    pub not_covered: Vec<NotCovered>,
+    #[serde(default)]
+    pub waivers: Vec<Waiver>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +168,8 @@ pub enum Ruling {
     Proven,
     Inconclusive,
     Failed,
+    /// Every record is accounted for, and the check of the state is waived.
+    Accounted,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +208,29 @@ pub struct CheckReport {
     pub problem: Option<String>,
     /// The SHA-256 of the check's definition in the config.
     pub definition: Option<String>,
+    /// That definition, as it was run.
+    #[serde(default)]
+    pub checked: Option<CheckDefinition>,
+    /// By side: how many rows it had, and a file's SHA-256.
+    #[serde(default)]
+    pub rows: BTreeMap<String, u64>,
+    #[serde(default)]
+    pub file_digests: BTreeMap<String, String>,
+    /// Those that were compared, besides the key's.
+    #[serde(default)]
+    pub columns: Vec<String>,
+    /// Rows whose key an earlier row of their side has.
+    #[serde(default)]
+    pub repeated_rows: u64,
+    /// How many of the cohort's business keys its sides have. Null for one query.
+    #[serde(default)]
+    pub cohort_keys: Option<u64>,
+    /// Whether its query binds `:recovery_run_id`.
+    #[serde(default)]
+    pub binds_run: bool,
+    /// True where what it judges is kvouch's own store, and so not the state.
+    #[serde(default)]
+    pub reads_only_the_store: bool,
 }
 
 /// A key on which a check differs, with the values of only the columns that the check reveals.
@@ -108,6 +243,9 @@ pub struct Mismatch {
     pub columns: Vec<String>,
     pub expected: Option<BTreeMap<String, Option<String>>>,
     pub actual: Option<BTreeMap<String, Option<String>>>,
+    /// For `repeated`: the rows that have the key, besides each side's first.
+    #[serde(default)]
+    pub repeated_rows: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -124,6 +262,18 @@ pub struct Figures {
     /// Decisions that do not count: for no record of the cohort, or from another group.
     pub outside_cohort: u64,
     pub other_groups: u64,
+    /// Decisions that do not count, since they are dated before the run began.
+    #[serde(default)]
+    pub before_start: u64,
+    /// Decisions that count, although no `decidedAt` places them after the start.
+    #[serde(default)]
+    pub undated: u64,
+    /// Decisions that were rejected, and have not been sent again.
+    #[serde(default)]
+    pub rejected: u64,
+    /// Records that one input has called applied twice, without `decidedAt`.
+    #[serde(default)]
+    pub repeated: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -210,6 +360,28 @@ pub struct Frozen {
     pub scan: DryRun,
     /// Set where event ids are kept as keyed hashes: the fingerprint of the secret.
     pub hashed_with: Option<String>,
+    /// The contract's own checks, by name.
+    #[serde(default)]
+    pub checks: BTreeMap<String, CheckDefinition>,
+    /// What the config asked of a close.
+    #[serde(default)]
+    pub requires_approver: bool,
+    #[serde(default)]
+    pub requires_signature: bool,
+    /// The cohort's records that have no value.
+    #[serde(default)]
+    pub tombstones: Records,
+    /// Set where the records have business keys: the fingerprint of the secret.
+    #[serde(default)]
+    pub keys_hashed_with: Option<String>,
+}
+
+impl Frozen {
+    pub fn new(scan: DryRun) -> Self {
+        let (hashed_with, checks, requires_approver, requires_signature, tombstones, keys_hashed_with) =
+            Default::default();
+        Self { scan, hashed_with, checks, requires_approver, requires_signature, tombstones, keys_hashed_with }
+    }
 }
 
 /// An entry in a run's log of actions.
@@ -217,6 +389,9 @@ pub struct Frozen {
 pub struct Act {
     pub at: Timestamp,
     pub by: String,
+    /// Whether `by` is the name of a token. Otherwise it is as it was typed.
+    #[serde(default)]
+    pub authenticated: bool,
     pub action: String,
     pub note: Option<String>,
 }
@@ -237,6 +412,7 @@ pub enum State {
     Stopped,
     Proven,
     Closed,
+    Accounted,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -254,6 +430,15 @@ pub struct ReplayProgress {
     /// Records among `left` that were on their way at `updated_at`, and may have arrived.
     pub in_doubt: u64,
     pub held: Vec<Held>,
+    /// Records that went out just as a newer one of their key came.
+    #[serde(default)]
+    pub raced: Records,
+    /// Records that were skipped, since only each key's latest was to be sent.
+    #[serde(default)]
+    pub superseded: Records,
+    /// The hazards that it was allowed to go ahead with, at any time.
+    #[serde(default)]
+    pub allowed: Vec<Hazard>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -286,6 +471,8 @@ pub enum Hold {
     TooLarge,
     Refused,
     Behind,
+    Overtaken,
+    Superseded,
 }
 
 /// A risk that keeps a replay from starting until the user allows it.
@@ -298,4 +485,5 @@ pub enum Hazard {
     ReplayedBefore,
     Gone,
     Resend,
+    Partitions,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::contract::{Expectations, Reconciliation, is_name};
+use super::whole_number::whole_number;
 use super::{BUILT_IN, Contract, Source, SourceRange};
 use crate::{Timestamp, words};
 
@@ -39,16 +40,11 @@ pub enum FindingsError {
     OtherKinds(Vec<String>),
 }
 
-/// A number may come from a CSV.
-fn number(value: &Value) -> Option<u64> {
-    value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())
-}
-
 fn range(object: &Value) -> Option<SourceRange> {
     let range = SourceRange {
-        partition: number(&object["partition"])?.try_into().ok()?,
-        from: number(&object["from"])?,
-        to: number(&object["to"])?,
+        partition: whole_number(&object["partition"])?.try_into().ok()?,
+        from: whole_number(&object["from"])?,
+        to: whole_number(&object["to"])?,
     };
     (range.from <= range.to && range.to < i64::MAX as u64).then_some(range)
 }
@@ -86,7 +82,7 @@ pub fn gather(
         } else {
             wanted.kinds.iter().any(|one| one.eq_ignore_ascii_case(&kind))
         };
-        let count = number(&object["count"]).filter(|_| kind != JUMP);
+        let count = whole_number(&object["count"]).filter(|_| kind != JUMP);
         match is_wanted {
             true => found
                 .entry((text("cluster"), topic, group))

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use serde_json::error::Category;
 
-use super::decision::{Decision, Fields};
+use super::decision::{Decision, Fields, Traces};
 use crate::text;
 
 const MARKER: &[u8] = b"kafka_recovery_decision=";
@@ -18,6 +18,8 @@ pub struct Rejected {
 pub struct Parsed {
     pub decisions: Vec<Decision>,
     pub rejected: Vec<Rejected>,
+    /// For the rejected lines that were meant as decisions: what they still say.
+    pub traces: Vec<(Rejected, Traces)>,
     /// Lines of a log that say something else.
     pub other_lines: u64,
 }
@@ -37,7 +39,8 @@ enum LineError {
     Field(#[from] super::InvalidField),
 }
 
-type Found = Vec<Result<Fields, LineError>>;
+/// Each object. One that follows a marker has its text, since that is not the whole line.
+type Found = Vec<(Result<Fields, LineError>, Option<Vec<u8>>)>;
 
 fn malformed(error: &serde_json::Error) -> LineError {
     match error.classify() {
@@ -54,12 +57,12 @@ fn after_markers(mut text: &[u8], found: &mut Found) {
         let mut objects = serde_json::Deserializer::from_slice(text).into_iter();
         match text.starts_with(b"{").then(|| objects.next()).flatten() {
             Some(Ok(fields)) => {
-                found.push(Ok(fields));
+                found.push((Ok(fields), Some(text[..objects.byte_offset()].into())));
                 text = &text[objects.byte_offset()..];
             }
             // The rest of the line may be a user's text.
-            Some(Err(error)) => return found.push(Err(malformed(&error))),
-            None => found.push(Err(LineError::NoObject)),
+            Some(Err(error)) => return found.push((Err(malformed(&error)), Some(text.into()))),
+            None => found.push((Err(LineError::NoObject), Some(text.into()))),
         }
     }
 }
@@ -84,7 +87,7 @@ fn read(line: &[u8], found: &mut Found) -> bool {
     }
     let is_marked = !found.is_empty();
     let bare = whole.filter(|whole| !is_marked && whole.as_ref().ok().is_none_or(Fields::is_meant_as_a_decision));
-    found.extend(bare.map(|whole| whole.map_err(|error| malformed(&error))));
+    found.extend(bare.map(|whole| (whole.map_err(|error| malformed(&error)), None)));
     is_marked
 }
 
@@ -99,10 +102,17 @@ pub fn parse_lines(bytes: &[u8]) -> Parsed {
         let line = decoded.as_deref().map_or(line, str::as_bytes).trim_ascii();
         is_log |= read(line, &mut found);
         others.extend((found.is_empty() && !line.is_empty()).then_some(number));
-        for fields in found.drain(..) {
+        for (fields, text) in found.drain(..) {
             match fields.and_then(|fields| Ok(fields.decision(number)?)) {
                 Ok(decision) => parsed.decisions.push(decision),
-                Err(error) => parsed.rejected.push(Rejected { line: number, reason: error.to_string() }),
+                Err(error) => {
+                    let rejected = Rejected { line: number, reason: error.to_string() };
+                    let traces = Fields::traces(text.as_deref().unwrap_or(line));
+                    // A JSON log's line that is cut off may have been about anything.
+                    let is_meant = text.is_some() || traces != Traces { digest: traces.digest, ..Traces::default() };
+                    parsed.traces.extend(is_meant.then(|| (rejected.clone(), traces)));
+                    parsed.rejected.push(rejected);
+                }
             }
         }
     }

@@ -6,13 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use super::replay::WeakerEvidence;
 use super::{Account, Act, CheckReport, Contract, DryRun, Exception, Figures, Frozen, Progress};
+use super::{Amendment, Approval, CheckDefinition, EarlierVerdict, Evidence, KeyCoverage, NotCovered, Waiver};
 use super::{RecordState, ReplayProgress, Ruling, SourceRange, State};
 use crate::Timestamp;
 
 const MOST_RANGES: usize = 100;
+const MOST_VERDICTS: usize = 100;
 
 impl State {
-    pub const ALL: [Self; 5] = [Self::Planned, Self::Active, Self::Stopped, Self::Proven, Self::Closed];
+    pub const ALL: [Self; 6] =
+        [Self::Planned, Self::Active, Self::Stopped, Self::Proven, Self::Accounted, Self::Closed];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -20,6 +23,7 @@ impl State {
             Self::Active => "active",
             Self::Stopped => "stopped",
             Self::Proven => "proven",
+            Self::Accounted => "accounted",
             Self::Closed => "closed",
         }
     }
@@ -35,6 +39,15 @@ pub struct Judged {
     pub checks: Vec<CheckReport>,
     /// The mismatches of each check that has failed, and has not passed since.
     pub failing: BTreeMap<String, u64>,
+    /// False once an action or a replay may have changed the verdict, and for a verdict by earlier rules.
+    #[serde(default)]
+    pub is_current: bool,
+    #[serde(default)]
+    pub not_covered: Vec<NotCovered>,
+    #[serde(default)]
+    pub keys: Option<KeyCoverage>,
+    #[serde(default)]
+    pub topic_problem: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +69,14 @@ pub struct Run {
     pub judged: Option<Judged>,
     /// A closed run's final figures, once its last verdict is stored.
     pub sealed: Option<(Status, Progress)>,
+    #[serde(default)]
+    pub waivers: Vec<Waiver>,
+    #[serde(default)]
+    pub amendments: Vec<Amendment>,
+    #[serde(default)]
+    pub verdicts: Vec<EarlierVerdict>,
+    #[serde(default)]
+    pub approval: Option<Approval>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,6 +112,10 @@ pub struct Status {
     pub weaker_evidence: Option<WeakerEvidence>,
     #[serde(default)]
     pub purged_at: Option<Timestamp>,
+    #[serde(default)]
+    pub not_covered: Vec<NotCovered>,
+    #[serde(default)]
+    pub waivers: Vec<Waiver>,
 }
 
 impl Run {
@@ -113,7 +138,24 @@ impl Run {
         class.decisions.state(self.contract.safety.max_retry_attempts, self.closed_at.is_some())
     }
 
-    pub fn note_verdict(&mut self, report: &super::VerdictReport, rows: u64) {
+    /// The definition that a check must have. None in a run from before checks were frozen.
+    pub fn definition_of(&self, check: &str) -> Option<&CheckDefinition> {
+        let amended = self.amendments.iter().rfind(|one| one.check == check).map(|one| &one.definition);
+        amended.or_else(|| self.frozen.as_ref()?.checks.get(check))
+    }
+
+    /// The last verdict, if it still stands for a log of so many rows.
+    pub fn current_verdict(&self, rows: u64) -> Option<&Judged> {
+        self.judged.as_ref().filter(|judged| judged.rows == rows && judged.is_current)
+    }
+
+    /// After this, the last verdict and any approval are about a run that has changed since.
+    pub fn outdate(&mut self) {
+        self.judged.iter_mut().for_each(|judged| judged.is_current = false);
+        self.approval = None;
+    }
+
+    pub fn note_verdict(&mut self, Evidence { verdict: report, findings }: &Evidence, rows: u64, by: &str) {
         let mut failing = self.judged.take().map(|judged| judged.failing).unwrap_or_default();
         for check in report.checks.iter().filter(|check| self.contract.own_checks().any(|name| name == check.name)) {
             match check.result {
@@ -122,8 +164,27 @@ impl Run {
                 _ => {}
             }
         }
-        let checks = report.checks.iter().map(|check| CheckReport { examples: Vec::new(), ..check.clone() }).collect();
-        self.judged = Some(Judged { at: report.judged_at, verdict: report.verdict, rows, checks, failing });
+        let brief = |check: &CheckReport| CheckReport { examples: Vec::new(), checked: None, ..check.clone() };
+        let (at, verdict, checks) = (report.judged_at, report.verdict, Vec::from_iter(report.checks.iter().map(brief)));
+        let own = checks.iter().filter(|check| self.contract.own_checks().any(|name| name == check.name)).cloned();
+        let earlier = EarlierVerdict {
+            at,
+            by: by.into(),
+            verdict,
+            unaccounted: report.figures.unaccounted,
+            checks: own.collect(),
+        };
+        if self.verdicts.last().is_none_or(|last| EarlierVerdict { at, by: by.into(), ..last.clone() } != earlier) {
+            self.verdicts.push(earlier);
+        }
+        // The first verdicts show the state before the repair, so those in the middle go.
+        if self.verdicts.len() > MOST_VERDICTS {
+            self.verdicts.remove(MOST_VERDICTS / 2);
+        }
+        let (not_covered, keys, topic_problem) =
+            (report.not_covered.clone(), findings.keys.clone(), findings.topic_problem.clone());
+        self.judged =
+            Some(Judged { at, verdict, rows, checks, failing, is_current: true, not_covered, keys, topic_problem });
     }
 
     pub fn status(&self, account: &Account, replay: Option<ReplayProgress>, now: Timestamp, watched: bool) -> Status {
@@ -167,6 +228,8 @@ impl Run {
             replay,
             weaker_evidence: None,
             purged_at: None,
+            not_covered: Vec::new(),
+            waivers: self.contract.waivers(&self.waivers),
         };
         self.restate(&mut status, progress.rows);
         status
@@ -174,11 +237,13 @@ impl Run {
 
     /// Brings up to date all of a status that does not come from the log.
     pub fn restate(&self, status: &mut Status, rows: u64) {
-        let judged = self.judged.as_ref().filter(|judged| judged.rows == rows);
+        let judged = self.current_verdict(rows);
+        status.not_covered = judged.map(|judged| judged.not_covered.clone()).unwrap_or_default();
         (status.verdict, status.judged_at) = judged.map(|judged| (judged.verdict, judged.at)).unzip();
         status.state = match status.verdict {
             _ if self.closed_at.is_some() => State::Closed,
             Some(Ruling::Proven) => State::Proven,
+            Some(Ruling::Accounted) => State::Accounted,
             _ if self.is_stopped => State::Stopped,
             _ => State::Active,
         };

@@ -1,10 +1,14 @@
 //! The definition of done.
 
 use super::contract::{NO_MISSING, NO_UNOWNED};
-use super::{CheckReport, CheckResult, Condition, Figures, Findings, Ruling, VerdictReport};
+use super::{CheckReport, CheckResult, Condition, Figures, Findings, NotCovered, Ruling, VerdictReport};
 use crate::Timestamp;
+use crate::coverage::{Coverage, What};
 use crate::finding::Verdict;
 use crate::words::{self, count, counted};
+
+/// Evidence names the rules that it was judged by, so that it verifies for ever.
+pub const RULES: u32 = 1;
 
 const COHORT: &str = "cohort_declared";
 const DRY_RUN: &str = "dry_run_made";
@@ -16,12 +20,17 @@ impl Ruling {
             Self::Proven => "proven",
             Self::Inconclusive => "inconclusive",
             Self::Failed => "failed",
+            Self::Accounted => "accounted",
         }
+    }
+
+    pub fn passes(self) -> bool {
+        self.weight() == Verdict::Holds
     }
 
     pub fn weight(self) -> Verdict {
         match self {
-            Self::Proven => Verdict::Holds,
+            Self::Proven | Self::Accounted => Verdict::Holds,
             Self::Inconclusive => Verdict::Inconclusive,
             Self::Failed => Verdict::Violated,
         }
@@ -54,6 +63,11 @@ impl CheckReport {
         let of = self.compared.map(|compared| format!(" among {}", words::count(compared))).unwrap_or_default();
         let excepted = self.excepted.values().fold(0, |sum: u64, count| sum.saturating_add(*count));
         let but = if excepted > 0 { format!(", but for {} excepted", words::count(excepted)) } else { String::new() };
+        let but = match (self.repeated_rows, self.cohort_keys) {
+            (rows @ 1.., _) => format!("{but}; {} repeat a key", counted(rows, "row")),
+            (_, Some(keys @ 1..)) => format!("{but}; it covers {} of the cohort", counted(keys, "key")),
+            _ => but,
+        };
         let found = |count: u64| {
             format!("{} {}{of}{but}", words::count(count), if count == 1 { "mismatch" } else { "mismatches" })
         };
@@ -90,17 +104,16 @@ impl VerdictReport {
 }
 
 impl Findings {
-    /// `uncounted` has the decisions outside the cohort and of other groups, and `measured` what the config's checks found.
+    /// `logged` has the counts of decisions, which do not follow from the records, and `measured` what the config's checks found.
     pub fn judge(
         &self,
         now: Timestamp,
         group_id: Option<String>,
-        uncounted: (u64, u64),
+        logged: Figures,
         measured: &[CheckReport],
     ) -> VerdictReport {
         let (contract, scan, closed) = (&self.contract, &self.frozen.scan, self.closed_at.is_some());
-        let figures = Figures::of(&self.records, contract.safety.max_retry_attempts, closed);
-        let figures = Figures { outside_cohort: uncounted.0, other_groups: uncounted.1, ..figures };
+        let figures = logged.with_records(&self.records, contract.safety.max_retry_attempts, closed);
         let is_at_work = figures.unaccounted > 0 && !closed && now <= scan.deadline;
         let terminal = match figures.unaccounted {
             0 => (CheckResult::Pass, format!("all {} have an outcome", words::count(figures.expected))),
@@ -149,7 +162,7 @@ impl Findings {
         let conflicts = format!("{} with conflicting decisions", counted(figures.conflicting, "record"));
         let failures = format!("{} failed or quarantined, and {} may be", count(figures.failed()), count(allowed));
         let truth = &contract.reconciliation.source_of_truth;
-        let conditions = [
+        let mut conditions = vec![
             (COHORT, (CheckResult::unless(declared.abs_diff(figures.expected)), frozen)),
             (DRY_RUN, dry_run),
             ("every_record_terminal", terminal),
@@ -159,17 +172,23 @@ impl Findings {
             ("checks_passed", (worst, format!("{passed} of {} passed", counted(checks.len() as u64, "check")))),
             (SOURCE, (CheckResult::unless(truth.trim().is_empty().into()), truth.clone())),
         ];
+        let coverage = if self.rules == 0 { Coverage::default() } else { self.coverage(&figures, &checks) };
+        let waivers = contract.waivers(&self.waivers);
+        conditions.extend((self.rules > 0).then(|| {
+            let covered = match Vec::from_iter(coverage.problems()).join("; ") {
+                _ if coverage.allows_pass() => (CheckResult::Pass, "no gap stands in the way".into()),
+                problems => (CheckResult::Inconclusive, format!("not covered: {problems}")),
+            };
+            ("covered", covered)
+        }));
         let verdict = match conditions.iter().map(|(_, (result, _))| *result).max() {
             Some(CheckResult::Fail) => Ruling::Failed,
+            Some(CheckResult::Pass) if waivers.iter().any(|waiver| waiver.what == What::State.name()) => {
+                Ruling::Accounted
+            }
             Some(CheckResult::Pass) => Ruling::Proven,
             _ => Ruling::Inconclusive,
         };
-        let blind = checks.iter().filter(|check| check.compared.is_none() && check.result == CheckResult::Pass);
-        let is_unchecked = contract.own_checks().next().is_none();
-        let not_examined =
-            (is_unchecked.then(|| "the state: no check compares it with the source of truth".into()).into_iter())
-                .chain(self.dry_run.is_none().then(|| "the cohort before the run: no dry run was made".into()))
-                .chain(blind.map(|check| format!("whether {} looked at anything: it has no `coverage`", check.name)));
         VerdictReport {
             run_id: contract.id.clone(),
             cluster: scan.cluster.clone(),
@@ -180,7 +199,9 @@ impl Findings {
             deadline: scan.deadline,
             closed,
             figures,
-            not_examined: not_examined.collect(),
+            not_examined: coverage.gaps().iter().map(|gap| gap.detail.to_string()).collect(),
+            not_covered: coverage.gaps().iter().map(NotCovered::from).collect(),
+            waivers,
             checks,
             definition_of_done: conditions
                 .into_iter()

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Account, Contract, Outcome, Progress, Run, State, Status};
 use crate::alert::{self, Alert, AlertDetails, AlertKind, Alerts, Gate, Severity, Signal, Subject};
+use crate::coverage::What;
 use crate::{Text, Timestamp, words};
 
 const OVERDUE_SECONDS: f64 = 900.0;
@@ -118,7 +119,14 @@ fn subject((topic, group): &(Text, Option<Text>)) -> Subject {
 }
 
 fn details(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
-    let (status, left) = (&run.status, words::counted(run.status.figures.unaccounted, "record"));
+    let (status, is_waived) =
+        (&run.status, run.status.waivers.iter().any(|one| one.what == What::RejectedDecisions.name()));
+    // A rejected decision may be a failure that nobody has heard of.
+    let left = match (status.figures.unaccounted, status.figures.rejected) {
+        (0, rejected @ 1..) if !is_waived => Some(words::counted(rejected, "rejected decision")),
+        (0, _) => None,
+        (records, _) => Some(words::counted(records, "record")),
+    };
     let (late, idle) = (now.seconds_since(status.deadline), now.seconds_since(run.last_progress()));
     let failing: Vec<String> = run
         .mismatches
@@ -126,13 +134,14 @@ fn details(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
         .filter(|(_, count)| **count > 0)
         .map(|(check, count)| format!("{check} ({})", words::count(*count)))
         .collect();
-    let what = match kind {
-        AlertKind::RecoveryMismatch if !failing.is_empty() => format!("has mismatches in {}", words::list(failing)),
-        _ if status.figures.unaccounted == 0 => return None,
-        AlertKind::RecoveryOverdue if late >= OVERDUE_SECONDS => {
+    let what = match (kind, left) {
+        (AlertKind::RecoveryMismatch, _) if !failing.is_empty() => {
+            format!("has mismatches in {}", words::list(failing))
+        }
+        (AlertKind::RecoveryOverdue, Some(left)) if late >= OVERDUE_SECONDS => {
             format!("has {left} unaccounted for, {} past its deadline", words::duration(late))
         }
-        AlertKind::RecoveryStalled if status.state == State::Active && idle >= STALLED_SECONDS => {
+        (AlertKind::RecoveryStalled, Some(left)) if status.state == State::Active && idle >= STALLED_SECONDS => {
             format!("has {left} left, and has made no progress for {}", words::duration(idle))
         }
         _ => return None,
@@ -170,7 +179,9 @@ impl RunAlerts {
                 };
                 let fired = alerts.firing(kind).map(|(since, _)| since);
                 let is_given_up = |run: &&Watched| match run.status.state {
-                    State::Closed => run.status.judged_at >= fired && run.status.verdict != Some(super::Ruling::Proven),
+                    State::Closed => {
+                        run.status.judged_at >= fired && !run.status.verdict.is_some_and(super::Ruling::passes)
+                    }
                     state => state == State::Stopped && kind == AlertKind::RecoveryStalled,
                 };
                 let ending = || match runs.iter().copied().find(is_given_up) {

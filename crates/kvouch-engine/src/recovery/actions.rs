@@ -1,13 +1,18 @@
 //! What people do to a run that has started. Each is noted with who did it.
 
-use kvouch_core::recovery::{Act, Class, Exception, Records, ReplayState, Ruling, Run, SourceRange, Status, clean};
+use kvouch_core::recovery::{
+    Actor, Amendment, Approval, Class, Exception, Records, ReplayState, Run, SourceRange, Status,
+};
+use kvouch_core::recovery::{Waiver, clean, waivable};
 use kvouch_core::{OffsetRange, words};
 use kvouch_store::LogRow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::check_definition::change;
 use super::matching::unique_events;
 use super::runs::{Runs, Started, now, refuse_closed};
+use super::sign_off::refuse_own_approval;
 use super::verdicts::Verdicts;
 use super::{BadInput, Refused, Result};
 
@@ -32,12 +37,22 @@ pub enum Action {
         name: String,
         key_hashes: Vec<String>,
     },
+    /// Lets the run pass in spite of a gap. The note is the reason.
+    Waive {
+        gap: String,
+    },
+    /// Accepts the config's definition of a check in place of the frozen one. The note is the reason.
+    Amend {
+        check: String,
+    },
+    /// Consents to a close of the run as it stands.
+    Approve,
     Stop,
     Resume,
     Close {
         #[serde(default)]
         unproven: bool,
-        /// A second person. The name is not authenticated.
+        /// A second person. Through a server, the name of a token that has approved.
         #[serde(default)]
         approver: Option<String>,
     },
@@ -46,12 +61,16 @@ pub enum Action {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Order")]
 pub struct ActionRequest {
-    pub by: String,
+    /// A server takes the name of the request's token instead.
+    #[serde(default)]
+    pub by: Actor,
     #[serde(default)]
     pub note: Option<String>,
     #[serde(flatten)]
     pub action: Action,
 }
+
+type Edit = Box<dyn Fn(&mut Run) + Send + Sync>;
 
 pub(super) fn text(what: &str, text: &str) -> Result<String> {
     match text.trim() {
@@ -70,72 +89,125 @@ pub struct Actions {
 
 impl Actions {
     pub async fn act(&self, id: &str, ActionRequest { by, note, action }: ActionRequest) -> Result<Status> {
-        let (started, by) = (self.runs.started(id).await?, text("who does it", &by)?);
+        let (started, by) = (self.runs.started(id).await?, Actor { name: text("who does it", &by.name)?, ..by });
         let note = note.map(|note| text("the note", &note)).transpose()?;
-        // A close that was cut off is finished by the next.
-        if !matches!(action, Action::Close { .. }) || started.run.sealed.is_some() {
-            refuse_closed(&started.run)?;
+        if let Action::Close { unproven, approver } = action {
+            return self.close(started, &by, (unproven, approver), note).await;
         }
-        let is_close = matches!(action, Action::Close { .. });
-        if started.run.acts.len() >= MOST_ACTS && !is_close {
+        refuse_closed(&started.run)?;
+        if started.run.acts.len() >= MOST_ACTS {
             let most = words::count(MOST_ACTS as u64);
             return Err(Refused(format!("run {id} has had {most} actions, and can only be closed")));
         }
-        let replay = self.runs.replay_progress(started.key).await?.filter(|_| started.run.closed_at.is_none());
-        if is_close && replay.is_some_and(|replay| replay.state == ReplayState::Sending) {
-            let why = format!("run {id} is being replayed, and its evidence would be out of date: `stop` it first");
-            return Err(Refused(why));
-        }
-        let (mut exceptions, mut measured, mut approver) = (Vec::new(), None, None);
-        if let Action::Close { approver: named, .. } = &action {
-            approver = named.as_deref().map(|name| text("the approver", name)).transpose()?;
-            self.runs.catalogue.sign_off.allows_close(&started.run, &by, approver.as_deref())?;
-        }
-        let done = match &action {
-            Action::Assign { owner, ranges, event_ids } => {
-                self.assign(&started, &text("the owner", owner)?, ranges, event_ids.clone()).await?
-            }
-            Action::Except { check, name, key_hashes } => {
-                exceptions = except(&started.run, check, &text("an exception's name", name)?, key_hashes)?;
-                format!("excepted {} of {check} as {}", words::counted(exceptions.len() as u64, "key"), name.trim())
-            }
-            Action::Stop => "stopped".into(),
-            Action::Resume => "resumed".into(),
-            Action::Close { unproven: false, .. } if started.run.closed_at.is_none() => {
-                let verdict = self.verdicts.judge(id, None, &by, &mut measured).await?.open()?.verdict.verdict;
-                if verdict != Ruling::Proven {
-                    let why = format!("the verdict on run {id} is {}, so it stays open", verdict.name());
-                    return Err(Refused(format!("{why}: `--unproven` closes it even so")));
-                }
-                String::new()
-            }
-            // The final evidence needs an account, so a run that can't be counted stays open.
-            Action::Close { .. } => self.runs.status(id, None).await.map(|_| String::new())?,
-        };
+        let (done, apply) = self.prepare(&started, &by, action, note.as_deref()).await?;
         let edit = |run: &mut Run| {
-            match action {
-                Action::Close { .. } => {
-                    return self
-                        .runs
-                        .catalogue
-                        .sign_off
-                        .close(run, &by, approver.as_deref(), note.clone())
-                        .map(|()| None);
-                }
-                _ if run.closed_at.is_some() => refuse_closed(run)?,
-                Action::Stop | Action::Resume => run.is_stopped = matches!(action, Action::Stop),
-                _ => run.exceptions.extend(exceptions.iter().cloned()),
-            }
-            run.acts.push(Act { at: now(), by: by.clone(), action: done.clone(), note: note.clone() });
+            refuse_closed(run)?;
+            apply(run);
+            run.acts.push(by.act(now(), &done, note.clone()));
             Ok(None)
         };
         self.runs.change(id, edit).await?;
-        if let Action::Close { unproven, .. } = action {
-            let verdict = self.verdicts.judge(id, None, &by, &mut measured).await?.open()?.verdict.verdict;
-            if verdict != Ruling::Proven && !unproven {
-                let verdict = verdict.name();
-                return Err(Refused(format!("run {id} changed while it was closed, and is closed as {verdict}")));
+        self.runs.status(id, None).await
+    }
+
+    /// What the evidence will say was done, and the change to the run.
+    async fn prepare(
+        &self,
+        started: &Started,
+        by: &Actor,
+        action: Action,
+        note: Option<&str>,
+    ) -> Result<(String, Edit)> {
+        let reason = || note.ok_or_else(|| BadInput("the evidence needs the reason: give it with --note".into()));
+        let outdating = |edit: Edit| -> Edit {
+            Box::new(move |run| {
+                edit(run);
+                run.outdate();
+            })
+        };
+        Ok(match action {
+            Action::Assign { owner, ranges, event_ids } => {
+                (self.assign(started, &text("the owner", &owner)?, &ranges, event_ids).await?, Box::new(|_| {}))
             }
+            Action::Except { check, name, key_hashes } => {
+                let exceptions = except(&started.run, &check, &text("an exception's name", &name)?, &key_hashes)?;
+                let done = format!(
+                    "excepted {} of {check} as {}",
+                    words::counted(exceptions.len() as u64, "key"),
+                    name.trim()
+                );
+                (done, outdating(Box::new(move |run| run.exceptions.extend(exceptions.clone()))))
+            }
+            Action::Waive { gap } => {
+                let what = waivable(&gap).map_err(|why| BadInput(format!("a run {why}")))?.name();
+                let waiver = Waiver { what: what.into(), reason: reason()?.into(), by: Some(by.name.clone()) };
+                (format!("waived {what}"), outdating(Box::new(move |run| run.waivers.push(waiver.clone()))))
+            }
+            Action::Amend { check } => {
+                let mut own = self.runs.catalogue.definitions(&started.run.contract)?;
+                let absent = || BadInput(format!("the contract and the config do not both have a check {check:?}"));
+                let (definition, _) = (own.remove(&check).ok_or_else(absent)?, reason()?);
+                let what = started.run.definition_of(&check).and_then(|before| change(before, &definition));
+                let done = format!(
+                    "changed check {check} ({})",
+                    what.ok_or_else(|| Refused(format!("check {check} has not changed")))?
+                );
+                let amendment = Amendment { at: now(), by: by.name.clone(), check, definition };
+                (done, outdating(Box::new(move |run| run.amendments.push(amendment.clone()))))
+            }
+            Action::Approve => {
+                refuse_own_approval(&started.run, None, &by.name)?;
+                let approval = Approval {
+                    by: by.name.clone(),
+                    is_authenticated: by.is_authenticated,
+                    rows: self.rows(started).await?,
+                };
+                ("approved the run as it stood".into(), Box::new(move |run| run.approval = Some(approval.clone())))
+            }
+            Action::Stop => ("stopped".into(), Box::new(|run| run.is_stopped = true)),
+            Action::Resume => ("resumed".into(), Box::new(|run| run.is_stopped = false)),
+            Action::Close { .. } => unreachable!("a close is more than a change to the run"),
+        })
+    }
+
+    async fn rows(&self, started: &Started) -> Result<u64> {
+        Ok(self.runs.account(started, &self.runs.cohort(started.key).await?, None).await?.progress.rows)
+    }
+
+    /// A close that was cut off is finished by the next.
+    async fn close(
+        &self,
+        started: Started,
+        by: &Actor,
+        (unproven, named): (bool, Option<String>),
+        note: Option<String>,
+    ) -> Result<Status> {
+        let (run, sign_off, mut measured) = (&started.run, &self.runs.catalogue.sign_off, None);
+        let (id, is_open) = (&run.contract.id, run.closed_at.is_none());
+        if run.sealed.is_some() {
+            refuse_closed(run)?;
+        }
+        if is_open
+            && self.runs.replay_progress(started.key).await?.is_some_and(|replay| replay.state == ReplayState::Sending)
+        {
+            return Err(Refused(format!(
+                "run {id} is being replayed, and its evidence would be out of date: `stop` it first"
+            )));
+        }
+        // The final evidence needs an account, so a run that can't be counted stays open.
+        let (rows, named) = (self.rows(&started).await?, named.map(|name| text("the approver", &name)).transpose()?);
+        let approver = sign_off.approver(run, by, named.as_deref(), rows)?;
+        if is_open && !unproven {
+            let verdict = self.verdicts.judge(id, None, by, &mut measured).await?.open()?.verdict.verdict;
+            if !verdict.passes() {
+                let why = format!("the verdict on run {id} is {}, so it stays open", verdict.name());
+                return Err(Refused(format!("{why}: `--unproven` closes it even so")));
+            }
+        }
+        self.runs.change(id, |run| sign_off.close(run, by, approver.as_ref(), note.clone()).map(|()| None)).await?;
+        let verdict = self.verdicts.judge(id, None, by, &mut measured).await?.open()?.verdict.verdict;
+        if !verdict.passes() && !unproven {
+            return Err(Refused(format!("run {id} changed while it was closed, and is closed as {}", verdict.name())));
         }
         self.runs.status(id, None).await
     }

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kvouch_core::recovery::Contract;
-use kvouch_core::recovery::reconcile::Comparison;
 use kvouch_core::{Timestamp, words};
 use kvouch_sources::{Parameters, Query, RecordFields, Registry, Rowset};
 
 use super::{BadInput, Result, Secret, SignOff};
 use crate::diff::MirrorNames;
+use crate::reconcile::Comparison;
+
+/// The name of the database that is the store.
+pub const STORE: &str = "kvouch";
+pub(super) const RUN_PARAMETER: &str = "recovery_run_id";
 
 pub struct Catalogue {
     /// By topic.
@@ -41,8 +45,6 @@ pub struct Check {
     pub kind: CheckKind,
     pub comparison: Comparison,
     pub settle: Duration,
-    /// For each exception, its name and the values of its key.
-    pub exceptions: Vec<(String, Vec<String>)>,
 }
 
 fn known(names: Vec<&String>) -> String {
@@ -82,7 +84,7 @@ impl Catalogue {
 /// The values that a run gives to the parameters of a selector's or a check's query.
 pub(super) fn parameters(contract: &Contract, group: Option<String>, started_at: Option<Timestamp>) -> Parameters {
     vec![
-        ("recovery_run_id", Some(contract.id.clone())),
+        (RUN_PARAMETER, Some(contract.id.clone())),
         ("topic", Some(contract.source.topic.clone())),
         ("consumer_group", group.or(contract.consumer_group.clone())),
         ("started_at", started_at.map(|at| at.to_string())),

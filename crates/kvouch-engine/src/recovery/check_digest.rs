@@ -4,11 +4,12 @@
 
 use std::time::Duration;
 
-use kvouch_core::recovery::reconcile::{Comparison, Tolerance};
+use kvouch_sources::value::Tolerance;
 use kvouch_sources::{Query, Rowset};
 
 use super::secret::sha256;
 use super::{Check, CheckKind};
+use crate::reconcile::Comparison;
 
 pub(super) fn digest(check: &Check) -> String {
     let query = |query: &Query| texts([&*query.name, &query.sql]);
@@ -20,7 +21,7 @@ pub(super) fn digest(check: &Check) -> String {
         CheckKind::TwoSides { expected, actual } => joined([expected, actual].map(side)),
         CheckKind::NoRows { query: own, coverage } => joined([own].into_iter().chain(coverage).map(query)),
     };
-    let Comparison { key, tolerance: tolerances, reveal } = &check.comparison;
+    let Comparison { key, tolerance: tolerances, reveal, .. } = &check.comparison;
     let tolerances = joined(tolerances.iter().map(|(column, most)| format!("{}: {}", text(column), tolerance(most))));
     let (key, reveal, settle) = (texts(key), texts(reveal), duration(check.settle));
     let comparison = format!("Comparison {{ key: {key}, tolerance: {{{tolerances}}}, reveal: {reveal} }}");
@@ -76,7 +77,8 @@ mod tests {
     }
 
     fn digest(kind: CheckKind, comparison: Comparison, settle: Duration) -> String {
-        super::digest(&Check { kind, comparison, settle, exceptions: vec![("known".into(), vec!["A".into()])] })
+        let comparison = Comparison { exceptions: vec![("known".into(), vec!["A".into()])], ..comparison };
+        super::digest(&Check { kind, comparison, settle })
     }
 
     /// Released evidence holds such digests, so these values must never change.
@@ -93,6 +95,7 @@ mod tests {
             key: vec!["site".into(), ODD.into()],
             tolerance: tolerances.map(|most| (format!("{ODD} {most}"), most.parse().unwrap())).into(),
             reveal: vec!["on_hand".into(), String::new()],
+            ..Comparison::default()
         };
         let by_sku = Comparison { key: vec!["sku".into()], ..Comparison::default() };
         let settled_after = |nanos| digest(no_rows(None), Comparison::default(), Duration::from_nanos(nanos));

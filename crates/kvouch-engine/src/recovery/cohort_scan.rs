@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use kvouch_core::log::{Bounds, Period, Read};
-use kvouch_core::recovery::{Candidate, Cohort, Contract, DryRun, Filter, LeftOut, Loss, SourceRange, Tally, clean};
+use kvouch_core::recovery::{
+    Candidate, Cohort, Contract, DryRun, Filter, Frozen, LeftOut, Loss, Records, SourceRange, Tally, clean,
+};
 use kvouch_core::{Offset, OffsetRange, Timestamp, words};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, Topology, Visitor};
@@ -13,9 +15,9 @@ use kvouch_store::{CohortRow, RunKey};
 use super::catalogue::parameters;
 use super::clusters::open_topic;
 use super::runs::{Runs, now};
-use super::secret::KeyHasher;
 use super::selector::{Keys, read_keys};
 use super::{BadInput, Catalogue, CouldNotRun, Result};
+use crate::reconcile::KeyHasher;
 use crate::scan::{Scanner, period_starts};
 
 /// A part's rows are held in memory until they are stored.
@@ -47,6 +49,7 @@ struct Found {
     rows: Vec<(CohortRow, Option<usize>)>,
     left_out: LeftOut,
     undecodable: u64,
+    tombstones: Records,
     /// The records without a usable timestamp.
     unplaced: u64,
 }
@@ -84,6 +87,9 @@ impl Visitor for CohortVisitor {
                 at: record.timestamp,
             };
             self.found.rows.push((row, place.flatten()));
+            if record.value.is_none() {
+                self.found.tombstones.insert(self.partition, record.offset);
+            }
         }
         self.last_placed = placed.map(|is_inside| (is_inside, self.found.rows.len())).or(self.last_placed);
     }
@@ -115,11 +121,10 @@ impl CohortVisitor {
     }
 }
 
-/// What a scan has found, and the fingerprint of the secret with which it has hashed event ids.
 pub(super) struct Scanned {
-    pub report: DryRun,
+    /// All of it that comes from the log.
+    pub frozen: Frozen,
     pub cohort: Cohort,
-    pub hashed_with: Option<String>,
 }
 
 /// With a run, the cohort's rows are stored.
@@ -158,6 +163,7 @@ pub(super) async fn scan(
     let reads = plan_reads(contract, cluster, &topology, bounds, &mut report).await?;
     scanner.expect(reads.iter().map(|read| read.offsets.end.past(read.offsets.start)).sum());
     let (mut cohort, mut undecodable, mut unplaced) = (Cohort::default(), 0, 0);
+    let (mut tombstones, mut keyless) = (Records::default(), 0);
     let mut is_seen = vec![false; selection.keys.as_ref().map_or(0, Keys::count)];
     for part in parts(reads) {
         let visitor = |read: &Read| CohortVisitor {
@@ -188,7 +194,10 @@ pub(super) async fn scan(
             tally.holes += range.scanned.holes;
             tally.add_left_out(found.left_out);
             (undecodable, unplaced) = (undecodable + found.undecodable, unplaced + found.unplaced);
+            tombstones.add(&found.tombstones);
             for (row, place) in found.rows {
+                keyless +=
+                    u64::from(row.business_key_hash.is_none() && !tombstones.contains(row.partition, row.offset));
                 place.into_iter().for_each(|place| is_seen[place] = true);
                 cohort.insert(row.event_type.as_deref(), row.partition, row.offset);
                 let kept = retention.and_then(|kept| kept.millis);
@@ -205,6 +214,7 @@ pub(super) async fn scan(
     report.event_types.extend(types.map(|(name, records)| (name.into(), records.count())));
     let unseen = is_seen.iter().filter(|is_seen| !**is_seen).count() as u64;
     let lacking_ids = selection.fields.event_id.as_ref().map_or(0, |_| report.tally.without_event_id);
+    let keyless = selection.fields.business_key.as_ref().map_or(0, |_| keyless);
     let hint = if !selection.decoder.has_registry() { ": Avro needs the cluster's `schema_registry`" } else { "" };
     let [unread, unnamed] = [undecodable, lacking_ids].map(|count| words::counted(count, "record"));
     let warnings = [
@@ -217,12 +227,18 @@ pub(super) async fn scan(
             ),
         ),
         (unseen, format!("the cohort has no record for {} of the selector", words::counted(unseen, "key"))),
+        (keyless, format!("no business key was found in {}", words::counted(keyless, "record"))),
         (lacking_ids, format!("no event id was found in {unnamed}, whose decisions must give their offsets")),
     ];
     report.warnings.extend(warnings.into_iter().filter(|(count, _)| *count > 0).map(|(_, warning)| warning));
-    let hashed_with =
-        selection.hasher.as_ref().filter(|_| selection.fields.hides_event_ids()).map(|hasher| hasher.fingerprint());
-    Ok(Scanned { report, cohort, hashed_with })
+    let fingerprint = |is_used: bool| selection.hasher.as_ref().filter(|_| is_used).map(KeyHasher::fingerprint);
+    let frozen = Frozen {
+        hashed_with: fingerprint(selection.fields.hides_event_ids()),
+        keys_hashed_with: fingerprint(selection.fields.business_key.is_some()),
+        tombstones: tombstones.among(&cohort.all()),
+        ..Frozen::new(report)
+    };
+    Ok(Scanned { frozen, cohort })
 }
 
 async fn read_selection(catalogue: &Catalogue, contract: &Contract, cluster: &str) -> Result<Selection> {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use kvouch_core::recovery::{Act, Contract, DryRun, Frozen, Run, Status};
+use kvouch_core::coverage::What;
+use kvouch_core::recovery::{Actor, Contract, DryRun, Frozen, Run, Status};
 use kvouch_core::words;
 use kvouch_kafka::Cluster;
 use kvouch_store::{RunKey, RunPart};
@@ -24,7 +25,8 @@ impl Cohorts {
     /// The dry run is noted, unless its run has started.
     pub async fn plan(&self, contract: Contract) -> Result<DryRun> {
         let (name, cluster) = self.cluster_of(&contract)?;
-        let mut report = scan(&self.runs, &self.scanner, &contract, (name, cluster), None).await?.report;
+        let mut report = scan(&self.runs, &self.scanner, &contract, (name, cluster), None).await?.frozen.scan;
+        report.warnings.extend(unprovable(&contract));
         let (key, run) = self.read_or_create(&contract, name).await?;
         if run.frozen.is_some() {
             report.warnings.push(format!("run {} has started already, and its cohort stays as it is", contract.id));
@@ -37,10 +39,22 @@ impl Cohorts {
     }
 
     /// A start that is cut off leaves no run, and can be made again. To repeat a start that has succeeded does nothing.
-    pub async fn start(&self, contract: Contract, by: &str) -> Result<Status> {
+    pub async fn start(&self, contract: Contract, by: &Actor) -> Result<Status> {
         let (name, cluster) = self.cluster_of(&contract)?;
         let (key, known) = self.read_or_create(&contract, name).await?;
-        let (id, is_same) = (contract.id.clone(), known.contract == contract && known.cluster == name);
+        if contract.expectations.expected_record_count == 0 {
+            let found = known.dry_run.map(|dry_run| format!("; the last dry run found {}", dry_run.tally.selected));
+            return Err(BadInput(format!(
+                "the contract needs `expectations.expected_record_count`, above 0{}",
+                found.unwrap_or("; `kvouch recovery plan` prints it".into())
+            )));
+        }
+        // To add the count that a dry run has found is no change.
+        let mut planned = known.contract.clone();
+        if let (0, Some(dry_run)) = (planned.expectations.expected_record_count, &known.dry_run) {
+            planned.expectations.expected_record_count = dry_run.tally.selected;
+        }
+        let (id, is_same) = (contract.id.clone(), planned == contract && known.cluster == name);
         if known.frozen.is_some() {
             let other = || format!("run {id} has started with another contract: give this one an `id` of its own");
             return if is_same { self.runs.status(&id, None).await } else { Err(BadInput(other())) };
@@ -53,8 +67,9 @@ impl Cohorts {
         let mut run = Run { dry_run: known.dry_run.filter(|_| is_same), ..Run::new(contract, name.into()) };
         // This clears what an earlier try has left, and stops a try that is still under way.
         let key = self.runs.write(key, &run, None).await?;
-        let Scanned { report, cohort, hashed_with } =
+        let Scanned { frozen, cohort } =
             scan(&self.runs, &self.scanner, &run.contract, (name, cluster), Some(key)).await?;
+        let report = &frozen.scan;
         let is_replaced = run.dry_run.as_ref().is_some_and(|dry_run| dry_run.topic_id != report.topic_id);
         let replaced = || is_replaced.then(|| "the topic has been created again since the dry run".into());
         if let Some(why) = report.refusal().or_else(replaced) {
@@ -62,8 +77,14 @@ impl Cohorts {
             let advice = "`kvouch recovery plan` accounts for every offset";
             return Err(Refused(format!("{why}; nothing was started. {advice}")));
         }
-        run.acts.push(Act { at: report.planned_at, by: by.into(), action: "started".into(), note: None });
-        run.frozen = Some(Frozen { scan: report, hashed_with });
+        run.acts.push(by.act(report.planned_at, "started", None));
+        let catalogue = &self.runs.catalogue;
+        run.frozen = Some(Frozen {
+            checks: catalogue.definitions(&run.contract)?,
+            requires_approver: catalogue.sign_off.requires_approver,
+            requires_signature: catalogue.sign_off.signing_key.is_some(),
+            ..frozen
+        });
         self.runs.write(key, &run, Some((RunPart::Cohort, cohort.to_bytes()))).await?;
         self.runs.status(&id, None).await
     }
@@ -85,4 +106,12 @@ impl Cohorts {
         self.runs.store.create_run(&contract.id, json(&Run::new(contract.clone(), cluster.into()))).await?;
         self.runs.read(&contract.id).await?.ok_or_else(|| damaged("document", "it is gone"))
     }
+}
+
+/// A contract can't be changed once its run has started, so this is said before.
+fn unprovable(contract: &Contract) -> Option<String> {
+    let is_waived = contract.waivers(&[]).iter().any(|waiver| waiver.what == What::State.name());
+    let advice = "name one in `reconciliation.checks`, or add `waive: { state: REASON }`";
+    (contract.own_checks().next().is_none() && !is_waived)
+        .then(|| format!("the contract has no check of the state, so its run can't be proven: {advice}"))
 }

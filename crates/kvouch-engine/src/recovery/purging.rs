@@ -28,7 +28,7 @@ pub async fn purge(runs: &Runs, id: &str, retention: Duration, execute: bool) ->
     let records = runs.store.count_rows(key, RunRows::Cohort).await?;
     let decisions = runs.store.count_rows(key, RunRows::Log).await?;
     if execute {
-        for rows in [RunRows::Log, RunRows::Cohort] {
+        for rows in [RunRows::Doubts, RunRows::Log, RunRows::Cohort] {
             let mut began = Instant::now();
             while runs.store.purge_step(key, rows).await? {
                 // SQLite has one writer at a time, and no queue for those that wait.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kvouch_core::Timestamp;
+use kvouch_core::coverage::What;
 use kvouch_core::recovery::replay::ReplayCheckpoint;
 use kvouch_core::recovery::{
     Account, AccountBuilder, CheckResult, Cohort, Frozen, ReplayProgress, Run, Status, Watched,
@@ -125,7 +126,7 @@ impl Runs {
     /// Counts only the decisions that have come since then.
     pub(super) async fn account_since(
         &self,
-        Started { key, run, .. }: &Started,
+        Started { key, run, frozen }: &Started,
         cohort: &Cohort,
         group: Option<String>,
         since: Timestamp,
@@ -134,7 +135,9 @@ impl Runs {
             matching::match_again(&self.store, *key).await?;
         }
         let group = run.group().cloned().or(group);
-        let mut builder = AccountBuilder::new(&run.contract, cohort, group, run.closed_at.is_some(), now());
+        let started_at = (!run.waives(What::EarlierDecisions)).then_some(frozen.scan.planned_at);
+        let mut builder =
+            AccountBuilder::new(&run.contract, cohort, group, run.closed_at.is_some(), now()).since(started_at);
         let mut page = Some(self.store.read_log(*key, LogCursor::START).await?);
         while let Some((entries, next)) = page {
             let counting = off_thread(move || {
@@ -146,7 +149,9 @@ impl Runs {
             let (counted, read) = tokio::join!(counting, reading);
             (builder, page) = (counted, read.transpose()?);
         }
-        Ok(off_thread(move || builder.finish()).await?)
+        // A doubt is stored before the decisions that came with it, so none of those is counted without it.
+        let (rejections, repeated) = self.store.doubts(*key).await?;
+        Ok(off_thread(move || builder.finish()).await?.with_doubts(rejections, repeated))
     }
 
     /// `before` is what the last count gave.

@@ -1,13 +1,14 @@
-//! Keyed hashes, which stand in for keys wherever those would be kept or shown.
+//! The secret of the keyed hashes.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use aws_lc_rs::{digest, hmac, rand};
+use aws_lc_rs::{digest, rand};
 use kvouch_core::recovery::Run;
 
 use super::{BadInput, CouldNotRun, Result};
+use crate::reconcile::KeyHasher;
 
 #[derive(Clone)]
 pub enum Secret {
@@ -16,28 +17,20 @@ pub enum Secret {
     Kept(PathBuf),
 }
 
-#[derive(Clone)]
-pub(super) struct KeyHasher(hmac::Key);
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
-}
-
-pub(super) fn sha256(bytes: &[u8]) -> String {
-    hex(digest::digest(&digest::SHA256, bytes).as_ref())
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes))
 }
 
 impl Secret {
     pub(super) fn hasher(&self) -> Result<KeyHasher> {
         let secret = match self {
             Self::Given(secret) => secret.clone(),
-            Self::Kept(path) => kept(path).map_err(|error| {
+            Self::Kept(path) => random_in_file(path).map_err(|error| {
                 let path = path.display();
                 CouldNotRun(format!("cannot use the secret in {path}: {error}. Set `key_hash_secret` instead"))
             })?,
         };
-        Ok(KeyHasher(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes())))
+        Ok(KeyHasher::new(&secret))
     }
 
     /// Replaces each event id by its hash, if the run's cohort holds only hashes.
@@ -54,28 +47,18 @@ impl Secret {
     }
 }
 
-fn kept(path: &Path) -> io::Result<String> {
+/// The text of a file that only its owner can read. Where there is none, it is made with 32 random bytes.
+pub fn random_in_file(path: &Path) -> io::Result<String> {
     if !path.exists() {
         let mut random = [0; 32];
         rand::fill(&mut random).map_err(|_| io::Error::other("there are no random numbers"))?;
         // Only the owner can read a temporary file. Of two secrets that are made at once, one is kept whole.
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(file, "{}", hex(&random)).and_then(|()| file.as_file().sync_all())?;
+        writeln!(file, "{}", hex::encode(random)).and_then(|()| file.as_file().sync_all())?;
         file.persist_noclobber(path).ok();
         File::open(folder)?.sync_all()?;
     }
     let secret = fs::read_to_string(path)?.trim().to_owned();
     if secret.is_empty() { Err(io::Error::other("it is empty")) } else { Ok(secret) }
-}
-
-impl KeyHasher {
-    pub fn hash(&self, key: &[u8]) -> String {
-        hex(hmac::sign(&self.0, key).as_ref())
-    }
-
-    /// Tells this secret from another.
-    pub fn fingerprint(&self) -> String {
-        self.hash(b"kvouch")[..16].into()
-    }
 }

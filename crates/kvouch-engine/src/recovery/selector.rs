@@ -1,11 +1,11 @@
 //! Reads the business keys that a contract is about.
 
-use kvouch_core::recovery::reconcile::{Cell, ColumnError};
 use kvouch_core::words;
-use kvouch_sources::{CsvHeader, Parameters, Rows, SourceError};
+use kvouch_sources::value::{Cell, Heading};
+use kvouch_sources::{ColumnError, CsvHeader, Parameters, Rows, SourceError};
 
-use super::secret::KeyHasher;
 use super::{BadInput, CouldNotRun, Result, Selector};
+use crate::reconcile::KeyHasher;
 
 const MOST_KEYS: usize = 10_000_000;
 
@@ -48,8 +48,8 @@ struct KeyCollector {
 }
 
 impl Rows for KeyCollector {
-    fn begin(&mut self, columns: &[String]) -> Result<(), ColumnError> {
-        let named = columns.iter().position(|name| name.eq_ignore_ascii_case(&self.key_type));
+    fn begin(&mut self, Heading { columns, .. }: &Heading) -> Result<(), ColumnError> {
+        let named = columns.iter().position(|column| column.name.eq_ignore_ascii_case(&self.key_type));
         let found = named.or((columns.len() == 1).then_some(0));
         found.map(|column| self.column = column).ok_or_else(|| ColumnError::Ambiguous(self.key_type.clone()))
     }
@@ -100,8 +100,6 @@ pub(super) async fn read_keys(
 
 #[cfg(test)]
 mod tests {
-    use kvouch_core::recovery::reconcile::CellKind;
-
     use super::*;
 
     #[test]
@@ -109,7 +107,7 @@ mod tests {
         kvouch_testbed::capped(384, || {
             let after = |rows: usize| {
                 let mut found = KeyCollector { keys: vec![0; 9_999_999], ..KeyCollector::default() };
-                (0..rows).for_each(|_| found.row(&[Cell { kind: CellKind::Text, bytes: &[b'f'; 64] }]));
+                (0..rows).for_each(|_| found.row(&[Cell::value(&[b'f'; 64])]));
                 (found.keys.len(), found.finish().map(|keys| keys.count()))
             };
             assert_eq!(after(1), (10_000_000, Ok(2)));

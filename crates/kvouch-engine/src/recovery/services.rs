@@ -37,7 +37,8 @@ impl Recoveries {
     /// `clusters` are those that a contract may name.
     pub fn new(store: Store, catalogue: impl Into<Arc<Catalogue>>, clusters: BTreeMap<Text, Arc<Cluster>>) -> Self {
         let (runs, clusters) = (Runs { store, catalogue: catalogue.into() }, Clusters(Arc::new(clusters)));
-        let (verdicts, scanner) = (Verdicts { runs: runs.clone() }, Arc::<Scanner>::default());
+        let (verdicts, scanner) =
+            (Verdicts { runs: runs.clone(), clusters: clusters.clone() }, Arc::<Scanner>::default());
         let actions = Actions { runs: runs.clone(), verdicts: verdicts.clone() };
         let cohorts = Cohorts { runs: runs.clone(), clusters: clusters.clone(), scanner: scanner.clone() };
         let replays = Replays {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kvouch_core::recovery::{Run, Signatories};
+use kvouch_core::recovery::{Actor, Run, Signatories};
 
 use super::{BadInput, Refused, Result, SigningKey};
 use crate::Clock;
@@ -22,18 +22,40 @@ impl SignOff {
         key.map_err(|why| BadInput(format!("`recovery.signing_key`: {why}")))
     }
 
-    /// A close can't be undone, so all that could spoil it is tried first.
-    pub(super) fn allows_close(&self, run: &Run, by: &str, approver: Option<&str>) -> Result<()> {
-        let id = &run.contract.id;
-        if (Signatories { closed_by: Some(by), approved_by: approver }).are_one_person() {
-            return Err(BadInput(format!("{by} closes run {id}, so its approver must be somebody else")));
+    /// Who approves a close, which can't be undone, so all that could spoil it is tried here. `named` is the approver that
+    /// the request names, and `rows` those that the log has now.
+    pub(super) fn approver(&self, run: &Run, by: &Actor, named: Option<&str>, rows: u64) -> Result<Option<Actor>> {
+        let (id, frozen) = (&run.contract.id, run.frozen.as_ref());
+        let given = run
+            .approval
+            .as_ref()
+            .filter(|given| given.rows == rows && (given.is_authenticated || !by.is_authenticated));
+        let given = given.filter(|given| named.is_none_or(|named| named == given.by));
+        let how = format!("they run `kvouch recovery approve {id}`, after its last decision and action");
+        let approver = match (given, named) {
+            _ if run.closed_at.is_some() => return self.key().map(|_| named.map(Actor::from)),
+            (Some(given), _) => Some(Actor { name: given.by.clone(), is_authenticated: given.is_authenticated }),
+            (None, Some(named)) if by.is_authenticated => {
+                return Err(BadInput(format!("no token called {named} has approved run {id} as it stands: {how}")));
+            }
+            (None, named) => named.map(Actor::from),
+        };
+        match &approver {
+            Some(approver) => refuse_own_approval(run, Some(&by.name), &approver.name)?,
+            None if self.requires_approver || frozen.is_some_and(|frozen| frozen.requires_approver) => {
+                let or = if by.is_authenticated { "" } else { ", or you name them with `--approver`" };
+                return Err(BadInput(format!(
+                    "run {id} is under `recovery.require_approver`, and needs a second person: {how}{or}"
+                )));
+            }
+            None => {}
         }
-        if self.requires_approver && approver.is_none() && run.closed_at.is_none() {
-            return Err(BadInput(format!(
-                "the config has `recovery.require_approver`, so run {id} stays open: name one with `--approver`"
-            )));
+        match self.key()? {
+            None if frozen.is_some_and(|frozen| frozen.requires_signature) => Err(BadInput(format!(
+                "run {id} began under `recovery.signing_key`, and this config has none: close it with that --config"
+            ))),
+            _ => Ok(approver),
         }
-        self.key().map(drop)
     }
 
     /// The run may have been closed under another config. Only a closed run's evidence is signed.
@@ -48,13 +70,29 @@ impl SignOff {
     }
 
     /// A run that is closed already keeps the names that it was closed with.
-    pub(super) fn close(&self, run: &mut Run, by: &str, approver: Option<&str>, note: Option<String>) -> Result<()> {
+    pub(super) fn close(
+        &self,
+        run: &mut Run,
+        by: &Actor,
+        approver: Option<&Actor>,
+        note: Option<String>,
+    ) -> Result<()> {
         if run.closed_at.is_none() {
             run.close(Clock::default().now(), by, approver, note);
             run.must_be_signed = self.signing_key.is_some();
-        } else if approver.is_some() && approver != Signatories::of(&run.acts).approved_by {
+        } else if approver.is_some_and(|one| Some(&*one.name) != Signatories::of(&run.acts).approved_by) {
             return Err(Refused(format!("run {} has been closed already, without that approver", run.contract.id)));
         }
         Ok(())
     }
+}
+
+pub(super) fn refuse_own_approval(run: &Run, closed_by: Option<&str>, approver: &str) -> Result<()> {
+    let names = Signatories { closed_by, approved_by: Some(approver), ..Signatories::of(&run.acts) };
+    let what = match (names.are_one_person(), names.is_approved_by_starter()) {
+        (true, _) => "closes",
+        (_, true) => "has started",
+        _ => return Ok(()),
+    };
+    Err(BadInput(format!("{approver} {what} run {}, so its approver must be somebody else", run.contract.id)))
 }

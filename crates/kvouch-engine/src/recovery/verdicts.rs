@@ -2,31 +2,44 @@
 
 use kvouch_core::Timestamp;
 use kvouch_core::recovery::{
-    Account, Act, CheckReport, Cohort, Evidence, Findings, ReplayProgress, Ruling, Run, VerdictReport,
+    Account, Actor, CheckReport, Cohort, Evidence, Findings, RULES, ReplayProgress, Ruling, Run, VerdictReport,
 };
 use kvouch_sources::off_thread;
 
-use super::catalogue::parameters;
-use super::checks::run_check;
+use super::clusters::Clusters;
+use super::measurement::Measurement;
 use super::runs::{Runs, Started, json, now};
+use super::topic_ids::topic_problem;
 use super::{BadInput, EvidenceFile, Result, damaged};
-
-/// What the checks found, and how many rows the log had then.
-pub(super) type Measured = (u64, Vec<CheckReport>);
 
 fn assess(
     Started { run, frozen, .. }: Started,
     cohort: &Cohort,
-    Account { group, classes, figures, .. }: Account,
+    Account { group, classes, figures, rejections, .. }: Account,
     replay: Option<ReplayProgress>,
     now: Timestamp,
-    measured: &[CheckReport],
+    Measurement { checks, keys, topic_problem, .. }: Measurement,
 ) -> Evidence {
-    let Run { contract, dry_run, closed_at, acts, exceptions, .. } = run;
-    let (cohort, records) = (cohort.all(), classes);
-    let findings = Findings { contract, dry_run, frozen, closed_at, acts, exceptions, replay, cohort, records };
-    let verdict = findings.judge(now, group, (figures.outside_cohort, figures.other_groups), measured);
-    Evidence { verdict, findings }
+    let Run { contract, dry_run, closed_at, acts, exceptions, waivers, amendments, verdicts, .. } = run;
+    let findings = Findings {
+        contract,
+        dry_run,
+        frozen,
+        closed_at,
+        acts,
+        exceptions,
+        replay,
+        cohort: cohort.all(),
+        records: classes,
+        rules: RULES,
+        waivers,
+        amendments,
+        earlier_verdicts: verdicts,
+        rejections,
+        keys,
+        topic_problem,
+    };
+    Evidence { verdict: findings.judge(now, group, figures, &checks), findings }
 }
 
 pub struct Checklist {
@@ -40,11 +53,12 @@ pub struct Checklist {
 #[derive(Clone)]
 pub struct Verdicts {
     pub(super) runs: Runs,
+    pub(super) clusters: Clusters,
 }
 
 impl Verdicts {
     /// `group` counts where the contract names none, and from now on. A closed run's verdict does not change.
-    pub async fn verdict(&self, id: &str, group: Option<String>, by: &str) -> Result<EvidenceFile> {
+    pub async fn verdict(&self, id: &str, group: Option<String>, by: &Actor) -> Result<EvidenceFile> {
         self.judge(id, group, by, &mut None).await
     }
 
@@ -53,8 +67,8 @@ impl Verdicts {
         &self,
         id: &str,
         group: Option<String>,
-        by: &str,
-        last: &mut Option<Measured>,
+        by: &Actor,
+        last: &mut Option<Measurement>,
     ) -> Result<EvidenceFile> {
         let mut started = self.runs.started(id).await?;
         if started.run.sealed.is_some() {
@@ -67,12 +81,7 @@ impl Verdicts {
                 return Err(BadInput(format!("group {group} has no decision in run {id}, so it can't be chosen")));
             }
             let choose = |run: &mut Run| {
-                run.acts.push(Act {
-                    at: now(),
-                    by: by.into(),
-                    action: "chose the group".into(),
-                    note: Some(group.clone()),
-                });
+                run.acts.push(by.act(now(), "chose the group", Some(group.clone())));
                 run.chosen_group = Some(group.clone());
                 Ok(None)
             };
@@ -82,25 +91,33 @@ impl Verdicts {
         let key = self.runs.catalogue.sign_off.key_to_seal(&started.run)?;
         // A sink that catches up while the checks run must not be judged as if it had had that time.
         let now = now();
-        let measured = match last.take().filter(|(rows, _)| *rows == account.progress.rows) {
+        let measured = match last.take().filter(|last| last.rows == account.progress.rows) {
             Some(same) => same,
-            None => (account.progress.rows, self.measure(&started, &account).await?),
+            None => {
+                let (measured, problem) = tokio::join!(
+                    self.runs.measure(&started, &account),
+                    topic_problem(&self.runs, &self.clusters, &started)
+                );
+                Measurement { topic_problem: problem?, ..measured? }
+            }
         };
-        let (_, measured) = last.insert(measured).clone();
+        let (measured, acts) = (last.insert(measured).clone(), started.run.acts.len());
         let replay = self.runs.replay_progress(started.key).await?;
         let status = started.run.status(&account, replay.clone(), now, false);
         let (progress, closed_at) = (account.progress.clone(), started.run.closed_at);
         let assessing = off_thread(move || {
-            let evidence = assess(started, &cohort, account, replay, now, &measured);
-            (EvidenceFile::new(&evidence, key.as_ref()), evidence.verdict)
+            let evidence = assess(started, &cohort, account, replay, now, measured);
+            (EvidenceFile::new(&evidence, key.as_ref()), evidence)
         });
-        let (file, verdict) = assessing.await;
+        let (file, evidence) = assessing.await;
         let keep = |run: &mut Run| {
             let is_outdated = run.judged.as_ref().is_some_and(|other| (other.rows, other.at) > (progress.rows, now));
             if run.closed_at != closed_at || run.sealed.is_some() || (is_outdated && closed_at.is_none()) {
                 return Ok(None);
             }
-            run.note_verdict(&verdict, progress.rows);
+            run.note_verdict(&evidence, progress.rows, &by.name);
+            // An action while the checks ran is not in this verdict.
+            run.judged.iter_mut().for_each(|judged| judged.is_current = run.acts.len() == acts);
             if closed_at.is_some() {
                 let mut status = status.clone();
                 run.restate(&mut status, progress.rows);
@@ -137,38 +154,27 @@ impl Verdicts {
         let (evidence_verdict, evidence_at) = last.as_ref().map(|last| (last.verdict, last.judged_at)).unzip();
         let (account, problem) = self.runs.account_or_blank(&started, &cohort).await?;
         if let Some(why) = problem {
-            let verdict = assess(started, &cohort, account, None, now, &[]).verdict.without_account(&why);
+            let verdict =
+                assess(started, &cohort, account, None, now, Measurement::default()).verdict.without_account(&why);
             return Ok(Checklist { verdict, checks_ran_at: None, has_evidence, evidence_verdict, evidence_at });
         }
-        let judged = started.run.judged.as_ref().filter(|judged| judged.rows == account.progress.rows);
+        let judged = started.run.current_verdict(account.progress.rows);
         let checks_ran_at = judged.map(|judged| judged.at);
-        let measured = judged.map_or_else(Vec::new, |judged| {
+        let measured = judged.map_or_else(Measurement::default, |judged| {
             // Only the evidence has the examples, and another verdict may just have replaced it.
             let checks = last.filter(|last| last.judged_at == judged.at).map(|last| last.checks);
             let checks = checks.unwrap_or_else(|| judged.checks.clone());
-            checks.into_iter().map(|check| unless_premature(check, judged.at, now)).collect()
+            let checks = checks.into_iter().map(|check| unless_premature(check, judged.at, now)).collect();
+            Measurement {
+                rows: judged.rows,
+                checks,
+                keys: judged.keys.clone(),
+                topic_problem: judged.topic_problem.clone(),
+            }
         });
-        let verdict = assess(started, &cohort, account, None, now, &measured).verdict;
+        let replay = self.runs.replay_progress(started.key).await?;
+        let verdict = assess(started, &cohort, account, replay, now, measured).verdict;
         Ok(Checklist { verdict, checks_ran_at, has_evidence, evidence_verdict, evidence_at })
-    }
-
-    async fn measure(&self, Started { run, frozen, .. }: &Started, account: &Account) -> Result<Vec<CheckReport>> {
-        let started_at = frozen.scan.planned_at;
-        let (parameters, mut reports) =
-            (parameters(&run.contract, account.group.clone(), Some(started_at)), Vec::new());
-        for name in run.contract.own_checks() {
-            let Some(named @ (_, check)) = self.runs.catalogue.checks.get_key_value(name) else {
-                let problem = Some("the config has no such check".into());
-                reports.push(CheckReport { problem, ..CheckReport::new(name) });
-                continue;
-            };
-            let report =
-                run_check(named, &parameters, self.runs.catalogue.secret.hasher()?, &run.exceptions, None).await;
-            let quiet_since = account.progress.last_decision_at.unwrap_or(started_at);
-            let settles_at = (!check.settle.is_zero()).then(|| quiet_since.plus(check.settle.as_secs_f64()));
-            reports.push(CheckReport { settles_at, ..report });
-        }
-        Ok(reports)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::Text;
-use kvouch_core::recovery::{ReplayState, Run, State, Watched};
+use kvouch_core::recovery::{Repeats, ReplayState, Run, State, Watched};
 use kvouch_store::{RunKey, StoreError};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -25,6 +25,8 @@ const COUNTING_SHARE: u32 = 5;
 /// A rate falls, and a replay falls silent, without any change in the store.
 const RECOUNT_EVERY: Duration = Duration::from_secs(60);
 const BATCH_BYTES: usize = 1 << 20;
+/// How many of a topic's decisions without a time are remembered, to find one that comes twice.
+const MOST_UNDATED: usize = 1_000_000;
 const REJUDGE_SECONDS: f64 = 300.0;
 const PAUSE_AFTER_FAILED_PURGE: Duration = Duration::from_secs(600);
 
@@ -34,6 +36,8 @@ pub struct RunWatcher {
     /// By number, and so oldest first. None for a run of another cluster.
     runs: BTreeMap<i64, Option<WatchedRun>>,
     counting_turns: Arc<Semaphore>,
+    /// By topic of decisions.
+    repeats: BTreeMap<Text, Repeats>,
     judging: JoinSet<()>,
     purging: JoinSet<()>,
 }
@@ -68,8 +72,8 @@ struct Count {
 
 impl RunWatcher {
     pub fn new(cluster: Text) -> Self {
-        let (runs, judging, purging) = Default::default();
-        Self { cluster, runs, counting_turns: Arc::new(Semaphore::new(COUNTS_AT_ONCE)), judging, purging }
+        let (runs, repeats, judging, purging) = Default::default();
+        Self { cluster, runs, repeats, counting_turns: Arc::new(Semaphore::new(COUNTS_AT_ONCE)), judging, purging }
     }
 
     /// Safe to cancel: a position moves only once its decisions are stored, and the counts go on.
@@ -86,8 +90,9 @@ impl RunWatcher {
         let mut unread = None;
         let taking = async {
             for topic in decision_topics {
-                let taken =
-                    take_decisions(recoveries, &self.cluster, topic, positions.entry(topic.clone()).or_default());
+                let progress =
+                    (positions.entry(topic.clone()).or_default(), self.repeats.entry(topic.clone()).or_default());
+                let taken = take_decisions(recoveries, &self.cluster, topic, progress);
                 unread = taken.await.err().map(|error| error.to_string()).or(unread.take());
             }
         };
@@ -154,7 +159,7 @@ impl RunWatcher {
         run.last_verdict_try = Some(Instant::now());
         let (verdicts, id) = (recoveries.verdicts.clone(), run.watched.status.run_id.clone());
         self.judging.spawn(async move {
-            if let Err(error) = verdicts.verdict(&id, None, "").await {
+            if let Err(error) = verdicts.verdict(&id, None, &"kvouch".into()).await {
                 tracing::warn!(run = id, %error, "a run could not be judged");
             }
         });
@@ -247,12 +252,24 @@ async fn count(
     Ok(Some((Count { key, run, has_server_replay, began, took: began.elapsed() }, watched)))
 }
 
-async fn take_decisions(recoveries: &Recoveries, cluster: &str, topic: &str, positions: &mut Positions) -> Result<()> {
+async fn take_decisions(
+    recoveries: &Recoveries,
+    cluster: &str,
+    topic: &str,
+    (positions, repeats): (&mut Positions, &mut Repeats),
+) -> Result<()> {
     let mut reader = DecisionReader::new(recoveries.clusters.get(cluster)?.clone(), topic, positions).await?;
-    while let Some(mut lines) = reader.next(BATCH_BYTES).await? {
-        let (done, partition) =
-            (recoveries.decisions.ingest(std::mem::take(&mut lines.bytes), None).await?, lines.partition);
+    while let Some(lines) = reader.next(BATCH_BYTES).await? {
+        let (done, partition) = (recoveries.decisions.ingest(lines.bytes.clone(), None).await?, lines.partition);
         positions.pass(&lines);
+        if repeats.count() > MOST_UNDATED {
+            *repeats = Repeats::default();
+        }
+        // This comes after the position has moved, so that a batch which is read again is not its own repeat.
+        let pairs = repeats.of_earlier_batches(&lines.bytes);
+        if !pairs.is_empty() {
+            recoveries.decisions.ingest(pairs, None).await?;
+        }
         if let records @ 1.. = done.passed_over {
             tracing::warn!(topic, partition, records, "records of a decision topic are not decisions in JSON");
         }

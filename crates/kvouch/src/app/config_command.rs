@@ -13,7 +13,6 @@ use crate::console::{Console, Format};
 use crate::display::printable;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
-use crate::http::config::check_tokens;
 use crate::http::tls::tls_acceptor;
 use crate::notify::config::receivers;
 
@@ -60,8 +59,7 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
     }
     receivers(&config.notify, &config.base)?;
     config.recovery().sign_off().key()?;
-    let (read, write) = config.auth.tokens();
-    check_tokens(&read, &write)?;
+    config.auth.tokens(|_| None)?;
     config
         .tls_files()
         .map(|(certificate, key)| tls_acceptor(&certificate, &key))

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use kvouch_core::words;
+use kvouch_engine::recovery::STORE;
+use kvouch_sources::value::{DateOrder, DecimalMark, Notation};
 use kvouch_sources::{Database, Query, Rowset};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,9 +13,6 @@ use serde::Deserialize;
 use super::base::BaseConfig;
 use super::value::{Interval, Value, get};
 use crate::exit::Failure;
-
-/// The database that is the store.
-const STORE: &str = "kvouch";
 
 /// A CSV file, or a database and a query.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -27,6 +27,22 @@ pub struct Source {
     query: Option<String>,
     /// How long the query may take.
     timeout: Option<Value<Interval>>,
+    /// For a side of a check: point or comma, where its numbers leave that open.
+    decimal_mark: Option<Value<DecimalMark>>,
+    /// For a side of a check: day_first or month_first, where its dates leave that open.
+    date_order: Option<Value<DateOrder>>,
+    /// For a side of a check: the zone of its times that have none.
+    time_zone: Option<Value<TimeZone>>,
+}
+
+impl Source {
+    pub fn notation(&self) -> Notation {
+        Notation {
+            decimal_mark: get(&self.decimal_mark),
+            date_order: get(&self.date_order),
+            time_zone: get(&self.time_zone),
+        }
+    }
 }
 
 impl BaseConfig {

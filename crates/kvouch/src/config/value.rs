@@ -14,6 +14,7 @@ use kvouch_core::finding::Kind;
 use kvouch_core::pattern::Pattern;
 use kvouch_core::span::{CalendarSpan, parse_duration, parse_positive_duration, parse_zone};
 use kvouch_kafka::Address;
+use kvouch_sources::value::{DateOrder, DecimalMark, Tolerance};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 use serde_saphyr::Spanned;
@@ -62,7 +63,9 @@ from_text! {
     Pattern: str::parse::<Pattern>;
     Field: str::parse::<Field>;
     Kind: str::parse::<Kind>;
-    kvouch_core::recovery::reconcile::Tolerance: str::parse::<kvouch_core::recovery::reconcile::Tolerance>;
+    Tolerance: str::parse::<Tolerance>;
+    DecimalMark: str::parse::<DecimalMark>;
+    DateOrder: str::parse::<DateOrder>;
     Timestamp: str::parse::<Timestamp>;
     CalendarSpan: str::parse::<CalendarSpan>;
     TimeZone: parse_zone;

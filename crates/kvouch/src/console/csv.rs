@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::display::printable;
+
 pub fn header(out: impl Write, columns: &[&str]) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(columns)?;
@@ -26,16 +28,40 @@ pub fn rows<T: Serialize>(out: impl Write, columns: &[&str], objects: impl Itera
     writer.flush()
 }
 
-/// A spreadsheet would run a name that begins like a formula.
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text)
-            if text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']) =>
-        {
-            format!("'{text}")
-        }
-        Value::String(text) => text.clone(),
+        Value::String(text) => guarded(text),
         other => other.to_string(),
+    }
+}
+
+fn is_formula(text: &str) -> bool {
+    text.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(['=', '+', '-', '@'])
+}
+
+/// A spreadsheet would run a name that begins like a formula. In many countries it splits a line at each semicolon,
+/// whatever the quotes, so each part may begin a cell. A terminal would obey a control character.
+fn guarded(text: &str) -> String {
+    let guard = |part: &str| if is_formula(part) { format!("'{part}") } else { part.into() };
+    Vec::from_iter(printable(text).split(';').map(guard)).join(";")
+}
+
+/// A cell without the guards that we have put in it.
+pub fn unguarded(cell: &str) -> String {
+    Vec::from_iter(cell.split(';').map(|part| part.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(part)))
+        .join(";")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_name_is_a_formula_or_a_control_character() {
+        let names = ["a;=2+2;b", " -1", "a;\"@x", "orders-eu;b"];
+        assert_eq!(names.map(guarded), ["a;'=2+2;b", "' -1", "a;'\"@x", "orders-eu;b"]);
+        assert_eq!(names.map(|name| unguarded(&guarded(name))), names);
+        assert_eq!(guarded("\x1b[2J\t=1\n"), "\\u{1b}[2J\\t=1\\n");
     }
 }

@@ -1,5 +1,8 @@
 //! The `auth` and `tls` sections.
 
+use std::collections::BTreeMap;
+
+use kvouch_engine::recovery::sha256;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,6 +18,10 @@ pub struct Auth {
     read_tokens: List<Secret>,
     /// Tokens that may also change things. KVOUCH_WRITE_TOKEN beats them.
     write_tokens: List<Secret>,
+    /// Write tokens by the name of who holds each. The evidence of a recovery has those names.
+    named_tokens: BTreeMap<String, Value<Secret>>,
+    /// Let anyone who can connect read /metrics, and nothing else.
+    pub public_metrics: bool,
     /// Without tokens, let anyone who can connect read.
     pub allow_unauthenticated: bool,
 }
@@ -28,18 +35,33 @@ pub struct Tls {
     pub key_file: Value<String>,
 }
 
+pub struct Tokens {
+    pub read: Vec<String>,
+    /// Each with its name.
+    pub write: Vec<(String, String)>,
+}
+
 impl Auth {
-    /// Returns the read tokens and the write tokens.
-    pub fn tokens(&self) -> (Vec<String>, Vec<String>) {
-        let revealed = |tokens: &List<Secret>| tokens.0.iter().map(|token| token.reveal().to_owned()).collect();
-        (revealed(&self.read_tokens), revealed(&self.write_tokens))
+    /// `variable` gives the value of a variable, which beats the config's list.
+    pub fn tokens(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Tokens, Failure> {
+        let listed = |name: &str, tokens: &List<Secret>| match variable(name) {
+            Some(token) => vec![token.trim().to_owned()],
+            None => tokens.0.iter().map(|token| token.reveal().to_owned()).collect(),
+        };
+        // A token without a name goes by its digest, which stays the same when the list changes.
+        let unnamed = |token: String| (format!("token-{}", &sha256(token.as_bytes())[..8]), token);
+        let named = self.named_tokens.iter().map(|(name, token)| (name.clone(), token.value.reveal().to_owned()));
+        let write =
+            Vec::from_iter(named.chain(listed("KVOUCH_WRITE_TOKEN", &self.write_tokens).into_iter().map(unnamed)));
+        let read = listed("KVOUCH_READ_TOKEN", &self.read_tokens);
+        check_tokens(&read, &write).map(|()| Tokens { read, write })
     }
 }
 
-pub fn check_tokens(read: &[String], write: &[String]) -> Result<(), Failure> {
+fn check_tokens(read: &[String], write: &[(String, String)]) -> Result<(), Failure> {
     if read
         .iter()
-        .chain(write)
+        .chain(write.iter().map(|(_, token)| token))
         .any(|token| token.len() < SHORTEST_TOKEN || !token.chars().all(|c| c.is_ascii_graphic()))
     {
         let failure = Failure::bad_input(format!(
@@ -47,7 +69,10 @@ pub fn check_tokens(read: &[String], write: &[String]) -> Result<(), Failure> {
         ));
         return Err(failure.hint("make one with: openssl rand -hex 16"));
     }
-    if read.iter().any(|token| write.contains(token)) {
+    if write.iter().any(|(name, token)| write.iter().any(|other| other.1 == *token && other.0 != *name)) {
+        return Err(Failure::bad_input("one token has two names: give each its own"));
+    }
+    if write.iter().any(|(_, token)| read.contains(token)) {
         return Err(Failure::bad_input("a read token is also a write token: give each its own"));
     }
     Ok(())

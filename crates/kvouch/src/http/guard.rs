@@ -1,14 +1,17 @@
 //! Who may ask, and how much.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
+use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use kvouch_core::recovery::Actor;
 use schemars::JsonSchema;
 use serde::Serialize;
 use subtle::ConstantTimeEq;
@@ -21,20 +24,35 @@ const LONGEST_REQUEST: Duration = Duration::from_secs(30);
 /// For requests that scan a cohort or run its checks.
 const LONGEST_RECOVERY_REQUEST: Duration = Duration::from_secs(300);
 
-pub enum Access {
-    /// A write token may also read.
-    Tokens { read: Vec<String>, write: Vec<String> },
-    /// Only this machine can connect.
-    Loopback,
-    /// The user has opted out of tokens. Anyone may read, and nobody may write.
-    Public,
+pub struct Access {
+    pub read: Vec<String>,
+    /// Each with its name. A write token may also read.
+    pub write: Vec<(String, String)>,
+    pub without_token: Anonymous,
+    pub has_public_metrics: bool,
+}
+
+/// What a request without a token may read. It may never write.
+pub enum Anonymous {
+    Nothing,
+    /// Everything, since only this machine can connect. The host is that of the public URL, for a proxy.
+    OnLoopback {
+        public_host: Option<String>,
+    },
+    /// Everything, since the user has opted out of tokens.
+    Everything,
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 /// What a request may do.
 #[derive(Serialize, JsonSchema)]
 pub struct Session {
     r#type: &'static str,
-    /// Whether the server has tokens.
+    /// Whether reading needs a token.
     needs_token: bool,
     /// Whether this request may read: it has a valid token, or needs none.
     signed_in: bool,
@@ -43,45 +61,58 @@ pub struct Session {
 }
 
 impl Access {
-    fn session(&self, headers: &HeaderMap) -> Session {
-        let (signed_in, may_write) = match self {
-            Self::Tokens { read, write } => {
-                let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-                let given = given
-                    .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-                    .map_or("", |(_, token)| token.trim());
-                let is_among =
-                    |tokens: &[String]| tokens.iter().any(|token| token.as_bytes().ct_eq(given.as_bytes()).into());
-                let (reads, writes) = (is_among(read), is_among(write));
-                (reads || writes, writes)
-            }
-            // Any web page can make a browser post to loopback, but not without naming its origin.
-            Self::Loopback => (true, !headers.contains_key(header::ORIGIN)),
-            Self::Public => (true, false),
-        };
-        Session { r#type: "session", needs_token: matches!(self, Self::Tokens { .. }), signed_in, may_write }
+    /// Whether the request may read, and the name of its write token.
+    fn rights(&self, headers: &HeaderMap) -> (bool, Option<&str>) {
+        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let given =
+            given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
+        let is_given = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
+        let writer = self.write.iter().find(|(_, token)| is_given(token)).map(|(name, _)| name.as_str());
+        (writer.is_some() || self.read.iter().any(is_given) || !self.needs_token(), writer)
+    }
+
+    fn needs_token(&self) -> bool {
+        matches!(self.without_token, Anonymous::Nothing)
     }
 }
 
 pub async fn session(State(access): State<Arc<Access>>, headers: HeaderMap) -> Json<Session> {
-    let mut session = access.session(&headers);
-    // A browser names no origin when a page reads from its own server, though it would for a write.
-    session.may_write &= session.needs_token || !headers.contains_key("sec-fetch-site");
-    Json(session)
+    let (signed_in, writer) = access.rights(&headers);
+    Json(Session { r#type: "session", needs_token: access.needs_token(), signed_in, may_write: writer.is_some() })
 }
 
-pub async fn check_token(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response, Problem> {
-    let Session { signed_in, may_write, .. } = access.session(request.headers());
-    if !signed_in {
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid token as Authorization: Bearer TOKEN"));
+/// A web page can point a name of its own at loopback, and then read from this server as if it were its own.
+pub async fn check_host(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response, Problem> {
+    if let (Anonymous::OnLoopback { public_host }, Some(host)) =
+        (&access.without_token, request.headers().get(header::HOST))
+    {
+        let is_ours =
+            |host: &str| is_loopback(host) || public_host.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(host));
+        if !Authority::try_from(host.as_bytes()).is_ok_and(|authority| is_ours(authority.host())) {
+            let why = "without tokens this server answers only to localhost: set a token, or --public-url for a proxy";
+            return Err(Problem::new(StatusCode::FORBIDDEN, why));
+        }
     }
-    if !may_write && !request.method().is_safe() {
-        let why = match *access {
-            Access::Tokens { .. } => "this needs a write token",
-            Access::Loopback => "a web page needs a write token for this",
-            Access::Public => "this needs a write token, and none is set",
-        };
-        return Err(Problem::new(StatusCode::FORBIDDEN, why));
+    Ok(next.run(request).await)
+}
+
+/// A write goes on with the name of its token, as an [`Actor`].
+pub async fn check_token(
+    State(access): State<Arc<Access>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let (may_read, writer) = access.rights(request.headers());
+    let is_public = access.has_public_metrics && request.uri().path() == "/metrics";
+    match writer {
+        Some(name) => _ = request.extensions_mut().insert(Actor { name: name.into(), is_authenticated: true }),
+        None if !may_read && !is_public => {
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid token as Authorization: Bearer TOKEN"));
+        }
+        None if !request.method().is_safe() => {
+            return Err(Problem::new(StatusCode::FORBIDDEN, "this needs a write token"));
+        }
+        None => {}
     }
     Ok(next.run(request).await)
 }

@@ -7,6 +7,7 @@ mod connections;
 pub mod guard;
 pub mod list;
 pub mod listen;
+pub mod local_token;
 mod openapi;
 pub mod page;
 pub mod paging;

@@ -10,7 +10,7 @@ use axum::routing::{self, MethodRouter};
 use axum::{Json, Router, middleware};
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 
-use super::guard::{Access, check_token, set_limits};
+use super::guard::{Access, check_host, check_token, set_limits};
 use super::openapi::{Declared, Operation, document};
 use super::problem::Problem;
 
@@ -62,6 +62,7 @@ impl<S: RouteState> Routes<S> {
             .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route: see /api/v1/openapi.json"))
             .layer(middleware::from_fn_with_state(state.clone(), check_token))
             .merge(open.router)
+            .layer(middleware::from_fn_with_state(state.clone(), check_host))
             .layer(middleware::from_fn(set_limits))
             // Even the fastest level shrinks a scrape many times over.
             .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))

@@ -50,6 +50,8 @@ pub enum RecoveryCommand {
     },
     /// Is the recovery done? Runs its checks, and gives the evidence
     Verdict(VerdictArgs),
+    /// Run a run's checks, and list every mismatch
+    Mismatches { run: String },
     /// Check evidence again, with no store or cluster
     Verify(VerifyArgs),
     /// Give failed and quarantined records an owner
@@ -82,6 +84,23 @@ pub enum RecoveryCommand {
         #[arg(long, required = true, value_name = "HASH")]
         key_hash: Vec<String>,
     },
+    /// Let a run pass in spite of a gap, for the reason in --note. The verdict and the evidence show that
+    Waive {
+        #[command(flatten)]
+        args: ActionArgs,
+        /// As `not_covered` names it, such as state or rejected_decisions
+        #[arg(long, value_name = "NAME", requires = "note")]
+        gap: String,
+    },
+    /// Accept a check that has changed since the start, for the reason in --note. The evidence holds both
+    Amend {
+        #[command(flatten)]
+        args: ActionArgs,
+        #[arg(long, value_name = "NAME", requires = "note")]
+        check: String,
+    },
+    /// Consent, as the second person, to closing a run as it stands
+    Approve(ActionArgs),
     /// Halt its replay, and say that no progress is to be expected for now. The deadline stands
     Stop(ActionArgs),
     /// Undo a stop. With --execute, its replay goes on

@@ -5,24 +5,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::recovery::replay::Preflight;
-use kvouch_core::recovery::{Contract, ContractFile, DryRun, Status};
+use kvouch_core::recovery::{Actor, Contract, ContractFile, DryRun, Status};
 use kvouch_engine::recovery::{ActionRequest, EvidenceFile, Ingested, Recoveries, RecoveryError, ReplayRequest};
 use kvouch_kafka::Cluster;
 use kvouch_net::http::client_for;
 use kvouch_net::with_causes;
 use kvouch_store::Store;
-use reqwest::{Method, StatusCode, Url};
+use reqwest::{Method, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::common_args::BackendArgs;
 use super::context::Context;
-use super::json::{IngestJson, PlanJson, PreflightJson, StatusJson};
+use super::json::{IngestJson, MismatchJson, PlanJson, PreflightJson, StatusJson};
 use crate::config::UNNAMED_CLUSTER;
 use crate::console::progress::with_progress;
 use crate::console::warn;
 use crate::exit::Failure;
+use crate::http::local_token;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// A little longer than a server lets a request take.
@@ -66,7 +67,7 @@ impl Client {
         Self::new(backend, context, Some(contract)).await
     }
 
-    /// A client with the clusters of the run's replay. Unless they are needed, a cluster that can't be named is left out.
+    /// A client with the run's cluster, and the config's others. Unless the run's are needed, any may be left out.
     pub async fn for_run(
         backend: &BackendArgs,
         context: &Context<'_>,
@@ -75,22 +76,23 @@ impl Client {
     ) -> Result<Self, Failure> {
         let client = Self::open(backend, context).await?;
         let Self::Direct(recoveries) = &client else { return Ok(client) };
-        let (config, Some((source, target))) = (context.config()?, recoveries.replays.clusters_of(run).await?) else {
-            return Ok(client);
-        };
-        let mut named = vec![(
-            context.flags.named(&config.base, Some(&*source).filter(|name| *name != UNNAMED_CLUSTER)),
-            source.clone(),
-        )];
-        if target != source {
-            let absent =
-                || Failure::bad_input(format!("the contract replays to cluster {target}, which the config lacks"));
-            let known = config.base.clusters.get(&target).ok_or_else(absent);
-            named.push((known.and_then(|_| context.flags.configured(&config.base, &target)), target.clone()));
+        let (config, (source, target)) = (context.config()?, recoveries.replays.clusters_of(run).await?);
+        if let Some(target) =
+            target.as_ref().filter(|name| is_needed && **name != source && !config.base.clusters.contains_key(*name))
+        {
+            return Err(Failure::bad_input(format!(
+                "the contract replays to cluster {target}, which the config lacks"
+            )));
         }
+        let own = context.flags.named(&config.base, Some(&*source).filter(|name| *name != UNNAMED_CLUSTER));
+        let others = config.base.clusters.keys().filter(|name| **name != source);
         let mut clusters = BTreeMap::new();
-        for (found, name) in named.into_iter().filter(|(found, _)| is_needed || found.is_ok()) {
-            clusters.insert(name.into(), Arc::new(Cluster::new(found?.settings)));
+        for (name, found) in
+            others.map(|name| (name, context.flags.configured(&config.base, name))).chain([(&source, own)])
+        {
+            if found.is_ok() || (is_needed && (*name == source || Some(name) == target.as_ref())) {
+                clusters.insert(name.as_str().into(), Arc::new(Cluster::new(found?.settings)));
+            }
         }
         let runs = recoveries.runs.clone();
         Ok(Self::Direct(Recoveries::new(runs.store, runs.catalogue, clusters).into()))
@@ -131,12 +133,12 @@ impl Client {
         })
     }
 
-    pub async fn start(&self, recovery_run: Contract, by: &str) -> Result<Status, Failure> {
-        let (id, query) = (recovery_run.id.clone(), [("by", Some(by))]);
+    pub async fn start(&self, recovery_run: Contract, by: &Actor) -> Result<Status, Failure> {
+        let id = recovery_run.id.clone();
         Ok(match self {
             Self::Direct(direct) => with_progress(&id, &direct.scanner, direct.cohorts.start(recovery_run, by)).await?,
             Self::Server(server) => {
-                server.post::<StatusJson>(&["recoveries"], &query, ContractFile { recovery_run }).await?.into()
+                server.post::<StatusJson>(&["recoveries"], &[], ContractFile { recovery_run }).await?.into()
             }
         })
     }
@@ -216,8 +218,8 @@ impl Client {
         })
     }
 
-    pub async fn verdict(&self, run: &str, group: Option<String>, by: &str) -> Result<EvidenceFile, Failure> {
-        let query = [("group", group.as_deref()), ("by", Some(by))];
+    pub async fn verdict(&self, run: &str, group: Option<String>, by: &Actor) -> Result<EvidenceFile, Failure> {
+        let query = [("group", group.as_deref())];
         match self {
             Self::Direct(direct) => Ok(direct.verdicts.verdict(run, group, by).await?),
             Self::Server(server) => server.ask(Method::POST, &["recoveries", run, "verdict"], &query, Vec::new()).await,
@@ -233,13 +235,30 @@ impl Client {
         })
     }
 
-    pub async fn is_watched(&self, cluster: &str) -> Result<bool, Failure> {
-        Ok(match self {
-            Self::Direct(direct) => direct.runs.is_watched(cluster).await?,
-            Self::Server(server) => {
-                server.get::<Page<Value>>(&["clusters"], &[]).await?.items.iter().any(|one| one["cluster"] == cluster)
+    /// Shows each mismatch as it comes, so that none need be held.
+    pub async fn mismatches(
+        &self,
+        run: &str,
+        mut show: impl FnMut(MismatchJson) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let mut response = match self {
+            Self::Direct(direct) => {
+                let mut all = MismatchJson::all(direct.runs.mismatches(run).await?);
+                return all.try_for_each(|one| show(one.map_err(Failure::could_not_run)?));
             }
-        })
+            Self::Server(server) => {
+                server.send(Method::POST, &["recoveries", run, "mismatches"], &[], Vec::new()).await?
+            }
+        };
+        let mut held = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(silent)? {
+            held.extend(chunk);
+            let whole = held.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+            for one in serde_json::Deserializer::from_slice(held.drain(..whole).as_slice()).into_iter() {
+                show(one.map_err(|_| foreign(StatusCode::OK))?)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -251,6 +270,14 @@ struct Page<T> {
 
 type Query<'a> = [(&'a str, Option<&'a str>)];
 
+fn silent(error: reqwest::Error) -> Failure {
+    Failure::could_not_run(format!("the server did not answer: {}", with_causes(&error.without_url())))
+}
+
+fn foreign(status: StatusCode) -> Failure {
+    Failure::could_not_run(format!("the server answered {status}, and not as kvouch does")).hint("check --server")
+}
+
 impl Server {
     fn new(url: &str) -> Result<Self, Failure> {
         let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -258,7 +285,8 @@ impl Server {
         let builder = client_for(&url).connect_timeout(CONNECT_TIME).timeout(ANSWER_TIME);
         let token = ["KVOUCH_TOKEN", "KVOUCH_WRITE_TOKEN", "KVOUCH_READ_TOKEN"]
             .into_iter()
-            .find_map(|name| std::env::var(name).ok());
+            .find_map(|name| std::env::var(name).ok())
+            .or_else(|| local_token::find(&url));
         Ok(Self { client: builder.build().map_err(Failure::could_not_run)?, url, token })
     }
 
@@ -282,6 +310,12 @@ impl Server {
         query: &Query<'_>,
         body: Vec<u8>,
     ) -> Result<T, Failure> {
+        let response = self.send(method, path, query, body).await?;
+        let status = response.status();
+        serde_json::from_slice(&response.bytes().await.map_err(silent)?).map_err(|_| foreign(status))
+    }
+
+    async fn send(&self, method: Method, path: &[&str], query: &Query<'_>, body: Vec<u8>) -> Result<Response, Failure> {
         let mut url = self.url.clone();
         url.path_segments_mut()
             .into_iter()
@@ -291,22 +325,14 @@ impl Server {
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.trim());
         }
-        let silent = |error: reqwest::Error| {
-            Failure::could_not_run(format!("the server did not answer: {}", with_causes(&error.without_url())))
-        };
         let response = request.send().await.map_err(silent)?;
-        let (status, body) = (response.status(), response.bytes().await.map_err(silent)?);
-        let foreign = || {
-            Failure::could_not_run(format!("the server answered {status}, and not as kvouch does"))
-                .hint("check --server")
-        };
-        if status.is_success() {
-            return serde_json::from_slice(&body).map_err(|_| foreign());
+        let status = response.status();
+        // With 422 comes the usual account of a batch of decisions.
+        if status.is_success() || status == StatusCode::UNPROCESSABLE_ENTITY {
+            return Ok(response);
         }
-        let said = serde_json::from_slice::<Value>(&body)
-            .ok()
-            .and_then(|body| body["error"].as_str().map(String::from))
-            .ok_or_else(foreign)?;
+        let body = serde_json::from_slice::<Value>(&response.bytes().await.map_err(silent)?).unwrap_or_default();
+        let said = body["error"].as_str().ok_or_else(|| foreign(status))?.to_owned();
         Err(match status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 Failure::could_not_run(format!("the server refused: {said}")).hint("set KVOUCH_TOKEN")

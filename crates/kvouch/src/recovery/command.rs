@@ -1,16 +1,15 @@
 //! `kvouch recovery`.
 
-use kvouch_core::recovery::{SourceRange, State};
+use kvouch_core::recovery::{SourceRange, State, Status};
 use kvouch_engine::recovery::{Action, ActionRequest};
 
 use super::args::{RecoveryArgs, RecoveryCommand, VerdictArgs};
 use super::client::Client;
 use super::common_args::{ActionArgs, BackendArgs};
 use super::context::Context;
-use super::contracts;
 use super::files::{contract_text, write_file};
-use super::unwatched::{show_status_and_warn, warn_unwatched};
-use super::view::{show_dry_run, show_runs, show_verdict};
+use super::view::{show_dry_run, show_runs, show_status, show_verdict};
+use super::{contracts, mismatches};
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
 
@@ -55,6 +54,10 @@ impl RecoveryArgs {
             RecoveryCommand::Except { args, check, name, key_hash } => {
                 (args, Action::Except { check, name, key_hashes: key_hash })
             }
+            RecoveryCommand::Mismatches { run } => return mismatches::list(&run, backend, context, console).await,
+            RecoveryCommand::Waive { args, gap } => (args, Action::Waive { gap }),
+            RecoveryCommand::Amend { args, check } => (args, Action::Amend { check }),
+            RecoveryCommand::Approve(args) => (args, Action::Approve),
             RecoveryCommand::Stop(args) => (args, Action::Stop),
             RecoveryCommand::Resume { args: ActionArgs { run, note }, replay } if replay.execute => {
                 let client = Client::open(backend, context).await?;
@@ -71,8 +74,16 @@ impl RecoveryArgs {
             RecoveryCommand::Purge(args) => return args.run(backend, context, console).await,
         };
         let status = Client::open(backend, context).await?.act(&run, ActionRequest { by, note, action }).await?;
-        show_status_and_warn(console, &status).map(|()| Exit::Holds)
+        show_status(console, &status).map(|()| Exit::Holds)
     }
+}
+
+fn show_status_and_warn(console: &mut Console, status: &Status) -> Result<(), Failure> {
+    if !status.watched && status.state != State::Closed {
+        let (run, advice) = (&status.run_id, "run `kvouch serve` on the same store and cluster");
+        console.warn(&format!("no server watches run {run}, so nothing will page if it is late: {advice}"));
+    }
+    show_status(console, status)
 }
 
 async fn verdict(
@@ -81,12 +92,10 @@ async fn verdict(
     context: &Context<'_>,
     console: &mut Console,
 ) -> Result<Exit, Failure> {
-    let client = Client::open(backend, context).await?;
+    args.files.refuse_others(&args.run)?;
+    let client = Client::for_run(backend, context, &args.run, false).await?;
     let file = client.verdict(&args.run, args.group, &backend.by()).await?;
     let evidence = file.open().map_err(Failure::could_not_run)?;
-    if !evidence.verdict.closed && !client.is_watched(&evidence.verdict.cluster).await? {
-        warn_unwatched(console, &args.run);
-    }
     show_verdict(console, &evidence.verdict)?;
     args.files.write(&file)?;
     match args.leftover.map(|path| (path, evidence.leftover())) {

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use kvouch_core::Text;
 use kvouch_core::recovery::BUILT_IN;
-use kvouch_core::recovery::reconcile::{Comparison, Tolerance};
 use kvouch_engine::diff::MirrorNames;
+use kvouch_engine::reconcile::Comparison;
 use kvouch_engine::recovery::{self as engine, Catalogue, CheckKind, Secret, SignOff};
 use kvouch_sources::Database;
+use kvouch_sources::value::Tolerance;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,7 +27,7 @@ pub struct Recovery {
     deadline: Option<Value<Interval>>,
     /// Topics from which `serve` takes decisions.
     decision_topics: Vec<Place>,
-    /// Whether `close` needs an --approver.
+    /// Whether `close` needs a second person. Like `signing_key`, it holds for each run that starts under it.
     require_approver: bool,
     /// An Ed25519 private key in PEM, with which `close` signs the evidence. A relative path starts at this file's folder.
     #[serde(deserialize_with = "filled")]
@@ -151,22 +152,45 @@ impl RecoveryConfig {
     fn check(&self, name: &str, check: &Check, store: &str) -> Result<engine::Check, String> {
         let (timeout, lower) =
             (get(&check.timeout).map_or(USUAL_TIMEOUT, |span| span.0), |name: &String| name.trim().to_lowercase());
+        let exception =
+            |one: &Exception| (one.name.value.clone(), one.key.iter().map(|part| part.value.clone()).collect());
         let comparison = Comparison {
             key: check.key.0.iter().map(lower).collect(),
             tolerance: check.tolerance.iter().map(|(column, most)| (lower(column), most.value.clone())).collect(),
             reveal: check.reveal.0.iter().map(lower).collect(),
+            notations: [&check.expected, &check.actual]
+                .map(|side| side.as_ref().map(Source::notation).unwrap_or_default()),
+            exceptions: check.exceptions.iter().map(exception).collect(),
         };
-        let kind = match (check.expected.as_ref().zip(check.actual.as_ref()), check.database.as_ref().zip(check.query.as_ref())) {
+        let kind = match check {
             _ if BUILT_IN.contains(&name) => return Err("a built-in check has that name".into()),
-            (Some(_), None) if comparison.key.is_empty() => return Err("its sides need a `key` to be joined on".into()),
-            (Some((expected, actual)), None) if check.coverage.is_none() && check.query.is_none() && check.database.is_none() => {
-                CheckKind::TwoSides { expected: self.base.rowset(expected, Some(store), timeout)?, actual: self.base.rowset(actual, Some(store), timeout)? }
+            Check {
+                expected: Some(expected),
+                actual: Some(actual),
+                database: None,
+                query: None,
+                coverage: None,
+                ..
+            } => {
+                let side = |source| self.base.rowset(source, Some(store), timeout);
+                let (expected, actual) = (side(expected)?, side(actual)?);
+                if comparison.key.is_empty() {
+                    return Err("its sides need a `key` to be joined on".into());
+                } else if expected.is_same_as(&actual) {
+                    return Err("`expected` and `actual` are the same rows, so it could never fail".into());
+                }
+                CheckKind::TwoSides { expected, actual }
             }
-            (None, Some((database, sql))) if check.expected.is_none() && check.actual.is_none() && check.tolerance.is_empty() => {
+            Check { expected: None, actual: None, database: Some(database), query: Some(sql), .. }
+                if check.tolerance.is_empty() =>
+            {
                 let query = |sql: &String| self.base.query(database, sql, Some(store), timeout);
                 CheckKind::NoRows { query: query(sql)?, coverage: check.coverage.as_ref().map(query).transpose()? }
             }
-            _ => return Err("give either `expected` and `actual`, or a `database` and a `query`, and only the keys that go with those".into()),
+            _ => {
+                let either = "`expected` and `actual`, or a `database` and a `query`";
+                return Err(format!("give either {either}, and only the keys that go with those"));
+            }
         };
         if let Some(odd) =
             check.exceptions.iter().find(|one| one.key.len() != comparison.key.len() || one.key.is_empty())
@@ -176,13 +200,6 @@ impl RecoveryConfig {
                 odd.name.line
             ));
         }
-        let exception =
-            |one: &Exception| (one.name.value.clone(), one.key.iter().map(|part| part.value.clone()).collect());
-        Ok(engine::Check {
-            kind,
-            comparison,
-            settle: get(&check.settle).unwrap_or_default(),
-            exceptions: check.exceptions.iter().map(exception).collect(),
-        })
+        Ok(engine::Check { kind, comparison, settle: get(&check.settle).unwrap_or_default() })
     }
 }

@@ -16,6 +16,7 @@ use super::context::Context;
 use super::files::{bad_file, draft_text, open, write_file};
 use crate::config::{UNNAMED_CLUSTER, read_yaml};
 use crate::console::Console;
+use crate::console::csv::unguarded;
 use crate::exit::{Exit, Failure};
 
 const LARGEST_FINDINGS: u64 = 256 << 20;
@@ -47,7 +48,7 @@ pub async fn draft(
     let Gathered { mut contract, is_counted, left_out } =
         gather(objects(&path, &bytes)?.into_iter(), &wanted, Clock::default().now())
             .map_err(|error| bad_file(&path, error))?;
-    contract.owner = backend.by();
+    contract.owner = backend.by().name;
     contract.source.cluster.take_if(|name| name == UNNAMED_CLUSTER);
     contract.check().map_err(|error| bad_file(&path, error))?;
     if !is_counted {
@@ -56,7 +57,9 @@ pub async fn draft(
             .await
             .map_err(|failure| failure.about("these findings count offsets, so the records among them must be read"))?;
         contract.expectations.expected_record_count = report.tally.selected;
-        contract.check().map_err(|_| Failure::bad_input("the log has no record at those offsets any more"))?;
+        if report.tally.selected == 0 {
+            return Err(Failure::bad_input("the log has no record at those offsets any more"));
+        }
     }
     for (kind, records) in left_out {
         console.warn(&format!("left out: {} with the finding {kind}", words::counted(records, "record")));
@@ -108,12 +111,7 @@ fn objects(path: &Path, bytes: &[u8]) -> Result<Vec<(u64, Value)>, Failure> {
     {
         let record = record.map_err(|error| bad_file(path, error))?;
         if names.iter().any(|name| name == "kind") {
-            // Our CSV guards text that a spreadsheet would take for a formula.
-            let cells = record.iter().map(|cell| {
-                Value::from(
-                    cell.strip_prefix('\'').filter(|rest| rest.starts_with(['=', '+', '-', '@'])).unwrap_or(cell),
-                )
-            });
+            let cells = record.iter().map(|cell| Value::from(unguarded(cell)));
             objects.push((
                 record.position().map_or(0, csv::Position::line),
                 Value::Object(names.iter().cloned().zip(cells).collect()),

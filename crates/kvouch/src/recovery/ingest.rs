@@ -6,24 +6,26 @@ use std::sync::Arc;
 
 use clap::Args;
 use futures_util::StreamExt;
-use kvouch_core::recovery::Rejected;
+use kvouch_core::recovery::{Rejected, Repeats};
 use kvouch_core::text::decoding;
 use kvouch_core::{Text, words};
 use kvouch_engine::recovery::{DecisionReader, Ingested, Positions};
 use kvouch_kafka::Cluster;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::client::Client;
 use super::common_args::BackendArgs;
 use super::context::Context;
 use super::files::{bad_file, open};
-use super::unwatched::warn_unwatched;
 use super::view::IngestReport;
 use crate::config::topic_name;
 use crate::console::{Console, Format};
 use crate::exit::{Exit, Failure};
 
 const LONGEST_LINE: usize = 256 << 10;
+/// Few enough that a server takes them in one request.
+const PAIRS_AT_ONCE: usize = 200;
 
 #[derive(Debug, Args)]
 pub struct IngestArgs {
@@ -93,8 +95,6 @@ impl IngestArgs {
         if let Some(topic) = self.topic.clone().filter(|_| outcome.is_ok()) {
             outcome = self.take_topic(topic, &client, context, &mut report, console).await;
         }
-        let unwatched = report.total.runs.iter().filter(|(_, is_watched)| !**is_watched);
-        unwatched.for_each(|(run, _)| warn_unwatched(console, run));
         let Ingested { accepted, repeated, rejected, .. } = report.total;
         outcome.map_err(|failure| {
             failure.hint(format!(
@@ -111,6 +111,22 @@ impl IngestArgs {
         }
     }
 
+    /// `repeats` is that of the file or topic which the batch is from.
+    async fn send(
+        &self,
+        client: &Client,
+        batch: Vec<u8>,
+        repeats: &Mutex<Repeats>,
+        names_all: bool,
+    ) -> Result<Ingested, Failure> {
+        let pairs = repeats.lock().of_earlier_batches(&batch);
+        let done = client.ingest(batch, self.run.as_deref(), names_all).await?;
+        for pairs in Vec::from_iter(pairs.split_inclusive(|byte| *byte == b'\n')).chunks(2 * PAIRS_AT_ONCE) {
+            client.ingest(pairs.concat(), self.run.as_deref(), false).await?;
+        }
+        Ok(done)
+    }
+
     async fn take_file(
         &self,
         path: &Path,
@@ -122,10 +138,10 @@ impl IngestArgs {
         std::thread::spawn(move || {
             cut(source, most_bytes, &sender).or_else(|error| sender.blocking_send(Err(error))).ok()
         });
-        let names_all = console.format == Format::Json;
+        let (names_all, repeats) = (console.format == Format::Json, Mutex::default());
         let take = async |batch: std::io::Result<Batch>| {
             let Batch { lines_before, bytes, overlong } = batch.map_err(|error| bad_file(path, error))?;
-            let mut done = client.ingest(bytes, self.run.as_deref(), names_all).await?;
+            let mut done = self.send(client, bytes, &repeats, names_all).await?;
             let too_long = |line| Rejected { line, reason: format!("it is longer than {} KiB", LONGEST_LINE >> 10) };
             done.rejections.splice(..0, overlong.map(too_long));
             done.rejected += u64::from(overlong.is_some());
@@ -151,8 +167,9 @@ impl IngestArgs {
     ) -> Result<(), Failure> {
         let cluster = Arc::new(Cluster::new(context.flags.target(&context.config()?.base)?.settings));
         let mut reading = DecisionReader::new(cluster, &topic, &mut Positions::default()).await?;
+        let repeats = Mutex::default();
         while let Some(lines) = reading.next(client.batch_bytes()).await? {
-            let done = client.ingest(lines.bytes, self.run.as_deref(), console.format == Format::Json).await?;
+            let done = self.send(client, lines.bytes, &repeats, console.format == Format::Json).await?;
             let offset = |line: u64| lines.offsets.get(line as usize - 1).map_or(0, |offset| offset.get());
             report.add(console, done, |line| (format!("{topic}/{}", lines.partition), offset(line)))?;
         }

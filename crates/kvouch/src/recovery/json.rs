@@ -4,9 +4,11 @@
 use std::collections::BTreeMap;
 
 use kvouch_core::Timestamp;
-use kvouch_core::recovery::replay::{Concern, Preflight, TopicCount, WeakerEvidence};
+use kvouch_core::recovery::replay::{Concern, LogEnds, Preflight, TopicCount, WeakerEvidence};
 use kvouch_core::recovery::{DryRun, Figures, Hazard, Held, Loss, Rejected, ReplayProgress, Ruling};
+use kvouch_core::recovery::{Mismatch, NotCovered, Records, Waiver};
 use kvouch_core::recovery::{SourceRange, Stamping, State, Status, Tally, VerdictReport};
+use kvouch_core::spill::{Queue, SpillError};
 use kvouch_engine::recovery::{Checklist, Ingested};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -85,6 +87,9 @@ json_type!(StatusJson for Status as "Status" {
     weaker_evidence: Option<WeakerEvidenceJson> as maybe,
     /// When retention took the cohort and decisions.
     purged_at: Option<Timestamp>,
+    /// What `verdict` leaves unexamined.
+    not_covered: Vec<NotCovered>,
+    waivers: Vec<Waiver>,
 });
 
 json_type!(WeakerEvidenceJson for WeakerEvidence as "WeakerEvidence" {
@@ -106,6 +111,7 @@ json_type!(PlanJson for DryRun as "Plan" {
     planned_at: Timestamp,
     /// Where the contract has no deadline, that of a run which starts now.
     deadline: Timestamp,
+    /// 0 where the contract does not say.
     expected: u64,
     #[serde(flatten)]
     tally: Tally,
@@ -135,6 +141,10 @@ json_type!(PreflightJson for Preflight as "Preflight" {
     first_batch: Option<u64>,
     timestamp: Stamping,
     warnings: Vec<String>,
+    #[serde(skip)]
+    superseded: Records,
+    #[serde(skip)]
+    log_ends: LogEnds,
 });
 
 json_type!(DestinationJson for TopicCount as "Share" {
@@ -186,6 +196,25 @@ json_type!(ChecklistJson for Checklist as "Checklist" {
     evidence_at: Option<Timestamp>,
 });
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct MismatchJson {
+    pub check: String,
+    #[serde(flatten)]
+    pub mismatch: Mismatch,
+}
+
+impl MismatchJson {
+    /// It ends with an error if the temporary file has lost any.
+    pub fn all(checks: Vec<(String, Queue<Mismatch>)>) -> impl Iterator<Item = Result<Self, SpillError>> {
+        checks.into_iter().flat_map(|(check, mut queue)| {
+            std::iter::from_fn(move || match queue.next() {
+                Some(mismatch) => Some(Ok(Self { check: check.clone(), mismatch })),
+                None => queue.check().err().map(Err),
+            })
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -203,10 +232,10 @@ mod tests {
         let objects = [
             (
                 fields::<StatusJson>(),
-                "cluster conflicting conflicting_ranges deadline eta_seconds expected failing group_id judged_at last_progress_at \
-                 observed_at other_groups outcomes outside_cohort owner purged_at records_per_second replay retrying run_id \
-                 run_type started_at state topic unaccounted unaccounted_ranges unowned unowned_ranges verdict watched \
-                 weaker_evidence",
+                "before_start cluster conflicting conflicting_ranges deadline eta_seconds expected failing group_id judged_at \
+                 last_progress_at not_covered observed_at other_groups outcomes outside_cohort owner purged_at \
+                 records_per_second rejected repeated replay retrying run_id run_type started_at state topic unaccounted \
+                 unaccounted_ranges undated unowned unowned_ranges verdict waivers watched weaker_evidence",
             ),
             (
                 fields::<WeakerEvidenceJson>(),

@@ -12,7 +12,7 @@ use super::client::Client;
 use super::common_args::BackendArgs;
 use super::context::Context;
 use super::preflight_view::show_preflight;
-use super::unwatched::show_status_and_warn;
+use super::view::show_status;
 use crate::console::Console;
 use crate::console::progress::with_progress;
 use crate::exit::{Exit, Failure};
@@ -25,9 +25,12 @@ pub struct ReplayArgs {
     /// Write to Kafka
     #[arg(long)]
     pub execute: bool,
-    /// Go ahead in spite of other-groups, mirrors, newer-records, replayed-before, gone or resend; with commas between
+    /// Go ahead in spite of other-groups, mirrors, newer-records, replayed-before, gone, partitions or resend; with commas between
     #[arg(long, value_name = "HAZARD", value_delimiter = ',')]
     pub allow: Vec<Hazard>,
+    /// Send no record whose key has a newer one. Those records count as skipped
+    #[arg(long)]
+    pub latest_per_key: bool,
 }
 
 impl ReplayArgs {
@@ -39,7 +42,12 @@ impl ReplayArgs {
         console: &mut Console,
     ) -> Result<Exit, Failure> {
         let client = Client::for_run(backend, context, id, true).await?;
-        let request = ReplayRequest { by: backend.by(), execute: self.execute, allow: self.allow };
+        let request = ReplayRequest {
+            by: backend.by(),
+            execute: self.execute,
+            allow: self.allow,
+            latest_per_key: self.latest_per_key,
+        };
         let plan = client.preflight(id, &request).await?;
         show_preflight(console, &plan, request.execute)?;
         if !request.execute {
@@ -57,11 +65,15 @@ impl ReplayArgs {
             }
             Client::Server(_) => follow(&client, &plan).await?,
         };
-        show_status_and_warn(console, &status)?;
+        show_status(console, &status)?;
         let progress = status.replay.ok_or_else(|| Failure::could_not_run("the run has no replay"))?;
         let why = progress.reason.unwrap_or_default();
         match progress.state {
-            ReplayState::Finished if progress.held.iter().all(|held| !held.reason.is_fault()) => Ok(Exit::Holds),
+            ReplayState::Finished
+                if progress.raced.is_empty() && progress.held.iter().all(|held| !held.reason.is_fault()) =>
+            {
+                Ok(Exit::Holds)
+            }
             ReplayState::Finished => Ok(Exit::Violation),
             ReplayState::Stopped => Err(Failure::refused(format!("the replay has stopped: {why}"))
                 .hint(format!("`kvouch recovery resume {id} --execute` goes on"))),

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::Json;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRef, Path, Query, State};
-use axum::http::StatusCode;
-use axum::response::Response;
-use kvouch_core::recovery::{self, ContractFile, Outcome, Ruling, Status};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use kvouch_core::recovery::{self, Actor, ContractFile, Outcome, Ruling, Status};
 use kvouch_core::words;
 use kvouch_engine::recovery::{ActionRequest, EvidenceFile, Recoveries, RecoveryError, ReplayRequest, Search, search};
 use kvouch_engine::runtime::SnapshotCache;
@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::decision_json::DecisionJson;
-use super::json::{ChecklistJson, IngestJson, PlanJson, PreflightJson, StatusJson, Typed};
+use super::json::{ChecklistJson, IngestJson, MismatchJson, PlanJson, PreflightJson, StatusJson, Typed};
 use crate::http::list::{Asked, NowQuery, chosen, page};
 use crate::http::{Operation, Problem, RouteState, Routes, paging};
 
@@ -27,6 +27,8 @@ const REQUESTS_AT_ONCE: usize = 4;
 const MOST_REJECTIONS: usize = 1000;
 
 type Api = State<RecoveryApi>;
+/// The name of the token with which a write was let through.
+type By = Extension<Actor>;
 type Answer<T> = Result<Json<T>, Problem>;
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,8 +36,9 @@ type Answer<T> = Result<Json<T>, Problem>;
 struct RunQuery {
     /// Whose decisions count, where the contract does not say.
     group: Option<String>,
-    /// Who asks, for the evidence.
-    by: Option<String>,
+    /// It is passed over: the evidence has the name of the request's token.
+    #[serde(rename = "by")]
+    _by: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -144,6 +147,11 @@ where
                 .query::<RunQuery>()
                 .answers::<EvidenceFile>(),
         )
+        .post(
+            "/api/v1/recoveries/{run}/mismatches",
+            mismatches,
+            Operation::new("Run its checks, and give every mismatch as a line of JSON").answers_text(),
+        )
         .get(
             "/api/v1/recoveries/{run}/evidence",
             evidence,
@@ -164,7 +172,7 @@ where
         .post(
             "/api/v1/recoveries/{run}/actions",
             act,
-            Operation::new("Assign, except, stop, resume or close")
+            Operation::new("Assign, except, waive, amend, approve, stop, resume or close")
                 .body::<ActionRequest>("What to do")
                 .answers::<Typed<StatusJson>>(),
         )
@@ -174,7 +182,8 @@ where
             Operation::new("Store decisions. The answer names the first lines that were rejected")
                 .query::<DecisionQuery>()
                 .text_body("JSON Lines, or lines of a log")
-                .answers::<Typed<IngestJson>>(),
+                .answers::<Typed<IngestJson>>()
+                .status("422", "No decision was taken. The answer is the same object"),
         )
 }
 
@@ -225,8 +234,8 @@ async fn plan(State(api): Api, body: Bytes) -> Answer<Typed<PlanJson>> {
     typed("plan", api.run(|recoveries| async move { recoveries.cohorts.plan(recovery_run).await }).await?)
 }
 
-async fn start(State(api): Api, query: Asked<RunQuery>, body: Bytes) -> Answer<Typed<StatusJson>> {
-    let (ContractFile { recovery_run }, by) = (parsed(&body)?, query?.0.by.unwrap_or("unknown".into()));
+async fn start(State(api): Api, Extension(by): By, query: Asked<RunQuery>, body: Bytes) -> Answer<Typed<StatusJson>> {
+    let (ContractFile { recovery_run }, _) = (parsed(&body)?, query?);
     typed("status", api.run(|recoveries| async move { recoveries.cohorts.start(recovery_run, &by).await }).await?)
 }
 
@@ -242,17 +251,26 @@ async fn show(State(api): Api, Path(run): Path<String>, query: Asked<StatusQuery
     typed("status", api.run(asking).await?)
 }
 
-async fn replay(State(api): Api, Path(run): Path<String>, body: Bytes) -> Answer<Typed<PreflightJson>> {
-    let request = parsed(&body)?;
+async fn replay(
+    State(api): Api,
+    Extension(by): By,
+    Path(run): Path<String>,
+    body: Bytes,
+) -> Answer<Typed<PreflightJson>> {
+    let request = ReplayRequest { by, ..parsed(&body)? };
     typed(
         "preflight",
         api.run(|recoveries| async move { recoveries.replays.start_on_server(&run, request).await }).await?,
     )
 }
 
-async fn verdict(State(api): Api, Path(run): Path<String>, query: Asked<RunQuery>) -> Answer<EvidenceFile> {
-    let Query(RunQuery { group, by }) = query?;
-    let by = by.unwrap_or("unknown".into());
+async fn verdict(
+    State(api): Api,
+    Extension(by): By,
+    Path(run): Path<String>,
+    query: Asked<RunQuery>,
+) -> Answer<EvidenceFile> {
+    let Query(RunQuery { group, .. }) = query?;
     api.run(|recoveries| async move { recoveries.verdicts.verdict(&run, group, &by).await }).await.map(Json)
 }
 
@@ -285,16 +303,24 @@ async fn log(State(api): Api, Path(run): Path<String>, query: Asked<LogQuery>) -
     Ok(page(&swept, items, found.next.as_ref().and_then(paging::encode)))
 }
 
-async fn act(State(api): Api, Path(run): Path<String>, body: Bytes) -> Answer<Typed<StatusJson>> {
-    let request = parsed(&body)?;
+async fn mismatches(State(api): Api, Path(run): Path<String>) -> Result<Response, Problem> {
+    let found = api.run(|recoveries| async move { recoveries.runs.mismatches(&run).await }).await?;
+    let line = |object| serde_json::to_string(&Typed { r#type: "mismatch", object }).unwrap_or_default() + "\n";
+    let lines = futures_util::stream::iter(MismatchJson::all(found).map(move |one| one.map(line)));
+    Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
+}
+
+async fn act(State(api): Api, Extension(by): By, Path(run): Path<String>, body: Bytes) -> Answer<Typed<StatusJson>> {
+    let request = ActionRequest { by, ..parsed(&body)? };
     typed("status", api.run(|recoveries| async move { recoveries.actions.act(&run, request).await }).await?)
 }
 
-async fn decisions(State(api): Api, query: Asked<DecisionQuery>, body: Bytes) -> Answer<Typed<IngestJson>> {
+async fn decisions(State(api): Api, query: Asked<DecisionQuery>, body: Bytes) -> Result<Response, Problem> {
     let Query(DecisionQuery { run, rejections_after }) = query?;
     let mut done =
         api.run(|recoveries| async move { recoveries.decisions.ingest(body.into(), run.as_deref()).await }).await?;
     done.rejections.retain(|one| Some(one.line) > rejections_after);
     done.rejections.truncate(MOST_REJECTIONS);
-    typed("ingest", done)
+    let status = if done.accepted + done.repeated > 0 { StatusCode::OK } else { StatusCode::UNPROCESSABLE_ENTITY };
+    Ok((status, typed::<IngestJson>("ingest", done)?).into_response())
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use kvouch_core::recovery::Evidence;
 use kvouch_core::span::parse_positive_duration;
 use kvouch_engine::recovery::{Action, ActionRequest, EvidenceFile, PublicKey, purge};
 
@@ -31,12 +32,41 @@ pub struct EvidenceArgs {
 }
 
 impl EvidenceArgs {
+    /// A file is replaced only by a later one of the same run. This is asked before anything is done.
+    pub fn refuse_others(&self, run: &str) -> Result<(), Failure> {
+        self.refuse_unless(run, |evidence| evidence.verdict.run_id == run)
+    }
+
+    fn refuse_unless(&self, run: &str, is_own: impl Fn(&Evidence) -> bool) -> Result<(), Failure> {
+        let is_taken = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.len() > 0);
+        let other_evidence =
+            self.evidence.iter().filter(is_taken).find(|path| {
+                !read_evidence(path).is_ok_and(|file| file.open().is_ok_and(|evidence| is_own(&evidence)))
+            });
+        let other_report = self.report.iter().filter(is_taken).find(|path| {
+            !read_text(path, LARGEST_EVIDENCE_BYTES)
+                .is_ok_and(|page| page.contains(&format!("<title>Recovery {run}: ")))
+        });
+        match other_evidence.or(other_report) {
+            Some(path) => {
+                Err(bad_file(path, format!("it is there, and is not of run {run}")).hint("give another name"))
+            }
+            None if self.evidence.is_some() && self.evidence == self.report => {
+                Err(Failure::bad_input("--evidence and --report name the same file"))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn write(&self, file: &EvidenceFile) -> Result<(), Failure> {
+        let evidence = file.open().map_err(Failure::could_not_run)?;
+        // Another store may have a run of the same id.
+        let started = |evidence: &Evidence| evidence.findings.frozen.scan.planned_at;
+        self.refuse_unless(&evidence.verdict.run_id, |other| started(other) == started(&evidence))?;
         if let Some(path) = &self.evidence {
             write_file(path, format!("{}\n", serde_json::to_string_pretty(file).unwrap_or_default()), true)?;
         }
         if let Some(path) = &self.report {
-            let evidence = file.open().map_err(Failure::could_not_run)?;
             write_file(path, html_report(&evidence, &file.sha256, file.signed_with().as_deref()), true)?;
         }
         Ok(())
@@ -50,7 +80,7 @@ pub struct CloseArgs {
     /// Close it whatever the verdict
     #[arg(long)]
     unproven: bool,
-    /// A second person who approves, for the evidence. The name is not authenticated
+    /// A second person who approves, for the evidence. Through a server, they run `recovery approve` with their own token
     #[arg(long, value_name = "NAME")]
     approver: Option<String>,
     #[command(flatten)]
@@ -65,7 +95,8 @@ impl CloseArgs {
         console: &mut Console,
     ) -> Result<Exit, Failure> {
         let Self { args: ActionArgs { run, note }, unproven, approver, files } = self;
-        let (client, by) = (Client::open(backend, context).await?, backend.by());
+        files.refuse_others(&run)?;
+        let (client, by) = (Client::for_run(backend, context, &run, false).await?, backend.by());
         let request = ActionRequest { by: by.clone(), note, action: Action::Close { unproven, approver } };
         show_status(console, &client.act(&run, request).await?)?;
         if files.evidence.is_some() || files.report.is_some() {

@@ -17,7 +17,7 @@ pub fn show_verification(console: &mut Console, verification: &Verification) -> 
     let Verification { evidence, sha256, signed_with, is_signer_checked, flaws } = verification;
     // Nothing that unsound evidence says is repeated as a fact.
     let sound = evidence.as_ref().filter(|_| flaws.is_empty());
-    let Signatories { closed_by, approved_by } =
+    let Signatories { closed_by, approved_by, are_authenticated, .. } =
         sound.map(|evidence| Signatories::of(&evidence.findings.acts)).unwrap_or_default();
     let object = json!({
         "valid": flaws.is_empty(),
@@ -25,6 +25,9 @@ pub fn show_verification(console: &mut Console, verification: &Verification) -> 
         "verdict": sound.map(|evidence| evidence.verdict.verdict),
         "closed_by": closed_by,
         "approved_by": approved_by,
+        "names_authenticated": closed_by.is_some() && are_authenticated,
+        "not_covered": sound.map(|evidence| &evidence.verdict.not_covered),
+        "waivers": sound.map(|evidence| &evidence.verdict.waivers),
         "sha256": sha256,
         "signed_with": sound.and(signed_with.as_ref()),
         "signer_trusted": sound.is_some() && *is_signer_checked,
@@ -40,16 +43,20 @@ pub fn show_verification(console: &mut Console, verification: &Verification) -> 
             report.verdict.name(),
             report.judged_at
         );
+        let how = if are_authenticated { "by their tokens" } else { "as declared" };
+        let is_lenient = sound.is_some_and(|evidence| evidence.findings.rules == 0);
+        let lenient = is_lenient.then(|| "kvouch 0.1.0 judged it, which asked for no check of the state".into());
+        let gaps = lenient.into_iter().chain(report.not_examined.iter().map(|what| format!("not covered: {what}")));
         let names = closed_by.map(|by| match approved_by {
-            Some(approver) => format!("closed by {by} and approved by {approver}, as declared"),
-            None => format!("closed by {by}, as declared, with no approver"),
+            Some(approver) => format!("closed by {by} and approved by {approver}, {how}"),
+            None => format!("closed by {by}, {how}, with no approver"),
         });
         let signature = match signed_with {
             Some(key) if *is_signer_checked => format!("signed with the trusted key {key}"),
             Some(key) => format!("WHO SIGNED IT WAS NOT CHECKED: give --public-key. It is signed with the key {key}"),
             None => "it is not signed, so whoever could change it could have made this digest".into(),
         };
-        vec![lines([head].into_iter().chain(names).chain([format!("SHA-256 {sha256}"), signature]))]
+        vec![lines([head].into_iter().chain(gaps).chain(names).chain([format!("SHA-256 {sha256}"), signature]))]
     })
 }
 

@@ -6,7 +6,7 @@ use kvouch_core::OffsetRange;
 use kvouch_core::finding::Verdict;
 use kvouch_core::recovery::replay::WeakerEvidence;
 use kvouch_core::recovery::{
-    CheckResult, DryRun, Figures, Held, Mismatch, ReplayProgress, SourceRange, Status, VerdictReport,
+    CheckResult, DryRun, Figures, Held, Mismatch, ReplayProgress, Ruling, SourceRange, Status, VerdictReport, Waiver,
 };
 use kvouch_core::words::{self, count, counted};
 use kvouch_engine::recovery::Ingested;
@@ -63,7 +63,7 @@ pub fn show_dry_run(console: &mut Console, report: &DryRun) -> Result<(), Failur
                 word,
                 report.run_id.clone(),
                 report.topic.clone(),
-                count(report.expected),
+                or_dash(Some(report.expected).filter(|expected| *expected > 0), count),
                 count(tally.selected),
                 report.deadline.to_string(),
             ],
@@ -76,7 +76,13 @@ pub fn show_dry_run(console: &mut Console, report: &DryRun) -> Result<(), Failur
         let types = report.event_types.iter().map(|(name, number)| format!("{} {name}", count(*number)));
         let types = if report.event_types.is_empty() { String::new() } else { format!(": {}", words::list_all(types)) };
         sum.row(Tone::Neutral, [format!("= {}", count(tally.selected)), format!("records in the cohort{types}")]);
-        vec![head.finish(), sum.finish(), lines(report.refusal().into_iter().chain(retention(report)))]
+        let ask = (report.expected == 0 && verdict == Verdict::Holds).then(|| {
+            format!(
+                "If that is right, add `expectations: {{ expected_record_count: {} }}`, and start the run.",
+                tally.selected
+            )
+        });
+        vec![head.finish(), sum.finish(), lines(report.refusal().into_iter().chain(retention(report)).chain(ask))]
     })
 }
 
@@ -117,10 +123,21 @@ fn outcomes(figures: &Figures) -> String {
 }
 
 fn uncounted(figures: &Figures) -> impl Iterator<Item = String> {
-    let all = [(figures.outside_cohort, "for records outside the cohort"), (figures.other_groups, "from other groups")];
+    let all = [
+        (figures.outside_cohort, "for records outside the cohort"),
+        (figures.other_groups, "from other groups"),
+        (figures.before_start, "from before the run began"),
+        (figures.rejected, "that kvouch has rejected"),
+    ];
     all.into_iter()
         .filter(|(number, _)| *number > 0)
         .map(|(number, what)| format!("not counted: {} {what}", counted(number, "decision")))
+}
+
+/// A verdict never stands without the fact that something was waived for it.
+fn ruling(verdict: Ruling, waivers: &[Waiver]) -> String {
+    let word = headline(verdict.weight(), verdict.name());
+    if waivers.is_empty() { word } else { format!("{word} ({})", counted(waivers.len() as u64, "waiver")) }
 }
 
 fn runs(statuses: &[Status]) -> String {
@@ -136,7 +153,7 @@ fn runs(statuses: &[Status]) -> String {
     for status in statuses {
         let (Figures { expected, unaccounted, .. }, left) =
             (status.figures, status.deadline.seconds_since(status.observed_at));
-        let verdict = or_dash(status.verdict, |verdict| headline(verdict.weight(), verdict.name()));
+        let verdict = or_dash(status.verdict, |verdict| ruling(verdict, &status.waivers));
         let left = if unaccounted == 0 {
             "-".into()
         } else if left < 0.0 {
@@ -185,10 +202,18 @@ pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure
             runs(std::slice::from_ref(status)),
             outcomes(&status.figures),
             lines(lists.into_iter().filter_map(named).chain(uncounted(&status.figures)).chain(purged)),
+            lines(gaps(status)),
             lines(status.replay.iter().flat_map(replay_progress)),
             status.weaker_evidence.as_ref().map(weaker_evidence).unwrap_or_default(),
         ]
     })
+}
+
+fn gaps(status: &Status) -> Vec<String> {
+    match status.verdict {
+        Some(_) => status.not_covered.iter().map(|gap| format!("not covered: {}", gap.detail)).collect(),
+        None => status.waivers.iter().map(|waiver| format!("`{}` is waived: {}", waiver.what, waiver.reason)).collect(),
+    }
 }
 
 pub fn held(held: &Held) -> String {
@@ -201,7 +226,7 @@ pub fn held(held: &Held) -> String {
     )
 }
 
-fn replay_progress(progress: &ReplayProgress) -> impl Iterator<Item = String> {
+pub fn replay_progress(progress: &ReplayProgress) -> impl Iterator<Item = String> {
     let why = progress.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
     let doubt = if progress.in_doubt > 0 {
         format!(", of which {} may be on their way", count(progress.in_doubt))
@@ -212,6 +237,14 @@ fn replay_progress(progress: &ReplayProgress) -> impl Iterator<Item = String> {
     [format!("replay {}{why}: {sent} republished, {left} left{doubt}", progress.state.name())]
         .into_iter()
         .chain(progress.held.iter().map(held))
+        .chain((!progress.raced.is_empty()).then(|| {
+            let ranges = Vec::from_iter(progress.raced.ranges().take(MOST_RANGES + 1).map(SourceRange::from));
+            let records = counted(progress.raced.count(), "record");
+            format!(
+                "RACED with a newer record of its key, and may have overwritten it: {records}, at {}",
+                listed(&ranges)
+            )
+        }))
 }
 
 fn weaker_evidence(evidence: &WeakerEvidence) -> String {
@@ -244,6 +277,15 @@ pub fn sides(mismatch: &Mismatch) -> [String; 2] {
     [&mismatch.expected, &mismatch.actual].map(|side| side.iter().flatten().map(cell).collect::<Vec<_>>().join(" "))
 }
 
+pub fn mismatch_line(check: &str, one: &Mismatch) -> String {
+    let columns = if one.columns.is_empty() { String::new() } else { format!(" in {}", words::list_all(&one.columns)) };
+    let rows =
+        if one.repeated_rows > 0 { format!(" in {}", counted(one.repeated_rows, "more row")) } else { String::new() };
+    let shown = ["expected", "actual"].into_iter().zip(sides(one)).filter(|(_, side)| !side.is_empty());
+    let values: String = shown.map(|(name, side)| format!("; {name} {side}")).collect();
+    format!("{check}: {}{columns}{rows}{values}; key {}", one.kind, one.key_hash)
+}
+
 pub fn show_verdict(console: &mut Console, report: &VerdictReport) -> Result<(), Failure> {
     show(console, "verdict", report, || {
         let weight = report.verdict.weight();
@@ -251,7 +293,7 @@ pub fn show_verdict(console: &mut Console, report: &VerdictReport) -> Result<(),
         head.row(
             tone(weight, Tone::Good),
             [
-                headline(weight, report.verdict.name()),
+                ruling(report.verdict, &report.waivers),
                 report.run_id.clone(),
                 report.topic.clone(),
                 or_dash(report.group_id.clone(), |id| id),
@@ -276,26 +318,19 @@ pub fn show_verdict(console: &mut Console, report: &VerdictReport) -> Result<(),
         );
         let checks = (!report.checks.is_empty())
             .then(|| list("CHECK", &mut report.checks.iter().map(|one| (one.result, &one.name, &one.reason))));
-        let examples = report
+        let examples = (report.checks.iter())
+            .flat_map(|check| check.examples.iter().take(MOST_MISMATCHES).map(|one| mismatch_line(&check.name, one)));
+        let more = (report
             .checks
             .iter()
-            .flat_map(|check| check.examples.iter().take(MOST_MISMATCHES).map(move |one| (check, one)))
-            .map(|(check, one)| {
-                let columns = if one.columns.is_empty() {
-                    String::new()
-                } else {
-                    format!(" in {}", words::list_all(&one.columns))
-                };
-                let values = ["expected", "actual"]
-                    .into_iter()
-                    .zip(sides(one))
-                    .filter(|(_, side)| !side.is_empty())
-                    .map(|(name, side)| format!("; {name} {side}"));
-                format!("{}: {}{columns}{}; key {}", check.name, one.kind, values.collect::<String>(), one.key_hash)
-            });
-        let remarks = examples
-            .chain(uncounted(&report.figures))
-            .chain(report.not_examined.iter().map(|what| format!("not examined: {what}")));
+            .any(|check| check.mismatches > Some(MOST_MISMATCHES as u64) && !check.examples.is_empty()))
+        .then(|| format!("`kvouch recovery mismatches {}` lists them all", report.run_id));
+        // The gaps that block a pass stand in the table.
+        let is_listed =
+            |detail: &&String| report.not_covered.iter().all(|gap| gap.detail != **detail || !gap.blocks_pass);
+        let gaps = report.not_examined.iter().filter(is_listed).map(|what| format!("not covered: {what}"));
+        let not_among_gaps = Figures { before_start: 0, rejected: 0, ..report.figures };
+        let remarks = examples.chain(more).chain(uncounted(&not_among_gaps)).chain(gaps);
         vec![head.finish(), outcomes(&report.figures), done, checks.unwrap_or_default(), lines(remarks)]
     })
 }

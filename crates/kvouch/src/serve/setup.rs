@@ -11,6 +11,7 @@ use kvouch_core::lag::Policy;
 use kvouch_core::span::parse_positive_duration;
 use kvouch_engine::runtime::Plan;
 use kvouch_store::Store;
+use reqwest::Url;
 
 use super::plan::Planner;
 use super::site::Rules;
@@ -21,8 +22,9 @@ use crate::flags::connect::ConnectArgs;
 use crate::flags::scope::ScopeArgs;
 use crate::flags::store::StoreArgs;
 use crate::http::address::{PathPrefix, PublicUrl, USUAL_ADDRESS};
-use crate::http::config::check_tokens;
-use crate::http::guard::Access;
+use crate::http::config::Tokens;
+use crate::http::guard::{Access, Anonymous};
+use crate::http::local_token;
 use crate::http::tls::tls_acceptor;
 use crate::lag::deadlines::DeadlineArgs;
 use crate::lag::reading::ReadingArgs;
@@ -35,7 +37,7 @@ const USUAL_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Server")]
 pub struct ServeArgs {
-    /// Any address but loopback needs tokens, or --allow-unauthenticated [default: 127.0.0.1:9380]
+    /// Any address but loopback needs tokens, --public-metrics or --allow-unauthenticated [default: 127.0.0.1:9380]
     #[arg(long, env = "KVOUCH_LISTEN", value_name = "HOST:PORT", value_parser = SocketAddr::from_text)]
     listen: Option<SocketAddr>,
     /// Also serve everything under this path, such as /kvouch, for a reverse proxy
@@ -47,6 +49,9 @@ pub struct ServeArgs {
     /// Let anyone who can connect read, without KVOUCH_READ_TOKEN or KVOUCH_WRITE_TOKEN
     #[arg(long, env = "KVOUCH_ALLOW_UNAUTHENTICATED")]
     allow_unauthenticated: bool,
+    /// Let anyone who can connect read /metrics, and nothing else
+    #[arg(long, env = "KVOUCH_PUBLIC_METRICS")]
+    public_metrics: bool,
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, env = "KVOUCH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -130,6 +135,8 @@ impl ServeArgs {
         }
         let listen = self.listen.or(get(&config.listen)).unwrap_or(USUAL_ADDRESS);
         let access = self.access(&config, listen)?.into();
+        // A key that can't be read would otherwise show only when a run is to be closed.
+        config.recovery().sign_off().key()?;
         let tls = self.tls_cert.clone().zip(self.tls_key.clone()).or_else(|| config.tls_files());
         let tls =
             tls.map(|(certificate, key)| tls_acceptor(&certificate, &key)).transpose().map_err(Failure::bad_input)?;
@@ -177,20 +184,32 @@ impl ServeArgs {
 
     /// Tokens have no flag, since other users of the machine can see a command line.
     fn access(&self, config: &Config, listen: SocketAddr) -> Result<Access, Failure> {
-        let (read, write) = config.auth.tokens();
-        let tokens = |variable: &str, listed: Vec<String>| {
-            std::env::var(variable).map_or(listed, |token| vec![token.trim().into()])
+        let Tokens { read, mut write } = config.auth.tokens(|name| std::env::var(name).ok())?;
+        let has_public_metrics = self.public_metrics || config.auth.public_metrics;
+        let public_url = self.public_url.clone().or(get(&config.public_url)).and_then(|url| Url::parse(&url.0).ok());
+        let without_token = match () {
+            _ if !read.is_empty() || !write.is_empty() => Anonymous::Nothing,
+            _ if self.allow_unauthenticated || config.auth.allow_unauthenticated => Anonymous::Everything,
+            _ if listen.ip().is_loopback() => {
+                Anonymous::OnLoopback { public_host: public_url.and_then(|url| url.host_str().map(String::from)) }
+            }
+            _ if has_public_metrics => Anonymous::Nothing,
+            _ => {
+                return Err(Failure::bad_input(format!(
+                    "{listen} can be reached from other machines, and no token is set"
+                ))
+                .hint("set KVOUCH_READ_TOKEN, or pass --public-metrics or --allow-unauthenticated"));
+            }
         };
-        let (read, write) = (tokens("KVOUCH_READ_TOKEN", read), tokens("KVOUCH_WRITE_TOKEN", write));
-        check_tokens(&read, &write)?;
-        match (read.is_empty() && write.is_empty(), listen.ip().is_loopback()) {
-            (false, _) => Ok(Access::Tokens { read, write }),
-            (true, true) => Ok(Access::Loopback),
-            (true, false) if self.allow_unauthenticated || config.auth.allow_unauthenticated => Ok(Access::Public),
-            (true, false) => {
-                Err(Failure::bad_input(format!("{listen} can be reached from other machines, and no token is set"))
-                    .hint("set KVOUCH_READ_TOKEN, or pass --allow-unauthenticated"))
+        if write.is_empty() {
+            match local_token::read_or_make(listen.port()) {
+                Ok((token, file)) => {
+                    tracing::info!(file = %file.display(), "the token for writes is in a file");
+                    write.push((local_token::NAME.into(), token));
+                }
+                Err(error) => tracing::warn!(%error, "no token for writes could be made: set KVOUCH_WRITE_TOKEN"),
             }
         }
+        Ok(Access { read, write, without_token, has_public_metrics })
     }
 }

@@ -23,6 +23,7 @@ const CONDITIONS = {
   failures_within_limit: "The failures are within the limit",
   checks_passed: "The checks pass",
   source_of_truth_named: "The source of truth is named",
+  covered: "Nothing that matters is left unexamined",
 };
 
 /** @param {string} what @param {Range[]} all */
@@ -91,7 +92,6 @@ function definitionOfDone({ verdict, checks_ran_at }) {
         ? `The checks ran at ${clock(checks_ran_at)}.`
         : "The checks have not run on the decisions that there are now.",
     ),
-    verdict.not_examined.map((what) => note(`Not examined: ${what}.`)),
   );
 }
 
@@ -207,6 +207,7 @@ export async function recovery(query, now) {
           ? `Not met: ${(CONDITIONS[unmet[0].name] ?? unmet[0].name).toLowerCase()} (${unmet[0].reason}).`
           : "Every condition of its definition of done is met.",
         advice: advice(word),
+        gaps: checklist.verdict.not_covered.filter((gap) => !gap.blocks_pass),
         command: commands.recovery("verdict", run.run_id),
       },
       figures([

@@ -130,7 +130,8 @@ impl Incident {
 
     fn write_decisions(&self) -> Result<()> {
         let mut file = BufWriter::new(File::create(self.path("decisions.jsonl"))?);
-        let at = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second())?.to_string();
+        // One file serves every round, and a decision from before its run would not count.
+        let at = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 86_400)?.to_string();
         for index in 0..self.records {
             let (id, partition, offset) = (FIRST_EVENT_ID + index, index % PARTITIONS, index / PARTITIONS);
             writeln!(

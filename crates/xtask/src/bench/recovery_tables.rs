@@ -58,7 +58,7 @@ impl Tables {
 
     /// The planted keys are named exceptions, so the verdict counts them and fails on any other.
     pub fn check(&self, database: &str) -> Value {
-        let side = |table| json!({ "database": database, "query": format!("SELECT sku, on_hand, worth FROM {table}") });
+        let side = |table| json!({ "database": database, "query": format!("SELECT sku, on_hand, worth FROM {table} WHERE :recovery_run_id <> ''") });
         let exceptions: Vec<_> = self
             .planted
             .iter()

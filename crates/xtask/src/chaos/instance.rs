@@ -40,6 +40,12 @@ impl Instance {
         wait_until("the instance is ready", || self.check_alive().map(|()| self.get("/readyz").is_ok()))
     }
 
+    /// The header with the token that it has made for writes.
+    pub fn authorization(&self) -> Result<String> {
+        let file = self.scratch.path().join(format!("kvouch/kvouch-{}.token", self.port.address().port()));
+        Ok(format!("Bearer {}", fs::read_to_string(file)?.trim()))
+    }
+
     /// Runs `kvouch recovery start` through it.
     pub fn start_run(&self, contract: &Value) -> Result<()> {
         fs::write(self.scratch.path().join("contract.yaml"), contract.to_string())?;
@@ -93,7 +99,7 @@ impl Instance {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.binary);
-        command.env_clear().current_dir(self.scratch.path());
+        command.env_clear().env("XDG_STATE_HOME", self.scratch.path()).current_dir(self.scratch.path());
         command
     }
 }

@@ -34,7 +34,7 @@ impl Chaos {
     pub fn run(&self) -> Result<()> {
         let (binary, cluster) = (build_as_for_tests()?, world::cluster()?);
         let (application, mut world) = (Application::start(DEFAULT_KAFKA)?, World::start(&cluster, &binary)?);
-        let (traffic, mut random) = (Traffic::new(&world), fastrand::Rng::with_seed(self.seed));
+        let (traffic, mut random) = (Traffic::new(&world)?, fastrand::Rng::with_seed(self.seed));
         let began = Instant::now();
         let outcome = traffic.during(&application, || {
             for _ in 0..self.rounds {

@@ -20,7 +20,8 @@ const LEFT_OUT: std::ops::Range<usize> = 2..5;
 
 pub struct Traffic {
     bootstrap: String,
-    decision_urls: Vec<String>,
+    /// Each with its authorization.
+    decision_urls: Vec<(String, String)>,
     plants: AtomicUsize,
     is_over: AtomicBool,
 }
@@ -43,10 +44,14 @@ pub struct Truth {
 }
 
 impl Traffic {
-    pub fn new(world: &World<'_>) -> Self {
+    pub fn new(world: &World<'_>) -> Result<Self> {
         let brokers: Vec<_> = (1..=3).map(|id| world.cluster.node(id).address().to_string()).collect();
-        let decision_urls = world.instances.iter().map(|one| one.url("/api/v1/decisions")).collect();
-        Self { bootstrap: brokers.join(","), decision_urls, plants: 0.into(), is_over: false.into() }
+        let decision_urls = world
+            .instances
+            .iter()
+            .map(|one| Ok((one.url("/api/v1/decisions"), one.authorization()?)))
+            .collect::<Result<_>>()?;
+        Ok(Self { bootstrap: brokers.join(","), decision_urls, plants: 0.into(), is_over: false.into() })
     }
 
     /// The audited topics and the mirror take turns.
@@ -148,10 +153,11 @@ impl Traffic {
 
     /// One that is not acknowledged is not sent again, so a server's word is all that stands behind the others.
     fn decide(&self) -> BTreeSet<u64> {
-        let is_acknowledged = |(offset, url): &(u64, &String)| {
+        let is_acknowledged = |(offset, (url, authorization)): &(u64, &(String, String))| {
             sleep(PACE / 4);
             let decision = json!({ "recoveryRunId": RUN, "partition": 0, "offset": offset, "outcome": "APPLIED" });
-            let answer = agent().post(*url).send(decision.to_string()).and_then(|mut one| one.body_mut().read_to_vec());
+            let request = agent().post(url).header("Authorization", authorization);
+            let answer = request.send(decision.to_string()).and_then(|mut one| one.body_mut().read_to_vec());
             answer.is_ok_and(|body| serde_json::from_slice::<Value>(&body).is_ok_and(|ingest| ingest["accepted"] == 1))
         };
         let all = (0..COHORT).zip(self.decision_urls.iter().cycle()).take_while(|_| !self.is_over.load(SeqCst));

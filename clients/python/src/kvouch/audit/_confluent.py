@@ -36,6 +36,12 @@ DIALECT = Dialect(
         *("bootstrap.servers", "metadata.broker.list", "client.dns.lookup", "broker.address.family"),
         *("security.", "ssl.", "https.", "sasl.", "enable.ssl.", "enable.sasl.", "oauth_cb"),
     ),
+    harmless=(
+        *("client.dns.lookup", "broker.address.family", "security.", "sasl.mechanism", "enable.ssl.", "https."),
+        *("ssl.ca.", "ssl.crl.", "ssl.cipher.suites", "ssl.endpoint.identification.algorithm"),
+    ),
+    servers=("bootstrap.servers", "metadata.broker.list"),
+    protocol="security.protocol",
     forbidden=("plugin.library.paths", "transactional.id", "delivery.report.only.error"),
 )
 

@@ -41,6 +41,12 @@ DIALECT = Dialect(
         *("bootstrap_servers", "client_dns_lookup", "api_version", "proxy_url", "socks5_proxy"),
         *("security_", "ssl_", "sasl_"),
     ),
+    harmless=(
+        *("client_dns_lookup", "proxy_url", "socks5_proxy", "security_", "sasl_mechanism"),
+        *("ssl_cafile", "ssl_crlfile", "ssl_ciphers", "ssl_check_hostname"),
+    ),
+    servers=("bootstrap_servers",),
+    protocol="security_protocol",
     forbidden=("transactional_id", "key_serializer", "value_serializer"),
 )
 

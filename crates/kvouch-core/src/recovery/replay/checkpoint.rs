@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{LogEnds, Preflight};
 use crate::recovery::{Hazard, Records, ReplayProgress, ReplayState};
 use crate::{Offset, OffsetRange, Timestamp};
 
@@ -127,6 +128,11 @@ pub struct ReplayCheckpoint {
     /// None where a command drives the replay itself.
     #[serde(default)]
     pub server_request: Option<ServerRequest>,
+    /// Records that come after these ends are newer than the preflight has seen.
+    #[serde(default)]
+    pub log_ends: LogEnds,
+    #[serde(default)]
+    pub latest_per_key: bool,
 }
 
 /// What a server was asked, so that its successor can go on in the same way.
@@ -138,10 +144,22 @@ pub struct ServerRequest {
 
 impl ReplayCheckpoint {
     pub fn new(to_cluster: String, now: Timestamp) -> Self {
-        let (reason, republished, left, in_doubt, held) = Default::default();
+        let (reason, republished, left, in_doubt, held, raced, superseded, allowed) = Default::default();
         let (state, started_at, updated_at) = (ReplayState::Sending, now, now);
-        let progress =
-            ReplayProgress { state, reason, to_cluster, started_at, updated_at, republished, left, in_doubt, held };
+        let progress = ReplayProgress {
+            state,
+            reason,
+            to_cluster,
+            started_at,
+            updated_at,
+            republished,
+            left,
+            in_doubt,
+            held,
+            raced,
+            superseded,
+            allowed,
+        };
         Self {
             progress,
             producer: (0, 0),
@@ -155,6 +173,8 @@ impl ReplayCheckpoint {
             topic_ids: BTreeMap::new(),
             dead_letter_ends: None,
             server_request: None,
+            log_ends: LogEnds::default(),
+            latest_per_key: false,
         }
     }
 
@@ -172,6 +192,14 @@ impl ReplayCheckpoint {
         (self.progress.state, self.progress.reason) = (ReplayState::Sending, None);
     }
 
+    /// Takes over what a preflight has found. One that was skipped has found nothing.
+    pub fn follow(&mut self, plan: &Preflight) {
+        if !plan.carries_on {
+            self.log_ends = plan.log_ends.clone();
+            self.progress.superseded.add(&plan.superseded);
+        }
+    }
+
     /// The request of a replay that a server drives, or drove until its process ended.
     pub fn unfinished_request(&self) -> Option<&ServerRequest> {
         self.server_request.as_ref().filter(|_| self.progress.state == ReplayState::Sending)
@@ -179,6 +207,7 @@ impl ReplayCheckpoint {
 
     pub fn may_skip_preflight(&self, now: Timestamp) -> bool {
         matches!(self.progress.state, ReplayState::Sending | ReplayState::Interrupted)
+            && self.log_ends != LogEnds::default()
             && now.seconds_since(self.progress.updated_at) < PREFLIGHT_VALID_SECONDS
     }
 

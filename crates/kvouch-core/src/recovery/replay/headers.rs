@@ -1,6 +1,7 @@
 //! The headers that a replay adds to a record, and those by which a dead letter names where it came from.
 
 use crate::Offset;
+use crate::recovery::OriginHeaders;
 
 /// The id of the run.
 pub const RUN: &[u8] = b"kvouch-run";
@@ -15,7 +16,8 @@ pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Address<'a> {
     pub topic: &'a str,
-    pub partition: i32,
+    /// None where the contract names no header for it.
+    pub partition: Option<i32>,
     pub offset: Option<Offset>,
 }
 
@@ -55,9 +57,22 @@ impl<'a> Stamp<'a> {
 
 /// Where a dead letter has last failed: each failure appends its own headers. Spring writes numbers in binary, and
 /// Kafka Connect as text.
-pub fn failed_at<'a>(headers: impl Iterator<Item = Header<'a>>) -> Option<Address<'a>> {
+pub fn failed_at<'a>(headers: impl Iterator<Item = Header<'a>>, own: Option<&OriginHeaders>) -> Option<Address<'a>> {
     let (mut topic, mut partition, mut offset) = (None, None, None);
     for (name, value) in headers {
+        if let Some(own) = own {
+            let (is, value) =
+                (|own: Option<&String>| own.is_some_and(|own| own.as_bytes() == name), value.unwrap_or_default());
+            let binary = || {
+                value.try_into().map(i64::from_be_bytes).or(value.try_into().map(|int| i32::from_be_bytes(int).into()))
+            };
+            let number = number(value).or_else(|| binary().ok());
+            topic = if is(Some(&own.topic)) { str::from_utf8(value).ok() } else { topic };
+            partition =
+                if is(own.partition.as_ref()) { number.and_then(|number| number.try_into().ok()) } else { partition };
+            offset = if is(own.offset.as_ref()) { number } else { offset };
+            continue;
+        }
         let spring = name.strip_prefix(b"kafka_dlt-original-").or_else(|| name.strip_prefix(b"kafka_original-"));
         let (value, field) = (value.unwrap_or_default(), spring.or_else(|| name.strip_prefix(b"__connect.errors.")));
         match field {
@@ -69,9 +84,10 @@ pub fn failed_at<'a>(headers: impl Iterator<Item = Header<'a>>) -> Option<Addres
             _ => {}
         }
     }
+    let is_named = own.is_none_or(|own| own.partition.is_some());
     Some(Address {
         topic: topic.filter(|name| crate::recovery::contract::is_name(name, 249))?,
-        partition: partition.filter(|partition| *partition >= 0)?,
+        partition: if is_named { Some(partition.filter(|partition| *partition >= 0)?) } else { None },
         offset: offset.and_then(Offset::from_wire),
     })
 }

@@ -18,12 +18,14 @@ impl Hold {
             Self::TooLarge => "is too large for the target",
             Self::Refused => "is not accepted by the target",
             Self::Behind => "must not overtake an unsent record of its key",
+            Self::Overtaken => "would follow a newer record of its key, which came during the replay",
+            Self::Superseded => "is not its key's latest",
         }
     }
 
     /// Whether the record is left needing something.
     pub fn is_fault(self) -> bool {
-        self != Self::Done
+        !matches!(self, Self::Done | Self::Superseded)
     }
 }
 
@@ -39,6 +41,10 @@ impl Holds {
         if !records.is_empty() {
             self.0.entry(reason).or_default().0.add(records);
         }
+    }
+
+    pub fn records(&self, reason: Hold) -> Records {
+        self.0.get(&reason).map(|(records, _)| records.clone()).unwrap_or_default()
     }
 
     pub fn count(&self) -> u64 {

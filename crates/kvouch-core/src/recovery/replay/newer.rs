@@ -1,5 +1,6 @@
 //! Finds the keys for which a replay would put an older record after a newer one.
 
+use super::KeyId;
 use crate::Offset;
 use crate::recovery::Records;
 use crate::spill::{Sorter, Spill};
@@ -7,11 +8,41 @@ use crate::spill::{Sorter, Spill};
 /// The size of the Bloom filter that keeps other keys' records off the disk.
 const FILTER_WORDS: usize = 1 << 20;
 
-/// A hash of a key and of its log, and where the record stands in that log's order.
+/// How the records of a key are put in order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// By offset, in the partition with this number. A dead letter's origin has numbers of its own.
+    Offset { log: u64 },
+    /// By timestamp, across partitions and topics.
+    Time,
+}
+
+/// A hash of a key and of its order, and where the record stands in that order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct KeyMark {
-    pub hash: u64,
-    pub order: i64,
+    /// The two lowest bits are flags, since there are very many marks.
+    hash: u64,
+    place: i64,
+}
+
+const BY_TIME: u64 = 1;
+const SHARED: u64 = 2;
+
+impl KeyMark {
+    pub fn new(key: KeyId, order: Order, place: i64) -> Self {
+        let (log, by_time) = if let Order::Offset { log } = order { (log + 1, 0) } else { (0, BY_TIME) };
+        let hash = (key.hash ^ log.wrapping_mul(0xff51_afd7_ed55_8ccd)) & !(BY_TIME | SHARED);
+        Self { hash: hash | by_time | if key.is_shared { SHARED } else { 0 }, place }
+    }
+}
+
+/// The records of a replay that are not their keys' latest.
+#[derive(Debug, Default)]
+pub struct Overtaken {
+    /// For each key that would end on an older record, one of its records. That is so where a newer one is not replayed,
+    /// or is in another partition, and so may be read first.
+    pub at_risk: Records,
+    pub superseded: Records,
 }
 
 /// Takes all the records that are to be replayed first, and then the other records.
@@ -24,7 +55,7 @@ pub struct NewerKeys {
 }
 
 fn slot(hash: u64) -> (usize, u64) {
-    (hash as usize % FILTER_WORDS, 1 << (hash >> 58) | 1 << (hash >> 52 & 63))
+    ((hash >> 2) as usize % FILTER_WORDS, 1 << (hash >> 58) | 1 << (hash >> 52 & 63))
 }
 
 impl NewerKeys {
@@ -46,22 +77,39 @@ impl NewerKeys {
         }
     }
 
-    /// For each such key, the last of its records that would be replayed.
-    pub fn finish(&mut self) -> Records {
-        let (mut overtaken, mut last) = (Records::default(), None);
-        if !self.has_others {
-            return overtaken;
+    /// Sorting takes time. Unless `is_thorough`, it is left out where no other record has one of the keys.
+    pub fn finish(&mut self, is_thorough: bool) -> Overtaken {
+        let mut found = Overtaken::default();
+        if !self.has_others && !is_thorough {
+            return found;
         }
         self.replayed.by_ref().for_each(|(mark, record)| self.marks.push((mark, Some(record))));
+        // The key's replayed records that nothing has replaced yet, and the one that is at risk so far.
+        let (mut standing, mut at_risk) = (Vec::<(i32, Offset)>::new(), None);
         let mut marks = self.marks.sorted().peekable();
         while let Some((mark, record)) = marks.next() {
-            last = record.or(last);
-            if marks.peek().is_none_or(|(next, _)| next.hash != mark.hash)
-                && let Some((partition, offset)) = last.take().filter(|_| record.is_none())
-            {
-                overtaken.insert(partition, offset);
+            let last = standing.last().copied();
+            let is_replaced = match record.zip(last) {
+                None => true,
+                Some(_) if mark.hash & SHARED != 0 => false,
+                // Within a partition offsets decide, and they have marks of their own.
+                Some((record, last)) => mark.hash & BY_TIME == 0 || record.0 != last.0,
+            };
+            at_risk = match (record, last) {
+                (None, last) => last.map(|last| (last, false)).or(at_risk),
+                (Some(record), Some(last)) if is_replaced && record.0 != last.0 => Some((last, true)),
+                // A replayed record mends what another has overtaken, but not a race between partitions.
+                (Some(_), _) => at_risk.filter(|(_, is_race)| *is_race),
+            };
+            if is_replaced {
+                standing.drain(..).for_each(|(partition, offset)| found.superseded.insert(partition, offset));
+            }
+            standing.extend(record);
+            if marks.peek().is_none_or(|(next, _)| next.hash != mark.hash) {
+                standing.clear();
+                at_risk.take().into_iter().for_each(|((partition, offset), _)| found.at_risk.insert(partition, offset));
             }
         }
-        overtaken
+        found
     }
 }

@@ -1,15 +1,25 @@
 //! What a replay would do, and what speaks against it.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
 
 use super::held::MOST_RANGES;
 use crate::finding::Verdict;
 use crate::recovery::{Hazard, Held, Records, SourceRange, Stamping};
-use crate::words;
+use crate::{Offset, words};
 
 impl Hazard {
-    pub const ALL: [Self; 6] =
-        [Self::OtherGroups, Self::Mirrors, Self::NewerRecords, Self::ReplayedBefore, Self::Gone, Self::Resend];
+    pub const ALL: [Self; 7] = [
+        Self::OtherGroups,
+        Self::Mirrors,
+        Self::NewerRecords,
+        Self::ReplayedBefore,
+        Self::Gone,
+        Self::Resend,
+        Self::Partitions,
+    ];
 
     /// The word that `--allow` takes.
     pub fn name(self) -> &'static str {
@@ -20,6 +30,7 @@ impl Hazard {
             Self::ReplayedBefore => "replayed-before",
             Self::Gone => "gone",
             Self::Resend => "resend",
+            Self::Partitions => "partitions",
         }
     }
 }
@@ -72,6 +83,13 @@ impl Concern {
     }
 }
 
+/// The end of each partition: of the source where that is not a target, and of each target by its name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct LogEnds {
+    pub source: Vec<Offset>,
+    pub targets: BTreeMap<String, Vec<Offset>>,
+}
+
 /// What one topic would get.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TopicCount {
@@ -97,6 +115,10 @@ pub struct Preflight {
     pub first_batch: Option<u64>,
     pub timestamp: Stamping,
     pub warnings: Vec<String>,
+    /// The records that are not their keys' latest, where only those are to be sent.
+    pub superseded: Records,
+    /// Where the logs ended when they were searched for newer records.
+    pub log_ends: LogEnds,
 }
 
 impl Preflight {

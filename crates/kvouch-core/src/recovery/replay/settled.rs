@@ -2,23 +2,20 @@
 
 use foldhash::HashMap;
 
+use crate::recovery::short_hash;
+
 /// For each key: whether one of its records has had an outcome lately, and whether one still waits for its own.
 #[derive(Debug, Default)]
 pub struct SettledKeys(HashMap<u64, (bool, bool)>);
 
-/// A keyed hash is as good as random, so its start stands for it.
-fn short(hash: &str) -> Option<u64> {
-    u64::from_str_radix(hash.get(..16)?, 16).ok()
-}
-
 impl SettledKeys {
     /// Notes a record that has had an outcome lately.
     pub fn decided(&mut self, key_hash: &str) {
-        short(key_hash).into_iter().for_each(|key| self.0.entry(key).or_default().0 = true);
+        short_hash(key_hash).into_iter().for_each(|key| self.0.entry(key).or_default().0 = true);
     }
 
     pub fn waiting(&mut self, key_hash: &str) {
-        short(key_hash).into_iter().for_each(|key| self.0.entry(key).or_default().1 = true);
+        short_hash(key_hash).into_iter().for_each(|key| self.0.entry(key).or_default().1 = true);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -27,12 +24,12 @@ impl SettledKeys {
 
     /// Whether a row is about any of the keys, settled or not.
     pub fn knows(&self, columns: &[String]) -> bool {
-        columns.iter().filter_map(|hash| short(hash)).any(|key| self.0.contains_key(&key))
+        columns.iter().filter_map(|hash| short_hash(hash)).any(|key| self.0.contains_key(&key))
     }
 
     /// Whether a check's row is about a settled key. Any column of the row's key may be the business key, so each is hashed.
     pub fn has(&self, columns: &[String]) -> bool {
-        let known = || columns.iter().filter_map(|hash| self.0.get(&short(hash)?));
+        let known = || columns.iter().filter_map(|hash| self.0.get(&short_hash(hash)?));
         known().any(|(decided, _)| *decided) && known().all(|(_, waits)| !waits)
     }
 }

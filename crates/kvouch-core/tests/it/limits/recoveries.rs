@@ -1,41 +1,11 @@
-//! Decisions, checks and the gauges of runs.
-
-use std::collections::HashMap;
-use std::sync::Arc;
+//! Decisions, and the gauges of runs.
 
 use kvouch_core::Timestamp;
-use kvouch_core::recovery::reconcile::{Cell, CellKind, Comparer, Comparison};
-use kvouch_core::recovery::{CheckReport, gauges, parse_lines};
-use kvouch_core::spill::Spill;
+use kvouch_core::recovery::{gauges, parse_lines};
 use kvouch_testbed::capped;
 use serde_json::json;
 
-use crate::disk::MemoryDisk;
 use crate::recoveries::alerts::watched;
-
-fn are_equal(numbers: [&str; 2]) -> bool {
-    let comparison = Comparison { key: vec!["key".into()], ..Comparison::default() };
-    let spill = Spill::new(Arc::new(MemoryDisk::default()));
-    let [expected, actual] = numbers.map(|number| {
-        let mut side = comparison.side(&["key", "amount"].map(String::from), &spill).unwrap();
-        side.1.add(&["1", number].map(|text| Cell { kind: CellKind::Number, bytes: text.as_bytes() }));
-        side
-    });
-    let (mut report, exceptions) = (CheckReport::new("check"), &HashMap::new());
-    Comparer { comparison: &comparison, hash: &|_| String::new(), exceptions, only: None, report: &mut report }
-        .join(expected, actual);
-    report.mismatches == Some(0)
-}
-
-#[test]
-fn a_number_beyond_1000_characters_or_4_in_its_exponent_is_compared_as_text() {
-    capped(32, || {
-        let one = |characters: usize| format!("1.{}", "0".repeat(characters - 2));
-        assert!(are_equal([&one(1000), "1"]) && are_equal(["10e9998", "1e9999"]));
-        assert!(!are_equal([&one(1001), "1"]) && !are_equal(["10e9999", "1e10000"]));
-        assert!(are_equal([&one(1001), &one(1001)]));
-    });
-}
 
 #[test]
 fn a_decisions_reason_is_cut_at_256_bytes() {

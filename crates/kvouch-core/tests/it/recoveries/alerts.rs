@@ -30,7 +30,7 @@ pub fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
     };
     let mut contract = Contract { id: "repair".into(), ..Contract::default() };
     contract.source.topic = "orders".into();
-    let run = Run { is_stopped, frozen: Some(Frozen { scan, hashed_with: None }), ..Run::new(contract, "main".into()) };
+    let run = Run { is_stopped, frozen: Some(Frozen::new(scan)), ..Run::new(contract, "main".into()) };
     let account = account(&decisions, 0);
     let status = run.status(&account, None, at(0), true);
     Watched { status, progress: account.progress, active_since: at(0), mismatches: Default::default(), problem: None }

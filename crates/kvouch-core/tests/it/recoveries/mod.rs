@@ -2,6 +2,6 @@
 
 mod accounts;
 pub mod alerts;
-mod joins;
+mod proofs;
 mod records;
 mod replays;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kvouch_core::Offset;
 use kvouch_core::recovery::Records;
 use kvouch_core::recovery::replay::headers::{Stamp, failed_at};
-use kvouch_core::recovery::replay::{KeyMark, NewerKeys, Sources};
+use kvouch_core::recovery::replay::{KeyId, KeyMark, NewerKeys, Order, RecordKeys, Sources};
 use kvouch_core::spill::Spill;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -20,7 +20,7 @@ proptest! {
     fn a_key_is_overtaken_if_another_record_follows_the_last_that_is_replayed(
         log in prop::collection::vec((0u64..12, 0i64..30, any::<bool>()), 0..60),
     ) {
-        let mark = |(key, order, _): &(u64, i64, bool)| KeyMark { hash: key.wrapping_mul(0x9e37_79b9_7f4a_7c15), order: *order };
+        let mark = |(key, order, _): &(u64, i64, bool)| KeyMark::new(KeyId { hash: key.wrapping_mul(0x9e37_79b9_7f4a_7c15), is_shared: false }, Order::Offset { log: 0 }, *order);
         let mut keys = NewerKeys::new(&Spill::with_room_for(8, Arc::new(MemoryDisk::default())));
         let replayed: Vec<(u64, &(u64, i64, bool))> = (0..).zip(&log).filter(|(_, one)| one.2).collect();
         replayed.iter().for_each(|(offset, one)| keys.replayed(&[(mark(one), (0, Offset::new(*offset)))]));
@@ -30,7 +30,12 @@ proptest! {
             .filter(|(_, last)| log.iter().any(|one| !one.2 && one.0 == last.0 && one.1 > last.1))
             .map(|(offset, _)| *offset)
             .collect();
-        prop_assert_eq!(BTreeSet::from_iter(keys.finish().iter().map(|(_, offset)| offset.get())), expected);
+        let is_later = |(offset, one): (u64, &(u64, i64, bool)), (at, other): (u64, &(u64, i64, bool))| {
+            other.0 == one.0 && (other.1 > one.1 || (other.1 == one.1 && other.2 && at > offset))
+        };
+        let superseded = replayed.iter().filter(|own| (0..).zip(&log).any(|other| is_later(**own, other))).map(|(offset, _)| *offset);
+        let (found, offsets) = (keys.finish(true), |records: &Records| BTreeSet::from_iter(records.iter().map(|(_, offset)| offset.get())));
+        prop_assert_eq!((offsets(&found.at_risk), offsets(&found.superseded)), (expected, superseded.collect()));
     }
 
     #[test]
@@ -56,8 +61,31 @@ proptest! {
         let last = ["topic", "partition", "offset"].into_iter().zip(last).map(|(name, value)| (format!("{prefix}{name}"), Some(value)));
         let all: Vec<_> = before.into_iter().chain(last).collect();
         let headers = || all.iter().map(|(name, value)| (name.as_bytes(), value.as_deref()));
-        let found = failed_at(headers()).map(|place| (place.topic, place.partition, place.offset));
-        prop_assert_eq!(found, Some(("orders", partition, Offset::from_wire(offset))));
+        let found = failed_at(headers(), None).map(|place| (place.topic, place.partition, place.offset));
+        prop_assert_eq!(found, Some(("orders", Some(partition), Offset::from_wire(offset))));
         prop_assert_eq!(Stamp::of(headers()).copied_from("orders"), None);
+    }
+}
+
+#[test]
+fn the_business_key_decides_which_record_replaces_another_and_the_kafka_key_stands_in() {
+    let keys = |business, kafka| RecordKeys { business, kafka, has_business_field: true };
+    let cases = [
+        // replayed, other, on a compacted topic, whether the other replaces it
+        (keys(Some(1), None), keys(Some(1), None), false, true, "no Kafka key"),
+        (keys(Some(1), Some(7)), keys(Some(1), Some(8)), false, true, "keyed by event"),
+        (keys(Some(1), Some(7)), keys(Some(2), Some(7)), false, false, "keyed by tenant"),
+        (keys(Some(1), Some(7)), keys(Some(2), Some(7)), true, true, "compaction keeps one for the tenant"),
+        (keys(Some(1), Some(7)), keys(None, Some(7)), false, true, "a tombstone follows"),
+        (keys(None, Some(7)), keys(Some(1), Some(7)), false, true, "a tombstone is replayed"),
+        (keys(Some(1), None), keys(None, Some(1)), false, true, "a tombstone whose key is the business key"),
+        (keys(Some(1), Some(7)), keys(Some(7), Some(1)), false, false, "two kinds of key that look alike"),
+    ];
+    for (replayed, other, is_compacted, expected, why) in cases {
+        assert_eq!(
+            replayed.answers_to().any(|id| other.overtakes(is_compacted).any(|own| own == id)),
+            expected,
+            "{why}"
+        );
     }
 }

@@ -23,14 +23,19 @@ impl Drill {
     /// The observed `metrics` are left empty, for the caller to write from the watched run as a server would.
     pub async fn rehearse(&self, scenario: Scenario) -> Result<(Observed, Arc<Watched>)> {
         let (Self { cluster_name, cluster, topic }, id) = (self, scenario.name());
-        let sandbox = Sandbox::new(cluster_name, cluster, scenario).await?;
+        let sandbox = Sandbox::new(cluster_name, cluster, topic, scenario).await?;
         let (recoveries, offsets) = (&sandbox.recoveries, write_events(cluster, topic, scenario).await?);
         let (contract, replays) = (contract(id, cluster_name, topic, offsets)?, &recoveries.replays);
         recoveries.cohorts.plan(contract.clone()).await?;
-        recoveries.cohorts.start(contract, BY).await?;
+        recoveries.cohorts.start(contract, &BY.into()).await?;
 
-        // Whoever subscribes by a pattern has had these made-up records once already.
-        let request = ReplayRequest { by: BY.into(), execute: true, allow: vec![Hazard::OtherGroups, Hazard::Mirrors] };
+        // Whoever subscribes by a pattern has had these made-up records once already, and a balance is a sum in any order.
+        let request = ReplayRequest {
+            by: BY.into(),
+            execute: true,
+            latest_per_key: false,
+            allow: vec![Hazard::OtherGroups, Hazard::Mirrors, Hazard::NewerRecords],
+        };
         let claimed = replays.claim(&replays.preflight(id, &request).await?, &request).await?;
         let replay = replays.drive(claimed).await?.replay;
 
@@ -38,7 +43,7 @@ impl Drill {
         sandbox.write_state(&consumed.balances)?;
         recoveries.decisions.ingest(consumed.decisions.into_bytes(), None).await?;
         let figures = recoveries.runs.status(id, None).await?.figures;
-        let verdict = recoveries.verdicts.verdict(id, None, BY).await?.open()?.verdict;
+        let verdict = recoveries.verdicts.verdict(id, None, &BY.into()).await?.open()?.verdict;
         let watched = recoveries.watched(id).await?;
         let observed = Observed {
             republished: replay.map(|progress| progress.republished),

@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::reconcile::Comparison;
 use kvouch_core::Text;
+use kvouch_core::field::Field;
 use kvouch_core::recovery::drill::{CHECK, DEADLINE, RECORDS, Scenario};
-use kvouch_core::recovery::reconcile::Comparison;
 use kvouch_core::recovery::{Contract, SourceRange};
 use kvouch_kafka::records::{BatchWriter, write_body};
 use kvouch_kafka::{Appended, Cluster};
-use kvouch_sources::Rowset;
+use kvouch_sources::{RecordFields, Rowset};
 use kvouch_store::Store;
 use serde_json::json;
 use tempfile::TempDir;
@@ -38,7 +39,7 @@ fn write_balances(path: &Path, balances: &BTreeMap<String, u64>) -> Result<()> {
 }
 
 impl Sandbox {
-    pub async fn new(cluster_name: &Text, cluster: &Arc<Cluster>, scenario: Scenario) -> Result<Self> {
+    pub async fn new(cluster_name: &Text, cluster: &Arc<Cluster>, topic: &str, scenario: Scenario) -> Result<Self> {
         let folder = TempDir::with_prefix("kvouch-drill-").map_err(no_files)?;
         let path = |name: &str| folder.path().join(name);
         write_balances(&path(TRUTH), &scenario.balances())?;
@@ -50,10 +51,12 @@ impl Sandbox {
                 ..Default::default()
             },
             settle: Duration::ZERO,
-            exceptions: Vec::new(),
         };
         let catalogue = Catalogue {
-            fields: BTreeMap::new(),
+            fields: BTreeMap::from([(
+                topic.into(),
+                RecordFields { business_key: Some(Field::Key), ..RecordFields::default() },
+            )]),
             registries: BTreeMap::new(),
             selectors: BTreeMap::new(),
             checks: BTreeMap::from([(CHECK.into(), check)]),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kvouch_core::recovery::replay::ReplayCheckpoint;
+use kvouch_core::recovery::replay::{LogEnds, ReplayCheckpoint};
 use kvouch_core::recovery::{Hazard, Hold, Records};
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -10,11 +10,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::checkpoint_writer::CheckpointWriter;
 use super::guard::Guard;
 use super::in_doubt::resolve_in_doubt;
+use super::live::{LiveWatch, Look};
 use super::sender::Sender;
 use super::setup::{Remainder, ReplaySetup, republished};
 use super::source_reader::{Chunk, SourceReader};
 use super::targets::Targets;
-use crate::recovery::{RecoveryError, Result};
+use crate::recovery::{RecoveryError, Refused, Result};
 use crate::scan::Scanner;
 
 const ROUNDS_A_SECOND: u64 = 10;
@@ -57,11 +58,17 @@ pub(super) async fn send_all(
     allow: &[Hazard],
 ) -> Result<Option<StopReason>> {
     resolve_in_doubt(setup, writer, allow.contains(&Hazard::Resend)).await?;
+    let ReplayCheckpoint { log_ends, latest_per_key, progress, .. } = writer.lock().await.checkpoint.clone();
+    setup.skip(&progress.superseded, progress.started_at).await?;
+    // Whoever allows newer records says that their order does not matter.
+    let is_watched = latest_per_key || !allow.contains(&Hazard::NewerRecords);
+    let mut live = LiveWatch::new(setup, if is_watched { log_ends } else { LogEnds::default() }).await?;
     let Remainder { sent, wanted, holds, done } = setup.remainder().await?;
     let (total, since) = (setup.cohort.all().count(), writer.lock().await.checkpoint.guarded_since);
     writer.lock().await.checkpoint.progress.republished = sent;
     scanner.expect(wanted.count());
     let (mut reader, mut sender) = (SourceReader::new(setup, wanted)?, Sender::new(Targets::new(setup, holds).await?));
+    sender.targets.latest_per_key = latest_per_key;
     let is_resumed = since > writer.lock().await.checkpoint.progress.started_at;
     let (guard, halt, passed) =
         (Guard { setup, since, is_resumed, done }, watch::Sender::new(None), watch::Sender::new(None));
@@ -78,15 +85,22 @@ pub(super) async fn send_all(
         std::future::pending().await
     };
     let outcome = tokio::select! {
-        outcome = context.send(&mut sender, arrivals, total) => outcome,
+        outcome = context.send((&mut sender, &mut live), arrivals, total) => outcome,
         outcome = context.listen() => outcome,
         outcome = context.keep_watch() => outcome,
         outcome = reading => outcome,
     };
+    let outcome = match outcome {
+        Ok(reason) => context.look(&mut sender, &mut live).await.map(|()| reason),
+        failed => failed,
+    };
     if matches!(outcome, Ok(None)) {
         sender.targets.holds.add_all(Hold::Gone, &reader.gone());
     }
+    let superseded = sender.targets.holds.records(Hold::Superseded);
+    let outcome = setup.skip(&superseded.clone().without(&progress.superseded), progress.started_at).await.and(outcome);
     let progress = &mut writer.lock().await.checkpoint.progress;
+    progress.superseded = superseded;
     progress.held = sender.targets.holds.list();
     progress.left = total.saturating_sub(progress.republished + sender.targets.holds.count());
     outcome
@@ -95,7 +109,7 @@ pub(super) async fn send_all(
 impl ReplayContext<'_> {
     async fn send(
         &self,
-        sender: &mut Sender,
+        (sender, live): (&mut Sender, &mut LiveWatch<'_>),
         mut arrivals: mpsc::Receiver<Result<Chunk>>,
         total: u64,
     ) -> Result<Option<StopReason>> {
@@ -125,9 +139,15 @@ impl ReplayContext<'_> {
                 Some(FirstBatch::Passed) => None,
             };
             let quota = rate.map_or(u64::MAX, |rate| rate.div_ceil(ROUNDS_A_SECOND)).min(first.unwrap_or(u64::MAX));
+            self.look(sender, live).await?;
             let (began, round) = (Instant::now(), sender.round(quota, self.writer).await?);
+            round.sent.iter().for_each(|(topic, partition, count)| live.note_copies(topic, *partition, *count));
+            // What comes during a wait has not raced with this round.
+            if rate.is_some() || first.is_some() {
+                self.look(sender, live).await?;
+            }
             let (count, checkpoint) =
-                (round.sent.iter().map(|batch| batch.count()).sum(), &mut self.writer.lock().await.checkpoint);
+                (round.sent.iter().map(|(.., count)| count).sum(), &mut self.writer.lock().await.checkpoint);
             self.scanner.meter.count(count, round.bytes as u64);
             due = began + rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(count as f64 / rate as f64));
             checkpoint.progress.left =
@@ -141,6 +161,23 @@ impl ReplayContext<'_> {
                 return Ok(Some(StopReason::Faults(format!(
                     "the target has refused {MOST_FAULTY_ROUNDS} records in a row"
                 ))));
+            }
+        }
+    }
+
+    async fn look(&self, sender: &mut Sender, live: &mut LiveWatch<'_>) -> Result<()> {
+        let is_compacted = sender.targets.is_any_compacted();
+        let (look, writer) = (live.look(&mut sender.targets.newer, is_compacted).await?, &mut self.writer.lock().await);
+        match look {
+            Look::Raced(records) if records.is_empty() => Ok(()),
+            Look::Raced(records) => {
+                writer.checkpoint.progress.raced.add(&records);
+                writer.save().await
+            }
+            Look::TooMany => {
+                // Without ends, the next try makes a new preflight.
+                writer.checkpoint.log_ends = LogEnds::default();
+                Err(Refused("more keys have had newer records during the replay than can be remembered".into()))
             }
         }
     }

@@ -9,8 +9,7 @@ use kvouch_core::{Timestamp, words};
 use tokio::time::{Instant, sleep};
 
 use super::setup::ReplaySetup;
-use crate::recovery::catalogue::parameters;
-use crate::recovery::checks::run_check;
+use crate::recovery::checks::{CheckContext, run_check};
 use crate::recovery::{CheckKind, Result};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
@@ -103,10 +102,10 @@ impl Guard<'_> {
             let wait = check.settle.saturating_sub(began.elapsed());
             sleep(wait).await;
             waited += wait;
-            let parameters = parameters(contract, recent.group.clone(), Some(setup.started.frozen.scan.planned_at));
-            let (hasher, exceptions) =
-                (runs.catalogue.secret.hasher()?, runs.started(setup.id()).await?.run.exceptions);
-            let report = run_check((name, check), &parameters, hasher, &exceptions, Some(keys.clone())).await;
+            // An exception may have been added since the replay began.
+            let context = runs.check_context(&runs.started(setup.id()).await?, recent.group.clone())?;
+            let context = CheckContext { only: Some(keys.clone()), ..context };
+            let report = run_check((name, check), &context, async { Arc::default() }).await.report;
             is_blind &= matches!(check.kind, CheckKind::TwoSides { .. }) && report.compared == Some(0);
             let reason = match (report.problem, report.mismatches) {
                 (Some(problem), _) => format!("check {name} can't judge the keys that have settled: {problem}"),

@@ -4,6 +4,8 @@ mod checkpoint_writer;
 mod driver;
 mod guard;
 mod in_doubt;
+mod keys;
+mod live;
 mod mirrors;
 mod newer;
 mod preflight;

@@ -1,21 +1,23 @@
 //! Reads the logs for records that are newer than those of a replay, and have the same keys.
 //!
-//! In the source, newer is a later offset. In a dead letter's origin, it is an offset after the one at which that failed. In
-//! any other target, it is a later timestamp.
+//! In a partition of the source, newer is a later offset. In a dead letter's origin, it is an offset after the one at which
+//! that failed. In any other target, and in other partitions where records have a business key, it is a later timestamp.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use kvouch_core::recovery::Records;
 use kvouch_core::recovery::replay::headers::Stamp;
-use kvouch_core::recovery::replay::{Concern, KeyMark, NewerKeys};
-use kvouch_core::recovery::{Hazard, Records};
+use kvouch_core::recovery::replay::{KeyMark, NewerKeys, Order, Overtaken};
 use kvouch_core::spill::Spill;
-use kvouch_core::{Offset, Timestamp, words};
+use kvouch_core::{Offset, Text, Timestamp};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, ScanRange, Topology, Visitor};
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::keys::{KeyReader, Written};
 use super::setup::ReplaySetup;
 use super::source_reader::ReplayRecord;
 use super::targets::Targets;
@@ -25,47 +27,41 @@ use crate::scan::SpillFile;
 
 /// Marks are handed on in bulk, so that their misses of the processor's cache overlap.
 const MARKS_AT_ONCE: usize = 4096;
-
-/// The records of one log are ordered among themselves.
-#[derive(Clone, Copy)]
-enum Log {
-    Source(i32),
-    Origin { index: usize },
-    Target,
-}
-
-impl Log {
-    fn mark(self, key_hash: u64, offset: Option<Offset>, timestamp_millis: i64) -> KeyMark {
-        let by_offset = offset.map_or(-1, Offset::to_wire);
-        let (number, order) = match self {
-            Self::Source(partition) => (2 * partition as u64 + 1, by_offset),
-            Self::Origin { index } => (2 * index as u64 + 2, by_offset),
-            Self::Target => (0, timestamp_millis),
-        };
-        KeyMark { hash: key_hash ^ number.wrapping_mul(0x9e37_79b9_7f4a_7c15), order }
-    }
-}
+const NO_END: Offset = Offset::new(i64::MAX as u64);
 
 struct Shared {
     topic: String,
     cohort: Records,
     sendable: Records,
+    reader: Arc<KeyReader>,
+    /// Whether a target is compacted.
+    is_compacted: bool,
     keys: Mutex<NewerKeys>,
+    has_others: AtomicBool,
 }
 
 struct KeyVisitor {
     shared: Arc<Shared>,
-    log: Log,
+    topic: Text,
+    partition: i32,
+    written: Written,
+    orders: Vec<Order>,
     marks: Vec<KeyMark>,
 }
 
 impl Visitor for KeyVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
-        let Shared { topic, cohort, sendable, .. } = &*self.shared;
-        let is_replayed = matches!(self.log, Log::Source(partition) if sendable.contains(partition, record.offset));
+        let Shared { topic, cohort, sendable, reader, is_compacted, has_others, .. } = &*self.shared;
+        let is_in =
+            |records: &Records| self.written == Written::OnSource && records.contains(self.partition, record.offset);
         let is_copy = || Stamp::of(record.headers()).copied_from(topic).is_some_and(|(id, at)| cohort.contains(id, at));
-        if let Some(key) = record.key.filter(|_| !aborted && !is_replayed && !is_copy()) {
-            self.marks.push(self.log.mark(xxh3_64(key), Some(record.offset), record.wire_timestamp));
+        if aborted || is_in(sendable) || is_copy() {
+            return;
+        }
+        has_others.fetch_or(!is_in(cohort), Ordering::Relaxed);
+        let place = |order| if order == Order::Time { record.wire_timestamp } else { record.offset.to_wire() };
+        for id in reader.keys(&self.topic, record, self.written).overtakes(*is_compacted) {
+            self.marks.extend(self.orders.iter().map(|order| KeyMark::new(id, *order, place(*order))));
         }
         if self.marks.len() >= MARKS_AT_ONCE {
             self.fetch_ended();
@@ -78,102 +74,155 @@ impl Visitor for KeyVisitor {
     }
 }
 
+/// What a search has found.
+pub(super) struct Newer {
+    pub overtaken: Overtaken,
+    /// Records with no key at all, where other records have come after the cohort's.
+    pub keyless: u64,
+}
+
 pub(super) struct NewerSearch<'a> {
     setup: &'a ReplaySetup,
     spill: Spill,
     keys: NewerKeys,
     /// Marks that are not in `keys` yet.
     noted: Vec<(KeyMark, (i32, Offset))>,
-    has_other_target: bool,
-    /// Where the reading of each partition of the source, and of each origin, begins.
-    sources: BTreeMap<i32, Offset>,
+    /// By partition of the source: the first records to be sent, as far as they follow on without a gap.
+    sources: BTreeMap<i32, Range<Offset>>,
+    /// By index among the targets: the first offset at which a dead letter has failed.
     origins: BTreeMap<usize, Offset>,
-    earliest_millis: Option<i64>,
+    earliest_millis: i64,
+    keyless: u64,
+    /// Whether one key's records may lie in several partitions.
+    is_spread: bool,
 }
 
 impl<'a> NewerSearch<'a> {
     pub fn new(setup: &'a ReplaySetup) -> Self {
         let spill = Spill::new(Arc::new(SpillFile::new(std::env::temp_dir())));
-        let is_other = |topic| topic != setup.topic() || setup.to_cluster != setup.started.run.cluster;
-        let (keys, has_other_target) = (NewerKeys::new(&spill), setup.replay.topic().is_some_and(is_other));
-        let (noted, sources, origins, earliest_millis) = Default::default();
-        Self { setup, spill, keys, noted, has_other_target, sources, origins, earliest_millis }
+        let (keys, (noted, sources, origins, keyless, is_spread)) = (NewerKeys::new(&spill), Default::default());
+        Self { setup, spill, keys, noted, sources, origins, earliest_millis: i64::MAX, keyless, is_spread }
     }
 
+    /// `index` is that of the record's target.
     pub fn note(&mut self, item: &ReplayRecord, index: usize) {
-        let (Some(key), (partition, offset)) = (item.key_hash, item.record) else { return };
-        if self.noted.len() >= MARKS_AT_ONCE {
-            self.flush();
-        }
-        let mut mark = |log: Log, offset| self.noted.push((log.mark(key, offset, item.timestamp_millis), item.record));
-        if let Some((.., failed_at)) = item.origin {
-            mark(Log::Origin { index }, failed_at);
-            let from = failed_at.unwrap_or(Offset::ZERO);
-            self.origins.entry(index).and_modify(|first| *first = from.min(*first)).or_insert(from);
-            return;
-        }
-        mark(Log::Source(partition), Some(offset));
-        // What follows on from the first record without a gap need not be read again.
-        let from = self.sources.entry(partition).or_insert(offset);
-        *from = if *from == offset { offset.plus(1) } else { *from };
-        if self.has_other_target {
-            mark(Log::Target, None);
-            self.earliest_millis = Some(self.earliest_millis.unwrap_or(i64::MAX).min(item.timestamp_millis));
-        }
-    }
-
-    fn flush(&mut self) {
-        self.keys.replayed(&self.noted);
-        self.noted.clear();
-    }
-
-    pub async fn finish(mut self, targets: &Targets, sendable: Records) -> Option<Concern> {
-        self.flush();
-        let reason =
-            |count| format!("a newer record would be followed by an older one, for {}", words::counted(count, "key"));
-        match self.search(targets, sendable).await {
-            Ok(overtaken) => Concern::of_records(Hazard::NewerRecords, &overtaken, reason),
-            Err(error) => Some(Concern::unknown(Hazard::NewerRecords, format!("keys may have newer records: {error}"))),
-        }
-    }
-
-    async fn search(self, targets: &Targets, sendable: Records) -> Result<Records> {
-        let (setup, target) = (self.setup, Arc::new(targets.topology.clone()));
-        let shared =
-            Shared { topic: setup.topic().into(), cohort: setup.cohort.all(), sendable, keys: Mutex::new(self.keys) };
-        let shared = Arc::new(shared);
-        let sources =
-            self.sources.iter().map(|(partition, from)| (*partition as usize, (*from, Log::Source(*partition))));
-        read(&setup.source, &setup.topology, sources.collect(), &shared).await?;
-        let mut starts: BTreeMap<_, _> =
-            self.origins.iter().map(|(index, from)| (*index, (*from, Log::Origin { index: *index }))).collect();
-        if let Some((millis, topic)) = self.earliest_millis.zip(target.topics.first()) {
-            let firsts = setup.target.first_records(&target, topic, Some(Timestamp::from_millis(millis))).await;
-            for (index, first) in firsts.into_iter().enumerate() {
-                starts.extend(first?.map(|found| (index, (found.offset, Log::Target))));
+        let (partition, offset) = item.record;
+        let (log, place) = match item.origin {
+            Some((.., failed_at)) => {
+                let from = failed_at.unwrap_or(Offset::ZERO);
+                self.origins.entry(index).and_modify(|first| *first = from.min(*first)).or_insert(from);
+                (index as u64, failed_at.map_or(-1, Offset::to_wire))
             }
+            None => {
+                let first = self.sources.entry(partition).or_insert(offset..offset);
+                first.end = if first.end == offset { offset.plus(1) } else { first.end };
+                (partition as u64, offset.to_wire())
+            }
+        };
+        self.keyless += u64::from(item.keys.is_keyless());
+        self.is_spread |= item.keys.has_business_field || item.keys.is_keyless();
+        self.earliest_millis = self.earliest_millis.min(item.timestamp_millis);
+        let is_timed = item.keys.has_business_field || self.setup.has_other_target();
+        for id in item.keys.answers_to() {
+            self.noted.push((KeyMark::new(id, Order::Offset { log }, place), item.record));
+            self.noted.extend(is_timed.then(|| (KeyMark::new(id, Order::Time, item.timestamp_millis), item.record)));
         }
-        read(&setup.target, &target, starts, &shared).await?;
-        let overtaken = shared.keys.lock().finish();
+        if self.noted.len() >= MARKS_AT_ONCE {
+            self.keys.replayed(&self.noted);
+            self.noted.clear();
+        }
+    }
+
+    /// With `finds_all`, records that another of the replay replaces are found too.
+    pub async fn finish(mut self, targets: &Targets, sendable: Records, finds_all: bool) -> Result<Newer> {
+        self.keys.replayed(&self.noted);
+        let (setup, target) = (self.setup, Arc::new(targets.topology.clone()));
+        let shared = Arc::new(Shared {
+            topic: setup.topic().into(),
+            cohort: setup.cohort.all(),
+            sendable,
+            reader: setup.keys.clone(),
+            is_compacted: targets.is_any_compacted(),
+            keys: Mutex::new(self.keys),
+            has_others: false.into(),
+        });
+        let since = Timestamp::from_millis(self.earliest_millis.max(0));
+        let time = self.is_spread.then_some(Order::Time);
+        let orders = |index: usize| Vec::from_iter([Order::Offset { log: index as u64 }].into_iter().chain(time));
+        let mut reads = Vec::new();
+        if !self.sources.is_empty() {
+            let mut firsts = first_offsets(&setup.source, &setup.topology, time.map(|_| since)).await?;
+            for (partition, sent) in &self.sources {
+                let index = *partition as usize;
+                reads.extend(firsts.remove(&index).map(|first| (index, first..sent.start, orders(index))));
+                reads.push((index, sent.end..NO_END, orders(index)));
+            }
+            reads.extend(firsts.into_iter().map(|(index, first)| (index, first..NO_END, orders(index))));
+        }
+        read(&setup.source, &setup.topology, reads, &shared, Written::OnSource).await?;
+
+        let is_timed = setup.has_other_target() || (self.is_spread && !self.origins.is_empty());
+        let mut firsts = first_offsets(&setup.target, &target, is_timed.then_some(since)).await?;
+        let mut from =
+            |index: usize, failed_at: Offset| firsts.remove(&index).map_or(failed_at, |first| first.min(failed_at));
+        let mut reads =
+            Vec::from_iter(self.origins.iter().map(|(index, at)| (*index, from(*index, *at)..NO_END, orders(*index))));
+        reads.extend(firsts.into_iter().map(|(index, first)| (index, first..NO_END, vec![Order::Time])));
+        read(&setup.target, &target, reads, &shared, Written::OnTarget).await?;
+
+        setup.keys.take_failure().map_or(Ok(()), |error| Err(CouldNotRun(error.to_string())))?;
+        let overtaken = shared.keys.lock().finish(finds_all || self.is_spread || setup.replay.is_by_key());
         self.spill.check().map_err(|error| CouldNotRun(format!("cannot use a temporary file: {error}")))?;
-        Ok(overtaken)
+        Ok(Newer { overtaken, keyless: if shared.has_others.load(Ordering::Relaxed) { self.keyless } else { 0 } })
     }
 }
 
-/// Reads each of these partitions, from an offset to its end.
+/// By index, the first offset of each partition that has a record from that time on. Empty without a time.
+async fn first_offsets(
+    cluster: &Cluster,
+    topology: &Topology,
+    since: Option<Timestamp>,
+) -> Result<BTreeMap<usize, Offset>> {
+    let mut firsts = BTreeMap::new();
+    for topic in topology.topics.iter().filter(|topic| topic.problem.is_none() && !topic.internal) {
+        for (index, first) in topic.partitions.clone().zip(cluster.first_records(topology, topic, since).await) {
+            firsts.extend(first?.map(|found| (index, found.offset)));
+        }
+    }
+    Ok(firsts)
+}
+
+/// Each read is a partition's index, its offsets, and the orders that its records are in.
 async fn read(
     cluster: &Arc<Cluster>,
     topology: &Arc<Topology>,
-    starts: BTreeMap<usize, (Offset, Log)>,
+    reads: Vec<(usize, Range<Offset>, Vec<Order>)>,
     shared: &Arc<Shared>,
+    written: Written,
 ) -> Result<()> {
-    let (partitions, mut ranges) = (Vec::from_iter(starts.keys().copied()), Vec::new());
-    for ((index, (from, log)), bounds) in starts.into_iter().zip(cluster.bounds_of(topology, &partitions).await) {
-        let (bounds, visitor) = (bounds?, || KeyVisitor { shared: shared.clone(), log, marks: Vec::new() });
-        let from = from.max(bounds.start);
-        ranges.push((ScanRange::new(index, from..bounds.last_stable, true), visitor()));
+    let mut partitions = Vec::from_iter(reads.iter().map(|(index, ..)| *index));
+    partitions.sort_unstable();
+    partitions.dedup();
+    let bounds = BTreeMap::from_iter(partitions.iter().copied().zip(cluster.bounds_of(topology, &partitions).await));
+    let mut ranges = Vec::new();
+    for (index, offsets, orders) in reads {
+        let (topic, partition) = (&topology.topic_of(index).name, topology.partitions[index].id);
+        let visitor = || KeyVisitor {
+            shared: shared.clone(),
+            topic: topic.clone(),
+            partition,
+            written,
+            orders: orders.clone(),
+            marks: Vec::new(),
+        };
+        let bounds = bounds[&index].clone()?;
         // A transaction that is open may yet commit.
-        ranges.push((ScanRange::new(index, from.max(bounds.last_stable)..bounds.high_watermark, false), visitor()));
+        for (part, is_decided) in
+            [(bounds.start..bounds.last_stable, true), (bounds.last_stable..bounds.high_watermark, false)]
+        {
+            let part = offsets.start.max(part.start)..offsets.end.min(part.end);
+            ranges.extend((!part.is_empty()).then(|| (ScanRange::new(index, part, is_decided), visitor())));
+        }
     }
     let scanned = cluster.scan(topology, ranges, &unmetered(cluster)).await;
     Ok(scanned.into_iter().find_map(|(range, _)| range.failure).map_or(Ok(()), Err)?)

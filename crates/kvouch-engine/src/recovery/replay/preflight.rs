@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use kvouch_core::recovery::replay::{Concern, Preflight, Sources, TopicCount};
-use kvouch_core::recovery::{Hazard, Hold, Records, Stamping};
+use kvouch_core::recovery::replay::{Concern, LogEnds, Preflight, Sources, TopicCount};
+use kvouch_core::recovery::{Actor, Hazard, Hold, Records, Stamping};
 use kvouch_core::{Text, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::live::log_ends;
 use super::mirrors::mirrors;
-use super::newer::NewerSearch;
+use super::newer::{Newer, NewerSearch};
 use super::setup::{Remainder, ReplaySetup, check_targets, refuse_stopped};
 use super::source_reader::SourceReader;
 use super::targets::Targets;
@@ -21,12 +22,17 @@ use crate::scan::Scanner;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "ReplayOrder")]
 pub struct ReplayRequest {
-    pub by: String,
+    /// A server takes the name of the request's token instead.
+    #[serde(default)]
+    pub by: Actor,
     /// If false, only the preflight is made.
     #[serde(default)]
     pub execute: bool,
     #[serde(default)]
     pub allow: Vec<Hazard>,
+    /// Send no record whose key has a newer one, whatever the contract says.
+    #[serde(default)]
+    pub latest_per_key: bool,
 }
 
 pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &ReplayRequest) -> Result<Preflight> {
@@ -40,8 +46,12 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
     let stop = refuse_stopped(run).err();
     let warnings = Vec::from_iter(stop.as_ref().map(ToString::to_string));
     stop.filter(|_| request.execute).map_or(Ok(()), Err)?;
-    let was_cut_off =
-        run.wants_replay() && checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.may_skip_preflight(now()));
+    let was_latest =
+        setup.replay.latest_per_key || checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.latest_per_key);
+    let was_cut_off = run.wants_replay()
+        && checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.may_skip_preflight(now()))
+        && (was_latest || !request.latest_per_key);
+    let latest_per_key = was_latest || request.latest_per_key;
     let needs_first_batch =
         checkpoint.is_none_or(|checkpoint| !checkpoint.is_past_first_batch && !checkpoint.is_halted);
     let Remainder { sent, wanted, holds, .. } = setup.remainder().await?;
@@ -61,6 +71,8 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         first_batch: setup.replay.first_batch.filter(|_| needs_first_batch),
         timestamp: setup.replay.timestamp.unwrap_or(Stamping::Fresh),
         warnings,
+        superseded: Records::default(),
+        log_ends: LogEnds::default(),
     };
     if plan.carries_on {
         return Ok(plan);
@@ -68,40 +80,102 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
     let mut targets = Targets::new(setup, holds).await?;
     let mut reader = SourceReader::bodiless_within(targets.common_limit().unwrap_or(0), setup, wanted.clone())?;
     let mut search = NewerSearch::new(setup);
-    let (mut counts, mut sendable) = (BTreeMap::<usize, u64>::new(), Records::default());
+    let (mut by_topic, mut sendable) = (BTreeMap::<usize, Records>::new(), Records::default());
     scanner.expect(plan.to_send);
     while let Some(chunk) = reader.next().await? {
         targets.learn_origins(&chunk).await?;
         scanner.meter.count(chunk.iter().map(|block| block.len() as u64).sum(), 0);
-        let mut admitted = Sources::default();
+        let mut admitted = BTreeMap::<usize, Sources>::new();
         for item in chunk.iter().flatten() {
             let Some(index) = targets.route(item).filter(|index| targets.admit(*index, item)) else { continue };
-            *counts.entry(targets.topology.partitions[index].topic).or_default() += 1;
-            admitted.push(item.record);
+            admitted.entry(targets.topology.partitions[index].topic).or_default().push(item.record);
             search.note(item, index);
         }
-        admitted.add_to(&mut sendable);
+        admitted.into_iter().for_each(|(topic, records)| records.add_to(by_topic.entry(topic).or_default()));
     }
+    by_topic.values().for_each(|records| sendable.add(records));
     let (gone, name) = (reader.gone(), |topic: &usize| targets.topology.topics[*topic].name.clone());
-    let topics: Vec<Text> = counts.keys().map(name).collect();
-    plan.destinations = counts
-        .iter()
-        .map(|(topic, records)| TopicCount { topic: name(topic).to_string(), records: *records })
-        .collect();
-    targets.holds.add_all(Hold::Gone, &gone);
-    (plan.to_send, plan.held) = (sendable.count(), targets.holds.list());
-    if plan.to_send > 0 {
+    let topics: Vec<Text> = by_topic.keys().map(name).collect();
+    if !sendable.is_empty() {
+        // The ends come first, so that each record is seen by this search or by the replay's watch.
+        plan.log_ends = ends(setup, &targets, &topics).await?;
         plan.hazards.extend(other_groups(setup, &topics).await);
         plan.hazards.extend(mirrors(setup, &topics).await);
-        plan.hazards.extend(search.finish(&targets, sendable.clone()).await);
+        match search.finish(&targets, sendable.clone(), latest_per_key).await {
+            Ok(newer) if latest_per_key => {
+                plan.hazards.extend(keyless(newer.keyless));
+                plan.superseded = newer.overtaken.superseded;
+            }
+            Ok(newer) => plan.hazards.extend(newer_records(&newer)),
+            Err(error) if latest_per_key => return Err(error),
+            Err(error) => plan
+                .hazards
+                .push(Concern::unknown(Hazard::NewerRecords, format!("keys may have newer records: {error}"))),
+        }
+        sendable = sendable.without(&plan.superseded);
         plan.hazards.extend(replayed_before(setup, &sendable));
+        plan.hazards.extend(other_partitions(setup, &targets));
         plan.warnings.extend(target_warnings(setup, &targets).await);
     }
+    let share = |(topic, records): (usize, Records)| TopicCount {
+        topic: name(&topic).to_string(),
+        records: records.among(&sendable).count(),
+    };
+    plan.destinations = by_topic.into_iter().map(share).collect();
+    targets.holds.add_all(Hold::Gone, &gone);
+    targets.holds.add_all(Hold::Superseded, &plan.superseded);
+    (plan.to_send, plan.held) = (sendable.count(), targets.holds.list());
     plan.hazards.extend(Concern::of_records(Hazard::Gone, &gone, |count| {
         format!("retention or compaction has taken {} of the cohort", words::counted(count, "record"))
     }));
     plan.allow(&request.allow);
     Ok(plan)
+}
+
+/// A consumer of another target reads the source too, so that is watched as well. A dead-letter topic is not.
+async fn ends(setup: &ReplaySetup, targets: &Targets, topics: &[Text]) -> Result<LogEnds> {
+    let mut ends = LogEnds::default();
+    if setup.has_other_target() {
+        ends.source = log_ends(&setup.source, &setup.topology, setup.topic()).await?;
+    }
+    for topic in topics {
+        ends.targets.insert(topic.to_string(), log_ends(&setup.target, &targets.topology, topic).await?);
+    }
+    Ok(ends)
+}
+
+fn newer_records(newer: &Newer) -> impl Iterator<Item = Concern> {
+    let reason = |count| {
+        let keys = words::counted(count, "key");
+        format!("a newer record would be followed by an older one, for {keys} (--latest-per-key sends no older one)")
+    };
+    Concern::of_records(Hazard::NewerRecords, &newer.overtaken.at_risk, reason)
+        .into_iter()
+        .chain(keyless(newer.keyless))
+}
+
+fn keyless(records: u64) -> Option<Concern> {
+    let why = "so a newer record of the same thing can't be ruled out: set the topic's `business_key`";
+    (records > 0).then(|| {
+        Concern::unknown(
+            Hazard::NewerRecords,
+            format!("there is no key in {}, {why}", words::counted(records, "record")),
+        )
+    })
+}
+
+fn other_partitions(setup: &ReplaySetup, targets: &Targets) -> Option<Concern> {
+    let (topic, own) = (targets.topology.topic(setup.replay.topic()?)?, setup.bounds.len());
+    let (name, count) = (&topic.name, topic.partitions.len());
+    let reason = format!(
+        "{name} has {count} partitions and the source {own}, so a key would not land where that topic's producers put it: \
+         set `replay.partition` to `by_key` or `same`"
+    );
+    (count != own && setup.replay.partition.is_none()).then(|| Concern {
+        count: Some(1),
+        names: vec![name.to_string()],
+        ..Concern::unknown(Hazard::Partitions, reason)
+    })
 }
 
 async fn target_warnings(setup: &ReplaySetup, targets: &Targets) -> Vec<String> {
@@ -114,13 +188,7 @@ async fn target_warnings(setup: &ReplaySetup, targets: &Targets) -> Vec<String> 
         ));
     }
     for topic in targets.topology.topics.iter().filter(|topic| topic.problem.is_none()) {
-        let (name, count) = (&topic.name, topic.partitions.len());
-        if setup.replay.topic().is_some() && count != setup.bounds.len() {
-            warnings.push(format!(
-                    "{name} has {count} partitions and the source {}, so a key may not land where that topic's producers put it",
-                    setup.bounds.len()
-                ));
-        }
+        let name = &topic.name;
         match setup.target.storage(name).await {
             Err(error) => {
                 warnings.push(format!("a record too large for {name} will show only when it is sent: {error}"))

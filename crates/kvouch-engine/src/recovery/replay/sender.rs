@@ -39,7 +39,8 @@ type Request = BTreeMap<usize, Range<usize>>;
 /// What a round has done.
 #[derive(Default)]
 pub(super) struct RoundResult {
-    pub sent: Vec<Sources>,
+    /// For each batch: its topic, its partition and its number of records.
+    pub sent: Vec<(String, i32, u64)>,
     pub bytes: usize,
     /// Records that were found unfit to be sent.
     pub faults: u64,
@@ -114,7 +115,7 @@ impl Sender {
                 match answer {
                     Ok(Appended::At(first)) => {
                         self.acknowledge(index, count, first);
-                        round.sent.push(batch.sources.clone());
+                        round.sent.push((batch.topic.clone(), batch.partition, count as u64));
                         writer.place(batch, Some(first));
                     }
                     Ok(Appended::Refused(why)) => {
@@ -167,14 +168,14 @@ impl Sender {
         let room = self.targets.limit(index).unwrap_or(BATCH_BYTES).min(BATCH_BYTES);
         let (mut count, mut bytes) = (0, BatchWriter::EMPTY);
         while let Some(item) = queue.waiting.get(from + count).filter(|_| count < most.min(queue.most_records)) {
-            let size = BatchWriter::size_of(&item.body);
+            let (size, is_fault) = (BatchWriter::size_of(&item.body), !self.targets.newer.overtake(item.keys));
             if count > 0 && bytes + size > room {
                 break;
             } else if self.targets.admit(index, item) {
                 (count, bytes) = (count + 1, bytes + size);
             } else {
                 self.waiting_bytes -= queue.waiting.remove(from + count).map_or(0, |item| item.body.len() + ITEM_BYTES);
-                round.faults += 1;
+                round.faults += u64::from(is_fault);
             }
         }
         round.bytes += if count > 0 { bytes } else { 0 };

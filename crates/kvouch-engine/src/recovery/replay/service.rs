@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kvouch_core::recovery::replay::{Preflight, ReplayCheckpoint, SILENCE, ServerRequest};
-use kvouch_core::recovery::{Act, Hazard, ReplayState, Run, Status};
+use kvouch_core::recovery::{Act, Actor, Hazard, ReplayState, Run, Status};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use super::checkpoint_writer::{CheckpointWriter, keep_current};
@@ -36,10 +36,10 @@ pub struct ClaimedReplay {
 }
 
 impl Replays {
-    /// The clusters that a run's replay reads and writes. None if its contract has no replay.
-    pub async fn clusters_of(&self, id: &str) -> Result<Option<(String, String)>> {
+    /// The cluster of a run's source, and that of its replay's target if it has one.
+    pub async fn clusters_of(&self, id: &str) -> Result<(String, Option<String>)> {
         let Run { contract, cluster, .. } = self.runs.started(id).await?.run;
-        Ok(contract.replay.map(|replay| (cluster.clone(), replay.cluster().unwrap_or(&cluster).into())))
+        Ok((cluster, contract.replay.and_then(|replay| Some(replay.cluster()?.into()))))
     }
 
     pub async fn preflight(&self, id: &str, request: &ReplayRequest) -> Result<Preflight> {
@@ -57,7 +57,7 @@ impl Replays {
         let turn = turn.map_err(|_| CouldNotRun("too many replays are under way".into()))?;
         let plan = self.preflight(id, &request).await?;
         if turn.is_some() && plan.ready {
-            let noted = ServerRequest { by: request.by.clone(), allow: request.allow.clone() };
+            let noted = ServerRequest { by: request.by.name.clone(), allow: request.allow.clone() };
             self.drive_in_background(self.claim_for(Some(noted), &plan, &request).await?, turn);
         }
         Ok(plan)
@@ -74,9 +74,12 @@ impl Replays {
         if store.replay(key).await?.as_ref() != Some(&stored) {
             return Ok(());
         }
-        let (turn, request) = (SERVER_TURNS.acquire().await.ok(), ReplayRequest { by, execute: true, allow });
-        let setup = match self.preflight(id, &request).await.and_then(|plan| refuse_unready(&plan)) {
-            Ok(()) => Ok(self.setup(id).await?),
+        let (turn, request) = (
+            SERVER_TURNS.acquire().await.ok(),
+            ReplayRequest { by: by.into(), execute: true, allow, latest_per_key: false },
+        );
+        let ready = match self.preflight(id, &request).await.and_then(|plan| refuse_unready(&plan).map(|()| plan)) {
+            Ok(plan) => Ok((self.setup(id).await?, plan)),
             Err(refusal @ Refused(_)) => Err(refusal),
             Err(error) => return Err(error),
         };
@@ -85,13 +88,16 @@ impl Replays {
         let Some(mut writer) = claimed.map(|stored| CheckpointWriter::new(store.clone(), stored)).transpose()? else {
             return Ok(());
         };
-        // Only a person can lift a refusal, so the replay ends here and is not examined again.
-        if let (Err(refusal), progress) = (&setup, &mut writer.checkpoint.progress) {
-            (progress.state, progress.reason) = (ReplayState::Interrupted, Some(refusal.to_string()));
+        match (&ready, &mut writer.checkpoint) {
+            (Ok((_, plan)), checkpoint) => checkpoint.follow(plan),
+            // Only a person can lift a refusal, so the replay ends here and is not examined again.
+            (Err(refusal), ReplayCheckpoint { progress, .. }) => {
+                (progress.state, progress.reason) = (ReplayState::Interrupted, Some(refusal.to_string()));
+            }
         }
         writer.save().await?;
-        self.drive_in_background(ClaimedReplay { setup: setup?, writer, allow: request.allow }, turn);
-        tracing::info!(run = id, by = request.by, "a replay was resumed");
+        self.drive_in_background(ClaimedReplay { setup: ready?.0, writer, allow: request.allow }, turn);
+        tracing::info!(run = id, by = request.by.name, "a replay was resumed");
         Ok(())
     }
 
@@ -146,13 +152,17 @@ impl Replays {
         request: &ReplayRequest,
     ) -> Result<ClaimedReplay> {
         refuse_unready(plan)?;
-        let (setup, by) = (self.setup(&plan.run_id).await?, text("who does it", &request.by)?);
+        let (setup, by) = (
+            self.setup(&plan.run_id).await?,
+            Actor { name: text("who does it", &request.by.name)?, ..request.by.clone() },
+        );
         let allowed: Vec<&str> = request.allow.iter().map(|hazard| hazard.name()).collect();
         let note = (!allowed.is_empty()).then(|| format!("allowed {}", allowed.join(", ")));
         let note_request = |run: &mut Run| {
             refuse_closed(run)?;
             refuse_stopped(run)?;
-            let act = Act { at: now(), by: by.clone(), action: "replayed".into(), note: note.clone() };
+            let act = by.act(now(), "replayed", note.clone());
+            run.outdate();
             if run.acts.last().is_none_or(|last| Act { at: act.at, ..last.clone() } != act) {
                 run.acts.push(act);
             }
@@ -164,7 +174,13 @@ impl Replays {
         let mut writer =
             CheckpointWriter::new(store.clone(), store.claim_replay(setup.started.key, json(&first)).await?)?;
         writer.checkpoint.carry_on(now());
+        writer.checkpoint.follow(plan);
         writer.checkpoint.server_request = server;
+        writer.checkpoint.latest_per_key |= request.latest_per_key || setup.replay.latest_per_key;
+        let allowed = &mut writer.checkpoint.progress.allowed;
+        allowed.extend(&request.allow);
+        allowed.sort_unstable();
+        allowed.dedup();
         writer.save().await?;
         Ok(ClaimedReplay { setup, writer, allow: request.allow.clone() })
     }

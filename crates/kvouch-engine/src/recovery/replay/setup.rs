@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use kvouch_core::Text;
 use kvouch_core::log::Bounds;
 use kvouch_core::recovery::replay::{Holds, ReplayCheckpoint};
-use kvouch_core::recovery::{Cohort, Hold, Records, Replay, Run};
+use kvouch_core::recovery::{Cohort, Decision, Hold, Outcome, Records, Replay, Run};
+use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::{Cluster, ErrorKind, Topology};
-use kvouch_store::RunKey;
+use kvouch_store::{LogRow, RunKey};
 
+use super::keys::KeyReader;
 use crate::recovery::clusters::{Clusters, open_topic};
-use crate::recovery::runs::{Runs, Started, refuse_closed};
+use crate::recovery::runs::{Runs, Started, now, refuse_closed};
 use crate::recovery::{BadInput, Refused, Result, damaged};
+
+const ROWS_AT_ONCE: usize = 20_000;
 
 /// Where a replay goes from and to.
 pub(super) struct ReplaySetup {
@@ -26,6 +29,8 @@ pub(super) struct ReplaySetup {
     pub cohort: Cohort,
     /// What other runs have replayed of the same topic.
     pub earlier: Vec<(String, Records)>,
+    pub keys: Arc<KeyReader>,
+    pub clusters: Clusters,
 }
 
 /// What remains of a cohort.
@@ -74,7 +79,47 @@ impl ReplaySetup {
                 *unread = Ok(source.bounds_with_retries(&topology, index).await?);
             }
         }
-        Ok(Self { runs: runs.clone(), started, replay, source, topology, bounds, to_cluster, target, cohort, earlier })
+        let keys = Arc::new(KeyReader::new(&runs.catalogue, run, &to_cluster));
+        if started.frozen.keys_hashed_with.is_some() && !keys.has_business_key() {
+            return Err(BadInput(format!(
+                "run {id} began with `topics.{topic}.business_key`, which guards its replay: give that --config"
+            )));
+        }
+        let (runs, clusters) = (runs.clone(), clusters.clone());
+        Ok(Self {
+            runs,
+            started,
+            replay,
+            source,
+            topology,
+            bounds,
+            to_cluster,
+            target,
+            cohort,
+            earlier,
+            keys,
+            clusters,
+        })
+    }
+
+    /// Whether all goes to one topic, which is not the source.
+    pub fn has_other_target(&self) -> bool {
+        self.replay.topic().is_some_and(|topic| topic != self.topic() || self.to_cluster != self.started.run.cluster)
+    }
+
+    /// Gives records that will never be sent their outcome. To do so twice stores nothing twice.
+    pub async fn skip(&self, superseded: &Records, at: Timestamp) -> Result<()> {
+        let reason = Some("kvouch did not send it, since its key has a newer record".to_owned());
+        let skipped = Decision { decided_at: Some(at), reason, ..Decision::new(Outcome::Skipped) };
+        let mut records = superseded.iter().peekable();
+        while records.peek().is_some() {
+            let row = |record| LogRow::new(self.started.key, Some(record), None, skipped.clone(), (now(), 0));
+            self.runs
+                .store
+                .add_to_log(self.started.key, records.by_ref().take(ROWS_AT_ONCE).map(row).collect())
+                .await?;
+        }
+        Ok(())
     }
 
     pub fn id(&self) -> &str {
@@ -94,6 +139,10 @@ impl ReplaySetup {
         let Self { runs, started, cohort, .. } = self;
         let (sent, most) = (republished(runs, started.key).await?, started.run.contract.safety.max_retry_attempts);
         let (mut wanted, mut holds, mut done) = (cohort.all().without(&sent), Holds::default(), Records::default());
+        let superseded =
+            runs.replay_progress(started.key).await?.map(|progress| progress.superseded).unwrap_or_default();
+        holds.add_all(Hold::Superseded, &superseded);
+        wanted = wanted.without(&superseded);
         for class in runs.account(started, cohort, None).await?.classes {
             let hold = match started.run.state_of(&class).outcome() {
                 Some(outcome) if !outcome.is_failure() => Hold::Done,

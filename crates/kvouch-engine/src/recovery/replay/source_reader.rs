@@ -6,15 +6,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kvouch_core::recovery::Records;
-use kvouch_core::recovery::replay::Sources;
 use kvouch_core::recovery::replay::headers::{self, Stamp};
+use kvouch_core::recovery::replay::{RecordKeys, Sources};
+use kvouch_core::recovery::{OriginHeaders, Records};
 use kvouch_core::{Offset, Text};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{ScanRange, Visitor};
+use murmur2::{KAFKA_SEED, murmur2};
 use tokio::task::JoinSet;
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::keys::{KeyReader, Written};
 use super::setup::ReplaySetup;
 use crate::recovery::clusters::unmetered;
 use crate::recovery::{CouldNotRun, Result};
@@ -35,9 +36,11 @@ const WIDEST_GAP: u64 = 5000;
 
 pub(super) struct ReplayRecord {
     pub record: (i32, Offset),
-    /// Where the record has failed, by its headers: a topic, a partition and perhaps an offset.
-    pub origin: Option<(Text, i32, Option<Offset>)>,
-    pub key_hash: Option<u64>,
+    /// Where the record has failed, by its headers: a topic, and perhaps a partition and an offset.
+    pub origin: Option<(Text, Option<i32>, Option<Offset>)>,
+    /// The hash of its Kafka key, by which Java's producer would partition it.
+    pub key_hash: Option<u32>,
+    pub keys: RecordKeys,
     pub timestamp_millis: i64,
     pub attempt: u64,
     pub body: Bytes,
@@ -51,6 +54,8 @@ struct CopyRules {
     run: String,
     topic: String,
     to_origin: bool,
+    origin_headers: Option<OriginHeaders>,
+    keys: Arc<KeyReader>,
     wanted: Records,
     earlier: Vec<Records>,
     /// A record that is sure to fit a batch of this size gets no body.
@@ -90,7 +95,7 @@ impl CopyVisitor {
 
 impl Visitor for CopyVisitor {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
-        let (CopyRules { run, to_origin, wanted, earlier, bodiless_within, .. }, partition) =
+        let (CopyRules { run, topic, to_origin, origin_headers, keys, wanted, earlier, bodiless_within }, partition) =
             (&*self.rules, self.partition);
         if !wanted.contains(partition, record.offset) {
             return;
@@ -114,11 +119,12 @@ impl Visitor for CopyVisitor {
             record.copy_body(&mut self.bodies, &added);
         }
         self.bytes += record.bytes.max(self.bodies.len() - start).max(size_of::<ReplayRecord>());
-        let failed_at = to_origin.then(|| headers::failed_at(record.headers())).flatten();
+        let failed_at = to_origin.then(|| headers::failed_at(record.headers(), origin_headers.as_ref())).flatten();
         let item = ReplayRecord {
             record: (partition, record.offset),
-            origin: failed_at.map(|place| (place.topic.into(), place.partition, place.offset)),
-            key_hash: record.key.map(xxh3_64),
+            origin: failed_at.map(|place| (place.topic.into(), place.partition, place.partition.and(place.offset))),
+            key_hash: record.key.map(|key| murmur2(key, KAFKA_SEED)),
+            keys: keys.keys(failed_at.map_or(topic, |place| place.topic), record, Written::OnSource),
             timestamp_millis: record.wire_timestamp,
             attempt,
             body: Bytes::new(),
@@ -171,6 +177,8 @@ impl<'a> SourceReader<'a> {
             run: setup.id().into(),
             topic: setup.topic().into(),
             to_origin: setup.replay.topic().is_none(),
+            origin_headers: setup.replay.origin_headers.clone(),
+            keys: setup.keys.clone(),
             wanted,
             earlier: setup.earlier.iter().map(|(_, sent)| sent.clone()).collect(),
             bodiless_within,

@@ -9,8 +9,9 @@ use kvouch_core::recovery::replay::Holds;
 use kvouch_core::recovery::{Hold, Stamping};
 use kvouch_core::{Text, words};
 use kvouch_kafka::records::BatchWriter;
-use kvouch_kafka::{Cluster, ErrorKind, ProducerId, Storage, Topology};
+use kvouch_kafka::{Cluster, ErrorKind, ProducerId, Storage, Topic, Topology};
 
+use super::live::NewerRecords;
 use super::setup::ReplaySetup;
 use super::source_reader::{Chunk, ReplayRecord};
 use crate::recovery::runs::now;
@@ -27,10 +28,14 @@ pub(super) struct Targets {
     /// The settings of each topic, where we may read them.
     storage: Vec<Option<Storage>>,
     is_fixed: bool,
+    is_by_key: bool,
     keeps_timestamps: bool,
     most_attempts: Option<u64>,
     /// The partitions and keys of held records. Such a record may be sent later, and must then be the last of its key.
     blocked: HashSet<(usize, u64)>,
+    pub newer: NewerRecords,
+    /// Whether a record that a newer one overtakes needs nothing more.
+    pub latest_per_key: bool,
     pub holds: Holds,
 }
 
@@ -41,6 +46,9 @@ impl Targets {
             topology: Topology::default(),
             storage: Vec::new(),
             is_fixed: setup.replay.topic().is_some(),
+            is_by_key: setup.replay.is_by_key(),
+            newer: NewerRecords::default(),
+            latest_per_key: false,
             keeps_timestamps: setup.replay.timestamp == Some(Stamping::Original),
             most_attempts: setup.started.run.contract.safety.max_retry_attempts,
             blocked: HashSet::default(),
@@ -57,8 +65,8 @@ impl Targets {
         let needed = setup.cohort.all().partitions().last().map_or(0, |last| last as usize + 1);
         match topic.partitions.len() {
             _ if topic.internal => Err(BadInput(format!("{name} is one of Kafka's own topics"))),
-            count if count < needed => Err(BadInput(format!(
-                "{name} has {}, and needs {needed}, since a record keeps its partition; nothing was replayed",
+            count if count < needed && !targets.is_by_key => Err(BadInput(format!(
+                "{name} has {}, and needs {needed}, since a record keeps its partition without `replay.partition: by_key`; nothing was replayed",
                 words::counted(count as u64, "partition")
             ))),
             _ => Ok(targets),
@@ -100,15 +108,32 @@ impl Targets {
     pub fn route(&mut self, item: &ReplayRecord) -> Option<usize> {
         let (hold, detail) = match &item.origin {
             _ if self.most_attempts.is_some_and(|most| item.attempt > most) => (Hold::Exhausted, None),
-            _ if self.is_fixed => return usize::try_from(item.record.0).ok(),
+            _ if self.is_fixed => {
+                return usize::try_from(self.partition(&self.topology.topics[0], item, Some(item.record.0))).ok();
+            }
             None => (Hold::NoOrigin, None),
-            Some((topic, partition, _)) => match self.index_of(topic, *partition) {
-                None => (Hold::NoDestination, Some(format!("{topic}/{partition}"))),
-                index => return index,
-            },
+            Some((topic, partition, _)) => {
+                let chosen = self.topology.topic(topic).map(|topic| self.partition(topic, item, *partition));
+                match chosen.and_then(|partition| self.index_of(topic, partition)) {
+                    None => {
+                        (Hold::NoDestination, Some(partition.map_or(topic.to_string(), |id| format!("{topic}/{id}"))))
+                    }
+                    index => return index,
+                }
+            }
         };
         self.holds.add(hold, item.record, || detail);
         None
+    }
+
+    /// By key, it is the one that Java's producer would choose. Records without a key keep their order.
+    fn partition(&self, topic: &Topic, item: &ReplayRecord, own: Option<i32>) -> i32 {
+        let number = item.key_hash.map_or(item.record.0, |hash| (hash & 0x7fff_ffff) as i32);
+        own.filter(|_| !self.is_by_key).unwrap_or_else(|| number % topic.partitions.len().max(1) as i32)
+    }
+
+    pub fn is_any_compacted(&self) -> bool {
+        self.storage.iter().flatten().any(|storage| storage.compacted)
     }
 
     /// Waits for a leader that is being elected.
@@ -131,7 +156,13 @@ impl Targets {
 
     /// Whether the record may be the next of its partition. If not, the record is held.
     pub fn admit(&mut self, index: usize, item: &ReplayRecord) -> bool {
-        if !self.blocked.is_empty() && item.key_hash.is_some_and(|key| self.blocked.contains(&(index, key))) {
+        if self.newer.overtake(item.keys) {
+            let (is_keyless, doubt) = (item.keys.is_keyless(), "it has no key, so that can't be ruled out");
+            let hold = if self.latest_per_key && !is_keyless { Hold::Superseded } else { Hold::Overtaken };
+            self.holds.add(hold, item.record, || is_keyless.then(|| doubt.into()));
+            return false;
+        }
+        if !self.blocked.is_empty() && item.keys.answers_to().any(|id| self.blocked.contains(&(index, id.hash))) {
             self.holds.add(Hold::Behind, item.record, || None);
             return false;
         }
@@ -152,7 +183,7 @@ impl Targets {
     }
 
     pub fn leave_behind(&mut self, index: usize, item: &ReplayRecord, hold: Hold, detail: String) {
-        self.blocked.extend(item.key_hash.map(|key| (index, key)));
+        self.blocked.extend(item.keys.answers_to().map(|id| (index, id.hash)));
         self.holds.add(hold, item.record, || Some(detail));
     }
 

@@ -2,7 +2,7 @@
 
 use kvouch_core::recovery::replay::headers::{Stamp, failed_at};
 use kvouch_core::recovery::replay::{Placement, ReplayCheckpoint, WeakerEvidence};
-use kvouch_core::recovery::{Contract, Records};
+use kvouch_core::recovery::{Contract, OriginHeaders, Records};
 use kvouch_core::{Offset, Text, words};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{ScanRange, Visitor};
@@ -26,6 +26,7 @@ fn dead_letter_topic(contract: &Contract) -> Option<&str> {
 struct DeadLetterVisitor {
     run: String,
     topic: String,
+    origin_headers: Option<OriginHeaders>,
     back: Records,
     /// Where each dead letter without our headers has failed.
     others: Vec<(Text, i32, Offset)>,
@@ -36,8 +37,10 @@ struct DeadLetterVisitor {
 impl Visitor for DeadLetterVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let stamp = Stamp::of(record.headers());
-        let place =
-            || failed_at(record.headers()).and_then(|place| Some((place.topic.into(), place.partition, place.offset?)));
+        let place = || {
+            failed_at(record.headers(), self.origin_headers.as_ref())
+                .and_then(|place| Some((place.topic.into(), place.partition?, place.offset?)))
+        };
         match stamp.copied_from(&self.topic) {
             _ if aborted => {}
             Some((partition, offset)) if stamp.run == Some(self.run.as_bytes()) => self.back.insert(partition, offset),
@@ -116,8 +119,13 @@ async fn dead_letters(
         if from < bounds.start || from > bounds.high_watermark {
             return Err(CouldNotRun(format!("{name}/{index} no longer has all that came after the replay began")));
         }
-        let visitor =
-            DeadLetterVisitor { run: id.clone(), topic: source.topic.clone(), ..DeadLetterVisitor::default() };
+        let origin_headers = contract.replay.as_ref().and_then(|replay| replay.origin_headers.clone());
+        let visitor = DeadLetterVisitor {
+            run: id.clone(),
+            topic: source.topic.clone(),
+            origin_headers,
+            ..DeadLetterVisitor::default()
+        };
         ranges.push((ScanRange::new(index, from..bounds.last_stable, true), visitor));
     }
     let (mut back, mut nameless) = (Records::default(), 0);

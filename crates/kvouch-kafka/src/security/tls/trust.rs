@@ -1,8 +1,8 @@
 //! Finds the certificates to trust, and the revocation lists.
 
+use kvouch_net::certificate::roots;
 use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
-use x509_parser::prelude::{X509Certificate, X509Version};
 
 use super::contents::Wanted;
 use super::{certificate, pem, store};
@@ -38,19 +38,6 @@ pub(crate) fn https_roots(ca: Option<&Property>) -> Result<RootCertStore, Proper
 
 pub(super) fn means_system(source: &Property) -> bool {
     source.name.ends_with("ca.location") && source.value() == "probe"
-}
-
-/// X.509 v1 has no flag for an authority, so there a certificate that signs itself counts as one.
-pub(super) fn is_authority(one: &X509Certificate) -> bool {
-    one.is_ca() || (one.version() == X509Version::V1 && certificate::is_self_issued(one))
-}
-
-/// The verifier lets any root sign for any host, so a broker's own certificate that is trusted must not become one.
-pub(super) fn roots(certificates: &[CertificateDer<'static>]) -> RootCertStore {
-    let mut roots = RootCertStore::empty();
-    let authorities = certificates.iter().filter(|der| certificate::parse(der).is_some_and(|one| is_authority(&one)));
-    roots.add_parsable_certificates(authorities.cloned());
-    roots
 }
 
 /// A folder of certificates also holds subfolders, dead links and notes, which OpenSSL passes over too.

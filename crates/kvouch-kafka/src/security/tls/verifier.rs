@@ -5,19 +5,17 @@
 
 use std::sync::Arc;
 
+use kvouch_net::certificate;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::{
-    CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
-};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, OtherError, SignatureScheme};
-use x509_parser::oid_registry::OID_X509_EXT_NAME_CONSTRAINTS;
 use x509_parser::prelude::{X509Certificate, X509Version};
 
 use super::failure::Refusal;
-use super::{certificate, trust};
+use super::trust;
 use crate::properties::{Properties, Property, PropertyError};
 
 #[derive(Debug)]
@@ -78,7 +76,7 @@ impl Trust {
         provider: &Arc<CryptoProvider>,
     ) -> Result<Self, PropertyError> {
         let certificates = trust::read(source.as_ref(), password.as_ref().map(Property::value))?;
-        let roots = trust::roots(&certificates);
+        let roots = certificate::roots(&certificates);
         let has_roots = !roots.is_empty();
         if certificates.is_empty() {
             let hint =
@@ -99,10 +97,6 @@ impl Trust {
         Ok(Self { certificates, source, checks_revocation: revoked.is_some(), web })
     }
 
-    fn parsed(&self) -> impl Iterator<Item = X509Certificate<'_>> {
-        self.certificates.iter().filter_map(|der| certificate::parse(der))
-    }
-
     /// Everything but the host name.
     fn check_chain(&self, presented: &Presented, algorithms: &WebPkiSupportedAlgorithms) -> Result<(), Refusal> {
         let Presented { leaf, der, intermediates, host, now } = presented;
@@ -112,10 +106,7 @@ impl Trust {
             return check_dates(leaf, *now);
         }
         if leaf.version() == X509Version::V1 {
-            let (signed, signature) = (leaf.tbs_certificate.as_ref(), leaf.signature_value.as_ref());
-            let mut issuers =
-                self.parsed().filter(|one| certificate::is_issued_by(leaf, one.subject()) && may_issue(one));
-            return match issuers.any(|issuer| is_signed(&issuer, algorithms.all, signed, signature)) {
+            return match certificate::has_issuer_among(leaf, &self.certificates, algorithms) {
                 true if !self.checks_revocation => check_dates(leaf, *now),
                 false if is_self_issued || intermediates.len() < 2 => Err(untrusted()),
                 _ => Err(Refusal::version_1()),
@@ -139,19 +130,10 @@ impl Trust {
         if ParsedCertificate::try_from(*der).is_ok_and(|parsed| verify_server_name(&parsed, host).is_ok()) {
             return Ok(());
         }
-        if let (ServerName::DnsName(host), Some(name)) = (host, certificate::fallback_name(leaf))
-            && certificate::covers(name, host.as_ref())
+        if let ServerName::DnsName(host) = host
+            && certificate::has_host_as_common_name(leaf, host.as_ref(), intermediates, &self.certificates)
         {
-            // Name constraints were checked against alternative names only, so a common name would escape them.
-            let chain: Vec<_> = intermediates.iter().map(|der| certificate::parse(der)).collect();
-            let issued_some = |root: &X509Certificate| {
-                chain.iter().flatten().chain([leaf]).any(|one| certificate::is_issued_by(one, root.subject()))
-            };
-            if chain.iter().all(|one| one.as_ref().is_some_and(|one| !is_constrained(one)))
-                && !self.parsed().any(|root| is_constrained(&root) && issued_some(&root))
-            {
-                return Ok(());
-            }
+            return Ok(());
         }
         Err(Refusal::wrong_name(leaf, &host.to_str()))
     }
@@ -175,26 +157,6 @@ fn check_dates(leaf: &X509Certificate, now: UnixTime) -> Result<(), Refusal> {
     }
 }
 
-fn is_constrained(issuer: &X509Certificate) -> bool {
-    issuer.extensions().iter().any(|extension| extension.oid == OID_X509_EXT_NAME_CONSTRAINTS)
-}
-
-fn may_issue(issuer: &X509Certificate) -> bool {
-    trust::is_authority(issuer) && !is_constrained(issuer)
-}
-
-fn is_signed(
-    signer: &X509Certificate,
-    algorithms: &[&dyn SignatureVerificationAlgorithm],
-    message: &[u8],
-    signature: &[u8],
-) -> bool {
-    let key = SubjectPublicKeyInfoDer::from(signer.public_key().raw);
-    webpki::RawPublicKeyEntity::try_from(&key).is_ok_and(|key| {
-        algorithms.iter().any(|algorithm| key.verify_signature(*algorithm, message, signature).is_ok())
-    })
-}
-
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -214,20 +176,13 @@ impl ServerCertVerifier for Verifier {
         Ok(ServerCertVerified::assertion())
     }
 
-    // Both checks take the bare key, since rustls's own would refuse to parse an X.509 v1 certificate.
     fn verify_tls12_signature(
         &self,
         message: &[u8],
         der: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let leaf = certificate::parse(der).ok_or(CertificateError::BadEncoding)?;
-        let algorithms = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
-        if algorithms.is_some_and(|(_, algorithms)| is_signed(&leaf, algorithms, message, signed.signature())) {
-            Ok(HandshakeSignatureValid::assertion())
-        } else {
-            Err(CertificateError::BadSignature.into())
-        }
+        certificate::verify_tls12_signature(message, der, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -236,8 +191,7 @@ impl ServerCertVerifier for Verifier {
         der: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let leaf = certificate::parse(der).ok_or(CertificateError::BadEncoding)?;
-        crypto::verify_tls13_signature_with_raw_key(message, &leaf.public_key().raw.into(), signed, &self.algorithms)
+        certificate::verify_tls13_signature(message, der, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -248,6 +202,7 @@ impl ServerCertVerifier for Verifier {
 #[cfg(test)]
 mod tests {
     use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+    use rustls::crypto;
 
     use super::*;
 

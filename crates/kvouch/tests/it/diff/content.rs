@@ -84,7 +84,7 @@ fn markers_and_aborted_records_are_no_loss_and_their_copies_are_unexpected() -> 
     open.produce(copies.events(&copies.source, 8..10))?;
     copies.copy([8])?;
     let undecided = [
-        "pending source 0:12-12 open_transaction",
+        "unknown source 0:12-12 open_transaction",
         "pending source 0:11-11 copied_uncommitted",
         "unexpected target 0:6-7 aborted",
     ];

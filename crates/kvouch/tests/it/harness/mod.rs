@@ -17,7 +17,7 @@ pub use self::copies::{Copies, Diff, brief, diff, now_ms};
 pub use self::files::{Files, backtest, in_repository, stuck_recording};
 pub use self::mirror_maker::start_mirror_maker;
 pub use self::report::{Lag, gaps};
-pub use self::run::{Run, kvouch, lag, lag_command, lag_table, run};
+pub use self::run::{Run, STATE_HOME, kvouch, lag, lag_command, lag_table, run};
 pub use self::watch::Watch;
 
 pub const HOLDS: i32 = 0;

@@ -10,6 +10,9 @@ use serde_json::Value;
 
 use super::Lag;
 
+/// Where servers keep the tokens that they make.
+pub const STATE_HOME: &str = env!("CARGO_TARGET_TMPDIR");
+
 #[derive(Debug)]
 pub struct Run {
     pub code: i32,
@@ -26,6 +29,7 @@ pub fn kvouch() -> Command {
     let mut command = capped_command(512, env!("CARGO_BIN_EXE_kvouch"));
     // No test may ask a real instance for its credentials.
     command.env("AWS_EC2_METADATA_DISABLED", "true");
+    command.env("XDG_STATE_HOME", STATE_HOME);
     command
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use anyhow::Result;
@@ -84,7 +85,10 @@ fn a_server_with_a_certificate_speaks_only_tls() -> Result<()> {
     scratch.output(&mut openssl(
         "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=kvouch -days 1",
     ))?;
-    std::fs::write(scratch.path().join("request"), "GET /healthz HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")?;
+    std::fs::write(
+        scratch.path().join("request"),
+        "GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n",
+    )?;
     let (broker, address) = (closed.address().to_string(), port.address().to_string());
     let args = ["serve", "-b", &broker, "--listen", &address, "--tls-cert", "cert.pem", "--tls-key", "key.pem"];
     let _server = scratch.spawn(
@@ -99,5 +103,36 @@ fn a_server_with_a_certificate_speaks_only_tls() -> Result<()> {
             .starts_with(b"HTTP/1.1 200"))
     })?;
     assert!(get(&format!("http://{address}/healthz"), &[]).is_err());
+    Ok(())
+}
+
+#[test]
+fn without_tokens_only_the_servers_own_user_may_write_and_only_localhost_is_answered() -> Result<()> {
+    let closed = Port::reserve()?;
+    let server = Server::start("{}", &format!("-b {} --public-url https://kvouch.example/", closed.address()))?;
+    assert_eq!(agent().post(server.url("/api/v1/reload")).send_empty()?.status(), 403);
+    assert_eq!(server.post("/api/v1/reload")?.send_empty()?.status(), 204);
+    let store = ["kvouch.db", "kvouch.db-wal"].map(|name| server.scratch.path().join(name));
+    wait_until("the store has a log", || Ok(store[1].exists()))?;
+    for file in store.into_iter().chain([server.token_file()]) {
+        assert_eq!(file.metadata()?.permissions().mode() & 0o777, 0o600, "{file:?}");
+    }
+    let status = |host: &str| anyhow::Ok(agent().get(server.url("/api/v1/lag")).header("Host", host).call()?.status());
+    assert_eq!(
+        [status("localhost:1")?, status("[::1]")?, status("kvouch.example")?, status("other.example")?],
+        [200, 200, 200, 403]
+    );
+    Ok(())
+}
+
+#[test]
+fn public_metrics_open_nothing_else() -> Result<()> {
+    let closed = Port::reserve()?;
+    let server = Server::start(
+        &format!("auth: {{ read_tokens: {READ} }}"),
+        &format!("-b {} --public-metrics", closed.address()),
+    )?;
+    let status = |path: &str| anyhow::Ok(get(&server.url(path), &[])?.0);
+    assert_eq!([status("/metrics")?, status("/api/v1/recoveries")?, status("/api/v1/lag")?], [200, 401, 401]);
     Ok(())
 }

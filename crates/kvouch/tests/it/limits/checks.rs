@@ -5,7 +5,7 @@ use kvouch_testbed::{Postgres, SteadyClock, wait_until};
 use serde_json::json;
 
 use super::rigging::{Mute, gives_up, says, seconds};
-use crate::harness::{COULD_NOT_RUN, HOLDS, INCONCLUSIVE, Watch, kvouch, shared};
+use crate::harness::{COULD_NOT_RUN, HOLDS, INCONCLUSIVE, VIOLATION, Watch, kvouch, shared};
 use crate::recovery::incident::Incident;
 
 #[test]
@@ -53,15 +53,17 @@ fn a_check_of_a_sqlite_file_that_stays_locked_is_inconclusive() -> Result<()> {
 }
 
 #[test]
-fn rows_beyond_32_mib_a_side_go_to_a_temporary_file() -> Result<()> {
+fn rows_beyond_what_a_side_may_hold_go_to_a_temporary_file() -> Result<()> {
     let incident = Incident::new("large-sides", 1)?;
     incident.sqlite("shop.db", "CREATE TABLE unused (amount)")?;
     let configure = |mebibytes: u32| {
         let rows =
             format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {mebibytes} * 256)");
-        let side =
-            json!({ "database": "shop", "query": format!("{rows} SELECT i, '{}' AS note FROM n", "x".repeat(4096)) });
-        let check = json!({ "key": "i", "expected": side, "actual": side });
+        let side = |order: &str| {
+            let query = format!("{rows} SELECT i, '{}' AS note FROM n {order}", "x".repeat(4096));
+            json!({ "database": "shop", "query": query })
+        };
+        let check = json!({ "key": "i", "expected": side(""), "actual": side("WHERE :recovery_run_id = 'run'") });
         incident.configure(json!({ "databases": { "shop": "sqlite:shop.db" }, "checks": { "large": check } }))
     };
     configure(1)?;
@@ -75,6 +77,7 @@ fn rows_beyond_32_mib_a_side_go_to_a_temporary_file() -> Result<()> {
     ];
     for (mebibytes, folder, code, what) in cases {
         configure(mebibytes)?;
+        incident.ask(HOLDS, "amend run --check large --note larger")?;
         assert!(says(
             256,
             incident.command("verdict run -o json").env("TMPDIR", incident.files.path(folder)),
@@ -82,5 +85,21 @@ fn rows_beyond_32_mib_a_side_go_to_a_temporary_file() -> Result<()> {
             what
         ));
     }
+    Ok(())
+}
+
+#[test]
+fn a_key_that_every_row_has_is_counted_in_little_memory() -> Result<()> {
+    let incident = Incident::new("skewed-sides", 1)?;
+    incident.sqlite("shop.db", "CREATE TABLE unused (amount)")?;
+    let side = |key: &str| {
+        let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 40000)";
+        json!({ "database": "shop", "query": format!("{rows} SELECT {key} AS k, '{}' AS note FROM n", "x".repeat(4096)) })
+    };
+    let check = json!({ "key": "k", "expected": side("NULL"), "actual": side("NULLIF(i, i)") });
+    incident.configure(json!({ "databases": { "shop": "sqlite:shop.db" }, "checks": { "skewed": check } }))?;
+    incident.start("run", 1, json!({ "/reconciliation/checks": ["skewed"] }))?;
+    incident.apply("run", 0..1)?;
+    assert!(says(192, &mut incident.command("verdict run -o json"), VIOLATION, "79,998 rows repeat a key"));
     Ok(())
 }

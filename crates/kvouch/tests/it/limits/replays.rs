@@ -11,7 +11,7 @@ use super::outputs::ranges_in;
 use super::rigging::{Background, Gate, length, proxy, says, seconds, slow_down, within};
 use crate::harness::{BAD_USAGE, COULD_NOT_RUN, HOLDS, HOUR, VIOLATION, shared};
 use crate::recovery::incident::Incident;
-use crate::serve::server::{Server, agent};
+use crate::serve::server::Server;
 
 /// The lengths of the requests that produce, as far as they have come.
 fn lengths(proxy: &Proxy) -> impl Fn() -> Vec<usize> + use<> {
@@ -164,7 +164,7 @@ fn a_server_drives_four_replays_and_refuses_the_fifth() -> Result<()> {
     let config = incident.config(json!({ "/clusters/main": cluster, "store": incident.files.path("kvouch.db") }));
     let server = Server::start(&config.to_string(), "-g none -t five-replays")?;
     let order = |run: u32| {
-        let request = agent().post(server.url(&format!("/api/v1/recoveries/run-{run}/replay")));
+        let request = server.post(&format!("/api/v1/recoveries/run-{run}/replay"))?;
         anyhow::Ok(request.send(json!({ "by": "tester", "execute": true }).to_string())?.status().as_u16())
     };
     assert_eq!((0..5).map(order).collect::<Result<Vec<_>>>()?, [200, 200, 200, 200, 503]);

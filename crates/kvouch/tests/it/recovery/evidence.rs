@@ -16,7 +16,7 @@ fn evidence_is_checked_offline_and_what_is_left_becomes_a_contract() -> Result<(
     incident.decide("run", &[(7, "QUARANTINED", 1), (8, "SKIPPED", 1), (9, "FAILED_RETRYABLE", 1)])?;
     let verdict =
         incident.ask(VIOLATION, "verdict run --evidence evidence.json --report report.html --leftover rest.yaml")?;
-    assert!(verdict["not_examined"].to_string().contains("no check compares"));
+    assert!(verdict["not_examined"].to_string().contains("`state` is waived"));
     let report = fs::read_to_string(incident.files.path("report.html"))?;
     assert!(
         report.contains("a &lt;b&gt;bad&lt;/b&gt; deploy") && !report.contains("http:") && !report.contains("<script")

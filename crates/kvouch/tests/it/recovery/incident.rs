@@ -14,6 +14,8 @@ pub struct Incident {
     pub files: Files,
     /// Added to every command.
     pub flags: String,
+    /// Decisions are dated from here on.
+    pub since: jiff::Timestamp,
 }
 
 /// A record whose id is `e-N`, and whose key and value must never be shown or stored.
@@ -38,9 +40,13 @@ pub fn changed(mut object: Value, changes: Value) -> Value {
 }
 
 impl Incident {
+    pub fn blank(name: &'static str) -> Result<Self> {
+        Ok(Self { name, files: Files::new()?, flags: String::new(), since: jiff::Timestamp::now() })
+    }
+
     /// One partition, with this many events.
     pub fn new(name: &'static str, events: u64) -> Result<Self> {
-        let (kafka, incident) = (shared().driver(), Self { name, files: Files::new()?, flags: String::new() });
+        let (kafka, incident) = (shared().driver(), Self::blank(name)?);
         kafka.create_topic(Topic::new(name, 1))?;
         if events > 0 {
             kafka.produce(Produce::to(name).records((0..events).map(event).collect()))?;
@@ -60,7 +66,7 @@ impl Incident {
         self.files.write("kvouch.yaml", self.config(changes).to_string()).map(drop)
     }
 
-    /// Writes a contract for the first `count` offsets to `ID.yaml`.
+    /// Writes a contract for the first `count` offsets to `ID.yaml`. One without a check or `waive` waives the state.
     pub fn contract(&self, id: &str, count: u64, changes: Value) -> Result<String> {
         let contract = json!({
             "id": id, "reason": "a <b>bad</b> deploy", "owner": "on-call", "run_type": "repair", "consumer_group": "sink",
@@ -69,8 +75,14 @@ impl Incident {
             "reconciliation": { "source_of_truth": "ledger", "checks": ["no_missing_decision_events", "no_unowned_final_failures"] },
             "safety": { "dry_run_required": false, "max_retry_attempts": 3 },
         });
-        let file = format!("{id}.yaml");
-        self.files.write(&file, json!({ "recovery_run": changed(contract, changes) }).to_string()).map(|_| file)
+        let (file, mut contract) = (format!("{id}.yaml"), changed(contract, changes));
+        let is_built_in = |check: &Value| check.as_str().is_some_and(|name| name.starts_with("no_"));
+        if contract["waive"].is_null()
+            && contract["reconciliation"]["checks"].as_array().into_iter().flatten().all(is_built_in)
+        {
+            contract["waive"] = json!({ "state": "only the decisions matter here" });
+        }
+        self.files.write(&file, json!({ "recovery_run": contract }).to_string()).map(|_| file)
     }
 
     pub fn start(&self, id: &str, count: u64, changes: Value) -> Result<()> {
@@ -115,7 +127,7 @@ impl Incident {
     pub fn decision(&self, id: &str, offset: u64, outcome: &str, second: u64) -> Value {
         json!({
             "recoveryRunId": id, "eventId": format!("e-{offset}"), "topic": self.name, "partition": 0, "offset": offset,
-            "outcome": outcome, "consumerGroup": "sink", "decidedAt": format!("2026-01-01T00:00:{second:02}Z"), "email": "secret-address",
+            "outcome": outcome, "consumerGroup": "sink", "decidedAt": (self.since + std::time::Duration::from_secs(second)).to_string(), "email": "secret-address",
         })
     }
 

@@ -7,11 +7,13 @@ mod emitters;
 mod evidence;
 pub mod incident;
 mod outcomes;
+mod proofs;
 mod purge;
 mod reconciliation;
 mod replay;
 mod served;
 mod sign_off;
 mod sla;
+mod typed_values;
 
 pub use self::replay::expect_mirror_in_preflight;

@@ -11,13 +11,18 @@ use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION};
 fn applied(name: &'static str) -> Result<Incident> {
     let incident = Incident::new(name, 3)?;
     incident.configure(json!({ "checks": { "state": { "database": "kvouch", "query": "SELECT 1" } } }))?;
-    incident.start("run", 3, json!({ "/reconciliation/checks": ["state"] }))?;
+    incident.start(
+        "run",
+        3,
+        json!({ "/reconciliation/checks": ["state"], "waive": { "state": "the keys are made up" } }),
+    )?;
     incident.apply("run", 0..3)?;
     incident.sqlite("own.db", "CREATE TABLE stock (sku TEXT, amount TEXT, run TEXT)").map(|()| incident)
 }
 
 fn judged(incident: &Incident, postgres: &str, check: Value) -> Result<Value> {
     incident.configure(json!({ "databases": { "lite": "sqlite:own.db", "gone": "sqlite:gone.db", "pg": postgres }, "checks": { "state": check } }))?;
+    incident.run("amend run --check state --note next")?;
     let run = incident.run("verdict run -o json")?;
     let check = run.objects()?[0]["checks"][0].clone();
     let code = [("pass", HOLDS), ("fail", VIOLATION), ("inconclusive", INCONCLUSIVE)]
@@ -98,7 +103,10 @@ fn values_are_compared_for_what_they_mean_across_databases() -> Result<()> {
     let one = |database: &str, sql: &str| json!({ "database": database, "query": sql });
     let nothing = one("lite", "SELECT sku AS k, amount FROM stock WHERE run = :recovery_run_id");
     let doubtful = [
-        (json!({ "key": "k", "expected": nothing, "actual": nothing }), "both sides are empty"),
+        (
+            json!({ "key": "k", "expected": one("pg", "SELECT n AS k, n AS amount FROM kept"), "actual": nothing }),
+            "both sides are empty",
+        ),
         (json!({ "key": "k", "expected": side("pg", "(1, 1)"), "actual": nothing }), "the actual side is empty"),
         (
             json!({ "key": "k", "expected": side("pg", "(1, 1)"), "actual": one("lite", "SELECT 1 AS k") }),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::incident::Incident;
 use crate::harness::{COULD_NOT_RUN, HOLDS, INCONCLUSIVE, VIOLATION, run, shared};
-use crate::serve::server::{Server, agent};
+use crate::serve::server::Server;
 
 const TOKEN: &str = "a-token-that-may-write";
 
@@ -23,7 +23,7 @@ fn every_command_works_through_a_server_which_pages_for_a_mismatch_and_for_a_mis
     incident.sqlite("shop.db", "CREATE TABLE stock (amount); INSERT INTO stock VALUES (-1)")?;
     let config = incident.config(json!({
         "databases": { "shop": incident.files.path("shop.db") },
-        "checks": { "not_negative": { "database": "shop", "query": "SELECT * FROM stock WHERE amount < 0" } },
+        "checks": { "not_negative": { "database": "shop", "query": "SELECT * FROM stock WHERE amount < 0 AND :recovery_run_id = 'fresh'" } },
         "recovery": { "decision_topics": [{ "topic": "served-decisions" }] },
         "notify": [{ "webhook": receiver.url() }],
     }));
@@ -66,10 +66,7 @@ fn every_command_works_through_a_server_which_pages_for_a_mismatch_and_for_a_mis
     );
     incident.ask(INCONCLUSIVE, "verdict fresh")?;
     assert_eq!(
-        agent()
-            .post(server.url("/api/v1/decisions"))
-            .send(incident.decision("fresh", 1, "APPLIED", 0).to_string())?
-            .status(),
+        server.post("/api/v1/decisions")?.send(incident.decision("fresh", 1, "APPLIED", 0).to_string())?.status(),
         200
     );
     wait_until("the first page has ended", || Ok(receiver.posts(true).len() == 2))?;
@@ -105,7 +102,7 @@ fn every_command_works_through_a_server_which_pages_for_a_mismatch_and_for_a_mis
     wait_for_series(&server, &counted[..3])?;
     assert_eq!(
         incident.run("status -o json")?.objects()?.iter().map(|one| &one["state"]).collect::<Vec<_>>(),
-        ["closed", "proven"]
+        ["closed", "accounted"]
     );
     assert!(!server.metrics()?.contains("fresh\""));
 
@@ -150,7 +147,7 @@ fn a_run_that_cannot_be_read_keeps_its_page_open_and_spoils_no_other_run() -> Re
     server.launch()?;
     decide(&["damaged", "sound"])?;
     receiver.wait_for(3, true)?;
-    server.until("recoveries", &[], |first| first["run_id"] == "sound" && first["verdict"] == "proven")?;
+    server.until("recoveries", &[], |first| first["run_id"] == "sound" && first["verdict"] == "accounted")?;
     wait_for_series(&server, &["kvouch_recoveries_up 0".into()])?;
     server.until("alerts", &[("group", "damaged")], |alert| alert["state"] == "firing")?;
 
@@ -188,8 +185,7 @@ fn a_mebibyte_of_bad_decisions_gets_a_short_answer_and_the_command_still_names_e
     incident.start("run", 1, json!({}))?;
     let config = incident.config(json!({ "store": incident.files.path("kvouch.db") }));
     let server = Server::start(&config.to_string(), "-g none -t served-rejections")?;
-    let body =
-        agent().post(server.url("/api/v1/decisions")).send("{\n".repeat(1 << 19))?.body_mut().read_to_string()?;
+    let body = server.post("/api/v1/decisions")?.send("{\n".repeat(1 << 19))?.body_mut().read_to_string()?;
     let answer: Value = serde_json::from_str(&body)?;
     assert!(body.len() < 64 << 10, "{} bytes", body.len());
     assert_eq!((&answer["rejected"], answer["rejections"].as_array().map(Vec::len)), (&json!(1 << 19), Some(1000)));

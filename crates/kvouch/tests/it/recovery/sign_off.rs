@@ -165,14 +165,53 @@ fn a_server_asks_for_the_approver_and_signs_with_its_own_key() -> Result<()> {
     let config = incident.config(json!({
         "store": incident.files.path("kvouch.db"),
         "recovery": { "signing_key": incident.files.path("server.pem"), "require_approver": true },
+        "auth": { "named_tokens": Value::from_iter(["tester", "operator", "lead"].map(|name| (name, format!("{name}-0123456789abcdef")))) },
     }));
     let server = Server::start(&config.to_string(), "-t signed-served")?;
     incident.flags = format!("--server {}", server.url(""));
-    assert!(incident.run("close run")?.error(BAD_USAGE).contains("require_approver"));
-    incident.ask(HOLDS, "close run --approver lead --evidence evidence.json")?;
-    assert_eq!(server.api("recoveries/run/evidence", &[])?, read(&incident, "evidence.json")?);
+    let as_holder =
+        |name: &str, words: &str| run(incident.command(words).env("KVOUCH_TOKEN", format!("{name}-0123456789abcdef")));
+    assert!(as_holder("operator", "close run")?.error(BAD_USAGE).contains("require_approver"));
+    assert!(
+        as_holder("operator", "close run --approver lead")?
+            .error(BAD_USAGE)
+            .contains("no token called lead has approved")
+    );
+    assert!(as_holder("tester", "approve run --by lead")?.error(BAD_USAGE).contains("tester has started run run"));
+    assert_eq!(as_holder("lead", "approve run")?.code, HOLDS);
+    assert!(as_holder("lead", "close run")?.error(BAD_USAGE).contains("somebody else"));
+    // An approval is for the run as it stood.
+    assert_eq!(as_holder("operator", "waive run --gap raced --note why")?.code, HOLDS);
+    assert!(as_holder("operator", "close run")?.error(BAD_USAGE).contains("require_approver"));
+    assert_eq!(as_holder("lead", "approve run")?.code, HOLDS);
+    assert_eq!(as_holder("operator", "close run --by director --evidence evidence.json")?.code, HOLDS);
     let said = incident.run("verify evidence.json --public-key server.pub")?;
-    assert!(said.code == HOLDS && said.stdout.contains("approved by lead") && said.stdout.contains(&key));
+    assert!(
+        said.code == HOLDS
+            && said.stdout.contains("closed by operator and approved by lead, by their tokens")
+            && said.stdout.contains(&key)
+    );
     assert!(incident.run("purge")?.error(BAD_USAGE).contains("--server"));
+    Ok(())
+}
+
+#[test]
+fn what_the_config_asked_of_a_close_at_the_start_holds_without_that_config() -> Result<()> {
+    let incident = Incident::new("sign-off-frozen", 1)?;
+    make_key(&incident, "key")?;
+    let strict = json!({ "recovery": { "signing_key": "key.pem", "require_approver": true } });
+    incident.configure(strict.clone())?;
+    incident.start("run", 1, json!({}))?;
+    incident.apply("run", 0..1)?;
+    incident.configure(json!({}))?;
+    assert!(incident.run("close run --unproven")?.error(BAD_USAGE).contains("require_approver"));
+    assert!(incident.run("close run --approver lead")?.error(BAD_USAGE).contains("signing_key"));
+    incident.configure(strict)?;
+    assert!(incident.run("close run --by lead --approver tester")?.error(BAD_USAGE).contains("has started"));
+    assert_eq!(incident.ask(HOLDS, "close run --approver lead")?["state"], "closed");
+
+    fs::remove_file(incident.files.path("key.pem"))?;
+    let serve = run(kvouch().current_dir(incident.files.path("")).args(["serve", "--config", "kvouch.yaml"]))?;
+    assert!(serve.error(BAD_USAGE).contains("key.pem"));
     Ok(())
 }

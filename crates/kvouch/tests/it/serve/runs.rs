@@ -87,7 +87,7 @@ fn a_checklist_shows_checks_only_for_the_decisions_that_they_ran_on() -> Result<
     incident.sqlite("shop.db", "CREATE TABLE stock (amount); INSERT INTO stock VALUES (-1)")?;
     incident.configure(json!({
         "databases": { "shop": incident.files.path("shop.db") },
-        "checks": { "not_negative": { "database": "shop", "query": "SELECT * FROM stock WHERE amount < 0", "reveal": "amount" } },
+        "checks": { "not_negative": { "database": "shop", "query": "SELECT * FROM stock WHERE amount < 0 AND :recovery_run_id = 'mend'", "reveal": "amount" } },
     }))?;
     incident.start("mend", 2, json!({ "/reconciliation/checks": ["not_negative"] }))?;
     // Its config lacks the check, so it gives no verdict of its own.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use kvouch_testbed::{Port, Process, Scratch, Signal, wait_for, wait_until};
 use serde_json::Value;
 
-use crate::harness::kvouch;
+use crate::harness::{STATE_HOME, kvouch};
 
 pub struct Server {
     pub scratch: Scratch,
@@ -102,6 +102,16 @@ impl Server {
 
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.port.address())
+    }
+
+    pub fn token_file(&self) -> PathBuf {
+        format!("{STATE_HOME}/kvouch/kvouch-{}.token", self.port.address().port()).into()
+    }
+
+    /// A write, with the token that the server has made for itself.
+    pub fn post(&self, path: &str) -> Result<ureq::RequestBuilder<ureq::typestate::WithBody>> {
+        let token = fs::read_to_string(self.token_file())?;
+        Ok(agent().post(self.url(path)).header("Authorization", format!("Bearer {}", token.trim())))
     }
 
     pub fn metrics(&self) -> Result<String> {

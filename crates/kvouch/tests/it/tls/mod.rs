@@ -2,6 +2,7 @@
 
 mod failures;
 mod fixture;
+mod postgres;
 mod stores;
 
 const TRUST: &str = "ssl.ca.location=ca.crt";

@@ -5,6 +5,7 @@ mod fidelity;
 mod following;
 mod guards;
 mod kills;
+mod live;
 mod preflight;
 mod resumption;
 
@@ -16,12 +17,12 @@ use serde_json::{Value, json};
 
 pub use self::preflight::expect_mirror_in_preflight;
 use super::incident::{Incident, changed, event};
-use crate::harness::{Files, shared};
+use crate::harness::shared;
 
 impl Incident {
     /// An incident on a topic that exists already.
     fn on(cluster: &Cluster, name: &'static str) -> Result<Self> {
-        let incident = Self { name, files: Files::new()?, flags: String::new() };
+        let incident = Self::blank(name)?;
         incident.configure(json!({ "/clusters/main/bootstrap_servers": cluster.bootstrap() })).map(|()| incident)
     }
 

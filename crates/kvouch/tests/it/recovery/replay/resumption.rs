@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::kills::expect_each_once;
 use super::{Incident, ends, to, wait_for_copies};
 use crate::harness::{HOLDS, shared};
-use crate::serve::server::{Server, agent};
+use crate::serve::server::Server;
 
 const STEP: Duration = Duration::from_secs(10);
 /// Twice the silence after which a replay counts as abandoned.
@@ -25,7 +25,7 @@ fn serve(incident: &Incident, store: &Value) -> Result<(Server, SteadyClock)> {
 
 fn replay_on(server: &Server, run: &str, allow: &[&str]) -> Result<()> {
     let request = json!({ "by": "asker", "execute": true, "allow": allow }).to_string();
-    let mut answer = agent().post(server.url(&format!("/api/v1/recoveries/{run}/replay"))).send(request)?;
+    let mut answer = server.post(&format!("/api/v1/recoveries/{run}/replay"))?.send(request)?;
     assert_eq!(serde_json::from_str::<Value>(&answer.body_mut().read_to_string()?)?["ready"], true);
     Ok(())
 }

@@ -3,7 +3,9 @@ package kvouch.audit;
 import java.nio.ByteBuffer;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Set;
 import java.util.UUID;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.kafka.clients.producer.ProducerConfig;
 import org.slf4j.Logger;
@@ -18,6 +20,12 @@ final class Settings {
   private static final String[] INHERITED = {
     "bootstrap.servers", "client.dns.lookup", "security.", "ssl.", "sasl.", "config.providers"
   };
+  /** What holds no credential, and so may go to another cluster. */
+  private static final String[] HARMLESS = {
+    "client.dns.lookup", "security.", "sasl.mechanism", "ssl.truststore.", "ssl.protocol", "ssl.enabled.protocols",
+    "ssl.cipher.suites", "ssl.endpoint.identification.algorithm", "config.providers"
+  };
+
   private static final String[] FORBIDDEN = {
     "topic", "interceptor.classes", "transactional.id", "key.serializer", "value.serializer"
   };
@@ -76,10 +84,16 @@ final class Settings {
     producer.put("max.block.ms", "15000");
     // A missing topic is asked for, and logged, this often.
     producer.put("retry.backoff.ms", "250");
+    Set<String> servers = servers(RECEIPTS + "bootstrap.servers");
+    boolean isElsewhere = !servers("bootstrap.servers").containsAll(servers);
     for (String key : client.keySet()) {
-      if (Stream.of(INHERITED).anyMatch(key::startsWith)) {
+      if (Stream.of(isElsewhere ? HARMLESS : INHERITED).anyMatch(key::startsWith)) {
         producer.put(key, client.get(key));
       }
+    }
+    // SASL would find the application's login in the JVM's own JAAS file.
+    if (isElsewhere && client.keySet().stream().noneMatch(key -> key.startsWith(RECEIPTS + "sasl."))) {
+      producer.computeIfPresent("security.protocol", (key, name) -> name.toString().replaceFirst("(?i)SASL_", ""));
     }
     for (String key : client.keySet()) {
       if (key.startsWith(RECEIPTS)) {
@@ -91,6 +105,11 @@ final class Settings {
     String suffix = String.format("-%08x", ByteBuffer.wrap(session).getInt());
     producer.put("client.id", text(RECEIPTS + "client.id", "kvouch-receipts") + suffix);
     return producer;
+  }
+
+  /** The setting may be a text or a list. */
+  private Set<String> servers(String key) {
+    return Stream.of(text(key, "").split("[\\[\\],\\s]+")).filter(one -> !one.isEmpty()).collect(Collectors.toSet());
   }
 
   /** An interceptor is given the settings as they were typed, so this repeats Kafka's rule. */

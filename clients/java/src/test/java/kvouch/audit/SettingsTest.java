@@ -5,6 +5,8 @@ import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertTrue;
 
+import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import org.junit.Test;
 
@@ -19,6 +21,25 @@ public class SettingsTest {
           key, "set", receiptsProducer(key, "own", "kvouch.receipts." + key, "set").get(key));
     }
     assertEquals("all", receiptsProducer("acks", "0").get("acks"));
+  }
+
+  @Test
+  public void itSendsNoCredentialsToOtherServers() {
+    Map<String, Object> client =
+        new HashMap<>(Map.of(
+            "bootstrap.servers", List.of("a:1", "b:1"), "security.protocol", "SASL_SSL", "sasl.jaas.config", "secret",
+            "ssl.keystore.location", "secret", "ssl.truststore.location", "ca"));
+    client.put("kvouch.receipts.bootstrap.servers", "b:1, a:1");
+    assertEquals("secret", new Settings(client).receiptsProducer(new byte[4]).get("sasl.jaas.config"));
+
+    client.put("kvouch.receipts.bootstrap.servers", "a:1,c:1");
+    Map<String, Object> producer = new Settings(client).receiptsProducer(new byte[4]);
+    assertFalse(producer.containsValue("secret"));
+    assertEquals("SSL", producer.get("security.protocol"));
+    assertEquals("ca", producer.get("ssl.truststore.location"));
+
+    client.put("kvouch.receipts.sasl.jaas.config", "its own");
+    assertEquals("SASL_SSL", new Settings(client).receiptsProducer(new byte[4]).get("security.protocol"));
   }
 
   @Test

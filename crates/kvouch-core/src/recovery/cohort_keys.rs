@@ -1,0 +1,64 @@
+//! The business keys of a cohort, and which of them a check has seen.
+
+use foldhash::HashMap;
+
+/// A keyed hash is as good as random, so its start stands for it.
+pub fn short_hash(hash: &str) -> Option<u64> {
+    u64::from_str_radix(hash.get(..16)?, 16).ok()
+}
+
+/// Some of a cohort's keys, by their positions.
+#[derive(Debug, Clone, Default)]
+pub struct KeySet(Vec<bool>);
+
+impl KeySet {
+    pub fn contains(&self, position: usize) -> bool {
+        self.0.get(position) == Some(&true)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.positions().count() as u64
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        (0..self.0.len()).filter(|position| self.0[*position])
+    }
+
+    fn set(&mut self, position: usize, is_in: bool) {
+        self.0.resize(self.0.len().max(position + 1), false);
+        self.0[position] = is_in;
+    }
+}
+
+impl Extend<usize> for KeySet {
+    fn extend<I: IntoIterator<Item = usize>>(&mut self, positions: I) {
+        positions.into_iter().for_each(|position| self.set(position, true));
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct CohortKeys {
+    positions: HashMap<u64, u32>,
+    /// Keys whose last record is a tombstone, and which therefore belong in no table.
+    pub deleted: KeySet,
+}
+
+impl CohortKeys {
+    /// Each key's records must come in their order.
+    pub fn add(&mut self, short_hash: u64, is_tombstone: bool) {
+        let next = self.positions.len() as u32;
+        self.deleted.set(*self.positions.entry(short_hash).or_insert(next) as usize, is_tombstone);
+    }
+
+    pub fn position(&self, short_hash: u64) -> Option<usize> {
+        self.positions.get(&short_hash).map(|position| *position as usize)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.positions.len() as u64
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.positions.is_empty()
+    }
+}

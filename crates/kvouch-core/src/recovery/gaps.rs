@@ -1,0 +1,190 @@
+//! What a run's verdict does not cover.
+
+use super::account::CLOCK_SKEW_MINUTES;
+use super::{CheckReport, CheckResult, Figures, Findings, Hazard, NotCovered, Records, Waiver};
+use crate::coverage::{Coverage, Gap, What};
+use crate::words::{count, counted};
+
+const MOST_RANGES: usize = 3;
+
+impl From<&Gap> for NotCovered {
+    fn from(gap: &Gap) -> Self {
+        Self {
+            what: gap.what.name().into(),
+            detail: gap.detail.to_string(),
+            count: gap.count,
+            blocks_pass: gap.blocks_pass,
+        }
+    }
+}
+
+fn first_of(records: &Records) -> String {
+    let first = records.iter().take(MOST_RANGES).map(|(partition, offset)| format!("{partition}:{offset}"));
+    format!("{}{}", Vec::from_iter(first).join(" "), if records.count() > MOST_RANGES as u64 { " ..." } else { "" })
+}
+
+/// None unless there are any.
+fn some(number: u64, gap: impl FnOnce() -> Gap) -> Option<Gap> {
+    (number > 0).then(|| gap().counting(number))
+}
+
+impl Findings {
+    pub(super) fn coverage(&self, figures: &Figures, checks: &[CheckReport]) -> Coverage {
+        let own =
+            Vec::from_iter(checks.iter().filter(|check| self.contract.own_checks().any(|name| name == check.name)));
+        let mut gaps = Vec::from_iter(self.state_gaps(&own).chain(check_gaps(&own)).chain(decision_gaps(figures)));
+        gaps.extend(self.replay_gaps());
+        gaps.extend(self.topic_problem.iter().map(|why| Gap::blocking(What::TopicIds, why.clone())));
+        gaps.extend(
+            self.dry_run.is_none().then(|| Gap::listed(What::DryRun, "the cohort before the run: no dry run was made")),
+        );
+        let is_unfrozen = |check: &&CheckReport| !self.frozen.checks.contains_key(&check.name);
+        gaps.extend(own.iter().any(is_unfrozen).then(|| {
+            Gap::listed(What::Definitions, "whether the checks have changed: the run began before checks were frozen")
+        }));
+        let waivers = self.contract.waivers(&self.waivers);
+        for Waiver { what, reason, .. } in &waivers {
+            let Ok(what) = super::waivable(what) else { continue };
+            let number = gaps.iter().find(|gap| gap.what == what).and_then(|gap| gap.count);
+            // Without the state, it does not matter which of its keys were compared.
+            gaps.retain(|gap| !gap.blocks_pass || (gap.what != what && (what, gap.what) != (What::State, What::Keys)));
+            let how_many = number.map(|number| format!(" ({})", count(number))).unwrap_or_default();
+            gaps.push(Gap {
+                count: number,
+                ..Gap::listed(what, format!("`{}`{how_many} is waived: {reason}", what.name()))
+            });
+        }
+        gaps.into_iter().collect()
+    }
+
+    /// A check shows the state to be right only if it is about this run.
+    fn state_gaps(&self, own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
+        let of_state = Vec::from_iter(own.iter().filter(|check| !check.reads_only_the_store));
+        let is_bound = of_state.iter().any(|check| check.binds_run);
+        let has_sides = of_state.iter().any(|check| !check.columns.is_empty() || check.cohort_keys.is_some());
+        let untied = |why: &str| Some(Gap::blocking(What::State, format!("the state: {why}, or waive `state`")));
+        let has_run = |check: &&&CheckReport| check.mismatches.is_some() && check.problem.is_none();
+        let keys = |gap: fn(What, String) -> Gap| {
+            let keys = self.keys.as_ref()?;
+            let left = keys.total.saturating_sub(keys.covered + keys.deleted);
+            some(left, || {
+                let (total, at) = (counted(keys.total, "key"), first_of(&keys.uncovered));
+                gap(
+                    What::Keys,
+                    format!(
+                        "{} of the cohort's {total}, which no check's two sides have a row for, at {at}",
+                        count(left)
+                    ),
+                )
+            })
+        };
+        let gap = match &self.keys {
+            _ if of_state.is_empty() => untied("no check compares it with the source of truth. Add one to a new run"),
+            // Such a check keeps the verdict from passing by itself, and what it covers is not known yet.
+            _ if !of_state.iter().all(has_run) => None,
+            Some(_) if is_bound => keys(Gap::listed),
+            Some(found) if found.covered == 0 && (found.deleted < found.total || !has_sides) => untied(
+                "no check is tied to this run. Put the business key in a check's `key`, or bind :recovery_run_id in its query",
+            ),
+            Some(_) => keys(Gap::blocking),
+            None if is_bound => None,
+            None if has_sides => Some(Gap::listed(
+                What::Keys,
+                format!(
+                    "whether the checks' rows are those of the cohort, which has no `topics.{}.business_key`",
+                    self.contract.source.topic
+                ),
+            )),
+            None => untied("no check is tied to this run. Bind :recovery_run_id in a check's query"),
+        };
+        let keyless = self.keys.iter().filter_map(|keys| {
+            some(keys.records_without_key, || {
+                let records = counted(keys.records_without_key, "record");
+                let detail = format!("the rows of {records} in which no business key was found");
+                if is_bound { Gap::listed(What::Keys, detail) } else { Gap::blocking(What::Keys, detail) }
+            })
+        });
+        Vec::from_iter(gap.into_iter().chain(keyless)).into_iter()
+    }
+
+    fn replay_gaps(&self) -> impl Iterator<Item = Gap> {
+        let gaps = self.replay.iter().flat_map(|replay| {
+            let (raced, superseded) = (replay.raced.count(), replay.superseded.count());
+            [
+                some(raced, || {
+                    let (records, at) = (counted(raced, "record"), first_of(&replay.raced));
+                    Gap::blocking(
+                        What::Raced,
+                        format!("{records} went out just as a newer one of the same key came, and may have overwritten it, at {at}"),
+                    )
+                }),
+                some(superseded, || {
+                    let records = counted(superseded, "record");
+                    Gap::listed(What::Superseded, format!("{records} that kvouch skipped itself, for a newer one of the same key"))
+                }),
+                replay.allowed.contains(&Hazard::NewerRecords).then(|| {
+                    Gap::listed(What::NewerRecords, "whether the replay overwrote newer records: that was allowed")
+                }),
+            ]
+        });
+        gaps.flatten()
+    }
+}
+
+fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
+    let gaps = own.iter().filter(|check| check.result == CheckResult::Pass).flat_map(|check| {
+        let (name, excepted) =
+            (&check.name, check.excepted.values().fold(0, |sum: u64, count| sum.saturating_add(*count)));
+        [
+            check
+                .compared
+                .is_none()
+                .then(|| Gap::listed(What::Rows, format!("whether {name} looked at anything: it has no `coverage`"))),
+            (check.cohort_keys.is_some() && check.columns.is_empty())
+                .then(|| Gap::listed(What::Columns, format!("any value: {name} compares only which keys there are"))),
+            some(excepted, || {
+                Gap::listed(What::Exceptions, format!("{} that {name} lets differ", counted(excepted, "key")))
+            }),
+        ]
+    });
+    gaps.flatten()
+}
+
+fn decision_gaps(figures: &Figures) -> impl Iterator<Item = Gap> {
+    let Figures { rejected, repeated, before_start, undated, .. } = *figures;
+    let gaps = [
+        some(rejected, || {
+            let decisions = counted(rejected, "rejected decision");
+            Gap::blocking(
+                What::RejectedDecisions,
+                format!("{decisions}: send each again, mended, or waive `rejected_decisions`"),
+            )
+        }),
+        some(repeated, || {
+            let records = counted(repeated, "record");
+            Gap::blocking(
+                What::RepeatedDecisions,
+                format!(
+                    "{records} that one input calls applied twice, without `decidedAt`: rule out a double booking, and waive `repeated_decisions`"
+                ),
+            )
+        }),
+        some(before_start, || {
+            let decisions = counted(before_start, "decision");
+            let detail =
+                format!("{decisions} from over {CLOCK_SKEW_MINUTES} min before the run began, and so not counted");
+            Gap::listed(What::EarlierDecisions, detail)
+        }),
+        some(undated, || {
+            let decisions = counted(undated, "decision");
+            Gap::listed(
+                What::DecisionTimes,
+                format!("whether {decisions} came from this run: no `decidedAt` places them after its start"),
+            )
+        }),
+        some(figures.failed(), || {
+            Gap::listed(What::Failures, format!("{} that failed", counted(figures.failed(), "record")))
+        }),
+    ];
+    gaps.into_iter().flatten()
+}

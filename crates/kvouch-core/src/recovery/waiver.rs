@@ -1,0 +1,41 @@
+//! The gaps that a run may waive, in its contract or by an action.
+
+use super::{Contract, Run, Waiver};
+use crate::coverage::What;
+use crate::words;
+
+pub const WAIVABLE: [What; 7] = [
+    What::State,
+    What::Keys,
+    What::EarlierDecisions,
+    What::RejectedDecisions,
+    What::RepeatedDecisions,
+    What::TopicIds,
+    What::Raced,
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("has no gap {:?}: what can be waived is {}", .0, words::list_all(WAIVABLE.map(What::name)))]
+pub struct NotWaivable(String);
+
+/// Neither case nor a hyphen makes another name.
+pub fn waivable(name: &str) -> Result<What, NotWaivable> {
+    let plain = name.trim().to_lowercase().replace('-', "_");
+    WAIVABLE.into_iter().find(|what| what.name() == plain).ok_or_else(|| NotWaivable(name.into()))
+}
+
+impl Contract {
+    /// Its own waivers, and then those that were added to its run.
+    pub fn waivers(&self, added: &[Waiver]) -> Vec<Waiver> {
+        let own = self.waive.iter().filter_map(|(name, reason)| {
+            Some(Waiver { what: waivable(name).ok()?.name().into(), reason: reason.clone(), by: None })
+        });
+        own.chain(added.iter().cloned()).collect()
+    }
+}
+
+impl Run {
+    pub fn waives(&self, what: What) -> bool {
+        self.contract.waivers(&self.waivers).iter().any(|waiver| waiver.what == what.name())
+    }
+}

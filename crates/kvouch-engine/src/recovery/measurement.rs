@@ -1,0 +1,133 @@
+//! Runs a run's checks, and finds which of the cohort's keys they have covered.
+
+use std::sync::Arc;
+
+use kvouch_core::recovery::{Account, CheckReport, CohortKeys, KeyCoverage, KeySet, Mismatch, Records, short_hash};
+use kvouch_core::spill::Queue;
+use tokio::sync::OnceCell;
+
+use super::catalogue::parameters;
+use super::check_definition::change;
+use super::checks::{CheckContext, Checked, run_check};
+use super::runs::{Runs, Started};
+use super::{CouldNotRun, Result};
+
+/// What a verdict has found outside the decision log.
+#[derive(Clone, Default)]
+pub(super) struct Measurement {
+    /// Those of the log when it was made.
+    pub rows: u64,
+    pub checks: Vec<CheckReport>,
+    pub keys: Option<KeyCoverage>,
+    pub topic_problem: Option<String>,
+}
+
+impl Runs {
+    pub(super) fn check_context(
+        &self,
+        Started { run, frozen, .. }: &Started,
+        group: Option<String>,
+    ) -> Result<CheckContext> {
+        Ok(CheckContext {
+            parameters: parameters(&run.contract, group, Some(frozen.scan.planned_at)),
+            hasher: self.catalogue.secret.hasher()?,
+            exceptions: run.exceptions.clone(),
+            only: None,
+            keeps_all_mismatches: false,
+        })
+    }
+
+    pub(super) async fn measure(&self, started: &Started, account: &Account) -> Result<Measurement> {
+        let (Started { run, frozen, .. }, loaded) = (started, OnceCell::new());
+        let (mut checks, mut covered) = (Vec::new(), KeySet::default());
+        for name in run.contract.own_checks() {
+            let Some(named @ (_, check)) = self.catalogue.checks.get_key_value(name) else {
+                checks.push(CheckReport {
+                    problem: Some("the config has no such check".into()),
+                    ..CheckReport::new(name)
+                });
+                continue;
+            };
+            let (context, definition) =
+                (self.check_context(started, account.group.clone())?, self.catalogue.definition(name, check)?);
+            let cohort = async {
+                let keys = loaded.get_or_init(|| self.cohort_keys(started)).await;
+                keys.as_ref().map(|(keys, _)| keys.clone()).unwrap_or_default()
+            };
+            let Checked { mut report, covered: own, .. } = run_check(named, &context, cohort).await;
+            covered.extend(own.positions().filter(|_| !report.reads_only_the_store));
+            let changed = run.definition_of(name).and_then(|frozen| change(frozen, &definition)).map(|what| {
+                let id = &run.contract.id;
+                format!("it has changed since the run froze it ({what}): undo that, or run `kvouch recovery amend {id} --check {name} --note WHY`")
+            });
+            let is_other_secret =
+                frozen.keys_hashed_with.as_ref().is_some_and(|own| *own != context.hasher.fingerprint());
+            let unmatched = (is_other_secret && !report.binds_run)
+                .then(|| "the run was started with another key_hash_secret".into());
+            // Mismatches must page even so.
+            if report.mismatches == Some(0) {
+                report.problem = report.problem.or(changed).or(unmatched);
+            }
+            let quiet_since = account.progress.last_decision_at.unwrap_or(frozen.scan.planned_at);
+            let settles_at = (!check.settle.is_zero()).then(|| quiet_since.plus(check.settle.as_secs_f64()));
+            checks.push(CheckReport { settles_at, checked: Some(definition), ..report });
+        }
+        let keys = match loaded.into_inner().transpose()? {
+            Some((keys, keyless)) if !keys.is_empty() || frozen.keys_hashed_with.is_some() => {
+                Some(self.key_coverage(started, &keys, &covered, keyless).await?)
+            }
+            _ => None,
+        };
+        Ok(Measurement { rows: account.progress.rows, checks, keys, topic_problem: None })
+    }
+
+    /// Every mismatch of each of a run's own checks, as they are now.
+    pub async fn mismatches(&self, id: &str) -> Result<Vec<(String, Queue<Mismatch>)>> {
+        let (started, mut all) = (self.started(id).await?, Vec::new());
+        self.catalogue.has_checks(&started.run.contract)?;
+        let group = self.status(id, None).await?.group_id;
+        let context = CheckContext { keeps_all_mismatches: true, ..self.check_context(&started, group)? };
+        for named in Vec::from_iter(
+            started.run.contract.own_checks().filter_map(|name| self.catalogue.checks.get_key_value(name)),
+        ) {
+            let Checked { report, all_mismatches, .. } = run_check(named, &context, async { Arc::default() }).await;
+            report.problem.map_or(Ok(()), |why| Err(CouldNotRun(format!("check {}: {why}", report.name))))?;
+            all.extend(all_mismatches.map(|mismatches| (report.name, mismatches)));
+        }
+        Ok(all)
+    }
+
+    /// The keys, and how many records have neither a key nor are tombstones.
+    async fn cohort_keys(&self, Started { key, frozen, .. }: &Started) -> Result<(Arc<CohortKeys>, u64)> {
+        let (mut keys, mut keyless) =
+            (CohortKeys::default(), frozen.scan.tally.selected.saturating_sub(frozen.tombstones.count()));
+        let note = |(partition, offset), hash: &str| {
+            let is_tombstone = frozen.tombstones.contains(partition, offset);
+            keyless = keyless.saturating_sub((!is_tombstone).into());
+            keys.add(short_hash(hash).unwrap_or_default(), is_tombstone);
+        };
+        self.store.each_business_key(*key, note).await?;
+        Ok((Arc::new(keys), keyless))
+    }
+
+    async fn key_coverage(
+        &self,
+        started: &Started,
+        keys: &CohortKeys,
+        covered: &KeySet,
+        records_without_key: u64,
+    ) -> Result<KeyCoverage> {
+        let deleted = keys.deleted.positions().filter(|position| !covered.contains(*position)).count() as u64;
+        let (total, mut uncovered) = (keys.count(), Records::default());
+        if covered.count() + deleted < total {
+            let is_left = |position| !covered.contains(position) && !keys.deleted.contains(position);
+            let note = |(partition, offset), hash: &str| {
+                if short_hash(hash).and_then(|hash| keys.position(hash)).is_some_and(is_left) {
+                    uncovered.insert(partition, offset);
+                }
+            };
+            self.store.each_business_key(started.key, note).await?;
+        }
+        Ok(KeyCoverage { total, covered: covered.count(), deleted, uncovered, records_without_key })
+    }
+}

@@ -1,0 +1,64 @@
+//! Reads the keys by which a replay tells whether a record has a newer one.
+
+use std::collections::BTreeMap;
+
+use kvouch_core::field::Field;
+use kvouch_core::recovery::Run;
+use kvouch_core::recovery::replay::RecordKeys;
+use kvouch_kafka::records::Record;
+use kvouch_sources::{DecodeError, Decoder, RecordFields};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::recovery::Catalogue;
+
+/// The cluster whose registry has a record's schema. A copy keeps the source's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Written {
+    OnSource,
+    OnTarget,
+}
+
+#[derive(Default)]
+pub(super) struct KeyReader {
+    /// Those of the source, or else of a fixed target.
+    usual: RecordFields,
+    /// For dead letters, those of each origin.
+    by_topic: BTreeMap<String, RecordFields>,
+    decoders: [Decoder; 2],
+}
+
+impl KeyReader {
+    pub fn new(catalogue: &Catalogue, run: &Run, to_cluster: &str) -> Self {
+        let target = run.contract.replay.as_ref().and_then(|replay| replay.topic());
+        let known = Vec::from_iter(
+            [&*run.contract.source.topic].into_iter().chain(target).filter_map(|topic| catalogue.fields.get(topic)),
+        );
+        let usual = known.iter().find(|fields| fields.business_key.is_some()).or(known.first());
+        let usual = usual.map(|fields| (*fields).clone()).unwrap_or_default();
+        let by_topic =
+            if target.is_none() && usual.business_key.is_none() { catalogue.fields.clone() } else { BTreeMap::new() };
+        let decoders =
+            [&*run.cluster, to_cluster].map(|cluster| Decoder::new(catalogue.registries.get(cluster).cloned()));
+        Self { usual, by_topic, decoders }
+    }
+
+    /// `topic` is the one that the record is in, or goes back to.
+    pub fn keys(&self, topic: &str, record: &Record<'_>, written: Written) -> RecordKeys {
+        let fields = self.by_topic.get(topic).unwrap_or(&self.usual);
+        let business = |field| self.decoders[written as usize].field(field, record).found();
+        RecordKeys {
+            business: fields.business_key.as_ref().and_then(business).map(|key| xxh3_64(&key)),
+            kafka: record.key.filter(|_| fields.event_id != Some(Field::Key)).map(xxh3_64),
+            has_business_field: fields.business_key.is_some(),
+        }
+    }
+
+    pub fn has_business_key(&self) -> bool {
+        self.usual.business_key.is_some()
+    }
+
+    /// Why some keys could not be read since the last call.
+    pub fn take_failure(&self) -> Option<DecodeError> {
+        self.decoders.iter().find_map(Decoder::take_failure)
+    }
+}
