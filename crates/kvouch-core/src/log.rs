@@ -36,6 +36,8 @@ pub struct Period {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
     /// A later timestamp comes from a clock that is wrong, and so can't place its record after `until`.
+    /// Checkpoints hold periods, and have no place for this.
+    #[serde(skip)]
     pub latest_possible: Option<Timestamp>,
 }
 

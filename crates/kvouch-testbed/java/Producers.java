@@ -146,7 +146,8 @@ final class Producers {
 
   static ProducerRecord<String, String> record(
       JsonNode what, String topic, int partitions, long index) {
-    int partition = what.get("partition").asInt((int) (index % partitions));
+    int chosen = what.get("partition").asInt((int) (index % partitions));
+    Integer partition = chosen < 0 ? null : chosen;
     JsonNode records = what.get("records");
     if (!records.isEmpty()) {
       JsonNode given = records.get((int) (index % records.size()));

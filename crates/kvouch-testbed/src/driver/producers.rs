@@ -52,6 +52,11 @@ impl Produce {
         self
     }
 
+    /// Lets Java's producer choose each record's partition.
+    pub fn by_key(self) -> Self {
+        self.partition(-1)
+    }
+
     /// How many records each topic gets.
     pub fn count(mut self, count: u64) -> Self {
         self.count = count;

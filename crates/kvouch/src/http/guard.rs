@@ -1,6 +1,7 @@
 //! Who may ask, and how much.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +29,8 @@ pub struct Access {
     pub read: Vec<String>,
     /// Each with its name. A write token may also read.
     pub write: Vec<(String, String)>,
+    /// The file of the write token, if the server has made its own.
+    pub token_file: Option<PathBuf>,
     pub without_token: Anonymous,
     pub has_public_metrics: bool,
 }

@@ -38,6 +38,9 @@ impl ServeArgs {
         };
         let mut supervisor = Supervisor::start(options, plan);
         let (ask_reload, mut reloads) = mpsc::channel(1);
+        if let Some(file) = &rules.access.token_file {
+            tracing::info!(file = %file.display(), "the token for writes is in a file");
+        }
         let site = Site::new(supervisor.context(), &store, ask_reload, rules);
         tracing::info!(%address, tls = fixed.tls, version = env!("CARGO_PKG_VERSION"), "listening");
         let (routes, in_force) = (also_under(&fixed.path_prefix, router(site.clone())), site.clone());

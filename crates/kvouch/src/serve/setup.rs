@@ -201,15 +201,16 @@ impl ServeArgs {
                 .hint("set KVOUCH_READ_TOKEN, or pass --public-metrics or --allow-unauthenticated"));
             }
         };
+        let mut token_file = None;
         if write.is_empty() {
             match local_token::read_or_make(listen.port()) {
                 Ok((token, file)) => {
-                    tracing::info!(file = %file.display(), "the token for writes is in a file");
+                    token_file = Some(file);
                     write.push((local_token::NAME.into(), token));
                 }
                 Err(error) => tracing::warn!(%error, "no token for writes could be made: set KVOUCH_WRITE_TOKEN"),
             }
         }
-        Ok(Access { read, write, without_token, has_public_metrics })
+        Ok(Access { read, write, token_file, without_token, has_public_metrics })
     }
 }

@@ -55,7 +55,9 @@ class Settings:
 
 def _servers(dialect: Dialect, settings: Mapping[str, object]) -> set[str]:
     """The setting may be a text or a list."""
-    return {server for name in dialect.servers for server in re.findall(r"[^\s,'\"\[\]()]+", str(settings.get(name, "")))}
+    return {
+        server for name in dialect.servers for server in re.findall(r"[^\s,'\"\[\]()]+", str(settings.get(name, "")))
+    }
 
 
 def _millis(name: str, value: object) -> int:

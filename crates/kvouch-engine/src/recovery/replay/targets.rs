@@ -162,7 +162,7 @@ impl Targets {
             self.holds.add(hold, item.record, || is_keyless.then(|| doubt.into()));
             return false;
         }
-        if !self.blocked.is_empty() && item.keys.answers_to().any(|id| self.blocked.contains(&(index, id.hash))) {
+        if !self.blocked.is_empty() && item.keys.overtakes(true).any(|id| self.blocked.contains(&(index, id.hash))) {
             self.holds.add(Hold::Behind, item.record, || None);
             return false;
         }

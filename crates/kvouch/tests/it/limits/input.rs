@@ -46,7 +46,8 @@ fn a_recovery_keeps_to_its_limits_within_a_cap() -> Result<()> {
     };
     endless("headless.csv", "")?;
     endless("unquoted.csv", "sku,amount\n\"")?;
-    let side = |file: &str| json!({ "key": "sku", "expected": { "file": file }, "actual": { "file": file } });
+    let side = |file: &str| json!({ "key": "sku", "expected": { "file": file }, "actual": { "file": "other.csv" } });
+    incident.files.write("other.csv", "sku,amount\na,1\n")?;
     incident.configure(json!({
         "selectors": { "unquoted": { "file": "unquoted.csv" } },
         "checks": { "headless": side("headless.csv"), "unquoted": side("unquoted.csv") },

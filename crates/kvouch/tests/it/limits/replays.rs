@@ -154,6 +154,7 @@ fn a_status_looks_up_100_000_dead_letters_a_partition() -> Result<()> {
 fn a_server_drives_four_replays_and_refuses_the_fifth() -> Result<()> {
     let (incident, proxy) = (Incident::new("five-replays", 5)?, proxy()?);
     let gate = Gate::before(&proxy, api::PRODUCE, |_| true);
+    incident.configure(json!({ "topics": {} }))?;
     shared().driver().create_topic(Topic::new("five-replays.repair", 1))?;
     for run in 0..5 {
         let mut changes = to("five-replays.repair");
@@ -161,7 +162,8 @@ fn a_server_drives_four_replays_and_refuses_the_fifth() -> Result<()> {
         incident.start(&format!("run-{run}"), 1, changes)?;
     }
     let cluster = json!({ "bootstrap_servers": proxy.address().to_string(), "timeout": "10m" });
-    let config = incident.config(json!({ "/clusters/main": cluster, "store": incident.files.path("kvouch.db") }));
+    let config =
+        incident.config(json!({ "/clusters/main": cluster, "topics": {}, "store": incident.files.path("kvouch.db") }));
     let server = Server::start(&config.to_string(), "-g none -t five-replays")?;
     let order = |run: u32| {
         let request = server.post(&format!("/api/v1/recoveries/run-{run}/replay"))?;

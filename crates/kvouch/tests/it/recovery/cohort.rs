@@ -127,7 +127,7 @@ fn the_examples_are_accepted_as_they_are_and_without_their_optional_keys() -> Re
         };
         kafka.produce(Produce::to("stock-movements").partition(partition).records((0..count).map(record).collect()))?;
     }
-    for name in ["contract.yaml", "kvouch.yaml", "decisions.jsonl"] {
+    for name in ["contract.yaml", "kvouch.yaml"] {
         fs::copy(in_repository(&format!("examples/recovery/{name}")), files.path(name))?;
     }
     files.write("skus.csv", "a\n")?;
@@ -146,6 +146,10 @@ fn the_examples_are_accepted_as_they_are_and_without_their_optional_keys() -> Re
     };
     assert_eq!(ask(HOLDS, "plan contract.yaml")?["selected"], 940);
     ask(HOLDS, "start contract.yaml")?;
+    // Only what is decided during a run counts.
+    let decisions = fs::read_to_string(in_repository("examples/recovery/decisions.jsonl"))?;
+    let this_minute = jiff::Timestamp::now().strftime("%FT%R").to_string();
+    files.write("decisions.jsonl", decisions.replace("2026-11-03T21:04", &this_minute))?;
     assert_eq!(ask(HOLDS, "ingest decisions.jsonl")?["accepted"], 3);
     let verdict = ask(VIOLATION, "verdict stock-2026-11-03-a")?;
     assert_eq!(

@@ -73,7 +73,11 @@ fn values_are_compared_for_what_they_mean_across_databases() -> Result<()> {
     }
 
     // The counts are right, and an amount is not.
-    let wrong = json!({ "key": ["k"], "expected": side("pg", "('secret-a', 10.00), ('secret-b', 5)"), "actual": side("lite", "('secret-a', 10.01), ('secret-b', 7)"), "reveal": ["amount"] });
+    postgres.sql("CREATE TABLE ledger AS VALUES ('secret-a', 10.00), ('secret-b', 5)")?;
+    incident.sqlite("own.db", "CREATE TABLE ledger AS VALUES ('secret-a', 10.01), ('secret-b', 7)")?;
+    let ledger =
+        |database| json!({ "database": database, "query": "SELECT column1 AS K, column2 AS amount FROM ledger" });
+    let wrong = json!({ "key": ["k"], "expected": ledger("pg"), "actual": ledger("lite"), "reveal": ["amount"] });
     let with = |changes| judged(&incident, &url, changed(wrong.clone(), changes));
     assert_eq!(with(json!({}))?["mismatches"], 2);
     let check = with(json!({ "tolerance": { "amount": 0.01 } }))?;

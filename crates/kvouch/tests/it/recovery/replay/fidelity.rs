@@ -70,7 +70,7 @@ fn a_copy_has_its_records_bytes_headers_order_and_partition_and_a_fresh_timestam
 
 #[test]
 fn a_filtered_cohort_goes_to_its_own_topic_with_its_own_timestamps_and_without_what_was_aborted() -> Result<()> {
-    let (incident, kafka) = (Incident::new("replay-same", 10)?, shared().driver());
+    let (incident, kafka) = (Incident::distinct("replay-same", 10)?, shared().driver());
     let aborted = kafka.begin_transaction("replay-same")?;
     aborted.produce(Produce::to(incident.name).records(vec![event(10)]))?;
     aborted.abort()?;
@@ -91,7 +91,7 @@ fn a_filtered_cohort_goes_to_its_own_topic_with_its_own_timestamps_and_without_w
 
 #[test]
 fn a_record_too_large_for_the_target_is_named_by_its_offset_and_its_key_keeps_its_order() -> Result<()> {
-    let (incident, repair, kafka) = (Incident::new("replay-large", 2)?, "replay-large.repair", shared().driver());
+    let (incident, repair, kafka) = (Incident::distinct("replay-large", 2)?, "replay-large.repair", shared().driver());
     kafka.create_topic(Topic::new(repair, 1).config("max.message.bytes", "2000"))?;
     let noise: String = (0..600u64).map(|number| format!("{:x}", number.wrapping_mul(0x9e37_79b9_7f4a_7c15))).collect();
     let with = |id, value: &str| Record { value: Some(value.into()), ..event(id) };
@@ -121,7 +121,8 @@ fn a_record_too_large_for_the_target_is_named_by_its_offset_and_its_key_keeps_it
 
 #[test]
 fn a_record_that_the_broker_refuses_is_found_among_its_batch_and_stops_a_first_batch() -> Result<()> {
-    let (incident, repair, kafka) = (Incident::new("replay-refused", 13)?, "replay-refused.repair", shared().driver());
+    let (incident, repair, kafka) =
+        (Incident::distinct("replay-refused", 13)?, "replay-refused.repair", shared().driver());
     kafka.create_topic(
         Topic::new(repair, 1).config("cleanup.policy", "compact").config("message.timestamp.before.max.ms", "3600000"),
     )?;

@@ -35,6 +35,8 @@ fn follow_copies(incident: &Incident, repair: &str) -> Result<()> {
         (2..8).map(|offset| logged("naive", repair, offset, if offset == 4 { "SKIPPED" } else { "APPLIED" })),
     )?;
     assert_eq!([&done["accepted"], &done["repeated"], &done["outside_cohort"]], [5, 1, 1]);
+    assert_eq!(incident.ask(INCONCLUSIVE, "verdict naive")?["not_covered"][0]["what"], "rejected_decisions");
+    incident.ask(HOLDS, "waive naive --gap rejected_decisions --reason unrelated")?;
     assert_eq!(incident.ask(HOLDS, "verdict naive")?["outcomes"]["applied"], 4);
     Ok(())
 }

@@ -32,7 +32,8 @@ fn a_failure_in_the_first_batch_stops_the_replay_and_resume_goes_on() -> Result<
 #[test]
 fn a_mismatch_stops_the_replay_only_on_a_key_whose_records_have_settled() -> Result<()> {
     // The business key of event N is N modulo 4. So the first batch has all of secret-2 and secret-3, and half of the others.
-    let (incident, repair) = Incident::with_repair("replay-settled", 6)?;
+    let (incident, repair) = (Incident::new("replay-settled", 6)?, "replay-settled.repair".to_owned());
+    shared().driver().create_topic(kvouch_testbed::Topic::new(&repair, 1))?;
     let side = |table: &str| json!({ "database": "shop", "query": format!("SELECT 'east' AS site, sku, amount FROM {table}") });
     incident.configure(json!({
         "databases": { "shop": incident.files.path("shop.db") },

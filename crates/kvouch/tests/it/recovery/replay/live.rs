@@ -96,7 +96,7 @@ fn records_go_where_javas_producer_would_put_their_keys() -> Result<()> {
         headers: vec![("x-topic".into(), topics[2].into())],
         ..update(&id.to_string(), 1)
     };
-    kafka.produce(Produce::to(topics[0]).records((0..30).map(keyed).collect()))?;
+    kafka.produce(Produce::to(topics[0]).by_key().records((0..30).map(keyed).collect()))?;
     write(incident.name, 0, (0..30).map(keyed).collect())?;
     incident.start("unsaid", 30, to(topics[1], json!({})))?;
     assert_eq!(hazards(&incident.ask(VIOLATION, "replay unsaid --execute")?), ["partitions live-by-target"]);

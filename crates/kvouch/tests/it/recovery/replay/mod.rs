@@ -12,11 +12,11 @@ mod resumption;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use kvouch_testbed::{Cluster, Process, Produce, Scratch, Topic, wait_until};
+use kvouch_testbed::{Cluster, Process, Produce, Record, Scratch, Topic, wait_until};
 use serde_json::{Value, json};
 
 pub use self::preflight::expect_mirror_in_preflight;
-use super::incident::{Incident, changed, event};
+use super::incident::{self, Incident, changed};
 use crate::harness::shared;
 
 impl Incident {
@@ -26,11 +26,17 @@ impl Incident {
         incident.configure(json!({ "/clusters/main/bootstrap_servers": cluster.bootstrap() })).map(|()| incident)
     }
 
+    /// One partition of events, none of which replaces another.
+    fn distinct(name: &'static str, events: u64) -> Result<Self> {
+        let incident = Self::new(name, 0)?;
+        write_events(shared(), name, 0..events).map(|()| incident)
+    }
+
     /// One partition of events, and an empty topic `NAME.repair`.
     fn with_repair(name: &'static str, events: u64) -> Result<(Self, String)> {
         let repair = format!("{name}.repair");
         shared().driver().create_topic(Topic::new(&repair, 1))?;
-        Ok((Self::new(name, events)?, repair))
+        Ok((Self::distinct(name, events)?, repair))
     }
 
     /// Starts a run whose cohort is the first `counts` offsets of each partition.
@@ -51,6 +57,12 @@ impl Incident {
     fn in_background(&self, words: &str) -> Result<Process> {
         Scratch::new()?.spawn(self.command(words).stdout(Stdio::null()))
     }
+}
+
+/// An event with a business key of its own.
+fn event(id: u64) -> Record {
+    let value = json!({ "id": format!("e-{id}"), "sku": format!("secret-{id}") });
+    Record { value: Some(value.to_string()), ..incident::event(id) }
 }
 
 fn to(topic: &str, more: Value) -> Value {

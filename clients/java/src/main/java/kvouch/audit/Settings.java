@@ -20,10 +20,18 @@ final class Settings {
   private static final String[] INHERITED = {
     "bootstrap.servers", "client.dns.lookup", "security.", "ssl.", "sasl.", "config.providers"
   };
+
   /** What holds no credential, and so may go to another cluster. */
   private static final String[] HARMLESS = {
-    "client.dns.lookup", "security.", "sasl.mechanism", "ssl.truststore.", "ssl.protocol", "ssl.enabled.protocols",
-    "ssl.cipher.suites", "ssl.endpoint.identification.algorithm", "config.providers"
+    "client.dns.lookup",
+    "security.",
+    "sasl.mechanism",
+    "ssl.truststore.",
+    "ssl.protocol",
+    "ssl.enabled.protocols",
+    "ssl.cipher.suites",
+    "ssl.endpoint.identification.algorithm",
+    "config.providers"
   };
 
   private static final String[] FORBIDDEN = {
@@ -92,8 +100,10 @@ final class Settings {
       }
     }
     // SASL would find the application's login in the JVM's own JAAS file.
-    if (isElsewhere && client.keySet().stream().noneMatch(key -> key.startsWith(RECEIPTS + "sasl."))) {
-      producer.computeIfPresent("security.protocol", (key, name) -> name.toString().replaceFirst("(?i)SASL_", ""));
+    if (isElsewhere
+        && client.keySet().stream().noneMatch(key -> key.startsWith(RECEIPTS + "sasl."))) {
+      producer.computeIfPresent(
+          "security.protocol", (key, name) -> name.toString().replaceFirst("(?i)SASL_", ""));
     }
     for (String key : client.keySet()) {
       if (key.startsWith(RECEIPTS)) {
@@ -109,7 +119,9 @@ final class Settings {
 
   /** The setting may be a text or a list. */
   private Set<String> servers(String key) {
-    return Stream.of(text(key, "").split("[\\[\\],\\s]+")).filter(one -> !one.isEmpty()).collect(Collectors.toSet());
+    return Stream.of(text(key, "").split("[\\[\\],\\s]+"))
+        .filter(one -> !one.isEmpty())
+        .collect(Collectors.toSet());
   }
 
   /** An interceptor is given the settings as they were typed, so this repeats Kafka's rule. */

@@ -5,8 +5,8 @@ import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertTrue;
 
+import java.util.Arrays;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import org.junit.Test;
 
@@ -25,12 +25,15 @@ public class SettingsTest {
 
   @Test
   public void itSendsNoCredentialsToOtherServers() {
-    Map<String, Object> client =
-        new HashMap<>(Map.of(
-            "bootstrap.servers", List.of("a:1", "b:1"), "security.protocol", "SASL_SSL", "sasl.jaas.config", "secret",
-            "ssl.keystore.location", "secret", "ssl.truststore.location", "ca"));
+    Map<String, Object> client = new HashMap<>();
+    client.put("bootstrap.servers", Arrays.asList("a:1", "b:1"));
+    client.put("security.protocol", "SASL_SSL");
+    client.put("sasl.jaas.config", "secret");
+    client.put("ssl.keystore.location", "secret");
+    client.put("ssl.truststore.location", "ca");
     client.put("kvouch.receipts.bootstrap.servers", "b:1, a:1");
-    assertEquals("secret", new Settings(client).receiptsProducer(new byte[4]).get("sasl.jaas.config"));
+    assertEquals(
+        "secret", new Settings(client).receiptsProducer(new byte[4]).get("sasl.jaas.config"));
 
     client.put("kvouch.receipts.bootstrap.servers", "a:1,c:1");
     Map<String, Object> producer = new Settings(client).receiptsProducer(new byte[4]);
@@ -39,7 +42,8 @@ public class SettingsTest {
     assertEquals("ca", producer.get("ssl.truststore.location"));
 
     client.put("kvouch.receipts.sasl.jaas.config", "its own");
-    assertEquals("SASL_SSL", new Settings(client).receiptsProducer(new byte[4]).get("security.protocol"));
+    assertEquals(
+        "SASL_SSL", new Settings(client).receiptsProducer(new byte[4]).get("security.protocol"));
   }
 
   @Test
