@@ -20,6 +20,7 @@ const PROXIED: &str = "PROXIED";
 pub struct ClusterBuilder {
     version: String,
     nodes: i32,
+    port: Option<u16>,
     properties: Vec<(String, String)>,
     /// Security protocols by listener name.
     listeners: BTreeMap<String, String>,
@@ -40,6 +41,11 @@ impl ClusterBuilder {
     pub fn nodes(mut self, count: i32) -> Self {
         self.nodes = count;
         self
+    }
+
+    /// The port of node 1's plain listener. Without this, any free one.
+    pub fn port(self, port: u16) -> Self {
+        Self { port: Some(port), ..self }
     }
 
     /// A broker property for every node. It overrides the testbed's own.
@@ -127,7 +133,10 @@ impl ClusterBuilder {
         let listeners = self
             .listeners
             .keys()
-            .map(|name| Ok((name.clone(), Port::reserve()?)))
+            .map(|name| {
+                let fixed = self.port.filter(|_| id == 1 && name == PLAINTEXT);
+                Ok((name.clone(), fixed.map_or_else(Port::reserve, Port::exactly)?))
+            })
             .collect::<Result<BTreeMap<_, _>>>()?;
         let proxy = listeners.get(PROXIED).map(|port| Proxy::start(port.address())).transpose()?;
         Ok(Node { process: Mutex::new(None), id, listeners, proxy, jvm: jvm.clone(), scratch: scratch.clone() })
@@ -176,6 +185,7 @@ impl Cluster {
         ClusterBuilder {
             version: jars::kafka_under_test(),
             nodes: 1,
+            port: None,
             properties: Vec::new(),
             listeners: [(PLAINTEXT.to_owned(), PLAINTEXT.to_owned())].into(),
             format_args: Vec::new(),

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::ops::Range;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use crate::cache::cache_dir;
 
@@ -21,16 +21,24 @@ pub struct Port {
 
 impl Port {
     pub fn reserve() -> Result<Self> {
+        Self::first_free(CANDIDATES)?.with_context(|| format!("no port in {CANDIDATES:?} is free"))
+    }
+
+    pub fn exactly(number: u16) -> Result<Self> {
+        Self::first_free([number])?.with_context(|| format!("port {number} is in use"))
+    }
+
+    fn first_free(numbers: impl IntoIterator<Item = u16>) -> Result<Option<Self>> {
         let locks = cache_dir()?.join("ports");
         fs::create_dir_all(&locks)?;
-        for number in CANDIDATES {
+        for number in numbers {
             let lock = File::create(locks.join(number.to_string()))?;
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, number));
             if lock.try_lock().is_ok() && is_free(address) {
-                return Ok(Self { address, _lock: lock });
+                return Ok(Some(Self { address, _lock: lock }));
             }
         }
-        bail!("no port in {CANDIDATES:?} is free")
+        Ok(None)
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -1,7 +1,7 @@
 //! What a run's verdict does not cover.
 
 use super::account::CLOCK_SKEW_MINUTES;
-use super::{CheckReport, CheckResult, Figures, Findings, Hazard, NotCovered, Records, Waiver};
+use super::{CheckReport, CheckResult, Figures, Findings, Hazard, NotCovered, Records, ReplayState, Waiver};
 use crate::coverage::{Coverage, Gap, What};
 use crate::words::{count, counted};
 
@@ -23,8 +23,7 @@ fn first_of(records: &Records) -> String {
     format!("{}{}", Vec::from_iter(first).join(" "), if records.count() > MOST_RANGES as u64 { " ..." } else { "" })
 }
 
-/// None unless there are any.
-fn some(number: u64, gap: impl FnOnce() -> Gap) -> Option<Gap> {
+fn if_any(number: u64, gap: impl FnOnce() -> Gap) -> Option<Gap> {
     (number > 0).then(|| gap().counting(number))
 }
 
@@ -62,29 +61,31 @@ impl Findings {
         let of_state = Vec::from_iter(own.iter().filter(|check| !check.reads_only_the_store));
         let is_bound = of_state.iter().any(|check| check.binds_run);
         let has_sides = of_state.iter().any(|check| !check.columns.is_empty() || check.cohort_keys.is_some());
-        let untied = |why: &str| Some(Gap::blocking(What::State, format!("the state: {why}, or waive `state`")));
+        let untied = |why: &str| Some(Gap::blocking(What::State, format!("{why}, or waive `state`")));
         let has_run = |check: &&&CheckReport| check.mismatches.is_some() && check.problem.is_none();
         let keys = |gap: fn(What, String) -> Gap| {
             let keys = self.keys.as_ref()?;
             let left = keys.total.saturating_sub(keys.covered + keys.deleted);
-            some(left, || {
+            if_any(left, || {
                 let (total, at) = (counted(keys.total, "key"), first_of(&keys.uncovered));
                 gap(
                     What::Keys,
                     format!(
-                        "{} of the cohort's {total}, which no check's two sides have a row for, at {at}",
+                        "no check's expected side has a row for {} of the cohort's {total}, as for the records at {at}",
                         count(left)
                     ),
                 )
             })
         };
         let gap = match &self.keys {
-            _ if of_state.is_empty() => untied("no check compares it with the source of truth. Add one to a new run"),
+            _ if of_state.is_empty() => untied("no check compares the application's data with the source of truth: start a run that has one"),
             // Such a check keeps the verdict from passing by itself, and what it covers is not known yet.
             _ if !of_state.iter().all(has_run) => None,
-            Some(_) if is_bound => keys(Gap::listed),
-            Some(found) if found.covered == 0 && (found.deleted < found.total || !has_sides) => untied(
-                "no check is tied to this run. Put the business key in a check's `key`, or bind :recovery_run_id in its query",
+            // A check that has some of the keys should have all. One that has none may be by other keys.
+            Some(found) if found.covered == 0 && is_bound => keys(Gap::listed),
+            // Any table lacks the keys that the cohort has deleted, so those tie no check to the run.
+            Some(found) if found.covered == 0 => untied(
+                "no check is tied to this run: put the business key in a check's `key`, or bind :recovery_run_id in its query",
             ),
             Some(_) => keys(Gap::blocking),
             None if is_bound => None,
@@ -95,10 +96,10 @@ impl Findings {
                     self.contract.source.topic
                 ),
             )),
-            None => untied("no check is tied to this run. Bind :recovery_run_id in a check's query"),
+            None => untied("no check is tied to this run: bind :recovery_run_id in a check's query"),
         };
         let keyless = self.keys.iter().filter_map(|keys| {
-            some(keys.records_without_key, || {
+            if_any(keys.records_without_key, || {
                 let records = counted(keys.records_without_key, "record");
                 let detail = format!("the rows of {records} in which no business key was found");
                 if is_bound { Gap::listed(What::Keys, detail) } else { Gap::blocking(What::Keys, detail) }
@@ -111,14 +112,17 @@ impl Findings {
         let gaps = self.replay.iter().flat_map(|replay| {
             let (raced, superseded) = (replay.raced.count(), replay.superseded.count());
             [
-                some(raced, || {
+                if_any(raced, || {
                     let (records, at) = (counted(raced, "record"), first_of(&replay.raced));
                     Gap::blocking(
                         What::Raced,
-                        format!("{records} went out just as a newer one of the same key came, and may have overwritten it, at {at}"),
+                        format!("{records} may have overwritten a newer one with the same key, at {at}: repair those keys, and waive `raced`"),
                     )
                 }),
-                some(superseded, || {
+                (replay.state == ReplayState::Interrupted).then(|| {
+                    Gap::blocking(What::Raced, "the replay was interrupted, and may have overwritten newer records: run it again, or waive `raced`")
+                }),
+                if_any(superseded, || {
                     let records = counted(superseded, "record");
                     Gap::listed(What::Superseded, format!("{records} that kvouch skipped itself, for a newer one of the same key"))
                 }),
@@ -142,7 +146,7 @@ fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
                 .then(|| Gap::listed(What::Rows, format!("whether {name} looked at anything: it has no `coverage`"))),
             (check.cohort_keys.is_some() && check.columns.is_empty())
                 .then(|| Gap::listed(What::Columns, format!("any value: {name} compares only which keys there are"))),
-            some(excepted, || {
+            if_any(excepted, || {
                 Gap::listed(What::Exceptions, format!("{} that {name} lets differ", counted(excepted, "key")))
             }),
         ]
@@ -153,36 +157,36 @@ fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
 fn decision_gaps(figures: &Figures) -> impl Iterator<Item = Gap> {
     let Figures { rejected, repeated, before_start, undated, .. } = *figures;
     let gaps = [
-        some(rejected, || {
+        if_any(rejected, || {
             let decisions = counted(rejected, "rejected decision");
             Gap::blocking(
                 What::RejectedDecisions,
                 format!("{decisions}: send each again, mended, or waive `rejected_decisions`"),
             )
         }),
-        some(repeated, || {
+        if_any(repeated, || {
             let records = counted(repeated, "record");
             Gap::blocking(
                 What::RepeatedDecisions,
                 format!(
-                    "{records} that one input calls applied twice, without `decidedAt`: rule out a double booking, and waive `repeated_decisions`"
+                    "{records} reported as applied twice, with no `decidedAt`: check that each was applied once, and waive `repeated_decisions`"
                 ),
             )
         }),
-        some(before_start, || {
+        if_any(before_start, || {
             let decisions = counted(before_start, "decision");
             let detail =
                 format!("{decisions} from over {CLOCK_SKEW_MINUTES} min before the run began, and so not counted");
             Gap::listed(What::EarlierDecisions, detail)
         }),
-        some(undated, || {
+        if_any(undated, || {
             let decisions = counted(undated, "decision");
             Gap::listed(
                 What::DecisionTimes,
                 format!("whether {decisions} came from this run: no `decidedAt` places them after its start"),
             )
         }),
-        some(figures.failed(), || {
+        if_any(figures.failed(), || {
             Gap::listed(What::Failures, format!("{} that failed", counted(figures.failed(), "record")))
         }),
     ];

@@ -1,7 +1,7 @@
 //! Finds the decisions that one input has twice, where that input is sent in batches.
 //!
-//! A batch that has a record applied twice, without a time, casts doubt on that record. A store can't tell a later batch
-//! of one input from that input sent again, so the sender must put such a pair into one batch.
+//! The store spots an undated duplicate only within one batch, since a later batch may be the same input sent again. So
+//! for a line that repeats one of an earlier batch, the sender sends two copies together.
 
 use foldhash::HashSet;
 use memchr::memmem::Finder;
@@ -13,7 +13,7 @@ pub struct Repeats(HashSet<u64>);
 
 impl Repeats {
     /// A batch that has, twice, each line whose decision an earlier batch had too. Empty if there is none.
-    pub fn of_earlier_batches(&mut self, batch: &[u8]) -> Vec<u8> {
+    pub fn duplicate_pairs(&mut self, batch: &[u8]) -> Vec<u8> {
         let (mut doubled, mut seen) = (Vec::new(), Vec::new());
         // Most lines have a time, and are not worth parsing twice.
         let dated = Finder::new(b"\"decidedAt\":\"2");

@@ -15,10 +15,10 @@ pub const WAIVABLE: [What; 7] = [
 ];
 
 #[derive(Debug, thiserror::Error)]
-#[error("has no gap {:?}: what can be waived is {}", .0, words::list_all(WAIVABLE.map(What::name)))]
+#[error("has no gap {:?} to waive: choose from {}", .0, words::list_all(WAIVABLE.map(What::name)))]
 pub struct NotWaivable(String);
 
-/// Neither case nor a hyphen makes another name.
+/// Ignores case, and reads `-` as `_`.
 pub fn waivable(name: &str) -> Result<What, NotWaivable> {
     let plain = name.trim().to_lowercase().replace('-', "_");
     WAIVABLE.into_iter().find(|what| what.name() == plain).ok_or_else(|| NotWaivable(name.into()))

@@ -16,15 +16,15 @@ const SIDES: [&str; 2] = ["expected", "actual"];
 /// Why two sides can't be compared.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum JoinError {
-    #[error("only one side has the column {}", words::list_all(.0))]
-    LoneColumns(Vec<String>),
+    #[error("the {} side lacks the column {}", .0, words::list_all(.1))]
+    LacksColumns(&'static str, Vec<String>),
     #[error("{0} empty, so it compared nothing")]
     Empty(&'static str),
     #[error("the {0} side: {1}")]
     Ambiguous(&'static str, Ambiguity),
     #[error("the {side} side: column `{column}` {why}")]
     Unreadable { side: &'static str, column: String, why: Unreadable },
-    #[error("the {0} side: its last row is on no other side, and seems to hold totals: remove it")]
+    #[error("the last row of the {0} side has no match, and looks like a row of totals: remove it")]
     Totals(&'static str),
 }
 
@@ -74,10 +74,13 @@ pub(crate) fn join(mut sides: [Side; 2], cohort: &CohortKeys, found: &mut Mismat
 fn shared_columns(sides: &[Side; 2]) -> Result<Vec<String>, JoinError> {
     let [names, others] =
         sides.each_ref().map(|side| Vec::from_iter(side.columns.iter().map(|(name, _)| name.clone())));
-    let is_lone = |name: &&String| !names.contains(name) || !others.contains(name);
-    let lone = Vec::from_iter(names.iter().chain(&others).filter(is_lone).cloned());
+    for (side, own, all) in [(SIDES[0], &names, &others), (SIDES[1], &others, &names)] {
+        let lacking = Vec::from_iter(all.iter().filter(|name| !own.contains(name)).cloned());
+        if !lacking.is_empty() {
+            return Err(JoinError::LacksColumns(side, lacking));
+        }
+    }
     match (sides[0].rows, sides[1].rows) {
-        _ if !lone.is_empty() => Err(JoinError::LoneColumns(lone)),
         (0, 0) => Err(JoinError::Empty("both sides are")),
         (0, _) => Err(JoinError::Empty("the expected side is")),
         (_, 0) => Err(JoinError::Empty("the actual side is")),

@@ -24,7 +24,7 @@ pub(crate) struct Mismatches {
     /// If set, it gets every mismatch.
     pub all: Option<Queue<Mismatch>>,
     pub report: CheckReport,
-    /// Those of a query that must return no rows.
+    /// The column names of a query that must return no rows.
     columns: Vec<String>,
 }
 
@@ -35,7 +35,7 @@ impl Mismatches {
         Self { comparison: comparison.clone(), hasher, exceptions, only: None, all: None, report, columns: Vec::new() }
     }
 
-    /// Returns whether it counts.
+    /// Returns false if the key is excepted or filtered out.
     pub(super) fn note(&mut self, key: &[&[u8]], mismatch: impl FnOnce(&Self) -> Mismatch) -> bool {
         let hashes = || Vec::from_iter(key.iter().map(|part| self.hasher.hash(part)));
         if self.only.as_ref().is_some_and(|keys| !keys.has(&hashes())) {

@@ -57,8 +57,7 @@ pub(super) async fn run_check(
     let blank = CheckReport {
         definition: Some(digest(check)),
         binds_run: judged.into_iter().chain(other).any(|query| query.binds(RUN_PARAMETER)),
-        reads_only_the_store: judged.is_some_and(|query| query.name == STORE)
-            && (other.is_some_and(|query| query.name == STORE) || matches!(check.kind, CheckKind::NoRows { .. })),
+        reads_only_the_store: judged.is_some_and(|query| query.name == STORE),
         ..CheckReport::new(name)
     };
     let spill = Spill::new(Arc::new(SpillFile::new(std::env::temp_dir())));

@@ -266,7 +266,7 @@ async fn take_decisions(
             *repeats = Repeats::default();
         }
         // This comes after the position has moved, so that a batch which is read again is not its own repeat.
-        let pairs = repeats.of_earlier_batches(&lines.bytes);
+        let pairs = repeats.duplicate_pairs(&lines.bytes);
         if !pairs.is_empty() {
             recoveries.decisions.ingest(pairs, None).await?;
         }

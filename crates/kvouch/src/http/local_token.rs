@@ -40,7 +40,7 @@ pub fn read_or_make(port: u16) -> io::Result<(String, PathBuf)> {
     made
 }
 
-/// It is never sent to another machine.
+/// Finds the token only for a loopback URL, so that it is never sent to another machine.
 pub fn find(server: &Url) -> Option<String> {
     let port = server.port_or_known_default().filter(|_| server.host_str().is_some_and(is_loopback))?;
     paths(port).filter(|path| is_private(path)).find_map(|path| std::fs::read_to_string(path).ok())

@@ -119,7 +119,7 @@ impl IngestArgs {
         repeats: &Mutex<Repeats>,
         names_all: bool,
     ) -> Result<Ingested, Failure> {
-        let pairs = repeats.lock().of_earlier_batches(&batch);
+        let pairs = repeats.lock().duplicate_pairs(&batch);
         let done = client.ingest(batch, self.run.as_deref(), names_all).await?;
         for pairs in Vec::from_iter(pairs.split_inclusive(|byte| *byte == b'\n')).chunks(2 * PAIRS_AT_ONCE) {
             client.ingest(pairs.concat(), self.run.as_deref(), false).await?;

@@ -195,7 +195,11 @@ impl ReplayCheckpoint {
     /// Takes over what a preflight has found. One that was skipped has found nothing.
     pub fn follow(&mut self, plan: &Preflight) {
         if !plan.carries_on {
-            self.log_ends = plan.log_ends.clone();
+            // A replay that was cut off has not looked for races after its last round, so its watch starts where it did.
+            let was_cut_off = matches!(self.progress.state, ReplayState::Sending | ReplayState::Interrupted);
+            if !was_cut_off || self.log_ends == LogEnds::default() {
+                self.log_ends = plan.log_ends.clone();
+            }
             self.progress.superseded.add(&plan.superseded);
         }
     }

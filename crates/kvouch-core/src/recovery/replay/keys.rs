@@ -3,7 +3,7 @@
 //! The business key decides where both records have one. Where one lacks it, as a tombstone does, the Kafka key stands
 //! in. On a compacted topic the Kafka key always counts, since Kafka itself keeps only its last record.
 
-/// Two records are about the same thing if an id that one answers to is one that the other overtakes.
+/// Two records are about the same thing if the replayed one and the newer one share an id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct KeyId {
     pub hash: u64,
@@ -11,6 +11,7 @@ pub struct KeyId {
     pub is_shared: bool,
 }
 
+/// These are salts, which keep the kinds of id apart.
 const BUSINESS: u64 = 0;
 /// The Kafka key of a replayed record that has no business key, and of one that has.
 const ONLY_KAFKA: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -35,8 +36,7 @@ impl RecordKeys {
         self.business.or(self.kafka).is_none()
     }
 
-    /// For a record that is replayed.
-    pub fn answers_to(self) -> impl Iterator<Item = KeyId> {
+    pub fn ids_as_replayed(self) -> impl Iterator<Item = KeyId> {
         let ids = match self.business {
             Some(_) => [id(self.business, BUSINESS), id(self.kafka, ALSO_KAFKA)],
             None => [id(self.kafka, ONLY_KAFKA), id(self.kafka.filter(|_| self.has_business_field), BUSINESS)],
@@ -44,8 +44,7 @@ impl RecordKeys {
         ids.into_iter().flatten()
     }
 
-    /// For any other record.
-    pub fn overtakes(self, is_compacted: bool) -> impl Iterator<Item = KeyId> {
+    pub fn ids_as_newer(self, is_compacted: bool) -> impl Iterator<Item = KeyId> {
         let beside_business = self.kafka.filter(|_| self.has_business_field);
         let by_kafka_key = beside_business.filter(|_| self.business.is_none() || is_compacted);
         [id(self.business.or(beside_business), BUSINESS), id(self.kafka, ONLY_KAFKA), id(by_kafka_key, ALSO_KAFKA)]

@@ -49,8 +49,9 @@ pub struct Overtaken {
 pub struct NewerKeys {
     filter: Vec<u64>,
     replayed: crate::spill::Queue<(KeyMark, (i32, Offset))>,
-    /// At the same place in the order, another record comes first, and so is not newer.
-    marks: Sorter<(KeyMark, Option<(i32, Offset)>)>,
+    /// Each with a replayed record's offset, and its partition of the source. At the same place in the order, another
+    /// record comes first, and so is not newer.
+    marks: Sorter<(KeyMark, Option<Offset>, i32)>,
     has_others: bool,
 }
 
@@ -69,10 +70,11 @@ impl NewerKeys {
         marks.iter().for_each(|one| self.replayed.push(*one));
     }
 
-    pub fn other(&mut self, mark: KeyMark) {
+    /// `partition` is given for a record of the source.
+    pub fn other(&mut self, mark: KeyMark, partition: Option<i32>) {
         let (word, bits) = slot(mark.hash);
         if self.filter[word] & bits == bits {
-            self.marks.push((mark, None));
+            self.marks.push((mark, None, partition.unwrap_or(-1)));
             self.has_others = true;
         }
     }
@@ -83,20 +85,20 @@ impl NewerKeys {
         if !self.has_others && !is_thorough {
             return found;
         }
-        self.replayed.by_ref().for_each(|(mark, record)| self.marks.push((mark, Some(record))));
+        self.replayed.by_ref().for_each(|(mark, (partition, offset))| self.marks.push((mark, Some(offset), partition)));
         // The key's replayed records that nothing has replaced yet, and the one that is at risk so far.
         let (mut standing, mut at_risk) = (Vec::<(i32, Offset)>::new(), None);
         let mut marks = self.marks.sorted().peekable();
-        while let Some((mark, record)) = marks.next() {
-            let last = standing.last().copied();
-            let is_replaced = match record.zip(last) {
+        while let Some((mark, offset, partition)) = marks.next() {
+            let (record, last) = (offset.map(|offset| (partition, offset)), standing.last().copied());
+            let is_replaced = match last {
                 None => true,
-                Some(_) if mark.hash & SHARED != 0 => false,
+                Some(_) if record.is_some() && mark.hash & SHARED != 0 => false,
                 // Within a partition offsets decide, and they have marks of their own.
-                Some((record, last)) => mark.hash & BY_TIME == 0 || record.0 != last.0,
+                Some(last) => mark.hash & BY_TIME == 0 || partition != last.0,
             };
             at_risk = match (record, last) {
-                (None, last) => last.map(|last| (last, false)).or(at_risk),
+                (None, last) => last.filter(|_| is_replaced).map(|last| (last, false)).or(at_risk),
                 (Some(record), Some(last)) if is_replaced && record.0 != last.0 => Some((last, true)),
                 // A replayed record mends what another has overtaken, but not a race between partitions.
                 (Some(_), _) => at_risk.filter(|(_, is_race)| *is_race),
@@ -105,7 +107,7 @@ impl NewerKeys {
                 standing.drain(..).for_each(|(partition, offset)| found.superseded.insert(partition, offset));
             }
             standing.extend(record);
-            if marks.peek().is_none_or(|(next, _)| next.hash != mark.hash) {
+            if marks.peek().is_none_or(|(next, ..)| next.hash != mark.hash) {
                 standing.clear();
                 at_risk.take().into_iter().for_each(|((partition, offset), _)| found.at_risk.insert(partition, offset));
             }

@@ -83,9 +83,9 @@ fn an_undated_success_that_an_earlier_batch_had_is_sent_as_a_pair() {
     let (mut repeats, dated) = (Repeats::default(), line(1, r#","decided_at":"2026-01-01T00:00:00Z""#));
     assert!(
         repeats
-            .of_earlier_batches([line(0, ""), dated.clone(), line(2, r#","attempt":1"#)].concat().as_bytes())
+            .duplicate_pairs([line(0, ""), dated.clone(), line(2, r#","attempt":1"#)].concat().as_bytes())
             .is_empty()
     );
     let later = [dated, line(0, ""), line(2, r#","attempt":2"#), line(3, "")].concat();
-    assert_eq!(repeats.of_earlier_batches(later.as_bytes()), line(0, "").repeat(2).as_bytes());
+    assert_eq!(repeats.duplicate_pairs(later.as_bytes()), line(0, "").repeat(2).as_bytes());
 }

@@ -24,7 +24,7 @@ proptest! {
         let mut keys = NewerKeys::new(&Spill::with_room_for(8, Arc::new(MemoryDisk::default())));
         let replayed: Vec<(u64, &(u64, i64, bool))> = (0..).zip(&log).filter(|(_, one)| one.2).collect();
         replayed.iter().for_each(|(offset, one)| keys.replayed(&[(mark(one), (0, Offset::new(*offset)))]));
-        log.iter().filter(|one| !one.2).for_each(|one| keys.other(mark(one)));
+        log.iter().filter(|one| !one.2).for_each(|one| keys.other(mark(one), None));
         let expected: BTreeSet<u64> = (0..12)
             .filter_map(|key| replayed.iter().filter(|(_, one)| one.0 == key).max_by_key(|(offset, one)| (one.1, *offset)))
             .filter(|(_, last)| log.iter().any(|one| !one.2 && one.0 == last.0 && one.1 > last.1))
@@ -83,7 +83,7 @@ fn the_business_key_decides_which_record_replaces_another_and_the_kafka_key_stan
     ];
     for (replayed, other, is_compacted, expected, why) in cases {
         assert_eq!(
-            replayed.answers_to().any(|id| other.overtakes(is_compacted).any(|own| own == id)),
+            replayed.ids_as_replayed().any(|id| other.ids_as_newer(is_compacted).any(|own| own == id)),
             expected,
             "{why}"
         );

@@ -168,18 +168,16 @@ impl ReplayContext<'_> {
     async fn look(&self, sender: &mut Sender, live: &mut LiveWatch<'_>) -> Result<()> {
         let is_compacted = sender.targets.is_any_compacted();
         let (look, writer) = (live.look(&mut sender.targets.newer, is_compacted).await?, &mut self.writer.lock().await);
-        match look {
-            Look::Raced(records) if records.is_empty() => Ok(()),
-            Look::Raced(records) => {
-                writer.checkpoint.progress.raced.add(&records);
-                writer.save().await
-            }
-            Look::TooMany => {
-                // Without ends, the next try makes a new preflight.
-                writer.checkpoint.log_ends = LogEnds::default();
-                Err(Refused("more keys have had newer records during the replay than can be remembered".into()))
-            }
+        if !look.raced.is_empty() {
+            writer.checkpoint.progress.raced.add(&look.raced);
+            writer.save().await?;
         }
+        if look.is_full {
+            // Without ends, the next try makes a new preflight.
+            writer.checkpoint.log_ends = LogEnds::default();
+            return Err(Refused("too many keys have got newer records during the replay: run it again".into()));
+        }
+        Ok(())
     }
 
     /// Once the first batch is whole, this waits for its outcome.

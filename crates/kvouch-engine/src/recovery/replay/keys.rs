@@ -20,10 +20,11 @@ pub(super) enum Written {
 
 #[derive(Default)]
 pub(super) struct KeyReader {
-    /// Those of the source, or else of a fixed target.
+    /// The source's key fields, or else a fixed target's.
     usual: RecordFields,
-    /// For dead letters, those of each origin.
     by_topic: BTreeMap<String, RecordFields>,
+    /// Whether each dead letter is read with its origin's fields.
+    follows_origins: bool,
     decoders: [Decoder; 2],
 }
 
@@ -35,16 +36,16 @@ impl KeyReader {
         );
         let usual = known.iter().find(|fields| fields.business_key.is_some()).or(known.first());
         let usual = usual.map(|fields| (*fields).clone()).unwrap_or_default();
-        let by_topic =
-            if target.is_none() && usual.business_key.is_none() { catalogue.fields.clone() } else { BTreeMap::new() };
+        let follows_origins = target.is_none() && usual.business_key.is_none();
         let decoders =
             [&*run.cluster, to_cluster].map(|cluster| Decoder::new(catalogue.registries.get(cluster).cloned()));
-        Self { usual, by_topic, decoders }
+        Self { usual, by_topic: catalogue.fields.clone(), follows_origins, decoders }
     }
 
     /// `topic` is the one that the record is in, or goes back to.
     pub fn keys(&self, topic: &str, record: &Record<'_>, written: Written) -> RecordKeys {
-        let fields = self.by_topic.get(topic).unwrap_or(&self.usual);
+        let applies = |own: &&RecordFields| self.follows_origins || (written == Written::OnTarget && own.business_key.is_some());
+        let fields = self.by_topic.get(topic).filter(applies).unwrap_or(&self.usual);
         let business = |field| self.decoders[written as usize].field(field, record).found();
         RecordKeys {
             business: fields.business_key.as_ref().and_then(business).map(|key| xxh3_64(&key)),

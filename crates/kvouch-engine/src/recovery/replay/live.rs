@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures_util::future::try_join_all;
-use kvouch_core::recovery::Records;
+use kvouch_core::recovery::{Records, Stamping};
 use kvouch_core::recovery::replay::headers::Stamp;
 use kvouch_core::recovery::replay::{LogEnds, RecordKeys};
 use kvouch_core::{Offset, Text};
@@ -37,12 +37,12 @@ struct Place {
 pub(super) struct NewerRecords(HashMap<u64, Place>);
 
 impl NewerRecords {
-    pub fn overtake(&self, keys: RecordKeys) -> bool {
+    pub fn has_newer_than(&self, keys: RecordKeys) -> bool {
         !self.0.is_empty() && self.of(keys).next().is_some()
     }
 
     fn of(&self, keys: RecordKeys) -> impl Iterator<Item = &Place> {
-        keys.answers_to().map(|id| id.hash).chain(keys.is_keyless().then_some(ANY_KEY)).filter_map(|id| self.0.get(&id))
+        keys.ids_as_replayed().map(|id| id.hash).chain(keys.is_keyless().then_some(ANY_KEY)).filter_map(|id| self.0.get(&id))
     }
 }
 
@@ -62,6 +62,8 @@ struct Shared {
     is_compacted: bool,
     /// The first look of a resumed replay spans its whole life, so only timestamps can tell what came first.
     is_first_look: bool,
+    /// Whether a copy has the time at which it was sent.
+    has_fresh_copies: bool,
     newer: Mutex<NewerRecords>,
 }
 
@@ -78,20 +80,20 @@ struct TailVisitor {
 
 impl Visitor for TailVisitor {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
-        let Shared { run, source, reader, is_compacted, is_first_look, newer } = &*self.shared;
+        let Shared { run, source, reader, is_compacted, is_first_look, has_fresh_copies, newer } = &*self.shared;
         let stamp = Some(Stamp::of(record.headers())).filter(|stamp| stamp.run == Some(run.as_bytes()));
         let here = Place { partition: self.partition, offset: record.offset, millis: record.wire_timestamp };
         match (stamp.and_then(|stamp| stamp.copied_from(source)), self.seeks_copies) {
             (None, false) => {
                 let (ids, mut newer) =
-                    (reader.keys(&self.topic, record, self.written).overtakes(*is_compacted), newer.lock());
+                    (reader.keys(&self.topic, record, self.written).ids_as_newer(*is_compacted), newer.lock());
                 ids.map(|id| id.hash).chain([ANY_KEY]).for_each(|id| _ = newer.0.entry(id).or_insert(here));
                 self.others += 1;
             }
             (Some((partition, offset)), true) => {
                 let is_before = |other: &Place| match other.partition == here.partition {
                     true => other.offset < here.offset,
-                    false => !is_first_look || other.millis <= here.millis,
+                    false => !is_first_look || !has_fresh_copies || other.millis <= here.millis,
                 };
                 if newer.lock().of(reader.keys(&self.topic, record, Written::OnSource)).any(is_before) {
                     self.raced.insert(partition, offset);
@@ -112,11 +114,10 @@ pub(super) struct LiveWatch<'a> {
     is_first_look: bool,
 }
 
-/// What a look has found.
-pub(super) enum Look {
-    Raced(Records),
-    /// More keys have newer records than can be remembered.
-    TooMany,
+pub(super) struct Look {
+    pub raced: Records,
+    /// Whether more keys have newer records than can be remembered.
+    pub is_full: bool,
 }
 
 impl<'a> LiveWatch<'a> {
@@ -154,6 +155,7 @@ impl<'a> LiveWatch<'a> {
             reader: self.setup.keys.clone(),
             is_compacted,
             is_first_look: std::mem::take(&mut self.is_first_look),
+            has_fresh_copies: self.setup.replay.timestamp != Some(Stamping::Original),
             newer: Mutex::new(std::mem::take(newer)),
         });
         let (others, _) = self.read_tails(&ends, &shared, false).await?;
@@ -164,7 +166,7 @@ impl<'a> LiveWatch<'a> {
             log.partitions.iter_mut().zip(ends).for_each(|(seen, end)| *seen = (end.max(seen.0), 0));
         }
         *newer = std::mem::take(&mut *shared.newer.lock());
-        Ok(if is_full { Look::TooMany } else { Look::Raced(raced) })
+        Ok(Look { raced, is_full })
     }
 
     /// Returns the number of other producers' records, and the records that have raced.

@@ -25,7 +25,6 @@ use crate::recovery::clusters::unmetered;
 use crate::recovery::{CouldNotRun, Result};
 use crate::scan::SpillFile;
 
-/// Marks are handed on in bulk, so that their misses of the processor's cache overlap.
 const MARKS_AT_ONCE: usize = 4096;
 const NO_END: Offset = Offset::new(i64::MAX as u64);
 
@@ -37,6 +36,7 @@ struct Shared {
     /// Whether a target is compacted.
     is_compacted: bool,
     keys: Mutex<NewerKeys>,
+    are_dead_letters: bool,
     has_others: AtomicBool,
 }
 
@@ -51,17 +51,21 @@ struct KeyVisitor {
 
 impl Visitor for KeyVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
-        let Shared { topic, cohort, sendable, reader, is_compacted, has_others, .. } = &*self.shared;
+        let Shared { topic, cohort, sendable, reader, is_compacted, are_dead_letters, has_others, .. } = &*self.shared;
         let is_in =
             |records: &Records| self.written == Written::OnSource && records.contains(self.partition, record.offset);
-        let is_copy = || Stamp::of(record.headers()).copied_from(topic).is_some_and(|(id, at)| cohort.contains(id, at));
-        if aborted || is_in(sendable) || is_copy() {
+        let original = Stamp::of(record.headers()).copied_from(topic);
+        if aborted || is_in(sendable) || original.is_some_and(|(id, at)| cohort.contains(id, at)) {
             return;
         }
         has_others.fetch_or(!is_in(cohort), Ordering::Relaxed);
         let place = |order| if order == Order::Time { record.wire_timestamp } else { record.offset.to_wire() };
-        for id in reader.keys(&self.topic, record, self.written).overtakes(*is_compacted) {
-            self.marks.extend(self.orders.iter().map(|order| KeyMark::new(id, *order, place(*order))));
+        for id in reader.keys(&self.topic, record, self.written).ids_as_newer(*is_compacted) {
+            match original.filter(|_| !are_dead_letters) {
+                // An earlier replay's copy is as old as its original.
+                Some((log, at)) => self.marks.push(KeyMark::new(id, Order::Offset { log: log as u64 }, at.to_wire())),
+                None => self.marks.extend(self.orders.iter().map(|order| KeyMark::new(id, *order, place(*order)))),
+            }
         }
         if self.marks.len() >= MARKS_AT_ONCE {
             self.fetch_ended();
@@ -70,7 +74,8 @@ impl Visitor for KeyVisitor {
 
     fn fetch_ended(&mut self) {
         let mut keys = self.shared.keys.lock();
-        self.marks.drain(..).for_each(|mark| keys.other(mark));
+        let partition = (self.written == Written::OnSource).then_some(self.partition);
+        self.marks.drain(..).for_each(|mark| keys.other(mark, partition));
     }
 }
 
@@ -120,10 +125,11 @@ impl<'a> NewerSearch<'a> {
             }
         };
         self.keyless += u64::from(item.keys.is_keyless());
-        self.is_spread |= item.keys.has_business_field || item.keys.is_keyless();
+        let may_move = self.setup.replay.is_by_key() || item.origin.as_ref().is_some_and(|(_, own, _)| own.is_none());
+        self.is_spread |= item.keys.has_business_field || item.keys.is_keyless() || may_move;
         self.earliest_millis = self.earliest_millis.min(item.timestamp_millis);
-        let is_timed = item.keys.has_business_field || self.setup.has_other_target();
-        for id in item.keys.answers_to() {
+        let is_timed = item.keys.has_business_field || may_move || self.setup.has_other_target();
+        for id in item.keys.ids_as_replayed() {
             self.noted.push((KeyMark::new(id, Order::Offset { log }, place), item.record));
             self.noted.extend(is_timed.then(|| (KeyMark::new(id, Order::Time, item.timestamp_millis), item.record)));
         }
@@ -144,6 +150,7 @@ impl<'a> NewerSearch<'a> {
             reader: setup.keys.clone(),
             is_compacted: targets.is_any_compacted(),
             keys: Mutex::new(self.keys),
+            are_dead_letters: !self.origins.is_empty(),
             has_others: false.into(),
         });
         let since = Timestamp::from_millis(self.earliest_millis.max(0));
@@ -171,7 +178,7 @@ impl<'a> NewerSearch<'a> {
         read(&setup.target, &target, reads, &shared, Written::OnTarget).await?;
 
         setup.keys.take_failure().map_or(Ok(()), |error| Err(CouldNotRun(error.to_string())))?;
-        let overtaken = shared.keys.lock().finish(finds_all || self.is_spread || setup.replay.is_by_key());
+        let overtaken = shared.keys.lock().finish(finds_all || self.is_spread);
         self.spill.check().map_err(|error| CouldNotRun(format!("cannot use a temporary file: {error}")))?;
         Ok(Newer { overtaken, keyless: if shared.has_others.load(Ordering::Relaxed) { self.keyless } else { 0 } })
     }

@@ -173,8 +173,8 @@ impl Replays {
         let first = ReplayCheckpoint { dead_letter_ends, ..ReplayCheckpoint::new(setup.to_cluster.clone(), now()) };
         let mut writer =
             CheckpointWriter::new(store.clone(), store.claim_replay(setup.started.key, json(&first)).await?)?;
-        writer.checkpoint.carry_on(now());
         writer.checkpoint.follow(plan);
+        writer.checkpoint.carry_on(now());
         writer.checkpoint.server_request = server;
         writer.checkpoint.latest_per_key |= request.latest_per_key || setup.replay.latest_per_key;
         let allowed = &mut writer.checkpoint.progress.allowed;

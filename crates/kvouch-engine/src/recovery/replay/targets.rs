@@ -132,8 +132,9 @@ impl Targets {
         own.filter(|_| !self.is_by_key).unwrap_or_else(|| number % topic.partitions.len().max(1) as i32)
     }
 
+    /// A topic whose settings can't be read may be compacted.
     pub fn is_any_compacted(&self) -> bool {
-        self.storage.iter().flatten().any(|storage| storage.compacted)
+        self.storage.iter().any(|storage| storage.as_ref().is_none_or(|storage| storage.compacted))
     }
 
     /// Waits for a leader that is being elected.
@@ -156,13 +157,13 @@ impl Targets {
 
     /// Whether the record may be the next of its partition. If not, the record is held.
     pub fn admit(&mut self, index: usize, item: &ReplayRecord) -> bool {
-        if self.newer.overtake(item.keys) {
+        if self.newer.has_newer_than(item.keys) {
             let (is_keyless, doubt) = (item.keys.is_keyless(), "it has no key, so that can't be ruled out");
             let hold = if self.latest_per_key && !is_keyless { Hold::Superseded } else { Hold::Overtaken };
             self.holds.add(hold, item.record, || is_keyless.then(|| doubt.into()));
             return false;
         }
-        if !self.blocked.is_empty() && item.keys.overtakes(true).any(|id| self.blocked.contains(&(index, id.hash))) {
+        if !self.blocked.is_empty() && item.keys.ids_as_newer(true).any(|id| self.blocked.contains(&(index, id.hash))) {
             self.holds.add(Hold::Behind, item.record, || None);
             return false;
         }
@@ -183,7 +184,7 @@ impl Targets {
     }
 
     pub fn leave_behind(&mut self, index: usize, item: &ReplayRecord, hold: Hold, detail: String) {
-        self.blocked.extend(item.keys.answers_to().map(|id| (index, id.hash)));
+        self.blocked.extend(item.keys.ids_as_replayed().map(|id| (index, id.hash)));
         self.holds.add(hold, item.record, || Some(detail));
     }
 

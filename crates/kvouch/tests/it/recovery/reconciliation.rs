@@ -114,7 +114,7 @@ fn values_are_compared_for_what_they_mean_across_databases() -> Result<()> {
         (json!({ "key": "k", "expected": side("pg", "(1, 1)"), "actual": nothing }), "the actual side is empty"),
         (
             json!({ "key": "k", "expected": side("pg", "(1, 1)"), "actual": one("lite", "SELECT 1 AS k") }),
-            "only one side has the column amount",
+            "side lacks the column amount",
         ),
         (changed(nothing.clone(), json!({ "coverage": "SELECT COUNT(*) FROM stock" })), "compared nothing"),
         (one("gone", "SELECT 1"), "no database at"),
@@ -122,7 +122,7 @@ fn values_are_compared_for_what_they_mean_across_databases() -> Result<()> {
         (one("lite", "SELECT sku FROM stock WHERE \"amuont\" < 0"), "no such column"),
         (one("lite", "DELETE FROM stock RETURNING sku"), "only reads"),
         (one("pg", "WITH gone AS (INSERT INTO kept VALUES (1) RETURNING n) SELECT * FROM gone"), "database pg"),
-        (one("pg", "SELECT k::int FROM (VALUES ('secret-a')) AS v (k)"), "SQLSTATE 22P02"),
+        (one("pg", "SELECT column1::int FROM ledger"), "SQLSTATE 22P02"),
         (one("pg", "SELECT :run"), "no parameter :run"),
         (changed(one("pg", "SELECT pg_sleep(60)"), json!({ "timeout": "200ms" })), "did not finish"),
         (

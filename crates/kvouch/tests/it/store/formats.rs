@@ -38,6 +38,12 @@ fn expect_whole(store: &str) -> Result<()> {
     assert_eq!(items("history", &[("group", "sink"), ("topic", "movements"), ever])?[0]["total_lag"], 4);
     assert_eq!(items("trail", &[("type", "finding")])?.as_array().map(Vec::len), Some(2));
     assert_eq!(items("lag", &[("group", "sink")])?[0]["topic"], "movements");
+    // The decisions of both runs are dated before their starts, which 0.1.0 let count.
+    let closed = server.api("recoveries/closed", &[])?;
+    assert_eq!((&closed["verdict"], &closed["outcomes"]["applied"]), (&json!("proven"), &json!(3)));
+    assert_eq!(server.api("recoveries/open", &[])?["before_start"], 4);
+    let waiver = json!({ "action": "waive", "gap": "earlier_decisions", "note": "they are this run's" });
+    server.post("/api/v1/recoveries/open/actions")?.send(waiver.to_string())?;
     let open = server.api("recoveries/open", &[])?;
     assert_eq!([&open["outcomes"]["applied"], &open["unaccounted"], &open["replay"]["republished"]], [4, 2, 6]);
     let evidence: Value = serde_json::from_slice(&fs::read(fixture("evidence.json"))?)?;

@@ -36,7 +36,7 @@ fn follow_copies(incident: &Incident, repair: &str) -> Result<()> {
     )?;
     assert_eq!([&done["accepted"], &done["repeated"], &done["outside_cohort"]], [5, 1, 1]);
     assert_eq!(incident.ask(INCONCLUSIVE, "verdict naive")?["not_covered"][0]["what"], "rejected_decisions");
-    incident.ask(HOLDS, "waive naive --gap rejected_decisions --reason unrelated")?;
+    incident.ask(HOLDS, "waive naive --gap rejected_decisions --note unrelated")?;
     assert_eq!(incident.ask(HOLDS, "verdict naive")?["outcomes"]["applied"], 4);
     Ok(())
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::following::logged;
 use super::preflight::hazards;
 use super::{Incident, ends, held, to, wait_for_copies, write_events};
-use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION, shared};
+use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION, now_ms, shared};
 
 /// Without a Kafka key.
 fn update(sku: &str, amount: u64) -> Record {
@@ -129,5 +129,34 @@ fn a_mirror_maker_with_another_separator_or_its_syncs_elsewhere_is_found_or_susp
     kafka.produce(Produce::to("mm2-offset-syncs__east__internal").records(vec![sync]))?;
     assert_eq!(hazards(&incident.ask(VIOLATION, "replay run")?), ["mirrors orders to east by MirrorMaker"]);
     assert_eq!(ends(&cluster, name)?, [1]);
+    Ok(())
+}
+
+#[test]
+fn neither_an_earlier_copy_nor_a_later_timestamp_makes_an_older_record_the_latest() -> Result<()> {
+    let (incident, name) = (Incident::new("live-older", 0)?, "live-older");
+    let ahead = Record { timestamp_ms: Some(now_ms() + 30_000), ..update("a", 1) };
+    write(name, 0, vec![ahead, update("a", 2)])?;
+    incident.start("first", 1, to(name, json!({})))?;
+    incident.replay(HOLDS, "first --allow newer-records")?;
+    let mut changes = to(name, json!({}));
+    changes["/source/offsets"] = json!([{ "partition": 0, "from": 1, "to": 1 }]);
+    incident.start("second", 1, changes)?;
+    assert_eq!(incident.replay(HOLDS, "second --latest-per-key")?["republished"], 1);
+    assert_eq!(values(name, 0)?.last(), Some(&update("a", 2).value));
+    Ok(())
+}
+
+#[test]
+fn a_record_that_goes_by_key_is_guarded_in_the_partition_that_it_moves_to() -> Result<()> {
+    let name = "live-moved";
+    shared().driver().create_topic(Topic::new(name, 2))?;
+    let incident = Incident::on(shared(), name)?;
+    incident.configure(json!({ "topics": {} }))?;
+    let at = |ago: i64| Record { key: Some("a".into()), timestamp_ms: Some(now_ms() - ago), ..update("a", 1) };
+    write(name, 0, vec![at(9000)])?;
+    write(name, 1, vec![at(0)])?;
+    incident.start("run", 1, to(name, json!({ "partition": "by_key" })))?;
+    assert_eq!(hazards(&incident.ask(VIOLATION, "replay run")?), ["newer_records 0:0-0"]);
     Ok(())
 }
