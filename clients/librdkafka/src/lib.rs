@@ -1,4 +1,4 @@
-//! A librdkafka plug-in that sends the receipts which `kvouch audit` reads. `docs/librdkafka.md` is its manual.
+//! A librdkafka plug-in that sends the receipts which `kvouch audit` reads. `docs/reference/clients.md` is its manual.
 //!
 //! librdkafka's hooks enter records in a [`session::Session`], which cuts them into receipts. A
 //! [`reporter::Reporter`] sends those from a thread of its own.

@@ -37,6 +37,18 @@ pub const MAKE: Prerequisite =
 pub const OPENSSL: Prerequisite =
     Prerequisite { name: "OpenSSL", present: || on_path("openssl"), apt: "openssl", dnf: "openssl", brew: "openssl" };
 
+/// The guides' commands use these two.
+pub const SQLITE: Prerequisite = Prerequisite {
+    name: "SQLite's shell",
+    present: || on_path("sqlite3"),
+    apt: "sqlite3",
+    dnf: "sqlite",
+    brew: "sqlite",
+};
+
+pub const CURL: Prerequisite =
+    Prerequisite { name: "curl", present: || on_path("curl"), apt: "curl", dnf: "curl", brew: "curl" };
+
 /// It writes batches as librdkafka does.
 pub const KCAT: Prerequisite =
     Prerequisite { name: "kcat", present: || on_path("kcat"), apt: "kcat", dnf: "kcat", brew: "kcat" };

@@ -7,6 +7,7 @@ use tokio::runtime::Builder;
 
 use crate::app::config::Config;
 use crate::app::config_command::ConfigCommand;
+use crate::app::schema_command::SchemaCommand;
 use crate::audit::command::AuditArgs;
 use crate::backtest::command::BacktestArgs;
 use crate::console::{Console, Output};
@@ -24,7 +25,7 @@ use crate::store::command::CopyArgs;
 use crate::trail::command::TrailArgs;
 
 const EXIT_CODES: &str =
-    "Exit codes: 0 holds, 1 violation, 2 bad usage, config or input, 3 inconclusive, 4 could not run.";
+    "Exit codes: 0 pass, 1 violation, 2 bad usage, config or input, 3 inconclusive, 4 could not run.";
 
 /// Answers, with evidence, whether a Kafka pipeline is well.
 #[derive(Debug, Parser)]
@@ -85,6 +86,9 @@ enum Command {
     /// Check a config file, or print its schema
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Print a JSON Schema of what kvouch reads or writes
+    #[command(subcommand)]
+    Schema(SchemaCommand),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write a man page for each command into a folder
@@ -155,6 +159,7 @@ impl Cli {
             Command::Backtest(args) => load().and_then(|config| args.run(flags, &config.base, &config.slas, console)),
             Command::Doctor(args) => block_on(args.run(flags, &load()?.base, console)),
             Command::Config(command) => command.run(flags, console),
+            Command::Schema(command) => command.run(console),
             Command::Man { folder } => std::fs::create_dir_all(&folder)
                 .and_then(|()| clap_mangen::generate_to(Self::command(), &folder))
                 .map(|()| Exit::Holds)

@@ -6,6 +6,7 @@ mod demo;
 mod dist;
 mod fuzz;
 mod java_client;
+mod kafka;
 mod lint;
 mod python_client;
 mod sim;
@@ -24,6 +25,11 @@ use kvouch_testbed::prerequisites::MAKE;
 enum Task {
     /// Play one incident on real Kafka, from a slow consumer to a proven recovery
     Demo(demo::Demo),
+    /// Run one Kafka broker on loopback until Ctrl-C. Its data goes when it stops
+    Kafka {
+        #[arg(long, default_value_t = 9092)]
+        port: u16,
+    },
     /// Run every test. KVOUCH_TEST_KAFKA picks the broker's version
     Test {
         /// Only the Rust tests that need no broker, database or browser. Nothing is installed
@@ -63,6 +69,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo(demo) => MAKE.ensure().and_then(|()| demo.run()),
+        Task::Kafka { port } => kafka::run(port),
         Task::Test { quick: true, args } => test::quick(&args),
         // Taken as typed, because clap drops a leading `--`, which `cargo test` needs.
         Task::Test { .. } => test::all(std::env::args_os().skip(2)),

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use kvouch_testbed::prerequisites::{
-    CHROMIUM, FIREFOX, KCAT, MAKE, NGINX, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite,
+    CHROMIUM, CURL, FIREFOX, KCAT, MAKE, NGINX, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite, SQLITE,
 };
 use kvouch_testbed::{jars, plugin};
 use serde_json::Value;
@@ -39,7 +39,9 @@ pub fn all(args: impl Iterator<Item = OsString>) -> Result<()> {
     // Up front, where a download shows its progress and a missing prerequisite is one error rather than one a test.
     MAKE.ensure()?;
     run_during(cargo("test").args(["--workspace", "--no-run"]), || {
-        [CHROMIUM, FIREFOX, KCAT, NGINX, OPENSSL, POSTGRES, PROMETHEUS].iter().try_for_each(Prerequisite::ensure)?;
+        [CHROMIUM, CURL, FIREFOX, KCAT, NGINX, OPENSSL, POSTGRES, PROMETHEUS, SQLITE]
+            .iter()
+            .try_for_each(Prerequisite::ensure)?;
         jars::driver()?;
         jars::kafka(&jars::kafka_under_test())?;
         failures.note("the Java client", java_client::test());

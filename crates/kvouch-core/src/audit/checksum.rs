@@ -1,4 +1,4 @@
-//! The checksums that every client makes. `docs/receipts.md` defines them, and they must never change.
+//! The checksums that every client makes. `docs/reference/formats.md` defines them, and they must never change.
 //!
 //! They are 64-bit sums of a small mixing function, and no standard hash, because every client must compute them for
 //! each record at no noticeable cost, and without a library that could clash with the application's.

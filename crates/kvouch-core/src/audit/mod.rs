@@ -1,7 +1,7 @@
 //! Delivery audits: compares a log with its clients' receipts, and names the records that were lost, skipped, repeated
 //! or late.
 //!
-//! A receipt is a client's periodic report of the offsets that it has produced or received (`docs/receipts.md`). An
+//! A receipt is a client's periodic report of the offsets that it has produced or received (`docs/reference/formats.md`). An
 //! audit goes through these steps:
 //!
 //! 1. The engine reads the groups' commits and members, then the receipts, then the members that have left, then the

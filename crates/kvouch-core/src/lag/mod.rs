@@ -1,7 +1,7 @@
 //! Consumer lag: will each group's backlog be processed before its deadline?
 //!
 //! A [`Monitor`] takes one [`GroupSample`] after another. It returns a [`TopicReport`] for each topic of the group, and
-//! the alerts that changed. `docs/lag.md` explains the rules to users. A sample goes through these steps:
+//! the alerts that changed. `docs/reference/lag.md` explains the rules to users. A sample goes through these steps:
 //!
 //! 1. `backlog` works out what waits on each partition, and `progress` what has changed since the last sample.
 //! 2. `group` measures each member's `speed`, and divides it among the member's partitions (`sharing`).

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Act;
 use crate::Timestamp;
 
-/// In a request it is only a name, since nobody can declare themselves authenticated.
+// In a request it is only a name, since nobody can declare themselves authenticated.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "String", into = "String")]
 pub struct Actor {

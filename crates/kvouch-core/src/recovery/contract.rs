@@ -27,15 +27,22 @@ pub struct ContractFile {
     pub recovery_run: Contract,
 }
 
+/// What a recovery run must achieve. It can't be changed once the run has started.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Contract {
+    /// Up to 128 letters, digits, dots, underscores and hyphens, with no dot first.
     pub id: String,
+    /// Why the run is needed.
     pub reason: String,
+    /// Who answers for it.
     pub owner: String,
+    /// A label for the metrics, spelt like an id.
     pub run_type: String,
+    /// An instant with its zone. The default is the config's `recovery.deadline` after the start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
+    /// Whose decisions count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consumer_group: Option<String>,
     pub source: Source,
@@ -45,6 +52,7 @@ pub struct Contract {
     #[serde(default)]
     pub expectations: Expectations,
     pub reconciliation: Reconciliation,
+    /// Only for `kvouch recovery replay`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
     #[serde(default)]
@@ -54,18 +62,25 @@ pub struct Contract {
     pub waive: BTreeMap<String, String>,
 }
 
+/// The run's records. It has `offsets`, or `since` and `until`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
+    /// One of the config's. The default is the only one, or the one that the flags give.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
+    /// An exact name.
     pub topic: String,
+    /// Only records of these types.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub event_types: Vec<String>,
+    /// The records that are stamped from this instant on, in every partition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
+    /// Up to and including this instant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
+    /// Ranges that do not overlap.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offsets: Vec<SourceRange>,
 }
@@ -101,26 +116,34 @@ impl From<SourceRange> for OffsetRange {
     }
 }
 
+/// Only the records whose business key is in a set.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BusinessScope {
+    /// The name of the key's column in the selector.
     pub key_type: String,
+    /// One of the config's `selectors`.
     pub selector: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectations {
+    /// The records that remain after the filters. `start` needs it.
     #[serde(default, deserialize_with = "whole_number::deserialize")]
     pub expected_record_count: u64,
+    /// How many may end as failed or quarantined, each with an owner. The default is 0.
     #[serde(default, deserialize_with = "whole_number::deserialize")]
     pub max_failed: u64,
 }
 
+/// How the state is checked.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reconciliation {
+    /// In words, for the evidence.
     pub source_of_truth: String,
+    /// Names of the config's `checks`. A proof needs at least one.
     #[serde(default)]
     pub checks: Vec<String>,
 }
@@ -128,14 +151,19 @@ pub struct Reconciliation {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Replay {
+    /// `origin` for a dead-letter topic; or a `topic`, which may be the source, and perhaps another `cluster`. No topic
+    /// is created.
     pub to: Destination,
+    /// The default is as fast as the brokers take them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub records_per_second: Option<u64>,
+    /// So many records go first and alone, and a failure among them stops the replay.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_batch: Option<u64>,
     /// How long the first batch's decisions are waited for. The default is 10s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_batch_wait: Option<String>,
+    /// The default is `fresh`. Retention may take a record with its `original` timestamp at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<Stamping>,
     /// Where a record that fails again goes, on the destination's cluster. With `to: origin` it is the source.
@@ -169,6 +197,7 @@ pub struct OriginHeaders {
     /// Without it, records are partitioned by key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<String>,
+    /// Lets a status tell which copies have failed again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<String>,
 }
@@ -240,9 +269,12 @@ pub enum Origin {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Safety {
+    /// Whether `start` needs a `plan` of this very contract. The default is true.
     pub dry_run_required: bool,
+    /// So many `FAILED_RETRYABLE` make a record `failed_final`. Without it, only closing the run does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_retry_attempts: Option<u64>,
+    /// Whether a replay stops when a check differs on a key whose records have settled.
     pub stop_on_reconciliation_mismatch: bool,
 }
 

@@ -23,6 +23,7 @@ pub struct Findings {
     pub contract: Contract,
     pub dry_run: Option<DryRun>,
     pub frozen: Frozen,
+    /// Null while the run is open.
     pub closed_at: Option<Timestamp>,
     pub acts: Vec<Act>,
     pub exceptions: Vec<Exception>,
@@ -57,6 +58,7 @@ pub struct Findings {
 /// A gap that does not keep a run from passing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
+    /// The gap's word.
     pub what: String,
     pub reason: String,
     /// Null for one in the contract.
@@ -66,7 +68,9 @@ pub struct Waiver {
 /// Something that a verdict leaves unexamined.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NotCovered {
+    /// A stable word for the kind of gap.
     pub what: String,
+    /// The same in words, which may change.
     pub detail: String,
     pub count: Option<u64>,
     /// True if this gap keeps the verdict from passing.
@@ -76,12 +80,15 @@ pub struct NotCovered {
 /// How many of the cohort's business keys the checks have compared.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KeyCoverage {
+    /// The cohort's distinct business keys.
     pub total: u64,
+    /// Those that some check has a row for.
     pub covered: u64,
     /// Keys without a row whose last record is a tombstone.
     pub deleted: u64,
     /// The records of all other keys.
     pub uncovered: Records,
+    /// Records that have no business key.
     pub records_without_key: u64,
 }
 
@@ -89,29 +96,37 @@ pub struct KeyCoverage {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckDefinition {
     pub sources: Vec<CheckSource>,
+    /// As in the config.
     pub key: Vec<String>,
+    /// As in the config.
     pub tolerance: BTreeMap<String, String>,
+    /// As in the config.
     pub reveal: Vec<String>,
+    /// The config's `settle`.
     pub settle_millis: u64,
     /// Those of the config.
     pub exceptions: Vec<Exception>,
 }
 
+/// What one side of a check reads.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckSource {
     /// `expected`, `actual`, `query` or `coverage`.
     pub role: String,
     /// A file's full path, or a database's URL without its password.
     pub location: String,
+    /// Null for a file.
     pub query: Option<String>,
     /// The settings for how it writes numbers and times.
     pub notation: BTreeMap<String, String>,
 }
 
+/// A change to a check that somebody has accepted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Amendment {
     pub at: Timestamp,
     pub by: String,
+    /// The check's name.
     pub check: String,
     pub definition: CheckDefinition,
 }
@@ -121,6 +136,7 @@ pub struct EarlierVerdict {
     pub at: Timestamp,
     pub by: String,
     pub verdict: Ruling,
+    /// Records that had no terminal outcome then.
     pub unaccounted: u64,
     /// The contract's own, without their examples and definitions.
     pub checks: Vec<CheckReport>,
@@ -139,6 +155,7 @@ pub struct Rejections {
     pub example: Option<String>,
 }
 
+/// Whether a recovery run has worked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Verdict")]
 pub struct VerdictReport {
@@ -147,8 +164,11 @@ pub struct VerdictReport {
     pub topic: String,
     pub group_id: Option<String>,
     pub verdict: Ruling,
+    /// When the verdict was given.
     pub judged_at: Timestamp,
+    /// When every record must have its outcome.
     pub deadline: Timestamp,
+    /// Whether the verdict is final.
     pub closed: bool,
     #[serde(flatten)]
     pub figures: Figures,
@@ -172,8 +192,10 @@ pub enum Ruling {
     Accounted,
 }
 
+/// Something that a proof needs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Condition {
+    /// Such as `every_record_terminal`.
     pub name: String,
     pub result: CheckResult,
     pub reason: String,
@@ -190,8 +212,10 @@ pub enum CheckResult {
     Fail,
 }
 
+/// The result of one check.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckReport {
+    /// As in the contract.
     pub name: String,
     pub result: CheckResult,
     /// Null where the check could not run. Excepted keys are not counted.
@@ -201,6 +225,7 @@ pub struct CheckReport {
     pub reason: String,
     /// Mismatches, by their exception's name.
     pub excepted: BTreeMap<String, u64>,
+    /// Up to 100 mismatches.
     pub examples: Vec<Mismatch>,
     /// Until then the mismatches may still converge.
     pub settles_at: Option<Timestamp>,
@@ -211,9 +236,10 @@ pub struct CheckReport {
     /// That definition, as it was run.
     #[serde(default)]
     pub checked: Option<CheckDefinition>,
-    /// By side: how many rows it had, and a file's SHA-256.
+    /// By side: how many rows it had.
     #[serde(default)]
     pub rows: BTreeMap<String, u64>,
+    /// By side: a file's SHA-256.
     #[serde(default)]
     pub file_digests: BTreeMap<String, String>,
     /// Those that were compared, besides the key's.
@@ -238,10 +264,13 @@ pub struct CheckReport {
 pub struct Mismatch {
     /// `different`, `missing`, `unexpected`, `repeated`, or `returned` by a query that must return nothing.
     pub kind: String,
+    /// The keyed hash of its key.
     pub key_hash: String,
     /// The columns that differ.
     pub columns: Vec<String>,
+    /// The revealed columns of the expected side, up to 200 bytes each.
     pub expected: Option<BTreeMap<String, Option<String>>>,
+    /// Those of the actual side.
     pub actual: Option<BTreeMap<String, Option<String>>>,
     /// For `repeated`: the rows that have the key, besides each side's first.
     #[serde(default)]
@@ -250,17 +279,20 @@ pub struct Mismatch {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Figures {
+    /// The cohort's records: the sum of `outcomes` and `unaccounted`.
     pub expected: u64,
     pub outcomes: Outcomes,
-    /// Records without a terminal outcome; and those of them that have a retryable failure.
+    /// Records without a terminal outcome.
     pub unaccounted: u64,
+    /// Unaccounted records that have a retryable failure.
     pub retrying: u64,
     /// Records with conflicting decisions, which `outcomes` counts too.
     pub conflicting: u64,
     /// Failed and quarantined records without an owner.
     pub unowned: u64,
-    /// Decisions that do not count: for no record of the cohort, or from another group.
+    /// Decisions that do not count, since they are for no record of the cohort.
     pub outside_cohort: u64,
+    /// Decisions that do not count, since they are another group's.
     pub other_groups: u64,
     /// Decisions that do not count, since they are dated before the run began.
     #[serde(default)]
@@ -276,13 +308,20 @@ pub struct Figures {
     pub repeated: u64,
 }
 
+/// The cohort's records, by their outcome.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Outcomes {
+    /// A success.
     pub applied: u64,
+    /// A success.
     pub updated: u64,
+    /// A success.
     pub skipped: u64,
+    /// The consumer had seen them before.
     pub duplicate_suppressed: u64,
+    /// A failure.
     pub failed_final: u64,
+    /// A failure.
     pub quarantined: u64,
 }
 
@@ -295,18 +334,22 @@ pub struct Class {
     pub offsets: Records,
 }
 
+/// A reading of the log for a contract, as in a `plan` object.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DryRun {
     pub run_id: String,
     pub cluster: String,
     pub topic: String,
     pub topic_id: Option<String>,
+    /// When the log was read.
     pub planned_at: Timestamp,
     /// Where the contract has none, that of a run which starts now.
     pub deadline: Timestamp,
+    /// The contract's count.
     pub expected: u64,
     #[serde(flatten)]
     pub tally: Tally,
+    /// The selected records, by type.
     pub event_types: BTreeMap<String, u64>,
     /// The first ranges that are deleted, beyond the end or undecided.
     pub unreadable: Vec<SourceRange>,
@@ -318,15 +361,22 @@ pub struct DryRun {
 /// What became of each offset of the ranges.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
+    /// All that are in the ranges.
     pub offsets: u64,
+    /// Offsets that retention has taken. They forbid a start.
     pub deleted: u64,
+    /// Offsets that are not written yet. They forbid a start.
     pub beyond_end: u64,
     /// Offsets behind an open transaction.
     pub undecided: u64,
+    /// Transaction markers.
     pub markers: u64,
+    /// Aborted records.
     pub aborted: u64,
+    /// Offsets that compaction has removed.
     pub holes: u64,
     pub left_out: LeftOut,
+    /// The cohort, which must equal `expected`.
     pub selected: u64,
     /// Selected records that have no event id.
     pub without_event_id: u64,
@@ -335,10 +385,15 @@ pub struct Tally {
 /// Records that a filter leaves out, each counted under the first reason that applies.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LeftOut {
+    /// Stamped before `since` or after `until`.
     pub outside_period: u64,
+    /// Of a type that the contract does not list.
     pub other_event_type: u64,
+    /// Without a type.
     pub no_event_type: u64,
+    /// With a key that is not in the selector.
     pub other_business_key: u64,
+    /// Without a business key.
     pub no_business_key: u64,
 }
 
@@ -347,9 +402,11 @@ pub struct LeftOut {
 pub struct Loss {
     /// When the cohort's oldest record may go; null if age removes none.
     pub first_at: Option<Timestamp>,
+    /// How many may go before the run's deadline.
     pub records_before_deadline: u64,
-    /// Whether records may also go at any time, for the topic's size or by compaction.
+    /// Whether records may also go at any time, for the topic's size.
     pub by_size: bool,
+    /// Whether compaction may take records at any time.
     pub by_compaction: bool,
 }
 
@@ -363,9 +420,10 @@ pub struct Frozen {
     /// The contract's own checks, by name.
     #[serde(default)]
     pub checks: BTreeMap<String, CheckDefinition>,
-    /// What the config asked of a close.
+    /// Whether the config asked for an approver.
     #[serde(default)]
     pub requires_approver: bool,
+    /// Whether the config had a signing key.
     #[serde(default)]
     pub requires_signature: bool,
     /// The cohort's records that have no value.
@@ -392,15 +450,20 @@ pub struct Act {
     /// Whether `by` is the name of a token. Otherwise it is as it was typed.
     #[serde(default)]
     pub authenticated: bool,
+    /// In words, such as `approved the close`.
     pub action: String,
+    /// As given with `--note`.
     pub note: Option<String>,
 }
 
 /// A key of a check that is allowed to differ.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Exception {
+    /// The check's name.
     pub check: String,
+    /// The reason.
     pub name: String,
+    /// The keyed hash of the key.
     pub key_hash: String,
 }
 
@@ -415,13 +478,17 @@ pub enum State {
     Accounted,
 }
 
+/// How far a replay has got.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayProgress {
     pub state: ReplayState,
     /// Why the replay has stopped or was interrupted.
     pub reason: Option<String>,
+    /// Where the copies go.
     pub to_cluster: String,
+    /// When it first sent.
     pub started_at: Timestamp,
+    /// When it last stored its progress.
     pub updated_at: Timestamp,
     /// Acknowledged by every in-sync replica.
     pub republished: u64,
@@ -450,6 +517,7 @@ pub enum ReplayState {
     Finished,
 }
 
+/// Records that a replay has not sent, for one reason.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Held {
     pub reason: Hold,

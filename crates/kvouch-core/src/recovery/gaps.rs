@@ -78,7 +78,9 @@ impl Findings {
             })
         };
         let gap = match &self.keys {
-            _ if of_state.is_empty() => untied("no check compares the application's data with the source of truth: start a run that has one"),
+            _ if of_state.is_empty() => {
+                untied("no check compares the application's data with the source of truth: start a run that has one")
+            }
             // Such a check keeps the verdict from passing by itself, and what it covers is not known yet.
             _ if !of_state.iter().all(has_run) => None,
             // A check that has some of the keys should have all. One that has none may be by other keys.

@@ -1,6 +1,6 @@
 //! Replication and transactions: is written data still hidden from consumers, and why?
 //!
-//! Consumers see a partition up to its high watermark, or its last stable offset. `docs/replicas.md` draws the offsets.
+//! Consumers see a partition up to its high watermark, or its last stable offset. `docs/guides/hidden-data.md` draws the offsets.
 
 mod diagnosis;
 mod history;

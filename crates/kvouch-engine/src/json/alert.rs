@@ -10,6 +10,7 @@ use super::page_link::page_link;
 /// The name of a cluster that flags alone describe.
 pub const UNNAMED_CLUSTER: &str = "default";
 
+/// An alert that is pending, has fired or has resolved. This is also what a webhook gets.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Alert")]
 pub struct AlertJson<'a> {
@@ -20,15 +21,22 @@ pub struct AlertJson<'a> {
     at: Timestamp,
     group_id: Option<&'a str>,
     topic: Option<&'a str>,
+    /// Present where exactly one was at fault when it fired.
     #[serde(skip_serializing_if = "Option::is_none")]
     partition: Option<i32>,
+    /// Its kind, such as `backlog_at_risk`.
     alert: &'static str,
+    /// `page` or `ticket`.
     severity: &'static str,
+    /// `pending`, `firing` or `resolved`.
     state: &'static str,
+    /// Present when it resolves: `recovered`, `vanished`, `unverified` or `lapsed`. Only the first is a success.
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<&'static str>,
+    /// When it fired.
     since: Timestamp,
     reason: &'a str,
+    /// For a loss: up to 100 ranges of offsets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     ranges: Vec<RangeJson>,
     /// The view that explains it, relative to the address of a server's web page.

@@ -8,21 +8,27 @@ use kvouch_core::{OffsetRange, Text, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+/// Records that were not delivered once and on time.
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct AuditFinding<'a> {
     r#type: &'static str,
     cluster: &'a str,
+    /// Such as `lost` or `skipped`.
     kind: &'static str,
     topic: &'a str,
     partition: i32,
     from: u64,
     to: u64,
     pub count: u64,
+    /// Whether fewer records than `count` may be at fault.
     pub upper_bound: bool,
     pub group_id: Option<Text>,
+    /// The client that is responsible, where that is known.
     pub client_id: Option<Text>,
+    /// More about the kind, such as `commit_moved`.
     pub cause: Option<&'static str>,
     pub reason: String,
+    /// For `late`, the greatest.
     latency_seconds: Option<f64>,
     /// The name of the hop at fault. A server leaves it null.
     pub hop: Option<&'a str>,

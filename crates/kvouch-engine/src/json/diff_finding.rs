@@ -13,25 +13,33 @@ pub fn target_topic(names: &MirrorNames) -> Option<&str> {
     Some(&*names.topics.target).filter(|name| !name.is_empty())
 }
 
+/// Records in which a topic and its copy differ.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Finding")]
 pub struct FindingJson<'a> {
     r#type: &'static str,
     /// That of `side`, as are the topic and the offsets.
     cluster: &'a str,
+    /// Such as `missing` or `duplicated`.
     kind: &'static str,
+    /// `source` or `target`.
     side: &'static str,
     topic: &'a str,
     partition: i32,
     from: u64,
     to: u64,
     count: u64,
+    /// More about the kind, such as `stalled`.
     cause: Option<&'static str>,
     reason: String,
+    /// That of the first record; null where it was not read.
     first_timestamp: Option<Timestamp>,
+    /// Its size, unpacked.
     first_size_bytes: Option<u32>,
     group_id: Option<&'a str>,
+    /// The topic that is copied.
     source_topic: &'a str,
+    /// Its copy.
     target_topic: Option<&'a str>,
     /// When a server found it.
     #[serde(skip_serializing_if = "Option::is_none")]

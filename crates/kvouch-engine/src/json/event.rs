@@ -5,12 +5,14 @@ use kvouch_core::lag::Loss;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+/// A loss, which the trail keeps for good.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Event")]
 pub struct EventJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
     at: Timestamp,
+    /// The kind of its alert, such as `offsets_expired`.
     event: &'static str,
     group_id: Option<&'a str>,
     topic: Option<&'a str>,

@@ -10,7 +10,9 @@ use serde::Serialize;
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Gap")]
 pub struct GapJson {
+    /// A stable word for the kind of gap.
     what: &'static str,
+    /// The same in words, which may change.
     detail: Cow<'static, str>,
     /// How many records, offsets or other things are left out, where that is known.
     count: Option<u64>,

@@ -1,4 +1,4 @@
-//! The `lag` object. `docs/lag.md` describes each field.
+//! The `lag` object.
 
 use kvouch_core::Timestamp;
 use kvouch_core::lag::{AgeSource, Cause, Eta, GroupType, Miss, PartitionReport, TopicReport};
@@ -9,6 +9,7 @@ use super::alert::AlertJson;
 use super::gap::{GapJson, not_covered};
 use super::values::rounded;
 
+/// The backlog of one group on one topic.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Lag")]
 pub struct LagJson<'a> {
@@ -18,32 +19,57 @@ pub struct LagJson<'a> {
     topic: Option<&'a str>,
     topic_id: Option<&'a str>,
     observed_at: Timestamp,
+    /// `ok`, `no_deadline`, `unknown`, `at_risk` or `violation`.
     verdict: &'static str,
+    /// Null where that is unknown, or no deadline applies.
     at_risk: Option<bool>,
+    /// Why it is at risk, such as `too_slow` or `stalled`.
     cause: Option<&'static str>,
+    /// The worst of its partitions', such as `draining`.
     status: &'static str,
     reason: &'a str,
     not_covered: Vec<GapJson>,
+    /// The sum of the partitions' `lag`.
     total_lag: Option<u64>,
+    /// Whether some partition is missing from that sum.
     partial: bool,
+    /// Whether the true lag may be less.
     upper_bound: bool,
+    /// Offsets that were deleted before they were committed.
     expired: Option<u64>,
+    /// Offsets that stay above the high watermark. They are not in `total_lag`.
     hidden: Option<u64>,
+    /// The age of the oldest waiting record; 0 when nothing waits.
     oldest_unread_age_seconds: Option<f64>,
+    /// `record`, or for an estimate `history` or `timestamp_lookup`.
     age_source: Option<&'static str>,
+    /// Offsets committed a second, smoothed over about a minute.
     throughput_msgs_s: Option<f64>,
+    /// Offsets written a second, smoothed likewise.
     produce_msgs_s: Option<f64>,
+    /// When the records that now wait will be done. Null for a stall.
     drain_eta_seconds: Option<f64>,
+    /// The same, counting new arrivals too.
     catch_up_eta_seconds: Option<f64>,
+    /// Whether records arrive faster than they are done.
     never_catches_up: Option<bool>,
+    /// The time that the most urgent record has. Negative when it is overdue, and null when nothing waits.
     remaining_budget_seconds: Option<f64>,
+    /// When retention is expected to delete a waiting record. Null if it is not.
     retention_eta_seconds: Option<f64>,
+    /// Where records carry deadlines: how many will miss theirs.
     records_missing_deadline: Option<u64>,
+    /// How many have none that can be read.
     records_without_deadline: Option<u64>,
+    /// The worst 100 ranges that will miss. For a consumer that does not move, only those that are late already.
     misses: Vec<MissJson>,
+    /// `classic`, `consumer`, `streams` or `share`.
     group_type: Option<&'static str>,
+    /// The broker's word, such as `Stable`.
     group_state: Option<&'a str>,
+    /// How many the group has.
     members: Option<u32>,
+    /// Those that are pending or firing.
     alerts: Vec<AlertJson<'a>>,
     partitions: Vec<PartitionJson<'a>>,
 }
@@ -51,10 +77,11 @@ pub struct LagJson<'a> {
 /// Gives a struct a `write` that prints what serde would. Serde checks every key for characters to escape, which for
 /// the partitions of a large cluster takes a quarter of the whole run.
 macro_rules! with_fixed_keys {
-    (pub struct $name:ident<$life:lifetime> { $($field:ident: $type:ty,)* }) => {
+    (pub struct $name:ident<$life:lifetime> { $($(#[$note:meta])* $field:ident: $type:ty,)* }) => {
+        /// The backlog of one group on one partition.
         #[derive(Debug, Serialize, JsonSchema)]
         #[schemars(rename = "GroupPartition")]
-        pub struct $name<$life> { $($field: $type,)* }
+        pub struct $name<$life> { $($(#[$note])* $field: $type,)* }
 
         impl $name<'_> {
             fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
@@ -74,33 +101,52 @@ macro_rules! with_fixed_keys {
 with_fixed_keys! {
     pub struct PartitionJson<'a> {
         partition: i32,
+        /// The group's commit.
         committed: Option<u64>,
+        /// The first offset that the log has.
         log_start: Option<u64>,
+        /// A `read_committed` consumer sees the offsets before this.
         last_stable: Option<u64>,
+        /// Any consumer sees the offsets before this.
         high_watermark: Option<u64>,
+        /// High watermark − commit, as Kafka's own tool prints it. Null with no commit.
         offset_lag: Option<i64>,
+        /// What still waits. It leaves out what has expired, and is 0 where only markers or aborted records remain.
         lag: Option<u64>,
+        /// There is no commit, the log is compacted, or its tail was not read.
         upper_bound: bool,
+        /// Offsets that were deleted before they were committed.
         expired: Option<u64>,
+        /// High watermark − last stable offset.
         in_open_transactions: Option<u64>,
+        /// As for the topic.
         status: &'static str,
+        /// As for the topic.
         at_risk: Option<bool>,
+        /// As for the topic.
         oldest_unread_age_seconds: Option<f64>,
+        /// As for the topic.
         drain_eta_seconds: Option<f64>,
+        /// When kvouch last saw the commit move.
         last_progress_at: Option<Timestamp>,
         owner: Option<OwnerJson<'a>>,
         reason: Option<&'a str>,
     }
 }
 
+/// The member that reads a partition. For a share group, one of them.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Owner")]
 pub struct OwnerJson<'a> {
+    /// Its member id.
     consumer_id: &'a str,
+    /// Its `client.id`.
     client_id: Option<&'a str>,
+    /// As the broker sees it.
     host: Option<&'a str>,
 }
 
+/// Records that will miss their own deadlines.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Miss")]
 pub struct MissJson {
@@ -108,7 +154,9 @@ pub struct MissJson {
     from: u64,
     to: u64,
     count: u64,
+    /// The earliest of those.
     due_at: Timestamp,
+    /// The most.
     late_by_seconds: f64,
 }
 

@@ -64,6 +64,7 @@ pub struct ActionRequest {
     /// A server takes the name of the request's token instead.
     #[serde(default)]
     pub by: Actor,
+    /// For the evidence.
     #[serde(default)]
     pub note: Option<String>,
     #[serde(flatten)]

@@ -33,10 +33,13 @@ impl From<EvidenceError> for RecoveryError {
     }
 }
 
+/// What `--evidence` writes.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EvidenceFile {
+    /// Always `kvouch-evidence`.
     format: String,
+    /// 1.
     version: u32,
     /// The digest of `evidence`, with its keys sorted and without white space.
     pub sha256: String,

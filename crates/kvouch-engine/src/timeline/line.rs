@@ -1,4 +1,4 @@
-//! One line of a recording. `docs/backtest.md` specifies it; users keep these files, so fields are only ever added.
+//! One line of a recording. `docs/reference/formats.md` specifies it; users keep these files, so fields are only ever added.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use kvouch_core::words::counted;
 use kvouch_kafka::Settings;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::config::Config;
@@ -27,11 +28,16 @@ pub enum ConfigCommand {
     Schema,
 }
 
-#[derive(Serialize)]
-struct CheckJson<'a> {
+/// A config file that is valid.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ConfigCheck")]
+pub struct CheckJson<'a> {
     r#type: &'static str,
+    /// Its path.
     file: &'a str,
+    /// How many it has.
     clusters: usize,
+    /// How many it has.
     slas: usize,
     warnings: &'a [String],
 }

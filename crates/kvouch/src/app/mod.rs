@@ -2,3 +2,4 @@
 
 pub mod config;
 pub mod config_command;
+pub mod schema_command;

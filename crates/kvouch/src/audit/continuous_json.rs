@@ -12,6 +12,7 @@ use super::json::{LatencyJson, ReceiptsJson, WindowJson, audit_verdict};
 use crate::diff::json::CountsJson;
 use kvouch_engine::json::{AuditFinding, GapJson, not_covered};
 
+/// The continuous audit of a topic. Its counts are as in an audit's summary.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Audit")]
 pub struct AuditJson<'a> {
@@ -33,10 +34,15 @@ pub struct AuditJson<'a> {
     audited_until: Option<Timestamp>,
     /// The verdict on the hop from the producers to the log alone.
     producers_verdict: &'static str,
+    /// The log's committed records.
     logged: Option<u64>,
+    /// The log's aborted records.
     aborted: Option<u64>,
+    /// Acknowledgements.
     produced: Option<u64>,
+    /// Records that no producer claims.
     unattributed: Option<u64>,
+    /// From the records' timestamps to their acknowledgement.
     produce_latency: Option<LatencyJson>,
     totals: CountsJson,
     groups: Vec<AuditedGroup<'a>>,
@@ -47,13 +53,16 @@ pub struct AuditJson<'a> {
     notes: Vec<String>,
 }
 
+/// One group of a continuous audit.
 #[derive(Serialize, JsonSchema)]
 struct AuditedGroup<'a> {
     group_id: &'a str,
+    /// `delivered`, `violated` or `inconclusive`.
     verdict: &'static str,
     not_covered: Vec<GapJson>,
     /// The first offset that is audited on each partition.
     begins_at: Vec<BeginningJson>,
+    /// Deliveries.
     consumed: Option<u64>,
     /// Offsets beyond those that are counted as pending, which the group has not reached either.
     unread_offsets: u64,
@@ -65,6 +74,7 @@ struct AuditedGroup<'a> {
 #[schemars(rename = "Beginning")]
 struct BeginningJson {
     partition: usize,
+    /// The first that is audited.
     offset: u64,
 }
 
@@ -121,6 +131,7 @@ impl<'a> AuditJson<'a> {
     }
 }
 
+/// A window of a continuous audit.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Window")]
 pub struct StoredWindowJson<'a> {
@@ -128,6 +139,7 @@ pub struct StoredWindowJson<'a> {
     window: WindowJson<'a>,
     /// Null for the one window, which starts in 1970, of all records whose timestamps are out of range.
     end: Option<Timestamp>,
+    /// It is `inconclusive` until `audited_until` has passed its end.
     verdict: &'static str,
     not_covered: Vec<GapJson>,
     /// Covers the producers and this group.

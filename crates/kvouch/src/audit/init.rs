@@ -7,6 +7,7 @@ use clap::Args;
 use kvouch_core::span::parse_positive_duration;
 use kvouch_core::{Text, words};
 use kvouch_kafka::{Cluster, ErrorKind, NewTopic};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::console::{Console, Format};
@@ -32,14 +33,18 @@ pub struct InitArgs {
     retention: Duration,
 }
 
-#[derive(Serialize)]
-struct InitJson<'a> {
+/// The topic that clients send their receipts to.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ReceiptsTopic")]
+pub struct InitJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
     topic: &'a str,
     /// planned, created or exists.
     status: &'static str,
+    /// How many it has.
     partitions: usize,
+    /// How many replicas each has.
     replication_factor: usize,
     /// Null for a topic that was there before.
     retention_seconds: Option<u64>,

@@ -44,16 +44,23 @@ pub fn audit_verdict(verdict: Verdict) -> &'static str {
     }
 }
 
+/// The records that were stamped in one span of time, for one group.
 #[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AuditWindow")]
 pub struct WindowJson<'a> {
     pub r#type: &'static str,
     pub cluster: &'a str,
     pub topic: &'a str,
+    /// When the window begins.
     pub start: Timestamp,
     pub group_id: Option<&'a str>,
+    /// The log's committed records.
     pub logged: u64,
+    /// The log's aborted records.
     pub aborted: u64,
+    /// Acknowledgements, without those of aborted records. Null where no receipt has any.
     pub produced: Option<u64>,
+    /// Deliveries, counted in the same way.
     pub consumed: Option<u64>,
     /// From the records' timestamps to their delivery.
     pub latency: Option<LatencyJson>,
@@ -61,15 +68,23 @@ pub struct WindowJson<'a> {
     pub produce_latency: Option<LatencyJson>,
 }
 
+/// The time from records' timestamps to their delivery or acknowledgement.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Latency")]
 pub struct LatencyJson {
+    /// The mean.
     mean_seconds: f64,
+    /// The median. Percentiles are up to 12.5% too high.
     p50_seconds: f64,
+    /// The 90th percentile.
     p90_seconds: f64,
+    /// The 99th percentile.
     p99_seconds: f64,
+    /// The greatest.
     max_seconds: f64,
+    /// The least.
     min_seconds: f64,
+    /// How many records seem to have arrived before their timestamps.
     negative: u64,
 }
 
@@ -87,84 +102,126 @@ impl LatencyJson {
     }
 }
 
-#[derive(Serialize)]
+/// An audit's result. The verdict and the findings cover the whole pipeline; the other counts are of the named topic.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AuditSummary")]
 pub struct SummaryJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
     topic: &'a str,
+    /// `delivered`, `violated` or `inconclusive`.
     verdict: &'static str,
     not_covered: Vec<GapJson>,
     #[serde(flatten)]
     counts: CountsJson,
+    /// The log's committed records in the period.
     logged: u64,
+    /// Its aborted records.
     aborted: u64,
+    /// Transaction markers, in all that was read.
     markers: u64,
+    /// Offsets that compaction has removed, in all that was read.
     holes: u64,
+    /// Acknowledgements. Null where no producer sends receipts.
     produced: Option<u64>,
+    /// Deliveries. Null where no consumer sends receipts.
     consumed: Option<u64>,
+    /// Records that no producer claims.
     unattributed: u64,
+    /// Records among `logged` that a recovery's replay has written.
     replayed: u64,
+    /// Whether every entry of every receipt had a checksum of values.
     content_checked: bool,
+    /// Whether some latency was negative.
     clock_skew: bool,
+    /// The names of the hops whose verdict is `violated`.
     at_fault: Vec<&'a str>,
     hops: Vec<HopJson<'a>>,
     groups: Vec<GroupJson<'a>>,
     clients: Vec<ClientJson<'a>>,
     receipts: ReceiptsJson,
+    /// Why evidence is missing.
     problems: Vec<&'a str>,
+    /// Remarks that do not change the verdict.
     notes: Vec<&'a str>,
+    /// The details of `not_covered`.
     cannot_know: Vec<&'a str>,
 }
 
-#[derive(Serialize)]
+/// One step of a pipeline.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Hop")]
 struct HopJson<'a> {
+    /// Such as `produce:main/orders`, `mirror:standby/main.orders` or `consume:standby/main.orders/billing`.
     name: &'a str,
+    /// `produce`, `mirror` or `consume`.
     kind: &'static str,
     cluster: &'a str,
     topic: &'a str,
     group_id: Option<&'a str>,
+    /// `delivered`, `violated` or `inconclusive`.
     verdict: &'static str,
     not_covered: Vec<GapJson>,
+    /// How many have made this hop.
     records: Option<u64>,
+    /// The mean latency at its end, less that of the hop before.
     mean_seconds: Option<f64>,
     latency: Option<LatencyJson>,
     #[serde(flatten)]
     counts: CountsJson,
 }
 
-#[derive(Serialize)]
+/// What one group has received.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AuditGroup")]
 struct GroupJson<'a> {
     cluster: &'a str,
     topic: &'a str,
     group_id: &'a str,
+    /// Deliveries.
     consumed: Option<u64>,
     latency: Option<LatencyJson>,
     #[serde(flatten)]
     counts: CountsJson,
 }
 
-#[derive(Serialize)]
+/// One session of a client that sends receipts.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AuditClient")]
 struct ClientJson<'a> {
     cluster: &'a str,
     topic: &'a str,
+    /// `producer` or `consumer`.
     role: &'static str,
+    /// Its `client.id`.
     client_id: &'a str,
     group_id: Option<&'a str>,
+    /// How many it has sent or received.
     records: u64,
     latency: Option<LatencyJson>,
+    /// Whether it has sent its last receipt.
     closed: bool,
+    /// Receipts whose numbers are missing from the topic.
     missing_receipts: u64,
+    /// Receipts that it could not send.
     dropped_receipts: u64,
+    /// Records that it has only counted.
     unrecorded: u64,
+    /// Sends that failed, and may or may not be in the log.
     in_doubt: u64,
+    /// Sends that got no offset, as with `acks=0`.
     without_offset: u64,
 }
 
+/// The records of the whole receipts topic.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Receipts")]
 pub struct ReceiptsJson {
+    /// All that were read.
     read: u64,
+    /// Receipts that came twice.
     repeated: u64,
+    /// Records that are no receipt.
     garbage: u64,
 }
 

@@ -13,6 +13,7 @@ use super::value::{Interval, List, Secret, Value};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
+#[schemars(rename = "Cluster")]
 pub struct ClusterConfig {
     /// Brokers, each as HOST:PORT.
     bootstrap_servers: List<Vec<Address>>,
@@ -22,15 +23,19 @@ pub struct ClusterConfig {
     properties: BTreeMap<String, Value<Secret>>,
     /// How long a broker has to answer. The default is 10s.
     timeout: Option<Value<Interval>>,
-    /// For recovery contracts on topics with Avro values.
+    /// With it, a `value:` field can be read from Avro: an event id, a deadline or a business key.
     schema_registry: Option<RegistryConfig>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "SchemaRegistry")]
 struct RegistryConfig {
+    /// The registry's address.
     url: Value<String>,
+    /// For HTTP's basic authentication.
     username: Option<Value<String>>,
+    /// Its password.
     password: Option<Value<Secret>>,
 }
 

@@ -24,6 +24,7 @@ pub struct Source {
     pub hashed: Option<bool>,
     /// One of `databases`, or kvouch for the store.
     database: Option<Value<String>>,
+    /// SQL, which is run read-only.
     query: Option<String>,
     /// How long the query may take.
     timeout: Option<Value<Interval>>,

@@ -15,7 +15,7 @@ pub struct TopicFields {
     pub event_id: Option<Value<Field>>,
     /// What a contract's `event_types` are matched with.
     event_type: Option<Value<Field>>,
-    /// What a contract's `business_scope` is matched with. Only its keyed hash is kept.
+    /// What a record is about. It ties checks to a recovery, and guards a replay. Only its keyed hash is kept.
     business_key: Option<Value<Field>>,
 }
 

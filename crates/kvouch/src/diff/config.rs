@@ -38,7 +38,9 @@ impl FromText for Compare {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mirror {
+    /// Its `topic` may be a glob.
     source: Place,
+    /// For a glob, its `topic` is a prefix followed by the same glob.
     target: Place,
     /// How long a record may take to be copied. The default is 5m.
     #[serde(default, deserialize_with = "filled")]

@@ -22,17 +22,29 @@ pub fn copy_verdict(verdict: Verdict) -> &'static str {
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Counts")]
 pub struct CountsJson {
+    /// Records that were acknowledged, and are not in the log.
     lost: u64,
+    /// Records that a group has passed without receiving them.
     skipped: u64,
+    /// Records that were deleted before they were received or copied.
     expired: u64,
+    /// Records that the copy lacks.
     missing: u64,
+    /// Records that only the copy has.
     unexpected: u64,
+    /// Records that arrived with other content.
     altered: u64,
+    /// Records that are out of order in the copy.
     reordered: u64,
+    /// Records that are in a log twice.
     duplicated: u64,
+    /// Records that were received later than the objective.
     late: u64,
+    /// Records that a group has received twice.
     redelivered: u64,
+    /// Records that are still on their way.
     pending: u64,
+    /// Records for which the evidence is missing.
     unknown: u64,
 }
 
@@ -70,55 +82,82 @@ pub struct TopicSummary {
     pub positions: Vec<Position>,
 }
 
-#[derive(Serialize)]
+/// The result of comparing topics with their copies.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "DiffSummary")]
 pub struct SummaryJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
+    /// The copies' cluster.
     target_cluster: &'a str,
+    /// `equal`, `different` or `inconclusive`.
     verdict: &'static str,
     not_covered: Vec<GapJson>,
+    /// The source's committed records in the period.
     source_records: u64,
+    /// The copies' committed records in the period.
     target_records: u64,
     /// Whether some partition is left out of the counts.
     partial: bool,
     #[serde(flatten)]
     counts: CountsJson,
     group_id: Option<&'a str>,
+    /// From both sides.
     bytes_read: u64,
+    /// How long it took.
     seconds: f64,
     topics: Vec<TopicJson<'a>>,
 }
 
-#[derive(Serialize)]
+/// One topic and its copy.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ComparedTopic")]
 struct TopicJson<'a> {
     topic: &'a str,
+    /// Null where there is no copy.
     target_topic: Option<&'a str>,
+    /// `equal`, `different` or `inconclusive`.
     verdict: &'static str,
     not_covered: Vec<GapJson>,
+    /// `records` or `last_values`.
     compared: &'static str,
     source: CensusJson,
     target: CensusJson,
+    /// How many had to be compared one by one.
     joined_records: u64,
     #[serde(flatten)]
     counts: CountsJson,
+    /// Why evidence is missing.
     problems: &'a [String],
+    /// Remarks that do not change the verdict.
     notes: Vec<&'a str>,
     positions: Vec<PositionJson>,
 }
 
-#[derive(Serialize)]
+/// What the offsets of one side hold.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "LogCounts")]
 struct CensusJson {
+    /// Committed records.
     records: u64,
+    /// Aborted records.
     aborted: u64,
+    /// Transaction markers.
     markers: u64,
+    /// Offsets that compaction has removed.
     holes: u64,
 }
 
-#[derive(Serialize)]
+/// Where a group stands on both sides of a cut-over.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Position")]
 struct PositionJson {
     partition: i32,
+    /// Its commit on the source.
     source_commit: Option<u64>,
+    /// Its commit on the copy.
     target_commit: Option<u64>,
+    /// The source's offset of the first record that it would read on the copy.
     resumes_at: Option<u64>,
 }
 
@@ -179,6 +218,7 @@ impl<'a> TopicJson<'a> {
     }
 }
 
+/// A copy that a server compares continuously.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Mirror")]
 pub struct MirrorJson<'a> {
@@ -186,9 +226,12 @@ pub struct MirrorJson<'a> {
     /// The target's cluster. `topic` is the target's too.
     cluster: &'a str,
     topic: &'a str,
+    /// The source's cluster.
     source_cluster: &'a str,
+    /// The topic that is copied.
     source_topic: &'a str,
     observed_at: Timestamp,
+    /// `caught_up`, `copying`, `stalled` or `unknown`.
     status: &'static str,
     /// The verdict stays `different` after the first finding that fails.
     verdict: &'static str,
@@ -200,6 +243,7 @@ pub struct MirrorJson<'a> {
     waiting_records: Option<u64>,
     /// When the counts began.
     since: Option<Timestamp>,
+    /// Records whose copies were found.
     verified_records: u64,
     /// Counts the final findings.
     totals: CountsJson,

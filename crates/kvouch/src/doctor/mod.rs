@@ -1,4 +1,4 @@
 //! What can be reached, and which features work with the rights given.
 
 pub mod command;
-mod view;
+pub mod view;

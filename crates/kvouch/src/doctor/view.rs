@@ -5,6 +5,7 @@ use std::io::Write;
 use kvouch_core::words;
 use kvouch_kafka::Error;
 use kvouch_kafka::doctor::{BrokerCheck, Checkup, Feature, Works};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::console::table::Column::{Figure, Name, Word};
@@ -13,30 +14,47 @@ use crate::console::{Console, Format};
 use crate::exit::Failure;
 use kvouch_engine::json::rounded;
 
-#[derive(Serialize)]
-struct BrokerJson<'a> {
+/// A broker or bootstrap server that `doctor` has tried.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Broker")]
+pub struct BrokerJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
+    /// The id that the broker gives for its cluster.
     cluster_id: Option<&'a str>,
+    /// Null for a bootstrap server.
     broker: Option<i32>,
+    /// As it was given or advertised.
     address: String,
+    /// Whether kvouch could connect and log in.
     reachable: bool,
+    /// As in `security.protocol`.
     security_protocol: &'static str,
+    /// The TLS version and the SASL mechanism that were used.
     security: Option<String>,
+    /// The release of Apache Kafka that knows the same requests. A broker does not tell its own.
     version: Option<&'a str>,
+    /// The time of one request.
     round_trip_seconds: Option<f64>,
     reason: Option<String>,
+    /// What to try next.
     hint: Option<&'a str>,
 }
 
-#[derive(Serialize)]
-struct FeatureJson<'a> {
+/// Something that kvouch needs of a cluster.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Feature")]
+pub struct FeatureJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
+    /// Its name, such as `commits` or `records`.
     feature: &'static str,
+    /// `yes`, `partly`, `no` or `unknown`.
     status: &'static str,
+    /// Null where that could not be tried.
     works: Option<bool>,
     reason: &'a str,
+    /// The ACLs and versions that it takes.
     needs: &'a [String],
 }
 

@@ -1,37 +1,26 @@
 //! The flags that say which records are judged, and how findings weigh.
 
-use std::str::FromStr;
-
 use clap::Args;
 use kvouch_core::Timestamp;
 use kvouch_core::finding::{Kind, Weights};
 use kvouch_core::log::Period;
-use kvouch_core::span::parse_duration;
 use kvouch_engine::Clock;
 
+use super::time;
 use crate::exit::Failure;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Judging")]
 pub struct PeriodArgs {
     /// Only records stamped from then on: an instant such as 2026-03-01T00:00:00Z, or how long ago, such as 2h
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
     since: Option<Timestamp>,
     /// Only records stamped up to then
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
     until: Option<Timestamp>,
 }
 
 const CLOCK_SKEW_SECONDS: f64 = 60.0;
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}, or say how long ago, as in 2h")]
-struct NotATime(<Timestamp as FromStr>::Err);
-
-fn parse_time(text: &str) -> Result<Timestamp, NotATime> {
-    let ago = parse_duration(text).map(|ago| Clock::default().now().plus(-ago.as_secs_f64()));
-    text.parse().or_else(|error| ago.map_err(|_| NotATime(error)))
-}
 
 impl PeriodArgs {
     pub fn period(&self) -> Result<Period, Failure> {

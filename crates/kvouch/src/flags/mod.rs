@@ -5,3 +5,4 @@ pub mod judging;
 pub mod scope;
 pub mod size;
 pub mod store;
+pub mod time;

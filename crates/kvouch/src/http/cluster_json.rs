@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use kvouch_engine::json::rounded;
 
+/// How fresh and whole a server's view of a cluster is.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Cluster")]
 pub struct ClusterJson<'a> {
@@ -14,9 +15,11 @@ pub struct ClusterJson<'a> {
     cluster: &'a str,
     /// Null before the first sweep.
     observed_at: Option<Timestamp>,
+    /// The time since the last sweep.
     age_seconds: Option<f64>,
     /// Whether the last sweep is too old to be trusted. Every figure is then unknown.
     stale: bool,
+    /// Whether any broker has answered.
     reachable: Option<bool>,
     /// Whether groups or topics may be missing.
     incomplete: bool,

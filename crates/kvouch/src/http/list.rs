@@ -26,7 +26,9 @@ pub type Asked<T> = Result<Query<T>, QueryRejection>;
 pub type Swept = (Text, Option<Arc<ClusterSnapshot>>);
 
 #[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Page<'a, T> {
+    /// In the order of names or of time.
     items: Vec<T>,
     /// The cursor for the next page; null on the last.
     next: Option<String>,

@@ -118,5 +118,5 @@ fn query_parameters(query: &Value) -> Vec<Value> {
 }
 
 fn json_content<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Value {
-    json!({ "application/json": { "schema": T::json_schema(schemas) } })
+    json!({ "application/json": { "schema": schemas.subschema_for::<T>() } })
 }

@@ -12,6 +12,7 @@ use serde::Serialize;
 pub struct Problem {
     #[serde(skip)]
     status: StatusCode,
+    /// What went wrong, in words.
     error: String,
 }
 

@@ -50,7 +50,7 @@ pub struct Sla {
     safety: Option<Value<Share>>,
     /// A record is at risk if it would be done this close to its deadline.
     min_headroom: Option<Value<Duration>>,
-    /// Work that waits this long with no commit is stalled. Unless set it is 5m, or longer for a group with a longer rhythm.
+    /// Work that waits this long with no commit is stalled. Unless set it is 5m, or longer for a scheduled job.
     stall_after: Option<Value<Interval>>,
     /// page, or ticket. A ticket is joined by a page once the stall threatens the deadline.
     stall_severity: Option<Value<Severity>>,

@@ -13,6 +13,7 @@ use kvouch_kafka::Scope;
 
 use super::config::Slas;
 use crate::config::{FromText, Share};
+use crate::flags::time;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Deadlines")]
@@ -23,9 +24,9 @@ pub struct DeadlineArgs {
     /// What --sla counts from; arrival is for topics that are stamped with event time [default: timestamp]
     #[arg(long, env = "KVOUCH_COUNT_FROM", value_name = "timestamp|arrival", value_parser = CountFrom::from_text)]
     count_from: Option<CountFrom>,
-    /// All that waits is due by this instant, such as 2026-03-02T18:00:00Z
-    #[arg(long, value_name = "INSTANT")]
-    deadline: Option<Timestamp>,
+    /// All that waits is due by then: an instant such as 2026-03-02T18:00:00Z, or how long from now, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = time::future)]
+    pub deadline: Option<Timestamp>,
     /// Where each record says when it is due: key, header:NAME or value:/json/pointer
     #[arg(long, env = "KVOUCH_DEADLINE_FIELD", value_name = "FIELD")]
     deadline_field: Option<Field>,
@@ -38,7 +39,7 @@ pub struct DeadlineArgs {
     /// A record is at risk if it would be done this close to its deadline
     #[arg(long, env = "KVOUCH_MIN_HEADROOM", value_name = "DURATION", value_parser = parse_duration)]
     min_headroom: Option<Duration>,
-    /// Work that waits this long with no commit is stalled [default: 5m, or longer for a group with a longer rhythm]
+    /// Work that waits this long with no commit is stalled [default: 5m, or longer for a scheduled job]
     #[arg(long, env = "KVOUCH_STALL_AFTER", value_name = "DURATION", value_parser = parse_positive_duration)]
     stall_after: Option<Duration>,
     /// Whether a stall is a page, or a ticket until it threatens the deadline [default: page]

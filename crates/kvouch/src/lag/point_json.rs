@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use kvouch_engine::json::rounded;
 
+/// A point in the history of a group on a topic. Its figures are as in a `lag` object.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Point")]
 pub struct PointJson<'a> {
@@ -20,12 +21,19 @@ pub struct PointJson<'a> {
     at: Timestamp,
     /// The longest time that it stands for. Where the next point is later than that, there is a gap.
     width_seconds: f64,
+    /// The worst in that time.
     verdict: &'static str,
+    /// The greatest.
     total_lag: Option<u64>,
+    /// The greatest.
     oldest_unread_age_seconds: Option<f64>,
+    /// The greatest.
     drain_eta_seconds: Option<f64>,
+    /// The least.
     remaining_budget_seconds: Option<f64>,
+    /// The mean.
     throughput_msgs_s: Option<f64>,
+    /// The mean.
     produce_msgs_s: Option<f64>,
 }
 

@@ -7,6 +7,7 @@ use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Resolution,
 use kvouch_core::words;
 use kvouch_engine::Clock;
 use kvouch_engine::notify::{DeliveryError, Kind, Notification, Receiver};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::config::{Notify, receivers};
@@ -25,10 +26,14 @@ pub enum NotifyCommand {
     },
 }
 
-#[derive(Serialize)]
-struct DeliveryJson<'a> {
+/// The result of a test notification.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Delivery")]
+pub struct DeliveryJson<'a> {
     r#type: &'static str,
+    /// Its name in the config.
     receiver: &'a str,
+    /// Whether it answered with a 2xx.
     delivered: bool,
     reason: Option<&'a str>,
 }

@@ -43,7 +43,9 @@ pub struct Check {
     /// The columns that the sides are joined on. The others are compared by name.
     #[serde(default)]
     key: List<String>,
+    /// The source of truth.
     expected: Option<Source>,
+    /// The state that is checked.
     actual: Option<Source>,
     /// By column: how far apart two amounts or instants may be, as in 0.01 or 2s.
     #[serde(default)]
@@ -58,6 +60,7 @@ pub struct Check {
     exceptions: Vec<Exception>,
     /// One of `databases`, or kvouch for the store.
     database: Option<Value<String>>,
+    /// Each row that it returns is a mismatch.
     query: Option<String>,
     /// A query for one count, which shows that `query` looked at something.
     coverage: Option<String>,

@@ -6,21 +6,28 @@ use kvouch_store::Logged;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+/// A decision, as it is stored.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Decision")]
 pub struct DecisionJson<'a> {
     r#type: &'static str,
     /// This and the offset are null outside the cohort.
     partition: Option<i32>,
+    /// That of the cohort's record.
     offset: Option<u64>,
     /// A keyed hash, where the id may name a person.
     event_id: Option<&'a str>,
     outcome: Outcome,
     reason: Option<&'a str>,
+    /// Who answers for a failure.
     owner: Option<&'a str>,
+    /// The group that decided.
     consumer_group: Option<&'a str>,
+    /// Which try this was.
     attempt: Option<i64>,
+    /// As the consumer gave it.
     decided_at: Option<Timestamp>,
+    /// When kvouch stored it.
     received_at: Timestamp,
     /// The place that the decision names, where that is not its record's.
     logged_at: Option<&'a str>,

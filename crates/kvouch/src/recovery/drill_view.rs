@@ -5,6 +5,7 @@ use std::io::Write;
 use kvouch_core::recovery::drill::{Comparison, RECORDS, Scenario, all_agree};
 use kvouch_core::words::counted;
 use kvouch_engine::recovery::Drill;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::console::table::Column::{Name, Word};
@@ -12,15 +13,19 @@ use crate::console::table::{Table, Tone, paragraph};
 use crate::console::{Console, Format};
 use crate::exit::Failure;
 
-#[derive(Serialize)]
+/// The scratch topic that a drill makes.
+#[derive(Serialize, JsonSchema)]
 pub struct DrillPlan<'a> {
     r#type: &'static str,
     cluster: &'a str,
     topic: &'a str,
+    /// How many it has.
     partitions: i32,
+    /// How many replicas each has.
     replication_factor: i16,
     /// Each record is written, and then replayed.
     records: u64,
+    /// Whether it stays afterwards.
     keep: bool,
 }
 
@@ -31,23 +36,34 @@ impl<'a> DrillPlan<'a> {
     }
 }
 
-#[derive(Serialize)]
-struct ViewJson<'a> {
+/// What one view shows of one of a drill's runs.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "DrillView")]
+pub struct ViewJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
+    /// `good`, `sabotaged` or `incomplete`.
     run: &'static str,
+    /// `replay`, `decision_log`, `metrics`, `reconciliation`, `alerts` or `verdict`.
     view: &'static str,
+    /// What it should show.
     expected: &'a str,
+    /// What it shows.
     observed: &'a str,
+    /// Whether those are the same.
     agrees: bool,
 }
 
-#[derive(Serialize)]
-struct DrillJson<'a> {
+/// A drill's result.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Drill")]
+pub struct DrillJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
     topic: &'a str,
+    /// Whether every view agrees.
     agrees: bool,
+    /// Whether the scratch topic is gone.
     topic_deleted: bool,
 }
 

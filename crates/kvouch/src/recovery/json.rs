@@ -13,7 +13,7 @@ use kvouch_engine::recovery::{Checklist, Ingested};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// An object with its `type`.
+// An object with its `type`. A doc comment here would hide that of `T` in the schema.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "{T}")]
 pub struct Typed<T> {
@@ -59,23 +59,33 @@ json_type!(StatusJson for Status as "Status" {
     cluster: String,
     topic: String,
     group_id: Option<String>,
+    /// As in the contract.
     run_type: String,
+    /// As in the contract.
     owner: String,
     state: State,
     observed_at: Timestamp,
+    /// When the cohort was frozen.
     started_at: Timestamp,
+    /// When every record must have its outcome.
     deadline: Timestamp,
     #[serde(flatten)]
     figures: Figures,
+    /// When a record last got its outcome.
     last_progress_at: Option<Timestamp>,
+    /// Outcomes, over the last five minutes.
     records_per_second: Option<f64>,
+    /// When the last record will have its outcome, at that rate.
     eta_seconds: Option<f64>,
-    /// This list and the next two have only their first ranges.
+    /// Records without a terminal outcome. This list and the other two have their first 100 ranges.
     unaccounted_ranges: Vec<SourceRange>,
+    /// Failures without an owner.
     unowned_ranges: Vec<SourceRange>,
+    /// Records with conflicting decisions.
     conflicting_ranges: Vec<SourceRange>,
     /// Null unless the last verdict was on the decisions that the run has now.
     verdict: Option<Ruling>,
+    /// When that verdict was given.
     judged_at: Option<Timestamp>,
     /// Whether its decisions alone would fail a verdict now: they conflict, or failures are unowned or too many.
     failing: bool,
@@ -93,11 +103,13 @@ json_type!(StatusJson for Status as "Status" {
 });
 
 json_type!(WeakerEvidenceJson for WeakerEvidence as "WeakerEvidence" {
+    /// Copies that the target has acknowledged.
     republished: u64,
     /// Copies that the run's group has committed past.
     committed_past: Option<u64>,
     /// Copies among `committed_past` that have not come back to the dead-letter topic.
     not_back_in_dead_letter_topic: Option<u64>,
+    /// Copies that have failed again.
     back_in_dead_letter_topic: Option<u64>,
     /// Why a figure is null.
     unknown: Vec<String>,
@@ -108,6 +120,7 @@ json_type!(PlanJson for DryRun as "Plan" {
     cluster: String,
     topic: String,
     topic_id: Option<String>,
+    /// When the log was read.
     planned_at: Timestamp,
     /// Where the contract has no deadline, that of a run which starts now.
     deadline: Timestamp,
@@ -115,6 +128,7 @@ json_type!(PlanJson for DryRun as "Plan" {
     expected: u64,
     #[serde(flatten)]
     tally: Tally,
+    /// The selected records, by type.
     event_types: BTreeMap<String, u64>,
     /// The first ranges that are deleted, beyond the end or undecided.
     unreadable: Vec<SourceRange>,
@@ -127,17 +141,22 @@ json_type!(PreflightJson for Preflight as "Preflight" {
     run_id: String,
     cluster: String,
     topic: String,
+    /// Where the copies go.
     to_cluster: String,
     /// Whether `--execute` would go ahead.
     ready: bool,
     /// A replay that was cut off a moment ago is not examined again, and the lists below are then empty.
     carries_on: bool,
+    /// Records that were sent before.
     republished: u64,
+    /// Records that would be sent now.
     to_send: u64,
     destinations: Vec<DestinationJson> as each,
     held: Vec<Held>,
     hazards: Vec<ConcernJson> as each,
+    /// As in the contract.
     records_per_second: Option<u64>,
+    /// As in the contract, if it is still to be sent.
     first_batch: Option<u64>,
     timestamp: Stamping,
     warnings: Vec<String>,
@@ -147,13 +166,15 @@ json_type!(PreflightJson for Preflight as "Preflight" {
     log_ends: LogEnds,
 });
 
-json_type!(DestinationJson for TopicCount as "Share" {
+json_type!(DestinationJson for TopicCount as "ReplayDestination" {
     topic: String,
+    /// How many go there.
     records: u64,
 });
 
 json_type!(ConcernJson for Concern as "Concern" {
     hazard: Hazard,
+    /// Whether `--allow` names it.
     allowed: bool,
     /// The number of groups, mirrors, keys or records. Null where that is unknown.
     count: Option<u64>,
@@ -165,11 +186,13 @@ json_type!(ConcernJson for Concern as "Concern" {
 });
 
 json_type!(IngestJson for Ingested as "Ingested" {
+    /// Decisions that were stored.
     accepted: u64,
     /// Decisions that the store had already.
     repeated: u64,
     /// Accepted or repeated decisions for no record of their run's cohort.
     outside_cohort: u64,
+    /// Lines that are no valid decision.
     rejected: u64,
     /// Lines of a log that say something else, and decisions of other runs than the one that was named.
     passed_over: u64,
@@ -180,6 +203,7 @@ json_type!(IngestJson for Ingested as "Ingested" {
 });
 
 json_type!(RejectionJson for Rejected as "Rejected" {
+    /// Its number, from 1.
     line: u64,
     reason: String,
 });
@@ -193,11 +217,14 @@ json_type!(ChecklistJson for Checklist as "Checklist" {
     has_evidence: bool,
     /// The verdict that the evidence holds, and its time. Decisions may have come since.
     evidence_verdict: Option<Ruling>,
+    /// When that was given.
     evidence_at: Option<Timestamp>,
 });
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "CheckMismatch")]
 pub struct MismatchJson {
+    /// The check's name.
     pub check: String,
     #[serde(flatten)]
     pub mismatch: Mismatch,
@@ -259,4 +286,72 @@ mod tests {
         ];
         objects.iter().for_each(|(found, released)| assert_eq!(found, released));
     }
+}
+
+/// What `ingest` has done with its input.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "IngestTotals")]
+pub struct IngestTotalsJson {
+    /// Decisions that were stored.
+    pub accepted: u64,
+    /// Decisions that the store had already.
+    pub repeated: u64,
+    /// Accepted or repeated decisions for no record of their run's cohort.
+    pub outside_cohort: u64,
+    /// Lines that are no valid decision.
+    pub rejected: u64,
+    /// Lines of a log that say something else, and decisions of other runs than the one that was named.
+    pub passed_over: u64,
+}
+
+/// A line that is no valid decision.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "RejectedLine")]
+pub struct RejectedLineJson {
+    /// Its file, or its topic and partition.
+    pub source: String,
+    /// Its number, or its offset.
+    pub line: u64,
+    pub reason: String,
+}
+
+/// Whether evidence is sound. Nothing that unsound evidence says is repeated as a fact.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Verification")]
+pub struct VerificationJson<'a> {
+    /// Whether it is sound.
+    pub valid: bool,
+    /// Each reason why it is not.
+    pub flaws: &'a [String],
+    pub run_id: Option<&'a str>,
+    /// As the file has it.
+    pub sha256: &'a str,
+    pub verdict: Option<Ruling>,
+    pub not_covered: Option<&'a [NotCovered]>,
+    pub waivers: Option<&'a [Waiver]>,
+    /// Who closed the run.
+    pub closed_by: Option<&'a str>,
+    /// Who approved that.
+    pub approved_by: Option<&'a str>,
+    /// Whether those two names are of tokens.
+    pub names_authenticated: bool,
+    /// The fingerprint of the key that has signed it.
+    pub signed_with: Option<&'a str>,
+    /// Whether that is the trusted key.
+    pub signer_trusted: bool,
+}
+
+/// A closed run whose cohort and decisions are due to be deleted.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Purge")]
+pub struct PurgeJson<'a> {
+    pub run_id: &'a str,
+    /// When it was closed.
+    pub closed_at: Timestamp,
+    /// How many its cohort has.
+    pub records: u64,
+    /// How many its log has.
+    pub decisions: u64,
+    /// Whether they have been deleted.
+    pub purged: bool,
 }

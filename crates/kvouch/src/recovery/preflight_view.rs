@@ -55,7 +55,7 @@ pub fn show_preflight(console: &mut Console, plan: &Preflight, is_executed: bool
                 concern.reason
             )
         });
-        let flags = if plan.ready { String::new() } else { format!(" {}", plan.flag()) };
+        let flags = if plan.ready { String::new() } else { format!(" with {}", plan.way_ahead()) };
         let next =
             (!is_executed && plan.to_send > 0).then(|| format!("Nothing was sent. To go ahead, add --execute{flags}"));
         vec![head.finish(), lines(shares.chain(pace).chain(plan.held.iter().map(held))), lines(hazards), lines(next)]

@@ -54,7 +54,9 @@ impl ReplayArgs {
             return Ok(plan.verdict().into());
         }
         if !plan.ready {
-            return Err(Failure::refused("nothing was replayed").hint(format!("`{}` goes ahead even so", plan.flag())));
+            return Err(
+                Failure::refused("nothing was replayed").hint(format!("to go ahead, pass {}", plan.way_ahead()))
+            );
         }
         let status = match &client {
             Client::Direct(direct) => {

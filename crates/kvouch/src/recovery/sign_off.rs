@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::flags::time;
 use clap::Args;
+use kvouch_core::Timestamp;
 use kvouch_core::recovery::Evidence;
-use kvouch_core::span::parse_positive_duration;
+use kvouch_engine::Clock;
 use kvouch_engine::recovery::{Action, ActionRequest, EvidenceFile, PublicKey, purge};
 
 use super::client::Client;
@@ -144,9 +146,9 @@ fn read_evidence(path: &Path) -> Result<EvidenceFile, Failure> {
 
 #[derive(Debug, Args)]
 pub struct PurgeArgs {
-    /// Runs that were closed longer ago than this [default: the config's recovery.retention]
-    #[arg(long, value_name = "DURATION", value_parser = parse_positive_duration)]
-    older_than: Option<Duration>,
+    /// Runs that were closed before then: an instant, or how long ago [default: the config's recovery.retention]
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
+    older_than: Option<Timestamp>,
     /// Purge them. Without this, they are only shown
     #[arg(long)]
     execute: bool,
@@ -165,7 +167,10 @@ impl PurgeArgs {
             )
             .hint("a server purges unasked, once its config has `recovery.retention`"));
         };
-        let retention = self.older_than.or(direct.runs.catalogue.sign_off.retention).ok_or_else(|| {
+        let age = |closed: Timestamp| {
+            Duration::from_millis((Clock::default().now().millis() - closed.millis()).max(0) as u64)
+        };
+        let retention = self.older_than.map(age).or(direct.runs.catalogue.sign_off.retention).ok_or_else(|| {
             Failure::bad_input("closed runs are kept for ever, so there is nothing to purge")
                 .hint("give --older-than, or set `recovery.retention` in the config")
         })?;

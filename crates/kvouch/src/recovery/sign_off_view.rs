@@ -5,8 +5,8 @@ use std::io::Write;
 use kvouch_core::recovery::Signatories;
 use kvouch_core::words::count;
 use kvouch_engine::recovery::{Purge, Verification};
-use serde_json::json;
 
+use super::json::{PurgeJson, Typed, VerificationJson};
 use super::view::{lines, show};
 use crate::console::table::Column::{Figure, Name, Word};
 use crate::console::table::{Table, Tone};
@@ -15,24 +15,23 @@ use crate::exit::Failure;
 
 pub fn show_verification(console: &mut Console, verification: &Verification) -> Result<(), Failure> {
     let Verification { evidence, sha256, signed_with, is_signer_checked, flaws } = verification;
-    // Nothing that unsound evidence says is repeated as a fact.
     let sound = evidence.as_ref().filter(|_| flaws.is_empty());
     let Signatories { closed_by, approved_by, are_authenticated, .. } =
         sound.map(|evidence| Signatories::of(&evidence.findings.acts)).unwrap_or_default();
-    let object = json!({
-        "valid": flaws.is_empty(),
-        "run_id": evidence.as_ref().map(|evidence| &evidence.verdict.run_id),
-        "verdict": sound.map(|evidence| evidence.verdict.verdict),
-        "closed_by": closed_by,
-        "approved_by": approved_by,
-        "names_authenticated": closed_by.is_some() && are_authenticated,
-        "not_covered": sound.map(|evidence| &evidence.verdict.not_covered),
-        "waivers": sound.map(|evidence| &evidence.verdict.waivers),
-        "sha256": sha256,
-        "signed_with": sound.and(signed_with.as_ref()),
-        "signer_trusted": sound.is_some() && *is_signer_checked,
-        "flaws": flaws,
-    });
+    let object = VerificationJson {
+        valid: flaws.is_empty(),
+        flaws,
+        run_id: evidence.as_ref().map(|evidence| &*evidence.verdict.run_id),
+        sha256,
+        verdict: sound.map(|evidence| evidence.verdict.verdict),
+        not_covered: sound.map(|evidence| &evidence.verdict.not_covered[..]),
+        waivers: sound.map(|evidence| &evidence.verdict.waivers[..]),
+        closed_by,
+        approved_by,
+        names_authenticated: closed_by.is_some() && are_authenticated,
+        signed_with: sound.and(signed_with.as_deref()),
+        signer_trusted: sound.is_some() && *is_signer_checked,
+    };
     show(console, "verification", object, || {
         let Some(report) = sound.map(|evidence| &evidence.verdict) else {
             return vec![lines(["THE EVIDENCE IS NOT SOUND".into()].into_iter().chain(flaws.iter().cloned()))];
@@ -62,11 +61,9 @@ pub fn show_verification(console: &mut Console, verification: &Verification) -> 
 
 pub fn show_purges(console: &mut Console, purges: &[Purge], are_done: bool) -> Result<(), Failure> {
     if console.format == Format::Json {
-        return console.json_lines(purges.iter().map(|Purge { run_id, closed_at, records, decisions }| {
-            json!({
-                "type": "purge", "run_id": run_id, "closed_at": closed_at,
-                "records": records, "decisions": decisions, "purged": are_done,
-            })
+        return console.json_lines(purges.iter().map(|&Purge { ref run_id, closed_at, records, decisions }| Typed {
+            r#type: "purge",
+            object: PurgeJson { run_id, closed_at, records, decisions, purged: are_done },
         }));
     }
     let mut table = Table::new(&[Name("RUN"), Word("CLOSED"), Figure("RECORDS"), Figure("DECISIONS"), Word("PURGE")]);

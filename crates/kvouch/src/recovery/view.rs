@@ -11,9 +11,8 @@ use kvouch_core::recovery::{
 use kvouch_core::words::{self, count, counted};
 use kvouch_engine::recovery::Ingested;
 use serde::Serialize;
-use serde_json::json;
 
-use super::json::{PlanJson, StatusJson, Typed};
+use super::json::{IngestTotalsJson, PlanJson, RejectedLineJson, StatusJson, Typed};
 use crate::console::sample::{headline, offsets, tone};
 use crate::console::table::Column::{Figure, Name, Word};
 use crate::console::table::{Table, Tone, or_dash, paragraph};
@@ -355,7 +354,10 @@ impl IngestReport {
             writeln!(std::io::stderr(), "error: {}", printable(&format!("{source}:{line}: {reason}"))).ok();
         }
         if console.format == Format::Json {
-            console.json_lines(rejections.map(|((source, line), reason)| json!({ "type": "rejection", "source": source, "line": line, "reason": reason })))?;
+            console.json_lines(rejections.map(|((source, line), reason)| Typed {
+                r#type: "rejection",
+                object: RejectedLineJson { source, line, reason },
+            }))?;
         }
         self.total.add(done);
         Ok(())
@@ -363,7 +365,7 @@ impl IngestReport {
 
     pub fn finish(&self, console: &mut Console) -> Result<(), Failure> {
         let Ingested { accepted, repeated, outside_cohort, rejected, passed_over, .. } = self.total;
-        let object = json!({ "accepted": accepted, "repeated": repeated, "outside_cohort": outside_cohort, "rejected": rejected, "passed_over": passed_over });
+        let object = IngestTotalsJson { accepted, repeated, outside_cohort, rejected, passed_over };
         show(console, "ingest", object, || {
             let more = [
                 (repeated, "there already"),

@@ -1,4 +1,4 @@
-//! The `partition` object. `docs/replicas.md` describes each field.
+//! The `partition` object.
 
 use kvouch_core::replicas::{LogReport, ReplicaReport, Transaction, TransactionState};
 use kvouch_core::{Offset, Timestamp};
@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use kvouch_engine::json::{GapJson, not_covered, rounded};
 
+/// Whether a partition hides records from consumers.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Partition")]
 pub struct LogJson<'a> {
@@ -15,48 +16,80 @@ pub struct LogJson<'a> {
     topic: &'a str,
     partition: i32,
     observed_at: Timestamp,
+    /// `ok`, `warning`, `unknown` or `violation`.
     verdict: &'static str,
+    /// The first that applies, such as `frozen_watermark`.
     status: &'static str,
     reason: Option<&'a str>,
     not_covered: Vec<GapJson>,
+    /// The leader's broker id.
     leader: Option<i32>,
+    /// The brokers that are in sync.
     isr: Vec<i32>,
+    /// The topic's `min.insync.replicas`.
     min_isr: Option<u32>,
+    /// The first offset that the leader has.
     log_start: Option<u64>,
+    /// A `read_committed` consumer sees the offsets before this.
     last_stable: Option<u64>,
+    /// Any consumer sees the offsets before this.
     high_watermark: Option<u64>,
+    /// The offset after the leader's last record.
     log_end: Option<u64>,
+    /// Log end − high watermark.
     unreplicated: Option<u64>,
+    /// High watermark − last stable offset.
     in_open_transactions: Option<u64>,
+    /// How long the oldest hidden record has waited.
     visibility_delay_seconds: Option<f64>,
+    /// True if the record was hidden before kvouch looked. The delay is then how long kvouch has watched it.
     visibility_delay_at_least: Option<bool>,
+    /// How far off the delay may be, which comes from the time between sweeps.
     visibility_delay_resolution_seconds: Option<f64>,
+    /// The most offsets that would be gone if an in-sync follower took over or, with none, the best other one.
     lost_on_leader_failure: Option<u64>,
+    /// The oldest one that is open.
     transaction: Option<TransactionJson<'a>>,
     replicas: Vec<ReplicaJson>,
 }
 
+/// One replica of a partition.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Replica")]
 pub struct ReplicaJson {
+    /// Its broker's id.
     broker: i32,
+    /// Whether it is in the in-sync set.
     in_sync: bool,
+    /// Whether its broker has answered kvouch.
     answers: bool,
+    /// The offset after its last record.
     log_end: Option<u64>,
+    /// How many offsets it is behind the leader.
     behind: Option<u64>,
+    /// How long it has lacked its first missing record.
     behind_seconds: Option<f64>,
+    /// True if it was behind before kvouch looked.
     behind_at_least: Option<bool>,
 }
 
+/// An open transaction.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Transaction")]
 pub struct TransactionJson<'a> {
+    /// `open`, `hanging` or `unknown`.
     state: &'static str,
+    /// Kafka's id of its producer.
     producer_id: i64,
+    /// Null where no coordinator tells it.
     transactional_id: Option<&'a str>,
+    /// Its first offset in this partition.
     start_offset: u64,
+    /// How long it has been open.
     age_seconds: Option<f64>,
+    /// When its producer last wrote to this partition.
     last_write_at: Option<Timestamp>,
+    /// For one that hangs: the command that aborts it.
     abort_command: Option<&'a str>,
 }
 

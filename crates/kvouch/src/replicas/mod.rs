@@ -1,7 +1,7 @@
 //! Written data that is still hidden from consumers.
 
 pub mod command;
-mod json;
+pub mod json;
 pub mod metrics;
 mod overview;
 pub mod routes;

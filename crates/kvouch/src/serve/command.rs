@@ -18,7 +18,7 @@ use crate::signals::Stop;
 
 impl ServeArgs {
     pub async fn run(self, connect: &ConnectArgs) -> Result<Exit, Failure> {
-        let Setup { fixed, store, plan, rules } = self.setup(connect, None)?;
+        let Setup { greeting, fixed, store, plan, rules } = self.setup(connect, None)?;
         let mut stop = Stop::listen()?;
         let mut hangups = signal(SignalKind::hangup())
             .map_err(|error| Failure::could_not_run(format!("cannot listen for signals: {error}")))?;
@@ -28,6 +28,7 @@ impl ServeArgs {
             bound.map_err(|error| Failure::could_not_run(format!("cannot listen on {}: {error}", fixed.listen)))?;
         let PublicUrl(page_url) =
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
+        greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
         let options = ServerOptions {
             store: store.clone(),

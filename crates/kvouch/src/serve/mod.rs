@@ -1,6 +1,7 @@
 //! `kvouch serve`, which runs every feature continuously.
 
 mod command;
+mod greeting;
 mod metrics;
 mod plan;
 mod router;

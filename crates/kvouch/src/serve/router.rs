@@ -20,6 +20,7 @@ use crate::{alert, audit, diff, http, lag, recovery, replicas, trail};
 struct WatchedJson<'a> {
     #[serde(flatten)]
     cluster: ClusterJson<'a>,
+    /// The time between sweeps.
     poll_interval_seconds: f64,
     /// The words that make a command on the server's machine reach this cluster. What -X has set is not among them.
     flags: &'a [String],

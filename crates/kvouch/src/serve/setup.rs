@@ -13,6 +13,7 @@ use kvouch_engine::runtime::Plan;
 use kvouch_store::Store;
 use reqwest::Url;
 
+use super::greeting::Greeting;
 use super::plan::Planner;
 use super::site::Rules;
 use crate::app::config::Config;
@@ -58,7 +59,7 @@ pub struct ServeArgs {
     /// Its PEM key
     #[arg(long, env = "KVOUCH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// The time between sweeps [default: 15s]
+    /// The time between sweeps [default: 15s, or a twelfth of the shortest SLA if that is less]
     #[arg(long, env = "KVOUCH_POLL_INTERVAL", value_name = "DURATION", value_parser = parse_positive_duration)]
     poll_interval: Option<Duration>,
     #[command(flatten)]
@@ -85,6 +86,7 @@ pub struct ServeArgs {
 }
 
 pub struct Setup {
+    pub greeting: Greeting,
     pub fixed: Fixed,
     pub store: Store,
     pub plan: Plan,
@@ -112,7 +114,10 @@ impl ServeArgs {
             if is_beaten || given.value_source(id).is_none_or(|source| source == ValueSource::DefaultValue) {
                 continue;
             }
-            if flag.get_action().takes_values() {
+            if let ("deadline", Some(instant)) = (id, self.deadlines.deadline) {
+                // A duration would mean another instant by the time that the words are used.
+                self.lag_flags.extend([name, instant.to_string()]);
+            } else if flag.get_action().takes_values() {
                 let values = given.get_raw(id).into_iter().flatten();
                 self.lag_flags.extend(values.flat_map(|value| [name.clone(), value.to_string_lossy().into()]));
             } else if given.get_flag(id) {
@@ -172,9 +177,11 @@ impl ServeArgs {
         let (store_location, is_shared) = (&fixed.store, fixed.share.is_some());
         let planner =
             Planner { connect, config: &config, store: &store, store_location, is_shared, poll_interval, retention };
+        let greeting = Greeting::new(&swept);
         let (plan, recoveries) = planner.plan(swept)?;
         let (metrics, lag_flags) = (self.metrics.options(&config), self.lag_flags.clone());
         Ok(Setup {
+            greeting: greeting.with(&config, &plan),
             fixed,
             store,
             plan,

@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use kvouch_engine::Clock;
 use kvouch_engine::recovery::Secret;
 use kvouch_store::Store;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::console::{Console, Format};
@@ -40,11 +41,14 @@ impl std::fmt::Debug for StoreCommand {
     }
 }
 
-#[derive(Serialize)]
-struct CopiedJson<'a> {
+/// A copy or backup of a store.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "StoreCopy")]
+pub struct CopiedJson<'a> {
     r#type: &'static str,
     from: &'a str,
     to: &'a str,
+    /// How many were copied.
     rows: u64,
 }
 

@@ -12,6 +12,7 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::flags::store::StoreArgs;
+use crate::flags::time;
 
 const PAGE: usize = 1000;
 
@@ -28,11 +29,11 @@ pub struct TrailArgs {
     /// A topic's exact name
     #[arg(short, long)]
     topic: Option<String>,
-    /// From this instant on, such as 2026-03-01T00:00:00Z
-    #[arg(long, value_name = "INSTANT")]
+    /// From then on: an instant such as 2026-03-01T00:00:00Z, or how long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
     since: Option<Timestamp>,
-    /// Up to this instant
-    #[arg(long, value_name = "INSTANT")]
+    /// Up to then
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
     until: Option<Timestamp>,
 }
 

@@ -6,6 +6,7 @@ use std::io::Write;
 use kvouch_core::Timestamp;
 use kvouch_core::alert::Alert;
 use kvouch_kafka::{Error, Notice};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::alert::view::{alert_line, show_alerts};
@@ -67,11 +68,14 @@ impl View {
     }
 }
 
-#[derive(Debug, Serialize)]
+/// A warning about a whole sweep.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Notice")]
 pub struct NoticeJson<'a> {
     r#type: &'static str,
     cluster: &'a str,
     reason: &'a str,
+    /// Whether groups or topics may be missing from the sweep.
     incomplete: bool,
 }
 

@@ -14,6 +14,7 @@ mod harness;
 mod http;
 mod lag;
 mod limits;
+mod manual;
 mod page;
 mod recovery;
 mod replicas;

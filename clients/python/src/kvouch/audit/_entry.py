@@ -1,4 +1,4 @@
-"""Records of one partition and window, in rising order of offset. docs/receipts.md has the rules."""
+"""Records of one partition and window, in rising order of offset. docs/reference/formats.md has the rules."""
 
 from dataclasses import dataclass
 

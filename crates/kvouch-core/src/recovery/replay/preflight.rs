@@ -131,11 +131,15 @@ impl Preflight {
         self.hazards.iter().filter(|concern| !concern.allowed)
     }
 
-    /// The flag that would let the replay go ahead.
-    pub fn flag(&self) -> String {
-        let mut names: Vec<&str> = self.hazards.iter().map(|concern| concern.hazard.name()).collect();
+    /// The flags that would let the replay go ahead, in words. Only the user knows what is right for newer records.
+    pub fn way_ahead(&self) -> String {
+        let has_choice = self.in_the_way().any(|one| one.hazard == Hazard::NewerRecords && one.count.is_some());
+        let plain = self.hazards.iter().filter(|one| !has_choice || one.hazard != Hazard::NewerRecords);
+        let mut names = Vec::from_iter(plain.map(|one| one.hazard.name()));
         names.dedup();
-        format!("--allow {}", names.join(","))
+        let allow = (!names.is_empty()).then(|| format!("--allow {}", names.join(",")));
+        let choice = "either --latest-per-key (if a record holds its key's whole state) or --allow newer-records (if order does not matter)";
+        Vec::from_iter(allow.into_iter().chain(has_choice.then(|| choice.into()))).join(", and ")
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -1,4 +1,4 @@
-//! A plain client that makes receipts as `docs/receipts.md` says.
+//! A plain client that makes receipts as `docs/reference/formats.md` says.
 
 use std::collections::BTreeMap;
 

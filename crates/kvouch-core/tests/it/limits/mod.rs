@@ -1,4 +1,4 @@
-//! The rules at the limits of `docs/limits.md`, each in a process whose memory and processor time are capped.
+//! The rules at the limits of `docs/reference/limits.md`, each in a process whose memory and processor time are capped.
 
 mod audit;
 mod continuous_audit;

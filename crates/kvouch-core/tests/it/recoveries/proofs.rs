@@ -38,13 +38,22 @@ fn a_proof_needs_a_check_of_the_state_that_is_tied_to_the_run() {
     let query = CheckReport::default;
     let sides = || CheckReport { columns: vec!["amount".into()], cohort_keys: Some(0), ..query() };
     let bound = || CheckReport { binds_run: true, ..query() };
-    let cases: [(_, _, &[&str], _, &[&str], _); 11] = [
+    let cases: [(_, _, &[&str], _, &[&str], _); 13] = [
         // the check, of 4 keys those covered and deleted, waivers, the verdict, its gaps
         (sides(), Some((4, 0)), &[], Proven, &[], "it has every key"),
         (sides(), Some((3, 1)), &[], Proven, &[], "a deleted key belongs in no table"),
         (sides(), Some((3, 0)), &[], Inconclusive, &["keys"], "it lacks one"),
         (sides(), Some((3, 0)), &["keys"], Proven, &["keys"], "somebody has said why"),
         (sides(), Some((0, 0)), &["keys"], Inconclusive, &["state", "keys"], "last year's tables"),
+        (sides(), Some((0, 4)), &[], Inconclusive, &["state"], "any table lacks deleted keys"),
+        (
+            CheckReport { binds_run: true, ..sides() },
+            Some((3, 0)),
+            &[],
+            Inconclusive,
+            &["keys"],
+            "naming the run excuses no key",
+        ),
         (sides(), None, &[], Proven, &["keys"], "the cohort has no keys to look for"),
         (query(), None, &[], Inconclusive, &["state"], "any empty table would pass"),
         (bound(), None, &[], Proven, &[], "the query names the run"),

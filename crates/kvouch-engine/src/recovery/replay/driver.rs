@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::checkpoint_writer::CheckpointWriter;
 use super::guard::Guard;
 use super::in_doubt::resolve_in_doubt;
-use super::live::{LiveWatch, Look};
+use super::live::LiveWatch;
 use super::sender::Sender;
 use super::setup::{Remainder, ReplaySetup, republished};
 use super::source_reader::{Chunk, SourceReader};

@@ -44,7 +44,8 @@ impl KeyReader {
 
     /// `topic` is the one that the record is in, or goes back to.
     pub fn keys(&self, topic: &str, record: &Record<'_>, written: Written) -> RecordKeys {
-        let applies = |own: &&RecordFields| self.follows_origins || (written == Written::OnTarget && own.business_key.is_some());
+        let applies =
+            |own: &&RecordFields| self.follows_origins || (written == Written::OnTarget && own.business_key.is_some());
         let fields = self.by_topic.get(topic).filter(applies).unwrap_or(&self.usual);
         let business = |field| self.decoders[written as usize].field(field, record).found();
         RecordKeys {

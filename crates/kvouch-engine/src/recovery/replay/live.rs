@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures_util::future::try_join_all;
-use kvouch_core::recovery::{Records, Stamping};
 use kvouch_core::recovery::replay::headers::Stamp;
 use kvouch_core::recovery::replay::{LogEnds, RecordKeys};
+use kvouch_core::recovery::{Records, Stamping};
 use kvouch_core::{Offset, Text};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{Cluster, ScanRange, Topology, Visitor};
@@ -42,7 +42,10 @@ impl NewerRecords {
     }
 
     fn of(&self, keys: RecordKeys) -> impl Iterator<Item = &Place> {
-        keys.ids_as_replayed().map(|id| id.hash).chain(keys.is_keyless().then_some(ANY_KEY)).filter_map(|id| self.0.get(&id))
+        keys.ids_as_replayed()
+            .map(|id| id.hash)
+            .chain(keys.is_keyless().then_some(ANY_KEY))
+            .filter_map(|id| self.0.get(&id))
     }
 }
 

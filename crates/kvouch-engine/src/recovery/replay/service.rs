@@ -199,6 +199,6 @@ fn refuse_unready(plan: &Preflight) -> Result<()> {
     if plan.ready {
         Ok(())
     } else {
-        Err(Refused(format!("the preflight has found a hazard: `{}` goes ahead even so", plan.flag())))
+        Err(Refused(format!("the preflight has found a hazard: to go ahead, pass {}", plan.way_ahead())))
     }
 }

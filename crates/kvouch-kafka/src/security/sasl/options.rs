@@ -128,7 +128,7 @@ impl Options {
         match self.0.iter().find(|setting| !is_harmless(setting)) {
             Some(setting) => Err(setting
                 .error(format!("kvouch can't honour this security setting with {mechanism}"))
-                .with_hint("check its spelling, or remove it; docs/sasl.md lists the settings of each mechanism")),
+                .with_hint("check its spelling, or remove it; docs/reference/connections.md lists the settings of each mechanism")),
             None => Ok(()),
         }
     }

@@ -40,7 +40,7 @@ pub fn write(
     text.each("kvouch_sweep_failures_total", "Sweeps that reached no broker.", &all, |one| {
         count(one.map(|one| one.failed_sweeps))
     });
-    text.each("kvouch_store_up", "Whether the last write to the store succeeded.", &all, |one| {
+    text.each("kvouch_store_up", "Whether the store takes all of this instance's results.", &all, |one| {
         flag((*one)?.store_problem.is_none() && status.store_problems.is_empty() && !status.is_cut_off)
     });
     let fresh: Vec<_> = shown.iter().map(|one| (Labels::of(&[("cluster", one.cluster)]), one)).collect();

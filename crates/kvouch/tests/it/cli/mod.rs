@@ -1,5 +1,4 @@
-//! The command line, the config and the manual.
+//! The command line and the config.
 
 mod config;
-mod reference;
 mod usage;

@@ -40,3 +40,19 @@ fn a_missing_broker_address_is_asked_for() -> Result<()> {
     assert!(run(kvouch().arg("lag"))?.error(BAD_USAGE).contains("-b HOST:PORT"));
     Ok(())
 }
+
+#[test]
+fn a_time_is_an_instant_or_a_duration_from_now() -> Result<()> {
+    let recording = crate::harness::in_repository("examples/slowdown.jsonl");
+    let code = |deadline: &str| {
+        anyhow::Ok(run(&mut crate::harness::backtest(&recording, &format!("--deadline {deadline}")))?.code)
+    };
+    assert_eq!([code("2020-01-01T00:00:00Z")?, code("36000d")?, code("soon")?], [1, 0, 2]);
+    for (command, flag) in [("trail", "--since"), ("trail", "--until"), ("recovery purge", "--older-than")] {
+        for (time, is_refused) in [("1h", false), ("2020-01-01T00:00:00Z", false), ("soon", true)] {
+            let said = run(kvouch().args(command.split(' ')).args(["--store", "absent/store.db", flag, time]))?.stderr;
+            assert_eq!(said.contains("invalid value"), is_refused, "{flag} {time}");
+        }
+    }
+    Ok(())
+}

@@ -1,4 +1,4 @@
-//! The limits of `docs/limits.md`, at their real sizes.
+//! The limits of `docs/reference/limits.md`, at their real sizes.
 
 mod audits;
 mod brokers;

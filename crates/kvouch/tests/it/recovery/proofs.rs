@@ -66,7 +66,7 @@ fn a_run_without_a_check_of_the_state_is_at_best_accounted() -> Result<()> {
     incident.decide("run", &[(0, "SKIPPED", 0)])?;
     assert_eq!(judged(&incident, INCONCLUSIVE, "run")?, "inconclusive state");
     assert!(incident.run("close run")?.error(VIOLATION).contains("stays open"));
-    assert!(incident.run("waive run --gap everything --note why")?.error(BAD_USAGE).contains("what can be waived"));
+    assert!(incident.run("waive run --gap everything --note why")?.error(BAD_USAGE).contains("choose from"));
     incident.ask(HOLDS, "waive run --gap state --note no-table")?;
     assert_eq!(incident.ask(HOLDS, "close run --evidence run.json --report run.html")?["verdict"], "accounted");
     for words in ["status run", "verdict run", "verify run.json"] {

@@ -99,3 +99,20 @@ fn figures_turn_unknown_while_the_broker_is_down_or_hangs_and_service_resumes() 
     node.proxy()?.heal();
     well().map(drop)
 }
+
+#[test]
+fn a_server_begins_by_saying_what_it_watches_and_lacks() -> Result<()> {
+    let flags = format!("-b {} -g nobody --exclude-topic scratch-*", shared().bootstrap());
+    let bare = Server::start("", &flags)?;
+    let url = format!("the web page is at {}", bare.url("/"));
+    for words in [&url, "groups nobody, all topics but scratch-*", "has no SLA", "there is no receiver"] {
+        assert!(bare.log().contains(words), "{words}");
+    }
+    let whole =
+        Server::start("notify: [{ name: pager, webhook: 'http://127.0.0.1:1' }]", &format!("{flags} --deadline 1h"))?;
+    assert!(whole.log().contains("sending alerts to pager") && !whole.log().contains("has no SLA"));
+    let due: jiff::Timestamp =
+        whole.api("clusters", &[])?["items"][0]["lag_flags"][1].as_str().context("no flag")?.parse()?;
+    assert!(due > jiff::Timestamp::now());
+    Ok(())
+}

@@ -104,7 +104,7 @@ fn every_query_of_the_dashboard_has_data_and_a_deleted_groups_series_disappear()
     assert_eq!([&awkward["metric"]["group"], &awkward["value"][1]], [AWKWARD, "7"]);
     lint(&server)?;
 
-    let (manual, metrics) = (fs::read_to_string(in_repository("docs/metrics.md"))?, server.metrics()?);
+    let (manual, metrics) = (fs::read_to_string(in_repository("docs/reference/metrics.md"))?, server.metrics()?);
     let families: Vec<&str> =
         metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
     assert_eq!(

@@ -3,7 +3,7 @@ package kvouch.audit;
 import java.nio.ByteBuffer;
 import java.util.zip.CRC32;
 
-/** The hashes of one record, as docs/receipts.md defines them. */
+/** The hashes of one record, as docs/reference/formats.md defines them. */
 final class Checksums {
   /** In place of a CRC, which is never negative: the value's bytes were not seen. */
   static final long UNSEEN = -1;

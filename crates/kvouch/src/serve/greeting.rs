@@ -1,0 +1,58 @@
+//! What a server says when it starts: what it watches, and what it lacks.
+
+use kvouch_core::Text;
+use kvouch_core::pattern::Selection;
+use kvouch_core::words::{counted, duration, list};
+use kvouch_engine::lag::LagOptions;
+use kvouch_engine::runtime::Plan;
+use kvouch_kafka::Settings;
+
+use crate::app::config::Config;
+
+#[derive(Default)]
+pub struct Greeting {
+    watches: Vec<String>,
+    lacks: Vec<String>,
+}
+
+impl Greeting {
+    pub fn new(swept: &[(Text, Settings, LagOptions)]) -> Self {
+        let mut greeting = Self::default();
+        for (name, _, LagOptions { scope, policies, deadline_queries, .. }) in swept {
+            let (groups, topics) = (chosen("groups", &scope.groups), chosen("topics", &scope.topics));
+            greeting.watches.push(format!("watching cluster {name}: {groups}, {topics}"));
+            if deadline_queries.is_empty() && !policies.all().any(|policy| policy.has_deadline()) {
+                greeting.lacks.push(format!(
+                    "cluster {name} has no SLA, so a slow group raises no alert: pass --sla, or add `slas` to the config"
+                ));
+            }
+        }
+        greeting
+    }
+
+    pub fn with(mut self, config: &Config, plan: &Plan) -> Self {
+        let more = [(config.mirrors.len(), "mirror"), (config.audits.len(), "audit")];
+        let more = more.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count as u64, noun));
+        let more: String = more.map(|what| format!(", with {what}")).collect();
+        self.watches.push(format!("checking every {}{more}", duration(plan.poll_interval.as_secs_f64())));
+        match list(plan.receivers.iter().map(|receiver| &receiver.name)) {
+            names if names.is_empty() => self.lacks.push(
+                "there is no receiver, so alerts show only on the web page and in /metrics: add `notify` to the config"
+                    .into(),
+            ),
+            names => self.watches.push(format!("sending alerts to {names}")),
+        }
+        self
+    }
+
+    pub fn log(&self, page_url: &str) {
+        tracing::info!("the web page is at {page_url}");
+        self.watches.iter().for_each(|line| tracing::info!("{line}"));
+        self.lacks.iter().for_each(|line| tracing::warn!("{line}"));
+    }
+}
+
+fn chosen(things: &str, Selection { include, exclude }: &Selection) -> String {
+    let included = if include.is_empty() { format!("all {things}") } else { format!("{things} {}", list(include)) };
+    if exclude.is_empty() { included } else { format!("{included} but {}", list(exclude)) }
+}
