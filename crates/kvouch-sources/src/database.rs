@@ -114,9 +114,14 @@ impl Rowset {
                 0 => part.replace(|c: char| c.is_whitespace() || c == ';', "").to_lowercase(),
                 _ => part.into(),
             };
-            Some(Vec::from_iter(parts.map(part)))
+            let words = Vec::from_iter(parts.map(part)).join("'");
+            let unordered = words
+                .rsplit_once("orderby")
+                .filter(|(_, order)| !order.contains([')', '\'']) && !order.contains("limit"));
+            Some(unordered.map_or(&*words, |(query, _)| query).to_owned())
         };
-        self.location() == other.location() && words(self) == words(other)
+        let location = |rowset: &Self| rowset.location().replace("@localhost:", "@127.0.0.1:");
+        location(self) == location(other) && words(self) == words(other)
     }
 
     /// `header` matters only for a CSV file.

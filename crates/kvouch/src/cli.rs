@@ -24,8 +24,7 @@ use crate::serve::setup::ServeArgs;
 use crate::store::command::CopyArgs;
 use crate::trail::command::TrailArgs;
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 pass, 1 violation, 2 bad usage, config or input, 3 inconclusive, 4 could not run.";
+const EXIT_CODES: &str = "Exit codes: 0 passes, 1 fails, 2 bad usage, config or input, 3 can't tell, 4 could not run.";
 
 /// Answers, with evidence, whether a Kafka pipeline is well.
 #[derive(Debug, Parser)]

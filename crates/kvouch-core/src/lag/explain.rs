@@ -224,7 +224,7 @@ impl<'a> ReasonWriter<'a> {
                 )
             }
             Doubt::RateUnknown => {
-                format!("too few commits seen on {name} to know the rate; a look of {look} would tell")
+                format!("too few commits seen on {name} to know the rate; watching for {look} would tell")
             }
             Doubt::AgeUnknown => {
                 let stamps = self.report.not_covered.gaps().iter().find(|gap| gap.what == What::Timestamps);
@@ -249,11 +249,11 @@ impl<'a> ReasonWriter<'a> {
             }
             Doubt::NoProgressYet if worst.idle_seconds > 0.0 => {
                 format!(
-                    "no progress on {name} in {}; a look of {look} would tell a stall",
+                    "no progress on {name} in {}; watching for {look} would show a stall",
                     duration(worst.idle_seconds)
                 )
             }
-            Doubt::NoProgressYet => format!("no progress seen yet on {name}; a look of {look} would tell a stall"),
+            Doubt::NoProgressYet => format!("no progress seen yet on {name}; watching for {look} would show a stall"),
             Doubt::OpenTransaction => format!("{}, not by the consumer", held(&subset)),
             Doubt::Hidden | Doubt::Unreadable => return None,
         })

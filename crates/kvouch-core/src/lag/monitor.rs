@@ -192,21 +192,29 @@ impl Monitor {
         known.map(|(id, _)| id.clone()).collect()
     }
 
-    /// The search to make for a group, if its members are not those of the last sample.
+    /// The search to make for a group, if its members are not those of the last sample, or may have come and gone since.
     pub fn reset_search<'a>(
         &self,
         group: &str,
         members: u32,
         owners: impl Iterator<Item = &'a Owner>,
+        commit: impl Fn(&str, i32) -> Option<crate::Offset>,
     ) -> Option<ResetSearch> {
         let group = self.groups.get(group)?;
         let partitions = || group.topics.iter().flat_map(|topic| &topic.partitions);
         let sampled_at = partitions().find_map(|one| one.seen)?.at;
         let mut before: BTreeSet<u32> = partitions().filter(|one| one.had_owner).filter_map(|one| one.member).collect();
-        let is_same = match before.is_empty() {
-            true => members == 0,
-            false => before.is_subset(&owners.map(|owner| member_key(&owner.consumer_id)).collect()),
-        };
+        if before.is_empty() && members == 0 {
+            let has_moved = group.topics.iter().any(|topic| {
+                let doubted = topic.partitions.iter().filter(|one| one.signs.doubts_a_lone_move());
+                doubted
+                    .filter_map(|one| Some((one.seen?.commit?, one.partition)))
+                    .any(|(last, id)| commit(&topic.topic, id) > Some(last))
+            });
+            return has_moved.then(|| ResetSearch::for_passing_members(sampled_at));
+        }
+        let is_same =
+            !before.is_empty() && before.is_subset(&owners.map(|owner| member_key(&owner.consumer_id)).collect());
         // A group that rebalances shows no owners, but its members still commit.
         if before.is_empty() && !partitions().any(|one| one.signs.was_empty) {
             before = partitions().map(|one| one.member.unwrap_or_default()).collect();

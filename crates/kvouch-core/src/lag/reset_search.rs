@@ -18,6 +18,8 @@ pub struct ResetSearch {
     members: BTreeSet<u32>,
     /// By topic and partition: the last commit, and what has been found.
     commits: BTreeMap<(Text, i32), (Option<Offset>, Reset)>,
+    /// Set where the group has no members in either sample.
+    seeks_members: bool,
 }
 
 /// This hash is stored in checkpoints, so it must not change between releases.
@@ -27,7 +29,12 @@ pub(super) fn member_key(member_id: &str) -> u32 {
 
 impl ResetSearch {
     pub(super) fn new(sampled_at: Timestamp, members: BTreeSet<u32>) -> Self {
-        Self { since: sampled_at.plus(-SKEW_SECONDS), members, commits: BTreeMap::new() }
+        Self { since: sampled_at.plus(-SKEW_SECONDS), members, commits: BTreeMap::new(), seeks_members: false }
+    }
+
+    /// Such a search can only clear a commit, since a consumer that calls `assign()` commits without members too.
+    pub(super) fn for_passing_members(sampled_at: Timestamp) -> Self {
+        Self { seeks_members: true, ..Self::new(sampled_at, BTreeSet::new()) }
     }
 
     pub fn set_members<'a>(&mut self, member_ids: impl Iterator<Item = &'a str>) {
@@ -63,8 +70,11 @@ impl ResetSearch {
     pub fn attach(&self, sample: &mut GroupSample) {
         for topic in &mut sample.topics {
             for one in &mut topic.partitions {
-                one.reset =
-                    self.commits.get(&(topic.topic.clone(), one.partition)).map_or(Reset::None, |found| found.1);
+                one.reset = match self.commits.get(&(topic.topic.clone(), one.partition)) {
+                    Some((_, Reset::None)) => Reset::None,
+                    _ if self.seeks_members => Reset::Unknown,
+                    found => found.map_or(Reset::None, |found| found.1),
+                };
             }
         }
     }

@@ -54,6 +54,11 @@ impl SignHistory {
         self.moves_alone > 0
     }
 
+    /// Whether another commit without members could be taken for a reset.
+    pub fn doubts_a_lone_move(&self) -> bool {
+        self.moves_alone < 2
+    }
+
     pub fn observe(
         &mut self,
         context: &TopicContext<'_>,
@@ -72,7 +77,10 @@ impl SignHistory {
             self.moves_alone > 0 || is_partial || moved.waited_seconds < context.policy.stall_after_seconds()
         };
         let signs = Signs {
-            is_reset: context.is_empty && !sample.commit_has_epoch && (self.had_epoch || !may_be_consumer),
+            is_reset: context.is_empty
+                && (sample.reset != Reset::None || !self.was_empty)
+                && !sample.commit_has_epoch
+                && (self.had_epoch || !may_be_consumer),
             logged_reset: sample.reset,
             has_lost_epoch: self.had_epoch && !sample.commit_has_epoch,
             has_new_member: moved.last_member.is_some() && moved.member != moved.last_member,

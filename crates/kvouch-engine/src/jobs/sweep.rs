@@ -302,7 +302,7 @@ impl Job for SweepJob {
 impl SweepJob {
     fn log(&mut self, notices: Vec<Notice>) {
         for Notice { message, incomplete } in notices.iter().filter(|notice| !self.logged.contains(notice)) {
-            tracing::warn!(cluster = self.id.cluster(), incomplete, reason = message, "the sweep fell short");
+            tracing::warn!(cluster = self.id.cluster(), incomplete, reason = message, "a sweep has a warning");
         }
         self.logged = notices;
     }

@@ -16,7 +16,10 @@ const TIME_ALLOWED: Duration = Duration::from_secs(2);
 pub(super) async fn search(cluster: &Arc<Cluster>, sweep: &Sweep, monitor: &Monitor) -> BTreeMap<Text, ResetSearch> {
     let searches: BTreeMap<Text, ResetSearch> = sweep
         .members()
-        .filter_map(|(group, members, owners)| Some((group.clone(), monitor.reset_search(group, members, owners)?)))
+        .filter_map(|(group, members, owners)| {
+            let commit = |topic: &str, partition| sweep.commit(group, topic, partition);
+            Some((group.clone(), monitor.reset_search(group, members, owners, commit)?))
+        })
         .collect();
     if searches.is_empty() {
         return searches;

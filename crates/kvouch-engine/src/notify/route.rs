@@ -13,6 +13,13 @@ pub struct Route {
 }
 
 impl Route {
+    pub fn takes_every_page(&self) -> bool {
+        [&self.clusters, &self.groups, &self.topics]
+            .iter()
+            .all(|part| part.include.iter().any(|one| one.to_string() == "*") || part.include.is_empty())
+            && (self.severities.is_empty() || self.severities.contains(&Severity::Page))
+    }
+
     /// An alert about a whole cluster, topic or group bears on all its parts, so no name that it lacks keeps it away.
     pub(crate) fn takes(&self, cluster: &str, alert: &Alert) -> bool {
         self.clusters.matches(cluster)

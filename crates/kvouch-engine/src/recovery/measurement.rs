@@ -1,6 +1,11 @@
 //! Runs a run's checks, and finds which of the cohort's keys they have covered.
 
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use super::{Check, CheckKind};
+use kvouch_core::Timestamp;
+use kvouch_sources::Rowset;
 
 use kvouch_core::recovery::{Account, CheckReport, CohortKeys, KeyCoverage, KeySet, Mismatch, Records, short_hash};
 use kvouch_core::spill::Queue;
@@ -22,6 +27,17 @@ pub(super) struct Measurement {
     pub topic_problem: Option<String>,
 }
 
+/// A file that was written before the run can't show the state after it.
+fn old_export(check: &Check, started_at: Timestamp) -> Option<String> {
+    const CLOCK_SKEW_SECONDS: f64 = 300.0;
+    let CheckKind::TwoSides { actual: Rowset::File(path), .. } = &check.kind else { return None };
+    let written = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    let written = Timestamp::from_millis(written.as_millis() as i64);
+    (started_at.seconds_since(written) > CLOCK_SKEW_SECONDS).then(|| {
+        format!("{} was written at {written:.0}, before the run began: export the state again", path.display())
+    })
+}
+
 impl Runs {
     pub(super) fn check_context(
         &self,
@@ -39,7 +55,7 @@ impl Runs {
 
     pub(super) async fn measure(&self, started: &Started, account: &Account) -> Result<Measurement> {
         let (Started { run, frozen, .. }, loaded) = (started, OnceCell::new());
-        let (mut checks, mut covered) = (Vec::new(), KeySet::default());
+        let (mut checks, mut covered) = (Vec::new(), <[KeySet; 2]>::default());
         for name in run.contract.own_checks() {
             let Some(named @ (_, check)) = self.catalogue.checks.get_key_value(name) else {
                 checks.push(CheckReport {
@@ -55,7 +71,8 @@ impl Runs {
                 keys.as_ref().map(|(keys, _)| keys.clone()).unwrap_or_default()
             };
             let Checked { mut report, covered: own, .. } = run_check(named, &context, cohort).await;
-            covered.extend(own.positions().filter(|_| !report.reads_only_the_store));
+            let has_values = !report.columns.is_empty() || check.comparison.key.len() > 1;
+            covered[usize::from(has_values)].extend(own.positions().filter(|_| !report.reads_only_the_store));
             let changed = run.definition_of(name).and_then(|frozen| change(frozen, &definition)).map(|what| {
                 let id = &run.contract.id;
                 format!("it has changed since the run froze it ({what}): undo that, or run `kvouch recovery amend {id} --check {name} --note WHY`")
@@ -66,12 +83,14 @@ impl Runs {
                 .then(|| "the run was started with another key_hash_secret".into());
             // Mismatches must page even so.
             if report.mismatches == Some(0) {
-                report.problem = report.problem.or(changed).or(unmatched);
+                report.problem = report.problem.or(changed).or(unmatched).or(old_export(check, frozen.scan.planned_at));
             }
             let quiet_since = account.progress.last_decision_at.unwrap_or(frozen.scan.planned_at);
             let settles_at = (!check.settle.is_zero()).then(|| quiet_since.plus(check.settle.as_secs_f64()));
             checks.push(CheckReport { settles_at, checked: Some(definition), ..report });
         }
+        // A check of which keys there are must not make up for the keys that a check of the values lacks.
+        let covered = covered.into_iter().rfind(|keys| keys.count() > 0).unwrap_or_default();
         let keys = match loaded.into_inner().transpose()? {
             Some((keys, keyless)) if !keys.is_empty() || frozen.keys_hashed_with.is_some() => {
                 Some(self.key_coverage(started, &keys, &covered, keyless).await?)
@@ -99,12 +118,14 @@ impl Runs {
 
     /// The keys, and how many records have neither a key nor are tombstones.
     async fn cohort_keys(&self, Started { key, frozen, .. }: &Started) -> Result<(Arc<CohortKeys>, u64)> {
+        let superseded = self.replay_progress(*key).await?.map(|replay| replay.superseded).unwrap_or_default();
         let (mut keys, mut keyless) =
             (CohortKeys::default(), frozen.scan.tally.selected.saturating_sub(frozen.tombstones.count()));
         let note = |(partition, offset), hash: &str| {
             let is_tombstone = frozen.tombstones.contains(partition, offset);
             keyless = keyless.saturating_sub((!is_tombstone).into());
-            keys.add(short_hash(hash).unwrap_or_default(), is_tombstone);
+            // The newer record may have deleted the key.
+            keys.add(short_hash(hash).unwrap_or_default(), is_tombstone || superseded.contains(partition, offset));
         };
         self.store.each_business_key(*key, note).await?;
         Ok((Arc::new(keys), keyless))

@@ -1,5 +1,6 @@
 //! Hands a sweep to the rules, one group at a time.
 
+use kvouch_core::Offset;
 use kvouch_core::lag::{Commit, GroupSample, GroupType, Head, Owner, PartitionSample, Presence, Reset, TopicSample};
 use kvouch_core::{Text, Timestamp};
 
@@ -31,6 +32,12 @@ impl Sweep {
             let owners = membership.owners.values().flat_map(|owners| owners.values().map(|owner| &**owner));
             Some((&group.listed.id, membership.members, owners))
         })
+    }
+
+    pub fn commit(&self, group: &str, topic: &str, partition: i32) -> Option<Offset> {
+        let group = &self.groups[self.groups.binary_search_by(|one| (*one.listed.id).cmp(group)).ok()?];
+        let topic = group.topics.iter().flatten().find(|one| *self.topology.topics[one.topic].name == *topic)?;
+        topic.commits.get(usize::try_from(partition).ok()?)?.commit.offset()
     }
 
     fn group_sample(&self, at: Timestamp, group: &Group) -> GroupSample {

@@ -92,7 +92,7 @@ impl Clauses<'_> {
                 self.named.iter().all(|one| one.status == "unknown")
             }
             // No field holds the length of a stall, and these partitions come with no figure.
-            ("a look of D would tell" | "a look of D would tell a stall", _) | (_, [Partitions(_)]) => true,
+            ("watching for D would tell" | "watching for D would show a stall", _) | (_, [Partitions(_)]) => true,
             _ => return None,
         })
     }

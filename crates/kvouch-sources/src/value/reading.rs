@@ -223,6 +223,8 @@ impl Reading {
         )?;
         // Only a column that is declared a float is rounded to one.
         let rounded = match self.kind {
+            // A `real` has too few digits for most amounts, so the other side's are kept unless it can hold them.
+            Type::Float32 if text.parse::<f32>().ok().map(f64::from) != text.parse().ok() => text,
             Type::Float32 => text.parse::<f32>().ok()?.to_string().into(),
             Type::Float64 => text.parse::<f64>().ok()?.to_string().into(),
             _ => text,

@@ -23,8 +23,7 @@ use crate::metrics::config::Metrics;
 use crate::notify::config::Notify;
 use crate::recovery::config::{Check, Recovery, RecoveryConfig};
 
-/// The config of kvouch. Every section is optional. `${VAR}` and `${VAR:-default}` in a value are taken from the
-/// environment.
+/// The config of kvouch. Every section is optional.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 #[schemars(title = "kvouch.yaml")]

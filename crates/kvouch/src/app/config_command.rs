@@ -15,7 +15,7 @@ use crate::display::printable;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::http::tls::tls_acceptor;
-use crate::notify::config::receivers;
+use crate::notify::config::{receivers, route_warning};
 
 #[derive(Debug, Subcommand)]
 pub enum ConfigCommand {
@@ -56,14 +56,14 @@ impl ConfigCommand {
 
 fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
     let config = Config::load(path)?;
-    let mut warnings = config.slas.shadowed();
+    let mut warnings = config.slas.warnings();
     for cluster in config.base.clusters.values() {
         warnings.extend(Settings::from_properties(cluster.properties(path)?)?.warnings);
     }
     if config.share.is_some() && config.base.store().is_some_and(|store| !store.contains("://")) {
         warnings.push("`share` needs a PostgreSQL store, and `store` is a file".into());
     }
-    receivers(&config.notify, &config.base)?;
+    warnings.extend(route_warning(&receivers(&config.notify, &config.base)?));
     config.recovery().sign_off().key()?;
     config.auth.tokens(|_| None)?;
     config

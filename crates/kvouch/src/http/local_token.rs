@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use etcetera::BaseStrategy;
 use kvouch_engine::recovery::random_in_file;
 use reqwest::Url;
 
@@ -14,7 +15,10 @@ pub const NAME: &str = "local-token";
 
 /// The user's folder for state, and then the working directory, since a service or a container may have no home.
 fn paths(port: u16) -> impl Iterator<Item = PathBuf> {
-    let state = dirs::state_dir().or_else(dirs::data_local_dir).map(|folder| folder.join("kvouch"));
+    let state = etcetera::choose_base_strategy()
+        .ok()
+        .and_then(|folders| folders.state_dir())
+        .map(|folder| folder.join("kvouch"));
     state.into_iter().chain([PathBuf::from(".")]).map(move |folder| folder.join(format!("kvouch-{port}.token")))
 }
 

@@ -132,8 +132,8 @@ impl Slas {
         slas.filter_map(|(index, sla)| Some((index, sla.deadline_query.as_ref()?))).map(query).collect()
     }
 
-    /// A warning for each SLA that can never be the first match.
-    pub fn shadowed(&self) -> Vec<String> {
+    /// A warning for each SLA that can never be the first match, or that hides a later one's deadline.
+    pub fn warnings(&self) -> Vec<String> {
         let shadowed = |(index, sla): (usize, &Sla)| {
             let earlier = self.0[..index].iter().position(|earlier| earlier.covers(sla))?;
             Some(format!(
@@ -142,6 +142,13 @@ impl Slas {
                 earlier + 1
             ))
         };
-        self.0.iter().enumerate().filter_map(shadowed).collect()
+        let has_deadline = |sla: &Sla| sla.rule().policy.has_deadline() || sla.deadline_query.is_some();
+        let bare = |(index, sla): (usize, &Sla)| {
+            let hides =
+                !has_deadline(sla) && self.0[index + 1..].iter().any(|later| has_deadline(later) && later.covers(sla));
+            hides
+                .then(|| format!("SLA {} has no deadline, and takes none from a later SLA: repeat `within`", index + 1))
+        };
+        self.0.iter().enumerate().filter_map(|one| shadowed(one).or_else(|| bare(one))).collect()
     }
 }

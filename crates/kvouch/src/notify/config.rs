@@ -87,3 +87,10 @@ pub fn receivers(entries: &[Notify], config: &BaseConfig) -> Result<Vec<Receiver
     }
     Ok(receivers)
 }
+
+/// A typo in a route would otherwise show only when a page goes nowhere.
+pub fn route_warning(receivers: &[Receiver]) -> Option<String> {
+    (!receivers.is_empty() && !receivers.iter().any(|receiver| receiver.route.takes_every_page())).then(|| {
+        "no receiver takes every page, so one that fits no route goes to nobody: add a receiver with only `severity: page`".into()
+    })
+}

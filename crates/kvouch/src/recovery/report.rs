@@ -36,7 +36,7 @@ fn condition(name: &str) -> &str {
         "failures_within_limit" => "The failures are within the limit",
         "checks_passed" => "The checks pass",
         "source_of_truth_named" => "A source of truth is named",
-        "covered" => "Nothing that matters was left unexamined",
+        "covered" => "None of the gaps listed here forbids a pass",
         other => other,
     }
 }

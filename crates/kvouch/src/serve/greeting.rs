@@ -8,6 +8,7 @@ use kvouch_engine::runtime::Plan;
 use kvouch_kafka::Settings;
 
 use crate::app::config::Config;
+use crate::notify::config::route_warning;
 
 #[derive(Default)]
 pub struct Greeting {
@@ -23,7 +24,7 @@ impl Greeting {
             greeting.watches.push(format!("watching cluster {name}: {groups}, {topics}"));
             if deadline_queries.is_empty() && !policies.all().any(|policy| policy.has_deadline()) {
                 greeting.lacks.push(format!(
-                    "cluster {name} has no SLA, so a slow group raises no alert: pass --sla, or add `slas` to the config"
+                    "cluster {name} has no SLA, so only a stall or a loss raises an alert: pass --sla, or add `slas` to the config"
                 ));
             }
         }
@@ -42,6 +43,7 @@ impl Greeting {
             ),
             names => self.watches.push(format!("sending alerts to {names}")),
         }
+        self.lacks.extend(config.slas.warnings().into_iter().chain(route_warning(&plan.receivers)));
         self
     }
 

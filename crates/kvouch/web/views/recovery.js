@@ -23,7 +23,7 @@ const CONDITIONS = {
   failures_within_limit: "The failures are within the limit",
   checks_passed: "The checks pass",
   source_of_truth_named: "The source of truth is named",
-  covered: "Nothing that matters is left unexamined",
+  covered: "No gap forbids a pass",
 };
 
 /** @param {string} what @param {Range[]} all */

@@ -38,6 +38,9 @@ struct Shared {
     keys: Mutex<NewerKeys>,
     are_dead_letters: bool,
     has_others: AtomicBool,
+    /// The run, if it has sent before. Its copies in doubt are dealt with elsewhere.
+    resumed: Option<String>,
+    copied: Mutex<Records>,
 }
 
 struct KeyVisitor {
@@ -54,12 +57,20 @@ impl Visitor for KeyVisitor {
         let Shared { topic, cohort, sendable, reader, is_compacted, are_dead_letters, has_others, .. } = &*self.shared;
         let is_in =
             |records: &Records| self.written == Written::OnSource && records.contains(self.partition, record.offset);
-        let original = Stamp::of(record.headers()).copied_from(topic);
+        let stamp = Stamp::of(record.headers());
+        let original = stamp.copied_from(topic);
+        if let Some((partition, offset)) = original.filter(|(id, at)| !aborted && sendable.contains(*id, *at))
+            && stamp.run != self.shared.resumed.as_ref().map(String::as_bytes)
+        {
+            self.shared.copied.lock().insert(partition, offset);
+        }
         if aborted || is_in(sendable) || original.is_some_and(|(id, at)| cohort.contains(id, at)) {
             return;
         }
         has_others.fetch_or(!is_in(cohort), Ordering::Relaxed);
-        let place = |order| if order == Order::Time { record.wire_timestamp } else { record.offset.to_wire() };
+        // In another partition of the source, a record with the same timestamp may be the newer.
+        let millis = record.wire_timestamp.saturating_add((self.written == Written::OnSource).into());
+        let place = |order| if order == Order::Time { millis } else { record.offset.to_wire() };
         for id in reader.keys(&self.topic, record, self.written).ids_as_newer(*is_compacted) {
             match original.filter(|_| !are_dead_letters) {
                 // An earlier replay's copy is as old as its original.
@@ -84,6 +95,10 @@ pub(super) struct Newer {
     pub overtaken: Overtaken,
     /// Records with no key at all, where other records have come after the cohort's.
     pub keyless: u64,
+    /// Dead letters that do not go back to where they failed, which is where their newer records would be.
+    pub strays: u64,
+    /// Records to be sent of which the target has a copy that this store does not know.
+    pub copied: Records,
 }
 
 pub(super) struct NewerSearch<'a> {
@@ -98,6 +113,7 @@ pub(super) struct NewerSearch<'a> {
     origins: BTreeMap<usize, Offset>,
     earliest_millis: i64,
     keyless: u64,
+    strays: u64,
     /// Whether one key's records may lie in several partitions.
     is_spread: bool,
 }
@@ -106,14 +122,23 @@ impl<'a> NewerSearch<'a> {
     pub fn new(setup: &'a ReplaySetup) -> Self {
         let spill = Spill::new(Arc::new(SpillFile::new(std::env::temp_dir())));
         let (keys, (noted, sources, origins, keyless, is_spread)) = (NewerKeys::new(&spill), Default::default());
-        Self { setup, spill, keys, noted, sources, origins, earliest_millis: i64::MAX, keyless, is_spread }
+        Self { setup, spill, keys, noted, sources, origins, earliest_millis: i64::MAX, keyless, strays: 0, is_spread }
     }
 
     /// `index` is that of the record's target.
-    pub fn note(&mut self, item: &ReplayRecord, index: usize) {
+    pub fn note(&mut self, item: &ReplayRecord, index: usize, targets: &Targets) {
         let (partition, offset) = item.record;
-        let (log, place) = match item.origin {
-            Some((.., failed_at)) => {
+        let (origin, index) = match (self.setup.replay.topic(), &item.origin) {
+            (Some(_), Some((topic, ..))) if **topic == *self.setup.topic() => (None, index),
+            (Some(target), Some((topic, own, _))) => {
+                let index = own.filter(|_| **topic == *target).and_then(|own| targets.index_of(target, own));
+                self.strays += u64::from(index.is_none());
+                (item.origin.as_ref().filter(|_| index.is_some()), index.unwrap_or_default())
+            }
+            (_, origin) => (origin.as_ref(), index),
+        };
+        let (log, place) = match origin {
+            Some(&(.., failed_at)) => {
                 let from = failed_at.unwrap_or(Offset::ZERO);
                 self.origins.entry(index).and_modify(|first| *first = from.min(*first)).or_insert(from);
                 (index as u64, failed_at.map_or(-1, Offset::to_wire))
@@ -125,7 +150,11 @@ impl<'a> NewerSearch<'a> {
             }
         };
         self.keyless += u64::from(item.keys.is_keyless());
-        let may_move = self.setup.replay.is_by_key() || item.origin.as_ref().is_some_and(|(_, own, _)| own.is_none());
+        let may_move = self.setup.replay.is_by_key() || origin.is_some_and(|(_, own, _)| own.is_none());
+        // A record that is not where its key would go today may be from before partitions were added.
+        let today = |hash: u32| (hash & 0x7fff_ffff) as usize % self.setup.bounds.len().max(1);
+        let may_move =
+            may_move || (origin.is_none() && item.key_hash.is_some_and(|hash| today(hash) != partition as usize));
         self.is_spread |= item.keys.has_business_field || item.keys.is_keyless() || may_move;
         self.earliest_millis = self.earliest_millis.min(item.timestamp_millis);
         let is_timed = item.keys.has_business_field || may_move || self.setup.has_other_target();
@@ -140,7 +169,13 @@ impl<'a> NewerSearch<'a> {
     }
 
     /// With `finds_all`, records that another of the replay replaces are found too.
-    pub async fn finish(mut self, targets: &Targets, sendable: Records, finds_all: bool) -> Result<Newer> {
+    pub async fn finish(
+        mut self,
+        targets: &Targets,
+        sendable: Records,
+        finds_all: bool,
+        is_resumed: bool,
+    ) -> Result<Newer> {
         self.keys.replayed(&self.noted);
         let (setup, target) = (self.setup, Arc::new(targets.topology.clone()));
         let shared = Arc::new(Shared {
@@ -152,6 +187,8 @@ impl<'a> NewerSearch<'a> {
             keys: Mutex::new(self.keys),
             are_dead_letters: !self.origins.is_empty(),
             has_others: false.into(),
+            resumed: is_resumed.then(|| setup.id().into()),
+            copied: Mutex::default(),
         });
         let since = Timestamp::from_millis(self.earliest_millis.max(0));
         let time = self.is_spread.then_some(Order::Time);
@@ -180,7 +217,8 @@ impl<'a> NewerSearch<'a> {
         setup.keys.take_failure().map_or(Ok(()), |error| Err(CouldNotRun(error.to_string())))?;
         let overtaken = shared.keys.lock().finish(finds_all || self.is_spread);
         self.spill.check().map_err(|error| CouldNotRun(format!("cannot use a temporary file: {error}")))?;
-        Ok(Newer { overtaken, keyless: if shared.has_others.load(Ordering::Relaxed) { self.keyless } else { 0 } })
+        let keyless = if shared.has_others.load(Ordering::Relaxed) { self.keyless } else { 0 };
+        Ok(Newer { overtaken, keyless, strays: self.strays, copied: std::mem::take(&mut shared.copied.lock()) })
     }
 }
 

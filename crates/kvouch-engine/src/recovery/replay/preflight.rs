@@ -52,6 +52,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         && checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.may_skip_preflight(now()))
         && (was_latest || !request.latest_per_key);
     let latest_per_key = was_latest || request.latest_per_key;
+    let is_resumed = checkpoint.is_some();
     let needs_first_batch =
         checkpoint.is_none_or(|checkpoint| !checkpoint.is_past_first_batch && !checkpoint.is_halted);
     let Remainder { sent, wanted, holds, .. } = setup.remainder().await?;
@@ -89,7 +90,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         for item in chunk.iter().flatten() {
             let Some(index) = targets.route(item).filter(|index| targets.admit(*index, item)) else { continue };
             admitted.entry(targets.topology.partitions[index].topic).or_default().push(item.record);
-            search.note(item, index);
+            search.note(item, index, &targets);
         }
         admitted.into_iter().for_each(|(topic, records)| records.add_to(by_topic.entry(topic).or_default()));
     }
@@ -101,9 +102,11 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         plan.log_ends = ends(setup, &targets, &topics).await?;
         plan.hazards.extend(other_groups(setup, &topics).await);
         plan.hazards.extend(mirrors(setup, &topics).await);
-        match search.finish(&targets, sendable.clone(), latest_per_key).await {
+        let newer = search.finish(&targets, sendable.clone(), latest_per_key, is_resumed).await;
+        let copied = newer.as_ref().map(|newer| newer.copied.clone()).unwrap_or_default();
+        match newer {
             Ok(newer) if latest_per_key => {
-                plan.hazards.extend(keyless(newer.keyless));
+                plan.hazards.extend(doubts(&newer));
                 plan.superseded = newer.overtaken.superseded;
             }
             Ok(newer) => plan.hazards.extend(newer_records(&newer)),
@@ -113,7 +116,13 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
                 .push(Concern::unknown(Hazard::NewerRecords, format!("keys may have newer records: {error}"))),
         }
         sendable = sendable.without(&plan.superseded);
-        plan.hazards.extend(replayed_before(setup, &sendable));
+        let in_log = Concern::of_records(Hazard::ReplayedBefore, &copied.among(&sendable), |count| {
+            format!(
+                "the log has copies of {} from a replay that this store does not know",
+                words::counted(count, "record")
+            )
+        });
+        plan.hazards.extend(replayed_before(setup, &sendable).or(in_log));
         plan.hazards.extend(other_partitions(setup, &targets));
         plan.warnings.extend(target_warnings(setup, &targets).await);
     }
@@ -149,18 +158,18 @@ fn newer_records(newer: &Newer) -> impl Iterator<Item = Concern> {
         let keys = words::counted(count, "key");
         format!("a newer record would be followed by an older one, for {keys} (--latest-per-key sends no older one)")
     };
-    Concern::of_records(Hazard::NewerRecords, &newer.overtaken.at_risk, reason)
-        .into_iter()
-        .chain(keyless(newer.keyless))
+    Concern::of_records(Hazard::NewerRecords, &newer.overtaken.at_risk, reason).into_iter().chain(doubts(newer))
 }
 
-fn keyless(records: u64) -> Option<Concern> {
-    let why = "so a newer record of the same thing can't be ruled out: set the topic's `business_key`";
-    (records > 0).then(|| {
-        Concern::unknown(
-            Hazard::NewerRecords,
-            format!("there is no key in {}, {why}", words::counted(records, "record")),
-        )
+fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
+    let reasons = [
+        (newer.keyless, "there is no key in", "set the topic's `business_key`"),
+        (newer.strays, "another topic is the origin of", "send dead letters back with `to: origin`"),
+    ];
+    reasons.into_iter().filter(|(records, ..)| *records > 0).map(|(records, cause, remedy)| {
+        let records = words::counted(records, "record");
+        let reason = format!("{cause} {records}, so a newer record of the same thing can't be ruled out: {remedy}");
+        Concern::unknown(Hazard::NewerRecords, reason)
     })
 }
 

@@ -53,7 +53,7 @@ pub(super) type Chunk = Vec<Vec<ReplayRecord>>;
 struct CopyRules {
     run: String,
     topic: String,
-    to_origin: bool,
+    may_be_dead_letters: bool,
     origin_headers: Option<OriginHeaders>,
     keys: Arc<KeyReader>,
     wanted: Records,
@@ -95,8 +95,10 @@ impl CopyVisitor {
 
 impl Visitor for CopyVisitor {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
-        let (CopyRules { run, topic, to_origin, origin_headers, keys, wanted, earlier, bodiless_within }, partition) =
-            (&*self.rules, self.partition);
+        let (
+            CopyRules { run, topic, may_be_dead_letters, origin_headers, keys, wanted, earlier, bodiless_within },
+            partition,
+        ) = (&*self.rules, self.partition);
         if !wanted.contains(partition, record.offset) {
             return;
         }
@@ -119,7 +121,8 @@ impl Visitor for CopyVisitor {
             record.copy_body(&mut self.bodies, &added);
         }
         self.bytes += record.bytes.max(self.bodies.len() - start).max(size_of::<ReplayRecord>());
-        let failed_at = to_origin.then(|| headers::failed_at(record.headers(), origin_headers.as_ref())).flatten();
+        let failed_at =
+            may_be_dead_letters.then(|| headers::failed_at(record.headers(), origin_headers.as_ref())).flatten();
         let item = ReplayRecord {
             record: (partition, record.offset),
             origin: failed_at.map(|place| (place.topic.into(), place.partition, place.partition.and(place.offset))),
@@ -176,7 +179,7 @@ impl<'a> SourceReader<'a> {
         let rules = CopyRules {
             run: setup.id().into(),
             topic: setup.topic().into(),
-            to_origin: setup.replay.topic().is_none(),
+            may_be_dead_letters: setup.replay.topic().is_none() || setup.has_other_target(),
             origin_headers: setup.replay.origin_headers.clone(),
             keys: setup.keys.clone(),
             wanted,

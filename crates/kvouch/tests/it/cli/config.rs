@@ -129,3 +129,12 @@ fn one_month_from_31_january_in_berlin_ends_on_28_february() -> Result<()> {
     assert_eq!(pages(yaml, &["berlin", "utc"], &[], "")?, ["berlin at 2026-02-28T01:00", "utc at 2026-03-01T01:00"]);
     Ok(())
 }
+
+#[test]
+fn a_route_or_an_sla_that_would_lose_a_page_is_warned_of() -> Result<()> {
+    let config = "slas: [{ group: fraud, stall_after: 20s }, { within: 1h }]\nnotify: [{ webhook: 'http://127.0.0.1:1', group: fruad }]";
+    let files = crate::harness::Files::new()?;
+    let said = run(kvouch().args(["config", "check"]).arg(files.write("kvouch.yaml", config)?))?.stderr;
+    assert!(said.contains("SLA 1 has no deadline") && said.contains("no receiver takes every page"));
+    Ok(())
+}

@@ -264,3 +264,32 @@ fn a_plan_prints_the_count_that_a_start_asks_for() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn neither_an_old_export_nor_a_check_of_keys_alone_completes_a_proof() -> Result<()> {
+    let incident = shop("proof-shortcuts")?;
+    let query = |sql: &str| json!({ "database": "shop", "query": sql });
+    let sides = |file: &str, actual: Value| json!({ "key": "sku", "expected": { "file": file }, "actual": actual });
+    incident.files.write("part.csv", "sku,amount\nsecret-0,1\n")?;
+    incident.files.write("keys.csv", "sku\nsecret-0\nsecret-1\nsecret-2\nsecret-3\n")?;
+    let export = incident.files.write("export.csv", fs::read(incident.files.path("ledger.csv"))?)?;
+    fs::File::options()
+        .write(true)
+        .open(export)?
+        .set_modified(std::time::SystemTime::now() - std::time::Duration::from_hours(1))?;
+    let checks = json!({
+        "part": sides("part.csv", query("SELECT sku, amount FROM stock WHERE amount = 1")),
+        "keys": sides("keys.csv", query("SELECT sku FROM stock")),
+        "export": sides("ledger.csv", json!({ "file": "export.csv" })),
+    });
+    incident.configure(json!({ "databases": { "shop": "sqlite:shop.db" }, "checks": checks }))?;
+    for (run, checks, said) in [
+        ("mixed", json!(["part", "keys"]), "3 of the cohort's 4 keys"),
+        ("old", json!(["export"]), "before the run began"),
+    ] {
+        incident.start(run, 4, json!({ "/reconciliation/checks": checks }))?;
+        incident.apply(run, 0..4)?;
+        assert!(incident.ask(INCONCLUSIVE, &format!("verdict {run}"))?.to_string().contains(said), "{run}");
+    }
+    Ok(())
+}

@@ -158,5 +158,35 @@ fn a_record_that_goes_by_key_is_guarded_in_the_partition_that_it_moves_to() -> R
     write(name, 1, vec![at(0)])?;
     incident.start("run", 1, to(name, json!({ "partition": "by_key" })))?;
     assert_eq!(hazards(&incident.ask(VIOLATION, "replay run")?), ["newer_records 0:0-0"]);
+    // Java's producer would put the key `a` in partition 0, and so the one in partition 1 may be from before that.
+    write(name, 0, vec![at(0)])?;
+    incident.start_on("grown", &[0, 1], to(name, json!({})))?;
+    assert_eq!(hazards(&incident.ask(VIOLATION, "replay grown")?), ["newer_records 1:0-0"]);
+    Ok(())
+}
+
+#[test]
+fn a_replay_from_another_store_is_known_by_its_copies() -> Result<()> {
+    let (first, name) = (Incident::distinct("live-twice", 3)?, "live-twice");
+    let second = Incident::on(shared(), name)?;
+    [&first, &second].iter().try_for_each(|incident| incident.start("run", 3, to(name, json!({}))))?;
+    first.replay(HOLDS, "run")?;
+    assert_eq!(hazards(&second.ask(VIOLATION, "replay run --execute")?), ["replayed_before 0:0-2"]);
+    assert_eq!(ends(shared(), name)?, [6]);
+    Ok(())
+}
+
+#[test]
+fn a_dead_letter_is_as_old_as_its_original_whatever_topic_it_goes_to() -> Result<()> {
+    let (incident, origin, other) = (Incident::new("live-late-letters", 0)?, "live-late", "live-late-repair");
+    shared().driver().create_topics(&[origin, other].map(|name| Topic::new(name, 1)))?;
+    write(origin, 0, vec![update("a", 1), update("a", 2)])?;
+    let place = [("topic", origin), ("partition", "0"), ("offset", "0")];
+    let headers = place.map(|(name, value)| (format!("__connect.errors.{name}"), value.into())).into();
+    write(incident.name, 0, vec![Record { headers, timestamp_ms: Some(now_ms() + 10_000), ..update("a", 1) }])?;
+    incident.start("back", 1, to(origin, json!({})))?;
+    assert_eq!(hazards(&incident.ask(VIOLATION, "replay back")?), ["newer_records 0:0-0"]);
+    incident.start("aside", 1, to(other, json!({})))?;
+    assert_eq!(hazards(&incident.ask(INCONCLUSIVE, "replay aside")?), ["newer_records"]);
     Ok(())
 }
