@@ -35,7 +35,8 @@ fn an_impossible_timestamp_is_no_evidence_and_its_likely_unit_is_named() -> Resu
         scene.commit(&[(0, 0)])?;
         let run = scene.lag("--sla 1h --sample 0s")?;
         assert!(run.only(INCONCLUSIVE).oldest_unread_age_seconds.is_none_or(|age| age < 3600.0));
-        assert!(lag_table(shared().bootstrap(), &format!("-g {name} --sla 1h --sample 0s"))?.stdout.contains(unit));
+        let table = lag_table(shared().bootstrap(), &format!("-g {name} --sla 1h --sample 0s"))?.stdout;
+        assert!(Vec::from_iter(table.split_whitespace()).join(" ").contains(unit), "{table}");
     }
     Ok(())
 }
