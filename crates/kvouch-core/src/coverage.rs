@@ -56,6 +56,8 @@ named_enum! {
         Superseded => "superseded",
         NewerRecords => "newer_records",
         Definitions => "definitions",
+        Pending => "pending",
+        Precision => "precision",
     }
 }
 

@@ -12,6 +12,7 @@ pub mod log;
 mod named_enum;
 pub mod offset;
 pub mod pattern;
+pub mod reconcile;
 pub mod recovery;
 pub mod replicas;
 pub mod span;

@@ -2,6 +2,7 @@
 
 pub mod certificate;
 pub mod http;
+pub mod mysql;
 pub mod postgres;
 pub mod tls;
 

@@ -3,20 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-
 use crate::numbered_parameters::numbered;
-use crate::{CsvHeader, Parameters, QueryError, Rows, Single, SourceError, csv_file, postgres, sqlite};
+use crate::{CsvHeader, Parameters, QueryError, Rows, SourceError, csv_file, mysql, postgres, sqlite};
 
-/// Runs a query on the server at a URL, with a time-out.
-type Driver<R> = for<'a> fn(&'a str, &'a str, &'a Parameters, Duration, R) -> BoxFuture<'a, Result<R, QueryError>>;
-
-/// A kind of database server is a file with a `read`, and a line here.
-fn driver<R: Rows>(url: &str) -> Result<Driver<R>, QueryError> {
-    match url.split_once("://") {
-        Some(("postgres" | "postgresql", _)) => Ok(postgres::read),
-        _ => Err(QueryError::UnknownKind),
-    }
+pub(crate) enum Kind<'a> {
+    Sqlite(&'a Path),
+    Postgres(&'a str),
+    Mysql(&'a str),
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -38,15 +31,28 @@ impl Database {
     pub fn at(location: &str) -> Result<Self, QueryError> {
         match kvouch_net::postgres::is_path(location) {
             true => Ok(Self::Sqlite(location.strip_prefix("sqlite:").unwrap_or(location).into())),
-            false => driver::<Single>(location).map(|_| Self::Server(location.into())),
+            false => Self::Server(location.into()).kind().map(|_| Self::Server(location.into())),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> Result<Kind<'_>, QueryError> {
+        match self {
+            Self::Sqlite(path) => Ok(Kind::Sqlite(path)),
+            Self::Server(url) => match url.split_once("://") {
+                Some(("postgres" | "postgresql", _)) => Ok(Kind::Postgres(url)),
+                Some(("mysql" | "mariadb", _)) => Ok(Kind::Mysql(url)),
+                _ => Err(QueryError::UnknownKind),
+            },
         }
     }
 
     /// Tells this database from any other, without a password.
     pub fn location(&self) -> String {
-        match self {
-            Self::Sqlite(path) => format!("sqlite:{}", full_path(path)),
-            Self::Server(url) => kvouch_net::postgres::location(url),
+        match self.kind() {
+            Ok(Kind::Sqlite(path)) => format!("sqlite:{}", full_path(path)),
+            Ok(Kind::Postgres(url)) => kvouch_net::postgres::location(url),
+            Ok(Kind::Mysql(url)) => kvouch_net::mysql::Endpoint::parse(url).map_or("a malformed URL".into(), |own| own.name),
+            Err(error) => error.to_string(),
         }
     }
 }
@@ -77,9 +83,10 @@ impl Query {
     pub async fn read<R: Rows>(&self, parameters: &Parameters, rows: R) -> Result<R, SourceError> {
         let sql = self.sql.trim().trim_end_matches(|c: char| c == ';' || c.is_whitespace());
         let reading = async {
-            match &self.database {
-                Database::Sqlite(path) => sqlite::read(path, sql.into(), parameters.clone(), rows).await,
-                Database::Server(url) => driver(url)?(url, sql, parameters, self.timeout, rows).await,
+            match self.database.kind()? {
+                Kind::Sqlite(path) => sqlite::read(path, sql.into(), parameters.clone(), rows).await,
+                Kind::Postgres(url) => postgres::read(url, sql, parameters, self.timeout, rows).await,
+                Kind::Mysql(url) => mysql::read(url, sql, parameters, self.timeout, rows).await,
             }
         };
         let read = tokio::time::timeout(self.timeout, reading).await.unwrap_or(Err(QueryError::Late(self.timeout)));

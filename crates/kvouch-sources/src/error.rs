@@ -15,10 +15,14 @@ pub enum SourceError {
 
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
-    #[error("a database is sqlite:PATH, or a URL that starts with postgres://")]
+    #[error("a database is sqlite:PATH, or a URL that starts with postgres:// or mysql://")]
     UnknownKind,
     #[error("its {0}")]
     Url(#[from] kvouch_net::postgres::EndpointError),
+    #[error("its {0}")]
+    MysqlUrl(#[from] kvouch_net::mysql::EndpointError),
+    #[error("there is no table `{0}`, or its user may not see it")]
+    NoTable(String),
     #[error("there is no database at {}", .0.display())]
     NoFile(PathBuf),
     #[error("cannot connect to {server}: {cause}")]

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use futures_util::future::BoxFuture;
 use kvouch_net::postgres::Endpoint;
 use kvouch_net::with_causes;
 use tokio_postgres::types::private::BytesMut;
@@ -18,7 +17,7 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// A parameter that the server reads as whatever type the query needs.
 #[derive(Debug)]
-struct Literal<'a>(Option<&'a str>);
+pub(crate) struct Literal<'a>(pub Option<&'a str>);
 
 impl ToSql for Literal<'_> {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
@@ -36,7 +35,7 @@ impl ToSql for Literal<'_> {
     to_sql_checked!();
 }
 
-struct Raw<'a>(&'a [u8]);
+pub(crate) struct Raw<'a>(pub &'a [u8]);
 
 impl<'a> FromSql<'a> for Raw<'a> {
     fn from_sql(_: &Type, raw: &'a [u8]) -> Result<Self, Failure> {
@@ -84,25 +83,25 @@ impl From<tokio_postgres::Error> for QueryError {
     }
 }
 
-pub(crate) fn read<'a, R: Rows>(
-    url: &'a str,
-    sql: &'a str,
-    parameters: &'a Parameters,
-    timeout: Duration,
-    mut rows: R,
-) -> BoxFuture<'a, Result<R, QueryError>> {
-    Box::pin(async move {
+/// A transaction that can't write, and sees one snapshot.
+pub(crate) async fn session(url: &str, timeout: Option<Duration>) -> Result<tokio_postgres::Client, QueryError> {
+    let database = Endpoint::parse(url)?;
+    let unreachable = |error| QueryError::Unreachable { server: database.name.clone(), cause: with_causes(&error) };
+    let client = database.connect().await.map_err(unreachable)?;
+    // The server ends the query itself, a little after we have given up.
+    let limit = timeout.map(|timeout| format!("SET LOCAL statement_timeout = {};", (timeout.as_millis() + 1000).min(i32::MAX as u128)));
+    let settings = format!(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {} SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = 'hex'",
+        limit.unwrap_or_default()
+    );
+    client.batch_execute(&settings).await?;
+    Ok(client)
+}
+
+pub(crate) async fn read<R: Rows>(url: &str, sql: &str, parameters: &Parameters, timeout: Duration, mut rows: R) -> Result<R, QueryError> {
         let (sql, names) = numbered(sql);
         let values = names.iter().map(|name| value_of(parameters, name).map(Literal)).collect::<Result<Vec<_>, _>>()?;
-        let database = Endpoint::parse(url)?;
-        let unreachable = |error| QueryError::Unreachable { server: database.name.clone(), cause: with_causes(&error) };
-        let client = database.connect().await.map_err(unreachable)?;
-        // The server ends the query itself, a little after we have given up.
-        let millis = (timeout.as_millis() + 1000).min(i32::MAX as u128);
-        let settings = format!(
-            "BEGIN READ ONLY; SET LOCAL statement_timeout = {millis}; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = 'hex'"
-        );
-        client.batch_execute(&settings).await?;
+        let client = session(url, Some(timeout)).await?;
         let described = client.prepare(&sql).await?;
         if described.columns().is_empty() {
             return Err(QueryError::NotAQuery);
@@ -125,5 +124,4 @@ pub(crate) fn read<'a, R: Rows>(
             rows.row(&(0..row.len()).map(cell).collect::<Result<Vec<_>, QueryError>>()?);
         }
         Ok(rows)
-    })
 }

@@ -27,13 +27,24 @@ pub(crate) async fn read<R: Rows>(
     parameters: Parameters,
     mut rows: R,
 ) -> Result<R, QueryError> {
+    with_connection(path, move |connection| read_blocking(connection, &sql, &parameters, &mut rows).map(|()| rows)).await
+}
+
+/// The connection can't write, and `work` runs where it holds up no task.
+pub(crate) async fn with_connection<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Connection) -> Result<T, QueryError> + Send + 'static,
+) -> Result<T, QueryError> {
     if !path.is_file() {
         return Err(QueryError::NoFile(path.into()));
     }
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_timeout(Duration::from_secs(5))?;
+    // Otherwise a misspelt column in double quotes is taken for a text, and a check passes.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     let _interrupt = InterruptOnDrop(connection.get_interrupt_handle());
-    off_thread(move || read_blocking(&connection, &sql, &parameters, &mut rows).map(|()| rows)).await
+    off_thread(move || work(&connection)).await
 }
 
 impl From<rusqlite::Error> for QueryError {
@@ -61,9 +72,6 @@ fn read_blocking(
     parameters: &Parameters,
     rows: &mut impl Rows,
 ) -> Result<(), QueryError> {
-    connection.busy_timeout(Duration::from_secs(5))?;
-    // Otherwise a misspelt column in double quotes is taken for a text, and a check passes.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     let mut statement = connection.prepare(sql)?;
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(QueryError::NotAQuery);

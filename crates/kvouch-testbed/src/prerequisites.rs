@@ -61,6 +61,23 @@ pub const POSTGRES: Prerequisite = Prerequisite {
     brew: "postgresql",
 };
 
+pub const MARIADB: Prerequisite = Prerequisite {
+    name: "MariaDB",
+    present: || mariadbd().is_some() && on_path("mariadb"),
+    apt: "mariadb-server-core mariadb-client-core",
+    dnf: "mariadb-server",
+    brew: "mariadb",
+};
+
+/// It installs MySQL.
+pub const MICROMAMBA: Prerequisite = Prerequisite {
+    name: "micromamba",
+    present: || on_path("micromamba"),
+    apt: "micromamba",
+    dnf: "micromamba",
+    brew: "micromamba",
+};
+
 pub const PROMETHEUS: Prerequisite = Prerequisite {
     name: "Prometheus, promtool and Alertmanager",
     present: || on_path("prometheus") && on_path("promtool") && alertmanager().is_some(),
@@ -127,6 +144,10 @@ pub fn alertmanager() -> Option<&'static str> {
 /// Debian keeps it off an ordinary user's PATH.
 pub fn nginx() -> Option<&'static str> {
     ["nginx", "/usr/sbin/nginx"].into_iter().find(|name| on_path(name))
+}
+
+pub(crate) fn mariadbd() -> Option<&'static str> {
+    ["mariadbd", "/usr/sbin/mariadbd"].into_iter().find(|name| on_path(name))
 }
 
 impl Prerequisite {

@@ -17,6 +17,7 @@ use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::lag::command::LagArgs;
 use crate::notify::command::NotifyCommand;
+use crate::reconcile::args::ReconcileArgs;
 use crate::recovery::args::RecoveryArgs;
 use crate::recovery::context::Context;
 use crate::replicas::command::ReplicasArgs;
@@ -65,6 +66,9 @@ enum Command {
     /// Did every record arrive, once and on time? Joins the log with clients' receipts
     #[command(after_help = EXIT_CODES)]
     Audit(Box<AuditArgs>),
+    /// Is every record of a topic right in its table? Names each row that is missing, stale or wrong
+    #[command(after_help = EXIT_CODES)]
+    Reconcile(Box<ReconcileArgs>),
     /// After a replay, is the state correct again? Accounts for every record, and reconciles
     #[command(after_help = EXIT_CODES)]
     Recovery(Box<RecoveryArgs>),
@@ -120,7 +124,7 @@ impl Cli {
         crate::logging::init(self.verbose, log_format);
         let has_findings = match &self.command {
             Command::Audit(args) => args.has_findings(),
-            command => matches!(command, Command::Diff(_)),
+            command => matches!(command, Command::Diff(_) | Command::Reconcile(_)),
         };
         if self.output == Output::Csv && !has_findings {
             return Err(Failure::bad_input("this command has no findings to write as CSV").hint("use -o json"));
@@ -140,6 +144,7 @@ impl Cli {
                 let Config { base, mirrors, audits, .. } = load()?;
                 run_on(&mut Builder::new_multi_thread(), args.run(flags, &base, &mirrors, &audits, console))
             }
+            Command::Reconcile(args) => run_on(&mut Builder::new_multi_thread(), args.run(flags, &load()?.recovery(), console)),
             Command::Recovery(args) => {
                 let context = Context { flags, load_config: |flags| Ok(Config::from_flags(flags)?.recovery()) };
                 run_on(&mut Builder::new_multi_thread(), args.run(&context, console))

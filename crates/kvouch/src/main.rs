@@ -18,6 +18,7 @@ mod lag;
 mod logging;
 mod metrics;
 mod notify;
+mod reconcile;
 mod recovery;
 mod replicas;
 mod serve;

@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use kvouch_testbed::prerequisites::{
-    CHROMIUM, CURL, FIREFOX, KCAT, MAKE, NGINX, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite, SQLITE,
+    CHROMIUM, CURL, FIREFOX, KCAT, MAKE, MARIADB, NGINX, OPENSSL, POSTGRES, PROMETHEUS, Prerequisite, SQLITE,
 };
-use kvouch_testbed::{jars, plugin};
+use kvouch_testbed::{SchemaRegistry, jars, mysql_programs, plugin};
 use serde_json::Value;
 
 use crate::workspace::{cargo, run, run_during};
@@ -39,9 +39,11 @@ pub fn all(args: impl Iterator<Item = OsString>) -> Result<()> {
     // Up front, where a download shows its progress and a missing prerequisite is one error rather than one a test.
     MAKE.ensure()?;
     run_during(cargo("test").args(["--workspace", "--no-run"]), || {
-        [CHROMIUM, CURL, FIREFOX, KCAT, NGINX, OPENSSL, POSTGRES, PROMETHEUS, SQLITE]
+        [CHROMIUM, CURL, FIREFOX, KCAT, MARIADB, NGINX, OPENSSL, POSTGRES, PROMETHEUS, SQLITE]
             .iter()
             .try_for_each(Prerequisite::ensure)?;
+        mysql_programs()?;
+        SchemaRegistry::program()?;
         jars::driver()?;
         jars::kafka(&jars::kafka_under_test())?;
         failures.note("the Java client", java_client::test());

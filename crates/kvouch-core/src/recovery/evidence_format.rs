@@ -111,13 +111,13 @@ pub struct CheckDefinition {
 /// What one side of a check reads.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckSource {
-    /// `expected`, `actual`, `query` or `coverage`.
+    /// `expected`, `actual`, `query`, `coverage` or `topic`.
     pub role: String,
     /// A file's full path, or a database's URL without its password.
     pub location: String,
     /// Null for a file.
     pub query: Option<String>,
-    /// The settings for how it writes numbers and times.
+    /// The settings for how it writes numbers and times, or a topic's mapping.
     pub notation: BTreeMap<String, String>,
 }
 
@@ -257,6 +257,9 @@ pub struct CheckReport {
     /// True where what it judges is kvouch's own store, and so not the state.
     #[serde(default)]
     pub reads_only_the_store: bool,
+    /// For the check of a topic: what it has not covered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
 }
 
 /// A key on which a check differs, with the values of only the columns that the check reveals.

@@ -152,6 +152,8 @@ fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
                 Gap::listed(What::Exceptions, format!("{} that {name} lets differ", counted(excepted, "key")))
             }),
         ]
+        .into_iter()
+        .chain(check.gaps.iter().map(move |gap| Some(Gap::listed(What::Rows, format!("in {name}, {gap}")))))
     });
     gaps.flatten()
 }

@@ -5,6 +5,7 @@ mod diff;
 mod disk;
 mod lag;
 mod limits;
+mod reconcile;
 mod recoveries;
 mod replicas;
 

@@ -7,7 +7,8 @@ use kvouch_core::words;
 use kvouch_sources::value::{Ambiguity, Cell, Reading, Survey, Tolerance, Unreadable};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::buckets::{BUCKETS, Buckets};
+use super::buckets::Buckets;
+use super::hash_buckets::BUCKETS;
 use super::packing::cells;
 use super::{Comparison, Mismatches, Side};
 
@@ -113,7 +114,7 @@ impl Joiner<'_> {
                 bytes.len() - more.len()..bytes.len()
             };
             for (side, buckets) in sides.iter_mut().enumerate() {
-                buckets.drain(bucket, |key, values| {
+                buckets.rows.visit(bucket, |key, values| {
                     let index = *by_key.entry(xxh3_128(key)).or_insert_with(|| {
                         pairs.push(Pair { key: keep(key), values: [None, None], rows: [0; 2] });
                         pairs.len() - 1

@@ -3,11 +3,18 @@
 use aws_lc_rs::hmac;
 
 #[derive(Clone)]
-pub(crate) struct KeyHasher(hmac::Key);
+pub struct KeyHasher(hmac::Key);
 
 impl KeyHasher {
     pub fn new(secret: &str) -> Self {
         Self(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()))
+    }
+
+    /// For hashes that are not kept.
+    pub fn random() -> Self {
+        let mut secret = [0; 32];
+        aws_lc_rs::rand::fill(&mut secret).expect("the system has random numbers");
+        Self::new(&hex::encode(secret))
     }
 
     pub fn hash(&self, key: &[u8]) -> String {

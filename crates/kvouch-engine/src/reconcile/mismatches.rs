@@ -14,6 +14,10 @@ use super::{Comparison, KeyHasher};
 const MOST_EXAMPLES: usize = 100;
 const LONGEST_VALUE: usize = 200;
 
+pub(super) fn shortened(text: String) -> String {
+    text[..text.floor_char_boundary(LONGEST_VALUE)].to_owned()
+}
+
 pub(crate) struct Mismatches {
     pub(super) comparison: Comparison,
     pub(super) hasher: KeyHasher,
@@ -36,7 +40,7 @@ impl Mismatches {
     }
 
     /// Returns false if the key is excepted or filtered out.
-    pub(super) fn note(&mut self, key: &[&[u8]], mismatch: impl FnOnce(&Self) -> Mismatch) -> bool {
+    pub fn note(&mut self, key: &[&[u8]], mismatch: impl FnOnce(&Self) -> Mismatch) -> bool {
         let hashes = || Vec::from_iter(key.iter().map(|part| self.hasher.hash(part)));
         if self.only.as_ref().is_some_and(|keys| !keys.has(&hashes())) {
             return false;
@@ -65,7 +69,6 @@ impl Mismatches {
         names: &[String],
         row: impl Iterator<Item = Cell<'a>>,
     ) -> BTreeMap<String, Option<String>> {
-        let shortened = |text: String| text[..text.floor_char_boundary(LONGEST_VALUE)].to_owned();
         let shown = names.iter().zip(row).filter(|(name, _)| self.comparison.reveal.contains(name));
         shown.map(|(name, cell)| (name.clone(), cell.text().map(shortened))).collect()
     }

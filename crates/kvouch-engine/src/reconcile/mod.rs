@@ -1,14 +1,16 @@
 //! Compares two sets of rows by key, whatever they come from and in whatever order.
 //!
 //! Each side is read into a [`Side`]. Only then are the columns' types known, and so how keys are spelt: the rows are
-//! divided into buckets by their keys, and each pair of buckets is joined.
+//! divided into buckets by their keys, and each pair of buckets is joined. [`topic`] compares a topic with a table.
 
 mod buckets;
 mod join;
 mod key_hasher;
 mod mismatches;
 mod packing;
+mod hash_buckets;
 mod side;
+pub mod topic;
 
 use std::collections::BTreeMap;
 
@@ -16,7 +18,7 @@ use kvouch_sources::ColumnError;
 use kvouch_sources::value::{Heading, Notation, Tolerance};
 
 pub(crate) use self::join::{JoinError, join};
-pub(crate) use self::key_hasher::KeyHasher;
+pub use self::key_hasher::KeyHasher;
 pub(crate) use self::mismatches::Mismatches;
 pub(crate) use self::side::Side;
 

@@ -10,6 +10,7 @@ use kvouch_sources::{Parameters, Query, RecordFields, Registry, Rowset};
 use super::{BadInput, Result, Secret, SignOff};
 use crate::diff::MirrorNames;
 use crate::reconcile::Comparison;
+use crate::reconcile::topic::TopicCheck;
 
 /// The name of the database that is the store.
 pub const STORE: &str = "kvouch";
@@ -38,6 +39,7 @@ pub struct Selector {
 pub enum CheckKind {
     TwoSides { expected: Rowset, actual: Rowset },
     NoRows { query: Query, coverage: Option<Query> },
+    Topic(Box<TopicCheck>),
 }
 
 #[derive(Debug, Clone)]

@@ -35,6 +35,15 @@ impl Catalogue {
                 let queries = [("query", query)].into_iter().chain(coverage.iter().map(|query| ("coverage", query)));
                 queries.map(|(role, query)| source(role, &Rowset::Query(query.clone()), &Notation::default())).collect()
             }
+            CheckKind::Topic(own) => {
+                let cluster = own.cluster.iter().map(|cluster| format!(" on {cluster}"));
+                let location = format!("{}{}", own.topic, String::from_iter(cluster));
+                let (query, table) = (Some(own.table.relation.sql()), own.table.database.location());
+                vec![
+                    CheckSource { role: "topic".into(), location, query: None, notation: own.settings() },
+                    CheckSource { role: "actual".into(), location: table, query, notation: Default::default() },
+                ]
+            }
         };
         let exception = |(reason, key): &(String, Vec<String>)| {
             let key_hash = self.secret.hasher()?.hash(key.join("\x1f").as_bytes());

@@ -20,6 +20,10 @@ pub(super) fn digest(check: &Check) -> String {
     let sources = match &check.kind {
         CheckKind::TwoSides { expected, actual } => joined([expected, actual].map(side)),
         CheckKind::NoRows { query: own, coverage } => joined([own].into_iter().chain(coverage).map(query)),
+        CheckKind::Topic(own) => {
+            let settings = own.settings().into_iter().flat_map(|(name, value)| [name, value]);
+            texts([own.topic.to_string(), own.table.name.clone(), own.table.relation.sql()].into_iter().chain(settings))
+        }
     };
     let Comparison { key, tolerance: tolerances, reveal, .. } = &check.comparison;
     let tolerances = joined(tolerances.iter().map(|(column, most)| format!("{}: {}", text(column), tolerance(most))));

@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 use super::catalogue::RUN_PARAMETER;
 use super::check_digest::digest;
+use super::topic_check::{self, Topics};
 use super::{Check, CheckKind, STORE};
 use crate::reconcile::{JoinError, KeyHasher, Mismatches, Side, join};
 use crate::scan::SpillFile;
@@ -24,6 +25,8 @@ enum CheckError {
     Join(#[from] JoinError),
     #[error("cannot use a temporary file: {0}")]
     Spill(String),
+    #[error("{0}")]
+    Topic(String),
 }
 
 /// What a run gives to its checks.
@@ -34,6 +37,7 @@ pub(super) struct CheckContext {
     /// If set, mismatches on other keys do not count.
     pub only: Option<Arc<SettledKeys>>,
     pub keeps_all_mismatches: bool,
+    pub topics: Topics,
 }
 
 #[derive(Default)]
@@ -42,6 +46,18 @@ pub(super) struct Checked {
     /// The cohort's keys that it has compared.
     pub covered: KeySet,
     pub all_mismatches: Option<Queue<Mismatch>>,
+}
+
+/// Runs a check of two sides or of one query outside any run. One that has mismatches is run again after its settle time.
+pub async fn run_alone(named: (&String, &Check), hasher: KeyHasher) -> (CheckReport, Option<Queue<Mismatch>>) {
+    let (parameters, exceptions, only, topics) = Default::default();
+    let context = CheckContext { parameters, hasher, exceptions, only, keeps_all_mismatches: true, topics };
+    let mut checked = run_check(named, &context, async { Arc::default() }).await;
+    if checked.report.mismatches > Some(0) && !named.1.settle.is_zero() {
+        tokio::time::sleep(named.1.settle).await;
+        checked = run_check(named, &context, async { Arc::default() }).await;
+    }
+    (checked.report, checked.all_mismatches)
 }
 
 /// `cohort` is awaited while the sides are read.
@@ -53,6 +69,7 @@ pub(super) async fn run_check(
     let (judged, other) = match &check.kind {
         CheckKind::TwoSides { expected, actual } => (actual.query(), expected.query()),
         CheckKind::NoRows { query, .. } => (Some(query), None),
+        CheckKind::Topic(_) => (None, None),
     };
     let blank = CheckReport {
         definition: Some(digest(check)),
@@ -73,6 +90,10 @@ pub(super) async fn run_check(
         }
         CheckKind::NoRows { query, coverage } => {
             look_for_rows(query, coverage.as_ref(), &context.parameters, found).await
+        }
+        CheckKind::Topic(own) => {
+            let running = topic_check::run((own, &check.comparison), &context.topics, &context.hasher, cohort.await, found);
+            Box::pin(running).await.map_err(CheckError::Topic)
         }
     };
     let checked = spill.check().map_err(|error| CheckError::Spill(error.to_string())).and(checked);

@@ -10,7 +10,7 @@ use kvouch_kafka::{Cluster, Error, ScanOptions, Topology};
 use super::{BadInput, Result};
 use crate::scan::Scanner;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Clusters(pub Arc<BTreeMap<Text, Arc<Cluster>>>);
 
 impl Clusters {

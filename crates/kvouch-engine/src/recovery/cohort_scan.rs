@@ -129,7 +129,7 @@ pub(super) struct Scanned {
 
 /// With a run, the cohort's rows are stored.
 pub(super) async fn scan(
-    Runs { store, catalogue }: &Runs,
+    Runs { store, catalogue, .. }: &Runs,
     scanner: &Scanner,
     contract: &Contract,
     (name, cluster): (&str, &Arc<Cluster>),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use super::topic_check::Topics;
 use super::{Check, CheckKind};
 use kvouch_core::Timestamp;
 use kvouch_sources::Rowset;
@@ -50,6 +51,7 @@ impl Runs {
             exceptions: run.exceptions.clone(),
             only: None,
             keeps_all_mismatches: false,
+            topics: Topics { clusters: self.clusters.clone(), registries: self.catalogue.registries.clone(), usual: run.cluster.clone() },
         })
     }
 

@@ -25,12 +25,14 @@ mod services;
 mod sign_off;
 mod signing;
 mod stamped;
+mod topic_check;
 mod topic_ids;
 mod unique_keys;
 mod verdicts;
 mod watcher;
 
 pub use self::actions::{Action, ActionRequest};
+pub use self::checks::run_alone;
 pub use self::catalogue::{Catalogue, Check, CheckKind, STORE, Selector};
 pub use self::decision_topic::{DecisionReader, Positions};
 pub use self::decisions::Ingested;

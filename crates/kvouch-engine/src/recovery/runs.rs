@@ -22,6 +22,7 @@ const TRIES: usize = 20;
 pub struct Runs {
     pub store: Store,
     pub catalogue: Arc<Catalogue>,
+    pub(super) clusters: super::clusters::Clusters,
 }
 
 /// A run that has started, at the revision that was read.

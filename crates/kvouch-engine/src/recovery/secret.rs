@@ -22,7 +22,7 @@ pub fn sha256(bytes: &[u8]) -> String {
 }
 
 impl Secret {
-    pub(super) fn hasher(&self) -> Result<KeyHasher> {
+    pub fn hasher(&self) -> Result<KeyHasher> {
         let secret = match self {
             Self::Given(secret) => secret.clone(),
             Self::Kept(path) => random_in_file(path).map_err(|error| {

@@ -36,7 +36,8 @@ pub struct Recoveries {
 impl Recoveries {
     /// `clusters` are those that a contract may name.
     pub fn new(store: Store, catalogue: impl Into<Arc<Catalogue>>, clusters: BTreeMap<Text, Arc<Cluster>>) -> Self {
-        let (runs, clusters) = (Runs { store, catalogue: catalogue.into() }, Clusters(Arc::new(clusters)));
+        let clusters = Clusters(Arc::new(clusters));
+        let runs = Runs { store, catalogue: catalogue.into(), clusters: clusters.clone() };
         let (verdicts, scanner) =
             (Verdicts { runs: runs.clone(), clusters: clusters.clone() }, Arc::<Scanner>::default());
         let actions = Actions { runs: runs.clone(), verdicts: verdicts.clone() };

@@ -122,5 +122,5 @@ pub fn location(url: &str) -> String {
 /// since it may hold a password.
 pub fn is_path(location: &str) -> bool {
     let location = location.to_ascii_lowercase();
-    !["://", "postgres:", "postgresql:", "password=", "dbname="].iter().any(|sign| location.contains(sign))
+    !["://", "postgres:", "postgresql:", "mysql:", "mariadb:", "password=", "dbname="].iter().any(|sign| location.contains(sign))
 }

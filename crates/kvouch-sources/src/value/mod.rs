@@ -2,19 +2,29 @@
 //!
 //! A source gives each cell as text, and each column's declared type if it has one. A [`Survey`] notes how a side writes
 //! its values. Two surveys then decide each column's type, and give each side a [`Reading`] for it.
+//!
+//! Where a table is compared with records, its types are known before the first value. A [`ColumnType`] then spells each
+//! value once, as it is read, and most comparisons are of bytes.
 
+mod column;
 mod json;
+mod likeness;
 mod number;
+mod packed;
 mod reading;
 mod survey;
 mod time;
 
 use jiff::tz::TimeZone;
 
-pub use self::number::DecimalMark;
+pub(crate) use self::column::{DAY, SECOND, civil};
+pub use self::column::{ColumnType, Scalar};
+pub use self::likeness::Likeness;
+pub use self::number::{DecimalMark, Factor};
+pub use self::packed::{Packed, Tag};
 pub use self::reading::{BadTolerance, Reading, Tolerance, Unreadable};
 pub use self::survey::{Ambiguity, Survey};
-pub use self::time::DateOrder;
+pub use self::time::{DateOrder, EpochUnit};
 
 /// Where two sides declare different types, the later in this list decides how both are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,8 +59,12 @@ impl Type {
         self <= Self::PaddedText
     }
 
-    fn is_number(self) -> bool {
+    pub fn is_number(self) -> bool {
         (Self::Float32..=Self::Money).contains(&self)
+    }
+
+    fn is_time(self) -> bool {
+        (Self::TimeOfDay..=Self::Instant).contains(&self)
     }
 
     fn is_date(self) -> bool {

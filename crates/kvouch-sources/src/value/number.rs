@@ -57,6 +57,53 @@ pub(super) fn is_plain(text: &str) -> bool {
         && text.len() <= LONGEST_NUMBER
 }
 
+/// The one spelling of a number: no exponent, and no zero that could be left out.
+#[inline]
+pub(super) fn spelling(text: &str) -> Option<Cow<'_, str>> {
+    let unsigned = text.as_bytes().strip_prefix(b"-").unwrap_or(text.as_bytes());
+    let (whole, rest) = unsigned.split_at(unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let short = match (whole, rest) {
+        ([] | [b'0', _, ..], _) => None,
+        (_, []) => Some(text),
+        (_, [b'.', fraction @ ..]) if fraction.iter().all(u8::is_ascii_digit) => Some(text.trim_end_matches('0').trim_end_matches('.')),
+        _ => None,
+    };
+    match short {
+        Some("-0") => Some("0".into()),
+        Some(short) => Some(short.into()),
+        None => special(text).map(Cow::from).or_else(|| Some(plain(text.trim())?.normalized().to_plain_string().into())),
+    }
+}
+
+pub(super) fn whole_part(number: BigDecimal) -> Option<i128> {
+    bigdecimal::ToPrimitive::to_i128(&number)
+}
+
+/// What a record's number is multiplied by, as from cents.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Factor(BigDecimal);
+
+impl FromStr for Factor {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let factor = plain(text.trim()).filter(|factor| *factor != BigDecimal::default());
+        factor.map(Self).ok_or("a scale is a number other than 0, such as 0.01")
+    }
+}
+
+impl std::fmt::Display for Factor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.to_plain_string())
+    }
+}
+
+impl Factor {
+    pub fn times(&self, number: &str) -> Option<String> {
+        Some((plain(number)? * &self.0).to_plain_string())
+    }
+}
+
 /// 007 is a code, and differs from 7.
 pub(super) fn is_code(text: &str) -> bool {
     matches!(text.trim_start_matches(['-', '+']).as_bytes(), [b'0', b'0'..=b'9', ..])

@@ -245,7 +245,7 @@ impl Reading {
     }
 }
 
-fn boolean(text: &str) -> Option<bool> {
+pub(super) fn boolean(text: &str) -> Option<bool> {
     let is = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     let is_true = is(["true", "t", "1", "yes", "y"]);
     (is_true || is(["false", "f", "0", "no", "n"])).then_some(is_true)

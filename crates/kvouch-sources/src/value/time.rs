@@ -7,6 +7,8 @@ use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
+use super::{DAY, SECOND, Type};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DateOrder {
     DayFirst,
@@ -31,6 +33,53 @@ impl DateOrder {
     }
 }
 
+pub(super) const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
+/// What a number counts, since 1970 or since midnight.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EpochUnit {
+    Days,
+    Seconds,
+    Millis,
+    Micros,
+    Nanos,
+}
+
+impl FromStr for EpochUnit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let found = Self::ALL.into_iter().find(|unit| unit.name().eq_ignore_ascii_case(text.trim()));
+        found.ok_or("a unit is days, seconds, millis, micros or nanos")
+    }
+}
+
+impl EpochUnit {
+    pub(super) const ALL: [Self; 5] = [Self::Days, Self::Seconds, Self::Millis, Self::Micros, Self::Nanos];
+
+    pub fn name(self) -> &'static str {
+        ["days", "seconds", "millis", "micros", "nanos"][self as usize]
+    }
+
+    pub(super) fn nanos(self) -> i128 {
+        [DAY, SECOND, 1_000_000, 1000, 1][self as usize]
+    }
+
+    /// The largest unit that puts the number before about the year 5000.
+    pub(super) fn guessed(kind: Type, number: i64) -> Self {
+        match (kind, number.unsigned_abs()) {
+            (Type::TimeOfDay, ..86_400_000) => Self::Millis,
+            (Type::TimeOfDay, ..86_400_000_000) => Self::Micros,
+            (Type::TimeOfDay, _) => Self::Nanos,
+            (Type::Date, ..3_000_000) => Self::Days,
+            (_, ..100_000_000_000) => Self::Seconds,
+            (_, ..100_000_000_000_000) => Self::Millis,
+            (_, ..100_000_000_000_000_000) => Self::Micros,
+            _ => Self::Nanos,
+        }
+    }
+}
+
 /// A date is its midnight. This is no `Timestamp`, which ends before the last day of 9999 does.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Moment {
@@ -42,7 +91,7 @@ impl Moment {
     /// In UTC where it has a zone, and otherwise as it stands.
     pub fn since_epoch(self) -> SignedDuration {
         let ahead = SignedDuration::from_secs(self.offset.map_or(0, |offset| offset.seconds().into()));
-        self.local.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)) - ahead
+        self.local.duration_since(EPOCH) - ahead
     }
 
     /// An instant in RFC 3339 and UTC, and a time without a zone as PostgreSQL writes it.
@@ -55,14 +104,20 @@ impl Moment {
 
 /// `order` matters only where the year comes last.
 pub(super) fn moment(text: &str, order: DateOrder) -> Option<Moment> {
-    let iso = |text: &str| {
-        let pieces = Pieces::parse(text).ok()?;
-        let local = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
-        Some(Moment { local, offset: pieces.to_numeric_offset() })
-    };
+    iso_moment(text).or_else(|| iso_moment(&as_iso(text, order)?))
+}
+
+pub(super) fn iso_moment(text: &str) -> Option<Moment> {
     // Without this, 20260113 would be a date too.
-    text.contains(['-', '/', '.']).then_some(())?;
-    iso(text).or_else(|| iso(&as_iso(text, order)?))
+    text.get(1..)?.contains('-').then_some(())?;
+    let pieces = Pieces::parse(text).ok()?;
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
+    Some(Moment { local, offset: pieces.to_numeric_offset() })
+}
+
+/// A date that can be read in only one way.
+pub(super) fn year_first(text: &str) -> Option<Moment> {
+    text.get(..4)?.parse::<u16>().ok().and_then(|_| moment(text, DateOrder::DayFirst))
 }
 
 fn as_iso(text: &str, order: DateOrder) -> Option<String> {

@@ -21,7 +21,8 @@ use crate::http::config::{Auth, Tls};
 use crate::lag::config::Slas;
 use crate::metrics::config::Metrics;
 use crate::notify::config::Notify;
-use crate::recovery::config::{Check, Recovery, RecoveryConfig};
+use crate::reconcile::config::Check;
+use crate::recovery::config::{Recovery, RecoveryConfig};
 
 /// The config of kvouch. Every section is optional.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -64,11 +65,11 @@ pub struct Config {
     pub audits: Vec<Audit>,
     /// Where each topic's records keep their fields.
     topics: BTreeMap<String, TopicFields>,
-    /// Your own, which are only read: each sqlite:PATH or a postgres:// URL.
+    /// Your own, which are only read: each sqlite:PATH or a postgres:// or mysql:// URL.
     databases: BTreeMap<String, Value<Secret>>,
     /// Named sets of business keys, for recovery contracts.
     selectors: BTreeMap<String, Source>,
-    /// Named checks of the state, for recovery contracts.
+    /// Named checks of the state, for `reconcile` and for recovery contracts.
     checks: BTreeMap<String, Check>,
     /// What holds for all recovery runs.
     recovery: Recovery,

@@ -17,7 +17,7 @@ use crate::recovery::drill_view;
 use crate::recovery::json::{
     IngestTotalsJson, MismatchJson, PlanJson, PreflightJson, PurgeJson, RejectedLineJson, StatusJson, VerificationJson,
 };
-use crate::{audit, diff, doctor, notify, replicas, store, watch};
+use crate::{audit, diff, doctor, notify, reconcile, replicas, store, watch};
 
 #[derive(Debug, Subcommand)]
 pub enum SchemaCommand {
@@ -57,6 +57,8 @@ fn output() -> Value {
         ("audit, trail", "finding", of::<AuditFinding<'_>>(schemas)),
         ("audit", "summary", of::<audit::json::SummaryJson<'_>>(schemas)),
         ("audit init", "receipts_topic", of::<audit::init::InitJson<'_>>(schemas)),
+        ("reconcile", "finding", of::<reconcile::json::FindingJson<'_>>(schemas)),
+        ("reconcile", "summary", of::<reconcile::json::SummaryJson<'_>>(schemas)),
         ("recovery plan", "plan", of::<PlanJson>(schemas)),
         ("recovery status, and each action on a run", "status", of::<StatusJson>(schemas)),
         ("recovery replay", "preflight", of::<PreflightJson>(schemas)),

@@ -69,6 +69,13 @@ impl BaseConfig {
         }
     }
 
+    pub fn database(&self, name: &str) -> Option<Result<Database, kvouch_sources::QueryError>> {
+        Some(Database::at(self.databases.get(name)?.value.reveal()).map(|database| match database {
+            Database::Sqlite(path) => Database::Sqlite(self.beside(&path.to_string_lossy())),
+            other => other,
+        }))
+    }
+
     pub fn query(
         &self,
         name: &Value<String>,
@@ -76,13 +83,9 @@ impl BaseConfig {
         store: Option<&str>,
         timeout: Duration,
     ) -> Result<Query, String> {
-        let at = |location| Database::at(location).map_err(|error| error.to_string());
-        let database = match (self.databases.get(&name.value), store.filter(|_| name.value == STORE)) {
-            (Some(location), _) => match at(location.value.reveal())? {
-                Database::Sqlite(path) => Database::Sqlite(self.beside(&path.to_string_lossy())),
-                other => other,
-            },
-            (None, Some(store)) => at(store)?,
+        let database = match (self.database(&name.value), store.filter(|_| name.value == STORE)) {
+            (Some(database), _) => database.map_err(|error| error.to_string())?,
+            (None, Some(store)) => Database::at(store).map_err(|error| error.to_string())?,
             (None, None) => {
                 let known: Vec<&str> = self.databases.keys().map(String::as_str).chain(store.map(|_| STORE)).collect();
                 let known = if known.is_empty() { "none".into() } else { words::list_all(known) };

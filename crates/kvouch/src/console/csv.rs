@@ -32,6 +32,8 @@ fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => guarded(text),
+        Value::Array(names) => guarded(&Vec::from_iter(names.iter().filter_map(Value::as_str)).join(" ")),
+        Value::Object(_) => guarded(&value.to_string()),
         other => other.to_string(),
     }
 }

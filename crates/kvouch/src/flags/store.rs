@@ -20,6 +20,9 @@ impl std::fmt::Debug for StoreArgs {
 
 impl StoreArgs {
     pub fn location(&self, config: &BaseConfig) -> String {
-        self.store.clone().or_else(|| config.store()).unwrap_or_else(|| "kvouch.db".into())
+        self.store.clone().or_else(|| config.store()).unwrap_or_else(|| USUAL_STORE.into())
     }
 }
+
+/// The store of a command that is given none.
+pub const USUAL_STORE: &str = "kvouch.db";

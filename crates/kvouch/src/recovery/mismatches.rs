@@ -17,7 +17,7 @@ pub async fn list(
     context: &Context<'_>,
     console: &mut Console,
 ) -> Result<Exit, Failure> {
-    let (client, mut exit) = (Client::open(backend, context).await?, Exit::Holds);
+    let (client, mut exit) = (Client::for_run(backend, context, run, false).await?, Exit::Holds);
     let listing = client.mismatches(run, |one| {
         exit = Exit::Violation;
         match console.format {

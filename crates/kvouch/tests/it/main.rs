@@ -16,6 +16,7 @@ mod lag;
 mod limits;
 mod manual;
 mod page;
+mod reconcile;
 mod recovery;
 mod replicas;
 mod sasl;

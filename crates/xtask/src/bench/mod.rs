@@ -14,6 +14,7 @@ mod load;
 mod measure;
 mod page;
 mod race;
+mod reconcile;
 mod recording;
 mod recovery;
 mod recovery_tables;
@@ -71,6 +72,14 @@ pub enum Benchmark {
         #[arg(long)]
         only: Option<clients::Part>,
     },
+    /// A topic of three million records against its table, beside a join by hand, reladiff, and merely reading the table
+    #[command(mut_arg("runs", |runs| runs.default_value("3")))]
+    Reconcile {
+        #[command(flatten)]
+        options: Options,
+        #[command(flatten)]
+        setup: reconcile::Setup,
+    },
     /// Ingesting decisions against bare inserts, reconciling against a join inside PostgreSQL, and a run's memory
     #[command(mut_arg("runs", |runs| runs.default_value("3")))]
     Recovery {
@@ -117,6 +126,7 @@ impl Benchmark {
             Self::Scan { options, only } => scan::run(&options, only),
             Self::Audit(options) => audit::run(&options),
             Self::Clients { options, only } => clients::run(&options, only),
+            Self::Reconcile { options, setup } => reconcile::run(&options, &setup),
             Self::Recovery { options, setup } => recovery::run(&options, &setup),
             Self::Replay { options, setup } => replay::run(&options, &setup),
             Self::Serve(options) => serve::run(&options),

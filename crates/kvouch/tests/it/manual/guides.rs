@@ -73,6 +73,11 @@ fn an_audit_finds_a_skip() -> Result<()> {
 }
 
 #[test]
+fn a_table_is_compared_with_its_topic() -> Result<()> {
+    Session::new()?.follow("docs/guides/reconcile.md")
+}
+
+#[test]
 fn a_recovery_is_proven_and_a_drill_agrees() -> Result<()> {
     let mut session = Session::new()?;
     session.follow("docs/guides/recovery.md")?;

@@ -1,22 +1,23 @@
-//! Finds fields in records, whose values may be JSON, or Avro with a schema from the cluster's registry.
+//! Decodes records: JSON, with or without Kafka Connect's envelope; and Avro, Protobuf and JSON Schema through a registry.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::field::{Field, json_in, text_at};
+use kvouch_core::field::{Field, text_at};
 use kvouch_kafka::records::Record;
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
-use crate::registry::{Format, Registry, RegistryError};
+use super::registry::{Format, Registry, RegistryError, SchemaId};
+use super::{connect, protobuf};
 
 const MOST_SCHEMAS: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
     #[error("schema {0} of the Schema Registry: {1}")]
-    Registry(u32, RegistryError),
+    Registry(SchemaId, RegistryError),
     #[error("the records have more than {MOST_SCHEMAS} schemas")]
     TooManySchemas,
 }
@@ -36,11 +37,24 @@ impl<'a> FieldValue<'a> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Part {
+    Key,
+    Value,
+}
+
+/// Room for what has to be converted to JSON.
+#[derive(Default)]
+pub struct Scratch {
+    decoded: String,
+    unwrapped: String,
+}
+
 /// Fetches each schema when a record first needs it. After a scan, ask for [`Self::take_failure`].
 #[derive(Default)]
 pub struct Decoder {
     registry: Option<Registry>,
-    schemas: RwLock<BTreeMap<u32, Arc<Format>>>,
+    schemas: RwLock<BTreeMap<SchemaId, Arc<Format>>>,
     /// While this is set, no schema is fetched, so that a registry that is down costs a scan one time-out.
     failure: Mutex<Option<DecodeError>>,
 }
@@ -68,19 +82,58 @@ impl Decoder {
 
     pub fn field<'a>(&self, field: &Field, record: &Record<'a>) -> FieldValue<'a> {
         let value = record.value.filter(|_| matches!(field, Field::Value(_)));
-        field_in(field, record, value.map(|bytes| self.value(bytes)).as_ref())
+        field_in(field, record, value.map(|_| self.value(record)).as_ref())
     }
 
-    pub(crate) fn value(&self, bytes: &[u8]) -> Option<Value> {
-        let (Some(registry), [0, a, b, c, d, body @ ..]) = (&self.registry, bytes) else { return json_in(bytes) };
-        match &*self.schema(registry, u32::from_be_bytes([*a, *b, *c, *d]))? {
-            Format::Avro(schema) => schema.decode(body),
-            Format::Json => json_in(bytes),
-            Format::Unknown => None,
+    /// An envelope keeps its `payload`, and has the payload's fields beside that, so that a pointer may go either way.
+    pub(crate) fn value(&self, record: &Record<'_>) -> Option<Value> {
+        let Scratch { mut decoded, mut unwrapped } = Scratch::default();
+        let json = self.unframed(record, Part::Value, &mut decoded)?;
+        let mut value: Value = serde_json::from_str(json).ok()?;
+        let payload = connect::unwrapped(json, &mut unwrapped).and_then(|payload| serde_json::from_str(payload).ok());
+        if let (Value::Object(whole), Some(Value::Object(fields))) = (&mut value, payload) {
+            fields.into_iter().for_each(|(name, field)| _ = whole.entry(name).or_insert(field));
         }
+        Some(value)
     }
 
-    fn schema(&self, registry: &Registry, id: u32) -> Option<Arc<Format>> {
+    /// A record's key or value as JSON. One without a schema is as it came, and so may be any text.
+    #[inline]
+    pub fn json<'a>(&self, record: &Record<'a>, part: Part, scratch: &'a mut Scratch) -> Option<&'a str> {
+        let json = self.unframed(record, part, &mut scratch.decoded)?;
+        Some(connect::unwrapped(json, &mut scratch.unwrapped).unwrap_or(json))
+    }
+
+    #[inline]
+    fn unframed<'a>(&self, record: &Record<'a>, part: Part, out: &'a mut String) -> Option<&'a str> {
+        let (mut body, name) = match part {
+            Part::Key => (record.key?, &b"__key_schema_id"[..]),
+            Part::Value => (record.value?, &b"__value_schema_id"[..]),
+        };
+        let Some(registry) = &self.registry else {
+            // Without a registry, JSON behind a schema's id can still be read.
+            let ([0, _, _, _, _, json @ ..] | [0xef, 0xbb, 0xbf, json @ ..] | json) = body;
+            return str::from_utf8(json).ok().filter(|json| body.first() != Some(&0) || json.starts_with(['{', '"']));
+        };
+        let mut header = record.headers().filter(|header| header.0 == name).last().and_then(|header| header.1);
+        if header.is_none() && body.first() != Some(&0) {
+            return str::from_utf8(body).ok().map(|json| json.trim_start_matches('\u{feff}'));
+        }
+        let frame = header.as_mut().unwrap_or(&mut body);
+        out.clear();
+        match &*self.schema(registry, SchemaId::take(frame)?)? {
+            Format::Json => return str::from_utf8(body).ok(),
+            Format::Avro(schema) => schema.decode(body, out)?,
+            Format::Protobuf(schema) => {
+                let message = schema.message(frame)?;
+                protobuf::decode(message, body, out)?
+            }
+            Format::Unknown => return None,
+        }
+        Some(out)
+    }
+
+    fn schema(&self, registry: &Registry, id: SchemaId) -> Option<Arc<Format>> {
         let known = || self.schemas.read().get(&id).cloned();
         known().or_else(|| {
             let mut failure = self.failure.lock();

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use kvouch_core::field::Field;
 use kvouch_kafka::records::Record;
 
-use crate::decoder::{Decoder, field_in};
+use super::decoder::{Decoder, field_in};
 
 /// Where a topic's records keep their fields.
 #[derive(Debug, Clone, Default)]
@@ -28,7 +28,7 @@ impl RecordFields {
     pub fn find<'a>(&self, record: &Record<'a>, decoder: &Decoder) -> Found<'a> {
         let fields = [&self.event_id, &self.event_type, &self.business_key];
         let value = record.value.filter(|_| fields.iter().any(|field| matches!(field, Some(Field::Value(_)))));
-        let decoded = value.map(|bytes| decoder.value(bytes));
+        let decoded = value.map(|_| decoder.value(record));
         let [event_id, event_type, business_key] =
             fields.map(|field| field_in(field.as_ref()?, record, decoded.as_ref()).found());
         Found { event_id, event_type, business_key, is_undecodable: decoded == Some(None) }

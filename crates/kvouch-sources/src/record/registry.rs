@@ -6,7 +6,8 @@ use kvouch_net::http::client_for;
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 
-use crate::avro::AvroSchema;
+use super::avro::AvroSchema;
+use super::protobuf::ProtobufSchema;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: usize = 4 << 20;
@@ -24,7 +25,7 @@ pub enum RegistryError {
     TooLong,
     #[error("the answer is not a schema")]
     NoSchema,
-    #[error("it is {0}, and only Avro and JSON can be read")]
+    #[error("it is {0}, and only Avro, Protobuf and JSON can be read")]
     Unsupported(String),
     #[error("its reference {0} can't be followed")]
     Reference(String),
@@ -32,6 +33,8 @@ pub enum RegistryError {
     Runtime(std::io::Error),
     #[error(transparent)]
     Avro(#[from] apache_avro::Error),
+    #[error(transparent)]
+    Protobuf(#[from] protox::Error),
 }
 
 #[derive(Clone)]
@@ -40,8 +43,35 @@ pub struct Registry {
     login: Option<(String, String)>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SchemaId {
+    Number(u32),
+    Guid(uuid::Uuid),
+}
+
+impl SchemaId {
+    /// Takes it off the start of a value or of a header.
+    pub(super) fn take(bytes: &mut &[u8]) -> Option<Self> {
+        match bytes.split_off_first()? {
+            0 => Some(Self::Number(u32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?))),
+            1 => Some(Self::Guid(uuid::Uuid::from_slice(bytes.split_off(..16)?).ok()?)),
+            _ => None,
+        }
+    }
+}
+
+impl std::fmt::Display for SchemaId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Guid(guid) => guid.fmt(f),
+        }
+    }
+}
+
 pub enum Format {
     Avro(AvroSchema),
+    Protobuf(ProtobufSchema),
     Json,
     /// The registry has no such schema, so the value only looks as if it had one.
     Unknown,
@@ -58,6 +88,8 @@ struct Answer {
 
 #[derive(Deserialize, PartialEq, Clone)]
 struct Reference {
+    #[serde(default)]
+    name: String,
     subject: String,
     version: i64,
 }
@@ -73,7 +105,7 @@ impl Registry {
     }
 
     /// A scan's visitors can't await, so the request runs on a thread of its own.
-    pub(crate) fn fetch_blocking(&self, id: u32) -> Result<Format, RegistryError> {
+    pub(crate) fn fetch_blocking(&self, id: SchemaId) -> Result<Format, RegistryError> {
         let fetch = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.map_err(RegistryError::Runtime)?.block_on(self.fetch(id))
@@ -81,28 +113,35 @@ impl Registry {
         std::thread::scope(|scope| scope.spawn(fetch).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    async fn fetch(&self, id: u32) -> Result<Format, RegistryError> {
-        let Some(answer) = self.get(&["schemas", "ids", &id.to_string()]).await? else { return Ok(Format::Unknown) };
-        match answer.schema_type.as_deref() {
-            None | Some("AVRO") => {}
+    async fn fetch(&self, id: SchemaId) -> Result<Format, RegistryError> {
+        let route = if matches!(id, SchemaId::Number(_)) { "ids" } else { "guids" };
+        let Some(answer) = self.get(&["schemas", route, &id.to_string()]).await? else { return Ok(Format::Unknown) };
+        // Some registries leave the type out.
+        let is_protobuf = match answer.schema_type.as_deref() {
+            None | Some("AVRO") => !answer.schema.trim_start().starts_with(['{', '[', '"']),
+            Some("PROTOBUF") => true,
             Some("JSON") => return Ok(Format::Json),
             Some(other) => return Err(RegistryError::Unsupported(other.into())),
-        }
+        };
         // Each schema is listed once all that it refers to are.
-        let (mut open, mut seen, mut texts) = (vec![answer], Vec::new(), Vec::new());
-        while let Some(last) = open.last_mut() {
+        let (mut open, mut seen, mut files) = (vec![(String::new(), answer)], Vec::new(), Vec::new());
+        while let Some((_, last)) = open.last_mut() {
             match last.references.pop() {
                 Some(reference) if seen.contains(&reference) => {}
                 Some(reference) => {
                     let found =
                         self.get(&["subjects", &reference.subject, "versions", &reference.version.to_string()]).await?;
                     let found = found.filter(|_| seen.len() < MOST_REFERENCES);
-                    open.push(found.ok_or_else(|| RegistryError::Reference(reference.subject.clone()))?);
+                    open.push((reference.name.clone(), found.ok_or_else(|| RegistryError::Reference(reference.subject.clone()))?));
                     seen.push(reference);
                 }
-                None => texts.extend(open.pop().map(|done| done.schema)),
+                None => files.extend(open.pop().map(|(name, done)| (name, done.schema))),
             }
         }
+        if is_protobuf {
+            return Ok(Format::Protobuf(ProtobufSchema::parse(files)?));
+        }
+        let texts = Vec::from_iter(files.into_iter().map(|(_, text)| text));
         Ok(Format::Avro(AvroSchema::parse(&texts).ok_or(RegistryError::NoSchema)??))
     }
 
@@ -110,6 +149,8 @@ impl Registry {
         let said = |error: reqwest::Error| RegistryError::Request(error.without_url());
         let mut url = self.url.clone();
         url.path_segments_mut().map_err(|()| RegistryError::Url)?.pop_if_empty().extend(path);
+        // A schema may refer to a version that has been deleted since.
+        url.set_query((path[0] == "subjects").then_some("deleted=true"));
         let mut request = client_for(&url).timeout(TIMEOUT).build().map_err(said)?.get(url);
         if let Some((user, password)) = &self.login {
             request = request.basic_auth(user, Some(password));

@@ -1,0 +1,99 @@
+//! Judges a table's row against the records of its key.
+//!
+//! The caller reads a group's commits, then the table in one snapshot, and then the log to its end. So the row should hold
+//! the last record before the commit, or a later one. It compares each record with the row, and adds it to a [`KeyHistory`].
+
+mod history;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::history::{Content, KeyHistory, KeyRecord, Standing};
+use crate::Offset;
+use crate::named_enum::named_enum;
+
+/// A partition and an offset.
+pub type Position = (i32, Offset);
+
+named_enum! {
+    /// How a table lays out a topic's records.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub enum Mode {
+        Latest => "latest",
+        Append => "append",
+        Multiset => "multiset",
+    }
+}
+
+impl std::str::FromStr for Mode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let found = Self::ALL.into_iter().find(|mode| mode.name().eq_ignore_ascii_case(text.trim()));
+        found.ok_or("a mode is latest, append or multiset")
+    }
+}
+
+named_enum! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    pub enum Kind {
+        Missing => "missing",
+        Different => "different",
+        Stale => "stale",
+        Unexpected => "unexpected",
+        Repeated => "repeated",
+        Returned => "returned",
+    }
+}
+
+named_enum! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    pub enum Cause {
+        Aborted => "aborted",
+        Replayed => "replayed",
+        NotDeleted => "not_deleted",
+        SoftDeleted => "soft_deleted",
+        Collation => "collation",
+        Rounded => "rounded",
+        Truncated => "truncated",
+        Absent => "absent",
+        Null => "null",
+    }
+}
+
+/// Why a key can't be judged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// Its records are in several partitions, and nothing orders them.
+    Partitions,
+    /// The row holds a replay's copy, and nothing says how old that is.
+    Copy,
+    /// It depends on a record that could not be read.
+    Unreadable,
+}
+
+/// What holds for the whole topic.
+#[derive(Debug, Clone, Copy)]
+pub struct TopicFacts {
+    pub mode: Mode,
+    /// Whether retention has taken records, so that a row may be older than the log.
+    pub has_lost_start: bool,
+    /// Whether compaction may have taken a key's earlier records.
+    pub is_compacted: bool,
+    /// Whether some values, or some tombstones, have a key that could not be read.
+    pub has_keyless_values: bool,
+    pub has_keyless_tombstones: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Judgement {
+    /// There is neither a row nor a record that counts.
+    Nothing,
+    Match,
+    /// The row is right so far, and a later record waits for the consumer.
+    Pending,
+    /// The row may be older than the log.
+    Unverifiable,
+    Unknown(Doubt),
+    /// `count` is of rows, which is more than one only for repeats and in a multiset.
+    Fault { kind: Kind, cause: Option<Cause>, count: u64 },
+}

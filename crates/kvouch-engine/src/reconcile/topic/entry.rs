@@ -1,0 +1,63 @@
+//! What a bucket holds of a record, before its values.
+
+use kvouch_core::Offset;
+use kvouch_core::reconcile::{Content, Position};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Entry {
+    pub position: Position,
+    /// As in a `KeyRecord`.
+    pub place: Option<Position>,
+    pub content: Content,
+    pub is_aborted: bool,
+    pub is_decided: bool,
+    /// Whether it is stamped within the period that was asked for.
+    pub is_selected: bool,
+    /// Whether a healthy consumer would have applied it by now.
+    pub is_old: bool,
+}
+
+fn put_position((partition, offset): Position, out: &mut Vec<u8>) {
+    out.extend_from_slice(&partition.to_le_bytes());
+    out.extend_from_slice(&offset.get().to_le_bytes());
+}
+
+fn take_position(bytes: &mut &[u8]) -> Option<Position> {
+    let partition = i32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
+    Some((partition, Offset::new(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?))))
+}
+
+impl Entry {
+    #[inline]
+    pub fn put(&self, out: &mut Vec<u8>) {
+        let original = self.place.filter(|place| *place != self.position);
+        let flags = [
+            self.content == Content::Delete,
+            self.content == Content::Unreadable,
+            self.is_aborted,
+            self.is_decided,
+            self.is_selected,
+            self.is_old,
+            self.place.is_some(),
+            original.is_some(),
+        ];
+        out.push(flags.iter().rfold(0, |bits, flag| bits << 1 | u8::from(*flag)));
+        put_position(self.position, out);
+        original.into_iter().for_each(|place| put_position(place, out));
+    }
+
+    #[inline]
+    pub fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let bits = *bytes.split_off_first()?;
+        let [is_delete, is_unreadable, is_aborted, is_decided, is_selected, is_old, has_place, is_copy] =
+            std::array::from_fn(|bit| bits >> bit & 1 == 1);
+        let position = take_position(bytes)?;
+        let place = if is_copy { take_position(bytes) } else { has_place.then_some(position) };
+        let content = match (is_delete, is_unreadable) {
+            (true, _) => Content::Delete,
+            (_, true) => Content::Unreadable,
+            _ => Content::Value,
+        };
+        Some(Self { position, place, content, is_aborted, is_decided, is_selected, is_old })
+    }
+}

@@ -1,0 +1,229 @@
+//! Divides the topic's records into buckets, by the key of the row that each is for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kvouch_core::Timestamp;
+use kvouch_core::reconcile::{Content, Mode, Position};
+use kvouch_core::recovery::replay::headers::{Stamp, failed_at};
+use kvouch_core::spill::Spill;
+use kvouch_kafka::Visitor;
+use kvouch_kafka::records::Record;
+use kvouch_sources::value::{Packed, Tag};
+use kvouch_sources::{Decoder, Part, Scratch};
+use parking_lot::{Mutex, RwLock};
+
+use super::entry::Entry;
+use super::record_reader::{FieldIndex, RecordReader};
+use super::{Mapping, Origin, Surroundings};
+use crate::Clock;
+use crate::reconcile::hash_buckets::HashBuckets;
+
+/// A record that has waited for longer than this shows a consumer that is behind, and not one that is at work.
+pub(super) const OLD_SECONDS: f64 = 300.0;
+/// The first 64 records of a range, and then every 64th, are checked for a Kafka key that is their row's key.
+const KEYS_TRIED: u64 = 64;
+const STAGED_BYTES: usize = 64 << 10;
+
+/// Some records, and the first of them.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Faulty {
+    pub count: u64,
+    pub first: Option<Position>,
+}
+
+impl Faulty {
+    fn add(&mut self, other: Self) {
+        *self = Self { count: self.count + other.count, first: self.first.into_iter().chain(other.first).min() };
+    }
+
+    fn note(&mut self, position: Position) {
+        self.add(Self { count: 1, first: Some(position) })
+    }
+}
+
+/// What the records have shown, besides their values.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Scanned {
+    pub records: u64,
+    pub filtered: u64,
+    pub tombstones: u64,
+    pub undecodable: Faulty,
+    /// Values and tombstones that name no row.
+    pub keyless_values: Faulty,
+    pub keyless_tombstones: Faulty,
+    pub has_keyless_undecodable: bool,
+    /// Whether some record's key is not that of its row, so that a tombstone's key can't be trusted either.
+    pub record_keys_differ: bool,
+    /// By column, whether any record has it.
+    pub has_column: Vec<bool>,
+    pub fields: BTreeSet<String>,
+    pub unread_fields: BTreeSet<String>,
+}
+
+pub(super) struct TopicSide {
+    pub mapping: Arc<Mapping>,
+    pub buckets: RwLock<HashBuckets>,
+    scanned: Mutex<Scanned>,
+    decoder: Arc<Decoder>,
+    since: Option<Timestamp>,
+    old_before: Timestamp,
+}
+
+impl TopicSide {
+    pub fn new(mapping: &Arc<Mapping>, around: &Surroundings<'_>, spill: &Spill) -> Arc<Self> {
+        Arc::new(Self {
+            mapping: mapping.clone(),
+            buckets: RwLock::new(HashBuckets::new(spill)),
+            scanned: Mutex::new(Scanned { has_column: vec![false; mapping.columns.len()], ..Scanned::default() }),
+            decoder: around.decoder.clone(),
+            since: around.since,
+            old_before: Clock::default().now().plus(-OLD_SECONDS),
+        })
+    }
+
+    pub fn scanned(&self) -> Scanned {
+        self.scanned.lock().clone()
+    }
+}
+
+/// All that is needed only while a fetch is decoded. A topic may have thousands of buckets.
+#[derive(Default)]
+struct Buffers {
+    scanned: Scanned,
+    index: FieldIndex,
+    scratches: [Scratch; 2],
+    text: String,
+    value: Vec<u8>,
+    other_key: Vec<u8>,
+    /// Keys and values that are not in the buckets yet, each with its key's hash and where the two end.
+    staged: Vec<u8>,
+    ends: Vec<(u64, usize, usize)>,
+}
+
+pub(super) struct Extractor {
+    side: Arc<TopicSide>,
+    partition: i32,
+    is_decided: bool,
+    seen: u64,
+    buffers: Buffers,
+}
+
+/// A replay's copy stands where its original does, or where that failed if it comes from a dead-letter topic.
+fn place(record: &Record<'_>, position: Position, topic: &str) -> Option<Position> {
+    let stamp = Stamp::of(record.headers());
+    let failed = || failed_at(record.headers(), None).filter(|at| at.topic == topic).and_then(|at| at.partition.zip(at.offset));
+    if stamp.run.is_none() { Some(position) } else { stamp.copied_from(topic).or_else(failed) }
+}
+
+impl Extractor {
+    pub fn new(side: &Arc<TopicSide>, partition: i32, is_decided: bool) -> Self {
+        Self { side: side.clone(), partition, is_decided, seen: 0, buffers: Buffers::default() }
+    }
+
+    fn hand_over(&mut self) {
+        let (Buffers { staged, ends, .. }, mut buckets, mut start) = (&mut self.buffers, self.side.buckets.write(), 0);
+        for (hash, key_end, end) in ends.drain(..) {
+            buckets.add(hash, &staged[std::mem::replace(&mut start, end)..key_end], &staged[key_end..end]);
+        }
+        staged.clear();
+    }
+}
+
+impl Visitor for Extractor {
+    fn visit(&mut self, record: &Record<'_>, is_aborted: bool) {
+        let TopicSide { mapping, decoder, since, old_before, .. } = &*self.side;
+        let Buffers { scanned, index, scratches: [value_scratch, key_scratch], text, value, other_key, staged, ends } = &mut self.buffers;
+        let (position, counts) = ((self.partition, record.offset), self.is_decided && !is_aborted);
+        let json = decoder.json(record, Part::Value, value_scratch);
+        let content = match json {
+            _ if record.value.is_none() || json == Some("null") => Content::Delete,
+            Some(json) if index.read(mapping, json) || mapping.takes_whole_values() => Content::Value,
+            _ => Content::Unreadable,
+        };
+        let (partition, json) = (self.partition, json.unwrap_or_default());
+        let mut reader = RecordReader { mapping, decoder, record, partition, content, json, index, key_scratch, text };
+        scanned.records += u64::from(counts);
+        if !reader.passes_filter() {
+            return scanned.filtered += u64::from(counts);
+        } else if content == Content::Delete && mapping.mode != Mode::Latest {
+            return;
+        } else if content == Content::Unreadable && counts {
+            scanned.undecodable.note(position);
+        }
+
+        let (start, mut has_key) = (staged.len(), true);
+        for (column, one) in mapping.columns[..mapping.key_columns].iter().enumerate() {
+            value.clear();
+            let is_found = reader.put(column, value);
+            if !is_found && let Some(default) = one.column.constant_default() {
+                *value = default;
+            }
+            let packed = Packed::take(&mut &value[..]).unwrap_or(Packed::NULL);
+            has_key &= match content {
+                Content::Value => mapping.mode == Mode::Multiset || (is_found && !packed.is_nothing()),
+                _ => is_found && packed.tag != Tag::Misfit && mapping.mode != Mode::Multiset,
+            };
+            one.column.declared.put_key(packed, staged);
+        }
+        if !has_key {
+            match content {
+                _ if !counts => {}
+                Content::Value => scanned.keyless_values.note(position),
+                Content::Delete => scanned.keyless_tombstones.note(position),
+                Content::Unreadable => scanned.has_keyless_undecodable = true,
+            }
+            return staged.truncate(start);
+        }
+        let key_end = staged.len();
+        self.seen += 1;
+        if content == Content::Value && mapping.mode == Mode::Latest && record.key.is_some() && (self.seen < KEYS_TRIED || self.seen.is_multiple_of(KEYS_TRIED)) {
+            scanned.record_keys_differ |= !has_own_key(&mut reader, &staged[start..], value, other_key);
+        }
+
+        let is_selected = since.is_none() || record.timestamp.is_none_or(|at| Some(at) >= *since || !at.is_plausible());
+        let is_old = record.timestamp.is_none_or(|at| at < *old_before);
+        let place = place(record, position, &mapping.topic);
+        Entry { position, place, content, is_aborted, is_decided: self.is_decided, is_selected, is_old }.put(staged);
+        scanned.tombstones += u64::from(content == Content::Delete && counts);
+        if content == Content::Value {
+            scanned.has_column.resize(mapping.columns.len(), false);
+            for column in mapping.key_columns..mapping.columns.len() {
+                scanned.has_column[column] |= reader.put(column, staged);
+            }
+        }
+        ends.push((mapping.hash(&staged[start..key_end]), key_end, staged.len()));
+        if staged.len() >= STAGED_BYTES {
+            self.hand_over();
+        }
+    }
+
+    fn fetch_ended(&mut self) {
+        self.hand_over();
+        let (Buffers { scanned: own, index, .. }, mut all) = (std::mem::take(&mut self.buffers), self.side.scanned.lock());
+        all.records += own.records;
+        all.filtered += own.filtered;
+        all.tombstones += own.tombstones;
+        all.undecodable.add(own.undecodable);
+        all.keyless_values.add(own.keyless_values);
+        all.keyless_tombstones.add(own.keyless_tombstones);
+        all.has_keyless_undecodable |= own.has_keyless_undecodable;
+        all.record_keys_differ |= own.record_keys_differ;
+        all.has_column.iter_mut().zip(own.has_column).for_each(|(all, own)| *all |= own);
+        for (name, readers) in index.fields {
+            let names = if readers.is_empty() { &mut all.unread_fields } else { &mut all.fields };
+            names.extend((names.len() < super::record_reader::MOST_FIELDS).then_some(name));
+        }
+    }
+}
+
+/// Whether a tombstone with this record's key would be taken to be for the row with `key`.
+fn has_own_key(reader: &mut RecordReader<'_>, key: &[u8], value: &mut Vec<u8>, own: &mut Vec<u8>) -> bool {
+    own.clear();
+    for (column, one) in reader.mapping.columns[..reader.mapping.key_columns].iter().enumerate() {
+        value.clear();
+        _ = if matches!(one.found, Some(Origin::Value(_))) { reader.put_from_key(column, value) } else { reader.put(column, value) };
+        one.column.declared.put_key(Packed::take(&mut &value[..]).unwrap_or(Packed::NULL), own);
+    }
+    own == key
+}

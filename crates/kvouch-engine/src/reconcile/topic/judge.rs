@@ -1,0 +1,315 @@
+//! Joins the records with the rows, one bucket at a time on each core.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hashbrown::HashTable;
+use kvouch_core::Offset;
+use kvouch_core::reconcile::{Cause, Content, Judgement, KeyHistory, KeyRecord, Kind, Standing, TopicFacts};
+use kvouch_core::recovery::CohortKeys;
+use kvouch_core::spill::{Sorter, Spill};
+use kvouch_sources::value::{Packed, Scalar};
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::comparer::{Allowances, Comparer};
+use super::entry::Entry;
+use super::extractor::TopicSide;
+use super::log::Log;
+use super::{Finding, Origin, Surroundings, Tally};
+use crate::reconcile::hash_buckets::{BUCKETS, HashBuckets};
+use crate::reconcile::{Comparison, KeyHasher};
+
+const MOST_THREADS: usize = 4;
+
+/// The keys that seemed wrong at the first look. Each is stored with `+` if a collation merges it with another.
+pub(super) struct Suspects {
+    pub keys: HashBuckets,
+    pub count: u64,
+}
+
+/// The ranges are in the bucket's bytes.
+#[derive(Default)]
+struct Key {
+    key: Range<usize>,
+    /// The first row's values.
+    row: Range<usize>,
+    rows: u64,
+    history: KeyHistory,
+    allowances: Allowances,
+    is_selected: bool,
+    is_old: bool,
+    is_soft_deleted: bool,
+    is_merged: bool,
+    /// Kept only for a suspect: the values that the row should have.
+    expected: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Bucket {
+    bytes: Vec<u8>,
+    keys: Vec<Key>,
+    index: HashTable<(u64, usize)>,
+}
+
+impl Bucket {
+    fn clear(&mut self) {
+        self.bytes.clear();
+        self.keys.clear();
+        self.index.clear();
+    }
+
+    fn keep(&mut self, bytes: &[u8]) -> Range<usize> {
+        self.bytes.extend_from_slice(bytes);
+        self.bytes.len() - bytes.len()..self.bytes.len()
+    }
+
+    #[inline]
+    fn find(&mut self, key: &[u8], adds: bool) -> Option<usize> {
+        // The low bits have chosen the bucket, and so are alike.
+        let hash = xxh3_64(key).rotate_right(16);
+        let found = self.index.find(hash, |(own, index)| *own == hash && self.bytes[self.keys[*index].key.clone()] == *key);
+        found.map(|(_, index)| *index).or_else(|| {
+            adds.then_some(())?;
+            let key = self.keep(key);
+            self.index.insert_unique(hash, (hash, self.keys.len()), |(hash, _)| *hash);
+            self.keys.push(Key { key, ..Key::default() });
+            Some(self.keys.len() - 1)
+        })
+    }
+}
+
+pub(super) struct Judge {
+    comparer: Comparer,
+    records: Arc<TopicSide>,
+    topic: TopicFacts,
+    starts: Vec<Offset>,
+    due_until: Vec<Option<Offset>>,
+    ignores_tombstones: bool,
+    has_since: bool,
+    hasher: KeyHasher,
+    exceptions: HashMap<String, String>,
+    cohort: Arc<CohortKeys>,
+    spill: Spill,
+}
+
+impl Judge {
+    pub fn new(comparison: &Comparison, around: &Surroundings<'_>, log: &Log, records: &Arc<TopicSide>, spill: &Spill) -> Self {
+        let (scanned, mapping) = (records.scanned(), &records.mapping);
+        let comparer = Comparer::new(mapping.clone(), &scanned.has_column);
+        let exception = |(name, texts): &(String, Vec<String>)| {
+            let mut key = Vec::new();
+            texts.iter().zip(&mapping.columns).for_each(|(text, one)| one.column.declared.spell(Scalar::Text(text), &mut key));
+            (around.hasher.hash(comparer.key_texts(&key).join("\x1f").as_bytes()), name.clone())
+        };
+        Self {
+            topic: TopicFacts {
+                mode: mapping.mode,
+                has_lost_start: log.has_lost_start(),
+                is_compacted: log.is_compacted,
+                has_keyless_values: scanned.keyless_values.count > 0 || scanned.has_keyless_undecodable,
+                has_keyless_tombstones: scanned.keyless_tombstones.count > 0 || (scanned.record_keys_differ && scanned.tombstones > 0),
+            },
+            exceptions: comparison.exceptions.iter().map(exception).chain(around.exceptions.clone()).collect(),
+            comparer,
+            records: records.clone(),
+            starts: log.starts.clone(),
+            due_until: log.due_until.clone(),
+            ignores_tombstones: scanned.record_keys_differ,
+            has_since: around.since.is_some(),
+            hasher: around.hasher.clone(),
+            cohort: around.cohort.clone(),
+            spill: spill.clone(),
+        }
+    }
+
+    /// The first look, which counts every key that is not a suspect.
+    pub fn screen(&self, rows: &HashBuckets) -> (Tally, Suspects) {
+        let suspects = Mutex::new(Suspects { keys: HashBuckets::new(&self.spill), count: 0 });
+        let tally = self.join(rows, None, |bucket, faulty, _| {
+            let mapping = &self.comparer.mapping;
+            let hash = |key: &Key| mapping.hash(&bucket.bytes[key.key.clone()]);
+            let mut alike = foldhash::HashMap::<u64, u32>::default();
+            bucket.keys.iter().filter(|_| mapping.merges_keys()).for_each(|key| *alike.entry(hash(key)).or_default() += 1);
+            let mut suspects = suspects.lock();
+            for (key, _) in faulty {
+                let is_merged = alike.get(&hash(key)).is_some_and(|count| *count > 1);
+                suspects.keys.add(hash(key), &bucket.bytes[key.key.clone()], if is_merged { b"+" } else { b"" });
+                suspects.count += 1;
+            }
+        });
+        (tally, suspects.into_inner())
+    }
+
+    /// The second look, which counts the suspects.
+    pub fn confirm(&self, rows: &HashBuckets, suspects: &Suspects) -> (Tally, Sorter<Finding>) {
+        let findings = Mutex::new(self.spill.sorter());
+        let tally = self.join(rows, Some(&suspects.keys), |bucket, faulty, tally| {
+            for finding in faulty.iter().filter_map(|(key, fault)| self.finding(bucket, key, *fault)) {
+                tally.keys += 1;
+                if let Some(name) = self.exceptions.get(&finding.key_hash) {
+                    *tally.excepted.entry(name.clone()).or_default() += 1;
+                    continue;
+                }
+                *tally.faults.entry(finding.kind).or_default() += finding.count;
+                findings.lock().push(finding);
+            }
+        });
+        (tally, findings.into_inner())
+    }
+
+    /// `report` is given each bucket that has faulty keys. Those are not counted here.
+    fn join(&self, rows: &HashBuckets, only: Option<&HashBuckets>, report: impl Fn(&Bucket, &[(&Key, Judgement)], &mut Tally) + Sync) -> Tally {
+        let (next, records) = (AtomicUsize::new(0), self.records.buckets.read());
+        let work = || {
+            let (mut bucket, mut tally) = (Bucket::default(), Tally::default());
+            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < BUCKETS);
+            for number in numbers.filter(|number| only.is_none_or(|only| !only.is_empty(*number))) {
+                self.fill(&mut bucket, number, [rows, &records], only);
+                let judged = bucket.keys.iter().map(|key| (key, self.judge(&bucket, key, &mut tally)));
+                let faulty = Vec::from_iter(judged.filter(|(_, judgement)| matches!(judgement, Judgement::Fault { .. })));
+                if !faulty.is_empty() {
+                    report(&bucket, &faulty, &mut tally);
+                }
+            }
+            tally
+        };
+        let count = std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_THREADS);
+        std::thread::scope(|scope| {
+            let (threads, mut all) = (Vec::from_iter((0..count).map(|_| scope.spawn(work))), Tally::default());
+            threads.into_iter().for_each(|thread| all.add(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+            all
+        })
+    }
+
+    fn fill(&self, bucket: &mut Bucket, number: usize, [rows, records]: [&HashBuckets; 2], only: Option<&HashBuckets>) {
+        bucket.clear();
+        only.inspect(|only| {
+            only.visit(number, |key, mark| {
+                bucket.find(key, true).into_iter().for_each(|index| bucket.keys[index].is_merged = !mark.is_empty())
+            })
+        });
+        rows.visit(number, |key, values| {
+            let Some(index) = bucket.find(key, only.is_none()) else { return };
+            if self.comparer.is_soft_deleted(values) {
+                return bucket.keys[index].is_soft_deleted = true;
+            } else if bucket.keys[index].rows == 0 {
+                bucket.keys[index].row = bucket.keep(values);
+            }
+            bucket.keys[index].rows += 1;
+        });
+        records.visit(number, |key, mut values| {
+            let Some((index, entry)) = bucket.find(key, only.is_none()).zip(Entry::take(&mut values)) else { return };
+            let key = &mut bucket.keys[index];
+            if self.add(key, &bucket.bytes[key.row.clone()], entry, values) && only.is_some() {
+                values.clone_into(&mut key.expected);
+            }
+        });
+    }
+
+    /// Returns whether a finding would compare the row with this record.
+    #[inline]
+    fn add(&self, key: &mut Key, row: &[u8], entry: Entry, values: &[u8]) -> bool {
+        let Entry { position, place, content, is_aborted, is_decided, is_selected, is_old } = entry;
+        if content == Content::Delete && self.ignores_tombstones {
+            return false;
+        }
+        let content = if self.comparer.is_soft_deleted(values) { Content::Delete } else { content };
+        let allowances = match content {
+            Content::Value if key.rows > 0 => self.comparer.holds(values, row),
+            Content::Delete if key.rows == 0 => Some(Allowances::default()),
+            _ => None,
+        };
+        let standing = match self.due_until.get(position.0 as usize) {
+            _ if is_aborted => Standing::Aborted,
+            _ if !is_decided => Standing::Undecided,
+            Some(Some(until)) if position.1 < *until => Standing::Due,
+            _ => Standing::Pending,
+        };
+        key.is_selected |= is_selected;
+        key.is_old |= is_old && standing == Standing::Pending;
+        key.allowances = allowances.unwrap_or(key.allowances);
+        let (version, is_held) = (self.comparer.version(values), allowances.is_some());
+        key.history.add(KeyRecord { position, place, version, content, standing, is_held })
+    }
+
+    #[inline]
+    fn judge(&self, bucket: &Bucket, key: &Key, tally: &mut Tally) -> Judgement {
+        let bytes = &bucket.bytes[key.key.clone()];
+        let judgement = match key.history.judge(key.rows, &self.topic) {
+            _ if self.has_since && !key.is_selected => Judgement::Nothing,
+            Judgement::Unverifiable if self.is_retained(bytes) => key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic }),
+            judgement => judgement,
+        };
+        match judgement {
+            Judgement::Nothing | Judgement::Fault { .. } => {}
+            Judgement::Unverifiable => tally.unverifiable += 1,
+            Judgement::Match => {
+                (tally.keys, tally.matching) = (tally.keys + 1, tally.matching + 1);
+                for (mut bits, counts) in [(key.allowances.rounded, &mut tally.rounded), (key.allowances.defaulted, &mut tally.defaulted)] {
+                    while bits != 0 {
+                        *counts.entry(1 << bits.trailing_zeros()).or_default() += 1;
+                        bits &= bits - 1;
+                    }
+                }
+            }
+            Judgement::Pending => {
+                (tally.keys, tally.pending, tally.overdue) = (tally.keys + 1, tally.pending + 1, tally.overdue + u64::from(key.is_old))
+            }
+            Judgement::Unknown(doubt) => {
+                tally.keys += 1;
+                *tally.unknown.entry(doubt).or_default() += 1;
+            }
+        }
+        if !self.cohort.is_empty() && matches!(judgement, Judgement::Match | Judgement::Fault { .. }) {
+            let texts = self.comparer.key_texts(bytes);
+            tally.covered.resize(texts.len(), Default::default());
+            for (text, covered) in texts.iter().zip(&mut tally.covered) {
+                let find = |text: &str| self.cohort.position(self.hasher.short_hash(text.as_bytes()));
+                covered.extend(find(text).or_else(|| find(&text.to_ascii_uppercase()).filter(|_| text.contains('-'))));
+            }
+        }
+        judgement
+    }
+
+    /// Whether a key names an offset that the log still has.
+    fn is_retained(&self, key: &[u8]) -> bool {
+        let part = |origin: Origin| {
+            let (value, _) = Packed::all(key).zip(&self.comparer.mapping.columns).find(|(_, one)| one.found.as_ref() == Some(&origin))?;
+            str::from_utf8(value.bytes).ok()?.parse::<u64>().ok()
+        };
+        let position = part(Origin::Partition).zip(part(Origin::Offset));
+        position.is_some_and(|(partition, offset)| self.starts.get(partition as usize).is_none_or(|start| offset >= start.get()))
+    }
+
+    fn finding(&self, bucket: &Bucket, key: &Key, fault: Judgement) -> Option<Finding> {
+        let Judgement::Fault { kind, cause, count } = fault else { return None };
+        let (bytes, row, history) = (&bucket.bytes[key.key.clone()], &bucket.bytes[key.row.clone()], &key.history);
+        let (columns, of_values) = self.comparer.differences(&key.expected, row);
+        let cause = match kind {
+            _ if key.is_merged => Some(Cause::Collation),
+            Kind::Missing if key.is_soft_deleted => Some(Cause::SoftDeleted),
+            Kind::Different => cause.or(of_values),
+            _ => cause,
+        };
+        let held = if kind == Kind::Stale { history.held.map(|held| held.position) } else { history.aborted };
+        let has_value = history.last.is_some() && kind != Kind::Unexpected;
+        let texts = self.comparer.key_texts(bytes);
+        Some(Finding {
+            kind,
+            // No record removes a surplus row.
+            record: history.last.filter(|_| kind != Kind::Repeated).map(|last| last.position),
+            key_hash: self.hasher.hash(texts.join("\x1f").as_bytes()),
+            cause,
+            held,
+            count,
+            columns,
+            expected: has_value.then(|| self.comparer.revealed(bytes, &key.expected)),
+            actual: (key.rows > 0).then(|| self.comparer.revealed(bytes, row)),
+            key: texts,
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! The topic as far as it has been read, and how far its consumer has got.
+
+use std::sync::Arc;
+
+use kvouch_core::log::Bounds;
+use kvouch_core::{Offset, Text};
+use kvouch_kafka::{Cluster, ScanRange, Topology, Visitor};
+
+use super::extractor::{Extractor, TopicSide};
+use super::sample::{Sample, Sampler};
+use super::{Origin, ReconcileError, Surroundings, TopicCheck};
+use crate::scan::Scanner;
+
+const SAMPLED_PARTITIONS: usize = 8;
+const SAMPLED_OFFSETS: u64 = 100;
+
+pub(super) struct Log {
+    cluster: Arc<Cluster>,
+    topic: Text,
+    group: Option<Text>,
+    topology: Arc<Topology>,
+    /// These are by partition.
+    bounds: Vec<Bounds>,
+    read_until: Vec<Offset>,
+    /// How far the records behind an open transaction have been read. They are read again once it has ended.
+    undecided_until: Vec<Offset>,
+    pub starts: Vec<Offset>,
+    /// The table should hold the records before this: the group's commit or, without a group, the log's end at the start.
+    pub due_until: Vec<Option<Offset>>,
+    pub is_compacted: bool,
+    /// Whether a column takes the whole value, which then need not be a JSON object.
+    takes_whole_values: bool,
+}
+
+async fn bounds(cluster: &Cluster, name: &Text) -> Result<(Arc<Topology>, Vec<Bounds>), ReconcileError> {
+    let (topology, mut all) = (cluster.topology(Some(std::slice::from_ref(name))).await?, Vec::new());
+    for (index, bounds) in cluster.log_bounds(&topology, topology.whole_topic(name)?).await.into_iter().enumerate() {
+        all.push(if let Ok(bounds) = bounds { bounds } else { cluster.bounds_with_retries(&topology, index).await? });
+    }
+    Ok((Arc::new(topology), all))
+}
+
+impl Log {
+    pub async fn open(check: &TopicCheck, around: &Surroundings<'_>) -> Result<Self, ReconcileError> {
+        let (cluster, topic) = (around.cluster.clone(), check.topic.clone());
+        let (topology, bounds) = bounds(&cluster, &topic).await?;
+        let starts = Vec::from_iter(bounds.iter().map(|one| one.start));
+        let mut log = Self {
+            is_compacted: cluster.storage(&topic).await.map_or(true, |storage| storage.compacted),
+            due_until: bounds.iter().map(|one| Some(one.last_stable)).collect(),
+            takes_whole_values: check.columns.values().any(|origin| *origin == Origin::Value(Vec::new())),
+            read_until: starts.clone(),
+            undecided_until: Vec::new(),
+            group: check.group.clone(),
+            cluster,
+            topic,
+            topology,
+            bounds,
+            starts,
+        };
+        log.due_until = log.commits().await?.unwrap_or(log.due_until);
+        Ok(log)
+    }
+
+    async fn commits(&self) -> Result<Option<Vec<Option<Offset>>>, ReconcileError> {
+        let Some(group) = &self.group else { return Ok(None) };
+        let commits = self.cluster.group_commits(group).await?;
+        Ok(Some((0..self.bounds.len() as i32).map(|id| commits.get(&(self.topic.clone(), id))?.offset()).collect()))
+    }
+
+    /// A group that has gone back is applying old records again, and its rows go back with it.
+    pub async fn allow_for_rewind(&mut self) -> Result<(), ReconcileError> {
+        let commits = self.commits().await?.unwrap_or_default();
+        self.due_until.iter_mut().zip(commits).for_each(|(due, now)| *due = now.map_or(*due, |now| Some(now.min((*due)?))));
+        Ok(())
+    }
+
+    pub fn offsets(&self) -> u64 {
+        self.bounds.iter().map(|one| one.last_stable.past(one.start)).sum()
+    }
+
+    pub fn has_lost_start(&self) -> bool {
+        self.starts.iter().any(|start| *start > Offset::ZERO)
+    }
+
+    /// A commit from before the topic was created again can lie there.
+    pub fn has_commit_beyond_end(&self) -> bool {
+        self.due_until.iter().zip(&self.bounds).any(|(due, bounds)| *due > Some(bounds.high_watermark))
+    }
+
+    async fn scan<V: Visitor>(&self, scanner: &Scanner, around: &Surroundings<'_>, ranges: Vec<(ScanRange, V)>) -> Result<Vec<V>, ReconcileError> {
+        let ranges = ranges.into_iter().filter(|(range, _)| range.next < range.end).collect();
+        let scanned = self.cluster.scan(&self.topology, ranges, &scanner.options(&self.cluster, None)).await;
+        around.decoder.take_failure().map_or(Ok(()), Err)?;
+        scanned.into_iter().map(|(range, visitor)| range.failure.map_or(Ok(visitor), |error| Err(error.into()))).collect()
+    }
+
+    pub async fn sample(&self, around: &Surroundings<'_>) -> Result<Sample, ReconcileError> {
+        let filled = self.bounds.iter().enumerate().filter(|(_, one)| one.start < one.last_stable);
+        let ranges = filled.take(SAMPLED_PARTITIONS).flat_map(|(index, &Bounds { start, last_stable: end, .. })| {
+            let count = end.past(start).min(SAMPLED_OFFSETS);
+            let ends = [start..start.plus(count), start.plus(end.past(start) - count).max(start.plus(count))..end];
+            ends.map(|offsets| (ScanRange::new(index, offsets, true), Sampler(around.decoder.clone(), Sample::default())))
+        });
+        let mut sample = Sample::default();
+        self.scan(&Scanner::default(), around, ranges.collect()).await?.into_iter().for_each(|one| sample.add(one.1));
+        match around.decoder.has_registry() {
+            _ if sample.decoded > 0 || sample.undecodable == 0 || self.takes_whole_values => Ok(sample),
+            true => Err(ReconcileError::Undecodable("they are no JSON objects, and the registry has no schema that reads them")),
+            false => Err(ReconcileError::Undecodable("they are no JSON objects. For Avro or Protobuf, name the Schema Registry")),
+        }
+    }
+
+    /// Reads up to the known ends. A partition's range is not split, so that each key's records come in order.
+    pub async fn read_on(&mut self, around: &Surroundings<'_>, side: &Arc<TopicSide>) -> Result<(), ReconcileError> {
+        self.undecided_until.resize(self.bounds.len(), Offset::ZERO);
+        let ends = self.read_until.iter_mut().zip(&mut self.undecided_until);
+        let ranges = self.bounds.iter().zip(ends).enumerate().flat_map(|(index, (bounds, (decided, undecided)))| {
+            let from = std::mem::replace(decided, bounds.last_stable);
+            let undecided_from = std::mem::replace(undecided, bounds.high_watermark).max(bounds.last_stable);
+            [(from..bounds.last_stable, true), (undecided_from..bounds.high_watermark, false)]
+                .map(|(offsets, is_decided)| (ScanRange::new(index, offsets, is_decided), Extractor::new(side, index as i32, is_decided)))
+        });
+        let ranges = ranges.collect();
+        self.scan(around.scanner, around, ranges).await.map(drop)
+    }
+
+    /// Reads what has been written since, so that every record that a row may have come from is known.
+    pub async fn catch_up(&mut self, around: &Surroundings<'_>, side: &Arc<TopicSide>) -> Result<(), ReconcileError> {
+        let (topology, bounds) = bounds(&self.cluster, &self.topic).await?;
+        let has_shrunk = bounds.len() < self.bounds.len() || bounds.iter().zip(&self.read_until).any(|(now, read)| now.high_watermark < *read);
+        if topology.topics[0].id != self.topology.topics[0].id || has_shrunk {
+            return Err(ReconcileError::Recreated(self.topic.clone()));
+        }
+        self.read_until.resize(bounds.len(), Offset::ZERO);
+        (self.topology, self.bounds) = (topology, bounds);
+        self.read_on(around, side).await
+    }
+}

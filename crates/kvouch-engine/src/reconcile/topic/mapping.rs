@@ -1,0 +1,207 @@
+//! Chooses a table's key, and where in a record each column's value is.
+
+use kvouch_core::Text;
+use kvouch_core::reconcile::Mode;
+use kvouch_sources::table::{ColumnDefault, Shape, TableColumn};
+use kvouch_sources::value::{Factor, Packed, Tolerance};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::extractor::Scanned;
+use super::origin::plain_name;
+use super::sample::Sample;
+use super::{Origin, ReconcileError, TopicCheck};
+use crate::reconcile::Comparison;
+
+#[derive(Debug, Clone)]
+pub struct MappedColumn {
+    pub column: TableColumn,
+    /// As the user gave it.
+    pub given: Option<Origin>,
+    /// Where the records have it. None if no record that was read has.
+    pub found: Option<Origin>,
+    pub factor: Option<Factor>,
+    pub tolerance: Option<Tolerance>,
+    pub is_revealed: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Mapping {
+    pub topic: Text,
+    pub table: String,
+    pub mode: Mode,
+    /// The key's columns come first.
+    pub columns: Vec<MappedColumn>,
+    pub key_columns: usize,
+    pub(super) is_indexed: bool,
+    /// Indexes of `columns`.
+    pub version: Option<usize>,
+    pub soft_delete: Option<usize>,
+    pub(super) filter: Vec<(Origin, Vec<String>)>,
+    /// The table's columns that are not read.
+    pub left_out: Vec<String>,
+}
+
+fn position(shape: &Shape, name: &str) -> Result<usize, ReconcileError> {
+    let names = || shape.columns.iter().map(|column| &column.name);
+    let found = names().position(|own| own == name).or_else(|| names().position(|own| own.to_lowercase() == name.trim().to_lowercase()));
+    found.ok_or_else(|| ReconcileError::NoColumn { table: shape.name.clone(), column: name.into(), known: names().cloned().collect() })
+}
+
+/// Every column of the table, with what the user says of it.
+fn described(check: &TopicCheck, comparison: &Comparison, shape: &Shape, sample: &Sample) -> Result<Vec<MappedColumn>, ReconcileError> {
+    let mapped = |column: &TableColumn| {
+        let field = sample.value_fields.get(&plain_name(&column.name)).map(|name| Origin::Value(vec![name.clone()]));
+        let found = field.or_else(|| Origin::coordinate(&column.name, false));
+        let mut column = column.clone();
+        column.declared.zone = check.time_zone.clone();
+        MappedColumn { column, given: None, found, factor: None, tolerance: None, is_revealed: false }
+    };
+    let mut all = Vec::from_iter(shape.columns.iter().map(mapped));
+    for (name, origin) in &check.columns {
+        let one = &mut all[position(shape, name)?];
+        (one.given, one.found) = (Some(origin.clone()), Some(origin.clone()));
+    }
+    for (name, factor) in &check.scale {
+        all[position(shape, name)?].factor = Some(factor.clone());
+    }
+    for (name, unit) in &check.epoch {
+        all[position(shape, name)?].column.declared.epoch_unit = Some(*unit);
+    }
+    for (name, tolerance) in &comparison.tolerance {
+        all[position(shape, name)?].tolerance = Some(tolerance.clone());
+    }
+    for name in &comparison.reveal {
+        all[position(shape, name)?].is_revealed = true;
+    }
+    Ok(all)
+}
+
+/// Where each of a key's columns is, or else the first that is nowhere.
+fn key_origins(key: &[usize], all: &[MappedColumn], sample: &Sample) -> Result<Vec<Origin>, usize> {
+    let origin = |index: &usize| {
+        let name = &all[*index].column.name;
+        let only_field = sample.key_fields.values().next().filter(|_| key.len() == 1 && sample.key_fields.len() == 1);
+        let in_key = sample.key_fields.get(&plain_name(name)).or(only_field).map(|field| Origin::Key(vec![field.clone()]));
+        let whole_key = (key.len() == 1 && sample.plain_keys > 0).then(|| Origin::Key(Vec::new()));
+        all[*index].found.clone().or(Origin::coordinate(name, true)).or(in_key).or(whole_key).ok_or(*index)
+    };
+    key.iter().map(origin).collect()
+}
+
+/// The primary key, unless the table makes that up and the records have another. None for a table without a key.
+fn usual_key(shape: &Shape, all: &[MappedColumn], sample: &Sample) -> Option<Vec<usize>> {
+    let primary = shape.keys.first()?;
+    let is_generated = primary.iter().any(|index| all[*index].column.default == ColumnDefault::Generated);
+    let is_in_values = |key: &&Vec<usize>| key.iter().all(|index| all[*index].found.is_some());
+    let is_in_records = key_origins(primary, all, sample).is_ok();
+    if is_in_values(&primary) || (is_in_records && !is_generated) {
+        return Some(primary.clone());
+    } else if let Some(unique) = shape.keys.iter().find(is_in_values) {
+        return Some(unique.clone());
+    }
+    // A generated number is not what records with keys of text are keyed by.
+    let may_be_record_key = is_in_records && (sample.text_keys == 0 || !all[primary[0]].column.declared.kind.is_number());
+    (may_be_record_key || !is_generated || sample.decoded == 0).then(|| primary.clone())
+}
+
+impl Mapping {
+    pub(super) fn choose(check: &TopicCheck, comparison: &Comparison, shape: &Shape, sample: &Sample) -> Result<Self, ReconcileError> {
+        let mut all = described(check, comparison, shape, sample)?;
+        let positions = |names: &[String]| names.iter().map(|name| position(shape, name)).collect::<Result<Vec<_>, _>>();
+        let (named, ignored) = (positions(&comparison.key)?, positions(&check.ignore)?);
+        let needed = positions(&Vec::from_iter(check.version.iter().chain(&check.soft_delete).cloned()))?;
+        if let Some(index) = needed.iter().chain(&named).find(|index| ignored.contains(index)) {
+            return Err(ReconcileError::NeededColumn(all[*index].column.name.clone()));
+        }
+        let key = match check.mode {
+            Some(Mode::Multiset) => None,
+            _ if named.is_empty() => usual_key(shape, &all, sample),
+            _ => Some(named),
+        };
+        let (mode, key) = match (key, check.mode) {
+            (Some(key), mode) => {
+                let origins = match key_origins(&key, &all, sample) {
+                    Err(index) if sample.decoded > 0 => {
+                        let fields = sample.value_fields.values().map(|name| Origin::Value(vec![name.clone()]).to_string()).collect();
+                        return Err(ReconcileError::KeyNotInRecords { column: all[index].column.name.clone(), fields });
+                    }
+                    origins => origins.unwrap_or_default(),
+                };
+                let has_offset = origins.contains(&Origin::Offset);
+                key.iter().zip(origins).for_each(|(index, origin)| all[*index].found = Some(origin));
+                (mode.unwrap_or(if has_offset { Mode::Append } else { Mode::Latest }), key)
+            }
+            (None, Some(mode @ (Mode::Latest | Mode::Append))) => return Err(ReconcileError::NoKey { mode, table: shape.name.clone() }),
+            (None, _) => (Mode::Multiset, whole_row(check, &all, &ignored, shape)?),
+        };
+        let is_read = |index: &usize| !key.contains(index) && !ignored.contains(index) && mode != Mode::Multiset;
+        let order = Vec::from_iter(key.iter().copied().chain((0..all.len()).filter(is_read)));
+        let place = |name: &Option<String>| {
+            let index = name.as_deref().map(|name| position(shape, name)).transpose()?;
+            Ok::<_, ReconcileError>(index.and_then(|index| order.iter().position(|own| *own == index)))
+        };
+        Ok(Self {
+            topic: check.topic.clone(),
+            table: shape.name.clone(),
+            mode,
+            columns: order.iter().map(|index| all[*index].clone()).collect(),
+            key_columns: key.len(),
+            is_indexed: shape.keys.iter().any(|unique| unique.iter().all(|index| key.contains(index))) && mode != Mode::Multiset,
+            version: place(&check.version)?,
+            soft_delete: place(&check.soft_delete)?,
+            filter: check.filter.clone(),
+            left_out: (0..all.len()).filter(|index| !order.contains(index)).map(|index| all[index].column.name.clone()).collect(),
+        })
+    }
+
+    pub(super) fn table_columns(&self) -> Vec<TableColumn> {
+        self.columns.iter().map(|one| one.column.clone()).collect()
+    }
+
+    /// The sample is replaced by what all records have shown.
+    pub(super) fn as_scanned(&self, scanned: &Scanned) -> Self {
+        let mut mapping = self.clone();
+        for (index, one) in mapping.columns.iter_mut().enumerate().skip(self.key_columns) {
+            let late = scanned.fields.iter().find(|name| plain_name(name) == plain_name(&one.column.name));
+            let found = one.found.take().or(late.map(|name| Origin::Value(vec![name.clone()])));
+            one.found = found.filter(|_| scanned.has_column[index]);
+        }
+        mapping
+    }
+
+    pub(super) fn takes_whole_values(&self) -> bool {
+        self.columns.iter().any(|one| matches!(&one.given, Some(Origin::Value(path)) if path.is_empty()))
+    }
+
+    pub(super) fn merges_keys(&self) -> bool {
+        self.columns[..self.key_columns].iter().any(|one| one.column.merges)
+    }
+
+    /// Keys that a collation may take for one have the same hash: it ignores case, accents and trailing spaces.
+    #[inline]
+    pub(super) fn hash(&self, key: &[u8]) -> u64 {
+        if !self.merges_keys() {
+            return xxh3_64(key);
+        }
+        let mut folded = String::new();
+        for value in Packed::all(key) {
+            let text = String::from_utf8_lossy(value.bytes);
+            folded.extend(text.trim_end_matches(' ').nfd().filter(|c| !is_combining_mark(*c)).flat_map(char::to_lowercase).chain(['\0']));
+        }
+        xxh3_64(folded.as_bytes())
+    }
+}
+
+/// In a multiset, all that the records have is the key.
+fn whole_row(check: &TopicCheck, all: &[MappedColumn], ignored: &[usize], shape: &Shape) -> Result<Vec<usize>, ReconcileError> {
+    let settings = [
+        (all.iter().any(|one| one.tolerance.is_some()), "a tolerance"),
+        (check.version.is_some(), "a version column"),
+        (check.soft_delete.is_some(), "a soft-delete column"),
+    ];
+    settings.iter().find(|(is_set, _)| *is_set).map_or(Ok(()), |(_, what)| Err(ReconcileError::NeedsKey(what)))?;
+    let key = Vec::from_iter((0..all.len()).filter(|index| all[*index].found.is_some() && !ignored.contains(index)));
+    if key.is_empty() { Err(ReconcileError::NothingInCommon(shape.name.clone())) } else { Ok(key) }
+}

@@ -1,0 +1,178 @@
+//! Takes the mapped values out of a record, each in its column's spelling.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use kvouch_core::reconcile::Content;
+use kvouch_kafka::records::Record;
+use kvouch_sources::json_fields::{each_field, nested, scalar};
+use kvouch_sources::value::{ColumnType, Packed, Scalar, Type};
+use kvouch_sources::{Decoder, Part, Scratch};
+
+use super::origin::plain_name;
+use super::{MappedColumn, Mapping, Origin};
+
+/// A topic whose objects are maps could have any number of names.
+pub(super) const MOST_FIELDS: usize = 1000;
+
+/// The top-level fields that have been seen, each with the columns and filters that read it.
+#[derive(Default)]
+pub(super) struct FieldIndex {
+    pub fields: Vec<(String, Vec<usize>)>,
+    by_name: HashMap<String, usize>,
+    /// Which field came at each place in the last record. Most records have the same ones, in the same order.
+    by_place: Vec<usize>,
+    spare: Vec<usize>,
+    /// For each column and then each filter, where its field is in the current value.
+    found: Vec<Option<Range<usize>>>,
+}
+
+impl FieldIndex {
+    /// Returns whether the value is an object.
+    #[inline]
+    pub fn read(&mut self, mapping: &Mapping, json: &str) -> bool {
+        self.found.clear();
+        self.found.resize(mapping.columns.len() + mapping.filter.len(), None);
+        let mut place = 0;
+        each_field(json, |name, value| {
+            let expected = self.by_place.get(place).copied().filter(|index| self.fields[*index].0 == name);
+            let readers = match expected.or_else(|| self.learn(mapping, name, place)) {
+                Some(index) => &self.fields[index].1,
+                None => &self.spare,
+            };
+            let start = value.as_ptr().addr() - json.as_ptr().addr();
+            readers.iter().for_each(|reader| self.found[*reader] = Some(start..start + value.len()));
+            place += 1;
+        })
+    }
+
+    #[cold]
+    fn learn(&mut self, mapping: &Mapping, name: &str, place: usize) -> Option<usize> {
+        if !self.by_name.contains_key(name) {
+            let begins = |origin: &Origin| matches!(origin, Origin::Value(path) if path.first().is_some_and(|first| first == name));
+            let reads = |one: &MappedColumn| one.given.as_ref().map_or_else(|| plain_name(&one.column.name) == plain_name(name), begins);
+            let all = mapping.columns.iter().map(reads).chain(mapping.filter.iter().map(|(origin, _)| begins(origin)));
+            self.spare = all.enumerate().filter_map(|(index, reads)| reads.then_some(index)).collect();
+            (self.fields.len() < MOST_FIELDS).then_some(())?;
+            self.by_name.insert(name.into(), self.fields.len());
+            self.fields.push((name.into(), self.spare.clone()));
+        }
+        let index = self.by_name[name];
+        self.by_place.resize(self.by_place.len().max(place + 1), index);
+        self.by_place[place] = index;
+        Some(index)
+    }
+}
+
+/// One record, with its value decoded.
+pub(super) struct RecordReader<'a> {
+    pub mapping: &'a Mapping,
+    pub decoder: &'a Decoder,
+    pub record: &'a Record<'a>,
+    pub partition: i32,
+    pub content: Content,
+    pub json: &'a str,
+    pub index: &'a FieldIndex,
+    pub key_scratch: &'a mut Scratch,
+    pub text: &'a mut String,
+}
+
+fn spell(one: &MappedColumn, value: Scalar<'_>, out: &mut Vec<u8>) {
+    let scaled = one.factor.as_ref().and_then(|factor| match value {
+        Scalar::Number(number) | Scalar::Text(number) => factor.times(number),
+        Scalar::Whole(number) => factor.times(&number.to_string()),
+        _ => None,
+    });
+    one.column.declared.spell(scaled.as_deref().map_or(value, Scalar::Number), out)
+}
+
+/// Text, or a number as Java's serializers write one.
+fn raw<'a>(bytes: &'a [u8], declared: &ColumnType) -> Scalar<'a> {
+    let is_binary = declared.kind.is_number() && !bytes.iter().all(u8::is_ascii_graphic);
+    let whole = bytes.try_into().map(i64::from_be_bytes).or(bytes.try_into().map(|int| i32::from_be_bytes(int).into()));
+    whole.ok().filter(|_| is_binary).map_or_else(|| str::from_utf8(bytes).map_or(Scalar::Bytes(bytes), Scalar::Text), Scalar::Whole)
+}
+
+impl RecordReader<'_> {
+    /// Appends a column's value, and returns whether the record has one.
+    #[inline]
+    pub fn put(&mut self, column: usize, out: &mut Vec<u8>) -> bool {
+        let (one, is_key) = (&self.mapping.columns[column], column < self.mapping.key_columns);
+        let write = |value: Scalar<'_>, out: &mut Vec<u8>| spell(one, value, out);
+        let is_found = match (&one.given, self.field(column)) {
+            (None, Some(field)) => { write(scalar(&self.json[field], self.text), out); Some(()) }
+            (None, None) if matches!(one.found, None | Some(Origin::Value(_) | Origin::Key(_))) => None,
+            (given, _) => given.as_ref().or(one.found.as_ref()).and_then(|origin| self.with(origin, column, &one.column.declared, |value| write(value, out))),
+        };
+        let may_be_in_key = is_key && (one.given.is_none() || self.content != Content::Value) && self.mapping.mode != kvouch_core::reconcile::Mode::Multiset;
+        let is_found = is_found.is_some() || (may_be_in_key && self.put_from_key(column, out));
+        if !is_found {
+            Packed::ABSENT.put(out);
+        }
+        is_found
+    }
+
+    fn field(&self, reader: usize) -> Option<Range<usize>> {
+        self.index.found.get(reader).filter(|_| self.content == Content::Value)?.clone()
+    }
+
+    /// Appends the value that the record's own key has for one of the key's columns.
+    pub fn put_from_key(&mut self, column: usize, out: &mut Vec<u8>) -> bool {
+        let (one, is_alone) = (&self.mapping.columns[column], self.mapping.key_columns == 1);
+        let (mut named, mut fields) = (None, Vec::new());
+        let field = if let Some(Origin::Value(path)) = &one.found { path.last() } else { None };
+        let names = [Some(&one.column.name), field].map(|name| name.map(|name| plain_name(name)));
+        let is_object = self.decoder.json(self.record, Part::Key, self.key_scratch).is_some_and(|json| {
+            json.starts_with('{')
+                && each_field(json, |name, value| {
+                    named = names.contains(&Some(plain_name(name))).then(|| value.to_owned()).or(named.take());
+                    fields.push(value.to_owned());
+                })
+        });
+        match named.or(fields.pop().filter(|_| is_alone && fields.is_empty())) {
+            Some(json) if is_object => { spell(one, scalar(&json, self.text), out); Some(()) }
+            _ if is_alone && !is_object => self.with(&Origin::Key(Vec::new()), column, &one.column.declared, |value| spell(one, value, out)),
+            _ => None,
+        }
+        .is_some()
+    }
+
+    /// `reader` is the index of the column, or of the filter after the columns.
+    fn with<T>(&mut self, origin: &Origin, reader: usize, declared: &ColumnType, take: impl FnOnce(Scalar<'_>) -> T) -> Option<T> {
+        let record = self.record;
+        let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        Some(take(match origin {
+            Origin::Value(_) if self.content != Content::Value => return None,
+            Origin::Value(path) if path.is_empty() && is_json(self.json) => scalar(self.json.trim(), self.text),
+            Origin::Value(path) if path.is_empty() => Scalar::Text(self.json),
+            Origin::Value(path) => scalar(nested(&self.json[self.field(reader)?], &path[1..])?, self.text),
+            Origin::Key(path) => match self.decoder.json(record, Part::Key, self.key_scratch) {
+                json if !path.is_empty() => scalar(nested(json?, path)?, self.text),
+                Some(json) if json.starts_with('"') && is_json(json) => scalar(json, self.text),
+                Some(text) if Some(text.as_bytes()) != record.key => Scalar::Text(text),
+                _ => raw(record.key?, declared),
+            },
+            Origin::Header(name) => {
+                let header = record.headers().filter(|header| header.0 == name.as_bytes()).last()?;
+                header.1.map_or(Scalar::Null, |bytes| raw(bytes, declared))
+            }
+            Origin::Topic => Scalar::Text(&self.mapping.topic),
+            Origin::Partition => Scalar::Whole(self.partition.into()),
+            Origin::Offset => Scalar::Whole(record.offset.to_wire()),
+            Origin::Timestamp => Scalar::Whole(record.wire_timestamp),
+        }))
+    }
+
+    /// A tombstone has no fields, and passes a filter on them.
+    pub fn passes_filter(&mut self) -> bool {
+        let (mapping, text) = (self.mapping, &ColumnType::from(Type::Text));
+        mapping.filter.iter().enumerate().all(|(index, (origin, wanted))| {
+            let mut packed = Vec::new();
+            self.with(origin, mapping.columns.len() + index, text, |value| text.spell(value, &mut packed));
+            match Packed::take(&mut &packed[..]) {
+                Some(value) => wanted.iter().any(|one| one.as_bytes() == value.bytes || (value.is_nothing() && one == "null")),
+                None => self.content != Content::Value || wanted.iter().any(|one| one == "null"),
+            }
+        })
+    }
+}

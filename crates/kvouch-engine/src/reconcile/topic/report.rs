@@ -1,0 +1,81 @@
+//! What comparing a topic with a table has found.
+
+use std::collections::BTreeMap;
+
+use kvouch_core::coverage::Coverage;
+use kvouch_core::reconcile::{Cause, Doubt, Kind, Position};
+use kvouch_core::recovery::KeySet;
+use kvouch_core::spill::{Sorted, Spill};
+use serde::{Deserialize, Serialize};
+
+use super::Mapping;
+
+/// Findings sort by their kind, and then by their records.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    /// The record that would mend it.
+    pub record: Option<Position>,
+    pub key_hash: String,
+    pub cause: Option<Cause>,
+    /// The earlier or aborted record that the table holds.
+    pub held: Option<Position>,
+    pub count: u64,
+    pub columns: Vec<String>,
+    /// The revealed values of the record, and of the row.
+    pub expected: Option<BTreeMap<String, Option<String>>>,
+    pub actual: Option<BTreeMap<String, Option<String>>>,
+    /// In the clear, for a recovery to find among its own. It is never shown.
+    pub key: Vec<String>,
+}
+
+/// Counts of keys, but for `faults`, which counts as a finding does.
+#[derive(Debug, Clone, Default)]
+pub struct Tally {
+    pub keys: u64,
+    pub matching: u64,
+    pub pending: u64,
+    /// Pending keys whose last record is old.
+    pub overdue: u64,
+    pub unverifiable: u64,
+    pub unknown: BTreeMap<Doubt, u64>,
+    pub faults: BTreeMap<Kind, u64>,
+    pub excepted: BTreeMap<String, u64>,
+    /// By the column's bit.
+    pub(super) rounded: BTreeMap<u64, u64>,
+    pub(super) defaulted: BTreeMap<u64, u64>,
+    /// By column of the key: a recovery's keys that were judged.
+    pub covered: Vec<KeySet>,
+}
+
+fn merge<K: Ord>(all: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {
+    more.into_iter().for_each(|(key, count)| *all.entry(key).or_default() += count);
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, other: Self) {
+        self.keys += other.keys;
+        self.matching += other.matching;
+        self.pending += other.pending;
+        self.overdue += other.overdue;
+        self.unverifiable += other.unverifiable;
+        merge(&mut self.unknown, other.unknown);
+        merge(&mut self.faults, other.faults);
+        merge(&mut self.excepted, other.excepted);
+        merge(&mut self.rounded, other.rounded);
+        merge(&mut self.defaulted, other.defaulted);
+        self.covered.resize(self.covered.len().max(other.covered.len()), KeySet::default());
+        self.covered.iter_mut().zip(other.covered).for_each(|(all, more)| all.extend(more.positions()));
+    }
+}
+
+pub struct Reconciled {
+    pub mapping: Mapping,
+    pub records: u64,
+    pub rows: u64,
+    pub tally: Tally,
+    pub coverage: Coverage,
+    pub findings: Sorted<Finding>,
+    /// Ask it, after the last finding, whether any was lost.
+    pub spill: Spill,
+}

@@ -1,0 +1,64 @@
+//! Runs the check of a topic against its table as one of a recovery's checks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kvouch_core::recovery::{CheckReport, CohortKeys, KeySet, Mismatch};
+use kvouch_sources::{Decoder, Registry};
+
+use super::checks::Checked;
+use super::clusters::Clusters;
+use crate::reconcile::topic::{Finding, Reconciled, Surroundings, TopicCheck};
+use crate::reconcile::{Comparison, KeyHasher, Mismatches};
+use crate::scan::Scanner;
+
+/// Where a run's checks find their topics.
+#[derive(Default)]
+pub(super) struct Topics {
+    pub clusters: Clusters,
+    pub registries: BTreeMap<String, Registry>,
+    /// For a check that names no cluster.
+    pub usual: String,
+}
+
+/// The error says why the check could not run.
+pub(super) async fn run(
+    (check, comparison): (&TopicCheck, &Comparison),
+    topics: &Topics,
+    hasher: &KeyHasher,
+    cohort: Arc<CohortKeys>,
+    mut found: Mismatches,
+) -> Result<Checked, String> {
+    let cluster = check.cluster.as_ref().unwrap_or(&topics.usual);
+    let around = Surroundings {
+        cluster: topics.clusters.get(cluster).map_err(|error| error.to_string())?.clone(),
+        decoder: Arc::new(Decoder::new(topics.registries.get(cluster).cloned())),
+        scanner: &Scanner::default(),
+        hasher: hasher.clone(),
+        since: None,
+        exceptions: std::mem::take(&mut found.exceptions),
+        cohort,
+    };
+    around.cluster.reconnect().await;
+    let Reconciled { mapping, records, rows, tally, coverage, findings, spill } =
+        check.reconcile(comparison, &around).await.map_err(|error| error.to_string())?;
+    found.report.mismatches = Some(0);
+    for Finding { kind, count, key, columns, expected, actual, .. } in findings {
+        let mismatch = Mismatch { kind: kind.name().into(), repeated_rows: count - 1, columns, expected, actual, ..Mismatch::default() };
+        found.note(&Vec::from_iter(key.iter().map(String::as_bytes)), |_| mismatch);
+    }
+    spill.check().map_err(|error| error.to_string())?;
+    let covered = tally.covered.into_iter().max_by_key(KeySet::count).unwrap_or_default();
+    let compared = mapping.columns[mapping.key_columns..].iter().filter(|one| one.found.is_some());
+    let report = CheckReport {
+        compared: Some(tally.keys),
+        excepted: tally.excepted,
+        problem: coverage.problems().next().filter(|_| found.report.mismatches == Some(0)).map(String::from),
+        gaps: coverage.listed().map(|gap| gap.detail.to_string()).collect(),
+        rows: [("topic".into(), records), ("actual".into(), rows)].into(),
+        columns: compared.map(|one| one.column.name.clone()).collect(),
+        cohort_keys: Some(covered.count()),
+        ..found.report
+    };
+    Ok(Checked { report, covered, all_mismatches: found.all })
+}

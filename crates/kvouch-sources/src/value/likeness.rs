@@ -1,0 +1,140 @@
+//! Whether a row holds a record's value, although the two are not spelt alike.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bigdecimal::{BigDecimal, RoundingMode};
+
+use super::column::{DAY, float, nanos};
+use super::{ColumnType, EpochUnit, Packed, Scalar, Tag, Tolerance, Type, json, number, reading, time};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Likeness {
+    Same,
+    /// The row has as much of the value as the column's type keeps.
+    Rounded,
+    /// A column of whole numbers has lost the fraction, as when amounts go where cents belong.
+    LostFraction,
+    /// The row has as many characters as the column holds.
+    Truncated,
+    Different,
+}
+
+fn text(value: Packed<'_>) -> &str {
+    str::from_utf8(value.bytes).unwrap_or_default()
+}
+
+fn same_if(holds: bool) -> Option<Likeness> {
+    holds.then_some(Likeness::Same)
+}
+
+impl ColumnType {
+    /// Neither value is null.
+    pub fn likeness(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Likeness {
+        let are_typed = record.tag == Tag::Typed && row.tag == Tag::Typed;
+        let found = match self.kind {
+            _ if record.bytes == row.bytes => Some(Likeness::Same),
+            kind if kind.is_text() => self.texts(record, row, tolerance),
+            Type::Decimal | Type::Money if are_typed => self.decimals(record, row, tolerance),
+            Type::Decimal => epoch_in_number(record, row),
+            Type::Float32 | Type::Float64 if are_typed => self.floats(record, row, tolerance),
+            kind if kind.is_time() && are_typed => self.times(record, row, tolerance),
+            // The record's text only looked like Base64.
+            Type::Bytes => same_if(BASE64_STANDARD.encode(record.bytes).as_bytes() == row.bytes),
+            _ => None,
+        };
+        found.unwrap_or(Likeness::Different)
+    }
+
+    fn texts(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {
+        let (own, held) = (text(record), text(row));
+        let is_loose = record.tag == Tag::Untyped || row.tag == Tag::Untyped;
+        let documents = || json::spelling(own).filter(|_| is_loose).filter(|own| Some(own) == json::spelling(held).as_ref());
+        let truths = || matches!(own, "true" | "false") && is_loose && reading::boolean(own) == reading::boolean(held);
+        let amounts = || match tolerance? {
+            Tolerance::Amount(most) => Some((number::plain(own)? - number::plain(held)?).abs() <= *most),
+            Tolerance::Time(_) => None,
+        };
+        // SQLite has no other type for times.
+        let times = || {
+            let [own, held] = [own, held].map(time::iso_moment);
+            let apart = (own?.since_epoch() - held?.since_epoch()).unsigned_abs();
+            Some(if let Some(Tolerance::Time(most)) = tolerance { apart <= *most } else { apart.is_zero() && self.kind <= Type::SqliteText })
+        };
+        let is_cut = self.length.is_some_and(|length| held.chars().count() == length as usize) && own.starts_with(held);
+        same_if(documents().is_some() || truths() || amounts().or_else(times) == Some(true)).or(is_cut.then_some(Likeness::Truncated))
+    }
+
+    fn decimals(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {
+        let (own, held) = (number::plain(text(record))?, number::plain(text(row))?);
+        if matches!(tolerance, Some(Tolerance::Amount(most)) if (&own - &held).abs() <= *most) {
+            return Some(Likeness::Same);
+        }
+        let is_rounded = |mode| self.scale.is_some_and(|scale| own.with_scale_round(scale.into(), mode) == held);
+        match self.scale? {
+            0 => [RoundingMode::HalfUp, RoundingMode::Down].into_iter().any(is_rounded).then_some(Likeness::LostFraction),
+            _ => is_rounded(RoundingMode::HalfUp).then_some(Likeness::Rounded),
+        }
+    }
+
+    fn floats(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {
+        let (own, held) = (float(record)?, float(row)?);
+        let exact = |value| number::plain(&self.text(value)?);
+        let apart = exact(record).zip(exact(row)).map(|(own, held)| (own - held).abs());
+        let most = if let Some(Tolerance::Amount(most)) = tolerance { most.clone() } else { BigDecimal::default() };
+        let is_rounded = self.kind == Type::Float32 && f64::from(own as f32) == held;
+        same_if(apart.is_some_and(|apart| apart <= most)).or(is_rounded.then_some(Likeness::Rounded))
+    }
+
+    /// Some databases and drivers round a time, and others cut it off.
+    fn times(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {
+        let (ahead, step) = (nanos(record)? - nanos(row)?, self.step());
+        let earliest = if self.kind == Type::Date { 0 } else { -step / 2 };
+        same_if(matches!(tolerance, Some(Tolerance::Time(most)) if ahead.unsigned_abs() <= most.as_nanos()))
+            .or((earliest..step).contains(&ahead).then_some(Likeness::Rounded))
+    }
+
+    /// The nanoseconds between two times that the column can hold.
+    fn step(&self) -> i128 {
+        if self.kind == Type::Date { DAY } else { 10i128.pow(9 - self.scale.unwrap_or(9).min(9)) }
+    }
+
+    /// Appends a value as the column would hold it, so that a record and its row have the same key.
+    #[inline]
+    pub fn put_key(&self, value: Packed<'_>, out: &mut Vec<u8>) {
+        match (value.tag, self.kind) {
+            (Tag::Absent, _) => Packed::NULL.put(out),
+            (Tag::Untyped, _) => Packed { tag: Tag::Typed, ..value }.put(out),
+            (Tag::Typed, Type::Float32) => self.spell(Scalar::Float(f64::from(float(value).unwrap_or_default() as f32)), out),
+            (Tag::Typed, kind) if kind.is_time() => {
+                let (exact, step) = (nanos(value).unwrap_or_default(), self.step());
+                let half = if kind == Type::Date || self.cuts_off_times { 0 } else { step / 2 };
+                self.spell(Scalar::Nanos((exact + half).div_euclid(step) * step), out)
+            }
+            (Tag::Typed, Type::Decimal) if self.scale > Some(0) && value.bytes.contains(&b'.') => {
+                let rounded = number::plain(text(value)).zip(self.scale).map(|(exact, scale)| exact.with_scale_round(scale.into(), RoundingMode::HalfUp));
+                self.spell(Scalar::Number(&rounded.unwrap_or_default().to_plain_string()), out)
+            }
+            _ => value.put(out),
+        }
+    }
+
+    /// A number that orders the values of a version column.
+    pub fn rank(&self, value: Packed<'_>) -> Option<i128> {
+        match self.kind {
+            _ if value.is_nothing() => None,
+            kind if kind.is_time() && value.tag == Tag::Typed => nanos(value),
+            _ => text(value).parse().ok().or_else(|| Some(time::iso_moment(text(value))?.since_epoch().as_nanos())),
+        }
+    }
+
+    /// Whether a soft-delete column says that its row is deleted.
+    pub fn is_set(&self, value: Packed<'_>) -> bool {
+        !value.is_nothing() && !value.bytes.is_empty() && (self.kind.is_time() || reading::boolean(text(value)) != Some(false))
+    }
+}
+
+/// A record whose schema calls a number a time is decoded as a time, and a consumer may store the number.
+fn epoch_in_number(record: Packed<'_>, row: Packed<'_>) -> Option<Likeness> {
+    let (exact, held) = (time::iso_moment(text(record))?.since_epoch().as_nanos(), text(row).parse::<i64>().ok()?);
+    same_if(EpochUnit::ALL.iter().any(|unit| unit.nanos() * i128::from(held) == exact))
+}

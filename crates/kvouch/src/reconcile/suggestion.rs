@@ -1,0 +1,59 @@
+//! Writes a mapping as config.
+
+use kvouch_core::reconcile::Mode;
+use kvouch_engine::reconcile::topic::{Mapping, TopicCheck};
+use kvouch_kafka::Settings;
+use kvouch_sources::table::Relation;
+use reqwest::Url;
+use serde_json::{Map, Value, json};
+
+use super::args::ReconcileArgs;
+use crate::config::BaseConfig;
+use crate::display::printable;
+use crate::exit::Failure;
+
+/// A variable stands in for a URL that may hold a password.
+fn without_secret(location: &str, variable: &str) -> String {
+    let is_plain = !location.contains("://") || Url::parse(location).is_ok_and(|url| url.password().is_none() && url.query().is_none());
+    if is_plain { location.into() } else { format!("${{{variable}}}") }
+}
+
+pub fn config(args: &ReconcileArgs, check: &TopicCheck, mapping: &Mapping, base: &BaseConfig, settings: &Settings) -> Result<String, Failure> {
+    let name = |index: usize| mapping.columns[index].column.name.clone();
+    // A field that is named in `columns` must be spelled just so, and one that is matched by name need not be.
+    let columns = Map::from_iter(check.columns.iter().map(|(column, origin)| (column.clone(), origin.to_string().into())));
+    let found = mapping.columns.iter().filter(|one| one.given.is_none()).filter_map(|one| Some((&one.column.name, one.found.as_ref()?)));
+    let remarks = found.map(|(column, origin)| format!("#   {}\n", printable(&format!("{column}: {origin}"))));
+    let typed = args.sides.database.as_deref();
+    let is_new = typed.is_some_and(|given| !base.databases.contains_key(given));
+    let (relation, rows) = match &check.table.relation {
+        Relation::Table(table) => ("table", table),
+        Relation::Query(sql) => ("query", sql),
+    };
+    let mut own = json!({
+        "topic": check.topic,
+        "group": check.group,
+        "database": if is_new { "sink" } else { typed.unwrap_or(&check.table.name) },
+        relation: rows,
+        "mode": mapping.mode.name(),
+        "key": (mapping.mode != Mode::Multiset).then(|| Vec::from_iter((0..mapping.key_columns).map(name))),
+        "columns": Some(columns).filter(|columns| !columns.is_empty()),
+        "ignore": Some(&check.ignore).filter(|columns| !columns.is_empty()),
+        "version": check.version,
+        "soft_delete": check.soft_delete,
+    });
+    own.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+    let mut whole = json!({ "checks": { &*check.topic: own } });
+    if let Some(location) = typed.filter(|_| is_new) {
+        whole["databases"]["sink"] = without_secret(location, "KVOUCH_DATABASE").into();
+    }
+    if base.clusters.is_empty() {
+        let cluster = &mut whole["clusters"]["main"];
+        cluster["bootstrap_servers"] = settings.bootstrap.iter().map(|address| Value::from(address.to_string())).collect();
+        if let Some(url) = &args.sides.schema_registry {
+            cluster["schema_registry"]["url"] = without_secret(url, "KVOUCH_SCHEMA_REGISTRY").into();
+        }
+    }
+    let yaml = serde_saphyr::to_string(&whole).map_err(Failure::could_not_run)?;
+    Ok(format!("# These columns were matched by name. To map one otherwise, put it under `columns`.\n{}{yaml}", String::from_iter(remarks)))
+}

@@ -1,0 +1,132 @@
+//! What counts as a finding, and what keeps a result from being `equal`.
+
+use anyhow::Result;
+use kvouch_testbed::Record;
+
+use super::{Database, Sink, keyed, summary};
+use crate::harness::{BAD_USAGE, VIOLATION, now_ms};
+
+const COLUMNS: &str = "id INTEGER PRIMARY KEY, n INTEGER";
+const ONE: (&str, &str) = ("1", r#"{"id": 1, "n": 10}"#);
+const ONE_AGAIN: (&str, &str) = ("1", r#"{"id": 1, "n": 11}"#);
+const TWO: (&str, &str) = ("2", r#"{"id": 2, "n": 20}"#);
+
+#[test]
+fn each_kind_names_the_record_that_would_mend_it_and_no_value_shows_unasked() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [ONE, ONE_AGAIN, TWO, ("3", r#"{"id": 3, "n": 30}"#), ("4", r#"{"id": 4, "n": 40}"#), ("4", "")];
+    let sink = Sink::new("kinds", &database, COLUMNS, &records, "(1, 10), (3, 7654321), (4, 40), (5, 50)")?;
+    assert_eq!(sink.brief("")?, "different, different 3 n, missing 2, stale 1 n, unexpected, unexpected 5 not_deleted");
+    for format in ["table", "json", "csv"] {
+        let [plain, revealed] = ["", "--reveal n"].map(|flags| sink.reconcile(&format!("--settle 0s -o {format} {flags}")));
+        assert!(!plain?.stdout.contains("7654321") && revealed?.stdout.contains("7654321"), "{format}");
+    }
+    let csv = sink.reconcile("--settle 0s -o csv")?;
+    assert_eq!((csv.code, csv.stdout.lines().count()), (VIOLATION, 6));
+    Ok(())
+}
+
+#[test]
+fn a_record_past_the_commit_is_pending_and_a_row_may_be_ahead() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("ahead", &database, COLUMNS, &[ONE, TWO], "(1, 10), (2, 20)")?;
+    sink.write(&[ONE_AGAIN, ("3", r#"{"id": 3, "n": 30}"#)])?;
+    let pending = || anyhow::Ok((sink.brief("")?, summary(&sink.reconcile("-o json")?)?["pending"].clone()));
+    assert_eq!(pending()?, ("equal".into(), 2.into()));
+    database.sql("UPDATE ahead SET n = 11 WHERE id = 1")?;
+    assert_eq!(pending()?, ("equal".into(), 1.into()));
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "different, missing 3");
+    Ok(())
+}
+
+#[test]
+fn a_consumer_that_is_far_behind_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("far_behind", &database, COLUMNS, &[ONE], "(1, 10)")?;
+    let old = Record { key: Some("2".into()), value: Some(TWO.1.into()), timestamp_ms: Some(now_ms() - 3_600_000), ..Record::default() };
+    sink.scene.kafka.produce(keyed("far_behind", &[]).records(vec![old]))?;
+    assert_eq!(sink.brief("")?, "inconclusive pending");
+    assert_eq!(sink.brief("--since 10m")?, "equal");
+    Ok(())
+}
+
+#[test]
+fn a_row_that_is_older_than_the_log_is_not_unexpected() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("older", &database, COLUMNS, &[ONE, TWO], "(1, 10), (2, 20)")?;
+    sink.scene.kafka.delete_records("older", 0, 1)?;
+    assert_eq!(sink.brief("")?, "equal");
+    assert!(sink.reconcile("")?.stdout.contains("1 row that may be older"));
+    sink.scene.kafka.delete_records("older", 0, 2)?;
+    assert_eq!(sink.brief("")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn a_key_in_two_partitions_needs_a_version() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("spread", &database, COLUMNS, &[ONE_AGAIN, TWO], "(1, 10), (2, 20)")?;
+    sink.scene.kafka.produce(keyed("spread", &[ONE]).partition(1))?;
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "inconclusive keys");
+    assert_eq!(sink.brief("--version-column n")?, "different, stale 0 n");
+    Ok(())
+}
+
+#[test]
+fn a_row_from_an_aborted_record_is_said_to_be() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("aborted_rows", &database, COLUMNS, &[ONE], "(1, 10)")?;
+    let transaction = sink.scene.kafka.begin_transaction("aborted_rows")?;
+    transaction.produce(keyed("aborted_rows", &[ONE_AGAIN, TWO]))?;
+    transaction.abort()?;
+    kvouch_testbed::wait_until("the abort is in the log", || Ok(sink.scene.kafka.offsets("aborted_rows")?[0].last_stable == 4))?;
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "equal");
+    database.sql("REPLACE INTO aborted_rows VALUES (1, 11), (2, 20)")?;
+    assert_eq!(sink.brief("")?, "different, different 0 aborted n, unexpected aborted");
+    Ok(())
+}
+
+#[test]
+fn what_could_not_be_compared_is_never_equal() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("garbled", &database, COLUMNS, &[ONE, ("2", "{\"id\": 2, ")], "(1, 10)")?;
+    assert!(sink.brief("")?.starts_with("inconclusive records"));
+    assert!(sink.reconcile("--ignore typo")?.error(BAD_USAGE).contains("no column `typo`"));
+    assert!(sink.reconcile("--ignore n --version-column N")?.error(BAD_USAGE).contains("can't be ignored"));
+    let values = Vec::from_iter((0..300).map(|index| if index == 150 { ONE } else { ("", r#"{"id": 1}"#) }));
+    let rare = Sink::new("rare_field", &database, "id INTEGER, n INTEGER", &values, &vec!["(1, NULL)"; 300].join(", "))?;
+    assert_eq!(rare.brief("")?, "inconclusive columns");
+    let sink = Sink::new("unmatched", &database, "id INTEGER PRIMARY KEY, other INTEGER", &[ONE], "(1, 10)")?;
+    assert_eq!(sink.brief("")?, "inconclusive columns");
+    assert_eq!(sink.brief("--column other=value:/n")?, "equal");
+    assert!(sink.brief("--column other=value:/typo")?.starts_with("inconclusive columns"));
+    sink.scene.commit(&[(0, 500)])?;
+    assert_eq!(sink.brief("--column other=value:/n")?, "inconclusive offsets");
+    assert_eq!(Sink::new("no_records", &database, COLUMNS, &[], "")?.brief("")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn an_absent_field_may_have_the_default_and_a_null_may_not() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [ONE, ("2", r#"{"id": 2}"#), ("3", r#"{"id": 3}"#), ("4", r#"{"id": 4, "n": null}"#)];
+    let sink = Sink::new("absent", &database, &format!("{COLUMNS} DEFAULT 5"), &records, "(1, 10), (2, 5), (3, 6), (4, 5)")?;
+    assert_eq!(sink.brief("")?, "different, different 2 absent n, different 3 null n");
+    Ok(())
+}
+
+#[test]
+fn events_are_counted_by_id_by_coordinates_or_without_a_key() -> Result<()> {
+    let database = Database::sqlite()?;
+    let by_id = Sink::new("by_id", &database, "id INTEGER, n INTEGER", &[ONE, TWO], "(1, 10), (1, 10), (2, 20)")?;
+    assert_eq!(by_id.brief("--key id --mode append")?, "different, repeated");
+    let columns = "kafka_partition INTEGER, kafka_offset INTEGER, n INTEGER, PRIMARY KEY (kafka_partition, kafka_offset)";
+    let by_place = Sink::new("by_place", &database, columns, &[ONE, ONE, TWO], "(0, 0, 10), (0, 2, 20)")?;
+    assert_eq!(by_place.brief("")?, "different, missing 1");
+    let keyless = Sink::new("keyless", &database, "id INTEGER, n INTEGER", &[ONE, ONE, TWO], "(1, 10), (2, 20), (2, 20)")?;
+    assert_eq!(keyless.brief("")?, "different, missing 1, repeated");
+    Ok(())
+}
