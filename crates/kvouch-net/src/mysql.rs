@@ -9,7 +9,9 @@ use reqwest::Url;
 #[derive(Debug, thiserror::Error)]
 pub enum EndpointError {
     /// The parser's error is left out, since it could quote part of a password.
-    #[error("URL is malformed: write mysql://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")]
+    #[error(
+        "URL is malformed: write mysql://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded"
+    )]
     Malformed,
     #[error("URL has the setting `{0}`, and may have ssl-mode, ssl-ca, ssl-cert and ssl-key")]
     Setting(String),
@@ -29,10 +31,15 @@ impl Endpoint {
     pub fn parse(url: &str) -> Result<Self, EndpointError> {
         let url = Url::parse(url).map_err(|_| EndpointError::Malformed)?;
         let (host, port) = (url.host_str().ok_or(EndpointError::Malformed)?, url.port().unwrap_or(3306));
-        let decoded = |text: &str| Some(percent_decode_str(text).decode_utf8_lossy().into_owned()).filter(|text| !text.is_empty());
+        let decoded = |text: &str| {
+            Some(percent_decode_str(text).decode_utf8_lossy().into_owned()).filter(|text| !text.is_empty())
+        };
         let (mut mode, mut files) = (None, [const { None::<PathBuf> }; 3]);
         for (name, value) in url.query_pairs() {
-            match ["ca", "cert", "key", "mode"].iter().position(|own| name.to_lowercase().replace(['-', '_'], "") == format!("ssl{own}")) {
+            match ["ca", "cert", "key", "mode"]
+                .iter()
+                .position(|own| name.to_lowercase().replace(['-', '_'], "") == format!("ssl{own}"))
+            {
                 Some(3) => mode = Some(value.to_uppercase().replace('-', "_")),
                 Some(index) => files[index] = Some(value.into_owned().into()),
                 None => return Err(EndpointError::Setting(name.into())),
@@ -43,7 +50,9 @@ impl Endpoint {
         let tls = SslOpts::default()
             .with_disable_built_in_roots(roots.is_some())
             .with_root_certs(roots.into_iter().map(Into::into).collect())
-            .with_client_identity(certificate.zip(key).map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into())));
+            .with_client_identity(
+                certificate.zip(key).map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into())),
+            );
         let tls = match &*mode {
             "DISABLED" => None,
             "PREFERRED" | "REQUIRED" => Some(tls.with_danger_accept_invalid_certs(true)),
@@ -64,7 +73,9 @@ impl Endpoint {
 
     pub async fn connect(&self) -> Result<Conn, Error> {
         match Conn::new(self.options.clone().ssl_opts(self.tls.clone())).await {
-            Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if self.may_be_plain => Conn::new(self.options.clone()).await,
+            Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if self.may_be_plain => {
+                Conn::new(self.options.clone()).await
+            }
             outcome => outcome,
         }
     }

@@ -51,7 +51,9 @@ impl Database {
         match self.kind() {
             Ok(Kind::Sqlite(path)) => format!("sqlite:{}", full_path(path)),
             Ok(Kind::Postgres(url)) => kvouch_net::postgres::location(url),
-            Ok(Kind::Mysql(url)) => kvouch_net::mysql::Endpoint::parse(url).map_or("a malformed URL".into(), |own| own.name),
+            Ok(Kind::Mysql(url)) => {
+                kvouch_net::mysql::Endpoint::parse(url).map_or("a malformed URL".into(), |own| own.name)
+            }
             Err(error) => error.to_string(),
         }
     }

@@ -20,7 +20,9 @@ impl From<mysql_async::Error> for QueryError {
     fn from(error: mysql_async::Error) -> Self {
         Self::Failed(match error {
             // The messages of these classes can quote the value at fault.
-            mysql_async::Error::Server(error) if ["22", "45", "HY"].iter().any(|class| error.state.starts_with(class)) => {
+            mysql_async::Error::Server(error)
+                if ["22", "45", "HY"].iter().any(|class| error.state.starts_with(class)) =>
+            {
                 format!("it failed with error {} (SQLSTATE {})", error.code, error.state)
             }
             mysql_async::Error::Server(error) => error.message,
@@ -32,7 +34,8 @@ impl From<mysql_async::Error> for QueryError {
 
 pub(crate) async fn session(url: &str, timeout: Option<Duration>) -> Result<Conn, QueryError> {
     let database = kvouch_net::mysql::Endpoint::parse(url)?;
-    let unreachable = |error: mysql_async::Error| QueryError::Unreachable { server: database.name.clone(), cause: error.to_string() };
+    let unreachable =
+        |error: mysql_async::Error| QueryError::Unreachable { server: database.name.clone(), cause: error.to_string() };
     let mut connection = database.connect().await.map_err(unreachable)?;
     // The server ends the query itself, a little after we have given up. Each product has its own setting for that.
     if let Some(seconds) = timeout.map(|timeout| timeout.as_secs().min(1_000_000) + 2)
@@ -80,7 +83,9 @@ pub(crate) fn scalar<'a>(value: Option<&'a Value>, declared: &ColumnType, text: 
     let mut number = |number: u64| *text = number.to_string();
     match value {
         None | Some(Value::NULL) => return Scalar::Null,
-        Some(Value::Bytes(bits)) if declared.is_integer => number(bits.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte))),
+        Some(Value::Bytes(bits)) if declared.is_integer => {
+            number(bits.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte)))
+        }
         Some(Value::UInt(whole)) => number(*whole),
         Some(Value::Bytes(bytes)) => return Scalar::stored_text(bytes, declared.kind),
         Some(Value::Int(whole)) => return Scalar::Whole(*whole),
@@ -89,7 +94,8 @@ pub(crate) fn scalar<'a>(value: Option<&'a Value>, declared: &ColumnType, text: 
         Some(&Value::Date(year, month, day, hours, minutes, seconds, micros)) => {
             let date = jiff::civil::Date::new(year as i16, month as i8, day as i8).ok();
             let midnight = date.map(|date| date.duration_since(jiff::civil::date(1970, 1, 1)).as_nanos());
-            return midnight.map_or(Scalar::Null, |nanos| Scalar::Nanos(nanos + clock([hours, minutes, seconds], micros)));
+            return midnight
+                .map_or(Scalar::Null, |nanos| Scalar::Nanos(nanos + clock([hours, minutes, seconds], micros)));
         }
         Some(&Value::Time(is_negative, days, hours, minutes, seconds, micros)) => {
             let nanos = i128::from(days) * 86_400 * SECOND + clock([hours, minutes, seconds], micros);
@@ -99,7 +105,13 @@ pub(crate) fn scalar<'a>(value: Option<&'a Value>, declared: &ColumnType, text: 
     Scalar::Number(text)
 }
 
-pub(crate) async fn read<R: Rows>(url: &str, sql: &str, parameters: &Parameters, timeout: Duration, mut rows: R) -> Result<R, QueryError> {
+pub(crate) async fn read<R: Rows>(
+    url: &str,
+    sql: &str,
+    parameters: &Parameters,
+    timeout: Duration,
+    mut rows: R,
+) -> Result<R, QueryError> {
     let named = numbered(sql).1.into_iter().map(|name| Ok((name, Value::from(value_of(parameters, name)?))));
     let named = named.collect::<Result<Vec<_>, QueryError>>()?;
     let mut connection = session(url, Some(timeout)).await?;
@@ -107,16 +119,28 @@ pub(crate) async fn read<R: Rows>(url: &str, sql: &str, parameters: &Parameters,
     if statement.columns().is_empty() {
         return Err(QueryError::NotAQuery);
     }
-    let mut result = connection.exec_iter(statement, if named.is_empty() { Params::Empty } else { named.into() }).await?;
+    let mut result =
+        connection.exec_iter(statement, if named.is_empty() { Params::Empty } else { named.into() }).await?;
     let types = Vec::from_iter(result.columns_ref().iter().map(declared));
-    let column = |(column, declared): (&WireColumn, &ColumnType)| Column { name: column.name_str().into(), declared: declared.kind };
-    rows.begin(&Heading { columns: result.columns_ref().iter().zip(&types).map(column).collect(), ..Heading::default() })?;
+    let column = |(column, declared): (&WireColumn, &ColumnType)| Column {
+        name: column.name_str().into(),
+        declared: declared.kind,
+    };
+    rows.begin(&Heading {
+        columns: result.columns_ref().iter().zip(&types).map(column).collect(),
+        ..Heading::default()
+    })?;
     let (mut packed, mut digits) = (Vec::new(), String::new());
     while let Some(row) = result.next().await? {
         packed.clear();
-        types.iter().enumerate().for_each(|(index, own)| own.spell(scalar(row.as_ref(index), own, &mut digits), &mut packed));
+        types
+            .iter()
+            .enumerate()
+            .for_each(|(index, own)| own.spell(scalar(row.as_ref(index), own, &mut digits), &mut packed));
         let texts = Vec::from_iter(Packed::all(&packed).zip(&types).map(|(value, declared)| declared.text(value)));
-        rows.row(&Vec::from_iter(texts.iter().map(|text| text.as_ref().map_or(Cell::NULL, |text| Cell::value(text.as_bytes())))));
+        rows.row(&Vec::from_iter(
+            texts.iter().map(|text| text.as_ref().map_or(Cell::NULL, |text| Cell::value(text.as_bytes()))),
+        ));
     }
     connection.disconnect().await.ok();
     Ok(rows)

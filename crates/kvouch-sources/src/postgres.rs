@@ -89,7 +89,9 @@ pub(crate) async fn session(url: &str, timeout: Option<Duration>) -> Result<toki
     let unreachable = |error| QueryError::Unreachable { server: database.name.clone(), cause: with_causes(&error) };
     let client = database.connect().await.map_err(unreachable)?;
     // The server ends the query itself, a little after we have given up.
-    let limit = timeout.map(|timeout| format!("SET LOCAL statement_timeout = {};", (timeout.as_millis() + 1000).min(i32::MAX as u128)));
+    let limit = timeout.map(|timeout| {
+        format!("SET LOCAL statement_timeout = {};", (timeout.as_millis() + 1000).min(i32::MAX as u128))
+    });
     let settings = format!(
         "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {} SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = 'hex'",
         limit.unwrap_or_default()
@@ -98,30 +100,35 @@ pub(crate) async fn session(url: &str, timeout: Option<Duration>) -> Result<toki
     Ok(client)
 }
 
-pub(crate) async fn read<R: Rows>(url: &str, sql: &str, parameters: &Parameters, timeout: Duration, mut rows: R) -> Result<R, QueryError> {
-        let (sql, names) = numbered(sql);
-        let values = names.iter().map(|name| value_of(parameters, name).map(Literal)).collect::<Result<Vec<_>, _>>()?;
-        let client = session(url, Some(timeout)).await?;
-        let described = client.prepare(&sql).await?;
-        if described.columns().is_empty() {
-            return Err(QueryError::NotAQuery);
-        }
-        let (mut heading, mut aliases, mut texts) = (Heading::default(), Vec::new(), Vec::new());
-        for (index, column) in described.columns().iter().enumerate() {
-            aliases.push(format!("c{index}"));
-            let (declared, text) = declared(column.type_(), &aliases[index]);
-            heading.columns.push(Column { name: column.name().into(), declared });
-            texts.push(text);
-        }
-        rows.begin(&heading)?;
-        let wrapped = format!("SELECT {} FROM (\n{sql}\n) AS result ({})", texts.join(", "), aliases.join(", "));
-        let statement = client.prepare_typed(&wrapped, described.params()).await?;
-        let mut stream = std::pin::pin!(client.query_raw(&statement, values).await?);
-        while let Some(row) = stream.try_next().await? {
-            let cell = |index| {
-                Ok(row.try_get::<_, Option<Raw<'_>>>(index)?.map_or(Cell::NULL, |Raw(bytes)| Cell::value(bytes)))
-            };
-            rows.row(&(0..row.len()).map(cell).collect::<Result<Vec<_>, QueryError>>()?);
-        }
-        Ok(rows)
+pub(crate) async fn read<R: Rows>(
+    url: &str,
+    sql: &str,
+    parameters: &Parameters,
+    timeout: Duration,
+    mut rows: R,
+) -> Result<R, QueryError> {
+    let (sql, names) = numbered(sql);
+    let values = names.iter().map(|name| value_of(parameters, name).map(Literal)).collect::<Result<Vec<_>, _>>()?;
+    let client = session(url, Some(timeout)).await?;
+    let described = client.prepare(&sql).await?;
+    if described.columns().is_empty() {
+        return Err(QueryError::NotAQuery);
+    }
+    let (mut heading, mut aliases, mut texts) = (Heading::default(), Vec::new(), Vec::new());
+    for (index, column) in described.columns().iter().enumerate() {
+        aliases.push(format!("c{index}"));
+        let (declared, text) = declared(column.type_(), &aliases[index]);
+        heading.columns.push(Column { name: column.name().into(), declared });
+        texts.push(text);
+    }
+    rows.begin(&heading)?;
+    let wrapped = format!("SELECT {} FROM (\n{sql}\n) AS result ({})", texts.join(", "), aliases.join(", "));
+    let statement = client.prepare_typed(&wrapped, described.params()).await?;
+    let mut stream = std::pin::pin!(client.query_raw(&statement, values).await?);
+    while let Some(row) = stream.try_next().await? {
+        let cell =
+            |index| Ok(row.try_get::<_, Option<Raw<'_>>>(index)?.map_or(Cell::NULL, |Raw(bytes)| Cell::value(bytes)));
+        rows.row(&(0..row.len()).map(cell).collect::<Result<Vec<_>, QueryError>>()?);
+    }
+    Ok(rows)
 }

@@ -27,7 +27,8 @@ pub(crate) async fn read<R: Rows>(
     parameters: Parameters,
     mut rows: R,
 ) -> Result<R, QueryError> {
-    with_connection(path, move |connection| read_blocking(connection, &sql, &parameters, &mut rows).map(|()| rows)).await
+    with_connection(path, move |connection| read_blocking(connection, &sql, &parameters, &mut rows).map(|()| rows))
+        .await
 }
 
 /// The connection can't write, and `work` runs where it holds up no task.

@@ -27,7 +27,10 @@ pub struct Mysql {
 pub fn mysql_programs() -> Result<PathBuf> {
     let folder = cache::folder("mysql", &MYSQL_PACKAGES.join(" "), &MICROMAMBA, |dir| {
         eprintln!("Installing MySQL into {} (once)", dir.display());
-        run(Command::new("micromamba").args(["create", "-y", "-c", "conda-forge", "-p"]).arg(dir.join("env")).args(MYSQL_PACKAGES))
+        run(Command::new("micromamba")
+            .args(["create", "-y", "-c", "conda-forge", "-p"])
+            .arg(dir.join("env"))
+            .args(MYSQL_PACKAGES))
     })?;
     Ok(folder.join("env/bin"))
 }
@@ -42,7 +45,11 @@ impl Mysql {
     pub fn start_mariadb() -> Result<Self> {
         MARIADB.ensure()?;
         let install = ("mariadb-install-db".into(), "--auth-root-authentication-method=normal");
-        Self::launch(install, (mariadbd().unwrap_or_default().into(), "--character-set-server=utf8mb4"), "mariadb".into())
+        Self::launch(
+            install,
+            (mariadbd().unwrap_or_default().into(), "--character-set-server=utf8mb4"),
+            "mariadb".into(),
+        )
     }
 
     /// `install` and `server` are each a program, with the flag that only this kind of server has.
@@ -51,13 +58,15 @@ impl Mysql {
         let (folder, log) = (scratch.path().display(), scratch.path().join("server.log"));
         let command = |(program, flag): (PathBuf, &str)| {
             let mut command = Command::new(program);
-            let settings = SETTINGS.iter().filter(|flag| !flag.starts_with("--user") || rustix::process::geteuid().is_root());
+            let settings =
+                SETTINGS.iter().filter(|flag| !flag.starts_with("--user") || rustix::process::geteuid().is_root());
             command.args(settings).arg(flag).args([format!("--datadir={folder}/data"), format!("--tmpdir={folder}")]);
             command
         };
         run(&mut command(install))?;
         let address = [format!("--port={}", port.address().port()), format!("--socket={folder}/socket")];
-        let mut process = scratch.spawn(command(server).arg("--bind-address=127.0.0.1").args(address).stderr(File::create(&log)?))?;
+        let mut process =
+            scratch.spawn(command(server).arg("--bind-address=127.0.0.1").args(address).stderr(File::create(&log)?))?;
         wait_until("the database answers", || {
             ensure!(process.ended()?.is_none(), "the database ended:\n{}", fs::read_to_string(&log)?);
             Ok(query(&scratch, &client, &port, "CREATE DATABASE shop").is_ok())

@@ -29,7 +29,9 @@ impl SchemaRegistry {
             eprintln!("Fetching Apicurio Registry into {} (once)", dir.display());
             let artifact = format!("-Dartifact=io.apicurio:apicurio-registry-app:{VERSION}:tar.gz:all");
             run(Command::new("mvn").args(["-B", "-q", COPY, &artifact, "-DoutputDirectory=."]).current_dir(dir))?;
-            run(Command::new("tar").args(["xzf", &format!("apicurio-registry-app-{VERSION}-all.tar.gz")]).current_dir(dir))
+            run(Command::new("tar")
+                .args(["xzf", &format!("apicurio-registry-app-{VERSION}-all.tar.gz")])
+                .current_dir(dir))
         })?;
         Ok(folder.join(format!("apicurio-registry-app-{VERSION}-runner.jar")))
     }

@@ -144,7 +144,9 @@ impl Cli {
                 let Config { base, mirrors, audits, .. } = load()?;
                 run_on(&mut Builder::new_multi_thread(), args.run(flags, &base, &mirrors, &audits, console))
             }
-            Command::Reconcile(args) => run_on(&mut Builder::new_multi_thread(), args.run(flags, &load()?.recovery(), console)),
+            Command::Reconcile(args) => {
+                run_on(&mut Builder::new_multi_thread(), args.run(flags, &load()?.recovery(), console))
+            }
             Command::Recovery(args) => {
                 let context = Context { flags, load_config: |flags| Ok(Config::from_flags(flags)?.recovery()) };
                 run_on(&mut Builder::new_multi_thread(), args.run(&context, console))

@@ -54,7 +54,8 @@ pub struct KeyHistory {
     pub aborted: Option<Position>,
     holds_undecided: bool,
     is_unordered: bool,
-    has_unmatched_record: bool,
+    /// Whether some record would leave the table otherwise than it is.
+    pub has_unmatched_record: bool,
     due_count: u64,
     pending_count: u64,
 }
@@ -71,12 +72,14 @@ impl KeyHistory {
     pub fn add(&mut self, record: KeyRecord) -> bool {
         match record.standing {
             Standing::Aborted => {
-                self.aborted = (record.is_held && record.content == Content::Value).then_some(record.position).or(self.aborted);
+                self.aborted =
+                    (record.is_held && record.content == Content::Value).then_some(record.position).or(self.aborted);
                 self.holds_undecided &= !record.is_held;
                 return false;
             }
             Standing::Undecided => {
-                (self.holds_undecided, self.pending_count) = (self.holds_undecided || record.is_held, self.pending_count + 1);
+                (self.holds_undecided, self.pending_count) =
+                    (self.holds_undecided || record.is_held, self.pending_count + 1);
                 return false;
             }
             // A replay's copy makes no row due that its original has not.
@@ -84,7 +87,8 @@ impl KeyHistory {
             Standing::Due | Standing::Pending => self.pending_count += 1,
         }
         let is_last = keep_newer(&mut self.last, record);
-        (self.is_unordered, self.has_unmatched_record) = (self.is_unordered || is_last.is_none(), self.has_unmatched_record || !record.is_held);
+        (self.is_unordered, self.has_unmatched_record) =
+            (self.is_unordered || is_last.is_none(), self.has_unmatched_record || !record.is_held);
         if record.is_held {
             keep_newer(&mut self.held, record);
         }
@@ -97,7 +101,8 @@ impl KeyHistory {
     /// `rows` is how many the table has for the key.
     pub fn judge(&self, rows: u64, topic: &TopicFacts) -> Judgement {
         let fault = |kind, cause: Option<Cause>, count| {
-            let cause = self.aborted.filter(|_| kind != Kind::Missing && kind != Kind::Stale).map(|_| Cause::Aborted).or(cause);
+            let cause =
+                self.aborted.filter(|_| kind != Kind::Missing && kind != Kind::Stale).map(|_| Cause::Aborted).or(cause);
             Judgement::Fault { kind, cause, count }
         };
         let Some(last) = self.last else {

@@ -67,6 +67,10 @@ pub enum Doubt {
     Partitions,
     /// The row holds a replay's copy, and nothing says how old that is.
     Copy,
+    /// Its records have different Kafka keys, so the row may have taken the place of another.
+    RecordKeys,
+    /// Events with its id differ, and the table has only one of them.
+    ReusedId,
     /// It depends on a record that could not be read.
     Unreadable,
 }
@@ -95,5 +99,9 @@ pub enum Judgement {
     Unverifiable,
     Unknown(Doubt),
     /// `count` is of rows, which is more than one only for repeats and in a multiset.
-    Fault { kind: Kind, cause: Option<Cause>, count: u64 },
+    Fault {
+        kind: Kind,
+        cause: Option<Cause>,
+        count: u64,
+    },
 }

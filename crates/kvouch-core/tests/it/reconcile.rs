@@ -6,8 +6,13 @@ use proptest::prelude::*;
 
 use crate::seeded;
 
-const TOPIC: TopicFacts =
-    TopicFacts { mode: Mode::Latest, has_lost_start: false, is_compacted: false, has_keyless_values: false, has_keyless_tombstones: false };
+const TOPIC: TopicFacts = TopicFacts {
+    mode: Mode::Latest,
+    has_lost_start: false,
+    is_compacted: false,
+    has_keyless_values: false,
+    has_keyless_tombstones: false,
+};
 
 /// None is a tombstone, or the lack of a row.
 fn record(offset: usize, value: Option<u8>, row: Option<u8>, standing: Standing) -> KeyRecord {
@@ -37,7 +42,8 @@ proptest! {
 #[test]
 fn a_replays_copy_does_not_replace_a_newer_record() {
     let judged = |row| {
-        let [old, new, copy] = [(0, 1), (1, 2), (2, 1)].map(|(offset, value)| record(offset, Some(value), Some(row), Standing::Due));
+        let [old, new, copy] =
+            [(0, 1), (1, 2), (2, 1)].map(|(offset, value)| record(offset, Some(value), Some(row), Standing::Due));
         let mut history = KeyHistory::default();
         for record in [old, new, KeyRecord { place: old.place, ..copy }] {
             history.add(record);

@@ -4,8 +4,8 @@ use kvouch_core::recovery::{CohortKeys, KeySet};
 use kvouch_sources::value::{Cell, Reading, Unreadable};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::packing::{put, take};
 use super::hash_buckets::HashBuckets;
+use super::packing::{put, take};
 use super::{KeyHasher, Side};
 
 /// In a bucket, a row is two cells: its key's cells, each in its one spelling, and its other cells.

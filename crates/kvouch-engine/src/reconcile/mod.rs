@@ -4,11 +4,11 @@
 //! divided into buckets by their keys, and each pair of buckets is joined. [`topic`] compares a topic with a table.
 
 mod buckets;
+mod hash_buckets;
 mod join;
 mod key_hasher;
 mod mismatches;
 mod packing;
-mod hash_buckets;
 mod side;
 pub mod topic;
 

@@ -92,7 +92,8 @@ pub(super) async fn run_check(
             look_for_rows(query, coverage.as_ref(), &context.parameters, found).await
         }
         CheckKind::Topic(own) => {
-            let running = topic_check::run((own, &check.comparison), &context.topics, &context.hasher, cohort.await, found);
+            let running =
+                topic_check::run((own, &check.comparison), &context.topics, &context.hasher, cohort.await, found);
             Box::pin(running).await.map_err(CheckError::Topic)
         }
     };

@@ -51,7 +51,11 @@ impl Runs {
             exceptions: run.exceptions.clone(),
             only: None,
             keeps_all_mismatches: false,
-            topics: Topics { clusters: self.clusters.clone(), registries: self.catalogue.registries.clone(), usual: run.cluster.clone() },
+            topics: Topics {
+                clusters: self.clusters.clone(),
+                registries: self.catalogue.registries.clone(),
+                usual: run.cluster.clone(),
+            },
         })
     }
 

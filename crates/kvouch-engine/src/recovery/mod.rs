@@ -32,8 +32,8 @@ mod verdicts;
 mod watcher;
 
 pub use self::actions::{Action, ActionRequest};
-pub use self::checks::run_alone;
 pub use self::catalogue::{Catalogue, Check, CheckKind, STORE, Selector};
+pub use self::checks::run_alone;
 pub use self::decision_topic::{DecisionReader, Positions};
 pub use self::decisions::Ingested;
 pub use self::drill::Drill;

@@ -44,7 +44,14 @@ pub(super) async fn run(
         check.reconcile(comparison, &around).await.map_err(|error| error.to_string())?;
     found.report.mismatches = Some(0);
     for Finding { kind, count, key, columns, expected, actual, .. } in findings {
-        let mismatch = Mismatch { kind: kind.name().into(), repeated_rows: count - 1, columns, expected, actual, ..Mismatch::default() };
+        let mismatch = Mismatch {
+            kind: kind.name().into(),
+            repeated_rows: count - 1,
+            columns,
+            expected,
+            actual,
+            ..Mismatch::default()
+        };
         found.note(&Vec::from_iter(key.iter().map(String::as_bytes)), |_| mismatch);
     }
     spill.check().map_err(|error| error.to_string())?;

@@ -61,15 +61,26 @@ impl Cluster {
         (readers, errors.into_iter().next())
     }
 
-    /// Empty for a group that does not exist.
-    pub async fn group_commits(&self, group: &Text) -> Result<GroupCommits> {
+    /// None for a group that does not exist.
+    async fn find_group(&self, group: &Text) -> Result<Option<super::listed::Listed>> {
         let pattern = group.parse::<Pattern>().map_err(|error| Error::new(ErrorKind::Other, error.to_string()))?;
         let (listed, errors) = self.list_groups(&Selection { include: vec![pattern], exclude: Vec::new() }, &[]).await;
-        let Some(found) = listed.iter().find(|one| one.id == *group) else {
+        let Some(found) = listed.into_iter().find(|one| one.id == *group) else {
             let denied = self.denied_groups(std::slice::from_ref(group)).await?.into_iter().map(|(_, error)| error);
-            return denied.chain(errors).next().map_or(Ok(GroupCommits::default()), Err);
+            return denied.chain(errors).next().map_or(Ok(None), Err);
         };
-        let topics = self.commits(&[found]).await.pop().ok_or_else(Error::omitted)??;
+        Ok(Some(found))
+    }
+
+    pub async fn has_members(&self, group: &Text) -> Result<bool> {
+        let Some(found) = self.find_group(group).await? else { return Ok(false) };
+        Ok(!self.memberships(&[&found]).await.pop().ok_or_else(Error::omitted)??.client_ids.is_empty())
+    }
+
+    /// Empty for a group that does not exist.
+    pub async fn group_commits(&self, group: &Text) -> Result<GroupCommits> {
+        let Some(found) = self.find_group(group).await? else { return Ok(GroupCommits::default()) };
+        let topics = self.commits(&[&found]).await.pop().ok_or_else(Error::omitted)??;
         let commits = topics
             .iter()
             .flat_map(|(topic, commits)| commits.iter().map(|one| ((topic.clone(), one.partition), one.commit)));

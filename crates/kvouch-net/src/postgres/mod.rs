@@ -122,5 +122,9 @@ pub fn location(url: &str) -> String {
 /// since it may hold a password.
 pub fn is_path(location: &str) -> bool {
     let location = location.to_ascii_lowercase();
-    !["://", "postgres:", "postgresql:", "mysql:", "mariadb:", "password=", "dbname="].iter().any(|sign| location.contains(sign))
+    let before_at = location.trim_start_matches("sqlite:").split_once('@').map(|(before, _)| before);
+    !before_at.is_some_and(|login| login.contains(':'))
+        && !["://", "postgres:", "postgresql:", "mysql:", "mariadb:", "password=", "dbname="]
+            .iter()
+            .any(|sign| location.contains(sign))
 }

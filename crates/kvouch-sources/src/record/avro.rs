@@ -32,8 +32,12 @@ impl AvroSchema {
         Some(Schema::parse_str_with_list(&own, &texts).and_then(|(own, mut schemas)| {
             schemas.push(own);
             Self::try_new(schemas, |all| {
-                let reader = GenericDatumReader::builder(&all[all.len() - 1]).writer_schemata(all.iter().collect())?.build()?;
-                Ok(Resolved { reader, names: ResolvedSchema::new_with_schemata(all.iter().collect())?.get_names().clone() })
+                let reader =
+                    GenericDatumReader::builder(&all[all.len() - 1]).writer_schemata(all.iter().collect())?.build()?;
+                Ok(Resolved {
+                    reader,
+                    names: ResolvedSchema::new_with_schemata(all.iter().collect())?.get_names().clone(),
+                })
             })
         }))
     }
@@ -78,13 +82,22 @@ fn write(value: Avro, schema: &Schema, names: &NamesRef<'_>, out: &mut String) -
     let schema = if let Schema::Ref { name } = schema { names.get(name)? } else { schema };
     match (value, schema) {
         (Avro::Record(fields), Schema::Record(record)) => {
-            let fields = fields.into_iter().zip(&record.fields).map(|((name, value), own)| (name, (value, &own.schema)));
+            let fields =
+                fields.into_iter().zip(&record.fields).map(|((name, value), own)| (name, (value, &own.schema)));
             logical::object(fields, out, |(value, schema), out| write(value, schema, names, out))?
         }
-        (Avro::Map(entries), Schema::Map(map)) => logical::object(entries, out, |value, out| write(value, &map.types, names, out))?,
-        (Avro::Array(items), Schema::Array(array)) => logical::array(items, out, |item, out| write(item, &array.items, names, out))?,
-        (Avro::Union(index, value), Schema::Union(union)) => write(*value, union.variants().get(index as usize)?, names, out)?,
-        (Avro::Decimal(unscaled), Schema::Decimal(decimal)) => logical::decimal(unscaled.into(), decimal.scale.try_into().ok()?, out)?,
+        (Avro::Map(entries), Schema::Map(map)) => {
+            logical::object(entries, out, |value, out| write(value, &map.types, names, out))?
+        }
+        (Avro::Array(items), Schema::Array(array)) => {
+            logical::array(items, out, |item, out| write(item, &array.items, names, out))?
+        }
+        (Avro::Union(index, value), Schema::Union(union)) => {
+            write(*value, union.variants().get(index as usize)?, names, out)?
+        }
+        (Avro::Decimal(unscaled), Schema::Decimal(decimal)) => {
+            logical::decimal(unscaled.into(), decimal.scale.try_into().ok()?, out)?
+        }
         (Avro::BigDecimal(number), _) => {
             let (unscaled, scale) = number.into_bigint_and_exponent();
             logical::decimal(unscaled, scale, out)?

@@ -38,7 +38,8 @@ pub(super) fn unwrapped<'a>(json: &'a str, scratch: &'a mut String) -> Option<&'
 
 fn write(value: &RawValue, schema: &Value, out: &mut String) -> Option<()> {
     let (json, name) = (value.get(), schema["name"].as_str().unwrap_or_default());
-    let name = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or_default().trim_start_matches("time.");
+    let name =
+        PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or_default().trim_start_matches("time.");
     let unscaled = |text: &str| Some(BigInt::from_signed_bytes_be(&BASE64_STANDARD.decode(text).ok()?));
     let time = match name {
         "Date" => Some((Time::Date, DAY)),
@@ -62,8 +63,10 @@ fn write(value: &RawValue, schema: &Value, out: &mut String) -> Option<()> {
         }
         (b'{', _) if schema["fields"].is_array() || schema["values"].is_object() => {
             let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
-            let declared = |name: &str| schema["fields"].as_array().into_iter().flatten().find(|field| field["field"] == name);
-            let fields = fields.iter().map(|(name, value)| (name, (*value, declared(name).unwrap_or(&schema["values"]))));
+            let declared =
+                |name: &str| schema["fields"].as_array().into_iter().flatten().find(|field| field["field"] == name);
+            let fields =
+                fields.iter().map(|(name, value)| (name, (*value, declared(name).unwrap_or(&schema["values"]))));
             logical::object(fields, out, |(value, schema), out| write(value, schema, out))?
         }
         (b'[', _) if schema["items"].is_object() => {

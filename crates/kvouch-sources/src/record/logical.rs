@@ -49,7 +49,11 @@ pub(super) fn time(kind: Time, count: i64, unit_nanos: i128, out: &mut String) {
     }
 }
 
-pub(super) fn array<T>(items: impl IntoIterator<Item = T>, out: &mut String, write: impl FnMut(T, &mut String) -> Option<()>) -> Option<()> {
+pub(super) fn array<T>(
+    items: impl IntoIterator<Item = T>,
+    out: &mut String,
+    write: impl FnMut(T, &mut String) -> Option<()>,
+) -> Option<()> {
     enclosed(['[', ']'], items, out, write)
 }
 

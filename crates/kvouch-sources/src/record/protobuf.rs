@@ -16,7 +16,10 @@ const OWN_NAME: &str = "the-value's-own.proto";
 
 /// Confluent's registry knows these files, so a schema imports them without a reference.
 const BUILT_IN: [(&str, &str); 5] = [
-    ("confluent/type/decimal.proto", "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"),
+    (
+        "confluent/type/decimal.proto",
+        "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
+    ),
     (
         "confluent/meta.proto",
         "package confluent; import 'google/protobuf/descriptor.proto';
@@ -32,7 +35,10 @@ const BUILT_IN: [(&str, &str); 5] = [
         "google/type/timeofday.proto",
         "package google.type; message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
     ),
-    ("google/type/money.proto", "package google.type; message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }"),
+    (
+        "google/type/money.proto",
+        "package google.type; message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
+    ),
 ];
 
 /// Each file's name, and its text or its descriptor in Base64.
@@ -64,7 +70,8 @@ impl ProtobufSchema {
 
     /// Takes the path to a message off the bytes: a count and indexes, in zigzag varints. A count of 0 means the first message.
     pub fn message(&self, bytes: &mut &[u8]) -> Option<MessageDescriptor> {
-        let mut number = || decode_varint(bytes).ok().filter(|zigzag| zigzag & 1 == 0).map(|zigzag| (zigzag >> 1) as usize);
+        let mut number =
+            || decode_varint(bytes).ok().filter(|zigzag| zigzag & 1 == 0).map(|zigzag| (zigzag >> 1) as usize);
         let count = number()?;
         let outer = self.0.messages().nth(if count == 0 { 0 } else { number()? })?;
         (1..count).try_fold(outer, |outer, _| outer.child_messages().nth(number()?))
@@ -84,13 +91,25 @@ fn write_message(message: &DynamicMessage, out: &mut String) -> Option<()> {
             logical::time(Time::Instant, 1, nanos, out)
         }
         "google.type.Date" => *out += &format!("\"{:04}-{:02}-{:02}\"", number(1)?, number(2)?, number(3)?),
-        "google.type.TimeOfDay" => *out += &format!("\"{:02}:{:02}:{:02}.{:09}\"", number(1)?, number(2)?, number(3)?, number(4)?),
-        "confluent.type.Decimal" => logical::decimal(BigInt::from_signed_bytes_be(field(1)?.as_bytes()?), number(3)?, out)?,
-        _ if descriptor.parent_file().name() == "google/protobuf/wrappers.proto" => write(&*field(1)?, &Kind::Bytes, out)?,
+        "google.type.TimeOfDay" => {
+            *out += &format!("\"{:02}:{:02}:{:02}.{:09}\"", number(1)?, number(2)?, number(3)?, number(4)?)
+        }
+        "confluent.type.Decimal" => {
+            logical::decimal(BigInt::from_signed_bytes_be(field(1)?.as_bytes()?), number(3)?, out)?
+        }
+        _ if descriptor.parent_file().name() == "google/protobuf/wrappers.proto" => {
+            write(&*field(1)?, &Kind::Bytes, out)?
+        }
         // A field that can't be unset has its type's zero, as the consumer sees it.
         _ => logical::object(descriptor.fields().map(|own| (own.name().to_owned(), own)), out, |own, out| {
-            match own.supports_presence() && !message.has_field(&own) && own.field_descriptor_proto().default_value.is_none() {
-                true => { *out += "null"; Some(()) }
+            match own.supports_presence()
+                && !message.has_field(&own)
+                && own.field_descriptor_proto().default_value.is_none()
+            {
+                true => {
+                    *out += "null";
+                    Some(())
+                }
                 false => write(&message.get_field(&own), &own.kind(), out),
             }
         })?,

@@ -132,7 +132,10 @@ impl Registry {
                     let found =
                         self.get(&["subjects", &reference.subject, "versions", &reference.version.to_string()]).await?;
                     let found = found.filter(|_| seen.len() < MOST_REFERENCES);
-                    open.push((reference.name.clone(), found.ok_or_else(|| RegistryError::Reference(reference.subject.clone()))?));
+                    open.push((
+                        reference.name.clone(),
+                        found.ok_or_else(|| RegistryError::Reference(reference.subject.clone()))?,
+                    ));
                     seen.push(reference);
                 }
                 None => files.extend(open.pop().map(|(name, done)| (name, done.schema))),

@@ -137,7 +137,9 @@ impl ColumnDefault {
         match quoted.filter(|text| !text.replace("''", "").contains('\'')) {
             Some(text) => Self::Constant(text.replace("''", "'")),
             None if uncast.eq_ignore_ascii_case("null") => Self::Null,
-            None if serde_json::from_str::<serde_json::Value>(&uncast.to_lowercase()).is_ok() => Self::Constant(uncast.into()),
+            None if serde_json::from_str::<serde_json::Value>(&uncast.to_lowercase()).is_ok() => {
+                Self::Constant(uncast.into())
+            }
             None => Self::Generated,
         }
     }
@@ -150,7 +152,9 @@ impl Shape {
 
     /// Takes the unique indexes' columns in order, each with the name of its index. An index on an expression is no key.
     fn set_keys(&mut self, parts: &[(String, Option<String>)]) {
-        let key = |parts: &[(String, Option<String>)]| parts.iter().map(|(_, column)| self.position(column.as_ref()?)).collect();
+        let key = |parts: &[(String, Option<String>)]| {
+            parts.iter().map(|(_, column)| self.position(column.as_ref()?)).collect()
+        };
         self.keys = parts.chunk_by(|one, next| one.0 == next.0).filter_map(key).collect();
     }
 }
@@ -195,14 +199,18 @@ impl Table {
         let names = Vec::from_iter(columns[..width].iter().map(|column| quoted(&column.name, quote)));
         let statement = |keys: &[Vec<u8>]| {
             let mark = |index: usize| if is_numbered { format!("${}", index + 1) } else { "?".into() };
-            let tuple = |key: usize| format!("({})", Vec::from_iter((key * width..(key + 1) * width).map(mark)).join(", "));
+            let tuple =
+                |key: usize| format!("({})", Vec::from_iter((key * width..(key + 1) * width).map(mark)).join(", "));
             let tuples = Vec::from_iter((0..keys.len()).map(tuple)).join(", ");
             let values = keys.iter().flat_map(|key| Packed::all(key).zip(columns));
             let parameter = |(value, column): (Packed<'_>, &TableColumn)| Parameter {
                 text: column.declared.text(value).unwrap_or_default(),
                 declared: column.declared.clone(),
             };
-            (format!("{} WHERE ({}) IN ({tuples})", select(shape, columns), names.join(", ")), values.map(parameter).collect())
+            (
+                format!("{} WHERE ({}) IN ({tuples})", select(shape, columns), names.join(", ")),
+                values.map(parameter).collect(),
+            )
         };
         self.run(columns, keys.chunks((PARAMETERS_A_LOOKUP / width).max(1)).map(statement).collect(), rows).await
     }
@@ -225,7 +233,11 @@ impl Table {
         self.within(self.timeout, running).await
     }
 
-    async fn within<T>(&self, time: Option<Duration>, work: impl Future<Output = Result<T, QueryError>>) -> Result<T, SourceError> {
+    async fn within<T>(
+        &self,
+        time: Option<Duration>,
+        work: impl Future<Output = Result<T, QueryError>>,
+    ) -> Result<T, SourceError> {
         let done = match time {
             Some(time) => tokio::time::timeout(time, work).await.unwrap_or(Err(QueryError::Late(time))),
             None => work.await,

@@ -10,9 +10,11 @@ use crate::QueryError;
 use crate::mysql::{declared, scalar, session};
 use crate::value::Type;
 
-const TABLE: &str = "SELECT table_schema, table_name, CAST(COALESCE(table_rows, 0) AS UNSIGNED) FROM information_schema.tables
+const TABLE: &str =
+    "SELECT table_schema, table_name, CAST(COALESCE(table_rows, 0) AS UNSIGNED) FROM information_schema.tables
     WHERE (table_schema = DATABASE() AND table_name = ?) OR CONCAT(table_schema, '.', table_name) = ?";
-const COLUMNS: &str = "SELECT column_name, column_default, COALESCE(extra, ''), COALESCE(collation_name, '')
+const COLUMNS: &str =
+    "SELECT column_name, column_default, COALESCE(extra, ''), COALESCE(collation_name, ''), data_type = 'uuid'
     FROM information_schema.columns WHERE table_schema = ? AND table_name = ?";
 const KEYS: &str = "SELECT index_name, column_name FROM information_schema.statistics
     WHERE table_schema = ? AND table_name = ? AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index";
@@ -45,10 +47,21 @@ pub(super) async fn describe(url: &str, relation: &Relation) -> Result<Shape, Qu
     Ok(shape)
 }
 
-async fn add_declarations(connection: &mut Conn, table: (String, String), is_mariadb: bool, shape: &mut Shape) -> Result<(), QueryError> {
-    for (name, default, extra, collation) in connection.exec::<(String, Option<String>, String, String), _, _>(COLUMNS, table.clone()).await? {
+async fn add_declarations(
+    connection: &mut Conn,
+    table: (String, String),
+    is_mariadb: bool,
+    shape: &mut Shape,
+) -> Result<(), QueryError> {
+    for (name, default, extra, collation, is_uuid) in
+        connection.exec::<(String, Option<String>, String, String, bool), _, _>(COLUMNS, table.clone()).await?
+    {
         let Some(index) = shape.position(&name) else { continue };
         shape.columns[index].merges = collation.ends_with("_ci");
+        // MariaDB sends a UUID as text.
+        if is_uuid {
+            shape.columns[index].declared = Type::Uuid.into();
+        }
         // MariaDB shows a default as SQL, and MySQL shows a constant as it is.
         shape.columns[index].default = match default {
             _ if extra.contains("auto_increment") || extra.contains("GENERATED") => ColumnDefault::Generated,
@@ -70,7 +83,11 @@ fn bound(Parameter { declared, text }: Parameter) -> Value {
     }
 }
 
-pub(super) async fn read<R: TableRows>(url: &str, timeout: Option<Duration>, mut reading: Reading<R>) -> Result<R, QueryError> {
+pub(super) async fn read<R: TableRows>(
+    url: &str,
+    timeout: Option<Duration>,
+    mut reading: Reading<R>,
+) -> Result<R, QueryError> {
     let (mut connection, mut text) = (session(url, timeout).await?, String::new());
     for (sql, parameters) in std::mem::take(&mut reading.statements) {
         let mut rows = connection.exec_iter(sql, Vec::from_iter(parameters.into_iter().map(bound))).await?;

@@ -21,7 +21,8 @@ const COPY_HEADER_BYTES: usize = 19;
 const TABLE: &str = "SELECT c.oid, n.nspname::text, c.relname::text, greatest(c.reltuples, 0)::int8
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))";
-const COLUMNS: &str = "SELECT a.attname::text, CASE WHEN a.attidentity <> '' THEN 'identity' ELSE pg_get_expr(d.adbin, d.adrelid) END,
+const COLUMNS: &str =
+    "SELECT a.attname::text, CASE WHEN a.attidentity <> '' THEN 'identity' ELSE pg_get_expr(d.adbin, d.adrelid) END,
         coalesce(NOT c.collisdeterministic, false)
     FROM pg_attribute a LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
     LEFT JOIN pg_collation c ON c.oid = a.attcollation WHERE a.attrelid = $1";
@@ -34,7 +35,8 @@ const KEYS: &str = "SELECT i.indexrelid::text, a.attname::text
 fn column(of: &Column) -> TableColumn {
     let (name, modifier) = (quoted(of.name(), '"'), of.type_modifier());
     let size = u32::try_from(modifier - HEADER_BYTES).ok();
-    let time = |kind: Type| (ColumnType { scale: Some(u32::try_from(modifier).unwrap_or(6)), ..kind.into() }, name.clone());
+    let time =
+        |kind: Type| (ColumnType { scale: Some(u32::try_from(modifier).unwrap_or(6)), ..kind.into() }, name.clone());
     let number = |scale: Option<u32>| ColumnType { scale, ..Type::Decimal.into() };
     let (declared, selected) = match *of.type_() {
         Pg::BOOL => (Type::Boolean.into(), name),
@@ -76,10 +78,12 @@ pub(super) async fn describe(url: &str, relation: &Relation) -> Result<Shape, Qu
             Some(row.try_get(0)?)
         }
     };
-    shape.columns = client.prepare(&format!("SELECT * FROM {}", shape.from)).await?.columns().iter().map(column).collect();
+    shape.columns =
+        client.prepare(&format!("SELECT * FROM {}", shape.from)).await?.columns().iter().map(column).collect();
     for row in client.query(COLUMNS, &[&id]).await? {
         if let Some(index) = shape.position(row.try_get(0)?) {
-            shape.columns[index].default = row.try_get::<_, Option<&str>>(1)?.map(ColumnDefault::of).unwrap_or_default();
+            shape.columns[index].default =
+                row.try_get::<_, Option<&str>>(1)?.map(ColumnDefault::of).unwrap_or_default();
             shape.columns[index].merges |= row.try_get::<_, bool>(2)?;
         }
     }
@@ -88,13 +92,18 @@ pub(super) async fn describe(url: &str, relation: &Relation) -> Result<Shape, Qu
     Ok(shape)
 }
 
-pub(super) async fn read<R: TableRows>(url: &str, timeout: Option<Duration>, mut reading: Reading<R>) -> Result<R, QueryError> {
+pub(super) async fn read<R: TableRows>(
+    url: &str,
+    timeout: Option<Duration>,
+    mut reading: Reading<R>,
+) -> Result<R, QueryError> {
     let (client, mut digits) = (session(url, timeout).await?, String::new());
     let damaged = || QueryError::Failed("the server has sent a value that is not of its type".into());
     for (sql, parameters) in std::mem::take(&mut reading.statements) {
         if parameters.is_empty() {
             // COPY takes no parameters, and costs less than a query on both ends. Each message is one row.
-            let mut messages = std::pin::pin!(client.copy_out(&format!("COPY ({sql}) TO STDOUT (FORMAT binary)")).await?);
+            let mut messages =
+                std::pin::pin!(client.copy_out(&format!("COPY ({sql}) TO STDOUT (FORMAT binary)")).await?);
             let mut header = COPY_HEADER_BYTES;
             while let Some(message) = messages.try_next().await? {
                 let tuple = message.get(std::mem::take(&mut header)..).and_then(<[u8]>::split_first_chunk);
@@ -112,11 +121,14 @@ pub(super) async fn read<R: TableRows>(url: &str, timeout: Option<Duration>, mut
             }
             continue;
         }
-        let mut rows = std::pin::pin!(client.query_raw(&sql, parameters.iter().map(|one| Literal(Some(&one.text)))).await?);
+        let mut rows =
+            std::pin::pin!(client.query_raw(&sql, parameters.iter().map(|one| Literal(Some(&one.text)))).await?);
         while let Some(row) = rows.try_next().await? {
             for (index, column) in reading.columns.iter().enumerate() {
                 let bytes = row.try_get::<_, Option<Raw<'_>>>(index)?.map(|Raw(bytes)| bytes);
-                column.declared.spell(scalar(&column.declared, bytes, &mut digits).ok_or_else(damaged)?, &mut reading.row);
+                column
+                    .declared
+                    .spell(scalar(&column.declared, bytes, &mut digits).ok_or_else(damaged)?, &mut reading.row);
             }
             if let Some(pause) = reading.end_row() {
                 tokio::time::sleep(pause).await;

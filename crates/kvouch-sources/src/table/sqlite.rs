@@ -56,8 +56,10 @@ pub(super) async fn describe(path: &Path, relation: Relation) -> Result<Shape, Q
 fn add_declarations(connection: &Connection, table: &str, shape: &mut Shape) -> Result<(), QueryError> {
     let mut keys = connection.prepare(KEYS)?;
     shape.set_keys(&keys.query_map([table], |row| Ok((row.get(2)?, row.get(3)?)))?.collect::<Result<Vec<_>, _>>()?);
-    let merging: Vec<String> = connection.prepare(MERGING)?.query_map([table], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    let mut declarations = connection.prepare("SELECT dflt_value, pk = 1 AND upper(type) = 'INTEGER' FROM pragma_table_xinfo(?1) WHERE name = ?2")?;
+    let merging: Vec<String> =
+        connection.prepare(MERGING)?.query_map([table], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let mut declarations = connection
+        .prepare("SELECT dflt_value, pk = 1 AND upper(type) = 'INTEGER' FROM pragma_table_xinfo(?1) WHERE name = ?2")?;
     let has_row_id = shape.keys.first().is_some_and(|key| key.len() == 1);
     for column in &mut shape.columns {
         let (default, is_integer_key): (Option<String>, bool) =
@@ -82,7 +84,8 @@ pub(super) async fn read<R: TableRows>(path: &Path, mut reading: Reading<R>) -> 
         connection.execute_batch("BEGIN")?;
         for (sql, parameters) in std::mem::take(&mut reading.statements) {
             let mut statement = connection.prepare(&sql)?;
-            let mut rows = statement.query(params_from_iter(parameters.iter().map(bound).collect::<Result<Vec<_>, _>>()?))?;
+            let mut rows =
+                statement.query(params_from_iter(parameters.iter().map(bound).collect::<Result<Vec<_>, _>>()?))?;
             while let Some(row) = rows.next()? {
                 for (index, column) in reading.columns.iter().enumerate() {
                     let value = match row.get_ref(index)? {

@@ -109,7 +109,8 @@ impl ColumnType {
             (Type::Uuid, Text(text)) => append(out, uuid::Uuid::try_parse(text).ok()?),
             (Type::Uuid | Type::Bytes, Bytes(bytes)) => append(out, bytes),
             (Type::Bytes, Text(text)) => {
-                let uuid = || Some(uuid::Uuid::try_parse(text).ok().filter(|_| text.contains('-'))?.into_bytes().into());
+                let uuid =
+                    || Some(uuid::Uuid::try_parse(text).ok().filter(|_| text.contains('-'))?.into_bytes().into());
                 let decoded = text.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()).or_else(uuid);
                 append(out, decoded.or_else(|| BASE64_STANDARD.decode(text).ok()).unwrap_or_else(|| text.into()))
             }
@@ -119,7 +120,10 @@ impl ColumnType {
             (kind, Whole(number)) if kind.is_time() => self.write(Number(itoa::Buffer::new().format(number)), out),
             (kind, Float(number)) if kind.is_time() => self.write(Number(&number.to_string()), out),
             (kind, Number(text)) if kind.is_time() => append(out, self.nanos_in_number(text)?.to_le_bytes()),
-            (_, Scalar::Null | Boolean(_) | Whole(_) | Float(_) | Number(_) | Text(_) | Json(_) | Bytes(_) | Nanos(_)) => None,
+            (
+                _,
+                Scalar::Null | Boolean(_) | Whole(_) | Float(_) | Number(_) | Text(_) | Json(_) | Bytes(_) | Nanos(_),
+            ) => None,
         }
     }
 
@@ -168,7 +172,9 @@ impl ColumnType {
     /// The value as a person or a query would write it. None for NULL.
     pub fn text(&self, value: Packed<'_>) -> Option<String> {
         let typed = || match self.kind {
-            Type::Float32 if float(value).is_some_and(|exact| f64::from(exact as f32) == exact) => Some((float(value)? as f32).to_string()),
+            Type::Float32 if float(value).is_some_and(|exact| f64::from(exact as f32) == exact) => {
+                Some((float(value)? as f32).to_string())
+            }
             Type::Float32 | Type::Float64 => Some(float(value)?.to_string()),
             Type::Uuid => Some(uuid::Uuid::from_slice(value.bytes).ok()?.to_string()),
             Type::Bytes => Some(format!("\\x{}", hex::encode(value.bytes))),
@@ -191,7 +197,9 @@ fn write_json(value: Scalar<'_>, out: &mut Vec<u8>) -> Option<Tag> {
             append(out, document.unwrap_or_else(|| serde_json::Value::from(text).to_string()))
         }
         Scalar::Json("null") => Some(Tag::Null),
-        Scalar::Json(text) if text.starts_with('"') => write_json(Scalar::Text(&serde_json::from_str::<String>(text).ok()?), out),
+        Scalar::Json(text) if text.starts_with('"') => {
+            write_json(Scalar::Text(&serde_json::from_str::<String>(text).ok()?), out)
+        }
         _ => {
             let mut text = Vec::new();
             value.write_text(&mut text);

@@ -48,7 +48,8 @@ impl ColumnType {
     fn texts(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {
         let (own, held) = (text(record), text(row));
         let is_loose = record.tag == Tag::Untyped || row.tag == Tag::Untyped;
-        let documents = || json::spelling(own).filter(|_| is_loose).filter(|own| Some(own) == json::spelling(held).as_ref());
+        let documents =
+            || json::spelling(own).filter(|_| is_loose).filter(|own| Some(own) == json::spelling(held).as_ref());
         let truths = || matches!(own, "true" | "false") && is_loose && reading::boolean(own) == reading::boolean(held);
         let amounts = || match tolerance? {
             Tolerance::Amount(most) => Some((number::plain(own)? - number::plain(held)?).abs() <= *most),
@@ -58,10 +59,15 @@ impl ColumnType {
         let times = || {
             let [own, held] = [own, held].map(time::iso_moment);
             let apart = (own?.since_epoch() - held?.since_epoch()).unsigned_abs();
-            Some(if let Some(Tolerance::Time(most)) = tolerance { apart <= *most } else { apart.is_zero() && self.kind <= Type::SqliteText })
+            Some(if let Some(Tolerance::Time(most)) = tolerance {
+                apart <= *most
+            } else {
+                apart.is_zero() && self.kind <= Type::SqliteText
+            })
         };
         let is_cut = self.length.is_some_and(|length| held.chars().count() == length as usize) && own.starts_with(held);
-        same_if(documents().is_some() || truths() || amounts().or_else(times) == Some(true)).or(is_cut.then_some(Likeness::Truncated))
+        same_if(documents().is_some() || truths() || amounts().or_else(times) == Some(true))
+            .or(is_cut.then_some(Likeness::Truncated))
     }
 
     fn decimals(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {
@@ -71,7 +77,9 @@ impl ColumnType {
         }
         let is_rounded = |mode| self.scale.is_some_and(|scale| own.with_scale_round(scale.into(), mode) == held);
         match self.scale? {
-            0 => [RoundingMode::HalfUp, RoundingMode::Down].into_iter().any(is_rounded).then_some(Likeness::LostFraction),
+            0 => {
+                [RoundingMode::HalfUp, RoundingMode::Down].into_iter().any(is_rounded).then_some(Likeness::LostFraction)
+            }
             _ => is_rounded(RoundingMode::HalfUp).then_some(Likeness::Rounded),
         }
     }
@@ -104,14 +112,18 @@ impl ColumnType {
         match (value.tag, self.kind) {
             (Tag::Absent, _) => Packed::NULL.put(out),
             (Tag::Untyped, _) => Packed { tag: Tag::Typed, ..value }.put(out),
-            (Tag::Typed, Type::Float32) => self.spell(Scalar::Float(f64::from(float(value).unwrap_or_default() as f32)), out),
+            (Tag::Typed, Type::Float32) => {
+                self.spell(Scalar::Float(f64::from(float(value).unwrap_or_default() as f32)), out)
+            }
             (Tag::Typed, kind) if kind.is_time() => {
                 let (exact, step) = (nanos(value).unwrap_or_default(), self.step());
                 let half = if kind == Type::Date || self.cuts_off_times { 0 } else { step / 2 };
                 self.spell(Scalar::Nanos((exact + half).div_euclid(step) * step), out)
             }
             (Tag::Typed, Type::Decimal) if self.scale > Some(0) && value.bytes.contains(&b'.') => {
-                let rounded = number::plain(text(value)).zip(self.scale).map(|(exact, scale)| exact.with_scale_round(scale.into(), RoundingMode::HalfUp));
+                let rounded = number::plain(text(value))
+                    .zip(self.scale)
+                    .map(|(exact, scale)| exact.with_scale_round(scale.into(), RoundingMode::HalfUp));
                 self.spell(Scalar::Number(&rounded.unwrap_or_default().to_plain_string()), out)
             }
             _ => value.put(out),
@@ -129,7 +141,9 @@ impl ColumnType {
 
     /// Whether a soft-delete column says that its row is deleted.
     pub fn is_set(&self, value: Packed<'_>) -> bool {
-        !value.is_nothing() && !value.bytes.is_empty() && (self.kind.is_time() || reading::boolean(text(value)) != Some(false))
+        !value.is_nothing()
+            && !value.bytes.is_empty()
+            && (self.kind.is_time() || reading::boolean(text(value)) != Some(false))
     }
 }
 

@@ -17,8 +17,8 @@ mod time;
 
 use jiff::tz::TimeZone;
 
-pub(crate) use self::column::{DAY, SECOND, civil};
 pub use self::column::{ColumnType, Scalar};
+pub(crate) use self::column::{DAY, SECOND, civil};
 pub use self::likeness::Likeness;
 pub use self::number::{DecimalMark, Factor};
 pub use self::packed::{Packed, Tag};
@@ -63,7 +63,7 @@ impl Type {
         (Self::Float32..=Self::Money).contains(&self)
     }
 
-    fn is_time(self) -> bool {
+    pub fn is_time(self) -> bool {
         (Self::TimeOfDay..=Self::Instant).contains(&self)
     }
 

@@ -65,13 +65,17 @@ pub(super) fn spelling(text: &str) -> Option<Cow<'_, str>> {
     let short = match (whole, rest) {
         ([] | [b'0', _, ..], _) => None,
         (_, []) => Some(text),
-        (_, [b'.', fraction @ ..]) if fraction.iter().all(u8::is_ascii_digit) => Some(text.trim_end_matches('0').trim_end_matches('.')),
+        (_, [b'.', fraction @ ..]) if fraction.iter().all(u8::is_ascii_digit) => {
+            Some(text.trim_end_matches('0').trim_end_matches('.'))
+        }
         _ => None,
     };
     match short {
         Some("-0") => Some("0".into()),
         Some(short) => Some(short.into()),
-        None => special(text).map(Cow::from).or_else(|| Some(plain(text.trim())?.normalized().to_plain_string().into())),
+        None => {
+            special(text).map(Cow::from).or_else(|| Some(plain(text.trim())?.normalized().to_plain_string().into()))
+        }
     }
 }
 

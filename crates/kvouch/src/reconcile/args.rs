@@ -4,9 +4,9 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use clap::Args;
-use kvouch_core::{Text, Timestamp};
 use kvouch_core::reconcile::Mode;
 use kvouch_core::span::parse_duration;
+use kvouch_core::{Text, Timestamp};
 use kvouch_engine::reconcile::Comparison;
 use kvouch_engine::reconcile::topic::{Origin, TopicCheck};
 use kvouch_sources::Database;

@@ -105,13 +105,16 @@ fn by_column<T: Clone>(settings: &BTreeMap<String, Value<T>>) -> BTreeMap<String
 impl Check {
     /// `store` is where the store is. The error completes "check NAME: …".
     pub fn build(&self, name: &str, config: &BaseConfig, store: &str) -> Result<engine::Check, String> {
-        let (timeout, lower) = (get(&self.timeout).map_or(USUAL_TIMEOUT, |span| span.0), |name: &String| name.trim().to_lowercase());
-        let exception = |one: &Exception| (one.name.value.clone(), one.key.iter().map(|part| part.value.clone()).collect());
+        let (timeout, lower) =
+            (get(&self.timeout).map_or(USUAL_TIMEOUT, |span| span.0), |name: &String| name.trim().to_lowercase());
+        let exception =
+            |one: &Exception| (one.name.value.clone(), one.key.iter().map(|part| part.value.clone()).collect());
         let comparison = Comparison {
             key: self.key.0.iter().map(lower).collect(),
             tolerance: self.tolerance.iter().map(|(column, most)| (lower(column), most.value.clone())).collect(),
             reveal: self.reveal.0.iter().map(lower).collect(),
-            notations: [&self.expected, &self.actual].map(|side| side.as_ref().map(Source::notation).unwrap_or_default()),
+            notations: [&self.expected, &self.actual]
+                .map(|side| side.as_ref().map(Source::notation).unwrap_or_default()),
             exceptions: self.exceptions.iter().map(exception).collect(),
         };
         let kind = match self {
@@ -119,8 +122,18 @@ impl Check {
             Self { topic: Some(topic), expected: None, actual: None, coverage: None, .. } => {
                 CheckKind::Topic(self.of_topic(&topic.value, config, store)?.into())
             }
-            Self { topic: None, .. } if self.has_topic_keys() => return Err("it has keys that go only with a `topic`".into()),
-            Self { expected: Some(expected), actual: Some(actual), topic: None, database: None, query: None, coverage: None, .. } => {
+            Self { topic: None, .. } if self.has_topic_keys() => {
+                return Err("it has keys that go only with a `topic`".into());
+            }
+            Self {
+                expected: Some(expected),
+                actual: Some(actual),
+                topic: None,
+                database: None,
+                query: None,
+                coverage: None,
+                ..
+            } => {
                 let side = |source| config.rowset(source, Some(store), timeout);
                 let (expected, actual) = (side(expected)?, side(actual)?);
                 if comparison.key.is_empty() {
@@ -130,7 +143,9 @@ impl Check {
                 }
                 CheckKind::TwoSides { expected, actual }
             }
-            Self { expected: None, actual: None, topic: None, database: Some(database), query: Some(sql), .. } if self.tolerance.is_empty() => {
+            Self { expected: None, actual: None, topic: None, database: Some(database), query: Some(sql), .. }
+                if self.tolerance.is_empty() =>
+            {
                 let query = |sql: &String| config.query(database, sql, Some(store), timeout);
                 CheckKind::NoRows { query: query(sql)?, coverage: self.coverage.as_ref().map(query).transpose()? }
             }
@@ -139,8 +154,13 @@ impl Check {
                 return Err(format!("give either {either}, and only the keys that go with those"));
             }
         };
-        if let Some(odd) = self.exceptions.iter().find(|one| one.key.len() != comparison.key.len() || one.key.is_empty()) {
-            return Err(format!("the exception at line {} needs one value for each column of the check's `key`", odd.name.line));
+        if let Some(odd) =
+            self.exceptions.iter().find(|one| one.key.len() != comparison.key.len() || one.key.is_empty())
+        {
+            return Err(format!(
+                "the exception at line {} needs one value for each column of the check's `key`",
+                odd.name.line
+            ));
         }
         Ok(engine::Check { kind, comparison, settle: get(&self.settle).unwrap_or_default() })
     }
@@ -162,7 +182,9 @@ impl Check {
         config.check_cluster(&self.cluster).map_err(|failure| failure.to_string())?;
         let Query { name, database, .. } = config.query(database, "", Some(store), Duration::ZERO)?;
         let timeout = get(&self.timeout).map(|span| span.0);
-        let filter = |(field, wanted): (&String, &Wanted)| Ok((field.parse::<Origin>().map_err(|error| error.to_string())?, wanted.texts()));
+        let filter = |(field, wanted): (&String, &Wanted)| {
+            Ok((field.parse::<Origin>().map_err(|error| error.to_string())?, wanted.texts()))
+        };
         Ok(TopicCheck {
             cluster: get(&self.cluster),
             topic: topic_name(topic.trim()).map_err(|error| error.to_string())?,

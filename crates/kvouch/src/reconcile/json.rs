@@ -8,8 +8,21 @@ use kvouch_engine::reconcile::topic::Finding;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub const CSV_COLUMNS: [&str; 13] =
-    ["cluster", "kind", "topic", "partition", "from", "to", "count", "key_hash", "columns", "cause", "reason", "expected", "actual"];
+pub const CSV_COLUMNS: [&str; 13] = [
+    "cluster",
+    "kind",
+    "topic",
+    "partition",
+    "from",
+    "to",
+    "count",
+    "key_hash",
+    "columns",
+    "cause",
+    "reason",
+    "expected",
+    "actual",
+];
 
 /// A key whose row is wrong.
 #[derive(Serialize, JsonSchema)]
@@ -48,7 +61,9 @@ pub fn reason(finding: &Finding) -> String {
     let (columns, held) = (finding.columns.join(", "), finding.held.map(position).unwrap_or_default());
     let record = finding.record.map(position).unwrap_or_default();
     match (finding.kind, finding.cause) {
-        (Kind::Stale, Some(Cause::Replayed)) => format!("the table has a replay's copy of an earlier record: {held}, not {record}"),
+        (Kind::Stale, Some(Cause::Replayed)) => {
+            format!("the table has a replay's copy of an earlier record: {held}, not {record}")
+        }
         (Kind::Stale, _) => format!("the table has an earlier record: {held}, not {record}"),
         (_, Some(Cause::Aborted)) => format!("the row is from the aborted record {held}"),
         (_, Some(Cause::Collation)) => "the collation of the key takes it for another key".into(),

@@ -1,6 +1,7 @@
 //! Writes a mapping as config.
 
 use kvouch_core::reconcile::Mode;
+use kvouch_core::words::list_all;
 use kvouch_engine::reconcile::topic::{Mapping, TopicCheck};
 use kvouch_kafka::Settings;
 use kvouch_sources::table::Relation;
@@ -14,15 +15,26 @@ use crate::exit::Failure;
 
 /// A variable stands in for a URL that may hold a password.
 fn without_secret(location: &str, variable: &str) -> String {
-    let is_plain = !location.contains("://") || Url::parse(location).is_ok_and(|url| url.password().is_none() && url.query().is_none());
+    let is_plain = !location.contains("://")
+        || Url::parse(location).is_ok_and(|url| url.password().is_none() && url.query().is_none());
     if is_plain { location.into() } else { format!("${{{variable}}}") }
 }
 
-pub fn config(args: &ReconcileArgs, check: &TopicCheck, mapping: &Mapping, base: &BaseConfig, settings: &Settings) -> Result<String, Failure> {
-    let name = |index: usize| mapping.columns[index].column.name.clone();
+pub fn config(
+    args: &ReconcileArgs,
+    (check, key): (&TopicCheck, &[String]),
+    mapping: &Mapping,
+    base: &BaseConfig,
+    settings: &Settings,
+) -> Result<String, Failure> {
     // A field that is named in `columns` must be spelled just so, and one that is matched by name need not be.
-    let columns = Map::from_iter(check.columns.iter().map(|(column, origin)| (column.clone(), origin.to_string().into())));
-    let found = mapping.columns.iter().filter(|one| one.given.is_none()).filter_map(|one| Some((&one.column.name, one.found.as_ref()?)));
+    let columns =
+        Map::from_iter(check.columns.iter().map(|(column, origin)| (column.clone(), origin.to_string().into())));
+    let found = mapping
+        .columns
+        .iter()
+        .filter(|one| one.given.is_none())
+        .filter_map(|one| Some((&one.column.name, one.found.as_ref()?)));
     let remarks = found.map(|(column, origin)| format!("#   {}\n", printable(&format!("{column}: {origin}"))));
     let typed = args.sides.database.as_deref();
     let is_new = typed.is_some_and(|given| !base.databases.contains_key(given));
@@ -35,8 +47,8 @@ pub fn config(args: &ReconcileArgs, check: &TopicCheck, mapping: &Mapping, base:
         "group": check.group,
         "database": if is_new { "sink" } else { typed.unwrap_or(&check.table.name) },
         relation: rows,
-        "mode": mapping.mode.name(),
-        "key": (mapping.mode != Mode::Multiset).then(|| Vec::from_iter((0..mapping.key_columns).map(name))),
+        "mode": check.mode.map(Mode::name),
+        "key": Some(key).filter(|columns| !columns.is_empty()),
         "columns": Some(columns).filter(|columns| !columns.is_empty()),
         "ignore": Some(&check.ignore).filter(|columns| !columns.is_empty()),
         "version": check.version,
@@ -49,11 +61,17 @@ pub fn config(args: &ReconcileArgs, check: &TopicCheck, mapping: &Mapping, base:
     }
     if base.clusters.is_empty() {
         let cluster = &mut whole["clusters"]["main"];
-        cluster["bootstrap_servers"] = settings.bootstrap.iter().map(|address| Value::from(address.to_string())).collect();
+        cluster["bootstrap_servers"] =
+            settings.bootstrap.iter().map(|address| Value::from(address.to_string())).collect();
         if let Some(url) = &args.sides.schema_registry {
             cluster["schema_registry"]["url"] = without_secret(url, "KVOUCH_SCHEMA_REGISTRY").into();
         }
     }
     let yaml = serde_saphyr::to_string(&whole).map_err(Failure::could_not_run)?;
-    Ok(format!("# These columns were matched by name. To map one otherwise, put it under `columns`.\n{}{yaml}", String::from_iter(remarks)))
+    let key = list_all(mapping.columns[..mapping.key_columns].iter().map(|one| printable(&one.column.name)));
+    let mode = mapping.mode.name();
+    Ok(format!(
+        "# The mode is {mode}, and the key is {key}.\n# These columns were matched by name. To map one otherwise, put it under `columns`.\n{}{yaml}",
+        String::from_iter(remarks)
+    ))
 }

@@ -41,16 +41,23 @@ impl Digest {
     fn add(&mut self, finding: &Finding) {
         *self.totals.entry(finding.kind).or_default() += finding.count;
         let lines = self.lines.entry(finding.kind).or_default();
-        let is_alike = |first: &Finding| first.cause == finding.cause && (first.columns == finding.columns || first.kind != Kind::Different);
+        let is_alike = |first: &Finding| {
+            first.cause == finding.cause && (first.columns == finding.columns || first.kind != Kind::Different)
+        };
         match lines.iter().position(|(first, _)| is_alike(first)) {
             Some(line) => lines[line].1 += finding.count,
             None => lines.extend((lines.len() < MOST_LINES_A_KIND).then(|| (finding.clone(), finding.count))),
         }
         let values = |(side, values): (&str, &Option<BTreeMap<String, Option<String>>>)| {
-            let all = values.iter().flatten().map(|(column, value)| format!(" {column}={}", value.as_deref().unwrap_or("NULL")));
+            let all = values
+                .iter()
+                .flatten()
+                .map(|(column, value)| format!(" {column}={}", value.as_deref().unwrap_or("NULL")));
             Some(String::from_iter(all)).filter(|all| !all.is_empty()).map(|all| format!("{side}{all}"))
         };
-        let shown = Vec::from_iter([("expected", &finding.expected), ("actual", &finding.actual)].into_iter().filter_map(values));
+        let shown = Vec::from_iter(
+            [("expected", &finding.expected), ("actual", &finding.actual)].into_iter().filter_map(values),
+        );
         if !shown.is_empty() && self.totals[&finding.kind] <= MOST_EXAMPLES_A_KIND {
             let at = finding.record.map(|record| format!(" at {}", position(record))).unwrap_or_default();
             self.examples.push(format!("{}{at}: {}", finding.kind.name(), shown.join("; ")));
@@ -61,25 +68,37 @@ impl Digest {
         let mut rows = Vec::new();
         for (kind, lines) in &self.lines {
             for (first, rows_alike) in lines {
-                let at = first.record.filter(|_| *kind != Kind::Stale).map(|record| format!("; the first is at {}", position(record)));
+                let at = first
+                    .record
+                    .filter(|_| *kind != Kind::Stale)
+                    .map(|record| format!("; the first is at {}", position(record)));
                 rows.push((kind.name(), *rows_alike, format!("{}{}", reason(first), at.unwrap_or_default())));
             }
             let others = self.totals[kind] - lines.iter().map(|(_, rows)| rows).sum::<u64>();
             rows.extend((others > 0).then(|| (kind.name(), others, "in other columns: see -o json".into())));
         }
-        rows.extend((pending > 0).then(|| ("pending", pending, "right so far, with later records on their way".into())));
+        rows.extend(
+            (pending > 0).then(|| ("pending", pending, "right so far, with later records on their way".into())),
+        );
         let width = rows.iter().map(|(_, rows, _)| count(*rows).len()).max().unwrap_or(0);
-        let lines = rows.iter().map(|(kind, rows, words)| format!("{kind:<10} {:>width$}  {}\n", count(*rows), printable(words)));
+        let lines = rows
+            .iter()
+            .map(|(kind, rows, words)| format!("{kind:<10} {:>width$}  {}\n", count(*rows), printable(words)));
         lines.chain(self.examples.iter().map(|example| paragraph(example))).collect()
     }
 }
 
-fn stream(console: &mut Console, [cluster, topic]: [Option<&str>; 2], findings: impl Iterator<Item = Finding>) -> Result<Digest, Failure> {
+fn stream(
+    console: &mut Console,
+    [cluster, topic]: [Option<&str>; 2],
+    findings: impl Iterator<Item = Finding>,
+) -> Result<Digest, Failure> {
     let mut digest = Digest::default();
     let mut seen = findings.inspect(|finding| digest.add(finding));
     let objects = seen.by_ref().map(|finding| FindingJson::new(cluster, topic, finding));
     match console.format {
-        _ if console.is_csv() => console.write(|out| csv::header(&mut *out, &CSV_COLUMNS).and_then(|()| csv::rows(out, &CSV_COLUMNS, objects)))?,
+        _ if console.is_csv() => console
+            .write(|out| csv::header(&mut *out, &CSV_COLUMNS).and_then(|()| csv::rows(out, &CSV_COLUMNS, objects)))?,
         Format::Json => console.json_lines(objects)?,
         Format::Table => {}
     }
@@ -91,14 +110,24 @@ fn lost(error: SpillError) -> Failure {
     Failure::could_not_run(format!("the findings could not be read back: {error}"))
 }
 
-fn finish(console: &mut Console, summary: SummaryJson<'_>, (title, mapping): (&str, &str), digest: &Digest, coverage: &Coverage) -> Result<Exit, Failure> {
+fn finish(
+    console: &mut Console,
+    summary: SummaryJson<'_>,
+    (title, mapping): (&str, &str),
+    digest: &Digest,
+    coverage: &Coverage,
+) -> Result<Exit, Failure> {
     let (verdict, word) = match (digest.totals.is_empty(), coverage.allows_pass()) {
         (false, _) => (Verdict::Violated, "different"),
         (true, true) => (Verdict::Holds, "equal"),
         (true, false) => (Verdict::Inconclusive, "inconclusive"),
     };
-    let [missing, different, stale, unexpected, repeated, returned] = Kind::ALL.map(|kind| digest.totals.get(&kind).copied().unwrap_or(0));
-    let keys = summary.keys.zip(summary.matching).map(|(keys, matching)| format!("   {}, {} match", counted(keys, "key"), count(matching)));
+    let [missing, different, stale, unexpected, repeated, returned] =
+        Kind::ALL.map(|kind| digest.totals.get(&kind).copied().unwrap_or(0));
+    let keys = summary
+        .keys
+        .zip(summary.matching)
+        .map(|(keys, matching)| format!("   {}, {} match", counted(keys, "key"), count(matching)));
     let text = [
         format!("{}  {}{}\n", word.to_uppercase(), printable(title), keys.unwrap_or_default()),
         digest.text(summary.pending),
@@ -107,7 +136,18 @@ fn finish(console: &mut Console, summary: SummaryJson<'_>, (title, mapping): (&s
         mapping.into(),
     ];
     let not_covered = json::not_covered(coverage);
-    let summary = SummaryJson { r#type: "summary", verdict: word, not_covered, missing, different, stale, unexpected, repeated, returned, ..summary };
+    let summary = SummaryJson {
+        r#type: "summary",
+        verdict: word,
+        not_covered,
+        missing,
+        different,
+        stale,
+        unexpected,
+        repeated,
+        returned,
+        ..summary
+    };
     match console.format {
         _ if console.is_csv() => drop(std::io::stderr().write_all(text.concat().as_bytes())),
         Format::Json => console.json_lines([summary])?,
@@ -118,7 +158,8 @@ fn finish(console: &mut Console, summary: SummaryJson<'_>, (title, mapping): (&s
 
 fn mapping_in_words(mapping: &Mapping) -> String {
     let column = |one: &MappedColumn| {
-        let (name, factor) = (&one.column.name, one.factor.as_ref().map(|factor| format!(" × {factor}")).unwrap_or_default());
+        let (name, factor) =
+            (&one.column.name, one.factor.as_ref().map(|factor| format!(" × {factor}")).unwrap_or_default());
         Some(match one.found.as_ref()? {
             Origin::Value(path) if *path == [name.clone()] => format!("{name}{factor}"),
             origin => format!("{name} ← {origin}{factor}"),
@@ -135,7 +176,12 @@ fn mapping_in_words(mapping: &Mapping) -> String {
     paragraph(&format!("mapping: {rows}{}{others}", if others.is_empty() { "" } else { "; compared: " }))
 }
 
-pub fn show_topic(console: &mut Console, subject: &Subject<'_>, reconciled: Reconciled, took: Duration) -> Result<Exit, Failure> {
+pub fn show_topic(
+    console: &mut Console,
+    subject: &Subject<'_>,
+    reconciled: Reconciled,
+    took: Duration,
+) -> Result<Exit, Failure> {
     let Reconciled { mapping, records, rows, tally, coverage, findings, spill } = reconciled;
     let digest = stream(console, [Some(subject.cluster), Some(&mapping.topic)], findings)?;
     spill.check().map_err(lost)?;
@@ -153,15 +199,30 @@ pub fn show_topic(console: &mut Console, subject: &Subject<'_>, reconciled: Reco
         rows: Some(rows),
         mode: Some(mapping.mode.name()),
         key: mapping.columns[..mapping.key_columns].iter().map(|one| &*one.column.name).collect(),
-        mapping: mapping.columns.iter().filter_map(|one| Some((&*one.column.name, one.found.as_ref()?.to_string()))).collect(),
+        mapping: mapping
+            .columns
+            .iter()
+            .filter_map(|one| Some((&*one.column.name, one.found.as_ref()?.to_string())))
+            .collect(),
         seconds: rounded(took.as_secs_f64()),
         ..SummaryJson::default()
     };
-    finish(console, summary, (&format!("{} → {}", mapping.topic, mapping.table), &mapping_in_words(&mapping)), &digest, &coverage)
+    finish(
+        console,
+        summary,
+        (&format!("{} → {}", mapping.topic, mapping.table), &mapping_in_words(&mapping)),
+        &digest,
+        &coverage,
+    )
 }
 
 /// For a check of two sides, or of one query.
-pub fn show_check(console: &mut Console, report: CheckReport, mut mismatches: Option<Queue<Mismatch>>, took: Duration) -> Result<Exit, Failure> {
+pub fn show_check(
+    console: &mut Console,
+    report: CheckReport,
+    mut mismatches: Option<Queue<Mismatch>>,
+    took: Duration,
+) -> Result<Exit, Failure> {
     let finding = |Mismatch { kind, key_hash, columns, expected, actual, repeated_rows }| Finding {
         kind: Kind::ALL.into_iter().find(|own| own.name() == kind).unwrap_or(Kind::Different),
         count: repeated_rows.max(1),
@@ -180,9 +241,14 @@ pub fn show_check(console: &mut Console, report: CheckReport, mut mismatches: Op
     let gaps = [
         report.problem.clone().map(|why| Gap::blocking(What::Rows, why)),
         (has_run && report.compared == Some(0)).then(|| Gap::blocking(What::Rows, "it compared nothing")),
-        (has_run && report.compared.is_none()).then(|| Gap::listed(What::Rows, "whether it looked at anything: it has no `coverage`")),
-        (report.cohort_keys.is_some() && report.columns.is_empty()).then(|| Gap::listed(What::Columns, "any value: it compares only which keys there are")),
-        (excepted > 0).then(|| Gap::listed(What::Exceptions, format!("{} that the check lets differ", counted(excepted, "key"))).counting(excepted)),
+        (has_run && report.compared.is_none())
+            .then(|| Gap::listed(What::Rows, "whether it looked at anything: it has no `coverage`")),
+        (report.cohort_keys.is_some() && report.columns.is_empty())
+            .then(|| Gap::listed(What::Columns, "any value: it compares only which keys there are")),
+        (excepted > 0).then(|| {
+            Gap::listed(What::Exceptions, format!("{} that the check lets differ", counted(excepted, "key")))
+                .counting(excepted)
+        }),
     ];
     let summary = SummaryJson {
         check: Some(&report.name),

@@ -12,8 +12,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::config::{BaseConfig, Interval, Place, Source, Value, filled, get, name_or};
-use crate::reconcile::config::{Check, USUAL_TIMEOUT};
 use crate::exit::Failure;
+use crate::reconcile::config::{Check, USUAL_TIMEOUT};
 
 const USUAL_DEADLINE: Duration = Duration::from_secs(24 * 3600);
 
@@ -61,7 +61,10 @@ impl RecoveryConfig {
             Ok((name.clone(), engine::Selector { keys, hashed: source.hashed == Some(true) }))
         };
         let check = |(name, check): (&String, &Check)| {
-            Ok((name.clone(), check.build(name, &self.base, store).map_err(|why| self.base.refuse_in("check", name, &why))?))
+            Ok((
+                name.clone(),
+                check.build(name, &self.base, store).map_err(|why| self.base.refuse_in("check", name, &why))?,
+            ))
         };
         let registries = self.base.clusters.iter().filter_map(|(name, cluster)| {
             let registry = cluster.registry()?.map_err(|(url, why)| self.base.refuse(url, why));

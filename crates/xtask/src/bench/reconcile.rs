@@ -22,7 +22,8 @@ const PARTITIONS: usize = 8;
 const DAMAGED: u64 = 2000;
 const RELADIFF: [&str; 2] = ["reladiff==0.6.0", "psycopg2-binary==2.9.13"];
 /// By default librdkafka stops fetching for a second whenever its queue is full.
-const KCAT_READS: &str = "-X queued.min.messages=10000000 -X queued.max.messages.kbytes=2097151 -X fetch.wait.max.ms=10";
+const KCAT_READS: &str =
+    "-X queued.min.messages=10000000 -X queued.max.messages.kbytes=2097151 -X fetch.wait.max.ms=10";
 /// With these, `COPY` takes each line as it is.
 const LINES: &str = r"(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')";
 
@@ -44,7 +45,8 @@ struct Shop {
 
 pub fn run(options: &Options, setup: &Setup) -> Result<()> {
     let records = ((RECORDS * options.scale) as u64).max(1).next_multiple_of(DAMAGED);
-    let kvouch = setup.built.as_ref().map_or_else(|| workspace::build_kvouch("release"), |folder| Ok(folder.join("kvouch")))?;
+    let kvouch =
+        setup.built.as_ref().map_or_else(|| workspace::build_kvouch("release"), |folder| Ok(folder.join("kvouch")))?;
     eprintln!("Starting Kafka and PostgreSQL, and filling them with {records} records");
     let shop = Shop::fill(records)?;
     if options.keep {
@@ -59,7 +61,11 @@ pub fn run(options: &Options, setup: &Setup) -> Result<()> {
     contenders.extend((!setup.alone).then(|| Contender::new("kcat into COPY, and a join", || shop.join_by_hand())));
     let mut standings = race::run_after(1, contenders, options.runs)?;
     if !setup.alone {
-        standings.extend(race::run_after(0, vec![Contender::new("reladiff, between two tables, once", || shop.reladiff())], 1)?);
+        standings.extend(race::run_after(
+            0,
+            vec![Contender::new("reladiff, between two tables, once", || shop.reladiff())],
+            1,
+        )?);
     }
     let [own, skewed, floor, peers @ ..] = &standings[..] else { bail!("a contender has no standing") };
 
@@ -68,7 +74,12 @@ pub fn run(options: &Options, setup: &Setup) -> Result<()> {
     println!();
     let mut scorecard = Scorecard::default();
     for peer in peers {
-        scorecard.add(&format!("Speed against {}", peer.name), Some(peer.cost.seconds / own.cost.seconds), "x", AtLeast(5.0));
+        scorecard.add(
+            &format!("Speed against {}", peer.name),
+            Some(peer.cost.seconds / own.cost.seconds),
+            "x",
+            AtLeast(5.0),
+        );
     }
     scorecard.add("Time against reading the table", Some(own.cost.seconds / floor.cost.seconds), "x", AtMost(2.0));
     scorecard.add("Peak memory", own.cost.peak_mib, " MiB", AtMost(256.0));
@@ -97,9 +108,12 @@ impl Shop {
              ALTER TABLE invoices ADD PRIMARY KEY (id)"
         ))?;
         postgres.sql("VACUUM ANALYZE invoices")?;
-        let (driver, kcat) = (cluster.driver(), format!("kcat -P -b {} -z lz4 -K @ -X linger.ms=50", cluster.bootstrap()));
+        let (driver, kcat) =
+            (cluster.driver(), format!("kcat -P -b {} -z lz4 -K @ -X linger.ms=50", cluster.bootstrap()));
         let lines = "SELECT id || '@' || to_json(truth) FROM truth";
-        let one_key = format!("{lines} UNION ALL SELECT line FROM ({lines} LIMIT 1) AS first (line), generate_series(1, {records})");
+        let one_key = format!(
+            "{lines} UNION ALL SELECT line FROM ({lines} LIMIT 1) AS first (line), generate_series(1, {records})"
+        );
         for (topic, query) in [("invoices", lines), ("skewed", &one_key)] {
             driver.create_topic(Topic::new(topic, PARTITIONS))?;
             postgres.sql(&format!(r"\copy ({query}) TO PROGRAM '{kcat} -t {topic}' {LINES}"))?;
@@ -113,11 +127,27 @@ impl Shop {
         // Its exit code of 1 means that it has found the damage.
         let mut command = Command::new("sh");
         command.current_dir(self.cluster.scratch().path()).args(["-c", r#""$@"; [ $? = 1 ]"#, "sh"]).arg(kvouch);
-        command.args(["reconcile", "-b", &self.cluster.bootstrap(), "-t", topic, "-g", "billing", "--table", "invoices"]);
-        let (cost, printed) = measure(self.cluster.scratch(), command.args(["--database", &self.postgres.url(), "-o", "json"]))?;
+        command.args([
+            "reconcile",
+            "-b",
+            &self.cluster.bootstrap(),
+            "-t",
+            topic,
+            "-g",
+            "billing",
+            "--table",
+            "invoices",
+        ]);
+        let (cost, printed) =
+            measure(self.cluster.scratch(), command.args(["--database", &self.postgres.url(), "-o", "json"]))?;
         let summary: Value = serde_json::from_str(printed.lines().last().unwrap_or_default())?;
         let each = self.records / DAMAGED;
-        ensure!(summary["missing"] == each && summary["different"] == each && summary["matching"] == self.records - 2 * each, "{summary}");
+        ensure!(
+            summary["missing"] == each
+                && summary["different"] == each
+                && summary["matching"] == self.records - 2 * each,
+            "{summary}"
+        );
         Ok(cost)
     }
 
@@ -129,7 +159,8 @@ impl Shop {
     }
 
     fn join_by_hand(&self) -> Result<Cost> {
-        let kcat = format!(r#"kcat -C -q -e -b {} -t invoices {KCAT_READS} -f "%k\t%o\t%s\n""#, self.cluster.bootstrap());
+        let kcat =
+            format!(r#"kcat -C -q -e -b {} -t invoices {KCAT_READS} -f "%k\t%o\t%s\n""#, self.cluster.bootstrap());
         let (cost, printed) = self.timed(&[
             "CREATE UNLOGGED TABLE staged (key bigint, position bigint, value jsonb)",
             &format!(r"\copy staged FROM PROGRAM '{kcat}'"),
@@ -149,13 +180,18 @@ impl Shop {
         let folder = scratch.path().join("reladiff");
         workspace::run(Command::new("python3").args(["-m", "venv"]).arg(&folder))?;
         workspace::run(Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(RELADIFF))?;
-        self.postgres.sql("CREATE UNLOGGED TABLE expected AS TABLE truth; ALTER TABLE expected ADD PRIMARY KEY (id)")?;
+        self.postgres
+            .sql("CREATE UNLOGGED TABLE expected AS TABLE truth; ALTER TABLE expected ADD PRIMARY KEY (id)")?;
         self.postgres.sql("VACUUM ANALYZE expected")?;
         let mut command = Command::new(folder.join("bin/reladiff"));
         command.args([&url, "expected", &url, "invoices", "-k", "id", "-c", "%", "-a", "hashdiff", "-j", "2"]);
         let (cost, printed) = measure(scratch, &command)?;
         // An altered row is printed for each side.
-        ensure!(printed.lines().count() as u64 == 3 * self.records / DAMAGED, "reladiff has printed {} lines", printed.lines().count());
+        ensure!(
+            printed.lines().count() as u64 == 3 * self.records / DAMAGED,
+            "reladiff has printed {} lines",
+            printed.lines().count()
+        );
         Ok(cost)
     }
 }

@@ -44,7 +44,8 @@ impl TopicCheck {
             ("soft_delete", self.soft_delete.as_deref()),
             ("time_zone", self.time_zone.as_ref().and_then(TimeZone::iana_name)),
         ];
-        let mut all = BTreeMap::from_iter(single.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))));
+        let mut all =
+            BTreeMap::from_iter(single.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))));
         all.extend(self.columns.iter().map(|(column, origin)| (format!("columns.{column}"), origin.to_string())));
         all.extend(self.scale.iter().map(|(column, factor)| (format!("scale.{column}"), factor.to_string())));
         all.extend(self.epoch.iter().map(|(column, unit)| (format!("epoch.{column}"), unit.name().into())));

@@ -37,7 +37,9 @@ pub(super) struct Comparer {
 
 impl Comparer {
     pub fn new(mapping: Arc<Mapping>, has_column: &[bool]) -> Self {
-        let column = |index: usize| (has_column[index] && Some(index) != mapping.soft_delete, mapping.columns[index].column.constant_default());
+        let column = |index: usize| {
+            (has_column[index] && Some(index) != mapping.soft_delete, mapping.columns[index].column.constant_default())
+        };
         Self { columns: (0..mapping.columns.len()).map(column).collect(), mapping }
     }
 
@@ -48,11 +50,16 @@ impl Comparer {
 
     pub fn is_soft_deleted(&self, values: &[u8]) -> bool {
         let column = self.mapping.soft_delete;
-        column.zip(self.value(values, column)).is_some_and(|(index, value)| self.mapping.columns[index].column.declared.is_set(value))
+        column
+            .zip(self.value(values, column))
+            .is_some_and(|(index, value)| self.mapping.columns[index].column.declared.is_set(value))
     }
 
     pub fn version(&self, values: &[u8]) -> Option<i64> {
-        let rank = self.mapping.columns[self.mapping.version?].column.declared.rank(self.value(values, self.mapping.version)?)?;
+        let rank = self.mapping.columns[self.mapping.version?]
+            .column
+            .declared
+            .rank(self.value(values, self.mapping.version)?)?;
         Some(rank.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
     }
 
@@ -97,18 +104,24 @@ impl Comparer {
 
     /// The names of the columns that differ, and the cause if all have the same.
     pub fn differences(&self, record: &[u8], row: &[u8]) -> (Vec<String>, Option<Cause>) {
-        let differing = self.fits(record, row).filter_map(|(column, fit)| if let Fit::Differs(cause) = fit { Some((column, cause)) } else { None });
+        let differing = self
+            .fits(record, row)
+            .filter_map(|(column, fit)| if let Fit::Differs(cause) = fit { Some((column, cause)) } else { None });
         let (columns, causes): (Vec<usize>, Vec<_>) = differing.unzip();
         let cause = causes.first().copied().flatten().filter(|first| causes.iter().all(|cause| *cause == Some(*first)));
         (columns.into_iter().map(|column| self.mapping.columns[column].column.name.clone()).collect(), cause)
     }
 
     pub fn key_texts(&self, key: &[u8]) -> Vec<String> {
-        Packed::all(key).zip(&self.mapping.columns).map(|(value, one)| one.column.declared.text(value).unwrap_or_default()).collect()
+        Packed::all(key)
+            .zip(&self.mapping.columns)
+            .map(|(value, one)| one.column.declared.text(value).unwrap_or_default())
+            .collect()
     }
 
     pub fn revealed(&self, key: &[u8], values: &[u8]) -> BTreeMap<String, Option<String>> {
-        let shown = Packed::all(key).chain(Packed::all(values)).zip(&self.mapping.columns).filter(|(_, one)| one.is_revealed);
+        let shown =
+            Packed::all(key).chain(Packed::all(values)).zip(&self.mapping.columns).filter(|(_, one)| one.is_revealed);
         shown.map(|(value, one)| (one.column.name.clone(), one.column.declared.text(value).map(shortened))).collect()
     }
 }

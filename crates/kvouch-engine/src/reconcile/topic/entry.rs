@@ -8,6 +8,8 @@ pub(super) struct Entry {
     pub position: Position,
     /// As in a `KeyRecord`.
     pub place: Option<Position>,
+    /// A hash of its Kafka key.
+    pub record_key: u32,
     pub content: Content,
     pub is_aborted: bool,
     pub is_decided: bool,
@@ -42,6 +44,7 @@ impl Entry {
             original.is_some(),
         ];
         out.push(flags.iter().rfold(0, |bits, flag| bits << 1 | u8::from(*flag)));
+        out.extend_from_slice(&self.record_key.to_le_bytes());
         put_position(self.position, out);
         original.into_iter().for_each(|place| put_position(place, out));
     }
@@ -51,6 +54,7 @@ impl Entry {
         let bits = *bytes.split_off_first()?;
         let [is_delete, is_unreadable, is_aborted, is_decided, is_selected, is_old, has_place, is_copy] =
             std::array::from_fn(|bit| bits >> bit & 1 == 1);
+        let record_key = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
         let position = take_position(bytes)?;
         let place = if is_copy { take_position(bytes) } else { has_place.then_some(position) };
         let content = match (is_delete, is_unreadable) {
@@ -58,6 +62,6 @@ impl Entry {
             (_, true) => Content::Unreadable,
             _ => Content::Value,
         };
-        Some(Self { position, place, content, is_aborted, is_decided, is_selected, is_old })
+        Some(Self { position, place, record_key, content, is_aborted, is_decided, is_selected, is_old })
     }
 }

@@ -1,6 +1,6 @@
 //! Divides the topic's records into buckets, by the key of the row that each is for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kvouch_core::Timestamp;
@@ -12,9 +12,11 @@ use kvouch_kafka::records::Record;
 use kvouch_sources::value::{Packed, Tag};
 use kvouch_sources::{Decoder, Part, Scratch};
 use parking_lot::{Mutex, RwLock};
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::comparer::bit;
 use super::entry::Entry;
-use super::record_reader::{FieldIndex, RecordReader};
+use super::record_reader::{Field, FieldIndex, MOST_FIELDS, RecordReader};
 use super::{Mapping, Origin, Surroundings};
 use crate::Clock;
 use crate::reconcile::hash_buckets::HashBuckets;
@@ -58,7 +60,8 @@ pub(super) struct Scanned {
     /// By column, whether any record has it.
     pub has_column: Vec<bool>,
     pub fields: BTreeSet<String>,
-    pub unread_fields: BTreeSet<String>,
+    /// The fields that no column reads, each with the set of columns that the records with it have had.
+    pub unread_fields: BTreeMap<String, u64>,
 }
 
 pub(super) struct TopicSide {
@@ -112,7 +115,8 @@ pub(super) struct Extractor {
 /// A replay's copy stands where its original does, or where that failed if it comes from a dead-letter topic.
 fn place(record: &Record<'_>, position: Position, topic: &str) -> Option<Position> {
     let stamp = Stamp::of(record.headers());
-    let failed = || failed_at(record.headers(), None).filter(|at| at.topic == topic).and_then(|at| at.partition.zip(at.offset));
+    let failed =
+        || failed_at(record.headers(), None).filter(|at| at.topic == topic).and_then(|at| at.partition.zip(at.offset));
     if stamp.run.is_none() { Some(position) } else { stamp.copied_from(topic).or_else(failed) }
 }
 
@@ -133,12 +137,20 @@ impl Extractor {
 impl Visitor for Extractor {
     fn visit(&mut self, record: &Record<'_>, is_aborted: bool) {
         let TopicSide { mapping, decoder, since, old_before, .. } = &*self.side;
-        let Buffers { scanned, index, scratches: [value_scratch, key_scratch], text, value, other_key, staged, ends } = &mut self.buffers;
+        let Buffers { scanned, index, scratches: [value_scratch, key_scratch], text, value, other_key, staged, ends } =
+            &mut self.buffers;
         let (position, counts) = ((self.partition, record.offset), self.is_decided && !is_aborted);
         let json = decoder.json(record, Part::Value, value_scratch);
         let content = match json {
             _ if record.value.is_none() || json == Some("null") => Content::Delete,
-            Some(json) if index.read(mapping, json) || mapping.takes_whole_values() => Content::Value,
+            Some(json) if index.read(mapping, json) => {
+                if mapping.mode == Mode::Latest && index.reports_delete(json) {
+                    Content::Delete
+                } else {
+                    Content::Value
+                }
+            }
+            Some(_) if mapping.takes_whole_values() => Content::Value,
             _ => Content::Unreadable,
         };
         let (partition, json) = (self.partition, json.unwrap_or_default());
@@ -177,20 +189,31 @@ impl Visitor for Extractor {
         }
         let key_end = staged.len();
         self.seen += 1;
-        if content == Content::Value && mapping.mode == Mode::Latest && record.key.is_some() && (self.seen < KEYS_TRIED || self.seen.is_multiple_of(KEYS_TRIED)) {
+        if content == Content::Value
+            && mapping.mode == Mode::Latest
+            && record.key.is_some()
+            && (self.seen < KEYS_TRIED || self.seen.is_multiple_of(KEYS_TRIED))
+        {
             scanned.record_keys_differ |= !has_own_key(&mut reader, &staged[start..], value, other_key);
         }
 
         let is_selected = since.is_none() || record.timestamp.is_none_or(|at| Some(at) >= *since || !at.is_plausible());
         let is_old = record.timestamp.is_none_or(|at| at < *old_before);
         let place = place(record, position, &mapping.topic);
-        Entry { position, place, content, is_aborted, is_decided: self.is_decided, is_selected, is_old }.put(staged);
+        let record_key = record.key.map_or(0, |key| xxh3_64(key) as u32);
+        Entry { position, place, record_key, content, is_aborted, is_decided: self.is_decided, is_selected, is_old }
+            .put(staged);
         scanned.tombstones += u64::from(content == Content::Delete && counts);
         if content == Content::Value {
             scanned.has_column.resize(mapping.columns.len(), false);
+            let mut columns = bit(0);
             for column in mapping.key_columns..mapping.columns.len() {
-                scanned.has_column[column] |= reader.put(column, staged);
+                if reader.put(column, staged) {
+                    scanned.has_column[column] = true;
+                    columns |= bit(column);
+                }
             }
+            index.note_columns(columns);
         }
         ends.push((mapping.hash(&staged[start..key_end]), key_end, staged.len()));
         if staged.len() >= STAGED_BYTES {
@@ -200,7 +223,8 @@ impl Visitor for Extractor {
 
     fn fetch_ended(&mut self) {
         self.hand_over();
-        let (Buffers { scanned: own, index, .. }, mut all) = (std::mem::take(&mut self.buffers), self.side.scanned.lock());
+        let (Buffers { scanned: own, index, .. }, mut all) =
+            (std::mem::take(&mut self.buffers), self.side.scanned.lock());
         all.records += own.records;
         all.filtered += own.filtered;
         all.tombstones += own.tombstones;
@@ -210,9 +234,12 @@ impl Visitor for Extractor {
         all.has_keyless_undecodable |= own.has_keyless_undecodable;
         all.record_keys_differ |= own.record_keys_differ;
         all.has_column.iter_mut().zip(own.has_column).for_each(|(all, own)| *all |= own);
-        for (name, readers) in index.fields {
-            let names = if readers.is_empty() { &mut all.unread_fields } else { &mut all.fields };
-            names.extend((names.len() < super::record_reader::MOST_FIELDS).then_some(name));
+        for Field { name, readers, seen_with } in index.fields {
+            if !readers.is_empty() && all.fields.len() < MOST_FIELDS {
+                all.fields.insert(name);
+            } else if seen_with != 0 && all.unread_fields.len() < MOST_FIELDS {
+                *all.unread_fields.entry(name).or_default() |= seen_with;
+            }
         }
     }
 }
@@ -222,7 +249,11 @@ fn has_own_key(reader: &mut RecordReader<'_>, key: &[u8], value: &mut Vec<u8>, o
     own.clear();
     for (column, one) in reader.mapping.columns[..reader.mapping.key_columns].iter().enumerate() {
         value.clear();
-        _ = if matches!(one.found, Some(Origin::Value(_))) { reader.put_from_key(column, value) } else { reader.put(column, value) };
+        _ = if matches!(one.found, Some(Origin::Value(_))) {
+            reader.put_from_key(column, value)
+        } else {
+            reader.put(column, value)
+        };
         one.column.declared.put_key(Packed::take(&mut &value[..]).unwrap_or(Packed::NULL), own);
     }
     own == key

@@ -3,12 +3,13 @@
 use kvouch_core::coverage::{Coverage, Gap, What};
 use kvouch_core::reconcile::{Doubt, Mode};
 use kvouch_core::words::{counted, duration, list_some};
+use kvouch_sources::table::ColumnDefault;
 
 use super::comparer::bit;
 use super::extractor::{Faulty, OLD_SECONDS, Scanned};
 use super::log::Log;
 use super::origin::plain_name;
-use super::{Mapping, Surroundings, Tally, TopicCheck};
+use super::{MappedColumn, Mapping, Origin, Surroundings, Tally, TopicCheck};
 
 const MOST_NAMES: usize = 8;
 
@@ -25,8 +26,17 @@ fn named<'a>(noun: &str, names: impl Iterator<Item = &'a String>, [one, several]
     }
 }
 
-pub(super) fn coverage(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally, around: &Surroundings<'_>) -> Coverage {
-    let period = around.since.map(|since| Gap::listed(What::Period, format!("keys with no record since {since:.0}, and rows with no record")));
+pub(super) fn coverage(
+    check: &TopicCheck,
+    mapping: &Mapping,
+    log: &Log,
+    scanned: &Scanned,
+    tally: &Tally,
+    around: &Surroundings<'_>,
+) -> Coverage {
+    let period = around.since.map(|since| {
+        Gap::listed(What::Period, format!("keys with no record since {since:.0}, and rows with no record"))
+    });
     let all = [records(scanned, around), columns(check, mapping, scanned, tally), keys(check, log, tally)];
     all.into_iter().flatten().chain([period]).flatten().collect()
 }
@@ -34,64 +44,146 @@ pub(super) fn coverage(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned
 fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
     let faulty = |Faulty { count, first }: Faulty, noun: &str, fault: &str| {
         let (partition, offset) = first?;
-        if_any(count, || Gap::blocking(What::Records, format!("{}, from {partition}:{offset} on, {fault}", counted(count, noun))))
+        if_any(count, || {
+            Gap::blocking(What::Records, format!("{}, from {partition}:{offset} on, {fault}", counted(count, noun)))
+        })
     };
-    let remedy = if around.decoder.has_registry() { "" } else { ": for Avro or Protobuf, name the Schema Registry" };
+    let remedy = if around.decoder.has_registry() {
+        ""
+    } else {
+        " as JSON objects. If they are Avro or Protobuf, name the Schema Registry"
+    };
     let foreign = if scanned.record_keys_differ { scanned.tombstones } else { 0 };
     vec![
         faulty(scanned.undecodable, "record", &format!("could not be decoded{remedy}")),
         faulty(scanned.keyless_values, "record", "without the key's fields: map those, or filter the records out"),
-        faulty(scanned.keyless_tombstones, "tombstone", "whose key names no row: map the key's columns to `key:/FIELD`"),
+        faulty(
+            scanned.keyless_tombstones,
+            "tombstone",
+            "whose key names no row: map the key's columns to `key:/FIELD`",
+        ),
         if_any(foreign, || {
             let tombstones = counted(foreign, "tombstone");
-            Gap::blocking(What::Records, format!("{tombstones}, since the records' keys are not the rows' keys: name the column that holds those as the key"))
+            Gap::blocking(
+                What::Records,
+                format!(
+                    "{tombstones}, since the records' keys are not the rows' keys: name the column that holds those as the key"
+                ),
+            )
         }),
-        if_any(scanned.filtered, || Gap::listed(What::Records, format!("{} that the filter leaves out", counted(scanned.filtered, "record")))),
+        if_any(scanned.filtered, || {
+            Gap::listed(What::Records, format!("{} that the filter leaves out", counted(scanned.filtered, "record")))
+        }),
     ]
 }
 
 fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
-    let others = || mapping.columns.iter().enumerate().skip(mapping.key_columns).filter(|(index, _)| Some(*index) != mapping.soft_delete);
+    let others = || {
+        mapping
+            .columns
+            .iter()
+            .enumerate()
+            .skip(mapping.key_columns)
+            .filter(|(index, _)| Some(*index) != mapping.soft_delete)
+    };
     let unseen = |is_needed: bool| {
-        let wanted = others().filter(move |(index, one)| one.found.is_none() && (one.given.is_some() || Some(*index) == mapping.version) == is_needed);
+        let wanted = others().filter(move |(index, one)| {
+            one.found.is_none() && (one.given.is_some() || Some(*index) == mapping.version) == is_needed
+        });
         wanted.map(|(_, one)| &one.column.name)
     };
     let is_ignored = |name: &&String| check.ignore.iter().any(|own| own.eq_ignore_ascii_case(name));
     let has_values = scanned.records > scanned.tombstones + scanned.filtered;
     // A table of nothing but its key has no other column to compare.
-    let is_blind = mapping.mode != Mode::Multiset && others().all(|(_, one)| one.found.is_none()) && (others().count() > 0 || mapping.key_columns == 1);
+    let is_blind = mapping.mode != Mode::Multiset
+        && others().all(|(_, one)| one.found.is_none() || one.is_coordinate())
+        && (others().count() > 0 || mapping.key_columns == 1);
     let is_left_out = |field: &&String| mapping.left_out.iter().any(|column| plain_name(column) == plain_name(field));
-    let unread = scanned.unread_fields.iter().filter(|field| !is_left_out(field));
+    let unread = scanned.unread_fields.keys().filter(|field| !is_left_out(field));
     // A multiset's columns are chosen from the sample, which may have lacked a field.
-    let is_late = |column: &&String| !is_ignored(column) && scanned.unread_fields.iter().any(|field| plain_name(field) == plain_name(column));
+    let is_late = |column: &&String| {
+        !is_ignored(column) && scanned.unread_fields.keys().any(|field| plain_name(field) == plain_name(column))
+    };
+    // A time, or what the database generates, is likely to be the table's own bookkeeping.
+    let is_for_data =
+        |one: &MappedColumn| one.column.default != ColumnDefault::Generated && !one.column.declared.kind.is_time();
+    let unmapped = others()
+        .filter(|(_, one)| one.found.is_none() && one.given.is_none() && is_for_data(one))
+        .map(|(_, one)| &one.column.name);
+    let unmapped = named("column", unmapped, ["is", "are"]).zip(named("field", unread.clone(), ["has", "have"]));
     let mut gaps = vec![
-        (is_blind && has_values).then(|| Gap::blocking(What::Columns, "no column besides the key is in the records, so no value was compared: map one")),
-        named("column", unseen(true).filter(|_| has_values), ["is", "are"]).map(|names| Gap::blocking(What::Columns, format!("{names} in no record: check the mapping"))),
-        named("column", unseen(false).chain(mapping.left_out.iter().filter(|name| !is_ignored(name) && !is_late(name))), ["is", "are"])
-            .map(|names| Gap::listed(What::Columns, format!("{names} in no record"))),
-        named("column", mapping.left_out.iter().filter(is_ignored), ["is", "are"]).map(|names| Gap::listed(What::Columns, format!("{names} ignored"))),
-        named("column", mapping.left_out.iter().filter(is_late), ["is", "are"]).map(|names| Gap::blocking(What::Columns, format!("{names} in so few records that the mapping has missed it: map or ignore it"))),
+        unmapped.filter(|_| !is_blind).map(|(columns, fields)| {
+            Gap::blocking(
+                What::Columns,
+                format!("{columns} in no record, while {fields} no column: map the columns, or ignore them"),
+            )
+        }),
+        (is_blind && has_values).then(|| {
+            Gap::blocking(
+                What::Columns,
+                "no column besides the key is in the records, so no value was compared: map one",
+            )
+        }),
+        named("column", unseen(true).filter(|_| has_values), ["is", "are"])
+            .map(|names| Gap::blocking(What::Columns, format!("{names} in no record: check the mapping"))),
+        named(
+            "column",
+            unseen(false).chain(mapping.left_out.iter().filter(|name| !is_ignored(name) && !is_late(name))),
+            ["is", "are"],
+        )
+        .map(|names| Gap::listed(What::Columns, format!("{names} in no record"))),
+        named("column", mapping.left_out.iter().filter(is_ignored), ["is", "are"])
+            .map(|names| Gap::listed(What::Columns, format!("{names} ignored"))),
+        named("column", mapping.left_out.iter().filter(is_late), ["is", "are"]).map(|names| {
+            Gap::blocking(
+                What::Columns,
+                format!("{names} in so few records that the mapping has missed it: map or ignore it"),
+            )
+        }),
         named("field", unread, ["has", "have"]).map(|names| Gap::listed(What::Columns, format!("{names} no column"))),
     ];
     for (index, one) in others() {
-        let [rounded, defaulted] = [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
+        let [rounded, defaulted] =
+            [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
         let name = &one.column.name;
-        gaps.push(if_any(rounded, || Gap::listed(What::Precision, format!("the digits that the type of {name} rounds away, in {}", counted(rounded, "row")))));
+        let apart = scanned.unread_fields.iter().find(|(_, seen_with)| *seen_with & bit(index) == 0);
+        gaps.push(apart.filter(|_| one.given.is_none() && matches!(one.found, Some(Origin::Value(_)))).map(
+            |(field, _)| {
+                let remedy = "if that is meant, map the column to its field";
+                Gap::blocking(
+                    What::Columns,
+                    format!("the field {field} is only in records that lack {name}, as after a renaming: {remedy}"),
+                )
+            },
+        ));
+        gaps.push(if_any(rounded, || {
+            Gap::listed(
+                What::Precision,
+                format!("the digits that the type of {name} rounds away, in {}", counted(rounded, "row")),
+            )
+        }));
         gaps.push(if_any(defaulted, || {
-            Gap::listed(What::Columns, format!("{name} in {} that have its default, where the field is absent", counted(defaulted, "row")))
+            Gap::listed(
+                What::Columns,
+                format!("{name} in {} that have its default, where the field is absent", counted(defaulted, "row")),
+            )
         }));
     }
     gaps
 }
 
 fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
-    let (topic, consumer) = (&check.topic, check.group.as_ref().map_or("the consumer".into(), |group| format!("group {group}")));
+    let (topic, consumer) =
+        (&check.topic, check.group.as_ref().map_or("the consumer".into(), |group| format!("group {group}")));
     let has_no_commit = log.due_until.iter().all(Option::is_none);
     let is_blind = tally.matching == 0 && tally.faults.is_empty() && tally.excepted.is_empty();
     let pending = || format!("{} whose last records {consumer} has yet to apply", counted(tally.pending, "key"));
     let pending = || match tally.overdue {
         _ if has_no_commit => Gap::blocking(What::Pending, format!("{}: it has no commit on {topic}", pending())),
-        1.. if check.group.is_some() => Gap::blocking(What::Pending, format!("{}: it is more than {} behind", pending(), duration(OLD_SECONDS))),
+        1.. if check.group.is_some() => {
+            Gap::blocking(What::Pending, format!("{}: it is more than {} behind", pending(), duration(OLD_SECONDS)))
+        }
+        _ if log.is_group_gone => Gap::blocking(What::Pending, format!("{}: it has no members", pending())),
         _ if is_blind => Gap::blocking(What::Pending, pending()),
         _ => Gap::listed(What::Pending, pending()),
     };
@@ -99,6 +191,8 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
         let why = match doubt {
             Doubt::Partitions => "with records in several partitions, which nothing orders: name a version column",
             Doubt::Copy => "whose row holds a replay's copy from another topic, which may be old: name a version column",
+            Doubt::RecordKeys => "whose records have different Kafka keys, and overwrite one another: if that is meant, name the table's key",
+            Doubt::ReusedId => "with events that differ, of which the table has only one",
             Doubt::Unreadable => "that may depend on a record that could not be read",
         };
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))
@@ -106,12 +200,33 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
     let excepted = tally.excepted.values().sum();
     let own = [
         if_any(tally.pending, pending),
-        (is_blind && tally.pending == 0 && tally.unknown.is_empty()).then(|| Gap::blocking(What::Keys, format!("no record of {topic} was compared"))),
-        log.has_commit_beyond_end().then(|| Gap::blocking(What::Offsets, format!("{consumer} has a commit past the end of {topic}, which may have been created again"))),
-        if_any(tally.unverifiable, || Gap::listed(What::Deleted, format!("{} that may be older than the retained log", counted(tally.unverifiable, "row")))),
-        if_any(excepted, || Gap::listed(What::Exceptions, format!("{} that the check lets differ", counted(excepted, "key")))),
+        (has_no_commit && tally.pending == 0)
+            .then(|| Gap::listed(What::Progress, format!("{consumer}, which has no commit on {topic}"))),
+        (is_blind && tally.pending == 0 && tally.unknown.is_empty())
+            .then(|| Gap::blocking(What::Keys, format!("no record of {topic} was compared"))),
+        log.has_commit_beyond_end().then(|| {
+            Gap::blocking(
+                What::Offsets,
+                format!("{consumer} has a commit past the end of {topic}, which may have been created again"),
+            )
+        }),
+        if_any(tally.unverifiable, || {
+            Gap::listed(
+                What::Deleted,
+                format!("{} that may be older than the retained log", counted(tally.unverifiable, "row")),
+            )
+        }),
+        if_any(excepted, || {
+            Gap::listed(What::Exceptions, format!("{} that the check lets differ", counted(excepted, "key")))
+        }),
         (check.group.is_none() && !tally.faults.is_empty()).then(|| {
-            Gap::listed(What::Progress, format!("whether the consumer is merely behind: it was given {}, since no group is named", duration(check.settle().as_secs_f64())))
+            Gap::listed(
+                What::Progress,
+                format!(
+                    "whether the consumer is merely behind: it was given {}, since no group is named",
+                    duration(check.settle().as_secs_f64())
+                ),
+            )
         }),
     ];
     own.into_iter().chain(unknown).collect()

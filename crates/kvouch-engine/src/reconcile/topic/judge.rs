@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hashbrown::HashTable;
 use kvouch_core::Offset;
-use kvouch_core::reconcile::{Cause, Content, Judgement, KeyHistory, KeyRecord, Kind, Standing, TopicFacts};
+use kvouch_core::reconcile::{
+    Cause, Content, Doubt, Judgement, KeyHistory, KeyRecord, Kind, Mode, Standing, TopicFacts,
+};
 use kvouch_core::recovery::CohortKeys;
 use kvouch_core::spill::{Sorter, Spill};
 use kvouch_sources::value::{Packed, Scalar};
@@ -44,6 +46,9 @@ struct Key {
     is_old: bool,
     is_soft_deleted: bool,
     is_merged: bool,
+    /// The hash of its first record's Kafka key, and whether a later one has another.
+    record_key: Option<u32>,
+    has_several_record_keys: bool,
     /// Kept only for a suspect: the values that the row should have.
     expected: Vec<u8>,
 }
@@ -71,7 +76,8 @@ impl Bucket {
     fn find(&mut self, key: &[u8], adds: bool) -> Option<usize> {
         // The low bits have chosen the bucket, and so are alike.
         let hash = xxh3_64(key).rotate_right(16);
-        let found = self.index.find(hash, |(own, index)| *own == hash && self.bytes[self.keys[*index].key.clone()] == *key);
+        let found =
+            self.index.find(hash, |(own, index)| *own == hash && self.bytes[self.keys[*index].key.clone()] == *key);
         found.map(|(_, index)| *index).or_else(|| {
             adds.then_some(())?;
             let key = self.keep(key);
@@ -89,6 +95,10 @@ pub(super) struct Judge {
     starts: Vec<Offset>,
     due_until: Vec<Option<Offset>>,
     ignores_tombstones: bool,
+    /// Whether records with different Kafka keys may be different things, which the row's key takes for one.
+    doubts_key: bool,
+    /// Whether an event that is sent twice must have the same values, as it has not where a column holds its offset.
+    compares_repeats: bool,
     has_since: bool,
     hasher: KeyHasher,
     exceptions: HashMap<String, String>,
@@ -97,12 +107,21 @@ pub(super) struct Judge {
 }
 
 impl Judge {
-    pub fn new(comparison: &Comparison, around: &Surroundings<'_>, log: &Log, records: &Arc<TopicSide>, spill: &Spill) -> Self {
+    pub fn new(
+        comparison: &Comparison,
+        around: &Surroundings<'_>,
+        log: &Log,
+        records: &Arc<TopicSide>,
+        spill: &Spill,
+    ) -> Self {
         let (scanned, mapping) = (records.scanned(), &records.mapping);
         let comparer = Comparer::new(mapping.clone(), &scanned.has_column);
         let exception = |(name, texts): &(String, Vec<String>)| {
             let mut key = Vec::new();
-            texts.iter().zip(&mapping.columns).for_each(|(text, one)| one.column.declared.spell(Scalar::Text(text), &mut key));
+            texts
+                .iter()
+                .zip(&mapping.columns)
+                .for_each(|(text, one)| one.column.declared.spell(Scalar::Text(text), &mut key));
             (around.hasher.hash(comparer.key_texts(&key).join("\x1f").as_bytes()), name.clone())
         };
         Self {
@@ -111,13 +130,17 @@ impl Judge {
                 has_lost_start: log.has_lost_start(),
                 is_compacted: log.is_compacted,
                 has_keyless_values: scanned.keyless_values.count > 0 || scanned.has_keyless_undecodable,
-                has_keyless_tombstones: scanned.keyless_tombstones.count > 0 || (scanned.record_keys_differ && scanned.tombstones > 0),
+                has_keyless_tombstones: scanned.keyless_tombstones.count > 0
+                    || (scanned.record_keys_differ && scanned.tombstones > 0),
             },
             exceptions: comparison.exceptions.iter().map(exception).chain(around.exceptions.clone()).collect(),
             comparer,
             records: records.clone(),
             starts: log.starts.clone(),
             due_until: log.due_until.clone(),
+            doubts_key: scanned.record_keys_differ && !mapping.is_key_confirmed,
+            compares_repeats: mapping.mode == Mode::Append
+                && mapping.columns[mapping.key_columns..].iter().all(|one| !one.is_coordinate()),
             ignores_tombstones: scanned.record_keys_differ,
             has_since: around.since.is_some(),
             hasher: around.hasher.clone(),
@@ -133,7 +156,11 @@ impl Judge {
             let mapping = &self.comparer.mapping;
             let hash = |key: &Key| mapping.hash(&bucket.bytes[key.key.clone()]);
             let mut alike = foldhash::HashMap::<u64, u32>::default();
-            bucket.keys.iter().filter(|_| mapping.merges_keys()).for_each(|key| *alike.entry(hash(key)).or_default() += 1);
+            bucket
+                .keys
+                .iter()
+                .filter(|_| mapping.merges_keys())
+                .for_each(|key| *alike.entry(hash(key)).or_default() += 1);
             let mut suspects = suspects.lock();
             for (key, _) in faulty {
                 let is_merged = alike.get(&hash(key)).is_some_and(|count| *count > 1);
@@ -162,15 +189,22 @@ impl Judge {
     }
 
     /// `report` is given each bucket that has faulty keys. Those are not counted here.
-    fn join(&self, rows: &HashBuckets, only: Option<&HashBuckets>, report: impl Fn(&Bucket, &[(&Key, Judgement)], &mut Tally) + Sync) -> Tally {
+    fn join(
+        &self,
+        rows: &HashBuckets,
+        only: Option<&HashBuckets>,
+        report: impl Fn(&Bucket, &[(&Key, Judgement)], &mut Tally) + Sync,
+    ) -> Tally {
         let (next, records) = (AtomicUsize::new(0), self.records.buckets.read());
         let work = || {
             let (mut bucket, mut tally) = (Bucket::default(), Tally::default());
-            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < BUCKETS);
+            let numbers =
+                std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < BUCKETS);
             for number in numbers.filter(|number| only.is_none_or(|only| !only.is_empty(*number))) {
                 self.fill(&mut bucket, number, [rows, &records], only);
                 let judged = bucket.keys.iter().map(|key| (key, self.judge(&bucket, key, &mut tally)));
-                let faulty = Vec::from_iter(judged.filter(|(_, judgement)| matches!(judgement, Judgement::Fault { .. })));
+                let faulty =
+                    Vec::from_iter(judged.filter(|(_, judgement)| matches!(judgement, Judgement::Fault { .. })));
                 if !faulty.is_empty() {
                     report(&bucket, &faulty, &mut tally);
                 }
@@ -180,7 +214,9 @@ impl Judge {
         let count = std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_THREADS);
         std::thread::scope(|scope| {
             let (threads, mut all) = (Vec::from_iter((0..count).map(|_| scope.spawn(work))), Tally::default());
-            threads.into_iter().for_each(|thread| all.add(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+            threads
+                .into_iter()
+                .for_each(|thread| all.add(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
             all
         })
     }
@@ -213,7 +249,7 @@ impl Judge {
     /// Returns whether a finding would compare the row with this record.
     #[inline]
     fn add(&self, key: &mut Key, row: &[u8], entry: Entry, values: &[u8]) -> bool {
-        let Entry { position, place, content, is_aborted, is_decided, is_selected, is_old } = entry;
+        let Entry { position, place, record_key, content, is_aborted, is_decided, is_selected, is_old } = entry;
         if content == Content::Delete && self.ignores_tombstones {
             return false;
         }
@@ -229,6 +265,7 @@ impl Judge {
             Some(Some(until)) if position.1 < *until => Standing::Due,
             _ => Standing::Pending,
         };
+        key.has_several_record_keys |= !is_aborted && *key.record_key.get_or_insert(record_key) != record_key;
         key.is_selected |= is_selected;
         key.is_old |= is_old && standing == Standing::Pending;
         key.allowances = allowances.unwrap_or(key.allowances);
@@ -241,7 +278,15 @@ impl Judge {
         let bytes = &bucket.bytes[key.key.clone()];
         let judgement = match key.history.judge(key.rows, &self.topic) {
             _ if self.has_since && !key.is_selected => Judgement::Nothing,
-            Judgement::Unverifiable if self.is_retained(bytes) => key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic }),
+            Judgement::Unverifiable if self.is_retained(bytes) => {
+                key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic })
+            }
+            Judgement::Match if key.history.has_unmatched_record && self.compares_repeats => {
+                Judgement::Unknown(Doubt::ReusedId)
+            }
+            Judgement::Match if key.history.has_unmatched_record && self.doubts_key && key.has_several_record_keys => {
+                Judgement::Unknown(Doubt::RecordKeys)
+            }
             judgement => judgement,
         };
         match judgement {
@@ -249,7 +294,9 @@ impl Judge {
             Judgement::Unverifiable => tally.unverifiable += 1,
             Judgement::Match => {
                 (tally.keys, tally.matching) = (tally.keys + 1, tally.matching + 1);
-                for (mut bits, counts) in [(key.allowances.rounded, &mut tally.rounded), (key.allowances.defaulted, &mut tally.defaulted)] {
+                for (mut bits, counts) in
+                    [(key.allowances.rounded, &mut tally.rounded), (key.allowances.defaulted, &mut tally.defaulted)]
+                {
                     while bits != 0 {
                         *counts.entry(1 << bits.trailing_zeros()).or_default() += 1;
                         bits &= bits - 1;
@@ -257,7 +304,8 @@ impl Judge {
                 }
             }
             Judgement::Pending => {
-                (tally.keys, tally.pending, tally.overdue) = (tally.keys + 1, tally.pending + 1, tally.overdue + u64::from(key.is_old))
+                (tally.keys, tally.pending, tally.overdue) =
+                    (tally.keys + 1, tally.pending + 1, tally.overdue + u64::from(key.is_old))
             }
             Judgement::Unknown(doubt) => {
                 tally.keys += 1;
@@ -278,11 +326,15 @@ impl Judge {
     /// Whether a key names an offset that the log still has.
     fn is_retained(&self, key: &[u8]) -> bool {
         let part = |origin: Origin| {
-            let (value, _) = Packed::all(key).zip(&self.comparer.mapping.columns).find(|(_, one)| one.found.as_ref() == Some(&origin))?;
+            let (value, _) = Packed::all(key)
+                .zip(&self.comparer.mapping.columns)
+                .find(|(_, one)| one.found.as_ref() == Some(&origin))?;
             str::from_utf8(value.bytes).ok()?.parse::<u64>().ok()
         };
         let position = part(Origin::Partition).zip(part(Origin::Offset));
-        position.is_some_and(|(partition, offset)| self.starts.get(partition as usize).is_none_or(|start| offset >= start.get()))
+        position.is_some_and(|(partition, offset)| {
+            self.starts.get(partition as usize).is_none_or(|start| offset >= start.get())
+        })
     }
 
     fn finding(&self, bucket: &Bucket, key: &Key, fault: Judgement) -> Option<Finding> {

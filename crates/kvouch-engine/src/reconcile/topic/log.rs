@@ -28,6 +28,8 @@ pub(super) struct Log {
     /// The table should hold the records before this: the group's commit or, without a group, the log's end at the start.
     pub due_until: Vec<Option<Offset>>,
     pub is_compacted: bool,
+    /// Set by `look_for_members`.
+    pub is_group_gone: bool,
     /// Whether a column takes the whole value, which then need not be a JSON object.
     takes_whole_values: bool,
 }
@@ -51,6 +53,7 @@ impl Log {
             takes_whole_values: check.columns.values().any(|origin| *origin == Origin::Value(Vec::new())),
             read_until: starts.clone(),
             undecided_until: Vec::new(),
+            is_group_gone: false,
             group: check.group.clone(),
             cluster,
             topic,
@@ -71,7 +74,17 @@ impl Log {
     /// A group that has gone back is applying old records again, and its rows go back with it.
     pub async fn allow_for_rewind(&mut self) -> Result<(), ReconcileError> {
         let commits = self.commits().await?.unwrap_or_default();
-        self.due_until.iter_mut().zip(commits).for_each(|(due, now)| *due = now.map_or(*due, |now| Some(now.min((*due)?))));
+        self.due_until
+            .iter_mut()
+            .zip(commits)
+            .for_each(|(due, now)| *due = now.map_or(*due, |now| Some(now.min((*due)?))));
+        Ok(())
+    }
+
+    pub async fn look_for_members(&mut self) -> Result<(), ReconcileError> {
+        if let Some(group) = &self.group {
+            self.is_group_gone = !self.cluster.has_members(group).await?;
+        }
         Ok(())
     }
 
@@ -88,11 +101,19 @@ impl Log {
         self.due_until.iter().zip(&self.bounds).any(|(due, bounds)| *due > Some(bounds.high_watermark))
     }
 
-    async fn scan<V: Visitor>(&self, scanner: &Scanner, around: &Surroundings<'_>, ranges: Vec<(ScanRange, V)>) -> Result<Vec<V>, ReconcileError> {
+    async fn scan<V: Visitor>(
+        &self,
+        scanner: &Scanner,
+        around: &Surroundings<'_>,
+        ranges: Vec<(ScanRange, V)>,
+    ) -> Result<Vec<V>, ReconcileError> {
         let ranges = ranges.into_iter().filter(|(range, _)| range.next < range.end).collect();
         let scanned = self.cluster.scan(&self.topology, ranges, &scanner.options(&self.cluster, None)).await;
         around.decoder.take_failure().map_or(Ok(()), Err)?;
-        scanned.into_iter().map(|(range, visitor)| range.failure.map_or(Ok(visitor), |error| Err(error.into()))).collect()
+        scanned
+            .into_iter()
+            .map(|(range, visitor)| range.failure.map_or(Ok(visitor), |error| Err(error.into())))
+            .collect()
     }
 
     pub async fn sample(&self, around: &Surroundings<'_>) -> Result<Sample, ReconcileError> {
@@ -100,14 +121,20 @@ impl Log {
         let ranges = filled.take(SAMPLED_PARTITIONS).flat_map(|(index, &Bounds { start, last_stable: end, .. })| {
             let count = end.past(start).min(SAMPLED_OFFSETS);
             let ends = [start..start.plus(count), start.plus(end.past(start) - count).max(start.plus(count))..end];
-            ends.map(|offsets| (ScanRange::new(index, offsets, true), Sampler(around.decoder.clone(), Sample::default())))
+            ends.map(|offsets| {
+                (ScanRange::new(index, offsets, true), Sampler(around.decoder.clone(), Sample::default()))
+            })
         });
         let mut sample = Sample::default();
         self.scan(&Scanner::default(), around, ranges.collect()).await?.into_iter().for_each(|one| sample.add(one.1));
         match around.decoder.has_registry() {
             _ if sample.decoded > 0 || sample.undecodable == 0 || self.takes_whole_values => Ok(sample),
-            true => Err(ReconcileError::Undecodable("they are no JSON objects, and the registry has no schema that reads them")),
-            false => Err(ReconcileError::Undecodable("they are no JSON objects. For Avro or Protobuf, name the Schema Registry")),
+            true => Err(ReconcileError::Undecodable(
+                "they are no JSON objects, and the registry has no schema that reads them",
+            )),
+            false => Err(ReconcileError::Undecodable(
+                "they are no JSON objects. For Avro or Protobuf, name the Schema Registry",
+            )),
         }
     }
 
@@ -118,8 +145,11 @@ impl Log {
         let ranges = self.bounds.iter().zip(ends).enumerate().flat_map(|(index, (bounds, (decided, undecided)))| {
             let from = std::mem::replace(decided, bounds.last_stable);
             let undecided_from = std::mem::replace(undecided, bounds.high_watermark).max(bounds.last_stable);
-            [(from..bounds.last_stable, true), (undecided_from..bounds.high_watermark, false)]
-                .map(|(offsets, is_decided)| (ScanRange::new(index, offsets, is_decided), Extractor::new(side, index as i32, is_decided)))
+            [(from..bounds.last_stable, true), (undecided_from..bounds.high_watermark, false)].map(
+                |(offsets, is_decided)| {
+                    (ScanRange::new(index, offsets, is_decided), Extractor::new(side, index as i32, is_decided))
+                },
+            )
         });
         let ranges = ranges.collect();
         self.scan(around.scanner, around, ranges).await.map(drop)
@@ -128,7 +158,8 @@ impl Log {
     /// Reads what has been written since, so that every record that a row may have come from is known.
     pub async fn catch_up(&mut self, around: &Surroundings<'_>, side: &Arc<TopicSide>) -> Result<(), ReconcileError> {
         let (topology, bounds) = bounds(&self.cluster, &self.topic).await?;
-        let has_shrunk = bounds.len() < self.bounds.len() || bounds.iter().zip(&self.read_until).any(|(now, read)| now.high_watermark < *read);
+        let has_shrunk = bounds.len() < self.bounds.len()
+            || bounds.iter().zip(&self.read_until).any(|(now, read)| now.high_watermark < *read);
         if topology.topics[0].id != self.topology.topics[0].id || has_shrunk {
             return Err(ReconcileError::Recreated(self.topic.clone()));
         }

@@ -26,6 +26,13 @@ pub struct MappedColumn {
     pub is_revealed: bool,
 }
 
+impl MappedColumn {
+    /// Whether it holds where or when the record was written, and nothing of its content.
+    pub(super) fn is_coordinate(&self) -> bool {
+        matches!(self.found, Some(Origin::Topic | Origin::Partition | Origin::Offset | Origin::Timestamp))
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Mapping {
     pub topic: Text,
@@ -35,6 +42,8 @@ pub struct Mapping {
     pub columns: Vec<MappedColumn>,
     pub key_columns: usize,
     pub(super) is_indexed: bool,
+    /// Whether the user has said that a row is for several Kafka keys, by naming a key that the table has, or a version.
+    pub(super) is_key_confirmed: bool,
     /// Indexes of `columns`.
     pub version: Option<usize>,
     pub soft_delete: Option<usize>,
@@ -45,12 +54,23 @@ pub struct Mapping {
 
 fn position(shape: &Shape, name: &str) -> Result<usize, ReconcileError> {
     let names = || shape.columns.iter().map(|column| &column.name);
-    let found = names().position(|own| own == name).or_else(|| names().position(|own| own.to_lowercase() == name.trim().to_lowercase()));
-    found.ok_or_else(|| ReconcileError::NoColumn { table: shape.name.clone(), column: name.into(), known: names().cloned().collect() })
+    let found = names()
+        .position(|own| own == name)
+        .or_else(|| names().position(|own| own.to_lowercase() == name.trim().to_lowercase()));
+    found.ok_or_else(|| ReconcileError::NoColumn {
+        table: shape.name.clone(),
+        column: name.into(),
+        known: names().cloned().collect(),
+    })
 }
 
 /// Every column of the table, with what the user says of it.
-fn described(check: &TopicCheck, comparison: &Comparison, shape: &Shape, sample: &Sample) -> Result<Vec<MappedColumn>, ReconcileError> {
+fn described(
+    check: &TopicCheck,
+    comparison: &Comparison,
+    shape: &Shape,
+    sample: &Sample,
+) -> Result<Vec<MappedColumn>, ReconcileError> {
     let mapped = |column: &TableColumn| {
         let field = sample.value_fields.get(&plain_name(&column.name)).map(|name| Origin::Value(vec![name.clone()]));
         let found = field.or_else(|| Origin::coordinate(&column.name, false));
@@ -83,7 +103,8 @@ fn key_origins(key: &[usize], all: &[MappedColumn], sample: &Sample) -> Result<V
     let origin = |index: &usize| {
         let name = &all[*index].column.name;
         let only_field = sample.key_fields.values().next().filter(|_| key.len() == 1 && sample.key_fields.len() == 1);
-        let in_key = sample.key_fields.get(&plain_name(name)).or(only_field).map(|field| Origin::Key(vec![field.clone()]));
+        let in_key =
+            sample.key_fields.get(&plain_name(name)).or(only_field).map(|field| Origin::Key(vec![field.clone()]));
         let whole_key = (key.len() == 1 && sample.plain_keys > 0).then(|| Origin::Key(Vec::new()));
         all[*index].found.clone().or(Origin::coordinate(name, true)).or(in_key).or(whole_key).ok_or(*index)
     };
@@ -102,14 +123,21 @@ fn usual_key(shape: &Shape, all: &[MappedColumn], sample: &Sample) -> Option<Vec
         return Some(unique.clone());
     }
     // A generated number is not what records with keys of text are keyed by.
-    let may_be_record_key = is_in_records && (sample.text_keys == 0 || !all[primary[0]].column.declared.kind.is_number());
+    let may_be_record_key =
+        is_in_records && (sample.text_keys == 0 || !all[primary[0]].column.declared.kind.is_number());
     (may_be_record_key || !is_generated || sample.decoded == 0).then(|| primary.clone())
 }
 
 impl Mapping {
-    pub(super) fn choose(check: &TopicCheck, comparison: &Comparison, shape: &Shape, sample: &Sample) -> Result<Self, ReconcileError> {
+    pub(super) fn choose(
+        check: &TopicCheck,
+        comparison: &Comparison,
+        shape: &Shape,
+        sample: &Sample,
+    ) -> Result<Self, ReconcileError> {
         let mut all = described(check, comparison, shape, sample)?;
-        let positions = |names: &[String]| names.iter().map(|name| position(shape, name)).collect::<Result<Vec<_>, _>>();
+        let positions =
+            |names: &[String]| names.iter().map(|name| position(shape, name)).collect::<Result<Vec<_>, _>>();
         let (named, ignored) = (positions(&comparison.key)?, positions(&check.ignore)?);
         let needed = positions(&Vec::from_iter(check.version.iter().chain(&check.soft_delete).cloned()))?;
         if let Some(index) = needed.iter().chain(&named).find(|index| ignored.contains(index)) {
@@ -124,7 +152,11 @@ impl Mapping {
             (Some(key), mode) => {
                 let origins = match key_origins(&key, &all, sample) {
                     Err(index) if sample.decoded > 0 => {
-                        let fields = sample.value_fields.values().map(|name| Origin::Value(vec![name.clone()]).to_string()).collect();
+                        let fields = sample
+                            .value_fields
+                            .values()
+                            .map(|name| Origin::Value(vec![name.clone()]).to_string())
+                            .collect();
                         return Err(ReconcileError::KeyNotInRecords { column: all[index].column.name.clone(), fields });
                     }
                     origins => origins.unwrap_or_default(),
@@ -133,7 +165,9 @@ impl Mapping {
                 key.iter().zip(origins).for_each(|(index, origin)| all[*index].found = Some(origin));
                 (mode.unwrap_or(if has_offset { Mode::Append } else { Mode::Latest }), key)
             }
-            (None, Some(mode @ (Mode::Latest | Mode::Append))) => return Err(ReconcileError::NoKey { mode, table: shape.name.clone() }),
+            (None, Some(mode @ (Mode::Latest | Mode::Append))) => {
+                return Err(ReconcileError::NoKey { mode, table: shape.name.clone() });
+            }
             (None, _) => (Mode::Multiset, whole_row(check, &all, &ignored, shape)?),
         };
         let is_read = |index: &usize| !key.contains(index) && !ignored.contains(index) && mode != Mode::Multiset;
@@ -142,17 +176,24 @@ impl Mapping {
             let index = name.as_deref().map(|name| position(shape, name)).transpose()?;
             Ok::<_, ReconcileError>(index.and_then(|index| order.iter().position(|own| *own == index)))
         };
+        let is_indexed =
+            shape.keys.iter().any(|unique| unique.iter().all(|index| key.contains(index))) && mode != Mode::Multiset;
         Ok(Self {
             topic: check.topic.clone(),
             table: shape.name.clone(),
             mode,
             columns: order.iter().map(|index| all[*index].clone()).collect(),
             key_columns: key.len(),
-            is_indexed: shape.keys.iter().any(|unique| unique.iter().all(|index| key.contains(index))) && mode != Mode::Multiset,
+            is_indexed,
+            is_key_confirmed: check.version.is_some()
+                || (!comparison.key.is_empty() && (is_indexed || shape.keys.is_empty())),
             version: place(&check.version)?,
             soft_delete: place(&check.soft_delete)?,
             filter: check.filter.clone(),
-            left_out: (0..all.len()).filter(|index| !order.contains(index)).map(|index| all[index].column.name.clone()).collect(),
+            left_out: (0..all.len())
+                .filter(|index| !order.contains(index))
+                .map(|index| all[index].column.name.clone())
+                .collect(),
         })
     }
 
@@ -188,14 +229,25 @@ impl Mapping {
         let mut folded = String::new();
         for value in Packed::all(key) {
             let text = String::from_utf8_lossy(value.bytes);
-            folded.extend(text.trim_end_matches(' ').nfd().filter(|c| !is_combining_mark(*c)).flat_map(char::to_lowercase).chain(['\0']));
+            folded.extend(
+                text.trim_end_matches(' ')
+                    .nfd()
+                    .filter(|c| !is_combining_mark(*c))
+                    .flat_map(char::to_lowercase)
+                    .chain(['\0']),
+            );
         }
         xxh3_64(folded.as_bytes())
     }
 }
 
 /// In a multiset, all that the records have is the key.
-fn whole_row(check: &TopicCheck, all: &[MappedColumn], ignored: &[usize], shape: &Shape) -> Result<Vec<usize>, ReconcileError> {
+fn whole_row(
+    check: &TopicCheck,
+    all: &[MappedColumn],
+    ignored: &[usize],
+    shape: &Shape,
+) -> Result<Vec<usize>, ReconcileError> {
     let settings = [
         (all.iter().any(|one| one.tolerance.is_some()), "a tolerance"),
         (check.version.is_some(), "a version column"),

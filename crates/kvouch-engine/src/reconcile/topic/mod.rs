@@ -75,14 +75,22 @@ impl TopicCheck {
         Ok(self.prepare(comparison, around).await?.2)
     }
 
-    async fn prepare(&self, comparison: &Comparison, around: &Surroundings<'_>) -> Result<(Log, Shape, Mapping), ReconcileError> {
+    async fn prepare(
+        &self,
+        comparison: &Comparison,
+        around: &Surroundings<'_>,
+    ) -> Result<(Log, Shape, Mapping), ReconcileError> {
         let (log, shape) = tokio::join!(Log::open(self, around), self.table.describe());
         let (log, shape) = (log?, shape?);
         let mapping = Mapping::choose(self, comparison, &shape, &log.sample(around).await?)?;
         Ok((log, shape, mapping))
     }
 
-    pub async fn reconcile(&self, comparison: &Comparison, around: &Surroundings<'_>) -> Result<Reconciled, ReconcileError> {
+    pub async fn reconcile(
+        &self,
+        comparison: &Comparison,
+        around: &Surroundings<'_>,
+    ) -> Result<Reconciled, ReconcileError> {
         let (mut log, shape, mapping) = self.prepare(comparison, around).await?;
         let (shape, mapping) = (Arc::new(shape), Arc::new(mapping));
         let spill = Spill::with_room_for(FINDINGS_IN_MEMORY, Arc::new(SpillFile::new(std::env::temp_dir())));
@@ -116,16 +124,34 @@ impl TopicCheck {
             findings = sorter;
             tally.add(confirmed);
         }
+        // With most keys pending, a pass would rest on the consumer being at work.
+        if tally.pending > tally.matching {
+            log.look_for_members().await?;
+        }
         spill.check().map_err(ReconcileError::Spill)?;
         let scanned = records.scanned();
         let mapping = mapping.as_scanned(&scanned);
         let coverage = gaps::coverage(self, &mapping, &log, &scanned, &tally, around);
-        Ok(Reconciled { mapping, records: scanned.records, rows: row_count, tally, coverage, findings: findings.sorted(), spill })
+        Ok(Reconciled {
+            mapping,
+            records: scanned.records,
+            rows: row_count,
+            tally,
+            coverage,
+            findings: findings.sorted(),
+            spill,
+        })
     }
 
     /// None where the whole table must be read: no unique index has the key, two keys would find one row, or the database
     /// will not take one of the keys.
-    async fn look_up(&self, shape: &Shape, mapping: &Arc<Mapping>, suspects: &Suspects, spill: &Spill) -> Option<TableSide> {
+    async fn look_up(
+        &self,
+        shape: &Shape,
+        mapping: &Arc<Mapping>,
+        suspects: &Suspects,
+        spill: &Spill,
+    ) -> Option<TableSide> {
         (mapping.is_indexed && suspects.count <= MOST_LOOKUPS).then_some(())?;
         let (mut keys, mut has_merged_keys) = (Vec::new(), false);
         for bucket in 0..BUCKETS {
@@ -134,7 +160,8 @@ impl TopicCheck {
                 has_merged_keys |= !mark.is_empty();
             });
         }
-        (!has_merged_keys && keys.iter().flat_map(|key| Packed::all(key)).all(|value| value.tag == Tag::Typed)).then_some(())?;
+        (!has_merged_keys && keys.iter().flat_map(|key| Packed::all(key)).all(|value| value.tag == Tag::Typed))
+            .then_some(())?;
         let rows = TableSide::new(mapping, spill, None);
         let found = self.table.look_up(shape, &mapping.table_columns(), &keys, rows).await;
         found.inspect_err(|error| tracing::debug!(%error, "the suspects could not be looked up by key")).ok()

@@ -16,7 +16,9 @@ pub enum Origin {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is no part of a record: write value:/json/pointer, key, key:/json/pointer, header:NAME, topic, partition, offset or timestamp")]
+#[error(
+    "{0:?} is no part of a record: write value:/json/pointer, key, key:/json/pointer, header:NAME, topic, partition, offset or timestamp"
+)]
 pub struct BadOrigin(String);
 
 /// A name without its letter case, underscores and hyphens, so that `customerId` is `customer_id`.
@@ -60,7 +62,8 @@ impl FromStr for Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pointer = |path: &[String]| {
-            let steps = String::from_iter(path.iter().map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))));
+            let steps =
+                String::from_iter(path.iter().map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))));
             if steps.is_empty() { steps } else { format!(":{steps}") }
         };
         match self {

@@ -15,14 +15,24 @@ use super::{MappedColumn, Mapping, Origin};
 /// A topic whose objects are maps could have any number of names.
 pub(super) const MOST_FIELDS: usize = 1000;
 
-/// The top-level fields that have been seen, each with the columns and filters that read it.
+pub(super) struct Field {
+    pub name: String,
+    /// The columns and filters that read it.
+    pub readers: Vec<usize>,
+    /// For a field without readers: the set of columns that the records with it have had.
+    pub seen_with: u64,
+}
+
+/// The top-level fields that have been seen.
 #[derive(Default)]
 pub(super) struct FieldIndex {
-    pub fields: Vec<(String, Vec<usize>)>,
+    pub fields: Vec<Field>,
     by_name: HashMap<String, usize>,
     /// Which field came at each place in the last record. Most records have the same ones, in the same order.
     by_place: Vec<usize>,
     spare: Vec<usize>,
+    /// The current value's fields that have no readers.
+    unread: Vec<usize>,
     /// For each column and then each filter, where its field is in the current value.
     found: Vec<Option<Range<usize>>>,
 }
@@ -32,12 +42,16 @@ impl FieldIndex {
     #[inline]
     pub fn read(&mut self, mapping: &Mapping, json: &str) -> bool {
         self.found.clear();
+        self.unread.clear();
         self.found.resize(mapping.columns.len() + mapping.filter.len(), None);
         let mut place = 0;
         each_field(json, |name, value| {
-            let expected = self.by_place.get(place).copied().filter(|index| self.fields[*index].0 == name);
+            let expected = self.by_place.get(place).copied().filter(|index| self.fields[*index].name == name);
             let readers = match expected.or_else(|| self.learn(mapping, name, place)) {
-                Some(index) => &self.fields[index].1,
+                Some(index) => {
+                    self.unread.extend(self.fields[index].readers.is_empty().then_some(index));
+                    &self.fields[index].readers
+                }
                 None => &self.spare,
             };
             let start = value.as_ptr().addr() - json.as_ptr().addr();
@@ -46,16 +60,36 @@ impl FieldIndex {
         })
     }
 
+    /// Whether the current value is Debezium's report of a delete, and no column keeps that as a mark.
+    #[inline]
+    pub fn reports_delete(&self, json: &str) -> bool {
+        let field = |name: &str| nested(json, &[name.into()]);
+        self.unread.iter().any(|index| match &*self.fields[*index].name {
+            "op" => field("op") == Some("\"d\"") && field("after") == Some("null"),
+            "__deleted" => matches!(field("__deleted"), Some("true" | "\"true\"")),
+            _ => false,
+        })
+    }
+
+    /// `columns` is the set of those that the current value has.
+    #[inline]
+    pub fn note_columns(&mut self, columns: u64) {
+        self.unread.iter().for_each(|index| self.fields[*index].seen_with |= columns);
+    }
+
     #[cold]
     fn learn(&mut self, mapping: &Mapping, name: &str, place: usize) -> Option<usize> {
         if !self.by_name.contains_key(name) {
             let begins = |origin: &Origin| matches!(origin, Origin::Value(path) if path.first().is_some_and(|first| first == name));
-            let reads = |one: &MappedColumn| one.given.as_ref().map_or_else(|| plain_name(&one.column.name) == plain_name(name), begins);
-            let all = mapping.columns.iter().map(reads).chain(mapping.filter.iter().map(|(origin, _)| begins(origin)));
+            let reads = |one: &MappedColumn| {
+                one.given.as_ref().map_or_else(|| plain_name(&one.column.name) == plain_name(name), begins)
+            };
+            let filters = |origin: &Origin| matches!(origin, Origin::Value(path) if path.first().is_some_and(|first| plain_name(first) == plain_name(name)));
+            let all = mapping.columns.iter().map(reads).chain(mapping.filter.iter().map(|(origin, _)| filters(origin)));
             self.spare = all.enumerate().filter_map(|(index, reads)| reads.then_some(index)).collect();
             (self.fields.len() < MOST_FIELDS).then_some(())?;
             self.by_name.insert(name.into(), self.fields.len());
-            self.fields.push((name.into(), self.spare.clone()));
+            self.fields.push(Field { name: name.into(), readers: self.spare.clone(), seen_with: 0 });
         }
         let index = self.by_name[name];
         self.by_place.resize(self.by_place.len().max(place + 1), index);
@@ -90,7 +124,10 @@ fn spell(one: &MappedColumn, value: Scalar<'_>, out: &mut Vec<u8>) {
 fn raw<'a>(bytes: &'a [u8], declared: &ColumnType) -> Scalar<'a> {
     let is_binary = declared.kind.is_number() && !bytes.iter().all(u8::is_ascii_graphic);
     let whole = bytes.try_into().map(i64::from_be_bytes).or(bytes.try_into().map(|int| i32::from_be_bytes(int).into()));
-    whole.ok().filter(|_| is_binary).map_or_else(|| str::from_utf8(bytes).map_or(Scalar::Bytes(bytes), Scalar::Text), Scalar::Whole)
+    whole
+        .ok()
+        .filter(|_| is_binary)
+        .map_or_else(|| str::from_utf8(bytes).map_or(Scalar::Bytes(bytes), Scalar::Text), Scalar::Whole)
 }
 
 impl RecordReader<'_> {
@@ -100,11 +137,19 @@ impl RecordReader<'_> {
         let (one, is_key) = (&self.mapping.columns[column], column < self.mapping.key_columns);
         let write = |value: Scalar<'_>, out: &mut Vec<u8>| spell(one, value, out);
         let is_found = match (&one.given, self.field(column)) {
-            (None, Some(field)) => { write(scalar(&self.json[field], self.text), out); Some(()) }
+            (None, Some(field)) => {
+                write(scalar(&self.json[field], self.text), out);
+                Some(())
+            }
             (None, None) if matches!(one.found, None | Some(Origin::Value(_) | Origin::Key(_))) => None,
-            (given, _) => given.as_ref().or(one.found.as_ref()).and_then(|origin| self.with(origin, column, &one.column.declared, |value| write(value, out))),
+            (given, _) => given
+                .as_ref()
+                .or(one.found.as_ref())
+                .and_then(|origin| self.with(origin, column, &one.column.declared, |value| write(value, out))),
         };
-        let may_be_in_key = is_key && (one.given.is_none() || self.content != Content::Value) && self.mapping.mode != kvouch_core::reconcile::Mode::Multiset;
+        let may_be_in_key = is_key
+            && (one.given.is_none() || self.content != Content::Value)
+            && self.mapping.mode != kvouch_core::reconcile::Mode::Multiset;
         let is_found = is_found.is_some() || (may_be_in_key && self.put_from_key(column, out));
         if !is_found {
             Packed::ABSENT.put(out);
@@ -130,15 +175,26 @@ impl RecordReader<'_> {
                 })
         });
         match named.or(fields.pop().filter(|_| is_alone && fields.is_empty())) {
-            Some(json) if is_object => { spell(one, scalar(&json, self.text), out); Some(()) }
-            _ if is_alone && !is_object => self.with(&Origin::Key(Vec::new()), column, &one.column.declared, |value| spell(one, value, out)),
+            Some(json) if is_object => {
+                spell(one, scalar(&json, self.text), out);
+                Some(())
+            }
+            _ if is_alone && !is_object => {
+                self.with(&Origin::Key(Vec::new()), column, &one.column.declared, |value| spell(one, value, out))
+            }
             _ => None,
         }
         .is_some()
     }
 
     /// `reader` is the index of the column, or of the filter after the columns.
-    fn with<T>(&mut self, origin: &Origin, reader: usize, declared: &ColumnType, take: impl FnOnce(Scalar<'_>) -> T) -> Option<T> {
+    fn with<T>(
+        &mut self,
+        origin: &Origin,
+        reader: usize,
+        declared: &ColumnType,
+        take: impl FnOnce(Scalar<'_>) -> T,
+    ) -> Option<T> {
         let record = self.record;
         let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
         Some(take(match origin {
@@ -170,7 +226,9 @@ impl RecordReader<'_> {
             let mut packed = Vec::new();
             self.with(origin, mapping.columns.len() + index, text, |value| text.spell(value, &mut packed));
             match Packed::take(&mut &packed[..]) {
-                Some(value) => wanted.iter().any(|one| one.as_bytes() == value.bytes || (value.is_nothing() && one == "null")),
+                Some(value) => {
+                    wanted.iter().any(|one| one.as_bytes() == value.bytes || (value.is_nothing() && one == "null"))
+                }
                 None => self.content != Content::Value || wanted.iter().any(|one| one == "null"),
             }
         })

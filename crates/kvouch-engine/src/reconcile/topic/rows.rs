@@ -25,7 +25,14 @@ pub(super) struct TableSide {
 impl TableSide {
     pub fn new(mapping: &Arc<Mapping>, spill: &Spill, meter: Option<Arc<Meter>>) -> Self {
         let topic_column = mapping.columns.iter().position(|one| one.found == Some(Origin::Topic));
-        Self { buckets: HashBuckets::new(spill), count: 0, mapping: mapping.clone(), topic_column, key: Vec::new(), meter }
+        Self {
+            buckets: HashBuckets::new(spill),
+            count: 0,
+            mapping: mapping.clone(),
+            topic_column,
+            key: Vec::new(),
+            meter,
+        }
     }
 }
 

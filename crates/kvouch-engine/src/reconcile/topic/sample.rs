@@ -38,7 +38,9 @@ pub(super) struct Sampler(pub Arc<Decoder>, pub Sample);
 impl Visitor for Sampler {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
         let (Self(decoder, sample), scratch) = (self, &mut Scratch::default());
-        let note = |json: &str, fields: &mut BTreeMap<_, _>| each_field(json, |name, _| drop(fields.insert(plain_name(name), name.into())));
+        let note = |json: &str, fields: &mut BTreeMap<_, _>| {
+            each_field(json, |name, _| drop(fields.insert(plain_name(name), name.into())))
+        };
         let key = decoder.json(record, Part::Key, scratch).map(String::from);
         if record.key.is_some() && !key.as_deref().is_some_and(|key| note(key, &mut sample.key_fields)) {
             sample.plain_keys += 1;

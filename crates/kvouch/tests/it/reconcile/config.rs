@@ -22,7 +22,10 @@ fn a_check_maps_scales_filters_and_allows_a_tolerance() -> Result<()> {
         "columns": { "code": "key", "euros": "value:/total/cents" }, "scale": { "euros": 0.01 }, "tolerance": { "rate": 0.01 },
         "filter": { "value:/type": ["paid"] }, "soft_delete": "gone",
     });
-    sink.files.write("kvouch.yaml", json!({ "databases": { "shop": database.url() }, "checks": { "paid": check } }).to_string())?;
+    sink.files.write(
+        "kvouch.yaml",
+        json!({ "databases": { "shop": database.url() }, "checks": { "paid": check } }).to_string(),
+    )?;
     let result = || brief(&sink.kvouch("--config kvouch.yaml reconcile paid -o json")?);
     assert_eq!(result()?, "equal");
     database.sql("UPDATE mapped SET euros = 1050, gone = 0")?;
@@ -34,7 +37,8 @@ fn a_check_maps_scales_filters_and_allows_a_tolerance() -> Result<()> {
 fn the_suggested_config_gives_the_same_result_alone_and_in_a_recovery() -> Result<()> {
     let database = Database::sqlite()?;
     let records = [("1", r#"{"orderId": 1, "netAmount": 5}"#), ("2", r#"{"orderId": 2, "netAmount": 7}"#)];
-    let sink = Sink::new("suggested", &database, "order_id INTEGER PRIMARY KEY, net_amount INTEGER", &records, "(1, 5)")?;
+    let sink =
+        Sink::new("suggested", &database, "order_id INTEGER PRIMARY KEY, net_amount INTEGER", &records, "(1, 5)")?;
     let suggested = sink.reconcile("--suggest")?.stdout;
     sink.files.write("kvouch.yaml", format!("{suggested}topics:\n  suggested: {{ business_key: key }}\n"))?;
     let kvouch = |words: &str| sink.kvouch(&format!("--config kvouch.yaml {words}"));

@@ -16,7 +16,10 @@ fn finds_just_the_faults(name: &'static str, database: &Database, seed: &str) ->
     let sink = Sink { scene: Scene::new(name, 3)?, database, files: Files::new()? };
     let planted = sink.files.path("planted.json");
     let mut script = python::script("sink.py")?;
-    script.args([&shared().bootstrap(), &database.url(), name, seed]).stdin(Stdio::piped()).stdout(File::create(&planted)?);
+    script
+        .args([&shared().bootstrap(), &database.url(), name, seed])
+        .stdin(Stdio::piped())
+        .stdout(File::create(&planted)?);
     let mut pipeline = shared().scratch().spawn(&mut script)?;
     sink.scene.wait_for_commits(600)?;
 
@@ -29,7 +32,8 @@ fn finds_just_the_faults(name: &'static str, database: &Database, seed: &str) ->
     assert!(records.len() > 1, "nothing was written meanwhile");
 
     pipeline.take_stdin()?.write_all(b"\n")?;
-    let planted = wait_for("the faults are planted", || Ok(serde_json::from_slice::<Vec<Value>>(&fs::read(&planted)?).ok()))?;
+    let planted =
+        wait_for("the faults are planted", || Ok(serde_json::from_slice::<Vec<Value>>(&fs::read(&planted)?).ok()))?;
     let run = sink.reconcile("-o json")?;
     let findings = run.objects()?.into_iter().filter(|one| one["type"] == "finding");
     let mut found = Vec::from_iter(findings.map(|one| json!([one["kind"], one["partition"], one["from"]]).to_string()));

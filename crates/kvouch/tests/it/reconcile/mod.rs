@@ -65,7 +65,13 @@ fn keyed(topic: &str, records: &[(&str, &str)]) -> Produce {
 
 impl<'a> Sink<'a> {
     /// The group has committed all of `records`. `rows` is SQL, and may be empty.
-    fn new(name: &'static str, database: &'a Database, columns: &str, records: &[(&str, &str)], rows: &str) -> Result<Self> {
+    fn new(
+        name: &'static str,
+        database: &'a Database,
+        columns: &str,
+        records: &[(&str, &str)],
+        rows: &str,
+    ) -> Result<Self> {
         let sink = Self { scene: Scene::new(name, 3)?, database, files: Files::new()? };
         database.sql(&format!("CREATE TABLE {name} ({columns})"))?;
         if !rows.is_empty() {
@@ -86,7 +92,10 @@ impl<'a> Sink<'a> {
 
     /// `words` are split at spaces.
     fn kvouch(&self, words: &str) -> Result<Run> {
-        run(kvouch().current_dir(self.files.path("")).args(["-b", &shared().bootstrap()]).args(words.split_whitespace()))
+        run(kvouch()
+            .current_dir(self.files.path(""))
+            .args(["-b", &shared().bootstrap()])
+            .args(words.split_whitespace()))
     }
 
     fn reconcile(&self, flags: &str) -> Result<Run> {
@@ -107,7 +116,9 @@ fn summary(run: &Run) -> Result<Value> {
 fn brief(run: &Run) -> Result<String> {
     let (objects, summary) = (run.objects()?, summary(run)?);
     let finding = |one: &Value| {
-        let parts = [&one["kind"], &one["from"], &one["cause"]].into_iter().chain(one["columns"].as_array().into_iter().flatten());
+        let parts = [&one["kind"], &one["from"], &one["cause"]]
+            .into_iter()
+            .chain(one["columns"].as_array().into_iter().flatten());
         Vec::from_iter(parts.filter(|part| !part.is_null()).map(|part| part.to_string().replace('"', ""))).join(" ")
     };
     let mut findings = Vec::from_iter(objects.iter().filter(|one| one["type"] == "finding").map(finding));

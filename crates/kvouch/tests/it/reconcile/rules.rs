@@ -18,7 +18,8 @@ fn each_kind_names_the_record_that_would_mend_it_and_no_value_shows_unasked() ->
     let sink = Sink::new("kinds", &database, COLUMNS, &records, "(1, 10), (3, 7654321), (4, 40), (5, 50)")?;
     assert_eq!(sink.brief("")?, "different, different 3 n, missing 2, stale 1 n, unexpected, unexpected 5 not_deleted");
     for format in ["table", "json", "csv"] {
-        let [plain, revealed] = ["", "--reveal n"].map(|flags| sink.reconcile(&format!("--settle 0s -o {format} {flags}")));
+        let [plain, revealed] =
+            ["", "--reveal n"].map(|flags| sink.reconcile(&format!("--settle 0s -o {format} {flags}")));
         assert!(!plain?.stdout.contains("7654321") && revealed?.stdout.contains("7654321"), "{format}");
     }
     let csv = sink.reconcile("--settle 0s -o csv")?;
@@ -29,14 +30,18 @@ fn each_kind_names_the_record_that_would_mend_it_and_no_value_shows_unasked() ->
 #[test]
 fn a_record_past_the_commit_is_pending_and_a_row_may_be_ahead() -> Result<()> {
     let database = Database::sqlite()?;
-    let sink = Sink::new("ahead", &database, COLUMNS, &[ONE, TWO], "(1, 10), (2, 20)")?;
+    let sink =
+        Sink::new("ahead", &database, COLUMNS, &[ONE, TWO, ("4", r#"{"id": 4, "n": 4}"#)], "(1, 10), (2, 20), (4, 4)")?;
     sink.write(&[ONE_AGAIN, ("3", r#"{"id": 3, "n": 30}"#)])?;
     let pending = || anyhow::Ok((sink.brief("")?, summary(&sink.reconcile("-o json")?)?["pending"].clone()));
     assert_eq!(pending()?, ("equal".into(), 2.into()));
     database.sql("UPDATE ahead SET n = 11 WHERE id = 1")?;
     assert_eq!(pending()?, ("equal".into(), 1.into()));
     sink.commit_all()?;
-    assert_eq!(sink.brief("")?, "different, missing 3");
+    assert_eq!(sink.brief("")?, "different, missing 4");
+    database.sql("INSERT INTO ahead VALUES (3, 30)")?;
+    sink.write(&[ONE, ("2", ""), ("3", "")])?;
+    assert_eq!(sink.brief("")?, "inconclusive pending", "most keys wait for a group without members");
     Ok(())
 }
 
@@ -44,7 +49,12 @@ fn a_record_past_the_commit_is_pending_and_a_row_may_be_ahead() -> Result<()> {
 fn a_consumer_that_is_far_behind_gets_no_pass() -> Result<()> {
     let database = Database::sqlite()?;
     let sink = Sink::new("far_behind", &database, COLUMNS, &[ONE], "(1, 10)")?;
-    let old = Record { key: Some("2".into()), value: Some(TWO.1.into()), timestamp_ms: Some(now_ms() - 3_600_000), ..Record::default() };
+    let old = Record {
+        key: Some("2".into()),
+        value: Some(TWO.1.into()),
+        timestamp_ms: Some(now_ms() - 3_600_000),
+        ..Record::default()
+    };
     sink.scene.kafka.produce(keyed("far_behind", &[]).records(vec![old]))?;
     assert_eq!(sink.brief("")?, "inconclusive pending");
     assert_eq!(sink.brief("--since 10m")?, "equal");
@@ -81,7 +91,9 @@ fn a_row_from_an_aborted_record_is_said_to_be() -> Result<()> {
     let transaction = sink.scene.kafka.begin_transaction("aborted_rows")?;
     transaction.produce(keyed("aborted_rows", &[ONE_AGAIN, TWO]))?;
     transaction.abort()?;
-    kvouch_testbed::wait_until("the abort is in the log", || Ok(sink.scene.kafka.offsets("aborted_rows")?[0].last_stable == 4))?;
+    kvouch_testbed::wait_until("the abort is in the log", || {
+        Ok(sink.scene.kafka.offsets("aborted_rows")?[0].last_stable == 4)
+    })?;
     sink.commit_all()?;
     assert_eq!(sink.brief("")?, "equal");
     database.sql("REPLACE INTO aborted_rows VALUES (1, 11), (2, 20)")?;
@@ -97,7 +109,8 @@ fn what_could_not_be_compared_is_never_equal() -> Result<()> {
     assert!(sink.reconcile("--ignore typo")?.error(BAD_USAGE).contains("no column `typo`"));
     assert!(sink.reconcile("--ignore n --version-column N")?.error(BAD_USAGE).contains("can't be ignored"));
     let values = Vec::from_iter((0..300).map(|index| if index == 150 { ONE } else { ("", r#"{"id": 1}"#) }));
-    let rare = Sink::new("rare_field", &database, "id INTEGER, n INTEGER", &values, &vec!["(1, NULL)"; 300].join(", "))?;
+    let rare =
+        Sink::new("rare_field", &database, "id INTEGER, n INTEGER", &values, &vec!["(1, NULL)"; 300].join(", "))?;
     assert_eq!(rare.brief("")?, "inconclusive columns");
     let sink = Sink::new("unmatched", &database, "id INTEGER PRIMARY KEY, other INTEGER", &[ONE], "(1, 10)")?;
     assert_eq!(sink.brief("")?, "inconclusive columns");
@@ -113,7 +126,8 @@ fn what_could_not_be_compared_is_never_equal() -> Result<()> {
 fn an_absent_field_may_have_the_default_and_a_null_may_not() -> Result<()> {
     let database = Database::sqlite()?;
     let records = [ONE, ("2", r#"{"id": 2}"#), ("3", r#"{"id": 3}"#), ("4", r#"{"id": 4, "n": null}"#)];
-    let sink = Sink::new("absent", &database, &format!("{COLUMNS} DEFAULT 5"), &records, "(1, 10), (2, 5), (3, 6), (4, 5)")?;
+    let sink =
+        Sink::new("absent", &database, &format!("{COLUMNS} DEFAULT 5"), &records, "(1, 10), (2, 5), (3, 6), (4, 5)")?;
     assert_eq!(sink.brief("")?, "different, different 2 absent n, different 3 null n");
     Ok(())
 }
@@ -123,10 +137,70 @@ fn events_are_counted_by_id_by_coordinates_or_without_a_key() -> Result<()> {
     let database = Database::sqlite()?;
     let by_id = Sink::new("by_id", &database, "id INTEGER, n INTEGER", &[ONE, TWO], "(1, 10), (1, 10), (2, 20)")?;
     assert_eq!(by_id.brief("--key id --mode append")?, "different, repeated");
-    let columns = "kafka_partition INTEGER, kafka_offset INTEGER, n INTEGER, PRIMARY KEY (kafka_partition, kafka_offset)";
+    let columns =
+        "kafka_partition INTEGER, kafka_offset INTEGER, n INTEGER, PRIMARY KEY (kafka_partition, kafka_offset)";
     let by_place = Sink::new("by_place", &database, columns, &[ONE, ONE, TWO], "(0, 0, 10), (0, 2, 20)")?;
     assert_eq!(by_place.brief("")?, "different, missing 1");
-    let keyless = Sink::new("keyless", &database, "id INTEGER, n INTEGER", &[ONE, ONE, TWO], "(1, 10), (2, 20), (2, 20)")?;
+    let keyless =
+        Sink::new("keyless", &database, "id INTEGER, n INTEGER", &[ONE, ONE, TWO], "(1, 10), (2, 20), (2, 20)")?;
     assert_eq!(keyless.brief("")?, "different, missing 1, repeated");
+    Ok(())
+}
+
+#[test]
+fn a_mapping_that_seems_incomplete_gives_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let nested = [("1", r#"{"id": 1, "n": 10, "address": {"city": "Bonn"}}"#)];
+    let sink = Sink::new("nested", &database, &format!("{COLUMNS}, city TEXT"), &nested, "(1, 10, 'wrong')")?;
+    assert_eq!([sink.brief("")?, sink.brief("--ignore city")?], ["inconclusive columns", "equal"]);
+    let sink =
+        Sink::new("renamed", &database, COLUMNS, &[ONE, ("2", r#"{"id": 2, "number": 20}"#)], "(1, 10), (2, NULL)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--column n=value:/n")?], ["inconclusive columns", "equal"]);
+    let sink = Sink::new(
+        "placed",
+        &database,
+        "id INTEGER PRIMARY KEY, kafka_offset INTEGER, body TEXT",
+        &[ONE],
+        "(1, 0, 'wrong')",
+    )?;
+    assert_eq!(sink.brief("")?, "inconclusive columns");
+    Ok(())
+}
+
+#[test]
+fn a_key_that_takes_two_things_for_one_gives_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("two_tenants", &database, COLUMNS, &[("a:1", ONE.1), ("b:1", ONE_AGAIN.1)], "(1, 11)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--key id")?], ["inconclusive keys", "equal"]);
+    assert_eq!(sink.brief("--key id --mode append")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn debeziums_deletes_are_deletes() -> Result<()> {
+    let database = Database::sqlite()?;
+    let changes =
+        [("1", r#"{"op": "c", "after": {"n": 1}}"#), ("1", r#"{"op": "d", "before": {"n": 1}, "after": null}"#)];
+    let sink = Sink::new("enveloped", &database, COLUMNS, &changes, "")?;
+    assert_eq!(sink.brief("--column n=value:/after/n")?, "equal");
+    database.sql("INSERT INTO enveloped VALUES (1, NULL)")?;
+    assert!(sink.brief("--column n=value:/after/n")?.starts_with("different, unexpected 1 not_deleted"));
+    let sink = Sink::new(
+        "flattened",
+        &database,
+        COLUMNS,
+        &[ONE, ("1", r#"{"id": 1, "n": 10, "__deleted": "true"}"#)],
+        "(1, 10)",
+    )?;
+    assert!(sink.brief("")?.starts_with("different, unexpected 1 not_deleted"));
+    Ok(())
+}
+
+#[test]
+fn a_location_with_a_password_is_not_taken_for_a_file() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("no_scheme", &database, COLUMNS, &[], "")?;
+    let run = sink.kvouch("reconcile -t no_scheme --table t --database shop:hunter2@tcp(127.0.0.1:1)/shop")?;
+    assert!(!run.error(BAD_USAGE).contains("hunter2"));
     Ok(())
 }
