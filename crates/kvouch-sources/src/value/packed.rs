@@ -27,15 +27,18 @@ impl<'a> Packed<'a> {
     pub const NULL: Self = Self { tag: Tag::Null, bytes: b"" };
     pub const ABSENT: Self = Self { tag: Tag::Absent, bytes: b"" };
 
+    #[inline]
     pub fn is_nothing(self) -> bool {
         matches!(self.tag, Tag::Null | Tag::Absent)
     }
 
+    #[inline]
     pub fn put(self, out: &mut Vec<u8>) {
-        put_with(out, |out| {
-            out.extend_from_slice(self.bytes);
-            self.tag
-        })
+        match self.bytes.len() {
+            length if length < LONG.into() => out.extend_from_slice(&[self.tag as u8, length as u8]),
+            length => out.extend([self.tag as u8, LONG].into_iter().chain((length as u32).to_le_bytes())),
+        }
+        out.extend_from_slice(self.bytes);
     }
 
     /// Takes the first value off a row.

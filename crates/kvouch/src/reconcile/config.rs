@@ -65,7 +65,7 @@ pub struct Check {
     epoch: BTreeMap<String, Value<EpochUnit>>,
     /// For a topic: columns that are not compared.
     ignore: List<String>,
-    /// For a topic, by field: the values that a record must have one of. Other records are left out.
+    /// For a topic, by field: the values that a record must have one of, in any letter case. Other records are left out.
     filter: BTreeMap<String, Wanted>,
     /// For a topic: a key's record with the greatest value in this column is its latest.
     version: Option<Value<String>>,

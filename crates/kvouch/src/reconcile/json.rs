@@ -67,7 +67,7 @@ pub fn reason(finding: &Finding) -> String {
         (Kind::Stale, _) => format!("the table has an earlier record: {held}, not {record}"),
         (_, Some(Cause::Aborted)) => format!("the row is from the aborted record {held}"),
         (_, Some(Cause::Collation)) => "the collation of the key takes it for another key".into(),
-        (_, Some(Cause::NotDeleted)) => "a tombstone should have deleted the row".into(),
+        (_, Some(Cause::NotDeleted)) => "its last record should have deleted the row".into(),
         (_, Some(Cause::SoftDeleted)) => "the row is marked as deleted".into(),
         (_, Some(Cause::Rounded)) => format!("{columns}: the column holds whole numbers, and has lost the fraction"),
         (_, Some(Cause::Truncated)) => format!("{columns}: the text is cut to the column's length"),

@@ -55,6 +55,8 @@ pub(super) struct Scanned {
     pub keyless_values: Faulty,
     pub keyless_tombstones: Faulty,
     pub has_keyless_undecodable: bool,
+    /// Whether a record behind an open transaction is older than a healthy transaction lasts.
+    pub has_old_undecided: bool,
     /// Whether some record's key is not that of its row, so that a tombstone's key can't be trusted either.
     pub record_keys_differ: bool,
     /// By column, whether any record has it.
@@ -199,6 +201,7 @@ impl Visitor for Extractor {
 
         let is_selected = since.is_none() || record.timestamp.is_none_or(|at| Some(at) >= *since || !at.is_plausible());
         let is_old = record.timestamp.is_none_or(|at| at < *old_before);
+        scanned.has_old_undecided |= is_old && !self.is_decided;
         let place = place(record, position, &mapping.topic);
         let record_key = record.key.map_or(0, |key| xxh3_64(key) as u32);
         Entry { position, place, record_key, content, is_aborted, is_decided: self.is_decided, is_selected, is_old }
@@ -231,6 +234,7 @@ impl Visitor for Extractor {
         all.undecodable.add(own.undecodable);
         all.keyless_values.add(own.keyless_values);
         all.keyless_tombstones.add(own.keyless_tombstones);
+        all.has_old_undecided |= own.has_old_undecided;
         all.has_keyless_undecodable |= own.has_keyless_undecodable;
         all.record_keys_differ |= own.record_keys_differ;
         all.has_column.iter_mut().zip(own.has_column).for_each(|(all, own)| *all |= own);

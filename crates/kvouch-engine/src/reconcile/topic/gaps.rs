@@ -12,6 +12,9 @@ use super::origin::plain_name;
 use super::{MappedColumn, Mapping, Origin, Surroundings, Tally, TopicCheck};
 
 const MOST_NAMES: usize = 8;
+/// A column with one of these in its name is likely to say when the row was written.
+const BOOKKEEPING: [&str; 9] = ["creat", "updat", "modif", "insert", "load", "ingest", "sync", "process", "receiv"];
+const DELETE_MARKS: [&str; 4] = ["deleted", "isdeleted", "deletedat", "deletedon"];
 
 fn if_any(count: u64, gap: impl FnOnce() -> Gap) -> Option<Gap> {
     (count > 0).then(|| gap().counting(count))
@@ -38,7 +41,7 @@ pub(super) fn coverage(
         Gap::listed(What::Period, format!("keys with no record since {since:.0}, and rows with no record"))
     });
     let all = [records(scanned, around), columns(check, mapping, scanned, tally), keys(check, log, tally)];
-    all.into_iter().flatten().chain([period]).flatten().collect()
+    all.into_iter().flatten().chain([held_back(check, log, scanned), period]).flatten().collect()
 }
 
 fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
@@ -77,6 +80,23 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
     ]
 }
 
+fn is_bookkeeping(one: &MappedColumn) -> bool {
+    let name = plain_name(&one.column.name);
+    one.column.default == ColumnDefault::Generated || BOOKKEEPING.iter().any(|stem| name.contains(stem))
+}
+
+/// A group that has committed past an open transaction should have the rows of the records behind it.
+fn held_back(check: &TopicCheck, log: &Log, scanned: &Scanned) -> Option<Gap> {
+    let count = log.offsets_held_back();
+    let detail = format!("{} behind an open transaction", counted(count, "offset"));
+    if_any(count, || {
+        match scanned.has_old_undecided || (check.group.is_some() && log.has_commit_past_open_transaction()) {
+            true => Gap::blocking(What::Pending, format!("{detail}: `kvouch replicas` names it")),
+            false => Gap::listed(What::Pending, detail),
+        }
+    })
+}
+
 fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
     let others = || {
         mapping
@@ -104,14 +124,21 @@ fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tal
     let is_late = |column: &&String| {
         !is_ignored(column) && scanned.unread_fields.keys().any(|field| plain_name(field) == plain_name(column))
     };
-    // A time, or what the database generates, is likely to be the table's own bookkeeping.
-    let is_for_data =
-        |one: &MappedColumn| one.column.default != ColumnDefault::Generated && !one.column.declared.kind.is_time();
-    let unmapped = others()
-        .filter(|(_, one)| one.found.is_none() && one.given.is_none() && is_for_data(one))
-        .map(|(_, one)| &one.column.name);
-    let unmapped = named("column", unmapped, ["is", "are"]).zip(named("field", unread.clone(), ["has", "have"]));
+    let without_field = || others().map(|(_, one)| one).filter(|one| one.found.is_none() && one.given.is_none());
+    let is_mark = |one: &&MappedColumn| DELETE_MARKS.contains(&&*plain_name(&one.column.name));
+    let unused_mark =
+        without_field().find(is_mark).filter(|_| mapping.soft_delete.is_none() && mapping.mode == Mode::Latest);
+    let unmapped = without_field().filter(|one| !is_mark(one) && !is_bookkeeping(one)).map(|one| &one.column.name);
+    let has_nested =
+        mapping.columns.iter().any(|one| matches!(&one.given, Some(Origin::Value(path)) if path.len() > 1));
+    let spare =
+        named("field", unread.clone(), ["has", "have"]).or(has_nested.then(|| "a nested field may have".into()));
+    let unmapped = named("column", unmapped, ["is", "are"]).zip(spare);
     let mut gaps = vec![
+        unused_mark.map(|one| {
+            let remedy = "name it as the soft-delete column, or ignore it";
+            Gap::blocking(What::Columns, format!("the column {} may mark rows as deleted: {remedy}", one.column.name))
+        }),
         unmapped.filter(|_| !is_blind).map(|(columns, fields)| {
             Gap::blocking(
                 What::Columns,
@@ -165,7 +192,10 @@ fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tal
         gaps.push(if_any(defaulted, || {
             Gap::listed(
                 What::Columns,
-                format!("{name} in {} that have its default, where the field is absent", counted(defaulted, "row")),
+                format!(
+                    "{name} in {} for which the field is absent, so that the column's default applies",
+                    counted(defaulted, "row")
+                ),
             )
         }));
     }

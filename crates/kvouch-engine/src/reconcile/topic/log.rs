@@ -92,6 +92,14 @@ impl Log {
         self.bounds.iter().map(|one| one.last_stable.past(one.start)).sum()
     }
 
+    pub fn offsets_held_back(&self) -> u64 {
+        self.bounds.iter().map(|one| one.high_watermark.past(one.last_stable)).sum()
+    }
+
+    pub fn has_commit_past_open_transaction(&self) -> bool {
+        self.due_until.iter().zip(&self.bounds).any(|(due, bounds)| *due > Some(bounds.last_stable))
+    }
+
     pub fn has_lost_start(&self) -> bool {
         self.starts.iter().any(|start| *start > Offset::ZERO)
     }

@@ -226,9 +226,9 @@ impl RecordReader<'_> {
             let mut packed = Vec::new();
             self.with(origin, mapping.columns.len() + index, text, |value| text.spell(value, &mut packed));
             match Packed::take(&mut &packed[..]) {
-                Some(value) => {
-                    wanted.iter().any(|one| one.as_bytes() == value.bytes || (value.is_nothing() && one == "null"))
-                }
+                Some(value) => wanted.iter().any(|one| {
+                    one.as_bytes().eq_ignore_ascii_case(value.bytes) || (value.is_nothing() && one == "null")
+                }),
                 None => self.content != Content::Value || wanted.iter().any(|one| one == "null"),
             }
         })

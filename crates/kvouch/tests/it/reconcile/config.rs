@@ -20,7 +20,7 @@ fn a_check_maps_scales_filters_and_allows_a_tolerance() -> Result<()> {
     let check = json!({
         "topic": "mapped", "group": "mapped", "database": "shop", "query": "SELECT * FROM mapped", "key": "code", "settle": "0s",
         "columns": { "code": "key", "euros": "value:/total/cents" }, "scale": { "euros": 0.01 }, "tolerance": { "rate": 0.01 },
-        "filter": { "value:/type": ["paid"] }, "soft_delete": "gone",
+        "filter": { "value:/Type": ["PAID"] }, "soft_delete": "gone",
     });
     sink.files.write(
         "kvouch.yaml",

@@ -90,6 +90,9 @@ fn a_row_from_an_aborted_record_is_said_to_be() -> Result<()> {
     let sink = Sink::new("aborted_rows", &database, COLUMNS, &[ONE], "(1, 10)")?;
     let transaction = sink.scene.kafka.begin_transaction("aborted_rows")?;
     transaction.produce(keyed("aborted_rows", &[ONE_AGAIN, TWO]))?;
+    assert!(sink.reconcile("")?.stdout.contains("2 offsets behind an open transaction"));
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "inconclusive pending");
     transaction.abort()?;
     kvouch_testbed::wait_until("the abort is in the log", || {
         Ok(sink.scene.kafka.offsets("aborted_rows")?[0].last_stable == 4)
@@ -202,5 +205,23 @@ fn a_location_with_a_password_is_not_taken_for_a_file() -> Result<()> {
     let sink = Sink::new("no_scheme", &database, COLUMNS, &[], "")?;
     let run = sink.kvouch("reconcile -t no_scheme --table t --database shop:hunter2@tcp(127.0.0.1:1)/shop")?;
     assert!(!run.error(BAD_USAGE).contains("hunter2"));
+    Ok(())
+}
+
+#[test]
+fn only_the_tables_own_bookkeeping_may_go_without_a_field() -> Result<()> {
+    let database = Database::sqlite()?;
+    let record = [("1", r#"{"id": 1, "n": 10, "dob": "1980-01-01"}"#)];
+    for (name, column, verdict) in [
+        ("own_time", "updated_at DATETIME", "equal"),
+        ("other_time", "birth_date DATE", "inconclusive columns"),
+        ("delete_mark", "is_deleted BOOLEAN", "inconclusive columns"),
+    ] {
+        let sink = Sink::new(name, &database, &format!("{COLUMNS}, {column}"), &record, "(1, 10, 1)")?;
+        assert_eq!(sink.brief("")?, verdict, "{column}");
+    }
+    let nested = [("1", r#"{"id": 1, "address": {"n": 10, "zip": "1"}}"#)];
+    let sink = Sink::new("sibling", &database, &format!("{COLUMNS}, zip TEXT"), &nested, "(1, 10, 'wrong')")?;
+    assert_eq!(sink.brief("--column n=value:/address/n")?, "inconclusive columns");
     Ok(())
 }
