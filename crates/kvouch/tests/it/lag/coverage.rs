@@ -25,9 +25,11 @@ fn an_impossible_timestamp_is_no_evidence_and_its_likely_unit_is_named() -> Resu
     for (name, stamp, unit) in
         [("in-micros", now_ms() * 1000, "microseconds"), ("in-seconds", now_ms() / 1000, "in seconds")]
     {
+        // Retention would take the records that seem to be from 1970.
+        let kept = ("retention.ms", "-1");
         let scene = match shared().version().starts_with('4') {
-            true => Scene::configured(name, 1, &[("message.timestamp.after.max.ms", &i64::MAX.to_string())])?,
-            false => Scene::new(name, 1)?,
+            true => Scene::configured(name, 1, &[kept, ("message.timestamp.after.max.ms", &i64::MAX.to_string())])?,
+            false => Scene::configured(name, 1, &[kept])?,
         };
         scene
             .kafka

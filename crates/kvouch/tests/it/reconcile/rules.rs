@@ -76,8 +76,8 @@ fn a_row_that_is_older_than_the_log_is_not_unexpected() -> Result<()> {
 #[test]
 fn a_key_in_two_partitions_needs_a_version() -> Result<()> {
     let database = Database::sqlite()?;
-    let sink = Sink::new("spread", &database, COLUMNS, &[ONE_AGAIN, TWO], "(1, 10), (2, 20)")?;
-    sink.scene.kafka.produce(keyed("spread", &[ONE]).partition(1))?;
+    let sink = Sink::new("two_partitions", &database, COLUMNS, &[ONE_AGAIN, TWO], "(1, 10), (2, 20)")?;
+    sink.scene.kafka.produce(keyed("two_partitions", &[ONE]).partition(1))?;
     sink.commit_all()?;
     assert_eq!(sink.brief("")?, "inconclusive keys");
     assert_eq!(sink.brief("--version-column n")?, "different, stale 0 n");
@@ -156,8 +156,13 @@ fn a_mapping_that_seems_incomplete_gives_no_pass() -> Result<()> {
     let nested = [("1", r#"{"id": 1, "n": 10, "address": {"city": "Bonn"}}"#)];
     let sink = Sink::new("nested", &database, &format!("{COLUMNS}, city TEXT"), &nested, "(1, 10, 'wrong')")?;
     assert_eq!([sink.brief("")?, sink.brief("--ignore city")?], ["inconclusive columns", "equal"]);
-    let sink =
-        Sink::new("renamed", &database, COLUMNS, &[ONE, ("2", r#"{"id": 2, "number": 20}"#)], "(1, 10), (2, NULL)")?;
+    let sink = Sink::new(
+        "renamed_field",
+        &database,
+        COLUMNS,
+        &[ONE, ("2", r#"{"id": 2, "number": 20}"#)],
+        "(1, 10), (2, NULL)",
+    )?;
     assert_eq!([sink.brief("")?, sink.brief("--column n=value:/n")?], ["inconclusive columns", "equal"]);
     let sink = Sink::new(
         "placed",
