@@ -37,9 +37,7 @@ fn completed(draft: &str, per_second: i64) -> String {
     let edited = draft.lines().filter(|line| !line.starts_with('#')).map(|line| match line.split_once(": ") {
         Some((key @ "  id", _)) => format!("{key}: {RUN}\n"),
         Some((key @ "    source_of_truth", _)) => format!("{key}: the warehouse's ledger\n"),
-        Some((key @ "    checks", built_in)) => {
-            format!("{key}: {}\n", built_in.replace('[', &format!("[\"{CHECK}\",")))
-        }
+        None if line == "    checks:" => format!("{line}\n    - {CHECK}\n"),
         _ => format!("{line}\n"),
     });
     edited.collect::<String>()
