@@ -29,10 +29,31 @@ impl Pattern {
         self.glob.as_ref().map_or(self.text == name, |glob| glob.matches(name))
     }
 
+    /// Whether the name may be what the writer meant: the pattern has a slip or another letter case, gives only a part
+    /// of the name, or is written as a regular expression or a list.
+    pub fn resembles(&self, name: &str) -> bool {
+        let name = letters(name);
+        self.text.split(['|', ',']).map(letters).filter(|part| !part.is_empty()).any(|part| {
+            let slips = (part.len() / 4).min(2);
+            let lengths = (part.len() - slips..=part.len() + slips).filter(|length| *length > 0);
+            let mut windows = lengths.flat_map(|length| name.windows(length));
+            windows.any(|window| strsim::generic_damerau_levenshtein(window, &part) <= slips)
+        })
+    }
+
+    /// How much of a name the pattern spells out.
+    pub fn letter_count(&self) -> usize {
+        letters(&self.text).len()
+    }
+
     /// The pattern's text, if it has no wildcard and so matches a single name.
     pub fn exact(&self) -> Option<&str> {
         self.glob.is_none().then_some(&self.text)
     }
+}
+
+fn letters(text: &str) -> Vec<char> {
+    text.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 impl From<Pattern> for String {
@@ -105,6 +126,19 @@ impl Selection {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mistyped_pattern_resembles_the_name_that_was_meant() {
+        let resembles = |text: &str| text.parse::<Pattern>().unwrap().resembles("billing-eu");
+        for text in
+            ["biling*", "Billing-EU", "billing", "^billing.*$", "(fraud|billing)-.+", "crm, billing_eu", "bililng-eu"]
+        {
+            assert!(resembles(text), "{text}");
+        }
+        for text in ["shipping-*", "us", "*", "fraud|crm"] {
+            assert!(!resembles(text), "{text}");
+        }
+    }
 
     #[test]
     fn an_exclusion_beats_an_inclusion() {

@@ -42,6 +42,7 @@ pub fn lag_options(estate: &Estate) -> LagOptions {
     let rule = |(index, group): (usize, &Group)| Rule {
         group: Some(format!("{}-g{index}-*", estate.name).parse().expect("this is a glob")),
         topic: None,
+        is_shared: false,
         policy: Policy {
             within: Some(format!("{}s", group.sla / 1000).parse().expect("this is a duration")),
             stall_after: group.stall_after.map(duration),

@@ -9,7 +9,7 @@ use super::{Alert, AlertDetails, AlertKind, AlertState, Resolution, Severity, Su
 use crate::{Timestamp, words};
 
 /// How long an alert about something that happened stays up after its last occurrence.
-const EVENT_HOLD_SECONDS: f64 = 3600.0;
+pub const EVENT_HOLD_SECONDS: f64 = 3600.0;
 /// An alert that fires again within this many `Gate::timescale_seconds` is flapping.
 const FLAP_WINDOW: f64 = 6.0;
 /// A flapping alert resolves only after this many `Gate::timescale_seconds` of good samples.

@@ -36,6 +36,7 @@ mod skip_signs;
 mod speed;
 mod times;
 mod topic;
+mod unmatched;
 
 pub use arrivals::{AgeSource, Arrivals, Mark};
 pub use deadlines::{Due, RecordDeadlines};
@@ -47,3 +48,4 @@ pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Reset, Retention, TopicSample,
 };
 pub use times::{RecordTimes, credible};
+pub use unmatched::{UnmatchedSla, unmatched_slas};

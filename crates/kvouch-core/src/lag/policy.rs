@@ -120,6 +120,16 @@ pub struct Rule {
     pub group: Option<Pattern>,
     pub topic: Option<Pattern>,
     pub policy: Policy,
+    /// Whether the rule is for other clusters too, so that its groups need not be on this one.
+    pub is_shared: bool,
+}
+
+impl Rule {
+    /// A topic that is not known may be the rule's.
+    pub(super) fn matches(&self, group: &str, topic: Option<&str>) -> bool {
+        let fits = |pattern: &Option<Pattern>, name| pattern.as_ref().is_none_or(|pattern| pattern.matches(name));
+        fits(&self.group, group) && topic.is_none_or(|topic| fits(&self.topic, topic))
+    }
 }
 
 /// The policies of one cluster. The first rule that matches applies.
@@ -135,8 +145,7 @@ pub struct Policies {
 impl Policies {
     /// Which rule applies; none for the fallback.
     pub fn rule_index(&self, group: &str, topic: &str) -> Option<usize> {
-        let fits = |pattern: &Option<Pattern>, name| pattern.as_ref().is_none_or(|pattern| pattern.matches(name));
-        self.rules.iter().position(|rule| fits(&rule.group, group) && fits(&rule.topic, topic))
+        self.rules.iter().position(|rule| rule.matches(group, Some(topic)))
     }
 
     pub fn policy(&self, group: &str, topic: &str) -> &Policy {

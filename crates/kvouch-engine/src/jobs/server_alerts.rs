@@ -1,8 +1,9 @@
-//! The alerts about the server itself: its store fails, or its instances watch different things.
+//! The alerts about the server itself: its store fails, its instances watch different things, or an SLA matches nothing.
 
 use std::time::Duration;
 
 use kvouch_core::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use kvouch_core::lag::UnmatchedSla;
 use kvouch_core::{Timestamp, words};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
@@ -60,6 +61,26 @@ impl ServerAlerts {
             let ending = || (Resolution::Recovered, ending.into());
             changed.extend(self.alerts.judge(&Subject::default(), kind, now, signal, Gate::open(patience), ending));
         }
+        changed
+    }
+
+    /// `unmatched` has the urgent ones first, and is none where the sweep may have missed groups.
+    pub fn observe_slas(&mut self, now: Timestamp, unmatched: Option<&[UnmatchedSla]>) -> Vec<Alert> {
+        let (subject, kind, mut changed) = (Subject::default(), AlertKind::SlaUnmatched, Vec::new());
+        let signal = match unmatched {
+            None => Signal::Unknown,
+            Some([]) => Signal::Good,
+            Some([first, rest @ ..]) => {
+                let severity = if first.is_urgent { Severity::Page } else { Severity::Ticket };
+                if self.alerts.firing(kind).is_some_and(|(_, firing)| firing.severity < severity) {
+                    changed.extend(self.alerts.withdraw(&subject, kind, now, "not put right: it is now a page"));
+                }
+                let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
+                Signal::bad(severity, format!("{}{more}", first.message))
+            }
+        };
+        let ending = || (Resolution::Recovered, "every SLA matches a group".into());
+        changed.extend(self.alerts.judge(&subject, kind, now, signal, Gate::open(0.0), ending));
         changed
     }
 }

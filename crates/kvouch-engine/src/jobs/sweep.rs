@@ -211,7 +211,13 @@ impl Job for SweepJob {
 
     fn key_of(_: &JobId, subject: &Subject, kind: Option<AlertKind>) -> String {
         match (&subject.group_id, &subject.topic) {
-            _ if matches!(kind, Some(AlertKind::StoreUnavailable | AlertKind::ConfigsDiffer)) => STORE_KEY.into(),
+            _ if matches!(
+                kind,
+                Some(AlertKind::StoreUnavailable | AlertKind::ConfigsDiffer | AlertKind::SlaUnmatched)
+            ) =>
+            {
+                STORE_KEY.into()
+            }
             (None, Some(topic)) => replicas::Monitor::key_of(topic),
             (group, _) => lag::Monitor::key_of(group.as_deref()),
         }
@@ -275,6 +281,7 @@ impl Job for SweepJob {
             store_problem.as_deref(),
             status.configs_differ,
         ));
+        alerts.extend(self.own_alerts.observe_slas(lag.at, lag.unmatched_slas.as_deref()));
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());
         let report = ClusterReport {

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kvouch_core::lag::{Findings, GroupSample, Monitor, Presence, TopicReport, Verdict};
+use kvouch_core::lag::{Findings, GroupSample, Monitor, Presence, TopicReport, UnmatchedSla, Verdict, unmatched_slas};
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, Notice};
 
 use super::options::LagOptions;
 use super::reader::{GroupReader, GroupSweep};
 use crate::Clock;
+
+const MOST_SLA_NOTICES: usize = 10;
 
 /// What one poll found.
 #[derive(Debug, Clone)]
@@ -20,6 +22,8 @@ pub struct Evaluation {
     pub notices: Vec<Notice>,
     /// Set where no broker answered. The groups that were known are then reported as unknown.
     pub outage: Option<Error>,
+    /// None while groups may be missing. Each is among the notices too.
+    pub unmatched_slas: Option<Vec<UnmatchedSla>>,
 }
 
 impl Evaluation {
@@ -47,10 +51,14 @@ impl Evaluation {
             let message = "no consumer group was found, among those that we may describe".into();
             notices.push(Notice { message, incomplete: true });
         }
+        let is_whole = outage.is_none() && !notices.iter().any(|notice| notice.is_about_missing_groups());
+        let unmatched_slas = is_whole.then(|| unmatched_slas(&options.policies, &findings.reports, at));
+        let notice = |one: &UnmatchedSla| Notice { message: one.message.clone(), incomplete: true };
+        notices.extend(unmatched_slas.iter().flatten().take(MOST_SLA_NOTICES).map(notice));
         notices.extend(without_sla(options, &findings));
         monitor.observe_cluster(&options.policies, at, outage.as_ref().map(Error::message).as_ref(), &mut findings);
         findings.reports.sort_unstable_by(TopicReport::worst_first);
-        Self { at, findings, notices, outage }
+        Self { at, findings, notices, outage, unmatched_slas }
     }
 
     /// The worst of the reports. It can't be good while groups may be missing.

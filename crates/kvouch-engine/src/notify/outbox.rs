@@ -12,12 +12,14 @@ use tokio::task::JoinSet;
 use super::notification::{Notification, Origin};
 use super::queue::{DeliveryStats, Entry};
 use super::receiver::{Destination, Receiver};
+use super::route::Route;
 use super::worker::{ActiveAlerts, OutboxWorker, SharedQueue};
 use crate::Clock;
 
 pub struct Outbox {
     slots: Mutex<Slots>,
     active: Arc<Mutex<Vec<ActiveAlerts>>>,
+    routes: Arc<Mutex<Vec<Route>>>,
     page_url: Text,
     clock: Clock,
 }
@@ -94,12 +96,13 @@ impl Slots {
 
 impl Outbox {
     pub(crate) fn new(page_url: Text, clock: Clock) -> Self {
-        Self { slots: Mutex::default(), active: Arc::default(), page_url, clock }
+        Self { slots: Mutex::default(), active: Arc::default(), routes: Arc::default(), page_url, clock }
     }
 
     /// The worker of an unchanged receiver carries on. Another's message under way is sent again.
     pub(crate) fn set_receivers(&self, receivers: Vec<Receiver>) {
         let (mut slots, now) = (self.slots.lock(), self.clock.clone().now());
+        *self.routes.lock() = receivers.iter().map(|receiver| receiver.route.clone()).collect();
         slots.receivers = receivers.into_iter().map(Arc::new).collect();
         let configured = slots.receivers.clone();
         for (key, slot) in &mut slots.by_destination {
@@ -111,10 +114,10 @@ impl Outbox {
             let slot = slots.slot(receiver.destination());
             let settings = |one: &Receiver| format!("{:?} {:?}", one.kind, one.route);
             if slot.receiver.as_deref().map(settings) != Some(settings(&receiver)) {
-                let (shared, active) = (slot.shared.clone(), self.active.clone());
+                let (shared, active, routes) = (slot.shared.clone(), self.active.clone(), self.routes.clone());
                 let (page_url, clock) = (self.page_url.clone(), self.clock.clone());
                 (slot.receiver, slot.worker) = (Some(receiver.clone()), JoinSet::new());
-                slot.worker.spawn(OutboxWorker { receiver, shared, active, page_url, clock }.run());
+                slot.worker.spawn(OutboxWorker { receiver, shared, active, routes, page_url, clock }.run());
             }
         }
         let mut misplaced = Vec::new();

@@ -17,14 +17,34 @@ impl Route {
         [&self.clusters, &self.groups, &self.topics]
             .iter()
             .all(|part| part.include.iter().any(|one| one.to_string() == "*") || part.include.is_empty())
-            && (self.severities.is_empty() || self.severities.contains(&Severity::Page))
+            && self.takes_severity(Severity::Page)
+    }
+
+    /// A page that fits none of `all` the routes must still reach somebody, since the cause may be a typo. It goes to
+    /// every receiver that takes pages or, if there is none, to all.
+    pub(crate) fn takes<'a>(
+        &self,
+        cluster: &str,
+        alert: &Alert,
+        mut all: impl Iterator<Item = &'a Self> + Clone,
+    ) -> bool {
+        let is_stray_page =
+            alert.details.severity == Severity::Page && !all.clone().any(|one| one.fits(cluster, alert));
+        match is_stray_page {
+            true => self.takes_severity(Severity::Page) || !all.any(|one| one.takes_severity(Severity::Page)),
+            false => self.fits(cluster, alert),
+        }
+    }
+
+    pub fn takes_severity(&self, severity: Severity) -> bool {
+        self.severities.is_empty() || self.severities.contains(&severity)
     }
 
     /// An alert about a whole cluster, topic or group bears on all its parts, so no name that it lacks keeps it away.
-    pub(crate) fn takes(&self, cluster: &str, alert: &Alert) -> bool {
+    fn fits(&self, cluster: &str, alert: &Alert) -> bool {
         self.clusters.matches(cluster)
             && alert.subject.group_id.as_ref().is_none_or(|group| self.groups.matches(group))
             && alert.subject.topic.as_ref().is_none_or(|topic| self.topics.matches(topic))
-            && (self.severities.is_empty() || self.severities.contains(&alert.details.severity))
+            && self.takes_severity(alert.details.severity)
     }
 }

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::notification::{Notification, Origin};
 use super::queue::{Entry, Queue};
 use super::receiver::{Batching, Receiver};
+use super::route::Route;
 use super::transport::DeliveryError;
 use crate::Clock;
 
@@ -51,6 +52,8 @@ pub(super) struct OutboxWorker {
     pub receiver: Arc<Receiver>,
     pub shared: Arc<SharedQueue>,
     pub active: Arc<Mutex<Vec<ActiveAlerts>>>,
+    /// Those of all receivers in the config.
+    pub routes: Arc<Mutex<Vec<Route>>>,
     pub page_url: Text,
     pub clock: Clock,
 }
@@ -172,10 +175,11 @@ impl OutboxWorker {
     }
 
     async fn repeat_firing(&mut self, longest: usize) {
-        let active = self.active.lock().clone();
+        let (active, routes) = (self.active.lock().clone(), self.routes.lock().clone());
         for ActiveAlerts { origin, cluster, alerts } in active {
-            let is_ours =
-                |alert: &&Alert| alert.state == AlertState::Firing && self.receiver.route.takes(&cluster, alert);
+            let is_ours = |alert: &&Alert| {
+                alert.state == AlertState::Firing && self.receiver.route.takes(&cluster, alert, routes.iter())
+            };
             let firing: Vec<&Alert> = alerts.iter().filter(is_ours).collect();
             if firing.is_empty() || origin.is_fenced().await {
                 continue;

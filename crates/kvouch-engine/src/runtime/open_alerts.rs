@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use kvouch_core::alert::{Alert, AlertKind, AlertState, Resolution, Severity, Subject};
+use kvouch_core::alert::{Alert, AlertKind, AlertState, EVENT_HOLD_SECONDS, Resolution, Severity, Subject};
 use kvouch_core::{Text, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -222,8 +222,10 @@ impl OpenAlerts {
                 false
             }
             None => {
+                // A loss is seen only once, so the job can't find it again.
+                let is_held = open.alert.kind.is_loss() && now.seconds_since(open.alert.since) < EVENT_HOLD_SECONDS;
                 twinned.remove(identity)
-                    || !unsure.contains(&open.alert.subject)
+                    || !(is_held || unsure.contains(&open.alert.subject))
                     || !is_firing(&open.alert)
                     || open.alert.kind == AlertKind::StoreUnavailable
             }
@@ -273,13 +275,6 @@ impl OpenAlerts {
             return None;
         }
         let (mut untold, before) = (self.routes(receivers, &alert), self.open.remove(&identity(&alert)));
-        if is_new && untold.is_empty() && !receivers.is_empty() && alert.details.severity == Severity::Page {
-            tracing::warn!(
-                cluster = &*self.cluster,
-                id = alert.id(&self.cluster),
-                "no receiver's route fits this page"
-            );
-        }
         let mut told = before.map(|open| open.told).unwrap_or_default();
         // A receiver that has only been renamed has been told. One that has another URL has not.
         for to in &mut told {
@@ -322,7 +317,12 @@ impl OpenAlerts {
     }
 
     fn routes(&self, receivers: &[Arc<Receiver>], alert: &Alert) -> Vec<Destination> {
-        receivers.iter().filter(|one| one.route.takes(&self.cluster, alert)).map(|one| one.destination()).collect()
+        let all = receivers.iter().map(|one| &one.route);
+        receivers
+            .iter()
+            .filter(|one| one.route.takes(&self.cluster, alert, all.clone()))
+            .map(|one| one.destination())
+            .collect()
     }
 }
 

@@ -7,7 +7,7 @@ use kvouch_core::Text;
 use kvouch_core::lag::Commit;
 use tokio::join;
 
-use super::{Group, GroupTopic, Log, Scope, Sweep};
+use super::{GROUPS_MISSING, Group, GroupTopic, Log, Scope, Sweep};
 use crate::broker::BACKOFF;
 use crate::error::{Error, ErrorKind, Result};
 use crate::groups::{Commits, Committed, Listed, Membership};
@@ -151,7 +151,7 @@ impl Cluster {
             sweep.unlisted.push((id, denial.or(sweep.listing_problem.clone())));
         }
         if let Some(problem) = sweep.listing_problem.clone().filter(|_| !sweep.scope.groups.is_exact()) {
-            sweep.note(format!("some groups may be missing: {problem}"), true);
+            sweep.note(format!("{GROUPS_MISSING}: {problem}"), true);
         }
     }
 }

@@ -29,6 +29,14 @@ pub struct Notice {
     pub incomplete: bool,
 }
 
+const GROUPS_MISSING: &str = "some groups may be missing";
+
+impl Notice {
+    pub fn is_about_missing_groups(&self) -> bool {
+        self.message.starts_with(GROUPS_MISSING)
+    }
+}
+
 #[derive(Debug)]
 pub struct Sweep {
     pub topology: Topology,

@@ -42,8 +42,11 @@ impl AlertRecord {
     fn show(&mut self, at: Millis, config: &Config) {
         (self.is_showing, self.last_shown) = (true, at);
         let (mut told, since) = (self.told(), at + self.reopen_delay.take().unwrap_or(0));
+        // No route of the simulation is for tickets alone, so a page that fits none is owed to all.
+        let is_stray_page =
+            self.alert.severity == "page" && !config.receivers.values().any(|routing| fits(*routing, &self.alert));
         for (&receiver, routing) in &config.receivers {
-            if fits(*routing, &self.alert) && told.insert(receiver) {
+            if (is_stray_page || fits(*routing, &self.alert)) && told.insert(receiver) {
                 self.owed_news.push(OwedNews { receiver, is_firing: true, since, is_lost: false, is_waived: false });
                 self.told.push((at, told.clone()));
             }

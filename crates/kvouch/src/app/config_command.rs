@@ -15,7 +15,7 @@ use crate::display::printable;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::http::tls::tls_acceptor;
-use crate::notify::config::{receivers, route_warning};
+use crate::notify::config::{receivers, route_warnings};
 
 #[derive(Debug, Subcommand)]
 pub enum ConfigCommand {
@@ -63,7 +63,7 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
     if config.share.is_some() && config.base.store().is_some_and(|store| !store.contains("://")) {
         warnings.push("`share` needs a PostgreSQL store, and `store` is a file".into());
     }
-    warnings.extend(route_warning(&receivers(&config.notify, &config.base)?));
+    warnings.extend(route_warnings(&receivers(&config.notify, &config.base)?));
     config.recovery().sign_off().key()?;
     config.auth.tokens(|_| None)?;
     config

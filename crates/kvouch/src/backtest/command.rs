@@ -48,7 +48,7 @@ impl BacktestArgs {
             let backtest = clusters.entry(entry.cluster.clone()).or_insert_with(|| {
                 let cluster =
                     connect.cluster_name().or(entry.cluster.as_deref()).unwrap_or(config.default_cluster_name());
-                let policies = self.deadlines.policies(slas, cluster, &scope);
+                let policies = self.deadlines.policies(slas, config, cluster, &scope);
                 if policies.all().any(|policy| policy.deadline_field.is_some()) {
                     console.warn(
                         "a recording holds no records, so deadline_field is not applied: the SLA is used instead",

@@ -53,7 +53,7 @@ impl LagArgs {
     ) -> Result<Exit, Failure> {
         let target = connect.target(config)?;
         let scope = self.scope.scope();
-        let policies = self.deadlines.policies(slas, &target.name, &scope);
+        let policies = self.deadlines.policies(slas, config, &target.name, &scope);
         let queries = slas.deadline_queries(config, Some(&target.name))?;
         let has_deadline = !queries.is_empty() || policies.all().any(Policy::has_deadline);
         let mut sampler = self.sampling.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
@@ -106,7 +106,7 @@ impl LagArgs {
 }
 
 fn show(view: &mut View, console: &mut Console, evaluation: &Evaluation, with_partitions: bool) -> Result<(), Failure> {
-    let Evaluation { at, findings, notices, outage } = evaluation;
+    let Evaluation { at, findings, notices, outage, .. } = evaluation;
     if console.format == Format::Json {
         console.many_json_lines(&findings.reports, |report, out| LagJson::write_line(&view.cluster, report, out))?;
     }

@@ -84,7 +84,7 @@ impl Sla {
             stall_after: get(&self.stall_after).map(|interval| interval.0),
             stall_severity: get(&self.stall_severity).unwrap_or(usual.stall_severity),
         };
-        Rule { group: get(&self.group), topic: get(&self.topic), policy }
+        Rule { group: get(&self.group), topic: get(&self.topic), policy, is_shared: false }
     }
 
     /// Whether this plainly matches all that `other` does.
@@ -115,8 +115,12 @@ impl Slas {
     }
 
     /// The rules for one cluster, each with the zone that it counts days in.
-    pub fn rules(&self, cluster: &str) -> impl Iterator<Item = (Rule, Option<TimeZone>)> {
-        self.0.iter().filter(move |sla| sla.applies_to(cluster)).map(|sla| (sla.rule(), get(&sla.time_zone)))
+    pub fn rules(&self, config: &BaseConfig, cluster: &str) -> Vec<(Rule, Option<TimeZone>)> {
+        let rule = |sla: &Sla| {
+            let is_shared = config.clusters.keys().filter(|name| sla.applies_to(name)).count() > 1;
+            (Rule { is_shared, ..sla.rule() }, get(&sla.time_zone))
+        };
+        self.0.iter().filter(|sla| sla.applies_to(cluster)).map(rule).collect()
     }
 
     /// Each with the index of its rule among those of the cluster or, without one, of all.

@@ -12,7 +12,7 @@ use kvouch_core::span::{CalendarSpan, parse_duration, parse_positive_duration, p
 use kvouch_kafka::Scope;
 
 use super::config::Slas;
-use crate::config::{FromText, Share};
+use crate::config::{BaseConfig, FromText, Share};
 use crate::flags::time;
 
 #[derive(Debug, Args)]
@@ -49,8 +49,11 @@ pub struct DeadlineArgs {
 
 impl DeadlineArgs {
     /// The config's SLAs for a cluster, and a policy for the groups that match none. What a flag sets holds for all.
-    pub fn policies(&self, slas: &Slas, cluster: &str, scope: &Scope) -> Policies {
-        let rules = slas.rules(cluster).map(|(rule, zone)| Rule { policy: self.overrule(rule.policy, zone), ..rule });
+    pub fn policies(&self, slas: &Slas, config: &BaseConfig, cluster: &str, scope: &Scope) -> Policies {
+        let rules = slas
+            .rules(config, cluster)
+            .into_iter()
+            .map(|(rule, zone)| Rule { policy: self.overrule(rule.policy, zone), ..rule });
         Policies {
             rules: rules.collect(),
             fallback: self.overrule(Policy::default(), None),

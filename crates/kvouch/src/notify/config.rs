@@ -88,9 +88,17 @@ pub fn receivers(entries: &[Notify], config: &BaseConfig) -> Result<Vec<Receiver
     Ok(receivers)
 }
 
-/// A typo in a route would otherwise show only when a page goes nowhere.
-pub fn route_warning(receivers: &[Receiver]) -> Option<String> {
-    (!receivers.is_empty() && !receivers.iter().any(|receiver| receiver.route.takes_every_page())).then(|| {
-        "no receiver takes every page, so one that fits no route goes to nobody: add a receiver with only `severity: page`".into()
-    })
+pub fn route_warnings(receivers: &[Receiver]) -> Vec<String> {
+    let lacks = |takes: fn(&Route) -> bool| !receivers.is_empty() && !receivers.iter().any(|one| takes(&one.route));
+    let warnings = [
+        (
+            lacks(Route::takes_every_page),
+            "no receiver takes every page, so one that fits no route goes to all: add a receiver with only `severity: page`",
+        ),
+        (
+            lacks(|route| route.takes_severity(Severity::Ticket)),
+            "no receiver takes tickets, so a skipped backlog may show only on the web page and in /metrics",
+        ),
+    ];
+    warnings.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.into()).collect()
 }

@@ -8,7 +8,7 @@ use kvouch_engine::runtime::Plan;
 use kvouch_kafka::Settings;
 
 use crate::app::config::Config;
-use crate::notify::config::route_warning;
+use crate::notify::config::route_warnings;
 
 #[derive(Default)]
 pub struct Greeting {
@@ -43,7 +43,7 @@ impl Greeting {
             ),
             names => self.watches.push(format!("sending alerts to {names}")),
         }
-        self.lacks.extend(config.slas.warnings().into_iter().chain(route_warning(&plan.receivers)));
+        self.lacks.extend(config.slas.warnings().into_iter().chain(route_warnings(&plan.receivers)));
         self
     }
 

@@ -132,7 +132,7 @@ impl ServeArgs {
         let (mut swept, mut flags) = (Vec::new(), BTreeMap::new());
         for target in connect.targets(&config.base)? {
             let scope = self.scope.scope();
-            let policies = self.deadlines.policies(&config.slas, &target.name, &scope);
+            let policies = self.deadlines.policies(&config.slas, &config.base, &target.name, &scope);
             let queries = config.slas.deadline_queries(&config.base, Some(&target.name))?;
             flags.insert(target.name.clone(), connect.flags_for(&config.base, &target.name)?);
             let options = self.reading.options(scope, policies, queries, config.base.decoder(&target.name)?)?;

@@ -158,3 +158,30 @@ fn a_page_that_is_called_malformed_is_tried_for_as_long_as_it_fires() -> Result<
     receiver.accept();
     receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")]).map(drop)
 }
+
+#[test]
+fn a_typo_in_an_sla_and_one_in_a_route_still_end_in_pages() -> Result<()> {
+    let (late, stalled) = (Scene::new("mistyped-billing", 1)?, Scene::backlog("mistyped-stall", 5, 1)?);
+    late.kafka.produce(late.records(5).aged(Duration::from_secs(7200)))?;
+    late.commit(&[(0, 1)])?;
+    let receiver = Webhook::start(None)?;
+    let config = |group: &str| {
+        format!(
+            "slas: [{{group: '{group}', within: 1h}}, {{topic: mistyped-stall, stall_after: 2s}}, {{within: 1d}}]\n\
+             notify: [{{webhook: '{}', group: nobody}}]",
+            receiver.url()
+        )
+    };
+    let server = Server::start(&config("mistyped-biling.*"), &format!("-b {} -g mistyped-*", shared().bootstrap()))?;
+    let page = receiver.wait_for_alert(&[("alert", "sla_unmatched"), ("severity", "page"), ("state", "firing")])?;
+    assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("meant for mistyped-billing")));
+    receiver.wait_for_alert(&[("group_id", stalled.name), ("state", "firing")])?;
+    let once = late.lag(&format!("--sample 0s --config {}", server.scratch.path().join("kvouch.yaml").display()))?;
+    assert!(once.code == crate::harness::INCONCLUSIVE && once.stderr.contains("matches nothing"), "{}", once.stderr);
+
+    server.write_config(&config("mistyped-billing"))?;
+    server.signal(Signal::HUP)?;
+    receiver.wait_for_alert(&[("group_id", late.name), ("state", "firing")])?;
+    receiver.wait_for_alert(&[("alert", "sla_unmatched"), ("outcome", "recovered")])?;
+    Ok(())
+}
