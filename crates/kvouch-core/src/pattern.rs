@@ -103,6 +103,10 @@ impl Selection {
             && !self.exclude.iter().any(|pattern| pattern.matches(name))
     }
 
+    pub fn is_all(&self) -> bool {
+        self.include.is_empty() && self.exclude.is_empty()
+    }
+
     /// The names that the user gave exactly, without a wildcard.
     pub fn named(&self) -> impl Iterator<Item = &str> {
         self.include.iter().filter_map(Pattern::exact).filter(|name| self.matches(name))

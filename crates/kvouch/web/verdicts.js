@@ -98,7 +98,7 @@ const ADVICE = {
   different: "Mend the mirror, and copy the records that are named.",
   violation: "Find out who moved the offsets, and recover the records that were not read.",
   configs_differ: "Give every instance of kvouch the same config and flags, and reload each.",
-  sla_unmatched: "Correct the name in the SLA, or remove the SLA, and reload.",
+  name_unmatched: "Correct or remove the name in the SLA or the route, and reload.",
   store_unavailable:
     "Bring kvouch's own store back: check its disk, or its PostgreSQL server. Until then, history and the trail are not written.",
   failed: "Mend what the checklist shows, and ask for the verdict again.",

@@ -39,7 +39,7 @@ named_enum! {
         StoreUnavailable => "store_unavailable",
         NeverCommitted => "never_committed",
         ConfigsDiffer => "configs_differ",
-        SlaUnmatched => "sla_unmatched",
+        NameUnmatched => "name_unmatched",
     }
 }
 

@@ -17,6 +17,8 @@ pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[Par
     if topic.abandoned {
         parts.push("it is judged only if you name it".into());
     } else {
+        let remedy = "if that is meant, delete the group's offsets on it";
+        parts.extend((topic.history.unsubscribed && report.total_lag > Some(0)).then(|| remedy.into()));
         parts.extend(
             [writer.beyond_end(), writer.expired(), writer.forecast(), writer.hidden(), writer.misses()]
                 .into_iter()

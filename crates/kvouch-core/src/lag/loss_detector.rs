@@ -112,7 +112,7 @@ impl LossDetector {
         let vanished = (overshoot.map(|range| DetectedLoss::sure(AlertKind::CommitJumped, *range)))
             .or_else(|| truncation(partition, seen?, backlog))
             .or_else(|| first_commit(partition, seen?, backlog, context))
-            .or_else(|| logged_reset(partition, seen?, backlog, context.signs).inspect(|_| *step = None))
+            .or_else(|| logged_reset(partition, seen, backlog, context.signs).inspect(|_| *step = None))
             .or_else(|| self.check_move(partition, seen?, backlog, context, step))
             .or_else(|| {
                 let unread_from = unread_from?;
@@ -247,12 +247,12 @@ fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, context: M
     Some(DetectedLoss { kind: AlertKind::CommitJumped, range, sure: false, sign: LossSign::FirstCommit })
 }
 
-fn logged_reset(partition: i32, seen: &LastSample, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
+fn logged_reset(partition: i32, seen: Option<&LastSample>, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
     let Reset::Made { from, to } = signs.logged_reset else { return None };
-    let range =
-        OffsetRange::until(partition, from.unwrap_or(Offset::ZERO).max(seen.position), to.min(backlog.commit?))?;
+    let range = OffsetRange::until(partition, from.max(seen.map(|seen| seen.position))?, to.min(backlog.commit?))?;
     // A single offset that was not read may be a marker.
-    let has_records = range.count() > 1 || (range.from == seen.position && seen.head_at.is_some());
+    let has_records =
+        range.count() > 1 || seen.is_some_and(|seen| range.from == seen.position && seen.head_at.is_some());
     has_records
         .then_some(DetectedLoss { sign: LossSign::NoMembers, ..DetectedLoss::sure(AlertKind::CommitJumped, range) })
 }

@@ -14,6 +14,7 @@ mod backlog;
 mod coverage;
 mod deadlines;
 mod explain;
+mod first_commit;
 mod forecast;
 mod group;
 mod hidden;
@@ -48,4 +49,4 @@ pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Reset, Retention, TopicSample,
 };
 pub use times::{RecordTimes, credible};
-pub use unmatched::{UnmatchedSla, unmatched_slas};
+pub use unmatched::{Unmatched, unmatched_route, unmatched_slas};

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::alerting::{Alerter, Rebalances};
+use super::first_commit::UncommittedTopics;
 use super::group::{GroupTopic, PartitionResult, judge_group};
 use super::job_cycle::{Activity, JobCycle};
 use super::judgement::TopicContext;
@@ -15,15 +16,18 @@ use super::report::blank;
 use super::reset_search::{ResetSearch, member_key};
 use super::roll_up::roll_up;
 use super::topic::{TopicHistory, TopicLog, is_recreated};
-use super::{Arrivals, Findings, GroupSample, Owner, PartitionSample, Policies, Presence, Status, TopicSample};
+use super::{Arrivals, Findings, GroupSample, Head, Owner, PartitionSample, Policies, Presence, Status, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
 use crate::checkpoint::{self, CheckpointError};
+use crate::pattern::Selection;
 use crate::{Text, Timestamp, TopicId};
 
 /// A topic's log history is dropped once no group has been seen on it for this long.
 const FORGET_LOG_SECONDS: f64 = 3600.0;
 /// Timestamps count as out of order once a record was older than an earlier one by this share of the time allowed.
 const TELLING_DISORDER: f64 = 0.1;
+/// A backlog without a subscriber that was this old when we first saw it is taken to be left on purpose.
+const LONG_UNSUBSCRIBED_SECONDS: f64 = 86_400.0;
 
 const GROUP_KEY: &str = "group:";
 const LOG_KEY: &str = "log:";
@@ -52,6 +56,8 @@ struct GroupHistory {
     outage: Outage,
     #[serde(deserialize_with = "checkpoint::appended")]
     habits: GroupHabits,
+    #[serde(skip)]
+    uncommitted: UncommittedTopics,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -84,6 +90,7 @@ impl Monitor {
         }
         group.observed_at = Some(now);
         group.rebalances.observe(now, sample.is_rebalancing());
+        group.uncommitted.observe(sample);
         let problem = sample.presence.problem();
         for topic in &sample.topics {
             self.logs.entry(topic.topic.clone()).or_default().observe(now, topic);
@@ -116,7 +123,11 @@ impl Monitor {
             alerter.show(&group.outage.alerts, &mut report);
             findings.reports.push(report);
         }
-        if group.topics.is_empty() && problem.is_none() && group.outage.alerts.is_quiet() {
+        if group.topics.is_empty()
+            && group.uncommitted.is_empty()
+            && problem.is_none()
+            && group.outage.alerts.is_quiet()
+        {
             self.groups.remove(&sample.group_id);
         }
     }
@@ -172,6 +183,12 @@ impl Monitor {
         group.map_or_else(|| CLUSTER_KEY.into(), |group| format!("{GROUP_KEY}{group}"))
     }
 
+    /// The group or topic that a checkpoint is about, if it is not among those that are chosen.
+    pub fn name_outside<'a>(key: &'a str, groups: &Selection, topics: &Selection) -> Option<&'a str> {
+        let outside = |prefix, chosen: &Selection| key.strip_prefix(prefix).filter(|name| !chosen.matches(name));
+        outside(GROUP_KEY, groups).or_else(|| outside(LOG_KEY, topics))
+    }
+
     /// The bytes to store under a key. None if the monitor has nothing there, so that the stored checkpoint can go.
     pub fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
         match (key.strip_prefix(GROUP_KEY), key.strip_prefix(LOG_KEY)) {
@@ -190,6 +207,13 @@ impl Monitor {
         let known =
             self.groups.iter().filter(|(_, group)| group.topics.iter().any(|topic| topic.observed_at.is_some()));
         known.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Each group and topic that a sweep is to read although the group has neither a commit nor a member there.
+    pub fn crash_loops(&self) -> Vec<(Text, Text)> {
+        let pairs =
+            self.groups.iter().flat_map(|(id, group)| group.uncommitted.in_crash_loop().map(move |topic| (id, topic)));
+        pairs.map(|(id, topic)| (id.clone(), topic.clone())).collect()
     }
 
     /// The search to make for a group, if its members are not those of the last sample, or may have come and gone since.
@@ -351,12 +375,19 @@ impl<'a> Evaluation<'a> {
                 job_pause_seconds: habits.cycle.pause_seconds.filter(|_| is_empty),
                 is_disordered: deadline.is_some_and(|seconds| log.disorder_seconds() > seconds * TELLING_DISORDER),
             };
-            let abandoned = history.unsubscribed && !policies.names_topic(&group.group_id, &sample.topic);
+            // Where services share a group, the death of one looks just like a topic that was given up on purpose.
+            let may_have_died = policy.has_deadline()
+                && (history.was_subscribed || history.alerts.is_paging() || has_fresh_head(sample, now));
+            let abandoned =
+                history.unsubscribed && !may_have_died && !policies.names_topic(&group.group_id, &sample.topic);
             let is_chosen = group.named || !policies.groups.include.is_empty();
             let is_readable =
                 !sample.partitions.is_empty() && sample.partitions.iter().all(|one| one.problem.is_none());
             let has_new_policy =
                 is_readable && raised_under.get(&sample.topic).is_some_and(|old| *old != policy.fingerprint());
+            // To lose its SLA excuses no stall: the default would only page for it again later.
+            let is_bare = !policy.has_deadline() && policy.stall_after.is_none();
+            let has_new_policy = has_new_policy && !(is_bare && history.partitions.iter().any(|one| one.stalled));
             history.partitions.iter_mut().for_each(|partition| partition.stalled &= !has_new_policy);
             topics.push(GroupTopic { sample, history, log, context, abandoned, is_chosen, has_new_policy });
         }
@@ -383,6 +414,11 @@ impl<'a> Evaluation<'a> {
             self.findings.reports.push(report);
         }
     }
+}
+
+fn has_fresh_head(sample: &TopicSample, now: Timestamp) -> bool {
+    let is_fresh = |at: Timestamp| now.seconds_since(at) < LONG_UNSUBSCRIBED_SECONDS;
+    sample.partitions.iter().any(|one| matches!(one.head, Head::Record { at: Some(at), .. } if is_fresh(at)))
 }
 
 fn activity(is_empty: bool, judged: &[Vec<PartitionResult>]) -> Activity {

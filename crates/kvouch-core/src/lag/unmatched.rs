@@ -1,55 +1,75 @@
-//! Finds the SLAs that match nothing. A typo in one would leave its group to a looser SLA, or to none, in silence.
+//! Finds the SLAs and routes that match nothing. A typo in one would loosen a deadline, or misdirect a page, in silence.
 
 use super::{Policies, Rule, TopicReport};
 use crate::Timestamp;
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, Selection};
 
-/// Comparing names is slow, so only this many of the oldest backlogs are tried for a likeness.
+/// Comparing names is slow, so only this many backlogs, the oldest, are tried for a likeness.
 const MOST_CANDIDATES: usize = 1000;
+const HOW_NAMES_MATCH: &str = "Names are globs, and letter case counts";
 
 #[derive(Debug, Clone)]
-pub struct UnmatchedSla {
+pub struct Unmatched {
     pub message: String,
-    /// Whether a backlog with a like name would be at risk under this SLA, so that a page is probably being lost.
+    /// Whether something with a like name is in trouble, so that a page is probably being lost.
     pub is_urgent: bool,
 }
 
-/// The urgent ones come first. `reports` are all of one sweep.
-pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<UnmatchedSla> {
-    let is_unmatched = |rule: &&Rule| {
-        (rule.group.is_some() || rule.topic.is_some())
-            && !reports.iter().any(|report| rule.matches(&report.group_id, report.topic.as_deref()))
-    };
-    let unmatched: Vec<&Rule> = policies.rules.iter().filter(is_unmatched).collect();
+/// `reports` are all of one sweep. An SLA that always comes too late, after a wider one, counts too.
+pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<Unmatched> {
+    let is_named = |rule: &Rule| rule.group.is_some() || rule.topic.is_some();
+    if !policies.rules.iter().any(is_named) {
+        return Vec::new();
+    }
+    let mut is_applied = vec![false; policies.rules.len()];
+    let applied = reports.iter().filter_map(|one| policies.rule_index(&one.group_id, one.topic.as_deref()?));
+    applied.for_each(|index| is_applied[index] = true);
     let age = |report: &TopicReport| report.oldest_unread_age_seconds.unwrap_or(0.0);
-    let mut backlogs: Vec<&TopicReport> =
-        reports.iter().filter(|report| !unmatched.is_empty() && report.total_lag > Some(0)).collect();
+    let mut backlogs: Vec<&TopicReport> = reports.iter().filter(|report| report.total_lag > Some(0)).collect();
     backlogs.sort_by(|one, other| age(other).total_cmp(&age(one)));
     backlogs.truncate(MOST_CANDIDATES);
 
-    let is_all_watched = [&policies.groups, &policies.topics]
-        .iter()
-        .all(|chosen| chosen.include.is_empty() && chosen.exclude.is_empty());
     let judge = |rule: &Rule| {
-        let message = format!("the SLA for {} matches nothing", names(rule));
+        let is_shadowed = reports.iter().any(|report| rule.matches(&report.group_id, report.topic.as_deref()));
+        let fault = if is_shadowed { "never applies, since an earlier one matches first" } else { "matches nothing" };
+        let message = format!("the SLA for {} {fault}", names(rule));
         let Some(meant) = backlogs.iter().find(|report| may_mean(policies, rule, report)) else {
             let message = format!("{message}: a name is mistyped, or the group has gone or is still to come");
-            return (is_all_watched && !rule.is_shared).then_some(UnmatchedSla { message, is_urgent: false });
+            let is_expected = policies.groups.is_all() && policies.topics.is_all() && !rule.is_shared;
+            return (is_expected && !is_shadowed).then_some(Unmatched { message, is_urgent: false });
         };
         let allowed = rule.policy.within.as_ref().map(|within| within.after(now).seconds_since(now));
-        let allowed = allowed.map_or(rule.policy.stall_after_seconds(), |seconds| seconds * rule.policy.safety);
-        let is_urgent = age(meant) > allowed;
+        let is_urgent = age(meant) > allowed.map_or(rule.policy.stall_after_seconds(), |all| all * rule.policy.safety);
         let message = format!(
-            "{message}; it may be meant for {} on {}{}. Names are globs, and letter case counts",
+            "{message}; it may be meant for {} on {}{}. {}",
             meant.group_id,
             meant.topic.as_deref().unwrap_or_default(),
-            if is_urgent { ", whose backlog would be at risk under it" } else { "" }
+            if is_urgent { ", whose backlog would be at risk under it" } else { "" },
+            if is_shadowed { "Put the narrower SLA first" } else { HOW_NAMES_MATCH }
         );
-        Some(UnmatchedSla { message, is_urgent })
+        Some(Unmatched { message, is_urgent })
     };
-    let mut found: Vec<UnmatchedSla> = unmatched.into_iter().filter_map(judge).collect();
-    found.sort_by_key(|one| !one.is_urgent);
-    found
+    let unapplied = policies.rules.iter().zip(is_applied).filter(|(rule, is_applied)| is_named(rule) && !is_applied);
+    unapplied.filter_map(|(rule, _)| judge(rule)).collect()
+}
+
+/// The patterns of a receiver's route that match none of the `known` names, and resemble one that is `paging`.
+/// `what` is "group" or "topic".
+pub fn unmatched_route<'a>(
+    (receiver, what): (&str, &str),
+    route: &Selection,
+    known: impl Iterator<Item = &'a str> + Clone,
+    paging: &[&str],
+) -> Vec<Unmatched> {
+    let judge = |pattern: &Pattern| {
+        let meant = paging.iter().take(MOST_CANDIDATES).find(|name| pattern.resembles(name))?;
+        let message = format!(
+            "the {what} `{pattern}` in the route of {receiver} matches nothing; it may be meant for {meant}, which is \
+             paging. {HOW_NAMES_MATCH}"
+        );
+        Some(Unmatched { message, is_urgent: true })
+    };
+    if paging.is_empty() { Vec::new() } else { route.unmatched(known).into_iter().filter_map(judge).collect() }
 }
 
 /// A backlog whose own SLA spells as much of its names out is not the one that was meant.

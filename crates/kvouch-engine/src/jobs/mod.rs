@@ -5,6 +5,7 @@ mod history;
 mod mirror;
 mod mirror_glob;
 mod recovery;
+mod routes;
 mod server_alerts;
 mod sweep;
 

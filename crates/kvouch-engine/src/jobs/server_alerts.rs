@@ -1,9 +1,9 @@
-//! The alerts about the server itself: its store fails, its instances watch different things, or an SLA matches nothing.
+//! The alerts about the server itself: its store fails, its instances watch different things, or a name in its config matches nothing.
 
 use std::time::Duration;
 
 use kvouch_core::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
-use kvouch_core::lag::UnmatchedSla;
+use kvouch_core::lag::Unmatched;
 use kvouch_core::{Timestamp, words};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
@@ -64,10 +64,11 @@ impl ServerAlerts {
         changed
     }
 
-    /// `unmatched` has the urgent ones first, and is none where the sweep may have missed groups.
-    pub fn observe_slas(&mut self, now: Timestamp, unmatched: Option<&[UnmatchedSla]>) -> Vec<Alert> {
-        let (subject, kind, mut changed) = (Subject::default(), AlertKind::SlaUnmatched, Vec::new());
-        let signal = match unmatched {
+    /// `unmatched` is none where the sweep may have missed groups.
+    pub fn observe_names(&mut self, now: Timestamp, mut unmatched: Option<Vec<Unmatched>>) -> Vec<Alert> {
+        unmatched.iter_mut().for_each(|all| all.sort_by_key(|one| !one.is_urgent));
+        let (subject, kind, mut changed) = (Subject::default(), AlertKind::NameUnmatched, Vec::new());
+        let signal = match unmatched.as_deref() {
             None => Signal::Unknown,
             Some([]) => Signal::Good,
             Some([first, rest @ ..]) => {
@@ -79,7 +80,7 @@ impl ServerAlerts {
                 Signal::bad(severity, format!("{}{more}", first.message))
             }
         };
-        let ending = || (Resolution::Recovered, "every SLA matches a group".into());
+        let ending = || (Resolution::Recovered, "no name in the config seems mistyped any more".into());
         changed.extend(self.alerts.judge(&subject, kind, now, signal, Gate::open(0.0), ending));
         changed
     }

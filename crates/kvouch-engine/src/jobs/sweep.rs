@@ -18,6 +18,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::history::HistorySampler;
+use super::routes::unmatched_in_routes;
 use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, ServerAlerts};
 use crate::Clock;
 use crate::json::{EventJson, to_text, trail_entry};
@@ -213,7 +214,7 @@ impl Job for SweepJob {
         match (&subject.group_id, &subject.topic) {
             _ if matches!(
                 kind,
-                Some(AlertKind::StoreUnavailable | AlertKind::ConfigsDiffer | AlertKind::SlaUnmatched)
+                Some(AlertKind::StoreUnavailable | AlertKind::ConfigsDiffer | AlertKind::NameUnmatched)
             ) =>
             {
                 STORE_KEY.into()
@@ -281,7 +282,13 @@ impl Job for SweepJob {
             store_problem.as_deref(),
             status.configs_differ,
         ));
-        alerts.extend(self.own_alerts.observe_slas(lag.at, lag.unmatched_slas.as_deref()));
+        let in_routes =
+            unmatched_in_routes(context, cluster, &lag.findings.reports, &replicas.findings.reports, || {
+                self.alerts(lag.at)
+            });
+        alerts.extend(
+            self.own_alerts.observe_names(lag.at, lag.unmatched_slas.map(|in_slas| [in_slas, in_routes].concat())),
+        );
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());
         let report = ClusterReport {

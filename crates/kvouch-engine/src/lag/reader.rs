@@ -33,9 +33,15 @@ pub struct GroupReader {
     heads: HeadReader,
     deadlines: DeadlineReader,
     times: TimeReader,
+    /// Set until a command's first sweep. A server has seen the past for itself.
+    looks_back: bool,
 }
 
 impl GroupReader {
+    pub fn looking_back() -> Self {
+        Self { looks_back: true, ..Self::default() }
+    }
+
     /// Puts the answers to the SLAs' queries in `options`, and records' times in `monitor`. It changes no alert.
     pub async fn read<'a>(
         &'a mut self,
@@ -49,7 +55,7 @@ impl GroupReader {
         for (answer, (rule, _)) in join_all(asking).await.into_iter().zip(&options.deadline_queries) {
             options.policies.rules[*rule].policy.open_deadline = Some(answer);
         }
-        let swept = cluster.sweep(&options.scope, &monitor.groups_with_commits()).await;
+        let swept = cluster.sweep(&options.scope, &monitor.groups_with_commits(), &monitor.crash_loops()).await;
         let at = clock.now();
         let mut sweep = match swept {
             Ok(sweep) => sweep,
@@ -61,7 +67,10 @@ impl GroupReader {
         }
         let mut resets = BTreeMap::new();
         if !options.metadata_only {
-            resets = resets::search(cluster, &sweep, monitor).await;
+            // A glance at all groups, without a deadline, gives no verdict that would be worth the time.
+            let is_asked = has_deadline || !options.scope.groups.include.is_empty();
+            let first_at = (std::mem::take(&mut self.looks_back) && is_asked).then_some(at);
+            resets = resets::search(cluster, &sweep, monitor, first_at).await;
             let bytes_left = self.heads.read(cluster, &mut sweep, options.limits, options.once).await;
             if has_deadline {
                 self.deadlines.read(cluster, &sweep, options, at).await;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kvouch_core::Text;
 use kvouch_core::lag::{Monitor, ResetSearch};
+use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::{Cluster, ScanOptions, Sweep};
 use tokio::time::Instant;
 
@@ -13,12 +13,19 @@ use tokio::time::Instant;
 const TIME_ALLOWED: Duration = Duration::from_secs(2);
 
 /// By group. A group whose log could not be read is left out, and so is judged by its samples alone.
-pub(super) async fn search(cluster: &Arc<Cluster>, sweep: &Sweep, monitor: &Monitor) -> BTreeMap<Text, ResetSearch> {
+/// With `first_at`, the time of a command's first sweep, it looks for the resets before that.
+pub(super) async fn search(
+    cluster: &Arc<Cluster>,
+    sweep: &Sweep,
+    monitor: &Monitor,
+    first_at: Option<Timestamp>,
+) -> BTreeMap<Text, ResetSearch> {
     let searches: BTreeMap<Text, ResetSearch> = sweep
         .members()
         .filter_map(|(group, members, owners)| {
             let commit = |topic: &str, partition| sweep.commit(group, topic, partition);
-            Some((group.clone(), monitor.reset_search(group, members, owners, commit)?))
+            let earlier = first_at.map(ResetSearch::before_first_sample);
+            Some((group.clone(), earlier.or_else(|| monitor.reset_search(group, members, owners, commit))?))
         })
         .collect();
     if searches.is_empty() {

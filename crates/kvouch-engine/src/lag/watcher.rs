@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kvouch_core::lag::{Findings, GroupSample, Monitor, Presence, TopicReport, UnmatchedSla, Verdict, unmatched_slas};
+use kvouch_core::lag::{Findings, GroupSample, Monitor, Presence, TopicReport, Unmatched, Verdict, unmatched_slas};
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, Notice};
 
@@ -23,7 +23,7 @@ pub struct Evaluation {
     /// Set where no broker answered. The groups that were known are then reported as unknown.
     pub outage: Option<Error>,
     /// None while groups may be missing. Each is among the notices too.
-    pub unmatched_slas: Option<Vec<UnmatchedSla>>,
+    pub unmatched_slas: Option<Vec<Unmatched>>,
 }
 
 impl Evaluation {
@@ -53,7 +53,7 @@ impl Evaluation {
         }
         let is_whole = outage.is_none() && !notices.iter().any(|notice| notice.is_about_missing_groups());
         let unmatched_slas = is_whole.then(|| unmatched_slas(&options.policies, &findings.reports, at));
-        let notice = |one: &UnmatchedSla| Notice { message: one.message.clone(), incomplete: true };
+        let notice = |one: &Unmatched| Notice { message: one.message.clone(), incomplete: true };
         notices.extend(unmatched_slas.iter().flatten().take(MOST_SLA_NOTICES).map(notice));
         notices.extend(without_sla(options, &findings));
         monitor.observe_cluster(&options.policies, at, outage.as_ref().map(Error::message).as_ref(), &mut findings);
@@ -95,7 +95,13 @@ pub struct LagWatcher {
 
 impl LagWatcher {
     pub fn new(cluster: Arc<Cluster>, options: LagOptions) -> Self {
-        Self { cluster, options, monitor: Monitor::default(), reader: GroupReader::default(), clock: Clock::default() }
+        Self {
+            cluster,
+            options,
+            monitor: Monitor::default(),
+            reader: GroupReader::looking_back(),
+            clock: Clock::default(),
+        }
     }
 
     /// `record` is shown each sample before it is judged.

@@ -51,7 +51,7 @@ impl Cluster {
         );
         let contacts: Vec<&Contact> =
             brokers.iter().filter(|one| one.id.is_some()).filter_map(|one| one.contact.as_ref().ok()).collect();
-        let (features, failure) = match self.sweep(scope, &[]).await {
+        let (features, failure) = match self.sweep(scope, &[], &[]).await {
             Ok(sweep) => (self.check_features(scope, &sweep, &contacts).await, None),
             Err(error) => (Vec::new(), Some(error)),
         };

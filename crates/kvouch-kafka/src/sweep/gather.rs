@@ -18,8 +18,8 @@ const OFFSETS_TOPIC: &str = "__consumer_offsets";
 impl Cluster {
     /// Fails only if no broker can be reached. Any other failure makes its own part unknown.
     /// Brokers that are down stay so until [`Cluster::reconnect`] is called. An `expected` group is missing only
-    /// once its coordinator says so.
-    pub async fn sweep(&self, scope: &Scope, expected: &[Text]) -> Result<Sweep> {
+    /// once its coordinator says so. Each group in `uncommitted` gets that topic, whatever its commits and members.
+    pub async fn sweep(&self, scope: &Scope, expected: &[Text], uncommitted: &[(Text, Text)]) -> Result<Sweep> {
         let named: Vec<Text> = scope.topics.named().map(Text::from).collect();
         let topology = self.topology(scope.topics.is_exact().then_some(&named)).await?;
         let (mut listed, listing_errors) = self.list_groups(&scope.groups, expected).await;
@@ -40,7 +40,9 @@ impl Cluster {
         let assigned = memberships.iter().flatten().flat_map(|membership| membership.owners.keys());
         self.add_unlisted_topics(&mut sweep, committed_on.chain(assigned).chain(&named).collect()).await?;
         for ((listed, commits), membership) in listed.into_iter().zip(commits).zip(memberships) {
-            let topics = commits.map(|commits| group_topics(&sweep.topology, scope, commits, membership.as_ref().ok()));
+            let remembered = uncommitted.iter().filter(|(group, _)| *group == listed.id).map(|(_, topic)| topic);
+            let others = membership.iter().flat_map(|one| one.owners.keys()).chain(remembered);
+            let topics = commits.map(|commits| group_topics(&sweep.topology, scope, commits, others));
             sweep.groups.push(Group { listed, membership, topics });
         }
         self.read_logs(&mut sweep, early).await;
@@ -175,15 +177,15 @@ fn offline_coordinators(topology: &Topology) -> Option<Error> {
     partitions.iter().any(|partition| partition.leader.is_none()).then(|| Error::new(ErrorKind::Moved, what))
 }
 
-/// The chosen topics that a group has commits on or is assigned, in the order of their names.
-fn group_topics(
+/// The chosen topics that a group has commits on, and its `others`, in the order of their names.
+fn group_topics<'a>(
     topology: &Topology,
     scope: &Scope,
     mut commits: Commits,
-    membership: Option<&Membership>,
+    others: impl Iterator<Item = &'a Text>,
 ) -> Vec<GroupTopic> {
     commits.retain(|(_, partitions)| partitions.iter().any(|one| one.commit != Commit::Never));
-    commits.extend(membership.iter().flat_map(|one| one.owners.keys()).map(|topic| (topic.clone(), Vec::new())));
+    commits.extend(others.map(|topic| (topic.clone(), Vec::new())));
     commits.sort_by(|one, other| one.0.cmp(&other.0));
     commits.dedup_by(|later, first| later.0 == first.0);
     let chosen = commits.iter().filter(|(name, _)| scope.topics.matches(name)).filter_map(|(name, commits)| {

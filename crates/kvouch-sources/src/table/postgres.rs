@@ -9,7 +9,7 @@ use tokio_postgres::types::{Kind, Type as Pg};
 use super::{ColumnDefault, Reading, Relation, Shape, TableColumn, TableRows, quoted, subquery};
 use crate::QueryError;
 use crate::postgres::{Literal, Raw, session};
-use crate::value::{ColumnType, DAY, Scalar, Type};
+use crate::value::{ColumnType, DAY, Printed, Scalar, Type};
 
 /// PostgreSQL counts from 2000.
 const EPOCH_NANOS: i128 = 10_957 * DAY;
@@ -38,6 +38,7 @@ fn column(of: &Column) -> TableColumn {
     let time =
         |kind: Type| (ColumnType { scale: Some(u32::try_from(modifier).unwrap_or(6)), ..kind.into() }, name.clone());
     let number = |scale: Option<u32>| ColumnType { scale, ..Type::Decimal.into() };
+    let printed = |kind: Printed| (ColumnType { printed: Some(kind), ..Type::Text.into() }, format!("{name}::text"));
     let (declared, selected) = match *of.type_() {
         Pg::BOOL => (Type::Boolean.into(), name),
         Pg::INT2 | Pg::INT4 | Pg::INT8 => (ColumnType { is_integer: true, ..number(Some(0)) }, name),
@@ -55,6 +56,8 @@ fn column(of: &Column) -> TableColumn {
         Pg::TIME => time(Type::TimeOfDay),
         Pg::TIMESTAMP => time(Type::LocalTime),
         Pg::TIMESTAMPTZ => time(Type::Instant),
+        Pg::INTERVAL => printed(Printed::Interval),
+        Pg::TIMETZ => printed(Printed::ZonedTimeOfDay),
         _ if matches!(of.type_().kind(), Kind::Array(_) | Kind::Composite(_)) || of.type_().name() == "hstore" => {
             (Type::Json.into(), format!("to_json({name})::text"))
         }

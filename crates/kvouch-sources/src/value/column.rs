@@ -44,11 +44,28 @@ pub struct ColumnType {
     pub cuts_off_times: bool,
     /// Whether the database stores it as a binary integer.
     pub is_integer: bool,
+    /// Set for a type that is read as text, and that a record may spell otherwise.
+    pub printed: Option<Printed>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Printed {
+    Interval,
+    ZonedTimeOfDay,
 }
 
 impl From<Type> for ColumnType {
     fn from(kind: Type) -> Self {
-        Self { kind, scale: None, length: None, zone: None, epoch_unit: None, cuts_off_times: false, is_integer: false }
+        Self {
+            kind,
+            scale: None,
+            length: None,
+            zone: None,
+            epoch_unit: None,
+            cuts_off_times: false,
+            is_integer: false,
+            printed: None,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use bigdecimal::{BigDecimal, RoundingMode};
 
 use super::column::{DAY, float, nanos};
-use super::{ColumnType, EpochUnit, Packed, Scalar, Tag, Tolerance, Type, json, number, reading, time};
+use super::{ColumnType, EpochUnit, Packed, Printed, Scalar, Tag, Tolerance, Type, json, number, reading, time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Likeness {
@@ -33,6 +33,11 @@ impl ColumnType {
         let are_typed = record.tag == Tag::Typed && row.tag == Tag::Typed;
         let found = match self.kind {
             _ if record.bytes == row.bytes => Some(Likeness::Same),
+            _ if self.printed == Some(Printed::Interval) => self.intervals(text(record), text(row)),
+            _ if self.printed == Some(Printed::ZonedTimeOfDay) => same_if(
+                time::zoned_time_of_day(text(record))
+                    .is_some_and(|own| Some(own) == time::zoned_time_of_day(text(row))),
+            ),
             kind if kind.is_text() => self.texts(record, row, tolerance),
             Type::Decimal | Type::Money if are_typed => self.decimals(record, row, tolerance),
             Type::Decimal => epoch_in_number(record, row),
@@ -68,6 +73,14 @@ impl ColumnType {
         let is_cut = self.length.is_some_and(|length| held.chars().count() == length as usize) && own.starts_with(held);
         same_if(documents().is_some() || truths() || amounts().or_else(times) == Some(true))
             .or(is_cut.then_some(Likeness::Truncated))
+    }
+
+    /// A bare number counts seconds, as in PostgreSQL, unless the check gives its unit.
+    fn intervals(&self, record: &str, row: &str) -> Option<Likeness> {
+        let unit = self.epoch_unit.unwrap_or(EpochUnit::Seconds).nanos();
+        let own =
+            number::plain(record).map_or_else(|| time::interval(record), |count| number::whole_part(count * unit));
+        same_if(own? == time::interval(row)?)
     }
 
     fn decimals(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {

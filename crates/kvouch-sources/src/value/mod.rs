@@ -17,7 +17,7 @@ mod time;
 
 use jiff::tz::TimeZone;
 
-pub use self::column::{ColumnType, Scalar};
+pub use self::column::{ColumnType, Printed, Scalar};
 pub(crate) use self::column::{DAY, SECOND, civil};
 pub use self::likeness::Likeness;
 pub use self::number::{DecimalMark, Factor};

@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use super::{DAY, SECOND, Type};
 
@@ -151,4 +151,22 @@ pub(super) fn time_of_day(text: &str) -> Option<Time> {
 /// PostgreSQL's dates that no calendar here has. They are compared as text.
 pub(super) fn is_special(text: &str) -> bool {
     ["infinity", "-infinity", "24:00:00"].contains(&text) || text.ends_with(" BC")
+}
+
+/// The nanoseconds since midnight in UTC.
+pub(super) fn zoned_time_of_day(text: &str) -> Option<i128> {
+    Some(iso_moment(&format!("1970-01-01T{text}"))?.since_epoch().as_nanos().rem_euclid(DAY))
+}
+
+/// The nanoseconds of an interval in ISO 8601, or as PostgreSQL prints it. As there, a month counts as 30 days.
+pub(super) fn interval(text: &str) -> Option<i128> {
+    let nanos = |text: &str| {
+        let span: Span = text.parse().ok()?;
+        let days = 360 * i128::from(span.get_years()) + 30 * i128::from(span.get_months());
+        let rest = span.years(0).months(0).to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+        Some(days * DAY + rest.as_nanos())
+    };
+    // PostgreSQL gives each part a sign of its own.
+    let text = text.replace(" mons", "mo").replace(" mon", "mo").replace(" year", "year").replace(" day", "day");
+    nanos(&text).filter(|_| !text.contains('-')).or_else(|| text.split(' ').map(nanos).sum())
 }

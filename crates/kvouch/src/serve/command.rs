@@ -28,6 +28,10 @@ impl ServeArgs {
             bound.map_err(|error| Failure::could_not_run(format!("cannot listen on {}: {error}", fixed.listen)))?;
         let PublicUrl(page_url) =
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
+        if fixed.share.is_none() {
+            let clusters = Vec::from_iter(rules.flags.keys().map(String::as_str));
+            super::takeover::refuse_if_narrower(&store, &clusters, &self.scope.scope()).await?;
+        }
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
         let options = ServerOptions {
@@ -55,6 +59,7 @@ impl ServeArgs {
                 reply = reloads.recv() => reply,
             };
             let outcome = self.setup(connect, Some((&fixed, &store))).map(|setup| {
+                setup.greeting.warn();
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
             });

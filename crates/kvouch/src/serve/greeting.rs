@@ -50,6 +50,10 @@ impl Greeting {
     pub fn log(&self, page_url: &str) {
         tracing::info!("the web page is at {page_url}");
         self.watches.iter().for_each(|line| tracing::info!("{line}"));
+        self.warn();
+    }
+
+    pub fn warn(&self) {
         self.lacks.iter().for_each(|line| tracing::warn!("{line}"));
     }
 }

@@ -7,3 +7,4 @@ mod plan;
 mod router;
 pub mod setup;
 mod site;
+mod takeover;

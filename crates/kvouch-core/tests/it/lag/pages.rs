@@ -160,14 +160,19 @@ fn a_named_group_does_not_pass_over_a_backlog_that_no_member_subscribes_to() {
 }
 
 #[test]
-fn records_that_wait_after_the_members_have_unsubscribed_get_one_ticket() {
-    let mut watch = MonitorRun::new(within("1h"));
-    for second in (0..2 * 3600).step_by(30) {
-        let mut one = sample(second, (second.min(60), second), 60, Some(0));
-        one.topics[0].subscribed = Some(second <= 60);
-        watch.observe(&one);
+fn records_that_lose_their_subscriber_page_under_an_sla_and_get_one_ticket_without() {
+    let (page, ticket) = ((BacklogAtRisk, Severity::Page), (AlertKind::CommitsVanished, Severity::Ticket));
+    for (policy, first_look, alert) in
+        [(within("1h"), 0, page), (within("1h"), 600, page), (Policy::default(), 0, ticket)]
+    {
+        let mut watch = MonitorRun::new(policy);
+        for second in (first_look..2 * 3600).step_by(30) {
+            let mut one = sample(second, (second.min(60), second), 60, Some(0));
+            one.topics[0].subscribed = Some(second <= 60);
+            watch.observe(&one);
+        }
+        assert_eq!(fired(&watch), [alert]);
     }
-    assert_eq!(fired(&watch), [(AlertKind::CommitsVanished, Severity::Ticket)]);
 }
 
 #[test]
@@ -216,4 +221,16 @@ fn overdue_records_on_an_added_partition_that_no_member_has_found_page() {
         watch.observe(&both);
     }
     assert_eq!(fired(&watch), [(BacklogAtRisk, Severity::Page)]);
+}
+
+#[test]
+fn a_stall_goes_on_paging_when_its_sla_is_lost() {
+    let mut watch = MonitorRun::new(within("1m"));
+    for second in (0..=600).step_by(5) {
+        if second == 60 {
+            watch.policies.fallback = Policy::default();
+        }
+        watch.observe(&sample(second, (0, 100 + second), 0, Some(0)));
+    }
+    assert!(matches!(watch.pages()[..], [(..60, AlertState::Firing)]), "{:?}", watch.pages());
 }

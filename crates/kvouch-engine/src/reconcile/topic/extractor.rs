@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::comparer::bit;
 use super::entry::Entry;
+use super::filter_uses::FilterUses;
 use super::record_reader::{Field, FieldIndex, MOST_FIELDS, RecordReader};
 use super::{Mapping, Origin, Surroundings};
 use crate::Clock;
@@ -49,6 +50,7 @@ impl Faulty {
 pub(super) struct Scanned {
     pub records: u64,
     pub filtered: u64,
+    pub filter_uses: FilterUses,
     pub tombstones: u64,
     pub undecodable: Faulty,
     /// Values and tombstones that name no row.
@@ -158,7 +160,7 @@ impl Visitor for Extractor {
         let (partition, json) = (self.partition, json.unwrap_or_default());
         let mut reader = RecordReader { mapping, decoder, record, partition, content, json, index, key_scratch, text };
         scanned.records += u64::from(counts);
-        if !reader.passes_filter() {
+        if !reader.passes_filter(&mut scanned.filter_uses) {
             return scanned.filtered += u64::from(counts);
         } else if content == Content::Delete && mapping.mode != Mode::Latest {
             return;
@@ -230,6 +232,7 @@ impl Visitor for Extractor {
             (std::mem::take(&mut self.buffers), self.side.scanned.lock());
         all.records += own.records;
         all.filtered += own.filtered;
+        all.filter_uses.add(own.filter_uses);
         all.tombstones += own.tombstones;
         all.undecodable.add(own.undecodable);
         all.keyless_values.add(own.keyless_values);

@@ -40,7 +40,12 @@ pub(super) fn coverage(
     let period = around.since.map(|since| {
         Gap::listed(What::Period, format!("keys with no record since {since:.0}, and rows with no record"))
     });
-    let all = [records(scanned, around), columns(check, mapping, scanned, tally), keys(check, log, tally)];
+    let all = [
+        records(scanned, around),
+        filter(mapping, scanned),
+        columns(check, mapping, scanned, tally),
+        keys(check, log, tally),
+    ];
     all.into_iter().flatten().chain([held_back(check, log, scanned), period]).flatten().collect()
 }
 
@@ -74,10 +79,27 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
                 ),
             )
         }),
-        if_any(scanned.filtered, || {
-            Gap::listed(What::Records, format!("{} that the filter leaves out", counted(scanned.filtered, "record")))
-        }),
     ]
+}
+
+fn filter(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
+    let left_out = if_any(scanned.filtered, || {
+        let lacking = match scanned.filter_uses.without_field {
+            0 => String::new(),
+            count => format!(", {count} of them because they lack its field"),
+        };
+        Gap::listed(
+            What::Records,
+            format!("{} that the filter leaves out{lacking}", counted(scanned.filtered, "record")),
+        )
+    });
+    let slip = |&(filter, position): &(usize, usize)| {
+        let value = &mapping.filter[filter].1[position];
+        let detail =
+            format!("no record has the filter's value `{value}`, and some have one like it: correct or remove it");
+        Some(Gap::blocking(What::Records, detail))
+    };
+    scanned.filter_uses.slips().map(slip).chain([left_out]).collect()
 }
 
 fn is_bookkeeping(one: &MappedColumn) -> bool {

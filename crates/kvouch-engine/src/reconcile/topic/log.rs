@@ -81,9 +81,10 @@ impl Log {
         Ok(())
     }
 
-    pub async fn look_for_members(&mut self) -> Result<(), ReconcileError> {
+    /// Consumers that call `assign()` never show as members, so such a group is doubted only where most keys wait for it.
+    pub async fn look_for_members(&mut self, are_most_pending: bool) -> Result<(), ReconcileError> {
         if let Some(group) = &self.group {
-            self.is_group_gone = !self.cluster.has_members(group).await?;
+            self.is_group_gone = self.cluster.has_members(group).await?.map_or(are_most_pending, |has| !has);
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod check;
 mod comparer;
 mod entry;
 mod extractor;
+mod filter_uses;
 mod gaps;
 mod judge;
 mod log;
@@ -124,9 +125,8 @@ impl TopicCheck {
             findings = sorter;
             tally.add(confirmed);
         }
-        // With most keys pending, a pass would rest on the consumer being at work.
-        if tally.pending > tally.matching {
-            log.look_for_members().await?;
+        if tally.pending > 0 {
+            log.look_for_members(tally.pending > tally.matching).await?;
         }
         spill.check().map_err(ReconcileError::Spill)?;
         let scanned = records.scanned();

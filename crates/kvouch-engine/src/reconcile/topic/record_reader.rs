@@ -9,6 +9,7 @@ use kvouch_sources::json_fields::{each_field, nested, scalar};
 use kvouch_sources::value::{ColumnType, Packed, Scalar, Type};
 use kvouch_sources::{Decoder, Part, Scratch};
 
+use super::filter_uses::FilterUses;
 use super::origin::plain_name;
 use super::{MappedColumn, Mapping, Origin};
 
@@ -220,17 +221,21 @@ impl RecordReader<'_> {
     }
 
     /// A tombstone has no fields, and passes a filter on them.
-    pub fn passes_filter(&mut self) -> bool {
+    pub fn passes_filter(&mut self, uses: &mut FilterUses) -> bool {
         let (mapping, text) = (self.mapping, &ColumnType::from(Type::Text));
         mapping.filter.iter().enumerate().all(|(index, (origin, wanted))| {
             let mut packed = Vec::new();
             self.with(origin, mapping.columns.len() + index, text, |value| text.spell(value, &mut packed));
-            match Packed::take(&mut &packed[..]) {
-                Some(value) => wanted.iter().any(|one| {
-                    one.as_bytes().eq_ignore_ascii_case(value.bytes) || (value.is_nothing() && one == "null")
-                }),
-                None => self.content != Content::Value || wanted.iter().any(|one| one == "null"),
-            }
+            let Some(value) = Packed::take(&mut &packed[..]) else {
+                let passes = self.content != Content::Value || wanted.iter().any(|one| one == "null");
+                uses.without_field += u64::from(!passes);
+                return passes;
+            };
+            let found = wanted.iter().position(|one| {
+                one.as_bytes().eq_ignore_ascii_case(value.bytes) || (value.is_nothing() && one == "null")
+            });
+            uses.note(index, wanted, found, value.bytes);
+            found.is_some()
         })
     }
 }

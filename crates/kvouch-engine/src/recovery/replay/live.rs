@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures_util::future::try_join_all;
+use kvouch_core::log::Bounds;
 use kvouch_core::recovery::replay::headers::Stamp;
 use kvouch_core::recovery::replay::{LogEnds, RecordKeys};
 use kvouch_core::recovery::{Records, Stamping};
@@ -30,6 +31,8 @@ struct Place {
     partition: (u16, i32),
     offset: Offset,
     millis: i64,
+    /// False while all the key's newer records are behind an open transaction.
+    is_decided: bool,
 }
 
 /// For each key, the first record that has come since the preflight.
@@ -37,8 +40,9 @@ struct Place {
 pub(super) struct NewerRecords(HashMap<u64, Place>);
 
 impl NewerRecords {
-    pub fn has_newer_than(&self, keys: RecordKeys) -> bool {
-        !self.0.is_empty() && self.of(keys).next().is_some()
+    /// None if the key has no newer record. Otherwise whether one is committed, and so can't turn out aborted.
+    pub fn newer_than(&self, keys: RecordKeys) -> Option<bool> {
+        if self.0.is_empty() { None } else { self.of(keys).map(|place| place.is_decided).max() }
     }
 
     fn of(&self, keys: RecordKeys) -> impl Iterator<Item = &Place> {
@@ -77,20 +81,28 @@ struct TailVisitor {
     partition: (u16, i32),
     written: Written,
     seeks_copies: bool,
+    is_decided: bool,
     others: u64,
     raced: Records,
 }
 
 impl Visitor for TailVisitor {
-    fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let Shared { run, source, reader, is_compacted, is_first_look, has_fresh_copies, newer } = &*self.shared;
         let stamp = Some(Stamp::of(record.headers())).filter(|stamp| stamp.run == Some(run.as_bytes()));
-        let here = Place { partition: self.partition, offset: record.offset, millis: record.wire_timestamp };
+        let here = Place {
+            partition: self.partition,
+            offset: record.offset,
+            millis: record.wire_timestamp,
+            is_decided: self.is_decided,
+        };
         match (stamp.and_then(|stamp| stamp.copied_from(source)), self.seeks_copies) {
-            (None, false) => {
+            (None, false) if !aborted => {
                 let (ids, mut newer) =
                     (reader.keys(&self.topic, record, self.written).ids_as_newer(*is_compacted), newer.lock());
-                ids.map(|id| id.hash).chain([ANY_KEY]).for_each(|id| _ = newer.0.entry(id).or_insert(here));
+                ids.map(|id| id.hash)
+                    .chain([ANY_KEY])
+                    .for_each(|id| newer.0.entry(id).or_insert(here).is_decided |= here.is_decided);
                 self.others += 1;
             }
             (Some((partition, offset)), true) => {
@@ -166,7 +178,7 @@ impl<'a> LiveWatch<'a> {
         let (_, raced) = if others > 0 { self.read_tails(&ends, &shared, true).await? } else { Default::default() };
         self.setup.keys.take_failure().map_or(Ok(()), |error| Err(CouldNotRun(error.to_string())))?;
         for (log, ends) in self.logs.iter_mut().zip(ends) {
-            log.partitions.iter_mut().zip(ends).for_each(|(seen, end)| *seen = (end.max(seen.0), 0));
+            log.partitions.iter_mut().zip(ends).for_each(|(seen, end)| *seen = (end.high_watermark.max(seen.0), 0));
         }
         *newer = std::mem::take(&mut *shared.newer.lock());
         Ok(Look { raced, is_full })
@@ -175,29 +187,33 @@ impl<'a> LiveWatch<'a> {
     /// Returns the number of other producers' records, and the records that have raced.
     async fn read_tails(
         &self,
-        ends: &[Vec<Offset>],
+        ends: &[Vec<Bounds>],
         shared: &Arc<Shared>,
         seeks_copies: bool,
     ) -> Result<(u64, Records)> {
         let (mut others, mut raced) = (0, Records::default());
         for ((position, log), ends) in (0..).zip(&self.logs).zip(ends) {
             let mut ranges = Vec::new();
-            for (index, (&(seen, copies), &end)) in log.partitions.iter().zip(ends).enumerate() {
+            for (index, (&(seen, copies), bounds)) in log.partitions.iter().zip(ends).enumerate() {
+                let (from, end) = (seen.max(bounds.start), bounds.high_watermark);
                 let is_wanted =
                     if seeks_copies { copies > 0 || shared.is_first_look } else { end.past(seen) != copies };
                 let (topic, partition, written) = (log.topic.clone(), (position, index as i32), log.written);
-                let visitor = || TailVisitor {
+                let visitor = |is_decided| TailVisitor {
                     shared: shared.clone(),
-                    topic,
+                    topic: topic.clone(),
                     partition,
                     written,
                     seeks_copies,
+                    is_decided,
                     others: 0,
                     raced: Records::default(),
                 };
-                if is_wanted && seen < end {
-                    let start = log.cluster.bounds_with_retries(&log.topology, index).await?.start;
-                    ranges.push((ScanRange::new(index, seen.max(start)..end, false), visitor()));
+                for (part, is_decided) in [(from..bounds.last_stable, true), (from.max(bounds.last_stable)..end, false)]
+                {
+                    if is_wanted && !part.is_empty() {
+                        ranges.push((ScanRange::new(index, part, is_decided), visitor(is_decided)));
+                    }
                 }
             }
             for (range, visitor) in log.cluster.scan(&log.topology, ranges, &unmetered(&log.cluster)).await {
@@ -210,14 +226,11 @@ impl<'a> LiveWatch<'a> {
     }
 }
 
-/// The high watermark of each partition of a topic. It waits for a leader that is being elected.
-pub(super) async fn log_ends(cluster: &Cluster, topology: &Topology, topic: &str) -> Result<Vec<Offset>> {
+/// The bounds of each partition of a topic. It waits for a leader that is being elected.
+pub(super) async fn log_ends(cluster: &Cluster, topology: &Topology, topic: &str) -> Result<Vec<Bounds>> {
     let (topic, mut ends) = (topology.whole_topic(topic)?, Vec::new());
     for (index, bounds) in topic.partitions.clone().zip(cluster.log_bounds(topology, topic).await) {
-        ends.push(match bounds {
-            Ok(bounds) => bounds.high_watermark,
-            Err(_) => cluster.bounds_with_retries(topology, index).await?.high_watermark,
-        });
+        ends.push(if let Ok(bounds) = bounds { bounds } else { cluster.bounds_with_retries(topology, index).await? });
     }
     Ok(ends)
 }

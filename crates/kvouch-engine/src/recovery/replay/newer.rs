@@ -37,6 +37,8 @@ struct Shared {
     is_compacted: bool,
     keys: Mutex<NewerKeys>,
     are_dead_letters: bool,
+    /// An open transaction may yet abort, so its records supersede nothing. They are left to the replay's watch.
+    is_latest_per_key: bool,
     has_others: AtomicBool,
     /// The run, if it has sent before. Its copies in doubt are dealt with elsewhere.
     resumed: Option<String>,
@@ -186,6 +188,7 @@ impl<'a> NewerSearch<'a> {
             is_compacted: targets.is_any_compacted(),
             keys: Mutex::new(self.keys),
             are_dead_letters: !self.origins.is_empty(),
+            is_latest_per_key: finds_all,
             has_others: false.into(),
             resumed: is_resumed.then(|| setup.id().into()),
             copied: Mutex::default(),
@@ -266,7 +269,8 @@ async fn read(
             [(bounds.start..bounds.last_stable, true), (bounds.last_stable..bounds.high_watermark, false)]
         {
             let part = offsets.start.max(part.start)..offsets.end.min(part.end);
-            ranges.extend((!part.is_empty()).then(|| (ScanRange::new(index, part, is_decided), visitor())));
+            let is_wanted = !part.is_empty() && (is_decided || !shared.is_latest_per_key);
+            ranges.extend(is_wanted.then(|| (ScanRange::new(index, part, is_decided), visitor())));
         }
     }
     let scanned = cluster.scan(topology, ranges, &unmetered(cluster)).await;

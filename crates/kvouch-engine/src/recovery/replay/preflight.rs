@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kvouch_core::log::Bounds;
 use kvouch_core::recovery::replay::{Concern, LogEnds, Preflight, Sources, TopicCount};
 use kvouch_core::recovery::{Actor, Hazard, Hold, Records, Stamping};
 use kvouch_core::{Text, words};
@@ -99,7 +100,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
     let topics: Vec<Text> = by_topic.keys().map(name).collect();
     if !sendable.is_empty() {
         // The ends come first, so that each record is seen by this search or by the replay's watch.
-        plan.log_ends = ends(setup, &targets, &topics).await?;
+        plan.log_ends = ends(setup, &targets, &topics, latest_per_key).await?;
         plan.hazards.extend(other_groups(setup, &topics).await);
         plan.hazards.extend(mirrors(setup, &topics).await);
         let newer = search.finish(&targets, sendable.clone(), latest_per_key, is_resumed).await;
@@ -142,13 +143,17 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
 }
 
 /// A consumer of another target reads the source too, so that is watched as well. A dead-letter topic is not.
-async fn ends(setup: &ReplaySetup, targets: &Targets, topics: &[Text]) -> Result<LogEnds> {
+async fn ends(setup: &ReplaySetup, targets: &Targets, topics: &[Text], latest_per_key: bool) -> Result<LogEnds> {
     let mut ends = LogEnds::default();
+    let end = |bounds: Bounds| if latest_per_key { bounds.last_stable } else { bounds.high_watermark };
     if setup.has_other_target() {
-        ends.source = log_ends(&setup.source, &setup.topology, setup.topic()).await?;
+        ends.source = log_ends(&setup.source, &setup.topology, setup.topic()).await?.into_iter().map(end).collect();
     }
     for topic in topics {
-        ends.targets.insert(topic.to_string(), log_ends(&setup.target, &targets.topology, topic).await?);
+        ends.targets.insert(
+            topic.to_string(),
+            log_ends(&setup.target, &targets.topology, topic).await?.into_iter().map(end).collect(),
+        );
     }
     Ok(ends)
 }

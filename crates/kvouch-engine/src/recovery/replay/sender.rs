@@ -168,7 +168,8 @@ impl Sender {
         let room = self.targets.limit(index).unwrap_or(BATCH_BYTES).min(BATCH_BYTES);
         let (mut count, mut bytes) = (0, BatchWriter::EMPTY);
         while let Some(item) = queue.waiting.get(from + count).filter(|_| count < most.min(queue.most_records)) {
-            let (size, is_fault) = (BatchWriter::size_of(&item.body), !self.targets.newer.has_newer_than(item.keys));
+            let (size, is_fault) =
+                (BatchWriter::size_of(&item.body), self.targets.newer.newer_than(item.keys).is_none());
             if count > 0 && bytes + size > room {
                 break;
             } else if self.targets.admit(index, item) {

@@ -157,9 +157,10 @@ impl Targets {
 
     /// Whether the record may be the next of its partition. If not, the record is held.
     pub fn admit(&mut self, index: usize, item: &ReplayRecord) -> bool {
-        if self.newer.has_newer_than(item.keys) {
+        if let Some(is_decided) = self.newer.newer_than(item.keys) {
             let (is_keyless, doubt) = (item.keys.is_keyless(), "it has no key, so that can't be ruled out");
-            let hold = if self.latest_per_key && !is_keyless { Hold::Superseded } else { Hold::Overtaken };
+            let hold =
+                if self.latest_per_key && is_decided && !is_keyless { Hold::Superseded } else { Hold::Overtaken };
             self.holds.add(hold, item.record, || is_keyless.then(|| doubt.into()));
             return false;
         }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use kvouch_testbed::{GroupKind, Record};
 
-use crate::harness::{HOUR, INCONCLUSIVE, Scene, VIOLATION, gaps, lag_table, now_ms, shared};
+use crate::harness::{HOLDS, HOUR, INCONCLUSIVE, Scene, VIOLATION, gaps, lag_table, now_ms, shared};
 
 #[test]
 fn old_records_behind_fresh_ones_are_overdue_unless_the_sla_counts_from_arrival() -> Result<()> {
@@ -96,5 +96,37 @@ fn a_restart_between_two_polls_has_recovered_unless_the_offsets_were_reset() -> 
         }
         assert_eq!(watch.alert("backlog_at_risk", "resolved")?["outcome"], outcome, "{name}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_reset_shortly_before_the_look_gets_no_pass() -> Result<()> {
+    for (name, kind) in [("reset-before", GroupKind::Classic), ("reset-before-848", GroupKind::Consumer)] {
+        let scene = Scene::backlog(name, 100, 0)?;
+        let consumer = scene.kafka.consume(scene.consumer().kind(kind))?;
+        scene.wait_for_commits(100)?;
+        drop(consumer);
+        scene.lag("--sla 1h --sample 0s")?.only(HOLDS);
+        scene.produce(200)?;
+        scene.commit(&[(0, 300)])?;
+        let run = scene.lag("--sla 1h --sample 0s")?;
+        assert!(run.only(INCONCLUSIVE).reason().contains("jumped over offsets 100-299"), "{}", run.stdout);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_consumer_that_keeps_dying_before_its_first_commit_pages() -> Result<()> {
+    let scene = Scene::new("dies-young", 1)?;
+    let watch = scene.watch("--sla 1h --stall-after 5s")?;
+    for _ in 0..3 {
+        let consumer = scene.kafka.consume(scene.consumer().paused().config("enable.auto.commit", "false"))?;
+        watch.until("it has an owner", |lag| lag.partitions.iter().any(|one| one.owner.is_some()))?;
+        drop(consumer);
+        watch.until("it has none", |lag| lag.members == Some(0))?;
+    }
+    scene.produce(10)?;
+    assert_eq!(watch.alert("backlog_at_risk", "firing")?["severity"], "page");
+    assert!(scene.kafka.commits(scene.name)?.is_empty());
     Ok(())
 }

@@ -93,9 +93,9 @@ fn a_mistyped_group_is_not_found_rather_than_caught_up() -> Result<()> {
 }
 
 #[test]
-fn a_topic_that_the_group_left_is_at_risk_only_when_asked_for_by_name() -> Result<()> {
+fn a_topic_that_the_group_left_days_ago_is_at_risk_only_when_asked_for_by_name() -> Result<()> {
     let scene = Scene::new("moved-away", 1)?;
-    scene.kafka.produce(scene.records(50).aged(3 * HOUR))?;
+    scene.kafka.produce(scene.records(50).aged(48 * HOUR))?;
     scene.commit(&[(0, 10)])?;
     scene.kafka.create_topic(Topic::new("moved-here", 1))?;
     scene.kafka.commit(scene.name, "moved-here", &[(0, 0)])?;

@@ -230,3 +230,45 @@ fn only_the_tables_own_bookkeeping_may_go_without_a_field() -> Result<()> {
     assert_eq!(sink.brief("--column n=value:/address/n")?, "inconclusive columns");
     Ok(())
 }
+
+#[test]
+fn intervals_and_times_with_a_zone_are_compared_by_value() -> Result<()> {
+    let database = Database::Postgres(kvouch_testbed::Postgres::start()?);
+    let values = [
+        ("PT90M", "10:00:00Z"),
+        ("P1Y2M3DT4.5S", "10:00:00+02:00"),
+        ("-1 day 02:00:00", "23:30:00-01"),
+        ("PT1H", "09:00:00Z"),
+    ];
+    let records = Vec::from_iter(
+        (1..)
+            .zip(values)
+            .map(|(id, (span, at))| (id.to_string(), format!(r#"{{"id": {id}, "span": "{span}", "at": "{at}"}}"#))),
+    );
+    let rows = Vec::from_iter((1..).zip(values).map(|(id, (span, at))| format!("({id}, '{span}', '{at}')"))).join(", ");
+    let records = Vec::from_iter(records.iter().map(|(key, value)| (&**key, &**value)));
+    let sink = Sink::new("spans", &database, "id int PRIMARY KEY, span interval, at timetz", &records, &rows)?;
+    assert_eq!(sink.brief("")?, "equal");
+    database.sql("UPDATE spans SET span = span + '1 second', at = at + interval '1 hour' WHERE id = 4")?;
+    assert_eq!(sink.brief("")?, "different, different 3 span at");
+    Ok(())
+}
+
+#[test]
+fn a_typo_in_a_filter_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 1, "type": "created"}"#), ("2", r#"{"id": 2, "n": 2, "type": "paid"}"#)];
+    let sink = Sink::new("filter_typo", &database, COLUMNS, &records, "(1, 1)")?;
+    let brief = |other: &str| {
+        let check = format!(
+            "topic: filter_typo, group: filter_typo, database: shop, table: filter_typo, filter: {{'value:/type': [created, {other}]}}"
+        );
+        sink.files.write(
+            "kvouch.yaml",
+            format!("databases: {{shop: 'sqlite:{}'}}\nchecks: {{one: {{{check}}}}}", database.url()),
+        )?;
+        super::brief(&sink.kvouch("reconcile one --config kvouch.yaml -o json --settle 0s")?)
+    };
+    assert_eq!([brief("payd")?, brief("refunded")?], ["inconclusive records", "equal"]);
+    Ok(())
+}

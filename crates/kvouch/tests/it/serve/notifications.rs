@@ -173,7 +173,7 @@ fn a_typo_in_an_sla_and_one_in_a_route_still_end_in_pages() -> Result<()> {
         )
     };
     let server = Server::start(&config("mistyped-biling.*"), &format!("-b {} -g mistyped-*", shared().bootstrap()))?;
-    let page = receiver.wait_for_alert(&[("alert", "sla_unmatched"), ("severity", "page"), ("state", "firing")])?;
+    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page"), ("state", "firing")])?;
     assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("meant for mistyped-billing")));
     receiver.wait_for_alert(&[("group_id", stalled.name), ("state", "firing")])?;
     let once = late.lag(&format!("--sample 0s --config {}", server.scratch.path().join("kvouch.yaml").display()))?;
@@ -182,6 +182,23 @@ fn a_typo_in_an_sla_and_one_in_a_route_still_end_in_pages() -> Result<()> {
     server.write_config(&config("mistyped-billing"))?;
     server.signal(Signal::HUP)?;
     receiver.wait_for_alert(&[("group_id", late.name), ("state", "firing")])?;
-    receiver.wait_for_alert(&[("alert", "sla_unmatched"), ("outcome", "recovered")])?;
+    receiver.wait_for_alert(&[("alert", "name_unmatched"), ("outcome", "recovered")])?;
+    Ok(())
+}
+
+#[test]
+fn a_pager_hears_of_a_typo_in_its_route_and_a_narrower_second_server_is_refused() -> Result<()> {
+    let scene = Scene::backlog("Misrouted", 5, 1)?;
+    let (pager, chat) = (Webhook::start(None)?, Webhook::start(None)?);
+    let config = format!("notify: [{{webhook: '{}', group: misrouted}}, {{webhook: '{}'}}]", pager.url(), chat.url());
+    let flags = format!("-b {} --sla 1h --stall-after 2s", shared().bootstrap());
+    let server = Server::start(&config, &format!("{flags} -g {}", scene.name))?;
+    let page = pager.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("meant for Misrouted")));
+
+    server.until("trail", &[("type", "alert")], |alert| alert["alert"] == "backlog_at_risk")?;
+    let second = format!("serve {flags} -g other --listen {}", Port::reserve()?.address());
+    let second = run(kvouch().args(second.split(' ')).current_dir(server.scratch.path()))?;
+    assert!(second.code == COULD_NOT_RUN && second.stderr.contains("such as Misrouted"), "{}", second.stderr);
     Ok(())
 }

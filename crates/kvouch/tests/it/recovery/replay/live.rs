@@ -190,3 +190,17 @@ fn a_dead_letter_is_as_old_as_its_original_whatever_topic_it_goes_to() -> Result
     assert_eq!(hazards(&incident.ask(INCONCLUSIVE, "replay aside")?), ["newer_records"]);
     Ok(())
 }
+
+#[test]
+fn a_record_in_an_open_transaction_holds_an_older_one_and_supersedes_nothing() -> Result<()> {
+    let (incident, name) = (Incident::new("live-open", 0)?, "live-open");
+    write(name, 0, vec![update("a", 1), update("b", 1)])?;
+    incident.start("run", 2, to(name, json!({})))?;
+    let transaction = shared().driver().begin_transaction(name)?;
+    transaction.produce(Produce::to(name).partition(0).records(vec![update("a", 2)]))?;
+    assert_eq!(held(&incident.replay(VIOLATION, "run --latest-per-key")?), ["overtaken 0:0-0"]);
+    transaction.abort()?;
+    kvouch_testbed::wait_until("the abort is written", || Ok(ends(shared(), name)? == [5]))?;
+    assert_eq!(incident.replay(HOLDS, "run --latest-per-key")?["republished"], 2);
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! Looks for typos in the receivers' routes, among the names that are paging.
+
+use std::collections::BTreeSet;
+
+use kvouch_core::alert::{Alert, Severity};
+use kvouch_core::lag::{TopicReport, Unmatched, unmatched_route};
+use kvouch_core::replicas::LogReport;
+
+use crate::runtime::Context;
+
+pub(super) fn unmatched_in_routes(
+    context: &Context,
+    cluster: &str,
+    lag: &[TopicReport],
+    logs: &[LogReport],
+    alerts: impl FnOnce() -> Vec<Alert>,
+) -> Vec<Unmatched> {
+    let mut receivers = context.outbox.receivers();
+    receivers
+        .retain(|one| one.route.clusters.matches(cluster) && !(one.route.groups.is_all() && one.route.topics.is_all()));
+    if receivers.is_empty() {
+        return Vec::new();
+    }
+    // A route may be for a group or topic of another cluster.
+    let others = Vec::from_iter(
+        context.cache.clusters().into_iter().filter(|(name, _)| **name != *cluster).filter_map(|(_, one)| one),
+    );
+    let all_lag = || lag.iter().chain(others.iter().flat_map(|other| &other.lag));
+    let all_logs = || logs.iter().chain(others.iter().flat_map(|other| &other.logs));
+    let pages = Vec::from_iter(alerts().into_iter().filter(|alert| alert.details.severity == Severity::Page));
+    let groups = Vec::from_iter(BTreeSet::from_iter(pages.iter().filter_map(|page| page.subject.group_id.as_deref())));
+    let topics = Vec::from_iter(BTreeSet::from_iter(pages.iter().filter_map(|page| page.subject.topic.as_deref())));
+    let mut found = Vec::new();
+    for receiver in receivers {
+        let (name, route) = (&*receiver.name, &receiver.route);
+        found.extend(unmatched_route((name, "group"), &route.groups, all_lag().map(|one| &*one.group_id), &groups));
+        found.extend(unmatched_route((name, "topic"), &route.topics, all_logs().map(|one| &*one.topic), &topics));
+    }
+    found
+}

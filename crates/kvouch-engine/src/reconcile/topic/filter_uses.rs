@@ -1,0 +1,40 @@
+//! How a filter's values have fared. A typo in one leaves records out that the user means to have compared.
+
+use std::collections::BTreeSet;
+
+/// A value is known by its filter's position, and its own in that filter.
+#[derive(Debug, Clone, Default)]
+pub(super) struct FilterUses {
+    matched: BTreeSet<(usize, usize)>,
+    nearly_matched: BTreeSet<(usize, usize)>,
+    /// Records that were left out because they lack a filter's field.
+    pub without_field: u64,
+}
+
+impl FilterUses {
+    /// `found` is the position of the record's `value` among those that are `wanted`.
+    pub fn note(&mut self, filter: usize, wanted: &[String], found: Option<usize>, value: &[u8]) {
+        if let Some(position) = found {
+            self.matched.insert((filter, position));
+            return;
+        }
+        for (position, one) in wanted.iter().enumerate().filter(|(at, _)| !self.matched.contains(&(filter, *at))) {
+            let slips = (one.len() / 2).min(2);
+            let value = || String::from_utf8_lossy(value).to_lowercase();
+            if strsim::osa_distance(&one.to_lowercase(), &value()) <= slips {
+                self.nearly_matched.insert((filter, position));
+            }
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.matched.extend(other.matched);
+        self.nearly_matched.extend(other.nearly_matched);
+        self.without_field += other.without_field;
+    }
+
+    /// The values that no record has, while some record has one that is spelt nearly alike.
+    pub fn slips(&self) -> impl Iterator<Item = &(usize, usize)> {
+        self.nearly_matched.difference(&self.matched)
+    }
+}
