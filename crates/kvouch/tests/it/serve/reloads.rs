@@ -229,6 +229,6 @@ fn what_waits_follows_the_url_through_swapped_names_a_restart_and_a_removal() ->
     pager.accept();
     let posts = pager.wait_for(2, true)?;
     assert_eq!(Vec::from_iter(posts.iter().map(|post| &post.body["state"])), ["firing", "resolved"]);
-    assert!(desk.posts(true).iter().all(|post| post.body["severity"] == "ticket"));
+    assert!(desk.posts(true).iter().all(|post| post.body["id"] != posts[0].body["id"]));
     Ok(())
 }
