@@ -30,6 +30,15 @@ pub trait Headers<'a>: Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {}
 impl<'a, T: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>> Headers<'a> for T {}
 
 impl Field {
+    /// That of a header, or of a value's innermost field.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Key => None,
+            Self::Header(name) => Some(name),
+            Self::Value(pointer) => pointer.rsplit('/').next(),
+        }
+    }
+
     /// Reads this field of a record. A field in a JSON value must be a string or a number. If a header is repeated, the
     /// last one counts, as in Kafka's own clients.
     pub fn bytes<'a>(

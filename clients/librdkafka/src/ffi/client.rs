@@ -13,10 +13,12 @@ use super::string;
 use crate::reporter::{Outcome, Reporter, Transport};
 use crate::session::Session;
 use crate::settings::Settings;
+use crate::unanswered::Unanswered;
 
 pub struct Client {
     pub host: Host,
     pub session: Arc<Session<SystemClock>>,
+    pub unanswered: Unanswered,
     cluster: Arc<Mutex<Cluster>>,
     first_record: Once,
     /// Until the client has started.
@@ -52,6 +54,7 @@ impl Client {
         Ok(Some(Self {
             host,
             session,
+            unanswered: Unanswered::default(),
             cluster,
             first_record: Once::new(),
             transport: Mutex::new(Some(transport)),
@@ -77,6 +80,9 @@ impl Client {
 
     pub fn close(&self) {
         self.cluster.lock().client = None;
+        // Which topic each was for is not known, so every topic is in doubt.
+        let (count, topics) = self.unanswered.take();
+        topics.iter().for_each(|topic| (0..count).for_each(|_| self.session.failed(topic)));
         let reporter = self.reporter.lock().take();
         if let Some(reporter) = reporter {
             reporter.close();

@@ -92,6 +92,7 @@ unsafe extern "C" fn on_new(kafka: Kafka, conf: RawConf, plugin: Opaque, _: *mut
             (host.interceptor_add_on_consume)(kafka, NAME, on_consume, client);
             (host.interceptor_add_on_commit)(kafka, NAME, on_commit, client);
         } else {
+            (host.interceptor_add_on_send)(kafka, NAME, on_send, client);
             (host.interceptor_add_on_acknowledgement)(kafka, NAME, on_acknowledgement, client);
         }
         Ok(())
@@ -113,9 +114,16 @@ unsafe extern "C" fn on_destroy(_: Kafka, client: Opaque) -> Code {
     NO_ERROR
 }
 
+unsafe extern "C" fn on_send(_: Kafka, message: *const Message, client: Opaque) -> Code {
+    let (message, client) = unsafe { (&*message, &*client.cast::<Client>()) };
+    guarded(|| client.unanswered.sent(message.topic.addr(), || unsafe { topic(&client.host, message) }));
+    NO_ERROR
+}
+
 /// It runs when the broker answers, whether or not the application asks for delivery reports.
 unsafe extern "C" fn on_acknowledgement(_: Kafka, message: *const Message, client: Opaque) -> Code {
     let (message, client) = unsafe { (&*message, &*client.cast::<Client>()) };
+    client.unanswered.answered();
     entering(client, || match message.err {
         NO_ERROR => {
             let (handle, record) = (message.topic.addr(), unsafe { without_topic(&client.host, message) });

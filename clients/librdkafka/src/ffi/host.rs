@@ -91,6 +91,7 @@ host! {
     conf_interceptor_add_on_conf_destroy(RawConf, Text, OnConfDestroy, Opaque) -> Code;
     conf_interceptor_add_on_new(RawConf, Text, OnNew, Opaque) -> Code;
     interceptor_add_on_thread_start(Kafka, Text, OnThreadStart, Opaque) -> Code;
+    interceptor_add_on_send(Kafka, Text, OnMessage, Opaque) -> Code;
     interceptor_add_on_acknowledgement(Kafka, Text, OnMessage, Opaque) -> Code;
     interceptor_add_on_consume(Kafka, Text, OnMessage, Opaque) -> Code;
     interceptor_add_on_commit(Kafka, Text, OnCommit, Opaque) -> Code;

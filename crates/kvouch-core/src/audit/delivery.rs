@@ -29,7 +29,7 @@ pub(super) struct GroupContext<'a> {
     has_read_backlog: bool,
     /// When a member's receipt first mentioned the topic.
     on_topic_since: Option<i64>,
-    /// When such a member first said goodbye.
+    /// When such a member, or one that has had no record of any topic, first said goodbye.
     first_left_at: Option<i64>,
 }
 
@@ -60,7 +60,10 @@ impl<'a> GroupContext<'a> {
             receipt_gaps,
             silent: group.roster.iter().flat_map(|roster| roster.without_receipts(own().map(|(_, one)| one))).collect(),
             on_topic_since,
-            first_left_at: own().filter(|(_, one)| one.has_topic()).filter_map(|(_, one)| one.closed_at).min(),
+            first_left_at: own()
+                .filter(|(_, one)| one.has_topic() || !one.has_any_topic)
+                .filter_map(|(_, one)| one.closed_at)
+                .min(),
             doubt,
             has_read_backlog: false,
             starts_at_latest: own().next().is_some() && own().all(|(_, one)| one.starts_at_latest),
@@ -154,6 +157,17 @@ impl Delivery<'_> {
         let own = report.group(group);
         *if has_chosen { &mut own.before_start } else { &mut own.unexplained_start } += before_start;
         self.judge_claims(findings, report);
+    }
+
+    /// A group that lags may never have been offered these, so they prove nothing. Markers count among them.
+    pub fn compacted_unreceived(&self, read_from: Offset) -> u64 {
+        let position = self.group_position();
+        let passed = position.start.max(read_from)..position.commit.map_or(Offset::ZERO, |commit| commit.offset);
+        let unreported = |gap: Range<Offset>| {
+            let runs = self.joined.within(&gap).map(|run| self.joined.offset_runs[run].records);
+            gap.end.past(gap.start).saturating_sub(runs.sum())
+        };
+        position.gap_bounds.gaps(passed).into_iter().map(unreported).sum()
     }
 
     pub fn judge_claims(&self, findings: &mut FindingsBuilder, report: &mut Report) {

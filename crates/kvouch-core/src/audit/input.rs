@@ -30,6 +30,8 @@ pub struct Group {
     pub commits: BTreeMap<i32, GroupCommit>,
     /// Each member's client id.
     pub members: Vec<Text>,
+    /// Whether a member has one of the topic's partitions.
+    pub is_assigned: bool,
     /// Why the commits and members could not be read.
     pub problem: Option<Text>,
     /// Past and present members. None if `__consumer_offsets` can't be read.

@@ -177,7 +177,7 @@ impl Audit {
                 None => &mut report.of_log,
             } = *counts;
         }
-        remark(&self.groups, self.needs_clients, &mut report);
+        remark(&self.groups, &self.params, self.needs_clients, &mut report);
         spill.check()?;
         Ok((report, findings.queue))
     }
@@ -212,7 +212,7 @@ impl Audit {
         let uneven = scanned.is_uneven() || sessions.iter().any(|session| session.transactional && session.has_topic());
         let asks_for_deleted = log.first_at.is_none_or(|first| params.period.since <= Some(first));
         for group in contexts {
-            Delivery {
+            let delivery = Delivery {
                 joined,
                 receipts,
                 sessions,
@@ -220,8 +220,12 @@ impl Audit {
                 params,
                 retained: bounds.start..bounds.high_watermark,
                 uneven,
+            };
+            delivery.judge(asks_for_deleted, findings, report);
+            if scanned.holes > 0 {
+                report.group(&group.info.id).compacted_unreceived +=
+                    delivery.compacted_unreceived(read.start).min(scanned.holes);
             }
-            .judge(asks_for_deleted, findings, report);
         }
         if contexts.is_empty() {
             let has_receipts = !report.clients.is_empty();

@@ -1,6 +1,6 @@
 //! Says in words what an audit has left out, and what it can't know.
 
-use super::{ClientReport, Group, Report, Role};
+use super::{AuditParams, ClientReport, Group, Report, Role};
 use crate::coverage::{Coverage, Gap, What};
 use crate::finding::Kind;
 use crate::words;
@@ -9,7 +9,8 @@ pub(super) const NO_PRODUCERS: &str =
     "whether a record was lost before it reached the log, since no producer sends receipts";
 pub(super) const SOME_PRODUCERS: &str = "whether the producers that send no receipts have lost records";
 pub(super) const NO_CONSUMERS: &str = "whether any record was received, since no consumer's receipts are audited";
-pub(super) const PROCESSING: &str = "whether what was received was processed rightly: an audit ends at receipt";
+pub(super) const PROCESSING: &str =
+    "whether the application got, and rightly processed, what its client library received";
 
 /// The details of the gaps that lie outside what receipts can show.
 pub fn cannot_know(coverage: &Coverage) -> Vec<&str> {
@@ -27,7 +28,7 @@ pub(super) fn is_beyond_receipts(gap: &Gap) -> bool {
     matches!(gap.what, Producers | Consumers | Redeliveries | Members | Content | Processing | Latency)
 }
 
-pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report) {
+pub(super) fn remark(groups: &[Group], params: &AuditParams, needs_clients: bool, report: &mut Report) {
     let has = |role: Role| report.clients.values().any(|client| client.role == role);
     let (has_producers, has_consumers) = (has(Role::Producer), has(Role::Consumer));
     let limits = [
@@ -37,6 +38,11 @@ pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report)
             report.clients.values().any(|one| one.role == Role::Producer && one.missing_receipts > 0),
             What::Producers,
             "whether a send was lost together with the receipt that told of it",
+        ),
+        (
+            report.clients.values().any(|one| one.role == Role::Producer && !one.closed),
+            What::Producers,
+            "sends that a producer has not reported, since it still runs or has ended without a goodbye",
         ),
         (!has_consumers, What::Consumers, NO_CONSUMERS),
         (has_consumers, What::Processing, PROCESSING),
@@ -95,6 +101,23 @@ pub(super) fn remark(groups: &[Group], needs_clients: bool, report: &mut Report)
                 format!("group {id} starts at `latest`, and began after {}", words::counted(before_start, "record"));
             Gap::listed(What::BeforeStart, detail).counting(before_start)
         }));
+        let compacted = group.compacted_unreceived;
+        report.coverage.extend((compacted > 0).then(|| {
+            let offsets = words::counted(compacted, "offset");
+            let detail = format!(
+                "{offsets} that group {id} has not received and compaction has removed: it may have skipped them"
+            );
+            Gap::listed(What::Deleted, detail).counting(compacted)
+        }));
+        let skew_millis = group.latency.least_seconds().map(|least| (-least * 1000.0) as i64);
+        report.coverage.extend(params.latency_objective_millis.filter(|objective| skew_millis > Some(*objective)).map(
+            |_| {
+                let detail = format!(
+                    "the latency of group {id}, since its clock and the timestamps differ by more than the objective"
+                );
+                Gap::blocking(What::Latency, detail)
+            },
+        ));
         report.notes.extend(group.latency.least_seconds().filter(|_| negative > 0).map(|least| {
             let (records, early) = (words::counted(negative, "record"), words::duration(-least));
             format!("clock skew: group {id} received {records} up to {early} before their timestamps")

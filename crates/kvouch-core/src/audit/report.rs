@@ -28,6 +28,8 @@ pub struct GroupReport {
     /// The number of records from before the known start of a group that starts at `latest`, and of any other group.
     pub before_start: u64,
     pub unexplained_start: u64,
+    /// Offsets behind the commit that no receipt tells of, and whose records compaction has removed.
+    pub compacted_unreceived: u64,
 }
 
 impl GroupReport {

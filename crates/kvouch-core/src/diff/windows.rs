@@ -27,6 +27,8 @@ struct WindowPair {
     extents: Sides<Option<Extent>>,
     equal: bool,
     chosen: bool,
+    /// Set for a whole partition whose records are equal, and fall in other windows.
+    is_restamped: bool,
 }
 
 #[derive(Debug)]
@@ -41,7 +43,11 @@ impl WindowPairs {
             let extent =
                 |side: &Summary| side.extent.map(|(first, last)| Extent { first, last, records: side.whole.count });
             let extents = Sides { source: extent(&source), target: extent(&target) };
-            return Self(vec![WindowPair { slot: None, extents, equal: true, chosen: false }]);
+            let is_restamped = source
+                .windows
+                .iter()
+                .any(|(slot, window)| target.windows.get(slot).is_none_or(|other| other.checksum != window.checksum));
+            return Self(vec![WindowPair { slot: None, extents, equal: true, chosen: false, is_restamped }]);
         }
         let row = |slot: u32, source: Option<WindowDigest>, target: Option<WindowDigest>| {
             let both = source.zip(target);
@@ -63,6 +69,7 @@ impl WindowPairs {
                 slot: Some(slot),
                 extents,
                 equal,
+                is_restamped: false,
                 chosen: at_cut_over || (!equal && (in_period || commits.is_some())),
             }
         };
@@ -77,6 +84,10 @@ impl WindowPairs {
 
     pub fn all_equal(&self) -> bool {
         self.0.iter().all(|row| row.equal && !row.chosen)
+    }
+
+    pub fn is_restamped(&self) -> bool {
+        self.0.iter().any(|row| row.is_restamped)
     }
 
     pub fn all_chosen(&self) -> bool {

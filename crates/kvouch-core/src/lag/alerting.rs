@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Risk};
 use super::loss_detector::{DetectedLoss, LossSign};
+use super::policy::JUST_ARRIVED_SECONDS;
 use super::topic::TopicHistory;
 use super::{Findings, Loss, PartitionSample, Status, TopicReport, Verdict, explain, open_deadline};
 use crate::alert::{AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
@@ -17,6 +18,7 @@ use crate::{OffsetRange, Timestamp, words};
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
 const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip. Read on __consumer_offsets lets kvouch \
                           rule out a reset, and only an audit shows that every record was received";
+pub const SLA_CHANGED: &str = "not put right: the SLA was changed, and the backlog still waits";
 const LOSSES: [AlertKind; 4] =
     [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
 const CONDITIONS: [AlertKind; 7] = [
@@ -121,7 +123,9 @@ impl Alerter<'_> {
         let in_doubt = |risk| matches!(risk, Risk::Unknown(doubt) if !doubt.may_be_nothing());
         let short_of_risk = if any(&|risk| matches!(risk, Risk::Real { .. } | Risk::Fine { clear: false })) {
             Signal::Borderline
-        } else if any(&in_doubt) {
+        } else if any(&in_doubt)
+            || (topic.has_lost_sla && report.oldest_unread_age_seconds > Some(JUST_ARRIVED_SECONDS))
+        {
             Signal::Unknown
         } else {
             unless_blind.clone()
@@ -146,8 +150,7 @@ impl Alerter<'_> {
         for (kind, signal) in signals {
             let is_excused = !matches!(signal, Signal::Bad(_)) && report.total_lag > Some(0);
             if topic.has_new_policy && is_excused && kind != AlertKind::CommitBeyondEnd {
-                let why = "not put right: the SLA was changed, and the backlog still waits";
-                self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, why));
+                self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, SLA_CHANGED));
             }
             let fired_at = history.alerts.firing(kind).map(|(since, _)| since);
             let (outcome, reason) = match fired_at.is_some() && history.unverified_at >= fired_at {

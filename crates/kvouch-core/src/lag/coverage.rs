@@ -10,6 +10,9 @@ use crate::offset::length;
 pub(super) const UNPROVEN_WORK: &str =
     "the commit cleared a backlog in one step, as a skip would too: only an audit can show that all of it was received";
 
+pub(super) const BEHIND_THE_COMMIT: &str =
+    "whether the records behind the commit were read or skipped: only an audit shows that";
+
 pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Coverage {
     let (policy, mut coverage) = (topic.context.policy, Coverage::default());
     let waiting = || {

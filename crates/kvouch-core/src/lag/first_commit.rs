@@ -1,5 +1,5 @@
-//! Remembers the topics of a group whose members keep dying before their first commit. Between two members, Kafka has
-//! nothing that ties such a group to its topics.
+//! Remembers the topics of a group whose members die before their first commit. Without a member, Kafka has nothing
+//! that ties such a group to its topics.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,13 @@ use super::GroupSample;
 use super::reset_search::member_key;
 use crate::{Text, Timestamp};
 
-/// Fewer members in a row may be somebody who looks at a topic, and has no wish to commit.
-const MEMBERS_IN_A_LOOP: u32 = 3;
 /// Longer than the pauses after which orchestrators restart a program that keeps crashing.
 const REMEMBERED_SECONDS: f64 = 1800.0;
 
 #[derive(Debug, Clone)]
 struct Attempts {
-    members: u32,
+    /// A single member may be somebody who looks at a topic, and has no wish to commit. It counts only if it is expected.
+    counts: bool,
     last_member: u32,
     last_seen: Timestamp,
 }
@@ -23,21 +22,23 @@ struct Attempts {
 pub(super) struct UncommittedTopics(BTreeMap<Text, Attempts>);
 
 impl UncommittedTopics {
-    pub fn observe(&mut self, sample: &GroupSample) {
+    /// `is_expected` tells the topics on which the user has named the group, or on which it has paged.
+    pub fn observe(&mut self, sample: &GroupSample, is_expected: impl Fn(&str) -> bool) {
         for topic in &sample.topics {
             if topic.partitions.iter().any(|one| one.commit.offset().is_some()) {
                 self.0.remove(&topic.topic);
             } else if let Some(owner) = topic.partitions.iter().find_map(|one| one.owner.as_ref()) {
                 let (last_member, before) = (member_key(&owner.consumer_id), self.0.get(&topic.topic));
-                let members = before.map_or(1, |one| one.members + u32::from(one.last_member != last_member));
-                self.0.insert(topic.topic.clone(), Attempts { members, last_member, last_seen: sample.at });
+                let counts =
+                    before.is_some_and(|one| one.counts || one.last_member != last_member) || is_expected(&topic.topic);
+                self.0.insert(topic.topic.clone(), Attempts { counts, last_member, last_seen: sample.at });
             }
         }
         self.0.retain(|_, one| sample.at.seconds_since(one.last_seen) < REMEMBERED_SECONDS);
     }
 
-    pub fn in_crash_loop(&self) -> impl Iterator<Item = &Text> {
-        self.0.iter().filter(|(_, one)| one.members >= MEMBERS_IN_A_LOOP).map(|(topic, _)| topic)
+    pub fn remembered(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().filter(|(_, one)| one.counts).map(|(topic, _)| topic)
     }
 
     pub fn is_empty(&self) -> bool {

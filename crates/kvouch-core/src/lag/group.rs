@@ -26,6 +26,8 @@ pub(super) struct GroupTopic<'a> {
     pub is_chosen: bool,
     /// Whether the config has changed the policy under which the topic's alerts were raised.
     pub has_new_policy: bool,
+    /// Whether the config has instead left the topic without any.
+    pub has_lost_sla: bool,
 }
 
 /// What was found on one partition.

@@ -249,7 +249,11 @@ fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, context: M
 
 fn logged_reset(partition: i32, seen: Option<&LastSample>, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
     let Reset::Made { from, to } = signs.logged_reset else { return None };
-    let range = OffsetRange::until(partition, from.max(seen.map(|seen| seen.position))?, to.min(backlog.commit?))?;
+    let range = OffsetRange::until(
+        partition,
+        from.max(seen.map(|seen| seen.position)).unwrap_or(backlog.log_start),
+        to.min(backlog.commit?),
+    )?;
     // A single offset that was not read may be a marker.
     let has_records =
         range.count() > 1 || seen.is_some_and(|seen| range.from == seen.position && seen.head_at.is_some());

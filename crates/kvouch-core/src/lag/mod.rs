@@ -39,12 +39,13 @@ mod times;
 mod topic;
 mod unmatched;
 
+pub use alerting::SLA_CHANGED;
 pub use arrivals::{AgeSource, Arrivals, Mark};
 pub use deadlines::{Due, RecordDeadlines};
 pub use monitor::Monitor;
 pub use policy::{CountFrom, Policies, Policy, Rule};
 pub use report::{Cause, Eta, Findings, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};
-pub use reset_search::ResetSearch;
+pub use reset_search::{LoggedCommit, ResetSearch};
 pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Reset, Retention, TopicSample,
 };

@@ -90,7 +90,6 @@ impl Monitor {
         }
         group.observed_at = Some(now);
         group.rebalances.observe(now, sample.is_rebalancing());
-        group.uncommitted.observe(sample);
         let problem = sample.presence.problem();
         for topic in &sample.topics {
             self.logs.entry(topic.topic.clone()).or_default().observe(now, topic);
@@ -107,6 +106,12 @@ impl Monitor {
         let mut present = samples.iter().map(Option::is_some);
         group.topics.retain(|history| {
             present.next() == Some(true) || !history.alerts.is_quiet() || !history.former_ends.is_empty()
+        });
+
+        group.uncommitted.observe(sample, |topic| {
+            let rule = policies.rule_index(&sample.group_id, topic).map(|index| &policies.rules[index]);
+            let is_named = rule.and_then(|rule| rule.group.as_ref()).is_some_and(|group| group.letter_count() > 0);
+            sample.named || is_named || group.topics.iter().any(|one| *one.topic == *topic && !one.alerts.is_quiet())
         });
 
         let unseen = evaluation.findings.reports.len() == reported;
@@ -210,9 +215,9 @@ impl Monitor {
     }
 
     /// Each group and topic that a sweep is to read although the group has neither a commit nor a member there.
-    pub fn crash_loops(&self) -> Vec<(Text, Text)> {
+    pub fn uncommitted_topics(&self) -> Vec<(Text, Text)> {
         let pairs =
-            self.groups.iter().flat_map(|(id, group)| group.uncommitted.in_crash_loop().map(move |topic| (id, topic)));
+            self.groups.iter().flat_map(|(id, group)| group.uncommitted.remembered().map(move |topic| (id, topic)));
         pairs.map(|(id, topic)| (id.clone(), topic.clone())).collect()
     }
 
@@ -385,11 +390,20 @@ impl<'a> Evaluation<'a> {
                 !sample.partitions.is_empty() && sample.partitions.iter().all(|one| one.problem.is_none());
             let has_new_policy =
                 is_readable && raised_under.get(&sample.topic).is_some_and(|old| *old != policy.fingerprint());
-            // To lose its SLA excuses no stall: the default would only page for it again later.
-            let is_bare = !policy.has_deadline() && policy.stall_after.is_none();
-            let has_new_policy = has_new_policy && !(is_bare && history.partitions.iter().any(|one| one.stalled));
+            // To be left without an SLA is more likely a slip than a decision, so it ends no page.
+            let has_lost_sla = has_new_policy && !policy.has_deadline() && policy.stall_after.is_none();
+            let has_new_policy = has_new_policy && !has_lost_sla;
             history.partitions.iter_mut().for_each(|partition| partition.stalled &= !has_new_policy);
-            topics.push(GroupTopic { sample, history, log, context, abandoned, is_chosen, has_new_policy });
+            topics.push(GroupTopic {
+                sample,
+                history,
+                log,
+                context,
+                abandoned,
+                is_chosen,
+                has_new_policy,
+                has_lost_sla,
+            });
         }
         let judged = judge_group(now, &mut topics);
         if group.presence == Presence::Found {

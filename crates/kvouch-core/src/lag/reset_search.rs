@@ -24,16 +24,32 @@ pub struct ResetSearch {
     purpose: Purpose,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct LoggedCommit {
+    /// None where the commit was deleted. Only the next member knows where it has then begun.
+    pub offset: Option<Offset>,
+    pub at: Option<Timestamp>,
+    /// Whether it names a leader epoch. Most consumers' commits do, and a reset does not.
+    pub has_epoch: bool,
+}
+
+/// What a search before the first sample has seen of one partition.
+#[derive(Debug, Default)]
+struct EarlierCommits {
+    like_resets: u32,
+    had_epoch: bool,
+}
+
 #[derive(Debug)]
 enum Purpose {
     BetweenSamples,
     /// The group has no members in either sample.
     PassingMembers,
-    /// There is no sample before. Only commits from `after` on count, and only once the log has told of the members.
+    /// There is no sample before. Only commits from `after` on count.
     BeforeFirstSample {
         after: Timestamp,
         knows_members: bool,
-        lone_commits: BTreeMap<(Text, i32), u32>,
+        earlier: BTreeMap<(Text, i32), EarlierCommits>,
     },
 }
 
@@ -59,8 +75,8 @@ impl ResetSearch {
 
     /// Finds the resets for which a server's alert would still be up. The commit before one may be of any age.
     pub fn before_first_sample(now: Timestamp) -> Self {
-        let (after, lone_commits) = (now.plus(-EVENT_HOLD_SECONDS), BTreeMap::new());
-        let purpose = Purpose::BeforeFirstSample { after, knows_members: false, lone_commits };
+        let (after, earlier) = (now.plus(-EVENT_HOLD_SECONDS), BTreeMap::new());
+        let purpose = Purpose::BeforeFirstSample { after, knows_members: false, earlier };
         Self { since: Timestamp::EPOCH, purpose, ..Self::new(now, BTreeSet::new()) }
     }
 
@@ -84,17 +100,18 @@ impl ResetSearch {
         self.note_members();
     }
 
-    /// `offset` is none where the commit was deleted. Only the next member knows where it has then begun.
-    pub fn commit(&mut self, topic: &str, partition: i32, offset: Option<Offset>, at: Option<Timestamp>) {
+    pub fn commit(&mut self, topic: &str, partition: i32, LoggedCommit { offset, at, has_epoch }: LoggedCommit) {
         let (last, found) = self.commits.entry((topic.into(), partition)).or_insert((None, Reset::None));
-        if let Purpose::BeforeFirstSample { after, knows_members, lone_commits } = &mut self.purpose {
-            let is_recent_and_alone = *knows_members && self.members.is_empty() && at >= Some(*after);
-            let count = lone_commits.entry((topic.into(), partition)).or_default();
-            *count += u32::from(is_recent_and_alone);
-            if *count > MOST_RESETS {
+        if let Purpose::BeforeFirstSample { after, knows_members, earlier } = &mut self.purpose {
+            let earlier = earlier.entry((topic.into(), partition)).or_default();
+            // A group whose consumers call `assign()` never has members, so only the lost epoch tells of its reset.
+            let is_like_a_reset =
+                at >= Some(*after) && self.members.is_empty() && !has_epoch && (*knows_members || earlier.had_epoch);
+            (earlier.like_resets, earlier.had_epoch) = (earlier.like_resets + u32::from(is_like_a_reset), has_epoch);
+            if earlier.like_resets > MOST_RESETS {
                 *found = Reset::Unknown;
             }
-            if !is_recent_and_alone || *count > MOST_RESETS || last.is_none() {
+            if !is_like_a_reset || earlier.like_resets > MOST_RESETS {
                 return *last = offset;
             }
         }

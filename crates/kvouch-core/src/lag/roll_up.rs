@@ -1,6 +1,6 @@
 //! Sums a topic's partitions up into its report. A total with unknown parts says so.
 
-use super::coverage::coverage;
+use super::coverage::{BEHIND_THE_COMMIT, coverage};
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::Risk;
 use super::report::blank;
@@ -79,6 +79,14 @@ pub(super) fn roll_up(group: &GroupSample, topic: &GroupTopic<'_>, judged: &mut 
             (report.verdict, report.at_risk) = (Verdict::Unknown, None);
         }
         report.remaining_budget_seconds = None;
+    }
+    if report.verdict == Verdict::Ok {
+        let without_deadline = report.records_without_deadline.filter(|count| *count > 0);
+        let detail = "the deadlines of records that lack the field, which are held to the SLA instead";
+        report.not_covered.extend(without_deadline.map(|count| Gap::listed(What::Deadlines, detail).counting(count)));
+        report
+            .not_covered
+            .extend(topic.history.unproven_at.is_none().then(|| Gap::listed(What::Processing, BEHIND_THE_COMMIT)));
     }
     report.reason = explain::reason(&report, topic, judged);
     if topic.history.unsubscribed {

@@ -51,12 +51,12 @@ impl TopicHistory {
 
     /// Forgets all but the alerts, and returns the offsets that were waiting.
     pub fn start_over(&mut self) -> Vec<OffsetRange> {
-        let has_commits = self.partitions.iter().any(|one| one.seen.is_some_and(|seen| seen.commit.is_some()));
+        // A member that leaves without ever having committed has lost nothing, unless its backlog is paging.
+        let counts = self.alerts.is_paging()
+            || self.partitions.iter().any(|one| one.seen.is_some_and(|seen| seen.commit.is_some()));
         let waited = |history: &PartitionHistory| {
-            let seen = history
-                .seen
-                .filter(|seen| seen.waiting > 0 && history.has_sure_work(seen.end))
-                .filter(|_| has_commits)?;
+            let seen =
+                history.seen.filter(|seen| seen.waiting > 0 && history.has_sure_work(seen.end)).filter(|_| counts)?;
             OffsetRange::until(history.partition, seen.position, seen.end)
         };
         let ranges = if self.unsubscribed { Vec::new() } else { self.partitions.iter().filter_map(waited).collect() };

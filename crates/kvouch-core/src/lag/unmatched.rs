@@ -35,7 +35,9 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
         let message = format!("the SLA for {} {fault}", names(rule));
         let Some(meant) = backlogs.iter().find(|report| may_mean(policies, rule, report)) else {
             let message = format!("{message}: a name is mistyped, or the group has gone or is still to come");
-            let is_expected = policies.groups.is_all() && policies.topics.is_all() && !rule.is_shared;
+            let is_expected = is_watched(rule.group.as_ref(), &policies.groups)
+                && is_watched(rule.topic.as_ref(), &policies.topics)
+                && !rule.is_shared;
             return (is_expected && !is_shadowed).then_some(Unmatched { message, is_urgent: false });
         };
         let allowed = rule.policy.within.as_ref().map(|within| within.after(now).seconds_since(now));
@@ -53,23 +55,28 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
     unapplied.filter_map(|(rule, _)| judge(rule)).collect()
 }
 
-/// The patterns of a receiver's route that match none of the `known` names, and resemble one that is `paging`.
-/// `what` is "group" or "topic".
+/// The patterns of a receiver's route that match none of the `known` names. `what` is "group" or "topic", and `watched`
+/// the choice of those. `paging` are the names with a page.
 pub fn unmatched_route<'a>(
     (receiver, what): (&str, &str),
-    route: &Selection,
+    (route, watched): (&Selection, &Selection),
     known: impl Iterator<Item = &'a str> + Clone,
     paging: &[&str],
 ) -> Vec<Unmatched> {
     let judge = |pattern: &Pattern| {
-        let meant = paging.iter().take(MOST_CANDIDATES).find(|name| pattern.resembles(name))?;
-        let message = format!(
-            "the {what} `{pattern}` in the route of {receiver} matches nothing; it may be meant for {meant}, which is \
-             paging. {HOW_NAMES_MATCH}"
-        );
+        let message = format!("the {what} `{pattern}` in the route of {receiver} matches nothing");
+        let Some(meant) = paging.iter().take(MOST_CANDIDATES).find(|name| pattern.resembles(name)) else {
+            return is_watched(Some(pattern), watched).then_some(Unmatched { message, is_urgent: false });
+        };
+        let message = format!("{message}; it may be meant for {meant}, which is paging. {HOW_NAMES_MATCH}");
         Some(Unmatched { message, is_urgent: true })
     };
-    if paging.is_empty() { Vec::new() } else { route.unmatched(known).into_iter().filter_map(judge).collect() }
+    route.unmatched(known).into_iter().filter_map(judge).collect()
+}
+
+/// Whether all that a pattern may match is watched.
+fn is_watched(pattern: Option<&Pattern>, chosen: &Selection) -> bool {
+    chosen.is_all() || pattern.and_then(Pattern::exact).is_some_and(|name| chosen.matches(name))
 }
 
 /// A backlog whose own SLA spells as much of its names out is not the one that was meant.
@@ -81,7 +88,10 @@ fn may_mean(policies: &Policies, rule: &Rule, report: &TopicReport) -> bool {
     let is_like = |pattern: &Option<Pattern>, name, other| {
         pattern.as_ref().is_none_or(|one| one.matches(name) || one.matches(other) || one.resembles(name))
     };
-    (own == 0 || own + 2 < letters(rule)) && is_like(&rule.group, group, topic) && is_like(&rule.topic, topic, group)
+    let has_other_topic =
+        own == 0 && rule.group.as_ref().is_some_and(|one| one.letter_count() > 0 && one.matches(group));
+    let is_alike = is_like(&rule.group, group, topic) && is_like(&rule.topic, topic, group);
+    has_other_topic || (is_alike && (own == 0 || own + 2 < letters(rule)))
 }
 
 fn names(rule: &Rule) -> String {

@@ -38,12 +38,26 @@ impl Extend<usize> for KeySet {
 
 #[derive(Debug, Default)]
 pub struct CohortKeys {
+    /// That of the field which holds the keys.
+    name: Option<String>,
     positions: HashMap<u64, u32>,
     /// Keys whose last record is a tombstone, and which therefore belong in no table.
     pub deleted: KeySet,
 }
 
 impl CohortKeys {
+    pub fn named(name: Option<&str>) -> Self {
+        Self { name: name.map(String::from), ..Self::default() }
+    }
+
+    /// Chooses the column of a check's key that holds these keys, from each column's name and the keys found in it.
+    /// The name decides where it can, since small numbers occur in any column.
+    pub fn choose_column(&self, columns: Vec<(String, KeySet)>) -> (String, KeySet) {
+        let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+        let has_name = |column: &str| self.name.as_deref().is_some_and(|name| plain(name) == plain(column));
+        columns.into_iter().max_by_key(|(column, keys)| (has_name(column), keys.count())).unwrap_or_default()
+    }
+
     /// Each key's records must come in their order.
     pub fn add(&mut self, short_hash: u64, is_tombstone: bool) {
         let next = self.positions.len() as u32;

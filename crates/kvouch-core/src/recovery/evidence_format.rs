@@ -257,7 +257,7 @@ pub struct CheckReport {
     /// True where what it judges is kvouch's own store, and so not the state.
     #[serde(default)]
     pub reads_only_the_store: bool,
-    /// For the check of a topic: what it has not covered.
+    /// What it has not covered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
 }

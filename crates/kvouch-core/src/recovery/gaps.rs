@@ -3,7 +3,7 @@
 use super::account::CLOCK_SKEW_MINUTES;
 use super::{CheckReport, CheckResult, Figures, Findings, Hazard, NotCovered, Records, ReplayState, Waiver};
 use crate::coverage::{Coverage, Gap, What};
-use crate::words::{count, counted};
+use crate::words::{count, counted, list_all};
 
 const MOST_RANGES: usize = 3;
 
@@ -107,7 +107,29 @@ impl Findings {
                 if is_bound { Gap::listed(What::Keys, detail) } else { Gap::blocking(What::Keys, detail) }
             })
         });
-        Vec::from_iter(gap.into_iter().chain(keyless)).into_iter()
+        let lesser = self.keys.iter().filter(|keys| keys.covered > 0).flat_map(|keys| {
+            let deleted = if_any(keys.deleted, || {
+                let keys = counted(keys.deleted, "key");
+                Gap::listed(
+                    What::Keys,
+                    format!(
+                        "rows that no check selects, for {keys} whose last record is a tombstone or was superseded"
+                    ),
+                )
+            });
+            let partial = of_state.iter().filter(|check| !check.columns.is_empty()).filter_map(|check| {
+                let lacking = keys.covered.saturating_sub(check.cohort_keys.filter(|count| *count > 0)?);
+                if_any(lacking, || {
+                    let (columns, keys) = (list_all(&check.columns), counted(lacking, "key"));
+                    Gap::listed(
+                        What::Keys,
+                        format!("{columns} for {keys} that {} lacks, and only another check has", check.name),
+                    )
+                })
+            });
+            deleted.into_iter().chain(partial)
+        });
+        Vec::from_iter(gap.into_iter().chain(keyless).chain(lesser)).into_iter()
     }
 
     fn replay_gaps(&self) -> impl Iterator<Item = Gap> {
@@ -148,6 +170,10 @@ fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
                 .then(|| Gap::listed(What::Rows, format!("whether {name} looked at anything: it has no `coverage`"))),
             (check.cohort_keys.is_some() && check.columns.is_empty())
                 .then(|| Gap::listed(What::Columns, format!("any value: {name} compares only which keys there are"))),
+            check.checked.as_ref().filter(|checked| !checked.tolerance.is_empty()).map(|checked| {
+                let limits = list_all(checked.tolerance.iter().map(|(column, most)| format!("{most} in {column}")));
+                Gap::listed(What::Precision, format!("differences of up to {limits}, which {name} tolerates"))
+            }),
             if_any(excepted, || {
                 Gap::listed(What::Exceptions, format!("{} that {name} lets differ", counted(excepted, "key")))
             }),

@@ -115,6 +115,8 @@ impl Auditor {
                 format!("no event id was found at {field} in {lacking}, so duplicates among those can't be found{why}");
             coverage.add(Gap::blocking(What::EventIds, detail).counting(unidentified));
         }
+        let unasked = "events that were written twice: pass --event-id";
+        coverage.extend(self.event_id.is_none().then(|| Gap::listed(What::EventIds, unasked)));
         report.coverage = coverage.with(report.coverage.gaps().to_vec());
         Ok((report, findings))
     }
@@ -194,7 +196,19 @@ impl Auditor {
         let problems =
             problem.into_iter().chain(groups.extract_if(.., is_stranger).filter_map(unread)).chain(unlisted).collect();
         let unaudited = others.iter().filter(|group| !group.commits.is_empty()).map(|group| &group.id);
-        Ok(Groups { chosen: groups, gone, problems, left_out: self.groups_left_out(unaudited.collect()) })
+        let unstarted =
+            others.iter().filter(|group| group.commits.is_empty() && group.is_assigned).map(|Group { id, .. }| {
+                let detail =
+                    format!("group {id}, which has a member on the topic, and neither a commit nor a receipt for it");
+                // One that sends no receipts may be somebody who only looks at the topic.
+                Gap { blocks_pass: evidence.has_heard_of(id) && !is_continuous, ..Gap::listed(What::Groups, detail) }
+            });
+        Ok(Groups {
+            chosen: groups,
+            gone,
+            problems,
+            left_out: self.groups_left_out(unaudited.collect()).with(unstarted),
+        })
     }
 
     /// `unaudited` have commits on the topic, and send no receipts.

@@ -15,7 +15,9 @@ pub use self::audit::{AuditJob, AuditJobSettings, AuditPlan, AuditReport, AuditS
 pub use self::mirror::{MirrorJob, MirrorSettings, MirrorSnapshot, MirrorStatusReport};
 pub use self::mirror_glob::MirrorGlob;
 pub use self::recovery::{RecoveryJob, RecoveryReport, RecoverySettings};
-pub use self::sweep::{ClusterReport, ClusterSnapshot, KafkaObserver, Observation, Observer, SweepJob, SweepSettings};
+pub use self::sweep::{
+    ClusterReport, ClusterSnapshot, KafkaObserver, NOTIFIES_KEY, Observation, Observer, SweepJob, SweepSettings,
+};
 use crate::runtime::JobSpec;
 
 /// The job that has stored a checkpoint under this key.

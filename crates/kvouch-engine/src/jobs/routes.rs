@@ -1,16 +1,16 @@
-//! Looks for typos in the receivers' routes, among the names that are paging.
+//! Looks for typos in the receivers' routes.
 
 use std::collections::BTreeSet;
 
 use kvouch_core::alert::{Alert, Severity};
-use kvouch_core::lag::{TopicReport, Unmatched, unmatched_route};
+use kvouch_core::lag::{Policies, TopicReport, Unmatched, unmatched_route};
 use kvouch_core::replicas::LogReport;
 
 use crate::runtime::Context;
 
 pub(super) fn unmatched_in_routes(
     context: &Context,
-    cluster: &str,
+    (cluster, watched): (&str, &Policies),
     lag: &[TopicReport],
     logs: &[LogReport],
     alerts: impl FnOnce() -> Vec<Alert>,
@@ -33,8 +33,30 @@ pub(super) fn unmatched_in_routes(
     let mut found = Vec::new();
     for receiver in receivers {
         let (name, route) = (&*receiver.name, &receiver.route);
-        found.extend(unmatched_route((name, "group"), &route.groups, all_lag().map(|one| &*one.group_id), &groups));
-        found.extend(unmatched_route((name, "topic"), &route.topics, all_logs().map(|one| &*one.topic), &topics));
+        found.extend(unmatched_route(
+            (name, "group"),
+            (&route.groups, &watched.groups),
+            all_lag().map(|one| &*one.group_id),
+            &groups,
+        ));
+        found.extend(unmatched_route(
+            (name, "topic"),
+            (&route.topics, &watched.topics),
+            all_logs().map(|one| &*one.topic),
+            &topics,
+        ));
+        let fits = |one: &TopicReport| {
+            route.groups.matches(&one.group_id) && one.topic.as_ref().is_none_or(|topic| route.topics.matches(topic))
+        };
+        if found.is_empty()
+            && !route.groups.is_all()
+            && watched.groups.is_all()
+            && watched.topics.is_all()
+            && !all_lag().any(fits)
+        {
+            let message = format!("no group in the route of {name} reads one of its topics");
+            found.push(Unmatched { message, is_urgent: false });
+        }
     }
     found
 }

@@ -27,6 +27,8 @@ use crate::replicas::ReplicaSweep;
 use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
 
 const STORE_KEY: &str = "store";
+/// Has a checkpoint only while the server has a receiver.
+pub const NOTIFIES_KEY: &str = "store:notifies";
 const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
@@ -142,6 +144,7 @@ pub struct SweepJob {
     lag: lag::Monitor,
     replicas: replicas::Monitor,
     own_alerts: ServerAlerts,
+    has_receivers: bool,
     /// Those of the last sweep.
     policies: lag::Policies,
     history: HistorySampler,
@@ -171,7 +174,18 @@ impl Job for SweepJob {
 
     fn new(id: &JobId, _: Timestamp) -> Self {
         let (lag, replicas, own_alerts, policies, history, sweeps, failed_sweeps, logged) = Default::default();
-        Self { id: id.clone(), lag, replicas, own_alerts, policies, history, sweeps, failed_sweeps, logged }
+        Self {
+            id: id.clone(),
+            has_receivers: false,
+            lag,
+            replicas,
+            own_alerts,
+            policies,
+            history,
+            sweeps,
+            failed_sweeps,
+            logged,
+        }
     }
 
     fn detection_time(&self, subject: Option<&Subject>) -> Duration {
@@ -195,6 +209,7 @@ impl Job for SweepJob {
 
     fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
         let own = (key == STORE_KEY).then(|| checkpoint::to_bytes(&self.own_alerts.alerts));
+        let own = own.or_else(|| (key == NOTIFIES_KEY && self.has_receivers).then(|| checkpoint::to_bytes(&true)));
         own.or_else(|| self.lag.checkpoint(key)).or_else(|| self.replicas.checkpoint(key))
     }
 
@@ -207,7 +222,11 @@ impl Job for SweepJob {
     }
 
     fn checkpoint_keys(&self, _: &JobId) -> Vec<String> {
-        self.lag.checkpoint_keys().chain(self.replicas.checkpoint_keys()).chain([STORE_KEY.into()]).collect()
+        self.lag
+            .checkpoint_keys()
+            .chain(self.replicas.checkpoint_keys())
+            .chain([STORE_KEY.into(), NOTIFIES_KEY.into()])
+            .collect()
     }
 
     fn key_of(_: &JobId, subject: &Subject, kind: Option<AlertKind>) -> String {
@@ -282,13 +301,16 @@ impl Job for SweepJob {
             store_problem.as_deref(),
             status.configs_differ,
         ));
-        let in_routes =
-            unmatched_in_routes(context, cluster, &lag.findings.reports, &replicas.findings.reports, || {
-                self.alerts(lag.at)
-            });
-        alerts.extend(
-            self.own_alerts.observe_names(lag.at, lag.unmatched_slas.map(|in_slas| [in_slas, in_routes].concat())),
+        let in_routes = unmatched_in_routes(
+            context,
+            (cluster, &options.policies),
+            &lag.findings.reports,
+            &replicas.findings.reports,
+            || self.alerts(lag.at),
         );
+        let unmatched = lag.unmatched_slas.map(|in_slas| [in_slas, in_routes].concat());
+        alerts.extend(self.own_alerts.observe_names(lag.at, unmatched, &alerts));
+        self.has_receivers = !context.outbox.receivers().is_empty();
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());
         let report = ClusterReport {

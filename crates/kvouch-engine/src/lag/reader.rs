@@ -55,7 +55,7 @@ impl GroupReader {
         for (answer, (rule, _)) in join_all(asking).await.into_iter().zip(&options.deadline_queries) {
             options.policies.rules[*rule].policy.open_deadline = Some(answer);
         }
-        let swept = cluster.sweep(&options.scope, &monitor.groups_with_commits(), &monitor.crash_loops()).await;
+        let swept = cluster.sweep(&options.scope, &monitor.groups_with_commits(), &monitor.uncommitted_topics()).await;
         let at = clock.now();
         let mut sweep = match swept {
             Ok(sweep) => sweep,

@@ -15,15 +15,15 @@ pub(super) struct Buckets {
     pub totals_key: Option<Vec<u8>>,
     /// The first key that could not be read: its column, and why.
     pub unreadable: Option<(usize, Unreadable)>,
-    /// The cohort's keys that the side has, in the column of its key that has the most.
-    pub covered: KeySet,
+    /// For each column of the key, the cohort's keys that the side has there.
+    pub covered: Vec<KeySet>,
 }
 
 impl Buckets {
     /// `readings` are those of the key's columns.
     pub fn of(side: &mut Side, readings: &[Reading], cohort: Option<(&CohortKeys, &KeyHasher)>) -> Self {
         let rows = HashBuckets::new(&side.spill);
-        let mut all = Self { rows, totals_key: None, unreadable: None, covered: KeySet::default() };
+        let mut all = Self { rows, totals_key: None, unreadable: None, covered: Vec::new() };
         let (mut key, mut covered) = (Vec::new(), vec![KeySet::default(); readings.len()]);
         for block in side.blocks() {
             let mut rest = &block[..];
@@ -47,7 +47,6 @@ impl Buckets {
                 all.rows.add(xxh3_64(&key), &key, &values[..values.len() - rest.len()]);
             }
         }
-        let covered = covered.into_iter().max_by_key(KeySet::count).unwrap_or_default();
         Self { totals_key: side.may_end_with_totals.then_some(key), covered, ..all }
     }
 }

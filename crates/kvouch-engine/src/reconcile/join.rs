@@ -52,10 +52,14 @@ pub(crate) fn join(mut sides: [Side; 2], cohort: &CohortKeys, found: &mut Mismat
     let names = shared_columns(&sides)?;
     let (comparison, hasher) = (found.comparison.clone(), found.hasher.clone());
     let (key_columns, readings) = (comparison.key.len(), readings(&sides, &comparison)?);
-    let ([expected, actual], cohort) = (&mut sides, Some((cohort, &hasher)).filter(|_| !cohort.is_empty()));
+    let is_blank = |column: usize| sides.iter().all(|side| side.survey.is_blank(side.columns[column].1));
+    let blank = Vec::from_iter(
+        (key_columns..names.len()).filter(|column| is_blank(*column)).map(|column| names[column].clone()),
+    );
+    let ([expected, actual], sought) = (&mut sides, Some((cohort, &hasher)).filter(|_| !cohort.is_empty()));
     let mut buckets = std::thread::scope(|scope| {
         let actual = scope.spawn(|| Buckets::of(actual, &readings[1][..key_columns], None));
-        let expected = Buckets::of(expected, &readings[0][..key_columns], cohort);
+        let expected = Buckets::of(expected, &readings[0][..key_columns], sought);
         [expected, actual.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))]
     });
     for (name, key) in &comparison.exceptions {
@@ -68,8 +72,23 @@ pub(crate) fn join(mut sides: [Side; 2], cohort: &CohortKeys, found: &mut Mismat
     (found.report.mismatches, found.report.columns) = (Some(0), names[key_columns..].into());
     let tolerances = names.iter().map(|name| comparison.tolerance.get(name).cloned()).collect();
     let is_verbatim = readings[0].iter().zip(&readings[1]).all(|(one, other)| one.is_like(other));
+    let (tied, covered) =
+        cohort.choose_column(names.iter().cloned().zip(std::mem::take(&mut buckets[0].covered)).collect());
+    if key_columns > 1 && covered.count() > 0 && !found.report.binds_run {
+        let others = words::list_all(names[..key_columns].iter().filter(|name| **name != tied));
+        found
+            .report
+            .gaps
+            .push(format!("whether the rows are of the run's {others}: only {tied} is tied to the cohort"));
+    }
+    if !blank.is_empty() {
+        found
+            .report
+            .gaps
+            .push(format!("any value of {}, which is empty in every row of both sides", words::list_all(&blank)));
+    }
     Joiner { names, key_columns, readings, tolerances, is_verbatim, found }.join_all(&mut buckets)?;
-    Ok(std::mem::take(&mut buckets[0].covered))
+    Ok(covered)
 }
 
 fn shared_columns(sides: &[Side; 2]) -> Result<Vec<String>, JoinError> {

@@ -1,11 +1,13 @@
 //! Runs a run's checks, and finds which of the cohort's keys they have covered.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use super::CheckKind;
 use super::topic_check::Topics;
-use super::{Check, CheckKind};
 use kvouch_core::Timestamp;
+use kvouch_core::field::Field;
 use kvouch_sources::Rowset;
 
 use kvouch_core::recovery::{Account, CheckReport, CohortKeys, KeyCoverage, KeySet, Mismatch, Records, short_hash};
@@ -28,15 +30,18 @@ pub(super) struct Measurement {
     pub topic_problem: Option<String>,
 }
 
-/// A file that was written before the run can't show the state after it.
-fn old_export(check: &Check, started_at: Timestamp) -> Option<String> {
-    const CLOCK_SKEW_SECONDS: f64 = 300.0;
-    let CheckKind::TwoSides { actual: Rowset::File(path), .. } = &check.kind else { return None };
+fn written_at(side: &Rowset) -> Option<(&Path, Timestamp)> {
+    let Rowset::File(path) = side else { return None };
     let written = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-    let written = Timestamp::from_millis(written.as_millis() as i64);
-    (started_at.seconds_since(written) > CLOCK_SKEW_SECONDS).then(|| {
-        format!("{} was written at {written:.0}, before the run began: export the state again", path.display())
-    })
+    Some((path, Timestamp::from_millis(written.as_millis() as i64)))
+}
+
+/// An export can't show the state after something that came later. Each of `events` has its name, and how many seconds
+/// the clock that timed it may be ahead.
+fn old_export(side: &Rowset, events: &[(Option<Timestamp>, &str, f64)]) -> Option<String> {
+    let (path, written) = written_at(side)?;
+    let (_, event, _) = events.iter().find(|(at, _, skew)| at.is_some_and(|at| at.seconds_since(written) > *skew))?;
+    Some(format!("{} was written at {written:.0}, before {event}", path.display()))
 }
 
 impl Runs {
@@ -62,6 +67,11 @@ impl Runs {
     pub(super) async fn measure(&self, started: &Started, account: &Account) -> Result<Measurement> {
         let (Started { run, frozen, .. }, loaded) = (started, OnceCell::new());
         let (mut checks, mut covered) = (Vec::new(), <[KeySet; 2]>::default());
+        let events = [
+            (Some(frozen.scan.planned_at), "the run began", 300.0),
+            (self.replay_progress(started.key).await?.map(|replay| replay.started_at), "the replay began", 2.0),
+            (account.progress.last_at.filter(|_| account.figures.undated == 0), "the last decision was made", 30.0),
+        ];
         for name in run.contract.own_checks() {
             let Some(named @ (_, check)) = self.catalogue.checks.get_key_value(name) else {
                 checks.push(CheckReport {
@@ -87,9 +97,16 @@ impl Runs {
                 frozen.keys_hashed_with.as_ref().is_some_and(|own| *own != context.hasher.fingerprint());
             let unmatched = (is_other_secret && !report.binds_run)
                 .then(|| "the run was started with another key_hash_secret".into());
+            let mut outdated = None;
+            if let CheckKind::TwoSides { expected, actual } = &check.kind {
+                outdated = old_export(actual, &events).map(|what| format!("{what}: export the state again"));
+                report.gaps.extend(
+                    old_export(expected, &events[..1]).map(|what| format!("later changes to the truth: {what}")),
+                );
+            }
             // Mismatches must page even so.
             if report.mismatches == Some(0) {
-                report.problem = report.problem.or(changed).or(unmatched).or(old_export(check, frozen.scan.planned_at));
+                report.problem = report.problem.or(changed).or(unmatched).or(outdated);
             }
             let quiet_since = account.progress.last_decision_at.unwrap_or(frozen.scan.planned_at);
             let settles_at = (!check.settle.is_zero()).then(|| quiet_since.plus(check.settle.as_secs_f64()));
@@ -123,10 +140,14 @@ impl Runs {
     }
 
     /// The keys, and how many records have neither a key nor are tombstones.
-    async fn cohort_keys(&self, Started { key, frozen, .. }: &Started) -> Result<(Arc<CohortKeys>, u64)> {
+    async fn cohort_keys(&self, Started { key, frozen, run, .. }: &Started) -> Result<(Arc<CohortKeys>, u64)> {
+        let field =
+            self.catalogue.fields.get(&*run.contract.source.topic).and_then(|fields| fields.business_key.as_ref());
         let superseded = self.replay_progress(*key).await?.map(|replay| replay.superseded).unwrap_or_default();
-        let (mut keys, mut keyless) =
-            (CohortKeys::default(), frozen.scan.tally.selected.saturating_sub(frozen.tombstones.count()));
+        let (mut keys, mut keyless) = (
+            CohortKeys::named(field.and_then(Field::name)),
+            frozen.scan.tally.selected.saturating_sub(frozen.tombstones.count()),
+        );
         let note = |(partition, offset), hash: &str| {
             let is_tombstone = frozen.tombstones.contains(partition, offset);
             keyless = keyless.saturating_sub((!is_tombstone).into());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::recovery::{CheckReport, CohortKeys, KeySet, Mismatch};
+use kvouch_core::recovery::{CheckReport, CohortKeys, Mismatch};
 use kvouch_sources::{Decoder, Registry};
 
 use super::checks::Checked;
@@ -55,7 +55,9 @@ pub(super) async fn run(
         found.note(&Vec::from_iter(key.iter().map(String::as_bytes)), |_| mismatch);
     }
     spill.check().map_err(|error| error.to_string())?;
-    let covered = tally.covered.into_iter().max_by_key(KeySet::count).unwrap_or_default();
+    let (_, covered) = around
+        .cohort
+        .choose_column(mapping.columns.iter().map(|one| one.column.name.clone()).zip(tally.covered).collect());
     let compared = mapping.columns[mapping.key_columns..].iter().filter(|one| one.found.is_some());
     let report = CheckReport {
         compared: Some(tally.keys),

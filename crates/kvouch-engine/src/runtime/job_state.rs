@@ -173,7 +173,9 @@ impl<J: Job> JobState<J> {
         let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;
         self.context.outbox.set_active(&self.origin, self.id.cluster().into(), self.open.without_closed(alerts));
         held_back.into_iter().for_each(|snapshot| self.publish(Snapshot { is_stored, ..snapshot }));
-        self.note_impaired(is_cut_off || self.context.outbox.is_failing(&self.origin));
+        // Another instance may have the receivers that this one's config lacks.
+        let is_mute = self.context.outbox.receivers().is_empty() && self.context.status().configs_differ;
+        self.note_impaired(is_cut_off || is_mute || self.context.outbox.is_failing(&self.origin));
         has_more
     }
 

@@ -121,9 +121,6 @@ impl Supervisor {
         };
         tokio::spawn(close_sessions(old_connections));
         self.retention.send_if_modified(|before| std::mem::replace(before, plan.retention) != plan.retention);
-        if plan.receivers.is_empty() && !self.context.outbox.receivers().is_empty() {
-            tracing::warn!("the config has no receivers any more, so nobody is notified");
-        }
         self.context.outbox.set_receivers(plan.receivers);
         self.discovery = Discovery::start(plan.finders, self.context.clone());
         (self.named, self.receipts_topics) = (plan.jobs, plan.receipts_topics);

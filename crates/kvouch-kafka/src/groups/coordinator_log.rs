@@ -36,6 +36,7 @@ pub(super) enum GroupEvent<'a> {
         topic: &'a str,
         partition: i32,
         offset: Option<Offset>,
+        has_epoch: bool,
     },
 }
 
@@ -52,7 +53,15 @@ pub(super) fn parse<'a>(record: &Record<'a>) -> Option<(&'a str, GroupEvent<'a>)
     let event = match (kind, record.value) {
         (OLD_COMMIT | COMMIT, value) => {
             let offset = value.and_then(|value| Offset::from_wire(value.get(2..)?.try_get_i64().ok()?));
-            GroupEvent::Commit { topic: key.text()?, partition: key.bytes.try_get_i32().ok()?, offset }
+            // From version 3 of the value on, the leader epoch follows the offset.
+            let epoch = value
+                .and_then(|mut value| (value.try_get_i16().ok()? >= 3).then(|| value.get(8..)?.try_get_i32().ok())?);
+            GroupEvent::Commit {
+                topic: key.text()?,
+                partition: key.bytes.try_get_i32().ok()?,
+                offset,
+                has_epoch: epoch >= Some(0),
+            }
         }
         (CLASSIC, value) => GroupEvent::Members(value.map_or(Some(BTreeMap::new()), classic_members)?),
         (_, Some(value)) if MEMBER.contains(&kind) => {

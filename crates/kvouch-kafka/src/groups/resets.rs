@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use kvouch_core::lag::ResetSearch;
+use kvouch_core::lag::{LoggedCommit, ResetSearch};
 use kvouch_core::{Text, Timestamp};
 
 use super::coordinator_log::{GroupEvent, TOPIC, parse, partition_of};
@@ -67,8 +67,8 @@ impl Visitor for ResetVisitor {
             GroupEvent::Members(members) => search.set_members(members.into_keys()),
             GroupEvent::Joined { member_id, .. } | GroupEvent::Assigned { member_id } => search.join(member_id),
             GroupEvent::Left { member_id } => search.leave(member_id),
-            GroupEvent::Commit { topic, partition, offset } => {
-                search.commit(topic, partition, offset, record.timestamp)
+            GroupEvent::Commit { topic, partition, offset, has_epoch } => {
+                search.commit(topic, partition, LoggedCommit { offset, at: record.timestamp, has_epoch })
             }
         }
     }

@@ -35,6 +35,7 @@ impl Cluster {
                 id: listed.id.clone(),
                 commits: own.filter_map(commit).collect(),
                 problem: commits.as_ref().err().or(membership.as_ref().err()).map(Error::message).or(unread),
+                is_assigned: membership.as_ref().is_ok_and(|one| one.owners.contains_key(topic)),
                 members: membership.map(|membership| membership.client_ids).unwrap_or_default(),
                 roster: None,
             }

@@ -33,6 +33,7 @@ impl Votes {
 
 #[derive(Debug, Clone, Default)]
 struct ColumnSurvey {
+    has_value: bool,
     has_sqlite_number: bool,
     has_non_number: bool,
     has_non_date: bool,
@@ -78,6 +79,10 @@ pub struct Survey {
 }
 
 impl Survey {
+    pub fn is_blank(&self, column: usize) -> bool {
+        !self.columns[column].has_value
+    }
+
     pub fn new(heading: &Heading, notation: &Notation) -> Self {
         let columns = vec![ColumnSurvey::default(); heading.columns.len()];
         Self { heading: heading.clone(), notation: notation.clone(), columns }
@@ -85,6 +90,7 @@ impl Survey {
 
     pub fn note(&mut self, row: &[Cell<'_>]) {
         for ((survey, column), cell) in self.columns.iter_mut().zip(&self.heading.columns).zip(row) {
+            survey.has_value |= !cell.bytes.is_empty();
             if column.declared <= Type::SqliteText {
                 survey.note(*cell);
             }

@@ -18,10 +18,10 @@ use crate::signals::Stop;
 
 impl ServeArgs {
     pub async fn run(self, connect: &ConnectArgs) -> Result<Exit, Failure> {
-        let Setup { greeting, fixed, store, plan, rules } = self.setup(connect, None)?;
         let mut stop = Stop::listen()?;
         let mut hangups = signal(SignalKind::hangup())
             .map_err(|error| Failure::could_not_run(format!("cannot listen for signals: {error}")))?;
+        let Setup { greeting, fixed, store, plan, rules } = self.setup(connect, None)?;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
         let bound = TcpListener::bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) =
@@ -30,7 +30,8 @@ impl ServeArgs {
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
         if fixed.share.is_none() {
             let clusters = Vec::from_iter(rules.flags.keys().map(String::as_str));
-            super::takeover::refuse_if_narrower(&store, &clusters, &self.scope.scope()).await?;
+            super::takeover::refuse_if_narrower(&store, &clusters, &self.scope.scope(), !plan.receivers.is_empty())
+                .await?;
         }
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
@@ -41,6 +42,7 @@ impl ServeArgs {
             spool_dir: Some(".".into()),
             clock: Clock::default(),
         };
+        let mut notifies = !plan.receivers.is_empty();
         let mut supervisor = Supervisor::start(options, plan);
         let (ask_reload, mut reloads) = mpsc::channel(1);
         if let Some(file) = &rules.access.token_file {
@@ -58,10 +60,18 @@ impl ServeArgs {
                 _ = hangups.recv() => None,
                 reply = reloads.recv() => reply,
             };
-            let outcome = self.setup(connect, Some((&fixed, &store))).map(|setup| {
+            let outcome = self.setup(connect, Some((&fixed, &store))).and_then(|setup| {
+                // A file that is cut short looks just like this.
+                if notifies && setup.plan.receivers.is_empty() {
+                    return Err(Failure::bad_input(
+                        "it has no receiver any more: if that is meant, restart the server",
+                    ));
+                }
+                notifies = !setup.plan.receivers.is_empty();
                 setup.greeting.warn();
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
+                Ok(())
             });
             supervisor.context().status().last_reload_failed = outcome.is_err();
             match &outcome {

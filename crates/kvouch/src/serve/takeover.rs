@@ -1,27 +1,40 @@
-//! A server takes its clusters over from any other on its store. One that watches less would end the other's pages.
+//! A server takes its clusters over from any other on its store. One that does less would lose the other's pages.
+
+use std::time::Duration;
 
 use kvouch_core::lag::Monitor;
 use kvouch_core::words::list;
 use kvouch_engine::Clock;
+use kvouch_engine::jobs::NOTIFIES_KEY;
 use kvouch_kafka::Scope;
-use kvouch_store::{Store, with_timeout};
+use kvouch_store::Store;
+use tokio::time::timeout;
 
 use crate::exit::Failure;
 
+const STORE_WAIT: Duration = Duration::from_secs(2);
+
 /// A store that does not answer refuses nothing, since pages must go out without it.
-pub async fn refuse_if_narrower(store: &Store, clusters: &[&str], scope: &Scope) -> Result<(), Failure> {
-    if scope.groups.is_all() && scope.topics.is_all() {
+pub async fn refuse_if_narrower(
+    store: &Store,
+    clusters: &[&str],
+    scope: &Scope,
+    notifies: bool,
+) -> Result<(), Failure> {
+    if scope.groups.is_all() && scope.topics.is_all() && notifies {
         return Ok(());
     }
-    let keys = with_timeout(store.checkpoint_keys()).await.unwrap_or_default();
+    let keys = timeout(STORE_WAIT, store.checkpoint_keys()).await.ok().and_then(Result::ok).unwrap_or_default();
     for cluster in clusters {
-        let own = keys.iter().filter(|(of, _)| **of == **cluster);
-        let left_out = list(own.filter_map(|(_, key)| Monitor::name_outside(key, &scope.groups, &scope.topics)));
-        if !left_out.is_empty()
-            && with_timeout(store.is_watched(cluster, Clock::default().now())).await.unwrap_or(false)
-        {
-            let cause = format!("another server on this store watches more of cluster {cluster}, such as {left_out}");
-            return Err(Failure::could_not_run(cause).hint("give this one a store of its own, or stop the other first"));
+        let own = || keys.iter().filter(|(of, _)| **of == **cluster).map(|(_, key)| key);
+        let does_more = match list(own().filter_map(|key| Monitor::name_outside(key, &scope.groups, &scope.topics))) {
+            left_out if !left_out.is_empty() => format!("watches more of cluster {cluster}, such as {left_out}"),
+            _ if !notifies && own().any(|key| key == NOTIFIES_KEY) => "has receivers, and this one has none".into(),
+            _ => continue,
+        };
+        if matches!(timeout(STORE_WAIT, store.is_watched(cluster, Clock::default().now())).await, Ok(Ok(true))) {
+            let failure = Failure::could_not_run(format!("another server on this store {does_more}"));
+            return Err(failure.hint("give this one a store of its own, or stop the other first"));
         }
     }
     Ok(())

@@ -66,7 +66,8 @@ impl Comparison {
             self.params.period.gap(),
             self.by_key().then(|| Gap::listed(What::EarlierValues, earlier)),
             (keys > 0).then(|| Gap::listed(What::UpdatedKeys, updated()).counting(keys)),
-            (pairing.restamped > 0 && !self.params.restamps)
+            ((pairing.restamped > 0 || self.proven().any(|(_, windows)| windows.is_restamped()))
+                && !self.params.restamps)
                 .then(|| Gap::listed(What::Timestamps, "timestamps, which the mirror has changed")),
             is_spread.then(|| Gap::listed(What::Order, order)),
         ];

@@ -29,6 +29,9 @@ pub struct RecordKeys {
     pub kafka: Option<u64>,
     /// Whether the topic's records have business keys, although this one may lack it.
     pub has_business_field: bool,
+    /// Whether the record may be about the same thing as others with which it shares no id: its value lacks the business
+    /// key, or there is none and its Kafka key is a UUID, as an event's id is.
+    pub is_doubtful: bool,
 }
 
 impl RecordKeys {

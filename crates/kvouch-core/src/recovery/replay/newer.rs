@@ -70,10 +70,15 @@ impl NewerKeys {
         marks.iter().for_each(|one| self.replayed.push(*one));
     }
 
+    /// False only if no replayed record has this key and order.
+    pub fn may_have(&self, mark: KeyMark) -> bool {
+        let (word, bits) = slot(mark.hash);
+        self.filter[word] & bits == bits
+    }
+
     /// `partition` is given for a record of the source.
     pub fn other(&mut self, mark: KeyMark, partition: Option<i32>) {
-        let (word, bits) = slot(mark.hash);
-        if self.filter[word] & bits == bits {
+        if self.may_have(mark) {
             self.marks.push((mark, None, partition.unwrap_or(-1)));
             self.has_others = true;
         }
@@ -100,6 +105,8 @@ impl NewerKeys {
             at_risk = match (record, last) {
                 (None, last) => last.filter(|_| is_replaced).map(|last| (last, false)).or(at_risk),
                 (Some(record), Some(last)) if is_replaced && record.0 != last.0 => Some((last, true)),
+                // Dead letters are sent in the order in which they failed, which need not be that of their origin.
+                (Some(record), Some(last)) if is_replaced && record.1 < last.1 => Some((last, true)),
                 // A replayed record mends what another has overtaken, but not a race between partitions.
                 (Some(_), _) => at_risk.filter(|(_, is_race)| *is_race),
             };

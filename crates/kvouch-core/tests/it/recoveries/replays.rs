@@ -69,7 +69,7 @@ proptest! {
 
 #[test]
 fn the_business_key_decides_which_record_replaces_another_and_the_kafka_key_stands_in() {
-    let keys = |business, kafka| RecordKeys { business, kafka, has_business_field: true };
+    let keys = |business, kafka| RecordKeys { business, kafka, has_business_field: true, is_doubtful: false };
     let cases = [
         // replayed, other, on a compacted topic, whether the other replaces it
         (keys(Some(1), None), keys(Some(1), None), false, true, "no Kafka key"),

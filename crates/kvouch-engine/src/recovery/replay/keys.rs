@@ -48,8 +48,13 @@ impl KeyReader {
             |own: &&RecordFields| self.follows_origins || (written == Written::OnTarget && own.business_key.is_some());
         let fields = self.by_topic.get(topic).filter(applies).unwrap_or(&self.usual);
         let business = |field| self.decoders[written as usize].field(field, record).found();
+        let business = fields.business_key.as_ref().and_then(business).map(|key| xxh3_64(&key));
         RecordKeys {
-            business: fields.business_key.as_ref().and_then(business).map(|key| xxh3_64(&key)),
+            is_doubtful: match fields.business_key {
+                Some(_) => business.is_none() && record.value.is_some(),
+                None => record.key.is_some_and(|key| uuid::Uuid::try_parse_ascii(key).is_ok()),
+            },
+            business,
             kafka: record.key.filter(|_| fields.event_id != Some(Field::Key)).map(xxh3_64),
             has_business_field: fields.business_key.is_some(),
         }

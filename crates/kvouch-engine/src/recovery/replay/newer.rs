@@ -40,6 +40,12 @@ struct Shared {
     /// An open transaction may yet abort, so its records supersede nothing. They are left to the replay's watch.
     is_latest_per_key: bool,
     has_others: AtomicBool,
+    /// Whether one of those has a value, and no key at all.
+    has_keyless_others: AtomicBool,
+    /// Whether the source may hold dead letters that do not say so. A dead letter is stamped when it fails, so its
+    /// timestamp does not place it among the target's records.
+    may_be_dead_letters: bool,
+    is_order_unknown: AtomicBool,
     /// The run, if it has sent before. Its copies in doubt are dealt with elsewhere.
     resumed: Option<String>,
     copied: Mutex<Records>,
@@ -73,7 +79,15 @@ impl Visitor for KeyVisitor {
         // In another partition of the source, a record with the same timestamp may be the newer.
         let millis = record.wire_timestamp.saturating_add((self.written == Written::OnSource).into());
         let place = |order| if order == Order::Time { millis } else { record.offset.to_wire() };
-        for id in reader.keys(&self.topic, record, self.written).ids_as_newer(*is_compacted) {
+        let keys = reader.keys(&self.topic, record, self.written);
+        if keys.is_keyless() && keys.is_doubtful && !is_in(cohort) {
+            self.shared.has_keyless_others.store(true, Ordering::Relaxed);
+        }
+        let is_unordered = self.shared.may_be_dead_letters && self.written == Written::OnTarget && stamp.run.is_none();
+        for id in keys.ids_as_newer(*is_compacted) {
+            if is_unordered && self.shared.keys.lock().may_have(KeyMark::new(id, Order::Time, 0)) {
+                self.shared.is_order_unknown.store(true, Ordering::Relaxed);
+            }
             match original.filter(|_| !are_dead_letters) {
                 // An earlier replay's copy is as old as its original.
                 Some((log, at)) => self.marks.push(KeyMark::new(id, Order::Offset { log: log as u64 }, at.to_wire())),
@@ -95,8 +109,12 @@ impl Visitor for KeyVisitor {
 /// What a search has found.
 pub(super) struct Newer {
     pub overtaken: Overtaken,
-    /// Records with no key at all, where other records have come after the cohort's.
+    /// Records whose keys can't be compared with those of the records that have come after the cohort's.
     pub keyless: u64,
+    /// The offsets that retention has taken from where dead letters have failed, after they did.
+    pub expired_in_origins: u64,
+    /// Whether the target has records of the same keys, and nothing tells which are the newer.
+    pub is_order_unknown: bool,
     /// Dead letters that do not go back to where they failed, which is where their newer records would be.
     pub strays: u64,
     /// Records to be sent of which the target has a copy that this store does not know.
@@ -118,13 +136,28 @@ pub(super) struct NewerSearch<'a> {
     strays: u64,
     /// Whether one key's records may lie in several partitions.
     is_spread: bool,
+    has_others_in_other_partitions: bool,
 }
 
 impl<'a> NewerSearch<'a> {
     pub fn new(setup: &'a ReplaySetup) -> Self {
         let spill = Spill::new(Arc::new(SpillFile::new(std::env::temp_dir())));
         let (keys, (noted, sources, origins, keyless, is_spread)) = (NewerKeys::new(&spill), Default::default());
-        Self { setup, spill, keys, noted, sources, origins, earliest_millis: i64::MAX, keyless, strays: 0, is_spread }
+        let offsets: u64 = setup.bounds.iter().flatten().map(|bounds| bounds.high_watermark.past(bounds.start)).sum();
+        let has_others_in_other_partitions = setup.bounds.len() > 1 && offsets > setup.cohort.all().count();
+        Self {
+            has_others_in_other_partitions,
+            setup,
+            spill,
+            keys,
+            noted,
+            sources,
+            origins,
+            earliest_millis: i64::MAX,
+            keyless,
+            strays: 0,
+            is_spread,
+        }
     }
 
     /// `index` is that of the record's target.
@@ -151,10 +184,12 @@ impl<'a> NewerSearch<'a> {
                 (partition as u64, offset.to_wire())
             }
         };
-        self.keyless += u64::from(item.keys.is_keyless());
+        self.keyless += u64::from(item.keys.is_keyless() || item.keys.is_doubtful);
         let may_move = self.setup.replay.is_by_key() || origin.is_some_and(|(_, own, _)| own.is_none());
         // A record that is not where its key would go today may be from before partitions were added.
         let today = |hash: u32| (hash & 0x7fff_ffff) as usize % self.setup.bounds.len().max(1);
+        // Where other records follow, a producer with another partitioner may have written them.
+        let may_move = may_move || (origin.is_none() && self.has_others_in_other_partitions);
         let may_move =
             may_move || (origin.is_none() && item.key_hash.is_some_and(|hash| today(hash) != partition as usize));
         self.is_spread |= item.keys.has_business_field || item.keys.is_keyless() || may_move;
@@ -180,6 +215,8 @@ impl<'a> NewerSearch<'a> {
     ) -> Result<Newer> {
         self.keys.replayed(&self.noted);
         let (setup, target) = (self.setup, Arc::new(targets.topology.clone()));
+        let may_be_dead_letters =
+            setup.has_other_target() && self.origins.is_empty() && setup.to_cluster == setup.started.run.cluster;
         let shared = Arc::new(Shared {
             topic: setup.topic().into(),
             cohort: setup.cohort.all(),
@@ -190,6 +227,9 @@ impl<'a> NewerSearch<'a> {
             are_dead_letters: !self.origins.is_empty(),
             is_latest_per_key: finds_all,
             has_others: false.into(),
+            has_keyless_others: false.into(),
+            may_be_dead_letters,
+            is_order_unknown: false.into(),
             resumed: is_resumed.then(|| setup.id().into()),
             copied: Mutex::default(),
         });
@@ -209,7 +249,12 @@ impl<'a> NewerSearch<'a> {
         read(&setup.source, &setup.topology, reads, &shared, Written::OnSource).await?;
 
         let is_timed = setup.has_other_target() || (self.is_spread && !self.origins.is_empty());
-        let mut firsts = first_offsets(&setup.target, &target, is_timed.then_some(since)).await?;
+        let mut firsts = first_offsets(
+            &setup.target,
+            &target,
+            is_timed.then_some(if may_be_dead_letters { Timestamp::EPOCH } else { since }),
+        )
+        .await?;
         let mut from =
             |index: usize, failed_at: Offset| firsts.remove(&index).map_or(failed_at, |first| first.min(failed_at));
         let mut reads =
@@ -217,11 +262,27 @@ impl<'a> NewerSearch<'a> {
         reads.extend(firsts.into_iter().map(|(index, first)| (index, first..NO_END, vec![Order::Time])));
         read(&setup.target, &target, reads, &shared, Written::OnTarget).await?;
 
+        let origins = setup.target.bounds_of(&target, &Vec::from_iter(self.origins.keys().copied())).await;
+        let mut expired_in_origins = 0;
+        for (bounds, failed_at) in origins.into_iter().zip(self.origins.values()) {
+            expired_in_origins += bounds?.start.past(failed_at.plus(1));
+        }
+
         setup.keys.take_failure().map_or(Ok(()), |error| Err(CouldNotRun(error.to_string())))?;
-        let overtaken = shared.keys.lock().finish(finds_all || self.is_spread);
+        let overtaken = shared.keys.lock().finish(finds_all || self.is_spread || !self.origins.is_empty());
         self.spill.check().map_err(|error| CouldNotRun(format!("cannot use a temporary file: {error}")))?;
-        let keyless = if shared.has_others.load(Ordering::Relaxed) { self.keyless } else { 0 };
-        Ok(Newer { overtaken, keyless, strays: self.strays, copied: std::mem::take(&mut shared.copied.lock()) })
+        let [has_others, has_keyless_others, is_order_unknown] =
+            [&shared.has_others, &shared.has_keyless_others, &shared.is_order_unknown]
+                .map(|flag| flag.load(Ordering::Relaxed));
+        let keyless = if has_keyless_others { shared.sendable.count() } else { self.keyless * u64::from(has_others) };
+        Ok(Newer {
+            overtaken,
+            keyless,
+            expired_in_origins,
+            is_order_unknown,
+            strays: self.strays,
+            copied: std::mem::take(&mut shared.copied.lock()),
+        })
     }
 }
 

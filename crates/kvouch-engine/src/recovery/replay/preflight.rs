@@ -167,14 +167,37 @@ fn newer_records(newer: &Newer) -> impl Iterator<Item = Concern> {
 }
 
 fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
+    let records = |count| words::counted(count, "record");
     let reasons = [
-        (newer.keyless, "there is no key in", "set the topic's `business_key`"),
-        (newer.strays, "another topic is the origin of", "send dead letters back with `to: origin`"),
+        (
+            newer.keyless > 0,
+            format!("no key ties {} to later ones", records(newer.keyless)),
+            "set or correct the topic's `business_key`",
+        ),
+        (
+            newer.strays > 0,
+            format!("another topic is the origin of {}", records(newer.strays)),
+            "send dead letters back with `to: origin`",
+        ),
+        (
+            newer.expired_in_origins > 0,
+            format!(
+                "the origin has deleted {} that followed a failed one",
+                words::counted(newer.expired_in_origins, "offset")
+            ),
+            "compare the dead letters with the state",
+        ),
+        (
+            newer.is_order_unknown,
+            "the target has records of the same keys, which only timestamps order".into(),
+            "for dead letters, use `to: origin` and `origin_headers`",
+        ),
     ];
-    reasons.into_iter().filter(|(records, ..)| *records > 0).map(|(records, cause, remedy)| {
-        let records = words::counted(records, "record");
-        let reason = format!("{cause} {records}, so a newer record of the same thing can't be ruled out: {remedy}");
-        Concern::unknown(Hazard::NewerRecords, reason)
+    reasons.into_iter().filter(|(holds, ..)| *holds).map(|(_, cause, remedy)| {
+        Concern::unknown(
+            Hazard::NewerRecords,
+            format!("{cause}, so a newer record of the same thing can't be ruled out: {remedy}"),
+        )
     })
 }
 

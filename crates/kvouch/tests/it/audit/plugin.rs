@@ -157,3 +157,21 @@ fn receipts_beyond_2_mib_on_their_way_are_dropped_and_counted_while_kcat_reads_o
     assert!((0..).zip(receipts.values()).all(|(arrived, one)| arrived + one.dropped_receipts == one.sequence));
     Ok(())
 }
+
+#[test]
+fn sends_that_are_dropped_for_lack_of_a_flush_get_no_pass() -> Result<()> {
+    let pipeline = Pipeline::new("plugin-unflushed")?;
+    let program = "import confluent_kafka, sys\n\
+        producer = confluent_kafka.Producer(dict(one.split('=', 1) for one in sys.argv[2:]))\n\
+        producer.produce(sys.argv[1], b'sent'); producer.flush()\n\
+        for _ in range(7): producer.produce(sys.argv[1], b'dropped')\n\
+        del producer";
+    let mut python = python::interpreter()?;
+    python.args(["-c", program, pipeline.name, "linger.ms=60000"]).args(settings(&pipeline)?);
+    stdout_of(python.arg(format!("bootstrap.servers={}", pipeline.bootstrap)))?;
+    let audit = pipeline.audit("")?;
+    assert!(
+        audit.expect(crate::harness::INCONCLUSIVE, &[]).summary["not_covered"].to_string().contains("7 sends failed")
+    );
+    Ok(())
+}

@@ -116,15 +116,13 @@ fn a_reset_shortly_before_the_look_gets_no_pass() -> Result<()> {
 }
 
 #[test]
-fn a_consumer_that_keeps_dying_before_its_first_commit_pages() -> Result<()> {
+fn a_consumer_that_dies_before_its_first_commit_pages() -> Result<()> {
     let scene = Scene::new("dies-young", 1)?;
     let watch = scene.watch("--sla 1h --stall-after 5s")?;
-    for _ in 0..3 {
-        let consumer = scene.kafka.consume(scene.consumer().paused().config("enable.auto.commit", "false"))?;
-        watch.until("it has an owner", |lag| lag.partitions.iter().any(|one| one.owner.is_some()))?;
-        drop(consumer);
-        watch.until("it has none", |lag| lag.members == Some(0))?;
-    }
+    let consumer = scene.kafka.consume(scene.consumer().paused().config("enable.auto.commit", "false"))?;
+    watch.until("it has an owner", |lag| lag.partitions.iter().any(|one| one.owner.is_some()))?;
+    drop(consumer);
+    watch.until("it has none", |lag| lag.members == Some(0))?;
     scene.produce(10)?;
     assert_eq!(watch.alert("backlog_at_risk", "firing")?["severity"], "page");
     assert!(scene.kafka.commits(scene.name)?.is_empty());

@@ -293,3 +293,20 @@ fn neither_an_old_export_nor_a_check_of_keys_alone_completes_a_proof() -> Result
     }
     Ok(())
 }
+
+#[test]
+fn the_column_with_the_business_keys_name_ties_a_check_and_what_it_leaves_open_is_listed() -> Result<()> {
+    let incident = shop("proof-columns")?;
+    let verdict = |code, run: &str, columns: &str| {
+        let side = |table| json!({ "database": "shop", "query": format!("SELECT {columns}, amount FROM {table}") });
+        let check = json!({ "key": ["sku", "line"], "expected": side("stock"), "actual": side("main.stock"), "tolerance": { "amount": 0.5 } });
+        incident.configure(json!({ "databases": { "shop": "sqlite:shop.db" }, "checks": { "stock": check } }))?;
+        incident.start(run, 4, checked())?;
+        incident.decide(run, &Vec::from_iter((0..4).map(|offset| (offset, "APPLIED", 0))))?;
+        anyhow::Ok(incident.ask(code, &format!("verdict {run}"))?["not_covered"].to_string())
+    };
+    assert!(verdict(INCONCLUSIVE, "swapped", "'other' AS sku, sku AS line")?.contains("no check is tied"));
+    let gaps = verdict(HOLDS, "tied", "sku, 1 AS line")?;
+    assert!(gaps.contains("only sku is tied") && gaps.contains("0.5 in amount"), "{gaps}");
+    Ok(())
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::preflight::hazards;
 use super::{Incident, ends, event, held};
-use crate::harness::{HOLDS, VIOLATION, shared};
+use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION, shared};
 
 fn to_origin() -> Value {
     json!({ "replay": { "to": "origin" } })
@@ -111,5 +111,24 @@ fn a_record_that_kafka_connect_fails_on_after_each_replay_has_its_attempts_count
         (last.offset, Vec::from_iter(ours)),
         (3, Vec::from_iter(&["try-1", "poison-letters:0:1", "2"].map(String::from)))
     );
+    Ok(())
+}
+
+#[test]
+fn a_dead_letter_whose_place_in_its_origin_is_in_doubt_is_a_hazard() -> Result<()> {
+    let (incident, origin, kafka) = (Incident::new("doubted-letters", 0)?, "doubted", shared().driver());
+    kafka.create_topic(Topic::new(origin, 1))?;
+    kafka.produce(Produce::to(origin).records(vec![event(0), event(0)]))?;
+    let letters = vec![from_spring(event(0), origin, 0, 1), from_spring(event(0), origin, 0, 0), event(0)];
+    kafka.produce(Produce::to(incident.name).records(letters))?;
+    let reasons = |code, run: &str, [from, to]: [u64; 2], target: Value| {
+        let offsets = json!([{ "partition": 0, "from": from, "to": to }]);
+        incident.start(run, to - from + 1, json!({ "replay": { "to": target }, "/source/offsets": offsets }))?;
+        anyhow::Ok(incident.ask(code, &format!("replay {run}"))?["hazards"].to_string())
+    };
+    assert!(reasons(VIOLATION, "swapped", [0, 1], "origin".into())?.contains("followed by an older one"));
+    assert!(reasons(INCONCLUSIVE, "bare", [2, 2], json!({ "topic": origin }))?.contains("only timestamps order"));
+    kafka.delete_records(origin, 0, 2)?;
+    assert!(reasons(INCONCLUSIVE, "expired", [1, 1], "origin".into())?.contains("has deleted 1 offset"));
     Ok(())
 }
