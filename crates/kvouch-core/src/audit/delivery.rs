@@ -29,7 +29,7 @@ pub(super) struct GroupContext<'a> {
     has_read_backlog: bool,
     /// When a member's receipt first mentioned the topic.
     on_topic_since: Option<i64>,
-    /// When such a member, or one that has had no record of any topic, first said goodbye.
+    /// When such a member, or one on `latest` that has had no record of any topic, first said goodbye.
     first_left_at: Option<i64>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> GroupContext<'a> {
             silent: group.roster.iter().flat_map(|roster| roster.without_receipts(own().map(|(_, one)| one))).collect(),
             on_topic_since,
             first_left_at: own()
-                .filter(|(_, one)| one.has_topic() || !one.has_any_topic)
+                .filter(|(_, one)| one.has_topic() || (one.starts_at_latest && !one.has_any_topic))
                 .filter_map(|(_, one)| one.closed_at)
                 .min(),
             doubt,

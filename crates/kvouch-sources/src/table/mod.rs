@@ -62,6 +62,8 @@ pub struct Shape {
     /// The unique keys, each as indexes of columns. The primary key is the first.
     pub keys: Vec<Vec<usize>>,
     pub estimated_rows: u64,
+    /// Whether row-level security applies to the role that reads it.
+    pub may_hide_rows: bool,
     /// The SQL that follows FROM.
     from: String,
 }
@@ -133,6 +135,10 @@ impl ColumnDefault {
     /// Reads an expression as a catalogue shows it.
     fn of(sql: &str) -> Self {
         let uncast = sql.rsplit_once("::").filter(|(_, cast)| !cast.ends_with(')')).map_or(sql, |(value, _)| value);
+        if sql.ends_with("[]") && matches!(uncast, "'{}'" | "ARRAY[]") {
+            return Self::Constant("[]".into());
+        }
+        let uncast = uncast.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(uncast);
         let quoted = uncast.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
         match quoted.filter(|text| !text.replace("''", "").contains('\'')) {
             Some(text) => Self::Constant(text.replace("''", "'")),

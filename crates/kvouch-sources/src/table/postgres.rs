@@ -18,7 +18,8 @@ const HEADER_BYTES: i32 = 4;
 /// A binary COPY begins with a signature, flags and the length of an extension.
 const COPY_HEADER_BYTES: usize = 19;
 
-const TABLE: &str = "SELECT c.oid, n.nspname::text, c.relname::text, greatest(c.reltuples, 0)::int8
+const TABLE: &str =
+    "SELECT c.oid, n.nspname::text, c.relname::text, greatest(c.reltuples, 0)::int8, row_security_active(c.oid)
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))";
 const COLUMNS: &str =
@@ -78,6 +79,7 @@ pub(super) async fn describe(url: &str, relation: &Relation) -> Result<Shape, Qu
             let names: [&str; 2] = [row.try_get(1)?, row.try_get(2)?];
             (shape.name, shape.from) = (names.join("."), names.map(|name| quoted(name, '"')).join("."));
             shape.estimated_rows = row.try_get::<_, i64>(3)?.unsigned_abs();
+            shape.may_hide_rows = row.try_get(4)?;
             Some(row.try_get(0)?)
         }
     };

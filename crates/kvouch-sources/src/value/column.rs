@@ -156,6 +156,11 @@ impl ColumnType {
 
     fn nanos_in_number(&self, text: &str) -> Option<i128> {
         let whole: i64 = text.split_once('.').map_or(text, |(whole, _)| whole).parse().ok()?;
+        // Such a number is a date like 20240131: as days it would be absurdly late, and as seconds in 1970.
+        if self.kind == Type::Date && self.epoch_unit.is_none() && (19_000_101..30_000_000).contains(&whole) {
+            let date: jiff::civil::Date = text.parse().ok()?;
+            return Some(Moment { local: date.into(), offset: None }.since_epoch().as_nanos());
+        }
         let unit = self.epoch_unit.unwrap_or_else(|| EpochUnit::guessed(self.kind, whole));
         let nanos = match text.contains('.') {
             true => number::whole_part(number::plain(text)? * unit.nanos())?,
@@ -206,12 +211,15 @@ impl ColumnType {
     }
 }
 
-/// Many producers send a document as a string, which the consumer parses.
+/// Many producers send a document as a string, which the consumer parses. Such a string is `Untyped`.
 fn write_json(value: Scalar<'_>, out: &mut Vec<u8>) -> Option<Tag> {
     match value {
         Scalar::Text(text) => {
             let document = text.trim_start().starts_with(['{', '[']).then(|| json::spelling(text)).flatten();
-            append(out, document.unwrap_or_else(|| serde_json::Value::from(text).to_string()))
+            match document {
+                Some(document) => append(out, document).and(Some(Tag::Untyped)),
+                None => append(out, serde_json::Value::from(text).to_string()),
+            }
         }
         Scalar::Json("null") => Some(Tag::Null),
         Scalar::Json(text) if text.starts_with('"') => {

@@ -32,6 +32,8 @@ impl ColumnType {
     pub fn likeness(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Likeness {
         let are_typed = record.tag == Tag::Typed && row.tag == Tag::Typed;
         let found = match self.kind {
+            // The consumer has encoded the document twice, so the row holds a string.
+            Type::Json if record.tag == Tag::Typed && row.tag == Tag::Untyped => None,
             _ if record.bytes == row.bytes => Some(Likeness::Same),
             _ if self.printed == Some(Printed::Interval) => self.intervals(text(record), text(row)),
             _ if self.printed == Some(Printed::ZonedTimeOfDay) => same_if(

@@ -24,6 +24,11 @@ pub async fn refuse_if_narrower(
     if scope.groups.is_all() && scope.topics.is_all() && notifies {
         return Ok(());
     }
+    // Where instances share the store, the claim of a duty says so.
+    let sharers = timeout(STORE_WAIT, async { store.locks().await?.lock_table().await }).await;
+    if matches!(sharers, Ok(Ok(table)) if table.fingerprints > 0) {
+        return Ok(());
+    }
     let keys = timeout(STORE_WAIT, store.checkpoint_keys()).await.ok().and_then(Result::ok).unwrap_or_default();
     for cluster in clusters {
         let own = || keys.iter().filter(|(of, _)| **of == **cluster).map(|(_, key)| key);

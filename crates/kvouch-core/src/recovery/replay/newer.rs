@@ -92,7 +92,8 @@ impl NewerKeys {
         }
         self.replayed.by_ref().for_each(|(mark, (partition, offset))| self.marks.push((mark, Some(offset), partition)));
         // The key's replayed records that nothing has replaced yet, and the one that is at risk so far.
-        let (mut standing, mut at_risk) = (Vec::<(i32, Offset)>::new(), None);
+        let (mut standing, mut at_risk) = (Vec::<(i32, Offset)>::new(), None::<(_, bool)>);
+        let mut previous = None::<(i32, Offset)>;
         let mut marks = self.marks.sorted().peekable();
         while let Some((mark, offset, partition)) = marks.next() {
             let (record, last) = (offset.map(|offset| (partition, offset)), standing.last().copied());
@@ -102,11 +103,16 @@ impl NewerKeys {
                 // Within a partition offsets decide, and they have marks of their own.
                 Some(last) => mark.hash & BY_TIME == 0 || partition != last.0,
             };
+            // Dead letters are sent in the order in which they failed, which need not be that of their origin.
+            let is_inverted = mark.hash & (BY_TIME | SHARED) == 0
+                && record
+                    .zip(previous)
+                    .is_some_and(|(record, previous)| record.0 != previous.0 || record.1 < previous.1);
             at_risk = match (record, last) {
+                (None, _) if at_risk.is_some_and(|(_, is_race)| is_race) => at_risk,
                 (None, last) => last.filter(|_| is_replaced).map(|last| (last, false)).or(at_risk),
                 (Some(record), Some(last)) if is_replaced && record.0 != last.0 => Some((last, true)),
-                // Dead letters are sent in the order in which they failed, which need not be that of their origin.
-                (Some(record), Some(last)) if is_replaced && record.1 < last.1 => Some((last, true)),
+                _ if is_inverted => previous.map(|previous| (previous, true)),
                 // A replayed record mends what another has overtaken, but not a race between partitions.
                 (Some(_), _) => at_risk.filter(|(_, is_race)| *is_race),
             };
@@ -114,8 +120,10 @@ impl NewerKeys {
                 standing.drain(..).for_each(|(partition, offset)| found.superseded.insert(partition, offset));
             }
             standing.extend(record);
+            previous = record.or(previous);
             if marks.peek().is_none_or(|(next, ..)| next.hash != mark.hash) {
                 standing.clear();
+                previous = None;
                 at_risk.take().into_iter().for_each(|((partition, offset), _)| found.at_risk.insert(partition, offset));
             }
         }

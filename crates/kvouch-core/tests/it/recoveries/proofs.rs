@@ -41,7 +41,7 @@ fn a_proof_needs_a_check_of_the_state_that_is_tied_to_the_run() {
     let cases: [(_, _, &[&str], _, &[&str], _); 13] = [
         // the check, of 4 keys those covered and deleted, waivers, the verdict, its gaps
         (sides(), Some((4, 0)), &[], Proven, &[], "it has every key"),
-        (sides(), Some((3, 1)), &[], Proven, &[], "a deleted key belongs in no table"),
+        (sides(), Some((3, 1)), &[], Proven, &["keys"], "a deleted key belongs in no table, and is listed"),
         (sides(), Some((3, 0)), &[], Inconclusive, &["keys"], "it lacks one"),
         (sides(), Some((3, 0)), &["keys"], Proven, &["keys"], "somebody has said why"),
         (sides(), Some((0, 0)), &["keys"], Inconclusive, &["state", "keys"], "last year's tables"),

@@ -25,17 +25,19 @@ proptest! {
         let replayed: Vec<(u64, &(u64, i64, bool))> = (0..).zip(&log).filter(|(_, one)| one.2).collect();
         replayed.iter().for_each(|(offset, one)| keys.replayed(&[(mark(one), (0, Offset::new(*offset)))]));
         log.iter().filter(|one| !one.2).for_each(|one| keys.other(mark(one), None));
-        let expected: BTreeSet<u64> = (0..12)
-            .filter_map(|key| replayed.iter().filter(|(_, one)| one.0 == key).max_by_key(|(offset, one)| (one.1, *offset)))
-            .filter(|(_, last)| log.iter().any(|one| !one.2 && one.0 == last.0 && one.1 > last.1))
-            .map(|(offset, _)| *offset)
-            .collect();
+        let ends_on_older = |key: &u64| {
+            let own = || replayed.iter().filter(|(_, one)| one.0 == *key).map(|(_, one)| one.1);
+            let is_overtaken = own().max().is_some_and(|last| log.iter().any(|one| !one.2 && one.0 == *key && one.1 > last));
+            is_overtaken || !own().is_sorted()
+        };
+        let expected: BTreeSet<u64> = (0..12).filter(ends_on_older).collect();
         let is_later = |(offset, one): (u64, &(u64, i64, bool)), (at, other): (u64, &(u64, i64, bool))| {
             other.0 == one.0 && (other.1 > one.1 || (other.1 == one.1 && other.2 && at > offset))
         };
         let superseded = replayed.iter().filter(|own| (0..).zip(&log).any(|other| is_later(**own, other))).map(|(offset, _)| *offset);
         let (found, offsets) = (keys.finish(true), |records: &Records| BTreeSet::from_iter(records.iter().map(|(_, offset)| offset.get())));
-        prop_assert_eq!((offsets(&found.at_risk), offsets(&found.superseded)), (expected, superseded.collect()));
+        let at_risk = BTreeSet::from_iter(offsets(&found.at_risk).into_iter().map(|offset| log[offset as usize].0));
+        prop_assert_eq!((at_risk, offsets(&found.superseded)), (expected, superseded.collect()));
     }
 
     #[test]

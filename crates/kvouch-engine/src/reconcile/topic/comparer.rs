@@ -72,7 +72,11 @@ impl Comparer {
 
     fn fit(&self, column: usize, own: Packed<'_>, held: Packed<'_>) -> Fit {
         let (one, default) = (&self.mapping.columns[column], &self.columns[column].1);
-        let is_default = || default.as_ref().is_none_or(|packed| Packed::take(&mut &packed[..]) == Some(held));
+        let is_default = || {
+            default.as_ref().is_none_or(|packed| {
+                Packed::take(&mut &packed[..]).is_some_and(|own| !own.is_nothing() && own.bytes == held.bytes)
+            })
+        };
         match (own.is_nothing(), held.is_nothing()) {
             (true, true) => Fit::Same,
             (true, false) if own == Packed::ABSENT && is_default() => Fit::Defaulted,

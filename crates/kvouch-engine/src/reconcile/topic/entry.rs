@@ -8,7 +8,7 @@ pub(super) struct Entry {
     pub position: Position,
     /// As in a `KeyRecord`.
     pub place: Option<Position>,
-    /// A hash of its Kafka key.
+    /// A hash of its Kafka key, and of its row's key where the table rounds that.
     pub record_key: u32,
     pub content: Content,
     pub is_aborted: bool,

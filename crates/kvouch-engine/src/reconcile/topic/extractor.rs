@@ -52,6 +52,10 @@ pub(super) struct Scanned {
     pub filtered: u64,
     pub filter_uses: FilterUses,
     pub tombstones: u64,
+    /// In a mode in which they delete nothing.
+    pub ignored_tombstones: u64,
+    /// Records whose key the table's types round.
+    pub rounded_keys: u64,
     pub undecodable: Faulty,
     /// Values and tombstones that name no row.
     pub keyless_values: Faulty,
@@ -163,12 +167,12 @@ impl Visitor for Extractor {
         if !reader.passes_filter(&mut scanned.filter_uses) {
             return scanned.filtered += u64::from(counts);
         } else if content == Content::Delete && mapping.mode != Mode::Latest {
-            return;
+            return scanned.ignored_tombstones += u64::from(counts);
         } else if content == Content::Unreadable && counts {
             scanned.undecodable.note(position);
         }
 
-        let (start, mut has_key) = (staged.len(), true);
+        let (start, mut has_key, mut unrounded) = (staged.len(), true, 0);
         for (column, one) in mapping.columns[..mapping.key_columns].iter().enumerate() {
             value.clear();
             let is_found = reader.put(column, value);
@@ -181,6 +185,9 @@ impl Visitor for Extractor {
                 _ => is_found && packed.tag != Tag::Misfit && mapping.mode != Mode::Multiset,
             };
             one.column.declared.put_key(packed, staged);
+            if packed.tag == Tag::Typed && !staged.ends_with(packed.bytes) {
+                unrounded ^= xxh3_64(packed.bytes) as u32;
+            }
         }
         if !has_key {
             match content {
@@ -205,7 +212,8 @@ impl Visitor for Extractor {
         let is_old = record.timestamp.is_none_or(|at| at < *old_before);
         scanned.has_old_undecided |= is_old && !self.is_decided;
         let place = place(record, position, &mapping.topic);
-        let record_key = record.key.map_or(0, |key| xxh3_64(key) as u32);
+        let record_key = record.key.map_or(0, |key| xxh3_64(key) as u32) ^ unrounded;
+        scanned.rounded_keys += u64::from(unrounded != 0 && counts);
         Entry { position, place, record_key, content, is_aborted, is_decided: self.is_decided, is_selected, is_old }
             .put(staged);
         scanned.tombstones += u64::from(content == Content::Delete && counts);
@@ -233,6 +241,8 @@ impl Visitor for Extractor {
         all.records += own.records;
         all.filtered += own.filtered;
         all.filter_uses.add(own.filter_uses);
+        all.ignored_tombstones += own.ignored_tombstones;
+        all.rounded_keys += own.rounded_keys;
         all.tombstones += own.tombstones;
         all.undecodable.add(own.undecodable);
         all.keyless_values.add(own.keyless_values);

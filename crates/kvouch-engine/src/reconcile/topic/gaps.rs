@@ -14,7 +14,18 @@ use super::{MappedColumn, Mapping, Origin, Surroundings, Tally, TopicCheck};
 const MOST_NAMES: usize = 8;
 /// A column with one of these in its name is likely to say when the row was written.
 const BOOKKEEPING: [&str; 9] = ["creat", "updat", "modif", "insert", "load", "ingest", "sync", "process", "receiv"];
-const DELETE_MARKS: [&str; 4] = ["deleted", "isdeleted", "deletedat", "deletedon"];
+const DELETE_MARKS: [&str; 10] = [
+    "deleted",
+    "isdeleted",
+    "deletedat",
+    "deletedon",
+    "removed",
+    "isremoved",
+    "removedat",
+    "archived",
+    "isarchived",
+    "archivedat",
+];
 
 fn if_any(count: u64, gap: impl FnOnce() -> Gap) -> Option<Gap> {
     (count > 0).then(|| gap().counting(count))
@@ -45,6 +56,8 @@ pub(super) fn coverage(
         filter(mapping, scanned),
         columns(check, mapping, scanned, tally),
         keys(check, log, tally),
+        deletions(log, tally, around),
+        rows(check, mapping, log, scanned, tally),
     ];
     all.into_iter().flatten().chain([held_back(check, log, scanned), period]).flatten().collect()
 }
@@ -100,6 +113,57 @@ fn filter(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
         Some(Gap::blocking(What::Records, detail))
     };
     scanned.filter_uses.slips().map(slip).chain([left_out]).collect()
+}
+
+fn deletions(log: &Log, tally: &Tally, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
+    let (deleted, expired, rows) = (log.offsets_deleted(), log.offsets_expired_unread(), tally.unverifiable);
+    let offsets = counted(deleted, "offset");
+    vec![
+        if_any(expired, || {
+            Gap::blocking(
+                What::Deleted,
+                format!("{} expired before the group committed them", counted(expired, "offset")),
+            )
+        }),
+        if_any(rows, || match rows > deleted {
+            true => Gap::blocking(
+                What::Deleted,
+                format!(
+                    "{} without a record, which is more than the log's {offsets} deleted can explain",
+                    counted(rows, "row")
+                ),
+            ),
+            false => {
+                Gap::listed(What::Deleted, format!("{} that may be older than the retained log", counted(rows, "row")))
+            }
+        }),
+        if_any(deleted, || Gap::listed(What::Deleted, format!("{offsets} that the log has deleted")))
+            .filter(|_| around.since.is_none()),
+    ]
+}
+
+fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
+    let is_guessed = mapping.mode == Mode::Multiset && check.mode.is_none();
+    let (ignored, foreign, rounded) = (scanned.ignored_tombstones, tally.rows_of_other_topics, scanned.rounded_keys);
+    vec![
+        (is_guessed && (ignored > 0 || log.is_known_compacted)).then(|| {
+            Gap::blocking(
+                What::Keys,
+                "the topic has tombstones or is compacted, and the table has no key: name the key, or the mode",
+            )
+        }),
+        if_any(ignored, || {
+            Gap::listed(What::Records, format!("{}, which this mode does not apply", counted(ignored, "tombstone")))
+        }),
+        if_any(foreign, || Gap::listed(What::Rows, format!("{} of other topics", counted(foreign, "row")))),
+        if_any(rounded, || {
+            Gap::listed(
+                What::Precision,
+                format!("the digits that the key's types round away, in {}", counted(rounded, "record")),
+            )
+        }),
+        mapping.may_hide_rows.then(|| Gap::listed(What::Rows, "the rows that row-level security hides from this role")),
+    ]
 }
 
 fn is_bookkeeping(one: &MappedColumn) -> bool {
@@ -215,7 +279,7 @@ fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tal
             Gap::listed(
                 What::Columns,
                 format!(
-                    "{name} in {} for which the field is absent, so that the column's default applies",
+                    "{name} in {} for which the field is absent, and the column has a default",
                     counted(defaulted, "row")
                 ),
             )
@@ -241,9 +305,15 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
     };
     let unknown = tally.unknown.iter().map(|(doubt, count)| {
         let why = match doubt {
-            Doubt::Partitions => "with records in several partitions, which nothing orders: name a version column",
-            Doubt::Copy => "whose row holds a replay's copy from another topic, which may be old: name a version column",
-            Doubt::RecordKeys => "whose records have different Kafka keys, and overwrite one another: if that is meant, name the table's key",
+            Doubt::Partitions => {
+                "with records in several partitions, which only distinct values in a version column could order"
+            }
+            Doubt::Copy => {
+                "whose row holds a replay's copy from another topic, which may be old: name a version column"
+            }
+            Doubt::RecordKeys => {
+                "whose records have different keys, and overwrite one another: if that is meant, name the table's key"
+            }
             Doubt::ReusedId => "with events that differ, of which the table has only one",
             Doubt::Unreadable => "that may depend on a record that could not be read",
         };
@@ -260,12 +330,6 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
             Gap::blocking(
                 What::Offsets,
                 format!("{consumer} has a commit past the end of {topic}, which may have been created again"),
-            )
-        }),
-        if_any(tally.unverifiable, || {
-            Gap::listed(
-                What::Deleted,
-                format!("{} that may be older than the retained log", counted(tally.unverifiable, "row")),
             )
         }),
         if_any(excepted, || {

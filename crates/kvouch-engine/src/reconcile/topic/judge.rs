@@ -138,7 +138,8 @@ impl Judge {
             records: records.clone(),
             starts: log.starts.clone(),
             due_until: log.due_until.clone(),
-            doubts_key: scanned.record_keys_differ && !mapping.is_key_confirmed,
+            doubts_key: (scanned.record_keys_differ || mapping.has_wider_record_keys || scanned.rounded_keys > 0)
+                && !mapping.is_key_confirmed,
             compares_repeats: mapping.mode == Mode::Append
                 && mapping.columns[mapping.key_columns..].iter().all(|one| !one.is_coordinate()),
             ignores_tombstones: scanned.record_keys_differ,
@@ -278,7 +279,7 @@ impl Judge {
         let bytes = &bucket.bytes[key.key.clone()];
         let judgement = match key.history.judge(key.rows, &self.topic) {
             _ if self.has_since && !key.is_selected => Judgement::Nothing,
-            Judgement::Unverifiable if self.is_retained(bytes) => {
+            Judgement::Unverifiable if self.is_retained(bytes, &bucket.bytes[key.row.clone()]) => {
                 key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic })
             }
             Judgement::Match if key.history.has_unmatched_record && self.compares_repeats => {
@@ -323,10 +324,11 @@ impl Judge {
         judgement
     }
 
-    /// Whether a key names an offset that the log still has.
-    fn is_retained(&self, key: &[u8]) -> bool {
+    /// Whether a row names an offset that the log still has.
+    fn is_retained(&self, key: &[u8], values: &[u8]) -> bool {
         let part = |origin: Origin| {
             let (value, _) = Packed::all(key)
+                .chain(Packed::all(values))
                 .zip(&self.comparer.mapping.columns)
                 .find(|(_, one)| one.found.as_ref() == Some(&origin))?;
             str::from_utf8(value.bytes).ok()?.parse::<u64>().ok()

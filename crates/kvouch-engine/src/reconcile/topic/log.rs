@@ -27,7 +27,9 @@ pub(super) struct Log {
     pub starts: Vec<Offset>,
     /// The table should hold the records before this: the group's commit or, without a group, the log's end at the start.
     pub due_until: Vec<Option<Offset>>,
+    /// The first is set too where the topic's settings can't be read.
     pub is_compacted: bool,
+    pub is_known_compacted: bool,
     /// Set by `look_for_members`.
     pub is_group_gone: bool,
     /// Whether a column takes the whole value, which then need not be a JSON object.
@@ -47,8 +49,10 @@ impl Log {
         let (cluster, topic) = (around.cluster.clone(), check.topic.clone());
         let (topology, bounds) = bounds(&cluster, &topic).await?;
         let starts = Vec::from_iter(bounds.iter().map(|one| one.start));
+        let compacted = cluster.storage(&topic).await.ok().map(|storage| storage.compacted);
         let mut log = Self {
-            is_compacted: cluster.storage(&topic).await.map_or(true, |storage| storage.compacted),
+            is_compacted: compacted != Some(false),
+            is_known_compacted: compacted == Some(true),
             due_until: bounds.iter().map(|one| Some(one.last_stable)).collect(),
             takes_whole_values: check.columns.values().any(|origin| *origin == Origin::Value(Vec::new())),
             read_until: starts.clone(),
@@ -103,6 +107,16 @@ impl Log {
 
     pub fn has_lost_start(&self) -> bool {
         self.starts.iter().any(|start| *start > Offset::ZERO)
+    }
+
+    pub fn offsets_deleted(&self) -> u64 {
+        self.starts.iter().map(|start| start.get()).sum()
+    }
+
+    /// A single one on a partition may have been a transaction's marker.
+    pub fn offsets_expired_unread(&self) -> u64 {
+        let unread = self.starts.iter().zip(&self.due_until).filter_map(|(start, due)| Some(start.past((*due)?)));
+        unread.filter(|count| *count > 1).sum()
     }
 
     /// A commit from before the topic was created again can lie there.

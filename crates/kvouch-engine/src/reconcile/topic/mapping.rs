@@ -44,6 +44,9 @@ pub struct Mapping {
     pub(super) is_indexed: bool,
     /// Whether the user has said that a row is for several Kafka keys, by naming a key that the table has, or a version.
     pub(super) is_key_confirmed: bool,
+    /// Whether the records' keys have more fields than the table's key has columns.
+    pub(super) has_wider_record_keys: bool,
+    pub(super) may_hide_rows: bool,
     /// Indexes of `columns`.
     pub version: Option<usize>,
     pub soft_delete: Option<usize>,
@@ -185,6 +188,8 @@ impl Mapping {
             columns: order.iter().map(|index| all[*index].clone()).collect(),
             key_columns: key.len(),
             is_indexed,
+            has_wider_record_keys: sample.key_fields.len() > key.len(),
+            may_hide_rows: shape.may_hide_rows,
             is_key_confirmed: check.version.is_some()
                 || (!comparison.key.is_empty() && (is_indexed || shape.keys.is_empty())),
             version: place(&check.version)?,

@@ -38,6 +38,7 @@ pub struct Tally {
     /// Pending keys whose last record is old.
     pub overdue: u64,
     pub unverifiable: u64,
+    pub(super) rows_of_other_topics: u64,
     pub unknown: BTreeMap<Doubt, u64>,
     pub faults: BTreeMap<Kind, u64>,
     pub excepted: BTreeMap<String, u64>,

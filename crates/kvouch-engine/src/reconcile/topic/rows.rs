@@ -15,6 +15,7 @@ const ROWS_PER_PROGRESS_UPDATE: u64 = 4096;
 pub(super) struct TableSide {
     pub buckets: HashBuckets,
     pub count: u64,
+    pub of_other_topics: u64,
     mapping: Arc<Mapping>,
     /// A table with this column may hold other topics' rows too.
     topic_column: Option<usize>,
@@ -28,6 +29,7 @@ impl TableSide {
         Self {
             buckets: HashBuckets::new(spill),
             count: 0,
+            of_other_topics: 0,
             mapping: mapping.clone(),
             topic_column,
             key: Vec::new(),
@@ -42,7 +44,7 @@ impl TableRows for TableSide {
         let mapping = &*self.mapping;
         let topic = self.topic_column.and_then(|index| Packed::all(values).nth(index));
         if topic.is_some_and(|topic| !topic.is_nothing() && topic.bytes != mapping.topic.as_bytes()) {
-            return;
+            return self.of_other_topics += 1;
         }
         self.key.clear();
         for one in &mapping.columns[..mapping.key_columns] {

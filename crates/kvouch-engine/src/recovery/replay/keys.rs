@@ -6,7 +6,7 @@ use kvouch_core::field::Field;
 use kvouch_core::recovery::Run;
 use kvouch_core::recovery::replay::RecordKeys;
 use kvouch_kafka::records::Record;
-use kvouch_sources::{DecodeError, Decoder, RecordFields};
+use kvouch_sources::{DecodeError, Decoder, FieldValue, RecordFields};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::recovery::Catalogue;
@@ -47,14 +47,13 @@ impl KeyReader {
         let applies =
             |own: &&RecordFields| self.follows_origins || (written == Written::OnTarget && own.business_key.is_some());
         let fields = self.by_topic.get(topic).filter(applies).unwrap_or(&self.usual);
-        let business = |field| self.decoders[written as usize].field(field, record).found();
-        let business = fields.business_key.as_ref().and_then(business).map(|key| xxh3_64(&key));
+        let business = fields.business_key.as_ref().map(|field| self.decoders[written as usize].field(field, record));
         RecordKeys {
-            is_doubtful: match fields.business_key {
-                Some(_) => business.is_none() && record.value.is_some(),
+            is_doubtful: match &business {
+                Some(value) => *value == FieldValue::Absent && record.value.is_some(),
                 None => record.key.is_some_and(|key| uuid::Uuid::try_parse_ascii(key).is_ok()),
             },
-            business,
+            business: business.and_then(FieldValue::found).map(|key| xxh3_64(&key)),
             kafka: record.key.filter(|_| fields.event_id != Some(Field::Key)).map(xxh3_64),
             has_business_field: fields.business_key.is_some(),
         }

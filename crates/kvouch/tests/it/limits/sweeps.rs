@@ -51,7 +51,7 @@ fn a_sweep_fetches_for_ages_during_one_time_out() -> Result<()> {
     let (scene, proxy, clock) = (large_heads("slow-heads", 4)?, proxy()?, SteadyClock::stopped()?);
     slow_down(&proxy, api::FETCH, &clock, seconds(5));
     let watch = watch(&scene, &proxy, &clock, "")?;
-    assert_eq!((unread(&watch.next()?), clock.ahead()?), (2, seconds(10)));
+    assert_eq!((unread(&watch.next()?), clock.ahead()?), (2, seconds(5 + 10)), "one fetch looks for earlier resets");
     clock.pass(HOUR)?;
     assert!(unread(&watch.next()?) < 2);
     Ok(())
@@ -87,13 +87,17 @@ fn a_sweep_reads_deadlines_during_one_time_out_and_the_next_goes_on() -> Result<
     slow_down(&proxy, api::FETCH, &clock, seconds(5));
     let watch = watch(&scene, &proxy, &clock, "--deadline-field header:due-at --sla 1000h")?;
     let first = watch.next()?;
-    assert_eq!((first.at_risk, clock.ahead()?), (None, seconds(5 + 10)), "one fetch is for the first record's age");
+    assert_eq!(
+        (first.at_risk, clock.ahead()?),
+        (None, seconds(5 + 5 + 10)),
+        "two fetches are for resets and the first age"
+    );
     let mut fetches = vec![proxy.take_counts()[&api::FETCH]];
     while fetches.len() < 6 && fetches.last() != Some(&0) {
         clock.pass(HOUR)?;
         watch.next()?;
         fetches.push(proxy.take_counts().remove(&api::FETCH).unwrap_or(0));
     }
-    assert!(matches!(fetches[..], [3, 1..=2, .., 0]), "{fetches:?}");
+    assert!(matches!(fetches[..], [4, 1..=2, .., 0]), "{fetches:?}");
     Ok(())
 }

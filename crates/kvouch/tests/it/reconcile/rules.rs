@@ -272,3 +272,49 @@ fn a_typo_in_a_filter_gets_no_pass() -> Result<()> {
     assert_eq!([brief("payd")?, brief("refunded")?], ["inconclusive records", "equal"]);
     Ok(())
 }
+
+#[test]
+fn what_a_guessed_mapping_or_retention_hides_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let keyless = Sink::new("keyless_tombstone", &database, "id INTEGER, n INTEGER", &[ONE, ("1", "")], "(1, 10)")?;
+    assert_eq!([keyless.brief("")?, keyless.brief("--mode multiset")?], ["inconclusive keys", "equal"]);
+
+    let tenants = [(r#"{"tenant": "a", "id": 1}"#, ONE.1), (r#"{"tenant": "b", "id": 1}"#, ONE_AGAIN.1)];
+    assert_eq!(Sink::new("wider_keys", &database, COLUMNS, &tenants, "(1, 11)")?.brief("")?, "inconclusive keys");
+
+    let expired = Sink::new("expired_unread", &database, COLUMNS, &[ONE, ONE_AGAIN, TWO], "(2, 20)")?;
+    expired.scene.kafka.delete_records("expired_unread", 0, 2)?;
+    assert!(
+        summary(&expired.reconcile("-o json")?)?["not_covered"]
+            .to_string()
+            .contains("2 offsets that the log has deleted")
+    );
+    database.sql("INSERT INTO expired_unread VALUES (7, 7), (8, 8), (9, 9)")?;
+    assert_eq!(expired.brief("")?, "inconclusive deleted");
+    database.sql("DELETE FROM expired_unread WHERE id > 2")?;
+    expired.scene.commit(&[(0, 0)])?;
+    assert_eq!(expired.brief("")?, "inconclusive deleted");
+    Ok(())
+}
+
+#[test]
+fn a_document_that_is_encoded_twice_differs_and_a_rounded_key_merges_nothing_in_silence() -> Result<()> {
+    let database = Database::Postgres(kvouch_testbed::Postgres::start()?);
+    let records = [
+        ("1", r#"{"id": 1, "doc": {"a": 1}}"#),
+        ("2", r#"{"id": 2, "doc": "{\"a\": 1}"}"#),
+        ("3", r#"{"id": 3, "doc": "{\"a\": 1}"}"#),
+    ];
+    let rows = r#"(1, to_jsonb('{"a": 1}'::text)), (2, to_jsonb('{"a": 1}'::text)), (3, '{"a": 1}')"#;
+    let sink = Sink::new("encoded_twice", &database, "id int PRIMARY KEY, doc jsonb", &records, rows)?;
+    assert_eq!(sink.brief("")?, "different, different 0 doc");
+
+    let records = [
+        ("1", r#"{"id": 1, "at": "2026-01-01T00:00:00.1Z", "n": 1}"#),
+        ("1", r#"{"id": 1, "at": "2026-01-01T00:00:00.2Z", "n": 2}"#),
+    ];
+    let columns = "id int, at timestamptz(0), n int, PRIMARY KEY (id, at)";
+    let sink = Sink::new("rounded_key", &database, columns, &records, "(1, '2026-01-01T00:00:00Z', 2)")?;
+    assert_eq!(sink.brief("")?, "inconclusive keys");
+    Ok(())
+}

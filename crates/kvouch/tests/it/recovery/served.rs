@@ -106,7 +106,10 @@ fn every_command_works_through_a_server_which_pages_for_a_mismatch_and_for_a_mis
     );
     assert!(!server.metrics()?.contains("fresh\""));
 
-    server.write_config(&json!({ "clusters": config["clusters"], "auth": { "write_tokens": TOKEN } }).to_string())?;
+    server.write_config(
+        &json!({ "clusters": config["clusters"], "notify": config["notify"], "auth": { "write_tokens": TOKEN } })
+            .to_string(),
+    )?;
     server.signal(Signal::HUP)?;
     wait_until("it wants a token", || Ok(incident.run("status late")?.stderr.contains("KVOUCH_TOKEN")))?;
     assert_eq!(run(incident.command("verdict late").env("KVOUCH_TOKEN", TOKEN))?.code, HOLDS);

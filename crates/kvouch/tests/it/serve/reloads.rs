@@ -137,10 +137,14 @@ fn a_receiver_whose_url_is_changed_is_told_what_is_firing() -> Result<()> {
 }
 
 #[test]
-fn a_receiver_that_comes_back_hears_the_end_that_it_has_missed() -> Result<()> {
+fn the_last_receiver_stays_and_one_that_comes_back_hears_the_end_that_it_has_missed() -> Result<()> {
     let receiver = Webhook::start(None)?;
     let (scene, server) = paged("absent-receiver", &receiver)?;
-    server.reload("{}")?;
+    server.write_config("{}")?;
+    server.signal(Signal::HUP)?;
+    server.until("clusters", &[], |cluster| cluster["warnings"].to_string().contains("reload failed"))?;
+    let other = Webhook::start(None)?;
+    server.reload(&json!({ "notify": [{ "name": "other", "webhook": other.url() }] }).to_string())?;
     scene.commit(&[(0, 5)])?;
     server.until("alerts", &[("is", "backlog_at_risk")], Value::is_null)?;
     server.reload(&pager(&receiver))?;
@@ -221,6 +225,7 @@ fn what_waits_follows_the_url_through_swapped_names_a_restart_and_a_removal() ->
     server.launch()?;
     server.wait_until_settled("kvouch.db")?;
 
+    assert!(desk.posts(true).iter().all(|post| post.body["severity"] == "ticket"));
     server.reload(&config(&["b"]))?;
     pager.refuse("503 Busy");
     let refused = pager.posts(false).len();
@@ -229,6 +234,5 @@ fn what_waits_follows_the_url_through_swapped_names_a_restart_and_a_removal() ->
     pager.accept();
     let posts = pager.wait_for(2, true)?;
     assert_eq!(Vec::from_iter(posts.iter().map(|post| &post.body["state"])), ["firing", "resolved"]);
-    assert!(desk.posts(true).iter().all(|post| post.body["id"] != posts[0].body["id"]));
     Ok(())
 }

@@ -217,7 +217,8 @@ fn a_receiver_that_comes_back_gets_the_ends_of_a_cluster_that_was_removed_meanwh
     let cluster = |name| format!("clusters: {{{name}: {{bootstrap_servers: '{}'}}}}\n", shared().bootstrap());
     let mut server = Server::start(&(cluster("old") + &config(&receiver)), "-g comes-back --sla 1h --stall-after 3s")?;
     let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
-    server.reload(&cluster("new"))?;
+    let other = Webhook::start(None)?;
+    server.reload(&(cluster("new") + &format!("notify: [{{name: other, webhook: '{}'}}]", other.url())))?;
     server.sweeps(5)?;
     server.reload(&(cluster("new") + &config(&receiver)))?;
     receiver.wait_for_alert(&[("id", page["id"].as_str().unwrap_or_default()), ("state", "resolved")])?;

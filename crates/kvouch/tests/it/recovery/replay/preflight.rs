@@ -51,6 +51,7 @@ fn other_groups_mirrors_newer_records_and_an_earlier_replay_each_need_their_own_
             "other_groups hazard-billing hazard-fresh",
             "mirrors replay-hazards.repair to elsewhere on main",
             "newer_records 0:3-3 0:5-5",
+            "newer_records",
             "replayed_before earlier 0:0-1"
         ]
     );
