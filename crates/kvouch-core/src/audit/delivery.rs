@@ -155,6 +155,14 @@ impl Delivery<'_> {
             finding
         });
         let own = report.group(group);
+        let aborted = self
+            .joined
+            .offset_runs
+            .iter()
+            .enumerate()
+            .filter(|(_, run)| run.state == RecordState::Aborted && run.window.is_some());
+        own.aborted_received +=
+            aborted.filter(|(index, _)| self.own_claim_on(*index).is_some()).map(|(_, run)| run.records).sum::<u64>();
         *if has_chosen { &mut own.before_start } else { &mut own.unexplained_start } += before_start;
         self.judge_claims(findings, report);
     }

@@ -101,6 +101,12 @@ pub(super) fn remark(groups: &[Group], params: &AuditParams, needs_clients: bool
                 format!("group {id} starts at `latest`, and began after {}", words::counted(before_start, "record"));
             Gap::listed(What::BeforeStart, detail).counting(before_start)
         }));
+        let aborted = group.aborted_received;
+        report.coverage.extend((aborted > 0).then(|| {
+            let records = words::counted(aborted, "aborted record");
+            let detail = format!("{records} that group {id} received besides, since it is not read_committed");
+            Gap::listed(What::Records, detail).counting(aborted)
+        }));
         let compacted = group.compacted_unreceived;
         report.coverage.extend((compacted > 0).then(|| {
             let offsets = words::counted(compacted, "offset");
@@ -113,7 +119,7 @@ pub(super) fn remark(groups: &[Group], params: &AuditParams, needs_clients: bool
         report.coverage.extend(params.latency_objective_millis.filter(|objective| skew_millis > Some(*objective)).map(
             |_| {
                 let detail = format!(
-                    "the latency of group {id}, since its clock and the timestamps differ by more than the objective"
+                    "group {id} has no known latency: its clock and the timestamps differ by more than the objective"
                 );
                 Gap::blocking(What::Latency, detail)
             },

@@ -30,6 +30,8 @@ pub struct GroupReport {
     pub unexplained_start: u64,
     /// Offsets behind the commit that no receipt tells of, and whose records compaction has removed.
     pub compacted_unreceived: u64,
+    /// Records of aborted transactions that it has received.
+    pub aborted_received: u64,
 }
 
 impl GroupReport {

@@ -173,9 +173,14 @@ impl<'a> Explainer<'a> {
         }
         for (partition, scan) in self.scans.target.iter().enumerate().filter(|(_, scan)| !scan.left_out) {
             // With --until, what lies behind an open transaction is taken to be later.
+            let hidden = scan.bounds.last_stable..scan.bounds.high_watermark;
             if self.mode == ComparisonMode::Once && self.params.period.until.is_none() {
-                let hidden = scan.bounds.last_stable..scan.bounds.high_watermark;
                 findings.add_offsets(Kind::Pending, Cause::OpenTransaction, Side::Target, partition, hidden);
+            } else if self.mode == ComparisonMode::Once && !hidden.is_empty() {
+                findings.coverage.add(Gap::listed(
+                    What::Records,
+                    "the target's records behind an open transaction, whatever their timestamps",
+                ));
             }
         }
         let unchecked: u64 = (0..self.pools.len()).map(|pool| self.explain_deletions(pool, findings)).sum();

@@ -105,6 +105,12 @@ impl KeyJoin<'_> {
         let shares_partition = preserved.partitions && sources.iter().any(|source| beside(source).is_some());
         if shares_partition || targets.is_empty() {
             sources.iter().for_each(|source| self.compare(Some(*source), beside(source)));
+            // A tombstone needs no copy where the target lacks the key, but another partition may still hold it.
+            let newest =
+                sources.iter().max_by_key(|entry| entry.at).filter(|newest| newest.class == EntryClass::Committed);
+            let is_alive = self.mode != ComparisonMode::Later && targets.iter().any(|held| !held.entry.tombstone);
+            let lost = newest.filter(|newest| newest.tombstone && is_alive && beside(newest).is_none());
+            self.behind.extend(lost.map(|tombstone| (*tombstone, None)));
             let is_alone = |held: &&TargetValue| sources.iter().all(|source| source.partition != held.entry.partition);
             targets.iter().filter(is_alone).for_each(|held| self.compare(None, Some(*held)));
         } else {

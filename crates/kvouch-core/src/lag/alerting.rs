@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Risk};
 use super::loss_detector::{DetectedLoss, LossSign};
-use super::policy::JUST_ARRIVED_SECONDS;
+use super::progress::PartitionHistory;
 use super::topic::TopicHistory;
 use super::{Findings, Loss, PartitionSample, Status, TopicReport, Verdict, explain, open_deadline};
 use crate::alert::{AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
@@ -16,6 +16,8 @@ use crate::coverage::{Gap, What};
 use crate::{OffsetRange, Timestamp, words};
 
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
+/// Without an SLA, only a backlog this young shows that a group is no longer behind. Consumers commit every 5 s by default.
+const KEEPING_UP_SECONDS: f64 = 5.0;
 const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip. Read on __consumer_offsets lets kvouch \
                           rule out a reset, and only an audit shows that every record was received";
 pub const SLA_CHANGED: &str = "not put right: the SLA was changed, and the backlog still waits";
@@ -92,11 +94,17 @@ impl Alerter<'_> {
             judged.iter().filter_map(|judged| judged.change.vanished.as_deref().copied()).collect();
         self.losses(&mut history.alerts, &vanished, report.status == Status::Expired);
 
-        // A run that could not store its last results may have ended the alert in the gap, so the new stall pages anew.
-        if history.partitions.iter().any(|partition| partition.moved_unseen && partition.stalled) {
+        // A run that could not store its last results may have ended the alert in the gap, so the new trouble pages anew.
+        let is_new_trouble =
+            |one: &PartitionHistory| (one.moved_unseen && one.stalled) || (one.cleared_unseen && one.at_risk);
+        let is_anew = history.partitions.iter().any(is_new_trouble);
+        if is_anew || !history.alerts.is_paging() {
+            history.partitions.iter_mut().for_each(|partition| partition.cleared_unseen = false);
+        }
+        if is_anew {
             history.partitions.iter_mut().for_each(|partition| partition.moved_unseen = false);
             for kind in [AlertKind::BacklogAtRisk, AlertKind::Stalled] {
-                let why = "not put right: the group moved while it was not watched, and has stalled again";
+                let why = "not put right: the group moved while it was not watched, and is in trouble again";
                 self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, why));
             }
         }
@@ -121,11 +129,11 @@ impl Alerter<'_> {
         let unless_blind = if blind { Signal::Unknown } else { Signal::Good };
         // A backlog that may not exist can't have fired the page, so it does not keep the page from resolving.
         let in_doubt = |risk| matches!(risk, Risk::Unknown(doubt) if !doubt.may_be_nothing());
+        let is_left_unjudged =
+            topic.has_lost_sla && report.oldest_unread_age_seconds.is_none_or(|age| age > KEEPING_UP_SECONDS);
         let short_of_risk = if any(&|risk| matches!(risk, Risk::Real { .. } | Risk::Fine { clear: false })) {
             Signal::Borderline
-        } else if any(&in_doubt)
-            || (topic.has_lost_sla && report.oldest_unread_age_seconds > Some(JUST_ARRIVED_SECONDS))
-        {
+        } else if any(&in_doubt) || is_left_unjudged {
             Signal::Unknown
         } else {
             unless_blind.clone()
@@ -149,7 +157,10 @@ impl Alerter<'_> {
         self.gate.repeat_explained = history.rhythm.seconds() > self.gate.timescale_seconds / 2.0;
         for (kind, signal) in signals {
             let is_excused = !matches!(signal, Signal::Bad(_)) && report.total_lag > Some(0);
-            if topic.has_new_policy && is_excused && kind != AlertKind::CommitBeyondEnd {
+            if (topic.has_new_policy || (topic.has_lost_sla && !is_left_unjudged))
+                && is_excused
+                && kind != AlertKind::CommitBeyondEnd
+            {
                 self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, SLA_CHANGED));
             }
             let fired_at = history.alerts.firing(kind).map(|(since, _)| since);

@@ -64,6 +64,11 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
             What::Hidden,
             "records hidden above the high watermark, since the log's end could not be read",
         ),
+        (
+            policy.has_deadline() && waiting().any(|(_, backlog)| backlog.readable_end < backlog.end),
+            What::Ages,
+            "the ages and deadlines of the records behind an open transaction, until it ends",
+        ),
         (topic.history.unproven_at.is_some(), What::Skips, UNPROVEN_WORK),
     ];
     coverage.extend(listed.into_iter().filter(|one| one.0).map(|(_, what, detail)| Gap::listed(what, detail)));

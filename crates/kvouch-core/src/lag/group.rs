@@ -22,8 +22,6 @@ pub(super) struct GroupTopic<'a> {
     pub context: TopicContext<'a>,
     /// No member subscribes to the topic, and the user has not named it, so its lag raises no alert.
     pub abandoned: bool,
-    /// Whether the user has chosen the group, by its name or a glob.
-    pub is_chosen: bool,
     /// Whether the config has changed the policy under which the topic's alerts were raised.
     pub has_new_policy: bool,
     /// Whether the config has instead left the topic without any.

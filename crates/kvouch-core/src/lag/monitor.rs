@@ -385,7 +385,6 @@ impl<'a> Evaluation<'a> {
                 && (history.was_subscribed || history.alerts.is_paging() || has_fresh_head(sample, now));
             let abandoned =
                 history.unsubscribed && !may_have_died && !policies.names_topic(&group.group_id, &sample.topic);
-            let is_chosen = group.named || !policies.groups.include.is_empty();
             let is_readable =
                 !sample.partitions.is_empty() && sample.partitions.iter().all(|one| one.problem.is_none());
             let has_new_policy =
@@ -394,16 +393,7 @@ impl<'a> Evaluation<'a> {
             let has_lost_sla = has_new_policy && !policy.has_deadline() && policy.stall_after.is_none();
             let has_new_policy = has_new_policy && !has_lost_sla;
             history.partitions.iter_mut().for_each(|partition| partition.stalled &= !has_new_policy);
-            topics.push(GroupTopic {
-                sample,
-                history,
-                log,
-                context,
-                abandoned,
-                is_chosen,
-                has_new_policy,
-                has_lost_sla,
-            });
+            topics.push(GroupTopic { sample, history, log, context, abandoned, has_new_policy, has_lost_sla });
         }
         let judged = judge_group(now, &mut topics);
         if group.presence == Presence::Found {

@@ -12,6 +12,9 @@ use super::speed::{Speed, Step};
 use super::{PartitionSample, Reset};
 use crate::{Offset, OffsetRange, Timestamp};
 
+/// Long enough for a page to have ended, and for a backlog to have grown again.
+const LONG_GAP_SECONDS: f64 = 60.0;
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct PartitionHistory {
     pub partition: i32,
@@ -31,6 +34,12 @@ pub(super) struct PartitionHistory {
     /// Whether the only move since a stall fell in a gap in sampling, so that the group may have stalled again since.
     #[serde(skip)]
     pub moved_unseen: bool,
+    /// Whether a backlog that was at risk was worked off in such a gap, so that the one that waits now is another.
+    #[serde(skip)]
+    pub cleared_unseen: bool,
+    /// False until the first sample after a restore.
+    #[serde(skip)]
+    is_watched: bool,
     /// A hash of the last owner's id, kept because a rebalancing or empty group shows no owner.
     pub member: Option<u32>,
     pub speed: Speed,
@@ -111,6 +120,8 @@ impl PartitionHistory {
                 backlog.head_at = backlog.head_at.or(seen.head_at);
                 backlog.proven = backlog.commit.is_some();
             }
+            let is_gap = now.seconds_since(seen.at) >= context.policy.stall_after_seconds().min(LONG_GAP_SECONDS);
+            self.cleared_unseen |= is_gap && self.at_risk && !self.is_watched && backlog.commit >= Some(seen.end);
             change.produced = backlog.end.past(seen.end);
             moved = self.follow_commit(now, &seen, backlog, &mut change);
         }
@@ -149,6 +160,7 @@ impl PartitionHistory {
             self.stall_may_continue = self.stalled && change.step.is_some_and(|step| step.busy);
         }
         self.stall_may_continue &= backlog.waiting > 0;
+        self.is_watched = true;
         self.update_doubtful_until(backlog, moved, change.step);
         self.update_timers(now, backlog, moved);
         self.seen = Some(LastSample {

@@ -73,7 +73,7 @@ pub(super) fn roll_up(group: &GroupSample, topic: &GroupTopic<'_>, judged: &mut 
     if topic.abandoned {
         let verdict = if report.total_lag == Some(0) { Verdict::Ok } else { Verdict::NoDeadline };
         (report.verdict, report.at_risk, report.cause) = (verdict, Some(false), None);
-        if topic.is_chosen && policy.has_deadline() && verdict != Verdict::Ok {
+        if policy.has_deadline() && verdict != Verdict::Ok {
             let detail = "a backlog that no member subscribes to: name its topic, or leave it out with --exclude-topic";
             report.not_covered = [Gap::blocking(What::Deadlines, detail)].into_iter().collect();
             (report.verdict, report.at_risk) = (Verdict::Unknown, None);

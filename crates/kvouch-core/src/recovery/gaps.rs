@@ -108,13 +108,13 @@ impl Findings {
             })
         });
         let lesser = self.keys.iter().filter(|keys| keys.covered > 0).flat_map(|keys| {
-            let deleted = if_any(keys.deleted, || {
-                let keys = counted(keys.deleted, "key");
+            // A tombstone has no value, and so often no business key.
+            let deleted = keys.deleted.max(self.frozen.tombstones.count());
+            let deleted = if_any(deleted, || {
+                let keys = counted(deleted, "key");
                 Gap::listed(
                     What::Keys,
-                    format!(
-                        "rows that no check selects, for {keys} whose last record is a tombstone or was superseded"
-                    ),
+                    format!("rows that no check selects, for {keys} with a tombstone or a superseded record"),
                 )
             });
             let partial = of_state.iter().filter(|check| !check.columns.is_empty()).filter_map(|check| {

@@ -117,6 +117,8 @@ impl Auditor {
         }
         let unasked = "events that were written twice: pass --event-id";
         coverage.extend(self.event_id.is_none().then(|| Gap::listed(What::EventIds, unasked)));
+        let earlier = "events in the period that repeat one from before it: an audit without --since finds those";
+        coverage.extend(self.event_id.as_ref().and(self.period.since).map(|_| Gap::listed(What::EventIds, earlier)));
         report.coverage = coverage.with(report.coverage.gaps().to_vec());
         Ok((report, findings))
     }
@@ -199,9 +201,9 @@ impl Auditor {
         let unstarted =
             others.iter().filter(|group| group.commits.is_empty() && group.is_assigned).map(|Group { id, .. }| {
                 let detail =
-                    format!("group {id}, which has a member on the topic, and neither a commit nor a receipt for it");
-                // One that sends no receipts may be somebody who only looks at the topic.
-                Gap { blocks_pass: evidence.has_heard_of(id) && !is_continuous, ..Gap::listed(What::Groups, detail) }
+                    format!("group {id} has a member on the topic, and neither a commit nor a receipt: exclude it if it only looks");
+                // A server would raise a ticket whenever somebody looks at the topic.
+                Gap { blocks_pass: !is_continuous, ..Gap::listed(What::Groups, detail) }
             });
         Ok(Groups {
             chosen: groups,

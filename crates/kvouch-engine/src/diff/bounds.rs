@@ -125,7 +125,9 @@ impl Differ {
                 target: identity(&target).unwrap_or_default(),
             },
             largest_batch: target.storage.and_then(|storage| storage.largest_batch),
-            loses_history: by_key != Some(true) && target.storage.is_some_and(|storage| storage.compacted),
+            loses_history: by_key != Some(true)
+                && target.storage.is_some_and(|storage| storage.compacted)
+                && source.storage.is_none_or(|storage| !storage.compacted),
             doubts: [(Side::Source, &source), (Side::Target, &target)].into_iter().filter_map(doubt).collect(),
             logs: Sides { source: source.logs, target: target.logs },
             topologies: Sides { source: source.topology, target: target.topology },

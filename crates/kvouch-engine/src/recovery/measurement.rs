@@ -60,6 +60,11 @@ impl Runs {
                 clusters: self.clusters.clone(),
                 registries: self.catalogue.registries.clone(),
                 usual: run.cluster.clone(),
+                of_run: [&*run.contract.source.topic]
+                    .into_iter()
+                    .chain(run.contract.replay.as_ref().and_then(|replay| replay.topic()))
+                    .map(String::from)
+                    .collect(),
             },
         })
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use kvouch_core::coverage::What;
+use kvouch_core::reconcile::Mode;
 use kvouch_core::recovery::{CheckReport, CohortKeys, Mismatch};
 use kvouch_sources::{Decoder, Registry};
 
@@ -19,6 +21,8 @@ pub(super) struct Topics {
     pub registries: BTreeMap<String, Registry>,
     /// For a check that names no cluster.
     pub usual: String,
+    /// The run's source, and where its replay goes.
+    pub of_run: Vec<String>,
 }
 
 /// The error says why the check could not run.
@@ -55,15 +59,24 @@ pub(super) async fn run(
         found.note(&Vec::from_iter(key.iter().map(String::as_bytes)), |_| mismatch);
     }
     spill.check().map_err(|error| error.to_string())?;
-    let (_, covered) = around
+    let is_whole =
+        check.filter.is_empty() && tally.pending == 0 && coverage.gaps().iter().all(|gap| gap.what != What::Deleted);
+    let (_, mut covered) = around
         .cohort
         .choose_column(mapping.columns.iter().map(|one| one.column.name.clone()).zip(tally.covered).collect());
-    let compared = mapping.columns[mapping.key_columns..].iter().filter(|one| one.found.is_some());
+    // A table that is keyed by event has no column for the business key. All the topic's records are the cohort's too.
+    if is_whole && covered.count() == 0 && topics.of_run.first().is_some_and(|source| **source == *check.topic) {
+        covered.extend(0..around.cohort.count() as usize);
+    }
+    let is_foreign = !topics.of_run.is_empty() && topics.of_run.iter().all(|topic| **topic != *check.topic);
+    let foreign = is_foreign.then(|| format!("the run's own records: it compares the topic {}", check.topic));
+    let values = if mapping.mode == Mode::Multiset { 0 } else { mapping.key_columns };
+    let compared = mapping.columns[values..].iter().filter(|one| one.found.is_some());
     let report = CheckReport {
         compared: Some(tally.keys),
         excepted: tally.excepted,
         problem: coverage.problems().next().filter(|_| found.report.mismatches == Some(0)).map(String::from),
-        gaps: coverage.listed().map(|gap| gap.detail.to_string()).collect(),
+        gaps: coverage.listed().map(|gap| gap.detail.to_string()).chain(foreign).collect(),
         rows: [("topic".into(), records), ("actual".into(), rows)].into(),
         columns: compared.map(|one| one.column.name.clone()).collect(),
         cohort_keys: Some(covered.count()),

@@ -80,6 +80,11 @@ impl Cluster {
                 });
             }
         }
+        let unmatched = selection.unmatched(topology.topics.iter().map(|topic| &*topic.name));
+        notices.extend(unmatched.into_iter().filter(|pattern| pattern.exact().is_none()).map(|glob| Notice {
+            message: format!("no topic matches {glob}, among those that we may describe"),
+            incomplete: true,
+        }));
         if topics.is_empty() && notices.is_empty() {
             notices.push(Notice {
                 message: "no topic was found, among those that we may describe".into(),

@@ -2,6 +2,7 @@
 
 use kvouch_engine::Clock;
 use kvouch_engine::runtime::{ServerOptions, Supervisor};
+use kvouch_store::StoreError;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -9,6 +10,7 @@ use tokio::sync::mpsc;
 use super::router::router;
 use super::setup::{ServeArgs, Setup};
 use super::site::Site;
+use super::takeover;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::http::address::PublicUrl;
@@ -21,6 +23,13 @@ impl ServeArgs {
         let mut stop = Stop::listen()?;
         let mut hangups = signal(SignalKind::hangup())
             .map_err(|error| Failure::could_not_run(format!("cannot listen for signals: {error}")))?;
+        if takeover::is_standing_by() {
+            let Setup { store, rules, .. } = self.setup(connect, None)?;
+            let clusters = Vec::from_iter(rules.flags.keys().map(String::as_str));
+            if stop.unless_stopped(takeover::wait_until_unwatched(&store, &clusters)).await.is_none() {
+                return Ok(Exit::Holds);
+            }
+        }
         let Setup { greeting, fixed, store, plan, rules } = self.setup(connect, None)?;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
         let bound = TcpListener::bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
@@ -30,8 +39,7 @@ impl ServeArgs {
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
         if fixed.share.is_none() {
             let clusters = Vec::from_iter(rules.flags.keys().map(String::as_str));
-            super::takeover::refuse_if_narrower(&store, &clusters, &self.scope.scope(), !plan.receivers.is_empty())
-                .await?;
+            takeover::refuse_if_narrower(&store, &clusters, &self.scope.scope(), !plan.receivers.is_empty()).await?;
         }
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
@@ -55,7 +63,13 @@ impl ServeArgs {
 
         loop {
             let reply = tokio::select! {
-                error = supervisor.run() => return Err(error.into()),
+                error = supervisor.run() => {
+                    if matches!(error, StoreError::Fenced) {
+                        let error = takeover::stand_by();
+                        tracing::error!(%error, "it cannot stand by");
+                    }
+                    return Err(error.into());
+                }
                 _ = stop.unless_stopped(std::future::pending::<()>()) => break,
                 _ = hangups.recv() => None,
                 reply = reloads.recv() => reply,

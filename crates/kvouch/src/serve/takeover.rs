@@ -1,5 +1,8 @@
-//! A server takes its clusters over from any other on its store. One that does less would lose the other's pages.
+//! A server takes its clusters over from any other on its store. That must lose no page: one that does less is
+//! refused, and the one that is replaced stands by, in case the newcomer was started by mistake and ends again.
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 
 use kvouch_core::lag::Monitor;
@@ -8,11 +11,42 @@ use kvouch_engine::Clock;
 use kvouch_engine::jobs::NOTIFIES_KEY;
 use kvouch_kafka::Scope;
 use kvouch_store::Store;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::exit::Failure;
 
 const STORE_WAIT: Duration = Duration::from_secs(2);
+
+/// Set for a process that has been replaced.
+const STANDBY: &str = "KVOUCH_INTERNAL_STANDBY";
+/// A newcomer needs a moment to tell the store that it watches, and so does one that is being restarted.
+const LOOKS_UNWATCHED: u32 = 5;
+
+/// Starts this process anew, which ends all its work and frees its port. It returns only if that fails.
+pub fn stand_by() -> std::io::Error {
+    tracing::warn!("another server has taken over this store: this one stands by until that ends");
+    match std::env::current_exe() {
+        Ok(program) => Command::new(program).args(std::env::args_os().skip(1)).env(STANDBY, "1").exec(),
+        Err(error) => error,
+    }
+}
+
+pub fn is_standing_by() -> bool {
+    std::env::var_os(STANDBY).is_some()
+}
+
+pub async fn wait_until_unwatched(store: &Store, clusters: &[&str]) {
+    let mut looks = 0;
+    while looks < LOOKS_UNWATCHED {
+        sleep(Duration::from_secs(1)).await;
+        looks += 1;
+        for cluster in clusters {
+            if !matches!(timeout(STORE_WAIT, store.is_watched(cluster, Clock::default().now())).await, Ok(Ok(false))) {
+                looks = 0;
+            }
+        }
+    }
+}
 
 /// A store that does not answer refuses nothing, since pages must go out without it.
 pub async fn refuse_if_narrower(

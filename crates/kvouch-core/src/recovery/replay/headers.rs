@@ -91,3 +91,17 @@ pub fn failed_at<'a>(headers: impl Iterator<Item = Header<'a>>, own: Option<&Ori
         offset: offset.and_then(Offset::from_wire),
     })
 }
+
+/// Whether the headers name a topic that the record was in before, other than those `known`. Its newer records may be there.
+pub fn names_earlier_topic<'a>(mut headers: impl Iterator<Item = Header<'a>>, known: [&str; 2]) -> bool {
+    const TOPICS: [&[u8]; 3] = [b"kafka_dlt-original-topic", b"kafka_original-topic", b"__connect.errors.topic"];
+    headers.any(|(name, value)| {
+        let value = value.unwrap_or_default();
+        let topic = if name == ORIGIN {
+            value.split(|byte| *byte == b':').next()
+        } else {
+            TOPICS.contains(&name).then_some(value)
+        };
+        topic.is_some_and(|topic| known.iter().all(|known| known.as_bytes() != topic))
+    })
+}

@@ -234,3 +234,16 @@ fn a_stall_goes_on_paging_when_its_sla_is_lost() {
     }
     assert!(matches!(watch.pages()[..], [(..60, AlertState::Firing)]), "{:?}", watch.pages());
 }
+
+#[test]
+fn an_early_warning_does_not_recover_by_losing_its_sla() {
+    let mut watch = MonitorRun::new(within("10m"));
+    for second in (0..=25).step_by(2).chain((26..=300).step_by(2)) {
+        if second == 26 {
+            assert_eq!(fired(&watch), [(BacklogAtRisk, Severity::Page)]);
+            watch.policies.fallback = Policy::default();
+        }
+        watch.observe(&sample(second, (second, 100_000), 0, Some(0)));
+    }
+    assert!(matches!(watch.pages()[..], [(_, AlertState::Firing)]), "{:?}", watch.pages());
+}

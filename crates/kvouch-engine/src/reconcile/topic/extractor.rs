@@ -56,6 +56,8 @@ pub(super) struct Scanned {
     pub ignored_tombstones: u64,
     /// Records whose key the table's types round.
     pub rounded_keys: u64,
+    /// A replay's copies of this topic's records.
+    pub copies: u64,
     pub undecodable: Faulty,
     /// Values and tombstones that name no row.
     pub keyless_values: Faulty,
@@ -212,6 +214,7 @@ impl Visitor for Extractor {
         let is_old = record.timestamp.is_none_or(|at| at < *old_before);
         scanned.has_old_undecided |= is_old && !self.is_decided;
         let place = place(record, position, &mapping.topic);
+        scanned.copies += u64::from(counts && place.is_some_and(|place| place != position));
         let record_key = record.key.map_or(0, |key| xxh3_64(key) as u32) ^ unrounded;
         scanned.rounded_keys += u64::from(unrounded != 0 && counts);
         Entry { position, place, record_key, content, is_aborted, is_decided: self.is_decided, is_selected, is_old }
@@ -243,6 +246,7 @@ impl Visitor for Extractor {
         all.filter_uses.add(own.filter_uses);
         all.ignored_tombstones += own.ignored_tombstones;
         all.rounded_keys += own.rounded_keys;
+        all.copies += own.copies;
         all.tombstones += own.tombstones;
         all.undecodable.add(own.undecodable);
         all.keyless_values.add(own.keyless_values);

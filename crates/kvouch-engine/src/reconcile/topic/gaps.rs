@@ -143,6 +143,7 @@ fn deletions(log: &Log, tally: &Tally, around: &Surroundings<'_>) -> Vec<Option<
 }
 
 fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
+    let is_by_offset = mapping.columns[..mapping.key_columns].iter().any(|one| one.found == Some(Origin::Offset));
     let is_guessed = mapping.mode == Mode::Multiset && check.mode.is_none();
     let (ignored, foreign, rounded) = (scanned.ignored_tombstones, tally.rows_of_other_topics, scanned.rounded_keys);
     vec![
@@ -160,6 +161,15 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
             Gap::listed(
                 What::Precision,
                 format!("the digits that the key's types round away, in {}", counted(rounded, "record")),
+            )
+        }),
+        if_any(scanned.copies * u64::from(is_by_offset), || {
+            let copies = counted(scanned.copies, "record");
+            Gap::blocking(
+                What::Keys,
+                format!(
+                    "a replay has copied {copies}, and a key of offsets can't show that each is in the table once: name the event's id as the key"
+                ),
             )
         }),
         mapping.may_hide_rows.then(|| Gap::listed(What::Rows, "the rows that row-level security hides from this role")),

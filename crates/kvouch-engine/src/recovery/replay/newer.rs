@@ -42,8 +42,8 @@ struct Shared {
     has_others: AtomicBool,
     /// Whether one of those has a value, and no key at all.
     has_keyless_others: AtomicBool,
-    /// Whether the source may hold dead letters that do not say so. A dead letter is stamped when it fails, so its
-    /// timestamp does not place it among the target's records.
+    /// Whether the source may hold dead letters, even if they do not say so. A dead letter is stamped when it fails, so
+    /// its timestamp does not place it among the target's records.
     may_be_dead_letters: bool,
     is_order_unknown: AtomicBool,
     /// The run, if it has sent before. Its copies in doubt are dealt with elsewhere.
@@ -80,12 +80,18 @@ impl Visitor for KeyVisitor {
         let millis = record.wire_timestamp.saturating_add((self.written == Written::OnSource).into());
         let place = |order| if order == Order::Time { millis } else { record.offset.to_wire() };
         let keys = reader.keys(&self.topic, record, self.written);
-        if keys.is_keyless() && keys.is_doubtful && !is_in(cohort) {
+        if keys.is_keyless()
+            && (keys.is_doubtful || (!keys.has_business_field && record.value.is_some()))
+            && !is_in(cohort)
+        {
             self.shared.has_keyless_others.store(true, Ordering::Relaxed);
         }
         let is_unordered = self.shared.may_be_dead_letters && self.written == Written::OnTarget && stamp.run.is_none();
         for id in keys.ids_as_newer(*is_compacted) {
-            if is_unordered && self.shared.keys.lock().may_have(KeyMark::new(id, Order::Time, 0)) {
+            // Offsets order the records of the partition in which a dead letter has failed.
+            let has = |order: &Order| self.shared.keys.lock().may_have(KeyMark::new(id, *order, 0));
+            if is_unordered && has(&Order::Time) && !self.orders.iter().filter(|order| **order != Order::Time).any(has)
+            {
                 self.shared.is_order_unknown.store(true, Ordering::Relaxed);
             }
             match original.filter(|_| !are_dead_letters) {
@@ -117,6 +123,8 @@ pub(super) struct Newer {
     pub is_order_unknown: bool,
     /// Dead letters that do not go back to where they failed, which is where their newer records would be.
     pub strays: u64,
+    /// Records that come from a topic which is neither the source nor where they last failed.
+    pub passed_on: u64,
     /// Records to be sent of which the target has a copy that this store does not know.
     pub copied: Records,
 }
@@ -134,6 +142,7 @@ pub(super) struct NewerSearch<'a> {
     earliest_millis: i64,
     keyless: u64,
     strays: u64,
+    passed_on: u64,
     /// Whether one key's records may lie in several partitions.
     is_spread: bool,
     has_others_in_other_partitions: bool,
@@ -156,6 +165,7 @@ impl<'a> NewerSearch<'a> {
             earliest_millis: i64::MAX,
             keyless,
             strays: 0,
+            passed_on: 0,
             is_spread,
         }
     }
@@ -172,6 +182,7 @@ impl<'a> NewerSearch<'a> {
             }
             (_, origin) => (origin.as_ref(), index),
         };
+        self.passed_on += u64::from(item.has_earlier_topic);
         let (log, place) = match origin {
             Some(&(.., failed_at)) => {
                 let from = failed_at.unwrap_or(Offset::ZERO);
@@ -185,7 +196,8 @@ impl<'a> NewerSearch<'a> {
             }
         };
         self.keyless += u64::from(item.keys.is_keyless() || item.keys.is_doubtful);
-        let may_move = self.setup.replay.is_by_key() || origin.is_some_and(|(_, own, _)| own.is_none());
+        let may_move = self.setup.replay.is_by_key()
+            || origin.is_some_and(|(_, own, _)| own.is_none() || targets.topology.topic_of(index).partitions.len() > 1);
         // A record that is not where its key would go today may be from before partitions were added.
         let today = |hash: u32| (hash & 0x7fff_ffff) as usize % self.setup.bounds.len().max(1);
         // Where other records follow, a producer with another partitioner may have written them.
@@ -216,7 +228,7 @@ impl<'a> NewerSearch<'a> {
         self.keys.replayed(&self.noted);
         let (setup, target) = (self.setup, Arc::new(targets.topology.clone()));
         let may_be_dead_letters =
-            setup.has_other_target() && self.origins.is_empty() && setup.to_cluster == setup.started.run.cluster;
+            !self.origins.is_empty() || (setup.has_other_target() && setup.to_cluster == setup.started.run.cluster);
         let shared = Arc::new(Shared {
             topic: setup.topic().into(),
             cohort: setup.cohort.all(),
@@ -281,6 +293,7 @@ impl<'a> NewerSearch<'a> {
             expired_in_origins,
             is_order_unknown,
             strays: self.strays,
+            passed_on: self.passed_on,
             copied: std::mem::take(&mut shared.copied.lock()),
         })
     }

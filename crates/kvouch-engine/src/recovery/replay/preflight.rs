@@ -180,6 +180,11 @@ fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
             "send dead letters back with `to: origin`",
         ),
         (
+            newer.passed_on > 0,
+            format!("{} came from yet another topic", records(newer.passed_on)),
+            "look there for newer records",
+        ),
+        (
             newer.expired_in_origins > 0,
             format!(
                 "the origin has deleted {} that followed a failed one",
@@ -190,7 +195,7 @@ fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
         (
             newer.is_order_unknown,
             "the target has records of the same keys, which only timestamps order".into(),
-            "for dead letters, use `to: origin` and `origin_headers`",
+            "for dead letters, use `to: origin`, and compare the keys that are in several partitions with the state",
         ),
     ];
     reasons.into_iter().filter(|(holds, ..)| *holds).map(|(_, cause, remedy)| {

@@ -38,6 +38,8 @@ pub(super) struct ReplayRecord {
     pub record: (i32, Offset),
     /// Where the record has failed, by its headers: a topic, and perhaps a partition and an offset.
     pub origin: Option<(Text, Option<i32>, Option<Offset>)>,
+    /// Whether it has been in yet another topic, as in a chain of retries.
+    pub has_earlier_topic: bool,
     /// The hash of its Kafka key, by which Java's producer would partition it.
     pub key_hash: Option<u32>,
     pub keys: RecordKeys,
@@ -126,6 +128,10 @@ impl Visitor for CopyVisitor {
         let item = ReplayRecord {
             record: (partition, record.offset),
             origin: failed_at.map(|place| (place.topic.into(), place.partition, place.partition.and(place.offset))),
+            has_earlier_topic: headers::names_earlier_topic(
+                record.headers(),
+                [topic, failed_at.map_or(topic, |place| place.topic)],
+            ),
             key_hash: record.key.map(|key| murmur2(key, KAFKA_SEED)),
             keys: keys.keys(failed_at.map_or(topic, |place| place.topic), record, Written::OnSource),
             timestamp_millis: record.wire_timestamp,

@@ -318,3 +318,19 @@ fn a_document_that_is_encoded_twice_differs_and_a_rounded_key_merges_nothing_in_
     assert_eq!(sink.brief("")?, "inconclusive keys");
     Ok(())
 }
+
+#[test]
+fn a_row_for_a_replays_copy_beside_that_of_its_original_is_repeated() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("booked_twice", &database, "id INTEGER, n INTEGER", &[ONE], "(1, 10)")?;
+    let headers =
+        [("kvouch-run", "fix"), ("kvouch-origin", "booked_twice:0:0")].map(|(name, value)| (name.into(), value.into()));
+    let copy =
+        Record { key: Some("1".into()), value: Some(ONE.1.into()), headers: headers.into(), ..Record::default() };
+    sink.scene.kafka.produce(keyed("booked_twice", &[]).records(vec![copy]))?;
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "equal");
+    database.sql("INSERT INTO booked_twice VALUES (1, 10)")?;
+    assert_eq!(sink.brief("")?, "different, repeated");
+    Ok(())
+}

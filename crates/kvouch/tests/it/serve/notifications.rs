@@ -202,3 +202,19 @@ fn a_pager_hears_of_a_typo_in_its_route_and_a_narrower_second_server_is_refused(
     assert!(second.code == COULD_NOT_RUN && second.stderr.contains("such as Misrouted"), "{}", second.stderr);
     Ok(())
 }
+
+#[test]
+fn a_server_that_is_replaced_by_mistake_pages_again_once_the_other_has_ended() -> Result<()> {
+    let (scene, scratch, receiver) = (Scene::backlog("stands-by", 5, 5)?, Scratch::new()?, Webhook::start(None)?);
+    let store = scratch.path().join("kvouch.db");
+    let flags =
+        format!("-b {} -g stands-by --sla 1h --stall-after 2s --store {}", shared().bootstrap(), store.display());
+    let config = format!("notify: [{{webhook: '{}'}}]", receiver.url());
+    let first = Server::start(&config, &flags)?;
+    first.sweeps(2)?;
+    let mut second = Server::start(&config, &flags)?;
+    wait_until("the first stands by", || Ok(first.log().contains("stands by until")))?;
+    assert_eq!(second.end(Signal::TERM)?, Some(HOLDS));
+    scene.produce(5)?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")]).map(drop)
+}

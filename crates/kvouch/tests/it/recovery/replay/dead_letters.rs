@@ -42,8 +42,8 @@ fn dead_letters_from_two_topics_each_go_back_to_their_origin() -> Result<()> {
     let preflight = incident.ask(VIOLATION, "replay letters")?;
     assert_eq!(
         hazards(&preflight),
-        ["newer_records 0:0-0"],
-        "the record that failed is not newer than its dead letter"
+        ["newer_records 0:0-0", "newer_records"],
+        "the record that failed is not newer than its dead letter, and one has been in two topics"
     );
     assert_eq!(
         preflight["destinations"],
