@@ -84,7 +84,7 @@ impl Observer for EstateObserver {
             };
             self.swept.send(self.cluster).ok();
             Observation {
-                groups: GroupSweep { at, notices: Vec::new(), samples: groups },
+                groups: GroupSweep { at, notices: Vec::new(), cluster_id: None, samples: groups },
                 replicas: ReplicaSweep { at, notices: Vec::new(), samples: topics },
                 brokers: BTreeMap::new(),
             }

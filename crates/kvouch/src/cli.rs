@@ -121,7 +121,7 @@ impl Cli {
 
     pub fn run(self) -> Result<Exit, Failure> {
         let log_format = if let Command::Serve(args) = &self.command { args.log_format } else { Default::default() };
-        crate::logging::init(self.verbose, log_format);
+        let _log = crate::logging::init(self.verbose, log_format, matches!(self.command, Command::Serve(_)));
         let has_findings = match &self.command {
             Command::Audit(args) => args.has_findings(),
             command => matches!(command, Command::Diff(_) | Command::Reconcile(_)),

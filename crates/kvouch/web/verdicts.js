@@ -98,6 +98,7 @@ const ADVICE = {
   different: "Mend the mirror, and copy the records that are named.",
   violation: "Find out who moved the offsets, and recover the records that were not read.",
   configs_differ: "Give every instance of kvouch the same config and flags, and reload each.",
+  cluster_changed: "Check the cluster's address in the config of every server on this store.",
   name_unmatched: "Correct or remove the name in the SLA or the route, and reload.",
   store_unavailable:
     "Bring kvouch's own store back: check its disk, or its PostgreSQL server. Until then, history and the trail are not written.",

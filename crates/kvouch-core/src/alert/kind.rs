@@ -40,6 +40,7 @@ named_enum! {
         NeverCommitted => "never_committed",
         ConfigsDiffer => "configs_differ",
         NameUnmatched => "name_unmatched",
+        ClusterChanged => "cluster_changed",
     }
 }
 

@@ -39,14 +39,16 @@ impl WindowPairs {
     pub fn compare(sides: Sides<Summary>, commits: Option<Sides<Offset>>) -> Self {
         let Sides { source, mut target } = sides;
         // Equal checksums of the whole partition prove the copy, even if the target has other timestamps.
-        if source.whole == target.whole && commits.is_none() {
+        // Where only a few windows differ, though, the mirror keeps timestamps, and a duplicate may hide a lost record.
+        let differs = |(slot, window): &(&u32, &WindowDigest)| {
+            target.windows.get(*slot).is_none_or(|other| other.checksum != window.checksum)
+        };
+        let unequal = source.windows.iter().filter(differs).count();
+        if source.whole == target.whole && commits.is_none() && (unequal == 0 || unequal * 2 > source.windows.len()) {
             let extent =
                 |side: &Summary| side.extent.map(|(first, last)| Extent { first, last, records: side.whole.count });
             let extents = Sides { source: extent(&source), target: extent(&target) };
-            let is_restamped = source
-                .windows
-                .iter()
-                .any(|(slot, window)| target.windows.get(slot).is_none_or(|other| other.checksum != window.checksum));
+            let is_restamped = unequal > 0;
             return Self(vec![WindowPair { slot: None, extents, equal: true, chosen: false, is_restamped }]);
         }
         let row = |slot: u32, source: Option<WindowDigest>, target: Option<WindowDigest>| {

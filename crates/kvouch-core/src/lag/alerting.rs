@@ -295,7 +295,8 @@ impl Alerter<'_> {
             };
             // Skipping or deleting a backlog is usually deliberate, so it pages only if a page was already firing.
             // A commit without members is a reset, or a job that nobody saw: neither may end a page with only a ticket.
-            let ends_a_page = alerts.is_paging() && (sure || of_kind().any(|one| one.sign == LossSign::NoMembers));
+            let ends_a_page = alerts.is_paging()
+                && (sure || kind == AlertKind::OffsetsExpired || of_kind().any(|one| one.sign == LossSign::NoMembers));
             let pages = ends_a_page || (sure && kind == AlertKind::OffsetsExpired);
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let details = AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);

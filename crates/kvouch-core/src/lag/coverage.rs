@@ -38,7 +38,7 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
         });
         coverage.extend(undated.map(|at| Gap::listed(What::Timestamps, why_not_credible(at))));
         let unread = waiting().map(|(sample, backlog)| match &sample.times {
-            Some(times) => times.unread(backlog.position..backlog.readable_end).map(|range| length(&range)).sum(),
+            Some(times) => times.unread(backlog.position..backlog.end).map(|range| length(&range)).sum(),
             None => backlog.waiting.saturating_sub(u64::from(sample.head != Head::Unknown)),
         });
         let detail =
@@ -46,6 +46,12 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
         let unread = Some(unread.fold(0, u64::saturating_add)).filter(|offsets| *offsets > 0);
         let gap = if coverage.gaps().contains(&Doubt::MayBeOlder.gap()) { None } else { unread };
         coverage.extend(gap.map(|offsets| Gap::listed(What::Ages, detail).counting(offsets)));
+    }
+    if policy.deadline_field.is_some() && waiting().any(|(_, backlog)| backlog.readable_end < backlog.end) {
+        coverage.add(Gap::listed(
+            What::Deadlines,
+            "the deadlines of the records behind an open transaction, until it ends",
+        ));
     }
     let is_end_unread = |sample: &PartitionSample| sample.is_end_unread;
     let listed = [
@@ -63,11 +69,6 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
             topic.sample.partitions.iter().any(is_end_unread),
             What::Hidden,
             "records hidden above the high watermark, since the log's end could not be read",
-        ),
-        (
-            policy.has_deadline() && waiting().any(|(_, backlog)| backlog.readable_end < backlog.end),
-            What::Ages,
-            "the ages and deadlines of the records behind an open transaction, until it ends",
         ),
         (topic.history.unproven_at.is_some(), What::Skips, UNPROVEN_WORK),
     ];

@@ -15,7 +15,7 @@ pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[Par
         parts.push("no member subscribes to this topic any more".to_owned());
     }
     if topic.abandoned {
-        parts.push("it is judged only if you name it".into());
+        parts.push("name it to have it judged".into());
     } else {
         let remedy = "if that is meant, delete the group's offsets on it";
         parts.extend((topic.history.unsubscribed && report.total_lag > Some(0)).then(|| remedy.into()));

@@ -62,6 +62,8 @@ pub(super) struct MoveContext {
     pub may_be_aborted: bool,
     /// Whether the same records waited in the last two samples, on a topic whose consumers don't delete what they read.
     pub was_idle: bool,
+    /// Whether this is the first sample after a restart that took long, on such a topic.
+    pub was_unwatched: bool,
     pub at_risk: bool,
     pub measured: bool,
     /// Whether the partition had an owner in this sample or the one before, and whether it ever had.
@@ -208,7 +210,8 @@ impl LossDetector {
         }
         // Records that nobody was reading, and that are now both committed and deleted, may have gone in either order.
         let was_idle = context.stalled || context.was_idle || (context.signs.was_empty && context.ever_had_owner);
-        if step.is_some() && was_idle && backlog.log_start.min(seen.end) > seen.position.plus(1) {
+        let deleted_until = if context.was_unwatched { backlog.log_start } else { backlog.log_start.min(seen.end) };
+        if step.is_some() && (was_idle || context.was_unwatched) && deleted_until > seen.position.plus(1) {
             let expired = self.check_expiry(partition, before, backlog.log_start);
             return expired.map(|expired| DetectedLoss { sure: false, ..expired });
         }

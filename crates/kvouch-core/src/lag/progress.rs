@@ -115,13 +115,14 @@ impl PartitionHistory {
         self.unreadable_since = None;
         let mut change = Change::default();
         let mut moved = false;
+        let long_gap = context.policy.stall_after_seconds().min(LONG_GAP_SECONDS);
+        let was_unwatched = !self.is_watched && self.seen.is_some_and(|seen| now.seconds_since(seen.at) >= long_gap);
         if let Some(seen) = self.seen {
             if seen.position == backlog.position && seen.waiting > 0 && backlog.waiting > 0 && seen.head_at.is_some() {
                 backlog.head_at = backlog.head_at.or(seen.head_at);
                 backlog.proven = backlog.commit.is_some();
             }
-            let is_gap = now.seconds_since(seen.at) >= context.policy.stall_after_seconds().min(LONG_GAP_SECONDS);
-            self.cleared_unseen |= is_gap && self.at_risk && !self.is_watched && backlog.commit >= Some(seen.end);
+            self.cleared_unseen |= was_unwatched && self.at_risk && backlog.commit >= Some(seen.end);
             change.produced = backlog.end.past(seen.end);
             moved = self.follow_commit(now, &seen, backlog, &mut change);
         }
@@ -138,6 +139,7 @@ impl PartitionHistory {
             may_be_aborted: self.seen.is_some_and(|seen| Some(seen.position) < self.held_until),
             was_idle: !context.is_purged_by_consumer
                 && self.seen.zip(self.waiting_since).is_some_and(|(seen, since)| since < seen.at),
+            was_unwatched: was_unwatched && !context.is_purged_by_consumer,
             at_risk: self.at_risk,
             measured: self.speed.is_measured(),
             has_owner,

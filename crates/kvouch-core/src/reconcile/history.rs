@@ -120,7 +120,7 @@ impl KeyHistory {
             let (least, most) = (self.due_count, self.due_count + self.pending_count);
             return match rows {
                 _ if rows < least => fault(Kind::Missing, None, least - rows),
-                _ if rows > most && topic.has_lost_start => Judgement::Unverifiable,
+                _ if rows > most && topic.has_lost_start => Judgement::Unknown(Doubt::Repeats),
                 _ if rows > most => fault(Kind::Repeated, None, rows - most),
                 _ if rows < most && last.standing != Standing::Due => Judgement::Pending,
                 _ => Judgement::Match,

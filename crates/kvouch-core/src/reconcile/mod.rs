@@ -71,6 +71,8 @@ pub enum Doubt {
     RecordKeys,
     /// Events with its id differ, and the table has only one of them.
     ReusedId,
+    /// A table without a key has more rows of some values than the log still has records.
+    Repeats,
     /// It depends on a record that could not be read.
     Unreadable,
 }

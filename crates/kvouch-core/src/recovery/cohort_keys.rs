@@ -53,9 +53,18 @@ impl CohortKeys {
     /// Chooses the column of a check's key that holds these keys, from each column's name and the keys found in it.
     /// The name decides where it can, since small numbers occur in any column.
     pub fn choose_column(&self, columns: Vec<(String, KeySet)>) -> (String, KeySet) {
+        columns.into_iter().max_by_key(|(column, keys)| (self.has_name(column), keys.count())).unwrap_or_default()
+    }
+
+    /// A gap for a column that has only its values in common with the business key.
+    pub fn doubt_about(&self, column: &str) -> Option<String> {
+        let name = self.name.as_ref().filter(|_| !self.has_name(column))?;
+        Some(format!("whether {column} is the business key {name}: it only has the same values"))
+    }
+
+    fn has_name(&self, column: &str) -> bool {
         let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
-        let has_name = |column: &str| self.name.as_deref().is_some_and(|name| plain(name) == plain(column));
-        columns.into_iter().max_by_key(|(column, keys)| (has_name(column), keys.count())).unwrap_or_default()
+        self.name.as_deref().is_some_and(|name| plain(name) == plain(column))
     }
 
     /// Each key's records must come in their order.

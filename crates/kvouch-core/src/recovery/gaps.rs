@@ -1,10 +1,13 @@
 //! What a run's verdict does not cover.
 
 use super::account::CLOCK_SKEW_MINUTES;
-use super::{CheckReport, CheckResult, Figures, Findings, Hazard, NotCovered, Records, ReplayState, Waiver};
+use super::{
+    CheckReport, CheckResult, CheckSource, Figures, Findings, Hazard, NotCovered, Records, ReplayState, Waiver,
+};
 use crate::coverage::{Coverage, Gap, What};
-use crate::words::{count, counted, list_all};
+use crate::words::{count, counted, list_all, list_some};
 
+const MOST_COLUMNS: usize = 8;
 const MOST_RANGES: usize = 3;
 
 impl From<&Gap> for NotCovered {
@@ -174,6 +177,13 @@ fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
                 let limits = list_all(checked.tolerance.iter().map(|(column, most)| format!("{most} in {column}")));
                 Gap::listed(What::Precision, format!("differences of up to {limits}, which {name} tolerates"))
             }),
+            (check.checked.is_some() && !check.columns.is_empty()).then(|| {
+                Gap::listed(
+                    What::Columns,
+                    format!("other values than {}, which {name} compares", list_some(&check.columns, MOST_COLUMNS)),
+                )
+            }),
+            check.checked.as_ref().and_then(|checked| weak_sides(name, &checked.sources)),
             if_any(excepted, || {
                 Gap::listed(What::Exceptions, format!("{} that {name} lets differ", counted(excepted, "key")))
             }),
@@ -182,6 +192,19 @@ fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
         .chain(check.gaps.iter().map(move |gap| Some(Gap::listed(What::Rows, format!("in {name}, {gap}")))))
     });
     gaps.flatten()
+}
+
+fn weak_sides(name: &str, sources: &[CheckSource]) -> Option<Gap> {
+    let [expected, actual] = sources else { return None };
+    let without_user = |source: &CheckSource| source.location.rsplit('@').next().map(String::from);
+    let detail = match (&*expected.role, &actual.query) {
+        ("expected", None) => format!("how old the state in {name}'s file is: only the file's own time tells"),
+        ("expected", Some(_)) if without_user(expected) == without_user(actual) => {
+            format!("whether {name}'s truth is independent of its table: both are read from one database")
+        }
+        _ => return None,
+    };
+    Some(Gap::listed(What::Rows, detail))
 }
 
 fn decision_gaps(figures: &Figures) -> impl Iterator<Item = Gap> {

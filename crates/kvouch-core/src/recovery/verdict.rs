@@ -64,7 +64,7 @@ impl CheckReport {
         let excepted = self.excepted.values().fold(0, |sum: u64, count| sum.saturating_add(*count));
         let but = if excepted > 0 { format!(", but for {} excepted", words::count(excepted)) } else { String::new() };
         let but = match (self.repeated_rows, self.cohort_keys) {
-            (rows @ 1.., _) => format!("{but}; {} repeat a key", counted(rows, "row")),
+            (rows @ 1.., _) => format!("{but}; a key is repeated in {}", counted(rows, "row")),
             (_, Some(keys @ 1..)) => format!("{but}; it covers {} of the cohort", counted(keys, "key")),
             _ => but,
         };

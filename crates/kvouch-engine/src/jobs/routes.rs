@@ -1,4 +1,4 @@
-//! Looks for typos in the receivers' routes.
+//! Looks for notifications that go astray: by a typo in a route, or to a receiver that has left the config.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use kvouch_core::alert::{Alert, Severity};
 use kvouch_core::lag::{Policies, TopicReport, Unmatched, unmatched_route};
 use kvouch_core::replicas::LogReport;
 
+use crate::notify::DeliveryStats;
 use crate::runtime::Context;
 
 pub(super) fn unmatched_in_routes(
@@ -59,4 +60,16 @@ pub(super) fn unmatched_in_routes(
         }
     }
     found
+}
+
+pub(super) fn stranded(context: &Context) -> Vec<Unmatched> {
+    let configured = context.outbox.receivers();
+    let absent = context.outbox.stats().into_iter().filter(|one| configured.iter().all(|own| own.name != one.receiver));
+    let tell = |DeliveryStats { receiver, .. }| Unmatched {
+        message: format!(
+            "alerts have never reached {receiver}, which the config lacks: give a receiver that name to have them sent"
+        ),
+        is_urgent: false,
+    };
+    absent.map(tell).collect()
 }

@@ -1,9 +1,10 @@
-//! The alerts about the server itself: its store fails, its instances watch different things, or a name in its config matches nothing.
+//! The alerts about the server itself: its store fails, its instances watch different things, its cluster is another, or a name in its config matches nothing.
 
 use std::time::Duration;
 
-use kvouch_core::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use kvouch_core::lag::{SLA_CHANGED, Unmatched};
+use kvouch_core::pattern::Pattern;
 use kvouch_core::{Timestamp, words};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
@@ -20,6 +21,9 @@ pub(super) struct ServerAlerts {
     configs_differ_since: Option<Timestamp>,
     /// Whether a change of the SLAs has ended a page, and a name has matched nothing ever since.
     has_ended_page: bool,
+    /// That of the Kafka cluster which was last swept.
+    pub cluster_id: Option<String>,
+    unfound_since: Option<Timestamp>,
 }
 
 impl ServerAlerts {
@@ -64,6 +68,28 @@ impl ServerAlerts {
             changed.extend(self.alerts.judge(&Subject::default(), kind, now, signal, Gate::open(patience), ending));
         }
         changed
+    }
+
+    /// Everything looks well on a staging cluster, so a config that points there must not pass in silence.
+    pub fn observe_cluster_id(&mut self, now: Timestamp, id: Option<String>) -> Vec<Alert> {
+        let (subject, kind) = (Subject::default(), AlertKind::ClusterChanged);
+        let before = id.clone().and_then(|id| self.cluster_id.replace(id));
+        match before.zip(id).filter(|(before, id)| before != id) {
+            Some((before, id)) => {
+                let reason =
+                    format!("the brokers now belong to the Kafka cluster {id}, and {before} is no longer watched");
+                self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[])).collect()
+            }
+            None => Vec::from_iter(self.alerts.lapse(&subject, kind, now)),
+        }
+    }
+
+    /// `unfound` are the names given to `--group` that match nothing. A consumer that is starting gets `patience_seconds`.
+    pub fn unfound_groups(&mut self, now: Timestamp, unfound: &[&Pattern], patience_seconds: f64) -> Option<Unmatched> {
+        self.unfound_since = (!unfound.is_empty()).then(|| self.unfound_since.unwrap_or(now).min(now));
+        let message =
+            format!("--group {} matches nothing: a name is mistyped, or the group has gone", words::list(unfound));
+        (now.seconds_since(self.unfound_since?) >= patience_seconds).then_some(Unmatched { message, is_urgent: true })
     }
 
     /// `unmatched` is none where the sweep may have missed groups. `others` are the sweep's other changes.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use kvouch_core::alert::{Alert, AlertKind, AlertSource, Subject};
 use kvouch_core::checkpoint::{self, CheckpointError};
-use kvouch_core::lag::{self, TopicReport};
+use kvouch_core::lag::{self, Status, TopicReport};
 use kvouch_core::replicas::{self, LogReport};
 use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::{Address, Cluster, Notice};
@@ -18,7 +18,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::history::HistorySampler;
-use super::routes::unmatched_in_routes;
+use super::routes::{stranded, unmatched_in_routes};
 use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, ServerAlerts};
 use crate::Clock;
 use crate::json::{EventJson, to_text, trail_entry};
@@ -29,6 +29,9 @@ use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick
 const STORE_KEY: &str = "store";
 /// Has a checkpoint only while the server has a receiver.
 pub const NOTIFIES_KEY: &str = "store:notifies";
+const CLUSTER_ID_KEY: &str = "store:cluster_id";
+/// How long a consumer that starts with the server may take to show.
+const LEAST_START_SECONDS: f64 = 60.0;
 const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
@@ -203,14 +206,19 @@ impl Job for SweepJob {
     fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if key == STORE_KEY {
             self.own_alerts.alerts = checkpoint::read(bytes)?;
+        } else if key == CLUSTER_ID_KEY {
+            self.own_alerts.cluster_id = checkpoint::read(bytes)?;
         }
         self.lag.restore(key, bytes).and(self.replicas.restore(key, bytes))
     }
 
     fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
-        let own = (key == STORE_KEY).then(|| checkpoint::to_bytes(&self.own_alerts.alerts));
-        let own = own.or_else(|| (key == NOTIFIES_KEY && self.has_receivers).then(|| checkpoint::to_bytes(&true)));
-        own.or_else(|| self.lag.checkpoint(key)).or_else(|| self.replicas.checkpoint(key))
+        match key {
+            STORE_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
+            CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster_id)),
+            NOTIFIES_KEY => self.has_receivers.then(|| checkpoint::to_bytes(&true)),
+            _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
+        }
     }
 
     fn alerts(&self, now: Timestamp) -> Vec<Alert> {
@@ -225,7 +233,7 @@ impl Job for SweepJob {
         self.lag
             .checkpoint_keys()
             .chain(self.replicas.checkpoint_keys())
-            .chain([STORE_KEY.into(), NOTIFIES_KEY.into()])
+            .chain([STORE_KEY, CLUSTER_ID_KEY, NOTIFIES_KEY].map(String::from))
             .collect()
     }
 
@@ -233,7 +241,12 @@ impl Job for SweepJob {
         match (&subject.group_id, &subject.topic) {
             _ if matches!(
                 kind,
-                Some(AlertKind::StoreUnavailable | AlertKind::ConfigsDiffer | AlertKind::NameUnmatched)
+                Some(
+                    AlertKind::StoreUnavailable
+                        | AlertKind::ConfigsDiffer
+                        | AlertKind::NameUnmatched
+                        | AlertKind::ClusterChanged
+                )
             ) =>
             {
                 STORE_KEY.into()
@@ -252,6 +265,7 @@ impl Job for SweepJob {
         let (started, mut options, mut observer) =
             (Instant::now(), settings.options.clone(), settings.observer.lock().await);
         let Observation { groups, replicas, brokers } = observer.observe(&mut options, &mut self.lag, clock).await;
+        let cluster_id = groups.cluster_id.clone();
         let lag = crate::lag::Evaluation::of(groups, &options, &mut self.lag, |_| ());
         let mut replicas = crate::replicas::Evaluation::of(replicas, &mut self.replicas);
 
@@ -308,7 +322,16 @@ impl Job for SweepJob {
             &replicas.findings.reports,
             || self.alerts(lag.at),
         );
-        let unmatched = lag.unmatched_slas.map(|in_slas| [in_slas, in_routes].concat());
+        let found = lag.findings.reports.iter().filter(|one| one.status != Status::NotFound).map(|one| &*one.group_id);
+        let patience = options.policies.all().map(lag::Policy::stall_after_seconds).fold(f64::INFINITY, f64::min);
+        let unfound = self.own_alerts.unfound_groups(
+            lag.at,
+            &options.scope.groups.unmatched(found),
+            patience.max(LEAST_START_SECONDS),
+        );
+        let unmatched =
+            lag.unmatched_slas.map(|in_slas| [in_slas, in_routes, Vec::from_iter(unfound), stranded(context)].concat());
+        alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched, &alerts));
         self.has_receivers = !context.outbox.receivers().is_empty();
         self.sweeps += 1;

@@ -23,6 +23,7 @@ pub type Samples<'a, T> = Box<dyn FnOnce(&mut dyn FnMut(T)) + Send + 'a>;
 pub struct GroupSweep<'a> {
     pub at: Timestamp,
     pub notices: Vec<Notice>,
+    pub cluster_id: Option<String>,
     /// A sample of each group that was found and of each that the monitor knows. An error if no broker answered.
     pub samples: Result<Samples<'a, GroupSample>, Error>,
 }
@@ -59,7 +60,7 @@ impl GroupReader {
         let at = clock.now();
         let mut sweep = match swept {
             Ok(sweep) => sweep,
-            Err(error) => return GroupSweep { at, notices: Vec::new(), samples: Err(error) },
+            Err(error) => return GroupSweep { at, notices: Vec::new(), cluster_id: None, samples: Err(error) },
         };
         let has_deadline = options.policies.all().any(|policy| policy.has_deadline());
         if !options.limits.tiered && (has_deadline || !options.metadata_only) {
@@ -84,6 +85,7 @@ impl GroupReader {
         known.sort_unstable();
         let (notices, policies, deadlines, times) =
             (std::mem::take(&mut sweep.notices), options.policies.clone(), &self.deadlines, &self.times);
+        let cluster_id = sweep.topology.cluster_id.clone();
         let samples = move |take: &mut dyn FnMut(GroupSample)| {
             for mut sample in sweep.samples(at, known) {
                 marks.attach(&mut sample);
@@ -93,7 +95,7 @@ impl GroupReader {
                 take(sample);
             }
         };
-        GroupSweep { at, notices, samples: Ok(Box::new(samples)) }
+        GroupSweep { at, notices, cluster_id, samples: Ok(Box::new(samples)) }
     }
 }
 

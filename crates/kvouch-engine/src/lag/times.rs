@@ -48,11 +48,14 @@ impl TimeReader {
         now: Timestamp,
     ) {
         let topology = &sweep.topology;
-        // By partition: its last stable offset, and the positions from which it may be read.
-        let mut wanted: BTreeMap<usize, (Offset, BTreeSet<Offset>)> = BTreeMap::new();
+        // By partition: its last stable offset, its end, and the positions from which it may be read.
+        let mut wanted: BTreeMap<usize, ([Offset; 2], BTreeSet<Offset>)> = BTreeMap::new();
         for behind in sweep.behind().filter(|behind| behind.head != Head::Nothing) {
             if options.policies.policy(behind.group, &topology.topic_of(behind.partition).name).needs_timestamps() {
-                let positions = &mut wanted.entry(behind.partition).or_insert((behind.last_stable, BTreeSet::new())).1;
+                let positions = &mut wanted
+                    .entry(behind.partition)
+                    .or_insert(([behind.last_stable, behind.end], BTreeSet::new()))
+                    .1;
                 positions.extend((options.limits.tiered || !behind.remote).then_some(behind.position));
             }
         }
@@ -62,7 +65,7 @@ impl TimeReader {
         };
         let (mut before, mut ranges) = (std::mem::take(&mut self.read), Vec::new());
         let epochs = std::mem::take(&mut self.epochs);
-        for (partition, (end, positions)) in wanted {
+        for (partition, ([stable, end], positions)) in wanted {
             // A new leader may have truncated the log, and other records may hold the same offsets.
             let epoch = topology.partitions[partition].leader_epoch;
             let is_same_log = epochs.get(&key(partition)) == Some(&epoch);
@@ -72,10 +75,14 @@ impl TimeReader {
             Arc::make_mut(&mut times).forget_below(positions.first().copied().unwrap_or(end));
             // Reading begins at each group's position, so that one with a huge backlog does not use up the others' turn.
             for (from, until) in positions.iter().zip(positions.iter().skip(1).chain([&end])) {
-                ranges.extend(times.unread(*from..end.min(*until)).map(|offsets| {
-                    let visitor = TimesVisitor { times: RecordTimes::default(), from: offsets.start, now };
-                    (ScanRange::new(partition, offsets, true), visitor)
-                }));
+                // Plain records lie behind an open transaction too, so all there is taken as if it will be committed.
+                let until = end.min(*until);
+                for (part, is_decided) in [(*from..until.min(stable), true), (stable.max(*from)..until, false)] {
+                    ranges.extend(times.unread(part).filter(|offsets| !offsets.is_empty()).map(|offsets| {
+                        let visitor = TimesVisitor { times: RecordTimes::default(), from: offsets.start, now };
+                        (ScanRange::new(partition, offsets, is_decided), visitor)
+                    }));
+                }
             }
             self.read.insert(key(partition), times);
         }

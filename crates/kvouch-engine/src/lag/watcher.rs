@@ -29,7 +29,7 @@ pub struct Evaluation {
 impl Evaluation {
     /// Runs a sweep through the rules. `record` is shown each sample before it is judged.
     pub(crate) fn of(
-        GroupSweep { at, mut notices, samples }: GroupSweep<'_>,
+        GroupSweep { at, mut notices, samples, .. }: GroupSweep<'_>,
         options: &LagOptions,
         monitor: &mut Monitor,
         mut record: impl FnMut(&GroupSample),

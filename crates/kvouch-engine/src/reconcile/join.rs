@@ -74,6 +74,7 @@ pub(crate) fn join(mut sides: [Side; 2], cohort: &CohortKeys, found: &mut Mismat
     let is_verbatim = readings[0].iter().zip(&readings[1]).all(|(one, other)| one.is_like(other));
     let (tied, covered) =
         cohort.choose_column(names.iter().cloned().zip(std::mem::take(&mut buckets[0].covered)).collect());
+    found.report.gaps.extend(cohort.doubt_about(&tied).filter(|_| covered.count() > 0));
     if key_columns > 1 && covered.count() > 0 && !found.report.binds_run {
         let others = words::list_all(names[..key_columns].iter().filter(|name| **name != tied));
         found

@@ -60,6 +60,7 @@ impl Runs {
                 clusters: self.clusters.clone(),
                 registries: self.catalogue.registries.clone(),
                 usual: run.cluster.clone(),
+                cohort: Records::default(),
                 of_run: [&*run.contract.source.topic]
                     .into_iter()
                     .chain(run.contract.replay.as_ref().and_then(|replay| replay.topic()))
@@ -85,8 +86,11 @@ impl Runs {
                 });
                 continue;
             };
-            let (context, definition) =
+            let (mut context, definition) =
                 (self.check_context(started, account.group.clone())?, self.catalogue.definition(name, check)?);
+            if matches!(check.kind, CheckKind::Topic(_)) {
+                context.topics.cohort = self.cohort(started.key).await?.all();
+            }
             let cohort = async {
                 let keys = loaded.get_or_init(|| self.cohort_keys(started)).await;
                 keys.as_ref().map(|(keys, _)| keys.clone()).unwrap_or_default()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kvouch_core::coverage::What;
 use kvouch_core::reconcile::Mode;
-use kvouch_core::recovery::{CheckReport, CohortKeys, Mismatch};
+use kvouch_core::recovery::{CheckReport, CohortKeys, Mismatch, Records};
 use kvouch_sources::{Decoder, Registry};
 
 use super::checks::Checked;
@@ -23,6 +23,7 @@ pub(super) struct Topics {
     pub usual: String,
     /// The run's source, and where its replay goes.
     pub of_run: Vec<String>,
+    pub cohort: Records,
 }
 
 /// The error says why the check could not run.
@@ -44,7 +45,7 @@ pub(super) async fn run(
         cohort,
     };
     around.cluster.reconnect().await;
-    let Reconciled { mapping, records, rows, tally, coverage, findings, spill } =
+    let Reconciled { mapping, records, rows, due_until, tally, coverage, findings, spill } =
         check.reconcile(comparison, &around).await.map_err(|error| error.to_string())?;
     found.report.mismatches = Some(0);
     for Finding { kind, count, key, columns, expected, actual, .. } in findings {
@@ -59,13 +60,18 @@ pub(super) async fn run(
         found.note(&Vec::from_iter(key.iter().map(String::as_bytes)), |_| mismatch);
     }
     spill.check().map_err(|error| error.to_string())?;
+    let is_of_source = topics.of_run.first().is_some_and(|source| **source == *check.topic);
+    let is_pending =
+        |(partition, offset): (i32, _)| due_until.get(partition as usize).is_some_and(|due| *due <= Some(offset));
+    let waiting = (is_of_source && tally.pending > 0 && topics.cohort.iter().any(is_pending))
+        .then_some("its group has not committed all of the cohort yet, so some of its rows are not judged");
     let is_whole =
         check.filter.is_empty() && tally.pending == 0 && coverage.gaps().iter().all(|gap| gap.what != What::Deleted);
     let (_, mut covered) = around
         .cohort
         .choose_column(mapping.columns.iter().map(|one| one.column.name.clone()).zip(tally.covered).collect());
     // A table that is keyed by event has no column for the business key. All the topic's records are the cohort's too.
-    if is_whole && covered.count() == 0 && topics.of_run.first().is_some_and(|source| **source == *check.topic) {
+    if is_whole && covered.count() == 0 && is_of_source {
         covered.extend(0..around.cohort.count() as usize);
     }
     let is_foreign = !topics.of_run.is_empty() && topics.of_run.iter().all(|topic| **topic != *check.topic);
@@ -75,7 +81,12 @@ pub(super) async fn run(
     let report = CheckReport {
         compared: Some(tally.keys),
         excepted: tally.excepted,
-        problem: coverage.problems().next().filter(|_| found.report.mismatches == Some(0)).map(String::from),
+        problem: coverage
+            .problems()
+            .next()
+            .or(waiting)
+            .filter(|_| found.report.mismatches == Some(0))
+            .map(String::from),
         gaps: coverage.listed().map(|gap| gap.detail.to_string()).chain(foreign).collect(),
         rows: [("topic".into(), records), ("actual".into(), rows)].into(),
         columns: compared.map(|one| one.column.name.clone()).collect(),

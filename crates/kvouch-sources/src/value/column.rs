@@ -121,7 +121,15 @@ impl ColumnType {
             (Type::Float32 | Type::Float64, Float(number)) => {
                 append(out, if number.is_nan() { f64::NAN } else { number + 0.0 }.to_le_bytes())
             }
-            (Type::Float32 | Type::Float64, Whole(number)) => self.write(Float(number as f64), out),
+            // A double rounds such a whole number, and `Untyped` says so.
+            (Type::Float64, Number(text))
+                if text.len() > 15 && text.parse().is_ok_and(|whole: i128| whole as f64 as i128 != whole) =>
+            {
+                self.write(Float(text.parse().ok()?), out).and(Some(Tag::Untyped))
+            }
+            (Type::Float32 | Type::Float64, Whole(number)) => {
+                self.write(Number(itoa::Buffer::new().format(number)), out)
+            }
             (Type::Float32 | Type::Float64, Number(text) | Text(text)) => self.write(Float(text.parse().ok()?), out),
             (Type::Uuid, Text(text)) => append(out, uuid::Uuid::try_parse(text).ok()?),
             (Type::Uuid | Type::Bytes, Bytes(bytes)) => append(out, bytes),

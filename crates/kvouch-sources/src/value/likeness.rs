@@ -34,6 +34,7 @@ impl ColumnType {
         let found = match self.kind {
             // The consumer has encoded the document twice, so the row holds a string.
             Type::Json if record.tag == Tag::Typed && row.tag == Tag::Untyped => None,
+            Type::Float64 if record.tag == Tag::Untyped && record.bytes == row.bytes => Some(Likeness::Rounded),
             _ if record.bytes == row.bytes => Some(Likeness::Same),
             _ if self.printed == Some(Printed::Interval) => self.intervals(text(record), text(row)),
             _ if self.printed == Some(Printed::ZonedTimeOfDay) => same_if(
@@ -43,7 +44,9 @@ impl ColumnType {
             kind if kind.is_text() => self.texts(record, row, tolerance),
             Type::Decimal | Type::Money if are_typed => self.decimals(record, row, tolerance),
             Type::Decimal => epoch_in_number(record, row),
-            Type::Float32 | Type::Float64 if are_typed => self.floats(record, row, tolerance),
+            Type::Float32 | Type::Float64 if record.tag != Tag::Misfit && row.tag == Tag::Typed => {
+                self.floats(record, row, tolerance)
+            }
             kind if kind.is_time() && are_typed => self.times(record, row, tolerance),
             // The record's text only looked like Base64.
             Type::Bytes => same_if(BASE64_STANDARD.encode(record.bytes).as_bytes() == row.bytes),

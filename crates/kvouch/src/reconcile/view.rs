@@ -182,7 +182,7 @@ pub fn show_topic(
     reconciled: Reconciled,
     took: Duration,
 ) -> Result<Exit, Failure> {
-    let Reconciled { mapping, records, rows, tally, coverage, findings, spill } = reconciled;
+    let Reconciled { mapping, records, rows, tally, coverage, findings, spill, .. } = reconciled;
     let digest = stream(console, [Some(subject.cluster), Some(&mapping.topic)], findings)?;
     spill.check().map_err(lost)?;
     let summary = SummaryJson {

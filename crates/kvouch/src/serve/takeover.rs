@@ -24,7 +24,6 @@ const LOOKS_UNWATCHED: u32 = 5;
 
 /// Starts this process anew, which ends all its work and frees its port. It returns only if that fails.
 pub fn stand_by() -> std::io::Error {
-    tracing::warn!("another server has taken over this store: this one stands by until that ends");
     match std::env::current_exe() {
         Ok(program) => Command::new(program).args(std::env::args_os().skip(1)).env(STANDBY, "1").exec(),
         Err(error) => error,
@@ -36,6 +35,7 @@ pub fn is_standing_by() -> bool {
 }
 
 pub async fn wait_until_unwatched(store: &Store, clusters: &[&str]) {
+    tracing::warn!("another server has taken over this store: this one stands by until that ends");
     let mut looks = 0;
     while looks < LOOKS_UNWATCHED {
         sleep(Duration::from_secs(1)).await;

@@ -65,6 +65,8 @@ impl Comparison {
         let gaps = [
             self.params.period.gap(),
             self.by_key().then(|| Gap::listed(What::EarlierValues, earlier)),
+            (self.by_key() && self.params.period.until.is_some())
+                .then(|| Gap::listed(What::UpdatedKeys, "every value of the keys that were updated after the period")),
             (keys > 0).then(|| Gap::listed(What::UpdatedKeys, updated()).counting(keys)),
             ((pairing.restamped > 0 || self.proven().any(|(_, windows)| windows.is_restamped()))
                 && !self.params.restamps)

@@ -14,6 +14,7 @@ use kvouch_sources::{Decoder, Part, Scratch};
 use parking_lot::{Mutex, RwLock};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::absences::{Absences, Presence};
 use super::comparer::bit;
 use super::entry::Entry;
 use super::filter_uses::FilterUses;
@@ -69,6 +70,7 @@ pub(super) struct Scanned {
     pub record_keys_differ: bool,
     /// By column, whether any record has it.
     pub has_column: Vec<bool>,
+    pub absences: Absences,
     pub fields: BTreeSet<String>,
     /// The fields that no column reads, each with the set of columns that the records with it have had.
     pub unread_fields: BTreeMap<String, u64>,
@@ -119,6 +121,7 @@ pub(super) struct Extractor {
     partition: i32,
     is_decided: bool,
     seen: u64,
+    presence: Presence,
     buffers: Buffers,
 }
 
@@ -132,7 +135,14 @@ fn place(record: &Record<'_>, position: Position, topic: &str) -> Option<Positio
 
 impl Extractor {
     pub fn new(side: &Arc<TopicSide>, partition: i32, is_decided: bool) -> Self {
-        Self { side: side.clone(), partition, is_decided, seen: 0, buffers: Buffers::default() }
+        Self {
+            side: side.clone(),
+            partition,
+            is_decided,
+            seen: 0,
+            presence: Presence::default(),
+            buffers: Buffers::default(),
+        }
     }
 
     fn hand_over(&mut self) {
@@ -224,7 +234,9 @@ impl Visitor for Extractor {
             scanned.has_column.resize(mapping.columns.len(), false);
             let mut columns = bit(0);
             for column in mapping.key_columns..mapping.columns.len() {
-                if reader.put(column, staged) {
+                let is_present = reader.put(column, staged);
+                self.presence.note(column, is_present);
+                if is_present {
                     scanned.has_column[column] = true;
                     columns |= bit(column);
                 }
@@ -247,6 +259,7 @@ impl Visitor for Extractor {
         all.ignored_tombstones += own.ignored_tombstones;
         all.rounded_keys += own.rounded_keys;
         all.copies += own.copies;
+        all.absences.add(&mut self.presence);
         all.tombstones += own.tombstones;
         all.undecodable.add(own.undecodable);
         all.keyless_values.add(own.keyless_values);

@@ -11,6 +11,8 @@ use super::log::Log;
 use super::origin::plain_name;
 use super::{MappedColumn, Mapping, Origin, Surroundings, Tally, TopicCheck};
 
+/// A field whose name begins as a column's does, as `paidOn` and `paid_at`, is likely to be meant for it.
+const STEM_LETTERS: usize = 4;
 const MOST_NAMES: usize = 8;
 /// A column with one of these in its name is likely to say when the row was written.
 const BOOKKEEPING: [&str; 9] = ["creat", "updat", "modif", "insert", "load", "ingest", "sync", "process", "receiv"];
@@ -54,10 +56,10 @@ pub(super) fn coverage(
     let all = [
         records(scanned, around),
         filter(mapping, scanned),
-        columns(check, mapping, scanned, tally),
         keys(check, log, tally),
         deletions(log, tally, around),
         rows(check, mapping, log, scanned, tally),
+        columns(check, mapping, scanned, tally),
     ];
     all.into_iter().flatten().chain([held_back(check, log, scanned), period]).flatten().collect()
 }
@@ -172,6 +174,15 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
                 ),
             )
         }),
+        if_any(tally.lone_tombstones * u64::from(!log.has_lost_start() && !log.is_compacted), || {
+            let keys = counted(tally.lone_tombstones, "key");
+            Gap::listed(
+                What::Records,
+                format!(
+                    "{keys} with a tombstone and no other record, which may be meant for a key that is spelt otherwise"
+                ),
+            )
+        }),
         mapping.may_hide_rows.then(|| Gap::listed(What::Rows, "the rows that row-level security hides from this role")),
     ]
 }
@@ -224,7 +235,13 @@ fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tal
     let is_mark = |one: &&MappedColumn| DELETE_MARKS.contains(&&*plain_name(&one.column.name));
     let unused_mark =
         without_field().find(is_mark).filter(|_| mapping.soft_delete.is_none() && mapping.mode == Mode::Latest);
-    let unmapped = without_field().filter(|one| !is_mark(one) && !is_bookkeeping(one)).map(|one| &one.column.name);
+    let has_like_field = |one: &MappedColumn| {
+        let stem = |name: &str| String::from_iter(plain_name(name).chars().take(STEM_LETTERS));
+        unread.clone().any(|field| stem(field).len() > 2 && stem(&one.column.name).starts_with(&stem(field)))
+    };
+    let unmapped = without_field()
+        .filter(|one| !is_mark(one) && (!is_bookkeeping(one) || has_like_field(one)))
+        .map(|one| &one.column.name);
     let has_nested =
         mapping.columns.iter().any(|one| matches!(&one.given, Some(Origin::Value(path)) if path.len() > 1));
     let spare =
@@ -279,6 +296,14 @@ fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tal
                 )
             },
         ));
+        let absent = scanned.absences.counts.get(index).copied().filter(|_| one.found.is_some()).unwrap_or(0);
+        gaps.push(if_any(absent, || {
+            let records = counted(absent, "record");
+            match scanned.absences.has_gone(index) {
+                true => Gap::blocking(What::Columns, format!("{name} is in none of the last {records}, as after a renaming: if that is meant, ignore the column")),
+                false => Gap::listed(What::Columns, format!("{name} in {records} without its field")),
+            }
+        }).filter(|gap| gap.blocks_pass || defaulted == 0));
         gaps.push(if_any(rounded, || {
             Gap::listed(
                 What::Precision,
@@ -323,6 +348,9 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
             }
             Doubt::RecordKeys => {
                 "whose records have different keys, and overwrite one another: if that is meant, name the table's key"
+            }
+            Doubt::Repeats => {
+                "with more rows than the retained log has such records: name the key, to tell repeats from older events"
             }
             Doubt::ReusedId => "with events that differ, of which the table has only one",
             Doubt::Unreadable => "that may depend on a record that could not be read",

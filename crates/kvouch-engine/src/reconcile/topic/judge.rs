@@ -42,6 +42,7 @@ struct Key {
     rows: u64,
     history: KeyHistory,
     allowances: Allowances,
+    has_value: bool,
     is_selected: bool,
     is_old: bool,
     is_soft_deleted: bool,
@@ -267,6 +268,7 @@ impl Judge {
             _ => Standing::Pending,
         };
         key.has_several_record_keys |= !is_aborted && *key.record_key.get_or_insert(record_key) != record_key;
+        key.has_value |= entry.content != Content::Delete;
         key.is_selected |= is_selected;
         key.is_old |= is_old && standing == Standing::Pending;
         key.allowances = allowances.unwrap_or(key.allowances);
@@ -295,6 +297,7 @@ impl Judge {
             Judgement::Unverifiable => tally.unverifiable += 1,
             Judgement::Match => {
                 (tally.keys, tally.matching) = (tally.keys + 1, tally.matching + 1);
+                tally.lone_tombstones += u64::from(!key.has_value);
                 for (mut bits, counts) in
                     [(key.allowances.rounded, &mut tally.rounded), (key.allowances.defaulted, &mut tally.defaulted)]
                 {

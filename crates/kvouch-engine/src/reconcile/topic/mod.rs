@@ -5,6 +5,7 @@
 //! 3. `judge` joins the buckets, and sets the keys that seem wrong aside.
 //! 4. After a pause those keys' rows are read again and the log to its new end, and `judge` reports what is still wrong.
 
+mod absences;
 mod check;
 mod comparer;
 mod entry;
@@ -137,6 +138,7 @@ impl TopicCheck {
             mapping,
             records: scanned.records,
             rows: row_count,
+            due_until: log.due_until,
             tally,
             coverage,
             findings: findings.sorted(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kvouch_core::Offset;
 use kvouch_core::coverage::Coverage;
 use kvouch_core::reconcile::{Cause, Doubt, Kind, Position};
 use kvouch_core::recovery::KeySet;
@@ -38,6 +39,8 @@ pub struct Tally {
     /// Pending keys whose last record is old.
     pub overdue: u64,
     pub unverifiable: u64,
+    /// Matching keys of which the log has only tombstones.
+    pub(super) lone_tombstones: u64,
     pub(super) rows_of_other_topics: u64,
     pub unknown: BTreeMap<Doubt, u64>,
     pub faults: BTreeMap<Kind, u64>,
@@ -59,6 +62,7 @@ impl Tally {
         self.matching += other.matching;
         self.pending += other.pending;
         self.overdue += other.overdue;
+        self.lone_tombstones += other.lone_tombstones;
         self.unverifiable += other.unverifiable;
         merge(&mut self.unknown, other.unknown);
         merge(&mut self.faults, other.faults);
@@ -74,6 +78,8 @@ pub struct Reconciled {
     pub mapping: Mapping,
     pub records: u64,
     pub rows: u64,
+    /// By partition: the records from here on were taken as pending.
+    pub due_until: Vec<Option<Offset>>,
     pub tally: Tally,
     pub coverage: Coverage,
     pub findings: Sorted<Finding>,

@@ -43,7 +43,7 @@ impl TableRows for TableSide {
     fn row(&mut self, mut values: &[u8]) {
         let mapping = &*self.mapping;
         let topic = self.topic_column.and_then(|index| Packed::all(values).nth(index));
-        if topic.is_some_and(|topic| !topic.is_nothing() && topic.bytes != mapping.topic.as_bytes()) {
+        if topic.is_some_and(|topic| !topic.bytes.is_empty() && topic.bytes != mapping.topic.as_bytes()) {
             return self.of_other_topics += 1;
         }
         self.key.clear();

@@ -53,7 +53,7 @@ impl KeyReader {
                 Some(value) => *value == FieldValue::Absent && record.value.is_some(),
                 None => record.key.is_some_and(|key| uuid::Uuid::try_parse_ascii(key).is_ok()),
             },
-            business: business.and_then(FieldValue::found).map(|key| xxh3_64(&key)),
+            business: business.and_then(FieldValue::found).map(|key| hash_of(&key)),
             kafka: record.key.filter(|_| fields.event_id != Some(Field::Key)).map(xxh3_64),
             has_business_field: fields.business_key.is_some(),
         }
@@ -67,4 +67,12 @@ impl KeyReader {
     pub fn take_failure(&self) -> Option<DecodeError> {
         self.decoders.iter().find_map(Decoder::take_failure)
     }
+}
+
+/// Producers spell one number as 7 or 7.0, and one UUID in either letter case.
+fn hash_of(key: &[u8]) -> u64 {
+    if let Ok(uuid) = uuid::Uuid::try_parse_ascii(key) {
+        return xxh3_64(uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).as_bytes());
+    }
+    xxh3_64(key.strip_suffix(b".0").filter(|whole| whole.iter().all(u8::is_ascii_digit)).unwrap_or(key))
 }

@@ -40,7 +40,7 @@ struct Shared {
     /// An open transaction may yet abort, so its records supersede nothing. They are left to the replay's watch.
     is_latest_per_key: bool,
     has_others: AtomicBool,
-    /// Whether one of those has a value, and no key at all.
+    /// Whether one of those has a value, and lacks the key by which records are told apart.
     has_keyless_others: AtomicBool,
     /// Whether the source may hold dead letters, even if they do not say so. A dead letter is stamped when it fails, so
     /// its timestamp does not place it among the target's records.
@@ -80,10 +80,9 @@ impl Visitor for KeyVisitor {
         let millis = record.wire_timestamp.saturating_add((self.written == Written::OnSource).into());
         let place = |order| if order == Order::Time { millis } else { record.offset.to_wire() };
         let keys = reader.keys(&self.topic, record, self.written);
-        if keys.is_keyless()
-            && (keys.is_doubtful || (!keys.has_business_field && record.value.is_some()))
-            && !is_in(cohort)
-        {
+        let is_untied =
+            if keys.has_business_field { keys.is_doubtful } else { keys.is_keyless() && record.value.is_some() };
+        if is_untied && !is_in(cohort) {
             self.shared.has_keyless_others.store(true, Ordering::Relaxed);
         }
         let is_unordered = self.shared.may_be_dead_letters && self.written == Written::OnTarget && stamp.run.is_none();
@@ -192,6 +191,8 @@ impl<'a> NewerSearch<'a> {
             None => {
                 let first = self.sources.entry(partition).or_insert(offset..offset);
                 first.end = if first.end == offset { offset.plus(1) } else { first.end };
+                // An earlier replay's copy is as old as its original.
+                let (partition, offset) = item.original.unwrap_or(item.record);
                 (partition as u64, offset.to_wire())
             }
         };
@@ -204,9 +205,10 @@ impl<'a> NewerSearch<'a> {
         let may_move = may_move || (origin.is_none() && self.has_others_in_other_partitions);
         let may_move =
             may_move || (origin.is_none() && item.key_hash.is_some_and(|hash| today(hash) != partition as usize));
-        self.is_spread |= item.keys.has_business_field || item.keys.is_keyless() || may_move;
+        self.is_spread |= item.keys.has_business_field || item.keys.is_keyless() || may_move || item.original.is_some();
         self.earliest_millis = self.earliest_millis.min(item.timestamp_millis);
-        let is_timed = item.keys.has_business_field || may_move || self.setup.has_other_target();
+        let is_timed = (item.keys.has_business_field || may_move || self.setup.has_other_target())
+            && (item.original.is_none() || origin.is_some());
         for id in item.keys.ids_as_replayed() {
             self.noted.push((KeyMark::new(id, Order::Offset { log }, place), item.record));
             self.noted.extend(is_timed.then(|| (KeyMark::new(id, Order::Time, item.timestamp_millis), item.record)));

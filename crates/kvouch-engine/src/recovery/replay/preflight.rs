@@ -103,6 +103,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         plan.log_ends = ends(setup, &targets, &topics, latest_per_key).await?;
         plan.hazards.extend(other_groups(setup, &topics).await);
         plan.hazards.extend(mirrors(setup, &topics).await);
+        plan.hazards.extend(unsearched_topics(setup, &topics).await);
         let newer = search.finish(&targets, sendable.clone(), latest_per_key, is_resumed).await;
         let copied = newer.as_ref().map(|newer| newer.copied.clone()).unwrap_or_default();
         match newer {
@@ -204,6 +205,25 @@ fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
             format!("{cause}, so a newer record of the same thing can't be ruled out: {remedy}"),
         )
     })
+}
+
+/// The group may have had a key's newer record from another of its topics, as where the source holds retries or dead
+/// letters that do not name their first topic.
+async fn unsearched_topics(setup: &ReplaySetup, targets: &[Text]) -> Option<Concern> {
+    let (fields, group) = (&setup.runs.catalogue.fields, setup.started.run.contract.consumer_group.as_deref()?);
+    let is_searched = |topic: &str| topic == setup.topic() || targets.iter().any(|target| **target == *topic);
+    let key_of = |topic: &str| fields.get(topic)?.business_key.as_ref();
+    let key = key_of(setup.topic()).or_else(|| targets.iter().find_map(|target| key_of(target)))?;
+    let commits = setup.target.group_commits(&group.into()).await.ok()?;
+    let has_commit = |topic: &str| commits.keys().any(|(own, _)| **own == *topic);
+    // Where the group reads the source itself, that is the topic which holds the keys' history.
+    (!has_commit(setup.topic())).then_some(())?;
+    let others = fields.keys().filter(|topic| !is_searched(topic) && key_of(topic) == Some(key) && has_commit(topic));
+    let others = Some(words::list(others)).filter(|names| !names.is_empty())?;
+    let reason = format!(
+        "group {group} also reads {others}, with the same business key, so a newer record there can't be ruled out"
+    );
+    Some(Concern::unknown(Hazard::NewerRecords, reason))
 }
 
 fn other_partitions(setup: &ReplaySetup, targets: &Targets) -> Option<Concern> {

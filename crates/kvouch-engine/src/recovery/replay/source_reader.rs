@@ -38,6 +38,8 @@ pub(super) struct ReplayRecord {
     pub record: (i32, Offset),
     /// Where the record has failed, by its headers: a topic, and perhaps a partition and an offset.
     pub origin: Option<(Text, Option<i32>, Option<Offset>)>,
+    /// The source's record of which it is an earlier replay's copy.
+    pub original: Option<(i32, Offset)>,
     /// Whether it has been in yet another topic, as in a chain of retries.
     pub has_earlier_topic: bool,
     /// The hash of its Kafka key, by which Java's producer would partition it.
@@ -109,7 +111,8 @@ impl Visitor for CopyVisitor {
             return;
         }
         let before = earlier.iter().filter(|sent| sent.contains(partition, record.offset)).count() as u64;
-        let attempt = Stamp::of(record.headers()).attempts.saturating_add(before + 1);
+        let stamp = Stamp::of(record.headers());
+        let attempt = stamp.attempts.saturating_add(before + 1);
         let start = self.bodies.len();
         if record.bytes + MOST_ADDED_BYTES > *bodiless_within {
             let (origin, mut digits) = (&mut self.origin.0, itoa::Buffer::new());
@@ -132,6 +135,7 @@ impl Visitor for CopyVisitor {
                 record.headers(),
                 [topic, failed_at.map_or(topic, |place| place.topic)],
             ),
+            original: stamp.copied_from(topic),
             key_hash: record.key.map(|key| murmur2(key, KAFKA_SEED)),
             keys: keys.keys(failed_at.map_or(topic, |place| place.topic), record, Written::OnSource),
             timestamp_millis: record.wire_timestamp,

@@ -128,3 +128,13 @@ fn a_consumer_that_dies_before_its_first_commit_pages() -> Result<()> {
     assert!(scene.kafka.commits(scene.name)?.is_empty());
     Ok(())
 }
+
+#[test]
+fn an_old_record_behind_an_open_transaction_is_overdue() -> Result<()> {
+    let scene = Scene::backlog("behind-open", 10, 0)?;
+    let transaction = scene.kafka.begin_transaction(scene.name)?;
+    transaction.produce(scene.records(1))?;
+    scene.kafka.produce(scene.records(5).aged(3 * HOUR))?;
+    assert_eq!(scene.lag("--sla 1h --sample 0s")?.only(VIOLATION).cause.as_deref(), Some("overdue"));
+    transaction.abort()
+}

@@ -100,6 +100,6 @@ fn a_key_that_every_row_has_is_counted_in_little_memory() -> Result<()> {
     incident.configure(json!({ "databases": { "shop": "sqlite:shop.db" }, "checks": { "skewed": check } }))?;
     incident.start("run", 1, json!({ "/reconciliation/checks": ["skewed"] }))?;
     incident.apply("run", 0..1)?;
-    assert!(says(192, &mut incident.command("verdict run -o json"), VIOLATION, "79998 rows repeat a key"));
+    assert!(says(192, &mut incident.command("verdict run -o json"), VIOLATION, "repeated in 79998 rows"));
     Ok(())
 }

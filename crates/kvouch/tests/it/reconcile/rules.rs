@@ -334,3 +334,18 @@ fn a_row_for_a_replays_copy_beside_that_of_its_original_is_repeated() -> Result<
     assert_eq!(sink.brief("")?, "different, repeated");
     Ok(())
 }
+
+#[test]
+fn a_nested_field_that_is_renamed_and_repeats_behind_retention_get_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let values =
+        [1, 2, 3, 4].map(|id| format!(r#"{{"id": {id}, "in": {{"{}": 1}}}}"#, if id == 1 { "n" } else { "m" }));
+    let records = Vec::from_iter(["1", "2", "3", "4"].into_iter().zip(values.iter().map(String::as_str)));
+    let sink = Sink::new("nested_renamed", &database, COLUMNS, &records, "(1, 1), (2, NULL), (3, NULL), (4, NULL)")?;
+    assert_eq!(sink.brief("--column n=value:/in/n")?, "inconclusive columns");
+
+    let sink = Sink::new("trimmed_repeats", &database, "id INTEGER, n INTEGER", &[ONE, TWO], "(2, 20), (2, 20)")?;
+    sink.scene.kafka.delete_records("trimmed_repeats", 0, 1)?;
+    assert_eq!(sink.brief("")?, "inconclusive keys");
+    Ok(())
+}

@@ -218,3 +218,17 @@ fn a_server_that_is_replaced_by_mistake_pages_again_once_the_other_has_ended() -
     scene.produce(5)?;
     receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")]).map(drop)
 }
+
+#[test]
+fn a_name_that_leads_to_another_kafka_after_a_restart_pages() -> Result<()> {
+    let (other, receiver) = (kvouch_testbed::Cluster::builder().start()?, Webhook::start(None)?);
+    let config = |bootstrap: String| {
+        format!("clusters: {{main: {{bootstrap_servers: '{bootstrap}'}}}}\nnotify: [{{webhook: '{}'}}]", receiver.url())
+    };
+    let mut server = Server::start(&config(shared().bootstrap()), "-g moved-* -t none-*")?;
+    server.sweeps(2)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(&config(other.bootstrap()))?;
+    server.launch()?;
+    receiver.wait_for_alert(&[("alert", "cluster_changed"), ("severity", "page")]).map(drop)
+}

@@ -204,3 +204,15 @@ fn a_record_in_an_open_transaction_holds_an_older_one_and_supersedes_nothing() -
     assert_eq!(incident.replay(HOLDS, "run --latest-per-key")?["republished"], 2);
     Ok(())
 }
+
+#[test]
+fn an_earlier_replays_copy_in_the_cohort_is_as_old_as_its_original() -> Result<()> {
+    let (incident, name) = (Incident::new("live-copied", 0)?, "live-copied");
+    write(name, 0, vec![update("a", 1), update("a", 2)])?;
+    incident.start("first", 1, to(name, json!({})))?;
+    incident.replay(HOLDS, "first --allow newer-records")?;
+    incident.start("second", 3, to(name, json!({})))?;
+    assert_eq!(held(&incident.replay(HOLDS, "second --latest-per-key")?), ["superseded 0:0-0 0:2-2"]);
+    assert_eq!(values(name, 0)?.last(), Some(&update("a", 2).value));
+    Ok(())
+}
