@@ -87,6 +87,11 @@ impl Gap {
     }
 }
 
+/// The gap for so many things, unless there are none.
+pub fn if_any(count: u64, gap: impl FnOnce() -> Gap) -> Option<Gap> {
+    (count > 0).then(|| gap().counting(count))
+}
+
 /// The gaps of one verdict, each once, and those that block a pass first.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage(Vec<Gap>);

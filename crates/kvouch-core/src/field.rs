@@ -30,7 +30,7 @@ pub trait Headers<'a>: Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {}
 impl<'a, T: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>> Headers<'a> for T {}
 
 impl Field {
-    /// That of a header, or of a value's innermost field.
+    /// The header's name, or the pointer's last segment.
     pub fn name(&self) -> Option<&str> {
         match self {
             Self::Key => None,

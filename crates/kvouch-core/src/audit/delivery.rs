@@ -16,9 +16,6 @@ use super::{AuditParams, Finding, Group, GroupCommit, Report};
 use crate::finding::Kind;
 use crate::{Offset, Text};
 
-/// How long after its start a member may still be joining its group.
-const JOINING_MILLIS: i64 = 10_000;
-
 /// What is known of a group and its members, for all partitions.
 pub(super) struct GroupContext<'a> {
     pub info: &'a Group,
@@ -32,8 +29,6 @@ pub(super) struct GroupContext<'a> {
     has_read_backlog: bool,
     /// When a member's receipt first mentioned the topic.
     on_topic_since: Option<i64>,
-    /// When the first such member started. A subscription by pattern finds a new topic only after a while.
-    running_since: Option<i64>,
     /// When such a member, or one on `latest` that has had no record of any topic, first said goodbye.
     first_left_at: Option<i64>,
 }
@@ -65,7 +60,6 @@ impl<'a> GroupContext<'a> {
             receipt_gaps,
             silent: group.roster.iter().flat_map(|roster| roster.without_receipts(own().map(|(_, one)| one))).collect(),
             on_topic_since,
-            running_since: own().filter(|(_, one)| one.has_topic()).map(|(_, one)| one.life().from).min(),
             first_left_at: own()
                 .filter(|(_, one)| one.has_topic() || (one.starts_at_latest && !one.has_any_topic))
                 .filter_map(|(_, one)| one.closed_at)
@@ -78,9 +72,8 @@ impl<'a> GroupContext<'a> {
 
     /// Treats the group as new to the topic at `millis`, since its earlier receipts may have been ignored.
     pub fn heard_from(self, millis: i64) -> Self {
-        let [on_topic_since, running_since, first_left_at] =
-            [self.on_topic_since, self.running_since, self.first_left_at].map(|at| Some(at?.max(millis)));
-        Self { on_topic_since, running_since, first_left_at, ..self }
+        let [on_topic_since, first_left_at] = [self.on_topic_since, self.first_left_at].map(|at| Some(at?.max(millis)));
+        Self { on_topic_since, first_left_at, ..self }
     }
 
     /// Takes the claims on all partitions.
@@ -94,7 +87,6 @@ impl<'a> GroupContext<'a> {
     /// Whether the group had begun on the topic when a record got this timestamp, allowing for the clocks' difference.
     fn was_there(&self, stamped: i64) -> bool {
         self.on_topic_since.is_some_and(|since| stamped > since + SKEW_MILLIS)
-            || self.running_since.is_some_and(|since| stamped > since + JOINING_MILLIS)
             || self.first_left_at.is_some_and(|left| stamped > left)
     }
 

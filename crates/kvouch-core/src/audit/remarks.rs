@@ -104,7 +104,7 @@ pub(super) fn remark(groups: &[Group], params: &AuditParams, needs_clients: bool
         let aborted = group.aborted_received;
         report.coverage.extend((aborted > 0).then(|| {
             let records = words::counted(aborted, "aborted record");
-            let detail = format!("{records} that group {id} received besides, since it is not read_committed");
+            let detail = format!("the {records} that group {id} has received, since it is not read_committed");
             Gap::listed(What::Records, detail).counting(aborted)
         }));
         let compacted = group.compacted_unreceived;

@@ -44,7 +44,8 @@ impl WindowPairs {
             target.windows.get(*slot).is_none_or(|other| other.checksum != window.checksum)
         };
         let unequal = source.windows.iter().filter(differs).count();
-        if source.whole == target.whole && commits.is_none() && (unequal == 0 || unequal * 2 > source.windows.len()) {
+        let most_differ = unequal * 2 > source.windows.len();
+        if source.whole == target.whole && commits.is_none() && (unequal == 0 || most_differ) {
             let extent =
                 |side: &Summary| side.extent.map(|(first, last)| Extent { first, last, records: side.whole.count });
             let extents = Sides { source: extent(&source), target: extent(&target) };

@@ -12,8 +12,8 @@ const REMEMBERED_SECONDS: f64 = 1800.0;
 
 #[derive(Debug, Clone)]
 struct Attempts {
-    /// A single member may be somebody who looks at a topic, and has no wish to commit. It counts only if it is expected.
-    counts: bool,
+    /// A single member may be somebody who looks at a topic, and has no wish to commit. It is a consumer only if it is expected.
+    is_consumer: bool,
     last_member: u32,
     last_seen: Timestamp,
 }
@@ -29,16 +29,16 @@ impl UncommittedTopics {
                 self.0.remove(&topic.topic);
             } else if let Some(owner) = topic.partitions.iter().find_map(|one| one.owner.as_ref()) {
                 let (last_member, before) = (member_key(&owner.consumer_id), self.0.get(&topic.topic));
-                let counts =
-                    before.is_some_and(|one| one.counts || one.last_member != last_member) || is_expected(&topic.topic);
-                self.0.insert(topic.topic.clone(), Attempts { counts, last_member, last_seen: sample.at });
+                let is_consumer = before.is_some_and(|one| one.is_consumer || one.last_member != last_member)
+                    || is_expected(&topic.topic);
+                self.0.insert(topic.topic.clone(), Attempts { is_consumer, last_member, last_seen: sample.at });
             }
         }
         self.0.retain(|_, one| sample.at.seconds_since(one.last_seen) < REMEMBERED_SECONDS);
     }
 
     pub fn remembered(&self) -> impl Iterator<Item = &Text> {
-        self.0.iter().filter(|(_, one)| one.counts).map(|(topic, _)| topic)
+        self.0.iter().filter(|(_, one)| one.is_consumer).map(|(topic, _)| topic)
     }
 
     pub fn is_empty(&self) -> bool {

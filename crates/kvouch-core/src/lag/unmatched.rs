@@ -6,6 +6,8 @@ use crate::pattern::{Pattern, Selection};
 
 /// Comparing names is slow, so only this many backlogs, the oldest, are tried for a likeness.
 const MOST_CANDIDATES: usize = 1000;
+/// In letters. Names such as `shop-eu` and `shop-us` differ by no more.
+const MORE_SPECIFIC_BY: usize = 2;
 const HOW_NAMES_MATCH: &str = "Names are globs, and letter case counts";
 
 #[derive(Debug, Clone)]
@@ -79,19 +81,19 @@ fn is_watched(pattern: Option<&Pattern>, chosen: &Selection) -> bool {
     chosen.is_all() || pattern.and_then(Pattern::exact).is_some_and(|name| chosen.matches(name))
 }
 
-/// A backlog whose own SLA spells as much of its names out is not the one that was meant.
+/// A backlog that already has an SLA about as specific is not the one that was meant.
 fn may_mean(policies: &Policies, rule: &Rule, report: &TopicReport) -> bool {
     let (group, topic) = (&*report.group_id, report.topic.as_deref().unwrap_or_default());
     let letters = |rule: &Rule| rule.group.iter().chain(&rule.topic).map(Pattern::letter_count).sum::<usize>();
-    let own = policies.rule_index(group, topic).map_or(0, |index| letters(&policies.rules[index]));
+    let letters_in_applied = policies.rule_index(group, topic).map_or(0, |index| letters(&policies.rules[index]));
     // A topic's name under `group`, or the other way round, is a slip too.
     let is_like = |pattern: &Option<Pattern>, name, other| {
         pattern.as_ref().is_none_or(|one| one.matches(name) || one.matches(other) || one.resembles(name))
     };
     let has_other_topic =
-        own == 0 && rule.group.as_ref().is_some_and(|one| one.letter_count() > 0 && one.matches(group));
+        letters_in_applied == 0 && rule.group.as_ref().is_some_and(|one| one.letter_count() > 0 && one.matches(group));
     let is_alike = is_like(&rule.group, group, topic) && is_like(&rule.topic, topic, group);
-    has_other_topic || (is_alike && (own == 0 || own + 2 < letters(rule)))
+    has_other_topic || (is_alike && (letters_in_applied == 0 || letters_in_applied + MORE_SPECIFIC_BY < letters(rule)))
 }
 
 fn names(rule: &Rule) -> String {

@@ -83,9 +83,10 @@ impl KeyHistory {
                 return false;
             }
             // A replay's copy and its original are one event, and have one row.
-            _ if record.place != Some(record.position) && self.due_count + self.pending_count > 0 => {}
-            Standing::Due => self.due_count += 1,
-            Standing::Pending => self.pending_count += 1,
+            _ if record.place.is_some_and(|place| place != record.position)
+                && self.due_count + self.pending_count > 0 => {}
+            Standing::Due if record.place.is_some() || self.due_count == 0 => self.due_count += 1,
+            Standing::Due | Standing::Pending => self.pending_count += 1,
         }
         let is_last = keep_newer(&mut self.last, record);
         (self.is_unordered, self.has_unmatched_record) =

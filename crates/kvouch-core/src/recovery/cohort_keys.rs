@@ -38,7 +38,7 @@ impl Extend<usize> for KeySet {
 
 #[derive(Debug, Default)]
 pub struct CohortKeys {
-    /// That of the field which holds the keys.
+    /// The name of the business key's field.
     name: Option<String>,
     positions: HashMap<u64, u32>,
     /// Keys whose last record is a tombstone, and which therefore belong in no table.

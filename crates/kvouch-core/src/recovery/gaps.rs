@@ -4,7 +4,7 @@ use super::account::CLOCK_SKEW_MINUTES;
 use super::{
     CheckReport, CheckResult, CheckSource, Figures, Findings, Hazard, NotCovered, Records, ReplayState, Waiver,
 };
-use crate::coverage::{Coverage, Gap, What};
+use crate::coverage::{Coverage, Gap, What, if_any};
 use crate::words::{count, counted, list_all, list_some};
 
 const MOST_COLUMNS: usize = 8;
@@ -24,10 +24,6 @@ impl From<&Gap> for NotCovered {
 fn first_of(records: &Records) -> String {
     let first = records.iter().take(MOST_RANGES).map(|(partition, offset)| format!("{partition}:{offset}"));
     format!("{}{}", Vec::from_iter(first).join(" "), if records.count() > MOST_RANGES as u64 { " ..." } else { "" })
-}
-
-fn if_any(number: u64, gap: impl FnOnce() -> Gap) -> Option<Gap> {
-    (number > 0).then(|| gap().counting(number))
 }
 
 impl Findings {
@@ -180,7 +176,10 @@ fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
             (check.checked.is_some() && !check.columns.is_empty()).then(|| {
                 Gap::listed(
                     What::Columns,
-                    format!("other values than {}, which {name} compares", list_some(&check.columns, MOST_COLUMNS)),
+                    format!(
+                        "columns that {name} does not compare: it has only {}",
+                        list_some(&check.columns, MOST_COLUMNS)
+                    ),
                 )
             }),
             check.checked.as_ref().and_then(|checked| weak_sides(name, &checked.sources)),

@@ -201,7 +201,7 @@ impl Auditor {
         let unstarted =
             others.iter().filter(|group| group.commits.is_empty() && group.is_assigned).map(|Group { id, .. }| {
                 let detail =
-                    format!("group {id} has a member on the topic, and neither a commit nor a receipt: exclude it if it only looks");
+                    format!("group {id} has a member on the topic, and neither a commit nor a receipt: if it only inspects the topic, pass --exclude-group");
                 // A server would raise a ticket whenever somebody looks at the topic.
                 Gap { blocks_pass: !is_continuous, ..Gap::listed(What::Groups, detail) }
             });

@@ -1,11 +1,11 @@
 //! Everything that `serve` watches: one file for each kind of job.
 
 mod audit;
+mod config_names;
 mod history;
 mod mirror;
 mod mirror_glob;
 mod recovery;
-mod routes;
 mod server_alerts;
 mod sweep;
 

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
-use kvouch_core::lag::{SLA_CHANGED, Unmatched};
-use kvouch_core::pattern::Pattern;
+use kvouch_core::lag::Unmatched;
 use kvouch_core::{Timestamp, words};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
@@ -19,11 +18,8 @@ pub(super) struct ServerAlerts {
     pub alerts: Alerts,
     store_failing_since: Option<Timestamp>,
     configs_differ_since: Option<Timestamp>,
-    /// Whether a change of the SLAs has ended a page, and a name has matched nothing ever since.
-    has_ended_page: bool,
-    /// That of the Kafka cluster which was last swept.
+    /// The id of the Kafka cluster that was last swept.
     pub cluster_id: Option<String>,
-    unfound_since: Option<Timestamp>,
 }
 
 impl ServerAlerts {
@@ -84,31 +80,15 @@ impl ServerAlerts {
         }
     }
 
-    /// `unfound` are the names given to `--group` that match nothing. A consumer that is starting gets `patience_seconds`.
-    pub fn unfound_groups(&mut self, now: Timestamp, unfound: &[&Pattern], patience_seconds: f64) -> Option<Unmatched> {
-        self.unfound_since = (!unfound.is_empty()).then(|| self.unfound_since.unwrap_or(now).min(now));
-        let message =
-            format!("--group {} matches nothing: a name is mistyped, or the group has gone", words::list(unfound));
-        (now.seconds_since(self.unfound_since?) >= patience_seconds).then_some(Unmatched { message, is_urgent: true })
-    }
-
-    /// `unmatched` is none where the sweep may have missed groups. `others` are the sweep's other changes.
-    pub fn observe_names(
-        &mut self,
-        now: Timestamp,
-        mut unmatched: Option<Vec<Unmatched>>,
-        others: &[Alert],
-    ) -> Vec<Alert> {
-        self.has_ended_page |=
-            others.iter().any(|one| one.details.severity == Severity::Page && one.details.reason == SLA_CHANGED);
-        self.has_ended_page &= unmatched.as_ref().is_none_or(|all| !all.is_empty());
+    /// `unmatched` is none where the sweep may have missed groups.
+    pub fn observe_names(&mut self, now: Timestamp, mut unmatched: Option<Vec<Unmatched>>) -> Vec<Alert> {
         unmatched.iter_mut().for_each(|all| all.sort_by_key(|one| !one.is_urgent));
         let (subject, kind, mut changed) = (Subject::default(), AlertKind::NameUnmatched, Vec::new());
         let signal = match unmatched.as_deref() {
             None => Signal::Unknown,
             Some([]) => Signal::Good,
             Some([first, rest @ ..]) => {
-                let severity = if first.is_urgent || self.has_ended_page { Severity::Page } else { Severity::Ticket };
+                let severity = if first.is_urgent { Severity::Page } else { Severity::Ticket };
                 if self.alerts.firing(kind).is_some_and(|(_, firing)| firing.severity < severity) {
                     changed.extend(self.alerts.withdraw(&subject, kind, now, "not put right: it is now a page"));
                 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use kvouch_core::alert::{Alert, AlertKind, AlertSource, Subject};
 use kvouch_core::checkpoint::{self, CheckpointError};
-use kvouch_core::lag::{self, Status, TopicReport};
+use kvouch_core::lag::{self, TopicReport};
 use kvouch_core::replicas::{self, LogReport};
 use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::{Address, Cluster, Notice};
@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::config_names::{ConfigNames, Swept};
 use super::history::HistorySampler;
-use super::routes::{stranded, unmatched_in_routes};
 use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, ServerAlerts};
 use crate::Clock;
 use crate::json::{EventJson, to_text, trail_entry};
@@ -30,8 +30,6 @@ const STORE_KEY: &str = "store";
 /// Has a checkpoint only while the server has a receiver.
 pub const NOTIFIES_KEY: &str = "store:notifies";
 const CLUSTER_ID_KEY: &str = "store:cluster_id";
-/// How long a consumer that starts with the server may take to show.
-const LEAST_START_SECONDS: f64 = 60.0;
 const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
@@ -147,6 +145,7 @@ pub struct SweepJob {
     lag: lag::Monitor,
     replicas: replicas::Monitor,
     own_alerts: ServerAlerts,
+    names: ConfigNames,
     has_receivers: bool,
     /// Those of the last sweep.
     policies: lag::Policies,
@@ -179,6 +178,7 @@ impl Job for SweepJob {
         let (lag, replicas, own_alerts, policies, history, sweeps, failed_sweeps, logged) = Default::default();
         Self {
             id: id.clone(),
+            names: ConfigNames::default(),
             has_receivers: false,
             lag,
             replicas,
@@ -315,24 +315,12 @@ impl Job for SweepJob {
             store_problem.as_deref(),
             status.configs_differ,
         ));
-        let in_routes = unmatched_in_routes(
-            context,
-            (cluster, &options.policies),
-            &lag.findings.reports,
-            &replicas.findings.reports,
-            || self.alerts(lag.at),
-        );
-        let found = lag.findings.reports.iter().filter(|one| one.status != Status::NotFound).map(|one| &*one.group_id);
-        let patience = options.policies.all().map(lag::Policy::stall_after_seconds).fold(f64::INFINITY, f64::min);
-        let unfound = self.own_alerts.unfound_groups(
-            lag.at,
-            &options.scope.groups.unmatched(found),
-            patience.max(LEAST_START_SECONDS),
-        );
-        let unmatched =
-            lag.unmatched_slas.map(|in_slas| [in_slas, in_routes, Vec::from_iter(unfound), stranded(context)].concat());
+        let (reports, logs) = (&lag.findings.reports, &replicas.findings.reports);
+        let swept = Swept { at: lag.at, cluster, policies: &options.policies, lag: reports, logs, changed: &alerts };
+        let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
+        let unmatched = lag.unmatched_slas.map(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
-        alerts.extend(self.own_alerts.observe_names(lag.at, unmatched, &alerts));
+        alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
         self.has_receivers = !context.outbox.receivers().is_empty();
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());

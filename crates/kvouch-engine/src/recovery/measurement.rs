@@ -20,6 +20,12 @@ use super::checks::{CheckContext, Checked, run_check};
 use super::runs::{Runs, Started};
 use super::{CouldNotRun, Result};
 
+/// How much older than each of these an export may seem. One is often made just before a start, and a consumer has a
+/// clock of its own.
+const START_SKEW_SECONDS: f64 = 300.0;
+const REPLAY_SKEW_SECONDS: f64 = 2.0;
+const CONSUMER_SKEW_SECONDS: f64 = 30.0;
+
 /// What a verdict has found outside the decision log.
 #[derive(Clone, Default)]
 pub(super) struct Measurement {
@@ -74,9 +80,17 @@ impl Runs {
         let (Started { run, frozen, .. }, loaded) = (started, OnceCell::new());
         let (mut checks, mut covered) = (Vec::new(), <[KeySet; 2]>::default());
         let events = [
-            (Some(frozen.scan.planned_at), "the run began", 300.0),
-            (self.replay_progress(started.key).await?.map(|replay| replay.started_at), "the replay began", 2.0),
-            (account.progress.last_at.filter(|_| account.figures.undated == 0), "the last decision was made", 30.0),
+            (Some(frozen.scan.planned_at), "the run began", START_SKEW_SECONDS),
+            (
+                self.replay_progress(started.key).await?.map(|replay| replay.started_at),
+                "the replay began",
+                REPLAY_SKEW_SECONDS,
+            ),
+            (
+                account.progress.last_at.filter(|_| account.figures.undated == 0),
+                "the last decision was made",
+                CONSUMER_SKEW_SECONDS,
+            ),
         ];
         for name in run.contract.own_checks() {
             let Some(named @ (_, check)) = self.catalogue.checks.get_key_value(name) else {

@@ -60,7 +60,7 @@ pub(super) async fn run(
         found.note(&Vec::from_iter(key.iter().map(String::as_bytes)), |_| mismatch);
     }
     spill.check().map_err(|error| error.to_string())?;
-    let is_of_source = topics.of_run.first().is_some_and(|source| **source == *check.topic);
+    let is_of_source = *cluster == topics.usual && topics.of_run.first().is_some_and(|source| **source == *check.topic);
     let is_pending =
         |(partition, offset): (i32, _)| due_until.get(partition as usize).is_some_and(|due| *due <= Some(offset));
     let waiting = (is_of_source && tally.pending > 0 && topics.cohort.iter().any(is_pending))

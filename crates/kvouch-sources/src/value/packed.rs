@@ -7,7 +7,8 @@ pub enum Tag {
     /// The record has no such field.
     Absent,
     Typed,
-    /// A number, a truth value or JSON in a column of text, which may spell it in another way.
+    /// It was converted to fit: a number, a truth value or JSON for a column of text, which may spell it in another way; a
+    /// document that came inside a string; or a whole number that a double has rounded.
     Untyped,
     /// It is not of the column's type, and is kept as it was written.
     Misfit,

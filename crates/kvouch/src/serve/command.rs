@@ -78,7 +78,7 @@ impl ServeArgs {
                 // A file that is cut short looks just like this.
                 if notifies && setup.plan.receivers.is_empty() {
                     return Err(Failure::bad_input(
-                        "it has no receiver any more: if that is meant, restart the server",
+                        "the new config has no receiver: if that is meant, restart the server",
                     ));
                 }
                 notifies = !setup.plan.receivers.is_empty();

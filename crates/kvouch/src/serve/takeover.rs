@@ -20,32 +20,36 @@ const STORE_WAIT: Duration = Duration::from_secs(2);
 /// Set for a process that has been replaced.
 const STANDBY: &str = "KVOUCH_INTERNAL_STANDBY";
 /// A newcomer needs a moment to tell the store that it watches, and so does one that is being restarted.
-const LOOKS_UNWATCHED: u32 = 5;
+const UNWATCHED_POLLS_TO_RESUME: u32 = 8;
 
 /// Starts this process anew, which ends all its work and frees its port. It returns only if that fails.
 pub fn stand_by() -> std::io::Error {
-    match std::env::current_exe() {
-        Ok(program) => Command::new(program).args(std::env::args_os().skip(1)).env(STANDBY, "1").exec(),
-        Err(error) => error,
-    }
+    // After an upgrade in place, only the name that the program was started by still leads to it.
+    let mut words = std::env::args_os();
+    Command::new(words.next().unwrap_or_default()).args(words).env(STANDBY, "1").exec()
 }
 
 pub fn is_standing_by() -> bool {
     std::env::var_os(STANDBY).is_some()
 }
 
+/// Ends once one of the clusters has no server.
 pub async fn wait_until_unwatched(store: &Store, clusters: &[&str]) {
     tracing::warn!("another server has taken over this store: this one stands by until that ends");
-    let mut looks = 0;
-    while looks < LOOKS_UNWATCHED {
+    let mut polls = 0;
+    while polls < UNWATCHED_POLLS_TO_RESUME {
         sleep(Duration::from_secs(1)).await;
-        looks += 1;
+        let mut are_all_watched = true;
         for cluster in clusters {
-            if !matches!(timeout(STORE_WAIT, store.is_watched(cluster, Clock::default().now())).await, Ok(Ok(false))) {
-                looks = 0;
-            }
+            are_all_watched &= is_watched(store, cluster).await;
         }
+        polls = if are_all_watched { 0 } else { polls + 1 };
     }
+}
+
+/// The other server may have failed with the store, so a store that does not answer vouches for nothing.
+async fn is_watched(store: &Store, cluster: &str) -> bool {
+    matches!(timeout(STORE_WAIT, store.is_watched(cluster, Clock::default().now())).await, Ok(Ok(true)))
 }
 
 /// A store that does not answer refuses nothing, since pages must go out without it.
@@ -71,7 +75,7 @@ pub async fn refuse_if_narrower(
             _ if !notifies && own().any(|key| key == NOTIFIES_KEY) => "has receivers, and this one has none".into(),
             _ => continue,
         };
-        if matches!(timeout(STORE_WAIT, store.is_watched(cluster, Clock::default().now())).await, Ok(Ok(true))) {
+        if is_watched(store, cluster).await {
             let failure = Failure::could_not_run(format!("another server on this store {does_more}"));
             return Err(failure.hint("give this one a store of its own, or stop the other first"));
         }

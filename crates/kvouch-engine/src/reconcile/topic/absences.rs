@@ -2,7 +2,7 @@
 
 use super::comparer::bit;
 
-/// A field that this many records in a row lack, up to the end, has gone.
+/// A field has gone if a partition's last so many records lack it, and it has come back nowhere.
 const RECORDS_WITHOUT: u64 = 3;
 
 /// Sets of columns are as in `Allowances`.
@@ -20,7 +20,8 @@ pub(super) struct Absences {
 pub(super) struct Presence {
     ever_present: u64,
     ever_absent: u64,
-    counts: Vec<u64>,
+    /// By column: the records that lack it, and how many of those have been added to the `Absences`.
+    counts: Vec<(u64, u64)>,
     optional: u64,
 }
 
@@ -32,22 +33,24 @@ impl Presence {
             self.optional |= self.ever_absent & bit(column);
         } else {
             self.ever_absent |= bit(column);
-            self.counts.resize(self.counts.len().max(column + 1), 0);
-            self.counts[column] += 1;
+            self.counts.resize(self.counts.len().max(column + 1), (0, 0));
+            self.counts[column].0 += 1;
         }
     }
 }
 
 impl Absences {
-    /// Takes the run's counts, so that it can go on and be added again.
+    /// The run may go on, and be added again.
     pub fn add(&mut self, run: &mut Presence) {
         self.counts.resize(self.counts.len().max(run.counts.len()), 0);
-        self.counts.iter_mut().zip(std::mem::take(&mut run.counts)).for_each(|(all, own)| *all += own);
-        self.gone |= run.ever_present & run.ever_absent;
+        for (column, (absent, added)) in run.counts.iter_mut().enumerate() {
+            self.counts[column] += *absent - std::mem::replace(added, *absent);
+            self.gone |= if *absent >= RECORDS_WITHOUT { run.ever_present & bit(column) } else { 0 };
+        }
         self.optional |= run.optional;
     }
 
     pub fn has_gone(&self, column: usize) -> bool {
-        self.gone & !self.optional & bit(column) != 0 && self.counts.get(column) >= Some(&RECORDS_WITHOUT)
+        self.gone & !self.optional & bit(column) != 0
     }
 }

@@ -235,7 +235,9 @@ impl Visitor for Extractor {
             let mut columns = bit(0);
             for column in mapping.key_columns..mapping.columns.len() {
                 let is_present = reader.put(column, staged);
-                self.presence.note(column, is_present);
+                if counts {
+                    self.presence.note(column, is_present);
+                }
                 if is_present {
                     scanned.has_column[column] = true;
                     columns |= bit(column);

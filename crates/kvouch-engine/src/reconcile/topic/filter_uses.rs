@@ -19,7 +19,7 @@ impl FilterUses {
             return;
         }
         for (position, one) in wanted.iter().enumerate().filter(|(at, _)| !self.matched.contains(&(filter, *at))) {
-            let slips = (one.len() / 2).min(2);
+            let slips = (one.len() / 4).min(2);
             let value = || String::from_utf8_lossy(value).to_lowercase();
             if strsim::osa_distance(&one.to_lowercase(), &value()) <= slips {
                 self.nearly_matched.insert((filter, position));

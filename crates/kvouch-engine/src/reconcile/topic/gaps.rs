@@ -1,46 +1,13 @@
 //! What the comparison of a topic with a table has not covered.
 
-use kvouch_core::coverage::{Coverage, Gap, What};
+use kvouch_core::coverage::{Coverage, Gap, What, if_any};
 use kvouch_core::reconcile::{Doubt, Mode};
-use kvouch_core::words::{counted, duration, list_some};
-use kvouch_sources::table::ColumnDefault;
+use kvouch_core::words::{counted, duration};
 
-use super::comparer::bit;
+use super::column_gaps::columns;
 use super::extractor::{Faulty, OLD_SECONDS, Scanned};
 use super::log::Log;
-use super::origin::plain_name;
-use super::{MappedColumn, Mapping, Origin, Surroundings, Tally, TopicCheck};
-
-/// A field whose name begins as a column's does, as `paidOn` and `paid_at`, is likely to be meant for it.
-const STEM_LETTERS: usize = 4;
-const MOST_NAMES: usize = 8;
-/// A column with one of these in its name is likely to say when the row was written.
-const BOOKKEEPING: [&str; 9] = ["creat", "updat", "modif", "insert", "load", "ingest", "sync", "process", "receiv"];
-const DELETE_MARKS: [&str; 10] = [
-    "deleted",
-    "isdeleted",
-    "deletedat",
-    "deletedon",
-    "removed",
-    "isremoved",
-    "removedat",
-    "archived",
-    "isarchived",
-    "archivedat",
-];
-
-fn if_any(count: u64, gap: impl FnOnce() -> Gap) -> Option<Gap> {
-    (count > 0).then(|| gap().counting(count))
-}
-
-/// As in "the columns a and b are".
-fn named<'a>(noun: &str, names: impl Iterator<Item = &'a String>, [one, several]: [&str; 2]) -> Option<String> {
-    match &Vec::from_iter(names)[..] {
-        [] => None,
-        [name] => Some(format!("the {noun} {name} {one}")),
-        names => Some(format!("the {noun}s {} {several}", list_some(names, MOST_NAMES))),
-    }
-}
+use super::{Mapping, Origin, Surroundings, Tally, TopicCheck};
 
 pub(super) fn coverage(
     check: &TopicCheck,
@@ -99,7 +66,7 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
 
 fn filter(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
     let left_out = if_any(scanned.filtered, || {
-        let lacking = match scanned.filter_uses.without_field {
+        let lacking = match scanned.filter_uses.without_field.min(scanned.filtered) {
             0 => String::new(),
             count => format!(", {count} of them because they lack its field"),
         };
@@ -130,10 +97,7 @@ fn deletions(log: &Log, tally: &Tally, around: &Surroundings<'_>) -> Vec<Option<
         if_any(rows, || match rows > deleted {
             true => Gap::blocking(
                 What::Deleted,
-                format!(
-                    "{} without a record, which is more than the log's {offsets} deleted can explain",
-                    counted(rows, "row")
-                ),
+                format!("{} without a record, while the log has deleted only {offsets}", counted(rows, "row")),
             ),
             false => {
                 Gap::listed(What::Deleted, format!("{} that may be older than the retained log", counted(rows, "row")))
@@ -174,7 +138,7 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
                 ),
             )
         }),
-        if_any(tally.lone_tombstones * u64::from(!log.has_lost_start() && !log.is_compacted), || {
+        if_any(tally.lone_tombstones * u64::from(!log.has_lost_start() && !log.may_be_compacted), || {
             let keys = counted(tally.lone_tombstones, "key");
             Gap::listed(
                 What::Records,
@@ -187,11 +151,6 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
     ]
 }
 
-fn is_bookkeeping(one: &MappedColumn) -> bool {
-    let name = plain_name(&one.column.name);
-    one.column.default == ColumnDefault::Generated || BOOKKEEPING.iter().any(|stem| name.contains(stem))
-}
-
 /// A group that has committed past an open transaction should have the rows of the records behind it.
 fn held_back(check: &TopicCheck, log: &Log, scanned: &Scanned) -> Option<Gap> {
     let count = log.offsets_held_back();
@@ -202,125 +161,6 @@ fn held_back(check: &TopicCheck, log: &Log, scanned: &Scanned) -> Option<Gap> {
             false => Gap::listed(What::Pending, detail),
         }
     })
-}
-
-fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
-    let others = || {
-        mapping
-            .columns
-            .iter()
-            .enumerate()
-            .skip(mapping.key_columns)
-            .filter(|(index, _)| Some(*index) != mapping.soft_delete)
-    };
-    let unseen = |is_needed: bool| {
-        let wanted = others().filter(move |(index, one)| {
-            one.found.is_none() && (one.given.is_some() || Some(*index) == mapping.version) == is_needed
-        });
-        wanted.map(|(_, one)| &one.column.name)
-    };
-    let is_ignored = |name: &&String| check.ignore.iter().any(|own| own.eq_ignore_ascii_case(name));
-    let has_values = scanned.records > scanned.tombstones + scanned.filtered;
-    // A table of nothing but its key has no other column to compare.
-    let is_blind = mapping.mode != Mode::Multiset
-        && others().all(|(_, one)| one.found.is_none() || one.is_coordinate())
-        && (others().count() > 0 || mapping.key_columns == 1);
-    let is_left_out = |field: &&String| mapping.left_out.iter().any(|column| plain_name(column) == plain_name(field));
-    let unread = scanned.unread_fields.keys().filter(|field| !is_left_out(field));
-    // A multiset's columns are chosen from the sample, which may have lacked a field.
-    let is_late = |column: &&String| {
-        !is_ignored(column) && scanned.unread_fields.keys().any(|field| plain_name(field) == plain_name(column))
-    };
-    let without_field = || others().map(|(_, one)| one).filter(|one| one.found.is_none() && one.given.is_none());
-    let is_mark = |one: &&MappedColumn| DELETE_MARKS.contains(&&*plain_name(&one.column.name));
-    let unused_mark =
-        without_field().find(is_mark).filter(|_| mapping.soft_delete.is_none() && mapping.mode == Mode::Latest);
-    let has_like_field = |one: &MappedColumn| {
-        let stem = |name: &str| String::from_iter(plain_name(name).chars().take(STEM_LETTERS));
-        unread.clone().any(|field| stem(field).len() > 2 && stem(&one.column.name).starts_with(&stem(field)))
-    };
-    let unmapped = without_field()
-        .filter(|one| !is_mark(one) && (!is_bookkeeping(one) || has_like_field(one)))
-        .map(|one| &one.column.name);
-    let has_nested =
-        mapping.columns.iter().any(|one| matches!(&one.given, Some(Origin::Value(path)) if path.len() > 1));
-    let spare =
-        named("field", unread.clone(), ["has", "have"]).or(has_nested.then(|| "a nested field may have".into()));
-    let unmapped = named("column", unmapped, ["is", "are"]).zip(spare);
-    let mut gaps = vec![
-        unused_mark.map(|one| {
-            let remedy = "name it as the soft-delete column, or ignore it";
-            Gap::blocking(What::Columns, format!("the column {} may mark rows as deleted: {remedy}", one.column.name))
-        }),
-        unmapped.filter(|_| !is_blind).map(|(columns, fields)| {
-            Gap::blocking(
-                What::Columns,
-                format!("{columns} in no record, while {fields} no column: map the columns, or ignore them"),
-            )
-        }),
-        (is_blind && has_values).then(|| {
-            Gap::blocking(
-                What::Columns,
-                "no column besides the key is in the records, so no value was compared: map one",
-            )
-        }),
-        named("column", unseen(true).filter(|_| has_values), ["is", "are"])
-            .map(|names| Gap::blocking(What::Columns, format!("{names} in no record: check the mapping"))),
-        named(
-            "column",
-            unseen(false).chain(mapping.left_out.iter().filter(|name| !is_ignored(name) && !is_late(name))),
-            ["is", "are"],
-        )
-        .map(|names| Gap::listed(What::Columns, format!("{names} in no record"))),
-        named("column", mapping.left_out.iter().filter(is_ignored), ["is", "are"])
-            .map(|names| Gap::listed(What::Columns, format!("{names} ignored"))),
-        named("column", mapping.left_out.iter().filter(is_late), ["is", "are"]).map(|names| {
-            Gap::blocking(
-                What::Columns,
-                format!("{names} in so few records that the mapping has missed it: map or ignore it"),
-            )
-        }),
-        named("field", unread, ["has", "have"]).map(|names| Gap::listed(What::Columns, format!("{names} no column"))),
-    ];
-    for (index, one) in others() {
-        let [rounded, defaulted] =
-            [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
-        let name = &one.column.name;
-        let apart = scanned.unread_fields.iter().find(|(_, seen_with)| *seen_with & bit(index) == 0);
-        gaps.push(apart.filter(|_| one.given.is_none() && matches!(one.found, Some(Origin::Value(_)))).map(
-            |(field, _)| {
-                let remedy = "if that is meant, map the column to its field";
-                Gap::blocking(
-                    What::Columns,
-                    format!("the field {field} is only in records that lack {name}, as after a renaming: {remedy}"),
-                )
-            },
-        ));
-        let absent = scanned.absences.counts.get(index).copied().filter(|_| one.found.is_some()).unwrap_or(0);
-        gaps.push(if_any(absent, || {
-            let records = counted(absent, "record");
-            match scanned.absences.has_gone(index) {
-                true => Gap::blocking(What::Columns, format!("{name} is in none of the last {records}, as after a renaming: if that is meant, ignore the column")),
-                false => Gap::listed(What::Columns, format!("{name} in {records} without its field")),
-            }
-        }).filter(|gap| gap.blocks_pass || defaulted == 0));
-        gaps.push(if_any(rounded, || {
-            Gap::listed(
-                What::Precision,
-                format!("the digits that the type of {name} rounds away, in {}", counted(rounded, "row")),
-            )
-        }));
-        gaps.push(if_any(defaulted, || {
-            Gap::listed(
-                What::Columns,
-                format!(
-                    "{name} in {} for which the field is absent, and the column has a default",
-                    counted(defaulted, "row")
-                ),
-            )
-        }));
-    }
-    gaps
 }
 
 fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {

@@ -129,7 +129,7 @@ impl Judge {
             topic: TopicFacts {
                 mode: mapping.mode,
                 has_lost_start: log.has_lost_start(),
-                is_compacted: log.is_compacted,
+                is_compacted: log.may_be_compacted,
                 has_keyless_values: scanned.keyless_values.count > 0 || scanned.has_keyless_undecodable,
                 has_keyless_tombstones: scanned.keyless_tombstones.count > 0
                     || (scanned.record_keys_differ && scanned.tombstones > 0),

@@ -27,8 +27,7 @@ pub(super) struct Log {
     pub starts: Vec<Offset>,
     /// The table should hold the records before this: the group's commit or, without a group, the log's end at the start.
     pub due_until: Vec<Option<Offset>>,
-    /// The first is set too where the topic's settings can't be read.
-    pub is_compacted: bool,
+    pub may_be_compacted: bool,
     pub is_known_compacted: bool,
     /// Set by `look_for_members`.
     pub is_group_gone: bool,
@@ -51,7 +50,7 @@ impl Log {
         let starts = Vec::from_iter(bounds.iter().map(|one| one.start));
         let compacted = cluster.storage(&topic).await.ok().map(|storage| storage.compacted);
         let mut log = Self {
-            is_compacted: compacted != Some(false),
+            may_be_compacted: compacted != Some(false),
             is_known_compacted: compacted == Some(true),
             due_until: bounds.iter().map(|one| Some(one.last_stable)).collect(),
             takes_whole_values: check.columns.values().any(|origin| *origin == Origin::Value(Vec::new())),

@@ -7,6 +7,7 @@
 
 mod absences;
 mod check;
+mod column_gaps;
 mod comparer;
 mod entry;
 mod extractor;

@@ -163,7 +163,8 @@ impl<'a> LiveWatch<'a> {
 
     /// A partition that has grown only by our own copies is not read, so a quiet target costs no fetch.
     pub async fn look(&mut self, newer: &mut NewerRecords, is_compacted: bool) -> Result<Look> {
-        let ends = try_join_all(self.logs.iter().map(|log| log_ends(&log.cluster, &log.topology, &log.topic))).await?;
+        let ends =
+            try_join_all(self.logs.iter().map(|log| partition_bounds(&log.cluster, &log.topology, &log.topic))).await?;
         let shared = Arc::new(Shared {
             run: self.setup.id().into(),
             source: self.setup.topic().into(),
@@ -227,7 +228,7 @@ impl<'a> LiveWatch<'a> {
 }
 
 /// The bounds of each partition of a topic. It waits for a leader that is being elected.
-pub(super) async fn log_ends(cluster: &Cluster, topology: &Topology, topic: &str) -> Result<Vec<Bounds>> {
+pub(super) async fn partition_bounds(cluster: &Cluster, topology: &Topology, topic: &str) -> Result<Vec<Bounds>> {
     let (topic, mut ends) = (topology.whole_topic(topic)?, Vec::new());
     for (index, bounds) in topic.partitions.clone().zip(cluster.log_bounds(topology, topic).await) {
         ends.push(if let Ok(bounds) = bounds { bounds } else { cluster.bounds_with_retries(topology, index).await? });

@@ -44,7 +44,7 @@ struct Shared {
     has_keyless_others: AtomicBool,
     /// Whether the source may hold dead letters, even if they do not say so. A dead letter is stamped when it fails, so
     /// its timestamp does not place it among the target's records.
-    may_be_dead_letters: bool,
+    timestamps_may_mislead: bool,
     is_order_unknown: AtomicBool,
     /// The run, if it has sent before. Its copies in doubt are dealt with elsewhere.
     resumed: Option<String>,
@@ -85,7 +85,8 @@ impl Visitor for KeyVisitor {
         if is_untied && !is_in(cohort) {
             self.shared.has_keyless_others.store(true, Ordering::Relaxed);
         }
-        let is_unordered = self.shared.may_be_dead_letters && self.written == Written::OnTarget && stamp.run.is_none();
+        let is_unordered =
+            self.shared.timestamps_may_mislead && self.written == Written::OnTarget && stamp.run.is_none();
         for id in keys.ids_as_newer(*is_compacted) {
             // Offsets order the records of the partition in which a dead letter has failed.
             let has = |order: &Order| self.shared.keys.lock().may_have(KeyMark::new(id, *order, 0));
@@ -144,7 +145,7 @@ pub(super) struct NewerSearch<'a> {
     passed_on: u64,
     /// Whether one key's records may lie in several partitions.
     is_spread: bool,
-    has_others_in_other_partitions: bool,
+    has_partitions_and_other_records: bool,
 }
 
 impl<'a> NewerSearch<'a> {
@@ -152,9 +153,9 @@ impl<'a> NewerSearch<'a> {
         let spill = Spill::new(Arc::new(SpillFile::new(std::env::temp_dir())));
         let (keys, (noted, sources, origins, keyless, is_spread)) = (NewerKeys::new(&spill), Default::default());
         let offsets: u64 = setup.bounds.iter().flatten().map(|bounds| bounds.high_watermark.past(bounds.start)).sum();
-        let has_others_in_other_partitions = setup.bounds.len() > 1 && offsets > setup.cohort.all().count();
+        let has_partitions_and_other_records = setup.bounds.len() > 1 && offsets > setup.cohort.all().count();
         Self {
-            has_others_in_other_partitions,
+            has_partitions_and_other_records,
             setup,
             spill,
             keys,
@@ -202,7 +203,7 @@ impl<'a> NewerSearch<'a> {
         // A record that is not where its key would go today may be from before partitions were added.
         let today = |hash: u32| (hash & 0x7fff_ffff) as usize % self.setup.bounds.len().max(1);
         // Where other records follow, a producer with another partitioner may have written them.
-        let may_move = may_move || (origin.is_none() && self.has_others_in_other_partitions);
+        let may_move = may_move || (origin.is_none() && self.has_partitions_and_other_records);
         let may_move =
             may_move || (origin.is_none() && item.key_hash.is_some_and(|hash| today(hash) != partition as usize));
         self.is_spread |= item.keys.has_business_field || item.keys.is_keyless() || may_move || item.original.is_some();
@@ -229,7 +230,7 @@ impl<'a> NewerSearch<'a> {
     ) -> Result<Newer> {
         self.keys.replayed(&self.noted);
         let (setup, target) = (self.setup, Arc::new(targets.topology.clone()));
-        let may_be_dead_letters =
+        let timestamps_may_mislead =
             !self.origins.is_empty() || (setup.has_other_target() && setup.to_cluster == setup.started.run.cluster);
         let shared = Arc::new(Shared {
             topic: setup.topic().into(),
@@ -242,7 +243,7 @@ impl<'a> NewerSearch<'a> {
             is_latest_per_key: finds_all,
             has_others: false.into(),
             has_keyless_others: false.into(),
-            may_be_dead_letters,
+            timestamps_may_mislead,
             is_order_unknown: false.into(),
             resumed: is_resumed.then(|| setup.id().into()),
             copied: Mutex::default(),
@@ -266,7 +267,7 @@ impl<'a> NewerSearch<'a> {
         let mut firsts = first_offsets(
             &setup.target,
             &target,
-            is_timed.then_some(if may_be_dead_letters { Timestamp::EPOCH } else { since }),
+            is_timed.then_some(if timestamps_may_mislead { Timestamp::EPOCH } else { since }),
         )
         .await?;
         let mut from =

@@ -9,7 +9,7 @@ use kvouch_core::{Text, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::live::log_ends;
+use super::live::partition_bounds;
 use super::mirrors::mirrors;
 use super::newer::{Newer, NewerSearch};
 use super::setup::{Remainder, ReplaySetup, check_targets, refuse_stopped};
@@ -148,12 +148,13 @@ async fn ends(setup: &ReplaySetup, targets: &Targets, topics: &[Text], latest_pe
     let mut ends = LogEnds::default();
     let end = |bounds: Bounds| if latest_per_key { bounds.last_stable } else { bounds.high_watermark };
     if setup.has_other_target() {
-        ends.source = log_ends(&setup.source, &setup.topology, setup.topic()).await?.into_iter().map(end).collect();
+        ends.source =
+            partition_bounds(&setup.source, &setup.topology, setup.topic()).await?.into_iter().map(end).collect();
     }
     for topic in topics {
         ends.targets.insert(
             topic.to_string(),
-            log_ends(&setup.target, &targets.topology, topic).await?.into_iter().map(end).collect(),
+            partition_bounds(&setup.target, &targets.topology, topic).await?.into_iter().map(end).collect(),
         );
     }
     Ok(ends)
@@ -182,8 +183,8 @@ fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
         ),
         (
             newer.passed_on > 0,
-            format!("{} came from yet another topic", records(newer.passed_on)),
-            "look there for newer records",
+            format!("the headers of {} name an earlier topic too", records(newer.passed_on)),
+            "look for newer records in the topic that `kvouch-origin` or the first failure names",
         ),
         (
             newer.expired_in_origins > 0,
@@ -214,11 +215,21 @@ async fn unsearched_topics(setup: &ReplaySetup, targets: &[Text]) -> Option<Conc
     let is_searched = |topic: &str| topic == setup.topic() || targets.iter().any(|target| **target == *topic);
     let key_of = |topic: &str| fields.get(topic)?.business_key.as_ref();
     let key = key_of(setup.topic()).or_else(|| targets.iter().find_map(|target| key_of(target)))?;
-    let commits = setup.target.group_commits(&group.into()).await.ok()?;
+    let alike = || fields.keys().filter(|topic| !is_searched(topic) && key_of(topic) == Some(key));
+    alike().next()?;
+    let commits = match setup.target.group_commits(&group.into()).await {
+        Ok(commits) => commits,
+        Err(error) => {
+            return Some(Concern::unknown(
+                Hazard::NewerRecords,
+                format!("group {group} may read other topics with newer records: {error}"),
+            ));
+        }
+    };
     let has_commit = |topic: &str| commits.keys().any(|(own, _)| **own == *topic);
     // Where the group reads the source itself, that is the topic which holds the keys' history.
     (!has_commit(setup.topic())).then_some(())?;
-    let others = fields.keys().filter(|topic| !is_searched(topic) && key_of(topic) == Some(key) && has_commit(topic));
+    let others = alike().filter(|topic| has_commit(topic));
     let others = Some(words::list(others)).filter(|names| !names.is_empty())?;
     let reason = format!(
         "group {group} also reads {others}, with the same business key, so a newer record there can't be ruled out"

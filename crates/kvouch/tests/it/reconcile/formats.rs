@@ -25,7 +25,7 @@ fn avro_protobuf_and_json_are_read_through_a_real_registry() -> Result<()> {
     let flags = format!("--column city=value:/address/city --schema-registry {}", registry.url());
     assert_eq!(sink.brief(&flags)?, "equal");
     assert_eq!(summary(&sink.reconcile(&format!("{flags} -o json"))?)?["matching"], 6);
-    assert_eq!(sink.brief("")?, "inconclusive records columns keys");
+    assert_eq!(sink.brief("")?, "inconclusive records keys columns");
 
     database.sql("UPDATE formats SET amount = amount + 0.01, placed_at = placed_at + '1 ms', city = 'Koln'")?;
     let each = (0..6).map(|offset| format!(", different {offset} amount placed_at city"));

@@ -1,0 +1,144 @@
+//! Looks for names in the config and the flags that match nothing, since a typo there loses pages in silence.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kvouch_core::alert::{Alert, Severity};
+use kvouch_core::lag::{Policies, Policy, SLA_CHANGED, Status, TopicReport, Unmatched, unmatched_route};
+use kvouch_core::replicas::LogReport;
+use kvouch_core::{Timestamp, words};
+
+use super::ClusterSnapshot;
+use crate::notify::{DeliveryStats, Receiver};
+use crate::runtime::Context;
+
+/// How long a consumer that starts with the server may take to show.
+const LEAST_START_SECONDS: f64 = 60.0;
+
+/// One sweep of a cluster.
+pub(super) struct Swept<'a> {
+    pub at: Timestamp,
+    pub cluster: &'a str,
+    pub policies: &'a Policies,
+    pub lag: &'a [TopicReport],
+    pub logs: &'a [LogReport],
+    /// The alerts that have just fired or resolved.
+    pub changed: &'a [Alert],
+}
+
+/// A sweep, and the latest of each other cluster: a route or `--group` may be meant for any.
+struct Estate<'a> {
+    own: &'a Swept<'a>,
+    others: Vec<Arc<ClusterSnapshot>>,
+}
+
+#[derive(Default)]
+pub(super) struct ConfigNames {
+    /// How many SLAs matched nothing in the last sweep.
+    unmatched_slas: usize,
+    /// Whether the change that left an SLA unmatched has ended a page.
+    has_ended_page: bool,
+    /// Since when a name given to `--group` has matched nothing.
+    unfound_since: Option<Timestamp>,
+}
+
+impl ConfigNames {
+    /// `in_slas` are the SLAs that match nothing. `active` gives the cluster's open alerts.
+    pub fn unmatched(
+        &mut self,
+        context: &Context,
+        swept: &Swept<'_>,
+        mut in_slas: Vec<Unmatched>,
+        active: impl FnOnce() -> Vec<Alert>,
+    ) -> Vec<Unmatched> {
+        let is_excused =
+            |alert: &Alert| alert.details.severity == Severity::Page && alert.details.reason == SLA_CHANGED;
+        let has_more = in_slas.len() > std::mem::replace(&mut self.unmatched_slas, in_slas.len());
+        self.has_ended_page =
+            !in_slas.is_empty() && (self.has_ended_page || (has_more && swept.changed.iter().any(is_excused)));
+        in_slas.iter_mut().for_each(|one| one.is_urgent |= self.has_ended_page);
+
+        let mut found = [in_slas, stranded(context)].concat();
+        let others = context.cache.clusters().into_iter().filter(|(name, _)| **name != *swept.cluster);
+        let others: Option<Vec<_>> =
+            others.map(|(_, one)| one.filter(|one| one.sweeps > 0 && one.outage.is_none())).collect();
+        if let Some(estate) = others.map(|others| Estate { own: swept, others }) {
+            found.extend(self.unfound_groups(&estate).into_iter().chain(estate.in_routes(context, active)));
+        }
+        found
+    }
+
+    fn unfound_groups(&mut self, estate: &Estate<'_>) -> Option<Unmatched> {
+        let Swept { at: now, policies, .. } = *estate.own;
+        let unfound = policies
+            .groups
+            .unmatched(estate.lag().filter(|one| one.status != Status::NotFound).map(|one| &*one.group_id));
+        self.unfound_since = (!unfound.is_empty()).then(|| self.unfound_since.unwrap_or(now).min(now));
+        let patience = policies.all().map(Policy::stall_after_seconds).fold(f64::INFINITY, f64::min);
+        let message =
+            format!("--group {} matches nothing: a name is mistyped, or the group has gone", words::list(unfound));
+        let is_due = now.seconds_since(self.unfound_since?) >= patience.max(LEAST_START_SECONDS);
+        is_due.then_some(Unmatched { message, is_urgent: true })
+    }
+}
+
+impl Estate<'_> {
+    fn lag(&self) -> impl Iterator<Item = &TopicReport> + Clone {
+        self.own.lag.iter().chain(self.others.iter().flat_map(|other| &other.lag))
+    }
+
+    fn in_routes(&self, context: &Context, active: impl FnOnce() -> Vec<Alert>) -> Vec<Unmatched> {
+        let mut receivers = context.outbox.receivers();
+        receivers.retain(|one| {
+            one.route.clusters.matches(self.own.cluster) && !(one.route.groups.is_all() && one.route.topics.is_all())
+        });
+        if receivers.is_empty() {
+            return Vec::new();
+        }
+        let pages = Vec::from_iter(active().into_iter().filter(|alert| alert.details.severity == Severity::Page));
+        let groups =
+            Vec::from_iter(BTreeSet::from_iter(pages.iter().filter_map(|page| page.subject.group_id.as_deref())));
+        let topics = Vec::from_iter(BTreeSet::from_iter(pages.iter().filter_map(|page| page.subject.topic.as_deref())));
+        receivers.iter().flat_map(|receiver| self.in_route(receiver, &groups, &topics)).collect()
+    }
+
+    /// `groups` and `topics` are those that are paging.
+    fn in_route(&self, Receiver { name, route, .. }: &Receiver, groups: &[&str], topics: &[&str]) -> Vec<Unmatched> {
+        let watched = self.own.policies;
+        let logs = self.own.logs.iter().chain(self.others.iter().flat_map(|other| &other.logs));
+        let mut found = unmatched_route(
+            (name, "group"),
+            (&route.groups, &watched.groups),
+            self.lag().map(|one| &*one.group_id),
+            groups,
+        );
+        found.extend(unmatched_route(
+            (name, "topic"),
+            (&route.topics, &watched.topics),
+            logs.map(|one| &*one.topic),
+            topics,
+        ));
+        let fits = |one: &TopicReport| {
+            route.groups.matches(&one.group_id) && one.topic.as_ref().is_none_or(|topic| route.topics.matches(topic))
+        };
+        let is_all_watched = watched.groups.is_all() && watched.topics.is_all();
+        if found.is_empty() && !route.groups.is_all() && is_all_watched && !self.lag().any(fits) {
+            let message = format!("no group in the route of {name} reads one of its topics");
+            found.push(Unmatched { message, is_urgent: false });
+        }
+        found
+    }
+}
+
+/// The receivers for which alerts wait, and whose names have left the config.
+fn stranded(context: &Context) -> Vec<Unmatched> {
+    let configured = context.outbox.receivers();
+    let absent = context.outbox.stats().into_iter().filter(|one| configured.iter().all(|own| own.name != one.receiver));
+    let tell = |DeliveryStats { receiver, .. }| Unmatched {
+        message: format!(
+            "alerts have never reached {receiver}, which the config lacks: give a receiver that name to have them sent"
+        ),
+        is_urgent: false,
+    };
+    absent.map(tell).collect()
+}
