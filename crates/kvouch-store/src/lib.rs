@@ -38,3 +38,4 @@ pub use rows::{Batch, Checkpoint, Notification, Point, TrailEntry, TrailKind, Tr
 pub use runs::{CohortRow, Phase, RunChange, RunKey, RunPart};
 pub use snapshots::SnapshotTimes;
 pub use store::Store;
+pub use write::UNDELIVERED_KEPT;

@@ -9,6 +9,9 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::sql::{Row, Statement, Value, series};
 use crate::{Batch, Epoch, Store, StoreError, TrailEntry, TrailKind, points};
 
+/// A notification that has not been delivered is kept for at least this long, however short the retention.
+pub const UNDELIVERED_KEPT: Duration = Duration::from_secs(30 * 86_400);
+
 impl Store {
     /// Stores all of a batch or none. Storing it twice adds nothing.
     pub async fn commit(&self, cluster: &str, epoch: Epoch, batch: Batch) -> Result<(), StoreError> {
@@ -93,7 +96,10 @@ impl Store {
                 "DELETE FROM kvouch_window WHERE start_millis > 0 AND start_millis < $1",
                 [Value::Int(oldest)],
             ),
-            Statement::once("DELETE FROM kvouch_outbox WHERE at_millis < $1", [Value::Int(oldest)]),
+            Statement::once(
+                "DELETE FROM kvouch_outbox WHERE at_millis < $1 AND (settled = 1 OR at_millis < $2)",
+                [Value::Int(oldest), Value::Int(now.plus(-UNDELIVERED_KEPT.as_secs_f64()).millis())],
+            ),
         ];
         self.transact(history.into_iter().chain(others).collect()).await.map(drop)
     }

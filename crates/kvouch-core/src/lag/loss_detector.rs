@@ -164,8 +164,8 @@ impl LossDetector {
         let member_came_and_went = was_empty && logged_reset == Reset::None;
         // `kafka-consumer-groups` resets only a group without members. But a consumer that uses `assign()` never shows
         // as a member, so its ordinary commits must not count as resets.
-        let like_a_reset =
-            !(context.has_owner || member_came_and_went || step.busy) && (context.ever_had_owner || self.peak == 0.0);
+        let like_a_reset = !(context.has_owner || context.signs.has_epoch || member_came_and_went || step.busy)
+            && (context.ever_had_owner || self.peak == 0.0);
         // A consumer that was down and is back has only ever kept up, so its speed is unknown. Where the old member was
         // still there a sample ago, somebody has stepped in.
         let factor = if context.measured { RESTART_FACTOR } else { JUMP_FACTOR };

@@ -23,6 +23,7 @@ pub(super) struct Signs {
     /// The commit has moved while the group had no members, and nothing shows that a consumer moved it.
     pub is_reset: bool,
     pub logged_reset: Reset,
+    pub has_epoch: bool,
     /// The commit before had a leader epoch, as a consumer's has, and this one has none.
     pub has_lost_epoch: bool,
     /// The partition has another owner, as after a stop, a reset and a start between two samples.
@@ -82,6 +83,7 @@ impl SignHistory {
                 && !sample.commit_has_epoch
                 && (self.had_epoch || !may_be_consumer),
             logged_reset: sample.reset,
+            has_epoch: sample.commit_has_epoch,
             has_lost_epoch: self.had_epoch && !sample.commit_has_epoch,
             has_new_member: moved.last_member.is_some() && moved.member != moved.last_member,
             was_empty: std::mem::replace(&mut self.was_empty, context.is_empty),

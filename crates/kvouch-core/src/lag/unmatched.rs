@@ -2,6 +2,7 @@
 
 use super::{Policies, Rule, TopicReport};
 use crate::Timestamp;
+use crate::alert::Severity;
 use crate::pattern::{Pattern, Selection};
 
 /// Comparing names is slow, so only this many backlogs, the oldest, are tried for a likeness.
@@ -20,8 +21,9 @@ pub struct Unmatched {
 /// `reports` are all of one sweep. An SLA that always comes too late, after a wider one, counts too.
 pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<Unmatched> {
     let is_named = |rule: &Rule| rule.group.is_some() || rule.topic.is_some();
+    let unjudged = reports.iter().find_map(|report| without_deadline(policies, report, now));
     if !policies.rules.iter().any(is_named) {
-        return Vec::new();
+        return Vec::from_iter(unjudged);
     }
     let mut is_applied = vec![false; policies.rules.len()];
     let applied = reports.iter().filter_map(|one| policies.rule_index(&one.group_id, one.topic.as_deref()?));
@@ -54,7 +56,32 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
         Some(Unmatched { message, is_urgent })
     };
     let unapplied = policies.rules.iter().zip(is_applied).filter(|(rule, is_applied)| is_named(rule) && !is_applied);
-    unapplied.filter_map(|(rule, _)| judge(rule)).collect()
+    unapplied.filter_map(|(rule, _)| judge(rule)).chain(unjudged).collect()
+}
+
+/// An old backlog whose SLA gives it no deadline by a slip: the SLA lacks `within`, or no record has its field.
+fn without_deadline(policies: &Policies, report: &TopicReport, now: Timestamp) -> Option<Unmatched> {
+    let (group, topic, age) = (&*report.group_id, report.topic.as_deref()?, report.oldest_unread_age_seconds?);
+    let policy = (age > 0.0 && report.remaining_budget_seconds.is_none()).then(|| policies.policy(group, topic))?;
+    (policy.within.is_none() && age > policy.stall_after_seconds()).then_some(())?;
+    let is_overdue = |rule: &Rule| rule.policy.within.as_ref().is_some_and(|within| within.after(now.plus(-age)) < now);
+    // An entry that sets nothing at all exempts its groups on purpose.
+    let is_partial =
+        !policy.has_deadline() && (policy.stall_after.is_some() || policy.stall_severity == Severity::Ticket);
+    let message = match &policy.deadline_field {
+        Some(field) if report.records_without_deadline > Some(0) => {
+            format!(
+                "no record that waits for {group} on {topic} has a deadline at {field}, and its SLA has no `within`"
+            )
+        }
+        None if is_partial
+            && policies.rules.iter().any(|rule| rule.matches(group, Some(topic)) && is_overdue(rule)) =>
+        {
+            format!("{group} on {topic} is overdue by a later SLA, and its own has no deadline: give that a `within`")
+        }
+        _ => return None,
+    };
+    Some(Unmatched { message, is_urgent: true })
 }
 
 /// The patterns of a receiver's route that match none of the `known` names. `what` is "group" or "topic", and `watched`

@@ -84,7 +84,7 @@ pub struct KeyCoverage {
     pub total: u64,
     /// Those that some check has a row for.
     pub covered: u64,
-    /// Keys without a row whose last record is a tombstone, or was skipped for a newer one.
+    /// Keys without a row whose last record is a tombstone.
     pub deleted: u64,
     /// The records of all other keys.
     pub uncovered: Records,

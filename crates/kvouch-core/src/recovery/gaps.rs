@@ -111,10 +111,7 @@ impl Findings {
             let deleted = keys.deleted.max(self.frozen.tombstones.count());
             let deleted = if_any(deleted, || {
                 let keys = counted(deleted, "key");
-                Gap::listed(
-                    What::Keys,
-                    format!("rows that no check selects, for {keys} with a tombstone or a superseded record"),
-                )
+                Gap::listed(What::Keys, format!("rows that no check selects, for {keys} with a tombstone"))
             });
             let partial = of_state.iter().filter(|check| !check.columns.is_empty()).filter_map(|check| {
                 let lacking = keys.covered.saturating_sub(check.cohort_keys.filter(|count| *count > 0)?);

@@ -166,7 +166,6 @@ impl Runs {
     async fn cohort_keys(&self, Started { key, frozen, run, .. }: &Started) -> Result<(Arc<CohortKeys>, u64)> {
         let field =
             self.catalogue.fields.get(&*run.contract.source.topic).and_then(|fields| fields.business_key.as_ref());
-        let superseded = self.replay_progress(*key).await?.map(|replay| replay.superseded).unwrap_or_default();
         let (mut keys, mut keyless) = (
             CohortKeys::named(field.and_then(Field::name)),
             frozen.scan.tally.selected.saturating_sub(frozen.tombstones.count()),
@@ -174,8 +173,7 @@ impl Runs {
         let note = |(partition, offset), hash: &str| {
             let is_tombstone = frozen.tombstones.contains(partition, offset);
             keyless = keyless.saturating_sub((!is_tombstone).into());
-            // The newer record may have deleted the key.
-            keys.add(short_hash(hash).unwrap_or_default(), is_tombstone || superseded.contains(partition, offset));
+            keys.add(short_hash(hash).unwrap_or_default(), is_tombstone);
         };
         self.store.each_business_key(*key, note).await?;
         Ok((Arc::new(keys), keyless))

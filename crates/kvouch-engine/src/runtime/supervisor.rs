@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use kvouch_core::{Text, Timestamp};
-use kvouch_store::{Duty, Epoch, StoreError};
+use kvouch_store::{Duty, Epoch, StoreError, UNDELIVERED_KEPT};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -319,7 +319,7 @@ async fn keep_tidy(
     let mut clock = context.options.clock.clone();
     loop {
         let (now, kept_for) = (clock.now(), *retention.borrow_and_update());
-        context.outbox.give_up_older_than(now.plus(-kept_for.as_secs_f64()));
+        context.outbox.give_up_older_than(now.plus(-kept_for.max(UNDELIVERED_KEPT).as_secs_f64()));
         let is_ours = context.options.share.is_none() || grants.borrow().epochs.contains_key(&Duty::Tidy);
         if is_ours && let Err(error) = context.options.store.tidy(now, kept_for).await {
             tracing::warn!(%error, "old history could not be removed");

@@ -247,3 +247,15 @@ fn an_early_warning_does_not_recover_by_losing_its_sla() {
     }
     assert!(matches!(watch.pages()[..], [(_, AlertState::Firing)]), "{:?}", watch.pages());
 }
+
+#[test]
+fn a_consumer_without_membership_that_works_off_its_page_has_not_skipped() {
+    let mut watch = MonitorRun::new(within("1m"));
+    for second in (0..=120).step_by(5) {
+        let mut one = sample(second, (if second < 100 { 4 } else { 10 }, 10), 0, None);
+        (one.never_joined, one.topics[0].partitions[0].commit_has_epoch) = (true, true);
+        watch.observe(&one);
+    }
+    assert_eq!(fired(&watch), [(BacklogAtRisk, Severity::Page)]);
+    assert!(matches!(watch.pages()[..], [_, (_, AlertState::Resolved(Resolution::Recovered))]), "{:?}", watch.pages());
+}

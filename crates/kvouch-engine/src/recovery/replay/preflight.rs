@@ -197,7 +197,7 @@ fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
         (
             newer.is_order_unknown,
             "the target has records of the same keys, which only timestamps order".into(),
-            "for dead letters, use `to: origin`, and compare the keys that are in several partitions with the state",
+            "send dead letters back with `to: origin`, and other records to an empty repair topic",
         ),
     ];
     reasons.into_iter().filter(|(holds, ..)| *holds).map(|(_, cause, remedy)| {

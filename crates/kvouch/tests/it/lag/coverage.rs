@@ -138,3 +138,22 @@ fn an_old_record_behind_an_open_transaction_is_overdue() -> Result<()> {
     assert_eq!(scene.lag("--sla 1h --sample 0s")?.only(VIOLATION).cause.as_deref(), Some("overdue"));
     transaction.abort()
 }
+
+#[test]
+fn an_sla_that_gives_an_old_backlog_no_deadline_by_a_slip_is_named() -> Result<()> {
+    let (scene, files) = (Scene::new("slipped-sla", 1)?, crate::harness::Files::new()?);
+    scene.kafka.produce(scene.records(5).aged(3 * HOUR))?;
+    scene.commit(&[(0, 1)])?;
+    let cases = [
+        (", stall_after: 10m", "give that a `within`"),
+        (", deadline_field: 'header:nope'", "at header:nope"),
+        (", stall_after: 26h", ""),
+    ];
+    for (keys, words) in cases {
+        let config = files.write("kvouch.yaml", format!("slas: [{{group: slipped-sla{keys}}}, {{within: 1h}}]"))?;
+        let run = scene.lag(&format!("--sample 0s --config {}", config.display()))?;
+        assert!(run.code == INCONCLUSIVE && run.stderr.contains(words), "{}", run.stderr);
+        assert_eq!(run.stderr.contains("`within`"), !words.is_empty());
+    }
+    Ok(())
+}
