@@ -99,6 +99,7 @@ const ADVICE = {
   violation: "Find out who moved the offsets, and recover the records that were not read.",
   configs_differ: "Give every instance of kvouch the same config and flags, and reload each.",
   cluster_changed: "Check the cluster's address in the config of every server on this store.",
+  receiver_failing: "Mend the receiver or its URL. Until then, read the alerts here.",
   name_unmatched: "Correct or remove the name. A change of the config takes a reload, and one of a flag a restart.",
   store_unavailable:
     "Bring kvouch's own store back: check its disk, or its PostgreSQL server. Until then, history and the trail are not written.",

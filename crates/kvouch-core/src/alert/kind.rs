@@ -41,6 +41,7 @@ named_enum! {
         ConfigsDiffer => "configs_differ",
         NameUnmatched => "name_unmatched",
         ClusterChanged => "cluster_changed",
+        ReceiverFailing => "receiver_failing",
     }
 }
 

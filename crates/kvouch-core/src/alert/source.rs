@@ -23,9 +23,8 @@ impl AlertSource {
             CopyDiffers | MirrorStalled | MirrorUnreadable => Self::Mirror,
             DeliveryViolated | DeliveryUnknown | AuditBlind => Self::Audit,
             RecoveryOverdue | RecoveryMismatch | RecoveryStalled => Self::Recovery,
-            ClusterUnreachable | StoreUnavailable | ConfigsDiffer | NameUnmatched | ClusterChanged | Test => {
-                Self::Cluster
-            }
+            ClusterUnreachable | StoreUnavailable | ConfigsDiffer | NameUnmatched | ClusterChanged
+            | ReceiverFailing | Test => Self::Cluster,
         }
     }
 }

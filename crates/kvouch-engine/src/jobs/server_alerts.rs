@@ -1,13 +1,17 @@
-//! The alerts about the server itself: its store fails, its instances watch different things, its cluster is another, or a name in its config matches nothing.
+//! The alerts about the server itself: its store or a receiver fails, its instances watch different things, its cluster is another, or a name in its config matches nothing.
 
 use std::time::Duration;
 
 use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use kvouch_core::lag::Unmatched;
-use kvouch_core::{Timestamp, words};
+use kvouch_core::{Text, Timestamp, words};
+
+use crate::notify::{DeliveryStats, Outbox};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
 pub(super) const OUTAGE_IN_POLLS: u32 = 4;
+/// Five minutes by default. A receiver that is restarted is back sooner.
+const RECEIVER_OUTAGE_IN_POLLS: u32 = 20;
 /// A rolling change of the config is shorter.
 const DISAGREEMENT_IN_POLLS: u32 = 40;
 pub(super) const CONFIGS_DIFFER: &str =
@@ -64,6 +68,36 @@ impl ServerAlerts {
             changed.extend(self.alerts.judge(&Subject::default(), kind, now, signal, Gate::open(patience), ending));
         }
         changed
+    }
+
+    /// A receiver that takes pages and fails is told of to the others, if there are any.
+    pub fn observe_receivers(&mut self, now: Timestamp, poll_interval: Duration, outbox: &Outbox) -> Option<Alert> {
+        let (receivers, patience) = (outbox.receivers(), poll_interval * RECEIVER_OUTAGE_IN_POLLS);
+        let takes_pages =
+            |name: &Text| receivers.iter().any(|one| one.name == *name && one.route.takes_severity(Severity::Page));
+        let is_stuck = |one: &DeliveryStats| {
+            one.failed_attempts > 0
+                && one.waiting_since.is_some_and(|since| now.seconds_since(since) > patience.as_secs_f64())
+        };
+        let failing =
+            Vec::from_iter(outbox.stats().into_iter().filter(is_stuck).map(|one| one.receiver).filter(takes_pages));
+        let signal = match failing.len() {
+            0 => Signal::Good,
+            count if count == receivers.len() => Signal::Unknown,
+            _ => Signal::bad(
+                Severity::Page,
+                format!("alerts do not reach {}: read them on kvouch's web page", words::list(failing)),
+            ),
+        };
+        let ending = || (Resolution::Recovered, "every receiver answers again".into());
+        self.alerts.judge(
+            &Subject::default(),
+            AlertKind::ReceiverFailing,
+            now,
+            signal,
+            Gate::open(patience.as_secs_f64()),
+            ending,
+        )
     }
 
     /// Everything looks well on a staging cluster, so a config that points there must not pass in silence.

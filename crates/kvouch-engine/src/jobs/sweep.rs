@@ -246,6 +246,7 @@ impl Job for SweepJob {
                         | AlertKind::ConfigsDiffer
                         | AlertKind::NameUnmatched
                         | AlertKind::ClusterChanged
+                        | AlertKind::ReceiverFailing
                 )
             ) =>
             {
@@ -321,6 +322,7 @@ impl Job for SweepJob {
         let unmatched = lag.unmatched_slas.map(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
+        alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
         self.has_receivers = !context.outbox.receivers().is_empty();
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());

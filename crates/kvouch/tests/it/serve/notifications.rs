@@ -232,3 +232,17 @@ fn a_name_that_leads_to_another_kafka_after_a_restart_pages() -> Result<()> {
     server.launch()?;
     receiver.wait_for_alert(&[("alert", "cluster_changed"), ("severity", "page")]).map(drop)
 }
+
+#[test]
+fn the_other_receivers_hear_that_a_pager_keeps_failing() -> Result<()> {
+    let scene = Scene::backlog("dead-pager", 5, 1)?;
+    let (pager, other) = (Webhook::start(Some("401 Unauthorized"))?, Webhook::start(None)?);
+    let config =
+        format!("notify: [{{name: pager, webhook: '{}'}}, {{webhook: '{}', group: others}}]", pager.url(), other.url());
+    let _server =
+        Server::start(&config, &format!("-b {} -g {} --sla 1h --stall-after 2s", shared().bootstrap(), scene.name))?;
+    let page = other.wait_for_alert(&[("alert", "receiver_failing"), ("state", "firing")])?;
+    assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("do not reach pager")));
+    pager.accept();
+    other.wait_for_alert(&[("alert", "receiver_failing"), ("outcome", "recovered")]).map(drop)
+}
