@@ -43,14 +43,15 @@ pub(super) struct ConfigNames {
 }
 
 impl ConfigNames {
-    /// `in_slas` are the SLAs that match nothing. `active` gives the cluster's open alerts.
+    /// `in_slas` are the SLAs that match nothing. `active` gives the cluster's open alerts. None where nothing is found
+    /// while another cluster can't be seen, since that does not show that all names match.
     pub fn unmatched(
         &mut self,
         context: &Context,
         swept: &Swept<'_>,
         mut in_slas: Vec<Unmatched>,
         active: impl FnOnce() -> Vec<Alert>,
-    ) -> Vec<Unmatched> {
+    ) -> Option<Vec<Unmatched>> {
         let is_excused =
             |alert: &Alert| alert.details.severity == Severity::Page && alert.details.reason == SLA_CHANGED;
         let has_more = in_slas.len() > std::mem::replace(&mut self.unmatched_slas, in_slas.len());
@@ -62,10 +63,10 @@ impl ConfigNames {
         let others = context.cache.clusters().into_iter().filter(|(name, _)| **name != *swept.cluster);
         let others: Option<Vec<_>> =
             others.map(|(_, one)| one.filter(|one| one.sweeps > 0 && one.outage.is_none())).collect();
-        if let Some(estate) = others.map(|others| Estate { own: swept, others }) {
-            found.extend(self.unfound_groups(&estate).into_iter().chain(estate.in_routes(context, active)));
-        }
-        found
+        let Some(others) = others else { return (!found.is_empty()).then_some(found) };
+        let estate = Estate { own: swept, others };
+        found.extend(self.unfound_groups(&estate).into_iter().chain(estate.in_routes(context, active)));
+        Some(found)
     }
 
     fn unfound_groups(&mut self, estate: &Estate<'_>) -> Option<Unmatched> {

@@ -319,7 +319,7 @@ impl Job for SweepJob {
         let (reports, logs) = (&lag.findings.reports, &replicas.findings.reports);
         let swept = Swept { at: lag.at, cluster, policies: &options.policies, lag: reports, logs, changed: &alerts };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
-        let unmatched = lag.unmatched_slas.map(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
+        let unmatched = lag.unmatched_slas.and_then(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
