@@ -84,7 +84,13 @@ impl Observer for EstateObserver {
             };
             self.swept.send(self.cluster).ok();
             Observation {
-                groups: GroupSweep { at, notices: Vec::new(), cluster_id: None, samples: groups },
+                groups: GroupSweep {
+                    at,
+                    notices: Vec::new(),
+                    cluster_id: None,
+                    has_all_groups: groups.is_ok(),
+                    samples: groups,
+                },
                 replicas: ReplicaSweep { at, notices: Vec::new(), samples: topics },
                 brokers: BTreeMap::new(),
             }

@@ -199,8 +199,13 @@ impl Store {
     }
 
     pub async fn is_watched(&self, cluster: &str, now: Timestamp) -> Result<bool, StoreError> {
+        Ok(self.watched_until(cluster, now).await?.is_some())
+    }
+
+    /// The end of a server's promise to watch this cluster, unless that is past.
+    pub async fn watched_until(&self, cluster: &str, now: Timestamp) -> Result<Option<Timestamp>, StoreError> {
         let sql = "SELECT until_millis FROM kvouch_watch WHERE cluster = $1 AND until_millis > $2";
         let promises = Statement::once(sql, [Value::name(cluster), Value::Int(now.millis())]);
-        Ok(!self.transact(vec![promises]).await?.is_empty())
+        Ok(self.select(promises, |row| row[0].int().map(Timestamp::from_millis)).await?.pop())
     }
 }

@@ -42,6 +42,7 @@ named_enum! {
         NameUnmatched => "name_unmatched",
         ClusterChanged => "cluster_changed",
         ReceiverFailing => "receiver_failing",
+        ReloadFailed => "reload_failed",
     }
 }
 

@@ -24,7 +24,7 @@ impl AlertSource {
             DeliveryViolated | DeliveryUnknown | AuditBlind => Self::Audit,
             RecoveryOverdue | RecoveryMismatch | RecoveryStalled => Self::Recovery,
             ClusterUnreachable | StoreUnavailable | ConfigsDiffer | NameUnmatched | ClusterChanged
-            | ReceiverFailing | Test => Self::Cluster,
+            | ReceiverFailing | ReloadFailed | Test => Self::Cluster,
         }
     }
 }

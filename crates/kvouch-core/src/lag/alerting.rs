@@ -20,7 +20,7 @@ const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
 const KEEPING_UP_SECONDS: f64 = 5.0;
 const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip. Read on __consumer_offsets lets kvouch \
                           rule out a reset, and only an audit shows that every record was received";
-pub const SLA_CHANGED: &str = "not put right: the SLA was changed, and the backlog still waits";
+const SLA_CHANGED: &str = "not put right: the SLA was changed, and the backlog still waits";
 const LOSSES: [AlertKind; 4] =
     [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
 const CONDITIONS: [AlertKind; 7] = [
@@ -161,7 +161,9 @@ impl Alerter<'_> {
                 && is_excused
                 && kind != AlertKind::CommitBeyondEnd
             {
-                self.findings.alerts.extend(history.alerts.withdraw(&self.subject, kind, self.now, SLA_CHANGED));
+                let ended = history.alerts.withdraw(&self.subject, kind, self.now, SLA_CHANGED);
+                self.findings.has_sla_ended_page |= ended.is_some() && kind == AlertKind::BacklogAtRisk;
+                self.findings.alerts.extend(ended);
             }
             let fired_at = history.alerts.firing(kind).map(|(since, _)| since);
             let (outcome, reason) = match fired_at.is_some() && history.unverified_at >= fired_at {

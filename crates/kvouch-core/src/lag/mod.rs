@@ -39,7 +39,6 @@ mod times;
 mod topic;
 mod unmatched;
 
-pub use alerting::SLA_CHANGED;
 pub use arrivals::{AgeSource, Arrivals, Mark};
 pub use deadlines::{Due, RecordDeadlines};
 pub use monitor::Monitor;

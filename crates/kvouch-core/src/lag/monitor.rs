@@ -19,7 +19,6 @@ use super::topic::{TopicHistory, TopicLog, is_recreated};
 use super::{Arrivals, Findings, GroupSample, Head, Owner, PartitionSample, Policies, Presence, Status, TopicSample};
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
 use crate::checkpoint::{self, CheckpointError};
-use crate::pattern::Selection;
 use crate::{Text, Timestamp, TopicId};
 
 /// A topic's log history is dropped once no group has been seen on it for this long.
@@ -186,12 +185,6 @@ impl Monitor {
     /// The key of the checkpoint that holds a group's alerts or, without a group, the cluster's.
     pub fn key_of(group: Option<&str>) -> String {
         group.map_or_else(|| CLUSTER_KEY.into(), |group| format!("{GROUP_KEY}{group}"))
-    }
-
-    /// The group or topic that a checkpoint is about, if it is not among those that are chosen.
-    pub fn name_outside<'a>(key: &'a str, groups: &Selection, topics: &Selection) -> Option<&'a str> {
-        let outside = |prefix, chosen: &Selection| key.strip_prefix(prefix).filter(|name| !chosen.matches(name));
-        outside(GROUP_KEY, groups).or_else(|| outside(LOG_KEY, topics))
     }
 
     /// The bytes to store under a key. None if the monitor has nothing there, so that the stored checkpoint can go.

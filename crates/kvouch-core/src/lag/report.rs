@@ -17,6 +17,8 @@ pub struct Findings {
     /// The alerts that fired or resolved.
     pub alerts: Vec<Alert>,
     pub losses: Vec<Loss>,
+    /// Whether a page has ended only because its SLA was changed.
+    pub has_sla_ended_page: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::alert::{Alert, Severity};
-use kvouch_core::lag::{Policies, Policy, SLA_CHANGED, Status, TopicReport, Unmatched, unmatched_route};
+use kvouch_core::lag::{Policies, Policy, Status, TopicReport, Unmatched, unmatched_route};
 use kvouch_core::replicas::LogReport;
 use kvouch_core::{Timestamp, words};
 
@@ -22,8 +22,7 @@ pub(super) struct Swept<'a> {
     pub policies: &'a Policies,
     pub lag: &'a [TopicReport],
     pub logs: &'a [LogReport],
-    /// The alerts that have just fired or resolved.
-    pub changed: &'a [Alert],
+    pub has_sla_ended_page: bool,
 }
 
 /// A sweep, and the latest of each other cluster: a route or `--group` may be meant for any.
@@ -52,11 +51,8 @@ impl ConfigNames {
         mut in_slas: Vec<Unmatched>,
         active: impl FnOnce() -> Vec<Alert>,
     ) -> Option<Vec<Unmatched>> {
-        let is_excused =
-            |alert: &Alert| alert.details.severity == Severity::Page && alert.details.reason == SLA_CHANGED;
         let has_more = in_slas.len() > std::mem::replace(&mut self.unmatched_slas, in_slas.len());
-        self.has_ended_page =
-            !in_slas.is_empty() && (self.has_ended_page || (has_more && swept.changed.iter().any(is_excused)));
+        self.has_ended_page = !in_slas.is_empty() && (self.has_ended_page || (has_more && swept.has_sla_ended_page));
         in_slas.iter_mut().for_each(|one| one.is_urgent |= self.has_ended_page);
 
         let mut found = [in_slas, stranded(context)].concat();

@@ -1,4 +1,4 @@
-//! The alerts about the server itself: its store or a receiver fails, its instances watch different things, its cluster is another, or a name in its config matches nothing.
+//! The alerts about the server itself: its store, its receivers and its config.
 
 use std::time::Duration;
 
@@ -7,38 +7,35 @@ use kvouch_core::lag::Unmatched;
 use kvouch_core::{Text, Timestamp, words};
 
 use crate::notify::{DeliveryStats, Outbox};
+use crate::runtime::InstanceStatus;
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
 pub(super) const OUTAGE_IN_POLLS: u32 = 4;
 /// Five minutes by default. A receiver that is restarted is back sooner.
 const RECEIVER_OUTAGE_IN_POLLS: u32 = 20;
-/// A rolling change of the config is shorter.
-const DISAGREEMENT_IN_POLLS: u32 = 40;
+/// A rolling change of the config is shorter, and so is the mending of a typo by whoever reads the log.
+const CONFIG_TROUBLE_IN_POLLS: u32 = 40;
 pub(super) const CONFIGS_DIFFER: &str =
     "the instances' configs differ in what they watch or whom they notify, and only that of a duty's holder counts";
+pub(super) const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 
 #[derive(Default)]
 pub(super) struct ServerAlerts {
     pub alerts: Alerts,
     store_failing_since: Option<Timestamp>,
     configs_differ_since: Option<Timestamp>,
+    reload_failed_since: Option<Timestamp>,
     /// The id of the Kafka cluster that was last swept.
     pub cluster_id: Option<String>,
 }
 
 impl ServerAlerts {
     /// Returns the alerts that fired or resolved.
-    pub fn observe(
-        &mut self,
-        now: Timestamp,
-        poll_interval: Duration,
-        store_problem: Option<&str>,
-        configs_differ: bool,
-    ) -> Vec<Alert> {
+    pub fn observe(&mut self, now: Timestamp, status: &InstanceStatus, store_problem: Option<&str>) -> Vec<Alert> {
         let of_store = store_problem.map(|why| {
             format!("kvouch can't store its results; alerts still go out, and a restart would lose what is held: {why}")
         });
-        let of_configs = configs_differ.then(|| CONFIGS_DIFFER.to_owned());
+        let of_configs = status.configs_differ.then(|| CONFIGS_DIFFER.to_owned());
         let conditions = [
             (
                 AlertKind::StoreUnavailable,
@@ -51,14 +48,21 @@ impl ServerAlerts {
                 AlertKind::ConfigsDiffer,
                 &mut self.configs_differ_since,
                 of_configs,
-                DISAGREEMENT_IN_POLLS,
+                CONFIG_TROUBLE_IN_POLLS,
                 "the configs agree",
+            ),
+            (
+                AlertKind::ReloadFailed,
+                &mut self.reload_failed_since,
+                status.last_reload_failed.then(|| RELOAD_FAILED.to_owned()),
+                CONFIG_TROUBLE_IN_POLLS,
+                "the config in the file is in force",
             ),
         ];
         let mut changed = Vec::new();
         for (kind, since, problem, polls, ending) in conditions {
             *since = problem.as_ref().map(|_| since.unwrap_or(now).min(now));
-            let patience = (poll_interval * polls).as_secs_f64();
+            let patience = (status.poll_interval * polls).as_secs_f64();
             let signal = match problem.zip(since.map(|since| now.seconds_since(since))) {
                 None => Signal::Good,
                 Some((_, seconds)) if seconds < patience => Signal::Unknown,

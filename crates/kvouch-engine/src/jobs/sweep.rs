@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use super::config_names::{ConfigNames, Swept};
 use super::history::HistorySampler;
-use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, ServerAlerts};
+use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, RELOAD_FAILED, ServerAlerts};
 use crate::Clock;
 use crate::json::{EventJson, to_text, trail_entry};
 use crate::lag::{GroupReader, GroupSweep, LagOptions};
@@ -27,10 +27,9 @@ use crate::replicas::ReplicaSweep;
 use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
 
 const STORE_KEY: &str = "store";
-/// Has a checkpoint only while the server has a receiver.
-pub const NOTIFIES_KEY: &str = "store:notifies";
+/// The plan's fingerprint follows. It is in the key, since a new key is stored at once and a changed state only in its turn.
+pub const PLAN_KEY: &str = "store:plan:";
 const CLUSTER_ID_KEY: &str = "store:cluster_id";
-const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
 pub trait Observer: Send {
@@ -146,7 +145,7 @@ pub struct SweepJob {
     replicas: replicas::Monitor,
     own_alerts: ServerAlerts,
     names: ConfigNames,
-    has_receivers: bool,
+    plan_key: Option<String>,
     /// Those of the last sweep.
     policies: lag::Policies,
     history: HistorySampler,
@@ -179,7 +178,7 @@ impl Job for SweepJob {
         Self {
             id: id.clone(),
             names: ConfigNames::default(),
-            has_receivers: false,
+            plan_key: None,
             lag,
             replicas,
             own_alerts,
@@ -216,7 +215,7 @@ impl Job for SweepJob {
         match key {
             STORE_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
             CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster_id)),
-            NOTIFIES_KEY => self.has_receivers.then(|| checkpoint::to_bytes(&true)),
+            _ if self.plan_key.as_deref() == Some(key) => Some(checkpoint::to_bytes(&true)),
             _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
         }
     }
@@ -233,7 +232,8 @@ impl Job for SweepJob {
         self.lag
             .checkpoint_keys()
             .chain(self.replicas.checkpoint_keys())
-            .chain([STORE_KEY, CLUSTER_ID_KEY, NOTIFIES_KEY].map(String::from))
+            .chain([STORE_KEY, CLUSTER_ID_KEY].map(String::from))
+            .chain(self.plan_key.clone())
             .collect()
     }
 
@@ -247,6 +247,7 @@ impl Job for SweepJob {
                         | AlertKind::NameUnmatched
                         | AlertKind::ClusterChanged
                         | AlertKind::ReceiverFailing
+                        | AlertKind::ReloadFailed
                 )
             ) =>
             {
@@ -307,23 +308,19 @@ impl Job for SweepJob {
         };
         let events = lag.findings.losses.iter().chain(&replicas.findings.losses).map(event).collect();
         let store_problem =
-            status.store_problems.into_iter().find(|(job, _)| job.cluster() == cluster).map(|(_, why)| why);
+            status.store_problems.iter().find(|(job, _)| job.cluster() == cluster).map(|(_, why)| why.clone());
         let mut alerts = lag.findings.alerts;
         alerts.extend(replicas.findings.alerts);
-        alerts.extend(self.own_alerts.observe(
-            lag.at,
-            status.poll_interval,
-            store_problem.as_deref(),
-            status.configs_differ,
-        ));
+        alerts.extend(self.own_alerts.observe(lag.at, &status, store_problem.as_deref()));
+        let has_sla_ended_page = lag.findings.has_sla_ended_page;
         let (reports, logs) = (&lag.findings.reports, &replicas.findings.reports);
-        let swept = Swept { at: lag.at, cluster, policies: &options.policies, lag: reports, logs, changed: &alerts };
+        let swept = Swept { at: lag.at, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
         let unmatched = lag.unmatched_slas.and_then(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
-        self.has_receivers = !context.outbox.receivers().is_empty();
+        self.plan_key = Some(format!("{PLAN_KEY}{}", status.fingerprint));
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());
         let report = ClusterReport {

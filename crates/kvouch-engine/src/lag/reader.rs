@@ -24,6 +24,8 @@ pub struct GroupSweep<'a> {
     pub at: Timestamp,
     pub notices: Vec<Notice>,
     pub cluster_id: Option<String>,
+    /// False if the brokers' listing may lack some.
+    pub has_all_groups: bool,
     /// A sample of each group that was found and of each that the monitor knows. An error if no broker answered.
     pub samples: Result<Samples<'a, GroupSample>, Error>,
 }
@@ -60,7 +62,15 @@ impl GroupReader {
         let at = clock.now();
         let mut sweep = match swept {
             Ok(sweep) => sweep,
-            Err(error) => return GroupSweep { at, notices: Vec::new(), cluster_id: None, samples: Err(error) },
+            Err(error) => {
+                return GroupSweep {
+                    at,
+                    notices: Vec::new(),
+                    cluster_id: None,
+                    has_all_groups: false,
+                    samples: Err(error),
+                };
+            }
         };
         let has_deadline = options.policies.all().any(|policy| policy.has_deadline());
         if !options.limits.tiered && (has_deadline || !options.metadata_only) {
@@ -85,7 +95,7 @@ impl GroupReader {
         known.sort_unstable();
         let (notices, policies, deadlines, times) =
             (std::mem::take(&mut sweep.notices), options.policies.clone(), &self.deadlines, &self.times);
-        let cluster_id = sweep.topology.cluster_id.clone();
+        let (cluster_id, has_all_groups) = (sweep.topology.cluster_id.clone(), sweep.missing_groups().is_none());
         let samples = move |take: &mut dyn FnMut(GroupSample)| {
             for mut sample in sweep.samples(at, known) {
                 marks.attach(&mut sample);
@@ -95,7 +105,7 @@ impl GroupReader {
                 take(sample);
             }
         };
-        GroupSweep { at, notices, cluster_id, samples: Ok(Box::new(samples)) }
+        GroupSweep { at, notices, cluster_id, has_all_groups, samples: Ok(Box::new(samples)) }
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Evaluation {
 impl Evaluation {
     /// Runs a sweep through the rules. `record` is shown each sample before it is judged.
     pub(crate) fn of(
-        GroupSweep { at, mut notices, samples, .. }: GroupSweep<'_>,
+        GroupSweep { at, mut notices, samples, has_all_groups, .. }: GroupSweep<'_>,
         options: &LagOptions,
         monitor: &mut Monitor,
         mut record: impl FnMut(&GroupSample),
@@ -51,8 +51,7 @@ impl Evaluation {
             let message = "no consumer group was found, among those that we may describe".into();
             notices.push(Notice { message, incomplete: true });
         }
-        let is_whole = outage.is_none() && !notices.iter().any(|notice| notice.is_about_missing_groups());
-        let unmatched_slas = is_whole.then(|| unmatched_slas(&options.policies, &findings.reports, at));
+        let unmatched_slas = has_all_groups.then(|| unmatched_slas(&options.policies, &findings.reports, at));
         let notice = |one: &Unmatched| Notice { message: one.message.clone(), incomplete: true };
         notices.extend(unmatched_slas.iter().flatten().take(MOST_SLA_NOTICES).map(notice));
         notices.extend(without_sla(options, &findings));

@@ -37,6 +37,8 @@ pub struct ServerOptions {
 pub struct InstanceStatus {
     pub duties: Vec<Duty>,
     pub poll_interval: Duration,
+    /// That of the plan in force.
+    pub fingerprint: u32,
     /// By name, the clusters that jobs scan.
     pub connections: BTreeMap<Text, Connection>,
     /// The partitions that Kafka has assigned to this instance, by cluster and member. None for a member that is not in

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use kvouch_core::{Text, checkpoint};
-use kvouch_store::StoreError;
+use kvouch_store::{Duty, StoreError};
 use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::JobId;
 use super::context::Context;
@@ -34,6 +35,21 @@ pub struct Plan {
     pub poll_interval: Duration,
     /// How long history and reports are kept.
     pub retention: Duration,
+}
+
+impl Plan {
+    /// A hash of what is watched, under which SLAs, and who is notified.
+    pub fn fingerprint(&self) -> u32 {
+        // A sweep's settings say which groups and topics are watched, and under which SLAs.
+        let describe = |spec: JobSpec| match spec.id.duty {
+            Duty::Sweep(_) if spec.id.part == 0 => format!("{} {}\n", spec.id.duty, spec.fingerprint),
+            duty => format!("{duty}\n"),
+        };
+        let duties = self.jobs.iter().cloned().chain(self.finders.iter().map(|finder| finder.stand_in())).map(describe);
+        let receivers = self.receivers.iter().map(|one| format!("{} {} {:?}\n", one.name, one.fingerprint, one.route));
+        let lines: BTreeSet<String> = duties.chain(receivers).collect();
+        xxh3_64(String::from_iter(lines).as_bytes()) as u32
+    }
 }
 
 type Settings = Arc<dyn Any + Send + Sync>;

@@ -12,7 +12,6 @@ use kvouch_store::{Duty, Epoch, StoreError, UNDELIVERED_KEPT};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::cache::JobId;
 use super::context::{Context, ServerOptions};
@@ -106,17 +105,10 @@ impl Supervisor {
 
     /// Takes up a new plan. Every job keeps its history and alerts, and only one whose settings differ is interrupted.
     pub fn reload(&mut self, plan: Plan) {
-        // A sweep's settings say which groups and topics are watched, and under which SLAs.
-        let describe = |spec: JobSpec| match spec.id.duty {
-            Duty::Sweep(_) if spec.id.part == 0 => format!("{} {}\n", spec.id.duty, spec.fingerprint),
-            duty => format!("{duty}\n"),
-        };
-        let duties = plan.jobs.iter().cloned().chain(plan.finders.iter().map(|finder| finder.stand_in())).map(describe);
-        let receivers = plan.receivers.iter().map(|one| format!("{} {} {:?}\n", one.name, one.fingerprint, one.route));
-        let lines: BTreeSet<String> = duties.chain(receivers).collect();
+        let fingerprint = plan.fingerprint();
         let old_connections = {
             let mut status = self.context.status();
-            status.poll_interval = plan.poll_interval;
+            (status.poll_interval, status.fingerprint) = (plan.poll_interval, fingerprint);
             std::mem::replace(&mut status.connections, plan.connections.clone())
         };
         tokio::spawn(close_sessions(old_connections));
@@ -124,7 +116,7 @@ impl Supervisor {
         self.context.outbox.set_receivers(plan.receivers);
         self.discovery = Discovery::start(plan.finders, self.context.clone());
         (self.named, self.receipts_topics) = (plan.jobs, plan.receipts_topics);
-        self.follow_jobs(xxh3_64(String::from_iter(lines).as_bytes()) as u32);
+        self.follow_jobs(fingerprint);
     }
 
     /// Takes up the jobs that the config names, and those that its globs are known to stand for.

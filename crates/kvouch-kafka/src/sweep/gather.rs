@@ -7,7 +7,7 @@ use kvouch_core::Text;
 use kvouch_core::lag::Commit;
 use tokio::join;
 
-use super::{GROUPS_MISSING, Group, GroupTopic, Log, Scope, Sweep};
+use super::{Group, GroupTopic, Log, Scope, Sweep};
 use crate::broker::BACKOFF;
 use crate::error::{Error, ErrorKind, Result};
 use crate::groups::{Commits, Committed, Listed, Membership};
@@ -152,8 +152,8 @@ impl Cluster {
             let denial = denied.iter().find(|(denied, _)| *denied == id).map(|(_, error)| error.clone());
             sweep.unlisted.push((id, denial.or(sweep.listing_problem.clone())));
         }
-        if let Some(problem) = sweep.listing_problem.clone().filter(|_| !sweep.scope.groups.is_exact()) {
-            sweep.note(format!("{GROUPS_MISSING}: {problem}"), true);
+        if let Some(problem) = sweep.missing_groups() {
+            sweep.note(format!("some groups may be missing: {problem}"), true);
         }
     }
 }

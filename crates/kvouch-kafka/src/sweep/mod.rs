@@ -29,14 +29,6 @@ pub struct Notice {
     pub incomplete: bool,
 }
 
-const GROUPS_MISSING: &str = "some groups may be missing";
-
-impl Notice {
-    pub fn is_about_missing_groups(&self) -> bool {
-        self.message.starts_with(GROUPS_MISSING)
-    }
-}
-
 #[derive(Debug)]
 pub struct Sweep {
     pub topology: Topology,
@@ -108,6 +100,11 @@ impl Log {
 }
 
 impl Sweep {
+    /// Why groups that were chosen by a glob may be missing.
+    pub fn missing_groups(&self) -> Option<&Error> {
+        self.listing_problem.as_ref().filter(|_| !self.scope.groups.is_exact())
+    }
+
     pub fn behind(&self) -> impl Iterator<Item = Behind<'_>> {
         let topics =
             self.groups.iter().flat_map(|group| group.topics.iter().flatten().map(move |topic| (group, topic)));

@@ -80,10 +80,11 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
         Format::Table => console.write(|out| {
             writeln!(
                 out,
-                "{} is valid: {}, {}",
+                "{} is valid: {}, {}, {}",
                 printable(&file),
                 counted(clusters as u64, "cluster"),
-                counted(slas as u64, "SLA")
+                counted(slas as u64, "SLA"),
+                counted(config.notify.len() as u64, "receiver")
             )
         }),
     }

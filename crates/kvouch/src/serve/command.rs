@@ -39,7 +39,10 @@ impl ServeArgs {
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
         if fixed.share.is_none() {
             let clusters = Vec::from_iter(rules.flags.keys().map(String::as_str));
-            takeover::refuse_if_narrower(&store, &clusters, &self.scope.scope(), !plan.receivers.is_empty()).await?;
+            let checking = takeover::refuse_if_different(&store, &clusters, plan.fingerprint());
+            if stop.unless_stopped(checking).await.transpose()?.is_none() {
+                return Ok(Exit::Holds);
+            }
         }
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());

@@ -76,7 +76,7 @@ pub struct ServeArgs {
     #[command(flatten)]
     metrics: MetricsArgs,
     #[command(flatten)]
-    pub(super) scope: ScopeArgs,
+    scope: ScopeArgs,
     #[command(flatten)]
     deadlines: DeadlineArgs,
     #[command(flatten)]

@@ -1,15 +1,13 @@
-//! A server takes its clusters over from any other on its store. That must lose no page: one that does less is
+//! A server takes its clusters over from any other on its store. That must lose no page: one with other settings is
 //! refused, and the one that is replaced stands by, in case the newcomer was started by mistake and ends again.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
-use kvouch_core::lag::Monitor;
-use kvouch_core::words::list;
+use kvouch_core::Timestamp;
 use kvouch_engine::Clock;
-use kvouch_engine::jobs::NOTIFIES_KEY;
-use kvouch_kafka::Scope;
+use kvouch_engine::jobs::PLAN_KEY;
 use kvouch_store::Store;
 use tokio::time::{sleep, timeout};
 
@@ -41,43 +39,49 @@ pub async fn wait_until_unwatched(store: &Store, clusters: &[&str]) {
         sleep(Duration::from_secs(1)).await;
         let mut are_all_watched = true;
         for cluster in clusters {
-            are_all_watched &= is_watched(store, cluster).await;
+            are_all_watched &= watched_until(store, cluster).await.is_some();
         }
         polls = if are_all_watched { 0 } else { polls + 1 };
     }
 }
 
 /// The other server may have failed with the store, so a store that does not answer vouches for nothing.
-async fn is_watched(store: &Store, cluster: &str) -> bool {
-    matches!(timeout(STORE_WAIT, store.is_watched(cluster, Clock::default().now())).await, Ok(Ok(true)))
+async fn watched_until(store: &Store, cluster: &str) -> Option<Timestamp> {
+    timeout(STORE_WAIT, store.watched_until(cluster, Clock::default().now())).await.ok()?.ok()?
 }
 
-/// A store that does not answer refuses nothing, since pages must go out without it.
-pub async fn refuse_if_narrower(
-    store: &Store,
-    clusters: &[&str],
-    scope: &Scope,
-    notifies: bool,
-) -> Result<(), Failure> {
-    if scope.groups.is_all() && scope.topics.is_all() && notifies {
-        return Ok(());
+/// A server that was killed leaves its promise to watch behind. Only one that runs renews it.
+async fn has_running_server(store: &Store, cluster: &str) -> bool {
+    let Some(first) = watched_until(store, cluster).await else { return false };
+    tracing::info!(
+        cluster,
+        "a server with other settings has been on this store: waiting to see whether it still runs"
+    );
+    loop {
+        sleep(Duration::from_millis(500)).await;
+        match watched_until(store, cluster).await {
+            Some(until) if until == first => {}
+            renewed => return renewed.is_some(),
+        }
     }
+}
+
+/// `fingerprint` is that of this server's plan. A store that does not answer refuses nothing, since pages must go out
+/// without it.
+pub async fn refuse_if_different(store: &Store, clusters: &[&str], fingerprint: u32) -> Result<(), Failure> {
     // Where instances share the store, the claim of a duty says so.
     let sharers = timeout(STORE_WAIT, async { store.locks().await?.lock_table().await }).await;
     if matches!(sharers, Ok(Ok(table)) if table.fingerprints > 0) {
         return Ok(());
     }
     let keys = timeout(STORE_WAIT, store.checkpoint_keys()).await.ok().and_then(Result::ok).unwrap_or_default();
-    for cluster in clusters {
-        let own = || keys.iter().filter(|(of, _)| **of == **cluster).map(|(_, key)| key);
-        let does_more = match list(own().filter_map(|key| Monitor::name_outside(key, &scope.groups, &scope.topics))) {
-            left_out if !left_out.is_empty() => format!("watches more of cluster {cluster}, such as {left_out}"),
-            _ if !notifies && own().any(|key| key == NOTIFIES_KEY) => "has receivers, and this one has none".into(),
-            _ => continue,
-        };
-        if is_watched(store, cluster).await {
-            let failure = Failure::could_not_run(format!("another server on this store {does_more}"));
-            return Err(failure.hint("give this one a store of its own, or stop the other first"));
+    for (cluster, key) in keys.iter().filter(|(cluster, _)| clusters.contains(&&**cluster)) {
+        let is_different = key.strip_prefix(PLAN_KEY).is_some_and(|stored| stored != fingerprint.to_string());
+        if is_different && has_running_server(store, cluster).await {
+            return Err(Failure::could_not_run(format!(
+                "another server on this store watches cluster {cluster}, with other groups, SLAs or receivers"
+            ))
+            .hint("give this one a store of its own, or stop the other first"));
         }
     }
     Ok(())

@@ -187,19 +187,42 @@ fn a_typo_in_an_sla_and_one_in_a_route_still_end_in_pages() -> Result<()> {
 }
 
 #[test]
-fn a_pager_hears_of_a_typo_in_its_route_and_a_narrower_second_server_is_refused() -> Result<()> {
+fn a_pager_hears_of_a_typo_in_its_route() -> Result<()> {
     let scene = Scene::backlog("Misrouted", 5, 1)?;
     let (pager, chat) = (Webhook::start(None)?, Webhook::start(None)?);
     let config = format!("notify: [{{webhook: '{}', group: misrouted}}, {{webhook: '{}'}}]", pager.url(), chat.url());
     let flags = format!("-b {} --sla 1h --stall-after 2s", shared().bootstrap());
-    let server = Server::start(&config, &format!("{flags} -g {}", scene.name))?;
+    let _server = Server::start(&config, &format!("{flags} -g {}", scene.name))?;
     let page = pager.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
     assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("meant for Misrouted")));
+    Ok(())
+}
 
-    server.until("trail", &[("type", "alert")], |alert| alert["alert"] == "backlog_at_risk")?;
-    let second = format!("serve {flags} -g other --listen {}", Port::reserve()?.address());
+#[test]
+fn a_server_with_another_receiver_is_refused_beside_one_that_runs_and_replaces_one_that_was_killed() -> Result<()> {
+    let (scene, pager, other) = (Scene::backlog("other-settings", 5, 1)?, Webhook::start(None)?, Webhook::start(None)?);
+    let config = |receiver: &Webhook| format!("notify: [{{webhook: '{}'}}]", receiver.url());
+    let flags = format!("-b {} -g {} --sla 1h --stall-after 2s", shared().bootstrap(), scene.name);
+    let mut server = Server::start(&config(&pager), &flags)?;
+    server.wait_until_settled("kvouch.db")?;
+
+    server.write_config(&config(&other))?;
+    let second = format!("serve {flags} --config kvouch.yaml --listen {}", Port::reserve()?.address());
     let second = run(kvouch().args(second.split(' ')).current_dir(server.scratch.path()))?;
-    assert!(second.code == COULD_NOT_RUN && second.stderr.contains("such as Misrouted"), "{}", second.stderr);
+    assert!(second.code == COULD_NOT_RUN && second.stderr.contains("another server"), "{}", second.stderr);
+    server.end(Signal::KILL)?;
+    server.launch()?;
+    other.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")]).map(drop)
+}
+
+#[test]
+fn a_group_flag_that_matches_nothing_on_any_cluster_pages() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("flag-found", 5, 5)?, Webhook::start(None)?);
+    let cluster = format!("{{bootstrap_servers: '{}'}}", shared().bootstrap());
+    let config = format!("clusters: {{a: {cluster}, b: {cluster}}}\nnotify: [{{webhook: '{}'}}]", receiver.url());
+    let _server = Server::start(&config, &format!("-g {0} -g flag-fuond -t {0} --stall-after 2s", scene.name))?;
+    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    assert!(page["reason"].as_str().is_some_and(|reason| reason.starts_with("--group flag-fuond matches nothing")));
     Ok(())
 }
 

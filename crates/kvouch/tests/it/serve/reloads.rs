@@ -71,13 +71,17 @@ fn a_cluster_that_is_removed_by_a_reload_or_a_restart_has_its_page_ended_as_vani
 }
 
 #[test]
-fn a_failed_reload_is_a_warning_until_one_succeeds() -> Result<()> {
-    let server = Server::start("{}", &format!("-b {} -g nobody -t nothing", shared().bootstrap()))?;
+fn a_failed_reload_is_a_warning_and_then_a_page_until_one_succeeds() -> Result<()> {
+    let receiver = Webhook::start(None)?;
+    let flags = format!("-b {} -g nobody -t nothing --poll-interval 200ms", shared().bootstrap());
+    let server = Server::start(&pager(&receiver), &flags)?;
     let is_warned = |cluster: &Value| cluster["warnings"].to_string().contains("the last reload failed");
     server.write_config("notfy: []")?;
     server.signal(Signal::HUP)?;
     server.until("clusters", &[], is_warned)?;
-    server.reload("{}")?;
+    receiver.wait_for_alert(&[("alert", "reload_failed"), ("severity", "page")])?;
+    server.reload(&pager(&receiver))?;
+    receiver.wait_for_alert(&[("alert", "reload_failed"), ("outcome", "recovered")])?;
     server.until("clusters", &[], |cluster| !is_warned(cluster)).map(drop)
 }
 
