@@ -95,8 +95,14 @@ impl World {
 
         let (swept, mut sweeps) = mpsc::unbounded_channel();
         let clock = Clock::starting_at(timestamp(start));
-        let options =
-            ServerOptions { store, page_url: "http://kvouch.invalid/".into(), share: None, spool_dir: None, clock };
+        let options = ServerOptions {
+            store,
+            page_url: "http://kvouch.invalid/".into(),
+            share: None,
+            spool_dir: None,
+            may_be_outdated: false,
+            clock,
+        };
         let mut supervisor = Supervisor::start(options, self.plan(scenario.config_at(start), &swept));
         let context = supervisor.context();
         self.oracle.note_start(start);

@@ -25,8 +25,9 @@ type Table = &'static str;
 type Chunk = Option<(Table, Vec<Row>)>;
 
 impl Store {
-    /// Returns the name of the copy, and the number of rows. All are copied, or none.
-    pub async fn copy_to(&self, location: &str) -> Result<(String, u64), StoreError> {
+    /// Returns the name of the copy, and the number of rows. All are copied, or none. `is_backup` says that the source
+    /// stays in use, so that the copy will be out of date when it is restored.
+    pub async fn copy_to(&self, location: &str, is_backup: bool) -> Result<(String, u64), StoreError> {
         if !is_path(location) {
             let target = Self::connect(location, true)?;
             return Ok((target.name().into(), self.fill(&target).await?));
@@ -43,6 +44,9 @@ impl Store {
         private.write(true).create_new(true).mode(0o600).open(&draft).map_err(|error| refused(&error))?;
         let target = Self::connect(&draft.to_string_lossy(), true)?;
         let rows = self.fill(&target).await?;
+        if is_backup {
+            target.lapse_promises().await?;
+        }
         target.close().await?;
         std::fs::rename(&draft, path).map(|()| (location.into(), rows)).map_err(|error| target.failure(&error))
     }

@@ -193,6 +193,17 @@ impl Store {
         self.transact(vec![promise]).await.map(drop)
     }
 
+    /// Whether this cluster's last server fell silent without a clean stop, which sets its promise to the epoch.
+    pub async fn has_lapsed_promise(&self, cluster: &str, now: Timestamp) -> Result<bool, StoreError> {
+        let sql = "SELECT until_millis FROM kvouch_watch WHERE cluster = $1 AND until_millis BETWEEN 1 AND $2";
+        let promises = Statement::once(sql, [Value::name(cluster), Value::Int(now.millis())]);
+        Ok(!self.transact(vec![promises]).await?.is_empty())
+    }
+
+    pub(crate) async fn lapse_promises(&self) -> Result<(), StoreError> {
+        self.transact(vec![Statement::once("UPDATE kvouch_watch SET until_millis = 1", [])]).await.map(drop)
+    }
+
     pub async fn has_a_server(&self, now: Timestamp) -> Result<bool, StoreError> {
         let sql = "SELECT until_millis FROM kvouch_watch WHERE until_millis > $1";
         Ok(!self.transact(vec![Statement::once(sql, [Value::Int(now.millis())])]).await?.is_empty())

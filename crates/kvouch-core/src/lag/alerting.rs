@@ -64,6 +64,8 @@ pub(super) struct Alerter<'a> {
     pub gate: Gate,
     /// How long something may be unreadable before that pages.
     pub patience_seconds: f64,
+    /// Whether a deadline applies, and the gap since the last sample is so long that a page may have been missed.
+    pub may_have_missed_page: bool,
     pub findings: &'a mut Findings,
 }
 
@@ -256,6 +258,14 @@ impl Alerter<'_> {
         self.losses(&mut history.alerts, &waiting, false);
     }
 
+    /// Tells of a group that has gone during a gap in sampling, with a backlog that nobody has seen.
+    pub fn gone_unseen(&mut self, alerts: &mut Alerts, had_members: bool) {
+        let severity = if had_members { Severity::Page } else { Severity::Ticket };
+        let reason = "the commits went while the group was not watched: records may have been waiting".into();
+        let details = AlertDetails::new(severity, reason, &[]);
+        self.findings.alerts.extend(alerts.announce(&self.subject, AlertKind::CommitsVanished, self.now, details));
+    }
+
     pub fn losses(&mut self, alerts: &mut Alerts, vanished: &[DetectedLoss], still_expired: bool) {
         for kind in LOSSES {
             let of_kind = || vanished.iter().filter(move |one| one.kind == kind);
@@ -295,11 +305,11 @@ impl Alerter<'_> {
                 }
                 _ => format!("the commits are gone, while {ranges} still waited"),
             };
-            // Skipping or deleting a backlog is usually deliberate, so it pages only if a page was already firing.
+            // Skipping or deleting a backlog is usually deliberate, so it pages only if a page was firing, or may have been due.
             // A commit without members is a reset, or a job that nobody saw: neither may end a page with only a ticket.
             let ends_a_page = alerts.is_paging()
                 && (sure || kind == AlertKind::OffsetsExpired || of_kind().any(|one| one.sign == LossSign::NoMembers));
-            let pages = ends_a_page || (sure && kind == AlertKind::OffsetsExpired);
+            let pages = ends_a_page || (sure && (kind == AlertKind::OffsetsExpired || self.may_have_missed_page));
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let details = AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
             let details = details.with_ranges(of_kind().map(|one| one.range));

@@ -87,7 +87,7 @@ impl Monitor {
             group.topics.iter_mut().for_each(|history| drop(history.start_over()));
             (group.rebalances, group.habits.cycle) = Default::default();
         }
-        group.observed_at = Some(now);
+        let gap_seconds = group.observed_at.replace(now).map_or(0.0, |before| now.seconds_since(before));
         group.rebalances.observe(now, sample.is_rebalancing());
         let problem = sample.presence.problem();
         for topic in &sample.topics {
@@ -99,7 +99,7 @@ impl Monitor {
         }
         let reported = findings.reports.len();
         let rebalances = group.rebalances;
-        let mut evaluation = Evaluation { policies, sample, rebalances, findings };
+        let mut evaluation = Evaluation { policies, sample, rebalances, gap_seconds, findings };
         let samples: Vec<_> = group.topics.iter_mut().map(|history| evaluation.prepare(history, problem)).collect();
         evaluation.judge(&mut group.topics, &mut group.habits, &samples, &self.logs);
         let mut present = samples.iter().map(Option::is_some);
@@ -151,6 +151,7 @@ impl Monitor {
             subject: Subject::default(),
             gate: Gate::open(stall_after_seconds),
             patience_seconds,
+            may_have_missed_page: false,
             findings,
         };
         self.outage.observe(&mut alerter, AlertKind::ClusterUnreachable, problem);
@@ -279,6 +280,8 @@ struct Evaluation<'a> {
     policies: &'a Policies,
     sample: &'a GroupSample,
     rebalances: Rebalances,
+    /// The time since the group's last sample.
+    gap_seconds: f64,
     findings: &'a mut Findings,
 }
 
@@ -289,7 +292,8 @@ impl<'a> Evaluation<'a> {
         let (gate, patience_seconds) =
             (self.rebalances.gate(now, policy.stall_after_seconds()), policy.patience_seconds(now));
         let subject = Subject { group_id: Some(group_id.clone()), topic: topic.cloned() };
-        Alerter { now, subject, gate, patience_seconds, findings: self.findings }
+        let may_have_missed_page = policy.has_deadline() && self.gap_seconds > policy.stall_after_seconds();
+        Alerter { now, subject, gate, patience_seconds, may_have_missed_page, findings: self.findings }
     }
 
     /// Returns the topic's sample, in which each known partition that is absent counts as unreadable. Returns none if
@@ -304,6 +308,9 @@ impl<'a> Evaluation<'a> {
         if recreated || gone {
             let vanished = |range| DetectedLoss::sure(AlertKind::CommitsVanished, range);
             let (ends, topic_id) = (history.last_ends(self.sample.at), history.topic_id.clone());
+            let had_commits = !history.unsubscribed
+                && history.partitions.iter().any(|one| one.seen.is_some_and(|seen| seen.commit.is_some()));
+            let had_members = history.partitions.iter().any(|one| one.had_owner);
             let waited: Vec<DetectedLoss> =
                 history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
             history.topic_id = found.map_or(topic_id, |found| found.topic_id.clone());
@@ -311,6 +318,9 @@ impl<'a> Evaluation<'a> {
             let (sample, topic) = (self.sample, history.topic.clone());
             let mut alerter = self.alerter(Some(&topic));
             alerter.losses(&mut history.alerts, &waited, false);
+            if watched && had_commits && waited.is_empty() && alerter.may_have_missed_page {
+                alerter.gone_unseen(&mut history.alerts, had_members);
+            }
             if gone {
                 let why =
                     if watched { "the group has no commits on this topic any more" } else { "it is no longer watched" };

@@ -89,9 +89,15 @@ impl Policy {
     }
 
     /// A stall takes half of a short SLA to show, and three more samples to page. This leaves a quarter of the SLA.
-    pub fn longest_poll_interval(&self) -> Option<Duration> {
+    pub fn usual_poll_interval(&self) -> Option<Duration> {
         let seconds = self.within.as_ref()?.after(Timestamp::EPOCH).seconds_since(Timestamp::EPOCH);
         Some(Duration::from_secs_f64((seconds / 12.0).max(1.0)))
+    }
+
+    /// A quarter of the SLA, and no more than a `stall_after` that was set.
+    pub fn longest_poll_interval(&self) -> Option<Duration> {
+        let longest = self.usual_poll_interval().map(|usual| usual * 3).into_iter().chain(self.stall_after).min();
+        longest.map(|longest| longest.max(Duration::from_secs(1)))
     }
 
     /// Whether the timestamps of all waiting records are to be read.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::alert::{Alert, AlertState, Severity};
 use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -178,6 +178,33 @@ impl Outbox {
             {
                 queue.give_up(&to, &notification, &*origin, "it is older than the retention");
             }
+        }
+    }
+
+    /// The firing and the stored end of each of a job's pages that waits, whole, for a receiver that the config lacks.
+    pub(crate) fn stranded_pages(&self, origin: &Arc<dyn Origin>) -> Vec<[Arc<Notification>; 2]> {
+        let mut pages = BTreeMap::new();
+        for slot in self.slots.lock().by_destination.values().filter(|slot| !slot.is_configured()) {
+            let queue = slot.shared.queue.lock();
+            let own = queue.entries().filter(|entry| Arc::ptr_eq(&entry.origin, origin)).map(|one| &one.notification);
+            // The queue keeps the news about one subject together and in order.
+            for (firing, end) in own.clone().zip(own.skip(1)) {
+                let is_pair = firing.alert.state == AlertState::Firing
+                    && end.alert.state != AlertState::Firing
+                    && firing.alert.id(&firing.cluster) == end.alert.id(&end.cluster);
+                if is_pair && firing.alert.details.severity == Severity::Page && end.is_stored.load(Relaxed) {
+                    pages.insert((firing.alert.since, end.key.clone()), [firing.clone(), end.clone()]);
+                }
+            }
+        }
+        pages.into_values().collect()
+    }
+
+    /// Drops the notifications with these keys that wait for receivers which the config lacks.
+    pub(crate) fn drop_stranded(&self, keys: &foldhash::HashSet<String>) {
+        for slot in self.slots.lock().by_destination.values().filter(|slot| !slot.is_configured()) {
+            let dropped = slot.shared.queue.lock().remove_all(|entry| keys.contains(&entry.notification.key));
+            dropped.iter().for_each(|entry| entry.origin.settle(&entry.to.name, &entry.notification));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Which alerts go to a receiver.
 
-use kvouch_core::alert::{Alert, Severity};
+use kvouch_core::alert::{Alert, AlertKind, Severity};
 use kvouch_core::pattern::Selection;
 
 /// An empty part takes all.
@@ -28,6 +28,10 @@ impl Route {
         alert: &Alert,
         mut all: impl Iterator<Item = &'a Self> + Clone,
     ) -> bool {
+        if alert.kind == AlertKind::ReceiverFailing {
+            // The receiver that would take this page may be the one that fails.
+            return true;
+        }
         let is_stray_page =
             alert.details.severity == Severity::Page && !all.clone().any(|one| one.fits(cluster, alert));
         match is_stray_page {

@@ -29,6 +29,8 @@ pub struct ServerOptions {
     pub share: Option<Text>,
     /// Where the alerts are kept that the store has not taken.
     pub spool_dir: Option<PathBuf>,
+    /// Whether the last server may have told the receivers more than the store knows.
+    pub may_be_outdated: bool,
     pub clock: Clock,
 }
 
@@ -50,6 +52,8 @@ pub struct InstanceStatus {
     pub impaired: BTreeMap<JobId, Instant>,
     /// Set while snapshots can't be exchanged through the store.
     pub is_cut_off: bool,
+    /// The last sign that another server may have told the receivers more than the store knows.
+    pub store_doubted_at: Option<Instant>,
     pub configs_differ: bool,
     pub last_reload_failed: bool,
 }
@@ -97,7 +101,10 @@ impl Context {
             first_comparison_turn: Semaphore::new(1),
             scan_queue: options.share.is_some().then(|| Arc::new(ScanQueue::new(options.store.clone()))),
             spools: Mutex::default(),
-            status: Mutex::default(),
+            status: Mutex::new(InstanceStatus {
+                store_doubted_at: options.may_be_outdated.then(Instant::now),
+                ..Default::default()
+            }),
             options,
         }
     }

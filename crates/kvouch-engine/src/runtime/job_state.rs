@@ -30,6 +30,9 @@ use crate::notify::{Destination, Notification, Origin};
 /// How long a notification waits to be stored first. One that is sent unstored would be sent again after a crash.
 pub(super) const COMMIT_WAIT: Duration = Duration::from_secs(2);
 
+/// A duty whose holder has died in an outage of the store moves within this time of the outage's end.
+const DOUBT_LASTS: Duration = Duration::from_secs(60);
+
 pub(super) struct JobState<J> {
     pub id: JobId,
     pub job: J,
@@ -98,7 +101,10 @@ impl<J: Job> JobState<J> {
             }
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
-        open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).for_each(|open| self.open.restore(open));
+        let is_doubted = self.context.status().store_doubted_at.is_some_and(|at| at.elapsed() < DOUBT_LASTS);
+        for open in open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()) {
+            self.open.restore_stored(open, is_doubted);
+        }
         let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier));
         // The store may not have heard that a page was delivered. It must not go out again after its end has.
         let ends = spooled.iter().filter(|change| change.notification.alert.state != AlertState::Firing);
@@ -172,6 +178,7 @@ impl<J: Job> JobState<J> {
         self.writer.check_store();
         let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;
         self.context.outbox.set_active(&self.origin, self.id.cluster().into(), self.open.without_closed(alerts));
+        self.hand_on_stranded_pages().await;
         held_back.into_iter().for_each(|snapshot| self.publish(Snapshot { is_stored, ..snapshot }));
         // Another instance may have the receivers that this one's config lacks.
         let is_mute = self.context.outbox.receivers().is_empty() && self.context.status().configs_differ;

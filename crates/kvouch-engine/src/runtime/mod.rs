@@ -15,6 +15,7 @@ mod restore;
 mod sharing;
 mod snapshot;
 mod spool;
+mod stranded;
 mod supervisor;
 mod task;
 mod threads;

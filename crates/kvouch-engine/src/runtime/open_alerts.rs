@@ -69,6 +69,8 @@ pub(super) struct OpenAlerts {
     open: HashMap<Identity, OpenAlert>,
     /// The orphans for which the job has fired an alert of its own.
     twinned: HashSet<Identity>,
+    /// The restored alerts whose end the receivers may have heard, from a server that could not store it.
+    doubted: HashSet<Identity>,
     /// How many ticks in a row have seen all that the job watches.
     complete_ticks: u32,
     /// The subjects for which those are too few for the lack of an alert to mean that there is no fault.
@@ -92,7 +94,13 @@ impl OpenAlerts {
         if self.ticks < TICKS_TO_REOPEN { active.iter().filter(is_open).cloned().collect() } else { active }
     }
 
-    pub fn restore(&mut self, open: OpenAlert) {
+    /// An alert that `is_doubted` is sent again if it goes on firing. A loss can't have ended and come back.
+    pub fn restore_stored(&mut self, open: OpenAlert, is_doubted: bool) {
+        self.doubted.extend((is_doubted && !open.alert.kind.is_loss()).then(|| identity(&open.alert)));
+        self.restore(open);
+    }
+
+    fn restore(&mut self, open: OpenAlert) {
         self.open.entry(identity(&open.alert)).or_insert(open);
     }
 
@@ -106,6 +114,7 @@ impl OpenAlerts {
         changes.retain(|change| change.joins_trail || is_firing(&change.notification.alert));
         for Change { notification, told, .. } in &mut changes {
             let open = OpenAlert { alert: notification.alert.clone(), told: told.get_or_insert_default().clone() };
+            self.doubted.remove(&identity(&open.alert));
             self.open.insert(identity(&open.alert), open);
         }
         changes
@@ -274,7 +283,7 @@ impl OpenAlerts {
         if is_reopened && self.ticks < TICKS_TO_REOPEN {
             return None;
         }
-        let (mut untold, before) = (self.routes(receivers, &alert), self.open.remove(&identity(&alert)));
+        let (mut untold, before) = (routes(&self.cluster, receivers, &alert), self.open.remove(&identity(&alert)));
         let mut told = before.map(|open| open.told).unwrap_or_default();
         // A receiver that has only been renamed has been told. One that has another URL has not.
         for to in &mut told {
@@ -282,7 +291,8 @@ impl OpenAlerts {
                 to.name = renamed.name.clone();
             }
         }
-        untold.retain(|destination| !told.contains(destination));
+        let is_repeated = self.ticks >= TICKS_TO_REOPEN && self.doubted.remove(&identity(&alert));
+        untold.retain(|destination| is_repeated || !told.contains(destination));
         told.retain(|to| to.among(receivers).is_none_or(|one| !untold.contains(&one.destination())));
         told.reserve_exact(untold.len());
         told.extend(untold.iter().cloned());
@@ -304,7 +314,7 @@ impl OpenAlerts {
     /// The end goes to those who were `told`, whatever their routes are by now.
     fn end(&self, alert: Alert, told: Option<Vec<Destination>>, outbox: &Outbox) -> Change {
         let configured = outbox.receivers();
-        let told = told.unwrap_or_else(|| self.routes(&configured, &alert));
+        let told = told.unwrap_or_else(|| routes(&self.cluster, &configured, &alert));
         let notification = Notification::new(self.cluster.clone(), alert).with_own_key();
         let present = |to: Destination| to.among(&configured).map_or(to, |one| one.destination());
         let receivers = BTreeSet::from_iter(told.into_iter().map(present)).into_iter().collect();
@@ -315,15 +325,11 @@ impl OpenAlerts {
         let notification = Arc::new(Notification::new(self.cluster.clone(), alert));
         Change { notification, receivers: Vec::new(), joins_trail: false, told: None }
     }
+}
 
-    fn routes(&self, receivers: &[Arc<Receiver>], alert: &Alert) -> Vec<Destination> {
-        let all = receivers.iter().map(|one| &one.route);
-        receivers
-            .iter()
-            .filter(|one| one.route.takes(&self.cluster, alert, all.clone()))
-            .map(|one| one.destination())
-            .collect()
-    }
+pub(super) fn routes(cluster: &str, receivers: &[Arc<Receiver>], alert: &Alert) -> Vec<Destination> {
+    let all = receivers.iter().map(|one| &one.route);
+    receivers.iter().filter(|one| one.route.takes(cluster, alert, all.clone())).map(|one| one.destination()).collect()
 }
 
 fn with_ending(mut alert: Alert, state: AlertState, at: Timestamp, reason: &str) -> Alert {

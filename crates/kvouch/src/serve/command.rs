@@ -37,8 +37,8 @@ impl ServeArgs {
             bound.map_err(|error| Failure::could_not_run(format!("cannot listen on {}: {error}", fixed.listen)))?;
         let PublicUrl(page_url) =
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
+        let clusters = Vec::from_iter(rules.flags.keys().map(String::as_str));
         if fixed.share.is_none() {
-            let clusters = Vec::from_iter(rules.flags.keys().map(String::as_str));
             let checking = takeover::refuse_if_different(&store, &clusters, plan.fingerprint());
             if stop.unless_stopped(checking).await.transpose()?.is_none() {
                 return Ok(Exit::Holds);
@@ -51,6 +51,7 @@ impl ServeArgs {
             page_url: page_url.into(),
             share,
             spool_dir: Some(".".into()),
+            may_be_outdated: takeover::may_be_outdated(&store, &clusters).await,
             clock: Clock::default(),
         };
         let mut notifies = !plan.receivers.is_empty();

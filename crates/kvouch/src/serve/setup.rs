@@ -9,7 +9,10 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
 use kvouch_core::lag::Policy;
 use kvouch_core::span::parse_positive_duration;
+use kvouch_core::{Text, words};
+use kvouch_engine::lag::LagOptions;
 use kvouch_engine::runtime::Plan;
+use kvouch_kafka::Settings;
 use kvouch_store::Store;
 use reqwest::Url;
 
@@ -167,12 +170,7 @@ impl ServeArgs {
                 ));
             }
         };
-        let poll_interval = self.poll_interval.or(get(&config.poll_interval).map(|one| one.0));
-        let poll_interval = poll_interval.unwrap_or_else(|| {
-            let policies = swept.iter().flat_map(|(.., options)| options.policies.all());
-            let shortest = policies.filter_map(Policy::longest_poll_interval).min();
-            shortest.unwrap_or(USUAL_POLL_INTERVAL).min(USUAL_POLL_INTERVAL)
-        });
+        let poll_interval = poll_interval(self.poll_interval.or(get(&config.poll_interval).map(|one| one.0)), &swept);
         let retention = self.retention.or(get(&config.retention).map(|one| one.0)).unwrap_or(USUAL_RETENTION);
         let (store_location, is_shared) = (&fixed.store, fixed.share.is_some());
         let planner =
@@ -220,4 +218,20 @@ impl ServeArgs {
         }
         Ok(Access { read, write, token_file, without_token, has_public_metrics })
     }
+}
+
+/// An interval that was asked for is cut to what the SLAs allow, since `15m` for `15s` would lose every page.
+fn poll_interval(asked: Option<Duration>, swept: &[(Text, Settings, LagOptions)]) -> Duration {
+    let policies = || swept.iter().flat_map(|(.., options)| options.policies.all());
+    let Some(asked) = asked else {
+        return policies().filter_map(Policy::usual_poll_interval).fold(USUAL_POLL_INTERVAL, Duration::min);
+    };
+    let allowed = policies().filter_map(Policy::longest_poll_interval).fold(asked, Duration::min);
+    if allowed < asked {
+        let (asked, allowed) = (words::duration(asked.as_secs_f64()), words::duration(allowed.as_secs_f64()));
+        tracing::warn!(
+            "a sweep every {asked} would page too late for the shortest SLA, so there is one every {allowed}"
+        );
+    }
+    allowed
 }

@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use kvouch_core::Timestamp;
 use kvouch_engine::Clock;
 use kvouch_engine::jobs::PLAN_KEY;
@@ -85,4 +86,10 @@ pub async fn refuse_if_different(store: &Store, clusters: &[&str], fingerprint: 
         }
     }
     Ok(())
+}
+
+/// Whether the last server may have told the receivers more than the store knows, as when a backup has been restored.
+pub async fn may_be_outdated(store: &Store, clusters: &[&str]) -> bool {
+    let asking = try_join_all(clusters.iter().map(|cluster| store.has_lapsed_promise(cluster, Clock::default().now())));
+    matches!(timeout(STORE_WAIT, asking).await, Ok(Ok(lapsed)) if lapsed.contains(&true))
 }

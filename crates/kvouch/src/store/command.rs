@@ -62,7 +62,7 @@ impl CopyArgs {
             }
             StoreCommand::Backup { file: to } | StoreCommand::Copy { to } => to,
         };
-        let (target, rows) = source.copy_to(to).await?;
+        let (target, rows) = source.copy_to(to, matches!(self.command, StoreCommand::Backup { .. })).await?;
         let from = source.name();
         match console.format {
             Format::Json => console.json_lines([CopiedJson { r#type: "store_copy", from, to: &target, rows }])?,

@@ -153,6 +153,19 @@ fn a_group_that_is_deleted_and_returns_at_the_end_of_the_log_gets_a_ticket() {
 }
 
 #[test]
+fn a_group_that_goes_in_a_gap_longer_than_a_stall_pages_whatever_its_last_lag() {
+    let page = [(AlertKind::CommitsVanished, Severity::Page)];
+    let ticket = [(AlertKind::CommitsVanished, Severity::Ticket)];
+    for (committed, second, expected) in [(100, 30, &[][..]), (50, 30, &ticket), (100, 900, &page), (50, 900, &page)] {
+        let mut watch = MonitorRun::new(within("1h"));
+        watch.observe(&sample(0, (committed, 100), 0, Some(0)));
+        let gone = GroupSample::without_topics(at(second), sample(0, (0, 0), 0, None).group_id, Presence::Absent);
+        watch.observe(&GroupSample { named: true, ..gone });
+        assert_eq!(fired(&watch), expected, "{committed} of 100 were committed, {second} s before");
+    }
+}
+
+#[test]
 fn a_named_group_does_not_pass_over_a_backlog_that_no_member_subscribes_to() {
     let mut one = GroupSample { named: true, ..sample(0, (0, 100), 0, Some(0)) };
     one.topics[0].subscribed = Some(false);

@@ -260,8 +260,11 @@ fn a_name_that_leads_to_another_kafka_after_a_restart_pages() -> Result<()> {
 fn the_other_receivers_hear_that_a_pager_keeps_failing() -> Result<()> {
     let scene = Scene::backlog("dead-pager", 5, 1)?;
     let (pager, other) = (Webhook::start(Some("401 Unauthorized"))?, Webhook::start(None)?);
-    let config =
-        format!("notify: [{{name: pager, webhook: '{}'}}, {{webhook: '{}', group: others}}]", pager.url(), other.url());
+    let config = format!(
+        "notify: [{{name: pager, webhook: '{}'}}, {{webhook: '{}', severity: ticket}}]",
+        pager.url(),
+        other.url()
+    );
     let _server =
         Server::start(&config, &format!("-b {} -g {} --sla 1h --stall-after 2s", shared().bootstrap(), scene.name))?;
     let page = other.wait_for_alert(&[("alert", "receiver_failing"), ("state", "firing")])?;

@@ -240,3 +240,33 @@ fn what_waits_follows_the_url_through_swapped_names_a_restart_and_a_removal() ->
     assert_eq!(Vec::from_iter(posts.iter().map(|post| &post.body["state"])), ["firing", "resolved"]);
     Ok(())
 }
+
+#[test]
+fn a_page_that_has_ended_without_reaching_a_broken_receiver_goes_to_its_replacement() -> Result<()> {
+    let (scene, broken, new) =
+        (Scene::backlog("stranded", 5, 1)?, Webhook::start(Some("404 Not Found"))?, Webhook::start(None)?);
+    let mut server =
+        Server::start(&pager(&broken), &format!("-b {} -g stranded --stall-after 2s", shared().bootstrap()))?;
+    let id = broken.wait_for(1, false)?[0].body["id"].clone();
+    scene.commit(&[(0, 5)])?;
+    server.until("alerts", &[("is", "backlog_at_risk")], Value::is_null)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(
+        &json!({ "notify": [{ "name": "new", "webhook": new.url(), "severity": "page" }] }).to_string(),
+    )?;
+    server.launch()?;
+    new.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")])?;
+    server.sweeps(2)?;
+    let about_it = brief(&new, "default").into_iter().filter(|post| post[0] == id).map(|post| post[1].clone());
+    assert_eq!(Value::from_iter(about_it), json!(["firing", "resolved"]));
+    Ok(())
+}
+
+#[test]
+fn a_poll_interval_that_is_too_long_for_the_sla_is_cut() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("slow-polls", 5, 5)?, Webhook::start(None)?);
+    let flags = format!("-b {} -g {} --sla 8s --poll-interval 15m", shared().bootstrap(), scene.name);
+    let _server = Server::start(&pager(&receiver), &flags)?;
+    scene.produce(5)?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")]).map(drop)
+}

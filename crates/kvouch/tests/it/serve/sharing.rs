@@ -194,8 +194,11 @@ fn another_config_is_noticed_and_ends_no_alert_until_all_agree() -> Result<()> {
     assert_eq!(keen.end(Signal::TERM)?, Some(0));
     assert!(webhook.posts(true).iter().all(|post| post.body["state"] == "firing"));
     reload(&plain, config(&[], &["old", "new"]))?;
-    let posts = webhook.wait_for(4, true)?;
-    assert!(posts[2..].iter().all(|post| post.body["state"] == "resolved" && post.body["id"] == posts[0].body["id"]));
+    // The mirror has moved just after an outage, so its page may have been repeated.
+    let ends = || webhook.posts(true).iter().filter(|post| post.body["state"] == "resolved").count();
+    wait_until("both receivers have heard the end", || Ok(ends() == 2))?;
+    let posts = webhook.posts(true);
+    assert!(posts.iter().all(|post| post.body["id"] == posts[0].body["id"]));
     Ok(())
 }
 

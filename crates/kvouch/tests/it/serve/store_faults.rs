@@ -403,3 +403,34 @@ fn a_receiver_that_is_renamed_after_a_crash_gets_the_end_of_what_it_was_told() -
     server.launch()?;
     receiver.wait_for_alert(&[("id", page["id"].as_str().unwrap_or_default()), ("state", "resolved")]).map(drop)
 }
+
+#[test]
+fn a_page_that_a_restored_backup_takes_for_sent_is_sent_again() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("restored-backup", 5, 5)?, Webhook::start(None)?);
+    let mut server = Server::prepare("", &format!("-b {} -g {}", shared().bootstrap(), scene.name), Vec::new())?;
+    let folder = server.scratch.path().to_owned();
+    let requests = rusqlite::Connection::open(folder.join("requests.db"))?;
+    let overdue = "INSERT INTO request VALUES ('2020-01-01T00:00:00Z')";
+    requests.execute_batch(&format!("CREATE TABLE request (due_at TEXT); {overdue}"))?;
+    server.write_config(&format!(
+        "{}\ndatabases: {{requests: 'sqlite:requests.db'}}\n\
+         slas: [{{deadline_query: {{database: requests, query: 'SELECT MIN(due_at) FROM request'}}}}]",
+        config(&receiver)
+    ))?;
+    server.launch()?;
+    server.wait_until_settled("kvouch.db")?;
+    assert_eq!(
+        run(kvouch().args(["store", "backup", "backup.db", "--store", "kvouch.db"]).current_dir(&folder))?.code,
+        HOLDS
+    );
+    requests.execute_batch("DELETE FROM request")?;
+    receiver.wait_for_alert(&[("alert", "open_deadline"), ("outcome", "recovered")])?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+
+    requests.execute_batch(overdue)?;
+    std::fs::copy(folder.join("backup.db"), folder.join("kvouch.db"))?;
+    server.launch()?;
+    let states = Vec::from_iter(receiver.wait_for(3, true)?.into_iter().map(|post| post.body["state"].clone()));
+    assert_eq!(states, ["firing", "resolved", "firing"]);
+    Ok(())
+}
