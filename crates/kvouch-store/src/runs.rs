@@ -160,11 +160,11 @@ impl Store {
         self.select(Statement::each(sql, ranges), record_and_text).await
     }
 
-    /// Shows the first 16 digits of the hash of each record's business key, where it has one.
-    pub async fn each_business_key(
+    /// Shows the first 16 digits of the hash of each record's business key, where it has one, a page at a time.
+    pub async fn business_keys(
         &self,
         run: RunKey,
-        mut visit: impl FnMut((i32, Offset), &str),
+        mut visit: impl FnMut(&[((i32, Offset), String)]),
     ) -> Result<(), StoreError> {
         const PAGE: usize = 20_000;
         let sql = format!(
@@ -177,7 +177,7 @@ impl Store {
             let values = [run.number, i64::from(partition), offset.to_wire()].map(Value::Int);
             let page = self.select(Statement::once(&sql, values), record_and_text).await?;
             after = page.get(PAGE - 1).map(|(record, _)| *record);
-            page.iter().for_each(|(record, hash)| visit(*record, hash));
+            visit(&page);
         }
         Ok(())
     }

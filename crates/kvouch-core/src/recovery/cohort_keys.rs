@@ -2,6 +2,10 @@
 
 use foldhash::HashMap;
 
+use super::Records;
+use super::replay::Sources;
+use crate::Offset;
+
 /// A keyed hash is as good as random, so its start stands for it.
 pub fn short_hash(hash: &str) -> Option<u64> {
     u64::from_str_radix(hash.get(..16)?, 16).ok()
@@ -41,6 +45,8 @@ pub struct CohortKeys {
     /// The name of the business key's field.
     name: Option<String>,
     positions: HashMap<u64, u32>,
+    /// The records that have a key, and the position of each one's key.
+    records: (Sources, Vec<u32>),
     /// Keys whose last record is a tombstone, and which therefore belong in no table.
     pub deleted: KeySet,
 }
@@ -67,10 +73,22 @@ impl CohortKeys {
         self.name.as_deref().is_some_and(|name| plain(name) == plain(column))
     }
 
-    /// Each key's records must come in their order.
-    pub fn add(&mut self, short_hash: u64, is_tombstone: bool) {
-        let next = self.positions.len() as u32;
-        self.deleted.set(*self.positions.entry(short_hash).or_insert(next) as usize, is_tombstone);
+    /// Each key's records must come in their order. Taking many at once lets their misses of the processor's cache overlap.
+    pub fn add(&mut self, records: &[((i32, Offset), u64)], tombstones: &Records) {
+        let (known, first) = (&mut self.positions, self.records.1.len());
+        self.records.1.extend(records.iter().map(|(_, short_hash)| {
+            let next = known.len() as u32;
+            *known.entry(*short_hash).or_insert(next)
+        }));
+        for (&((partition, offset), _), position) in records.iter().zip(&self.records.1[first..]) {
+            self.records.0.push((partition, offset));
+            self.deleted.set(*position as usize, tombstones.contains(partition, offset));
+        }
+    }
+
+    /// Each record that has a key, with that key's position.
+    pub fn records(&self) -> impl Iterator<Item = ((i32, Offset), usize)> {
+        self.records.0.iter().zip(self.records.1.iter().map(|position| *position as usize))
     }
 
     pub fn position(&self, short_hash: u64) -> Option<usize> {

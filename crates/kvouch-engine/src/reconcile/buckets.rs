@@ -26,7 +26,7 @@ impl Buckets {
         let mut all = Self { rows, totals_key: None, unreadable: None, covered: Vec::new() };
         let (mut key, mut covered) = (Vec::new(), vec![KeySet::default(); readings.len()]);
         for block in side.blocks() {
-            let mut rest = &block[..];
+            let (mut rest, mut sought) = (&block[..], Vec::new());
             while !rest.is_empty() {
                 key.clear();
                 for (column, reading) in readings.iter().enumerate() {
@@ -36,15 +36,21 @@ impl Buckets {
                         Some(cell.bytes.into())
                     });
                     put(&mut key, spelt.as_deref().map_or(Cell::NULL, Cell::value));
-                    if let Some(((keys, hasher), spelt)) = cohort.zip(spelt) {
-                        let find = |spelling: &[u8]| keys.position(hasher.short_hash(spelling));
-                        let other = || reading.other_spellings(cell, &spelt).find_map(|spelling| find(&spelling));
-                        covered[column].extend(find(&spelt).or_else(other));
+                    if let Some(((_, hasher), spelt)) = cohort.zip(spelt) {
+                        sought.push((column, hasher.short_hash(&spelt), cell, spelt));
                     }
                 }
                 let values = rest;
                 (readings.len()..side.columns.len()).for_each(|_| _ = take(&mut rest));
                 all.rows.add(xxh3_64(&key), &key, &values[..values.len() - rest.len()]);
+            }
+            let Some((keys, hasher)) = cohort else { continue };
+            // In a loop of their own, the look-ups' misses of the processor's cache overlap.
+            let positions = Vec::from_iter(sought.iter().map(|(_, hash, ..)| keys.position(*hash)));
+            for ((column, _, cell, spelt), position) in sought.into_iter().zip(positions) {
+                let find = |spelling: &[u8]| keys.position(hasher.short_hash(spelling));
+                let other = || readings[column].other_spellings(cell, &spelt).find_map(|spelling| find(&spelling));
+                covered[column].extend(position.or_else(other));
             }
         }
         Self { totals_key: side.may_end_with_totals.then_some(key), covered, ..all }

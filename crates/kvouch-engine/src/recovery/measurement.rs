@@ -10,7 +10,9 @@ use kvouch_core::Timestamp;
 use kvouch_core::field::Field;
 use kvouch_sources::Rowset;
 
-use kvouch_core::recovery::{Account, CheckReport, CohortKeys, KeyCoverage, KeySet, Mismatch, Records, short_hash};
+use kvouch_core::recovery::{
+    Account, CheckReport, CohortKeys, Frozen, KeyCoverage, KeySet, Mismatch, Records, short_hash,
+};
 use kvouch_core::spill::Queue;
 use tokio::sync::OnceCell;
 
@@ -76,8 +78,14 @@ impl Runs {
         })
     }
 
-    pub(super) async fn measure(&self, started: &Started, account: &Account) -> Result<Measurement> {
-        let (Started { run, frozen, .. }, loaded) = (started, OnceCell::new());
+    /// `loaded` has the cohort's keys, if they have been read already.
+    pub(super) async fn measure(
+        &self,
+        started: &Started,
+        account: &Account,
+        loaded: Option<Arc<CohortKeys>>,
+    ) -> Result<Measurement> {
+        let (Started { run, frozen, .. }, loaded) = (started, OnceCell::new_with(loaded.map(Ok)));
         let (mut checks, mut covered) = (Vec::new(), <[KeySet; 2]>::default());
         let events = [
             (Some(frozen.scan.planned_at), "the run began", START_SKEW_SECONDS),
@@ -107,7 +115,7 @@ impl Runs {
             }
             let cohort = async {
                 let keys = loaded.get_or_init(|| self.cohort_keys(started)).await;
-                keys.as_ref().map(|(keys, _)| keys.clone()).unwrap_or_default()
+                keys.as_ref().cloned().unwrap_or_default()
             };
             let Checked { mut report, covered: own, .. } = run_check(named, &context, cohort).await;
             let has_values = !report.columns.is_empty() || check.comparison.key.len() > 1;
@@ -137,12 +145,9 @@ impl Runs {
         }
         // A check of which keys there are must not make up for the keys that a check of the values lacks.
         let covered = covered.into_iter().rfind(|keys| keys.count() > 0).unwrap_or_default();
-        let keys = match loaded.into_inner().transpose()? {
-            Some((keys, keyless)) if !keys.is_empty() || frozen.keys_hashed_with.is_some() => {
-                Some(self.key_coverage(started, &keys, &covered, keyless).await?)
-            }
-            _ => None,
-        };
+        let keys =
+            loaded.into_inner().transpose()?.filter(|keys| !keys.is_empty() || frozen.keys_hashed_with.is_some());
+        let keys = keys.map(|keys| key_coverage(frozen, &keys, &covered));
         Ok(Measurement { rows: account.progress.rows, checks, keys, topic_problem: None })
     }
 
@@ -162,41 +167,32 @@ impl Runs {
         Ok(all)
     }
 
-    /// The keys, and how many records have neither a key nor are tombstones.
-    async fn cohort_keys(&self, Started { key, frozen, run, .. }: &Started) -> Result<(Arc<CohortKeys>, u64)> {
-        let field =
-            self.catalogue.fields.get(&*run.contract.source.topic).and_then(|fields| fields.business_key.as_ref());
-        let (mut keys, mut keyless) = (
-            CohortKeys::named(field.and_then(Field::name)),
-            frozen.scan.tally.selected.saturating_sub(frozen.tombstones.count()),
-        );
-        let note = |(partition, offset), hash: &str| {
-            let is_tombstone = frozen.tombstones.contains(partition, offset);
-            keyless = keyless.saturating_sub((!is_tombstone).into());
-            keys.add(short_hash(hash).unwrap_or_default(), is_tombstone);
-        };
-        self.store.each_business_key(*key, note).await?;
-        Ok((Arc::new(keys), keyless))
+    pub(super) fn has_check_by_key(&self, Started { run, .. }: &Started) -> bool {
+        let mut checks = run.contract.own_checks().filter_map(|name| self.catalogue.checks.get(name));
+        checks.any(|check| !matches!(check.kind, CheckKind::NoRows { .. }))
     }
 
-    async fn key_coverage(
-        &self,
-        started: &Started,
-        keys: &CohortKeys,
-        covered: &KeySet,
-        records_without_key: u64,
-    ) -> Result<KeyCoverage> {
-        let deleted = keys.deleted.positions().filter(|position| !covered.contains(*position)).count() as u64;
-        let (total, mut uncovered) = (keys.count(), Records::default());
-        if covered.count() + deleted < total {
-            let is_left = |position| !covered.contains(position) && !keys.deleted.contains(position);
-            let note = |(partition, offset), hash: &str| {
-                if short_hash(hash).and_then(|hash| keys.position(hash)).is_some_and(is_left) {
-                    uncovered.insert(partition, offset);
-                }
-            };
-            self.store.each_business_key(started.key, note).await?;
-        }
-        Ok(KeyCoverage { total, covered: covered.count(), deleted, uncovered, records_without_key })
+    pub(super) async fn cohort_keys(&self, Started { key, frozen, run, .. }: &Started) -> Result<Arc<CohortKeys>> {
+        let field =
+            self.catalogue.fields.get(&*run.contract.source.topic).and_then(|fields| fields.business_key.as_ref());
+        let mut keys = CohortKeys::named(field.and_then(Field::name));
+        let shorten = |(record, hash): &(_, String)| (*record, short_hash(hash).unwrap_or_default());
+        self.store
+            .business_keys(*key, |page| keys.add(&Vec::from_iter(page.iter().map(shorten)), &frozen.tombstones))
+            .await?;
+        Ok(Arc::new(keys))
     }
+}
+
+fn key_coverage(frozen: &Frozen, keys: &CohortKeys, covered: &KeySet) -> KeyCoverage {
+    let deleted = keys.deleted.positions().filter(|position| !covered.contains(*position)).count() as u64;
+    let (mut uncovered, mut with_key_or_tombstone) = (Records::default(), frozen.tombstones.count());
+    for ((partition, offset), position) in keys.records() {
+        with_key_or_tombstone += u64::from(!frozen.tombstones.contains(partition, offset));
+        if !covered.contains(position) && !keys.deleted.contains(position) {
+            uncovered.insert(partition, offset);
+        }
+    }
+    let records_without_key = frozen.scan.tally.selected.saturating_sub(with_key_or_tombstone);
+    KeyCoverage { total: keys.count(), covered: covered.count(), deleted, uncovered, records_without_key }
 }

@@ -1,5 +1,6 @@
 //! Gives a verdict, and keeps its evidence.
 
+use futures_util::future::OptionFuture;
 use kvouch_core::Timestamp;
 use kvouch_core::recovery::{
     Account, Actor, CheckReport, Cohort, Evidence, Findings, RULES, ReplayProgress, Ruling, Run, VerdictReport,
@@ -75,7 +76,11 @@ impl Verdicts {
             return self.final_evidence(id).await;
         }
         let cohort = self.runs.cohort(started.key).await?;
-        let account = self.runs.account(&started, &cohort, group.clone()).await?;
+        // Counting the decisions leaves a core free for the keys that the checks will need.
+        let needs_keys = last.is_none() && self.runs.has_check_by_key(&started);
+        let loading = OptionFuture::from(needs_keys.then(|| self.runs.cohort_keys(&started)));
+        let (account, keys) = tokio::join!(self.runs.account(&started, &cohort, group.clone()), loading);
+        let (account, keys) = (account?, keys.transpose()?);
         if let Some(group) = group.filter(|_| started.run.group().is_none()) {
             if account.progress.rows == 0 {
                 return Err(BadInput(format!("group {group} has no decision in run {id}, so it can't be chosen")));
@@ -95,7 +100,7 @@ impl Verdicts {
             Some(same) => same,
             None => {
                 let (measured, problem) = tokio::join!(
-                    self.runs.measure(&started, &account),
+                    self.runs.measure(&started, &account, keys),
                     topic_problem(&self.runs, &self.clusters, &started)
                 );
                 Measurement { topic_problem: problem?, ..measured? }

@@ -7,6 +7,8 @@ use crate::spill::{Sorter, Spill};
 
 /// The size of the Bloom filter that keeps other keys' records off the disk.
 const FILTER_WORDS: usize = 1 << 20;
+/// The size of the one that keeps keys with a single record out of the sort. It fits the processor's cache.
+const REPEATED_WORDS: usize = 1 << 16;
 
 /// How the records of a key are put in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,6 +23,7 @@ pub enum Order {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct KeyMark {
     /// The two lowest bits are flags, since there are very many marks.
+    #[serde(with = "postcard::fixint::le")]
     hash: u64,
     place: i64,
 }
@@ -48,6 +51,8 @@ pub struct Overtaken {
 /// Takes all the records that are to be replayed first, and then the other records.
 pub struct NewerKeys {
     filter: Vec<u64>,
+    /// A Bloom filter of the keys that may have more than one record.
+    repeated: Vec<u64>,
     replayed: crate::spill::Queue<(KeyMark, (i32, Offset))>,
     /// Each with a replayed record's offset, and its partition of the source. At the same place in the order, another
     /// record comes first, and so is not newer.
@@ -61,12 +66,21 @@ fn slot(hash: u64) -> (usize, u64) {
 
 impl NewerKeys {
     pub fn new(spill: &Spill) -> Self {
-        Self { filter: vec![0; FILTER_WORDS], replayed: spill.queue(), marks: spill.sorter(), has_others: false }
+        Self {
+            filter: vec![0; FILTER_WORDS],
+            repeated: vec![0; REPEATED_WORDS],
+            replayed: spill.queue(),
+            marks: spill.sorter(),
+            has_others: false,
+        }
     }
 
     /// Takes many marks at once, so that their misses of the processor's cache overlap.
     pub fn replayed(&mut self, marks: &[(KeyMark, (i32, Offset))]) {
-        marks.iter().map(|(mark, _)| slot(mark.hash)).for_each(|(word, bits)| self.filter[word] |= bits);
+        for (word, bits) in marks.iter().map(|(mark, _)| slot(mark.hash)) {
+            self.repeated[word % REPEATED_WORDS] |= if self.filter[word] & bits == bits { bits } else { 0 };
+            self.filter[word] |= bits;
+        }
         marks.iter().for_each(|one| self.replayed.push(*one));
     }
 
@@ -79,6 +93,8 @@ impl NewerKeys {
     /// `partition` is given for a record of the source.
     pub fn other(&mut self, mark: KeyMark, partition: Option<i32>) {
         if self.may_have(mark) {
+            let (word, bits) = slot(mark.hash);
+            self.repeated[word % REPEATED_WORDS] |= bits;
             self.marks.push((mark, None, partition.unwrap_or(-1)));
             self.has_others = true;
         }
@@ -90,7 +106,12 @@ impl NewerKeys {
         if !self.has_others && !is_thorough {
             return found;
         }
-        self.replayed.by_ref().for_each(|(mark, (partition, offset))| self.marks.push((mark, Some(offset), partition)));
+        for (mark, (partition, offset)) in self.replayed.by_ref() {
+            let (word, bits) = slot(mark.hash);
+            if self.repeated[word % REPEATED_WORDS] & bits == bits {
+                self.marks.push((mark, Some(offset), partition));
+            }
+        }
         // The key's replayed records that nothing has replaced yet, and the one that is at risk so far.
         let (mut standing, mut at_risk) = (Vec::<(i32, Offset)>::new(), None::<(_, bool)>);
         let mut previous = None::<(i32, Offset)>;

@@ -90,12 +90,14 @@ impl Guard<'_> {
         {
             return Ok((None, waited));
         }
-        let note = |(partition, offset), key: &str| match decided.contains(partition, offset) {
+        let mut note = |(partition, offset), key: &str| match decided.contains(partition, offset) {
             true => keys.decided(key),
             false if self.done.contains(partition, offset) => {}
             false => keys.waiting(key),
         };
-        runs.store.each_business_key(setup.started.key, note).await?;
+        runs.store
+            .business_keys(setup.started.key, |page| page.iter().for_each(|(record, key)| note(*record, key)))
+            .await?;
         let (keys, mut is_blind) = (Arc::new(keys), true);
         let checks = contract.own_checks().filter_map(|name| runs.catalogue.checks.get_key_value(name));
         for (name, check) in checks.filter(|_| !keys.is_empty()).collect::<Vec<_>>() {

@@ -173,14 +173,14 @@ impl<'a> NewerSearch<'a> {
     /// `index` is that of the record's target.
     pub fn note(&mut self, item: &ReplayRecord, index: usize, targets: &Targets) {
         let (partition, offset) = item.record;
-        let (origin, index) = match (self.setup.replay.topic(), &item.origin) {
+        let (origin, index) = match (self.setup.replay.topic(), item.origin.as_deref()) {
             (Some(_), Some((topic, ..))) if **topic == *self.setup.topic() => (None, index),
             (Some(target), Some((topic, own, _))) => {
                 let index = own.filter(|_| **topic == *target).and_then(|own| targets.index_of(target, own));
                 self.strays += u64::from(index.is_none());
-                (item.origin.as_ref().filter(|_| index.is_some()), index.unwrap_or_default())
+                (item.origin.as_deref().filter(|_| index.is_some()), index.unwrap_or_default())
             }
-            (_, origin) => (origin.as_ref(), index),
+            (_, origin) => (origin, index),
         };
         self.passed_on += u64::from(item.has_earlier_topic);
         let (log, place) = match origin {
@@ -193,7 +193,7 @@ impl<'a> NewerSearch<'a> {
                 let first = self.sources.entry(partition).or_insert(offset..offset);
                 first.end = if first.end == offset { offset.plus(1) } else { first.end };
                 // An earlier replay's copy is as old as its original.
-                let (partition, offset) = item.original.unwrap_or(item.record);
+                let (partition, offset) = *item.original.as_deref().unwrap_or(&item.record);
                 (partition as u64, offset.to_wire())
             }
         };

@@ -34,19 +34,23 @@ const BLOCKS_A_CHUNK: usize = 32;
 /// A narrower gap between two records is read through.
 const WIDEST_GAP: u64 = 5000;
 
+/// A topic, and perhaps a partition and an offset.
+type FailedAt = (Text, Option<i32>, Option<Offset>);
+
+/// Rare parts are boxed: up to 128 bytes, the compiler moves a value without a call.
 pub(super) struct ReplayRecord {
     pub record: (i32, Offset),
-    /// Where the record has failed, by its headers: a topic, and perhaps a partition and an offset.
-    pub origin: Option<(Text, Option<i32>, Option<Offset>)>,
+    /// Where the record has failed, by its headers.
+    pub origin: Option<Box<FailedAt>>,
     /// The source's record of which it is an earlier replay's copy.
-    pub original: Option<(i32, Offset)>,
+    pub original: Option<Box<(i32, Offset)>>,
     /// Whether it has been in yet another topic, as in a chain of retries.
     pub has_earlier_topic: bool,
     /// The hash of its Kafka key, by which Java's producer would partition it.
     pub key_hash: Option<u32>,
     pub keys: RecordKeys,
     pub timestamp_millis: i64,
-    pub attempt: u64,
+    pub attempt: u32,
     pub body: Bytes,
 }
 
@@ -130,16 +134,17 @@ impl Visitor for CopyVisitor {
             may_be_dead_letters.then(|| headers::failed_at(record.headers(), origin_headers.as_ref())).flatten();
         let item = ReplayRecord {
             record: (partition, record.offset),
-            origin: failed_at.map(|place| (place.topic.into(), place.partition, place.partition.and(place.offset))),
+            origin: failed_at
+                .map(|place| Box::new((place.topic.into(), place.partition, place.partition.and(place.offset)))),
             has_earlier_topic: headers::names_earlier_topic(
                 record.headers(),
                 [topic, failed_at.map_or(topic, |place| place.topic)],
             ),
-            original: stamp.copied_from(topic),
+            original: stamp.copied_from(topic).map(Box::new),
             key_hash: record.key.map(|key| murmur2(key, KAFKA_SEED)),
             keys: keys.keys(failed_at.map_or(topic, |place| place.topic), record, Written::OnSource),
             timestamp_millis: record.wire_timestamp,
-            attempt,
+            attempt: attempt.try_into().unwrap_or(u32::MAX),
             body: Bytes::new(),
         };
         self.seen.push(item.record);

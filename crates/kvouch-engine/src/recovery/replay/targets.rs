@@ -106,8 +106,8 @@ impl Targets {
 
     /// The record's target partition. None if the record is held.
     pub fn route(&mut self, item: &ReplayRecord) -> Option<usize> {
-        let (hold, detail) = match &item.origin {
-            _ if self.most_attempts.is_some_and(|most| item.attempt > most) => (Hold::Exhausted, None),
+        let (hold, detail) = match item.origin.as_deref() {
+            _ if self.most_attempts.is_some_and(|most| u64::from(item.attempt) > most) => (Hold::Exhausted, None),
             _ if self.is_fixed => {
                 return usize::try_from(self.partition(&self.topology.topics[0], item, Some(item.record.0))).ok();
             }
