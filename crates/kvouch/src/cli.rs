@@ -160,7 +160,7 @@ impl Cli {
             Command::Store(args) => block_on(args.run(&load()?.recovery(), console)),
             Command::Notify(command) => {
                 let config = load()?;
-                block_on(command.run(flags, &config.base, &config.notify, &config.page_url().0, console))
+                block_on(command.run(flags, &config.base, config.notify(), &config.page_url().0, console))
             }
             Command::Backtest(args) => load().and_then(|config| args.run(flags, &config.base, &config.slas, console)),
             Command::Doctor(args) => block_on(args.run(flags, &load()?.base, console)),

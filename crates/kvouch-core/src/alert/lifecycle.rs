@@ -10,6 +10,8 @@ use crate::{Timestamp, words};
 
 /// How long an alert about something that happened stays up after its last occurrence.
 pub const EVENT_HOLD_SECONDS: f64 = 3600.0;
+/// An event after so long a quiet is another incident, where no SLA gives the scale. Retention deletes every 5 minutes.
+pub const EVENT_QUIET_SECONDS: f64 = 600.0;
 /// An alert that fires again within this many `Gate::timescale_seconds` is flapping.
 const FLAP_WINDOW: f64 = 6.0;
 /// A flapping alert resolves only after this many `Gate::timescale_seconds` of good samples.
@@ -168,23 +170,26 @@ impl Alerts {
     }
 
     /// Fires an alert for an event, such as a loss, without waiting for a second sample. Only `lapse` ends it.
+    /// Further events join the alert, unless they are worse or follow a quiet of `quiet_seconds`.
     pub fn announce(
         &mut self,
         subject: &Subject,
         kind: AlertKind,
         now: Timestamp,
         details: AlertDetails,
+        quiet_seconds: f64,
     ) -> impl Iterator<Item = Alert> + use<> {
         let mut replaced = None;
         if let Some(slot) = self.slots.iter_mut().find(|slot| slot.kind == kind && slot.is_firing()) {
-            if details.severity <= slot.details.severity {
+            let was_quiet =
+                matches!(slot.phase, Phase::Firing { last_bad, .. } if now.seconds_since(last_bad) > quiet_seconds);
+            if details.severity < slot.details.severity || (details.severity == slot.details.severity && !was_quiet) {
                 slot.phase = Phase::Firing { good_since: None, last_bad: now };
-                let held = Arc::make_mut(&mut slot.details);
-                (held.reason, held.ranges) = (details.reason, details.ranges);
+                Arc::make_mut(&mut slot.details).absorb(details);
                 return [None, None].into_iter().flatten();
             }
-            replaced =
-                Some(slot.resolve(subject, now, Resolution::Lapsed, "it happened again, and is now a page".into()));
+            let why = format!("nothing was put right, and it has happened again: {}", slot.details.reason);
+            replaced = Some(slot.resolve(subject, now, Resolution::Lapsed, why));
         }
         self.slots.retain(|slot| slot.kind != kind);
         let mut slot = Slot::pending(kind, now, details);
@@ -293,6 +298,23 @@ mod tests {
             (270, 'g', None, "the count starts over"),
             (300, 'g', Some("resolved"), "confirmed"),
         ]);
+    }
+
+    #[test]
+    fn losses_in_a_row_share_an_alert_with_all_their_ranges_and_a_later_one_fires_anew() {
+        let mut alerts = Alerts::default();
+        let mut lose = |second: i64, from: u64, to: u64| {
+            let range = crate::OffsetRange::until(0, crate::Offset::new(from), crate::Offset::new(to + 1));
+            let details = AlertDetails::new(Severity::Page, "lost".into(), &[0]).with_ranges(range.into_iter());
+            let now = Timestamp::from_millis(second * 1000);
+            let told = alerts.announce(&Subject::default(), AlertKind::OffsetsExpired, now, details, 600.0);
+            let ranges =
+                |one: &Alert| Vec::from_iter(one.details.ranges.iter().map(|one| (one.from.get(), one.to.get())));
+            Vec::from_iter(told.map(|one| (one.state.name(), ranges(&one))))
+        };
+        assert_eq!(lose(0, 0, 9), [("firing", vec![(0, 9)])]);
+        assert_eq!([lose(300, 10, 19), lose(600, 30, 39)], [[], []]);
+        assert_eq!(lose(1300, 50, 59), [("resolved", vec![(30, 39), (0, 19)]), ("firing", vec![(50, 59)])]);
     }
 
     #[test]

@@ -47,6 +47,20 @@ impl AlertDetails {
         ranges.shrink_to_fit();
         Self { ranges, ..self }
     }
+
+    /// Takes a later event's reason and ranges. The earlier ranges follow those, joined where they touch.
+    pub(super) fn absorb(&mut self, later: Self) {
+        let mut earlier = std::mem::replace(&mut self.ranges, later.ranges);
+        earlier.retain(|range| !self.ranges.contains(range));
+        earlier.sort_by_key(|range| (range.partition, range.from));
+        earlier.dedup_by(|next, kept| {
+            let touches = next.partition == kept.partition && next.from <= kept.to.plus(1);
+            kept.to = if touches { kept.to.max(next.to) } else { kept.to };
+            touches
+        });
+        self.ranges.extend(earlier.into_iter().take(MOST_RANGES.saturating_sub(self.ranges.len())));
+        self.reason = later.reason;
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

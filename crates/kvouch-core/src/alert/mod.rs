@@ -6,6 +6,6 @@ mod message;
 mod source;
 
 pub use kind::{AlertKind, AlertState, Resolution, Severity, words};
-pub use lifecycle::{Alerts, EVENT_HOLD_SECONDS, Gate, Signal};
+pub use lifecycle::{Alerts, EVENT_HOLD_SECONDS, EVENT_QUIET_SECONDS, Gate, Signal};
 pub use message::{Alert, AlertDetails, Subject};
 pub use source::AlertSource;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, ComparisonResult, Finding, Log, Progress, Side, Sides};
-use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use crate::alert::{
+    Alert, AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Gate, Resolution, Severity, Signal, Subject,
+};
 use crate::checkpoint::{self, CheckpointError};
 use crate::coverage::{Coverage, Gap, What};
 use crate::finding::{Counts, Kind, Verdict, Weights};
@@ -217,7 +219,7 @@ impl MirrorState {
             );
             let severity = if worst == Verdict::Violated { Severity::Page } else { Severity::Ticket };
             let details = AlertDetails::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
-            alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, details));
+            alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, details, EVENT_QUIET_SECONDS));
         }
         alerts.extend(self.alerts.lapse(subject, AlertKind::CopyDiffers, now));
 

@@ -64,6 +64,7 @@ pub(super) struct Alerter<'a> {
     pub gate: Gate,
     /// How long something may be unreadable before that pages.
     pub patience_seconds: f64,
+    pub has_deadline: bool,
     /// Whether a deadline applies, and the gap since the last sample is so long that a page may have been missed.
     pub may_have_missed_page: bool,
     pub findings: &'a mut Findings,
@@ -258,12 +259,22 @@ impl Alerter<'_> {
         self.losses(&mut history.alerts, &waiting, false);
     }
 
-    /// Tells of a group that has gone during a gap in sampling, with a backlog that nobody has seen.
-    pub fn gone_unseen(&mut self, alerts: &mut Alerts, had_members: bool) {
-        let severity = if had_members { Severity::Page } else { Severity::Ticket };
-        let reason = "the commits went while the group was not watched: records may have been waiting".into();
-        let details = AlertDetails::new(severity, reason, &[]);
-        self.findings.alerts.extend(alerts.announce(&self.subject, AlertKind::CommitsVanished, self.now, details));
+    /// Tells of a group with a deadline whose commits have gone while nothing was known to wait. Its topic is not
+    /// watched for it any more, so this is the last chance.
+    pub fn gone_without_backlog(&mut self, alerts: &mut Alerts, had_members: bool) {
+        let (is_urgent, reason) = match self.may_have_missed_page {
+            true => (had_members, "the commits went while the group was not watched: records may have been waiting"),
+            false => {
+                (false, "the commits are gone: nothing waited, but new records will raise no alert for this group")
+            }
+        };
+        let severity = if is_urgent { Severity::Page } else { Severity::Ticket };
+        self.announce(alerts, AlertKind::CommitsVanished, AlertDetails::new(severity, reason.into(), &[]));
+    }
+
+    fn announce(&mut self, alerts: &mut Alerts, kind: AlertKind, details: AlertDetails) {
+        let quiet_seconds = 2.0 * self.gate.timescale_seconds;
+        self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, details, quiet_seconds));
     }
 
     pub fn losses(&mut self, alerts: &mut Alerts, vanished: &[DetectedLoss], still_expired: bool) {
@@ -305,15 +316,16 @@ impl Alerter<'_> {
                 }
                 _ => format!("the commits are gone, while {ranges} still waited"),
             };
-            // Skipping or deleting a backlog is usually deliberate, so it pages only if a page was firing, or may have been due.
+            // Deleting a group, or skipping records that have no deadline, is usually deliberate, so it pages only if a page was firing, or may have been due.
             // A commit without members is a reset, or a job that nobody saw: neither may end a page with only a ticket.
             let ends_a_page = alerts.is_paging()
                 && (sure || kind == AlertKind::OffsetsExpired || of_kind().any(|one| one.sign == LossSign::NoMembers));
-            let pages = ends_a_page || (sure && (kind == AlertKind::OffsetsExpired || self.may_have_missed_page));
+            let is_grave = kind == AlertKind::OffsetsExpired || (kind == AlertKind::CommitJumped && self.has_deadline);
+            let pages = ends_a_page || (sure && (is_grave || self.may_have_missed_page));
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let details = AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
             let details = details.with_ranges(of_kind().map(|one| one.range));
-            self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, details));
+            self.announce(alerts, kind, details);
             let loss =
                 |one: &DetectedLoss| Loss { kind, subject: self.subject.clone(), at: self.now, range: one.range };
             self.findings.losses.extend(of_kind().map(loss));
@@ -326,7 +338,7 @@ impl Alerter<'_> {
         for loss in report.alerts.iter().filter(|alert| alert.kind.is_loss()) {
             let verdict = if loss.details.severity == Severity::Page { Verdict::Violation } else { Verdict::Unknown };
             report.verdict = report.verdict.max(verdict);
-            let offsets = loss.details.ranges.iter().map(|range| range.count()).sum();
+            let offsets = loss.details.ranges.iter().map(|range| range.count()).fold(0, u64::saturating_add);
             let gap = || {
                 Gap::blocking(What::Skips, "whether the offsets that left the backlog unread were needed")
                     .counting(offsets)

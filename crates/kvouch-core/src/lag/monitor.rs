@@ -151,6 +151,7 @@ impl Monitor {
             subject: Subject::default(),
             gate: Gate::open(stall_after_seconds),
             patience_seconds,
+            has_deadline: false,
             may_have_missed_page: false,
             findings,
         };
@@ -292,8 +293,9 @@ impl<'a> Evaluation<'a> {
         let (gate, patience_seconds) =
             (self.rebalances.gate(now, policy.stall_after_seconds()), policy.patience_seconds(now));
         let subject = Subject { group_id: Some(group_id.clone()), topic: topic.cloned() };
-        let may_have_missed_page = policy.has_deadline() && self.gap_seconds > policy.stall_after_seconds();
-        Alerter { now, subject, gate, patience_seconds, may_have_missed_page, findings: self.findings }
+        let has_deadline = policy.has_deadline();
+        let may_have_missed_page = has_deadline && self.gap_seconds > policy.stall_after_seconds();
+        Alerter { now, subject, gate, patience_seconds, has_deadline, may_have_missed_page, findings: self.findings }
     }
 
     /// Returns the topic's sample, in which each known partition that is absent counts as unreadable. Returns none if
@@ -310,6 +312,10 @@ impl<'a> Evaluation<'a> {
             let (ends, topic_id) = (history.last_ends(self.sample.at), history.topic_id.clone());
             let had_commits = !history.unsubscribed
                 && history.partitions.iter().any(|one| one.seen.is_some_and(|seen| seen.commit.is_some()));
+            let is_recent = |at| self.sample.at.seconds_since(at) < LONG_UNSUBSCRIBED_SECONDS;
+            // The offsets of a group that has long been out of use just expire.
+            let was_in_use =
+                history.partitions.iter().any(|one| one.last_progress_at.map_or(one.member.is_some(), is_recent));
             let had_members = history.partitions.iter().any(|one| one.had_owner);
             let waited: Vec<DetectedLoss> =
                 history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
@@ -318,8 +324,13 @@ impl<'a> Evaluation<'a> {
             let (sample, topic) = (self.sample, history.topic.clone());
             let mut alerter = self.alerter(Some(&topic));
             alerter.losses(&mut history.alerts, &waited, false);
-            if watched && had_commits && waited.is_empty() && alerter.may_have_missed_page {
-                alerter.gone_unseen(&mut history.alerts, had_members);
+            if watched
+                && had_commits
+                && waited.is_empty()
+                && alerter.has_deadline
+                && (alerter.may_have_missed_page || (gone && was_in_use))
+            {
+                alerter.gone_without_backlog(&mut history.alerts, had_members);
             }
             if gone {
                 let why =

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::diagnosis::{PartitionView, Symptom};
 use super::history::LogHistory;
 use super::{LogReport, Status, TopicSample};
-use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use crate::alert::{
+    Alert, AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Gate, Resolution, Severity, Signal, Subject,
+};
 use crate::checkpoint::{self, CheckpointError};
 use crate::lag::Loss;
 use crate::{Text, Timestamp, TopicId, words};
@@ -104,7 +106,13 @@ impl Monitor {
                 let ranges = cuts.iter().map(|(rewind, _)| rewind.range);
                 let loss = |range| Loss { kind, subject: subject.clone(), at: now, range };
                 findings.losses.extend(ranges.clone().map(loss));
-                findings.alerts.extend(history.alerts.announce(&subject, kind, now, details.with_ranges(ranges)));
+                findings.alerts.extend(history.alerts.announce(
+                    &subject,
+                    kind,
+                    now,
+                    details.with_ranges(ranges),
+                    EVENT_QUIET_SECONDS,
+                ));
             }
             None => findings.alerts.extend(history.alerts.lapse(&subject, kind, now)),
         }

@@ -112,16 +112,19 @@ impl Estate<'_> {
         found.extend(unmatched_route(
             (name, "topic"),
             (&route.topics, &watched.topics),
-            logs.map(|one| &*one.topic),
+            logs.clone().map(|one| &*one.topic),
             topics,
         ));
         let fits = |one: &TopicReport| {
             route.groups.matches(&one.group_id) && one.topic.as_ref().is_none_or(|topic| route.topics.matches(topic))
         };
-        let is_all_watched = watched.groups.is_all() && watched.topics.is_all();
-        if found.is_empty() && !route.groups.is_all() && is_all_watched && !self.lag().any(fits) {
-            let message = format!("no group in the route of {name} reads one of its topics");
-            found.push(Unmatched { message, is_urgent: false });
+        let has_group = self.lag().any(|one| route.groups.matches(&one.group_id));
+        let has_topic = logs.into_iter().any(|one| route.topics.matches(&one.topic));
+        if found.is_empty() && !route.groups.is_all() && has_group && has_topic && !self.lag().any(fits) {
+            let paging = groups.iter().find(|group| route.groups.matches(group));
+            let missed = paging.map(|group| format!(", so it is not told that {group} is paging")).unwrap_or_default();
+            let message = format!("no group in the route of {name} reads one of its topics{missed}");
+            found.push(Unmatched { message, is_urgent: paging.is_some() });
         }
         found
     }

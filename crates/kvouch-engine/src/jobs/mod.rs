@@ -16,7 +16,8 @@ pub use self::mirror::{MirrorJob, MirrorSettings, MirrorSnapshot, MirrorStatusRe
 pub use self::mirror_glob::MirrorGlob;
 pub use self::recovery::{RecoveryJob, RecoveryReport, RecoverySettings};
 pub use self::sweep::{
-    ClusterReport, ClusterSnapshot, KafkaObserver, Observation, Observer, PLAN_KEY, SweepJob, SweepSettings,
+    ClusterReport, ClusterSnapshot, KafkaObserver, NOTIFIES_KEY, Observation, Observer, PLAN_KEY, SweepJob,
+    SweepSettings,
 };
 use crate::runtime::JobSpec;
 

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use kvouch_core::alert::{
+    Alert, AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Gate, Resolution, Severity, Signal, Subject,
+};
 use kvouch_core::lag::Unmatched;
 use kvouch_core::{Text, Timestamp, words};
 
@@ -112,7 +114,9 @@ impl ServerAlerts {
             Some((before, id)) => {
                 let reason =
                     format!("the brokers now belong to the Kafka cluster {id}, and {before} is no longer watched");
-                self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[])).collect()
+                self.alerts
+                    .announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), EVENT_QUIET_SECONDS)
+                    .collect()
             }
             None => Vec::from_iter(self.alerts.lapse(&subject, kind, now)),
         }

@@ -29,6 +29,8 @@ use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick
 const STORE_KEY: &str = "store";
 /// The plan's fingerprint follows. It is in the key, since a new key is stored at once and a changed state only in its turn.
 pub const PLAN_KEY: &str = "store:plan:";
+/// Has a checkpoint only while the server has a receiver.
+pub const NOTIFIES_KEY: &str = "store:notifies";
 const CLUSTER_ID_KEY: &str = "store:cluster_id";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
@@ -145,7 +147,8 @@ pub struct SweepJob {
     replicas: replicas::Monitor,
     own_alerts: ServerAlerts,
     names: ConfigNames,
-    plan_key: Option<String>,
+    /// The keys that tell the next server on the store how this one is set up.
+    setup_keys: Vec<String>,
     /// Those of the last sweep.
     policies: lag::Policies,
     history: HistorySampler,
@@ -178,7 +181,7 @@ impl Job for SweepJob {
         Self {
             id: id.clone(),
             names: ConfigNames::default(),
-            plan_key: None,
+            setup_keys: Vec::new(),
             lag,
             replicas,
             own_alerts,
@@ -215,7 +218,7 @@ impl Job for SweepJob {
         match key {
             STORE_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
             CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster_id)),
-            _ if self.plan_key.as_deref() == Some(key) => Some(checkpoint::to_bytes(&true)),
+            _ if self.setup_keys.iter().any(|own| own == key) => Some(checkpoint::to_bytes(&true)),
             _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
         }
     }
@@ -233,7 +236,7 @@ impl Job for SweepJob {
             .checkpoint_keys()
             .chain(self.replicas.checkpoint_keys())
             .chain([STORE_KEY, CLUSTER_ID_KEY].map(String::from))
-            .chain(self.plan_key.clone())
+            .chain(self.setup_keys.clone())
             .collect()
     }
 
@@ -320,7 +323,8 @@ impl Job for SweepJob {
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
-        self.plan_key = Some(format!("{PLAN_KEY}{}", status.fingerprint));
+        self.setup_keys = vec![format!("{PLAN_KEY}{}", status.fingerprint)];
+        self.setup_keys.extend((!context.outbox.receivers().is_empty()).then(|| NOTIFIES_KEY.into()));
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());
         let report = ClusterReport {

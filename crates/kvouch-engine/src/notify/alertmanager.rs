@@ -23,8 +23,11 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
             "endsAt": now.plus(if alert.kind == AlertKind::StoreUnavailable { STORE_ALERT_LIFE_SECONDS } else { LIFE_SECONDS }),
             "generatorURL": one.url(page_url),
         });
-        // Each instance has its own alert about the store, whose end must not end the others'.
-        if alert.kind == AlertKind::StoreUnavailable {
+        // Each instance has its own alert about the store, whose end must not end the others'. A second loss is news too.
+        if alert.kind == AlertKind::StoreUnavailable
+            || alert.kind.is_loss()
+            || alert.kind == AlertKind::DeliveryViolated
+        {
             posted["labels"]["id"] = alert.id(&one.cluster).into();
         }
         if let AlertState::Resolved(outcome) = alert.state {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kvouch_core::alert::{Alert, AlertState, Severity};
+use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -181,8 +181,8 @@ impl Outbox {
         }
     }
 
-    /// The firing and the stored end of each of a job's pages that waits, whole, for a receiver that the config lacks.
-    pub(crate) fn stranded_pages(&self, origin: &Arc<dyn Origin>) -> Vec<[Arc<Notification>; 2]> {
+    /// The firing and the stored end of each of a job's alerts that waits, whole, for a receiver that the config lacks.
+    pub(crate) fn stranded(&self, origin: &Arc<dyn Origin>) -> Vec<[Arc<Notification>; 2]> {
         let mut pages = BTreeMap::new();
         for slot in self.slots.lock().by_destination.values().filter(|slot| !slot.is_configured()) {
             let queue = slot.shared.queue.lock();
@@ -192,7 +192,7 @@ impl Outbox {
                 let is_pair = firing.alert.state == AlertState::Firing
                     && end.alert.state != AlertState::Firing
                     && firing.alert.id(&firing.cluster) == end.alert.id(&end.cluster);
-                if is_pair && firing.alert.details.severity == Severity::Page && end.is_stored.load(Relaxed) {
+                if is_pair && end.is_stored.load(Relaxed) {
                     pages.insert((firing.alert.since, end.key.clone()), [firing.clone(), end.clone()]);
                 }
             }

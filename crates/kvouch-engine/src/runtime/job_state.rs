@@ -178,7 +178,7 @@ impl<J: Job> JobState<J> {
         self.writer.check_store();
         let is_stored = self.announce(changes, units, |key| cycle(key, since) != cycle(key, now)).await;
         self.context.outbox.set_active(&self.origin, self.id.cluster().into(), self.open.without_closed(alerts));
-        self.hand_on_stranded_pages().await;
+        self.hand_on_stranded().await;
         held_back.into_iter().for_each(|snapshot| self.publish(Snapshot { is_stored, ..snapshot }));
         // Another instance may have the receivers that this one's config lacks.
         let is_mute = self.context.outbox.receivers().is_empty() && self.context.status().configs_differ;

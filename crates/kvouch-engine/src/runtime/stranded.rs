@@ -1,4 +1,4 @@
-//! Hands on the pages that never reached a receiver which has since left the config.
+//! Hands on the alerts that never reached a receiver which has since left the config.
 //!
 //! A new receiver is told what is firing in any case. This covers the incidents that began and ended while the old one
 //! was broken, and of which nobody might otherwise hear.
@@ -15,9 +15,9 @@ use super::open_alerts::{Change, routes};
 use crate::notify::Notification;
 
 impl<J: Job> JobState<J> {
-    pub async fn hand_on_stranded_pages(&mut self) {
+    pub async fn hand_on_stranded(&mut self) {
         let (context, cluster) = (self.context.clone(), self.id.cluster());
-        let stranded = context.outbox.stranded_pages(&self.origin);
+        let stranded = context.outbox.stranded(&self.origin);
         if stranded.is_empty() || self.writer.status.borrow().problem.is_some() {
             return;
         }
@@ -27,11 +27,13 @@ impl<J: Job> JobState<J> {
         let (receivers, told, mut changes) = (context.outbox.receivers(), HashSet::from_iter(told), Vec::new());
         // Alertmanager would take an old end for that of the same fault's present page, which tells of the trouble anyway.
         let firing_now: HashSet<_> = self.open.firing().map(|alert| (&alert.subject, alert.kind)).collect();
+        let mut handed_on = HashSet::default();
         for pair @ [firing, end] in &stranded {
             if firing_now.contains(&(&firing.alert.subject, firing.alert.kind)) {
                 continue;
             }
             let mut untold = routes(cluster, &receivers, &firing.alert);
+            handed_on.extend(pair.iter().filter(|_| !untold.is_empty()).map(|one| one.key.clone()));
             untold.retain(|to| !told.contains(&(end.key.clone(), to.name.clone())));
             changes.extend(pair.iter().filter(|_| !untold.is_empty()).map(|one| Change {
                 notification: Arc::new(Notification {
@@ -43,8 +45,7 @@ impl<J: Job> JobState<J> {
                 told: None,
             }));
         }
-        let handed_on = HashSet::from_iter(changes.iter().map(|change| change.notification.key.clone()));
-        if !changes.is_empty() && self.announce(changes, BTreeMap::new(), |_| false).await {
+        if changes.is_empty() || self.announce(changes, BTreeMap::new(), |_| false).await {
             context.outbox.drop_stranded(&handed_on);
         }
     }

@@ -55,8 +55,8 @@ pub struct Config {
     tls: Option<Tls>,
     /// What /metrics holds.
     pub metrics: Metrics,
-    /// Where `serve` sends alerts. Each receiver whose route fits is sent one.
-    pub notify: Vec<Notify>,
+    /// Where `serve` sends alerts. Each receiver whose route fits is sent one. Write `[]` to have none.
+    notify: Option<Vec<Notify>>,
     /// The secret of the hashes that stand in for keys. Without it, one is made and kept in a file beside the store.
     key_hash_secret: Option<Value<Secret>>,
     /// Topics with their copies, which `serve` compares continuously.
@@ -97,6 +97,15 @@ impl Config {
         check_audits(&config.audits, &config.base)?;
         config.recovery().validate()?;
         Ok(config)
+    }
+
+    pub fn notify(&self) -> &[Notify] {
+        self.notify.as_deref().unwrap_or_default()
+    }
+
+    /// Unlike an empty list, this may be a slip, such as a file that is cut short.
+    pub fn omits_notify(&self) -> bool {
+        self.notify.is_none()
     }
 
     pub fn recovery(&self) -> RecoveryConfig {

@@ -63,7 +63,7 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
     if config.share.is_some() && config.base.store().is_some_and(|store| !store.contains("://")) {
         warnings.push("`share` needs a PostgreSQL store, and `store` is a file".into());
     }
-    warnings.extend(route_warnings(&receivers(&config.notify, &config.base)?));
+    warnings.extend(route_warnings(&receivers(config.notify(), &config.base)?));
     config.recovery().sign_off().key()?;
     config.auth.tokens(|_| None)?;
     config
@@ -84,7 +84,7 @@ fn check(path: &Path, console: &mut Console) -> Result<(), Failure> {
                 printable(&file),
                 counted(clusters as u64, "cluster"),
                 counted(slas as u64, "SLA"),
-                counted(config.notify.len() as u64, "receiver")
+                counted(config.notify().len() as u64, "receiver")
             )
         }),
     }

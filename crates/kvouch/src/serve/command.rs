@@ -30,7 +30,7 @@ impl ServeArgs {
                 return Ok(Exit::Holds);
             }
         }
-        let Setup { greeting, fixed, store, plan, rules } = self.setup(connect, None)?;
+        let Setup { greeting, fixed, store, plan, rules, omits_notify, mut has_sla } = self.setup(connect, None)?;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
         let bound = TcpListener::bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) =
@@ -43,6 +43,9 @@ impl ServeArgs {
             if stop.unless_stopped(checking).await.transpose()?.is_none() {
                 return Ok(Exit::Holds);
             }
+        }
+        if omits_notify {
+            takeover::refuse_if_notifying(&store, &clusters).await?;
         }
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
@@ -79,13 +82,15 @@ impl ServeArgs {
                 reply = reloads.recv() => reply,
             };
             let outcome = self.setup(connect, Some((&fixed, &store))).and_then(|setup| {
-                // A file that is cut short looks just like this.
-                if notifies && setup.plan.receivers.is_empty() {
+                // A file that is cut short looks just like either of these.
+                if notifies && setup.omits_notify {
                     return Err(Failure::bad_input(
-                        "the new config has no receiver: if that is meant, restart the server",
+                        "the new config has no receiver: if that is meant, write `notify: []`",
                     ));
+                } else if has_sla && !setup.has_sla {
+                    return Err(Failure::bad_input("the new config has no SLA: if that is meant, restart the server"));
                 }
-                notifies = !setup.plan.receivers.is_empty();
+                (notifies, has_sla) = (!setup.plan.receivers.is_empty(), setup.has_sla);
                 setup.greeting.warn();
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);

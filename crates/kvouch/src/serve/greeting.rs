@@ -6,6 +6,7 @@ use kvouch_core::words::{counted, duration, list};
 use kvouch_engine::lag::LagOptions;
 use kvouch_engine::runtime::Plan;
 use kvouch_kafka::Settings;
+use kvouch_store::Store;
 
 use crate::app::config::Config;
 use crate::notify::config::route_warnings;
@@ -31,7 +32,8 @@ impl Greeting {
         greeting
     }
 
-    pub fn with(mut self, config: &Config, plan: &Plan) -> Self {
+    pub fn with(mut self, config: &Config, plan: &Plan, store: &Store) -> Self {
+        self.watches.push(format!("keeping history and alerts in {}", store.name()));
         let more = [(config.mirrors.len(), "mirror"), (config.audits.len(), "audit")];
         let more = more.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count as u64, noun));
         let more: String = more.map(|what| format!(", with {what}")).collect();

@@ -120,7 +120,7 @@ impl Planner<'_> {
             let sweeps = SweepSettings::new(options, KafkaObserver::new(Cluster::new(settings)));
             jobs.push(JobSpec::new::<SweepJob>(name, Text::default(), sweeps));
         }
-        let receivers = receivers(&config.notify, &config.base)?;
+        let receivers = receivers(config.notify(), &config.base)?;
         Ok((
             Plan { jobs, finders, owner_of, connections, receipts_topics, receivers, poll_interval, retention },
             recoveries,

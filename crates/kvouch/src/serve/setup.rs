@@ -94,6 +94,8 @@ pub struct Setup {
     pub store: Store,
     pub plan: Plan,
     pub rules: Rules,
+    pub omits_notify: bool,
+    pub has_sla: bool,
 }
 
 /// What a reload can't change.
@@ -176,13 +178,18 @@ impl ServeArgs {
         let planner =
             Planner { connect, config: &config, store: &store, store_location, is_shared, poll_interval, retention };
         let greeting = Greeting::new(&swept);
+        let has_sla = swept.iter().any(|(.., options)| {
+            !options.deadline_queries.is_empty() || options.policies.all().any(Policy::has_deadline)
+        });
         let (plan, recoveries) = planner.plan(swept)?;
         let (metrics, lag_flags) = (self.metrics.options(&config), self.lag_flags.clone());
         Ok(Setup {
-            greeting: greeting.with(&config, &plan),
+            greeting: greeting.with(&config, &plan, &store),
             fixed,
             store,
             plan,
+            omits_notify: config.omits_notify(),
+            has_sla,
             rules: Rules { access, metrics, tls, poll_interval, flags, lag_flags, recoveries },
         })
     }

@@ -6,9 +6,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use kvouch_core::Timestamp;
+use kvouch_core::{Text, Timestamp};
 use kvouch_engine::Clock;
-use kvouch_engine::jobs::PLAN_KEY;
+use kvouch_engine::jobs::{NOTIFIES_KEY, PLAN_KEY};
 use kvouch_store::Store;
 use tokio::time::{sleep, timeout};
 
@@ -75,8 +75,7 @@ pub async fn refuse_if_different(store: &Store, clusters: &[&str], fingerprint: 
     if matches!(sharers, Ok(Ok(table)) if table.fingerprints > 0) {
         return Ok(());
     }
-    let keys = timeout(STORE_WAIT, store.checkpoint_keys()).await.ok().and_then(Result::ok).unwrap_or_default();
-    for (cluster, key) in keys.iter().filter(|(cluster, _)| clusters.contains(&&**cluster)) {
+    for (cluster, key) in &checkpoint_keys(store, clusters).await {
         let is_different = key.strip_prefix(PLAN_KEY).is_some_and(|stored| stored != fingerprint.to_string());
         if is_different && has_running_server(store, cluster).await {
             return Err(Failure::could_not_run(format!(
@@ -92,4 +91,20 @@ pub async fn refuse_if_different(store: &Store, clusters: &[&str], fingerprint: 
 pub async fn may_be_outdated(store: &Store, clusters: &[&str]) -> bool {
     let asking = try_join_all(clusters.iter().map(|cluster| store.has_lapsed_promise(cluster, Clock::default().now())));
     matches!(timeout(STORE_WAIT, asking).await, Ok(Ok(lapsed)) if lapsed.contains(&true))
+}
+
+/// For a server without `notify`. Where the last one had receivers, `--config` or a part of the file is probably missing.
+pub async fn refuse_if_notifying(store: &Store, clusters: &[&str]) -> Result<(), Failure> {
+    match checkpoint_keys(store, clusters).await.iter().any(|(_, key)| key == NOTIFIES_KEY) {
+        true => {
+            Err(Failure::bad_input(format!("the last server on {} had receivers, and this one has none", store.name()))
+                .hint("pass the --config that has them, give this server a --store of its own, or write `notify: []`"))
+        }
+        false => Ok(()),
+    }
+}
+
+async fn checkpoint_keys(store: &Store, clusters: &[&str]) -> Vec<(Text, String)> {
+    let keys = timeout(STORE_WAIT, store.checkpoint_keys()).await.ok().and_then(Result::ok).unwrap_or_default();
+    keys.into_iter().filter(|(cluster, _)| clusters.contains(&&**cluster)).collect()
 }

@@ -12,7 +12,7 @@ use super::settings::HOUR_MILLIS;
 use super::settling::{PartitionSettler, SettleContext};
 use super::windows::{AuditTally, OUT_OF_RANGE_WINDOW, Tallies};
 use crate::Timestamp;
-use crate::alert::{AlertDetails, AlertKind, Alerts, Severity, Subject};
+use crate::alert::{AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Severity, Subject};
 use crate::audit::findings::FindingsBuilder;
 use crate::audit::{Finding, Report, Roster};
 use crate::finding::{Counts, Kind, Verdict, Weights};
@@ -181,10 +181,9 @@ impl ClientState {
                     first.reason(),
                     counts.in_words()
                 );
-                let earlier = self.alerts.firing(kind).map(|(_, details)| details.ranges.clone()).unwrap_or_default();
-                let details = AlertDetails::new(severity, reason, &[])
-                    .with_ranges(earlier.into_iter().chain(blamed().map(|finding| finding.range)));
-                update.alerts.extend(self.alerts.announce(subject, kind, now, details));
+                let details =
+                    AlertDetails::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
+                update.alerts.extend(self.alerts.announce(subject, kind, now, details, EVENT_QUIET_SECONDS));
             }
             update.alerts.extend(self.alerts.lapse(subject, kind, now));
         }

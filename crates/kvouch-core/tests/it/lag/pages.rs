@@ -148,15 +148,15 @@ fn a_group_that_is_deleted_and_returns_at_the_end_of_the_log_gets_a_ticket() {
         watch.observe(&GroupSample { named: true, ..gone });
     }
     assert_eq!(watch.observe(&sample(90, (400, 400), 0, Some(1))).verdict, Verdict::Unknown);
-    assert_eq!(fired(&watch), [(CommitJumped, Severity::Ticket)]);
-    assert_eq!(watch.alerts[0].details.ranges[0].to_string(), "offsets 100-399 of partition 0");
+    assert_eq!(fired(&watch), [(AlertKind::CommitsVanished, Severity::Ticket), (CommitJumped, Severity::Ticket)]);
+    assert_eq!(watch.alerts[1].details.ranges[0].to_string(), "offsets 100-399 of partition 0");
 }
 
 #[test]
 fn a_group_that_goes_in_a_gap_longer_than_a_stall_pages_whatever_its_last_lag() {
     let page = [(AlertKind::CommitsVanished, Severity::Page)];
     let ticket = [(AlertKind::CommitsVanished, Severity::Ticket)];
-    for (committed, second, expected) in [(100, 30, &[][..]), (50, 30, &ticket), (100, 900, &page), (50, 900, &page)] {
+    for (committed, second, expected) in [(100, 30, &ticket), (50, 30, &ticket), (100, 900, &page), (50, 900, &page)] {
         let mut watch = MonitorRun::new(within("1h"));
         watch.observe(&sample(0, (committed, 100), 0, Some(0)));
         let gone = GroupSample::without_topics(at(second), sample(0, (0, 0), 0, None).group_id, Presence::Absent);

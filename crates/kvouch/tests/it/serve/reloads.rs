@@ -263,6 +263,22 @@ fn a_page_that_has_ended_without_reaching_a_broken_receiver_goes_to_its_replacem
 }
 
 #[test]
+fn a_config_that_has_lost_its_slas_or_its_receivers_is_refused() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("cut-short", 5, 5)?, Webhook::start(None)?);
+    let (notify, slas) = (format!("notify: [{{webhook: '{}'}}]", receiver.url()), "slas: [{within: 1h}]");
+    let mut server =
+        Server::start(&format!("{notify}\n{slas}"), &format!("-b {} -g {}", shared().bootstrap(), scene.name))?;
+    server.write_config(&notify)?;
+    server.signal(Signal::HUP)?;
+    wait_until("the reload is refused", || Ok(server.log().contains("the new config has no SLA")))?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(slas)?;
+    assert!(server.launch().is_err() && server.log().contains("had receivers"));
+    server.write_config(&format!("notify: []\n{slas}"))?;
+    server.launch()
+}
+
+#[test]
 fn a_poll_interval_that_is_too_long_for_the_sla_is_cut() -> Result<()> {
     let (scene, receiver) = (Scene::backlog("slow-polls", 5, 5)?, Webhook::start(None)?);
     let flags = format!("-b {} -g {} --sla 8s --poll-interval 15m", shared().bootstrap(), scene.name);
