@@ -137,10 +137,18 @@ impl ColumnType {
                 let uuid =
                     || Some(uuid::Uuid::try_parse(text).ok().filter(|_| text.contains('-'))?.into_bytes().into());
                 let decoded = text.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()).or_else(uuid);
-                append(out, decoded.or_else(|| BASE64_STANDARD.decode(text).ok()).unwrap_or_else(|| text.into()))
+                match (decoded, BASE64_STANDARD.decode(text)) {
+                    // The text may only look like Base64, and `Untyped` says so.
+                    (None, Ok(guessed)) => append(out, guessed).and(Some(Tag::Untyped)),
+                    (decoded, _) => append(out, decoded.unwrap_or_else(|| text.into())),
+                }
             }
             (Type::Json, _) => write_json(value, out),
             (kind, Nanos(nanos)) if kind.is_time() => append(out, nanos.to_le_bytes()),
+            // The column drops the offset, and `Untyped` says so.
+            (Type::TimeOfDay, Text(text)) if text.contains(['+', '-']) => {
+                append(out, self.nanos_in(text)?.to_le_bytes()).and(Some(Tag::Untyped))
+            }
             (kind, Text(text)) if kind.is_time() => append(out, self.nanos_in(text)?.to_le_bytes()),
             (kind, Whole(number)) if kind.is_time() => self.write(Number(itoa::Buffer::new().format(number)), out),
             (kind, Float(number)) if kind.is_time() => self.write(Number(&number.to_string()), out),

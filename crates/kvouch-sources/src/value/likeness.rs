@@ -34,7 +34,9 @@ impl ColumnType {
         let found = match self.kind {
             // The consumer has encoded the document twice, so the row holds a string.
             Type::Json if record.tag == Tag::Typed && row.tag == Tag::Untyped => None,
-            Type::Float64 if record.tag == Tag::Untyped && record.bytes == row.bytes => Some(Likeness::Rounded),
+            Type::Float64 | Type::TimeOfDay if record.tag == Tag::Untyped && record.bytes == row.bytes => {
+                Some(Likeness::Rounded)
+            }
             _ if record.bytes == row.bytes => Some(Likeness::Same),
             _ if self.printed == Some(Printed::Interval) => self.intervals(text(record), text(row)),
             _ if self.printed == Some(Printed::ZonedTimeOfDay) => same_if(
@@ -49,7 +51,9 @@ impl ColumnType {
             }
             kind if kind.is_time() && are_typed => self.times(record, row, tolerance),
             // The record's text only looked like Base64.
-            Type::Bytes => same_if(BASE64_STANDARD.encode(record.bytes).as_bytes() == row.bytes),
+            Type::Bytes if record.tag == Tag::Untyped => {
+                same_if(BASE64_STANDARD.encode(record.bytes).as_bytes() == row.bytes)
+            }
             _ => None,
         };
         found.unwrap_or(Likeness::Different)
@@ -169,4 +173,25 @@ impl ColumnType {
 fn epoch_in_number(record: Packed<'_>, row: Packed<'_>) -> Option<Likeness> {
     let (exact, held) = (time::iso_moment(text(record))?.since_epoch().as_nanos(), text(row).parse::<i64>().ok()?);
     same_if(EpochUnit::ALL.iter().any(|unit| unit.nanos() * i128::from(held) == exact))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_do_not_match_their_base64_and_a_dropped_offset_is_listed() {
+        let cases = [
+            (Type::Bytes, Scalar::Bytes(b"hi!"), Scalar::Bytes(b"aGkh"), Likeness::Different),
+            (Type::Bytes, Scalar::Text("aGkh"), Scalar::Bytes(b"hi!"), Likeness::Same),
+            (Type::Bytes, Scalar::Text("cafe"), Scalar::Bytes(b"cafe"), Likeness::Same),
+            (Type::TimeOfDay, Scalar::Text("10:00:00+02:00"), Scalar::Text("10:00:00"), Likeness::Rounded),
+        ];
+        for (kind, record, row, expected) in cases {
+            let (column, mut packed) = (ColumnType::from(kind), Vec::new());
+            [record, row].into_iter().for_each(|value| column.spell(value, &mut packed));
+            let values = Vec::from_iter(Packed::all(&packed));
+            assert_eq!(column.likeness(values[0], values[1], None), expected, "{record:?} against {row:?}");
+        }
+    }
 }

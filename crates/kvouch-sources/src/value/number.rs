@@ -79,6 +79,16 @@ pub(super) fn spelling(text: &str) -> Option<Cow<'_, str>> {
     }
 }
 
+/// The shortest spelling of the double that a number stands for. None if it has digits that a double loses.
+pub(super) fn as_double(text: &str) -> Option<String> {
+    let (exact, double) = (plain(text)?.normalized(), text.parse::<f64>().ok()?);
+    let (shortest, decimals) = (double.to_string(), exact.digits().saturating_sub(1) as usize);
+    [&shortest, &format!("{double:.decimals$e}")]
+        .iter()
+        .any(|own| plain(own).as_ref() == Some(&exact))
+        .then_some(shortest)
+}
+
 pub(super) fn whole_part(number: BigDecimal) -> Option<i128> {
     bigdecimal::ToPrimitive::to_i128(&number)
 }
@@ -167,6 +177,16 @@ mod tests {
         for (text, point, comma) in cases {
             assert_eq!([Point, Comma].map(|mark| with_point(text, mark)), [point, comma].map(|one| one.map(Cow::from)));
         }
+    }
+
+    #[test]
+    fn a_double_stands_only_for_the_digits_that_it_holds() {
+        let read = ["0.10", "0.10000000000000001", "9007199254740992", "9007199254740993", "1234567890123456.78"]
+            .map(as_double);
+        assert_eq!(
+            read.each_ref().map(Option::as_deref),
+            [Some("0.1"), Some("0.1"), Some("9007199254740992"), None, None]
+        );
     }
 
     #[test]

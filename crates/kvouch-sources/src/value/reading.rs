@@ -226,7 +226,7 @@ impl Reading {
             // A `real` has too few digits for most amounts, so the other side's are kept unless it can hold them.
             Type::Float32 if text.parse::<f32>().ok().map(f64::from) != text.parse().ok() => text,
             Type::Float32 => text.parse::<f32>().ok()?.to_string().into(),
-            Type::Float64 => text.parse::<f64>().ok()?.to_string().into(),
+            Type::Float64 => number::as_double(&text).map_or(text, Cow::from),
             _ => text,
         };
         number::plain(&rounded).map(Value::Number)
