@@ -18,8 +18,8 @@ use crate::{OffsetRange, Timestamp, words};
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
 /// Without an SLA, only a backlog this young shows that a group is no longer behind. Consumers commit every 5 s by default.
 const KEEPING_UP_SECONDS: f64 = 5.0;
-const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip. Read on __consumer_offsets lets kvouch \
-                          rule out a reset, and only an audit shows that every record was received";
+const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip. If kvouch may not read __consumer_offsets, \
+                          that can hide a reset; only an audit shows that every record was received";
 const SLA_CHANGED: &str = "not put right: the SLA was changed, and the backlog still waits";
 const LOSSES: [AlertKind; 4] =
     [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
@@ -261,12 +261,10 @@ impl Alerter<'_> {
 
     /// Tells of a group with a deadline whose commits have gone while nothing was known to wait. Its topic is not
     /// watched for it any more, so this is the last chance.
-    pub fn gone_without_backlog(&mut self, alerts: &mut Alerts, had_members: bool) {
-        let (is_urgent, reason) = match self.may_have_missed_page {
-            true => (had_members, "the commits went while the group was not watched: records may have been waiting"),
-            false => {
-                (false, "the commits are gone: nothing waited, but new records will raise no alert for this group")
-            }
+    pub fn gone_without_backlog(&mut self, alerts: &mut Alerts, is_urgent: bool) {
+        let reason = match self.may_have_missed_page {
+            true => "the commits went while the group was not watched: records may have been waiting",
+            false => "the commits are gone: nothing waited, but new records will raise no alert for this group",
         };
         let severity = if is_urgent { Severity::Page } else { Severity::Ticket };
         self.announce(alerts, AlertKind::CommitsVanished, AlertDetails::new(severity, reason.into(), &[]));
@@ -316,12 +314,11 @@ impl Alerter<'_> {
                 }
                 _ => format!("the commits are gone, while {ranges} still waited"),
             };
-            // Deleting a group, or skipping records that have no deadline, is usually deliberate, so it pages only if a page was firing, or may have been due.
+            // Skipping or deleting a backlog without a deadline is usually deliberate, so it pages only if a page was firing.
             // A commit without members is a reset, or a job that nobody saw: neither may end a page with only a ticket.
             let ends_a_page = alerts.is_paging()
                 && (sure || kind == AlertKind::OffsetsExpired || of_kind().any(|one| one.sign == LossSign::NoMembers));
-            let is_grave = kind == AlertKind::OffsetsExpired || (kind == AlertKind::CommitJumped && self.has_deadline);
-            let pages = ends_a_page || (sure && (is_grave || self.may_have_missed_page));
+            let pages = ends_a_page || (sure && (kind == AlertKind::OffsetsExpired || self.has_deadline));
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let details = AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
             let details = details.with_ranges(of_kind().map(|one| one.range));

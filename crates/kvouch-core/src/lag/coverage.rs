@@ -70,9 +70,12 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
             What::Hidden,
             "records hidden above the high watermark, since the log's end could not be read",
         ),
-        (topic.history.unproven_at.is_some(), What::Skips, UNPROVEN_WORK),
     ];
     coverage.extend(listed.into_iter().filter(|one| one.0).map(|(_, what, detail)| Gap::listed(what, detail)));
+    if topic.history.unproven_at.is_some() {
+        let is_like_a_skip = policy.has_deadline() && topic.history.unverified_at == topic.history.unproven_at;
+        coverage.add(if is_like_a_skip { Gap::blocking } else { Gap::listed }(What::Skips, UNPROVEN_WORK));
+    }
     coverage
 }
 

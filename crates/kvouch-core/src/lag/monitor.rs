@@ -59,6 +59,12 @@ struct GroupHistory {
     uncommitted: UncommittedTopics,
 }
 
+impl GroupHistory {
+    fn topics_with_commits(&self) -> usize {
+        self.topics.iter().filter(|topic| topic.has_commits()).count()
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct GroupHabits {
     cycle: JobCycle,
@@ -97,7 +103,7 @@ impl Monitor {
                 group.topics.insert(index, TopicHistory::new(topic.topic.clone()));
             }
         }
-        let reported = findings.reports.len();
+        let (reported, committed_before) = (findings.reports.len(), group.topics_with_commits());
         let rebalances = group.rebalances;
         let mut evaluation = Evaluation { policies, sample, rebalances, gap_seconds, findings };
         let samples: Vec<_> = group.topics.iter_mut().map(|history| evaluation.prepare(history, problem)).collect();
@@ -107,9 +113,11 @@ impl Monitor {
             present.next() == Some(true) || !history.alerts.is_quiet() || !history.former_ends.is_empty()
         });
 
+        if group.topics_with_commits() > committed_before {
+            evaluation.findings.newly_committed.push(sample.group_id.clone());
+        }
         group.uncommitted.observe(sample, |topic| {
-            let rule = policies.rule_index(&sample.group_id, topic).map(|index| &policies.rules[index]);
-            let is_named = rule.and_then(|rule| rule.group.as_ref()).is_some_and(|group| group.letter_count() > 0);
+            let is_named = policies.names_group(&sample.group_id, topic);
             sample.named || is_named || group.topics.iter().any(|one| *one.topic == *topic && !one.alerts.is_quiet())
         });
 
@@ -201,6 +209,10 @@ impl Monitor {
     /// The groups that have a history. Each needs a sample in every sweep, if only to say that the group is gone.
     pub fn groups(&self) -> impl Iterator<Item = &Text> {
         self.groups.keys()
+    }
+
+    pub fn knows(&self, group: &str) -> bool {
+        self.groups.contains_key(group)
     }
 
     pub fn groups_with_commits(&self) -> Vec<Text> {
@@ -310,8 +322,7 @@ impl<'a> Evaluation<'a> {
         if recreated || gone {
             let vanished = |range| DetectedLoss::sure(AlertKind::CommitsVanished, range);
             let (ends, topic_id) = (history.last_ends(self.sample.at), history.topic_id.clone());
-            let had_commits = !history.unsubscribed
-                && history.partitions.iter().any(|one| one.seen.is_some_and(|seen| seen.commit.is_some()));
+            let had_commits = !history.unsubscribed && history.has_commits();
             let is_recent = |at| self.sample.at.seconds_since(at) < LONG_UNSUBSCRIBED_SECONDS;
             // The offsets of a group that has long been out of use just expire.
             let was_in_use =
@@ -322,6 +333,7 @@ impl<'a> Evaluation<'a> {
             history.topic_id = found.map_or(topic_id, |found| found.topic_id.clone());
             history.former_ends = if gone && watched { ends } else { Vec::new() };
             let (sample, topic) = (self.sample, history.topic.clone());
+            let is_named = sample.named || self.policies.names_group(&sample.group_id, &topic);
             let mut alerter = self.alerter(Some(&topic));
             alerter.losses(&mut history.alerts, &waited, false);
             if watched
@@ -330,7 +342,10 @@ impl<'a> Evaluation<'a> {
                 && alerter.has_deadline
                 && (alerter.may_have_missed_page || (gone && was_in_use))
             {
-                alerter.gone_without_backlog(&mut history.alerts, had_members);
+                alerter.gone_without_backlog(
+                    &mut history.alerts,
+                    is_named || (had_members && alerter.may_have_missed_page),
+                );
             }
             if gone {
                 let why =

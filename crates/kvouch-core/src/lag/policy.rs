@@ -149,6 +149,12 @@ pub struct Policies {
 }
 
 impl Policies {
+    /// Whether the SLA that applies is meant for this group, and is no catch-all.
+    pub(super) fn names_group(&self, group: &str, topic: &str) -> bool {
+        let rule = self.rule_index(group, topic).map(|index| &self.rules[index]);
+        rule.and_then(|rule| rule.group.as_ref()).is_some_and(|group| group.letter_count() > 0)
+    }
+
     /// Which rule applies; none for the fallback.
     pub fn rule_index(&self, group: &str, topic: &str) -> Option<usize> {
         self.rules.iter().position(|rule| rule.matches(group, Some(topic)))

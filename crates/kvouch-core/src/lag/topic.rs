@@ -49,11 +49,14 @@ impl TopicHistory {
         Self { topic, ..Self::default() }
     }
 
+    pub fn has_commits(&self) -> bool {
+        self.partitions.iter().any(|one| one.seen.is_some_and(|seen| seen.commit.is_some()))
+    }
+
     /// Forgets all but the alerts, and returns the offsets that were waiting.
     pub fn start_over(&mut self) -> Vec<OffsetRange> {
         // A member that leaves without ever having committed has lost nothing, unless its backlog is paging.
-        let counts = self.alerts.is_paging()
-            || self.partitions.iter().any(|one| one.seen.is_some_and(|seen| seen.commit.is_some()));
+        let counts = self.alerts.is_paging() || self.has_commits();
         let waited = |history: &PartitionHistory| {
             let seen =
                 history.seen.filter(|seen| seen.waiting > 0 && history.has_sure_work(seen.end)).filter(|_| counts)?;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::alert::{Alert, Severity};
-use kvouch_core::lag::{Policies, Policy, Status, TopicReport, Unmatched, unmatched_route};
+use kvouch_core::lag::{Policies, Policy, Rule, Status, TopicReport, Unmatched, unmatched_route};
+use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::replicas::LogReport;
 use kvouch_core::{Timestamp, words};
 
@@ -55,7 +56,7 @@ impl ConfigNames {
         self.has_ended_page = !in_slas.is_empty() && (self.has_ended_page || (has_more && swept.has_sla_ended_page));
         in_slas.iter_mut().for_each(|one| one.is_urgent |= self.has_ended_page);
 
-        let mut found = [in_slas, stranded(context)].concat();
+        let mut found = [in_slas, excluded_by_a_glob(swept.policies), stranded(context)].concat();
         let others = context.cache.clusters().into_iter().filter(|(name, _)| **name != *swept.cluster);
         let others: Option<Vec<_>> =
             others.map(|(_, one)| one.filter(|one| one.sweeps > 0 && one.outage.is_none())).collect();
@@ -141,4 +142,18 @@ fn stranded(context: &Context) -> Vec<Unmatched> {
         is_urgent: false,
     };
     absent.map(tell).collect()
+}
+
+/// A glob such as `*test` also leaves out `billing-latest`. An SLA with that very name shows that this was not meant.
+fn excluded_by_a_glob(policies: &Policies) -> Vec<Unmatched> {
+    let conflict = |what: &str, named: &Option<Pattern>, chosen: &Selection| {
+        let name = named.as_ref()?.exact()?;
+        let glob = chosen.exclude.iter().find(|one| one.exact().is_none() && one.matches(name))?;
+        let message = format!("the {what} {name} has an SLA, and is not watched because of --exclude-{what} `{glob}`");
+        Some(Unmatched { message, is_urgent: true })
+    };
+    let both = |rule: &Rule| {
+        [conflict("group", &rule.group, &policies.groups), conflict("topic", &rule.topic, &policies.topics)]
+    };
+    policies.rules.iter().flat_map(both).flatten().collect()
 }

@@ -341,7 +341,13 @@ impl Job for SweepJob {
         };
         let is_complete = report.outage.is_none();
         self.policies = options.policies;
-        Tick { events, is_cut_off: !is_complete, ..Tick::new(Some(report), Instant::now(), alerts, is_complete) }
+        let due_keys = lag.findings.newly_committed.iter().map(|group| lag::Monitor::key_of(Some(group))).collect();
+        Tick {
+            events,
+            due_keys,
+            is_cut_off: !is_complete,
+            ..Tick::new(Some(report), Instant::now(), alerts, is_complete)
+        }
     }
 
     fn history(&mut self, report: &ClusterReport, poll_interval: Duration) -> History {

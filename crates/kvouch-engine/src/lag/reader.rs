@@ -36,15 +36,10 @@ pub struct GroupReader {
     heads: HeadReader,
     deadlines: DeadlineReader,
     times: TimeReader,
-    /// Set until a command's first sweep. A server has seen the past for itself.
-    looks_back: bool,
+    has_swept: bool,
 }
 
 impl GroupReader {
-    pub fn looking_back() -> Self {
-        Self { looks_back: true, ..Self::default() }
-    }
-
     /// Puts the answers to the SLAs' queries in `options`, and records' times in `monitor`. It changes no alert.
     pub async fn read<'a>(
         &'a mut self,
@@ -80,7 +75,7 @@ impl GroupReader {
         if !options.metadata_only {
             // A glance at all groups, without a deadline, gives no verdict that would be worth the time.
             let is_asked = has_deadline || !options.scope.groups.include.is_empty();
-            let first_at = (std::mem::take(&mut self.looks_back) && is_asked).then_some(at);
+            let first_at = (!std::mem::replace(&mut self.has_swept, true) && is_asked).then_some(at);
             resets = resets::search(cluster, &sweep, monitor, first_at).await;
             let bytes_left = self.heads.read(cluster, &mut sweep, options.limits, options.once).await;
             if has_deadline {

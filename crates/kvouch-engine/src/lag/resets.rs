@@ -13,7 +13,7 @@ use tokio::time::Instant;
 const TIME_ALLOWED: Duration = Duration::from_secs(2);
 
 /// By group. A group whose log could not be read is left out, and so is judged by its samples alone.
-/// With `first_at`, the time of a command's first sweep, it looks for the resets before that.
+/// With `first_at`, the time of a first sweep, it looks for earlier resets of the groups that have no history.
 pub(super) async fn search(
     cluster: &Arc<Cluster>,
     sweep: &Sweep,
@@ -24,7 +24,7 @@ pub(super) async fn search(
         .members()
         .filter_map(|(group, members, owners)| {
             let commit = |topic: &str, partition| sweep.commit(group, topic, partition);
-            let earlier = first_at.map(ResetSearch::before_first_sample);
+            let earlier = first_at.filter(|_| !monitor.knows(group)).map(ResetSearch::before_first_sample);
             Some((group.clone(), earlier.or_else(|| monitor.reset_search(group, members, owners, commit))?))
         })
         .collect();

@@ -94,13 +94,7 @@ pub struct LagWatcher {
 
 impl LagWatcher {
     pub fn new(cluster: Arc<Cluster>, options: LagOptions) -> Self {
-        Self {
-            cluster,
-            options,
-            monitor: Monitor::default(),
-            reader: GroupReader::looking_back(),
-            clock: Clock::default(),
-        }
+        Self { cluster, options, monitor: Monitor::default(), reader: GroupReader::default(), clock: Clock::default() }
     }
 
     /// `record` is shown each sample before it is judged.

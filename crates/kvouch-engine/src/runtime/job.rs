@@ -92,6 +92,8 @@ pub struct Tick<R> {
     pub alerts: Vec<Alert>,
     /// Findings and lasting events. Each is stored together with the checkpoint of its subject.
     pub events: Vec<(Subject, TrailEntry)>,
+    /// The checkpoints that can't wait for their turn.
+    pub due_keys: Vec<String>,
     /// Changes to an audit's windows.
     pub windows: Option<WindowChanges>,
     /// Set where the next tick has work at once.
@@ -109,6 +111,7 @@ impl<R> Tick<R> {
             taken,
             alerts,
             events: Vec::new(),
+            due_keys: Vec::new(),
             windows: None,
             has_more: false,
             is_complete,

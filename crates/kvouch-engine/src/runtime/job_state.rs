@@ -144,7 +144,9 @@ impl<J: Job> JobState<J> {
     /// Publishes, stores and sends what a tick has returned. Returns whether the next tick has work at once.
     pub async fn handle_tick(
         &mut self,
-        Tick { report, taken, alerts: changed, events, windows, has_more, is_complete, is_cut_off }: Tick<J::Report>,
+        Tick { report, taken, alerts: changed, events, due_keys, windows, has_more, is_complete, is_cut_off }: Tick<
+            J::Report,
+        >,
     ) -> bool {
         let (now, poll_interval) = (self.clock.now(), self.context.poll_interval());
         // Alerts that a tick adds to those that it has changed must bear the same time, to be sent together.
@@ -162,6 +164,7 @@ impl<J: Job> JobState<J> {
             Some(snapshot) if windows.is_none() => blocking(|| self.publish(snapshot)),
             snapshot => held_back = snapshot,
         }
+        units.extend(due_keys.into_iter().map(|key| (key, PendingWrite::default())));
         for (subject, event) in events {
             units.entry(J::key_of(&self.id, &subject, None)).or_default().events.push(event);
         }

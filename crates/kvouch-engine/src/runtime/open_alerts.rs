@@ -18,7 +18,8 @@ use crate::notify::{Destination, Kind, Notification, Outbox, Receiver};
 const TICKS_TO_END_AN_ORPHAN: u32 = 8;
 /// A job that comes back first has the time to resolve the alerts that were put right meanwhile.
 const TICKS_TO_REOPEN: u32 = 3;
-const HISTORY_LOST: &str = "kvouch has lost this alert's history, and sees no such fault now";
+const HISTORY_LOST: &str =
+    "kvouch has lost this alert's history, and sees no such fault now: how it ended is not known";
 
 /// An alert, and the receivers that have been told that it fires. It is stored as a checkpoint of its own.
 #[derive(Clone, Serialize, Deserialize)]
@@ -253,7 +254,11 @@ impl OpenAlerts {
                     with_ending(alert, AlertState::Resolved(Resolution::Recovered), now, "the store answers again");
                 self.end(alert, Some(told), outbox)
             }
-            None => self.vanish(alert, told, now, HISTORY_LOST, outbox),
+            None => self.end(
+                with_ending(alert, AlertState::Resolved(Resolution::Vanished), now, HISTORY_LOST),
+                Some(told),
+                outbox,
+            ),
         };
         orphans.into_iter().map(close).collect()
     }

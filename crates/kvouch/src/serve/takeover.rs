@@ -70,14 +70,8 @@ async fn has_running_server(store: &Store, cluster: &str) -> bool {
 /// `fingerprint` is that of this server's plan. A store that does not answer refuses nothing, since pages must go out
 /// without it.
 pub async fn refuse_if_different(store: &Store, clusters: &[&str], fingerprint: u32) -> Result<(), Failure> {
-    // Where instances share the store, the claim of a duty says so.
-    let sharers = timeout(STORE_WAIT, async { store.locks().await?.lock_table().await }).await;
-    if matches!(sharers, Ok(Ok(table)) if table.fingerprints > 0) {
-        return Ok(());
-    }
-    for (cluster, key) in &checkpoint_keys(store, clusters).await {
-        let is_different = key.strip_prefix(PLAN_KEY).is_some_and(|stored| stored != fingerprint.to_string());
-        if is_different && has_running_server(store, cluster).await {
+    for cluster in last_watched_differently(store, clusters, fingerprint).await {
+        if has_running_server(store, &cluster).await {
             return Err(Failure::could_not_run(format!(
                 "another server on this store watches cluster {cluster}, with other groups, SLAs or receivers"
             ))
@@ -104,7 +98,23 @@ pub async fn refuse_if_notifying(store: &Store, clusters: &[&str]) -> Result<(),
     }
 }
 
+/// The clusters whose last server had a plan with another fingerprint.
+pub async fn last_watched_differently(store: &Store, clusters: &[&str], fingerprint: u32) -> Vec<Text> {
+    let differs = |key: &str| key.strip_prefix(PLAN_KEY).is_some_and(|stored| stored != fingerprint.to_string());
+    checkpoint_keys(store, clusters)
+        .await
+        .into_iter()
+        .filter(|(_, key)| differs(key))
+        .map(|(cluster, _)| cluster)
+        .collect()
+}
+
+/// There are none while instances share the store, since the claim of a duty then gives a better error.
 async fn checkpoint_keys(store: &Store, clusters: &[&str]) -> Vec<(Text, String)> {
+    let sharers = timeout(STORE_WAIT, async { store.locks().await?.lock_table().await }).await;
+    if matches!(sharers, Ok(Ok(table)) if table.fingerprints > 0) {
+        return Vec::new();
+    }
     let keys = timeout(STORE_WAIT, store.checkpoint_keys()).await.ok().and_then(Result::ok).unwrap_or_default();
     keys.into_iter().filter(|(cluster, _)| clusters.contains(&&**cluster)).collect()
 }

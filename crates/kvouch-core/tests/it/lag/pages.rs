@@ -136,7 +136,7 @@ fn a_backlog_that_a_new_member_clears_in_one_step_is_unverified_without_the_coor
     (210..=230).step_by(10).for_each(|second| drop(watch.observe(&sample(second, (second, second), 0, Some(1)))));
     let end = watch.alerts.last().unwrap();
     assert_eq!(end.state, AlertState::Resolved(Resolution::Unverified));
-    assert!(end.details.reason.contains("Read on __consumer_offsets"), "{}", end.details.reason);
+    assert!(end.details.reason.contains("read __consumer_offsets"), "{}", end.details.reason);
 }
 
 #[test]
@@ -147,21 +147,26 @@ fn a_group_that_is_deleted_and_returns_at_the_end_of_the_log_gets_a_ticket() {
         let gone = GroupSample::without_topics(at(second), sample(0, (0, 0), 0, None).group_id, Presence::Absent);
         watch.observe(&GroupSample { named: true, ..gone });
     }
-    assert_eq!(watch.observe(&sample(90, (400, 400), 0, Some(1))).verdict, Verdict::Unknown);
-    assert_eq!(fired(&watch), [(AlertKind::CommitsVanished, Severity::Ticket), (CommitJumped, Severity::Ticket)]);
+    assert_eq!(watch.observe(&sample(90, (400, 400), 0, Some(1))).verdict, Verdict::Violation);
+    assert_eq!(fired(&watch), [(AlertKind::CommitsVanished, Severity::Page), (CommitJumped, Severity::Ticket)]);
     assert_eq!(watch.alerts[1].details.ranges[0].to_string(), "offsets 100-399 of partition 0");
 }
 
 #[test]
-fn a_group_that_goes_in_a_gap_longer_than_a_stall_pages_whatever_its_last_lag() {
+fn a_group_with_a_deadline_that_is_deleted_pages_if_records_waited_or_may_have() {
     let page = [(AlertKind::CommitsVanished, Severity::Page)];
     let ticket = [(AlertKind::CommitsVanished, Severity::Ticket)];
-    for (committed, second, expected) in [(100, 30, &ticket), (50, 30, &ticket), (100, 900, &page), (50, 900, &page)] {
+    for (committed, second, expected) in [(100, 30, &ticket), (50, 30, &page), (100, 900, &page), (50, 900, &page)] {
         let mut watch = MonitorRun::new(within("1h"));
         watch.observe(&sample(0, (committed, 100), 0, Some(0)));
         let gone = GroupSample::without_topics(at(second), sample(0, (0, 0), 0, None).group_id, Presence::Absent);
-        watch.observe(&GroupSample { named: true, ..gone });
-        assert_eq!(fired(&watch), expected, "{committed} of 100 were committed, {second} s before");
+        let mut findings = kvouch_core::lag::Findings::default();
+        watch.monitor.observe(&watch.policies, &gone, &mut findings);
+        assert_eq!(
+            Vec::from_iter(findings.alerts.iter().map(|one| (one.kind, one.details.severity))),
+            expected,
+            "{committed} of 100 were committed, {second} s before"
+        );
     }
 }
 

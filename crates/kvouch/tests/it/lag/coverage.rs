@@ -110,7 +110,7 @@ fn a_reset_shortly_before_the_look_gets_no_pass() -> Result<()> {
         scene.produce(200)?;
         scene.commit(&[(0, 300)])?;
         let run = scene.lag("--sla 1h --sample 0s")?;
-        assert!(run.only(INCONCLUSIVE).reason().contains("jumped over offsets 100-299"), "{}", run.stdout);
+        assert!(run.only(VIOLATION).reason().contains("jumped over offsets 100-299"), "{}", run.stdout);
     }
     Ok(())
 }

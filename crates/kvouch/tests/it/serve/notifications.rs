@@ -272,3 +272,14 @@ fn the_other_receivers_hear_that_a_pager_keeps_failing() -> Result<()> {
     pager.accept();
     other.wait_for_alert(&[("alert", "receiver_failing"), ("outcome", "recovered")]).map(drop)
 }
+
+#[test]
+fn a_glob_that_excludes_a_group_with_its_own_sla_pages() -> Result<()> {
+    let receiver = Webhook::start(None)?;
+    let config = format!("slas: [{{group: excluded-latest, within: 1h}}]\nnotify: [{{webhook: '{}'}}]", receiver.url());
+    let _server =
+        Server::start(&config, &format!("-b {} -g excluded-* --exclude-group *test -t none-*", shared().bootstrap()))?;
+    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("--exclude-group `*test`")));
+    Ok(())
+}

@@ -434,3 +434,31 @@ fn a_page_that_a_restored_backup_takes_for_sent_is_sent_again() -> Result<()> {
     assert_eq!(states, ["firing", "resolved", "firing"]);
     Ok(())
 }
+
+#[test]
+fn a_server_on_a_new_store_pages_for_a_reset_shortly_before_its_start() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("reset-unwatched", 100, 0)?, Webhook::start(None)?);
+    let consumer = scene.kafka.consume(scene.consumer())?;
+    scene.wait_for_commits(100)?;
+    drop(consumer);
+    scene.produce(200)?;
+    scene.commit(&[(0, 300)])?;
+    let _server = Server::start(&config(&receiver), &flags(scene.name, "kvouch.db"))?;
+    receiver.wait_for_alert(&[("alert", "commit_jumped"), ("severity", "page")]).map(drop)
+}
+
+#[test]
+fn a_group_that_began_just_before_a_crash_is_missed_once_it_is_deleted() -> Result<()> {
+    let (scene, receiver) = (Scene::new("young-group", 1)?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, "kvouch.db"))?;
+    let consumer = scene.kafka.consume(scene.consumer())?;
+    server.until("lag", &[], |lag| lag["status"] == "never_committed" || lag["status"] == "caught_up")?;
+    scene.produce(5)?;
+    server.until("lag", &[], |lag| lag["partitions"][0]["committed"] == 5)?;
+    server.sweeps(1)?;
+    server.end(Signal::KILL)?;
+    drop(consumer);
+    wait_until("the group is deleted", || Ok(scene.kafka.delete_groups(&[scene.name.into()]).is_ok()))?;
+    server.launch()?;
+    receiver.wait_for_alert(&[("alert", "commits_vanished"), ("severity", "page")]).map(drop)
+}
