@@ -139,6 +139,11 @@ impl LossDetector {
         (RESTART_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMP_IN_TROUBLE as f64)
     }
 
+    /// Whether a step is large, and far faster than any that the consumer has made.
+    pub fn is_unheard_of(&self, step: Step, seconds: f64) -> bool {
+        step.offsets >= (JUMP_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMPS[0] as f64)
+    }
+
     /// Passes over the markers that are known to follow a commit.
     pub fn first_unread(&self, commit: Offset) -> Offset {
         self.clear_until.map_or(commit, |clear| clear.max(commit))
@@ -251,17 +256,23 @@ fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, context: M
 }
 
 fn logged_reset(partition: i32, seen: Option<&LastSample>, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
-    let Reset::Made { from, to } = signs.logged_reset else { return None };
-    let range = OffsetRange::until(
-        partition,
-        from.max(seen.map(|seen| seen.position)).unwrap_or(backlog.log_start),
-        to.min(backlog.commit?),
-    )?;
+    let (from, to, loss) = match signs.logged_reset {
+        Reset::Made { from, to } => {
+            (from, to.min(backlog.commit?), (AlertKind::CommitJumped, true, LossSign::NoMembers))
+        }
+        Reset::Deleted { from, to: Some(to) } => {
+            (from, to.min(backlog.commit?), (AlertKind::CommitJumped, false, LossSign::Return))
+        }
+        Reset::Deleted { from, to: None } => (from, backlog.end, (AlertKind::CommitsVanished, true, LossSign::Speed)),
+        Reset::Unknown | Reset::None => return None,
+    };
+    let range =
+        OffsetRange::until(partition, from.max(seen.map(|seen| seen.position)).unwrap_or(backlog.log_start), to)?;
     // A single offset that was not read may be a marker.
     let has_records =
         range.count() > 1 || seen.is_some_and(|seen| range.from == seen.position && seen.head_at.is_some());
-    has_records
-        .then_some(DetectedLoss { sign: LossSign::NoMembers, ..DetectedLoss::sure(AlertKind::CommitJumped, range) })
+    let (kind, sure, sign) = loss;
+    has_records.then_some(DetectedLoss { kind, range, sure, sign })
 }
 
 fn truncation(partition: i32, seen: &LastSample, backlog: &Backlog) -> Option<DetectedLoss> {

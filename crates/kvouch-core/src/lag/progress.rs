@@ -147,6 +147,10 @@ impl PartitionHistory {
             sure_from: self.doubtful_until,
         };
         let within_reach = self.seen.map_or(0.0, |seen| self.loss_detector.most_offsets_in(now.seconds_since(seen.at)));
+        let is_unheard_of = change
+            .step
+            .zip(self.seen)
+            .is_some_and(|(step, seen)| self.loss_detector.is_unheard_of(step, now.seconds_since(seen.at)));
         change.vanished =
             self.loss_detector.check(self.partition, self.seen.as_ref(), backlog, context, &mut change.step);
         let was_in_trouble = context.stalled || context.at_risk;
@@ -154,10 +158,11 @@ impl PartitionHistory {
             change.step.is_some_and(|step| !step.busy && (context.signs.has_new_member || step.offsets > within_reach));
         change.may_have_skipped = change.vanished.is_none() && was_in_trouble && is_cleared;
         let is_too_fast = context.measured && change.step.is_some_and(|step| step.offsets > within_reach);
-        let may_be_reset = context.signs.has_new_member && sample.reset == Reset::Unknown;
+        let may_be_reset =
+            context.signs.has_new_member && matches!(sample.reset, Reset::Unknown | Reset::Deleted { .. });
         change.is_unverified = change.may_have_skipped
             && !context.may_be_aborted
-            && (may_be_reset || is_too_fast || context.signs.has_lost_epoch);
+            && (may_be_reset || is_too_fast || is_unheard_of || context.signs.has_lost_epoch);
         if moved {
             self.stall_may_continue = self.stalled && change.step.is_some_and(|step| step.busy);
         }

@@ -102,6 +102,10 @@ impl ResetSearch {
 
     pub fn commit(&mut self, topic: &str, partition: i32, LoggedCommit { offset, at, has_epoch }: LoggedCommit) {
         let (last, found) = self.commits.entry((topic.into(), partition)).or_insert((None, Reset::None));
+        if let Reset::Deleted { to: to @ None, .. } = found {
+            *to = offset;
+            return *last = offset;
+        }
         if let Purpose::BeforeFirstSample { after, knows_members, earlier } = &mut self.purpose {
             let earlier = earlier.entry((topic.into(), partition)).or_default();
             // A group whose consumers call `assign()` never has members, so only the lost epoch tells of its reset.
@@ -116,7 +120,7 @@ impl ResetSearch {
             }
         }
         match offset {
-            None => *found = Reset::Unknown,
+            None => *found = Reset::Deleted { from: *last, to: None },
             Some(to) if self.members.is_empty() => {
                 // A reset that is repeated, or made in two steps, has still skipped all since a member's last commit.
                 let from = match *found {

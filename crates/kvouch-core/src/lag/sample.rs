@@ -200,6 +200,11 @@ pub enum Reset {
         from: Option<Offset>,
         to: Offset,
     },
+    /// The commit was deleted, as with its group. `to` is the first since.
+    Deleted {
+        from: Option<Offset>,
+        to: Option<Offset>,
+    },
 }
 
 /// Records that have stayed above the high watermark for longer than replication takes.

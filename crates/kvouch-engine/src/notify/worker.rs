@@ -23,6 +23,8 @@ use crate::Clock;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A receiver that forgets alerts may have been restarted with us, or be about to come back empty.
+const EARLY_REPEAT: Duration = Duration::from_secs(10);
 /// A URL that has left the config may be gone for good.
 const LONGEST_PAUSE_WHEN_REMOVED: Duration = Duration::from_secs(3600);
 /// A message that the receiver calls malformed must not hold up a later page about the same thing.
@@ -69,17 +71,17 @@ impl OutboxWorker {
 
     async fn work(&mut self) {
         let batching = self.receiver.kind.batching();
-        let (mut pause, mut repeated_at) = (None, Instant::now());
+        let (mut pause, mut repeat_at) = (None, Instant::now() + EARLY_REPEAT);
         loop {
             let mut idle_for = Duration::MAX;
             if let Batching::List { longest, repeat_every } = batching
                 && !self.shared.has_left_config.load(Relaxed)
             {
-                if repeated_at.elapsed() >= repeat_every {
-                    self.repeat_firing(longest).await;
-                    repeated_at = Instant::now();
+                if Instant::now() >= repeat_at {
+                    let is_repeated = self.repeat_firing(longest).await;
+                    repeat_at = Instant::now() + if is_repeated { repeat_every } else { EARLY_REPEAT };
                 }
-                idle_for = repeat_every.saturating_sub(repeated_at.elapsed());
+                idle_for = repeat_at.saturating_duration_since(Instant::now());
             }
             // Only what arrives from here on may cut a pause short.
             let shared = self.shared.clone();
@@ -174,7 +176,8 @@ impl OutboxWorker {
         self.shared.queue.lock().remove(entry);
     }
 
-    async fn repeat_firing(&mut self, longest: usize) {
+    /// Returns whether the receiver took all.
+    async fn repeat_firing(&mut self, longest: usize) -> bool {
         let (active, routes) = (self.active.lock().clone(), self.routes.lock().clone());
         for ActiveAlerts { origin, cluster, alerts } in active {
             let is_ours = |alert: &&Alert| {
@@ -192,9 +195,10 @@ impl OutboxWorker {
                 {
                     tracing::warn!(receiver = &*self.receiver.name, %error, "firing alerts could not be repeated");
                     self.shared.queue.lock().stats.failed_attempts += 1;
-                    return;
+                    return false;
                 }
             }
         }
+        true
     }
 }

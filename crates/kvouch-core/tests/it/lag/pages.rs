@@ -140,7 +140,7 @@ fn a_backlog_that_a_new_member_clears_in_one_step_is_unverified_without_the_coor
 }
 
 #[test]
-fn a_group_that_is_deleted_and_returns_at_the_end_of_the_log_gets_a_ticket() {
+fn a_group_that_is_deleted_and_returns_at_the_end_of_the_log_pages() {
     let mut watch = MonitorRun::new(within("1h"));
     watch.observe(&sample(0, (100, 100), 0, Some(0)));
     for second in [30, 60] {
@@ -148,7 +148,7 @@ fn a_group_that_is_deleted_and_returns_at_the_end_of_the_log_gets_a_ticket() {
         watch.observe(&GroupSample { named: true, ..gone });
     }
     assert_eq!(watch.observe(&sample(90, (400, 400), 0, Some(1))).verdict, Verdict::Violation);
-    assert_eq!(fired(&watch), [(AlertKind::CommitsVanished, Severity::Page), (CommitJumped, Severity::Ticket)]);
+    assert_eq!(fired(&watch), [(AlertKind::CommitsVanished, Severity::Page), (CommitJumped, Severity::Page)]);
     assert_eq!(watch.alerts[1].details.ranges[0].to_string(), "offsets 100-399 of partition 0");
 }
 

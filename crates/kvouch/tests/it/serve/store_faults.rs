@@ -462,3 +462,24 @@ fn a_group_that_began_just_before_a_crash_is_missed_once_it_is_deleted() -> Resu
     server.launch()?;
     receiver.wait_for_alert(&[("alert", "commits_vanished"), ("severity", "page")]).map(drop)
 }
+
+#[test]
+fn a_group_that_is_deleted_and_returns_at_the_end_while_the_server_is_stopped_pages() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("deleted-unwatched", 100, 0)?, Webhook::start(None)?);
+    let consumer = scene.kafka.consume(scene.consumer())?;
+    scene.wait_for_commits(100)?;
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, "kvouch.db"))?;
+    server.sweeps(1)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    drop(consumer);
+    scene.produce(200)?;
+    wait_until("the group is deleted", || Ok(scene.kafka.delete_groups(&[scene.name.into()]).is_ok()))?;
+    let _consumer = scene.kafka.consume(scene.consumer().config("auto.offset.reset", "latest"))?;
+    wait_until("it has committed a new record", || Ok(scene.produce(1).and(scene.kafka.committed(scene.name))? > 300))?;
+    server.launch()?;
+    let page = receiver.wait_for_alert(&[("alert", "commit_jumped"), ("severity", "page")])?;
+    assert!(
+        page["reason"].as_str().is_some_and(|reason| reason.contains("deleted") && reason.contains("offsets 100-"))
+    );
+    Ok(())
+}
