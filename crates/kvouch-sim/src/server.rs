@@ -100,7 +100,7 @@ impl World {
             page_url: "http://kvouch.invalid/".into(),
             share: None,
             spool_dir: None,
-            may_be_outdated: false,
+            store_may_be_stale: false,
             clock,
         };
         let mut supervisor = Supervisor::start(options, self.plan(scenario.config_at(start), &swept));

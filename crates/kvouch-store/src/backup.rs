@@ -25,13 +25,23 @@ type Table = &'static str;
 type Chunk = Option<(Table, Vec<Row>)>;
 
 impl Store {
-    /// Returns the name of the copy, and the number of rows. All are copied, or none. `is_backup` says that the source
-    /// stays in use, so that the copy will be out of date when it is restored.
-    pub async fn copy_to(&self, location: &str, is_backup: bool) -> Result<(String, u64), StoreError> {
-        if !is_path(location) {
-            let target = Self::connect(location, true)?;
-            return Ok((target.name().into(), self.fill(&target).await?));
+    /// Returns the name of the copy, and the number of rows. All are copied, or none.
+    pub async fn copy_to(&self, location: &str) -> Result<(String, u64), StoreError> {
+        if is_path(location) {
+            return self.copy_to_file(location).await;
         }
+        let target = Self::connect(location, true)?;
+        Ok((target.name().into(), self.fill(&target).await?))
+    }
+
+    /// The source stays in use, so the copy is marked as one that will be out of date when it is restored.
+    pub async fn back_up_to(&self, file: &str) -> Result<(String, u64), StoreError> {
+        let (copied, backup) = (self.copy_to(file).await?, Self::connect(file, false)?);
+        backup.lapse_promises().await?;
+        backup.close().await.map(|()| copied)
+    }
+
+    async fn copy_to_file(&self, location: &str) -> Result<(String, u64), StoreError> {
         let path = Path::new(location.strip_prefix("sqlite:").unwrap_or(location));
         let refused = |why: &dyn std::fmt::Display| StoreError::BadInput(format!("cannot make {location}: {why}"));
         if path.exists() {
@@ -44,9 +54,6 @@ impl Store {
         private.write(true).create_new(true).mode(0o600).open(&draft).map_err(|error| refused(&error))?;
         let target = Self::connect(&draft.to_string_lossy(), true)?;
         let rows = self.fill(&target).await?;
-        if is_backup {
-            target.lapse_promises().await?;
-        }
         target.close().await?;
         std::fs::rename(&draft, path).map(|()| (location.into(), rows)).map_err(|error| target.failure(&error))
     }

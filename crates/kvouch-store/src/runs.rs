@@ -5,6 +5,9 @@ use kvouch_core::{Offset, Timestamp};
 use crate::sql::{Row, Statement, Value};
 use crate::{Store, StoreError};
 
+/// A promise to watch that ends at 0 shows a clean stop. Any later time in the past shows a crash, or a backup.
+const LAPSED_MILLIS: i64 = 1;
+
 /// A run, at one revision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RunKey {
@@ -193,15 +196,18 @@ impl Store {
         self.transact(vec![promise]).await.map(drop)
     }
 
-    /// Whether this cluster's last server fell silent without a clean stop, which sets its promise to the epoch.
+    /// Whether this cluster's last server fell silent without a clean stop.
     pub async fn has_lapsed_promise(&self, cluster: &str, now: Timestamp) -> Result<bool, StoreError> {
-        let sql = "SELECT until_millis FROM kvouch_watch WHERE cluster = $1 AND until_millis BETWEEN 1 AND $2";
-        let promises = Statement::once(sql, [Value::name(cluster), Value::Int(now.millis())]);
+        let sql = "SELECT until_millis FROM kvouch_watch WHERE cluster = $1 AND until_millis BETWEEN $2 AND $3";
+        let promises =
+            Statement::once(sql, [Value::name(cluster), Value::Int(LAPSED_MILLIS), Value::Int(now.millis())]);
         Ok(!self.transact(vec![promises]).await?.is_empty())
     }
 
     pub(crate) async fn lapse_promises(&self) -> Result<(), StoreError> {
-        self.transact(vec![Statement::once("UPDATE kvouch_watch SET until_millis = 1", [])]).await.map(drop)
+        self.transact(vec![Statement::once("UPDATE kvouch_watch SET until_millis = $1", [Value::Int(LAPSED_MILLIS)])])
+            .await
+            .map(drop)
     }
 
     pub async fn has_a_server(&self, now: Timestamp) -> Result<bool, StoreError> {

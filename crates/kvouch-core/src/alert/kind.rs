@@ -47,6 +47,11 @@ named_enum! {
 }
 
 impl AlertKind {
+    /// Whether this kind tells of something that has happened, and not of a state that lasts.
+    pub fn is_event(self) -> bool {
+        self.is_loss() || matches!(self, Self::DeliveryViolated | Self::DeliveryUnknown | Self::ClusterChanged)
+    }
+
     /// Whether this kind reports records that left a backlog without being processed.
     pub fn is_loss(self) -> bool {
         matches!(

@@ -51,7 +51,10 @@ impl AlertDetails {
     /// Takes a later event's reason and ranges. The earlier ranges follow those, joined where they touch.
     pub(super) fn absorb(&mut self, later: Self) {
         let mut earlier = std::mem::replace(&mut self.ranges, later.ranges);
-        earlier.retain(|range| !self.ranges.contains(range));
+        let covers = |new: &OffsetRange, old: &OffsetRange| {
+            new.partition == old.partition && new.from <= old.from && old.to <= new.to
+        };
+        earlier.retain(|old| !self.ranges.iter().any(|new| covers(new, old)));
         earlier.sort_by_key(|range| (range.partition, range.from));
         earlier.dedup_by(|next, kept| {
             let touches = next.partition == kept.partition && next.from <= kept.to.plus(1);

@@ -259,18 +259,7 @@ impl Alerter<'_> {
         self.losses(&mut history.alerts, &waiting, false);
     }
 
-    /// Tells of a group with a deadline whose commits have gone while nothing was known to wait. Its topic is not
-    /// watched for it any more, so this is the last chance.
-    pub fn gone_without_backlog(&mut self, alerts: &mut Alerts, is_urgent: bool) {
-        let reason = match self.may_have_missed_page {
-            true => "the commits went while the group was not watched: records may have been waiting",
-            false => "the commits are gone: nothing waited, but new records will raise no alert for this group",
-        };
-        let severity = if is_urgent { Severity::Page } else { Severity::Ticket };
-        self.announce(alerts, AlertKind::CommitsVanished, AlertDetails::new(severity, reason.into(), &[]));
-    }
-
-    fn announce(&mut self, alerts: &mut Alerts, kind: AlertKind, details: AlertDetails) {
+    pub fn announce(&mut self, alerts: &mut Alerts, kind: AlertKind, details: AlertDetails) {
         let quiet_seconds = 2.0 * self.gate.timescale_seconds;
         self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, details, quiet_seconds));
     }
@@ -318,10 +307,10 @@ impl Alerter<'_> {
             // A commit without members is a reset, or a job that nobody saw: neither may end a page with only a ticket.
             let ends_a_page = alerts.is_paging()
                 && (sure || kind == AlertKind::OffsetsExpired || of_kind().any(|one| one.sign == LossSign::NoMembers));
-            let is_likely = sure || of_kind().any(|one| one.sign == LossSign::Return);
-            let has_expired = kind == AlertKind::OffsetsExpired
+            let is_sure_or_a_return = sure || of_kind().any(|one| one.sign == LossSign::Return);
+            let expiry_pages = kind == AlertKind::OffsetsExpired
                 && (sure || (self.may_have_missed_page && of_kind().any(|one| one.range.count() > 1)));
-            let pages = ends_a_page || has_expired || (is_likely && self.has_deadline);
+            let pages = ends_a_page || expiry_pages || (is_sure_or_a_return && self.has_deadline);
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let details = AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
             let details = details.with_ranges(of_kind().map(|one| one.range));

@@ -74,7 +74,8 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
     coverage.extend(listed.into_iter().filter(|one| one.0).map(|(_, what, detail)| Gap::listed(what, detail)));
     if topic.history.unproven_at.is_some() {
         let is_like_a_skip = policy.has_deadline() && topic.history.unverified_at == topic.history.unproven_at;
-        coverage.add(if is_like_a_skip { Gap::blocking } else { Gap::listed }(What::Skips, UNPROVEN_WORK));
+        let gap = if is_like_a_skip { Gap::blocking } else { Gap::listed };
+        coverage.add(gap(What::Skips, UNPROVEN_WORK));
     }
     coverage
 }

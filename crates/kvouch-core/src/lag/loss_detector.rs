@@ -256,14 +256,9 @@ fn first_commit(partition: i32, seen: &LastSample, backlog: &Backlog, context: M
 }
 
 fn logged_reset(partition: i32, seen: Option<&LastSample>, backlog: &Backlog, signs: Signs) -> Option<DetectedLoss> {
-    let (from, to, loss) = match signs.logged_reset {
-        Reset::Made { from, to } => {
-            (from, to.min(backlog.commit?), (AlertKind::CommitJumped, true, LossSign::NoMembers))
-        }
-        Reset::Deleted { from, to: Some(to) } => {
-            (from, to.min(backlog.commit?), (AlertKind::CommitJumped, false, LossSign::Return))
-        }
-        Reset::Deleted { from, to: None } => (from, backlog.end, (AlertKind::CommitsVanished, true, LossSign::Speed)),
+    let (from, to) = match signs.logged_reset {
+        Reset::Made { from, to } | Reset::Deleted { from, to: Some(to) } => (from, to.min(backlog.commit?)),
+        Reset::Deleted { from, to: None } => (from, backlog.end),
         Reset::Unknown | Reset::None => return None,
     };
     let range =
@@ -271,8 +266,12 @@ fn logged_reset(partition: i32, seen: Option<&LastSample>, backlog: &Backlog, si
     // A single offset that was not read may be a marker.
     let has_records =
         range.count() > 1 || seen.is_some_and(|seen| range.from == seen.position && seen.head_at.is_some());
-    let (kind, sure, sign) = loss;
-    has_records.then_some(DetectedLoss { kind, range, sure, sign })
+    let jump = DetectedLoss::sure(AlertKind::CommitJumped, range);
+    has_records.then_some(match signs.logged_reset {
+        Reset::Deleted { to: None, .. } => DetectedLoss::sure(AlertKind::CommitsVanished, range),
+        Reset::Deleted { .. } => DetectedLoss { sure: false, sign: LossSign::Return, ..jump },
+        _ => DetectedLoss { sign: LossSign::NoMembers, ..jump },
+    })
 }
 
 fn truncation(partition: i32, seen: &LastSample, backlog: &Backlog) -> Option<DetectedLoss> {

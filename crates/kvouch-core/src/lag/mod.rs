@@ -13,6 +13,7 @@ mod arrivals;
 mod backlog;
 mod coverage;
 mod deadlines;
+mod deletion;
 mod explain;
 mod first_commit;
 mod forecast;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::alerting::{Alerter, Rebalances};
+use super::deletion::FormerUse;
 use super::first_commit::UncommittedTopics;
 use super::group::{GroupTopic, PartitionResult, judge_group};
 use super::job_cycle::{Activity, JobCycle};
@@ -27,6 +28,8 @@ const FORGET_LOG_SECONDS: f64 = 3600.0;
 const TELLING_DISORDER: f64 = 0.1;
 /// A backlog without a subscriber that was this old when we first saw it is taken to be left on purpose.
 const LONG_UNSUBSCRIBED_SECONDS: f64 = 86_400.0;
+/// A gap between samples of this many `stall_after` is no poll interval, which is at most one.
+const LONG_GAP: f64 = 1.5;
 
 const GROUP_KEY: &str = "group:";
 const LOG_KEY: &str = "log:";
@@ -306,7 +309,7 @@ impl<'a> Evaluation<'a> {
             (self.rebalances.gate(now, policy.stall_after_seconds()), policy.patience_seconds(now));
         let subject = Subject { group_id: Some(group_id.clone()), topic: topic.cloned() };
         let has_deadline = policy.has_deadline();
-        let may_have_missed_page = has_deadline && self.gap_seconds > policy.stall_after_seconds();
+        let may_have_missed_page = has_deadline && self.gap_seconds > LONG_GAP * policy.stall_after_seconds();
         Alerter { now, subject, gate, patience_seconds, has_deadline, may_have_missed_page, findings: self.findings }
     }
 
@@ -322,12 +325,7 @@ impl<'a> Evaluation<'a> {
         if recreated || gone {
             let vanished = |range| DetectedLoss::sure(AlertKind::CommitsVanished, range);
             let (ends, topic_id) = (history.last_ends(self.sample.at), history.topic_id.clone());
-            let had_commits = !history.unsubscribed && history.has_commits();
-            let is_recent = |at| self.sample.at.seconds_since(at) < LONG_UNSUBSCRIBED_SECONDS;
-            // The offsets of a group that has long been out of use just expire.
-            let was_in_use =
-                history.partitions.iter().any(|one| one.last_progress_at.map_or(one.member.is_some(), is_recent));
-            let had_members = history.partitions.iter().any(|one| one.had_owner);
+            let former_use = FormerUse::of(history, self.sample.at);
             let waited: Vec<DetectedLoss> =
                 history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
             history.topic_id = found.map_or(topic_id, |found| found.topic_id.clone());
@@ -336,16 +334,9 @@ impl<'a> Evaluation<'a> {
             let is_named = sample.named || self.policies.names_group(&sample.group_id, &topic);
             let mut alerter = self.alerter(Some(&topic));
             alerter.losses(&mut history.alerts, &waited, false);
-            if watched
-                && had_commits
-                && waited.is_empty()
-                && alerter.has_deadline
-                && (alerter.may_have_missed_page || (gone && was_in_use))
-            {
-                alerter.gone_without_backlog(
-                    &mut history.alerts,
-                    is_named || (had_members && alerter.may_have_missed_page),
-                );
+            let unseen = former_use.filter(|_| watched && waited.is_empty());
+            if let Some(details) = unseen.and_then(|former_use| former_use.alert(&alerter, gone, is_named)) {
+                alerter.announce(&mut history.alerts, AlertKind::CommitsVanished, details);
             }
             if gone {
                 let why =

@@ -17,7 +17,7 @@ pub struct Findings {
     /// The alerts that fired or resolved.
     pub alerts: Vec<Alert>,
     pub losses: Vec<Loss>,
-    /// The groups that have their first commit on a topic. One that is not stored at once could go unmissed after a crash.
+    /// The groups that have their first commit on a topic. They are stored at once, so that a deletion after a crash is noticed.
     pub newly_committed: Vec<Text>,
     /// Whether a page has ended only because its SLA was changed.
     pub has_sla_ended_page: bool,

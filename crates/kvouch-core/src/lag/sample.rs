@@ -200,7 +200,7 @@ pub enum Reset {
         from: Option<Offset>,
         to: Offset,
     },
-    /// The commit was deleted, as with its group. `to` is the first since.
+    /// The commit was deleted, as with its group. `to` is the first commit after that, if there has been one.
     Deleted {
         from: Option<Offset>,
         to: Option<Offset>,

@@ -45,8 +45,9 @@ pub struct CohortKeys {
     /// The name of the business key's field.
     name: Option<String>,
     positions: HashMap<u64, u32>,
-    /// The records that have a key, and the position of each one's key.
-    records: (Sources, Vec<u32>),
+    keyed_records: Sources,
+    /// For each of `keyed_records`, the position of its key.
+    key_positions: Vec<u32>,
     /// Keys whose last record is a tombstone, and which therefore belong in no table.
     pub deleted: KeySet,
 }
@@ -75,20 +76,20 @@ impl CohortKeys {
 
     /// Each key's records must come in their order. Taking many at once lets their misses of the processor's cache overlap.
     pub fn add(&mut self, records: &[((i32, Offset), u64)], tombstones: &Records) {
-        let (known, first) = (&mut self.positions, self.records.1.len());
-        self.records.1.extend(records.iter().map(|(_, short_hash)| {
+        let (known, first) = (&mut self.positions, self.key_positions.len());
+        self.key_positions.extend(records.iter().map(|(_, short_hash)| {
             let next = known.len() as u32;
             *known.entry(*short_hash).or_insert(next)
         }));
-        for (&((partition, offset), _), position) in records.iter().zip(&self.records.1[first..]) {
-            self.records.0.push((partition, offset));
+        for (&((partition, offset), _), position) in records.iter().zip(&self.key_positions[first..]) {
+            self.keyed_records.push((partition, offset));
             self.deleted.set(*position as usize, tombstones.contains(partition, offset));
         }
     }
 
     /// Each record that has a key, with that key's position.
     pub fn records(&self) -> impl Iterator<Item = ((i32, Offset), usize)> {
-        self.records.0.iter().zip(self.records.1.iter().map(|position| *position as usize))
+        self.keyed_records.iter().zip(self.key_positions.iter().map(|position| *position as usize))
     }
 
     pub fn position(&self, short_hash: u64) -> Option<usize> {

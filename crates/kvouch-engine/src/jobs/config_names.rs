@@ -103,7 +103,7 @@ impl Estate<'_> {
     /// `groups` and `topics` are those that are paging.
     fn in_route(&self, Receiver { name, route, .. }: &Receiver, groups: &[&str], topics: &[&str]) -> Vec<Unmatched> {
         let watched = self.own.policies;
-        let logs = self.own.logs.iter().chain(self.others.iter().flat_map(|other| &other.logs));
+        let mut logs = self.own.logs.iter().chain(self.others.iter().flat_map(|other| &other.logs));
         let mut found = unmatched_route(
             (name, "group"),
             (&route.groups, &watched.groups),
@@ -120,7 +120,7 @@ impl Estate<'_> {
             route.groups.matches(&one.group_id) && one.topic.as_ref().is_none_or(|topic| route.topics.matches(topic))
         };
         let has_group = self.lag().any(|one| route.groups.matches(&one.group_id));
-        let has_topic = logs.into_iter().any(|one| route.topics.matches(&one.topic));
+        let has_topic = logs.any(|one| route.topics.matches(&one.topic));
         if found.is_empty() && !route.groups.is_all() && has_group && has_topic && !self.lag().any(fits) {
             let paging = groups.iter().find(|group| route.groups.matches(group));
             let missed = paging.map(|group| format!(", so it is not told that {group} is paging")).unwrap_or_default();

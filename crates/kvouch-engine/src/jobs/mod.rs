@@ -16,7 +16,7 @@ pub use self::mirror::{MirrorJob, MirrorSettings, MirrorSnapshot, MirrorStatusRe
 pub use self::mirror_glob::MirrorGlob;
 pub use self::recovery::{RecoveryJob, RecoveryReport, RecoverySettings};
 pub use self::sweep::{
-    ClusterReport, ClusterSnapshot, KafkaObserver, NOTIFIES_KEY, Observation, Observer, PLAN_KEY, SweepJob,
+    ClusterReport, ClusterSnapshot, KafkaObserver, NOTIFIES_KEY, Observation, Observer, PLAN_KEY_PREFIX, SweepJob,
     SweepSettings,
 };
 use crate::runtime::JobSpec;

@@ -19,6 +19,7 @@ const RECEIVER_OUTAGE_IN_POLLS: u32 = 20;
 const CONFIG_TROUBLE_IN_POLLS: u32 = 40;
 pub(super) const CONFIGS_DIFFER: &str =
     "the instances' configs differ in what they watch or whom they notify, and only that of a duty's holder counts";
+const STALE_STANDBY: &str = "this standby has replaced a server with other settings: check its config, and reload";
 pub(super) const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 
 #[derive(Default)]
@@ -37,7 +38,11 @@ impl ServerAlerts {
         let of_store = store_problem.map(|why| {
             format!("kvouch can't store its results; alerts still go out, and a restart would lose what is held: {why}")
         });
-        let of_configs = status.configs_differ.then(|| CONFIGS_DIFFER.to_owned());
+        let of_configs = status
+            .configs_differ
+            .then_some(CONFIGS_DIFFER)
+            .or(status.is_stale_standby.then_some(STALE_STANDBY))
+            .map(String::from);
         let conditions = [
             (
                 AlertKind::StoreUnavailable,
@@ -51,7 +56,7 @@ impl ServerAlerts {
                 &mut self.configs_differ_since,
                 of_configs,
                 CONFIG_TROUBLE_IN_POLLS,
-                "the configs agree",
+                "one config is in force",
             ),
             (
                 AlertKind::ReloadFailed,

@@ -27,8 +27,8 @@ use crate::replicas::ReplicaSweep;
 use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
 
 const STORE_KEY: &str = "store";
-/// The plan's fingerprint follows. It is in the key, since a new key is stored at once and a changed state only in its turn.
-pub const PLAN_KEY: &str = "store:plan:";
+/// The plan's fingerprint is part of the key, since new keys are stored at once, and changed values only every 5 minutes.
+pub const PLAN_KEY_PREFIX: &str = "store:plan:";
 /// Has a checkpoint only while the server has a receiver.
 pub const NOTIFIES_KEY: &str = "store:notifies";
 const CLUSTER_ID_KEY: &str = "store:cluster_id";
@@ -323,7 +323,7 @@ impl Job for SweepJob {
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
-        self.setup_keys = vec![format!("{PLAN_KEY}{}", status.fingerprint)];
+        self.setup_keys = vec![format!("{PLAN_KEY_PREFIX}{}", status.fingerprint)];
         self.setup_keys.extend((!context.outbox.receivers().is_empty()).then(|| NOTIFIES_KEY.into()));
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());

@@ -24,7 +24,7 @@ pub struct GroupSweep<'a> {
     pub at: Timestamp,
     pub notices: Vec<Notice>,
     pub cluster_id: Option<String>,
-    /// False if the brokers' listing may lack some.
+    /// False if the brokers' listing may lack some groups.
     pub has_all_groups: bool,
     /// A sample of each group that was found and of each that the monitor knows. An error if no broker answered.
     pub samples: Result<Samples<'a, GroupSample>, Error>,

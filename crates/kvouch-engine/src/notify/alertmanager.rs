@@ -24,10 +24,7 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
             "generatorURL": one.url(page_url),
         });
         // Each instance has its own alert about the store, whose end must not end the others'. A second loss is news too.
-        if alert.kind == AlertKind::StoreUnavailable
-            || alert.kind.is_loss()
-            || alert.kind == AlertKind::DeliveryViolated
-        {
+        if alert.kind == AlertKind::StoreUnavailable || alert.kind.is_event() {
             posted["labels"]["id"] = alert.id(&one.cluster).into();
         }
         if let AlertState::Resolved(outcome) = alert.state {

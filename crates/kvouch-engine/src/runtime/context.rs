@@ -30,7 +30,7 @@ pub struct ServerOptions {
     /// Where the alerts are kept that the store has not taken.
     pub spool_dir: Option<PathBuf>,
     /// Whether the last server may have told the receivers more than the store knows.
-    pub may_be_outdated: bool,
+    pub store_may_be_stale: bool,
     pub clock: Clock,
 }
 
@@ -53,8 +53,10 @@ pub struct InstanceStatus {
     /// Set while snapshots can't be exchanged through the store.
     pub is_cut_off: bool,
     /// The last sign that another server may have told the receivers more than the store knows.
-    pub store_doubted_at: Option<Instant>,
+    pub stale_store_seen_at: Option<Instant>,
     pub configs_differ: bool,
+    /// Set, until a reload, for a standby that has replaced a server with other settings.
+    pub is_stale_standby: bool,
     pub last_reload_failed: bool,
 }
 
@@ -102,7 +104,7 @@ impl Context {
             scan_queue: options.share.is_some().then(|| Arc::new(ScanQueue::new(options.store.clone()))),
             spools: Mutex::default(),
             status: Mutex::new(InstanceStatus {
-                store_doubted_at: options.may_be_outdated.then(Instant::now),
+                stale_store_seen_at: options.store_may_be_stale.then(Instant::now),
                 ..Default::default()
             }),
             options,

@@ -31,7 +31,7 @@ use crate::notify::{Destination, Notification, Origin};
 pub(super) const COMMIT_WAIT: Duration = Duration::from_secs(2);
 
 /// A duty whose holder has died in an outage of the store moves within this time of the outage's end.
-const DOUBT_LASTS: Duration = Duration::from_secs(60);
+const RESEND_WINDOW: Duration = Duration::from_secs(60);
 
 pub(super) struct JobState<J> {
     pub id: JobId,
@@ -101,9 +101,9 @@ impl<J: Job> JobState<J> {
             }
             self.saved.insert(one.key, xxh3_64(&one.state));
         }
-        let is_doubted = self.context.status().store_doubted_at.is_some_and(|at| at.elapsed() < DOUBT_LASTS);
+        let resend = self.context.status().stale_store_seen_at.is_some_and(|at| at.elapsed() < RESEND_WINDOW);
         for open in open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()) {
-            self.open.restore_stored(open, is_doubted);
+            self.open.restore_stored(open, resend);
         }
         let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier));
         // The store may not have heard that a page was delivered. It must not go out again after its end has.

@@ -71,7 +71,7 @@ pub(super) struct OpenAlerts {
     /// The orphans for which the job has fired an alert of its own.
     twinned: HashSet<Identity>,
     /// The restored alerts whose end the receivers may have heard, from a server that could not store it.
-    doubted: HashSet<Identity>,
+    to_resend: HashSet<Identity>,
     /// How many ticks in a row have seen all that the job watches.
     complete_ticks: u32,
     /// The subjects for which those are too few for the lack of an alert to mean that there is no fault.
@@ -95,9 +95,9 @@ impl OpenAlerts {
         if self.ticks < TICKS_TO_REOPEN { active.iter().filter(is_open).cloned().collect() } else { active }
     }
 
-    /// An alert that `is_doubted` is sent again if it goes on firing. A loss can't have ended and come back.
-    pub fn restore_stored(&mut self, open: OpenAlert, is_doubted: bool) {
-        self.doubted.extend((is_doubted && !open.alert.kind.is_loss()).then(|| identity(&open.alert)));
+    /// With `resend`, the alert is sent again if it goes on firing. An event can't have ended and come back.
+    pub fn restore_stored(&mut self, open: OpenAlert, resend: bool) {
+        self.to_resend.extend((resend && !open.alert.kind.is_event()).then(|| identity(&open.alert)));
         self.restore(open);
     }
 
@@ -115,7 +115,7 @@ impl OpenAlerts {
         changes.retain(|change| change.joins_trail || is_firing(&change.notification.alert));
         for Change { notification, told, .. } in &mut changes {
             let open = OpenAlert { alert: notification.alert.clone(), told: told.get_or_insert_default().clone() };
-            self.doubted.remove(&identity(&open.alert));
+            self.to_resend.remove(&identity(&open.alert));
             self.open.insert(identity(&open.alert), open);
         }
         changes
@@ -296,7 +296,7 @@ impl OpenAlerts {
                 to.name = renamed.name.clone();
             }
         }
-        let is_repeated = self.ticks >= TICKS_TO_REOPEN && self.doubted.remove(&identity(&alert));
+        let is_repeated = self.ticks >= TICKS_TO_REOPEN && self.to_resend.remove(&identity(&alert));
         untold.retain(|destination| is_repeated || !told.contains(destination));
         told.retain(|to| to.among(receivers).is_none_or(|one| !untold.contains(&one.destination())));
         told.reserve_exact(untold.len());

@@ -54,15 +54,15 @@ impl ServeArgs {
             page_url: page_url.into(),
             share,
             spool_dir: Some(".".into()),
-            may_be_outdated: takeover::may_be_outdated(&store, &clusters).await,
+            store_may_be_stale: takeover::store_may_be_stale(&store, &clusters).await,
             clock: Clock::default(),
         };
         let mut notifies = !plan.receivers.is_empty();
         // A standby's file may lack what was added to that of the server which it replaces.
-        let mut is_stale_standby = takeover::is_standing_by()
+        let is_stale_standby = takeover::is_standing_by()
             && !takeover::last_watched_differently(&store, &clusters, plan.fingerprint()).await.is_empty();
         let mut supervisor = Supervisor::start(options, plan);
-        supervisor.context().status().configs_differ = is_stale_standby;
+        supervisor.context().status().is_stale_standby = is_stale_standby;
         let (ask_reload, mut reloads) = mpsc::channel(1);
         if let Some(file) = &rules.access.token_file {
             tracing::info!(file = %file.display(), "the token for writes is in a file");
@@ -100,9 +100,7 @@ impl ServeArgs {
                 site.follow(setup.rules);
                 Ok(())
             });
-            if outcome.is_ok() && std::mem::take(&mut is_stale_standby) {
-                supervisor.context().status().configs_differ = false;
-            }
+            supervisor.context().status().is_stale_standby &= outcome.is_err();
             supervisor.context().status().last_reload_failed = outcome.is_err();
             match &outcome {
                 Ok(()) => tracing::info!("the config was reloaded"),

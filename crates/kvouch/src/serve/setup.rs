@@ -62,7 +62,7 @@ pub struct ServeArgs {
     /// Its PEM key
     #[arg(long, env = "KVOUCH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// The time between sweeps [default: 15s, or a twelfth of the shortest SLA if that is less]
+    /// The time between sweeps; at most a quarter of the shortest SLA, and a stall-after that is set [default: 15s, or a twelfth of the shortest SLA if that is less]
     #[arg(long, env = "KVOUCH_POLL_INTERVAL", value_name = "DURATION", value_parser = parse_positive_duration)]
     poll_interval: Option<Duration>,
     #[command(flatten)]
@@ -230,14 +230,12 @@ impl ServeArgs {
 /// An interval that was asked for is cut to what the SLAs allow, since `15m` for `15s` would lose every page.
 fn poll_interval(asked: Option<Duration>, swept: &[(Text, Settings, LagOptions)]) -> Duration {
     let policies = || swept.iter().flat_map(|(.., options)| options.policies.all());
-    let Some(asked) = asked else {
-        return policies().filter_map(Policy::usual_poll_interval).fold(USUAL_POLL_INTERVAL, Duration::min);
-    };
-    let allowed = policies().filter_map(Policy::longest_poll_interval).fold(asked, Duration::min);
-    if allowed < asked {
+    let usual = || policies().filter_map(Policy::usual_poll_interval).fold(USUAL_POLL_INTERVAL, Duration::min);
+    let allowed = policies().filter_map(Policy::longest_poll_interval).fold(asked.unwrap_or_else(usual), Duration::min);
+    if let Some(asked) = asked.filter(|asked| allowed < *asked) {
         let (asked, allowed) = (words::duration(asked.as_secs_f64()), words::duration(allowed.as_secs_f64()));
         tracing::warn!(
-            "a sweep every {asked} would page too late for the shortest SLA, so there is one every {allowed}"
+            "a sweep every {asked} is too rare for the shortest SLA or stall_after, so there is one every {allowed}"
         );
     }
     allowed

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use kvouch_core::{Text, Timestamp};
 use kvouch_engine::Clock;
-use kvouch_engine::jobs::{NOTIFIES_KEY, PLAN_KEY};
+use kvouch_engine::jobs::{NOTIFIES_KEY, PLAN_KEY_PREFIX};
 use kvouch_store::Store;
 use tokio::time::{sleep, timeout};
 
@@ -73,7 +73,7 @@ pub async fn refuse_if_different(store: &Store, clusters: &[&str], fingerprint: 
     for cluster in last_watched_differently(store, clusters, fingerprint).await {
         if has_running_server(store, &cluster).await {
             return Err(Failure::could_not_run(format!(
-                "another server on this store watches cluster {cluster}, with other groups, SLAs or receivers"
+                "another server on this store watches cluster {cluster}, with other settings: what it watches, its SLAs, receivers or routes"
             ))
             .hint("give this one a store of its own, or stop the other first"));
         }
@@ -82,7 +82,7 @@ pub async fn refuse_if_different(store: &Store, clusters: &[&str], fingerprint: 
 }
 
 /// Whether the last server may have told the receivers more than the store knows, as when a backup has been restored.
-pub async fn may_be_outdated(store: &Store, clusters: &[&str]) -> bool {
+pub async fn store_may_be_stale(store: &Store, clusters: &[&str]) -> bool {
     let asking = try_join_all(clusters.iter().map(|cluster| store.has_lapsed_promise(cluster, Clock::default().now())));
     matches!(timeout(STORE_WAIT, asking).await, Ok(Ok(lapsed)) if lapsed.contains(&true))
 }
@@ -100,7 +100,7 @@ pub async fn refuse_if_notifying(store: &Store, clusters: &[&str]) -> Result<(),
 
 /// The clusters whose last server had a plan with another fingerprint.
 pub async fn last_watched_differently(store: &Store, clusters: &[&str], fingerprint: u32) -> Vec<Text> {
-    let differs = |key: &str| key.strip_prefix(PLAN_KEY).is_some_and(|stored| stored != fingerprint.to_string());
+    let differs = |key: &str| key.strip_prefix(PLAN_KEY_PREFIX).is_some_and(|stored| stored != fingerprint.to_string());
     checkpoint_keys(store, clusters)
         .await
         .into_iter()

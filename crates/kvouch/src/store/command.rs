@@ -56,13 +56,13 @@ impl CopyArgs {
     pub async fn run(self, config: &RecoveryConfig, console: &mut Console) -> Result<Exit, Failure> {
         let location = self.store.location(&config.base);
         let source = Store::open_existing(&location).await?;
-        let to = match &self.command {
+        let (target, rows) = match &self.command {
             StoreCommand::Backup { file } if file.contains("://") => {
                 return Err(Failure::bad_input("a backup is a file").hint("use `kvouch store copy` to fill a database"));
             }
-            StoreCommand::Backup { file: to } | StoreCommand::Copy { to } => to,
+            StoreCommand::Backup { file } => source.back_up_to(file).await?,
+            StoreCommand::Copy { to } => source.copy_to(to).await?,
         };
-        let (target, rows) = source.copy_to(to, matches!(self.command, StoreCommand::Backup { .. })).await?;
         let from = source.name();
         match console.format {
             Format::Json => console.json_lines([CopiedJson { r#type: "store_copy", from, to: &target, rows }])?,

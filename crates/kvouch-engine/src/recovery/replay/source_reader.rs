@@ -37,7 +37,7 @@ const WIDEST_GAP: u64 = 5000;
 /// A topic, and perhaps a partition and an offset.
 type FailedAt = (Text, Option<i32>, Option<Offset>);
 
-/// Rare parts are boxed: up to 128 bytes, the compiler moves a value without a call.
+/// Rare fields are boxed to keep this within 128 bytes, which moves without `memcpy`.
 pub(super) struct ReplayRecord {
     pub record: (i32, Offset),
     /// Where the record has failed, by its headers.

@@ -37,7 +37,7 @@ pub(super) async fn run(
         let problem = exchange.all(jobs, &grants).await.err().filter(|error| !error.is_fenced());
         let was_cut_off = std::mem::replace(&mut context.status().is_cut_off, problem.is_some());
         if problem.is_some() {
-            context.status().store_doubted_at = Some(Instant::now());
+            context.status().stale_store_seen_at = Some(Instant::now());
         }
         if let Some(error) = problem.filter(|_| !was_cut_off) {
             tracing::warn!(%error, "snapshots can't be shared");

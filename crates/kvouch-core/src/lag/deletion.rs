@@ -1,0 +1,44 @@
+//! What to tell when a group's commits go while nothing is known to wait.
+//!
+//! The topic is not watched for that group any more, so this is the last chance to say that its deadline may be missed.
+
+use super::alerting::Alerter;
+use super::topic::TopicHistory;
+use crate::Timestamp;
+use crate::alert::{AlertDetails, Severity};
+
+/// The offsets of a group that has been out of use for longer than this just expire.
+const RECENT_USE_SECONDS: f64 = 86_400.0;
+
+/// How a group used a topic until its commits went.
+pub(super) struct FormerUse {
+    is_recent: bool,
+    had_members: bool,
+}
+
+impl FormerUse {
+    /// None for a group that had no commits there, or had given the topic up.
+    pub fn of(history: &TopicHistory, now: Timestamp) -> Option<Self> {
+        let (partitions, is_recent) = (&history.partitions, |at| now.seconds_since(at) < RECENT_USE_SECONDS);
+        (!history.unsubscribed && history.has_commits()).then(|| Self {
+            is_recent: partitions.iter().any(|one| one.last_progress_at.map_or(one.member.is_some(), is_recent)),
+            had_members: partitions.iter().any(|one| one.had_owner),
+        })
+    }
+
+    /// `is_gone` is false where the group reads a new topic of the same name. `is_named` says that an SLA or `--group`
+    /// names the group, so that it is meant to be there.
+    pub fn alert(&self, alerter: &Alerter<'_>, is_gone: bool, is_named: bool) -> Option<AlertDetails> {
+        let (pages, reason) = if alerter.may_have_missed_page {
+            (
+                is_named || self.had_members,
+                "the commits went while the group was not watched: records may have been waiting",
+            )
+        } else if alerter.has_deadline && is_gone && self.is_recent {
+            (is_named, "the commits are gone: nothing waited, but new records will raise no alert for this group")
+        } else {
+            return None;
+        };
+        Some(AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason.into(), &[]))
+    }
+}
