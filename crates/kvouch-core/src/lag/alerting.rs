@@ -301,6 +301,9 @@ impl Alerter<'_> {
                 _ if shows(LossSign::Unsubscribed) => {
                     format!("no member subscribes to the topic any more, while {ranges} wait")
                 }
+                _ if shows(LossSign::Unwatched) => format!(
+                    "the commits went while the group was not watched: {ranges} waited when it was last stored, and later ones may have"
+                ),
                 _ => format!("the commits are gone, while {ranges} still waited"),
             };
             // Skipping or deleting a backlog without a deadline is usually deliberate, so it pages only if a page was firing.

@@ -13,7 +13,6 @@ const RECENT_USE_SECONDS: f64 = 86_400.0;
 /// How a group used a topic until its commits went.
 pub(super) struct FormerUse {
     is_recent: bool,
-    had_members: bool,
 }
 
 impl FormerUse {
@@ -21,8 +20,9 @@ impl FormerUse {
     pub fn of(history: &TopicHistory, now: Timestamp) -> Option<Self> {
         let (partitions, is_recent) = (&history.partitions, |at| now.seconds_since(at) < RECENT_USE_SECONDS);
         (!history.unsubscribed && history.has_commits()).then(|| Self {
-            is_recent: partitions.iter().any(|one| one.last_progress_at.map_or(one.member.is_some(), is_recent)),
-            had_members: partitions.iter().any(|one| one.had_owner),
+            is_recent: partitions
+                .iter()
+                .any(|one| one.had_owner || one.last_progress_at.map_or(one.member.is_some(), is_recent)),
         })
     }
 
@@ -31,11 +31,14 @@ impl FormerUse {
     pub fn alert(&self, alerter: &Alerter<'_>, is_gone: bool, is_named: bool) -> Option<AlertDetails> {
         let (pages, reason) = if alerter.may_have_missed_page {
             (
-                is_named || self.had_members,
+                is_named || self.is_recent,
                 "the commits went while the group was not watched: records may have been waiting",
             )
         } else if alerter.has_deadline && is_gone && self.is_recent {
-            (is_named, "the commits are gone: nothing waited, but new records will raise no alert for this group")
+            (
+                is_named,
+                "the commits are gone: nothing waited at the last sample, but new records will raise no alert for this group",
+            )
         } else {
             return None;
         };

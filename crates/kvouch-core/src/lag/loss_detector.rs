@@ -44,6 +44,8 @@ pub(super) enum LossSign {
     Unsubscribed,
     /// The group was deleted, and has come back.
     Return,
+    /// The commits went after the last checkpoint, so the true backlog is not known.
+    Unwatched,
 }
 
 impl DetectedLoss {
@@ -140,8 +142,8 @@ impl LossDetector {
     }
 
     /// Whether a step is large, and far faster than any that the consumer has made.
-    pub fn is_unheard_of(&self, step: Step, seconds: f64) -> bool {
-        step.offsets >= (JUMP_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMPS[0] as f64)
+    pub fn is_unheard_of(&self, offsets: f64, seconds: f64) -> bool {
+        offsets >= (JUMP_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMPS[0] as f64)
     }
 
     /// Passes over the markers that are known to follow a commit.

@@ -13,12 +13,13 @@ use super::group::{GroupTopic, PartitionResult, judge_group};
 use super::job_cycle::{Activity, JobCycle};
 use super::judgement::TopicContext;
 use super::loss_detector::{DetectedLoss, LossSign};
+use super::progress::PartitionHistory;
 use super::report::blank;
 use super::reset_search::{ResetSearch, member_key};
 use super::roll_up::roll_up;
 use super::topic::{TopicHistory, TopicLog, is_recreated};
 use super::{Arrivals, Findings, GroupSample, Head, Owner, PartitionSample, Policies, Presence, Status, TopicSample};
-use crate::alert::{Alert, AlertKind, Alerts, Gate, Subject};
+use crate::alert::{Alert, AlertKind, Alerts, EVENT_HOLD_SECONDS, Gate, Subject};
 use crate::checkpoint::{self, CheckpointError};
 use crate::{Text, Timestamp, TopicId};
 
@@ -60,6 +61,9 @@ struct GroupHistory {
     habits: GroupHabits,
     #[serde(skip)]
     uncommitted: UncommittedTopics,
+    /// False until the first sample after a restore.
+    #[serde(skip)]
+    is_watched: bool,
 }
 
 impl GroupHistory {
@@ -97,6 +101,7 @@ impl Monitor {
             (group.rebalances, group.habits.cycle) = Default::default();
         }
         let gap_seconds = group.observed_at.replace(now).map_or(0.0, |before| now.seconds_since(before));
+        let is_restored = !std::mem::replace(&mut group.is_watched, true);
         group.rebalances.observe(now, sample.is_rebalancing());
         let problem = sample.presence.problem();
         for topic in &sample.topics {
@@ -108,7 +113,7 @@ impl Monitor {
         }
         let (reported, committed_before) = (findings.reports.len(), group.topics_with_commits());
         let rebalances = group.rebalances;
-        let mut evaluation = Evaluation { policies, sample, rebalances, gap_seconds, findings };
+        let mut evaluation = Evaluation { policies, sample, rebalances, gap_seconds, is_restored, findings };
         let samples: Vec<_> = group.topics.iter_mut().map(|history| evaluation.prepare(history, problem)).collect();
         evaluation.judge(&mut group.topics, &mut group.habits, &samples, &self.logs);
         let mut present = samples.iter().map(Option::is_some);
@@ -234,7 +239,7 @@ impl Monitor {
     /// The search to make for a group, if its members are not those of the last sample, or may have come and gone since.
     pub fn reset_search<'a>(
         &self,
-        group: &str,
+        (group, now): (&str, Timestamp),
         members: u32,
         owners: impl Iterator<Item = &'a Owner>,
         commit: impl Fn(&str, i32) -> Option<crate::Offset>,
@@ -244,13 +249,19 @@ impl Monitor {
         let sampled_at = partitions().find_map(|one| one.seen)?.at;
         let mut before: BTreeSet<u32> = partitions().filter(|one| one.had_owner).filter_map(|one| one.member).collect();
         if before.is_empty() && members == 0 {
-            let has_moved = group.topics.iter().any(|topic| {
-                let doubted = topic.partitions.iter().filter(|one| one.signs.doubts_a_lone_move());
-                doubted
-                    .filter_map(|one| Some((one.seen?.commit?, one.partition)))
-                    .any(|(last, id)| commit(&topic.topic, id) > Some(last))
+            let moves = group.topics.iter().flat_map(|topic| {
+                topic
+                    .partitions
+                    .iter()
+                    .filter_map(|one| Some((one, commit(&topic.topic, one.partition)?.past(one.seen?.commit?))))
             });
-            return has_moved.then(|| ResetSearch::for_passing_members(sampled_at));
+            let is_doubted = |(one, offsets): &(&PartitionHistory, u64)| {
+                (*offsets > 0 && one.signs.doubts_a_lone_move())
+                    || one.loss_detector.is_unheard_of(*offsets as f64, now.seconds_since(sampled_at))
+            };
+            // The commit before a reset shows whether the group's consumers name leader epochs.
+            let since = moves.filter(is_doubted).map(|(one, _)| one.last_progress_at.unwrap_or(sampled_at)).min()?;
+            return Some(ResetSearch::for_passing_members(since.max(sampled_at.plus(-EVENT_HOLD_SECONDS))));
         }
         let is_same =
             !before.is_empty() && before.is_subset(&owners.map(|owner| member_key(&owner.consumer_id)).collect());
@@ -298,6 +309,8 @@ struct Evaluation<'a> {
     rebalances: Rebalances,
     /// The time since the group's last sample.
     gap_seconds: f64,
+    /// Whether that sample comes from a checkpoint, which may be minutes older than the last one that was taken.
+    is_restored: bool,
     findings: &'a mut Findings,
 }
 
@@ -323,9 +336,10 @@ impl<'a> Evaluation<'a> {
             self.policies.groups.matches(&self.sample.group_id) && self.policies.topics.matches(&history.topic);
         let gone = found.is_none() && (problem.is_none() || !watched || history.observed_at.is_none());
         if recreated || gone {
-            let vanished = |range| DetectedLoss::sure(AlertKind::CommitsVanished, range);
+            let sign = if self.is_restored { LossSign::Unwatched } else { LossSign::default() };
+            let vanished = |range| DetectedLoss { sign, ..DetectedLoss::sure(AlertKind::CommitsVanished, range) };
             let (ends, topic_id) = (history.last_ends(self.sample.at), history.topic_id.clone());
-            let former_use = FormerUse::of(history, self.sample.at);
+            let (former_use, is_restored) = (FormerUse::of(history, self.sample.at), self.is_restored);
             let waited: Vec<DetectedLoss> =
                 history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
             history.topic_id = found.map_or(topic_id, |found| found.topic_id.clone());
@@ -333,6 +347,7 @@ impl<'a> Evaluation<'a> {
             let (sample, topic) = (self.sample, history.topic.clone());
             let is_named = sample.named || self.policies.names_group(&sample.group_id, &topic);
             let mut alerter = self.alerter(Some(&topic));
+            alerter.may_have_missed_page |= is_restored && alerter.has_deadline;
             alerter.losses(&mut history.alerts, &waited, false);
             let unseen = former_use.filter(|_| watched && waited.is_empty());
             if let Some(details) = unseen.and_then(|former_use| former_use.alert(&alerter, gone, is_named)) {

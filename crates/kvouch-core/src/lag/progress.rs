@@ -150,7 +150,7 @@ impl PartitionHistory {
         let is_unheard_of = change
             .step
             .zip(self.seen)
-            .is_some_and(|(step, seen)| self.loss_detector.is_unheard_of(step, now.seconds_since(seen.at)));
+            .is_some_and(|(step, seen)| self.loss_detector.is_unheard_of(step.offsets, now.seconds_since(seen.at)));
         change.vanished =
             self.loss_detector.check(self.partition, self.seen.as_ref(), backlog, context, &mut change.step);
         let was_in_trouble = context.stalled || context.at_risk;

@@ -43,8 +43,9 @@ struct EarlierCommits {
 #[derive(Debug)]
 enum Purpose {
     BetweenSamples,
-    /// The group has no members in either sample.
-    PassingMembers,
+    /// The group has no members in either sample. For each partition: whether its last commit had a leader epoch, and
+    /// the reset that a commit without one shows.
+    PassingMembers(BTreeMap<(Text, i32), (bool, Reset)>),
     /// There is no sample before. Only commits from `after` on count.
     BeforeFirstSample {
         after: Timestamp,
@@ -68,9 +69,9 @@ impl ResetSearch {
         }
     }
 
-    /// Such a search can only clear a commit, since a consumer that calls `assign()` commits without members too.
+    /// A consumer that calls `assign()` commits without members too, so here only a lost leader epoch shows a reset.
     pub(super) fn for_passing_members(sampled_at: Timestamp) -> Self {
-        Self { purpose: Purpose::PassingMembers, ..Self::new(sampled_at, BTreeSet::new()) }
+        Self { purpose: Purpose::PassingMembers(BTreeMap::new()), ..Self::new(sampled_at, BTreeSet::new()) }
     }
 
     /// Finds the resets for which a server's alert would still be up. The commit before one may be of any age.
@@ -102,6 +103,13 @@ impl ResetSearch {
 
     pub fn commit(&mut self, topic: &str, partition: i32, LoggedCommit { offset, at, has_epoch }: LoggedCommit) {
         let (last, found) = self.commits.entry((topic.into(), partition)).or_insert((None, Reset::None));
+        if let Purpose::PassingMembers(epochs) = &mut self.purpose {
+            let (had_epoch, reset) = epochs.entry((topic.into(), partition)).or_default();
+            if let Some(to) = offset.filter(|_| *had_epoch && !has_epoch && self.members.is_empty()) {
+                *reset = Reset::Made { from: *last, to };
+            }
+            *had_epoch = has_epoch;
+        }
         if let Reset::Deleted { to: to @ None, .. } = found {
             *to = offset;
             return *last = offset;
@@ -137,10 +145,14 @@ impl ResetSearch {
     pub fn attach(&self, sample: &mut GroupSample) {
         for topic in &mut sample.topics {
             for one in &mut topic.partitions {
-                one.reset = match self.commits.get(&(topic.topic.clone(), one.partition)) {
-                    Some((_, Reset::None)) => Reset::None,
-                    _ if matches!(self.purpose, Purpose::PassingMembers) => Reset::Unknown,
-                    found => found.map_or(Reset::None, |found| found.1),
+                let key = (topic.topic.clone(), one.partition);
+                one.reset = match (self.commits.get(&key), &self.purpose) {
+                    (Some((_, Reset::None)), _) => Reset::None,
+                    (Some((_, deleted @ Reset::Deleted { .. })), _) => *deleted,
+                    (_, Purpose::PassingMembers(epochs)) => {
+                        epochs.get(&key).map_or(Reset::Unknown, |(_, reset)| *reset)
+                    }
+                    (found, _) => found.map_or(Reset::None, |found| found.1),
                 };
             }
         }

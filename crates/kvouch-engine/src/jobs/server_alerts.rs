@@ -9,14 +9,12 @@ use kvouch_core::lag::Unmatched;
 use kvouch_core::{Text, Timestamp, words};
 
 use crate::notify::{DeliveryStats, Outbox};
-use crate::runtime::InstanceStatus;
+use crate::runtime::{CONFIG_TROUBLE_IN_POLLS, InstanceStatus};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
 pub(super) const OUTAGE_IN_POLLS: u32 = 4;
 /// Five minutes by default. A receiver that is restarted is back sooner.
 const RECEIVER_OUTAGE_IN_POLLS: u32 = 20;
-/// A rolling change of the config is shorter, and so is the mending of a typo by whoever reads the log.
-const CONFIG_TROUBLE_IN_POLLS: u32 = 40;
 pub(super) const CONFIGS_DIFFER: &str =
     "the instances' configs differ in what they watch or whom they notify, and only that of a duty's holder counts";
 const STALE_STANDBY: &str = "this standby has replaced a server with other settings: check its config, and reload";

@@ -75,8 +75,8 @@ impl GroupReader {
         if !options.metadata_only {
             // A glance at all groups, without a deadline, gives no verdict that would be worth the time.
             let is_asked = has_deadline || !options.scope.groups.include.is_empty();
-            let first_at = (!std::mem::replace(&mut self.has_swept, true) && is_asked).then_some(at);
-            resets = resets::search(cluster, &sweep, monitor, first_at).await;
+            let looks_back = !std::mem::replace(&mut self.has_swept, true) && is_asked;
+            resets = resets::search(cluster, &sweep, monitor, at, looks_back).await;
             let bytes_left = self.heads.read(cluster, &mut sweep, options.limits, options.once).await;
             if has_deadline {
                 self.deadlines.read(cluster, &sweep, options, at).await;

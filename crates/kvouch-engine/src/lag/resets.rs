@@ -13,19 +13,20 @@ use tokio::time::Instant;
 const TIME_ALLOWED: Duration = Duration::from_secs(2);
 
 /// By group. A group whose log could not be read is left out, and so is judged by its samples alone.
-/// With `first_at`, the time of a first sweep, it looks for earlier resets of the groups that have no history.
+/// With `looks_back`, as in a first sweep, it looks for earlier resets of the groups that have no history.
 pub(super) async fn search(
     cluster: &Arc<Cluster>,
     sweep: &Sweep,
     monitor: &Monitor,
-    first_at: Option<Timestamp>,
+    at: Timestamp,
+    looks_back: bool,
 ) -> BTreeMap<Text, ResetSearch> {
     let searches: BTreeMap<Text, ResetSearch> = sweep
         .members()
         .filter_map(|(group, members, owners)| {
             let commit = |topic: &str, partition| sweep.commit(group, topic, partition);
-            let earlier = first_at.filter(|_| !monitor.knows(group)).map(ResetSearch::before_first_sample);
-            Some((group.clone(), earlier.or_else(|| monitor.reset_search(group, members, owners, commit))?))
+            let earlier = (looks_back && !monitor.knows(group)).then(|| ResetSearch::before_first_sample(at));
+            Some((group.clone(), earlier.or_else(|| monitor.reset_search((group, at), members, owners, commit))?))
         })
         .collect();
     if searches.is_empty() {

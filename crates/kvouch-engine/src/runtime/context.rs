@@ -19,6 +19,9 @@ use crate::scan::{Connection, ScanQueue, ScanStats, Scanner};
 
 /// Bounds the memory of mirrors' comparisons and audits' rounds.
 const SCANS_AT_ONCE: usize = 4;
+/// Configs that differ, or a refused reload, page after this many poll intervals. A rolling change is shorter, and so is
+/// the mending of a typo by whoever reads the log.
+pub(crate) const CONFIG_TROUBLE_IN_POLLS: u32 = 40;
 
 /// What a reload can't change.
 pub struct ServerOptions {

@@ -23,6 +23,7 @@ mod unsaved;
 mod writer;
 
 pub use self::cache::{JobId, SnapshotCache};
+pub(crate) use self::context::CONFIG_TROUBLE_IN_POLLS;
 pub use self::context::{Context, InstanceStatus, ServerOptions};
 pub use self::discovery::JobFinder;
 pub use self::job::{History, Job, Tick};

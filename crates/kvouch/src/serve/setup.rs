@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::parser::ValueSource;
@@ -163,6 +163,8 @@ impl ServeArgs {
             return Err(Failure::bad_input("only a PostgreSQL store can be shared")
                 .hint("pass --store postgres://…; `kvouch store copy` moves a SQLite store there"));
         }
+        let is_new_store =
+            !fixed.store.contains("://") && !Path::new(fixed.store.trim_start_matches("sqlite:")).exists();
         let store = match running {
             None => Store::open_lazily(&fixed.store)?,
             Some((before, store)) if *before == fixed => store.clone(),
@@ -184,7 +186,7 @@ impl ServeArgs {
         let (plan, recoveries) = planner.plan(swept)?;
         let (metrics, lag_flags) = (self.metrics.options(&config), self.lag_flags.clone());
         Ok(Setup {
-            greeting: greeting.with(&config, &plan, &store),
+            greeting: greeting.with(&config, &plan, &store, is_new_store),
             fixed,
             store,
             plan,

@@ -277,3 +277,24 @@ fn a_consumer_without_membership_that_works_off_its_page_has_not_skipped() {
     assert_eq!(fired(&watch), [(BacklogAtRisk, Severity::Page)]);
     assert!(matches!(watch.pages()[..], [_, (_, AlertState::Resolved(Resolution::Recovered))]), "{:?}", watch.pages());
 }
+
+#[test]
+fn a_commit_that_loses_its_leader_epoch_between_two_samples_is_a_reset_of_a_group_without_members() {
+    use kvouch_core::lag::{LoggedCommit, Reset};
+    let made = Reset::Made { from: Some(Offset::new(100)), to: Offset::new(5100) };
+    for (epochs, expected) in [([true, false, true], made), ([true; 3], Reset::Unknown), ([false; 3], Reset::Unknown)] {
+        let (mut watch, mut later) = (MonitorRun::new(within("1h")), sample(30, (5110, 5110), 30, None));
+        watch.observe(&sample(0, (100, 100), 0, None));
+        let commit = |_: &str, _| Some(Offset::new(5110));
+        let mut search = watch.monitor.reset_search((&later.group_id, at(30)), 0, [].iter(), commit).unwrap();
+        for (offset, has_epoch) in [100, 5100, 5110].into_iter().zip(epochs) {
+            search.commit(
+                &later.topics[0].topic,
+                0,
+                LoggedCommit { offset: Some(Offset::new(offset)), at: None, has_epoch },
+            );
+        }
+        search.attach(&mut later);
+        assert_eq!(later.topics[0].partitions[0].reset, expected, "{epochs:?}");
+    }
+}

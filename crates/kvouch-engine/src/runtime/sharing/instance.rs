@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::membership::GroupMembership;
-use super::{exchange, leases, scan_worker};
+use super::{config_alert, exchange, leases, scan_worker};
 use crate::runtime::context::{Context, Member};
 use crate::runtime::grants::{Grants, Wants};
 use crate::runtime::plan::JobSpec;
@@ -35,6 +35,7 @@ impl Sharing {
     pub fn spawn(&self, tasks: &mut JoinSet<StoreError>, wants: watch::Receiver<Wants>, grants: watch::Sender<Grants>) {
         tasks.spawn(exchange::run(self.context.clone(), self.jobs.subscribe(), grants.subscribe()));
         tasks.spawn(leases::run(self.context.clone(), wants, grants));
+        tasks.spawn(config_alert::run(self.context.clone()));
         self.context.scan_queue.clone().map(|queue| tasks.spawn(scan_worker::run(self.context.clone(), queue)));
     }
 

@@ -3,6 +3,7 @@
 //! Kafka's assignment suggests who runs a job, and a PostgreSQL lock decides. Neither is trusted to fence: only the
 //! epoch of the last claim can write.
 
+mod config_alert;
 mod exchange;
 mod instance;
 mod leases;

@@ -256,3 +256,19 @@ fn instances_that_watch_different_groups_page() -> Result<()> {
     other.end(Signal::TERM)?;
     webhook.wait_for_alert(&[("alert", "configs_differ"), ("state", "resolved")]).map(drop)
 }
+
+#[test]
+fn an_instance_that_sweeps_nothing_tells_its_own_receiver_that_the_configs_differ() -> Result<()> {
+    let (postgres, staging, pager) = (Postgres::start()?, Webhook::start(None)?, Webhook::start(None)?);
+    let config = |receiver: &Webhook| json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let flags = format!(
+        "-b {} -g none-* -t none-* --share idle --poll-interval 200ms --store {}",
+        shared().bootstrap(),
+        postgres.url()
+    );
+    let holder = Server::start(&config(&staging), &flags)?;
+    let _idle = Server::start(&config(&pager), &flags)?;
+    pager.wait_for_alert(&[("alert", "configs_differ"), ("state", "firing")])?;
+    holder.reload(&config(&pager))?;
+    pager.wait_for_alert(&[("alert", "configs_differ"), ("outcome", "recovered")]).map(drop)
+}
