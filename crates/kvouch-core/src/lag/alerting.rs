@@ -310,10 +310,8 @@ impl Alerter<'_> {
             // A commit without members is a reset, or a job that nobody saw: neither may end a page with only a ticket.
             let ends_a_page = alerts.is_paging()
                 && (sure || kind == AlertKind::OffsetsExpired || of_kind().any(|one| one.sign == LossSign::NoMembers));
-            let is_sure_or_a_return = sure || of_kind().any(|one| one.sign == LossSign::Return);
-            let expiry_pages = kind == AlertKind::OffsetsExpired
-                && (sure || (self.may_have_missed_page && of_kind().any(|one| one.range.count() > 1)));
-            let pages = ends_a_page || expiry_pages || (is_sure_or_a_return && self.has_deadline);
+            let is_likely = sure || of_kind().any(|one| matches!(one.sign, LossSign::Return | LossSign::Unwatched));
+            let pages = ends_a_page || (sure && kind == AlertKind::OffsetsExpired) || (is_likely && self.has_deadline);
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let details = AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
             let details = details.with_ranges(of_kind().map(|one| one.range));

@@ -44,7 +44,7 @@ pub(super) enum LossSign {
     Unsubscribed,
     /// The group was deleted, and has come back.
     Return,
-    /// The commits went after the last checkpoint, so the true backlog is not known.
+    /// It happened while the group was not watched or not reading, so what exactly was lost is not known.
     Unwatched,
 }
 
@@ -64,7 +64,7 @@ pub(super) struct MoveContext {
     pub may_be_aborted: bool,
     /// Whether the same records waited in the last two samples, on a topic whose consumers don't delete what they read.
     pub was_idle: bool,
-    /// Whether this is the first sample after a restart that took long, on such a topic.
+    /// Whether this is the first sample after a restart, on such a topic.
     pub was_unwatched: bool,
     pub at_risk: bool,
     pub measured: bool,
@@ -115,6 +115,7 @@ impl LossDetector {
         // Only one loss is reported for a sample. An expiry that is left out here is still found in the next.
         let vanished = (overshoot.map(|range| DetectedLoss::sure(AlertKind::CommitJumped, *range)))
             .or_else(|| truncation(partition, seen?, backlog))
+            .or_else(|| self.expiry_before_first_commit(partition, seen?, backlog, context))
             .or_else(|| first_commit(partition, seen?, backlog, context))
             .or_else(|| logged_reset(partition, seen, backlog, context.signs).inspect(|_| *step = None))
             .or_else(|| self.check_move(partition, seen?, backlog, context, step))
@@ -156,6 +157,23 @@ impl LossDetector {
         let range = OffsetRange::until(partition, from, log_start)?;
         self.expiry_reported_until = Some(log_start);
         Some(DetectedLoss::sure(AlertKind::OffsetsExpired, range))
+    }
+
+    /// A first commit does not show where the consumer began, so records that waited and are now deleted may be unread.
+    fn expiry_before_first_commit(
+        &mut self,
+        partition: i32,
+        seen: &LastSample,
+        backlog: &Backlog,
+        context: MoveContext,
+    ) -> Option<DetectedLoss> {
+        let from = context.sure_from.map_or(seen.position, |sure_from| sure_from.max(seen.position));
+        let is_deleted = backlog.log_start.min(seen.end) > from.plus(1);
+        let was_unread = context.stalled || context.was_idle || context.was_unwatched;
+        (seen.commit.is_none() && is_deleted && was_unread && (backlog.commit.is_some() || !context.has_owner))
+            .then_some(())?;
+        let expired = self.check_expiry(partition, from, backlog.log_start)?;
+        Some(DetectedLoss { sure: context.stalled && backlog.commit.is_none(), sign: LossSign::Unwatched, ..expired })
     }
 
     fn is_jump(&self, offsets: u64, step: Step, within_reach: f64, context: MoveContext) -> bool {
@@ -220,7 +238,7 @@ impl LossDetector {
         let deleted_until = if context.was_unwatched { backlog.log_start } else { backlog.log_start.min(seen.end) };
         if step.is_some() && (was_idle || context.was_unwatched) && deleted_until > seen.position.plus(1) {
             let expired = self.check_expiry(partition, before, backlog.log_start);
-            return expired.map(|expired| DetectedLoss { sure: false, ..expired });
+            return expired.map(|expired| DetectedLoss { sure: false, sign: LossSign::Unwatched, ..expired });
         }
         // A single offset that was not read may be a marker.
         let is_reset = context.signs.is_reset && (seen.waiting > 1 || seen.head_at.is_some());

@@ -1,6 +1,6 @@
 //! Finds the SLAs and routes that match nothing. A typo in one would loosen a deadline, or misdirect a page, in silence.
 
-use super::{Policies, Rule, TopicReport};
+use super::{Policies, Rule, Status, TopicReport};
 use crate::Timestamp;
 use crate::alert::Severity;
 use crate::pattern::{Pattern, Selection};
@@ -45,7 +45,9 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
             return (is_expected && !is_shadowed).then_some(Unmatched { message, is_urgent: false });
         };
         let allowed = rule.policy.within.as_ref().map(|within| within.after(now).seconds_since(now));
-        let is_urgent = age(meant) > allowed.map_or(rule.policy.stall_after_seconds(), |all| all * rule.policy.safety);
+        let would_be_stalled = meant.status != Status::Draining && age(meant) > rule.policy.stall_after_seconds();
+        let is_urgent = would_be_stalled
+            || age(meant) > allowed.map_or(rule.policy.stall_after_seconds(), |all| all * rule.policy.safety);
         let message = format!(
             "{message}; it may be meant for {} on {}{}. {}",
             meant.group_id,

@@ -267,6 +267,9 @@ impl Supervisor {
             }
         }
         self.background.shutdown().await;
+        if let Some(sharing) = &self.sharing {
+            sharing.close_own_alerts().await;
+        }
         self.context.outbox.stop();
         let connections = self.context.status().connections.clone();
         close_sessions(connections).await;

@@ -225,8 +225,8 @@ fn a_backlog_that_is_deleted_and_committed_past_between_two_samples_may_have_exp
     (0..=30).step_by(15).for_each(|second| drop(watch.observe(&sample(second, (25, 525), 0, Some(0)))));
     let mut purged = sample(45, (530, 530), 0, Some(0));
     purged.topics[0].partitions[0].log_start = Some(Offset::new(525));
-    assert_eq!(watch.observe(&purged).verdict, Verdict::Unknown);
-    assert_eq!(fired(&watch), [(AlertKind::OffsetsExpired, Severity::Ticket)]);
+    assert_eq!(watch.observe(&purged).verdict, Verdict::Violation);
+    assert_eq!(fired(&watch), [(AlertKind::OffsetsExpired, Severity::Page)]);
 }
 
 #[test]
@@ -297,4 +297,21 @@ fn a_commit_that_loses_its_leader_epoch_between_two_samples_is_a_reset_of_a_grou
         search.attach(&mut later);
         assert_eq!(later.topics[0].partitions[0].reset, expected, "{epochs:?}");
     }
+}
+
+#[test]
+fn records_that_expire_on_a_partition_without_a_commit_page_although_the_consumer_is_back_at_once() {
+    let uncommitted = |second, end, member| {
+        let mut one = sample(second, (0, end), 30, member);
+        one.topics[0].partitions[0].commit = kvouch_core::lag::Commit::Never;
+        one
+    };
+    let mut watch = MonitorRun::new(within("1h"));
+    for (second, end, member) in [(0, 0, Some(0)), (30, 200, None), (60, 200, None)] {
+        watch.observe(&uncommitted(second, end, member));
+    }
+    let mut back = sample(90, (202, 202), 0, Some(1));
+    back.topics[0].partitions[0].log_start = Some(Offset::new(200));
+    assert_eq!(watch.observe(&back).verdict, Verdict::Violation);
+    assert_eq!(fired(&watch), [(AlertKind::OffsetsExpired, Severity::Page)]);
 }

@@ -3,10 +3,12 @@
 //! A sweep raises that alert too, but only for the receivers of its own instance, and those may be the wrong ones.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kvouch_core::alert::{AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use kvouch_store::{Duty, StoreError};
-use tokio::time::sleep;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
 
 use crate::notify::{Origin, Unstored};
 use crate::runtime::context::{CONFIG_TROUBLE_IN_POLLS, Context};
@@ -14,23 +16,53 @@ use crate::runtime::open_alerts::{Change, OpenAlerts};
 
 const REASON: &str = "the instances' configs differ, and another one sends the alerts: they may not come here";
 
-pub(super) async fn run(context: Arc<Context>) -> StoreError {
-    let (origin, mut clock) = (Arc::new(Unstored) as Arc<dyn Origin>, context.options.clock.clone());
-    let cluster = context.status().connections.keys().next().cloned().unwrap_or_default();
-    let (mut alerts, mut open, mut polls) = (Alerts::default(), OpenAlerts::new(cluster), 0u32);
-    loop {
-        sleep(context.poll_interval()).await;
-        let (status, now, subject) = (context.status().clone(), clock.now(), Subject::default());
-        polls = if status.configs_differ { polls.saturating_add(1) } else { 0 };
-        let signal = match polls {
-            0 => Signal::Good,
-            1..CONFIG_TROUBLE_IN_POLLS => Signal::Unknown,
-            _ if status.duties.iter().any(|duty| matches!(duty, Duty::Sweep(_))) => Signal::Unknown,
-            _ => Signal::bad(Severity::Page, REASON.into()),
-        };
-        let ending = || (Resolution::Recovered, "one config is in force".into());
-        let changed = alerts.judge(&subject, AlertKind::ConfigsDiffer, now, signal, Gate::open(0.0), ending);
-        let changes = open.update(Vec::from_iter(changed), &alerts.active(&subject, now), &context.outbox, now);
-        context.outbox.push(&origin, changes.iter().flat_map(Change::news).collect());
+/// How long a stop waits for the receivers to hear of the alert's end.
+const FAREWELL_TIME: Duration = Duration::from_secs(2);
+
+pub(super) struct ConfigAlert {
+    context: Arc<Context>,
+    origin: Arc<dyn Origin>,
+    open: Mutex<Option<OpenAlerts>>,
+}
+
+impl ConfigAlert {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, origin: Arc::new(Unstored), open: Mutex::default() }
+    }
+
+    pub async fn run(self: Arc<Self>) -> StoreError {
+        let (context, mut clock) = (&self.context, self.context.options.clock.clone());
+        let cluster = context.status().connections.keys().next().cloned().unwrap_or_default();
+        let (mut alerts, mut polls) = (Alerts::default(), 0u32);
+        loop {
+            sleep(context.poll_interval()).await;
+            let (status, now, subject) = (context.status().clone(), clock.now(), Subject::default());
+            polls = if status.configs_differ { polls.saturating_add(1) } else { 0 };
+            let signal = match polls {
+                0 => Signal::Good,
+                1..CONFIG_TROUBLE_IN_POLLS => Signal::Unknown,
+                _ if status.duties.iter().any(|duty| matches!(duty, Duty::Sweep(_))) => Signal::Unknown,
+                _ => Signal::bad(Severity::Page, REASON.into()),
+            };
+            let ending = || (Resolution::Recovered, "one config is in force".into());
+            let changed = alerts.judge(&subject, AlertKind::ConfigsDiffer, now, signal, Gate::open(0.0), ending);
+            let mut open = self.open.lock();
+            let open = open.get_or_insert_with(|| OpenAlerts::new(cluster.clone()));
+            self.send(&open.update(Vec::from_iter(changed), &alerts.active(&subject, now), &context.outbox, now));
+        }
+    }
+
+    /// To stop the odd instance is a usual remedy, and no other knows of its alert.
+    pub async fn close(&self) {
+        let (outbox, now) = (&self.context.outbox, self.context.options.clock.clone().now());
+        self.send(&self.open.lock().as_mut().map(|open| open.close_all(outbox, now)).unwrap_or_default());
+        let give_up_at = Instant::now() + FAREWELL_TIME;
+        while outbox.has_waiting(&self.origin) && Instant::now() < give_up_at {
+            sleep(FAREWELL_TIME / 100).await;
+        }
+    }
+
+    fn send(&self, changes: &[Change]) {
+        self.context.outbox.push(&self.origin, changes.iter().flat_map(Change::news).collect());
     }
 }

@@ -10,8 +10,9 @@ use kvouch_store::StoreError;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::config_alert::ConfigAlert;
 use super::membership::GroupMembership;
-use super::{config_alert, exchange, leases, scan_worker};
+use super::{exchange, leases, scan_worker};
 use crate::runtime::context::{Context, Member};
 use crate::runtime::grants::{Grants, Wants};
 use crate::runtime::plan::JobSpec;
@@ -22,21 +23,32 @@ const LEAVING_TIME: Duration = Duration::from_secs(2);
 pub struct Sharing {
     name: Text,
     context: Arc<Context>,
+    config_alert: Arc<ConfigAlert>,
     memberships: BTreeMap<(Text, Member), GroupMembership>,
     jobs: watch::Sender<Vec<JobSpec>>,
 }
 
 impl Sharing {
     pub fn new(name: Text, context: Arc<Context>) -> Self {
-        Self { name, context, memberships: BTreeMap::new(), jobs: watch::Sender::default() }
+        Self {
+            config_alert: Arc::new(ConfigAlert::new(context.clone())),
+            name,
+            context,
+            memberships: BTreeMap::new(),
+            jobs: watch::Sender::default(),
+        }
     }
 
     /// Ending these tasks gives up the instance's locks.
     pub fn spawn(&self, tasks: &mut JoinSet<StoreError>, wants: watch::Receiver<Wants>, grants: watch::Sender<Grants>) {
         tasks.spawn(exchange::run(self.context.clone(), self.jobs.subscribe(), grants.subscribe()));
         tasks.spawn(leases::run(self.context.clone(), wants, grants));
-        tasks.spawn(config_alert::run(self.context.clone()));
+        tasks.spawn(self.config_alert.clone().run());
         self.context.scan_queue.clone().map(|queue| tasks.spawn(scan_worker::run(self.context.clone(), queue)));
+    }
+
+    pub async fn close_own_alerts(&self) {
+        self.config_alert.close().await;
     }
 
     /// Subscribes, on each cluster, to the topics that the jobs scan there.
