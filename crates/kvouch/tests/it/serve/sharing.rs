@@ -199,6 +199,9 @@ fn another_config_is_noticed_and_ends_no_alert_until_all_agree() -> Result<()> {
     wait_until("both receivers have heard the end", || Ok(ends() == 2))?;
     let posts = webhook.posts(true);
     assert!(posts.iter().all(|post| post.body["id"] == posts[0].body["id"]));
+    let (firings, ends) = posts.split_at(posts.len() - 2);
+    assert!([2, 4].contains(&firings.len()), "each receiver is paged once, and at most once more");
+    assert!(ends.iter().all(|post| post.body["state"] == "resolved"));
     Ok(())
 }
 
