@@ -41,6 +41,11 @@ impl Pattern {
         })
     }
 
+    /// Whether `wide` plainly matches all that `narrow` does. None stands for every name.
+    pub fn covers(wide: Option<&Self>, narrow: Option<&Self>) -> bool {
+        wide.is_none_or(|wide| !wide.text.contains('?') && wide.matches(narrow.map_or("*", |narrow| &narrow.text)))
+    }
+
     /// How much of a name the pattern spells out.
     pub fn letter_count(&self) -> usize {
         letters(&self.text).len()

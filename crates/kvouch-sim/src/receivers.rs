@@ -56,6 +56,10 @@ impl Inbox {
 }
 
 impl Transport for Inbox {
+    fn get(&self, _: (&'static str, String)) -> BoxFuture<'_, Option<String>> {
+        Box::pin(async { None })
+    }
+
     fn post(&self, key: String, body: String) -> BoxFuture<'_, Result<(), DeliveryError>> {
         Box::pin(async move {
             sleep(duration(LATENCY)).await;

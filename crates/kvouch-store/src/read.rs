@@ -15,6 +15,12 @@ impl Store {
         self.select(all, |row| Some((row[0].take_text()?.into(), row[1].take_text()?))).await
     }
 
+    /// Each cluster's checkpoint under this key.
+    pub async fn checkpoint_of_each_cluster(&self, key: &str) -> Result<Vec<(Text, Vec<u8>)>, StoreError> {
+        let all = Statement::once("SELECT cluster, state FROM kvouch_checkpoint WHERE key = $1", [Value::name(key)]);
+        self.select(all, |row| Some((row[0].take_text()?.into(), row[1].take_bytes()?))).await
+    }
+
     /// A cluster's checkpoints whose keys begin with `prefix`.
     pub async fn checkpoints(&self, cluster: &str, prefix: &str) -> Result<Vec<Checkpoint>, StoreError> {
         let sql = "SELECT key, version, state FROM kvouch_checkpoint WHERE cluster = $1 AND key >= $2 AND key < $3 ORDER BY key";

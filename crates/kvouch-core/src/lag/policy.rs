@@ -26,6 +26,8 @@ pub enum CountFrom {
 pub struct Policy {
     /// Each record is due this long after its timestamp.
     pub within: Option<CalendarSpan>,
+    /// Set where `within` is left out on purpose.
+    pub is_exempt: bool,
     pub count_from: CountFrom,
     /// Every record is due by this instant.
     pub deadline: Option<Timestamp>,
@@ -45,6 +47,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             within: None,
+            is_exempt: false,
             count_from: CountFrom::default(),
             deadline: None,
             deadline_field: None,
@@ -131,6 +134,12 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether this plainly matches all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        Pattern::covers(self.group.as_ref(), other.group.as_ref())
+            && Pattern::covers(self.topic.as_ref(), other.topic.as_ref())
+    }
+
     /// A topic that is not known may be the rule's.
     pub(super) fn matches(&self, group: &str, topic: Option<&str>) -> bool {
         let fits = |pattern: &Option<Pattern>, name| pattern.as_ref().is_none_or(|pattern| pattern.matches(name));

@@ -58,7 +58,36 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
         Some(Unmatched { message, is_urgent })
     };
     let unapplied = policies.rules.iter().zip(is_applied).filter(|(rule, is_applied)| is_named(rule) && !is_applied);
-    unapplied.filter_map(|(rule, _)| judge(rule)).chain(unjudged).collect()
+    let mut found = Vec::from_iter(unapplied.filter_map(|(rule, _)| judge(rule)).chain(unjudged));
+    if !found.iter().any(|one| one.is_urgent) {
+        found.extend(backlogs.iter().find_map(|report| overridden(policies, report, now)));
+    }
+    found
+}
+
+/// A backlog that would be at risk under a later SLA, to which its own is no exception: a topic's above a group's, say.
+fn overridden(policies: &Policies, report: &TopicReport, now: Timestamp) -> Option<Unmatched> {
+    let (group, topic, age) = (&*report.group_id, report.topic.as_deref()?, report.oldest_unread_age_seconds?);
+    let (applied, later) = policies.rules[policies.rule_index(group, topic)?..].split_first()?;
+    let allowed = |rule: &Rule| Some(rule.policy.within.as_ref()?.after(now).seconds_since(now));
+    let is_exception_to =
+        |rule: &Rule| (rule.covers(applied) && !applied.covers(rule)) || (rule.is_shared && !applied.is_shared);
+    let is_stricter = |rule: &Rule| {
+        allowed(rule)
+            .is_some_and(|own| age > own * rule.policy.safety && allowed(applied).is_none_or(|other| own < other))
+    };
+    let stricter =
+        later.iter().find(|rule| rule.matches(group, Some(topic)) && is_stricter(rule) && !is_exception_to(rule))?;
+    let message = format!(
+        "{group} on {topic} would be at risk under the SLA for {}, but an earlier one matches first. Put the stricter \
+         first, or one that names both the group and the topic",
+        names(stricter)
+    );
+    report
+        .alerts
+        .iter()
+        .all(|alert| alert.details.severity != Severity::Page)
+        .then_some(Unmatched { message, is_urgent: true })
 }
 
 /// An old backlog whose SLA gives it no deadline by a slip: the SLA lacks `within`, or no record has its field.
@@ -67,9 +96,8 @@ fn without_deadline(policies: &Policies, report: &TopicReport, now: Timestamp) -
     let policy = (age > 0.0 && report.remaining_budget_seconds.is_none()).then(|| policies.policy(group, topic))?;
     (policy.within.is_none() && age > policy.stall_after_seconds()).then_some(())?;
     let is_overdue = |rule: &Rule| rule.policy.within.as_ref().is_some_and(|within| within.after(now.plus(-age)) < now);
-    // An entry that sets nothing at all exempts its groups on purpose.
-    let is_partial =
-        !policy.has_deadline() && (policy.stall_after.is_some() || policy.stall_severity == Severity::Ticket);
+    let sets_something = policy.stall_after.is_some() || policy.stall_severity == Severity::Ticket;
+    let is_partial = sets_something && !policy.has_deadline() && !policy.is_exempt;
     let message = match &policy.deadline_field {
         Some(field) if report.records_without_deadline > Some(0) => {
             format!(
@@ -128,5 +156,5 @@ fn may_mean(policies: &Policies, rule: &Rule, report: &TopicReport) -> bool {
 fn names(rule: &Rule) -> String {
     let named = [("group", &rule.group), ("topic", &rule.topic)];
     let named = named.into_iter().filter_map(|(what, pattern)| Some(format!("{what} `{}`", pattern.as_ref()?)));
-    named.collect::<Vec<_>>().join(" and ")
+    named.reduce(|group, topic| format!("{group} and {topic}")).unwrap_or("all groups".into())
 }

@@ -9,7 +9,7 @@ use kvouch_core::lag::Unmatched;
 use kvouch_core::{Text, Timestamp, words};
 
 use crate::notify::{DeliveryStats, Outbox};
-use crate::runtime::{CONFIG_TROUBLE_IN_POLLS, InstanceStatus};
+use crate::runtime::{CONFIG_TROUBLE_IN_POLLS, InstanceStatus, SweptCluster};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
 pub(super) const OUTAGE_IN_POLLS: u32 = 4;
@@ -26,8 +26,7 @@ pub(super) struct ServerAlerts {
     store_failing_since: Option<Timestamp>,
     configs_differ_since: Option<Timestamp>,
     reload_failed_since: Option<Timestamp>,
-    /// The id of the Kafka cluster that was last swept.
-    pub cluster_id: Option<String>,
+    pub cluster: Option<SweptCluster>,
 }
 
 impl ServerAlerts {
@@ -112,7 +111,7 @@ impl ServerAlerts {
     /// Everything looks well on a staging cluster, so a config that points there must not pass in silence.
     pub fn observe_cluster_id(&mut self, now: Timestamp, id: Option<String>) -> Vec<Alert> {
         let (subject, kind) = (Subject::default(), AlertKind::ClusterChanged);
-        let before = id.clone().and_then(|id| self.cluster_id.replace(id));
+        let before = id.clone().and_then(|id| self.cluster.replace(SweptCluster { id, at: now })).map(|one| one.id);
         match before.zip(id).filter(|(before, id)| before != id) {
             Some((before, id)) => {
                 let reason =

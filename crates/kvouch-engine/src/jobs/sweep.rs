@@ -24,14 +24,13 @@ use crate::Clock;
 use crate::json::{EventJson, to_text, trail_entry};
 use crate::lag::{GroupReader, GroupSweep, LagOptions};
 use crate::replicas::ReplicaSweep;
-use crate::runtime::{Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
+use crate::runtime::{CLUSTER_ID_KEY, Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
 
 const STORE_KEY: &str = "store";
 /// The plan's fingerprint is part of the key, since new keys are stored at once, and changed values only every 5 minutes.
 pub const PLAN_KEY_PREFIX: &str = "store:plan:";
 /// Has a checkpoint only while the server has a receiver.
 pub const NOTIFIES_KEY: &str = "store:notifies";
-const CLUSTER_ID_KEY: &str = "store:cluster_id";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
 pub trait Observer: Send {
@@ -209,7 +208,7 @@ impl Job for SweepJob {
         if key == STORE_KEY {
             self.own_alerts.alerts = checkpoint::read(bytes)?;
         } else if key == CLUSTER_ID_KEY {
-            self.own_alerts.cluster_id = checkpoint::read(bytes)?;
+            self.own_alerts.cluster = checkpoint::read(bytes)?;
         }
         self.lag.restore(key, bytes).and(self.replicas.restore(key, bytes))
     }
@@ -217,7 +216,7 @@ impl Job for SweepJob {
     fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
         match key {
             STORE_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
-            CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster_id)),
+            CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster)),
             _ if self.setup_keys.iter().any(|own| own == key) => Some(checkpoint::to_bytes(&true)),
             _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
         }

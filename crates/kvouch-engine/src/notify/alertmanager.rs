@@ -1,7 +1,7 @@
-//! Alerts as Alertmanager's API takes them.
+//! Alerts as Alertmanager's API takes and lists them.
 
 use kvouch_core::Timestamp;
-use kvouch_core::alert::{AlertKind, AlertState};
+use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Severity, Subject};
 use serde_json::{Value, json};
 
 use super::notification::Notification;
@@ -34,4 +34,19 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
         posted
     };
     notifications.iter().map(posted).collect()
+}
+
+/// Reads back what [`message`] has posted, from Alertmanager's list of the alerts that fire.
+pub(super) fn alerts_from(page_url: &str, listed: &str) -> Vec<Alert> {
+    let read = |one: &Value| {
+        one["generatorURL"].as_str()?.strip_prefix(page_url)?.strip_prefix('#')?;
+        let label = |name: &str| one["labels"][name].as_str();
+        let kind = AlertKind::ALL.into_iter().find(|kind| label("alertname") == Some(kind.name()))?;
+        let severity = Severity::ALL.into_iter().find(|severity| label("severity") == Some(severity.name()))?;
+        let subject = Subject { group_id: label("group").map(Into::into), topic: label("topic").map(Into::into) };
+        let since = one["startsAt"].as_str()?.parse().ok()?;
+        let details = AlertDetails::new(severity, one["annotations"]["description"].as_str()?.into(), &[]).into();
+        Some(Alert { kind, subject, state: AlertState::Firing, at: since, since, details })
+    };
+    serde_json::from_str::<Vec<Value>>(listed).unwrap_or_default().iter().filter_map(read).collect()
 }

@@ -1,4 +1,4 @@
-//! One attempt to post a message. A URL is often the secret itself, so none is ever shown.
+//! One request to a receiver. A URL is often the secret itself, so none is ever shown.
 
 use std::error::Error;
 use std::time::Duration;
@@ -8,6 +8,8 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AF
 use reqwest::{Client, StatusCode, Url};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// A job's first tick waits for the answer.
+const GET_TIMEOUT: Duration = Duration::from_secs(2);
 /// A receiver may ask for more, but a page can't wait for that.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
@@ -15,6 +17,8 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 pub trait Transport: Send + Sync {
     /// `key` is the same on each try of a message.
     fn post(&self, key: String, body: String) -> BoxFuture<'_, Result<(), DeliveryError>>;
+    /// The body of a GET with this parameter. None if that fails.
+    fn get(&self, parameter: (&'static str, String)) -> BoxFuture<'_, Option<String>>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,6 +86,12 @@ impl Transport for HttpTransport {
                 is_rejection: rejections.contains(&status),
             })
         })
+    }
+
+    fn get(&self, (name, value): (&'static str, String)) -> BoxFuture<'_, Option<String>> {
+        let mut url = self.url.clone();
+        url.query_pairs_mut().append_pair(name, &value);
+        Box::pin(async move { self.client.get(url).timeout(GET_TIMEOUT).send().await.ok()?.text().await.ok() })
     }
 }
 

@@ -23,6 +23,9 @@ const SCANS_AT_ONCE: usize = 4;
 /// the mending of a typo by whoever reads the log.
 pub(crate) const CONFIG_TROUBLE_IN_POLLS: u32 = 40;
 
+/// A duty whose holder has died in an outage of the store moves within this time of the outage's end.
+const STALE_STORE_WINDOW: Duration = Duration::from_secs(60);
+
 /// What a reload can't change.
 pub struct ServerOptions {
     pub store: Store,
@@ -125,6 +128,11 @@ impl Context {
 
     pub(crate) fn scanner(&self) -> Arc<Scanner> {
         Arc::new(Scanner::with_queue(self.scan_queue.clone()))
+    }
+
+    /// Whether a job that is restored now may find less in the store than the receivers have been told.
+    pub(super) fn may_store_be_stale(&self) -> bool {
+        self.status().stale_store_seen_at.is_some_and(|at| at.elapsed() < STALE_STORE_WINDOW)
     }
 
     pub(crate) fn poll_interval(&self) -> Duration {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
+use kvouch_core::Timestamp;
 use kvouch_core::alert::{Alert, AlertState};
-use kvouch_core::{Timestamp, checkpoint};
 use kvouch_store::{StoreError, with_timeout};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio::task::JoinSet;
@@ -29,9 +29,6 @@ use crate::notify::{Destination, Notification, Origin};
 
 /// How long a notification waits to be stored first. One that is sent unstored would be sent again after a crash.
 pub(super) const COMMIT_WAIT: Duration = Duration::from_secs(2);
-
-/// A duty whose holder has died in an outage of the store moves within this time of the outage's end.
-const RESEND_WINDOW: Duration = Duration::from_secs(60);
 
 pub(super) struct JobState<J> {
     pub id: JobId,
@@ -56,7 +53,7 @@ impl<J: Job> JobState<J> {
         let spool = Spool::lock(&context, &id).await;
         let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
         let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
-        loading.spawn(load::<J>(id.clone(), context.options.store.clone(), grants, writer.clone()));
+        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone()));
         Self {
             job: J::new(&id, now),
             open: OpenAlerts::new(id.cluster().into()),
@@ -76,7 +73,7 @@ impl<J: Job> JobState<J> {
     /// Returns the alerts that are to be adopted.
     pub fn restore(
         &mut self,
-        Stored { epoch, checkpoints, open_alerts, mut waiting }: Stored,
+        Stored { epoch, checkpoints, is_renamed, open_alerts, mut waiting }: Stored,
         settings: Option<&J::Settings>,
     ) -> Vec<Notification> {
         let (id, now) = (&self.id, self.clock.now());
@@ -99,12 +96,10 @@ impl<J: Job> JobState<J> {
                     tracing::warn!(job = %id, key = one.key, %error, "a checkpoint could not be read, so its history starts over")
                 }
             }
-            self.saved.insert(one.key, xxh3_64(&one.state));
+            self.saved.extend((!is_renamed).then(|| (one.key, xxh3_64(&one.state))));
         }
-        let resend = self.context.status().stale_store_seen_at.is_some_and(|at| at.elapsed() < RESEND_WINDOW);
-        for open in open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()) {
-            self.open.restore_stored(open, resend);
-        }
+        let resend = self.context.may_store_be_stale();
+        open_alerts.into_iter().for_each(|open| self.open.restore_stored(open, resend));
         let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier));
         // The store may not have heard that a page was delivered. It must not go out again after its end has.
         let ends = spooled.iter().filter(|change| change.notification.alert.state != AlertState::Firing);
@@ -118,6 +113,9 @@ impl<J: Job> JobState<J> {
         // The first tick stores every checkpoint. Otherwise a server that keeps crashing would never time a stall.
         self.saved_at = Timestamp::EPOCH;
         let active = self.job.alerts(now);
+        if is_renamed {
+            self.open.restore_as_closed(&active);
+        }
         if let Some(report) = settings.and_then(|settings| self.job.placeholder(settings, now, None)) {
             let placeholder = Snapshot::new(report, self.context.poll_interval(), None);
             self.context.cache.publish(id, Arc::new(Snapshot { alerts: active.clone().into(), ..placeholder }));

@@ -1,6 +1,7 @@
 //! Runs a server's jobs for months: their timing, their checkpoints and alerts, and their division among instances.
 
 mod cache;
+mod cluster_ids;
 mod context;
 mod discovery;
 mod ending;
@@ -23,6 +24,7 @@ mod unsaved;
 mod writer;
 
 pub use self::cache::{JobId, SnapshotCache};
+pub use self::cluster_ids::{CLUSTER_ID_KEY, SweptCluster, kafka_id, swept_clusters};
 pub(crate) use self::context::CONFIG_TROUBLE_IN_POLLS;
 pub use self::context::{Context, InstanceStatus, ServerOptions};
 pub use self::discovery::JobFinder;

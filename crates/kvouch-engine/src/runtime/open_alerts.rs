@@ -56,7 +56,7 @@ pub(super) fn identity(alert: &Alert) -> Identity {
     (alert.subject.clone(), alert.kind, alert.since)
 }
 
-fn fault(alert: &Alert) -> (&Subject, AlertKind) {
+pub(super) fn fault(alert: &Alert) -> (&Subject, AlertKind) {
     (&alert.subject, alert.kind)
 }
 
@@ -99,6 +99,14 @@ impl OpenAlerts {
     pub fn restore_stored(&mut self, open: OpenAlert, resend: bool) {
         self.to_resend.extend((resend && !open.alert.kind.is_event()).then(|| identity(&open.alert)));
         self.restore(open);
+    }
+
+    /// For the alerts of a cluster's former name. They end under that name, and fire under this one if they last.
+    pub fn restore_as_closed(&mut self, active: &[Alert]) {
+        for alert in active.iter().filter(|alert| is_firing(alert)) {
+            let alert = Alert { state: AlertState::Resolved(Resolution::Vanished), ..alert.clone() };
+            self.restore(OpenAlert { alert, told: Vec::new() });
+        }
     }
 
     fn restore(&mut self, open: OpenAlert) {

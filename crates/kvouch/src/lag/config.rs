@@ -31,9 +31,9 @@ pub struct Sla {
     /// A topic's name, or a glob. Without it, every topic.
     #[serde(deserialize_with = "filled")]
     topic: Option<Value<Pattern>>,
-    /// Each record is due this long after its timestamp, as in 90s, 72h, 30d or 1 month.
+    /// Each record is due this long after its timestamp, as in 90s, 72h, 30d or 1 month. For no deadline, write none.
     #[serde(deserialize_with = "filled")]
-    within: Option<Value<CalendarSpan>>,
+    within: Option<Value<Within>>,
     /// timestamp, or arrival: `within` then runs from when a record reached the log, for topics stamped with event time.
     count_from: Option<Value<CountFrom>>,
     /// The zone in which the days and months of `within` are counted. The default is UTC.
@@ -56,6 +56,15 @@ pub struct Sla {
     stall_severity: Option<Value<Severity>>,
 }
 
+#[derive(Debug, Clone)]
+struct Within(Option<CalendarSpan>);
+
+impl FromText for Within {
+    fn from_text(text: &str) -> Result<Self, String> {
+        (!text.trim().eq_ignore_ascii_case("none")).then(|| CalendarSpan::from_text(text)).transpose().map(Self)
+    }
+}
+
 impl FromText for CountFrom {
     fn from_text(text: &str) -> Result<Self, String> {
         match text.trim().to_lowercase().as_str() {
@@ -72,9 +81,10 @@ impl Sla {
     }
 
     fn rule(&self) -> Rule {
-        let usual = Policy::default();
+        let (usual, zone) = (Policy::default(), get(&self.time_zone).unwrap_or(TimeZone::UTC));
         let policy = Policy {
-            within: get(&self.within).map(|within| within.in_zone(get(&self.time_zone).unwrap_or(TimeZone::UTC))),
+            within: get(&self.within).and_then(|within| within.0).map(|within| within.in_zone(zone)),
+            is_exempt: get(&self.within).is_some_and(|within| within.0.is_none()),
             count_from: get(&self.count_from).unwrap_or_default(),
             deadline: get(&self.deadline),
             deadline_field: get(&self.deadline_field),
@@ -89,11 +99,15 @@ impl Sla {
 
     /// Whether this plainly matches all that `other` does.
     fn covers(&self, other: &Self) -> bool {
-        let covers = |own: &Option<Value<Pattern>>, other: &Option<Value<Pattern>>| {
-            let other = get(other).map_or_else(|| "*".into(), |pattern| pattern.to_string());
-            get(own).is_none_or(|own| !own.to_string().contains('?') && own.matches(&other))
-        };
-        covers(&self.cluster, &other.cluster) && covers(&self.group, &other.group) && covers(&self.topic, &other.topic)
+        Pattern::covers(get(&self.cluster).as_ref(), get(&other.cluster).as_ref()) && self.rule().covers(&other.rule())
+    }
+
+    fn has_deadline(&self) -> bool {
+        self.rule().policy.has_deadline() || self.deadline_query.is_some()
+    }
+
+    fn sets_no_limit(&self) -> bool {
+        !self.has_deadline() && self.within.is_none() && self.stall_after.is_none() && self.stall_severity.is_none()
     }
 }
 
@@ -109,6 +123,19 @@ impl Slas {
             if !names.iter().any(|name| pattern.value.matches(name)) {
                 let failure = config.refuse(pattern, format!("there is no cluster `{}`", pattern.value));
                 return Err(failure.hint(suggest(&pattern.value.to_string(), &names)));
+            }
+        }
+        // The keys after a stray dash make an entry of their own, and leave the names before it without a deadline.
+        for (sla, next) in self.0.iter().zip(self.0.iter().skip(1)).filter(|(sla, _)| sla.sets_no_limit()) {
+            let mut names =
+                [(&sla.group, &next.group), (&sla.topic, &next.topic), (&sla.cluster, &next.cluster)].into_iter();
+            if names.clone().all(|(own, other)| own.is_none() || other.is_none())
+                && let Some(name) = names.find_map(|(own, _)| own.as_ref())
+            {
+                let failure = config.refuse(name, format!("the SLA for `{}` sets nothing", name.value));
+                return Err(
+                    failure.hint("remove the dash before its next key or, for no deadline, write `within: none`")
+                );
             }
         }
         self.deadline_queries(config, None).map(drop)
@@ -146,10 +173,9 @@ impl Slas {
                 earlier + 1
             ))
         };
-        let has_deadline = |sla: &Sla| sla.rule().policy.has_deadline() || sla.deadline_query.is_some();
         let bare = |(index, sla): (usize, &Sla)| {
-            let hides =
-                !has_deadline(sla) && self.0[index + 1..].iter().any(|later| has_deadline(later) && later.covers(sla));
+            let is_bare = !sla.has_deadline() && sla.within.is_none();
+            let hides = is_bare && self.0[index + 1..].iter().any(|later| later.has_deadline() && later.covers(sla));
             hides
                 .then(|| format!("SLA {} has no deadline, and takes none from a later SLA: repeat `within`", index + 1))
         };

@@ -13,6 +13,7 @@ use kvouch_kafka::Scope;
 
 use super::config::Slas;
 use crate::config::{BaseConfig, FromText, Share};
+use crate::exit::Failure;
 use crate::flags::time;
 
 #[derive(Debug, Args)]
@@ -62,6 +63,21 @@ impl DeadlineArgs {
         }
     }
 
+    /// For a server, where such a flag is probably meant for the groups that have no SLA, and nobody reads the result.
+    pub fn refuse_if_looser(&self, slas: &Slas, config: &BaseConfig, cluster: &str) -> Result<(), Failure> {
+        let due = |within: &CalendarSpan| within.after(Timestamp::EPOCH);
+        for (Rule { policy, .. }, _) in slas.rules(config, cluster) {
+            let flag = match (&self.sla, &policy.within, self.stall_after, policy.stall_after) {
+                (Some(flag), Some(own), ..) if due(flag) > due(own) => "--sla or KVOUCH_SLA",
+                (.., Some(flag), Some(own)) if flag > own => "--stall-after or KVOUCH_STALL_AFTER",
+                _ => continue,
+            };
+            return Err(Failure::bad_input(format!("{flag} would replace a stricter value in the config's `slas`"))
+                .hint("remove it, and give the other groups its value in a last SLA without `group` and `topic`"));
+        }
+        Ok(())
+    }
+
     fn overrule(&self, policy: Policy, zone: Option<TimeZone>) -> Policy {
         let (within, deadline) = match (&self.sla, self.deadline) {
             (None, None) => (policy.within, policy.deadline),
@@ -74,6 +90,7 @@ impl DeadlineArgs {
             deadline,
             deadline_field: self.deadline_field.clone().or(policy.deadline_field),
             open_deadline: None,
+            is_exempt: policy.is_exempt,
             safety: self.safety.map_or(policy.safety, |share| share.0),
             min_headroom: self.min_headroom.unwrap_or(policy.min_headroom),
             stall_after: self.stall_after.or(policy.stall_after),

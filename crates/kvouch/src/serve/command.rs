@@ -39,7 +39,7 @@ impl ServeArgs {
             fixed.public_url.clone().unwrap_or_else(|| PublicUrl::guessed(address, fixed.tls, &fixed.path_prefix));
         let clusters = Vec::from_iter(rules.flags.keys().map(String::as_str));
         if fixed.share.is_none() {
-            let checking = takeover::refuse_if_different(&store, &clusters, plan.fingerprint());
+            let checking = takeover::refuse_if_different(&store, &clusters, &plan);
             if stop.unless_stopped(checking).await.transpose()?.is_none() {
                 return Ok(Exit::Holds);
             }

@@ -99,7 +99,7 @@ pub struct Setup {
 }
 
 /// What a reload can't change.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Fixed {
     pub listen: SocketAddr,
     pub path_prefix: PathPrefix,
@@ -138,6 +138,7 @@ impl ServeArgs {
         for target in connect.targets(&config.base)? {
             let scope = self.scope.scope();
             let policies = self.deadlines.policies(&config.slas, &config.base, &target.name, &scope);
+            self.deadlines.refuse_if_looser(&config.slas, &config.base, &target.name)?;
             let queries = config.slas.deadline_queries(&config.base, Some(&target.name))?;
             flags.insert(target.name.clone(), connect.flags_for(&config.base, &target.name)?);
             let options = self.reading.options(scope, policies, queries, config.base.decoder(&target.name)?)?;
@@ -168,9 +169,14 @@ impl ServeArgs {
         let store = match running {
             None => Store::open_lazily(&fixed.store)?,
             Some((before, store)) if *before == fixed => store.clone(),
+            // Links to the old address must not keep a new SLA or receiver from taking effect.
+            Some((before, store)) if *before == (Fixed { public_url: before.public_url.clone(), ..fixed.clone() }) => {
+                tracing::warn!("notifications link to the old public URL until a restart");
+                store.clone()
+            }
             Some(_) => {
                 return Err(Failure::bad_input(
-                    "a change of the address, the path prefix, the public URL, the store, `share`, or whether TLS is used takes a restart",
+                    "a change of the address, the path prefix, the store, `share`, or whether TLS is used takes a restart",
                 ));
             }
         };

@@ -9,6 +9,7 @@ use futures_util::future::try_join_all;
 use kvouch_core::{Text, Timestamp};
 use kvouch_engine::Clock;
 use kvouch_engine::jobs::{NOTIFIES_KEY, PLAN_KEY_PREFIX};
+use kvouch_engine::runtime::{Plan, kafka_id, swept_clusters};
 use kvouch_store::Store;
 use tokio::time::{sleep, timeout};
 
@@ -67,13 +68,24 @@ async fn has_running_server(store: &Store, cluster: &str) -> bool {
     }
 }
 
-/// `fingerprint` is that of this server's plan. A store that does not answer refuses nothing, since pages must go out
-/// without it.
-pub async fn refuse_if_different(store: &Store, clusters: &[&str], fingerprint: u32) -> Result<(), Failure> {
-    for cluster in last_watched_differently(store, clusters, fingerprint).await {
-        if has_running_server(store, &cluster).await {
+/// A store that does not answer refuses nothing, since pages must go out without it.
+pub async fn refuse_if_different(store: &Store, clusters: &[&str], plan: &Plan) -> Result<(), Failure> {
+    let differing = last_watched_differently(store, clusters, plan.fingerprint()).await;
+    let swept = timeout(STORE_WAIT, swept_clusters(store)).await.ok().and_then(Result::ok).unwrap_or_default();
+    for cluster in clusters.iter().copied() {
+        let difference = match (swept.get(cluster), plan.connections.get(cluster)) {
+            _ if watched_until(store, cluster).await.is_none() => continue,
+            _ if differing.iter().any(|name| **name == *cluster) => {
+                "with other settings: what it watches, its SLAs, receivers or routes"
+            }
+            (Some(swept), Some(own)) if kafka_id(&own.cluster).await.as_ref() != Some(&swept.id) => {
+                "and this one does not reach the same brokers"
+            }
+            _ => continue,
+        };
+        if has_running_server(store, cluster).await {
             return Err(Failure::could_not_run(format!(
-                "another server on this store watches cluster {cluster}, with other settings: what it watches, its SLAs, receivers or routes"
+                "another server on this store watches cluster {cluster}, {difference}"
             ))
             .hint("give this one a store of its own, or stop the other first"));
         }

@@ -106,6 +106,19 @@ fn the_first_sla_that_matches_wins() -> Result<()> {
 }
 
 #[test]
+fn an_sla_that_a_stray_dash_has_cut_in_two_is_refused() -> Result<()> {
+    for rest in ["- within: 2h", "- topic: orders\n    within: 2h"] {
+        let checked = check(&format!("slas:\n  - group: billing\n  {rest}\n"))?;
+        assert_eq!(checked.code, BAD_USAGE);
+        assert!(checked.stderr.contains(":2:12: the SLA for `billing` sets nothing"), "{}", checked.stderr);
+    }
+    let exempting = "slas:\n  - { group: billing, within: None }\n  - within: 4h\n";
+    assert_eq!(pages(exempting, &["mailer"], &[], "")?, ["mailer at 2026-01-31T05:00"]);
+    assert!(!check(exempting)?.stderr.contains("SLA 1"));
+    Ok(())
+}
+
+#[test]
 fn flags_beat_variables_which_beat_the_file() -> Result<()> {
     let page = |variables, flags| pages("slas:\n  - within: ${BUDGET:-2h}\n", &["billing"], variables, flags);
     assert_eq!(page(&[], "")?, ["billing at 2026-01-31T03:00"]);

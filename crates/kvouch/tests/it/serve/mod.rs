@@ -1,5 +1,6 @@
 //! `kvouch serve`, against real Kafka, PostgreSQL, Prometheus and Alertmanager.
 
+mod alertmanager;
 mod api;
 mod audits;
 mod mirrors;
@@ -8,6 +9,7 @@ mod prometheus;
 mod records;
 mod reloads;
 mod remote_scans;
+mod restarts;
 mod runs;
 pub mod server;
 mod sharing;

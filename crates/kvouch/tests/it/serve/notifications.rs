@@ -1,15 +1,14 @@
 //! From a stalled consumer to a receiver.
 
-use std::fs::{self, File};
-use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use kvouch_testbed::{Port, Postgres, Scratch, Signal, Webhook, prerequisites, wait_for, wait_until};
-use serde_json::Value;
+use anyhow::Result;
+use kvouch_testbed::{Port, Postgres, Scratch, Signal, Webhook, wait_for, wait_until};
+use serde_json::{Value, json};
 
 use super::AWKWARD;
-use super::server::{Server, get};
+use super::alertmanager::Alertmanager;
+use super::server::Server;
 use crate::harness::{COULD_NOT_RUN, HOLDS, Scene, kvouch, run, shared};
 
 fn one_firing_and_one_resolved_despite_kills_and_errors(name: &'static str, store: &str) -> Result<()> {
@@ -81,33 +80,17 @@ fn a_group_that_stalls_on_two_topics_pages_for_each() -> Result<()> {
 
 #[test]
 fn alerts_are_routed_to_slack_and_a_real_alertmanager_and_a_name_stays_text() -> Result<()> {
-    prerequisites::PROMETHEUS.ensure()?;
-    let (scratch, port) = (Scratch::new()?, Port::reserve()?);
-    fs::write(scratch.path().join("am.yml"), "route: {receiver: none}\nreceivers: [{name: none}]")?;
-    let mut command = Command::new(prerequisites::alertmanager().context("no Alertmanager")?);
-    command.args([
-        "--config.file=am.yml",
-        "--storage.path=.",
-        "--cluster.listen-address=",
-        &format!("--web.listen-address={}", port.address()),
-    ]);
-    let _alertmanager =
-        scratch.spawn(command.current_dir(scratch.path()).stderr(File::create(scratch.path().join("log"))?))?;
-    let active = || {
-        Ok::<Vec<Value>, anyhow::Error>(serde_json::from_str(
-            &get(&format!("http://{}/api/v2/alerts", port.address()), &[])?.1,
-        )?)
-    };
-
+    let alertmanager = Alertmanager::start()?;
+    let active = || alertmanager.active();
     let scene = Scene::new("routed", 1)?;
     scene.produce(5)?;
     let group = format!("routed {AWKWARD}");
     scene.kafka.commit(&group, "routed", &[(0, 1)])?;
     let (slack, others) = (Webhook::start(Some("429 Too Many Requests\r\nRetry-After: 3"))?, Webhook::start(None)?);
     let config = format!(
-        "notify:\n  - {{slack: '{}', group: 'routed *', severity: page}}\n  - alertmanager: http://{}\n  - {{webhook: '{2}', severity: ticket}}\n  - {{webhook: '{2}', group: [billing]}}",
+        "notify:\n  - {{slack: '{}', group: 'routed *', severity: page}}\n  - alertmanager: {}\n  - {{webhook: '{2}', severity: ticket}}\n  - {{webhook: '{2}', group: [billing]}}",
         slack.url(),
-        port.address(),
+        alertmanager.url(),
         others.url()
     );
     let server = Server::start(&config, &format!("-b {} -t routed --sla 1h --stall-after 2s", shared().bootstrap()))?;
@@ -281,5 +264,32 @@ fn a_glob_that_excludes_a_group_with_its_own_sla_pages() -> Result<()> {
         Server::start(&config, &format!("-b {} -g excluded-* --exclude-group *test -t none-*", shared().bootstrap()))?;
     let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
     assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("--exclude-group `*test`")));
+    Ok(())
+}
+
+#[test]
+fn a_topics_sla_that_hides_a_groups_stricter_one_pages_and_an_exception_does_not() -> Result<()> {
+    let (_scene, receiver) = (Scene::backlog("crossed", 5, 1)?, Webhook::start(None)?);
+    let config = |first: Value| {
+        let slas = json!([first, { "group": "crossed", "within": "2s" }]);
+        json!({ "slas": slas, "notify": [{ "webhook": receiver.url() }] }).to_string()
+    };
+    let flags = format!("-b {} -g crossed -t crossed", shared().bootstrap());
+    let server = Server::start(&config(json!({ "topic": "crossed", "within": "30d" })), &flags)?;
+    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("would be at risk under the SLA for group `crossed`"));
+    server.reload(&config(json!({ "group": "crossed", "topic": "crossed", "within": "30d" })))?;
+    receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page"), ("outcome", "recovered")]).map(drop)
+}
+
+#[test]
+fn a_route_whose_groups_read_none_of_its_topics_pages_once_one_of_them_does() -> Result<()> {
+    let (_scene, _other) = (Scene::backlog("unmet", 5, 1)?, Scene::backlog("unmet-other", 5, 5)?);
+    let receiver = Webhook::start(None)?;
+    let config = json!({ "notify": [{ "webhook": receiver.url(), "group": "unmet", "topic": "unmet-other" }] });
+    let flags = format!("-b {} -g unmet* -t unmet* --stall-after 2s", shared().bootstrap());
+    let _server = Server::start(&config.to_string(), &flags)?;
+    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("is not told that unmet is paging"));
     Ok(())
 }

@@ -135,7 +135,9 @@ fn pager(receiver: &Webhook) -> String {
 fn a_receiver_whose_url_is_changed_is_told_what_is_firing() -> Result<()> {
     let (old, new) = (Webhook::start(None)?, Webhook::start(None)?);
     let (_, server) = paged("new-url", &old)?;
-    server.reload(&pager(&new))?;
+    // A new public URL takes a restart, and must not hold up the rest.
+    let notify = json!([{ "name": "pager", "webhook": new.url() }]);
+    server.reload(&json!({ "notify": notify, "public_url": "https://kvouch.example.com" }).to_string())?;
     assert_eq!(new.wait_for(1, true)?[0].body["id"], old.posts(true)[0].body["id"]);
     Ok(())
 }
