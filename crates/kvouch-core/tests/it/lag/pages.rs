@@ -140,6 +140,18 @@ fn a_backlog_that_a_new_member_clears_in_one_step_is_unverified_without_the_coor
 }
 
 #[test]
+fn a_large_backlog_that_the_same_member_passes_in_one_step_is_unverified_and_then_unknown() {
+    let mut watch = MonitorRun::new(within("2m"));
+    for second in (0..=200).step_by(10) {
+        let end = if second <= 20 { second } else { 5000 };
+        watch.observe(&sample(second, (second.min(20), end), second.min(20), Some(0)));
+    }
+    let verdicts = [210, 220, 230].map(|second| watch.observe(&sample(second, (5000, 5000), 0, Some(0))).verdict);
+    assert_eq!(watch.alerts.last().unwrap().state, AlertState::Resolved(Resolution::Unverified));
+    assert_eq!(verdicts, [Verdict::Unknown; 3]);
+}
+
+#[test]
 fn a_group_that_is_deleted_and_returns_at_the_end_of_the_log_pages() {
     let mut watch = MonitorRun::new(within("1h"));
     watch.observe(&sample(0, (100, 100), 0, Some(0)));

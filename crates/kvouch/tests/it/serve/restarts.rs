@@ -1,7 +1,7 @@
 //! What a server makes of a restart with another cluster name, store or address.
 
 use anyhow::Result;
-use kvouch_testbed::{Port, Signal, Webhook, wait_until};
+use kvouch_testbed::{Port, Scratch, Signal, Webhook, wait_until};
 use serde_json::json;
 
 use super::alertmanager::Alertmanager;
@@ -75,5 +75,24 @@ fn a_flag_that_would_loosen_an_sla_of_the_config_is_refused() -> Result<()> {
         let mut server = Server::prepare(config, &format!("-b {} {flag}", shared().bootstrap()), Vec::new())?;
         assert!(server.launch().is_err() && server.log().contains("would replace a stricter value"), "{flag}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_standby_that_replaces_a_server_whose_config_has_changed_pages_about_its_own() -> Result<()> {
+    let (scene, scratch, receiver) = (Scene::backlog("stale-standby", 5, 5)?, Scratch::new()?, Webhook::start(None)?);
+    let config =
+        |within: &str| json!({ "slas": [{ "within": within }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let store = scratch.path().join("kvouch.db");
+    let flags =
+        format!("-b {} -g {} --poll-interval 200ms --store {}", shared().bootstrap(), scene.name, store.display());
+    let standby = Server::start(&config("1h"), &flags)?;
+    let mut newcomer = Server::start(&config("1h"), &flags)?;
+    wait_until("the first stands by", || Ok(standby.log().contains("stands by until")))?;
+    newcomer.reload(&config("5m"))?;
+    newcomer.sweeps(1)?;
+    assert_eq!(newcomer.end(Signal::TERM)?, Some(HOLDS));
+    let page = receiver.wait_for_alert(&[("alert", "configs_differ"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("this standby has replaced a server with other settings"));
     Ok(())
 }
