@@ -61,6 +61,12 @@ fn letters(text: &str) -> Vec<char> {
     text.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
 impl From<Pattern> for String {
     fn from(pattern: Pattern) -> Self {
         pattern.text

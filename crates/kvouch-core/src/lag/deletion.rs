@@ -45,3 +45,10 @@ impl FormerUse {
         Some(AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason.into(), &[]))
     }
 }
+
+/// For a group that has not come back to a topic that was created again at `since`.
+pub(super) fn not_returned(alerter: &Alerter<'_>, since: Timestamp) -> Option<AlertDetails> {
+    let reason = "the topic was deleted and created again, and the group has not come back to it";
+    let is_due = alerter.has_deadline && alerter.now.seconds_since(since) >= alerter.patience_seconds;
+    is_due.then(|| AlertDetails::new(Severity::Page, reason.into(), &[]))
+}

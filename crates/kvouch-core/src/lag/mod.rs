@@ -17,6 +17,7 @@ mod deletion;
 mod explain;
 mod first_commit;
 mod forecast;
+mod former_slas;
 mod group;
 mod hidden;
 mod job_cycle;
@@ -42,6 +43,7 @@ mod unmatched;
 
 pub use arrivals::{AgeSource, Arrivals, Mark};
 pub use deadlines::{Due, RecordDeadlines};
+pub use former_slas::KnownSlas;
 pub use monitor::Monitor;
 pub use policy::{CountFrom, Policies, Policy, Rule};
 pub use report::{Cause, Eta, Findings, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};

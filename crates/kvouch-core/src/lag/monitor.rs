@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::alerting::{Alerter, Rebalances};
-use super::deletion::FormerUse;
+use super::deletion::{self, FormerUse};
 use super::first_commit::UncommittedTopics;
 use super::group::{GroupTopic, PartitionResult, judge_group};
 use super::job_cycle::{Activity, JobCycle};
@@ -236,6 +236,15 @@ impl Monitor {
         pairs.map(|(id, topic)| (id.clone(), topic.clone())).collect()
     }
 
+    /// Notes which topics are back under a new id, of those on which a group's commits have gone. No sample has them.
+    pub fn observe_topic_ids<'a>(&mut self, now: Timestamp, id_of: impl Fn(&str) -> Option<&'a TopicId>) {
+        let histories = self.groups.values_mut().flat_map(|group| &mut group.topics);
+        for history in histories.filter(|one| !one.former_ends.is_empty() && one.topic_id.is_some()) {
+            let is_recreated = id_of(&history.topic).is_some_and(|id| Some(id) != history.topic_id.as_ref());
+            history.recreated_at = is_recreated.then(|| history.recreated_at.unwrap_or(now));
+        }
+    }
+
     /// The search to make for a group, if its members are not those of the last sample, or may have come and gone since.
     pub fn reset_search<'a>(
         &self,
@@ -339,6 +348,7 @@ impl<'a> Evaluation<'a> {
             let sign = if self.is_restored { LossSign::Unwatched } else { LossSign::default() };
             let vanished = |range| DetectedLoss { sign, ..DetectedLoss::sure(AlertKind::CommitsVanished, range) };
             let (ends, topic_id) = (history.last_ends(self.sample.at), history.topic_id.clone());
+            let recreated_at = history.recreated_at.filter(|_| gone && watched);
             let (former_use, is_restored) = (FormerUse::of(history, self.sample.at), self.is_restored);
             let waited: Vec<DetectedLoss> =
                 history.start_over().into_iter().filter(|_| watched).map(vanished).collect();
@@ -351,6 +361,11 @@ impl<'a> Evaluation<'a> {
             alerter.losses(&mut history.alerts, &waited, false);
             let unseen = former_use.filter(|_| watched && waited.is_empty());
             if let Some(details) = unseen.and_then(|former_use| former_use.alert(&alerter, gone, is_named)) {
+                alerter.announce(&mut history.alerts, AlertKind::CommitsVanished, details);
+            }
+            history.recreated_at = recreated_at;
+            if let Some(details) = recreated_at.and_then(|since| deletion::not_returned(&alerter, since)) {
+                history.former_ends = Vec::new();
                 alerter.announce(&mut history.alerts, AlertKind::CommitsVanished, details);
             }
             if gone {

@@ -36,6 +36,9 @@ pub(super) struct TopicHistory {
     /// For a group that has been deleted: where each partition's log ended at its last sample, and when that was.
     #[serde(skip)]
     pub former_ends: Vec<(i32, Offset, Timestamp)>,
+    /// When the topic of those commits was first seen created again.
+    #[serde(skip)]
+    pub recreated_at: Option<Timestamp>,
     /// Whether we have seen a member subscribe, and have not told yet that records wait without a subscriber.
     #[serde(skip)]
     pub was_subscribed: bool,
@@ -53,6 +56,11 @@ impl TopicHistory {
         self.partitions.iter().any(|one| one.seen.is_some_and(|seen| seen.commit.is_some()))
     }
 
+    /// Whether what waits is left on purpose, or has been told of.
+    fn is_given_up(&self) -> bool {
+        self.unsubscribed && !self.was_subscribed
+    }
+
     /// Forgets all but the alerts, and returns the offsets that were waiting.
     pub fn start_over(&mut self) -> Vec<OffsetRange> {
         // A member that leaves without ever having committed has lost nothing, unless its backlog is paging.
@@ -62,7 +70,7 @@ impl TopicHistory {
                 history.seen.filter(|seen| seen.waiting > 0 && history.has_sure_work(seen.end)).filter(|_| counts)?;
             OffsetRange::until(history.partition, seen.position, seen.end)
         };
-        let ranges = if self.unsubscribed { Vec::new() } else { self.partitions.iter().filter_map(waited).collect() };
+        let ranges = if self.is_given_up() { Vec::new() } else { self.partitions.iter().filter_map(waited).collect() };
         *self = Self { alerts: std::mem::take(&mut self.alerts), ..Self::new(self.topic.clone()) };
         ranges
     }
@@ -70,7 +78,7 @@ impl TopicHistory {
     /// What to remember of a group that has no commits any more. One that leaves a backlog has its ticket already.
     pub fn last_ends(&self, now: Timestamp) -> Vec<(i32, Offset, Timestamp)> {
         let has_backlog = self.partitions.iter().filter_map(|one| one.seen).any(|seen| seen.waiting > 1);
-        let last = self.partitions.iter().filter(|_| !self.unsubscribed && !has_backlog).filter_map(|one| {
+        let last = self.partitions.iter().filter(|_| !self.is_given_up() && !has_backlog).filter_map(|one| {
             one.seen.filter(|seen| seen.commit.is_some()).map(|seen| (one.partition, seen.end, seen.at))
         });
         let all = self.former_ends.iter().copied().chain(last);

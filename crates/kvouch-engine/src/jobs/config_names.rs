@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::alert::{Alert, Severity};
-use kvouch_core::lag::{Policies, Policy, Rule, Status, TopicReport, Unmatched, unmatched_route};
+use kvouch_core::lag::{KnownSlas, Policies, Policy, Rule, Status, TopicReport, Unmatched, unmatched_route};
 use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::replicas::LogReport;
 use kvouch_core::{Timestamp, words};
@@ -34,6 +34,7 @@ struct Estate<'a> {
 
 #[derive(Default)]
 pub(super) struct ConfigNames {
+    pub slas: KnownSlas,
     /// How many SLAs matched nothing in the last sweep.
     unmatched_slas: usize,
     /// Whether the change that left an SLA unmatched has ended a page.
@@ -57,6 +58,7 @@ impl ConfigNames {
         in_slas.iter_mut().for_each(|one| one.is_urgent |= self.has_ended_page);
 
         let mut found = [in_slas, excluded_by_a_glob(swept.policies), stranded(context)].concat();
+        found.extend(self.slas.observe(swept.policies, swept.lag, swept.at));
         let others = context.cache.clusters().into_iter().filter(|(name, _)| **name != *swept.cluster);
         let others: Option<Vec<_>> =
             others.map(|(_, one)| one.filter(|one| one.sweeps > 0 && one.outage.is_none())).collect();
@@ -137,7 +139,7 @@ fn stranded(context: &Context) -> Vec<Unmatched> {
     let absent = context.outbox.stats().into_iter().filter(|one| configured.iter().all(|own| own.name != one.receiver));
     let tell = |DeliveryStats { receiver, .. }| Unmatched {
         message: format!(
-            "alerts have never reached {receiver}, which the config lacks: give a receiver that name to have them sent"
+            "some alerts have not reached {receiver}, which the config lacks: give a receiver that name to have them sent"
         ),
         is_urgent: false,
     };

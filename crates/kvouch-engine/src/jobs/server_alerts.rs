@@ -128,9 +128,12 @@ impl ServerAlerts {
     pub fn observe_names(&mut self, now: Timestamp, mut unmatched: Option<Vec<Unmatched>>) -> Vec<Alert> {
         unmatched.iter_mut().for_each(|all| all.sort_by_key(|one| !one.is_urgent));
         let (subject, kind, mut changed) = (Subject::default(), AlertKind::NameUnmatched, Vec::new());
+        let is_paging = self.alerts.firing(kind).is_some_and(|(_, firing)| firing.severity == Severity::Page);
         let signal = match unmatched.as_deref() {
             None => Signal::Unknown,
             Some([]) => Signal::Good,
+            // The page ends first, and then the ticket fires.
+            Some([first, ..]) if is_paging && !first.is_urgent => Signal::Good,
             Some([first, rest @ ..]) => {
                 let severity = if first.is_urgent { Severity::Page } else { Severity::Ticket };
                 if self.alerts.firing(kind).is_some_and(|(_, firing)| firing.severity < severity) {
@@ -140,7 +143,10 @@ impl ServerAlerts {
                 Signal::bad(severity, format!("{}{more}", first.message))
             }
         };
-        let ending = || (Resolution::Recovered, "no name in the config seems mistyped any more".into());
+        let ending = || match unmatched.iter().flatten().next() {
+            Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {}", rest.message)),
+            None => (Resolution::Recovered, "no page seems to be lost to a slip in the config now".into()),
+        };
         changed.extend(self.alerts.judge(&subject, kind, now, signal, Gate::open(0.0), ending));
         changed
     }

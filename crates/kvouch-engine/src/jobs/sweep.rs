@@ -31,6 +31,7 @@ const STORE_KEY: &str = "store";
 pub const PLAN_KEY_PREFIX: &str = "store:plan:";
 /// Has a checkpoint only while the server has a receiver.
 pub const NOTIFIES_KEY: &str = "store:notifies";
+const SLAS_KEY: &str = "store:slas";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
 pub trait Observer: Send {
@@ -200,15 +201,21 @@ impl Job for SweepJob {
         Duration::from_secs_f64(seconds)
     }
 
+    fn watches(&self, Subject { group_id, topic }: &Subject) -> bool {
+        group_id.as_ref().is_none_or(|group| self.policies.groups.matches(group))
+            && topic.as_ref().is_none_or(|topic| self.policies.topics.matches(topic))
+    }
+
     fn retire(&mut self) {
         self.own_alerts = ServerAlerts::default();
     }
 
     fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
-        if key == STORE_KEY {
-            self.own_alerts.alerts = checkpoint::read(bytes)?;
-        } else if key == CLUSTER_ID_KEY {
-            self.own_alerts.cluster = checkpoint::read(bytes)?;
+        match key {
+            STORE_KEY => self.own_alerts.alerts = checkpoint::read(bytes)?,
+            CLUSTER_ID_KEY => self.own_alerts.cluster = checkpoint::read(bytes)?,
+            SLAS_KEY => self.names.slas = checkpoint::read(bytes)?,
+            _ => {}
         }
         self.lag.restore(key, bytes).and(self.replicas.restore(key, bytes))
     }
@@ -217,6 +224,7 @@ impl Job for SweepJob {
         match key {
             STORE_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
             CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster)),
+            SLAS_KEY => Some(checkpoint::to_bytes(&self.names.slas)),
             _ if self.setup_keys.iter().any(|own| own == key) => Some(checkpoint::to_bytes(&true)),
             _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
         }
@@ -234,7 +242,7 @@ impl Job for SweepJob {
         self.lag
             .checkpoint_keys()
             .chain(self.replicas.checkpoint_keys())
-            .chain([STORE_KEY, CLUSTER_ID_KEY].map(String::from))
+            .chain([STORE_KEY, CLUSTER_ID_KEY, SLAS_KEY].map(String::from))
             .chain(self.setup_keys.clone())
             .collect()
     }

@@ -67,6 +67,7 @@ impl GroupReader {
                 };
             }
         };
+        monitor.observe_topic_ids(at, |name| sweep.topology.topic(name)?.id.as_ref());
         let has_deadline = options.policies.all().any(|policy| policy.has_deadline());
         if !options.limits.tiered && (has_deadline || !options.metadata_only) {
             cluster.find_local_starts(&mut sweep).await;

@@ -36,17 +36,25 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
     notifications.iter().map(posted).collect()
 }
 
+pub(crate) struct HeldAlert {
+    pub alert: Alert,
+    /// By Alertmanager's clock.
+    pub updated_at: Timestamp,
+}
+
 /// Reads back what [`message`] has posted, from Alertmanager's list of the alerts that fire.
-pub(super) fn alerts_from(page_url: &str, listed: &str) -> Vec<Alert> {
+pub(super) fn held_alerts(listed: &str) -> Vec<HeldAlert> {
     let read = |one: &Value| {
-        one["generatorURL"].as_str()?.strip_prefix(page_url)?.strip_prefix('#')?;
+        // An alert of another program may have one of our names, but hardly this annotation too.
+        one["annotations"].get("id")?;
         let label = |name: &str| one["labels"][name].as_str();
         let kind = AlertKind::ALL.into_iter().find(|kind| label("alertname") == Some(kind.name()))?;
         let severity = Severity::ALL.into_iter().find(|severity| label("severity") == Some(severity.name()))?;
         let subject = Subject { group_id: label("group").map(Into::into), topic: label("topic").map(Into::into) };
         let since = one["startsAt"].as_str()?.parse().ok()?;
         let details = AlertDetails::new(severity, one["annotations"]["description"].as_str()?.into(), &[]).into();
-        Some(Alert { kind, subject, state: AlertState::Firing, at: since, since, details })
+        let alert = Alert { kind, subject, state: AlertState::Firing, at: since, since, details };
+        Some(HeldAlert { alert, updated_at: one["updatedAt"].as_str()?.parse().ok()? })
     };
     serde_json::from_str::<Vec<Value>>(listed).unwrap_or_default().iter().filter_map(read).collect()
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use kvouch_core::alert::Alert;
 use kvouch_core::{Text, Timestamp};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::alertmanager::HeldAlert;
 use super::notification::Notification;
 use super::route::Route;
 use super::transport::{DeliveryError, HttpTransport, SetupError, Transport};
@@ -82,13 +82,13 @@ impl Receiver {
         Destination { name: self.name.clone(), fingerprint: self.fingerprint }
     }
 
-    /// The alerts about a cluster that the server at `page_url` has left firing there. Only Alertmanager can tell.
-    pub(crate) async fn held_alerts(&self, cluster: &str, page_url: &str) -> Vec<Alert> {
+    /// The alerts about a cluster that fire there. Only Alertmanager can tell.
+    pub(crate) async fn held_alerts(&self, cluster: &str) -> Vec<HeldAlert> {
         if self.kind != Kind::Alertmanager {
             return Vec::new();
         }
         let body = self.transport.get(("filter", format!("cluster={cluster:?}"))).await;
-        alertmanager::alerts_from(page_url, &body.unwrap_or_default())
+        alertmanager::held_alerts(&body.unwrap_or_default())
     }
 
     /// Makes one attempt to send these as one message. A webhook's message has exactly one.

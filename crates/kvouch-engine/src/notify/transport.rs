@@ -8,8 +8,6 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AF
 use reqwest::{Client, StatusCode, Url};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// A job's first tick waits for the answer.
-const GET_TIMEOUT: Duration = Duration::from_secs(2);
 /// A receiver may ask for more, but a page can't wait for that.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
@@ -91,7 +89,7 @@ impl Transport for HttpTransport {
     fn get(&self, (name, value): (&'static str, String)) -> BoxFuture<'_, Option<String>> {
         let mut url = self.url.clone();
         url.query_pairs_mut().append_pair(name, &value);
-        Box::pin(async move { self.client.get(url).timeout(GET_TIMEOUT).send().await.ok()?.text().await.ok() })
+        Box::pin(async move { self.client.get(url).send().await.ok()?.text().await.ok() })
     }
 }
 

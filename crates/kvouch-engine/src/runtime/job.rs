@@ -37,6 +37,15 @@ pub trait Job: Sized + Send + Sync + 'static {
     /// Whether this kind of job raises this kind of alert.
     fn raises(kind: AlertKind) -> bool;
 
+    fn is_own(id: &JobId, cluster: &str, alert: &Alert) -> bool {
+        Self::raises(alert.kind) && Self::id(cluster.into(), alert.subject.topic.clone().unwrap_or_default()) == *id
+    }
+
+    /// Whether the last tick would have seen a fault of this subject.
+    fn watches(&self, _subject: &Subject) -> bool {
+        true
+    }
+
     fn new(id: &JobId, now: Timestamp) -> Self;
     fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError>;
     /// None where the job has nothing under this key.

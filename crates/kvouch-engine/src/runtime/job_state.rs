@@ -13,11 +13,12 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::abandoned;
 use super::cache::JobId;
 use super::context::Context;
 use super::grants::Grants;
 use super::job::{Job, Tick};
-use super::open_alerts::{Change, OpenAlerts, identity};
+use super::open_alerts::{Change, OpenAlert, OpenAlerts, identity};
 use super::restore::{Stored, load};
 use super::snapshot::Snapshot;
 use super::spool::Spool;
@@ -42,9 +43,10 @@ pub(super) struct JobState<J> {
     pub saved: HashMap<String, u64>,
     saved_at: Timestamp,
     spool: OwnedMutexGuard<Spool>,
-    /// Dropping these sets ends the loading and the writing.
+    /// Dropping these sets ends their tasks.
     pub loading: JoinSet<Result<Stored, StoreError>>,
     pub writing: JoinSet<()>,
+    abandoned: JoinSet<Vec<OpenAlert>>,
 }
 
 impl<J: Job> JobState<J> {
@@ -62,6 +64,7 @@ impl<J: Job> JobState<J> {
             saved_at: now,
             spool,
             writing: JoinSet::new(),
+            abandoned: JoinSet::new(),
             id,
             context,
             clock,
@@ -77,6 +80,10 @@ impl<J: Job> JobState<J> {
         settings: Option<&J::Settings>,
     ) -> Vec<Notification> {
         let (id, now) = (&self.id, self.clock.now());
+        let resend = self.context.may_store_be_stale();
+        if resend || checkpoints.is_empty() {
+            self.abandoned.spawn(abandoned::find::<J>(id.clone(), self.context.clone()));
+        }
         let alerted = self.open.firing().filter(|_| J::KEEPS_NEWER_ALERTS);
         let alerted: HashSet<String> = alerted.map(|alert| J::key_of(id, &alert.subject, Some(alert.kind))).collect();
         for one in checkpoints.into_iter().filter(|one| !alerted.contains(&one.key)) {
@@ -98,7 +105,6 @@ impl<J: Job> JobState<J> {
             }
             self.saved.extend((!is_renamed).then(|| (one.key, xxh3_64(&one.state))));
         }
-        let resend = self.context.may_store_be_stale();
         open_alerts.into_iter().for_each(|open| self.open.restore_stored(open, resend));
         let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier));
         // The store may not have heard that a page was delivered. It must not go out again after its end has.
@@ -174,6 +180,10 @@ impl<J: Job> JobState<J> {
         // Each key has its own moment in the cycle, so that no tick serializes all of a large job's state.
         let cycle =
             move |key: &str, at: Timestamp| (at.millis().unsigned_abs() + xxh3_64(key.as_bytes()) % every) / every;
+        if let Some(Ok(mut abandoned)) = self.abandoned.try_join_next() {
+            abandoned.retain(|open| self.job.watches(&open.alert.subject));
+            self.open.restore_abandoned(abandoned);
+        }
         self.open.note_tick(is_complete, poll_interval, |subject| self.job.detection_time(Some(subject)));
         let changes = blocking(|| self.open.update(changed, &alerts, &self.context.outbox, at));
         self.writer.check_store();

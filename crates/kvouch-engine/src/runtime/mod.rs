@@ -1,5 +1,6 @@
 //! Runs a server's jobs for months: their timing, their checkpoints and alerts, and their division among instances.
 
+mod abandoned;
 mod cache;
 mod cluster_ids;
 mod context;

@@ -56,7 +56,7 @@ pub(super) fn identity(alert: &Alert) -> Identity {
     (alert.subject.clone(), alert.kind, alert.since)
 }
 
-pub(super) fn fault(alert: &Alert) -> (&Subject, AlertKind) {
+fn fault(alert: &Alert) -> (&Subject, AlertKind) {
     (&alert.subject, alert.kind)
 }
 
@@ -99,6 +99,13 @@ impl OpenAlerts {
     pub fn restore_stored(&mut self, open: OpenAlert, resend: bool) {
         self.to_resend.extend((resend && !open.alert.kind.is_event()).then(|| identity(&open.alert)));
         self.restore(open);
+    }
+
+    /// Takes up alerts that only a receiver knows. Each is an orphan, and so ends unless the job finds its fault.
+    pub fn restore_abandoned(&mut self, mut abandoned: Vec<OpenAlert>) {
+        let known: HashSet<_> = self.firing().map(fault).collect();
+        abandoned.retain(|open| !known.contains(&fault(&open.alert)));
+        abandoned.into_iter().for_each(|open| self.restore(open));
     }
 
     /// For the alerts of a cluster's former name. They end under that name, and fire under this one if they last.

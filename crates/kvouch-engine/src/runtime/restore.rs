@@ -2,9 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
-use futures_util::future::join_all;
-use kvouch_core::alert::Alert;
 use kvouch_core::checkpoint;
 use kvouch_store::{Checkpoint, Epoch, Store, StoreError};
 use tokio::sync::watch;
@@ -14,7 +11,7 @@ use super::cluster_ids::former_name;
 use super::context::Context;
 use super::grants::{Grants, RETRY_IN};
 use super::job::Job;
-use super::open_alerts::{OpenAlert, fault, identity};
+use super::open_alerts::OpenAlert;
 use super::writer::{Writer, open_alert_prefix};
 use crate::json::stored_alert;
 use crate::notify::{Destination, Notification};
@@ -69,16 +66,8 @@ async fn read<J: Job>(id: &JobId, context: &Context, epoch: Epoch) -> Result<Sto
         let (found, known) = (newer.version.into(), checkpoint::VERSION as usize);
         return Err(StoreError::TooNew { store: "a checkpoint".into(), found, known });
     }
-    let mut open_alerts: Vec<OpenAlert> =
-        open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).collect();
+    let open_alerts = open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).collect();
     let waiting = waiting::<J>(id, store).await?;
-    if is_new || context.may_store_be_stale() {
-        let known = open_alerts.iter().map(|open| &open.alert).chain(waiting.iter().map(|(_, one)| &one.alert));
-        let known: HashSet<_> = known.map(fault).collect();
-        let mut forgotten = held_by_receivers::<J>(id, context).await;
-        forgotten.retain(|open| !known.contains(&fault(&open.alert)));
-        open_alerts.extend(forgotten);
-    }
     Ok(Stored { epoch, is_renamed: is_new && !checkpoints.is_empty(), checkpoints, open_alerts, waiting })
 }
 
@@ -92,24 +81,6 @@ async fn checkpoints_under<J: Job>(cluster: &str, id: &JobId, store: &Store) -> 
     Ok(checkpoints)
 }
 
-fn is_own<J: Job>(id: &JobId, cluster: &str, alert: &Alert) -> bool {
-    J::raises(alert.kind) && J::id(cluster.into(), alert.subject.topic.clone().unwrap_or_default()) == *id
-}
-
-/// An alert that is left open in Alertmanager would swallow the next page about the same fault.
-async fn held_by_receivers<J: Job>(id: &JobId, context: &Context) -> Vec<OpenAlert> {
-    let receivers = context.outbox.receivers();
-    let held = join_all(receivers.iter().map(|one| one.held_alerts(id.cluster(), &context.options.page_url))).await;
-    let mut open = HashMap::<_, OpenAlert>::default();
-    for (receiver, alerts) in receivers.iter().zip(held) {
-        for alert in alerts.into_iter().filter(|alert| is_own::<J>(id, id.cluster(), alert)) {
-            let entry = open.entry(identity(&alert)).or_insert(OpenAlert { alert, told: Vec::new() });
-            entry.told.push(receiver.destination());
-        }
-    }
-    open.into_values().collect()
-}
-
 async fn waiting<J: Job>(id: &JobId, store: &Store) -> Result<Vec<(Destination, Arc<Notification>)>, StoreError> {
     let (mut waiting, mut after) = (Vec::new(), Some(0));
     while let Some(position) = after {
@@ -120,7 +91,7 @@ async fn waiting<J: Job>(id: &JobId, store: &Store) -> Result<Vec<(Destination, 
                 tracing::warn!(id = row.id, "a stored notification is damaged");
                 continue;
             };
-            if is_own::<J>(id, &cluster, &alert) {
+            if J::is_own(id, &cluster, &alert) {
                 waiting.push((
                     Destination { name: row.receiver, fingerprint: row.fingerprint },
                     Arc::new(Notification { key: row.id, cluster, alert, is_stored: true.into() }),

@@ -95,7 +95,7 @@ impl ServeArgs {
                     return Err(Failure::bad_input("the new config has no SLA: if that is meant, restart the server"));
                 }
                 (notifies, has_sla) = (!setup.plan.receivers.is_empty(), setup.has_sla);
-                setup.greeting.warn();
+                setup.greeting.log_settings();
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
                 Ok(())

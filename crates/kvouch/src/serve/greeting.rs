@@ -52,11 +52,11 @@ impl Greeting {
 
     pub fn log(&self, page_url: &str) {
         tracing::info!("the web page is at {page_url}");
-        self.watches.iter().for_each(|line| tracing::info!("{line}"));
-        self.warn();
+        self.log_settings();
     }
 
-    pub fn warn(&self) {
+    pub fn log_settings(&self) {
+        self.watches.iter().for_each(|line| tracing::info!("{line}"));
         self.lacks.iter().for_each(|line| tracing::warn!("{line}"));
     }
 }

@@ -293,3 +293,17 @@ fn a_route_whose_groups_read_none_of_its_topics_pages_once_one_of_them_does() ->
     assert!(page["reason"].to_string().contains("is not told that unmet is paging"));
     Ok(())
 }
+
+#[test]
+fn a_group_that_does_not_come_back_to_a_topic_that_is_created_again_pages() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("made-again", 5, 5)?, Webhook::start(None)?);
+    let config = json!({ "notify": [{ "webhook": receiver.url(), "severity": "page" }] });
+    let flags = format!("-b {} -g made-aga* -t made-aga* --sla 1h --stall-after 2s", shared().bootstrap());
+    let server = Server::start(&config.to_string(), &flags)?;
+    scene.kafka.delete_topic(scene.name)?;
+    server.until("lag", &[], |lag| lag["status"] != "caught_up")?;
+    Scene::new(scene.name, 1)?.produce(5)?;
+    let page = receiver.wait_for_alert(&[("alert", "commits_vanished"), ("state", "firing")])?;
+    assert!(page["reason"].to_string().contains("has not come back to it"), "{page}");
+    Ok(())
+}

@@ -1,8 +1,10 @@
 //! What a server makes of a restart with another cluster name, store or address.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use kvouch_testbed::{Port, Scratch, Signal, Webhook, wait_until};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::alertmanager::Alertmanager;
 use super::server::Server;
@@ -39,21 +41,45 @@ fn a_renamed_cluster_keeps_its_history_and_pages_only_for_what_is_still_wrong() 
 }
 
 #[test]
-fn a_server_on_a_new_store_ends_the_page_that_it_has_left_in_alertmanager() -> Result<()> {
-    let (mended, _stuck) = (Scene::backlog("new-store-mended", 5, 1)?, Scene::backlog("new-store-stuck", 5, 1)?);
+fn a_server_on_a_new_store_ends_the_pages_that_it_has_left_in_alertmanager_and_no_others() -> Result<()> {
+    let names = ["new-store-mended", "new-store-others", "new-store-stuck", "new-store-unwatched"];
+    let scenes = names.map(|name| Scene::backlog(name, 5, 1)).into_iter().collect::<Result<Vec<_>>>()?;
     let alertmanager = Alertmanager::start()?;
     let paging = || {
-        let groups = alertmanager.active()?.into_iter().map(|alert| alert["labels"]["group"].clone());
-        anyhow::Ok(Vec::from_iter(groups))
+        let pages =
+            alertmanager.active()?.into_iter().filter(|alert| alert["labels"]["alertname"] == "backlog_at_risk");
+        anyhow::Ok(BTreeSet::from_iter(pages.filter_map(|alert| alert["labels"]["group"].as_str().map(String::from))))
     };
-    let flags = format!("-b {} -g new-store-* -t new-store-* --sla 1h --stall-after 2s", shared().bootstrap());
-    let mut server = Server::start(&json!({ "notify": [{ "alertmanager": alertmanager.url() }] }).to_string(), &flags)?;
-    wait_until("both groups page", || Ok(paging()?.len() == 2))?;
+    let start = |others_sla: &str, flags: &str| {
+        let slas = json!([{ "group": names[1], "within": others_sla, "stall_after": others_sla }, { "within": "1h", "stall_after": "2s" }]);
+        let config = json!({ "slas": slas, "notify": [{ "alertmanager": alertmanager.url() }] });
+        Server::start(&config.to_string(), &format!("-b {} -t new-store-* {flags}", shared().bootstrap()))
+    };
+    let (mut first, _stricter) = (start("1h", "-g new-store-*")?, start("2s", "-g new-store-others")?);
+    wait_until("all groups page", || Ok(paging()?.len() == 4))?;
+    assert_eq!(first.end(Signal::TERM)?, Some(HOLDS));
+    scenes[0].commit(&[(0, 5)])?;
+    let second = start("1h", "-g new-store-* --exclude-group new-store-unwatched")?;
+    wait_until("the mended group's page has ended", || Ok(!paging()?.contains(names[0])))?;
+    second.sweeps(1)?;
+    assert_eq!(Vec::from_iter(paging()?), names[1..]);
+    Ok(())
+}
+
+#[test]
+fn a_backlog_whose_sla_was_lost_in_a_restart_pages_until_that_is_said_to_be_meant() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("lost-sla", 5, 5)?, Webhook::start(None)?);
+    let config = |slas: Value| json!({ "slas": slas, "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let flags = format!("-b {} -g lost-sla", shared().bootstrap());
+    let mut server = Server::start(&config(json!([{ "within": "4s" }])), &flags)?;
     assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
-    std::fs::remove_file(server.scratch.path().join("kvouch.db"))?;
-    mended.commit(&[(0, 5)])?;
+    server.write_config(&config(json!([])))?;
     server.launch()?;
-    wait_until("only the stuck group pages", || Ok(paging()? == ["new-store-stuck"]))
+    scene.produce(5)?;
+    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("under its SLA of 4 s, which has left the config"), "{page}");
+    server.reload(&config(json!([{ "within": "none" }])))?;
+    receiver.wait_for_alert(&[("alert", "name_unmatched"), ("outcome", "recovered")]).map(drop)
 }
 
 #[test]
