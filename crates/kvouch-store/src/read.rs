@@ -109,13 +109,13 @@ impl Store {
         .await
     }
 
-    /// Each receiver for which one of these notifications was stored, with the notification's id.
-    pub async fn recipients(&self, ids: Vec<String>) -> Result<Vec<(String, Text)>, StoreError> {
+    /// Each receiver for which one of these notifications was stored: the notification's id, and the receiver's name and fingerprint.
+    pub async fn recipients(&self, ids: Vec<String>) -> Result<Vec<(String, Text, u64)>, StoreError> {
         let asking = Statement::each(
-            "SELECT id, receiver FROM kvouch_outbox WHERE id = $1",
+            "SELECT id, receiver, fingerprint FROM kvouch_outbox WHERE id = $1",
             ids.into_iter().map(|id| vec![Value::Text(id)]),
         );
-        self.select(asking, |row| Some((row[0].take_text()?, row[1].take_text()?.into()))).await
+        self.select(asking, |row| Some((row[0].take_text()?, row[1].take_text()?.into(), row[2].int()? as u64))).await
     }
 
     /// A question that can only have an empty answer would tell an auditor that nothing happened.

@@ -3,10 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Policies, Policy, Rule, TopicReport, Unmatched};
+use super::{Policies, Policy, Rule, Status, TopicReport, Unmatched};
+use crate::Timestamp;
 use crate::alert::Severity;
 use crate::pattern::Pattern;
-use crate::{Timestamp, words};
 
 const REMEMBERED_SECONDS: f64 = 7.0 * 86_400.0;
 
@@ -14,7 +14,8 @@ const REMEMBERED_SECONDS: f64 = 7.0 * 86_400.0;
 struct KnownSla {
     group: Option<Pattern>,
     topic: Option<Pattern>,
-    within_seconds: f64,
+    within_seconds: Option<f64>,
+    stall_after_seconds: Option<f64>,
     last_in_force: Timestamp,
 }
 
@@ -26,8 +27,11 @@ impl KnownSlas {
     /// Returns a backlog that has no deadline now, and would be at risk under the SLA that it had.
     pub fn observe(&mut self, policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Option<Unmatched> {
         let known = |group: &Option<Pattern>, topic: &Option<Pattern>, policy: &Policy| {
-            let within_seconds = policy.within.as_ref()?.after(now).seconds_since(now);
-            Some(KnownSla { group: group.clone(), topic: topic.clone(), within_seconds, last_in_force: now })
+            let within_seconds = policy.within.as_ref().map(|within| within.after(now).seconds_since(now));
+            let stall_after_seconds = policy.stall_after.map(|after| after.as_secs_f64());
+            let (group, topic) = (group.clone(), topic.clone());
+            let known = KnownSla { group, topic, within_seconds, stall_after_seconds, last_in_force: now };
+            within_seconds.or(stall_after_seconds).map(|_| known)
         };
         let in_force =
             policies.rules.iter().filter_map(|Rule { group, topic, policy, .. }| known(group, topic, policy));
@@ -47,12 +51,14 @@ impl KnownSlas {
         let former = self.0.iter().find(|one| fits(&one.group, group) && fits(&one.topic, topic))?;
         let policy = policies.policy(group, topic);
         let is_paging = report.alerts.iter().any(|alert| alert.details.severity == Severity::Page);
-        let is_unjudged = !policy.has_deadline() && !policy.is_exempt && !is_paging;
-        (is_unjudged && age > former.within_seconds * policy.safety).then(|| Unmatched {
+        let is_late = former.within_seconds.is_some_and(|within| age > within * policy.safety);
+        let is_stalled = policy.stall_after.is_none()
+            && report.status != Status::Draining
+            && former.stall_after_seconds.is_some_and(|after| age > after);
+        (!policy.has_deadline() && !policy.is_exempt && !is_paging && (is_late || is_stalled)).then(|| Unmatched {
             message: format!(
-                "{group} on {topic} would be at risk under its SLA of {}, which has left the config: put that back, or \
-                 write `within: none`",
-                words::duration(former.within_seconds)
+                "{group} on {topic} would be at risk under an SLA that has left the config: put that back, or write \
+                 `within: none`"
             ),
             is_urgent: true,
         })

@@ -327,6 +327,8 @@ impl Job for SweepJob {
         let swept = Swept { at: lag.at, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
         let unmatched = lag.unmatched_slas.and_then(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
+        let has_new_id =
+            cluster_id.is_some() && self.own_alerts.cluster.as_ref().map(|one| &one.id) != cluster_id.as_ref();
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
@@ -348,7 +350,8 @@ impl Job for SweepJob {
         };
         let is_complete = report.outage.is_none();
         self.policies = options.policies;
-        let due_keys = lag.findings.newly_committed.iter().map(|group| lag::Monitor::key_of(Some(group))).collect();
+        let due_keys = lag.findings.newly_committed.iter().map(|group| lag::Monitor::key_of(Some(group)));
+        let due_keys = due_keys.chain(has_new_id.then(|| CLUSTER_ID_KEY.into())).collect();
         Tick {
             events,
             due_keys,

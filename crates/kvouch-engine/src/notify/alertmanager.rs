@@ -1,5 +1,7 @@
 //! Alerts as Alertmanager's API takes and lists them.
 
+use std::time::Duration;
+
 use kvouch_core::Timestamp;
 use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Severity, Subject};
 use serde_json::{Value, json};
@@ -7,6 +9,8 @@ use serde_json::{Value, json};
 use super::notification::Notification;
 
 pub(super) const PATH: &str = "/api/v2/alerts";
+/// A server that runs repeats its alerts at least each minute, so it has posted each of them within this time.
+pub(crate) const REPEATED_WITHIN: Duration = Duration::from_secs(75);
 /// Alertmanager resolves an alert by itself at its end. If kvouch is down, that must not soon read as "all is well".
 const LIFE_SECONDS: f64 = 86_400.0;
 /// The store can't keep an alert about itself, so that of a replaced instance would never be resolved.
@@ -38,6 +42,8 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
 
 pub(crate) struct HeldAlert {
     pub alert: Alert,
+    /// The id under which it was last posted.
+    pub id: String,
     /// By Alertmanager's clock.
     pub updated_at: Timestamp,
 }
@@ -46,7 +52,7 @@ pub(crate) struct HeldAlert {
 pub(super) fn held_alerts(listed: &str) -> Vec<HeldAlert> {
     let read = |one: &Value| {
         // An alert of another program may have one of our names, but hardly this annotation too.
-        one["annotations"].get("id")?;
+        let id = one["annotations"]["id"].as_str()?.into();
         let label = |name: &str| one["labels"][name].as_str();
         let kind = AlertKind::ALL.into_iter().find(|kind| label("alertname") == Some(kind.name()))?;
         let severity = Severity::ALL.into_iter().find(|severity| label("severity") == Some(severity.name()))?;
@@ -54,7 +60,7 @@ pub(super) fn held_alerts(listed: &str) -> Vec<HeldAlert> {
         let since = one["startsAt"].as_str()?.parse().ok()?;
         let details = AlertDetails::new(severity, one["annotations"]["description"].as_str()?.into(), &[]).into();
         let alert = Alert { kind, subject, state: AlertState::Firing, at: since, since, details };
-        Some(HeldAlert { alert, updated_at: one["updatedAt"].as_str()?.parse().ok()? })
+        Some(HeldAlert { alert, id, updated_at: one["updatedAt"].as_str()?.parse().ok()? })
     };
     serde_json::from_str::<Vec<Value>>(listed).unwrap_or_default().iter().filter_map(read).collect()
 }

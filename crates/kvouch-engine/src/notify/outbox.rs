@@ -1,6 +1,6 @@
 //! Holds a queue and a worker for each receiver, so that one that is down delays no other.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -30,6 +30,8 @@ struct Slots {
     receivers: Vec<Arc<Receiver>>,
     /// A receiver that has left the config keeps its slot and its worker, so that it hears of the end of its alerts.
     by_destination: BTreeMap<Destination, Slot>,
+    /// What has followed a name to another URL. Names such as `webhook-2` shift, so it may be owed elsewhere too.
+    redirected: Vec<(Arc<dyn Origin>, Arc<Notification>)>,
 }
 
 #[derive(Default)]
@@ -45,6 +47,10 @@ struct Slot {
 impl Slot {
     fn is_configured(&self) -> bool {
         self.receiver.is_some() && self.removed_at.is_none()
+    }
+
+    fn holds_back(&self, entry: &Entry) -> bool {
+        self.receiver.as_ref().is_some_and(|receiver| receiver.may_end_anothers(&entry.notification.alert))
     }
 
     fn has(&self, is_wanted: impl Fn(&Entry) -> bool) -> bool {
@@ -76,6 +82,7 @@ impl Slots {
                 slot.shared.queue.lock().push_copy(former.clone(), one.clone(), rank);
             }
         }
+        self.redirected.extend((key.fingerprint != to.fingerprint).then(|| (origin.clone(), one.clone())));
         let slot = self.slot(key);
         if is_firing && slot.receiver.is_none() && !slot.has(Entry::is_firing) {
             tracing::error!(
@@ -166,7 +173,9 @@ impl Outbox {
     /// Takes back a job's notifications, which its next holder finds in the store.
     pub(crate) fn withdraw(&self, origin: &Arc<dyn Origin>) {
         self.active.lock().retain(|one| !Arc::ptr_eq(&one.origin, origin));
-        for slot in self.slots.lock().by_destination.values() {
+        let mut slots = self.slots.lock();
+        slots.redirected.retain(|(from, _)| !Arc::ptr_eq(from, origin));
+        for slot in slots.by_destination.values() {
             slot.shared.queue.lock().remove_all(|entry| Arc::ptr_eq(&entry.origin, origin));
         }
     }
@@ -181,23 +190,25 @@ impl Outbox {
         }
     }
 
-    /// The firing and the stored end of each of a job's alerts that waits, whole, for a receiver that the config lacks.
+    /// The firing and the stored end of each of a job's alerts that has reached none of the URLs it was meant for, since
+    /// the config lacks them.
     pub(crate) fn stranded(&self, origin: &Arc<dyn Origin>) -> Vec<[Arc<Notification>; 2]> {
-        let mut pages = BTreeMap::new();
-        for slot in self.slots.lock().by_destination.values().filter(|slot| !slot.is_configured()) {
+        let mut slots = self.slots.lock();
+        let redirected = slots.redirected.extract_if(.., |(from, _)| Arc::ptr_eq(from, origin));
+        let mut all = Vec::from_iter(redirected.map(|(_, one)| one));
+        for slot in slots.by_destination.values().filter(|slot| !slot.is_configured()) {
             let queue = slot.shared.queue.lock();
-            let own = queue.entries().filter(|entry| Arc::ptr_eq(&entry.origin, origin)).map(|one| &one.notification);
-            // The queue keeps the news about one subject together and in order.
-            for (firing, end) in own.clone().zip(own.skip(1)) {
-                let is_pair = firing.alert.state == AlertState::Firing
-                    && end.alert.state != AlertState::Firing
-                    && firing.alert.id(&firing.cluster) == end.alert.id(&end.cluster);
-                if is_pair && end.is_stored.load(Relaxed) {
-                    pages.insert((firing.alert.since, end.key.clone()), [firing.clone(), end.clone()]);
-                }
-            }
+            all.extend(
+                queue.entries().filter(|one| Arc::ptr_eq(&one.origin, origin)).map(|one| one.notification.clone()),
+            );
         }
-        pages.into_values().collect()
+        let (firings, ends): (Vec<_>, Vec<_>) = all.into_iter().partition(|one| one.alert.state == AlertState::Firing);
+        let firings: HashMap<_, _> = firings.into_iter().map(|one| (one.alert.id(&one.cluster), one)).collect();
+        let pair = |end: Arc<Notification>| {
+            let firing = firings.get(&end.alert.id(&end.cluster)).filter(|_| end.is_stored.load(Relaxed))?;
+            Some(((firing.alert.since, end.key.clone()), [firing.clone(), end]))
+        };
+        BTreeMap::from_iter(ends.into_iter().filter_map(pair)).into_values().collect()
     }
 
     /// Drops the notifications with these keys that wait for receivers which the config lacks.
@@ -210,7 +221,9 @@ impl Outbox {
 
     /// Whether a receiver in the config is still owed something from this job.
     pub(crate) fn has_waiting(&self, origin: &Arc<dyn Origin>) -> bool {
-        let is_owed = |slot: &Slot| slot.is_configured() && slot.has(|entry| Arc::ptr_eq(&entry.origin, origin));
+        let is_owed = |slot: &Slot| {
+            slot.is_configured() && slot.has(|entry| Arc::ptr_eq(&entry.origin, origin) && !slot.holds_back(entry))
+        };
         self.slots.lock().by_destination.values().any(is_owed)
     }
 
@@ -238,6 +251,7 @@ impl Outbox {
             let queue = slot.shared.queue.lock();
             // The ends of alerts are no fault if their receiver has gone for good.
             let owed = queue.entries().filter(|entry| slot.is_configured() || entry.is_firing());
+            let owed = owed.filter(|entry| !slot.holds_back(entry));
             let waiting_since = owed.map(|entry| entry.notification.alert.at).min();
             if slot.is_configured() || waiting_since.is_some() {
                 let sum = all.entry(key.name.clone()).or_insert_with(|| queue.stats.clone());

@@ -103,8 +103,10 @@ impl Queue {
     }
 
     /// The messages to send now, at once. Their entries stay in the queue, so that a cancelled attempt loses nothing.
-    pub fn next(&self, batching: Batching, is_failing: bool) -> Vec<Vec<Entry>> {
-        let mut ready = self.ready.iter().map(|(.., number, subject)| &self.entries[&(*subject, *number)]).peekable();
+    /// An entry that `is_held` waits, unless later news about its subject does.
+    pub fn next(&self, batching: Batching, is_failing: bool, is_held: impl Fn(&Entry) -> bool) -> Vec<Vec<Entry>> {
+        let ready = self.ready.iter().map(|(.., number, subject)| &self.entries[&(*subject, *number)]);
+        let mut ready = ready.filter(|one| !(is_held(one) && self.is_latest(one))).peekable();
         let Some(&first) = ready.peek() else { return Vec::new() };
         match batching {
             Batching::Separate { at_once } => {
@@ -195,7 +197,7 @@ mod tests {
         (0..10_000).for_each(|number| push(&mut queue, &number.to_string(), AlertState::Firing, number));
         push(&mut queue, "9999", AlertState::Resolved(Resolution::Recovered), 0);
         push(&mut queue, "later", AlertState::Firing, 1);
-        let next = |queue: &Queue| queue.next(Batching::Separate { at_once: 1 }, false).concat().pop();
+        let next = |queue: &Queue| queue.next(Batching::Separate { at_once: 1 }, false, |_| false).concat().pop();
         let failing = next(&queue).unwrap();
         queue.note_failure(&failing, false);
         let mut sent = Vec::new();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use kvouch_core::alert::{Alert, AlertState, Resolution};
 use kvouch_core::{Text, Timestamp};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
@@ -29,7 +30,7 @@ pub(super) enum Batching {
     /// One message for all that changed at the same moment, for a person to read, and then a pause.
     Digest { pause: Duration },
     /// So many in a message. The firing alerts are sent again now and then, since the receiver forgets them.
-    List { longest: usize, repeat_every: Duration },
+    List { longest: usize },
 }
 
 impl Kind {
@@ -38,7 +39,7 @@ impl Kind {
             Self::Webhook => Batching::Separate { at_once: 8 },
             // Slack takes one message a second on a webhook.
             Self::Slack => Batching::Digest { pause: Duration::from_secs(1) },
-            Self::Alertmanager => Batching::List { longest: 100, repeat_every: Duration::from_secs(60) },
+            Self::Alertmanager => Batching::List { longest: 100 },
         }
     }
 }
@@ -80,6 +81,13 @@ impl Receiver {
 
     pub(crate) fn destination(&self) -> Destination {
         Destination { name: self.name.clone(), fingerprint: self.fingerprint }
+    }
+
+    /// Alertmanager takes two servers' alerts about one fault for one. A server that merely stops seeing a fault must
+    /// not end the page of one that still does.
+    pub(super) fn may_end_anothers(&self, alert: &Alert) -> bool {
+        let has_vanished = alert.state == AlertState::Resolved(Resolution::Vanished);
+        self.kind == Kind::Alertmanager && has_vanished && alert.subject.topic.is_some() && !alert.kind.is_event()
     }
 
     /// The alerts about a cluster that fire there. Only Alertmanager can tell.

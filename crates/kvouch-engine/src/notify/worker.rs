@@ -1,5 +1,6 @@
 //! Works through one receiver's queue.
 
+use std::collections::{BTreeSet, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -8,8 +9,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use kvouch_core::Text;
 use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -23,8 +24,10 @@ use crate::Clock;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// A receiver that forgets alerts may have been restarted with us, or be about to come back empty.
-const EARLY_REPEAT: Duration = Duration::from_secs(10);
+/// Firing alerts are repeated this often for each thousand of them, and at least after `LONGEST_PAUSE`.
+const REPEAT_EVERY: Duration = Duration::from_secs(10);
+/// In this time, another server that still sees a fault has repeated its alert.
+const VANISHED_END_WAIT: Duration = Duration::from_secs(15);
 /// A URL that has left the config may be gone for good.
 const LONGEST_PAUSE_WHEN_REMOVED: Duration = Duration::from_secs(3600);
 /// A message that the receiver calls malformed must not hold up a later page about the same thing.
@@ -71,26 +74,33 @@ impl OutboxWorker {
 
     async fn work(&mut self) {
         let batching = self.receiver.kind.batching();
-        let (mut pause, mut repeat_at) = (None, Instant::now() + EARLY_REPEAT);
+        let (mut pause, mut repeat_at) = (None, Instant::now() + REPEAT_EVERY);
         loop {
             let mut idle_for = Duration::MAX;
-            if let Batching::List { longest, repeat_every } = batching
+            if let Batching::List { longest } = batching
                 && !self.shared.has_left_config.load(Relaxed)
             {
                 if Instant::now() >= repeat_at {
-                    let is_repeated = self.repeat_firing(longest).await;
-                    repeat_at = Instant::now() + if is_repeated { repeat_every } else { EARLY_REPEAT };
+                    let thousands = self.repeat_firing(longest).await.div_ceil(1000).max(1);
+                    repeat_at = Instant::now() + LONGEST_PAUSE.min(REPEAT_EVERY * thousands);
                 }
                 idle_for = repeat_at.saturating_duration_since(Instant::now());
             }
             // Only what arrives from here on may cut a pause short.
             let shared = self.shared.clone();
             let news = shared.has_news.notified();
-            let messages = {
-                let _whole = shared.filling.lock();
-                shared.queue.lock().next(batching, pause.is_some())
+            let held_since = self.clock.now().plus(-VANISHED_END_WAIT.as_secs_f64());
+            let is_held = |Entry { notification, .. }: &Entry| {
+                notification.alert.at > held_since && self.receiver.may_end_anothers(&notification.alert)
             };
-            if messages.is_empty() {
+            let (messages, has_waiting) = {
+                let (_whole, queue) = (shared.filling.lock(), shared.queue.lock());
+                (queue.next(batching, pause.is_some(), is_held), queue.entries().next().is_some())
+            };
+            if self.drop_ends_of_others(&messages, held_since).await {
+                continue;
+            } else if messages.is_empty() {
+                let idle_for = if has_waiting { idle_for.min(FIRST_PAUSE) } else { idle_for };
                 timeout(idle_for, news).await.ok();
                 continue;
             }
@@ -112,6 +122,25 @@ impl OutboxWorker {
                 tokio::join!(sleep(least), timeout(wait, news)).1.ok();
             }
         }
+    }
+
+    /// Settles the ends of those faults that another server has posted after `since`. Returns whether there were any.
+    async fn drop_ends_of_others(&self, messages: &[Vec<Entry>], since: Timestamp) -> bool {
+        let mut ends = Vec::from_iter(messages.iter().flatten());
+        ends.retain(|end| self.receiver.may_end_anothers(&end.notification.alert));
+        let mut has_dropped = false;
+        for cluster in BTreeSet::from_iter(ends.iter().map(|end| &end.notification.cluster)) {
+            let fresh = self.receiver.held_alerts(cluster).await.into_iter().filter(|held| held.updated_at > since);
+            let ids: HashMap<_, _> = fresh.map(|held| ((held.alert.subject, held.alert.kind), held.id)).collect();
+            for end in ends.iter().filter(|end| end.notification.cluster == *cluster) {
+                let alert = &end.notification.alert;
+                if ids.get(&(alert.subject.clone(), alert.kind)).is_some_and(|id| *id != alert.id(cluster)) {
+                    self.settle(end);
+                    has_dropped = true;
+                }
+            }
+        }
+        has_dropped
     }
 
     /// Returns the messages that failed.
@@ -176,9 +205,9 @@ impl OutboxWorker {
         self.shared.queue.lock().remove(entry);
     }
 
-    /// Returns whether the receiver took all.
-    async fn repeat_firing(&mut self, longest: usize) -> bool {
-        let (active, routes) = (self.active.lock().clone(), self.routes.lock().clone());
+    /// Returns how many the receiver took.
+    async fn repeat_firing(&mut self, longest: usize) -> u32 {
+        let (active, routes, mut taken) = (self.active.lock().clone(), self.routes.lock().clone(), 0);
         for ActiveAlerts { origin, cluster, alerts } in active {
             let is_ours = |alert: &&Alert| {
                 alert.state == AlertState::Firing && self.receiver.route.takes(&cluster, alert, routes.iter())
@@ -195,10 +224,11 @@ impl OutboxWorker {
                 {
                     tracing::warn!(receiver = &*self.receiver.name, %error, "firing alerts could not be repeated");
                     self.shared.queue.lock().stats.failed_attempts += 1;
-                    return false;
+                    return taken;
                 }
+                taken += some.len() as u32;
             }
         }
-        true
+        taken
     }
 }

@@ -2,7 +2,6 @@
 //! an alert would swallow the next page about the same fault.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::future::join_all;
@@ -12,10 +11,7 @@ use super::cache::JobId;
 use super::context::Context;
 use super::job::Job;
 use super::open_alerts::{OpenAlert, identity};
-use crate::notify::HeldAlert;
-
-/// A server that runs repeats its alerts each minute, so one that stays unchanged for this long belongs to none.
-const UNCHANGED_FOR: Duration = Duration::from_secs(90);
+use crate::notify::{HeldAlert, REPEATED_WITHIN};
 
 pub(super) async fn find<J: Job>(id: JobId, context: Arc<Context>) -> Vec<OpenAlert> {
     let receivers = context.outbox.receivers();
@@ -25,11 +21,11 @@ pub(super) async fn find<J: Job>(id: JobId, context: Arc<Context>) -> Vec<OpenAl
     if earlier.iter().all(Vec::is_empty) {
         return Vec::new();
     }
-    sleep(UNCHANGED_FOR).await;
+    sleep(REPEATED_WITHIN).await;
     let mut found = HashMap::<_, OpenAlert>::default();
     for ((receiver, earlier), later) in receivers.iter().zip(earlier).zip(list().await) {
         let updated: HashMap<_, _> = later.into_iter().map(|one| (identity(&one.alert), one.updated_at)).collect();
-        for HeldAlert { alert, updated_at } in earlier {
+        for HeldAlert { alert, updated_at, .. } in earlier {
             if updated.get(&identity(&alert)) == Some(&updated_at) {
                 let open = found.entry(identity(&alert)).or_insert(OpenAlert { alert, told: Vec::new() });
                 open.told.push(receiver.destination());

@@ -1,15 +1,15 @@
 //! Which Kafka cluster each name in the store stands for. History is stored by name, and must follow a change of name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kvouch_core::{Text, Timestamp, checkpoint};
 use kvouch_kafka::Cluster;
-use kvouch_store::{Store, StoreError};
+use kvouch_store::{Duty, Store, StoreError, with_timeout};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::context::Context;
+use super::context::{Context, InstanceStatus};
 
 pub const CLUSTER_ID_KEY: &str = "store:cluster_id";
 /// Jobs wait 10 s for their checkpoints, and this is part of that.
@@ -45,4 +45,17 @@ pub(super) async fn former_name(context: &Context, name: &str) -> Result<Option<
     let id = kafka_id(&own.cluster).await;
     others.retain(|_, swept| Some(&swept.id) == id.as_ref());
     Ok(others.into_iter().max_by_key(|(_, swept)| swept.at).map(|(other, _)| other))
+}
+
+/// The names that lead this instance to another Kafka cluster than the instance that sweeps them.
+pub(super) async fn swept_elsewhere(context: &Context) -> Result<BTreeSet<Text>, StoreError> {
+    let (InstanceStatus { connections, duties, .. }, mut found) = (context.status().clone(), BTreeSet::new());
+    for (name, swept) in with_timeout(swept_clusters(&context.options.store)).await? {
+        if let Some(own) = connections.get(&name).filter(|_| !duties.contains(&Duty::Sweep(name.clone())))
+            && kafka_id(&own.cluster).await.is_some_and(|id| id != swept.id)
+        {
+            found.insert(name);
+        }
+    }
+    Ok(found)
 }

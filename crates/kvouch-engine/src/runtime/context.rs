@@ -1,6 +1,6 @@
 //! What all of a server's jobs share, and what its routes read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,6 +61,8 @@ pub struct InstanceStatus {
     /// The last sign that another server may have told the receivers more than the store knows.
     pub stale_store_seen_at: Option<Instant>,
     pub configs_differ: bool,
+    /// The clusters whose names lead this instance to other brokers than the one that sweeps them.
+    pub swept_elsewhere: BTreeSet<Text>,
     /// Set, until a reload, for a standby that has replaced a server with other settings.
     pub is_stale_standby: bool,
     pub last_reload_failed: bool,

@@ -73,7 +73,7 @@ impl<J: Job> JobState<J> {
         }
         let (alerts, findings) =
             (self.writer.count(|unit| unit.changes.len()), self.writer.count(|unit| unit.events.len()));
-        if !status.is_fenced() {
+        if !status.is_fenced() && alerts + findings > 0 {
             tracing::error!(job = %self.id, alerts, findings, "a job's last results were never stored");
         }
         Err(status.problem.unwrap_or(StoreError::TimedOut))

@@ -84,7 +84,8 @@ impl<J: Job> JobState<J> {
         if resend || checkpoints.is_empty() {
             self.abandoned.spawn(abandoned::find::<J>(id.clone(), self.context.clone()));
         }
-        let alerted = self.open.firing().filter(|_| J::KEEPS_NEWER_ALERTS);
+        let alerted =
+            self.job.alerts(now).into_iter().filter(|one| J::KEEPS_NEWER_ALERTS && one.state == AlertState::Firing);
         let alerted: HashSet<String> = alerted.map(|alert| J::key_of(id, &alert.subject, Some(alert.kind))).collect();
         for one in checkpoints.into_iter().filter(|one| !alerted.contains(&one.key)) {
             match self.job.restore(&one.key, &one.state) {
@@ -133,6 +134,20 @@ impl<J: Job> JobState<J> {
         self.writing.spawn(self.writer.clone().run(*self.writer.epoch.get_or_init(|| epoch)));
         self.save(spooled, BTreeMap::new(), |_| false);
         self.open.unrecorded(active)
+    }
+
+    /// For a job that begins without the store. Sends what an earlier task has left of the alerts that never got there.
+    /// The end of any other waits, since the store may hold its firing undelivered.
+    pub fn send_unstored_alerts(&mut self) {
+        let is_firing = |change: &&Change| change.joins_trail && change.notification.alert.state == AlertState::Firing;
+        let unstored: HashSet<_> =
+            self.spool.earlier.iter().filter(is_firing).map(|one| identity(&one.notification.alert)).collect();
+        let changes =
+            self.spool.earlier.extract_if(.., |one| unstored.contains(&identity(&one.notification.alert))).collect();
+        let changes = self.open.restore_unstored(changes);
+        self.spool.own.extend(changes.iter().cloned());
+        self.context.outbox.push(&self.origin, changes.iter().flat_map(Change::news).collect());
+        self.save(changes, BTreeMap::new(), |_| false);
     }
 
     /// Learns from the outbox who has been told of alerts that have no record. If that fails, all are told again.

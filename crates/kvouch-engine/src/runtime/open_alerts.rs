@@ -178,8 +178,9 @@ impl OpenAlerts {
     }
 
     /// Makes the records of those alerts. `sent` has the key and the receiver of each that the outbox knows.
-    pub fn adopt(&mut self, alerts: Vec<Notification>, sent: Vec<(String, Text)>, outbox: &Outbox) -> Vec<Change> {
-        let (receivers, sent) = (outbox.receivers(), HashSet::from_iter(sent));
+    pub fn adopt(&mut self, alerts: Vec<Notification>, sent: Vec<(String, Text, u64)>, outbox: &Outbox) -> Vec<Change> {
+        let (receivers, sent) =
+            (outbox.receivers(), HashSet::from_iter(sent.into_iter().map(|(key, name, _)| (key, name))));
         let adopt = |Notification { key, alert, .. }| {
             let told = receivers.iter().filter(|one| sent.contains(&(key.clone(), one.name.clone())));
             let told: Vec<_> = told.map(|one| one.destination()).collect();

@@ -12,19 +12,23 @@ use kvouch_store::with_timeout;
 use super::job::Job;
 use super::job_state::JobState;
 use super::open_alerts::{Change, routes};
-use crate::notify::Notification;
+use crate::notify::{Destination, Notification};
 
 impl<J: Job> JobState<J> {
     pub async fn hand_on_stranded(&mut self) {
         let (context, cluster) = (self.context.clone(), self.id.cluster());
-        let stranded = context.outbox.stranded(&self.origin);
-        if stranded.is_empty() || self.writer.status.borrow().problem.is_some() {
+        let has_store = self.writer.status.borrow().problem.is_none();
+        let stranded = if has_store { context.outbox.stranded(&self.origin) } else { Vec::new() };
+        if stranded.is_empty() {
             return;
         }
         // An end is addressed to all who were told of the alert.
         let ends = stranded.iter().map(|[_, end]| end.key.clone()).collect();
         let Ok(told) = with_timeout(context.options.store.recipients(ends)).await else { return };
-        let (receivers, told, mut changes) = (context.outbox.receivers(), HashSet::from_iter(told), Vec::new());
+        let (receivers, mut changes) = (context.outbox.receivers(), Vec::new());
+        let present =
+            |(key, name, fingerprint)| Some((key, Destination { name, fingerprint }.among(&receivers)?.name.clone()));
+        let told: HashSet<_> = told.into_iter().filter_map(present).collect();
         // Alertmanager would take an old end for that of the same fault's present page, which tells of the trouble anyway.
         let firing_now: HashSet<_> = self.open.firing().map(|alert| (&alert.subject, alert.kind)).collect();
         let mut handed_on = HashSet::default();

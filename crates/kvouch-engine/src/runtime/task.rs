@@ -103,6 +103,9 @@ impl<J: Job> JobState<J> {
             if !is_restored && status.borrow().problem.is_none() {
                 self.writer.set_problem(Some(StoreError::TimedOut));
             }
+            if !is_restored && last_tick.is_none() {
+                blocking(|| self.send_unstored_alerts());
+            }
             last_tick = Some(Instant::now());
             match &order {
                 Order::Run { settings, .. } => {

@@ -141,6 +141,10 @@ impl Slas {
         self.deadline_queries(config, None).map(drop)
     }
 
+    pub fn asks_for_stall_pages(&self) -> bool {
+        self.0.iter().any(|sla| get(&sla.stall_severity) == Some(Severity::Page))
+    }
+
     /// The rules for one cluster, each with the zone that it counts days in.
     pub fn rules(&self, config: &BaseConfig, cluster: &str) -> Vec<(Rule, Option<TimeZone>)> {
         let rule = |sla: &Sla| {

@@ -65,15 +65,25 @@ impl DeadlineArgs {
 
     /// For a server, where such a flag is probably meant for the groups that have no SLA, and nobody reads the result.
     pub fn refuse_if_looser(&self, slas: &Slas, config: &BaseConfig, cluster: &str) -> Result<(), Failure> {
-        let due = |within: &CalendarSpan| within.after(Timestamp::EPOCH);
         for (Rule { policy, .. }, _) in slas.rules(config, cluster) {
-            let flag = match (&self.sla, &policy.within, self.stall_after, policy.stall_after) {
-                (Some(flag), Some(own), ..) if due(flag) > due(own) => "--sla or KVOUCH_SLA",
-                (.., Some(flag), Some(own)) if flag > own => "--stall-after or KVOUCH_STALL_AFTER",
-                _ => continue,
+            let (flagged, usual) = (self.overrule(policy.clone(), None), Policy::default());
+            let due = |policy: &Policy| {
+                policy.within.clone().map(|within| within.in_zone(TimeZone::UTC).after(Timestamp::EPOCH))
             };
-            return Err(Failure::bad_input(format!("{flag} would replace a stricter value in the config's `slas`"))
+            let flags = [
+                ("--deadline", policy.within.is_some() && self.deadline.is_some()),
+                ("--sla", policy.within.is_some() && due(&flagged) > due(&policy)),
+                ("--stall-after", policy.stall_after.is_some() && flagged.stall_after > policy.stall_after),
+                ("--safety", policy.safety != usual.safety && flagged.safety > policy.safety),
+                ("--min-headroom", flagged.min_headroom < policy.min_headroom),
+                ("--stall-severity", slas.asks_for_stall_pages() && flagged.stall_severity < policy.stall_severity),
+            ];
+            if let Some((flag, _)) = flags.into_iter().find(|(_, is_looser)| *is_looser) {
+                return Err(Failure::bad_input(format!(
+                    "{flag}, or its variable, would replace a stricter value in the config's `slas`"
+                ))
                 .hint("remove it, and give the other groups its value in a last SLA without `group` and `topic`"));
+            }
         }
         Ok(())
     }

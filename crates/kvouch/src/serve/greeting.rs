@@ -20,9 +20,11 @@ pub struct Greeting {
 impl Greeting {
     pub fn new(swept: &[(Text, Settings, LagOptions)]) -> Self {
         let mut greeting = Self::default();
-        for (name, _, LagOptions { scope, policies, deadline_queries, .. }) in swept {
+        for (name, settings, LagOptions { scope, policies, deadline_queries, .. }) in swept {
             let (groups, topics) = (chosen("groups", &scope.groups), chosen("topics", &scope.topics));
-            greeting.watches.push(format!("watching cluster {name}: {groups}, {topics}"));
+            greeting
+                .watches
+                .push(format!("watching cluster {name} at {}: {groups}, {topics}", list(&settings.bootstrap)));
             if deadline_queries.is_empty() && !policies.all().any(|policy| policy.has_deadline()) {
                 greeting.lacks.push(format!(
                     "cluster {name} has no SLA, so only a stall or a loss raises an alert: pass --sla, or add `slas` to the config"

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::alert::{AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use kvouch_core::words;
 use kvouch_store::{Duty, StoreError};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::notify::{Origin, Unstored};
+use crate::runtime::cluster_ids::swept_elsewhere;
 use crate::runtime::context::{CONFIG_TROUBLE_IN_POLLS, Context};
 use crate::runtime::open_alerts::{Change, OpenAlerts};
 
 const REASON: &str = "the instances' configs differ, and another one sends the alerts: they may not come here";
+const OTHER_BROKERS: &str = "another instance sends the alerts, and watches another Kafka cluster";
 
 /// How long a stop waits for the receivers to hear of the alert's end.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
@@ -36,9 +39,20 @@ impl ConfigAlert {
         let (mut alerts, mut polls) = (Alerts::default(), 0u32);
         loop {
             sleep(context.poll_interval()).await;
+            if let Ok(names) = swept_elsewhere(context).await {
+                context.status().swept_elsewhere = names;
+            }
             let (status, now, subject) = (context.status().clone(), clock.now(), Subject::default());
             polls = if status.configs_differ { polls.saturating_add(1) } else { 0 };
             let signal = match polls {
+                // Every page about that cluster is lost, so this does not wait for a rolling change.
+                _ if !status.swept_elsewhere.is_empty() => {
+                    let names = words::list(&status.swept_elsewhere);
+                    Signal::bad(
+                        Severity::Page,
+                        format!("{OTHER_BROKERS} under the name {names}: compare their bootstrap servers"),
+                    )
+                }
                 0 => Signal::Good,
                 1..CONFIG_TROUBLE_IN_POLLS => Signal::Unknown,
                 _ if status.duties.iter().any(|duty| matches!(duty, Duty::Sweep(_))) => Signal::Unknown,

@@ -53,6 +53,8 @@ impl Exchange {
             let time = times.of(&spec.id.duty, spec.id.part).filter(|time| self.fetched.get(&spec.id) != Some(time));
             match (grants.epochs.get(&spec.id.duty), time) {
                 (Some(epoch), _) => self.publish(spec.id, *epoch).await?,
+                // The snapshot is about another Kafka, so our copy is left to go stale.
+                _ if self.context.status().swept_elsewhere.contains(spec.id.cluster()) => {}
                 (None, Some(time)) => self.fetch(spec, time).await?,
                 (None, None) => {}
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use kvouch_testbed::{Port, Scratch, Signal, Webhook, wait_until};
+use kvouch_testbed::{Port, Scratch, Signal, Webhook, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::alertmanager::Alertmanager;
@@ -77,7 +77,7 @@ fn a_backlog_whose_sla_was_lost_in_a_restart_pages_until_that_is_said_to_be_mean
     server.launch()?;
     scene.produce(5)?;
     let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
-    assert!(page["reason"].to_string().contains("under its SLA of 4 s, which has left the config"), "{page}");
+    assert!(page["reason"].to_string().contains("under an SLA that has left the config"), "{page}");
     server.reload(&config(json!([{ "within": "none" }])))?;
     receiver.wait_for_alert(&[("alert", "name_unmatched"), ("outcome", "recovered")]).map(drop)
 }
@@ -96,8 +96,16 @@ fn a_server_that_reaches_no_broker_does_not_replace_one_that_does() -> Result<()
 
 #[test]
 fn a_flag_that_would_loosen_an_sla_of_the_config_is_refused() -> Result<()> {
-    let config = "slas: [{group: billing, within: 5m, stall_after: 1m}]";
-    for flag in ["--sla 1h", "--stall-after 2m"] {
+    let config =
+        "slas: [{group: billing, within: 5m, stall_after: 1m, stall_severity: page, safety: 0.5, min_headroom: 1m}]";
+    for flag in [
+        "--sla 1h",
+        "--deadline 1h",
+        "--stall-after 2m",
+        "--stall-severity ticket",
+        "--safety 0.6",
+        "--min-headroom 1s",
+    ] {
         let mut server = Server::prepare(config, &format!("-b {} {flag}", shared().bootstrap()), Vec::new())?;
         assert!(server.launch().is_err() && server.log().contains("would replace a stricter value"), "{flag}");
     }
@@ -121,4 +129,61 @@ fn a_standby_that_replaces_a_server_whose_config_has_changed_pages_about_its_own
     let page = receiver.wait_for_alert(&[("alert", "configs_differ"), ("severity", "page")])?;
     assert!(page["reason"].to_string().contains("this standby has replaced a server with other settings"));
     Ok(())
+}
+
+#[test]
+fn a_server_that_stops_watching_a_group_leaves_another_servers_page_in_alertmanager() -> Result<()> {
+    let _scenes = (Scene::backlog("two-servers-both", 5, 1)?, Scene::backlog("two-servers-one", 5, 1)?);
+    let alertmanager = Alertmanager::start()?;
+    let config = |after: &str| {
+        json!({ "slas": [{ "within": "1h", "stall_after": after }], "notify": [{ "alertmanager": alertmanager.url() }] }).to_string()
+    };
+    let start = |groups: &str| {
+        Server::start(&config("2s"), &format!("-b {} -t two-servers-* -g {groups}", shared().bootstrap()))
+    };
+    let (loosened, _other) = (start("two-servers-*")?, start("two-servers-both")?);
+    wait_until("both groups page", || Ok(alertmanager.active()?.len() == 2))?;
+    loosened.reload(&config("30m"))?;
+    let left = wait_for("a page has ended", || Ok(Some(alertmanager.active()?).filter(|all| all.len() < 2)))?;
+    assert_eq!(Vec::from_iter(left.iter().map(|alert| &alert["labels"]["group"])), ["two-servers-both"]);
+    Ok(())
+}
+
+#[test]
+fn a_page_that_has_ended_reaches_an_unnamed_receiver_whose_url_and_place_have_changed() -> Result<()> {
+    let (scene, broken) = (Scene::backlog("reordered-receivers", 5, 1)?, Webhook::start(Some("404 Not Found"))?);
+    let (other, mended) = (Webhook::start(None)?, Webhook::start(None)?);
+    let config =
+        |order: [&Webhook; 2]| json!({ "notify": order.map(|one| json!({ "webhook": one.url() })) }).to_string();
+    let flags = format!("-b {} -g {} --stall-after 2s", shared().bootstrap(), scene.name);
+    let mut server = Server::start(&config([&other, &broken]), &flags)?;
+    other.wait_for(1, true)?;
+    scene.commit(&[(0, 5)])?;
+    other.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")])?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(&config([&mended, &other]))?;
+    server.launch()?;
+    mended.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    mended.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")]).map(drop)
+}
+
+#[test]
+fn a_page_that_is_neither_stored_nor_delivered_goes_out_after_a_restart_without_the_store() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("spooled-only", 5, 1)?, Webhook::start(Some("503 Busy"))?);
+    let nowhere = Port::reserve()?;
+    let flags = format!(
+        "-b {} -g {} --stall-after 2s --store postgres://kvouch@{}/kvouch",
+        shared().bootstrap(),
+        scene.name,
+        nowhere.address()
+    );
+    let mut server = Server::start(&json!({ "notify": [{ "webhook": receiver.url() }] }).to_string(), &flags)?;
+    server.until("alerts", &[("is", "backlog_at_risk")], |alert| alert["state"] == "firing")?;
+    scene.commit(&[(0, 5)])?;
+    server.until("alerts", &[("is", "backlog_at_risk")], Value::is_null)?;
+    server.end(Signal::TERM)?;
+    receiver.accept();
+    server.launch()?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")]).map(drop)
 }

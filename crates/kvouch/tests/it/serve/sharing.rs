@@ -275,3 +275,20 @@ fn an_instance_that_sweeps_nothing_tells_its_own_receiver_that_the_configs_diffe
     holder.reload(&config(&pager))?;
     pager.wait_for_alert(&[("alert", "configs_differ"), ("outcome", "recovered")]).map(drop)
 }
+
+#[test]
+fn an_instance_that_is_on_another_kafka_than_the_one_that_sweeps_pages_and_vouches_for_nothing() -> Result<()> {
+    let (staging, postgres, receiver) = (Cluster::builder().start()?, Postgres::start()?, Webhook::start(None)?);
+    let start = |bootstrap: String| {
+        let config = format!(
+            "clusters: {{main: {{bootstrap_servers: '{bootstrap}'}}}}\nnotify: [{{webhook: '{}'}}]",
+            receiver.url()
+        );
+        Server::start(&config, &format!("-g other-kafka-* -t none-* --share other-kafka --store {}", postgres.url()))
+    };
+    let _holder = start(staging.bootstrap())?;
+    let other = start(shared().bootstrap())?;
+    let page = receiver.wait_for_alert(&[("alert", "configs_differ"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("another Kafka cluster under the name main"), "{page}");
+    wait_until("its figures are stale", || Ok(other.api("clusters", &[])?["items"][0]["stale"] == true))
+}
