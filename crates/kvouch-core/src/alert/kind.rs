@@ -43,13 +43,15 @@ named_enum! {
         ClusterChanged => "cluster_changed",
         ReceiverFailing => "receiver_failing",
         ReloadFailed => "reload_failed",
+        NotWatched => "not_watched",
     }
 }
 
 impl AlertKind {
     /// Whether this kind tells of something that has happened, and not of a state that lasts.
     pub fn is_event(self) -> bool {
-        self.is_loss() || matches!(self, Self::DeliveryViolated | Self::DeliveryUnknown | Self::ClusterChanged)
+        self.is_loss()
+            || matches!(self, Self::DeliveryViolated | Self::DeliveryUnknown | Self::ClusterChanged | Self::NotWatched)
     }
 
     /// Whether this kind reports records that left a backlog without being processed.

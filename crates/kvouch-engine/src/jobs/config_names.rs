@@ -10,7 +10,7 @@ use kvouch_core::replicas::LogReport;
 use kvouch_core::{Timestamp, words};
 
 use super::ClusterSnapshot;
-use crate::notify::{DeliveryStats, Receiver};
+use crate::notify::Receiver;
 use crate::runtime::Context;
 
 /// How long a consumer that starts with the server may take to show.
@@ -57,7 +57,7 @@ impl ConfigNames {
         self.has_ended_page = !in_slas.is_empty() && (self.has_ended_page || (has_more && swept.has_sla_ended_page));
         in_slas.iter_mut().for_each(|one| one.is_urgent |= self.has_ended_page);
 
-        let mut found = [in_slas, excluded_by_a_glob(swept.policies), stranded(context)].concat();
+        let mut found = [in_slas, excluded_by_a_glob(swept.policies)].concat();
         found.extend(self.slas.observe(swept.policies, swept.lag, swept.at));
         let others = context.cache.clusters().into_iter().filter(|(name, _)| **name != *swept.cluster);
         let others: Option<Vec<_>> =
@@ -131,19 +131,6 @@ impl Estate<'_> {
         }
         found
     }
-}
-
-/// The receivers for which alerts wait, and whose names have left the config.
-fn stranded(context: &Context) -> Vec<Unmatched> {
-    let configured = context.outbox.receivers();
-    let absent = context.outbox.stats().into_iter().filter(|one| configured.iter().all(|own| own.name != one.receiver));
-    let tell = |DeliveryStats { receiver, .. }| Unmatched {
-        message: format!(
-            "some alerts have not reached {receiver}, which the config lacks: give a receiver that name to have them sent"
-        ),
-        is_urgent: false,
-    };
-    absent.map(tell).collect()
 }
 
 /// A glob such as `*test` also leaves out `billing-latest`. An SLA with that very name shows that this was not meant.

@@ -1,11 +1,11 @@
-//! The alerts about the server itself: its store, its receivers and its config.
+//! The alerts about the server itself: its store, its receivers, its config and its absence.
 
 use std::time::Duration;
 
 use kvouch_core::alert::{
     Alert, AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Gate, Resolution, Severity, Signal, Subject,
 };
-use kvouch_core::lag::Unmatched;
+use kvouch_core::lag::{Policies, Policy, Unmatched};
 use kvouch_core::{Text, Timestamp, words};
 
 use crate::notify::{DeliveryStats, Outbox};
@@ -19,6 +19,9 @@ pub(super) const CONFIGS_DIFFER: &str =
     "the instances' configs differ in what they watch or whom they notify, and only that of a duty's holder counts";
 const STALE_STANDBY: &str = "this standby has replaced a server with other settings: check its config, and reload";
 pub(super) const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
+pub(super) const CONFIG_CHANGED: &str = "the config file has changed, and the old one is in force: send SIGHUP";
+/// A restart may take this long, whatever the SLAs.
+const SHORTEST_GAP_SECONDS: f64 = 30.0;
 
 #[derive(Default)]
 pub(super) struct ServerAlerts {
@@ -27,6 +30,9 @@ pub(super) struct ServerAlerts {
     configs_differ_since: Option<Timestamp>,
     reload_failed_since: Option<Timestamp>,
     pub cluster: Option<SweptCluster>,
+    /// The last sweep that an earlier server has stored, until it has been compared with our first.
+    stored_sweep_at: Option<Timestamp>,
+    first_sweep_at: Option<Timestamp>,
 }
 
 impl ServerAlerts {
@@ -106,6 +112,32 @@ impl ServerAlerts {
             Gate::open(patience.as_secs_f64()),
             ending,
         )
+    }
+
+    pub fn restore_cluster(&mut self, cluster: Option<SweptCluster>) {
+        self.stored_sweep_at = cluster.as_ref().map(|one| one.at);
+        self.cluster = cluster;
+    }
+
+    /// Tells of a time before this server's start in which a backlog may have been late, and then worked off, unseen.
+    pub fn observe_gap(&mut self, now: Timestamp, is_swept: bool, policies: &Policies) -> Vec<Alert> {
+        let (subject, kind) = (Subject::default(), AlertKind::NotWatched);
+        self.first_sweep_at = self.first_sweep_at.or(is_swept.then_some(now));
+        let gap = self.first_sweep_at.and_then(|until| Some((self.stored_sweep_at.take()?, until)));
+        let may_hide_a_page = |(from, until): &(Timestamp, Timestamp)| {
+            let at_risk_after =
+                |policy: &Policy| Some(policy.within.as_ref()?.after(*from).seconds_since(*from) * policy.safety);
+            let shortest = policies.all().filter_map(at_risk_after).fold(f64::INFINITY, f64::min);
+            until.seconds_since(*from) > shortest.max(SHORTEST_GAP_SECONDS)
+        };
+        let Some((from, until)) = gap.filter(may_hide_a_page) else {
+            return Vec::from_iter(self.alerts.lapse(&subject, kind, now));
+        };
+        let reason = format!(
+            "kvouch or its store was down for {} from {from}: a deadline that was missed in that time may not have paged",
+            words::duration(until.seconds_since(from))
+        );
+        self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), 0.0).collect()
     }
 
     /// Everything looks well on a staging cluster, so a config that points there must not pass in silence.

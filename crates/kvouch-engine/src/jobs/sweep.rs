@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use super::config_names::{ConfigNames, Swept};
 use super::history::HistorySampler;
-use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, RELOAD_FAILED, ServerAlerts};
+use super::server_alerts::{CONFIG_CHANGED, CONFIGS_DIFFER, OUTAGE_IN_POLLS, RELOAD_FAILED, ServerAlerts};
 use crate::Clock;
 use crate::json::{EventJson, to_text, trail_entry};
 use crate::lag::{GroupReader, GroupSweep, LagOptions};
@@ -213,7 +213,7 @@ impl Job for SweepJob {
     fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         match key {
             STORE_KEY => self.own_alerts.alerts = checkpoint::read(bytes)?,
-            CLUSTER_ID_KEY => self.own_alerts.cluster = checkpoint::read(bytes)?,
+            CLUSTER_ID_KEY => self.own_alerts.restore_cluster(checkpoint::read(bytes)?),
             SLAS_KEY => self.names.slas = checkpoint::read(bytes)?,
             _ => {}
         }
@@ -249,17 +249,9 @@ impl Job for SweepJob {
 
     fn key_of(_: &JobId, subject: &Subject, kind: Option<AlertKind>) -> String {
         match (&subject.group_id, &subject.topic) {
-            _ if matches!(
-                kind,
-                Some(
-                    AlertKind::StoreUnavailable
-                        | AlertKind::ConfigsDiffer
-                        | AlertKind::NameUnmatched
-                        | AlertKind::ClusterChanged
-                        | AlertKind::ReceiverFailing
-                        | AlertKind::ReloadFailed
-                )
-            ) =>
+            _ if kind.is_some_and(|kind| {
+                AlertSource::of(kind) == AlertSource::Cluster && kind != AlertKind::ClusterUnreachable
+            }) =>
             {
                 STORE_KEY.into()
             }
@@ -293,6 +285,7 @@ impl Job for SweepJob {
         notices.append(&mut replicas.notices);
         notices.extend(status.configs_differ.then(|| Notice { message: CONFIGS_DIFFER.into(), incomplete: true }));
         notices.extend(status.last_reload_failed.then(|| Notice { message: RELOAD_FAILED.into(), incomplete: false }));
+        notices.extend(status.has_config_changed.then(|| Notice { message: CONFIG_CHANGED.into(), incomplete: false }));
         let overdue = Some(lag.at.plus(-status.poll_interval.as_secs_f64() * f64::from(OUTAGE_IN_POLLS)));
         let failing =
             context.outbox.stats().into_iter().filter(|one| one.waiting_since.is_some() && one.waiting_since < overdue);
@@ -327,8 +320,7 @@ impl Job for SweepJob {
         let swept = Swept { at: lag.at, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
         let unmatched = lag.unmatched_slas.and_then(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
-        let has_new_id =
-            cluster_id.is_some() && self.own_alerts.cluster.as_ref().map(|one| &one.id) != cluster_id.as_ref();
+        alerts.extend(self.own_alerts.observe_gap(lag.at, cluster_id.is_some(), &options.policies));
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
@@ -351,7 +343,7 @@ impl Job for SweepJob {
         let is_complete = report.outage.is_none();
         self.policies = options.policies;
         let due_keys = lag.findings.newly_committed.iter().map(|group| lag::Monitor::key_of(Some(group)));
-        let due_keys = due_keys.chain(has_new_id.then(|| CLUSTER_ID_KEY.into())).collect();
+        let due_keys = due_keys.chain([CLUSTER_ID_KEY.into()]).collect();
         Tick {
             events,
             due_keys,

@@ -72,8 +72,8 @@ impl Evaluation {
 fn without_sla(options: &LagOptions, findings: &Findings) -> Option<Notice> {
     let policies = Some(&options.policies).filter(|policies| policies.all().any(|policy| policy.has_deadline()))?;
     let unjudged = findings.reports.iter().filter(|report| {
-        report.verdict == Verdict::NoDeadline
-            && report.topic.as_ref().is_some_and(|topic| !policies.policy(&report.group_id, topic).has_deadline())
+        let policy = || Some(policies.policy(&report.group_id, report.topic.as_ref()?));
+        report.verdict == Verdict::NoDeadline && policy().is_some_and(|one| !one.has_deadline() && !one.is_exempt)
     });
     let groups: BTreeSet<&Text> = unjudged.map(|report| &report.group_id).collect();
     let incomplete = !options.scope.groups.include.is_empty() || !options.scope.topics.include.is_empty();

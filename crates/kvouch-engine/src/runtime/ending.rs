@@ -52,6 +52,7 @@ impl<J: Job> JobState<J> {
             failed => failed,
         };
         self.update_spool(outcome.is_ok());
+        self.log_undelivered();
         outcome
     }
 

@@ -263,6 +263,17 @@ impl<J: Job> JobState<J> {
         blocking(|| self.spool.save(&self.context.outbox, &self.origin));
     }
 
+    /// The working directory may be gone before the next start, and then the log is all that tells of these.
+    pub fn log_undelivered(&self) {
+        for Change { notification, .. } in self.spool.own.iter().filter(|change| !change.receivers.is_empty()) {
+            let alert = notification.json(&self.context.options.page_url);
+            tracing::error!(
+                alert,
+                "this is neither delivered nor stored, and is sent by the next start in this directory"
+            );
+        }
+    }
+
     /// Hands the writer these changes with their checkpoints, and every other checkpoint that is new, due or gone.
     pub fn save(
         &mut self,

@@ -93,7 +93,7 @@ pub fn route_warnings(receivers: &[Receiver]) -> Vec<String> {
     let warnings = [
         (
             lacks(Route::takes_every_page),
-            "no receiver takes every page, so one that fits no route goes to several or all: add a receiver with only `severity: page`",
+            "no receiver takes every page, so one that fits no route is sent regardless of routes: add a receiver with only `severity: page`",
         ),
         (
             lacks(|route| route.takes_severity(Severity::Ticket)),

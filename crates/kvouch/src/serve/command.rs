@@ -1,11 +1,16 @@
 //! `kvouch serve`: its start, its reloads and its end.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kvouch_core::Text;
 use kvouch_engine::Clock;
-use kvouch_engine::runtime::{ServerOptions, Supervisor};
+use kvouch_engine::runtime::{Plan, ServerOptions, Supervisor};
 use kvouch_store::StoreError;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
+use tokio::time::interval;
 
 use super::router::router;
 use super::setup::{ServeArgs, Setup};
@@ -17,6 +22,8 @@ use crate::http::address::PublicUrl;
 use crate::http::listen;
 use crate::http::prefix::also_under;
 use crate::signals::Stop;
+
+const CONFIG_CHECK_EVERY: Duration = Duration::from_secs(5);
 
 impl ServeArgs {
     pub async fn run(self, connect: &ConnectArgs) -> Result<Exit, Failure> {
@@ -30,6 +37,9 @@ impl ServeArgs {
                 return Ok(Exit::Holds);
             }
         }
+        // A config that comes through a pipe can be read only once.
+        let config_file = || std::fs::read(connect.config_path().filter(|path| path.is_file())?).ok();
+        let (mut last_read, mut config_checks) = (config_file(), interval(CONFIG_CHECK_EVERY));
         let Setup { greeting, fixed, store, plan, rules, omits_notify, mut has_sla } = self.setup(connect, None)?;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
         let bound = TcpListener::bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
@@ -57,7 +67,7 @@ impl ServeArgs {
             store_may_be_stale: takeover::store_may_be_stale(&store, &clusters).await,
             clock: Clock::default(),
         };
-        let mut notifies = !plan.receivers.is_empty();
+        let mut receivers = receiver_names(&plan);
         // A standby's file may lack what was added to that of the server which it replaces.
         let is_stale_standby = takeover::is_standing_by()
             && !takeover::last_watched_differently(&store, &clusters, plan.fingerprint()).await.is_empty();
@@ -84,23 +94,33 @@ impl ServeArgs {
                 _ = stop.unless_stopped(std::future::pending::<()>()) => break,
                 _ = hangups.recv() => None,
                 reply = reloads.recv() => reply,
+                _ = config_checks.tick() => {
+                    supervisor.context().status().has_config_changed = config_file() != last_read;
+                    continue;
+                }
             };
+            last_read = config_file();
             let outcome = self.setup(connect, Some((&fixed, &store))).and_then(|setup| {
                 // A file that is cut short looks just like either of these.
-                if notifies && setup.omits_notify {
+                if !receivers.is_empty() && setup.omits_notify {
                     return Err(Failure::bad_input(
                         "the new config has no receiver: if that is meant, write `notify: []`",
                     ));
                 } else if has_sla && !setup.has_sla {
                     return Err(Failure::bad_input("the new config has no SLA: if that is meant, restart the server"));
                 }
-                (notifies, has_sla) = (!setup.plan.receivers.is_empty(), setup.has_sla);
+                let before = std::mem::replace(&mut receivers, receiver_names(&setup.plan));
+                for name in before.difference(&receivers) {
+                    tracing::warn!("the receiver {name} has left the config, and gets no new alerts");
+                }
+                has_sla = setup.has_sla;
                 setup.greeting.log_settings();
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
                 Ok(())
             });
             supervisor.context().status().is_stale_standby &= outcome.is_err();
+            supervisor.context().status().has_config_changed = false;
             supervisor.context().status().last_reload_failed = outcome.is_err();
             match &outcome {
                 Ok(()) => tracing::info!("the config was reloaded"),
@@ -112,4 +132,8 @@ impl ServeArgs {
         tracing::info!("stopped");
         Ok(Exit::Holds)
     }
+}
+
+fn receiver_names(plan: &Plan) -> BTreeSet<Text> {
+    plan.receivers.iter().map(|receiver| receiver.name.clone()).collect()
 }

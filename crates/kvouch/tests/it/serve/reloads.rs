@@ -77,6 +77,7 @@ fn a_failed_reload_is_a_warning_and_then_a_page_until_one_succeeds() -> Result<(
     let server = Server::start(&pager(&receiver), &flags)?;
     let is_warned = |cluster: &Value| cluster["warnings"].to_string().contains("the last reload failed");
     server.write_config("notfy: []")?;
+    server.until("clusters", &[], |cluster| cluster["warnings"].to_string().contains("the config file has changed"))?;
     server.signal(Signal::HUP)?;
     server.until("clusters", &[], is_warned)?;
     receiver.wait_for_alert(&[("alert", "reload_failed"), ("severity", "page")])?;

@@ -1,6 +1,7 @@
 //! What a server makes of a restart with another cluster name, store or address.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kvouch_testbed::{Port, Scratch, Signal, Webhook, wait_for, wait_until};
@@ -186,4 +187,17 @@ fn a_page_that_is_neither_stored_nor_delivered_goes_out_after_a_restart_without_
     server.launch()?;
     receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
     receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")]).map(drop)
+}
+
+#[test]
+fn a_server_that_was_down_for_most_of_an_sla_pages_about_that() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("long-absence", 5, 5)?, Webhook::start(None)?);
+    let config = json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let mut server = Server::start(&config, &format!("-b {} -g {} --sla 40s", shared().bootstrap(), scene.name))?;
+    server.sweeps(1)?;
+    server.end(Signal::KILL)?;
+    let killed_at = Instant::now();
+    wait_until("the gap is long enough", || Ok(killed_at.elapsed() > Duration::from_secs(31)))?;
+    server.launch()?;
+    receiver.wait_for_alert(&[("alert", "not_watched"), ("severity", "page")]).map(drop)
 }
