@@ -100,6 +100,7 @@ impl World {
             page_url: "http://kvouch.invalid/".into(),
             share: None,
             spool_dir: None,
+            state_dir: None,
             store_may_be_stale: false,
             clock,
         };

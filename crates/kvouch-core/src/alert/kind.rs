@@ -39,7 +39,7 @@ named_enum! {
         StoreUnavailable => "store_unavailable",
         NeverCommitted => "never_committed",
         ConfigsDiffer => "configs_differ",
-        NameUnmatched => "name_unmatched",
+        ConfigSuspect => "config_suspect",
         ClusterChanged => "cluster_changed",
         ReceiverFailing => "receiver_failing",
         ReloadFailed => "reload_failed",

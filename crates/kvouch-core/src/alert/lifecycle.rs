@@ -183,7 +183,12 @@ impl Alerts {
         if let Some(slot) = self.slots.iter_mut().find(|slot| slot.kind == kind && slot.is_firing()) {
             let was_quiet =
                 matches!(slot.phase, Phase::Firing { last_bad, .. } if now.seconds_since(last_bad) > quiet_seconds);
-            if details.severity < slot.details.severity || (details.severity == slot.details.severity && !was_quiet) {
+            if details.severity < slot.details.severity {
+                // A lesser event must not keep the page up, or the next real one would be taken for the same incident.
+                let reason = slot.details.reason.clone();
+                Arc::make_mut(&mut slot.details).absorb(AlertDetails { reason, ..details });
+                return [None, None].into_iter().flatten();
+            } else if details.severity == slot.details.severity && !was_quiet {
                 slot.phase = Phase::Firing { good_since: None, last_bad: now };
                 Arc::make_mut(&mut slot.details).absorb(details);
                 return [None, None].into_iter().flatten();
@@ -315,6 +320,19 @@ mod tests {
         assert_eq!(lose(0, 0, 9), [("firing", vec![(0, 9)])]);
         assert_eq!([lose(300, 10, 19), lose(600, 30, 39)], [[], []]);
         assert_eq!(lose(1300, 50, 59), [("resolved", vec![(30, 39), (0, 19)]), ("firing", vec![(50, 59)])]);
+    }
+
+    #[test]
+    fn tickets_between_two_losses_do_not_hide_the_second() {
+        let mut alerts = Alerts::default();
+        let events = [(0, Severity::Page), (400, Severity::Ticket), (800, Severity::Ticket), (900, Severity::Page)];
+        let told = events.map(|(second, severity)| {
+            let (now, details) =
+                (Timestamp::from_millis(second * 1000), AlertDetails::new(severity, String::new(), &[]));
+            let told = alerts.announce(&Subject::default(), AlertKind::CommitJumped, now, details, 600.0);
+            told.filter(|one| one.state == AlertState::Firing).count()
+        });
+        assert_eq!(told, [1, 0, 0, 1]);
     }
 
     #[test]

@@ -23,7 +23,7 @@ impl AlertSource {
             CopyDiffers | MirrorStalled | MirrorUnreadable => Self::Mirror,
             DeliveryViolated | DeliveryUnknown | AuditBlind => Self::Audit,
             RecoveryOverdue | RecoveryMismatch | RecoveryStalled => Self::Recovery,
-            ClusterUnreachable | StoreUnavailable | ConfigsDiffer | NameUnmatched | ClusterChanged | NotWatched
+            ClusterUnreachable | StoreUnavailable | ConfigsDiffer | ConfigSuspect | ClusterChanged | NotWatched
             | ReceiverFailing | ReloadFailed | Test => Self::Cluster,
         }
     }

@@ -160,10 +160,7 @@ impl Alerter<'_> {
         self.gate.repeat_explained = history.rhythm.seconds() > self.gate.timescale_seconds / 2.0;
         for (kind, signal) in signals {
             let is_excused = !matches!(signal, Signal::Bad(_)) && report.total_lag > Some(0);
-            if (topic.has_new_policy || (topic.has_lost_sla && !is_left_unjudged))
-                && is_excused
-                && kind != AlertKind::CommitBeyondEnd
-            {
+            if topic.has_new_policy && is_excused && kind != AlertKind::CommitBeyondEnd {
                 let ended = history.alerts.withdraw(&self.subject, kind, self.now, SLA_CHANGED);
                 self.findings.has_sla_ended_page |= ended.is_some() && kind == AlertKind::BacklogAtRisk;
                 self.findings.alerts.extend(ended);

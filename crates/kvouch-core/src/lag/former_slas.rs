@@ -27,7 +27,7 @@ impl KnownSlas {
     /// Returns a backlog that has no deadline now, and would be at risk under the SLA that it had.
     pub fn observe(&mut self, policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Option<Unmatched> {
         let known = |group: &Option<Pattern>, topic: &Option<Pattern>, policy: &Policy| {
-            let within_seconds = policy.within.as_ref().map(|within| within.after(now).seconds_since(now));
+            let within_seconds = policy.allowed_seconds(now);
             let stall_after_seconds = policy.stall_after.map(|after| after.as_secs_f64());
             let (group, topic) = (group.clone(), topic.clone());
             let known = KnownSla { group, topic, within_seconds, stall_after_seconds, last_in_force: now };

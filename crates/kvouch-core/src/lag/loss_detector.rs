@@ -65,7 +65,7 @@ pub(super) struct MoveContext {
     /// Whether the same records waited in the last two samples, on a topic whose consumers don't delete what they read.
     pub was_idle: bool,
     /// Whether this is the first sample after a restart, on such a topic.
-    pub was_unwatched: bool,
+    pub is_first_after_restart: bool,
     pub at_risk: bool,
     pub measured: bool,
     /// Whether the partition had an owner in this sample or the one before, and whether it ever had.
@@ -169,7 +169,7 @@ impl LossDetector {
     ) -> Option<DetectedLoss> {
         let from = context.sure_from.map_or(seen.position, |sure_from| sure_from.max(seen.position));
         let is_deleted = backlog.log_start.min(seen.end) > from.plus(1);
-        let was_unread = context.stalled || context.was_idle || context.was_unwatched;
+        let was_unread = context.stalled || context.was_idle || context.is_first_after_restart;
         (seen.commit.is_none() && is_deleted && was_unread && (backlog.commit.is_some() || !context.has_owner))
             .then_some(())?;
         let expired = self.check_expiry(partition, from, backlog.log_start)?;
@@ -235,8 +235,9 @@ impl LossDetector {
         }
         // Records that nobody was reading, and that are now both committed and deleted, may have gone in either order.
         let was_idle = context.stalled || context.was_idle || (context.signs.was_empty && context.ever_had_owner);
-        let deleted_until = if context.was_unwatched { backlog.log_start } else { backlog.log_start.min(seen.end) };
-        if step.is_some() && (was_idle || context.was_unwatched) && deleted_until > seen.position.plus(1) {
+        let deleted_until =
+            if context.is_first_after_restart { backlog.log_start } else { backlog.log_start.min(seen.end) };
+        if step.is_some() && (was_idle || context.is_first_after_restart) && deleted_until > seen.position.plus(1) {
             let expired = self.check_expiry(partition, before, backlog.log_start);
             return expired.map(|expired| DetectedLoss { sure: false, sign: LossSign::Unwatched, ..expired });
         }

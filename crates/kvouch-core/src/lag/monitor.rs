@@ -29,7 +29,7 @@ const FORGET_LOG_SECONDS: f64 = 3600.0;
 const TELLING_DISORDER: f64 = 0.1;
 /// A backlog without a subscriber that was this old when we first saw it is taken to be left on purpose.
 const LONG_UNSUBSCRIBED_SECONDS: f64 = 86_400.0;
-/// A gap between samples of this many `stall_after` is no poll interval, which is at most one.
+/// Polls are at most one `stall_after` apart, so a gap of this many means that we were not watching.
 const LONG_GAP: f64 = 1.5;
 
 const GROUP_KEY: &str = "group:";

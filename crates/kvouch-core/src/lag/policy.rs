@@ -79,6 +79,11 @@ impl Policy {
             .min()
     }
 
+    /// How long `within` gives a record that is stamped `now`.
+    pub fn allowed_seconds(&self, now: Timestamp) -> Option<f64> {
+        Some(self.within.as_ref()?.after(now).seconds_since(now))
+    }
+
     /// `stall_after` or its default, before any allowance for the group's habits.
     pub fn stall_after_seconds(&self) -> f64 {
         self.stall_after.unwrap_or(DEFAULT_STALL_AFTER).as_secs_f64()
@@ -86,14 +91,14 @@ impl Policy {
 
     /// How long trouble may last before it pages. If a record has only minutes, the default would page after its deadline.
     pub(super) fn patience_seconds(&self, now: Timestamp) -> f64 {
-        let budget = self.within.as_ref().filter(|_| self.stall_after.is_none()).map(|within| within.after(now));
-        let half = budget.map_or(f64::INFINITY, |due| (due.seconds_since(now) / 2.0).max(JUST_ARRIVED_SECONDS));
+        let budget = self.allowed_seconds(now).filter(|_| self.stall_after.is_none());
+        let half = budget.map_or(f64::INFINITY, |seconds| (seconds / 2.0).max(JUST_ARRIVED_SECONDS));
         self.stall_after_seconds().min(half)
     }
 
     /// A stall takes half of a short SLA to show, and three more samples to page. This leaves a quarter of the SLA.
     pub fn usual_poll_interval(&self) -> Option<Duration> {
-        let seconds = self.within.as_ref()?.after(Timestamp::EPOCH).seconds_since(Timestamp::EPOCH);
+        let seconds = self.allowed_seconds(Timestamp::EPOCH)?;
         Some(Duration::from_secs_f64((seconds / 12.0).max(1.0)))
     }
 

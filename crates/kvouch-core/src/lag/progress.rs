@@ -139,7 +139,7 @@ impl PartitionHistory {
             may_be_aborted: self.seen.is_some_and(|seen| Some(seen.position) < self.held_until),
             was_idle: !context.is_purged_by_consumer
                 && self.seen.zip(self.waiting_since).is_some_and(|(seen, since)| since < seen.at),
-            was_unwatched: !self.is_watched && !context.is_purged_by_consumer,
+            is_first_after_restart: !self.is_watched && !context.is_purged_by_consumer,
             at_risk: self.at_risk,
             measured: self.speed.is_measured(),
             has_owner,

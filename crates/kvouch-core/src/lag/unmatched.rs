@@ -44,7 +44,7 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
                 && !rule.is_shared;
             return (is_expected && !is_shadowed).then_some(Unmatched { message, is_urgent: false });
         };
-        let allowed = rule.policy.within.as_ref().map(|within| within.after(now).seconds_since(now));
+        let allowed = rule.policy.allowed_seconds(now);
         let would_be_stalled = meant.status != Status::Draining && age(meant) > rule.policy.stall_after_seconds();
         let is_urgent = would_be_stalled
             || age(meant) > allowed.map_or(rule.policy.stall_after_seconds(), |all| all * rule.policy.safety);
@@ -69,7 +69,7 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
 fn overridden(policies: &Policies, report: &TopicReport, now: Timestamp) -> Option<Unmatched> {
     let (group, topic, age) = (&*report.group_id, report.topic.as_deref()?, report.oldest_unread_age_seconds?);
     let (applied, later) = policies.rules[policies.rule_index(group, topic)?..].split_first()?;
-    let allowed = |rule: &Rule| Some(rule.policy.within.as_ref()?.after(now).seconds_since(now));
+    let allowed = |rule: &Rule| rule.policy.allowed_seconds(now);
     let is_exception_to =
         |rule: &Rule| (rule.covers(applied) && !applied.covers(rule)) || (rule.is_shared && !applied.is_shared);
     let is_stricter = |rule: &Rule| {
@@ -115,22 +115,25 @@ fn without_deadline(policies: &Policies, report: &TopicReport, now: Timestamp) -
 }
 
 /// The patterns of a receiver's route that match none of the `known` names. `what` is "group" or "topic", and `watched`
-/// the choice of those. `paging` are the names with a page.
+/// the choice of those. `paging` are the names with a page, and `unrouted` one of them that no route names.
 pub fn unmatched_route<'a>(
     (receiver, what): (&str, &str),
     (route, watched): (&Selection, &Selection),
     known: impl Iterator<Item = &'a str> + Clone,
-    paging: &[&str],
+    (paging, unrouted): (&[&'a str], Option<&'a str>),
 ) -> Vec<Unmatched> {
+    let unmatched = route.unmatched(known);
+    let takes_nothing = unmatched.len() == route.include.len();
     let judge = |pattern: &Pattern| {
         let message = format!("the {what} `{pattern}` in the route of {receiver} matches nothing");
-        let Some(meant) = paging.iter().take(MOST_CANDIDATES).find(|name| pattern.resembles(name)) else {
+        let alike = paging.iter().take(MOST_CANDIDATES).copied().find(|name| pattern.resembles(name));
+        let Some(meant) = alike.or(unrouted.filter(|_| takes_nothing)) else {
             return is_watched(Some(pattern), watched).then_some(Unmatched { message, is_urgent: false });
         };
         let message = format!("{message}; it may be meant for {meant}, which is paging. {HOW_NAMES_MATCH}");
         Some(Unmatched { message, is_urgent: true })
     };
-    route.unmatched(known).into_iter().filter_map(judge).collect()
+    unmatched.into_iter().filter_map(judge).collect()
 }
 
 /// Whether all that a pattern may match is watched.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kvouch_core::alert::{Alert, Severity};
+use kvouch_core::alert::{Alert, Severity, Subject};
 use kvouch_core::lag::{KnownSlas, Policies, Policy, Rule, Status, TopicReport, Unmatched, unmatched_route};
 use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::replicas::LogReport;
@@ -99,24 +99,40 @@ impl Estate<'_> {
         let groups =
             Vec::from_iter(BTreeSet::from_iter(pages.iter().filter_map(|page| page.subject.group_id.as_deref())));
         let topics = Vec::from_iter(BTreeSet::from_iter(pages.iter().filter_map(|page| page.subject.topic.as_deref())));
-        receivers.iter().flat_map(|receiver| self.in_route(receiver, &groups, &topics)).collect()
+        let is_unrouted = |page: &&Alert| {
+            let is_routed = |one: &Arc<Receiver>| one.route.takes_names(&page.subject);
+            page.subject.topic.is_some() && !receivers.iter().any(is_routed)
+        };
+        let (unrouted, all) = (pages.iter().find(is_unrouted), context.outbox.receivers());
+        let judge = |receiver: &Arc<Receiver>| {
+            let is_missed =
+                |page: &&Alert| !receiver.route.takes(self.own.cluster, page, all.iter().map(|one| &one.route));
+            self.in_route(receiver, &groups, &topics, unrouted.filter(is_missed).map(|page| &page.subject))
+        };
+        receivers.iter().flat_map(judge).collect()
     }
 
-    /// `groups` and `topics` are those that are paging.
-    fn in_route(&self, Receiver { name, route, .. }: &Receiver, groups: &[&str], topics: &[&str]) -> Vec<Unmatched> {
-        let watched = self.own.policies;
+    /// `groups` and `topics` are those that are paging. The page about `unrouted` goes only to receivers without names.
+    fn in_route(
+        &self,
+        Receiver { name, route, .. }: &Receiver,
+        groups: &[&str],
+        topics: &[&str],
+        unrouted: Option<&Subject>,
+    ) -> Vec<Unmatched> {
+        let (watched, unrouted) = (self.own.policies, unrouted.filter(|_| route.takes_severity(Severity::Page)));
         let mut logs = self.own.logs.iter().chain(self.others.iter().flat_map(|other| &other.logs));
         let mut found = unmatched_route(
             (name, "group"),
             (&route.groups, &watched.groups),
             self.lag().map(|one| &*one.group_id),
-            groups,
+            (groups, unrouted.and_then(|subject| subject.group_id.as_deref())),
         );
         found.extend(unmatched_route(
             (name, "topic"),
             (&route.topics, &watched.topics),
             logs.clone().map(|one| &*one.topic),
-            topics,
+            (topics, unrouted.and_then(|subject| subject.topic.as_deref())),
         ));
         let fits = |one: &TopicReport| {
             route.groups.matches(&one.group_id) && one.topic.as_ref().is_none_or(|topic| route.topics.matches(topic))
@@ -144,5 +160,5 @@ fn excluded_by_a_glob(policies: &Policies) -> Vec<Unmatched> {
     let both = |rule: &Rule| {
         [conflict("group", &rule.group, &policies.groups), conflict("topic", &rule.topic, &policies.topics)]
     };
-    policies.rules.iter().flat_map(both).flatten().collect()
+    policies.rules.iter().filter(|rule| !rule.policy.is_exempt).flat_map(both).flatten().collect()
 }

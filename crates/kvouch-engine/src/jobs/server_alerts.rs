@@ -120,21 +120,22 @@ impl ServerAlerts {
     }
 
     /// Tells of a time before this server's start in which a backlog may have been late, and then worked off, unseen.
-    pub fn observe_gap(&mut self, now: Timestamp, is_swept: bool, policies: &Policies) -> Vec<Alert> {
+    /// With `is_store_stale`, the last server may also have left pages that it could neither deliver nor store.
+    pub fn observe_gap(&mut self, now: Timestamp, policies: &Policies, is_store_stale: bool) -> Vec<Alert> {
         let (subject, kind) = (Subject::default(), AlertKind::NotWatched);
-        self.first_sweep_at = self.first_sweep_at.or(is_swept.then_some(now));
-        let gap = self.first_sweep_at.and_then(|until| Some((self.stored_sweep_at.take()?, until)));
-        let may_hide_a_page = |(from, until): &(Timestamp, Timestamp)| {
-            let at_risk_after =
-                |policy: &Policy| Some(policy.within.as_ref()?.after(*from).seconds_since(*from) * policy.safety);
-            let shortest = policies.all().filter_map(at_risk_after).fold(f64::INFINITY, f64::min);
-            until.seconds_since(*from) > shortest.max(SHORTEST_GAP_SECONDS)
+        let gap = self.stored_sweep_at.take().zip(Some(*self.first_sweep_at.get_or_insert(now)));
+        let time_to_page = |policy: &Policy| {
+            let at_risk_after = policy.allowed_seconds(now).map(|allowed| allowed * policy.safety);
+            let counts_stalls = is_store_stale || (at_risk_after.is_none() && policy.has_deadline());
+            at_risk_after.into_iter().chain(counts_stalls.then(|| policy.stall_after_seconds())).reduce(f64::min)
         };
+        let shortest = policies.all().filter_map(time_to_page).fold(f64::INFINITY, f64::min).max(SHORTEST_GAP_SECONDS);
+        let may_hide_a_page = |(from, until): &(Timestamp, Timestamp)| until.seconds_since(*from) > shortest;
         let Some((from, until)) = gap.filter(may_hide_a_page) else {
             return Vec::from_iter(self.alerts.lapse(&subject, kind, now));
         };
         let reason = format!(
-            "kvouch or its store was down for {} from {from}: a deadline that was missed in that time may not have paged",
+            "kvouch or its store was down for {} from {from}: a fault that began and ended in that time may not have paged",
             words::duration(until.seconds_since(from))
         );
         self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), 0.0).collect()
@@ -143,6 +144,7 @@ impl ServerAlerts {
     /// Everything looks well on a staging cluster, so a config that points there must not pass in silence.
     pub fn observe_cluster_id(&mut self, now: Timestamp, id: Option<String>) -> Vec<Alert> {
         let (subject, kind) = (Subject::default(), AlertKind::ClusterChanged);
+        self.cluster.iter_mut().for_each(|known| known.at = now);
         let before = id.clone().and_then(|id| self.cluster.replace(SweptCluster { id, at: now })).map(|one| one.id);
         match before.zip(id).filter(|(before, id)| before != id) {
             Some((before, id)) => {
@@ -159,7 +161,7 @@ impl ServerAlerts {
     /// `unmatched` is none where the sweep may have missed groups.
     pub fn observe_names(&mut self, now: Timestamp, mut unmatched: Option<Vec<Unmatched>>) -> Vec<Alert> {
         unmatched.iter_mut().for_each(|all| all.sort_by_key(|one| !one.is_urgent));
-        let (subject, kind, mut changed) = (Subject::default(), AlertKind::NameUnmatched, Vec::new());
+        let (subject, kind, mut changed) = (Subject::default(), AlertKind::ConfigSuspect, Vec::new());
         let is_paging = self.alerts.firing(kind).is_some_and(|(_, firing)| firing.severity == Severity::Page);
         let signal = match unmatched.as_deref() {
             None => Signal::Unknown,

@@ -26,7 +26,7 @@ use crate::lag::{GroupReader, GroupSweep, LagOptions};
 use crate::replicas::ReplicaSweep;
 use crate::runtime::{CLUSTER_ID_KEY, Context, History, Job, JobId, Snapshot, SnapshotCache, Tick};
 
-const STORE_KEY: &str = "store";
+const OWN_ALERTS_KEY: &str = "store";
 /// The plan's fingerprint is part of the key, since new keys are stored at once, and changed values only every 5 minutes.
 pub const PLAN_KEY_PREFIX: &str = "store:plan:";
 /// Has a checkpoint only while the server has a receiver.
@@ -162,7 +162,7 @@ impl Job for SweepJob {
     type Settings = SweepSettings;
     type Report = ClusterReport;
 
-    const KEY_PREFIXES: &'static [&'static str] = &["cluster", "group:", "log:", "replicas:", STORE_KEY];
+    const KEY_PREFIXES: &'static [&'static str] = &["cluster", "group:", "log:", "replicas:", OWN_ALERTS_KEY];
     /// After a crash, the time since the last checkpoint looks like a gap in sampling.
     const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
     /// An older checkpoint would take minutes to see the same stall again.
@@ -212,7 +212,7 @@ impl Job for SweepJob {
 
     fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         match key {
-            STORE_KEY => self.own_alerts.alerts = checkpoint::read(bytes)?,
+            OWN_ALERTS_KEY => self.own_alerts.alerts = checkpoint::read(bytes)?,
             CLUSTER_ID_KEY => self.own_alerts.restore_cluster(checkpoint::read(bytes)?),
             SLAS_KEY => self.names.slas = checkpoint::read(bytes)?,
             _ => {}
@@ -222,7 +222,7 @@ impl Job for SweepJob {
 
     fn checkpoint(&self, key: &str) -> Option<Vec<u8>> {
         match key {
-            STORE_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
+            OWN_ALERTS_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
             CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster)),
             SLAS_KEY => Some(checkpoint::to_bytes(&self.names.slas)),
             _ if self.setup_keys.iter().any(|own| own == key) => Some(checkpoint::to_bytes(&true)),
@@ -242,7 +242,7 @@ impl Job for SweepJob {
         self.lag
             .checkpoint_keys()
             .chain(self.replicas.checkpoint_keys())
-            .chain([STORE_KEY, CLUSTER_ID_KEY, SLAS_KEY].map(String::from))
+            .chain([OWN_ALERTS_KEY, CLUSTER_ID_KEY, SLAS_KEY].map(String::from))
             .chain(self.setup_keys.clone())
             .collect()
     }
@@ -253,7 +253,7 @@ impl Job for SweepJob {
                 AlertSource::of(kind) == AlertSource::Cluster && kind != AlertKind::ClusterUnreachable
             }) =>
             {
-                STORE_KEY.into()
+                OWN_ALERTS_KEY.into()
             }
             (None, Some(topic)) => replicas::Monitor::key_of(topic),
             (group, _) => lag::Monitor::key_of(group.as_deref()),
@@ -320,7 +320,7 @@ impl Job for SweepJob {
         let swept = Swept { at: lag.at, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
         let unmatched = lag.unmatched_slas.and_then(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
-        alerts.extend(self.own_alerts.observe_gap(lag.at, cluster_id.is_some(), &options.policies));
+        alerts.extend(self.own_alerts.observe_gap(lag.at, &options.policies, context.may_store_be_stale()));
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
@@ -343,6 +343,7 @@ impl Job for SweepJob {
         let is_complete = report.outage.is_none();
         self.policies = options.policies;
         let due_keys = lag.findings.newly_committed.iter().map(|group| lag::Monitor::key_of(Some(group)));
+        // The next server learns from this checkpoint how long nobody has watched.
         let due_keys = due_keys.chain([CLUSTER_ID_KEY.into()]).collect();
         Tick {
             events,

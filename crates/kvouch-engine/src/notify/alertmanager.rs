@@ -40,7 +40,7 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
     notifications.iter().map(posted).collect()
 }
 
-pub(crate) struct HeldAlert {
+pub(crate) struct ListedAlert {
     pub alert: Alert,
     /// The id under which it was last posted.
     pub id: String,
@@ -49,7 +49,7 @@ pub(crate) struct HeldAlert {
 }
 
 /// Reads back what [`message`] has posted, from Alertmanager's list of the alerts that fire.
-pub(super) fn held_alerts(listed: &str) -> Vec<HeldAlert> {
+pub(super) fn listed_alerts(listed: &str) -> Vec<ListedAlert> {
     let read = |one: &Value| {
         // An alert of another program may have one of our names, but hardly this annotation too.
         let id = one["annotations"]["id"].as_str()?.into();
@@ -60,7 +60,7 @@ pub(super) fn held_alerts(listed: &str) -> Vec<HeldAlert> {
         let since = one["startsAt"].as_str()?.parse().ok()?;
         let details = AlertDetails::new(severity, one["annotations"]["description"].as_str()?.into(), &[]).into();
         let alert = Alert { kind, subject, state: AlertState::Firing, at: since, since, details };
-        Some(HeldAlert { alert, id, updated_at: one["updatedAt"].as_str()?.parse().ok()? })
+        Some(ListedAlert { alert, id, updated_at: one["updatedAt"].as_str()?.parse().ok()? })
     };
     serde_json::from_str::<Vec<Value>>(listed).unwrap_or_default().iter().filter_map(read).collect()
 }

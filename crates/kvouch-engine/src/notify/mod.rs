@@ -10,7 +10,7 @@ mod slack;
 mod transport;
 mod worker;
 
-pub(crate) use self::alertmanager::{HeldAlert, REPEATED_WITHIN};
+pub(crate) use self::alertmanager::{ListedAlert, REPEATED_WITHIN};
 pub use self::notification::Notification;
 pub(crate) use self::notification::{Origin, Unstored};
 pub use self::outbox::Outbox;

@@ -50,7 +50,9 @@ impl Slot {
     }
 
     fn holds_back(&self, entry: &Entry) -> bool {
-        self.receiver.as_ref().is_some_and(|receiver| receiver.may_end_anothers(&entry.notification.alert))
+        self.receiver
+            .as_ref()
+            .is_some_and(|receiver| receiver.could_end_another_servers_alert(&entry.notification.alert))
     }
 
     fn has(&self, is_wanted: impl Fn(&Entry) -> bool) -> bool {
@@ -193,9 +195,9 @@ impl Outbox {
     /// The firing and the stored end of each of a job's alerts that has reached none of the URLs it was meant for, since
     /// the config lacks them.
     pub(crate) fn stranded(&self, origin: &Arc<dyn Origin>) -> Vec<[Arc<Notification>; 2]> {
-        let mut slots = self.slots.lock();
-        let redirected = slots.redirected.extract_if(.., |(from, _)| Arc::ptr_eq(from, origin));
-        let mut all = Vec::from_iter(redirected.map(|(_, one)| one));
+        let slots = self.slots.lock();
+        let redirected = slots.redirected.iter().filter(|(from, _)| Arc::ptr_eq(from, origin));
+        let mut all = Vec::from_iter(redirected.map(|(_, one)| one.clone()));
         for slot in slots.by_destination.values().filter(|slot| !slot.is_configured()) {
             let queue = slot.shared.queue.lock();
             all.extend(
@@ -213,7 +215,9 @@ impl Outbox {
 
     /// Drops the notifications with these keys that wait for receivers which the config lacks.
     pub(crate) fn drop_stranded(&self, keys: &foldhash::HashSet<String>) {
-        for slot in self.slots.lock().by_destination.values().filter(|slot| !slot.is_configured()) {
+        let mut slots = self.slots.lock();
+        slots.redirected.retain(|(_, one)| !keys.contains(&one.key));
+        for slot in slots.by_destination.values().filter(|slot| !slot.is_configured()) {
             let dropped = slot.shared.queue.lock().remove_all(|entry| keys.contains(&entry.notification.key));
             dropped.iter().for_each(|entry| entry.origin.settle(&entry.to.name, &entry.notification));
         }
@@ -229,13 +233,18 @@ impl Outbox {
 
     /// The receiver and the key of each of a job's notifications that wait, also for receivers that the config lacks.
     pub(crate) fn waiting(&self, origin: &Arc<dyn Origin>) -> HashSet<(Text, String)> {
-        let mut waiting = HashSet::new();
+        self.queued(origin).into_iter().map(|(to, one)| (to.name, one.key.clone())).collect()
+    }
+
+    /// Those notifications themselves, in order for each alert.
+    pub(crate) fn queued(&self, origin: &Arc<dyn Origin>) -> Vec<(Destination, Arc<Notification>)> {
+        let mut queued = Vec::new();
         for slot in self.slots.lock().by_destination.values() {
             let queue = slot.shared.queue.lock();
             let own = queue.entries().filter(|entry| Arc::ptr_eq(&entry.origin, origin));
-            waiting.extend(own.map(|entry| (entry.to.name.clone(), entry.notification.key.clone())));
+            queued.extend(own.map(|entry| (entry.to.clone(), entry.notification.clone())));
         }
-        waiting
+        queued
     }
 
     /// Whether a receiver in the config has failed to take one of this job's notifications.

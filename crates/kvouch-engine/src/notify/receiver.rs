@@ -9,7 +9,7 @@ use kvouch_core::{Text, Timestamp};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::alertmanager::HeldAlert;
+use super::alertmanager::ListedAlert;
 use super::notification::Notification;
 use super::route::Route;
 use super::transport::{DeliveryError, HttpTransport, SetupError, Transport};
@@ -85,18 +85,18 @@ impl Receiver {
 
     /// Alertmanager takes two servers' alerts about one fault for one. A server that merely stops seeing a fault must
     /// not end the page of one that still does.
-    pub(super) fn may_end_anothers(&self, alert: &Alert) -> bool {
+    pub(super) fn could_end_another_servers_alert(&self, alert: &Alert) -> bool {
         let has_vanished = alert.state == AlertState::Resolved(Resolution::Vanished);
         self.kind == Kind::Alertmanager && has_vanished && alert.subject.topic.is_some() && !alert.kind.is_event()
     }
 
     /// The alerts about a cluster that fire there. Only Alertmanager can tell.
-    pub(crate) async fn held_alerts(&self, cluster: &str) -> Vec<HeldAlert> {
+    pub(crate) async fn listed_alerts(&self, cluster: &str) -> Vec<ListedAlert> {
         if self.kind != Kind::Alertmanager {
             return Vec::new();
         }
         let body = self.transport.get(("filter", format!("cluster={cluster:?}"))).await;
-        alertmanager::held_alerts(&body.unwrap_or_default())
+        alertmanager::listed_alerts(&body.unwrap_or_default())
     }
 
     /// Makes one attempt to send these as one message. A webhook's message has exactly one.

@@ -1,6 +1,6 @@
 //! Which alerts go to a receiver.
 
-use kvouch_core::alert::{Alert, AlertKind, Severity};
+use kvouch_core::alert::{Alert, AlertKind, Severity, Subject};
 use kvouch_core::pattern::Selection;
 
 /// An empty part takes all.
@@ -45,10 +45,14 @@ impl Route {
     }
 
     /// An alert about a whole cluster, topic or group bears on all its parts, so no name that it lacks keeps it away.
+    pub(crate) fn takes_names(&self, Subject { group_id, topic }: &Subject) -> bool {
+        group_id.as_ref().is_none_or(|group| self.groups.matches(group))
+            && topic.as_ref().is_none_or(|topic| self.topics.matches(topic))
+    }
+
     fn fits(&self, cluster: &str, alert: &Alert) -> bool {
         self.clusters.matches(cluster)
-            && alert.subject.group_id.as_ref().is_none_or(|group| self.groups.matches(group))
-            && alert.subject.topic.as_ref().is_none_or(|topic| self.topics.matches(topic))
+            && self.takes_names(&alert.subject)
             && self.takes_severity(alert.details.severity)
     }
 }

@@ -91,7 +91,7 @@ impl OutboxWorker {
             let news = shared.has_news.notified();
             let held_since = self.clock.now().plus(-VANISHED_END_WAIT.as_secs_f64());
             let is_held = |Entry { notification, .. }: &Entry| {
-                notification.alert.at > held_since && self.receiver.may_end_anothers(&notification.alert)
+                notification.alert.at > held_since && self.receiver.could_end_another_servers_alert(&notification.alert)
             };
             let (messages, has_waiting) = {
                 let (_whole, queue) = (shared.filling.lock(), shared.queue.lock());
@@ -127,11 +127,11 @@ impl OutboxWorker {
     /// Settles the ends of those faults that another server has posted after `since`. Returns whether there were any.
     async fn drop_ends_of_others(&self, messages: &[Vec<Entry>], since: Timestamp) -> bool {
         let mut ends = Vec::from_iter(messages.iter().flatten());
-        ends.retain(|end| self.receiver.may_end_anothers(&end.notification.alert));
+        ends.retain(|end| self.receiver.could_end_another_servers_alert(&end.notification.alert));
         let mut has_dropped = false;
         for cluster in BTreeSet::from_iter(ends.iter().map(|end| &end.notification.cluster)) {
-            let fresh = self.receiver.held_alerts(cluster).await.into_iter().filter(|held| held.updated_at > since);
-            let ids: HashMap<_, _> = fresh.map(|held| ((held.alert.subject, held.alert.kind), held.id)).collect();
+            let fresh = self.receiver.listed_alerts(cluster).await.into_iter().filter(|one| one.updated_at > since);
+            let ids: HashMap<_, _> = fresh.map(|one| ((one.alert.subject, one.alert.kind), one.id)).collect();
             for end in ends.iter().filter(|end| end.notification.cluster == *cluster) {
                 let alert = &end.notification.alert;
                 if ids.get(&(alert.subject.clone(), alert.kind)).is_some_and(|id| *id != alert.id(cluster)) {

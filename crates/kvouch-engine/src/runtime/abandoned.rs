@@ -11,11 +11,11 @@ use super::cache::JobId;
 use super::context::Context;
 use super::job::Job;
 use super::open_alerts::{OpenAlert, identity};
-use crate::notify::{HeldAlert, REPEATED_WITHIN};
+use crate::notify::{ListedAlert, REPEATED_WITHIN};
 
 pub(super) async fn find<J: Job>(id: JobId, context: Arc<Context>) -> Vec<OpenAlert> {
     let receivers = context.outbox.receivers();
-    let list = || join_all(receivers.iter().map(|one| one.held_alerts(id.cluster())));
+    let list = || join_all(receivers.iter().map(|one| one.listed_alerts(id.cluster())));
     let mut earlier = list().await;
     earlier.iter_mut().for_each(|all| all.retain(|one| J::is_own(&id, id.cluster(), &one.alert)));
     if earlier.iter().all(Vec::is_empty) {
@@ -25,7 +25,7 @@ pub(super) async fn find<J: Job>(id: JobId, context: Arc<Context>) -> Vec<OpenAl
     let mut found = HashMap::<_, OpenAlert>::default();
     for ((receiver, earlier), later) in receivers.iter().zip(earlier).zip(list().await) {
         let updated: HashMap<_, _> = later.into_iter().map(|one| (identity(&one.alert), one.updated_at)).collect();
-        for HeldAlert { alert, updated_at, .. } in earlier {
+        for ListedAlert { alert, updated_at, .. } in earlier {
             if updated.get(&identity(&alert)) == Some(&updated_at) {
                 let open = found.entry(identity(&alert)).or_insert(OpenAlert { alert, told: Vec::new() });
                 open.told.push(receiver.destination());

@@ -35,6 +35,8 @@ pub struct ServerOptions {
     pub share: Option<Text>,
     /// Where the alerts are kept that the store has not taken.
     pub spool_dir: Option<PathBuf>,
+    /// Has a copy of those, for a restart in another working directory.
+    pub state_dir: Option<PathBuf>,
     /// Whether the last server may have told the receivers more than the store knows.
     pub store_may_be_stale: bool,
     pub clock: Clock,
@@ -135,7 +137,7 @@ impl Context {
     }
 
     /// Whether a job that is restored now may find less in the store than the receivers have been told.
-    pub(super) fn may_store_be_stale(&self) -> bool {
+    pub(crate) fn may_store_be_stale(&self) -> bool {
         self.status().stale_store_seen_at.is_some_and(|at| at.elapsed() < STALE_STORE_WINDOW)
     }
 

@@ -16,6 +16,7 @@ use super::unsaved::{PendingWrite, WriteKey};
 const DELIVERY_WAIT: Duration = Duration::from_secs(3);
 /// How long it then waits for the store to make progress.
 const LAST_COMMIT_WAIT: Duration = Duration::from_secs(10);
+const MOST_LOGGED: usize = 1000;
 
 impl<J: Job> JobState<J> {
     /// Closes the alerts of a job that has left the config. Returns true once nothing is left to send or to store.
@@ -51,8 +52,12 @@ impl<J: Job> JobState<J> {
             Ok(()) => self.store_all().await,
             failed => failed,
         };
-        self.update_spool(outcome.is_ok());
-        self.log_undelivered();
+        self.update_spool(outcome.is_ok(), true);
+        // This machine may be gone before the next start, and then its log is all that tells of these.
+        for (receiver, one) in self.context.outbox.queued(&self.origin).into_iter().take(MOST_LOGGED) {
+            let alert = one.json(&self.context.options.page_url);
+            tracing::warn!(receiver = &*receiver.name, alert, "a notification is still to be delivered");
+        }
         outcome
     }
 

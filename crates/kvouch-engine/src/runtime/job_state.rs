@@ -81,7 +81,8 @@ impl<J: Job> JobState<J> {
     ) -> Vec<Notification> {
         let (id, now) = (&self.id, self.clock.now());
         let resend = self.context.may_store_be_stale();
-        if resend || checkpoints.is_empty() {
+        let is_store_new = checkpoints.is_empty();
+        if resend || is_store_new {
             self.abandoned.spawn(abandoned::find::<J>(id.clone(), self.context.clone()));
         }
         let alerted =
@@ -107,7 +108,17 @@ impl<J: Job> JobState<J> {
             self.saved.extend((!is_renamed).then(|| (one.key, xxh3_64(&one.state))));
         }
         open_alerts.into_iter().for_each(|open| self.open.restore_stored(open, resend));
-        let spooled = self.open.restore_unstored(std::mem::take(&mut self.spool.earlier));
+        let mut earlier = std::mem::take(&mut self.spool.earlier);
+        let undelivered = std::mem::take(&mut self.spool.undelivered);
+        if is_store_new {
+            let unstored: HashSet<_> =
+                earlier.iter().chain(&self.spool.own).map(|one| one.notification.key.clone()).collect();
+            earlier.splice(
+                ..0,
+                Change::from_queue(undelivered.into_iter().filter(|(_, one)| !unstored.contains(&one.key))),
+            );
+        }
+        let spooled = self.open.restore_unstored(earlier);
         // The store may not have heard that a page was delivered. It must not go out again after its end has.
         let ends = spooled.iter().filter(|change| change.notification.alert.state != AlertState::Firing);
         let ends: HashMap<_, _> = ends.map(|end| (identity(&end.notification.alert), &end.receivers)).collect();
@@ -251,27 +262,16 @@ impl<J: Job> JobState<J> {
         }
         self.context.outbox.push(&self.origin, news.iter().flat_map(Change::news).collect());
         self.spool.own.extend(news);
-        self.update_spool(!status.has_urgent && status.problem.is_none());
+        self.update_spool(!status.has_urgent && status.problem.is_none(), self.context.outbox.is_failing(&self.origin));
         !status.has_urgent
     }
 
-    pub fn update_spool(&mut self, all_is_stored: bool) {
+    pub fn update_spool(&mut self, all_is_stored: bool, keeps_queue: bool) {
         match all_is_stored {
             true => self.spool.own = Vec::new(),
             false => self.spool.forget_stored(),
         }
-        blocking(|| self.spool.save(&self.context.outbox, &self.origin));
-    }
-
-    /// The working directory may be gone before the next start, and then the log is all that tells of these.
-    pub fn log_undelivered(&self) {
-        for Change { notification, .. } in self.spool.own.iter().filter(|change| !change.receivers.is_empty()) {
-            let alert = notification.json(&self.context.options.page_url);
-            tracing::error!(
-                alert,
-                "this is neither delivered nor stored, and is sent by the next start in this directory"
-            );
-        }
+        blocking(|| self.spool.save(&self.context.outbox, &self.origin, keeps_queue));
     }
 
     /// Hands the writer these changes with their checkpoints, and every other checkpoint that is new, due or gone.

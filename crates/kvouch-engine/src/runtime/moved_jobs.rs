@@ -28,11 +28,12 @@ pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
     let (queued, outbox) = (Queued(context.clone(), Arc::new(Unstored)), &context.outbox);
     let (mut open, mut clock) = (OpenAlerts::new(id.cluster().into()), context.options.clock.clone());
     let mut changes = open.restore_unstored(std::mem::take(&mut spool.earlier));
+    spool.undelivered.clear();
     let since = Instant::now();
     while !open.is_empty() || !changes.is_empty() || !outbox.waiting(&queued.1).is_empty() {
         outbox.push(&queued.1, changes.iter().flat_map(Change::news).collect());
         spool.own.append(&mut changes);
-        blocking(|| spool.save(outbox, &queued.1));
+        blocking(|| spool.save(outbox, &queued.1, false));
         sleep(context.poll_interval()).await;
         let evidence = context.cache.get_any(&id).filter(|one| one.taken() > Some(since) && one.is_complete());
         let detection_time = evidence.as_ref().map_or(Duration::MAX, |snapshot| snapshot.detection_time());
@@ -47,5 +48,5 @@ pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
         }
     }
     spool.own.clear();
-    blocking(|| spool.save(outbox, &queued.1));
+    blocking(|| spool.save(outbox, &queued.1, false));
 }

@@ -3,7 +3,7 @@
 //! After each tick this is compared with the alerts that the job has. So whatever changes (receivers, the config, a
 //! restart without the store), each receiver hears of what is firing, and of the end of all that it has heard of.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::notify::{Destination, Kind, Notification, Outbox, Receiver};
 
-/// An orphan ends once the job has had its time to see the fault again, and this many ticks more.
+/// An orphan is an open alert that the job does not know. It ends once the job has had its time to see the fault again, and this many ticks more.
 const TICKS_TO_END_AN_ORPHAN: u32 = 8;
 /// A job that comes back first has the time to resolve the alerts that were put right meanwhile.
 const TICKS_TO_REOPEN: u32 = 3;
@@ -41,6 +41,23 @@ pub(super) struct Change {
 }
 
 impl Change {
+    /// The changes that would have queued these notifications, oldest first.
+    pub fn from_queue(queued: impl Iterator<Item = (Destination, Arc<Notification>)>) -> Vec<Self> {
+        let mut changes = BTreeMap::new();
+        for (receiver, notification) in queued {
+            let order = (notification.alert.at, is_firing(&notification.alert), notification.key.clone());
+            let change = changes.entry(order).or_insert(Self {
+                notification,
+                receivers: Vec::new(),
+                joins_trail: true,
+                told: None,
+            });
+            change.receivers.push(receiver);
+            change.told = is_firing(&change.notification.alert).then(|| change.receivers.clone());
+        }
+        changes.into_values().collect()
+    }
+
     pub fn news(&self) -> impl Iterator<Item = (Destination, Arc<Notification>)> {
         self.receivers.iter().map(|receiver| (receiver.clone(), self.notification.clone()))
     }
@@ -248,10 +265,11 @@ impl OpenAlerts {
                 false
             }
             None => {
-                // A loss is seen only once, so the job can't find it again.
-                let is_held = open.alert.kind.is_loss() && now.seconds_since(open.alert.since) < EVENT_HOLD_SECONDS;
+                // An event is seen only once, so the job can't find it again.
+                let is_recent_event =
+                    open.alert.kind.is_event() && now.seconds_since(open.alert.since) < EVENT_HOLD_SECONDS;
                 twinned.remove(identity)
-                    || !(is_held || unsure.contains(&open.alert.subject))
+                    || !(is_recent_event || unsure.contains(&open.alert.subject))
                     || !is_firing(&open.alert)
                     || open.alert.kind == AlertKind::StoreUnavailable
             }
@@ -267,7 +285,7 @@ impl OpenAlerts {
             }
             None if alert.kind == AlertKind::StoreUnavailable => {
                 let alert =
-                    with_ending(alert, AlertState::Resolved(Resolution::Recovered), now, "the store answers again");
+                    with_ending(alert, AlertState::Resolved(Resolution::Recovered), now, "results are stored again");
                 self.end(alert, Some(told), outbox)
             }
             None => self.end(

@@ -1,5 +1,5 @@
-//! Keeps the changes of alerts that the store has not taken, so that whoever comes next knows what the receivers have
-//! been told. While the store fails they are also in a file, which outlasts a stop or a crash.
+//! Keeps in a file what the receivers are owed and the store may not have, so that it outlasts a stop or a crash: the
+//! changes of alerts that the store has not taken, and the notifications that could not be delivered.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -16,15 +16,17 @@ use super::cache::JobId;
 use super::context::{Context, ServerOptions};
 use super::open_alerts::Change;
 use super::writer::open_alert_prefix;
-use crate::notify::{Origin, Outbox};
+use crate::notify::{Destination, Notification, Origin, Outbox};
 
 pub(super) struct Spool {
     /// What earlier tasks and runs have left, oldest first. A change's receivers are those who are still owed it.
     pub earlier: Vec<Change>,
     /// The changes of the task that has the spool.
     pub own: Vec<Change>,
-    /// The file is there only while it has something to hold.
-    path: Option<PathBuf>,
+    /// Stored notifications that an earlier run could not deliver. They count only if its store has been lost.
+    pub undelivered: Vec<(Destination, Arc<Notification>)>,
+    /// The file and its copy are there only while they have something to hold.
+    paths: Vec<PathBuf>,
     /// The hash of the file's bytes.
     written: Option<u64>,
 }
@@ -42,16 +44,17 @@ impl Spool {
     }
 
     fn open(options: &ServerOptions, job: &JobId) -> Self {
-        let owner = format!("{} {} {}", options.store.name(), job.cluster(), open_alert_prefix(job));
-        let name = format!("kvouch-{:016x}.alerts{}", xxh3_64(owner.as_bytes()), checkpoint::VERSION);
-        let path = options.spool_dir.as_ref().map(|folder| folder.join(name));
-        let mut spool = Self { earlier: Vec::new(), own: Vec::new(), path, written: None };
-        let Some(path) = &spool.path else { return spool };
-        let read = std::fs::read(path)
-            .and_then(|bytes| Ok((checkpoint::read(&bytes).map_err(io::Error::other)?, Some(xxh3_64(&bytes)))));
-        match read {
-            Ok(read) => (spool.earlier, spool.written) = read,
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
+        let name = |store: &str| {
+            let owner = format!("{store} {} {}", job.cluster(), open_alert_prefix(job));
+            format!("kvouch-{:016x}.alerts{}", xxh3_64(owner.as_bytes()), checkpoint::VERSION)
+        };
+        // Several servers may have one working directory, but the other folder is this server's own, whatever its store.
+        let paths = options.spool_dir.iter().map(|folder| folder.join(name(options.store.name())));
+        let paths = Vec::from_iter(paths.chain(options.state_dir.iter().map(|folder| folder.join(name("")))));
+        let mut spool = Self { earlier: Vec::new(), own: Vec::new(), undelivered: Vec::new(), paths, written: None };
+        let Some(path) = spool.paths.iter().find(|path| path.exists()) else { return spool };
+        match std::fs::read(path).and_then(|bytes| checkpoint::read(&bytes).map_err(io::Error::other)) {
+            Ok(read) => ((spool.earlier, spool.undelivered), spool.written) = (read, Some(0)),
             Err(error) => tracing::error!(path = %path.display(), %error, "kept alerts could not be read"),
         }
         spool
@@ -68,29 +71,39 @@ impl Spool {
         })
     }
 
-    /// Notes which receivers have got their news, and brings the file up to date.
-    pub fn save(&mut self, outbox: &Outbox, origin: &Arc<dyn Origin>) {
+    /// Notes which receivers have got their news, and brings the file up to date. With `keeps_queue`, that holds the
+    /// rest of what waits in the outbox too.
+    pub fn save(&mut self, outbox: &Outbox, origin: &Arc<dyn Origin>, keeps_queue: bool) {
         if !self.own.is_empty() {
             let waiting = outbox.waiting(origin);
             for Change { notification, receivers, .. } in &mut self.own {
                 receivers.retain(|to| waiting.contains(&(to.name.clone(), notification.key.clone())));
             }
         }
-        let Some(path) = &self.path else { return };
-        let all: Vec<_> = self.earlier.iter().chain(&self.own).collect();
-        let bytes = (!all.is_empty()).then(|| checkpoint::to_bytes(&all));
+        let changes: Vec<_> = self.earlier.iter().chain(&self.own).collect();
+        let mut undelivered = if keeps_queue { outbox.queued(origin) } else { Vec::new() };
+        undelivered.extend(self.undelivered.iter().cloned());
+        let is_empty = changes.is_empty() && undelivered.is_empty();
+        let bytes = (!is_empty && !self.paths.is_empty()).then(|| checkpoint::to_bytes(&(changes, undelivered)));
         let hash = bytes.as_deref().map(xxh3_64);
         if std::mem::replace(&mut self.written, hash) == hash {
             return;
         }
-        if let Err(error) = bytes.map_or_else(|| std::fs::remove_file(path), |bytes| replace_file(path, &bytes)) {
-            tracing::error!(path = %path.display(), %error, "the file of unstored alerts could not be changed");
+        for path in &self.paths {
+            match bytes.as_ref().map_or_else(|| std::fs::remove_file(path), |bytes| replace_file(path, bytes)) {
+                Err(error) if bytes.is_some() || error.kind() != ErrorKind::NotFound => {
+                    tracing::error!(path = %path.display(), %error, "the file of kept alerts could not be changed");
+                }
+                _ => {}
+            }
         }
     }
 }
 
 fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;

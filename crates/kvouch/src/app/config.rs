@@ -47,7 +47,7 @@ pub struct Config {
     pub public_url: Option<Value<PublicUrl>>,
     /// A name under which several instances of `serve` split the work. It needs a PostgreSQL store.
     pub share: Option<Value<ShareName>>,
-    /// The time between the sweeps of `serve`. The default is 15s, or a twelfth of the shortest SLA if that is less. It is at most a quarter of that SLA, and a `stall_after` that is set.
+    /// The time between the sweeps of `serve`. The default is 15s, or a twelfth of the shortest SLA if that is less. It is never longer than a quarter of that SLA, or than any `stall_after` you set.
     pub poll_interval: Option<Value<Interval>>,
     /// Who may ask `serve`.
     pub auth: Auth,

@@ -13,13 +13,13 @@ use super::guard::is_loopback;
 
 pub const NAME: &str = "local-token";
 
+pub fn state_dir() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("kvouch"))
+}
+
 /// The user's folder for state, and then the working directory, since a service or a container may have no home.
 fn paths(port: u16) -> impl Iterator<Item = PathBuf> {
-    let state = etcetera::choose_base_strategy()
-        .ok()
-        .and_then(|folders| folders.state_dir())
-        .map(|folder| folder.join("kvouch"));
-    state.into_iter().chain([PathBuf::from(".")]).map(move |folder| folder.join(format!("kvouch-{port}.token")))
+    state_dir().into_iter().chain([PathBuf::from(".")]).map(move |folder| folder.join(format!("kvouch-{port}.token")))
 }
 
 fn is_private(path: &Path) -> bool {

@@ -8,10 +8,13 @@ use crate::metrics::text::{Labels, Text, count, flag, offset};
 
 type Family<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
-const BY_TOPIC: [Family<TopicReport>; 14] = [
+const BY_TOPIC: [Family<TopicReport>; 15] = [
     ("kvouch_group_lag", "Offsets that wait, on the partitions that could be read.", |one| count(one.total_lag)),
     ("kvouch_group_lag_partial", "Whether some partition could not be read.", |one| flag(one.partial)),
     ("kvouch_group_at_risk", "Whether the backlog is at risk.", |one| flag(one.at_risk?)),
+    ("kvouch_group_violation", "Whether records have lately been skipped or lost.", |one| {
+        flag(one.verdict == Verdict::Violation)
+    }),
     ("kvouch_group_unknown", "Whether the evidence for a verdict is missing.", |one| {
         flag(one.verdict == Verdict::Unknown)
     }),

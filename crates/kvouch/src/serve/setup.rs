@@ -62,7 +62,7 @@ pub struct ServeArgs {
     /// Its PEM key
     #[arg(long, env = "KVOUCH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// The time between sweeps; at most a quarter of the shortest SLA, and a stall-after that is set [default: 15s, or a twelfth of the shortest SLA if that is less]
+    /// The time between sweeps; never longer than a quarter of the shortest SLA, or than a stall-after that you set [default: 15s, or a twelfth of the shortest SLA if that is less]
     #[arg(long, env = "KVOUCH_POLL_INTERVAL", value_name = "DURATION", value_parser = parse_positive_duration)]
     poll_interval: Option<Duration>,
     #[command(flatten)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::alert::{AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
-use kvouch_core::words;
+use kvouch_core::{Text, words};
 use kvouch_store::{Duty, StoreError};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -35,8 +35,7 @@ impl ConfigAlert {
 
     pub async fn run(self: Arc<Self>) -> StoreError {
         let (context, mut clock) = (&self.context, self.context.options.clock.clone());
-        let cluster = context.status().connections.keys().next().cloned().unwrap_or_default();
-        let (mut alerts, mut polls) = (Alerts::default(), 0u32);
+        let (mut alerts, mut polls, mut cluster) = (Alerts::default(), 0u32, Text::default());
         loop {
             sleep(context.poll_interval()).await;
             if let Ok(names) = swept_elsewhere(context).await {
@@ -61,14 +60,22 @@ impl ConfigAlert {
             let ending = || (Resolution::Recovered, "one config is in force".into());
             let changed = alerts.judge(&subject, AlertKind::ConfigsDiffer, now, signal, Gate::open(0.0), ending);
             let mut open = self.open.lock();
-            let open = open.get_or_insert_with(|| OpenAlerts::new(cluster.clone()));
-            self.send(&open.update(Vec::from_iter(changed), &alerts.active(&subject, now), &context.outbox, now));
+            if open.as_ref().is_none_or(OpenAlerts::is_empty) {
+                *open = None;
+                cluster =
+                    status.swept_elsewhere.iter().chain(status.connections.keys()).next().cloned().unwrap_or_default();
+            }
+            let (open, active) =
+                (open.get_or_insert_with(|| OpenAlerts::new(cluster.clone())), alerts.active(&subject, now));
+            self.send(&open.update(Vec::from_iter(changed), &active, &context.outbox, now));
+            context.outbox.set_active(&self.origin, cluster.clone(), active.into());
         }
     }
 
     /// To stop the odd instance is a usual remedy, and no other knows of its alert.
     pub async fn close(&self) {
         let (outbox, now) = (&self.context.outbox, self.context.options.clock.clone().now());
+        outbox.set_active(&self.origin, Text::default(), Arc::default());
         self.send(&self.open.lock().as_mut().map(|open| open.close_all(outbox, now)).unwrap_or_default());
         let give_up_at = Instant::now() + FAREWELL_TIME;
         while outbox.has_waiting(&self.origin) && Instant::now() < give_up_at {

@@ -156,7 +156,7 @@ fn a_typo_in_an_sla_and_one_in_a_route_still_end_in_pages() -> Result<()> {
         )
     };
     let server = Server::start(&config("mistyped-biling.*"), &format!("-b {} -g mistyped-*", shared().bootstrap()))?;
-    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page"), ("state", "firing")])?;
+    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page"), ("state", "firing")])?;
     assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("meant for mistyped-billing")));
     receiver.wait_for_alert(&[("group_id", stalled.name), ("state", "firing")])?;
     let once = late.lag(&format!("--sample 0s --config {}", server.scratch.path().join("kvouch.yaml").display()))?;
@@ -165,7 +165,7 @@ fn a_typo_in_an_sla_and_one_in_a_route_still_end_in_pages() -> Result<()> {
     server.write_config(&config("mistyped-billing"))?;
     server.signal(Signal::HUP)?;
     receiver.wait_for_alert(&[("group_id", late.name), ("state", "firing")])?;
-    receiver.wait_for_alert(&[("alert", "name_unmatched"), ("outcome", "recovered")])?;
+    receiver.wait_for_alert(&[("alert", "config_suspect"), ("outcome", "recovered")])?;
     Ok(())
 }
 
@@ -176,7 +176,7 @@ fn a_pager_hears_of_a_typo_in_its_route() -> Result<()> {
     let config = format!("notify: [{{webhook: '{}', group: misrouted}}, {{webhook: '{}'}}]", pager.url(), chat.url());
     let flags = format!("-b {} --sla 1h --stall-after 2s", shared().bootstrap());
     let _server = Server::start(&config, &format!("{flags} -g {}", scene.name))?;
-    let page = pager.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    let page = pager.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
     assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("meant for Misrouted")));
     Ok(())
 }
@@ -204,7 +204,7 @@ fn a_group_flag_that_matches_nothing_on_any_cluster_pages() -> Result<()> {
     let cluster = format!("{{bootstrap_servers: '{}'}}", shared().bootstrap());
     let config = format!("clusters: {{a: {cluster}, b: {cluster}}}\nnotify: [{{webhook: '{}'}}]", receiver.url());
     let _server = Server::start(&config, &format!("-g {0} -g flag-fuond -t {0} --stall-after 2s", scene.name))?;
-    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
     assert!(page["reason"].as_str().is_some_and(|reason| reason.starts_with("--group flag-fuond matches nothing")));
     Ok(())
 }
@@ -262,7 +262,7 @@ fn a_glob_that_excludes_a_group_with_its_own_sla_pages() -> Result<()> {
     let config = format!("slas: [{{group: excluded-latest, within: 1h}}]\nnotify: [{{webhook: '{}'}}]", receiver.url());
     let _server =
         Server::start(&config, &format!("-b {} -g excluded-* --exclude-group *test -t none-*", shared().bootstrap()))?;
-    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
     assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("--exclude-group `*test`")));
     Ok(())
 }
@@ -276,10 +276,10 @@ fn a_topics_sla_that_hides_a_groups_stricter_one_pages_and_an_exception_does_not
     };
     let flags = format!("-b {} -g crossed -t crossed", shared().bootstrap());
     let server = Server::start(&config(json!({ "topic": "crossed", "within": "30d" })), &flags)?;
-    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
     assert!(page["reason"].to_string().contains("would be at risk under the SLA for group `crossed`"));
     server.reload(&config(json!({ "group": "crossed", "topic": "crossed", "within": "30d" })))?;
-    receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page"), ("outcome", "recovered")]).map(drop)
+    receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page"), ("outcome", "recovered")]).map(drop)
 }
 
 #[test]
@@ -289,7 +289,7 @@ fn a_route_whose_groups_read_none_of_its_topics_pages_once_one_of_them_does() ->
     let config = json!({ "notify": [{ "webhook": receiver.url(), "group": "unmet", "topic": "unmet-other" }] });
     let flags = format!("-b {} -g unmet* -t unmet* --stall-after 2s", shared().bootstrap());
     let _server = Server::start(&config.to_string(), &flags)?;
-    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
     assert!(page["reason"].to_string().contains("is not told that unmet is paging"));
     Ok(())
 }
@@ -305,5 +305,16 @@ fn a_group_that_does_not_come_back_to_a_topic_that_is_created_again_pages() -> R
     Scene::new(scene.name, 1)?.produce(5)?;
     let page = receiver.wait_for_alert(&[("alert", "commits_vanished"), ("state", "firing")])?;
     assert!(page["reason"].to_string().contains("has not come back to it"), "{page}");
+    Ok(())
+}
+
+#[test]
+fn a_pager_whose_route_matches_nothing_hears_of_a_page_that_no_route_names() -> Result<()> {
+    let (scene, pager, chat) = (Scene::backlog("unrouted", 5, 1)?, Webhook::start(None)?, Webhook::start(None)?);
+    let config = json!({ "notify": [{ "webhook": pager.url(), "group": "billing-*" }, { "webhook": chat.url() }] });
+    let flags = format!("-b {} -g {} --stall-after 2s", shared().bootstrap(), scene.name);
+    let _server = Server::start(&config.to_string(), &flags)?;
+    let page = pager.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("may be meant for unrouted"), "{page}");
     Ok(())
 }

@@ -77,10 +77,10 @@ fn a_backlog_whose_sla_was_lost_in_a_restart_pages_until_that_is_said_to_be_mean
     server.write_config(&config(json!([])))?;
     server.launch()?;
     scene.produce(5)?;
-    let page = receiver.wait_for_alert(&[("alert", "name_unmatched"), ("severity", "page")])?;
+    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
     assert!(page["reason"].to_string().contains("under an SLA that has left the config"), "{page}");
     server.reload(&config(json!([{ "within": "none" }])))?;
-    receiver.wait_for_alert(&[("alert", "name_unmatched"), ("outcome", "recovered")]).map(drop)
+    receiver.wait_for_alert(&[("alert", "config_suspect"), ("outcome", "recovered")]).map(drop)
 }
 
 #[test]
@@ -200,4 +200,26 @@ fn a_server_that_was_down_for_most_of_an_sla_pages_about_that() -> Result<()> {
     wait_until("the gap is long enough", || Ok(killed_at.elapsed() > Duration::from_secs(31)))?;
     server.launch()?;
     receiver.wait_for_alert(&[("alert", "not_watched"), ("severity", "page")]).map(drop)
+}
+
+#[test]
+fn an_undelivered_page_goes_out_after_a_restart_in_another_folder_with_a_new_store() -> Result<()> {
+    for (name, signal) in [("relocated-stopped", Signal::TERM), ("relocated-killed", Signal::KILL)] {
+        let (scene, receiver) = (Scene::backlog(name, 5, 1)?, Webhook::start(Some("503 Busy"))?);
+        let config = json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
+        let mut server = Server::start(&config, &format!("-b {} -g {name} --stall-after 2s", shared().bootstrap()))?;
+        let id = receiver.wait_for(1, false)?[0].body["id"].clone();
+        scene.commit(&[(0, 5)])?;
+        server.until("alerts", &[("is", "backlog_at_risk")], Value::is_null)?;
+        server.sweeps(1)?;
+        server.end(signal)?;
+        server.scratch = Scratch::new()?;
+        server.write_config(&config)?;
+        receiver.accept();
+        server.launch()?;
+        receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")])?;
+        let about_it = receiver.posts(true).into_iter().filter(|post| post.body["id"] == id);
+        assert_eq!(Vec::from_iter(about_it.map(|post| post.body["state"].clone())), ["firing", "resolved"]);
+    }
+    Ok(())
 }

@@ -146,5 +146,8 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         println!("{}", self.log());
+        // The next server on this port would send what this one still owes.
+        self.process = None;
+        fs::remove_dir_all(self.token_file().with_extension("")).ok();
     }
 }
