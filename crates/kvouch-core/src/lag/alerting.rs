@@ -159,7 +159,9 @@ impl Alerter<'_> {
         ];
         self.gate.repeat_explained = history.rhythm.seconds() > self.gate.timescale_seconds / 2.0;
         for (kind, signal) in signals {
-            let is_excused = !matches!(signal, Signal::Bad(_)) && report.total_lag > Some(0);
+            let keeps_up = report.status == Status::Draining
+                && report.oldest_unread_age_seconds.is_some_and(|age| age <= KEEPING_UP_SECONDS);
+            let is_excused = !matches!(signal, Signal::Bad(_)) && report.total_lag > Some(0) && !keeps_up;
             if topic.has_new_policy && is_excused && kind != AlertKind::CommitBeyondEnd {
                 let ended = history.alerts.withdraw(&self.subject, kind, self.now, SLA_CHANGED);
                 self.findings.has_sla_ended_page |= ended.is_some() && kind == AlertKind::BacklogAtRisk;
@@ -231,7 +233,12 @@ impl Alerter<'_> {
             }
         };
         let gate = Gate::open(self.gate.timescale_seconds);
-        let ending = || (Resolution::Recovered, "the offsets can be read again".into());
+        let ending = || {
+            (
+                Resolution::Recovered,
+                "the offsets can be read again; a fault that began and ended meanwhile has not paged".into(),
+            )
+        };
         self.findings.alerts.extend(alerts.judge(&self.subject, kind, self.now, signal, gate, ending));
     }
 

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Policies, Policy, Rule, Status, TopicReport, Unmatched};
 use crate::Timestamp;
-use crate::alert::Severity;
 use crate::pattern::Pattern;
 
 const REMEMBERED_SECONDS: f64 = 7.0 * 86_400.0;
@@ -24,8 +23,8 @@ struct KnownSla {
 pub struct KnownSlas(Vec<KnownSla>);
 
 impl KnownSlas {
-    /// Returns a backlog that has no deadline now, and would be at risk under the SLA that it had.
-    pub fn observe(&mut self, policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Option<Unmatched> {
+    /// Returns the backlogs that have no deadline now, and would be at risk under the SLA that they had.
+    pub fn observe(&mut self, policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<Unmatched> {
         let known = |group: &Option<Pattern>, topic: &Option<Pattern>, policy: &Policy| {
             let within_seconds = policy.allowed_seconds(now);
             let stall_after_seconds = policy.stall_after.map(|after| after.as_secs_f64());
@@ -40,7 +39,11 @@ impl KnownSlas {
             let is_replaced = in_force.iter().any(|one| one.group == former.group && one.topic == former.topic);
             !is_replaced && now.seconds_since(former.last_in_force) < REMEMBERED_SECONDS
         });
-        let found = reports.iter().filter(|_| !self.0.is_empty()).find_map(|report| self.unjudged(policies, report));
+        let found = reports
+            .iter()
+            .filter(|_| !self.0.is_empty())
+            .filter_map(|report| self.unjudged(policies, report))
+            .collect();
         self.0.splice(..0, in_force);
         found
     }
@@ -50,17 +53,14 @@ impl KnownSlas {
         let fits = |pattern: &Option<Pattern>, name| pattern.as_ref().is_none_or(|pattern| pattern.matches(name));
         let former = self.0.iter().find(|one| fits(&one.group, group) && fits(&one.topic, topic))?;
         let policy = policies.policy(group, topic);
-        let is_paging = report.alerts.iter().any(|alert| alert.details.severity == Severity::Page);
         let is_late = former.within_seconds.is_some_and(|within| age > within * policy.safety);
         let is_stalled = policy.stall_after.is_none()
             && report.status != Status::Draining
             && former.stall_after_seconds.is_some_and(|after| age > after);
-        (!policy.has_deadline() && !policy.is_exempt && !is_paging && (is_late || is_stalled)).then(|| Unmatched {
-            message: format!(
-                "{group} on {topic} would be at risk under an SLA that has left the config: put that back, or write \
-                 `within: none`"
-            ),
-            is_urgent: true,
+        let is_unjudged = !policy.has_deadline() && !policy.is_exempt && !report.is_paging();
+        (is_unjudged && (is_late || is_stalled)).then(|| {
+            let why = "would be at risk under an SLA that has left the config: put that back, or write `within: none`";
+            Unmatched::instead_of_page(report, format!("{group} on {topic} {why}"))
         })
     }
 }

@@ -65,6 +65,10 @@ pub struct TopicReport {
 }
 
 impl TopicReport {
+    pub(super) fn is_paging(&self) -> bool {
+        self.alerts.iter().any(|alert| alert.details.severity == crate::alert::Severity::Page)
+    }
+
     /// The report to show once this one is too old to trust: the same subject and alerts, and no figures.
     pub fn gone_stale(&self, why: &str) -> Self {
         let group =

@@ -2,7 +2,7 @@
 
 use super::{Policies, Rule, Status, TopicReport};
 use crate::Timestamp;
-use crate::alert::Severity;
+use crate::alert::{Severity, Subject};
 use crate::pattern::{Pattern, Selection};
 
 /// Comparing names is slow, so only this many backlogs, the oldest, are tried for a likeness.
@@ -16,12 +16,25 @@ pub struct Unmatched {
     pub message: String,
     /// Whether something with a like name is in trouble, so that a page is probably being lost.
     pub is_urgent: bool,
+    /// The backlog whose page that is, if one is known.
+    pub subject: Subject,
+}
+
+impl Unmatched {
+    pub fn new(message: String, is_urgent: bool) -> Self {
+        Self { message, is_urgent, subject: Subject::default() }
+    }
+
+    pub(super) fn instead_of_page(report: &TopicReport, message: String) -> Self {
+        let subject = Subject { group_id: Some(report.group_id.clone()), topic: report.topic.clone() };
+        Self { message, is_urgent: true, subject }
+    }
 }
 
 /// `reports` are all of one sweep. An SLA that always comes too late, after a wider one, counts too.
 pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<Unmatched> {
     let is_named = |rule: &Rule| rule.group.is_some() || rule.topic.is_some();
-    let unjudged = reports.iter().find_map(|report| without_deadline(policies, report, now));
+    let unjudged = reports.iter().filter_map(|report| without_deadline(policies, report, now));
     if !policies.rules.iter().any(is_named) {
         return Vec::from_iter(unjudged);
     }
@@ -37,32 +50,35 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
         let is_shadowed = reports.iter().any(|report| rule.matches(&report.group_id, report.topic.as_deref()));
         let fault = if is_shadowed { "never applies, since an earlier one matches first" } else { "matches nothing" };
         let message = format!("the SLA for {} {fault}", names(rule));
-        let Some(meant) = backlogs.iter().find(|report| may_mean(policies, rule, report)) else {
-            let message = format!("{message}: a name is mistyped, or the group has gone or is still to come");
+        let stall_after = rule.policy.stall_after_seconds();
+        let at_risk_after = rule.policy.allowed_seconds(now).map_or(stall_after, |all| all * rule.policy.safety);
+        let is_urgent =
+            |one: &TopicReport| age(one) > at_risk_after || (one.status != Status::Draining && age(one) > stall_after);
+        let tell = |meant: &TopicReport| {
+            let message = format!(
+                "{message}; it may be meant for {} on {}{}. {}",
+                meant.group_id,
+                meant.topic.as_deref().unwrap_or_default(),
+                if is_urgent(meant) { ", whose backlog would be at risk under it" } else { "" },
+                if is_shadowed { "Put the narrower SLA first" } else { HOW_NAMES_MATCH }
+            );
+            if is_urgent(meant) { Unmatched::instead_of_page(meant, message) } else { Unmatched::new(message, false) }
+        };
+        let meant = |report: &&TopicReport| may_mean(policies, rule, report);
+        let mut found = Vec::from_iter(backlogs.iter().copied().filter(|one| is_urgent(one)).filter(meant).map(tell));
+        if found.is_empty() {
             let is_expected = is_watched(rule.group.as_ref(), &policies.groups)
                 && is_watched(rule.topic.as_ref(), &policies.topics)
                 && !rule.is_shared;
-            return (is_expected && !is_shadowed).then_some(Unmatched { message, is_urgent: false });
-        };
-        let allowed = rule.policy.allowed_seconds(now);
-        let would_be_stalled = meant.status != Status::Draining && age(meant) > rule.policy.stall_after_seconds();
-        let is_urgent = would_be_stalled
-            || age(meant) > allowed.map_or(rule.policy.stall_after_seconds(), |all| all * rule.policy.safety);
-        let message = format!(
-            "{message}; it may be meant for {} on {}{}. {}",
-            meant.group_id,
-            meant.topic.as_deref().unwrap_or_default(),
-            if is_urgent { ", whose backlog would be at risk under it" } else { "" },
-            if is_shadowed { "Put the narrower SLA first" } else { HOW_NAMES_MATCH }
-        );
-        Some(Unmatched { message, is_urgent })
+            let unused = format!("{message}: a name is mistyped, or the group has gone or is still to come");
+            let unused = (is_expected && !is_shadowed).then(|| Unmatched::new(unused, false));
+            found.extend(backlogs.iter().copied().find(meant).map(tell).or(unused));
+        }
+        found
     };
     let unapplied = policies.rules.iter().zip(is_applied).filter(|(rule, is_applied)| is_named(rule) && !is_applied);
-    let mut found = Vec::from_iter(unapplied.filter_map(|(rule, _)| judge(rule)).chain(unjudged));
-    if !found.iter().any(|one| one.is_urgent) {
-        found.extend(backlogs.iter().find_map(|report| overridden(policies, report, now)));
-    }
-    found
+    let overridden = backlogs.iter().filter_map(|report| overridden(policies, report, now));
+    unapplied.flat_map(|(rule, _)| judge(rule)).chain(unjudged).chain(overridden).collect()
 }
 
 /// A backlog that would be at risk under a later SLA, to which its own is no exception: a topic's above a group's, say.
@@ -83,11 +99,7 @@ fn overridden(policies: &Policies, report: &TopicReport, now: Timestamp) -> Opti
          first, or one that names both the group and the topic",
         names(stricter)
     );
-    report
-        .alerts
-        .iter()
-        .all(|alert| alert.details.severity != Severity::Page)
-        .then_some(Unmatched { message, is_urgent: true })
+    (!report.is_paging()).then(|| Unmatched::instead_of_page(report, message))
 }
 
 /// An old backlog whose SLA gives it no deadline by a slip: the SLA lacks `within`, or no record has its field.
@@ -111,14 +123,14 @@ fn without_deadline(policies: &Policies, report: &TopicReport, now: Timestamp) -
         }
         _ => return None,
     };
-    Some(Unmatched { message, is_urgent: true })
+    Some(Unmatched::instead_of_page(report, message))
 }
 
-/// The patterns of a receiver's route that match none of the `known` names. `what` is "group" or "topic", and `watched`
-/// the choice of those. `paging` are the names with a page, and `unrouted` one of them that no route names.
+/// The patterns of a receiver's route that match none of the `known` names. `what` is "group" or "topic".
+/// `paging` are the names with a page, and `unrouted` one of them that no route names.
 pub fn unmatched_route<'a>(
     (receiver, what): (&str, &str),
-    (route, watched): (&Selection, &Selection),
+    route: &Selection,
     known: impl Iterator<Item = &'a str> + Clone,
     (paging, unrouted): (&[&'a str], Option<&'a str>),
 ) -> Vec<Unmatched> {
@@ -128,12 +140,12 @@ pub fn unmatched_route<'a>(
         let message = format!("the {what} `{pattern}` in the route of {receiver} matches nothing");
         let alike = paging.iter().take(MOST_CANDIDATES).copied().find(|name| pattern.resembles(name));
         let Some(meant) = alike.or(unrouted.filter(|_| takes_nothing)) else {
-            return is_watched(Some(pattern), watched).then_some(Unmatched { message, is_urgent: false });
+            return Unmatched::new(message, false);
         };
         let message = format!("{message}; it may be meant for {meant}, which is paging. {HOW_NAMES_MATCH}");
-        Some(Unmatched { message, is_urgent: true })
+        Unmatched::new(message, true)
     };
-    unmatched.into_iter().filter_map(judge).collect()
+    unmatched.into_iter().map(judge).collect()
 }
 
 /// Whether all that a pattern may match is watched.

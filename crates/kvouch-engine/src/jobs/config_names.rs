@@ -75,10 +75,12 @@ impl ConfigNames {
             .unmatched(estate.lag().filter(|one| one.status != Status::NotFound).map(|one| &*one.group_id));
         self.unfound_since = (!unfound.is_empty()).then(|| self.unfound_since.unwrap_or(now).min(now));
         let patience = policies.all().map(Policy::stall_after_seconds).fold(f64::INFINITY, f64::min);
-        let message =
-            format!("--group {} matches nothing: a name is mistyped, or the group has gone", words::list(unfound));
+        let message = format!(
+            "--group {} matches nothing on the watched topics: a name is mistyped, or the group has gone",
+            words::list(unfound)
+        );
         let is_due = now.seconds_since(self.unfound_since?) >= patience.max(LEAST_START_SECONDS);
-        is_due.then_some(Unmatched { message, is_urgent: true })
+        is_due.then_some(Unmatched::new(message, true))
     }
 }
 
@@ -120,17 +122,17 @@ impl Estate<'_> {
         topics: &[&str],
         unrouted: Option<&Subject>,
     ) -> Vec<Unmatched> {
-        let (watched, unrouted) = (self.own.policies, unrouted.filter(|_| route.takes_severity(Severity::Page)));
+        let unrouted = unrouted.filter(|_| route.takes_severity(Severity::Page));
         let mut logs = self.own.logs.iter().chain(self.others.iter().flat_map(|other| &other.logs));
         let mut found = unmatched_route(
             (name, "group"),
-            (&route.groups, &watched.groups),
+            &route.groups,
             self.lag().map(|one| &*one.group_id),
             (groups, unrouted.and_then(|subject| subject.group_id.as_deref())),
         );
         found.extend(unmatched_route(
             (name, "topic"),
-            (&route.topics, &watched.topics),
+            &route.topics,
             logs.clone().map(|one| &*one.topic),
             (topics, unrouted.and_then(|subject| subject.topic.as_deref())),
         ));
@@ -143,7 +145,7 @@ impl Estate<'_> {
             let paging = groups.iter().find(|group| route.groups.matches(group));
             let missed = paging.map(|group| format!(", so it is not told that {group} is paging")).unwrap_or_default();
             let message = format!("no group in the route of {name} reads one of its topics{missed}");
-            found.push(Unmatched { message, is_urgent: paging.is_some() });
+            found.push(Unmatched::new(message, paging.is_some()));
         }
         found
     }
@@ -155,7 +157,7 @@ fn excluded_by_a_glob(policies: &Policies) -> Vec<Unmatched> {
         let name = named.as_ref()?.exact()?;
         let glob = chosen.exclude.iter().find(|one| one.exact().is_none() && one.matches(name))?;
         let message = format!("the {what} {name} has an SLA, and is not watched because of --exclude-{what} `{glob}`");
-        Some(Unmatched { message, is_urgent: true })
+        Some(Unmatched::new(message, true))
     };
     let both = |rule: &Rule| {
         [conflict("group", &rule.group, &policies.groups), conflict("topic", &rule.topic, &policies.topics)]

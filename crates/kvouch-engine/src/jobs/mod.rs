@@ -7,6 +7,7 @@ mod mirror;
 mod mirror_glob;
 mod recovery;
 mod server_alerts;
+mod suspect_alerts;
 mod sweep;
 
 use kvouch_core::Text;

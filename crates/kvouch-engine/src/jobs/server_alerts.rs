@@ -5,7 +5,7 @@ use std::time::Duration;
 use kvouch_core::alert::{
     Alert, AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Gate, Resolution, Severity, Signal, Subject,
 };
-use kvouch_core::lag::{Policies, Policy, Unmatched};
+use kvouch_core::lag::{Policies, Policy};
 use kvouch_core::{Text, Timestamp, words};
 
 use crate::notify::{DeliveryStats, Outbox};
@@ -18,10 +18,15 @@ const RECEIVER_OUTAGE_IN_POLLS: u32 = 20;
 pub(super) const CONFIGS_DIFFER: &str =
     "the instances' configs differ in what they watch or whom they notify, and only that of a duty's holder counts";
 const STALE_STANDBY: &str = "this standby has replaced a server with other settings: check its config, and reload";
-pub(super) const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
-pub(super) const CONFIG_CHANGED: &str = "the config file has changed, and the old one is in force: send SIGHUP";
+const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
+const CONFIG_CHANGED: &str = "the config file has changed, and the old one is in force: send SIGHUP";
 /// A restart may take this long, whatever the SLAs.
 const SHORTEST_GAP_SECONDS: f64 = 30.0;
+
+/// Why the config in the file is not the one in force.
+pub(super) fn reload_problem(status: &InstanceStatus) -> Option<&'static str> {
+    status.last_reload_failed.then_some(RELOAD_FAILED).or(status.has_config_changed.then_some(CONFIG_CHANGED))
+}
 
 #[derive(Default)]
 pub(super) struct ServerAlerts {
@@ -33,6 +38,7 @@ pub(super) struct ServerAlerts {
     /// The last sweep that an earlier server has stored, until it has been compared with our first.
     stored_sweep_at: Option<Timestamp>,
     first_sweep_at: Option<Timestamp>,
+    last_sweep_at: Option<Timestamp>,
 }
 
 impl ServerAlerts {
@@ -64,7 +70,7 @@ impl ServerAlerts {
             (
                 AlertKind::ReloadFailed,
                 &mut self.reload_failed_since,
-                status.last_reload_failed.then(|| RELOAD_FAILED.to_owned()),
+                reload_problem(status).map(String::from),
                 CONFIG_TROUBLE_IN_POLLS,
                 "the config in the file is in force",
             ),
@@ -119,11 +125,12 @@ impl ServerAlerts {
         self.cluster = cluster;
     }
 
-    /// Tells of a time before this server's start in which a backlog may have been late, and then worked off, unseen.
+    /// Tells of a time in which a backlog may have been late, and then worked off, unseen: before a start, or in a freeze.
     /// With `is_store_stale`, the last server may also have left pages that it could neither deliver nor store.
     pub fn observe_gap(&mut self, now: Timestamp, policies: &Policies, is_store_stale: bool) -> Vec<Alert> {
         let (subject, kind) = (Subject::default(), AlertKind::NotWatched);
-        let gap = self.stored_sweep_at.take().zip(Some(*self.first_sweep_at.get_or_insert(now)));
+        let before_start = self.stored_sweep_at.take().zip(Some(*self.first_sweep_at.get_or_insert(now)));
+        let mut gaps = before_start.into_iter().chain(self.last_sweep_at.replace(now).zip(Some(now)));
         let time_to_page = |policy: &Policy| {
             let at_risk_after = policy.allowed_seconds(now).map(|allowed| allowed * policy.safety);
             let counts_stalls = is_store_stale || (at_risk_after.is_none() && policy.has_deadline());
@@ -131,11 +138,11 @@ impl ServerAlerts {
         };
         let shortest = policies.all().filter_map(time_to_page).fold(f64::INFINITY, f64::min).max(SHORTEST_GAP_SECONDS);
         let may_hide_a_page = |(from, until): &(Timestamp, Timestamp)| until.seconds_since(*from) > shortest;
-        let Some((from, until)) = gap.filter(may_hide_a_page) else {
+        let Some((from, until)) = gaps.find(may_hide_a_page) else {
             return Vec::from_iter(self.alerts.lapse(&subject, kind, now));
         };
         let reason = format!(
-            "kvouch or its store was down for {} from {from}: a fault that began and ended in that time may not have paged",
+            "kvouch knows of no sweep for {} from {from}: a fault that began and ended in that time may not have paged",
             words::duration(until.seconds_since(from))
         );
         self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), 0.0).collect()
@@ -156,32 +163,5 @@ impl ServerAlerts {
             }
             None => Vec::from_iter(self.alerts.lapse(&subject, kind, now)),
         }
-    }
-
-    /// `unmatched` is none where the sweep may have missed groups.
-    pub fn observe_names(&mut self, now: Timestamp, mut unmatched: Option<Vec<Unmatched>>) -> Vec<Alert> {
-        unmatched.iter_mut().for_each(|all| all.sort_by_key(|one| !one.is_urgent));
-        let (subject, kind, mut changed) = (Subject::default(), AlertKind::ConfigSuspect, Vec::new());
-        let is_paging = self.alerts.firing(kind).is_some_and(|(_, firing)| firing.severity == Severity::Page);
-        let signal = match unmatched.as_deref() {
-            None => Signal::Unknown,
-            Some([]) => Signal::Good,
-            // The page ends first, and then the ticket fires.
-            Some([first, ..]) if is_paging && !first.is_urgent => Signal::Good,
-            Some([first, rest @ ..]) => {
-                let severity = if first.is_urgent { Severity::Page } else { Severity::Ticket };
-                if self.alerts.firing(kind).is_some_and(|(_, firing)| firing.severity < severity) {
-                    changed.extend(self.alerts.withdraw(&subject, kind, now, "not put right: it is now a page"));
-                }
-                let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
-                Signal::bad(severity, format!("{}{more}", first.message))
-            }
-        };
-        let ending = || match unmatched.iter().flatten().next() {
-            Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {}", rest.message)),
-            None => (Resolution::Recovered, "no page seems to be lost to a slip in the config now".into()),
-        };
-        changed.extend(self.alerts.judge(&subject, kind, now, signal, Gate::open(0.0), ending));
-        changed
     }
 }

@@ -19,7 +19,8 @@ use tokio::time::Instant;
 
 use super::config_names::{ConfigNames, Swept};
 use super::history::HistorySampler;
-use super::server_alerts::{CONFIG_CHANGED, CONFIGS_DIFFER, OUTAGE_IN_POLLS, RELOAD_FAILED, ServerAlerts};
+use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, ServerAlerts, reload_problem};
+use super::suspect_alerts::SuspectAlerts;
 use crate::Clock;
 use crate::json::{EventJson, to_text, trail_entry};
 use crate::lag::{GroupReader, GroupSweep, LagOptions};
@@ -31,7 +32,7 @@ const OWN_ALERTS_KEY: &str = "store";
 pub const PLAN_KEY_PREFIX: &str = "store:plan:";
 /// Has a checkpoint only while the server has a receiver.
 pub const NOTIFIES_KEY: &str = "store:notifies";
-const SLAS_KEY: &str = "store:slas";
+const CONFIG_KEY: &str = "store:config";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
 pub trait Observer: Send {
@@ -147,6 +148,7 @@ pub struct SweepJob {
     replicas: replicas::Monitor,
     own_alerts: ServerAlerts,
     names: ConfigNames,
+    suspects: SuspectAlerts,
     /// The keys that tell the next server on the store how this one is set up.
     setup_keys: Vec<String>,
     /// Those of the last sweep.
@@ -181,6 +183,7 @@ impl Job for SweepJob {
         Self {
             id: id.clone(),
             names: ConfigNames::default(),
+            suspects: SuspectAlerts::default(),
             setup_keys: Vec::new(),
             lag,
             replicas,
@@ -207,14 +210,14 @@ impl Job for SweepJob {
     }
 
     fn retire(&mut self) {
-        self.own_alerts = ServerAlerts::default();
+        (self.own_alerts, self.suspects) = Default::default();
     }
 
     fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         match key {
             OWN_ALERTS_KEY => self.own_alerts.alerts = checkpoint::read(bytes)?,
             CLUSTER_ID_KEY => self.own_alerts.restore_cluster(checkpoint::read(bytes)?),
-            SLAS_KEY => self.names.slas = checkpoint::read(bytes)?,
+            CONFIG_KEY => (self.names.slas, self.suspects) = checkpoint::read(bytes)?,
             _ => {}
         }
         self.lag.restore(key, bytes).and(self.replicas.restore(key, bytes))
@@ -224,7 +227,7 @@ impl Job for SweepJob {
         match key {
             OWN_ALERTS_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
             CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster)),
-            SLAS_KEY => Some(checkpoint::to_bytes(&self.names.slas)),
+            CONFIG_KEY => Some(checkpoint::to_bytes(&(&self.names.slas, &self.suspects))),
             _ if self.setup_keys.iter().any(|own| own == key) => Some(checkpoint::to_bytes(&true)),
             _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
         }
@@ -235,6 +238,7 @@ impl Job for SweepJob {
         alerts.extend(
             self.replicas.active_alerts(now).into_iter().chain(self.own_alerts.alerts.active(&Subject::default(), now)),
         );
+        alerts.extend(self.suspects.active(now));
         alerts
     }
 
@@ -242,13 +246,14 @@ impl Job for SweepJob {
         self.lag
             .checkpoint_keys()
             .chain(self.replicas.checkpoint_keys())
-            .chain([OWN_ALERTS_KEY, CLUSTER_ID_KEY, SLAS_KEY].map(String::from))
+            .chain([OWN_ALERTS_KEY, CLUSTER_ID_KEY, CONFIG_KEY].map(String::from))
             .chain(self.setup_keys.clone())
             .collect()
     }
 
     fn key_of(_: &JobId, subject: &Subject, kind: Option<AlertKind>) -> String {
         match (&subject.group_id, &subject.topic) {
+            _ if kind == Some(AlertKind::ConfigSuspect) => CONFIG_KEY.into(),
             _ if kind.is_some_and(|kind| {
                 AlertSource::of(kind) == AlertSource::Cluster && kind != AlertKind::ClusterUnreachable
             }) =>
@@ -284,8 +289,7 @@ impl Job for SweepJob {
         replicas.notices.retain(|notice| !notices.contains(notice));
         notices.append(&mut replicas.notices);
         notices.extend(status.configs_differ.then(|| Notice { message: CONFIGS_DIFFER.into(), incomplete: true }));
-        notices.extend(status.last_reload_failed.then(|| Notice { message: RELOAD_FAILED.into(), incomplete: false }));
-        notices.extend(status.has_config_changed.then(|| Notice { message: CONFIG_CHANGED.into(), incomplete: false }));
+        notices.extend(reload_problem(&status).map(|why| Notice { message: why.into(), incomplete: false }));
         let overdue = Some(lag.at.plus(-status.poll_interval.as_secs_f64() * f64::from(OUTAGE_IN_POLLS)));
         let failing =
             context.outbox.stats().into_iter().filter(|one| one.waiting_since.is_some() && one.waiting_since < overdue);
@@ -322,7 +326,7 @@ impl Job for SweepJob {
         let unmatched = lag.unmatched_slas.and_then(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
         alerts.extend(self.own_alerts.observe_gap(lag.at, &options.policies, context.may_store_be_stale()));
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
-        alerts.extend(self.own_alerts.observe_names(lag.at, unmatched));
+        alerts.extend(unmatched.into_iter().flat_map(|slips| self.suspects.observe(lag.at, slips)));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
         self.setup_keys = vec![format!("{PLAN_KEY_PREFIX}{}", status.fingerprint)];
         self.setup_keys.extend((!context.outbox.receivers().is_empty()).then(|| NOTIFIES_KEY.into()));

@@ -68,7 +68,7 @@ pub struct InstanceStatus {
     /// Set, until a reload, for a standby that has replaced a server with other settings.
     pub is_stale_standby: bool,
     pub last_reload_failed: bool,
-    /// Whether the config file has changed since it was last read.
+    /// Whether a reload would change what is watched or who is told, or would fail.
     pub has_config_changed: bool,
 }
 

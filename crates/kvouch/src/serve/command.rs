@@ -98,7 +98,12 @@ impl ServeArgs {
                 _ = hangups.recv() => None,
                 reply = reloads.recv() => reply,
                 _ = config_checks.tick() => {
-                    supervisor.context().status().has_config_changed = config_file() != last_read;
+                    if std::mem::replace(&mut last_read, config_file()) != last_read {
+                        let in_file = self.setup(connect, Some((&fixed, &store))).map(|setup| setup.plan.fingerprint());
+                        let context = supervisor.context();
+                        let mut status = context.status();
+                        status.has_config_changed = in_file.ok() != Some(status.fingerprint);
+                    }
                     continue;
                 }
             };

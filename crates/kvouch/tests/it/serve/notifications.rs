@@ -318,3 +318,17 @@ fn a_pager_whose_route_matches_nothing_hears_of_a_page_that_no_route_names() -> 
     assert!(page["reason"].to_string().contains("may be meant for unrouted"), "{page}");
     Ok(())
 }
+
+#[test]
+fn each_backlog_that_a_mistyped_sla_may_be_meant_for_gets_a_page_of_its_own() -> Result<()> {
+    let (_first, second) = (Scene::backlog("slipped-first", 5, 1)?, Scene::backlog("slipped-second", 5, 5)?);
+    let receiver = Webhook::start(None)?;
+    let config =
+        json!({ "slas": [{ "group": "sliped-*", "within": "4s" }], "notify": [{ "webhook": receiver.url() }] });
+    let _server = Server::start(&config.to_string(), &format!("-b {} -g slipped-*", shared().bootstrap()))?;
+    receiver.wait_for_alert(&[("alert", "config_suspect"), ("group_id", "slipped-first"), ("severity", "page")])?;
+    second.produce(5)?;
+    receiver
+        .wait_for_alert(&[("alert", "config_suspect"), ("group_id", "slipped-second"), ("severity", "page")])
+        .map(drop)
+}

@@ -190,16 +190,21 @@ fn a_page_that_is_neither_stored_nor_delivered_goes_out_after_a_restart_without_
 }
 
 #[test]
-fn a_server_that_was_down_for_most_of_an_sla_pages_about_that() -> Result<()> {
-    let (scene, receiver) = (Scene::backlog("long-absence", 5, 5)?, Webhook::start(None)?);
-    let config = json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
-    let mut server = Server::start(&config, &format!("-b {} -g {} --sla 40s", shared().bootstrap(), scene.name))?;
-    server.sweeps(1)?;
-    server.end(Signal::KILL)?;
-    let killed_at = Instant::now();
-    wait_until("the gap is long enough", || Ok(killed_at.elapsed() > Duration::from_secs(31)))?;
-    server.launch()?;
-    receiver.wait_for_alert(&[("alert", "not_watched"), ("severity", "page")]).map(drop)
+fn a_server_that_was_down_or_frozen_for_most_of_an_sla_pages_about_that() -> Result<()> {
+    let (scene, receivers) = (Scene::backlog("long-absence", 5, 5)?, [Webhook::start(None)?, Webhook::start(None)?]);
+    let start = |receiver: &Webhook| {
+        let config = json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
+        Server::start(&config, &format!("-b {} -g {} --sla 40s", shared().bootstrap(), scene.name))
+    };
+    let (mut killed, frozen) = (start(&receivers[0])?, start(&receivers[1])?);
+    killed.sweeps(1)?;
+    killed.end(Signal::KILL)?;
+    frozen.signal(Signal::STOP)?;
+    let since = Instant::now();
+    wait_until("the gap is long enough", || Ok(since.elapsed() > Duration::from_secs(31)))?;
+    killed.launch()?;
+    frozen.signal(Signal::CONT)?;
+    receivers.iter().try_for_each(|one| one.wait_for_alert(&[("alert", "not_watched"), ("severity", "page")]).map(drop))
 }
 
 #[test]

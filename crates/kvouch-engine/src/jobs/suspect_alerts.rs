@@ -1,0 +1,67 @@
+//! The `config_suspect` alerts: a page for each backlog that a slip in the config keeps from paging, and one alert for the
+//! other slips.
+
+use foldhash::HashMap;
+use kvouch_core::Timestamp;
+use kvouch_core::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
+use kvouch_core::lag::Unmatched;
+use serde::{Deserialize, Serialize};
+
+const KIND: AlertKind = AlertKind::ConfigSuspect;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct SuspectAlerts(Vec<(Subject, Alerts)>);
+
+impl SuspectAlerts {
+    pub fn active(&self, now: Timestamp) -> impl Iterator<Item = Alert> {
+        self.0.iter().flat_map(move |(subject, alerts)| alerts.active(subject, now))
+    }
+
+    /// Takes all the slips that a sweep has found. Returns the alerts that fired or resolved.
+    pub fn observe(&mut self, now: Timestamp, mut slips: Vec<Unmatched>) -> Vec<Alert> {
+        slips.sort_by_key(|one| !one.is_urgent);
+        let mut by_subject = HashMap::<Subject, Vec<Unmatched>>::default();
+        slips.into_iter().for_each(|one| by_subject.entry(one.subject.clone()).or_default().push(one));
+        // The alert about a slip has not recovered when the slip comes to page for a backlog.
+        let is_escalated = !by_subject.is_empty() && !by_subject.contains_key(&Subject::default());
+        let mut changed = Vec::new();
+        for (subject, alerts) in
+            self.0.iter_mut().filter(|(subject, _)| !is_escalated || *subject != Subject::default())
+        {
+            changed.extend(judge(alerts, subject, now, &by_subject.remove(subject).unwrap_or_default()));
+        }
+        for (subject, slips) in by_subject {
+            let mut alerts = Alerts::default();
+            changed.extend(judge(&mut alerts, &subject, now, &slips));
+            self.0.push((subject, alerts));
+        }
+        self.0.retain(|(_, alerts)| !alerts.is_quiet());
+        changed
+    }
+}
+
+/// `slips` has the most urgent first.
+fn judge(alerts: &mut Alerts, subject: &Subject, now: Timestamp, slips: &[Unmatched]) -> Vec<Alert> {
+    let (firing, mut changed) = (alerts.firing(KIND).map(|(_, details)| details.severity), Vec::new());
+    let signal = match slips {
+        [] => Signal::Good,
+        // The page ends first, and then the ticket fires.
+        [first, ..] if firing == Some(Severity::Page) && !first.is_urgent => Signal::Good,
+        [first, rest @ ..] => {
+            if firing == Some(Severity::Ticket) && first.is_urgent {
+                changed.extend(alerts.withdraw(subject, KIND, now, "not put right: it is now a page"));
+            }
+            let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
+            Signal::bad(
+                if first.is_urgent { Severity::Page } else { Severity::Ticket },
+                format!("{}{more}", first.message),
+            )
+        }
+    };
+    let ending = || match slips.first() {
+        Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {}", rest.message)),
+        None => (Resolution::Recovered, "the config no longer seems to hold back a page about this".into()),
+    };
+    changed.extend(alerts.judge(subject, KIND, now, signal, Gate::open(0.0), ending));
+    changed
+}
