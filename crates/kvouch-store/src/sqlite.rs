@@ -1,7 +1,7 @@
 //! SQLite in WAL mode, so that reads go on during a write. Writes take turns on one connection.
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ const PRIVATE: u32 = 0o600;
 
 pub(crate) struct Sqlite {
     pub name: String,
+    inode: Option<u64>,
     writer: Arc<tokio::sync::Mutex<Connection>>,
     idle_readers: Arc<parking_lot::Mutex<Vec<Connection>>>,
 }
@@ -35,6 +36,10 @@ fn hide_from_others(path: &str) {
     if fs::metadata(path).is_ok_and(|file| file.permissions().mode() & 0o007 != 0) {
         fs::set_permissions(path, Permissions::from_mode(PRIVATE)).ok();
     }
+}
+
+fn inode(path: &str) -> Option<u64> {
+    fs::metadata(path).ok().map(|file| file.ino())
 }
 
 impl Sqlite {
@@ -55,12 +60,17 @@ impl Sqlite {
             return Err(failed(error));
         }
         ["", "-wal", "-shm"].iter().for_each(|suffix| hide_from_others(&format!("{path}{suffix}")));
-        Ok(Self { name: path.into(), writer: Arc::new(writer.into()), idle_readers: Arc::default() })
+        Ok(Self {
+            name: path.into(),
+            inode: inode(path),
+            writer: Arc::new(writer.into()),
+            idle_readers: Arc::default(),
+        })
     }
 
     pub async fn transact(&self, statements: Vec<Statement>) -> Outcome {
-        // SQLite would go on writing to a file that has been deleted.
-        if !std::path::Path::new(&self.name).exists() {
+        // SQLite would go on writing to a file that has been deleted, also once another has its name.
+        if inode(&self.name) != self.inode {
             return Err("its file is gone".into());
         }
         let working = if statements.iter().all(Statement::only_reads) {

@@ -201,6 +201,7 @@ impl Alerter<'_> {
         history.uncommitted_since = (!partitions.is_empty()).then(|| history.uncommitted_since.unwrap_or(self.now));
         let is_uncommitted =
             |one: &PartitionResult| one.judgement.status == Status::NeverCommitted && one.judgement.age.is_some();
+        let is_stalled_uncommitted = report.status == Status::Stalled && !history.has_commits();
         let signal = match history.uncommitted_since {
             Some(since) if self.now.seconds_since(since) >= self.patience_seconds => {
                 let reason = format!(
@@ -210,7 +211,7 @@ impl Alerter<'_> {
                 );
                 Signal::Bad(AlertDetails::new(Severity::Ticket, reason, &partitions))
             }
-            _ if report.partial || judged.iter().any(is_uncommitted) => Signal::Unknown,
+            _ if report.partial || judged.iter().any(is_uncommitted) || is_stalled_uncommitted => Signal::Unknown,
             _ => Signal::Good,
         };
         self.judge(&mut history.alerts, AlertKind::NeverCommitted, signal, &report.reason);

@@ -143,13 +143,16 @@ impl PartitionJudge<'_> {
     /// Why the rate that was seen no longer holds, although this is no stall yet.
     fn standstill(&self) -> Option<Doubt> {
         let (context, history) = (&self.context, self.history);
-        if context.job_pause_seconds.is_some() || history.blocked {
+        let idle_seconds = history.waiting_since.map_or(0.0, |since| context.now.seconds_since(since));
+        if context.is_next_run_expected(idle_seconds) || history.blocked {
             return None;
         } else if context.is_empty && history.has_lost_its_member() {
             return Some(Doubt::NoMembers);
         }
         let usual = JUST_ARRIVED_SECONDS.max(2.0 * context.rhythm_seconds).max(3.0 * history.speed.last_step_seconds());
-        let idle_since = history.waiting_since?.max(self.member_moved_at?);
+        // Only a member that has a backlog elsewhere has a reason to leave this partition waiting.
+        let (waiting_since, moved_at) = (history.waiting_since?, self.member_moved_at?);
+        let idle_since = if self.member_busy_on.is_some() { waiting_since.max(moved_at) } else { waiting_since };
         (context.now.seconds_since(idle_since) > usual).then_some(Doubt::NoProgressYet)
     }
 

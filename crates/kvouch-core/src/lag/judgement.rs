@@ -129,8 +129,11 @@ impl TopicContext<'_> {
 
     /// Whether a stall of this length is no more than the pause of a job whose rhythm is not known yet.
     pub fn is_pause_between_runs(&self, idle_seconds: f64) -> bool {
-        let pause = self.job_pause_seconds.filter(|_| self.policy.stall_after.is_none());
-        pause.is_some_and(|pause| idle_seconds < self.allowed_pause(pause))
+        self.policy.stall_after.is_none() && self.is_next_run_expected(idle_seconds)
+    }
+
+    pub fn is_next_run_expected(&self, idle_seconds: f64) -> bool {
+        self.job_pause_seconds.is_some_and(|pause| idle_seconds < self.allowed_pause(pause))
     }
 
     /// If the budget allows, a batch job may skip one run.

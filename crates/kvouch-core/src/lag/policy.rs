@@ -190,6 +190,12 @@ impl Policies {
         self.rules.iter().map(|rule| &rule.policy).chain([&self.fallback])
     }
 
+    /// Those that can apply: none does after an SLA without names.
+    pub fn reachable(&self) -> impl Iterator<Item = &Policy> {
+        let catch_all = self.rules.iter().position(|rule| rule.group.is_none() && rule.topic.is_none());
+        self.all().take(catch_all.unwrap_or(self.rules.len()) + 1)
+    }
+
     /// Whether the user asked for this topic by name, and so cares about it even when nobody subscribes.
     pub(super) fn names_topic(&self, group: &str, topic: &str) -> bool {
         let rule = self.rule_index(group, topic).map(|index| &self.rules[index]);

@@ -142,10 +142,14 @@ impl Estate<'_> {
         let has_group = self.lag().any(|one| route.groups.matches(&one.group_id));
         let has_topic = logs.any(|one| route.topics.matches(&one.topic));
         if found.is_empty() && !route.groups.is_all() && has_group && has_topic && !self.lag().any(fits) {
-            let paging = groups.iter().find(|group| route.groups.matches(group));
-            let missed = paging.map(|group| format!(", so it is not told that {group} is paging")).unwrap_or_default();
-            let message = format!("no group in the route of {name} reads one of its topics{missed}");
-            found.push(Unmatched::new(message, paging.is_some()));
+            let message = format!("no group in the route of {name} reads one of its topics");
+            // Without a topic, the page fits the route.
+            let page = |group: &&str| Unmatched {
+                subject: Subject { group_id: Some((*group).into()), topic: None },
+                ..Unmatched::new(format!("{message}, so it is not told that {group} is paging"), true)
+            };
+            found.extend(groups.iter().filter(|group| route.groups.matches(group)).map(page));
+            found.push(Unmatched::new(message, false));
         }
         found
     }

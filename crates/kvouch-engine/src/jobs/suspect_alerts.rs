@@ -60,7 +60,7 @@ fn judge(alerts: &mut Alerts, subject: &Subject, now: Timestamp, slips: &[Unmatc
     };
     let ending = || match slips.first() {
         Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {}", rest.message)),
-        None => (Resolution::Recovered, "the config no longer seems to hold back a page about this".into()),
+        None => (Resolution::Recovered, "the config is mended, or the backlog is no longer in trouble".into()),
     };
     changed.extend(alerts.judge(subject, KIND, now, signal, Gate::open(0.0), ending));
     changed

@@ -199,7 +199,7 @@ impl Job for SweepJob {
     fn detection_time(&self, subject: Option<&Subject>) -> Duration {
         let seconds = match subject.and_then(|subject| subject.group_id.as_ref().zip(subject.topic.as_ref())) {
             Some((group, topic)) => self.policies.policy(group, topic).stall_after_seconds(),
-            None => self.policies.all().map(lag::Policy::stall_after_seconds).fold(0.0, f64::max),
+            None => self.policies.reachable().map(lag::Policy::stall_after_seconds).fold(0.0, f64::max),
         };
         Duration::from_secs_f64(seconds)
     }

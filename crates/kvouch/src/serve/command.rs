@@ -1,11 +1,9 @@
 //! `kvouch serve`: its start, its reloads and its end.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kvouch_core::Text;
 use kvouch_engine::Clock;
-use kvouch_engine::runtime::{Plan, ServerOptions, Supervisor};
+use kvouch_engine::runtime::{ServerOptions, Supervisor};
 use kvouch_store::StoreError;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -40,7 +38,7 @@ impl ServeArgs {
         // A config that comes through a pipe can be read only once.
         let config_file = || std::fs::read(connect.config_path().filter(|path| path.is_file())?).ok();
         let (mut last_read, mut config_checks) = (config_file(), interval(CONFIG_CHECK_EVERY));
-        let Setup { greeting, fixed, store, plan, rules, omits_notify, mut has_sla } = self.setup(connect, None)?;
+        let Setup { mut greeting, fixed, store, plan, rules, omits_notify, mut has_sla } = self.setup(connect, None)?;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
         let bound = TcpListener::bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) =
@@ -70,7 +68,7 @@ impl ServeArgs {
             store_may_be_stale: takeover::store_may_be_stale(&store, &clusters).await,
             clock: Clock::default(),
         };
-        let mut receivers = receiver_names(&plan);
+        let mut notifies = !plan.receivers.is_empty();
         // A standby's file may lack what was added to that of the server which it replaces.
         let is_stale_standby = takeover::is_standing_by()
             && !takeover::last_watched_differently(&store, &clusters, plan.fingerprint()).await.is_empty();
@@ -110,19 +108,15 @@ impl ServeArgs {
             last_read = config_file();
             let outcome = self.setup(connect, Some((&fixed, &store))).and_then(|setup| {
                 // A file that is cut short looks just like either of these.
-                if !receivers.is_empty() && setup.omits_notify {
+                if notifies && setup.omits_notify {
                     return Err(Failure::bad_input(
                         "the new config has no receiver: if that is meant, write `notify: []`",
                     ));
                 } else if has_sla && !setup.has_sla {
                     return Err(Failure::bad_input("the new config has no SLA: if that is meant, restart the server"));
                 }
-                let before = std::mem::replace(&mut receivers, receiver_names(&setup.plan));
-                for name in before.difference(&receivers) {
-                    tracing::warn!("the receiver {name} has left the config, and gets no new alerts");
-                }
-                has_sla = setup.has_sla;
-                setup.greeting.log_settings();
+                setup.greeting.log_reload(&greeting);
+                (notifies, has_sla, greeting) = (!setup.plan.receivers.is_empty(), setup.has_sla, setup.greeting);
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
                 Ok(())
@@ -140,8 +134,4 @@ impl ServeArgs {
         tracing::info!("stopped");
         Ok(Exit::Holds)
     }
-}
-
-fn receiver_names(plan: &Plan) -> BTreeSet<Text> {
-    plan.receivers.iter().map(|receiver| receiver.name.clone()).collect()
 }

@@ -1,6 +1,9 @@
 //! What a server says when it starts: what it watches, and what it lacks.
 
+use std::collections::BTreeSet;
+
 use kvouch_core::Text;
+use kvouch_core::lag::Rule;
 use kvouch_core::pattern::Selection;
 use kvouch_core::words::{counted, duration, list};
 use kvouch_engine::lag::LagOptions;
@@ -15,6 +18,8 @@ use crate::notify::config::route_warnings;
 pub struct Greeting {
     watches: Vec<String>,
     lacks: Vec<String>,
+    /// The SLAs and receivers, so that a reload can say which it has changed.
+    entries: BTreeSet<String>,
 }
 
 impl Greeting {
@@ -25,6 +30,7 @@ impl Greeting {
             greeting
                 .watches
                 .push(format!("watching cluster {name} at {}: {groups}, {topics}", list(&settings.bootstrap)));
+            greeting.entries.extend(policies.rules.iter().map(describe));
             if deadline_queries.is_empty() && !policies.all().any(|policy| policy.has_deadline()) {
                 greeting.lacks.push(format!(
                     "cluster {name} has no SLA, so only a stall or a loss raises an alert: pass --sla, or add `slas` to the config"
@@ -48,6 +54,7 @@ impl Greeting {
             ),
             names => self.watches.push(format!("sending alerts to {names}")),
         }
+        self.entries.extend(plan.receivers.iter().map(|receiver| format!("the receiver {}", receiver.name)));
         self.lacks.extend(config.slas.warnings().into_iter().chain(route_warnings(&plan.receivers)));
         self
     }
@@ -57,7 +64,13 @@ impl Greeting {
         self.log_settings();
     }
 
-    pub fn log_settings(&self) {
+    pub fn log_reload(&self, before: &Self) {
+        self.log_settings();
+        before.entries.difference(&self.entries).for_each(|entry| tracing::warn!("no longer in force: {entry}"));
+        self.entries.difference(&before.entries).for_each(|entry| tracing::info!("now in force: {entry}"));
+    }
+
+    fn log_settings(&self) {
         self.watches.iter().for_each(|line| tracing::info!("{line}"));
         self.lacks.iter().for_each(|line| tracing::warn!("{line}"));
     }
@@ -66,4 +79,15 @@ impl Greeting {
 fn chosen(things: &str, Selection { include, exclude }: &Selection) -> String {
     let included = if include.is_empty() { format!("all {things}") } else { format!("{things} {}", list(include)) };
     if exclude.is_empty() { included } else { format!("{included} but {}", list(exclude)) }
+}
+
+fn describe(Rule { group, topic, policy, .. }: &Rule) -> String {
+    let keys = [
+        ("group", group.as_ref().map(ToString::to_string)),
+        ("topic", topic.as_ref().map(ToString::to_string)),
+        ("within", policy.within.as_ref().map(ToString::to_string)),
+        ("stall_after", policy.stall_after.map(|after| duration(after.as_secs_f64()))),
+    ];
+    let keys = keys.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));
+    format!("the SLA {{{}}}", Vec::from_iter(keys).join(", "))
 }

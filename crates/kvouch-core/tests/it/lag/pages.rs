@@ -327,3 +327,14 @@ fn records_that_expire_on_a_partition_without_a_commit_page_although_the_consume
     assert_eq!(watch.observe(&back).verdict, Verdict::Violation);
     assert_eq!(fired(&watch), [(AlertKind::OffsetsExpired, Severity::Page)]);
 }
+
+#[test]
+fn a_stuck_partition_is_not_ok_while_its_member_keeps_up_on_another() {
+    let mut watch = MonitorRun::new(Policy { stall_after: Some(Duration::from_secs(900)), ..within("1h") });
+    let verdicts = Vec::from_iter((0..=200).step_by(10).map(|second: u64| {
+        let mut both = sample(second, (second.min(60), second), second.min(60), Some(0));
+        both.topics[0].partitions.push(PartitionSample { owner: owner(0), ..partition(1, second, second) });
+        watch.observe(&both).verdict
+    }));
+    assert_eq!([verdicts[6], verdicts[20]], [Verdict::Ok, Verdict::Unknown]);
+}

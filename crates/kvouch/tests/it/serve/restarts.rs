@@ -145,6 +145,7 @@ fn a_server_that_stops_watching_a_group_leaves_another_servers_page_in_alertmana
     let (loosened, _other) = (start("two-servers-*")?, start("two-servers-both")?);
     wait_until("both groups page", || Ok(alertmanager.active()?.len() == 2))?;
     loosened.reload(&config("30m"))?;
+    assert!(loosened.log().contains("no longer in force: the SLA {within: 1h, stall_after: 2 s}"));
     let left = wait_for("a page has ended", || Ok(Some(alertmanager.active()?).filter(|all| all.len() < 2)))?;
     assert_eq!(Vec::from_iter(left.iter().map(|alert| &alert["labels"]["group"])), ["two-servers-both"]);
     Ok(())
@@ -227,4 +228,15 @@ fn an_undelivered_page_goes_out_after_a_restart_in_another_folder_with_a_new_sto
         assert_eq!(Vec::from_iter(about_it.map(|post| post.body["state"].clone())), ["firing", "resolved"]);
     }
     Ok(())
+}
+
+#[test]
+fn a_store_whose_file_is_replaced_under_the_server_is_unavailable() -> Result<()> {
+    let receiver = Webhook::start(None)?;
+    let config = json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let server = Server::start(&config, &format!("-b {} -g nobody -t nothing", shared().bootstrap()))?;
+    let empty = server.scratch.path().join("empty");
+    std::fs::write(&empty, "")?;
+    std::fs::rename(empty, server.scratch.path().join("kvouch.db"))?;
+    receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")]).map(drop)
 }
