@@ -102,7 +102,8 @@ const ADVICE = {
   cluster_changed: "Check the cluster's address in the config of every server on this store.",
   receiver_failing: "Mend the receiver or its URL. Until then, read the alerts here.",
   reload_failed: "Mend the config, which `kvouch config check` helps with, and reload.",
-  config_suspect: "Correct the entry that the reason names. A change of the config takes a reload, and one of a flag a restart.",
+  config_suspect:
+    "Correct the entry that the reason names. A change of the config takes a reload, and one of a flag a restart.",
   store_unavailable:
     "Bring kvouch's own store back: check its disk, or its PostgreSQL server. Until then, history and the trail are not written.",
   failed: "Mend what the checklist shows, and ask for the verdict again.",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use kvouch_core::Timestamp;
-use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::alert::{Alert, AlertKind, AlertState};
 use kvouch_store::{StoreError, with_timeout};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio::task::JoinSet;
@@ -148,9 +148,13 @@ impl<J: Job> JobState<J> {
     }
 
     /// For a job that begins without the store. Sends what an earlier task has left of the alerts that never got there.
-    /// The end of any other waits, since the store may hold its firing undelivered.
+    /// The end of any other waits, since the store may hold its firing undelivered. So does the page about the store, which
+    /// would end as soon as it is taken up.
     pub fn send_unstored_alerts(&mut self) {
-        let is_firing = |change: &&Change| change.joins_trail && change.notification.alert.state == AlertState::Firing;
+        let is_firing = |change: &&Change| {
+            let Alert { state, kind, .. } = change.notification.alert;
+            change.joins_trail && state == AlertState::Firing && kind != AlertKind::StoreUnavailable
+        };
         let unstored: HashSet<_> =
             self.spool.earlier.iter().filter(is_firing).map(|one| identity(&one.notification.alert)).collect();
         let changes =

@@ -11,14 +11,14 @@ use tokio::sync::mpsc;
 use tokio::time::interval;
 
 use super::router::router;
-use super::setup::{ServeArgs, Setup};
+use super::setup::{ServeArgs, Setup, state_dir};
 use super::site::Site;
 use super::takeover;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::http::address::PublicUrl;
+use crate::http::listen;
 use crate::http::prefix::also_under;
-use crate::http::{listen, local_token};
 use crate::signals::Stop;
 
 const CONFIG_CHECK_EVERY: Duration = Duration::from_secs(5);
@@ -57,14 +57,12 @@ impl ServeArgs {
         }
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
-        // A service or a container may have no home that it can write to.
-        let state_dir = local_token::state_dir().filter(|folder| std::fs::create_dir_all(folder).is_ok());
         let options = ServerOptions {
             store: store.clone(),
             page_url: page_url.into(),
             share,
             spool_dir: Some(".".into()),
-            state_dir: state_dir.map(|folder| folder.join(format!("kvouch-{}", address.port()))),
+            state_dir: state_dir(address.port()),
             store_may_be_stale: takeover::store_may_be_stale(&store, &clusters).await,
             clock: Clock::default(),
         };

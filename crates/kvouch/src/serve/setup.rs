@@ -17,6 +17,7 @@ use kvouch_store::Store;
 use reqwest::Url;
 
 use super::greeting::Greeting;
+use super::last_store;
 use super::plan::Planner;
 use super::site::Rules;
 use crate::app::config::Config;
@@ -164,8 +165,12 @@ impl ServeArgs {
             return Err(Failure::bad_input("only a PostgreSQL store can be shared")
                 .hint("pass --store postgres://…; `kvouch store copy` moves a SQLite store there"));
         }
-        let is_new_store =
-            !fixed.store.contains("://") && !Path::new(fixed.store.trim_start_matches("sqlite:")).exists();
+        let file = (!fixed.store.contains("://")).then(|| Path::new(fixed.store.trim_start_matches("sqlite:")));
+        let is_new_store = file.is_some_and(|file| !file.exists());
+        let last_use = file.filter(|_| running.is_none()).zip(connect.config_path()).zip(state_dir(listen.port()));
+        if let Some(((file, config), state_dir)) = last_use.as_ref().filter(|_| is_new_store) {
+            last_store::refuse_if_moved(state_dir, config, file)?;
+        }
         let store = match running {
             None => Store::open_lazily(&fixed.store)?,
             Some((before, store)) if *before == fixed => store.clone(),
@@ -180,6 +185,11 @@ impl ServeArgs {
                 ));
             }
         };
+        if let Some(Err(error)) =
+            last_use.map(|((file, config), state_dir)| last_store::remember(&state_dir, config, file))
+        {
+            tracing::warn!(%error, "the store's place could not be noted");
+        }
         let poll_interval = poll_interval(self.poll_interval.or(get(&config.poll_interval).map(|one| one.0)), &swept);
         let retention = self.retention.or(get(&config.retention).map(|one| one.0)).unwrap_or(USUAL_RETENTION);
         let (store_location, is_shared) = (&fixed.store, fixed.share.is_some());
@@ -233,6 +243,12 @@ impl ServeArgs {
         }
         Ok(Access { read, write, token_file, without_token, has_public_metrics })
     }
+}
+
+/// The folder for what the server on this port leaves to the next. A service or a container may have no home to write to.
+pub fn state_dir(port: u16) -> Option<PathBuf> {
+    let shared = local_token::state_dir().filter(|folder| std::fs::create_dir_all(folder).is_ok())?;
+    Some(shared.join(format!("kvouch-{port}")))
 }
 
 /// An interval that was asked for is cut to what the SLAs allow, since `15m` for `15s` would lose every page.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::alertmanager::Alertmanager;
 use super::server::Server;
-use crate::harness::{HOLDS, Scene, shared};
+use crate::harness::{BAD_USAGE, HOLDS, Scene, kvouch, run, shared};
 
 #[test]
 fn a_renamed_cluster_keeps_its_history_and_pages_only_for_what_is_still_wrong() -> Result<()> {
@@ -239,4 +239,17 @@ fn a_store_whose_file_is_replaced_under_the_server_is_unavailable() -> Result<()
     std::fs::write(&empty, "")?;
     std::fs::rename(empty, server.scratch.path().join("kvouch.db"))?;
     receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")]).map(drop)
+}
+
+#[test]
+fn the_same_config_in_another_folder_is_refused_a_new_store() -> Result<()> {
+    let (flags, elsewhere) = (format!("-b {} -g nobody -t nothing", shared().bootstrap()), Scratch::new()?);
+    let mut server = Server::start("{}", &flags)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    let config = server.scratch.path().join("kvouch.yaml");
+    let again = format!("serve {flags} --listen {} --config {}", server.port.address(), config.display());
+    let refused = run(kvouch().args(again.split(' ')).current_dir(elsewhere.path()))?;
+    assert!(refused.code == BAD_USAGE && refused.stderr.contains("would be a new store here"), "{}", refused.stderr);
+    assert!(!elsewhere.path().join("kvouch.db").exists());
+    Ok(())
 }
