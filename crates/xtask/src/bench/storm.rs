@@ -33,8 +33,9 @@ pub fn run(options: &Options) -> Result<()> {
     let [config, store] =
         ["kvouch.yaml", "kvouch.db"].map(|name| scratch.path().join(name).to_string_lossy().into_owned());
     std::fs::write(&config, json!({ "notify": [{ "webhook": webhook.url() }, { "slack": slack.url() }] }).to_string())?;
+    // A shorter limit would cut the poll interval, and history would no longer have one point a minute.
     let flags =
-        ["-b", &cluster.bootstrap(), "--config", &config, "--store", &store, "--sla", "1h", "--stall-after", "10s"];
+        ["-b", &cluster.bootstrap(), "--config", &config, "--store", &store, "--sla", "1h", "--stall-after", "15s"];
     let server = Server::start(&kvouch, &flags)?;
     let posts = webhook.wait_for(pairs, true)?;
     let paged: BTreeSet<_> =
