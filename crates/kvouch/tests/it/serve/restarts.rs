@@ -84,6 +84,21 @@ fn a_backlog_whose_sla_was_lost_in_a_restart_pages_until_that_is_said_to_be_mean
 }
 
 #[test]
+fn a_backlog_that_a_reload_leaves_to_a_looser_catch_all_pages_until_it_has_an_sla_again() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("fallen-sla", 5, 5)?, Webhook::start(None)?);
+    let config = |slas: Value| json!({ "slas": slas, "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let (flags, catch_all) = (format!("-b {} -g fallen-sla", shared().bootstrap()), json!({ "within": "1d" }));
+    let mut server = Server::start(&config(json!([{ "group": scene.name, "within": "4s" }, catch_all])), &flags)?;
+    server.sweeps(1)?;
+    server.reload(&config(json!([catch_all])))?;
+    scene.produce(5)?;
+    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("under an SLA that has left the config"), "{page}");
+    server.reload(&config(json!([{ "group": "fallen-*", "within": "1h" }, catch_all])))?;
+    receiver.wait_for_alert(&[("alert", "config_suspect"), ("outcome", "recovered")]).map(drop)
+}
+
+#[test]
 fn a_server_that_reaches_no_broker_does_not_replace_one_that_does() -> Result<()> {
     let (scene, nowhere) = (Scene::backlog("wrong-address", 5, 5)?, Port::reserve()?);
     let first = Server::start("{}", &format!("-b {} -g {}", shared().bootstrap(), scene.name))?;
