@@ -101,6 +101,7 @@ impl World {
             share: None,
             spool_dir: None,
             state_dir: None,
+            config_path: None,
             store_may_be_stale: false,
             clock,
         };

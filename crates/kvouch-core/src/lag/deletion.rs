@@ -13,17 +13,18 @@ const RECENT_USE_SECONDS: f64 = 86_400.0;
 /// How a group used a topic until its commits went.
 pub(super) struct FormerUse {
     is_recent: bool,
+    /// Whether the group was seen to move, and that was long ago.
+    is_disused: bool,
 }
 
 impl FormerUse {
     /// None for a group that had no commits there, or had given the topic up.
     pub fn of(history: &TopicHistory, now: Timestamp) -> Option<Self> {
         let (partitions, is_recent) = (&history.partitions, |at| now.seconds_since(at) < RECENT_USE_SECONDS);
-        (!history.unsubscribed && history.has_commits()).then(|| Self {
-            is_recent: partitions
-                .iter()
-                .any(|one| one.had_owner || one.last_progress_at.map_or(one.member.is_some(), is_recent)),
-        })
+        let is_recent =
+            partitions.iter().any(|one| one.had_owner || one.last_progress_at.map_or(one.member.is_some(), is_recent));
+        let is_disused = !is_recent && partitions.iter().any(|one| one.last_progress_at.is_some());
+        (!history.unsubscribed && history.has_commits()).then_some(Self { is_recent, is_disused })
     }
 
     /// `is_gone` is false where the group reads a new topic of the same name. `is_named` says that an SLA or `--group`
@@ -31,7 +32,7 @@ impl FormerUse {
     pub fn alert(&self, alerter: &Alerter<'_>, is_gone: bool, is_named: bool) -> Option<AlertDetails> {
         let (pages, reason) = if alerter.may_have_missed_page {
             (
-                is_named || self.is_recent,
+                is_named || !self.is_disused,
                 "the commits went while the group was not watched: records may have been waiting",
             )
         } else if alerter.has_deadline && is_gone && self.is_recent {

@@ -75,9 +75,10 @@ impl KnownSlas {
                 && covers(&sla.group, &former.group)
                 && covers(&sla.topic, &former.topic)
         };
-        let is_meant = in_force.iter().find(|one| one.matches(group, topic)).is_some_and(|sla| {
-            (policy.has_deadline() || policy.is_exempt) && !is_left_over(sla)
-        });
+        let is_meant = in_force
+            .iter()
+            .find(|one| one.matches(group, topic))
+            .is_some_and(|sla| (policy.has_deadline() || policy.is_exempt) && !is_left_over(sla));
         (!is_meant && !report.is_paging() && (is_late || is_stalled)).then(|| {
             let why = "would be at risk under an SLA that has left the config: put that back, or give it another \
                        `within`, which may be `none`";

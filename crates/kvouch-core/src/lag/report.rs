@@ -65,7 +65,7 @@ pub struct TopicReport {
 }
 
 impl TopicReport {
-    pub(super) fn is_paging(&self) -> bool {
+    pub fn is_paging(&self) -> bool {
         self.alerts.iter().any(|alert| alert.details.severity == crate::alert::Severity::Page)
     }
 

@@ -19,6 +19,8 @@ const LEAST_START_SECONDS: f64 = 60.0;
 /// One sweep of a cluster.
 pub(super) struct Swept<'a> {
     pub at: Timestamp,
+    /// How long the sweep took.
+    pub seconds: f64,
     pub cluster: &'a str,
     pub policies: &'a Policies,
     pub lag: &'a [TopicReport],

@@ -5,11 +5,12 @@ use std::time::Duration;
 use kvouch_core::alert::{
     Alert, AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Gate, Resolution, Severity, Signal, Subject,
 };
-use kvouch_core::lag::{Policies, Policy};
+use kvouch_core::lag::{Policy, TopicReport};
 use kvouch_core::{Text, Timestamp, words};
 
+use super::config_names::Swept;
 use crate::notify::{DeliveryStats, Outbox};
-use crate::runtime::{CONFIG_TROUBLE_IN_POLLS, InstanceStatus, SweptCluster};
+use crate::runtime::{CONFIG_TROUBLE_IN_POLLS, Context, InstanceStatus, LastSweep, SweptCluster};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
 pub(super) const OUTAGE_IN_POLLS: u32 = 4;
@@ -20,6 +21,10 @@ pub(super) const CONFIGS_DIFFER: &str =
 const STALE_STANDBY: &str = "this standby has replaced a server with other settings: check its config, and reload";
 const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 const CONFIG_CHANGED: &str = "the config file has changed, and the old one is in force: send SIGHUP";
+const STORE_LOST: &str = "this config has run before, and its store is now empty: records that were skipped or deleted \
+                          meanwhile have not paged, and earlier pages may never resolve";
+/// A deadline that passes within this many poll intervals of a sweep is told as soon as it would be without a gap.
+const USUAL_GAP_IN_POLLS: u32 = 3;
 /// A restart may take this long, whatever the SLAs.
 const SHORTEST_GAP_SECONDS: f64 = 30.0;
 
@@ -36,9 +41,11 @@ pub(super) struct ServerAlerts {
     reload_failed_since: Option<Timestamp>,
     pub cluster: Option<SweptCluster>,
     /// The last sweep that an earlier server has stored, until it has been compared with our first.
-    stored_sweep_at: Option<Timestamp>,
+    stored_sweep: Option<LastSweep>,
+    /// Set, until it has been told, where the store lacks all that an earlier server has stored.
+    pub is_store_lost: bool,
     first_sweep_at: Option<Timestamp>,
-    last_sweep_at: Option<Timestamp>,
+    last_sweep: Option<LastSweep>,
 }
 
 impl ServerAlerts {
@@ -121,38 +128,34 @@ impl ServerAlerts {
     }
 
     pub fn restore_cluster(&mut self, cluster: Option<SweptCluster>) {
-        self.stored_sweep_at = cluster.as_ref().map(|one| one.at);
+        self.stored_sweep = cluster.as_ref().map(|one| one.sweep.clone());
         self.cluster = cluster;
     }
 
     /// Tells of a time in which a backlog may have been late, and then worked off, unseen: before a start, or in a freeze.
-    /// With `is_store_stale`, the last server may also have left pages that it could neither deliver nor store.
-    pub fn observe_gap(&mut self, now: Timestamp, policies: &Policies, is_store_stale: bool) -> Vec<Alert> {
-        let (subject, kind) = (Subject::default(), AlertKind::NotWatched);
-        let before_start = self.stored_sweep_at.take().zip(Some(*self.first_sweep_at.get_or_insert(now)));
-        let mut gaps = before_start.into_iter().chain(self.last_sweep_at.replace(now).zip(Some(now)));
-        let time_to_page = |policy: &Policy| {
-            let at_risk_after = policy.allowed_seconds(now).map(|allowed| allowed * policy.safety);
-            let counts_stalls = is_store_stale || (at_risk_after.is_none() && policy.has_deadline());
-            at_risk_after.into_iter().chain(counts_stalls.then(|| policy.stall_after_seconds())).reduce(f64::min)
+    pub fn observe_gap(&mut self, context: &Context, swept: &Swept<'_>) -> Vec<Alert> {
+        let (subject, kind, now) = (Subject::default(), AlertKind::NotWatched, swept.at);
+        let due = |one: &TopicReport| one.remaining_budget_seconds.filter(|left| *left > 0.0 && !one.is_paging());
+        let next = swept.lag.iter().filter_map(|one| Some((now.plus(due(one)?), one))).min_by_key(|(due, _)| *due);
+        let next_due =
+            next.map(|(due, one)| (due, Subject { group_id: Some(one.group_id.clone()), topic: one.topic.clone() }));
+        let before_start = self.stored_sweep.take().zip(Some(*self.first_sweep_at.get_or_insert(now)));
+        let mut gaps =
+            before_start.into_iter().chain(self.last_sweep.replace(LastSweep { at: now, next_due }).zip(Some(now)));
+        let reason = match std::mem::take(&mut self.is_store_lost) {
+            true => Some(STORE_LOST.into()),
+            false => gaps.find_map(|(last, until)| missed_in_gap(context, swept, last, until)),
         };
-        let shortest = policies.all().filter_map(time_to_page).fold(f64::INFINITY, f64::min).max(SHORTEST_GAP_SECONDS);
-        let may_hide_a_page = |(from, until): &(Timestamp, Timestamp)| until.seconds_since(*from) > shortest;
-        let Some((from, until)) = gaps.find(may_hide_a_page) else {
-            return Vec::from_iter(self.alerts.lapse(&subject, kind, now));
-        };
-        let reason = format!(
-            "kvouch knows of no sweep for {} from {from}: a fault that began and ended in that time may not have paged",
-            words::duration(until.seconds_since(from))
-        );
+        let Some(reason) = reason else { return Vec::from_iter(self.alerts.lapse(&subject, kind, now)) };
         self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), 0.0).collect()
     }
 
     /// Everything looks well on a staging cluster, so a config that points there must not pass in silence.
     pub fn observe_cluster_id(&mut self, now: Timestamp, id: Option<String>) -> Vec<Alert> {
         let (subject, kind) = (Subject::default(), AlertKind::ClusterChanged);
-        self.cluster.iter_mut().for_each(|known| known.at = now);
-        let before = id.clone().and_then(|id| self.cluster.replace(SweptCluster { id, at: now })).map(|one| one.id);
+        let before = self.cluster.take().map(|known| known.id);
+        let swept = id.clone().or(before.clone()).zip(self.last_sweep.clone());
+        self.cluster = swept.map(|(id, sweep)| SweptCluster { id, sweep });
         match before.zip(id).filter(|(before, id)| before != id) {
             Some((before, id)) => {
                 let reason =
@@ -164,4 +167,27 @@ impl ServerAlerts {
             None => Vec::from_iter(self.alerts.lapse(&subject, kind, now)),
         }
     }
+}
+
+/// Why a page may have been missed between the `last` sweep and `until`.
+fn missed_in_gap(context: &Context, swept: &Swept<'_>, last: LastSweep, until: Timestamp) -> Option<String> {
+    let (seconds, is_store_stale) = (until.seconds_since(last.at), context.may_store_be_stale());
+    // A server whose store is stale may also have left pages that it could neither deliver nor store.
+    let time_to_page = |policy: &Policy| {
+        let at_risk_after = policy.allowed_seconds(swept.at).map(|allowed| allowed * policy.safety);
+        let counts_stalls = is_store_stale || (at_risk_after.is_none() && policy.has_deadline());
+        at_risk_after.into_iter().chain(counts_stalls.then(|| policy.stall_after_seconds())).reduce(f64::min)
+    };
+    let shortest = swept.policies.all().filter_map(time_to_page).fold(f64::INFINITY, f64::min);
+    let is_long = seconds > (context.poll_interval() * USUAL_GAP_IN_POLLS).as_secs_f64() + swept.seconds;
+    let missed = match last.next_due.filter(|(due, _)| is_long && *due < until) {
+        Some((due, Subject { group_id: Some(group), topic: Some(topic) })) => {
+            format!("the backlog of {group} on {topic} was due at {due}, and may have been late")
+        }
+        _ if seconds > shortest.max(SHORTEST_GAP_SECONDS) => {
+            "a fault that began and ended in that time may not have paged".into()
+        }
+        _ => return None,
+    };
+    Some(format!("kvouch knows of no sweep for {} from {}: {missed}", words::duration(seconds), last.at))
 }

@@ -209,6 +209,10 @@ impl Job for SweepJob {
             && topic.as_ref().is_none_or(|topic| self.policies.topics.matches(topic))
     }
 
+    fn note_lost_store(&mut self) {
+        self.own_alerts.is_store_lost = true;
+    }
+
     fn retire(&mut self) {
         (self.own_alerts, self.suspects) = Default::default();
     }
@@ -321,15 +325,20 @@ impl Job for SweepJob {
         alerts.extend(self.own_alerts.observe(lag.at, &status, store_problem.as_deref()));
         let has_sla_ended_page = lag.findings.has_sla_ended_page;
         let (reports, logs) = (&lag.findings.reports, &replicas.findings.reports);
-        let swept = Swept { at: lag.at, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
+        let seconds = started.elapsed().as_secs_f64();
+        let swept =
+            Swept { at: lag.at, seconds, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
         let unmatched = lag.unmatched_slas.and_then(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
-        alerts.extend(self.own_alerts.observe_gap(lag.at, &options.policies, context.may_store_be_stale()));
+        alerts.extend(self.own_alerts.observe_gap(context, &swept));
         alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
         alerts.extend(unmatched.into_iter().flat_map(|slips| self.suspects.observe(lag.at, slips)));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
         self.setup_keys = vec![format!("{PLAN_KEY_PREFIX}{}", status.fingerprint)];
         self.setup_keys.extend((!context.outbox.receivers().is_empty()).then(|| NOTIFIES_KEY.into()));
+        if self.sweeps > 0 && store_problem.is_none() && lag.outage.is_none() {
+            context.history_marker.set();
+        }
         self.sweeps += 1;
         self.failed_sweeps += u64::from(lag.outage.is_some());
         let report = ClusterReport {

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::quality::FixedState;
-use kvouch_core::alert::AlertState;
+use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{Text, Timestamp};
 
 use super::notification::{Notification, Origin, Unstored};
@@ -90,11 +90,10 @@ impl Queue {
         if self.entries.len() >= MOST_WAITING {
             return self.give_up(&to, &notification, &*origin, "too many wait");
         }
-        let subject = FixedState::default().hash_one((
-            &notification.cluster,
-            &notification.alert.subject,
-            notification.alert.kind,
-        ));
+        let Alert { subject, kind, since, .. } = &notification.alert;
+        // Each event tells of another loss, so none is given up to make way for the next.
+        let event = kind.is_event().then_some(since.millis());
+        let subject = FixedState::default().hash_one((&notification.cluster, subject, kind, event));
         (self.added, self.has_news) = (self.added + 1, true);
         let place = (subject, self.added);
         self.entries
@@ -179,7 +178,7 @@ impl Queue {
 
 #[cfg(test)]
 mod tests {
-    use kvouch_core::alert::{Alert, AlertDetails, AlertKind, Resolution, Severity, Subject};
+    use kvouch_core::alert::{AlertDetails, AlertKind, Resolution, Severity, Subject};
 
     use super::*;
 
@@ -189,6 +188,19 @@ mod tests {
         let alert = Alert { kind: AlertKind::BacklogAtRisk, subject, state, at, since: at, details };
         let to = Destination { name: "hook".into(), fingerprint: 1 };
         queue.push(to, Arc::new(Notification::new("main".into(), alert)), Arc::new(Unstored), rank);
+    }
+
+    #[test]
+    fn the_page_for_one_loss_does_not_hold_up_that_for_the_next() {
+        let mut queue = Queue::default();
+        for since in [0, 1].map(Timestamp::from_millis) {
+            let (subject, details) = (Subject::default(), AlertDetails::new(Severity::Page, String::new(), &[]).into());
+            let alert =
+                Alert { kind: AlertKind::CommitJumped, subject, state: AlertState::Firing, at: since, since, details };
+            let to = Destination { name: "hook".into(), fingerprint: 1 };
+            queue.push(to, Arc::new(Notification::new("main".into(), alert)), Arc::new(Unstored), 0);
+        }
+        assert_eq!(queue.entries().filter(|entry| !queue.holds_up_a_firing(entry)).count(), 2);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use kvouch_core::alert::Subject;
 use kvouch_core::{Text, Timestamp, checkpoint};
 use kvouch_kafka::Cluster;
 use kvouch_store::{Duty, Store, StoreError, with_timeout};
@@ -20,7 +21,14 @@ const LONGEST_DISUSE_SECONDS: f64 = 7.0 * 86_400.0;
 #[derive(Serialize, Deserialize)]
 pub struct SweptCluster {
     pub id: String,
+    pub sweep: LastSweep,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LastSweep {
     pub at: Timestamp,
+    /// The next deadline of a backlog that was not paging.
+    pub next_due: Option<(Timestamp, Subject)>,
 }
 
 pub async fn swept_clusters(store: &Store) -> Result<BTreeMap<Text, SweptCluster>, StoreError> {
@@ -41,12 +49,12 @@ pub(super) async fn former_name(context: &Context, name: &str) -> Result<Option<
         let (connections, now) = (context.status().connections.clone(), context.options.clock.clone().now());
         let mut others = swept_clusters(store).await?;
         others.retain(|other, swept| {
-            !connections.contains_key(other) && now.seconds_since(swept.at) < LONGEST_DISUSE_SECONDS
+            !connections.contains_key(other) && now.seconds_since(swept.sweep.at) < LONGEST_DISUSE_SECONDS
         });
         let Some(own) = connections.get(name).filter(|_| !others.is_empty()) else { return Ok(None) };
         if let Some(id) = kafka_id(&own.cluster).await {
             let same = others.into_iter().filter(|(_, swept)| swept.id == id);
-            return Ok(same.max_by_key(|(_, swept)| swept.at).map(|(other, _)| other));
+            return Ok(same.max_by_key(|(_, swept)| swept.sweep.at).map(|(other, _)| other));
         }
         sleep(context.poll_interval()).await;
     }

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::cache::{JobId, SnapshotCache};
+use super::history_marker::HistoryMarker;
 use super::spool::Spool;
 use crate::Clock;
 use crate::notify::Outbox;
@@ -37,6 +38,8 @@ pub struct ServerOptions {
     pub spool_dir: Option<PathBuf>,
     /// Has a copy of those, for a restart in another working directory.
     pub state_dir: Option<PathBuf>,
+    /// Tells this server's files in `state_dir` from those of another config that has had its port.
+    pub config_path: Option<PathBuf>,
     /// Whether the last server may have told the receivers more than the store knows.
     pub store_may_be_stale: bool,
     pub clock: Clock,
@@ -98,6 +101,7 @@ pub struct Context {
     pub cache: SnapshotCache,
     pub outbox: Outbox,
     pub(crate) options: ServerOptions,
+    pub(crate) history_marker: HistoryMarker,
     pub(crate) scan_turns: Semaphore,
     /// A mirror's first comparison reads its whole logs, so those take turns apart, and hold up no other scan.
     pub(crate) first_comparison_turn: Semaphore,
@@ -111,6 +115,7 @@ impl Context {
         Self {
             cache: SnapshotCache::default(),
             outbox: Outbox::new(options.page_url.clone(), options.clock.clone()),
+            history_marker: HistoryMarker::new(options.state_dir.as_deref(), options.config_path.as_deref()),
             scan_turns: Semaphore::new(SCANS_AT_ONCE),
             first_comparison_turn: Semaphore::new(1),
             scan_queue: options.share.is_some().then(|| Arc::new(ScanQueue::new(options.store.clone()))),

@@ -67,6 +67,9 @@ pub trait Job: Sized + Send + Sync + 'static {
         Duration::ZERO
     }
 
+    /// An earlier server with this config has stored its history, and this store has none.
+    fn note_lost_store(&mut self) {}
+
     /// The job has left the config. It drops the alerts that must not fire again if it comes back.
     fn retire(&mut self) {}
 

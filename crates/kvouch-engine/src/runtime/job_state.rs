@@ -55,7 +55,8 @@ impl<J: Job> JobState<J> {
         let spool = Spool::lock(&context, &id).await;
         let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
         let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
-        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone()));
+        let spooled_keys = spool.undelivered.iter().map(|(_, one)| one.key.clone()).collect();
+        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone(), spooled_keys));
         Self {
             job: J::new(&id, now),
             open: OpenAlerts::new(id.cluster().into()),
@@ -76,13 +77,15 @@ impl<J: Job> JobState<J> {
     /// Returns the alerts that are to be adopted.
     pub fn restore(
         &mut self,
-        Stored { epoch, checkpoints, is_renamed, open_alerts, mut waiting }: Stored,
+        Stored { epoch, checkpoints, is_renamed, is_lost, open_alerts, mut known_keys, mut waiting }: Stored,
         settings: Option<&J::Settings>,
     ) -> Vec<Notification> {
         let (id, now) = (&self.id, self.clock.now());
         let resend = self.context.may_store_be_stale();
-        let is_store_new = checkpoints.is_empty();
-        if resend || is_store_new {
+        if is_lost {
+            self.job.note_lost_store();
+        }
+        if resend || checkpoints.is_empty() {
             self.abandoned.spawn(abandoned::find::<J>(id.clone(), self.context.clone()));
         }
         let alerted =
@@ -110,14 +113,9 @@ impl<J: Job> JobState<J> {
         open_alerts.into_iter().for_each(|open| self.open.restore_stored(open, resend));
         let mut earlier = std::mem::take(&mut self.spool.earlier);
         let undelivered = std::mem::take(&mut self.spool.undelivered);
-        if is_store_new {
-            let unstored: HashSet<_> =
-                earlier.iter().chain(&self.spool.own).map(|one| one.notification.key.clone()).collect();
-            earlier.splice(
-                ..0,
-                Change::from_queue(undelivered.into_iter().filter(|(_, one)| !unstored.contains(&one.key))),
-            );
-        }
+        known_keys.extend(earlier.iter().chain(&self.spool.own).map(|one| one.notification.key.clone()));
+        earlier
+            .splice(..0, Change::from_queue(undelivered.into_iter().filter(|(_, one)| !known_keys.contains(&one.key))));
         let spooled = self.open.restore_unstored(earlier);
         // The store may not have heard that a page was delivered. It must not go out again after its end has.
         let ends = spooled.iter().filter(|change| change.notification.alert.state != AlertState::Firing);

@@ -7,6 +7,7 @@ mod context;
 mod discovery;
 mod ending;
 mod grants;
+mod history_marker;
 mod job;
 mod job_state;
 mod moved_jobs;
@@ -25,7 +26,7 @@ mod unsaved;
 mod writer;
 
 pub use self::cache::{JobId, SnapshotCache};
-pub use self::cluster_ids::{CLUSTER_ID_KEY, SweptCluster, kafka_id, swept_clusters};
+pub use self::cluster_ids::{CLUSTER_ID_KEY, LastSweep, SweptCluster, kafka_id, swept_clusters};
 pub(crate) use self::context::CONFIG_TROUBLE_IN_POLLS;
 pub use self::context::{Context, InstanceStatus, ServerOptions};
 pub use self::discovery::JobFinder;

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use kvouch_core::checkpoint;
 use kvouch_store::{Checkpoint, Epoch, Store, StoreError};
 use tokio::sync::watch;
 
 use super::cache::JobId;
-use super::cluster_ids::former_name;
+use super::cluster_ids::{CLUSTER_ID_KEY, former_name};
 use super::context::Context;
 use super::grants::{Grants, RETRY_IN};
 use super::job::Job;
@@ -23,7 +24,11 @@ pub(super) struct Stored {
     pub checkpoints: Vec<Checkpoint>,
     /// Set where the checkpoints are those of the cluster's former name.
     pub is_renamed: bool,
+    /// Set where an earlier server with this config has stored its history, and this store has none.
+    pub is_lost: bool,
     pub open_alerts: Vec<OpenAlert>,
+    /// Of the notifications that were asked about, the keys of those that the store has.
+    pub known_keys: HashSet<String>,
     /// The notifications that are not delivered yet, oldest first, each with its receiver.
     pub waiting: Vec<(Destination, Arc<Notification>)>,
 }
@@ -34,12 +39,13 @@ pub(super) async fn load<J: Job>(
     context: Arc<Context>,
     mut grants: watch::Receiver<Grants>,
     writer: Arc<Writer>,
+    spooled_keys: Vec<String>,
 ) -> Result<Stored, StoreError> {
     loop {
         // The claim comes first, or the last holder could still add to what was read.
         let Grants { epochs, problem, .. } = grants.borrow_and_update().clone();
         let problem = match epochs.get(&id.duty) {
-            Some(epoch) => match read::<J>(&id, &context, *epoch).await {
+            Some(epoch) => match read::<J>(&id, &context, *epoch, &spooled_keys).await {
                 Err(error) if error.is_transient() => Some(error),
                 read => return read,
             },
@@ -53,7 +59,12 @@ pub(super) async fn load<J: Job>(
     }
 }
 
-async fn read<J: Job>(id: &JobId, context: &Context, epoch: Epoch) -> Result<Stored, StoreError> {
+async fn read<J: Job>(
+    id: &JobId,
+    context: &Context,
+    epoch: Epoch,
+    spooled_keys: &[String],
+) -> Result<Stored, StoreError> {
     let store = &context.options.store;
     let mut checkpoints = checkpoints_under::<J>(id.cluster(), id, store).await?;
     let is_new = checkpoints.is_empty();
@@ -68,7 +79,12 @@ async fn read<J: Job>(id: &JobId, context: &Context, epoch: Epoch) -> Result<Sto
     }
     let open_alerts = open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).collect();
     let waiting = waiting::<J>(id, store).await?;
-    Ok(Stored { epoch, is_renamed: is_new && !checkpoints.is_empty(), checkpoints, open_alerts, waiting })
+    let known_keys = store.recipients(spooled_keys.to_vec()).await?.into_iter().map(|(key, ..)| key).collect();
+    let is_lost = is_new
+        && context.history_marker.was_set_at_start
+        && store.checkpoint_of_each_cluster(CLUSTER_ID_KEY).await?.is_empty();
+    let is_renamed = is_new && !checkpoints.is_empty();
+    Ok(Stored { epoch, checkpoints, is_renamed, is_lost, open_alerts, known_keys, waiting })
 }
 
 async fn checkpoints_under<J: Job>(cluster: &str, id: &JobId, store: &Store) -> Result<Vec<Checkpoint>, StoreError> {

@@ -23,7 +23,7 @@ pub(super) struct Spool {
     pub earlier: Vec<Change>,
     /// The changes of the task that has the spool.
     pub own: Vec<Change>,
-    /// Stored notifications that an earlier run could not deliver. They count only if its store has been lost.
+    /// Stored notifications that an earlier run could not deliver. They count only if the store lacks them, as a backup does.
     pub undelivered: Vec<(Destination, Arc<Notification>)>,
     /// The file and its copy are there only while they have something to hold.
     paths: Vec<PathBuf>,

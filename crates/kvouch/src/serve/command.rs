@@ -63,6 +63,7 @@ impl ServeArgs {
             share,
             spool_dir: Some(".".into()),
             state_dir: state_dir(address.port()),
+            config_path: connect.config_path().and_then(|path| std::path::absolute(path).ok()),
             store_may_be_stale: takeover::store_may_be_stale(&store, &clusters).await,
             clock: Clock::default(),
         };

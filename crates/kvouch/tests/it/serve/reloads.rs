@@ -87,6 +87,19 @@ fn a_failed_reload_is_a_warning_and_then_a_page_until_one_succeeds() -> Result<(
 }
 
 #[test]
+fn a_change_to_the_config_that_is_never_reloaded_pages() -> Result<()> {
+    let receiver = Webhook::start(None)?;
+    let flags = format!("-b {} -g nobody -t nothing --poll-interval 200ms", shared().bootstrap());
+    let server = Server::start(&pager(&receiver), &flags)?;
+    let stricter = json!({ "notify": [{ "webhook": receiver.url() }], "slas": [{ "within": "5m" }] }).to_string();
+    server.write_config(&stricter)?;
+    let page = receiver.wait_for_alert(&[("alert", "reload_failed"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("send SIGHUP"), "{page}");
+    server.reload(&stricter)?;
+    receiver.wait_for_alert(&[("alert", "reload_failed"), ("outcome", "recovered")]).map(drop)
+}
+
+#[test]
 fn a_reload_leaves_a_mirrors_first_comparison_alone_unless_the_mirror_has_changed() -> Result<()> {
     let (copies, proxy) = (Copies::new("reloaded")?, Proxy::in_place_of(shared().node(1).address())?);
     copies.write(0..10)?;

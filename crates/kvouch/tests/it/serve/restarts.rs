@@ -38,6 +38,10 @@ fn a_renamed_cluster_keeps_its_history_and_pages_only_for_what_is_still_wrong() 
         told,
         ["new-name-deleted commits_vanished", "new-name-reset commit_jumped", "new-name-stuck backlog_at_risk"]
     );
+    let metrics = server.metrics()?;
+    let violated = metrics.lines().filter(|line| line.starts_with("kvouch_group_violation{") && line.ends_with(" 1"));
+    let groups = BTreeSet::from_iter(violated.filter_map(|line| line.split("group=\"").nth(1)?.split('"').next()));
+    assert_eq!(groups, ["new-name-deleted", "new-name-reset"].into());
     Ok(())
 }
 
@@ -88,7 +92,7 @@ fn a_backlog_that_a_reload_leaves_to_a_looser_catch_all_pages_until_it_has_an_sl
     let (scene, receiver) = (Scene::backlog("fallen-sla", 5, 5)?, Webhook::start(None)?);
     let config = |slas: Value| json!({ "slas": slas, "notify": [{ "webhook": receiver.url() }] }).to_string();
     let (flags, catch_all) = (format!("-b {} -g fallen-sla", shared().bootstrap()), json!({ "within": "1d" }));
-    let mut server = Server::start(&config(json!([{ "group": scene.name, "within": "4s" }, catch_all])), &flags)?;
+    let server = Server::start(&config(json!([{ "group": scene.name, "within": "4s" }, catch_all])), &flags)?;
     server.sweeps(1)?;
     server.reload(&config(json!([catch_all])))?;
     scene.produce(5)?;
@@ -96,6 +100,61 @@ fn a_backlog_that_a_reload_leaves_to_a_looser_catch_all_pages_until_it_has_an_sl
     assert!(page["reason"].to_string().contains("under an SLA that has left the config"), "{page}");
     server.reload(&config(json!([{ "group": "fallen-*", "within": "1h" }, catch_all])))?;
     receiver.wait_for_alert(&[("alert", "config_suspect"), ("outcome", "recovered")]).map(drop)
+}
+
+#[test]
+fn a_deadline_that_passes_during_a_short_stop_pages_although_the_backlog_is_gone_by_the_start() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("due-in-stop", 5, 5)?, Webhook::start(None)?);
+    let config = json!({ "slas": [{ "within": "12s" }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let mut server = Server::start(&config, &format!("-b {} -g due-in-stop", shared().bootstrap()))?;
+    scene.produce(5)?;
+    let produced = Instant::now();
+    server.until("lag", &[], |report| report["total_lag"] == 5)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    wait_until("the deadline has passed", || Ok(produced.elapsed() > Duration::from_secs(12)))?;
+    scene.commit(&[(0, 10)])?;
+    server.launch()?;
+    let page = receiver.wait_for_alert(&[("alert", "not_watched"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("the backlog of due-in-stop on due-in-stop was due"), "{page}");
+    Ok(())
+}
+
+#[test]
+fn a_store_that_is_lost_between_two_starts_pages() -> Result<()> {
+    let (_scene, receiver) = (Scene::backlog("lost-store", 5, 5)?, Webhook::start(None)?);
+    let config = |store: &str| json!({ "store": store, "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let mut server = Server::start(&config("first.db"), &format!("-b {} -g lost-store", shared().bootstrap()))?;
+    for store in ["first.db", "second.db"] {
+        server.sweeps(2)?;
+        assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+        assert!(receiver.posts(true).is_empty());
+        server.write_config(&config(store))?;
+        server.launch()?;
+    }
+    let page = receiver.wait_for_alert(&[("alert", "not_watched"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("its store is now empty"), "{page}");
+    Ok(())
+}
+
+#[test]
+fn a_page_that_is_still_owed_outlasts_the_restoring_of_an_older_backup() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("owed-at-backup", 5, 5)?, Webhook::start(None)?);
+    let config = json!({ "slas": [{ "within": "1h" }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let mut server = Server::start(&config, &format!("-b {} -g owed-at-backup", shared().bootstrap()))?;
+    server.sweeps(2)?;
+    let [store, backup] = ["kvouch.db", "backup.db"].map(|name| server.scratch.path().join(name));
+    assert_eq!(run(kvouch().args(["store", "backup"]).arg(&backup).arg("--store").arg(&store))?.code, HOLDS);
+    receiver.refuse("503 Service Unavailable");
+    scene.produce(30)?;
+    server.until("lag", &[], |report| report["total_lag"] == 30)?;
+    scene.kafka.delete_groups(&[scene.name.into()])?;
+    wait_until("the page has been refused", || Ok(!receiver.posts(false).is_empty()))?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    std::fs::rename(backup, store)?;
+    receiver.accept();
+    server.launch()?;
+    let owed = "the commits are gone, while offsets 5-34 of partition 0 still waited";
+    receiver.wait_for_alert(&[("severity", "page"), ("reason", owed)]).map(drop)
 }
 
 #[test]
