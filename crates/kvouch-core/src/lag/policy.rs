@@ -84,6 +84,11 @@ impl Policy {
         Some(self.within.as_ref()?.after(now).seconds_since(now))
     }
 
+    /// The age at which a record has used up `safety` of `within`.
+    pub fn at_risk_after_seconds(&self, now: Timestamp) -> Option<f64> {
+        Some(self.allowed_seconds(now)? * self.safety)
+    }
+
     /// `stall_after` or its default, before any allowance for the group's habits.
     pub fn stall_after_seconds(&self) -> f64 {
         self.stall_after.unwrap_or(DEFAULT_STALL_AFTER).as_secs_f64()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{AgeSource, GroupSample, GroupType, Owner, Presence};
-use crate::alert::{Alert, AlertKind, Subject};
+use crate::alert::{Alert, AlertKind, AlertState, Severity, Subject};
 use crate::coverage::{Coverage, Gap, What};
 use crate::named_enum::named_enum;
 use crate::{Offset, OffsetRange, Text, Timestamp, TopicId};
@@ -65,8 +65,14 @@ pub struct TopicReport {
 }
 
 impl TopicReport {
+    pub fn subject(&self) -> Subject {
+        Subject { group_id: Some(self.group_id.clone()), topic: self.topic.clone() }
+    }
+
+    /// Whether somebody has been paged about the backlog as it is now. A page about an earlier loss does not count.
     pub fn is_paging(&self) -> bool {
-        self.alerts.iter().any(|alert| alert.details.severity == crate::alert::Severity::Page)
+        let is_page = |one: &Alert| one.state == AlertState::Firing && one.details.severity == Severity::Page;
+        self.alerts.iter().any(|one| is_page(one) && !one.kind.is_event())
     }
 
     /// The report to show once this one is too old to trust: the same subject and alerts, and no figures.

@@ -26,8 +26,7 @@ impl Unmatched {
     }
 
     pub(super) fn instead_of_page(report: &TopicReport, message: String) -> Self {
-        let subject = Subject { group_id: Some(report.group_id.clone()), topic: report.topic.clone() };
-        Self { message, is_urgent: true, subject }
+        Self { message, is_urgent: true, subject: report.subject() }
     }
 }
 
@@ -51,7 +50,7 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
         let fault = if is_shadowed { "never applies, since an earlier one matches first" } else { "matches nothing" };
         let message = format!("the SLA for {} {fault}", names(rule));
         let stall_after = rule.policy.stall_after_seconds();
-        let at_risk_after = rule.policy.allowed_seconds(now).map_or(stall_after, |all| all * rule.policy.safety);
+        let at_risk_after = rule.policy.at_risk_after_seconds(now).unwrap_or(stall_after);
         let is_urgent =
             |one: &TopicReport| age(one) > at_risk_after || (one.status != Status::Draining && age(one) > stall_after);
         let tell = |meant: &TopicReport| {
@@ -77,7 +76,7 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
         found
     };
     let unapplied = policies.rules.iter().zip(is_applied).filter(|(rule, is_applied)| is_named(rule) && !is_applied);
-    let overridden = backlogs.iter().filter_map(|report| overridden(policies, report, now));
+    let overridden = reports.iter().filter_map(|report| overridden(policies, report, now));
     unapplied.flat_map(|(rule, _)| judge(rule)).chain(unjudged).chain(overridden).collect()
 }
 

@@ -28,6 +28,12 @@ pub(super) struct Swept<'a> {
     pub has_sla_ended_page: bool,
 }
 
+pub(super) struct Slips {
+    pub found: Vec<Unmatched>,
+    /// False while another cluster can't be seen, since routes and `--group` are then not examined.
+    pub is_complete: bool,
+}
+
 /// A sweep, and the latest of each other cluster: a route or `--group` may be meant for any.
 struct Estate<'a> {
     own: &'a Swept<'a>,
@@ -46,15 +52,14 @@ pub(super) struct ConfigNames {
 }
 
 impl ConfigNames {
-    /// `in_slas` are the SLAs that match nothing. `active` gives the cluster's open alerts. None where nothing is found
-    /// while another cluster can't be seen, since that does not show that all names match.
+    /// `in_slas` are the SLAs that match nothing. `active` gives the cluster's open alerts.
     pub fn unmatched(
         &mut self,
         context: &Context,
         swept: &Swept<'_>,
         mut in_slas: Vec<Unmatched>,
         active: impl FnOnce() -> Vec<Alert>,
-    ) -> Option<Vec<Unmatched>> {
+    ) -> Slips {
         let has_more = in_slas.len() > std::mem::replace(&mut self.unmatched_slas, in_slas.len());
         self.has_ended_page = !in_slas.is_empty() && (self.has_ended_page || (has_more && swept.has_sla_ended_page));
         in_slas.iter_mut().for_each(|one| one.is_urgent |= self.has_ended_page);
@@ -64,10 +69,10 @@ impl ConfigNames {
         let others = context.cache.clusters().into_iter().filter(|(name, _)| **name != *swept.cluster);
         let others: Option<Vec<_>> =
             others.map(|(_, one)| one.filter(|one| one.sweeps > 0 && one.outage.is_none())).collect();
-        let Some(others) = others else { return (!found.is_empty()).then_some(found) };
+        let Some(others) = others else { return Slips { found, is_complete: false } };
         let estate = Estate { own: swept, others };
         found.extend(self.unfound_groups(&estate).into_iter().chain(estate.in_routes(context, active)));
-        Some(found)
+        Slips { found, is_complete: true }
     }
 
     fn unfound_groups(&mut self, estate: &Estate<'_>) -> Option<Unmatched> {

@@ -23,7 +23,7 @@ const RELOAD_FAILED: &str = "the last reload failed, so the old config is in for
 const CONFIG_CHANGED: &str = "the config file has changed, and the old one is in force: send SIGHUP";
 const STORE_LOST: &str = "this config has run before, and its store is now empty: records that were skipped or deleted \
                           meanwhile have not paged, and earlier pages may never resolve";
-/// A deadline that passes within this many poll intervals of a sweep is told as soon as it would be without a gap.
+/// Sweeps that are no more than this many poll intervals apart have no gap between them.
 const USUAL_GAP_IN_POLLS: u32 = 3;
 /// A restart may take this long, whatever the SLAs.
 const SHORTEST_GAP_SECONDS: f64 = 30.0;
@@ -132,13 +132,17 @@ impl ServerAlerts {
         self.cluster = cluster;
     }
 
+    /// Compares a sweep with the one before, which may be an earlier server's.
+    pub fn observe_sweep(&mut self, context: &Context, swept: &Swept<'_>, cluster_id: Option<String>) -> Vec<Alert> {
+        [self.observe_gap(context, swept), self.observe_cluster_id(swept.at, cluster_id)].concat()
+    }
+
     /// Tells of a time in which a backlog may have been late, and then worked off, unseen: before a start, or in a freeze.
-    pub fn observe_gap(&mut self, context: &Context, swept: &Swept<'_>) -> Vec<Alert> {
+    fn observe_gap(&mut self, context: &Context, swept: &Swept<'_>) -> Vec<Alert> {
         let (subject, kind, now) = (Subject::default(), AlertKind::NotWatched, swept.at);
         let due = |one: &TopicReport| one.remaining_budget_seconds.filter(|left| *left > 0.0 && !one.is_paging());
         let next = swept.lag.iter().filter_map(|one| Some((now.plus(due(one)?), one))).min_by_key(|(due, _)| *due);
-        let next_due =
-            next.map(|(due, one)| (due, Subject { group_id: Some(one.group_id.clone()), topic: one.topic.clone() }));
+        let next_due = next.map(|(due, one)| (due, one.subject()));
         let before_start = self.stored_sweep.take().zip(Some(*self.first_sweep_at.get_or_insert(now)));
         let mut gaps =
             before_start.into_iter().chain(self.last_sweep.replace(LastSweep { at: now, next_due }).zip(Some(now)));
@@ -151,7 +155,7 @@ impl ServerAlerts {
     }
 
     /// Everything looks well on a staging cluster, so a config that points there must not pass in silence.
-    pub fn observe_cluster_id(&mut self, now: Timestamp, id: Option<String>) -> Vec<Alert> {
+    fn observe_cluster_id(&mut self, now: Timestamp, id: Option<String>) -> Vec<Alert> {
         let (subject, kind) = (Subject::default(), AlertKind::ClusterChanged);
         let before = self.cluster.take().map(|known| known.id);
         let swept = id.clone().or(before.clone()).zip(self.last_sweep.clone());
@@ -172,15 +176,17 @@ impl ServerAlerts {
 /// Why a page may have been missed between the `last` sweep and `until`.
 fn missed_in_gap(context: &Context, swept: &Swept<'_>, last: LastSweep, until: Timestamp) -> Option<String> {
     let (seconds, is_store_stale) = (until.seconds_since(last.at), context.may_store_be_stale());
+    if seconds <= (context.poll_interval() * USUAL_GAP_IN_POLLS).as_secs_f64() + swept.seconds {
+        return None;
+    }
     // A server whose store is stale may also have left pages that it could neither deliver nor store.
     let time_to_page = |policy: &Policy| {
-        let at_risk_after = policy.allowed_seconds(swept.at).map(|allowed| allowed * policy.safety);
+        let at_risk_after = policy.at_risk_after_seconds(swept.at);
         let counts_stalls = is_store_stale || (at_risk_after.is_none() && policy.has_deadline());
         at_risk_after.into_iter().chain(counts_stalls.then(|| policy.stall_after_seconds())).reduce(f64::min)
     };
-    let shortest = swept.policies.all().filter_map(time_to_page).fold(f64::INFINITY, f64::min);
-    let is_long = seconds > (context.poll_interval() * USUAL_GAP_IN_POLLS).as_secs_f64() + swept.seconds;
-    let missed = match last.next_due.filter(|(due, _)| is_long && *due < until) {
+    let shortest = swept.policies.reachable().filter_map(time_to_page).fold(f64::INFINITY, f64::min);
+    let missed = match last.next_due.filter(|(due, _)| *due < until) {
         Some((due, Subject { group_id: Some(group), topic: Some(topic) })) => {
             format!("the backlog of {group} on {topic} was due at {due}, and may have been late")
         }

@@ -1,11 +1,13 @@
 //! The `config_suspect` alerts: a page for each backlog that a slip in the config keeps from paging, and one alert for the
 //! other slips.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kvouch_core::Timestamp;
 use kvouch_core::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
-use kvouch_core::lag::Unmatched;
+use kvouch_core::lag::{Status, TopicReport, Unmatched};
 use serde::{Deserialize, Serialize};
+
+use super::config_names::{Slips, Swept};
 
 const KIND: AlertKind = AlertKind::ConfigSuspect;
 
@@ -18,17 +20,24 @@ impl SuspectAlerts {
     }
 
     /// Takes all the slips that a sweep has found. Returns the alerts that fired or resolved.
-    pub fn observe(&mut self, now: Timestamp, mut slips: Vec<Unmatched>) -> Vec<Alert> {
-        slips.sort_by_key(|one| !one.is_urgent);
-        let mut by_subject = HashMap::<Subject, Vec<Unmatched>>::default();
-        slips.into_iter().for_each(|one| by_subject.entry(one.subject.clone()).or_default().push(one));
-        // The alert about a slip has not recovered when the slip comes to page for a backlog.
-        let is_escalated = !by_subject.is_empty() && !by_subject.contains_key(&Subject::default());
+    pub fn observe(&mut self, swept: &Swept<'_>, Slips { mut found, is_complete }: Slips) -> Vec<Alert> {
+        found.sort_by_key(|one| !one.is_urgent);
+        let (now, mut by_subject) = (swept.at, HashMap::<Subject, Vec<Unmatched>>::default());
+        found.into_iter().for_each(|one| by_subject.entry(one.subject.clone()).or_default().push(one));
+        let has_slips = !by_subject.is_empty();
+        let undated = swept.lag.iter().filter(|one| {
+            one.oldest_unread_age_seconds.is_none() && one.total_lag != Some(0) && one.status != Status::NotFound
+        });
+        let undated: HashSet<Subject> = undated.map(TopicReport::subject).collect();
         let mut changed = Vec::new();
-        for (subject, alerts) in
-            self.0.iter_mut().filter(|(subject, _)| !is_escalated || *subject != Subject::default())
-        {
-            changed.extend(judge(alerts, subject, now, &by_subject.remove(subject).unwrap_or_default()));
+        for (subject, alerts) in &mut self.0 {
+            let slips = by_subject.remove(subject).unwrap_or_default();
+            // The ticket about a slip has not recovered when the slip comes to page for a backlog.
+            let is_escalated = has_slips && *subject == Subject::default() && !alerts.is_paging();
+            let is_examined = if subject.topic.is_some() { !undated.contains(subject) } else { is_complete };
+            if !slips.is_empty() || (is_examined && !is_escalated) {
+                changed.extend(judge(alerts, subject, now, &slips));
+            }
         }
         for (subject, slips) in by_subject {
             let mut alerts = Alerts::default();

@@ -329,10 +329,9 @@ impl Job for SweepJob {
         let swept =
             Swept { at: lag.at, seconds, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
-        let unmatched = lag.unmatched_slas.and_then(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
-        alerts.extend(self.own_alerts.observe_gap(context, &swept));
-        alerts.extend(self.own_alerts.observe_cluster_id(lag.at, cluster_id));
-        alerts.extend(unmatched.into_iter().flat_map(|slips| self.suspects.observe(lag.at, slips)));
+        let unmatched = lag.unmatched_slas.map(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
+        alerts.extend(self.own_alerts.observe_sweep(context, &swept, cluster_id));
+        alerts.extend(unmatched.into_iter().flat_map(|slips| self.suspects.observe(&swept, slips)));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
         self.setup_keys = vec![format!("{PLAN_KEY_PREFIX}{}", status.fingerprint)];
         self.setup_keys.extend((!context.outbox.receivers().is_empty()).then(|| NOTIFIES_KEY.into()));

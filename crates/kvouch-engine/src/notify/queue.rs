@@ -1,6 +1,6 @@
 //! The notifications that wait for one receiver, and which go next.
 //!
-//! Those about one subject and kind of alert go in the order in which they came. Across subjects, the ticks of jobs
+//! Those about one subject and kind of alert go in the order in which they came; each event has an order of its own. Across subjects, the ticks of jobs
 //! take turns, so that a page does not wait behind ten thousand that fired a moment before it.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -42,8 +42,9 @@ pub async fn kafka_id(cluster: &Cluster) -> Option<String> {
     timeout(KAFKA_WAIT, cluster.topology(Some(&[]))).await.ok()?.ok()?.cluster_id
 }
 
-/// The name, no longer in the config, under which this cluster was last swept. If there may be one, this waits for Kafka.
-pub(super) async fn former_name(context: &Context, name: &str) -> Result<Option<Text>, StoreError> {
+/// The name, no longer in the config, under which this cluster was last swept. If there may be one, this waits for Kafka,
+/// and calls `on_wait` at each try.
+pub(super) async fn former_name(context: &Context, name: &str, on_wait: impl Fn()) -> Result<Option<Text>, StoreError> {
     let store = &context.options.store;
     loop {
         let (connections, now) = (context.status().connections.clone(), context.options.clock.clone().now());
@@ -52,6 +53,7 @@ pub(super) async fn former_name(context: &Context, name: &str) -> Result<Option<
             !connections.contains_key(other) && now.seconds_since(swept.sweep.at) < LONGEST_DISUSE_SECONDS
         });
         let Some(own) = connections.get(name).filter(|_| !others.is_empty()) else { return Ok(None) };
+        on_wait();
         if let Some(id) = kafka_id(&own.cluster).await {
             let same = others.into_iter().filter(|(_, swept)| swept.id == id);
             return Ok(same.max_by_key(|(_, swept)| swept.sweep.at).map(|(other, _)| other));

@@ -38,7 +38,7 @@ pub struct ServerOptions {
     pub spool_dir: Option<PathBuf>,
     /// Has a copy of those, for a restart in another working directory.
     pub state_dir: Option<PathBuf>,
-    /// Tells this server's files in `state_dir` from those of another config that has had its port.
+    /// Tells this server's `HistoryMarker` from that of another config that has had its port.
     pub config_path: Option<PathBuf>,
     /// Whether the last server may have told the receivers more than the store knows.
     pub store_may_be_stale: bool,

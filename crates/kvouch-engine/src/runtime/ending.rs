@@ -54,7 +54,11 @@ impl<J: Job> JobState<J> {
         };
         self.update_spool(outcome.is_ok(), true);
         // This machine may be gone before the next start, and then its log is all that tells of these.
-        for (receiver, one) in self.context.outbox.queued(&self.origin).into_iter().take(MOST_LOGGED) {
+        let queued = self.context.outbox.queued(&self.origin);
+        if queued.len() > MOST_LOGGED {
+            tracing::warn!(count = queued.len(), "only the first {MOST_LOGGED} undelivered notifications are logged");
+        }
+        for (receiver, one) in queued.into_iter().take(MOST_LOGGED) {
             let alert = one.json(&self.context.options.page_url);
             tracing::warn!(receiver = &*receiver.name, alert, "a notification is still to be delivered");
         }

@@ -55,8 +55,7 @@ impl<J: Job> JobState<J> {
         let spool = Spool::lock(&context, &id).await;
         let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
         let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
-        let spooled_keys = spool.undelivered.iter().map(|(_, one)| one.key.clone()).collect();
-        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone(), spooled_keys));
+        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone(), spool.undelivered_keys()));
         Self {
             job: J::new(&id, now),
             open: OpenAlerts::new(id.cluster().into()),
@@ -77,7 +76,7 @@ impl<J: Job> JobState<J> {
     /// Returns the alerts that are to be adopted.
     pub fn restore(
         &mut self,
-        Stored { epoch, checkpoints, is_renamed, is_lost, open_alerts, mut known_keys, mut waiting }: Stored,
+        Stored { epoch, checkpoints, is_renamed, is_lost, open_alerts, spooled_in_store, mut waiting }: Stored,
         settings: Option<&J::Settings>,
     ) -> Vec<Notification> {
         let (id, now) = (&self.id, self.clock.now());
@@ -111,12 +110,7 @@ impl<J: Job> JobState<J> {
             self.saved.extend((!is_renamed).then(|| (one.key, xxh3_64(&one.state))));
         }
         open_alerts.into_iter().for_each(|open| self.open.restore_stored(open, resend));
-        let mut earlier = std::mem::take(&mut self.spool.earlier);
-        let undelivered = std::mem::take(&mut self.spool.undelivered);
-        known_keys.extend(earlier.iter().chain(&self.spool.own).map(|one| one.notification.key.clone()));
-        earlier
-            .splice(..0, Change::from_queue(undelivered.into_iter().filter(|(_, one)| !known_keys.contains(&one.key))));
-        let spooled = self.open.restore_unstored(earlier);
+        let spooled = self.open.restore_unstored(self.spool.take_inherited(&spooled_in_store));
         // The store may not have heard that a page was delivered. It must not go out again after its end has.
         let ends = spooled.iter().filter(|change| change.notification.alert.state != AlertState::Firing);
         let ends: HashMap<_, _> = ends.map(|end| (identity(&end.notification.alert), &end.receivers)).collect();
@@ -159,7 +153,14 @@ impl<J: Job> JobState<J> {
             self.spool.earlier.extract_if(.., |one| unstored.contains(&identity(&one.notification.alert))).collect();
         let changes = self.open.restore_unstored(changes);
         self.spool.own.extend(changes.iter().cloned());
-        self.context.outbox.push(&self.origin, changes.iter().flat_map(Change::news).collect());
+        // A fault that lasts is found again without the store, but a loss is not.
+        let is_loss = |alert: &Alert| alert.kind.is_loss() && alert.state == AlertState::Firing;
+        let losses = self
+            .spool
+            .undelivered
+            .iter()
+            .filter(|(_, one)| is_loss(&one.alert) && !unstored.contains(&identity(&one.alert)));
+        self.context.outbox.push(&self.origin, losses.cloned().chain(changes.iter().flat_map(Change::news)).collect());
         self.save(changes, BTreeMap::new(), |_| false);
     }
 

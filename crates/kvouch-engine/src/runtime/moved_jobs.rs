@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kvouch_store::with_timeout;
 use tokio::time::{Instant, sleep};
 
 use super::cache::JobId;
@@ -27,8 +28,8 @@ pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
     let mut spool = Spool::lock(&context, &id).await;
     let (queued, outbox) = (Queued(context.clone(), Arc::new(Unstored)), &context.outbox);
     let (mut open, mut clock) = (OpenAlerts::new(id.cluster().into()), context.options.clock.clone());
-    let mut changes = open.restore_unstored(std::mem::take(&mut spool.earlier));
-    spool.undelivered.clear();
+    let in_store = with_timeout(context.options.store.recipients(spool.undelivered_keys())).await.unwrap_or_default();
+    let mut changes = open.restore_unstored(spool.take_inherited(&in_store.into_iter().map(|(key, ..)| key).collect()));
     let since = Instant::now();
     while !open.is_empty() || !changes.is_empty() || !outbox.waiting(&queued.1).is_empty() {
         outbox.push(&queued.1, changes.iter().flat_map(Change::news).collect());

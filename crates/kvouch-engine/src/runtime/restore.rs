@@ -1,6 +1,7 @@
 //! Reads what a job's last holder has stored.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashSet;
 use kvouch_core::checkpoint;
@@ -28,7 +29,7 @@ pub(super) struct Stored {
     pub is_lost: bool,
     pub open_alerts: Vec<OpenAlert>,
     /// Of the notifications that were asked about, the keys of those that the store has.
-    pub known_keys: HashSet<String>,
+    pub spooled_in_store: HashSet<String>,
     /// The notifications that are not delivered yet, oldest first, each with its receiver.
     pub waiting: Vec<(Destination, Arc<Notification>)>,
 }
@@ -45,7 +46,7 @@ pub(super) async fn load<J: Job>(
         // The claim comes first, or the last holder could still add to what was read.
         let Grants { epochs, problem, .. } = grants.borrow_and_update().clone();
         let problem = match epochs.get(&id.duty) {
-            Some(epoch) => match read::<J>(&id, &context, *epoch, &spooled_keys).await {
+            Some(epoch) => match read::<J>(&id, &context, *epoch, &writer, &spooled_keys).await {
                 Err(error) if error.is_transient() => Some(error),
                 read => return read,
             },
@@ -63,12 +64,17 @@ async fn read<J: Job>(
     id: &JobId,
     context: &Context,
     epoch: Epoch,
+    writer: &Writer,
     spooled_keys: &[String],
 ) -> Result<Stored, StoreError> {
     let store = &context.options.store;
     let mut checkpoints = checkpoints_under::<J>(id.cluster(), id, store).await?;
     let is_new = checkpoints.is_empty();
-    if is_new && let Some(former) = former_name(context, id.cluster()).await? {
+    let on_wait = || {
+        writer.awaits_kafka.store(true, Relaxed);
+        writer.set_problem(None);
+    };
+    if is_new && let Some(former) = former_name(context, id.cluster(), on_wait).await? {
         checkpoints = checkpoints_under::<J>(&former, id, store).await?;
         tracing::info!(job = %id, former = &*former, "its cluster had another name, whose history it takes over");
     }
@@ -79,12 +85,12 @@ async fn read<J: Job>(
     }
     let open_alerts = open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).collect();
     let waiting = waiting::<J>(id, store).await?;
-    let known_keys = store.recipients(spooled_keys.to_vec()).await?.into_iter().map(|(key, ..)| key).collect();
+    let spooled_in_store = store.recipients(spooled_keys.to_vec()).await?.into_iter().map(|(key, ..)| key).collect();
     let is_lost = is_new
         && context.history_marker.was_set_at_start
         && store.checkpoint_of_each_cluster(CLUSTER_ID_KEY).await?.is_empty();
     let is_renamed = is_new && !checkpoints.is_empty();
-    Ok(Stored { epoch, checkpoints, is_renamed, is_lost, open_alerts, known_keys, waiting })
+    Ok(Stored { epoch, checkpoints, is_renamed, is_lost, open_alerts, spooled_in_store, waiting })
 }
 
 async fn checkpoints_under<J: Job>(cluster: &str, id: &JobId, store: &Store) -> Result<Vec<Checkpoint>, StoreError> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashSet;
 use kvouch_core::alert::AlertState;
 use kvouch_core::checkpoint;
 use tempfile::NamedTempFile;
@@ -17,6 +18,9 @@ use super::context::{Context, ServerOptions};
 use super::open_alerts::Change;
 use super::writer::open_alert_prefix;
 use crate::notify::{Destination, Notification, Origin, Outbox};
+
+/// In place of a hash, so that the next save writes or removes both files.
+const STALE: u64 = 0;
 
 pub(super) struct Spool {
     /// What earlier tasks and runs have left, oldest first. A change's receivers are those who are still owed it.
@@ -52,12 +56,27 @@ impl Spool {
         let paths = options.spool_dir.iter().map(|folder| folder.join(name(options.store.name())));
         let paths = Vec::from_iter(paths.chain(options.state_dir.iter().map(|folder| folder.join(name("")))));
         let mut spool = Self { earlier: Vec::new(), own: Vec::new(), undelivered: Vec::new(), paths, written: None };
-        let Some(path) = spool.paths.iter().find(|path| path.exists()) else { return spool };
+        let changed_at = spool.paths.iter().filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)));
+        let Some((_, path)) = changed_at.max() else { return spool };
         match std::fs::read(path).and_then(|bytes| checkpoint::read(&bytes).map_err(io::Error::other)) {
-            Ok(read) => ((spool.earlier, spool.undelivered), spool.written) = (read, Some(0)),
+            Ok(read) => ((spool.earlier, spool.undelivered), spool.written) = (read, Some(STALE)),
             Err(error) => tracing::error!(path = %path.display(), %error, "kept alerts could not be read"),
         }
         spool
+    }
+
+    pub fn undelivered_keys(&self) -> Vec<String> {
+        self.undelivered.iter().map(|(_, one)| one.key.clone()).collect()
+    }
+
+    /// Takes out what earlier tasks and runs have left, but for the notifications whose keys are `in_store`.
+    pub fn take_inherited(&mut self, in_store: &HashSet<String>) -> Vec<Change> {
+        let unstored: HashSet<_> = self.earlier.iter().chain(&self.own).map(|one| &one.notification.key).collect();
+        let lost =
+            self.undelivered.drain(..).filter(|(_, one)| !in_store.contains(&one.key) && !unstored.contains(&one.key));
+        let mut changes = Change::from_queue(lost);
+        changes.append(&mut self.earlier);
+        changes
     }
 
     pub fn forget_stored(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -100,7 +101,7 @@ impl<J: Job> JobState<J> {
             } else if !is_due {
                 continue;
             }
-            if !is_restored && status.borrow().problem.is_none() {
+            if !is_restored && status.borrow().problem.is_none() && !self.writer.awaits_kafka.load(Relaxed) {
                 self.writer.set_problem(Some(StoreError::TimedOut));
             }
             if !is_restored && last_tick.is_none() {

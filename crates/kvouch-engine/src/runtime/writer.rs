@@ -61,6 +61,8 @@ pub(super) struct Writer {
     pub status: watch::Sender<WriterStatus>,
     /// Set once the job has been restored. Before that nothing is written.
     pub epoch: OnceLock<Epoch>,
+    /// Set where it is Kafka that keeps the job from being restored, and not the store.
+    pub awaits_kafka: AtomicBool,
     id: JobId,
     context: Arc<Context>,
     unsaved: Mutex<Unsaved>,
@@ -72,8 +74,8 @@ pub(super) struct Writer {
 
 impl Writer {
     pub fn new(id: JobId, context: Arc<Context>) -> Self {
-        let (status, epoch, unsaved, settled, is_check_due, has_work) = Default::default();
-        Self { status, epoch, id, context, unsaved, settled, is_check_due, has_work }
+        let (status, epoch, awaits_kafka, unsaved, settled, is_check_due, has_work) = Default::default();
+        Self { status, epoch, awaits_kafka, id, context, unsaved, settled, is_check_due, has_work }
     }
 
     /// Changes what waits to be stored. `edit` returns how many rows it had to drop.

@@ -121,8 +121,8 @@ impl ServeArgs {
                 Ok(())
             });
             supervisor.context().status().is_stale_standby &= outcome.is_err();
-            supervisor.context().status().has_config_changed = false;
             supervisor.context().status().last_reload_failed = outcome.is_err();
+            supervisor.context().status().has_config_changed = false;
             match &outcome {
                 Ok(()) => tracing::info!("the config was reloaded"),
                 Err(error) => tracing::error!(%error, "the config was not reloaded, and the old one stays in force"),

@@ -9,7 +9,7 @@ use crate::exit::Failure;
 pub fn refuse_if_moved(state_dir: &Path, config: &Path, new_store: &Path) -> Result<(), Failure> {
     let last = |link: &str| state_dir.join(link).canonicalize().ok();
     match last("store").filter(|_| last("config") == config.canonicalize().ok()) {
-        Some(last) if new_store.is_relative() && last.ends_with(new_store) => {
+        Some(last) if new_store.is_relative() && last.ends_with(new_store.strip_prefix(".").unwrap_or(new_store)) => {
             let (new, last) = (new_store.display(), last.display());
             Err(Failure::bad_input(format!("{new} would be a new store here, and this config last ran with {last}"))
                 .hint("give the store's whole path: that one to carry on, or another to start anew"))

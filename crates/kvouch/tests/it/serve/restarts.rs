@@ -88,10 +88,11 @@ fn a_backlog_whose_sla_was_lost_in_a_restart_pages_until_that_is_said_to_be_mean
 }
 
 #[test]
-fn a_backlog_that_a_reload_leaves_to_a_looser_catch_all_pages_until_it_has_an_sla_again() -> Result<()> {
+fn a_backlog_that_a_reload_leaves_to_a_looser_sla_pages_until_it_has_an_sla_again() -> Result<()> {
     let (scene, receiver) = (Scene::backlog("fallen-sla", 5, 5)?, Webhook::start(None)?);
     let config = |slas: Value| json!({ "slas": slas, "notify": [{ "webhook": receiver.url() }] }).to_string();
-    let (flags, catch_all) = (format!("-b {} -g fallen-sla", shared().bootstrap()), json!({ "within": "1d" }));
+    let (flags, catch_all) =
+        (format!("-b {} -g fallen-sla", shared().bootstrap()), json!({ "topic": "fallen-*", "within": "1d" }));
     let server = Server::start(&config(json!([{ "group": scene.name, "within": "4s" }, catch_all])), &flags)?;
     server.sweeps(1)?;
     server.reload(&config(json!([catch_all])))?;
@@ -155,6 +156,24 @@ fn a_page_that_is_still_owed_outlasts_the_restoring_of_an_older_backup() -> Resu
     server.launch()?;
     let owed = "the commits are gone, while offsets 5-34 of partition 0 still waited";
     receiver.wait_for_alert(&[("severity", "page"), ("reason", owed)]).map(drop)
+}
+
+#[test]
+fn a_new_cluster_name_whose_brokers_are_down_does_not_blame_the_store() -> Result<()> {
+    let (nowhere, receiver) = (Port::reserve()?, Webhook::start(None)?);
+    let config = |name: &str, address: String| {
+        let notify = json!([{ "webhook": receiver.url() }]);
+        json!({ "clusters": { name: { "bootstrap_servers": address } }, "notify": notify }).to_string()
+    };
+    let flags = "-g nobody -t nothing --stall-after 2s --timeout 1s";
+    let mut server = Server::start(&config("old", shared().bootstrap()), flags)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(&config("new", nowhere.address().to_string()))?;
+    server.spawn()?;
+    receiver.wait_for_alert(&[("alert", "cluster_unreachable")])?;
+    server.sweeps(6)?;
+    assert!(receiver.posts(true).iter().all(|post| post.body["alert"] != "store_unavailable"));
+    Ok(())
 }
 
 #[test]
