@@ -170,7 +170,7 @@ impl Alerts {
     }
 
     /// Fires an alert for an event, such as a loss, without waiting for a second sample. Only `lapse` ends it.
-    /// Further events join the alert, unless they are worse or follow a quiet of `quiet_seconds`.
+    /// Further events join the alert, unless they are worse, are far larger than all before, or follow a quiet of `quiet_seconds`.
     pub fn announce(
         &mut self,
         subject: &Subject,
@@ -188,7 +188,7 @@ impl Alerts {
                 let reason = slot.details.reason.clone();
                 Arc::make_mut(&mut slot.details).absorb(AlertDetails { reason, ..details });
                 return [None, None].into_iter().flatten();
-            } else if details.severity == slot.details.severity && !was_quiet {
+            } else if details.severity == slot.details.severity && !was_quiet && !details.dwarfs(&slot.details) {
                 slot.phase = Phase::Firing { good_since: None, last_bad: now };
                 Arc::make_mut(&mut slot.details).absorb(details);
                 return [None, None].into_iter().flatten();
@@ -306,7 +306,7 @@ mod tests {
     }
 
     #[test]
-    fn losses_in_a_row_share_an_alert_with_all_their_ranges_and_a_later_one_fires_anew() {
+    fn losses_in_a_row_share_an_alert_with_all_their_ranges_and_a_later_or_far_larger_one_fires_anew() {
         let mut alerts = Alerts::default();
         let mut lose = |second: i64, from: u64, to: u64| {
             let range = crate::OffsetRange::until(0, crate::Offset::new(from), crate::Offset::new(to + 1));
@@ -320,6 +320,7 @@ mod tests {
         assert_eq!(lose(0, 0, 9), [("firing", vec![(0, 9)])]);
         assert_eq!([lose(300, 10, 19), lose(600, 30, 39)], [[], []]);
         assert_eq!(lose(1300, 50, 59), [("resolved", vec![(30, 39), (0, 19)]), ("firing", vec![(50, 59)])]);
+        assert_eq!(lose(1310, 60, 999), [("resolved", vec![(50, 59)]), ("firing", vec![(60, 999)])]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use super::{AlertKind, AlertState, Severity};
 use crate::{OffsetRange, Text, Timestamp};
 
 const MOST_RANGES: usize = 100;
+const DWARFING_FACTOR: u64 = 10;
 
 /// What an alert is about. With neither a group nor a topic, it is about the whole cluster.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -46,6 +47,12 @@ impl AlertDetails {
         let mut ranges: Vec<OffsetRange> = ranges.take(MOST_RANGES).collect();
         ranges.shrink_to_fit();
         Self { ranges, ..self }
+    }
+
+    /// Whether this loss is so much larger than an `earlier` one that whoever was told of that would misjudge the incident.
+    pub(super) fn dwarfs(&self, earlier: &Self) -> bool {
+        let offsets = |one: &Self| one.ranges.iter().map(|range| range.count()).fold(0, u64::saturating_add);
+        !earlier.ranges.is_empty() && offsets(self) / DWARFING_FACTOR > offsets(earlier)
     }
 
     /// Takes a later event's reason and ranges. The earlier ranges follow those, joined where they touch.

@@ -65,6 +65,8 @@ pub(super) struct Alerter<'a> {
     /// How long something may be unreadable before that pages.
     pub patience_seconds: f64,
     pub has_deadline: bool,
+    /// The time since the last sample.
+    pub gap_seconds: f64,
     /// Whether a deadline applies, and the gap since the last sample is so long that a page may have been missed.
     pub may_have_missed_page: bool,
     pub findings: &'a mut Findings,
@@ -320,7 +322,12 @@ impl Alerter<'_> {
             let partitions: Vec<i32> = of_kind().map(|one| one.range.partition).collect();
             let details = AlertDetails::new(if pages { Severity::Page } else { Severity::Ticket }, reason, &partitions);
             let details = details.with_ranges(of_kind().map(|one| one.range));
-            self.announce(alerts, kind, details);
+            if pages && kind != AlertKind::OffsetsExpired {
+                // Each skip or deletion is an act of its own, unless it goes on from the sample before.
+                self.findings.alerts.extend(alerts.announce(&self.subject, kind, self.now, details, self.gap_seconds));
+            } else {
+                self.announce(alerts, kind, details);
+            }
             let loss =
                 |one: &DetectedLoss| Loss { kind, subject: self.subject.clone(), at: self.now, range: one.range };
             self.findings.losses.extend(of_kind().map(loss));

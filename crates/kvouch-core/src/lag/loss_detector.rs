@@ -142,6 +142,10 @@ impl LossDetector {
         (RESTART_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMP_IN_TROUBLE as f64)
     }
 
+    pub fn has_seen_a_move(&self) -> bool {
+        self.peak > 0.0
+    }
+
     /// Whether a step is large, and far faster than any that the consumer has made.
     pub fn is_unheard_of(&self, offsets: f64, seconds: f64) -> bool {
         offsets >= (JUMP_FACTOR * f64::from(self.peak) * seconds).max(SMALLEST_JUMPS[0] as f64)

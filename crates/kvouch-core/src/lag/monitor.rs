@@ -168,6 +168,7 @@ impl Monitor {
             gate: Gate::open(stall_after_seconds),
             patience_seconds,
             has_deadline: false,
+            gap_seconds: 0.0,
             may_have_missed_page: false,
             findings,
         };
@@ -332,7 +333,8 @@ impl<'a> Evaluation<'a> {
         let subject = Subject { group_id: Some(group_id.clone()), topic: topic.cloned() };
         let has_deadline = policy.has_deadline();
         let may_have_missed_page = has_deadline && self.gap_seconds > LONG_GAP * policy.stall_after_seconds();
-        Alerter { now, subject, gate, patience_seconds, has_deadline, may_have_missed_page, findings: self.findings }
+        let (gap_seconds, findings) = (self.gap_seconds, &mut *self.findings);
+        Alerter { now, subject, gate, patience_seconds, has_deadline, gap_seconds, may_have_missed_page, findings }
     }
 
     /// Returns the topic's sample, in which each known partition that is absent counts as unreadable. Returns none if

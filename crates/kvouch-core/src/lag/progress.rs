@@ -151,16 +151,19 @@ impl PartitionHistory {
             .step
             .zip(self.seen)
             .is_some_and(|(step, seen)| self.loss_detector.is_unheard_of(step.offsets, now.seconds_since(seen.at)));
+        let had_moved = self.loss_detector.has_seen_a_move();
         change.vanished =
             self.loss_detector.check(self.partition, self.seen.as_ref(), backlog, context, &mut change.step);
         let was_in_trouble = context.stalled || context.at_risk;
         let is_cleared =
             change.step.is_some_and(|step| !step.busy && (context.signs.has_new_member || step.offsets > within_reach));
-        change.may_have_skipped = change.vanished.is_none() && was_in_trouble && is_cleared;
+        change.may_have_skipped =
+            change.vanished.is_none() && is_cleared && (was_in_trouble || (is_unheard_of && had_moved));
         let is_too_fast = context.measured && change.step.is_some_and(|step| step.offsets > within_reach);
         let may_be_reset =
             context.signs.has_new_member && matches!(sample.reset, Reset::Unknown | Reset::Deleted { .. });
         change.is_unverified = change.may_have_skipped
+            && was_in_trouble
             && !context.may_be_aborted
             && (may_be_reset || is_too_fast || is_unheard_of || context.signs.has_lost_epoch);
         if moved {

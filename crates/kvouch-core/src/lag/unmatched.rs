@@ -18,15 +18,17 @@ pub struct Unmatched {
     pub is_urgent: bool,
     /// The backlog whose page that is, if one is known.
     pub subject: Subject,
+    /// Set where a command may well leave these groups out on purpose, although a server hardly does.
+    pub is_outside_selection: bool,
 }
 
 impl Unmatched {
     pub fn new(message: String, is_urgent: bool) -> Self {
-        Self { message, is_urgent, subject: Subject::default() }
+        Self { message, is_urgent, subject: Subject::default(), is_outside_selection: false }
     }
 
     pub(super) fn instead_of_page(report: &TopicReport, message: String) -> Self {
-        Self { message, is_urgent: true, subject: report.subject() }
+        Self { subject: report.subject(), ..Self::new(message, true) }
     }
 }
 
@@ -66,11 +68,12 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
         let meant = |report: &&TopicReport| may_mean(policies, rule, report);
         let mut found = Vec::from_iter(backlogs.iter().copied().filter(|one| is_urgent(one)).filter(meant).map(tell));
         if found.is_empty() {
-            let is_expected = is_watched(rule.group.as_ref(), &policies.groups)
-                && is_watched(rule.topic.as_ref(), &policies.topics)
-                && !rule.is_shared;
-            let unused = format!("{message}: a name is mistyped, or the group has gone or is still to come");
-            let unused = (is_expected && !is_shadowed).then(|| Unmatched::new(unused, false));
+            let is_outside_selection = !(is_watched(rule.group.as_ref(), &policies.groups)
+                && is_watched(rule.topic.as_ref(), &policies.topics));
+            let or_else =
+                if is_outside_selection { "a flag leaves it out" } else { "the group has gone or is still to come" };
+            let unused = Unmatched::new(format!("{message}: a name is mistyped, or {or_else}"), false);
+            let unused = (!rule.is_shared && !is_shadowed).then_some(Unmatched { is_outside_selection, ..unused });
             found.extend(backlogs.iter().copied().find(meant).map(tell).or(unused));
         }
         found
@@ -137,14 +140,21 @@ pub fn unmatched_route<'a>(
     let takes_nothing = unmatched.len() == route.include.len();
     let judge = |pattern: &Pattern| {
         let message = format!("the {what} `{pattern}` in the route of {receiver} matches nothing");
-        let alike = paging.iter().take(MOST_CANDIDATES).copied().find(|name| pattern.resembles(name));
-        let Some(meant) = alike.or(unrouted.filter(|_| takes_nothing)) else {
-            return Unmatched::new(message, false);
+        let page = |meant: &str| {
+            Unmatched::new(format!("{message}; it may be meant for {meant}, which is paging. {HOW_NAMES_MATCH}"), true)
         };
-        let message = format!("{message}; it may be meant for {meant}, which is paging. {HOW_NAMES_MATCH}");
-        Unmatched::new(message, true)
+        let about = |name: &str| match what {
+            "group" => Subject { group_id: Some(name.into()), topic: None },
+            _ => Subject { group_id: None, topic: Some(name.into()) },
+        };
+        let alike = paging.iter().take(MOST_CANDIDATES).filter(|name| pattern.resembles(name));
+        let mut found = Vec::from_iter(alike.map(|name| Unmatched { subject: about(name), ..page(name) }));
+        if found.is_empty() {
+            found.push(unrouted.filter(|_| takes_nothing).map_or_else(|| Unmatched::new(message.clone(), false), page));
+        }
+        found
     };
-    unmatched.into_iter().map(judge).collect()
+    unmatched.into_iter().flat_map(judge).collect()
 }
 
 /// Whether all that a pattern may match is watched.

@@ -34,7 +34,11 @@ impl SuspectAlerts {
             let slips = by_subject.remove(subject).unwrap_or_default();
             // The ticket about a slip has not recovered when the slip comes to page for a backlog.
             let is_escalated = has_slips && *subject == Subject::default() && !alerts.is_paging();
-            let is_examined = if subject.topic.is_some() { !undated.contains(subject) } else { is_complete };
+            let is_examined = if subject.group_id.is_some() && subject.topic.is_some() {
+                !undated.contains(subject)
+            } else {
+                is_complete
+            };
             if !slips.is_empty() || (is_examined && !is_escalated) {
                 changed.extend(judge(alerts, subject, now, &slips));
             }

@@ -279,6 +279,7 @@ impl Job for SweepJob {
             (Instant::now(), settings.options.clone(), settings.observer.lock().await);
         let Observation { groups, replicas, brokers } = observer.observe(&mut options, &mut self.lag, clock).await;
         let cluster_id = groups.cluster_id.clone();
+        context.outbox.clashes.lock().own.extend(cluster_id.clone().map(|id| (self.id.cluster().into(), id)));
         let lag = crate::lag::Evaluation::of(groups, &options, &mut self.lag, |_| ());
         let mut replicas = crate::replicas::Evaluation::of(replicas, &mut self.replicas);
 

@@ -53,7 +53,9 @@ impl Evaluation {
         }
         let unmatched_slas = has_all_groups.then(|| unmatched_slas(&options.policies, &findings.reports, at));
         let notice = |one: &Unmatched| Notice { message: one.message.clone(), incomplete: true };
-        notices.extend(unmatched_slas.iter().flatten().take(MOST_SLA_NOTICES).map(notice));
+        notices.extend(
+            unmatched_slas.iter().flatten().filter(|one| !one.is_outside_selection).take(MOST_SLA_NOTICES).map(notice),
+        );
         notices.extend(without_sla(options, &findings));
         monitor.observe_cluster(&options.policies, at, outage.as_ref().map(Error::message).as_ref(), &mut findings);
         findings.reports.sort_unstable_by(TopicReport::worst_first);

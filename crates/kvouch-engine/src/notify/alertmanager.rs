@@ -6,6 +6,7 @@ use kvouch_core::Timestamp;
 use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Severity, Subject};
 use serde_json::{Value, json};
 
+use super::name_clashes::KafkaIds;
 use super::notification::Notification;
 
 pub(super) const PATH: &str = "/api/v2/alerts";
@@ -16,7 +17,7 @@ const LIFE_SECONDS: f64 = 86_400.0;
 /// The store can't keep an alert about itself, so that of a replaced instance would never be resolved.
 const STORE_ALERT_LIFE_SECONDS: f64 = 300.0;
 
-pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Timestamp) -> Value {
+pub(super) fn message(notifications: &[&Notification], page_url: &str, kafka_ids: &KafkaIds, now: Timestamp) -> Value {
     let posted = |one: &&Notification| {
         let alert = &one.alert;
         let what = [("alertname", alert.kind.name()), ("severity", alert.details.severity.name())];
@@ -27,6 +28,9 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, now: Time
             "endsAt": now.plus(if alert.kind == AlertKind::StoreUnavailable { STORE_ALERT_LIFE_SECONDS } else { LIFE_SECONDS }),
             "generatorURL": one.url(page_url),
         });
+        if let Some(id) = kafka_ids.get(&one.cluster) {
+            posted["annotations"]["kafka_cluster_id"] = id.as_str().into();
+        }
         // Each instance has its own alert about the store, whose end must not end the others'. A second loss is news too.
         if alert.kind == AlertKind::StoreUnavailable || alert.kind.is_event() {
             posted["labels"]["id"] = alert.id(&one.cluster).into();
@@ -44,6 +48,7 @@ pub(crate) struct ListedAlert {
     pub alert: Alert,
     /// The id under which it was last posted.
     pub id: String,
+    pub kafka_id: Option<String>,
     /// By Alertmanager's clock.
     pub updated_at: Timestamp,
 }
@@ -60,7 +65,8 @@ pub(super) fn listed_alerts(listed: &str) -> Vec<ListedAlert> {
         let since = one["startsAt"].as_str()?.parse().ok()?;
         let details = AlertDetails::new(severity, one["annotations"]["description"].as_str()?.into(), &[]).into();
         let alert = Alert { kind, subject, state: AlertState::Firing, at: since, since, details };
-        Some(ListedAlert { alert, id, updated_at: one["updatedAt"].as_str()?.parse().ok()? })
+        let kafka_id = one["annotations"]["kafka_cluster_id"].as_str().map(String::from);
+        Some(ListedAlert { alert, id, kafka_id, updated_at: one["updatedAt"].as_str()?.parse().ok()? })
     };
     serde_json::from_str::<Vec<Value>>(listed).unwrap_or_default().iter().filter_map(read).collect()
 }

@@ -1,6 +1,7 @@
 //! Delivers alerts to receivers, at least once and in order for each alert. Nothing here waits for the store.
 
 mod alertmanager;
+mod name_clashes;
 mod notification;
 mod outbox;
 mod queue;

@@ -9,6 +9,7 @@ use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use super::name_clashes::NameClashes;
 use super::notification::{Notification, Origin};
 use super::queue::{DeliveryStats, Entry};
 use super::receiver::{Destination, Receiver};
@@ -20,6 +21,7 @@ pub struct Outbox {
     slots: Mutex<Slots>,
     active: Arc<Mutex<Vec<ActiveAlerts>>>,
     routes: Arc<Mutex<Vec<Route>>>,
+    pub(crate) clashes: Arc<Mutex<NameClashes>>,
     page_url: Text,
     clock: Clock,
 }
@@ -105,7 +107,14 @@ impl Slots {
 
 impl Outbox {
     pub(crate) fn new(page_url: Text, clock: Clock) -> Self {
-        Self { slots: Mutex::default(), active: Arc::default(), routes: Arc::default(), page_url, clock }
+        Self {
+            slots: Mutex::default(),
+            active: Arc::default(),
+            routes: Arc::default(),
+            clashes: Arc::default(),
+            page_url,
+            clock,
+        }
     }
 
     /// The worker of an unchanged receiver carries on. Another's message under way is sent again.
@@ -124,9 +133,9 @@ impl Outbox {
             let settings = |one: &Receiver| format!("{:?} {:?}", one.kind, one.route);
             if slot.receiver.as_deref().map(settings) != Some(settings(&receiver)) {
                 let (shared, active, routes) = (slot.shared.clone(), self.active.clone(), self.routes.clone());
-                let (page_url, clock) = (self.page_url.clone(), self.clock.clone());
+                let (clashes, page_url, clock) = (self.clashes.clone(), self.page_url.clone(), self.clock.clone());
                 (slot.receiver, slot.worker) = (Some(receiver.clone()), JoinSet::new());
-                slot.worker.spawn(OutboxWorker { receiver, shared, active, routes, page_url, clock }.run());
+                slot.worker.spawn(OutboxWorker { receiver, shared, active, routes, clashes, page_url, clock }.run());
             }
         }
         let mut misplaced = Vec::new();

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::alertmanager::ListedAlert;
+use super::name_clashes::KafkaIds;
 use super::notification::Notification;
 use super::route::Route;
 use super::transport::{DeliveryError, HttpTransport, SetupError, Transport};
@@ -100,11 +101,17 @@ impl Receiver {
     }
 
     /// Makes one attempt to send these as one message. A webhook's message has exactly one.
-    pub async fn send(&self, message: &[&Notification], page_url: &str, now: Timestamp) -> Result<(), DeliveryError> {
+    pub async fn send(
+        &self,
+        message: &[&Notification],
+        page_url: &str,
+        kafka_ids: &KafkaIds,
+        now: Timestamp,
+    ) -> Result<(), DeliveryError> {
         let body = match self.kind {
             Kind::Webhook => message.iter().map(|one| one.json(page_url)).collect(),
             Kind::Slack => slack::message(message, page_url).to_string(),
-            Kind::Alertmanager => alertmanager::message(message, page_url, now).to_string(),
+            Kind::Alertmanager => alertmanager::message(message, page_url, kafka_ids, now).to_string(),
         };
         let key = match message {
             [only] => only.key.clone(),

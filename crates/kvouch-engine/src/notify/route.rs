@@ -51,8 +51,19 @@ impl Route {
     }
 
     fn fits(&self, cluster: &str, alert: &Alert) -> bool {
+        let Alert { kind, subject, details, .. } = alert;
         self.clusters.matches(cluster)
-            && self.takes_names(&alert.subject)
-            && self.takes_severity(alert.details.severity)
+            && (self.takes_names(subject) || (*kind == AlertKind::ConfigSuspect && self.may_mean(subject)))
+            && self.takes_severity(details.severity)
+    }
+
+    /// The page about a mistyped route names only the group or the topic that was meant, and is for that route's receiver.
+    fn may_mean(&self, subject: &Subject) -> bool {
+        let resembles = |part: &Selection, name: &str| part.include.iter().any(|pattern| pattern.resembles(name));
+        match (&subject.group_id, &subject.topic) {
+            (Some(group), None) => resembles(&self.groups, group),
+            (None, Some(topic)) => resembles(&self.topics, topic),
+            _ => false,
+        }
     }
 }

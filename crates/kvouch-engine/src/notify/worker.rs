@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::alert::{Alert, AlertKind, AlertState};
 use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::name_clashes::NameClashes;
 use super::notification::{Notification, Origin};
 use super::queue::{Entry, Queue};
 use super::receiver::{Batching, Receiver};
@@ -59,6 +60,7 @@ pub(super) struct OutboxWorker {
     pub active: Arc<Mutex<Vec<ActiveAlerts>>>,
     /// Those of all receivers in the config.
     pub routes: Arc<Mutex<Vec<Route>>>,
+    pub clashes: Arc<Mutex<NameClashes>>,
     pub page_url: Text,
     pub clock: Clock,
 }
@@ -160,12 +162,12 @@ impl OutboxWorker {
                 return Vec::new();
             }
         }
-        let (now, this) = (self.clock.now(), &*self);
+        let (now, this, kafka_ids) = (self.clock.now(), &*self, &self.clashes.lock().own.clone());
         let mut sending = Vec::new();
         for message in messages {
             sending.push(async move {
                 let notifications: Vec<&Notification> = message.iter().map(|entry| &*entry.notification).collect();
-                let failure = this.receiver.send(&notifications, &this.page_url, now).await.err();
+                let failure = this.receiver.send(&notifications, &this.page_url, kafka_ids, now).await.err();
                 if failure.is_none() {
                     message.iter().for_each(|entry| this.settle(entry));
                     this.shared.queue.lock().stats.delivered += message.len() as u64;
@@ -216,11 +218,17 @@ impl OutboxWorker {
             if firing.is_empty() || origin.is_fenced().await {
                 continue;
             }
+            // Our repeat overwrites the other server's alert, so this comes first. The list of a storm is too long to fetch.
+            if firing.len() <= longest && firing.iter().any(|alert| alert.kind != AlertKind::ConfigSuspect) {
+                let listed = self.receiver.listed_alerts(&cluster).await;
+                self.clashes.lock().observe(&cluster, listed, self.clock.now());
+            }
+            let kafka_ids = self.clashes.lock().own.clone();
             for some in firing.chunks(longest) {
                 let repeats: Vec<_> =
                     some.iter().map(|alert| Notification::new(cluster.clone(), (*alert).clone())).collect();
                 if let Err(error) =
-                    self.receiver.send(&Vec::from_iter(&repeats), &self.page_url, self.clock.now()).await
+                    self.receiver.send(&Vec::from_iter(&repeats), &self.page_url, &kafka_ids, self.clock.now()).await
                 {
                     tracing::warn!(receiver = &*self.receiver.name, %error, "firing alerts could not be repeated");
                     self.shared.queue.lock().stats.failed_attempts += 1;

@@ -98,5 +98,5 @@ async fn send_test(receiver: &Receiver, cluster: &str, page_url: &str) -> Result
     if receiver.kind == Kind::Alertmanager {
         (alert.state, alert.at) = (AlertState::Resolved(Resolution::Lapsed), now.plus(120.0));
     }
-    receiver.send(&[&Notification::new(cluster.into(), alert)], page_url, now).await
+    receiver.send(&[&Notification::new(cluster.into(), alert)], page_url, &Default::default(), now).await
 }

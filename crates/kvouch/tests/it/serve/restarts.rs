@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kvouch_testbed::{Port, Scratch, Signal, Webhook, wait_for, wait_until};
+use kvouch_testbed::{Cluster, Commit, Port, Produce, Scratch, Signal, Topic, Webhook, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::alertmanager::Alertmanager;
@@ -174,6 +174,61 @@ fn a_new_cluster_name_whose_brokers_are_down_does_not_blame_the_store() -> Resul
     server.sweeps(6)?;
     assert!(receiver.posts(true).iter().all(|post| post.body["alert"] != "store_unavailable"));
     Ok(())
+}
+
+#[test]
+fn servers_that_give_two_kafka_clusters_one_name_in_one_alertmanager_page_about_that() -> Result<()> {
+    let (staging, alertmanager) = (Cluster::builder().start()?, Alertmanager::start()?);
+    let _production = Scene::backlog("one-name", 5, 1)?;
+    staging.driver().create_topics(&[Topic::new("one-name", 1)])?;
+    staging.driver().produce(Produce::to_each(&["one-name".into()]).count(5))?;
+    let commit = Commit { group: "one-name".into(), topic: "one-name".into(), partition: 0, offset: 1 };
+    staging.driver().commit_all(&[commit])?;
+    let start = |address: String| {
+        let notify = json!([{ "alertmanager": alertmanager.url() }]);
+        let config = json!({ "clusters": { "main": { "bootstrap_servers": address } }, "notify": notify });
+        Server::start(&config.to_string(), "-g one-name -t one-name --stall-after 2s")
+    };
+    let _servers = [start(staging.bootstrap())?, start(shared().bootstrap())?];
+    let tells = |one: &Value| one["annotations"]["description"].to_string().contains("give each cluster its own name");
+    wait_until("the clash pages", || Ok(alertmanager.active()?.iter().any(tells)))
+}
+
+#[test]
+fn each_reset_pages_although_the_page_for_the_last_is_still_firing() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("reset-twice", 5, 1)?, Webhook::start(None)?);
+    let consumer = scene.kafka.consume(scene.consumer())?;
+    scene.wait_for_commits(5)?;
+    drop(consumer);
+    let config = json!({ "slas": [{ "within": "1h" }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let server = Server::start(&config, &format!("-b {} -g reset-twice", shared().bootstrap()))?;
+    for (records, offset, range) in [(45, 50, "5-49"), (10, 60, "50-59")] {
+        scene.produce(records)?;
+        server.until("lag", &[], |report| report["total_lag"] == records && report["members"] == 0)?;
+        scene.commit(&[(0, offset)])?;
+        let reason = format!(
+            "the commit jumped over offsets {range} of partition 0 while the group had no members, as in a reset"
+        );
+        receiver.wait_for_alert(&[("severity", "page"), ("state", "firing"), ("reason", &reason)])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_mistyped_route_gets_a_page_for_each_group_that_it_misses() -> Result<()> {
+    let names = ["missed-billing-eu", "missed-billing-us"];
+    let _scenes = names.map(|name| Scene::backlog(name, 5, 1)).into_iter().collect::<Result<Vec<_>>>()?;
+    let (pager, archive) = (Webhook::start(None)?, Webhook::start(None)?);
+    let notify = json!([{ "webhook": pager.url(), "group": "missed-biling-*" }, { "webhook": archive.url() }]);
+    let config = json!({ "slas": [{ "group": "payments", "within": "1m" }], "notify": notify }).to_string();
+    let _server = Server::start(&config, &format!("-b {} -g missed-billing-* --stall-after 2s", shared().bootstrap()))?;
+    for name in names {
+        pager.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page"), ("group_id", name)])?;
+    }
+    let unused = "the SLA for group `payments` matches nothing: a name is mistyped, or a flag leaves it out";
+    wait_until("the SLA is told of", || {
+        Ok(archive.posts(true).iter().any(|one| one.body["reason"].to_string().contains(unused)))
+    })
 }
 
 #[test]
