@@ -271,7 +271,11 @@ impl Monitor {
             };
             // The commit before a reset shows whether the group's consumers name leader epochs.
             let since = moves.filter(is_doubted).map(|(one, _)| one.last_progress_at.unwrap_or(sampled_at)).min()?;
-            return Some(ResetSearch::for_passing_members(since.max(sampled_at.plus(-EVENT_HOLD_SECONDS))));
+            let needs_members = partitions().all(|one| one.signs.moves_only_with_members());
+            return Some(ResetSearch::for_passing_members(
+                since.max(sampled_at.plus(-EVENT_HOLD_SECONDS)),
+                needs_members,
+            ));
         }
         let is_same =
             !before.is_empty() && before.is_subset(&owners.map(|owner| member_key(&owner.consumer_id)).collect());

@@ -45,7 +45,10 @@ enum Purpose {
     BetweenSamples,
     /// The group has no members in either sample. For each partition: whether its last commit had a leader epoch, and
     /// the reset that a commit without one shows.
-    PassingMembers(BTreeMap<(Text, i32), (bool, Reset)>),
+    PassingMembers {
+        epochs: BTreeMap<(Text, i32), (bool, Reset)>,
+        needs_members: bool,
+    },
     /// There is no sample before. Only commits from `after` on count.
     BeforeFirstSample {
         after: Timestamp,
@@ -69,9 +72,13 @@ impl ResetSearch {
         }
     }
 
-    /// A consumer that calls `assign()` commits without members too, so here only a lost leader epoch shows a reset.
-    pub(super) fn for_passing_members(sampled_at: Timestamp) -> Self {
-        Self { purpose: Purpose::PassingMembers(BTreeMap::new()), ..Self::new(sampled_at, BTreeSet::new()) }
+    /// A consumer that calls `assign()` commits without members too, so here only a lost leader epoch shows a reset,
+    /// unless the group is known to be one that `needs_members`.
+    pub(super) fn for_passing_members(sampled_at: Timestamp, needs_members: bool) -> Self {
+        Self {
+            purpose: Purpose::PassingMembers { epochs: BTreeMap::new(), needs_members },
+            ..Self::new(sampled_at, BTreeSet::new())
+        }
     }
 
     /// Finds the resets for which a server's alert would still be up. The commit before one may be of any age.
@@ -103,9 +110,10 @@ impl ResetSearch {
 
     pub fn commit(&mut self, topic: &str, partition: i32, LoggedCommit { offset, at, has_epoch }: LoggedCommit) {
         let (last, found) = self.commits.entry((topic.into(), partition)).or_insert((None, Reset::None));
-        if let Purpose::PassingMembers(epochs) = &mut self.purpose {
+        if let Purpose::PassingMembers { epochs, needs_members } = &mut self.purpose {
             let (had_epoch, reset) = epochs.entry((topic.into(), partition)).or_default();
-            if let Some(to) = offset.filter(|_| *had_epoch && !has_epoch && self.members.is_empty()) {
+            if let Some(to) = offset.filter(|_| (*had_epoch || *needs_members) && !has_epoch && self.members.is_empty())
+            {
                 *reset = Reset::Made { from: *last, to };
             }
             *had_epoch = has_epoch;
@@ -149,7 +157,7 @@ impl ResetSearch {
                 one.reset = match (self.commits.get(&key), &self.purpose) {
                     (Some((_, Reset::None)), _) => Reset::None,
                     (Some((_, deleted @ Reset::Deleted { .. })), _) => *deleted,
-                    (_, Purpose::PassingMembers(epochs)) => {
+                    (_, Purpose::PassingMembers { epochs, .. }) => {
                         epochs.get(&key).map_or(Reset::Unknown, |(_, reset)| *reset)
                     }
                     (found, _) => found.map_or(Reset::None, |found| found.1),

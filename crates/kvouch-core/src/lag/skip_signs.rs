@@ -41,6 +41,7 @@ pub(super) struct SignHistory {
     pub is_added: bool,
     pub was_empty: bool,
     had_epoch: bool,
+    had_owner: bool,
     /// How often the commit has moved since the partition last had an owner.
     moves_alone: u8,
     unowned_until: Option<Offset>,
@@ -53,6 +54,11 @@ impl SignHistory {
 
     pub fn moves_without_members(&self) -> bool {
         self.moves_alone > 0
+    }
+
+    /// Whether the commit has been seen to move only by members.
+    pub fn moves_only_with_members(&self) -> bool {
+        self.had_owner && self.moves_alone == 0
     }
 
     /// Whether another commit without members could be taken for a reset.
@@ -89,7 +95,7 @@ impl SignHistory {
             was_empty: std::mem::replace(&mut self.was_empty, context.is_empty),
             unowned_until: self.unowned_until,
         };
-        self.had_epoch = sample.commit_has_epoch;
+        (self.had_epoch, self.had_owner) = (sample.commit_has_epoch, self.had_owner || moved.has_owner);
         self.moves_alone =
             if moved.has_owner { 0 } else { self.moves_alone.saturating_add(moved.step.is_some().into()) };
         let is_unowned = sample.owner.is_none() && (topic_is_read || self.is_added);
