@@ -147,19 +147,20 @@ impl Estate<'_> {
             logs.clone().map(|one| &*one.topic),
             (topics, unrouted.and_then(|subject| subject.topic.as_deref())),
         ));
-        let fits = |one: &TopicReport| {
-            route.groups.matches(&one.group_id) && one.topic.as_ref().is_none_or(|topic| route.topics.matches(topic))
-        };
-        let has_group = self.lag().any(|one| route.groups.matches(&one.group_id));
         let has_topic = logs.any(|one| route.topics.matches(&one.topic));
-        if found.is_empty() && !route.groups.is_all() && has_group && has_topic && !self.lag().any(fits) {
-            let message = format!("no group in the route of {name} reads one of its topics");
+        for pattern in route.groups.include.iter().filter(|_| has_topic) {
+            let mut own = self.lag().filter(|one| pattern.matches(&one.group_id)).peekable();
+            if own.peek().is_none() || own.any(|one| one.topic.as_ref().is_none_or(|topic| route.topics.matches(topic)))
+            {
+                continue;
+            }
+            let message = format!("the group `{pattern}` in the route of {name} reads none of that route's topics");
             // Without a topic, the page fits the route.
             let page = |group: &&str| Unmatched {
                 subject: Subject { group_id: Some((*group).into()), topic: None },
                 ..Unmatched::new(format!("{message}, so it is not told that {group} is paging"), true)
             };
-            found.extend(groups.iter().filter(|group| route.groups.matches(group)).map(page));
+            found.extend(groups.iter().filter(|group| pattern.matches(group)).map(page));
             found.push(Unmatched::new(message, false));
         }
         found

@@ -116,7 +116,7 @@ impl ServerAlerts {
                 format!("alerts do not reach {}: read them on kvouch's web page", words::list(failing)),
             ),
         };
-        let ending = || (Resolution::Recovered, "every receiver answers again".into());
+        let ending = || (Resolution::Recovered, "every receiver that the config now has answers".into());
         self.alerts.judge(
             &Subject::default(),
             AlertKind::ReceiverFailing,
@@ -187,11 +187,11 @@ fn missed_in_gap(context: &Context, swept: &Swept<'_>, last: LastSweep, until: T
     };
     let shortest = swept.policies.reachable().filter_map(time_to_page).fold(f64::INFINITY, f64::min);
     let missed = match last.next_due.filter(|(due, _)| *due < until) {
-        Some((due, Subject { group_id: Some(group), topic: Some(topic) })) => {
-            format!("the backlog of {group} on {topic} was due at {due}, and may have been late")
-        }
         _ if seconds > shortest.max(SHORTEST_GAP_SECONDS) => {
-            "a fault that began and ended in that time may not have paged".into()
+            "a fault of any group that began and ended in that time may not have paged".into()
+        }
+        Some((due, Subject { group_id: Some(group), topic: Some(topic) })) => {
+            format!("the backlog of {group} on {topic} was due at {due}, and may have been late, as may later ones")
         }
         _ => return None,
     };

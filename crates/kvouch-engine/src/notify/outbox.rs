@@ -265,10 +265,13 @@ impl Outbox {
     /// By receiver's name.
     pub fn stats(&self) -> Vec<DeliveryStats> {
         let mut all: BTreeMap<Text, DeliveryStats> = BTreeMap::new();
-        for (key, slot) in &self.slots.lock().by_destination {
+        let slots = self.slots.lock();
+        for (key, slot) in &slots.by_destination {
             let queue = slot.shared.queue.lock();
-            // The ends of alerts are no fault if their receiver has gone for good.
-            let owed = queue.entries().filter(|entry| slot.is_configured() || entry.is_firing());
+            // What waits for a receiver that has gone is no fault, since the others are told of the same alerts.
+            let owed = queue
+                .entries()
+                .filter(|entry| slot.is_configured() || (entry.is_firing() && slots.receivers.is_empty()));
             let owed = owed.filter(|entry| !slot.holds_back(entry));
             let waiting_since = owed.map(|entry| entry.notification.alert.at).min();
             if slot.is_configured() || waiting_since.is_some() {

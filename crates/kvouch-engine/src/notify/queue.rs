@@ -94,6 +94,12 @@ impl Queue {
         // Each event tells of another loss, so none is given up to make way for the next.
         let event = kind.is_event().then_some(since.millis());
         let subject = FixedState::default().hash_one((&notification.cluster, subject, kind, event));
+        let is_same = |last: &Entry| {
+            last.notification.key == notification.key && last.to.name == to.name && Arc::ptr_eq(&last.origin, &origin)
+        };
+        if self.entries.range((subject, 0)..=(subject, u64::MAX)).next_back().is_some_and(|(_, last)| is_same(last)) {
+            return;
+        }
         (self.added, self.has_news) = (self.added + 1, true);
         let place = (subject, self.added);
         self.entries

@@ -25,6 +25,8 @@ use crate::Clock;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A receiver that is back must not wait long for its pages.
+const LONGEST_PAUSE_IN_OUTAGE: Duration = Duration::from_secs(10);
 /// Firing alerts are repeated this often for each thousand of them, and at least after `LONGEST_PAUSE`.
 const REPEAT_EVERY: Duration = Duration::from_secs(10);
 /// In this time, another server that still sees a fault has repeated its alert.
@@ -114,7 +116,13 @@ impl OutboxWorker {
             }
             let asked = failures.iter().filter_map(|(_, error)| error.retry_after).max();
             let is_failing = failures.len() == messages.len() || asked.is_some();
-            let longest = if shared.has_left_config.load(Relaxed) { LONGEST_PAUSE_WHEN_REMOVED } else { LONGEST_PAUSE };
+            let longest = if shared.has_left_config.load(Relaxed) {
+                LONGEST_PAUSE_WHEN_REMOVED
+            } else if failures.iter().all(|(_, error)| error.is_rejection) {
+                LONGEST_PAUSE
+            } else {
+                LONGEST_PAUSE_IN_OUTAGE
+            };
             pause = is_failing.then(|| pause.map_or(FIRST_PAUSE, |pause: Duration| (pause * 2).min(longest)));
             let wait = pause.max(asked).unwrap_or_default();
             failures.iter().for_each(|(message, error)| self.note_failure(message, error, wait));

@@ -85,7 +85,7 @@ fn describe(Rule { group, topic, policy, .. }: &Rule) -> String {
     let keys = [
         ("group", group.as_ref().map(ToString::to_string)),
         ("topic", topic.as_ref().map(ToString::to_string)),
-        ("within", policy.within.as_ref().map(ToString::to_string)),
+        ("within", policy.within.as_ref().map(ToString::to_string).or(policy.is_exempt.then(|| "none".into()))),
         ("stall_after", policy.stall_after.map(|after| duration(after.as_secs_f64()))),
     ];
     let keys = keys.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));

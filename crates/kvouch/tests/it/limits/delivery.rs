@@ -32,13 +32,11 @@ fn a_delivery_has_10_seconds_and_is_tried_again_after_1_to_60_or_as_asked_up_to_
         (2, "500 Oops"),
         (4, "500 Oops"),
         (8, "500 Oops"),
-        (16, "500 Oops"),
-        (32, "500 Oops"),
-        (60, "500 Oops"),
-        (60, "429 Wait\r\nRetry-After: 3601"),
+        (10, "500 Oops"),
+        (10, "429 Wait\r\nRetry-After: 3601"),
         (60, "400 Bad"),
-        (60, "413 Large"),
-        (60, "422 Wrong"),
+        (20, "413 Large"),
+        (40, "422 Wrong"),
     ];
     for (failed, (pause, answer)) in (1..).zip(timeline.into_iter().chain([(60, "400 Bad"); 57])) {
         clock.lasts(seconds(pause), || Ok(receiver.count() > failed))?;

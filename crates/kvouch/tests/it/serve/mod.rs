@@ -3,6 +3,7 @@
 mod alertmanager;
 mod api;
 mod audits;
+mod config_slips;
 mod mirrors;
 mod notifications;
 mod prometheus;

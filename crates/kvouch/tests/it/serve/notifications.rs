@@ -332,3 +332,24 @@ fn each_backlog_that_a_mistyped_sla_may_be_meant_for_gets_a_page_of_its_own() ->
         .wait_for_alert(&[("alert", "config_suspect"), ("group_id", "slipped-second"), ("severity", "page")])
         .map(drop)
 }
+
+#[test]
+fn each_reset_pages_although_the_page_for_the_last_is_still_firing() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("reset-twice", 5, 1)?, Webhook::start(None)?);
+    let consumer = scene.kafka.consume(scene.consumer())?;
+    scene.wait_for_commits(5)?;
+    let config = json!({ "slas": [{ "within": "1h" }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let server = Server::start(&config, &format!("-b {} -g reset-twice", shared().bootstrap()))?;
+    server.until("lag", &[], |report| report["members"] == 1)?;
+    drop(consumer);
+    for (records, offset, range) in [(45, 50, "5-49"), (10, 60, "50-59")] {
+        scene.produce(records)?;
+        server.until("lag", &[], |report| report["total_lag"] == records && report["members"] == 0)?;
+        scene.commit(&[(0, offset)])?;
+        let reason = format!(
+            "the commit jumped over offsets {range} of partition 0 while the group had no members, as in a reset"
+        );
+        receiver.wait_for_alert(&[("severity", "page"), ("state", "firing"), ("reason", &reason)])?;
+    }
+    Ok(())
+}

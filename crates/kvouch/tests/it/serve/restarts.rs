@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kvouch_testbed::{Cluster, Commit, Port, Produce, Scratch, Signal, Topic, Webhook, wait_for, wait_until};
+use kvouch_testbed::{Port, Scratch, Signal, Webhook, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::alertmanager::Alertmanager;
@@ -69,38 +69,6 @@ fn a_server_on_a_new_store_ends_the_pages_that_it_has_left_in_alertmanager_and_n
     second.sweeps(1)?;
     assert_eq!(Vec::from_iter(paging()?), names[1..]);
     Ok(())
-}
-
-#[test]
-fn a_backlog_whose_sla_was_lost_in_a_restart_pages_until_that_is_said_to_be_meant() -> Result<()> {
-    let (scene, receiver) = (Scene::backlog("lost-sla", 5, 5)?, Webhook::start(None)?);
-    let config = |slas: Value| json!({ "slas": slas, "notify": [{ "webhook": receiver.url() }] }).to_string();
-    let flags = format!("-b {} -g lost-sla", shared().bootstrap());
-    let mut server = Server::start(&config(json!([{ "within": "4s" }])), &flags)?;
-    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
-    server.write_config(&config(json!([])))?;
-    server.launch()?;
-    scene.produce(5)?;
-    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
-    assert!(page["reason"].to_string().contains("under an SLA that has left the config"), "{page}");
-    server.reload(&config(json!([{ "within": "none" }])))?;
-    receiver.wait_for_alert(&[("alert", "config_suspect"), ("outcome", "recovered")]).map(drop)
-}
-
-#[test]
-fn a_backlog_that_a_reload_leaves_to_a_looser_sla_pages_until_it_has_an_sla_again() -> Result<()> {
-    let (scene, receiver) = (Scene::backlog("fallen-sla", 5, 5)?, Webhook::start(None)?);
-    let config = |slas: Value| json!({ "slas": slas, "notify": [{ "webhook": receiver.url() }] }).to_string();
-    let (flags, catch_all) =
-        (format!("-b {} -g fallen-sla", shared().bootstrap()), json!({ "topic": "fallen-*", "within": "1d" }));
-    let server = Server::start(&config(json!([{ "group": scene.name, "within": "4s" }, catch_all])), &flags)?;
-    server.sweeps(1)?;
-    server.reload(&config(json!([catch_all])))?;
-    scene.produce(5)?;
-    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
-    assert!(page["reason"].to_string().contains("under an SLA that has left the config"), "{page}");
-    server.reload(&config(json!([{ "group": "fallen-*", "within": "1h" }, catch_all])))?;
-    receiver.wait_for_alert(&[("alert", "config_suspect"), ("outcome", "recovered")]).map(drop)
 }
 
 #[test]
@@ -177,62 +145,6 @@ fn a_new_cluster_name_whose_brokers_are_down_does_not_blame_the_store() -> Resul
 }
 
 #[test]
-fn servers_that_give_two_kafka_clusters_one_name_in_one_alertmanager_page_about_that() -> Result<()> {
-    let (staging, alertmanager) = (Cluster::builder().start()?, Alertmanager::start()?);
-    let _production = Scene::backlog("one-name", 5, 1)?;
-    staging.driver().create_topics(&[Topic::new("one-name", 1)])?;
-    staging.driver().produce(Produce::to_each(&["one-name".into()]).count(5))?;
-    let commit = Commit { group: "one-name".into(), topic: "one-name".into(), partition: 0, offset: 1 };
-    staging.driver().commit_all(&[commit])?;
-    let start = |address: String| {
-        let notify = json!([{ "alertmanager": alertmanager.url() }]);
-        let config = json!({ "clusters": { "main": { "bootstrap_servers": address } }, "notify": notify });
-        Server::start(&config.to_string(), "-g one-name -t one-name --stall-after 2s")
-    };
-    let _servers = [start(staging.bootstrap())?, start(shared().bootstrap())?];
-    let tells = |one: &Value| one["annotations"]["description"].to_string().contains("give each cluster its own name");
-    wait_until("the clash pages", || Ok(alertmanager.active()?.iter().any(tells)))
-}
-
-#[test]
-fn each_reset_pages_although_the_page_for_the_last_is_still_firing() -> Result<()> {
-    let (scene, receiver) = (Scene::backlog("reset-twice", 5, 1)?, Webhook::start(None)?);
-    let consumer = scene.kafka.consume(scene.consumer())?;
-    scene.wait_for_commits(5)?;
-    let config = json!({ "slas": [{ "within": "1h" }], "notify": [{ "webhook": receiver.url() }] }).to_string();
-    let server = Server::start(&config, &format!("-b {} -g reset-twice", shared().bootstrap()))?;
-    server.until("lag", &[], |report| report["members"] == 1)?;
-    drop(consumer);
-    for (records, offset, range) in [(45, 50, "5-49"), (10, 60, "50-59")] {
-        scene.produce(records)?;
-        server.until("lag", &[], |report| report["total_lag"] == records && report["members"] == 0)?;
-        scene.commit(&[(0, offset)])?;
-        let reason = format!(
-            "the commit jumped over offsets {range} of partition 0 while the group had no members, as in a reset"
-        );
-        receiver.wait_for_alert(&[("severity", "page"), ("state", "firing"), ("reason", &reason)])?;
-    }
-    Ok(())
-}
-
-#[test]
-fn a_mistyped_route_gets_a_page_for_each_group_that_it_misses() -> Result<()> {
-    let names = ["missed-billing-eu", "missed-billing-us"];
-    let _scenes = names.map(|name| Scene::backlog(name, 5, 1)).into_iter().collect::<Result<Vec<_>>>()?;
-    let (pager, archive) = (Webhook::start(None)?, Webhook::start(None)?);
-    let notify = json!([{ "webhook": pager.url(), "group": "missed-biling-*" }, { "webhook": archive.url() }]);
-    let config = json!({ "slas": [{ "group": "payments", "within": "1m" }], "notify": notify }).to_string();
-    let _server = Server::start(&config, &format!("-b {} -g missed-billing-* --stall-after 2s", shared().bootstrap()))?;
-    for name in names {
-        pager.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page"), ("group_id", name)])?;
-    }
-    let unused = "the SLA for group `payments` matches nothing: a name is mistyped, or a flag leaves it out";
-    wait_until("the SLA is told of", || {
-        Ok(archive.posts(true).iter().any(|one| one.body["reason"].to_string().contains(unused)))
-    })
-}
-
-#[test]
 fn a_server_that_reaches_no_broker_does_not_replace_one_that_does() -> Result<()> {
     let (scene, nowhere) = (Scene::backlog("wrong-address", 5, 5)?, Port::reserve()?);
     let first = Server::start("{}", &format!("-b {} -g {}", shared().bootstrap(), scene.name))?;
@@ -242,24 +154,6 @@ fn a_server_that_reaches_no_broker_does_not_replace_one_that_does() -> Result<()
     let mut second = Server::prepare("{}", &flags, Vec::new())?;
     assert!(second.launch().is_err() && second.log().contains("does not reach the same brokers"));
     first.sweeps(1)
-}
-
-#[test]
-fn a_flag_that_would_loosen_an_sla_of_the_config_is_refused() -> Result<()> {
-    let config =
-        "slas: [{group: billing, within: 5m, stall_after: 1m, stall_severity: page, safety: 0.5, min_headroom: 1m}]";
-    for flag in [
-        "--sla 1h",
-        "--deadline 1h",
-        "--stall-after 2m",
-        "--stall-severity ticket",
-        "--safety 0.6",
-        "--min-headroom 1s",
-    ] {
-        let mut server = Server::prepare(config, &format!("-b {} {flag}", shared().bootstrap()), Vec::new())?;
-        assert!(server.launch().is_err() && server.log().contains("would replace a stricter value"), "{flag}");
-    }
-    Ok(())
 }
 
 #[test]
