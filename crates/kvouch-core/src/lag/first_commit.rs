@@ -9,6 +9,8 @@ use crate::{Text, Timestamp};
 
 /// Longer than the pauses after which orchestrators restart a program that keeps crashing.
 const REMEMBERED_SECONDS: f64 = 1800.0;
+/// So many hexadecimal digits in a row begin a UUID.
+const RANDOM_DIGITS: usize = 8;
 
 #[derive(Debug, Clone)]
 struct Attempts {
@@ -22,7 +24,7 @@ struct Attempts {
 pub(super) struct UncommittedTopics(BTreeMap<Text, Attempts>);
 
 impl UncommittedTopics {
-    /// `is_expected` tells the topics on which the user has named the group, or on which it has paged.
+    /// `is_expected` tells the topics on which the group is meant to be there, or has paged.
     pub fn observe(&mut self, sample: &GroupSample, is_expected: impl Fn(&str) -> bool) {
         for topic in &sample.topics {
             if topic.partitions.iter().any(|one| one.commit.offset().is_some()) {
@@ -43,5 +45,23 @@ impl UncommittedTopics {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+/// Whether a tool or a framework has made the name up for one run, so that the group is not expected to come back.
+pub(super) fn is_made_up(group: &str) -> bool {
+    let is_random = |part: &str| part.len() >= RANDOM_DIGITS && part.bytes().any(|one| one.is_ascii_digit());
+    group.starts_with("console-consumer-") || group.split(|one: char| !one.is_ascii_hexdigit()).any(is_random)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_with_a_uuid_or_a_time_are_made_up_and_those_with_a_version_are_not() {
+        let made_up = ["console-consumer-7", "anonymous.3f2504e0-4f89-11d3-9a0c-0305e82c3301", "peek-1767225600"];
+        assert_eq!(made_up.map(is_made_up), [true; 3]);
+        assert_eq!(["billing-v2", "feedface", "crm-2026-01"].map(is_made_up), [false; 3]);
     }
 }

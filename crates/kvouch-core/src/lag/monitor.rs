@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::alerting::{Alerter, Rebalances};
 use super::deletion::{self, FormerUse};
-use super::first_commit::UncommittedTopics;
+use super::first_commit::{UncommittedTopics, is_made_up};
 use super::group::{GroupTopic, PartitionResult, judge_group};
 use super::job_cycle::{Activity, JobCycle};
 use super::judgement::TopicContext;
@@ -126,7 +126,11 @@ impl Monitor {
         }
         group.uncommitted.observe(sample, |topic| {
             let is_named = policies.names_group(&sample.group_id, topic);
-            sample.named || is_named || group.topics.iter().any(|one| *one.topic == *topic && !one.alerts.is_quiet())
+            let is_service = policies.policy(&sample.group_id, topic).has_deadline() && !is_made_up(&sample.group_id);
+            sample.named
+                || is_named
+                || is_service
+                || group.topics.iter().any(|one| *one.topic == *topic && !one.alerts.is_quiet())
         });
 
         let unseen = evaluation.findings.reports.len() == reported;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use kvouch_testbed::{GroupKind, Record};
 
-use crate::harness::{HOLDS, HOUR, INCONCLUSIVE, Scene, VIOLATION, gaps, lag_table, now_ms, shared};
+use crate::harness::{HOLDS, HOUR, INCONCLUSIVE, Scene, VIOLATION, Watch, gaps, lag_table, now_ms, shared};
 
 #[test]
 fn old_records_behind_fresh_ones_are_overdue_unless_the_sla_counts_from_arrival() -> Result<()> {
@@ -117,15 +117,17 @@ fn a_reset_shortly_before_the_look_gets_no_pass() -> Result<()> {
 
 #[test]
 fn a_consumer_that_dies_before_its_first_commit_pages() -> Result<()> {
-    let scene = Scene::new("dies-young", 1)?;
-    let watch = scene.watch("--sla 1h --stall-after 5s")?;
-    let consumer = scene.kafka.consume(scene.consumer().paused().config("enable.auto.commit", "false"))?;
-    watch.until("it has an owner", |lag| lag.partitions.iter().any(|one| one.owner.is_some()))?;
-    drop(consumer);
-    watch.until("it has none", |lag| lag.members == Some(0))?;
-    scene.produce(10)?;
-    assert_eq!(watch.alert("backlog_at_risk", "firing")?["severity"], "page");
-    assert!(scene.kafka.commits(scene.name)?.is_empty());
+    for (name, chosen_as) in [("dies-young", "dies-young"), ("dies-unnamed", "dies-unnam*")] {
+        let scene = Scene::new(name, 1)?;
+        let watch = Watch::start(shared().bootstrap(), &format!("--group {chosen_as} --sla 1h --stall-after 5s"))?;
+        let consumer = scene.kafka.consume(scene.consumer().paused().config("enable.auto.commit", "false"))?;
+        watch.until("it has an owner", |lag| lag.partitions.iter().any(|one| one.owner.is_some()))?;
+        drop(consumer);
+        watch.until("it has none", |lag| lag.members == Some(0))?;
+        scene.produce(10)?;
+        assert_eq!(watch.alert("backlog_at_risk", "firing")?["severity"], "page");
+        assert!(scene.kafka.commits(scene.name)?.is_empty());
+    }
     Ok(())
 }
 
