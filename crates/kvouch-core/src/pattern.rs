@@ -30,14 +30,15 @@ impl Pattern {
     }
 
     /// Whether the name may be what the writer meant: the pattern has a slip or another letter case, gives only a part
-    /// of the name, or is written as a regular expression or a list.
+    /// of the name or adds to it, or is written as a regular expression or a list.
     pub fn resembles(&self, name: &str) -> bool {
         let name = letters(name);
         self.text.split(['|', ',']).map(letters).filter(|part| !part.is_empty()).any(|part| {
             let slips = (part.len() / 4).min(2);
             let lengths = (part.len() - slips..=part.len() + slips).filter(|length| *length > 0);
             let mut windows = lengths.flat_map(|length| name.windows(length));
-            windows.any(|window| strsim::generic_damerau_levenshtein(window, &part) <= slips)
+            let adds_to_it = name.len() > 3 && part.windows(name.len()).any(|window| window == name);
+            adds_to_it || windows.any(|window| strsim::generic_damerau_levenshtein(window, &part) <= slips)
         })
     }
 
@@ -145,9 +146,16 @@ mod tests {
     #[test]
     fn a_mistyped_pattern_resembles_the_name_that_was_meant() {
         let resembles = |text: &str| text.parse::<Pattern>().unwrap().resembles("billing-eu");
-        for text in
-            ["biling*", "Billing-EU", "billing", "^billing.*$", "(fraud|billing)-.+", "crm, billing_eu", "bililng-eu"]
-        {
+        for text in [
+            "biling*",
+            "Billing-EU",
+            "billing",
+            "^billing.*$",
+            "(fraud|billing)-.+",
+            "crm, billing_eu",
+            "bililng-eu",
+            "prod.billing-eu-service",
+        ] {
             assert!(resembles(text), "{text}");
         }
         for text in ["shipping-*", "us", "*", "fraud|crm"] {

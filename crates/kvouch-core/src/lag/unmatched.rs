@@ -137,7 +137,6 @@ pub fn unmatched_route<'a>(
     (paging, unrouted): (&[&'a str], Option<&'a str>),
 ) -> Vec<Unmatched> {
     let unmatched = route.unmatched(known);
-    let takes_nothing = unmatched.len() == route.include.len();
     let judge = |pattern: &Pattern| {
         let message = format!("the {what} `{pattern}` in the route of {receiver} matches nothing");
         let page = |meant: &str| {
@@ -150,7 +149,7 @@ pub fn unmatched_route<'a>(
         let alike = paging.iter().take(MOST_CANDIDATES).filter(|name| pattern.resembles(name));
         let mut found = Vec::from_iter(alike.map(|name| Unmatched { subject: about(name), ..page(name) }));
         if found.is_empty() {
-            found.push(unrouted.filter(|_| takes_nothing).map_or_else(|| Unmatched::new(message.clone(), false), page));
+            found.push(unrouted.map_or_else(|| Unmatched::new(message.clone(), false), page));
         }
         found
     };

@@ -67,7 +67,8 @@ impl ConfigNames {
         let mut found = [in_slas, excluded_by_a_glob(swept.policies)].concat();
         found.extend(self.slas.observe(swept.policies, swept.lag, swept.at));
         found.extend(context.outbox.clashes.lock().other_kafka(swept.cluster, swept.at).map(|id| {
-            let why = "Alertmanager takes their alerts for one, which hides pages: give each cluster its own name";
+            let why =
+                "Alertmanager can't tell their alerts apart, so each is sent twice: give each cluster its own name";
             Unmatched::new(format!("another server calls the Kafka cluster {id} `{}` too. {why}", swept.cluster), true)
         }));
         let others = context.cache.clusters().into_iter().filter(|(name, _)| **name != *swept.cluster);

@@ -25,7 +25,7 @@ impl SuspectAlerts {
         let (now, mut by_subject) = (swept.at, HashMap::<Subject, Vec<Unmatched>>::default());
         found.into_iter().for_each(|one| by_subject.entry(one.subject.clone()).or_default().push(one));
         let has_slips = !by_subject.is_empty();
-        let undated = swept.lag.iter().filter(|one| {
+        let undated = swept.lag.iter().filter(|_| !self.0.is_empty()).filter(|one| {
             one.oldest_unread_age_seconds.is_none() && one.total_lag != Some(0) && one.status != Status::NotFound
         });
         let undated: HashSet<Subject> = undated.map(TopicReport::subject).collect();

@@ -6,7 +6,7 @@ use kvouch_core::Timestamp;
 use kvouch_core::alert::{Alert, AlertDetails, AlertKind, AlertState, Severity, Subject};
 use serde_json::{Value, json};
 
-use super::name_clashes::KafkaIds;
+use super::name_clashes::NameClashes;
 use super::notification::Notification;
 
 pub(super) const PATH: &str = "/api/v2/alerts";
@@ -14,10 +14,10 @@ pub(super) const PATH: &str = "/api/v2/alerts";
 pub(crate) const REPEATED_WITHIN: Duration = Duration::from_secs(75);
 /// Alertmanager resolves an alert by itself at its end. If kvouch is down, that must not soon read as "all is well".
 const LIFE_SECONDS: f64 = 86_400.0;
-/// The store can't keep an alert about itself, so that of a replaced instance would never be resolved.
-const STORE_ALERT_LIFE_SECONDS: f64 = 300.0;
+/// For an alert that nobody might resolve: a copy, or one about the store, which a replaced instance can't have stored.
+const SHORT_LIFE_SECONDS: f64 = 300.0;
 
-pub(super) fn message(notifications: &[&Notification], page_url: &str, kafka_ids: &KafkaIds, now: Timestamp) -> Value {
+pub(super) fn message(notifications: &[&Notification], page_url: &str, clashes: &NameClashes, now: Timestamp) -> Value {
     let posted = |one: &&Notification| {
         let alert = &one.alert;
         let what = [("alertname", alert.kind.name()), ("severity", alert.details.severity.name())];
@@ -25,10 +25,10 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, kafka_ids
             "labels": Value::from_iter(one.names().chain(what)),
             "annotations": { "summary": one.headline(), "description": alert.details.reason, "id": alert.id(&one.cluster) },
             "startsAt": alert.since,
-            "endsAt": now.plus(if alert.kind == AlertKind::StoreUnavailable { STORE_ALERT_LIFE_SECONDS } else { LIFE_SECONDS }),
+            "endsAt": now.plus(if alert.kind == AlertKind::StoreUnavailable { SHORT_LIFE_SECONDS } else { LIFE_SECONDS }),
             "generatorURL": one.url(page_url),
         });
-        if let Some(id) = kafka_ids.get(&one.cluster) {
+        if let Some(id) = clashes.own.get(&one.cluster) {
             posted["annotations"]["kafka_cluster_id"] = id.as_str().into();
         }
         // Each instance has its own alert about the store, whose end must not end the others'. A second loss is news too.
@@ -41,7 +41,21 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, kafka_ids
         }
         posted
     };
-    notifications.iter().map(posted).collect()
+    // While another Kafka has the same name, a copy that names ours keeps its alerts from hiding and ending this one.
+    let with_copy = |one: &&Notification| {
+        let (posted, alert) = (posted(one), &one.alert);
+        let is_merged = alert.subject.topic.is_some() && !alert.kind.is_event();
+        let copy = (is_merged && clashes.other_kafka(&one.cluster, now).is_some()).then(|| {
+            let mut copy = posted.clone();
+            copy["labels"]["kafka_cluster_id"] = posted["annotations"]["kafka_cluster_id"].clone();
+            if alert.state == AlertState::Firing {
+                copy["endsAt"] = json!(now.plus(SHORT_LIFE_SECONDS));
+            }
+            copy
+        });
+        [posted].into_iter().chain(copy)
+    };
+    notifications.iter().flat_map(with_copy).collect()
 }
 
 pub(crate) struct ListedAlert {

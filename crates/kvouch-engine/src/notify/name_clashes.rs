@@ -7,12 +7,10 @@ use kvouch_core::{Text, Timestamp};
 
 use super::alertmanager::{ListedAlert, REPEATED_WITHIN};
 
-/// By a cluster's name, the id that Kafka gives it.
-pub type KafkaIds = BTreeMap<Text, String>;
-
-#[derive(Default)]
-pub(crate) struct NameClashes {
-    pub own: KafkaIds,
+#[derive(Clone, Default)]
+pub struct NameClashes {
+    /// By a cluster's name, the id that Kafka gives it.
+    pub(crate) own: BTreeMap<Text, String>,
     /// By name: the other Kafka's id, and when an alert about it was first and last seen.
     others: BTreeMap<Text, (String, Timestamp, Timestamp)>,
 }
@@ -28,7 +26,7 @@ impl NameClashes {
     }
 
     /// One sighting is not enough: it may be of our own alert, from before the cluster's brokers were changed.
-    pub fn other_kafka(&self, cluster: &str, now: Timestamp) -> Option<&str> {
+    pub(crate) fn other_kafka(&self, cluster: &str, now: Timestamp) -> Option<&str> {
         let (id, first, last) = self.others.get(cluster)?;
         (first < last && now.seconds_since(*last) < REPEATED_WITHIN.as_secs_f64()).then_some(id)
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::alertmanager::ListedAlert;
-use super::name_clashes::KafkaIds;
+use super::name_clashes::NameClashes;
 use super::notification::Notification;
 use super::route::Route;
 use super::transport::{DeliveryError, HttpTransport, SetupError, Transport};
@@ -105,13 +105,13 @@ impl Receiver {
         &self,
         message: &[&Notification],
         page_url: &str,
-        kafka_ids: &KafkaIds,
+        clashes: &NameClashes,
         now: Timestamp,
     ) -> Result<(), DeliveryError> {
         let body = match self.kind {
             Kind::Webhook => message.iter().map(|one| one.json(page_url)).collect(),
             Kind::Slack => slack::message(message, page_url).to_string(),
-            Kind::Alertmanager => alertmanager::message(message, page_url, kafka_ids, now).to_string(),
+            Kind::Alertmanager => alertmanager::message(message, page_url, clashes, now).to_string(),
         };
         let key = match message {
             [only] => only.key.clone(),

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use kvouch_core::alert::{Alert, AlertKind, AlertState};
+use kvouch_core::alert::{Alert, AlertState};
 use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -170,12 +170,12 @@ impl OutboxWorker {
                 return Vec::new();
             }
         }
-        let (now, this, kafka_ids) = (self.clock.now(), &*self, &self.clashes.lock().own.clone());
+        let (now, this, clashes) = (self.clock.now(), &*self, &self.clashes.lock().clone());
         let mut sending = Vec::new();
         for message in messages {
             sending.push(async move {
                 let notifications: Vec<&Notification> = message.iter().map(|entry| &*entry.notification).collect();
-                let failure = this.receiver.send(&notifications, &this.page_url, kafka_ids, now).await.err();
+                let failure = this.receiver.send(&notifications, &this.page_url, clashes, now).await.err();
                 if failure.is_none() {
                     message.iter().for_each(|entry| this.settle(entry));
                     this.shared.queue.lock().stats.delivered += message.len() as u64;
@@ -218,25 +218,26 @@ impl OutboxWorker {
     /// Returns how many the receiver took.
     async fn repeat_firing(&mut self, longest: usize) -> u32 {
         let (active, routes, mut taken) = (self.active.lock().clone(), self.routes.lock().clone(), 0);
+        let mut listed_clusters = BTreeSet::new();
         for ActiveAlerts { origin, cluster, alerts } in active {
             let is_ours = |alert: &&Alert| {
                 alert.state == AlertState::Firing && self.receiver.route.takes(&cluster, alert, routes.iter())
             };
             let firing: Vec<&Alert> = alerts.iter().filter(is_ours).collect();
-            if firing.is_empty() || origin.is_fenced().await {
-                continue;
-            }
             // Our repeat overwrites the other server's alert, so this comes first. The list of a storm is too long to fetch.
-            if firing.len() <= longest && firing.iter().any(|alert| alert.kind != AlertKind::ConfigSuspect) {
+            if firing.len() <= longest && listed_clusters.insert(cluster.clone()) {
                 let listed = self.receiver.listed_alerts(&cluster).await;
                 self.clashes.lock().observe(&cluster, listed, self.clock.now());
             }
-            let kafka_ids = self.clashes.lock().own.clone();
+            if firing.is_empty() || origin.is_fenced().await {
+                continue;
+            }
+            let clashes = self.clashes.lock().clone();
             for some in firing.chunks(longest) {
                 let repeats: Vec<_> =
                     some.iter().map(|alert| Notification::new(cluster.clone(), (*alert).clone())).collect();
                 if let Err(error) =
-                    self.receiver.send(&Vec::from_iter(&repeats), &self.page_url, &kafka_ids, self.clock.now()).await
+                    self.receiver.send(&Vec::from_iter(&repeats), &self.page_url, &clashes, self.clock.now()).await
                 {
                     tracing::warn!(receiver = &*self.receiver.name, %error, "firing alerts could not be repeated");
                     self.shared.queue.lock().stats.failed_attempts += 1;

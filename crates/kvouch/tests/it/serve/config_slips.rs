@@ -55,7 +55,12 @@ fn servers_that_give_two_kafka_clusters_one_name_in_one_alertmanager_page_about_
     };
     let _servers = [start(staging.bootstrap())?, start(shared().bootstrap())?];
     let tells = |one: &Value| one["annotations"]["description"].to_string().contains("give each cluster its own name");
-    wait_until("the clash pages", || Ok(alertmanager.active()?.iter().any(tells)))
+    wait_until("the clash pages", || Ok(alertmanager.active()?.iter().any(tells)))?;
+    let is_told_apart =
+        |one: &&Value| one["labels"]["group"] == "one-name" && one["labels"]["kafka_cluster_id"].is_string();
+    wait_until("each stall has a page of its own", || {
+        Ok(alertmanager.active()?.iter().filter(is_told_apart).count() == 2)
+    })
 }
 
 #[test]
