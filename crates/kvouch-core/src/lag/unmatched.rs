@@ -65,7 +65,10 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
             );
             if is_urgent(meant) { Unmatched::instead_of_page(meant, message) } else { Unmatched::new(message, false) }
         };
-        let meant = |report: &&TopicReport| may_mean(policies, rule, report);
+        let meant = |report: &&TopicReport| {
+            (!is_shadowed || rule.matches(&report.group_id, report.topic.as_deref()))
+                && may_mean(policies, rule, report)
+        };
         let mut found = Vec::from_iter(backlogs.iter().copied().filter(|one| is_urgent(one)).filter(meant).map(tell));
         if found.is_empty() {
             let is_outside_selection = !(is_watched(rule.group.as_ref(), &policies.groups)

@@ -211,8 +211,14 @@ impl OpenAlerts {
     pub fn update(&mut self, changed: Vec<Alert>, active: &[Alert], outbox: &Outbox, now: Timestamp) -> Vec<Change> {
         let (fired, resolved): (Vec<_>, Vec<_>) = changed.into_iter().partition(is_firing);
         let (receivers, firing) = (outbox.receivers(), active.iter().filter(|alert| is_firing(alert)).cloned());
+        // The job can't find a loss again that it has forgotten with its store, so a new receiver is told from here.
+        let is_recent_loss =
+            |alert: &&Alert| alert.kind.is_loss() && now.seconds_since(alert.since) < EVENT_HOLD_SECONDS;
+        let known: HashSet<_> = active.iter().chain(&resolved).filter(is_recent_loss).map(identity).collect();
+        let losses =
+            Vec::from_iter(self.firing().filter(is_recent_loss).filter(|one| !known.contains(&identity(one))).cloned());
         let mut changes: Vec<_> =
-            fired.into_iter().chain(firing).filter_map(|alert| self.fire(alert, &receivers)).collect();
+            fired.into_iter().chain(firing).chain(losses).filter_map(|alert| self.fire(alert, &receivers)).collect();
         changes.sort_by_key(|change| change.notification.alert.details.severity != Severity::Page);
         let mut ended = Vec::new();
         for alert in resolved.iter().cloned() {

@@ -1,14 +1,17 @@
 //! `kvouch serve`: its start, its reloads and its end.
 
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use kvouch_core::alert::Severity;
 use kvouch_engine::Clock;
-use kvouch_engine::runtime::{ServerOptions, Supervisor};
+use kvouch_engine::runtime::{Plan, ServerOptions, Supervisor};
 use kvouch_store::StoreError;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
-use tokio::time::interval;
+use tokio::time::{Instant, interval, sleep};
 
 use super::router::router;
 use super::setup::{ServeArgs, Setup, state_dir};
@@ -21,6 +24,8 @@ use crate::http::listen;
 use crate::http::prefix::also_under;
 use crate::signals::Stop;
 
+/// A server that was just told to stop keeps its port while it waits for its receivers and its store.
+const PORT_WAIT: Duration = Duration::from_secs(6);
 const CONFIG_CHECK_EVERY: Duration = Duration::from_secs(5);
 
 impl ServeArgs {
@@ -40,7 +45,7 @@ impl ServeArgs {
         let (mut last_read, mut config_checks) = (config_file(), interval(CONFIG_CHECK_EVERY));
         let Setup { mut greeting, fixed, store, plan, rules, omits_notify, mut has_sla } = self.setup(connect, None)?;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
-        let bound = TcpListener::bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let bound = bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) =
             bound.map_err(|error| Failure::could_not_run(format!("cannot listen on {}: {error}", fixed.listen)))?;
         let PublicUrl(page_url) =
@@ -67,7 +72,7 @@ impl ServeArgs {
             store_may_be_stale: takeover::store_may_be_stale(&store, &clusters).await,
             clock: Clock::default(),
         };
-        let mut notifies = !plan.receivers.is_empty();
+        let (mut notifies, mut had_pager) = (!plan.receivers.is_empty(), has_pager(&plan));
         // A standby's file may lack what was added to that of the server which it replaces.
         let is_stale_standby = takeover::is_standing_by()
             && !takeover::last_watched_differently(&store, &clusters, plan.fingerprint()).await.is_empty();
@@ -106,16 +111,21 @@ impl ServeArgs {
             };
             last_read = config_file();
             let outcome = self.setup(connect, Some((&fixed, &store))).and_then(|setup| {
-                // A file that is cut short looks just like either of these.
+                // A file that is cut short looks just like any of these.
                 if notifies && setup.omits_notify {
                     return Err(Failure::bad_input(
                         "the new config has no receiver: if that is meant, write `notify: []`",
+                    ));
+                } else if had_pager && !has_pager(&setup.plan) && !setup.plan.receivers.is_empty() {
+                    return Err(Failure::bad_input(
+                        "the new config has no receiver with only `severity: page`: if that is meant, restart the server",
                     ));
                 } else if has_sla && !setup.has_sla {
                     return Err(Failure::bad_input("the new config has no SLA: if that is meant, restart the server"));
                 }
                 setup.greeting.log_reload(&greeting);
                 (notifies, has_sla, greeting) = (!setup.plan.receivers.is_empty(), setup.has_sla, setup.greeting);
+                had_pager = has_pager(&setup.plan);
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
                 Ok(())
@@ -133,4 +143,21 @@ impl ServeArgs {
         tracing::info!("stopped");
         Ok(Exit::Holds)
     }
+}
+
+async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let give_up_at = Instant::now() + PORT_WAIT;
+    loop {
+        match TcpListener::bind(address).await {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < give_up_at => {
+                sleep(PORT_WAIT / 60).await
+            }
+            bound => return bound,
+        }
+    }
+}
+
+/// A receiver that takes only pages is the one that wakes somebody.
+fn has_pager(plan: &Plan) -> bool {
+    plan.receivers.iter().any(|one| !one.route.takes_severity(Severity::Ticket))
 }

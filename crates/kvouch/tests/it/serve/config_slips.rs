@@ -107,3 +107,16 @@ fn a_flag_that_would_loosen_an_sla_of_the_config_is_refused() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_reload_that_has_lost_the_pager_is_refused_and_the_pager_is_told() -> Result<()> {
+    let (chat, pager) = (Webhook::start(None)?, Webhook::start(None)?);
+    let notify = [json!({ "webhook": chat.url() }), json!({ "webhook": pager.url(), "severity": "page" })];
+    let flags = format!("-b {} -g nobody -t nothing --poll-interval 200ms", shared().bootstrap());
+    let server = Server::start(&json!({ "notify": notify }).to_string(), &flags)?;
+    server.write_config(&json!({ "notify": notify[..1] }).to_string())?;
+    server.signal(Signal::HUP)?;
+    pager.wait_for_alert(&[("alert", "reload_failed")])?;
+    assert!(server.log().contains("no receiver with only `severity: page`"));
+    Ok(())
+}

@@ -296,3 +296,20 @@ fn the_same_config_in_another_folder_is_refused_a_new_store() -> Result<()> {
     assert!(!elsewhere.path().join("kvouch.db").exists());
     Ok(())
 }
+
+#[test]
+fn an_owed_page_about_a_loss_reaches_a_new_receiver_although_the_store_is_new_too() -> Result<()> {
+    let scene = Scene::backlog("owed-to-another", 5, 1)?;
+    let (broken, mended) = (Webhook::start(Some("503 Service Unavailable"))?, Webhook::start(None)?);
+    let config = |name: &str, receiver: &Webhook| {
+        let notify = json!([{ "name": name, "webhook": receiver.url() }]);
+        json!({ "store": format!("{name}.db"), "slas": [{ "within": "1h" }], "notify": notify }).to_string()
+    };
+    let mut server = Server::start(&config("old", &broken), &format!("-b {} -g owed-to-*", shared().bootstrap()))?;
+    scene.kafka.delete_groups(&[scene.name.into()])?;
+    broken.wait_for(1, false)?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(&config("new", &mended))?;
+    server.launch()?;
+    mended.wait_for_alert(&[("alert", "commits_vanished"), ("state", "firing")]).map(drop)
+}
