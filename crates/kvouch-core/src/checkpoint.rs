@@ -4,6 +4,8 @@
 //! stored type needs a new [`VERSION`] and a reader for the old one, because checkpoints hold firing alerts, which must
 //! be neither lost nor sent again. Only a checkpoint's outermost type can gain a field without that: see [`appended`].
 
+use std::io::{self, BufWriter, Write};
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -21,6 +23,11 @@ pub fn appended<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(rest: 
 pub fn to_bytes(state: &impl Serialize) -> Vec<u8> {
     // Writing to a vector fails only for a sequence of unknown length, which none of our types has.
     postcard::to_allocvec(state).unwrap_or_default()
+}
+
+/// Writes what [`to_bytes`] would return, for a state that is too large to be held twice.
+pub fn write(state: &impl Serialize, writer: impl Write) -> io::Result<()> {
+    postcard::to_io(state, BufWriter::new(writer)).map_err(io::Error::other)?.flush()
 }
 
 pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CheckpointError> {

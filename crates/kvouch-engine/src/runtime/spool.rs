@@ -1,7 +1,7 @@
 //! Keeps in a file what the receivers are owed and the store may not have, so that it outlasts a stop or a crash: the
 //! changes of alerts that the store has not taken, and the notifications that could not be delivered.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashSet;
 use kvouch_core::alert::AlertState;
 use kvouch_core::checkpoint;
+use serde::Serialize;
 use tempfile::NamedTempFile;
 use tokio::sync::{Mutex, OwnedMutexGuard};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::cache::JobId;
 use super::context::{Context, ServerOptions};
@@ -103,14 +104,16 @@ impl Spool {
         let mut undelivered = if keeps_queue { outbox.queued(origin) } else { Vec::new() };
         undelivered.extend(self.undelivered.iter().cloned());
         let is_empty = changes.is_empty() && undelivered.is_empty();
-        let bytes = (!is_empty && !self.paths.is_empty()).then(|| checkpoint::to_bytes(&(changes, undelivered)));
-        let hash = bytes.as_deref().map(xxh3_64);
+        let (content, mut hasher) =
+            ((!is_empty && !self.paths.is_empty()).then_some((changes, undelivered)), Xxh3::new());
+        let hash =
+            content.as_ref().and_then(|content| checkpoint::write(content, &mut hasher).ok()).map(|()| hasher.digest());
         if std::mem::replace(&mut self.written, hash) == hash {
             return;
         }
         for path in &self.paths {
-            match bytes.as_ref().map_or_else(|| std::fs::remove_file(path), |bytes| replace_file(path, bytes)) {
-                Err(error) if bytes.is_some() || error.kind() != ErrorKind::NotFound => {
+            match content.as_ref().map_or_else(|| std::fs::remove_file(path), |content| replace_file(path, content)) {
+                Err(error) if content.is_some() || error.kind() != ErrorKind::NotFound => {
                     tracing::error!(path = %path.display(), %error, "the file of kept alerts could not be changed");
                 }
                 _ => {}
@@ -119,11 +122,11 @@ impl Spool {
     }
 }
 
-fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn replace_file(path: &Path, content: &impl Serialize) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
+    checkpoint::write(content, &mut file)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     Ok(())
