@@ -148,7 +148,9 @@ impl ServerAlerts {
             before_start.into_iter().chain(self.last_sweep.replace(LastSweep { at: now, next_due }).zip(Some(now)));
         let reason = match std::mem::take(&mut self.is_store_lost) {
             true => Some(STORE_LOST.into()),
-            false => gaps.find_map(|(last, until)| missed_in_gap(context, swept, last, until)),
+            false => gaps
+                .find_map(|(last, until)| missed_in_gap(context, swept, last, until))
+                .or_else(|| dropped_clusters(context)),
         };
         let Some(reason) = reason else { return Vec::from_iter(self.alerts.lapse(&subject, kind, now)) };
         self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), 0.0).collect()
@@ -196,4 +198,21 @@ fn missed_in_gap(context: &Context, swept: &Swept<'_>, last: LastSweep, until: T
         _ => return None,
     };
     Some(format!("kvouch knows of no sweep for {} from {}: {missed}", words::duration(seconds), last.at))
+}
+
+/// A line lost from the config, or a stray `KVOUCH_CLUSTER`, looks just like a cluster that is retired. One that has only
+/// been renamed is told by its id, so this waits for the first sweep of every other.
+fn dropped_clusters(context: &Context) -> Option<String> {
+    let watched = context.cache.clusters();
+    watched.iter().all(|(_, snapshot)| snapshot.as_ref().is_some_and(|one| one.sweeps > 0)).then_some(())?;
+    let (mut dropped, ids) =
+        (std::mem::take(&mut context.status().dropped_clusters), &context.outbox.clashes.lock().own);
+    dropped.retain(|name, id| !watched.iter().any(|(other, _)| other == name || ids.get(other) == Some(id)));
+    (!dropped.is_empty()).then(|| {
+        format!(
+            "the cluster {} is no longer watched: if that is not meant, check `clusters`, -b, --cluster, \
+             KVOUCH_BOOTSTRAP_SERVER and KVOUCH_CLUSTER",
+            words::list(dropped.keys())
+        )
+    })
 }

@@ -213,7 +213,9 @@ impl Job for SweepJob {
         self.own_alerts.is_store_lost = true;
     }
 
-    fn retire(&mut self) {
+    fn retire(&mut self, context: &Context) {
+        let dropped = self.own_alerts.cluster.take().map(|swept| (self.id.cluster().into(), swept.id));
+        context.status().dropped_clusters.extend(dropped);
         (self.own_alerts, self.suspects) = Default::default();
     }
 

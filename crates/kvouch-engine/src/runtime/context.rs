@@ -68,6 +68,8 @@ pub struct InstanceStatus {
     pub configs_differ: bool,
     /// The clusters whose names lead this instance to other brokers than the one that sweeps them.
     pub swept_elsewhere: BTreeSet<Text>,
+    /// By name, the Kafka ids of the clusters that have stopped being watched, until another's sweep has told of that.
+    pub dropped_clusters: BTreeMap<Text, String>,
     /// Set, until a reload, for a standby that has replaced a server with other settings.
     pub is_stale_standby: bool,
     pub last_reload_failed: bool,

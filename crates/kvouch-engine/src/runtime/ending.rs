@@ -22,7 +22,7 @@ impl<J: Job> JobState<J> {
     /// Closes the alerts of a job that has left the config. Returns true once nothing is left to send or to store.
     pub async fn retire(&mut self, forgets: bool) -> bool {
         self.context.outbox.set_active(&self.origin, self.id.cluster().into(), Arc::default());
-        self.job.retire();
+        self.job.retire(&self.context);
         let changes = self.open.close_all(&self.context.outbox, self.clock.now());
         self.announce(changes, BTreeMap::new(), |_| false).await;
         self.wait_for_receivers().await;

@@ -71,7 +71,7 @@ pub trait Job: Sized + Send + Sync + 'static {
     fn note_lost_store(&mut self) {}
 
     /// The job has left the config. It drops the alerts that must not fire again if it comes back.
-    fn retire(&mut self) {}
+    fn retire(&mut self, _context: &Context) {}
 
     /// What is shown until the first tick, or in place of another instance's report that can't be read.
     fn placeholder(

@@ -1,5 +1,6 @@
 //! `kvouch serve`: its start, its reloads and its end.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use tokio::time::{Instant, interval, sleep};
 
 use super::router::router;
 use super::setup::{ServeArgs, Setup, state_dir};
-use super::site::Site;
+use super::site::{Rules, Site};
 use super::takeover;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
@@ -72,7 +73,7 @@ impl ServeArgs {
             store_may_be_stale: takeover::store_may_be_stale(&store, &clusters).await,
             clock: Clock::default(),
         };
-        let (mut notifies, mut had_pager) = (!plan.receivers.is_empty(), has_pager(&plan));
+        let (mut notifies, mut paged) = (!plan.receivers.is_empty(), with_pager(&plan, &rules));
         // A standby's file may lack what was added to that of the server which it replaces.
         let is_stale_standby = takeover::is_standing_by()
             && !takeover::last_watched_differently(&store, &clusters, plan.fingerprint()).await.is_empty();
@@ -111,21 +112,24 @@ impl ServeArgs {
             };
             last_read = config_file();
             let outcome = self.setup(connect, Some((&fixed, &store))).and_then(|setup| {
+                let still_paged = with_pager(&setup.plan, &setup.rules);
+                let without_pager = paged.difference(&still_paged).find(|name| setup.rules.flags.contains_key(*name));
                 // A file that is cut short looks just like any of these.
                 if notifies && setup.omits_notify {
                     return Err(Failure::bad_input(
                         "the new config has no receiver: if that is meant, write `notify: []`",
                     ));
-                } else if had_pager && !has_pager(&setup.plan) && !setup.plan.receivers.is_empty() {
-                    return Err(Failure::bad_input(
-                        "the new config has no receiver with only `severity: page`: if that is meant, restart the server",
-                    ));
+                } else if let Some(cluster) = without_pager.filter(|_| !setup.plan.receivers.is_empty()) {
+                    return Err(Failure::bad_input(format!(
+                        "the new config has no receiver with only `severity: page` for the cluster {cluster}: if that is \
+                         meant, restart the server"
+                    )));
                 } else if has_sla && !setup.has_sla {
                     return Err(Failure::bad_input("the new config has no SLA: if that is meant, restart the server"));
                 }
                 setup.greeting.log_reload(&greeting);
                 (notifies, has_sla, greeting) = (!setup.plan.receivers.is_empty(), setup.has_sla, setup.greeting);
-                had_pager = has_pager(&setup.plan);
+                paged = still_paged;
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
                 Ok(())
@@ -157,7 +161,8 @@ async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     }
 }
 
-/// A receiver that takes only pages is the one that wakes somebody.
-fn has_pager(plan: &Plan) -> bool {
-    plan.receivers.iter().any(|one| !one.route.takes_severity(Severity::Ticket))
+/// The clusters with a receiver that takes only pages, which is the one that wakes somebody.
+fn with_pager(plan: &Plan, rules: &Rules) -> BTreeSet<String> {
+    let pagers = || plan.receivers.iter().map(|one| &one.route).filter(|route| !route.takes_severity(Severity::Ticket));
+    rules.flags.keys().filter(|name| pagers().any(|route| route.clusters.matches(name))).cloned().collect()
 }

@@ -1,7 +1,7 @@
 //! Slips in a server's config that would lose a page in silence.
 
 use anyhow::Result;
-use kvouch_testbed::{Cluster, Commit, Produce, Signal, Topic, Webhook, wait_until};
+use kvouch_testbed::{Cluster, Commit, Produce, Scratch, Signal, Topic, Webhook, wait_until};
 use serde_json::{Value, json};
 
 use super::alertmanager::Alertmanager;
@@ -117,6 +117,21 @@ fn a_reload_that_has_lost_the_pager_is_refused_and_the_pager_is_told() -> Result
     server.write_config(&json!({ "notify": notify[..1] }).to_string())?;
     server.signal(Signal::HUP)?;
     pager.wait_for_alert(&[("alert", "reload_failed")])?;
-    assert!(server.log().contains("no receiver with only `severity: page`"));
+    assert!(server.log().contains("no receiver with only `severity: page` for the cluster default"));
+    Ok(())
+}
+
+#[test]
+fn a_cluster_that_a_stray_variable_leaves_out_pages() -> Result<()> {
+    let (staging, receiver) = (Cluster::builder().start()?, Webhook::start(None)?);
+    let clusters = json!({ "prod": { "bootstrap_servers": shared().bootstrap() }, "staging": { "bootstrap_servers": staging.bootstrap() } });
+    let config = json!({ "clusters": clusters, "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let scratch = Scratch::new()?;
+    let flags = format!("-g nobody -t nothing --store {}", scratch.path().join("kvouch.db").display());
+    assert_eq!(Server::start(&config, &flags)?.end(Signal::TERM)?, Some(HOLDS));
+    let mut server = Server::prepare(&config, &flags, vec![("KVOUCH_CLUSTER", "staging".into())])?;
+    server.launch()?;
+    let page = receiver.wait_for_alert(&[("alert", "not_watched"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("the cluster prod is no longer watched"), "{page}");
     Ok(())
 }
