@@ -26,7 +26,7 @@ pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[Par
         );
     }
     parts.extend(unreadable(report));
-    parts.extend(topic.history.unproven_at.map(|_| UNPROVEN_WORK.into()));
+    parts.extend(topic.history.unproven_at.filter(|_| report.cause.is_none()).map(|_| UNPROVEN_WORK.into()));
     parts.join("; ")
 }
 

@@ -152,7 +152,8 @@ pub fn unmatched_route<'a>(
         let alike = paging.iter().take(MOST_CANDIDATES).filter(|name| pattern.resembles(name));
         let mut found = Vec::from_iter(alike.map(|name| Unmatched { subject: about(name), ..page(name) }));
         if found.is_empty() {
-            found.push(unrouted.map_or_else(|| Unmatched::new(message.clone(), false), page));
+            let missed = unrouted.map(|name| format!("{message}, and {name} is paging and is in no receiver's route"));
+            found.push(Unmatched::new(missed.unwrap_or(message.clone()), unrouted.is_some()));
         }
         found
     };

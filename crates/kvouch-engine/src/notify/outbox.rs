@@ -1,6 +1,6 @@
 //! Holds a queue and a worker for each receiver, so that one that is down delays no other.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -240,12 +240,17 @@ impl Outbox {
         self.slots.lock().by_destination.values().any(is_owed)
     }
 
-    /// The receiver and the key of each of a job's notifications that wait, also for receivers that the config lacks.
-    pub(crate) fn waiting(&self, origin: &Arc<dyn Origin>) -> HashSet<(Text, String)> {
-        self.queued(origin).into_iter().map(|(to, one)| (to.name, one.key.clone())).collect()
+    /// Whether this notification of a job still waits for this receiver, which the config may lack.
+    pub(crate) fn is_waiting(&self, origin: &Arc<dyn Origin>, to: &Destination, notification: &Notification) -> bool {
+        let is_wanted = |entry: &Entry| entry.to.name == to.name && Arc::ptr_eq(&entry.origin, origin);
+        self.slots
+            .lock()
+            .by_destination
+            .values()
+            .any(|slot| slot.shared.queue.lock().entries_for(notification).any(is_wanted))
     }
 
-    /// Those notifications themselves, in order for each alert.
+    /// A job's notifications that wait, also for receivers that the config lacks, in order for each alert.
     pub(crate) fn queued(&self, origin: &Arc<dyn Origin>) -> Vec<(Destination, Arc<Notification>)> {
         let mut queued = Vec::new();
         for slot in self.slots.lock().by_destination.values() {

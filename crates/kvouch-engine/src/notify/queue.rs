@@ -27,7 +27,7 @@ pub struct DeliveryStats {
     pub waiting_since: Option<Timestamp>,
 }
 
-/// A hash of the subject and kind, and then a number that grows with time.
+/// The [`lane`], and then a number that grows with time.
 type Place = (u64, u64);
 
 #[derive(Clone)]
@@ -53,6 +53,12 @@ impl Entry {
     fn priority(&self) -> (u32, u32, u64, u64) {
         (self.failures, self.rank, self.place.1, self.place.0)
     }
+}
+
+/// The same for the notifications that must keep their order.
+fn lane(Notification { cluster, alert: Alert { subject, kind, since, .. }, .. }: &Notification) -> u64 {
+    // Each event tells of another loss, so none is given up to make way for the next.
+    FixedState::default().hash_one((cluster, subject, kind, kind.is_event().then_some(since.millis())))
 }
 
 #[derive(Default)]
@@ -90,10 +96,7 @@ impl Queue {
         if self.entries.len() >= MOST_WAITING {
             return self.give_up(&to, &notification, &*origin, "too many wait");
         }
-        let Alert { subject, kind, since, .. } = &notification.alert;
-        // Each event tells of another loss, so none is given up to make way for the next.
-        let event = kind.is_event().then_some(since.millis());
-        let subject = FixedState::default().hash_one((&notification.cluster, subject, kind, event));
+        let subject = lane(&notification);
         let is_same = |last: &Entry| {
             last.notification.key == notification.key && last.to.name == to.name && Arc::ptr_eq(&last.origin, &origin)
         };
@@ -127,6 +130,12 @@ impl Queue {
                 vec![ready.filter(|one| one.rejections == 0).take(longest).cloned().collect()]
             }
         }
+    }
+
+    pub fn entries_for(&self, notification: &Notification) -> impl Iterator<Item = &Entry> {
+        let lane = lane(notification);
+        let entries = self.entries.range((lane, 0)..=(lane, u64::MAX)).map(|(_, entry)| entry);
+        entries.filter(|entry| entry.notification.key == notification.key)
     }
 
     /// Whether no later news about the same subject waits.

@@ -28,7 +28,7 @@ impl<J: Job> JobState<J> {
         self.wait_for_receivers().await;
         // The checkpoints go last: after a restart, they are what leads to the notifications that still wait. Those for
         // a receiver that has left the config count too, since it may come back.
-        if !self.loading.is_empty() || !self.context.outbox.waiting(&self.origin).is_empty() {
+        if !self.loading.is_empty() || !self.context.outbox.queued(&self.origin).is_empty() {
             return false;
         }
         if forgets {

@@ -31,7 +31,7 @@ pub(super) async fn close_alerts(id: JobId, context: Arc<Context>) {
     let in_store = with_timeout(context.options.store.recipients(spool.undelivered_keys())).await.unwrap_or_default();
     let mut changes = open.restore_unstored(spool.take_inherited(&in_store.into_iter().map(|(key, ..)| key).collect()));
     let since = Instant::now();
-    while !open.is_empty() || !changes.is_empty() || !outbox.waiting(&queued.1).is_empty() {
+    while !open.is_empty() || !changes.is_empty() || !outbox.queued(&queued.1).is_empty() {
         outbox.push(&queued.1, changes.iter().flat_map(Change::news).collect());
         spool.own.append(&mut changes);
         blocking(|| spool.save(outbox, &queued.1, false));

@@ -94,11 +94,8 @@ impl Spool {
     /// Notes which receivers have got their news, and brings the file up to date. With `keeps_queue`, that holds the
     /// rest of what waits in the outbox too.
     pub fn save(&mut self, outbox: &Outbox, origin: &Arc<dyn Origin>, keeps_queue: bool) {
-        if !self.own.is_empty() {
-            let waiting = outbox.waiting(origin);
-            for Change { notification, receivers, .. } in &mut self.own {
-                receivers.retain(|to| waiting.contains(&(to.name.clone(), notification.key.clone())));
-            }
+        for Change { notification, receivers, .. } in &mut self.own {
+            receivers.retain(|to| outbox.is_waiting(origin, to, notification));
         }
         let changes: Vec<_> = self.earlier.iter().chain(&self.own).collect();
         let mut undelivered = if keeps_queue { outbox.queued(origin) } else { Vec::new() };
