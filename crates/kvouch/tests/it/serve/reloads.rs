@@ -246,7 +246,13 @@ fn what_waits_follows_the_url_through_swapped_names_a_restart_and_a_removal() ->
     server.wait_until_settled("kvouch.db")?;
 
     assert!(desk.posts(true).iter().all(|post| post.body["severity"] == "ticket"));
-    server.reload(&config(&["b"]))?;
+    // A reload may not leave the cluster without a pager, so another takes its place.
+    let successor = Webhook::start(None)?;
+    let notify = json!([
+        { "name": "b", "webhook": desk.url(), "severity": "ticket" },
+        { "name": "d", "webhook": successor.url(), "severity": "page" },
+    ]);
+    server.reload(&json!({ "notify": notify }).to_string())?;
     pager.refuse("503 Busy");
     let refused = pager.posts(false).len();
     scene.commit(&[(0, 5)])?;
