@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Policies, Policy, Rule, Status, TopicReport, Unmatched};
+use super::{ConfigMistake, Policies, Policy, Rule, Status, TopicReport};
 use crate::Timestamp;
 use crate::pattern::Pattern;
 
@@ -46,7 +46,7 @@ pub struct KnownSlas {
 
 impl KnownSlas {
     /// Returns the backlogs whose SLA has gone with nothing written in its place, and that would be at risk under it.
-    pub fn observe(&mut self, policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<Unmatched> {
+    pub fn observe(&mut self, policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<ConfigMistake> {
         let known = |group: &Option<Pattern>, topic: &Option<Pattern>, policy: &Policy| {
             (policy.has_deadline() || policy.is_exempt || policy.stall_after.is_some()).then(|| KnownSla {
                 names: Names { group: group.clone(), topic: topic.clone() },
@@ -70,7 +70,7 @@ impl KnownSlas {
         reports.iter().filter_map(|report| self.unjudged(policies, report)).collect()
     }
 
-    fn unjudged(&self, policies: &Policies, report: &TopicReport) -> Option<Unmatched> {
+    fn unjudged(&self, policies: &Policies, report: &TopicReport) -> Option<ConfigMistake> {
         let (group, topic, age) = (&*report.group_id, report.topic.as_deref()?, report.oldest_unread_age_seconds?);
         let FormerSla { sla, followers } = self.former.iter().find(|one| one.sla.names.matches(group, topic))?;
         let policy = policies.policy(group, topic);
@@ -83,7 +83,7 @@ impl KnownSlas {
         (!is_replaced && !report.is_paging() && (is_late || is_stalled)).then(|| {
             let why = "would be at risk under an SLA that has left the config: put that back, or give it another \
                        `within`, which may be `none`";
-            Unmatched::instead_of_page(report, format!("{group} on {topic} {why}"))
+            ConfigMistake::instead_of_page(report, format!("{group} on {topic} {why}"))
         })
     }
 }

@@ -11,6 +11,7 @@
 mod alerting;
 mod arrivals;
 mod backlog;
+mod config_mistakes;
 mod coverage;
 mod deadlines;
 mod deletion;
@@ -39,9 +40,9 @@ mod skip_signs;
 mod speed;
 mod times;
 mod topic;
-mod unmatched;
 
 pub use arrivals::{AgeSource, Arrivals, Mark};
+pub use config_mistakes::{ConfigMistake, mistakes_in_route, mistakes_in_slas};
 pub use deadlines::{Due, RecordDeadlines};
 pub use former_slas::KnownSlas;
 pub use monitor::Monitor;
@@ -52,4 +53,3 @@ pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Reset, Retention, TopicSample,
 };
 pub use times::{RecordTimes, credible};
-pub use unmatched::{Unmatched, unmatched_route, unmatched_slas};

@@ -449,7 +449,7 @@ impl<'a> Evaluation<'a> {
                 !sample.partitions.is_empty() && sample.partitions.iter().all(|one| one.problem.is_none());
             let has_new_policy =
                 is_readable && raised_under.get(&sample.topic).is_some_and(|old| *old != policy.fingerprint());
-            // To be left without an SLA is more likely a slip than a decision, so it ends no page.
+            // To be left without an SLA is more likely a mistake than a decision, so it ends no page.
             let has_lost_sla = has_new_policy && !policy.has_deadline() && policy.stall_after.is_none();
             let has_new_policy = has_new_policy && !has_lost_sla;
             history.partitions.iter_mut().for_each(|partition| partition.stalled &= !has_new_policy);

@@ -1,10 +1,10 @@
 //! Everything that `serve` watches: one file for each kind of job.
 
 mod audit;
-mod config_names;
 mod history;
 mod mirror;
 mod mirror_glob;
+mod mistake_finder;
 mod recovery;
 mod server_alerts;
 mod suspect_alerts;

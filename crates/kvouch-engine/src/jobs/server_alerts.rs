@@ -8,7 +8,7 @@ use kvouch_core::alert::{
 use kvouch_core::lag::{Policy, TopicReport};
 use kvouch_core::{Text, Timestamp, words};
 
-use super::config_names::Swept;
+use super::mistake_finder::Swept;
 use crate::notify::{DeliveryStats, Outbox};
 use crate::runtime::{CONFIG_TROUBLE_IN_POLLS, Context, InstanceStatus, LastSweep, SweptCluster};
 
@@ -106,8 +106,12 @@ impl ServerAlerts {
             one.failed_attempts > 0
                 && one.waiting_since.is_some_and(|since| now.seconds_since(since) > patience.as_secs_f64())
         };
-        let failing =
-            Vec::from_iter(outbox.stats().into_iter().filter(is_stuck).map(|one| one.receiver).filter(takes_pages));
+        let name = |one: DeliveryStats| match one.oldest_page {
+            Some(page) => format!("{} (the first: {page})", one.receiver),
+            None => one.receiver.to_string(),
+        };
+        let failing = outbox.stats().into_iter().filter(|one| is_stuck(one) && takes_pages(&one.receiver));
+        let failing = Vec::from_iter(failing.map(name));
         let signal = match failing.len() {
             0 => Signal::Good,
             count if count == receivers.len() => Signal::Unknown,

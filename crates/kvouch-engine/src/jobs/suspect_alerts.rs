@@ -1,13 +1,13 @@
-//! The `config_suspect` alerts: a page for each backlog that a slip in the config keeps from paging, and one alert for the
-//! other slips.
+//! The `config_suspect` alerts: a page for each backlog that a mistake in the config keeps from paging, and one alert for the
+//! other mistakes.
 
 use foldhash::{HashMap, HashSet};
 use kvouch_core::Timestamp;
 use kvouch_core::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
-use kvouch_core::lag::{Status, TopicReport, Unmatched};
+use kvouch_core::lag::{ConfigMistake, Status, TopicReport};
 use serde::{Deserialize, Serialize};
 
-use super::config_names::{Slips, Swept};
+use super::mistake_finder::{Mistakes, Swept};
 
 const KIND: AlertKind = AlertKind::ConfigSuspect;
 
@@ -19,33 +19,33 @@ impl SuspectAlerts {
         self.0.iter().flat_map(move |(subject, alerts)| alerts.active(subject, now))
     }
 
-    /// Takes all the slips that a sweep has found. Returns the alerts that fired or resolved.
-    pub fn observe(&mut self, swept: &Swept<'_>, Slips { mut found, is_complete }: Slips) -> Vec<Alert> {
+    /// Takes all the mistakes that a sweep has found. Returns the alerts that fired or resolved.
+    pub fn observe(&mut self, swept: &Swept<'_>, Mistakes { mut found, is_complete }: Mistakes) -> Vec<Alert> {
         found.sort_by_key(|one| !one.is_urgent);
-        let (now, mut by_subject) = (swept.at, HashMap::<Subject, Vec<Unmatched>>::default());
+        let (now, mut by_subject) = (swept.at, HashMap::<Subject, Vec<ConfigMistake>>::default());
         found.into_iter().for_each(|one| by_subject.entry(one.subject.clone()).or_default().push(one));
-        let has_slips = !by_subject.is_empty();
+        let has_mistakes = !by_subject.is_empty();
         let undated = swept.lag.iter().filter(|_| !self.0.is_empty()).filter(|one| {
             one.oldest_unread_age_seconds.is_none() && one.total_lag != Some(0) && one.status != Status::NotFound
         });
         let undated: HashSet<Subject> = undated.map(TopicReport::subject).collect();
         let mut changed = Vec::new();
         for (subject, alerts) in &mut self.0 {
-            let slips = by_subject.remove(subject).unwrap_or_default();
-            // The ticket about a slip has not recovered when the slip comes to page for a backlog.
-            let is_escalated = has_slips && *subject == Subject::default() && !alerts.is_paging();
+            let mistakes = by_subject.remove(subject).unwrap_or_default();
+            // The ticket about a mistake has not recovered when the mistake comes to page for a backlog.
+            let is_escalated = has_mistakes && *subject == Subject::default() && !alerts.is_paging();
             let is_examined = if subject.group_id.is_some() && subject.topic.is_some() {
                 !undated.contains(subject)
             } else {
                 is_complete
             };
-            if !slips.is_empty() || (is_examined && !is_escalated) {
-                changed.extend(judge(alerts, subject, now, &slips));
+            if !mistakes.is_empty() || (is_examined && !is_escalated) {
+                changed.extend(judge(alerts, subject, now, &mistakes));
             }
         }
-        for (subject, slips) in by_subject {
+        for (subject, mistakes) in by_subject {
             let mut alerts = Alerts::default();
-            changed.extend(judge(&mut alerts, &subject, now, &slips));
+            changed.extend(judge(&mut alerts, &subject, now, &mistakes));
             self.0.push((subject, alerts));
         }
         self.0.retain(|(_, alerts)| !alerts.is_quiet());
@@ -53,10 +53,10 @@ impl SuspectAlerts {
     }
 }
 
-/// `slips` has the most urgent first.
-fn judge(alerts: &mut Alerts, subject: &Subject, now: Timestamp, slips: &[Unmatched]) -> Vec<Alert> {
+/// `mistakes` has the most urgent first.
+fn judge(alerts: &mut Alerts, subject: &Subject, now: Timestamp, mistakes: &[ConfigMistake]) -> Vec<Alert> {
     let (firing, mut changed) = (alerts.firing(KIND).map(|(_, details)| details.severity), Vec::new());
-    let signal = match slips {
+    let signal = match mistakes {
         [] => Signal::Good,
         // The page ends first, and then the ticket fires.
         [first, ..] if firing == Some(Severity::Page) && !first.is_urgent => Signal::Good,
@@ -71,7 +71,7 @@ fn judge(alerts: &mut Alerts, subject: &Subject, now: Timestamp, slips: &[Unmatc
             )
         }
     };
-    let ending = || match slips.first() {
+    let ending = || match mistakes.first() {
         Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {}", rest.message)),
         None => (Resolution::Recovered, "the config is mended, or the backlog is no longer in trouble".into()),
     };

@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::config_names::{ConfigNames, Swept};
 use super::history::HistorySampler;
+use super::mistake_finder::{MistakeFinder, Swept};
 use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, ServerAlerts, reload_problem};
 use super::suspect_alerts::SuspectAlerts;
 use crate::Clock;
@@ -147,7 +147,7 @@ pub struct SweepJob {
     lag: lag::Monitor,
     replicas: replicas::Monitor,
     own_alerts: ServerAlerts,
-    names: ConfigNames,
+    mistakes: MistakeFinder,
     suspects: SuspectAlerts,
     /// The keys that tell the next server on the store how this one is set up.
     setup_keys: Vec<String>,
@@ -182,7 +182,7 @@ impl Job for SweepJob {
         let (lag, replicas, own_alerts, policies, history, sweeps, failed_sweeps, logged) = Default::default();
         Self {
             id: id.clone(),
-            names: ConfigNames::default(),
+            mistakes: MistakeFinder::default(),
             suspects: SuspectAlerts::default(),
             setup_keys: Vec::new(),
             lag,
@@ -223,7 +223,7 @@ impl Job for SweepJob {
         match key {
             OWN_ALERTS_KEY => self.own_alerts.alerts = checkpoint::read(bytes)?,
             CLUSTER_ID_KEY => self.own_alerts.restore_cluster(checkpoint::read(bytes)?),
-            CONFIG_KEY => (self.names.slas, self.suspects) = checkpoint::read(bytes)?,
+            CONFIG_KEY => (self.mistakes.slas, self.suspects) = checkpoint::read(bytes)?,
             _ => {}
         }
         self.lag.restore(key, bytes).and(self.replicas.restore(key, bytes))
@@ -233,7 +233,7 @@ impl Job for SweepJob {
         match key {
             OWN_ALERTS_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
             CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster)),
-            CONFIG_KEY => Some(checkpoint::to_bytes(&(&self.names.slas, &self.suspects))),
+            CONFIG_KEY => Some(checkpoint::to_bytes(&(&self.mistakes.slas, &self.suspects))),
             _ if self.setup_keys.iter().any(|own| own == key) => Some(checkpoint::to_bytes(&true)),
             _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
         }
@@ -332,9 +332,9 @@ impl Job for SweepJob {
         let swept =
             Swept { at: lag.at, seconds, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
-        let unmatched = lag.unmatched_slas.map(|in_slas| self.names.unmatched(context, &swept, in_slas, active));
+        let mistakes = lag.sla_mistakes.map(|in_slas| self.mistakes.find(context, &swept, in_slas, active));
         alerts.extend(self.own_alerts.observe_sweep(context, &swept, cluster_id));
-        alerts.extend(unmatched.into_iter().flat_map(|slips| self.suspects.observe(&swept, slips)));
+        alerts.extend(mistakes.into_iter().flat_map(|mistakes| self.suspects.observe(&swept, mistakes)));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
         self.setup_keys = vec![format!("{PLAN_KEY_PREFIX}{}", status.fingerprint)];
         self.setup_keys.extend((!context.outbox.receivers().is_empty()).then(|| NOTIFIES_KEY.into()));

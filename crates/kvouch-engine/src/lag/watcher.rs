@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kvouch_core::lag::{Findings, GroupSample, Monitor, Presence, TopicReport, Unmatched, Verdict, unmatched_slas};
+use kvouch_core::lag::{
+    ConfigMistake, Findings, GroupSample, Monitor, Presence, TopicReport, Verdict, mistakes_in_slas,
+};
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, Notice};
 
@@ -23,7 +25,7 @@ pub struct Evaluation {
     /// Set where no broker answered. The groups that were known are then reported as unknown.
     pub outage: Option<Error>,
     /// None while groups may be missing. Each is among the notices too.
-    pub unmatched_slas: Option<Vec<Unmatched>>,
+    pub sla_mistakes: Option<Vec<ConfigMistake>>,
 }
 
 impl Evaluation {
@@ -51,15 +53,15 @@ impl Evaluation {
             let message = "no consumer group was found, among those that we may describe".into();
             notices.push(Notice { message, incomplete: true });
         }
-        let unmatched_slas = has_all_groups.then(|| unmatched_slas(&options.policies, &findings.reports, at));
-        let notice = |one: &Unmatched| Notice { message: one.message.clone(), incomplete: true };
+        let sla_mistakes = has_all_groups.then(|| mistakes_in_slas(&options.policies, &findings.reports, at));
+        let notice = |one: &ConfigMistake| Notice { message: one.message.clone(), incomplete: true };
         notices.extend(
-            unmatched_slas.iter().flatten().filter(|one| !one.is_outside_selection).take(MOST_SLA_NOTICES).map(notice),
+            sla_mistakes.iter().flatten().filter(|one| !one.is_outside_selection).take(MOST_SLA_NOTICES).map(notice),
         );
         notices.extend(without_sla(options, &findings));
         monitor.observe_cluster(&options.policies, at, outage.as_ref().map(Error::message).as_ref(), &mut findings);
         findings.reports.sort_unstable_by(TopicReport::worst_first);
-        Self { at, findings, notices, outage, unmatched_slas }
+        Self { at, findings, notices, outage, sla_mistakes }
     }
 
     /// The worst of the reports. It can't be good while groups may be missing.

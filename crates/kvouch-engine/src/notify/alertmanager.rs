@@ -45,7 +45,7 @@ pub(super) fn message(notifications: &[&Notification], page_url: &str, clashes: 
     let with_copy = |one: &&Notification| {
         let (posted, alert) = (posted(one), &one.alert);
         let is_merged = alert.subject.topic.is_some() && !alert.kind.is_event();
-        let copy = (is_merged && clashes.other_kafka(&one.cluster, now).is_some()).then(|| {
+        let copy = (is_merged && clashes.other_kafka(&one.cluster).is_some()).then(|| {
             let mut copy = posted.clone();
             copy["labels"]["kafka_cluster_id"] = posted["annotations"]["kafka_cluster_id"].clone();
             if alert.state == AlertState::Firing {
@@ -68,7 +68,7 @@ pub(crate) struct ListedAlert {
 }
 
 /// Reads back what [`message`] has posted, from Alertmanager's list of the alerts that fire.
-pub(super) fn listed_alerts(listed: &str) -> Vec<ListedAlert> {
+pub(super) fn listed_alerts(listed: &str) -> Option<Vec<ListedAlert>> {
     let read = |one: &Value| {
         // An alert of another program may have one of our names, but hardly this annotation too.
         let id = one["annotations"]["id"].as_str()?.into();
@@ -82,5 +82,5 @@ pub(super) fn listed_alerts(listed: &str) -> Vec<ListedAlert> {
         let kafka_id = one["annotations"]["kafka_cluster_id"].as_str().map(String::from);
         Some(ListedAlert { alert, id, kafka_id, updated_at: one["updatedAt"].as_str()?.parse().ok()? })
     };
-    serde_json::from_str::<Vec<Value>>(listed).unwrap_or_default().iter().filter_map(read).collect()
+    Some(serde_json::from_str::<Vec<Value>>(listed).ok()?.iter().filter_map(read).collect())
 }

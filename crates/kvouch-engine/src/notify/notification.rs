@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use futures_util::future::BoxFuture;
 use kvouch_core::Text;
-use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::alert::{Alert, AlertState, Severity};
 use serde::{Deserialize, Serialize};
 
 use crate::json::{AlertJson, page_link, to_text};
@@ -50,6 +50,10 @@ impl Notification {
     /// config and comes back, and a receiver would drop that news under a key that it has seen.
     pub(crate) fn with_own_key(self) -> Self {
         Self { key: format!("{}-{}", self.key, self.alert.at.millis()), ..self }
+    }
+
+    pub(super) fn is_page(&self) -> bool {
+        self.alert.state == AlertState::Firing && self.alert.details.severity == Severity::Page
     }
 
     /// The `alert` object.

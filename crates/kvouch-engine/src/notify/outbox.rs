@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use super::name_clashes::NameClashes;
 use super::notification::{Notification, Origin};
 use super::queue::{DeliveryStats, Entry};
-use super::receiver::{Destination, Receiver};
+use super::receiver::{Destination, Kind, Receiver};
 use super::route::Route;
 use super::worker::{ActiveAlerts, OutboxWorker, SharedQueue};
 use crate::Clock;
@@ -121,6 +121,9 @@ impl Outbox {
     pub(crate) fn set_receivers(&self, receivers: Vec<Receiver>) {
         let (mut slots, now) = (self.slots.lock(), self.clock.clone().now());
         *self.routes.lock() = receivers.iter().map(|receiver| receiver.route.clone()).collect();
+        if receivers.iter().all(|receiver| receiver.kind != Kind::Alertmanager) {
+            self.clashes.lock().forget_others();
+        }
         slots.receivers = receivers.into_iter().map(Arc::new).collect();
         let configured = slots.receivers.clone();
         for (key, slot) in &mut slots.by_destination {
@@ -278,10 +281,13 @@ impl Outbox {
                 .entries()
                 .filter(|entry| slot.is_configured() || (entry.is_firing() && slots.receivers.is_empty()));
             let owed = owed.filter(|entry| !slot.holds_back(entry));
-            let waiting_since = owed.map(|entry| entry.notification.alert.at).min();
+            let waiting_since = owed.clone().map(|entry| entry.notification.alert.at).min();
+            let pages = owed.map(|entry| &entry.notification).filter(|one| one.is_page());
             if slot.is_configured() || waiting_since.is_some() {
                 let sum = all.entry(key.name.clone()).or_insert_with(|| queue.stats.clone());
                 sum.waiting_since = sum.waiting_since.into_iter().chain(waiting_since).min();
+                let oldest_page = pages.min_by_key(|one| one.alert.at).map(|one| one.headline());
+                sum.oldest_page = sum.oldest_page.take().or(oldest_page);
             }
         }
         all.into_values().collect()

@@ -25,6 +25,8 @@ pub struct DeliveryStats {
     pub rejected: u64,
     /// When the oldest notification that still waits was made.
     pub waiting_since: Option<Timestamp>,
+    /// The headline of the oldest page that still waits.
+    pub oldest_page: Option<String>,
 }
 
 /// The [`lane`], and then a number that grows with time.

@@ -91,13 +91,10 @@ impl Receiver {
         self.kind == Kind::Alertmanager && has_vanished && alert.subject.topic.is_some() && !alert.kind.is_event()
     }
 
-    /// The alerts about a cluster that fire there. Only Alertmanager can tell.
-    pub(crate) async fn listed_alerts(&self, cluster: &str) -> Vec<ListedAlert> {
-        if self.kind != Kind::Alertmanager {
-            return Vec::new();
-        }
-        let body = self.transport.get(("filter", format!("cluster={cluster:?}"))).await;
-        alertmanager::listed_alerts(&body.unwrap_or_default())
+    /// The alerts about a cluster that fire there. Only Alertmanager can tell, and only if it answers.
+    pub(crate) async fn listed_alerts(&self, cluster: &str) -> Option<Vec<ListedAlert>> {
+        (self.kind == Kind::Alertmanager).then_some(())?;
+        alertmanager::listed_alerts(&self.transport.get(("filter", format!("cluster={cluster:?}"))).await?)
     }
 
     /// Makes one attempt to send these as one message. A webhook's message has exactly one.

@@ -140,7 +140,8 @@ impl OutboxWorker {
         ends.retain(|end| self.receiver.could_end_another_servers_alert(&end.notification.alert));
         let mut has_dropped = false;
         for cluster in BTreeSet::from_iter(ends.iter().map(|end| &end.notification.cluster)) {
-            let fresh = self.receiver.listed_alerts(cluster).await.into_iter().filter(|one| one.updated_at > since);
+            let fresh =
+                self.receiver.listed_alerts(cluster).await.into_iter().flatten().filter(|one| one.updated_at > since);
             let ids: HashMap<_, _> = fresh.map(|one| ((one.alert.subject, one.alert.kind), one.id)).collect();
             for end in ends.iter().filter(|end| end.notification.cluster == *cluster) {
                 let alert = &end.notification.alert;
@@ -225,8 +226,10 @@ impl OutboxWorker {
             };
             let firing: Vec<&Alert> = alerts.iter().filter(is_ours).collect();
             // Our repeat overwrites the other server's alert, so this comes first. The list of a storm is too long to fetch.
-            if firing.len() <= longest && listed_clusters.insert(cluster.clone()) {
-                let listed = self.receiver.listed_alerts(&cluster).await;
+            if firing.len() <= longest
+                && listed_clusters.insert(cluster.clone())
+                && let Some(listed) = self.receiver.listed_alerts(&cluster).await
+            {
                 self.clashes.lock().observe(&cluster, listed, self.clock.now());
             }
             if firing.is_empty() || origin.is_fenced().await {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
@@ -15,7 +16,7 @@ use crate::notify::{ListedAlert, REPEATED_WITHIN};
 
 pub(super) async fn find<J: Job>(id: JobId, context: Arc<Context>) -> Vec<OpenAlert> {
     let receivers = context.outbox.receivers();
-    let list = || join_all(receivers.iter().map(|one| one.listed_alerts(id.cluster())));
+    let list = || join_all(receivers.iter().map(|one| one.listed_alerts(id.cluster()).map(Option::unwrap_or_default)));
     let mut earlier = list().await;
     earlier.iter_mut().for_each(|all| all.retain(|one| J::is_own(&id, id.cluster(), &one.alert)));
     if earlier.iter().all(Vec::is_empty) {

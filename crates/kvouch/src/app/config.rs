@@ -103,7 +103,7 @@ impl Config {
         self.notify.as_deref().unwrap_or_default()
     }
 
-    /// Unlike an empty list, this may be a slip, such as a file that is cut short.
+    /// Unlike an empty list, this may be a mistake, such as a file that is cut short.
     pub fn omits_notify(&self) -> bool {
         self.notify.is_none()
     }

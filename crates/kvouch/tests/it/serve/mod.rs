@@ -3,7 +3,7 @@
 mod alertmanager;
 mod api;
 mod audits;
-mod config_slips;
+mod config_mistakes;
 mod mirrors;
 mod notifications;
 mod prometheus;

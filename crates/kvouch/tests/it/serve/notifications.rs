@@ -251,7 +251,8 @@ fn the_other_receivers_hear_that_a_pager_keeps_failing() -> Result<()> {
     let _server =
         Server::start(&config, &format!("-b {} -g {} --sla 1h --stall-after 2s", shared().bootstrap(), scene.name))?;
     let page = other.wait_for_alert(&[("alert", "receiver_failing"), ("state", "firing")])?;
-    assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("do not reach pager")));
+    let stuck = "do not reach pager (the first: FIRING page backlog_at_risk: group dead-pager";
+    assert!(page["reason"].to_string().contains(stuck), "{page}");
     pager.accept();
     other.wait_for_alert(&[("alert", "receiver_failing"), ("outcome", "recovered")]).map(drop)
 }

@@ -1,10 +1,10 @@
-//! Looks for names in the config and the flags that match nothing, since a typo there loses pages in silence.
+//! Looks for mistakes in the config and the flags that would lose pages in silence, such as a name that matches nothing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::alert::{Alert, Severity, Subject};
-use kvouch_core::lag::{KnownSlas, Policies, Policy, Rule, Status, TopicReport, Unmatched, unmatched_route};
+use kvouch_core::lag::{ConfigMistake, KnownSlas, Policies, Policy, Rule, Status, TopicReport, mistakes_in_route};
 use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::replicas::LogReport;
 use kvouch_core::{Timestamp, words};
@@ -28,8 +28,8 @@ pub(super) struct Swept<'a> {
     pub has_sla_ended_page: bool,
 }
 
-pub(super) struct Slips {
-    pub found: Vec<Unmatched>,
+pub(super) struct Mistakes {
+    pub found: Vec<ConfigMistake>,
     /// False while another cluster can't be seen, since routes and `--group` are then not examined.
     pub is_complete: bool,
 }
@@ -41,7 +41,7 @@ struct Estate<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct ConfigNames {
+pub(super) struct MistakeFinder {
     pub slas: KnownSlas,
     /// How many SLAs matched nothing in the last sweep.
     unmatched_slas: usize,
@@ -51,36 +51,39 @@ pub(super) struct ConfigNames {
     unfound_since: Option<Timestamp>,
 }
 
-impl ConfigNames {
+impl MistakeFinder {
     /// `in_slas` are the SLAs that match nothing. `active` gives the cluster's open alerts.
-    pub fn unmatched(
+    pub fn find(
         &mut self,
         context: &Context,
         swept: &Swept<'_>,
-        mut in_slas: Vec<Unmatched>,
+        mut in_slas: Vec<ConfigMistake>,
         active: impl FnOnce() -> Vec<Alert>,
-    ) -> Slips {
+    ) -> Mistakes {
         let has_more = in_slas.len() > std::mem::replace(&mut self.unmatched_slas, in_slas.len());
         self.has_ended_page = !in_slas.is_empty() && (self.has_ended_page || (has_more && swept.has_sla_ended_page));
         in_slas.iter_mut().for_each(|one| one.is_urgent |= self.has_ended_page);
 
         let mut found = [in_slas, excluded_by_a_glob(swept.policies)].concat();
         found.extend(self.slas.observe(swept.policies, swept.lag, swept.at));
-        found.extend(context.outbox.clashes.lock().other_kafka(swept.cluster, swept.at).map(|id| {
+        found.extend(context.outbox.clashes.lock().other_kafka(swept.cluster).map(|id| {
             let why =
                 "Alertmanager can't tell their alerts apart, so each is sent twice: give each cluster its own name";
-            Unmatched::new(format!("another server calls the Kafka cluster {id} `{}` too. {why}", swept.cluster), true)
+            ConfigMistake::new(
+                format!("another server calls the Kafka cluster {id} `{}` too. {why}", swept.cluster),
+                true,
+            )
         }));
         let others = context.cache.clusters().into_iter().filter(|(name, _)| **name != *swept.cluster);
         let others: Option<Vec<_>> =
             others.map(|(_, one)| one.filter(|one| one.sweeps > 0 && one.outage.is_none())).collect();
-        let Some(others) = others else { return Slips { found, is_complete: false } };
+        let Some(others) = others else { return Mistakes { found, is_complete: false } };
         let estate = Estate { own: swept, others };
         found.extend(self.unfound_groups(&estate).into_iter().chain(estate.in_routes(context, active)));
-        Slips { found, is_complete: true }
+        Mistakes { found, is_complete: true }
     }
 
-    fn unfound_groups(&mut self, estate: &Estate<'_>) -> Option<Unmatched> {
+    fn unfound_groups(&mut self, estate: &Estate<'_>) -> Option<ConfigMistake> {
         let Swept { at: now, policies, .. } = *estate.own;
         let unfound = policies
             .groups
@@ -92,7 +95,7 @@ impl ConfigNames {
             words::list(unfound)
         );
         let is_due = now.seconds_since(self.unfound_since?) >= patience.max(LEAST_START_SECONDS);
-        is_due.then_some(Unmatched::new(message, true))
+        is_due.then_some(ConfigMistake::new(message, true))
     }
 }
 
@@ -101,7 +104,7 @@ impl Estate<'_> {
         self.own.lag.iter().chain(self.others.iter().flat_map(|other| &other.lag))
     }
 
-    fn in_routes(&self, context: &Context, active: impl FnOnce() -> Vec<Alert>) -> Vec<Unmatched> {
+    fn in_routes(&self, context: &Context, active: impl FnOnce() -> Vec<Alert>) -> Vec<ConfigMistake> {
         let mut receivers = context.outbox.receivers();
         receivers.retain(|one| {
             one.route.clusters.matches(self.own.cluster) && !(one.route.groups.is_all() && one.route.topics.is_all())
@@ -133,16 +136,16 @@ impl Estate<'_> {
         groups: &[&str],
         topics: &[&str],
         unrouted: Option<&Subject>,
-    ) -> Vec<Unmatched> {
+    ) -> Vec<ConfigMistake> {
         let unrouted = unrouted.filter(|_| route.takes_severity(Severity::Page));
         let mut logs = self.own.logs.iter().chain(self.others.iter().flat_map(|other| &other.logs));
-        let mut found = unmatched_route(
+        let mut found = mistakes_in_route(
             (name, "group"),
             &route.groups,
             self.lag().map(|one| &*one.group_id),
             (groups, unrouted.and_then(|subject| subject.group_id.as_deref())),
         );
-        found.extend(unmatched_route(
+        found.extend(mistakes_in_route(
             (name, "topic"),
             &route.topics,
             logs.clone().map(|one| &*one.topic),
@@ -157,24 +160,24 @@ impl Estate<'_> {
             }
             let message = format!("the group `{pattern}` in the route of {name} reads none of that route's topics");
             // Without a topic, the page fits the route.
-            let page = |group: &&str| Unmatched {
+            let page = |group: &&str| ConfigMistake {
                 subject: Subject { group_id: Some((*group).into()), topic: None },
-                ..Unmatched::new(format!("{message}, so it is not told that {group} is paging"), true)
+                ..ConfigMistake::new(format!("{message}, so it is not told that {group} is paging"), true)
             };
             found.extend(groups.iter().filter(|group| pattern.matches(group)).map(page));
-            found.push(Unmatched::new(message, false));
+            found.push(ConfigMistake::new(message, false));
         }
         found
     }
 }
 
 /// A glob such as `*test` also leaves out `billing-latest`. An SLA with that very name shows that this was not meant.
-fn excluded_by_a_glob(policies: &Policies) -> Vec<Unmatched> {
+fn excluded_by_a_glob(policies: &Policies) -> Vec<ConfigMistake> {
     let conflict = |what: &str, named: &Option<Pattern>, chosen: &Selection| {
         let name = named.as_ref()?.exact()?;
         let glob = chosen.exclude.iter().find(|one| one.exact().is_none() && one.matches(name))?;
         let message = format!("the {what} {name} has an SLA, and is not watched because of --exclude-{what} `{glob}`");
-        Some(Unmatched::new(message, true))
+        Some(ConfigMistake::new(message, true))
     };
     let both = |rule: &Rule| {
         [conflict("group", &rule.group, &policies.groups), conflict("topic", &rule.topic, &policies.topics)]

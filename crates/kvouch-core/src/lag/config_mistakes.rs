@@ -12,7 +12,7 @@ const MORE_SPECIFIC_BY: usize = 2;
 const HOW_NAMES_MATCH: &str = "Names are globs, and letter case counts";
 
 #[derive(Debug, Clone)]
-pub struct Unmatched {
+pub struct ConfigMistake {
     pub message: String,
     /// Whether something with a like name is in trouble, so that a page is probably being lost.
     pub is_urgent: bool,
@@ -22,7 +22,7 @@ pub struct Unmatched {
     pub is_outside_selection: bool,
 }
 
-impl Unmatched {
+impl ConfigMistake {
     pub fn new(message: String, is_urgent: bool) -> Self {
         Self { message, is_urgent, subject: Subject::default(), is_outside_selection: false }
     }
@@ -33,7 +33,7 @@ impl Unmatched {
 }
 
 /// `reports` are all of one sweep. An SLA that always comes too late, after a wider one, counts too.
-pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<Unmatched> {
+pub fn mistakes_in_slas(policies: &Policies, reports: &[TopicReport], now: Timestamp) -> Vec<ConfigMistake> {
     let is_named = |rule: &Rule| rule.group.is_some() || rule.topic.is_some();
     let unjudged = reports.iter().filter_map(|report| without_deadline(policies, report, now));
     if !policies.rules.iter().any(is_named) {
@@ -63,7 +63,11 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
                 if is_urgent(meant) { ", whose backlog would be at risk under it" } else { "" },
                 if is_shadowed { "Put the narrower SLA first" } else { HOW_NAMES_MATCH }
             );
-            if is_urgent(meant) { Unmatched::instead_of_page(meant, message) } else { Unmatched::new(message, false) }
+            if is_urgent(meant) {
+                ConfigMistake::instead_of_page(meant, message)
+            } else {
+                ConfigMistake::new(message, false)
+            }
         };
         let meant = |report: &&TopicReport| {
             (!is_shadowed || rule.matches(&report.group_id, report.topic.as_deref()))
@@ -75,8 +79,8 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
                 && is_watched(rule.topic.as_ref(), &policies.topics));
             let or_else =
                 if is_outside_selection { "a flag leaves it out" } else { "the group has gone or is still to come" };
-            let unused = Unmatched::new(format!("{message}: a name is mistyped, or {or_else}"), false);
-            let unused = (!rule.is_shared && !is_shadowed).then_some(Unmatched { is_outside_selection, ..unused });
+            let unused = ConfigMistake::new(format!("{message}: a name is mistyped, or {or_else}"), false);
+            let unused = (!rule.is_shared && !is_shadowed).then_some(ConfigMistake { is_outside_selection, ..unused });
             found.extend(backlogs.iter().copied().find(meant).map(tell).or(unused));
         }
         found
@@ -87,7 +91,7 @@ pub fn unmatched_slas(policies: &Policies, reports: &[TopicReport], now: Timesta
 }
 
 /// A backlog that would be at risk under a later SLA, to which its own is no exception: a topic's above a group's, say.
-fn overridden(policies: &Policies, report: &TopicReport, now: Timestamp) -> Option<Unmatched> {
+fn overridden(policies: &Policies, report: &TopicReport, now: Timestamp) -> Option<ConfigMistake> {
     let (group, topic, age) = (&*report.group_id, report.topic.as_deref()?, report.oldest_unread_age_seconds?);
     let (applied, later) = policies.rules[policies.rule_index(group, topic)?..].split_first()?;
     let allowed = |rule: &Rule| rule.policy.allowed_seconds(now);
@@ -104,11 +108,11 @@ fn overridden(policies: &Policies, report: &TopicReport, now: Timestamp) -> Opti
          first, or one that names both the group and the topic",
         names(stricter)
     );
-    (!report.is_paging()).then(|| Unmatched::instead_of_page(report, message))
+    (!report.is_paging()).then(|| ConfigMistake::instead_of_page(report, message))
 }
 
-/// An old backlog whose SLA gives it no deadline by a slip: the SLA lacks `within`, or no record has its field.
-fn without_deadline(policies: &Policies, report: &TopicReport, now: Timestamp) -> Option<Unmatched> {
+/// An old backlog whose SLA gives it no deadline by a mistake: the SLA lacks `within`, or no record has its field.
+fn without_deadline(policies: &Policies, report: &TopicReport, now: Timestamp) -> Option<ConfigMistake> {
     let (group, topic, age) = (&*report.group_id, report.topic.as_deref()?, report.oldest_unread_age_seconds?);
     let policy = (age > 0.0 && report.remaining_budget_seconds.is_none()).then(|| policies.policy(group, topic))?;
     (policy.within.is_none() && age > policy.stall_after_seconds()).then_some(())?;
@@ -128,32 +132,35 @@ fn without_deadline(policies: &Policies, report: &TopicReport, now: Timestamp) -
         }
         _ => return None,
     };
-    Some(Unmatched::instead_of_page(report, message))
+    Some(ConfigMistake::instead_of_page(report, message))
 }
 
 /// The patterns of a receiver's route that match none of the `known` names. `what` is "group" or "topic".
 /// `paging` are the names with a page, and `unrouted` one of them that no route names.
-pub fn unmatched_route<'a>(
+pub fn mistakes_in_route<'a>(
     (receiver, what): (&str, &str),
     route: &Selection,
     known: impl Iterator<Item = &'a str> + Clone,
     (paging, unrouted): (&[&'a str], Option<&'a str>),
-) -> Vec<Unmatched> {
+) -> Vec<ConfigMistake> {
     let unmatched = route.unmatched(known);
     let judge = |pattern: &Pattern| {
         let message = format!("the {what} `{pattern}` in the route of {receiver} matches nothing");
         let page = |meant: &str| {
-            Unmatched::new(format!("{message}; it may be meant for {meant}, which is paging. {HOW_NAMES_MATCH}"), true)
+            ConfigMistake::new(
+                format!("{message}; it may be meant for {meant}, which is paging. {HOW_NAMES_MATCH}"),
+                true,
+            )
         };
         let about = |name: &str| match what {
             "group" => Subject { group_id: Some(name.into()), topic: None },
             _ => Subject { group_id: None, topic: Some(name.into()) },
         };
         let alike = paging.iter().take(MOST_CANDIDATES).filter(|name| pattern.resembles(name));
-        let mut found = Vec::from_iter(alike.map(|name| Unmatched { subject: about(name), ..page(name) }));
+        let mut found = Vec::from_iter(alike.map(|name| ConfigMistake { subject: about(name), ..page(name) }));
         if found.is_empty() {
             let missed = unrouted.map(|name| format!("{message}, and {name} is paging and is in no receiver's route"));
-            found.push(Unmatched::new(missed.unwrap_or(message.clone()), unrouted.is_some()));
+            found.push(ConfigMistake::new(missed.unwrap_or(message.clone()), unrouted.is_some()));
         }
         found
     };
@@ -170,7 +177,7 @@ fn may_mean(policies: &Policies, rule: &Rule, report: &TopicReport) -> bool {
     let (group, topic) = (&*report.group_id, report.topic.as_deref().unwrap_or_default());
     let letters = |rule: &Rule| rule.group.iter().chain(&rule.topic).map(Pattern::letter_count).sum::<usize>();
     let letters_in_applied = policies.rule_index(group, topic).map_or(0, |index| letters(&policies.rules[index]));
-    // A topic's name under `group`, or the other way round, is a slip too.
+    // A topic's name under `group`, or the other way round, is a mistake too.
     let is_like = |pattern: &Option<Pattern>, name, other| {
         pattern.as_ref().is_none_or(|one| one.matches(name) || one.matches(other) || one.resembles(name))
     };

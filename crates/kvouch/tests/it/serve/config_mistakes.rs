@@ -1,4 +1,4 @@
-//! Slips in a server's config that would lose a page in silence.
+//! Mistakes in a server's config that would lose a page in silence.
 
 use anyhow::Result;
 use kvouch_testbed::{Cluster, Commit, Produce, Scratch, Signal, Topic, Webhook, wait_until};
