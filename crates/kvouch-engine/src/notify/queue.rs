@@ -221,6 +221,15 @@ mod tests {
     }
 
     #[test]
+    fn news_that_a_job_queues_twice_in_a_row_waits_once() {
+        let (mut queue, origin) = (Queue::default(), Arc::new(Unstored));
+        push(&mut queue, "billing", AlertState::Firing, 0);
+        let Entry { to, notification, .. } = queue.remove_all(|_| true).remove(0);
+        (0..2).for_each(|rank| queue.push(to.clone(), notification.clone(), origin.clone(), rank));
+        assert_eq!(queue.entries().count(), 1);
+    }
+
+    #[test]
     fn a_later_page_overtakes_a_storm_and_a_failing_message_but_no_end_overtakes_its_own_page() {
         let mut queue = Queue::default();
         (0..10_000).for_each(|number| push(&mut queue, &number.to_string(), AlertState::Firing, number));

@@ -1,22 +1,21 @@
 //! `kvouch serve`: its start, its reloads and its end.
 
-use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kvouch_core::alert::Severity;
 use kvouch_engine::Clock;
-use kvouch_engine::runtime::{Plan, ServerOptions, Supervisor};
+use kvouch_engine::runtime::{ServerOptions, Supervisor};
 use kvouch_store::StoreError;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval, sleep};
 
+use super::paging::Paging;
 use super::router::router;
 use super::setup::{ServeArgs, Setup, state_dir};
-use super::site::{Rules, Site};
+use super::site::Site;
 use super::takeover;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
@@ -44,7 +43,9 @@ impl ServeArgs {
         // A config that comes through a pipe can be read only once.
         let config_file = || std::fs::read(connect.config_path().filter(|path| path.is_file())?).ok();
         let (mut last_read, mut config_checks) = (config_file(), interval(CONFIG_CHECK_EVERY));
-        let Setup { mut greeting, fixed, store, plan, rules, omits_notify, mut has_sla } = self.setup(connect, None)?;
+        let setup = self.setup(connect, None)?;
+        let mut paging = Paging::of(&setup);
+        let Setup { mut greeting, fixed, store, plan, rules, omits_notify, .. } = setup;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
         let bound = bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) =
@@ -73,7 +74,6 @@ impl ServeArgs {
             store_may_be_stale: takeover::store_may_be_stale(&store, &clusters).await,
             clock: Clock::default(),
         };
-        let (mut notifies, mut paged) = (!plan.receivers.is_empty(), with_pager(&plan, &rules));
         // A standby's file may lack what was added to that of the server which it replaces.
         let is_stale_standby = takeover::is_standing_by()
             && !takeover::last_watched_differently(&store, &clusters, plan.fingerprint()).await.is_empty();
@@ -112,24 +112,9 @@ impl ServeArgs {
             };
             last_read = config_file();
             let outcome = self.setup(connect, Some((&fixed, &store))).and_then(|setup| {
-                let still_paged = with_pager(&setup.plan, &setup.rules);
-                let without_pager = paged.difference(&still_paged).find(|name| setup.rules.flags.contains_key(*name));
-                // A file that is cut short looks just like any of these.
-                if notifies && setup.omits_notify {
-                    return Err(Failure::bad_input(
-                        "the new config has no receiver: if that is meant, write `notify: []`",
-                    ));
-                } else if let Some(cluster) = without_pager.filter(|_| !setup.plan.receivers.is_empty()) {
-                    return Err(Failure::bad_input(format!(
-                        "the new config has no receiver with only `severity: page` for the cluster {cluster}: if that is \
-                         meant, restart the server"
-                    )));
-                } else if has_sla && !setup.has_sla {
-                    return Err(Failure::bad_input("the new config has no SLA: if that is meant, restart the server"));
-                }
+                paging.reload(&setup)?;
                 setup.greeting.log_reload(&greeting);
-                (notifies, has_sla, greeting) = (!setup.plan.receivers.is_empty(), setup.has_sla, setup.greeting);
-                paged = still_paged;
+                greeting = setup.greeting;
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
                 Ok(())
@@ -159,10 +144,4 @@ async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
             bound => return bound,
         }
     }
-}
-
-/// The clusters with a receiver that takes only pages, which is the one that wakes somebody.
-fn with_pager(plan: &Plan, rules: &Rules) -> BTreeSet<String> {
-    let pagers = || plan.receivers.iter().map(|one| &one.route).filter(|route| !route.takes_severity(Severity::Ticket));
-    rules.flags.keys().filter(|name| pagers().any(|route| route.clusters.matches(name))).cloned().collect()
 }

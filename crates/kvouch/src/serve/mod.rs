@@ -4,6 +4,7 @@ mod command;
 mod greeting;
 mod last_store;
 mod metrics;
+mod paging;
 mod plan;
 mod router;
 pub mod setup;

@@ -313,3 +313,31 @@ fn an_owed_page_about_a_loss_reaches_a_new_receiver_although_the_store_is_new_to
     server.launch()?;
     mended.wait_for_alert(&[("alert", "commits_vanished"), ("state", "firing")]).map(drop)
 }
+
+#[test]
+fn a_group_that_is_deleted_after_a_crash_pages_for_its_backlog() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("deleted-in-crash", 5, 5)?, Webhook::start(None)?);
+    let config = json!({ "slas": [{ "within": "1h" }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let mut server = Server::start(&config, &format!("-b {} -g {}", shared().bootstrap(), scene.name))?;
+    server.sweeps(2)?;
+    server.end(Signal::KILL)?;
+    scene.produce(30)?;
+    scene.kafka.delete_groups(&[scene.name.into()])?;
+    server.launch()?;
+    receiver.wait_for_alert(&[("alert", "commits_vanished"), ("severity", "page")]).map(drop)
+}
+
+#[test]
+fn an_undelivered_page_about_a_loss_goes_out_after_a_restart_while_the_store_is_down() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("owed-loss-no-store", 5, 1)?, Webhook::start(Some("503 Busy"))?);
+    let config = |store: &str| json!({ "store": store, "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let flags = format!("-b {} -g {} --sla 1h", shared().bootstrap(), scene.name);
+    let (mut server, nowhere) = (Server::start(&config("kvouch.db"), &flags)?, Port::reserve()?);
+    scene.kafka.delete_groups(&[scene.name.into()])?;
+    wait_until("the page has been refused", || Ok(!receiver.posts(false).is_empty()))?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    receiver.accept();
+    server.write_config(&config(&format!("postgres://kvouch@{}/kvouch", nowhere.address())))?;
+    server.launch()?;
+    receiver.wait_for_alert(&[("alert", "commits_vanished"), ("severity", "page"), ("state", "firing")]).map(drop)
+}
