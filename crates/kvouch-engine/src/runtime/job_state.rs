@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::abandoned;
 use super::cache::JobId;
 use super::context::Context;
+use super::firing_file::FiringFile;
 use super::grants::Grants;
 use super::job::{Job, Tick};
 use super::open_alerts::{Change, OpenAlert, OpenAlerts, identity};
@@ -43,6 +44,7 @@ pub(super) struct JobState<J> {
     pub saved: HashMap<String, u64>,
     saved_at: Timestamp,
     spool: OwnedMutexGuard<Spool>,
+    firing_file: FiringFile,
     /// Dropping these sets ends their tasks.
     pub loading: JoinSet<Result<Stored, StoreError>>,
     pub writing: JoinSet<()>,
@@ -55,7 +57,9 @@ impl<J: Job> JobState<J> {
         let spool = Spool::lock(&context, &id).await;
         let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
         let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
-        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone(), spool.undelivered_keys()));
+        let firing_file = FiringFile::new(&context.options, &id);
+        let (spooled, listed) = (spool.undelivered_keys(), blocking(|| firing_file.read()));
+        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone(), spooled, listed));
         Self {
             job: J::new(&id, now),
             open: OpenAlerts::new(id.cluster().into()),
@@ -63,6 +67,7 @@ impl<J: Job> JobState<J> {
             saved: HashMap::default(),
             saved_at: now,
             spool,
+            firing_file,
             writing: JoinSet::new(),
             abandoned: JoinSet::new(),
             id,
@@ -264,6 +269,9 @@ impl<J: Job> JobState<J> {
             news.retain(|end| end.notification.alert.state != AlertState::Firing && self.spool.has_firing_of(end));
         }
         self.context.outbox.push(&self.origin, news.iter().flat_map(Change::news).collect());
+        if !news.is_empty() {
+            blocking(|| self.firing_file.write(&self.open.told_firing()));
+        }
         self.spool.own.extend(news);
         self.update_spool(!status.has_urgent && status.problem.is_none(), self.context.outbox.is_failing(&self.origin));
         !status.has_urgent

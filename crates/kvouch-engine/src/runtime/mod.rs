@@ -6,6 +6,7 @@ mod cluster_ids;
 mod context;
 mod discovery;
 mod ending;
+mod firing_file;
 mod grants;
 mod history_marker;
 mod job;

@@ -106,6 +106,10 @@ impl OpenAlerts {
         self.open.values().map(|open| &open.alert).filter(|alert| is_firing(alert))
     }
 
+    pub fn told_firing(&self) -> Vec<&OpenAlert> {
+        self.open.values().filter(|open| is_firing(&open.alert) && !open.told.is_empty()).collect()
+    }
+
     /// Leaves out the alerts that were closed, and have not been opened again yet.
     pub fn without_closed(&self, active: Arc<[Alert]>) -> Arc<[Alert]> {
         let is_open = |alert: &&Alert| self.open.get(&identity(alert)).is_none_or(|open| is_firing(&open.alert));

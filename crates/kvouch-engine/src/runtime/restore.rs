@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use super::cache::JobId;
 use super::cluster_ids::{CLUSTER_ID_KEY, former_name};
 use super::context::Context;
+use super::firing_file;
 use super::grants::{Grants, RETRY_IN};
 use super::job::Job;
 use super::open_alerts::OpenAlert;
@@ -34,19 +35,21 @@ pub(super) struct Stored {
     pub waiting: Vec<(Destination, Arc<Notification>)>,
 }
 
-/// Tries until it has all, and tells `writer` why it has not. Fails only with an error that can't pass.
+/// Tries until it has all, and tells `writer` why it has not. Fails only with an error that can't pass. `listed` are the
+/// alerts of the job's `FiringFile`.
 pub(super) async fn load<J: Job>(
     id: JobId,
     context: Arc<Context>,
     mut grants: watch::Receiver<Grants>,
     writer: Arc<Writer>,
     spooled_keys: Vec<String>,
+    listed: Vec<OpenAlert>,
 ) -> Result<Stored, StoreError> {
     loop {
         // The claim comes first, or the last holder could still add to what was read.
         let Grants { epochs, problem, .. } = grants.borrow_and_update().clone();
         let problem = match epochs.get(&id.duty) {
-            Some(epoch) => match read::<J>(&id, &context, *epoch, &writer, &spooled_keys).await {
+            Some(epoch) => match read::<J>(&id, &context, *epoch, &writer, &spooled_keys, &listed).await {
                 Err(error) if error.is_transient() => Some(error),
                 read => return read,
             },
@@ -66,6 +69,7 @@ async fn read<J: Job>(
     epoch: Epoch,
     writer: &Writer,
     spooled_keys: &[String],
+    listed: &[OpenAlert],
 ) -> Result<Stored, StoreError> {
     let store = &context.options.store;
     let mut checkpoints = checkpoints_under::<J>(id.cluster(), id, store).await?;
@@ -83,7 +87,8 @@ async fn read<J: Job>(
         let (found, known) = (newer.version.into(), checkpoint::VERSION as usize);
         return Err(StoreError::TooNew { store: "a checkpoint".into(), found, known });
     }
-    let open_alerts = open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()).collect();
+    let mut open_alerts = Vec::from_iter(open_alerts.iter().filter_map(|one| checkpoint::read(&one.state).ok()));
+    open_alerts.extend(firing_file::unknown_to(store, id.cluster(), listed, &open_alerts).await?);
     let waiting = waiting::<J>(id, store).await?;
     let spooled_in_store = store.recipients(spooled_keys.to_vec()).await?.into_iter().map(|(key, ..)| key).collect();
     let is_lost = is_new

@@ -119,7 +119,7 @@ impl Spool {
     }
 }
 
-fn replace_file(path: &Path, content: &impl Serialize) -> io::Result<()> {
+pub(super) fn replace_file(path: &Path, content: &impl Serialize) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     let mut file = NamedTempFile::new_in(folder)?;

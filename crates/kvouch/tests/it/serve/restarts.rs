@@ -127,6 +127,21 @@ fn a_page_that_is_still_owed_outlasts_the_restoring_of_an_older_backup() -> Resu
 }
 
 #[test]
+fn a_page_is_resolved_although_the_store_that_knew_it_is_gone() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("store-gone", 5, 0)?, Webhook::start(None)?);
+    let slas = json!([{ "within": "2s", "stall_after": "1s" }]);
+    let config = json!({ "slas": slas, "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let mut server = Server::start(&config, &format!("-b {} -g store-gone", shared().bootstrap()))?;
+    let page = receiver.wait_for_alert(&[("group_id", "store-gone"), ("severity", "page")])?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    std::fs::remove_file(server.scratch.path().join("kvouch.db"))?;
+    scene.commit(&[(0, 5)])?;
+    server.launch()?;
+    let id = page["id"].as_str().unwrap_or_default();
+    receiver.wait_for_alert(&[("id", id), ("outcome", "vanished")]).map(drop)
+}
+
+#[test]
 fn a_new_cluster_name_whose_brokers_are_down_does_not_blame_the_store() -> Result<()> {
     let (nowhere, receiver) = (Port::reserve()?, Webhook::start(None)?);
     let config = |name: &str, address: String| {

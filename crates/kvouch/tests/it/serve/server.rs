@@ -40,6 +40,8 @@ impl Server {
             flags.extend(["--poll-interval", "1s"].map(String::from));
         }
         let server = Self { scratch: Scratch::new()?, port: Port::reserve()?, flags, env, process: None };
+        // An earlier test's server on this port may have left notifications for the next.
+        fs::remove_dir_all(server.token_file().with_extension("")).ok();
         server.write_config(config).map(|()| server)
     }
 
