@@ -103,7 +103,7 @@ impl fmt::Display for Pattern {
 }
 
 /// A choice of names by patterns. If `include` is empty, every name that is not excluded is chosen.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     pub include: Vec<Pattern>,
     pub exclude: Vec<Pattern>,

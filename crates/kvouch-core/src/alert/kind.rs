@@ -44,6 +44,7 @@ named_enum! {
         ReceiverFailing => "receiver_failing",
         ReloadFailed => "reload_failed",
         NotWatched => "not_watched",
+        RouteNarrowed => "route_narrowed",
     }
 }
 
@@ -51,7 +52,14 @@ impl AlertKind {
     /// Whether this kind tells of something that has happened, and not of a state that lasts.
     pub fn is_event(self) -> bool {
         self.is_loss()
-            || matches!(self, Self::DeliveryViolated | Self::DeliveryUnknown | Self::ClusterChanged | Self::NotWatched)
+            || matches!(
+                self,
+                Self::DeliveryViolated
+                    | Self::DeliveryUnknown
+                    | Self::ClusterChanged
+                    | Self::NotWatched
+                    | Self::RouteNarrowed
+            )
     }
 
     /// Whether this kind reports records that left a backlog without being processed.

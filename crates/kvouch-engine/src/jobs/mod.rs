@@ -17,7 +17,7 @@ pub use self::mirror::{MirrorJob, MirrorSettings, MirrorSnapshot, MirrorStatusRe
 pub use self::mirror_glob::MirrorGlob;
 pub use self::recovery::{RecoveryJob, RecoveryReport, RecoverySettings};
 pub use self::sweep::{
-    ClusterReport, ClusterSnapshot, KafkaObserver, NOTIFIES_KEY, Observation, Observer, PLAN_KEY_PREFIX, SweepJob,
+    ClusterReport, ClusterSnapshot, KafkaObserver, Observation, Observer, PLAN_KEY_PREFIX, ROUTING_KEY, SweepJob,
     SweepSettings,
 };
 use crate::runtime::JobSpec;

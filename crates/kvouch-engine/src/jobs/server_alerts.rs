@@ -1,5 +1,6 @@
 //! The alerts about the server itself: its store, its receivers, its config and its absence.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kvouch_core::alert::{
@@ -9,7 +10,7 @@ use kvouch_core::lag::{Policy, TopicReport};
 use kvouch_core::{Text, Timestamp, words};
 
 use super::mistake_finder::Swept;
-use crate::notify::{DeliveryStats, Outbox};
+use crate::notify::{DeliveryStats, Outbox, Routing};
 use crate::runtime::{CONFIG_TROUBLE_IN_POLLS, Context, InstanceStatus, LastSweep, SweptCluster};
 
 /// A store that fails for this many poll intervals pages, and a receiver gets a warning. A restart or a failover is shorter.
@@ -40,6 +41,8 @@ pub(super) struct ServerAlerts {
     configs_differ_since: Option<Timestamp>,
     reload_failed_since: Option<Timestamp>,
     pub cluster: Option<SweptCluster>,
+    /// That of the last sweep, which may be an earlier server's.
+    pub routing: Routing,
     /// The last sweep that an earlier server has stored, until it has been compared with our first.
     stored_sweep: Option<LastSweep>,
     /// Set, until it has been told, where the store lacks all that an earlier server has stored.
@@ -138,7 +141,29 @@ impl ServerAlerts {
 
     /// Compares a sweep with the one before, which may be an earlier server's.
     pub fn observe_sweep(&mut self, context: &Context, swept: &Swept<'_>, cluster_id: Option<String>) -> Vec<Alert> {
-        [self.observe_gap(context, swept), self.observe_cluster_id(swept.at, cluster_id)].concat()
+        let (of_gap, of_routes) = (self.observe_gap(context, swept), self.observe_routing(&context.outbox, swept));
+        [of_gap, of_routes, self.observe_cluster_id(swept.at, cluster_id)].concat()
+    }
+
+    /// A chat that gets everything hides a pager's route that has lost a group, so this is told when the route changes.
+    fn observe_routing(&mut self, outbox: &Outbox, swept: &Swept<'_>) -> Vec<Alert> {
+        let (subject, kind, now) = (Subject::default(), AlertKind::RouteNarrowed, swept.at);
+        let new = Routing::of(outbox.receivers().iter().map(|one| &**one));
+        let mut dropped = BTreeMap::<&str, BTreeSet<&str>>::new();
+        let has_changed = new != self.routing && !new.is_empty();
+        for one in swept.lag.iter().filter(|_| has_changed) {
+            if let Some(receiver) = self.routing.dropped_in(&new, swept.cluster, &one.subject()) {
+                dropped.entry(receiver).or_default().insert(&one.group_id);
+            }
+        }
+        let describe = |(receiver, groups)| format!("{receiver} no longer gets all pages of {}", words::list(groups));
+        let dropped = Vec::from_iter(dropped.into_iter().map(describe));
+        self.routing = new;
+        if dropped.is_empty() {
+            return Vec::from_iter(self.alerts.lapse(&subject, kind, now));
+        }
+        let reason = format!("{}: unless that is meant, restore the receiver or its route", dropped.join("; "));
+        self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), 0.0).collect()
     }
 
     /// Tells of a time in which a backlog may have been late, and then worked off, unseen: before a start, or in a freeze.

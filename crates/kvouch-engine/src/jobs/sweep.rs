@@ -30,8 +30,7 @@ use crate::runtime::{CLUSTER_ID_KEY, Context, History, Job, JobId, Snapshot, Sna
 const OWN_ALERTS_KEY: &str = "store";
 /// The plan's fingerprint is part of the key, since new keys are stored at once, and changed values only every 5 minutes.
 pub const PLAN_KEY_PREFIX: &str = "store:plan:";
-/// Has a checkpoint only while the server has a receiver.
-pub const NOTIFIES_KEY: &str = "store:notifies";
+pub const ROUTING_KEY: &str = "store:routing";
 const CONFIG_KEY: &str = "store:config";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
@@ -149,8 +148,8 @@ pub struct SweepJob {
     own_alerts: ServerAlerts,
     mistakes: MistakeFinder,
     suspects: SuspectAlerts,
-    /// The keys that tell the next server on the store how this one is set up.
-    setup_keys: Vec<String>,
+    /// The key that tells the next server on the store which plan this one has.
+    plan_key: Option<String>,
     /// Those of the last sweep.
     policies: lag::Policies,
     history: HistorySampler,
@@ -184,7 +183,7 @@ impl Job for SweepJob {
             id: id.clone(),
             mistakes: MistakeFinder::default(),
             suspects: SuspectAlerts::default(),
-            setup_keys: Vec::new(),
+            plan_key: None,
             lag,
             replicas,
             own_alerts,
@@ -223,6 +222,7 @@ impl Job for SweepJob {
         match key {
             OWN_ALERTS_KEY => self.own_alerts.alerts = checkpoint::read(bytes)?,
             CLUSTER_ID_KEY => self.own_alerts.restore_cluster(checkpoint::read(bytes)?),
+            ROUTING_KEY => self.own_alerts.routing = checkpoint::read(bytes)?,
             CONFIG_KEY => (self.mistakes.slas, self.suspects) = checkpoint::read(bytes)?,
             _ => {}
         }
@@ -234,7 +234,8 @@ impl Job for SweepJob {
             OWN_ALERTS_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
             CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster)),
             CONFIG_KEY => Some(checkpoint::to_bytes(&(&self.mistakes.slas, &self.suspects))),
-            _ if self.setup_keys.iter().any(|own| own == key) => Some(checkpoint::to_bytes(&true)),
+            ROUTING_KEY => Some(checkpoint::to_bytes(&self.own_alerts.routing)),
+            _ if self.plan_key.as_deref() == Some(key) => Some(checkpoint::to_bytes(&true)),
             _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
         }
     }
@@ -252,8 +253,8 @@ impl Job for SweepJob {
         self.lag
             .checkpoint_keys()
             .chain(self.replicas.checkpoint_keys())
-            .chain([OWN_ALERTS_KEY, CLUSTER_ID_KEY, CONFIG_KEY].map(String::from))
-            .chain(self.setup_keys.clone())
+            .chain([OWN_ALERTS_KEY, CLUSTER_ID_KEY, CONFIG_KEY, ROUTING_KEY].map(String::from))
+            .chain(self.plan_key.clone())
             .collect()
     }
 
@@ -336,8 +337,7 @@ impl Job for SweepJob {
         alerts.extend(self.own_alerts.observe_sweep(context, &swept, cluster_id));
         alerts.extend(mistakes.into_iter().flat_map(|mistakes| self.suspects.observe(&swept, mistakes)));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
-        self.setup_keys = vec![format!("{PLAN_KEY_PREFIX}{}", status.fingerprint)];
-        self.setup_keys.extend((!context.outbox.receivers().is_empty()).then(|| NOTIFIES_KEY.into()));
+        self.plan_key = Some(format!("{PLAN_KEY_PREFIX}{}", status.fingerprint));
         if self.sweeps > 0 && store_problem.is_none() && lag.outage.is_none() {
             context.history_marker.set();
         }
@@ -358,8 +358,8 @@ impl Job for SweepJob {
         let is_complete = report.outage.is_none();
         self.policies = options.policies;
         let due_keys = lag.findings.newly_committed.iter().map(|group| lag::Monitor::key_of(Some(group)));
-        // The next server learns from this checkpoint how long nobody has watched.
-        let due_keys = due_keys.chain([CLUSTER_ID_KEY.into()]).collect();
+        // The next server learns from these checkpoints how long nobody has watched, and who was told.
+        let due_keys = due_keys.chain([CLUSTER_ID_KEY, ROUTING_KEY].map(String::from)).collect();
         Tick {
             events,
             due_keys,

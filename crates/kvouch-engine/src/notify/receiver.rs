@@ -16,7 +16,8 @@ use super::route::Route;
 use super::transport::{DeliveryError, HttpTransport, SetupError, Transport};
 use super::{alertmanager, slack};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Stored by position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Webhook,
     Slack,

@@ -2,9 +2,10 @@
 
 use kvouch_core::alert::{Alert, AlertKind, Severity, Subject};
 use kvouch_core::pattern::Selection;
+use serde::{Deserialize, Serialize};
 
-/// An empty part takes all.
-#[derive(Debug, Clone, Default)]
+/// An empty part takes all. Stored by position.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     pub clusters: Selection,
     pub groups: Selection,
@@ -28,8 +29,8 @@ impl Route {
         alert: &Alert,
         mut all: impl Iterator<Item = &'a Self> + Clone,
     ) -> bool {
-        if alert.kind == AlertKind::ReceiverFailing {
-            // The receiver that would take this page may be the one that fails.
+        if matches!(alert.kind, AlertKind::ReceiverFailing | AlertKind::RouteNarrowed) {
+            // These pages are about receivers and routes, so they can't rely on them.
             return true;
         }
         let is_stray_page =

@@ -44,8 +44,8 @@ impl ServeArgs {
         let config_file = || std::fs::read(connect.config_path().filter(|path| path.is_file())?).ok();
         let (mut last_read, mut config_checks) = (config_file(), interval(CONFIG_CHECK_EVERY));
         let setup = self.setup(connect, None)?;
-        let mut paging = Paging::of(&setup);
-        let Setup { mut greeting, fixed, store, plan, rules, omits_notify, .. } = setup;
+        let paging = Paging::start(&setup).await;
+        let Setup { mut greeting, fixed, store, plan, rules, .. } = setup;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
         let bound = bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) =
@@ -59,9 +59,8 @@ impl ServeArgs {
                 return Ok(Exit::Holds);
             }
         }
-        if omits_notify {
-            takeover::refuse_if_notifying(&store, &clusters).await?;
-        }
+        // A port or a store that is in use is the likelier mistake, so it is named first.
+        let mut paging = paging?;
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
         let options = ServerOptions {

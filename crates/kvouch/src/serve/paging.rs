@@ -1,43 +1,66 @@
-//! Refuses a reload that would stop pages. A config file that is cut short is valid, and looks just like such a change.
+//! Refuses a start or a reload that would stop pages. A config file that is cut short is valid, and looks just like such a change.
 
-use std::collections::BTreeSet;
-
-use kvouch_core::alert::Severity;
+use kvouch_core::checkpoint;
+use kvouch_engine::jobs::ROUTING_KEY;
+use kvouch_engine::notify::Routing;
+use tokio::time::timeout;
 
 use super::setup::Setup;
+use super::takeover::{STORE_WAIT, is_shared};
 use crate::exit::Failure;
+
+const GIVE_UP_PAGER: &str = "give another receiver `severity: [page, ticket]`";
 
 /// The parts of a config that a page depends on.
 pub struct Paging {
-    has_receiver: bool,
+    routing: Routing,
     has_sla: bool,
-    /// The clusters with a receiver that takes only pages, which is the one that wakes somebody.
-    with_pager: BTreeSet<String>,
 }
 
 impl Paging {
-    pub fn of(Setup { plan, rules, has_sla, .. }: &Setup) -> Self {
-        let routes = plan.receivers.iter().map(|one| &one.route);
-        let pagers = routes.filter(|route| !route.takes_severity(Severity::Ticket));
-        let has_pager = |cluster: &&String| pagers.clone().any(|route| route.clusters.matches(cluster));
-        let with_pager = rules.flags.keys().filter(has_pager).cloned().collect();
-        Self { has_receiver: !plan.receivers.is_empty(), has_sla: *has_sla, with_pager }
+    pub fn of(Setup { plan, has_sla, .. }: &Setup) -> Self {
+        Self { routing: Routing::of(&plan.receivers), has_sla: *has_sla }
+    }
+
+    /// Compares a start with the last server on the store. A store that does not answer refuses nothing, since pages
+    /// must go out without it.
+    pub async fn start(setup @ Setup { store, rules, .. }: &Setup) -> Result<Self, Failure> {
+        let (new, name) = (Self::of(setup), store.name());
+        let stored = timeout(STORE_WAIT, store.checkpoint_of_each_cluster(ROUTING_KEY)).await;
+        let stored = stored.ok().and_then(Result::ok).unwrap_or_default();
+        for (cluster, state) in stored.into_iter().filter(|(cluster, _)| rules.flags.contains_key(&**cluster)) {
+            let last: Routing = checkpoint::read(&state).unwrap_or_default();
+            let (lost, remedy) = match last.pager_lost_in(&new.routing, &cluster) {
+                Some(pager) => (
+                    format!("sent the pages of the cluster {cluster} to {pager}, and this one would not"),
+                    GIVE_UP_PAGER,
+                ),
+                // Beside instances that share the store, the claim of a duty gives a better error.
+                None if setup.omits_notify && !last.is_empty() && !is_shared(store).await => {
+                    ("had receivers, and this one has none".into(), "write `notify: []`")
+                }
+                None => continue,
+            };
+            return Err(Failure::bad_input(format!("the last server on {name} {lost}")).hint(format!(
+                "pass the whole --config, or give this server a --store of its own; if the change is meant, {remedy}"
+            )));
+        }
+        Ok(new)
     }
 
     /// Takes up a new config, unless that has lost one of these parts.
     pub fn reload(&mut self, setup: &Setup) -> Result<(), Failure> {
         let new = Self::of(setup);
-        let is_watched = |cluster: &&String| setup.rules.flags.contains_key(*cluster);
-        let without_pager = self.with_pager.difference(&new.with_pager).find(is_watched).filter(|_| new.has_receiver);
-        let (lost, remedy) = match without_pager {
-            _ if self.has_receiver && setup.omits_notify => ("receiver".into(), "write `notify: []`"),
-            Some(name) => (format!("receiver with only `severity: page` for the cluster {name}"), "restart the server"),
-            None if self.has_sla && !new.has_sla => ("SLA".into(), "restart the server"),
+        let lost_pager = |cluster| Some((cluster, self.routing.pager_lost_in(&new.routing, cluster)?));
+        let (lost, remedy) = match setup.rules.flags.keys().map(String::as_str).find_map(lost_pager) {
+            _ if !self.routing.is_empty() && setup.omits_notify => ("has no receiver".into(), "write `notify: []`"),
+            Some((cluster, pager)) => (format!("sends no pages of the cluster {cluster} to {pager}"), GIVE_UP_PAGER),
+            None if self.has_sla && !new.has_sla => ("has no SLA".into(), "restart the server"),
             None => {
                 *self = new;
                 return Ok(());
             }
         };
-        Err(Failure::bad_input(format!("the new config has no {lost}: if that is meant, {remedy}")))
+        Err(Failure::bad_input(format!("the new config {lost}: if that is meant, {remedy}")))
     }
 }

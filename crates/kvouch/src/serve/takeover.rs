@@ -8,14 +8,14 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use kvouch_core::{Text, Timestamp};
 use kvouch_engine::Clock;
-use kvouch_engine::jobs::{NOTIFIES_KEY, PLAN_KEY_PREFIX};
+use kvouch_engine::jobs::PLAN_KEY_PREFIX;
 use kvouch_engine::runtime::{Plan, kafka_id, swept_clusters};
 use kvouch_store::Store;
 use tokio::time::{sleep, timeout};
 
 use crate::exit::Failure;
 
-const STORE_WAIT: Duration = Duration::from_secs(2);
+pub const STORE_WAIT: Duration = Duration::from_secs(2);
 
 /// Set for a process that has been replaced.
 const STANDBY: &str = "KVOUCH_INTERNAL_STANDBY";
@@ -99,17 +99,6 @@ pub async fn store_may_be_stale(store: &Store, clusters: &[&str]) -> bool {
     matches!(timeout(STORE_WAIT, asking).await, Ok(Ok(lapsed)) if lapsed.contains(&true))
 }
 
-/// For a server without `notify`. Where the last one had receivers, `--config` or a part of the file is probably missing.
-pub async fn refuse_if_notifying(store: &Store, clusters: &[&str]) -> Result<(), Failure> {
-    match checkpoint_keys(store, clusters).await.iter().any(|(_, key)| key == NOTIFIES_KEY) {
-        true => {
-            Err(Failure::bad_input(format!("the last server on {} had receivers, and this one has none", store.name()))
-                .hint("pass the --config that has them, give this server a --store of its own, or write `notify: []`"))
-        }
-        false => Ok(()),
-    }
-}
-
 /// The clusters whose last server had a plan with another fingerprint.
 pub async fn last_watched_differently(store: &Store, clusters: &[&str], fingerprint: u32) -> Vec<Text> {
     let differs = |key: &str| key.strip_prefix(PLAN_KEY_PREFIX).is_some_and(|stored| stored != fingerprint.to_string());
@@ -123,10 +112,14 @@ pub async fn last_watched_differently(store: &Store, clusters: &[&str], fingerpr
 
 /// There are none while instances share the store, since the claim of a duty then gives a better error.
 async fn checkpoint_keys(store: &Store, clusters: &[&str]) -> Vec<(Text, String)> {
-    let sharers = timeout(STORE_WAIT, async { store.locks().await?.lock_table().await }).await;
-    if matches!(sharers, Ok(Ok(table)) if table.fingerprints > 0) {
+    if is_shared(store).await {
         return Vec::new();
     }
     let keys = timeout(STORE_WAIT, store.checkpoint_keys()).await.ok().and_then(Result::ok).unwrap_or_default();
     keys.into_iter().filter(|(cluster, _)| clusters.contains(&&**cluster)).collect()
+}
+
+pub async fn is_shared(store: &Store) -> bool {
+    let locks = timeout(STORE_WAIT, async { store.locks().await?.lock_table().await }).await;
+    matches!(locks, Ok(Ok(table)) if table.fingerprints > 0)
 }

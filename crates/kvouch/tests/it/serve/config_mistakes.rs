@@ -109,16 +109,44 @@ fn a_flag_that_would_loosen_an_sla_of_the_config_is_refused() -> Result<()> {
 }
 
 #[test]
-fn a_reload_that_has_lost_the_pager_is_refused_and_the_pager_is_told() -> Result<()> {
+fn a_reload_or_a_restart_that_has_lost_the_pager_is_refused() -> Result<()> {
     let (chat, pager) = (Webhook::start(None)?, Webhook::start(None)?);
     let notify = [json!({ "webhook": chat.url() }), json!({ "webhook": pager.url(), "severity": "page" })];
     let flags = format!("-b {} -g nobody -t nothing --poll-interval 200ms", shared().bootstrap());
-    let server = Server::start(&json!({ "notify": notify }).to_string(), &flags)?;
+    let mut server = Server::start(&json!({ "notify": notify }).to_string(), &flags)?;
     server.write_config(&json!({ "notify": notify[..1] }).to_string())?;
     server.signal(Signal::HUP)?;
     pager.wait_for_alert(&[("alert", "reload_failed")])?;
-    assert!(server.log().contains("no receiver with only `severity: page` for the cluster default"));
-    Ok(())
+    assert!(server.log().contains("sends no pages of the cluster default to webhook-2"));
+
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    assert!(server.launch().is_err() && server.log().contains("to webhook-2, and this one would not"));
+    server
+        .write_config(&json!({ "notify": [{ "webhook": chat.url(), "severity": ["page", "ticket"] }] }).to_string())?;
+    server.launch()
+}
+
+#[test]
+fn a_group_that_leaves_the_route_of_its_pager_pages_at_the_change() -> Result<()> {
+    let (_first, _second) = (Scene::backlog("narrowed-1", 5, 5)?, Scene::backlog("narrowed-2", 5, 5)?);
+    let (chat, pager) = (Webhook::start(None)?, Webhook::start(None)?);
+    let config = |groups: &str| {
+        let on_call = json!({ "name": "on-call", "webhook": pager.url(), "severity": "page", "group": groups });
+        json!({ "notify": [{ "webhook": chat.url() }, on_call] }).to_string()
+    };
+    let told = |group: &str| {
+        let reason = format!(
+            "on-call no longer gets all pages of {group}: unless that is meant, restore the receiver or its route"
+        );
+        pager.wait_for_alert(&[("alert", "route_narrowed"), ("severity", "page"), ("reason", &reason)]).map(drop)
+    };
+    let mut server = Server::start(&config("narrowed-*"), &format!("-b {} -g narrowed-*", shared().bootstrap()))?;
+    server.reload(&config("narrowed-1"))?;
+    told("narrowed-2")?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.write_config(&config("narrowed-2"))?;
+    server.launch()?;
+    told("narrowed-1")
 }
 
 #[test]

@@ -1,0 +1,142 @@
+//! Compares the routes of two configs. A file that is cut short or has a typo can be valid, and yet wake nobody.
+
+use kvouch_core::Text;
+use kvouch_core::alert::{Severity, Subject};
+use serde::{Deserialize, Serialize};
+
+use super::receiver::{Kind, Receiver};
+use super::route::Route;
+
+/// A config's receivers, without their secrets. It is stored, so that a restart is compared as a reload is.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Routing(Vec<Entry>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    name: Text,
+    kind: Kind,
+    route: Route,
+}
+
+impl Entry {
+    fn takes_only_pages(&self) -> bool {
+        !self.route.takes_severity(Severity::Ticket)
+    }
+
+    fn lists_both_severities(&self) -> bool {
+        [Severity::Page, Severity::Ticket].iter().all(|one| self.route.severities.contains(one))
+    }
+
+    fn surely_wakes(&self) -> bool {
+        self.takes_only_pages() || self.kind == Kind::Alertmanager
+    }
+
+    /// A webhook for everything may be a pager or a chat.
+    fn may_wake(&self) -> bool {
+        self.takes_only_pages() || self.kind != Kind::Slack
+    }
+}
+
+impl Routing {
+    pub fn of<'a>(receivers: impl IntoIterator<Item = &'a Receiver>) -> Self {
+        let entry = |one: &Receiver| Entry { name: one.name.clone(), kind: one.kind, route: one.route.clone() };
+        Self(receivers.into_iter().map(entry).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn taking_pages<'a>(&'a self, cluster: &str) -> Vec<&'a Entry> {
+        let takes = |one: &&Entry| one.route.clusters.matches(cluster) && one.route.takes_severity(Severity::Page);
+        self.0.iter().filter(takes).collect()
+    }
+
+    /// The cluster's last receiver for pages alone, if `new` has other receivers and none in its place.
+    pub fn pager_lost_in(&self, new: &Self, cluster: &str) -> Option<&str> {
+        let (before, after) = (self.taking_pages(cluster), new.taking_pages(cluster));
+        let listing_both = |all: &[&Entry]| all.iter().filter(|one| one.lists_both_severities()).count();
+        let is_replaced = after.len() >= before.len()
+            || after.iter().any(|one| one.takes_only_pages())
+            || listing_both(&after) > listing_both(&before);
+        let pager = before.into_iter().find(|one| one.takes_only_pages())?;
+        (!is_replaced && !new.is_empty()).then_some(&pager.name)
+    }
+
+    /// A receiver that `new` no longer sends this subject's pages, where it may have been the one to wake somebody.
+    pub(crate) fn dropped_in(&self, new: &Self, cluster: &str, subject: &Subject) -> Option<&str> {
+        let fits = |one: &&Entry| one.route.takes_names(subject);
+        let (mut before, mut after) = (self.taking_pages(cluster), new.taking_pages(cluster));
+        before.retain(|one| fits(one) && one.may_wake());
+        after.retain(fits);
+        // A page that fits no route goes to every receiver that takes pages.
+        if after.is_empty() {
+            after.extend(new.0.iter().filter(|one| one.route.takes_severity(Severity::Page)));
+        }
+        after.retain(|one| one.may_wake());
+        if after.len() >= before.len() || after.iter().any(|one| one.surely_wakes()) {
+            return None;
+        }
+        // The names of unnamed receivers shift, so a name that is still there proves little.
+        let likelihood = |old: &&Entry| (old.surely_wakes(), after.iter().all(|one| one.name != old.name));
+        before.into_iter().max_by_key(likelihood).map(|one| &*one.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kvouch_core::pattern::Selection;
+
+    use super::*;
+
+    /// Each receiver is its name and any of `slack`, `alertmanager`, `page`, `ticket`, `cluster=` and `group=`.
+    fn routing(text: &str) -> Routing {
+        let entry = |text: &str| {
+            let words = Vec::from_iter(text.split_whitespace());
+            let part = |key| Selection {
+                include: words.iter().filter_map(|word| word.strip_prefix(key)?.parse().ok()).collect(),
+                exclude: Vec::new(),
+            };
+            let kinds = [("slack", Kind::Slack), ("alertmanager", Kind::Alertmanager)];
+            let kind = kinds.iter().find(|(word, _)| words.contains(word)).map_or(Kind::Webhook, |(_, kind)| *kind);
+            let severities = Severity::ALL.into_iter().filter(|one| words.contains(&one.name())).collect();
+            let route = Route { clusters: part("cluster="), groups: part("group="), severities, ..Route::default() };
+            Entry { name: words[0].into(), kind, route }
+        };
+        Routing(text.split_terminator(',').map(entry).collect())
+    }
+
+    #[test]
+    fn a_pager_is_lost_only_if_nothing_takes_its_place() {
+        for (before, after, lost, why) in [
+            ("chat, pager page", "chat", Some("pager"), "the file is cut short"),
+            ("chat, pager page", "chat, pager ticket", Some("pager"), "it takes no pages"),
+            ("chat, pager page", "chat, pager page cluster=staging", Some("pager"), "it is for another cluster"),
+            ("chat page ticket, pager page", "chat page ticket", Some("pager"), "the chat was so before"),
+            ("chat, pager page", "chat page ticket", None, "the user says that it is meant"),
+            ("chat, pager page", "chat, pager", None, "it takes tickets too"),
+            ("chat, pager page", "chat, new alertmanager", None, "it is replaced"),
+            ("chat, pager page", "pager page", None, "only the chat has gone"),
+            ("chat, pager page", "", None, "`notify: []` is plain"),
+        ] {
+            assert_eq!(routing(before).pager_lost_in(&routing(after), "prod"), lost, "{why}");
+        }
+    }
+
+    #[test]
+    fn a_receiver_is_dropped_only_if_the_page_may_now_wake_nobody() {
+        let subject = Subject { group_id: Some("billing".into()), topic: Some("orders".into()) };
+        for (before, after, dropped, why) in [
+            ("chat, pager page", "chat, pager page group=web", Some("pager"), "the chat hides the gap"),
+            ("chat, pager", "chat", Some("pager"), "either may have been the pager"),
+            ("chat slack, pager alertmanager", "chat slack", Some("pager"), "Slack wakes nobody"),
+            ("pager page", "pager page group=web", None, "a page without a route goes to all"),
+            ("chat, a page, b page group=web", "chat, a page group=web, b page", None, "another team has it"),
+            ("chat, pager page", "pager page", None, "the pager stays"),
+            ("chat slack, pager", "pager", None, "only Slack has gone"),
+            ("chat, pager page group=web", "chat", None, "it never had this group"),
+        ] {
+            assert_eq!(routing(before).dropped_in(&routing(after), "prod", &subject), dropped, "{why}");
+        }
+    }
+}
