@@ -35,7 +35,7 @@ fn anchors(page: &Path) -> BTreeSet<String> {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let mut pages = files(&in_repository("docs"), "md");
-    pages.extend(["README.md", "ARCHITECTURE.md", "CHANGELOG.md"].map(in_repository));
+    pages.extend(["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(in_repository));
     let (mut broken, mut linked) = (Vec::new(), BTreeSet::new());
     for page in &pages {
         for event in Parser::new_ext(&fs::read_to_string(page).unwrap(), Options::ENABLE_TABLES) {
