@@ -136,7 +136,7 @@ fn without_deadline(policies: &Policies, report: &TopicReport, now: Timestamp) -
 }
 
 /// The patterns of a receiver's route that match none of the `known` names. `what` is "group" or "topic".
-/// `paging` are the names with a page, and `unrouted` one of them that no route names.
+/// `paging` are the names with a page, and `unrouted` one of them that may have been meant for this receiver.
 pub fn mistakes_in_route<'a>(
     (receiver, what): (&str, &str),
     route: &Selection,
@@ -159,7 +159,7 @@ pub fn mistakes_in_route<'a>(
         let alike = paging.iter().take(MOST_CANDIDATES).filter(|name| pattern.resembles(name));
         let mut found = Vec::from_iter(alike.map(|name| ConfigMistake { subject: about(name), ..page(name) }));
         if found.is_empty() {
-            let missed = unrouted.map(|name| format!("{message}, and {name} is paging and is in no receiver's route"));
+            let missed = unrouted.map(|name| format!("{message}, and {name} is paging without reaching {receiver}"));
             found.push(ConfigMistake::new(missed.unwrap_or(message.clone()), unrouted.is_some()));
         }
         found

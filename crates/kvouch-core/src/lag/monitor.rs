@@ -234,6 +234,12 @@ impl Monitor {
         known.map(|(id, _)| id.clone()).collect()
     }
 
+    /// Each group and topic with commits.
+    pub fn committed_topics(&self) -> impl Iterator<Item = (&Text, &Text)> {
+        let topics = self.groups.iter().flat_map(|(id, group)| group.topics.iter().map(move |topic| (id, topic)));
+        topics.filter(|(_, one)| one.has_commits()).map(|(id, one)| (id, &one.topic))
+    }
+
     /// Each group and topic that a sweep is to read although the group has neither a commit nor a member there.
     pub fn uncommitted_topics(&self) -> Vec<(Text, Text)> {
         let pairs =

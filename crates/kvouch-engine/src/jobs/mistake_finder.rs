@@ -10,7 +10,7 @@ use kvouch_core::replicas::LogReport;
 use kvouch_core::{Timestamp, words};
 
 use super::ClusterSnapshot;
-use crate::notify::Receiver;
+use crate::notify::{Kind, Receiver, Role};
 use crate::runtime::Context;
 
 /// How long a consumer that starts with the server may take to show.
@@ -116,20 +116,25 @@ impl Estate<'_> {
         let groups =
             Vec::from_iter(BTreeSet::from_iter(pages.iter().filter_map(|page| page.subject.group_id.as_deref())));
         let topics = Vec::from_iter(BTreeSet::from_iter(pages.iter().filter_map(|page| page.subject.topic.as_deref())));
-        let is_unrouted = |page: &&Alert| {
-            let is_routed = |one: &Arc<Receiver>| one.route.takes_names(&page.subject);
-            page.subject.topic.is_some() && !receivers.iter().any(is_routed)
-        };
-        let (unrouted, all) = (pages.iter().find(is_unrouted), context.outbox.receivers());
+        let all = context.outbox.receivers();
         let judge = |receiver: &Arc<Receiver>| {
-            let is_missed =
-                |page: &&Alert| !receiver.route.takes(self.own.cluster, page, all.iter().map(|one| &one.route));
-            self.in_route(receiver, &groups, &topics, unrouted.filter(is_missed).map(|page| &page.subject))
+            // That a team's chat gets a page does not show that it was not meant for this pager too.
+            let is_peer = |one: &&Arc<Receiver>| {
+                one.route.takes_severity(Severity::Page)
+                    && Role::of(one.kind, &one.route) >= Role::of(receiver.kind, &receiver.route)
+                    && (one.kind != Kind::Slack || receiver.kind == Kind::Slack)
+            };
+            let is_unrouted = |page: &&Alert| {
+                page.subject.topic.is_some()
+                    && !receivers.iter().filter(is_peer).any(|one| one.route.takes_names(&page.subject))
+                    && !receiver.route.takes(self.own.cluster, page, all.iter().map(|one| &one.route))
+            };
+            self.in_route(receiver, &groups, &topics, pages.iter().find(is_unrouted).map(|page| &page.subject))
         };
         receivers.iter().flat_map(judge).collect()
     }
 
-    /// `groups` and `topics` are those that are paging. The page about `unrouted` goes only to receivers without names.
+    /// `groups` and `topics` are those that are paging. The page about `unrouted` is in the route of no receiver like this one.
     fn in_route(
         &self,
         Receiver { name, route, .. }: &Receiver,

@@ -2,6 +2,7 @@
 
 mod audit;
 mod history;
+mod last_config;
 mod mirror;
 mod mirror_glob;
 mod mistake_finder;
@@ -13,12 +14,12 @@ mod sweep;
 use kvouch_core::Text;
 
 pub use self::audit::{AuditJob, AuditJobSettings, AuditPlan, AuditReport, AuditSnapshot};
+pub use self::last_config::{LAST_CONFIG_KEY, LastConfig};
 pub use self::mirror::{MirrorJob, MirrorSettings, MirrorSnapshot, MirrorStatusReport};
 pub use self::mirror_glob::MirrorGlob;
 pub use self::recovery::{RecoveryJob, RecoveryReport, RecoverySettings};
 pub use self::sweep::{
-    ClusterReport, ClusterSnapshot, KafkaObserver, Observation, Observer, PLAN_KEY_PREFIX, ROUTING_KEY, SweepJob,
-    SweepSettings,
+    ClusterReport, ClusterSnapshot, KafkaObserver, Observation, Observer, PLAN_KEY_PREFIX, SweepJob, SweepSettings,
 };
 use crate::runtime::JobSpec;
 

@@ -1,6 +1,5 @@
 //! The alerts about the server itself: its store, its receivers, its config and its absence.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kvouch_core::alert::{
@@ -9,6 +8,7 @@ use kvouch_core::alert::{
 use kvouch_core::lag::{Policy, TopicReport};
 use kvouch_core::{Text, Timestamp, words};
 
+use super::last_config::LastConfig;
 use super::mistake_finder::Swept;
 use crate::notify::{DeliveryStats, Outbox, Routing};
 use crate::runtime::{CONFIG_TROUBLE_IN_POLLS, Context, InstanceStatus, LastSweep, SweptCluster};
@@ -41,8 +41,7 @@ pub(super) struct ServerAlerts {
     configs_differ_since: Option<Timestamp>,
     reload_failed_since: Option<Timestamp>,
     pub cluster: Option<SweptCluster>,
-    /// That of the last sweep, which may be an earlier server's.
-    pub routing: Routing,
+    pub last_config: LastConfig,
     /// The last sweep that an earlier server has stored, until it has been compared with our first.
     stored_sweep: Option<LastSweep>,
     /// Set, until it has been told, where the store lacks all that an earlier server has stored.
@@ -139,68 +138,58 @@ impl ServerAlerts {
         self.cluster = cluster;
     }
 
-    /// Compares a sweep with the one before, which may be an earlier server's.
-    pub fn observe_sweep(&mut self, context: &Context, swept: &Swept<'_>, cluster_id: Option<String>) -> Vec<Alert> {
-        let (of_gap, of_routes) = (self.observe_gap(context, swept), self.observe_routing(&context.outbox, swept));
-        [of_gap, of_routes, self.observe_cluster_id(swept.at, cluster_id)].concat()
+    /// Compares a sweep with the one before, which may be an earlier server's. `unwatched` tells of what has been left out since.
+    pub fn observe_sweep(
+        &mut self,
+        context: &Context,
+        swept: &Swept<'_>,
+        cluster_id: Option<String>,
+        unwatched: Option<String>,
+    ) -> Vec<Alert> {
+        let routing = Routing::of(context.outbox.receivers().iter().map(|one| &**one));
+        let narrowed = self.last_config.replace(routing, swept);
+        let unseen = unwatched.into_iter().chain(self.observe_gap(context, swept));
+        let unseen = unseen.reduce(|first, second| format!("{first}. Also, {second}"));
+        let mut changed = self.event(AlertKind::NotWatched, swept.at, unseen, 0.0);
+        changed.extend(self.event(AlertKind::RouteNarrowed, swept.at, narrowed, 0.0));
+        let moved = self.observe_cluster_id(cluster_id);
+        changed.extend(self.event(AlertKind::ClusterChanged, swept.at, moved, EVENT_QUIET_SECONDS));
+        changed
     }
 
-    /// A chat that gets everything hides a pager's route that has lost a group, so this is told when the route changes.
-    fn observe_routing(&mut self, outbox: &Outbox, swept: &Swept<'_>) -> Vec<Alert> {
-        let (subject, kind, now) = (Subject::default(), AlertKind::RouteNarrowed, swept.at);
-        let new = Routing::of(outbox.receivers().iter().map(|one| &**one));
-        let mut dropped = BTreeMap::<&str, BTreeSet<&str>>::new();
-        let has_changed = new != self.routing && !new.is_empty();
-        for one in swept.lag.iter().filter(|_| has_changed) {
-            if let Some(receiver) = self.routing.dropped_in(&new, swept.cluster, &one.subject()) {
-                dropped.entry(receiver).or_default().insert(&one.group_id);
-            }
+    /// Pages if there is a reason, and otherwise lets an earlier page lapse.
+    fn event(&mut self, kind: AlertKind, now: Timestamp, reason: Option<String>, quiet_seconds: f64) -> Vec<Alert> {
+        let subject = Subject::default();
+        match reason.map(|reason| AlertDetails::new(Severity::Page, reason, &[])) {
+            Some(details) => self.alerts.announce(&subject, kind, now, details, quiet_seconds).collect(),
+            None => Vec::from_iter(self.alerts.lapse(&subject, kind, now)),
         }
-        let describe = |(receiver, groups)| format!("{receiver} no longer gets all pages of {}", words::list(groups));
-        let dropped = Vec::from_iter(dropped.into_iter().map(describe));
-        self.routing = new;
-        if dropped.is_empty() {
-            return Vec::from_iter(self.alerts.lapse(&subject, kind, now));
-        }
-        let reason = format!("{}: unless that is meant, restore the receiver or its route", dropped.join("; "));
-        self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), 0.0).collect()
     }
 
     /// Tells of a time in which a backlog may have been late, and then worked off, unseen: before a start, or in a freeze.
-    fn observe_gap(&mut self, context: &Context, swept: &Swept<'_>) -> Vec<Alert> {
-        let (subject, kind, now) = (Subject::default(), AlertKind::NotWatched, swept.at);
+    fn observe_gap(&mut self, context: &Context, swept: &Swept<'_>) -> Option<String> {
+        let now = swept.at;
         let due = |one: &TopicReport| one.remaining_budget_seconds.filter(|left| *left > 0.0 && !one.is_paging());
         let next = swept.lag.iter().filter_map(|one| Some((now.plus(due(one)?), one))).min_by_key(|(due, _)| *due);
         let next_due = next.map(|(due, one)| (due, one.subject()));
         let before_start = self.stored_sweep.take().zip(Some(*self.first_sweep_at.get_or_insert(now)));
         let mut gaps =
             before_start.into_iter().chain(self.last_sweep.replace(LastSweep { at: now, next_due }).zip(Some(now)));
-        let reason = match std::mem::take(&mut self.is_store_lost) {
+        match std::mem::take(&mut self.is_store_lost) {
             true => Some(STORE_LOST.into()),
             false => gaps
                 .find_map(|(last, until)| missed_in_gap(context, swept, last, until))
                 .or_else(|| dropped_clusters(context)),
-        };
-        let Some(reason) = reason else { return Vec::from_iter(self.alerts.lapse(&subject, kind, now)) };
-        self.alerts.announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), 0.0).collect()
+        }
     }
 
     /// Everything looks well on a staging cluster, so a config that points there must not pass in silence.
-    fn observe_cluster_id(&mut self, now: Timestamp, id: Option<String>) -> Vec<Alert> {
-        let (subject, kind) = (Subject::default(), AlertKind::ClusterChanged);
+    fn observe_cluster_id(&mut self, id: Option<String>) -> Option<String> {
         let before = self.cluster.take().map(|known| known.id);
         let swept = id.clone().or(before.clone()).zip(self.last_sweep.clone());
         self.cluster = swept.map(|(id, sweep)| SweptCluster { id, sweep });
-        match before.zip(id).filter(|(before, id)| before != id) {
-            Some((before, id)) => {
-                let reason =
-                    format!("the brokers now belong to the Kafka cluster {id}, and {before} is no longer watched");
-                self.alerts
-                    .announce(&subject, kind, now, AlertDetails::new(Severity::Page, reason, &[]), EVENT_QUIET_SECONDS)
-                    .collect()
-            }
-            None => Vec::from_iter(self.alerts.lapse(&subject, kind, now)),
-        }
+        let (before, id) = before.zip(id).filter(|(before, id)| before != id)?;
+        Some(format!("the brokers now belong to the Kafka cluster {id}, and {before} is no longer watched"))
     }
 }
 

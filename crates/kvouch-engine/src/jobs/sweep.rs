@@ -18,6 +18,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::history::HistorySampler;
+use super::last_config::LAST_CONFIG_KEY;
 use super::mistake_finder::{MistakeFinder, Swept};
 use super::server_alerts::{CONFIGS_DIFFER, OUTAGE_IN_POLLS, ServerAlerts, reload_problem};
 use super::suspect_alerts::SuspectAlerts;
@@ -30,7 +31,6 @@ use crate::runtime::{CLUSTER_ID_KEY, Context, History, Job, JobId, Snapshot, Sna
 const OWN_ALERTS_KEY: &str = "store";
 /// The plan's fingerprint is part of the key, since new keys are stored at once, and changed values only every 5 minutes.
 pub const PLAN_KEY_PREFIX: &str = "store:plan:";
-pub const ROUTING_KEY: &str = "store:routing";
 const CONFIG_KEY: &str = "store:config";
 
 /// The seam at which the job observes a cluster: Kafka, or a simulation's estate.
@@ -222,7 +222,7 @@ impl Job for SweepJob {
         match key {
             OWN_ALERTS_KEY => self.own_alerts.alerts = checkpoint::read(bytes)?,
             CLUSTER_ID_KEY => self.own_alerts.restore_cluster(checkpoint::read(bytes)?),
-            ROUTING_KEY => self.own_alerts.routing = checkpoint::read(bytes)?,
+            LAST_CONFIG_KEY => self.own_alerts.last_config = checkpoint::read(bytes)?,
             CONFIG_KEY => (self.mistakes.slas, self.suspects) = checkpoint::read(bytes)?,
             _ => {}
         }
@@ -234,7 +234,7 @@ impl Job for SweepJob {
             OWN_ALERTS_KEY => Some(checkpoint::to_bytes(&self.own_alerts.alerts)),
             CLUSTER_ID_KEY => Some(checkpoint::to_bytes(&self.own_alerts.cluster)),
             CONFIG_KEY => Some(checkpoint::to_bytes(&(&self.mistakes.slas, &self.suspects))),
-            ROUTING_KEY => Some(checkpoint::to_bytes(&self.own_alerts.routing)),
+            LAST_CONFIG_KEY => Some(checkpoint::to_bytes(&self.own_alerts.last_config)),
             _ if self.plan_key.as_deref() == Some(key) => Some(checkpoint::to_bytes(&true)),
             _ => self.lag.checkpoint(key).or_else(|| self.replicas.checkpoint(key)),
         }
@@ -253,7 +253,7 @@ impl Job for SweepJob {
         self.lag
             .checkpoint_keys()
             .chain(self.replicas.checkpoint_keys())
-            .chain([OWN_ALERTS_KEY, CLUSTER_ID_KEY, CONFIG_KEY, ROUTING_KEY].map(String::from))
+            .chain([OWN_ALERTS_KEY, CLUSTER_ID_KEY, CONFIG_KEY, LAST_CONFIG_KEY].map(String::from))
             .chain(self.plan_key.clone())
             .collect()
     }
@@ -280,6 +280,7 @@ impl Job for SweepJob {
     async fn tick(&mut self, settings: &SweepSettings, context: &Context, clock: &mut Clock) -> Tick<ClusterReport> {
         let (started, mut options, mut observer) =
             (Instant::now(), settings.options.clone(), settings.observer.lock().await);
+        let unwatched = self.own_alerts.last_config.unwatched(&options.policies, &self.lag);
         let Observation { groups, replicas, brokers } = observer.observe(&mut options, &mut self.lag, clock).await;
         let cluster_id = groups.cluster_id.clone();
         context.outbox.clashes.lock().own.extend(cluster_id.clone().map(|id| (self.id.cluster().into(), id)));
@@ -334,7 +335,7 @@ impl Job for SweepJob {
             Swept { at: lag.at, seconds, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
         let mistakes = lag.sla_mistakes.map(|in_slas| self.mistakes.find(context, &swept, in_slas, active));
-        alerts.extend(self.own_alerts.observe_sweep(context, &swept, cluster_id));
+        alerts.extend(self.own_alerts.observe_sweep(context, &swept, cluster_id, unwatched));
         alerts.extend(mistakes.into_iter().flat_map(|mistakes| self.suspects.observe(&swept, mistakes)));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
         self.plan_key = Some(format!("{PLAN_KEY_PREFIX}{}", status.fingerprint));
@@ -359,7 +360,7 @@ impl Job for SweepJob {
         self.policies = options.policies;
         let due_keys = lag.findings.newly_committed.iter().map(|group| lag::Monitor::key_of(Some(group)));
         // The next server learns from these checkpoints how long nobody has watched, and who was told.
-        let due_keys = due_keys.chain([CLUSTER_ID_KEY, ROUTING_KEY].map(String::from)).collect();
+        let due_keys = due_keys.chain([CLUSTER_ID_KEY, LAST_CONFIG_KEY].map(String::from)).collect();
         Tick {
             events,
             due_keys,

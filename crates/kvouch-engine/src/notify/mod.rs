@@ -17,7 +17,7 @@ pub use self::notification::Notification;
 pub(crate) use self::notification::{Origin, Unstored};
 pub use self::outbox::Outbox;
 pub use self::queue::DeliveryStats;
-pub(crate) use self::receiver::Destination;
+pub(crate) use self::receiver::{Destination, Role};
 pub use self::receiver::{Kind, Receiver};
 pub use self::route::Route;
 pub use self::routing::Routing;

@@ -162,6 +162,16 @@ impl Outbox {
         self.slots.lock().receivers.clone()
     }
 
+    /// The receivers that have left the config since then, and for which no other stands.
+    pub(crate) fn removed_since(&self, since: Timestamp) -> Vec<Arc<Receiver>> {
+        let slots = self.slots.lock();
+        let removed = slots.by_destination.iter().filter(|(_, slot)| slot.removed_at >= Some(since));
+        removed
+            .filter(|(to, _)| to.among(&slots.receivers).is_none())
+            .filter_map(|(_, slot)| slot.receiver.clone())
+            .collect()
+    }
+
     /// Queues what one tick has to say, most urgent first.
     pub(crate) fn push(&self, origin: &Arc<dyn Origin>, news: Vec<(Destination, Arc<Notification>)>) {
         let (mut slots, mut ranks) = (self.slots.lock(), BTreeMap::<Text, u32>::new());

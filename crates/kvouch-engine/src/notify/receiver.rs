@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use kvouch_core::alert::{Alert, AlertState, Resolution};
+use kvouch_core::alert::{Alert, AlertState, Resolution, Severity};
 use kvouch_core::{Text, Timestamp};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
@@ -42,6 +42,26 @@ impl Kind {
             // Slack takes one message a second on a webhook.
             Self::Slack => Batching::Digest { pause: Duration::from_secs(1) },
             Self::Alertmanager => Batching::List { longest: 100 },
+        }
+    }
+}
+
+/// How likely a receiver is to wake somebody.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    /// It takes tickets too, and may be a pager, a chat or an archive.
+    Unknown,
+    /// A Slack channel for pages alone.
+    OnCallChannel,
+    Pager,
+}
+
+impl Role {
+    pub fn of(kind: Kind, route: &Route) -> Self {
+        match (kind, route.takes_severity(Severity::Ticket)) {
+            (Kind::Alertmanager, _) | (Kind::Webhook, false) => Self::Pager,
+            (Kind::Slack, false) => Self::OnCallChannel,
+            (_, true) => Self::Unknown,
         }
     }
 }

@@ -4,7 +4,7 @@ use kvouch_core::Text;
 use kvouch_core::alert::{Severity, Subject};
 use serde::{Deserialize, Serialize};
 
-use super::receiver::{Kind, Receiver};
+use super::receiver::{Kind, Receiver, Role};
 use super::route::Route;
 
 /// A config's receivers, without their secrets. It is stored, so that a restart is compared as a reload is.
@@ -19,22 +19,23 @@ struct Entry {
 }
 
 impl Entry {
-    fn takes_only_pages(&self) -> bool {
-        !self.route.takes_severity(Severity::Ticket)
+    fn role(&self) -> Role {
+        Role::of(self.kind, &self.route)
     }
 
     fn lists_both_severities(&self) -> bool {
         [Severity::Page, Severity::Ticket].iter().all(|one| self.route.severities.contains(one))
     }
+}
 
-    fn surely_wakes(&self) -> bool {
-        self.takes_only_pages() || self.kind == Kind::Alertmanager
-    }
+fn count(entries: &[&Entry], is_counted: impl Fn(&Entry) -> bool) -> usize {
+    entries.iter().filter(|one| is_counted(one)).count()
+}
 
-    /// A webhook for everything may be a pager or a chat.
-    fn may_wake(&self) -> bool {
-        self.takes_only_pages() || self.kind != Kind::Slack
-    }
+/// Whether a receiver has gone without another in its place. Slack takes the place only of Slack.
+fn has_fewer(before: &[&Entry], after: &[&Entry]) -> bool {
+    let is_not_slack = |one: &Entry| one.kind != Kind::Slack;
+    after.len() < before.len() || count(after, is_not_slack) < count(before, is_not_slack)
 }
 
 impl Routing {
@@ -52,33 +53,31 @@ impl Routing {
         self.0.iter().filter(takes).collect()
     }
 
-    /// The cluster's last receiver for pages alone, if `new` has other receivers and none in its place.
+    /// The cluster's last pager, if `new` has other receivers and none in its place.
     pub fn pager_lost_in(&self, new: &Self, cluster: &str) -> Option<&str> {
         let (before, after) = (self.taking_pages(cluster), new.taking_pages(cluster));
-        let listing_both = |all: &[&Entry]| all.iter().filter(|one| one.lists_both_severities()).count();
-        let is_replaced = after.len() >= before.len()
-            || after.iter().any(|one| one.takes_only_pages())
-            || listing_both(&after) > listing_both(&before);
-        let pager = before.into_iter().find(|one| one.takes_only_pages())?;
-        (!is_replaced && !new.is_empty()).then_some(&pager.name)
+        let pager = before.iter().filter(|one| one.role() > Role::Unknown).max_by_key(|one| one.role())?;
+        let is_meant = new.is_empty()
+            || count(&after, Entry::lists_both_severities) > count(&before, Entry::lists_both_severities);
+        let is_lost = has_fewer(&before, &after) && after.iter().all(|one| one.role() < pager.role());
+        (is_lost && !is_meant).then_some(&pager.name)
     }
 
     /// A receiver that `new` no longer sends this subject's pages, where it may have been the one to wake somebody.
     pub(crate) fn dropped_in(&self, new: &Self, cluster: &str, subject: &Subject) -> Option<&str> {
-        let fits = |one: &&Entry| one.route.takes_names(subject);
         let (mut before, mut after) = (self.taking_pages(cluster), new.taking_pages(cluster));
-        before.retain(|one| fits(one) && one.may_wake());
-        after.retain(fits);
+        before.retain(|one| one.route.takes_names(subject));
+        after.retain(|one| one.route.takes_names(subject));
         // A page that fits no route goes to every receiver that takes pages.
         if after.is_empty() {
             after.extend(new.0.iter().filter(|one| one.route.takes_severity(Severity::Page)));
         }
-        after.retain(|one| one.may_wake());
-        if after.len() >= before.len() || after.iter().any(|one| one.surely_wakes()) {
+        let pagers = |all: &[&Entry]| count(all, |one| one.role() == Role::Pager);
+        if !has_fewer(&before, &after) || pagers(&after) >= pagers(&before).max(1) {
             return None;
         }
         // The names of unnamed receivers shift, so a name that is still there proves little.
-        let likelihood = |old: &&Entry| (old.surely_wakes(), after.iter().all(|one| one.name != old.name));
+        let likelihood = |old: &&Entry| (old.role(), after.iter().all(|one| one.name != old.name));
         before.into_iter().max_by_key(likelihood).map(|one| &*one.name)
     }
 }
@@ -113,6 +112,8 @@ mod tests {
             ("chat, pager page", "chat, pager ticket", Some("pager"), "it takes no pages"),
             ("chat, pager page", "chat, pager page cluster=staging", Some("pager"), "it is for another cluster"),
             ("chat page ticket, pager page", "chat page ticket", Some("pager"), "the chat was so before"),
+            ("chat slack page, pager page", "chat slack page", Some("pager"), "Slack is no pager"),
+            ("chat slack, pager alertmanager", "chat slack", Some("pager"), "Alertmanager is one"),
             ("chat, pager page", "chat page ticket", None, "the user says that it is meant"),
             ("chat, pager page", "chat, pager", None, "it takes tickets too"),
             ("chat, pager page", "chat, new alertmanager", None, "it is replaced"),
@@ -133,7 +134,14 @@ mod tests {
             ("pager page", "pager page group=web", None, "a page without a route goes to all"),
             ("chat, a page, b page group=web", "chat, a page group=web, b page", None, "another team has it"),
             ("chat, pager page", "pager page", None, "the pager stays"),
-            ("chat slack, pager", "pager", None, "only Slack has gone"),
+            ("on-call slack, archive", "archive", Some("on-call"), "what is left may be no pager"),
+            (
+                "chat slack page, pager page",
+                "chat slack page, pager page group=web",
+                Some("pager"),
+                "Slack is no pager",
+            ),
+            ("a page, b page", "b page", Some("a"), "the other may be another team's"),
             ("chat, pager page group=web", "chat", None, "it never had this group"),
         ] {
             assert_eq!(routing(before).dropped_in(&routing(after), "prod", &subject), dropped, "{why}");

@@ -24,11 +24,11 @@ use super::transport::DeliveryError;
 use crate::Clock;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A receiver that is back must not wait long for its pages.
-const LONGEST_PAUSE_IN_OUTAGE: Duration = Duration::from_secs(10);
-/// Firing alerts are repeated this often for each thousand of them, and at least after `LONGEST_PAUSE`.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Firing alerts are repeated this often for each thousand of them, and at least after `LONGEST_REPEAT`.
 const REPEAT_EVERY: Duration = Duration::from_secs(10);
+const LONGEST_REPEAT: Duration = Duration::from_secs(60);
 /// In this time, another server that still sees a fault has repeated its alert.
 const VANISHED_END_WAIT: Duration = Duration::from_secs(15);
 /// A URL that has left the config may be gone for good.
@@ -36,7 +36,7 @@ const LONGEST_PAUSE_WHEN_REMOVED: Duration = Duration::from_secs(3600);
 /// A message that the receiver calls malformed must not hold up a later page about the same thing.
 const TRIES_WHEN_REJECTED: u32 = 5;
 /// Any other is tried for about an hour, and a firing also for as long as its end is not queued.
-const TRIES_WHEN_OVER: u32 = 60;
+const TRIES_WHEN_OVER: u32 = 360;
 
 /// A receiver's queue, which outlasts changes to the receiver.
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl OutboxWorker {
             {
                 if Instant::now() >= repeat_at {
                     let thousands = self.repeat_firing(longest).await.div_ceil(1000).max(1);
-                    repeat_at = Instant::now() + LONGEST_PAUSE.min(REPEAT_EVERY * thousands);
+                    repeat_at = Instant::now() + LONGEST_REPEAT.min(REPEAT_EVERY * thousands);
                 }
                 idle_for = repeat_at.saturating_duration_since(Instant::now());
             }
@@ -116,13 +116,7 @@ impl OutboxWorker {
             }
             let asked = failures.iter().filter_map(|(_, error)| error.retry_after).max();
             let is_failing = failures.len() == messages.len() || asked.is_some();
-            let longest = if shared.has_left_config.load(Relaxed) {
-                LONGEST_PAUSE_WHEN_REMOVED
-            } else if failures.iter().all(|(_, error)| error.is_rejection) {
-                LONGEST_PAUSE
-            } else {
-                LONGEST_PAUSE_IN_OUTAGE
-            };
+            let longest = if shared.has_left_config.load(Relaxed) { LONGEST_PAUSE_WHEN_REMOVED } else { LONGEST_PAUSE };
             pause = is_failing.then(|| pause.map_or(FIRST_PAUSE, |pause: Duration| (pause * 2).min(longest)));
             let wait = pause.max(asked).unwrap_or_default();
             failures.iter().for_each(|(message, error)| self.note_failure(message, error, wait));

@@ -1,7 +1,7 @@
 //! Refuses a start or a reload that would stop pages. A config file that is cut short is valid, and looks just like such a change.
 
 use kvouch_core::checkpoint;
-use kvouch_engine::jobs::ROUTING_KEY;
+use kvouch_engine::jobs::{LAST_CONFIG_KEY, LastConfig};
 use kvouch_engine::notify::Routing;
 use tokio::time::timeout;
 
@@ -26,10 +26,10 @@ impl Paging {
     /// must go out without it.
     pub async fn start(setup @ Setup { store, rules, .. }: &Setup) -> Result<Self, Failure> {
         let (new, name) = (Self::of(setup), store.name());
-        let stored = timeout(STORE_WAIT, store.checkpoint_of_each_cluster(ROUTING_KEY)).await;
+        let stored = timeout(STORE_WAIT, store.checkpoint_of_each_cluster(LAST_CONFIG_KEY)).await;
         let stored = stored.ok().and_then(Result::ok).unwrap_or_default();
         for (cluster, state) in stored.into_iter().filter(|(cluster, _)| rules.flags.contains_key(&**cluster)) {
-            let last: Routing = checkpoint::read(&state).unwrap_or_default();
+            let last = checkpoint::read::<LastConfig>(&state).unwrap_or_default().routing;
             let (lost, remedy) = match last.pager_lost_in(&new.routing, &cluster) {
                 Some(pager) => (
                     format!("sent the pages of the cluster {cluster} to {pager}, and this one would not"),

@@ -150,6 +150,45 @@ fn a_group_that_leaves_the_route_of_its_pager_pages_at_the_change() -> Result<()
 }
 
 #[test]
+fn a_receiver_that_a_reload_removes_is_told_so() -> Result<()> {
+    let (scene, archive, on_call) =
+        (Scene::backlog("removed-on-call", 5, 5)?, Webhook::start(None)?, Webhook::start(None)?);
+    let notify = [json!({ "webhook": archive.url() }), json!({ "name": "on-call", "webhook": on_call.url() })];
+    let flags = format!("-b {} -g {}", shared().bootstrap(), scene.name);
+    let server = Server::start(&json!({ "notify": notify }).to_string(), &flags)?;
+    server.reload(&json!({ "notify": notify[..1] }).to_string())?;
+    on_call.wait_for_alert(&[("alert", "route_narrowed"), ("severity", "page")]).map(drop)
+}
+
+#[test]
+fn a_pager_whose_route_matches_nothing_is_told_of_a_page_that_only_a_chat_gets() -> Result<()> {
+    let (scene, chat, pager) = (Scene::backlog("chat-only", 5, 0)?, Webhook::start(None)?, Webhook::start(None)?);
+    let notify = json!([
+        { "name": "pager", "webhook": pager.url(), "severity": "page", "group": "invoicing-*" },
+        { "slack": chat.url(), "group": scene.name },
+    ]);
+    let config = json!({ "slas": [{ "within": "4s" }], "notify": notify }).to_string();
+    let _server = Server::start(&config, &format!("-b {} -g {}", shared().bootstrap(), scene.name))?;
+    let page = pager.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("chat-only is paging without reaching pager"), "{page}");
+    Ok(())
+}
+
+#[test]
+fn a_group_that_a_restart_leaves_out_pages_unless_it_is_excluded_by_name() -> Result<()> {
+    let scene = Scene::backlog("left-out-1", 5, 5)?;
+    ["left-out-2", "left-out-3"].iter().try_for_each(|group| scene.kafka.commit(group, scene.name, &[(0, 5)]))?;
+    let (scratch, receiver) = (Scratch::new()?, Webhook::start(None)?);
+    let config = json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let flags = format!("-b {} --store {}", shared().bootstrap(), scratch.path().join("kvouch.db").display());
+    assert_eq!(Server::start(&config, &format!("{flags} -g left-out-*"))?.end(Signal::TERM)?, Some(HOLDS));
+    let _server = Server::start(&config, &format!("{flags} -g left-out-1 --exclude-group left-out-3"))?;
+    let page = receiver.wait_for_alert(&[("alert", "not_watched"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("now leaves out left-out-2:"), "{page}");
+    Ok(())
+}
+
+#[test]
 fn a_cluster_that_a_stray_variable_leaves_out_pages() -> Result<()> {
     let (staging, receiver) = (Cluster::builder().start()?, Webhook::start(None)?);
     let clusters = json!({ "prod": { "bootstrap_servers": shared().bootstrap() }, "staging": { "bootstrap_servers": staging.bootstrap() } });

@@ -316,7 +316,7 @@ fn a_pager_whose_route_matches_nothing_hears_of_a_page_that_no_route_names() -> 
     let flags = format!("-b {} -g {} --stall-after 2s", shared().bootstrap(), scene.name);
     let _server = Server::start(&config.to_string(), &flags)?;
     let page = pager.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
-    assert!(page["reason"].to_string().contains("unrouted is paging and is in no receiver's route"), "{page}");
+    assert!(page["reason"].to_string().contains("unrouted is paging without reaching"), "{page}");
     Ok(())
 }
 
