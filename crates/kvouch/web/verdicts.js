@@ -101,7 +101,7 @@ const ADVICE = {
   not_watched: "Check with the consumers' owners whether a deadline was missed in that time.",
   cluster_changed: "Check the cluster's address in the config of every server on this store.",
   receiver_failing: "Mend the receiver or its URL. Until then, read the alerts here.",
-  route_narrowed: "Unless the change is meant, restore the receiver or its route, and reload.",
+  paging_reduced: "Unless the change is meant, undo it in the config, and reload.",
   reload_failed: "Mend the config, which `kvouch config check` helps with, and reload.",
   config_suspect:
     "Correct the entry that the reason names. A change of the config takes a reload, and one of a flag a restart.",

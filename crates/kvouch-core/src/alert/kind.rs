@@ -44,7 +44,7 @@ named_enum! {
         ReceiverFailing => "receiver_failing",
         ReloadFailed => "reload_failed",
         NotWatched => "not_watched",
-        RouteNarrowed => "route_narrowed",
+        PagingReduced => "paging_reduced",
     }
 }
 
@@ -58,7 +58,7 @@ impl AlertKind {
                     | Self::DeliveryUnknown
                     | Self::ClusterChanged
                     | Self::NotWatched
-                    | Self::RouteNarrowed
+                    | Self::PagingReduced
             )
     }
 

@@ -24,7 +24,7 @@ impl AlertSource {
             DeliveryViolated | DeliveryUnknown | AuditBlind => Self::Audit,
             RecoveryOverdue | RecoveryMismatch | RecoveryStalled => Self::Recovery,
             ClusterUnreachable | StoreUnavailable | ConfigsDiffer | ConfigSuspect | ClusterChanged | NotWatched
-            | ReceiverFailing | ReloadFailed | RouteNarrowed | Test => Self::Cluster,
+            | ReceiverFailing | ReloadFailed | PagingReduced | Test => Self::Cluster,
         }
     }
 }

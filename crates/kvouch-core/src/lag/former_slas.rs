@@ -3,11 +3,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::config_mistakes::names;
 use super::{ConfigMistake, Policies, Policy, Rule, Status, TopicReport};
-use crate::Timestamp;
 use crate::pattern::Pattern;
+use crate::{Timestamp, words};
 
 const REMEMBERED_SECONDS: f64 = 7.0 * 86_400.0;
+/// A limit with the wrong unit, as `30m` for `30s` or `2d` for `2h`, grows by at least this factor.
+const WRONG_UNIT_FACTOR: f64 = 24.0;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Names {
@@ -30,6 +33,21 @@ struct KnownSla {
     last_in_force: Timestamp,
 }
 
+impl KnownSla {
+    /// With a `within`, a long `stall_after` loses no page.
+    fn loosened_in(&self, new: &Self) -> Option<String> {
+        let (key, (before, after)) = match new.within_seconds {
+            Some(after) => ("within", (self.within_seconds?, after)),
+            None => ("stall_after", self.stall_after_seconds.zip(new.stall_after_seconds)?),
+        };
+        (after >= before * WRONG_UNIT_FACTOR).then(|| {
+            let (sla, before, after) =
+                (names(&new.names.group, &new.names.topic), words::duration(before), words::duration(after));
+            format!("`{key}` for {sla} has grown from {before} to {after}: check its unit")
+        })
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 struct FormerSla {
     sla: KnownSla,
@@ -42,6 +60,9 @@ pub struct KnownSlas {
     in_force: Vec<KnownSla>,
     /// The latest to leave come first.
     former: Vec<FormerSla>,
+    /// Tells of each SLA whose limit has grown as by a wrong unit, until the caller takes that.
+    #[serde(skip)]
+    pub loosened: Vec<String>,
 }
 
 impl KnownSlas {
@@ -59,6 +80,10 @@ impl KnownSlas {
             policies.rules.iter().filter_map(|Rule { group, topic, policy, .. }| known(group, topic, policy));
         let in_force = in_force.chain(known(&None, &None, &policies.fallback)).collect();
         let mut before = std::mem::replace(&mut self.in_force, in_force).into_iter();
+        for old in before.as_slice() {
+            let new = self.in_force.iter().find(|one| one.names == old.names);
+            self.loosened.extend(new.and_then(|new| old.loosened_in(new)));
+        }
         let has_left = |sla: &KnownSla| self.in_force.iter().all(|one| one.names != sla.names);
         let mut left = Vec::new();
         while let Some(sla) = before.find(has_left) {

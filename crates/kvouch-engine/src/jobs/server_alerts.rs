@@ -138,20 +138,22 @@ impl ServerAlerts {
         self.cluster = cluster;
     }
 
-    /// Compares a sweep with the one before, which may be an earlier server's. `unwatched` tells of what has been left out since.
+    /// Compares a sweep with the one before, which may be an earlier server's. `unwatched` tells of what has been left out
+    /// since, and `loosened` of SLAs that have grown.
     pub fn observe_sweep(
         &mut self,
         context: &Context,
         swept: &Swept<'_>,
         cluster_id: Option<String>,
         unwatched: Option<String>,
+        loosened: Vec<String>,
     ) -> Vec<Alert> {
         let routing = Routing::of(context.outbox.receivers().iter().map(|one| &**one));
-        let narrowed = self.last_config.replace(routing, swept);
-        let unseen = unwatched.into_iter().chain(self.observe_gap(context, swept));
-        let unseen = unseen.reduce(|first, second| format!("{first}. Also, {second}"));
+        let join = |first, second| format!("{first}. Also, {second}");
+        let reduced = self.last_config.replace(routing, swept).into_iter().chain(loosened).reduce(join);
+        let unseen = unwatched.into_iter().chain(self.observe_gap(context, swept)).reduce(join);
         let mut changed = self.event(AlertKind::NotWatched, swept.at, unseen, 0.0);
-        changed.extend(self.event(AlertKind::RouteNarrowed, swept.at, narrowed, 0.0));
+        changed.extend(self.event(AlertKind::PagingReduced, swept.at, reduced, 0.0));
         let moved = self.observe_cluster_id(cluster_id);
         changed.extend(self.event(AlertKind::ClusterChanged, swept.at, moved, EVENT_QUIET_SECONDS));
         changed

@@ -29,7 +29,7 @@ impl Route {
         alert: &Alert,
         mut all: impl Iterator<Item = &'a Self> + Clone,
     ) -> bool {
-        if matches!(alert.kind, AlertKind::ReceiverFailing | AlertKind::RouteNarrowed) {
+        if matches!(alert.kind, AlertKind::ReceiverFailing | AlertKind::PagingReduced) {
             // These pages are about receivers and routes, so they can't rely on them.
             return true;
         }

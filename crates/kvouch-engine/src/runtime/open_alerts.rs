@@ -226,7 +226,7 @@ impl OpenAlerts {
         let removed = self.updated_at.replace(now).map(|since| outbox.removed_since(since)).unwrap_or_default();
         let with_removed = [receivers.clone(), removed].concat();
         let fire = |alert: Alert| {
-            let receivers = if alert.kind == AlertKind::RouteNarrowed { &with_removed } else { &receivers };
+            let receivers = if alert.kind == AlertKind::PagingReduced { &with_removed } else { &receivers };
             self.fire(alert, receivers)
         };
         let mut changes = Vec::from_iter(fired.into_iter().chain(firing).chain(losses).filter_map(fire));

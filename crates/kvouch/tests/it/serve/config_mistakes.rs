@@ -138,7 +138,7 @@ fn a_group_that_leaves_the_route_of_its_pager_pages_at_the_change() -> Result<()
         let reason = format!(
             "on-call no longer gets all pages of {group}: unless that is meant, restore the receiver or its route"
         );
-        pager.wait_for_alert(&[("alert", "route_narrowed"), ("severity", "page"), ("reason", &reason)]).map(drop)
+        pager.wait_for_alert(&[("alert", "paging_reduced"), ("severity", "page"), ("reason", &reason)]).map(drop)
     };
     let mut server = Server::start(&config("narrowed-*"), &format!("-b {} -g narrowed-*", shared().bootstrap()))?;
     server.reload(&config("narrowed-1"))?;
@@ -150,6 +150,21 @@ fn a_group_that_leaves_the_route_of_its_pager_pages_at_the_change() -> Result<()
 }
 
 #[test]
+fn an_sla_that_grows_as_by_a_wrong_unit_pages_and_one_that_is_merely_eased_does_not() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("wrong-unit", 5, 5)?, Webhook::start(None)?);
+    let config =
+        |within: &str| json!({ "slas": [{ "within": within }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let server = Server::start(&config("15s"), &format!("-b {} -g {}", shared().bootstrap(), scene.name))?;
+    server.reload(&config("30s"))?;
+    server.sweeps(2)?;
+    server.reload(&config("30m"))?;
+    let first = receiver.wait_for(1, true)?.remove(0).body;
+    assert_eq!(first["alert"], "paging_reduced");
+    assert_eq!(first["reason"], "`within` for all groups has grown from 30 s to 30 min: check its unit");
+    Ok(())
+}
+
+#[test]
 fn a_receiver_that_a_reload_removes_is_told_so() -> Result<()> {
     let (scene, archive, on_call) =
         (Scene::backlog("removed-on-call", 5, 5)?, Webhook::start(None)?, Webhook::start(None)?);
@@ -157,7 +172,7 @@ fn a_receiver_that_a_reload_removes_is_told_so() -> Result<()> {
     let flags = format!("-b {} -g {}", shared().bootstrap(), scene.name);
     let server = Server::start(&json!({ "notify": notify }).to_string(), &flags)?;
     server.reload(&json!({ "notify": notify[..1] }).to_string())?;
-    on_call.wait_for_alert(&[("alert", "route_narrowed"), ("severity", "page")]).map(drop)
+    on_call.wait_for_alert(&[("alert", "paging_reduced"), ("severity", "page")]).map(drop)
 }
 
 #[test]
