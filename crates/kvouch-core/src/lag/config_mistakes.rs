@@ -158,7 +158,7 @@ pub fn mistakes_in_route<'a>(
         };
         let alike = paging.iter().take(MOST_CANDIDATES).filter(|name| pattern.resembles(name));
         let mut found = Vec::from_iter(alike.map(|name| ConfigMistake { subject: about(name), ..page(name) }));
-        if found.is_empty() {
+        if found.is_empty() || unrouted.is_some_and(|name| !pattern.resembles(name)) {
             let missed = unrouted.map(|name| format!("{message}, and {name} is paging without reaching {receiver}"));
             found.push(ConfigMistake::new(missed.unwrap_or(message.clone()), unrouted.is_some()));
         }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config_mistakes::names;
 use super::{ConfigMistake, Policies, Policy, Rule, Status, TopicReport};
+use crate::alert::Severity;
 use crate::pattern::Pattern;
 use crate::{Timestamp, words};
 
@@ -30,20 +31,26 @@ struct KnownSla {
     names: Names,
     within_seconds: Option<f64>,
     stall_after_seconds: Option<f64>,
+    pages_stalls: bool,
     last_in_force: Timestamp,
 }
 
 impl KnownSla {
-    /// With a `within`, a long `stall_after` loses no page.
     fn loosened_in(&self, new: &Self) -> Option<String> {
-        let (key, (before, after)) = match new.within_seconds {
-            Some(after) => ("within", (self.within_seconds?, after)),
-            None => ("stall_after", self.stall_after_seconds.zip(new.stall_after_seconds)?),
-        };
-        (after >= before * WRONG_UNIT_FACTOR).then(|| {
-            let (sla, before, after) =
-                (names(&new.names.group, &new.names.topic), words::duration(before), words::duration(after));
-            format!("`{key}` for {sla} has grown from {before} to {after}: check its unit")
+        let sla = names(&new.names.group, &new.names.topic);
+        let stall_after = |one: &Self| one.stall_after_seconds.unwrap_or(Policy::default().stall_after_seconds());
+        let limits = [
+            ("within", self.within_seconds.zip(new.within_seconds)),
+            ("stall_after", Some((stall_after(self), stall_after(new)))),
+        ];
+        let has_grown = |(before, after): &(f64, f64)| *after >= before * WRONG_UNIT_FACTOR;
+        let grown = limits.into_iter().find_map(|(key, seconds)| {
+            let (before, after) = seconds.filter(has_grown)?;
+            let (before, after) = (words::duration(before), words::duration(after));
+            Some(format!("`{key}` for {sla} has grown from {before} to {after}: check its unit"))
+        });
+        grown.or_else(|| {
+            (self.pages_stalls && !new.pages_stalls).then(|| format!("a stall of {sla} is now only a ticket"))
         })
     }
 }
@@ -60,7 +67,7 @@ pub struct KnownSlas {
     in_force: Vec<KnownSla>,
     /// The latest to leave come first.
     former: Vec<FormerSla>,
-    /// Tells of each SLA whose limit has grown as by a wrong unit, until the caller takes that.
+    /// Tells of each SLA that a change has made page far later, until the caller takes that.
     #[serde(skip)]
     pub loosened: Vec<String>,
 }
@@ -73,6 +80,7 @@ impl KnownSlas {
                 names: Names { group: group.clone(), topic: topic.clone() },
                 within_seconds: policy.allowed_seconds(now),
                 stall_after_seconds: policy.stall_after.map(|after| after.as_secs_f64()),
+                pages_stalls: policy.stall_severity == Severity::Page,
                 last_in_force: now,
             })
         };

@@ -10,7 +10,7 @@ use kvouch_core::replicas::LogReport;
 use kvouch_core::{Timestamp, words};
 
 use super::ClusterSnapshot;
-use crate::notify::{Kind, Receiver, Role};
+use crate::notify::{Receiver, Role};
 use crate::runtime::Context;
 
 /// How long a consumer that starts with the server may take to show.
@@ -47,7 +47,7 @@ pub(super) struct MistakeFinder {
     unmatched_slas: usize,
     /// Whether the change that left an SLA unmatched has ended a page.
     has_ended_page: bool,
-    /// Since when a name given to `--group` has matched nothing.
+    /// Since when a name given to `--group` or `--topic` has matched nothing.
     unfound_since: Option<Timestamp>,
 }
 
@@ -79,21 +79,22 @@ impl MistakeFinder {
             others.map(|(_, one)| one.filter(|one| one.sweeps > 0 && one.outage.is_none())).collect();
         let Some(others) = others else { return Mistakes { found, is_complete: false } };
         let estate = Estate { own: swept, others };
-        found.extend(self.unfound_groups(&estate).into_iter().chain(estate.in_routes(context, active)));
+        found.extend(self.unfound_names(&estate).into_iter().chain(estate.in_routes(context, active)));
         Mistakes { found, is_complete: true }
     }
 
-    fn unfound_groups(&mut self, estate: &Estate<'_>) -> Option<ConfigMistake> {
+    fn unfound_names(&mut self, estate: &Estate<'_>) -> Option<ConfigMistake> {
         let Swept { at: now, policies, .. } = *estate.own;
-        let unfound = policies
-            .groups
-            .unmatched(estate.lag().filter(|one| one.status != Status::NotFound).map(|one| &*one.group_id));
+        let groups = estate.lag().filter(|one| one.status != Status::NotFound).map(|one| &*one.group_id);
+        let unfound =
+            [("group", policies.groups.unmatched(groups)), ("topic", policies.topics.unmatched(estate.topics()))];
+        let unfound =
+            unfound.iter().flat_map(|(what, patterns)| patterns.iter().map(move |one| format!("--{what} {one}")));
+        let unfound = Vec::from_iter(unfound);
         self.unfound_since = (!unfound.is_empty()).then(|| self.unfound_since.unwrap_or(now).min(now));
         let patience = policies.all().map(Policy::stall_after_seconds).fold(f64::INFINITY, f64::min);
-        let message = format!(
-            "--group {} matches nothing on the watched topics: a name is mistyped, or the group has gone",
-            words::list(unfound)
-        );
+        let message =
+            format!("nothing that is watched matches {}: a name is mistyped, or it has gone", words::list(unfound));
         let is_due = now.seconds_since(self.unfound_since?) >= patience.max(LEAST_START_SECONDS);
         is_due.then_some(ConfigMistake::new(message, true))
     }
@@ -102,6 +103,10 @@ impl MistakeFinder {
 impl Estate<'_> {
     fn lag(&self) -> impl Iterator<Item = &TopicReport> + Clone {
         self.own.lag.iter().chain(self.others.iter().flat_map(|other| &other.lag))
+    }
+
+    fn topics(&self) -> impl Iterator<Item = &str> + Clone {
+        self.own.logs.iter().chain(self.others.iter().flat_map(|other| &other.logs)).map(|one| &*one.topic)
     }
 
     fn in_routes(&self, context: &Context, active: impl FnOnce() -> Vec<Alert>) -> Vec<ConfigMistake> {
@@ -122,7 +127,6 @@ impl Estate<'_> {
             let is_peer = |one: &&Arc<Receiver>| {
                 one.route.takes_severity(Severity::Page)
                     && Role::of(one.kind, &one.route) >= Role::of(receiver.kind, &receiver.route)
-                    && (one.kind != Kind::Slack || receiver.kind == Kind::Slack)
             };
             let is_unrouted = |page: &&Alert| {
                 page.subject.topic.is_some()
@@ -143,7 +147,6 @@ impl Estate<'_> {
         unrouted: Option<&Subject>,
     ) -> Vec<ConfigMistake> {
         let unrouted = unrouted.filter(|_| route.takes_severity(Severity::Page));
-        let mut logs = self.own.logs.iter().chain(self.others.iter().flat_map(|other| &other.logs));
         let mut found = mistakes_in_route(
             (name, "group"),
             &route.groups,
@@ -153,10 +156,10 @@ impl Estate<'_> {
         found.extend(mistakes_in_route(
             (name, "topic"),
             &route.topics,
-            logs.clone().map(|one| &*one.topic),
+            self.topics(),
             (topics, unrouted.and_then(|subject| subject.topic.as_deref())),
         ));
-        let has_topic = logs.any(|one| route.topics.matches(&one.topic));
+        let has_topic = self.topics().any(|topic| route.topics.matches(topic));
         for pattern in route.groups.include.iter().filter(|_| has_topic) {
             let mut own = self.lag().filter(|one| pattern.matches(&one.group_id)).peekable();
             if own.peek().is_none() || own.any(|one| one.topic.as_ref().is_none_or(|topic| route.topics.matches(topic)))

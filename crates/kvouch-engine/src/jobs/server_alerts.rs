@@ -116,7 +116,7 @@ impl ServerAlerts {
         let failing = Vec::from_iter(failing.map(name));
         let signal = match failing.len() {
             0 => Signal::Good,
-            count if count == receivers.len() => Signal::Unknown,
+            count if count == receivers.len() && !outbox.has_former_url() => Signal::Unknown,
             _ => Signal::bad(
                 Severity::Page,
                 format!("alerts do not reach {}: read them on kvouch's web page", words::list(failing)),

@@ -40,12 +40,12 @@ impl SuspectAlerts {
                 is_complete
             };
             if !mistakes.is_empty() || (is_examined && !is_escalated) {
-                changed.extend(judge(alerts, subject, now, &mistakes));
+                changed.extend(judge(alerts, subject, now, &mistakes, has_mistakes));
             }
         }
         for (subject, mistakes) in by_subject {
             let mut alerts = Alerts::default();
-            changed.extend(judge(&mut alerts, &subject, now, &mistakes));
+            changed.extend(judge(&mut alerts, &subject, now, &mistakes, has_mistakes));
             self.0.push((subject, alerts));
         }
         self.0.retain(|(_, alerts)| !alerts.is_quiet());
@@ -53,8 +53,14 @@ impl SuspectAlerts {
     }
 }
 
-/// `mistakes` has the most urgent first.
-fn judge(alerts: &mut Alerts, subject: &Subject, now: Timestamp, mistakes: &[ConfigMistake]) -> Vec<Alert> {
+/// `mistakes` has the subject's, the most urgent first. `has_any` says whether the config has one about any subject.
+fn judge(
+    alerts: &mut Alerts,
+    subject: &Subject,
+    now: Timestamp,
+    mistakes: &[ConfigMistake],
+    has_any: bool,
+) -> Vec<Alert> {
     let (firing, mut changed) = (alerts.firing(KIND).map(|(_, details)| details.severity), Vec::new());
     let signal = match mistakes {
         [] => Signal::Good,
@@ -73,6 +79,9 @@ fn judge(alerts: &mut Alerts, subject: &Subject, now: Timestamp, mistakes: &[Con
     };
     let ending = || match mistakes.first() {
         Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {}", rest.message)),
+        None if has_any => {
+            (Resolution::Vanished, "no page of this seems to be lost now, but the config is still suspect".into())
+        }
         None => (Resolution::Recovered, "the config is mended, or the backlog is no longer in trouble".into()),
     };
     changed.extend(alerts.judge(subject, KIND, now, signal, Gate::open(0.0), ending));

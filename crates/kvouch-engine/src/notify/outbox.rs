@@ -1,10 +1,10 @@
 //! Holds a queue and a worker for each receiver, so that one that is down delays no other.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kvouch_core::alert::{Alert, AlertState};
+use kvouch_core::alert::{Alert, AlertKind, AlertState};
 use kvouch_core::{Text, Timestamp};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -16,6 +16,9 @@ use super::receiver::{Destination, Kind, Receiver};
 use super::route::Route;
 use super::worker::{ActiveAlerts, OutboxWorker, SharedQueue};
 use crate::Clock;
+
+/// A URL that left the config this long before a `paging_reduced` may be what that is about.
+const LATELY_REMOVED_SECONDS: f64 = 600.0;
 
 pub struct Outbox {
     slots: Mutex<Slots>,
@@ -42,6 +45,8 @@ struct Slot {
     /// None where only the store knows of the receiver.
     receiver: Option<Arc<Receiver>>,
     removed_at: Option<Timestamp>,
+    /// The alerts about receivers of which this URL has been told after it left the config.
+    warned_of: BTreeSet<String>,
     /// Dropping the set stops the worker.
     worker: JoinSet<()>,
 }
@@ -95,6 +100,31 @@ impl Slots {
             );
         }
         slot.shared.queue.lock().push(to, one, origin, rank);
+    }
+
+    /// A URL that was removed or replaced by mistake may be the only one that can still wake somebody.
+    fn warn_former_urls(&mut self, to: &Destination, one: &Arc<Notification>) {
+        let Alert { kind, state, since, .. } = one.alert;
+        if !matches!(kind, AlertKind::PagingReduced | AlertKind::ReceiverFailing) {
+            return;
+        }
+        let stats = self.by_destination.get(to).map(|slot| slot.shared.queue.lock().stats.clone());
+        let has_never_worked = stats.is_some_and(|stats| stats.delivered == 0 && stats.failed_attempts > 0);
+        for (former, slot) in &mut self.by_destination {
+            let has_url_left = self.receivers.iter().all(|receiver| receiver.fingerprint != former.fingerprint);
+            let is_concerned = slot.removed_at.filter(|_| has_url_left).is_some_and(|at| match kind {
+                AlertKind::PagingReduced => since.seconds_since(at) < LATELY_REMOVED_SECONDS,
+                _ => former.name == to.name && has_never_worked,
+            });
+            let id = one.alert.id(&one.cluster);
+            let is_news = match state {
+                AlertState::Firing => is_concerned && slot.warned_of.insert(id),
+                _ => slot.warned_of.remove(&id),
+            };
+            if is_news {
+                slot.shared.queue.lock().push_copy(former.clone(), one.clone(), 0);
+            }
+        }
     }
 
     fn wake_workers(&self) {
@@ -162,14 +192,9 @@ impl Outbox {
         self.slots.lock().receivers.clone()
     }
 
-    /// The receivers that have left the config since then, and for which no other stands.
-    pub(crate) fn removed_since(&self, since: Timestamp) -> Vec<Arc<Receiver>> {
-        let slots = self.slots.lock();
-        let removed = slots.by_destination.iter().filter(|(_, slot)| slot.removed_at >= Some(since));
-        removed
-            .filter(|(to, _)| to.among(&slots.receivers).is_none())
-            .filter_map(|(_, slot)| slot.receiver.clone())
-            .collect()
+    /// Whether a reload has taken a URL out of the config, which can still be told that its successor fails.
+    pub(crate) fn has_former_url(&self) -> bool {
+        self.slots.lock().by_destination.values().any(|slot| slot.removed_at.is_some())
     }
 
     /// Queues what one tick has to say, most urgent first.
@@ -181,6 +206,7 @@ impl Outbox {
         for (to, one) in news {
             let rank = ranks.entry(to.name.clone()).or_default();
             *rank += 1;
+            slots.warn_former_urls(&to, &one);
             slots.push(to, one, origin.clone(), *rank - 1);
         }
         drop(held);

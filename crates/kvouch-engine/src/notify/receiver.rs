@@ -101,6 +101,11 @@ impl Receiver {
         Ok(Self { name, kind, route, fingerprint, transport })
     }
 
+    /// Whether its kind and route show that it wakes somebody.
+    pub fn is_pager(&self) -> bool {
+        Role::of(self.kind, &self.route) == Role::Pager && self.route.takes_severity(Severity::Page)
+    }
+
     pub(crate) fn destination(&self) -> Destination {
         Destination { name: self.name.clone(), fingerprint: self.fingerprint }
     }

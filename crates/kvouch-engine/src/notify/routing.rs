@@ -14,6 +14,7 @@ pub struct Routing(Vec<Entry>);
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Entry {
     name: Text,
+    fingerprint: u64,
     kind: Kind,
     route: Route,
 }
@@ -40,7 +41,12 @@ fn has_fewer(before: &[&Entry], after: &[&Entry]) -> bool {
 
 impl Routing {
     pub fn of<'a>(receivers: impl IntoIterator<Item = &'a Receiver>) -> Self {
-        let entry = |one: &Receiver| Entry { name: one.name.clone(), kind: one.kind, route: one.route.clone() };
+        let entry = |one: &Receiver| Entry {
+            name: one.name.clone(),
+            fingerprint: one.fingerprint,
+            kind: one.kind,
+            route: one.route.clone(),
+        };
         Self(receivers.into_iter().map(entry).collect())
     }
 
@@ -72,13 +78,18 @@ impl Routing {
         if after.is_empty() {
             after.extend(new.0.iter().filter(|one| one.route.takes_severity(Severity::Page)));
         }
+        let lacks = |all: &[&Entry], entry: &Entry| all.iter().all(|one| one.fingerprint != entry.fingerprint);
+        let (lost, kept): (Vec<&Entry>, Vec<&Entry>) = before.iter().partition(|one| lacks(&after, one));
+        // A URL that took only tickets does not wake anybody once it is given pages.
+        let may_stand_in = |entry: &Entry| {
+            let earlier = Vec::from_iter(self.0.iter().filter(|one| one.fingerprint == entry.fingerprint));
+            earlier.is_empty() || earlier.iter().any(|one| one.route.takes_severity(Severity::Page))
+        };
+        after.retain(|one| lacks(&before, one) && may_stand_in(one));
+        let likeliest = lost.iter().max_by_key(|one| one.role()).filter(|_| has_fewer(&lost, &after))?;
         let pagers = |all: &[&Entry]| count(all, |one| one.role() == Role::Pager);
-        if !has_fewer(&before, &after) || pagers(&after) >= pagers(&before).max(1) {
-            return None;
-        }
-        // The names of unnamed receivers shift, so a name that is still there proves little.
-        let likelihood = |old: &&Entry| (old.role(), after.iter().all(|one| one.name != old.name));
-        before.into_iter().max_by_key(likelihood).map(|one| &*one.name)
+        let keeps_pagers = pagers(&after) >= pagers(&lost) && pagers(&kept) + pagers(&after) > 0;
+        (!keeps_pagers).then_some(&likeliest.name)
     }
 }
 
@@ -88,7 +99,7 @@ mod tests {
 
     use super::*;
 
-    /// Each receiver is its name and any of `slack`, `alertmanager`, `page`, `ticket`, `cluster=` and `group=`.
+    /// Each receiver is its name and any of `slack`, `alertmanager`, `page`, `ticket`, `url=`, `cluster=` and `group=`.
     fn routing(text: &str) -> Routing {
         let entry = |text: &str| {
             let words = Vec::from_iter(text.split_whitespace());
@@ -100,7 +111,8 @@ mod tests {
             let kind = kinds.iter().find(|(word, _)| words.contains(word)).map_or(Kind::Webhook, |(_, kind)| *kind);
             let severities = Severity::ALL.into_iter().filter(|one| words.contains(&one.name())).collect();
             let route = Route { clusters: part("cluster="), groups: part("group="), severities, ..Route::default() };
-            Entry { name: words[0].into(), kind, route }
+            let url = words.iter().find_map(|word| word.strip_prefix("url=")).unwrap_or(words[0]);
+            Entry { name: words[0].into(), fingerprint: xxhash_rust::xxh3::xxh3_64(url.as_bytes()), kind, route }
         };
         Routing(text.split_terminator(',').map(entry).collect())
     }
@@ -141,6 +153,9 @@ mod tests {
                 Some("pager"),
                 "Slack is no pager",
             ),
+            ("pager page, jira ticket", "pager ticket, jira page", Some("pager"), "the severities are swapped"),
+            ("pager page, log", "pager page url=log, log", Some("pager"), "another's URL is pasted over it"),
+            ("pager page, log", "pager page url=new, log", None, "its URL is renewed"),
             ("a page, b page", "b page", Some("a"), "the other may be another team's"),
             ("chat, pager page group=web", "chat", None, "it never had this group"),
         ] {

@@ -95,7 +95,6 @@ pub(super) struct OpenAlerts {
     unsure: HashSet<Subject>,
     /// The ticks since the job was restored or closed.
     ticks: u32,
-    updated_at: Option<Timestamp>,
 }
 
 impl OpenAlerts {
@@ -222,14 +221,8 @@ impl OpenAlerts {
         let known: HashSet<_> = active.iter().chain(&resolved).filter(is_recent_loss).map(identity).collect();
         let losses =
             Vec::from_iter(self.firing().filter(is_recent_loss).filter(|one| !known.contains(&identity(one))).cloned());
-        // A receiver that was removed by mistake is the one that must hear of it.
-        let removed = self.updated_at.replace(now).map(|since| outbox.removed_since(since)).unwrap_or_default();
-        let with_removed = [receivers.clone(), removed].concat();
-        let fire = |alert: Alert| {
-            let receivers = if alert.kind == AlertKind::PagingReduced { &with_removed } else { &receivers };
-            self.fire(alert, receivers)
-        };
-        let mut changes = Vec::from_iter(fired.into_iter().chain(firing).chain(losses).filter_map(fire));
+        let mut changes: Vec<_> =
+            fired.into_iter().chain(firing).chain(losses).filter_map(|alert| self.fire(alert, &receivers)).collect();
         changes.sort_by_key(|change| change.notification.alert.details.severity != Severity::Page);
         let mut ended = Vec::new();
         for alert in resolved.iter().cloned() {

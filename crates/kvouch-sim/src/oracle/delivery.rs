@@ -136,11 +136,11 @@ impl Delivery<'_> {
         let is_recent = |other: &AlertRecord| other.last_shown >= end - LAST_MOMENTS - self.scenario.poll_interval;
         let lasts =
             || self.expected.records.values().any(|other| is_recent(other) && other.alert.is_same_fault(&record.alert));
-        // An alert about a loss whose history went with a server stays for its hour, which is longer than any scenario.
-        let is_loss =
-            ["commit_jumped", "commits_vanished", "offsets_expired", "log_truncated"].contains(&&*record.alert.alert);
+        // An event whose history went with a server stays for its hour, which is longer than any scenario.
+        let events = ["commit_jumped", "commits_vanished", "offsets_expired", "log_truncated", "paging_reduced"];
+        let is_event = events.contains(&&*record.alert.alert);
         let is_orphaned = self.expected.lives.iter().any(|life| life.start > record.last_shown);
-        if takes_it_for_firing && has_stayed && !is_lost(true) && !lasts() && !(is_loss && is_orphaned) {
+        if takes_it_for_firing && has_stayed && !is_lost(true) && !lasts() && !(is_event && is_orphaned) {
             Err((end, "never got the end of"))
         } else {
             Ok(())

@@ -90,7 +90,14 @@ pub fn receivers(entries: &[Notify], config: &BaseConfig) -> Result<Vec<Receiver
 
 pub fn route_warnings(receivers: &[Receiver]) -> Vec<String> {
     let lacks = |takes: fn(&Route) -> bool| !receivers.is_empty() && !receivers.iter().any(|one| takes(&one.route));
+    let pagers = receivers.iter().filter(|one| one.is_pager());
+    let has_only_team_pagers =
+        pagers.clone().next().is_some() && !pagers.clone().any(|one| one.route.takes_every_page());
     let warnings = [
+        (
+            has_only_team_pagers && !lacks(Route::takes_every_page),
+            "every pager has a route, so a page that fits none of those wakes nobody: unless that is meant, add a webhook with only `severity: page`",
+        ),
         (
             lacks(Route::takes_every_page),
             "no receiver takes every page, so one that fits no route is sent regardless of routes: add a receiver with only `severity: page`",

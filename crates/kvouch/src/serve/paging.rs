@@ -61,6 +61,6 @@ impl Paging {
                 return Ok(());
             }
         };
-        Err(Failure::bad_input(format!("the new config {lost}: if that is meant, {remedy}")))
+        Err(Failure::bad_input(format!("the new config {lost}: mend it or, if that is meant, {remedy}")))
     }
 }

@@ -165,6 +165,32 @@ fn an_sla_that_grows_as_by_a_wrong_unit_pages_and_one_that_is_merely_eased_does_
 }
 
 #[test]
+fn the_former_url_of_a_pager_is_told_that_the_new_one_fails() -> Result<()> {
+    let (scene, pager) = (Scene::backlog("url-typo", 5, 5)?, Webhook::start(None)?);
+    let typo = Webhook::start(Some("404 Not Found"))?;
+    let config = |url: String| json!({ "slas": [{ "within": "4s" }], "notify": [{ "webhook": url }] }).to_string();
+    let flags = format!("-b {} -g {} --poll-interval 200ms", shared().bootstrap(), scene.name);
+    let server = Server::start(&config(pager.url()), &flags)?;
+    server.reload(&config(typo.url()))?;
+    scene.produce(5)?;
+    let page = pager.wait_for_alert(&[("alert", "receiver_failing"), ("state", "firing")])?;
+    assert!(page["reason"].to_string().contains("group url-typo"), "{page}");
+    typo.accept();
+    pager.wait_for_alert(&[("alert", "receiver_failing"), ("outcome", "recovered")]).map(drop)
+}
+
+#[test]
+fn a_topic_flag_that_matches_nothing_pages() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("topic.typo", 5, 5)?, Webhook::start(None)?);
+    let config = json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let flags = format!("-b {} -t {} -t topic-typo --stall-after 5s", shared().bootstrap(), scene.name);
+    let _server = Server::start(&config, &flags)?;
+    let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
+    assert!(page["reason"].to_string().contains("matches --topic topic-typo:"), "{page}");
+    Ok(())
+}
+
+#[test]
 fn a_receiver_that_a_reload_removes_is_told_so() -> Result<()> {
     let (scene, archive, on_call) =
         (Scene::backlog("removed-on-call", 5, 5)?, Webhook::start(None)?, Webhook::start(None)?);
