@@ -42,7 +42,7 @@ impl Inbox {
         };
         let (name, kind) = RECEIVERS[self.receiver];
         let fingerprint = name.bytes().fold(0, |sum: u64, byte| sum.rotate_left(8) ^ u64::from(byte));
-        Receiver { name: name.into(), kind, route, fingerprint, transport: self.clone() }
+        Receiver { name: name.into(), kind, route, fingerprint, url_fingerprint: fingerprint, transport: self.clone() }
     }
 
     /// A webhook honours the `Idempotency-Key`, so news under a key that was used before is lost.

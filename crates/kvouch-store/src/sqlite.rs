@@ -54,12 +54,11 @@ impl Sqlite {
             File::options().write(true).create_new(true).mode(PRIVATE).open(path).ok();
         }
         let writer = connect(path, create).map_err(failed)?;
-        // A lock or a full disk may pass, but the wrong file stays wrong.
+        // A file that is no database fails each request, as any broken store does. It may be another's, so it keeps its mode.
         let unreadable = writer.query_row("PRAGMA schema_version", [], |_| Ok(())).err();
-        if let Some(error) = unreadable.filter(|error| error.sqlite_error_code() == Some(ErrorCode::NotADatabase)) {
-            return Err(failed(error));
+        if unreadable.and_then(|error| error.sqlite_error_code()) != Some(ErrorCode::NotADatabase) {
+            ["", "-wal", "-shm"].iter().for_each(|suffix| hide_from_others(&format!("{path}{suffix}")));
         }
-        ["", "-wal", "-shm"].iter().for_each(|suffix| hide_from_others(&format!("{path}{suffix}")));
         Ok(Self {
             name: path.into(),
             inode: inode(path),

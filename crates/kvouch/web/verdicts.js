@@ -98,7 +98,7 @@ const ADVICE = {
   different: "Mend the mirror, and copy the records that are named.",
   violation: "Find out who moved the offsets, and recover the records that were not read.",
   configs_differ: "Give every instance of kvouch the same config and flags, and reload each.",
-  not_watched: "Check with the consumers' owners whether a deadline was missed in that time.",
+  not_watched: "Check with the consumers' owners whether a deadline was missed while kvouch was not watching.",
   cluster_changed: "Check the cluster's address in the config of every server on this store.",
   receiver_failing: "Mend the receiver or its URL. Until then, read the alerts here.",
   paging_reduced: "Unless the change is meant, undo it in the config, and reload.",

@@ -50,7 +50,7 @@ pub fn mistakes_in_slas(policies: &Policies, reports: &[TopicReport], now: Times
     let judge = |rule: &Rule| {
         let is_shadowed = reports.iter().any(|report| rule.matches(&report.group_id, report.topic.as_deref()));
         let fault = if is_shadowed { "never applies, since an earlier one matches first" } else { "matches nothing" };
-        let message = format!("the SLA for {} {fault}", names(&rule.group, &rule.topic));
+        let message = format!("the SLA for {} {fault}", names(rule));
         let stall_after = rule.policy.stall_after_seconds();
         let at_risk_after = rule.policy.at_risk_after_seconds(now).unwrap_or(stall_after);
         let is_urgent =
@@ -106,7 +106,7 @@ fn overridden(policies: &Policies, report: &TopicReport, now: Timestamp) -> Opti
     let message = format!(
         "{group} on {topic} would be at risk under the SLA for {}, but an earlier one matches first. Put the stricter \
          first, or one that names both the group and the topic",
-        names(&stricter.group, &stricter.topic)
+        names(stricter)
     );
     (!report.is_paging()).then(|| ConfigMistake::instead_of_page(report, message))
 }
@@ -158,6 +158,7 @@ pub fn mistakes_in_route<'a>(
         };
         let alike = paging.iter().take(MOST_CANDIDATES).filter(|name| pattern.resembles(name));
         let mut found = Vec::from_iter(alike.map(|name| ConfigMistake { subject: about(name), ..page(name) }));
+        // The pages about like names do not tell of an unlike one that this receiver misses.
         if found.is_empty() || unrouted.is_some_and(|name| !pattern.resembles(name)) {
             let missed = unrouted.map(|name| format!("{message}, and {name} is paging without reaching {receiver}"));
             found.push(ConfigMistake::new(missed.unwrap_or(message.clone()), unrouted.is_some()));
@@ -187,8 +188,8 @@ fn may_mean(policies: &Policies, rule: &Rule, report: &TopicReport) -> bool {
     has_other_topic || (is_alike && (letters_in_applied == 0 || letters_in_applied + MORE_SPECIFIC_BY < letters(rule)))
 }
 
-pub(super) fn names(group: &Option<Pattern>, topic: &Option<Pattern>) -> String {
-    let named = [("group", group), ("topic", topic)];
+fn names(rule: &Rule) -> String {
+    let named = [("group", &rule.group), ("topic", &rule.topic)];
     let named = named.into_iter().filter_map(|(what, pattern)| Some(format!("{what} `{}`", pattern.as_ref()?)));
     named.reduce(|group, topic| format!("{group} and {topic}")).unwrap_or("all groups".into())
 }

@@ -3,15 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::config_mistakes::names;
 use super::{ConfigMistake, Policies, Policy, Rule, Status, TopicReport};
-use crate::alert::Severity;
+use crate::Timestamp;
 use crate::pattern::Pattern;
-use crate::{Timestamp, words};
 
 const REMEMBERED_SECONDS: f64 = 7.0 * 86_400.0;
-/// A limit with the wrong unit, as `30m` for `30s` or `2d` for `2h`, grows by at least this factor.
-const WRONG_UNIT_FACTOR: f64 = 24.0;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Names {
@@ -31,28 +27,7 @@ struct KnownSla {
     names: Names,
     within_seconds: Option<f64>,
     stall_after_seconds: Option<f64>,
-    pages_stalls: bool,
     last_in_force: Timestamp,
-}
-
-impl KnownSla {
-    fn loosened_in(&self, new: &Self) -> Option<String> {
-        let sla = names(&new.names.group, &new.names.topic);
-        let stall_after = |one: &Self| one.stall_after_seconds.unwrap_or(Policy::default().stall_after_seconds());
-        let limits = [
-            ("within", self.within_seconds.zip(new.within_seconds)),
-            ("stall_after", Some((stall_after(self), stall_after(new)))),
-        ];
-        let has_grown = |(before, after): &(f64, f64)| *after >= before * WRONG_UNIT_FACTOR;
-        let grown = limits.into_iter().find_map(|(key, seconds)| {
-            let (before, after) = seconds.filter(has_grown)?;
-            let (before, after) = (words::duration(before), words::duration(after));
-            Some(format!("`{key}` for {sla} has grown from {before} to {after}: check its unit"))
-        });
-        grown.or_else(|| {
-            (self.pages_stalls && !new.pages_stalls).then(|| format!("a stall of {sla} is now only a ticket"))
-        })
-    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,9 +42,6 @@ pub struct KnownSlas {
     in_force: Vec<KnownSla>,
     /// The latest to leave come first.
     former: Vec<FormerSla>,
-    /// Tells of each SLA that a change has made page far later, until the caller takes that.
-    #[serde(skip)]
-    pub loosened: Vec<String>,
 }
 
 impl KnownSlas {
@@ -80,7 +52,6 @@ impl KnownSlas {
                 names: Names { group: group.clone(), topic: topic.clone() },
                 within_seconds: policy.allowed_seconds(now),
                 stall_after_seconds: policy.stall_after.map(|after| after.as_secs_f64()),
-                pages_stalls: policy.stall_severity == Severity::Page,
                 last_in_force: now,
             })
         };
@@ -88,10 +59,6 @@ impl KnownSlas {
             policies.rules.iter().filter_map(|Rule { group, topic, policy, .. }| known(group, topic, policy));
         let in_force = in_force.chain(known(&None, &None, &policies.fallback)).collect();
         let mut before = std::mem::replace(&mut self.in_force, in_force).into_iter();
-        for old in before.as_slice() {
-            let new = self.in_force.iter().find(|one| one.names == old.names);
-            self.loosened.extend(new.and_then(|new| old.loosened_in(new)));
-        }
         let has_left = |sla: &KnownSla| self.in_force.iter().all(|one| one.names != sla.names);
         let mut left = Vec::new();
         while let Some(sla) = before.find(has_left) {

@@ -37,6 +37,7 @@ mod roll_up;
 mod sample;
 mod sharing;
 mod skip_signs;
+mod sla_limits;
 mod speed;
 mod times;
 mod topic;
@@ -52,4 +53,5 @@ pub use reset_search::{LoggedCommit, ResetSearch};
 pub use sample::{
     Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Reset, Retention, TopicSample,
 };
+pub use sla_limits::SlaLimits;
 pub use times::{RecordTimes, credible};

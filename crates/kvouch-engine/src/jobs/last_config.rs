@@ -3,22 +3,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kvouch_core::lag::{Monitor, Policies};
+use kvouch_core::lag::{Monitor, Policies, SlaLimits, TopicReport};
 use kvouch_core::pattern::Selection;
 use kvouch_core::words;
 use serde::{Deserialize, Serialize};
 
-use super::mistake_finder::Swept;
 use crate::notify::Routing;
 
 pub const LAST_CONFIG_KEY: &str = "store:last_config";
 
-/// Who was told, and what was watched, in a cluster's last sweep, which may be an earlier server's.
+/// Who was told, what was watched and under which SLAs in a cluster's last sweep, which may be an earlier server's.
 #[derive(Default, Serialize, Deserialize)]
 pub struct LastConfig {
     pub routing: Routing,
     groups: Selection,
     topics: Selection,
+    slas: SlaLimits,
 }
 
 impl LastConfig {
@@ -45,22 +45,30 @@ impl LastConfig {
             .then(|| format!("{}: unless that is meant, restart with the earlier flags", parts.join(", and ")))
     }
 
-    /// Takes up the config of this sweep. Tells of the groups whose pages a receiver no longer gets.
-    pub(super) fn replace(&mut self, routing: Routing, swept: &Swept<'_>) -> Option<String> {
-        let new = Self { routing, groups: swept.policies.groups.clone(), topics: swept.policies.topics.clone() };
-        let before = std::mem::replace(self, new).routing;
-        if before == self.routing || self.routing.is_empty() {
-            return None;
-        }
-        let mut dropped = BTreeMap::<&str, BTreeSet<&str>>::new();
-        for report in swept.lag {
-            if let Some(receiver) = before.dropped_in(&self.routing, swept.cluster, &report.subject()) {
-                dropped.entry(receiver).or_default().insert(&report.group_id);
+    /// Takes up the config of a sweep. Returns the reason for a `paging_reduced`, if there is one.
+    pub(super) fn replace(
+        &mut self,
+        routing: Routing,
+        policies: &Policies,
+        cluster: &str,
+        lag: &[TopicReport],
+    ) -> Option<String> {
+        let (groups, topics, slas) = (policies.groups.clone(), policies.topics.clone(), SlaLimits::of(policies));
+        let before = std::mem::replace(self, Self { routing, groups, topics, slas });
+        let mut dropped = BTreeMap::<String, BTreeSet<&str>>::new();
+        if before.routing != self.routing && !self.routing.is_empty() {
+            for report in lag {
+                if let Some(receiver) = before.routing.dropped_in(&self.routing, cluster, &report.subject()) {
+                    dropped.entry(receiver).or_default().insert(&report.group_id);
+                }
             }
         }
         let describe = |(receiver, groups)| format!("{receiver} no longer gets all pages of {}", words::list(groups));
-        let parts = Vec::from_iter(dropped.into_iter().map(describe));
-        (!parts.is_empty())
-            .then(|| format!("{}: unless that is meant, restore the receiver or its route", parts.join("; ")))
+        let mut changes = Vec::from_iter(dropped.into_iter().map(describe));
+        if before.slas != self.slas {
+            let backlogs = lag.iter().filter_map(|one| Some((&*one.group_id, one.topic.as_deref()?)));
+            changes.extend(before.slas.loosened_in(&self.slas, backlogs));
+        }
+        (!changes.is_empty()).then(|| format!("{}: unless that is meant, undo the change", changes.join("; ")))
     }
 }

@@ -30,11 +30,11 @@ pub(super) struct Swept<'a> {
 
 pub(super) struct Mistakes {
     pub found: Vec<ConfigMistake>,
-    /// False while another cluster can't be seen, since routes and `--group` are then not examined.
+    /// False while another cluster can't be seen, since routes, `--group` and `--topic` are then not examined.
     pub is_complete: bool,
 }
 
-/// A sweep, and the latest of each other cluster: a route or `--group` may be meant for any.
+/// A sweep, and the latest of each other cluster: a route, `--group` or `--topic` may be meant for any.
 struct Estate<'a> {
     own: &'a Swept<'a>,
     others: Vec<Arc<ClusterSnapshot>>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kvouch_core::alert::{
     Alert, AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Gate, Resolution, Severity, Signal, Subject,
 };
-use kvouch_core::lag::{Policy, TopicReport};
+use kvouch_core::lag::{Policies, Policy, TopicReport};
 use kvouch_core::{Text, Timestamp, words};
 
 use super::last_config::LastConfig;
@@ -99,7 +99,7 @@ impl ServerAlerts {
         changed
     }
 
-    /// A receiver that takes pages and fails is told of to the others, if there are any.
+    /// A receiver that takes pages and fails is told of to all, unless all fail and nobody could hear it.
     pub fn observe_receivers(&mut self, now: Timestamp, poll_interval: Duration, outbox: &Outbox) -> Option<Alert> {
         let (receivers, patience) = (outbox.receivers(), poll_interval * RECEIVER_OUTAGE_IN_POLLS);
         let takes_pages =
@@ -139,18 +139,18 @@ impl ServerAlerts {
     }
 
     /// Compares a sweep with the one before, which may be an earlier server's. `unwatched` tells of what has been left out
-    /// since, and `loosened` of SLAs that have grown.
+    /// since. `configured` are the SLAs without the answers of their queries, which change by themselves.
     pub fn observe_sweep(
         &mut self,
         context: &Context,
         swept: &Swept<'_>,
         cluster_id: Option<String>,
         unwatched: Option<String>,
-        loosened: Vec<String>,
+        configured: &Policies,
     ) -> Vec<Alert> {
         let routing = Routing::of(context.outbox.receivers().iter().map(|one| &**one));
+        let reduced = self.last_config.replace(routing, configured, swept.cluster, swept.lag);
         let join = |first, second| format!("{first}. Also, {second}");
-        let reduced = self.last_config.replace(routing, swept).into_iter().chain(loosened).reduce(join);
         let unseen = unwatched.into_iter().chain(self.observe_gap(context, swept)).reduce(join);
         let mut changed = self.event(AlertKind::NotWatched, swept.at, unseen, 0.0);
         changed.extend(self.event(AlertKind::PagingReduced, swept.at, reduced, 0.0));
@@ -159,7 +159,7 @@ impl ServerAlerts {
         changed
     }
 
-    /// Pages if there is a reason, and otherwise lets an earlier page lapse.
+    /// Pages if there is a reason, and otherwise lets an earlier page lapse. A reason within `quiet_seconds` of the last joins its page.
     fn event(&mut self, kind: AlertKind, now: Timestamp, reason: Option<String>, quiet_seconds: f64) -> Vec<Alert> {
         let subject = Subject::default();
         match reason.map(|reason| AlertDetails::new(Severity::Page, reason, &[])) {

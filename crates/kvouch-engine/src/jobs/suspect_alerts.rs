@@ -80,7 +80,7 @@ fn judge(
     let ending = || match mistakes.first() {
         Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {}", rest.message)),
         None if has_any => {
-            (Resolution::Vanished, "no page of this seems to be lost now, but the config is still suspect".into())
+            (Resolution::Vanished, "no page seems to be lost here now, but the config still has a suspect entry".into())
         }
         None => (Resolution::Recovered, "the config is mended, or the backlog is no longer in trouble".into()),
     };

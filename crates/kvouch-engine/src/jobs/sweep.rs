@@ -335,8 +335,13 @@ impl Job for SweepJob {
             Swept { at: lag.at, seconds, cluster, policies: &options.policies, lag: reports, logs, has_sla_ended_page };
         let active = || [self.lag.active_alerts(lag.at), self.replicas.active_alerts(lag.at)].concat();
         let mistakes = lag.sla_mistakes.map(|in_slas| self.mistakes.find(context, &swept, in_slas, active));
-        let loosened = std::mem::take(&mut self.mistakes.slas.loosened);
-        alerts.extend(self.own_alerts.observe_sweep(context, &swept, cluster_id, unwatched, loosened));
+        alerts.extend(self.own_alerts.observe_sweep(
+            context,
+            &swept,
+            cluster_id,
+            unwatched,
+            &settings.options.policies,
+        ));
         alerts.extend(mistakes.into_iter().flat_map(|mistakes| self.suspects.observe(&swept, mistakes)));
         alerts.extend(self.own_alerts.observe_receivers(lag.at, status.poll_interval, &context.outbox));
         self.plan_key = Some(format!("{PLAN_KEY_PREFIX}{}", status.fingerprint));

@@ -17,7 +17,7 @@ use super::route::Route;
 use super::worker::{ActiveAlerts, OutboxWorker, SharedQueue};
 use crate::Clock;
 
-/// A URL that left the config this long before a `paging_reduced` may be what that is about.
+/// A URL that left the config at most this long before a `paging_reduced` may be what that is about.
 const LATELY_REMOVED_SECONDS: f64 = 600.0;
 
 pub struct Outbox {
@@ -67,6 +67,10 @@ impl Slot {
     }
 }
 
+fn has_url_left(configured: &[Arc<Receiver>], former: &Destination) -> bool {
+    configured.iter().all(|receiver| receiver.fingerprint != former.fingerprint)
+}
+
 impl Slots {
     /// The slot that holds what is addressed to `to`.
     fn key_for(&self, to: &Destination) -> Destination {
@@ -86,8 +90,7 @@ impl Slots {
         let (key, is_firing) = (self.key_for(&to), one.alert.state == AlertState::Firing);
         // A receiver that was given another URL while the alert fired is told of the end at both.
         for (former, slot) in self.by_destination.iter().filter(|(former, _)| former.name == key.name && !is_firing) {
-            let has_url_left = self.receivers.iter().all(|receiver| receiver.fingerprint != former.fingerprint);
-            if *former != key && has_url_left && slot.removed_at > Some(one.alert.since) {
+            if *former != key && has_url_left(&self.receivers, former) && slot.removed_at > Some(one.alert.since) {
                 slot.shared.queue.lock().push_copy(former.clone(), one.clone(), rank);
             }
         }
@@ -111,11 +114,11 @@ impl Slots {
         let stats = self.by_destination.get(to).map(|slot| slot.shared.queue.lock().stats.clone());
         let has_never_worked = stats.is_some_and(|stats| stats.delivered == 0 && stats.failed_attempts > 0);
         for (former, slot) in &mut self.by_destination {
-            let has_url_left = self.receivers.iter().all(|receiver| receiver.fingerprint != former.fingerprint);
-            let is_concerned = slot.removed_at.filter(|_| has_url_left).is_some_and(|at| match kind {
-                AlertKind::PagingReduced => since.seconds_since(at) < LATELY_REMOVED_SECONDS,
-                _ => former.name == to.name && has_never_worked,
-            });
+            let is_concerned =
+                slot.removed_at.filter(|_| has_url_left(&self.receivers, former)).is_some_and(|at| match kind {
+                    AlertKind::ReceiverFailing => former.name == to.name && has_never_worked,
+                    _ => since.seconds_since(at) < LATELY_REMOVED_SECONDS,
+                });
             let id = one.alert.id(&one.cluster);
             let is_news = match state {
                 AlertState::Firing => is_concerned && slot.warned_of.insert(id),
@@ -192,9 +195,11 @@ impl Outbox {
         self.slots.lock().receivers.clone()
     }
 
-    /// Whether a reload has taken a URL out of the config, which can still be told that its successor fails.
+    /// Whether a reload has replaced a receiver's URL. The former one can still be told that the new one fails.
     pub(crate) fn has_former_url(&self) -> bool {
-        self.slots.lock().by_destination.values().any(|slot| slot.removed_at.is_some())
+        let slots = self.slots.lock();
+        let removed = slots.by_destination.iter().filter(|(_, slot)| slot.removed_at.is_some());
+        removed.map(|(to, _)| to).any(|to| has_url_left(&slots.receivers, to) && to.among(&slots.receivers).is_some())
     }
 
     /// Queues what one tick has to say, most urgent first.

@@ -16,7 +16,7 @@ use super::route::Route;
 use super::transport::{DeliveryError, HttpTransport, SetupError, Transport};
 use super::{alertmanager, slack};
 
-/// Stored by position.
+/// Stored by position: add new kinds at the end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Webhook,
@@ -46,11 +46,13 @@ impl Kind {
     }
 }
 
-/// How likely a receiver is to wake somebody.
+/// How likely a receiver that takes pages is to wake somebody, from the least to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
-    /// It takes tickets too, and may be a pager, a chat or an archive.
-    Unknown,
+    /// A Slack channel that takes tickets too.
+    Chat,
+    /// One that takes tickets too may be a pager, a chat or an archive.
+    Webhook,
     /// A Slack channel for pages alone.
     OnCallChannel,
     Pager,
@@ -61,7 +63,8 @@ impl Role {
         match (kind, route.takes_severity(Severity::Ticket)) {
             (Kind::Alertmanager, _) | (Kind::Webhook, false) => Self::Pager,
             (Kind::Slack, false) => Self::OnCallChannel,
-            (_, true) => Self::Unknown,
+            (Kind::Webhook, true) => Self::Webhook,
+            (Kind::Slack, true) => Self::Chat,
         }
     }
 }
@@ -87,6 +90,8 @@ pub struct Receiver {
     pub route: Route,
     /// Differs if the URL or a header does. It is stored, and those are secrets, so the hash is a cryptographic one.
     pub fingerprint: u64,
+    /// That of the URL alone. A token in a header may be renewed daily, and still leads to the same people.
+    pub url_fingerprint: u64,
     pub transport: Arc<dyn Transport>,
 }
 
@@ -96,9 +101,10 @@ impl Receiver {
         let transport = Arc::new(HttpTransport::new(url, path, headers)?);
         let secrets =
             headers.iter().fold(url.trim().to_owned(), |text, (name, value)| format!("{text}\n{name}: {value}"));
-        let fingerprint =
-            digest(&SHA256, secrets.as_bytes()).as_ref()[..8].iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
-        Ok(Self { name, kind, route, fingerprint, transport })
+        let hash = |text: &str| {
+            digest(&SHA256, text.as_bytes()).as_ref()[..8].iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+        };
+        Ok(Self { name, kind, route, fingerprint: hash(&secrets), url_fingerprint: hash(url.trim()), transport })
     }
 
     /// Whether its kind and route show that it wakes somebody.

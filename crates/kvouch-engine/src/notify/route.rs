@@ -4,7 +4,7 @@ use kvouch_core::alert::{Alert, AlertKind, Severity, Subject};
 use kvouch_core::pattern::Selection;
 use serde::{Deserialize, Serialize};
 
-/// An empty part takes all. Stored by position.
+/// An empty part takes all. Stored by position: add new parts at the end.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     pub clusters: Selection,
@@ -30,7 +30,7 @@ impl Route {
         mut all: impl Iterator<Item = &'a Self> + Clone,
     ) -> bool {
         if matches!(alert.kind, AlertKind::ReceiverFailing | AlertKind::PagingReduced) {
-            // These pages are about receivers and routes, so they can't rely on them.
+            // A receiver or its route may be the very fault that these pages tell of.
             return true;
         }
         let is_stray_page =

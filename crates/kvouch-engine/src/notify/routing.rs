@@ -15,6 +15,7 @@ pub struct Routing(Vec<Entry>);
 struct Entry {
     name: Text,
     fingerprint: u64,
+    url_fingerprint: u64,
     kind: Kind,
     route: Route,
 }
@@ -22,10 +23,6 @@ struct Entry {
 impl Entry {
     fn role(&self) -> Role {
         Role::of(self.kind, &self.route)
-    }
-
-    fn lists_both_severities(&self) -> bool {
-        [Severity::Page, Severity::Ticket].iter().all(|one| self.route.severities.contains(one))
     }
 }
 
@@ -44,6 +41,7 @@ impl Routing {
         let entry = |one: &Receiver| Entry {
             name: one.name.clone(),
             fingerprint: one.fingerprint,
+            url_fingerprint: one.url_fingerprint,
             kind: one.kind,
             route: one.route.clone(),
         };
@@ -59,18 +57,17 @@ impl Routing {
         self.0.iter().filter(takes).collect()
     }
 
-    /// The cluster's last pager, if `new` has other receivers and none in its place.
+    /// The cluster's receiver that is likeliest to wake somebody, where `new` has nothing like it in its place.
     pub fn pager_lost_in(&self, new: &Self, cluster: &str) -> Option<&str> {
         let (before, after) = (self.taking_pages(cluster), new.taking_pages(cluster));
-        let pager = before.iter().filter(|one| one.role() > Role::Unknown).max_by_key(|one| one.role())?;
-        let is_meant = new.is_empty()
-            || count(&after, Entry::lists_both_severities) > count(&before, Entry::lists_both_severities);
+        let pager = before.iter().filter(|one| one.role() > Role::Chat).max_by_key(|one| one.role())?;
         let is_lost = has_fewer(&before, &after) && after.iter().all(|one| one.role() < pager.role());
-        (is_lost && !is_meant).then_some(&pager.name)
+        // To have no receiver at all takes `notify: []`, which is no slip.
+        (is_lost && !new.is_empty()).then_some(&pager.name)
     }
 
     /// A receiver that `new` no longer sends this subject's pages, where it may have been the one to wake somebody.
-    pub(crate) fn dropped_in(&self, new: &Self, cluster: &str, subject: &Subject) -> Option<&str> {
+    pub(crate) fn dropped_in(&self, new: &Self, cluster: &str, subject: &Subject) -> Option<String> {
         let (mut before, mut after) = (self.taking_pages(cluster), new.taking_pages(cluster));
         before.retain(|one| one.route.takes_names(subject));
         after.retain(|one| one.route.takes_names(subject));
@@ -80,26 +77,34 @@ impl Routing {
         }
         let lacks = |all: &[&Entry], entry: &Entry| all.iter().all(|one| one.fingerprint != entry.fingerprint);
         let (lost, kept): (Vec<&Entry>, Vec<&Entry>) = before.iter().partition(|one| lacks(&after, one));
+        // Only a page can show that a pager's new URL leads to the same people, or to any.
+        let has_moved = |old: &&&Entry| {
+            old.role() == Role::Pager && new.0.iter().all(|one| one.url_fingerprint != old.url_fingerprint)
+        };
+        if let Some(pager) = lost.iter().find(has_moved) {
+            return Some(format!("the former URL of {}", pager.name));
+        }
         // A URL that took only tickets does not wake anybody once it is given pages.
         let may_stand_in = |entry: &Entry| {
             let earlier = Vec::from_iter(self.0.iter().filter(|one| one.fingerprint == entry.fingerprint));
             earlier.is_empty() || earlier.iter().any(|one| one.route.takes_severity(Severity::Page))
         };
-        after.retain(|one| lacks(&before, one) && may_stand_in(one));
-        let likeliest = lost.iter().max_by_key(|one| one.role()).filter(|_| has_fewer(&lost, &after))?;
+        let stand_ins = Vec::from_iter(after.into_iter().filter(|one| lacks(&before, one) && may_stand_in(one)));
+        let likeliest = lost.iter().max_by_key(|one| one.role()).filter(|_| has_fewer(&lost, &stand_ins))?;
         let pagers = |all: &[&Entry]| count(all, |one| one.role() == Role::Pager);
-        let keeps_pagers = pagers(&after) >= pagers(&lost) && pagers(&kept) + pagers(&after) > 0;
-        (!keeps_pagers).then_some(&likeliest.name)
+        let keeps_pagers = pagers(&stand_ins) >= pagers(&lost) && pagers(&kept) + pagers(&stand_ins) > 0;
+        (!keeps_pagers).then(|| likeliest.name.to_string())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use kvouch_core::pattern::Selection;
+    use xxhash_rust::xxh3::xxh3_64;
 
     use super::*;
 
-    /// Each receiver is its name and any of `slack`, `alertmanager`, `page`, `ticket`, `url=`, `cluster=` and `group=`.
+    /// Each receiver is its name and any of `slack`, `alertmanager`, `page`, `ticket`, `token`, `url=`, `cluster=` and `group=`.
     fn routing(text: &str) -> Routing {
         let entry = |text: &str| {
             let words = Vec::from_iter(text.split_whitespace());
@@ -112,7 +117,13 @@ mod tests {
             let severities = Severity::ALL.into_iter().filter(|one| words.contains(&one.name())).collect();
             let route = Route { clusters: part("cluster="), groups: part("group="), severities, ..Route::default() };
             let url = words.iter().find_map(|word| word.strip_prefix("url=")).unwrap_or(words[0]);
-            Entry { name: words[0].into(), fingerprint: xxhash_rust::xxh3::xxh3_64(url.as_bytes()), kind, route }
+            Entry {
+                name: words[0].into(),
+                fingerprint: xxh3_64(format!("{url} {}", words.contains(&"token")).as_bytes()),
+                url_fingerprint: xxh3_64(url.as_bytes()),
+                kind,
+                route,
+            }
         };
         Routing(text.split_terminator(',').map(entry).collect())
     }
@@ -123,10 +134,9 @@ mod tests {
             ("chat, pager page", "chat", Some("pager"), "the file is cut short"),
             ("chat, pager page", "chat, pager ticket", Some("pager"), "it takes no pages"),
             ("chat, pager page", "chat, pager page cluster=staging", Some("pager"), "it is for another cluster"),
-            ("chat page ticket, pager page", "chat page ticket", Some("pager"), "the chat was so before"),
             ("chat slack page, pager page", "chat slack page", Some("pager"), "Slack is no pager"),
             ("chat slack, pager alertmanager", "chat slack", Some("pager"), "Alertmanager is one"),
-            ("chat, pager page", "chat page ticket", None, "the user says that it is meant"),
+            ("chat slack, pager", "chat slack", Some("pager"), "a webhook is likelier to wake somebody"),
             ("chat, pager page", "chat, pager", None, "it takes tickets too"),
             ("chat, pager page", "chat, new alertmanager", None, "it is replaced"),
             ("chat, pager page", "pager page", None, "only the chat has gone"),
@@ -142,7 +152,7 @@ mod tests {
         for (before, after, dropped, why) in [
             ("chat, pager page", "chat, pager page group=web", Some("pager"), "the chat hides the gap"),
             ("chat, pager", "chat", Some("pager"), "either may have been the pager"),
-            ("chat slack, pager alertmanager", "chat slack", Some("pager"), "Slack wakes nobody"),
+            ("chat slack, pager alertmanager", "chat slack", Some("the former URL of pager"), "Slack wakes nobody"),
             ("pager page", "pager page group=web", None, "a page without a route goes to all"),
             ("chat, a page, b page group=web", "chat, a page group=web, b page", None, "another team has it"),
             ("chat, pager page", "pager page", None, "the pager stays"),
@@ -154,12 +164,19 @@ mod tests {
                 "Slack is no pager",
             ),
             ("pager page, jira ticket", "pager ticket, jira page", Some("pager"), "the severities are swapped"),
-            ("pager page, log", "pager page url=log, log", Some("pager"), "another's URL is pasted over it"),
-            ("pager page, log", "pager page url=new, log", None, "its URL is renewed"),
-            ("a page, b page", "b page", Some("a"), "the other may be another team's"),
+            (
+                "pager page, log",
+                "pager page url=log, log",
+                Some("the former URL of pager"),
+                "another's URL is pasted over it",
+            ),
+            ("pager page, log", "pager page url=new, log", Some("the former URL of pager"), "it may be staging's"),
+            ("pager page, log", "pager page token, log", None, "only its token is renewed"),
+            ("pager page, log", "pager page, log url=new", None, "only the log has moved"),
+            ("a page, b page", "b page", Some("the former URL of a"), "the other may be another team's"),
             ("chat, pager page group=web", "chat", None, "it never had this group"),
         ] {
-            assert_eq!(routing(before).dropped_in(&routing(after), "prod", &subject), dropped, "{why}");
+            assert_eq!(routing(before).dropped_in(&routing(after), "prod", &subject).as_deref(), dropped, "{why}");
         }
     }
 }

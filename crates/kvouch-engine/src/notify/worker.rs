@@ -26,7 +26,7 @@ use crate::Clock;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// A receiver that is back must not wait long for its pages.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// Firing alerts are repeated this often for each thousand of them, and at least after `LONGEST_REPEAT`.
+/// Firing alerts are repeated this often for each thousand of them, and after `LONGEST_REPEAT` at the latest.
 const REPEAT_EVERY: Duration = Duration::from_secs(10);
 const LONGEST_REPEAT: Duration = Duration::from_secs(60);
 /// In this time, another server that still sees a fault has repeated its alert.
@@ -35,7 +35,7 @@ const VANISHED_END_WAIT: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE_WHEN_REMOVED: Duration = Duration::from_secs(3600);
 /// A message that the receiver calls malformed must not hold up a later page about the same thing.
 const TRIES_WHEN_REJECTED: u32 = 5;
-/// Any other is tried for about an hour, and a firing also for as long as its end is not queued.
+/// Any other is tried for about an hour or more, and a firing also for as long as its end is not queued.
 const TRIES_WHEN_OVER: u32 = 360;
 
 /// A receiver's queue, which outlasts changes to the receiver.

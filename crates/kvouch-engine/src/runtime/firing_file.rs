@@ -20,7 +20,7 @@ pub(super) struct FiringFile(Option<PathBuf>);
 
 impl FiringFile {
     pub fn new(options: &ServerOptions, job: &JobId) -> Self {
-        // Another config that has had this port has other receivers, which know nothing of these alerts.
+        // The folder is shared by all configs that have run on the server's port, and theirs are other receivers.
         let config = options.config_path.clone().unwrap_or_default();
         let owner = format!("{} {} {}", config.display(), job.cluster(), open_alert_prefix(job));
         let name = format!("kvouch-{:016x}.firing{}", xxh3_64(owner.as_bytes()), checkpoint::VERSION);

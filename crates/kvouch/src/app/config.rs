@@ -57,6 +57,8 @@ pub struct Config {
     pub metrics: Metrics,
     /// Where `serve` sends alerts. Each receiver whose route fits is sent one. Write `[]` to have none.
     notify: Option<Vec<Notify>>,
+    /// Lets `serve` take up a config that has lost a cluster's last pager, which is otherwise refused as a slip.
+    pub allow_no_pager: bool,
     /// The secret of the hashes that stand in for keys. Without it, one is made and kept in a file beside the store.
     key_hash_secret: Option<Value<Secret>>,
     /// Topics with their copies, which `serve` compares continuously.

@@ -96,7 +96,7 @@ pub fn route_warnings(receivers: &[Receiver]) -> Vec<String> {
     let warnings = [
         (
             has_only_team_pagers && !lacks(Route::takes_every_page),
-            "every pager has a route, so a page that fits none of those wakes nobody: unless that is meant, add a webhook with only `severity: page`",
+            "each pager is limited to some clusters, groups or topics, so the pages of others wake nobody: unless that is meant, add a webhook with only `severity: page`",
         ),
         (
             lacks(Route::takes_every_page),

@@ -96,6 +96,7 @@ pub struct Setup {
     pub plan: Plan,
     pub rules: Rules,
     pub omits_notify: bool,
+    pub allows_no_pager: bool,
     pub has_sla: bool,
 }
 
@@ -207,6 +208,7 @@ impl ServeArgs {
             store,
             plan,
             omits_notify: config.omits_notify(),
+            allows_no_pager: config.allow_no_pager,
             has_sla,
             rules: Rules { access, metrics, tls, poll_interval, flags, lag_flags, recoveries },
         })

@@ -121,8 +121,7 @@ fn a_reload_or_a_restart_that_has_lost_the_pager_is_refused() -> Result<()> {
 
     assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
     assert!(server.launch().is_err() && server.log().contains("to webhook-2, and this one would not"));
-    server
-        .write_config(&json!({ "notify": [{ "webhook": chat.url(), "severity": ["page", "ticket"] }] }).to_string())?;
+    server.write_config(&json!({ "notify": notify[..1], "allow_no_pager": true }).to_string())?;
     server.launch()
 }
 
@@ -135,9 +134,7 @@ fn a_group_that_leaves_the_route_of_its_pager_pages_at_the_change() -> Result<()
         json!({ "notify": [{ "webhook": chat.url() }, on_call] }).to_string()
     };
     let told = |group: &str| {
-        let reason = format!(
-            "on-call no longer gets all pages of {group}: unless that is meant, restore the receiver or its route"
-        );
+        let reason = format!("on-call no longer gets all pages of {group}: unless that is meant, undo the change");
         pager.wait_for_alert(&[("alert", "paging_reduced"), ("severity", "page"), ("reason", &reason)]).map(drop)
     };
     let mut server = Server::start(&config("narrowed-*"), &format!("-b {} -g narrowed-*", shared().bootstrap()))?;
@@ -160,7 +157,10 @@ fn an_sla_that_grows_as_by_a_wrong_unit_pages_and_one_that_is_merely_eased_does_
     server.reload(&config("30m"))?;
     let first = receiver.wait_for(1, true)?.remove(0).body;
     assert_eq!(first["alert"], "paging_reduced");
-    assert_eq!(first["reason"], "`within` for all groups has grown from 30 s to 30 min: check its unit");
+    assert_eq!(
+        first["reason"],
+        "for wrong-unit, `within` has grown from 30 s to 30 min: unless that is meant, undo the change"
+    );
     Ok(())
 }
 

@@ -331,6 +331,19 @@ fn one_groups_rows_that_the_store_refuses_hold_up_no_others() -> Result<()> {
 }
 
 #[test]
+fn a_server_whose_store_is_corrupt_pages_and_leaves_the_file_alone() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("corrupt-store", 5, 0)?, Webhook::start(None)?);
+    let mut server = Server::prepare(&config(&receiver), &flags(scene.name, "kvouch.db"), Vec::new())?;
+    let (store, damage) = (server.scratch.path().join("kvouch.db"), [7; 8192]);
+    std::fs::write(&store, damage)?;
+    server.launch()?;
+    receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    receiver.wait_for_alert(&[("alert", "store_unavailable"), ("state", "firing")])?;
+    assert_eq!(std::fs::read(store)?, damage);
+    Ok(())
+}
+
+#[test]
 fn a_mirror_pages_while_the_store_is_stopped() -> Result<()> {
     let (copies, mut postgres, receiver) = (Copies::new("storeless-copy")?, Postgres::start()?, Webhook::start(None)?);
     let mirror = "mirrors: [{source: {topic: storeless-copy}, target: {topic: A.storeless-copy}, grace: 2s}]";
