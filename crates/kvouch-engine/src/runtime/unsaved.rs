@@ -120,16 +120,18 @@ impl Unsaved {
     }
 
     /// Takes out at most `width` units for one transaction. Alerts go first, then checkpoints, then history. Units that
-    /// were refused go last and apart, so that they hold up no other.
-    pub fn take(&mut self, width: usize) -> Vec<(WriteKey, PendingWrite)> {
+    /// were refused go last and apart, `refused_width` at a time, so that they hold up no other.
+    pub fn take(&mut self, width: usize, refused_width: usize) -> Vec<(WriteKey, PendingWrite)> {
         let rank = |(key, unit): &(&WriteKey, &PendingWrite)| match unit.is_refused {
             true => (3, unit.order),
             false => (u8::from(!unit.is_urgent()) + u8::from(matches!(key, WriteKey::History(_))), unit.order),
         };
         let mut sorted: Vec<_> = self.units.iter().collect();
         sorted.sort_by_cached_key(rank);
+        let is_refused = sorted.first().is_some_and(|(_, unit)| unit.is_refused);
+        let width = if is_refused { refused_width } else { width };
         let (mut rows, mut bytes, mut keys) = (0, 0, Vec::new());
-        for (key, unit) in sorted.iter().take(width).take_while(|(_, unit)| unit.is_refused == sorted[0].1.is_refused) {
+        for (key, unit) in sorted.iter().take(width).take_while(|(_, unit)| unit.is_refused == is_refused) {
             if rows < ROWS_A_TRANSACTION && bytes < BYTES_A_TRANSACTION {
                 (rows, bytes) = (rows + unit.rows(), bytes + unit.state.as_ref().map_or(0, Vec::len));
                 keys.push((*key).clone());
@@ -186,7 +188,7 @@ mod tests {
             let mut unsaved = Unsaved::default();
             assert_eq!((1..=ticks).map(|tick| unsaved.add_history(points(rows, tick))).sum::<usize>(), 0);
             assert_eq!(unsaved.add_history(points(rows, ticks + 1)), rows);
-            assert_eq!(unsaved.take(1)[0].1.history.points[0].at.millis(), 2000);
+            assert_eq!(unsaved.take(1, 1)[0].1.history.points[0].at.millis(), 2000);
         }
     }
 }

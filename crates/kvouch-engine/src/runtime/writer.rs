@@ -30,11 +30,13 @@ const FENCE_CHECK_TIME: Duration = Duration::from_secs(1);
 /// The size and the time of a transaction. The size halves after a refusal, and the time doubles if it was too short.
 struct Limits {
     units: usize,
+    /// The size for units that were refused. If the success of others widened it again, halving would never end.
+    refused_units: usize,
     time: Duration,
 }
 
 impl Limits {
-    const FIRST: Self = Self { units: 512, time: Duration::from_secs(10) };
+    const FIRST: Self = Self { units: 512, refused_units: 512, time: Duration::from_secs(10) };
 }
 
 /// The keys of a job's open alerts begin with this, and end with the alert's id.
@@ -136,7 +138,8 @@ impl Writer {
 
     /// Makes one transaction, and returns how many units it has stored.
     async fn store_units(&self, epoch: Epoch, limits: &mut Limits) -> Result<usize, StoreError> {
-        let mut units = self.unsaved.lock().take(limits.units);
+        let mut units = self.unsaved.lock().take(limits.units, limits.refused_units);
+        let were_refused = units.first().is_some_and(|(_, unit)| unit.is_refused);
         if !self.is_check_due.swap(false, Relaxed) && units.is_empty() {
             return Ok(0);
         }
@@ -144,7 +147,8 @@ impl Writer {
         let Err(error) = committed else {
             let changes = units.iter().flat_map(|(_, unit)| &unit.changes);
             changes.for_each(|change| change.notification.is_stored.store(true, Relaxed));
-            *limits = Limits { units: (limits.units * 2).min(Limits::FIRST.units), ..Limits::FIRST };
+            let size = if were_refused { &mut limits.refused_units } else { &mut limits.units };
+            (*size, limits.time) = ((*size * 2).min(Limits::FIRST.units), Limits::FIRST.time);
             return Ok(units.len());
         };
         self.is_check_due.store(true, Relaxed);
@@ -152,7 +156,8 @@ impl Writer {
         // If the store answers, it may be one of these units that it refuses. Halving finds which.
         let is_refusal = error.is_transient() && with_timeout(self.store().confirm(epoch)).await.is_ok();
         if is_refusal {
-            limits.units = (units.len() / 2).max(1);
+            limits.refused_units = (units.len() / 2).max(1);
+            limits.units = if were_refused { limits.units } else { limits.refused_units };
             limits.time = limits.time.saturating_mul(if matches!(error, StoreError::TimedOut) { 2 } else { 1 });
         }
         self.edit(|unsaved| unsaved.put_back(units, is_refusal));
