@@ -22,6 +22,7 @@ struct Limits {
     topic: Option<Pattern>,
     within_seconds: Option<f64>,
     has_deadline: bool,
+    is_exempt: bool,
     stall_after_seconds: f64,
     stall_severity: Severity,
 }
@@ -30,8 +31,9 @@ impl Limits {
     fn new(group: Option<Pattern>, topic: Option<Pattern>, policy: &Policy) -> Self {
         let (within_seconds, stall_after_seconds) =
             (policy.allowed_seconds(Timestamp::EPOCH), policy.stall_after_seconds());
-        let (has_deadline, stall_severity) = (policy.has_deadline(), policy.stall_severity);
-        Self { group, topic, within_seconds, has_deadline, stall_after_seconds, stall_severity }
+        let (has_deadline, is_exempt, stall_severity) =
+            (policy.has_deadline(), policy.is_exempt, policy.stall_severity);
+        Self { group, topic, within_seconds, has_deadline, is_exempt, stall_after_seconds, stall_severity }
     }
 
     fn matches(&self, group: &str, topic: &str) -> bool {
@@ -47,7 +49,7 @@ impl Limits {
         // To exempt a group or a topic by its whole name is no slip.
         let is_named = [&new.group, &new.topic].into_iter().flatten().any(|name| name.exact().is_some());
         match self.within_seconds {
-            Some(_) if !new.has_deadline => (!is_named).then(|| "`within` is gone".into()),
+            Some(_) if !new.has_deadline => (!(is_named && new.is_exempt)).then(|| "`within` is gone".into()),
             _ if self.stall_severity > new.stall_severity => Some("a stall is now only a ticket".into()),
             within => within
                 .zip(new.within_seconds)
@@ -84,7 +86,7 @@ mod tests {
     /// Each SLA is a group and its `within`.
     fn limits(slas: &[(&str, &str)]) -> SlaLimits {
         let rule = |(group, within): &(&str, &str)| {
-            let policy = Policy { within: within.parse().ok(), ..Policy::default() };
+            let policy = Policy { within: within.parse().ok(), is_exempt: *within == "none", ..Policy::default() };
             Rule { group: group.parse().ok(), topic: None, policy, is_shared: false }
         };
         SlaLimits::of(&Policies { rules: slas.iter().map(rule).collect(), ..Policies::default() })
@@ -99,6 +101,7 @@ mod tests {
             (&[("b*", "1h"), ("*", "30s")], "for billing, `within` has grown from 30 s to 1 h", "another comes first"),
             (&[("*", "30s"), ("b*", "1h")], "", "the other never applies"),
             (&[("*i*", "none"), ("*", "30s")], "for billing, `within` is gone", "a glob may be too wide"),
+            (&[("billing", ""), ("*", "30s")], "for billing, `within` is gone", "only `none` is meant"),
             (&[("billing", "none"), ("*", "30s")], "", "a whole name is meant"),
         ] {
             let backlogs = [("billing", "orders"), ("web", "orders")].into_iter();

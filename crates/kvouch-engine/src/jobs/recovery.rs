@@ -113,8 +113,12 @@ impl Job for RecoveryJob {
             self.watcher.cancel_purge();
         }
         let RecoverySettings { recoveries, decision_topics, .. } = settings;
-        let Polled { problem, is_fresh } =
-            self.watcher.poll(recoveries, decision_topics, &mut self.positions, context.poll_interval()).await;
+        // The standby takes over once the promise to watch lapses, and may well reach a pager that this host never has.
+        let gives_way = context.status().has_displaced_another && context.outbox.has_unreached_receiver();
+        let Polled { problem, is_fresh } = self
+            .watcher
+            .poll(recoveries, decision_topics, &mut self.positions, context.poll_interval(), !gives_way)
+            .await;
         if let Some(problem) = problem.as_ref().filter(|_| problem != self.logged_problem) {
             tracing::warn!(problem, "recovery runs are not watched as they should be");
         }

@@ -23,6 +23,7 @@ impl SuspectAlerts {
     pub fn observe(&mut self, swept: &Swept<'_>, Mistakes { mut found, is_complete }: Mistakes) -> Vec<Alert> {
         found.sort_by_key(|one| !one.is_urgent);
         let (now, mut by_subject) = (swept.at, HashMap::<Subject, Vec<ConfigMistake>>::default());
+        let tickets = Vec::from_iter(found.iter().filter(|one| !one.is_urgent).map(|one| one.message.clone()));
         found.into_iter().for_each(|one| by_subject.entry(one.subject.clone()).or_default().push(one));
         let has_mistakes = !by_subject.is_empty();
         let undated = swept.lag.iter().filter(|_| !self.0.is_empty()).filter(|one| {
@@ -40,12 +41,12 @@ impl SuspectAlerts {
                 is_complete
             };
             if !mistakes.is_empty() || (is_examined && !is_escalated) {
-                changed.extend(judge(alerts, subject, now, &mistakes, has_mistakes));
+                changed.extend(judge(alerts, subject, now, &mistakes, &tickets));
             }
         }
         for (subject, mistakes) in by_subject {
             let mut alerts = Alerts::default();
-            changed.extend(judge(&mut alerts, &subject, now, &mistakes, has_mistakes));
+            changed.extend(judge(&mut alerts, &subject, now, &mistakes, &tickets));
             self.0.push((subject, alerts));
         }
         self.0.retain(|(_, alerts)| !alerts.is_quiet());
@@ -53,13 +54,13 @@ impl SuspectAlerts {
     }
 }
 
-/// `mistakes` has the subject's, the most urgent first. `has_any` says whether the config has one about any subject.
+/// `mistakes` has the subject's, the most urgent first. `tickets` has the messages of all that are not urgent.
 fn judge(
     alerts: &mut Alerts,
     subject: &Subject,
     now: Timestamp,
     mistakes: &[ConfigMistake],
-    has_any: bool,
+    tickets: &[String],
 ) -> Vec<Alert> {
     let (firing, mut changed) = (alerts.firing(KIND).map(|(_, details)| details.severity), Vec::new());
     let signal = match mistakes {
@@ -77,11 +78,11 @@ fn judge(
             )
         }
     };
-    let ending = || match mistakes.first() {
-        Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {}", rest.message)),
-        None if has_any => {
-            (Resolution::Vanished, "no page seems to be lost here now, but the config still has a suspect entry".into())
-        }
+    // A page's reason begins with the mistake, which lasts as a ticket once its backlog is out of trouble.
+    let reason = alerts.firing(KIND).map(|(_, details)| details.reason.clone()).unwrap_or_default();
+    let unmended = tickets.iter().find(|ticket| reason.starts_with(*ticket));
+    let ending = || match mistakes.first().map(|rest| &rest.message).or(unmended) {
+        Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {rest}")),
         None => (Resolution::Recovered, "the config is mended, or the backlog is no longer in trouble".into()),
     };
     changed.extend(alerts.judge(subject, KIND, now, signal, Gate::open(0.0), ending));

@@ -112,7 +112,7 @@ impl Slots {
             return;
         }
         let stats = self.by_destination.get(to).map(|slot| slot.shared.queue.lock().stats.clone());
-        let has_never_worked = stats.is_some_and(|stats| stats.delivered == 0 && stats.failed_attempts > 0);
+        let has_never_worked = stats.is_some_and(|stats| stats.has_never_worked());
         for (former, slot) in &mut self.by_destination {
             let is_concerned =
                 slot.removed_at.filter(|_| has_url_left(&self.receivers, former)).is_some_and(|at| match kind {
@@ -309,6 +309,11 @@ impl Outbox {
     pub(crate) fn is_failing(&self, origin: &Arc<dyn Origin>) -> bool {
         let has_failed = |entry: &Entry| entry.failures > entry.rejections && Arc::ptr_eq(&entry.origin, origin);
         self.slots.lock().by_destination.values().any(|slot| slot.is_configured() && slot.has(has_failed))
+    }
+
+    /// Whether a page waits for a receiver that has failed, and has never taken anything.
+    pub(crate) fn has_unreached_receiver(&self) -> bool {
+        self.stats().iter().any(|one| one.has_never_worked() && one.oldest_page.is_some())
     }
 
     /// By receiver's name.

@@ -29,6 +29,12 @@ pub struct DeliveryStats {
     pub oldest_page: Option<String>,
 }
 
+impl DeliveryStats {
+    pub(super) fn has_never_worked(&self) -> bool {
+        self.delivered == 0 && self.failed_attempts > 0
+    }
+}
+
 /// The [`lane`], and then a number that grows with time.
 type Place = (u64, u64);
 

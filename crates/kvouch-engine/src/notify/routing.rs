@@ -58,8 +58,8 @@ impl Routing {
     }
 
     /// The cluster's receiver that is likeliest to wake somebody, where `new` has nothing like it in its place.
-    pub fn pager_lost_in(&self, new: &Self, cluster: &str) -> Option<&str> {
-        let (before, after) = (self.taking_pages(cluster), new.taking_pages(cluster));
+    pub fn pager_lost_in(&self, new: &Self, (old_name, new_name): (&str, &str)) -> Option<&str> {
+        let (before, after) = (self.taking_pages(old_name), new.taking_pages(new_name));
         let pager = before.iter().filter(|one| one.role() > Role::Chat).max_by_key(|one| one.role())?;
         let is_lost = has_fewer(&before, &after) && after.iter().all(|one| one.role() < pager.role());
         // To have no receiver at all takes `notify: []`, which is no slip.
@@ -142,7 +142,7 @@ mod tests {
             ("chat, pager page", "pager page", None, "only the chat has gone"),
             ("chat, pager page", "", None, "`notify: []` is plain"),
         ] {
-            assert_eq!(routing(before).pager_lost_in(&routing(after), "prod"), lost, "{why}");
+            assert_eq!(routing(before).pager_lost_in(&routing(after), ("prod", "prod")), lost, "{why}");
         }
     }
 

@@ -83,10 +83,12 @@ impl RunWatcher {
         decision_topics: &[Text],
         positions: &mut BTreeMap<Text, Positions>,
         poll_interval: Duration,
+        renews_promise: bool,
     ) -> Polled {
         let (store, promise) = (&recoveries.runs.store, SHORTEST_PROMISE.max(poll_interval * PROMISED_POLLS));
         let until = now().plus(promise.as_secs_f64());
-        let promised = patiently(store.promise_to_watch(std::iter::once(&*self.cluster), until)).await;
+        let promised =
+            patiently(store.promise_to_watch(renews_promise.then_some(&*self.cluster).into_iter(), until)).await;
         let mut unread = None;
         let taking = async {
             for topic in decision_topics {

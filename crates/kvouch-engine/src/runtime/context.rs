@@ -72,6 +72,8 @@ pub struct InstanceStatus {
     pub dropped_clusters: BTreeMap<Text, String>,
     /// Set, until a reload, for a standby that has replaced a server with other settings.
     pub is_stale_standby: bool,
+    /// Set for a server that has taken the store from another, which may be standing by.
+    pub has_displaced_another: bool,
     pub last_reload_failed: bool,
     /// Whether a reload would change what is watched or who is told, or would fail.
     pub has_config_changed: bool,

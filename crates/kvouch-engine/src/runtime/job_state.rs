@@ -58,7 +58,10 @@ impl<J: Job> JobState<J> {
         let (mut clock, mut loading) = (context.options.clock.clone(), JoinSet::new());
         let (now, writer) = (clock.now(), Arc::new(Writer::new(id.clone(), context.clone())));
         let firing_file = FiringFile::new(&context.options, &id);
-        let (spooled, listed) = (spool.undelivered_keys(), blocking(|| firing_file.read()));
+        let (spooled, mut listed) = (spool.undelivered_keys(), blocking(|| firing_file.read()));
+        // The spool's alerts may end before the store is back, and must not end again then.
+        let in_spool: HashSet<_> = spool.earlier.iter().map(|one| identity(&one.notification.alert)).collect();
+        listed.retain(|open| !in_spool.contains(&identity(&open.alert)));
         loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone(), spooled, listed));
         Self {
             job: J::new(&id, now),

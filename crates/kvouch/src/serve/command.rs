@@ -76,8 +76,10 @@ impl ServeArgs {
         // A standby's file may lack what was added to that of the server which it replaces.
         let is_stale_standby = takeover::is_standing_by()
             && !takeover::last_watched_differently(&store, &clusters, plan.fingerprint()).await.is_empty();
+        let has_displaced_another = fixed.share.is_none() && takeover::displaces_another(&store, &clusters).await;
         let mut supervisor = Supervisor::start(options, plan);
         supervisor.context().status().is_stale_standby = is_stale_standby;
+        supervisor.context().status().has_displaced_another = has_displaced_another;
         let (ask_reload, mut reloads) = mpsc::channel(1);
         if let Some(file) = &rules.access.token_file {
             tracing::info!(file = %file.display(), "the token for writes is in a file");

@@ -1,8 +1,11 @@
 //! Refuses a start or a reload that would stop pages. A config file that is cut short is valid, and looks just like such a change.
 
-use kvouch_core::checkpoint;
+use std::collections::BTreeMap;
+
+use kvouch_core::{Text, checkpoint};
 use kvouch_engine::jobs::{LAST_CONFIG_KEY, LastConfig};
 use kvouch_engine::notify::Routing;
+use kvouch_engine::runtime::{kafka_id, swept_clusters};
 use tokio::time::timeout;
 
 use super::setup::Setup;
@@ -24,17 +27,15 @@ impl Paging {
 
     /// Compares a start with the last server on the store. A store that does not answer refuses nothing, since pages
     /// must go out without it.
-    pub async fn start(setup @ Setup { store, rules, .. }: &Setup) -> Result<Self, Failure> {
+    pub async fn start(setup @ Setup { store, .. }: &Setup) -> Result<Self, Failure> {
         let (new, name) = (Self::of(setup), store.name());
         // A standby starts when nobody else watches, so even an outdated config is better than none.
         if is_standing_by() {
             return Ok(new);
         }
-        let stored = timeout(STORE_WAIT, store.checkpoint_of_each_cluster(LAST_CONFIG_KEY)).await;
-        let stored = stored.ok().and_then(Result::ok).unwrap_or_default();
-        for (cluster, state) in stored.into_iter().filter(|(cluster, _)| rules.flags.contains_key(&**cluster)) {
-            let last = checkpoint::read::<LastConfig>(&state).unwrap_or_default().routing;
-            let (lost, remedy) = match last.pager_lost_in(&new.routing, &cluster).filter(|_| !setup.allows_no_pager) {
+        for (cluster, last_name, last) in last_routings(setup).await {
+            let lost_pager = last.pager_lost_in(&new.routing, (&last_name, cluster));
+            let (lost, remedy) = match lost_pager.filter(|_| !setup.allows_no_pager) {
                 Some(pager) => (
                     format!("sent the pages of the cluster {cluster} to {pager}, and this one would not"),
                     GIVE_UP_PAGER,
@@ -46,7 +47,7 @@ impl Paging {
                 None => continue,
             };
             return Err(Failure::bad_input(format!("the last server on {name} {lost}")).hint(format!(
-                "pass the whole --config, or give this server a --store of its own; if the change is meant, {remedy}"
+                "pass the whole --config or, if the change is meant, {remedy}; a second server needs a --store of its own"
             )));
         }
         Ok(new)
@@ -55,7 +56,7 @@ impl Paging {
     /// Takes up a new config, unless that has lost one of these parts.
     pub fn reload(&mut self, setup: &Setup) -> Result<(), Failure> {
         let new = Self::of(setup);
-        let lost_pager = |cluster| Some((cluster, self.routing.pager_lost_in(&new.routing, cluster)?));
+        let lost_pager = |cluster| Some((cluster, self.routing.pager_lost_in(&new.routing, (cluster, cluster))?));
         let (lost, remedy) = match setup
             .rules
             .flags
@@ -74,4 +75,26 @@ impl Paging {
         };
         Err(Failure::bad_input(format!("the new config {lost}: mend it or, if that is meant, {remedy}")))
     }
+}
+
+/// Each cluster that the store knows, with the name and the routing that it last had there.
+async fn last_routings(Setup { store, plan, rules, .. }: &Setup) -> Vec<(&str, Text, Routing)> {
+    let asking = async { tokio::try_join!(store.checkpoint_of_each_cluster(LAST_CONFIG_KEY), swept_clusters(store)) };
+    let (stored, mut others) = timeout(STORE_WAIT, asking).await.ok().and_then(Result::ok).unwrap_or_default();
+    others.retain(|name, _| !rules.flags.contains_key(&**name));
+    let (stored, mut found) = (BTreeMap::from_iter(stored), Vec::new());
+    for cluster in rules.flags.keys().map(String::as_str) {
+        // Without --config a cluster has another name, and is known only by Kafka's id.
+        let renamed = plan.connections.get(cluster).filter(|_| !stored.contains_key(cluster) && !others.is_empty());
+        let id = match renamed {
+            Some(own) => kafka_id(&own.cluster).await,
+            None => None,
+        };
+        let former =
+            others.iter().filter(|(_, swept)| Some(&swept.id) == id.as_ref()).max_by_key(|(_, swept)| swept.sweep.at);
+        let name = former.map_or_else(|| cluster.into(), |(name, _)| name.clone());
+        let last = stored.get(&name).and_then(|state| checkpoint::read::<LastConfig>(state).ok());
+        found.extend(last.map(|last| (cluster, name, last.routing)));
+    }
+    found
 }

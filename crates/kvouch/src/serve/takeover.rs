@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use kvouch_core::{Text, Timestamp};
 use kvouch_engine::Clock;
 use kvouch_engine::jobs::PLAN_KEY_PREFIX;
@@ -50,6 +50,12 @@ pub async fn wait_until_unwatched(store: &Store, clusters: &[&str]) {
 /// The other server may have failed with the store, so a store that does not answer vouches for nothing.
 async fn watched_until(store: &Store, cluster: &str) -> Option<Timestamp> {
     timeout(STORE_WAIT, store.watched_until(cluster, Clock::default().now())).await.ok()?.ok()?
+}
+
+/// A standby displaces none, since it starts only once the other has ended or given way.
+pub async fn displaces_another(store: &Store, clusters: &[&str]) -> bool {
+    !is_standing_by()
+        && join_all(clusters.iter().map(|cluster| watched_until(store, cluster))).await.iter().any(Option::is_some)
 }
 
 /// A server that was killed leaves its promise to watch behind. Only one that runs renews it.

@@ -205,7 +205,7 @@ fn a_group_flag_that_matches_nothing_on_any_cluster_pages() -> Result<()> {
     let config = format!("clusters: {{a: {cluster}, b: {cluster}}}\nnotify: [{{webhook: '{}'}}]", receiver.url());
     let _server = Server::start(&config, &format!("-g {0} -g flag-fuond -t {0} --stall-after 2s", scene.name))?;
     let page = receiver.wait_for_alert(&[("alert", "config_suspect"), ("severity", "page")])?;
-    assert!(page["reason"].as_str().is_some_and(|reason| reason.starts_with("--group flag-fuond matches nothing")));
+    assert!(page["reason"].as_str().is_some_and(|reason| reason.contains("matches --group flag-fuond:")));
     Ok(())
 }
 

@@ -258,8 +258,9 @@ fn what_waits_follows_the_url_through_swapped_names_a_restart_and_a_removal() ->
     scene.commit(&[(0, 5)])?;
     pager.wait_for(refused + 1, false)?;
     pager.accept();
-    let posts = pager.wait_for(2, true)?;
-    assert_eq!(Vec::from_iter(posts.iter().map(|post| &post.body["state"])), ["firing", "resolved"]);
+    pager.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "resolved")])?;
+    let about_stall = pager.posts(true).into_iter().filter(|post| post.body["alert"] != "paging_reduced");
+    assert_eq!(Vec::from_iter(about_stall.map(|post| post.body["state"].clone())), ["firing", "resolved"]);
     Ok(())
 }
 

@@ -191,6 +191,35 @@ fn a_standby_that_replaces_a_server_whose_config_has_changed_pages_about_its_own
 }
 
 #[test]
+fn a_second_server_that_cannot_reach_the_pager_gives_way_to_the_first() -> Result<()> {
+    let (scene, scratch, receiver) = (Scene::backlog("gives-way", 5, 5)?, Scratch::new()?, Webhook::start(None)?);
+    let config = json!({ "slas": [{ "within": "4s" }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let store = scratch.path().join("kvouch.db");
+    let flags = format!("-b {} -g {} --store {}", shared().bootstrap(), scene.name, store.display());
+    let (first, nowhere) = (Server::start(&config, &flags)?, Port::reserve()?);
+    let mut second =
+        Server::prepare(&config, &flags, vec![("HTTP_PROXY", format!("http://{}", nowhere.address()).into())])?;
+    second.launch()?;
+    wait_until("the first stands by", || Ok(first.log().contains("stands by until")))?;
+    scene.produce(5)?;
+    receiver.wait_for_alert(&[("group_id", scene.name), ("severity", "page")])?;
+    assert!(second.log().contains("a notification was not delivered"));
+    Ok(())
+}
+
+#[test]
+fn a_restart_without_the_config_is_refused_although_the_cluster_then_has_another_name() -> Result<()> {
+    let (scratch, receiver, address) = (Scratch::new()?, Webhook::start(None)?, shared().bootstrap());
+    let config =
+        json!({ "clusters": { "prod": { "bootstrap_servers": address } }, "notify": [{ "webhook": receiver.url() }] });
+    let flags = format!("-g nobody --store {}", scratch.path().join("kvouch.db").display());
+    assert_eq!(Server::start(&config.to_string(), &flags)?.end(Signal::TERM)?, Some(HOLDS));
+    let mut bare = Server::prepare("", &format!("{flags} -b {address}"), Vec::new())?;
+    assert!(bare.launch().is_err() && bare.log().contains("had receivers, and this one has none"));
+    Ok(())
+}
+
+#[test]
 fn a_server_that_stops_watching_a_group_leaves_another_servers_page_in_alertmanager() -> Result<()> {
     let _scenes = (Scene::backlog("two-servers-both", 5, 1)?, Scene::backlog("two-servers-one", 5, 1)?);
     let alertmanager = Alertmanager::start()?;
@@ -204,7 +233,10 @@ fn a_server_that_stops_watching_a_group_leaves_another_servers_page_in_alertmana
     wait_until("both groups page", || Ok(alertmanager.active()?.len() == 2))?;
     loosened.reload(&config("30m"))?;
     assert!(loosened.log().contains("no longer in force: the SLA {within: 1h, stall_after: 2 s}"));
-    let left = wait_for("a page has ended", || Ok(Some(alertmanager.active()?).filter(|all| all.len() < 2)))?;
+    let about_groups =
+        |all: Vec<Value>| Vec::from_iter(all.into_iter().filter(|one| one["labels"]["group"].is_string()));
+    let left =
+        wait_for("a page has ended", || Ok(Some(about_groups(alertmanager.active()?)).filter(|all| all.len() < 2)))?;
     assert_eq!(Vec::from_iter(left.iter().map(|alert| &alert["labels"]["group"])), ["two-servers-both"]);
     Ok(())
 }

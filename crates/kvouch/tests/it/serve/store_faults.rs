@@ -149,6 +149,28 @@ fn a_page_that_was_sent_without_the_store_is_resolved_after_a_crash() -> Result<
 }
 
 #[test]
+fn a_page_that_fires_and_ends_without_the_store_and_across_a_crash_ends_once() -> Result<()> {
+    let (scene, mut postgres, receiver) =
+        (Scene::backlog("ends-once", 5, 5)?, Postgres::start()?, Webhook::start(None)?);
+    let mut server = Server::start(&config(&receiver), &flags(scene.name, &postgres.url()))?;
+    postgres.stop()?;
+    scene.produce(5)?;
+    let page = receiver.wait_for_alert(&[("alert", "backlog_at_risk"), ("state", "firing")])?;
+    server.sweeps(2)?;
+    server.end(Signal::KILL)?;
+    server.launch()?;
+    wait_until("the stall is found again", || Ok(pages(&receiver).len() == 2))?;
+    scene.commit(&[(0, 10)])?;
+    receiver.wait_for_alert(&[("id", page["id"].as_str().unwrap_or_default()), ("state", "resolved")])?;
+    postgres.resume()?;
+    server.wait_until_settled(&postgres.url())?;
+    // An alert that was taken up again would have ended by then.
+    server.sweeps(15)?;
+    assert_eq!(pages(&receiver).iter().filter(|one| one["id"] == page["id"] && one["state"] == "resolved").count(), 1);
+    Ok(())
+}
+
+#[test]
 fn an_end_that_was_neither_stored_nor_delivered_is_sent_after_a_restart_and_a_new_stall_pages() -> Result<()> {
     let (scene, mut postgres, receiver) =
         (Scene::backlog("spooled-end", 5, 1)?, Postgres::start()?, Webhook::start(None)?);
