@@ -160,7 +160,7 @@ impl ServerAlerts {
     }
 
     /// Pages if there is a reason, and otherwise lets an earlier page lapse. A reason within `quiet_seconds` of the last joins its page.
-    fn event(&mut self, kind: AlertKind, now: Timestamp, reason: Option<String>, quiet_seconds: f64) -> Vec<Alert> {
+    pub fn event(&mut self, kind: AlertKind, now: Timestamp, reason: Option<String>, quiet_seconds: f64) -> Vec<Alert> {
         let subject = Subject::default();
         match reason.map(|reason| AlertDetails::new(Severity::Page, reason, &[])) {
             Some(details) => self.alerts.announce(&subject, kind, now, details, quiet_seconds).collect(),

@@ -212,6 +212,11 @@ impl Job for SweepJob {
         self.own_alerts.is_store_lost = true;
     }
 
+    fn stop(&mut self, context: &Context, now: Timestamp) -> Vec<Alert> {
+        let page = context.status().last_page.take();
+        page.map(|(kind, reason)| self.own_alerts.event(kind, now, Some(reason), 0.0)).unwrap_or_default()
+    }
+
     fn retire(&mut self, context: &Context) {
         let dropped = self.own_alerts.cluster.take().map(|swept| (self.id.cluster().into(), swept.id));
         context.status().dropped_clusters.extend(dropped);

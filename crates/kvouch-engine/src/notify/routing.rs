@@ -66,6 +66,17 @@ impl Routing {
         (is_lost && !new.is_empty()).then_some(&pager.name)
     }
 
+    /// A pager whose URL `new` lacks.
+    pub fn pager_moved_in(&self, new: &Self) -> Option<&str> {
+        self.0.iter().find(|one| new.lacks_url_of_pager(one)).map(|one| &*one.name)
+    }
+
+    fn lacks_url_of_pager(&self, old: &Entry) -> bool {
+        old.role() == Role::Pager
+            && old.route.takes_severity(Severity::Page)
+            && self.0.iter().all(|one| one.url_fingerprint != old.url_fingerprint)
+    }
+
     /// A receiver that `new` no longer sends this subject's pages, where it may have been the one to wake somebody.
     pub(crate) fn dropped_in(&self, new: &Self, cluster: &str, subject: &Subject) -> Option<String> {
         let (mut before, mut after) = (self.taking_pages(cluster), new.taking_pages(cluster));
@@ -78,10 +89,7 @@ impl Routing {
         let lacks = |all: &[&Entry], entry: &Entry| all.iter().all(|one| one.fingerprint != entry.fingerprint);
         let (lost, kept): (Vec<&Entry>, Vec<&Entry>) = before.iter().partition(|one| lacks(&after, one));
         // Only a page can show that a pager's new URL leads to the same people, or to any.
-        let has_moved = |old: &&&Entry| {
-            old.role() == Role::Pager && new.0.iter().all(|one| one.url_fingerprint != old.url_fingerprint)
-        };
-        if let Some(pager) = lost.iter().find(has_moved) {
+        if let Some(pager) = lost.iter().find(|one| new.lacks_url_of_pager(one)) {
             return Some(format!("the former URL of {}", pager.name));
         }
         // A URL that took only tickets does not wake anybody once it is given pages.

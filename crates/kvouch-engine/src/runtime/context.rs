@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::Text;
+use kvouch_core::alert::AlertKind;
 use kvouch_store::{Duty, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
@@ -74,6 +75,8 @@ pub struct InstanceStatus {
     pub is_stale_standby: bool,
     /// Set for a server that has taken the store from another, which may be standing by.
     pub has_displaced_another: bool,
+    /// Set at a stop, where the next start could not tell these receivers what is wrong with the config.
+    pub last_page: Option<(AlertKind, String)>,
     pub last_reload_failed: bool,
     /// Whether a reload would change what is watched or who is told, or would fail.
     pub has_config_changed: bool,

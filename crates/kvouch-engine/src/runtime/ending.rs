@@ -69,6 +69,12 @@ impl<J: Job> JobState<J> {
         if self.saved.is_empty() && !self.writer.status.borrow().has_any {
             return Ok(());
         }
+        let now = self.clock.now();
+        let fired = self.job.stop(&self.context, now);
+        if !fired.is_empty() {
+            let changes = self.open.update(fired, &self.job.alerts(now), &self.context.outbox, now);
+            self.announce(changes, BTreeMap::new(), |_| false).await;
+        }
         blocking(|| self.save(Vec::new(), BTreeMap::new(), |_| true));
         self.wait_for_receivers().await;
         // A large job may take longer than one wait, so it goes on for as long as the store takes units.

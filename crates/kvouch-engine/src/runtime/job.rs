@@ -70,6 +70,11 @@ pub trait Job: Sized + Send + Sync + 'static {
     /// An earlier server with this config has stored its history, and this store has none.
     fn note_lost_store(&mut self) {}
 
+    /// The job is being stopped. Returns the alerts that fire for that.
+    fn stop(&mut self, _context: &Context, _now: Timestamp) -> Vec<Alert> {
+        Vec::new()
+    }
+
     /// The job has left the config. It drops the alerts that must not fire again if it comes back.
     fn retire(&mut self, _context: &Context) {}
 

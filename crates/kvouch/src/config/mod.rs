@@ -14,4 +14,4 @@ pub use self::databases::Source;
 pub use self::load::{read_text, read_yaml, suggest};
 pub use self::place::{Place, name_or, topic_name};
 pub use self::topics::TopicFields;
-pub use self::value::{FromText, Interval, List, Secret, Share, ShareName, Value, filled, get};
+pub use self::value::{FromText, Interval, List, NOT_SET, Secret, Share, ShareName, Value, filled, get};

@@ -225,12 +225,15 @@ fn parse<T: FromText>(text: &str) -> Result<T, String> {
     T::from_text(&expand(text, |name| std::env::var(name).ok()).map_err(|error| error.to_string())?)
 }
 
+/// Tells the error about a missing variable from others, once serde has made text of it.
+pub const NOT_SET: &str = "is not set";
+
 /// Never quotes the value, which may be a password.
 #[derive(Debug, PartialEq, thiserror::Error)]
 enum VariableError {
     #[error("a `${{` is not followed by a variable's name and `}}`: write `$${{` to mean the characters")]
     Malformed,
-    #[error("the variable {0} is not set")]
+    #[error("the variable {0} {NOT_SET}")]
     Unset(String),
 }
 

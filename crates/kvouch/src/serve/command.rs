@@ -43,6 +43,7 @@ impl ServeArgs {
         // A config that comes through a pipe can be read only once.
         let config_file = || std::fs::read(connect.config_path().filter(|path| path.is_file())?).ok();
         let (mut last_read, mut config_checks) = (config_file(), interval(CONFIG_CHECK_EVERY));
+        let mut in_force = last_read.clone();
         let setup = self.setup(connect, None)?;
         let paging = Paging::start(&setup).await;
         let Setup { mut greeting, fixed, store, plan, rules, .. } = setup;
@@ -86,8 +87,8 @@ impl ServeArgs {
         }
         let site = Site::new(supervisor.context(), &store, ask_reload, rules);
         tracing::info!(%address, tls = fixed.tls, version = env!("CARGO_PKG_VERSION"), "listening");
-        let (routes, in_force) = (also_under(&fixed.path_prefix, router(site.clone())), site.clone());
-        tokio::spawn(listen::serve(listener, routes, move || in_force.rules().tls.clone()));
+        let (routes, served) = (also_under(&fixed.path_prefix, router(site.clone())), site.clone());
+        tokio::spawn(listen::serve(listener, routes, move || served.rules().tls.clone()));
 
         loop {
             let reply = tokio::select! {
@@ -115,7 +116,7 @@ impl ServeArgs {
             let outcome = self.setup(connect, Some((&fixed, &store))).and_then(|setup| {
                 paging.reload(&setup)?;
                 setup.greeting.log_reload(&greeting);
-                greeting = setup.greeting;
+                (greeting, in_force) = (setup.greeting, last_read.clone());
                 supervisor.reload(setup.plan);
                 site.follow(setup.rules);
                 Ok(())
@@ -128,6 +129,10 @@ impl ServeArgs {
                 Err(error) => tracing::error!(%error, "the config was not reloaded, and the old one stays in force"),
             }
             reply.map(|reply| reply.send(outcome));
+        }
+        if config_file().is_some_and(|now| Some(now) != in_force) {
+            let clusters = Vec::from_iter(site.rules().flags.keys().cloned());
+            supervisor.context().status().last_page = paging.last_page(connect, &clusters);
         }
         supervisor.stop().await.map_err(Failure::could_not_run)?;
         tracing::info!("stopped");

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kvouch_core::alert::AlertKind;
 use kvouch_core::{Text, checkpoint};
 use kvouch_engine::jobs::{LAST_CONFIG_KEY, LastConfig};
 use kvouch_engine::notify::Routing;
@@ -10,7 +11,11 @@ use tokio::time::timeout;
 
 use super::setup::Setup;
 use super::takeover::{STORE_WAIT, is_shared, is_standing_by};
+use crate::app::config::Config;
+use crate::config::NOT_SET;
 use crate::exit::Failure;
+use crate::flags::connect::ConnectArgs;
+use crate::notify::config::receivers;
 
 const GIVE_UP_PAGER: &str = "write `allow_no_pager: true`";
 
@@ -51,6 +56,30 @@ impl Paging {
             )));
         }
         Ok(new)
+    }
+
+    /// For a stop with a config file that has changed. The next server knows only the receivers of that file, and
+    /// none if it refuses it, so this one must warn them.
+    pub fn last_page(&self, connect: &ConnectArgs, clusters: &[String]) -> Option<(AlertKind, String)> {
+        let load = |config: Config| Ok((Routing::of(&receivers(config.notify(), &config.base)?), config));
+        let is_refused = match Config::from_flags(connect).and_then(load) {
+            // The next server may well have the variable.
+            Err(error) => !error.to_string().contains(NOT_SET),
+            Ok((new, config)) => {
+                let loses_pager = |cluster: &String| self.routing.pager_lost_in(&new, (cluster, cluster)).is_some();
+                let is_refused = config.omits_notify() || (!config.allow_no_pager && clusters.iter().any(loses_pager));
+                if let Some(pager) = self.routing.pager_moved_in(&new).filter(|_| !is_refused && !new.is_empty()) {
+                    let reason = format!(
+                        "kvouch is stopping, and its config no longer has the present URL of {pager}: unless that is meant, undo the change"
+                    );
+                    return Some((AlertKind::PagingReduced, reason));
+                }
+                is_refused
+            }
+        };
+        let reason =
+            "kvouch is stopping, and its changed config would be refused at the next start, so nothing is watched";
+        (is_refused && !self.routing.is_empty()).then(|| (AlertKind::ReloadFailed, reason.into()))
     }
 
     /// Takes up a new config, unless that has lost one of these parts.

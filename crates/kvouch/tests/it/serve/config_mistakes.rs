@@ -180,6 +180,24 @@ fn the_former_url_of_a_pager_is_told_that_the_new_one_fails() -> Result<()> {
 }
 
 #[test]
+fn a_server_that_stops_warns_of_what_the_next_could_not_tell_its_pager() -> Result<()> {
+    let (pager, typo) = (Webhook::start(None)?, Webhook::start(Some("404 Not Found"))?);
+    let config = |url: String| format!("notify: [{{name: on-call, webhook: '{url}', severity: page}}]");
+    let mut server = Server::start(&config(pager.url()), &format!("-b {} -g nobody", shared().bootstrap()))?;
+    let mut stop_with = |changed: &str| {
+        server.write_config(changed)?;
+        assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+        let told = pager.posts(true).pop().map(|post| format!("{} {}", post.body["alert"], post.body["state"]));
+        server.write_config(&config(pager.url()))?;
+        server.launch().map(|()| told.unwrap_or_default())
+    };
+    assert_eq!(stop_with(&config("${SET_AT_THE_NEXT_START}".into()))?, "");
+    assert_eq!(stop_with(&config(typo.url()))?, r#""paging_reduced" "firing""#);
+    assert_eq!(stop_with("retension: 7d")?, r#""reload_failed" "firing""#);
+    pager.wait_for_alert(&[("alert", "reload_failed"), ("outcome", "recovered")]).map(drop)
+}
+
+#[test]
 fn a_topic_flag_that_matches_nothing_pages() -> Result<()> {
     let (scene, receiver) = (Scene::backlog("topic.typo", 5, 5)?, Webhook::start(None)?);
     let config = json!({ "notify": [{ "webhook": receiver.url() }] }).to_string();
