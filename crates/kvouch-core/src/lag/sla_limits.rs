@@ -24,6 +24,7 @@ struct Limits {
     has_deadline: bool,
     is_exempt: bool,
     stall_after_seconds: f64,
+    has_stall_after: bool,
     stall_severity: Severity,
 }
 
@@ -33,7 +34,16 @@ impl Limits {
             (policy.allowed_seconds(Timestamp::EPOCH), policy.stall_after_seconds());
         let (has_deadline, is_exempt, stall_severity) =
             (policy.has_deadline(), policy.is_exempt, policy.stall_severity);
-        Self { group, topic, within_seconds, has_deadline, is_exempt, stall_after_seconds, stall_severity }
+        Self {
+            group,
+            topic,
+            within_seconds,
+            has_deadline,
+            is_exempt,
+            stall_after_seconds,
+            has_stall_after: policy.stall_after.is_some(),
+            stall_severity,
+        }
     }
 
     fn matches(&self, group: &str, topic: &str) -> bool {
@@ -51,6 +61,9 @@ impl Limits {
         match self.within_seconds {
             Some(_) if !new.has_deadline => (!(is_named && new.is_exempt)).then(|| "`within` is gone".into()),
             _ if self.stall_severity > new.stall_severity => Some("a stall is now only a ticket".into()),
+            _ if !new.has_stall_after && new.stall_after_seconds > self.stall_after_seconds => {
+                Some("`stall_after` is gone".into())
+            }
             within => within
                 .zip(new.within_seconds)
                 .and_then(|seconds| grown("within", seconds))

@@ -59,7 +59,11 @@ impl Routing {
 
     /// The cluster's receiver that is likeliest to wake somebody, where `new` has nothing like it in its place.
     pub fn pager_lost_in(&self, new: &Self, (old_name, new_name): (&str, &str)) -> Option<&str> {
-        let (before, after) = (self.taking_pages(old_name), new.taking_pages(new_name));
+        let (before, mut after) = (self.taking_pages(old_name), new.taking_pages(new_name));
+        // Alertmanager takes no other kind of message.
+        let alertmanagers =
+            Vec::from_iter(before.iter().filter(|one| one.kind == Kind::Alertmanager).map(|one| one.url_fingerprint));
+        after.retain(|one| one.kind == Kind::Alertmanager || !alertmanagers.contains(&one.url_fingerprint));
         let pager = before.iter().filter(|one| one.role() > Role::Chat).max_by_key(|one| one.role())?;
         let is_lost = has_fewer(&before, &after) && after.iter().all(|one| one.role() < pager.role());
         // To have no receiver at all takes `notify: []`, which is no slip.
@@ -90,7 +94,7 @@ impl Routing {
         let (lost, kept): (Vec<&Entry>, Vec<&Entry>) = before.iter().partition(|one| lacks(&after, one));
         // Only a page can show that a pager's new URL leads to the same people, or to any.
         if let Some(pager) = lost.iter().find(|one| new.lacks_url_of_pager(one)) {
-            return Some(format!("the former URL of {}", pager.name));
+            return Some(format!("{}, whose URL is changed or gone,", pager.name));
         }
         // A URL that took only tickets does not wake anybody once it is given pages.
         let may_stand_in = |entry: &Entry| {
@@ -145,6 +149,7 @@ mod tests {
             ("chat slack page, pager page", "chat slack page", Some("pager"), "Slack is no pager"),
             ("chat slack, pager alertmanager", "chat slack", Some("pager"), "Alertmanager is one"),
             ("chat slack, pager", "chat slack", Some("pager"), "a webhook is likelier to wake somebody"),
+            ("pager alertmanager", "pager page", Some("pager"), "its URL is no webhook"),
             ("chat, pager page", "chat, pager", None, "it takes tickets too"),
             ("chat, pager page", "chat, new alertmanager", None, "it is replaced"),
             ("chat, pager page", "pager page", None, "only the chat has gone"),
@@ -160,7 +165,12 @@ mod tests {
         for (before, after, dropped, why) in [
             ("chat, pager page", "chat, pager page group=web", Some("pager"), "the chat hides the gap"),
             ("chat, pager", "chat", Some("pager"), "either may have been the pager"),
-            ("chat slack, pager alertmanager", "chat slack", Some("the former URL of pager"), "Slack wakes nobody"),
+            (
+                "chat slack, pager alertmanager",
+                "chat slack",
+                Some("pager, whose URL is changed or gone,"),
+                "Slack wakes nobody",
+            ),
             ("pager page", "pager page group=web", None, "a page without a route goes to all"),
             ("chat, a page, b page group=web", "chat, a page group=web, b page", None, "another team has it"),
             ("chat, pager page", "pager page", None, "the pager stays"),
@@ -175,13 +185,18 @@ mod tests {
             (
                 "pager page, log",
                 "pager page url=log, log",
-                Some("the former URL of pager"),
+                Some("pager, whose URL is changed or gone,"),
                 "another's URL is pasted over it",
             ),
-            ("pager page, log", "pager page url=new, log", Some("the former URL of pager"), "it may be staging's"),
+            (
+                "pager page, log",
+                "pager page url=new, log",
+                Some("pager, whose URL is changed or gone,"),
+                "it may be staging's",
+            ),
             ("pager page, log", "pager page token, log", None, "only its token is renewed"),
             ("pager page, log", "pager page, log url=new", None, "only the log has moved"),
-            ("a page, b page", "b page", Some("the former URL of a"), "the other may be another team's"),
+            ("a page, b page", "b page", Some("a, whose URL is changed or gone,"), "the other may be another team's"),
             ("chat, pager page group=web", "chat", None, "it never had this group"),
         ] {
             assert_eq!(routing(before).dropped_in(&routing(after), "prod", &subject).as_deref(), dropped, "{why}");

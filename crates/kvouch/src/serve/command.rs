@@ -45,7 +45,7 @@ impl ServeArgs {
         let (mut last_read, mut config_checks) = (config_file(), interval(CONFIG_CHECK_EVERY));
         let mut in_force = last_read.clone();
         let setup = self.setup(connect, None)?;
-        let paging = Paging::start(&setup).await;
+        let paging = Paging::start(&setup, connect.config_path()).await;
         let Setup { mut greeting, fixed, store, plan, rules, .. } = setup;
         // The port is taken first, so that a second start by mistake fails before it takes the store from the first.
         let bound = bind(fixed.listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
@@ -62,6 +62,7 @@ impl ServeArgs {
         }
         // A port or a store that is in use is the likelier mistake, so it is named first.
         let mut paging = paging?;
+        paging.remember();
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
         let options = ServerOptions {

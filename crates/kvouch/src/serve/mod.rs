@@ -2,6 +2,7 @@
 
 mod command;
 mod greeting;
+mod last_routing;
 mod last_store;
 mod metrics;
 mod paging;

@@ -121,6 +121,8 @@ fn a_reload_or_a_restart_that_has_lost_the_pager_is_refused() -> Result<()> {
 
     assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
     assert!(server.launch().is_err() && server.log().contains("to webhook-2, and this one would not"));
+    server.write_config(&json!({ "notify": notify[..1], "store": "another.db" }).to_string())?;
+    assert!(server.launch().is_err(), "a new store hides nothing");
     server.write_config(&json!({ "notify": notify[..1], "allow_no_pager": true }).to_string())?;
     server.launch()
 }
