@@ -70,7 +70,7 @@ impl Sqlite {
     pub async fn transact(&self, statements: Vec<Statement>) -> Outcome {
         // SQLite would go on writing to a file that has been deleted, also once another has its name.
         if inode(&self.name) != self.inode {
-            return Err("its file is gone or replaced, so restart kvouch".into());
+            return Err("its file is gone or replaced, and only a restart opens another".into());
         }
         let working = if statements.iter().all(Statement::only_reads) {
             let (path, idle) = (self.name.clone(), self.idle_readers.clone());

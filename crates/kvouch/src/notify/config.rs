@@ -93,7 +93,14 @@ pub fn route_warnings(receivers: &[Receiver]) -> Vec<String> {
     let pagers = receivers.iter().filter(|one| one.is_pager());
     let has_only_team_pagers =
         pagers.clone().next().is_some() && !pagers.clone().any(|one| one.route.takes_every_page());
+    let not_slack = receivers.iter().filter(|one| one.kind != Kind::Slack);
+    let pages_only_slack =
+        not_slack.clone().next().is_some() && !not_slack.clone().any(|one| one.route.takes_severity(Severity::Page));
     let warnings = [
+        (
+            pages_only_slack && !lacks(Route::takes_every_page),
+            "pages go only to Slack, since every other receiver has `severity: ticket`",
+        ),
         (
             has_only_team_pagers && !lacks(Route::takes_every_page),
             "each pager is limited to some clusters, groups or topics, so the pages of others wake nobody: unless that is meant, add a webhook with only `severity: page`",

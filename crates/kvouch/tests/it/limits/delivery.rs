@@ -10,7 +10,7 @@ use super::rigging::{Mute, seconds};
 use crate::serve::server::Server;
 
 #[test]
-fn a_delivery_has_10_seconds_and_is_tried_again_after_1_to_60_or_as_asked_up_to_an_hour() -> Result<()> {
+fn a_delivery_has_10_seconds_and_is_tried_again_after_1_to_10_or_as_asked_up_to_an_hour() -> Result<()> {
     let (mut receiver, broker, clock) = (Mute::start()?, Mute::start()?, SteadyClock::stopped()?);
     let config = json!({ "notify": [{ "webhook": format!("http://{}", receiver.address) }] });
     let mut server =
@@ -35,10 +35,10 @@ fn a_delivery_has_10_seconds_and_is_tried_again_after_1_to_60_or_as_asked_up_to_
         (10, "500 Oops"),
         (10, "429 Wait\r\nRetry-After: 3601"),
         (60, "400 Bad"),
-        (20, "413 Large"),
-        (40, "422 Wrong"),
+        (10, "413 Large"),
+        (10, "422 Wrong"),
     ];
-    for (failed, (pause, answer)) in (1..).zip(timeline.into_iter().chain([(60, "400 Bad"); 57])) {
+    for (failed, (pause, answer)) in (1..).zip(timeline.into_iter().chain([(10, "400 Bad"); 357])) {
         clock.lasts(seconds(pause), || Ok(receiver.count() > failed))?;
         let mut caller = &receiver.callers[failed];
         BufReader::new(caller).skip_until(b'}')?;
