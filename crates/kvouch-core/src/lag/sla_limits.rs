@@ -31,7 +31,7 @@ struct Limits {
 impl Limits {
     fn new(group: Option<Pattern>, topic: Option<Pattern>, policy: &Policy) -> Self {
         let (within_seconds, stall_after_seconds) =
-            (policy.allowed_seconds(Timestamp::EPOCH), policy.stall_after_seconds());
+            (policy.allowed_seconds(Timestamp::EPOCH), policy.patience_seconds(Timestamp::EPOCH));
         let (has_deadline, is_exempt, stall_severity) =
             (policy.has_deadline(), policy.is_exempt, policy.stall_severity);
         Self {
@@ -61,7 +61,7 @@ impl Limits {
         match self.within_seconds {
             Some(_) if !new.has_deadline => (!(is_named && new.is_exempt)).then(|| "`within` is gone".into()),
             _ if self.stall_severity > new.stall_severity => Some("a stall is now only a ticket".into()),
-            _ if !new.has_stall_after && new.stall_after_seconds > self.stall_after_seconds => {
+            _ if self.has_stall_after && !new.has_stall_after && new.stall_after_seconds > self.stall_after_seconds => {
                 Some("`stall_after` is gone".into())
             }
             within => within

@@ -65,6 +65,9 @@ impl LastConfig {
         }
         let describe = |(receiver, groups)| format!("{receiver} no longer gets all pages of {}", words::list(groups));
         let mut changes = Vec::from_iter(dropped.into_iter().map(describe));
+        // A server for mirrors or audits may have no group to tell of.
+        let moved = before.routing.pager_moved_in(&self.routing).filter(|_| lag.is_empty() && !self.routing.is_empty());
+        changes.extend(moved.map(|pager| format!("the URL of {pager} is changed or gone")));
         if before.slas != self.slas {
             let backlogs = lag.iter().filter_map(|one| Some((&*one.group_id, one.topic.as_deref()?)));
             changes.extend(before.slas.loosened_in(&self.slas, backlogs));

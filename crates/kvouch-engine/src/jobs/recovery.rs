@@ -56,6 +56,10 @@ impl SnapshotCache {
     }
 }
 
+/// Together, enough for the promise to lapse and for a standby to notice that.
+const POLLS_TO_GIVE_WAY: u32 = 3;
+const TIME_TO_GIVE_WAY: Duration = Duration::from_secs(45);
+
 pub struct RecoveryJob {
     watcher: RunWatcher,
     alerts: RunAlerts,
@@ -63,6 +67,22 @@ pub struct RecoveryJob {
     positions: BTreeMap<Text, Positions>,
     retention: Option<Duration>,
     logged_problem: Option<String>,
+    giving_way_since: Option<Instant>,
+}
+
+impl RecoveryJob {
+    /// This job renews the server's promise to watch the cluster. A standby takes over once that lapses, and may reach a
+    /// receiver that this host never has. After a crash there is no standby, so the promise is not withheld for long.
+    fn gives_way(&mut self, context: &Context) -> bool {
+        if !context.status().has_displaced_another || !context.outbox.has_unreached_receiver() {
+            return false;
+        }
+        let since = self.giving_way_since.get_or_insert_with(|| {
+            tracing::warn!("a receiver has never answered this server, so a standby on its store may take over");
+            Instant::now()
+        });
+        since.elapsed() < context.poll_interval() * POLLS_TO_GIVE_WAY + TIME_TO_GIVE_WAY
+    }
 }
 
 impl Job for RecoveryJob {
@@ -83,7 +103,14 @@ impl Job for RecoveryJob {
 
     fn new(id: &JobId, _: Timestamp) -> Self {
         let (alerts, positions, retention, logged_problem) = Default::default();
-        Self { watcher: RunWatcher::new(id.cluster().into()), alerts, positions, retention, logged_problem }
+        Self {
+            watcher: RunWatcher::new(id.cluster().into()),
+            alerts,
+            positions,
+            retention,
+            giving_way_since: None,
+            logged_problem,
+        }
     }
 
     fn restore(&mut self, _: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
@@ -113,8 +140,7 @@ impl Job for RecoveryJob {
             self.watcher.cancel_purge();
         }
         let RecoverySettings { recoveries, decision_topics, .. } = settings;
-        // The standby takes over once the promise to watch lapses, and may well reach a pager that this host never has.
-        let gives_way = context.status().has_displaced_another && context.outbox.has_unreached_receiver();
+        let gives_way = self.gives_way(context);
         let Polled { problem, is_fresh } = self
             .watcher
             .poll(recoveries, decision_topics, &mut self.positions, context.poll_interval(), !gives_way)

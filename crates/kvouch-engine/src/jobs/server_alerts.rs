@@ -23,7 +23,7 @@ const STALE_STANDBY: &str = "this standby has replaced a server with other setti
 const RELOAD_FAILED: &str = "the last reload failed, so the old config is in force; the log says why";
 const CONFIG_CHANGED: &str = "the config file has changed, and the old one is in force: send SIGHUP";
 const STORE_LOST: &str = "this config has run before, and its store is now empty: records that were skipped or deleted \
-                          meanwhile have not paged, and earlier pages may never resolve";
+                          meanwhile have not paged";
 /// Sweeps that are no more than this many poll intervals apart have no gap between them.
 const USUAL_GAP_IN_POLLS: u32 = 3;
 /// A restart may take this long, whatever the SLAs.

@@ -213,8 +213,10 @@ impl Job for SweepJob {
     }
 
     fn stop(&mut self, context: &Context, now: Timestamp) -> Vec<Alert> {
-        let page = context.status().last_page.take();
-        page.map(|(kind, reason)| self.own_alerts.event(kind, now, Some(reason), 0.0)).unwrap_or_default()
+        let Some((kind, reason)) = context.status().page_at_stop.clone() else { return Vec::new() };
+        // A `reload_failed` that is firing has already told of this config.
+        let quiet_seconds = if kind == AlertKind::ReloadFailed { f64::INFINITY } else { 0.0 };
+        self.own_alerts.event(kind, now, Some(reason), quiet_seconds)
     }
 
     fn retire(&mut self, context: &Context) {

@@ -60,12 +60,13 @@ impl Routing {
     /// The cluster's receiver that is likeliest to wake somebody, where `new` has nothing like it in its place.
     pub fn pager_lost_in(&self, new: &Self, (old_name, new_name): (&str, &str)) -> Option<&str> {
         let (before, mut after) = (self.taking_pages(old_name), new.taking_pages(new_name));
-        // Alertmanager takes no other kind of message.
+        // A webhook at Alertmanager's URL stands in for nothing, since Alertmanager would refuse its messages.
         let alertmanagers =
             Vec::from_iter(before.iter().filter(|one| one.kind == Kind::Alertmanager).map(|one| one.url_fingerprint));
         after.retain(|one| one.kind == Kind::Alertmanager || !alertmanagers.contains(&one.url_fingerprint));
         let pager = before.iter().filter(|one| one.role() > Role::Chat).max_by_key(|one| one.role())?;
-        let is_lost = has_fewer(&before, &after) && after.iter().all(|one| one.role() < pager.role());
+        let is_lesser = |one: &&Entry| one.role() < pager.role() && one.url_fingerprint != pager.url_fingerprint;
+        let is_lost = has_fewer(&before, &after) && after.iter().all(is_lesser);
         // To have no receiver at all takes `notify: []`, which is no slip.
         (is_lost && !new.is_empty()).then_some(&pager.name)
     }
@@ -150,6 +151,7 @@ mod tests {
             ("chat slack, pager alertmanager", "chat slack", Some("pager"), "Alertmanager is one"),
             ("chat slack, pager", "chat slack", Some("pager"), "a webhook is likelier to wake somebody"),
             ("pager alertmanager", "pager page", Some("pager"), "its URL is no webhook"),
+            ("log, pager page", "pager", None, "it still takes every page"),
             ("chat, pager page", "chat, pager", None, "it takes tickets too"),
             ("chat, pager page", "chat, new alertmanager", None, "it is replaced"),
             ("chat, pager page", "pager page", None, "only the chat has gone"),

@@ -76,7 +76,7 @@ pub struct InstanceStatus {
     /// Set for a server that has taken the store from another, which may be standing by.
     pub has_displaced_another: bool,
     /// Set at a stop, where the next start could not tell these receivers what is wrong with the config.
-    pub last_page: Option<(AlertKind, String)>,
+    pub page_at_stop: Option<(AlertKind, String)>,
     pub last_reload_failed: bool,
     /// Whether a reload would change what is watched or who is told, or would fail.
     pub has_config_changed: bool,

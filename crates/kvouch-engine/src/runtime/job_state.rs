@@ -45,6 +45,8 @@ pub(super) struct JobState<J> {
     saved_at: Timestamp,
     spool: OwnedMutexGuard<Spool>,
     firing_file: FiringFile,
+    /// What an earlier server has left in that file, which must stay there until the store has answered.
+    inherited_firing: Vec<OpenAlert>,
     /// Dropping these sets ends their tasks.
     pub loading: JoinSet<Result<Stored, StoreError>>,
     pub writing: JoinSet<()>,
@@ -62,7 +64,7 @@ impl<J: Job> JobState<J> {
         // The spool's alerts may end before the store is back, and must not end again then.
         let in_spool: HashSet<_> = spool.earlier.iter().map(|one| identity(&one.notification.alert)).collect();
         listed.retain(|open| !in_spool.contains(&identity(&open.alert)));
-        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone(), spooled, listed));
+        loading.spawn(load::<J>(id.clone(), context.clone(), grants, writer.clone(), spooled, listed.clone()));
         Self {
             job: J::new(&id, now),
             open: OpenAlerts::new(id.cluster().into()),
@@ -71,6 +73,7 @@ impl<J: Job> JobState<J> {
             saved_at: now,
             spool,
             firing_file,
+            inherited_firing: listed,
             writing: JoinSet::new(),
             abandoned: JoinSet::new(),
             id,
@@ -88,6 +91,7 @@ impl<J: Job> JobState<J> {
         settings: Option<&J::Settings>,
     ) -> Vec<Notification> {
         let (id, now) = (&self.id, self.clock.now());
+        self.inherited_firing = Vec::new();
         let resend = self.context.may_store_be_stale();
         if is_lost {
             self.job.note_lost_store();
@@ -273,7 +277,8 @@ impl<J: Job> JobState<J> {
         }
         self.context.outbox.push(&self.origin, news.iter().flat_map(Change::news).collect());
         if !news.is_empty() {
-            blocking(|| self.firing_file.write(&self.open.told_firing()));
+            let firing = Vec::from_iter(self.open.told_firing().chain(&self.inherited_firing));
+            blocking(|| self.firing_file.write(&firing));
         }
         self.spool.own.extend(news);
         self.update_spool(!status.has_urgent && status.problem.is_none(), self.context.outbox.is_failing(&self.origin));

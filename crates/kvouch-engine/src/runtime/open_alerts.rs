@@ -106,8 +106,8 @@ impl OpenAlerts {
         self.open.values().map(|open| &open.alert).filter(|alert| is_firing(alert))
     }
 
-    pub fn told_firing(&self) -> Vec<&OpenAlert> {
-        self.open.values().filter(|open| is_firing(&open.alert) && !open.told.is_empty()).collect()
+    pub fn told_firing(&self) -> impl Iterator<Item = &OpenAlert> {
+        self.open.values().filter(|open| is_firing(&open.alert) && !open.told.is_empty())
     }
 
     /// Leaves out the alerts that were closed, and have not been opened again yet.

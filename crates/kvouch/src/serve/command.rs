@@ -62,7 +62,9 @@ impl ServeArgs {
         }
         // A port or a store that is in use is the likelier mistake, so it is named first.
         let mut paging = paging?;
-        paging.remember();
+        if !takeover::is_standing_by() {
+            paging.remember();
+        }
         greeting.log(&page_url);
         let share = fixed.share.as_ref().map(|name| name.0.as_str().into());
         let options = ServerOptions {
@@ -132,8 +134,7 @@ impl ServeArgs {
             reply.map(|reply| reply.send(outcome));
         }
         if config_file().is_some_and(|now| Some(now) != in_force) {
-            let clusters = Vec::from_iter(site.rules().flags.keys().cloned());
-            supervisor.context().status().last_page = paging.last_page(connect, &clusters);
+            supervisor.context().status().page_at_stop = paging.page_at_stop(connect);
         }
         supervisor.stop().await.map_err(Failure::could_not_run)?;
         tracing::info!("stopped");

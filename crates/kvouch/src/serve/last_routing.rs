@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::setup::{Setup, state_dir};
 use super::takeover::STORE_WAIT;
 
-/// The routing that a config file last had on a port. The store may be down at the next start, or have left the config too.
+/// The clusters and the routing that a config file last had on a port. The store may be down at the next start, or have left the config too.
 pub struct RoutingFile(Option<PathBuf>);
 
 impl RoutingFile {
@@ -24,15 +24,15 @@ impl RoutingFile {
         Self(state_dir(port).zip(name).map(|(folder, name)| folder.join(name)))
     }
 
-    pub fn read(&self) -> Option<Routing> {
+    pub fn read(&self) -> Option<(Vec<String>, Routing)> {
         checkpoint::read(&fs::read(self.0.as_ref()?).ok()?).ok()
     }
 
-    pub fn write(&self, routing: &Routing) {
+    pub fn write(&self, clusters: &[String], routing: &Routing) {
         let write = |path: &PathBuf| {
             path.parent()
                 .map_or(Ok(()), fs::create_dir_all)
-                .and_then(|()| fs::write(path, checkpoint::to_bytes(routing)))
+                .and_then(|()| fs::write(path, checkpoint::to_bytes(&(clusters, routing))))
         };
         if let Some(Err(error)) = self.0.as_ref().map(write) {
             tracing::warn!(%error, "the receivers' routes could not be noted for the next start");

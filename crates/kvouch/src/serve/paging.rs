@@ -19,6 +19,7 @@ const GIVE_UP_PAGER: &str = "write `allow_no_pager: true`";
 /// The parts of a config that a page depends on.
 pub struct Paging {
     routing: Routing,
+    clusters: Vec<String>,
     has_sla: bool,
     file: RoutingFile,
 }
@@ -30,14 +31,18 @@ impl Paging {
         config: Option<&Path>,
     ) -> Result<Self, Failure> {
         let file = RoutingFile::new(config, fixed.listen.port());
-        let new = Self { routing: Routing::of(&plan.receivers), has_sla: setup.has_sla, file };
+        let new = Self {
+            routing: Routing::of(&plan.receivers),
+            clusters: rules.flags.keys().cloned().collect(),
+            has_sla: setup.has_sla,
+            file,
+        };
         // A standby starts when nobody else watches, so even an outdated config is better than none.
         if is_standing_by() {
             return Ok(new);
         }
-        let in_file = new.file.read();
-        let in_file =
-            rules.flags.keys().filter_map(|name| Some((name.as_str(), name.as_str().into(), in_file.clone()?)));
+        let (former_clusters, last) = new.file.read().unwrap_or_default();
+        let in_file = not_added(&former_clusters, &new.clusters).map(|name| (name, name.into(), last.clone()));
         for (cluster, last_name, last) in stored_routings(setup).await.into_iter().chain(in_file) {
             let lost_pager = last.pager_lost_in(&new.routing, (&last_name, cluster));
             let (lost, remedy) = match lost_pager.filter(|_| !setup.allows_no_pager) {
@@ -59,19 +64,20 @@ impl Paging {
 
     /// Notes that this config is in force.
     pub fn remember(&self) {
-        self.file.write(&self.routing);
+        self.file.write(&self.clusters, &self.routing);
     }
 
     /// For a stop with a config file that has changed. The next server knows only the receivers of that file, and
     /// none if it refuses it, so this one must warn them.
-    pub fn last_page(&self, connect: &ConnectArgs, clusters: &[String]) -> Option<(AlertKind, String)> {
+    pub fn page_at_stop(&self, connect: &ConnectArgs) -> Option<(AlertKind, String)> {
         let load = |config: Config| Ok((Routing::of(&receivers(config.notify(), &config.base)?), config));
         let is_refused = match Config::from_flags(connect).and_then(load) {
             // The next server may well have the variable.
             Err(error) => !error.to_string().contains(NOT_SET),
             Ok((new, config)) => {
                 let loses_pager = |cluster: &String| self.routing.pager_lost_in(&new, (cluster, cluster)).is_some();
-                let is_refused = config.omits_notify() || (!config.allow_no_pager && clusters.iter().any(loses_pager));
+                let is_refused =
+                    config.omits_notify() || (!config.allow_no_pager && self.clusters.iter().any(loses_pager));
                 if let Some(pager) = self.routing.pager_moved_in(&new).filter(|_| !is_refused && !new.is_empty()) {
                     let reason = format!(
                         "kvouch is stopping, and its config no longer has the present URL of {pager}: unless that is meant, undo the change"
@@ -82,7 +88,7 @@ impl Paging {
             }
         };
         let reason =
-            "kvouch is stopping, and its changed config would be refused at the next start, so nothing is watched";
+            "kvouch is stopping, and this version would refuse its changed config: check that it has started again";
         (is_refused && !self.routing.is_empty()).then(|| (AlertKind::ReloadFailed, reason.into()))
     }
 
@@ -90,23 +96,24 @@ impl Paging {
     pub fn reload(&mut self, setup: &Setup) -> Result<(), Failure> {
         let routing = Routing::of(&setup.plan.receivers);
         let lost_pager = |cluster| Some((cluster, self.routing.pager_lost_in(&routing, (cluster, cluster))?));
-        let (lost, remedy) = match setup
-            .rules
-            .flags
-            .keys()
-            .map(String::as_str)
-            .find_map(lost_pager)
-            .filter(|_| !setup.allows_no_pager)
-        {
+        let clusters = Vec::from_iter(setup.rules.flags.keys().cloned());
+        let lost_pager = not_added(&self.clusters, &clusters).find_map(lost_pager).filter(|_| !setup.allows_no_pager);
+        let (lost, remedy) = match lost_pager {
             _ if !self.routing.is_empty() && setup.omits_notify => ("has no receiver".into(), "write `notify: []`"),
             Some((cluster, pager)) => (format!("sends no pages of the cluster {cluster} to {pager}"), GIVE_UP_PAGER),
             None if self.has_sla && !setup.has_sla => ("has no SLA".into(), "restart the server"),
             None => {
-                (self.routing, self.has_sla) = (routing, setup.has_sla);
+                (self.routing, self.clusters, self.has_sla) = (routing, clusters, setup.has_sla);
                 self.remember();
                 return Ok(());
             }
         };
         Err(Failure::bad_input(format!("the new config {lost}: mend it or, if that is meant, {remedy}")))
     }
+}
+
+/// The clusters that may have had a pager before. Where one has left, a new name may be the same cluster's.
+fn not_added<'a>(before: &'a [String], after: &'a [String]) -> impl Iterator<Item = &'a str> {
+    let has_one_left = before.iter().any(|name| !after.contains(name));
+    after.iter().filter(move |name| has_one_left || before.contains(name)).map(String::as_str)
 }
