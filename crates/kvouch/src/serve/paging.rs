@@ -70,14 +70,16 @@ impl Paging {
     /// For a stop with a config file that has changed. The next server knows only the receivers of that file, and
     /// none if it refuses it, so this one must warn them.
     pub fn page_at_stop(&self, connect: &ConnectArgs) -> Option<(AlertKind, String)> {
-        let load = |config: Config| Ok((Routing::of(&receivers(config.notify(), &config.base)?), config));
+        let load = |config: Config| {
+            let clusters = Vec::from_iter(connect.targets(&config.base)?.into_iter().map(|target| target.name));
+            Ok((Routing::of(&receivers(config.notify(), &config.base)?), clusters, config))
+        };
         let is_refused = match Config::from_flags(connect).and_then(load) {
             // The next server may well have the variable.
             Err(error) => !error.to_string().contains(NOT_SET),
-            Ok((new, config)) => {
-                let loses_pager = |cluster: &String| self.routing.pager_lost_in(&new, (cluster, cluster)).is_some();
+            Ok((new, clusters, config)) => {
                 let is_refused =
-                    config.omits_notify() || (!config.allow_no_pager && self.clusters.iter().any(loses_pager));
+                    config.omits_notify() || (!config.allow_no_pager && self.lost_pager(&new, &clusters).is_some());
                 if let Some(pager) = self.routing.pager_moved_in(&new).filter(|_| !is_refused && !new.is_empty()) {
                     let reason = format!(
                         "kvouch is stopping, and its config no longer has the present URL of {pager}: unless that is meant, undo the change"
@@ -92,13 +94,17 @@ impl Paging {
         (is_refused && !self.routing.is_empty()).then(|| (AlertKind::ReloadFailed, reason.into()))
     }
 
+    /// One of a new config's clusters, and the last pager that it has lost there.
+    fn lost_pager<'a>(&'a self, routing: &Routing, clusters: &'a [String]) -> Option<(&'a str, &'a str)> {
+        not_added(&self.clusters, clusters)
+            .find_map(|cluster| Some((cluster, self.routing.pager_lost_in(routing, (cluster, cluster))?)))
+    }
+
     /// Takes up a new config, unless that has lost one of these parts.
     pub fn reload(&mut self, setup: &Setup) -> Result<(), Failure> {
         let routing = Routing::of(&setup.plan.receivers);
-        let lost_pager = |cluster| Some((cluster, self.routing.pager_lost_in(&routing, (cluster, cluster))?));
         let clusters = Vec::from_iter(setup.rules.flags.keys().cloned());
-        let lost_pager = not_added(&self.clusters, &clusters).find_map(lost_pager).filter(|_| !setup.allows_no_pager);
-        let (lost, remedy) = match lost_pager {
+        let (lost, remedy) = match self.lost_pager(&routing, &clusters).filter(|_| !setup.allows_no_pager) {
             _ if !self.routing.is_empty() && setup.omits_notify => ("has no receiver".into(), "write `notify: []`"),
             Some((cluster, pager)) => (format!("sends no pages of the cluster {cluster} to {pager}"), GIVE_UP_PAGER),
             None if self.has_sla && !setup.has_sla => ("has no SLA".into(), "restart the server"),

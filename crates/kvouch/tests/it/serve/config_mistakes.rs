@@ -200,15 +200,19 @@ fn a_server_that_stops_warns_of_what_the_next_could_not_tell_its_pager() -> Resu
 }
 
 #[test]
-fn a_cluster_that_is_added_without_a_pager_has_lost_none() -> Result<()> {
+fn a_cluster_that_is_added_or_removed_has_lost_no_pager() -> Result<()> {
     let (chat, pager) = (Webhook::start(None)?, Webhook::start(None)?);
     let config = |names: &[&str], paged: &str| {
         let cluster = |name: &&str| (name.to_string(), json!({ "bootstrap_servers": shared().bootstrap() }));
         let notify = json!([{ "slack": chat.url() }, { "webhook": pager.url(), "severity": "page", "cluster": paged }]);
         json!({ "clusters": Value::from_iter(names.iter().map(cluster)), "notify": notify }).to_string()
     };
-    let server = Server::start(&config(&["prod"], "*"), "-g nobody")?;
-    server.reload(&config(&["prod", "staging"], "prod"))
+    let mut server = Server::start(&config(&["prod"], "*"), "-g nobody")?;
+    server.reload(&config(&["prod", "staging"], "prod"))?;
+    server.write_config(&config(&["staging"], "staging"))?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    assert!(!server.log().contains("would refuse"));
+    server.launch()
 }
 
 #[test]
