@@ -71,12 +71,12 @@ pub fn kafka(version: &str) -> Result<OsString> {
     resolve(&format!("kafka/{version}"), &artifacts)
 }
 
-/// The class path of `group:artifact:version` coordinates and all that they need, cached under `name`.
+/// The class path of `group:artifact:version[:classifier]` coordinates and all that they need, cached under `name`.
 pub fn resolve(name: &str, artifacts: &[String]) -> Result<OsString> {
     let mut dependencies = String::new();
     for artifact in artifacts {
         dependencies.push_str("<dependency>");
-        for (tag, value) in ["groupId", "artifactId", "version"].into_iter().zip(artifact.split(':')) {
+        for (tag, value) in ["groupId", "artifactId", "version", "classifier"].into_iter().zip(artifact.split(':')) {
             dependencies.push_str(&format!("<{tag}>{value}</{tag}>"));
         }
         dependencies.push_str("</dependency>\n");
@@ -94,6 +94,13 @@ pub fn resolve(name: &str, artifacts: &[String]) -> Result<OsString> {
             .current_dir(dir))
     })?;
     Ok(dir.join("libs").join("*").into())
+}
+
+/// The jar of Kafka's own tests that has a tiered storage on the local disk.
+pub fn tiered_storage() -> Result<PathBuf> {
+    let artifact = format!("org.apache.kafka:kafka-storage:{DEFAULT_KAFKA}:test");
+    let all = resolve(&format!("tiered-storage/{DEFAULT_KAFKA}"), &[artifact])?;
+    Ok(Path::new(&all).with_file_name(format!("kafka-storage-{DEFAULT_KAFKA}-test.jar")))
 }
 
 /// The class path of the Java driver.

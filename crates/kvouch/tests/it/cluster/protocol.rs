@@ -1,13 +1,14 @@
-//! The parts of Kafka's protocol that only unusual clusters need: leader epochs, quotas, topics without ids, retries.
+//! The parts of Kafka's protocol that only unusual clusters need: leader epochs, quotas, topics without ids, tiered
+//! storage, retries.
 
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
-use kvouch_testbed::{Cluster, Line, Produce, Proxy, Topic, api, wait_until};
+use kvouch_testbed::{Cluster, Line, Produce, Proxy, Topic, api, jars, wait_until};
 use serde_json::Value;
 
-use crate::harness::{Copies, HOLDS, Scene, VIOLATION, diff, kvouch, lag, run, shared};
+use crate::harness::{Copies, Files, HOLDS, Scene, VIOLATION, diff, kvouch, lag, run, shared};
 
 #[test]
 fn kafka4_a_broker_that_is_cut_off_from_the_controller_is_named_and_not_believed() -> Result<()> {
@@ -59,7 +60,7 @@ fn topics_without_ids_are_read() -> Result<()> {
     kafka.produce(events.events("orders", 0..10))?;
     kafka.produce(events.events("A.orders", (0..4).chain(5..10)))?;
     kafka.commit("billing", "orders", &[(0, 3)])?;
-    diff(cluster.bootstrap(), "-t orders")?.expect(VIOLATION, &["missing source 0:4-4"]);
+    diff(cluster.bootstrap(), "-t orders --target-prefix A.")?.expect(VIOLATION, &["missing source 0:4-4"]);
     let seen = lag(cluster.bootstrap(), "")?;
     seen.assert_age_is_that_of(seen.only(HOLDS), events.first_ms + 15_000);
     let features = run(kvouch().args(["doctor", "-o", "json", "-b", &cluster.bootstrap()]))?.objects()?;
@@ -112,5 +113,57 @@ fn a_named_group_that_the_service_does_not_list_is_asked_for_its_commits() -> Re
         found.into_iter().for_each(|at| reply[at] = b'x');
     });
     assert_eq!(lag(proxy.address(), "-g unlisted")?.find(scene.name, scene.name).total_lag, Some(7));
+    Ok(())
+}
+
+#[test]
+fn kafka4_a_proxy_that_asks_for_a_new_bootstrap_is_obeyed() -> Result<()> {
+    const REBOOTSTRAP_REQUIRED: i16 = 129;
+    let scene = Scene::backlog("rebootstrapped", 10, 3)?;
+    let (proxy, answers) = (Proxy::in_place_of(shared().node(1).address())?, AtomicUsize::new(0));
+    proxy.tap(api::METADATA, move |_, reply| {
+        if answers.fetch_add(1, Relaxed) == 0 {
+            // In version 13, after the length and the header: no throttling, brokers, cluster id, controller or topics.
+            reply.truncate(9);
+            reply.extend([0, 0, 0, 0, 1, 0, 0xff, 0xff, 0xff, 0xff, 1]);
+            reply.extend(REBOOTSTRAP_REQUIRED.to_be_bytes().into_iter().chain([0]));
+            let length = reply.len() as u32 - 4;
+            reply[..4].copy_from_slice(&length.to_be_bytes());
+        }
+    });
+    assert_eq!(lag(proxy.address(), "-g rebootstrapped")?.find(scene.name, scene.name).total_lag, Some(7));
+    Ok(())
+}
+
+#[test]
+fn kafka4_tiered_records_are_compared_and_are_read_for_their_age_only_on_request() -> Result<()> {
+    let (remote, events) = (Files::new()?, Copies::new("tiered")?);
+    let cluster = Cluster::builder()
+        .property("remote.log.storage.system.enable", "true")
+        .property(
+            "remote.log.storage.manager.class.name",
+            "org.apache.kafka.server.log.remote.storage.LocalTieredStorage",
+        )
+        .property("remote.log.storage.manager.class.path", &jars::tiered_storage()?.to_string_lossy())
+        .property("rsm.config.dir", &remote.path("tiered").to_string_lossy())
+        .property("remote.log.metadata.manager.listener.name", "PLAINTEXT")
+        .property("rlmm.config.remote.log.metadata.topic.replication.factor", "1")
+        .property("rlmm.config.remote.log.metadata.topic.min.isr", "1")
+        .property("rlmm.config.remote.log.metadata.topic.num.partitions", "1")
+        .property("remote.log.manager.task.interval.ms", "500")
+        .start()?;
+    let kafka = cluster.driver();
+    let tiered = Topic::new("orders", 1).config("remote.storage.enable", "true").config("local.retention.ms", "1");
+    kafka.create_topics(&[tiered.config("segment.ms", "1"), Topic::new("A.orders", 1)])?;
+    [0..5, 5..10].into_iter().try_for_each(|ids| kafka.produce(events.events("orders", ids)))?;
+    kafka.produce(events.events("A.orders", (0..2).chain(3..10)))?;
+    kafka.commit("billing", "orders", &[(0, 3)])?;
+    let first_segment = cluster.node(1).data_dir().join("orders-0/00000000000000000000.log");
+    wait_until("the first records are only in tiered storage", || Ok(!first_segment.exists()))?;
+
+    diff(cluster.bootstrap(), "-t orders --target-topic A.orders")?.expect(VIOLATION, &["missing source 0:2-2"]);
+    assert_eq!(lag(cluster.bootstrap(), "-g billing")?.only(HOLDS).oldest_unread_age_seconds, None);
+    let seen = lag(cluster.bootstrap(), "-g billing --read-tiered")?;
+    seen.assert_age_is_that_of(seen.only(HOLDS), events.first_ms + 15_000);
     Ok(())
 }

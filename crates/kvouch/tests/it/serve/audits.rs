@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use kvouch_testbed::{Postgres, Signal, Topic, Webhook, wait_until};
+use kvouch_testbed::{Cluster, Postgres, Signal, Topic, Webhook, wait_until};
 use serde_json::Value;
 
 use super::server::{Server, get};
@@ -206,5 +206,31 @@ fn a_group_that_is_deleted_and_comes_back_at_the_end_has_skipped() -> Result<()>
     pipeline.write(pipeline.records(5))?;
     pipeline.read("second", 5)?;
     assert_eq!(until(&server, |audit| audit["verdict"] == "violated")?["totals"]["skipped"], 20);
+    Ok(())
+}
+
+#[test]
+fn a_log_that_lost_its_tail_and_was_refilled_between_two_polls_has_lost_records() -> Result<()> {
+    let cluster = Cluster::builder().start()?;
+    let (pipeline, node) = (Pipeline::on(&cluster, "ledger", Topic::new("ledger", 1))?, cluster.node(1));
+    pipeline.write(pipeline.records(6))?;
+    let segment = node.data_dir().join("ledger-0/00000000000000000000.log");
+    let flushed = segment.metadata()?.len();
+    pipeline.write(pipeline.records(4))?;
+    let server = serve(&pipeline, "", "")?;
+    until(&server, |audit| audit["produced"] == 10 && audit["verdict"] == "delivered")?;
+
+    // A power cut loses what was not flushed.
+    server.signal(Signal::STOP)?;
+    node.kill();
+    std::fs::File::options().write(true).open(segment)?.set_len(flushed)?;
+    node.restart()?;
+    pipeline.write(pipeline.records(10))?;
+    server.signal(Signal::CONT)?;
+    let found = until(&server, |audit| audit["verdict"] == "violated")?["findings"].take();
+    let spans = found.as_array().into_iter().flatten().filter(|one| one["kind"] == "lost");
+    let spans: Vec<_> =
+        spans.map(|one| [&one["from"], &one["to"], &one["cause"]].map(Value::to_string).join(" ")).collect();
+    assert_eq!(spans, [r#"6 9 "truncated""#]);
     Ok(())
 }
