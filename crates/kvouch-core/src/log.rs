@@ -56,6 +56,12 @@ impl Period {
         self.since.is_none_or(|since| at >= since) && self.until.is_none_or(|until| at <= until)
     }
 
+    /// Whether a timestamp is earlier than the period by more than producers' clocks differ. A record with one that follows
+    /// a record of the period is a backfill.
+    pub fn is_long_before(&self, at: Timestamp) -> bool {
+        self.since.is_some_and(|since| since.seconds_since(at) > 60.0)
+    }
+
     /// What a check leaves out by keeping to this period.
     pub fn gap(&self) -> Option<Gap> {
         let ends = [self.since.map(|at| format!("before {at:.0}")), self.until.map(|at| format!("after {at:.0}"))];

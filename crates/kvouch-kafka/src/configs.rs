@@ -5,7 +5,7 @@ use kacrab_protocol::generated::DescribeConfigsRequestData;
 use kacrab_protocol::generated::describe_configs_request::DescribeConfigsResource;
 use kacrab_protocol::generated::describe_configs_response::DescribeConfigsResult;
 use kvouch_core::Text;
-use kvouch_core::lag::Retention;
+use kvouch_core::lag::{Retention, SizeLimit};
 
 use crate::Cluster;
 use crate::error::{Error, Result};
@@ -13,8 +13,14 @@ use crate::wire::text;
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
-const KEYS: [&str; 5] =
-    ["min.insync.replicas", "cleanup.policy", "retention.ms", "retention.bytes", "remote.storage.enable"];
+const KEYS: [&str; 6] = [
+    "min.insync.replicas",
+    "cleanup.policy",
+    "retention.ms",
+    "retention.bytes",
+    "segment.bytes",
+    "remote.storage.enable",
+];
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TopicConfig {
@@ -26,7 +32,7 @@ pub(crate) struct TopicConfig {
 /// How a topic treats what is written to it.
 #[derive(Debug, Clone, Copy)]
 pub struct Storage {
-    pub compacted: bool,
+    pub retention: Retention,
     /// Whether the broker replaces each record's timestamp with its own time.
     pub restamps: bool,
     pub largest_batch: Option<u64>,
@@ -34,13 +40,12 @@ pub struct Storage {
 
 impl Cluster {
     pub async fn storage(&self, topic: &Text) -> Result<Storage> {
-        let keys = ["cleanup.policy", "message.timestamp.type", "max.message.bytes"];
-        let response = self.describe_topics(std::slice::from_ref(topic), &keys, 1).await?;
+        let own = ["message.timestamp.type", "max.message.bytes"];
+        let response = self.describe_topics(std::slice::from_ref(topic), &[&KEYS[..], &own].concat(), 1).await?;
         let result = response.first().ok_or_else(Error::omitted)?;
-        check(result)?;
-        let [policy, stamps, largest] = keys.map(|key| value(result, key));
+        let [stamps, largest] = own.map(|key| value(result, key));
         Ok(Storage {
-            compacted: policy.is_some_and(|policy| policy.contains("compact")),
+            retention: topic_config(result)?.retention,
             restamps: stamps == Some("LogAppendTime"),
             largest_batch: largest.and_then(|bytes| bytes.parse().ok()),
         })
@@ -111,6 +116,8 @@ fn topic_config(result: &DescribeConfigsResult) -> Result<TopicConfig> {
             millis: limit("retention.ms").filter(|_| deletes),
             by_size: deletes && limit("retention.bytes").is_some(),
             compacted: policy.contains("compact"),
+            size_limit: (limit("retention.bytes").filter(|_| deletes).zip(limit("segment.bytes")))
+                .map(|(retention_bytes, segment_bytes)| SizeLimit { retention_bytes, segment_bytes }),
         },
         min_isr: limit("min.insync.replicas").and_then(|least| least.try_into().ok()),
         tiered: value("remote.storage.enable") == Some("true"),

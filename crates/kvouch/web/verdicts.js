@@ -39,7 +39,8 @@ export function rank(word) {
 
 /** @param {string[]} words @param {string} otherwise */
 export function worst(words, otherwise) {
-  return words.reduce((one, other) => (rank(other) < rank(one) ? other : one), words[0] ?? otherwise);
+  const isWorse = (/** @type {string} */ one, /** @type {string} */ than) => rank(one) < rank(than) || one === "violation";
+  return words.reduce((one, other) => (isWorse(other, one) ? other : one), words[0] ?? otherwise);
 }
 
 /** Until the most urgent record's deadline, in seconds from now. @param {Lag} lag @param {number} now */

@@ -16,6 +16,9 @@ use super::{AuditParams, Finding, Group, GroupCommit, Report};
 use crate::finding::Kind;
 use crate::{Offset, Text};
 
+/// A consumer has joined its group and found its topics within this time of its start.
+const START_UP_MILLIS: i64 = 30_000;
+
 /// What is known of a group and its members, for all partitions.
 pub(super) struct GroupContext<'a> {
     pub info: &'a Group,
@@ -27,7 +30,7 @@ pub(super) struct GroupContext<'a> {
     starts_at_latest: bool,
     /// Whether a member has received records that were written before the group began, on any partition.
     has_read_backlog: bool,
-    /// When a member's receipt first mentioned the topic.
+    /// When a member's receipt first mentioned the topic, or earlier if that member was running long before it found the topic.
     on_topic_since: Option<i64>,
     /// When such a member, or one on `latest` that has had no record of any topic, first said goodbye.
     first_left_at: Option<i64>,
@@ -42,7 +45,8 @@ impl<'a> GroupContext<'a> {
         let mut is_silent = |member: &&Text| {
             running.iter().position(|id| id == member).map(|index| running.swap_remove(index)).is_none()
         };
-        let on_topic_since = own().filter_map(|(_, one)| one.on_topic_since).min();
+        let on_topic_since =
+            own().filter_map(|(_, one)| Some(one.on_topic_since?.min(one.life().from + START_UP_MILLIS))).min();
         let doubt = match &group.problem {
             Some(_) => Some((Cause::Unreadable, None)),
             None if own().next().is_none() || (on_topic_since.is_none() && group.commits.is_empty()) => {
@@ -136,8 +140,10 @@ impl Delivery<'_> {
     /// `asks_for_deleted` is whether the period reaches back before the log's start.
     pub fn judge(&self, asks_for_deleted: bool, findings: &mut FindingsBuilder, report: &mut Report) {
         let (group, position) = (&self.group.info.id, self.group_position());
-        // A group that starts at `latest` has chosen to pass over what was there. Any other may have missed it.
-        let has_chosen = self.group.starts_at_latest && (position.commit.is_some() || !self.group.has_read_backlog);
+        // A new group that starts at `latest` has chosen to pass over what was there. Any other may have missed it.
+        let is_new = self.group.silent.iter().all(|(_, stay)| Some(stay.from) > self.group.on_topic_since);
+        let has_chosen =
+            self.group.starts_at_latest && is_new && (position.commit.is_some() || !self.group.has_read_backlog);
         let mut before_start = 0;
         if asks_for_deleted {
             self.judge_deleted(&position, Offset::ZERO, findings);

@@ -55,13 +55,14 @@ pub struct Collector {
     /// The number of committed records taken, and how many of those are in the period.
     pub(super) taken: u64,
     pub(super) in_period: u64,
+    pub(super) first_in_period: Option<Offset>,
     previous: Option<Offset>,
     batch: Vec<JoinEntry>,
 }
 
 impl Collector {
     pub(super) fn new(selector: Selector) -> Self {
-        Self { selector, taken: 0, in_period: 0, previous: None, batch: Vec::new() }
+        Self { selector, taken: 0, in_period: 0, first_in_period: None, previous: None, batch: Vec::new() }
     }
 
     /// Takes each record in order. `hashes` is called only for records that may be joined, since hashing is costly.
@@ -97,7 +98,10 @@ impl Collector {
         }
         let class = if class == EntryClass::Committed && !chosen { EntryClass::Settled } else { class };
         self.taken += u64::from(class == EntryClass::Committed);
-        self.in_period += u64::from(class == EntryClass::Committed && selector.period.holds(at));
+        if class == EntryClass::Committed && selector.period.holds(at) {
+            self.in_period += 1;
+            self.first_in_period.get_or_insert(offset);
+        }
         let entry = JoinEntry {
             identity,
             content,

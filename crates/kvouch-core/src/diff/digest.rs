@@ -127,6 +127,12 @@ pub(super) struct Summary {
     pub extent: Option<(Offset, Offset)>,
 }
 
+impl Summary {
+    pub fn first_in_period(&self) -> Option<Offset> {
+        self.windows.values().filter(|window| window.in_period).map(|window| window.first).min()
+    }
+}
+
 impl Digest {
     pub(super) fn new(grid: Grid) -> Self {
         let (windows, whole, run) = Default::default();

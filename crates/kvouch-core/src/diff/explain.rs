@@ -248,6 +248,9 @@ impl<'a> Explainer<'a> {
             pool.explained.target += 1;
             return (!pool.is_new).then_some((Kind::Unknown, Some(Cause::DeletedAtTarget)));
         }
+        if at_head && pool.gone.target > 0 && self.aligned && self.horizons.source[partition].is_some() {
+            return Some((Kind::Missing, Some(Cause::DeletedAtTarget)));
+        }
         // A mirror writes to each target partition at its own pace. So a later copy proves a record missing only if
         // partitions are preserved.
         if passed && self.aligned {

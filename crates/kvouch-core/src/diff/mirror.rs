@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, ComparisonResult, Finding, Log, Progress, Side, Sides};
+use super::{Cause, ComparisonResult, DeletedCopies, Finding, Log, Progress, Side, Sides};
 use crate::alert::{
     Alert, AlertDetails, AlertKind, Alerts, EVENT_QUIET_SECONDS, Gate, Resolution, Severity, Signal, Subject,
 };
@@ -99,6 +99,9 @@ pub struct MirrorState {
     /// The records that waited when the source was deleted and created again, until the next comparison reports them.
     #[serde(skip)]
     deleted_with_topic: Vec<Finding>,
+    /// Looked for anew with each comparison.
+    #[serde(skip)]
+    pub deleted_copies: Option<DeletedCopies>,
 }
 
 /// One comparison's findings, divided into final ones, stalls, and records that still wait.
@@ -183,6 +186,11 @@ impl MirrorState {
         self.note_ends(empty_at, &Sides::from_fn(|side| logs[side].iter().map(emptied).collect()));
     }
 
+    /// None where the mirror has been seen to change timestamps, so that they can't tell which record is the oldest.
+    pub fn progress_by_time(&self) -> Option<&Progress> {
+        self.left_out.listed().all(|gap| gap.what != What::Timestamps).then_some(&self.progress)
+    }
+
     /// Whether records waited for their copies at the last comparison.
     pub fn has_waiting(&self) -> bool {
         self.progress.source.iter().any(|partition| !partition.owed(partition.read_until).is_empty())
@@ -217,9 +225,13 @@ impl MirrorState {
                 sorted.lasting_counts.in_words(),
                 first.unwrap_or_default()
             );
-            let severity = if worst == Verdict::Violated { Severity::Page } else { Severity::Ticket };
-            let details = AlertDetails::new(severity, reason, &[]).with_ranges(blamed().map(|finding| finding.range));
+            let details =
+                AlertDetails::new(severity_of(worst), reason, &[]).with_ranges(blamed().map(|finding| finding.range));
             alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, details, EVENT_QUIET_SECONDS));
+        }
+        if let Some(deleted) = self.deleted_copies.filter(|one| weights.of(one.kind()) > Verdict::Holds) {
+            let details = AlertDetails::new(severity_of(weights.of(deleted.kind())), deleted.reason(), &[]);
+            alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, details, f64::INFINITY));
         }
         alerts.extend(self.alerts.lapse(subject, AlertKind::CopyDiffers, now));
 
@@ -360,6 +372,7 @@ impl MirrorState {
         let coverage = self.left_out.clone().with(problem.clone().map(|why| Gap::blocking(What::Offsets, why)));
         let mut counts = self.totals;
         counts[Kind::Missing] += u64::from(stall.is_some());
+        self.deleted_copies.iter().for_each(|deleted| counts[deleted.kind()] += 1);
         let found = self.totals.found().next().map(|_| format!("found so far: {}", self.totals.in_words()));
         let (status, state) = match (stall, problem) {
             (Some(stall), _) => (MirrorStatus::Stalled, stall),
@@ -372,7 +385,14 @@ impl MirrorState {
             status,
             verdict: weights.verdict(&counts, &coverage),
             not_covered: coverage.with(weights.gaps(&counts)),
-            reason: [state].into_iter().chain(found).collect::<Vec<_>>().join("; "),
+            reason: self
+                .deleted_copies
+                .map(|one| one.reason())
+                .into_iter()
+                .chain([state])
+                .chain(found)
+                .collect::<Vec<_>>()
+                .join("; "),
             since: self.since,
             verified: self.verified,
             totals: self.totals,
@@ -382,4 +402,8 @@ impl MirrorState {
             alerts: self.alerts.active(subject, now),
         }
     }
+}
+
+fn severity_of(verdict: Verdict) -> Severity {
+    if verdict == Verdict::Violated { Severity::Page } else { Severity::Ticket }
 }

@@ -13,6 +13,7 @@
 
 mod collect;
 mod comparison;
+mod deleted_copies;
 mod digest;
 mod entry;
 mod explain;
@@ -34,6 +35,7 @@ mod windows;
 
 pub use self::collect::{Collector, RecordHashes};
 pub use self::comparison::{Comparison, NextStep};
+pub use self::deleted_copies::DeletedCopies;
 pub use self::digest::Digest;
 pub use self::headers::HeaderSketch;
 pub use self::input::{DiffParams, Log};

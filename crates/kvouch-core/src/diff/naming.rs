@@ -36,6 +36,8 @@ pub enum NamingError {
     NoCopy(Text),
     #[error("the copy of {topic} could be {}", candidates.join(" or "))]
     Ambiguous { topic: Text, candidates: Vec<Text> },
+    #[error("{candidate} may be the copy of {topic}, but nothing on the target shows that a mirror uses its prefix")]
+    Unconfirmed { topic: Text, candidate: Text },
 }
 
 /// Kafka's and MirrorMaker's own topics, by the rule of MirrorMaker 4 (KIP-1074), and its heartbeats.
@@ -110,6 +112,20 @@ impl Naming {
         (!names.is_empty()).then(|| Gap::listed(What::Topics, detail).counting(names.len() as u64))
     }
 
+    /// The target's topics that the user's patterns match, and the source lacks. With the two sides swapped, these are
+    /// the topics that were never copied.
+    pub fn only_on_target(&self, wanted: &Selection, topics: &Sides<TopicNames>, pairs: &[TopicPair]) -> Option<Gap> {
+        let is_paired =
+            |name: &Text| topics.source.contains(name) || pairs.iter().any(|pair| pair.target.as_ref() == Some(name));
+        let names: Vec<&Text> = topics
+            .target
+            .iter()
+            .filter(|name| wanted.matches(name) && !is_internal(name) && !is_paired(name))
+            .collect();
+        let detail = format!("topics that only the target has: {}", words::list_some(&names, MOST_NAMED));
+        (!names.is_empty()).then(|| Gap::listed(What::Topics, detail).counting(names.len() as u64))
+    }
+
     fn copy_of(&self, topic: &Text, topics: &Sides<TopicNames>) -> Result<Option<Text>, NamingError> {
         let existing = |name: String| {
             topics.target.get(name.as_str()).filter(|name| !self.same_cluster || *name != topic).cloned()
@@ -126,12 +142,17 @@ impl Naming {
             own.is_some_and(|own| topics.source.contains(own)) || (!self.same_cluster && topics.source.contains(name))
         };
         let candidates = topics.target.iter().filter(|name| is_copy_of(name, topic) && !is_another(name));
-        // Beside a topic of the same name, a prefix counts only if MirrorMaker's own topics show that it is an alias.
+        // A prefix counts only if MirrorMaker's own topics show that it is an alias. Otherwise it may be a rehearsal's.
         let has_alias = |name: &Text| is_alias(name.split('.').next().unwrap_or_default(), &topics.target);
         let namesake = existing(topic.to_string()).filter(|_| !candidates.clone().any(has_alias));
         match candidates.cloned().chain(namesake).collect::<Vec<_>>() {
             candidates if candidates.len() > 1 => Err(NamingError::Ambiguous { topic: topic.clone(), candidates }),
-            mut candidates => Ok(candidates.pop()),
+            mut candidates => match candidates.pop() {
+                Some(candidate) if candidate != *topic && !has_alias(&candidate) => {
+                    Err(NamingError::Unconfirmed { topic: topic.clone(), candidate })
+                }
+                copy => Ok(copy),
+            },
         }
     }
 }
@@ -148,12 +169,25 @@ mod tests {
             ("a", "a", "a backup.a", "the copy of a could be backup.a or a", "nothing shows that this is an alias"),
             ("*", "a car.heartbeats", "a", "a>a car.heartbeats>", "only the bare name is MirrorMaker's"),
             ("a", "a", "A.a main.a", "a>main.a", "the source's name is the alias"),
+            (
+                "a",
+                "a",
+                "test.a",
+                "test.a may be the copy of a, but nothing on the target shows that a mirror uses its prefix",
+                "a rehearsal",
+            ),
             ("a", "a", "A.a B.a", "the copy of a could be A.a or B.a", "two aliases"),
             ("*", "a eu.a", "a eu.a", "a>a eu.a>eu.a", "a dot in a topic's own name"),
-            ("*", "a eu.a", "A.a A.eu.a", "a>A.a eu.a>A.eu.a", "and under an alias"),
-            ("*", "a b heartbeats mm2-offsets.B.internal __x", "A.a", "a>A.a b>", "one was never copied"),
+            ("*", "a eu.a", "A.a A.eu.a A.heartbeats", "a>A.a eu.a>A.eu.a", "and under an alias"),
+            (
+                "*",
+                "a b heartbeats mm2-offsets.B.internal __x",
+                "A.a mm2-offsets.A.internal",
+                "a>A.a b>",
+                "one was never copied",
+            ),
             ("*", "a a.internal B.checkpoints.internal", "a", "a>a a.internal>", "a user's topic is never internal"),
-            ("*", "a B.c B.heartbeats", "A.a c heartbeats", "a>A.a", "a mirror in the other direction"),
+            ("*", "a B.c B.heartbeats", "A.a A.heartbeats c heartbeats", "a>A.a", "a mirror in the other direction"),
             ("*", "a shop.c", "a c", "a>a shop.c>", "only MirrorMaker's own topics show that a prefix is an alias"),
             ("a", "a", "b", "the target has no copy of a, among the topics that we may describe", "a named one"),
             ("x*", "a", "a", "the source has no topic x*, among those that we may describe", "a typo"),

@@ -98,6 +98,10 @@ pub(super) struct Pairing {
     pub filled: u64,
     /// Whether the source holds one identity more than once.
     pub has_repeated_identity: bool,
+    /// Each source partition's first record in the period.
+    pub firsts_in_period: Vec<Option<Offset>>,
+    /// The faulty records that were written in the period and are stamped before it: their number, and the earliest stamp.
+    pub backfilled: Option<(u64, Timestamp)>,
     period: Period,
     /// The moving group's commit on each partition. Empty unless a cut-over is checked.
     commits: Sides<Vec<Option<Offset>>>,
@@ -124,6 +128,8 @@ impl Pairing {
             replayed: 0,
             filled: 0,
             has_repeated_identity: false,
+            firsts_in_period: Vec::new(),
+            backfilled: None,
             period,
             commits,
         }
@@ -142,7 +148,14 @@ impl Pairing {
     pub fn mark_source(&mut self, entry: &JoinEntry, fault: Fault) {
         if self.in_period(entry) {
             self.mark(Side::Source, entry, fault);
+        } else if let Some(at) = entry.at.filter(|at| self.is_backfilled(entry, *at)) {
+            self.backfilled = Some(self.backfilled.map_or((1, at), |(count, earliest)| (count + 1, earliest.min(at))));
         }
+    }
+
+    fn is_backfilled(&self, source: &JoinEntry, at: Timestamp) -> bool {
+        let first = self.firsts_in_period.get(source.partition as usize).copied().flatten();
+        self.period.is_long_before(at) && first.is_some_and(|first| source.offset > first)
     }
 
     /// Notes a source record for which no copy is left.

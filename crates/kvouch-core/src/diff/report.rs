@@ -69,6 +69,9 @@ impl Finding {
                 "older than all that the source retains, so whether it is a duplicate can't be told"
             }
             (_, Some(Cause::DeletedAtSource)) => "deleted at the source, so whether it was copied can't be told",
+            (Kind::Missing, Some(Cause::DeletedAtTarget)) => {
+                "so many of the records up to here were never copied; the target has deleted those that would show which"
+            }
             (_, Some(Cause::DeletedAtTarget)) => "older than all that the target retains, so it may have been copied",
             (_, Some(Cause::Unreadable)) => "not compared, since a partition could not be read",
             (_, Some(Cause::Undated)) => "not copied, and its timestamp can't tell how long it has waited",

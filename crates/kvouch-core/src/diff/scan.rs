@@ -21,6 +21,8 @@ pub(super) struct PartitionScan {
     /// The offsets that were to be compared, and have been deleted.
     pub gone: Vec<Range<Offset>>,
     pub first_at: Option<Timestamp>,
+    /// The first record of the period, once that has been read.
+    pub first_in_period: Option<Offset>,
     pub commit: Commit,
     pub progress: Option<Arc<SourceProgress>>,
     pub failure: Option<Text>,
@@ -49,6 +51,7 @@ impl PartitionScan {
             offsets: start..end,
             gone,
             first_at: log.first_at,
+            first_in_period: None,
             commit: log.commit,
             progress,
             failure: log.bounds.err(),

@@ -102,6 +102,11 @@ impl WindowPairs {
         self.choose(|row| !row.equal)
     }
 
+    /// Chooses the unequal windows with a source record after this offset, since a backfill lies there under old timestamps.
+    pub fn choose_unequal_after(&mut self, offset: Offset) {
+        self.choose(|row| !row.equal && row.extents.source.is_some_and(|extent| extent.last > offset));
+    }
+
     /// Chooses the windows that overlap these offsets of the source. Returns whether any were added.
     pub fn choose_around(&mut self, source: &RangeInclusive<Offset>) -> bool {
         let overlaps = |extent: Extent| extent.first <= *source.end() && extent.last >= *source.start();

@@ -10,18 +10,19 @@ use super::judgement::{Doubt, Risk};
 use super::loss_detector::{DetectedLoss, LossSign};
 use super::progress::PartitionHistory;
 use super::topic::TopicHistory;
-use super::{Findings, Loss, PartitionSample, Status, TopicReport, Verdict, explain, open_deadline};
-use crate::alert::{AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
-use crate::coverage::{Gap, What};
+use super::{Findings, Loss, PartitionSample, Status, TopicReport, explain, open_deadline};
+use crate::alert::{Alert, AlertDetails, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
 use crate::{OffsetRange, Timestamp, words};
 
 const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
 /// Without an SLA, only a backlog this young shows that a group is no longer behind. Consumers commit every 5 s by default.
 const KEEPING_UP_SECONDS: f64 = 5.0;
+/// So many waiting records without the deadline field, and none ever with it, suggest that its name is wrong.
+const FEWEST_WITHOUT_FIELD: u64 = 20;
 const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip. If kvouch may not read __consumer_offsets, \
                           that can hide a reset; only an audit shows that every record was received";
 const SLA_CHANGED: &str = "not put right: the SLA was changed, and the backlog still waits";
-const LOSSES: [AlertKind; 4] =
+pub(super) const LOSSES: [AlertKind; 4] =
     [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
 const CONDITIONS: [AlertKind; 7] = [
     AlertKind::NeverCommitted,
@@ -85,7 +86,9 @@ impl Alerter<'_> {
         // A rebalance must not hold a page back until the deadline has passed.
         let time_left = report.remaining_budget_seconds.zip(context.budget_seconds);
         self.gate.may_fire |= time_left.is_some_and(|(left, budget)| left <= budget / 2.0);
-        let in_records = match explain::unreadable_deadline(topic, judged) {
+        let is_lacking = report.records_without_deadline >= Some(FEWEST_WITHOUT_FIELD);
+        let never_seen = || explain::field_never_seen(topic).filter(|_| is_lacking);
+        let in_records = match explain::unreadable_deadline(topic, judged).or_else(never_seen) {
             Some(reason) => Signal::bad(Severity::Ticket, reason),
             None if report.partial && context.policy.deadline_field.is_some() => Signal::Unknown,
             None => Signal::Good,
@@ -126,7 +129,10 @@ impl Alerter<'_> {
         let any = |test: &dyn Fn(Risk) -> bool| judged.iter().any(|judged| test(judged.judgement.risk));
         let blind = judged.is_empty()
             || judged.iter().any(|judged| judged.judgement.status == Status::Unknown)
-            || history.partitions.iter().any(|partition| partition.moved_unseen || partition.stall_may_continue);
+            || history
+                .partitions
+                .iter()
+                .any(|partition| partition.moved_unseen || partition.stall_may_continue || partition.surge.is_some());
         let signal = |severity, partitions: Vec<i32>, otherwise| match partitions.is_empty() {
             false => Signal::Bad(AlertDetails::new(severity, report.reason.clone(), &partitions)),
             true => otherwise,
@@ -190,24 +196,25 @@ impl Alerter<'_> {
         self.show(&history.alerts, report);
     }
 
-    /// Raises a ticket for a member that never commits, once records that it may not have read are overdue.
+    /// Raises a ticket for partitions on which a running group never commits, once their records are overdue.
     fn never_committed(&mut self, topic: &mut GroupTopic<'_>, judged: &[PartitionResult], report: &TopicReport) {
-        let is_overdue = |(sample, one): &(&PartitionSample, &PartitionResult)| {
-            sample.owner.is_some()
-                && one.judgement.risk == Risk::Unknown(Doubt::NeverCommitted)
-                && one.judgement.budget_seconds.is_some_and(|left| left < 0.0)
+        // A consumer that calls `assign()` is no member, and may have left a partition out.
+        let has_commits = topic.history.has_commits();
+        let is_unread = |(sample, one): &(&PartitionSample, &PartitionResult)| {
+            (sample.owner.is_some() || has_commits) && one.judgement.risk == Risk::Unknown(Doubt::NeverCommitted)
         };
-        let overdue = topic.sample.partitions.iter().zip(judged).filter(is_overdue);
+        let unread = || topic.sample.partitions.iter().zip(judged).filter(is_unread);
+        let overdue = unread().filter(|(_, one)| one.judgement.budget_seconds.is_some_and(|left| left < 0.0));
         let partitions: Vec<i32> = overdue.map(|(sample, _)| sample.partition).collect();
         let history = &mut *topic.history;
-        history.uncommitted_since = (!partitions.is_empty()).then(|| history.uncommitted_since.unwrap_or(self.now));
+        history.uncommitted_since = unread().next().map(|_| history.uncommitted_since.unwrap_or(self.now));
         let is_uncommitted =
             |one: &PartitionResult| one.judgement.status == Status::NeverCommitted && one.judgement.age.is_some();
         let is_stalled_uncommitted = report.status == Status::Stalled && !history.has_commits();
         let signal = match history.uncommitted_since {
-            Some(since) if self.now.seconds_since(since) >= self.patience_seconds => {
+            Some(since) if !partitions.is_empty() && self.now.seconds_since(since) >= self.patience_seconds => {
                 let reason = format!(
-                    "a member has never committed on {}, whose records are past their deadline: whether it has read \
+                    "the group has never committed on {}, whose records are past their deadline: whether it has read \
                      them can't be told",
                     words::partitions(&partitions)
                 );
@@ -337,19 +344,8 @@ impl Alerter<'_> {
     /// Copies the open alerts into the report. While one reports a loss, an empty backlog is not "ok".
     pub fn show(&self, alerts: &Alerts, report: &mut TopicReport) {
         report.alerts = alerts.active(&self.subject, self.now);
-        for loss in report.alerts.iter().filter(|alert| alert.kind.is_loss()) {
-            let verdict = if loss.details.severity == Severity::Page { Verdict::Violation } else { Verdict::Unknown };
-            report.verdict = report.verdict.max(verdict);
-            let offsets = loss.details.ranges.iter().map(|range| range.count()).fold(0, u64::saturating_add);
-            let gap = || {
-                Gap::blocking(What::Skips, "whether the offsets that left the backlog unread were needed")
-                    .counting(offsets)
-            };
-            report.not_covered.extend((verdict == Verdict::Unknown).then(gap));
-            if report.status != Status::Expired || loss.kind != AlertKind::OffsetsExpired {
-                report.reason = format!("{}; {}", loss.details.reason, report.reason);
-            }
-        }
+        let losses: Vec<Alert> = report.alerts.iter().filter(|alert| alert.kind.is_loss()).cloned().collect();
+        losses.iter().for_each(|loss| report.reflect_loss(loss));
     }
 
     pub fn judge(&mut self, alerts: &mut Alerts, kind: AlertKind, signal: Signal, reason: &str) {

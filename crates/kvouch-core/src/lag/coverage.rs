@@ -8,7 +8,7 @@ use crate::coverage::{Coverage, Gap, What};
 use crate::offset::length;
 
 pub(super) const UNPROVEN_WORK: &str =
-    "the commit cleared a backlog in one step, as a skip would too: only an audit can show that all of it was received";
+    "the commit passed many records in one step, which fast work and a skip both do: only an audit shows which it was";
 
 pub(super) const BEHIND_THE_COMMIT: &str =
     "whether the records behind the commit were read or skipped: only an audit shows that";
@@ -66,6 +66,13 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
             "loss to retention, since the topic's settings could not be read",
         ),
         (
+            topic.log.retention.is_some_and(|retention| retention.size_limit.is_some())
+                && waiting()
+                    .any(|(sample, _)| sample.times.as_ref().is_none_or(|times| times.bytes_per_offset().is_none())),
+            What::Deleted,
+            "loss to retention.bytes, since the sizes of the waiting records were not read",
+        ),
+        (
             topic.sample.partitions.iter().any(is_end_unread),
             What::Hidden,
             "records hidden above the high watermark, since the log's end could not be read",
@@ -98,9 +105,15 @@ impl Doubt {
             Self::NoDeadlineInRecord => {
                 (What::Deadlines, "records that carry no deadline: give an SLA to fall back on")
             }
+            Self::FieldNeverSeen => {
+                (What::Deadlines, "the records' own deadlines, until one has the field: check its name")
+            }
+            Self::NearSizeLimit => {
+                (What::Deleted, "whether retention.bytes deletes records first: raise it, or speed the group up")
+            }
             Self::DeadlineUnreadable => (
                 What::Deadlines,
-                "records whose deadline can't be read: write it with its zone, and check the case of its name",
+                "records whose deadline can't be read: write it with its zone, and check the spelling of its name",
             ),
             Self::NoProgressYet => (What::Progress, "whether the group moves, until it commits or counts as stalled"),
             Self::NoMembers => (What::Progress, "whether the group goes on, until a member joins"),

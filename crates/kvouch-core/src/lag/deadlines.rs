@@ -45,6 +45,8 @@ pub struct RecordDeadlines {
     from: Offset,
     until: Offset,
     last_unreadable: Option<Offset>,
+    /// Whether any record that was read had a deadline of its own.
+    pub(super) has_shown_field: bool,
 }
 
 impl RecordDeadlines {
@@ -53,7 +55,7 @@ impl RecordDeadlines {
     }
 
     pub fn starting_at(offset: Offset) -> Self {
-        Self { runs: VecDeque::new(), from: offset, until: offset, last_unreadable: None }
+        Self { runs: VecDeque::new(), from: offset, until: offset, last_unreadable: None, has_shown_field: false }
     }
 
     /// The offsets whose records have all been read.
@@ -65,6 +67,7 @@ impl RecordDeadlines {
     /// the forecast more cautious.
     pub fn push(&mut self, offset: Offset, due: Due, most_runs: usize) {
         self.last_unreadable = if due == Due::Unreadable { Some(offset) } else { self.last_unreadable };
+        self.has_shown_field |= matches!(due, Due::Own(_));
         let (due, fell_back) = match due {
             Due::Own(at) => (Some(at), false),
             Due::Absent(at) => (at, true),

@@ -43,10 +43,15 @@ pub(super) fn unreadable_deadline(topic: &GroupTopic<'_>, judged: &[PartitionRes
         let offset = sample.deadlines.as_ref()?.unreadable_from(judged.reading.backlog()?.position)?;
         let (field, partition) = (topic.context.policy.deadline_field.as_ref()?, sample.partition);
         Some(format!(
-            "the deadline at {field} can't be read in offset {offset} of partition {partition}: it must be an instant \
-             with its zone, or an epoch number, and a record without it needs a timestamp in milliseconds"
+            "the deadline at {field} can't be read in offset {offset} of partition {partition}: it must have that exact \
+             name, and be an instant with its zone or an epoch number, and a record without it needs a timestamp in milliseconds"
         ))
     })
+}
+
+pub(super) fn field_never_seen(topic: &GroupTopic<'_>) -> Option<String> {
+    let field = topic.context.policy.deadline_field.as_ref().filter(|_| !topic.context.has_shown_field)?;
+    Some(format!("no record that was read has a deadline at {field}: check that name"))
 }
 
 struct ReasonWriter<'a> {
@@ -142,9 +147,7 @@ impl<'a> ReasonWriter<'a> {
             _ if has_deadline => {
                 let urgency =
                     self.subset(|_, judgement| judgement.urgency.is_some()).and_then(|subset| subset.worst.urgency);
-                urgency
-                    .map(|urgency| format!("needs {}, has {}", duration(urgency.needs), duration(urgency.has)))
-                    .or(needs)
+                urgency.map(needs_and_has).or(needs)
             }
             _ => Some(
                 needs.map_or_else(|| "no deadline was given".into(), |needs| format!("{needs}; no deadline was given")),
@@ -193,16 +196,13 @@ impl<'a> ReasonWriter<'a> {
     fn shortfall(&self, urgency: Urgency) -> String {
         let policy = self.topic.context.policy;
         let (needs, has) = (duration(urgency.needs), duration(urgency.has));
-        let before = if urgency.limit == Limit::Retention { " before retention deletes unread records" } else { "" };
+        let figures = needs_and_has(urgency);
         let headroom = duration(policy.min_headroom.as_secs_f64());
         if urgency.needs > urgency.has {
             let factor = words::figure((urgency.needs / urgency.has * 10.0).ceil() / 10.0);
-            format!("needs {needs}, has {has}{before}; {factor} times the rate would make it")
+            format!("{figures}; {factor} times the rate would make it")
         } else if urgency.needs > urgency.has * policy.safety {
-            format!(
-                "needs {needs}, has {has}{before}, and should need no more than {:.0}% of that",
-                policy.safety * 100.0
-            )
+            format!("{figures}, and should need no more than {:.0}% of that", policy.safety * 100.0)
         } else if urgency.needs > 0.0 {
             format!("needs {needs}, has {has}, which leaves less than the headroom of {headroom}")
         } else {
@@ -249,6 +249,8 @@ impl<'a> ReasonWriter<'a> {
             Doubt::NoDeadlineInRecord => {
                 format!("records on {name} carry no deadline, and there is no SLA to fall back on")
             }
+            Doubt::FieldNeverSeen => field_never_seen(self.topic)?,
+            Doubt::NearSizeLimit => format!("the backlog on {name} is nearly as large as retention.bytes allows"),
             Doubt::NoProgressYet if worst.idle_seconds > 0.0 => {
                 format!(
                     "no progress on {name} in {}; watching for {look} would show a stall",
@@ -260,6 +262,11 @@ impl<'a> ReasonWriter<'a> {
             Doubt::Hidden | Doubt::Unreadable => return None,
         })
     }
+}
+
+fn needs_and_has(urgency: Urgency) -> String {
+    let before = if urgency.limit == Limit::Retention { " before retention deletes unread records" } else { "" };
+    format!("needs {}, has {}{before}", duration(urgency.needs), duration(urgency.has))
 }
 
 fn held(subset: &PartitionSubset<'_>) -> String {

@@ -1,6 +1,7 @@
 //! Forecasts whether a partition's waiting records will be reached before their deadlines, and before retention.
 
 use super::sharing::FairShare;
+use super::size_limit::Capacity;
 use super::{Arrivals, Mark, Miss, Policy, RecordDeadlines, RecordTimes};
 use crate::{Offset, OffsetRange, Timestamp};
 
@@ -43,6 +44,7 @@ pub(super) struct Forecast<'a> {
     pub times: Option<&'a RecordTimes>,
     pub policy: &'a Policy,
     pub retention_seconds: Option<f64>,
+    pub capacity: Option<Capacity>,
     /// The consumer's speed. If it is unknown, only records that are already out of time count as urgent.
     pub sharing: Option<&'a FairShare>,
 }
@@ -66,7 +68,16 @@ impl Forecast<'_> {
         // Retention deletes whole segments by their newest records, so an old record among new ones has only a deadline.
         let of_record =
             |Mark { offset, at }| Some(self.urgency(self.needs(offset.plus(1)), self.due(at)?, Limit::Deadline));
-        self.oldest_records().map(of_record).fold(worst, worse)
+        self.oldest_records().map(of_record).fold(worse(worst, self.worst_by_size()), worse)
+    }
+
+    /// The time needed and the time left are both linear in the offset, so the first or the last record is the most urgent.
+    pub fn worst_by_size(&self) -> Option<Urgency> {
+        let of = |until: Offset| {
+            let left = self.capacity?.seconds_left(self.end.past(until) as f64)?;
+            Some(self.urgency(self.needs(until), self.now.plus(left), Limit::Retention))
+        };
+        worse(of(self.position.plus(1)), of(self.end))
     }
 
     /// The waiting records that were read and can be the most urgent, the oldest first.
@@ -95,6 +106,13 @@ impl Forecast<'_> {
 
     /// The seconds until retention overtakes the group. A group that is not `moving` loses its first waiting record.
     pub fn retention_eta_seconds(&self, moving: bool) -> Option<f64> {
+        let (waiting, needs) = (self.end.past(self.position) as f64, self.needs(self.end));
+        let done_per_second = if moving && needs > 0.0 { waiting / needs } else { 0.0 };
+        let by_size = self.capacity.and_then(|capacity| capacity.seconds_until_full(waiting, done_per_second));
+        by_size.into_iter().chain(self.expiry_eta_seconds(moving)).reduce(f64::min)
+    }
+
+    fn expiry_eta_seconds(&self, moving: bool) -> Option<f64> {
         let retention = self.retention_seconds?;
         let has = |written: Timestamp| retention - self.now.seconds_since(written);
         if !moving {

@@ -7,6 +7,7 @@ use super::judgement::{Doubt, Judgement, Risk, TopicContext};
 use super::policy::JUST_ARRIVED_SECONDS;
 use super::progress::PartitionHistory;
 use super::sharing::FairShare;
+use super::size_limit::Capacity;
 use super::speed::{Basis, Rate};
 use super::{AgeSource, Arrivals, Cause, Eta, RecordDeadlines, RecordTimes, Status};
 use crate::Timestamp;
@@ -14,6 +15,8 @@ use crate::alert::Severity;
 
 /// An alert resolves only once the urgency is below this, so that it does not flap around the threshold of 1.
 const CLEAR_BELOW: f64 = 0.85;
+/// A consumer that commits more often than this may still pause for as long, as for a garbage collection.
+const SHORTEST_STANDSTILL_SECONDS: f64 = 4.0;
 
 /// All that is needed to judge one partition with a backlog.
 pub(super) struct PartitionJudge<'a> {
@@ -24,6 +27,7 @@ pub(super) struct PartitionJudge<'a> {
     pub deadlines: Option<&'a RecordDeadlines>,
     pub times: Option<&'a RecordTimes>,
     pub retention_seconds: Option<f64>,
+    pub capacity: Option<Capacity>,
     pub pace: Option<(Rate, &'a FairShare)>,
     /// Set while the member works off other partitions' backlogs. It holds the time of the oldest record that waits on
     /// those, if known.
@@ -37,7 +41,8 @@ impl PartitionJudge<'_> {
         let (now, history) = (self.context.now, self.history);
         let written = self.written();
         let idle_seconds = history.waiting_since.map_or(0.0, |since| now.seconds_since(since));
-        let stall_seconds = self.context.stall_seconds(history.blocked, self.member_busy_on.is_some());
+        let forecast = self.forecast(written.likely);
+        let stall_seconds = self.stall_seconds(idle_seconds, forecast.budget_seconds());
         // Only progress ends a stall. A longer allowance that applies later does not.
         let stuck = idle_seconds >= stall_seconds || (history.stalled && idle_seconds > 0.0);
         let status = match (history.blocked, self.backlog.commit) {
@@ -47,7 +52,6 @@ impl PartitionJudge<'_> {
             _ if history.draining && self.standstill().is_none() => Status::Draining,
             _ => Status::Waiting,
         };
-        let forecast = self.forecast(written.likely);
         let urgency = forecast.worst();
         let risk = if !history.has_sure_work(self.backlog.end) {
             Risk::Unknown(if self.backlog.commit.is_none() { Doubt::NeverCommitted } else { Doubt::MayBeMarkers })
@@ -88,6 +92,21 @@ impl PartitionJudge<'_> {
         }
     }
 
+    /// Where the waiting records have little time left, the usual wait for a stall would page after their deadline.
+    fn stall_seconds(&self, idle_seconds: f64, time_left: Option<f64>) -> f64 {
+        let (context, history) = (&self.context, self.history);
+        let usual = context.stall_seconds(history.blocked, self.member_busy_on.is_some());
+        let adapts = context.policy.stall_after.is_none() && !context.is_next_run_expected(idle_seconds);
+        let Some(left) = time_left.filter(|left| *left > 0.0 && adapts) else { return usual };
+        let share = if history.blocked || self.member_busy_on.is_some() { context.policy.safety } else { 0.5 };
+        usual.min((share * (idle_seconds + left)).max(self.usual_pause_seconds(JUST_ARRIVED_SECONDS)))
+    }
+
+    /// How long the group may go without a commit, by its own habits.
+    fn usual_pause_seconds(&self, least: f64) -> f64 {
+        least.max(2.0 * self.context.rhythm_seconds).max(3.0 * self.history.speed.last_step_seconds())
+    }
+
     fn assess_risk(&self, written: Written, urgency: Option<Urgency>) -> Risk {
         let cause = |urgency: Urgency| match urgency.limit {
             _ if self.history.blocked => Cause::Blocked,
@@ -121,6 +140,10 @@ impl PartitionJudge<'_> {
         if let Some(doubt) = self.gap_in_evidence(first) {
             return Risk::Unknown(doubt);
         }
+        let tightest = Forecast { capacity: self.capacity.map(Capacity::at_worst), ..self.forecast(first.likely) };
+        if tightest.worst_by_size().is_some_and(|urgency| urgency.ratio > 1.0) {
+            return Risk::Unknown(Doubt::NearSizeLimit);
+        }
         let ratio = |urgency: Option<Urgency>| urgency.map_or(0.0, |urgency| urgency.ratio * rate.likely / rate.least);
         match ratio(at(first.earliest.unwrap_or(first.likely))) {
             at_worst @ ..=1.0 => Risk::Fine { clear: at_worst < CLEAR_BELOW },
@@ -149,7 +172,8 @@ impl PartitionJudge<'_> {
         } else if context.is_empty && history.has_lost_its_member() {
             return Some(Doubt::NoMembers);
         }
-        let usual = JUST_ARRIVED_SECONDS.max(2.0 * context.rhythm_seconds).max(3.0 * history.speed.last_step_seconds());
+        let is_timed = history.speed.is_measured() && history.speed.last_busy_at().is_some();
+        let usual = self.usual_pause_seconds(if is_timed { SHORTEST_STANDSTILL_SECONDS } else { JUST_ARRIVED_SECONDS });
         // Only a member that has a backlog elsewhere has a reason to leave this partition waiting.
         let (waiting_since, moved_at) = (history.waiting_since?, self.member_moved_at?);
         let idle_since = if self.member_busy_on.is_some() { waiting_since.max(moved_at) } else { waiting_since };
@@ -172,8 +196,12 @@ impl PartitionJudge<'_> {
                 return Some(Doubt::OpenTransaction);
             }
             let has_fallback = self.context.policy.due(self.context.now).is_some();
-            let undated = !has_fallback && deadlines.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);
-            return undated.then_some(Doubt::NoDeadlineInRecord);
+            let falls_back = deadlines.runs(backlog.position, backlog.end).any(|run| run.fallbacks > 0);
+            return match (falls_back, self.context.has_shown_field) {
+                (true, false) => Some(Doubt::FieldNeverSeen),
+                (true, true) if !has_fallback => Some(Doubt::NoDeadlineInRecord),
+                _ => None,
+            };
         }
         let has_unread = |times: &RecordTimes| times.unread(backlog.position..backlog.readable_end).next().is_some();
         if self.context.is_disordered && self.times.is_some_and(has_unread) {
@@ -235,6 +263,7 @@ impl PartitionJudge<'_> {
             times: self.times,
             policy: self.context.policy,
             retention_seconds: self.retention_seconds,
+            capacity: self.capacity,
             sharing: self.pace.map(|(_, sharing)| sharing),
         }
     }

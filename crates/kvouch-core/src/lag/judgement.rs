@@ -32,8 +32,10 @@ pub(super) enum Doubt {
     RateUnknown,
     AgeUnknown,
     MayBeOlder,
+    NearSizeLimit,
     DeadlinesUnread,
     NoDeadlineInRecord,
+    FieldNeverSeen,
     NoProgressYet,
     NoMembers,
     DeadlineUnreadable,
@@ -100,6 +102,7 @@ pub(super) struct TopicContext<'a> {
     pub job_pause_seconds: Option<f64>,
     /// Whether the topic's timestamps have been so far out of order that an unread record may well be the oldest.
     pub is_disordered: bool,
+    pub has_shown_field: bool,
 }
 
 impl TopicContext<'_> {

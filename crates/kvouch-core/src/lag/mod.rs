@@ -36,9 +36,11 @@ mod rhythm;
 mod roll_up;
 mod sample;
 mod sharing;
+mod size_limit;
 mod skip_signs;
 mod sla_limits;
 mod speed;
+mod stored_losses;
 mod times;
 mod topic;
 
@@ -51,7 +53,9 @@ pub use policy::{CountFrom, Policies, Policy, Rule};
 pub use report::{Cause, Eta, Findings, Loss, Miss, PartitionReport, Status, TopicReport, Verdict, words};
 pub use reset_search::{LoggedCommit, ResetSearch};
 pub use sample::{
-    Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Reset, Retention, TopicSample,
+    Commit, GroupSample, GroupType, Head, Hidden, Owner, PartitionSample, Presence, Reset, Retention, SizeLimit,
+    TopicSample,
 };
 pub use sla_limits::SlaLimits;
+pub use stored_losses::StoredLosses;
 pub use times::{RecordTimes, credible};

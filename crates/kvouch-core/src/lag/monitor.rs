@@ -236,8 +236,11 @@ impl Monitor {
 
     /// Each group and topic with commits.
     pub fn committed_topics(&self) -> impl Iterator<Item = (&Text, &Text)> {
-        let topics = self.groups.iter().flat_map(|(id, group)| group.topics.iter().map(move |topic| (id, topic)));
-        topics.filter(|(_, one)| one.has_commits()).map(|(id, one)| (id, &one.topic))
+        self.topic_histories().filter(|(_, one)| one.has_commits()).map(|(id, one)| (id, &one.topic))
+    }
+
+    pub(super) fn topic_histories(&self) -> impl Iterator<Item = (&Text, &TopicHistory)> {
+        self.groups.iter().flat_map(|(id, group)| group.topics.iter().map(move |topic| (id, topic)))
     }
 
     /// Each group and topic that a sweep is to read although the group has neither a commit nor a member there.
@@ -435,7 +438,10 @@ impl<'a> Evaluation<'a> {
             let policy = policies.policy(&group.group_id, &sample.topic);
             let deadline = policy.due(now).map(|due| due.seconds_since(now).max(0.0));
             let budget_seconds = deadline.into_iter().chain(log.retention_seconds(None)).reduce(f64::min);
+            history.has_shown_field |=
+                sample.partitions.iter().any(|one| one.deadlines.as_ref().is_some_and(|read| read.has_shown_field));
             let context = TopicContext {
+                has_shown_field: history.has_shown_field,
                 now,
                 policy,
                 budget_seconds,

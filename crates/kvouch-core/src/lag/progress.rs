@@ -14,6 +14,8 @@ use crate::{Offset, OffsetRange, Timestamp};
 
 /// Long enough for a page to have ended, and for a backlog to have grown again.
 const LONG_GAP_SECONDS: f64 = 60.0;
+/// A step that is this many times faster than the next was no lasting change of speed.
+const SURGE_FACTOR: f32 = 3.0;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct PartitionHistory {
@@ -62,6 +64,9 @@ pub(super) struct PartitionHistory {
     /// The end of the log when a transaction that had put the group at risk was over.
     #[serde(skip)]
     held_until: Option<Offset>,
+    /// The rate of the last step, if that was far faster than any before it, and left work waiting.
+    #[serde(skip)]
+    pub surge: Option<f32>,
 }
 
 /// What happened between two samples.
@@ -159,17 +164,27 @@ impl PartitionHistory {
             change.step.is_some_and(|step| !step.busy && (context.signs.has_new_member || step.offsets > within_reach));
         change.may_have_skipped =
             change.vanished.is_none() && is_cleared && (was_in_trouble || (is_unheard_of && had_moved));
-        let is_too_fast = context.measured && change.step.is_some_and(|step| step.offsets > within_reach);
+        let has_pace = context.measured || self.speed.last_busy_at().is_some();
+        let is_too_fast = has_pace && change.step.is_some_and(|step| step.offsets > within_reach);
         let may_be_reset =
             context.signs.has_new_member && matches!(sample.reset, Reset::Unknown | Reset::Deleted { .. });
         change.is_unverified = change.may_have_skipped
             && was_in_trouble
             && !context.may_be_aborted
             && (may_be_reset || is_too_fast || is_unheard_of || context.signs.has_lost_epoch);
+        if let Some(step) = change.step {
+            let rate = (step.offsets / step.seconds) as f32;
+            // A consumer that has become faster stays so. One that has sought past some records falls back to its pace.
+            if self.surge.take().is_some_and(|surge| step.busy && rate * SURGE_FACTOR < surge) {
+                (change.may_have_skipped, change.is_unverified) = (true, true);
+            }
+            self.surge = (step.busy && is_too_fast && was_in_trouble && !context.may_be_aborted).then_some(rate);
+        }
         if moved {
             self.stall_may_continue = self.stalled && change.step.is_some_and(|step| step.busy);
         }
         self.stall_may_continue &= backlog.waiting > 0;
+        self.surge.take_if(|_| backlog.waiting == 0);
         self.is_watched = true;
         self.update_doubtful_until(backlog, moved, change.step);
         self.update_timers(now, backlog, moved);

@@ -75,6 +75,18 @@ impl TopicReport {
         self.alerts.iter().any(|one| is_page(one) && !one.kind.is_event())
     }
 
+    /// Puts the loss into the verdict and the reason.
+    pub(super) fn reflect_loss(&mut self, loss: &Alert) {
+        let verdict = if loss.details.severity == Severity::Page { Verdict::Violation } else { Verdict::Unknown };
+        self.verdict = self.verdict.max(verdict);
+        let offsets = loss.details.ranges.iter().map(|range| range.count()).fold(0, u64::saturating_add);
+        let gap = Gap::blocking(What::Skips, "whether the offsets that left the backlog unread were needed");
+        self.not_covered.extend((verdict == Verdict::Unknown).then(|| gap.counting(offsets)));
+        if self.status != Status::Expired || loss.kind != AlertKind::OffsetsExpired {
+            self.reason = format!("{}; {}", loss.details.reason, self.reason);
+        }
+    }
+
     /// The report to show once this one is too old to trust: the same subject and alerts, and no figures.
     pub fn gone_stale(&self, why: &str) -> Self {
         let group =

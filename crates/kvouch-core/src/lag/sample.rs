@@ -114,6 +114,16 @@ pub struct Retention {
     pub millis: Option<u64>,
     pub by_size: bool,
     pub compacted: bool,
+    /// Not stored, since the first sweep reads it again.
+    #[serde(skip)]
+    pub size_limit: Option<SizeLimit>,
+}
+
+/// Kafka deletes whole segments. So a partition keeps at least `retention.bytes`, and at most one segment more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SizeLimit {
+    pub retention_bytes: u64,
+    pub segment_bytes: u64,
 }
 
 #[derive(Debug, Clone)]

@@ -38,6 +38,8 @@ pub struct RecordTimes {
     pub(super) disorder_seconds: f64,
     /// The last record whose timestamp is not credible.
     undated: Option<(Offset, Option<Timestamp>)>,
+    /// The bytes that the batches which were read take in the log, and their offsets.
+    stored: (u64, u64),
 }
 
 impl RecordTimes {
@@ -55,6 +57,14 @@ impl RecordTimes {
         self.read = joined(std::mem::take(&mut self.read));
     }
 
+    pub fn note_stored(&mut self, bytes: u64, offsets: u64) {
+        self.stored = (self.stored.0.saturating_add(bytes), self.stored.1.saturating_add(offsets));
+    }
+
+    pub(super) fn bytes_per_offset(&self) -> Option<f64> {
+        (self.stored.0 > 0 && self.stored.1 > 0).then(|| self.stored.0 as f64 / self.stored.1 as f64)
+    }
+
     /// Adds what was read of other offsets.
     pub fn merge(&mut self, other: Self) {
         let mut marks: Vec<Mark> =
@@ -64,6 +74,7 @@ impl RecordTimes {
         other.read.into_iter().for_each(|offsets| self.note_read(offsets));
         self.disorder_seconds = self.disorder_seconds.max(other.disorder_seconds);
         self.undated = self.undated.max(other.undated);
+        self.note_stored(other.stored.0, other.stored.1);
     }
 
     pub fn forget_below(&mut self, offset: Offset) {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::meter::RateMeter;
 use super::progress::PartitionHistory;
 use super::rhythm::Rhythm;
-use super::{Arrivals, Retention, TopicSample};
+use super::size_limit::Capacity;
+use super::{Arrivals, PartitionSample, Retention, TopicSample};
 use crate::alert::Alerts;
 use crate::{Offset, OffsetRange, Text, Timestamp, TopicId, checkpoint};
 
@@ -42,9 +43,12 @@ pub(super) struct TopicHistory {
     /// Whether we have seen a member subscribe, and have not told yet that records wait without a subscriber.
     #[serde(skip)]
     pub was_subscribed: bool,
-    /// Since when a member has left overdue records on a partition without a commit.
+    /// Since when records have waited on a partition that the group should read, and has no commit on.
     #[serde(skip)]
     pub uncommitted_since: Option<Timestamp>,
+    /// Whether any record has had the policy's deadline field. Until one has, its name may be mistyped.
+    #[serde(skip)]
+    pub has_shown_field: bool,
 }
 
 impl TopicHistory {
@@ -169,6 +173,12 @@ impl TopicLog {
         let retention = self.retention?;
         let by_size = arrivals.filter(|_| retention.by_size).and_then(Arrivals::depth_after_deletion);
         retention.millis.map(|millis| millis as f64 / 1000.0).into_iter().chain(by_size).reduce(f64::min)
+    }
+
+    /// None without a limit on size, or until some of the partition's records have been read.
+    pub fn capacity(&self, sample: &PartitionSample, horizon_seconds: f64) -> Option<Capacity> {
+        let (limit, bytes_per_offset) = (self.retention?.size_limit?, sample.times.as_ref()?.bytes_per_offset()?);
+        Some(Capacity::new(limit, bytes_per_offset, self.arrivals(sample.partition)?.sustained_rate(horizon_seconds)))
     }
 
     fn index_of(&self, partition: i32) -> Result<usize, usize> {

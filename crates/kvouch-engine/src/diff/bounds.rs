@@ -34,6 +34,7 @@ pub struct Look {
     pub largest_batch: Option<u64>,
     /// Whether only the target is compacted, which loses records that the source keeps.
     pub loses_history: bool,
+    pub(super) storage: Sides<Option<Storage>>,
     /// Why a side's answers may be out of date.
     pub(super) doubts: Vec<Gap>,
     /// Each holds one topic, so a partition's index is its number.
@@ -101,7 +102,7 @@ impl Differ {
         if source.is_widened || target.is_widened {
             source.logs.iter_mut().chain(&mut target.logs).for_each(|log| log.read_from = Offset::ZERO);
         }
-        let by_key = self.options.by_key.or(source.storage.map(|storage| storage.compacted));
+        let by_key = self.options.by_key.or(source.storage.map(|storage| storage.retention.compacted));
         let doubt = |(side, look): (Side, &SideLook)| {
             let Notice { message, incomplete } = look.topology.warning()?;
             Some(Gap {
@@ -126,8 +127,9 @@ impl Differ {
             },
             largest_batch: target.storage.and_then(|storage| storage.largest_batch),
             loses_history: by_key != Some(true)
-                && target.storage.is_some_and(|storage| storage.compacted)
-                && source.storage.is_none_or(|storage| !storage.compacted),
+                && target.storage.is_some_and(|storage| storage.retention.compacted)
+                && source.storage.is_none_or(|storage| !storage.retention.compacted),
+            storage: Sides { source: source.storage, target: target.storage },
             doubts: [(Side::Source, &source), (Side::Target, &target)].into_iter().filter_map(doubt).collect(),
             logs: Sides { source: source.logs, target: target.logs },
             topologies: Sides { source: source.topology, target: target.topology },

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod compare;
+mod deleted_copies;
 mod differ;
 mod likeness;
 mod names;

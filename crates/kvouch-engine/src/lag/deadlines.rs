@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use kvouch_core::field::Field;
 use kvouch_core::field::instant_in_bytes;
 use kvouch_core::lag::{Due, GroupSample, Policies, Policy, RecordDeadlines, credible};
 use kvouch_core::{Offset, Text, Timestamp, TopicId};
@@ -43,7 +42,7 @@ impl Visitor for DuesVisitor {
         let due = match self.decoder.field(field, record) {
             FieldValue::Found(bytes) => instant_in_bytes(&bytes).map_or(Due::Unreadable, Due::Own),
             FieldValue::Unreadable => Due::Unreadable,
-            FieldValue::Absent if has_other_case(field, record) => Due::Unreadable,
+            FieldValue::Absent if self.decoder.has_other_spelling(field, record) => Due::Unreadable,
             FieldValue::Absent => match credible(record.timestamp, self.now) {
                 None if self.policy.within.is_some() => Due::Unreadable,
                 stamped => Due::Absent(self.policy.due(stamped.unwrap_or(self.now))),
@@ -52,12 +51,6 @@ impl Visitor for DuesVisitor {
         self.has_met_unreadable |= due == Due::Unreadable;
         self.deadlines.push(record.offset, due, self.most_runs);
     }
-}
-
-/// A header whose name differs only in case is more likely a mistake in the config than a record without a deadline.
-fn has_other_case(field: &Field, record: &Record<'_>) -> bool {
-    let Field::Header(wanted) = field else { return false };
-    record.headers().any(|(name, _)| name != wanted.as_bytes() && name.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
 #[derive(Debug, Default)]

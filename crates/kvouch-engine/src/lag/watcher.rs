@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::lag::{
-    ConfigMistake, Findings, GroupSample, Monitor, Presence, TopicReport, Verdict, mistakes_in_slas,
+    ConfigMistake, Findings, GroupSample, Monitor, Presence, StoredLosses, TopicReport, Verdict, mistakes_in_slas,
 };
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, Notice};
+use kvouch_store::{Store, StoreError};
 
 use super::options::LagOptions;
 use super::reader::{GroupReader, GroupSweep};
@@ -94,17 +95,34 @@ pub struct LagWatcher {
     monitor: Monitor,
     reader: GroupReader,
     clock: Clock,
+    stored_losses: StoredLosses,
 }
 
 impl LagWatcher {
     pub fn new(cluster: Arc<Cluster>, options: LagOptions) -> Self {
-        Self { cluster, options, monitor: Monitor::default(), reader: GroupReader::default(), clock: Clock::default() }
+        let (monitor, reader, clock, stored_losses) = Default::default();
+        Self { cluster, options, monitor, reader, clock, stored_losses }
+    }
+
+    /// Takes over the losses that a server with this store has seen. A checkpoint that can't be read is left out.
+    pub async fn recall_losses(&mut self, store: &Store, cluster: &str) -> Result<(), StoreError> {
+        let mut server = Monitor::default();
+        for one in store.checkpoints(cluster, &Monitor::key_of(Some(""))).await? {
+            server.restore(&one.key, &one.state).ok();
+        }
+        self.stored_losses = StoredLosses::of(&server);
+        Ok(())
     }
 
     /// `record` is shown each sample before it is judged.
     pub async fn poll(&mut self, record: impl FnMut(&GroupSample)) -> Evaluation {
         self.cluster.reconnect().await;
         let sweep = self.reader.read(&self.cluster, &mut self.options, &mut self.monitor, &mut self.clock).await;
-        Evaluation::of(sweep, &self.options, &mut self.monitor, record)
+        let mut evaluation = Evaluation::of(sweep, &self.options, &mut self.monitor, record);
+        if !self.stored_losses.is_empty() {
+            evaluation.findings.reports.iter_mut().for_each(|report| self.stored_losses.add_to(report));
+            evaluation.findings.reports.sort_unstable_by(TopicReport::worst_first);
+        }
+        evaluation
     }
 }

@@ -226,7 +226,7 @@ impl PartitionLine {
 fn topic_sample(lines: &[PartitionLine]) -> TopicSample {
     let retention = |line: &PartitionLine| {
         let millis = u64::try_from(line.retention_ms?).ok();
-        Some(Retention { millis, by_size: line.retention_by_size, compacted: line.compacted })
+        Some(Retention { millis, by_size: line.retention_by_size, compacted: line.compacted, size_limit: None })
     };
     let marks = lines.iter().flat_map(|line| {
         line.marks.iter().map(|&(offset, at)| (line.partition, Mark { offset: Offset::new(offset), at }))

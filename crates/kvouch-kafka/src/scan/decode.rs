@@ -78,7 +78,9 @@ impl ScanRange {
             let batch = batch?;
             let kind = aborted.classify(&batch);
             stats.bytes += batch.size();
-            stats.offsets += batch.next_offset().past(batch.base_offset());
+            let offsets = batch.next_offset().past(batch.base_offset());
+            stats.offsets += offsets;
+            self.stored = (self.stored.0 + batch.size() as u64, self.stored.1 + offsets);
             stats.largest_batch = stats.largest_batch.max(batch.size());
             let (from, until) = (self.next, batch.next_offset().min(self.end));
             let found = match kind {

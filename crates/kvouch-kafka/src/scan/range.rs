@@ -32,6 +32,8 @@ pub struct ScanRange {
     pub end: Offset,
     pub read_committed: bool,
     pub scanned: OffsetCounts,
+    /// The bytes of the whole batches that were read, and their offsets.
+    pub stored: (u64, u64),
     /// Why the scan stopped short, unless it only ran out of time.
     pub failure: Option<Error>,
 }
@@ -44,6 +46,7 @@ impl ScanRange {
             end: offsets.end,
             read_committed,
             scanned: OffsetCounts::default(),
+            stored: (0, 0),
             failure: None,
         }
     }

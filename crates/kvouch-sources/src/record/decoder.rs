@@ -85,6 +85,26 @@ impl Decoder {
         field_in(field, record, value.map(|_| self.value(record)).as_ref())
     }
 
+    /// Whether the record has the field under a name that differs only in case, `-` and `_`. That is more likely a mistake
+    /// than a record without the field.
+    pub fn has_other_spelling(&self, field: &Field, record: &Record<'_>) -> bool {
+        fn letters(name: &[u8]) -> impl Iterator<Item = u8> {
+            name.iter().filter(|one| !b"-_".contains(one)).map(u8::to_ascii_lowercase)
+        }
+        let is_like =
+            |name: &[u8], wanted: &str| name != wanted.as_bytes() && letters(name).eq(letters(wanted.as_bytes()));
+        match field {
+            Field::Header(wanted) => record.headers().any(|(name, _)| is_like(name, wanted)),
+            Field::Value(pointer) => {
+                pointer.rsplit_once('/').zip(self.value(record)).is_some_and(|((parent, wanted), value)| {
+                    let fields = value.pointer(parent).and_then(Value::as_object);
+                    fields.is_some_and(|fields| fields.keys().any(|name| is_like(name.as_bytes(), wanted)))
+                })
+            }
+            Field::Key => false,
+        }
+    }
+
     /// An envelope keeps its `payload`, and has the payload's fields beside that, so that a pointer may go either way.
     pub(crate) fn value(&self, record: &Record<'_>) -> Option<Value> {
         let Scratch { mut decoded, mut unwrapped } = Scratch::default();

@@ -71,7 +71,7 @@ impl InitArgs {
                     console,
                     &InitJson { status: "exists", partitions, replication_factor, retention_seconds: None, ..shown },
                 )?;
-                if cluster.storage(&name).await.is_ok_and(|storage| storage.compacted) {
+                if cluster.storage(&name).await.is_ok_and(|storage| storage.retention.compacted) {
                     return Err(Failure::bad_input(format!(
                         "{name} is compacted, which would remove all but each client's last receipt"
                     ))

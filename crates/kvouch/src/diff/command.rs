@@ -38,7 +38,7 @@ impl DiffArgs {
         let decoder = config.decoder(&ends.source.name)?;
         let mut differ =
             Differ { ends, options: self.options(config, None, "", period, decoder.clone()), scanner: scanner.clone() };
-        let (mut pairs, passed_over) = self.pairs(&differ, self.target_topic.clone().or(configured)).await?;
+        let (mut pairs, mut passed_over) = self.pairs(&differ, self.target_topic.clone().or(configured)).await?;
         let cut_over = match self.groups() {
             Some(groups) => Some(differ.cut_over(&groups).await?),
             None => None,
@@ -52,7 +52,17 @@ impl DiffArgs {
         }
 
         let clusters = Sides::from_fn(|side| differ.ends[side].name.clone());
+        let has_two_ends = !Arc::ptr_eq(&differ.ends.source.cluster, &differ.ends.target.cluster);
+        if has_two_ends {
+            let detail = match &self.group {
+                Some(group) => format!("where other groups than {group} would resume on the target"),
+                None => "where a group would resume on the target: --group checks that".into(),
+            };
+            passed_over.push(Gap::listed(What::Groups, detail));
+        }
         let mut view = DiffView::new(console, self.group.clone(), passed_over)?;
+        view.addresses =
+            has_two_ends.then(|| Sides::from_fn(|side| words::list(&differ.ends[side].cluster.settings().bootstrap)));
         for (index, pair) in pairs.iter().enumerate() {
             let topics = Sides { source: pair.source.clone(), target: pair.target.clone().unwrap_or_default() };
             let names = MirrorNames { clusters: clusters.clone(), topics };
@@ -121,7 +131,7 @@ impl DiffArgs {
     }
 
     /// Also returns what the patterns have passed over.
-    async fn pairs(&self, differ: &Differ, target: Option<Text>) -> Result<(Vec<TopicPair>, Option<Gap>), Failure> {
+    async fn pairs(&self, differ: &Differ, target: Option<Text>) -> Result<(Vec<TopicPair>, Vec<Gap>), Failure> {
         let named = self.only_topic().map(Text::from).zip(target);
         let only = Sides::from_fn(|side| {
             named.clone().map(|(source, target)| vec![if side == Side::Source { source } else { target }])
@@ -137,8 +147,9 @@ impl DiffArgs {
                     .hint("name it with --target-topic, or its cluster with --target-bootstrap-server"),
                 _ => Failure::bad_input(error).hint("name it with --target-topic or --target-prefix"),
             })?;
-            let passed_over = naming.passed_over(&wanted, &topics.source, &pairs);
-            return Ok((pairs, passed_over));
+            let gaps =
+                [naming.passed_over(&wanted, &topics.source, &pairs), naming.only_on_target(&wanted, &topics, &pairs)];
+            return Ok((pairs, gaps.into_iter().flatten().collect()));
         };
         match [(Side::Source, &source), (Side::Target, &target)]
             .into_iter()
@@ -148,7 +159,7 @@ impl DiffArgs {
             None if same_cluster && source == target => {
                 Err(Failure::bad_input(format!("the source and the target are both {source}, on one cluster")))
             }
-            None => Ok((vec![TopicPair { source: source.clone(), target: Some(target.clone()) }], None)),
+            None => Ok((vec![TopicPair { source: source.clone(), target: Some(target.clone()) }], Vec::new())),
         }
     }
 }
@@ -167,8 +178,12 @@ pub async fn compare(differ: &Differ, pair: &TopicPair, cut_over: Option<&CutOve
             .coverage
             .add(Gap::blocking(What::Records, "the source has no record in that period, so nothing was compared"));
     }
-    if look.loses_history && outcome.counts[Kind::Missing] > 0 {
-        outcome.notes.push("only the target is compacted: if last values are enough, say --compare last-values".into());
+    if look.loses_history {
+        let note = match outcome.counts[Kind::Missing] {
+            0 => "only the target is compacted, so it will drop records that the source keeps",
+            _ => "only the target is compacted: if last values are enough, say --compare last-values",
+        };
+        outcome.notes.push(note.into());
     }
     Ok(Compared { outcome, largest_batch: look.largest_batch, restamps: look.terms.restamps })
 }

@@ -46,16 +46,18 @@ pub struct DiffView<'a> {
     console: &'a mut Console,
     group: Option<Text>,
     topics: Vec<TopicSummary>,
-    passed_over: Option<Gap>,
+    passed_over: Vec<Gap>,
     sample: Shown,
+    /// Where the sides are on two clusters. The table names them, so that a swap of the two shows.
+    pub addresses: Option<Sides<String>>,
 }
 
 impl<'a> DiffView<'a> {
-    pub fn new(console: &'a mut Console, group: Option<Text>, passed_over: Option<Gap>) -> Result<Self, Failure> {
+    pub fn new(console: &'a mut Console, group: Option<Text>, passed_over: Vec<Gap>) -> Result<Self, Failure> {
         if console.is_csv() {
             console.write(|out| csv::header(out, &COLUMNS))?;
         }
-        Ok(Self { console, group, topics: Vec::new(), passed_over, sample: Shown::new(MOST_FINDINGS) })
+        Ok(Self { console, group, topics: Vec::new(), passed_over, sample: Shown::new(MOST_FINDINGS), addresses: None })
     }
 
     pub fn add(&mut self, names: MirrorNames, weights: &Weights, compared: Compared) -> Result<(), Failure> {
@@ -118,7 +120,7 @@ impl<'a> DiffView<'a> {
         let is_alone = self.topics.len() == 1;
         let of_topics = self.topics.iter().flat_map(|topic| {
             topic.not_covered.gaps().iter().map(move |gap| {
-                match is_alone || matches!(gap.what, What::Period | What::Headers) {
+                match is_alone || (!gap.blocks_pass && matches!(gap.what, What::Period | What::Headers)) {
                     true => gap.clone(),
                     false => {
                         Gap { detail: format!("{}: {}", topic.names.topics.source, gap.detail).into(), ..gap.clone() }
@@ -127,7 +129,13 @@ impl<'a> DiffView<'a> {
             })
         });
         let coverage: Coverage = self.passed_over.iter().cloned().chain(of_topics).collect();
-        let table = || summary_table(&self.topics, &coverage, &self.sample, bytes, seconds);
+        let ends = self
+            .addresses
+            .as_ref()
+            .map(|ends| format!("The source is {}, and the target {}.\n", ends.source, ends.target));
+        let table = || {
+            summary_table(&self.topics, &coverage, &self.sample, bytes, seconds) + ends.as_deref().unwrap_or_default()
+        };
         match self.console.format {
             _ if self.console.is_csv() => drop(std::io::stderr().write_all(table().as_bytes())),
             Format::Table => self.console.write(|out| out.write_all(table().as_bytes()))?,

@@ -19,6 +19,12 @@ impl std::fmt::Debug for StoreArgs {
 }
 
 impl StoreArgs {
+    /// None if the store is a file that is not there.
+    pub fn existing(&self, config: &BaseConfig) -> Option<String> {
+        Some(self.location(config))
+            .filter(|location| location.contains("://") || std::path::Path::new(location).exists())
+    }
+
     pub fn location(&self, config: &BaseConfig) -> String {
         self.store.clone().or_else(|| config.store()).unwrap_or_else(|| USUAL_STORE.into())
     }

@@ -8,6 +8,7 @@ use kvouch_core::lag::Policy;
 use kvouch_engine::lag::{Evaluation, LagOptions, LagWatcher};
 use kvouch_engine::timeline::Recorder;
 use kvouch_kafka::Cluster;
+use kvouch_store::{Store, with_timeout};
 
 use super::config::Slas;
 use super::deadlines::DeadlineArgs;
@@ -18,6 +19,7 @@ use crate::console::{Console, Format};
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::ConnectArgs;
 use crate::flags::scope::ScopeArgs;
+use crate::flags::store::StoreArgs;
 use crate::watch::sampling::SamplingArgs;
 use crate::watch::view::{Frame, View};
 use kvouch_engine::json::LagJson;
@@ -41,6 +43,8 @@ pub struct LagArgs {
     sampling: SamplingArgs,
     #[command(flatten)]
     reading: ReadingArgs,
+    #[command(flatten)]
+    store: StoreArgs,
 }
 
 impl LagArgs {
@@ -61,6 +65,12 @@ impl LagArgs {
         let options =
             LagOptions { once, ..self.reading.options(scope, policies, queries, config.decoder(&target.name)?)? };
         let mut watcher = LagWatcher::new(Cluster::new(target.settings).into(), options);
+        if let Some(location) = self.store.existing(config) {
+            let recall = async { watcher.recall_losses(&Store::open_existing(&location).await?, &target.name).await };
+            if let Err(error) = with_timeout(recall).await {
+                console.warn(&format!("losses that a server has seen are left out: {error}"));
+            }
+        }
         let open = |path: &PathBuf| {
             Recorder::open(path, &target.name)
                 .map_err(|error| Failure::bad_input(format!("cannot record to {}: {error}", path.display())))

@@ -64,6 +64,13 @@ impl Comparison {
             self.mode != ComparisonMode::Once && !self.by_key() && (!self.preserved.partitions || pairing.moved > 0);
         let gaps = [
             self.params.period.gap(),
+            pairing.backfilled.map(|(count, earliest)| {
+                let detail = format!(
+                    "the target seems to lack {} written in the period with earlier timestamps: pass --since {earliest:.0}",
+                    words::counted(count, "record")
+                );
+                Gap::blocking(What::Period, detail).counting(count)
+            }),
             self.by_key().then(|| Gap::listed(What::EarlierValues, earlier)),
             (self.by_key() && self.params.period.until.is_some())
                 .then(|| Gap::listed(What::UpdatedKeys, "every value of the keys that were updated after the period")),

@@ -41,6 +41,7 @@ impl Comparison {
             |side| self.scans[side].iter().filter(|_| self.params.cut_over).map(|scan| scan.position(side)).collect();
         let mut pairing =
             Pairing::new(&self.spill, self.scans.source.len(), self.params.period, Sides::from_fn(commits));
+        pairing.firsts_in_period = self.scans.source.iter().map(|scan| scan.first_in_period).collect();
         pairing.replayed = route_replays(
             self.replays.lock().sorted(),
             Sides { source: &mut self.sinks.source.lock(), target: &mut self.sinks.target.lock() },

@@ -139,6 +139,7 @@ impl Comparison {
                 let scan = &mut self.scans[side][partition];
                 let summary =
                     scan.digest.take().filter(|_| !scan.left_out).unwrap_or_else(|| Digest::new(grid)).finish();
+                scan.first_in_period = summary.first_in_period();
                 // The timestamps that a target has given say nothing of the period.
                 if side == Side::Source || !self.params.restamps {
                     scan.scanned.records = summary.in_period;
@@ -151,6 +152,9 @@ impl Comparison {
             let mut windows = WindowPairs::compare(summaries, commits);
             if self.params.restamps {
                 windows.choose_unequal();
+            }
+            if let Some(first) = self.params.period.since.and(self.scans.source[partition].first_in_period) {
+                windows.choose_unequal_after(first);
             }
             self.surveyed.push(Surveyed { grid, windows, slots: Arc::default() });
         }
@@ -208,6 +212,7 @@ impl Comparison {
         let scan = &mut self.scans[collector.selector.side][collector.selector.partition as usize];
         scan.taken += collector.taken;
         if self.surveyed.is_empty() {
+            scan.first_in_period = scan.first_in_period.into_iter().chain(collector.first_in_period).min();
             scan.scanned.add(OffsetCounts { records: collector.in_period, ..scanned });
         }
     }

@@ -46,7 +46,8 @@ proptest! {
         prop_assert!(skipped.is_subset(&owed) && skipped.is_subset(&world.jumped), "a false skip in {:?}", skipped);
         prop_assert!(owed.iter().all(|offset| skipped.contains(offset) || unknown.contains(offset)), "a record is passed over");
         if world.dropped == 0 {
-            prop_assert_eq!((skipped, unknown.len()), (owed, 0));
+            prop_assert_eq!(skipped, owed);
+            prop_assert!(unknown.iter().all(|offset| *offset < start && world.jumped.contains(offset)), "a false doubt in {:?}", unknown);
         }
         prop_assert_eq!([Kind::Lost, Kind::Altered].map(|kind| report.counts[kind]), [0, 0]);
         prop_assert_eq!((report.scanned.records, report.produced().unwrap_or(0)), (records.len() as u64, records.len() as u64));

@@ -25,7 +25,7 @@ fn what_retention_has_taken_is_never_passed_off_as_copied() {
         (
             log(0, &[0..100]),
             log(9, &[0..9, 30..100]),
-            "unknown 0:0-8 deleted_at_target, missing 0:9-29",
+            "unknown 0:0-8 deleted_at_target, missing 0:9-29 deleted_at_target",
             "more than it deleted",
         ),
         (

@@ -5,7 +5,10 @@ use std::time::Duration;
 use kvouch_core::Offset;
 use kvouch_core::alert::AlertKind::{self, BacklogAtRisk, CommitJumped, NeverCommitted};
 use kvouch_core::alert::{AlertState, Resolution, Severity};
-use kvouch_core::lag::{Commit, GroupSample, Head, PartitionSample, Policy, Presence, RecordDeadlines, Verdict};
+use kvouch_core::lag::{
+    Commit, Due, GroupSample, Head, PartitionSample, Policy, Presence, RecordDeadlines, RecordTimes, Retention,
+    SizeLimit, Verdict,
+};
 
 use super::simulation::{MonitorRun, at, group, owner, partition, second_of, within};
 
@@ -337,4 +340,74 @@ fn a_stuck_partition_is_not_ok_while_its_member_keeps_up_on_another() {
         watch.observe(&both).verdict
     }));
     assert_eq!([verdicts[6], verdicts[20]], [Verdict::Ok, Verdict::Unknown]);
+}
+
+#[test]
+fn a_partition_that_sticks_with_four_minutes_left_pages_before_the_deadline() {
+    let mut watch = MonitorRun::new(within("1h"));
+    (3360..3600).step_by(15).for_each(|second| drop(watch.observe(&sample(second, (0, 20), 0, Some(0)))));
+    assert!(matches!(watch.pages()[..], [(3480..3540, AlertState::Firing)]), "{:?}", watch.pages());
+}
+
+#[test]
+fn a_seek_by_a_member_whose_pace_has_been_seen_once_is_unverified() {
+    // Two records a second, of which the first 200 are overdue. The member seeks to the end, or past the overdue ones.
+    for (to, why) in [(900, "to the end"), (200, "past the overdue records")] {
+        let mut watch = MonitorRun::new(within("1h"));
+        for step in 0..12 {
+            let committed = if step < 3 { step * 30 } else { (to + (step - 3) * 30).min(900) };
+            let written = if committed < 200 { 0 } else { 7200 };
+            watch.observe(&sample(7200 + step * 15, (committed, 900), written, Some(0)));
+        }
+        let states: Vec<AlertState> = watch.pages().into_iter().map(|(_, state)| state).collect();
+        assert_eq!(states, [AlertState::Firing, AlertState::Resolved(Resolution::Unverified)], "{why}");
+    }
+}
+
+#[test]
+fn an_overdue_partition_that_a_consumer_without_membership_leaves_out_gets_a_ticket() {
+    let mut watch = MonitorRun::new(within("1h"));
+    for second in (7200..7800).step_by(15) {
+        let mut both = sample(second, (second, second), second, None);
+        let left_out = sample(second, (0, 50), 0, None).topics[0].partitions[0].clone();
+        both.topics[0].partitions.push(PartitionSample { partition: 1, commit: Commit::Never, ..left_out });
+        watch.observe(&GroupSample { never_joined: true, ..both });
+    }
+    assert_eq!(fired(&watch), [(NeverCommitted, Severity::Ticket)]);
+}
+
+#[test]
+fn a_backlog_that_will_outgrow_retention_bytes_pages_before_the_first_deletion() {
+    // The log keeps 3,000 to 4,000 records of 1,000 bytes, and 2,000 wait.
+    for (arriving, done, expected) in [(10, 2, Verdict::AtRisk), (10, 50, Verdict::Ok), (0, 2, Verdict::Ok)] {
+        let mut watch = MonitorRun::new(within("1h"));
+        let mut times = RecordTimes::default();
+        times.note_stored(100_000, 100);
+        let size_limit = Some(SizeLimit { retention_bytes: 3_000_000, segment_bytes: 1_000_000 });
+        let verdicts = (0..=30).step_by(5).map(|second| {
+            let mut one = sample(second, (done * second, 2000 + arriving * second), 0, Some(0));
+            one.topics[0].retention = Some(Retention { by_size: true, size_limit, ..Retention::default() });
+            one.topics[0].partitions[0].times = Some(times.clone().into());
+            watch.observe(&one).verdict
+        });
+        assert_eq!(verdicts.collect::<Vec<_>>().pop(), Some(expected), "{arriving} in, {done} out");
+        assert_eq!(watch.pages().len(), usize::from(expected == Verdict::AtRisk));
+    }
+}
+
+#[test]
+fn a_deadline_field_that_no_record_has_had_does_not_fall_back_to_a_pass() {
+    let field = Some("header:due_at".parse().unwrap());
+    let mut watch = MonitorRun::new(Policy { deadline_field: field, ..within("1h") });
+    let mut look = |second: u64, last: Due| {
+        let mut deadlines = RecordDeadlines::starting_at(Offset::ZERO);
+        (0..999).for_each(|offset| deadlines.push(Offset::new(offset), Due::Absent(Some(at(3600))), 10_000));
+        deadlines.push(Offset::new(999), last, 10_000);
+        let mut one = sample(second, (second * 5, 1000), 0, Some(0));
+        one.topics[0].partitions[0].deadlines = Some(deadlines.into());
+        watch.observe(&one).verdict
+    };
+    assert_eq!([0, 15, 30, 45].map(|second| look(second, Due::Absent(Some(at(3600))))), [Verdict::Unknown; 4]);
+    assert_eq!(look(60, Due::Own(at(3600))), Verdict::Ok);
+    assert_eq!(fired(&watch), [(AlertKind::DeadlineUnreadable, Severity::Ticket)]);
 }

@@ -48,7 +48,7 @@ impl Log {
         let (cluster, topic) = (around.cluster.clone(), check.topic.clone());
         let (topology, bounds) = bounds(&cluster, &topic).await?;
         let starts = Vec::from_iter(bounds.iter().map(|one| one.start));
-        let compacted = cluster.storage(&topic).await.ok().map(|storage| storage.compacted);
+        let compacted = cluster.storage(&topic).await.ok().map(|storage| storage.retention.compacted);
         let mut log = Self {
             may_be_compacted: compacted != Some(false),
             is_known_compacted: compacted == Some(true),

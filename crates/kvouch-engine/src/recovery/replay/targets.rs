@@ -134,7 +134,7 @@ impl Targets {
 
     /// A topic whose settings can't be read may be compacted.
     pub fn is_any_compacted(&self) -> bool {
-        self.storage.iter().any(|storage| storage.as_ref().is_none_or(|storage| storage.compacted))
+        self.storage.iter().any(|storage| storage.as_ref().is_none_or(|storage| storage.retention.compacted))
     }
 
     /// Waits for a leader that is being elected.
@@ -168,7 +168,7 @@ impl Targets {
             self.holds.add(Hold::Behind, item.record, || None);
             return false;
         }
-        if item.key_hash.is_none() && self.storage(index).is_some_and(|storage| storage.compacted) {
+        if item.key_hash.is_none() && self.storage(index).is_some_and(|storage| storage.retention.compacted) {
             self.leave_behind(index, item, Hold::Refused, "a compacted topic takes no record without a key".into());
             return false;
         }

@@ -116,7 +116,7 @@ async fn read<V: RemoteVisitor>(context: &Context, queue: &ScanQueue, request: &
     let reads: Vec<Read> = scan.reads.iter().map(|(read, _)| read.clone()).collect();
     let visitor = |read: &Read| visitors[&key(read)].clone();
     let scanned = Scanner::failing_fast().scan(&cluster, &Arc::new(topology), &reads, None, visitor).await;
-    let found = |(ScanRange { partition, next, end, read_committed, scanned, failure }, visitor)| match failure {
+    let found = |(ScanRange { partition, next, end, read_committed, scanned, failure, .. }, visitor)| match failure {
         Some(error) => Err(error),
         None => Ok((Read { partition, offsets: next..end, undecided: !read_committed }, scanned, visitor)),
     };

@@ -137,3 +137,15 @@ fn a_timestamp_in_the_future_excuses_no_loss() -> Result<()> {
         .expect(INCONCLUSIVE, &["missing source 0:1-1", "unknown source 0:3-3 undated"]);
     Ok(())
 }
+
+#[test]
+fn a_period_does_not_pass_over_a_lost_backfill_among_its_records() -> Result<()> {
+    let mut copies = Copies::new("backfill-lost")?;
+    copies.first_ms = now_ms() - 600_000;
+    let old = |id: i64| Record { timestamp_ms: Some(copies.first_ms - 7_200_000), ..copies.event(id) };
+    write(&copies.source, [old(0), copies.event(1), old(2), copies.event(3)])?;
+    copies.copy([1, 3])?;
+    assert_eq!(copies.diff("--since 30m")?.expect(INCONCLUSIVE, &[]).gaps(), ["period!", "period"]);
+    copies.diff("--since 3h")?.expect(VIOLATION, &["missing source 0:0-0", "missing source 0:2-2"]);
+    Ok(())
+}

@@ -34,11 +34,12 @@ fn interrupted(cluster: &Cluster, topic: &str, meanwhile: impl FnOnce() -> Resul
 fn a_scan_survives_a_leader_change_and_doubts_what_retention_or_an_outage_hides() -> Result<()> {
     let cluster = Cluster::builder().nodes(2).proxied().start()?;
     let kafka = cluster.driver();
-    let replicas: [(&str, &[&[i32]]); 6] = [
+    let replicas: [(&str, &[&[i32]]); 7] = [
         ("moved", &[&[2, 1], &[1, 2]]),
         ("A.moved", &[&[1, 2], &[2, 1]]),
         ("overtaken", &[&[2]]),
         ("A.overtaken", &[&[1]]),
+        ("A.heartbeats", &[&[1]]),
         ("offline", &[&[1], &[1]]),
         ("A.offline", &[&[1], &[2]]),
     ];
@@ -117,7 +118,7 @@ fn a_rate_limit_holds_the_scan_back() -> Result<()> {
 fn a_long_reply_that_is_cut_off_is_read_on_from_where_it_stopped() -> Result<()> {
     let cluster = Cluster::builder().proxied().start()?;
     let (kafka, proxy) = (cluster.driver(), cluster.node(1).proxy()?);
-    kafka.create_topics(&["long", "A.long"].map(|name| Topic::new(name, 1)))?;
+    kafka.create_topics(&["long", "A.long", "A.heartbeats"].map(|name| Topic::new(name, 1)))?;
     let aborted = kafka.begin_transaction("long")?;
     aborted.produce(Produce::to("long").count(5000))?;
     aborted.abort()?;

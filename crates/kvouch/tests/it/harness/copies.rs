@@ -1,6 +1,7 @@
 //! A topic and its copy, written record by record, and `kvouch diff` on them.
 
 use std::fmt::Display;
+use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
@@ -8,6 +9,11 @@ use kvouch_testbed::{Cluster, Produce, Record, Topic};
 use serde_json::Value;
 
 use super::{kvouch, run, shared};
+
+/// Shows that `A` is a mirror's alias.
+static MIRROR_MAKERS_TOPIC: LazyLock<()> = LazyLock::new(|| {
+    shared().driver().create_topic(Topic::new("A.checkpoints.internal", 1)).expect("the topic can be created");
+});
 
 pub fn now_ms() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
@@ -28,6 +34,7 @@ impl Copies {
     }
 
     pub fn shaped(name: &str, source: impl Fn(&str) -> Topic, target: impl Fn(&str) -> Topic) -> Result<Self> {
+        LazyLock::force(&MIRROR_MAKERS_TOPIC);
         let copies = Self {
             cluster: shared(),
             source: name.into(),

@@ -1,9 +1,10 @@
 //! Backlogs and commits that vanish, which is not the same as being worked off.
 
 use anyhow::Result;
-use kvouch_testbed::{Cluster, Produce, Topic, wait_until};
+use kvouch_testbed::{Cluster, Produce, Record, Topic, wait_until};
 
-use crate::harness::{HOLDS, INCONCLUSIVE, Scene, VIOLATION, lag};
+use crate::harness::{Files, HOLDS, INCONCLUSIVE, Scene, VIOLATION, lag, shared};
+use crate::serve::server::Server;
 
 #[test]
 fn a_backlog_that_retention_deleted_is_a_violation() -> Result<()> {
@@ -47,5 +48,34 @@ fn a_group_whose_commits_expired_is_not_found_rather_than_caught_up() -> Result<
     let run = lag(cluster.bootstrap(), "--group billing")?;
     let lag = run.only(INCONCLUSIVE);
     assert_eq!((lag.status.as_str(), lag.total_lag), ("not_found", None));
+    Ok(())
+}
+
+#[test]
+fn a_backlog_that_is_larger_than_retention_bytes_allows_is_at_risk() -> Result<()> {
+    // All records are in one segment, which the broker does not delete by size.
+    let scene = Scene::configured("oversized", 1, &[("retention.bytes", "20000")])?;
+    let record = Record { value: Some("x".repeat(1000)), ..Record::default() };
+    scene.kafka.produce(scene.records(0).records(vec![record; 1500]))?;
+    scene.commit(&[(0, 0)])?;
+    assert_eq!(scene.lag("--sla 1h --sample 0s")?.only(INCONCLUSIVE).cause, None, "a segment takes 1 GiB");
+    scene.kafka.set_config("TOPIC", scene.name, "segment.bytes", "1048576")?;
+    wait_until("the new limit is read", || Ok(scene.lag("--sla 1h --sample 0s")?.code == VIOLATION))?;
+    assert_eq!(scene.lag("--sla 1h --sample 0s")?.only(VIOLATION).cause.as_deref(), Some("retention"));
+    Ok(())
+}
+
+#[test]
+fn a_command_shows_the_loss_that_a_server_with_its_store_has_seen() -> Result<()> {
+    let (scene, files) = (Scene::backlog("seen-expired", 500, 120)?, Files::new()?);
+    let store = format!("--store {}", files.path("kvouch.db").display());
+    let server = Server::start("", &format!("-b {} -g seen-expired {store}", shared().bootstrap()))?;
+    scene.kafka.delete_records(scene.name, 0, 500)?;
+    server.until("lag", &[], |lag| lag["verdict"] == "violation")?;
+    scene.commit(&[(0, 500)])?;
+    server.until("lag", &[], |lag| lag["status"] == "caught_up")?;
+
+    scene.lag("")?.only(HOLDS);
+    assert!(scene.lag(&store)?.only(VIOLATION).reason().contains("offsets 120-499 of partition 0 expired"));
     Ok(())
 }

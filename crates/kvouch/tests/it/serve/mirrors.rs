@@ -5,7 +5,7 @@ use kvouch_testbed::{Cluster, Postgres, Produce, Record, Signal, Topic, Webhook,
 use serde_json::Value;
 
 use super::server::Server;
-use crate::harness::{Copies, brief, shared};
+use crate::harness::{Copies, brief, now_ms, shared};
 
 fn until(server: &Server, wanted: impl Fn(&Value) -> bool) -> Result<Value> {
     server.until("mirrors", &[], wanted)
@@ -180,5 +180,30 @@ fn keys_that_move_between_two_polls_and_records_that_go_with_their_topic_are_fou
     kafka.create_topic(Topic::new(&copies.source, 1))?;
     let mirror = until(&server, |mirror| mirror["totals"]["expired"] == 5)?;
     assert_eq!(mirror["totals"]["unexpected"], 0, "the copies of the deleted topic's records are accounted for");
+    Ok(())
+}
+
+#[test]
+fn copies_that_the_target_deletes_while_the_source_keeps_them_are_told() -> Result<()> {
+    let (mut copies, receiver) = (Copies::new("emptied")?, Webhook::start(None)?);
+    copies.first_ms = now_ms() - 7_200_000;
+    copies.write(0..10)?;
+    copies.copy(0..10)?;
+    let config = format!(
+        "notify: [{{webhook: '{}'}}]\nmirrors: [{{source: {{topic: emptied}}, target: {{topic: A.emptied}}}}]",
+        receiver.url()
+    );
+    let server = Server::start(&config, &format!("-b {} -t emptied", shared().bootstrap()))?;
+    until(&server, |mirror| mirror["verified_records"] == 10)?;
+    let kafka = shared().driver();
+    kafka.delete_records(&copies.target, 0, 6)?;
+    let page = &receiver.wait_for(1, true)?[0].body;
+    assert_eq!([&page["alert"], &page["severity"]], ["copy_differs", "page"]);
+    until(&server, |mirror| mirror["verdict"] == "different")?;
+
+    kafka.delete_records(&copies.source, 0, 6)?;
+    until(&server, |mirror| mirror["verdict"] == "equal")?;
+    kafka.set_config("TOPIC", &copies.target, "retention.ms", "3600000")?;
+    until(&server, |mirror| mirror["verdict"] == "inconclusive" && mirror["status"] == "caught_up")?;
     Ok(())
 }

@@ -1,0 +1,49 @@
+//! Asks both sides for their oldest records, to find copies that the target has deleted.
+
+use kvouch_core::diff::{DeletedCopies, Progress, Side, Sides};
+use kvouch_core::lag::{Mark, Retention};
+use kvouch_core::{Offset, Timestamp};
+
+use super::{Differ, Look};
+
+/// Brokers' clocks differ, so a record this close to the end of its retention may be gone from one side.
+const MARGIN_SECONDS: f64 = 600.0;
+
+impl Differ {
+    /// None also where timestamps and retention can't tell: for compacted topics, a target that stamps records anew, and
+    /// two limits on size.
+    pub async fn deleted_copies(&self, look: &Look, progress: &Progress) -> Option<DeletedCopies> {
+        let (source, target) = (look.storage.source?.retention, look.storage.target?.retention);
+        let has_deleted = look.logs.target.iter().flat_map(|log| &log.bounds).any(|bounds| bounds.start > Offset::ZERO);
+        if !has_deleted
+            || look.terms.restamps
+            || source.compacted
+            || target.compacted
+            || (source.by_size && target.by_size)
+        {
+            return None;
+        }
+        let kept_since = |retention: Retention| {
+            let since = retention.millis.map(|millis| look.terms.now.plus(MARGIN_SECONDS - millis as f64 / 1000.0));
+            since.unwrap_or(Timestamp::EPOCH).max(Timestamp::EPOCH)
+        };
+        let (by_source, by_both) = (kept_since(source), kept_since(source).max(kept_since(target)));
+        let found = DeletedCopies::find(&self.firsts(look, by_both).await?, &look.logs, progress, !target.by_size);
+        if found.is_some() || by_source == by_both {
+            return found;
+        }
+        DeletedCopies::find(&self.firsts(look, by_source).await?, &look.logs, progress, false)
+    }
+
+    /// Each partition's first record from this time on. None if any can't be read.
+    async fn firsts(&self, look: &Look, since: Timestamp) -> Option<Sides<Vec<Option<Mark>>>> {
+        let of = async |side: Side| {
+            let topology = &look.topologies[side];
+            let found = self.ends[side].cluster.first_records(topology, topology.topics.first()?, Some(since)).await;
+            let mark = |found: Option<kvouch_kafka::Found>| Some(Mark { offset: found?.offset, at: found?.at? });
+            found.into_iter().map(|found| found.ok().map(mark)).collect::<Option<Vec<_>>>()
+        };
+        let (source, target) = tokio::join!(of(Side::Source), of(Side::Target));
+        Some(Sides { source: source?, target: target? })
+    }
+}
