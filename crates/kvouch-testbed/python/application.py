@@ -98,6 +98,10 @@ class ConfluentProducer(Client):
         for key, value in records(count):
             self.client.produce(self.topic, value, key)
 
+    def oversized(self) -> None:
+        with suppress(confluent_kafka.KafkaException):
+            self.client.produce(self.topic, bytes(2_000_000))
+
 
 class ConfluentConsumer(Client):
     def __init__(self, plan: dict[str, Any]) -> None:

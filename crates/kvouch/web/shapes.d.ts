@@ -18,6 +18,7 @@ export interface Cluster {
   poll_interval_seconds: number | null;
   flags: string[];
   lag_flags: string[];
+  store_file: string | null;
 }
 
 export interface Gap {

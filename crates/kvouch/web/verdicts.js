@@ -39,8 +39,8 @@ export function rank(word) {
 
 /** @param {string[]} words @param {string} otherwise */
 export function worst(words, otherwise) {
-  const isWorse = (/** @type {string} */ one, /** @type {string} */ than) => rank(one) < rank(than) || one === "violation";
-  return words.reduce((one, other) => (isWorse(other, one) ? other : one), words[0] ?? otherwise);
+  if (words.includes("violation")) return "violation";
+  return words.reduce((one, other) => (rank(other) < rank(one) ? other : one), words[0] ?? otherwise);
 }
 
 /** Until the most urgent record's deadline, in seconds from now. @param {Lag} lag @param {number} now */
@@ -116,9 +116,10 @@ export function advice(...words) {
   return words.map((word) => Object.hasOwn(ADVICE, word ?? "") && ADVICE[word ?? ""]).find(Boolean) || null;
 }
 
-/** @param {Scene} scene @param {string} name @returns {Pick<Cluster, "flags" | "lag_flags">} */
+/** @param {Scene} scene @param {string} name @returns {Pick<Cluster, "flags" | "lag_flags" | "store_file">} */
 function reach(scene, name) {
-  return scene.clusters.find((one) => one.cluster === name) ?? { flags: ["--cluster", name], lag_flags: [] };
+  const unknown = { flags: ["--cluster", name], lag_flags: [], store_file: null };
+  return scene.clusters.find((one) => one.cluster === name) ?? unknown;
 }
 
 /** With `=`, a name that starts with a dash is not taken for a flag. @param {string} name @param {string | null | undefined} value */
@@ -130,8 +131,9 @@ function flag(name, value) {
 export const commands = {
   /** @param {Scene} scene @param {Lag} lag */
   lag(scene, { cluster, group_id, topic }) {
-    const { flags, lag_flags } = reach(scene, cluster);
-    return shell(["kvouch", "lag", ...flags, ...flag("--group", group_id), ...flag("--topic", topic), ...lag_flags]);
+    const { flags, lag_flags, store_file } = reach(scene, cluster);
+    const subject = [...flag("--group", group_id), ...flag("--topic", topic)];
+    return shell(["kvouch", "lag", ...flags, ...subject, ...lag_flags, ...flag("--store", store_file)]);
   },
   /** @param {Scene} scene @param {Pick<Partition, "cluster" | "topic">} partition */
   replicas(scene, { cluster, topic }) {

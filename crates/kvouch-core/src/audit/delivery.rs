@@ -14,7 +14,7 @@ use super::offset_run::{OffsetRun, RecordState, window_of};
 use super::session::{ReceiptGap, Role, Session, Span};
 use super::{AuditParams, Finding, Group, GroupCommit, Report};
 use crate::finding::Kind;
-use crate::{Offset, Text};
+use crate::{Offset, Text, Timestamp};
 
 /// A consumer has joined its group and found its topics within this time of its start.
 const START_UP_MILLIS: i64 = 30_000;
@@ -169,8 +169,24 @@ impl Delivery<'_> {
             .filter(|(_, run)| run.state == RecordState::Aborted && run.window.is_some());
         own.aborted_received +=
             aborted.filter(|(index, _)| self.own_claim_on(*index).is_some()).map(|(_, run)| run.records).sum::<u64>();
+        own.unreceived_backfill += self.unreceived_backfill();
         *if has_chosen { &mut own.before_start } else { &mut own.unexplained_start } += before_start;
         self.judge_claims(findings, report);
+    }
+
+    /// Of receipts for records outside the period, only the range of their offsets is kept. So this can't prove a skip.
+    fn unreceived_backfill(&self) -> u64 {
+        let is_reported = |index: usize, run: &OffsetRun| {
+            let mut outside = self.receipts.outside.values().filter(|one| self.is_member(one.session));
+            self.own_claim_on(index).is_some() || outside.any(|one| one.offsets.contains(&run.offsets.start))
+        };
+        let is_backfill = |run: &OffsetRun| {
+            run.state == RecordState::Committed
+                && run.window.is_none()
+                && self.params.period.is_long_before(Timestamp::from_millis(run.stamped.1))
+        };
+        let runs = self.joined.offset_runs.iter().enumerate().skip_while(|(_, run)| run.window.is_none());
+        runs.filter(|(index, run)| is_backfill(run) && !is_reported(*index, run)).map(|(_, run)| run.records).sum()
     }
 
     /// A group that lags may never have been offered these, so they prove nothing. Markers count among them.

@@ -129,12 +129,26 @@ pub struct TopicReceipts {
     by_id: HashMap<Vec<u8>, usize>,
     last_commits: HashMap<(usize, u32), (u64, u64)>,
     pub(super) runs: usize,
+    /// The latest receipt that told of a failed send: its time, and its client.
+    #[serde(skip)]
+    pub(super) last_failed_send: Option<(Timestamp, Text)>,
 }
 
 impl TopicReceipts {
     pub fn new(topic: Text, cluster_id: Option<String>, period: Period) -> Self {
         let (sessions, by_partition, counts, by_id, last_commits) = Default::default();
-        Self { topic, cluster_id, period, sessions, by_partition, counts, by_id, last_commits, runs: 0 }
+        Self {
+            topic,
+            cluster_id,
+            period,
+            sessions,
+            by_partition,
+            counts,
+            by_id,
+            last_commits,
+            runs: 0,
+            last_failed_send: None,
+        }
     }
 
     /// Takes one record of the receipts topic. None stands for a record that is not a valid receipt.
@@ -166,6 +180,8 @@ impl TopicReceipts {
             if self.period.since.is_none_or(|since| receipt.covers_until as i64 >= since.millis()) {
                 session.in_doubt = session.in_doubt.saturating_add(topic.in_doubt);
             }
+            let failed = (topic.in_doubt > 0).then(|| (Timestamp::from_millis(until), session.client_id.clone()));
+            self.last_failed_send = self.last_failed_send.take().max(failed);
             session.without_offset = session.without_offset.saturating_add(topic.without_offset);
             topic.entries.iter().for_each(|entry| self.add_claim(entry.partition, Claim::new(index, &receipt, entry)));
             for commit in &topic.commits {

@@ -122,12 +122,12 @@ impl Pipeline {
                 What::Latency,
                 "how long a mirror takes, since its producer sends no receipts",
             ),
-            (
-                copy.as_ref().is_some_and(|copy| copy.restamps),
-                What::Latency,
-                "the latency of the whole, since a mirror's target stamps records anew",
-            ),
         ];
+        if copy.as_ref().is_some_and(|copy| copy.restamps) {
+            let gap =
+                Gap::listed(What::Latency, "the latency of the whole, since a mirror's target stamps records anew");
+            self.coverage.add(Gap { blocks_pass: self.stages[0].latency_objective_millis.is_some(), ..gap });
+        }
         self.coverage
             .extend(limits.into_iter().filter(|limit| limit.0).map(|(_, what, detail)| Gap::listed(what, detail)));
         for gap in copy.iter().flat_map(|copy| copy.coverage.gaps()).chain(report.coverage.gaps()) {
@@ -208,8 +208,13 @@ impl Pipeline {
             own_seconds: report.acknowledged.mean_seconds().zip(earlier).map(|(after, before)| after - before),
             before,
         }];
-        let hides_a_fault = weights.deny.contains(&Kind::Redelivered) && report.may_hide_redeliveries();
-        let detail = "redeliveries are denied, and can't be ruled out until every consumer has said goodbye";
+        let has_read_aborted = report.groups.values().any(|group| group.aborted_received > 0);
+        let hides_a_fault =
+            weights.deny.contains(&Kind::Redelivered) && (has_read_aborted || report.may_hide_redeliveries());
+        let detail = match has_read_aborted {
+            true => "redeliveries are denied, and a group that is not read_committed has received aborted records",
+            false => "redeliveries are denied, and can't be ruled out until every consumer has said goodbye",
+        };
         let redeliveries = hides_a_fault.then(|| Gap::blocking(What::Redeliveries, detail));
         let of_groups = shared.with(redeliveries.clone());
         let mut verdict = weights.verdict(&report.counts, &of_groups);

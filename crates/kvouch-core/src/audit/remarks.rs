@@ -101,6 +101,12 @@ pub(super) fn remark(groups: &[Group], params: &AuditParams, needs_clients: bool
                 format!("group {id} starts at `latest`, and began after {}", words::counted(before_start, "record"));
             Gap::listed(What::BeforeStart, detail).counting(before_start)
         }));
+        let backfill = group.unreceived_backfill;
+        report.coverage.extend((backfill > 0).then(|| {
+            let records = words::counted(backfill, "record");
+            let detail = format!("group {id} has no receipts for {records} written in the period with earlier timestamps: pass an earlier --since");
+            Gap::blocking(What::Period, detail).counting(backfill)
+        }));
         let aborted = group.aborted_received;
         report.coverage.extend((aborted > 0).then(|| {
             let records = words::counted(aborted, "aborted record");

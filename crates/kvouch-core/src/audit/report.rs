@@ -32,6 +32,8 @@ pub struct GroupReport {
     pub compacted_unreceived: u64,
     /// Records of aborted transactions that it has received.
     pub aborted_received: u64,
+    /// Records that were written in the period with earlier timestamps, and that no receipt tells of.
+    pub unreceived_backfill: u64,
 }
 
 impl GroupReport {

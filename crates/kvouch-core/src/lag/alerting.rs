@@ -19,8 +19,10 @@ const REBALANCE_COOLDOWN_SECONDS: f64 = 60.0;
 const KEEPING_UP_SECONDS: f64 = 5.0;
 /// So many waiting records without the deadline field, and none ever with it, suggest that its name is wrong.
 const FEWEST_WITHOUT_FIELD: u64 = 20;
-const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip. If kvouch may not read __consumer_offsets, \
-                          that can hide a reset; only an audit shows that every record was received";
+const UNVERIFIED: &str = "the backlog went in one step, by work or by a skip: only an audit shows that every record was \
+                          received. kvouch rules out a reset where it may read __consumer_offsets";
+const ABORTED: &str =
+    "not put right: the transaction that held the records was aborted, so their producer must send them again";
 const SLA_CHANGED: &str = "not put right: the SLA was changed, and the backlog still waits";
 pub(super) const LOSSES: [AlertKind; 4] =
     [AlertKind::LogTruncated, AlertKind::OffsetsExpired, AlertKind::CommitJumped, AlertKind::CommitsVanished];
@@ -176,9 +178,10 @@ impl Alerter<'_> {
                 self.findings.alerts.extend(ended);
             }
             let fired_at = history.alerts.firing(kind).map(|(since, _)| since);
-            let (outcome, reason) = match fired_at.is_some() && history.unverified_at >= fired_at {
-                true => (Resolution::Unverified, UNVERIFIED),
-                false => (Resolution::Recovered, &*report.reason),
+            let (outcome, reason) = match fired_at {
+                Some(_) if history.unverified_at >= fired_at => (Resolution::Unverified, UNVERIFIED),
+                Some(_) if history.aborted_at >= fired_at => (Resolution::Vanished, ABORTED),
+                _ => (Resolution::Recovered, &*report.reason),
             };
             self.judge_with_outcome(&mut history.alerts, kind, signal, outcome, reason);
         }

@@ -12,7 +12,7 @@ use super::topic::{TopicHistory, TopicLog};
 use super::{Arrivals, CountFrom, Eta, Status, TopicSample, credible};
 use crate::Timestamp;
 
-const UNPROVEN_SHOWN_SECONDS: f64 = 3600.0;
+pub(super) const UNPROVEN_SHOWN_SECONDS: f64 = 3600.0;
 
 /// One topic of the group. The partitions of `history` and `sample` are in the same order.
 pub(super) struct GroupTopic<'a> {
@@ -111,6 +111,9 @@ fn observe(now: Timestamp, topic: &mut GroupTopic<'_>) -> Vec<PartitionResult> {
     history.unproven_at.take_if(|at| now.seconds_since(*at) > UNPROVEN_SHOWN_SECONDS);
     if judged.iter().any(|judged| judged.change.may_have_skipped) {
         history.unproven_at = Some(now);
+    }
+    if judged.iter().any(|judged| judged.change.is_aborted) {
+        history.aborted_at = Some(now);
     }
     if judged.iter().any(|judged| judged.change.is_unverified) {
         history.unverified_at = Some(now);

@@ -59,6 +59,9 @@ struct GroupHistory {
     outage: Outage,
     #[serde(deserialize_with = "checkpoint::appended")]
     habits: GroupHabits,
+    /// The topics' recent `unverified_at`, for which their own layout has no place.
+    #[serde(deserialize_with = "checkpoint::appended")]
+    unverified: Vec<(Text, Timestamp)>,
     #[serde(skip)]
     uncommitted: UncommittedTopics,
     /// False until the first sample after a restore.
@@ -67,6 +70,20 @@ struct GroupHistory {
 }
 
 impl GroupHistory {
+    fn note_unverified(&mut self) {
+        let recent = self.topics.iter().filter(|one| one.unverified_at == one.unproven_at);
+        self.unverified = recent.filter_map(|one| Some((one.topic.clone(), one.unverified_at?))).collect();
+    }
+
+    fn restored(mut self) -> Self {
+        for history in &mut self.topics {
+            history.unverified_at =
+                self.unverified.iter().find(|(topic, _)| *topic == history.topic).map(|(_, at)| *at);
+            history.unproven_at = history.unverified_at;
+        }
+        self
+    }
+
     fn topics_with_commits(&self) -> usize {
         self.topics.iter().filter(|topic| topic.has_commits()).count()
     }
@@ -121,6 +138,7 @@ impl Monitor {
             present.next() == Some(true) || !history.alerts.is_quiet() || !history.former_ends.is_empty()
         });
 
+        group.note_unverified();
         if group.topics_with_commits() > committed_before {
             evaluation.findings.newly_committed.push(sample.group_id.clone());
         }
@@ -302,7 +320,7 @@ impl Monitor {
     /// Loads one checkpoint. A key that belongs to another kind of monitor is ignored.
     pub fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if let Some(group) = key.strip_prefix(GROUP_KEY) {
-            self.groups.insert(group.into(), checkpoint::read(bytes)?);
+            self.groups.insert(group.into(), checkpoint::read::<GroupHistory>(bytes)?.restored());
         } else if let Some(topic) = key.strip_prefix(LOG_KEY) {
             self.logs.insert(topic.into(), checkpoint::read(bytes)?);
         } else if key == CLUSTER_KEY {

@@ -81,6 +81,8 @@ pub(super) struct Change {
     pub may_have_skipped: bool,
     /// Whether more speaks for a skip: a reset can't be ruled out, the speed is unheard of, or the leader epoch is gone.
     pub is_unverified: bool,
+    /// Whether records that were at risk behind an open transaction have gone with its abort.
+    pub is_aborted: bool,
 }
 
 impl PartitionHistory {
@@ -135,6 +137,7 @@ impl PartitionHistory {
         let waited_seconds = self.seen.and_then(|seen| seen.head_at).map_or(0.0, |at| now.seconds_since(at));
         let evidence = Move { step: change.step, has_owner, last_member, member: self.member, waited_seconds };
         if self.blocked && (self.stalled || self.at_risk) {
+            change.is_aborted = backlog.waiting == 0 && !moved;
             self.held_until = Some(backlog.end);
         }
         let context = MoveContext {

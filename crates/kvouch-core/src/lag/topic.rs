@@ -34,6 +34,9 @@ pub(super) struct TopicHistory {
     /// When a backlog last went in a way that a skip explains as well as work.
     #[serde(skip)]
     pub unverified_at: Option<Timestamp>,
+    /// When records that were at risk last went with an aborted transaction.
+    #[serde(skip)]
+    pub aborted_at: Option<Timestamp>,
     /// For a group that has been deleted: where each partition's log ended at its last sample, and when that was.
     #[serde(skip)]
     pub former_ends: Vec<(i32, Offset, Timestamp)>,

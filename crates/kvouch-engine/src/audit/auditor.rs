@@ -55,6 +55,8 @@ pub struct Auditor {
     pub groups: Selection,
     /// Set for one of a pipeline's topics, which need have no clients, and no group that is named.
     pub is_one_of_several: bool,
+    /// The topic's copies whose groups nothing audits.
+    pub unaudited_copies: Vec<String>,
     pub period: Period,
     pub window: Duration,
     pub latency_objective: Option<Duration>,
@@ -209,11 +211,17 @@ impl Auditor {
             chosen: groups,
             gone,
             problems,
-            left_out: self.groups_left_out(unaudited.collect()).with(unstarted),
+            left_out: self.groups_left_out(unaudited.collect()).with(unstarted).with(self.copies_left_out()),
         })
     }
 
     /// `unaudited` have commits on the topic, and send no receipts.
+    fn copies_left_out(&self) -> Option<Gap> {
+        let detail =
+            format!("the groups that read {}: list that copy under `audits`", words::list(&self.unaudited_copies));
+        (!self.unaudited_copies.is_empty()).then(|| Gap::listed(What::Topics, detail))
+    }
+
     fn groups_left_out(&self, unaudited: Vec<&Text>) -> Coverage {
         let Selection { include, exclude } = &self.groups;
         let without_receipts = format!(

@@ -37,6 +37,7 @@ pub struct AuditJobSettings {
     pub plan: AuditPlan,
     pub audited: Connection,
     pub receipts: Connection,
+    pub unaudited_copies: Vec<String>,
     /// How long windows are kept.
     pub retention: Duration,
 }
@@ -122,6 +123,7 @@ impl Job for AuditJob {
             receipts_topic: plan.receipts_topic.clone(),
             groups: plan.groups.clone(),
             is_one_of_several: false,
+            unaudited_copies: settings.unaudited_copies.clone(),
             period: Period::new(plan.since, None),
             window: Duration::ZERO,
             latency_objective: plan.latency_objective,

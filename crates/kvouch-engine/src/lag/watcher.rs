@@ -95,7 +95,7 @@ pub struct LagWatcher {
     monitor: Monitor,
     reader: GroupReader,
     clock: Clock,
-    stored_losses: StoredLosses,
+    stored_losses: Vec<StoredLosses>,
 }
 
 impl LagWatcher {
@@ -106,11 +106,14 @@ impl LagWatcher {
 
     /// Takes over the losses that a server with this store has seen. A checkpoint that can't be read is left out.
     pub async fn recall_losses(&mut self, store: &Store, cluster: &str) -> Result<(), StoreError> {
-        let mut server = Monitor::default();
-        for one in store.checkpoints(cluster, &Monitor::key_of(Some(""))).await? {
-            server.restore(&one.key, &one.state).ok();
+        let names: BTreeSet<Text> = store.checkpoint_keys().await?.into_iter().map(|(name, _)| name).collect();
+        for name in names {
+            let mut server = Monitor::default();
+            for one in store.checkpoints(&name, &Monitor::key_of(Some(""))).await? {
+                server.restore(&one.key, &one.state).ok();
+            }
+            self.stored_losses.push(StoredLosses::of(&server, *name == *cluster));
         }
-        self.stored_losses = StoredLosses::of(&server);
         Ok(())
     }
 
@@ -119,8 +122,8 @@ impl LagWatcher {
         self.cluster.reconnect().await;
         let sweep = self.reader.read(&self.cluster, &mut self.options, &mut self.monitor, &mut self.clock).await;
         let mut evaluation = Evaluation::of(sweep, &self.options, &mut self.monitor, record);
-        if !self.stored_losses.is_empty() {
-            evaluation.findings.reports.iter_mut().for_each(|report| self.stored_losses.add_to(report));
+        for stored in &self.stored_losses {
+            stored.add_to(&mut evaluation.findings.reports, &self.options.policies, evaluation.at);
             evaluation.findings.reports.sort_unstable_by(TopicReport::worst_first);
         }
         evaluation

@@ -90,6 +90,9 @@ impl<'a> MirrorChain<'a> {
             [only] if !flags.names_a_cluster() => flags.with_flags(config, only)?,
             _ => flags.target(config)?,
         };
+        if !clusters_with_topic.is_empty() {
+            target.require_configured(config, "mirrors and audits")?;
+        }
         let asked: (Text, Text) = (target.name.into(), topic);
         let default_cluster = asked.0.clone();
         let mut mirrors = linked_mirrors(if follows_mirrors { mirrors } else { &[] }, &asked, config)?;

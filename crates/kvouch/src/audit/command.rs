@@ -19,7 +19,7 @@ use kvouch_engine::scan::Scanner;
 use kvouch_kafka::{Cluster, ErrorKind};
 
 use super::chain::{ChainedTopic, MirrorChain};
-use super::config::{Audit, USUAL_RECEIPTS_TOPIC};
+use super::config::{Audit, USUAL_RECEIPTS_TOPIC, latency_objective};
 use super::init::InitArgs;
 use super::view::{StageFindings, show_audit};
 use crate::config::{BaseConfig, topic_name};
@@ -158,7 +158,10 @@ impl AuditArgs {
                 is_one_of_several: topics.len() > 1 && (groups.is_empty() || !self.group.is_empty()),
                 period: Period { since: period.since.or(plan.as_ref().and_then(|plan| plan.since)), ..period },
                 window: self.window,
-                latency_objective: self.latency_objective.or(plan.as_ref().and_then(|plan| plan.latency_objective)),
+                unaudited_copies: Vec::new(),
+                latency_objective: self.latency_objective.or_else(|| {
+                    latency_objective(audits, mirrors, &chain.default_cluster, (cluster.clone(), topic.clone()))
+                }),
                 // In a copy, the comparison finds the events that are there twice.
                 event_id: self.event_id.clone().or_else(|| config.event_id(topic)).filter(|_| mirror.is_none()),
                 decoder: config.decoder(cluster)?,

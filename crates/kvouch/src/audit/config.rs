@@ -3,13 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use kvouch_core::Text;
+use kvouch_core::diff::Side;
 use kvouch_core::finding::{Kind, Weights};
 use kvouch_core::pattern::{Pattern, Selection};
+use kvouch_engine::diff::MirrorNames;
 use kvouch_engine::jobs::AuditPlan;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::config::{BaseConfig, List, Value, filled, get, name_or};
+use crate::diff::config::Mirror;
 use crate::exit::Failure;
 
 pub const USUAL_RECEIPTS_TOPIC: &str = "_kvouch-receipts";
@@ -27,7 +31,7 @@ pub struct Audit {
     /// Groups to leave out, such as those that send no receipts.
     #[serde(default)]
     exclude_groups: List<Pattern>,
-    /// A record that is received later than this after its timestamp is late.
+    /// A record that is received later than this after its timestamp is late. It holds for the topic's copies too.
     #[serde(default, deserialize_with = "filled")]
     latency_objective: Option<Value<Duration>>,
     /// Kinds of findings that are only reported, such as late.
@@ -68,6 +72,31 @@ impl Audit {
             cluster,
         }
     }
+}
+
+/// A topic's own objective, or else that of the topic which it is a copy of: a record is no less late for being copied.
+pub fn latency_objective(audits: &[Audit], mirrors: &[Mirror], usual: &str, place: (Text, Text)) -> Option<Duration> {
+    let source_of = |(cluster, topic): &(Text, Text)| {
+        let mut into = mirrors.iter().filter_map(|mirror| mirror.with_topic(usual, Side::Target, topic));
+        into.find(|names| names.clusters.target == *cluster).map(|names| (names.clusters.source, names.topics.source))
+    };
+    let own = |(cluster, topic): (Text, Text)| {
+        let mut plans = audits.iter().map(|audit| audit.plan(usual));
+        plans.find(|plan| plan.cluster == cluster && plan.topic == topic)?.latency_objective
+    };
+    // Mirrors may form a ring.
+    std::iter::successors(Some(place), source_of).take(mirrors.len() + 1).find_map(own)
+}
+
+/// The copies of an audited topic that have no audit of their own.
+pub fn unaudited_copies(audits: &[Audit], mirrors: &[Mirror], usual: &str, plan: &AuditPlan) -> Vec<String> {
+    let is_audited = |names: &MirrorNames| {
+        let mut plans = audits.iter().map(|audit| audit.plan(usual));
+        plans.any(|plan| plan.cluster == names.clusters.target && plan.topic == names.topics.target)
+    };
+    let copies = mirrors.iter().filter_map(|mirror| mirror.with_topic(usual, Side::Source, &plan.topic));
+    let unaudited = copies.filter(|names| names.clusters.source == plan.cluster && !is_audited(names));
+    unaudited.map(|names| format!("{}/{}", names.clusters.target, names.topics.target)).collect()
 }
 
 pub fn check_audits(audits: &[Audit], config: &BaseConfig) -> Result<(), Failure> {

@@ -62,6 +62,20 @@ pub struct Target {
     pub settings: Settings,
 }
 
+impl Target {
+    /// Fails if `-b` is none of the config's clusters. It may be one of them under another address, and `what` would be lost.
+    pub fn require_configured(&self, config: &BaseConfig, what: &str) -> Result<(), Failure> {
+        if config.clusters.is_empty() || config.clusters.contains_key(&self.name) {
+            return Ok(());
+        }
+        Err(Failure::bad_input(format!("no cluster of the config lists that broker, so its {what} would not apply"))
+            .hint(format!(
+                "add --cluster with one of {}; for another cluster, leave out the config",
+                words::list_all(config.clusters.keys())
+            )))
+    }
+}
+
 impl ConnectArgs {
     pub fn config_path(&self) -> Option<&Path> {
         self.config.as_deref()

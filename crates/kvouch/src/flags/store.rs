@@ -19,10 +19,10 @@ impl std::fmt::Debug for StoreArgs {
 }
 
 impl StoreArgs {
-    /// None if the store is a file that is not there.
+    /// None if the store is a file that is not there, and no flag names it.
     pub fn existing(&self, config: &BaseConfig) -> Option<String> {
-        Some(self.location(config))
-            .filter(|location| location.contains("://") || std::path::Path::new(location).exists())
+        let exists = |location: &String| location.contains("://") || std::path::Path::new(location).exists();
+        self.store.clone().or(Some(self.location(config)).filter(exists))
     }
 
     pub fn location(&self, config: &BaseConfig) -> String {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use kvouch_core::lag::Policy;
+use kvouch_core::lag::{Policy, Verdict};
 use kvouch_engine::lag::{Evaluation, LagOptions, LagWatcher};
 use kvouch_engine::timeline::Recorder;
 use kvouch_kafka::Cluster;
@@ -56,6 +56,9 @@ impl LagArgs {
         console: &mut Console,
     ) -> Result<Exit, Failure> {
         let target = connect.target(config)?;
+        if slas.name_a_cluster() {
+            target.require_configured(config, "SLAs for single clusters")?;
+        }
         let scope = self.scope.scope();
         let policies = self.deadlines.policies(slas, config, &target.name, &scope);
         let queries = slas.deadline_queries(config, Some(&target.name))?;
@@ -65,10 +68,12 @@ impl LagArgs {
         let options =
             LagOptions { once, ..self.reading.options(scope, policies, queries, config.decoder(&target.name)?)? };
         let mut watcher = LagWatcher::new(Cluster::new(target.settings).into(), options);
+        let mut floor = Verdict::Ok;
         if let Some(location) = self.store.existing(config) {
             let recall = async { watcher.recall_losses(&Store::open_existing(&location).await?, &target.name).await };
             if let Err(error) = with_timeout(recall).await {
-                console.warn(&format!("losses that a server has seen are left out: {error}"));
+                console.warn(&format!("a server may have seen losses, and its store can't be read: {error}"));
+                floor = Verdict::Unknown;
             }
         }
         let open = |path: &PathBuf| {
@@ -98,7 +103,7 @@ impl LagArgs {
         if !self.sampling.watch {
             show(&mut view, console, &latest, self.partitions)?;
         }
-        let exit = latest.verdict().into();
+        let exit = latest.verdict().max(floor).into();
         // The process is about to end, and freeing a large cluster's history piece by piece would only delay that.
         std::mem::forget((watcher, latest));
         Ok(exit)

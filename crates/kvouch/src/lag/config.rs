@@ -145,6 +145,10 @@ impl Slas {
         self.0.iter().any(|sla| get(&sla.stall_severity) == Some(Severity::Page))
     }
 
+    pub fn name_a_cluster(&self) -> bool {
+        self.0.iter().any(|sla| sla.cluster.is_some())
+    }
+
     /// The rules for one cluster, each with the zone that it counts days in.
     pub fn rules(&self, config: &BaseConfig, cluster: &str) -> Vec<(Rule, Option<TimeZone>)> {
         let rule = |sla: &Sla| {

@@ -71,7 +71,7 @@ impl DeadlineArgs {
                 policy.within.clone().map(|within| within.in_zone(TimeZone::UTC).after(Timestamp::EPOCH))
             };
             let flags = [
-                ("--deadline", policy.within.is_some() && self.deadline.is_some()),
+                ("--deadline", policy.deadline.is_some() && flagged.deadline > policy.deadline),
                 ("--sla", policy.within.is_some() && due(&flagged) > due(&policy)),
                 ("--stall-after", policy.stall_after.is_some() && flagged.stall_after > policy.stall_after),
                 ("--safety", policy.safety != usual.safety && flagged.safety > policy.safety),
@@ -89,15 +89,12 @@ impl DeadlineArgs {
     }
 
     fn overrule(&self, policy: Policy, zone: Option<TimeZone>) -> Policy {
-        let (within, deadline) = match (&self.sla, self.deadline) {
-            (None, None) => (policy.within, policy.deadline),
-            (sla, None) => (sla.clone(), None),
-            (_, deadline) => (None, deadline),
-        };
+        // --deadline beats KVOUCH_SLA. Neither flag lifts what the config sets under the other key.
+        let within = self.sla.clone().filter(|_| self.deadline.is_none()).or(policy.within);
         Policy {
             within: within.map(|within| within.in_zone(self.time_zone.clone().or(zone).unwrap_or(TimeZone::UTC))),
             count_from: self.count_from.unwrap_or(policy.count_from),
-            deadline,
+            deadline: self.deadline.or(policy.deadline),
             deadline_field: self.deadline_field.clone().or(policy.deadline_field),
             open_deadline: None,
             is_exempt: policy.is_exempt,

@@ -60,10 +60,7 @@ fn partitions(reports: &[LogReport]) -> String {
         let cells =
             [report.status.name().replace('_', " "), format!("{}/{}", report.topic, report.partition)].into_iter();
         let cells = cells.chain(offsets.map(|offset| or_dash(offset, |offset| offset.to_string())));
-        table.row(
-            tone,
-            cells.chain([or_dash(hidden, count), or_dash(report.visibility_delay, delay), replicas.join(" ")]),
-        );
+        table.row(tone, cells.chain([or_dash(hidden, count), or_dash(hidden_for(report), delay), replicas.join(" ")]));
     }
     table.finish() + &paragraph("Replicas: * leads, ! is out of sync, (-N) is N offsets behind, (?) could not be read.")
 }
@@ -81,6 +78,15 @@ fn replica(report: &ReplicaReport, leader: Option<i32>) -> String {
         (None, _) => "(?)".into(),
     };
     format!("{}{role}{behind}", report.broker)
+}
+
+/// A wait that began before our first sample is dated by the transaction's coordinator, where there is one.
+fn hidden_for(report: &LogReport) -> Option<Delay> {
+    let began = report.transaction.as_ref().and_then(|transaction| transaction.started_at);
+    report.visibility_delay.map(|delay| match began.filter(|_| delay.resolution_seconds.is_none()) {
+        Some(at) => Delay { seconds: report.observed_at.seconds_since(at), resolution_seconds: Some(0.0) },
+        None => delay,
+    })
 }
 
 fn delay(delay: Delay) -> String {

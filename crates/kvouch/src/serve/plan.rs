@@ -18,6 +18,7 @@ use kvouch_kafka::{Cluster, Settings};
 use kvouch_store::Store;
 
 use crate::app::config::Config;
+use crate::audit::config::{latency_objective, unaudited_copies};
 use crate::diff::config::MirrorPlan;
 use crate::exit::Failure;
 use crate::flags::connect::ConnectArgs;
@@ -90,12 +91,15 @@ impl Planner<'_> {
                 }));
             }
         }
-        for plan in config.audits.iter().map(|audit| audit.plan(&usual)) {
+        for mut plan in config.audits.iter().map(|audit| audit.plan(&usual)) {
             let (cluster, topic) = (plan.cluster.clone(), plan.topic.clone());
+            plan.latency_objective =
+                latency_objective(&config.audits, &config.mirrors, &usual, (cluster.clone(), topic.clone()));
+            let unaudited_copies = unaudited_copies(&config.audits, &config.mirrors, &usual, &plan);
             if is_watched(&cluster, &topic, "an audit") {
                 let (audited, receipts) = (connection_to(&cluster)?, connection_to(&plan.receipts_cluster)?);
                 receipts_topics.insert((plan.receipts_cluster.clone(), plan.receipts_topic.clone()));
-                let settings = AuditJobSettings { plan, audited, receipts, retention };
+                let settings = AuditJobSettings { plan, audited, receipts, retention, unaudited_copies };
                 jobs.push(JobSpec::new::<AuditJob>(cluster, topic, settings));
             }
         }

@@ -26,6 +26,8 @@ struct WatchedJson<'a> {
     flags: &'a [String],
     /// The server's flags for deadlines and for reading records, as they were given.
     lag_flags: &'a [String],
+    /// The server's store, if that is a file.
+    store_file: Option<&'a str>,
 }
 
 pub fn router(site: Site) -> Router {
@@ -69,6 +71,7 @@ async fn clusters(State(site): State<Site>) -> Response {
         poll_interval_seconds: rules.poll_interval.as_secs_f64(),
         flags: rules.flags.get(&**name).map_or(&[], Vec::as_slice),
         lag_flags: &rules.lag_flags,
+        store_file: rules.store_file.as_deref(),
     });
     page(&swept, items.collect(), None)
 }

@@ -167,6 +167,7 @@ impl ServeArgs {
                 .hint("pass --store postgres://…; `kvouch store copy` moves a SQLite store there"));
         }
         let file = (!fixed.store.contains("://")).then(|| Path::new(fixed.store.trim_start_matches("sqlite:")));
+        let store_file = file.and_then(|file| std::path::absolute(file).ok()).map(|file| file.display().to_string());
         let is_new_store = file.is_some_and(|file| !file.exists());
         let last_use = file.filter(|_| running.is_none()).zip(connect.config_path()).zip(state_dir(listen.port()));
         if let Some(((file, config), state_dir)) = last_use.as_ref().filter(|_| is_new_store) {
@@ -210,7 +211,7 @@ impl ServeArgs {
             omits_notify: config.omits_notify(),
             allows_no_pager: config.allow_no_pager,
             has_sla,
-            rules: Rules { access, metrics, tls, poll_interval, flags, lag_flags, recoveries },
+            rules: Rules { access, metrics, tls, poll_interval, flags, lag_flags, store_file, recoveries },
         })
     }
 

@@ -32,6 +32,7 @@ pub struct Rules {
     /// By cluster, the flags with which a command reaches it.
     pub flags: BTreeMap<String, Vec<String>>,
     pub lag_flags: Vec<String>,
+    pub store_file: Option<String>,
     pub recoveries: kvouch_engine::recovery::Recoveries,
 }
 

@@ -214,8 +214,11 @@ class _Producer(confluent_kafka.Producer):
         audit.session.expect(topic, 1)
         try:
             return super().produce(*args, **kwargs)
-        except Exception:
+        except Exception as error:
             audit.session.expect(topic, -1)
+            # A full queue raises BufferError, and applications then try again.
+            if isinstance(error, confluent_kafka.KafkaException):
+                audit.session.failed(topic)
             raise
 
     def produce_batch(self, topic: str, messages: list[dict[str, Any]], *args: Any, **kwargs: Any) -> int:

@@ -63,6 +63,15 @@ impl AuditState {
             doubts.extend((now.millis() - at.millis() < HOUR_MILLIS).then(|| format!("{detail}, can't be audited")));
             left_out.add(Gap::listed(What::Deleted, detail));
         }
+        self.last_failed_send = self.last_failed_send.take().max(self.inbox.evidence.last_failed_send.take());
+        if let Some((at, client)) =
+            self.last_failed_send.as_ref().filter(|(at, _)| at.millis() >= self.inbox.valid_from)
+        {
+            let detail =
+                format!("sends that failed and may not be in the log, the last by producer {client} at {at:.0}");
+            doubts.extend((now.millis() - at.millis() < HOUR_MILLIS).then(|| format!("there are {detail}")));
+            left_out.add(Gap::listed(What::Producers, detail));
+        }
         let ids = groups.iter().map(|group| (group.id.clone(), group.roster.clone()));
         for (id, roster) in ids.chain([(PRODUCERS.into(), None)]) {
             let first_heard = self.inbox.members(&id).filter_map(|one| one.on_topic_since).min();

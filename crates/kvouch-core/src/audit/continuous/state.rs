@@ -53,6 +53,9 @@ pub struct AuditState {
     /// When we last noticed that the topic had been created again.
     #[serde(deserialize_with = "checkpoint::appended")]
     pub(super) recreated_at: Option<Timestamp>,
+    /// When a producer last told of a failed send, and its client id.
+    #[serde(deserialize_with = "checkpoint::appended")]
+    pub(super) last_failed_send: Option<(Timestamp, Text)>,
 }
 
 impl AuditState {
@@ -76,6 +79,7 @@ impl AuditState {
             epochs: BTreeMap::new(),
             gone_since: BTreeMap::new(),
             recreated_at: None,
+            last_failed_send: None,
         }
     }
 

@@ -411,3 +411,18 @@ fn a_deadline_field_that_no_record_has_had_does_not_fall_back_to_a_pass() {
     assert_eq!(look(60, Due::Own(at(3600))), Verdict::Ok);
     assert_eq!(fired(&watch), [(AlertKind::DeadlineUnreadable, Severity::Ticket)]);
 }
+
+#[test]
+fn a_page_for_records_whose_transaction_aborts_has_not_recovered() {
+    let mut watch = MonitorRun::new(within("1h"));
+    for second in (7200..7500).step_by(15) {
+        let mut one = sample(second, (0, 20), 0, Some(0));
+        match (&mut one.topics[0].partitions[0], second < 7400) {
+            (open, true) => open.last_stable = Some(Offset::ZERO),
+            (aborted, false) => aborted.head = Head::Nothing,
+        }
+        watch.observe(&one);
+    }
+    let states: Vec<AlertState> = watch.pages().into_iter().map(|(_, state)| state).collect();
+    assert_eq!(states, [AlertState::Firing, AlertState::Resolved(Resolution::Vanished)]);
+}

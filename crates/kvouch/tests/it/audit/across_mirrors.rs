@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::audit::pipeline::{Pipeline, application, finish};
 use crate::audit::report::{Audit, span};
-use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION, kvouch, run, start_mirror_maker};
+use crate::harness::{BAD_USAGE, HOLDS, INCONCLUSIVE, VIOLATION, kvouch, run, start_mirror_maker};
 
 const PRODUCE: &str = "produce:A/orders";
 const MIRROR: &str = "mirror:B/A.orders";
@@ -76,6 +76,14 @@ fn a_loss_at_each_hop_is_blamed_on_that_hop() -> Result<()> {
     let objective = hops[0]["latency"]["max_seconds"].as_f64().unwrap_or_default() * 1200.0 + 1.0;
     let late = audit(&format!("-t A.orders --latency-objective {objective:.0}ms"))?;
     assert_eq!((&late.summary["late"], &late.summary["at_fault"]), (&json!(20), &json!([MIRROR])));
+    let strict = other.scratch().path().join("strict.yaml");
+    let mut with_objective = text.clone();
+    with_objective["audits"][0]["latency_objective"] = format!("{objective:.0}ms").into();
+    fs::write(&strict, with_objective.to_string())?;
+    let inherited = Audit::of(kvouch().args(["audit", "-t", "orders", "--config"]).arg(&strict))?;
+    assert_eq!(inherited.summary["late"], 20, "the source's objective holds for the copy's group");
+    let misspelt = format!("-t orders -b {}", one.bootstrap().replace("127.0.0.1", "localhost"));
+    assert!(run(&mut command(&misspelt))?.error(BAD_USAGE).contains("--cluster"));
     audit("-t orders --receipts-topic orders-receipts")?.expect(INCONCLUSIVE, &[]);
 
     source.write(source.records(10))?;

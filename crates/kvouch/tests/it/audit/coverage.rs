@@ -1,10 +1,12 @@
 //! What an audit has not seen is said, and does not pass for delivered.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use kvouch_testbed::Topic;
 
-use super::pipeline::Pipeline;
-use crate::harness::{HOLDS, INCONCLUSIVE};
+use super::pipeline::{Pipeline, finish};
+use crate::harness::{HOLDS, HOUR, INCONCLUSIVE};
 
 #[test]
 fn a_group_without_receipts_blocks_a_pass_unless_groups_are_chosen() -> Result<()> {
@@ -41,5 +43,23 @@ fn records_before_a_groups_first_receipt_block_a_pass() -> Result<()> {
     pipeline.kafka.commit(pipeline.name, pipeline.name, &[(0, 3)])?;
     pipeline.read("reader", 7)?;
     assert_eq!(pipeline.audit("")?.expect(INCONCLUSIVE, &[]).gaps()[0], "before_start!");
+    Ok(())
+}
+
+#[test]
+fn a_period_does_not_pass_over_a_skipped_backfill_among_its_records() -> Result<()> {
+    let pipeline = Pipeline::new("backfill-skipped")?;
+    for age in [Duration::ZERO, 24 * HOUR, Duration::ZERO] {
+        pipeline.write(pipeline.records(5).aged(age))?;
+    }
+    let hasty = pipeline.join(&pipeline.consumer("hasty"))?;
+    hasty.take(5)?;
+    hasty.seek(0, 10)?;
+    finish(hasty, 5)?;
+    assert_eq!(pipeline.audit("--since 1h")?.expect(INCONCLUSIVE, &[]).gaps()[0], "period!");
+
+    pipeline.kafka.commit(pipeline.name, pipeline.name, &[(0, 5)])?;
+    pipeline.read("again", 10)?;
+    pipeline.audit("--since 1h")?.expect_verdict(HOLDS);
     Ok(())
 }

@@ -69,7 +69,7 @@ fn a_backlog_that_is_larger_than_retention_bytes_allows_is_at_risk() -> Result<(
 fn a_command_shows_the_loss_that_a_server_with_its_store_has_seen() -> Result<()> {
     let (scene, files) = (Scene::backlog("seen-expired", 500, 120)?, Files::new()?);
     let store = format!("--store {}", files.path("kvouch.db").display());
-    let server = Server::start("", &format!("-b {} -g seen-expired {store}", shared().bootstrap()))?;
+    let server = Server::start("", &format!("-b {} --cluster main -g seen-expired {store}", shared().bootstrap()))?;
     scene.kafka.delete_records(scene.name, 0, 500)?;
     server.until("lag", &[], |lag| lag["verdict"] == "violation")?;
     scene.commit(&[(0, 500)])?;
@@ -77,5 +77,6 @@ fn a_command_shows_the_loss_that_a_server_with_its_store_has_seen() -> Result<()
 
     scene.lag("")?.only(HOLDS);
     assert!(scene.lag(&store)?.only(VIOLATION).reason().contains("offsets 120-499 of partition 0 expired"));
+    assert_eq!(scene.lag("--store mistyped.db")?.code, INCONCLUSIVE);
     Ok(())
 }

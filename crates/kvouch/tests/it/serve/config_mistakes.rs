@@ -92,11 +92,10 @@ fn a_route_is_told_of_a_paging_group_that_it_names_and_that_reads_none_of_its_to
 
 #[test]
 fn a_flag_that_would_loosen_an_sla_of_the_config_is_refused() -> Result<()> {
-    let config =
-        "slas: [{group: billing, within: 5m, stall_after: 1m, stall_severity: page, safety: 0.5, min_headroom: 1m}]";
+    let config = "slas: [{group: billing, within: 5m, deadline: 2100-01-01T00:00:00Z, stall_after: 1m, stall_severity: page, safety: 0.5, min_headroom: 1m}]";
     for flag in [
         "--sla 1h",
-        "--deadline 1h",
+        "--deadline 2201-01-01T00:00:00Z",
         "--stall-after 2m",
         "--stall-severity ticket",
         "--safety 0.6",

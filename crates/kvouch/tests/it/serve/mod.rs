@@ -2,7 +2,7 @@
 
 mod alertmanager;
 mod api;
-mod audits;
+pub mod audits;
 mod config_mistakes;
 mod mirrors;
 mod notifications;
