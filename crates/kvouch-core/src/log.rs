@@ -30,6 +30,23 @@ impl Leadership {
     }
 }
 
+/// What some batches take in a log.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct LogSize {
+    pub bytes: u64,
+    pub offsets: u64,
+}
+
+impl LogSize {
+    pub fn add(&mut self, more: Self) {
+        *self =
+            Self { bytes: self.bytes.saturating_add(more.bytes), offsets: self.offsets.saturating_add(more.offsets) };
+    }
+}
+
+/// Producers' clocks may differ by this much.
+const CLOCK_SKEW_SECONDS: f64 = 60.0;
+
 /// The range of record timestamps that a check covers, inclusive at both ends.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Period {
@@ -59,7 +76,7 @@ impl Period {
     /// Whether a timestamp is earlier than the period by more than producers' clocks differ. A record with one that follows
     /// a record of the period is a backfill.
     pub fn is_long_before(&self, at: Timestamp) -> bool {
-        self.since.is_some_and(|since| since.seconds_since(at) > 60.0)
+        self.since.is_some_and(|since| since.seconds_since(at) > CLOCK_SKEW_SECONDS)
     }
 
     /// What a check leaves out by keeping to this period.

@@ -33,6 +33,7 @@ impl Pattern {
     /// of the name or adds to it, or is written as a regular expression or a list.
     pub fn resembles(&self, name: &str) -> bool {
         let name = letters(name);
+        // A single letter is in too many names.
         self.text.split(['|', ',']).map(letters).filter(|part| part.len() > 1).any(|part| {
             let slips = (part.len() / 4).min(2);
             let lengths = (part.len() - slips..=part.len() + slips).filter(|length| *length > 0);

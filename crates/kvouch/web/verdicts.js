@@ -39,6 +39,7 @@ export function rank(word) {
 
 /** @param {string[]} words @param {string} otherwise */
 export function worst(words, otherwise) {
+  // Both are bad, but harm that is done outranks `at_risk`.
   if (words.includes("violation")) return "violation";
   return words.reduce((one, other) => (rank(other) < rank(one) ? other : one), words[0] ?? otherwise);
 }

@@ -14,6 +14,7 @@ use super::offset_run::{OffsetRun, RecordState, window_of};
 use super::session::{ReceiptGap, Role, Session, Span};
 use super::{AuditParams, Finding, Group, GroupCommit, Report};
 use crate::finding::Kind;
+use crate::offset::{joined, length, overlap};
 use crate::{Offset, Text, Timestamp};
 
 /// A consumer has joined its group and found its topics within this time of its start.
@@ -169,24 +170,30 @@ impl Delivery<'_> {
             .filter(|(_, run)| run.state == RecordState::Aborted && run.window.is_some());
         own.aborted_received +=
             aborted.filter(|(index, _)| self.own_claim_on(*index).is_some()).map(|(_, run)| run.records).sum::<u64>();
-        own.unreceived_backfill += self.unreceived_backfill();
+        own.unreceived_backfill += self.unreceived_backfill(&position);
         *if has_chosen { &mut own.before_start } else { &mut own.unexplained_start } += before_start;
         self.judge_claims(findings, report);
     }
 
-    /// Of receipts for records outside the period, only the range of their offsets is kept. So this can't prove a skip.
-    fn unreceived_backfill(&self) -> u64 {
-        let is_reported = |index: usize, run: &OffsetRun| {
-            let mut outside = self.receipts.outside.values().filter(|one| self.is_member(one.session));
-            self.own_claim_on(index).is_some() || outside.any(|one| one.offsets.contains(&run.offsets.start))
-        };
-        let is_backfill = |run: &OffsetRun| {
-            run.state == RecordState::Committed
+    /// The records that lie among the period's, are stamped before it, and are in no receipt of the group.
+    fn unreceived_backfill(&self, position: &GroupPosition) -> u64 {
+        let runs = self.joined.offset_runs;
+        let mut in_period = runs.iter().filter(|run| run.window.is_some()).map(|run| run.offsets.start);
+        let Some(first) = in_period.next() else { return 0 };
+        let end = self.params.period.until.map_or(self.retained.end, |_| in_period.next_back().unwrap_or(first));
+        let is_backfill = |(index, run): &(usize, &OffsetRun)| {
+            (first.max(position.start)..end).contains(&run.offsets.start)
+                && run.state == RecordState::Committed
                 && run.window.is_none()
                 && self.params.period.is_long_before(Timestamp::from_millis(run.stamped.1))
+                && self.own_claim_on(*index).is_none()
         };
-        let runs = self.joined.offset_runs.iter().enumerate().skip_while(|(_, run)| run.window.is_none());
-        runs.filter(|(index, run)| is_backfill(run) && !is_reported(*index, run)).map(|(_, run)| run.records).sum()
+        let own = self.receipts.earlier.iter().filter(|one| self.is_member(one.session));
+        let received = joined(own.map(|one| one.offsets.clone()).collect());
+        let unreceived = |(_, run): (usize, &OffsetRun)| {
+            run.records.saturating_sub(received.iter().map(|range| length(&overlap(range, &run.offsets))).sum())
+        };
+        runs.iter().enumerate().filter(is_backfill).map(unreceived).sum()
     }
 
     /// A group that lags may never have been offered these, so they prove nothing. Markers count among them.

@@ -106,7 +106,8 @@ pub(super) struct PartitionReceipts {
     /// The claims outside the period, kept only to date gaps. The key is the session, and whether they lie after the
     /// period. The value covers all their offsets, and has the time span of the claim nearest to the period.
     pub outside: BTreeMap<(usize, bool), GapBound>,
-    /// Runs of claims that a continuous audit judges in another round, kept only to date gaps.
+    /// Runs of claims that are not judged here: a continuous audit's from another round, and those that were made in the
+    /// period on records stamped before it. They date gaps, and show that a backfill was received.
     pub earlier: Vec<GapBound>,
 }
 
@@ -241,6 +242,10 @@ impl TopicReceipts {
         if !is_placed || (!is_before && !is_after) {
             self.runs += claim.runs.len();
             return receipts.claims.push(claim);
+        }
+        if is_before && Some(Timestamp::from_millis(claim.span.until)) >= self.period.since {
+            self.runs += claim.runs.len();
+            receipts.earlier.extend(claim.gap_bounds());
         }
         let new = GapBound { offsets: claim.extent(), session: claim.session, span: claim.span };
         let all = receipts.outside.entry((claim.session, is_after)).or_insert(new.clone());

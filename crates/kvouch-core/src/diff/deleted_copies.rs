@@ -26,6 +26,7 @@ impl DeletedCopies {
         is_within_retention: bool,
     ) -> Option<Self> {
         let is_aligned = logs.source.len() == logs.target.len() && !progress.records_move;
+        // Where records change partitions, their order does too, and only an empty target shows a loss.
         let lacks = |partition: usize, stamped: Timestamp| {
             let places = || {
                 logs.target
@@ -35,7 +36,7 @@ impl DeletedCopies {
                     .filter(|(index, _)| !is_aligned || *index == partition)
             };
             places().any(|(_, (log, _))| log.bounds.as_ref().is_ok_and(|bounds| bounds.start > Offset::ZERO))
-                && places().all(|(_, (_, first))| first.is_none_or(|first| first.at > stamped))
+                && places().all(|(_, (_, first))| first.is_none_or(|first| is_aligned && first.at > stamped))
         };
         firsts.source.iter().zip(&progress.source).enumerate().find_map(|(partition, (first, progress))| {
             let first = (*first)?;
@@ -54,8 +55,10 @@ impl DeletedCopies {
     }
 
     pub(super) fn reason(&self) -> String {
-        let cause =
-            if self.may_be_harmless { "compare the two topics' retention" } else { "its retention did not do that" };
+        let cause = match self.may_be_harmless {
+            true => "it may keep records for less time, or these may be a transaction's markers",
+            false => "they were too young for its retention",
+        };
         format!(
             "the target has deleted copies of records that the source still keeps, from offset {} of partition {}: {cause}",
             self.from, self.partition

@@ -102,6 +102,8 @@ pub struct MirrorState {
     /// Looked for anew with each comparison.
     #[serde(skip)]
     pub deleted_copies: Option<DeletedCopies>,
+    #[serde(skip)]
+    announced_deletion: Option<Kind>,
 }
 
 /// One comparison's findings, divided into final ones, stalls, and records that still wait.
@@ -229,9 +231,11 @@ impl MirrorState {
                 AlertDetails::new(severity_of(worst), reason, &[]).with_ranges(blamed().map(|finding| finding.range));
             alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, details, EVENT_QUIET_SECONDS));
         }
-        if let Some(deleted) = self.deleted_copies.filter(|one| weights.of(one.kind()) > Verdict::Holds) {
+        let deleted = self.deleted_copies.filter(|one| weights.of(one.kind()) > Verdict::Holds);
+        let announced = std::mem::replace(&mut self.announced_deletion, deleted.map(|one| one.kind()));
+        if let Some(deleted) = deleted.filter(|one| Some(one.kind()) != announced) {
             let details = AlertDetails::new(severity_of(weights.of(deleted.kind())), deleted.reason(), &[]);
-            alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, details, f64::INFINITY));
+            alerts.extend(self.alerts.announce(subject, AlertKind::CopyDiffers, now, details, EVENT_QUIET_SECONDS));
         }
         alerts.extend(self.alerts.lapse(subject, AlertKind::CopyDiffers, now));
 
@@ -345,11 +349,11 @@ impl MirrorState {
         }
         self.progress.records_move |= outcome.records_move;
         self.progress.key_places = std::mem::take(&mut outcome.key_places).into();
-        // Only the first comparison sees what had been deleted before it.
-        let deleted = self.left_out.listed().filter(|gap| gap.what == What::Deleted);
-        self.left_out = deleted.chain(outcome.coverage.listed()).cloned().collect();
+        // Only the first comparison sees what had been deleted before it, and only one with new records sees their timestamps.
+        let lasting = self.left_out.listed().filter(|gap| matches!(gap.what, What::Deleted | What::Timestamps));
+        self.left_out = lasting.chain(outcome.coverage.listed()).cloned().collect();
         if logs.target.iter().flat_map(|log| &log.bounds).any(|bounds| bounds.start > Offset::ZERO) {
-            self.left_out.add(Gap::listed(What::Deleted, "copies that the target has deleted since they arrived"));
+            self.left_out.add(Gap::listed(What::Deleted, "how many copies the target has deleted since they arrived"));
         }
         self.since.get_or_insert(now);
         self.verified += outcome.verified;

@@ -70,7 +70,7 @@ impl Finding {
             }
             (_, Some(Cause::DeletedAtSource)) => "deleted at the source, so whether it was copied can't be told",
             (Kind::Missing, Some(Cause::DeletedAtTarget)) => {
-                "so many of the records up to here were never copied; the target has deleted those that would show which"
+                "this many records up to here were never copied; which ones can't be told, since the target has deleted its oldest"
             }
             (_, Some(Cause::DeletedAtTarget)) => "older than all that the target retains, so it may have been copied",
             (_, Some(Cause::Unreadable)) => "not compared, since a partition could not be read",

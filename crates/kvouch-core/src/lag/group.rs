@@ -228,7 +228,7 @@ impl GroupJudge<'_, '_> {
                 deadlines: sample.deadlines.as_deref(),
                 times: sample.times.as_deref().filter(|_| topic.context.policy.needs_timestamps()),
                 retention_seconds: topic.log.retention_seconds(arrivals),
-                capacity: topic.log.capacity(sample, horizon),
+                capacity: topic.log.capacity(sample, backlog.position..backlog.end, horizon),
                 pace: pace.map(|(rate, sharing, _)| (*rate, sharing)),
                 member_busy_on: busy_on.filter(|_| owned.len() > 1),
                 member_moved_at: moved_at,

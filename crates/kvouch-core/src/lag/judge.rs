@@ -15,6 +15,8 @@ use crate::alert::Severity;
 
 /// An alert resolves only once the urgency is below this, so that it does not flap around the threshold of 1.
 const CLEAR_BELOW: f64 = 0.85;
+/// A stall shows after this share of the records' time, which leaves the rest to page and to act.
+const STALL_SHARE: f64 = 0.5;
 /// A consumer that commits more often than this may still pause for as long, as for a garbage collection.
 const SHORTEST_STANDSTILL_SECONDS: f64 = 4.0;
 
@@ -98,7 +100,7 @@ impl PartitionJudge<'_> {
         let usual = context.stall_seconds(history.blocked, self.member_busy_on.is_some());
         let adapts = context.policy.stall_after.is_none() && !context.is_next_run_expected(idle_seconds);
         let Some(left) = time_left.filter(|left| *left > 0.0 && adapts) else { return usual };
-        let share = if history.blocked || self.member_busy_on.is_some() { context.policy.safety } else { 0.5 };
+        let share = if history.blocked || self.member_busy_on.is_some() { context.policy.safety } else { STALL_SHARE };
         usual.min((share * (idle_seconds + left)).max(self.usual_pause_seconds(JUST_ARRIVED_SECONDS)))
     }
 

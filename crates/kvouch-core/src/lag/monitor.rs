@@ -456,10 +456,11 @@ impl<'a> Evaluation<'a> {
             let policy = policies.policy(&group.group_id, &sample.topic);
             let deadline = policy.due(now).map(|due| due.seconds_since(now).max(0.0));
             let budget_seconds = deadline.into_iter().chain(log.retention_seconds(None)).reduce(f64::min);
-            history.has_shown_field |=
-                sample.partitions.iter().any(|one| one.deadlines.as_ref().is_some_and(|read| read.has_shown_field));
+            if sample.partitions.iter().any(|one| one.deadlines.as_ref().is_some_and(|read| read.has_shown_field)) {
+                history.shown_field = policy.deadline_field.clone().map(Box::new);
+            }
             let context = TopicContext {
-                has_shown_field: history.has_shown_field,
+                has_shown_field: history.shown_field.as_deref() == policy.deadline_field.as_ref(),
                 now,
                 policy,
                 budget_seconds,

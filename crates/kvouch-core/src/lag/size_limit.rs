@@ -17,6 +17,11 @@ impl Capacity {
         Self { most: least + limit.segment_bytes as f64 / bytes_per_offset, least, arriving_per_second }
     }
 
+    /// The capacity where most of the backlog has not been read. Its records may be far smaller, so nothing is sure to go.
+    pub fn unconfirmed(self) -> Self {
+        Self { most: f64::INFINITY, ..self }
+    }
+
     /// The capacity if a segment happens to end just at the limit.
     pub fn at_worst(self) -> Self {
         Self { most: self.least, ..self }
@@ -25,7 +30,8 @@ impl Capacity {
     /// The seconds until a record can be deleted that has so many offsets after it. None if that time never comes.
     pub fn seconds_left(&self, later_offsets: f64) -> Option<f64> {
         let room = self.most - later_offsets;
-        if room <= 0.0 { Some(0.0) } else { (self.arriving_per_second > 0.0).then(|| room / self.arriving_per_second) }
+        let fills = room.is_finite() && self.arriving_per_second > 0.0;
+        if room <= 0.0 { Some(0.0) } else { fills.then(|| room / self.arriving_per_second) }
     }
 
     /// The seconds until a backlog outgrows the log, if the group takes `done_per_second` off it.

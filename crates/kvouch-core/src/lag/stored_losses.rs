@@ -22,7 +22,7 @@ pub struct StoredLosses {
 }
 
 impl StoredLosses {
-    /// `server` has been restored from the checkpoints. `has_our_name` says that it calls the cluster as we do.
+    /// `server` has been restored from the checkpoints. `has_our_name` says that it has given the cluster the name that we have.
     pub fn of(server: &Monitor, has_our_name: bool) -> Self {
         let ids = server.topic_histories().filter_map(|(_, one)| Some((one.topic.clone(), one.topic_id.clone()?)));
         let troubled =
@@ -39,7 +39,7 @@ impl StoredLosses {
         }
         let key = |report: &TopicReport| Some((report.group_id.clone(), report.topic.clone()?));
         let reported: HashSet<(Text, Text)> = reports.iter().filter_map(key).collect();
-        reports.iter_mut().for_each(|report| self.add_to_one(report));
+        reports.iter_mut().for_each(|report| self.add_to_one(report, policies));
         let is_chosen =
             |(group, topic): &&(Text, Text)| policies.groups.matches(group) && policies.topics.matches(topic);
         for (group, topic) in self.subjects.keys().filter(is_chosen).filter(|key| !reported.contains(key)) {
@@ -50,7 +50,7 @@ impl StoredLosses {
                 Status::NotFound,
                 "the group has no commits on this topic any more".into(),
             );
-            self.add_to_one(&mut report);
+            self.add_to_one(&mut report, policies);
             reports.extend((!report.alerts.is_empty()).then_some(report));
         }
     }
@@ -62,11 +62,12 @@ impl StoredLosses {
         reports.iter().filter_map(agrees).max().unwrap_or(self.has_our_name)
     }
 
-    fn add_to_one(&self, report: &mut TopicReport) {
+    fn add_to_one(&self, report: &mut TopicReport, policies: &Policies) {
         let stored = report.topic.clone().and_then(|topic| self.subjects.get(&(report.group_id.clone(), topic)));
         let Some((mut alerts, unverified_at)) = stored.cloned() else { return };
         let (now, subject) = (report.observed_at, report.subject());
         if report.verdict == Verdict::Ok
+            && policies.policy(&report.group_id, report.topic.as_deref().unwrap_or_default()).has_deadline()
             && unverified_at.is_some_and(|at| now.seconds_since(at) <= UNPROVEN_SHOWN_SECONDS)
         {
             report.not_covered.add(Gap::blocking(What::Skips, UNPROVEN_WORK));

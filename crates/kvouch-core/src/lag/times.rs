@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::Mark;
+use crate::log::LogSize;
 use crate::offset::{joined, length, overlap};
 use crate::{Offset, Timestamp};
 
@@ -38,8 +39,7 @@ pub struct RecordTimes {
     pub(super) disorder_seconds: f64,
     /// The last record whose timestamp is not credible.
     undated: Option<(Offset, Option<Timestamp>)>,
-    /// The bytes that the batches which were read take in the log, and their offsets.
-    stored: (u64, u64),
+    size: LogSize,
 }
 
 impl RecordTimes {
@@ -57,12 +57,13 @@ impl RecordTimes {
         self.read = joined(std::mem::take(&mut self.read));
     }
 
-    pub fn note_stored(&mut self, bytes: u64, offsets: u64) {
-        self.stored = (self.stored.0.saturating_add(bytes), self.stored.1.saturating_add(offsets));
+    pub fn note_size(&mut self, size: LogSize) {
+        self.size.add(size);
     }
 
     pub(super) fn bytes_per_offset(&self) -> Option<f64> {
-        (self.stored.0 > 0 && self.stored.1 > 0).then(|| self.stored.0 as f64 / self.stored.1 as f64)
+        let LogSize { bytes, offsets } = self.size;
+        (bytes > 0 && offsets > 0).then(|| bytes as f64 / offsets as f64)
     }
 
     /// Adds what was read of other offsets.
@@ -74,7 +75,7 @@ impl RecordTimes {
         other.read.into_iter().for_each(|offsets| self.note_read(offsets));
         self.disorder_seconds = self.disorder_seconds.max(other.disorder_seconds);
         self.undated = self.undated.max(other.undated);
-        self.note_stored(other.stored.0, other.stored.1);
+        self.size.add(other.size);
     }
 
     pub fn forget_below(&mut self, offset: Offset) {
@@ -82,6 +83,9 @@ impl RecordTimes {
         self.read.iter_mut().for_each(|range| range.start = range.start.max(offset));
         self.read.retain(|range| !range.is_empty());
         self.disorder_seconds = 0.0;
+        // The sizes of records that are done count for ever less against those of new ones.
+        let offsets = self.read.iter().map(length).sum::<u64>().min(self.size.offsets);
+        self.size = LogSize { bytes: (self.bytes_per_offset().unwrap_or(0.0) * offsets as f64) as u64, offsets };
     }
 
     pub fn read_until(&self) -> Option<Offset> {

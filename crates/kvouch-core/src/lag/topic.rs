@@ -1,5 +1,7 @@
 //! What is remembered of one group on one topic, and of the topic's log.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::meter::RateMeter;
@@ -8,6 +10,8 @@ use super::rhythm::Rhythm;
 use super::size_limit::Capacity;
 use super::{Arrivals, PartitionSample, Retention, TopicSample};
 use crate::alert::Alerts;
+use crate::field::Field;
+use crate::offset::length;
 use crate::{Offset, OffsetRange, Text, Timestamp, TopicId, checkpoint};
 
 const DELETED_REMEMBERED_SECONDS: f64 = 86_400.0;
@@ -49,9 +53,9 @@ pub(super) struct TopicHistory {
     /// Since when records have waited on a partition that the group should read, and has no commit on.
     #[serde(skip)]
     pub uncommitted_since: Option<Timestamp>,
-    /// Whether any record has had the policy's deadline field. Until one has, its name may be mistyped.
+    /// The deadline field, once a record has had it. Until then, its name may be mistyped.
     #[serde(skip)]
-    pub has_shown_field: bool,
+    pub shown_field: Option<Box<Field>>,
 }
 
 impl TopicHistory {
@@ -179,9 +183,12 @@ impl TopicLog {
     }
 
     /// None without a limit on size, or until some of the partition's records have been read.
-    pub fn capacity(&self, sample: &PartitionSample, horizon_seconds: f64) -> Option<Capacity> {
-        let (limit, bytes_per_offset) = (self.retention?.size_limit?, sample.times.as_ref()?.bytes_per_offset()?);
-        Some(Capacity::new(limit, bytes_per_offset, self.arrivals(sample.partition)?.sustained_rate(horizon_seconds)))
+    pub fn capacity(&self, sample: &PartitionSample, waiting: Range<Offset>, horizon_seconds: f64) -> Option<Capacity> {
+        let (limit, times) = (self.retention?.size_limit?, sample.times.as_ref()?);
+        let arriving = self.arrivals(sample.partition)?.sustained_rate(horizon_seconds);
+        let capacity = Capacity::new(limit, times.bytes_per_offset()?, arriving);
+        let unread: u64 = times.unread(waiting.clone()).map(|range| length(&range)).sum();
+        Some(if unread > length(&waiting) / 2 { capacity.unconfirmed() } else { capacity })
     }
 
     fn index_of(&self, partition: i32) -> Result<usize, usize> {

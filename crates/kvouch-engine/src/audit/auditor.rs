@@ -215,13 +215,13 @@ impl Auditor {
         })
     }
 
-    /// `unaudited` have commits on the topic, and send no receipts.
     fn copies_left_out(&self) -> Option<Gap> {
         let detail =
             format!("the groups that read {}: list that copy under `audits`", words::list(&self.unaudited_copies));
         (!self.unaudited_copies.is_empty()).then(|| Gap::listed(What::Topics, detail))
     }
 
+    /// `unaudited` have commits on the topic, and send no receipts.
     fn groups_left_out(&self, unaudited: Vec<&Text>) -> Coverage {
         let Selection { include, exclude } = &self.groups;
         let without_receipts = format!(

@@ -10,9 +10,9 @@ use super::{Differ, Look};
 const MARGIN_SECONDS: f64 = 600.0;
 
 impl Differ {
-    /// None also where timestamps and retention can't tell: for compacted topics, a target that stamps records anew, and
-    /// two limits on size.
-    pub async fn deleted_copies(&self, look: &Look, progress: &Progress) -> Option<DeletedCopies> {
+    /// The outer none says that a broker did not answer. The inner is none also where timestamps and retention can't
+    /// tell: for compacted topics, a target that stamps records anew, and two limits on size.
+    pub async fn deleted_copies(&self, look: &Look, progress: &Progress) -> Option<Option<DeletedCopies>> {
         let (source, target) = (look.storage.source?.retention, look.storage.target?.retention);
         let has_deleted = look.logs.target.iter().flat_map(|log| &log.bounds).any(|bounds| bounds.start > Offset::ZERO);
         if !has_deleted
@@ -21,7 +21,7 @@ impl Differ {
             || target.compacted
             || (source.by_size && target.by_size)
         {
-            return None;
+            return Some(None);
         }
         let kept_since = |retention: Retention| {
             let since = retention.millis.map(|millis| look.terms.now.plus(MARGIN_SECONDS - millis as f64 / 1000.0));
@@ -30,9 +30,9 @@ impl Differ {
         let (by_source, by_both) = (kept_since(source), kept_since(source).max(kept_since(target)));
         let found = DeletedCopies::find(&self.firsts(look, by_both).await?, &look.logs, progress, !target.by_size);
         if found.is_some() || by_source == by_both {
-            return found;
+            return Some(found);
         }
-        DeletedCopies::find(&self.firsts(look, by_source).await?, &look.logs, progress, false)
+        Some(DeletedCopies::find(&self.firsts(look, by_source).await?, &look.logs, progress, false))
     }
 
     /// Each partition's first record from this time on. None if any can't be read.

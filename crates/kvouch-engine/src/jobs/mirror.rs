@@ -172,7 +172,7 @@ impl MirrorJob {
         let earlier = self.state.prepare(now, look.topics.clone(), &look.logs);
         let outcome = differ.compare(&look, Some(earlier)).await?;
         self.state.deleted_copies = match self.state.progress_by_time() {
-            Some(progress) => differ.deleted_copies(&look, progress).await,
+            Some(progress) => differ.deleted_copies(&look, progress).await.unwrap_or(self.state.deleted_copies),
             None => None,
         };
         Ok((look, outcome))

@@ -96,7 +96,7 @@ impl TimeReader {
             cluster.scan(&Arc::new(topology.clone()), ranges, &scan).await
         {
             times.note_read(from..range.next);
-            times.note_stored(range.stored.0, range.stored.1);
+            times.note_size(range.size);
             self.read.entry(key(range.partition)).and_modify(|all| Arc::make_mut(all).merge(times));
         }
     }

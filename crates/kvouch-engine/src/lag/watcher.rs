@@ -8,11 +8,12 @@ use kvouch_core::lag::{
 };
 use kvouch_core::{Text, Timestamp, words};
 use kvouch_kafka::{Cluster, Error, Notice};
-use kvouch_store::{Store, StoreError};
+use kvouch_store::{Store, StoreError, with_timeout};
 
 use super::options::LagOptions;
 use super::reader::{GroupReader, GroupSweep};
 use crate::Clock;
+use crate::json::UNNAMED_CLUSTER;
 
 const MOST_SLA_NOTICES: usize = 10;
 
@@ -95,26 +96,18 @@ pub struct LagWatcher {
     monitor: Monitor,
     reader: GroupReader,
     clock: Clock,
-    stored_losses: Vec<StoredLosses>,
+    stored_losses: Result<Vec<StoredLosses>, StoreError>,
 }
 
 impl LagWatcher {
     pub fn new(cluster: Arc<Cluster>, options: LagOptions) -> Self {
-        let (monitor, reader, clock, stored_losses) = Default::default();
-        Self { cluster, options, monitor, reader, clock, stored_losses }
+        let (monitor, reader, clock) = Default::default();
+        Self { cluster, options, monitor, reader, clock, stored_losses: Ok(Vec::new()) }
     }
 
-    /// Takes over the losses that a server with this store has seen. A checkpoint that can't be read is left out.
-    pub async fn recall_losses(&mut self, store: &Store, cluster: &str) -> Result<(), StoreError> {
-        let names: BTreeSet<Text> = store.checkpoint_keys().await?.into_iter().map(|(name, _)| name).collect();
-        for name in names {
-            let mut server = Monitor::default();
-            for one in store.checkpoints(&name, &Monitor::key_of(Some(""))).await? {
-                server.restore(&one.key, &one.state).ok();
-            }
-            self.stored_losses.push(StoredLosses::of(&server, *name == *cluster));
-        }
-        Ok(())
+    /// Takes over the losses that a server with this store has seen. `cluster` is our name for the cluster.
+    pub async fn recall_losses(&mut self, location: &str, cluster: &str) {
+        self.stored_losses = with_timeout(stored_losses(location, cluster)).await;
     }
 
     /// `record` is shown each sample before it is judged.
@@ -122,10 +115,32 @@ impl LagWatcher {
         self.cluster.reconnect().await;
         let sweep = self.reader.read(&self.cluster, &mut self.options, &mut self.monitor, &mut self.clock).await;
         let mut evaluation = Evaluation::of(sweep, &self.options, &mut self.monitor, record);
-        for stored in &self.stored_losses {
-            stored.add_to(&mut evaluation.findings.reports, &self.options.policies, evaluation.at);
-            evaluation.findings.reports.sort_unstable_by(TopicReport::worst_first);
+        let Evaluation { at, findings, notices, .. } = &mut evaluation;
+        match &self.stored_losses {
+            Ok(clusters) if clusters.is_empty() => {}
+            Ok(clusters) => {
+                clusters.iter().for_each(|stored| stored.add_to(&mut findings.reports, &self.options.policies, *at));
+                findings.reports.sort_unstable_by(TopicReport::worst_first);
+            }
+            Err(error) => {
+                let message = format!("a server may have seen losses, and its store can't be read: {error}");
+                notices.push(Notice { message, incomplete: true });
+            }
         }
         evaluation
     }
+}
+
+async fn stored_losses(location: &str, cluster: &str) -> Result<Vec<StoredLosses>, StoreError> {
+    let store = Store::open_existing(location).await?;
+    let names: BTreeSet<Text> = store.checkpoint_keys().await?.into_iter().map(|(name, _)| name).collect();
+    let mut clusters = Vec::new();
+    for name in names {
+        let mut server = Monitor::default();
+        for one in store.checkpoints(&name, &Monitor::key_of(Some(""))).await? {
+            server.restore(&one.key, &one.state).map_err(|error| store.failure(&error))?;
+        }
+        clusters.push(StoredLosses::of(&server, *name == *cluster && cluster != UNNAMED_CLUSTER));
+    }
+    Ok(clusters)
 }

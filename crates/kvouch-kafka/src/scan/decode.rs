@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use kvouch_core::Offset;
+use kvouch_core::log::LogSize;
 
 use super::queue::{RangeState, ReplyStats};
 use super::streaming::{SpareBuffer, StreamedReply};
@@ -80,7 +81,7 @@ impl ScanRange {
             stats.bytes += batch.size();
             let offsets = batch.next_offset().past(batch.base_offset());
             stats.offsets += offsets;
-            self.stored = (self.stored.0 + batch.size() as u64, self.stored.1 + offsets);
+            self.size.add(LogSize { bytes: batch.size() as u64, offsets });
             stats.largest_batch = stats.largest_batch.max(batch.size());
             let (from, until) = (self.next, batch.next_offset().min(self.end));
             let found = match kind {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use kvouch_core::Offset;
 use kvouch_core::finding::OffsetCounts;
+use kvouch_core::log::LogSize;
 
 use crate::error::Error;
 use crate::records::Record;
@@ -32,8 +33,8 @@ pub struct ScanRange {
     pub end: Offset,
     pub read_committed: bool,
     pub scanned: OffsetCounts,
-    /// The bytes of the whole batches that were read, and their offsets.
-    pub stored: (u64, u64),
+    /// Of the whole batches that were read.
+    pub size: LogSize,
     /// Why the scan stopped short, unless it only ran out of time.
     pub failure: Option<Error>,
 }
@@ -46,7 +47,7 @@ impl ScanRange {
             end: offsets.end,
             read_committed,
             scanned: OffsetCounts::default(),
-            stored: (0, 0),
+            size: LogSize::default(),
             failure: None,
         }
     }

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use kvouch_core::lag::{Policy, Verdict};
+use kvouch_core::lag::Policy;
 use kvouch_engine::lag::{Evaluation, LagOptions, LagWatcher};
 use kvouch_engine::timeline::Recorder;
 use kvouch_kafka::Cluster;
-use kvouch_store::{Store, with_timeout};
 
 use super::config::Slas;
 use super::deadlines::DeadlineArgs;
@@ -43,7 +42,7 @@ pub struct LagArgs {
     sampling: SamplingArgs,
     #[command(flatten)]
     reading: ReadingArgs,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "A server's store, for the losses that it has seen in the last hour")]
     store: StoreArgs,
 }
 
@@ -68,13 +67,8 @@ impl LagArgs {
         let options =
             LagOptions { once, ..self.reading.options(scope, policies, queries, config.decoder(&target.name)?)? };
         let mut watcher = LagWatcher::new(Cluster::new(target.settings).into(), options);
-        let mut floor = Verdict::Ok;
         if let Some(location) = self.store.existing(config) {
-            let recall = async { watcher.recall_losses(&Store::open_existing(&location).await?, &target.name).await };
-            if let Err(error) = with_timeout(recall).await {
-                console.warn(&format!("a server may have seen losses, and its store can't be read: {error}"));
-                floor = Verdict::Unknown;
-            }
+            watcher.recall_losses(&location, &target.name).await;
         }
         let open = |path: &PathBuf| {
             Recorder::open(path, &target.name)
@@ -103,7 +97,7 @@ impl LagArgs {
         if !self.sampling.watch {
             show(&mut view, console, &latest, self.partitions)?;
         }
-        let exit = latest.verdict().max(floor).into();
+        let exit = latest.verdict().into();
         // The process is about to end, and freeing a large cluster's history piece by piece would only delay that.
         std::mem::forget((watcher, latest));
         Ok(exit)

@@ -9,6 +9,7 @@ use kvouch_core::lag::{
     Commit, Due, GroupSample, Head, PartitionSample, Policy, Presence, RecordDeadlines, RecordTimes, Retention,
     SizeLimit, Verdict,
 };
+use kvouch_core::log::LogSize;
 
 use super::simulation::{MonitorRun, at, group, owner, partition, second_of, within};
 
@@ -382,7 +383,8 @@ fn a_backlog_that_will_outgrow_retention_bytes_pages_before_the_first_deletion()
     for (arriving, done, expected) in [(10, 2, Verdict::AtRisk), (10, 50, Verdict::Ok), (0, 2, Verdict::Ok)] {
         let mut watch = MonitorRun::new(within("1h"));
         let mut times = RecordTimes::default();
-        times.note_stored(100_000, 100);
+        times.note_size(LogSize { bytes: 2_000_000, offsets: 2000 });
+        times.note_read(Offset::ZERO..Offset::new(2000));
         let size_limit = Some(SizeLimit { retention_bytes: 3_000_000, segment_bytes: 1_000_000 });
         let verdicts = (0..=30).step_by(5).map(|second| {
             let mut one = sample(second, (done * second, 2000 + arriving * second), 0, Some(0));
