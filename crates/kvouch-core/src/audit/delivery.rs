@@ -29,9 +29,10 @@ pub(super) struct GroupContext<'a> {
     /// The client id and time of membership of each member without receipts, including those that have left.
     silent: Vec<(Text, Span)>,
     starts_at_latest: bool,
+    has_ignored_receipts: bool,
     /// Whether a member has received records that were written before the group began, on any partition.
     has_read_backlog: bool,
-    /// When a member's receipt first mentioned the topic, or earlier if that member was running long before it found the topic.
+    /// When a member is known to have been on the topic, or earlier if that member was running long before it found the topic.
     on_topic_since: Option<i64>,
     /// When such a member, or one on `latest` that has had no record of any topic, first said goodbye.
     first_left_at: Option<i64>,
@@ -71,6 +72,7 @@ impl<'a> GroupContext<'a> {
                 .min(),
             doubt,
             has_read_backlog: false,
+            has_ignored_receipts: false,
             starts_at_latest: own().next().is_some() && own().all(|(_, one)| one.starts_at_latest),
         }
     }
@@ -78,7 +80,7 @@ impl<'a> GroupContext<'a> {
     /// Treats the group as new to the topic at `millis`, since its earlier receipts may have been ignored.
     pub fn heard_from(self, millis: i64) -> Self {
         let [on_topic_since, first_left_at] = [self.on_topic_since, self.first_left_at].map(|at| Some(at?.max(millis)));
-        Self { on_topic_since, first_left_at, ..self }
+        Self { on_topic_since, first_left_at, has_ignored_receipts: millis > 0, ..self }
     }
 
     /// Takes the claims on all partitions.
@@ -87,6 +89,18 @@ impl<'a> GroupContext<'a> {
         let has_read_backlog =
             claims.any(|claim| sessions[claim.session].is_member_of(&self.info.id) && is_older(claim));
         Self { has_read_backlog, ..self }
+    }
+
+    /// Whether no member without receipts came before those that send them.
+    fn is_new(&self) -> bool {
+        self.silent.iter().all(|(_, stay)| Some(stay.from) > self.on_topic_since)
+    }
+
+    /// Whether nothing explains records before the group's known start: it does not start at `latest`, and nobody has
+    /// read them without receipts.
+    pub fn has_missed_its_start(&self) -> bool {
+        let knows_all_members = self.info.roster.as_ref().is_some_and(|roster| roster.read_until.is_some());
+        knows_all_members && self.is_new() && !self.starts_at_latest && !self.has_ignored_receipts
     }
 
     /// Whether the group had begun on the topic when a record got this timestamp, allowing for the clocks' difference.
@@ -142,9 +156,9 @@ impl Delivery<'_> {
     pub fn judge(&self, asks_for_deleted: bool, findings: &mut FindingsBuilder, report: &mut Report) {
         let (group, position) = (&self.group.info.id, self.group_position());
         // A new group that starts at `latest` has chosen to pass over what was there. Any other may have missed it.
-        let is_new = self.group.silent.iter().all(|(_, stay)| Some(stay.from) > self.group.on_topic_since);
-        let has_chosen =
-            self.group.starts_at_latest && is_new && (position.commit.is_some() || !self.group.has_read_backlog);
+        let has_chosen = self.group.starts_at_latest
+            && self.group.is_new()
+            && (position.commit.is_some() || !self.group.has_read_backlog);
         let mut before_start = 0;
         if asks_for_deleted {
             self.judge_deleted(&position, Offset::ZERO, findings);

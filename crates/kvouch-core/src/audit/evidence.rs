@@ -88,6 +88,12 @@ impl Claim {
         }
     }
 
+    /// A time by which the client had handled these records.
+    fn handled_by(&self) -> Option<i64> {
+        let (_, latency) = self.runs.iter().filter_map(|run| run.latency).max_by_key(|latency| latency.1)?;
+        Some(self.stamped.1.saturating_add(latency))
+    }
+
     pub fn gap_bounds(&self) -> impl Iterator<Item = GapBound> {
         self.runs.iter().map(|run| GapBound { offsets: run.offsets.clone(), session: self.session, span: self.span })
     }
@@ -174,7 +180,9 @@ impl TopicReceipts {
         {
             let session = &mut self.sessions[index];
             let Span { from, until } = Span::of(&receipt);
-            session.on_topic_since = Some(session.on_topic_since.map_or(until, |since| since.min(until)));
+            let claims: Vec<Claim> = topic.entries.iter().map(|entry| Claim::new(index, &receipt, entry)).collect();
+            let there_by = claims.iter().filter_map(Claim::handled_by).fold(until, i64::min).max(from.min(until));
+            session.on_topic_since = Some(session.on_topic_since.map_or(there_by, |since| since.min(there_by)));
             session.backfills |= topic.entries.iter().any(|entry| {
                 entry.window_start.saturating_add(entry.greatest_timestamp.into()) < from - BACKFILL_MILLIS
             });
@@ -184,7 +192,7 @@ impl TopicReceipts {
             let failed = (topic.in_doubt > 0).then(|| (Timestamp::from_millis(until), session.client_id.clone()));
             self.last_failed_send = self.last_failed_send.take().max(failed);
             session.without_offset = session.without_offset.saturating_add(topic.without_offset);
-            topic.entries.iter().for_each(|entry| self.add_claim(entry.partition, Claim::new(index, &receipt, entry)));
+            topic.entries.iter().zip(claims).for_each(|(entry, claim)| self.add_claim(entry.partition, claim));
             for commit in &topic.commits {
                 // An idle consumer commits the same offset again and again, and only the first time dates anything.
                 let before = self.last_commits.insert((index, commit.partition), (commit.offset, receipt.sequence));

@@ -59,7 +59,7 @@ impl Cause {
                 ("deleted", "deleted and never received, but it may have been a marker or an aborted record")
             }
             Self::BeforeStart => {
-                ("before_start", "written while the group read this topic, yet it began this partition after it")
+                ("before_start", "the group began this partition after it, although it was there to be read")
             }
             Self::Unreadable => ("unreadable", "the partition or the group could not be read"),
             Self::Truncated => ("truncated", "it was in the log, and has been cut off"),

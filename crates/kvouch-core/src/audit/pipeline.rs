@@ -218,7 +218,8 @@ impl Pipeline {
         let redeliveries = hides_a_fault.then(|| Gap::blocking(What::Redeliveries, detail));
         let of_groups = shared.with(redeliveries.clone());
         let mut verdict = weights.verdict(&report.counts, &of_groups);
-        self.not_covered.extend(weights.gaps(&report.counts).chain(redeliveries));
+        self.not_covered.extend(weights.gaps(&report.counts));
+        self.coverage.extend(redeliveries);
         let mut counts = report.counts;
         if let Some(copy) = copy {
             let copied = copy.weights.verdict(&copy.counts, &copy.coverage);

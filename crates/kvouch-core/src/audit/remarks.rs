@@ -47,6 +47,11 @@ pub(super) fn remark(groups: &[Group], params: &AuditParams, needs_clients: bool
         (!has_consumers, What::Consumers, NO_CONSUMERS),
         (has_consumers, What::Processing, PROCESSING),
         (
+            has_consumers && params.latency_objective_millis.is_none(),
+            What::Latency,
+            "whether records were on time: pass --latency-objective",
+        ),
+        (
             report.may_hide_redeliveries(),
             What::Redeliveries,
             "every redelivery, since a consumer has not said goodbye, or has dropped a receipt",
@@ -66,7 +71,7 @@ pub(super) fn remark(groups: &[Group], params: &AuditParams, needs_clients: bool
         .coverage
         .extend(limits.into_iter().filter(|limit| limit.0).map(|(_, what, detail)| Gap::listed(what, detail)));
     if report.clients.is_empty() && !needs_clients {
-        report.notes.push("no client sends receipts for it".into());
+        report.notes.push("no audited client sends receipts for it".into());
     } else if report.clients.is_empty() {
         report.coverage.add(Gap::blocking(What::Receipts, "there are no receipts to audit"));
     } else if report.scanned.records == 0 && report.counts.found().next().is_none() {

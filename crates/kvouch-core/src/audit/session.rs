@@ -53,7 +53,7 @@ pub(super) struct Session {
     pub transactional: bool,
     /// Whether the client has reported another cluster's id, so that its receipts do not count.
     pub is_foreign: bool,
-    /// When a receipt first mentioned the audited topic, and whether one has mentioned any topic.
+    /// The earliest time at which the client was surely on the audited topic, and whether a receipt has mentioned any topic.
     pub on_topic_since: Option<i64>,
     pub has_any_topic: bool,
     /// Whether the client has reported records with timestamps from long before.

@@ -1,9 +1,11 @@
 //! What the verdict on a group and topic leaves unexamined.
 
+use super::Commit;
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Risk};
 use super::times::{credible, why_not_credible};
 use super::{Head, PartitionSample};
+use crate::Offset;
 use crate::coverage::{Coverage, Gap, What};
 use crate::offset::length;
 
@@ -73,6 +75,11 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
             "loss to retention.bytes, since the sizes of the waiting records were not read",
         ),
         (
+            topic.sample.partitions.iter().any(|one| one.commit == Commit::Never && one.log_start > Some(Offset::ZERO)),
+            What::Deleted,
+            "records that were deleted from a partition on which the group has never committed",
+        ),
+        (
             topic.sample.partitions.iter().any(is_end_unread),
             What::Hidden,
             "records hidden above the high watermark, since the log's end could not be read",
@@ -116,6 +123,7 @@ impl Doubt {
                 "records whose deadline can't be read: write it with its zone, and check the spelling of its name",
             ),
             Self::NoProgressYet => (What::Progress, "whether the group moves, until it commits or counts as stalled"),
+            Self::Rewinding => (What::Progress, "whether the group gets anywhere, until its commit stops going back"),
             Self::NoMembers => (What::Progress, "whether the group goes on, until a member joins"),
             Self::OpenTransaction => (What::Records, "records behind an open transaction, until it ends"),
             Self::Hidden => (What::Hidden, "records above the high watermark, until they are replicated"),

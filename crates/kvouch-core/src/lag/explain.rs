@@ -237,6 +237,7 @@ impl<'a> ReasonWriter<'a> {
                 format!("timestamps are out of order on this topic, and not all that waits on {name} has been read")
             }
             Doubt::DeadlineUnreadable => return unreadable_deadline(self.topic, self.judged),
+            Doubt::Rewinding => format!("the commit on {name} keeps going back"),
             Doubt::NoMembers => {
                 format!("the group's last member has left, with {} waiting on {name}", count(subset.lag))
             }

@@ -15,6 +15,8 @@ use crate::alert::Severity;
 
 /// An alert resolves only once the urgency is below this, so that it does not flap around the threshold of 1.
 const CLEAR_BELOW: f64 = 0.85;
+/// Records on two partitions whose ages differ by less than this may have arrived in one burst.
+const PASSED_OVER_SECONDS: f64 = 60.0;
 /// A stall shows after this share of the records' time, which leaves the rest to page and to act.
 const STALL_SHARE: f64 = 0.5;
 /// A consumer that commits more often than this may still pause for as long, as for a garbage collection.
@@ -159,10 +161,14 @@ impl PartitionJudge<'_> {
     fn is_unproven(&self, written: Written) -> bool {
         let now = self.context.now;
         let just_arrived = written.earliest.is_some_and(|at| now.seconds_since(at) < JUST_ARRIVED_SECONDS);
-        let in_line = self.member_busy_on.is_some_and(|oldest| {
-            oldest.is_none_or(|oldest| oldest.seconds_since(written.likely) < self.context.policy.stall_after_seconds())
-        });
-        self.history.last_progress_at.is_none() && !just_arrived && !in_line
+        self.history.last_progress_at.is_none() && !just_arrived && !self.awaits_turn()
+    }
+
+    /// Whether the member works off records that are about as old as this partition's, or older. If it works off younger
+    /// ones, it has passed this partition over, and may go on doing so.
+    fn awaits_turn(&self) -> bool {
+        let is_in_line = |oldest: Timestamp| oldest.seconds_since(self.written().likely) < PASSED_OVER_SECONDS;
+        self.member_busy_on.is_some_and(|oldest| oldest.is_none_or(is_in_line))
     }
 
     /// Why the rate that was seen no longer holds, although this is no stall yet.
@@ -173,12 +179,14 @@ impl PartitionJudge<'_> {
             return None;
         } else if context.is_empty && history.has_lost_its_member() {
             return Some(Doubt::NoMembers);
+        } else if history.keeps_rewinding(context.now, context.policy.stall_after_seconds()) {
+            return Some(Doubt::Rewinding);
         }
         let is_timed = history.speed.is_measured() && history.speed.last_busy_at().is_some();
         let usual = self.usual_pause_seconds(if is_timed { SHORTEST_STANDSTILL_SECONDS } else { JUST_ARRIVED_SECONDS });
         // Only a member that has a backlog elsewhere has a reason to leave this partition waiting.
         let (waiting_since, moved_at) = (history.waiting_since?, self.member_moved_at?);
-        let idle_since = if self.member_busy_on.is_some() { waiting_since.max(moved_at) } else { waiting_since };
+        let idle_since = if self.awaits_turn() { waiting_since.max(moved_at) } else { waiting_since };
         (context.now.seconds_since(idle_since) > usual).then_some(Doubt::NoProgressYet)
     }
 

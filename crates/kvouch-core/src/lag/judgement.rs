@@ -37,6 +37,7 @@ pub(super) enum Doubt {
     NoDeadlineInRecord,
     FieldNeverSeen,
     NoProgressYet,
+    Rewinding,
     NoMembers,
     DeadlineUnreadable,
     OpenTransaction,

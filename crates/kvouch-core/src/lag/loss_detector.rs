@@ -67,6 +67,7 @@ pub(super) struct MoveContext {
     /// Whether this is the first sample after a restart, on such a topic.
     pub is_first_after_restart: bool,
     pub at_risk: bool,
+    pub has_deadline: bool,
     pub measured: bool,
     /// Whether the partition had an owner in this sample or the one before, and whether it ever had.
     pub has_owner: bool,
@@ -116,6 +117,7 @@ impl LossDetector {
         let vanished = (overshoot.map(|range| DetectedLoss::sure(AlertKind::CommitJumped, *range)))
             .or_else(|| truncation(partition, seen?, backlog))
             .or_else(|| self.expiry_before_first_commit(partition, seen?, backlog, context))
+            .or_else(|| self.expiry_without_commit(partition, seen?, backlog, context))
             .or_else(|| first_commit(partition, seen?, backlog, context))
             .or_else(|| logged_reset(partition, seen, backlog, context.signs).inspect(|_| *step = None))
             .or_else(|| self.check_move(partition, seen?, backlog, context, step))
@@ -178,6 +180,20 @@ impl LossDetector {
             .then_some(())?;
         let expired = self.check_expiry(partition, from, backlog.log_start)?;
         Some(DetectedLoss { sure: context.stalled && backlog.commit.is_none(), sign: LossSign::Unwatched, ..expired })
+    }
+
+    /// Records that were there before our first sample may be none of the group's, but under a deadline they are in doubt.
+    fn expiry_without_commit(
+        &mut self,
+        partition: i32,
+        seen: &LastSample,
+        backlog: &Backlog,
+        context: MoveContext,
+    ) -> Option<DetectedLoss> {
+        let has_waited = seen.commit.is_none() && backlog.commit.is_none() && seen.head_at.is_some();
+        (has_waited && context.has_deadline && backlog.waiting == 0).then_some(())?;
+        let expired = self.check_expiry(partition, seen.position, backlog.log_start)?;
+        Some(DetectedLoss { sure: context.stalled, ..expired })
     }
 
     fn is_jump(&self, offsets: u64, step: Step, within_reach: f64, context: MoveContext) -> bool {

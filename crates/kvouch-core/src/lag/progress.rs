@@ -67,6 +67,9 @@ pub(super) struct PartitionHistory {
     /// The rate of the last step, if that was far faster than any before it, and left work waiting.
     #[serde(skip)]
     pub surge: Option<f32>,
+    /// When the commit last went back, and when it did before that.
+    #[serde(skip)]
+    rewound_at: Option<Box<(Timestamp, Option<Timestamp>)>>,
 }
 
 /// What happened between two samples.
@@ -149,6 +152,7 @@ impl PartitionHistory {
                 && self.seen.zip(self.waiting_since).is_some_and(|(seen, since)| since < seen.at),
             is_first_after_restart: !self.is_watched && !context.is_purged_by_consumer,
             at_risk: self.at_risk,
+            has_deadline: context.policy.has_deadline(),
             measured: self.speed.is_measured(),
             has_owner,
             ever_had_owner: self.member.is_some(),
@@ -217,6 +221,11 @@ impl PartitionHistory {
         self.step_timed = true;
     }
 
+    /// Whether the commit has gone back twice within this time, so that its moves may lead nowhere.
+    pub fn keeps_rewinding(&self, now: Timestamp, seconds: f64) -> bool {
+        self.rewound_at.as_ref().and_then(|times| times.1).is_some_and(|at| now.seconds_since(at) < seconds)
+    }
+
     /// For a group without members: whether it had one here, and has not committed since.
     pub fn has_lost_its_member(&self) -> bool {
         self.member.is_some() && !self.signs.moves_without_members()
@@ -240,6 +249,7 @@ impl PartitionHistory {
             _ => return false,
         };
         if commit < before {
+            self.rewound_at = Some(Box::new((now, self.rewound_at.take().map(|times| times.0))));
             self.looping = self.rewound_from.is_some();
             self.rewound_from = Some(before);
             (self.step_from, self.served_from) = (None, None);

@@ -81,11 +81,13 @@ impl ResetSearch {
         }
     }
 
-    /// Finds the resets for which a server's alert would still be up. The commit before one may be of any age.
-    pub fn before_first_sample(now: Timestamp) -> Self {
+    /// Finds the resets for which a server's alert would still be up. The commit before one may be of any age,
+    /// unless the group was not there yet at `absent_at`.
+    pub fn before_first_sample(now: Timestamp, absent_at: Option<Timestamp>) -> Self {
         let (after, earlier) = (now.plus(-EVENT_HOLD_SECONDS), BTreeMap::new());
         let purpose = Purpose::BeforeFirstSample { after, knows_members: false, earlier };
-        Self { since: Timestamp::EPOCH, purpose, ..Self::new(now, BTreeSet::new()) }
+        let since = absent_at.map_or(Timestamp::EPOCH, |at| at.plus(-SKEW_SECONDS));
+        Self { since, purpose, ..Self::new(now, BTreeSet::new()) }
     }
 
     fn note_members(&mut self) {

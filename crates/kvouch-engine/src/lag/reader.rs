@@ -36,7 +36,7 @@ pub struct GroupReader {
     heads: HeadReader,
     deadlines: DeadlineReader,
     times: TimeReader,
-    has_swept: bool,
+    last_sweep_at: Option<Timestamp>,
 }
 
 impl GroupReader {
@@ -76,8 +76,7 @@ impl GroupReader {
         if !options.metadata_only {
             // A glance at all groups, without a deadline, gives no verdict that would be worth the time.
             let is_asked = has_deadline || !options.scope.groups.include.is_empty();
-            let looks_back = !std::mem::replace(&mut self.has_swept, true) && is_asked;
-            resets = resets::search(cluster, &sweep, monitor, at, looks_back).await;
+            resets = resets::search(cluster, &sweep, monitor, (at, self.last_sweep_at.replace(at)), is_asked).await;
             let bytes_left = self.heads.read(cluster, &mut sweep, options.limits, options.once).await;
             if has_deadline {
                 self.deadlines.read(cluster, &sweep, options, at).await;

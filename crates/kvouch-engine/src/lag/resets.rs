@@ -13,19 +13,20 @@ use tokio::time::Instant;
 const TIME_ALLOWED: Duration = Duration::from_secs(2);
 
 /// By group. A group whose log could not be read is left out, and so is judged by its samples alone.
-/// With `looks_back`, as in a first sweep, it looks for earlier resets of the groups that have no history.
+/// With `looks_back`, it looks for earlier resets of the groups that have no history, back to the last sweep if there was one.
 pub(super) async fn search(
     cluster: &Arc<Cluster>,
     sweep: &Sweep,
     monitor: &Monitor,
-    at: Timestamp,
+    (at, last_sweep_at): (Timestamp, Option<Timestamp>),
     looks_back: bool,
 ) -> BTreeMap<Text, ResetSearch> {
     let searches: BTreeMap<Text, ResetSearch> = sweep
         .members()
         .filter_map(|(group, members, owners)| {
             let commit = |topic: &str, partition| sweep.commit(group, topic, partition);
-            let earlier = (looks_back && !monitor.knows(group)).then(|| ResetSearch::before_first_sample(at));
+            let is_new = looks_back && !monitor.knows(group) && (last_sweep_at.is_none() || sweep.has_topics(group));
+            let earlier = is_new.then(|| ResetSearch::before_first_sample(at, last_sweep_at));
             Some((group.clone(), earlier.or_else(|| monitor.reset_search((group, at), members, owners, commit))?))
         })
         .collect();

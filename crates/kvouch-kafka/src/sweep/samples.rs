@@ -34,6 +34,11 @@ impl Sweep {
         })
     }
 
+    pub fn has_topics(&self, group: &str) -> bool {
+        let found = self.groups.binary_search_by(|one| (*one.listed.id).cmp(group));
+        found.is_ok_and(|index| self.groups[index].topics.iter().flatten().next().is_some())
+    }
+
     pub fn commit(&self, group: &str, topic: &str, partition: i32) -> Option<Offset> {
         let group = &self.groups[self.groups.binary_search_by(|one| (*one.listed.id).cmp(group)).ok()?];
         let topic = group.topics.iter().flatten().find(|one| *self.topology.topics[one.topic].name == *topic)?;

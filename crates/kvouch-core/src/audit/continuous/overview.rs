@@ -11,7 +11,7 @@ use crate::alert::Alert;
 use crate::audit::remarks::{NO_CONSUMERS, NO_PRODUCERS, PROCESSING, SOME_PRODUCERS};
 use crate::audit::{Finding, ReceiptCounts};
 use crate::checkpoint::{self, CheckpointError};
-use crate::coverage::{Coverage, Gap, What};
+use crate::coverage::{Coverage, Gap, What, if_any};
 use crate::finding::{Counts, Kind, Verdict, Weights};
 use crate::{Offset, Text, Timestamp, words};
 
@@ -139,6 +139,24 @@ impl Overview {
             .with(self.left_out.gaps().to_vec())
             .with(limits.into_iter().filter(|limit| limit.0).map(|(_, what, detail)| Gap::listed(what, detail)))
             .with([Gap::listed(What::BeforeStart, before)])
+            .with(groups().filter_map(|group| self.before_start_of(group)))
+            .with(if_any(log.filter(|_| has_groups).map_or(0, |log| log.aborted), || {
+                Gap::listed(What::Records, "whether a group that is not read_committed has received aborted records")
+            }))
+    }
+
+    /// The records that a group's receipts begin after, and those that were deleted before it was audited.
+    fn before_start_of(&self, group: &ClientSummary) -> Option<Gap> {
+        let later = |(partition, own): &(usize, Offset)| {
+            Some(own.past(self.log()?.begins_at.iter().find(|(other, _)| other == partition)?.1))
+        };
+        let records = group.tally.unclaimed + group.begins_at.iter().filter_map(later).sum::<u64>();
+        let detail = format!(
+            "{} from before the first receipt of group {}",
+            words::counted(records, "record"),
+            group.group_id.as_ref()?
+        );
+        if_any(records, || Gap::listed(What::BeforeStart, detail))
     }
 
     fn blocking<'a>(&self, lagging: impl Iterator<Item = &'a Text>, is_unreported: bool) -> Coverage {

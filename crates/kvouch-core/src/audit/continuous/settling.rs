@@ -225,7 +225,9 @@ impl PartitionSettler<'_> {
             Some(group) => {
                 let delivery = self.delivery(group, &joined, &receipts);
                 let position = delivery.group_position();
-                each(&|run| delivery.undelivered(run, &position))
+                let before_start = Finding::unknown(Cause::BeforeStart).in_group(&group.info.id);
+                let before_start = group.has_missed_its_start().then_some(before_start);
+                each(&|run| delivery.undelivered(run, &position).or_else(|| before_start.clone()))
             }
             None => {
                 let production = self.production(&joined, &receipts, self.bounds.high_watermark, None);

@@ -428,3 +428,37 @@ fn a_page_for_records_whose_transaction_aborts_has_not_recovered() {
     let states: Vec<AlertState> = watch.pages().into_iter().map(|(_, state)| state).collect();
     assert_eq!(states, [AlertState::Firing, AlertState::Resolved(Resolution::Vanished)]);
 }
+
+#[test]
+fn overdue_records_that_are_deleted_before_a_first_commit_leave_no_pass() {
+    let mut watch = MonitorRun::new(within("1h"));
+    let mut look = |second, log_start| {
+        let mut one = sample(second, (log_start, 50), 0, Some(0));
+        let partition = &mut one.topics[0].partitions[0];
+        (partition.commit, partition.log_start) = (Commit::Never, Some(Offset::new(log_start)));
+        watch.observe(&one).verdict
+    };
+    assert_eq!([look(7200, 0), look(7215, 50), look(7230, 50)], [Verdict::Unknown; 3]);
+    assert_eq!(fired(&watch), [(AlertKind::OffsetsExpired, Severity::Ticket)]);
+}
+
+#[test]
+fn a_consumer_that_keeps_seeking_back_is_not_ok_although_it_gets_a_little_further_each_time() {
+    let mut watch = MonitorRun::new(within("1h"));
+    let verdicts: Vec<Verdict> = (0..20)
+        .map(|second| watch.observe(&sample(second, (second % 4 * 10 + second / 4, 600), 0, Some(0))).verdict)
+        .collect();
+    assert_eq!(verdicts[8..], [Verdict::Unknown; 12]);
+}
+
+#[test]
+fn a_partition_that_its_member_passes_over_for_younger_records_is_not_ok() {
+    let mut watch = MonitorRun::new(within("1h"));
+    let verdicts = (200..230).step_by(5).map(|second| {
+        let mut both = sample(second, (second * 5, second * 5 + 250), second - 44, Some(0));
+        let stuck = sample(second, (1, 50), 0, Some(0)).topics[0].partitions[0].clone();
+        both.topics[0].partitions.push(PartitionSample { partition: 1, ..stuck });
+        watch.observe(&both).verdict
+    });
+    assert_eq!(Vec::from_iter(verdicts), [Verdict::Unknown; 6]);
+}

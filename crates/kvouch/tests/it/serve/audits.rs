@@ -234,3 +234,15 @@ fn a_log_that_lost_its_tail_and_was_refilled_between_two_polls_has_lost_records(
     assert_eq!(spans, [r#"6 9 "truncated""#]);
     Ok(())
 }
+
+#[test]
+fn a_group_that_was_reset_before_its_first_receipt_has_not_been_delivered_to() -> Result<()> {
+    let pipeline = Pipeline::new("reset-early")?;
+    let server = serve(&pipeline, "", "")?;
+    pipeline.write(pipeline.records(20))?;
+    pipeline.kafka.commit(pipeline.name, pipeline.name, &[(0, 10)])?;
+    pipeline.read("reader", 10)?;
+    let audit = until(&server, |audit| audit["groups"][0]["consumed"] == 10 && audit["logged"] == 20)?;
+    assert_eq!((&audit["verdict"], &audit["totals"]["unknown"]), (&"inconclusive".into(), &10.into()));
+    Ok(())
+}
