@@ -75,10 +75,11 @@ pub fn writes_what_java_reads(name: &'static str, client: Client) -> Result<()> 
 pub fn makes_up_no_offsets_without_acks(name: &'static str, client: Client) -> Result<()> {
     let pipeline = Pipeline::new(name)?;
     let producer = Script::producer(&pipeline, client, "careless").with("acks", 0).with("linger.ms", 60_000);
-    let told = producer.run("send 1500, close")?;
+    // The flush may cut the records into several batches, of which one must have over 1,000.
+    let told = producer.run("send 6000, close")?;
     assert!(told.iter().any(|record| record.offset >= 0), "librdkafka has made up no offset");
     let audit = pipeline.audit("")?;
-    assert_eq!([&audit.client("careless")["without_offset"], &audit.summary["lost"]], [1500, 0]);
+    assert_eq!([&audit.client("careless")["without_offset"], &audit.summary["lost"]], [6000, 0]);
     Ok(())
 }
 

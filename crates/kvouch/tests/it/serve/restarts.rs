@@ -288,6 +288,7 @@ fn a_server_that_was_down_or_frozen_for_most_of_an_sla_pages_about_that() -> Res
         Server::start(&config, &format!("-b {} -g {} --sla 40s", shared().bootstrap(), scene.name))
     };
     let (mut killed, frozen) = (start(&receivers[0])?, start(&receivers[1])?);
+    frozen.sweeps(1)?;
     killed.sweeps(1)?;
     killed.end(Signal::KILL)?;
     frozen.signal(Signal::STOP)?;
