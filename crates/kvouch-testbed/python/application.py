@@ -154,6 +154,10 @@ class KafkaPythonProducer(Client):
         ]
         self.seen += ((sent.partition, sent.offset, sent.timestamp) for sent in (send.get() for send in sends))
 
+    def oversized(self) -> None:
+        with suppress(kafka.errors.KafkaError):
+            self.client.send(self.topic, bytes(2_000_000)).get()
+
 
 class KafkaPythonConsumer(Client):
     def __init__(self, plan: dict[str, Any]) -> None:

@@ -1,17 +1,20 @@
 //! Finds copies that a mirror's target has deleted although the source still has their records. A server reads each copy
 //! once, so no comparison would show that.
 
+use std::sync::Arc;
+
 use super::entry::EntryClass;
-use super::{Log, Progress, Sides};
+use super::progress::SourceProgress;
+use super::{Log, Progress, Side, Sides};
 use crate::finding::Kind;
 use crate::lag::Mark;
+use crate::offset::length;
 use crate::{Offset, Timestamp};
 
-/// The oldest record of a source partition whose copy is gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct DeletedCopies {
-    partition: usize,
-    from: Offset,
+    /// The oldest record of a source partition whose copy is gone, if that is known.
+    first: Option<(usize, Offset)>,
     /// Whether the target's own retention, or a marker that was taken for a record, may explain it.
     may_be_harmless: bool,
 }
@@ -42,12 +45,25 @@ impl DeletedCopies {
             let first = (*first)?;
             let is_settled = progress.class_of(first.offset, EntryClass::Committed).0 == EntryClass::Settled;
             let may_be_harmless = !is_within_retention || progress.uneven;
-            (is_settled && lacks(partition, first.at)).then_some(Self {
-                partition,
-                from: first.offset,
-                may_be_harmless,
-            })
+            (is_settled && lacks(partition, first.at))
+                .then_some(Self { first: Some((partition, first.offset)), may_be_harmless })
         })
+    }
+
+    /// For topics whose timestamps or retention can't tell: the source has deleted nothing, and the target has deleted so
+    /// much that it has fewer offsets left than there are copies.
+    pub fn by_count(logs: &Sides<Vec<Log>>, progress: &Progress) -> Option<Self> {
+        let bounds = |side: Side| logs[side].iter().flat_map(|log| &log.bounds);
+        let has_deleted = |side: Side| bounds(side).any(|one| one.start > Offset::ZERO);
+        let left: u64 = bounds(Side::Target).map(|one| one.high_watermark.past(one.start)).sum();
+        let copied =
+            |one: &Arc<SourceProgress>| one.read_until.get() - one.owed(one.read_until).iter().map(length).sum::<u64>();
+        let is_read = logs.target.iter().all(|log| log.bounds.is_ok());
+        (is_read
+            && has_deleted(Side::Target)
+            && !has_deleted(Side::Source)
+            && left < progress.source.iter().map(copied).sum())
+        .then_some(Self { first: None, may_be_harmless: true })
     }
 
     pub(super) fn kind(&self) -> Kind {
@@ -60,8 +76,10 @@ impl DeletedCopies {
             false => "they were too young for its retention",
         };
         format!(
-            "the target has deleted copies of records that the source still keeps, from offset {} of partition {}: {cause}",
-            self.from, self.partition
+            "the target has deleted copies of records that the source still keeps{}: {cause}",
+            self.first
+                .map(|(partition, offset)| format!(", from offset {offset} of partition {partition}"))
+                .unwrap_or_default()
         )
     }
 }

@@ -188,9 +188,13 @@ impl MirrorState {
         self.note_ends(empty_at, &Sides::from_fn(|side| logs[side].iter().map(emptied).collect()));
     }
 
-    /// None where the mirror has been seen to change timestamps, so that they can't tell which record is the oldest.
-    pub fn progress_by_time(&self) -> Option<&Progress> {
-        self.left_out.listed().all(|gap| gap.what != What::Timestamps).then_some(&self.progress)
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// Whether the mirror has been seen to change timestamps, so that they can't tell which record is the oldest.
+    pub fn changes_timestamps(&self) -> bool {
+        self.left_out.listed().any(|gap| gap.what == What::Timestamps)
     }
 
     /// Whether records waited for their copies at the last comparison.

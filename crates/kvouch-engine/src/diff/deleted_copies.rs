@@ -1,6 +1,6 @@
 //! Asks both sides for their oldest records, to find copies that the target has deleted.
 
-use kvouch_core::diff::{DeletedCopies, Progress, Side, Sides};
+use kvouch_core::diff::{DeletedCopies, MirrorState, Side, Sides};
 use kvouch_core::lag::{Mark, Retention};
 use kvouch_core::{Offset, Timestamp};
 
@@ -10,17 +10,21 @@ use super::{Differ, Look};
 const MARGIN_SECONDS: f64 = 600.0;
 
 impl Differ {
-    /// The outer none says that a broker did not answer. The inner is none also where timestamps and retention can't
-    /// tell: for compacted topics, a target that stamps records anew, and two limits on size.
-    pub async fn deleted_copies(&self, look: &Look, progress: &Progress) -> Option<Option<DeletedCopies>> {
-        let (source, target) = (look.storage.source?.retention, look.storage.target?.retention);
+    /// The outer none says that a broker did not answer.
+    pub async fn deleted_copies(&self, look: &Look, state: &MirrorState) -> Option<Option<DeletedCopies>> {
+        let by_time = self.deleted_by_time(look, state).await?;
+        Some(by_time.or_else(|| DeletedCopies::by_count(&look.logs, state.progress())))
+    }
+
+    /// Finds none where timestamps and retention can't tell: for compacted topics, changed timestamps, and two limits on size.
+    async fn deleted_by_time(&self, look: &Look, state: &MirrorState) -> Option<Option<DeletedCopies>> {
+        let Sides { source: Some(source), target: Some(target) } = look.storage else {
+            return state.deleted_copies.is_none().then_some(None);
+        };
+        let (source, target, progress) = (source.retention, target.retention, state.progress());
         let has_deleted = look.logs.target.iter().flat_map(|log| &log.bounds).any(|bounds| bounds.start > Offset::ZERO);
-        if !has_deleted
-            || look.terms.restamps
-            || source.compacted
-            || target.compacted
-            || (source.by_size && target.by_size)
-        {
+        let restamps = look.terms.restamps || state.changes_timestamps();
+        if !has_deleted || restamps || source.compacted || target.compacted || (source.by_size && target.by_size) {
             return Some(None);
         }
         let kept_since = |retention: Retention| {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kvouch_core::alert::{Alert, AlertKind, AlertSource, Subject};
 use kvouch_core::checkpoint::CheckpointError;
+use kvouch_core::coverage::{Gap, What};
 use kvouch_core::diff::{ComparisonResult, MirrorReport, MirrorState, Sides, TopicPair};
 use kvouch_core::finding::Weights;
 use kvouch_core::{Text, Timestamp, words};
@@ -170,11 +171,14 @@ impl MirrorJob {
             self.state.begin_empty(now.plus(-context.poll_interval().as_secs_f64()), look.topics.clone(), &look.logs);
         }
         let earlier = self.state.prepare(now, look.topics.clone(), &look.logs);
-        let outcome = differ.compare(&look, Some(earlier)).await?;
-        self.state.deleted_copies = match self.state.progress_by_time() {
-            Some(progress) => differ.deleted_copies(&look, progress).await.unwrap_or(self.state.deleted_copies),
-            None => None,
-        };
+        let mut outcome = differ.compare(&look, Some(earlier)).await?;
+        if look.loses_history {
+            let detail = "only the target is compacted, so it drops records that the source keeps: if last values are \
+                          enough, set `compare: last-values`";
+            outcome.coverage.add(Gap::blocking(What::Settings, detail));
+        }
+        self.state.deleted_copies =
+            differ.deleted_copies(&look, &self.state).await.unwrap_or(self.state.deleted_copies);
         Ok((look, outcome))
     }
 }

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 from zlib import crc32
 
 from kafka import KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError
 from kafka.serializer import Deserializer
 
 from kvouch.audit._ledger import Record
@@ -140,15 +141,22 @@ class _Producer(KafkaProducer):  # type: ignore[misc]
     def send(self, topic: str, value: Any = None, *args: Any, **kwargs: Any) -> Any:
         if self._kvouch is None:
             return super().send(topic, value, *args, **kwargs)
-        if self.config["value_serializer"] is None:
-            future, crc = super().send(topic, value, *args, **kwargs), _crc(value)
-        else:
-            self._kvouch_serialized.crcs = crcs = list[int | None]()
-            future = super().send(topic, value, *args, **kwargs)
-            # The key's, then the value's.
-            crc = crcs[1] if len(crcs) == 2 else None
+        try:
+            future, crc = self._kvouch_send(topic, value, *args, **kwargs)
+        except KafkaError:
+            self._kvouch.session.failed(topic)
+            raise
         future.add_both(partial(_on_done, self._kvouch.session, topic, crc))
         return future
+
+    def _kvouch_send(self, topic: str, value: Any, *args: Any, **kwargs: Any) -> tuple[Any, int | None]:
+        """Also returns the checksum of the value as it is sent."""
+        if self.config["value_serializer"] is None:
+            return super().send(topic, value, *args, **kwargs), _crc(value)
+        self._kvouch_serialized.crcs = crcs = list[int | None]()
+        future = super().send(topic, value, *args, **kwargs)
+        # The key's, then the value's.
+        return future, crcs[1] if len(crcs) == 2 else None
 
     def close(self, *args: Any, **kwargs: Any) -> None:
         # A close that times out leaves the producer sending, and so owes no goodbye.

@@ -134,7 +134,10 @@ impl Overview {
             (has_groups, What::Processing, PROCESSING),
             (true, What::EventIds, "events that are in the log twice, which only `kvouch audit` looks for"),
         ];
-        let before = format!("records from before {:.0}, except those that still waited for a group", self.since);
+        let before = format!(
+            "records from before {:.0}, except those that still waited for a group, and any that were deleted before the audit first ran",
+            self.since
+        );
         self.blocking(lagging, is_unreported)
             .with(self.left_out.gaps().to_vec())
             .with(limits.into_iter().filter(|limit| limit.0).map(|(_, what, detail)| Gap::listed(what, detail)))

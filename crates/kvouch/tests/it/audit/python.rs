@@ -96,8 +96,10 @@ fn a_consumer_without_a_group_sends_nothing() -> Result<()> {
 #[test]
 fn a_send_that_the_library_refuses_at_once_has_failed() -> Result<()> {
     let pipeline = Pipeline::new("python-oversized")?;
-    Script::producer(&pipeline, Confluent, "writer").run("send 2, oversized, close")?;
-    assert_eq!(pipeline.audit("")?.expect(INCONCLUSIVE, &[]).client("writer")["in_doubt"], 1);
+    for (client, id) in [(Confluent, "one"), (KafkaPython, "other")] {
+        Script::producer(&pipeline, client, id).run("send 2, oversized, close")?;
+        assert_eq!(pipeline.audit("")?.expect(INCONCLUSIVE, &[]).client(id)["in_doubt"], 1);
+    }
     let server = crate::serve::audits::serve(&pipeline, "", "")?;
     server
         .until("audits", &[], |audit| audit["reason"].as_str().is_some_and(|why| why.contains("sends that failed")))?;

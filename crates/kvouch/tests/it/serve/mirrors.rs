@@ -207,3 +207,24 @@ fn copies_that_the_target_deletes_while_the_source_keeps_them_are_told() -> Resu
     until(&server, |mirror| mirror["verdict"] == "inconclusive" && mirror["status"] == "caught_up")?;
     Ok(())
 }
+
+#[test]
+fn a_target_that_stamps_anew_or_alone_is_compacted_does_not_lose_copies_in_silence() -> Result<()> {
+    let shaped = |name, key, value| {
+        Copies::shaped(name, |name| Topic::new(name, 1), move |name| Topic::new(name, 1).config(key, value))
+    };
+    let stamped = shaped("lossy.stamped", "message.timestamp.type", "LogAppendTime")?;
+    for copies in [&stamped, &shaped("lossy.compacted", "cleanup.policy", "compact")?] {
+        copies.write(0..10)?;
+        copies.copy(0..10)?;
+    }
+    let config = "mirrors: [{source: {topic: 'lossy.*'}, target: {topic: 'A.lossy.*'}}]";
+    let server = Server::start(config, &format!("-b {} -t lossy.stamped", shared().bootstrap()))?;
+    let is = |topic: &str, verdict: &str| {
+        server.until("mirrors", &[("topic", topic)], |one| one["verified_records"] == 10 && one["verdict"] == verdict)
+    };
+    is("A.lossy.compacted", "inconclusive")?;
+    is("A.lossy.stamped", "equal")?;
+    shared().driver().delete_records(&stamped.target, 0, 5)?;
+    is("A.lossy.stamped", "inconclusive").map(drop)
+}
