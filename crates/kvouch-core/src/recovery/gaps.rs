@@ -89,7 +89,10 @@ impl Findings {
                 "no check is tied to this run: put the business key in a check's `key`, or bind :recovery_run_id in its query",
             ),
             Some(_) => keys(Gap::blocking),
-            None if is_bound => None,
+            None if is_bound => Some(Gap::listed(
+                What::Keys,
+                "whether every record has its row: the checks see only the rows that they select for this run",
+            )),
             None if has_sides => Some(Gap::listed(
                 What::Keys,
                 format!(

@@ -134,12 +134,18 @@ fn details(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
         .filter(|(_, count)| **count > 0)
         .map(|(check, count)| format!("{check} ({})", words::count(*count)))
         .collect();
+    let is_unproven = matches!(status.state, State::Active | State::Stopped);
     let what = match (kind, left) {
         (AlertKind::RecoveryMismatch, _) if !failing.is_empty() => {
             format!("has mismatches in {}", words::list(failing))
         }
         (AlertKind::RecoveryOverdue, Some(left)) if late >= OVERDUE_SECONDS => {
             format!("has {left} unaccounted for, {} past its deadline", words::duration(late))
+        }
+        // Mismatches have a page of their own.
+        (AlertKind::RecoveryOverdue, None) if late >= OVERDUE_SECONDS && is_unproven && failing.is_empty() => {
+            let verdict = status.verdict.map_or("no verdict yet", super::Ruling::name);
+            format!("is not proven {} past its deadline ({verdict})", words::duration(late))
         }
         (AlertKind::RecoveryStalled, Some(left)) if status.state == State::Active && idle >= STALLED_SECONDS => {
             format!("has {left} left, and has made no progress for {}", words::duration(idle))

@@ -1,6 +1,8 @@
 //! Joins two sides by key, a bucket at a time.
 
 use std::ops::Range;
+use std::sync::mpsc;
+use std::thread::ScopedJoinHandle;
 
 use kvouch_core::recovery::{CohortKeys, KeySet, Mismatch};
 use kvouch_core::words;
@@ -8,11 +10,14 @@ use kvouch_sources::value::{Ambiguity, Cell, Reading, Survey, Tolerance, Unreada
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::buckets::Buckets;
+use super::covered_keys::covered_keys;
 use super::hash_buckets::BUCKETS;
 use super::packing::cells;
 use super::{Comparison, Mismatches, Side};
 
 const SIDES: [&str; 2] = ["expected", "actual"];
+/// The search for the cohort's keys may fall this far behind, which takes 24 MiB.
+const MOST_WAITING_BLOCKS: usize = 96;
 
 /// Why two sides can't be compared.
 #[derive(Debug, thiserror::Error)]
@@ -38,9 +43,9 @@ struct Pair {
 }
 
 struct Joiner<'a> {
-    names: Vec<String>,
+    names: &'a [String],
     key_columns: usize,
-    readings: [Vec<Reading>; 2],
+    readings: &'a [Vec<Reading>; 2],
     tolerances: Vec<Option<Tolerance>>,
     /// Whether the same bytes mean the same on both sides.
     is_verbatim: bool,
@@ -56,12 +61,6 @@ pub(crate) fn join(mut sides: [Side; 2], cohort: &CohortKeys, found: &mut Mismat
     let blank = Vec::from_iter(
         (key_columns..names.len()).filter(|column| is_blank(*column)).map(|column| names[column].clone()),
     );
-    let ([expected, actual], sought) = (&mut sides, Some((cohort, &hasher)).filter(|_| !cohort.is_empty()));
-    let mut buckets = std::thread::scope(|scope| {
-        let actual = scope.spawn(|| Buckets::of(actual, &readings[1][..key_columns], None));
-        let expected = Buckets::of(expected, &readings[0][..key_columns], sought);
-        [expected, actual.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))]
-    });
     for (name, key) in &comparison.exceptions {
         let spelt = |(text, reading): (&String, &Reading)| {
             Some(reading.for_config().key(Cell::value(text.as_bytes())).ok()??.to_vec())
@@ -72,8 +71,15 @@ pub(crate) fn join(mut sides: [Side; 2], cohort: &CohortKeys, found: &mut Mismat
     (found.report.mismatches, found.report.columns) = (Some(0), names[key_columns..].into());
     let tolerances = names.iter().map(|name| comparison.tolerance.get(name).cloned()).collect();
     let is_verbatim = readings[0].iter().zip(&readings[1]).all(|(one, other)| one.is_like(other));
-    let (tied, covered) =
-        cohort.choose_column(names.iter().cloned().zip(std::mem::take(&mut buckets[0].covered)).collect());
+    let ([expected, actual], (sender, blocks)) = (&mut sides, mpsc::sync_channel(MOST_WAITING_BLOCKS));
+    let covered = std::thread::scope(|scope| {
+        let covering = scope.spawn(|| covered_keys(blocks, (&readings[0], key_columns), cohort, &hasher));
+        let actual = scope.spawn(|| Buckets::of(actual, &readings[1][..key_columns], drop));
+        let expected = Buckets::of(expected, &readings[0][..key_columns], move |block| drop(sender.send(block)));
+        let mut joiner = Joiner { names: &names, key_columns, readings: &readings, tolerances, is_verbatim, found };
+        joiner.join_all(&mut [expected, finish(actual)]).map(|()| finish(covering))
+    })?;
+    let (tied, covered) = cohort.choose_column(names.iter().cloned().zip(covered).collect());
     found.report.gaps.extend(cohort.doubt_about(&tied).filter(|_| covered.count() > 0));
     if key_columns > 1 && covered.count() > 0 && !found.report.binds_run {
         let others = words::list_all(names[..key_columns].iter().filter(|name| **name != tied));
@@ -88,8 +94,11 @@ pub(crate) fn join(mut sides: [Side; 2], cohort: &CohortKeys, found: &mut Mismat
             .gaps
             .push(format!("any value of {}, which is empty in every row of both sides", words::list_all(&blank)));
     }
-    Joiner { names, key_columns, readings, tolerances, is_verbatim, found }.join_all(&mut buckets)?;
     Ok(covered)
+}
+
+fn finish<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn shared_columns(sides: &[Side; 2]) -> Result<Vec<String>, JoinError> {
@@ -192,7 +201,7 @@ impl Joiner<'_> {
                 if expected.is_some() { "missing" } else { "unexpected" }
             }
         };
-        let (names, repeats) = (&self.names, rows.iter().map(|rows| rows.saturating_sub(1)).sum());
+        let (names, repeats) = (self.names, rows.iter().map(|rows| rows.saturating_sub(1)).sum());
         let counts = self.found.note(&Vec::from_iter(cells(key).map(|cell| cell.bytes)), |found| {
             let [expected, actual] = values.map(|values| Some(found.revealed(names, cells(key).chain(cells(values?)))));
             Mismatch { kind: kind.into(), columns, expected, actual, repeated_rows: repeats, ..Mismatch::default() }

@@ -4,6 +4,7 @@
 //! divided into buckets by their keys, and each pair of buckets is joined. [`topic`] compares a topic with a table.
 
 mod buckets;
+mod covered_keys;
 mod hash_buckets;
 mod join;
 mod key_hasher;

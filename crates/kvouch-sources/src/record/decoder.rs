@@ -9,6 +9,7 @@ use kvouch_kafka::records::Record;
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
+use super::json_fields::each_field;
 use super::registry::{Format, Registry, RegistryError, SchemaId};
 use super::{connect, protobuf};
 
@@ -103,6 +104,18 @@ impl Decoder {
             }
             Field::Key => false,
         }
+    }
+
+    /// As [`Self::value`], but of a plain object it builds only the members that are wanted.
+    pub(crate) fn value_with(&self, record: &Record<'_>, is_wanted: impl Fn(&str) -> bool) -> Option<Value> {
+        let (Scratch { mut decoded, mut unwrapped }, mut members) = (Scratch::default(), serde_json::Map::new());
+        let json = self.unframed(record, Part::Value, &mut decoded)?;
+        let is_plain = connect::unwrapped(json, &mut unwrapped).is_none()
+            && each_field(json, |name, member| {
+                members
+                    .extend(is_wanted(name).then(|| Some((name.into(), serde_json::from_str(member).ok()?))).flatten())
+            });
+        if is_plain { Some(members.into()) } else { self.value(record) }
     }
 
     /// An envelope keeps its `payload`, and has the payload's fields beside that, so that a pointer may go either way.

@@ -8,6 +8,7 @@ mod keys;
 mod live;
 mod mirrors;
 mod newer;
+mod other_topics;
 mod preflight;
 mod sender;
 mod service;

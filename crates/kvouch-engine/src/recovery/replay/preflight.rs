@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::live::partition_bounds;
 use super::mirrors::mirrors;
 use super::newer::{Newer, NewerSearch};
+use super::other_topics::OtherTopics;
 use super::setup::{Remainder, ReplaySetup, check_targets, refuse_stopped};
 use super::source_reader::SourceReader;
 use super::targets::Targets;
@@ -81,7 +82,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
     }
     let mut targets = Targets::new(setup, holds).await?;
     let mut reader = SourceReader::bodiless_within(targets.common_limit().unwrap_or(0), setup, wanted.clone())?;
-    let mut search = NewerSearch::new(setup);
+    let (mut search, mut other_topics) = (NewerSearch::new(setup), OtherTopics::of(setup).await);
     let (mut by_topic, mut sendable) = (BTreeMap::<usize, Records>::new(), Records::default());
     scanner.expect(plan.to_send);
     while let Some(chunk) = reader.next().await? {
@@ -92,6 +93,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
             let Some(index) = targets.route(item).filter(|index| targets.admit(*index, item)) else { continue };
             admitted.entry(targets.topology.partitions[index].topic).or_default().push(item.record);
             search.note(item, index, &targets);
+            other_topics.note(item);
         }
         admitted.into_iter().for_each(|(topic, records)| records.add_to(by_topic.entry(topic).or_default()));
     }
@@ -103,7 +105,6 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         plan.log_ends = ends(setup, &targets, &topics, latest_per_key).await?;
         plan.hazards.extend(other_groups(setup, &topics).await);
         plan.hazards.extend(mirrors(setup, &topics).await);
-        plan.hazards.extend(unsearched_topics(setup, &topics).await);
         let newer = search.finish(&targets, sendable.clone(), latest_per_key, is_resumed).await;
         let copied = newer.as_ref().map(|newer| newer.copied.clone()).unwrap_or_default();
         match newer {
@@ -117,6 +118,10 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
                 .hazards
                 .push(Concern::unknown(Hazard::NewerRecords, format!("keys may have newer records: {error}"))),
         }
+        plan.hazards.extend(match unsearched_topics(setup, &topics).await {
+            None => other_topics.concern(&topics).await,
+            found => found,
+        });
         sendable = sendable.without(&plan.superseded);
         let in_log = Concern::of_records(Hazard::ReplayedBefore, &copied.among(&sendable), |count| {
             format!(
@@ -257,6 +262,12 @@ async fn target_warnings(setup: &ReplaySetup, targets: &Targets) -> Vec<String> 
     if contract.safety.stop_on_reconciliation_mismatch && (!has_keys || contract.own_checks().next().is_none()) {
         warnings.push(format!(
             "no mismatch can stop this replay: that takes a check that is not built in, and `topics.{}.business_key`",
+            setup.topic()
+        ));
+    }
+    if !setup.keys.has_business_key() {
+        warnings.push(format!(
+            "newer records were sought only by their Kafka keys, and not on the group's other topics: set `topics.{}.business_key`",
             setup.topic()
         ));
     }

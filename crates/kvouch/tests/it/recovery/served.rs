@@ -135,7 +135,7 @@ fn a_run_that_cannot_be_read_keeps_its_page_open_and_spoils_no_other_run() -> Re
     };
     let decide = |runs: &[&str]| {
         let decision =
-            |run, offset| json!({ "recoveryRunId": run, "partition": 0, "offset": offset, "outcome": "APPLIED" });
+            |run, offset| json!({ "recoveryRunId": run, "partition": 0, "offset": offset, "outcome": "SKIPPED" });
         let decisions = runs.iter().flat_map(|run| [0, 1].map(|offset| decision(run, offset)));
         let records = decisions.map(|decision| Record { value: Some(decision.to_string()), ..Record::default() });
         kafka.produce(Produce::to("served-damaged.decisions").records(records.collect()))
@@ -205,4 +205,22 @@ fn a_mebibyte_of_bad_decisions_gets_a_short_answer_and_the_command_still_names_e
         assert!(incident.run("ingest bad.jsonl")?.stdout.contains("2,500 rejected"));
     }
     Ok(())
+}
+
+#[test]
+fn a_run_whose_check_can_not_be_run_pages_after_its_deadline_although_every_record_has_an_outcome() -> Result<()> {
+    let (mut incident, receiver) = (Incident::new("served-unproven", 1)?, Webhook::start(None)?);
+    incident.sqlite("shop.db", "CREATE TABLE renamed (amount)")?;
+    let config = incident.config(json!({
+        "databases": { "shop": incident.files.path("shop.db") },
+        "checks": { "stock": { "database": "shop", "query": "SELECT * FROM stock WHERE :recovery_run_id = 'late'" } },
+        "notify": [{ "webhook": receiver.url() }],
+    }));
+    let server = Server::start(&config.to_string(), "-t served-unproven")?;
+    incident.flags = format!("--server {}", server.url(""));
+    incident.start("late", 1, json!({ "deadline": "2020-01-01T00:00:00Z", "/reconciliation/checks": ["stock"] }))?;
+    incident.decide("late", &[(0, "APPLIED", 0)])?;
+    let is_told = |alert: &Value| alert["state"] == "firing" && alert["reason"].to_string().contains("(inconclusive)");
+    server.until("alerts", &[("is", "recovery_overdue")], is_told)?;
+    receiver.wait_for_alert(&[("alert", "recovery_overdue"), ("severity", "page")]).map(drop)
 }

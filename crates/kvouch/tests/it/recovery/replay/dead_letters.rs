@@ -5,7 +5,7 @@ use kvouch_testbed::{Connect, Produce, Record, Settings, Topic, wait_until};
 use serde_json::{Value, json};
 
 use super::preflight::hazards;
-use super::{Incident, ends, event, held};
+use super::{Incident, ends, event, held, of_group};
 use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION, shared};
 
 fn to_origin() -> Value {
@@ -38,7 +38,7 @@ fn dead_letters_from_two_topics_each_go_back_to_their_origin() -> Result<()> {
         from_spring(from_spring(event(4), "letters-refunds", 0, 0), "letters-orders", 2, 1),
         from_spring(event(5), "__consumer_offsets", 0, 0),
     ]))?;
-    incident.start("letters", 6, to_origin())?;
+    incident.start("letters", 6, of_group("letters-sink", to_origin()))?;
     let preflight = incident.ask(VIOLATION, "replay letters")?;
     assert_eq!(
         hazards(&preflight),
@@ -61,7 +61,7 @@ fn dead_letters_from_two_topics_each_go_back_to_their_origin() -> Result<()> {
 
     // A handler that drops our headers still says where the copy has failed.
     kafka.produce(Produce::to(incident.name).records(vec![from_spring(event(4), "letters-orders", 2, 4)]))?;
-    kafka.commit("sink", "letters-orders", &[(2, 5)])?;
+    kafka.commit("letters-sink", "letters-orders", &[(2, 5)])?;
     let figures = |evidence: Value| {
         ["republished", "committed_past", "not_back_in_dead_letter_topic"].map(|name| evidence[name].as_u64())
     };

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::following::logged;
 use super::preflight::hazards;
-use super::{Incident, ends, held, to, wait_for_copies, write_events};
+use super::{Incident, ends, held, of_group, to, wait_for_copies, write_events};
 use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION, now_ms, shared};
 
 /// Without a Kafka key.
@@ -214,5 +214,23 @@ fn an_earlier_replays_copy_in_the_cohort_is_as_old_as_its_original() -> Result<(
     incident.start("second", 3, to(name, json!({})))?;
     assert_eq!(held(&incident.replay(HOLDS, "second --latest-per-key")?), ["superseded 0:0-0 0:2-2"]);
     assert_eq!(values(name, 0)?.last(), Some(&update("a", 2).value));
+    Ok(())
+}
+
+#[test]
+fn a_later_record_of_a_key_on_another_topic_of_the_group_stops_a_replay() -> Result<()> {
+    let (incident, kafka) = (Incident::new("live-corrected", 0)?, shared().driver());
+    let (name, corrections) = (incident.name, "live-corrections");
+    kafka.create_topic(Topic::new(corrections, 1))?;
+    write(corrections, 0, vec![Record { timestamp_ms: Some(now_ms() - 3_600_000), ..update("a", 50) }])?;
+    write(name, 0, vec![update("a", 100), update("b", 1)])?;
+    write(corrections, 0, vec![update("z", 7)])?;
+    [name, corrections].into_iter().try_for_each(|topic| kafka.commit(name, topic, &[(0, 2)]))?;
+    incident.start("run", 2, of_group(name, to(name, json!({}))))?;
+    incident.ask(HOLDS, "replay run")?;
+
+    write(corrections, 0, vec![update("a", 80)])?;
+    let preflight = incident.ask(INCONCLUSIVE, "replay run")?;
+    assert!(preflight["hazards"][0]["reason"].to_string().contains("also reads live-corrections"));
     Ok(())
 }

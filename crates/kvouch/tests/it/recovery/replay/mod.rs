@@ -109,3 +109,9 @@ fn ranges(of: &Value) -> String {
     let each = of["ranges"].as_array().into_iter().flatten();
     each.map(|range| format!("{}:{}-{}", range["partition"], range["from"], range["to"])).collect::<Vec<_>>().join(" ")
 }
+
+/// A test whose group commits needs a group of its own, since a preflight reads all that the group does.
+fn of_group(group: &str, mut changes: Value) -> Value {
+    changes["consumer_group"] = group.into();
+    changes
+}

@@ -4,7 +4,7 @@ use anyhow::Result;
 use kvouch_testbed::{Cluster, Consume, Produce, wait_until};
 use serde_json::{Value, json};
 
-use super::{Incident, ends, event, held, ranges, to};
+use super::{Incident, ends, event, held, of_group, ranges, to};
 use crate::harness::{BAD_USAGE, HOLDS, VIOLATION, shared};
 
 /// As "other_groups billing", or "gone 0:0-2".
@@ -31,11 +31,11 @@ fn other_groups_mirrors_newer_records_and_an_earlier_replay_each_need_their_own_
     let ((incident, repair), kafka) = (Incident::with_repair("replay-hazards", 6)?, shared().driver());
     incident.start("earlier", 2, to(&repair, json!({})))?;
     incident.replay(HOLDS, "earlier")?;
-    incident.start("risky", 6, to(&repair, json!({})))?;
+    incident.start("risky", 6, of_group("hazard-sink", to(&repair, json!({}))))?;
     assert_eq!(hazards(&incident.ask(VIOLATION, "replay risky")?), ["replayed_before earlier 0:0-1"]);
 
     // The contract's own group is meant to see it. One of the others has a commit, and the other only a member.
-    ["sink", "hazard-billing"].iter().try_for_each(|group| kafka.commit(group, &repair, &[(0, 0)]))?;
+    ["hazard-sink", "hazard-billing"].iter().try_for_each(|group| kafka.commit(group, &repair, &[(0, 0)]))?;
     let fresh = kafka.consume(Consume::new("hazard-fresh", &repair).paused())?;
     fresh.wait_for_partitions(1)?;
     kafka.produce(Produce::to(incident.name).records(vec![event(3), event(99)]))?;
