@@ -176,8 +176,21 @@ impl RunAlerts {
                 let names = unknown.iter().map(|(run, _)| format!("run {} ", run.status.run_id));
                 let held =
                     names.filter(|name| said.contains(name)).map(|name| name + "has not been read from the store");
-                let known = runs.iter().filter(|run| run.is_open()).filter_map(|run| details(run, kind, now));
-                let reasons: Vec<String> = known.chain(held).collect();
+                let (troubled, known): (Vec<&Watched>, Vec<String>) = runs
+                    .iter()
+                    .filter(|run| run.is_open())
+                    .filter_map(|run| Some((*run, details(run, kind, now)?)))
+                    .unzip();
+                let reasons: Vec<String> = known.into_iter().chain(held).collect();
+                // A changed reason is not sent, so a further run's trouble would reach nobody.
+                if troubled.iter().any(|run| !said.contains(&format!("run {} ", run.status.run_id))) {
+                    changes.extend(alerts.withdraw(
+                        &subject(own),
+                        kind,
+                        now,
+                        "not put right: a further run is in trouble",
+                    ));
+                }
                 let signal = if reasons.is_empty() {
                     Signal::Good
                 } else {

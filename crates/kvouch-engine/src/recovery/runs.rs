@@ -176,7 +176,9 @@ impl Runs {
                 check.result == CheckResult::Pass && run.contract.own_checks().any(|name| name == check.name)
             })
             .map(|check| (check.name.clone(), 0));
-        let mismatches = passed.chain(run.judged.iter().flat_map(|judged| judged.failing.clone())).collect();
+        let conflicts = Some(("no_conflict".into(), status.figures.conflicting)).filter(|(_, count)| *count > 0);
+        let mismatches =
+            passed.chain(run.judged.iter().flat_map(|judged| judged.failing.clone())).chain(conflicts).collect();
         let resumed = run.acts.iter().filter(|act| act.action == "resumed").map(|act| act.at);
         let active_since = resumed.fold(status.started_at, Timestamp::max);
         Ok(Watched { status, progress, active_since, mismatches, problem })

@@ -88,6 +88,9 @@ impl Concern {
 pub struct LogEnds {
     pub source: Vec<Offset>,
     pub targets: BTreeMap<String, Vec<Offset>>,
+    /// The other topics that the run's group reads.
+    #[serde(default)]
+    pub others: BTreeMap<String, Vec<Offset>>,
 }
 
 /// What one topic would get.

@@ -82,7 +82,7 @@ fn an_unknown_run_keeps_its_own_alert_open_and_no_other() {
         (|id| named(id, &[]), |id| named(id, &[1; 6]), |id: &str| Watched::unknown(id.into(), at(0)));
     let timeline = [
         ([late("a"), done("ab")], "firing", "a is overdue"),
-        ([unknown("a"), late("ab")], "", "ab is overdue too"),
+        ([unknown("a"), late("ab")], "resolvedfiring", "ab is overdue too, which is news"),
         ([unknown("a"), done("ab")], "", "nobody knows whether a is put right"),
         ([done("a"), unknown("ab")], "resolved", "the alert is not about the unknown run"),
         ([unknown("a"), done("ab")], "", "missing evidence fires nothing"),

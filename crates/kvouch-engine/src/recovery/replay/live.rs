@@ -31,7 +31,7 @@ struct Place {
     partition: (u16, i32),
     offset: Offset,
     millis: i64,
-    /// False while all the key's newer records are behind an open transaction.
+    /// False while all the key's newer records are behind an open transaction, or on other topics of the group.
     is_decided: bool,
 }
 
@@ -58,6 +58,8 @@ struct WatchedLog {
     topology: Arc<Topology>,
     topic: Text,
     written: Written,
+    /// Whether it is another topic of the group, whose records may be about something else.
+    is_other: bool,
     /// By partition: how far it has been looked at, and how many copies it has had since.
     partitions: Vec<(Offset, u64)>,
 }
@@ -142,14 +144,15 @@ impl<'a> LiveWatch<'a> {
         let all = source
             .map(|log| (log, Written::OnSource))
             .into_iter()
-            .chain(ends.targets.into_iter().map(|log| (log, Written::OnTarget)));
+            .chain(ends.targets.into_iter().chain(ends.others.clone()).map(|log| (log, Written::OnTarget)));
         let mut logs = Vec::new();
-        for ((topic, ends), written) in Vec::from_iter(all) {
+        for ((topic, from), written) in Vec::from_iter(all) {
             let cluster = if written == Written::OnSource { &setup.source } else { &setup.target };
             let (topology, bounds) = open_topic(cluster, &topic).await?;
             let partitions =
-                (0..bounds.len()).map(|index| (ends.get(index).copied().unwrap_or(Offset::ZERO), 0)).collect();
-            logs.push(WatchedLog { cluster: cluster.clone(), topology, topic: topic.into(), written, partitions });
+                (0..bounds.len()).map(|index| (from.get(index).copied().unwrap_or(Offset::ZERO), 0)).collect();
+            let (is_other, topic) = (ends.others.contains_key(&topic), topic.into());
+            logs.push(WatchedLog { cluster: cluster.clone(), topology, topic, written, is_other, partitions });
         }
         Ok(Self { setup, logs, is_first_look: true })
     }
@@ -206,7 +209,7 @@ impl<'a> LiveWatch<'a> {
                     partition,
                     written,
                     seeks_copies,
-                    is_decided,
+                    is_decided: is_decided && !log.is_other,
                     others: 0,
                     raced: Records::default(),
                 };

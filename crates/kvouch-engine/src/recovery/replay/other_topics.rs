@@ -1,11 +1,12 @@
 //! Looks for a replay's business keys on the other topics that its group reads. A later record there, such as a correction,
 //! may be newer state that the replay would overwrite. It may as well be about something else, so it is only a doubt.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kvouch_core::recovery::Hazard;
 use kvouch_core::recovery::replay::Concern;
-use kvouch_core::{Text, Timestamp, words};
+use kvouch_core::{Offset, Text, Timestamp, words};
 use kvouch_kafka::records::Record;
 use kvouch_kafka::{ScanRange, Visitor};
 
@@ -15,8 +16,9 @@ use super::source_reader::ReplayRecord;
 use crate::recovery::Result;
 use crate::recovery::clusters::{open_topic, unmetered};
 
-/// The hashes of the business keys that are to be sent, each with its record's timestamp.
+/// The hashes of the keys that are to be sent, each with its record's timestamp.
 type Keys = Vec<(u64, i64)>;
+type Ends = BTreeMap<String, Vec<Offset>>;
 
 pub(super) struct OtherTopics<'a> {
     setup: &'a ReplaySetup,
@@ -33,9 +35,10 @@ struct LaterRecordVisitor {
 
 impl Visitor for LaterRecordVisitor {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
-        let Some(key) = self.reader.keys(&self.topic, record, Written::OnTarget).business else { return };
-        let earliest = self.keys.get(self.keys.partition_point(|(own, _)| *own < key));
-        self.has_found |= earliest.is_some_and(|(own, at)| *own == key && *at <= record.wire_timestamp);
+        for id in self.reader.keys(&self.topic, record, Written::OnTarget).ids_as_newer(false) {
+            let earliest = self.keys.get(self.keys.partition_point(|(own, _)| *own < id.hash));
+            self.has_found |= earliest.is_some_and(|(own, at)| *own == id.hash && *at <= record.wire_timestamp);
+        }
     }
 
     fn has_enough(&self) -> bool {
@@ -58,18 +61,19 @@ impl<'a> OtherTopics<'a> {
     }
 
     pub fn note(&mut self, item: &ReplayRecord) {
-        if self.topics.as_ref().is_ok_and(|topics| !topics.is_empty()) {
-            self.keys.extend(item.keys.business.map(|key| (key, item.timestamp_millis)));
+        if self.setup.keys.has_business_key() && self.topics.as_ref().is_ok_and(|topics| !topics.is_empty()) {
+            self.keys.extend(item.keys.ids_as_replayed().map(|id| (id.hash, item.timestamp_millis)));
         }
     }
 
-    /// `searched` are the replay's targets, in which newer records are sought anyway.
-    pub async fn concern(self, searched: &[Text]) -> Option<Concern> {
+    /// `searched` are the replay's targets, in which newer records are sought anyway. `ends` gets how far each topic was
+    /// read, for the replay's watch to go on from there.
+    pub async fn concern(self, searched: &[Text], ends: &mut Ends) -> Option<Concern> {
         let group = self.setup.started.run.group().filter(|_| self.setup.keys.has_business_key())?;
-        let reason = match self.with_later_records(searched).await {
+        let reason = match self.with_later_records(searched, ends).await {
             Ok(topics) if topics.is_empty() => return None,
             Ok(topics) => format!(
-                "group {group} also reads {}, with later records of the same business keys, so a newer one can't be ruled out",
+                "group {group} also reads {}, with later records of the same keys, so a newer one can't be ruled out",
                 words::list(topics)
             ),
             Err(error) => format!("group {group} may read other topics with newer records: {error}"),
@@ -77,7 +81,7 @@ impl<'a> OtherTopics<'a> {
         Some(Concern::unknown(Hazard::NewerRecords, reason))
     }
 
-    async fn with_later_records(mut self, searched: &[Text]) -> Result<Vec<Text>> {
+    async fn with_later_records(mut self, searched: &[Text], ends: &mut Ends) -> Result<Vec<Text>> {
         let (cluster, mut found) = (&self.setup.target, Vec::new());
         let since = self.keys.iter().map(|(_, at)| Timestamp::from_millis(*at.max(&0))).min();
         self.keys.sort_unstable();
@@ -88,6 +92,7 @@ impl<'a> OtherTopics<'a> {
             let mut ranges = Vec::new();
             for (partition, (first, bounds)) in firsts.into_iter().zip(bounds).enumerate() {
                 let (reader, keys, end) = (self.setup.keys.clone(), keys.clone(), bounds?.high_watermark);
+                ends.entry(topic.to_string()).or_default().push(end);
                 let visitor = LaterRecordVisitor { topic: topic.clone(), reader, keys, has_found: false };
                 ranges.extend(first?.map(|first| (ScanRange::new(partition, first.offset..end, false), visitor)));
             }

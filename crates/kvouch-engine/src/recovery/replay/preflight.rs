@@ -119,7 +119,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
                 .push(Concern::unknown(Hazard::NewerRecords, format!("keys may have newer records: {error}"))),
         }
         plan.hazards.extend(match unsearched_topics(setup, &topics).await {
-            None => other_topics.concern(&topics).await,
+            None => other_topics.concern(&topics, &mut plan.log_ends.others).await,
             found => found,
         });
         sendable = sendable.without(&plan.superseded);

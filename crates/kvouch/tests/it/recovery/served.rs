@@ -117,6 +117,19 @@ fn every_command_works_through_a_server_which_pages_for_a_mismatch_and_for_a_mis
 }
 
 #[test]
+fn a_record_that_is_applied_twice_pages_before_the_deadline() -> Result<()> {
+    let (incident, receiver) = (Incident::new("served-twice", 2)?, Webhook::start(None)?);
+    incident.start("run", 2, json!({}))?;
+    incident.decide("run", &[(0, "APPLIED", 0), (0, "APPLIED", 1)])?;
+    let config = incident
+        .config(json!({ "store": incident.files.path("kvouch.db"), "notify": [{ "webhook": receiver.url() }] }));
+    let _server = Server::start(&config.to_string(), "-g none -t served-twice")?;
+    let page = &receiver.wait_for(1, true)?[0].body;
+    assert!(page["alert"] == "recovery_mismatch" && page["reason"].to_string().contains("no_conflict (1)"), "{page}");
+    Ok(())
+}
+
+#[test]
 fn a_run_that_cannot_be_read_keeps_its_page_open_and_spoils_no_other_run() -> Result<()> {
     let (incident, receiver, kafka) = (Incident::new("served-damaged", 2)?, Webhook::start(None)?, shared().driver());
     kafka.create_topic(Topic::new("served-damaged.decisions", 1))?;

@@ -234,3 +234,24 @@ fn a_later_record_of_a_key_on_another_topic_of_the_group_stops_a_replay() -> Res
     assert!(preflight["hazards"][0]["reason"].to_string().contains("also reads live-corrections"));
     Ok(())
 }
+
+#[test]
+fn the_groups_other_topics_are_watched_during_a_replay_by_business_key_and_by_kafka_key() -> Result<()> {
+    let (incident, kafka) = (Incident::new("live-voided", 0)?, shared().driver());
+    let (name, voids) = (incident.name, "live-voids");
+    kafka.create_topic(Topic::new(voids, 1))?;
+    let keyed = |sku: &str| Record { key: Some(format!("key-{sku}")), ..update(sku, 1) };
+    write(name, 0, ["a", "b", "c", "d"].map(keyed).into())?;
+    write(voids, 0, vec![update("z", 1)])?;
+    [(name, 4), (voids, 1)].into_iter().try_for_each(|(topic, at)| kafka.commit(name, topic, &[(0, at)]))?;
+    incident.start("run", 4, of_group(name, to(name, json!({ "first_batch": 1, "first_batch_wait": "1h" }))))?;
+    let mut replay = incident.in_background("replay run --execute --latest-per-key")?;
+    wait_for_copies(&mut replay, shared(), name, 5)?;
+    write(voids, 0, vec![update("c", 2), Record { value: Some("{}".into()), ..keyed("d") }])?;
+    let mut decision = logged("run", name, 4, "APPLIED");
+    decision["consumerGroup"] = name.into();
+    incident.ingest([decision])?;
+    assert_eq!(replay.wait()?.code(), Some(VIOLATION));
+    assert_eq!(held(&incident.ask(HOLDS, "status run")?["replay"]), ["overtaken 0:2-3"]);
+    Ok(())
+}
