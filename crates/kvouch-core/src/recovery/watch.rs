@@ -182,8 +182,9 @@ impl RunAlerts {
                     .filter_map(|run| Some((*run, details(run, kind, now)?)))
                     .unzip();
                 let reasons: Vec<String> = known.into_iter().chain(held).collect();
-                // A changed reason is not sent, so a further run's trouble would reach nobody.
-                if troubled.iter().any(|run| !said.contains(&format!("run {} ", run.status.run_id))) {
+                // A changed reason is not sent, so a further run fires the alert anew. That would forget an unknown run.
+                let is_new = |run: &&Watched| !said.contains(&format!("run {} ", run.status.run_id));
+                if troubled.iter().any(is_new) && reasons.len() == troubled.len() {
                     changes.extend(alerts.withdraw(
                         &subject(own),
                         kind,

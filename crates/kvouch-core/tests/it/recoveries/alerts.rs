@@ -1,7 +1,7 @@
 //! When a run pages, and what the gauges say where runs share their labels.
 
 use kvouch_core::Timestamp;
-use kvouch_core::recovery::{Contract, DryRun, Frozen, Outcome, Run, RunAlerts, Watched, gauges};
+use kvouch_core::recovery::{Contract, DryRun, Frozen, Outcome, Run, RunAlerts, State, Watched, gauges};
 
 use super::accounts::account;
 
@@ -36,6 +36,11 @@ pub fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
     Watched { status, progress: account.progress, active_since: at(0), mismatches: Default::default(), problem: None }
 }
 
+fn proven(mut run: Watched) -> Watched {
+    run.status.state = State::Proven;
+    run
+}
+
 #[test]
 fn work_that_merely_remains_raises_nothing() {
     let timeline: [(i64, &[i64], bool, &str, &str); 9] = [
@@ -47,7 +52,7 @@ fn work_that_merely_remains_raises_nothing() {
         (114, &[25, 59], true, "", "14 minutes past the deadline"),
         (116, &[25, 59], true, "recovery_overdue firing", "stopping does not lift the deadline"),
         (120, &[25, 59, 119, 119, 119], false, "", "one record is left"),
-        (125, &[25, 59, 119, 119, 119, 124], false, "recovery_overdue resolved", "none is"),
+        (125, &[25, 59, 119, 119, 119, 124], false, "", "none is, but the run is not proven"),
     ];
     let mut alerts = RunAlerts::default();
     for (minute, decided, is_stopped, expected, why) in timeline {
@@ -59,6 +64,9 @@ fn work_that_merely_remains_raises_nothing() {
             "{why}"
         );
     }
+    let run = proven(watched(100, &[124; 6], false));
+    let changes = [0.0, 15.0].into_iter().flat_map(|later| alerts.observe(&[(&run, None)], at(130).plus(later)));
+    assert_eq!(changes.map(|alert| alert.state.name()).collect::<String>(), "resolved");
 }
 
 #[test]
@@ -79,13 +87,16 @@ fn an_unknown_run_keeps_its_own_alert_open_and_no_other() {
         run
     };
     let (late, done, unknown) =
-        (|id| named(id, &[]), |id| named(id, &[1; 6]), |id: &str| Watched::unknown(id.into(), at(0)));
+        (|id| named(id, &[]), |id| proven(named(id, &[1; 6])), |id: &str| Watched::unknown(id.into(), at(0)));
     let timeline = [
         ([late("a"), done("ab")], "firing", "a is overdue"),
-        ([unknown("a"), late("ab")], "resolvedfiring", "ab is overdue too, which is news"),
+        ([unknown("a"), late("ab")], "", "ab is overdue too"),
         ([unknown("a"), done("ab")], "", "nobody knows whether a is put right"),
         ([done("a"), unknown("ab")], "resolved", "the alert is not about the unknown run"),
         ([unknown("a"), done("ab")], "", "missing evidence fires nothing"),
+        ([late("a"), done("ab")], "firing", "a is overdue again"),
+        ([late("a"), late("ab")], "resolvedfiring", "a further run is news"),
+        ([late("a"), done("ab")], "", "one run fewer is not"),
     ];
     let mut alerts = RunAlerts::default();
     for (minute, (runs, expected, why)) in (100..).zip(timeline) {

@@ -56,7 +56,7 @@ fn a_proof_needs_a_check_of_the_state_that_is_tied_to_the_run() {
         ),
         (sides(), None, &[], Proven, &["keys"], "the cohort has no keys to look for"),
         (query(), None, &[], Inconclusive, &["state"], "any empty table would pass"),
-        (bound(), None, &[], Proven, &[], "the query names the run"),
+        (bound(), None, &[], Proven, &["keys"], "the query names the run, and may lack a key"),
         (
             CheckReport { reads_only_the_store: true, ..bound() },
             None,
