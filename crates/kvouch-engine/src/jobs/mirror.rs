@@ -177,8 +177,13 @@ impl MirrorJob {
                           enough, set `compare: last-values`";
             outcome.coverage.add(Gap::blocking(What::Settings, detail));
         }
-        self.state.deleted_copies =
-            differ.deleted_copies(&look, &self.state).await.unwrap_or(self.state.deleted_copies);
+        match differ.deleted_copies(&look, &self.state).await {
+            Some(deleted) => self.state.deleted_copies = deleted,
+            None => outcome.coverage.add(Gap::blocking(
+                What::Deleted,
+                "whether the target has deleted copies too early, since a broker did not answer",
+            )),
+        }
         Ok((look, outcome))
     }
 }
