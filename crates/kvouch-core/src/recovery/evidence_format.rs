@@ -63,6 +63,9 @@ pub struct Waiver {
     pub reason: String,
     /// Null for one in the contract.
     pub by: Option<String>,
+    /// The gap's size when it was waived. A gap that grows past it blocks again. Null for no limit.
+    #[serde(default)]
+    pub up_to: Option<u64>,
 }
 
 /// Something that a verdict leaves unexamined.
@@ -435,13 +438,27 @@ pub struct Frozen {
     /// Set where the records have business keys: the fingerprint of the secret.
     #[serde(default)]
     pub keys_hashed_with: Option<String>,
+    /// The latest timestamp in the cohort that is not after the start.
+    #[serde(default)]
+    pub last_record_at: Option<Timestamp>,
+    /// By partition: where the topic ended. A record from there on is newer than the cohort, whatever its timestamp.
+    #[serde(default)]
+    pub log_ends: Vec<u64>,
 }
 
 impl Frozen {
     pub fn new(scan: DryRun) -> Self {
-        let (hashed_with, checks, requires_approver, requires_signature, tombstones, keys_hashed_with) =
-            Default::default();
-        Self { scan, hashed_with, checks, requires_approver, requires_signature, tombstones, keys_hashed_with }
+        Self {
+            scan,
+            hashed_with: None,
+            checks: BTreeMap::new(),
+            requires_approver: false,
+            requires_signature: false,
+            tombstones: Records::default(),
+            keys_hashed_with: None,
+            last_record_at: None,
+            log_ends: Vec::new(),
+        }
     }
 }
 

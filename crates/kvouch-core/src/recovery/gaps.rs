@@ -21,7 +21,7 @@ impl From<&Gap> for NotCovered {
     }
 }
 
-fn first_of(records: &Records) -> String {
+pub(super) fn first_of(records: &Records) -> String {
     let first = records.iter().take(MOST_RANGES).map(|(partition, offset)| format!("{partition}:{offset}"));
     format!("{}{}", Vec::from_iter(first).join(" "), if records.count() > MOST_RANGES as u64 { " ..." } else { "" })
 }
@@ -30,7 +30,8 @@ impl Findings {
     pub(super) fn coverage(&self, figures: &Figures, checks: &[CheckReport]) -> Coverage {
         let own =
             Vec::from_iter(checks.iter().filter(|check| self.contract.own_checks().any(|name| name == check.name)));
-        let mut gaps = Vec::from_iter(self.state_gaps(&own).chain(check_gaps(&own)).chain(decision_gaps(figures)));
+        let mut gaps =
+            Vec::from_iter(self.state_gaps(&own).into_iter().chain(check_gaps(&own)).chain(decision_gaps(figures)));
         gaps.extend(self.replay_gaps());
         gaps.extend(self.topic_problem.iter().map(|why| Gap::blocking(What::TopicIds, why.clone())));
         gaps.extend(
@@ -40,95 +41,8 @@ impl Findings {
         gaps.extend(own.iter().any(is_unfrozen).then(|| {
             Gap::listed(What::Definitions, "whether the checks have changed: the run began before checks were frozen")
         }));
-        let waivers = self.contract.waivers(&self.waivers);
-        for Waiver { what, reason, .. } in &waivers {
-            let Ok(what) = super::waivable(what) else { continue };
-            let number = gaps.iter().find(|gap| gap.what == what).and_then(|gap| gap.count);
-            // Without the state, it does not matter which of its keys were compared.
-            gaps.retain(|gap| !gap.blocks_pass || (gap.what != what && (what, gap.what) != (What::State, What::Keys)));
-            let how_many = number.map(|number| format!(" ({})", count(number))).unwrap_or_default();
-            gaps.push(Gap {
-                count: number,
-                ..Gap::listed(what, format!("`{}`{how_many} is waived: {reason}", what.name()))
-            });
-        }
+        apply_waivers(&mut gaps, &self.contract.waivers(&self.waivers));
         gaps.into_iter().collect()
-    }
-
-    /// A check shows the state to be right only if it is about this run.
-    fn state_gaps(&self, own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
-        let of_state = Vec::from_iter(own.iter().filter(|check| !check.reads_only_the_store));
-        let is_bound = of_state.iter().any(|check| check.binds_run);
-        let has_sides = of_state.iter().any(|check| !check.columns.is_empty() || check.cohort_keys.is_some());
-        let untied = |why: &str| Some(Gap::blocking(What::State, format!("{why}, or waive `state`")));
-        let has_run = |check: &&&CheckReport| check.mismatches.is_some() && check.problem.is_none();
-        let keys = |gap: fn(What, String) -> Gap| {
-            let keys = self.keys.as_ref()?;
-            let left = keys.total.saturating_sub(keys.covered + keys.deleted);
-            if_any(left, || {
-                let (total, at) = (counted(keys.total, "key"), first_of(&keys.uncovered));
-                gap(
-                    What::Keys,
-                    format!(
-                        "no check's expected side has a row for {} of the cohort's {total}, as for the records at {at}",
-                        count(left)
-                    ),
-                )
-            })
-        };
-        let gap = match &self.keys {
-            _ if of_state.is_empty() => {
-                untied("no check compares the application's data with the source of truth: start a run that has one")
-            }
-            // Such a check keeps the verdict from passing by itself, and what it covers is not known yet.
-            _ if !of_state.iter().all(has_run) => None,
-            // A check that has some of the keys should have all. One that has none may be by other keys.
-            Some(found) if found.covered == 0 && is_bound => keys(Gap::listed),
-            // Any table lacks the keys that the cohort has deleted, so those tie no check to the run.
-            Some(found) if found.covered == 0 => untied(
-                "no check is tied to this run: put the business key in a check's `key`, or bind :recovery_run_id in its query",
-            ),
-            Some(_) => keys(Gap::blocking),
-            None if is_bound => Some(Gap::listed(
-                What::Keys,
-                "whether every record has its row: the checks see only the rows that they select for this run",
-            )),
-            None if has_sides => Some(Gap::listed(
-                What::Keys,
-                format!(
-                    "whether the checks' rows are those of the cohort, which has no `topics.{}.business_key`",
-                    self.contract.source.topic
-                ),
-            )),
-            None => untied("no check is tied to this run: bind :recovery_run_id in a check's query"),
-        };
-        let keyless = self.keys.iter().filter_map(|keys| {
-            if_any(keys.records_without_key, || {
-                let records = counted(keys.records_without_key, "record");
-                let detail = format!("the rows of {records} in which no business key was found");
-                if is_bound { Gap::listed(What::Keys, detail) } else { Gap::blocking(What::Keys, detail) }
-            })
-        });
-        let lesser = self.keys.iter().filter(|keys| keys.covered > 0).flat_map(|keys| {
-            // A tombstone has no value, and so often no business key.
-            let deleted = keys.deleted.max(self.frozen.tombstones.count());
-            let deleted = if_any(deleted, || {
-                let keys = counted(deleted, "key");
-                Gap::listed(What::Keys, format!("rows that no check selects, for {keys} with a tombstone"))
-            });
-            let partial = of_state.iter().filter(|check| !check.columns.is_empty()).filter_map(|check| {
-                let lacking = keys.covered.saturating_sub(check.cohort_keys.filter(|count| *count > 0)?);
-                if_any(lacking, || {
-                    let (columns, keys) = (list_all(&check.columns), counted(lacking, "key"));
-                    Gap::listed(
-                        What::Keys,
-                        format!("{columns} for {keys} that {} lacks, and only another check has", check.name),
-                    )
-                })
-            });
-            deleted.into_iter().chain(partial)
-        });
-        Vec::from_iter(gap.into_iter().chain(keyless).chain(lesser)).into_iter()
     }
 
     fn replay_gaps(&self) -> impl Iterator<Item = Gap> {
@@ -158,10 +72,26 @@ impl Findings {
     }
 }
 
+/// Puts a listed gap with the waiver's reason in place of each blocking gap that a waiver covers.
+fn apply_waivers(gaps: &mut Vec<Gap>, waivers: &[Waiver]) {
+    let found = gaps.clone();
+    for waiver in waivers {
+        let Ok(what) = super::waivable(&waiver.what) else { continue };
+        let blocking = found.iter().filter(|gap| gap.what == what && gap.blocks_pass);
+        if waiver.covers(what, blocking.filter_map(|gap| gap.count).sum()) {
+            // Without the state, it does not matter which of its keys were compared.
+            gaps.retain(|gap| !gap.blocks_pass || (gap.what != what && (what, gap.what) != (What::State, What::Keys)));
+        }
+        let size = waiver.up_to.or_else(|| found.iter().find(|gap| gap.what == what)?.count);
+        let how_many = size.map(|size| format!(" ({})", count(size))).unwrap_or_default();
+        let detail = format!("`{}`{how_many} is waived: {}", what.name(), waiver.reason);
+        gaps.push(Gap { count: size, ..Gap::listed(what, detail) });
+    }
+}
+
 fn check_gaps(own: &[&CheckReport]) -> impl Iterator<Item = Gap> {
     let gaps = own.iter().filter(|check| check.result == CheckResult::Pass).flat_map(|check| {
-        let (name, excepted) =
-            (&check.name, check.excepted.values().fold(0, |sum: u64, count| sum.saturating_add(*count)));
+        let (name, excepted) = (&check.name, check.excepted_keys());
         [
             check
                 .compared

@@ -19,6 +19,7 @@ mod repeats;
 pub mod replay;
 mod run;
 mod sign_off;
+mod state_gaps;
 mod verdict;
 mod waiver;
 mod watch;

@@ -58,10 +58,14 @@ impl CheckReport {
         Self { name: name.into(), ..Self::default() }
     }
 
+    pub(super) fn excepted_keys(&self) -> u64 {
+        self.excepted.values().fold(0, |sum, count| sum.saturating_add(*count))
+    }
+
     /// `is_at_work` says that records may still be on their way.
     fn judge(&mut self, now: Timestamp, is_at_work: bool) {
         let of = self.compared.map(|compared| format!(" among {}", words::count(compared))).unwrap_or_default();
-        let excepted = self.excepted.values().fold(0, |sum: u64, count| sum.saturating_add(*count));
+        let excepted = self.excepted_keys();
         let but = if excepted > 0 { format!(", but for {} excepted", words::count(excepted)) } else { String::new() };
         let but = match (self.repeated_rows, self.cohort_keys) {
             (rows @ 1.., _) => format!("{but}; a key is repeated in {}", counted(rows, "row")),
@@ -104,6 +108,11 @@ impl VerdictReport {
 }
 
 impl Findings {
+    /// Under those rules a proof needed no check of the state, and had no gaps.
+    pub fn is_judged_by_0_1_0(&self) -> bool {
+        self.rules == 0
+    }
+
     /// `logged` has the counts of decisions, which do not follow from the records, and `measured` what the config's checks found.
     pub fn judge(
         &self,
@@ -172,9 +181,9 @@ impl Findings {
             ("checks_passed", (worst, format!("{passed} of {} passed", counted(checks.len() as u64, "check")))),
             (SOURCE, (CheckResult::unless(truth.trim().is_empty().into()), truth.clone())),
         ];
-        let coverage = if self.rules == 0 { Coverage::default() } else { self.coverage(&figures, &checks) };
+        let coverage = if self.is_judged_by_0_1_0() { Coverage::default() } else { self.coverage(&figures, &checks) };
         let waivers = contract.waivers(&self.waivers);
-        conditions.extend((self.rules > 0).then(|| {
+        conditions.extend((!self.is_judged_by_0_1_0()).then(|| {
             let covered = match Vec::from_iter(coverage.problems()).join("; ") {
                 _ if coverage.allows_pass() => (CheckResult::Pass, "no gap stands in the way".into()),
                 problems => (CheckResult::Inconclusive, format!("not covered: {problems}")),

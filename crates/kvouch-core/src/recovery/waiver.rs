@@ -24,11 +24,18 @@ pub fn waivable(name: &str) -> Result<What, NotWaivable> {
     WAIVABLE.into_iter().find(|what| what.name() == plain).ok_or_else(|| NotWaivable(name.into()))
 }
 
+impl Waiver {
+    /// Whether this waives a gap of that kind and size.
+    pub fn covers(&self, what: What, count: u64) -> bool {
+        self.what == what.name() && self.up_to.is_none_or(|most| count <= most)
+    }
+}
+
 impl Contract {
     /// Its own waivers, and then those that were added to its run.
     pub fn waivers(&self, added: &[Waiver]) -> Vec<Waiver> {
         let own = self.waive.iter().filter_map(|(name, reason)| {
-            Some(Waiver { what: waivable(name).ok()?.name().into(), reason: reason.clone(), by: None })
+            Some(Waiver { what: waivable(name).ok()?.name().into(), reason: reason.clone(), by: None, up_to: None })
         });
         own.chain(added.iter().cloned()).collect()
     }

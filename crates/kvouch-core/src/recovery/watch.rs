@@ -11,6 +11,8 @@ use crate::{Text, Timestamp, words};
 
 const OVERDUE_SECONDS: f64 = 900.0;
 const STALLED_SECONDS: f64 = 1800.0;
+/// How long somebody has to ask for a verdict that the server can't give.
+const UNJUDGED_SECONDS: f64 = 300.0;
 /// Later runs' series share the labels `other`.
 const MOST_LABEL_SETS: usize = 200;
 const MOST_CHECKS: usize = 20;
@@ -25,6 +27,9 @@ pub struct Watched {
     pub mismatches: BTreeMap<String, u64>,
     /// Why the run can't be counted. The figures are then the last that were known, or have every record unaccounted for.
     pub problem: Option<String>,
+    /// A check of the run that the server's config lacks, so that the server can't look for mismatches.
+    #[serde(default)]
+    pub absent_check: Option<String>,
 }
 
 impl Watched {
@@ -32,7 +37,8 @@ impl Watched {
     pub fn unknown(id: String, now: Timestamp) -> Self {
         let (run, account) = (Run::new(Contract { id, ..Contract::default() }, String::new()), Account::default());
         let status = run.status(&account, None, now, true);
-        Self { status, progress: account.progress, active_since: now, mismatches: BTreeMap::new(), problem: None }
+        let (mismatches, problem, absent_check) = Default::default();
+        Self { status, progress: account.progress, active_since: now, mismatches, problem, absent_check }
     }
 
     /// The status of such a stand-in must not be shown.
@@ -119,8 +125,8 @@ fn subject((topic, group): &(Text, Option<Text>)) -> Subject {
 }
 
 fn details(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
-    let (status, is_waived) =
-        (&run.status, run.status.waivers.iter().any(|one| one.what == What::RejectedDecisions.name()));
+    let status = &run.status;
+    let is_waived = status.waivers.iter().any(|one| one.covers(What::RejectedDecisions, status.figures.rejected));
     // A rejected decision may be a failure that nobody has heard of.
     let left = match (status.figures.unaccounted, status.figures.rejected) {
         (0, rejected @ 1..) if !is_waived => Some(words::counted(rejected, "rejected decision")),
@@ -135,9 +141,16 @@ fn details(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
         .map(|(check, count)| format!("{check} ({})", words::count(*count)))
         .collect();
     let is_unproven = matches!(status.state, State::Active | State::Stopped);
+    let is_unjudged = is_unproven && status.figures.unaccounted == 0 && status.verdict.is_none();
     let what = match (kind, left) {
         (AlertKind::RecoveryMismatch, _) if !failing.is_empty() => {
             format!("has mismatches in {}", words::list(failing))
+        }
+        (AlertKind::RecoveryMismatch, _) if is_unjudged && idle >= UNJUDGED_SECONDS => {
+            format!(
+                "may have mismatches that nobody has looked for: the server's config lacks {}",
+                run.absent_check.as_ref()?
+            )
         }
         (AlertKind::RecoveryOverdue, Some(left)) if late >= OVERDUE_SECONDS => {
             format!("has {left} unaccounted for, {} past its deadline", words::duration(late))

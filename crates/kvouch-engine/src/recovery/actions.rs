@@ -3,7 +3,7 @@
 use kvouch_core::recovery::{
     Actor, Amendment, Approval, Class, Exception, Records, ReplayState, Run, SourceRange, Status,
 };
-use kvouch_core::recovery::{Waiver, clean, waivable};
+use kvouch_core::recovery::{NotCovered, Waiver, clean, waivable};
 use kvouch_core::{OffsetRange, words};
 use kvouch_store::LogRow;
 use schemars::JsonSchema;
@@ -141,7 +141,8 @@ impl Actions {
             }
             Action::Waive { gap } => {
                 let what = waivable(&gap).map_err(|why| BadInput(format!("a run {why}")))?.name();
-                let waiver = Waiver { what: what.into(), reason: reason()?.into(), by: Some(by.name.clone()) };
+                let up_to = self.size_of_gap(&started.run, what).await?;
+                let waiver = Waiver { what: what.into(), reason: reason()?.into(), by: Some(by.name.clone()), up_to };
                 (format!("waived {what}"), outdating(Box::new(move |run| run.waivers.push(waiver.clone()))))
             }
             Action::Amend { check } => {
@@ -171,6 +172,16 @@ impl Actions {
         })
     }
 
+    /// None for a gap that is not known yet, or has no size. Only a verdict can count keys, so the last one may stand in.
+    async fn size_of_gap(&self, run: &Run, what: &str) -> Result<Option<u64>> {
+        let size = |gaps: &[NotCovered]| {
+            let blocking = gaps.iter().filter(|gap| gap.what == what && gap.blocks_pass);
+            blocking.filter_map(|gap| gap.count).reduce(u64::saturating_add)
+        };
+        let current = self.verdicts.checklist(&run.contract.id).await?.verdict.not_covered;
+        Ok(size(&current).or_else(|| size(&run.judged.as_ref()?.not_covered)))
+    }
+
     async fn rows(&self, started: &Started) -> Result<u64> {
         Ok(self.runs.account(started, &self.runs.cohort(started.key).await?, None).await?.progress.rows)
     }
@@ -198,6 +209,7 @@ impl Actions {
         // The final evidence needs an account, so a run that can't be counted stays open.
         let (rows, named) = (self.rows(&started).await?, named.map(|name| text("the approver", &name)).transpose()?);
         let approver = sign_off.approver(run, by, named.as_deref(), rows)?;
+        sign_off.require_signing_key(run)?;
         if is_open && !unproven {
             let verdict = self.verdicts.judge(id, None, by, &mut measured).await?.open()?.verdict.verdict;
             if !verdict.passes() {

@@ -59,7 +59,7 @@ impl Catalogue {
         })
     }
 
-    /// Those of a contract's own checks.
+    /// The definitions of a contract's own checks.
     pub(super) fn definitions(&self, contract: &Contract) -> Result<BTreeMap<String, CheckDefinition>> {
         let checks = contract.own_checks().filter_map(|name| self.checks.get_key_value(name));
         checks.map(|(name, check)| Ok((name.clone(), self.definition(name, check)?))).collect()

@@ -3,123 +3,24 @@
 use std::sync::Arc;
 
 use kvouch_core::log::{Bounds, Period, Read};
-use kvouch_core::recovery::{
-    Candidate, Cohort, Contract, DryRun, Filter, Frozen, LeftOut, Loss, Records, SourceRange, Tally, clean,
-};
+use kvouch_core::recovery::{Cohort, Contract, DryRun, Filter, Frozen, Loss, Records, SourceRange, Tally};
 use kvouch_core::{Offset, OffsetRange, Timestamp, words};
-use kvouch_kafka::records::Record;
-use kvouch_kafka::{Cluster, Topology, Visitor};
-use kvouch_sources::{DecodeError, Decoder, RecordFields};
+use kvouch_kafka::{Cluster, Topology};
+use kvouch_sources::{DecodeError, Decoder};
 use kvouch_store::{CohortRow, RunKey};
 
 use super::catalogue::parameters;
 use super::clusters::open_topic;
+use super::cohort_visitor::{CohortVisitor, Selection};
 use super::runs::{Runs, now};
 use super::selector::{Keys, read_keys};
 use super::{BadInput, Catalogue, CouldNotRun, Result};
 use crate::reconcile::KeyHasher;
 use crate::scan::{Scanner, period_starts};
 
-/// A part's rows are held in memory until they are stored.
+/// The rows of two parts are in memory at once: one is stored while the next is read.
 const OFFSETS_AT_ONCE: u64 = 100_000;
 const MOST_RANGES_NAMED: usize = 20;
-/// A longer id or type counts as none.
-const LONGEST_FIELD: usize = 256;
-
-struct Selection {
-    fields: RecordFields,
-    period: Period,
-    decoder: Decoder,
-    filter: Filter,
-    hasher: Option<KeyHasher>,
-    keys: Option<Keys>,
-}
-
-struct CohortVisitor {
-    selection: Arc<Selection>,
-    partition: i32,
-    found: Found,
-    /// Whether the last record with a usable timestamp was in the period, and how many rows there were then.
-    last_placed: Option<(bool, usize)>,
-}
-
-#[derive(Default)]
-struct Found {
-    /// The selected records, each with its key's place in the selector.
-    rows: Vec<(CohortRow, Option<usize>)>,
-    left_out: LeftOut,
-    undecodable: u64,
-    tombstones: Records,
-    /// The records without a usable timestamp.
-    unplaced: u64,
-}
-
-impl Visitor for CohortVisitor {
-    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
-        let Selection { fields, period, decoder, filter, hasher, keys } = &*self.selection;
-        if aborted {
-            return;
-        }
-        let placed = record.timestamp.filter(|at| at.is_plausible()).map(|at| period.spans(at));
-        self.found.unplaced += u64::from(placed.is_none() && *period != Period::default());
-        placed.into_iter().for_each(|is_inside| self.found.place_with_neighbours(self.last_placed, is_inside));
-        let found = fields.find(record, decoder);
-        self.found.undecodable += u64::from(found.is_undecodable);
-        let text = |bytes: &[u8]| (bytes.len() <= LONGEST_FIELD).then(|| clean(String::from_utf8_lossy(bytes)));
-        let hash = |bytes: &[u8]| Some(hasher.as_ref()?.hash(bytes));
-        let (event_type, business_key_hash) =
-            (found.event_type.as_deref().and_then(text), found.business_key.as_deref().and_then(hash));
-        let place = business_key_hash.as_ref().map(|hash| keys.as_ref()?.position(hash));
-        let candidate = Candidate {
-            at: record.timestamp,
-            event_type: event_type.as_deref(),
-            is_selected: place.map(|place| place.is_some()),
-        };
-        if filter.admits(&candidate, &mut self.found.left_out) {
-            let event_id =
-                found.event_id.as_deref().and_then(|id| if fields.hides_event_ids() { hash(id) } else { text(id) });
-            let row = CohortRow {
-                partition: self.partition,
-                offset: record.offset,
-                event_id,
-                event_type,
-                business_key_hash,
-                at: record.timestamp,
-            };
-            self.found.rows.push((row, place.flatten()));
-            if record.value.is_none() {
-                self.found.tombstones.insert(self.partition, record.offset);
-            }
-        }
-        self.last_placed = placed.map(|is_inside| (is_inside, self.found.rows.len())).or(self.last_placed);
-    }
-}
-
-impl Found {
-    /// The records without a usable timestamp since the last that has one are in the period if a neighbour is.
-    fn place_with_neighbours(&mut self, last_placed: Option<(bool, usize)>, next_is_inside: bool) {
-        let (was_inside, rows) = last_placed.unwrap_or((false, 0));
-        if !was_inside && !next_is_inside {
-            self.left_out.outside_period += self.rows.drain(rows..).count() as u64;
-        }
-    }
-}
-
-impl CohortVisitor {
-    fn finish(mut self) -> Result<Found> {
-        match self.last_placed {
-            Some(_) => self.found.place_with_neighbours(self.last_placed, false),
-            None if self.found.unplaced > 0 => {
-                let (records, partition) = (words::counted(self.found.unplaced, "record"), self.partition);
-                return Err(BadInput(format!(
-                    "no period can place {records} of partition {partition} without a usable timestamp: give `offsets`"
-                )));
-            }
-            None => {}
-        }
-        Ok(self.found)
-    }
-}
 
 pub(super) struct Scanned {
     /// All of it that comes from the log.
@@ -136,7 +37,7 @@ pub(super) async fn scan(
     run: Option<RunKey>,
 ) -> Result<Scanned> {
     let (source, planned_at) = (&contract.source, now());
-    let selection = Arc::new(read_selection(catalogue, contract, name).await?);
+    let selection = Arc::new(read_selection(catalogue, contract, name, run.is_some()).await?);
     let (topology, bounds) = open_topic(cluster, &source.topic).await?;
     let topic = topology.whole_topic(&source.topic)?;
     let deadline = contract.deadline.unwrap_or(planned_at.plus(catalogue.usual_deadline.as_secs_f64()));
@@ -160,25 +61,27 @@ pub(super) async fn scan(
         }),
         warnings: Vec::from_iter((deadline < planned_at).then(|| format!("the deadline, {deadline}, has passed"))),
     };
+    let log_ends = bounds.iter().map(|one| one.as_ref().map_or(u64::MAX, |one| one.high_watermark.get())).collect();
     let reads = plan_reads(contract, cluster, &topology, bounds, &mut report).await?;
     scanner.expect(reads.iter().map(|read| read.offsets.end.past(read.offsets.start)).sum());
     let (mut cohort, mut undecodable, mut unplaced) = (Cohort::default(), 0, 0);
-    let (mut tombstones, mut keyless) = (Records::default(), 0);
+    let (mut tombstones, mut keyless, mut last_record_at) = (Records::default(), 0, None);
     let mut is_seen = vec![false; selection.keys.as_ref().map_or(0, Keys::count)];
+    let store_rows = async |rows: Vec<CohortRow>| match run.filter(|_| !rows.is_empty()) {
+        Some(run) => store.add_to_cohort(run, rows).await,
+        None => Ok(()),
+    };
+    let mut rows = Vec::new();
     for part in parts(reads) {
-        let visitor = |read: &Read| CohortVisitor {
-            selection: selection.clone(),
-            partition: read.partition as i32,
-            found: Found::default(),
-            last_placed: None,
-        };
-        let scanned = scanner.scan(cluster, &topology, &part, None, visitor).await;
+        let visitor = |read: &Read| CohortVisitor::new(selection.clone(), read.partition as i32);
+        let (stored, scanned) =
+            tokio::join!(store_rows(std::mem::take(&mut rows)), scanner.scan(cluster, &topology, &part, None, visitor));
+        stored?;
         match selection.decoder.take_failure() {
             Some(error @ DecodeError::TooManySchemas) => return Err(BadInput(error.to_string())),
             Some(error) => return Err(CouldNotRun(error.to_string())),
             None => {}
         }
-        let mut rows = Vec::new();
         for (range, visitor) in scanned {
             if let Some(error) = range.failure {
                 return Err(CouldNotRun(format!("partition {}: {error}", range.partition)));
@@ -203,13 +106,12 @@ pub(super) async fn scan(
                 let kept = retention.and_then(|kept| kept.millis);
                 let goes_at = row.at.zip(kept).map(|(at, millis)| at.plus(millis as f64 / 1000.0));
                 note_selected(&row, goes_at, &mut report);
-                rows.push(row);
+                last_record_at = last_record_at.max(row.at.filter(|at| *at <= planned_at));
+                rows.extend(run.map(|_| row));
             }
         }
-        if let Some(run) = run {
-            store.add_to_cohort(run, rows).await?;
-        }
     }
+    store_rows(rows).await?;
     let types = cohort.types().filter(|_| selection.fields.event_type.is_some());
     report.event_types.extend(types.map(|(name, records)| (name.into(), records.count())));
     let unseen = is_seen.iter().filter(|is_seen| !**is_seen).count() as u64;
@@ -236,12 +138,19 @@ pub(super) async fn scan(
         hashed_with: fingerprint(selection.fields.hides_event_ids()),
         keys_hashed_with: fingerprint(selection.fields.business_key.is_some()),
         tombstones: tombstones.among(&cohort.all()),
+        last_record_at,
+        log_ends,
         ..Frozen::new(report)
     };
     Ok(Scanned { frozen, cohort })
 }
 
-async fn read_selection(catalogue: &Catalogue, contract: &Contract, cluster: &str) -> Result<Selection> {
+async fn read_selection(
+    catalogue: &Catalogue,
+    contract: &Contract,
+    cluster: &str,
+    is_stored: bool,
+) -> Result<Selection> {
     let fields = catalogue.fields.get(&contract.source.topic).cloned().unwrap_or_default();
     let needs_secret = fields.business_key.is_some() || fields.hides_event_ids();
     let (hasher, mut keys) = (needs_secret.then(|| catalogue.secret.hasher()).transpose()?, None);
@@ -252,7 +161,8 @@ async fn read_selection(catalogue: &Catalogue, contract: &Contract, cluster: &st
     }
     let decoder = Decoder::new(catalogue.registries.get(cluster).cloned());
     let period = Period::new(contract.source.since, contract.source.until);
-    Ok(Selection { fields, period, decoder, filter: Filter::of(contract), hasher, keys })
+    let needs_hashes = is_stored || keys.is_some();
+    Ok(Selection { fields, period, decoder, filter: Filter::of(contract), hasher, keys, needs_hashes })
 }
 
 fn note_selected(row: &CohortRow, goes_at: Option<Timestamp>, report: &mut DryRun) {

@@ -1,17 +1,10 @@
 //! Runs a run's checks, and finds which of the cohort's keys they have covered.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
-use super::CheckKind;
-use super::topic_check::Topics;
-use kvouch_core::Timestamp;
 use kvouch_core::field::Field;
-use kvouch_sources::Rowset;
-
 use kvouch_core::recovery::{
-    Account, CheckReport, CohortKeys, Frozen, KeyCoverage, KeySet, Mismatch, Records, short_hash,
+    Account, CheckDefinition, CheckReport, CohortKeys, Frozen, KeyCoverage, KeySet, Mismatch, Records, short_hash,
 };
 use kvouch_core::spill::Queue;
 use tokio::sync::OnceCell;
@@ -19,37 +12,20 @@ use tokio::sync::OnceCell;
 use super::catalogue::parameters;
 use super::check_definition::change;
 use super::checks::{CheckContext, Checked, run_check};
+use super::old_exports::Milestones;
 use super::runs::{Runs, Started};
-use super::{CouldNotRun, Result};
-
-/// How much older than each of these an export may seem. One is often made just before a start, and a consumer has a
-/// clock of its own.
-const START_SKEW_SECONDS: f64 = 300.0;
-const REPLAY_SKEW_SECONDS: f64 = 2.0;
-const CONSUMER_SKEW_SECONDS: f64 = 30.0;
+use super::topic_check::Topics;
+use super::{CheckKind, CouldNotRun, Result};
+use crate::reconcile::KeyHasher;
 
 /// What a verdict has found outside the decision log.
 #[derive(Clone, Default)]
 pub(super) struct Measurement {
-    /// Those of the log when it was made.
+    /// The size of the decision log at the measurement.
     pub rows: u64,
     pub checks: Vec<CheckReport>,
     pub keys: Option<KeyCoverage>,
     pub topic_problem: Option<String>,
-}
-
-fn written_at(side: &Rowset) -> Option<(&Path, Timestamp)> {
-    let Rowset::File(path) = side else { return None };
-    let written = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-    Some((path, Timestamp::from_millis(written.as_millis() as i64)))
-}
-
-/// An export can't show the state after something that came later. Each of `events` has its name, and how many seconds
-/// the clock that timed it may be ahead.
-fn old_export(side: &Rowset, events: &[(Option<Timestamp>, &str, f64)]) -> Option<String> {
-    let (path, written) = written_at(side)?;
-    let (_, event, _) = events.iter().find(|(at, _, skew)| at.is_some_and(|at| at.seconds_since(written) > *skew))?;
-    Some(format!("{} was written at {written:.0}, before {event}", path.display()))
 }
 
 impl Runs {
@@ -86,20 +62,8 @@ impl Runs {
         loaded: Option<Arc<CohortKeys>>,
     ) -> Result<Measurement> {
         let (Started { run, frozen, .. }, loaded) = (started, OnceCell::new_with(loaded.map(Ok)));
-        let (mut checks, mut covered) = (Vec::new(), <[KeySet; 2]>::default());
-        let events = [
-            (Some(frozen.scan.planned_at), "the run began", START_SKEW_SECONDS),
-            (
-                self.replay_progress(started.key).await?.map(|replay| replay.started_at),
-                "the replay began",
-                REPLAY_SKEW_SECONDS,
-            ),
-            (
-                account.progress.last_at.filter(|_| account.figures.undated == 0),
-                "the last decision was made",
-                CONSUMER_SKEW_SECONDS,
-            ),
-        ];
+        let (mut checks, mut with_values, mut with_keys_only) = (Vec::new(), KeySet::default(), KeySet::default());
+        let milestones = Milestones::new(frozen, self.replay_progress(started.key).await?, account);
         for name in run.contract.own_checks() {
             let Some(named @ (_, check)) = self.catalogue.checks.get_key_value(name) else {
                 checks.push(CheckReport {
@@ -117,34 +81,23 @@ impl Runs {
                 let keys = loaded.get_or_init(|| self.cohort_keys(started)).await;
                 keys.as_ref().cloned().unwrap_or_default()
             };
-            let Checked { mut report, covered: own, .. } = run_check(named, &context, cohort).await;
+            let Checked { mut report, covered, .. } = run_check(named, &context, cohort).await;
             let has_values = !report.columns.is_empty() || check.comparison.key.len() > 1;
-            covered[usize::from(has_values)].extend(own.positions().filter(|_| !report.reads_only_the_store));
-            let changed = run.definition_of(name).and_then(|frozen| change(frozen, &definition)).map(|what| {
-                let id = &run.contract.id;
-                format!("it has changed since the run froze it ({what}): undo that, or run `kvouch recovery amend {id} --check {name} --note WHY`")
-            });
-            let is_other_secret =
-                frozen.keys_hashed_with.as_ref().is_some_and(|own| *own != context.hasher.fingerprint());
-            let unmatched = (is_other_secret && !report.binds_run)
-                .then(|| "the run was started with another key_hash_secret".into());
-            let mut outdated = None;
+            let all = if has_values { &mut with_values } else { &mut with_keys_only };
+            all.extend(covered.positions().filter(|_| !report.reads_only_the_store));
+            let mut doubt = doubt_about_setup(started, &report, &definition, &context.hasher);
             if let CheckKind::TwoSides { expected, actual } = &check.kind {
-                outdated = old_export(actual, &events).map(|what| format!("{what}: export the state again"));
-                report.gaps.extend(
-                    old_export(expected, &events[..1]).map(|what| format!("later changes to the truth: {what}")),
-                );
+                doubt = doubt.or_else(|| milestones.old_state(actual)).or_else(|| milestones.old_truth(expected));
+                report.gaps.extend(milestones.truth_from_before_the_run(expected));
             }
-            // Mismatches must page even so.
-            if report.mismatches == Some(0) {
-                report.problem = report.problem.or(changed).or(unmatched).or(outdated);
-            }
+            // A `problem` would hide mismatches, which must page.
+            report.problem = report.problem.or(doubt.filter(|_| report.mismatches == Some(0)));
             let quiet_since = account.progress.last_decision_at.unwrap_or(frozen.scan.planned_at);
             let settles_at = (!check.settle.is_zero()).then(|| quiet_since.plus(check.settle.as_secs_f64()));
             checks.push(CheckReport { settles_at, checked: Some(definition), ..report });
         }
         // A check of which keys there are must not make up for the keys that a check of the values lacks.
-        let covered = covered.into_iter().rfind(|keys| keys.count() > 0).unwrap_or_default();
+        let covered = if with_values.count() > 0 { with_values } else { with_keys_only };
         let keys =
             loaded.into_inner().transpose()?.filter(|keys| !keys.is_empty() || frozen.keys_hashed_with.is_some());
         let keys = keys.map(|keys| key_coverage(frozen, &keys, &covered));
@@ -182,6 +135,21 @@ impl Runs {
             .await?;
         Ok(Arc::new(keys))
     }
+}
+
+/// Why a check, as the config has it now, can't speak for the run.
+fn doubt_about_setup(
+    Started { run, frozen, .. }: &Started,
+    CheckReport { name, binds_run, .. }: &CheckReport,
+    definition: &CheckDefinition,
+    hasher: &KeyHasher,
+) -> Option<String> {
+    if let Some(what) = run.definition_of(name).and_then(|frozen| change(frozen, definition)) {
+        let amend = format!("kvouch recovery amend {} --check {name} --note WHY", run.contract.id);
+        return Some(format!("it has changed since the run froze it ({what}): undo that, or run `{amend}`"));
+    }
+    let is_other_secret = frozen.keys_hashed_with.as_ref().is_some_and(|own| *own != hasher.fingerprint());
+    (is_other_secret && !binds_run).then(|| "the run was started with another key_hash_secret".into())
 }
 
 fn key_coverage(frozen: &Frozen, keys: &CohortKeys, covered: &KeySet) -> KeyCoverage {

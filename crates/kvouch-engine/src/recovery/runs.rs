@@ -181,7 +181,15 @@ impl Runs {
             passed.chain(run.judged.iter().flat_map(|judged| judged.failing.clone())).chain(conflicts).collect();
         let resumed = run.acts.iter().filter(|act| act.action == "resumed").map(|act| act.at);
         let active_since = resumed.fold(status.started_at, Timestamp::max);
-        Ok(Watched { status, progress, active_since, mismatches, problem })
+        let absent_check = run.contract.own_checks().find(|name| !self.catalogue.checks.contains_key(*name));
+        Ok(Watched {
+            status,
+            progress,
+            active_since,
+            mismatches,
+            problem,
+            absent_check: absent_check.map(String::from),
+        })
     }
 
     pub(super) async fn write(

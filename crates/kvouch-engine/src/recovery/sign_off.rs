@@ -22,19 +22,18 @@ impl SignOff {
         key.map_err(|why| BadInput(format!("`recovery.signing_key`: {why}")))
     }
 
-    /// Who approves a close, which can't be undone, so all that could spoil it is tried here. `named` is the approver that
-    /// the request names, and `rows` those that the log has now.
-    pub(super) fn approver(&self, run: &Run, by: &Actor, named: Option<&str>, rows: u64) -> Result<Option<Actor>> {
+    /// Who approves a close. `named` is the approver that the request names, and `log_rows` the size of the decision log.
+    pub(super) fn approver(&self, run: &Run, by: &Actor, named: Option<&str>, log_rows: u64) -> Result<Option<Actor>> {
         let (id, frozen) = (&run.contract.id, run.frozen.as_ref());
-        let given = run
+        let stored = run
             .approval
             .as_ref()
-            .filter(|given| given.rows == rows && (given.is_authenticated || !by.is_authenticated));
-        let given = given.filter(|given| named.is_none_or(|named| named == given.by));
+            .filter(|stored| stored.rows == log_rows && (stored.is_authenticated || !by.is_authenticated));
+        let stored = stored.filter(|stored| named.is_none_or(|named| named == stored.by));
         let how = format!("they run `kvouch recovery approve {id}`, after its last decision and action");
-        let approver = match (given, named) {
-            _ if run.closed_at.is_some() => return self.key().map(|_| named.map(Actor::from)),
-            (Some(given), _) => Some(Actor { name: given.by.clone(), is_authenticated: given.is_authenticated }),
+        let approver = match (stored, named) {
+            _ if run.closed_at.is_some() => return Ok(named.map(Actor::from)),
+            (Some(stored), _) => Some(Actor { name: stored.by.clone(), is_authenticated: stored.is_authenticated }),
             (None, Some(named)) if by.is_authenticated => {
                 return Err(BadInput(format!("no token called {named} has approved run {id} as it stands: {how}")));
             }
@@ -50,12 +49,20 @@ impl SignOff {
             }
             None => {}
         }
-        match self.key()? {
-            None if frozen.is_some_and(|frozen| frozen.requires_signature) => Err(BadInput(format!(
-                "run {id} began under `recovery.signing_key`, and this config has none: close it with that --config"
-            ))),
-            _ => Ok(approver),
+        Ok(approver)
+    }
+
+    /// A close can't be undone, so its key is tried first.
+    pub(super) fn require_signing_key(&self, run: &Run) -> Result<()> {
+        let is_required =
+            run.closed_at.is_none() && run.frozen.as_ref().is_some_and(|frozen| frozen.requires_signature);
+        if self.key()?.is_none() && is_required {
+            return Err(BadInput(format!(
+                "run {} began under `recovery.signing_key`, and this config has none: close it with that --config",
+                run.contract.id
+            )));
         }
+        Ok(())
     }
 
     /// The run may have been closed under another config. Only a closed run's evidence is signed.

@@ -245,8 +245,7 @@ async fn count(
         return Ok(None);
     }
     let (watched, Started { key, run, .. }) = (runs.watched(&started, Some(&before)).await?, started);
-    let absent = run.contract.own_checks().find(|name| !runs.catalogue.checks.contains_key(*name));
-    if let Some(check) = absent.filter(|_| before.is_unknown() && run.closed_at.is_none()) {
+    if let Some(check) = watched.absent_check.as_ref().filter(|_| before.is_unknown() && run.closed_at.is_none()) {
         tracing::warn!(run = run.contract.id, check, "the config lacks a run's check, so the server won't judge it");
     }
     let has_server_replay =

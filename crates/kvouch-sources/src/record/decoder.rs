@@ -83,7 +83,7 @@ impl Decoder {
 
     pub fn field<'a>(&self, field: &Field, record: &Record<'a>) -> FieldValue<'a> {
         let value = record.value.filter(|_| matches!(field, Field::Value(_)));
-        field_in(field, record, value.map(|_| self.value(record)).as_ref())
+        field_in(field, record, value.map(|_| self.value_with(record, |name| begins_with(field, name))).as_ref())
     }
 
     /// Whether the record has the field under a name that differs only in case, `-` and `_`. That is more likely a mistake
@@ -196,4 +196,11 @@ pub(crate) fn field_in<'a>(field: &Field, record: &Record<'a>, decoded: Option<&
         }
         _ => field.bytes(record.key, None, record.headers()).map_or(FieldValue::Absent, FieldValue::Found),
     }
+}
+
+/// Whether a field may lie under this member of a value.
+pub(crate) fn begins_with(field: &Field, name: &str) -> bool {
+    let Field::Value(pointer) = field else { return false };
+    // A `~` escapes a character of the name.
+    pointer.split('/').nth(1).is_none_or(|first| first == name || first.contains('~'))
 }

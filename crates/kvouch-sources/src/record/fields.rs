@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use kvouch_core::field::Field;
 use kvouch_kafka::records::Record;
 
-use super::decoder::{Decoder, field_in};
+use super::decoder::{Decoder, begins_with, field_in};
 
 /// Where a topic's records keep their fields.
 #[derive(Debug, Clone, Default)]
@@ -28,8 +28,9 @@ impl RecordFields {
     pub fn find<'a>(&self, record: &Record<'a>, decoder: &Decoder) -> Found<'a> {
         let fields = [&self.event_id, &self.event_type, &self.business_key];
         let value = record.value.filter(|_| fields.iter().any(|field| matches!(field, Some(Field::Value(_)))));
-        let decoded =
-            value.map(|_| decoder.value_with(record, |name| fields.iter().any(|field| begins_with(field, name))));
+        let decoded = value.map(|_| {
+            decoder.value_with(record, |name| fields.into_iter().flatten().any(|field| begins_with(field, name)))
+        });
         let [event_id, event_type, business_key] =
             fields.map(|field| field_in(field.as_ref()?, record, decoded.as_ref()).found());
         Found { event_id, event_type, business_key, is_undecodable: decoded == Some(None) }
@@ -39,11 +40,4 @@ impl RecordFields {
     pub fn hides_event_ids(&self) -> bool {
         self.event_id.as_ref().is_some_and(|id| *id == Field::Key || Some(id) == self.business_key.as_ref())
     }
-}
-
-/// Whether a field may lie under this member of a value.
-fn begins_with(field: &Option<Field>, name: &str) -> bool {
-    let Some(Field::Value(pointer)) = field else { return false };
-    // A `~` escapes a character of the name.
-    pointer.split('/').nth(1).is_none_or(|first| first == name || first.contains('~'))
 }

@@ -109,7 +109,7 @@ impl ColumnType {
             (Type::PaddedText, Text(text)) => append(out, text.trim_end_matches(' ')),
             (kind, _) if kind.is_text() => {
                 value.write_text(out);
-                Some(if matches!(value, Text(_) | Bytes(_)) { Tag::Typed } else { Tag::Untyped })
+                Some(if matches!(value, Text(_) | Bytes(_)) { Tag::Typed } else { Tag::Converted })
             }
             (Type::Decimal | Type::Money, Whole(number)) => append(out, itoa::Buffer::new().format(number)),
             (Type::Decimal | Type::Money, Number(text) | Text(text)) => append(out, &*number::spelling(text)?),
@@ -121,11 +121,11 @@ impl ColumnType {
             (Type::Float32 | Type::Float64, Float(number)) => {
                 append(out, if number.is_nan() { f64::NAN } else { number + 0.0 }.to_le_bytes())
             }
-            // A double rounds such a whole number, and `Untyped` says so.
+            // A double rounds such a whole number.
             (Type::Float64, Number(text))
                 if text.len() > 15 && text.parse().is_ok_and(|whole: i128| whole as f64 as i128 != whole) =>
             {
-                self.write(Float(text.parse().ok()?), out).and(Some(Tag::Untyped))
+                self.write(Float(text.parse().ok()?), out).and(Some(Tag::Converted))
             }
             (Type::Float32 | Type::Float64, Whole(number)) => {
                 self.write(Number(itoa::Buffer::new().format(number)), out)
@@ -138,16 +138,16 @@ impl ColumnType {
                     || Some(uuid::Uuid::try_parse(text).ok().filter(|_| text.contains('-'))?.into_bytes().into());
                 let decoded = text.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()).or_else(uuid);
                 match (decoded, BASE64_STANDARD.decode(text)) {
-                    // The text may only look like Base64, and `Untyped` says so.
-                    (None, Ok(guessed)) => append(out, guessed).and(Some(Tag::Untyped)),
+                    // The text may only look like Base64.
+                    (None, Ok(guessed)) => append(out, guessed).and(Some(Tag::Converted)),
                     (decoded, _) => append(out, decoded.unwrap_or_else(|| text.into())),
                 }
             }
             (Type::Json, _) => write_json(value, out),
             (kind, Nanos(nanos)) if kind.is_time() => append(out, nanos.to_le_bytes()),
-            // The column drops the offset, and `Untyped` says so.
+            // The column drops the offset.
             (Type::TimeOfDay, Text(text)) if text.contains(['+', '-']) => {
-                append(out, self.nanos_in(text)?.to_le_bytes()).and(Some(Tag::Untyped))
+                append(out, self.nanos_in(text)?.to_le_bytes()).and(Some(Tag::Converted))
             }
             (kind, Text(text)) if kind.is_time() => append(out, self.nanos_in(text)?.to_le_bytes()),
             (kind, Whole(number)) if kind.is_time() => self.write(Number(itoa::Buffer::new().format(number)), out),
@@ -227,13 +227,13 @@ impl ColumnType {
     }
 }
 
-/// Many producers send a document as a string, which the consumer parses. Such a string is `Untyped`.
+/// Many producers send a document as a string, which the consumer parses. Such a string is `Converted`.
 fn write_json(value: Scalar<'_>, out: &mut Vec<u8>) -> Option<Tag> {
     match value {
         Scalar::Text(text) => {
             let document = text.trim_start().starts_with(['{', '[']).then(|| json::spelling(text)).flatten();
             match document {
-                Some(document) => append(out, document).and(Some(Tag::Untyped)),
+                Some(document) => append(out, document).and(Some(Tag::Converted)),
                 None => append(out, serde_json::Value::from(text).to_string()),
             }
         }

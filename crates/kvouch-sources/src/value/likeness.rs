@@ -33,8 +33,8 @@ impl ColumnType {
         let are_typed = record.tag == Tag::Typed && row.tag == Tag::Typed;
         let found = match self.kind {
             // The consumer has encoded the document twice, so the row holds a string.
-            Type::Json if record.tag == Tag::Typed && row.tag == Tag::Untyped => None,
-            Type::Float64 | Type::TimeOfDay if record.tag == Tag::Untyped && record.bytes == row.bytes => {
+            Type::Json if record.tag == Tag::Typed && row.tag == Tag::Converted => None,
+            Type::Float64 | Type::TimeOfDay if record.tag == Tag::Converted && record.bytes == row.bytes => {
                 Some(Likeness::Rounded)
             }
             _ if record.bytes == row.bytes => Some(Likeness::Same),
@@ -51,7 +51,7 @@ impl ColumnType {
             }
             kind if kind.is_time() && are_typed => self.times(record, row, tolerance),
             // The record's text only looked like Base64.
-            Type::Bytes if record.tag == Tag::Untyped => {
+            Type::Bytes if record.tag == Tag::Converted => {
                 same_if(BASE64_STANDARD.encode(record.bytes).as_bytes() == row.bytes)
             }
             _ => None,
@@ -61,7 +61,7 @@ impl ColumnType {
 
     fn texts(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {
         let (own, held) = (text(record), text(row));
-        let is_loose = record.tag == Tag::Untyped || row.tag == Tag::Untyped;
+        let is_loose = record.tag == Tag::Converted || row.tag == Tag::Converted;
         let documents =
             || json::spelling(own).filter(|_| is_loose).filter(|own| Some(own) == json::spelling(held).as_ref());
         let truths = || matches!(own, "true" | "false") && is_loose && reading::boolean(own) == reading::boolean(held);
@@ -133,7 +133,7 @@ impl ColumnType {
     pub fn put_key(&self, value: Packed<'_>, out: &mut Vec<u8>) {
         match (value.tag, self.kind) {
             (Tag::Absent, _) => Packed::NULL.put(out),
-            (Tag::Untyped, _) => Packed { tag: Tag::Typed, ..value }.put(out),
+            (Tag::Converted, _) => Packed { tag: Tag::Typed, ..value }.put(out),
             (Tag::Typed, Type::Float32) => {
                 self.spell(Scalar::Float(f64::from(float(value).unwrap_or_default() as f32)), out)
             }

@@ -10,12 +10,12 @@ pub enum Tag {
     /// It was converted to fit: a number, a truth value or JSON for a column of text, which may spell it in another way; a
     /// document that came inside a string; a whole number that a double has rounded; text that was guessed to be
     /// Base64; or a time of day whose offset was dropped.
-    Untyped,
+    Converted,
     /// It is not of the column's type, and is kept as it was written.
     Misfit,
 }
 
-const TAGS: [Tag; 5] = [Tag::Null, Tag::Absent, Tag::Typed, Tag::Untyped, Tag::Misfit];
+const TAGS: [Tag; 5] = [Tag::Null, Tag::Absent, Tag::Typed, Tag::Converted, Tag::Misfit];
 /// In place of a length of one byte, this is followed by one of four.
 const LONG: u8 = u8::MAX;
 

@@ -14,7 +14,7 @@ const MOST_RANGES: usize = 20;
 /// The verdict, for a reader who does not know kvouch.
 fn meaning(Evidence { verdict, findings }: &Evidence) -> &'static str {
     match verdict.verdict {
-        Ruling::Proven if findings.rules == 0 => {
+        Ruling::Proven if findings.is_judged_by_0_1_0() => {
             "Each record has an outcome, and each check that the run had has passed."
         }
         Ruling::Proven => "Each record has an outcome, and the repaired data has passed its checks.",

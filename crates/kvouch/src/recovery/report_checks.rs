@@ -55,6 +55,7 @@ fn check(report: &CheckReport, Evidence { findings, .. }: &Evidence) -> Markup {
 fn definition(definition: &CheckDefinition, found: Option<&CheckReport>) -> Markup {
     let role = |role: &str| match role {
         "expected" => "What should be",
+        "topic" => "What should be, by the topic",
         "actual" => "What is",
         "coverage" => "Rows looked at",
         _ => "Must find no row",

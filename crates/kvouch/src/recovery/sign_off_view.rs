@@ -43,7 +43,7 @@ pub fn show_verification(console: &mut Console, verification: &Verification) -> 
             report.judged_at
         );
         let how = if are_authenticated { "by their tokens" } else { "as declared" };
-        let is_lenient = sound.is_some_and(|evidence| evidence.findings.rules == 0);
+        let is_lenient = sound.is_some_and(|evidence| evidence.findings.is_judged_by_0_1_0());
         let lenient = is_lenient.then(|| "kvouch 0.1.0 judged it, which asked for no check of the state".into());
         let gaps = lenient.into_iter().chain(report.not_examined.iter().map(|what| format!("not covered: {what}")));
         let names = closed_by.map(|by| match approved_by {

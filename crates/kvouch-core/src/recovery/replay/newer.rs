@@ -1,5 +1,7 @@
 //! Finds the keys for which a replay would put an older record after a newer one.
 
+use foldhash::HashMap;
+
 use super::KeyId;
 use crate::Offset;
 use crate::recovery::Records;
@@ -9,6 +11,9 @@ use crate::spill::{Sorter, Spill};
 const FILTER_WORDS: usize = 1 << 20;
 /// The size of the one that keeps keys with a single record out of the sort. It fits the processor's cache.
 const REPEATED_WORDS: usize = 1 << 16;
+
+/// Beyond this many keys with a backdated record, the order of any record is in doubt.
+const MOST_BACKDATED: usize = 500_000;
 
 /// How the records of a key are put in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +51,8 @@ pub struct Overtaken {
     /// or is in another partition, and so may be read first.
     pub at_risk: Records,
     pub superseded: Records,
+    /// Records that only a timestamp calls newer than another of their key, where the log contradicts that timestamp.
+    pub in_doubt: Records,
 }
 
 /// Takes all the records that are to be replayed first, and then the other records.
@@ -58,6 +65,9 @@ pub struct NewerKeys {
     /// record comes first, and so is not newer.
     marks: Sorter<(KeyMark, Option<Offset>, i32)>,
     has_others: bool,
+    /// By a mark's hash: the latest time that a backdated record of the key may have come, and its partition if all
+    /// such records share one.
+    backdated: HashMap<u64, (i64, Option<i32>)>,
 }
 
 fn slot(hash: u64) -> (usize, u64) {
@@ -72,11 +82,12 @@ impl NewerKeys {
             replayed: spill.queue(),
             marks: spill.sorter(),
             has_others: false,
+            backdated: HashMap::default(),
         }
     }
 
     /// Takes many marks at once, so that their misses of the processor's cache overlap.
-    pub fn replayed(&mut self, marks: &[(KeyMark, (i32, Offset))]) {
+    pub fn add_replayed(&mut self, marks: &[(KeyMark, (i32, Offset))]) {
         for (word, bits) in marks.iter().map(|(mark, _)| slot(mark.hash)) {
             self.repeated[word % REPEATED_WORDS] |= if self.filter[word] & bits == bits { bits } else { 0 };
             self.filter[word] |= bits;
@@ -91,12 +102,21 @@ impl NewerKeys {
     }
 
     /// `partition` is given for a record of the source.
-    pub fn other(&mut self, mark: KeyMark, partition: Option<i32>) {
+    pub fn add_other(&mut self, mark: KeyMark, partition: Option<i32>) {
         if self.may_have(mark) {
             let (word, bits) = slot(mark.hash);
             self.repeated[word % REPEATED_WORDS] |= bits;
             self.marks.push((mark, None, partition.unwrap_or(-1)));
             self.has_others = true;
+        }
+    }
+
+    /// Notes a record of the source that is stamped earlier than one before it in its partition, as by a slow clock.
+    /// The mark has that later time.
+    pub fn add_backdated(&mut self, mark: KeyMark, partition: i32) {
+        if self.backdated.len() < MOST_BACKDATED {
+            let (latest, own) = self.backdated.entry(mark.hash).or_insert((mark.place, Some(partition)));
+            (*latest, *own) = (mark.place.max(*latest), own.filter(|own| *own == partition));
         }
     }
 
@@ -107,47 +127,76 @@ impl NewerKeys {
             return found;
         }
         for (mark, (partition, offset)) in self.replayed.by_ref() {
+            let may_follow = |(latest, own): &(i64, Option<i32>)| *latest >= mark.place && *own != Some(partition);
+            if self.backdated.len() >= MOST_BACKDATED || self.backdated.get(&mark.hash).is_some_and(may_follow) {
+                found.in_doubt.insert(partition, offset);
+            }
             let (word, bits) = slot(mark.hash);
             if self.repeated[word % REPEATED_WORDS] & bits == bits {
                 self.marks.push((mark, Some(offset), partition));
             }
         }
-        // The key's replayed records that nothing has replaced yet, and the one that is at risk so far.
-        let (mut standing, mut at_risk) = (Vec::<(i32, Offset)>::new(), None::<(_, bool)>);
-        let mut previous = None::<(i32, Offset)>;
-        let mut marks = self.marks.sorted().peekable();
+        let (mut history, mut marks) = (KeyHistory::default(), self.marks.sorted().peekable());
         while let Some((mark, offset, partition)) = marks.next() {
-            let (record, last) = (offset.map(|offset| (partition, offset)), standing.last().copied());
-            let is_replaced = match last {
-                None => true,
-                Some(_) if record.is_some() && mark.hash & SHARED != 0 => false,
-                // Within a partition offsets decide, and they have marks of their own.
-                Some(last) => mark.hash & BY_TIME == 0 || partition != last.0,
-            };
-            // Dead letters are sent in the order in which they failed, which need not be that of their origin.
-            let is_inverted = mark.hash & (BY_TIME | SHARED) == 0
-                && record
-                    .zip(previous)
-                    .is_some_and(|(record, previous)| record.0 != previous.0 || record.1 < previous.1);
-            at_risk = match (record, last) {
-                (None, _) if at_risk.is_some_and(|(_, is_race)| is_race) => at_risk,
-                (None, last) => last.filter(|_| is_replaced).map(|last| (last, false)).or(at_risk),
-                (Some(record), Some(last)) if is_replaced && record.0 != last.0 => Some((last, true)),
-                _ if is_inverted => previous.map(|previous| (previous, true)),
-                // A replayed record mends what another has overtaken, but not a race between partitions.
-                (Some(_), _) => at_risk.filter(|(_, is_race)| *is_race),
-            };
-            if is_replaced {
-                standing.drain(..).for_each(|(partition, offset)| found.superseded.insert(partition, offset));
-            }
-            standing.extend(record);
-            previous = record.or(previous);
+            history.push(mark, partition, offset, &mut found.superseded);
             if marks.peek().is_none_or(|(next, ..)| next.hash != mark.hash) {
-                standing.clear();
-                previous = None;
-                at_risk.take().into_iter().for_each(|((partition, offset), _)| found.at_risk.insert(partition, offset));
+                history.end().into_iter().for_each(|(partition, offset)| found.at_risk.insert(partition, offset));
             }
         }
+        found.in_doubt = found.in_doubt.without(&found.superseded);
         found
+    }
+}
+
+/// Why a key would end on an older record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Risk {
+    /// A newer record is not replayed. A still newer one that is replayed mends that.
+    Overtaken,
+    /// Two replayed records may be read in the wrong order.
+    Race,
+}
+
+/// One key's records, taken oldest first.
+#[derive(Default)]
+struct KeyHistory {
+    /// The replayed records that nothing has replaced yet.
+    standing: Vec<(i32, Offset)>,
+    last_replayed: Option<(i32, Offset)>,
+    at_risk: Option<((i32, Offset), Risk)>,
+}
+
+impl KeyHistory {
+    /// Only a replayed record has an offset.
+    fn push(&mut self, mark: KeyMark, partition: i32, offset: Option<Offset>, superseded: &mut Records) {
+        let (record, last) = (offset.map(|offset| (partition, offset)), self.standing.last().copied());
+        let is_replaced = match last {
+            None => true,
+            Some(_) if record.is_some() && mark.hash & SHARED != 0 => false,
+            // Within a partition offsets decide, and they have marks of their own.
+            Some(last) => mark.hash & BY_TIME == 0 || partition != last.0,
+        };
+        // Dead letters are sent in the order in which they failed, which need not be that of their origin.
+        let is_inverted = mark.hash & (BY_TIME | SHARED) == 0
+            && record.zip(self.last_replayed).is_some_and(|(own, earlier)| own.0 != earlier.0 || own.1 < earlier.1);
+        let race = self.at_risk.filter(|(_, risk)| *risk == Risk::Race);
+        self.at_risk = match (record, last) {
+            (None, last) => race.or(last.filter(|_| is_replaced).map(|last| (last, Risk::Overtaken))).or(self.at_risk),
+            (Some(record), Some(last)) if is_replaced && record.0 != last.0 => Some((last, Risk::Race)),
+            _ if is_inverted => self.last_replayed.map(|earlier| (earlier, Risk::Race)),
+            (Some(_), _) => race,
+        };
+        if is_replaced {
+            self.standing.drain(..).for_each(|(partition, offset)| superseded.insert(partition, offset));
+        }
+        self.standing.extend(record);
+        self.last_replayed = record.or(self.last_replayed);
+    }
+
+    /// Makes way for the next key, and returns this one's record that is at risk.
+    fn end(&mut self) -> Option<(i32, Offset)> {
+        self.standing.clear();
+        self.last_replayed = None;
+        self.at_risk.take().map(|(record, _)| record)
     }
 }

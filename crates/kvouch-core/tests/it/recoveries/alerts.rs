@@ -33,7 +33,14 @@ pub fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
     let run = Run { is_stopped, frozen: Some(Frozen::new(scan)), ..Run::new(contract, "main".into()) };
     let account = account(&decisions, 0);
     let status = run.status(&account, None, at(0), true);
-    Watched { status, progress: account.progress, active_since: at(0), mismatches: Default::default(), problem: None }
+    Watched {
+        status,
+        progress: account.progress,
+        active_since: at(0),
+        mismatches: Default::default(),
+        problem: None,
+        absent_check: None,
+    }
 }
 
 fn proven(mut run: Watched) -> Watched {
@@ -103,5 +110,23 @@ fn an_unknown_run_keeps_its_own_alert_open_and_no_other() {
         let runs = runs.each_ref().map(|run| (run, None));
         let changes = [0.0, 15.0].into_iter().flat_map(|later| alerts.observe(&runs, at(minute).plus(later)));
         assert_eq!(changes.map(|alert| alert.state.name()).collect::<String>(), expected, "{why}");
+    }
+}
+
+#[test]
+fn a_run_that_the_server_cannot_judge_pages_unless_somebody_else_does() {
+    let lacking = |decided: &[i64]| Watched { absent_check: Some("stock".into()), ..watched(500, decided, false) };
+    let timeline = [
+        (20, lacking(&[10; 5]), "", "a record is left, so no verdict is due"),
+        (24, lacking(&[21; 6]), "", "somebody may be about to ask"),
+        (27, watched(500, &[21; 6], false), "", "a server that has the check judges by itself"),
+        (28, lacking(&[21; 6]), "recovery_mismatch firing", "nobody has looked at the state"),
+        (30, proven(lacking(&[21; 6])), "recovery_mismatch resolved", "a command with the check has proven it"),
+    ];
+    let mut alerts = RunAlerts::default();
+    for (minute, run, expected, why) in timeline {
+        let changes = [0.0, 15.0].into_iter().flat_map(|later| alerts.observe(&[(&run, None)], at(minute).plus(later)));
+        let said: String = changes.map(|alert| format!("{} {}", alert.kind.name(), alert.state.name())).collect();
+        assert_eq!(said, expected, "{why}");
     }
 }

@@ -23,8 +23,8 @@ proptest! {
         let mark = |(key, order, _): &(u64, i64, bool)| KeyMark::new(KeyId { hash: key.wrapping_mul(0x9e37_79b9_7f4a_7c15), is_shared: false }, Order::Offset { log: 0 }, *order);
         let mut keys = NewerKeys::new(&Spill::with_room_for(8, Arc::new(MemoryDisk::default())));
         let replayed: Vec<(u64, &(u64, i64, bool))> = (0..).zip(&log).filter(|(_, one)| one.2).collect();
-        replayed.iter().for_each(|(offset, one)| keys.replayed(&[(mark(one), (0, Offset::new(*offset)))]));
-        log.iter().filter(|one| !one.2).for_each(|one| keys.other(mark(one), None));
+        replayed.iter().for_each(|(offset, one)| keys.add_replayed(&[(mark(one), (0, Offset::new(*offset)))]));
+        log.iter().filter(|one| !one.2).for_each(|one| keys.add_other(mark(one), None));
         let ends_on_older = |key: &u64| {
             let own = || replayed.iter().filter(|(_, one)| one.0 == *key).map(|(_, one)| one.1);
             let is_overtaken = own().max().is_some_and(|last| log.iter().any(|one| !one.2 && one.0 == *key && one.1 > last));

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::recovery::Catalogue;
 
-/// The cluster whose registry has a record's schema. A copy keeps the source's.
+/// Where a record was first written. That cluster's registry has its schema, so a copy counts as the source's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Written {
     OnSource,
@@ -31,15 +31,20 @@ pub(super) struct KeyReader {
 impl KeyReader {
     pub fn new(catalogue: &Catalogue, run: &Run, to_cluster: &str) -> Self {
         let target = run.contract.replay.as_ref().and_then(|replay| replay.topic());
+        let mut by_topic = catalogue.fields.clone();
+        // No two records share an event's id, so as a business key it would hide every newer record.
+        for fields in by_topic.values_mut().filter(|fields| fields.business_key == fields.event_id) {
+            fields.business_key = None;
+        }
         let known = Vec::from_iter(
-            [&*run.contract.source.topic].into_iter().chain(target).filter_map(|topic| catalogue.fields.get(topic)),
+            [&*run.contract.source.topic].into_iter().chain(target).filter_map(|topic| by_topic.get(topic)),
         );
         let usual = known.iter().find(|fields| fields.business_key.is_some()).or(known.first());
         let usual = usual.map(|fields| (*fields).clone()).unwrap_or_default();
         let follows_origins = target.is_none() && usual.business_key.is_none();
         let decoders =
             [&*run.cluster, to_cluster].map(|cluster| Decoder::new(catalogue.registries.get(cluster).cloned()));
-        Self { usual, by_topic: catalogue.fields.clone(), follows_origins, decoders }
+        Self { usual, by_topic, follows_origins, decoders }
     }
 
     /// `topic` is the one that the record is in, or goes back to.

@@ -31,8 +31,15 @@ struct Place {
     partition: (u16, i32),
     offset: Offset,
     millis: i64,
-    /// False while all the key's newer records are behind an open transaction, or on other topics of the group.
-    is_decided: bool,
+    certainty: Certainty,
+}
+
+/// How sure it is that a key has a newer record.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Certainty {
+    /// The record is behind an open transaction, or on another topic of the group.
+    Possible,
+    Certain,
 }
 
 /// For each key, the first record that has come since the preflight.
@@ -40,9 +47,9 @@ struct Place {
 pub(super) struct NewerRecords(HashMap<u64, Place>);
 
 impl NewerRecords {
-    /// None if the key has no newer record. Otherwise whether one is committed, and so can't turn out aborted.
-    pub fn newer_than(&self, keys: RecordKeys) -> Option<bool> {
-        if self.0.is_empty() { None } else { self.of(keys).map(|place| place.is_decided).max() }
+    /// None if the key has no newer record.
+    pub fn newer_than(&self, keys: RecordKeys) -> Option<Certainty> {
+        if self.0.is_empty() { None } else { self.of(keys).map(|place| place.certainty).max() }
     }
 
     fn of(&self, keys: RecordKeys) -> impl Iterator<Item = &Place> {
@@ -83,7 +90,7 @@ struct TailVisitor {
     partition: (u16, i32),
     written: Written,
     seeks_copies: bool,
-    is_decided: bool,
+    certainty: Certainty,
     others: u64,
     raced: Records,
 }
@@ -96,15 +103,16 @@ impl Visitor for TailVisitor {
             partition: self.partition,
             offset: record.offset,
             millis: record.wire_timestamp,
-            is_decided: self.is_decided,
+            certainty: self.certainty,
         };
         match (stamp.and_then(|stamp| stamp.copied_from(source)), self.seeks_copies) {
             (None, false) if !aborted => {
                 let (ids, mut newer) =
                     (reader.keys(&self.topic, record, self.written).ids_as_newer(*is_compacted), newer.lock());
-                ids.map(|id| id.hash)
-                    .chain([ANY_KEY])
-                    .for_each(|id| newer.0.entry(id).or_insert(here).is_decided |= here.is_decided);
+                for id in ids.map(|id| id.hash).chain([ANY_KEY]) {
+                    let first = newer.0.entry(id).or_insert(here);
+                    first.certainty = first.certainty.max(here.certainty);
+                }
                 self.others += 1;
             }
             (Some((partition, offset)), true) => {
@@ -209,7 +217,7 @@ impl<'a> LiveWatch<'a> {
                     partition,
                     written,
                     seeks_copies,
-                    is_decided: is_decided && !log.is_other,
+                    certainty: if is_decided && !log.is_other { Certainty::Certain } else { Certainty::Possible },
                     others: 0,
                     raced: Records::default(),
                 };

@@ -3,7 +3,9 @@
 mod checkpoint_writer;
 mod driver;
 mod guard;
+mod hazards;
 mod in_doubt;
+mod key_scan;
 mod keys;
 mod live;
 mod mirrors;

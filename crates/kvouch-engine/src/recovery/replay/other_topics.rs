@@ -23,6 +23,7 @@ type Ends = BTreeMap<String, Vec<Offset>>;
 pub(super) struct OtherTopics<'a> {
     setup: &'a ReplaySetup,
     topics: Result<Vec<Text>>,
+    reads_source: bool,
     keys: Keys,
 }
 
@@ -48,16 +49,19 @@ impl Visitor for LaterRecordVisitor {
 
 impl<'a> OtherTopics<'a> {
     pub async fn of(setup: &'a ReplaySetup) -> Self {
+        let mut reads_source = false;
         let topics = async {
             let Some(group) = setup.started.run.group() else { return Ok(Vec::new()) };
             let commits = setup.target.group_commits(&group.as_str().into()).await?;
+            reads_source = commits.keys().any(|(topic, _)| **topic == *setup.topic());
             let is_other = |topic: &Text| **topic != *setup.topic() && Some(&**topic) != setup.replay.topic();
             let mut topics = Vec::from_iter(commits.into_keys().map(|(topic, _)| topic).filter(is_other));
             topics.sort_unstable();
             topics.dedup();
             Ok(topics)
         };
-        Self { setup, topics: topics.await, keys: Vec::new() }
+        let topics = topics.await;
+        Self { setup, topics, reads_source, keys: Vec::new() }
     }
 
     pub fn note(&mut self, item: &ReplayRecord) {
@@ -70,6 +74,12 @@ impl<'a> OtherTopics<'a> {
     /// read, for the replay's watch to go on from there.
     pub async fn concern(self, searched: &[Text], ends: &mut Ends) -> Option<Concern> {
         let group = self.setup.started.run.group().filter(|_| self.setup.keys.has_business_key())?;
+        if let Some(topics) = self.with_unordered_history(searched) {
+            let reason = format!(
+                "group {group} also reads {topics}, with the same business key, so a newer record there can't be ruled out"
+            );
+            return Some(Concern::unknown(Hazard::NewerRecords, reason));
+        }
         let reason = match self.with_later_records(searched, ends).await {
             Ok(topics) if topics.is_empty() => return None,
             Ok(topics) => format!(
@@ -79,6 +89,16 @@ impl<'a> OtherTopics<'a> {
             Err(error) => format!("group {group} may read other topics with newer records: {error}"),
         };
         Some(Concern::unknown(Hazard::NewerRecords, reason))
+    }
+
+    /// A source that the group does not read holds retries or dead letters, whose timestamps do not place them among the
+    /// records of the group's topics. This names those of them that have the same business key.
+    fn with_unordered_history(&self, searched: &[Text]) -> Option<String> {
+        let key_of = |topic: &str| self.setup.runs.catalogue.fields.get(topic)?.business_key.as_ref();
+        let key = key_of(self.setup.topic()).or_else(|| searched.iter().find_map(|topic| key_of(topic)))?;
+        let topics = self.topics.as_ref().ok().filter(|_| !self.reads_source)?;
+        let alike = topics.iter().filter(|topic| !searched.contains(topic) && key_of(topic) == Some(key));
+        Some(words::list(alike)).filter(|names| !names.is_empty())
     }
 
     async fn with_later_records(mut self, searched: &[Text], ends: &mut Ends) -> Result<Vec<Text>> {

@@ -80,7 +80,8 @@ impl ReplaySetup {
             }
         }
         let keys = Arc::new(KeyReader::new(&runs.catalogue, run, &to_cluster));
-        if started.frozen.keys_hashed_with.is_some() && !keys.has_business_key() {
+        let is_configured = runs.catalogue.fields.get(topic).is_some_and(|fields| fields.business_key.is_some());
+        if started.frozen.keys_hashed_with.is_some() && !is_configured && !keys.has_business_key() {
             return Err(BadInput(format!(
                 "run {id} began with `topics.{topic}.business_key`, which guards its replay: give that --config"
             )));

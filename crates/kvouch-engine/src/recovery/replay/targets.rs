@@ -11,7 +11,7 @@ use kvouch_core::{Text, words};
 use kvouch_kafka::records::BatchWriter;
 use kvouch_kafka::{Cluster, ErrorKind, ProducerId, Storage, Topic, Topology};
 
-use super::live::NewerRecords;
+use super::live::{Certainty, NewerRecords};
 use super::setup::ReplaySetup;
 use super::source_reader::{Chunk, ReplayRecord};
 use crate::recovery::runs::now;
@@ -157,10 +157,13 @@ impl Targets {
 
     /// Whether the record may be the next of its partition. If not, the record is held.
     pub fn admit(&mut self, index: usize, item: &ReplayRecord) -> bool {
-        if let Some(is_decided) = self.newer.newer_than(item.keys) {
+        if let Some(certainty) = self.newer.newer_than(item.keys) {
             let (is_keyless, doubt) = (item.keys.is_keyless(), "it has no key, so that can't be ruled out");
-            let hold =
-                if self.latest_per_key && is_decided && !is_keyless { Hold::Superseded } else { Hold::Overtaken };
+            let hold = if self.latest_per_key && certainty == Certainty::Certain && !is_keyless {
+                Hold::Superseded
+            } else {
+                Hold::Overtaken
+            };
             self.holds.add(hold, item.record, || is_keyless.then(|| doubt.into()));
             return false;
         }

@@ -310,3 +310,47 @@ fn the_column_with_the_business_keys_name_ties_a_check_and_what_it_leaves_open_i
     assert!(gaps.contains("only sku is tied") && gaps.contains("0.5 in amount"), "{gaps}");
     Ok(())
 }
+
+#[test]
+fn a_source_of_truth_that_was_exported_before_the_cohorts_records_proves_nothing() -> Result<()> {
+    let incident = shop("proof-old-truth")?;
+    let ledger = fs::File::options().write(true).open(incident.files.path("ledger.csv"))?;
+    ledger.set_modified(std::time::SystemTime::now() - std::time::Duration::from_hours(24))?;
+    incident.start("run", 4, checked())?;
+    incident.apply("run", 0..4)?;
+    assert!(incident.ask(INCONCLUSIVE, "verdict run")?.to_string().contains("before the cohort's last record"));
+    ledger.set_modified(std::time::SystemTime::now())?;
+    incident.ask(HOLDS, "verdict run").map(drop)
+}
+
+#[test]
+fn a_waiver_does_not_grow_with_its_gap() -> Result<()> {
+    let incident = shop("proof-waived")?;
+    let lose = |amount: u64| {
+        let rows: String = (1..amount).map(|kept| format!("secret-{},{kept}\n", kept - 1)).collect();
+        incident.files.write("ledger.csv", format!("sku,amount\n{rows}"))?;
+        incident.sqlite("shop.db", &format!("DELETE FROM stock WHERE amount >= {amount}"))
+    };
+    incident.start("run", 4, checked())?;
+    incident.apply("run", 0..4)?;
+    lose(4)?;
+    assert_eq!(judged(&incident, INCONCLUSIVE, "run")?, "inconclusive keys");
+    incident.ask(HOLDS, "waive run --gap keys --note erased")?;
+    assert_eq!(judged(&incident, HOLDS, "run")?, "proven");
+    lose(2)?;
+    assert_eq!(judged(&incident, INCONCLUSIVE, "run")?, "inconclusive keys");
+    incident.ask(HOLDS, "waive run --gap keys --note erased-too")?;
+
+    let reject = |offset| {
+        let misdated = changed(incident.decision("run", offset, "FAILED_FINAL", 1), json!({ "decidedAt": "today" }));
+        incident.files.write("bad.jsonl", misdated.to_string())?;
+        incident.run("ingest bad.jsonl").map(drop)
+    };
+    reject(0)?;
+    incident.ask(HOLDS, "waive run --gap rejected_decisions --note a-test-line")?;
+    assert_eq!(judged(&incident, HOLDS, "run")?, "proven");
+    reject(1)?;
+    assert_eq!(judged(&incident, INCONCLUSIVE, "run")?, "inconclusive rejected_decisions");
+    incident.ask(INCONCLUSIVE, "verdict run --evidence run.json")?;
+    incident.ask(HOLDS, "verify run.json").map(drop)
+}

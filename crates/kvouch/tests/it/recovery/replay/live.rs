@@ -10,11 +10,11 @@ use super::{Incident, ends, held, of_group, to, wait_for_copies, write_events};
 use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION, now_ms, shared};
 
 /// Without a Kafka key.
-fn update(sku: &str, amount: u64) -> Record {
+pub fn update(sku: &str, amount: u64) -> Record {
     Record { value: Some(json!({ "sku": sku, "amount": amount }).to_string()), ..Record::default() }
 }
 
-fn write(topic: &str, partition: i32, records: Vec<Record>) -> Result<()> {
+pub fn write(topic: &str, partition: i32, records: Vec<Record>) -> Result<()> {
     shared().driver().produce(Produce::to(topic).partition(partition).records(records))
 }
 

@@ -1,5 +1,6 @@
 //! `kvouch recovery replay`. What a target holds is read with the Java client and with kcat.
 
+mod clocks;
 mod dead_letters;
 mod fidelity;
 mod following;

@@ -1,0 +1,97 @@
+//! Whether a run's checks are about its own records. Only then do they show the state to be right.
+
+use super::gaps::first_of;
+use super::{CheckReport, Findings, KeyCoverage};
+use crate::coverage::{Gap, What, if_any};
+use crate::words::{count, counted, list_all};
+
+impl Findings {
+    pub(super) fn state_gaps(&self, own: &[&CheckReport]) -> Vec<Gap> {
+        let checks = Vec::from_iter(own.iter().copied().filter(|check| !check.reads_only_the_store));
+        let is_bound = checks.iter().any(|check| check.binds_run);
+        let mut gaps = Vec::from_iter(self.tie_gap(&checks, is_bound));
+        if let Some(keys) = &self.keys {
+            gaps.extend(keyless_gap(keys, is_bound));
+            if keys.covered > 0 {
+                gaps.extend(self.tombstone_gap(keys));
+                gaps.extend(checks.iter().filter_map(|check| partial_check_gap(check, keys)));
+            }
+        }
+        gaps
+    }
+
+    /// `is_bound` says that some check binds the run's id.
+    fn tie_gap(&self, checks: &[&CheckReport], is_bound: bool) -> Option<Gap> {
+        let untied = |why: &str| Some(Gap::blocking(What::State, format!("{why}, or waive `state`")));
+        let has_sides = checks.iter().any(|check| !check.columns.is_empty() || check.cohort_keys.is_some());
+        let have_all_run = checks.iter().all(|check| check.mismatches.is_some() && check.problem.is_none());
+        match &self.keys {
+            _ if checks.is_empty() => {
+                untied("no check compares the application's data with the source of truth: start a run that has one")
+            }
+            // A check that has not run keeps the verdict from passing by itself, and what it covers is not known yet.
+            _ if !have_all_run => None,
+            // A check that has some of the keys should have all. One that has none may be by other keys.
+            Some(keys) if keys.covered == 0 && is_bound => uncovered_gap(keys, Gap::listed),
+            // Any table lacks the keys that the cohort has deleted, so those tie no check to the run.
+            Some(keys) if keys.covered == 0 => untied(
+                "no check is tied to this run: put the business key in a check's `key`, or bind :recovery_run_id in its query",
+            ),
+            Some(keys) => uncovered_gap(keys, Gap::blocking),
+            None if is_bound => Some(Gap::listed(
+                What::Keys,
+                "whether every record has its row: the checks see only the rows that they select for this run",
+            )),
+            None if has_sides => Some(Gap::listed(
+                What::Keys,
+                format!(
+                    "whether the checks' rows are those of the cohort, which has no `topics.{}.business_key`",
+                    self.contract.source.topic
+                ),
+            )),
+            None => untied("no check is tied to this run: bind :recovery_run_id in a check's query"),
+        }
+    }
+
+    fn tombstone_gap(&self, keys: &KeyCoverage) -> Option<Gap> {
+        // A tombstone has no value, and so often no business key.
+        let deleted = keys.deleted.max(self.frozen.tombstones.count());
+        if_any(deleted, || {
+            Gap::listed(
+                What::Keys,
+                format!("rows that no check selects, for {} with a tombstone", counted(deleted, "key")),
+            )
+        })
+    }
+}
+
+fn uncovered_gap(keys: &KeyCoverage, gap: fn(What, String) -> Gap) -> Option<Gap> {
+    let left = keys.total.saturating_sub(keys.covered + keys.deleted);
+    if_any(left, || {
+        let (left, total, at) = (count(left), counted(keys.total, "key"), first_of(&keys.uncovered));
+        let detail = format!(
+            "no check's expected side has a row for {left} of the cohort's {total}, as for the records at {at}"
+        );
+        gap(What::Keys, detail)
+    })
+}
+
+fn keyless_gap(keys: &KeyCoverage, is_bound: bool) -> Option<Gap> {
+    if_any(keys.records_without_key, || {
+        let records = counted(keys.records_without_key, "record");
+        let detail = format!("the rows of {records} in which no business key was found");
+        if is_bound { Gap::listed(What::Keys, detail) } else { Gap::blocking(What::Keys, detail) }
+    })
+}
+
+fn partial_check_gap(check: &CheckReport, keys: &KeyCoverage) -> Option<Gap> {
+    let own = check.cohort_keys.filter(|own| *own > 0 && !check.columns.is_empty())?;
+    let lacking = keys.covered.saturating_sub(own);
+    if_any(lacking, || {
+        let (columns, lacking) = (list_all(&check.columns), counted(lacking, "key"));
+        Gap::listed(
+            What::Keys,
+            format!("{columns} for {lacking} that {} lacks, and only another check has", check.name),
+        )
+    })
+}

@@ -1,0 +1,128 @@
+//! Puts what a preflight has found into words.
+
+use kvouch_core::recovery::replay::Concern;
+use kvouch_core::recovery::{Hazard, Records, Stamping};
+use kvouch_core::{Text, words};
+
+use super::newer::Newer;
+use super::setup::ReplaySetup;
+use super::targets::Targets;
+
+pub(super) fn newer_records(newer: &Newer) -> impl Iterator<Item = Concern> {
+    let reason = |count| {
+        let keys = words::counted(count, "key");
+        format!("a newer record would be followed by an older one, for {keys} (--latest-per-key sends no older one)")
+    };
+    Concern::of_records(Hazard::NewerRecords, &newer.overtaken.at_risk, reason).into_iter().chain(doubts(newer))
+}
+
+pub(super) fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
+    let records = |count| words::counted(count, "record");
+    let reasons = [
+        (
+            newer.keyless > 0,
+            format!("no key ties {} to later ones", records(newer.keyless)),
+            "set or correct the topic's `business_key`",
+        ),
+        (
+            !newer.overtaken.in_doubt.is_empty(),
+            format!(
+                "another partition has the keys of {} with timestamps that go backwards",
+                records(newer.overtaken.in_doubt.count())
+            ),
+            "compare those keys with the source of truth",
+        ),
+        (
+            newer.strays > 0,
+            format!("another topic is the origin of {}", records(newer.strays)),
+            "send dead letters back with `to: origin`",
+        ),
+        (
+            newer.passed_on > 0,
+            format!("the headers of {} name an earlier topic too", records(newer.passed_on)),
+            "look for newer records in the topic that `kvouch-origin` or the first failure names",
+        ),
+        (
+            newer.expired_in_origins > 0,
+            format!(
+                "the origin has deleted {} that followed a failed one",
+                words::counted(newer.expired_in_origins, "offset")
+            ),
+            "compare the dead letters with the state",
+        ),
+        (
+            newer.is_order_unknown,
+            "the target has records of the same keys, which only timestamps order".into(),
+            "send dead letters back with `to: origin`, and other records to an empty repair topic",
+        ),
+    ];
+    reasons.into_iter().filter(|(holds, ..)| *holds).map(|(_, cause, remedy)| {
+        Concern::unknown(
+            Hazard::NewerRecords,
+            format!("{cause}, so a newer record of the same thing can't be ruled out: {remedy}"),
+        )
+    })
+}
+
+pub(super) fn partition_count(setup: &ReplaySetup, targets: &Targets) -> Option<Concern> {
+    let (topic, own) = (targets.topology.topic(setup.replay.topic()?)?, setup.bounds.len());
+    let (name, count) = (&topic.name, topic.partitions.len());
+    let reason = format!(
+        "{name} has {count} partitions and the source {own}, so a key would not land where that topic's producers put it: \
+         set `replay.partition` to `by_key` or `same`"
+    );
+    (count != own && setup.replay.partition.is_none()).then(|| Concern {
+        count: Some(1),
+        names: vec![name.to_string()],
+        ..Concern::unknown(Hazard::Partitions, reason)
+    })
+}
+
+pub(super) async fn target_warnings(setup: &ReplaySetup, targets: &Targets) -> Vec<String> {
+    let (contract, mut warnings) = (&setup.started.run.contract, Vec::new());
+    let has_keys = setup.runs.catalogue.fields.get(setup.topic()).is_some_and(|fields| fields.business_key.is_some());
+    if contract.safety.stop_on_reconciliation_mismatch && (!has_keys || contract.own_checks().next().is_none()) {
+        warnings.push(format!(
+            "no mismatch can stop this replay: that takes a check that is not built in, and `topics.{}.business_key`",
+            setup.topic()
+        ));
+    }
+    if !setup.keys.has_business_key() {
+        warnings.push(format!(
+            "newer records were sought only by their Kafka keys, and not on the group's other topics: set `topics.{}.business_key` to a field other than the event id",
+            setup.topic()
+        ));
+    }
+    for topic in targets.topology.topics.iter().filter(|topic| topic.problem.is_none()) {
+        let name = &topic.name;
+        match setup.target.storage(name).await {
+            Err(error) => {
+                warnings.push(format!("a record too large for {name} will show only when it is sent: {error}"))
+            }
+            Ok(storage) if storage.restamps && setup.replay.timestamp == Some(Stamping::Original) => {
+                warnings.push(format!("{name} has LogAppendTime, and so can't keep the original timestamps"))
+            }
+            Ok(_) => {}
+        }
+    }
+    warnings
+}
+
+pub(super) async fn other_groups(setup: &ReplaySetup, topics: &[Text]) -> Vec<Concern> {
+    let (run, (readers, error)) = (&setup.started.run, setup.target.readers(topics).await);
+    let own = run.group().map(String::as_str);
+    let others = readers.iter().filter(|group| Some(&***group) != own).map(Text::to_string).collect();
+    let unknown = error.map(|error| Concern::unknown(Hazard::OtherGroups, format!("other groups may see it: {error}")));
+    Concern::of_names(Hazard::OtherGroups, others, ("other group", "would see it")).into_iter().chain(unknown).collect()
+}
+
+pub(super) fn replayed_before(setup: &ReplaySetup, sendable: &Records) -> Option<Concern> {
+    let (mut repeated, mut names) = (Records::default(), Vec::new());
+    for (run, sent) in &setup.earlier {
+        let both = sent.among(sendable);
+        names.extend((!both.is_empty()).then(|| run.clone()));
+        repeated.add(&both);
+    }
+    let reason = |count| format!("{} of them went out in run {}", words::count(count), words::list_all(&names));
+    Concern::of_records(Hazard::ReplayedBefore, &repeated, reason).map(|concern| Concern { names, ..concern })
+}
