@@ -82,8 +82,12 @@ impl Query {
         numbered(&self.sql).1.contains(&parameter)
     }
 
+    pub(crate) fn statement(&self) -> &str {
+        self.sql.trim().trim_end_matches(|c: char| c == ';' || c.is_whitespace())
+    }
+
     pub async fn read<R: Rows>(&self, parameters: &Parameters, rows: R) -> Result<R, SourceError> {
-        let sql = self.sql.trim().trim_end_matches(|c: char| c == ';' || c.is_whitespace());
+        let sql = self.statement();
         let reading = async {
             match self.database.kind()? {
                 Kind::Sqlite(path) => sqlite::read(path, sql.into(), parameters.clone(), rows).await,

@@ -7,6 +7,7 @@ mod error;
 mod mysql;
 mod numbered_parameters;
 mod postgres;
+mod query_plan;
 mod record;
 mod rows;
 mod sqlite;

@@ -3,7 +3,7 @@
 //! A field or a variant here may be added, but never renamed, retyped or removed. The same holds for the contract, an
 //! outcome, a history and a set of records, which the evidence includes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -260,6 +260,12 @@ pub struct CheckReport {
     /// True where what it judges is kvouch's own store, and so not the state.
     #[serde(default)]
     pub reads_only_the_store: bool,
+    /// True where it compares a topic that the run's records are not in, and do not come from or go to.
+    #[serde(default)]
+    pub compares_another_topic: bool,
+    /// The cohort's records that its `filter` leaves out.
+    #[serde(default)]
+    pub filtered_out: Records,
     /// What it has not covered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
@@ -444,6 +450,9 @@ pub struct Frozen {
     /// By partition: where the topic ended. A record from there on is newer than the cohort, whatever its timestamp.
     #[serde(default)]
     pub log_ends: Vec<u64>,
+    /// The topics that the cohort's dead letters come from.
+    #[serde(default)]
+    pub origin_topics: BTreeSet<String>,
 }
 
 impl Frozen {
@@ -458,6 +467,7 @@ impl Frozen {
             keys_hashed_with: None,
             last_record_at: None,
             log_ends: Vec::new(),
+            origin_topics: BTreeSet::new(),
         }
     }
 }
@@ -574,4 +584,5 @@ pub enum Hazard {
     Gone,
     Resend,
     Partitions,
+    Unread,
 }

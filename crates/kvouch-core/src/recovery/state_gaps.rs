@@ -1,19 +1,38 @@
 //! Whether a run's checks are about its own records. Only then do they show the state to be right.
 
 use super::gaps::first_of;
-use super::{CheckReport, Findings, KeyCoverage};
+use super::{CheckDefinition, CheckReport, Findings, KeyCoverage, Outcome};
 use crate::coverage::{Gap, What, if_any};
 use crate::words::{count, counted, list_all};
 
+impl CheckReport {
+    /// Whether it reads the data that the run's records go into.
+    pub fn is_of_the_state(&self) -> bool {
+        !self.reads_only_the_store && !self.compares_another_topic
+    }
+
+    /// Whether its actual side picks rows by their keys or through a join. It may then pass over a row that should be gone.
+    fn picks_rows(&self) -> bool {
+        let Some(CheckDefinition { sources, key, .. }) = &self.checked else { return false };
+        let [expected, actual] = &sources[..] else { return false };
+        let query = actual.query.as_deref().filter(|_| expected.role == "expected").unwrap_or_default().to_lowercase();
+        let words = Vec::from_iter(query.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let conditions = words.iter().skip_while(|word| **word != "where");
+        let mut conditions = conditions.take_while(|word| !["group", "order"].contains(word));
+        words.contains(&"join") || conditions.any(|word| key.iter().any(|column| column.to_lowercase() == *word))
+    }
+}
+
 impl Findings {
     pub(super) fn state_gaps(&self, own: &[&CheckReport]) -> Vec<Gap> {
-        let checks = Vec::from_iter(own.iter().copied().filter(|check| !check.reads_only_the_store));
+        let checks = Vec::from_iter(own.iter().copied().filter(|check| check.is_of_the_state()));
         let is_bound = checks.iter().any(|check| check.binds_run);
         let mut gaps = Vec::from_iter(self.tie_gap(&checks, is_bound));
+        gaps.extend(self.filter_gap(&checks));
         if let Some(keys) = &self.keys {
             gaps.extend(keyless_gap(keys, is_bound));
             if keys.covered > 0 {
-                gaps.extend(self.tombstone_gap(keys));
+                gaps.extend(self.tombstone_gap(keys, &checks, is_bound));
                 gaps.extend(checks.iter().filter_map(|check| partial_check_gap(check, keys)));
             }
         }
@@ -27,7 +46,7 @@ impl Findings {
         let have_all_run = checks.iter().all(|check| check.mismatches.is_some() && check.problem.is_none());
         match &self.keys {
             _ if checks.is_empty() => {
-                untied("no check compares the application's data with the source of truth: start a run that has one")
+                untied("no check compares the data that this run's records go into: start a run that has one")
             }
             // A check that has not run keeps the verdict from passing by itself, and what it covers is not known yet.
             _ if !have_all_run => None,
@@ -53,14 +72,36 @@ impl Findings {
         }
     }
 
-    fn tombstone_gap(&self, keys: &KeyCoverage) -> Option<Gap> {
+    /// A filter may leave out the records that the consumer has skipped or failed on, but not the whole cohort.
+    fn filter_gap(&self, checks: &[&CheckReport]) -> Option<Gap> {
+        let mut unseen = checks.iter().map(|check| check.filtered_out.clone()).reduce(|all, own| all.among(&own))?;
+        if unseen != self.cohort {
+            let had_no_effect = |outcome: Outcome| outcome == Outcome::Skipped || outcome.is_failure();
+            let idle = self
+                .records
+                .iter()
+                .filter(|class| class.decisions.state(None, true).outcome().is_none_or(had_no_effect));
+            unseen = idle.fold(unseen, |unseen, class| unseen.without(&class.offsets));
+        }
+        if_any(unseen.count(), || {
+            let (records, at) = (counted(unseen.count(), "record"), first_of(&unseen));
+            Gap::blocking(What::Keys, format!("every check's `filter` leaves out {records} of the cohort, at {at}"))
+        })
+    }
+
+    fn tombstone_gap(&self, keys: &KeyCoverage, checks: &[&CheckReport], is_bound: bool) -> Option<Gap> {
         // A tombstone has no value, and so often no business key.
         let deleted = keys.deleted.max(self.frozen.tombstones.count());
+        let by_key = checks.iter().filter(|check| check.cohort_keys > Some(0));
+        let do_all_pick = by_key.map(|check| check.picks_rows()).reduce(|all, own| all && own) == Some(true);
         if_any(deleted, || {
-            Gap::listed(
-                What::Keys,
-                format!("rows that no check selects, for {} with a tombstone", counted(deleted, "key")),
-            )
+            let keys = counted(deleted, "key");
+            if !is_bound && do_all_pick {
+                let why = "each check picks its rows by key or through a join";
+                Gap::blocking(What::Keys, format!("whether the rows of {keys} with a tombstone are gone: {why}"))
+            } else {
+                Gap::listed(What::Keys, format!("rows that no check selects, for {keys} with a tombstone"))
+            }
         })
     }
 }

@@ -13,6 +13,7 @@ const OVERDUE_SECONDS: f64 = 900.0;
 const STALLED_SECONDS: f64 = 1800.0;
 /// How long somebody has to ask for a verdict that the server can't give.
 const UNJUDGED_SECONDS: f64 = 300.0;
+const UNJUDGED: &str = "may have mismatches that nobody has looked for";
 /// Later runs' series share the labels `other`.
 const MOST_LABEL_SETS: usize = 200;
 const MOST_CHECKS: usize = 20;
@@ -30,6 +31,9 @@ pub struct Watched {
     /// A check of the run that the server's config lacks, so that the server can't look for mismatches.
     #[serde(default)]
     pub absent_check: Option<String>,
+    /// Whether several groups decide and nobody has chosen one, so that there can be no verdict.
+    #[serde(default)]
+    pub has_several_groups: bool,
 }
 
 impl Watched {
@@ -37,8 +41,16 @@ impl Watched {
     pub fn unknown(id: String, now: Timestamp) -> Self {
         let (run, account) = (Run::new(Contract { id, ..Contract::default() }, String::new()), Account::default());
         let status = run.status(&account, None, now, true);
-        let (mismatches, problem, absent_check) = Default::default();
-        Self { status, progress: account.progress, active_since: now, mismatches, problem, absent_check }
+        let (mismatches, problem, absent_check, has_several_groups) = Default::default();
+        Self {
+            status,
+            progress: account.progress,
+            active_since: now,
+            mismatches,
+            problem,
+            absent_check,
+            has_several_groups,
+        }
     }
 
     /// The status of such a stand-in must not be shown.
@@ -141,16 +153,17 @@ fn details(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
         .map(|(check, count)| format!("{check} ({})", words::count(*count)))
         .collect();
     let is_unproven = matches!(status.state, State::Active | State::Stopped);
-    let is_unjudged = is_unproven && status.figures.unaccounted == 0 && status.verdict.is_none();
     let what = match (kind, left) {
         (AlertKind::RecoveryMismatch, _) if !failing.is_empty() => {
             format!("has mismatches in {}", words::list(failing))
         }
-        (AlertKind::RecoveryMismatch, _) if is_unjudged && idle >= UNJUDGED_SECONDS => {
-            format!(
-                "may have mismatches that nobody has looked for: the server's config lacks {}",
-                run.absent_check.as_ref()?
-            )
+        (AlertKind::RecoveryMismatch, _) if is_unproven && idle >= UNJUDGED_SECONDS => {
+            let absent =
+                run.absent_check.as_ref().filter(|_| status.figures.unaccounted == 0 && status.verdict.is_none());
+            match absent {
+                Some(check) => format!("{UNJUDGED}: the server's config lacks {check}"),
+                None => run.has_several_groups.then_some(UNJUDGED)?.into(),
+            }
         }
         (AlertKind::RecoveryOverdue, Some(left)) if late >= OVERDUE_SECONDS => {
             format!("has {left} unaccounted for, {} past its deadline", words::duration(late))

@@ -27,6 +27,8 @@ enum CheckError {
     Spill(String),
     #[error("{0}")]
     Topic(String),
+    #[error("`expected` and `actual` are the same rows of one database, so it could never fail")]
+    SameRows,
 }
 
 /// What a run gives to its checks.
@@ -85,8 +87,15 @@ pub(super) async fn run_check(
     let checked = match &check.kind {
         CheckKind::TwoSides { expected, actual } => {
             let sides = [0, 1].map(|index| Side::new(&check.comparison, index, &spill));
-            let (sides, cohort) = tokio::join!(read([expected, actual], sides, check, &context.parameters), cohort);
-            async { compare(sides?, cohort, found).await }.await
+            let is_same = async {
+                let Some((expected, actual)) = expected.query().zip(actual.query()) else { return false };
+                expected.has_plan_of(actual, &context.parameters).await
+            };
+            match tokio::join!(read([expected, actual], sides, check, &context.parameters), cohort, is_same) {
+                (_, _, true) => Err(CheckError::SameRows),
+                (Err(error), ..) => Err(error),
+                (Ok(sides), cohort, _) => compare(sides, cohort, found).await,
+            }
         }
         CheckKind::NoRows { query, coverage } => {
             look_for_rows(query, coverage.as_ref(), &context.parameters, found).await

@@ -1,5 +1,6 @@
 //! Reads a contract's ranges, a part at a time, and picks out its cohort.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::log::{Bounds, Period, Read};
@@ -11,7 +12,7 @@ use kvouch_store::{CohortRow, RunKey};
 
 use super::catalogue::parameters;
 use super::clusters::open_topic;
-use super::cohort_visitor::{CohortVisitor, Selection};
+use super::cohort_visitor::{CohortVisitor, MOST_ORIGINS, Selection};
 use super::runs::{Runs, now};
 use super::selector::{Keys, read_keys};
 use super::{BadInput, Catalogue, CouldNotRun, Result};
@@ -71,7 +72,7 @@ pub(super) async fn scan(
         Some(run) => store.add_to_cohort(run, rows).await,
         None => Ok(()),
     };
-    let mut rows = Vec::new();
+    let (mut rows, mut origin_topics) = (Vec::new(), BTreeSet::new());
     for part in parts(reads) {
         let visitor = |read: &Read| CohortVisitor::new(selection.clone(), read.partition as i32);
         let (stored, scanned) =
@@ -98,6 +99,7 @@ pub(super) async fn scan(
             tally.add_left_out(found.left_out);
             (undecodable, unplaced) = (undecodable + found.undecodable, unplaced + found.unplaced);
             tombstones.add(&found.tombstones);
+            origin_topics.extend(found.origin_topics.into_iter().take(MOST_ORIGINS - origin_topics.len()));
             for (row, place) in found.rows {
                 keyless +=
                     u64::from(row.business_key_hash.is_none() && !tombstones.contains(row.partition, row.offset));
@@ -140,6 +142,7 @@ pub(super) async fn scan(
         tombstones: tombstones.among(&cohort.all()),
         last_record_at,
         log_ends,
+        origin_topics,
         ..Frozen::new(report)
     };
     Ok(Scanned { frozen, cohort })
@@ -161,8 +164,9 @@ async fn read_selection(
     }
     let decoder = Decoder::new(catalogue.registries.get(cluster).cloned());
     let period = Period::new(contract.source.since, contract.source.until);
+    let origin_headers = contract.replay.as_ref().and_then(|replay| replay.origin_headers.clone());
     let needs_hashes = is_stored || keys.is_some();
-    Ok(Selection { fields, period, decoder, filter: Filter::of(contract), hasher, keys, needs_hashes })
+    Ok(Selection { fields, period, decoder, filter: Filter::of(contract), hasher, keys, origin_headers, needs_hashes })
 }
 
 fn note_selected(row: &CohortRow, goes_at: Option<Timestamp>, report: &mut DryRun) {

@@ -1,9 +1,11 @@
 //! Picks the records of a cohort out of one partition's range.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::log::Period;
-use kvouch_core::recovery::{Candidate, Filter, LeftOut, Records, clean};
+use kvouch_core::recovery::replay::headers::failed_at;
+use kvouch_core::recovery::{Candidate, Filter, LeftOut, OriginHeaders, Records, clean};
 use kvouch_core::words;
 use kvouch_kafka::Visitor;
 use kvouch_kafka::records::Record;
@@ -16,6 +18,7 @@ use crate::reconcile::KeyHasher;
 
 /// A longer id or type counts as none.
 const LONGEST_FIELD: usize = 256;
+pub(super) const MOST_ORIGINS: usize = 1000;
 
 pub(super) struct Selection {
     pub fields: RecordFields,
@@ -24,6 +27,7 @@ pub(super) struct Selection {
     pub filter: Filter,
     pub hasher: Option<KeyHasher>,
     pub keys: Option<Keys>,
+    pub origin_headers: Option<OriginHeaders>,
     /// Hashing takes most of a scan's time. A dry run without a selector asks only whether a record has a key.
     pub needs_hashes: bool,
 }
@@ -43,13 +47,15 @@ pub(super) struct Found {
     pub left_out: LeftOut,
     pub undecodable: u64,
     pub tombstones: Records,
+    pub origin_topics: BTreeSet<String>,
     /// The records without a usable timestamp.
     pub unplaced: u64,
 }
 
 impl Visitor for CohortVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
-        let Selection { fields, period, decoder, filter, hasher, keys, needs_hashes } = &*self.selection;
+        let Selection { fields, period, decoder, filter, hasher, keys, origin_headers, needs_hashes } =
+            &*self.selection;
         if aborted {
             return;
         }
@@ -81,6 +87,11 @@ impl Visitor for CohortVisitor {
                 at: record.timestamp,
             };
             self.found.rows.push((row, place.flatten()));
+            let origins = &mut self.found.origin_topics;
+            let origin = failed_at(record.headers(), origin_headers.as_ref()).filter(|_| origins.len() < MOST_ORIGINS);
+            if let Some(origin) = origin.filter(|origin| !origins.contains(origin.topic)) {
+                origins.insert(origin.topic.into());
+            }
             if record.value.is_none() {
                 self.found.tombstones.insert(self.partition, record.offset);
             }

@@ -49,6 +49,7 @@ impl Runs {
                     .into_iter()
                     .chain(run.contract.replay.as_ref().and_then(|replay| replay.topic()))
                     .map(String::from)
+                    .chain(frozen.origin_topics.iter().cloned())
                     .collect(),
             },
         })
@@ -84,7 +85,7 @@ impl Runs {
             let Checked { mut report, covered, .. } = run_check(named, &context, cohort).await;
             let has_values = !report.columns.is_empty() || check.comparison.key.len() > 1;
             let all = if has_values { &mut with_values } else { &mut with_keys_only };
-            all.extend(covered.positions().filter(|_| !report.reads_only_the_store));
+            all.extend(covered.positions().filter(|_| report.is_of_the_state()));
             let mut doubt = doubt_about_setup(started, &report, &definition, &context.hasher);
             if let CheckKind::TwoSides { expected, actual } = &check.kind {
                 doubt = doubt.or_else(|| milestones.old_state(actual)).or_else(|| milestones.old_truth(expected));

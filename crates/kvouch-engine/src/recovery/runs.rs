@@ -187,6 +187,7 @@ impl Runs {
             progress,
             active_since,
             mismatches,
+            has_several_groups: problem.is_some(),
             problem,
             absent_check: absent_check.map(String::from),
         })

@@ -21,7 +21,7 @@ pub(super) struct Topics {
     pub registries: BTreeMap<String, Registry>,
     /// For a check that names no cluster.
     pub usual: String,
-    /// The run's source, and where its replay goes.
+    /// The run's source, where its replay goes, and where its dead letters come from.
     pub of_run: Vec<String>,
     pub cohort: Records,
 }
@@ -35,6 +35,7 @@ pub(super) async fn run(
     mut found: Mismatches,
 ) -> Result<Checked, String> {
     let cluster = check.cluster.as_ref().unwrap_or(&topics.usual);
+    let is_of_source = *cluster == topics.usual && topics.of_run.first().is_some_and(|source| **source == *check.topic);
     let around = Surroundings {
         cluster: topics.clusters.get(cluster).map_err(|error| error.to_string())?.clone(),
         decoder: Arc::new(Decoder::new(topics.registries.get(cluster).cloned())),
@@ -43,9 +44,10 @@ pub(super) async fn run(
         since: None,
         exceptions: std::mem::take(&mut found.exceptions),
         cohort,
+        cohort_records: if is_of_source { topics.cohort.clone() } else { Records::default() },
     };
     around.cluster.reconnect().await;
-    let Reconciled { mapping, records, rows, due_until, tally, coverage, findings, spill } =
+    let Reconciled { mapping, records, filtered_out, rows, due_until, tally, coverage, findings, spill } =
         check.reconcile(comparison, &around).await.map_err(|error| error.to_string())?;
     found.report.mismatches = Some(0);
     for Finding { kind, count, key, columns, expected, actual, .. } in findings {
@@ -60,7 +62,6 @@ pub(super) async fn run(
         found.note(&Vec::from_iter(key.iter().map(String::as_bytes)), |_| mismatch);
     }
     spill.check().map_err(|error| error.to_string())?;
-    let is_of_source = *cluster == topics.usual && topics.of_run.first().is_some_and(|source| **source == *check.topic);
     let is_pending =
         |(partition, offset): (i32, _)| due_until.get(partition as usize).is_some_and(|due| *due <= Some(offset));
     let waiting = (is_of_source && tally.pending > 0 && topics.cohort.iter().any(is_pending))
@@ -90,7 +91,9 @@ pub(super) async fn run(
         gaps: coverage.listed().map(|gap| gap.detail.to_string()).chain(foreign).collect(),
         rows: [("topic".into(), records), ("actual".into(), rows)].into(),
         columns: compared.map(|one| one.column.name.clone()).collect(),
-        cohort_keys: Some(covered.count()),
+        cohort_keys: Some(if is_foreign { 0 } else { covered.count() }),
+        compares_another_topic: is_foreign,
+        filtered_out,
         ..found.report
     };
     Ok(Checked { report, covered, all_mismatches: found.all })

@@ -115,6 +115,7 @@ impl ReconcileArgs {
             since: self.since,
             exceptions: Default::default(),
             cohort: Arc::default(),
+            cohort_records: Default::default(),
         };
         if self.suggest {
             let mapping = check.suggest(&comparison, &around).await?;

@@ -11,7 +11,7 @@ use crate::recovery::{Hazard, Held, Records, SourceRange, Stamping};
 use crate::{Offset, words};
 
 impl Hazard {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::OtherGroups,
         Self::Mirrors,
         Self::NewerRecords,
@@ -19,6 +19,7 @@ impl Hazard {
         Self::Gone,
         Self::Resend,
         Self::Partitions,
+        Self::Unread,
     ];
 
     /// The word that `--allow` takes.
@@ -31,6 +32,7 @@ impl Hazard {
             Self::Gone => "gone",
             Self::Resend => "resend",
             Self::Partitions => "partitions",
+            Self::Unread => "unread",
         }
     }
 }

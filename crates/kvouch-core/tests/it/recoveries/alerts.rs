@@ -40,6 +40,7 @@ pub fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
         mismatches: Default::default(),
         problem: None,
         absent_check: None,
+        has_several_groups: false,
     }
 }
 
@@ -122,6 +123,12 @@ fn a_run_that_the_server_cannot_judge_pages_unless_somebody_else_does() {
         (27, watched(500, &[21; 6], false), "", "a server that has the check judges by itself"),
         (28, lacking(&[21; 6]), "recovery_mismatch firing", "nobody has looked at the state"),
         (30, proven(lacking(&[21; 6])), "recovery_mismatch resolved", "a command with the check has proven it"),
+        (
+            40,
+            Watched { has_several_groups: true, ..watched(500, &[], true) },
+            "recovery_mismatch firing",
+            "no group is chosen",
+        ),
     ];
     let mut alerts = RunAlerts::default();
     for (minute, run, expected, why) in timeline {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use kvouch_core::Timestamp;
 use kvouch_core::reconcile::{Content, Mode, Position};
+use kvouch_core::recovery::Records;
 use kvouch_core::recovery::replay::headers::{Stamp, failed_at};
 use kvouch_core::spill::Spill;
 use kvouch_kafka::Visitor;
@@ -51,6 +52,7 @@ impl Faulty {
 pub(super) struct Scanned {
     pub records: u64,
     pub filtered: u64,
+    pub filtered_of_cohort: Records,
     pub filter_uses: FilterUses,
     pub tombstones: u64,
     /// In a mode in which they delete nothing.
@@ -83,6 +85,7 @@ pub(super) struct TopicSide {
     decoder: Arc<Decoder>,
     since: Option<Timestamp>,
     old_before: Timestamp,
+    cohort: Records,
 }
 
 impl TopicSide {
@@ -93,6 +96,7 @@ impl TopicSide {
             scanned: Mutex::new(Scanned { has_column: vec![false; mapping.columns.len()], ..Scanned::default() }),
             decoder: around.decoder.clone(),
             since: around.since,
+            cohort: around.cohort_records.clone(),
             old_before: Clock::default().now().plus(-OLD_SECONDS),
         })
     }
@@ -156,7 +160,7 @@ impl Extractor {
 
 impl Visitor for Extractor {
     fn visit(&mut self, record: &Record<'_>, is_aborted: bool) {
-        let TopicSide { mapping, decoder, since, old_before, .. } = &*self.side;
+        let TopicSide { mapping, decoder, since, old_before, cohort, .. } = &*self.side;
         let Buffers { scanned, index, scratches: [value_scratch, key_scratch], text, value, other_key, staged, ends } =
             &mut self.buffers;
         let (position, counts) = ((self.partition, record.offset), self.is_decided && !is_aborted);
@@ -177,6 +181,9 @@ impl Visitor for Extractor {
         let mut reader = RecordReader { mapping, decoder, record, partition, content, json, index, key_scratch, text };
         scanned.records += u64::from(counts);
         if !reader.passes_filter(&mut scanned.filter_uses) {
+            if cohort.contains(partition, record.offset) {
+                scanned.filtered_of_cohort.insert(partition, record.offset);
+            }
             return scanned.filtered += u64::from(counts);
         } else if content == Content::Delete && mapping.mode != Mode::Latest {
             return scanned.ignored_tombstones += u64::from(counts);
@@ -257,6 +264,7 @@ impl Visitor for Extractor {
             (std::mem::take(&mut self.buffers), self.side.scanned.lock());
         all.records += own.records;
         all.filtered += own.filtered;
+        all.filtered_of_cohort.add(&own.filtered_of_cohort);
         all.filter_uses.add(own.filter_uses);
         all.ignored_tombstones += own.ignored_tombstones;
         all.rounded_keys += own.rounded_keys;

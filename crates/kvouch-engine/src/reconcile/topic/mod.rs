@@ -27,7 +27,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::Timestamp;
-use kvouch_core::recovery::CohortKeys;
+use kvouch_core::recovery::{CohortKeys, Records};
 use kvouch_core::spill::Spill;
 use kvouch_kafka::Cluster;
 use kvouch_sources::table::Shape;
@@ -66,6 +66,8 @@ pub struct Surroundings<'a> {
     pub exceptions: HashMap<String, String>,
     /// Set in a recovery, which asks how many of these keys were judged.
     pub cohort: Arc<CohortKeys>,
+    /// Set in a recovery of this topic, which asks which of these records the filter leaves out.
+    pub cohort_records: Records,
 }
 
 impl TopicCheck {
@@ -138,6 +140,7 @@ impl TopicCheck {
         Ok(Reconciled {
             mapping,
             records: scanned.records,
+            filtered_out: scanned.filtered_of_cohort,
             rows: row_count,
             due_until: log.due_until,
             tally,

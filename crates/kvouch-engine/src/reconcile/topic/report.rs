@@ -6,6 +6,7 @@ use kvouch_core::Offset;
 use kvouch_core::coverage::Coverage;
 use kvouch_core::reconcile::{Cause, Doubt, Kind, Position};
 use kvouch_core::recovery::KeySet;
+use kvouch_core::recovery::Records;
 use kvouch_core::spill::{Sorted, Spill};
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +78,8 @@ impl Tally {
 pub struct Reconciled {
     pub mapping: Mapping,
     pub records: u64,
+    /// The records of a recovery's cohort that the filter has left out.
+    pub filtered_out: Records,
     pub rows: u64,
     /// By partition: the records from here on were taken as pending.
     pub due_until: Vec<Option<Offset>>,

@@ -2,11 +2,12 @@
 
 use kvouch_core::recovery::replay::Concern;
 use kvouch_core::recovery::{Hazard, Records, Stamping};
-use kvouch_core::{Text, words};
+use kvouch_core::{OffsetRange, Text, Timestamp, words};
 
 use super::newer::Newer;
 use super::setup::ReplaySetup;
 use super::targets::Targets;
+use crate::recovery::runs::now;
 
 pub(super) fn newer_records(newer: &Newer) -> impl Iterator<Item = Concern> {
     let reason = |count| {
@@ -78,7 +79,8 @@ pub(super) fn partition_count(setup: &ReplaySetup, targets: &Targets) -> Option<
     })
 }
 
-pub(super) async fn target_warnings(setup: &ReplaySetup, targets: &Targets) -> Vec<String> {
+/// `earliest` is the oldest timestamp of the records to be sent.
+pub(super) async fn target_warnings(setup: &ReplaySetup, targets: &Targets, earliest: Timestamp) -> Vec<String> {
     let (contract, mut warnings) = (&setup.started.run.contract, Vec::new());
     let has_keys = setup.runs.catalogue.fields.get(setup.topic()).is_some_and(|fields| fields.business_key.is_some());
     if contract.safety.stop_on_reconciliation_mismatch && (!has_keys || contract.own_checks().next().is_none()) {
@@ -93,14 +95,23 @@ pub(super) async fn target_warnings(setup: &ReplaySetup, targets: &Targets) -> V
             setup.topic()
         ));
     }
+    let keeps_timestamps = setup.replay.timestamp == Some(Stamping::Original);
+    let age_millis = now().seconds_since(earliest) * 1000.0;
     for topic in targets.topology.topics.iter().filter(|topic| topic.problem.is_none()) {
         let name = &topic.name;
         match setup.target.storage(name).await {
             Err(error) => {
                 warnings.push(format!("a record too large for {name} will show only when it is sent: {error}"))
             }
-            Ok(storage) if storage.restamps && setup.replay.timestamp == Some(Stamping::Original) => {
+            Ok(storage) if storage.restamps && keeps_timestamps => {
                 warnings.push(format!("{name} has LogAppendTime, and so can't keep the original timestamps"))
+            }
+            Ok(storage)
+                if keeps_timestamps && storage.retention.millis.is_some_and(|kept| age_millis > kept as f64) =>
+            {
+                warnings.push(format!(
+                    "retention may take copies with their original timestamps from {name} before they are read"
+                ))
             }
             Ok(_) => {}
         }
@@ -125,4 +136,28 @@ pub(super) fn replayed_before(setup: &ReplaySetup, sendable: &Records) -> Option
     }
     let reason = |count| format!("{} of them went out in run {}", words::count(count), words::list_all(&names));
     Concern::of_records(Hazard::ReplayedBefore, &repeated, reason).map(|concern| Concern { names, ..concern })
+}
+
+/// A group that has yet to read the originals, as after a reset of its offsets, would get them and their copies.
+pub(super) async fn unread(setup: &ReplaySetup, sendable: &Records) -> Option<Concern> {
+    let group = setup.started.run.group().filter(|_| setup.to_cluster == setup.started.run.cluster)?;
+    let commits = match setup.source.group_commits(&group.as_str().into()).await {
+        Ok(commits) => commits,
+        Err(error) => {
+            return Some(Concern::unknown(
+                Hazard::Unread,
+                format!("group {group} may have yet to read the originals: {error}"),
+            ));
+        }
+    };
+    let mut unread = Records::default();
+    for range in sendable.ranges() {
+        let commit = commits.get(&(setup.topic().into(), range.partition)).and_then(|commit| commit.offset());
+        if let Some(from) = commit.map(|commit| commit.max(range.from)).filter(|from| *from <= range.to) {
+            unread.insert_range(OffsetRange { from, ..range });
+        }
+    }
+    Concern::of_records(Hazard::Unread, &unread, |count| {
+        format!("group {group} has yet to commit {}, and would get each twice", words::counted(count, "record"))
+    })
 }

@@ -135,6 +135,11 @@ impl<'a> NewerSearch<'a> {
         }
     }
 
+    /// The oldest timestamp of the records so far.
+    pub fn earliest(&self) -> Timestamp {
+        Timestamp::from_millis(self.earliest_millis.max(0))
+    }
+
     /// Whether another partition of the source may have the record's Kafka key. Other records may be from a producer with
     /// another partitioner. A record that is not where its key would go today may be from before partitions were added.
     fn may_have_key_elsewhere(&self, item: &ReplayRecord) -> bool {
@@ -152,6 +157,7 @@ impl<'a> NewerSearch<'a> {
         is_resumed: bool,
     ) -> Result<Newer> {
         self.keys.add_replayed(&self.noted);
+        let since = self.earliest();
         let (setup, target) = (self.setup, Arc::new(targets.topology.clone()));
         let timestamps_may_mislead =
             !self.origins.is_empty() || (setup.has_other_target() && setup.to_cluster == setup.started.run.cluster);
@@ -172,7 +178,6 @@ impl<'a> NewerSearch<'a> {
             copied: Mutex::default(),
             ends_at_start: setup.started.frozen.log_ends.clone(),
         });
-        let since = Timestamp::from_millis(self.earliest_millis.max(0));
         let time = self.is_spread.then_some(Order::Time);
         let orders = |index: usize| Vec::from_iter([Order::Offset { log: index as u64 }].into_iter().chain(time));
         let mut reads = Vec::new();

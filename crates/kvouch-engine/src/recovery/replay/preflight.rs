@@ -9,7 +9,7 @@ use kvouch_core::{Text, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::hazards::{doubts, newer_records, other_groups, partition_count, replayed_before, target_warnings};
+use super::hazards::{doubts, newer_records, other_groups, partition_count, replayed_before, target_warnings, unread};
 use super::live::partition_bounds;
 use super::mirrors::mirrors;
 use super::newer::NewerSearch;
@@ -119,6 +119,7 @@ async fn examine(
         plan.log_ends = ends(setup, &targets, &topics, latest_per_key).await?;
         plan.hazards.extend(other_groups(setup, &topics).await);
         plan.hazards.extend(mirrors(setup, &topics).await);
+        let earliest = search.earliest();
         let newer = search.finish(&targets, sendable.clone(), latest_per_key, is_resumed).await;
         let copied = newer.as_ref().map(|newer| newer.copied.clone()).unwrap_or_default();
         match newer {
@@ -141,8 +142,9 @@ async fn examine(
             )
         });
         plan.hazards.extend(replayed_before(setup, &sendable).or(in_log));
+        plan.hazards.extend(unread(setup, &sendable).await);
         plan.hazards.extend(partition_count(setup, &targets));
-        plan.warnings.extend(target_warnings(setup, &targets).await);
+        plan.warnings.extend(target_warnings(setup, &targets, earliest).await);
     }
     let share = |(topic, records): (usize, Records)| TopicCount {
         topic: name(&topic).to_string(),

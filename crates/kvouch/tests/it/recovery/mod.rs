@@ -1,5 +1,6 @@
 //! `kvouch recovery`, on a real broker and real databases.
 
+mod blind_checks;
 mod cohort;
 mod decisions;
 mod drill;

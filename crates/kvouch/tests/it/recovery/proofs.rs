@@ -10,7 +10,7 @@ use crate::harness::{BAD_USAGE, HOLDS, INCONCLUSIVE, VIOLATION, shared};
 use crate::serve::server::Server;
 
 /// The verdict, and the gaps that block it.
-fn judged(incident: &Incident, code: i32, run: &str) -> Result<String> {
+pub fn judged(incident: &Incident, code: i32, run: &str) -> Result<String> {
     let verdict = incident.ask(code, &format!("verdict {run}"))?;
     let blocking = verdict["not_covered"].as_array().into_iter().flatten().filter(|gap| gap["blocks_pass"] == true);
     let words = [&verdict["verdict"]].into_iter().chain(blocking.map(|gap| &gap["what"])).filter_map(Value::as_str);
@@ -18,7 +18,7 @@ fn judged(incident: &Incident, code: i32, run: &str) -> Result<String> {
 }
 
 /// Four records with a key each, a ledger, and a shop that agrees with it.
-fn shop(name: &'static str) -> Result<Incident> {
+pub fn shop(name: &'static str) -> Result<Incident> {
     let incident = Incident::new(name, 4)?;
     incident.files.write("ledger.csv", "sku,amount\nsecret-0,1\nsecret-1,2\nsecret-2,3\nsecret-3,4\n")?;
     incident.sqlite(
@@ -29,13 +29,13 @@ fn shop(name: &'static str) -> Result<Incident> {
     compare(&incident, "ledger.csv", "stock").map(|()| incident)
 }
 
-fn compare(incident: &Incident, file: &str, from: &str) -> Result<()> {
+pub fn compare(incident: &Incident, file: &str, from: &str) -> Result<()> {
     let actual = json!({ "database": "shop", "query": format!("SELECT sku, amount FROM {from}") });
     let check = json!({ "key": "sku", "expected": { "file": file }, "actual": actual });
     incident.configure(json!({ "databases": { "shop": "sqlite:shop.db" }, "checks": { "stock": check } }))
 }
 
-fn checked() -> Value {
+pub fn checked() -> Value {
     json!({ "/reconciliation/checks": ["stock"] })
 }
 
@@ -297,9 +297,10 @@ fn neither_an_old_export_nor_a_check_of_keys_alone_completes_a_proof() -> Result
 #[test]
 fn the_column_with_the_business_keys_name_ties_a_check_and_what_it_leaves_open_is_listed() -> Result<()> {
     let incident = shop("proof-columns")?;
+    incident.sqlite("shop.db", "CREATE TABLE copy AS SELECT * FROM stock")?;
     let verdict = |code, run: &str, columns: &str| {
         let side = |table| json!({ "database": "shop", "query": format!("SELECT {columns}, amount FROM {table}") });
-        let check = json!({ "key": ["sku", "line"], "expected": side("stock"), "actual": side("main.stock"), "tolerance": { "amount": 0.5 } });
+        let check = json!({ "key": ["sku", "line"], "expected": side("stock"), "actual": side("copy"), "tolerance": { "amount": 0.5 } });
         incident.configure(json!({ "databases": { "shop": "sqlite:shop.db" }, "checks": { "stock": check } }))?;
         incident.start(run, 4, checked())?;
         incident.decide(run, &Vec::from_iter((0..4).map(|offset| (offset, "APPLIED", 0))))?;

@@ -89,3 +89,14 @@ fn records_that_are_gone_done_or_out_of_attempts_are_named_and_not_sent() -> Res
     );
     Ok(())
 }
+
+#[test]
+fn a_group_that_has_yet_to_read_the_originals_would_get_them_twice() -> Result<()> {
+    let (incident, kafka) = (Incident::distinct("replay-unread", 3)?, shared().driver());
+    incident.start("run", 3, of_group("replay-unread", to(incident.name, json!({}))))?;
+    kafka.commit("replay-unread", incident.name, &[(0, 1)])?;
+    assert_eq!(hazards(&incident.ask(VIOLATION, "replay run --execute")?), ["unread 0:1-2"]);
+    assert_eq!(ends(shared(), incident.name)?, [3]);
+    kafka.commit("replay-unread", incident.name, &[(0, 3)])?;
+    incident.ask(HOLDS, "replay run").map(drop)
+}

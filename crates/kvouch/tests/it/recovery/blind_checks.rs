@@ -1,0 +1,108 @@
+//! Checks that pass, and could not have seen the damage.
+
+use anyhow::Result;
+use kvouch_testbed::{Postgres, Produce, Record, Topic};
+use serde_json::{Value, json};
+
+use super::incident::{Incident, event};
+use super::proofs::{checked, compare, judged, shop};
+use crate::harness::{HOLDS, INCONCLUSIVE, VIOLATION, shared};
+
+/// Checks a topic against the shop's table `latest`.
+fn against_topic(incident: &Incident, topic: &str, filter: Value) -> Result<()> {
+    let check = json!({ "topic": topic, "database": "shop", "table": "latest", "settle": "0s", "filter": filter });
+    incident.configure(json!({ "databases": { "shop": "sqlite:shop.db" }, "checks": { "stock": check } }))
+}
+
+fn latest(incident: &Incident, ids: [u64; 4]) -> Result<()> {
+    let rows = ids.map(|id| format!("('secret-{}', 'e-{id}')", id % 4)).join(", ");
+    incident.sqlite(
+        "shop.db",
+        &format!("CREATE TABLE latest (sku TEXT PRIMARY KEY, id TEXT); INSERT INTO latest VALUES {rows}"),
+    )
+}
+
+fn write(topic: &str, ids: std::ops::Range<u64>, headers: &[(&str, &str)]) -> Result<()> {
+    let headers = Vec::from_iter(headers.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+    let records = ids.map(|id| Record { key: None, headers: headers.clone(), ..event(id) });
+    shared().driver().produce(Produce::to(topic).records(records.collect()))
+}
+
+#[test]
+fn a_check_of_another_topic_counts_only_if_the_cohort_has_come_from_there() -> Result<()> {
+    let (incident, other) = (Incident::new("blind-topic", 0)?, "blind-topic-other");
+    shared().driver().create_topic(Topic::new(other, 1))?;
+    write(other, 0..4, &[])?;
+    latest(&incident, [0, 1, 2, 3])?;
+    against_topic(&incident, other, json!({}))?;
+    write(incident.name, 0..2, &[])?;
+    write(incident.name, 2..4, &[("__connect.errors.topic", other), ("__connect.errors.partition", "0")])?;
+    for (run, count, code, expected) in
+        [("plain", 2, INCONCLUSIVE, "inconclusive state"), ("letters", 4, HOLDS, "proven")]
+    {
+        incident.start(run, count, checked())?;
+        incident.apply(run, 0..count)?;
+        assert_eq!(judged(&incident, code, run)?, expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_filter_may_leave_out_only_what_the_consumer_has_skipped() -> Result<()> {
+    let incident = Incident::new("blind-filter", 0)?;
+    write(incident.name, 0..4, &[("type", "created")])?;
+    write(incident.name, 4..5, &[("type", "corrected")])?;
+    latest(&incident, [0, 1, 2, 3])?;
+    against_topic(&incident, incident.name, json!({ "header:type": ["created"] }))?;
+    for (run, outcome, code, expected) in
+        [("applied", "APPLIED", INCONCLUSIVE, "inconclusive keys"), ("skipped", "SKIPPED", HOLDS, "proven")]
+    {
+        incident.start(run, 5, checked())?;
+        incident.apply(run, 0..4)?;
+        incident.decide(run, &[(4, outcome, 0)])?;
+        assert_eq!(judged(&incident, code, run)?, expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn one_table_under_two_names_is_not_its_own_truth() -> Result<()> {
+    let (incident, postgres) = (shop("blind-same")?, Postgres::start()?);
+    postgres.sql(
+        "CREATE TABLE stock AS SELECT 'secret-' || n AS sku, n AS amount FROM generate_series(0, 3) n;
+         CREATE TABLE ledger AS SELECT * FROM stock",
+    )?;
+    let databases = json!({ "one": postgres.url(), "other": postgres.url().replace("127.0.0.1", "localhost"), "shop": "sqlite:shop.db" });
+    let cases = [
+        ("postgres", ["one", "other"], "public.stock", INCONCLUSIVE),
+        ("sqlite", ["shop", "shop"], "main.stock", INCONCLUSIVE),
+        ("two-tables", ["one", "other"], "ledger", HOLDS),
+    ];
+    for (run, [first, second], table, code) in cases {
+        let side = |database, table| json!({ "database": database, "query": format!("SELECT sku, amount FROM {table} WHERE sku <> :recovery_run_id") });
+        let check = json!({ "key": "sku", "expected": side(first, "stock"), "actual": side(second, table) });
+        incident.configure(json!({ "databases": databases, "checks": { "stock": check } }))?;
+        incident.start(run, 4, checked())?;
+        incident.apply(run, 0..4)?;
+        let reason = incident.ask(code, &format!("verdict {run}"))?["checks"][0]["reason"].to_string();
+        assert_eq!(reason.contains("the same rows"), code == INCONCLUSIVE, "{run}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_check_that_picks_its_rows_by_key_does_not_show_that_a_deleted_one_is_gone() -> Result<()> {
+    let incident = shop("blind-deleted")?;
+    shared().driver().produce(Produce::to(incident.name).records(vec![Record { value: None, ..event(9) }]))?;
+    incident.sqlite("shop.db", "INSERT INTO stock VALUES ('kept', 9)")?;
+    for (run, from, code, expected) in [
+        ("picked", "stock WHERE sku LIKE 'secret%'", INCONCLUSIVE, "inconclusive keys"),
+        ("whole", "stock WHERE amount > 0 ORDER BY sku", VIOLATION, "failed"),
+    ] {
+        compare(&incident, "ledger.csv", from)?;
+        incident.start(run, 5, checked())?;
+        incident.apply(run, 0..5)?;
+        assert_eq!(judged(&incident, code, run)?, expected);
+    }
+    Ok(())
+}
