@@ -57,6 +57,11 @@ impl Cluster {
         watermarks.into_iter().zip(stable).zip(starts).map(bounds).collect()
     }
 
+    /// For each partition, where the records end that consumers may read.
+    pub async fn high_watermarks(&self, topology: &Topology, topic: &Topic) -> Vec<Result<Offset>> {
+        self.bounds(topology, &Vec::from_iter(topic.partitions.clone()), Bound::HighWatermark, 0).await
+    }
+
     /// For each partition, where its leader's log ends.
     pub async fn log_ends(&self, topology: &Topology, topic: &Topic) -> Vec<Result<Offset>> {
         self.bounds(topology, &topic.partitions.clone().collect::<Vec<_>>(), Bound::LogEnd, 0).await

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use kvouch_core::log::Bounds;
 use kvouch_core::recovery::replay::headers::Stamp;
 use kvouch_core::recovery::replay::{LogEnds, RecordKeys};
@@ -69,6 +69,21 @@ struct WatchedLog {
     is_other: bool,
     /// By partition: how far it has been looked at, and how many copies it has had since.
     partitions: Vec<(Offset, u64)>,
+}
+
+impl WatchedLog {
+    /// The log's ends, if it has grown only by our own copies. That takes one request, and all its bounds take three.
+    async fn ends_if_quiet(&self) -> Option<Vec<Offset>> {
+        let ends = self.cluster.high_watermarks(&self.topology, self.topology.topic(&self.topic)?).await;
+        let if_quiet = |(end, (seen, copies)): (Result<Offset, _>, &(Offset, u64))| {
+            end.ok().filter(|end| *end == seen.plus(*copies))
+        };
+        ends.into_iter().zip(&self.partitions).map(if_quiet).collect()
+    }
+
+    fn move_on(&mut self, ends: impl IntoIterator<Item = Offset>) {
+        self.partitions.iter_mut().zip(ends).for_each(|(seen, end)| *seen = (end.max(seen.0), 0));
+    }
 }
 
 struct Shared {
@@ -174,6 +189,12 @@ impl<'a> LiveWatch<'a> {
 
     /// A partition that has grown only by our own copies is not read, so a quiet target costs no fetch.
     pub async fn look(&mut self, newer: &mut NewerRecords, is_compacted: bool) -> Result<Look> {
+        let quiet = join_all(self.logs.iter().map(WatchedLog::ends_if_quiet)).await;
+        if let Some(ends) = quiet.into_iter().collect::<Option<Vec<_>>>() {
+            self.logs.iter_mut().zip(ends).for_each(|(log, ends)| log.move_on(ends));
+            self.is_first_look = false;
+            return Ok(Look { raced: Records::default(), is_full: false });
+        }
         let ends =
             try_join_all(self.logs.iter().map(|log| partition_bounds(&log.cluster, &log.topology, &log.topic))).await?;
         let shared = Arc::new(Shared {
@@ -190,7 +211,7 @@ impl<'a> LiveWatch<'a> {
         let (_, raced) = if others > 0 { self.read_tails(&ends, &shared, true).await? } else { Default::default() };
         self.setup.keys.take_failure().map_or(Ok(()), |error| Err(CouldNotRun(error.to_string())))?;
         for (log, ends) in self.logs.iter_mut().zip(ends) {
-            log.partitions.iter_mut().zip(ends).for_each(|(seen, end)| *seen = (end.high_watermark.max(seen.0), 0));
+            log.move_on(ends.iter().map(|end| end.high_watermark));
         }
         *newer = std::mem::take(&mut *shared.newer.lock());
         Ok(Look { raced, is_full })

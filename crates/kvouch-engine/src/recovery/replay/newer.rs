@@ -58,16 +58,19 @@ pub(super) struct NewerSearch<'a> {
     is_spread: bool,
     /// Whether the source has more than the cohort.
     has_other_records: bool,
+    /// Whether all goes to another topic that has records, which only timestamps can order against the replay's.
+    has_filled_target: bool,
 }
 
 impl<'a> NewerSearch<'a> {
-    pub fn new(setup: &'a ReplaySetup) -> Self {
+    pub fn new(setup: &'a ReplaySetup, has_filled_target: bool) -> Self {
         let spill = Spill::new(Arc::new(SpillFile::new(std::env::temp_dir())));
         let (keys, (noted, sources, origins, keyless, is_spread)) = (NewerKeys::new(&spill), Default::default());
         let offsets: u64 = setup.bounds.iter().flatten().map(|bounds| bounds.high_watermark.past(bounds.start)).sum();
         let has_other_records = offsets > setup.cohort.all().count();
         Self {
             has_other_records,
+            has_filled_target,
             setup,
             spill,
             keys,
@@ -123,7 +126,7 @@ impl<'a> NewerSearch<'a> {
             };
         self.is_spread |= item.keys.has_business_field || item.keys.is_keyless() || may_move || item.original.is_some();
         self.earliest_millis = self.earliest_millis.min(item.timestamp_millis);
-        let is_timed = (item.keys.has_business_field || may_move || self.setup.has_other_target())
+        let is_timed = (item.keys.has_business_field || may_move || self.has_filled_target)
             && (item.original.is_none() || origin.is_some());
         for id in item.keys.ids_as_replayed() {
             self.noted.push((KeyMark::new(id, Order::Offset { log }, place), item.record));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kvouch_core::log::Bounds;
 use kvouch_core::recovery::replay::{Concern, LogEnds, Preflight, Sources, TopicCount};
 use kvouch_core::recovery::{Actor, Hazard, Hold, Records, Stamping};
-use kvouch_core::{Text, words};
+use kvouch_core::{Offset, Text, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -96,7 +96,9 @@ async fn examine(
     plan: &mut Preflight,
 ) -> Result<()> {
     let mut reader = SourceReader::bodiless_within(targets.common_limit().unwrap_or(0), setup, wanted)?;
-    let (mut search, mut other_topics) = (NewerSearch::new(setup), OtherTopics::of(setup).await);
+    let empty_target = ends_of_empty_target(setup, &targets).await?;
+    let has_filled_target = setup.has_other_target() && empty_target.is_none();
+    let (mut search, mut other_topics) = (NewerSearch::new(setup, has_filled_target), OtherTopics::of(setup).await);
     let (mut by_topic, mut sendable) = (BTreeMap::<usize, Records>::new(), Records::default());
     scanner.expect(plan.to_send);
     while let Some(chunk) = reader.next().await? {
@@ -117,6 +119,7 @@ async fn examine(
     if !sendable.is_empty() {
         // The ends come first, so that each record is seen by this search or by the replay's watch.
         plan.log_ends = ends(setup, &targets, &topics, latest_per_key).await?;
+        plan.log_ends.targets.extend(empty_target);
         plan.hazards.extend(other_groups(setup, &topics).await);
         plan.hazards.extend(mirrors(setup, &topics).await);
         let earliest = search.earliest();
@@ -158,6 +161,14 @@ async fn examine(
         format!("retention or compaction has taken {} of the cohort", words::counted(count, "record"))
     }));
     Ok(())
+}
+
+/// An empty repair topic needs no search, which halves the keys to be noted. The watch takes over from these ends.
+async fn ends_of_empty_target(setup: &ReplaySetup, targets: &Targets) -> Result<Option<(String, Vec<Offset>)>> {
+    let Some(topic) = setup.replay.topic().filter(|_| setup.has_other_target()) else { return Ok(None) };
+    let bounds = partition_bounds(&setup.target, &targets.topology, topic).await?;
+    let is_empty = bounds.iter().all(|one| one.start == one.high_watermark);
+    Ok(is_empty.then(|| (topic.into(), bounds.iter().map(|one| one.high_watermark).collect())))
 }
 
 /// A consumer of another target reads the source too, so that is watched as well. A dead-letter topic is not.
