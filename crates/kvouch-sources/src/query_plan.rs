@@ -1,8 +1,10 @@
 //! Asks the databases whether two queries read the very same rows, as when a copied URL points both at one table.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rusqlite::types::Value;
+use tokio_postgres::Column;
 
 use crate::database::Kind;
 use crate::numbered_parameters::numbered;
@@ -10,14 +12,34 @@ use crate::postgres::{self, Literal};
 use crate::rows::value_of;
 use crate::{Parameters, Query, QueryError, sqlite};
 
+/// What a database would do for a query.
+struct Plan {
+    database: String,
+    steps: String,
+    /// The names of the tables that it reads. Only PostgreSQL gives them.
+    tables: BTreeSet<String>,
+    /// By column of the result: the table and the column that it is taken from, if it is not computed.
+    origins: BTreeMap<String, Option<(u32, i16)>>,
+}
+
 impl Query {
-    /// True only if one database has one plan for both, and that reads a table. MySQL's plans do not show enough.
-    pub async fn has_plan_of(&self, other: &Self, parameters: &Parameters) -> bool {
+    /// Whether both have one plan, or take all their values from the same columns while one only joins a further table.
+    /// `key` names the columns that are not values. MySQL's plans do not show enough, so it is never asked.
+    pub async fn repeats(&self, other: &Self, key: &[String], parameters: &Parameters) -> bool {
         let plans = async { tokio::join!(self.plan(parameters), other.plan(parameters)) };
-        matches!(tokio::time::timeout(self.timeout, plans).await, Ok((Ok(Some(own)), Ok(Some(other)))) if own == other)
+        let Ok((Ok(Some(own)), Ok(Some(other)))) = tokio::time::timeout(self.timeout, plans).await else {
+            return false;
+        };
+        let values = Vec::from_iter(
+            own.origins.iter().filter(|(name, _)| !key.iter().any(|key| key.eq_ignore_ascii_case(name))),
+        );
+        let has_same_values = !values.is_empty()
+            && values.iter().all(|(name, origin)| origin.is_some() && other.origins.get(*name) == Some(origin));
+        own.database == other.database && (own.steps == other.steps || (has_same_values && own.tables != other.tables))
     }
 
-    async fn plan(&self, parameters: &Parameters) -> Result<Option<String>, QueryError> {
+    /// None for a query that reads no table.
+    async fn plan(&self, parameters: &Parameters) -> Result<Option<Plan>, QueryError> {
         match self.database.kind()? {
             Kind::Sqlite(path) => in_sqlite(path, self.statement()).await,
             Kind::Postgres(url) => in_postgres(url, self.statement(), parameters).await,
@@ -26,20 +48,21 @@ impl Query {
     }
 }
 
-async fn in_sqlite(path: &Path, sql: &str) -> Result<Option<String>, QueryError> {
+async fn in_sqlite(path: &Path, sql: &str) -> Result<Option<Plan>, QueryError> {
     let (file, sql) = (path.canonicalize().ok(), format!("EXPLAIN {sql}"));
     let explain = move |connection: &rusqlite::Connection| {
-        let (mut statement, mut plan) = (connection.prepare(&sql)?, format!("{file:?}"));
+        let (mut statement, mut plan) = (connection.prepare(&sql)?, String::new());
         let (columns, mut steps) = (statement.column_count(), statement.raw_query());
         while let Some(step) = steps.next()? {
             plan += &format!("{:?}", (0..columns).map(|index| step.get(index)).collect::<Result<Vec<Value>, _>>()?);
         }
-        Ok(plan.contains("OpenRead").then_some(plan))
+        let (database, (tables, origins)) = (format!("{file:?}"), Default::default());
+        Ok(plan.contains("OpenRead").then_some(Plan { database, steps: plan, tables, origins }))
     };
     sqlite::with_connection(path, explain).await
 }
 
-async fn in_postgres(url: &str, sql: &str, parameters: &Parameters) -> Result<Option<String>, QueryError> {
+async fn in_postgres(url: &str, sql: &str, parameters: &Parameters) -> Result<Option<Plan>, QueryError> {
     let (sql, names) = numbered(sql);
     let values = names.iter().map(|name| value_of(parameters, name).map(Literal)).collect::<Result<Vec<_>, _>>()?;
     let client = postgres::session(url, None).await?;
@@ -50,5 +73,10 @@ async fn in_postgres(url: &str, sql: &str, parameters: &Parameters) -> Result<Op
     let (database, plan): (&str, &str) = (database.try_get(0)?, plan.try_get(0)?);
     let steps =
         plan.lines().filter(|line| !["Alias:", "Query Identifier:"].iter().any(|name| line.trim().starts_with(name)));
-    Ok(plan.contains("Relation Name:").then(|| steps.chain([database]).collect()))
+    let tables = BTreeSet::from_iter(
+        plan.lines().filter_map(|line| line.trim().strip_prefix("Relation Name:")).map(String::from),
+    );
+    let origin = |column: &Column| (column.name().to_lowercase(), column.table_oid().zip(column.column_id()));
+    let origins = client.prepare(&sql).await?.columns().iter().map(origin).collect();
+    Ok((!tables.is_empty()).then(|| Plan { database: database.into(), steps: steps.collect(), tables, origins }))
 }

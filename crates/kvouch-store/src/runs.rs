@@ -82,6 +82,12 @@ impl Store {
         self.select(Statement::once(sql, []), key_and_text).await
     }
 
+    /// The ids of the runs on this topic that have started, oldest first.
+    pub async fn runs_on(&self, topic: &str) -> Result<Vec<String>, StoreError> {
+        let sql = "SELECT id FROM kvouch_run WHERE phase <> 'planned' AND topic = $1 ORDER BY number";
+        self.select(Statement::once(sql, [Value::Text(topic.into())]), |row| row[0].take_text()).await
+    }
+
     /// Does nothing if a run has this id.
     pub async fn create_run(&self, id: &str, document: String) -> Result<(), StoreError> {
         let sql = "INSERT INTO kvouch_run (id, topic, phase, revision, batches, document) VALUES ($1, '', 'planned', 0, 0, $2) ON CONFLICT DO NOTHING";

@@ -11,6 +11,12 @@ pub fn short_hash(hash: &str) -> Option<u64> {
     u64::from_str_radix(hash.get(..16)?, 16).ok()
 }
 
+/// Whether a field and a column have one name, in snake or camel case.
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+    plain(one) == plain(other)
+}
+
 /// Some of a cohort's keys, by their positions.
 #[derive(Debug, Clone, Default)]
 pub struct KeySet(Vec<bool>);
@@ -70,8 +76,7 @@ impl CohortKeys {
     }
 
     fn has_name(&self, column: &str) -> bool {
-        let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
-        self.name.as_deref().is_some_and(|name| plain(name) == plain(column))
+        self.name.as_deref().is_some_and(|name| is_same_name(name, column))
     }
 
     /// Each key's records must come in their order. Taking many at once lets their misses of the processor's cache overlap.

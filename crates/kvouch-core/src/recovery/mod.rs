@@ -27,7 +27,7 @@ mod whole_number;
 
 pub use self::account::{Account, AccountBuilder, Entry, Progress, SeveralGroups, TypeFigures};
 pub use self::actor::Actor;
-pub use self::cohort_keys::{CohortKeys, KeySet, short_hash};
+pub use self::cohort_keys::{CohortKeys, KeySet, is_same_name, short_hash};
 pub use self::contract::{
     BUILT_IN, Contract, ContractFile, Destination, OriginHeaders, Partitioning, Replay, Source, SourceRange, Stamping,
 };

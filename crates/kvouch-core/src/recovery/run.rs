@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::replay::WeakerEvidence;
 use super::{Account, Act, CheckReport, Contract, DryRun, Exception, Figures, Frozen, Progress};
-use super::{Amendment, Approval, CheckDefinition, EarlierVerdict, Evidence, KeyCoverage, NotCovered, Waiver};
+use super::{
+    Amendment, Approval, CheckDefinition, CheckSource, EarlierVerdict, Evidence, KeyCoverage, NotCovered, Waiver,
+};
 use super::{RecordState, ReplayProgress, Ruling, SourceRange, State};
 use crate::Timestamp;
 
@@ -132,6 +134,21 @@ impl Run {
     pub fn wants_replay(&self) -> bool {
         let last = self.acts.iter().rfind(|act| ["stopped", "replayed"].contains(&&*act.action));
         last.is_some_and(|act| act.action == "replayed") && self.closed_at.is_none()
+    }
+
+    /// Why the replay has stopped the run, if nobody has resumed or stopped it since.
+    pub fn halt(&self) -> Option<&String> {
+        let last = self.acts.iter().rfind(|act| act.action == "stopped").filter(|_| self.is_stopped)?;
+        last.note.as_ref().filter(|_| last.by == "kvouch")
+    }
+
+    /// A check that compared nothing in the last verdict. One that reads a file waits for somebody to export that.
+    pub fn blind_check(&self) -> Option<&CheckReport> {
+        let reads_file = |source: &CheckSource| source.query.is_none() && source.role != "topic";
+        self.judged.as_ref()?.checks.iter().find(|check| {
+            (check.problem.is_some() || check.compared == Some(0))
+                && self.definition_of(&check.name).is_some_and(|own| !own.sources.iter().any(reads_file))
+        })
     }
 
     pub fn state_of(&self, class: &super::Class) -> RecordState {

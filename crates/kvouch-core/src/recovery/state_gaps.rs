@@ -11,7 +11,8 @@ impl CheckReport {
         !self.reads_only_the_store && !self.compares_another_topic
     }
 
-    /// Whether its actual side picks rows by their keys or through a join. It may then pass over a row that should be gone.
+    /// Whether its actual side picks rows by their keys, by the run or through a join. It may then pass over a row that
+    /// should be gone.
     fn picks_rows(&self) -> bool {
         let Some(CheckDefinition { sources, key, .. }) = &self.checked else { return false };
         let [expected, actual] = &sources[..] else { return false };
@@ -19,7 +20,10 @@ impl CheckReport {
         let words = Vec::from_iter(query.split(|c: char| !c.is_alphanumeric() && c != '_'));
         let conditions = words.iter().skip_while(|word| **word != "where");
         let mut conditions = conditions.take_while(|word| !["group", "order"].contains(word));
-        words.contains(&"join") || conditions.any(|word| key.iter().any(|column| column.to_lowercase() == *word))
+        let is_by_run = [":recovery_run_id", ":started_at"].iter().any(|parameter| query.contains(parameter));
+        is_by_run
+            || words.contains(&"join")
+            || conditions.any(|word| key.iter().any(|column| column.to_lowercase() == *word))
     }
 }
 
@@ -32,7 +36,7 @@ impl Findings {
         if let Some(keys) = &self.keys {
             gaps.extend(keyless_gap(keys, is_bound));
             if keys.covered > 0 {
-                gaps.extend(self.tombstone_gap(keys, &checks, is_bound));
+                gaps.extend(self.tombstone_gap(keys, &checks));
                 gaps.extend(checks.iter().filter_map(|check| partial_check_gap(check, keys)));
             }
         }
@@ -89,15 +93,13 @@ impl Findings {
         })
     }
 
-    fn tombstone_gap(&self, keys: &KeyCoverage, checks: &[&CheckReport], is_bound: bool) -> Option<Gap> {
+    fn tombstone_gap(&self, keys: &KeyCoverage, checks: &[&CheckReport]) -> Option<Gap> {
         // A tombstone has no value, and so often no business key.
         let deleted = keys.deleted.max(self.frozen.tombstones.count());
-        let by_key = checks.iter().filter(|check| check.cohort_keys > Some(0));
-        let do_all_pick = by_key.map(|check| check.picks_rows()).reduce(|all, own| all && own) == Some(true);
         if_any(deleted, || {
             let keys = counted(deleted, "key");
-            if !is_bound && do_all_pick {
-                let why = "each check picks its rows by key or through a join";
+            if checks.iter().all(|check| check.picks_rows()) {
+                let why = "each check picks its rows by key, by the run or through a join";
                 Gap::blocking(What::Keys, format!("whether the rows of {keys} with a tombstone are gone: {why}"))
             } else {
                 Gap::listed(What::Keys, format!("rows that no check selects, for {keys} with a tombstone"))

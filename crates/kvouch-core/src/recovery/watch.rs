@@ -11,9 +11,8 @@ use crate::{Text, Timestamp, words};
 
 const OVERDUE_SECONDS: f64 = 900.0;
 const STALLED_SECONDS: f64 = 1800.0;
-/// How long somebody has to ask for a verdict that the server can't give.
+/// How long a sink has to fill its table, or somebody to ask for a verdict that the server can't give.
 const UNJUDGED_SECONDS: f64 = 300.0;
-const UNJUDGED: &str = "may have mismatches that nobody has looked for";
 /// Later runs' series share the labels `other`.
 const MOST_LABEL_SETS: usize = 200;
 const MOST_CHECKS: usize = 20;
@@ -28,12 +27,12 @@ pub struct Watched {
     pub mismatches: BTreeMap<String, u64>,
     /// Why the run can't be counted. The figures are then the last that were known, or have every record unaccounted for.
     pub problem: Option<String>,
-    /// A check of the run that the server's config lacks, so that the server can't look for mismatches.
+    /// Why the server can't look for mismatches, although that is due.
     #[serde(default)]
-    pub absent_check: Option<String>,
-    /// Whether several groups decide and nobody has chosen one, so that there can be no verdict.
+    pub unjudged: Option<String>,
+    /// Why the replay has stopped itself, until somebody resumes the run.
     #[serde(default)]
-    pub has_several_groups: bool,
+    pub halted: Option<String>,
 }
 
 impl Watched {
@@ -41,16 +40,8 @@ impl Watched {
     pub fn unknown(id: String, now: Timestamp) -> Self {
         let (run, account) = (Run::new(Contract { id, ..Contract::default() }, String::new()), Account::default());
         let status = run.status(&account, None, now, true);
-        let (mismatches, problem, absent_check, has_several_groups) = Default::default();
-        Self {
-            status,
-            progress: account.progress,
-            active_since: now,
-            mismatches,
-            problem,
-            absent_check,
-            has_several_groups,
-        }
+        let (mismatches, problem, unjudged, halted) = Default::default();
+        Self { status, progress: account.progress, active_since: now, mismatches, problem, unjudged, halted }
     }
 
     /// The status of such a stand-in must not be shown.
@@ -157,14 +148,16 @@ fn details(run: &Watched, kind: AlertKind, now: Timestamp) -> Option<String> {
         (AlertKind::RecoveryMismatch, _) if !failing.is_empty() => {
             format!("has mismatches in {}", words::list(failing))
         }
-        (AlertKind::RecoveryMismatch, _) if is_unproven && idle >= UNJUDGED_SECONDS => {
-            let absent =
-                run.absent_check.as_ref().filter(|_| status.figures.unaccounted == 0 && status.verdict.is_none());
-            match absent {
-                Some(check) => format!("{UNJUDGED}: the server's config lacks {check}"),
-                None => run.has_several_groups.then_some(UNJUDGED)?.into(),
+        (AlertKind::RecoveryMismatch, _) if is_unproven => match &run.halted {
+            Some(why) => format!("has stopped its replay: {why}"),
+            None => {
+                let why = run.unjudged.as_ref().filter(|_| idle >= UNJUDGED_SECONDS)?;
+                return Some(format!(
+                    "run {} of {} may have mismatches that nobody has seen: {why}",
+                    status.run_id, status.owner
+                ));
             }
-        }
+        },
         (AlertKind::RecoveryOverdue, Some(left)) if late >= OVERDUE_SECONDS => {
             format!("has {left} unaccounted for, {} past its deadline", words::duration(late))
         }

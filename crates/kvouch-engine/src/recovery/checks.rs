@@ -27,7 +27,9 @@ enum CheckError {
     Spill(String),
     #[error("{0}")]
     Topic(String),
-    #[error("`expected` and `actual` are the same rows of one database, so it could never fail")]
+    #[error(
+        "`expected` and `actual` take their values from the same rows of one database, so those could never differ"
+    )]
     SameRows,
 }
 
@@ -89,7 +91,7 @@ pub(super) async fn run_check(
             let sides = [0, 1].map(|index| Side::new(&check.comparison, index, &spill));
             let is_same = async {
                 let Some((expected, actual)) = expected.query().zip(actual.query()) else { return false };
-                expected.has_plan_of(actual, &context.parameters).await
+                expected.repeats(actual, &check.comparison.key, &context.parameters).await
             };
             match tokio::join!(read([expected, actual], sides, check, &context.parameters), cohort, is_same) {
                 (_, _, true) => Err(CheckError::SameRows),

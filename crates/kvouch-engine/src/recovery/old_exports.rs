@@ -50,8 +50,10 @@ impl Milestones {
             .map(|what| format!("{what}: export the source of truth again"))
     }
 
+    /// A gap for an expected side that is old, although clocks or the order of work may explain that.
     pub fn truth_from_before_the_run(&self, expected: &Rowset) -> Option<String> {
-        written_before(expected, self.start, USUAL_SLACK_SECONDS, "the run began")
+        written_before(expected, self.last_record, 0.0, "the cohort's last record")
+            .or_else(|| written_before(expected, self.start, USUAL_SLACK_SECONDS, "the run began"))
             .map(|what| format!("later changes to the truth: {what}"))
     }
 }

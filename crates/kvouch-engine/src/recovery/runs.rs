@@ -181,16 +181,17 @@ impl Runs {
             passed.chain(run.judged.iter().flat_map(|judged| judged.failing.clone())).chain(conflicts).collect();
         let resumed = run.acts.iter().filter(|act| act.action == "resumed").map(|act| act.at);
         let active_since = resumed.fold(status.started_at, Timestamp::max);
-        let absent_check = run.contract.own_checks().find(|name| !self.catalogue.checks.contains_key(*name));
-        Ok(Watched {
-            status,
-            progress,
-            active_since,
-            mismatches,
-            has_several_groups: problem.is_some(),
-            problem,
-            absent_check: absent_check.map(String::from),
-        })
+        let unjudged = problem.clone().or_else(|| self.why_unjudged(run, &status));
+        Ok(Watched { status, progress, active_since, mismatches, problem, unjudged, halted: run.halt().cloned() })
+    }
+
+    fn why_unjudged(&self, run: &Run, status: &Status) -> Option<String> {
+        (status.figures.unaccounted == 0).then_some(())?;
+        let absent = run.contract.own_checks().find(|name| !self.catalogue.checks.contains_key(*name));
+        match absent.filter(|_| status.verdict.is_none()) {
+            Some(check) => Some(format!("the server's config lacks the check {check}")),
+            None => run.blind_check().map(|check| format!("check {}: {}", check.name, check.reason)),
+        }
     }
 
     pub(super) async fn write(

@@ -47,8 +47,18 @@ pub(super) async fn run(
         cohort_records: if is_of_source { topics.cohort.clone() } else { Records::default() },
     };
     around.cluster.reconnect().await;
-    let Reconciled { mapping, records, filtered_out, rows, due_until, tally, coverage, findings, spill } =
-        check.reconcile(comparison, &around).await.map_err(|error| error.to_string())?;
+    let Reconciled {
+        mapping,
+        records,
+        filtered_out,
+        rounding_columns,
+        rows,
+        due_until,
+        tally,
+        coverage,
+        findings,
+        spill,
+    } = check.reconcile(comparison, &around).await.map_err(|error| error.to_string())?;
     found.report.mismatches = Some(0);
     for Finding { kind, count, key, columns, expected, actual, .. } in findings {
         let mismatch = Mismatch {
@@ -66,6 +76,9 @@ pub(super) async fn run(
         |(partition, offset): (i32, _)| due_until.get(partition as usize).is_some_and(|due| *due <= Some(offset));
     let waiting = (is_of_source && tally.pending > 0 && topics.cohort.iter().any(is_pending))
         .then_some("its group has not committed all of the cohort yet, so some of its rows are not judged");
+    let is_tolerated = |column: &&String| comparison.tolerance.keys().any(|name| name.eq_ignore_ascii_case(column));
+    let rounded = rounding_columns.iter().find(|column| !is_tolerated(column));
+    let rounded = rounded.map(|column| format!("the type of {column} has rounded some amounts: give it a `tolerance`"));
     let is_whole =
         check.filter.is_empty() && tally.pending == 0 && coverage.gaps().iter().all(|gap| gap.what != What::Deleted);
     let (_, mut covered) = around
@@ -86,6 +99,7 @@ pub(super) async fn run(
             .problems()
             .next()
             .or(waiting)
+            .or(rounded.as_deref())
             .filter(|_| found.report.mismatches == Some(0))
             .map(String::from),
         gaps: coverage.listed().map(|gap| gap.detail.to_string()).chain(foreign).collect(),

@@ -44,3 +44,15 @@ async fn is_replaced(clusters: &Clusters, cluster: &str, topic: &str, id: &str) 
         Err(error) => Err(error.into()),
     }
 }
+
+/// A run that began under another config may have another name for the cluster. Its topic's id then tells.
+pub(super) async fn is_on_cluster(runs: &Runs, name: &str, Started { run, frozen, .. }: &Started) -> Result<bool> {
+    let Some(id) = &frozen.scan.topic_id else { return Ok(run.cluster == name) };
+    if runs.clusters.get(&run.cluster).is_ok() || run.closed_at.is_some() || runs.is_watched(&run.cluster).await? {
+        return Ok(run.cluster == name);
+    }
+    let cluster = runs.clusters.get(name)?;
+    cluster.reconnect().await;
+    let topology = cluster.topology(Some(&[frozen.scan.topic.as_str().into()])).await?;
+    Ok(topology.topic(&frozen.scan.topic).is_some_and(|topic| topic.id.as_deref() == Some(id)))
+}

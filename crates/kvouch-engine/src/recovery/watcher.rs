@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::runs::{Runs, Started, now};
+use super::topic_ids::is_on_cluster;
 use super::{CouldNotRun, DecisionReader, Positions, Recoveries, Result, purge};
 
 /// How long a poll waits for the store, or for a count.
@@ -241,11 +242,12 @@ async fn count(
 ) -> Result<Option<(Count, Watched)>> {
     let _turn = turns.acquire().await;
     let (began, started) = (Instant::now(), runs.started(&before.status.run_id).await?);
-    if started.run.cluster != *cluster {
+    if before.is_unknown() && !is_on_cluster(&runs, &cluster, &started).await? {
         return Ok(None);
     }
     let (watched, Started { key, run, .. }) = (runs.watched(&started, Some(&before)).await?, started);
-    if let Some(check) = watched.absent_check.as_ref().filter(|_| before.is_unknown() && run.closed_at.is_none()) {
+    let absent = run.contract.own_checks().find(|name| !runs.catalogue.checks.contains_key(*name));
+    if let Some(check) = absent.filter(|_| before.is_unknown() && run.closed_at.is_none()) {
         tracing::warn!(run = run.contract.id, check, "the config lacks a run's check, so the server won't judge it");
     }
     let has_server_replay =

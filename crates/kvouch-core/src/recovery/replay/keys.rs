@@ -47,6 +47,11 @@ impl RecordKeys {
         ids.into_iter().flatten()
     }
 
+    /// The id that this record shares with a replayed one of the same Kafka key, whatever their business keys.
+    pub fn id_by_kafka_key(self) -> Option<KeyId> {
+        id(self.kafka.filter(|_| self.business.is_some()), ALSO_KAFKA)
+    }
+
     pub fn ids_as_newer(self, is_compacted: bool) -> impl Iterator<Item = KeyId> {
         let beside_business = self.kafka.filter(|_| self.has_business_field);
         let by_kafka_key = beside_business.filter(|_| self.business.is_none() || is_compacted);

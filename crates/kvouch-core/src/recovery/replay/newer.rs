@@ -12,8 +12,8 @@ const FILTER_WORDS: usize = 1 << 20;
 /// The size of the one that keeps keys with a single record out of the sort. It fits the processor's cache.
 const REPEATED_WORDS: usize = 1 << 16;
 
-/// Beyond this many keys with a backdated record, the order of any record is in doubt.
-const MOST_BACKDATED: usize = 500_000;
+/// Beyond this many keys with a record that may be newer, the order of any record is in doubt.
+const MOST_DOUBTFUL: usize = 500_000;
 
 /// How the records of a key are put in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +53,8 @@ pub struct Overtaken {
     pub superseded: Records,
     /// Records that only a timestamp calls newer than another of their key, where the log contradicts that timestamp.
     pub in_doubt: Records,
+    /// Records that are followed by one with their Kafka key and another business key.
+    pub sharing_kafka_key: Records,
 }
 
 /// Takes all the records that are to be replayed first, and then the other records.
@@ -65,9 +67,8 @@ pub struct NewerKeys {
     /// record comes first, and so is not newer.
     marks: Sorter<(KeyMark, Option<Offset>, i32)>,
     has_others: bool,
-    /// By a mark's hash: the latest time that a backdated record of the key may have come, and its partition if all
-    /// such records share one.
-    backdated: HashMap<u64, (i64, Option<i32>)>,
+    /// By a mark's hash: the latest place of a record that may be newer, and its partition if that rules it out there.
+    doubtful: HashMap<u64, (i64, Option<i32>)>,
 }
 
 fn slot(hash: u64) -> (usize, u64) {
@@ -82,7 +83,7 @@ impl NewerKeys {
             replayed: spill.queue(),
             marks: spill.sorter(),
             has_others: false,
-            backdated: HashMap::default(),
+            doubtful: HashMap::default(),
         }
     }
 
@@ -114,9 +115,20 @@ impl NewerKeys {
     /// Notes a record of the source that is stamped earlier than one before it in its partition, as by a slow clock.
     /// The mark has that later time.
     pub fn add_backdated(&mut self, mark: KeyMark, partition: i32) {
-        if self.backdated.len() < MOST_BACKDATED {
-            let (latest, own) = self.backdated.entry(mark.hash).or_insert((mark.place, Some(partition)));
-            (*latest, *own) = (mark.place.max(*latest), own.filter(|own| *own == partition));
+        self.add_doubtful(mark, Some(partition));
+    }
+
+    /// Notes a record with a business key by its Kafka key and offset, for where the former may not name a row.
+    pub fn add_by_kafka_key(&mut self, mark: KeyMark) {
+        if self.may_have(mark) {
+            self.add_doubtful(mark, None);
+        }
+    }
+
+    fn add_doubtful(&mut self, mark: KeyMark, partition: Option<i32>) {
+        if self.doubtful.len() < MOST_DOUBTFUL {
+            let (latest, own) = self.doubtful.entry(mark.hash).or_insert((mark.place, partition));
+            (*latest, *own) = (mark.place.max(*latest), own.filter(|own| Some(*own) == partition));
         }
     }
 
@@ -128,8 +140,9 @@ impl NewerKeys {
         }
         for (mark, (partition, offset)) in self.replayed.by_ref() {
             let may_follow = |(latest, own): &(i64, Option<i32>)| *latest >= mark.place && *own != Some(partition);
-            if self.backdated.len() >= MOST_BACKDATED || self.backdated.get(&mark.hash).is_some_and(may_follow) {
-                found.in_doubt.insert(partition, offset);
+            if self.doubtful.len() >= MOST_DOUBTFUL || self.doubtful.get(&mark.hash).is_some_and(may_follow) {
+                let records = if mark.hash & BY_TIME == 0 { &mut found.sharing_kafka_key } else { &mut found.in_doubt };
+                records.insert(partition, offset);
             }
             let (word, bits) = slot(mark.hash);
             if self.repeated[word % REPEATED_WORDS] & bits == bits {
@@ -144,6 +157,7 @@ impl NewerKeys {
             }
         }
         found.in_doubt = found.in_doubt.without(&found.superseded);
+        found.sharing_kafka_key = found.sharing_kafka_key.without(&found.superseded);
         found
     }
 }

@@ -39,8 +39,8 @@ pub fn watched(deadline: i64, decided: &[i64], is_stopped: bool) -> Watched {
         active_since: at(0),
         mismatches: Default::default(),
         problem: None,
-        absent_check: None,
-        has_several_groups: false,
+        unjudged: None,
+        halted: None,
     }
 }
 
@@ -115,20 +115,15 @@ fn an_unknown_run_keeps_its_own_alert_open_and_no_other() {
 }
 
 #[test]
-fn a_run_that_the_server_cannot_judge_pages_unless_somebody_else_does() {
-    let lacking = |decided: &[i64]| Watched { absent_check: Some("stock".into()), ..watched(500, decided, false) };
+fn a_run_pages_if_the_server_cannot_judge_it_or_its_replay_has_stopped_itself() {
+    let blind = || Watched { unjudged: Some("no check".into()), ..watched(500, &[21; 6], false) };
+    let halted = Watched { halted: Some("a mismatch".into()), ..watched(500, &[40], true) };
     let timeline = [
-        (20, lacking(&[10; 5]), "", "a record is left, so no verdict is due"),
-        (24, lacking(&[21; 6]), "", "somebody may be about to ask"),
-        (27, watched(500, &[21; 6], false), "", "a server that has the check judges by itself"),
-        (28, lacking(&[21; 6]), "recovery_mismatch firing", "nobody has looked at the state"),
-        (30, proven(lacking(&[21; 6])), "recovery_mismatch resolved", "a command with the check has proven it"),
-        (
-            40,
-            Watched { has_several_groups: true, ..watched(500, &[], true) },
-            "recovery_mismatch firing",
-            "no group is chosen",
-        ),
+        (24, blind(), "", "somebody may be about to ask for a verdict"),
+        (27, watched(500, &[21; 6], false), "", "a server that can judge does so by itself"),
+        (28, blind(), "recovery_mismatch firing", "nobody has looked at the state"),
+        (30, proven(blind()), "recovery_mismatch resolved", "a command with the check has proven it"),
+        (40, halted, "recovery_mismatch firing", "a guard has seen the fault"),
     ];
     let mut alerts = RunAlerts::default();
     for (minute, run, expected, why) in timeline {

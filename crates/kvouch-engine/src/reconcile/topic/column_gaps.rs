@@ -4,6 +4,7 @@ use kvouch_core::coverage::{Gap, What, if_any};
 use kvouch_core::reconcile::Mode;
 use kvouch_core::words::{counted, list_some};
 use kvouch_sources::table::ColumnDefault;
+use kvouch_sources::value::Type;
 
 use super::comparer::bit;
 use super::extractor::Scanned;
@@ -159,4 +160,11 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         }));
     }
     gaps
+}
+
+pub(super) fn rounding_amounts(mapping: &Mapping, tally: &Tally) -> Vec<String> {
+    let rounding = mapping.columns.iter().enumerate().filter(|(index, one)| {
+        matches!(one.column.declared.kind, Type::Decimal | Type::Money) && tally.rounded.get(&bit(*index)) > Some(&0)
+    });
+    rounding.map(|(_, one)| one.column.name.clone()).collect()
 }

@@ -138,6 +138,7 @@ impl TopicCheck {
         let mapping = mapping.as_scanned(&scanned);
         let coverage = gaps::coverage(self, &mapping, &log, &scanned, &tally, around);
         Ok(Reconciled {
+            rounding_columns: column_gaps::rounding_amounts(&mapping, &tally),
             mapping,
             records: scanned.records,
             filtered_out: scanned.filtered_of_cohort,

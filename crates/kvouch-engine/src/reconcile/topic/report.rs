@@ -81,6 +81,8 @@ pub struct Reconciled {
     /// The records of a recovery's cohort that the filter has left out.
     pub filtered_out: Records,
     pub rows: u64,
+    /// The columns of amounts whose type has rounded a record's value.
+    pub rounding_columns: Vec<String>,
     /// By partition: the records from here on were taken as pending.
     pub due_until: Vec<Option<Offset>>,
     pub tally: Tally,

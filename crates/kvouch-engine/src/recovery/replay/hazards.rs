@@ -1,12 +1,13 @@
 //! Puts what a preflight has found into words.
 
 use kvouch_core::recovery::replay::Concern;
-use kvouch_core::recovery::{Hazard, Records, Stamping};
+use kvouch_core::recovery::{Hazard, Outcome, Records, Stamping};
 use kvouch_core::{OffsetRange, Text, Timestamp, words};
 
 use super::newer::Newer;
 use super::setup::ReplaySetup;
 use super::targets::Targets;
+use crate::recovery::Result;
 use crate::recovery::runs::now;
 
 pub(super) fn newer_records(newer: &Newer) -> impl Iterator<Item = Concern> {
@@ -32,6 +33,14 @@ pub(super) fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
                 records(newer.overtaken.in_doubt.count())
             ),
             "compare those keys with the source of truth",
+        ),
+        (
+            !newer.overtaken.sharing_kafka_key.is_empty(),
+            format!(
+                "later records have the Kafka keys of {}, and no check's `key` is the business key alone",
+                records(newer.overtaken.sharing_kafka_key.count())
+            ),
+            "make `business_key` the field that names a row",
         ),
         (
             newer.strays > 0,
@@ -119,9 +128,14 @@ pub(super) async fn target_warnings(setup: &ReplaySetup, targets: &Targets, earl
     warnings
 }
 
-pub(super) async fn other_groups(setup: &ReplaySetup, topics: &[Text]) -> Vec<Concern> {
+pub(super) async fn other_groups(setup: &ReplaySetup, topics: &[Text], warnings: &mut Vec<String>) -> Vec<Concern> {
     let (run, (readers, error)) = (&setup.started.run, setup.target.readers(topics).await);
     let own = run.group().map(String::as_str);
+    let reads_target = |own: &&str| error.is_some() || readers.iter().any(|group| **group == **own);
+    if let Some(group) = own.filter(|own| setup.has_other_target() && !reads_target(own)) {
+        let risk = "a newer record that it applies before the copies would be overwritten";
+        warnings.push(format!("group {group} does not read {} yet: {risk}", words::list(topics)));
+    }
     let others = readers.iter().filter(|group| Some(&***group) != own).map(Text::to_string).collect();
     let unknown = error.map(|error| Concern::unknown(Hazard::OtherGroups, format!("other groups may see it: {error}")));
     Concern::of_names(Hazard::OtherGroups, others, ("other group", "would see it")).into_iter().chain(unknown).collect()
@@ -160,4 +174,30 @@ pub(super) async fn unread(setup: &ReplaySetup, sendable: &Records) -> Option<Co
     Concern::of_records(Hazard::Unread, &unread, |count| {
         format!("group {group} has yet to commit {}, and would get each twice", words::counted(count, "record"))
     })
+}
+
+/// A group that has applied a record in another run, as after a reset of its offsets, would apply it again.
+pub(super) async fn applied_before(setup: &ReplaySetup, sendable: &Records) -> Result<Option<Concern>> {
+    let (runs, own) = (&setup.runs, &setup.started);
+    let (mut applied, mut names) = (Records::default(), Vec::new());
+    for id in runs.store.runs_on(setup.topic()).await?.into_iter().filter(|id| id != setup.id()) {
+        let other = runs.started(&id).await?;
+        let is_same_group = other.run.group().zip(own.run.group()).is_none_or(|(other, own)| other == own);
+        if other.frozen.scan.topic_id != own.frozen.scan.topic_id || !is_same_group {
+            continue;
+        }
+        let cohort = runs.cohort(other.key).await?;
+        if cohort.all().among(sendable).is_empty() {
+            continue;
+        }
+        let before = applied.count();
+        for class in runs.account_or_blank(&other, &cohort).await?.0.classes {
+            if matches!(other.run.state_of(&class).outcome(), Some(Outcome::Applied | Outcome::Updated)) {
+                applied.add(&class.offsets.among(sendable));
+            }
+        }
+        names.extend((applied.count() > before).then_some(id));
+    }
+    let reason = |count| format!("{} of them were applied in run {}", words::count(count), words::list_all(&names));
+    Ok(Concern::of_records(Hazard::ReplayedBefore, &applied, reason).map(|concern| Concern { names, ..concern }))
 }

@@ -144,6 +144,11 @@ impl Visitor for KeyVisitor {
                 None => self.marks.extend(self.orders.iter().map(|order| KeyMark::new(id, *order, place(*order)))),
             }
         }
+        if let Some(id) = keys.id_by_kafka_key().filter(|_| reader.may_name_no_row && original.is_none()) {
+            for order in self.orders.iter().filter(|order| **order != Order::Time) {
+                self.shared.keys.lock().add_by_kafka_key(KeyMark::new(id, *order, record.offset.to_wire()));
+            }
+        }
         if self.marks.len() >= MARKS_AT_ONCE {
             self.fetch_ended();
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use kvouch_core::field::Field;
-use kvouch_core::recovery::Run;
 use kvouch_core::recovery::replay::RecordKeys;
+use kvouch_core::recovery::{Run, is_same_name};
 use kvouch_kafka::records::Record;
 use kvouch_sources::{DecodeError, Decoder, FieldValue, RecordFields};
 use xxhash_rust::xxh3::xxh3_64;
@@ -26,6 +26,8 @@ pub(super) struct KeyReader {
     /// Whether each dead letter is read with its origin's fields.
     follows_origins: bool,
     decoders: [Decoder; 2],
+    /// Whether the run's checks all tell rows apart by something else than the business key alone.
+    pub may_name_no_row: bool,
 }
 
 impl KeyReader {
@@ -44,7 +46,12 @@ impl KeyReader {
         let follows_origins = target.is_none() && usual.business_key.is_none();
         let decoders =
             [&*run.cluster, to_cluster].map(|cluster| Decoder::new(catalogue.registries.get(cluster).cloned()));
-        Self { usual, by_topic, follows_origins, decoders }
+        let may_name_no_row = usual.business_key.as_ref().and_then(Field::name).is_some_and(|name| {
+            let checks = run.contract.own_checks().filter_map(|name| run.definition_of(name));
+            let mut keys = checks.filter(|check| check.sources.iter().any(|one| one.role == "actual")).peekable();
+            keys.peek().is_some() && !keys.any(|check| matches!(&check.key[..], [column] if is_same_name(column, name)))
+        });
+        Self { usual, by_topic, follows_origins, decoders, may_name_no_row }
     }
 
     /// `topic` is the one that the record is in, or goes back to.

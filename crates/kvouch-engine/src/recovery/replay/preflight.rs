@@ -9,7 +9,9 @@ use kvouch_core::{Offset, Text, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::hazards::{doubts, newer_records, other_groups, partition_count, replayed_before, target_warnings, unread};
+use super::hazards::{
+    applied_before, doubts, newer_records, other_groups, partition_count, replayed_before, target_warnings, unread,
+};
 use super::live::partition_bounds;
 use super::mirrors::mirrors;
 use super::newer::NewerSearch;
@@ -120,7 +122,7 @@ async fn examine(
         // The ends come first, so that each record is seen by this search or by the replay's watch.
         plan.log_ends = ends(setup, &targets, &topics, latest_per_key).await?;
         plan.log_ends.targets.extend(empty_target);
-        plan.hazards.extend(other_groups(setup, &topics).await);
+        plan.hazards.extend(other_groups(setup, &topics, &mut plan.warnings).await);
         plan.hazards.extend(mirrors(setup, &topics).await);
         let earliest = search.earliest();
         let newer = search.finish(&targets, sendable.clone(), latest_per_key, is_resumed).await;
@@ -144,7 +146,12 @@ async fn examine(
                 words::counted(count, "record")
             )
         });
-        plan.hazards.extend(replayed_before(setup, &sendable).or(in_log));
+        plan.hazards.extend(match replayed_before(setup, &sendable).or(in_log) {
+            None => applied_before(setup, &sendable).await.unwrap_or_else(|error| {
+                Some(Concern::unknown(Hazard::ReplayedBefore, format!("another run may have them as applied: {error}")))
+            }),
+            found => found,
+        });
         plan.hazards.extend(unread(setup, &sendable).await);
         plan.hazards.extend(partition_count(setup, &targets));
         plan.warnings.extend(target_warnings(setup, &targets, earliest).await);

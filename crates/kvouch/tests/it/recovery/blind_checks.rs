@@ -76,6 +76,12 @@ fn one_table_under_two_names_is_not_its_own_truth() -> Result<()> {
     let cases = [
         ("postgres", ["one", "other"], "public.stock", INCONCLUSIVE),
         ("sqlite", ["shop", "shop"], "main.stock", INCONCLUSIVE),
+        (
+            "wrong-alias",
+            ["one", "one"],
+            "(SELECT l.sku, s.amount FROM ledger l JOIN stock s USING (sku)) own",
+            INCONCLUSIVE,
+        ),
         ("two-tables", ["one", "other"], "ledger", HOLDS),
     ];
     for (run, [first, second], table, code) in cases {
@@ -97,12 +103,32 @@ fn a_check_that_picks_its_rows_by_key_does_not_show_that_a_deleted_one_is_gone()
     incident.sqlite("shop.db", "INSERT INTO stock VALUES ('kept', 9)")?;
     for (run, from, code, expected) in [
         ("picked", "stock WHERE sku LIKE 'secret%'", INCONCLUSIVE, "inconclusive keys"),
+        ("by-run", "stock WHERE amount < 9 AND :recovery_run_id <> ''", INCONCLUSIVE, "inconclusive keys"),
         ("whole", "stock WHERE amount > 0 ORDER BY sku", VIOLATION, "failed"),
     ] {
         compare(&incident, "ledger.csv", from)?;
         incident.start(run, 5, checked())?;
         incident.apply(run, 0..5)?;
         assert_eq!(judged(&incident, code, run)?, expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn amounts_that_a_column_has_rounded_need_a_tolerance() -> Result<()> {
+    let (incident, postgres) = (Incident::new("blind-rounded", 0)?, Postgres::start()?);
+    let record = Record { value: Some(json!({ "sku": "a", "amount": 10.55 }).to_string()), ..Record::default() };
+    shared().driver().produce(Produce::to(incident.name).records(vec![record]))?;
+    postgres.sql(
+        "CREATE TABLE latest (sku text PRIMARY KEY, amount numeric(12,1)); INSERT INTO latest VALUES ('a', 10.55)",
+    )?;
+    for (run, tolerance, code) in [("exact", json!({}), INCONCLUSIVE), ("tolerant", json!({ "amount": 0.05 }), HOLDS)] {
+        let check = json!({ "topic": incident.name, "database": "shop", "table": "latest", "tolerance": tolerance });
+        incident.configure(json!({ "databases": { "shop": postgres.url() }, "checks": { "stock": check } }))?;
+        incident.start(run, 1, checked())?;
+        incident.apply(run, 0..1)?;
+        let reason = incident.ask(code, &format!("verdict {run}"))?["checks"][0]["reason"].to_string();
+        assert_eq!(reason.contains("has rounded"), code == INCONCLUSIVE, "{run}");
     }
     Ok(())
 }

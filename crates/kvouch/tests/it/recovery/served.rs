@@ -4,7 +4,7 @@ use anyhow::Result;
 use kvouch_testbed::{Postgres, Produce, Record, Signal, Topic, Webhook, wait_until};
 use serde_json::{Value, json};
 
-use super::incident::Incident;
+use super::incident::{Incident, changed};
 use crate::harness::{COULD_NOT_RUN, HOLDS, INCONCLUSIVE, VIOLATION, run, shared};
 use crate::serve::server::Server;
 
@@ -236,4 +236,39 @@ fn a_run_whose_check_can_not_be_run_pages_after_its_deadline_although_every_reco
     let is_told = |alert: &Value| alert["state"] == "firing" && alert["reason"].to_string().contains("(inconclusive)");
     server.until("alerts", &[("is", "recovery_overdue")], is_told)?;
     receiver.wait_for_alert(&[("alert", "recovery_overdue"), ("severity", "page")]).map(drop)
+}
+
+#[test]
+fn a_run_that_has_another_name_for_the_cluster_is_watched_and_an_empty_table_pages() -> Result<()> {
+    let (incident, receiver) = (Incident::new("served-renamed", 1)?, Webhook::start(None)?);
+    incident.sqlite(
+        "shop.db",
+        "CREATE TABLE stock (sku, amount); CREATE TABLE ledger AS SELECT 'secret-0' AS sku, 1 AS amount",
+    )?;
+    let side = |table: &str| json!({ "database": "shop", "query": format!("SELECT * FROM {table}") });
+    let common = json!({
+        "store": incident.files.path("kvouch.db"),
+        "databases": { "shop": incident.files.path("shop.db") },
+        "checks": { "stock": { "key": "sku", "expected": side("ledger"), "actual": side("stock") } },
+        "notify": [{ "webhook": receiver.url() }],
+    });
+    let config = incident.config(common);
+    let own = changed(config.clone(), json!({ "clusters": { "prod": config["clusters"]["main"] } }));
+    incident.files.write("kvouch.yaml", own.to_string())?;
+    incident.start("run", 1, json!({ "/reconciliation/checks": ["stock"] }))?;
+    incident.apply("run", 0..1)?;
+    // Makes the run and its decision ten minutes old.
+    let earlier = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(10);
+    incident.sqlite(
+        "kvouch.db",
+        &format!(
+            "UPDATE kvouch_run SET document = json_set(document, '$.frozen.scan.planned_at', '{earlier}');
+             UPDATE kvouch_decision SET received_at_millis = {0}, decided_at_millis = {0}",
+            earlier.as_millisecond()
+        ),
+    )?;
+    let _server = Server::start(&config.to_string(), "-t served-renamed")?;
+    let page = &receiver.wait_for(1, true)?[0].body;
+    assert!(page["alert"] == "recovery_mismatch" && page["reason"].to_string().contains("check stock"), "{page}");
+    Ok(())
 }

@@ -60,3 +60,18 @@ fn an_event_id_that_is_given_as_the_business_key_leaves_the_guard_to_the_kafka_k
     assert_eq!(hazards(&incident.ask(VIOLATION, "replay run")?), ["newer_records 0:0-0"]);
     Ok(())
 }
+
+#[test]
+fn a_later_record_with_the_same_kafka_key_is_in_doubt_unless_a_check_is_by_the_business_key() -> Result<()> {
+    let (incident, name) = (Incident::new("clock-coarse-key", 0)?, "clock-coarse-key");
+    write(name, 0, ["a", "b"].map(|sku| Record { key: Some("order".into()), ..update(sku, 1) }).into())?;
+    for (key, code) in [("order_id", INCONCLUSIVE), ("sku", HOLDS)] {
+        let check = json!({ "key": key, "expected": { "file": "ledger.csv" }, "actual": { "file": "shop.csv" } });
+        incident.configure(json!({ "checks": { "stock": check } }))?;
+        let mut changes = to(name, json!({}));
+        changes["/reconciliation/checks"] = json!(["stock"]);
+        incident.start(key, 1, changes)?;
+        incident.ask(code, &format!("replay {key}"))?;
+    }
+    Ok(())
+}

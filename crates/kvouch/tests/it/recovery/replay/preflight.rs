@@ -100,3 +100,13 @@ fn a_group_that_has_yet_to_read_the_originals_would_get_them_twice() -> Result<(
     kafka.commit("replay-unread", incident.name, &[(0, 3)])?;
     incident.ask(HOLDS, "replay run").map(drop)
 }
+
+#[test]
+fn records_that_another_run_has_seen_applied_are_not_sent_unasked() -> Result<()> {
+    let incident = Incident::distinct("replay-applied", 4)?;
+    incident.start("reset", 3, json!({}))?;
+    incident.decide("reset", &[(0, "APPLIED", 0), (1, "UPDATED", 0), (2, "FAILED_FINAL", 0)])?;
+    incident.start("again", 4, to(incident.name, json!({})))?;
+    assert_eq!(hazards(&incident.ask(VIOLATION, "replay again")?), ["replayed_before reset 0:0-1"]);
+    Ok(())
+}
