@@ -47,6 +47,7 @@ named_enum! {
         RepeatedDecisions => "repeated_decisions",
         TopicIds => "topic_ids",
         Raced => "raced",
+        UnreadCopies => "unread_copies",
         DryRun => "dry_run",
         DecisionTimes => "decision_times",
         Rows => "rows",

@@ -1,4 +1,4 @@
-//! Asks the databases whether two queries read the very same rows, as when a copied URL points both at one table.
+//! Asks a database what a query reads. That shows a join, and two queries that a copied URL points at one table.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::rows::value_of;
 use crate::{Parameters, Query, QueryError, sqlite};
 
 /// What a database would do for a query.
-struct Plan {
+pub struct Plan {
     database: String,
     steps: String,
     /// The names of the tables that it reads. Only PostgreSQL gives them.
@@ -22,29 +22,36 @@ struct Plan {
     origins: BTreeMap<String, Option<(u32, i16)>>,
 }
 
-impl Query {
-    /// Whether both have one plan, or take all their values from the same columns while one only joins a further table.
-    /// `key` names the columns that are not values. MySQL's plans do not show enough, so it is never asked.
-    pub async fn repeats(&self, other: &Self, key: &[String], parameters: &Parameters) -> bool {
-        let plans = async { tokio::join!(self.plan(parameters), other.plan(parameters)) };
-        let Ok((Ok(Some(own)), Ok(Some(other)))) = tokio::time::timeout(self.timeout, plans).await else {
-            return false;
-        };
-        let values = Vec::from_iter(
-            own.origins.iter().filter(|(name, _)| !key.iter().any(|key| key.eq_ignore_ascii_case(name))),
-        );
+impl Plan {
+    /// Whether both are one plan, or take all their values from the same columns while one only joins a further table.
+    /// `key` names the columns that are not values.
+    pub fn repeats(&self, other: &Self, key: &[String]) -> bool {
+        let is_value = |name: &String| !key.iter().any(|key| key.eq_ignore_ascii_case(name));
+        let values = Vec::from_iter(self.origins.iter().filter(|(name, _)| is_value(name)));
         let has_same_values = !values.is_empty()
             && values.iter().all(|(name, origin)| origin.is_some() && other.origins.get(*name) == Some(origin));
-        own.database == other.database && (own.steps == other.steps || (has_same_values && own.tables != other.tables))
+        self.database == other.database
+            && (self.steps == other.steps || (has_same_values && self.tables != other.tables))
+    }
+}
+
+impl Query {
+    /// None for a query that reads no table or can't be explained, and in MySQL, whose plans do not show enough.
+    pub async fn plan(&self, parameters: &Parameters) -> Option<Plan> {
+        let explaining = async {
+            match self.database.kind()? {
+                Kind::Sqlite(path) => in_sqlite(path, self.statement()).await,
+                Kind::Postgres(url) => in_postgres(url, self.statement(), parameters).await,
+                Kind::Mysql(_) => Ok(None),
+            }
+        };
+        tokio::time::timeout(self.timeout, explaining).await.ok()?.ok()?
     }
 
-    /// None for a query that reads no table.
-    async fn plan(&self, parameters: &Parameters) -> Result<Option<Plan>, QueryError> {
-        match self.database.kind()? {
-            Kind::Sqlite(path) => in_sqlite(path, self.statement()).await,
-            Kind::Postgres(url) => in_postgres(url, self.statement(), parameters).await,
-            Kind::Mysql(_) => Ok(None),
-        }
+    /// A plan shows a join inside a view too.
+    pub fn has_join(&self, plan: Option<&Plan>) -> bool {
+        plan.is_some_and(|plan| plan.steps.contains("Join Type:"))
+            || self.sql.split_whitespace().any(|word| word.eq_ignore_ascii_case("join"))
     }
 }
 

@@ -131,6 +131,14 @@ impl Store {
         Ok(!self.transact(vec![Statement::once(sql, [Value::Int(run.number)])]).await?.is_empty())
     }
 
+    /// How many records have a decision that names another place than their own, such as that of a replay's copy.
+    pub async fn count_decided_at_copies(&self, run: RunKey) -> Result<u64, StoreError> {
+        let sql = "SELECT COUNT(*) FROM (SELECT DISTINCT kafka_partition, kafka_offset FROM kvouch_decision \
+                   WHERE run = $1 AND kafka_partition >= 0 AND logged_at IS NOT NULL) AS records";
+        let counts = self.select(Statement::once(sql, [Value::Int(run.number)]), |row| row[0].int()).await?;
+        Ok(counts.first().map_or(0, |count| *count as u64))
+    }
+
     /// The next page of unmatched decisions.
     pub async fn unmatched(&self, run: RunKey, after: Option<&Unmatched>) -> Result<Vec<Unmatched>, StoreError> {
         let sql = format!(

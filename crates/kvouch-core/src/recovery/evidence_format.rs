@@ -53,6 +53,9 @@ pub struct Findings {
     /// Why decisions that name only an offset may be about other records.
     #[serde(default)]
     pub topic_problem: Option<String>,
+    /// The replay's copies that the group has yet to commit, where the decisions do not show that it has read them.
+    #[serde(default)]
+    pub unread_copies: u64,
 }
 
 /// A gap that does not keep a run from passing.
@@ -263,6 +266,9 @@ pub struct CheckReport {
     /// True where it compares a topic that the run's records are not in, and do not come from or go to.
     #[serde(default)]
     pub compares_another_topic: bool,
+    /// The sides whose query joins tables, and so may drop rows.
+    #[serde(default)]
+    pub joined_sides: BTreeSet<String>,
     /// The cohort's records that its `filter` leaves out.
     #[serde(default)]
     pub filtered_out: Records,
@@ -453,6 +459,9 @@ pub struct Frozen {
     /// The topics that the cohort's dead letters come from.
     #[serde(default)]
     pub origin_topics: BTreeSet<String>,
+    /// Records that a filter has left out because their values can't be decoded.
+    #[serde(default)]
+    pub undecodable_left_out: u64,
 }
 
 impl Frozen {
@@ -468,6 +477,7 @@ impl Frozen {
             last_record_at: None,
             log_ends: Vec::new(),
             origin_topics: BTreeSet::new(),
+            undecodable_left_out: 0,
         }
     }
 }

@@ -32,7 +32,7 @@ impl Findings {
             Vec::from_iter(checks.iter().filter(|check| self.contract.own_checks().any(|name| name == check.name)));
         let mut gaps =
             Vec::from_iter(self.state_gaps(&own).into_iter().chain(check_gaps(&own)).chain(decision_gaps(figures)));
-        gaps.extend(self.replay_gaps());
+        gaps.extend(self.cohort_gaps().chain(self.replay_gaps()));
         gaps.extend(self.topic_problem.iter().map(|why| Gap::blocking(What::TopicIds, why.clone())));
         gaps.extend(
             self.dry_run.is_none().then(|| Gap::listed(What::DryRun, "the cohort before the run: no dry run was made")),
@@ -43,6 +43,29 @@ impl Findings {
         }));
         apply_waivers(&mut gaps, &self.contract.waivers(&self.waivers));
         gaps.into_iter().collect()
+    }
+
+    /// Records that may belong in the cohort, and are not in it.
+    fn cohort_gaps(&self) -> impl Iterator<Item = Gap> {
+        let (scan, undecodable) = (&self.frozen.scan, self.frozen.undecodable_left_out);
+        let lacking =
+            (scan.tally.left_out.no_event_type + scan.tally.left_out.no_business_key).saturating_sub(undecodable);
+        let gaps = [
+            if_any(undecodable, || {
+                let records = counted(undecodable, "record");
+                Gap::blocking(
+                    What::Keys,
+                    format!("{records} in the ranges that can't be decoded, and so are not in the cohort"),
+                )
+            }),
+            if_any(lacking, || {
+                let records = counted(lacking, "record");
+                Gap::listed(What::Keys, format!("{records} in the ranges without the field that selects the cohort"))
+            }),
+            (self.contract.source.until > Some(scan.planned_at))
+                .then(|| Gap::listed(What::Period, "the records of the period that came after the start")),
+        ];
+        gaps.into_iter().flatten()
     }
 
     fn replay_gaps(&self) -> impl Iterator<Item = Gap> {
@@ -58,6 +81,10 @@ impl Findings {
                 }),
                 (replay.state == ReplayState::Interrupted).then(|| {
                     Gap::blocking(What::Raced, "the replay was interrupted, and may have overwritten newer records: run it again, or waive `raced`")
+                }),
+                if_any(self.unread_copies, || {
+                    let copies = counted(self.unread_copies, "replayed record");
+                    Gap::blocking(What::UnreadCopies, format!("{copies} that the group has yet to commit, and may still apply"))
                 }),
                 if_any(superseded, || {
                     let records = counted(superseded, "record");

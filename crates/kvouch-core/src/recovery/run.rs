@@ -50,6 +50,8 @@ pub struct Judged {
     pub keys: Option<KeyCoverage>,
     #[serde(default)]
     pub topic_problem: Option<String>,
+    #[serde(default)]
+    pub unread_copies: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -142,9 +144,9 @@ impl Run {
         last.note.as_ref().filter(|_| last.by == "kvouch")
     }
 
-    /// A check that compared nothing in the last verdict. One that reads a file waits for somebody to export that.
+    /// A check that compared nothing in the last verdict. One whose actual side is a file waits for its export.
     pub fn blind_check(&self) -> Option<&CheckReport> {
-        let reads_file = |source: &CheckSource| source.query.is_none() && source.role != "topic";
+        let reads_file = |source: &CheckSource| source.query.is_none() && source.role == "actual";
         self.judged.as_ref()?.checks.iter().find(|check| {
             (check.problem.is_some() || check.compared == Some(0))
                 && self.definition_of(&check.name).is_some_and(|own| !own.sources.iter().any(reads_file))
@@ -198,10 +200,18 @@ impl Run {
         if self.verdicts.len() > MOST_VERDICTS {
             self.verdicts.remove(MOST_VERDICTS / 2);
         }
-        let (not_covered, keys, topic_problem) =
-            (report.not_covered.clone(), findings.keys.clone(), findings.topic_problem.clone());
-        self.judged =
-            Some(Judged { at, verdict, rows, checks, failing, is_current: true, not_covered, keys, topic_problem });
+        self.judged = Some(Judged {
+            at,
+            verdict,
+            rows,
+            checks,
+            failing,
+            is_current: true,
+            not_covered: report.not_covered.clone(),
+            keys: findings.keys.clone(),
+            topic_problem: findings.topic_problem.clone(),
+            unread_copies: findings.unread_copies,
+        });
     }
 
     pub fn status(&self, account: &Account, replay: Option<ReplayProgress>, now: Timestamp, watched: bool) -> Status {

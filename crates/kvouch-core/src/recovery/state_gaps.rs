@@ -22,7 +22,7 @@ impl CheckReport {
         let mut conditions = conditions.take_while(|word| !["group", "order"].contains(word));
         let is_by_run = [":recovery_run_id", ":started_at"].iter().any(|parameter| query.contains(parameter));
         is_by_run
-            || words.contains(&"join")
+            || self.joined_sides.contains("actual")
             || conditions.any(|word| key.iter().any(|column| column.to_lowercase() == *word))
     }
 }
@@ -37,7 +37,7 @@ impl Findings {
             gaps.extend(keyless_gap(keys, is_bound));
             if keys.covered > 0 {
                 gaps.extend(self.tombstone_gap(keys, &checks));
-                gaps.extend(checks.iter().filter_map(|check| partial_check_gap(check, keys)));
+                gaps.extend(checks.iter().filter_map(|check| partial_check_gap(check, &checks, keys)));
             }
         }
         gaps
@@ -127,14 +127,18 @@ fn keyless_gap(keys: &KeyCoverage, is_bound: bool) -> Option<Gap> {
     })
 }
 
-fn partial_check_gap(check: &CheckReport, keys: &KeyCoverage) -> Option<Gap> {
+fn partial_check_gap(check: &CheckReport, all: &[&CheckReport], keys: &KeyCoverage) -> Option<Gap> {
+    // Checks that share the keys between them each lack the others', with good reason.
+    let is_shared = all.iter().all(|other| other.cohort_keys < Some(keys.covered) || other.columns == check.columns);
     let own = check.cohort_keys.filter(|own| *own > 0 && !check.columns.is_empty())?;
     let lacking = keys.covered.saturating_sub(own);
     if_any(lacking, || {
         let (columns, lacking) = (list_all(&check.columns), counted(lacking, "key"));
-        Gap::listed(
-            What::Keys,
-            format!("{columns} for {lacking} that {} lacks, and only another check has", check.name),
-        )
+        let detail = format!("{columns} for {lacking} that {} lacks, and only another check has", check.name);
+        if check.joined_sides.contains("expected") && !is_shared {
+            Gap::blocking(What::Keys, format!("{detail}: a join in its expected side may have dropped them"))
+        } else {
+            Gap::listed(What::Keys, detail)
+        }
     })
 }

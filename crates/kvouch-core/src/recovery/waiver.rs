@@ -4,7 +4,7 @@ use super::{Contract, Run, Waiver};
 use crate::coverage::What;
 use crate::words;
 
-pub const WAIVABLE: [What; 7] = [
+pub const WAIVABLE: [What; 8] = [
     What::State,
     What::Keys,
     What::EarlierDecisions,
@@ -12,6 +12,7 @@ pub const WAIVABLE: [What; 7] = [
     What::RepeatedDecisions,
     What::TopicIds,
     What::Raced,
+    What::UnreadCopies,
 ];
 
 #[derive(Debug, thiserror::Error)]

@@ -1,5 +1,6 @@
 //! Runs one of the config's checks. Whatever goes wrong is the check's `problem`, and never a pass.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::recovery::replay::SettledKeys;
@@ -89,15 +90,14 @@ pub(super) async fn run_check(
     let checked = match &check.kind {
         CheckKind::TwoSides { expected, actual } => {
             let sides = [0, 1].map(|index| Side::new(&check.comparison, index, &spill));
-            let is_same = async {
-                let Some((expected, actual)) = expected.query().zip(actual.query()) else { return false };
-                expected.repeats(actual, &check.comparison.key, &context.parameters).await
+            let reading = read([expected, actual], sides, check, &context.parameters);
+            let explaining = joined_sides([expected, actual], check, &context.parameters);
+            let (sides, cohort, joined) = tokio::join!(reading, cohort, explaining);
+            let comparing = async {
+                found.report.joined_sides = joined?;
+                compare(sides?, cohort, found).await
             };
-            match tokio::join!(read([expected, actual], sides, check, &context.parameters), cohort, is_same) {
-                (_, _, true) => Err(CheckError::SameRows),
-                (Err(error), ..) => Err(error),
-                (Ok(sides), cohort, _) => compare(sides, cohort, found).await,
-            }
+            comparing.await
         }
         CheckKind::NoRows { query, coverage } => {
             look_for_rows(query, coverage.as_ref(), &context.parameters, found).await
@@ -113,6 +113,22 @@ pub(super) async fn run_check(
         report: CheckReport { problem: Some(error.to_string()), ..blank },
         ..Checked::default()
     })
+}
+
+/// The names of the sides that join tables. Fails if one side only repeats the other.
+async fn joined_sides(
+    sides: [&Rowset; 2],
+    check: &Check,
+    parameters: &Parameters,
+) -> Result<BTreeSet<String>, CheckError> {
+    let plan = async |side: &Rowset| side.query()?.plan(parameters).await;
+    let (expected, actual) = tokio::join!(plan(sides[0]), plan(sides[1]));
+    if expected.as_ref().zip(actual.as_ref()).is_some_and(|(one, other)| one.repeats(other, &check.comparison.key)) {
+        return Err(CheckError::SameRows);
+    }
+    let named = [("expected", sides[0], expected), ("actual", sides[1], actual)].into_iter();
+    let joined = named.filter(|(_, side, plan)| side.query().is_some_and(|query| query.has_join(plan.as_ref())));
+    Ok(joined.map(|(name, ..)| name.into()).collect())
 }
 
 /// Each side is read on a task of its own, and so on a core of its own.

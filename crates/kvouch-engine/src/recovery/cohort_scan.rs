@@ -65,7 +65,7 @@ pub(super) async fn scan(
     let log_ends = bounds.iter().map(|one| one.as_ref().map_or(u64::MAX, |one| one.high_watermark.get())).collect();
     let reads = plan_reads(contract, cluster, &topology, bounds, &mut report).await?;
     scanner.expect(reads.iter().map(|read| read.offsets.end.past(read.offsets.start)).sum());
-    let (mut cohort, mut undecodable, mut unplaced) = (Cohort::default(), 0, 0);
+    let (mut cohort, mut undecodable, mut undecodable_left_out, mut unplaced) = (Cohort::default(), 0, 0, 0);
     let (mut tombstones, mut keyless, mut last_record_at) = (Records::default(), 0, None);
     let mut is_seen = vec![false; selection.keys.as_ref().map_or(0, Keys::count)];
     let store_rows = async |rows: Vec<CohortRow>| match run.filter(|_| !rows.is_empty()) {
@@ -98,6 +98,7 @@ pub(super) async fn scan(
             tally.holes += range.scanned.holes;
             tally.add_left_out(found.left_out);
             (undecodable, unplaced) = (undecodable + found.undecodable, unplaced + found.unplaced);
+            undecodable_left_out += found.undecodable_left_out;
             tombstones.add(&found.tombstones);
             origin_topics.extend(found.origin_topics.into_iter().take(MOST_ORIGINS - origin_topics.len()));
             for (row, place) in found.rows {
@@ -143,6 +144,7 @@ pub(super) async fn scan(
         last_record_at,
         log_ends,
         origin_topics,
+        undecodable_left_out,
         ..Frozen::new(report)
     };
     Ok(Scanned { frozen, cohort })

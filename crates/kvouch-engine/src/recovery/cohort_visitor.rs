@@ -46,6 +46,7 @@ pub(super) struct Found {
     pub rows: Vec<(CohortRow, Option<usize>)>,
     pub left_out: LeftOut,
     pub undecodable: u64,
+    pub undecodable_left_out: u64,
     pub tombstones: Records,
     pub origin_topics: BTreeSet<String>,
     /// The records without a usable timestamp.
@@ -75,6 +76,8 @@ impl Visitor for CohortVisitor {
             event_type: event_type.as_deref(),
             is_selected: place.map(|place| place.is_some()),
         };
+        let lacking = |left_out: LeftOut| left_out.no_event_type + left_out.no_business_key;
+        let lacking_before = lacking(self.found.left_out);
         if filter.admits(&candidate, &mut self.found.left_out) {
             let event_id =
                 found.event_id.as_deref().and_then(|id| if fields.hides_event_ids() { hash(id) } else { text(id) });
@@ -96,6 +99,8 @@ impl Visitor for CohortVisitor {
                 self.found.tombstones.insert(self.partition, record.offset);
             }
         }
+        self.found.undecodable_left_out +=
+            u64::from(found.is_undecodable && lacking(self.found.left_out) > lacking_before);
         self.last_placed = placed.map(|is_inside| (is_inside, self.found.rows.len())).or(self.last_placed);
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct Measurement {
     pub checks: Vec<CheckReport>,
     pub keys: Option<KeyCoverage>,
     pub topic_problem: Option<String>,
+    pub unread_copies: u64,
 }
 
 impl Runs {
@@ -102,7 +103,7 @@ impl Runs {
         let keys =
             loaded.into_inner().transpose()?.filter(|keys| !keys.is_empty() || frozen.keys_hashed_with.is_some());
         let keys = keys.map(|keys| key_coverage(frozen, &keys, &covered));
-        Ok(Measurement { rows: account.progress.rows, checks, keys, topic_problem: None })
+        Ok(Measurement { rows: account.progress.rows, checks, keys, ..Measurement::default() })
     }
 
     /// Every mismatch of each of a run's own checks, as they are now.

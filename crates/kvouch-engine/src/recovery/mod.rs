@@ -30,6 +30,7 @@ mod stamped;
 mod topic_check;
 mod topic_ids;
 mod unique_keys;
+mod unread_copies;
 mod verdicts;
 mod watcher;
 

@@ -8,7 +8,7 @@ use super::clusters::Clusters;
 use super::runs::{Runs, Started};
 use super::{CouldNotRun, Result};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Why decisions that name only an offset may be about other records. None if they can't be.
 pub(super) async fn topic_problem(runs: &Runs, clusters: &Clusters, started: &Started) -> Result<Option<String>> {

@@ -11,6 +11,7 @@ use super::clusters::Clusters;
 use super::measurement::Measurement;
 use super::runs::{Runs, Started, json, now};
 use super::topic_ids::topic_problem;
+use super::unread_copies::unread_copies;
 use super::{BadInput, EvidenceFile, Result, damaged};
 
 fn assess(
@@ -19,7 +20,7 @@ fn assess(
     Account { group, classes, figures, rejections, .. }: Account,
     replay: Option<ReplayProgress>,
     now: Timestamp,
-    Measurement { checks, keys, topic_problem, .. }: Measurement,
+    Measurement { checks, keys, topic_problem, unread_copies, .. }: Measurement,
 ) -> Evidence {
     let Run { contract, dry_run, closed_at, acts, exceptions, waivers, amendments, verdicts, .. } = run;
     let findings = Findings {
@@ -39,6 +40,7 @@ fn assess(
         rejections,
         keys,
         topic_problem,
+        unread_copies,
     };
     Evidence { verdict: findings.judge(now, group, figures, &checks), findings }
 }
@@ -99,11 +101,13 @@ impl Verdicts {
         let measured = match last.take().filter(|last| last.rows == account.progress.rows) {
             Some(same) => same,
             None => {
+                // The commits come first, so that the checks see the effect of every copy that counts as read.
+                let unread_copies = unread_copies(&self.runs, &started, account.group.as_deref()).await?;
                 let (measured, problem) = tokio::join!(
                     self.runs.measure(&started, &account, keys),
                     topic_problem(&self.runs, &self.clusters, &started)
                 );
-                Measurement { topic_problem: problem?, ..measured? }
+                Measurement { topic_problem: problem?, unread_copies, ..measured? }
             }
         };
         let (measured, acts) = (last.insert(measured).clone(), started.run.acts.len());
@@ -175,6 +179,7 @@ impl Verdicts {
                 checks,
                 keys: judged.keys.clone(),
                 topic_problem: judged.topic_problem.clone(),
+                unread_copies: judged.unread_copies,
             }
         });
         let replay = self.runs.replay_progress(started.key).await?;

@@ -65,6 +65,10 @@ impl Cluster {
     /// None for a group that does not exist.
     async fn find_group(&self, group: &Text) -> Result<Option<super::listed::Listed>> {
         let pattern = group.parse::<Pattern>().map_err(|error| Error::new(ErrorKind::Other, error.to_string()))?;
+        // Without brokers to ask, no group would be listed, and that is no answer.
+        if self.brokers().is_empty() {
+            self.topology(Some(&[])).await?;
+        }
         let (listed, errors) = self.list_groups(&Selection { include: vec![pattern], exclude: Vec::new() }, &[]).await;
         let Some(found) = listed.into_iter().find(|one| one.id == *group) else {
             let denied = self.denied_groups(std::slice::from_ref(group)).await?.into_iter().map(|(_, error)| error);

@@ -17,7 +17,7 @@ pub fn show_preflight(console: &mut Console, plan: &Preflight, is_executed: bool
     plan.warnings.iter().for_each(|warning| console.warn(warning));
     show(console, "preflight", PreflightJson::from(plan.clone()), || {
         let (verdict, word) = match plan.verdict() {
-            _ if plan.carries_on => (Verdict::Holds, "carries on"),
+            _ if plan.carries_on && plan.ready => (Verdict::Holds, "carries on"),
             Verdict::Holds => (Verdict::Holds, "ready"),
             verdict => (verdict, if plan.ready { "ready in part" } else { "not ready" }),
         };

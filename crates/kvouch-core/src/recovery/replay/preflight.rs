@@ -109,7 +109,7 @@ pub struct Preflight {
     pub topic: String,
     pub to_cluster: String,
     pub ready: bool,
-    /// A replay that was cut off a moment ago is not examined again, and the lists below are then empty.
+    /// A replay that was cut off a moment ago is examined again only for `unread`.
     pub carries_on: bool,
     pub republished: u64,
     pub to_send: u64,

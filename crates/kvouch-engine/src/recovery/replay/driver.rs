@@ -63,7 +63,7 @@ pub(super) async fn send_all(
     // Whoever allows newer records says that their order does not matter.
     let is_watched = latest_per_key || !allow.contains(&Hazard::NewerRecords);
     let mut live = LiveWatch::new(setup, if is_watched { log_ends } else { LogEnds::default() }).await?;
-    let Remainder { sent, wanted, holds, done } = setup.remainder().await?;
+    let Remainder { sent, wanted, holds, done, .. } = setup.remainder().await?;
     let (total, since) = (setup.cohort.all().count(), writer.lock().await.checkpoint.guarded_since);
     writer.lock().await.checkpoint.progress.republished = sent;
     scanner.expect(wanted.count());

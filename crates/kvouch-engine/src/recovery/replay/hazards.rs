@@ -1,7 +1,7 @@
 //! Puts what a preflight has found into words.
 
 use kvouch_core::recovery::replay::Concern;
-use kvouch_core::recovery::{Hazard, Outcome, Records, Stamping};
+use kvouch_core::recovery::{Figures, Hazard, Outcome, Records, Stamping};
 use kvouch_core::{OffsetRange, Text, Timestamp, words};
 
 use super::newer::Newer;
@@ -153,27 +153,47 @@ pub(super) fn replayed_before(setup: &ReplaySetup, sendable: &Records) -> Option
 }
 
 /// A group that has yet to read the originals, as after a reset of its offsets, would get them and their copies.
-pub(super) async fn unread(setup: &ReplaySetup, sendable: &Records) -> Option<Concern> {
+pub(super) async fn unread(setup: &ReplaySetup, sendable: &Records, warnings: &mut Vec<String>) -> Option<Concern> {
     let group = setup.started.run.group().filter(|_| setup.to_cluster == setup.started.run.cluster)?;
+    let doubt = |why: String| format!("group {group} may have yet to read the originals, and get each twice: {why}");
     let commits = match setup.source.group_commits(&group.as_str().into()).await {
         Ok(commits) => commits,
-        Err(error) => {
-            return Some(Concern::unknown(
-                Hazard::Unread,
-                format!("group {group} may have yet to read the originals: {error}"),
-            ));
-        }
+        Err(error) => return Some(Concern::unknown(Hazard::Unread, doubt(error.to_string()))),
     };
+    let commit = |partition: i32| commits.get(&(setup.topic().into(), partition)).and_then(|commit| commit.offset());
     let mut unread = Records::default();
     for range in sendable.ranges() {
-        let commit = commits.get(&(setup.topic().into(), range.partition)).and_then(|commit| commit.offset());
-        if let Some(from) = commit.map(|commit| commit.max(range.from)).filter(|from| *from <= range.to) {
+        if let Some(from) = commit(range.partition).map(|at| at.max(range.from)).filter(|from| *from <= range.to) {
             unread.insert_range(OffsetRange { from, ..range });
         }
     }
-    Concern::of_records(Hazard::Unread, &unread, |count| {
+    let found = Concern::of_records(Hazard::Unread, &unread, |count| {
         format!("group {group} has yet to commit {}, and would get each twice", words::counted(count, "record"))
-    })
+    });
+    let uncommitted = Vec::from_iter(sendable.partitions().filter(|partition| commit(*partition).is_none()));
+    if found.is_some() || uncommitted.is_empty() {
+        return found;
+    }
+    let reason = doubt(format!("it has no commit on {}", words::partitions(&uncommitted)));
+    if (0..setup.bounds.len() as i32).any(|partition| commit(partition).is_some()) {
+        return Some(Concern::unknown(Hazard::Unread, reason));
+    }
+    // Without any commit, the consumer may keep its offsets elsewhere, or read only the target.
+    warnings.extend((!setup.has_other_target() && setup.replay.topic().is_some()).then_some(reason));
+    None
+}
+
+/// Decisions that do not count may yet be true, and their records applied. Those from before the start are left to the
+/// user, since the faulty processing writes such too.
+pub(super) fn uncounted_decisions(figures: &Figures, warnings: &mut Vec<String>) -> Option<Concern> {
+    let said = |count, what| {
+        format!("{} {what}, so the consumer may have applied some records", words::counted(count, "decision"))
+    };
+    let uncounted =
+        [(figures.other_groups, "came from another group"), (figures.before_start, "came before the start")];
+    warnings.extend(uncounted.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| said(count, what)));
+    (figures.rejected > 0)
+        .then(|| Concern::unknown(Hazard::ReplayedBefore, said(figures.rejected, "could not be read")))
 }
 
 /// A group that has applied a record in another run, as after a reset of its offsets, would apply it again.

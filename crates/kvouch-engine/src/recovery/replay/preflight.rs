@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::hazards::{
-    applied_before, doubts, newer_records, other_groups, partition_count, replayed_before, target_warnings, unread,
+    applied_before, doubts, newer_records, other_groups, partition_count, replayed_before, target_warnings,
+    uncounted_decisions, unread,
 };
 use super::live::partition_bounds;
 use super::mirrors::mirrors;
@@ -58,9 +59,10 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         && (was_latest || !request.latest_per_key);
     let latest_per_key = was_latest || request.latest_per_key;
     let is_resumed = checkpoint.is_some();
+    let allowed_before = checkpoint.as_ref().map(|checkpoint| checkpoint.progress.allowed.clone()).unwrap_or_default();
     let needs_first_batch =
         checkpoint.is_none_or(|checkpoint| !checkpoint.is_past_first_batch && !checkpoint.is_halted);
-    let Remainder { sent, wanted, holds, .. } = setup.remainder().await?;
+    let Remainder { sent, wanted, holds, figures, .. } = setup.remainder().await?;
     let mut plan = Preflight {
         run_id: setup.id().into(),
         cluster: run.cluster.clone(),
@@ -80,11 +82,17 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         superseded: Records::default(),
         log_ends: LogEnds::default(),
     };
-    if !plan.carries_on {
-        examine(setup, scanner, Targets::new(setup, holds).await?, wanted, (latest_per_key, is_resumed), &mut plan)
-            .await?;
-        plan.allow(&request.allow);
+    if plan.carries_on {
+        // Somebody may have reset the group's offsets since the kill, and that is quick to see.
+        plan.hazards.extend(unread(setup, &wanted, &mut Vec::new()).await);
+        plan.allow(&[&allowed_before[..], &request.allow].concat());
+        return Ok(plan);
     }
+    examine(setup, scanner, Targets::new(setup, holds).await?, wanted, (latest_per_key, is_resumed), &mut plan).await?;
+    if plan.to_send > 0 {
+        plan.hazards.extend(uncounted_decisions(&figures, &mut plan.warnings));
+    }
+    plan.allow(&request.allow);
     Ok(plan)
 }
 
@@ -152,7 +160,7 @@ async fn examine(
             }),
             found => found,
         });
-        plan.hazards.extend(unread(setup, &sendable).await);
+        plan.hazards.extend(unread(setup, &sendable, &mut plan.warnings).await);
         plan.hazards.extend(partition_count(setup, &targets));
         plan.warnings.extend(target_warnings(setup, &targets, earliest).await);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kvouch_core::log::Bounds;
 use kvouch_core::recovery::replay::{Holds, ReplayCheckpoint};
-use kvouch_core::recovery::{Cohort, Decision, Hold, Outcome, Records, Replay, Run};
+use kvouch_core::recovery::{Account, Cohort, Decision, Figures, Hold, Outcome, Records, Replay, Run};
 use kvouch_core::{Text, Timestamp};
 use kvouch_kafka::{Cluster, ErrorKind, Topology};
 use kvouch_store::{LogRow, RunKey};
@@ -40,6 +40,7 @@ pub(super) struct Remainder {
     pub holds: Holds,
     /// The records that have a success.
     pub done: Records,
+    pub figures: Figures,
 }
 
 impl ReplaySetup {
@@ -144,7 +145,8 @@ impl ReplaySetup {
             runs.replay_progress(started.key).await?.map(|progress| progress.superseded).unwrap_or_default();
         holds.add_all(Hold::Superseded, &superseded);
         wanted = wanted.without(&superseded);
-        for class in runs.account(started, cohort, None).await?.classes {
+        let Account { classes, figures, .. } = runs.account(started, cohort, None).await?;
+        for class in classes {
             let hold = match started.run.state_of(&class).outcome() {
                 Some(outcome) if !outcome.is_failure() => Hold::Done,
                 _ if most.is_some_and(|most| class.decisions.retries() >= most) => Hold::Exhausted,
@@ -156,7 +158,7 @@ impl ReplaySetup {
             holds.add_all(hold, &class.offsets.among(&wanted));
             wanted = wanted.without(&class.offsets);
         }
-        Ok(Remainder { sent: sent.count(), wanted, holds, done })
+        Ok(Remainder { sent: sent.count(), wanted, holds, done, figures })
     }
 }
 

@@ -132,3 +132,41 @@ fn amounts_that_a_column_has_rounded_need_a_tolerance() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn another_check_does_not_make_up_for_rows_that_a_join_has_dropped() -> Result<()> {
+    let (incident, postgres) = (shop("blind-joined")?, Postgres::start()?);
+    postgres.sql(
+        "CREATE TABLE ledger AS SELECT 'secret-' || n AS sku, n AS amount, 'EUR' AS currency FROM generate_series(0, 3) n;
+         CREATE TABLE stock AS SELECT sku, amount FROM ledger WHERE amount < 2;
+         CREATE TABLE prices AS SELECT sku, currency FROM ledger;
+         CREATE VIEW stocked AS SELECT l.* FROM ledger l, stock s WHERE l.sku = s.sku",
+    )?;
+    let check = |column: &str, truth: &str, table: &str| {
+        let side = |table| json!({ "database": "shop", "query": format!("SELECT sku, {column} FROM {table}") });
+        json!({ "key": "sku", "expected": side(truth), "actual": side(table) })
+    };
+    let checks =
+        json!({ "stock": check("amount", "stocked", "stock"), "prices": check("currency", "ledger", "prices") });
+    incident.configure(json!({ "databases": { "shop": postgres.url() }, "checks": checks }))?;
+    incident.start("run", 4, json!({ "/reconciliation/checks": ["stock", "prices"] }))?;
+    incident.apply("run", 0..4)?;
+    assert_eq!(judged(&incident, INCONCLUSIVE, "run")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn a_record_that_cannot_be_decoded_does_not_drop_out_of_the_proof() -> Result<()> {
+    let incident = shop("blind-undecodable")?;
+    shared()
+        .driver()
+        .produce(Produce::to(incident.name).records(vec![Record { value: Some("{\"id\": ".into()), ..event(4) }]))?;
+    let mut config: Value = serde_json::from_slice(&std::fs::read(incident.files.path("kvouch.yaml"))?)?;
+    config["topics"][incident.name]["event_type"] = "value:/id".into();
+    incident.files.write("kvouch.yaml", config.to_string())?;
+    let changes = json!({ "/reconciliation/checks": ["stock"], "/source/event_types": ["e-0", "e-4"], "/expectations/expected_record_count": 1 });
+    incident.start("run", 5, changes)?;
+    incident.apply("run", 0..1)?;
+    assert_eq!(judged(&incident, INCONCLUSIVE, "run")?, "inconclusive keys");
+    Ok(())
+}

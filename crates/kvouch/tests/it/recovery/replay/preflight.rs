@@ -5,7 +5,8 @@ use kvouch_testbed::{Cluster, Consume, Produce, wait_until};
 use serde_json::{Value, json};
 
 use super::{Incident, ends, event, held, of_group, ranges, to};
-use crate::harness::{BAD_USAGE, HOLDS, VIOLATION, shared};
+use crate::harness::{BAD_USAGE, HOLDS, INCONCLUSIVE, VIOLATION, shared};
+use crate::recovery::proofs::judged;
 
 /// As "other_groups billing", or "gone 0:0-2".
 pub(super) fn hazards(preflight: &Value) -> Vec<String> {
@@ -109,4 +110,36 @@ fn records_that_another_run_has_seen_applied_are_not_sent_unasked() -> Result<()
     incident.start("again", 4, to(incident.name, json!({})))?;
     assert_eq!(hazards(&incident.ask(VIOLATION, "replay again")?), ["replayed_before reset 0:0-1"]);
     Ok(())
+}
+
+#[test]
+fn a_partition_without_a_commit_and_a_rejected_decision_leave_a_double_booking_open() -> Result<()> {
+    let (name, kafka) = ("replay-doubts", shared().driver());
+    kafka.create_topic(kvouch_testbed::Topic::new(name, 2))?;
+    kafka.produce(Produce::to(name).partition(0).records(vec![event(0)]))?;
+    let incident = Incident::on(shared(), name)?;
+    incident.start("run", 1, of_group(name, to(name, json!({}))))?;
+    kafka.commit(name, name, &[(1, 0)])?;
+    assert_eq!(hazards(&incident.ask(INCONCLUSIVE, "replay run")?), ["unread"]);
+    kafka.commit(name, name, &[(0, 1)])?;
+    let zoneless = json!({ "recoveryRunId": "run", "partition": 0, "offset": 0, "outcome": "APPLIED", "decidedAt": "2026-01-01 09:00" });
+    incident.files.write("app.log", zoneless.to_string())?;
+    assert_eq!(incident.run("ingest app.log")?.code, BAD_USAGE);
+    assert_eq!(hazards(&incident.ask(INCONCLUSIVE, "replay run")?), ["replayed_before"]);
+    Ok(())
+}
+
+#[test]
+fn copies_that_the_group_may_still_apply_keep_a_run_from_passing() -> Result<()> {
+    let (incident, kafka, name) = (Incident::distinct("replay-waiting", 2)?, shared().driver(), "replay-waiting");
+    kafka.commit(name, name, &[(0, 2)])?;
+    incident.start("run", 2, of_group(name, to(name, json!({}))))?;
+    incident.replay(HOLDS, "run")?;
+    incident.ingest(
+        (0..2).map(|offset| json!({ "recoveryRunId": "run", "partition": 0, "offset": offset, "outcome": "APPLIED" })),
+    )?;
+    kafka.commit(name, name, &[(0, 3)])?;
+    assert_eq!(judged(&incident, INCONCLUSIVE, "run")?, "inconclusive unread_copies");
+    kafka.commit(name, name, &[(0, 4)])?;
+    incident.ask(HOLDS, "verdict run").map(drop)
 }
