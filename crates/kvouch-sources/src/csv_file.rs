@@ -77,22 +77,25 @@ fn read_rows(mut file: impl Read, header: &CsvHeader, rows: &mut impl Rows) -> R
 
 /// The separator, how many records come before the rows, and the columns.
 fn find_header(header: &CsvHeader, head: &[u8]) -> Result<(u8, usize, Heading), CsvError> {
-    let heading = |separator, names: Vec<String>, is_padded| {
+    let heading = |separator, (names, is_padded): (Vec<String>, bool), is_quoted| {
         let columns = names.into_iter().map(|name| Column { name, declared: Type::Undeclared }).collect();
-        Heading { columns, separator: Some(separator), is_padded }
+        Heading { columns, separator: Some(separator), is_padded, is_quoted }
     };
     let found = SEPARATORS.into_iter().filter_map(|separator| {
         let (mut records, mut record) = (Records::new(head.chain(&b"\n"[..]), separator), Record::default());
-        let all = std::iter::from_fn(|| records.read(&mut record).ok()?.then(|| names(&record)));
-        let (index, (names, is_padded)) =
-            all.enumerate().find(|(_, (names, _))| header.names.iter().all(|name| names.contains(name)))?;
-        Some((separator, index + 1, heading(separator, names, is_padded)))
+        let is_quoted = |record: &Record| record.cells().all(|name| name.kind == CellKind::Quoted);
+        let all = std::iter::from_fn(|| records.read(&mut record).ok()?.then(|| (names(&record), is_quoted(&record))));
+        let (index, (names, is_quoted)) =
+            all.enumerate().find(|(_, ((names, _), _))| header.names.iter().all(|name| names.contains(name)))?;
+        Some((separator, index + 1, heading(separator, names, is_quoted)))
     });
     let has_one_column = || !head.iter().any(|byte| SEPARATORS.contains(byte));
     match found.min_by_key(|(_, _, heading)| std::cmp::Reverse(heading.columns.len())) {
         Some(found) => Ok(found),
         None if head.trim_ascii().is_empty() => Err(CsvError::Empty),
-        None if header.is_optional && has_one_column() => Ok((b',', 0, heading(b',', header.names.clone(), false))),
+        None if header.is_optional && has_one_column() => {
+            Ok((b',', 0, heading(b',', (header.names.clone(), false), false)))
+        }
         None => Err(CsvError::NoHeader(header.names.clone())),
     }
 }

@@ -86,6 +86,8 @@ pub struct Heading {
     pub separator: Option<u8>,
     /// Whether a file's header has spaces around its names.
     pub is_padded: bool,
+    /// Whether a CSV file quotes every name of its header, as programs do that quote every field.
+    pub is_quoted: bool,
 }
 
 /// What the config says of how one side writes its values. A file's own values decide the rest.

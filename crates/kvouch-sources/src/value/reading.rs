@@ -48,6 +48,10 @@ pub enum Unreadable {
     Not(&'static str),
     #[error("has times with a zone and times without: set `time_zone` on the side that has none")]
     Zone,
+    #[error(
+        "has `\"\"` for a NULL, and the file quotes every field, so that may be an empty text: use COALESCE on the other side"
+    )]
+    QuotedEmpty,
 }
 
 /// How a CSV file writes NULL in a column of text.
@@ -57,6 +61,8 @@ pub(super) enum Nulls {
     Empty,
     /// As a word, or as an empty field, which may be an empty text too.
     Words,
+    /// Not at all: the file quotes every field, so `""` may be either.
+    Quoted,
     /// The file has no empty field, so the word NULL may be either.
     Unknown,
 }
@@ -133,6 +139,12 @@ impl Reading {
             return Ok(true);
         }
         let is_null = sides.iter().any(|(reading, cell)| reading.is_null(*cell));
+        let is_either = |(reading, cell): &(&Self, Cell<'_>)| {
+            reading.nulls == Nulls::Quoted && cell.bytes.is_empty() && !reading.is_null(*cell)
+        };
+        if let Some(side) = sides.iter().position(is_either).filter(|_| is_null) {
+            return Err((side, Unreadable::QuotedEmpty));
+        }
         if !is_null && cell.bytes == other.bytes && reading.is_like(other_reading) {
             return Ok(true);
         }
@@ -177,7 +189,9 @@ impl Reading {
 
     fn may_be_null(&self, cell: Cell<'_>) -> bool {
         let is_blank = cell.kind == CellKind::Unquoted && self.is_blank(cell);
-        self.is_null(cell) || is_blank || (self.nulls == Nulls::Unknown && self.kind.is_text() && cell.is_null_word())
+        self.is_null(cell)
+            || is_blank
+            || (matches!(self.nulls, Nulls::Unknown | Nulls::Quoted) && self.kind.is_text() && cell.is_null_word())
     }
 
     fn read<'a>(&self, cell: Cell<'a>) -> Result<Value<'a>, Unreadable> {

@@ -43,6 +43,7 @@ struct ColumnSurvey {
     orders: Votes,
     has_null_word: bool,
     has_empty: bool,
+    has_unquoted_empty: bool,
     has_padding: bool,
 }
 
@@ -50,6 +51,7 @@ impl ColumnSurvey {
     fn note(&mut self, cell: Cell<'_>) {
         let bytes = cell.bytes.trim_ascii();
         self.has_padding |= bytes.len() < cell.bytes.len() && cell.kind == CellKind::Unquoted;
+        self.has_unquoted_empty |= bytes.is_empty() && cell.kind == CellKind::Unquoted;
         match cell.kind {
             CellKind::Null => return,
             CellKind::Number => return (self.has_sqlite_number, self.has_non_date) = (true, true),
@@ -148,6 +150,9 @@ impl Survey {
         let typed = || of(|kind| kind > Type::Json).map(|(_, survey)| survey);
         let nulls = match () {
             _ if typed().any(|column| column.has_null_word) => Nulls::Words,
+            _ if self.heading.is_quoted && self.columns.iter().all(|column| !column.has_unquoted_empty) => {
+                Nulls::Quoted
+            }
             _ if self.columns.iter().any(|column| column.has_empty) => Nulls::Empty,
             _ => Nulls::Unknown,
         };

@@ -163,6 +163,8 @@ fn a_file_as_people_save_it_is_read_rightly_or_says_why_not() -> Result<()> {
         ("k,v\na,+15550100\n", "('a', '15550100')", &none, VIOLATION, ""),
         ("k,v\na,\"\"\n", "('a', NULL::text)", &none, VIOLATION, ""),
         ("k,v\na,\n", "('a', '')", &none, VIOLATION, ""),
+        ("\"k\",\"v\"\n\"a\",\"\"\n", "('a', NULL::text)", &none, INCONCLUSIVE, "quotes every field"),
+        ("\"k\",\"v\"\n\"a\",\"\"\n", "('a', '')", &none, HOLDS, ""),
         ("k,v\na,NULL\nb,\\N\n", "('a', NULL::int), ('b', NULL)", &none, HOLDS, ""),
         ("k;v\na;5.000\nb;1,5\n", "('a', 5.000), ('b', 1.5)", &none, VIOLATION, "1 mismatch"),
         ("k;v\na;5.000\nb;1,5\n", "('a', 5000), ('b', 1.5)", &none, HOLDS, ""),
