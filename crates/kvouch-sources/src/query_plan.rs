@@ -23,7 +23,29 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Whether both are one plan, or take all their values from the same columns while one only joins a further table.
+    /// The conditions of a plan from PostgreSQL.
+    fn conditions(&self) -> Vec<&str> {
+        self.steps.lines().map(str::trim).filter(|line| line.contains("Filter:") || line.contains("Cond:")).collect()
+    }
+
+    /// The names of the columns, tables and functions in the result of a plan from PostgreSQL.
+    fn output_names(&self) -> BTreeSet<&str> {
+        let lines = self.steps.lines().map(str::trim).skip_while(|line| !line.starts_with("Output:")).skip(1);
+        let words = lines
+            .take_while(|line| line.starts_with('-'))
+            .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        words.filter(|word| !word.is_empty()).collect()
+    }
+
+    /// Whether this computes its result from the very rows and columns that the other returns, as a sum or a view may.
+    fn derives_from(&self, other: &Self) -> bool {
+        self.tables.len() == 1
+            && self.tables == other.tables
+            && self.conditions() == other.conditions()
+            && self.output_names().is_superset(&other.output_names())
+    }
+
+    /// Whether both are one plan, read the same cells, or take all their values from the same columns while one only joins a further table.
     /// `key` names the columns that are not values.
     pub fn repeats(&self, other: &Self, key: &[String]) -> bool {
         let is_value = |name: &String| !key.iter().any(|key| key.eq_ignore_ascii_case(name));
@@ -31,7 +53,10 @@ impl Plan {
         let has_same_values = !values.is_empty()
             && values.iter().all(|(name, origin)| origin.is_some() && other.origins.get(*name) == Some(origin));
         self.database == other.database
-            && (self.steps == other.steps || (has_same_values && self.tables != other.tables))
+            && (self.steps == other.steps
+                || self.derives_from(other)
+                || other.derives_from(self)
+                || (has_same_values && self.tables != other.tables))
     }
 }
 
@@ -80,10 +105,17 @@ async fn in_postgres(url: &str, sql: &str, parameters: &Parameters) -> Result<Op
     let (database, plan): (&str, &str) = (database.try_get(0)?, plan.try_get(0)?);
     let steps =
         plan.lines().filter(|line| !["Alias:", "Query Identifier:"].iter().any(|name| line.trim().starts_with(name)));
+    // A table's schema is on the line after its name.
+    let lines = Vec::from_iter(plan.lines().map(str::trim));
     let tables = BTreeSet::from_iter(
-        plan.lines().filter_map(|line| line.trim().strip_prefix("Relation Name:")).map(String::from),
+        lines.windows(2).filter(|pair| pair[0].starts_with("Relation Name:")).map(|pair| pair.concat()),
     );
     let origin = |column: &Column| (column.name().to_lowercase(), column.table_oid().zip(column.column_id()));
     let origins = client.prepare(&sql).await?.columns().iter().map(origin).collect();
-    Ok((!tables.is_empty()).then(|| Plan { database: database.into(), steps: steps.collect(), tables, origins }))
+    Ok((!tables.is_empty()).then(|| Plan {
+        database: database.into(),
+        steps: Vec::from_iter(steps).join("\n"),
+        tables,
+        origins,
+    }))
 }

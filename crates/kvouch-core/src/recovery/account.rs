@@ -232,8 +232,11 @@ impl AccountBuilder {
         for (row, outcome) in rows.iter().filter_map(|row| Some((row, row.outcome?))) {
             *figures.decisions.entry(outcome).or_default() += 1;
             history.push(outcome);
+            // A redelivery changes no state, so a consumer in a crash loop must not put off a check's settling for ever.
+            if first.is_none() || ![Outcome::DuplicateSuppressed, Outcome::Skipped].contains(&outcome) {
+                self.progress.last_decision_at = self.progress.last_decision_at.max(Some(row.received_at));
+            }
             first = first.or_else(|| Some((history.state(self.attempts, false).outcome()?, row)));
-            self.progress.last_decision_at = self.progress.last_decision_at.max(Some(row.received_at));
         }
         if let Some(outcome) =
             first.map(|(outcome, _)| outcome).or_else(|| history.state(self.attempts, self.is_closed).outcome())

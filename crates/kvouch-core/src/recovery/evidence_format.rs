@@ -462,6 +462,12 @@ pub struct Frozen {
     /// Records that a filter has left out because their values can't be decoded.
     #[serde(default)]
     pub undecodable_left_out: u64,
+    /// The records whose event id another record of the cohort has too.
+    #[serde(default)]
+    pub duplicates: Records,
+    /// How many distinct event ids those have.
+    #[serde(default)]
+    pub duplicated_events: u64,
 }
 
 impl Frozen {
@@ -478,6 +484,8 @@ impl Frozen {
             log_ends: Vec::new(),
             origin_topics: BTreeSet::new(),
             undecodable_left_out: 0,
+            duplicates: Records::default(),
+            duplicated_events: 0,
         }
     }
 }
@@ -595,4 +603,5 @@ pub enum Hazard {
     Resend,
     Partitions,
     Unread,
+    Duplicates,
 }

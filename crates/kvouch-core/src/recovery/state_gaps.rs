@@ -1,7 +1,7 @@
 //! Whether a run's checks are about its own records. Only then do they show the state to be right.
 
 use super::gaps::first_of;
-use super::{CheckDefinition, CheckReport, Findings, KeyCoverage, Outcome};
+use super::{CheckDefinition, CheckReport, Class, Findings, KeyCoverage, Outcome};
 use crate::coverage::{Gap, What, if_any};
 use crate::words::{count, counted, list_all};
 
@@ -32,7 +32,7 @@ impl Findings {
         let checks = Vec::from_iter(own.iter().copied().filter(|check| check.is_of_the_state()));
         let is_bound = checks.iter().any(|check| check.binds_run);
         let mut gaps = Vec::from_iter(self.tie_gap(&checks, is_bound));
-        gaps.extend(self.filter_gap(&checks));
+        gaps.extend(self.filter_gap(&checks).into_iter().chain(self.duplicate_gap(&checks)));
         if let Some(keys) = &self.keys {
             gaps.extend(keyless_gap(keys, is_bound));
             if keys.covered > 0 {
@@ -90,6 +90,24 @@ impl Findings {
         if_any(unseen.count(), || {
             let (records, at) = (counted(unseen.count(), "record"), first_of(&unseen));
             Gap::blocking(What::Keys, format!("every check's `filter` leaves out {records} of the cohort, at {at}"))
+        })
+    }
+
+    /// An independent truth shows an event that was booked twice. The topic can't, since it has the event twice itself.
+    fn duplicate_gap(&self, checks: &[&CheckReport]) -> Option<Gap> {
+        let is_applied = |class: &&Class| class.decisions.state(None, true).outcome() == Some(Outcome::Applied);
+        let applied =
+            self.records.iter().filter(is_applied).map(|class| class.offsets.among(&self.frozen.duplicates).count());
+        let surplus = applied.sum::<u64>().saturating_sub(self.frozen.duplicated_events);
+        let is_unseen = !checks.is_empty() && checks.iter().all(|check| check.rows.contains_key("topic"));
+        if_any(surplus, || {
+            let (records, at) = (counted(surplus, "record"), first_of(&self.frozen.duplicates));
+            let detail = format!("{records} applied with the event id of another that was applied, among {at}");
+            if is_unseen {
+                Gap::blocking(What::RepeatedDecisions, detail)
+            } else {
+                Gap::listed(What::RepeatedDecisions, detail)
+            }
         })
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kvouch_core::coverage::What;
-use kvouch_core::recovery::{Actor, Contract, DryRun, Frozen, Run, Status};
+use kvouch_core::recovery::{Actor, Contract, DryRun, Frozen, Records, Run, Status};
 use kvouch_core::words;
 use kvouch_kafka::Cluster;
 use kvouch_store::{RunKey, RunPart};
@@ -79,7 +79,11 @@ impl Cohorts {
         }
         run.acts.push(by.act(report.planned_at, "started", None));
         let catalogue = &self.runs.catalogue;
+        let (duplicated, mut duplicates) = (self.runs.store.duplicated_events(key).await?, Records::default());
+        duplicated.iter().for_each(|((partition, offset), _)| duplicates.insert(*partition, *offset));
         run.frozen = Some(Frozen {
+            duplicates,
+            duplicated_events: duplicated.chunk_by(|one, other| one.1 == other.1).count() as u64,
             checks: catalogue.definitions(&run.contract)?,
             requires_approver: catalogue.sign_off.requires_approver,
             requires_signature: catalogue.sign_off.signing_key.is_some(),

@@ -25,7 +25,7 @@ pub struct ReplayArgs {
     /// Write to Kafka
     #[arg(long)]
     pub execute: bool,
-    /// Go ahead in spite of other-groups, mirrors, newer-records, replayed-before, unread, gone, partitions or resend; with commas between
+    /// Go ahead in spite of other-groups, mirrors, newer-records, replayed-before, unread, duplicates, gone, partitions or resend; with commas between
     #[arg(long, value_name = "HAZARD", value_delimiter = ',')]
     pub allow: Vec<Hazard>,
     /// Send no record whose key has a newer one. Those records count as skipped

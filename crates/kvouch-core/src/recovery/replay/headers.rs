@@ -105,3 +105,8 @@ pub fn names_earlier_topic<'a>(mut headers: impl Iterator<Item = Header<'a>>, kn
         topic.is_some_and(|topic| known.iter().all(|known| known.as_bytes() != topic))
     })
 }
+
+/// The group that a dead letter has last failed in, by Spring's header.
+pub fn failed_in_group<'a>(headers: impl Iterator<Item = Header<'a>>) -> Option<&'a [u8]> {
+    headers.filter(|(name, _)| *name == b"kafka_dlt-original-consumer-group").last()?.1
+}

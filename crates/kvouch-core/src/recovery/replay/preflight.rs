@@ -11,7 +11,7 @@ use crate::recovery::{Hazard, Held, Records, SourceRange, Stamping};
 use crate::{Offset, words};
 
 impl Hazard {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::OtherGroups,
         Self::Mirrors,
         Self::NewerRecords,
@@ -20,6 +20,7 @@ impl Hazard {
         Self::Resend,
         Self::Partitions,
         Self::Unread,
+        Self::Duplicates,
     ];
 
     /// The word that `--allow` takes.
@@ -33,6 +34,7 @@ impl Hazard {
             Self::Resend => "resend",
             Self::Partitions => "partitions",
             Self::Unread => "unread",
+            Self::Duplicates => "duplicates",
         }
     }
 }

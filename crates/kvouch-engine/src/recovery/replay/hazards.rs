@@ -1,7 +1,7 @@
 //! Puts what a preflight has found into words.
 
 use kvouch_core::recovery::replay::Concern;
-use kvouch_core::recovery::{Figures, Hazard, Outcome, Records, Stamping};
+use kvouch_core::recovery::{Figures, Hazard, Outcome, Records, ReplayState, Stamping};
 use kvouch_core::{OffsetRange, Text, Timestamp, words};
 
 use super::newer::Newer;
@@ -196,7 +196,7 @@ pub(super) fn uncounted_decisions(figures: &Figures, warnings: &mut Vec<String>)
         .then(|| Concern::unknown(Hazard::ReplayedBefore, said(figures.rejected, "could not be read")))
 }
 
-/// A group that has applied a record in another run, as after a reset of its offsets, would apply it again.
+/// A group that has applied a record in another run, or is about to get it from that run's replay, would apply it again.
 pub(super) async fn applied_before(setup: &ReplaySetup, sendable: &Records) -> Result<Option<Concern>> {
     let (runs, own) = (&setup.runs, &setup.started);
     let (mut applied, mut names) = (Records::default(), Vec::new());
@@ -211,6 +211,9 @@ pub(super) async fn applied_before(setup: &ReplaySetup, sendable: &Records) -> R
             continue;
         }
         let before = applied.count();
+        if runs.replay_progress(other.key).await?.is_some_and(|replay| replay.state == ReplayState::Sending) {
+            applied.add(&cohort.all().among(sendable));
+        }
         for class in runs.account_or_blank(&other, &cohort).await?.0.classes {
             if matches!(other.run.state_of(&class).outcome(), Some(Outcome::Applied | Outcome::Updated)) {
                 applied.add(&class.offsets.among(sendable));
@@ -218,6 +221,12 @@ pub(super) async fn applied_before(setup: &ReplaySetup, sendable: &Records) -> R
         }
         names.extend((applied.count() > before).then_some(id));
     }
-    let reason = |count| format!("{} of them were applied in run {}", words::count(count), words::list_all(&names));
+    let reason = |count| {
+        format!(
+            "{} of them were applied, or are being replayed, in run {}",
+            words::count(count),
+            words::list_all(&names)
+        )
+    };
     Ok(Concern::of_records(Hazard::ReplayedBefore, &applied, reason).map(|concern| Concern { names, ..concern }))
 }

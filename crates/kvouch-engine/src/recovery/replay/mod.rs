@@ -2,6 +2,7 @@
 
 mod checkpoint_writer;
 mod driver;
+mod duplicates;
 mod guard;
 mod hazards;
 mod in_doubt;

@@ -9,6 +9,7 @@ use kvouch_core::{Offset, Text, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::duplicates::Duplicates;
 use super::hazards::{
     applied_before, doubts, newer_records, other_groups, partition_count, replayed_before, target_warnings,
     uncounted_decisions, unread,
@@ -110,6 +111,7 @@ async fn examine(
     let has_filled_target = setup.has_other_target() && empty_target.is_none();
     let (mut search, mut other_topics) = (NewerSearch::new(setup, has_filled_target), OtherTopics::of(setup).await);
     let (mut by_topic, mut sendable) = (BTreeMap::<usize, Records>::new(), Records::default());
+    let mut duplicates = Duplicates::default();
     scanner.expect(plan.to_send);
     while let Some(chunk) = reader.next().await? {
         targets.learn_origins(&chunk).await?;
@@ -120,6 +122,7 @@ async fn examine(
             admitted.entry(targets.topology.partitions[index].topic).or_default().push(item.record);
             search.note(item, index, &targets);
             other_topics.note(item);
+            duplicates.note(item);
         }
         admitted.into_iter().for_each(|(topic, records)| records.add_to(by_topic.entry(topic).or_default()));
     }
@@ -161,6 +164,7 @@ async fn examine(
             found => found,
         });
         plan.hazards.extend(unread(setup, &sendable, &mut plan.warnings).await);
+        plan.hazards.extend(duplicates.concerns(&setup.started.frozen, &sendable));
         plan.hazards.extend(partition_count(setup, &targets));
         plan.warnings.extend(target_warnings(setup, &targets, earliest).await);
     }

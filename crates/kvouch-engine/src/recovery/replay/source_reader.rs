@@ -46,6 +46,8 @@ pub(super) struct ReplayRecord {
     pub original: Option<Box<(i32, Offset)>>,
     /// Whether it has been in yet another topic, as in a chain of retries.
     pub has_earlier_topic: bool,
+    /// Whether it is a dead letter of another group than the run's.
+    pub is_of_other_group: bool,
     /// The hash of its Kafka key, by which Java's producer would partition it.
     pub key_hash: Option<u32>,
     pub keys: RecordKeys,
@@ -61,6 +63,7 @@ pub(super) type Chunk = Vec<Vec<ReplayRecord>>;
 struct CopyRules {
     run: String,
     topic: String,
+    group: Option<String>,
     may_be_dead_letters: bool,
     origin_headers: Option<OriginHeaders>,
     keys: Arc<KeyReader>,
@@ -104,7 +107,17 @@ impl CopyVisitor {
 impl Visitor for CopyVisitor {
     fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
         let (
-            CopyRules { run, topic, may_be_dead_letters, origin_headers, keys, wanted, earlier, bodiless_within },
+            CopyRules {
+                run,
+                topic,
+                group,
+                may_be_dead_letters,
+                origin_headers,
+                keys,
+                wanted,
+                earlier,
+                bodiless_within,
+            },
             partition,
         ) = (&*self.rules, self.partition);
         if !wanted.contains(partition, record.offset) {
@@ -140,6 +153,10 @@ impl Visitor for CopyVisitor {
                 record.headers(),
                 [topic, failed_at.map_or(topic, |place| place.topic)],
             ),
+            is_of_other_group: failed_at.is_some()
+                && headers::failed_in_group(record.headers())
+                    .zip(group.as_ref())
+                    .is_some_and(|(own, group)| own != group.as_bytes()),
             original: stamp.copied_from(topic).map(Box::new),
             key_hash: record.key.map(|key| murmur2(key, KAFKA_SEED)),
             keys: keys.keys(failed_at.map_or(topic, |place| place.topic), record, Written::OnSource),
@@ -194,6 +211,7 @@ impl<'a> SourceReader<'a> {
         let rules = CopyRules {
             run: setup.id().into(),
             topic: setup.topic().into(),
+            group: setup.started.run.group().cloned(),
             may_be_dead_letters: setup.replay.topic().is_none() || setup.has_other_target(),
             origin_headers: setup.replay.origin_headers.clone(),
             keys: setup.keys.clone(),

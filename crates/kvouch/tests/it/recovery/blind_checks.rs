@@ -70,7 +70,8 @@ fn one_table_under_two_names_is_not_its_own_truth() -> Result<()> {
     let (incident, postgres) = (shop("blind-same")?, Postgres::start()?);
     postgres.sql(
         "CREATE TABLE stock AS SELECT 'secret-' || n AS sku, n AS amount FROM generate_series(0, 3) n;
-         CREATE TABLE ledger AS SELECT * FROM stock",
+         CREATE TABLE ledger AS SELECT * FROM stock; CREATE SCHEMA truth; CREATE TABLE truth.stock AS TABLE stock;
+         ALTER TABLE stock ADD billed int; UPDATE stock SET billed = amount",
     )?;
     let databases = json!({ "one": postgres.url(), "other": postgres.url().replace("127.0.0.1", "localhost"), "shop": "sqlite:shop.db" });
     let cases = [
@@ -82,6 +83,9 @@ fn one_table_under_two_names_is_not_its_own_truth() -> Result<()> {
             "(SELECT l.sku, s.amount FROM ledger l JOIN stock s USING (sku)) own",
             INCONCLUSIVE,
         ),
+        ("summed", ["one", "other"], "(SELECT sku, sum(amount) AS amount FROM stock GROUP BY 1) own", INCONCLUSIVE),
+        ("other-schema", ["one", "one"], "truth.stock", HOLDS),
+        ("other-column", ["one", "one"], "(SELECT sku, billed AS amount FROM stock) own", HOLDS),
         ("two-tables", ["one", "other"], "ledger", HOLDS),
     ];
     for (run, [first, second], table, code) in cases {
@@ -168,5 +172,29 @@ fn a_record_that_cannot_be_decoded_does_not_drop_out_of_the_proof() -> Result<()
     incident.start("run", 5, changes)?;
     incident.apply("run", 0..1)?;
     assert_eq!(judged(&incident, INCONCLUSIVE, "run")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn an_event_that_the_topic_has_twice_is_neither_replayed_unasked_nor_proven_by_that_topic() -> Result<()> {
+    let incident = Incident::new("blind-twice", 0)?;
+    write(incident.name, 0..4, &[])?;
+    write(incident.name, 3..4, &[])?;
+    latest(&incident, [0, 1, 2, 3])?;
+    against_topic(&incident, incident.name, json!({}))?;
+    for (run, outcome, code, expected) in [
+        ("twice", "APPLIED", INCONCLUSIVE, "inconclusive repeated_decisions"),
+        ("once", "DUPLICATE_SUPPRESSED", HOLDS, "proven"),
+    ] {
+        incident.start(
+            run,
+            5,
+            json!({ "/reconciliation/checks": ["stock"], "replay": { "to": { "topic": incident.name } } }),
+        )?;
+        assert!(incident.ask(VIOLATION, &format!("replay {run}"))?["hazards"].to_string().contains("comes twice"));
+        incident.apply(run, 0..4)?;
+        incident.ingest([json!({ "recoveryRunId": run, "partition": 0, "offset": 4, "outcome": outcome })])?;
+        assert_eq!(judged(&incident, code, run)?, expected);
+    }
     Ok(())
 }

@@ -143,3 +143,26 @@ fn copies_that_the_group_may_still_apply_keep_a_run_from_passing() -> Result<()>
     kafka.commit(name, name, &[(0, 4)])?;
     incident.ask(HOLDS, "verdict run").map(drop)
 }
+
+#[test]
+fn an_original_that_failed_twice_or_in_another_group_would_be_applied_twice() -> Result<()> {
+    let (incident, kafka, origin) =
+        (Incident::new("replay-letters-twice", 0)?, shared().driver(), "replay-letters-origin");
+    kafka.create_topic(kvouch_testbed::Topic::new(origin, 1))?;
+    let letter = |(id, offset, group): (u64, &str, &str)| {
+        let place = [("topic", origin), ("partition", "0"), ("offset", offset)];
+        let mut headers = Vec::from(place.map(|(name, value)| (format!("__connect.errors.{name}"), value.to_owned())));
+        headers.push(("kafka_dlt-original-consumer-group".into(), group.into()));
+        kvouch_testbed::Record { headers, ..event(id) }
+    };
+    kafka.produce(
+        Produce::to(incident.name).records([(0, "0", "sink"), (0, "0", "sink"), (1, "1", "mailer")].map(letter).into()),
+    )?;
+    incident.start("run", 3, json!({ "consumer_group": "sink", "replay": { "to": "origin" } }))?;
+    let found = hazards(&incident.ask(VIOLATION, "replay run")?);
+    assert_eq!(
+        Vec::from_iter(found.iter().filter(|one| one.starts_with("dupl"))),
+        ["duplicates 0:0-1", "duplicates 0:1-1", "duplicates 0:2-2"]
+    );
+    Ok(())
+}
