@@ -45,13 +45,18 @@ impl Plan {
             && self.output_names().is_superset(&other.output_names())
     }
 
-    /// Whether both are one plan, read the same cells, or take all their values from the same columns while one only joins a further table.
+    /// Whether both are one plan, read the same cells, or take values from the same columns while one only joins a further table.
     /// `key` names the columns that are not values.
     pub fn repeats(&self, other: &Self, key: &[String]) -> bool {
         let is_value = |name: &String| !key.iter().any(|key| key.eq_ignore_ascii_case(name));
         let values = Vec::from_iter(self.origins.iter().filter(|(name, _)| is_value(name)));
-        let has_same_values = !values.is_empty()
-            && values.iter().all(|(name, origin)| origin.is_some() && other.origins.get(*name) == Some(origin));
+        let is_same =
+            |(name, origin): &(&String, &Option<_>)| origin.is_some() && other.origins.get(*name) == Some(origin);
+        // Two joins may well share a column of a third table.
+        let has_same_values = match self.tables.len().min(other.tables.len()) {
+            1 => values.iter().any(is_same),
+            _ => !values.is_empty() && values.iter().all(is_same),
+        };
         self.database == other.database
             && (self.steps == other.steps
                 || self.derives_from(other)

@@ -138,11 +138,11 @@ impl Store {
         self.transact(vec![Statement { is_guard: true, ..fence }, insert]).await.map(drop)
     }
 
-    /// The first 100,000 records whose event id another record of the cohort has too, in the order of those ids.
+    /// The first 10,000 records whose event id another record of the cohort has too, in the order of those ids.
     pub async fn duplicated_events(&self, run: RunKey) -> Result<Vec<((i32, Offset), String)>, StoreError> {
         let sql = "SELECT kafka_partition, kafka_offset, event_id FROM kvouch_cohort WHERE run = $1 AND event_id IN \
                    (SELECT event_id FROM kvouch_cohort WHERE run = $1 AND event_id IS NOT NULL GROUP BY event_id HAVING COUNT(*) > 1) \
-                   ORDER BY event_id LIMIT 100000";
+                   ORDER BY event_id LIMIT 10000";
         self.select(Statement::once(sql, [Value::Int(run.number)]), record_and_text).await
     }
 

@@ -54,8 +54,9 @@ pub struct Findings {
     #[serde(default)]
     pub topic_problem: Option<String>,
     /// The replay's copies that the group has yet to commit, where the decisions do not show that it has read them.
+    /// Null if its commits could not be read.
     #[serde(default)]
-    pub unread_copies: u64,
+    pub unread_copies: Option<u64>,
 }
 
 /// A gap that does not keep a run from passing.
@@ -266,6 +267,12 @@ pub struct CheckReport {
     /// True where it compares a topic that the run's records are not in, and do not come from or go to.
     #[serde(default)]
     pub compares_another_topic: bool,
+    /// True where every value that it compares is empty on both sides.
+    #[serde(default)]
+    pub has_only_empty_values: bool,
+    /// True where its actual side is a file that is absent, or too old.
+    #[serde(default)]
+    pub awaits_export: bool,
     /// The sides whose query joins tables, and so may drop rows.
     #[serde(default)]
     pub joined_sides: BTreeSet<String>,
@@ -462,12 +469,9 @@ pub struct Frozen {
     /// Records that a filter has left out because their values can't be decoded.
     #[serde(default)]
     pub undecodable_left_out: u64,
-    /// The records whose event id another record of the cohort has too.
+    /// For each event id that comes more than once, its records. At most 10,000 are named.
     #[serde(default)]
-    pub duplicates: Records,
-    /// How many distinct event ids those have.
-    #[serde(default)]
-    pub duplicated_events: u64,
+    pub duplicates: Vec<Records>,
 }
 
 impl Frozen {
@@ -484,8 +488,7 @@ impl Frozen {
             log_ends: Vec::new(),
             origin_topics: BTreeSet::new(),
             undecodable_left_out: 0,
-            duplicates: Records::default(),
-            duplicated_events: 0,
+            duplicates: Vec::new(),
         }
     }
 }

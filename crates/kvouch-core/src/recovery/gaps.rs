@@ -71,7 +71,11 @@ impl Findings {
     fn replay_gaps(&self) -> impl Iterator<Item = Gap> {
         let gaps = self.replay.iter().flat_map(|replay| {
             let (raced, superseded) = (replay.raced.count(), replay.superseded.count());
+            let unread = self.unread_copies.unwrap_or_default();
             [
+                self.unread_copies.is_none().then(|| {
+                    Gap::listed(What::UnreadCopies, "whether the group has read the replay's copies: its commits were not read")
+                }),
                 if_any(raced, || {
                     let (records, at) = (counted(raced, "record"), first_of(&replay.raced));
                     Gap::blocking(
@@ -82,8 +86,8 @@ impl Findings {
                 (replay.state == ReplayState::Interrupted).then(|| {
                     Gap::blocking(What::Raced, "the replay was interrupted, and may have overwritten newer records: run it again, or waive `raced`")
                 }),
-                if_any(self.unread_copies, || {
-                    let copies = counted(self.unread_copies, "replayed record");
+                if_any(unread, || {
+                    let copies = counted(unread, "replayed record");
                     Gap::blocking(What::UnreadCopies, format!("{copies} that the group has yet to commit, and may still apply"))
                 }),
                 if_any(superseded, || {
@@ -105,13 +109,15 @@ fn apply_waivers(gaps: &mut Vec<Gap>, waivers: &[Waiver]) {
     for waiver in waivers {
         let Ok(what) = super::waivable(&waiver.what) else { continue };
         let blocking = found.iter().filter(|gap| gap.what == what && gap.blocks_pass);
-        if waiver.covers(what, blocking.filter_map(|gap| gap.count).sum()) {
+        let holds = waiver.covers(what, blocking.filter_map(|gap| gap.count).sum());
+        if holds {
             // Without the state, it does not matter which of its keys were compared.
             gaps.retain(|gap| !gap.blocks_pass || (gap.what != what && (what, gap.what) != (What::State, What::Keys)));
         }
         let size = waiver.up_to.or_else(|| found.iter().find(|gap| gap.what == what)?.count);
         let how_many = size.map(|size| format!(" ({})", count(size))).unwrap_or_default();
-        let detail = format!("`{}`{how_many} is waived: {}", what.name(), waiver.reason);
+        let waived = if holds { "is waived" } else { "was waived, and has grown since" };
+        let detail = format!("`{}`{how_many} {waived}: {}", what.name(), waiver.reason);
         gaps.push(Gap { count: size, ..Gap::listed(what, detail) });
     }
 }

@@ -6,9 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::replay::WeakerEvidence;
 use super::{Account, Act, CheckReport, Contract, DryRun, Exception, Figures, Frozen, Progress};
-use super::{
-    Amendment, Approval, CheckDefinition, CheckSource, EarlierVerdict, Evidence, KeyCoverage, NotCovered, Waiver,
-};
+use super::{Amendment, Approval, CheckDefinition, EarlierVerdict, Evidence, KeyCoverage, NotCovered, Waiver};
 use super::{RecordState, ReplayProgress, Ruling, SourceRange, State};
 use crate::Timestamp;
 
@@ -51,7 +49,7 @@ pub struct Judged {
     #[serde(default)]
     pub topic_problem: Option<String>,
     #[serde(default)]
-    pub unread_copies: u64,
+    pub unread_copies: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -144,13 +142,10 @@ impl Run {
         last.note.as_ref().filter(|_| last.by == "kvouch")
     }
 
-    /// A check that compared nothing in the last verdict. One whose actual side is a file waits for its export.
-    pub fn blind_check(&self) -> Option<&CheckReport> {
-        let reads_file = |source: &CheckSource| source.query.is_none() && source.role == "actual";
-        self.judged.as_ref()?.checks.iter().find(|check| {
-            (check.problem.is_some() || check.compared == Some(0))
-                && self.definition_of(&check.name).is_some_and(|own| !own.sources.iter().any(reads_file))
-        })
+    /// One of the contract's checks that compared nothing in the last verdict, and does not merely wait for an export.
+    pub fn check_without_result(&self) -> Option<&CheckReport> {
+        let mut checks = self.judged.iter().flat_map(|judged| &judged.checks);
+        checks.find(|check| (check.problem.is_some() || check.compared == Some(0)) && !check.awaits_export)
     }
 
     pub fn state_of(&self, class: &super::Class) -> RecordState {

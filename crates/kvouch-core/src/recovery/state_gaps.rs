@@ -1,7 +1,7 @@
 //! Whether a run's checks are about its own records. Only then do they show the state to be right.
 
 use super::gaps::first_of;
-use super::{CheckDefinition, CheckReport, Class, Findings, KeyCoverage, Outcome};
+use super::{CheckDefinition, CheckReport, Class, Findings, KeyCoverage, Outcome, Records};
 use crate::coverage::{Gap, What, if_any};
 use crate::words::{count, counted, list_all};
 
@@ -36,6 +36,9 @@ impl Findings {
         if let Some(keys) = &self.keys {
             gaps.extend(keyless_gap(keys, is_bound));
             if keys.covered > 0 {
+                gaps.extend(checks.iter().all(|check| check.has_only_empty_values).then(|| {
+                    Gap::blocking(What::Keys, "any value: all that the checks compare is empty on both sides")
+                }));
                 gaps.extend(self.tombstone_gap(keys, &checks));
                 gaps.extend(checks.iter().filter_map(|check| partial_check_gap(check, &checks, keys)));
             }
@@ -96,13 +99,16 @@ impl Findings {
     /// An independent truth shows an event that was booked twice. The topic can't, since it has the event twice itself.
     fn duplicate_gap(&self, checks: &[&CheckReport]) -> Option<Gap> {
         let is_applied = |class: &&Class| class.decisions.state(None, true).outcome() == Some(Outcome::Applied);
-        let applied =
-            self.records.iter().filter(is_applied).map(|class| class.offsets.among(&self.frozen.duplicates).count());
-        let surplus = applied.sum::<u64>().saturating_sub(self.frozen.duplicated_events);
+        let (mut applied, mut twice) = (Records::default(), Records::default());
+        self.records.iter().filter(is_applied).for_each(|class| applied.add(&class.offsets));
+        for event in &self.frozen.duplicates {
+            let later = event.iter().filter(|(partition, offset)| applied.contains(*partition, *offset)).skip(1);
+            later.for_each(|(partition, offset)| twice.insert(partition, offset));
+        }
         let is_unseen = !checks.is_empty() && checks.iter().all(|check| check.rows.contains_key("topic"));
-        if_any(surplus, || {
-            let (records, at) = (counted(surplus, "record"), first_of(&self.frozen.duplicates));
-            let detail = format!("{records} applied with the event id of another that was applied, among {at}");
+        if_any(twice.count(), || {
+            let (records, at) = (counted(twice.count(), "record"), first_of(&twice));
+            let detail = format!("{records} applied with the event id of another that was applied, at {at}");
             if is_unseen {
                 Gap::blocking(What::RepeatedDecisions, detail)
             } else {
@@ -147,13 +153,14 @@ fn keyless_gap(keys: &KeyCoverage, is_bound: bool) -> Option<Gap> {
 
 fn partial_check_gap(check: &CheckReport, all: &[&CheckReport], keys: &KeyCoverage) -> Option<Gap> {
     // Checks that share the keys between them each lack the others', with good reason.
-    let is_shared = all.iter().all(|other| other.cohort_keys < Some(keys.covered) || other.columns == check.columns);
+    let checks_split_the_keys =
+        all.iter().all(|other| other.cohort_keys < Some(keys.covered) || other.columns == check.columns);
     let own = check.cohort_keys.filter(|own| *own > 0 && !check.columns.is_empty())?;
     let lacking = keys.covered.saturating_sub(own);
     if_any(lacking, || {
         let (columns, lacking) = (list_all(&check.columns), counted(lacking, "key"));
         let detail = format!("{columns} for {lacking} that {} lacks, and only another check has", check.name);
-        if check.joined_sides.contains("expected") && !is_shared {
+        if check.joined_sides.contains("expected") && !checks_split_the_keys {
             Gap::blocking(What::Keys, format!("{detail}: a join in its expected side may have dropped them"))
         } else {
             Gap::listed(What::Keys, detail)

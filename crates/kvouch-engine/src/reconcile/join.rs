@@ -88,6 +88,7 @@ pub(crate) fn join(mut sides: [Side; 2], cohort: &CohortKeys, found: &mut Mismat
             .gaps
             .push(format!("whether the rows are of the run's {others}: only {tied} is tied to the cohort"));
     }
+    found.report.has_only_empty_values = !blank.is_empty() && blank.len() == names.len() - key_columns;
     if !blank.is_empty() {
         found
             .report

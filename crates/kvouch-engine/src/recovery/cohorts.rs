@@ -79,11 +79,13 @@ impl Cohorts {
         }
         run.acts.push(by.act(report.planned_at, "started", None));
         let catalogue = &self.runs.catalogue;
-        let (duplicated, mut duplicates) = (self.runs.store.duplicated_events(key).await?, Records::default());
-        duplicated.iter().for_each(|((partition, offset), _)| duplicates.insert(*partition, *offset));
+        let mut duplicates = Vec::new();
+        for event in self.runs.store.duplicated_events(key).await?.chunk_by(|one, other| one.1 == other.1) {
+            let records = duplicates.push_mut(Records::default());
+            event.iter().for_each(|((partition, offset), _)| records.insert(*partition, *offset));
+        }
         run.frozen = Some(Frozen {
             duplicates,
-            duplicated_events: duplicated.chunk_by(|one, other| one.1 == other.1).count() as u64,
             checks: catalogue.definitions(&run.contract)?,
             requires_approver: catalogue.sign_off.requires_approver,
             requires_signature: catalogue.sign_off.signing_key.is_some(),

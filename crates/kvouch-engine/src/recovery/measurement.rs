@@ -26,7 +26,7 @@ pub(super) struct Measurement {
     pub checks: Vec<CheckReport>,
     pub keys: Option<KeyCoverage>,
     pub topic_problem: Option<String>,
-    pub unread_copies: u64,
+    pub unread_copies: Option<u64>,
 }
 
 impl Runs {
@@ -89,8 +89,14 @@ impl Runs {
             all.extend(covered.positions().filter(|_| report.is_of_the_state()));
             let mut doubt = doubt_about_setup(started, &report, &definition, &context.hasher);
             if let CheckKind::TwoSides { expected, actual } = &check.kind {
-                doubt = doubt.or_else(|| milestones.old_state(actual)).or_else(|| milestones.old_truth(expected));
-                report.gaps.extend(milestones.truth_from_before_the_run(expected));
+                let keys = loaded.get().and_then(|keys| keys.as_ref().ok());
+                let has_deleted_key =
+                    keys.is_some_and(|keys| keys.deleted.positions().any(|key| covered.contains(key)));
+                report.awaits_export = milestones.awaits_export(actual);
+                doubt = doubt
+                    .or_else(|| milestones.old_state(actual))
+                    .or_else(|| milestones.old_truth(expected, has_deleted_key));
+                report.gaps.extend(milestones.doubt_about_truth(expected));
             }
             // A `problem` would hide mismatches, which must page.
             report.problem = report.problem.or(doubt.filter(|_| report.mismatches == Some(0)));

@@ -190,7 +190,7 @@ impl Runs {
         let absent = run.contract.own_checks().find(|name| !self.catalogue.checks.contains_key(*name));
         match absent.filter(|_| status.verdict.is_none()) {
             Some(check) => Some(format!("the server's config lacks the check {check}")),
-            None => run.blind_check().map(|check| format!("check {}: {}", check.name, check.reason)),
+            None => run.check_without_result().map(|check| format!("check {}: {}", check.name, check.reason)),
         }
     }
 

@@ -23,21 +23,20 @@ impl Duplicates {
         if item.is_of_other_group {
             self.of_other_groups.insert(own_partition, own_offset);
         } else if let Some((partition, offset)) = partition.zip(*offset) {
-            let place = format!("{topic}:{partition}:{offset}");
-            if !self
-                .origins
-                .insert(xxh3_64_with_seed(place.as_bytes(), item.keys.business.or(item.keys.kafka).unwrap_or(0)))
-            {
+            let (place, key) = (format!("{topic}:{partition}:{offset}"), item.keys.business.or(item.keys.kafka));
+            if !self.origins.insert(xxh3_64_with_seed(place.as_bytes(), key.unwrap_or(0))) {
                 self.failed_twice.insert(own_partition, own_offset);
             }
         }
     }
 
     pub fn concerns(self, frozen: &Frozen, sendable: &Records) -> impl Iterator<Item = Concern> + use<> {
+        let mut with_one_id = Records::default();
+        frozen.duplicates.iter().for_each(|records| with_one_id.add(records));
         let found = [
-            (&frozen.duplicates, "an event id comes twice in the cohort"),
+            (&with_one_id, "an event id comes twice in the cohort"),
             (&self.failed_twice, "one original was dead-lettered twice"),
-            (&self.of_other_groups, "the failure was another group's, so this one may have applied the original"),
+            (&self.of_other_groups, "another group has failed, and the contract's may have applied the original"),
         ];
         let concern = |(records, why): (&Records, &str)| {
             Concern::of_records(Hazard::Duplicates, &records.among(sendable), |count| {

@@ -1,7 +1,7 @@
 //! Puts what a preflight has found into words.
 
 use kvouch_core::recovery::replay::Concern;
-use kvouch_core::recovery::{Figures, Hazard, Outcome, Records, ReplayState, Stamping};
+use kvouch_core::recovery::{CheckResult, Figures, Hazard, Outcome, Records, ReplayState, Run, Stamping};
 use kvouch_core::{OffsetRange, Text, Timestamp, words};
 
 use super::newer::Newer;
@@ -40,7 +40,7 @@ pub(super) fn doubts(newer: &Newer) -> impl Iterator<Item = Concern> {
                 "later records have the Kafka keys of {}, and no check's `key` is the business key alone",
                 records(newer.overtaken.sharing_kafka_key.count())
             ),
-            "make `business_key` the field that names a row",
+            "set `business_key` to the table's primary key",
         ),
         (
             newer.strays > 0,
@@ -183,17 +183,28 @@ pub(super) async fn unread(setup: &ReplaySetup, sendable: &Records, warnings: &m
     None
 }
 
-/// Decisions that do not count may yet be true, and their records applied. Those from before the start are left to the
+/// Signs that the consumer has applied records which have no outcome. Decisions from before the start are left to the
 /// user, since the faulty processing writes such too.
-pub(super) fn uncounted_decisions(figures: &Figures, warnings: &mut Vec<String>) -> Option<Concern> {
-    let said = |count, what| {
-        format!("{} {what}, so the consumer may have applied some records", words::counted(count, "decision"))
-    };
-    let uncounted =
-        [(figures.other_groups, "came from another group"), (figures.before_start, "came before the start")];
-    warnings.extend(uncounted.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| said(count, what)));
-    (figures.rejected > 0)
-        .then(|| Concern::unknown(Hazard::ReplayedBefore, said(figures.rejected, "could not be read")))
+pub(super) fn signs_of_repair(
+    run: &Run,
+    figures: &Figures,
+    is_resumed: bool,
+    warnings: &mut Vec<String>,
+) -> Option<Concern> {
+    let so = |sign: String| format!("{sign}, so the consumer may have applied some records");
+    let decisions =
+        |count, what: &str| (count > 0).then(|| so(format!("{} {what}", words::counted(count, "decision"))));
+    warnings.extend(decisions(figures.before_start, "came before the start"));
+    let checks = run.judged.iter().flat_map(|judged| &judged.checks);
+    let checks = Vec::from_iter(checks.filter(|check| run.contract.own_checks().any(|name| name == check.name)));
+    let is_right = checks.iter().all(|check| check.result == CheckResult::Pass)
+        && checks.iter().any(|check| check.cohort_keys > Some(0));
+    // Once copies have gone out, other groups decide on them, and the checks begin to pass.
+    let before_any_copy = decisions(figures.other_groups, "came from another group than the contract's")
+        .or_else(|| is_right.then(|| so("the last verdict found the cohort's rows right".into())))
+        .filter(|_| !is_resumed);
+    let reason = decisions(figures.rejected, "could not be read").or(before_any_copy)?;
+    Some(Concern::unknown(Hazard::ReplayedBefore, reason))
 }
 
 /// A group that has applied a record in another run, or is about to get it from that run's replay, would apply it again.

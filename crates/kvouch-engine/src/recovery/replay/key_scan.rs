@@ -28,7 +28,7 @@ pub(super) fn is_backdated(millis: i64, latest_millis: i64) -> bool {
 }
 
 /// What all the reads of one search know, and have found.
-pub(super) struct Shared {
+pub(super) struct KeySearch {
     pub topic: String,
     pub cohort: Records,
     pub sendable: Records,
@@ -54,7 +54,7 @@ pub(super) struct Shared {
     pub ends_at_start: Vec<u64>,
 }
 
-impl Shared {
+impl KeySearch {
     /// A partition that was added since had no records. A run from 0.1.0 has no ends at all.
     pub fn end_at_start(&self, partition: usize) -> Offset {
         let absent = if self.ends_at_start.is_empty() { NO_END } else { Offset::ZERO };
@@ -79,7 +79,7 @@ impl KeyRead {
 }
 
 struct KeyVisitor {
-    shared: Arc<Shared>,
+    shared: Arc<KeySearch>,
     topic: Text,
     partition: i32,
     written: Written,
@@ -93,7 +93,8 @@ struct KeyVisitor {
 
 impl Visitor for KeyVisitor {
     fn visit(&mut self, record: &Record<'_>, aborted: bool) {
-        let Shared { topic, cohort, sendable, reader, is_compacted, are_dead_letters, has_others, .. } = &*self.shared;
+        let KeySearch { topic, cohort, sendable, reader, is_compacted, are_dead_letters, has_others, .. } =
+            &*self.shared;
         let is_in =
             |records: &Records| self.written == Written::OnSource && records.contains(self.partition, record.offset);
         let stamp = Stamp::of(record.headers());
@@ -144,7 +145,7 @@ impl Visitor for KeyVisitor {
                 None => self.marks.extend(self.orders.iter().map(|order| KeyMark::new(id, *order, place(*order)))),
             }
         }
-        if let Some(id) = keys.id_by_kafka_key().filter(|_| reader.may_name_no_row && original.is_none()) {
+        if let Some(id) = keys.id_by_kafka_key().filter(|_| reader.may_not_be_row_key && original.is_none()) {
             for order in self.orders.iter().filter(|order| **order != Order::Time) {
                 self.shared.keys.lock().add_by_kafka_key(KeyMark::new(id, *order, record.offset.to_wire()));
             }
@@ -180,7 +181,7 @@ pub(super) async fn read(
     cluster: &Arc<Cluster>,
     topology: &Arc<Topology>,
     reads: Vec<KeyRead>,
-    shared: &Arc<Shared>,
+    shared: &Arc<KeySearch>,
     written: Written,
 ) -> Result<()> {
     let mut partitions = Vec::from_iter(reads.iter().map(|read| read.index));

@@ -27,7 +27,7 @@ pub(super) struct KeyReader {
     follows_origins: bool,
     decoders: [Decoder; 2],
     /// Whether the run's checks all tell rows apart by something else than the business key alone.
-    pub may_name_no_row: bool,
+    pub may_not_be_row_key: bool,
 }
 
 impl KeyReader {
@@ -46,12 +46,12 @@ impl KeyReader {
         let follows_origins = target.is_none() && usual.business_key.is_none();
         let decoders =
             [&*run.cluster, to_cluster].map(|cluster| Decoder::new(catalogue.registries.get(cluster).cloned()));
-        let may_name_no_row = usual.business_key.as_ref().and_then(Field::name).is_some_and(|name| {
+        let may_not_be_row_key = usual.business_key.as_ref().and_then(Field::name).is_some_and(|name| {
             let checks = run.contract.own_checks().filter_map(|name| run.definition_of(name));
             let mut keys = checks.filter(|check| check.sources.iter().any(|one| one.role == "actual")).peekable();
             keys.peek().is_some() && !keys.any(|check| matches!(&check.key[..], [column] if is_same_name(column, name)))
         });
-        Self { usual, by_topic, follows_origins, decoders, may_name_no_row }
+        Self { usual, by_topic, follows_origins, decoders, may_not_be_row_key }
     }
 
     /// `topic` is the one that the record is in, or goes back to.

@@ -14,7 +14,7 @@ use kvouch_core::spill::Spill;
 use kvouch_core::{Offset, Timestamp};
 use parking_lot::Mutex;
 
-use super::key_scan::{KeyRead, MARKS_AT_ONCE, NO_END, Shared, first_offsets, is_backdated, read};
+use super::key_scan::{KeyRead, KeySearch, MARKS_AT_ONCE, NO_END, first_offsets, is_backdated, read};
 use super::keys::Written;
 use super::setup::ReplaySetup;
 use super::source_reader::ReplayRecord;
@@ -164,7 +164,7 @@ impl<'a> NewerSearch<'a> {
         let (setup, target) = (self.setup, Arc::new(targets.topology.clone()));
         let timestamps_may_mislead =
             !self.origins.is_empty() || (setup.has_other_target() && setup.to_cluster == setup.started.run.cluster);
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(KeySearch {
             topic: setup.topic().into(),
             cohort: setup.cohort.all(),
             sendable,

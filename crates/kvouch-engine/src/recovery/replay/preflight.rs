@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::duplicates::Duplicates;
 use super::hazards::{
-    applied_before, doubts, newer_records, other_groups, partition_count, replayed_before, target_warnings,
-    uncounted_decisions, unread,
+    applied_before, doubts, newer_records, other_groups, partition_count, replayed_before, signs_of_repair,
+    target_warnings, unread,
 };
 use super::live::partition_bounds;
 use super::mirrors::mirrors;
@@ -91,7 +91,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
     }
     examine(setup, scanner, Targets::new(setup, holds).await?, wanted, (latest_per_key, is_resumed), &mut plan).await?;
     if plan.to_send > 0 {
-        plan.hazards.extend(uncounted_decisions(&figures, &mut plan.warnings));
+        plan.hazards.extend(signs_of_repair(run, &figures, is_resumed, &mut plan.warnings));
     }
     plan.allow(&request.allow);
     Ok(plan)

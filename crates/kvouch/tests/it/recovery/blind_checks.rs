@@ -198,3 +198,44 @@ fn an_event_that_the_topic_has_twice_is_neither_replayed_unasked_nor_proven_by_t
     }
     Ok(())
 }
+
+#[test]
+fn a_check_of_empty_values_or_of_a_truth_that_still_has_a_deleted_key_proves_nothing() -> Result<()> {
+    let incident = shop("blind-empty")?;
+    incident.files.write("empty.csv", "sku,amount\nsecret-0,\nsecret-1,\nsecret-2,\nsecret-3,\n")?;
+    compare(&incident, "empty.csv", "(SELECT sku, NULL AS amount FROM stock)")?;
+    incident.start("empty", 4, checked())?;
+    incident.apply("empty", 0..4)?;
+    assert_eq!(judged(&incident, INCONCLUSIVE, "empty")?, "inconclusive keys");
+
+    let incident = Incident::new("blind-kept", 0)?;
+    incident.sqlite("shop.db", "CREATE TABLE stock AS SELECT 'a' AS sku, 1 AS amount")?;
+    let ledger = std::fs::File::options().write(true).open(incident.files.write("ledger.csv", "sku,amount\na,1\n")?)?;
+    ledger.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(30))?;
+    shared()
+        .driver()
+        .produce(Produce::to(incident.name).records(vec![Record { key: Some("a".into()), ..Record::default() }]))?;
+    let check = json!({ "key": "sku", "expected": { "file": "ledger.csv" }, "actual": { "database": "shop", "query": "SELECT * FROM stock" } });
+    let topics = json!({ incident.name: { "business_key": "key" } });
+    incident.configure(
+        json!({ "topics": topics, "databases": { "shop": "sqlite:shop.db" }, "checks": { "stock": check } }),
+    )?;
+    incident.start("kept", 1, checked())?;
+    incident.apply("kept", 0..1)?;
+    assert!(incident.ask(INCONCLUSIVE, "verdict kept")?.to_string().contains("export the source of truth again"));
+    Ok(())
+}
+
+#[test]
+fn a_table_that_a_verdict_has_found_right_is_not_replayed_into_unasked() -> Result<()> {
+    let incident = shop("blind-right")?;
+    incident.start(
+        "run",
+        4,
+        json!({ "/reconciliation/checks": ["stock"], "replay": { "to": { "topic": incident.name } } }),
+    )?;
+    incident.ask(HOLDS, "replay run")?;
+    incident.ask(INCONCLUSIVE, "verdict run")?;
+    assert!(incident.ask(INCONCLUSIVE, "replay run")?["hazards"][0]["reason"].to_string().contains("rows right"));
+    Ok(())
+}
