@@ -28,6 +28,9 @@ const STORE_LOST: &str = "this config has run before, and its store is now empty
 const USUAL_GAP_IN_POLLS: u32 = 3;
 /// A restart may take this long, whatever the SLAs.
 const SHORTEST_GAP_SECONDS: f64 = 30.0;
+/// A sweep that waits for a broker may take this long. One that takes longer, and twice as long as the sweep before it,
+/// may have been frozen half way.
+const SLOW_SWEEP_SECONDS: f64 = 25.0;
 
 /// Why the config in the file is not the one in force.
 pub(super) fn reload_problem(status: &InstanceStatus) -> Option<&'static str> {
@@ -48,6 +51,7 @@ pub(super) struct ServerAlerts {
     pub is_store_lost: bool,
     first_sweep_at: Option<Timestamp>,
     last_sweep: Option<LastSweep>,
+    last_sweep_seconds: Option<f64>,
 }
 
 impl ServerAlerts {
@@ -174,13 +178,15 @@ impl ServerAlerts {
         let due = |one: &TopicReport| one.remaining_budget_seconds.filter(|left| *left > 0.0 && !one.is_paging());
         let next = swept.lag.iter().filter_map(|one| Some((now.plus(due(one)?), one))).min_by_key(|(due, _)| *due);
         let next_due = next.map(|(due, one)| (due, one.subject()));
+        let usual_seconds = self.last_sweep_seconds.replace(swept.seconds).unwrap_or(swept.seconds);
+        let working_seconds = swept.seconds.min(SLOW_SWEEP_SECONDS.max(usual_seconds * 2.0));
         let before_start = self.stored_sweep.take().zip(Some(*self.first_sweep_at.get_or_insert(now)));
         let mut gaps =
             before_start.into_iter().chain(self.last_sweep.replace(LastSweep { at: now, next_due }).zip(Some(now)));
         match std::mem::take(&mut self.is_store_lost) {
             true => Some(STORE_LOST.into()),
             false => gaps
-                .find_map(|(last, until)| missed_in_gap(context, swept, last, until))
+                .find_map(|(last, until)| missed_in_gap(context, swept, working_seconds, last, until))
                 .or_else(|| dropped_clusters(context)),
         }
     }
@@ -195,10 +201,16 @@ impl ServerAlerts {
     }
 }
 
-/// Why a page may have been missed between the `last` sweep and `until`.
-fn missed_in_gap(context: &Context, swept: &Swept<'_>, last: LastSweep, until: Timestamp) -> Option<String> {
+/// Why a page may have been missed between the `last` sweep and `until`, of which the sweep itself took `working_seconds`.
+fn missed_in_gap(
+    context: &Context,
+    swept: &Swept<'_>,
+    working_seconds: f64,
+    last: LastSweep,
+    until: Timestamp,
+) -> Option<String> {
     let (seconds, is_store_stale) = (until.seconds_since(last.at), context.may_store_be_stale());
-    if seconds <= (context.poll_interval() * USUAL_GAP_IN_POLLS).as_secs_f64() + swept.seconds {
+    if seconds <= (context.poll_interval() * USUAL_GAP_IN_POLLS).as_secs_f64() + working_seconds {
         return None;
     }
     // A server whose store is stale may also have left pages that it could neither deliver nor store.
