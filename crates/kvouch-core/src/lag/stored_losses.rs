@@ -8,9 +8,12 @@ use super::coverage::UNPROVEN_WORK;
 use super::group::UNPROVEN_SHOWN_SECONDS;
 use super::report::blank;
 use super::{GroupSample, Monitor, Policies, Presence, Status, TopicReport, Verdict};
-use crate::alert::{Alert, Alerts};
+use crate::alert::{Alert, AlertKind, Alerts};
 use crate::coverage::{Gap, What};
 use crate::{Text, Timestamp, TopicId};
+
+const PAGING_ELSEWHERE: &str =
+    "a server has an alert firing for this backlog: pass its --config, or its SLA with --sla";
 
 /// What one cluster's checkpoints hold.
 #[derive(Debug)]
@@ -73,6 +76,10 @@ impl StoredLosses {
             report.not_covered.add(Gap::blocking(What::Skips, UNPROVEN_WORK));
             (report.verdict, report.at_risk) = (Verdict::Unknown, None);
             report.reason = format!("{}; {UNPROVEN_WORK}", report.reason);
+        }
+        if report.verdict == Verdict::NoDeadline && alerts.firing(AlertKind::BacklogAtRisk).is_some() {
+            report.not_covered.add(Gap::blocking(What::Deadlines, PAGING_ELSEWHERE));
+            (report.verdict, report.at_risk, report.reason) = (Verdict::Unknown, None, PAGING_ELSEWHERE.into());
         }
         LOSSES.into_iter().for_each(|kind| drop(alerts.lapse(&subject, kind, now)));
         let is_news = |one: &Alert| one.kind.is_loss() && report.alerts.iter().all(|own| own.kind != one.kind);

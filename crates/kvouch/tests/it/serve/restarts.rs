@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::alertmanager::Alertmanager;
 use super::server::Server;
-use crate::harness::{BAD_USAGE, HOLDS, Scene, kvouch, run, shared};
+use crate::harness::{BAD_USAGE, HOLDS, INCONCLUSIVE, Scene, kvouch, run, shared};
 
 #[test]
 fn a_renamed_cluster_keeps_its_history_and_pages_only_for_what_is_still_wrong() -> Result<()> {
@@ -388,4 +388,18 @@ fn an_undelivered_page_about_a_loss_goes_out_after_a_restart_while_the_store_is_
     server.write_config(&config(&format!("postgres://kvouch@{}/kvouch", nowhere.address())))?;
     server.launch()?;
     receiver.wait_for_alert(&[("alert", "commits_vanished"), ("severity", "page"), ("state", "firing")]).map(drop)
+}
+
+#[test]
+fn lag_without_the_servers_sla_does_not_pass_a_backlog_that_is_paging() -> Result<()> {
+    let (_scene, receiver) = (Scene::backlog("paging-elsewhere", 5, 0)?, Webhook::start(None)?);
+    let config = json!({ "slas": [{ "within": "2s" }], "notify": [{ "webhook": receiver.url() }] }).to_string();
+    let flags = format!("-b {} -g paging-elsewhere", shared().bootstrap());
+    let mut server = Server::start(&config, &flags)?;
+    receiver.wait_for_alert(&[("group_id", "paging-elsewhere"), ("severity", "page")])?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    let lag = run(kvouch().current_dir(server.scratch.path()).arg("lag").args(flags.split(' ')))?;
+    assert_eq!(lag.code, INCONCLUSIVE);
+    assert!(lag.stdout.contains("a server has an alert firing"), "{}", lag.stdout);
+    Ok(())
 }
