@@ -57,6 +57,7 @@ named_enum! {
         Truncated => "truncated",
         Absent => "absent",
         Null => "null",
+        LeadingZeros => "leading_zeros",
     }
 }
 

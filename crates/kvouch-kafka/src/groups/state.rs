@@ -77,13 +77,6 @@ impl Cluster {
         Ok(Some(found))
     }
 
-    /// None for a group that no member has ever joined.
-    pub async fn has_members(&self, group: &Text) -> Result<Option<bool>> {
-        let Some(found) = self.find_group(group).await? else { return Ok(Some(false)) };
-        let has_any = !self.memberships(&[&found]).await.pop().ok_or_else(Error::omitted)??.client_ids.is_empty();
-        Ok((has_any || !found.never_joined).then_some(has_any))
-    }
-
     /// Empty for a group that does not exist.
     pub async fn group_commits(&self, group: &Text) -> Result<GroupCommits> {
         let Some(found) = self.find_group(group).await? else { return Ok(GroupCommits::default()) };

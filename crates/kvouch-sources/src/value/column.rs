@@ -40,6 +40,8 @@ pub struct ColumnType {
     pub zone: Option<TimeZone>,
     /// What a number means in a column of times. Without it, the number's size tells.
     pub epoch_unit: Option<EpochUnit>,
+    /// The median size of the numbers that records have for it. It gives the unit of a time close to 1970.
+    pub usual_size: Option<u64>,
     /// Whether the database cuts a time off where others round it.
     pub cuts_off_times: bool,
     /// Whether the database stores it as a binary integer.
@@ -62,6 +64,7 @@ impl From<Type> for ColumnType {
             length: None,
             zone: None,
             epoch_unit: None,
+            usual_size: None,
             cuts_off_times: false,
             is_integer: false,
             printed: None,
@@ -112,6 +115,9 @@ impl ColumnType {
                 Some(if matches!(value, Text(_) | Bytes(_)) { Tag::Typed } else { Tag::Converted })
             }
             (Type::Decimal | Type::Money, Whole(number)) => append(out, itoa::Buffer::new().format(number)),
+            (Type::Decimal, Text(text)) if number::has_leading_zeros(text) => {
+                append(out, &*number::spelling(text)?).and(Some(Tag::Converted))
+            }
             (Type::Decimal | Type::Money, Number(text) | Text(text)) => append(out, &*number::spelling(text)?),
             (Type::Decimal | Type::Money, Float(number)) => append(out, &*number::spelling(&number.to_string())?),
             (Type::Decimal | Type::Boolean, Boolean(is_true)) => append(out, if is_true { "1" } else { "0" }),
@@ -177,7 +183,7 @@ impl ColumnType {
             let date: jiff::civil::Date = text.parse().ok()?;
             return Some(Moment { local: date.into(), offset: None }.since_epoch().as_nanos());
         }
-        let unit = self.epoch_unit.unwrap_or_else(|| EpochUnit::guessed(self.kind, whole));
+        let unit = self.epoch_unit.unwrap_or_else(|| EpochUnit::guessed(self.kind, whole, self.usual_size));
         let nanos = match text.contains('.') {
             true => number::whole_part(number::plain(text)? * unit.nanos())?,
             false => i128::from(whole) * unit.nanos(),

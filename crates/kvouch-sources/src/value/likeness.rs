@@ -14,6 +14,8 @@ pub enum Likeness {
     Rounded,
     /// A column of whole numbers has lost the fraction, as when amounts go where cents belong.
     LostFraction,
+    /// A column of numbers holds a code such as `01230`.
+    LostZeros,
     /// The row has as many characters as the column holds.
     Truncated,
     Different,
@@ -36,6 +38,9 @@ impl ColumnType {
             Type::Json if record.tag == Tag::Typed && row.tag == Tag::Converted => None,
             Type::Float64 | Type::TimeOfDay if record.tag == Tag::Converted && record.bytes == row.bytes => {
                 Some(Likeness::Rounded)
+            }
+            Type::Decimal if record.tag == Tag::Converted && row.tag == Tag::Typed && tolerance.is_none() => {
+                (record.bytes == row.bytes).then_some(Likeness::LostZeros)
             }
             _ if record.bytes == row.bytes => Some(Likeness::Same),
             _ if self.printed == Some(Printed::Interval) => self.intervals(text(record), text(row)),

@@ -8,7 +8,7 @@ pub enum Tag {
     Absent,
     Typed,
     /// It was converted to fit: a number, a truth value or JSON for a column of text, which may spell it in another way; a
-    /// document that came inside a string; a whole number that a double has rounded; text that was guessed to be
+    /// document that came inside a string; a whole number that a double has rounded, or that had leading zeros; text that was guessed to be
     /// Base64; or a time of day whose offset was dropped.
     Converted,
     /// It is not of the column's type, and is kept as it was written.

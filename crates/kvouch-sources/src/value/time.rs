@@ -9,6 +9,9 @@ use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use super::{DAY, SECOND, Type};
 
+/// From 2001 to 2096.
+const RECENT_SECONDS: std::ops::Range<i128> = 1_000_000_000..4_000_000_000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DateOrder {
     DayFirst,
@@ -66,8 +69,16 @@ impl EpochUnit {
     }
 
     /// The largest unit that puts the number before about the year 5000.
-    pub(super) fn guessed(kind: Type, number: i64) -> Self {
-        match (kind, number.unsigned_abs()) {
+    pub(super) fn guessed(kind: Type, number: i64, usual_size: Option<u64>) -> Self {
+        let is_recent =
+            |size: u64| RECENT_SECONDS.contains(&(i128::from(size) * Self::of_size(kind, size).nanos() / SECOND));
+        // Among recent times each shows its own unit, so a producer that uses another one is noticed.
+        let size = number.unsigned_abs();
+        Self::of_size(kind, usual_size.filter(|usual| !(is_recent(*usual) && is_recent(size))).unwrap_or(size))
+    }
+
+    fn of_size(kind: Type, size: u64) -> Self {
+        match (kind, size) {
             (Type::TimeOfDay, ..86_400_000) => Self::Millis,
             (Type::TimeOfDay, ..86_400_000_000) => Self::Micros,
             (Type::TimeOfDay, _) => Self::Nanos,

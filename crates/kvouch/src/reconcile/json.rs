@@ -44,7 +44,7 @@ pub struct FindingJson<'a> {
     key_hash: String,
     /// Those that differ.
     columns: Vec<String>,
-    /// `aborted`, `replayed`, `not_deleted`, `soft_deleted`, `collation`, `rounded`, `truncated`, `absent` or `null`.
+    /// `aborted`, `replayed`, `not_deleted`, `soft_deleted`, `collation`, `rounded`, `truncated`, `leading_zeros`, `absent` or `null`.
     cause: Option<&'static str>,
     reason: String,
     /// In the columns that are revealed: the values of the key's last record before the commit.
@@ -71,6 +71,9 @@ pub fn reason(finding: &Finding) -> String {
         (_, Some(Cause::SoftDeleted)) => "the row is marked as deleted".into(),
         (_, Some(Cause::Rounded)) => format!("{columns}: the column holds whole numbers, and has lost the fraction"),
         (_, Some(Cause::Truncated)) => format!("{columns}: the text is cut to the column's length"),
+        (_, Some(Cause::LeadingZeros)) => {
+            format!("{columns}: the column holds numbers, and has lost the leading zeros")
+        }
         (_, Some(Cause::Absent)) => format!("{columns}: the record lacks the field, and the row has a value"),
         (_, Some(Cause::Null)) => format!("{columns}: the record has null, and the row has a value"),
         (Kind::Missing, _) => "no row".into(),

@@ -86,6 +86,7 @@ impl Comparer {
                 Likeness::Same => Fit::Same,
                 Likeness::Rounded => Fit::Rounded,
                 Likeness::LostFraction => Fit::Differs(Some(Cause::Rounded)),
+                Likeness::LostZeros => Fit::Differs(Some(Cause::LeadingZeros)),
                 Likeness::Truncated => Fit::Differs(Some(Cause::Truncated)),
                 Likeness::Different => Fit::Differs(None),
             },

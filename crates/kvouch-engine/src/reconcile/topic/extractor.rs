@@ -204,7 +204,8 @@ impl Visitor for Extractor {
                 _ => is_found && packed.tag != Tag::Misfit && mapping.mode != Mode::Multiset,
             };
             one.column.declared.put_key(packed, staged);
-            if packed.tag == Tag::Typed && !staged.ends_with(packed.bytes) {
+            let has_lost_zeros = packed.tag == Tag::Converted && one.column.declared.kind.is_number();
+            if has_lost_zeros || (packed.tag == Tag::Typed && !staged.ends_with(packed.bytes)) {
                 unrounded ^= xxh3_64(packed.bytes) as u32;
             }
         }

@@ -2,7 +2,7 @@
 
 use kvouch_core::coverage::{Coverage, Gap, What, if_any};
 use kvouch_core::reconcile::{Doubt, Mode};
-use kvouch_core::words::{counted, duration};
+use kvouch_core::words::{counted, duration, partitions};
 
 use super::column_gaps::columns;
 use super::extractor::{Faulty, OLD_SECONDS, Scanned};
@@ -174,7 +174,10 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
         1.. if check.group.is_some() => {
             Gap::blocking(What::Pending, format!("{}: it is more than {} behind", pending(), duration(OLD_SECONDS)))
         }
-        _ if log.is_group_gone => Gap::blocking(What::Pending, format!("{}: it has no members", pending())),
+        _ if !log.standing.is_empty() => {
+            let standing = partitions(&log.standing);
+            Gap::blocking(What::Pending, format!("{}: its commit has not moved on {standing}", pending()))
+        }
         _ if is_blind => Gap::blocking(What::Pending, pending()),
         _ => Gap::listed(What::Pending, pending()),
     };

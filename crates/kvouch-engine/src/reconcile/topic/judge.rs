@@ -27,7 +27,7 @@ use crate::reconcile::{Comparison, KeyHasher};
 
 const MOST_THREADS: usize = 4;
 
-/// The keys that seemed wrong at the first look. Each is stored with `+` if a collation merges it with another.
+/// The keys that get a second look. Each is stored with `+` if a collation merges it with another.
 pub(super) struct Suspects {
     pub keys: HashBuckets,
     pub count: u64,
@@ -45,6 +45,8 @@ struct Key {
     has_value: bool,
     is_selected: bool,
     is_old: bool,
+    /// The partition of a pending record that was there when the check began, and that the row has not reached.
+    waits_on: Option<i32>,
     is_soft_deleted: bool,
     is_merged: bool,
     /// The hash of its first record's Kafka key, and whether a later one has another.
@@ -94,6 +96,7 @@ pub(super) struct Judge {
     records: Arc<TopicSide>,
     topic: TopicFacts,
     starts: Vec<Offset>,
+    first_ends: Vec<Offset>,
     due_until: Vec<Option<Offset>>,
     ignores_tombstones: bool,
     /// Whether records with different Kafka keys may be different things, which the row's key takes for one.
@@ -138,6 +141,7 @@ impl Judge {
             comparer,
             records: records.clone(),
             starts: log.starts.clone(),
+            first_ends: log.first_ends.clone(),
             due_until: log.due_until.clone(),
             doubts_key: (scanned.record_keys_differ || mapping.has_wider_record_keys || scanned.rounded_keys > 0)
                 && !mapping.is_key_confirmed,
@@ -204,9 +208,17 @@ impl Judge {
                 std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < BUCKETS);
             for number in numbers.filter(|number| only.is_none_or(|only| !only.is_empty(*number))) {
                 self.fill(&mut bucket, number, [rows, &records], only);
-                let judged = bucket.keys.iter().map(|key| (key, self.judge(&bucket, key, &mut tally)));
-                let faulty =
-                    Vec::from_iter(judged.filter(|(_, judgement)| matches!(judgement, Judgement::Fault { .. })));
+                let mut faulty = Vec::new();
+                for key in &bucket.keys {
+                    let judgement = self.judge(&bucket, key);
+                    let is_waiting = only.is_none() && judgement == Judgement::Pending && key.waits_on.is_some();
+                    if !is_waiting {
+                        self.count(&bucket, key, judgement, &mut tally);
+                    }
+                    if is_waiting || matches!(judgement, Judgement::Fault { .. }) {
+                        faulty.push((key, judgement));
+                    }
+                }
                 if !faulty.is_empty() {
                     report(&bucket, &faulty, &mut tally);
                 }
@@ -271,15 +283,20 @@ impl Judge {
         key.has_value |= entry.content != Content::Delete;
         key.is_selected |= is_selected;
         key.is_old |= is_old && standing == Standing::Pending;
+        if allowances.is_some() && self.topic.mode != Mode::Multiset {
+            key.waits_on = None;
+        } else if standing == Standing::Pending && self.first_ends.get(position.0 as usize) > Some(&position.1) {
+            key.waits_on = Some(position.0);
+        }
         key.allowances = allowances.unwrap_or(key.allowances);
         let (version, is_held) = (self.comparer.version(values), allowances.is_some());
         key.history.add(KeyRecord { position, place, version, content, standing, is_held })
     }
 
     #[inline]
-    fn judge(&self, bucket: &Bucket, key: &Key, tally: &mut Tally) -> Judgement {
+    fn judge(&self, bucket: &Bucket, key: &Key) -> Judgement {
         let bytes = &bucket.bytes[key.key.clone()];
-        let judgement = match key.history.judge(key.rows, &self.topic) {
+        match key.history.judge(key.rows, &self.topic) {
             _ if self.has_since && !key.is_selected => Judgement::Nothing,
             Judgement::Unverifiable if self.is_retained(bytes, &bucket.bytes[key.row.clone()]) => {
                 key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic })
@@ -291,7 +308,11 @@ impl Judge {
                 Judgement::Unknown(Doubt::RecordKeys)
             }
             judgement => judgement,
-        };
+        }
+    }
+
+    #[inline]
+    fn count(&self, bucket: &Bucket, key: &Key, judgement: Judgement, tally: &mut Tally) {
         match judgement {
             Judgement::Nothing | Judgement::Fault { .. } => {}
             Judgement::Unverifiable => tally.unverifiable += 1,
@@ -308,6 +329,7 @@ impl Judge {
                 }
             }
             Judgement::Pending => {
+                tally.waiting_partitions.extend(key.waits_on);
                 (tally.keys, tally.pending, tally.overdue) =
                     (tally.keys + 1, tally.pending + 1, tally.overdue + u64::from(key.is_old))
             }
@@ -317,14 +339,13 @@ impl Judge {
             }
         }
         if !self.cohort.is_empty() && matches!(judgement, Judgement::Match | Judgement::Fault { .. }) {
-            let texts = self.comparer.key_texts(bytes);
+            let texts = self.comparer.key_texts(&bucket.bytes[key.key.clone()]);
             tally.covered.resize(texts.len(), Default::default());
             for (text, covered) in texts.iter().zip(&mut tally.covered) {
                 let find = |text: &str| self.cohort.position(self.hasher.short_hash(text.as_bytes()));
                 covered.extend(find(text).or_else(|| find(&text.to_ascii_uppercase()).filter(|_| text.contains('-'))));
             }
         }
-        judgement
     }
 
     /// Whether a row names an offset that the log still has.

@@ -1,10 +1,13 @@
 //! The topic as far as it has been read, and how far its consumer has got.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kvouch_core::log::Bounds;
 use kvouch_core::{Offset, Text};
 use kvouch_kafka::{Cluster, ScanRange, Topology, Visitor};
+use tokio::time::{Instant, sleep};
 
 use super::extractor::{Extractor, TopicSide};
 use super::sample::{Sample, Sampler};
@@ -13,6 +16,7 @@ use crate::scan::Scanner;
 
 const SAMPLED_PARTITIONS: usize = 8;
 const SAMPLED_OFFSETS: u64 = 100;
+const BETWEEN_COMMIT_READS: Duration = Duration::from_millis(250);
 
 pub(super) struct Log {
     cluster: Arc<Cluster>,
@@ -29,8 +33,10 @@ pub(super) struct Log {
     pub due_until: Vec<Option<Offset>>,
     pub may_be_compacted: bool,
     pub is_known_compacted: bool,
-    /// Set by `look_for_members`.
-    pub is_group_gone: bool,
+    /// The log's ends when the check began.
+    pub first_ends: Vec<Offset>,
+    /// The partitions on which `watch_commits` has seen the group stand still.
+    pub standing: Vec<i32>,
     /// Whether a column takes the whole value, which then need not be a JSON object.
     takes_whole_values: bool,
 }
@@ -56,7 +62,8 @@ impl Log {
             takes_whole_values: check.columns.values().any(|origin| *origin == Origin::Value(Vec::new())),
             read_until: starts.clone(),
             undecided_until: Vec::new(),
-            is_group_gone: false,
+            first_ends: bounds.iter().map(|one| one.last_stable).collect(),
+            standing: Vec::new(),
             group: check.group.clone(),
             cluster,
             topic,
@@ -84,10 +91,17 @@ impl Log {
         Ok(())
     }
 
-    /// Consumers that call `assign()` never show as members, so such a group is doubted only where most keys wait for it.
-    pub async fn look_for_members(&mut self, are_most_pending: bool) -> Result<(), ReconcileError> {
-        if let Some(group) = &self.group {
-            self.is_group_gone = self.cluster.has_members(group).await?.map_or(are_most_pending, |has| !has);
+    /// Waits for the group to commit further on each of `partitions`. Until it has, their pending records may never arrive.
+    pub async fn watch_commits(&mut self, partitions: &BTreeSet<i32>, time: Duration) -> Result<(), ReconcileError> {
+        let give_up = Instant::now() + time;
+        self.standing = partitions.iter().copied().collect();
+        while !self.standing.is_empty() {
+            let commits = self.commits().await?.unwrap_or_default();
+            self.standing.retain(|id| commits.get(*id as usize) <= self.due_until.get(*id as usize));
+            if self.standing.is_empty() || Instant::now() >= give_up {
+                break;
+            }
+            sleep(BETWEEN_COMMIT_READS).await;
         }
         Ok(())
     }

@@ -79,12 +79,17 @@ fn described(
         let found = field.or_else(|| Origin::coordinate(&column.name, false));
         let mut column = column.clone();
         column.declared.zone = check.time_zone.clone();
+        column.declared.usual_size = sample.median_size(&column.name);
         MappedColumn { column, given: None, found, factor: None, tolerance: None, is_revealed: false }
     };
     let mut all = Vec::from_iter(shape.columns.iter().map(mapped));
     for (name, origin) in &check.columns {
         let one = &mut all[position(shape, name)?];
         (one.given, one.found) = (Some(origin.clone()), Some(origin.clone()));
+        one.column.declared.usual_size = match origin {
+            Origin::Value(path) if path.len() == 1 => sample.median_size(&path[0]),
+            _ => None,
+        };
     }
     for (name, factor) in &check.scale {
         all[position(shape, name)?].factor = Some(factor.clone());
@@ -99,6 +104,15 @@ fn described(
         all[position(shape, name)?].is_revealed = true;
     }
     Ok(all)
+}
+
+/// The field of the record's key, or else the header, that has the column's name.
+fn outside_value(column: &TableColumn, sample: &Sample) -> Option<Origin> {
+    let name = plain_name(&column.name);
+    let in_key = sample.key_fields.get(&name).map(|field| Origin::Key(vec![field.clone()]));
+    in_key
+        .or_else(|| sample.headers.get(&name).cloned().map(Origin::Header))
+        .filter(|_| column.default != ColumnDefault::Generated)
 }
 
 /// Where each of a key's columns is, or else the first that is nowhere.
@@ -125,9 +139,10 @@ fn usual_key(shape: &Shape, all: &[MappedColumn], sample: &Sample) -> Option<Vec
     } else if let Some(unique) = shape.keys.iter().find(is_in_values) {
         return Some(unique.clone());
     }
-    // A generated number is not what records with keys of text are keyed by.
-    let may_be_record_key =
-        is_in_records && (sample.text_keys == 0 || !all[primary[0]].column.declared.kind.is_number());
+    // A generated number is not what records are keyed by, if their keys are text or another column's values.
+    let is_keyed_otherwise = all.iter().any(|one| one.found.is_some() && sample.is_keyed_by(&one.column.name))
+        || (sample.text_keys > 0 && all[primary[0]].column.declared.kind.is_number());
+    let may_be_record_key = is_in_records && !is_keyed_otherwise;
     (may_be_record_key || !is_generated || sample.decoded == 0).then(|| primary.clone())
 }
 
@@ -151,6 +166,9 @@ impl Mapping {
             _ if named.is_empty() => usual_key(shape, &all, sample),
             _ => Some(named),
         };
+        for index in (0..all.len()).filter(|index| key.as_ref().is_none_or(|key| !key.contains(index))) {
+            all[index].found = all[index].found.take().or_else(|| outside_value(&all[index].column, sample));
+        }
         let (mode, key) = match (key, check.mode) {
             (Some(key), mode) => {
                 let origins = match key_origins(&key, &all, sample) {

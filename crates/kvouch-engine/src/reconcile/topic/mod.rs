@@ -2,7 +2,7 @@
 //!
 //! 1. `mapping` decides, from the table's declarations and a sample of records, where each column's value comes from.
 //! 2. The topic (`extractor`) and the table (`rows`) are read at the same time into buckets, with each value in one spelling.
-//! 3. `judge` joins the buckets, and sets the keys that seem wrong aside.
+//! 3. `judge` joins the buckets, and sets the suspects aside: keys that seem wrong, or lack a record from before the start.
 //! 4. After a pause those keys' rows are read again and the log to its new end, and `judge` reports what is still wrong.
 
 mod absences;
@@ -50,6 +50,8 @@ use crate::scan::{Scanner, SpillFile};
 /// How long after the table's snapshot a suspect is looked at again. Without a group, that is all the time a consumer gets.
 const SETTLE_WITH_GROUP: Duration = Duration::from_secs(2);
 const SETTLE_WITHOUT_GROUP: Duration = Duration::from_secs(10);
+/// By default this spans two of a client's automatic commits.
+const SETTLES_FOR_A_COMMIT: u32 = 5;
 /// For more suspects than this, reading the table again costs less than looking each up.
 const MOST_LOOKUPS: u64 = 50_000;
 const FINDINGS_IN_MEMORY: usize = 1 << 16;
@@ -130,9 +132,7 @@ impl TopicCheck {
             findings = sorter;
             tally.add(confirmed);
         }
-        if tally.pending > 0 {
-            log.look_for_members(tally.pending > tally.matching).await?;
-        }
+        log.watch_commits(&tally.waiting_partitions, self.settle() * SETTLES_FOR_A_COMMIT).await?;
         spill.check().map_err(ReconcileError::Spill)?;
         let scanned = records.scanned();
         let mapping = mapping.as_scanned(&scanned);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use kvouch_core::reconcile::Content;
+use kvouch_core::reconcile::{Content, Mode};
 use kvouch_kafka::records::Record;
 use kvouch_sources::json_fields::{each_field, nested, scalar};
 use kvouch_sources::value::{ColumnType, Packed, Scalar, Type};
@@ -142,15 +142,19 @@ impl RecordReader<'_> {
                 write(scalar(&self.json[field], self.text), out);
                 Some(())
             }
-            (None, None) if matches!(one.found, None | Some(Origin::Value(_) | Origin::Key(_))) => None,
+            (None, None) if matches!(one.found, None | Some(Origin::Value(_))) => None,
+            (None, None)
+                if is_key && self.mapping.mode != Mode::Multiset && matches!(one.found, Some(Origin::Key(_))) =>
+            {
+                None
+            }
             (given, _) => given
                 .as_ref()
                 .or(one.found.as_ref())
                 .and_then(|origin| self.with(origin, column, &one.column.declared, |value| write(value, out))),
         };
-        let may_be_in_key = is_key
-            && (one.given.is_none() || self.content != Content::Value)
-            && self.mapping.mode != kvouch_core::reconcile::Mode::Multiset;
+        let may_be_in_key =
+            is_key && (one.given.is_none() || self.content != Content::Value) && self.mapping.mode != Mode::Multiset;
         let is_found = is_found.is_some() || (may_be_in_key && self.put_from_key(column, out));
         if !is_found {
             Packed::ABSENT.put(out);

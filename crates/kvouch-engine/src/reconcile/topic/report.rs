@@ -1,6 +1,6 @@
 //! What comparing a topic with a table has found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kvouch_core::Offset;
 use kvouch_core::coverage::Coverage;
@@ -39,6 +39,8 @@ pub struct Tally {
     pub pending: u64,
     /// Pending keys whose last record is old.
     pub overdue: u64,
+    /// The partitions with a pending record from before the check began.
+    pub(super) waiting_partitions: BTreeSet<i32>,
     pub unverifiable: u64,
     /// Matching keys of which the log has only tombstones.
     pub(super) lone_tombstones: u64,
@@ -63,6 +65,7 @@ impl Tally {
         self.matching += other.matching;
         self.pending += other.pending;
         self.overdue += other.overdue;
+        self.waiting_partitions.extend(other.waiting_partitions);
         self.lone_tombstones += other.lone_tombstones;
         self.unverifiable += other.unverifiable;
         merge(&mut self.unknown, other.unknown);

@@ -10,11 +10,18 @@ use kvouch_sources::{Decoder, Part, Scratch};
 
 use super::origin::plain_name;
 
+/// In fewer records a field may equal the key by chance.
+const RECORDS_FOR_A_PATTERN: u64 = 5;
+
 #[derive(Default)]
 pub(super) struct Sample {
     /// The names as they are written, by their plain forms.
     pub value_fields: BTreeMap<String, String>,
     pub key_fields: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, String>,
+    /// By the plain name of a field: the sizes of its whole numbers, and how many records have its value as their key.
+    sizes: BTreeMap<String, Vec<u64>>,
+    same_as_key: BTreeMap<String, u64>,
     /// Keys that are no objects, and those of them that are not numbers either.
     pub plain_keys: u64,
     pub text_keys: u64,
@@ -26,10 +33,24 @@ impl Sample {
     pub fn add(&mut self, other: Self) {
         self.value_fields.extend(other.value_fields);
         self.key_fields.extend(other.key_fields);
+        self.headers.extend(other.headers);
+        other.sizes.into_iter().for_each(|(field, sizes)| self.sizes.entry(field).or_default().extend(sizes));
+        other.same_as_key.into_iter().for_each(|(field, count)| *self.same_as_key.entry(field).or_default() += count);
         self.plain_keys += other.plain_keys;
         self.text_keys += other.text_keys;
         self.decoded += other.decoded;
         self.undecodable += other.undecodable;
+    }
+
+    pub fn median_size(&self, field: &str) -> Option<u64> {
+        let mut sizes = self.sizes.get(&plain_name(field))?.clone();
+        sizes.sort_unstable();
+        sizes.get(sizes.len() / 2).copied()
+    }
+
+    /// Whether the records are keyed by this field's value.
+    pub fn is_keyed_by(&self, field: &str) -> bool {
+        self.decoded >= RECORDS_FOR_A_PATTERN && self.same_as_key.get(&plain_name(field)) == Some(&self.decoded)
     }
 }
 
@@ -44,9 +65,24 @@ impl Visitor for Sampler {
         let key = decoder.json(record, Part::Key, scratch).map(String::from);
         if record.key.is_some() && !key.as_deref().is_some_and(|key| note(key, &mut sample.key_fields)) {
             sample.plain_keys += 1;
-            sample.text_keys += u64::from(key.is_some_and(|key| key.trim_matches('"').parse::<i128>().is_err()));
+            sample.text_keys +=
+                u64::from(key.as_deref().is_some_and(|key| key.trim_matches('"').parse::<i128>().is_err()));
         }
-        match decoder.json(record, Part::Value, scratch).is_some_and(|value| note(value, &mut sample.value_fields)) {
+        for (name, _) in record.headers() {
+            let name = String::from_utf8_lossy(name);
+            sample.headers.insert(plain_name(&name), name.into());
+        }
+        let note_field = |name: &str, value: &str| {
+            let (plain, value) = (plain_name(name), value.trim_matches('"'));
+            if let Some(number) = value.parse::<i64>().ok().filter(|number| *number != 0) {
+                sample.sizes.entry(plain.clone()).or_default().push(number.unsigned_abs());
+            }
+            if key.as_deref().is_some_and(|key| key.trim_matches('"') == value) {
+                *sample.same_as_key.entry(plain.clone()).or_default() += 1;
+            }
+            sample.value_fields.insert(plain, name.into());
+        };
+        match decoder.json(record, Part::Value, scratch).is_some_and(|value| each_field(value, note_field)) {
             true => sample.decoded += 1,
             false => sample.undecodable += u64::from(record.value.is_some()),
         }

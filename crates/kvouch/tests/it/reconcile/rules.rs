@@ -33,15 +33,15 @@ fn a_record_past_the_commit_is_pending_and_a_row_may_be_ahead() -> Result<()> {
     let sink =
         Sink::new("ahead", &database, COLUMNS, &[ONE, TWO, ("4", r#"{"id": 4, "n": 4}"#)], "(1, 10), (2, 20), (4, 4)")?;
     sink.write(&[ONE_AGAIN, ("3", r#"{"id": 3, "n": 30}"#)])?;
-    let pending = || anyhow::Ok((sink.brief("")?, summary(&sink.reconcile("-o json")?)?["pending"].clone()));
-    assert_eq!(pending()?, ("equal".into(), 2.into()));
+    let pending = || summary(&sink.reconcile("-o json --settle 0s")?).map(|summary| summary["pending"].clone());
+    assert_eq!((sink.brief("")?, pending()?), ("inconclusive pending".into(), 2.into()), "the group stands still");
     database.sql("UPDATE ahead SET n = 11 WHERE id = 1")?;
-    assert_eq!(pending()?, ("equal".into(), 1.into()));
+    assert_eq!(pending()?, 1);
     sink.commit_all()?;
     assert_eq!(sink.brief("")?, "different, missing 4");
     database.sql("INSERT INTO ahead VALUES (3, 30)")?;
-    sink.write(&[ONE, ("2", ""), ("3", "")])?;
-    assert_eq!(sink.brief("")?, "inconclusive pending", "most keys wait for a group without members");
+    sink.scene.commit(&[(0, 3)])?;
+    assert_eq!(sink.brief("")?, "equal");
     Ok(())
 }
 
@@ -347,5 +347,58 @@ fn a_nested_field_that_is_renamed_and_repeats_behind_retention_get_no_pass() -> 
     let sink = Sink::new("trimmed_repeats", &database, "id INTEGER, n INTEGER", &[ONE, TWO], "(2, 20), (2, 20)")?;
     sink.scene.kafka.delete_records("trimmed_repeats", 0, 1)?;
     assert_eq!(sink.brief("")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn a_code_that_loses_its_leading_zeros_differs() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": "01230"}"#), ("2", r#"{"id": 2, "n": "1230"}"#)];
+    let sink = Sink::new("zeros", &database, COLUMNS, &records, "(1, 1230), (2, 1230)")?;
+    assert_eq!(sink.brief("")?, "different, different 0 leading_zeros n");
+    let records = [("007", r#"{"id": "007", "n": 1}"#), ("7", r#"{"id": "7", "n": 2}"#)];
+    assert_eq!(Sink::new("zeros_in_key", &database, COLUMNS, &records, "(7, 2)")?.brief("")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn a_column_that_only_a_header_or_the_key_has_is_compared() -> Result<()> {
+    let database = Database::sqlite()?;
+    let columns = format!("{COLUMNS}, tenant_id TEXT, region TEXT");
+    let sink = Sink::new("outside_value", &database, &columns, &[], "(1, 10, 'wrong', 'wrong')")?;
+    let (key, value) = (Some(r#"{"id": 1, "region": "eu"}"#.into()), Some(ONE.1.into()));
+    let record = Record { key, value, headers: vec![("Tenant-Id".into(), "acme".into())], ..Record::default() };
+    sink.scene.kafka.produce(keyed("outside_value", &[]).records(vec![record]))?;
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "different, different 0 tenant_id region");
+    database.sql("UPDATE outside_value SET tenant_id = 'acme', region = 'eu'")?;
+    assert_eq!(sink.brief("")?, "equal");
+    Ok(())
+}
+
+#[test]
+fn a_generated_key_is_not_taken_for_the_column_that_the_records_are_keyed_by() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [7, 8, 7, 9, 8].map(|customer| (customer.to_string(), format!(r#"{{"customer": {customer}}}"#)));
+    let records = Vec::from_iter(records.iter().map(|(key, value)| (&**key, &**value)));
+    let rows = "(1, 7), (2, 8), (3, 7), (4, 9), (5, 8)";
+    let sink = Sink::new("serial_key", &database, "id INTEGER PRIMARY KEY, customer INTEGER", &records, rows)?;
+    assert_eq!(sink.brief("")?, "equal");
+    database.sql("DELETE FROM serial_key WHERE id = 4")?;
+    assert_eq!(sink.brief("")?, "different, missing 3");
+    Ok(())
+}
+
+#[test]
+fn a_time_close_to_1970_has_the_unit_of_its_fields_other_values() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [
+        ("1", r#"{"id": 1, "born": 631152000000}"#),
+        ("2", r#"{"id": 2, "born": 946684800000}"#),
+        ("3", r#"{"id": 3, "born": 31536000000}"#),
+    ];
+    let rows = "(1, '1990-01-01'), (2, '2000-01-01'), (3, '1971-01-01')";
+    let sink = Sink::new("born", &database, "id INTEGER PRIMARY KEY, born DATETIME", &records, rows)?;
+    assert_eq!(sink.brief("")?, "equal");
     Ok(())
 }
