@@ -74,6 +74,10 @@ pub enum Doubt {
     ReusedId,
     /// A table without a key has more rows of some values than the log still has records.
     Repeats,
+    /// Its last record lacks a field that an earlier one has, and nothing says whether that clears the column.
+    PartialUpdate,
+    /// A column that looks like a version goes back, and nothing says whether the greatest wins.
+    Version,
     /// It depends on a record that could not be read.
     Unreadable,
 }

@@ -12,6 +12,8 @@ use super::{EpochUnit, Packed, Tag, Type, json, number, reading, time};
 
 pub const SECOND: i128 = 1_000_000_000;
 pub const DAY: i128 = 86_400 * SECOND;
+/// From 1973 to 2046. Seconds outside these may be milliseconds of 1970, or no time at all.
+const LIKELY_SECONDS: std::ops::Range<u64> = 100_000_000..2_400_000_000;
 
 /// A value as its source has it.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -92,6 +94,26 @@ impl Scalar<'_> {
 }
 
 impl ColumnType {
+    /// The unit that the size of the records' numbers suggests, where none is given.
+    pub fn guessed_unit(&self) -> Option<EpochUnit> {
+        let size = self
+            .usual_size
+            .filter(|size| self.kind.is_time() && self.epoch_unit.is_none() && !self.is_spelt_date(*size))?;
+        Some(EpochUnit::of_size(self.kind, size))
+    }
+
+    /// Whether the records' numbers could as well count in another unit.
+    pub fn has_doubtful_unit(&self) -> bool {
+        let Some(size) = self.usual_size.filter(|_| self.epoch_unit.is_none()) else { return false };
+        self.printed == Some(Printed::Interval)
+            || (self.guessed_unit() == Some(EpochUnit::Seconds) && !LIKELY_SECONDS.contains(&size))
+    }
+
+    /// A number such as 20240131: as days it would be absurdly late, and as seconds in 1970.
+    fn is_spelt_date(&self, number: u64) -> bool {
+        self.kind == Type::Date && self.epoch_unit.is_none() && (19_000_101..30_000_000).contains(&number)
+    }
+
     /// Appends the value, packed.
     #[inline]
     pub fn spell(&self, value: Scalar<'_>, out: &mut Vec<u8>) {
@@ -178,8 +200,7 @@ impl ColumnType {
 
     fn nanos_in_number(&self, text: &str) -> Option<i128> {
         let whole: i64 = text.split_once('.').map_or(text, |(whole, _)| whole).parse().ok()?;
-        // Such a number is a date like 20240131: as days it would be absurdly late, and as seconds in 1970.
-        if self.kind == Type::Date && self.epoch_unit.is_none() && (19_000_101..30_000_000).contains(&whole) {
+        if self.is_spelt_date(whole.try_into().unwrap_or(0)) {
             let date: jiff::civil::Date = text.parse().ok()?;
             return Some(Moment { local: date.into(), offset: None }.since_epoch().as_nanos());
         }
@@ -208,6 +229,8 @@ impl ColumnType {
             (Some(zone), Some(offset), Type::Date | Type::LocalTime) => {
                 Moment { local: zone.to_datetime(offset.to_timestamp(moment.local).ok()?), offset: None }
             }
+            // A date is as it was written, as PostgreSQL takes it.
+            (None, Some(_), Type::Date) => Moment { offset: None, ..moment },
             _ => moment,
         };
         Some(moment.since_epoch().as_nanos())

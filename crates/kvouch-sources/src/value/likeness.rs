@@ -2,17 +2,20 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bigdecimal::{BigDecimal, RoundingMode};
+use bigdecimal::{BigDecimal, RoundingMode, Zero};
 
 use super::column::{DAY, float, nanos};
 use super::{ColumnType, EpochUnit, Packed, Printed, Scalar, Tag, Tolerance, Type, json, number, reading, time};
+
+/// A sum of doubles that should be 0 is often off by less than this many digits show.
+const FLOAT_NOISE_DIGITS: i64 = 9;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Likeness {
     Same,
     /// The row has as much of the value as the column's type keeps.
     Rounded,
-    /// A column of whole numbers has lost the fraction, as when amounts go where cents belong.
+    /// A column of whole numbers has lost the fraction, as when amounts go where cents belong; or a scale has left only 0.
     LostFraction,
     /// A column of numbers holds a code such as `01230`.
     LostZeros,
@@ -107,6 +110,9 @@ impl ColumnType {
             0 => {
                 [RoundingMode::HalfUp, RoundingMode::Down].into_iter().any(is_rounded).then_some(Likeness::LostFraction)
             }
+            _ if held.is_zero() && own.abs() > BigDecimal::new(1.into(), FLOAT_NOISE_DIGITS) => {
+                is_rounded(RoundingMode::HalfUp).then_some(Likeness::LostFraction)
+            }
             _ => is_rounded(RoundingMode::HalfUp).then_some(Likeness::Rounded),
         }
     }
@@ -117,7 +123,9 @@ impl ColumnType {
         let apart = exact(record).zip(exact(row)).map(|(own, held)| (own - held).abs());
         let most = if let Some(Tolerance::Amount(most)) = tolerance { most.clone() } else { BigDecimal::default() };
         let is_rounded = self.kind == Type::Float32 && f64::from(own as f32) == held;
-        same_if(apart.is_some_and(|apart| apart <= most)).or(is_rounded.then_some(Likeness::Rounded))
+        // A float's shortest spelling can hide that a large whole number has changed.
+        let is_changed = is_rounded && tolerance.is_none() && own.fract() == 0.0 && own != held;
+        same_if(!is_changed && apart.is_some_and(|apart| apart <= most)).or(is_rounded.then_some(Likeness::Rounded))
     }
 
     /// Some databases and drivers round a time, and others cut it off.

@@ -77,7 +77,7 @@ impl EpochUnit {
         Self::of_size(kind, usual_size.filter(|usual| !(is_recent(*usual) && is_recent(size))).unwrap_or(size))
     }
 
-    fn of_size(kind: Type, size: u64) -> Self {
+    pub(super) fn of_size(kind: Type, size: u64) -> Self {
         match (kind, size) {
             (Type::TimeOfDay, ..86_400_000) => Self::Millis,
             (Type::TimeOfDay, ..86_400_000_000) => Self::Micros,

@@ -1,6 +1,8 @@
 //! The flags of `kvouch reconcile`.
 
+use std::fmt::Display;
 use std::num::NonZeroU64;
+use std::str::FromStr;
 use std::time::Duration;
 
 use clap::Args;
@@ -11,6 +13,7 @@ use kvouch_engine::reconcile::Comparison;
 use kvouch_engine::reconcile::topic::{Origin, TopicCheck};
 use kvouch_sources::Database;
 use kvouch_sources::table::{Relation, Table};
+use kvouch_sources::value::EpochUnit;
 
 use crate::config::{BaseConfig, topic_name};
 use crate::exit::Failure;
@@ -20,7 +23,7 @@ use crate::flags::time;
 #[derive(Debug, Args)]
 pub struct ReconcileArgs {
     /// One of the config's `checks`, in place of --topic and --table
-    #[arg(conflicts_with_all = ["suggest", "topic", "group", "table", "key", "column", "ignore", "mode", "version_column", "soft_delete"])]
+    #[arg(conflicts_with_all = ["suggest", "topic", "group", "table", "key", "column", "ignore", "mode", "version_column", "soft_delete", "epoch", "delete_when", "partial_updates"])]
     pub check: Option<String>,
     /// Print the mapping as config, and compare nothing
     #[arg(long)]
@@ -73,7 +76,7 @@ struct MappingArgs {
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     key: Vec<String>,
     /// Where a column's value is, as in city=value:/address/city, id=key or tenant=header:tenant; may be repeated
-    #[arg(long, value_name = "COLUMN=FIELD", value_parser = column_origin)]
+    #[arg(long, value_name = "COLUMN=FIELD", value_parser = pair::<String, Origin>)]
     column: Vec<(String, Origin)>,
     /// Columns that are not compared, with commas between
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
@@ -87,11 +90,28 @@ struct MappingArgs {
     /// A row counts as deleted where this column is true, or has a time
     #[arg(long, value_name = "COLUMN")]
     soft_delete: Option<String>,
+    /// The records that delete their row, as in value:/type=InvoiceDeleted, or none; may be repeated
+    #[arg(long, value_name = "FIELD=VALUE", value_parser = delete_condition)]
+    delete_when: Vec<DeleteCondition>,
+    /// Whether a row keeps its value for a field that a record lacks
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    partial_updates: Option<bool>,
+    /// What a column's numbers count, as in born=millis; may be repeated
+    #[arg(long, value_name = "COLUMN=UNIT", value_parser = pair::<String, EpochUnit>)]
+    epoch: Vec<(String, EpochUnit)>,
 }
 
-fn column_origin(text: &str) -> Result<(String, Origin), String> {
-    let (column, origin) = text.split_once('=').ok_or("write COLUMN=FIELD, as in city=value:/address/city")?;
-    Ok((column.trim().into(), origin.parse::<Origin>().map_err(|error| error.to_string())?))
+/// None stands for `none`.
+type DeleteCondition = Option<(Origin, String)>;
+
+fn pair<A: FromStr<Err: Display>, B: FromStr<Err: Display>>(text: &str) -> Result<(A, B), String> {
+    let (name, value) = text.split_once('=').ok_or("write two parts with = between them: --help has an example")?;
+    let name = name.trim().parse().map_err(|error: A::Err| error.to_string())?;
+    Ok((name, value.trim().parse().map_err(|error: B::Err| error.to_string())?))
+}
+
+fn delete_condition(text: &str) -> Result<DeleteCondition, String> {
+    if text.trim().eq_ignore_ascii_case("none") { Ok(None) } else { pair(text).map(Some) }
 }
 
 impl ReconcileArgs {
@@ -101,21 +121,19 @@ impl ReconcileArgs {
         let database = config.database(given).unwrap_or_else(|| Database::at(given));
         let database = database.map_err(|error| Failure::bad_input(format!("--database: {error}")))?;
         let relation = Relation::Table(table.clone().unwrap_or_default());
+        let table = Table { name: database.location(), database, relation, timeout: None, rows_per_second: None };
+        let deletes = mapping.delete_when.iter().flatten().map(|(origin, value)| (origin.clone(), vec![value.clone()]));
         let check = TopicCheck {
-            cluster: None,
-            topic: topic.clone().unwrap_or_default(),
             group: group.as_deref().map(Into::into),
-            table: Table { name: database.location(), database, relation, timeout: None, rows_per_second: None },
             mode: mapping.mode,
             columns: mapping.column.iter().cloned().collect(),
-            scale: Default::default(),
-            epoch: Default::default(),
+            epoch: mapping.epoch.iter().cloned().collect(),
             ignore: mapping.ignore.clone(),
-            filter: Vec::new(),
+            delete_when: (!mapping.delete_when.is_empty()).then(|| deletes.collect()),
+            partial_updates: mapping.partial_updates,
             version: mapping.version_column.clone(),
             soft_delete: mapping.soft_delete.clone(),
-            time_zone: None,
-            settle: None,
+            ..TopicCheck::new(topic.clone().unwrap_or_default(), table)
         };
         Ok((check, Comparison { key: mapping.key.clone(), ..Comparison::default() }))
     }

@@ -67,6 +67,10 @@ pub struct Check {
     ignore: List<String>,
     /// For a topic, by field: the values that a record must have one of, in any letter case. Other records are left out.
     filter: BTreeMap<String, Wanted>,
+    /// For a topic, by field: the values with which a record deletes its row. `{}` says that only tombstones do.
+    delete_when: Option<BTreeMap<String, Wanted>>,
+    /// For a topic: whether a row keeps its value for a field that a record lacks.
+    partial_updates: Option<bool>,
     /// For a topic: a key's record with the greatest value in this column is its latest.
     version: Option<Value<String>>,
     /// For a topic: a row counts as deleted where this column is true, or has a time.
@@ -169,6 +173,8 @@ impl Check {
         [&self.cluster, &self.group, &self.table, &self.version, &self.soft_delete].iter().any(|key| key.is_some())
             || self.columns.len() + self.scale.len() + self.epoch.len() + self.ignore.0.len() + self.filter.len() > 0
             || self.mode.is_some()
+            || self.delete_when.is_some()
+            || self.partial_updates.is_some()
             || self.time_zone.is_some()
             || self.max_rows_per_second.is_some()
     }
@@ -196,6 +202,8 @@ impl Check {
             epoch: by_column(&self.epoch),
             ignore: self.ignore.0.clone(),
             filter: self.filter.iter().map(filter).collect::<Result<_, String>>()?,
+            delete_when: self.delete_when.as_ref().map(|all| all.iter().map(filter).collect()).transpose()?,
+            partial_updates: self.partial_updates,
             version: get(&self.version),
             soft_delete: get(&self.soft_delete),
             time_zone: get(&self.time_zone),

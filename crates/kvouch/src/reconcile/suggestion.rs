@@ -1,8 +1,10 @@
 //! Writes a mapping as config.
 
+use std::collections::BTreeMap;
+
 use kvouch_core::reconcile::Mode;
 use kvouch_core::words::list_all;
-use kvouch_engine::reconcile::topic::{Mapping, TopicCheck};
+use kvouch_engine::reconcile::topic::{Mapping, Origin, TopicCheck};
 use kvouch_kafka::Settings;
 use kvouch_sources::table::Relation;
 use reqwest::Url;
@@ -30,12 +32,16 @@ pub fn config(
     // A field that is named in `columns` must be spelled just so, and one that is matched by name need not be.
     let columns =
         Map::from_iter(check.columns.iter().map(|(column, origin)| (column.clone(), origin.to_string().into())));
-    let found = mapping
-        .columns
-        .iter()
-        .filter(|one| one.given.is_none())
-        .filter_map(|one| Some((&one.column.name, one.found.as_ref()?)));
-    let remarks = found.map(|(column, origin)| format!("#   {}\n", printable(&format!("{column}: {origin}"))));
+    let remarks = mapping.columns.iter().filter(|one| one.given.is_none()).map(|one| {
+        let origin = one.found.as_ref().map_or("in no record that was sampled".into(), Origin::to_string);
+        format!("#   {}\n", printable(&format!("{}: {origin}", one.column.name)))
+    });
+    let delete_when = check.delete_when.as_ref().map(|all| {
+        let mut by_field = BTreeMap::<_, Vec<_>>::new();
+        all.iter().for_each(|(origin, values)| by_field.entry(origin.to_string()).or_default().extend(values));
+        by_field
+    });
+    let epoch = BTreeMap::from_iter(check.epoch.iter().map(|(column, unit)| (column, unit.name())));
     let typed = args.sides.database.as_deref();
     let is_new = typed.is_some_and(|given| !base.databases.contains_key(given));
     let (relation, rows) = match &check.table.relation {
@@ -51,6 +57,9 @@ pub fn config(
         "key": Some(key).filter(|columns| !columns.is_empty()),
         "columns": Some(columns).filter(|columns| !columns.is_empty()),
         "ignore": Some(&check.ignore).filter(|columns| !columns.is_empty()),
+        "epoch": Some(epoch).filter(|columns| !columns.is_empty()),
+        "delete_when": delete_when,
+        "partial_updates": check.partial_updates,
         "version": check.version,
         "soft_delete": check.soft_delete,
     });
@@ -71,7 +80,7 @@ pub fn config(
     let key = list_all(mapping.columns[..mapping.key_columns].iter().map(|one| printable(&one.column.name)));
     let mode = mapping.mode.name();
     Ok(format!(
-        "# The mode is {mode}, and the key is {key}.\n# These columns were matched by name. To map one otherwise, put it under `columns`.\n{}{yaml}",
+        "# The mode is {mode}, and the key is {key}.\n# Columns are matched by name. To map one otherwise, put it under `columns`.\n{}{yaml}",
         String::from_iter(remarks)
     ))
 }

@@ -37,6 +37,17 @@ struct Digest {
     examples: Vec<String>,
 }
 
+/// In quotes where it could be misread without.
+fn shown(value: Option<&str>) -> String {
+    match value {
+        None => "NULL".into(),
+        Some(text) if text.is_empty() || text.contains([' ', ';']) || text.eq_ignore_ascii_case("null") => {
+            format!("{text:?}")
+        }
+        Some(text) => text.into(),
+    }
+}
+
 impl Digest {
     fn add(&mut self, finding: &Finding) {
         *self.totals.entry(finding.kind).or_default() += finding.count;
@@ -49,18 +60,15 @@ impl Digest {
             None => lines.extend((lines.len() < MOST_LINES_A_KIND).then(|| (finding.clone(), finding.count))),
         }
         let values = |(side, values): (&str, &Option<BTreeMap<String, Option<String>>>)| {
-            let all = values
-                .iter()
-                .flatten()
-                .map(|(column, value)| format!(" {column}={}", value.as_deref().unwrap_or("NULL")));
+            let all = values.iter().flatten().map(|(column, value)| format!(" {column}={}", shown(value.as_deref())));
             Some(String::from_iter(all)).filter(|all| !all.is_empty()).map(|all| format!("{side}{all}"))
         };
-        let shown = Vec::from_iter(
+        let sides = Vec::from_iter(
             [("expected", &finding.expected), ("actual", &finding.actual)].into_iter().filter_map(values),
         );
-        if !shown.is_empty() && self.totals[&finding.kind] <= MOST_EXAMPLES_A_KIND {
+        if !sides.is_empty() && self.totals[&finding.kind] <= MOST_EXAMPLES_A_KIND {
             let at = finding.record.map(|record| format!(" at {}", position(record))).unwrap_or_default();
-            self.examples.push(format!("{}{at}: {}", finding.kind.name(), shown.join("; ")));
+            self.examples.push(format!("{}{at}: {}", finding.kind.name(), sides.join("; ")));
         }
     }
 
@@ -158,8 +166,9 @@ fn finish(
 
 fn mapping_in_words(mapping: &Mapping) -> String {
     let column = |one: &MappedColumn| {
-        let (name, factor) =
-            (&one.column.name, one.factor.as_ref().map(|factor| format!(" × {factor}")).unwrap_or_default());
+        let unit = one.column.declared.guessed_unit().map(|unit| format!(" in {}", unit.name()));
+        let factor = one.factor.as_ref().map(|factor| format!(" × {factor}"));
+        let (name, factor) = (&one.column.name, factor.or(unit).unwrap_or_default());
         Some(match one.found.as_ref()? {
             Origin::Value(path) if *path == [name.clone()] => format!("{name}{factor}"),
             origin => format!("{name} ← {origin}{factor}"),

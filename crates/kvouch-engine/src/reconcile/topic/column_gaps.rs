@@ -7,6 +7,7 @@ use kvouch_sources::table::ColumnDefault;
 use kvouch_sources::value::Type;
 
 use super::comparer::bit;
+use super::delete_signs::DELETE_MARKS;
 use super::extractor::Scanned;
 use super::origin::plain_name;
 use super::{MappedColumn, Mapping, Origin, Tally, TopicCheck};
@@ -16,18 +17,7 @@ const STEM_LETTERS: usize = 4;
 const MOST_NAMES: usize = 8;
 /// A column with one of these in its name is likely to say when the row was written.
 const BOOKKEEPING: [&str; 9] = ["creat", "updat", "modif", "insert", "load", "ingest", "sync", "process", "receiv"];
-const DELETE_MARKS: [&str; 10] = [
-    "deleted",
-    "isdeleted",
-    "deletedat",
-    "deletedon",
-    "removed",
-    "isremoved",
-    "removedat",
-    "archived",
-    "isarchived",
-    "archivedat",
-];
+const ARCHIVE_MARKS: [&str; 3] = ["archived", "isarchived", "archivedat"];
 
 /// As in "the columns a and b are".
 fn named<'a>(noun: &str, names: impl Iterator<Item = &'a String>, [one, several]: [&str; 2]) -> Option<String> {
@@ -40,7 +30,8 @@ fn named<'a>(noun: &str, names: impl Iterator<Item = &'a String>, [one, several]
 
 fn is_bookkeeping(one: &MappedColumn) -> bool {
     let name = plain_name(&one.column.name);
-    one.column.default == ColumnDefault::Generated || BOOKKEEPING.iter().any(|stem| name.contains(stem))
+    let is_serial = one.column.default == ColumnDefault::Generated && one.column.declared.kind.is_number();
+    is_serial || BOOKKEEPING.iter().any(|stem| name.contains(stem))
 }
 
 pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
@@ -64,14 +55,15 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
     let is_blind = mapping.mode != Mode::Multiset
         && others().all(|(_, one)| one.found.is_none() || one.is_coordinate())
         && (others().count() > 0 || mapping.key_columns == 1);
-    let is_left_out = |field: &&String| mapping.left_out.iter().any(|column| plain_name(column) == plain_name(field));
-    let unread = scanned.unread_fields.keys().filter(|field| !is_left_out(field));
+    let unread = scanned.unread_fields.keys().filter(|field| !mapping.leaves_out(field));
     // A multiset's columns are chosen from the sample, which may have lacked a field.
     let is_late = |column: &&String| {
         !is_ignored(column) && scanned.unread_fields.keys().any(|field| plain_name(field) == plain_name(column))
     };
     let without_field = || others().map(|(_, one)| one).filter(|one| one.found.is_none() && one.given.is_none());
-    let is_mark = |one: &&MappedColumn| DELETE_MARKS.contains(&&*plain_name(&one.column.name));
+    let is_mark = |one: &&MappedColumn| {
+        DELETE_MARKS.iter().chain(&ARCHIVE_MARKS).any(|mark| *mark == plain_name(&one.column.name))
+    };
     let unused_mark =
         without_field().find(is_mark).filter(|_| mapping.soft_delete.is_none() && mapping.mode == Mode::Latest);
     let has_like_field = |one: &MappedColumn| {
@@ -81,20 +73,16 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
     let unmapped = without_field()
         .filter(|one| !is_mark(one) && (!is_bookkeeping(one) || has_like_field(one)))
         .map(|one| &one.column.name);
-    let has_nested =
-        mapping.columns.iter().any(|one| matches!(&one.given, Some(Origin::Value(path)) if path.len() > 1));
-    let spare =
-        named("field", unread.clone(), ["has", "have"]).or(has_nested.then(|| "a nested field may have".into()));
-    let unmapped = named("column", unmapped, ["is", "are"]).zip(spare);
+    let unmapped = Vec::from_iter(unmapped);
     let mut gaps = vec![
         unused_mark.map(|one| {
             let remedy = "name it as the soft-delete column, or ignore it";
             Gap::blocking(What::Columns, format!("the column {} may mark rows as deleted: {remedy}", one.column.name))
         }),
-        unmapped.filter(|_| !is_blind).map(|(columns, fields)| {
+        named("column", unmapped.iter().copied().filter(|_| has_values && !is_blind), ["is", "are"]).map(|columns| {
             Gap::blocking(
                 What::Columns,
-                format!("{columns} in no record, while {fields} no column: map the columns, or ignore them"),
+                format!("{columns} in no record: map with --column, or leave out with --ignore"),
             )
         }),
         (is_blind && has_values).then(|| {
@@ -107,7 +95,9 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
             .map(|names| Gap::blocking(What::Columns, format!("{names} in no record: check the mapping"))),
         named(
             "column",
-            unseen(false).chain(mapping.left_out.iter().filter(|name| !is_ignored(name) && !is_late(name))),
+            unseen(false)
+                .filter(|name| is_blind || !unmapped.contains(name))
+                .chain(mapping.left_out.iter().filter(|name| !is_ignored(name) && !is_late(name))),
             ["is", "are"],
         )
         .map(|names| Gap::listed(What::Columns, format!("{names} in no record"))),
@@ -121,6 +111,7 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         }),
         named("field", unread, ["has", "have"]).map(|names| Gap::listed(What::Columns, format!("{names} no column"))),
     ];
+    gaps.extend(mapping.columns.iter().filter(|one| one.found.is_some()).map(unit_gap));
     for (index, one) in others() {
         let [rounded, defaulted] =
             [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
@@ -153,13 +144,24 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
             Gap::listed(
                 What::Columns,
                 format!(
-                    "{name} in {} for which the field is absent, and the column has a default",
+                    "{name} in {} for which the field is absent, and the value is a default or older than the log",
                     counted(defaulted, "row")
                 ),
             )
         }));
     }
     gaps
+}
+
+/// A consumer that takes a number in the wrong unit may have made the same guess as we.
+fn unit_gap(one: &MappedColumn) -> Option<Gap> {
+    let name = &one.column.name;
+    one.column.declared.has_doubtful_unit().then(|| {
+        Gap::blocking(
+            What::Columns,
+            format!("the numbers for {name} do not show their unit: give it, as in --epoch {name}=millis"),
+        )
+    })
 }
 
 pub(super) fn rounding_amounts(mapping: &Mapping, tally: &Tally) -> Vec<String> {

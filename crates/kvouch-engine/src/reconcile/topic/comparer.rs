@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kvouch_core::reconcile::Cause;
 use kvouch_sources::value::{Likeness, Packed};
 
-use super::Mapping;
+use super::{Mapping, Origin};
 use crate::reconcile::mismatches::shortened;
 
 /// Sets of columns. Those from the 64th on share a bit.
@@ -33,14 +33,35 @@ pub(super) struct Comparer {
     pub mapping: Arc<Mapping>,
     /// By column: whether it is compared, and its packed default unless that is generated.
     columns: Vec<(bool, Option<Vec<u8>>)>,
+    /// A table with this column may hold other topics' rows too.
+    topic_column: Option<usize>,
+    /// Whether a row may have kept a value from a record that the log has lost.
+    may_keep_older: bool,
+}
+
+/// Applies a record's values to those before it. Returns whether it lacks a field that had a value.
+pub(super) fn merge(merged: &mut Vec<u8>, values: &[u8]) -> bool {
+    let (earlier, mut drops_field) = (std::mem::take(merged), false);
+    let mut earlier = Packed::all(&earlier);
+    for own in Packed::all(values) {
+        let kept = earlier.next().filter(|_| own == Packed::ABSENT);
+        drops_field |= kept.is_some_and(|kept| !kept.is_nothing());
+        kept.unwrap_or(own).put(merged);
+    }
+    drops_field
 }
 
 impl Comparer {
-    pub fn new(mapping: Arc<Mapping>, has_column: &[bool]) -> Self {
+    pub fn new(mapping: Arc<Mapping>, has_column: &[bool], may_lack_records: bool) -> Self {
         let column = |index: usize| {
             (has_column[index] && Some(index) != mapping.soft_delete, mapping.columns[index].column.constant_default())
         };
-        Self { columns: (0..mapping.columns.len()).map(column).collect(), mapping }
+        Self {
+            columns: (0..mapping.columns.len()).map(column).collect(),
+            topic_column: mapping.columns.iter().position(|one| one.found == Some(Origin::Topic)),
+            may_keep_older: may_lack_records && mapping.partial_updates == Some(true),
+            mapping,
+        }
     }
 
     /// `values` are those after the key.
@@ -55,12 +76,16 @@ impl Comparer {
             .is_some_and(|(index, value)| self.mapping.columns[index].column.declared.is_set(value))
     }
 
-    pub fn version(&self, values: &[u8]) -> Option<i64> {
-        let rank = self.mapping.columns[self.mapping.version?]
-            .column
-            .declared
-            .rank(self.value(values, self.mapping.version)?)?;
+    /// A number that orders the column's values.
+    pub fn rank(&self, values: &[u8], column: Option<usize>) -> Option<i64> {
+        let rank = self.mapping.columns[column?].column.declared.rank(self.value(values, column)?)?;
         Some(rank.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+    }
+
+    #[inline]
+    pub fn is_of_other_topic(&self, key: &[u8], values: &[u8]) -> bool {
+        let topic = self.topic_column.and_then(|index| Packed::all(key).chain(Packed::all(values)).nth(index));
+        topic.is_some_and(|topic| !topic.bytes.is_empty() && topic.bytes != self.mapping.topic.as_bytes())
     }
 
     #[inline]
@@ -79,7 +104,7 @@ impl Comparer {
         };
         match (own.is_nothing(), held.is_nothing()) {
             (true, true) => Fit::Same,
-            (true, false) if own == Packed::ABSENT && is_default() => Fit::Defaulted,
+            (true, false) if own == Packed::ABSENT && (self.may_keep_older || is_default()) => Fit::Defaulted,
             (true, false) => Fit::Differs(Some(if own == Packed::ABSENT { Cause::Absent } else { Cause::Null })),
             (false, true) => Fit::Differs(None),
             (false, false) => match one.column.declared.likeness(own, held, one.tolerance.as_ref()) {

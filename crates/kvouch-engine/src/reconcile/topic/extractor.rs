@@ -62,6 +62,8 @@ pub(super) struct Scanned {
     /// A replay's copies of this topic's records.
     pub copies: u64,
     pub undecodable: Faulty,
+    /// Records whose type is named like a delete.
+    pub possible_deletes: Faulty,
     /// Values and tombstones that name no row.
     pub keyless_values: Faulty,
     pub keyless_tombstones: Faulty,
@@ -167,18 +169,27 @@ impl Visitor for Extractor {
         let json = decoder.json(record, Part::Value, value_scratch);
         let content = match json {
             _ if record.value.is_none() || json == Some("null") => Content::Delete,
-            Some(json) if index.read(mapping, json) => {
-                if mapping.mode == Mode::Latest && index.reports_delete(json) {
-                    Content::Delete
-                } else {
-                    Content::Value
-                }
-            }
+            Some(json) if index.read(mapping, json) => Content::Value,
             Some(_) if mapping.takes_whole_values() => Content::Value,
             _ => Content::Unreadable,
         };
         let (partition, json) = (self.partition, json.unwrap_or_default());
-        let mut reader = RecordReader { mapping, decoder, record, partition, content, json, index, key_scratch, text };
+        let mut reader = RecordReader {
+            mapping,
+            decoder,
+            record,
+            partition,
+            content,
+            reports_delete: false,
+            json,
+            index,
+            key_scratch,
+            text,
+        };
+        if content == Content::Value && mapping.mode == Mode::Latest {
+            reader.look_for_delete();
+        }
+        let content = reader.content;
         scanned.records += u64::from(counts);
         if !reader.passes_filter(&mut scanned.filter_uses) {
             if cohort.contains(partition, record.offset) {
@@ -217,6 +228,9 @@ impl Visitor for Extractor {
                 Content::Unreadable => scanned.has_keyless_undecodable = true,
             }
             return staged.truncate(start);
+        }
+        if content == Content::Value && counts && mapping.mode == Mode::Latest && reader.index.delete_sign.is_some() {
+            scanned.possible_deletes.note(position);
         }
         let key_end = staged.len();
         self.seen += 1;
@@ -273,13 +287,14 @@ impl Visitor for Extractor {
         all.absences.add(&mut self.presence);
         all.tombstones += own.tombstones;
         all.undecodable.add(own.undecodable);
+        all.possible_deletes.add(own.possible_deletes);
         all.keyless_values.add(own.keyless_values);
         all.keyless_tombstones.add(own.keyless_tombstones);
         all.has_old_undecided |= own.has_old_undecided;
         all.has_keyless_undecodable |= own.has_keyless_undecodable;
         all.record_keys_differ |= own.record_keys_differ;
         all.has_column.iter_mut().zip(own.has_column).for_each(|(all, own)| *all |= own);
-        for Field { name, readers, seen_with } in index.fields {
+        for Field { name, readers, seen_with, .. } in index.fields {
             if !readers.is_empty() && all.fields.len() < MOST_FIELDS {
                 all.fields.insert(name);
             } else if seen_with != 0 && all.unread_fields.len() < MOST_FIELDS {

@@ -46,6 +46,11 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
     let foreign = if scanned.record_keys_differ { scanned.tombstones } else { 0 };
     vec![
         faulty(scanned.undecodable, "record", &format!("could not be decoded{remedy}")),
+        faulty(
+            scanned.possible_deletes,
+            "record",
+            "whose type is named like a delete: name the types that delete a row with --delete-when, or pass `none`",
+        ),
         faulty(scanned.keyless_values, "record", "without the key's fields: map those, or filter the records out"),
         faulty(
             scanned.keyless_tombstones,
@@ -196,6 +201,12 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
                 "with more rows than the retained log has such records: name the key, to tell repeats from older events"
             }
             Doubt::ReusedId => "with events that differ, of which the table has only one",
+            Doubt::PartialUpdate => {
+                "whose last record lacks a field that an earlier one has: say with --partial-updates whether the row keeps the value"
+            }
+            Doubt::Version => {
+                "whose last record has a lower version than an earlier one: pass --version-column, or `--mode latest` if the last offset wins"
+            }
             Doubt::Unreadable => "that may depend on a record that could not be read",
         };
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))

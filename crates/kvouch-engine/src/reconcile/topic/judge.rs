@@ -17,7 +17,7 @@ use kvouch_sources::value::{Packed, Scalar};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::comparer::{Allowances, Comparer};
+use super::comparer::{Allowances, Comparer, merge};
 use super::entry::Entry;
 use super::extractor::TopicSide;
 use super::log::Log;
@@ -40,6 +40,7 @@ struct Key {
     /// The first row's values.
     row: Range<usize>,
     rows: u64,
+    rows_of_other_topics: u64,
     history: KeyHistory,
     allowances: Allowances,
     has_value: bool,
@@ -52,6 +53,12 @@ struct Key {
     /// The hash of its first record's Kafka key, and whether a later one has another.
     record_key: Option<u32>,
     has_several_record_keys: bool,
+    /// The greatest value in a column that looks like a version, and whether the last record has less.
+    likely_version: Option<i64>,
+    has_version_gone_back: bool,
+    /// Kept only where some records lack fields: each column's last value, and whether the last record lacks one of those.
+    merged: Vec<u8>,
+    drops_field: bool,
     /// Kept only for a suspect: the values that the row should have.
     expected: Vec<u8>,
 }
@@ -103,6 +110,8 @@ pub(super) struct Judge {
     doubts_key: bool,
     /// Whether an event that is sent twice must have the same values, as it has not where a column holds its offset.
     compares_repeats: bool,
+    /// Whether a row may hold values from several records.
+    merges: bool,
     has_since: bool,
     hasher: KeyHasher,
     exceptions: HashMap<String, String>,
@@ -119,7 +128,8 @@ impl Judge {
         spill: &Spill,
     ) -> Self {
         let (scanned, mapping) = (records.scanned(), &records.mapping);
-        let comparer = Comparer::new(mapping.clone(), &scanned.has_column);
+        let comparer =
+            Comparer::new(mapping.clone(), &scanned.has_column, log.has_lost_start() || log.may_be_compacted);
         let exception = |(name, texts): &(String, Vec<String>)| {
             let mut key = Vec::new();
             texts
@@ -148,6 +158,9 @@ impl Judge {
             compares_repeats: mapping.mode == Mode::Append
                 && mapping.columns[mapping.key_columns..].iter().all(|one| !one.is_coordinate()),
             ignores_tombstones: scanned.record_keys_differ,
+            merges: mapping.mode == Mode::Latest
+                && mapping.partial_updates != Some(false)
+                && scanned.absences.counts.iter().zip(&scanned.has_column).any(|(absent, has)| *absent > 0 && *has),
             has_since: around.since.is_some(),
             hasher: around.hasher.clone(),
             cohort: around.cohort.clone(),
@@ -244,6 +257,13 @@ impl Judge {
         });
         rows.visit(number, |key, values| {
             let Some(index) = bucket.find(key, only.is_none()) else { return };
+            if self.comparer.is_of_other_topic(key, values) {
+                bucket.keys[index].rows_of_other_topics += 1;
+                // Only under a unique key is it the row that this topic's records are for.
+                if !self.comparer.mapping.is_indexed {
+                    return;
+                }
+            }
             if self.comparer.is_soft_deleted(values) {
                 return bucket.keys[index].is_soft_deleted = true;
             } else if bucket.keys[index].rows == 0 {
@@ -255,7 +275,8 @@ impl Judge {
             let Some((index, entry)) = bucket.find(key, only.is_none()).zip(Entry::take(&mut values)) else { return };
             let key = &mut bucket.keys[index];
             if self.add(key, &bucket.bytes[key.row.clone()], entry, values) && only.is_some() {
-                values.clone_into(&mut key.expected);
+                let is_merged = self.merges && self.comparer.mapping.partial_updates == Some(true);
+                (if is_merged { &key.merged } else { values }).clone_into(&mut key.expected);
             }
         });
     }
@@ -268,7 +289,20 @@ impl Judge {
             return false;
         }
         let content = if self.comparer.is_soft_deleted(values) { Content::Delete } else { content };
+        let (mapping, is_original) = (&self.comparer.mapping, is_decided && !is_aborted && place == Some(position));
+        if self.merges && is_original {
+            key.drops_field = merge(&mut key.merged, if content == Content::Value { values } else { &[] });
+        }
+        if mapping.likely_version.is_some() && is_original {
+            let version = self.comparer.rank(values, mapping.likely_version);
+            key.has_version_gone_back = version.is_some() && version < key.likely_version;
+            key.likely_version = version.max(key.likely_version.filter(|_| content == Content::Value));
+        }
         let allowances = match content {
+            Content::Value if key.rows > 0 && key.drops_field && is_original => {
+                let alone = || self.comparer.holds(values, row).filter(|_| mapping.partial_updates.is_none());
+                self.comparer.holds(&key.merged, row).or_else(alone)
+            }
             Content::Value if key.rows > 0 => self.comparer.holds(values, row),
             Content::Delete if key.rows == 0 => Some(Allowances::default()),
             _ => None,
@@ -289,7 +323,7 @@ impl Judge {
             key.waits_on = Some(position.0);
         }
         key.allowances = allowances.unwrap_or(key.allowances);
-        let (version, is_held) = (self.comparer.version(values), allowances.is_some());
+        let (version, is_held) = (self.comparer.rank(values, mapping.version), allowances.is_some());
         key.history.add(KeyRecord { position, place, version, content, standing, is_held })
     }
 
@@ -298,6 +332,13 @@ impl Judge {
         let bytes = &bucket.bytes[key.key.clone()];
         match key.history.judge(key.rows, &self.topic) {
             _ if self.has_since && !key.is_selected => Judgement::Nothing,
+            _ if key.rows_of_other_topics > 0 && key.history.last.is_none() => Judgement::Nothing,
+            Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
+                Judgement::Unknown(Doubt::PartialUpdate)
+            }
+            Judgement::Match | Judgement::Fault { kind: Kind::Stale, .. } if key.has_version_gone_back => {
+                Judgement::Unknown(Doubt::Version)
+            }
             Judgement::Unverifiable if self.is_retained(bytes, &bucket.bytes[key.row.clone()]) => {
                 key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic })
             }
@@ -314,7 +355,8 @@ impl Judge {
     #[inline]
     fn count(&self, bucket: &Bucket, key: &Key, judgement: Judgement, tally: &mut Tally) {
         match judgement {
-            Judgement::Nothing | Judgement::Fault { .. } => {}
+            Judgement::Nothing => tally.rows_of_other_topics += key.rows_of_other_topics,
+            Judgement::Fault { .. } => {}
             Judgement::Unverifiable => tally.unverifiable += 1,
             Judgement::Match => {
                 (tally.keys, tally.matching) = (tally.keys + 1, tally.matching + 1);

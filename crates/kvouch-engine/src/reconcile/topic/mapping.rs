@@ -14,6 +14,8 @@ use super::sample::Sample;
 use super::{Origin, ReconcileError, TopicCheck};
 use crate::reconcile::Comparison;
 
+const VERSION_NAMES: [&str; 5] = ["version", "revision", "rev", "seq", "sequence"];
+
 #[derive(Debug, Clone)]
 pub struct MappedColumn {
     pub column: TableColumn,
@@ -51,6 +53,10 @@ pub struct Mapping {
     pub version: Option<usize>,
     pub soft_delete: Option<usize>,
     pub(super) filter: Vec<(Origin, Vec<String>)>,
+    pub(super) delete_when: Option<Vec<(Origin, Vec<String>)>>,
+    pub(super) partial_updates: Option<bool>,
+    /// A column that is named like a version, where the user has not said what orders a key's records.
+    pub(super) likely_version: Option<usize>,
     /// The table's columns that are not read.
     pub left_out: Vec<String>,
 }
@@ -87,7 +93,7 @@ fn described(
         let one = &mut all[position(shape, name)?];
         (one.given, one.found) = (Some(origin.clone()), Some(origin.clone()));
         one.column.declared.usual_size = match origin {
-            Origin::Value(path) if path.len() == 1 => sample.median_size(&path[0]),
+            Origin::Value(path) => sample.median_size(&path.join("/")),
             _ => None,
         };
     }
@@ -213,11 +219,25 @@ impl Mapping {
             version: place(&check.version)?,
             soft_delete: place(&check.soft_delete)?,
             filter: check.filter.clone(),
+            delete_when: check.delete_when.clone(),
+            partial_updates: check.partial_updates,
+            likely_version: (key.len()..order.len())
+                .find(|place| VERSION_NAMES.contains(&&*plain_name(&all[order[*place]].column.name)))
+                .filter(|_| mode == Mode::Latest && check.mode.is_none() && check.version.is_none()),
             left_out: (0..all.len())
                 .filter(|index| !order.contains(index))
                 .map(|index| all[index].column.name.clone())
                 .collect(),
         })
+    }
+
+    pub(super) fn conditions(&self) -> impl Iterator<Item = &(Origin, Vec<String>)> {
+        self.filter.iter().chain(self.delete_when.iter().flatten())
+    }
+
+    /// Whether the field has a column that is not read.
+    pub(super) fn leaves_out(&self, field: &str) -> bool {
+        self.left_out.iter().any(|column| plain_name(column) == plain_name(field))
     }
 
     pub(super) fn table_columns(&self) -> Vec<TableColumn> {

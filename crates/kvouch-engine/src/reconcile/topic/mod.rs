@@ -9,6 +9,7 @@ mod absences;
 mod check;
 mod column_gaps;
 mod comparer;
+mod delete_signs;
 mod entry;
 mod extractor;
 mod filter_uses;
@@ -113,10 +114,9 @@ impl TopicCheck {
         let first_look = Instant::now();
         let (rows, ()) = tokio::try_join!(read_table(true), log.read_on(around, &records))?;
         log.catch_up(around, &records).await?;
-        let (row_count, of_other_topics) = (rows.count, rows.of_other_topics);
+        let row_count = rows.count;
         let judge = Judge::new(comparison, around, &log, &records, &spill);
         let (mut tally, suspects) = off_thread(move || judge.screen(&rows.buckets)).await;
-        tally.rows_of_other_topics = of_other_topics;
 
         let mut findings = spill.sorter();
         if suspects.count > 0 {

@@ -9,6 +9,7 @@ use kvouch_sources::json_fields::{each_field, nested, scalar};
 use kvouch_sources::value::{ColumnType, Packed, Scalar, Type};
 use kvouch_sources::{Decoder, Part, Scratch};
 
+use super::delete_signs::DeleteSign;
 use super::filter_uses::FilterUses;
 use super::origin::plain_name;
 use super::{MappedColumn, Mapping, Origin};
@@ -22,6 +23,8 @@ pub(super) struct Field {
     pub readers: Vec<usize>,
     /// For a field without readers: the set of columns that the records with it have had.
     pub seen_with: u64,
+    /// Set only where no column keeps the field, and the check has no `delete_when`.
+    sign: Option<DeleteSign>,
 }
 
 /// The top-level fields that have been seen.
@@ -34,7 +37,9 @@ pub(super) struct FieldIndex {
     spare: Vec<usize>,
     /// The current value's fields that have no readers.
     unread: Vec<usize>,
-    /// For each column and then each filter, where its field is in the current value.
+    /// The strongest sign of a delete in the current value.
+    pub delete_sign: Option<DeleteSign>,
+    /// For each column, each filter and each of `delete_when`, where its field is in the current value.
     found: Vec<Option<Range<usize>>>,
 }
 
@@ -44,13 +49,18 @@ impl FieldIndex {
     pub fn read(&mut self, mapping: &Mapping, json: &str) -> bool {
         self.found.clear();
         self.unread.clear();
-        self.found.resize(mapping.columns.len() + mapping.filter.len(), None);
+        self.found.resize(mapping.columns.len() + mapping.conditions().count(), None);
+        self.delete_sign = None;
         let mut place = 0;
         each_field(json, |name, value| {
             let expected = self.by_place.get(place).copied().filter(|index| self.fields[*index].name == name);
             let readers = match expected.or_else(|| self.learn(mapping, name, place)) {
                 Some(index) => {
                     self.unread.extend(self.fields[index].readers.is_empty().then_some(index));
+                    if self.delete_sign.is_none_or(|sign| sign == DeleteSign::EventType) {
+                        self.delete_sign =
+                            self.fields[index].sign.filter(|sign| sign.is_in(value)).or(self.delete_sign);
+                    }
                     &self.fields[index].readers
                 }
                 None => &self.spare,
@@ -58,17 +68,6 @@ impl FieldIndex {
             let start = value.as_ptr().addr() - json.as_ptr().addr();
             readers.iter().for_each(|reader| self.found[*reader] = Some(start..start + value.len()));
             place += 1;
-        })
-    }
-
-    /// Whether the current value is Debezium's report of a delete, and no column keeps that as a mark.
-    #[inline]
-    pub fn reports_delete(&self, json: &str) -> bool {
-        let field = |name: &str| nested(json, &[name.into()]);
-        self.unread.iter().any(|index| match &*self.fields[*index].name {
-            "op" => field("op") == Some("\"d\"") && field("after") == Some("null"),
-            "__deleted" => matches!(field("__deleted"), Some("true" | "\"true\"")),
-            _ => false,
         })
     }
 
@@ -86,11 +85,13 @@ impl FieldIndex {
                 one.given.as_ref().map_or_else(|| plain_name(&one.column.name) == plain_name(name), begins)
             };
             let filters = |origin: &Origin| matches!(origin, Origin::Value(path) if path.first().is_some_and(|first| plain_name(first) == plain_name(name)));
-            let all = mapping.columns.iter().map(reads).chain(mapping.filter.iter().map(|(origin, _)| filters(origin)));
+            let all = mapping.columns.iter().map(reads).chain(mapping.conditions().map(|(origin, _)| filters(origin)));
             self.spare = all.enumerate().filter_map(|(index, reads)| reads.then_some(index)).collect();
             (self.fields.len() < MOST_FIELDS).then_some(())?;
             self.by_name.insert(name.into(), self.fields.len());
-            self.fields.push(Field { name: name.into(), readers: self.spare.clone(), seen_with: 0 });
+            let is_kept = mapping.columns.iter().any(reads) || mapping.leaves_out(name);
+            let sign = DeleteSign::of(name).filter(|_| !is_kept && mapping.delete_when.is_none());
+            self.fields.push(Field { name: name.into(), readers: self.spare.clone(), seen_with: 0, sign });
         }
         let index = self.by_name[name];
         self.by_place.resize(self.by_place.len().max(place + 1), index);
@@ -106,6 +107,8 @@ pub(super) struct RecordReader<'a> {
     pub record: &'a Record<'a>,
     pub partition: i32,
     pub content: Content,
+    /// Whether the value is an object that reports a delete. It may still name the row.
+    pub reports_delete: bool,
     pub json: &'a str,
     pub index: &'a FieldIndex,
     pub key_scratch: &'a mut Scratch,
@@ -119,6 +122,12 @@ fn spell(one: &MappedColumn, value: Scalar<'_>, out: &mut Vec<u8>) {
         _ => None,
     });
     one.column.declared.spell(scaled.as_deref().map_or(value, Scalar::Number), out)
+}
+
+fn position_among(wanted: &[String], value: Packed<'_>) -> Option<usize> {
+    let is_it =
+        |one: &String| one.as_bytes().eq_ignore_ascii_case(value.bytes) || (value.is_nothing() && one == "null");
+    wanted.iter().position(is_it)
 }
 
 /// Text, or a number as Java's serializers write one.
@@ -163,7 +172,27 @@ impl RecordReader<'_> {
     }
 
     fn field(&self, reader: usize) -> Option<Range<usize>> {
-        self.index.found.get(reader).filter(|_| self.content == Content::Value)?.clone()
+        let names_row = self.reports_delete && reader < self.mapping.key_columns;
+        let found = self.index.found.get(reader).filter(|_| self.content == Content::Value || names_row)?.clone();
+        found.filter(|range| !names_row || self.json[range.clone()] != *"null")
+    }
+
+    /// Takes the record for a delete if its fields say that it is one.
+    pub fn look_for_delete(&mut self) {
+        let (mapping, first) = (self.mapping, self.mapping.columns.len() + self.mapping.filter.len());
+        self.reports_delete = self.index.delete_sign.is_some_and(|sign| sign != DeleteSign::EventType)
+            || mapping.delete_when.iter().flatten().zip(first..).any(|((origin, wanted), reader)| {
+                let packed = self.text_at(origin, reader);
+                Packed::take(&mut &packed[..]).is_some_and(|value| position_among(wanted, value).is_some())
+            });
+        self.content = if self.reports_delete { Content::Delete } else { self.content };
+    }
+
+    /// Packed, and empty if the record has nothing there.
+    fn text_at(&mut self, origin: &Origin, reader: usize) -> Vec<u8> {
+        let (text, mut packed) = (&ColumnType::from(Type::Text), Vec::new());
+        self.with(origin, reader, text, |value| text.spell(value, &mut packed));
+        packed
     }
 
     /// Appends the value that the record's own key has for one of the key's columns.
@@ -203,7 +232,7 @@ impl RecordReader<'_> {
         let record = self.record;
         let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
         Some(take(match origin {
-            Origin::Value(_) if self.content != Content::Value => return None,
+            Origin::Value(path) if path.is_empty() && self.content != Content::Value => return None,
             Origin::Value(path) if path.is_empty() && is_json(self.json) => scalar(self.json.trim(), self.text),
             Origin::Value(path) if path.is_empty() => Scalar::Text(self.json),
             Origin::Value(path) => scalar(nested(&self.json[self.field(reader)?], &path[1..])?, self.text),
@@ -226,18 +255,15 @@ impl RecordReader<'_> {
 
     /// A tombstone has no fields, and passes a filter on them.
     pub fn passes_filter(&mut self, uses: &mut FilterUses) -> bool {
-        let (mapping, text) = (self.mapping, &ColumnType::from(Type::Text));
+        let mapping = self.mapping;
         mapping.filter.iter().enumerate().all(|(index, (origin, wanted))| {
-            let mut packed = Vec::new();
-            self.with(origin, mapping.columns.len() + index, text, |value| text.spell(value, &mut packed));
+            let packed = self.text_at(origin, mapping.columns.len() + index);
             let Some(value) = Packed::take(&mut &packed[..]) else {
                 let passes = self.content != Content::Value || wanted.iter().any(|one| one == "null");
                 uses.without_field += u64::from(!passes);
                 return passes;
             };
-            let found = wanted.iter().position(|one| {
-                one.as_bytes().eq_ignore_ascii_case(value.bytes) || (value.is_nothing() && one == "null")
-            });
+            let found = position_among(wanted, value);
             uses.note(index, wanted, found, value.bytes);
             found.is_some()
         })

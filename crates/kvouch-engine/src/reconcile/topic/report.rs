@@ -67,6 +67,7 @@ impl Tally {
         self.overdue += other.overdue;
         self.waiting_partitions.extend(other.waiting_partitions);
         self.lone_tombstones += other.lone_tombstones;
+        self.rows_of_other_topics += other.rows_of_other_topics;
         self.unverifiable += other.unverifiable;
         merge(&mut self.unknown, other.unknown);
         merge(&mut self.faults, other.faults);

@@ -12,6 +12,7 @@ use super::origin::plain_name;
 
 /// In fewer records a field may equal the key by chance.
 const RECORDS_FOR_A_PATTERN: u64 = 5;
+const DEEPEST_SIZE: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Sample {
@@ -54,6 +55,14 @@ impl Sample {
     }
 }
 
+fn note_sizes(path: &str, json: &str, sizes: &mut BTreeMap<String, Vec<u64>>) {
+    if json.starts_with('{') && path.matches('/').count() < DEEPEST_SIZE {
+        each_field(json, |name, value| note_sizes(&format!("{path}/{}", plain_name(name)), value, sizes));
+    } else if let Some(number) = json.trim_matches('"').parse::<i64>().ok().filter(|number| *number != 0) {
+        sizes.entry(path.into()).or_default().push(number.unsigned_abs());
+    }
+}
+
 pub(super) struct Sampler(pub Arc<Decoder>, pub Sample);
 
 impl Visitor for Sampler {
@@ -74,9 +83,7 @@ impl Visitor for Sampler {
         }
         let note_field = |name: &str, value: &str| {
             let (plain, value) = (plain_name(name), value.trim_matches('"'));
-            if let Some(number) = value.parse::<i64>().ok().filter(|number| *number != 0) {
-                sample.sizes.entry(plain.clone()).or_default().push(number.unsigned_abs());
-            }
+            note_sizes(&plain, value, &mut sample.sizes);
             if key.as_deref().is_some_and(|key| key.trim_matches('"') == value) {
                 *sample.same_as_key.entry(plain.clone()).or_default() += 1;
             }

@@ -402,3 +402,76 @@ fn a_time_close_to_1970_has_the_unit_of_its_fields_other_values() -> Result<()> 
     assert_eq!(sink.brief("")?, "equal");
     Ok(())
 }
+
+#[test]
+fn a_column_that_no_record_fills_gets_no_pass_although_it_has_a_default() -> Result<()> {
+    let database = Database::sqlite()?;
+    let columns = format!("{COLUMNS}, paid_at DATETIME DEFAULT CURRENT_TIMESTAMP");
+    let sink = Sink::new("forgotten", &database, &columns, &[ONE], "(1, 10, '2026-01-01')")?;
+    assert_eq!([sink.brief("")?, sink.brief("--ignore paid_at")?], ["inconclusive columns", "equal"]);
+    Ok(())
+}
+
+#[test]
+fn a_field_may_report_a_delete() -> Result<()> {
+    let database = Database::sqlite()?;
+    for (name, field) in [("by_op", r#""op": "DELETE""#), ("by_flag", r#""is_deleted": true"#)] {
+        let delete = format!(r#"{{"id": 1, "n": 10, {field}}}"#);
+        let sink = Sink::new(name, &database, COLUMNS, &[ONE, TWO, ("1", &delete)], "(1, 10), (2, 20)")?;
+        assert_eq!(
+            [sink.brief("")?, sink.brief("--delete-when none")?],
+            ["different, unexpected 2 not_deleted", "equal"]
+        );
+    }
+    let records = [TWO, ("1", r#"{"id": 1, "n": 10, "type": "InvoiceDeleted"}"#)];
+    let sink = Sink::new("by_type", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
+    assert_eq!(sink.brief("")?, "inconclusive records");
+    assert_eq!(sink.brief("--delete-when value:/type=InvoiceDeleted")?, "different, unexpected 1 not_deleted");
+    Ok(())
+}
+
+#[test]
+fn the_user_says_whether_a_field_that_a_later_record_lacks_is_kept() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 1, "mail": "a"}"#), ("1", r#"{"id": 1, "n": 2}"#)];
+    let sink = Sink::new("patches", &database, &format!("{COLUMNS}, mail TEXT"), &records, "(1, 2, NULL)")?;
+    let briefs = || ["", "--partial-updates true", "--partial-updates false"].map(|flags| sink.brief(flags).unwrap());
+    assert_eq!(briefs(), ["inconclusive keys", "different, different 1 mail", "equal"]);
+    database.sql("UPDATE patches SET mail = 'a'")?;
+    assert_eq!(briefs(), ["inconclusive keys", "equal", "different, different 1 absent mail"]);
+    Ok(())
+}
+
+#[test]
+fn a_version_that_goes_back_needs_a_choice() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "version": 2}"#), ("1", r#"{"id": 1, "version": 1}"#)];
+    let sink = Sink::new("regressed", &database, "id INTEGER PRIMARY KEY, version INTEGER", &records, "(1, 1)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--mode latest")?], ["inconclusive keys", "equal"]);
+    assert_eq!(sink.brief("--version-column version")?, "different, stale 0 version");
+    Ok(())
+}
+
+#[test]
+fn a_row_that_names_another_topic_is_judged_if_its_key_has_a_record() -> Result<()> {
+    let database = Database::sqlite()?;
+    let (columns, rows) =
+        (format!("{COLUMNS}, kafka_topic TEXT"), "(1, 10, 'two_topics'), (2, 20, 'old'), (3, 30, 'old')");
+    let sink = Sink::new("two_topics", &database, &columns, &[ONE, TWO, ("2", "")], rows)?;
+    assert_eq!(sink.brief("")?, "different, unexpected 2 not_deleted");
+    Ok(())
+}
+
+#[test]
+fn a_shifted_date_a_value_rounded_to_nothing_and_a_doubtful_unit_get_no_pass() -> Result<()> {
+    let database = Database::Postgres(kvouch_testbed::Postgres::start()?);
+    let records = [("1", r#"{"id": 1, "due": "2026-03-01T00:00:00+01:00", "rate": 0.0042, "born": 2592000000}"#)];
+    let columns = "id int PRIMARY KEY, due date, rate numeric(10, 2), born timestamptz";
+    let sink =
+        Sink::new("misread", &database, columns, &records, "(1, '2026-02-28', 0.0042, to_timestamp(2592000000))")?;
+    assert_eq!(sink.brief("--ignore born")?, "different, different 0 due rate");
+    database.sql("UPDATE misread SET due = '2026-03-01T00:00:00+01:00'")?;
+    assert_eq!(sink.brief("--ignore rate")?, "inconclusive columns");
+    assert_eq!(sink.brief("--ignore rate --epoch born=millis")?, "different, different 0 born");
+    Ok(())
+}
