@@ -3,11 +3,13 @@
 use super::Commit;
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Risk};
+use super::progress::PartitionHistory;
 use super::times::{credible, why_not_credible};
 use super::{Head, PartitionSample};
 use crate::Offset;
 use crate::coverage::{Coverage, Gap, What};
 use crate::offset::length;
+use crate::words::partitions;
 
 pub(super) const UNPROVEN_WORK: &str =
     "the commit passed many records in one step, which fast work and a skip both do: only an audit shows which it was";
@@ -32,6 +34,7 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
             _ => {}
         }
     }
+    coverage.extend(turn_gap(topic, judged));
     if has_backlog && policy.needs_timestamps() {
         let undated = waiting().find_map(|(sample, backlog)| {
             let in_head = if let Head::Record { at, .. } = sample.head { Some(at) } else { None };
@@ -92,6 +95,25 @@ pub(super) fn coverage(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Co
         coverage.add(gap(What::Skips, UNPROVEN_WORK));
     }
     coverage
+}
+
+/// The forecast assumes that a partition gets its turn. One that has never been seen to move may be paused for good.
+pub(super) fn turn_gap(topic: &GroupTopic<'_>, judged: &[PartitionResult]) -> Option<Gap> {
+    topic.context.policy.has_deadline().then_some(())?;
+    let waiting = topic.history.partitions.iter().zip(judged).filter_map(|(history, one)| {
+        (one.judgement.is_passed_over && matches!(one.judgement.risk, Risk::Fine { .. })).then_some(history)
+    });
+    let (unproven, proven): (Vec<_>, Vec<_>) = waiting.partition(|history| history.last_progress_at.is_none());
+    let named = |all: &[&PartitionHistory]| partitions(&Vec::from_iter(all.iter().map(|history| history.partition)));
+    if unproven.is_empty() {
+        let detail = || format!("whether the member returns to {}, while it works on others", named(&proven));
+        return (!proven.is_empty()).then(|| Gap::listed(What::Progress, detail()));
+    }
+    let detail = format!(
+        "no progress has been seen on {}, while the member works on others: watch for longer",
+        named(&unproven)
+    );
+    Some(Gap::blocking(What::Progress, detail))
 }
 
 impl Doubt {

@@ -1,6 +1,6 @@
 //! The reason for a verdict, in plain words and figures.
 
-use super::coverage::UNPROVEN_WORK;
+use super::coverage::{UNPROVEN_WORK, turn_gap};
 use super::forecast::{Limit, Urgency};
 use super::group::{GroupTopic, PartitionResult};
 use super::judgement::{Doubt, Judgement, Risk};
@@ -15,7 +15,7 @@ pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[Par
         parts.push("no member subscribes to this topic any more".to_owned());
     }
     if topic.abandoned {
-        parts.push("name it to have it judged".into());
+        parts.push("name the topic with -t to have it judged".into());
     } else {
         let remedy = "if that is meant, delete the group's offsets on it";
         parts.extend((topic.history.unsubscribed && report.total_lag > Some(0)).then(|| remedy.into()));
@@ -25,7 +25,8 @@ pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[Par
                 .flatten(),
         );
     }
-    parts.extend(unreadable(report));
+    let turn = turn_gap(topic, judged).filter(|gap| gap.blocks_pass && report.cause.is_none());
+    parts.extend(turn.map(|gap| gap.detail.to_string()).into_iter().chain(unreadable(report)));
     parts.extend(topic.history.unproven_at.filter(|_| report.cause.is_none()).map(|_| UNPROVEN_WORK.into()));
     parts.join("; ")
 }

@@ -91,6 +91,10 @@ impl PartitionJudge<'_> {
                 .flatten(),
             idle_seconds,
             stall_seconds,
+            is_passed_over: self
+                .member_moved_at
+                .zip(history.waiting_since)
+                .is_some_and(|(moved_at, since)| moved_at.seconds_since(since) > SHORTEST_STANDSTILL_SECONDS),
             hidden_seconds: None,
             misses: Forecast { sharing: moving.map(|(_, sharing)| sharing), ..forecast }.misses(history.partition),
         }

@@ -63,6 +63,8 @@ pub(super) struct Judgement {
     /// How long work has waited without progress, and after how long that counts as a stall.
     pub idle_seconds: f64,
     pub stall_seconds: f64,
+    /// Whether its member has gone on committing elsewhere while this partition's work waited.
+    pub is_passed_over: bool,
     /// How long the watermark has stood with records hidden behind it.
     pub hidden_seconds: Option<f64>,
     pub misses: Vec<Miss>,
@@ -80,6 +82,7 @@ impl Judgement {
             retention_eta_seconds: None,
             idle_seconds: 0.0,
             stall_seconds: 0.0,
+            is_passed_over: false,
             hidden_seconds: None,
             misses: Vec::new(),
         }

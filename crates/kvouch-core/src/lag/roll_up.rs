@@ -8,6 +8,8 @@ use super::{Eta, GroupSample, Head, Miss, PartitionReport, PartitionSample, Stat
 use crate::coverage::{Gap, What};
 
 const MOST_MISSES: usize = 100;
+/// Rates that differ by less than this may be equal, and measured between other commits.
+const GROWING: f64 = 1.25;
 
 pub(super) fn roll_up(group: &GroupSample, topic: &GroupTopic<'_>, judged: &mut [PartitionResult]) -> TopicReport {
     let (sample, policy) = (topic.sample, topic.context.policy);
@@ -81,6 +83,11 @@ pub(super) fn roll_up(group: &GroupSample, topic: &GroupTopic<'_>, judged: &mut 
         report.remaining_budget_seconds = None;
     }
     if report.verdict == Verdict::Ok {
+        let rates = report.produced_per_second.zip(report.consumed_per_second);
+        let grows = report.catch_up_eta == Eta::Never
+            && rates.is_some_and(|(produced, consumed)| produced > GROWING * consumed);
+        let detail = "records that are yet to come: the group is slower than its producers, so its backlog grows";
+        report.not_covered.extend(grows.then(|| Gap::listed(What::Deadlines, detail)));
         let without_deadline = report.records_without_deadline.filter(|count| *count > 0);
         let detail = "the deadlines of records that lack the field, which are held to the SLA instead";
         report.not_covered.extend(without_deadline.map(|count| Gap::listed(What::Deadlines, detail).counting(count)));

@@ -25,6 +25,8 @@ use kvouch_engine::json::LagJson;
 
 /// Without a deadline there is one sweep. With one, rates are needed, and they take time to see.
 const SAMPLE_FOR_A_DEADLINE: Duration = Duration::from_secs(10);
+/// Without a deadline, --stall-after has an effect only in a look that is longer.
+const STALL_MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Args)]
 pub struct LagArgs {
@@ -62,7 +64,8 @@ impl LagArgs {
         let policies = self.deadlines.policies(slas, config, &target.name, &scope);
         let queries = slas.deadline_queries(config, Some(&target.name))?;
         let has_deadline = !queries.is_empty() || policies.all().any(Policy::has_deadline);
-        let mut sampler = self.sampling.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { Duration::ZERO })?;
+        let for_a_stall = self.deadlines.stall_after.map_or(Duration::ZERO, |wait| wait.saturating_add(STALL_MARGIN));
+        let mut sampler = self.sampling.start(if has_deadline { SAMPLE_FOR_A_DEADLINE } else { for_a_stall })?;
         let once = !self.sampling.watch && sampler.sample().is_none();
         let options =
             LagOptions { once, ..self.reading.options(scope, policies, queries, config.decoder(&target.name)?)? };

@@ -42,7 +42,7 @@ pub struct DeadlineArgs {
     min_headroom: Option<Duration>,
     /// Work that waits this long with no commit is stalled [default: 5m, or longer for a scheduled job]
     #[arg(long, env = "KVOUCH_STALL_AFTER", value_name = "DURATION", value_parser = parse_positive_duration)]
-    stall_after: Option<Duration>,
+    pub stall_after: Option<Duration>,
     /// Whether a stall is a page, or a ticket until it threatens the deadline [default: page]
     #[arg(long, env = "KVOUCH_STALL_SEVERITY", value_name = "page|ticket", value_parser = Severity::from_text)]
     stall_severity: Option<Severity>,

@@ -18,7 +18,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(15);
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sampling")]
 pub struct SamplingArgs {
-    /// Watch for this long before answering; 0s is one sweep [default: 10s where there is a deadline, else 0s]
+    /// Watch for this long before answering; 0s is one sweep [default: 10s where there is a deadline, else --stall-after or 0s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "watch")]
     sample: Option<Duration>,
     /// Keep watching, and tell when alerts fire and resolve

@@ -462,3 +462,16 @@ fn a_partition_that_its_member_passes_over_for_younger_records_is_not_ok() {
     });
     assert_eq!(Vec::from_iter(verdicts), [Verdict::Unknown; 6]);
 }
+
+#[test]
+fn a_partition_that_waits_for_its_turn_is_not_ok_until_it_has_been_seen_to_move() {
+    let mut watch = MonitorRun::new(within("1h"));
+    let verdicts = (200..230).step_by(5).map(|second| {
+        let mut both = sample(second, (second * 50, 20_000), 0, Some(0));
+        let waiting =
+            sample(second, (if second < 220 { 1 } else { 9 }, 50), 100, Some(0)).topics[0].partitions[0].clone();
+        both.topics[0].partitions.push(PartitionSample { partition: 1, ..waiting });
+        watch.observe(&both).verdict
+    });
+    assert_eq!(Vec::from_iter(verdicts), [[Verdict::Unknown; 4].as_slice(), &[Verdict::Ok; 2]].concat());
+}
