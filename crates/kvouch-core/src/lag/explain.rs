@@ -25,8 +25,7 @@ pub(super) fn reason(report: &TopicReport, topic: &GroupTopic<'_>, judged: &[Par
                 .flatten(),
         );
     }
-    let turn = turn_gap(topic, judged).filter(|gap| gap.blocks_pass && report.cause.is_none());
-    parts.extend(turn.map(|gap| gap.detail.to_string()).into_iter().chain(unreadable(report)));
+    parts.extend(unreadable(report));
     parts.extend(topic.history.unproven_at.filter(|_| report.cause.is_none()).map(|_| UNPROVEN_WORK.into()));
     parts.join("; ")
 }
@@ -145,6 +144,9 @@ impl<'a> ReasonWriter<'a> {
         let forecast = match doubts.max() {
             Some(doubt @ (Doubt::NeverCommitted | Doubt::OpenTransaction)) => return self.doubt(doubt),
             Some(doubt) if has_deadline => self.doubt(doubt),
+            _ if let Some(gap) = turn_gap(self.topic, self.judged).filter(|gap| gap.blocks_pass) => {
+                Some(gap.detail.to_string())
+            }
             _ if has_deadline => {
                 let urgency =
                     self.subset(|_, judgement| judgement.urgency.is_some()).and_then(|subset| subset.worst.urgency);

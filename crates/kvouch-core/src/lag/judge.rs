@@ -21,6 +21,8 @@ const PASSED_OVER_SECONDS: f64 = 60.0;
 const STALL_SHARE: f64 = 0.5;
 /// A consumer that commits more often than this may still pause for as long, as for a garbage collection.
 const SHORTEST_STANDSTILL_SECONDS: f64 = 4.0;
+/// A member that reads a partition has fetched a new record within this time.
+const FETCH_SECONDS: f64 = 2.0;
 
 /// All that is needed to judge one partition with a backlog.
 pub(super) struct PartitionJudge<'a> {
@@ -91,10 +93,7 @@ impl PartitionJudge<'_> {
                 .flatten(),
             idle_seconds,
             stall_seconds,
-            is_passed_over: self
-                .member_moved_at
-                .zip(history.waiting_since)
-                .is_some_and(|(moved_at, since)| moved_at.seconds_since(since) > SHORTEST_STANDSTILL_SECONDS),
+            is_passed_over: self.is_passed_over(written),
             hidden_seconds: None,
             misses: Forecast { sharing: moving.map(|(_, sharing)| sharing), ..forecast }.misses(history.partition),
         }
@@ -166,6 +165,15 @@ impl PartitionJudge<'_> {
         let now = self.context.now;
         let just_arrived = written.earliest.is_some_and(|at| now.seconds_since(at) < JUST_ARRIVED_SECONDS);
         self.history.last_progress_at.is_none() && !just_arrived && !self.awaits_turn()
+    }
+
+    /// Whether the member has committed elsewhere, well after this partition's work was there to be fetched.
+    fn is_passed_over(&self, written: Written) -> bool {
+        let (since, seconds) = match self.history.last_progress_at {
+            None => (Some(written.latest), FETCH_SECONDS),
+            Some(_) => (self.history.waiting_since, SHORTEST_STANDSTILL_SECONDS),
+        };
+        self.member_moved_at.zip(since).is_some_and(|(moved_at, since)| moved_at.seconds_since(since) > seconds)
     }
 
     /// Whether the member works off records that are about as old as this partition's, or older. If it works off younger

@@ -13,7 +13,7 @@ use crate::coverage::{Gap, What};
 use crate::{Text, Timestamp, TopicId};
 
 const PAGING_ELSEWHERE: &str =
-    "a server has an alert firing for this backlog: pass its --config, or its SLA with --sla";
+    "a server has an alert firing for this backlog: its SLA may be stricter, or it has watched for longer";
 
 /// What one cluster's checkpoints hold.
 #[derive(Debug)]
@@ -77,7 +77,10 @@ impl StoredLosses {
             (report.verdict, report.at_risk) = (Verdict::Unknown, None);
             report.reason = format!("{}; {UNPROVEN_WORK}", report.reason);
         }
-        if report.verdict == Verdict::NoDeadline && alerts.firing(AlertKind::BacklogAtRisk).is_some() {
+        if report.verdict <= Verdict::NoDeadline
+            && report.total_lag > Some(0)
+            && alerts.firing(AlertKind::BacklogAtRisk).is_some()
+        {
             report.not_covered.add(Gap::blocking(What::Deadlines, PAGING_ELSEWHERE));
             (report.verdict, report.at_risk, report.reason) = (Verdict::Unknown, None, PAGING_ELSEWHERE.into());
         }

@@ -24,8 +24,9 @@ impl SuspectAlerts {
         found.sort_by_key(|one| !one.is_urgent);
         let (now, mut by_subject) = (swept.at, HashMap::<Subject, Vec<ConfigMistake>>::default());
         let tickets = Vec::from_iter(found.iter().filter(|one| !one.is_urgent).map(|one| one.message.clone()));
+        let any_mistake = found.first().map(|one| one.message.clone());
         found.into_iter().for_each(|one| by_subject.entry(one.subject.clone()).or_default().push(one));
-        let has_mistakes = !by_subject.is_empty();
+        let has_mistakes = any_mistake.is_some();
         let undated = swept.lag.iter().filter(|_| !self.0.is_empty()).filter(|one| {
             one.oldest_unread_age_seconds.is_none() && one.total_lag != Some(0) && one.status != Status::NotFound
         });
@@ -41,12 +42,13 @@ impl SuspectAlerts {
                 is_complete
             };
             if !mistakes.is_empty() || (is_examined && !is_escalated) {
-                changed.extend(judge(alerts, subject, now, &mistakes, &tickets));
+                let elsewhere = any_mistake.as_ref().filter(|_| *subject == Subject::default());
+                changed.extend(judge(alerts, subject, now, &mistakes, &tickets, elsewhere));
             }
         }
         for (subject, mistakes) in by_subject {
             let mut alerts = Alerts::default();
-            changed.extend(judge(&mut alerts, &subject, now, &mistakes, &tickets));
+            changed.extend(judge(&mut alerts, &subject, now, &mistakes, &tickets, None));
             self.0.push((subject, alerts));
         }
         self.0.retain(|(_, alerts)| !alerts.is_quiet());
@@ -54,13 +56,15 @@ impl SuspectAlerts {
     }
 }
 
-/// `mistakes` has the subject's, the most urgent first. `tickets` has the messages of all that are not urgent.
+/// `mistakes` has the subject's, the most urgent first. `tickets` has the messages of all that are not urgent. `elsewhere` is a
+/// mistake that has an alert of its own, and may have taken this one's place.
 fn judge(
     alerts: &mut Alerts,
     subject: &Subject,
     now: Timestamp,
     mistakes: &[ConfigMistake],
     tickets: &[String],
+    elsewhere: Option<&String>,
 ) -> Vec<Alert> {
     let (firing, mut changed) = (alerts.firing(KIND).map(|(_, details)| details.severity), Vec::new());
     let signal = match mistakes {
@@ -83,6 +87,7 @@ fn judge(
     let unmended = tickets.iter().find(|ticket| reason.starts_with(*ticket));
     let ending = || match mistakes.first().map(|rest| &rest.message).or(unmended) {
         Some(rest) => (Resolution::Vanished, format!("no page seems to be lost now, but {rest}")),
+        None if let Some(other) = elsewhere => (Resolution::Vanished, format!("another alert now tells that {other}")),
         None => (Resolution::Recovered, "the config is mended, or the backlog is no longer in trouble".into()),
     };
     changed.extend(alerts.judge(subject, KIND, now, signal, Gate::open(0.0), ending));

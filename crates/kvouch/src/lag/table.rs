@@ -146,7 +146,7 @@ fn legend(reports: &[TopicReport]) -> String {
         ),
         (
             any(|report| report.total_lag > Some(0) && report.oldest_unread_age_seconds.is_none()),
-            "An age is missing where the first waiting record was not read.",
+            "An age is missing where the first waiting record was not read, or has no usable timestamp.",
         ),
     ];
     let shown: Vec<&str> = entries.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();

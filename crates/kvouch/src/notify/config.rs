@@ -90,9 +90,14 @@ pub fn receivers(entries: &[Notify], config: &BaseConfig) -> Result<Vec<Receiver
 
 pub fn route_warnings(receivers: &[Receiver]) -> Vec<String> {
     let lacks = |takes: fn(&Route) -> bool| !receivers.is_empty() && !receivers.iter().any(|one| takes(&one.route));
-    let pagers = receivers.iter().filter(|one| one.is_pager());
-    let has_only_team_pagers =
-        pagers.clone().next().is_some() && !pagers.clone().any(|one| one.route.takes_every_page());
+    // Beside a chat, a webhook is likely to be the pager, whatever its severities.
+    let has_pager = receivers.iter().any(Receiver::is_pager);
+    let pagers = receivers.iter().filter(|one| {
+        if has_pager { one.is_pager() } else { one.kind != Kind::Slack && one.route.takes_severity(Severity::Page) }
+    });
+    let has_only_team_pagers = pagers.clone().next().is_some()
+        && receivers.iter().any(|one| one.route.takes_every_page() || has_pager)
+        && !pagers.clone().any(|one| one.route.takes_every_page());
     let not_slack = receivers.iter().filter(|one| one.kind != Kind::Slack);
     let pages_only_slack =
         not_slack.clone().next().is_some() && !not_slack.clone().any(|one| one.route.takes_severity(Severity::Page));
