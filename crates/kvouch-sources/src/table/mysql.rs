@@ -8,13 +8,13 @@ use mysql_async::{Conn, Value};
 use super::{ColumnDefault, Parameter, Reading, Relation, Shape, TableColumn, TableRows, quoted, subquery};
 use crate::QueryError;
 use crate::mysql::{declared, scalar, session};
-use crate::value::Type;
+use crate::value::{Printed, Type};
 
 const TABLE: &str =
     "SELECT table_schema, table_name, CAST(COALESCE(table_rows, 0) AS UNSIGNED) FROM information_schema.tables
     WHERE (table_schema = DATABASE() AND table_name = ?) OR CONCAT(table_schema, '.', table_name) = ?";
 const COLUMNS: &str =
-    "SELECT column_name, column_default, COALESCE(extra, ''), COALESCE(collation_name, ''), data_type = 'uuid'
+    "SELECT column_name, column_default, COALESCE(extra, ''), COALESCE(collation_name, ''), CAST(data_type AS CHAR)
     FROM information_schema.columns WHERE table_schema = ? AND table_name = ?";
 const KEYS: &str = "SELECT index_name, column_name FROM information_schema.statistics
     WHERE table_schema = ? AND table_name = ? AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index";
@@ -53,14 +53,16 @@ async fn add_declarations(
     is_mariadb: bool,
     shape: &mut Shape,
 ) -> Result<(), QueryError> {
-    for (name, default, extra, collation, is_uuid) in
-        connection.exec::<(String, Option<String>, String, String, bool), _, _>(COLUMNS, table.clone()).await?
+    for (name, default, extra, collation, kind) in
+        connection.exec::<(String, Option<String>, String, String, String), _, _>(COLUMNS, table.clone()).await?
     {
         let Some(index) = shape.position(&name) else { continue };
         shape.columns[index].merges = collation.ends_with("_ci");
         // MariaDB sends a UUID as text.
-        if is_uuid {
-            shape.columns[index].declared = Type::Uuid.into();
+        match &*kind {
+            "uuid" => shape.columns[index].declared = Type::Uuid.into(),
+            "enum" | "set" => shape.columns[index].declared.printed = Some(Printed::Members),
+            _ => {}
         }
         // MariaDB shows a default as SQL, and MySQL shows a constant as it is.
         shape.columns[index].default = match default {

@@ -58,6 +58,7 @@ fn column(of: &Column) -> TableColumn {
         Pg::TIMESTAMP => time(Type::LocalTime),
         Pg::TIMESTAMPTZ => time(Type::Instant),
         Pg::INTERVAL => printed(Printed::Interval),
+        Pg::INET | Pg::CIDR | Pg::MACADDR | Pg::MACADDR8 => printed(Printed::Address),
         Pg::TIMETZ => printed(Printed::ZonedTimeOfDay),
         _ if matches!(of.type_().kind(), Kind::Array(_) | Kind::Composite(_)) || of.type_().name() == "hstore" => {
             (Type::Json.into(), format!("to_json({name})::text"))

@@ -42,8 +42,8 @@ pub struct ColumnType {
     pub zone: Option<TimeZone>,
     /// What a number means in a column of times. Without it, the number's size tells.
     pub epoch_unit: Option<EpochUnit>,
-    /// The median size of the numbers that records have for it. It gives the unit of a time close to 1970.
-    pub usual_size: Option<u64>,
+    /// The median magnitude of the numbers that records have for it. It gives the unit of a time close to 1970.
+    pub usual_magnitude: Option<u64>,
     /// Whether the database cuts a time off where others round it.
     pub cuts_off_times: bool,
     /// Whether the database stores it as a binary integer.
@@ -56,6 +56,10 @@ pub struct ColumnType {
 pub enum Printed {
     Interval,
     ZonedTimeOfDay,
+    /// `inet`, `cidr` and `macaddr`.
+    Address,
+    /// MySQL's `enum` and `set`, which take any case and order.
+    Members,
 }
 
 impl From<Type> for ColumnType {
@@ -66,7 +70,7 @@ impl From<Type> for ColumnType {
             length: None,
             zone: None,
             epoch_unit: None,
-            usual_size: None,
+            usual_magnitude: None,
             cuts_off_times: false,
             is_integer: false,
             printed: None,
@@ -97,14 +101,14 @@ impl ColumnType {
     /// The unit that the size of the records' numbers suggests, where none is given.
     pub fn guessed_unit(&self) -> Option<EpochUnit> {
         let size = self
-            .usual_size
+            .usual_magnitude
             .filter(|size| self.kind.is_time() && self.epoch_unit.is_none() && !self.is_spelt_date(*size))?;
-        Some(EpochUnit::of_size(self.kind, size))
+        Some(EpochUnit::of_magnitude(self.kind, size))
     }
 
     /// Whether the records' numbers could as well count in another unit.
     pub fn has_doubtful_unit(&self) -> bool {
-        let Some(size) = self.usual_size.filter(|_| self.epoch_unit.is_none()) else { return false };
+        let Some(size) = self.usual_magnitude.filter(|_| self.epoch_unit.is_none()) else { return false };
         self.printed == Some(Printed::Interval)
             || (self.guessed_unit() == Some(EpochUnit::Seconds) && !LIKELY_SECONDS.contains(&size))
     }
@@ -174,7 +178,7 @@ impl ColumnType {
             (Type::Json, _) => write_json(value, out),
             (kind, Nanos(nanos)) if kind.is_time() => append(out, nanos.to_le_bytes()),
             // The column drops the offset.
-            (Type::TimeOfDay, Text(text)) if text.contains(['+', '-']) => {
+            (Type::TimeOfDay, Text(text)) if text.contains(['+', '-']) && !text.ends_with("+00:00") => {
                 append(out, self.nanos_in(text)?.to_le_bytes()).and(Some(Tag::Converted))
             }
             (kind, Text(text)) if kind.is_time() => append(out, self.nanos_in(text)?.to_le_bytes()),
@@ -204,7 +208,7 @@ impl ColumnType {
             let date: jiff::civil::Date = text.parse().ok()?;
             return Some(Moment { local: date.into(), offset: None }.since_epoch().as_nanos());
         }
-        let unit = self.epoch_unit.unwrap_or_else(|| EpochUnit::guessed(self.kind, whole, self.usual_size));
+        let unit = self.epoch_unit.unwrap_or_else(|| EpochUnit::guessed(self.kind, whole, self.usual_magnitude));
         let nanos = match text.contains('.') {
             true => number::whole_part(number::plain(text)? * unit.nanos())?,
             false => i128::from(whole) * unit.nanos(),

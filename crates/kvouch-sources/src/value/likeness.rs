@@ -1,5 +1,7 @@
 //! Whether a row holds a record's value, although the two are not spelt alike.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
@@ -15,8 +17,8 @@ pub enum Likeness {
     Same,
     /// The row has as much of the value as the column's type keeps.
     Rounded,
-    /// A column of whole numbers has lost the fraction, as when amounts go where cents belong; or a scale has left only 0.
-    LostFraction,
+    /// The column's type has made another number of it: a whole one of a fraction, 0 of a small one, or a float of a long one.
+    Altered,
     /// A column of numbers holds a code such as `01230`.
     LostZeros,
     /// The row has as many characters as the column holds.
@@ -26,6 +28,20 @@ pub enum Likeness {
 
 fn text(value: Packed<'_>) -> &str {
     str::from_utf8(value.bytes).unwrap_or_default()
+}
+
+/// An IP address with its prefix, or the digits of a MAC address.
+fn address(text: &str) -> String {
+    let (host, prefix) = text.split_once('/').unwrap_or((text, ""));
+    match host.parse::<std::net::IpAddr>() {
+        Ok(ip) if prefix.is_empty() => format!("{ip}/{}", if ip.is_ipv4() { 32 } else { 128 }),
+        Ok(ip) => format!("{ip}/{prefix}"),
+        Err(_) => text.to_lowercase().replace([':', '-', '.'], ""),
+    }
+}
+
+fn members(text: &str) -> BTreeSet<String> {
+    text.split(',').map(str::to_lowercase).collect()
 }
 
 fn same_if(holds: bool) -> Option<Likeness> {
@@ -39,9 +55,10 @@ impl ColumnType {
         let found = match self.kind {
             // The consumer has encoded the document twice, so the row holds a string.
             Type::Json if record.tag == Tag::Typed && row.tag == Tag::Converted => None,
-            Type::Float64 | Type::TimeOfDay if record.tag == Tag::Converted && record.bytes == row.bytes => {
-                Some(Likeness::Rounded)
+            Type::Float64 if record.tag == Tag::Converted && record.bytes == row.bytes && tolerance.is_none() => {
+                Some(Likeness::Altered)
             }
+            Type::TimeOfDay if record.tag == Tag::Converted && record.bytes == row.bytes => Some(Likeness::Truncated),
             Type::Decimal if record.tag == Tag::Converted && row.tag == Tag::Typed && tolerance.is_none() => {
                 (record.bytes == row.bytes).then_some(Likeness::LostZeros)
             }
@@ -51,6 +68,8 @@ impl ColumnType {
                 time::zoned_time_of_day(text(record))
                     .is_some_and(|own| Some(own) == time::zoned_time_of_day(text(row))),
             ),
+            _ if self.printed == Some(Printed::Address) => same_if(address(text(record)) == address(text(row))),
+            _ if self.printed == Some(Printed::Members) => same_if(members(text(record)) == members(text(row))),
             kind if kind.is_text() => self.texts(record, row, tolerance),
             Type::Decimal | Type::Money if are_typed => self.decimals(record, row, tolerance),
             Type::Decimal => epoch_in_number(record, row),
@@ -88,6 +107,10 @@ impl ColumnType {
             })
         };
         let is_cut = self.length.is_some_and(|length| held.chars().count() == length as usize) && own.starts_with(held);
+        // SQLite turns a text such as "1.10" into a number, where a column's type is none that it knows.
+        if record.tag == Tag::Typed && row.tag == Tag::Converted && documents().is_some() {
+            return Some(Likeness::Altered);
+        }
         same_if(documents().is_some() || truths() || amounts().or_else(times) == Some(true))
             .or(is_cut.then_some(Likeness::Truncated))
     }
@@ -107,11 +130,9 @@ impl ColumnType {
         }
         let is_rounded = |mode| self.scale.is_some_and(|scale| own.with_scale_round(scale.into(), mode) == held);
         match self.scale? {
-            0 => {
-                [RoundingMode::HalfUp, RoundingMode::Down].into_iter().any(is_rounded).then_some(Likeness::LostFraction)
-            }
+            0 => [RoundingMode::HalfUp, RoundingMode::Down].into_iter().any(is_rounded).then_some(Likeness::Altered),
             _ if held.is_zero() && own.abs() > BigDecimal::new(1.into(), FLOAT_NOISE_DIGITS) => {
-                is_rounded(RoundingMode::HalfUp).then_some(Likeness::LostFraction)
+                is_rounded(RoundingMode::HalfUp).then_some(Likeness::Altered)
             }
             _ => is_rounded(RoundingMode::HalfUp).then_some(Likeness::Rounded),
         }
@@ -125,7 +146,12 @@ impl ColumnType {
         let is_rounded = self.kind == Type::Float32 && f64::from(own as f32) == held;
         // A float's shortest spelling can hide that a large whole number has changed.
         let is_changed = is_rounded && tolerance.is_none() && own.fract() == 0.0 && own != held;
-        same_if(!is_changed && apart.is_some_and(|apart| apart <= most)).or(is_rounded.then_some(Likeness::Rounded))
+        match apart.is_some_and(|apart| apart <= most) {
+            true if is_changed => Some(Likeness::Rounded),
+            true => Some(Likeness::Same),
+            false if is_changed => Some(Likeness::Altered),
+            false => is_rounded.then_some(Likeness::Rounded),
+        }
     }
 
     /// Some databases and drivers round a time, and others cut it off.
@@ -193,12 +219,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bytes_do_not_match_their_base64_and_a_dropped_offset_is_listed() {
+    fn bytes_do_not_match_their_base64_and_a_dropped_offset_differs() {
         let cases = [
             (Type::Bytes, Scalar::Bytes(b"hi!"), Scalar::Bytes(b"aGkh"), Likeness::Different),
             (Type::Bytes, Scalar::Text("aGkh"), Scalar::Bytes(b"hi!"), Likeness::Same),
             (Type::Bytes, Scalar::Text("cafe"), Scalar::Bytes(b"cafe"), Likeness::Same),
-            (Type::TimeOfDay, Scalar::Text("10:00:00+02:00"), Scalar::Text("10:00:00"), Likeness::Rounded),
+            (Type::TimeOfDay, Scalar::Text("10:00:00+02:00"), Scalar::Text("10:00:00"), Likeness::Truncated),
         ];
         for (kind, record, row, expected) in cases {
             let (column, mut packed) = (ColumnType::from(kind), Vec::new());

@@ -79,9 +79,9 @@ pub(super) fn spelling(text: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-/// Whether it is a code such as `01230`, which is not the same as its number.
+/// Whether it is a code such as `01230` or `+4930123`, which is not the same as its number.
 pub(super) fn has_leading_zeros(text: &str) -> bool {
-    text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit())
+    text.len() > 1 && text.starts_with(['0', '+']) && text.bytes().skip(1).all(|byte| byte.is_ascii_digit())
 }
 
 /// The shortest spelling of the double that a number stands for. None if it has digits that a double loses.

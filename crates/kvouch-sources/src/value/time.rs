@@ -69,15 +69,18 @@ impl EpochUnit {
     }
 
     /// The largest unit that puts the number before about the year 5000.
-    pub(super) fn guessed(kind: Type, number: i64, usual_size: Option<u64>) -> Self {
+    pub(super) fn guessed(kind: Type, number: i64, usual_magnitude: Option<u64>) -> Self {
         let is_recent =
-            |size: u64| RECENT_SECONDS.contains(&(i128::from(size) * Self::of_size(kind, size).nanos() / SECOND));
+            |size: u64| RECENT_SECONDS.contains(&(i128::from(size) * Self::of_magnitude(kind, size).nanos() / SECOND));
         // Among recent times each shows its own unit, so a producer that uses another one is noticed.
         let size = number.unsigned_abs();
-        Self::of_size(kind, usual_size.filter(|usual| !(is_recent(*usual) && is_recent(size))).unwrap_or(size))
+        Self::of_magnitude(
+            kind,
+            usual_magnitude.filter(|usual| !(is_recent(*usual) && is_recent(size))).unwrap_or(size),
+        )
     }
 
-    pub(super) fn of_size(kind: Type, size: u64) -> Self {
+    pub(super) fn of_magnitude(kind: Type, size: u64) -> Self {
         match (kind, size) {
             (Type::TimeOfDay, ..86_400_000) => Self::Millis,
             (Type::TimeOfDay, ..86_400_000_000) => Self::Micros,

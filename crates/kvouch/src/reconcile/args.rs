@@ -31,7 +31,7 @@ pub struct ReconcileArgs {
     /// Show these columns' values in findings, with commas between
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     pub reveal: Vec<String>,
-    /// Only keys with a record from then on: an instant, or how long ago
+    /// Only keys with a record that is stamped from then on, or follows one that is: an instant, or how long ago
     #[arg(long, value_name = "TIME", value_parser = time::past)]
     pub since: Option<Timestamp>,
     /// How long a row that seems wrong is given to become right [default: 2s with a group, else 10s]

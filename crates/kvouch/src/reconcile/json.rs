@@ -69,10 +69,10 @@ pub fn reason(finding: &Finding) -> String {
         (_, Some(Cause::Collation)) => "the collation of the key takes it for another key".into(),
         (_, Some(Cause::NotDeleted)) => "its last record should have deleted the row".into(),
         (_, Some(Cause::SoftDeleted)) => "the row is marked as deleted".into(),
-        (_, Some(Cause::Rounded)) => format!("{columns}: the column's type has lost the fraction"),
-        (_, Some(Cause::Truncated)) => format!("{columns}: the text is cut to the column's length"),
+        (_, Some(Cause::Rounded)) => format!("{columns}: the column's type can't hold the number"),
+        (_, Some(Cause::Truncated)) => format!("{columns}: the column's type has cut off a part of the value"),
         (_, Some(Cause::LeadingZeros)) => {
-            format!("{columns}: the column holds numbers, and has lost the leading zeros")
+            format!("{columns}: the column holds numbers, and has lost a leading zero or plus sign")
         }
         (_, Some(Cause::Absent)) => format!("{columns}: the record lacks the field, and the row has a value"),
         (_, Some(Cause::Null)) => format!("{columns}: the record has null, and the row has a value"),

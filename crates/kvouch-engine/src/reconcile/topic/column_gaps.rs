@@ -15,8 +15,9 @@ use super::{MappedColumn, Mapping, Origin, Tally, TopicCheck};
 /// A field whose name begins as a column's does, as `paidOn` and `paid_at`, is likely to be meant for it.
 const STEM_LETTERS: usize = 4;
 const MOST_NAMES: usize = 8;
-/// A column with one of these in its name is likely to say when the row was written.
+/// A column of times whose name begins with one of these is likely to say when the row was written.
 const BOOKKEEPING: [&str; 9] = ["creat", "updat", "modif", "insert", "load", "ingest", "sync", "process", "receiv"];
+const TIME_ENDINGS: [&str; 5] = ["edat", "edon", "time", "timestamp", "ts"];
 const ARCHIVE_MARKS: [&str; 3] = ["archived", "isarchived", "archivedat"];
 
 /// As in "the columns a and b are".
@@ -31,7 +32,8 @@ fn named<'a>(noun: &str, names: impl Iterator<Item = &'a String>, [one, several]
 fn is_bookkeeping(one: &MappedColumn) -> bool {
     let name = plain_name(&one.column.name);
     let is_serial = one.column.default == ColumnDefault::Generated && one.column.declared.kind.is_number();
-    is_serial || BOOKKEEPING.iter().any(|stem| name.contains(stem))
+    let is_time = one.column.declared.kind.is_time() || TIME_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    is_serial || (is_time && BOOKKEEPING.iter().any(|stem| name.trim_start_matches("last").starts_with(stem)))
 }
 
 pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
@@ -52,7 +54,7 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
     let is_ignored = |name: &&String| check.ignore.iter().any(|own| own.eq_ignore_ascii_case(name));
     let has_values = scanned.records > scanned.tombstones + scanned.filtered;
     // A table of nothing but its key has no other column to compare.
-    let is_blind = mapping.mode != Mode::Multiset
+    let compares_no_value = mapping.mode != Mode::Multiset
         && others().all(|(_, one)| one.found.is_none() || one.is_coordinate())
         && (others().count() > 0 || mapping.key_columns == 1);
     let unread = scanned.unread_fields.keys().filter(|field| !mapping.leaves_out(field));
@@ -73,19 +75,22 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
     let unmapped = without_field()
         .filter(|one| !is_mark(one) && (!is_bookkeeping(one) || has_like_field(one)))
         .map(|one| &one.column.name);
-    let unmapped = Vec::from_iter(unmapped);
+    let unfilled = mapping.unfilled.iter().filter(|one| !is_bookkeeping(one) && !is_late(&&one.column.name));
+    let unmapped = Vec::from_iter(unmapped.chain(unfilled.map(|one| &one.column.name)));
     let mut gaps = vec![
         unused_mark.map(|one| {
-            let remedy = "name it as the soft-delete column, or ignore it";
+            let remedy = "pass it to --soft-delete or --ignore";
             Gap::blocking(What::Columns, format!("the column {} may mark rows as deleted: {remedy}", one.column.name))
         }),
-        named("column", unmapped.iter().copied().filter(|_| has_values && !is_blind), ["is", "are"]).map(|columns| {
-            Gap::blocking(
-                What::Columns,
-                format!("{columns} in no record: map with --column, or leave out with --ignore"),
-            )
-        }),
-        (is_blind && has_values).then(|| {
+        named("column", unmapped.iter().copied().filter(|_| has_values && !compares_no_value), ["is", "are"]).map(
+            |columns| {
+                Gap::blocking(
+                    What::Columns,
+                    format!("{columns} in no record: map with --column, or leave out with --ignore"),
+                )
+            },
+        ),
+        (compares_no_value && has_values).then(|| {
             Gap::blocking(
                 What::Columns,
                 "no column besides the key is in the records, so no value was compared: map one",
@@ -96,8 +101,8 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         named(
             "column",
             unseen(false)
-                .filter(|name| is_blind || !unmapped.contains(name))
-                .chain(mapping.left_out.iter().filter(|name| !is_ignored(name) && !is_late(name))),
+                .chain(mapping.left_out.iter().filter(|name| !is_ignored(name) && !is_late(name)))
+                .filter(|name| compares_no_value || !unmapped.contains(name)),
             ["is", "are"],
         )
         .map(|names| Gap::listed(What::Columns, format!("{names} in no record"))),
@@ -112,44 +117,60 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         named("field", unread, ["has", "have"]).map(|names| Gap::listed(What::Columns, format!("{names} no column"))),
     ];
     gaps.extend(mapping.columns.iter().filter(|one| one.found.is_some()).map(unit_gap));
-    for (index, one) in others() {
-        let [rounded, defaulted] =
-            [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
-        let name = &one.column.name;
-        let apart = scanned.unread_fields.iter().find(|(_, seen_with)| *seen_with & bit(index) == 0);
-        gaps.push(apart.filter(|_| one.given.is_none() && matches!(one.found, Some(Origin::Value(_)))).map(
-            |(field, _)| {
-                let remedy = "if that is meant, map the column to its field";
-                Gap::blocking(
-                    What::Columns,
-                    format!("the field {field} is only in records that lack {name}, as after a renaming: {remedy}"),
-                )
-            },
-        ));
-        let absent = scanned.absences.counts.get(index).copied().filter(|_| one.found.is_some()).unwrap_or(0);
-        gaps.push(if_any(absent, || {
+    gaps.extend(others().flat_map(|column| of_one_column(column, scanned, tally)));
+    gaps
+}
+
+fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
+    let mut gaps = Vec::new();
+    let [rounded, defaulted] =
+        [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
+    let name = &one.column.name;
+    let apart = scanned.unread_fields.iter().find(|(_, seen_with)| *seen_with & bit(index) == 0);
+    gaps.push(apart.filter(|_| one.given.is_none() && matches!(one.found, Some(Origin::Value(_)))).map(
+        |(field, _)| {
+            let remedy = "if that is meant, map the column to its field";
+            Gap::blocking(
+                What::Columns,
+                format!("the field {field} is only in records that lack {name}, as after a renaming: {remedy}"),
+            )
+        },
+    ));
+    let absent = scanned.absences.counts.get(index).copied().filter(|_| one.found.is_some()).unwrap_or(0);
+    gaps.push(if_any(absent, || {
             let records = counted(absent, "record");
             match scanned.absences.has_gone(index) {
                 true => Gap::blocking(What::Columns, format!("{name} is in none of the last {records}, as after a renaming: if that is meant, ignore the column")),
                 false => Gap::listed(What::Columns, format!("{name} in {records} without its field")),
             }
         }).filter(|gap| gap.blocks_pass || defaulted == 0));
-        gaps.push(if_any(rounded, || {
-            Gap::listed(
-                What::Precision,
-                format!("the digits that the type of {name} rounds away, in {}", counted(rounded, "row")),
-            )
-        }));
-        gaps.push(if_any(defaulted, || {
-            Gap::listed(
+    gaps.push(if_any(rounded, || {
+        Gap::listed(
+            What::Precision,
+            format!("the digits that the type of {name} rounds away, in {}", counted(rounded, "row")),
+        )
+    }));
+    let kind = one.column.declared.kind;
+    // A time or an id that the database makes up may be anything. Another expression has one right result, which we can't work out.
+    let is_computed = one.column.default == ColumnDefault::Generated && !kind.is_time() && kind != Type::Uuid;
+    gaps.push(if_any(defaulted, || {
+        if is_computed {
+            let rows = counted(defaulted, "row");
+            return Gap::blocking(
                 What::Columns,
                 format!(
-                    "{name} in {} for which the field is absent, and the value is a default or older than the log",
-                    counted(defaulted, "row")
+                    "{name} in {rows} for which the field is absent, since its default is an expression: --ignore it"
                 ),
-            )
-        }));
-    }
+            );
+        }
+        Gap::listed(
+            What::Columns,
+            format!(
+                "{name} in {} for which the field is absent, and the value is a default or older than the log",
+                counted(defaulted, "row")
+            ),
+        )
+    }));
     gaps
 }
 

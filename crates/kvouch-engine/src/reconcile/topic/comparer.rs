@@ -14,7 +14,7 @@ use crate::reconcile::mismatches::shortened;
 pub(super) struct Allowances {
     /// The row has the record's value as far as the column keeps it.
     pub rounded: u64,
-    /// The record lacks the field, and the row has the column's default.
+    /// The record lacks the field, and the row has the column's default, or may have a value from before the retained log.
     pub defaulted: u64,
 }
 
@@ -40,13 +40,13 @@ pub(super) struct Comparer {
 }
 
 /// Applies a record's values to those before it. Returns whether it lacks a field that had a value.
-pub(super) fn merge(merged: &mut Vec<u8>, values: &[u8]) -> bool {
-    let (earlier, mut drops_field) = (std::mem::take(merged), false);
+pub(super) fn accumulate(accumulated: &mut Vec<u8>, values: &[u8]) -> bool {
+    let (earlier, mut drops_field) = (std::mem::take(accumulated), false);
     let mut earlier = Packed::all(&earlier);
     for own in Packed::all(values) {
         let kept = earlier.next().filter(|_| own == Packed::ABSENT);
         drops_field |= kept.is_some_and(|kept| !kept.is_nothing());
-        kept.unwrap_or(own).put(merged);
+        kept.unwrap_or(own).put(accumulated);
     }
     drops_field
 }
@@ -110,7 +110,7 @@ impl Comparer {
             (false, false) => match one.column.declared.likeness(own, held, one.tolerance.as_ref()) {
                 Likeness::Same => Fit::Same,
                 Likeness::Rounded => Fit::Rounded,
-                Likeness::LostFraction => Fit::Differs(Some(Cause::Rounded)),
+                Likeness::Altered => Fit::Differs(Some(Cause::Rounded)),
                 Likeness::LostZeros => Fit::Differs(Some(Cause::LeadingZeros)),
                 Likeness::Truncated => Fit::Differs(Some(Cause::Truncated)),
                 Likeness::Different => Fit::Differs(None),

@@ -18,8 +18,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::absences::{Absences, Presence};
 use super::comparer::bit;
 use super::entry::Entry;
+use super::field_index::{Field, FieldIndex, MOST_FIELDS};
 use super::filter_uses::FilterUses;
-use super::record_reader::{Field, FieldIndex, MOST_FIELDS, RecordReader};
+use super::record_reader::RecordReader;
 use super::{Mapping, Origin, Surroundings};
 use crate::Clock;
 use crate::reconcile::hash_buckets::HashBuckets;
@@ -32,12 +33,12 @@ const STAGED_BYTES: usize = 64 << 10;
 
 /// Some records, and the first of them.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Faulty {
+pub(super) struct CountAndFirst {
     pub count: u64,
     pub first: Option<Position>,
 }
 
-impl Faulty {
+impl CountAndFirst {
     fn add(&mut self, other: Self) {
         *self = Self { count: self.count + other.count, first: self.first.into_iter().chain(other.first).min() };
     }
@@ -54,6 +55,7 @@ pub(super) struct Scanned {
     pub filtered: u64,
     pub filtered_of_cohort: Records,
     pub filter_uses: FilterUses,
+    /// With the records that report a delete in a field.
     pub tombstones: u64,
     /// In a mode in which they delete nothing.
     pub ignored_tombstones: u64,
@@ -61,12 +63,13 @@ pub(super) struct Scanned {
     pub rounded_keys: u64,
     /// A replay's copies of this topic's records.
     pub copies: u64,
-    pub undecodable: Faulty,
-    /// Records whose type is named like a delete.
-    pub possible_deletes: Faulty,
+    pub undecodable: CountAndFirst,
+    pub has_delete_record: bool,
+    /// Records that are taken for values, although a field or a header suggests a delete.
+    pub possible_deletes: CountAndFirst,
     /// Values and tombstones that name no row.
-    pub keyless_values: Faulty,
-    pub keyless_tombstones: Faulty,
+    pub keyless_values: CountAndFirst,
+    pub keyless_tombstones: CountAndFirst,
     pub has_keyless_undecodable: bool,
     /// Whether a record behind an open transaction is older than a healthy transaction lasts.
     pub has_old_undecided: bool,
@@ -127,6 +130,7 @@ pub(super) struct Extractor {
     partition: i32,
     is_decided: bool,
     seen: u64,
+    is_in_period: bool,
     presence: Presence,
     buffers: Buffers,
 }
@@ -146,6 +150,7 @@ impl Extractor {
             partition,
             is_decided,
             seen: 0,
+            is_in_period: false,
             presence: Presence::default(),
             buffers: Buffers::default(),
         }
@@ -190,6 +195,7 @@ impl Visitor for Extractor {
             reader.look_for_delete();
         }
         let content = reader.content;
+        scanned.has_delete_record |= reader.reports_delete;
         scanned.records += u64::from(counts);
         if !reader.passes_filter(&mut scanned.filter_uses) {
             if cohort.contains(partition, record.offset) {
@@ -229,7 +235,7 @@ impl Visitor for Extractor {
             }
             return staged.truncate(start);
         }
-        if content == Content::Value && counts && mapping.mode == Mode::Latest && reader.index.delete_sign.is_some() {
+        if content == Content::Value && counts && mapping.may_have_delete_records() && reader.may_be_delete() {
             scanned.possible_deletes.note(position);
         }
         let key_end = staged.len();
@@ -242,7 +248,10 @@ impl Visitor for Extractor {
             scanned.record_keys_differ |= !has_own_key(&mut reader, &staged[start..], value, other_key);
         }
 
-        let is_selected = since.is_none() || record.timestamp.is_none_or(|at| Some(at) >= *since || !at.is_plausible());
+        // A backfill comes after the period's first record, whatever its own timestamp.
+        self.is_in_period |=
+            since.is_none() || record.timestamp.is_some_and(|at| Some(at) >= *since && at.is_plausible());
+        let is_selected = self.is_in_period || record.timestamp.is_none_or(|at| !at.is_plausible());
         let is_old = record.timestamp.is_none_or(|at| at < *old_before);
         scanned.has_old_undecided |= is_old && !self.is_decided;
         let place = place(record, position, &mapping.topic);
@@ -290,6 +299,7 @@ impl Visitor for Extractor {
         all.possible_deletes.add(own.possible_deletes);
         all.keyless_values.add(own.keyless_values);
         all.keyless_tombstones.add(own.keyless_tombstones);
+        all.has_delete_record |= own.has_delete_record;
         all.has_old_undecided |= own.has_old_undecided;
         all.has_keyless_undecodable |= own.has_keyless_undecodable;
         all.record_keys_differ |= own.record_keys_differ;

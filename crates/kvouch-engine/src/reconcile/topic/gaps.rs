@@ -5,7 +5,7 @@ use kvouch_core::reconcile::{Doubt, Mode};
 use kvouch_core::words::{counted, duration, partitions};
 
 use super::column_gaps::columns;
-use super::extractor::{Faulty, OLD_SECONDS, Scanned};
+use super::extractor::{CountAndFirst, OLD_SECONDS, Scanned};
 use super::log::Log;
 use super::{Mapping, Origin, Surroundings, Tally, TopicCheck};
 
@@ -21,7 +21,7 @@ pub(super) fn coverage(
         Gap::listed(What::Period, format!("keys with no record since {since:.0}, and rows with no record"))
     });
     let all = [
-        records(scanned, around),
+        records(mapping, scanned, around),
         filter(mapping, scanned),
         keys(check, log, tally),
         deletions(log, tally, around),
@@ -31,8 +31,8 @@ pub(super) fn coverage(
     all.into_iter().flatten().chain([held_back(check, log, scanned), period]).flatten().collect()
 }
 
-fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
-    let faulty = |Faulty { count, first }: Faulty, noun: &str, fault: &str| {
+fn records(mapping: &Mapping, scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
+    let faulty = |CountAndFirst { count, first }: CountAndFirst, noun: &str, fault: &str| {
         let (partition, offset) = first?;
         if_any(count, || {
             Gap::blocking(What::Records, format!("{}, from {partition}:{offset} on, {fault}", counted(count, noun)))
@@ -41,7 +41,7 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
     let remedy = if around.decoder.has_registry() {
         ""
     } else {
-        " as JSON objects. If they are Avro or Protobuf, name the Schema Registry"
+        " as JSON objects. If they are Avro or Protobuf, pass --schema-registry"
     };
     let foreign = if scanned.record_keys_differ { scanned.tombstones } else { 0 };
     vec![
@@ -49,8 +49,9 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
         faulty(
             scanned.possible_deletes,
             "record",
-            "whose type is named like a delete: name the types that delete a row with --delete-when, or pass `none`",
-        ),
+            "with a field or a header that suggests a delete: pass --delete-when value:/FIELD=VALUE, header:NAME=VALUE or none",
+        )
+        .filter(|_| mapping.delete_when.is_none() || !scanned.has_delete_record),
         faulty(scanned.keyless_values, "record", "without the key's fields: map those, or filter the records out"),
         faulty(
             scanned.keyless_tombstones,
@@ -62,7 +63,7 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
             Gap::blocking(
                 What::Records,
                 format!(
-                    "{tombstones}, since the records' keys are not the rows' keys: name the column that holds those as the key"
+                    "{tombstones}, since the records' keys are not the rows' keys: pass the column that holds those as --key"
                 ),
             )
         }),
@@ -121,7 +122,7 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
         (is_guessed && (ignored > 0 || log.is_known_compacted)).then(|| {
             Gap::blocking(
                 What::Keys,
-                "the topic has tombstones or is compacted, and the table has no key: name the key, or the mode",
+                "the topic has tombstones or is compacted, and the table has no key: pass --key, or --mode multiset",
             )
         }),
         if_any(ignored, || {
@@ -139,7 +140,7 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
             Gap::blocking(
                 What::Keys,
                 format!(
-                    "a replay has copied {copies}, and a key of offsets can't show that each is in the table once: name the event's id as the key"
+                    "a replay has copied {copies}, and a key of offsets can't show that each is in the table once: pass the event's id as --key"
                 ),
             )
         }),
@@ -172,33 +173,33 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
     let (topic, consumer) =
         (&check.topic, check.group.as_ref().map_or("the consumer".into(), |group| format!("group {group}")));
     let has_no_commit = log.due_until.iter().all(Option::is_none);
-    let is_blind = tally.matching == 0 && tally.faults.is_empty() && tally.excepted.is_empty();
+    let has_judged_nothing = tally.matching == 0 && tally.faults.is_empty() && tally.excepted.is_empty();
     let pending = || format!("{} whose last records {consumer} has yet to apply", counted(tally.pending, "key"));
     let pending = || match tally.overdue {
         _ if has_no_commit => Gap::blocking(What::Pending, format!("{}: it has no commit on {topic}", pending())),
         1.. if check.group.is_some() => {
             Gap::blocking(What::Pending, format!("{}: it is more than {} behind", pending(), duration(OLD_SECONDS)))
         }
-        _ if !log.standing.is_empty() => {
-            let standing = partitions(&log.standing);
-            Gap::blocking(What::Pending, format!("{}: its commit has not moved on {standing}", pending()))
+        _ if !log.stalled_partitions.is_empty() => {
+            let stalled_partitions = partitions(&log.stalled_partitions);
+            Gap::blocking(What::Pending, format!("{}: its commit has not moved on {stalled_partitions}", pending()))
         }
-        _ if is_blind => Gap::blocking(What::Pending, pending()),
+        _ if has_judged_nothing => Gap::blocking(What::Pending, pending()),
         _ => Gap::listed(What::Pending, pending()),
     };
     let unknown = tally.unknown.iter().map(|(doubt, count)| {
         let why = match doubt {
             Doubt::Partitions => {
-                "with records in several partitions, which only distinct values in a version column could order"
+                "with records in several partitions, which only distinct values in a --version-column could order"
             }
             Doubt::Copy => {
-                "whose row holds a replay's copy from another topic, which may be old: name a version column"
+                "whose row holds a replay's copy from another topic, which may be old: pass --version-column"
             }
             Doubt::RecordKeys => {
-                "whose records have different keys, and overwrite one another: if that is meant, name the table's key"
+                "whose records have different keys, and overwrite one another: if that is meant, pass the table's key as --key"
             }
             Doubt::Repeats => {
-                "with more rows than the retained log has such records: name the key, to tell repeats from older events"
+                "with more rows than the retained log has such records: pass --key, to tell repeats from older events"
             }
             Doubt::ReusedId => "with events that differ, of which the table has only one",
             Doubt::PartialUpdate => {
@@ -216,7 +217,7 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
         if_any(tally.pending, pending),
         (has_no_commit && tally.pending == 0)
             .then(|| Gap::listed(What::Progress, format!("{consumer}, which has no commit on {topic}"))),
-        (is_blind && tally.pending == 0 && tally.unknown.is_empty())
+        (has_judged_nothing && tally.pending == 0 && tally.unknown.is_empty())
             .then(|| Gap::blocking(What::Keys, format!("no record of {topic} was compared"))),
         log.has_commit_beyond_end().then(|| {
             Gap::blocking(

@@ -36,7 +36,7 @@ pub(super) struct Log {
     /// The log's ends when the check began.
     pub first_ends: Vec<Offset>,
     /// The partitions on which `watch_commits` has seen the group stand still.
-    pub standing: Vec<i32>,
+    pub stalled_partitions: Vec<i32>,
     /// Whether a column takes the whole value, which then need not be a JSON object.
     takes_whole_values: bool,
 }
@@ -63,7 +63,7 @@ impl Log {
             read_until: starts.clone(),
             undecided_until: Vec::new(),
             first_ends: bounds.iter().map(|one| one.last_stable).collect(),
-            standing: Vec::new(),
+            stalled_partitions: Vec::new(),
             group: check.group.clone(),
             cluster,
             topic,
@@ -94,11 +94,11 @@ impl Log {
     /// Waits for the group to commit further on each of `partitions`. Until it has, their pending records may never arrive.
     pub async fn watch_commits(&mut self, partitions: &BTreeSet<i32>, time: Duration) -> Result<(), ReconcileError> {
         let give_up = Instant::now() + time;
-        self.standing = partitions.iter().copied().collect();
-        while !self.standing.is_empty() {
+        self.stalled_partitions = partitions.iter().copied().collect();
+        while !self.stalled_partitions.is_empty() {
             let commits = self.commits().await?.unwrap_or_default();
-            self.standing.retain(|id| commits.get(*id as usize) <= self.due_until.get(*id as usize));
-            if self.standing.is_empty() || Instant::now() >= give_up {
+            self.stalled_partitions.retain(|id| commits.get(*id as usize) <= self.due_until.get(*id as usize));
+            if self.stalled_partitions.is_empty() || Instant::now() >= give_up {
                 break;
             }
             sleep(BETWEEN_COMMIT_READS).await;

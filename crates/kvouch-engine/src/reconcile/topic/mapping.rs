@@ -14,7 +14,8 @@ use super::sample::Sample;
 use super::{Origin, ReconcileError, TopicCheck};
 use crate::reconcile::Comparison;
 
-const VERSION_NAMES: [&str; 5] = ["version", "revision", "rev", "seq", "sequence"];
+const VERSION_NAMES: [&str; 9] =
+    ["version", "revision", "rev", "seq", "sequence", "updatedat", "modifiedat", "lastmodified", "eventtime"];
 
 #[derive(Debug, Clone)]
 pub struct MappedColumn {
@@ -59,6 +60,8 @@ pub struct Mapping {
     pub(super) likely_version: Option<usize>,
     /// The table's columns that are not read.
     pub left_out: Vec<String>,
+    /// Those of them that are not ignored. In a multiset, they are the ones that no record of the sample has.
+    pub(super) unfilled: Vec<MappedColumn>,
 }
 
 fn position(shape: &Shape, name: &str) -> Result<usize, ReconcileError> {
@@ -85,15 +88,15 @@ fn described(
         let found = field.or_else(|| Origin::coordinate(&column.name, false));
         let mut column = column.clone();
         column.declared.zone = check.time_zone.clone();
-        column.declared.usual_size = sample.median_size(&column.name);
+        column.declared.usual_magnitude = sample.median_magnitude(&column.name);
         MappedColumn { column, given: None, found, factor: None, tolerance: None, is_revealed: false }
     };
     let mut all = Vec::from_iter(shape.columns.iter().map(mapped));
     for (name, origin) in &check.columns {
         let one = &mut all[position(shape, name)?];
         (one.given, one.found) = (Some(origin.clone()), Some(origin.clone()));
-        one.column.declared.usual_size = match origin {
-            Origin::Value(path) => sample.median_size(&path.join("/")),
+        one.column.declared.usual_magnitude = match origin {
+            Origin::Value(path) => sample.median_magnitude(&path.join("/")),
             _ => None,
         };
     }
@@ -221,9 +224,18 @@ impl Mapping {
             filter: check.filter.clone(),
             delete_when: check.delete_when.clone(),
             partial_updates: check.partial_updates,
-            likely_version: (key.len()..order.len())
-                .find(|place| VERSION_NAMES.contains(&&*plain_name(&all[order[*place]].column.name)))
+            likely_version: VERSION_NAMES
+                .iter()
+                .find_map(|name| {
+                    (key.len()..order.len()).find(|place| {
+                        all[order[*place]].found.is_some() && plain_name(&all[order[*place]].column.name) == *name
+                    })
+                })
                 .filter(|_| mode == Mode::Latest && check.mode.is_none() && check.version.is_none()),
+            unfilled: (0..all.len())
+                .filter(|index| !order.contains(index) && !ignored.contains(index))
+                .map(|index| all[index].clone())
+                .collect(),
             left_out: (0..all.len())
                 .filter(|index| !order.contains(index))
                 .map(|index| all[index].column.name.clone())
@@ -233,6 +245,10 @@ impl Mapping {
 
     pub(super) fn conditions(&self) -> impl Iterator<Item = &(Origin, Vec<String>)> {
         self.filter.iter().chain(self.delete_when.iter().flatten())
+    }
+
+    pub(super) fn may_have_delete_records(&self) -> bool {
+        self.mode == Mode::Latest && self.delete_when.as_ref().is_none_or(|all| !all.is_empty())
     }
 
     /// Whether the field has a column that is not read.

@@ -6,15 +6,18 @@
 //! 4. After a pause those keys' rows are read again and the log to its new end, and `judge` reports what is still wrong.
 
 mod absences;
+mod bucket;
 mod check;
 mod column_gaps;
 mod comparer;
 mod delete_signs;
 mod entry;
 mod extractor;
+mod field_index;
 mod filter_uses;
 mod gaps;
 mod judge;
+mod key_rules;
 mod log;
 mod mapping;
 mod origin;

@@ -10,9 +10,7 @@ use kvouch_sources::{Decoder, Part, Scratch};
 
 use super::origin::plain_name;
 
-/// In fewer records a field may equal the key by chance.
-const RECORDS_FOR_A_PATTERN: u64 = 5;
-const DEEPEST_SIZE: usize = 4;
+const DEEPEST_FIELD: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Sample {
@@ -20,8 +18,8 @@ pub(super) struct Sample {
     pub value_fields: BTreeMap<String, String>,
     pub key_fields: BTreeMap<String, String>,
     pub headers: BTreeMap<String, String>,
-    /// By the plain name of a field: the sizes of its whole numbers, and how many records have its value as their key.
-    sizes: BTreeMap<String, Vec<u64>>,
+    /// By the plain name of a field: the magnitudes of its whole numbers, and how many records have its value as their key.
+    magnitudes: BTreeMap<String, Vec<u64>>,
     same_as_key: BTreeMap<String, u64>,
     /// Keys that are no objects, and those of them that are not numbers either.
     pub plain_keys: u64,
@@ -35,7 +33,10 @@ impl Sample {
         self.value_fields.extend(other.value_fields);
         self.key_fields.extend(other.key_fields);
         self.headers.extend(other.headers);
-        other.sizes.into_iter().for_each(|(field, sizes)| self.sizes.entry(field).or_default().extend(sizes));
+        other
+            .magnitudes
+            .into_iter()
+            .for_each(|(field, magnitudes)| self.magnitudes.entry(field).or_default().extend(magnitudes));
         other.same_as_key.into_iter().for_each(|(field, count)| *self.same_as_key.entry(field).or_default() += count);
         self.plain_keys += other.plain_keys;
         self.text_keys += other.text_keys;
@@ -43,23 +44,23 @@ impl Sample {
         self.undecodable += other.undecodable;
     }
 
-    pub fn median_size(&self, field: &str) -> Option<u64> {
-        let mut sizes = self.sizes.get(&plain_name(field))?.clone();
-        sizes.sort_unstable();
-        sizes.get(sizes.len() / 2).copied()
+    pub fn median_magnitude(&self, field: &str) -> Option<u64> {
+        let mut magnitudes = self.magnitudes.get(&plain_name(field))?.clone();
+        magnitudes.sort_unstable();
+        magnitudes.get(magnitudes.len() / 2).copied()
     }
 
     /// Whether the records are keyed by this field's value.
     pub fn is_keyed_by(&self, field: &str) -> bool {
-        self.decoded >= RECORDS_FOR_A_PATTERN && self.same_as_key.get(&plain_name(field)) == Some(&self.decoded)
+        self.same_as_key.get(&plain_name(field)) == Some(&self.decoded)
     }
 }
 
-fn note_sizes(path: &str, json: &str, sizes: &mut BTreeMap<String, Vec<u64>>) {
-    if json.starts_with('{') && path.matches('/').count() < DEEPEST_SIZE {
-        each_field(json, |name, value| note_sizes(&format!("{path}/{}", plain_name(name)), value, sizes));
+fn note_magnitudes(path: &str, json: &str, magnitudes: &mut BTreeMap<String, Vec<u64>>) {
+    if json.starts_with('{') && path.matches('/').count() < DEEPEST_FIELD {
+        each_field(json, |name, value| note_magnitudes(&format!("{path}/{}", plain_name(name)), value, magnitudes));
     } else if let Some(number) = json.trim_matches('"').parse::<i64>().ok().filter(|number| *number != 0) {
-        sizes.entry(path.into()).or_default().push(number.unsigned_abs());
+        magnitudes.entry(path.into()).or_default().push(number.unsigned_abs());
     }
 }
 
@@ -83,7 +84,7 @@ impl Visitor for Sampler {
         }
         let note_field = |name: &str, value: &str| {
             let (plain, value) = (plain_name(name), value.trim_matches('"'));
-            note_sizes(&plain, value, &mut sample.sizes);
+            note_magnitudes(&plain, value, &mut sample.magnitudes);
             if key.as_deref().is_some_and(|key| key.trim_matches('"') == value) {
                 *sample.same_as_key.entry(plain.clone()).or_default() += 1;
             }

@@ -57,7 +57,24 @@ fn a_consumer_that_is_far_behind_gets_no_pass() -> Result<()> {
     };
     sink.scene.kafka.produce(keyed("far_behind", &[]).records(vec![old]))?;
     assert_eq!(sink.brief("")?, "inconclusive pending");
-    assert_eq!(sink.brief("--since 10m")?, "equal");
+    assert_eq!(sink.brief("--since 10m")?, "inconclusive pending", "a backfill is in the period");
+    Ok(())
+}
+
+#[test]
+fn since_leaves_out_the_keys_that_have_only_earlier_records() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("since", &database, COLUMNS, &[], "(1, 10)")?;
+    let (key, value, timestamp_ms) = (Some("2".into()), Some(TWO.1.into()), Some(now_ms() - 3_600_000));
+    sink.scene.kafka.produce(keyed("since", &[]).records(vec![Record {
+        key,
+        value,
+        timestamp_ms,
+        ..Record::default()
+    }]))?;
+    sink.write(&[ONE])?;
+    sink.commit_all()?;
+    assert_eq!([sink.brief("")?, sink.brief("--since 10m")?], ["different, missing 0", "equal"]);
     Ok(())
 }
 
@@ -427,6 +444,18 @@ fn a_field_may_report_a_delete() -> Result<()> {
     let sink = Sink::new("by_type", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
     assert_eq!(sink.brief("")?, "inconclusive records");
     assert_eq!(sink.brief("--delete-when value:/type=InvoiceDeleted")?, "different, unexpected 1 not_deleted");
+    assert_eq!(sink.brief("--delete-when value:/type=Deleted")?, "inconclusive records", "a typo");
+    let sink = Sink::new("by_header", &database, COLUMNS, &[], "(1, 10)")?;
+    let (key, value, headers) = (Some("1".into()), Some(ONE.1.into()), vec![("op".into(), "d".into())]);
+    sink.scene.kafka.produce(keyed("by_header", &[]).records(vec![Record {
+        key,
+        value,
+        headers,
+        ..Record::default()
+    }]))?;
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "inconclusive records");
+    assert_eq!(sink.brief("--delete-when header:op=d")?, "different, unexpected 0 not_deleted");
     Ok(())
 }
 
@@ -473,5 +502,17 @@ fn a_shifted_date_a_value_rounded_to_nothing_and_a_doubtful_unit_get_no_pass() -
     database.sql("UPDATE misread SET due = '2026-03-01T00:00:00+01:00'")?;
     assert_eq!(sink.brief("--ignore rate")?, "inconclusive columns");
     assert_eq!(sink.brief("--ignore rate --epoch born=millis")?, "different, different 0 born");
+    Ok(())
+}
+
+#[test]
+fn addresses_are_compared_by_value_and_a_computed_default_excuses_nothing() -> Result<()> {
+    let database = Database::Postgres(kvouch_testbed::Postgres::start()?);
+    let records = [("1", r#"{"id": 1, "ip": "2001:DB8:0::1", "tax": 7}"#), ("2", r#"{"id": 2, "ip": "10.0.0.1"}"#)];
+    let columns = "id int PRIMARY KEY, ip inet, tax numeric DEFAULT (0.1 + 0.1)";
+    let sink = Sink::new("computed", &database, columns, &records, "(1, '2001:db8::1', 7), (2, '10.0.0.1', 7)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--ignore tax")?], ["inconclusive columns", "equal"]);
+    database.sql("UPDATE computed SET ip = ip + 1 WHERE id = 2")?;
+    assert_eq!(sink.brief("--ignore tax")?, "different, different 1 ip");
     Ok(())
 }

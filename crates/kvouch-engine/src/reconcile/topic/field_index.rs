@@ -1,0 +1,96 @@
+//! Finds the top-level fields of a record's value that the mapping reads.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use kvouch_sources::json_fields::each_field;
+
+use super::delete_signs::DeleteSign;
+use super::origin::plain_name;
+use super::{MappedColumn, Mapping, Origin};
+
+/// A topic whose objects are maps could have any number of names.
+pub(super) const MOST_FIELDS: usize = 1000;
+
+pub(super) struct Field {
+    pub name: String,
+    /// The columns, filters and entries of `delete_when` that read it.
+    pub readers: Vec<usize>,
+    /// For a field without readers: the set of columns that the records with it have had.
+    pub seen_with: u64,
+    /// Set only where no column keeps the field, and the check does not rule such deletes out.
+    sign: Option<DeleteSign>,
+}
+
+/// The top-level fields that have been seen.
+#[derive(Default)]
+pub(super) struct FieldIndex {
+    pub fields: Vec<Field>,
+    by_name: HashMap<String, usize>,
+    /// Which field came at each place in the last record. Most records have the same ones, in the same order.
+    by_place: Vec<usize>,
+    spare: Vec<usize>,
+    /// The current value's fields that have no readers.
+    unread: Vec<usize>,
+    /// The strongest sign of a delete in the current value.
+    pub delete_sign: Option<DeleteSign>,
+    /// For each column, each filter and each of `delete_when`, where its field is in the current value.
+    pub found: Vec<Option<Range<usize>>>,
+}
+
+impl FieldIndex {
+    /// Returns whether the value is an object.
+    #[inline]
+    pub fn read(&mut self, mapping: &Mapping, json: &str) -> bool {
+        self.found.clear();
+        self.unread.clear();
+        self.found.resize(mapping.columns.len() + mapping.conditions().count(), None);
+        self.delete_sign = None;
+        let mut place = 0;
+        each_field(json, |name, value| {
+            let expected = self.by_place.get(place).copied().filter(|index| self.fields[*index].name == name);
+            let readers = match expected.or_else(|| self.learn(mapping, name, place)) {
+                Some(index) => {
+                    self.unread.extend(self.fields[index].readers.is_empty().then_some(index));
+                    if self.delete_sign.is_none_or(|sign| !sign.is_proof()) {
+                        self.delete_sign =
+                            self.fields[index].sign.filter(|sign| sign.is_in(value)).or(self.delete_sign);
+                    }
+                    &self.fields[index].readers
+                }
+                None => &self.spare,
+            };
+            let start = value.as_ptr().addr() - json.as_ptr().addr();
+            readers.iter().for_each(|reader| self.found[*reader] = Some(start..start + value.len()));
+            place += 1;
+        })
+    }
+
+    /// `columns` is the set of those that the current value has.
+    #[inline]
+    pub fn note_columns(&mut self, columns: u64) {
+        self.unread.iter().for_each(|index| self.fields[*index].seen_with |= columns);
+    }
+
+    #[cold]
+    fn learn(&mut self, mapping: &Mapping, name: &str, place: usize) -> Option<usize> {
+        if !self.by_name.contains_key(name) {
+            let begins = |origin: &Origin| matches!(origin, Origin::Value(path) if path.first().is_some_and(|first| first == name));
+            let reads = |one: &MappedColumn| {
+                one.given.as_ref().map_or_else(|| plain_name(&one.column.name) == plain_name(name), begins)
+            };
+            let filters = |origin: &Origin| matches!(origin, Origin::Value(path) if path.first().is_some_and(|first| plain_name(first) == plain_name(name)));
+            let all = mapping.columns.iter().map(reads).chain(mapping.conditions().map(|(origin, _)| filters(origin)));
+            self.spare = all.enumerate().filter_map(|(index, reads)| reads.then_some(index)).collect();
+            (self.fields.len() < MOST_FIELDS).then_some(())?;
+            self.by_name.insert(name.into(), self.fields.len());
+            let is_kept = mapping.columns.iter().any(reads) || mapping.leaves_out(name);
+            let sign = DeleteSign::of(name).filter(|_| !is_kept && mapping.may_have_delete_records());
+            self.fields.push(Field { name: name.into(), readers: self.spare.clone(), seen_with: 0, sign });
+        }
+        let index = self.by_name[name];
+        self.by_place.resize(self.by_place.len().max(place + 1), index);
+        self.by_place[place] = index;
+        Some(index)
+    }
+}

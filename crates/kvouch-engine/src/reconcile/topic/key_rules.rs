@@ -1,0 +1,143 @@
+//! Applies a key's records to its row, and judges the key with all that is known of the topic.
+
+use kvouch_core::Offset;
+use kvouch_core::reconcile::{Content, Doubt, Judgement, KeyRecord, Kind, Mode, Standing, TopicFacts};
+use kvouch_sources::value::Packed;
+
+use super::bucket::{Bucket, Key};
+use super::comparer::{Allowances, Comparer, accumulate};
+use super::entry::Entry;
+use super::extractor::TopicSide;
+use super::log::Log;
+use super::{Origin, Surroundings};
+
+pub(super) struct KeyRules {
+    pub comparer: Comparer,
+    topic: TopicFacts,
+    starts: Vec<Offset>,
+    first_ends: Vec<Offset>,
+    due_until: Vec<Option<Offset>>,
+    ignores_tombstones: bool,
+    /// Whether records with different Kafka keys may be different things, which the row's key takes for one.
+    doubts_key: bool,
+    /// Whether an event that is sent twice must have the same values, as it has not where a column holds its offset.
+    compares_repeats: bool,
+    /// Whether a row may hold values from several records.
+    pub accumulates: bool,
+    has_since: bool,
+}
+
+impl KeyRules {
+    pub fn new(around: &Surroundings<'_>, log: &Log, records: &TopicSide) -> Self {
+        let (scanned, mapping) = (records.scanned(), &records.mapping);
+        Self {
+            comparer: Comparer::new(mapping.clone(), &scanned.has_column, log.has_lost_start() || log.may_be_compacted),
+            topic: TopicFacts {
+                mode: mapping.mode,
+                has_lost_start: log.has_lost_start(),
+                is_compacted: log.may_be_compacted,
+                has_keyless_values: scanned.keyless_values.count > 0 || scanned.has_keyless_undecodable,
+                has_keyless_tombstones: scanned.keyless_tombstones.count > 0
+                    || (scanned.record_keys_differ && scanned.tombstones > 0),
+            },
+            starts: log.starts.clone(),
+            first_ends: log.first_ends.clone(),
+            due_until: log.due_until.clone(),
+            doubts_key: (scanned.record_keys_differ || mapping.has_wider_record_keys || scanned.rounded_keys > 0)
+                && !mapping.is_key_confirmed,
+            compares_repeats: mapping.mode == Mode::Append
+                && mapping.columns[mapping.key_columns..].iter().all(|one| !one.is_coordinate()),
+            ignores_tombstones: scanned.record_keys_differ,
+            accumulates: mapping.mode == Mode::Latest
+                && mapping.partial_updates != Some(false)
+                && scanned.absences.counts.iter().zip(&scanned.has_column).any(|(absent, has)| *absent > 0 && *has),
+            has_since: around.since.is_some(),
+        }
+    }
+
+    /// Returns whether a finding would compare the row with this record.
+    #[inline]
+    pub fn add(&self, key: &mut Key, row: &[u8], entry: Entry, values: &[u8]) -> bool {
+        let Entry { position, place, record_key, content, is_aborted, is_decided, is_selected, is_old } = entry;
+        if content == Content::Delete && self.ignores_tombstones {
+            return false;
+        }
+        let content = if self.comparer.is_soft_deleted(values) { Content::Delete } else { content };
+        let (mapping, is_original) = (&self.comparer.mapping, is_decided && !is_aborted && place == Some(position));
+        if self.accumulates && is_original {
+            key.drops_field = accumulate(&mut key.accumulated, if content == Content::Value { values } else { &[] });
+        }
+        if mapping.likely_version.is_some() && is_original {
+            let version = self.comparer.rank(values, mapping.likely_version);
+            key.has_version_gone_back = version.is_some() && version < key.greatest_version;
+            key.greatest_version = version.max(key.greatest_version.filter(|_| content == Content::Value));
+        }
+        let allowances = match content {
+            Content::Value if key.rows > 0 && key.drops_field && is_original => {
+                let alone = || self.comparer.holds(values, row).filter(|_| mapping.partial_updates.is_none());
+                self.comparer.holds(&key.accumulated, row).or_else(alone)
+            }
+            Content::Value if key.rows > 0 => self.comparer.holds(values, row),
+            Content::Delete if key.rows == 0 => Some(Allowances::default()),
+            _ => None,
+        };
+        let standing = match self.due_until.get(position.0 as usize) {
+            _ if is_aborted => Standing::Aborted,
+            _ if !is_decided => Standing::Undecided,
+            Some(Some(until)) if position.1 < *until => Standing::Due,
+            _ => Standing::Pending,
+        };
+        key.has_several_record_keys |= !is_aborted && *key.record_key.get_or_insert(record_key) != record_key;
+        key.has_value |= entry.content != Content::Delete;
+        key.is_selected |= is_selected;
+        key.is_old |= is_old && standing == Standing::Pending;
+        if allowances.is_some() && self.topic.mode != Mode::Multiset {
+            key.waits_on = None;
+        } else if standing == Standing::Pending && self.first_ends.get(position.0 as usize) > Some(&position.1) {
+            key.waits_on = Some(position.0);
+        }
+        key.allowances = allowances.unwrap_or(key.allowances);
+        let (version, is_held) = (self.comparer.rank(values, mapping.version), allowances.is_some());
+        key.history.add(KeyRecord { position, place, version, content, standing, is_held })
+    }
+
+    #[inline]
+    pub fn judge(&self, bucket: &Bucket, key: &Key) -> Judgement {
+        let bytes = &bucket.bytes[key.key.clone()];
+        match key.history.judge(key.rows, &self.topic) {
+            _ if self.has_since && !key.is_selected => Judgement::Nothing,
+            _ if key.rows_of_other_topics > 0 && key.history.last.is_none() => Judgement::Nothing,
+            Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
+                Judgement::Unknown(Doubt::PartialUpdate)
+            }
+            Judgement::Match | Judgement::Fault { kind: Kind::Stale, .. } if key.has_version_gone_back => {
+                Judgement::Unknown(Doubt::Version)
+            }
+            Judgement::Unverifiable if self.is_retained(bytes, &bucket.bytes[key.row.clone()]) => {
+                key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic })
+            }
+            Judgement::Match if key.history.has_unmatched_record && self.compares_repeats => {
+                Judgement::Unknown(Doubt::ReusedId)
+            }
+            Judgement::Match if key.history.has_unmatched_record && self.doubts_key && key.has_several_record_keys => {
+                Judgement::Unknown(Doubt::RecordKeys)
+            }
+            judgement => judgement,
+        }
+    }
+
+    /// Whether a row names an offset that the log still has.
+    fn is_retained(&self, key: &[u8], values: &[u8]) -> bool {
+        let part = |origin: Origin| {
+            let (value, _) = Packed::all(key)
+                .chain(Packed::all(values))
+                .zip(&self.comparer.mapping.columns)
+                .find(|(_, one)| one.found.as_ref() == Some(&origin))?;
+            str::from_utf8(value.bytes).ok()?.parse::<u64>().ok()
+        };
+        let position = part(Origin::Partition).zip(part(Origin::Offset));
+        position.is_some_and(|(partition, offset)| {
+            self.starts.get(partition as usize).is_none_or(|start| offset >= start.get())
+        })
+    }
+}
