@@ -21,6 +21,8 @@ const PASSED_OVER_SECONDS: f64 = 60.0;
 const STALL_SHARE: f64 = 0.5;
 /// A consumer that commits more often than this may still pause for as long, as for a garbage collection.
 const SHORTEST_STANDSTILL_SECONDS: f64 = 4.0;
+/// Where the pace is not known: two of a client's automatic commits, by default.
+const UNTIMED_STANDSTILL_SECONDS: f64 = 11.0;
 /// A member that reads a partition has fetched a new record within this time.
 const FETCH_SECONDS: f64 = 2.0;
 
@@ -195,7 +197,8 @@ impl PartitionJudge<'_> {
             return Some(Doubt::Rewinding);
         }
         let is_timed = history.speed.is_measured() && history.speed.last_busy_at().is_some();
-        let usual = self.usual_pause_seconds(if is_timed { SHORTEST_STANDSTILL_SECONDS } else { JUST_ARRIVED_SECONDS });
+        let usual =
+            self.usual_pause_seconds(if is_timed { SHORTEST_STANDSTILL_SECONDS } else { UNTIMED_STANDSTILL_SECONDS });
         // Only a member that has a backlog elsewhere has a reason to leave this partition waiting.
         let (waiting_since, moved_at) = (history.waiting_since?, self.member_moved_at?);
         let idle_since = if self.awaits_turn() { waiting_since.max(moved_at) } else { waiting_since };

@@ -54,7 +54,10 @@ impl StoredLosses {
                 "the group has no commits on this topic any more".into(),
             );
             self.add_to_one(&mut report, policies);
-            reports.extend((!report.alerts.is_empty()).then_some(report));
+            if report.alerts.is_empty() && self.is_firing(&report) {
+                report.reason = "a server has an alert firing for this backlog, and has seen the group read the topic without a commit".into();
+            }
+            reports.extend((!report.alerts.is_empty() || self.is_firing(&report)).then_some(report));
         }
     }
 
@@ -63,6 +66,11 @@ impl StoredLosses {
         let agrees =
             |report: &TopicReport| Some(self.topic_ids.get(report.topic.as_ref()?)? == report.topic_id.as_ref()?);
         reports.iter().filter_map(agrees).max().unwrap_or(self.has_our_name)
+    }
+
+    fn is_firing(&self, report: &TopicReport) -> bool {
+        let stored = report.topic.clone().and_then(|topic| self.subjects.get(&(report.group_id.clone(), topic)));
+        stored.is_some_and(|(alerts, _)| alerts.firing(AlertKind::BacklogAtRisk).is_some())
     }
 
     fn add_to_one(&self, report: &mut TopicReport, policies: &Policies) {
@@ -77,10 +85,7 @@ impl StoredLosses {
             (report.verdict, report.at_risk) = (Verdict::Unknown, None);
             report.reason = format!("{}; {UNPROVEN_WORK}", report.reason);
         }
-        if report.verdict <= Verdict::NoDeadline
-            && report.total_lag > Some(0)
-            && alerts.firing(AlertKind::BacklogAtRisk).is_some()
-        {
+        if report.verdict <= Verdict::NoDeadline && report.total_lag > Some(0) && self.is_firing(report) {
             report.not_covered.add(Gap::blocking(What::Deadlines, PAGING_ELSEWHERE));
             (report.verdict, report.at_risk, report.reason) = (Verdict::Unknown, None, PAGING_ELSEWHERE.into());
         }

@@ -475,3 +475,13 @@ fn a_partition_that_waits_for_its_turn_is_not_ok_until_it_has_been_seen_to_move(
     });
     assert_eq!(Vec::from_iter(verdicts), [[Verdict::Unknown; 4].as_slice(), &[Verdict::Ok; 2]].concat());
 }
+
+#[test]
+fn a_group_that_has_kept_up_and_then_hangs_is_not_ok_for_long() {
+    let mut watch = MonitorRun::new(within("1h"));
+    let mut verdict = |second: u64, committed: u64| {
+        watch.observe(&sample(second, (committed * 5, second * 5), committed, Some(0))).verdict
+    };
+    (100..110).for_each(|second| assert_eq!(verdict(second, second), Verdict::Ok));
+    assert_eq!([110, 115, 122].map(|second| verdict(second, 109)), [Verdict::Ok, Verdict::Ok, Verdict::Unknown]);
+}
