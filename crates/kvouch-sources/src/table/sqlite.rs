@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, params_from_iter};
 use super::{ColumnDefault, Parameter, Reading, Relation, Shape, TableColumn, TableRows, quoted, subquery};
 use crate::QueryError;
 use crate::sqlite::with_connection;
-use crate::value::{Scalar, Type};
+use crate::value::{ColumnType, Scalar, Type};
 
 const TABLE: &str = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name = ?1 COLLATE NOCASE";
 const KEYS: &str = "SELECT 0, 0, 'primary', name, pk FROM pragma_table_info(?1) WHERE pk > 0
@@ -44,7 +44,10 @@ pub(super) async fn describe(path: &Path, relation: Relation) -> Result<Shape, Q
             }
         };
         let column = |one: rusqlite::Column<'_>| {
-            TableColumn::new(one.name(), kind(one.decl_type().unwrap_or_default()).into(), quoted(one.name(), '"'))
+            let kind = kind(one.decl_type().unwrap_or_default());
+            // A `DATE` keeps a time of day too.
+            let declared = ColumnType { scale: (kind == Type::Date).then_some(9), ..kind.into() };
+            TableColumn::new(one.name(), declared, quoted(one.name(), '"'))
         };
         let columns = connection.prepare(&format!("SELECT * FROM {from}"))?.columns().map(column).collect();
         let mut shape = Shape { name: name.clone().unwrap_or("the query".into()), columns, from, ..Shape::default() };

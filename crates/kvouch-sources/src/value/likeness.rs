@@ -164,7 +164,11 @@ impl ColumnType {
 
     /// The nanoseconds between two times that the column can hold.
     fn step(&self) -> i128 {
-        if self.kind == Type::Date { DAY } else { 10i128.pow(9 - self.scale.unwrap_or(9).min(9)) }
+        if self.kind == Type::Date && self.scale.is_none() {
+            DAY
+        } else {
+            10i128.pow(9 - self.scale.unwrap_or(9).min(9))
+        }
     }
 
     /// Appends a value as the column would hold it, so that a record and its row have the same key.

@@ -54,3 +54,35 @@ impl Absences {
         self.gone & !self.optional & bit(column) != 0
     }
 }
+
+/// Some records, and by column how many of them have no value for it.
+#[derive(Debug, Clone, Default)]
+pub(super) struct RecordCounts {
+    pub all: u64,
+    empty: Vec<u64>,
+}
+
+impl RecordCounts {
+    #[inline]
+    pub fn note(&mut self, mut empty: u64) {
+        self.all += 1;
+        while empty != 0 {
+            let column = empty.trailing_zeros() as usize;
+            self.empty.resize(self.empty.len().max(column + 1), 0);
+            (self.empty[column], empty) = (self.empty[column] + 1, empty & (empty - 1));
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.all += other.all;
+        self.empty.resize(self.empty.len().max(other.empty.len()), 0);
+        self.empty.iter_mut().zip(&other.empty).for_each(|(own, more)| *own += more);
+    }
+
+    /// Whether the field that these records have comes where the column's is empty, and seldom or never elsewhere.
+    pub fn takes_place_of(&self, column: usize, topic: &Self) -> bool {
+        let [instead, empty] = [self, topic].map(|counts| counts.empty.get(column).copied().unwrap_or(0));
+        let (beside, filled) = (self.all - instead, topic.all - empty);
+        instead > 0 && filled > 0 && (beside == 0 || (10 * instead >= 9 * empty && 2 * beside <= filled))
+    }
+}

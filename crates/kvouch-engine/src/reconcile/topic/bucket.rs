@@ -19,6 +19,7 @@ pub(super) struct Key {
     pub history: KeyHistory,
     pub allowances: Allowances,
     pub has_value: bool,
+    pub was_deleted: bool,
     pub is_selected: bool,
     pub is_old: bool,
     /// The partition of a pending record that was there when the check began, and that the row has not reached.

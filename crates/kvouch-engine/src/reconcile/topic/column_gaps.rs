@@ -126,13 +126,14 @@ fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally:
     let [rounded, defaulted] =
         [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
     let name = &one.column.name;
-    let apart = scanned.unread_fields.iter().find(|(_, seen_with)| *seen_with & bit(index) == 0);
+    let apart = scanned.unread_fields.iter().find(|(_, records)| records.takes_place_of(index, &scanned.values));
     gaps.push(apart.filter(|_| one.given.is_none() && matches!(one.found, Some(Origin::Value(_)))).map(
         |(field, _)| {
-            let remedy = "if that is meant, map the column to its field";
+            let origin = one.found.as_ref().map(Origin::to_string).unwrap_or_default();
+            let remedy = format!("if it is something else, say so with --column {name}={origin}");
             Gap::blocking(
                 What::Columns,
-                format!("the field {field} is only in records that lack {name}, as after a renaming: {remedy}"),
+                format!("the field {field} comes where {name} is empty, as after a renaming: {remedy}"),
             )
         },
     ));
@@ -147,7 +148,11 @@ fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally:
     gaps.push(if_any(rounded, || {
         Gap::listed(
             What::Precision,
-            format!("the digits that the type of {name} rounds away, in {}", counted(rounded, "row")),
+            format!(
+                "the {} that the type of {name} rounds away, in {}",
+                if one.column.declared.kind == Type::Date { "time of day" } else { "digits" },
+                counted(rounded, "row")
+            ),
         )
     }));
     let kind = one.column.declared.kind;

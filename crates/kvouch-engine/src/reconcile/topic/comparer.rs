@@ -89,13 +89,13 @@ impl Comparer {
     }
 
     #[inline]
-    fn fits<'a>(&'a self, record: &'a [u8], row: &'a [u8]) -> impl Iterator<Item = (usize, Fit)> {
+    fn fits<'a>(&'a self, record: &'a [u8], row: &'a [u8], was_deleted: bool) -> impl Iterator<Item = (usize, Fit)> {
         let pairs = (self.mapping.key_columns..).zip(Packed::all(record).zip(Packed::all(row)));
         let unlike = pairs.filter(|(column, (own, held))| self.columns[*column].0 && own != held);
-        unlike.map(|(column, (own, held))| (column, self.fit(column, own, held)))
+        unlike.map(move |(column, (own, held))| (column, self.fit(column, own, held, was_deleted)))
     }
 
-    fn fit(&self, column: usize, own: Packed<'_>, held: Packed<'_>) -> Fit {
+    fn fit(&self, column: usize, own: Packed<'_>, held: Packed<'_>, was_deleted: bool) -> Fit {
         let (one, default) = (&self.mapping.columns[column], &self.columns[column].1);
         let is_default = || {
             default.as_ref().is_none_or(|packed| {
@@ -104,7 +104,9 @@ impl Comparer {
         };
         match (own.is_nothing(), held.is_nothing()) {
             (true, true) => Fit::Same,
-            (true, false) if own == Packed::ABSENT && (self.may_keep_older || is_default()) => Fit::Defaulted,
+            (true, false) if own == Packed::ABSENT && ((self.may_keep_older && !was_deleted) || is_default()) => {
+                Fit::Defaulted
+            }
             (true, false) => Fit::Differs(Some(if own == Packed::ABSENT { Cause::Absent } else { Cause::Null })),
             (false, true) => Fit::Differs(None),
             (false, false) => match one.column.declared.likeness(own, held, one.tolerance.as_ref()) {
@@ -118,13 +120,13 @@ impl Comparer {
         }
     }
 
-    /// None unless the row holds the record.
+    /// None unless the row holds the record. `was_deleted` says that the log has an earlier delete of its key.
     #[inline]
-    pub fn holds(&self, record: &[u8], row: &[u8]) -> Option<Allowances> {
+    pub fn holds(&self, record: &[u8], row: &[u8], was_deleted: bool) -> Option<Allowances> {
         if record == row {
             return Some(Allowances::default());
         }
-        self.fits(record, row).try_fold(Allowances::default(), |all, (column, fit)| match fit {
+        self.fits(record, row, was_deleted).try_fold(Allowances::default(), |all, (column, fit)| match fit {
             Fit::Same => Some(all),
             Fit::Rounded => Some(Allowances { rounded: all.rounded | bit(column), ..all }),
             Fit::Defaulted => Some(Allowances { defaulted: all.defaulted | bit(column), ..all }),
@@ -133,9 +135,9 @@ impl Comparer {
     }
 
     /// The names of the columns that differ, and the cause if all have the same.
-    pub fn differences(&self, record: &[u8], row: &[u8]) -> (Vec<String>, Option<Cause>) {
+    pub fn differences(&self, record: &[u8], row: &[u8], was_deleted: bool) -> (Vec<String>, Option<Cause>) {
         let differing = self
-            .fits(record, row)
+            .fits(record, row, was_deleted)
             .filter_map(|(column, fit)| if let Fit::Differs(cause) = fit { Some((column, cause)) } else { None });
         let (columns, causes): (Vec<usize>, Vec<_>) = differing.unzip();
         let cause = causes.first().copied().flatten().filter(|first| causes.iter().all(|cause| *cause == Some(*first)));

@@ -2,7 +2,10 @@
 
 use kvouch_sources::json_fields::each_field;
 
-const LONGEST_NAME: usize = 10;
+const LONGEST_NAME: usize = 32;
+/// That of a date, or of the seconds since 1970.
+const SHORTEST_TIME: usize = 10;
+const EVENT_WORDS: [&str; 7] = ["type", "event", "kind", "action", "change", "oper", "command"];
 
 /// What a field's name suggests that it holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,6 +16,7 @@ pub(super) enum DeleteSign {
     EventType,
     /// An object about the event, which may hold any of the others.
     Metadata,
+    Other,
 }
 
 /// The plain names of the columns and fields that mark a row as deleted.
@@ -20,19 +24,18 @@ pub(super) const DELETE_MARKS: [&str; 7] =
     ["deleted", "isdeleted", "deletedat", "deletedon", "removed", "isremoved", "removedat"];
 
 impl DeleteSign {
-    pub fn of(field: &str) -> Option<Self> {
+    pub fn of(field: &str) -> Self {
         // This is asked of each header of each record, and so allocates nothing.
         let (mut plain, mut length) = ([0; LONGEST_NAME], 0);
-        for letter in field.bytes().filter(|letter| !b"_- ".contains(letter)) {
-            (*plain.get_mut(length)?, length) = (letter.to_ascii_lowercase(), length + 1);
+        for letter in field.bytes().filter(u8::is_ascii_alphanumeric).take(LONGEST_NAME) {
+            (plain[length], length) = (letter.to_ascii_lowercase(), length + 1);
         }
-        match str::from_utf8(&plain[..length]).ok()? {
-            "op" | "operation" => Some(Self::Operation),
-            "type" | "event" | "eventtype" | "eventname" | "kind" | "action" | "changetype" | "cetype" => {
-                Some(Self::EventType)
-            }
-            "meta" | "metadata" | "header" | "headers" => Some(Self::Metadata),
-            name => DELETE_MARKS.contains(&name).then_some(Self::Flag),
+        match str::from_utf8(&plain[..length]).unwrap_or_default() {
+            "op" | "operation" => Self::Operation,
+            "meta" | "metadata" | "header" | "headers" => Self::Metadata,
+            name if DELETE_MARKS.contains(&name) => Self::Flag,
+            name if EVENT_WORDS.iter().any(|word| name.contains(word)) || name.ends_with("op") => Self::EventType,
+            _ => Self::Other,
         }
     }
 
@@ -41,17 +44,23 @@ impl DeleteSign {
     }
 
     /// `json` is the field's value.
+    #[inline]
     pub fn is_in(self, json: &str) -> bool {
         let word = json.trim_matches('"');
         let is_one_of = |words: &[&str]| words.iter().any(|one| one.eq_ignore_ascii_case(word));
         let has = |stem: &[u8]| word.as_bytes().windows(stem.len()).any(|part| part.eq_ignore_ascii_case(stem));
         match self {
             Self::Operation => is_one_of(&["d", "del", "delete", "deleted", "remove", "removed"]),
-            Self::Flag => !is_one_of(&["", "null", "false", "0", "n", "no", "f"]) && !word.starts_with(['[', '{']),
-            Self::EventType => has(b"delet") || has(b"remov") || has(b"erase"),
+            Self::Flag => {
+                let is_time =
+                    word.len() >= SHORTEST_TIME && word.starts_with(|first: char| ('1'..='9').contains(&first));
+                is_time || is_one_of(&["true", "t", "yes", "y", "1"])
+            }
+            Self::EventType => is_one_of(&["d", "del"]) || has(b"delet") || has(b"remov") || has(b"erase"),
+            Self::Other => is_one_of(&["delete", "deleted", "removed", "erased"]),
             Self::Metadata => {
                 let mut is_found = false;
-                let inner = |name: &str| Self::of(name).filter(|sign| *sign != Self::Metadata);
+                let inner = |name: &str| Some(Self::of(name)).filter(|sign| *sign != Self::Metadata);
                 each_field(json, |name, value| is_found |= inner(name).is_some_and(|sign| sign.is_in(value)));
                 is_found
             }

@@ -15,7 +15,7 @@ use kvouch_sources::{Decoder, Part, Scratch};
 use parking_lot::{Mutex, RwLock};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::absences::{Absences, Presence};
+use super::absences::{Absences, Presence, RecordCounts};
 use super::comparer::bit;
 use super::entry::Entry;
 use super::field_index::{Field, FieldIndex, MOST_FIELDS};
@@ -79,8 +79,9 @@ pub(super) struct Scanned {
     pub has_column: Vec<bool>,
     pub absences: Absences,
     pub fields: BTreeSet<String>,
-    /// The fields that no column reads, each with the set of columns that the records with it have had.
-    pub unread_fields: BTreeMap<String, u64>,
+    /// The records with a value, and those with each field that no column reads.
+    pub values: RecordCounts,
+    pub unread_fields: BTreeMap<String, RecordCounts>,
 }
 
 pub(super) struct TopicSide {
@@ -263,18 +264,20 @@ impl Visitor for Extractor {
         scanned.tombstones += u64::from(content == Content::Delete && counts);
         if content == Content::Value {
             scanned.has_column.resize(mapping.columns.len(), false);
-            let mut columns = bit(0);
+            let mut empty = 0;
             for column in mapping.key_columns..mapping.columns.len() {
+                let value_start = staged.len();
                 let is_present = reader.put(column, staged);
                 if counts {
                     self.presence.note(column, is_present);
                 }
-                if is_present {
-                    scanned.has_column[column] = true;
-                    columns |= bit(column);
+                scanned.has_column[column] |= is_present;
+                if !is_present || staged[value_start] == Tag::Null as u8 {
+                    empty |= bit(column);
                 }
             }
-            index.note_columns(columns);
+            scanned.values.note(empty);
+            index.count_record(empty);
         }
         ends.push((mapping.hash(&staged[start..key_end]), key_end, staged.len()));
         if staged.len() >= STAGED_BYTES {
@@ -293,6 +296,7 @@ impl Visitor for Extractor {
         all.ignored_tombstones += own.ignored_tombstones;
         all.rounded_keys += own.rounded_keys;
         all.copies += own.copies;
+        all.values.add(&own.values);
         all.absences.add(&mut self.presence);
         all.tombstones += own.tombstones;
         all.undecodable.add(own.undecodable);
@@ -304,11 +308,11 @@ impl Visitor for Extractor {
         all.has_keyless_undecodable |= own.has_keyless_undecodable;
         all.record_keys_differ |= own.record_keys_differ;
         all.has_column.iter_mut().zip(own.has_column).for_each(|(all, own)| *all |= own);
-        for Field { name, readers, seen_with, .. } in index.fields {
+        for Field { name, readers, records, .. } in index.fields {
             if !readers.is_empty() && all.fields.len() < MOST_FIELDS {
                 all.fields.insert(name);
-            } else if seen_with != 0 && all.unread_fields.len() < MOST_FIELDS {
-                *all.unread_fields.entry(name).or_default() |= seen_with;
+            } else if records.all > 0 && all.unread_fields.len() < MOST_FIELDS {
+                all.unread_fields.entry(name).or_default().add(&records);
             }
         }
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use kvouch_sources::json_fields::each_field;
 
+use super::absences::RecordCounts;
 use super::delete_signs::DeleteSign;
 use super::origin::plain_name;
 use super::{MappedColumn, Mapping, Origin};
@@ -16,8 +17,8 @@ pub(super) struct Field {
     pub name: String,
     /// The columns, filters and entries of `delete_when` that read it.
     pub readers: Vec<usize>,
-    /// For a field without readers: the set of columns that the records with it have had.
-    pub seen_with: u64,
+    /// For a field without readers: the records in which it is not null.
+    pub records: RecordCounts,
     /// Set only where no column keeps the field, and the check does not rule such deletes out.
     sign: Option<DeleteSign>,
 }
@@ -30,7 +31,7 @@ pub(super) struct FieldIndex {
     /// Which field came at each place in the last record. Most records have the same ones, in the same order.
     by_place: Vec<usize>,
     spare: Vec<usize>,
-    /// The current value's fields that have no readers.
+    /// The current value's fields that have no readers, and are not null.
     unread: Vec<usize>,
     /// The strongest sign of a delete in the current value.
     pub delete_sign: Option<DeleteSign>,
@@ -51,7 +52,7 @@ impl FieldIndex {
             let expected = self.by_place.get(place).copied().filter(|index| self.fields[*index].name == name);
             let readers = match expected.or_else(|| self.learn(mapping, name, place)) {
                 Some(index) => {
-                    self.unread.extend(self.fields[index].readers.is_empty().then_some(index));
+                    self.unread.extend((self.fields[index].readers.is_empty() && value != "null").then_some(index));
                     if self.delete_sign.is_none_or(|sign| !sign.is_proof()) {
                         self.delete_sign =
                             self.fields[index].sign.filter(|sign| sign.is_in(value)).or(self.delete_sign);
@@ -66,10 +67,10 @@ impl FieldIndex {
         })
     }
 
-    /// `columns` is the set of those that the current value has.
+    /// `empty` is the set of columns for which the current value has nothing.
     #[inline]
-    pub fn note_columns(&mut self, columns: u64) {
-        self.unread.iter().for_each(|index| self.fields[*index].seen_with |= columns);
+    pub fn count_record(&mut self, empty: u64) {
+        self.unread.iter().for_each(|index| self.fields[*index].records.note(empty));
     }
 
     #[cold]
@@ -85,8 +86,13 @@ impl FieldIndex {
             (self.fields.len() < MOST_FIELDS).then_some(())?;
             self.by_name.insert(name.into(), self.fields.len());
             let is_kept = mapping.columns.iter().any(reads) || mapping.leaves_out(name);
-            let sign = DeleteSign::of(name).filter(|_| !is_kept && mapping.may_have_delete_records());
-            self.fields.push(Field { name: name.into(), readers: self.spare.clone(), seen_with: 0, sign });
+            let sign = Some(DeleteSign::of(name)).filter(|_| !is_kept && mapping.may_have_delete_records());
+            self.fields.push(Field {
+                name: name.into(),
+                readers: self.spare.clone(),
+                records: RecordCounts::default(),
+                sign,
+            });
         }
         let index = self.by_name[name];
         self.by_place.resize(self.by_place.len().max(place + 1), index);

@@ -213,8 +213,18 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))
     });
     let excepted = tally.excepted.values().sum();
+    let mended = tally.wrong_at_first.saturating_sub(tally.wrong_at_last);
     let own = [
         if_any(tally.pending, pending),
+        if_any(mended, || {
+            let rows = counted(mended, "row");
+            Gap::listed(
+                What::EarlierValues,
+                format!(
+                    "{rows} that seemed wrong at the first look and not at the second: a late write, or a fault that a later record has overwritten"
+                ),
+            )
+        }),
         (has_no_commit && tally.pending == 0)
             .then(|| Gap::listed(What::Progress, format!("{consumer}, which has no commit on {topic}"))),
         (has_judged_nothing && tally.pending == 0 && tally.unknown.is_empty())

@@ -67,7 +67,7 @@ impl Judge {
     /// The first look, which counts every key that is not a suspect.
     pub fn screen(&self, rows: &HashBuckets) -> (Tally, Suspects) {
         let suspects = Mutex::new(Suspects { keys: HashBuckets::new(&self.spill), count: 0 });
-        let tally = self.join(rows, None, |bucket, suspect, _| {
+        let tally = self.join(rows, None, |bucket, suspect, tally| {
             let mapping = &self.rules.comparer.mapping;
             let hash = |key: &Key| mapping.hash(&bucket.bytes[key.key.clone()]);
             let mut alike = foldhash::HashMap::<u64, u32>::default();
@@ -77,7 +77,8 @@ impl Judge {
                 .filter(|_| mapping.merges_keys())
                 .for_each(|key| *alike.entry(hash(key)).or_default() += 1);
             let mut suspects = suspects.lock();
-            for (key, _) in suspect {
+            for (key, judgement) in suspect {
+                tally.wrong_at_first += u64::from(matches!(judgement, Judgement::Fault { .. }));
                 let collides = alike.get(&hash(key)).is_some_and(|count| *count > 1);
                 suspects.keys.add(hash(key), &bucket.bytes[key.key.clone()], if collides { b"+" } else { b"" });
                 suspects.count += 1;
@@ -91,7 +92,7 @@ impl Judge {
         let findings = Mutex::new(self.spill.sorter());
         let tally = self.join(rows, Some(&suspects.keys), |bucket, suspect, tally| {
             for finding in suspect.iter().filter_map(|(key, fault)| self.finding(bucket, key, *fault)) {
-                tally.keys += 1;
+                (tally.keys, tally.wrong_at_last) = (tally.keys + 1, tally.wrong_at_last + 1);
                 if let Some(name) = self.exceptions.get(&finding.key_hash) {
                     *tally.excepted.entry(name.clone()).or_default() += 1;
                     continue;
@@ -218,7 +219,7 @@ impl Judge {
     fn finding(&self, bucket: &Bucket, key: &Key, fault: Judgement) -> Option<Finding> {
         let Judgement::Fault { kind, cause, count } = fault else { return None };
         let (bytes, row, history) = (&bucket.bytes[key.key.clone()], &bucket.bytes[key.row.clone()], &key.history);
-        let (columns, of_values) = self.rules.comparer.differences(&key.expected, row);
+        let (columns, of_values) = self.rules.comparer.differences(&key.expected, row, key.was_deleted);
         let cause = match kind {
             _ if key.collides => Some(Cause::Collation),
             Kind::Missing if key.is_soft_deleted => Some(Cause::SoftDeleted),

@@ -74,10 +74,11 @@ impl KeyRules {
         }
         let allowances = match content {
             Content::Value if key.rows > 0 && key.drops_field && is_original => {
-                let alone = || self.comparer.holds(values, row).filter(|_| mapping.partial_updates.is_none());
-                self.comparer.holds(&key.accumulated, row).or_else(alone)
+                let alone =
+                    || self.comparer.holds(values, row, key.was_deleted).filter(|_| mapping.partial_updates.is_none());
+                self.comparer.holds(&key.accumulated, row, key.was_deleted).or_else(alone)
             }
-            Content::Value if key.rows > 0 => self.comparer.holds(values, row),
+            Content::Value if key.rows > 0 => self.comparer.holds(values, row, key.was_deleted),
             Content::Delete if key.rows == 0 => Some(Allowances::default()),
             _ => None,
         };
@@ -88,6 +89,7 @@ impl KeyRules {
             _ => Standing::Pending,
         };
         key.has_several_record_keys |= !is_aborted && *key.record_key.get_or_insert(record_key) != record_key;
+        key.was_deleted |= content == Content::Delete && is_original;
         key.has_value |= entry.content != Content::Delete;
         key.is_selected |= is_selected;
         key.is_old |= is_old && standing == Standing::Pending;

@@ -24,6 +24,8 @@ pub struct MappedColumn {
     pub given: Option<Origin>,
     /// Where the records have it. None if no record that was read has.
     pub found: Option<Origin>,
+    /// Where the records that lack its field may have it.
+    pub(super) fallback: Option<Origin>,
     pub factor: Option<Factor>,
     pub tolerance: Option<Tolerance>,
     pub is_revealed: bool,
@@ -89,7 +91,7 @@ fn described(
         let mut column = column.clone();
         column.declared.zone = check.time_zone.clone();
         column.declared.usual_magnitude = sample.median_magnitude(&column.name);
-        MappedColumn { column, given: None, found, factor: None, tolerance: None, is_revealed: false }
+        MappedColumn { column, given: None, found, fallback: None, factor: None, tolerance: None, is_revealed: false }
     };
     let mut all = Vec::from_iter(shape.columns.iter().map(mapped));
     for (name, origin) in &check.columns {
@@ -176,7 +178,9 @@ impl Mapping {
             _ => Some(named),
         };
         for index in (0..all.len()).filter(|index| key.as_ref().is_none_or(|key| !key.contains(index))) {
-            all[index].found = all[index].found.take().or_else(|| outside_value(&all[index].column, sample));
+            let one = &mut all[index];
+            one.fallback = outside_value(&one.column, sample);
+            one.found = one.found.take().or(one.fallback.clone());
         }
         let (mode, key) = match (key, check.mode) {
             (Some(key), mode) => {

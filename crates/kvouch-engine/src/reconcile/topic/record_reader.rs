@@ -65,7 +65,10 @@ impl RecordReader<'_> {
                 write(scalar(&self.json[field], self.text), out);
                 Some(())
             }
-            (None, None) if matches!(one.found, None | Some(Origin::Value(_))) => None,
+            (None, None) if matches!(one.found, None | Some(Origin::Value(_))) => one
+                .fallback
+                .as_ref()
+                .and_then(|origin| self.with(origin, column, &one.column.declared, |value| write(value, out))),
             (None, None)
                 if is_key && self.mapping.mode != Mode::Multiset && matches!(one.found, Some(Origin::Key(_))) =>
             {
@@ -106,7 +109,7 @@ impl RecordReader<'_> {
     /// Whether a record that is taken for a value has a field or a header that suggests a delete.
     pub fn may_be_delete(&self) -> bool {
         let is_sign = |(name, value): (&[u8], Option<&[u8]>)| {
-            Some(DeleteSign::of(str::from_utf8(name).ok()?)?.is_in(str::from_utf8(value?).ok()?))
+            Some(DeleteSign::of(str::from_utf8(name).ok()?).is_in(str::from_utf8(value?).ok()?))
         };
         self.index.delete_sign.is_some() || self.record.headers().filter_map(is_sign).any(|is_set| is_set)
     }

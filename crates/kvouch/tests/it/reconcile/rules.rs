@@ -441,6 +441,11 @@ fn a_field_may_report_a_delete() -> Result<()> {
         );
     }
     let records = [TWO, ("1", r#"{"id": 1, "n": 10, "type": "InvoiceDeleted"}"#)];
+    let abbreviated = [("1", r#"{"id": 1, "n": 10, "op_type": "D"}"#)];
+    assert_eq!(
+        Sink::new("by_op_type", &database, COLUMNS, &abbreviated, "(1, 10)")?.brief("")?,
+        "inconclusive records"
+    );
     let sink = Sink::new("by_type", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
     assert_eq!(sink.brief("")?, "inconclusive records");
     assert_eq!(sink.brief("--delete-when value:/type=InvoiceDeleted")?, "different, unexpected 1 not_deleted");
@@ -514,5 +519,35 @@ fn addresses_are_compared_by_value_and_a_computed_default_excuses_nothing() -> R
     assert_eq!([sink.brief("")?, sink.brief("--ignore tax")?], ["inconclusive columns", "equal"]);
     database.sql("UPDATE computed SET ip = ip + 1 WHERE id = 2")?;
     assert_eq!(sink.brief("--ignore tax")?, "different, different 1 ip");
+    Ok(())
+}
+
+#[test]
+fn a_field_that_has_moved_or_was_renamed_by_degrees_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [ONE, ("2", r#"{"id": 2, "n": 20, "total": 20}"#), ("3", r#"{"id": 3, "n": null, "total": 30}"#)];
+    let sink = Sink::new("dual_write", &database, COLUMNS, &records, "(1, 10), (2, 20), (3, NULL)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--column n=value:/n")?], ["inconclusive columns", "equal"]);
+
+    let sink = Sink::new("moved_to_header", &database, COLUMNS, &[ONE], "(1, 10), (2, NULL)")?;
+    let (key, value, headers) = (Some("2".into()), Some(r#"{"id": 2}"#.into()), vec![("n".into(), "20".into())]);
+    sink.scene.kafka.produce(keyed("moved_to_header", &[]).records(vec![Record {
+        key,
+        value,
+        headers,
+        ..Record::default()
+    }]))?;
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "different, different 1 n");
+    Ok(())
+}
+
+#[test]
+fn a_partial_update_keeps_nothing_from_before_a_tombstone() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [TWO, ONE, ("1", ""), ("1", r#"{"id": 1}"#), ("2", r#"{"id": 2}"#)];
+    let sink = Sink::new("reborn", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
+    sink.scene.kafka.delete_records("reborn", 0, 1)?;
+    assert_eq!(sink.brief("--partial-updates true")?, "different, stale 3 n");
     Ok(())
 }
