@@ -78,6 +78,8 @@ pub enum Doubt {
     PartialUpdate,
     /// A column that looks like a version goes back, and nothing says whether the greatest wins.
     Version,
+    /// A tombstone, which has no version, is followed by a version that is no greater than those before it.
+    Recreated,
     /// It depends on a record that could not be read.
     Unreadable,
 }

@@ -182,7 +182,20 @@ fn mapping_in_words(mapping: &Mapping) -> String {
         Mode::Append => format!("one row for each {key}"),
         Mode::Multiset => format!("no key, so a row for each record, with {key}"),
     };
-    paragraph(&format!("mapping: {rows}{}{others}", if others.is_empty() { "" } else { "; compared: " }))
+    let rules = |all: &[(Origin, Vec<String>)]| {
+        list_some(all.iter().map(|(origin, values)| format!("{origin}={}", values.join("|"))), MOST_COLUMNS)
+    };
+    let parts = [
+        ("compared", others),
+        ("only records with", rules(&mapping.filter)),
+        ("deleted by", rules(mapping.delete_when.as_deref().unwrap_or_default())),
+        (
+            "marked as deleted in",
+            mapping.soft_delete.map(|index| mapping.columns[index].column.name.clone()).unwrap_or_default(),
+        ),
+    ];
+    let parts = parts.iter().filter(|(_, text)| !text.is_empty()).map(|(what, text)| format!("; {what}: {text}"));
+    paragraph(&format!("mapping: {rows}{}", String::from_iter(parts)))
 }
 
 pub fn show_topic(

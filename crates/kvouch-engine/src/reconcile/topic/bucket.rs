@@ -8,6 +8,19 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::comparer::Allowances;
 
+/// What the first look has made of a key.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum FirstLook {
+    #[default]
+    NoFault,
+    Different,
+    OtherFault,
+}
+
+impl FirstLook {
+    pub const ALL: [Self; 3] = [Self::NoFault, Self::Different, Self::OtherFault];
+}
+
 /// The ranges are in the bucket's bytes.
 #[derive(Default)]
 pub(super) struct Key {
@@ -18,8 +31,11 @@ pub(super) struct Key {
     pub rows_of_other_topics: u64,
     pub history: KeyHistory,
     pub allowances: Allowances,
+    pub first_look: FirstLook,
     pub has_value: bool,
     pub was_deleted: bool,
+    /// The greatest version before a tombstone, until a greater one comes.
+    pub deleted_version: Option<i64>,
     pub is_selected: bool,
     pub is_old: bool,
     /// The partition of a pending record that was there when the check began, and that the row has not reached.

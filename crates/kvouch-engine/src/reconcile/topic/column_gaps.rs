@@ -70,7 +70,13 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         without_field().find(is_mark).filter(|_| mapping.soft_delete.is_none() && mapping.mode == Mode::Latest);
     let has_like_field = |one: &MappedColumn| {
         let stem = |name: &str| String::from_iter(plain_name(name).chars().take(STEM_LETTERS));
-        unread.clone().any(|field| stem(field).len() > 2 && stem(&one.column.name).starts_with(&stem(field)))
+        let may_be_time =
+            |field: &&String| !["by", "id", "user", "count"].iter().any(|ending| plain_name(field).ends_with(ending));
+        let is_time = |field: &&String| !one.column.declared.kind.is_time() || may_be_time(field);
+        unread
+            .clone()
+            .filter(is_time)
+            .any(|field| stem(field).len() > 2 && stem(&one.column.name).starts_with(&stem(field)))
     };
     let unmapped = without_field()
         .filter(|one| !is_mark(one) && (!is_bookkeeping(one) || has_like_field(one)))
@@ -171,7 +177,7 @@ fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally:
         Gap::listed(
             What::Columns,
             format!(
-                "{name} in {} for which the field is absent, and the value is a default or older than the log",
+                "{name} in {} for which the field is absent, and no record has the value",
                 counted(defaulted, "row")
             ),
         )

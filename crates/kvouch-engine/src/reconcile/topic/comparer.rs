@@ -120,6 +120,11 @@ impl Comparer {
         }
     }
 
+    /// Whether a set of columns has one whose default is an expression.
+    pub fn has_generated(&self, columns: u64) -> bool {
+        self.columns.iter().enumerate().any(|(index, (_, default))| default.is_none() && columns & bit(index) != 0)
+    }
+
     /// None unless the row holds the record. `was_deleted` says that the log has an earlier delete of its key.
     #[inline]
     pub fn holds(&self, record: &[u8], row: &[u8], was_deleted: bool) -> Option<Allowances> {

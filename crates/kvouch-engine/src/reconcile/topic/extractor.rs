@@ -64,7 +64,7 @@ pub(super) struct Scanned {
     /// A replay's copies of this topic's records.
     pub copies: u64,
     pub undecodable: CountAndFirst,
-    pub has_delete_record: bool,
+    pub delete_uses: FilterUses,
     /// Records that are taken for values, although a field or a header suggests a delete.
     pub possible_deletes: CountAndFirst,
     /// Values and tombstones that name no row.
@@ -193,10 +193,9 @@ impl Visitor for Extractor {
             text,
         };
         if content == Content::Value && mapping.mode == Mode::Latest {
-            reader.look_for_delete();
+            reader.look_for_delete(&mut scanned.delete_uses);
         }
         let content = reader.content;
-        scanned.has_delete_record |= reader.reports_delete;
         scanned.records += u64::from(counts);
         if !reader.passes_filter(&mut scanned.filter_uses) {
             if cohort.contains(partition, record.offset) {
@@ -278,6 +277,11 @@ impl Visitor for Extractor {
             }
             scanned.values.note(empty);
             index.count_record(empty);
+        } else if reader.reports_delete
+            && let Some(version) = mapping.version
+        {
+            (mapping.key_columns..version).for_each(|_| Packed::ABSENT.put(staged));
+            reader.put(version, staged);
         }
         ends.push((mapping.hash(&staged[start..key_end]), key_end, staged.len()));
         if staged.len() >= STAGED_BYTES {
@@ -303,7 +307,7 @@ impl Visitor for Extractor {
         all.possible_deletes.add(own.possible_deletes);
         all.keyless_values.add(own.keyless_values);
         all.keyless_tombstones.add(own.keyless_tombstones);
-        all.has_delete_record |= own.has_delete_record;
+        all.delete_uses.add(own.delete_uses);
         all.has_old_undecided |= own.has_old_undecided;
         all.has_keyless_undecodable |= own.has_keyless_undecodable;
         all.record_keys_differ |= own.record_keys_differ;

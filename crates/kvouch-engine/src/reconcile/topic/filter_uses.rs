@@ -1,4 +1,4 @@
-//! How a filter's values have fared. A typo in one leaves records out that the user means to have compared.
+//! How the values of `filter` or `delete_when` have fared. A typo in one changes what is compared.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 pub(super) struct FilterUses {
     matched: BTreeSet<(usize, usize)>,
     nearly_matched: BTreeSet<(usize, usize)>,
+    /// The filters whose field some record has.
+    pub seen: BTreeSet<usize>,
     /// Records that were left out because they lack a filter's field.
     pub without_field: u64,
 }
@@ -14,6 +16,7 @@ pub(super) struct FilterUses {
 impl FilterUses {
     /// `found` is the position of the record's `value` among those that are `wanted`.
     pub fn note(&mut self, filter: usize, wanted: &[String], found: Option<usize>, value: &[u8]) {
+        self.seen.insert(filter);
         if let Some(position) = found {
             self.matched.insert((filter, position));
             return;
@@ -28,9 +31,14 @@ impl FilterUses {
     }
 
     pub fn add(&mut self, other: Self) {
+        self.seen.extend(other.seen);
         self.matched.extend(other.matched);
         self.nearly_matched.extend(other.nearly_matched);
         self.without_field += other.without_field;
+    }
+
+    pub fn has_matched(&self) -> bool {
+        !self.matched.is_empty()
     }
 
     /// The values that no record has, while some record has one that is spelt nearly alike.

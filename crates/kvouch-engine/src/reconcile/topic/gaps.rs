@@ -21,7 +21,8 @@ pub(super) fn coverage(
         Gap::listed(What::Period, format!("keys with no record since {since:.0}, and rows with no record"))
     });
     let all = [
-        records(mapping, scanned, around),
+        records(scanned, around),
+        deletes(mapping, scanned),
         filter(mapping, scanned),
         keys(check, log, tally),
         deletions(log, tally, around),
@@ -31,7 +32,7 @@ pub(super) fn coverage(
     all.into_iter().flatten().chain([held_back(check, log, scanned), period]).flatten().collect()
 }
 
-fn records(mapping: &Mapping, scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
+fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
     let faulty = |CountAndFirst { count, first }: CountAndFirst, noun: &str, fault: &str| {
         let (partition, offset) = first?;
         if_any(count, || {
@@ -46,12 +47,6 @@ fn records(mapping: &Mapping, scanned: &Scanned, around: &Surroundings<'_>) -> V
     let foreign = if scanned.record_keys_differ { scanned.tombstones } else { 0 };
     vec![
         faulty(scanned.undecodable, "record", &format!("could not be decoded{remedy}")),
-        faulty(
-            scanned.possible_deletes,
-            "record",
-            "with a field or a header that suggests a delete: pass --delete-when value:/FIELD=VALUE, header:NAME=VALUE or none",
-        )
-        .filter(|_| mapping.delete_when.is_none() || !scanned.has_delete_record),
         faulty(scanned.keyless_values, "record", "without the key's fields: map those, or filter the records out"),
         faulty(
             scanned.keyless_tombstones,
@@ -70,16 +65,49 @@ fn records(mapping: &Mapping, scanned: &Scanned, around: &Surroundings<'_>) -> V
     ]
 }
 
+fn deletes(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
+    let (rules, uses) = (mapping.delete_when.as_deref().unwrap_or_default(), &scanned.delete_uses);
+    let CountAndFirst { count, first } = scanned.possible_deletes;
+    let possible = first.and_then(|(partition, offset)| {
+        let records = format!(
+            "{} with a field or a header that suggests a delete, first at {partition}:{offset}",
+            counted(count, "record")
+        );
+        if_any(count, || match rules {
+            [] => Gap::blocking(
+                What::Records,
+                format!("{records}: pass --delete-when value:/FIELD=VALUE, header:NAME=VALUE or none"),
+            ),
+            _ if uses.has_matched() => {
+                Gap::listed(What::Records, format!("{records}, which `delete_when` does not name"))
+            }
+            _ => Gap::blocking(What::Records, format!("{records}, while `delete_when` matches no record: correct it")),
+        })
+    });
+    let slips = uses.slips().map(|(rule, position)| {
+        format!("no record has the value `{}`, and some have one like it", rules[*rule].1[*position])
+    });
+    let absent = rules
+        .iter()
+        .enumerate()
+        .filter(|(index, (origin, _))| !uses.seen.contains(index) && matches!(origin, Origin::Value(_)));
+    let absent = absent.filter(|_| scanned.values.all > 0).map(|(_, (origin, _))| format!("no record has {origin}"));
+    let mistakes =
+        slips.chain(absent).map(|why| Some(Gap::blocking(What::Records, format!("{why}: correct `delete_when`"))));
+    let unused = (!rules.is_empty() && !uses.has_matched())
+        .then(|| Gap::listed(What::Records, "deletes by `delete_when`, which matches no record"));
+    mistakes.chain([possible, unused]).collect()
+}
+
 fn filter(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
     let left_out = if_any(scanned.filtered, || {
         let lacking = match scanned.filter_uses.without_field.min(scanned.filtered) {
             0 => String::new(),
             count => format!(", {count} of them because they lack its field"),
         };
-        Gap::listed(
-            What::Records,
-            format!("{} that the filter leaves out{lacking}", counted(scanned.filtered, "record")),
-        )
+        // Where most records lack the field, it may have been renamed.
+        let gap = if 2 * scanned.filter_uses.without_field > scanned.records { Gap::blocking } else { Gap::listed };
+        gap(What::Records, format!("{} that the filter leaves out{lacking}", counted(scanned.filtered, "record")))
     });
     let slip = |&(filter, position): &(usize, usize)| {
         let value = &mapping.filter[filter].1[position];
@@ -208,20 +236,30 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
             Doubt::Version => {
                 "whose last record has a lower version than an earlier one: pass --version-column, or `--mode latest` if the last offset wins"
             }
+            Doubt::Recreated => "with an old version after a tombstone, which may be a redelivery or a new row",
             Doubt::Unreadable => "that may depend on a record that could not be read",
         };
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))
     });
     let excepted = tally.excepted.values().sum();
-    let mended = tally.wrong_at_first.saturating_sub(tally.wrong_at_last);
+    let (corrupt, mended) = (tally.overwritten, tally.late);
     let own = [
         if_any(tally.pending, pending),
+        if_any(corrupt, || {
+            let rows = counted(corrupt, "row");
+            Gap::blocking(
+                What::EarlierValues,
+                format!(
+                    "{rows} had values that no record has, until later records overwrote them: the consumer may write wrongly"
+                ),
+            )
+        }),
         if_any(mended, || {
             let rows = counted(mended, "row");
             Gap::listed(
                 What::EarlierValues,
                 format!(
-                    "{rows} that seemed wrong at the first look and not at the second: a late write, or a fault that a later record has overwritten"
+                    "{rows} that were behind at the first look and right at the second: a late write, or a lost one that a later record has made up for"
                 ),
             )
         }),

@@ -11,7 +11,7 @@ use kvouch_core::spill::{Sorter, Spill};
 use kvouch_sources::value::Scalar;
 use parking_lot::Mutex;
 
-use super::bucket::{Bucket, Key};
+use super::bucket::{Bucket, FirstLook, Key};
 use super::entry::Entry;
 use super::extractor::TopicSide;
 use super::key_rules::KeyRules;
@@ -22,7 +22,7 @@ use crate::reconcile::{Comparison, KeyHasher};
 
 const MOST_THREADS: usize = 4;
 
-/// The keys that get a second look. Each is stored with `+` if a collation merges it with another.
+/// The keys that get a second look. Each is stored with two bytes: whether a collation takes it for another, and its `FirstLook`.
 pub(super) struct Suspects {
     pub keys: HashBuckets,
     pub count: u64,
@@ -67,7 +67,7 @@ impl Judge {
     /// The first look, which counts every key that is not a suspect.
     pub fn screen(&self, rows: &HashBuckets) -> (Tally, Suspects) {
         let suspects = Mutex::new(Suspects { keys: HashBuckets::new(&self.spill), count: 0 });
-        let tally = self.join(rows, None, |bucket, suspect, tally| {
+        let tally = self.join(rows, None, |bucket, suspect, _| {
             let mapping = &self.rules.comparer.mapping;
             let hash = |key: &Key| mapping.hash(&bucket.bytes[key.key.clone()]);
             let mut alike = foldhash::HashMap::<u64, u32>::default();
@@ -78,9 +78,13 @@ impl Judge {
                 .for_each(|key| *alike.entry(hash(key)).or_default() += 1);
             let mut suspects = suspects.lock();
             for (key, judgement) in suspect {
-                tally.wrong_at_first += u64::from(matches!(judgement, Judgement::Fault { .. }));
+                let first_look = match judgement {
+                    Judgement::Fault { kind: Kind::Different, .. } => FirstLook::Different,
+                    Judgement::Fault { .. } => FirstLook::OtherFault,
+                    _ => FirstLook::NoFault,
+                };
                 let collides = alike.get(&hash(key)).is_some_and(|count| *count > 1);
-                suspects.keys.add(hash(key), &bucket.bytes[key.key.clone()], if collides { b"+" } else { b"" });
+                suspects.keys.add(hash(key), &bucket.bytes[key.key.clone()], &[collides.into(), first_look as u8]);
                 suspects.count += 1;
             }
         });
@@ -92,7 +96,7 @@ impl Judge {
         let findings = Mutex::new(self.spill.sorter());
         let tally = self.join(rows, Some(&suspects.keys), |bucket, suspect, tally| {
             for finding in suspect.iter().filter_map(|(key, fault)| self.finding(bucket, key, *fault)) {
-                (tally.keys, tally.wrong_at_last) = (tally.keys + 1, tally.wrong_at_last + 1);
+                tally.keys += 1;
                 if let Some(name) = self.exceptions.get(&finding.key_hash) {
                     *tally.excepted.entry(name.clone()).or_default() += 1;
                     continue;
@@ -149,7 +153,10 @@ impl Judge {
         bucket.clear();
         only.inspect(|only| {
             only.visit(number, |key, mark| {
-                bucket.find(key, true).into_iter().for_each(|index| bucket.keys[index].collides = !mark.is_empty())
+                if let (Some(index), &[collides, first_look]) = (bucket.find(key, true), mark) {
+                    let key = &mut bucket.keys[index];
+                    (key.collides, key.first_look) = (collides == 1, FirstLook::ALL[usize::from(first_look)]);
+                }
             })
         });
         rows.visit(number, |key, values| {
@@ -206,6 +213,10 @@ impl Judge {
                 *tally.unknown.entry(doubt).or_default() += 1;
             }
         }
+        if matches!(judgement, Judgement::Match | Judgement::Pending) {
+            tally.overwritten += u64::from(key.first_look == FirstLook::Different);
+            tally.late += u64::from(key.first_look == FirstLook::OtherFault);
+        }
         if !self.cohort.is_empty() && matches!(judgement, Judgement::Match | Judgement::Fault { .. }) {
             let texts = self.rules.comparer.key_texts(&bucket.bytes[key.key.clone()]);
             tally.covered.resize(texts.len(), Default::default());
@@ -237,7 +248,7 @@ impl Judge {
             cause,
             held,
             count,
-            columns,
+            columns: if kind == Kind::Unexpected { Vec::new() } else { columns },
             expected: has_value.then(|| self.rules.comparer.revealed(bytes, &key.expected)),
             actual: (key.rows > 0).then(|| self.rules.comparer.revealed(bytes, row)),
             key: texts,

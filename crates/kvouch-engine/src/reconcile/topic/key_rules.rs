@@ -49,7 +49,6 @@ impl KeyRules {
                 && mapping.columns[mapping.key_columns..].iter().all(|one| !one.is_coordinate()),
             ignores_tombstones: scanned.record_keys_differ,
             accumulates: mapping.mode == Mode::Latest
-                && mapping.partial_updates != Some(false)
                 && scanned.absences.counts.iter().zip(&scanned.has_column).any(|(absent, has)| *absent > 0 && *has),
             has_since: around.since.is_some(),
         }
@@ -72,11 +71,29 @@ impl KeyRules {
             key.has_version_gone_back = version.is_some() && version < key.greatest_version;
             key.greatest_version = version.max(key.greatest_version.filter(|_| content == Content::Value));
         }
+        let version = self.comparer.rank(values, mapping.version);
+        if mapping.version.is_some() && is_original {
+            let is_tombstone = content == Content::Delete && version.is_none();
+            key.deleted_version = if is_tombstone {
+                key.greatest_version
+            } else {
+                key.deleted_version.filter(|deleted| version <= Some(*deleted))
+            };
+            key.greatest_version = key.greatest_version.max(version);
+            key.has_version_gone_back = !is_tombstone && key.deleted_version.is_some();
+        }
         let allowances = match content {
             Content::Value if key.rows > 0 && key.drops_field && is_original => {
-                let alone =
-                    || self.comparer.holds(values, row, key.was_deleted).filter(|_| mapping.partial_updates.is_none());
-                self.comparer.holds(&key.accumulated, row, key.was_deleted).or_else(alone)
+                let [alone, kept] =
+                    [values, &key.accumulated].map(|values| self.comparer.holds(values, row, key.was_deleted));
+                match mapping.partial_updates {
+                    Some(true) => kept,
+                    // A value that an earlier record has was not made up by the database.
+                    Some(false) => alone.filter(|alone| {
+                        kept.is_none_or(|kept| !self.comparer.has_generated(alone.defaulted & !kept.defaulted))
+                    }),
+                    None => kept.or(alone),
+                }
             }
             Content::Value if key.rows > 0 => self.comparer.holds(values, row, key.was_deleted),
             Content::Delete if key.rows == 0 => Some(Allowances::default()),
@@ -99,7 +116,7 @@ impl KeyRules {
             key.waits_on = Some(position.0);
         }
         key.allowances = allowances.unwrap_or(key.allowances);
-        let (version, is_held) = (self.comparer.rank(values, mapping.version), allowances.is_some());
+        let is_held = allowances.is_some();
         key.history.add(KeyRecord { position, place, version, content, standing, is_held })
     }
 
@@ -111,6 +128,11 @@ impl KeyRules {
             _ if key.rows_of_other_topics > 0 && key.history.last.is_none() => Judgement::Nothing,
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
                 Judgement::Unknown(Doubt::PartialUpdate)
+            }
+            Judgement::Match | Judgement::Fault { kind: Kind::Missing, .. }
+                if key.has_version_gone_back && key.deleted_version.is_some() =>
+            {
+                Judgement::Unknown(Doubt::Recreated)
             }
             Judgement::Match | Judgement::Fault { kind: Kind::Stale, .. } if key.has_version_gone_back => {
                 Judgement::Unknown(Doubt::Version)

@@ -55,8 +55,8 @@ pub struct Mapping {
     /// Indexes of `columns`.
     pub version: Option<usize>,
     pub soft_delete: Option<usize>,
-    pub(super) filter: Vec<(Origin, Vec<String>)>,
-    pub(super) delete_when: Option<Vec<(Origin, Vec<String>)>>,
+    pub filter: Vec<(Origin, Vec<String>)>,
+    pub delete_when: Option<Vec<(Origin, Vec<String>)>>,
     pub(super) partial_updates: Option<bool>,
     /// A column that is named like a version, where the user has not said what orders a key's records.
     pub(super) likely_version: Option<usize>,

@@ -168,7 +168,7 @@ impl TopicCheck {
         for bucket in 0..BUCKETS {
             suspects.keys.visit(bucket, |key, mark| {
                 keys.push(key.to_vec());
-                has_merged_keys |= !mark.is_empty();
+                has_merged_keys |= mark.first() == Some(&1);
             });
         }
         (!has_merged_keys && keys.iter().flat_map(|key| Packed::all(key)).all(|value| value.tag == Tag::Typed))

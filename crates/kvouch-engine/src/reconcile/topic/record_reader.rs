@@ -21,7 +21,7 @@ pub(super) struct RecordReader<'a> {
     pub record: &'a Record<'a>,
     pub partition: i32,
     pub content: Content,
-    /// Whether the value is an object that reports a delete. It may still name the row.
+    /// Whether the value is an object that reports a delete. It may still name the row, and have a version.
     pub reports_delete: bool,
     pub json: &'a str,
     pub index: &'a FieldIndex,
@@ -89,21 +89,24 @@ impl RecordReader<'_> {
     }
 
     fn field(&self, reader: usize) -> Option<Range<usize>> {
-        let names_row = self.reports_delete && reader < self.mapping.key_columns;
+        let names_row =
+            self.reports_delete && (reader < self.mapping.key_columns || Some(reader) == self.mapping.version);
         let found = self.index.found.get(reader).filter(|_| self.content == Content::Value || names_row)?.clone();
         found.filter(|range| !names_row || self.json[range.clone()] != *"null")
     }
 
     /// Takes the record for a delete if its fields say that it is one.
-    pub fn look_for_delete(&mut self) {
+    pub fn look_for_delete(&mut self, uses: &mut FilterUses) {
         let (mapping, first) = (self.mapping, self.mapping.columns.len() + self.mapping.filter.len());
-        self.reports_delete = (mapping.delete_when.is_none()
-            && self.index.delete_sign.is_some_and(DeleteSign::is_proof))
-            || mapping.delete_when.iter().flatten().zip(first..).any(|((origin, wanted), reader)| {
-                let packed = self.text_at(origin, reader);
-                Packed::take(&mut &packed[..]).is_some_and(|value| position_among(wanted, value).is_some())
-            });
-        self.content = if self.reports_delete { Content::Delete } else { self.content };
+        let mut is_delete = self.index.delete_sign.is_some_and(DeleteSign::is_proof);
+        for (index, (origin, wanted)) in mapping.delete_when.iter().flatten().enumerate() {
+            let packed = self.text_at(origin, first + index);
+            let Some(value) = Packed::take(&mut &packed[..]) else { continue };
+            let found = position_among(wanted, value);
+            uses.note(index, wanted, found, value.bytes);
+            is_delete |= found.is_some();
+        }
+        (self.reports_delete, self.content) = (is_delete, if is_delete { Content::Delete } else { self.content });
     }
 
     /// Whether a record that is taken for a value has a field or a header that suggests a delete.

@@ -41,9 +41,9 @@ pub struct Tally {
     pub overdue: u64,
     /// The partitions with a pending record from before the check began.
     pub(super) waiting_partitions: BTreeSet<i32>,
-    /// The keys that were wrong at the first look, and at the second.
-    pub(super) wrong_at_first: u64,
-    pub(super) wrong_at_last: u64,
+    /// Keys that were wrong only at the first look: with values that no record has, and in other ways.
+    pub(super) overwritten: u64,
+    pub(super) late: u64,
     pub unverifiable: u64,
     /// Matching keys of which the log has only tombstones.
     pub(super) lone_tombstones: u64,
@@ -71,8 +71,8 @@ impl Tally {
         self.waiting_partitions.extend(other.waiting_partitions);
         self.lone_tombstones += other.lone_tombstones;
         self.rows_of_other_topics += other.rows_of_other_topics;
-        self.wrong_at_first += other.wrong_at_first;
-        self.wrong_at_last += other.wrong_at_last;
+        self.overwritten += other.overwritten;
+        self.late += other.late;
         self.unverifiable += other.unverifiable;
         merge(&mut self.unknown, other.unknown);
         merge(&mut self.faults, other.faults);

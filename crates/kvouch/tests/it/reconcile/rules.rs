@@ -64,9 +64,9 @@ fn a_consumer_that_is_far_behind_gets_no_pass() -> Result<()> {
 #[test]
 fn since_leaves_out_the_keys_that_have_only_earlier_records() -> Result<()> {
     let database = Database::sqlite()?;
-    let sink = Sink::new("since", &database, COLUMNS, &[], "(1, 10)")?;
+    let sink = Sink::new("since_rows", &database, COLUMNS, &[], "(1, 10)")?;
     let (key, value, timestamp_ms) = (Some("2".into()), Some(TWO.1.into()), Some(now_ms() - 3_600_000));
-    sink.scene.kafka.produce(keyed("since", &[]).records(vec![Record {
+    sink.scene.kafka.produce(keyed("since_rows", &[]).records(vec![Record {
         key,
         value,
         timestamp_ms,
@@ -424,7 +424,7 @@ fn a_time_close_to_1970_has_the_unit_of_its_fields_other_values() -> Result<()> 
 fn a_column_that_no_record_fills_gets_no_pass_although_it_has_a_default() -> Result<()> {
     let database = Database::sqlite()?;
     let columns = format!("{COLUMNS}, paid_at DATETIME DEFAULT CURRENT_TIMESTAMP");
-    let sink = Sink::new("forgotten", &database, &columns, &[ONE], "(1, 10, '2026-01-01')")?;
+    let sink = Sink::new("forgotten_column", &database, &columns, &[ONE], "(1, 10, '2026-01-01')")?;
     assert_eq!([sink.brief("")?, sink.brief("--ignore paid_at")?], ["inconclusive columns", "equal"]);
     Ok(())
 }
@@ -490,8 +490,8 @@ fn a_version_that_goes_back_needs_a_choice() -> Result<()> {
 fn a_row_that_names_another_topic_is_judged_if_its_key_has_a_record() -> Result<()> {
     let database = Database::sqlite()?;
     let (columns, rows) =
-        (format!("{COLUMNS}, kafka_topic TEXT"), "(1, 10, 'two_topics'), (2, 20, 'old'), (3, 30, 'old')");
-    let sink = Sink::new("two_topics", &database, &columns, &[ONE, TWO, ("2", "")], rows)?;
+        (format!("{COLUMNS}, kafka_topic TEXT"), "(1, 10, 'shared_table'), (2, 20, 'old'), (3, 30, 'old')");
+    let sink = Sink::new("shared_table", &database, &columns, &[ONE, TWO, ("2", "")], rows)?;
     assert_eq!(sink.brief("")?, "different, unexpected 2 not_deleted");
     Ok(())
 }
@@ -546,8 +546,50 @@ fn a_field_that_has_moved_or_was_renamed_by_degrees_gets_no_pass() -> Result<()>
 fn a_partial_update_keeps_nothing_from_before_a_tombstone() -> Result<()> {
     let database = Database::sqlite()?;
     let records = [TWO, ONE, ("1", ""), ("1", r#"{"id": 1}"#), ("2", r#"{"id": 2}"#)];
-    let sink = Sink::new("reborn", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
-    sink.scene.kafka.delete_records("reborn", 0, 1)?;
+    let sink = Sink::new("patch_after_delete", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
+    sink.scene.kafka.delete_records("patch_after_delete", 0, 1)?;
     assert_eq!(sink.brief("--partial-updates true")?, "different, stale 3 n");
+    Ok(())
+}
+
+#[test]
+fn a_delete_has_its_own_version_and_a_tombstone_has_none() -> Result<()> {
+    let database = Database::sqlite()?;
+    let (columns, first) = ("id INTEGER PRIMARY KEY, v INTEGER", ("1", r#"{"id": 1, "v": 1}"#));
+    let sink = Sink::new(
+        "late_version",
+        &database,
+        columns,
+        &[first, ("1", r#"{"id": 1, "v": 3, "op": "d"}"#), first],
+        "(1, 1)",
+    )?;
+    assert_eq!(sink.brief("--version-column v")?, "different, unexpected 1 not_deleted");
+    database.sql("DELETE FROM late_version")?;
+    assert_eq!(sink.brief("--version-column v")?, "equal");
+    let sink = Sink::new("after_tombstone", &database, columns, &[first, ("1", ""), first], "(1, 1)")?;
+    assert_eq!(sink.brief("--version-column v")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn a_delete_rule_adds_to_the_usual_ones_and_a_typo_in_it_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 1, "state": "cancelled"}"#), ("2", r#"{"id": 2, "n": 2, "op": "d"}"#)];
+    let sink = Sink::new("two_rules", &database, COLUMNS, &records, "(2, 2)")?;
+    assert_eq!(sink.brief("--delete-when value:/state=cancelled")?, "different, unexpected 1 not_deleted");
+    database.sql("UPDATE two_rules SET id = 1, n = 1")?;
+    for typo in ["state=canceled", "stat=cancelled"] {
+        assert!(sink.brief(&format!("--delete-when value:/{typo}"))?.starts_with("inconclusive records"), "{typo}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_time_that_an_earlier_record_has_is_no_default() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 1, "paid": "2026-01-01T00:00:00Z"}"#), ("1", r#"{"id": 1, "n": 1}"#)];
+    let columns = format!("{COLUMNS}, paid DATETIME DEFAULT CURRENT_TIMESTAMP");
+    let sink = Sink::new("kept_time", &database, &columns, &records, "(1, 1, '2026-01-01T00:00:00Z')")?;
+    assert_eq!(sink.brief("--partial-updates false")?, "different, stale 1");
     Ok(())
 }
