@@ -39,6 +39,11 @@ impl UncommittedTopics {
         self.0.retain(|_, one| sample.at.seconds_since(one.last_seen) < REMEMBERED_SECONDS);
     }
 
+    /// For a topic that has an alert in a checkpoint, which does not hold these.
+    pub fn restore(&mut self, topic: Text, last_seen: Timestamp) {
+        self.0.insert(topic, Attempts { is_consumer: true, last_member: 0, last_seen });
+    }
+
     pub fn remembered(&self) -> impl Iterator<Item = &Text> {
         self.0.iter().filter(|(_, one)| one.is_consumer).map(|(topic, _)| topic)
     }
@@ -49,7 +54,7 @@ impl UncommittedTopics {
 }
 
 /// Whether a tool or a framework has made the name up for one run, so that the group is not expected to come back.
-pub(super) fn is_made_up(group: &str) -> bool {
+pub fn is_made_up(group: &str) -> bool {
     let is_random = |part: &str| part.len() >= RANDOM_DIGITS && part.bytes().any(|one| one.is_ascii_digit());
     group.starts_with("console-consumer-") || group.split(|one: char| !one.is_ascii_hexdigit()).any(is_random)
 }

@@ -47,6 +47,7 @@ mod topic;
 pub use arrivals::{AgeSource, Arrivals, Mark};
 pub use config_mistakes::{ConfigMistake, mistakes_in_route, mistakes_in_slas};
 pub use deadlines::{Due, RecordDeadlines};
+pub use first_commit::is_made_up;
 pub use former_slas::KnownSlas;
 pub use monitor::Monitor;
 pub use policy::{CountFrom, Policies, Policy, Rule};

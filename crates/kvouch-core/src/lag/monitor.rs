@@ -320,7 +320,13 @@ impl Monitor {
     /// Loads one checkpoint. A key that belongs to another kind of monitor is ignored.
     pub fn restore(&mut self, key: &str, bytes: &[u8]) -> Result<(), CheckpointError> {
         if let Some(group) = key.strip_prefix(GROUP_KEY) {
-            self.groups.insert(group.into(), checkpoint::read::<GroupHistory>(bytes)?.restored());
+            let mut history = checkpoint::read::<GroupHistory>(bytes)?.restored();
+            let is_troubled =
+                |one: &&TopicHistory| !one.has_commits() && !one.partitions.is_empty() && !one.alerts.is_quiet();
+            for one in history.topics.iter().filter(is_troubled) {
+                one.observed_at.into_iter().for_each(|at| history.uncommitted.restore(one.topic.clone(), at));
+            }
+            self.groups.insert(group.into(), history);
         } else if let Some(topic) = key.strip_prefix(LOG_KEY) {
             self.logs.insert(topic.into(), checkpoint::read(bytes)?);
         } else if key == CLUSTER_KEY {

@@ -12,6 +12,8 @@ use kvouch_store::{Store, StoreError, with_timeout};
 
 use super::options::LagOptions;
 use super::reader::{GroupReader, GroupSweep};
+use kvouch_core::lag::is_made_up;
+
 use crate::Clock;
 use crate::json::UNNAMED_CLUSTER;
 
@@ -111,10 +113,15 @@ impl LagWatcher {
     }
 
     /// `record` is shown each sample before it is judged.
-    pub async fn poll(&mut self, record: impl FnMut(&GroupSample)) -> Evaluation {
+    pub async fn poll(&mut self, mut record: impl FnMut(&GroupSample)) -> Evaluation {
         self.cluster.reconnect().await;
         let sweep = self.reader.read(&self.cluster, &mut self.options, &mut self.monitor, &mut self.clock).await;
-        let mut evaluation = Evaluation::of(sweep, &self.options, &mut self.monitor, record);
+        let mut without_topics = BTreeSet::new();
+        let mut evaluation = Evaluation::of(sweep, &self.options, &mut self.monitor, |sample| {
+            without_topics
+                .extend((sample.topics.is_empty() && !is_made_up(&sample.group_id)).then(|| sample.group_id.clone()));
+            record(sample);
+        });
         let Evaluation { at, findings, notices, .. } = &mut evaluation;
         match &self.stored_losses {
             Ok(clusters) if clusters.is_empty() => {}
@@ -126,6 +133,17 @@ impl LagWatcher {
                 let message = format!("a server may have seen losses, and its store can't be read: {error}");
                 notices.push(Notice { message, incomplete: true });
             }
+        }
+        // With --topic, a group may have no sampled topic merely because it reads others.
+        if self.options.scope.topics.include.is_empty()
+            && self.options.scope.topics.exclude.is_empty()
+            && !without_topics.is_empty()
+        {
+            findings.reports.iter().for_each(|report| _ = without_topics.remove(&report.group_id));
+            notices.extend((!without_topics.is_empty()).then(|| Notice {
+                message: format!("nothing shows what {} should read: no commit and no member, as after a crash before the first commit", words::list(&without_topics)),
+                incomplete: !self.options.scope.groups.include.is_empty(),
+            }));
         }
         evaluation
     }

@@ -22,7 +22,9 @@ impl StoreArgs {
     /// None if the store is a file that is not there, and no flag names it.
     pub fn existing(&self, config: &BaseConfig) -> Option<String> {
         let exists = |location: &String| location.contains("://") || std::path::Path::new(location).exists();
-        self.store.clone().or(Some(self.location(config)).filter(exists))
+        self.store
+            .clone()
+            .or([self.location(config), config.beside(USUAL_STORE).display().to_string()].into_iter().find(exists))
     }
 
     pub fn location(&self, config: &BaseConfig) -> String {

@@ -62,6 +62,9 @@ impl LagArgs {
         }
         let scope = self.scope.scope();
         let policies = self.deadlines.policies(slas, config, &target.name, &scope);
+        if let Some(flag) = self.deadlines.looser_flag(slas, config, &target.name) {
+            console.warn(&format!("{flag}, or its variable, replaces a stricter value in the config's `slas`"));
+        }
         let queries = slas.deadline_queries(config, Some(&target.name))?;
         let has_deadline = !queries.is_empty() || policies.all().any(Policy::has_deadline);
         let for_a_stall = self.deadlines.stall_after.map_or(Duration::ZERO, |wait| wait.saturating_add(STALL_MARGIN));

@@ -65,6 +65,14 @@ impl DeadlineArgs {
 
     /// For a server, where such a flag is probably meant for the groups that have no SLA, and nobody reads the result.
     pub fn refuse_if_looser(&self, slas: &Slas, config: &BaseConfig, cluster: &str) -> Result<(), Failure> {
+        let Some(flag) = self.looser_flag(slas, config, cluster) else { return Ok(()) };
+        Err(Failure::bad_input(format!(
+            "{flag}, or its variable, would replace a stricter value in the config's `slas`"
+        ))
+        .hint("remove it, and give the other groups its value in a last SLA without `group` and `topic`"))
+    }
+
+    pub fn looser_flag(&self, slas: &Slas, config: &BaseConfig, cluster: &str) -> Option<&'static str> {
         for (Rule { policy, .. }, _) in slas.rules(config, cluster) {
             let (flagged, usual) = (self.overrule(policy.clone(), None), Policy::default());
             let due = |policy: &Policy| {
@@ -79,13 +87,10 @@ impl DeadlineArgs {
                 ("--stall-severity", slas.asks_for_stall_pages() && flagged.stall_severity < policy.stall_severity),
             ];
             if let Some((flag, _)) = flags.into_iter().find(|(_, is_looser)| *is_looser) {
-                return Err(Failure::bad_input(format!(
-                    "{flag}, or its variable, would replace a stricter value in the config's `slas`"
-                ))
-                .hint("remove it, and give the other groups its value in a last SLA without `group` and `topic`"));
+                return Some(flag);
             }
         }
-        Ok(())
+        None
     }
 
     fn overrule(&self, policy: Policy, zone: Option<TimeZone>) -> Policy {

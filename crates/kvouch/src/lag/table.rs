@@ -138,7 +138,7 @@ fn legend(reports: &[TopicReport]) -> String {
         (any(is_estimate), "~ is an estimate."),
         (
             any(|report| report.verdict == Verdict::NoDeadline && report.status != Status::Unsubscribed),
-            "A group that no SLA matches gets no verdict: pass --sla 1h, or add one to the config.",
+            "A group without a deadline gets no verdict: pass --sla 1h, or a --config with its SLA.",
         ),
         (
             any(|report| report.total_lag.is_some() && report.consumed_per_second.is_none()),

@@ -88,12 +88,18 @@ pub fn receivers(entries: &[Notify], config: &BaseConfig) -> Result<Vec<Receiver
     Ok(receivers)
 }
 
+/// A webhook with one of these in its name wakes nobody.
+const CHAT_WORDS: [&str; 5] = ["chat", "slack", "teams", "discord", "log"];
+
 pub fn route_warnings(receivers: &[Receiver]) -> Vec<String> {
     let lacks = |takes: fn(&Route) -> bool| !receivers.is_empty() && !receivers.iter().any(|one| takes(&one.route));
     // Beside a chat, a webhook is likely to be the pager, whatever its severities.
+    let is_chat = |one: &Receiver| {
+        one.kind == Kind::Slack || CHAT_WORDS.iter().any(|word| one.name.to_lowercase().contains(word))
+    };
     let has_pager = receivers.iter().any(Receiver::is_pager);
     let pagers = receivers.iter().filter(|one| {
-        if has_pager { one.is_pager() } else { one.kind != Kind::Slack && one.route.takes_severity(Severity::Page) }
+        if has_pager { one.is_pager() } else { !is_chat(one) && one.route.takes_severity(Severity::Page) }
     });
     let has_only_team_pagers = pagers.clone().next().is_some()
         && receivers.iter().any(|one| one.route.takes_every_page() || has_pager)

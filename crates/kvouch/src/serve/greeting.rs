@@ -49,7 +49,7 @@ impl Greeting {
         self.watches.push(format!("checking every {}{more}", duration(plan.poll_interval.as_secs_f64())));
         match list(plan.receivers.iter().map(|receiver| &receiver.name)) {
             names if names.is_empty() => self.lacks.push(
-                "there is no receiver, so alerts show only on the web page and in /metrics: add `notify` to the config"
+                "there is no receiver, so alerts show only on the web page and in /metrics: pass a --config that has `notify`"
                     .into(),
             ),
             names => self.watches.push(format!("sending alerts to {names}")),

@@ -403,3 +403,44 @@ fn lag_without_the_servers_sla_does_not_pass_a_backlog_that_is_paging() -> Resul
     assert!(lag.stdout.contains("a server has an alert firing"), "{}", lag.stdout);
     Ok(())
 }
+
+#[test]
+fn a_group_that_has_died_before_its_first_commit_keeps_its_page_and_gets_no_pass() -> Result<()> {
+    let (scene, receiver) = (Scene::backlog("first-commit", 5, 5)?, Webhook::start(None)?);
+    let config =
+        json!({ "slas": [{ "within": "1h", "stall_after": "1s" }], "notify": [{ "webhook": receiver.url() }] });
+    let flags = format!("-b {} -g first-commit*", shared().bootstrap());
+    let mut server = Server::start(&config.to_string(), &flags)?;
+    let mut kcat = std::process::Command::new("kcat");
+    kcat.args([
+        "-b",
+        &shared().bootstrap(),
+        "-G",
+        "first-commit-dead",
+        "-q",
+        "-X",
+        "enable.auto.offset.store=false",
+        scene.name,
+    ]);
+    let mut member = shared().scratch().spawn(kcat.stdout(std::process::Stdio::null()))?;
+    server
+        .until("lag", &[("group", "first-commit-dead")], |report| report["members"] == 1 && report["total_lag"] == 5)?;
+    scene.kafka.produce(kvouch_testbed::Produce::to(scene.name).partition(0).records(vec![Default::default(); 5]))?;
+    scene.commit(&[(0, 10)])?;
+    receiver.wait_for_alert(&[("group_id", "first-commit-dead"), ("severity", "page")])?;
+    member.signal(Signal::TERM)?;
+    member.wait()?;
+    assert_eq!(server.end(Signal::TERM)?, Some(HOLDS));
+    server.launch()?;
+    server.sweeps(3)?;
+    assert!(
+        receiver
+            .posts(true)
+            .iter()
+            .all(|post| post.body["state"] == "firing" && post.body["alert"] != "commits_vanished")
+    );
+    let lag = run(kvouch().arg("lag").args(flags.split(' ')))?;
+    assert_eq!(lag.code, INCONCLUSIVE);
+    assert!(lag.stderr.contains("first-commit-dead"), "{}", lag.stderr);
+    Ok(())
+}
