@@ -100,6 +100,11 @@ impl KeyHistory {
         }
     }
 
+    /// Whether the table is as the newest record before the commit would leave it.
+    pub fn holds_last_due(&self) -> bool {
+        self.due.is_none_or(|due| due.is_held)
+    }
+
     /// `rows` is how many the table has for the key.
     pub fn judge(&self, rows: u64, topic: &TopicFacts) -> Judgement {
         let fault = |kind, cause: Option<Cause>, count| {

@@ -40,6 +40,9 @@ fn column(of: &Column) -> TableColumn {
         |kind: Type| (ColumnType { scale: Some(u32::try_from(modifier).unwrap_or(6)), ..kind.into() }, name.clone());
     let number = |scale: Option<u32>| ColumnType { scale, ..Type::Decimal.into() };
     let printed = |kind: Printed| (ColumnType { printed: Some(kind), ..Type::Text.into() }, format!("{name}::text"));
+    let array = |kind: Type| {
+        (ColumnType { printed: Some(Printed::Array(kind)), ..Type::Json.into() }, format!("to_json({name})::text"))
+    };
     let (declared, selected) = match *of.type_() {
         Pg::BOOL => (Type::Boolean.into(), name),
         Pg::INT2 | Pg::INT4 | Pg::INT8 => (ColumnType { is_integer: true, ..number(Some(0)) }, name),
@@ -60,6 +63,10 @@ fn column(of: &Column) -> TableColumn {
         Pg::INTERVAL => printed(Printed::Interval),
         Pg::INET | Pg::CIDR | Pg::MACADDR | Pg::MACADDR8 => printed(Printed::Address),
         Pg::TIMETZ => printed(Printed::ZonedTimeOfDay),
+        Pg::UUID_ARRAY => array(Type::Uuid),
+        Pg::NUMERIC_ARRAY => array(Type::Decimal),
+        Pg::TIMESTAMP_ARRAY => array(Type::LocalTime),
+        Pg::TIMESTAMPTZ_ARRAY => array(Type::Instant),
         _ if matches!(of.type_().kind(), Kind::Array(_) | Kind::Composite(_)) || of.type_().name() == "hstore" => {
             (Type::Json.into(), format!("to_json({name})::text"))
         }

@@ -60,6 +60,8 @@ pub enum Printed {
     Address,
     /// MySQL's `enum` and `set`, which take any case and order.
     Members,
+    /// An array of this type, as JSON.
+    Array(Type),
 }
 
 impl From<Type> for ColumnType {

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
+use serde_json::value::RawValue;
 
 use super::column::{DAY, float, nanos};
 use super::{ColumnType, EpochUnit, Packed, Printed, Scalar, Tag, Tolerance, Type, json, number, reading, time};
+use crate::json_fields::scalar;
 
 /// A sum of doubles that should be 0 is often off by less than this many digits show.
 const FLOAT_NOISE_DIGITS: i64 = 9;
@@ -40,6 +42,15 @@ fn address(text: &str) -> String {
     }
 }
 
+/// An array's elements, packed in their type's spelling.
+fn elements(kind: Type, json: &str) -> Option<Vec<u8>> {
+    let (mut packed, mut scratch) = (Vec::new(), String::new());
+    for element in serde_json::from_str::<Vec<&RawValue>>(json).ok()? {
+        ColumnType::from(kind).spell(scalar(element.get(), &mut scratch), &mut packed);
+    }
+    Some(packed)
+}
+
 fn members(text: &str) -> BTreeSet<String> {
     text.split(',').map(str::to_lowercase).collect()
 }
@@ -70,6 +81,9 @@ impl ColumnType {
             ),
             _ if self.printed == Some(Printed::Address) => same_if(address(text(record)) == address(text(row))),
             _ if self.printed == Some(Printed::Members) => same_if(members(text(record)) == members(text(row))),
+            _ if let Some(Printed::Array(kind)) = self.printed => {
+                same_if(elements(kind, text(record)).is_some_and(|own| Some(own) == elements(kind, text(row))))
+            }
             kind if kind.is_text() => self.texts(record, row, tolerance),
             Type::Decimal | Type::Money if are_typed => self.decimals(record, row, tolerance),
             Type::Decimal => epoch_in_number(record, row),

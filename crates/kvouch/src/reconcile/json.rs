@@ -80,6 +80,7 @@ pub fn reason(finding: &Finding) -> String {
         (Kind::Unexpected, _) => "a row that nothing accounts for".into(),
         (Kind::Repeated, _) => "more rows than there should be".into(),
         (Kind::Returned, _) => "the query returns it".into(),
+        (Kind::Different, _) if columns.is_empty() => "the row has kept a value from an earlier record".into(),
         (Kind::Different, _) => columns,
     }
 }

@@ -20,8 +20,8 @@ pub(super) enum DeleteSign {
 }
 
 /// The plain names of the columns and fields that mark a row as deleted.
-pub(super) const DELETE_MARKS: [&str; 7] =
-    ["deleted", "isdeleted", "deletedat", "deletedon", "removed", "isremoved", "removedat"];
+pub(super) const DELETE_MARKS: [&str; 8] =
+    ["tombstone", "deleted", "isdeleted", "deletedat", "deletedon", "removed", "isremoved", "removedat"];
 
 impl DeleteSign {
     pub fn of(field: &str) -> Self {
@@ -56,7 +56,7 @@ impl DeleteSign {
                     word.len() >= SHORTEST_TIME && word.starts_with(|first: char| ('1'..='9').contains(&first));
                 is_time || is_one_of(&["true", "t", "yes", "y", "1"])
             }
-            Self::EventType => is_one_of(&["d", "del"]) || has(b"delet") || has(b"remov") || has(b"erase"),
+            Self::EventType => is_one_of(&["d", "-d", "del"]) || has(b"delet") || has(b"remov") || has(b"erase"),
             Self::Other => is_one_of(&["delete", "deleted", "removed", "erased"]),
             Self::Metadata => {
                 let mut is_found = false;

@@ -65,6 +65,8 @@ pub(super) struct Scanned {
     pub copies: u64,
     pub undecodable: CountAndFirst,
     pub delete_uses: FilterUses,
+    /// Records that are taken for deletes, although `delete_when` does not name them.
+    pub guessed_deletes: u64,
     /// Records that are taken for values, although a field or a header suggests a delete.
     pub possible_deletes: CountAndFirst,
     /// Values and tombstones that name no row.
@@ -193,7 +195,7 @@ impl Visitor for Extractor {
             text,
         };
         if content == Content::Value && mapping.mode == Mode::Latest {
-            reader.look_for_delete(&mut scanned.delete_uses);
+            scanned.guessed_deletes += u64::from(reader.look_for_delete(&mut scanned.delete_uses) && counts);
         }
         let content = reader.content;
         scanned.records += u64::from(counts);
@@ -307,6 +309,7 @@ impl Visitor for Extractor {
         all.possible_deletes.add(own.possible_deletes);
         all.keyless_values.add(own.keyless_values);
         all.keyless_tombstones.add(own.keyless_tombstones);
+        all.guessed_deletes += own.guessed_deletes;
         all.delete_uses.add(own.delete_uses);
         all.has_old_undecided |= own.has_old_undecided;
         all.has_keyless_undecodable |= own.has_keyless_undecodable;

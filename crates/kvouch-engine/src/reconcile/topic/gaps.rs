@@ -22,9 +22,10 @@ pub(super) fn coverage(
     });
     let all = [
         records(scanned, around),
-        deletes(mapping, scanned),
+        deletes(mapping, log, scanned, tally),
         filter(mapping, scanned),
         keys(check, log, tally),
+        first_look(check, tally),
         deletions(log, tally, around),
         rows(check, mapping, log, scanned, tally),
         columns(check, mapping, scanned, tally),
@@ -65,7 +66,7 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
     ]
 }
 
-fn deletes(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
+fn deletes(mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
     let (rules, uses) = (mapping.delete_when.as_deref().unwrap_or_default(), &scanned.delete_uses);
     let CountAndFirst { count, first } = scanned.possible_deletes;
     let possible = first.and_then(|(partition, offset)| {
@@ -96,7 +97,23 @@ fn deletes(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
         slips.chain(absent).map(|why| Some(Gap::blocking(What::Records, format!("{why}: correct `delete_when`"))));
     let unused = (!rules.is_empty() && !uses.has_matched())
         .then(|| Gap::listed(What::Records, "deletes by `delete_when`, which matches no record"));
-    mistakes.chain([possible, unused]).collect()
+    let guessed = if_any(scanned.guessed_deletes, || {
+        let records = format!(
+            "the values of {}, which a field such as `op` or `deleted` marks as deletes",
+            counted(scanned.guessed_deletes, "record")
+        );
+        match tally.lone_tombstones > 0 && !log.has_lost_start() && !log.may_be_compacted {
+            true => Gap::blocking(
+                What::Records,
+                format!("{records}, some of keys that never had a value: say with --delete-when whether they are"),
+            ),
+            false => Gap::listed(What::Records, records),
+        }
+    });
+    let marked = if_any(tally.soft_deleted, || {
+        Gap::listed(What::Rows, format!("the values of {} marked as deleted", counted(tally.soft_deleted, "row")))
+    });
+    mistakes.chain([possible, unused, guessed, marked]).collect()
 }
 
 fn filter(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
@@ -177,7 +194,7 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
             Gap::listed(
                 What::Records,
                 format!(
-                    "{keys} with a tombstone and no other record, which may be meant for a key that is spelt otherwise"
+                    "{keys} with a delete and no other record, which may be meant for a key that is spelt otherwise"
                 ),
             )
         }),
@@ -195,6 +212,28 @@ fn held_back(check: &TopicCheck, log: &Log, scanned: &Scanned) -> Option<Gap> {
             false => Gap::listed(What::Pending, detail),
         }
     })
+}
+
+/// The rows are right now, and the next record that the consumer gets wrong may have no successor.
+fn first_look(check: &TopicCheck, tally: &Tally) -> Vec<Option<Gap>> {
+    let gap = |count: u64, blocks: bool, what: &str| {
+        let new = if blocks { Gap::blocking } else { Gap::listed };
+        if_any(count, || new(What::EarlierValues, format!("{} {what}", counted(count, "row"))))
+    };
+    vec![
+        gap(
+            tally.overwritten,
+            true,
+            "with values that no committed record has, until later records came: the consumer may write wrongly",
+        ),
+        // Without a group, nothing says that the consumer had reached the record.
+        gap(
+            tally.overtaken,
+            check.group.is_some(),
+            "without a record that was due, until later records came: the consumer may lose writes",
+        ),
+        gap(tally.late, false, "written only after the first look"),
+    ]
 }
 
 fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
@@ -242,27 +281,8 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))
     });
     let excepted = tally.excepted.values().sum();
-    let (corrupt, mended) = (tally.overwritten, tally.late);
     let own = [
         if_any(tally.pending, pending),
-        if_any(corrupt, || {
-            let rows = counted(corrupt, "row");
-            Gap::blocking(
-                What::EarlierValues,
-                format!(
-                    "{rows} had values that no record has, until later records overwrote them: the consumer may write wrongly"
-                ),
-            )
-        }),
-        if_any(mended, || {
-            let rows = counted(mended, "row");
-            Gap::listed(
-                What::EarlierValues,
-                format!(
-                    "{rows} that were behind at the first look and right at the second: a late write, or a lost one that a later record has made up for"
-                ),
-            )
-        }),
         (has_no_commit && tally.pending == 0)
             .then(|| Gap::listed(What::Progress, format!("{consumer}, which has no commit on {topic}"))),
         (has_judged_nothing && tally.pending == 0 && tally.unknown.is_empty())

@@ -187,6 +187,7 @@ impl Judge {
 
     #[inline]
     fn count(&self, bucket: &Bucket, key: &Key, judgement: Judgement, tally: &mut Tally) {
+        tally.soft_deleted += u64::from(key.is_soft_deleted && !matches!(judgement, Judgement::Fault { .. }));
         match judgement {
             Judgement::Nothing => tally.rows_of_other_topics += key.rows_of_other_topics,
             Judgement::Fault { .. } => {}
@@ -215,7 +216,8 @@ impl Judge {
         }
         if matches!(judgement, Judgement::Match | Judgement::Pending) {
             tally.overwritten += u64::from(key.first_look == FirstLook::Different);
-            tally.late += u64::from(key.first_look == FirstLook::OtherFault);
+            let count = if key.history.holds_last_due() { &mut tally.late } else { &mut tally.overtaken };
+            *count += u64::from(key.first_look == FirstLook::OtherFault);
         }
         if !self.cohort.is_empty() && matches!(judgement, Judgement::Match | Judgement::Fault { .. }) {
             let texts = self.rules.comparer.key_texts(&bucket.bytes[key.key.clone()]);

@@ -95,18 +95,20 @@ impl RecordReader<'_> {
         found.filter(|range| !names_row || self.json[range.clone()] != *"null")
     }
 
-    /// Takes the record for a delete if its fields say that it is one.
-    pub fn look_for_delete(&mut self, uses: &mut FilterUses) {
+    /// Takes the record for a delete if its fields say that it is one. Returns whether that is a guess.
+    pub fn look_for_delete(&mut self, uses: &mut FilterUses) -> bool {
         let (mapping, first) = (self.mapping, self.mapping.columns.len() + self.mapping.filter.len());
-        let mut is_delete = self.index.delete_sign.is_some_and(DeleteSign::is_proof);
+        let (has_sign, mut is_named) = (self.index.delete_sign.is_some_and(DeleteSign::is_proof), false);
         for (index, (origin, wanted)) in mapping.delete_when.iter().flatten().enumerate() {
             let packed = self.text_at(origin, first + index);
             let Some(value) = Packed::take(&mut &packed[..]) else { continue };
             let found = position_among(wanted, value);
             uses.note(index, wanted, found, value.bytes);
-            is_delete |= found.is_some();
+            is_named |= found.is_some();
         }
+        let is_delete = has_sign || is_named;
         (self.reports_delete, self.content) = (is_delete, if is_delete { Content::Delete } else { self.content });
+        has_sign && !is_named
     }
 
     /// Whether a record that is taken for a value has a field or a header that suggests a delete.

@@ -41,9 +41,12 @@ pub struct Tally {
     pub overdue: u64,
     /// The partitions with a pending record from before the check began.
     pub(super) waiting_partitions: BTreeSet<i32>,
-    /// Keys that were wrong only at the first look: with values that no record has, and in other ways.
+    /// Keys that were wrong only at the first look. Some had values that no record has. The others were behind, and have
+    /// since got the record that they lacked, or a later one.
     pub(super) overwritten: u64,
     pub(super) late: u64,
+    pub(super) overtaken: u64,
+    pub(super) soft_deleted: u64,
     pub unverifiable: u64,
     /// Matching keys of which the log has only tombstones.
     pub(super) lone_tombstones: u64,
@@ -72,6 +75,8 @@ impl Tally {
         self.lone_tombstones += other.lone_tombstones;
         self.rows_of_other_topics += other.rows_of_other_topics;
         self.overwritten += other.overwritten;
+        self.overtaken += other.overtaken;
+        self.soft_deleted += other.soft_deleted;
         self.late += other.late;
         self.unverifiable += other.unverifiable;
         merge(&mut self.unknown, other.unknown);

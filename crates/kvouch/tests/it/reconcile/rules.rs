@@ -574,9 +574,10 @@ fn a_delete_has_its_own_version_and_a_tombstone_has_none() -> Result<()> {
 #[test]
 fn a_delete_rule_adds_to_the_usual_ones_and_a_typo_in_it_gets_no_pass() -> Result<()> {
     let database = Database::sqlite()?;
-    let records = [("1", r#"{"id": 1, "n": 1, "state": "cancelled"}"#), ("2", r#"{"id": 2, "n": 2, "op": "d"}"#)];
+    let records =
+        [ONE, TWO, ("1", r#"{"id": 1, "n": 1, "state": "cancelled"}"#), ("2", r#"{"id": 2, "n": 2, "op": "d"}"#)];
     let sink = Sink::new("two_rules", &database, COLUMNS, &records, "(2, 2)")?;
-    assert_eq!(sink.brief("--delete-when value:/state=cancelled")?, "different, unexpected 1 not_deleted");
+    assert_eq!(sink.brief("--delete-when value:/state=cancelled")?, "different, unexpected 3 not_deleted");
     database.sql("UPDATE two_rules SET id = 1, n = 1")?;
     for typo in ["state=canceled", "stat=cancelled"] {
         assert!(sink.brief(&format!("--delete-when value:/{typo}"))?.starts_with("inconclusive records"), "{typo}");
@@ -591,5 +592,26 @@ fn a_time_that_an_earlier_record_has_is_no_default() -> Result<()> {
     let columns = format!("{COLUMNS}, paid DATETIME DEFAULT CURRENT_TIMESTAMP");
     let sink = Sink::new("kept_time", &database, &columns, &records, "(1, 1, '2026-01-01T00:00:00Z')")?;
     assert_eq!(sink.brief("--partial-updates false")?, "different, stale 1");
+    Ok(())
+}
+
+#[test]
+fn a_debit_is_not_taken_for_a_delete_in_silence() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 1, "op": "C"}"#), ("2", r#"{"id": 2, "n": 2, "op": "D"}"#)];
+    let sink = Sink::new("debits", &database, COLUMNS, &records, "(1, 1)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--delete-when none")?], ["inconclusive records", "different, missing 1"]);
+    Ok(())
+}
+
+#[test]
+fn arrays_are_compared_by_the_type_of_their_elements() -> Result<()> {
+    let database = Database::Postgres(kvouch_testbed::Postgres::start()?);
+    let records = [("1", r#"{"id": 1, "times": ["2026-01-01T01:00:00+01:00"], "rates": ["1.5"]}"#)];
+    let columns = "id int PRIMARY KEY, times timestamptz[], rates numeric(5, 2)[]";
+    let sink = Sink::new("typed_arrays", &database, columns, &records, "(1, '{2026-01-01T00:00:00Z}', '{1.5}')")?;
+    assert_eq!(sink.brief("")?, "equal");
+    database.sql("UPDATE typed_arrays SET rates = '{1.51}'")?;
+    assert_eq!(sink.brief("")?, "different, different 0 rates");
     Ok(())
 }
