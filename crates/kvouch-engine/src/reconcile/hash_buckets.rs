@@ -51,3 +51,28 @@ impl HashBuckets {
         show(last);
     }
 }
+
+/// Keys and values on their way into buckets. Adding many at once lets the cache misses of their buckets overlap.
+#[derive(Default)]
+pub(super) struct Staged {
+    pub bytes: Vec<u8>,
+    /// Each key's hash, and where the key and its values end.
+    ends: Vec<(u64, usize, usize)>,
+}
+
+impl Staged {
+    /// The values are the bytes from `key_end` on. Returns whether it is time to move them.
+    #[inline]
+    pub fn end_row(&mut self, hash: u64, key_end: usize) -> bool {
+        self.ends.push((hash, key_end, self.bytes.len()));
+        self.bytes.len() >= BLOCK_BYTES
+    }
+
+    pub fn move_to(&mut self, buckets: &mut HashBuckets) {
+        let mut start = 0;
+        for (hash, key_end, end) in self.ends.drain(..) {
+            buckets.add(hash, &self.bytes[std::mem::replace(&mut start, end)..key_end], &self.bytes[key_end..end]);
+        }
+        self.bytes.clear();
+    }
+}

@@ -102,7 +102,7 @@ fn write(value: Avro, schema: &Schema, names: &NamesRef<'_>, out: &mut String) -
             let (unscaled, scale) = number.into_bigint_and_exponent();
             logical::decimal(unscaled, scale, out)?
         }
-        (Avro::Float(number), _) => logical::float(number, out),
+        (Avro::Float(number), _) => logical::float(f64::from(number), out),
         (Avro::Double(number), _) => logical::float(number, out),
         (Avro::Bytes(bytes) | Avro::Fixed(_, bytes), _) => logical::bytes(&bytes, out),
         (Avro::Date(days), _) => logical::time(Time::Date, days.into(), DAY, out),

@@ -124,7 +124,7 @@ fn write(value: &Value, kind: &Kind, out: &mut String) -> Option<()> {
         Value::I64(number) => *out += &number.to_string(),
         Value::U32(number) => *out += &number.to_string(),
         Value::U64(number) => *out += &number.to_string(),
-        Value::F32(number) => logical::float(number, out),
+        Value::F32(number) => logical::float(f64::from(*number), out),
         Value::F64(number) => logical::float(number, out),
         Value::String(text) => logical::text(text, out),
         Value::Bytes(bytes) => logical::bytes(bytes, out),

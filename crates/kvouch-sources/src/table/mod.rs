@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::database::Kind;
 use crate::value::{ColumnType, Packed, Scalar};
-use crate::{Database, QueryError, SourceError};
+use crate::{Database, QueryError, SourceError, off_thread};
 
 /// How long connecting and reading the catalogue may take.
 const DESCRIBE_TIME: Duration = Duration::from_secs(30);
@@ -232,7 +232,10 @@ impl Table {
         let running = async {
             match self.database.kind()? {
                 Kind::Sqlite(path) => sqlite::read(path, reading).await,
-                Kind::Postgres(url) => postgres::read(url, self.timeout, reading).await,
+                Kind::Postgres(url) => {
+                    let (url, timeout) = (url.to_owned(), self.timeout);
+                    on_one_thread(async move { postgres::read(&url, timeout, reading).await }).await
+                }
                 Kind::Mysql(url) => mysql::read(url, self.timeout, reading).await,
             }
         };
@@ -250,6 +253,25 @@ impl Table {
         };
         done.map_err(|error| SourceError::Query(self.name.clone(), error))
     }
+}
+
+/// A driver hands each row from its connection's task to ours. Between two cores, that costs a tenth of a check's time.
+/// The work ends if this future is dropped.
+async fn on_one_thread<T: Send + 'static>(
+    work: impl Future<Output = Result<T, QueryError>> + Send + 'static,
+) -> Result<T, QueryError> {
+    let (_waiting, abandoned) = tokio::sync::oneshot::channel::<()>();
+    let failed = |why: String| QueryError::Failed(why);
+    off_thread(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.map_err(|error| failed(error.to_string()))?.block_on(async {
+            tokio::select! {
+                done = work => done,
+                _ = abandoned => Err(failed("nobody waits for it".into())),
+            }
+        })
+    })
+    .await
 }
 
 fn select(shape: &Shape, columns: &[TableColumn]) -> String {

@@ -37,7 +37,7 @@ pub(super) async fn describe(url: &str, relation: &Relation) -> Result<Shape, Qu
     };
     for column in connection.prep(format!("SELECT * FROM {}", shape.from)).await?.columns().iter() {
         let (name, mut declared) = (column.name_str(), declared(column));
-        declared.cuts_off_times = is_mariadb;
+        (declared.cuts_off_times, declared.cuts_down_numbers) = (is_mariadb, true);
         shape.columns.push(TableColumn::new(&name, declared, quoted(&name, '`')));
     }
     if let Some(table) = table {

@@ -46,6 +46,8 @@ pub struct ColumnType {
     pub usual_magnitude: Option<u64>,
     /// Whether the database cuts a time off where others round it.
     pub cuts_off_times: bool,
+    /// Whether the database may store a type's limit in place of a number beyond it.
+    pub cuts_down_numbers: bool,
     /// Whether the database stores it as a binary integer.
     pub is_integer: bool,
     /// Set for a type that is read as text, and that a record may spell otherwise.
@@ -74,6 +76,7 @@ impl From<Type> for ColumnType {
             epoch_unit: None,
             usual_magnitude: None,
             cuts_off_times: false,
+            cuts_down_numbers: false,
             is_integer: false,
             printed: None,
         }

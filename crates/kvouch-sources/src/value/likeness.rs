@@ -51,6 +51,14 @@ fn elements(kind: Type, json: &str) -> Option<Vec<u8>> {
     Some(packed)
 }
 
+/// Whether a number is the greatest or the least of some type, to which a lenient MySQL cuts a value down.
+fn is_limit(number: &str) -> bool {
+    let is_binary = |whole: i128| {
+        [7, 8, 15, 16, 23, 24, 31, 32, 63, 64].iter().any(|bits| [(1 << bits) - 1, -(1 << bits)].contains(&whole))
+    };
+    number.parse().is_ok_and(is_binary) || (number.contains('.') && number.bytes().all(|byte| b"-.9".contains(&byte)))
+}
+
 fn members(text: &str) -> BTreeSet<String> {
     text.split(',').map(str::to_lowercase).collect()
 }
@@ -120,7 +128,7 @@ impl ColumnType {
                 apart.is_zero() && self.kind <= Type::SqliteText
             })
         };
-        let is_cut = self.length.is_some_and(|length| held.chars().count() == length as usize) && own.starts_with(held);
+        let is_cut = self.length.is_some_and(|length| held.len() >= length as usize) && own.starts_with(held);
         // SQLite turns a text such as "1.10" into a number, where a column's type is none that it knows.
         if record.tag == Tag::Typed && row.tag == Tag::Converted && documents().is_some() {
             return Some(Likeness::Altered);
@@ -143,6 +151,9 @@ impl ColumnType {
             return Some(Likeness::Same);
         }
         let is_rounded = |mode| self.scale.is_some_and(|scale| own.with_scale_round(scale.into(), mode) == held);
+        if self.cuts_down_numbers && own.abs() > held.abs() && is_limit(text(row)) {
+            return Some(Likeness::Altered);
+        }
         match self.scale? {
             0 => [RoundingMode::HalfUp, RoundingMode::Down].into_iter().any(is_rounded).then_some(Likeness::Altered),
             _ if held.is_zero() && own.abs() > BigDecimal::new(1.into(), FLOAT_NOISE_DIGITS) => {

@@ -80,9 +80,12 @@ impl RecordCounts {
     }
 
     /// Whether the field that these records have comes where the column's is empty, and seldom or never elsewhere.
-    pub fn takes_place_of(&self, column: usize, topic: &Self) -> bool {
+    /// A column that no record fills may simply be unused, so there the names must be alike too.
+    pub fn takes_place_of(&self, column: usize, topic: &Self, is_named_alike: bool) -> bool {
         let [instead, empty] = [self, topic].map(|counts| counts.empty.get(column).copied().unwrap_or(0));
         let (beside, filled) = (self.all - instead, topic.all - empty);
-        instead > 0 && filled > 0 && (beside == 0 || (10 * instead >= 9 * empty && 2 * beside <= filled))
+        instead > 0
+            && (filled > 0 || is_named_alike)
+            && (beside == 0 || (10 * instead >= 9 * empty && 2 * beside <= filled))
     }
 }

@@ -99,7 +99,7 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         (compares_no_value && has_values).then(|| {
             Gap::blocking(
                 What::Columns,
-                "no column besides the key is in the records, so no value was compared: map one",
+                "no column besides the key is in the records, so no value was compared: map one, as in --column amount=value:/after/amount",
             )
         }),
         named("column", unseen(true).filter(|_| has_values), ["is", "are"])
@@ -132,7 +132,10 @@ fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally:
     let [rounded, defaulted] =
         [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
     let name = &one.column.name;
-    let apart = scanned.unread_fields.iter().find(|(_, records)| records.takes_place_of(index, &scanned.values));
+    let apart = scanned.unread_fields.iter().find(|(field, records)| {
+        let (field, column) = (plain_name(field), plain_name(name));
+        records.takes_place_of(index, &scanned.values, field.contains(&column) || column.contains(&field))
+    });
     gaps.push(apart.filter(|_| one.given.is_none() && matches!(one.found, Some(Origin::Value(_)))).map(
         |(field, _)| {
             let origin = one.found.as_ref().map(Origin::to_string).unwrap_or_default();

@@ -56,7 +56,10 @@ impl DeleteSign {
                     word.len() >= SHORTEST_TIME && word.starts_with(|first: char| ('1'..='9').contains(&first));
                 is_time || is_one_of(&["true", "t", "yes", "y", "1"])
             }
-            Self::EventType => is_one_of(&["d", "-d", "del"]) || has(b"delet") || has(b"remov") || has(b"erase"),
+            Self::EventType => {
+                is_one_of(&["d", "-d", "del"])
+                    || [&b"delet"[..], b"remov", b"erase", b"purge", b"destroy"].into_iter().any(has)
+            }
             Self::Other => is_one_of(&["delete", "deleted", "removed", "erased"]),
             Self::Metadata => {
                 let mut is_found = false;

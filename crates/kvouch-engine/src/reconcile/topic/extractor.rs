@@ -23,13 +23,12 @@ use super::filter_uses::FilterUses;
 use super::record_reader::RecordReader;
 use super::{Mapping, Origin, Surroundings};
 use crate::Clock;
-use crate::reconcile::hash_buckets::HashBuckets;
+use crate::reconcile::hash_buckets::{HashBuckets, Staged};
 
 /// A record that has waited for longer than this shows a consumer that is behind, and not one that is at work.
 pub(super) const OLD_SECONDS: f64 = 300.0;
 /// The first 64 records of a range, and then every 64th, are checked for a Kafka key that is their row's key.
 const KEYS_TRIED: u64 = 64;
-const STAGED_BYTES: usize = 64 << 10;
 
 /// Some records, and the first of them.
 #[derive(Debug, Clone, Copy, Default)]
@@ -123,9 +122,7 @@ struct Buffers {
     text: String,
     value: Vec<u8>,
     other_key: Vec<u8>,
-    /// Keys and values that are not in the buckets yet, each with its key's hash and where the two end.
-    staged: Vec<u8>,
-    ends: Vec<(u64, usize, usize)>,
+    staged: Staged,
 }
 
 pub(super) struct Extractor {
@@ -160,19 +157,16 @@ impl Extractor {
     }
 
     fn hand_over(&mut self) {
-        let (Buffers { staged, ends, .. }, mut buckets, mut start) = (&mut self.buffers, self.side.buckets.write(), 0);
-        for (hash, key_end, end) in ends.drain(..) {
-            buckets.add(hash, &staged[std::mem::replace(&mut start, end)..key_end], &staged[key_end..end]);
-        }
-        staged.clear();
+        self.buffers.staged.move_to(&mut self.side.buckets.write());
     }
 }
 
 impl Visitor for Extractor {
     fn visit(&mut self, record: &Record<'_>, is_aborted: bool) {
         let TopicSide { mapping, decoder, since, old_before, cohort, .. } = &*self.side;
-        let Buffers { scanned, index, scratches: [value_scratch, key_scratch], text, value, other_key, staged, ends } =
+        let Buffers { scanned, index, scratches: [value_scratch, key_scratch], text, value, other_key, staged: rows } =
             &mut self.buffers;
+        let staged = &mut rows.bytes;
         let (position, counts) = ((self.partition, record.offset), self.is_decided && !is_aborted);
         let json = decoder.json(record, Part::Value, value_scratch);
         let content = match json {
@@ -199,6 +193,10 @@ impl Visitor for Extractor {
         }
         let content = reader.content;
         scanned.records += u64::from(counts);
+        // This comes before the filter, which may leave out the deletes by mistake.
+        if content == Content::Value && counts && mapping.may_have_delete_records() && reader.may_be_delete() {
+            scanned.possible_deletes.note(position);
+        }
         if !reader.passes_filter(&mut scanned.filter_uses) {
             if cohort.contains(partition, record.offset) {
                 scanned.filtered_of_cohort.insert(partition, record.offset);
@@ -236,9 +234,6 @@ impl Visitor for Extractor {
                 Content::Unreadable => scanned.has_keyless_undecodable = true,
             }
             return staged.truncate(start);
-        }
-        if content == Content::Value && counts && mapping.may_have_delete_records() && reader.may_be_delete() {
-            scanned.possible_deletes.note(position);
         }
         let key_end = staged.len();
         self.seen += 1;
@@ -285,8 +280,8 @@ impl Visitor for Extractor {
             (mapping.key_columns..version).for_each(|_| Packed::ABSENT.put(staged));
             reader.put(version, staged);
         }
-        ends.push((mapping.hash(&staged[start..key_end]), key_end, staged.len()));
-        if staged.len() >= STAGED_BYTES {
+        let hash = mapping.hash(&staged[start..key_end]);
+        if rows.end_row(hash, key_end) {
             self.hand_over();
         }
     }

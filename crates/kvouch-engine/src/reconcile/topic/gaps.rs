@@ -191,10 +191,15 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
         }),
         if_any(tally.lone_tombstones * u64::from(!log.has_lost_start() && !log.may_be_compacted), || {
             let keys = counted(tally.lone_tombstones, "key");
-            Gap::listed(
+            let is_most = 2 * tally.lone_tombstones > scanned.tombstones
+                && scanned.guessed_deletes == 0
+                && !mapping.is_key_confirmed;
+            let (gap, remedy): (fn(What, String) -> Gap, _) =
+                if is_most { (Gap::blocking, ": if not, pass the table's key as --key") } else { (Gap::listed, "") };
+            gap(
                 What::Records,
                 format!(
-                    "{keys} with a delete and no other record, which may be meant for a key that is spelt otherwise"
+                    "{keys} with a delete and no other record, which may be meant for a key that is spelt otherwise{remedy}"
                 ),
             )
         }),
@@ -220,17 +225,17 @@ fn first_look(check: &TopicCheck, tally: &Tally) -> Vec<Option<Gap>> {
         let new = if blocks { Gap::blocking } else { Gap::listed };
         if_any(count, || new(What::EarlierValues, format!("{} {what}", counted(count, "row"))))
     };
+    let remedy = if check.group.is_none() { ", or be behind, which --group would tell" } else { "" };
     vec![
         gap(
             tally.overwritten,
             true,
-            "with values that no committed record has, until later records came: the consumer may write wrongly",
+            "had values that no committed record has, until later records came: the consumer may write wrongly",
         ),
-        // Without a group, nothing says that the consumer had reached the record.
         gap(
             tally.overtaken,
-            check.group.is_some(),
-            "without a record that was due, until later records came: the consumer may lose writes",
+            true,
+            &format!("lacked a write until later records came: the consumer may lose writes{remedy}"),
         ),
         gap(tally.late, false, "written only after the first look"),
     ]

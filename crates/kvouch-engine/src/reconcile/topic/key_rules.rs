@@ -11,6 +11,8 @@ use super::extractor::TopicSide;
 use super::log::Log;
 use super::{Origin, Surroundings};
 
+const UNEXPECTED: Judgement = Judgement::Fault { kind: Kind::Unexpected, cause: None, count: 1 };
+
 pub(super) struct KeyRules {
     pub comparer: Comparer,
     topic: TopicFacts,
@@ -61,7 +63,9 @@ impl KeyRules {
         if content == Content::Delete && self.ignores_tombstones {
             return false;
         }
-        let content = if self.comparer.is_soft_deleted(values) { Content::Delete } else { content };
+        let is_marked = self.comparer.is_soft_deleted(values);
+        let content = if is_marked { Content::Delete } else { content };
+        key.has_marked_record = is_marked;
         let (mapping, is_original) = (&self.comparer.mapping, is_decided && !is_aborted && place == Some(position));
         if self.accumulates && is_original {
             key.drops_field = accumulate(&mut key.accumulated, if content == Content::Value { values } else { &[] });
@@ -136,6 +140,18 @@ impl KeyRules {
             }
             Judgement::Match | Judgement::Fault { kind: Kind::Stale, .. } if key.has_version_gone_back => {
                 Judgement::Unknown(Doubt::Version)
+            }
+            // Such rows are wrong at any age.
+            Judgement::Unverifiable if self.topic.mode != Mode::Multiset && key.rows > 1 => {
+                Judgement::Fault { kind: Kind::Repeated, cause: None, count: key.rows - 1 }
+            }
+            Judgement::Unverifiable
+                if self.topic.mode != Mode::Multiset && Packed::all(bytes).all(Packed::is_nothing) =>
+            {
+                UNEXPECTED
+            }
+            Judgement::Nothing if key.is_soft_deleted && !self.topic.has_lost_start && !self.topic.is_compacted => {
+                UNEXPECTED
             }
             Judgement::Unverifiable if self.is_retained(bytes, &bucket.bytes[key.row.clone()]) => {
                 key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic })

@@ -119,7 +119,7 @@ impl TopicCheck {
         log.catch_up(around, &records).await?;
         let row_count = rows.count;
         let judge = Judge::new(comparison, around, &log, &records, &spill);
-        let (mut tally, suspects) = off_thread(move || judge.screen(&rows.buckets)).await;
+        let (mut tally, suspects) = off_thread(move || judge.screen(&rows.into_buckets())).await;
 
         let mut findings = spill.sorter();
         if suspects.count > 0 {
@@ -131,7 +131,7 @@ impl TopicCheck {
             };
             log.catch_up(around, &records).await?;
             let judge = Judge::new(comparison, around, &log, &records, &spill);
-            let (confirmed, sorter) = off_thread(move || judge.confirm(&rows.buckets, &suspects)).await;
+            let (confirmed, sorter) = off_thread(move || judge.confirm(&rows.into_buckets(), &suspects)).await;
             findings = sorter;
             tally.add(confirmed);
         }

@@ -38,6 +38,22 @@ fn spell(one: &MappedColumn, value: Scalar<'_>, out: &mut Vec<u8>) {
     one.column.declared.spell(scaled.as_deref().map_or(value, Scalar::Number), out)
 }
 
+/// As `nested`, but a name may be spelt otherwise. A value that is no object where one belongs is returned, and so differs.
+fn inner<'a>(json: &'a str, path: &[String]) -> Option<&'a str> {
+    let step = |json: &'a str, name: &String| {
+        let mut found = nested(json, std::slice::from_ref(name));
+        let is_index = json.starts_with('[') && name.parse::<usize>().is_ok();
+        if found.is_none()
+            && !is_index
+            && !each_field(json, |own, value| found = found.or((plain_name(own) == plain_name(name)).then_some(value)))
+        {
+            return Some(json);
+        }
+        found
+    };
+    path.iter().try_fold(json, step)
+}
+
 fn position_among(wanted: &[String], value: Packed<'_>) -> Option<usize> {
     let is_it =
         |one: &String| one.as_bytes().eq_ignore_ascii_case(value.bytes) || (value.is_nothing() && one == "null");
@@ -166,7 +182,7 @@ impl RecordReader<'_> {
             Origin::Value(path) if path.is_empty() && self.content != Content::Value => return None,
             Origin::Value(path) if path.is_empty() && is_json(self.json) => scalar(self.json.trim(), self.text),
             Origin::Value(path) if path.is_empty() => Scalar::Text(self.json),
-            Origin::Value(path) => scalar(nested(&self.json[self.field(reader)?], &path[1..])?, self.text),
+            Origin::Value(path) => scalar(inner(&self.json[self.field(reader)?], &path[1..])?, self.text),
             Origin::Key(path) => match self.decoder.json(record, Part::Key, self.key_scratch) {
                 json if !path.is_empty() => scalar(nested(json?, path)?, self.text),
                 Some(json) if json.starts_with('"') && is_json(json) => scalar(json, self.text),

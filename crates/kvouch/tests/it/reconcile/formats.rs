@@ -1,7 +1,7 @@
 //! Records in every format, in one topic.
 
 use anyhow::Result;
-use kvouch_testbed::{Postgres, SchemaRegistry, python};
+use kvouch_testbed::{Port, Postgres, SchemaRegistry, python, wait_until};
 
 use super::{Database, Sink, summary};
 use crate::harness::shared;
@@ -30,5 +30,26 @@ fn avro_protobuf_and_json_are_read_through_a_real_registry() -> Result<()> {
     database.sql("UPDATE formats SET amount = amount + 0.01, placed_at = placed_at + '1 ms', city = 'Koln'")?;
     let each = (0..6).map(|offset| format!(", different {offset} amount placed_at city"));
     assert_eq!(sink.brief(&flags)?, format!("different{}", String::from_iter(each)));
+    Ok(())
+}
+
+#[test]
+fn a_schemas_id_may_be_in_a_header() -> Result<()> {
+    let (port, database) = (Port::reserve()?, Database::sqlite()?);
+    // The first row has the Avro float's exact value.
+    let rows = "(1, 0.10000000149011612), (2, 0.1)";
+    let sink = Sink::new("header_ids", &database, "id INTEGER PRIMARY KEY, rate REAL", &[], rows)?;
+    let mut script = python::script("header_ids.py")?;
+    let _registry = shared().scratch().spawn(script.args([
+        &shared().bootstrap(),
+        &port.address().port().to_string(),
+        "header_ids",
+    ]))?;
+    wait_until("both orders are written", || Ok(sink.scene.kafka.offsets("header_ids")?[0].high_watermark == 2))?;
+    sink.commit_all()?;
+    let flags = format!("--schema-registry http://{}", port.address());
+    assert_eq!(sink.brief(&flags)?, "equal");
+    database.sql("UPDATE header_ids SET rate = 0.2")?;
+    assert_eq!(sink.brief(&flags)?, "different, different 0 rate, different 1 rate");
     Ok(())
 }

@@ -2,9 +2,12 @@
 
 mod config;
 mod databases;
+mod deletes;
 mod formats;
 mod live;
+mod mapping;
 mod rules;
+mod values;
 
 use std::process::Command;
 
@@ -13,6 +16,11 @@ use kvouch_testbed::{Mysql, Postgres, Produce, Record};
 use serde_json::Value;
 
 use crate::harness::{Files, Run, Scene, kvouch, run, shared};
+
+const COLUMNS: &str = "id INTEGER PRIMARY KEY, n INTEGER";
+const ONE: (&str, &str) = ("1", r#"{"id": 1, "n": 10}"#);
+const ONE_AGAIN: (&str, &str) = ("1", r#"{"id": 1, "n": 11}"#);
+const TWO: (&str, &str) = ("2", r#"{"id": 2, "n": 20}"#);
 
 enum Database {
     Sqlite(Files),

@@ -1,0 +1,132 @@
+//! Tombstones, and records that report a delete.
+
+use anyhow::Result;
+use kvouch_testbed::Record;
+
+use super::{COLUMNS, Database, ONE, Sink, TWO, keyed};
+
+#[test]
+fn debeziums_deletes_are_deletes() -> Result<()> {
+    let database = Database::sqlite()?;
+    let changes =
+        [("1", r#"{"op": "c", "after": {"n": 1}}"#), ("1", r#"{"op": "d", "before": {"n": 1}, "after": null}"#)];
+    let sink = Sink::new("enveloped", &database, COLUMNS, &changes, "")?;
+    assert_eq!(sink.brief("--column n=value:/after/n")?, "equal");
+    database.sql("INSERT INTO enveloped VALUES (1, NULL)")?;
+    assert!(sink.brief("--column n=value:/after/n")?.starts_with("different, unexpected 1 not_deleted"));
+    let sink = Sink::new(
+        "flattened",
+        &database,
+        COLUMNS,
+        &[ONE, ("1", r#"{"id": 1, "n": 10, "__deleted": "true"}"#)],
+        "(1, 10)",
+    )?;
+    assert!(sink.brief("")?.starts_with("different, unexpected 1 not_deleted"));
+    Ok(())
+}
+
+#[test]
+fn a_field_may_report_a_delete() -> Result<()> {
+    let database = Database::sqlite()?;
+    for (name, field) in [("by_op", r#""op": "DELETE""#), ("by_flag", r#""is_deleted": true"#)] {
+        let delete = format!(r#"{{"id": 1, "n": 10, {field}}}"#);
+        let sink = Sink::new(name, &database, COLUMNS, &[ONE, TWO, ("1", &delete)], "(1, 10), (2, 20)")?;
+        assert_eq!(
+            [sink.brief("")?, sink.brief("--delete-when none")?],
+            ["different, unexpected 2 not_deleted", "equal"]
+        );
+    }
+    let records = [TWO, ("1", r#"{"id": 1, "n": 10, "type": "InvoiceDeleted"}"#)];
+    let abbreviated = [("1", r#"{"id": 1, "n": 10, "op_type": "D"}"#)];
+    assert_eq!(
+        Sink::new("by_op_type", &database, COLUMNS, &abbreviated, "(1, 10)")?.brief("")?,
+        "inconclusive records"
+    );
+    let sink = Sink::new("by_type", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
+    assert_eq!(sink.brief("")?, "inconclusive records");
+    assert_eq!(sink.brief("--delete-when value:/type=InvoiceDeleted")?, "different, unexpected 1 not_deleted");
+    assert_eq!(sink.brief("--delete-when value:/type=Deleted")?, "inconclusive records", "a typo");
+    let sink = Sink::new("by_header", &database, COLUMNS, &[], "(1, 10)")?;
+    let (key, value, headers) = (Some("1".into()), Some(ONE.1.into()), vec![("op".into(), "d".into())]);
+    sink.scene.kafka.produce(keyed("by_header", &[]).records(vec![Record {
+        key,
+        value,
+        headers,
+        ..Record::default()
+    }]))?;
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "inconclusive records");
+    assert_eq!(sink.brief("--delete-when header:op=d")?, "different, unexpected 0 not_deleted");
+    Ok(())
+}
+
+#[test]
+fn a_partial_update_keeps_nothing_from_before_a_tombstone() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [TWO, ONE, ("1", ""), ("1", r#"{"id": 1}"#), ("2", r#"{"id": 2}"#)];
+    let sink = Sink::new("patch_after_delete", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
+    sink.scene.kafka.delete_records("patch_after_delete", 0, 1)?;
+    assert_eq!(sink.brief("--partial-updates true")?, "different, stale 3 n");
+    Ok(())
+}
+
+#[test]
+fn a_delete_has_its_own_version_and_a_tombstone_has_none() -> Result<()> {
+    let database = Database::sqlite()?;
+    let (columns, first) = ("id INTEGER PRIMARY KEY, v INTEGER", ("1", r#"{"id": 1, "v": 1}"#));
+    let sink = Sink::new(
+        "late_version",
+        &database,
+        columns,
+        &[first, ("1", r#"{"id": 1, "v": 3, "op": "d"}"#), first],
+        "(1, 1)",
+    )?;
+    assert_eq!(sink.brief("--version-column v")?, "different, unexpected 1 not_deleted");
+    database.sql("DELETE FROM late_version")?;
+    assert_eq!(sink.brief("--version-column v")?, "equal");
+    let sink = Sink::new("after_tombstone", &database, columns, &[first, ("1", ""), first], "(1, 1)")?;
+    assert_eq!(sink.brief("--version-column v")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn a_delete_rule_adds_to_the_usual_ones_and_a_typo_in_it_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records =
+        [ONE, TWO, ("1", r#"{"id": 1, "n": 1, "state": "cancelled"}"#), ("2", r#"{"id": 2, "n": 2, "op": "d"}"#)];
+    let sink = Sink::new("two_rules", &database, COLUMNS, &records, "(2, 2)")?;
+    assert_eq!(sink.brief("--delete-when value:/state=cancelled")?, "different, unexpected 3 not_deleted");
+    database.sql("UPDATE two_rules SET id = 1, n = 1")?;
+    for typo in ["state=canceled", "stat=cancelled"] {
+        assert!(sink.brief(&format!("--delete-when value:/{typo}"))?.starts_with("inconclusive records"), "{typo}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_debit_is_not_taken_for_a_delete_in_silence() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 1, "op": "C"}"#), ("2", r#"{"id": 2, "n": 2, "op": "D"}"#)];
+    let sink = Sink::new("debits", &database, COLUMNS, &records, "(1, 1)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--delete-when none")?], ["inconclusive records", "different, missing 1"]);
+    Ok(())
+}
+
+#[test]
+fn misspelt_tombstones_and_fields_get_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("a", r#"{"id": "a", "n": 1}"#), ("A", "")];
+    let sink = Sink::new("upper_tombstone", &database, "id TEXT PRIMARY KEY, n INTEGER", &records, "('a', 1)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--key id")?], ["inconclusive records", "equal"]);
+    let records = [
+        ("1", r#"{"id": 1, "in": {"N": 1}}"#),
+        ("2", r#"{"id": 2, "in": [2]}"#),
+        ("3", r#"{"id": 3, "in": {"n": 3}}"#),
+    ];
+    let sink = Sink::new("inner_spelling", &database, COLUMNS, &records, "(1, NULL), (2, NULL), (3, 3)")?;
+    assert_eq!(sink.brief("--column n=value:/in/n")?, "different, different 0 n, different 1 n");
+    let records = [("1", r#"{"id": 1, "n": 1, "mail": null, "mailAddress": "a"}"#)];
+    let sink = Sink::new("always_null", &database, &format!("{COLUMNS}, mail TEXT"), &records, "(1, 1, NULL)")?;
+    assert_eq!(sink.brief("")?, "inconclusive columns");
+    Ok(())
+}
