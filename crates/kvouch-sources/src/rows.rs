@@ -53,3 +53,22 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
         Err(Err(_)) => std::future::pending().await,
     }
 }
+
+/// A driver hands each row from its connection's task to ours. Between two cores, that costs a tenth of a check's time.
+/// The work ends if this future is dropped.
+pub(crate) async fn on_one_thread<T: Send + 'static>(
+    work: impl Future<Output = Result<T, QueryError>> + Send + 'static,
+) -> Result<T, QueryError> {
+    let (_waiting, abandoned) = tokio::sync::oneshot::channel::<()>();
+    let failed = |why: String| QueryError::Failed(why);
+    off_thread(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.map_err(|error| failed(error.to_string()))?.block_on(async {
+            tokio::select! {
+                done = work => done,
+                _ = abandoned => Err(failed("nobody waits for it".into())),
+            }
+        })
+    })
+    .await
+}

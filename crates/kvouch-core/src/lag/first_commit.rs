@@ -39,7 +39,7 @@ impl UncommittedTopics {
         self.0.retain(|_, one| sample.at.seconds_since(one.last_seen) < REMEMBERED_SECONDS);
     }
 
-    /// For a topic that has an alert in a checkpoint, which does not hold these.
+    /// Checkpoints don't store this list, so it is rebuilt from the topics that have an alert.
     pub fn restore(&mut self, topic: Text, last_seen: Timestamp) {
         self.0.insert(topic, Attempts { is_consumer: true, last_member: 0, last_seen });
     }

@@ -16,7 +16,7 @@ use crate::alert::Severity;
 /// An alert resolves only once the urgency is below this, so that it does not flap around the threshold of 1.
 const CLEAR_BELOW: f64 = 0.85;
 /// Records on two partitions whose ages differ by less than this may have arrived in one burst.
-const PASSED_OVER_SECONDS: f64 = 60.0;
+const ONE_BURST_SECONDS: f64 = 60.0;
 /// A stall shows after this share of the records' time, which leaves the rest to page and to act.
 const STALL_SHARE: f64 = 0.5;
 /// A consumer that commits more often than this may still pause for as long, as for a garbage collection.
@@ -181,7 +181,7 @@ impl PartitionJudge<'_> {
     /// Whether the member works off records that are about as old as this partition's, or older. If it works off younger
     /// ones, it has passed this partition over, and may go on doing so.
     fn awaits_turn(&self) -> bool {
-        let is_in_line = |oldest: Timestamp| oldest.seconds_since(self.written().likely) < PASSED_OVER_SECONDS;
+        let is_in_line = |oldest: Timestamp| oldest.seconds_since(self.written().likely) < ONE_BURST_SECONDS;
         self.member_busy_on.is_some_and(|oldest| oldest.is_none_or(is_in_line))
     }
 

@@ -1,4 +1,4 @@
-//! The losses that a server has seen in the last hour. They leave no trace in the offsets, so a command that starts
+//! The losses that a server has seen in the last hour, and its firing alerts. They may leave no trace in the offsets, so a command that starts
 //! afterwards would find all well.
 
 use foldhash::{HashMap, HashSet};

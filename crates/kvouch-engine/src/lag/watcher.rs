@@ -135,10 +135,7 @@ impl LagWatcher {
             }
         }
         // With --topic, a group may have no sampled topic merely because it reads others.
-        if self.options.scope.topics.include.is_empty()
-            && self.options.scope.topics.exclude.is_empty()
-            && !without_topics.is_empty()
-        {
+        if self.options.scope.topics.include.is_empty() && self.options.scope.topics.exclude.is_empty() {
             findings.reports.iter().for_each(|report| _ = without_topics.remove(&report.group_id));
             notices.extend((!without_topics.is_empty()).then(|| Notice {
                 message: format!("nothing shows what {} should read: no commit and no member, as after a crash before the first commit", words::list(&without_topics)),

@@ -8,8 +8,9 @@ use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 use crate::database::Kind;
+use crate::rows::on_one_thread;
 use crate::value::{ColumnType, Packed, Scalar};
-use crate::{Database, QueryError, SourceError, off_thread};
+use crate::{Database, QueryError, SourceError};
 
 /// How long connecting and reading the catalogue may take.
 const DESCRIBE_TIME: Duration = Duration::from_secs(30);
@@ -253,25 +254,6 @@ impl Table {
         };
         done.map_err(|error| SourceError::Query(self.name.clone(), error))
     }
-}
-
-/// A driver hands each row from its connection's task to ours. Between two cores, that costs a tenth of a check's time.
-/// The work ends if this future is dropped.
-async fn on_one_thread<T: Send + 'static>(
-    work: impl Future<Output = Result<T, QueryError>> + Send + 'static,
-) -> Result<T, QueryError> {
-    let (_waiting, abandoned) = tokio::sync::oneshot::channel::<()>();
-    let failed = |why: String| QueryError::Failed(why);
-    off_thread(move || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.map_err(|error| failed(error.to_string()))?.block_on(async {
-            tokio::select! {
-                done = work => done,
-                _ = abandoned => Err(failed("nobody waits for it".into())),
-            }
-        })
-    })
-    .await
 }
 
 fn select(shape: &Shape, columns: &[TableColumn]) -> String {

@@ -68,7 +68,6 @@ impl EpochUnit {
         [DAY, SECOND, 1_000_000, 1000, 1][self as usize]
     }
 
-    /// The largest unit that puts the number before about the year 5000.
     pub(super) fn guessed(kind: Type, number: i64, usual_magnitude: Option<u64>) -> Self {
         let is_recent =
             |size: u64| RECENT_SECONDS.contains(&(i128::from(size) * Self::of_magnitude(kind, size).nanos() / SECOND));
@@ -80,6 +79,7 @@ impl EpochUnit {
         )
     }
 
+    /// The largest unit that puts the number before about the year 5000.
     pub(super) fn of_magnitude(kind: Type, size: u64) -> Self {
         match (kind, size) {
             (Type::TimeOfDay, ..86_400_000) => Self::Millis,

@@ -88,8 +88,8 @@ pub fn receivers(entries: &[Notify], config: &BaseConfig) -> Result<Vec<Receiver
     Ok(receivers)
 }
 
-/// A webhook with one of these in its name wakes nobody.
-const CHAT_WORDS: [&str; 5] = ["chat", "slack", "teams", "discord", "log"];
+/// A webhook with one of these in its name is likely to wake nobody.
+const CHAT_WORDS: [&str; 4] = ["chat", "slack", "teams", "discord"];
 
 pub fn route_warnings(receivers: &[Receiver]) -> Vec<String> {
     let lacks = |takes: fn(&Route) -> bool| !receivers.is_empty() && !receivers.iter().any(|one| takes(&one.route));

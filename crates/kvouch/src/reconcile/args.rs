@@ -23,7 +23,7 @@ use crate::flags::time;
 #[derive(Debug, Args)]
 pub struct ReconcileArgs {
     /// One of the config's `checks`, in place of --topic and --table
-    #[arg(conflicts_with_all = ["suggest", "topic", "group", "table", "key", "column", "ignore", "mode", "version_column", "soft_delete", "epoch", "delete_when", "partial_updates"])]
+    #[arg(conflicts_with_all = ["suggest", "topic", "group", "table", "key", "column", "ignore", "mode", "version_column", "soft_delete", "epoch", "delete_when", "guess_deletes", "partial_updates"])]
     pub check: Option<String>,
     /// Print the mapping as config, and compare nothing
     #[arg(long)]
@@ -90,9 +90,12 @@ struct MappingArgs {
     /// A row counts as deleted where this column is true, or has a time
     #[arg(long, value_name = "COLUMN")]
     soft_delete: Option<String>,
-    /// The records that delete their row, as in value:/type=InvoiceDeleted, or none; may be repeated
-    #[arg(long, value_name = "FIELD=VALUE", value_parser = delete_condition)]
-    delete_when: Vec<DeleteCondition>,
+    /// More records that delete their row, as in value:/type=InvoiceDeleted; may be repeated
+    #[arg(long, value_name = "FIELD=VALUE", value_parser = pair::<Origin, String>)]
+    delete_when: Vec<(Origin, String)>,
+    /// Whether fields such as `op: d` are taken for deletes too [default: true]
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    guess_deletes: Option<bool>,
     /// Whether a row keeps its value for a field that a record lacks
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     partial_updates: Option<bool>,
@@ -101,17 +104,10 @@ struct MappingArgs {
     epoch: Vec<(String, EpochUnit)>,
 }
 
-/// None stands for `none`.
-type DeleteCondition = Option<(Origin, String)>;
-
 fn pair<A: FromStr<Err: Display>, B: FromStr<Err: Display>>(text: &str) -> Result<(A, B), String> {
     let (name, value) = text.split_once('=').ok_or("write two parts with = between them: --help has an example")?;
     let name = name.trim().parse().map_err(|error: A::Err| error.to_string())?;
     Ok((name, value.trim().parse().map_err(|error: B::Err| error.to_string())?))
-}
-
-fn delete_condition(text: &str) -> Result<DeleteCondition, String> {
-    if text.trim().eq_ignore_ascii_case("none") { Ok(None) } else { pair(text).map(Some) }
 }
 
 impl ReconcileArgs {
@@ -122,18 +118,25 @@ impl ReconcileArgs {
         let database = database.map_err(|error| Failure::bad_input(format!("--database: {error}")))?;
         let relation = Relation::Table(table.clone().unwrap_or_default());
         let table = Table { name: database.location(), database, relation, timeout: None, rows_per_second: None };
-        let deletes = mapping.delete_when.iter().flatten().map(|(origin, value)| (origin.clone(), vec![value.clone()]));
+        let deletes = mapping.delete_when.iter().map(|(origin, value)| (origin.clone(), vec![value.clone()]));
         let check = TopicCheck {
             group: group.as_deref().map(Into::into),
             mode: mapping.mode,
             columns: mapping.column.iter().cloned().collect(),
             epoch: mapping.epoch.iter().cloned().collect(),
             ignore: mapping.ignore.clone(),
-            delete_when: (!mapping.delete_when.is_empty()).then(|| deletes.collect()),
+            delete_when: deletes.collect(),
+            guesses_deletes: mapping.guess_deletes != Some(false),
             partial_updates: mapping.partial_updates,
             version: mapping.version_column.clone(),
             soft_delete: mapping.soft_delete.clone(),
-            ..TopicCheck::new(topic.clone().unwrap_or_default(), table)
+            topic: topic.clone().unwrap_or_default(),
+            table,
+            cluster: None,
+            scale: Default::default(),
+            filter: Vec::new(),
+            time_zone: None,
+            settle: None,
         };
         Ok((check, Comparison { key: mapping.key.clone(), ..Comparison::default() }))
     }

@@ -67,8 +67,10 @@ pub struct Check {
     ignore: List<String>,
     /// For a topic, by field: the values that a record must have one of, in any letter case. Other records are left out.
     filter: BTreeMap<String, Wanted>,
-    /// For a topic, by field: the values with which a record deletes its row. `{}` says that only tombstones do.
-    delete_when: Option<BTreeMap<String, Wanted>>,
+    /// For a topic, by field: the values with which a record deletes its row, as a tombstone does.
+    delete_when: BTreeMap<String, Wanted>,
+    /// For a topic: whether fields such as `op: d` are taken for deletes too. The default is true.
+    guess_deletes: Option<bool>,
     /// For a topic: whether a row keeps its value for a field that a record lacks.
     partial_updates: Option<bool>,
     /// For a topic: a key's record with the greatest value in this column is its latest.
@@ -173,7 +175,8 @@ impl Check {
         [&self.cluster, &self.group, &self.table, &self.version, &self.soft_delete].iter().any(|key| key.is_some())
             || self.columns.len() + self.scale.len() + self.epoch.len() + self.ignore.0.len() + self.filter.len() > 0
             || self.mode.is_some()
-            || self.delete_when.is_some()
+            || !self.delete_when.is_empty()
+            || self.guess_deletes.is_some()
             || self.partial_updates.is_some()
             || self.time_zone.is_some()
             || self.max_rows_per_second.is_some()
@@ -202,7 +205,8 @@ impl Check {
             epoch: by_column(&self.epoch),
             ignore: self.ignore.0.clone(),
             filter: self.filter.iter().map(filter).collect::<Result<_, String>>()?,
-            delete_when: self.delete_when.as_ref().map(|all| all.iter().map(filter).collect()).transpose()?,
+            delete_when: self.delete_when.iter().map(filter).collect::<Result<_, String>>()?,
+            guesses_deletes: self.guess_deletes != Some(false),
             partial_updates: self.partial_updates,
             version: get(&self.version),
             soft_delete: get(&self.soft_delete),

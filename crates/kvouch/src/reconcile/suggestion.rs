@@ -36,7 +36,7 @@ pub fn config(
         let origin = one.found.as_ref().map_or("in no record that was sampled".into(), Origin::to_string);
         format!("#   {}\n", printable(&format!("{}: {origin}", one.column.name)))
     });
-    let delete_when = check.delete_when.as_ref().map(|all| {
+    let delete_when = Some(&check.delete_when).filter(|all| !all.is_empty()).map(|all| {
         let mut by_field = BTreeMap::<_, Vec<_>>::new();
         all.iter().for_each(|(origin, values)| by_field.entry(origin.to_string()).or_default().extend(values));
         by_field
@@ -59,6 +59,7 @@ pub fn config(
         "ignore": Some(&check.ignore).filter(|columns| !columns.is_empty()),
         "epoch": Some(epoch).filter(|columns| !columns.is_empty()),
         "delete_when": delete_when,
+        "guess_deletes": (!check.guesses_deletes).then_some(false),
         "partial_updates": check.partial_updates,
         "version": check.version,
         "soft_delete": check.soft_delete,

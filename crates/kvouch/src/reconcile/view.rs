@@ -86,7 +86,8 @@ impl Digest {
             rows.extend((others > 0).then(|| (kind.name(), others, "in other columns: see -o json".into())));
         }
         rows.extend(
-            (pending > 0).then(|| ("pending", pending, "right so far, with later records on their way".into())),
+            (pending > 0)
+                .then(|| ("pending", pending, "right as of the commit; later records wait for the consumer".into())),
         );
         let width = rows.iter().map(|(_, rows, _)| count(*rows).len()).max().unwrap_or(0);
         let lines = rows
@@ -188,7 +189,7 @@ fn mapping_in_words(mapping: &Mapping) -> String {
     let parts = [
         ("compared", others),
         ("only records with", rules(&mapping.filter)),
-        ("deleted by", rules(mapping.delete_when.as_deref().unwrap_or_default())),
+        ("deleted by", rules(&mapping.delete_when)),
         (
             "marked as deleted in",
             mapping.soft_delete.map(|index| mapping.columns[index].column.name.clone()).unwrap_or_default(),

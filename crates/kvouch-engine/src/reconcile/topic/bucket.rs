@@ -48,9 +48,12 @@ pub(super) struct Key {
     /// The hash of its first record's Kafka key, and whether a later one has another.
     pub record_key: Option<u32>,
     pub has_several_record_keys: bool,
-    /// The greatest value in a column that looks like a version, and whether the last record has less.
+    /// The greatest value in the column that is, or looks like, a version.
     pub greatest_version: Option<i64>,
+    /// Whether the last record has less than that, where no version is named.
     pub has_version_gone_back: bool,
+    /// Whether the last record follows a tombstone, and has no greater version than one before that.
+    pub is_old_after_tombstone: bool,
     /// Kept only where some records lack fields: each column's last value, and whether the last record lacks one of those.
     pub accumulated: Vec<u8>,
     pub drops_field: bool,

@@ -28,8 +28,10 @@ pub struct TopicCheck {
     pub ignore: Vec<String>,
     /// A record counts if it has one of the values at each of these.
     pub filter: Vec<(Origin, Vec<String>)>,
-    /// A record deletes its row if it has one of the values at any of these. None leaves that to the usual signs.
-    pub delete_when: Option<Vec<(Origin, Vec<String>)>>,
+    /// A record deletes its row if it has one of the values at any of these.
+    pub delete_when: Vec<(Origin, Vec<String>)>,
+    /// Whether fields such as `op: d` are looked for too.
+    pub guesses_deletes: bool,
     /// Whether a row keeps its value for a field that a record lacks.
     pub partial_updates: Option<bool>,
     pub version: Option<String>,
@@ -39,36 +41,13 @@ pub struct TopicCheck {
 }
 
 impl TopicCheck {
-    pub fn new(topic: Text, table: Table) -> Self {
-        let (cluster, group, mode, columns, scale, epoch, ignore) = Default::default();
-        let (filter, delete_when, partial_updates, version, soft_delete, time_zone, settle) = Default::default();
-        Self {
-            cluster,
-            topic,
-            group,
-            table,
-            mode,
-            columns,
-            scale,
-            epoch,
-            ignore,
-            filter,
-            delete_when,
-            partial_updates,
-            version,
-            soft_delete,
-            time_zone,
-            settle,
-        }
-    }
-
     /// All that can change a result, apart from the topic, the table and the comparison. Evidence keeps these texts.
     pub fn settings(&self) -> BTreeMap<String, String> {
         let single = [
             ("group", self.group.as_deref()),
             ("mode", self.mode.map(Mode::name)),
             ("partial_updates", self.partial_updates.map(|are| if are { "true" } else { "false" })),
-            ("delete_when", self.delete_when.as_ref().filter(|all| all.is_empty()).map(|_| "none")),
+            ("guess_deletes", (!self.guesses_deletes).then_some("false")),
             ("version", self.version.as_deref()),
             ("soft_delete", self.soft_delete.as_deref()),
             ("time_zone", self.time_zone.as_ref().and_then(TimeZone::iana_name)),
@@ -79,7 +58,7 @@ impl TopicCheck {
         all.extend(self.scale.iter().map(|(column, factor)| (format!("scale.{column}"), factor.to_string())));
         all.extend(self.epoch.iter().map(|(column, unit)| (format!("epoch.{column}"), unit.name().into())));
         all.extend(self.filter.iter().map(|(origin, values)| (format!("filter.{origin}"), values.join(", "))));
-        let deletes = self.delete_when.iter().flatten();
+        let deletes = self.delete_when.iter();
         all.extend(deletes.map(|(origin, values)| (format!("delete_when.{origin}"), values.join(", "))));
         all.extend((!self.ignore.is_empty()).then(|| ("ignore".into(), self.ignore.join(", "))));
         all

@@ -8,8 +8,8 @@ use kvouch_sources::value::Type;
 
 use super::comparer::bit;
 use super::delete_signs::DELETE_MARKS;
-use super::extractor::Scanned;
 use super::origin::plain_name;
+use super::scanned::Scanned;
 use super::{MappedColumn, Mapping, Origin, Tally, TopicCheck};
 
 /// A field whose name begins as a column's does, as `paidOn` and `paid_at`, is likely to be meant for it.
@@ -122,6 +122,14 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         }),
         named("field", unread, ["has", "have"]).map(|names| Gap::listed(What::Columns, format!("{names} no column"))),
     ];
+    let is_told = |column: &String| unmapped.contains(&column) || compares_no_value;
+    gaps.extend(mapping.other_places.iter().filter(|(column, _)| !is_told(column)).map(|(column, origin)| {
+        let remedy = "map the column to it, or compare the two kinds of record in a check each, or ignore the column";
+        Some(Gap::blocking(
+            What::Columns,
+            format!("{origin} may hold {column} in records where nothing is read for that: {remedy}"),
+        ))
+    }));
     gaps.extend(mapping.columns.iter().filter(|one| one.found.is_some()).map(unit_gap));
     gaps.extend(others().flat_map(|column| of_one_column(column, scanned, tally)));
     gaps
@@ -180,7 +188,7 @@ fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally:
         Gap::listed(
             What::Columns,
             format!(
-                "{name} in {} for which the field is absent, and no record has the value",
+                "{name} in {} whose records lack the field, and which may have a default or an older value",
                 counted(defaulted, "row")
             ),
         )

@@ -1,4 +1,4 @@
-//! Recognises records that report a delete in a field, where the check does not say which do.
+//! Recognises records that report a delete in a field or a header, besides those that `delete_when` names.
 
 use kvouch_sources::json_fields::each_field;
 

@@ -1,6 +1,5 @@
 //! Divides the topic's records into buckets, by the key of the row that each is for.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kvouch_core::Timestamp;
@@ -15,12 +14,12 @@ use kvouch_sources::{Decoder, Part, Scratch};
 use parking_lot::{Mutex, RwLock};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::absences::{Absences, Presence, RecordCounts};
+use super::absences::Presence;
 use super::comparer::bit;
 use super::entry::Entry;
-use super::field_index::{Field, FieldIndex, MOST_FIELDS};
-use super::filter_uses::FilterUses;
+use super::field_index::FieldIndex;
 use super::record_reader::RecordReader;
+use super::scanned::Scanned;
 use super::{Mapping, Origin, Surroundings};
 use crate::Clock;
 use crate::reconcile::hash_buckets::{HashBuckets, Staged};
@@ -29,61 +28,6 @@ use crate::reconcile::hash_buckets::{HashBuckets, Staged};
 pub(super) const OLD_SECONDS: f64 = 300.0;
 /// The first 64 records of a range, and then every 64th, are checked for a Kafka key that is their row's key.
 const KEYS_TRIED: u64 = 64;
-
-/// Some records, and the first of them.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct CountAndFirst {
-    pub count: u64,
-    pub first: Option<Position>,
-}
-
-impl CountAndFirst {
-    fn add(&mut self, other: Self) {
-        *self = Self { count: self.count + other.count, first: self.first.into_iter().chain(other.first).min() };
-    }
-
-    fn note(&mut self, position: Position) {
-        self.add(Self { count: 1, first: Some(position) })
-    }
-}
-
-/// What the records have shown, besides their values.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Scanned {
-    pub records: u64,
-    pub filtered: u64,
-    pub filtered_of_cohort: Records,
-    pub filter_uses: FilterUses,
-    /// With the records that report a delete in a field.
-    pub tombstones: u64,
-    /// In a mode in which they delete nothing.
-    pub ignored_tombstones: u64,
-    /// Records whose key the table's types round.
-    pub rounded_keys: u64,
-    /// A replay's copies of this topic's records.
-    pub copies: u64,
-    pub undecodable: CountAndFirst,
-    pub delete_uses: FilterUses,
-    /// Records that are taken for deletes, although `delete_when` does not name them.
-    pub guessed_deletes: u64,
-    /// Records that are taken for values, although a field or a header suggests a delete.
-    pub possible_deletes: CountAndFirst,
-    /// Values and tombstones that name no row.
-    pub keyless_values: CountAndFirst,
-    pub keyless_tombstones: CountAndFirst,
-    pub has_keyless_undecodable: bool,
-    /// Whether a record behind an open transaction is older than a healthy transaction lasts.
-    pub has_old_undecided: bool,
-    /// Whether some record's key is not that of its row, so that a tombstone's key can't be trusted either.
-    pub record_keys_differ: bool,
-    /// By column, whether any record has it.
-    pub has_column: Vec<bool>,
-    pub absences: Absences,
-    pub fields: BTreeSet<String>,
-    /// The records with a value, and those with each field that no column reads.
-    pub values: RecordCounts,
-    pub unread_fields: BTreeMap<String, RecordCounts>,
-}
 
 pub(super) struct TopicSide {
     pub mapping: Arc<Mapping>,
@@ -194,7 +138,7 @@ impl Visitor for Extractor {
         let content = reader.content;
         scanned.records += u64::from(counts);
         // This comes before the filter, which may leave out the deletes by mistake.
-        if content == Content::Value && counts && mapping.may_have_delete_records() && reader.may_be_delete() {
+        if content == Content::Value && counts && mapping.guesses_deletes && reader.may_be_delete() {
             scanned.possible_deletes.note(position);
         }
         if !reader.passes_filter(&mut scanned.filter_uses) {
@@ -290,33 +234,8 @@ impl Visitor for Extractor {
         self.hand_over();
         let (Buffers { scanned: own, index, .. }, mut all) =
             (std::mem::take(&mut self.buffers), self.side.scanned.lock());
-        all.records += own.records;
-        all.filtered += own.filtered;
-        all.filtered_of_cohort.add(&own.filtered_of_cohort);
-        all.filter_uses.add(own.filter_uses);
-        all.ignored_tombstones += own.ignored_tombstones;
-        all.rounded_keys += own.rounded_keys;
-        all.copies += own.copies;
-        all.values.add(&own.values);
+        all.add(own, index.fields);
         all.absences.add(&mut self.presence);
-        all.tombstones += own.tombstones;
-        all.undecodable.add(own.undecodable);
-        all.possible_deletes.add(own.possible_deletes);
-        all.keyless_values.add(own.keyless_values);
-        all.keyless_tombstones.add(own.keyless_tombstones);
-        all.guessed_deletes += own.guessed_deletes;
-        all.delete_uses.add(own.delete_uses);
-        all.has_old_undecided |= own.has_old_undecided;
-        all.has_keyless_undecodable |= own.has_keyless_undecodable;
-        all.record_keys_differ |= own.record_keys_differ;
-        all.has_column.iter_mut().zip(own.has_column).for_each(|(all, own)| *all |= own);
-        for Field { name, readers, records, .. } in index.fields {
-            if !readers.is_empty() && all.fields.len() < MOST_FIELDS {
-                all.fields.insert(name);
-            } else if records.all > 0 && all.unread_fields.len() < MOST_FIELDS {
-                all.unread_fields.entry(name).or_default().add(&records);
-            }
-        }
     }
 }
 

@@ -86,7 +86,7 @@ impl FieldIndex {
             (self.fields.len() < MOST_FIELDS).then_some(())?;
             self.by_name.insert(name.into(), self.fields.len());
             let is_kept = mapping.columns.iter().any(reads) || mapping.leaves_out(name);
-            let sign = Some(DeleteSign::of(name)).filter(|_| !is_kept && mapping.may_have_delete_records());
+            let sign = Some(DeleteSign::of(name)).filter(|_| !is_kept && mapping.guesses_deletes);
             self.fields.push(Field {
                 name: name.into(),
                 readers: self.spare.clone(),

@@ -5,8 +5,9 @@ use kvouch_core::reconcile::{Doubt, Mode};
 use kvouch_core::words::{counted, duration, partitions};
 
 use super::column_gaps::columns;
-use super::extractor::{CountAndFirst, OLD_SECONDS, Scanned};
+use super::extractor::OLD_SECONDS;
 use super::log::Log;
+use super::scanned::{CountAndFirst, Scanned};
 use super::{Mapping, Origin, Surroundings, Tally, TopicCheck};
 
 pub(super) fn coverage(
@@ -67,23 +68,15 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
 }
 
 fn deletes(mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
-    let (rules, uses) = (mapping.delete_when.as_deref().unwrap_or_default(), &scanned.delete_uses);
+    let (rules, uses) = (&mapping.delete_when, &scanned.delete_uses);
     let CountAndFirst { count, first } = scanned.possible_deletes;
     let possible = first.and_then(|(partition, offset)| {
         let records = format!(
             "{} with a field or a header that suggests a delete, first at {partition}:{offset}",
             counted(count, "record")
         );
-        if_any(count, || match rules {
-            [] => Gap::blocking(
-                What::Records,
-                format!("{records}: pass --delete-when value:/FIELD=VALUE, header:NAME=VALUE or none"),
-            ),
-            _ if uses.has_matched() => {
-                Gap::listed(What::Records, format!("{records}, which `delete_when` does not name"))
-            }
-            _ => Gap::blocking(What::Records, format!("{records}, while `delete_when` matches no record: correct it")),
-        })
+        let remedy = "name the deletes with --delete-when value:/FIELD=VALUE or header:NAME=VALUE; if there are no more, pass --guess-deletes false";
+        if_any(count, || Gap::blocking(What::Records, format!("{records}: {remedy}")))
     });
     let slips = uses.slips().map(|(rule, position)| {
         format!("no record has the value `{}`, and some have one like it", rules[*rule].1[*position])
@@ -105,9 +98,11 @@ fn deletes(mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Ve
         match tally.lone_tombstones > 0 && !log.has_lost_start() && !log.may_be_compacted {
             true => Gap::blocking(
                 What::Records,
-                format!("{records}, some of keys that never had a value: say with --delete-when whether they are"),
+                format!(
+                    "{records}; some are for keys with no other record. If they are deletes, name them with --delete-when; if not, pass --guess-deletes false"
+                ),
             ),
-            false => Gap::listed(What::Records, records),
+            false => Gap::listed(What::Records, format!("{records}, unless you pass --guess-deletes false")),
         }
     });
     let marked = if_any(tally.soft_deleted, || {
@@ -191,11 +186,15 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
         }),
         if_any(tally.lone_tombstones * u64::from(!log.has_lost_start() && !log.may_be_compacted), || {
             let keys = counted(tally.lone_tombstones, "key");
-            let is_most = 2 * tally.lone_tombstones > scanned.tombstones
+            // A healthy producer may delete a key that it never wrote, but not mostly.
+            let is_doubtful = 2 * tally.lone_tombstones > scanned.tombstones
                 && scanned.guessed_deletes == 0
                 && !mapping.is_key_confirmed;
-            let (gap, remedy): (fn(What, String) -> Gap, _) =
-                if is_most { (Gap::blocking, ": if not, pass the table's key as --key") } else { (Gap::listed, "") };
+            let (gap, remedy): (fn(What, String) -> Gap, _) = if is_doubtful {
+                (Gap::blocking, ": if not, pass the table's key as --key")
+            } else {
+                (Gap::listed, "")
+            };
             gap(
                 What::Records,
                 format!(
@@ -219,7 +218,7 @@ fn held_back(check: &TopicCheck, log: &Log, scanned: &Scanned) -> Option<Gap> {
     })
 }
 
-/// The rows are right now, and the next record that the consumer gets wrong may have no successor.
+/// Rows that were wrong until a later record replaced them show that the consumer may have a bug.
 fn first_look(check: &TopicCheck, tally: &Tally) -> Vec<Option<Gap>> {
     let gap = |count: u64, blocks: bool, what: &str| {
         let new = if blocks { Gap::blocking } else { Gap::listed };
@@ -237,7 +236,7 @@ fn first_look(check: &TopicCheck, tally: &Tally) -> Vec<Option<Gap>> {
             true,
             &format!("lacked a write until later records came: the consumer may lose writes{remedy}"),
         ),
-        gap(tally.late, false, "written only after the first look"),
+        gap(tally.late, false, "missing or out of date at the first read, and right at the second"),
     ]
 }
 

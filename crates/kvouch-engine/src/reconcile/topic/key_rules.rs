@@ -84,7 +84,7 @@ impl KeyRules {
                 key.deleted_version.filter(|deleted| version <= Some(*deleted))
             };
             key.greatest_version = key.greatest_version.max(version);
-            key.has_version_gone_back = !is_tombstone && key.deleted_version.is_some();
+            key.is_old_after_tombstone = !is_tombstone && key.deleted_version.is_some();
         }
         let allowances = match content {
             Content::Value if key.rows > 0 && key.drops_field && is_original => {
@@ -133,9 +133,7 @@ impl KeyRules {
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
                 Judgement::Unknown(Doubt::PartialUpdate)
             }
-            Judgement::Match | Judgement::Fault { kind: Kind::Missing, .. }
-                if key.has_version_gone_back && key.deleted_version.is_some() =>
-            {
+            Judgement::Match | Judgement::Fault { kind: Kind::Missing, .. } if key.is_old_after_tombstone => {
                 Judgement::Unknown(Doubt::Recreated)
             }
             Judgement::Match | Judgement::Fault { kind: Kind::Stale, .. } if key.has_version_gone_back => {

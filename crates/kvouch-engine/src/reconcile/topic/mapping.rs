@@ -8,9 +8,10 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::extractor::Scanned;
 use super::origin::plain_name;
+use super::renames::other_places;
 use super::sample::Sample;
+use super::scanned::Scanned;
 use super::{Origin, ReconcileError, TopicCheck};
 use crate::reconcile::Comparison;
 
@@ -56,10 +57,13 @@ pub struct Mapping {
     pub version: Option<usize>,
     pub soft_delete: Option<usize>,
     pub filter: Vec<(Origin, Vec<String>)>,
-    pub delete_when: Option<Vec<(Origin, Vec<String>)>>,
+    pub delete_when: Vec<(Origin, Vec<String>)>,
+    pub(super) guesses_deletes: bool,
     pub(super) partial_updates: Option<bool>,
     /// A column that is named like a version, where the user has not said what orders a key's records.
     pub(super) likely_version: Option<usize>,
+    /// Columns whose values the sample seems to have in a place that is not read.
+    pub(super) other_places: Vec<(String, Origin)>,
     /// The table's columns that are not read.
     pub left_out: Vec<String>,
     /// Those of them that are not ignored. In a multiset, they are the ones that no record of the sample has.
@@ -212,11 +216,13 @@ impl Mapping {
         };
         let is_indexed =
             shape.keys.iter().any(|unique| unique.iter().all(|index| key.contains(index))) && mode != Mode::Multiset;
+        let columns = Vec::from_iter(order.iter().map(|index| all[*index].clone()));
         Ok(Self {
+            other_places: other_places(&columns, &sample.records),
             topic: check.topic.clone(),
             table: shape.name.clone(),
             mode,
-            columns: order.iter().map(|index| all[*index].clone()).collect(),
+            columns,
             key_columns: key.len(),
             is_indexed,
             has_wider_record_keys: sample.key_fields.len() > key.len(),
@@ -226,6 +232,7 @@ impl Mapping {
             version: place(&check.version)?,
             soft_delete: place(&check.soft_delete)?,
             filter: check.filter.clone(),
+            guesses_deletes: check.guesses_deletes && mode == Mode::Latest,
             delete_when: check.delete_when.clone(),
             partial_updates: check.partial_updates,
             likely_version: VERSION_NAMES
@@ -248,11 +255,7 @@ impl Mapping {
     }
 
     pub(super) fn conditions(&self) -> impl Iterator<Item = &(Origin, Vec<String>)> {
-        self.filter.iter().chain(self.delete_when.iter().flatten())
-    }
-
-    pub(super) fn may_have_delete_records(&self) -> bool {
-        self.mode == Mode::Latest && self.delete_when.as_ref().is_none_or(|all| !all.is_empty())
+        self.filter.iter().chain(&self.delete_when)
     }
 
     /// Whether the field has a column that is not read.

@@ -22,9 +22,11 @@ mod log;
 mod mapping;
 mod origin;
 mod record_reader;
+mod renames;
 mod report;
 mod rows;
 mod sample;
+mod scanned;
 
 use std::collections::HashMap;
 use std::sync::Arc;

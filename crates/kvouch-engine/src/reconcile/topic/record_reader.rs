@@ -115,7 +115,7 @@ impl RecordReader<'_> {
     pub fn look_for_delete(&mut self, uses: &mut FilterUses) -> bool {
         let (mapping, first) = (self.mapping, self.mapping.columns.len() + self.mapping.filter.len());
         let (has_sign, mut is_named) = (self.index.delete_sign.is_some_and(DeleteSign::is_proof), false);
-        for (index, (origin, wanted)) in mapping.delete_when.iter().flatten().enumerate() {
+        for (index, (origin, wanted)) in mapping.delete_when.iter().enumerate() {
             let packed = self.text_at(origin, first + index);
             let Some(value) = Packed::take(&mut &packed[..]) else { continue };
             let found = position_among(wanted, value);

@@ -41,10 +41,11 @@ pub struct Tally {
     pub overdue: u64,
     /// The partitions with a pending record from before the check began.
     pub(super) waiting_partitions: BTreeSet<i32>,
-    /// Keys that were wrong only at the first look. Some had values that no record has. The others were behind, and have
-    /// since got the record that they lacked, or a later one.
+    /// Keys whose rows had values that no record has, until a later record came.
     pub(super) overwritten: u64,
+    /// Keys whose rows lacked a due record at the first look, and have it at the second.
     pub(super) late: u64,
+    /// Keys whose rows lacked a due record at the first look, and have a later one at the second.
     pub(super) overtaken: u64,
     pub(super) soft_deleted: u64,
     pub unverifiable: u64,

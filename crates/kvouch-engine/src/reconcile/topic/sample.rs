@@ -8,7 +8,9 @@ use kvouch_kafka::records::Record;
 use kvouch_sources::json_fields::each_field;
 use kvouch_sources::{Decoder, Part, Scratch};
 
+use super::delete_signs::DeleteSign;
 use super::origin::plain_name;
+use super::renames::Places;
 
 const DEEPEST_FIELD: usize = 4;
 
@@ -18,6 +20,8 @@ pub(super) struct Sample {
     pub value_fields: BTreeMap<String, String>,
     pub key_fields: BTreeMap<String, String>,
     pub headers: BTreeMap<String, String>,
+    /// Those with a value, and no sign of a delete.
+    pub records: Vec<Places>,
     /// By the plain name of a field: the magnitudes of its whole numbers, and how many records have its value as their key.
     magnitudes: BTreeMap<String, Vec<u64>>,
     same_as_key: BTreeMap<String, u64>,
@@ -32,6 +36,7 @@ impl Sample {
     pub fn add(&mut self, other: Self) {
         self.value_fields.extend(other.value_fields);
         self.key_fields.extend(other.key_fields);
+        self.records.extend(other.records);
         self.headers.extend(other.headers);
         other
             .magnitudes
@@ -78,11 +83,15 @@ impl Visitor for Sampler {
             sample.text_keys +=
                 u64::from(key.as_deref().is_some_and(|key| key.trim_matches('"').parse::<i128>().is_err()));
         }
-        for (name, _) in record.headers() {
+        let (mut places, mut is_delete) = (Places::default(), false);
+        for (name, value) in record.headers() {
             let name = String::from_utf8_lossy(name);
+            places.add_header(&name, value.unwrap_or_default());
             sample.headers.insert(plain_name(&name), name.into());
         }
         let note_field = |name: &str, value: &str| {
+            is_delete |= Some(DeleteSign::of(name)).is_some_and(|sign| sign.is_proof() && sign.is_in(value));
+            places.add_field(vec![name.into()], value);
             let (plain, value) = (plain_name(name), value.trim_matches('"'));
             note_magnitudes(&plain, value, &mut sample.magnitudes);
             if key.as_deref().is_some_and(|key| key.trim_matches('"') == value) {
@@ -91,7 +100,10 @@ impl Visitor for Sampler {
             sample.value_fields.insert(plain, name.into());
         };
         match decoder.json(record, Part::Value, scratch).is_some_and(|value| each_field(value, note_field)) {
-            true => sample.decoded += 1,
+            true => {
+                sample.decoded += 1;
+                sample.records.extend((!is_delete).then_some(places));
+            }
             false => sample.undecodable += u64::from(record.value.is_some()),
         }
     }

@@ -32,7 +32,7 @@ fn a_field_may_report_a_delete() -> Result<()> {
         let delete = format!(r#"{{"id": 1, "n": 10, {field}}}"#);
         let sink = Sink::new(name, &database, COLUMNS, &[ONE, TWO, ("1", &delete)], "(1, 10), (2, 20)")?;
         assert_eq!(
-            [sink.brief("")?, sink.brief("--delete-when none")?],
+            [sink.brief("")?, sink.brief("--guess-deletes false")?],
             ["different, unexpected 2 not_deleted", "equal"]
         );
     }
@@ -44,7 +44,7 @@ fn a_field_may_report_a_delete() -> Result<()> {
     );
     let sink = Sink::new("by_type", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
     assert_eq!(sink.brief("")?, "inconclusive records");
-    assert_eq!(sink.brief("--delete-when value:/type=InvoiceDeleted")?, "different, unexpected 1 not_deleted");
+    assert_eq!(sink.brief("--delete-when value:/type=InvoiceDeleted --key id")?, "different, unexpected 1 not_deleted");
     assert_eq!(sink.brief("--delete-when value:/type=Deleted")?, "inconclusive records", "a typo");
     let sink = Sink::new("by_header", &database, COLUMNS, &[], "(1, 10)")?;
     let (key, value, headers) = (Some("1".into()), Some(ONE.1.into()), vec![("op".into(), "d".into())]);
@@ -108,7 +108,10 @@ fn a_debit_is_not_taken_for_a_delete_in_silence() -> Result<()> {
     let database = Database::sqlite()?;
     let records = [("1", r#"{"id": 1, "n": 1, "op": "C"}"#), ("2", r#"{"id": 2, "n": 2, "op": "D"}"#)];
     let sink = Sink::new("debits", &database, COLUMNS, &records, "(1, 1)")?;
-    assert_eq!([sink.brief("")?, sink.brief("--delete-when none")?], ["inconclusive records", "different, missing 1"]);
+    assert_eq!(
+        [sink.brief("")?, sink.brief("--guess-deletes false")?],
+        ["inconclusive records", "different, missing 1"]
+    );
     Ok(())
 }
 

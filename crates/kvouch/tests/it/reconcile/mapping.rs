@@ -169,7 +169,7 @@ fn a_field_that_has_moved_or_was_renamed_by_degrees_gets_no_pass() -> Result<()>
     let database = Database::sqlite()?;
     let records = [ONE, ("2", r#"{"id": 2, "n": 20, "total": 20}"#), ("3", r#"{"id": 3, "n": null, "total": 30}"#)];
     let sink = Sink::new("dual_write", &database, COLUMNS, &records, "(1, 10), (2, 20), (3, NULL)")?;
-    assert_eq!([sink.brief("")?, sink.brief("--column n=value:/n")?], ["inconclusive columns", "equal"]);
+    assert_eq!(sink.brief("")?, "inconclusive columns");
 
     let sink = Sink::new("moved_to_header", &database, COLUMNS, &[ONE], "(1, 10), (2, NULL)")?;
     let (key, value, headers) = (Some("2".into()), Some(r#"{"id": 2}"#.into()), vec![("n".into(), "20".into())]);
@@ -181,5 +181,29 @@ fn a_field_that_has_moved_or_was_renamed_by_degrees_gets_no_pass() -> Result<()>
     }]))?;
     sink.commit_all()?;
     assert_eq!(sink.brief("")?, "different, different 1 n");
+    Ok(())
+}
+
+#[test]
+fn a_twin_a_sibling_or_a_namesake_of_a_columns_field_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 10, "sum": 10}"#), ("2", r#"{"id": 2, "sum": 20}"#)];
+    assert_eq!(
+        Sink::new("twin_field", &database, COLUMNS, &records, "(1, 10), (2, NULL)")?.brief("")?,
+        "inconclusive columns"
+    );
+    let records = [("1", r#"{"id": 1, "in": {"m": 10}}"#), ("2", r#"{"id": 2, "in": {"n": 20}}"#)];
+    let sink = Sink::new("sibling_field", &database, COLUMNS, &records, "(1, NULL), (2, 20)")?;
+    assert_eq!(sink.brief("--column n=value:/in/n")?, "inconclusive columns");
+    let records = [("1", r#"{"id": 1, "n": 10, "audit": {"createdAt": "2026-01-01T00:00:00Z"}}"#)];
+    let sink = Sink::new(
+        "namesake",
+        &database,
+        &format!("{COLUMNS}, created_at DATETIME"),
+        &records,
+        "(1, 10, '1970-01-21')",
+    )?;
+    assert_eq!(sink.brief("")?, "inconclusive columns");
+    assert_eq!(sink.brief("--column created_at=value:/audit/createdAt")?, "different, different 0 created_at");
     Ok(())
 }

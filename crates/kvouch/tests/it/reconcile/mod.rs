@@ -133,7 +133,9 @@ fn brief(run: &Run) -> Result<String> {
     findings.sort();
     let gaps = summary["not_covered"].as_array().into_iter().flatten().filter(|gap| gap["blocks_pass"] == true);
     let words = [&summary["verdict"]].into_iter().chain(gaps.map(|gap| &gap["what"])).filter_map(Value::as_str);
+    let mut words = Vec::from_iter(words);
+    words.dedup();
     let code = ["equal", "different", "", "inconclusive"].iter().position(|verdict| summary["verdict"] == *verdict);
     assert_eq!(code, Some(run.code as usize));
-    Ok([vec![Vec::from_iter(words).join(" ")], findings].concat().join(", "))
+    Ok([vec![words.join(" ")], findings].concat().join(", "))
 }

@@ -1,0 +1,81 @@
+//! Looks in the sample for a place that may hold a column's value where the mapping finds none: a nested field, a header,
+//! or a field that was written beside the old one for a while.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kvouch_sources::json_fields::each_field;
+
+use super::origin::plain_name;
+use super::{MappedColumn, Origin};
+
+const DEEPEST_FIELD: usize = 4;
+const MOST_PLACES: usize = 200;
+/// Such values are often equal by chance.
+const COMMON_VALUES: [&str; 5] = ["true", "false", "0", "1", "\"\""];
+
+/// One record's values that are not null. A header is a path of two, whose first is empty.
+#[derive(Default)]
+pub(super) struct Places(BTreeMap<Vec<String>, String>);
+
+impl Places {
+    pub fn add_field(&mut self, path: Vec<String>, json: &str) {
+        if json.starts_with('{') && path.len() < DEEPEST_FIELD {
+            each_field(json, |name, value| self.add_field([&path[..], &[name.into()]].concat(), value));
+        } else if json != "null" && self.0.len() < MOST_PLACES {
+            self.0.insert(path, json.chars().take(64).collect());
+        }
+    }
+
+    pub fn add_header(&mut self, name: &str, value: &[u8]) {
+        self.add_field(vec![String::new(), name.into()], &format!("{:?}", String::from_utf8_lossy(value)));
+    }
+
+    fn has(&self, path: &[String]) -> bool {
+        self.0.keys().any(|own| begins_with(own, path))
+    }
+}
+
+fn begins_with(path: &[String], start: &[String]) -> bool {
+    path.len() >= start.len()
+        && path.iter().zip(start).all(|(own, other)| own == other || plain_name(own) == plain_name(other))
+}
+
+fn path(column: &MappedColumn) -> Option<Vec<String>> {
+    match column.found.as_ref()? {
+        Origin::Value(path) => Some(path.clone()),
+        Origin::Header(name) => Some(vec![String::new(), name.clone()]),
+        _ => None,
+    }
+}
+
+/// Each column that may be in another place, with that place.
+pub(super) fn other_places(columns: &[MappedColumn], records: &[Places]) -> Vec<(String, Origin)> {
+    let read = Vec::from_iter(columns.iter().filter_map(path));
+    let all = BTreeSet::from_iter(records.iter().flat_map(|record| record.0.keys()).filter(|path| !path.is_empty()));
+    let unread =
+        Vec::from_iter(all.into_iter().filter(|path| !read.iter().any(|own| begins_with(path, own))).take(MOST_PLACES));
+    let other_place = |column: &MappedColumn| {
+        let own = if column.found.is_some() { Some(path(column)?) } else { None };
+        let (with, without): (Vec<&Places>, Vec<_>) =
+            records.iter().partition(|record| own.as_ref().is_some_and(|own| record.has(own)));
+        let is_likely = |other: &&&Vec<String>| {
+            let count = |records: &[&Places]| records.iter().filter(|record| record.0.contains_key(**other)).count();
+            let (beside, instead) = (count(&with), count(&without));
+            let has_name =
+                other.len() > 1 && other.last().is_some_and(|name| plain_name(name) == plain_name(&column.column.name));
+            let Some(own) = &own else { return has_name };
+            let is_sibling = own.len() > 1 && own[..own.len() - 1] == other[..other.len() - 1];
+            let pairs = || with.iter().filter_map(|record| record.0.get(own).zip(record.0.get(**other)));
+            let is_twin =
+                pairs().all(|(own, other)| own == other) && pairs().any(|(own, _)| !COMMON_VALUES.contains(&&**own));
+            // A header of the column's name is read where the field is absent.
+            instead > 0
+                && ((has_name && !other[0].is_empty()) || is_twin || (is_sibling && beside == 0 && !with.is_empty()))
+        };
+        let found = unread.iter().find(is_likely)?;
+        let origin =
+            if found[0].is_empty() { Origin::Header(found.last()?.clone()) } else { Origin::Value(found.to_vec()) };
+        Some((column.column.name.clone(), origin))
+    };
+    columns.iter().filter_map(other_place).collect()
+}

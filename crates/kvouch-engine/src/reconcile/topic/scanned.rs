@@ -1,0 +1,96 @@
+//! What a topic's records have shown, besides their values.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kvouch_core::reconcile::Position;
+use kvouch_core::recovery::Records;
+
+use super::absences::{Absences, RecordCounts};
+use super::field_index::{Field, MOST_FIELDS};
+use super::filter_uses::FilterUses;
+
+/// Some records, and the first of them.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct CountAndFirst {
+    pub count: u64,
+    pub first: Option<Position>,
+}
+
+impl CountAndFirst {
+    fn add(&mut self, other: Self) {
+        *self = Self { count: self.count + other.count, first: self.first.into_iter().chain(other.first).min() };
+    }
+
+    pub fn note(&mut self, position: Position) {
+        self.add(Self { count: 1, first: Some(position) })
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Scanned {
+    pub records: u64,
+    pub filtered: u64,
+    pub filtered_of_cohort: Records,
+    pub filter_uses: FilterUses,
+    /// With the records that report a delete in a field.
+    pub tombstones: u64,
+    /// In a mode in which they delete nothing.
+    pub ignored_tombstones: u64,
+    /// Records whose key the table's types round.
+    pub rounded_keys: u64,
+    /// A replay's copies of this topic's records.
+    pub copies: u64,
+    pub undecodable: CountAndFirst,
+    pub delete_uses: FilterUses,
+    /// Records that are taken for deletes, although `delete_when` does not name them.
+    pub guessed_deletes: u64,
+    /// Records that are taken for values, although a field or a header suggests a delete.
+    pub possible_deletes: CountAndFirst,
+    /// Values and tombstones that name no row.
+    pub keyless_values: CountAndFirst,
+    pub keyless_tombstones: CountAndFirst,
+    pub has_keyless_undecodable: bool,
+    /// Whether a record behind an open transaction is older than a healthy transaction lasts.
+    pub has_old_undecided: bool,
+    /// Whether some record's key is not that of its row, so that a tombstone's key can't be trusted either.
+    pub record_keys_differ: bool,
+    /// By column, whether any record has it.
+    pub has_column: Vec<bool>,
+    pub absences: Absences,
+    pub fields: BTreeSet<String>,
+    /// The records with a value, and those with each field that no column reads.
+    pub values: RecordCounts,
+    pub unread_fields: BTreeMap<String, RecordCounts>,
+}
+
+impl Scanned {
+    /// Adds what one fetch has shown, apart from its absences.
+    pub fn add(&mut self, more: Self, fields: Vec<Field>) {
+        self.records += more.records;
+        self.filtered += more.filtered;
+        self.filtered_of_cohort.add(&more.filtered_of_cohort);
+        self.filter_uses.add(more.filter_uses);
+        self.ignored_tombstones += more.ignored_tombstones;
+        self.rounded_keys += more.rounded_keys;
+        self.copies += more.copies;
+        self.values.add(&more.values);
+        self.tombstones += more.tombstones;
+        self.undecodable.add(more.undecodable);
+        self.possible_deletes.add(more.possible_deletes);
+        self.keyless_values.add(more.keyless_values);
+        self.keyless_tombstones.add(more.keyless_tombstones);
+        self.guessed_deletes += more.guessed_deletes;
+        self.delete_uses.add(more.delete_uses);
+        self.has_old_undecided |= more.has_old_undecided;
+        self.has_keyless_undecodable |= more.has_keyless_undecodable;
+        self.record_keys_differ |= more.record_keys_differ;
+        self.has_column.iter_mut().zip(more.has_column).for_each(|(has, more)| *has |= more);
+        for Field { name, readers, records, .. } in fields {
+            if !readers.is_empty() && self.fields.len() < MOST_FIELDS {
+                self.fields.insert(name);
+            } else if records.all > 0 && self.unread_fields.len() < MOST_FIELDS {
+                self.unread_fields.entry(name).or_default().add(&records);
+            }
+        }
+    }
+}
