@@ -58,6 +58,7 @@ named_enum! {
         Absent => "absent",
         Null => "null",
         LeadingZeros => "leading_zeros",
+        Filtered => "filtered",
     }
 }
 

@@ -55,7 +55,7 @@ pub enum Type {
 }
 
 impl Type {
-    fn is_text(self) -> bool {
+    pub fn is_text(self) -> bool {
         self <= Self::PaddedText
     }
 

@@ -87,7 +87,7 @@ impl Digest {
         }
         rows.extend(
             (pending > 0)
-                .then(|| ("pending", pending, "right as of the commit; later records wait for the consumer".into())),
+                .then(|| ("pending", pending, "no fault so far; their last records wait for the consumer".into())),
         );
         let width = rows.iter().map(|(_, rows, _)| count(*rows).len()).max().unwrap_or(0);
         let lines = rows

@@ -40,9 +40,7 @@ pub(super) struct Key {
     pub is_old: bool,
     /// The partition of a pending record that was there when the check began, and that the row has not reached.
     pub waits_on: Option<i32>,
-    /// Whether its row, and its last record, is marked as deleted.
     pub is_soft_deleted: bool,
-    pub has_marked_record: bool,
     /// Whether a collation takes it for another key.
     pub collides: bool,
     /// The hash of its first record's Kafka key, and whether a later one has another.

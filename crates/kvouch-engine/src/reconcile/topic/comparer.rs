@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kvouch_core::reconcile::Cause;
 use kvouch_sources::value::{Likeness, Packed};
 
+use super::record_reader::position_among;
 use super::{Mapping, Origin};
 use crate::reconcile::mismatches::shortened;
 
@@ -118,6 +119,17 @@ impl Comparer {
                 Likeness::Different => Fit::Differs(None),
             },
         }
+    }
+
+    /// Whether the row itself has a value that the filter leaves out, so that no record of any age can be its source.
+    pub fn breaks_filter(&self, key: &[u8], values: &[u8]) -> bool {
+        let cells = || Packed::all(key).chain(Packed::all(values)).zip(&self.mapping.columns);
+        self.mapping.filter.iter().any(|(origin, wanted)| {
+            // The filter compares texts, and a column of another type may spell a value otherwise.
+            let cell =
+                cells().find(|(_, one)| one.found.as_ref() == Some(origin) && one.column.declared.kind.is_text());
+            cell.is_some_and(|(value, _)| position_among(wanted, value).is_none())
+        })
     }
 
     /// Whether a set of columns has one whose default is an expression.

@@ -106,7 +106,13 @@ fn deletes(mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Ve
         }
     });
     let marked = if_any(tally.soft_deleted, || {
-        Gap::listed(What::Rows, format!("the values of {} marked as deleted", counted(tally.soft_deleted, "row")))
+        Gap::listed(
+            What::Rows,
+            format!(
+                "the rows of {}: they may be marked or gone, and their values are not compared",
+                counted(tally.soft_deleted, "deleted key")
+            ),
+        )
     });
     mistakes.chain([possible, unused, guessed, marked]).collect()
 }

@@ -187,8 +187,8 @@ impl Judge {
 
     #[inline]
     fn count(&self, bucket: &Bucket, key: &Key, judgement: Judgement, tally: &mut Tally) {
-        tally.soft_deleted +=
-            u64::from((key.is_soft_deleted || key.has_marked_record) && !matches!(judgement, Judgement::Fault { .. }));
+        let is_deleted = judgement == Judgement::Match && key.rows == 0;
+        tally.soft_deleted += u64::from(is_deleted && self.rules.comparer.mapping.soft_delete.is_some());
         match judgement {
             Judgement::Nothing => tally.rows_of_other_topics += key.rows_of_other_topics,
             Judgement::Fault { .. } => {}

@@ -1,7 +1,7 @@
 //! Applies a key's records to its row, and judges the key with all that is known of the topic.
 
 use kvouch_core::Offset;
-use kvouch_core::reconcile::{Content, Doubt, Judgement, KeyRecord, Kind, Mode, Standing, TopicFacts};
+use kvouch_core::reconcile::{Cause, Content, Doubt, Judgement, KeyRecord, Kind, Mode, Standing, TopicFacts};
 use kvouch_sources::value::Packed;
 
 use super::bucket::{Bucket, Key};
@@ -63,9 +63,7 @@ impl KeyRules {
         if content == Content::Delete && self.ignores_tombstones {
             return false;
         }
-        let is_marked = self.comparer.is_soft_deleted(values);
-        let content = if is_marked { Content::Delete } else { content };
-        key.has_marked_record = is_marked;
+        let content = if self.comparer.is_soft_deleted(values) { Content::Delete } else { content };
         let (mapping, is_original) = (&self.comparer.mapping, is_decided && !is_aborted && place == Some(position));
         if self.accumulates && is_original {
             key.drops_field = accumulate(&mut key.accumulated, if content == Content::Value { values } else { &[] });
@@ -127,7 +125,12 @@ impl KeyRules {
     #[inline]
     pub fn judge(&self, bucket: &Bucket, key: &Key) -> Judgement {
         let bytes = &bucket.bytes[key.key.clone()];
+        let row = &bucket.bytes[key.row.clone()];
+        let is_own_row = key.rows > key.rows_of_other_topics;
         match key.history.judge(key.rows, &self.topic) {
+            _ if is_own_row && key.history.last.is_none() && self.comparer.breaks_filter(bytes, row) => {
+                Judgement::Fault { kind: Kind::Unexpected, cause: Some(Cause::Filtered), count: key.rows }
+            }
             _ if self.has_since && !key.is_selected => Judgement::Nothing,
             _ if key.rows_of_other_topics > 0 && key.history.last.is_none() => Judgement::Nothing,
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
@@ -138,6 +141,9 @@ impl KeyRules {
             }
             Judgement::Match | Judgement::Fault { kind: Kind::Stale, .. } if key.has_version_gone_back => {
                 Judgement::Unknown(Doubt::Version)
+            }
+            Judgement::Fault { kind: Kind::Different, .. } if self.may_hold_lost_version(key, row) => {
+                Judgement::Unverifiable
             }
             // Such rows are wrong at any age.
             Judgement::Unverifiable if self.topic.mode != Mode::Multiset && key.rows > 1 => {
@@ -151,7 +157,7 @@ impl KeyRules {
             Judgement::Nothing if key.is_soft_deleted && !self.topic.has_lost_start && !self.topic.is_compacted => {
                 UNEXPECTED
             }
-            Judgement::Unverifiable if self.is_retained(bytes, &bucket.bytes[key.row.clone()]) => {
+            Judgement::Unverifiable if self.is_retained(bytes, row) => {
                 key.history.judge(key.rows, &TopicFacts { has_lost_start: false, ..self.topic })
             }
             Judgement::Match if key.history.has_unmatched_record && self.compares_repeats => {
@@ -162,6 +168,13 @@ impl KeyRules {
             }
             judgement => judgement,
         }
+    }
+
+    /// Whether the row has a greater version than any retained record, and the log may have lost that one.
+    fn may_hold_lost_version(&self, key: &Key, row: &[u8]) -> bool {
+        (self.topic.has_lost_start || self.topic.is_compacted)
+            && key.greatest_version.is_some()
+            && self.comparer.rank(row, self.comparer.mapping.version) > key.greatest_version
     }
 
     /// Whether a row names an offset that the log still has.

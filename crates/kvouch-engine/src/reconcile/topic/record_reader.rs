@@ -54,7 +54,7 @@ fn inner<'a>(json: &'a str, path: &[String]) -> Option<&'a str> {
     path.iter().try_fold(json, step)
 }
 
-fn position_among(wanted: &[String], value: Packed<'_>) -> Option<usize> {
+pub(super) fn position_among(wanted: &[String], value: Packed<'_>) -> Option<usize> {
     let is_it =
         |one: &String| one.as_bytes().eq_ignore_ascii_case(value.bytes) || (value.is_nothing() && one == "null");
     wanted.iter().position(is_it)
@@ -190,7 +190,9 @@ impl RecordReader<'_> {
                 _ => raw(record.key?, declared),
             },
             Origin::Header(name) => {
-                let header = record.headers().filter(|header| header.0 == name.as_bytes()).last()?;
+                let is_alike = |own: &[u8]| str::from_utf8(own).is_ok_and(|own| plain_name(own) == plain_name(name));
+                let exact = record.headers().filter(|header| header.0 == name.as_bytes()).last();
+                let header = exact.or_else(|| record.headers().filter(|header| is_alike(header.0)).last())?;
                 header.1.map_or(Scalar::Null, |bytes| raw(bytes, declared))
             }
             Origin::Topic => Scalar::Text(&self.mapping.topic),

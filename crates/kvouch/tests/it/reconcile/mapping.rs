@@ -207,3 +207,22 @@ fn a_twin_a_sibling_or_a_namesake_of_a_columns_field_gets_no_pass() -> Result<()
     assert_eq!(sink.brief("--column created_at=value:/audit/createdAt")?, "different, different 0 created_at");
     Ok(())
 }
+
+#[test]
+fn a_header_is_read_in_any_letter_case() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink =
+        Sink::new("header_case", &database, &format!("{COLUMNS}, tenant TEXT"), &[], "(1, 10, NULL), (2, 20, NULL)")?;
+    let record = |((key, value), name): ((&str, &str), &str)| Record {
+        key: Some(key.into()),
+        value: Some(value.into()),
+        headers: vec![(name.into(), "x".into())],
+        ..Record::default()
+    };
+    sink.scene
+        .kafka
+        .produce(keyed("header_case", &[]).records([(ONE, "tenant"), (super::TWO, "Tenant")].map(record).into()))?;
+    sink.commit_all()?;
+    assert_eq!(sink.brief("")?, "different, different 0 tenant, different 1 tenant");
+    Ok(())
+}

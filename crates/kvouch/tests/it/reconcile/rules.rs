@@ -205,3 +205,25 @@ fn a_repeated_key_is_wrong_at_any_age() -> Result<()> {
     assert_eq!(sink.brief("--key id")?, "different, repeated");
     Ok(())
 }
+
+#[test]
+fn retention_may_have_taken_the_greatest_version_but_excuses_no_row_that_breaks_the_filter() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("lost_version", &database, COLUMNS, &[ONE_AGAIN, ONE, TWO], "(1, 11), (2, 20)")?;
+    sink.scene.kafka.delete_records("lost_version", 0, 1)?;
+    assert_eq!([sink.brief("--version-column n")?, sink.brief("")?], ["equal", "different, different 1 n"]);
+
+    let paid = ("1", r#"{"id": 1, "type": "paid"}"#);
+    let records = [paid, paid, ("2", r#"{"id": 2, "type": "test"}"#)];
+    let sink =
+        Sink::new("leaked", &database, "id INTEGER PRIMARY KEY, type TEXT", &records, "(1, 'paid'), (2, 'test')")?;
+    sink.scene.kafka.delete_records("leaked", 0, 1)?;
+    let check = "topic: leaked, group: leaked, database: shop, table: leaked, filter: {'value:/type': paid}";
+    sink.files.write(
+        "kvouch.yaml",
+        format!("databases: {{shop: 'sqlite:{}'}}\nchecks: {{one: {{{check}}}}}", database.url()),
+    )?;
+    let run = sink.kvouch("reconcile one --config kvouch.yaml -o json --settle 0s")?;
+    assert_eq!(super::brief(&run)?, "different, unexpected filtered");
+    Ok(())
+}
