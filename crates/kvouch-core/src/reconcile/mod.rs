@@ -81,6 +81,8 @@ pub enum Doubt {
     Version,
     /// A tombstone, which has no version, is followed by a version that is no greater than those before it.
     Recreated,
+    /// The row has a greater version than any record that the log still has.
+    LostVersion,
     /// It depends on a record that could not be read.
     Unreadable,
 }

@@ -154,6 +154,9 @@ fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally:
             )
         },
     ));
+    gaps.push(one.tolerance.as_ref().map(|most| {
+        Gap::listed(What::Precision, format!("differences of up to {most} in {name}, which the check tolerates"))
+    }));
     let absent = scanned.absences.counts.get(index).copied().filter(|_| one.found.is_some()).unwrap_or(0);
     gaps.push(if_any(absent, || {
             let records = counted(absent, "record");

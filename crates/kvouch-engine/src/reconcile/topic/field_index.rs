@@ -19,6 +19,8 @@ pub(super) struct Field {
     pub readers: Vec<usize>,
     /// For a field without readers: the records in which it is not null.
     pub records: RecordCounts,
+    /// Whether a column has just this name, so that it beats another spelling in the same record.
+    is_exact: bool,
     /// Set only where no column keeps the field, and the check does not rule such deletes out.
     sign: Option<DeleteSign>,
 }
@@ -50,19 +52,23 @@ impl FieldIndex {
         let mut place = 0;
         each_field(json, |name, value| {
             let expected = self.by_place.get(place).copied().filter(|index| self.fields[*index].name == name);
-            let readers = match expected.or_else(|| self.learn(mapping, name, place)) {
+            let (readers, is_exact) = match expected.or_else(|| self.learn(mapping, name, place)) {
                 Some(index) => {
                     self.unread.extend((self.fields[index].readers.is_empty() && value != "null").then_some(index));
                     if self.delete_sign.is_none_or(|sign| !sign.is_proof()) {
                         self.delete_sign =
                             self.fields[index].sign.filter(|sign| sign.is_in(value)).or(self.delete_sign);
                     }
-                    &self.fields[index].readers
+                    (&self.fields[index].readers, self.fields[index].is_exact)
                 }
-                None => &self.spare,
+                None => (&self.spare, true),
             };
             let start = value.as_ptr().addr() - json.as_ptr().addr();
-            readers.iter().for_each(|reader| self.found[*reader] = Some(start..start + value.len()));
+            for reader in readers {
+                if is_exact || self.found[*reader].is_none() {
+                    self.found[*reader] = Some(start..start + value.len());
+                }
+            }
             place += 1;
         })
     }
@@ -91,6 +97,7 @@ impl FieldIndex {
                 name: name.into(),
                 readers: self.spare.clone(),
                 records: RecordCounts::default(),
+                is_exact: mapping.columns.iter().any(|one| one.column.name == name),
                 sign,
             });
         }

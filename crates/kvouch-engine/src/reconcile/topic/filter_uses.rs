@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 
+/// Shorter words that differ by a letter are often different words.
+const SHORTEST_VARIANT: usize = 6;
+
 /// A value is known by its filter's position, and its own in that filter.
 #[derive(Debug, Clone, Default)]
 pub(super) struct FilterUses {
     matched: BTreeSet<(usize, usize)>,
     nearly_matched: BTreeSet<(usize, usize)>,
+    /// The values that some record spells with a letter more or less, as `canceled` for `cancelled`.
+    pub variants: BTreeSet<(usize, usize)>,
     /// The filters whose field some record has.
     pub seen: BTreeSet<usize>,
     /// Records that were left out because they lack a filter's field.
@@ -30,7 +35,18 @@ impl FilterUses {
         }
     }
 
+    /// For a `value` that is none of those `wanted`.
+    pub fn note_variants(&mut self, filter: usize, wanted: &[String], value: &[u8]) {
+        let is_variant = |one: &String| {
+            one.len() >= SHORTEST_VARIANT
+                && one.len().abs_diff(value.len()) == 1
+                && strsim::osa_distance(&one.to_lowercase(), &String::from_utf8_lossy(value).to_lowercase()) == 1
+        };
+        self.variants.extend(wanted.iter().position(is_variant).map(|position| (filter, position)));
+    }
+
     pub fn add(&mut self, other: Self) {
+        self.variants.extend(other.variants);
         self.seen.extend(other.seen);
         self.matched.extend(other.matched);
         self.nearly_matched.extend(other.nearly_matched);

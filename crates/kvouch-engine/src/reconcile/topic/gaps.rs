@@ -86,8 +86,13 @@ fn deletes(mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Ve
         .enumerate()
         .filter(|(index, (origin, _))| !uses.seen.contains(index) && matches!(origin, Origin::Value(_)));
     let absent = absent.filter(|_| scanned.values.all > 0).map(|(_, (origin, _))| format!("no record has {origin}"));
-    let mistakes =
-        slips.chain(absent).map(|why| Some(Gap::blocking(What::Records, format!("{why}: correct `delete_when`"))));
+    let variants = uses.variants.iter().map(|(rule, position)| {
+        format!("some records have `{}` with a letter more or less", rules[*rule].1[*position])
+    });
+    let mistakes = slips
+        .chain(variants)
+        .chain(absent)
+        .map(|why| Some(Gap::blocking(What::Records, format!("{why}: correct `delete_when`"))));
     let unused = (!rules.is_empty() && !uses.has_matched())
         .then(|| Gap::listed(What::Records, "deletes by `delete_when`, which matches no record"));
     let guessed = if_any(scanned.guessed_deletes, || {
@@ -286,6 +291,7 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
                 "whose last record has a lower version than an earlier one: pass --version-column, or `--mode latest` if the last offset wins"
             }
             Doubt::Recreated => "with an old version after a tombstone, which may be a redelivery or a new row",
+            Doubt::LostVersion => "whose row has a greater version than any retained record: the log has lost that record, or the consumer makes versions up",
             Doubt::Unreadable => "that may depend on a record that could not be read",
         };
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))

@@ -143,7 +143,7 @@ impl KeyRules {
                 Judgement::Unknown(Doubt::Version)
             }
             Judgement::Fault { kind: Kind::Different, .. } if self.may_hold_lost_version(key, row) => {
-                Judgement::Unverifiable
+                Judgement::Unknown(Doubt::LostVersion)
             }
             // Such rows are wrong at any age.
             Judgement::Unverifiable if self.topic.mode != Mode::Multiset && key.rows > 1 => {

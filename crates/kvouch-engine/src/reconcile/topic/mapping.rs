@@ -90,7 +90,7 @@ fn described(
     sample: &Sample,
 ) -> Result<Vec<MappedColumn>, ReconcileError> {
     let mapped = |column: &TableColumn| {
-        let field = sample.value_fields.get(&plain_name(&column.name)).map(|name| Origin::Value(vec![name.clone()]));
+        let field = sample.field_for(&column.name).map(|name| Origin::Value(vec![name.into()]));
         let found = field.or_else(|| Origin::coordinate(&column.name, false));
         let mut column = column.clone();
         column.declared.zone = check.time_zone.clone();

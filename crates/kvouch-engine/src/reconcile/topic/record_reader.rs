@@ -5,7 +5,7 @@ use std::ops::Range;
 use kvouch_core::reconcile::{Content, Mode};
 use kvouch_kafka::records::Record;
 use kvouch_sources::json_fields::{each_field, nested, scalar};
-use kvouch_sources::value::{ColumnType, Packed, Scalar, Type};
+use kvouch_sources::value::{ColumnType, Packed, Scalar, Tag, Type};
 use kvouch_sources::{Decoder, Part, Scratch};
 
 use super::delete_signs::DeleteSign;
@@ -57,7 +57,9 @@ fn inner<'a>(json: &'a str, path: &[String]) -> Option<&'a str> {
 pub(super) fn position_among(wanted: &[String], value: Packed<'_>) -> Option<usize> {
     let is_it =
         |one: &String| one.as_bytes().eq_ignore_ascii_case(value.bytes) || (value.is_nothing() && one == "null");
-    wanted.iter().position(is_it)
+    // JSON may write 1 as 1.0.
+    let whole = value.bytes.strip_suffix(b".0").filter(|_| value.tag == Tag::Converted);
+    wanted.iter().position(|one| is_it(one) || whole == Some(one.as_bytes()))
 }
 
 /// Text, or a number as Java's serializers write one.
@@ -120,6 +122,9 @@ impl RecordReader<'_> {
             let Some(value) = Packed::take(&mut &packed[..]) else { continue };
             let found = position_among(wanted, value);
             uses.note(index, wanted, found, value.bytes);
+            if found.is_none() {
+                uses.note_variants(index, wanted, value.bytes);
+            }
             is_named |= found.is_some();
         }
         let is_delete = has_sign || is_named;

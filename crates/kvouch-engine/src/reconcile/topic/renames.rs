@@ -30,6 +30,10 @@ impl Places {
         self.add_field(vec![String::new(), name.into()], &format!("{:?}", String::from_utf8_lossy(value)));
     }
 
+    pub fn has_field(&self, name: &str) -> bool {
+        self.0.keys().any(|path| path[0] == name)
+    }
+
     fn has(&self, path: &[String]) -> bool {
         self.0.keys().any(|own| begins_with(own, path))
     }

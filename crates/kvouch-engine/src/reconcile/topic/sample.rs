@@ -49,6 +49,12 @@ impl Sample {
         self.undecodable += other.undecodable;
     }
 
+    /// The field with the column's name, in its own spelling if the records have that.
+    pub fn field_for<'a>(&'a self, column: &'a str) -> Option<&'a str> {
+        let alike = self.value_fields.get(&plain_name(column))?;
+        Some(if self.records.iter().any(|record| record.has_field(column)) { column } else { alike })
+    }
+
     pub fn median_magnitude(&self, field: &str) -> Option<u64> {
         let mut magnitudes = self.magnitudes.get(&plain_name(field))?.clone();
         magnitudes.sort_unstable();

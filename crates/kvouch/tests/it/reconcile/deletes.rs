@@ -96,6 +96,14 @@ fn a_delete_rule_adds_to_the_usual_ones_and_a_typo_in_it_gets_no_pass() -> Resul
         [ONE, TWO, ("1", r#"{"id": 1, "n": 1, "state": "cancelled"}"#), ("2", r#"{"id": 2, "n": 2, "op": "d"}"#)];
     let sink = Sink::new("two_rules", &database, COLUMNS, &records, "(2, 2)")?;
     assert_eq!(sink.brief("--delete-when value:/state=cancelled")?, "different, unexpected 3 not_deleted");
+    let records = [
+        ONE,
+        TWO,
+        ("1", r#"{"id": 1, "n": 1, "state": "cancelled"}"#),
+        ("2", r#"{"id": 2, "n": 2, "state": "canceled"}"#),
+    ];
+    let spellings = Sink::new("two_spellings", &database, COLUMNS, &records, "(2, 2)")?;
+    assert_eq!(spellings.brief("--delete-when value:/state=cancelled")?, "inconclusive records");
     database.sql("UPDATE two_rules SET id = 1, n = 1")?;
     for typo in ["state=canceled", "stat=cancelled"] {
         assert!(sink.brief(&format!("--delete-when value:/{typo}"))?.starts_with("inconclusive records"), "{typo}");

@@ -226,3 +226,13 @@ fn a_header_is_read_in_any_letter_case() -> Result<()> {
     assert_eq!(sink.brief("")?, "different, different 0 tenant, different 1 tenant");
     Ok(())
 }
+
+#[test]
+fn a_field_with_the_columns_own_spelling_beats_another() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "user_id": 5, "userId": 6}"#), ("2", r#"{"id": 2, "userId": 6, "user_id": 5}"#)];
+    let sink =
+        Sink::new("own_spelling", &database, "id INTEGER PRIMARY KEY, user_id INTEGER", &records, "(1, 5), (2, 6)")?;
+    assert_eq!(sink.brief("")?, "different, different 1 user_id");
+    Ok(())
+}

@@ -211,7 +211,7 @@ fn retention_may_have_taken_the_greatest_version_but_excuses_no_row_that_breaks_
     let database = Database::sqlite()?;
     let sink = Sink::new("lost_version", &database, COLUMNS, &[ONE_AGAIN, ONE, TWO], "(1, 11), (2, 20)")?;
     sink.scene.kafka.delete_records("lost_version", 0, 1)?;
-    assert_eq!([sink.brief("--version-column n")?, sink.brief("")?], ["equal", "different, different 1 n"]);
+    assert_eq!([sink.brief("--version-column n")?, sink.brief("")?], ["inconclusive keys", "different, different 1 n"]);
 
     let paid = ("1", r#"{"id": 1, "type": "paid"}"#);
     let records = [paid, paid, ("2", r#"{"id": 2, "type": "test"}"#)];
