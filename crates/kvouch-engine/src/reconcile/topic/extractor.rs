@@ -216,6 +216,9 @@ impl Visitor for Extractor {
                     empty |= bit(column);
                 }
             }
+            if index.has_two_spellings && counts {
+                scanned.two_spellings.note(position);
+            }
             scanned.values.note(empty);
             index.count_record(empty);
         } else if reader.reports_delete

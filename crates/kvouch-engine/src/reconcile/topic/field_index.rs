@@ -35,6 +35,8 @@ pub(super) struct FieldIndex {
     spare: Vec<usize>,
     /// The current value's fields that have no readers, and are not null.
     unread: Vec<usize>,
+    /// Whether the current value has two fields for one column, with different values.
+    pub has_two_spellings: bool,
     /// The strongest sign of a delete in the current value.
     pub delete_sign: Option<DeleteSign>,
     /// For each column, each filter and each of `delete_when`, where its field is in the current value.
@@ -48,7 +50,7 @@ impl FieldIndex {
         self.found.clear();
         self.unread.clear();
         self.found.resize(mapping.columns.len() + mapping.conditions().count(), None);
-        self.delete_sign = None;
+        (self.delete_sign, self.has_two_spellings) = (None, false);
         let mut place = 0;
         each_field(json, |name, value| {
             let expected = self.by_place.get(place).copied().filter(|index| self.fields[*index].name == name);
@@ -65,6 +67,7 @@ impl FieldIndex {
             };
             let start = value.as_ptr().addr() - json.as_ptr().addr();
             for reader in readers {
+                self.has_two_spellings |= self.found[*reader].clone().is_some_and(|other| json[other] != *value);
                 if is_exact || self.found[*reader].is_none() {
                     self.found[*reader] = Some(start..start + value.len());
                 }

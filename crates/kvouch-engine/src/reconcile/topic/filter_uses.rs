@@ -29,7 +29,9 @@ impl FilterUses {
         for (position, one) in wanted.iter().enumerate().filter(|(at, _)| !self.matched.contains(&(filter, *at))) {
             let slips = (one.len() / 4).min(2);
             let value = || String::from_utf8_lossy(value).to_lowercase();
-            if strsim::osa_distance(&one.to_lowercase(), &value()) <= slips {
+            if strsim::osa_distance(&one.to_lowercase(), &value()) <= slips
+                || (one.len() >= SHORTEST_VARIANT && value().contains(&one.to_lowercase()))
+            {
                 self.nearly_matched.insert((filter, position));
             }
         }

@@ -49,6 +49,11 @@ fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
     let foreign = if scanned.record_keys_differ { scanned.tombstones } else { 0 };
     vec![
         faulty(scanned.undecodable, "record", &format!("could not be decoded{remedy}")),
+        faulty(
+            scanned.two_spellings,
+            "record",
+            "with two spellings of one field that differ: choose one with --column",
+        ),
         faulty(scanned.keyless_values, "record", "without the key's fields: map those, or filter the records out"),
         faulty(
             scanned.keyless_tombstones,
@@ -81,10 +86,7 @@ fn deletes(mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Ve
     let slips = uses.slips().map(|(rule, position)| {
         format!("no record has the value `{}`, and some have one like it", rules[*rule].1[*position])
     });
-    let absent = rules
-        .iter()
-        .enumerate()
-        .filter(|(index, (origin, _))| !uses.seen.contains(index) && matches!(origin, Origin::Value(_)));
+    let absent = rules.iter().enumerate().filter(|(index, _)| !uses.seen.contains(index));
     let absent = absent.filter(|_| scanned.values.all > 0).map(|(_, (origin, _))| format!("no record has {origin}"));
     let variants = uses.variants.iter().map(|(rule, position)| {
         format!("some records have `{}` with a letter more or less", rules[*rule].1[*position])

@@ -33,7 +33,7 @@ impl KeyRules {
     pub fn new(around: &Surroundings<'_>, log: &Log, records: &TopicSide) -> Self {
         let (scanned, mapping) = (records.scanned(), &records.mapping);
         Self {
-            comparer: Comparer::new(mapping.clone(), &scanned.has_column, log.has_lost_start() || log.may_be_compacted),
+            comparer: Comparer::new(mapping.clone(), &scanned.has_column, log.has_lost_start() || log.has_holes),
             topic: TopicFacts {
                 mode: mapping.mode,
                 has_lost_start: log.has_lost_start(),
@@ -177,7 +177,7 @@ impl KeyRules {
             && self.comparer.rank(row, self.comparer.mapping.version) > key.greatest_version
     }
 
-    /// Whether a row names an offset that the log still has.
+    /// Whether a row names an offset that the log still has, or a partition that has lost none.
     fn is_retained(&self, key: &[u8], values: &[u8]) -> bool {
         let part = |origin: Origin| {
             let (value, _) = Packed::all(key)
@@ -186,9 +186,8 @@ impl KeyRules {
                 .find(|(_, one)| one.found.as_ref() == Some(&origin))?;
             str::from_utf8(value.bytes).ok()?.parse::<u64>().ok()
         };
-        let position = part(Origin::Partition).zip(part(Origin::Offset));
-        position.is_some_and(|(partition, offset)| {
-            self.starts.get(partition as usize).is_none_or(|start| offset >= start.get())
+        part(Origin::Partition).is_some_and(|partition| {
+            self.starts.get(partition as usize).is_none_or(|start| part(Origin::Offset).unwrap_or(0) >= start.get())
         })
     }
 }

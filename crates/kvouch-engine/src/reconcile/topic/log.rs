@@ -33,6 +33,8 @@ pub(super) struct Log {
     pub due_until: Vec<Option<Offset>>,
     pub may_be_compacted: bool,
     pub is_known_compacted: bool,
+    /// Whether compaction has removed any of the offsets that were read.
+    pub has_holes: bool,
     /// The log's ends when the check began.
     pub first_ends: Vec<Offset>,
     /// The partitions on which `watch_commits` has seen the group stand still.
@@ -57,6 +59,7 @@ impl Log {
         let compacted = cluster.storage(&topic).await.ok().map(|storage| storage.retention.compacted);
         let mut log = Self {
             may_be_compacted: compacted != Some(false),
+            has_holes: false,
             is_known_compacted: compacted == Some(true),
             due_until: bounds.iter().map(|one| Some(one.last_stable)).collect(),
             takes_whole_values: check.columns.values().any(|origin| *origin == Origin::Value(Vec::new())),
@@ -142,13 +145,13 @@ impl Log {
         scanner: &Scanner,
         around: &Surroundings<'_>,
         ranges: Vec<(ScanRange, V)>,
-    ) -> Result<Vec<V>, ReconcileError> {
+    ) -> Result<Vec<(ScanRange, V)>, ReconcileError> {
         let ranges = ranges.into_iter().filter(|(range, _)| range.next < range.end).collect();
         let scanned = self.cluster.scan(&self.topology, ranges, &scanner.options(&self.cluster, None)).await;
         around.decoder.take_failure().map_or(Ok(()), Err)?;
         scanned
             .into_iter()
-            .map(|(range, visitor)| range.failure.map_or(Ok(visitor), |error| Err(error.into())))
+            .map(|(mut range, visitor)| range.failure.take().map_or(Ok((range, visitor)), |error| Err(error.into())))
             .collect()
     }
 
@@ -162,7 +165,10 @@ impl Log {
             })
         });
         let mut sample = Sample::default();
-        self.scan(&Scanner::default(), around, ranges.collect()).await?.into_iter().for_each(|one| sample.add(one.1));
+        self.scan(&Scanner::default(), around, ranges.collect())
+            .await?
+            .into_iter()
+            .for_each(|(_, one)| sample.add(one.1));
         match around.decoder.has_registry() {
             _ if sample.decoded > 0 || sample.undecodable == 0 || self.takes_whole_values => Ok(sample),
             true => Err(ReconcileError::Undecodable(
@@ -188,7 +194,9 @@ impl Log {
             )
         });
         let ranges = ranges.collect();
-        self.scan(around.scanner, around, ranges).await.map(drop)
+        let scanned = self.scan(around.scanner, around, ranges).await?;
+        self.has_holes |= scanned.iter().any(|(range, _)| range.scanned.holes > 0);
+        Ok(())
     }
 
     /// Reads what has been written since, so that every record that a row may have come from is known.

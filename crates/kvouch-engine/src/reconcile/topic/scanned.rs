@@ -40,6 +40,8 @@ pub(super) struct Scanned {
     pub rounded_keys: u64,
     /// A replay's copies of this topic's records.
     pub copies: u64,
+    /// Records with two fields for one column, as `user_id` and `userId`, that differ.
+    pub two_spellings: CountAndFirst,
     pub undecodable: CountAndFirst,
     pub delete_uses: FilterUses,
     /// Records that are taken for deletes, although `delete_when` does not name them.
@@ -75,6 +77,7 @@ impl Scanned {
         self.copies += more.copies;
         self.values.add(&more.values);
         self.tombstones += more.tombstones;
+        self.two_spellings.add(more.two_spellings);
         self.undecodable.add(more.undecodable);
         self.possible_deletes.add(more.possible_deletes);
         self.keyless_values.add(more.keyless_values);

@@ -105,8 +105,8 @@ fn a_delete_rule_adds_to_the_usual_ones_and_a_typo_in_it_gets_no_pass() -> Resul
     let spellings = Sink::new("two_spellings", &database, COLUMNS, &records, "(2, 2)")?;
     assert_eq!(spellings.brief("--delete-when value:/state=cancelled")?, "inconclusive records");
     database.sql("UPDATE two_rules SET id = 1, n = 1")?;
-    for typo in ["state=canceled", "stat=cancelled"] {
-        assert!(sink.brief(&format!("--delete-when value:/{typo}"))?.starts_with("inconclusive records"), "{typo}");
+    for typo in ["value:/state=canceled", "value:/stat=cancelled", "header:state=cancelled"] {
+        assert!(sink.brief(&format!("--delete-when {typo}"))?.starts_with("inconclusive records"), "{typo}");
     }
     Ok(())
 }

@@ -233,6 +233,8 @@ fn a_field_with_the_columns_own_spelling_beats_another() -> Result<()> {
     let records = [("1", r#"{"id": 1, "user_id": 5, "userId": 6}"#), ("2", r#"{"id": 2, "userId": 6, "user_id": 5}"#)];
     let sink =
         Sink::new("own_spelling", &database, "id INTEGER PRIMARY KEY, user_id INTEGER", &records, "(1, 5), (2, 6)")?;
-    assert_eq!(sink.brief("")?, "different, different 1 user_id");
+    assert_eq!(sink.brief("")?, "different records, different 1 user_id");
+    database.sql("UPDATE own_spelling SET user_id = 5")?;
+    assert_eq!([sink.brief("")?, sink.brief("--column user_id=value:/user_id")?], ["inconclusive records", "equal"]);
     Ok(())
 }

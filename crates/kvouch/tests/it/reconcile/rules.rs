@@ -227,3 +227,13 @@ fn retention_may_have_taken_the_greatest_version_but_excuses_no_row_that_breaks_
     assert_eq!(super::brief(&run)?, "different, unexpected filtered");
     Ok(())
 }
+
+#[test]
+fn only_what_the_log_has_really_lost_excuses_a_row() -> Result<()> {
+    let database = Database::sqlite()?;
+    let columns = format!("{COLUMNS}, kafka_partition INTEGER");
+    let sink = Sink::new("other_partition", &database, &columns, &[ONE, ONE], "(1, 10, 0), (7, 7, 1)")?;
+    sink.scene.kafka.delete_records("other_partition", 0, 1)?;
+    assert_eq!(sink.brief("")?, "different, unexpected");
+    Ok(())
+}
