@@ -229,10 +229,20 @@ impl ColumnType {
         }
     }
 
+    /// Whether it is a time up to 1970's first day, or the nil UUID, as a program writes for a value that it has not set.
+    pub fn is_zero_value(&self, value: Packed<'_>) -> bool {
+        value.tag == Tag::Typed
+            && match self.kind {
+                Type::Uuid => value.bytes.iter().all(|byte| *byte == 0),
+                kind => kind.is_date() && nanos(value).is_some_and(|nanos| nanos < DAY),
+            }
+    }
+
     /// Whether a soft-delete column says that its row is deleted.
     pub fn is_set(&self, value: Packed<'_>) -> bool {
         !value.is_nothing()
             && !value.bytes.is_empty()
+            && !self.is_zero_value(value)
             && (self.kind.is_time() || reading::boolean(text(value)) != Some(false))
     }
 }

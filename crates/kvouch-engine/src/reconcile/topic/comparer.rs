@@ -72,9 +72,12 @@ impl Comparer {
 
     pub fn is_soft_deleted(&self, values: &[u8]) -> bool {
         let column = self.mapping.soft_delete;
-        column
-            .zip(self.value(values, column))
-            .is_some_and(|(index, value)| self.mapping.columns[index].column.declared.is_set(value))
+        column.zip(self.value(values, column)).is_some_and(|(index, value)| {
+            let declared = &self.mapping.columns[index].column.declared;
+            // A column of times that can't be NULL has a default, such as 9999-12-31, for rows that are not deleted.
+            let default = self.columns[index].1.as_deref().and_then(|mut packed| Packed::take(&mut packed));
+            declared.is_set(value) && !(declared.kind.is_time() && default == Some(value))
+        })
     }
 
     /// A number that orders the column's values.
@@ -99,7 +102,7 @@ impl Comparer {
     fn fit(&self, column: usize, own: Packed<'_>, held: Packed<'_>, was_deleted: bool) -> Fit {
         let (one, default) = (&self.mapping.columns[column], &self.columns[column].1);
         let is_default = || {
-            default.as_ref().is_none_or(|packed| {
+            default.as_ref().map_or(!one.column.declared.is_zero_value(held), |packed| {
                 Packed::take(&mut &packed[..]).is_some_and(|own| !own.is_nothing() && own.bytes == held.bytes)
             })
         };

@@ -141,3 +141,15 @@ fn misspelt_tombstones_and_fields_get_no_pass() -> Result<()> {
     assert_eq!(sink.brief("")?, "inconclusive columns");
     Ok(())
 }
+
+#[test]
+fn a_default_or_a_zero_time_marks_no_row_as_deleted() -> Result<()> {
+    let database = Database::sqlite()?;
+    let columns = format!("{COLUMNS}, deleted_at DATETIME NOT NULL DEFAULT '9999-01-01'");
+    let rows = "(1, 10, '9999-01-01'), (2, 20, '0001-01-01')";
+    let sink = Sink::new("sentinel", &database, &columns, &[ONE, TWO, ("2", "")], rows)?;
+    assert_eq!(sink.brief("--soft-delete deleted_at")?, "different, unexpected 2 not_deleted");
+    database.sql("UPDATE sentinel SET deleted_at = '2026-01-01' WHERE id = 2")?;
+    assert_eq!(sink.brief("--soft-delete deleted_at")?, "equal");
+    Ok(())
+}

@@ -141,3 +141,13 @@ fn a_number_that_a_lenient_mariadb_cuts_down_names_the_cause() -> Result<()> {
     assert_eq!(sink.brief("")?, "different, different 0 rounded n");
     Ok(())
 }
+
+#[test]
+fn a_zero_time_is_not_what_a_default_of_now_makes() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 1}"#), ("2", r#"{"id": 2, "n": 2, "paid": "2026-01-01T00:00:00Z"}"#)];
+    let columns = format!("{COLUMNS}, paid DATETIME DEFAULT CURRENT_TIMESTAMP");
+    let sink = Sink::new("zero_time", &database, &columns, &records, "(1, 1, '1970-01-01'), (2, 2, '2026-01-01')")?;
+    assert_eq!(sink.brief("")?, "different, different 0 absent paid");
+    Ok(())
+}
