@@ -122,17 +122,25 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         }),
         named("field", unread, ["has", "have"]).map(|names| Gap::listed(What::Columns, format!("{names} no column"))),
     ];
-    let is_told = |column: &String| unmapped.contains(&column) || compares_no_value;
-    gaps.extend(mapping.other_places.iter().filter(|(column, _)| !is_told(column)).map(|(column, origin)| {
-        let remedy = "map the column to it, or compare the two kinds of record in a check each, or ignore the column";
-        Some(Gap::blocking(
-            What::Columns,
-            format!("{origin} may hold {column} in records where nothing is read for that: {remedy}"),
-        ))
-    }));
     gaps.extend(mapping.columns.iter().filter(|one| one.found.is_some()).map(unit_gap));
-    gaps.extend(others().flat_map(|column| of_one_column(column, scanned, tally)));
+    for (index, one) in mapping.columns.iter().enumerate() {
+        let is_value = index >= mapping.key_columns && Some(index) != mapping.soft_delete;
+        let own = if is_value { of_one_column((index, one), scanned, tally) } else { Vec::new() };
+        let name = &one.column.name;
+        // One cause is told once.
+        let is_told = compares_no_value || unmapped.contains(&name) || own.iter().flatten().any(|gap| gap.blocks_pass);
+        gaps.extend(own.into_iter().chain([other_place_gap(mapping, name).filter(|_| !is_told)]));
+    }
     gaps
+}
+
+fn other_place_gap(mapping: &Mapping, column: &str) -> Option<Gap> {
+    let (_, origin) = mapping.other_places.iter().find(|(name, _)| name == column)?;
+    let remedy = "map the column to it, or compare the two kinds of record in a check each, or ignore the column";
+    Some(Gap::blocking(
+        What::Columns,
+        format!("{origin} may hold {column} in records where nothing is read for that: {remedy}"),
+    ))
 }
 
 fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {

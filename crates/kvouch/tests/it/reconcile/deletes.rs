@@ -1,9 +1,8 @@
 //! Tombstones, and records that report a delete.
 
 use anyhow::Result;
-use kvouch_testbed::Record;
 
-use super::{COLUMNS, Database, ONE, Sink, TWO, keyed};
+use super::{COLUMNS, Database, ONE, Sink, TWO};
 
 #[test]
 fn debeziums_deletes_are_deletes() -> Result<()> {
@@ -45,16 +44,9 @@ fn a_field_may_report_a_delete() -> Result<()> {
     let sink = Sink::new("by_type", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
     assert_eq!(sink.brief("")?, "inconclusive records");
     assert_eq!(sink.brief("--delete-when value:/type=InvoiceDeleted --key id")?, "different, unexpected 1 not_deleted");
-    assert_eq!(sink.brief("--delete-when value:/type=Deleted")?, "inconclusive records", "a typo");
+    assert_eq!(sink.brief("--delete-when value:/type=Deleted")?, "inconclusive records records", "a typo, and a sign");
     let sink = Sink::new("by_header", &database, COLUMNS, &[], "(1, 10)")?;
-    let (key, value, headers) = (Some("1".into()), Some(ONE.1.into()), vec![("op".into(), "d".into())]);
-    sink.scene.kafka.produce(keyed("by_header", &[]).records(vec![Record {
-        key,
-        value,
-        headers,
-        ..Record::default()
-    }]))?;
-    sink.commit_all()?;
+    sink.write_with_header(ONE, ("op", "d"))?;
     assert_eq!(sink.brief("")?, "inconclusive records");
     assert_eq!(sink.brief("--delete-when header:op=d")?, "different, unexpected 0 not_deleted");
     Ok(())

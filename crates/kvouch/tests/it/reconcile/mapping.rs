@@ -1,9 +1,8 @@
 //! Which field each column is compared with, and the signs that this is wrong.
 
 use anyhow::Result;
-use kvouch_testbed::Record;
 
-use super::{COLUMNS, Database, ONE, ONE_AGAIN, Sink, TWO, keyed, summary};
+use super::{COLUMNS, Database, ONE, ONE_AGAIN, Sink, TWO, summary};
 
 #[test]
 fn a_mapping_that_seems_incomplete_gives_no_pass() -> Result<()> {
@@ -120,10 +119,7 @@ fn a_column_that_only_a_header_or_the_key_has_is_compared() -> Result<()> {
     let database = Database::sqlite()?;
     let columns = format!("{COLUMNS}, tenant_id TEXT, region TEXT");
     let sink = Sink::new("outside_value", &database, &columns, &[], "(1, 10, 'wrong', 'wrong')")?;
-    let (key, value) = (Some(r#"{"id": 1, "region": "eu"}"#.into()), Some(ONE.1.into()));
-    let record = Record { key, value, headers: vec![("Tenant-Id".into(), "acme".into())], ..Record::default() };
-    sink.scene.kafka.produce(keyed("outside_value", &[]).records(vec![record]))?;
-    sink.commit_all()?;
+    sink.write_with_header((r#"{"id": 1, "region": "eu"}"#, ONE.1), ("Tenant-Id", "acme"))?;
     assert_eq!(sink.brief("")?, "different, different 0 tenant_id region");
     database.sql("UPDATE outside_value SET tenant_id = 'acme', region = 'eu'")?;
     assert_eq!(sink.brief("")?, "equal");
@@ -172,14 +168,7 @@ fn a_field_that_has_moved_or_was_renamed_by_degrees_gets_no_pass() -> Result<()>
     assert_eq!(sink.brief("")?, "inconclusive columns");
 
     let sink = Sink::new("moved_to_header", &database, COLUMNS, &[ONE], "(1, 10), (2, NULL)")?;
-    let (key, value, headers) = (Some("2".into()), Some(r#"{"id": 2}"#.into()), vec![("n".into(), "20".into())]);
-    sink.scene.kafka.produce(keyed("moved_to_header", &[]).records(vec![Record {
-        key,
-        value,
-        headers,
-        ..Record::default()
-    }]))?;
-    sink.commit_all()?;
+    sink.write_with_header(("2", r#"{"id": 2}"#), ("n", "20"))?;
     assert_eq!(sink.brief("")?, "different, different 1 n");
     Ok(())
 }
@@ -192,6 +181,8 @@ fn a_twin_a_sibling_or_a_namesake_of_a_columns_field_gets_no_pass() -> Result<()
         Sink::new("twin_field", &database, COLUMNS, &records, "(1, 10), (2, NULL)")?.brief("")?,
         "inconclusive columns"
     );
+    let keyless = Sink::new("twin_without_key", &database, "id INTEGER, n INTEGER", &records, "(1, 10), (2, NULL)")?;
+    assert_eq!(keyless.brief("")?, "inconclusive columns");
     let records = [("1", r#"{"id": 1, "in": {"m": 10}}"#), ("2", r#"{"id": 2, "in": {"n": 20}}"#)];
     let sink = Sink::new("sibling_field", &database, COLUMNS, &records, "(1, NULL), (2, 20)")?;
     assert_eq!(sink.brief("--column n=value:/in/n")?, "inconclusive columns");
@@ -213,16 +204,8 @@ fn a_header_is_read_in_any_letter_case() -> Result<()> {
     let database = Database::sqlite()?;
     let sink =
         Sink::new("header_case", &database, &format!("{COLUMNS}, tenant TEXT"), &[], "(1, 10, NULL), (2, 20, NULL)")?;
-    let record = |((key, value), name): ((&str, &str), &str)| Record {
-        key: Some(key.into()),
-        value: Some(value.into()),
-        headers: vec![(name.into(), "x".into())],
-        ..Record::default()
-    };
-    sink.scene
-        .kafka
-        .produce(keyed("header_case", &[]).records([(ONE, "tenant"), (super::TWO, "Tenant")].map(record).into()))?;
-    sink.commit_all()?;
+    sink.write_with_header(ONE, ("tenant", "x"))?;
+    sink.write_with_header(super::TWO, ("Tenant", "x"))?;
     assert_eq!(sink.brief("")?, "different, different 0 tenant, different 1 tenant");
     Ok(())
 }

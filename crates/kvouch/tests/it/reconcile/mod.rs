@@ -93,6 +93,17 @@ impl<'a> Sink<'a> {
         if records.is_empty() { Ok(()) } else { self.scene.kafka.produce(keyed(self.scene.name, records)) }
     }
 
+    fn write_with_header(&self, (key, value): (&str, &str), (name, text): (&str, &str)) -> Result<()> {
+        let (key, value, headers) = (Some(key.into()), Some(value.into()), vec![(name.into(), text.into())]);
+        self.scene.kafka.produce(keyed(self.scene.name, &[]).records(vec![Record {
+            key,
+            value,
+            headers,
+            ..Record::default()
+        }]))?;
+        self.commit_all()
+    }
+
     fn commit_all(&self) -> Result<()> {
         let ends = self.scene.kafka.offsets(self.scene.name)?;
         self.scene.commit(&Vec::from_iter((0..).zip(ends.iter().map(|log| log.high_watermark))))
@@ -133,9 +144,7 @@ fn brief(run: &Run) -> Result<String> {
     findings.sort();
     let gaps = summary["not_covered"].as_array().into_iter().flatten().filter(|gap| gap["blocks_pass"] == true);
     let words = [&summary["verdict"]].into_iter().chain(gaps.map(|gap| &gap["what"])).filter_map(Value::as_str);
-    let mut words = Vec::from_iter(words);
-    words.dedup();
     let code = ["equal", "different", "", "inconclusive"].iter().position(|verdict| summary["verdict"] == *verdict);
     assert_eq!(code, Some(run.code as usize));
-    Ok([vec![words.join(" ")], findings].concat().join(", "))
+    Ok([vec![Vec::from_iter(words).join(" ")], findings].concat().join(", "))
 }
