@@ -83,6 +83,12 @@ pub enum Doubt {
     Recreated,
     /// The row has a greater version than any record that the log still has.
     LostVersion,
+    /// Its row is gone, and its last record suggests a delete.
+    PossibleDelete,
+    /// It has a row, and the filter leaves out all its records that the log still has.
+    Filtered,
+    /// The row differs only in columns for which no record's value reads as the column's type.
+    Spelling,
     /// It depends on a record that could not be read.
     Unreadable,
 }

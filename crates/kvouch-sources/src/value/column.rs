@@ -62,6 +62,8 @@ pub enum Printed {
     Address,
     /// MySQL's `enum` and `set`, which take any case and order.
     Members,
+    /// A range or a geometric type, which is the same only if it is spelt alike.
+    Opaque,
     /// An array of this type, as JSON.
     Array(Type),
 }
@@ -140,6 +142,7 @@ impl ColumnType {
     fn write(&self, value: Scalar<'_>, out: &mut Vec<u8>) -> Option<Tag> {
         use Scalar::{Boolean, Bytes, Float, Json, Nanos, Number, Text, Whole};
         match (self.kind, value) {
+            (Type::Text, _) if self.printed == Some(Printed::Opaque) => None,
             (Type::PaddedText, Text(text)) => append(out, text.trim_end_matches(' ')),
             (kind, _) if kind.is_text() => {
                 value.write_text(out);

@@ -66,7 +66,7 @@ pub fn reason(finding: &Finding) -> String {
         }
         (Kind::Stale, _) => format!("the table has an earlier record: {held}, not {record}"),
         (_, Some(Cause::Aborted)) => format!("the row is from the aborted record {held}"),
-        (_, Some(Cause::Filtered)) => "the row has a value that the filter leaves out".into(),
+        (_, Some(Cause::Filtered)) => "the row is for a record that the filter leaves out".into(),
         (_, Some(Cause::Collation)) => "the collation of the key takes it for another key".into(),
         (_, Some(Cause::NotDeleted)) => "its last record should have deleted the row".into(),
         (_, Some(Cause::SoftDeleted)) => "the row is marked as deleted".into(),

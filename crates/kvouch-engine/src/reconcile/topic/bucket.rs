@@ -34,6 +34,9 @@ pub(super) struct Key {
     pub first_look: FirstLook,
     pub has_value: bool,
     pub was_deleted: bool,
+    /// Whether its last record suggests a delete.
+    pub may_be_deleted: bool,
+    pub has_filtered_record: bool,
     /// The greatest version before a tombstone, until a greater one comes.
     pub deleted_version: Option<i64>,
     pub is_selected: bool,

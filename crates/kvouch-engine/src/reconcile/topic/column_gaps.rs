@@ -1,7 +1,7 @@
 //! The columns and fields that the comparison has not covered, and the signs that its mapping is incomplete.
 
 use kvouch_core::coverage::{Gap, What, if_any};
-use kvouch_core::reconcile::Mode;
+use kvouch_core::reconcile::{Doubt, Mode};
 use kvouch_core::words::{counted, list_some};
 use kvouch_sources::table::ColumnDefault;
 use kvouch_sources::value::Type;
@@ -122,6 +122,13 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         }),
         named("field", unread, ["has", "have"]).map(|names| Gap::listed(What::Columns, format!("{names} no column"))),
     ];
+    let unreadable = others().filter(|(index, _)| scanned.unreadable_columns() & bit(*index) != 0);
+    let unreadable =
+        unreadable.map(|(_, one)| &one.column.name).filter(|_| tally.unknown.contains_key(&Doubt::Spelling));
+    gaps.push(named("column", unreadable, ["has", "have"]).map(|columns| {
+        let remedy = "compare a view that spells them as the records do, or leave out with --ignore";
+        Gap::blocking(What::Columns, format!("{columns} a type as which no record's value reads: {remedy}"))
+    }));
     gaps.extend(mapping.columns.iter().filter(|one| one.found.is_some()).map(unit_gap));
     for (index, one) in mapping.columns.iter().enumerate() {
         let is_value = index >= mapping.key_columns && Some(index) != mapping.soft_delete;

@@ -154,6 +154,15 @@ impl Comparer {
         })
     }
 
+    /// Whether the row differs from the record only by having other values in a set of columns.
+    pub fn differs_only_in(&self, columns: u64, record: &[u8], row: &[u8]) -> bool {
+        let differing = self.fits(record, row, false).filter(|(_, fit)| matches!(fit, Fit::Differs(_)));
+        let has_value = |values, column| self.value(values, Some(column)).is_some_and(|value| !value.is_nothing());
+        let mut are_among = differing
+            .map(|(column, _)| columns & bit(column) != 0 && has_value(record, column) && has_value(row, column));
+        are_among.next() == Some(true) && are_among.all(|is_among| is_among)
+    }
+
     /// The names of the columns that differ, and the cause if all have the same.
     pub fn differences(&self, record: &[u8], row: &[u8], was_deleted: bool) -> (Vec<String>, Option<Cause>) {
         let differing = self

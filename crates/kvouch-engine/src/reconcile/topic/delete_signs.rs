@@ -43,6 +43,13 @@ impl DeleteSign {
         matches!(self, Self::Operation | Self::Flag)
     }
 
+    /// The sign that a field's value gives. To `remove` may as well be a business operation, and so proves nothing.
+    #[inline]
+    pub fn given_by(self, json: &str) -> Option<Self> {
+        let is_removal = self == Self::Operation && json.to_ascii_lowercase().contains("remov");
+        self.is_in(json).then_some(if is_removal { Self::EventType } else { self })
+    }
+
     /// `json` is the field's value.
     #[inline]
     pub fn is_in(self, json: &str) -> bool {

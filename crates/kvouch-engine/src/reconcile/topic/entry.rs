@@ -17,6 +17,10 @@ pub(super) struct Entry {
     pub is_selected: bool,
     /// Whether a healthy consumer would have applied it by now.
     pub is_old: bool,
+    /// Whether it is taken for a value, although a field or a header suggests a delete.
+    pub may_be_delete: bool,
+    /// Whether the filter leaves it out. It then only shows that a row with its key should perhaps not be there.
+    pub is_filtered: bool,
 }
 
 fn put_position((partition, offset): Position, out: &mut Vec<u8>) {
@@ -42,8 +46,10 @@ impl Entry {
             self.is_old,
             self.place.is_some(),
             original.is_some(),
+            self.may_be_delete,
+            self.is_filtered,
         ];
-        out.push(flags.iter().rfold(0, |bits, flag| bits << 1 | u8::from(*flag)));
+        out.extend_from_slice(&flags.iter().rfold(0, |bits, flag| bits << 1 | u16::from(*flag)).to_le_bytes());
         out.extend_from_slice(&self.record_key.to_le_bytes());
         put_position(self.position, out);
         original.into_iter().for_each(|place| put_position(place, out));
@@ -51,9 +57,19 @@ impl Entry {
 
     #[inline]
     pub fn take(bytes: &mut &[u8]) -> Option<Self> {
-        let bits = *bytes.split_off_first()?;
-        let [is_delete, is_unreadable, is_aborted, is_decided, is_selected, is_old, has_place, is_copy] =
-            std::array::from_fn(|bit| bits >> bit & 1 == 1);
+        let bits = u16::from_le_bytes(bytes.split_off(..2)?.try_into().ok()?);
+        let [
+            is_delete,
+            is_unreadable,
+            is_aborted,
+            is_decided,
+            is_selected,
+            is_old,
+            has_place,
+            is_copy,
+            may_be_delete,
+            is_filtered,
+        ] = std::array::from_fn(|bit| bits >> bit & 1 == 1);
         let record_key = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
         let position = take_position(bytes)?;
         let place = if is_copy { take_position(bytes) } else { has_place.then_some(position) };
@@ -62,6 +78,17 @@ impl Entry {
             (_, true) => Content::Unreadable,
             _ => Content::Value,
         };
-        Some(Self { position, place, record_key, content, is_aborted, is_decided, is_selected, is_old })
+        Some(Self {
+            position,
+            place,
+            record_key,
+            content,
+            is_aborted,
+            is_decided,
+            is_selected,
+            is_old,
+            may_be_delete,
+            is_filtered,
+        })
     }
 }

@@ -138,14 +138,22 @@ impl Visitor for Extractor {
         let content = reader.content;
         scanned.records += u64::from(counts);
         // This comes before the filter, which may leave out the deletes by mistake.
-        if content == Content::Value && counts && mapping.guesses_deletes && reader.may_be_delete() {
+        let may_be_delete = content == Content::Value && counts && mapping.guesses_deletes && reader.may_be_delete();
+        if may_be_delete {
             scanned.possible_deletes.note(position);
         }
-        if !reader.passes_filter(&mut scanned.filter_uses) {
+        // A backfill comes after the period's first record, whatever its own timestamp.
+        self.is_in_period |=
+            since.is_none() || record.timestamp.is_some_and(|at| Some(at) >= *since && at.is_plausible());
+        let is_filtered = !reader.passes_filter(&mut scanned.filter_uses);
+        if is_filtered {
             if cohort.contains(partition, record.offset) {
                 scanned.filtered_of_cohort.insert(partition, record.offset);
             }
-            return scanned.filtered += u64::from(counts);
+            scanned.filtered += u64::from(counts);
+            if content != Content::Value || !counts {
+                return;
+            }
         } else if content == Content::Delete && mapping.mode != Mode::Latest {
             return scanned.ignored_tombstones += u64::from(counts);
         } else if content == Content::Unreadable && counts {
@@ -172,7 +180,7 @@ impl Visitor for Extractor {
         }
         if !has_key {
             match content {
-                _ if !counts => {}
+                _ if !counts || is_filtered => {}
                 Content::Value => scanned.keyless_values.note(position),
                 Content::Delete => scanned.keyless_tombstones.note(position),
                 Content::Unreadable => scanned.has_keyless_undecodable = true,
@@ -182,6 +190,7 @@ impl Visitor for Extractor {
         let key_end = staged.len();
         self.seen += 1;
         if content == Content::Value
+            && !is_filtered
             && mapping.mode == Mode::Latest
             && record.key.is_some()
             && (self.seen < KEYS_TRIED || self.seen.is_multiple_of(KEYS_TRIED))
@@ -189,20 +198,33 @@ impl Visitor for Extractor {
             scanned.record_keys_differ |= !has_own_key(&mut reader, &staged[start..], value, other_key);
         }
 
-        // A backfill comes after the period's first record, whatever its own timestamp.
-        self.is_in_period |=
-            since.is_none() || record.timestamp.is_some_and(|at| Some(at) >= *since && at.is_plausible());
         let is_selected = self.is_in_period || record.timestamp.is_none_or(|at| !at.is_plausible());
         let is_old = record.timestamp.is_none_or(|at| at < *old_before);
         scanned.has_old_undecided |= is_old && !self.is_decided;
         let place = place(record, position, &mapping.topic);
+        let counts = counts && !is_filtered;
         scanned.copies += u64::from(counts && place.is_some_and(|place| place != position));
-        let record_key = record.key.map_or(0, |key| xxh3_64(key) as u32) ^ unrounded;
+        // Nothing says that two records without a key are about one thing.
+        let own_key = || place.unwrap_or(position).1.get() as u32;
+        let record_key = record.key.map_or_else(own_key, |key| xxh3_64(key) as u32) ^ unrounded;
+        scanned.has_records_without_key |= counts && record.key.is_none();
         scanned.rounded_keys += u64::from(unrounded != 0 && counts);
-        Entry { position, place, record_key, content, is_aborted, is_decided: self.is_decided, is_selected, is_old }
-            .put(staged);
+        let is_decided = self.is_decided;
+        Entry {
+            position,
+            place,
+            record_key,
+            content,
+            is_aborted,
+            is_decided,
+            is_selected,
+            is_old,
+            may_be_delete,
+            is_filtered,
+        }
+        .put(staged);
         scanned.tombstones += u64::from(content == Content::Delete && counts);
-        if content == Content::Value {
+        if content == Content::Value && !is_filtered {
             scanned.has_column.resize(mapping.columns.len(), false);
             let mut empty = 0;
             for column in mapping.key_columns..mapping.columns.len() {
@@ -212,9 +234,11 @@ impl Visitor for Extractor {
                     self.presence.note(column, is_present);
                 }
                 scanned.has_column[column] |= is_present;
-                if !is_present || staged[value_start] == Tag::Null as u8 {
-                    empty |= bit(column);
-                }
+                *match staged[value_start] {
+                    tag if !is_present || tag == Tag::Null as u8 => &mut empty,
+                    tag if tag == Tag::Misfit as u8 => &mut scanned.misfit_columns,
+                    _ => &mut scanned.typed_columns,
+                } |= bit(column);
             }
             if index.has_two_spellings && counts {
                 scanned.two_spellings.note(position);

@@ -59,7 +59,7 @@ impl FieldIndex {
                     self.unread.extend((self.fields[index].readers.is_empty() && value != "null").then_some(index));
                     if self.delete_sign.is_none_or(|sign| !sign.is_proof()) {
                         self.delete_sign =
-                            self.fields[index].sign.filter(|sign| sign.is_in(value)).or(self.delete_sign);
+                            self.fields[index].sign.and_then(|sign| sign.given_by(value)).or(self.delete_sign);
                     }
                     (&self.fields[index].readers, self.fields[index].is_exact)
                 }
@@ -74,6 +74,10 @@ impl FieldIndex {
             }
             place += 1;
         })
+    }
+
+    pub fn is_unread(&self, name: &str) -> bool {
+        self.by_name.get(name).is_none_or(|index| self.fields[*index].readers.is_empty())
     }
 
     /// `empty` is the set of columns for which the current value has nothing.

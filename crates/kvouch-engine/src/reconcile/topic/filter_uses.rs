@@ -1,6 +1,6 @@
 //! How the values of `filter` or `delete_when` have fared. A typo in one changes what is compared.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Shorter words that differ by a letter are often different words.
 const SHORTEST_VARIANT: usize = 6;
@@ -16,6 +16,8 @@ pub(super) struct FilterUses {
     pub seen: BTreeSet<usize>,
     /// Records that were left out because they lack a filter's field.
     pub without_field: u64,
+    /// By filter: a field without a column that has one of its values in such a record.
+    pub other_fields: BTreeMap<usize, String>,
 }
 
 impl FilterUses {
@@ -49,6 +51,7 @@ impl FilterUses {
 
     pub fn add(&mut self, other: Self) {
         self.variants.extend(other.variants);
+        self.other_fields.extend(other.other_fields);
         self.seen.extend(other.seen);
         self.matched.extend(other.matched);
         self.nearly_matched.extend(other.nearly_matched);

@@ -140,7 +140,12 @@ fn filter(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
             format!("no record has the filter's value `{value}`, and some have one like it: correct or remove it");
         Some(Gap::blocking(What::Records, detail))
     };
-    scanned.filter_uses.slips().map(slip).chain([left_out]).collect()
+    let moved = scanned.filter_uses.other_fields.iter().map(|(filter, field)| {
+        let origin = &mapping.filter[*filter].0;
+        let detail = format!("records that lack {origin} have the filter's value in {field}, as after a renaming");
+        Some(Gap::blocking(What::Records, format!("{detail}: compare the two kinds of record in a check each")))
+    });
+    scanned.filter_uses.slips().map(slip).chain(moved).chain([left_out]).collect()
 }
 
 fn deletions(log: &Log, tally: &Tally, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
@@ -280,7 +285,7 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
                 "whose row holds a replay's copy from another topic, which may be old: pass --version-column"
             }
             Doubt::RecordKeys => {
-                "whose records have different keys, and overwrite one another: if that is meant, pass the table's key as --key"
+                "whose records have different Kafka keys or none, and overwrite one another: if that is meant, pass the table's key as --key"
             }
             Doubt::Repeats => {
                 "with more rows than the retained log has such records: pass --key, to tell repeats from older events"
@@ -294,6 +299,9 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
             }
             Doubt::Recreated => "with an old version after a tombstone, which may be a redelivery or a new row",
             Doubt::LostVersion => "whose row has a greater version than any retained record: the log has lost that record, or the consumer makes versions up",
+            Doubt::PossibleDelete => "with no row, whose last record suggests a delete",
+            Doubt::Filtered => "with a row, although the filter leaves out all their retained records: the consumer may have let those through",
+            Doubt::Spelling => "that differ only in columns whose values could not be read",
             Doubt::Unreadable => "that may depend on a record that could not be read",
         };
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))

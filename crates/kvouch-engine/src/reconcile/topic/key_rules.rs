@@ -27,6 +27,7 @@ pub(super) struct KeyRules {
     /// Whether a row may hold values from several records.
     pub accumulates: bool,
     has_since: bool,
+    unreadable_columns: u64,
 }
 
 impl KeyRules {
@@ -45,13 +46,17 @@ impl KeyRules {
             starts: log.starts.clone(),
             first_ends: log.first_ends.clone(),
             due_until: log.due_until.clone(),
-            doubts_key: (scanned.record_keys_differ || mapping.has_wider_record_keys || scanned.rounded_keys > 0)
+            doubts_key: (scanned.record_keys_differ
+                || mapping.has_wider_record_keys
+                || scanned.rounded_keys > 0
+                || scanned.has_records_without_key)
                 && !mapping.is_key_confirmed,
             compares_repeats: mapping.mode == Mode::Append
                 && mapping.columns[mapping.key_columns..].iter().all(|one| !one.is_coordinate()),
             ignores_tombstones: scanned.record_keys_differ,
             accumulates: mapping.mode == Mode::Latest
                 && scanned.absences.counts.iter().zip(&scanned.has_column).any(|(absent, has)| *absent > 0 && *has),
+            unreadable_columns: scanned.unreadable_columns(),
             has_since: around.since.is_some(),
         }
     }
@@ -59,8 +64,11 @@ impl KeyRules {
     /// Returns whether a finding would compare the row with this record.
     #[inline]
     pub fn add(&self, key: &mut Key, row: &[u8], entry: Entry, values: &[u8]) -> bool {
-        let Entry { position, place, record_key, content, is_aborted, is_decided, is_selected, is_old } = entry;
-        if content == Content::Delete && self.ignores_tombstones {
+        let Entry { position, place, record_key, content, is_aborted, is_decided, is_selected, is_old, .. } = entry;
+        if entry.is_filtered {
+            key.has_filtered_record |= is_selected;
+            return false;
+        } else if content == Content::Delete && self.ignores_tombstones {
             return false;
         }
         let content = if self.comparer.is_soft_deleted(values) { Content::Delete } else { content };
@@ -109,6 +117,7 @@ impl KeyRules {
         };
         key.has_several_record_keys |= !is_aborted && *key.record_key.get_or_insert(record_key) != record_key;
         key.was_deleted |= content == Content::Delete && is_original;
+        key.may_be_deleted = if is_original { entry.may_be_delete } else { key.may_be_deleted };
         key.has_value |= entry.content != Content::Delete;
         key.is_selected |= is_selected;
         key.is_old |= is_old && standing == Standing::Pending;
@@ -131,6 +140,15 @@ impl KeyRules {
             _ if is_own_row && key.history.last.is_none() && self.comparer.breaks_filter(bytes, row) => {
                 Judgement::Fault { kind: Kind::Unexpected, cause: Some(Cause::Filtered), count: key.rows }
             }
+            // An earlier record of the key, which the log has lost, may have passed the filter.
+            Judgement::Unverifiable if is_own_row && key.has_filtered_record && key.rows == 1 => {
+                Judgement::Unknown(Doubt::Filtered)
+            }
+            Judgement::Fault { kind: Kind::Unexpected, cause: None, count }
+                if is_own_row && key.has_filtered_record =>
+            {
+                Judgement::Fault { kind: Kind::Unexpected, cause: Some(Cause::Filtered), count }
+            }
             _ if self.has_since && !key.is_selected => Judgement::Nothing,
             _ if key.rows_of_other_topics > 0 && key.history.last.is_none() => Judgement::Nothing,
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
@@ -144,6 +162,14 @@ impl KeyRules {
             }
             Judgement::Fault { kind: Kind::Different, .. } if self.may_hold_lost_version(key, row) => {
                 Judgement::Unknown(Doubt::LostVersion)
+            }
+            Judgement::Fault { kind: Kind::Missing, .. } if key.may_be_deleted => {
+                Judgement::Unknown(Doubt::PossibleDelete)
+            }
+            Judgement::Fault { kind: Kind::Different, .. }
+                if self.comparer.differs_only_in(self.unreadable_columns, &key.expected, row) =>
+            {
+                Judgement::Unknown(Doubt::Spelling)
             }
             // Such rows are wrong at any age.
             Judgement::Unverifiable if self.topic.mode != Mode::Multiset && key.rows > 1 => {

@@ -207,6 +207,25 @@ impl RecordReader<'_> {
         }))
     }
 
+    /// A field that no column or filter reads, and that has one of the values at some depth. Truth values say too little.
+    fn unread_field_with(&self, wanted: &[String]) -> Option<String> {
+        fn has(json: &str, wanted: &[String]) -> bool {
+            let mut is_found = !matches!(json, "true" | "false" | "0" | "1")
+                && wanted.iter().any(|one| one.eq_ignore_ascii_case(json.trim_matches('"')));
+            if json.starts_with('{') {
+                each_field(json, |_, value| is_found |= has(value, wanted));
+            }
+            is_found
+        }
+        let mut found = None;
+        each_field(self.json, |name, value| {
+            if self.index.is_unread(name) && has(value, wanted) {
+                found = Some(name.into());
+            }
+        });
+        found
+    }
+
     /// A delete passes every filter on the value's fields, as a tombstone has none.
     pub fn passes_filter(&mut self, uses: &mut FilterUses) -> bool {
         let mapping = self.mapping;
@@ -215,6 +234,9 @@ impl RecordReader<'_> {
             let Some(value) = Packed::take(&mut &packed[..]) else {
                 let passes = self.content != Content::Value || wanted.iter().any(|one| one == "null");
                 uses.without_field += u64::from(!passes);
+                if !passes && !uses.other_fields.contains_key(&index) {
+                    uses.other_fields.extend(self.unread_field_with(wanted).map(|field| (index, field)));
+                }
                 return passes;
             };
             let found = position_among(wanted, value);

@@ -69,12 +69,15 @@ pub(super) fn other_places(columns: &[MappedColumn], records: &[Places]) -> Vec<
                 other.len() > 1 && other.last().is_some_and(|name| plain_name(name) == plain_name(&column.column.name));
             let Some(own) = &own else { return has_name };
             let is_sibling = own.len() > 1 && own[..own.len() - 1] == other[..other.len() - 1];
+            let takes_its_place = is_sibling || (other.len() > 1 && !other[0].is_empty() && instead == without.len());
             let pairs = || with.iter().filter_map(|record| record.0.get(own).zip(record.0.get(**other)));
             let is_twin =
                 pairs().all(|(own, other)| own == other) && pairs().any(|(own, _)| !COMMON_VALUES.contains(&&**own));
             // A header of the column's name is read where the field is absent.
             instead > 0
-                && ((has_name && !other[0].is_empty()) || is_twin || (is_sibling && beside == 0 && !with.is_empty()))
+                && ((has_name && !other[0].is_empty())
+                    || is_twin
+                    || (takes_its_place && beside == 0 && !with.is_empty()))
         };
         let found = unread.iter().find(is_likely)?;
         let origin =

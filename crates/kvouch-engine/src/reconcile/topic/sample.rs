@@ -96,7 +96,7 @@ impl Visitor for Sampler {
             sample.headers.insert(plain_name(&name), name.into());
         }
         let note_field = |name: &str, value: &str| {
-            is_delete |= Some(DeleteSign::of(name)).is_some_and(|sign| sign.is_proof() && sign.is_in(value));
+            is_delete |= DeleteSign::of(name).given_by(value).is_some_and(DeleteSign::is_proof);
             places.add_field(vec![name.into()], value);
             let (plain, value) = (plain_name(name), value.trim_matches('"'));
             note_magnitudes(&plain, value, &mut sample.magnitudes);

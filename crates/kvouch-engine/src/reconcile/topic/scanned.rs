@@ -56,6 +56,10 @@ pub(super) struct Scanned {
     pub has_old_undecided: bool,
     /// Whether some record's key is not that of its row, so that a tombstone's key can't be trusted either.
     pub record_keys_differ: bool,
+    pub has_records_without_key: bool,
+    /// Sets of columns, as in `Allowances`: those for which some record has a value of the column's type, and of another.
+    pub typed_columns: u64,
+    pub misfit_columns: u64,
     /// By column, whether any record has it.
     pub has_column: Vec<bool>,
     pub absences: Absences,
@@ -66,6 +70,11 @@ pub(super) struct Scanned {
 }
 
 impl Scanned {
+    /// The columns for which no record's value reads as the column's type. A consumer may convert them in its own way.
+    pub fn unreadable_columns(&self) -> u64 {
+        self.misfit_columns & !self.typed_columns
+    }
+
     /// Adds what one fetch has shown, apart from its absences.
     pub fn add(&mut self, more: Self, fields: Vec<Field>) {
         self.records += more.records;
@@ -86,6 +95,9 @@ impl Scanned {
         self.delete_uses.add(more.delete_uses);
         self.has_old_undecided |= more.has_old_undecided;
         self.has_keyless_undecodable |= more.has_keyless_undecodable;
+        self.has_records_without_key |= more.has_records_without_key;
+        self.typed_columns |= more.typed_columns;
+        self.misfit_columns |= more.misfit_columns;
         self.record_keys_differ |= more.record_keys_differ;
         self.has_column.iter_mut().zip(more.has_column).for_each(|(has, more)| *has |= more);
         for Field { name, readers, records, .. } in fields {

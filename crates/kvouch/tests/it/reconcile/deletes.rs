@@ -145,3 +145,14 @@ fn a_default_or_a_zero_time_marks_no_row_as_deleted() -> Result<()> {
     assert_eq!(sink.brief("--soft-delete deleted_at")?, "equal");
     Ok(())
 }
+
+#[test]
+fn a_removal_may_be_business_and_is_neither_a_delete_nor_a_finding() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [ONE, TWO, ("2", r#"{"id": 2, "n": 19, "operation": "remove"}"#)];
+    let sink = Sink::new("stock_removal", &database, COLUMNS, &records, "(1, 10)")?;
+    assert_eq!(sink.brief("")?, "inconclusive records keys");
+    assert_eq!(sink.brief("--guess-deletes false")?, "different, missing 2");
+    assert_eq!(sink.brief("--delete-when value:/operation=remove")?, "equal");
+    Ok(())
+}

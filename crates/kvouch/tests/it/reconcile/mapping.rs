@@ -1,8 +1,9 @@
 //! Which field each column is compared with, and the signs that this is wrong.
 
 use anyhow::Result;
+use kvouch_testbed::{Postgres, Record};
 
-use super::{COLUMNS, Database, ONE, ONE_AGAIN, Sink, TWO, summary};
+use super::{COLUMNS, Database, ONE, ONE_AGAIN, Sink, TWO, keyed, summary};
 
 #[test]
 fn a_mapping_that_seems_incomplete_gives_no_pass() -> Result<()> {
@@ -219,5 +220,75 @@ fn a_field_with_the_columns_own_spelling_beats_another() -> Result<()> {
     assert_eq!(sink.brief("")?, "different records, different 1 user_id");
     database.sql("UPDATE own_spelling SET user_id = 5")?;
     assert_eq!([sink.brief("")?, sink.brief("--column user_id=value:/user_id")?], ["inconclusive records", "equal"]);
+    Ok(())
+}
+
+fn filtered(sink: &Sink<'_>, flags: &str) -> Result<String> {
+    let (name, url) = (sink.scene.name, sink.database.url());
+    let check = format!("topic: {name}, group: {name}, database: shop, table: {name}, filter: {{'value:/type': sale}}");
+    sink.files.write("kvouch.yaml", format!("databases: {{shop: 'sqlite:{url}'}}\nchecks: {{one: {{{check}}}}}"))?;
+    super::brief(&sink.kvouch(&format!("reconcile one --config kvouch.yaml -o json --settle 0s {flags}"))?)
+}
+
+const SALES: [(&str, &str); 2] =
+    [("1", r#"{"id": 1, "n": 1, "type": "sale"}"#), ("2", r#"{"id": 2, "n": 2, "type": "sale"}"#)];
+
+#[test]
+fn a_filters_field_that_is_renamed_in_a_few_records_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("filter_renamed", &database, COLUMNS, &SALES, "(1, 1), (2, 2)")?;
+    sink.write(&[("beat", r#"{"heartbeat": 1}"#)])?;
+    assert_eq!(filtered(&sink, "")?, "equal");
+    sink.write(&[("3", r#"{"id": 3, "n": 3, "meta": {"category": "sale"}}"#)])?;
+    sink.commit_all()?;
+    assert_eq!(filtered(&sink, "")?, "inconclusive records");
+    Ok(())
+}
+
+#[test]
+fn a_row_that_has_passed_a_filter_is_seen_in_a_period_and_after_retention() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("filter_passed", &database, COLUMNS, &SALES, "(1, 1), (2, 2), (3, 3)")?;
+    sink.write(&[("3", r#"{"id": 3, "n": 3, "type": "test"}"#)])?;
+    sink.commit_all()?;
+    assert_eq!(filtered(&sink, "--since 1h")?, "different, unexpected filtered");
+    sink.scene.kafka.delete_records("filter_passed", 0, 1)?;
+    assert_eq!(filtered(&sink, "")?, "inconclusive keys");
+    Ok(())
+}
+
+#[test]
+fn records_without_keys_that_overwrite_one_another_get_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("unkeyed_lines", &database, COLUMNS, &[], "(1, 20)")?;
+    let line = |value: &str| Record { value: Some(value.into()), ..Record::default() };
+    let lines = vec![line(r#"{"id": 1, "line": 1, "n": 10}"#), line(r#"{"id": 1, "line": 2, "n": 20}"#)];
+    sink.scene.kafka.produce(keyed("unkeyed_lines", &[]).records(lines))?;
+    sink.commit_all()?;
+    assert_eq!([sink.brief("")?, sink.brief("--key id")?], ["inconclusive keys", "equal"]);
+    Ok(())
+}
+
+#[test]
+fn a_field_that_is_both_moved_and_renamed_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let (old, new) = (r#"{"id": 1, "n": 10, "more": {"by": "a"}}"#, r#"{"id": 2, "more": {"by": "b", "sum": 20}}"#);
+    let sink = Sink::new("moved_renamed", &database, COLUMNS, &[("2", new), ("1", old)], "(1, 10), (2, NULL)")?;
+    assert_eq!(sink.brief("")?, "inconclusive columns");
+    Ok(())
+}
+
+#[test]
+fn a_column_that_the_consumer_converts_in_its_own_way_is_no_finding() -> Result<()> {
+    let database = Database::Postgres(Postgres::start()?);
+    let columns = format!("{COLUMNS}, state SMALLINT, span INT4RANGE");
+    let records = [
+        ("1", r#"{"id": 1, "n": 10, "state": "PAID", "span": "[1,5]"}"#),
+        ("2", r#"{"id": 2, "n": 20, "state": "OPEN", "span": "[1,2)"}"#),
+    ];
+    let sink = Sink::new("own_conversion", &database, &columns, &records, "(1, 10, 2, '[1,5]'), (2, 20, 1, '[1,2)')")?;
+    assert_eq!([sink.brief("")?, sink.brief("--ignore state,span")?], ["inconclusive keys columns", "equal"]);
+    database.sql("UPDATE own_conversion SET state = NULL WHERE id = 2")?;
+    assert_eq!(sink.brief("")?, "different keys columns, different 1 state");
     Ok(())
 }
