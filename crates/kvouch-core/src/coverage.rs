@@ -59,6 +59,9 @@ named_enum! {
         Definitions => "definitions",
         Pending => "pending",
         Precision => "precision",
+        Decisions => "decisions",
+        Snapshot => "snapshot",
+        Transforms => "transforms",
     }
 }
 

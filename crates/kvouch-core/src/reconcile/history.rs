@@ -105,6 +105,11 @@ impl KeyHistory {
         self.due.is_none_or(|due| due.is_held)
     }
 
+    /// Whether some record is due, and the table holds it or a newer one.
+    pub fn is_right_so_far(&self) -> bool {
+        self.due.zip(self.held).is_some_and(|(due, held)| due.replaces(&held) != Some(true))
+    }
+
     /// `rows` is how many the table has for the key.
     pub fn judge(&self, rows: u64, topic: &TopicFacts) -> Judgement {
         let fault = |kind, cause: Option<Cause>, count| {

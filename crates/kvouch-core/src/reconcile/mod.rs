@@ -79,7 +79,7 @@ pub enum Doubt {
     PartialUpdate,
     /// A column that looks like a version goes back, and nothing says whether the greatest wins.
     Version,
-    /// A tombstone, which has no version, is followed by a version that is no greater than those before it.
+    /// A delete has an old version, or is followed by one.
     Recreated,
     /// The row has a greater version than any record that the log still has.
     LostVersion,

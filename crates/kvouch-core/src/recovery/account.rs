@@ -31,12 +31,13 @@ pub struct Entry {
 }
 
 impl Outcomes {
-    pub fn each(&self) -> [(&'static str, u64); 6] {
+    pub fn each(&self) -> [(&'static str, u64); 7] {
         [
             ("applied", self.applied),
             ("updated", self.updated),
             ("skipped", self.skipped),
             ("duplicate_suppressed", self.duplicate_suppressed),
+            ("observed", self.observed),
             ("failed_final", self.failed_final),
             ("quarantined", self.quarantined),
         ]
@@ -60,10 +61,14 @@ impl Figures {
         let (expected, outcomes, unaccounted, retrying, conflicting, unowned) = Default::default();
         let mut figures = Self { expected, outcomes, unaccounted, retrying, conflicting, unowned, ..self };
         for class in classes {
-            let (state, count) = (class.decisions.state(attempts, is_closed), class.offsets.count());
+            let (state, count) = (class.state(attempts, is_closed), class.offsets.count());
             let when = |holds: bool| if holds { count } else { 0 };
             figures.expected += count;
-            *state.outcome().map_or(&mut figures.unaccounted, |outcome| figures.outcomes.of(outcome)) += count;
+            *match state.outcome() {
+                _ if class.observed => &mut figures.outcomes.observed,
+                Some(outcome) => figures.outcomes.of(outcome),
+                None => &mut figures.unaccounted,
+            } += count;
             figures.retrying += when(state == RecordState::Retrying);
             figures.conflicting += when(state.conflicts());
             figures.unowned += when(state.is_failure() && class.owner.is_none());
@@ -140,6 +145,7 @@ pub struct AccountBuilder {
     recent: u64,
     first_at: Option<Timestamp>,
     progress: Progress,
+    observed: Records,
 }
 
 impl AccountBuilder {
@@ -159,6 +165,11 @@ impl AccountBuilder {
     /// The faulty processing has left decisions too, and they must not pass for its repair.
     pub fn since(self, started_at: Option<Timestamp>) -> Self {
         Self { started_at, ..self }
+    }
+
+    /// A check has found the rows of these records right, which is the outcome of those that have no decision.
+    pub fn observing(self, observed: Records) -> Self {
+        Self { observed, ..self }
     }
 
     pub fn add(&mut self, entry: Entry) {
@@ -190,9 +201,16 @@ impl AccountBuilder {
         let mut undecided = Records::default();
         self.types.iter().for_each(|(_, records, _)| undecided.add(records));
         let undecided = self.classes.values().fold(undecided, Records::without);
+        let observed = undecided.among(&self.observed);
+        let undecided = undecided.without(&observed);
+        for (_, records, figures) in self.types.iter_mut().filter(|_| !observed.is_empty()) {
+            figures.unaccounted -= records.among(&observed).count();
+        }
         let all = self.classes.into_iter().chain((undecided.count() > 0).then(|| (Default::default(), undecided)));
         let mut classes: Vec<Class> =
-            all.map(|((decisions, owner), offsets)| Class { decisions, owner, offsets }).collect();
+            all.map(|((decisions, owner), offsets)| Class { decisions, owner, offsets, observed: false }).collect();
+        let class = |offsets| Class { decisions: History::default(), owner: None, offsets, observed: true };
+        classes.extend((!observed.is_empty()).then(|| class(observed)));
         classes.sort_by(|one, other| (&one.decisions, &one.owner).cmp(&(&other.decisions, &other.owner)));
         let seconds = self.first_at.map(|first| (self.now_millis - first.millis()).min(RATE_MILLIS) as f64 / 1000.0);
         Ok(Account {

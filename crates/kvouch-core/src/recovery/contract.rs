@@ -146,6 +146,9 @@ pub struct Reconciliation {
     /// Names of the config's `checks`. A proof needs at least one.
     #[serde(default)]
     pub checks: Vec<String>,
+    /// One of those that compares the source with a table. A record whose row it finds right then needs no decision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_by: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -329,6 +332,11 @@ impl Contract {
             (has_offsets && has_time, "source", "has `offsets`, and so can't have `since` or `until`"),
             (source.since > source.until, "source.since", "is after `source.until`"),
             (is_repeated, "reconciliation.checks", "names a check twice"),
+            (
+                self.observer().is_some_and(|name| self.own_checks().all(|own| own != name)),
+                "reconciliation.observed_by",
+                "must be one of `reconciliation.checks`",
+            ),
         ];
         self.replay.iter().try_for_each(Replay::check)?;
         let broken = rules.into_iter().find(|(is_broken, ..)| *is_broken);
@@ -338,6 +346,34 @@ impl Contract {
     /// The checks that the config must define.
     pub fn own_checks(&self) -> impl Iterator<Item = &str> {
         self.reconciliation.checks.iter().map(String::as_str).filter(|name| !BUILT_IN.contains(name))
+    }
+
+    /// The check that gives the records their outcomes, in a run by observation.
+    pub fn observer(&self) -> Option<&str> {
+        self.reconciliation.observed_by.as_deref()
+    }
+
+    /// Makes it a repair of the table that `check` compares with the source, to which the copies go.
+    pub fn observed_by(self, check: &str) -> Self {
+        let (records_per_second, first_batch, first_batch_wait, timestamp) = Default::default();
+        let (dead_letter_topic, latest_per_key, partition, origin_headers) = Default::default();
+        let replay = Replay {
+            to: Destination::Topic { topic: self.source.topic.clone(), cluster: None },
+            records_per_second,
+            first_batch,
+            first_batch_wait,
+            timestamp,
+            dead_letter_topic,
+            latest_per_key,
+            partition,
+            origin_headers,
+        };
+        let reconciliation = Reconciliation {
+            source_of_truth: format!("the log of {}", self.source.topic),
+            checks: vec![check.into()],
+            observed_by: Some(check.into()),
+        };
+        Self { reconciliation, replay: Some(replay), run_type: "table_repair".into(), ..self }
     }
 
     /// The contract of a follow-up run on exactly these records.

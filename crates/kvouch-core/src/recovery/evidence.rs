@@ -60,7 +60,7 @@ impl Evidence {
     pub fn leftover(&self) -> Option<Contract> {
         let (contract, mut left) = (&self.findings.contract, Records::default());
         for class in &self.findings.records {
-            if class.decisions.state(None, true).outcome().is_none_or(super::Outcome::is_failure) {
+            if class.state(None, true).outcome().is_none_or(super::Outcome::is_failure) {
                 left.add(&class.offsets);
             }
         }

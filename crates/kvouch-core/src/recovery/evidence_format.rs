@@ -145,7 +145,7 @@ pub struct EarlierVerdict {
     pub verdict: Ruling,
     /// Records that had no terminal outcome then.
     pub unaccounted: u64,
-    /// The contract's own, without their examples and definitions.
+    /// The contract's own, without their definitions. Only the first verdict of a run by observation keeps their examples.
     pub checks: Vec<CheckReport>,
 }
 
@@ -348,6 +348,9 @@ pub struct Outcomes {
     pub failed_final: u64,
     /// A failure.
     pub quarantined: u64,
+    /// A success without a decision: the contract's `observed_by` has found the row right.
+    #[serde(default)]
+    pub observed: u64,
 }
 
 /// Records whose decisions are alike.
@@ -357,6 +360,9 @@ pub struct Class {
     /// The owner of a failure.
     pub owner: Option<String>,
     pub offsets: Records,
+    /// Whether the contract's `observed_by` has found their rows right.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub observed: bool,
 }
 
 /// A reading of the log for a contract, as in a `plan` object.

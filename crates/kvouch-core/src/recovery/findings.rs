@@ -1,6 +1,6 @@
-//! Drafts a contract from what `audit`, `diff` or `lag` has found.
+//! Drafts a contract from what `audit`, `diff`, `lag` or `reconcile` has found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -12,6 +12,8 @@ use crate::{Timestamp, words};
 const JUMP: &str = "commit_jumped";
 /// The records of such findings are still in the log, and somebody has not had them.
 const USUAL_KINDS: [&str; 4] = ["skipped", "missing", "altered", JUMP];
+/// Stands for the kind of a row's finding that no record mends.
+const BY_HAND: &str = "that no replay mends";
 
 #[derive(Debug, Default)]
 pub struct Wanted {
@@ -34,6 +36,8 @@ pub enum FindingsError {
     NoRange(u64),
     #[error("a run has one topic and group, and these findings are of {}: choose with --topic and --group", words::list(.0))]
     SeveralSubjects(Vec<String>),
+    #[error("a run repairs one table, and these findings are of the checks {}", words::list(.0))]
+    SeveralChecks(Vec<String>),
     #[error("it has no finding whose records could be delivered again")]
     NoFinding,
     #[error("it has no finding whose records could be delivered again, only {}: choose with --kind", words::list_all(.0))]
@@ -56,6 +60,7 @@ pub fn gather(
     now: Timestamp,
 ) -> Result<Gathered, FindingsError> {
     let (mut found, mut left_out) = (BTreeMap::<_, Vec<(SourceRange, Option<u64>, String)>>::new(), BTreeMap::new());
+    let mut checks = BTreeSet::new();
     for (line, object) in objects {
         let text = |key: &str| object[key].as_str().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
         let Some(kind) = text("event")
@@ -70,6 +75,13 @@ pub fn gather(
         {
             continue;
         }
+        // Only a finding of `reconcile` has columns. Its count is of rows, and it names one record.
+        let is_of_row = object.get("columns").is_some();
+        if is_of_row && (whole_number(&object["from"]).is_none() || object["cause"] == "soft_deleted") {
+            *left_out.entry(format!("{kind} {BY_HAND}")).or_default() += 1;
+            continue;
+        }
+        checks.extend(text("check").filter(|_| is_of_row));
         let ranges: Option<Vec<SourceRange>> = object["ranges"]
             .as_array()
             .map_or(std::slice::from_ref(&object), |ranges| ranges)
@@ -78,11 +90,11 @@ pub fn gather(
             .collect();
         let ranges = ranges.ok_or(FindingsError::NoRange(line))?;
         let is_wanted = if wanted.kinds.is_empty() {
-            USUAL_KINDS.contains(&&*kind)
+            is_of_row || USUAL_KINDS.contains(&&*kind)
         } else {
             wanted.kinds.iter().any(|one| one.eq_ignore_ascii_case(&kind))
         };
-        let count = whole_number(&object["count"]).filter(|_| kind != JUMP);
+        let count = if is_of_row { Some(1) } else { whole_number(&object["count"]).filter(|_| kind != JUMP) };
         match is_wanted {
             true => found
                 .entry((text("cluster"), topic, group))
@@ -113,7 +125,7 @@ pub fn gather(
         .iter()
         .try_fold(0u64, |sum, (_, count, _)| sum.checked_add((*count)?))
         .filter(|_| offsets.len() == found.len());
-    let kinds: std::collections::BTreeSet<&str> = found.iter().map(|(.., kind)| &**kind).collect();
+    let kinds: BTreeSet<&str> = found.iter().map(|(.., kind)| &**kind).collect();
     let stamp = now.to_jiff().strftime("%Y%m%d-%H%M%S");
     let id =
         Some(format!("{topic}-{stamp}")).filter(|id| is_name(id, 128)).unwrap_or_else(|| format!("recovery-{stamp}"));
@@ -126,9 +138,14 @@ pub fn gather(
         reconciliation: Reconciliation {
             source_of_truth: format!("the log of {topic}"),
             checks: BUILT_IN.map(String::from).into(),
+            observed_by: None,
         },
         source: Source { cluster, topic, offsets, ..Source::default() },
         ..Contract::default()
     };
+    if checks.len() > 1 {
+        return Err(FindingsError::SeveralChecks(checks.into_iter().collect()));
+    }
+    let contract = checks.iter().fold(contract, |contract, check| contract.observed_by(check));
     Ok(Gathered { contract, is_counted: counted.is_some(), left_out })
 }

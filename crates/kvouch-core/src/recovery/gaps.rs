@@ -32,7 +32,7 @@ impl Findings {
             Vec::from_iter(checks.iter().filter(|check| self.contract.own_checks().any(|name| name == check.name)));
         let mut gaps =
             Vec::from_iter(self.state_gaps(&own).into_iter().chain(check_gaps(&own)).chain(decision_gaps(figures)));
-        gaps.extend(self.cohort_gaps().chain(self.replay_gaps()));
+        gaps.extend(self.observation_gap(figures).into_iter().chain(self.cohort_gaps()).chain(self.replay_gaps()));
         gaps.extend(self.topic_problem.iter().map(|why| Gap::blocking(What::TopicIds, why.clone())));
         gaps.extend(
             self.dry_run.is_none().then(|| Gap::listed(What::DryRun, "the cohort before the run: no dry run was made")),
@@ -43,6 +43,23 @@ impl Findings {
         }));
         apply_waivers(&mut gaps, &self.contract.waivers(&self.waivers));
         gaps.into_iter().collect()
+    }
+
+    fn observation_gap(&self, figures: &Figures) -> Option<Gap> {
+        let (name, observed) = (self.contract.observer()?, figures.outcomes.observed);
+        let first = self.earlier_verdicts.first().and_then(|first| first.checks.iter().find(|one| one.name == name));
+        let before =
+            first.and_then(|first| first.mismatches).map(|wrong| format!(", and {} wrong at the start", count(wrong)));
+        if_any(observed, || {
+            let found = format!("check {name} found their rows right{}", before.unwrap_or_default());
+            Gap::listed(
+                What::Decisions,
+                format!(
+                    "what the consumer did with {}, whose outcome is by observation: {found}",
+                    counted(observed, "record")
+                ),
+            )
+        })
     }
 
     /// Records that may belong in the cohort, and are not in it.
@@ -70,7 +87,9 @@ impl Findings {
 
     fn replay_gaps(&self) -> impl Iterator<Item = Gap> {
         let gaps = self.replay.iter().flat_map(|replay| {
-            let (raced, superseded) = (replay.raced.count(), replay.superseded.count());
+            // A check of the topic sees a row that a copy has set back.
+            let raced = if self.contract.observer().is_some() { 0 } else { replay.raced.count() };
+            let superseded = replay.superseded.count();
             let unread = self.unread_copies.unwrap_or_default();
             [
                 self.unread_copies.is_none().then(|| {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Outcome;
+use super::{Class, Outcome};
 
 /// A record's distinct decisions in the order of their times: each outcome, and how often in a row.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -13,12 +13,21 @@ pub struct History(Vec<(Outcome, u64)>);
 pub enum RecordState {
     Undecided,
     Retrying,
-    Terminal { outcome: Outcome, conflicts: bool },
+    /// A check has found the record's row right.
+    Observed,
+    Terminal {
+        outcome: Outcome,
+        conflicts: bool,
+    },
 }
 
 impl RecordState {
     pub fn outcome(self) -> Option<Outcome> {
-        if let Self::Terminal { outcome, .. } = self { Some(outcome) } else { None }
+        match self {
+            Self::Terminal { outcome, .. } => Some(outcome),
+            Self::Observed => Some(Outcome::Updated),
+            Self::Undecided | Self::Retrying => None,
+        }
     }
 
     pub fn is_failure(self) -> bool {
@@ -33,9 +42,16 @@ impl RecordState {
         match self {
             Self::Undecided => "no decision",
             Self::Retrying => "retrying",
+            Self::Observed => "observed",
             Self::Terminal { conflicts: true, .. } => "conflicting",
             Self::Terminal { outcome, .. } => outcome.name(),
         }
+    }
+}
+
+impl Class {
+    pub fn state(&self, attempts: Option<u64>, is_closed: bool) -> RecordState {
+        if self.observed { RecordState::Observed } else { self.decisions.state(attempts, is_closed) }
     }
 }
 

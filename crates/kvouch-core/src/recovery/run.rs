@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::replay::WeakerEvidence;
 use super::{Account, Act, CheckReport, Contract, DryRun, Exception, Figures, Frozen, Progress};
 use super::{Amendment, Approval, CheckDefinition, EarlierVerdict, Evidence, KeyCoverage, NotCovered, Waiver};
-use super::{RecordState, ReplayProgress, Ruling, SourceRange, State};
+use super::{RecordState, Records, ReplayProgress, ReplayState, Ruling, SourceRange, State};
 use crate::Timestamp;
 
 const MOST_RANGES: usize = 100;
@@ -79,6 +79,9 @@ pub struct Run {
     pub verdicts: Vec<EarlierVerdict>,
     #[serde(default)]
     pub approval: Option<Approval>,
+    /// In a run by observation: the records whose rows were right when the check last ran.
+    #[serde(default)]
+    pub observed: Records,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -118,6 +121,16 @@ pub struct Status {
     pub not_covered: Vec<NotCovered>,
     #[serde(default)]
     pub waivers: Vec<Waiver>,
+    #[serde(default)]
+    pub observed_by: Option<String>,
+}
+
+impl Status {
+    /// Whether only a verdict can tell more: each record has its outcome, or gets it from the verdict.
+    pub fn awaits_verdict(&self) -> bool {
+        let is_sent = self.replay.as_ref().is_some_and(|replay| replay.state == ReplayState::Finished);
+        self.figures.unaccounted == 0 || (self.observed_by.is_some() && is_sent)
+    }
 }
 
 impl Run {
@@ -149,7 +162,7 @@ impl Run {
     }
 
     pub fn state_of(&self, class: &super::Class) -> RecordState {
-        class.decisions.state(self.contract.safety.max_retry_attempts, self.closed_at.is_some())
+        class.state(self.contract.safety.max_retry_attempts, self.closed_at.is_some())
     }
 
     /// The definition that a check must have. None in a run from before checks were frozen.
@@ -181,13 +194,20 @@ impl Run {
         let brief = |check: &CheckReport| CheckReport { examples: Vec::new(), checked: None, ..check.clone() };
         let (at, verdict, checks) = (report.judged_at, report.verdict, Vec::from_iter(report.checks.iter().map(brief)));
         let own = checks.iter().filter(|check| self.contract.own_checks().any(|name| name == check.name)).cloned();
-        let earlier = EarlierVerdict {
+        let mut earlier = EarlierVerdict {
             at,
             by: by.into(),
             verdict,
             unaccounted: report.figures.unaccounted,
             checks: own.collect(),
         };
+        // The evidence of a run by observation shows what was wrong before the repair.
+        for check in
+            earlier.checks.iter_mut().filter(|_| self.verdicts.is_empty() && self.contract.observer().is_some())
+        {
+            let whole = report.checks.iter().find(|whole| whole.name == check.name);
+            check.examples = whole.map(|whole| whole.examples.clone()).unwrap_or_default();
+        }
         if self.verdicts.last().is_none_or(|last| EarlierVerdict { at, by: by.into(), ..last.clone() } != earlier) {
             self.verdicts.push(earlier);
         }
@@ -252,6 +272,7 @@ impl Run {
             purged_at: None,
             not_covered: Vec::new(),
             waivers: self.contract.waivers(&self.waivers),
+            observed_by: self.contract.observer().map(String::from),
         };
         self.restate(&mut status, progress.rows);
         status

@@ -30,6 +30,10 @@ impl CheckReport {
 impl Findings {
     pub(super) fn state_gaps(&self, own: &[&CheckReport]) -> Vec<Gap> {
         let checks = Vec::from_iter(own.iter().copied().filter(|check| check.is_of_the_state()));
+        // Each record has its outcome only from a look at its own row.
+        if self.contract.observer().is_some() && !checks.is_empty() {
+            return Vec::new();
+        }
         let is_bound = checks.iter().any(|check| check.binds_run);
         let mut gaps = Vec::from_iter(self.tie_gap(&checks, is_bound));
         gaps.extend(self.filter_gap(&checks).into_iter().chain(self.duplicate_gap(&checks)));
@@ -84,10 +88,7 @@ impl Findings {
         let mut unseen = checks.iter().map(|check| check.filtered_out.clone()).reduce(|all, own| all.among(&own))?;
         if unseen != self.cohort {
             let had_no_effect = |outcome: Outcome| outcome == Outcome::Skipped || outcome.is_failure();
-            let idle = self
-                .records
-                .iter()
-                .filter(|class| class.decisions.state(None, true).outcome().is_none_or(had_no_effect));
+            let idle = self.records.iter().filter(|class| class.state(None, true).outcome().is_none_or(had_no_effect));
             unseen = idle.fold(unseen, |unseen, class| unseen.without(&class.offsets));
         }
         if_any(unseen.count(), || {
@@ -98,7 +99,7 @@ impl Findings {
 
     /// An independent truth shows an event that was booked twice. The topic can't, since it has the event twice itself.
     fn duplicate_gap(&self, checks: &[&CheckReport]) -> Option<Gap> {
-        let is_applied = |class: &&Class| class.decisions.state(None, true).outcome() == Some(Outcome::Applied);
+        let is_applied = |class: &&Class| class.state(None, true).outcome() == Some(Outcome::Applied);
         let (mut applied, mut twice) = (Records::default(), Records::default());
         self.records.iter().filter(is_applied).for_each(|class| applied.add(&class.offsets));
         for event in &self.frozen.duplicates {

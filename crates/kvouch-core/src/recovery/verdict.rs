@@ -1,7 +1,7 @@
 //! The definition of done.
 
 use super::contract::{NO_MISSING, NO_UNOWNED};
-use super::{CheckReport, CheckResult, Condition, Figures, Findings, NotCovered, Ruling, VerdictReport};
+use super::{CheckReport, CheckResult, Condition, Figures, Findings, NotCovered, ReplayState, Ruling, VerdictReport};
 use crate::Timestamp;
 use crate::coverage::{Coverage, What};
 use crate::finding::Verdict;
@@ -123,13 +123,22 @@ impl Findings {
     ) -> VerdictReport {
         let (contract, scan, closed) = (&self.contract, &self.frozen.scan, self.closed_at.is_some());
         let figures = logged.with_records(&self.records, contract.safety.max_retry_attempts, closed);
-        let is_at_work = figures.unaccounted > 0 && !closed && now <= scan.deadline;
+        // In a run by observation, nothing more is to come once the group has committed the copies.
+        let is_sent = self.replay.as_ref().is_some_and(|replay| replay.state == ReplayState::Finished);
+        let is_applied = contract.observer().is_some() && is_sent && self.unread_copies == Some(0);
+        let is_at_work = figures.unaccounted > 0 && !closed && now <= scan.deadline && !is_applied;
+        let has_observed =
+            measured.iter().any(|one| Some(&*one.name) == contract.observer() && one.mismatches > Some(0));
         let terminal = match figures.unaccounted {
             0 => (CheckResult::Pass, format!("all {} have an outcome", words::count(figures.expected))),
             left => {
                 let (result, when) = match (is_at_work, closed) {
                     (true, _) => (CheckResult::Inconclusive, format!("due by {}", scan.deadline)),
                     (_, true) => (CheckResult::Fail, "and the run is closed".into()),
+                    _ if is_applied && has_observed => {
+                        (CheckResult::Fail, "whose rows the replay has not mended".into())
+                    }
+                    _ if is_applied => (CheckResult::Inconclusive, "whose rows the check has not judged".into()),
                     _ => (CheckResult::Fail, "and the deadline has passed".into()),
                 };
                 (result, format!("{} without an outcome, {when}", counted(left, "record")))

@@ -23,7 +23,8 @@ const ROWS_AT_ONCE: usize = 20_000;
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Action {
-    /// Gives failed and quarantined records an owner. With neither list, all that have none.
+    /// Gives failed and quarantined records an owner. With neither list, all that have none; or, in a run by
+    /// observation, all wrong rows that no replay mends.
     Assign {
         owner: String,
         #[serde(default)]
@@ -127,6 +128,20 @@ impl Actions {
             })
         };
         Ok(match action {
+            Action::Assign { owner, ranges, event_ids }
+                if ranges.is_empty() && event_ids.is_empty() && started.run.contract.observer().is_some() =>
+            {
+                let (owner, check) = (text("the owner", &owner)?, started.run.contract.observer().unwrap_or_default());
+                let hashes = self.runs.observe(started).await?.map(|now| now.repair.by_hand).unwrap_or_default();
+                if hashes.is_empty() {
+                    return Err(Refused("no row without an owner is beyond what a replay can mend".into()));
+                }
+                let exceptions =
+                    except(&started.run, check, &format!("no replay mends it, and {owner} owns it"), &hashes)?;
+                let keys = words::counted(hashes.len() as u64, "key");
+                let done = format!("assigned {keys} of {check} that no replay mends to {owner}");
+                (done, outdating(Box::new(move |run| run.exceptions.extend(exceptions.clone()))))
+            }
             Action::Assign { owner, ranges, event_ids } => {
                 (self.assign(started, &text("the owner", &owner)?, &ranges, event_ids).await?, Box::new(|_| {}))
             }
@@ -211,10 +226,13 @@ impl Actions {
         let approver = sign_off.approver(run, by, named.as_deref(), rows)?;
         sign_off.require_signing_key(run)?;
         if is_open && !unproven {
+            self.runs.wait_for_copies(&started).await?;
             let verdict = self.verdicts.judge(id, None, by, &mut measured).await?.open()?.verdict.verdict;
             if !verdict.passes() {
                 let why = format!("the verdict on run {id} is {}, so it stays open", verdict.name());
-                return Err(Refused(format!("{why}: `--unproven` closes it even so")));
+                return Err(Refused(format!(
+                    "{why}: `kvouch recovery verdict {id}` says why, and `--unproven` closes it even so"
+                )));
             }
         }
         self.runs.change(id, |run| sign_off.close(run, by, approver.as_ref(), note.clone()).map(|()| None)).await?;
@@ -247,7 +265,7 @@ impl Actions {
         // A record that is still retried may be given an owner for when it fails.
         let may_have_one = |class: &&Class| match is_for_all {
             true => started.run.state_of(class).is_failure() && class.owner.is_none(),
-            false => class.decisions.state(None, true).is_failure(),
+            false => class.state(None, true).is_failure(),
         };
         account.classes.iter().filter(may_have_one).for_each(|class| failed.add(&class.offsets));
         let is_named = |(partition, offset): &(i32, _)| {

@@ -63,6 +63,7 @@ impl Catalogue {
     /// Fails unless the config has all that the contract needs.
     pub(super) fn serves(&self, contract: &Contract) -> Result<()> {
         self.has_checks(contract)?;
+        self.observer(contract)?;
         let (topic, scope) = (&contract.source.topic, contract.business_scope.as_ref());
         let fields = self.fields.get(topic).cloned().unwrap_or_default();
         let why = if let Some(scope) = scope.filter(|scope| !self.selectors.contains_key(&scope.selector)) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::recovery::replay::SettledKeys;
-use kvouch_core::recovery::{CheckReport, CohortKeys, Exception, KeySet, Mismatch};
+use kvouch_core::recovery::{CheckReport, CohortKeys, Exception, KeySet, Mismatch, Records};
 use kvouch_core::spill::{Queue, Spill};
 use kvouch_sources::{CsvHeader, Parameters, Query, Rowset, Single, SourceError, off_thread};
 use tokio::task::JoinSet;
@@ -50,6 +50,8 @@ pub(super) struct Checked {
     pub report: CheckReport,
     /// The cohort's keys that it has compared.
     pub covered: KeySet,
+    /// For a check of the run's source: the cohort's records whose rows are right.
+    pub observed: Records,
     pub all_mismatches: Option<Queue<Mismatch>>,
 }
 
@@ -157,7 +159,7 @@ async fn compare(sides: [Side; 2], cohort: Arc<CohortKeys>, mut found: Mismatche
     let joining = move || {
         let covered = join(sides, &cohort, &mut found)?;
         let report = CheckReport { cohort_keys: Some(covered.count()), ..found.report };
-        Ok(Checked { report, covered, all_mismatches: found.all })
+        Ok(Checked { report, covered, all_mismatches: found.all, ..Checked::default() })
     };
     off_thread(joining).await
 }
@@ -179,5 +181,5 @@ async fn look_for_rows(
             report.problem = Some(format!("its coverage: {why}"));
         }
     }
-    Ok(Checked { report, covered: KeySet::default(), all_mismatches: all })
+    Ok(Checked { report, all_mismatches: all, ..Checked::default() })
 }

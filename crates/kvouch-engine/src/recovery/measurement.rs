@@ -27,6 +27,8 @@ pub(super) struct Measurement {
     pub keys: Option<KeyCoverage>,
     pub topic_problem: Option<String>,
     pub unread_copies: Option<u64>,
+    /// In a run by observation: the records whose rows are right.
+    pub observed: Records,
 }
 
 impl Runs {
@@ -65,6 +67,7 @@ impl Runs {
     ) -> Result<Measurement> {
         let (Started { run, frozen, .. }, loaded) = (started, OnceCell::new_with(loaded.map(Ok)));
         let (mut checks, mut with_values, mut with_keys_only) = (Vec::new(), KeySet::default(), KeySet::default());
+        let mut observed = Records::default();
         let milestones = Milestones::new(frozen, self.replay_progress(started.key).await?, account);
         for name in run.contract.own_checks() {
             let Some(named @ (_, check)) = self.catalogue.checks.get_key_value(name) else {
@@ -83,7 +86,7 @@ impl Runs {
                 let keys = loaded.get_or_init(|| self.cohort_keys(started)).await;
                 keys.as_ref().cloned().unwrap_or_default()
             };
-            let Checked { mut report, covered, .. } = run_check(named, &context, cohort).await;
+            let Checked { mut report, covered, observed: right, .. } = run_check(named, &context, cohort).await;
             let has_values = !report.columns.is_empty() || check.comparison.key.len() > 1;
             let all = if has_values { &mut with_values } else { &mut with_keys_only };
             all.extend(covered.positions().filter(|_| report.is_of_the_state()));
@@ -98,6 +101,9 @@ impl Runs {
                     .or_else(|| milestones.old_truth(expected, has_deleted_key));
                 report.gaps.extend(milestones.doubt_about_truth(expected));
             }
+            if run.contract.observer() == Some(name) && doubt.is_none() {
+                observed = right;
+            }
             // A `problem` would hide mismatches, which must page.
             report.problem = report.problem.or(doubt.filter(|_| report.mismatches == Some(0)));
             let quiet_since = account.progress.last_decision_at.unwrap_or(frozen.scan.planned_at);
@@ -109,7 +115,7 @@ impl Runs {
         let keys =
             loaded.into_inner().transpose()?.filter(|keys| !keys.is_empty() || frozen.keys_hashed_with.is_some());
         let keys = keys.map(|keys| key_coverage(frozen, &keys, &covered));
-        Ok(Measurement { rows: account.progress.rows, checks, keys, ..Measurement::default() })
+        Ok(Measurement { rows: account.progress.rows, checks, keys, observed, ..Measurement::default() })
     }
 
     /// Every mismatch of each of a run's own checks, as they are now.

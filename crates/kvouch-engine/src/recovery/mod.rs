@@ -16,6 +16,7 @@ mod error;
 mod evidence_file;
 mod matching;
 mod measurement;
+mod observation;
 mod old_exports;
 mod purging;
 mod replay;

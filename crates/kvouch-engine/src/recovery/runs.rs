@@ -137,8 +137,9 @@ impl Runs {
         }
         let group = run.group().cloned().or(group);
         let started_at = (!run.waives(What::EarlierDecisions)).then_some(frozen.scan.planned_at);
-        let mut builder =
-            AccountBuilder::new(&run.contract, cohort, group, run.closed_at.is_some(), now()).since(started_at);
+        let mut builder = AccountBuilder::new(&run.contract, cohort, group, run.closed_at.is_some(), now())
+            .since(started_at)
+            .observing(run.observed.clone());
         let mut page = Some(self.store.read_log(*key, LogCursor::START).await?);
         while let Some((entries, next)) = page {
             let counting = off_thread(move || {
@@ -186,7 +187,7 @@ impl Runs {
     }
 
     fn why_unjudged(&self, run: &Run, status: &Status) -> Option<String> {
-        (status.figures.unaccounted == 0).then_some(())?;
+        status.awaits_verdict().then_some(())?;
         let absent = run.contract.own_checks().find(|name| !self.catalogue.checks.contains_key(*name));
         match absent.filter(|_| status.verdict.is_none()) {
             Some(check) => Some(format!("the server's config lacks the check {check}")),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kvouch_core::coverage::What;
 use kvouch_core::reconcile::Mode;
 use kvouch_core::recovery::{CheckReport, CohortKeys, Mismatch, Records};
-use kvouch_sources::{Decoder, Registry};
+use kvouch_sources::Registry;
 
 use super::checks::Checked;
 use super::clusters::Clusters;
@@ -26,6 +26,32 @@ pub(super) struct Topics {
     pub cohort: Records,
 }
 
+impl Topics {
+    fn cluster_of<'a>(&'a self, check: &'a TopicCheck) -> &'a String {
+        check.cluster.as_ref().unwrap_or(&self.usual)
+    }
+
+    /// Whether the check compares the run's source.
+    pub fn has_source(&self, check: &TopicCheck) -> bool {
+        *self.cluster_of(check) == self.usual && self.of_run.first().is_some_and(|source| **source == *check.topic)
+    }
+
+    pub async fn surroundings<'a>(
+        &self,
+        check: &TopicCheck,
+        scanner: &'a Scanner,
+        hasher: &KeyHasher,
+    ) -> super::Result<Surroundings<'a>> {
+        let name = self.cluster_of(check);
+        let cluster = self.clusters.get(name)?.clone();
+        cluster.reconnect().await;
+        Ok(Surroundings {
+            cohort_records: if self.has_source(check) { self.cohort.clone() } else { Records::default() },
+            ..Surroundings::new(cluster, self.registries.get(name).cloned(), scanner, hasher.clone())
+        })
+    }
+}
+
 /// The error says why the check could not run.
 pub(super) async fn run(
     (check, comparison): (&TopicCheck, &Comparison),
@@ -34,19 +60,12 @@ pub(super) async fn run(
     cohort: Arc<CohortKeys>,
     mut found: Mismatches,
 ) -> Result<Checked, String> {
-    let cluster = check.cluster.as_ref().unwrap_or(&topics.usual);
-    let is_of_source = *cluster == topics.usual && topics.of_run.first().is_some_and(|source| **source == *check.topic);
+    let (scanner, is_of_source) = (Scanner::default(), topics.has_source(check));
     let around = Surroundings {
-        cluster: topics.clusters.get(cluster).map_err(|error| error.to_string())?.clone(),
-        decoder: Arc::new(Decoder::new(topics.registries.get(cluster).cloned())),
-        scanner: &Scanner::default(),
-        hasher: hasher.clone(),
-        since: None,
         exceptions: std::mem::take(&mut found.exceptions),
         cohort,
-        cohort_records: if is_of_source { topics.cohort.clone() } else { Records::default() },
+        ..topics.surroundings(check, &scanner, hasher).await.map_err(|error| error.to_string())?
     };
-    around.cluster.reconnect().await;
     let Reconciled {
         mapping,
         records,
@@ -58,6 +77,7 @@ pub(super) async fn run(
         coverage,
         findings,
         spill,
+        ..
     } = check.reconcile(comparison, &around).await.map_err(|error| error.to_string())?;
     found.report.mismatches = Some(0);
     for Finding { kind, count, key, columns, expected, actual, .. } in findings {
@@ -110,5 +130,5 @@ pub(super) async fn run(
         filtered_out,
         ..found.report
     };
-    Ok(Checked { report, covered, all_mismatches: found.all })
+    Ok(Checked { report, covered, observed: tally.observed, all_mismatches: found.all })
 }

@@ -111,6 +111,11 @@ impl Verdicts {
             }
         };
         let (measured, acts) = (last.insert(measured).clone(), started.run.acts.len());
+        let observed = measured.observed.clone();
+        let account = match std::mem::replace(&mut started.run.observed, observed.clone()) {
+            before if before == observed => account,
+            _ => self.runs.account(&started, &cohort, None).await?,
+        };
         let replay = self.runs.replay_progress(started.key).await?;
         let status = started.run.status(&account, replay.clone(), now, false);
         let (progress, closed_at) = (account.progress.clone(), started.run.closed_at);
@@ -124,6 +129,7 @@ impl Verdicts {
             if run.closed_at != closed_at || run.sealed.is_some() || (is_outdated && closed_at.is_none()) {
                 return Ok(None);
             }
+            run.observed = observed.clone();
             run.note_verdict(&evidence, progress.rows, &by.name);
             // An action while the checks ran is not in this verdict.
             run.judged.iter_mut().for_each(|judged| judged.is_current = run.acts.len() == acts);
@@ -180,6 +186,7 @@ impl Verdicts {
                 keys: judged.keys.clone(),
                 topic_problem: judged.topic_problem.clone(),
                 unread_copies: judged.unread_copies,
+                ..Measurement::default()
             }
         });
         let replay = self.runs.replay_progress(started.key).await?;

@@ -29,6 +29,8 @@ const BATCH_BYTES: usize = 1 << 20;
 /// How many of a topic's decisions without a time are remembered, to find one that comes twice.
 const MOST_UNDATED: usize = 1_000_000;
 const REJUDGE_SECONDS: f64 = 300.0;
+/// For a run by observation whose copies the group had yet to commit.
+const REJUDGE_EARLY_SECONDS: f64 = 20.0;
 const PAUSE_AFTER_FAILED_PURGE: Duration = Duration::from_secs(600);
 
 /// Dropping a watcher ends its tasks, but not a replay that it has resumed.
@@ -202,12 +204,14 @@ impl WatchedRun {
     fn needs_verdict(&self, runs: &Runs) -> bool {
         let Some(Count { run, .. }) = self.count.as_ref().filter(|_| self.failure.is_none()) else { return false };
         let (status, now) = (&self.watched.status, now());
-        let is_ripe = status.figures.unaccounted == 0 && matches!(status.state, State::Active | State::Stopped);
+        let is_ripe = status.awaits_verdict() && matches!(status.state, State::Active | State::Stopped);
+        let sent_at = status.replay.as_ref().map_or(status.started_at, |replay| replay.updated_at);
         let is_stale = run.judged.as_ref().filter(|_| status.verdict.is_some()).is_none_or(|judged| {
             let has_settled =
                 judged.checks.iter().filter_map(|check| check.settles_at).any(|at| judged.at < at && at <= now);
-            run.contract.own_checks().next().is_some()
-                && (has_settled || now.seconds_since(judged.at) >= REJUDGE_SECONDS)
+            let is_early = status.observed_by.is_some() && (judged.unread_copies != Some(0) || judged.at < sent_at);
+            let pause = if is_early { REJUDGE_EARLY_SECONDS } else { REJUDGE_SECONDS };
+            run.contract.own_checks().next().is_some() && (has_settled || now.seconds_since(judged.at) >= pause)
         });
         is_ripe && is_stale && runs.catalogue.has_checks(&run.contract).is_ok()
     }

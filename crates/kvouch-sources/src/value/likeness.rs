@@ -99,9 +99,9 @@ impl ColumnType {
                 self.floats(record, row, tolerance)
             }
             kind if kind.is_time() && are_typed => self.times(record, row, tolerance),
-            // The record's text only looked like Base64.
+            // The record's text only looked like Base64, which a text with padding hardly does by chance.
             Type::Bytes if record.tag == Tag::Converted => {
-                same_if(BASE64_STANDARD.encode(record.bytes).as_bytes() == row.bytes)
+                same_if(BASE64_STANDARD.encode(record.bytes).as_bytes() == row.bytes && !row.bytes.ends_with(b"="))
             }
             _ => None,
         };
@@ -263,6 +263,7 @@ mod tests {
             (Type::Bytes, Scalar::Bytes(b"hi!"), Scalar::Bytes(b"aGkh"), Likeness::Different),
             (Type::Bytes, Scalar::Text("aGkh"), Scalar::Bytes(b"hi!"), Likeness::Same),
             (Type::Bytes, Scalar::Text("cafe"), Scalar::Bytes(b"cafe"), Likeness::Same),
+            (Type::Bytes, Scalar::Text("aGk="), Scalar::Bytes(b"aGk="), Likeness::Different),
             (Type::TimeOfDay, Scalar::Text("10:00:00+02:00"), Scalar::Text("10:00:00"), Likeness::Truncated),
         ];
         for (kind, record, row, expected) in cases {

@@ -111,6 +111,11 @@ impl Console {
         })
     }
 
+    /// Sets two tables apart.
+    pub fn blank_line(&mut self) -> Result<(), Failure> {
+        if self.format == Format::Table { self.write(|out| writeln!(out)) } else { Ok(()) }
+    }
+
     pub fn is_csv(&self) -> bool {
         self.output == Output::Csv
     }

@@ -90,7 +90,7 @@ struct MappingArgs {
     /// A row counts as deleted where this column is true, or has a time
     #[arg(long, value_name = "COLUMN")]
     soft_delete: Option<String>,
-    /// More records that delete their row, as in value:/type=InvoiceDeleted; may be repeated
+    /// More records that delete their row, as in value:/type=Deleted,Purged; may be repeated
     #[arg(long, value_name = "FIELD=VALUE", value_parser = pair::<Origin, String>)]
     delete_when: Vec<(Origin, String)>,
     /// Whether fields such as `op: d` are taken for deletes too [default: true]
@@ -118,7 +118,8 @@ impl ReconcileArgs {
         let database = database.map_err(|error| Failure::bad_input(format!("--database: {error}")))?;
         let relation = Relation::Table(table.clone().unwrap_or_default());
         let table = Table { name: database.location(), database, relation, timeout: None, rows_per_second: None };
-        let deletes = mapping.delete_when.iter().map(|(origin, value)| (origin.clone(), vec![value.clone()]));
+        let values = |text: &str| text.split(',').map(|value| value.trim().to_owned()).collect();
+        let deletes = mapping.delete_when.iter().map(|(origin, text)| (origin.clone(), values(text)));
         let check = TopicCheck {
             group: group.as_deref().map(Into::into),
             mode: mapping.mode,

@@ -11,7 +11,7 @@ use kvouch_engine::reconcile::{Comparison, KeyHasher};
 use kvouch_engine::recovery::{Catalogue, Check, CheckKind, run_alone};
 use kvouch_engine::scan::Scanner;
 use kvouch_kafka::Cluster;
-use kvouch_sources::{Decoder, QueryError, Registry, SourceError};
+use kvouch_sources::{QueryError, Registry, SourceError};
 
 use super::args::ReconcileArgs;
 use super::{suggestion, view};
@@ -54,6 +54,14 @@ fn hasher(catalogue: &Catalogue, console: &Console) -> KeyHasher {
     lasting.flatten().unwrap_or_else(KeyHasher::random)
 }
 
+pub fn check_named<'a>(catalogue: &'a Catalogue, name: &str) -> Result<&'a Check, Failure> {
+    catalogue.checks.get(name).ok_or_else(|| {
+        let known = if catalogue.checks.is_empty() { "none".into() } else { words::list_all(catalogue.checks.keys()) };
+        Failure::bad_input(format!("there is no check `{name}`: the config has {known}"))
+            .hint("name the config with --config")
+    })
+}
+
 impl ReconcileArgs {
     pub async fn run(
         self,
@@ -65,12 +73,7 @@ impl ReconcileArgs {
         let Some(name) = &self.check else {
             return self.compare(self.check_from_flags(&config.base)?, connect, config, &catalogue, console).await;
         };
-        let check = catalogue.checks.get(name).ok_or_else(|| {
-            let known =
-                if catalogue.checks.is_empty() { "none".into() } else { words::list_all(catalogue.checks.keys()) };
-            Failure::bad_input(format!("there is no check `{name}`: the config has {known}"))
-                .hint("name the config with --config")
-        })?;
+        let check = check_named(&catalogue, name)?;
         match &check.kind {
             CheckKind::Topic(own) => {
                 self.compare(((**own).clone(), check.comparison.clone()), connect, config, &catalogue, console).await
@@ -107,15 +110,10 @@ impl ReconcileArgs {
             None => config.base.registry(&target.name)?,
         };
         let (scanner, began) = (Scanner::new(self.max_rate.map(NonZeroU64::get)), Instant::now());
+        let cluster = Arc::new(Cluster::new(target.settings));
         let around = Surroundings {
-            cluster: Arc::new(Cluster::new(target.settings)),
-            decoder: Arc::new(Decoder::new(registry)),
-            scanner: &scanner,
-            hasher: hasher(catalogue, console),
             since: self.since,
-            exceptions: Default::default(),
-            cohort: Arc::default(),
-            cohort_records: Default::default(),
+            ..Surroundings::new(cluster, registry, &scanner, hasher(catalogue, console))
         };
         if self.suggest {
             let mapping = check.suggest(&comparison, &around).await?;
@@ -126,6 +124,6 @@ impl ReconcileArgs {
         let reconciled = with_progress(&check.topic, &scanner, check.reconcile(&comparison, &around)).await?;
         let subject =
             view::Subject { cluster: &target.name, check: self.check.as_deref(), group: check.group.as_deref() };
-        view::show_topic(console, &subject, reconciled, began.elapsed())
+        view::show_topic(console, &subject, reconciled, began.elapsed(), |_| {})
     }
 }

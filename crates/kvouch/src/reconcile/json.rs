@@ -8,7 +8,7 @@ use kvouch_engine::reconcile::topic::Finding;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub const CSV_COLUMNS: [&str; 13] = [
+pub const CSV_COLUMNS: [&str; 15] = [
     "cluster",
     "kind",
     "topic",
@@ -22,6 +22,8 @@ pub const CSV_COLUMNS: [&str; 13] = [
     "reason",
     "expected",
     "actual",
+    "check",
+    "group_id",
 ];
 
 /// A key whose row is wrong.
@@ -30,6 +32,9 @@ pub const CSV_COLUMNS: [&str; 13] = [
 pub struct FindingJson<'a> {
     r#type: &'static str,
     cluster: Option<&'a str>,
+    /// Its name in the config.
+    check: Option<&'a str>,
+    group_id: Option<&'a str>,
     /// `missing`, `stale`, `different`, `unexpected` or `repeated`; or `returned`, by a query that must return nothing.
     kind: &'static str,
     topic: Option<&'a str>,
@@ -87,13 +92,15 @@ pub fn reason(finding: &Finding) -> String {
 }
 
 impl<'a> FindingJson<'a> {
-    pub fn new(cluster: Option<&'a str>, topic: Option<&'a str>, finding: Finding) -> Self {
+    pub fn new([cluster, check, topic, group_id]: [Option<&'a str>; 4], finding: Finding) -> Self {
         let (reason, offset) = (reason(&finding), finding.record.map(|(_, offset)| offset.get()));
         let Finding { kind, record, key_hash, cause, count, columns, expected, actual, .. } = finding;
         let [expected, actual] = [expected, actual].map(|values| values.filter(|values| !values.is_empty()));
         Self {
             r#type: "finding",
             cluster,
+            check,
+            group_id,
             kind: kind.name(),
             topic,
             partition: record.map(|(partition, _)| partition),

@@ -6,3 +6,6 @@ pub mod config;
 pub mod json;
 mod suggestion;
 mod view;
+
+pub use self::command::check_named;
+pub use self::view::{Subject, show_topic};

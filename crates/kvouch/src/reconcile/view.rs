@@ -99,12 +99,12 @@ impl Digest {
 
 fn stream(
     console: &mut Console,
-    [cluster, topic]: [Option<&str>; 2],
+    names: [Option<&str>; 4],
     findings: impl Iterator<Item = Finding>,
 ) -> Result<Digest, Failure> {
     let mut digest = Digest::default();
     let mut seen = findings.inspect(|finding| digest.add(finding));
-    let objects = seen.by_ref().map(|finding| FindingJson::new(cluster, topic, finding));
+    let objects = seen.by_ref().map(|finding| FindingJson::new(names, finding));
     match console.format {
         _ if console.is_csv() => console
             .write(|out| csv::header(&mut *out, &CSV_COLUMNS).and_then(|()| csv::rows(out, &CSV_COLUMNS, objects)))?,
@@ -204,9 +204,14 @@ pub fn show_topic(
     subject: &Subject<'_>,
     reconciled: Reconciled,
     took: Duration,
+    see: impl FnMut(&Finding),
 ) -> Result<Exit, Failure> {
     let Reconciled { mapping, records, rows, tally, coverage, findings, spill, .. } = reconciled;
-    let digest = stream(console, [Some(subject.cluster), Some(&mapping.topic)], findings)?;
+    let digest = stream(
+        console,
+        [Some(subject.cluster), subject.check, Some(&mapping.topic), subject.group],
+        findings.inspect(see),
+    )?;
     spill.check().map_err(lost)?;
     let summary = SummaryJson {
         cluster: Some(subject.cluster),
@@ -250,6 +255,7 @@ pub fn show_check(
         kind: Kind::ALL.into_iter().find(|own| own.name() == kind).unwrap_or(Kind::Different),
         count: repeated_rows.max(1),
         record: None,
+        is_pending: false,
         cause: None,
         held: None,
         key: Vec::new(),
@@ -258,7 +264,7 @@ pub fn show_check(
         expected,
         actual,
     };
-    let digest = stream(console, [None, None], mismatches.iter_mut().flatten().map(finding))?;
+    let digest = stream(console, [None, Some(&report.name), None, None], mismatches.iter_mut().flatten().map(finding))?;
     mismatches.map_or(Ok(()), |queue| queue.check()).map_err(lost)?;
     let (excepted, has_run) = (report.excepted.values().sum(), report.problem.is_none());
     let gaps = [

@@ -8,6 +8,7 @@ use kvouch_core::{Offset, OffsetRange};
 use super::common_args::{ActionArgs, BackendArgs};
 use super::drill::DrillArgs;
 use super::ingest::IngestArgs;
+use super::repair::RepairArgs;
 use super::replay::ReplayArgs;
 use super::sign_off::{CloseArgs, EvidenceArgs, PurgeArgs, VerifyArgs};
 
@@ -29,8 +30,14 @@ pub enum RecoveryCommand {
         #[command(flatten)]
         findings: FindingsArgs,
     },
-    /// Freeze a contract's cohort, and begin to take decisions
-    Start { contract: PathBuf },
+    /// Freeze a contract's cohort, and begin to take decisions. Or start the repair of what a check finds wrong
+    Start {
+        /// With --from-check, the file to write [default: ID.yaml]
+        #[arg(required_unless_present = "from_check")]
+        contract: Option<PathBuf>,
+        #[command(flatten)]
+        repair: RepairArgs,
+    },
     /// Republish a run's cohort, as its contract says. Without --execute, show what speaks against that
     Replay {
         run: String,
@@ -67,7 +74,7 @@ pub enum RecoveryCommand {
         /// May be repeated
         #[arg(long, group = "which", value_name = "ID")]
         event_id: Vec<String>,
-        /// All that have no owner
+        /// All that have no owner; in a run from a check, the wrong rows that no replay mends
         #[arg(long, group = "which", conflicts_with_all = ["records", "event_id"])]
         all: bool,
     },
@@ -118,10 +125,10 @@ pub enum RecoveryCommand {
 
 #[derive(Debug, Args)]
 pub struct FindingsArgs {
-    /// The JSON or CSV of `audit` or `diff`, or JSON that tells of a commit's jump; - for standard input
+    /// The JSON or CSV of `audit`, `diff` or `reconcile`, or JSON that tells of a commit's jump; - for standard input
     #[arg(long, value_name = "FILE")]
     pub from_findings: Option<PathBuf>,
-    /// Which findings, with commas between [default: skipped,missing,altered,commit_jumped]
+    /// Which findings, with commas between [default: skipped,missing,altered,commit_jumped, and all of `reconcile`]
     #[arg(long, requires = "from_findings", value_delimiter = ',')]
     pub kind: Vec<String>,
     /// Only the findings on this topic

@@ -26,8 +26,11 @@ impl RecoveryArgs {
                 show_dry_run(console, &report)?;
                 return Ok(report.verdict().into());
             }
-            RecoveryCommand::Start { contract } => {
-                let contract = contracts::read(&contract)?;
+            RecoveryCommand::Start { contract, repair } if repair.from_check.is_some() => {
+                return repair.run(contract, backend, context, console).await;
+            }
+            RecoveryCommand::Start { contract, .. } => {
+                let contract = contracts::read(&contract.unwrap_or_default())?;
                 let status = Client::for_contract(backend, context, &contract).await?.start(contract, &by).await?;
                 return show_status_and_warn(console, &status).map(|()| Exit::Holds);
             }
@@ -73,12 +76,13 @@ impl RecoveryArgs {
             RecoveryCommand::Close(args) => return args.run(backend, context, console).await,
             RecoveryCommand::Purge(args) => return args.run(backend, context, console).await,
         };
-        let status = Client::open(backend, context).await?.act(&run, ActionRequest { by, note, action }).await?;
+        let status =
+            Client::for_run(backend, context, &run, false).await?.act(&run, ActionRequest { by, note, action }).await?;
         show_status(console, &status).map(|()| Exit::Holds)
     }
 }
 
-fn show_status_and_warn(console: &mut Console, status: &Status) -> Result<(), Failure> {
+pub(super) fn show_status_and_warn(console: &mut Console, status: &Status) -> Result<(), Failure> {
     if !status.watched && status.state != State::Closed {
         let (run, advice) = (&status.run_id, "run `kvouch serve` on the same store and cluster");
         console.warn(&format!("no server watches run {run}, so nothing will page if it is late: {advice}"));

@@ -46,5 +46,10 @@ pub fn contract_text(contract: &Contract) -> Result<String, Failure> {
 pub fn draft_text(contract: &Contract) -> Result<String, Failure> {
     let advice =
         "Name the source of truth, and add checks of the state, before you run `kvouch recovery plan` on this.";
+    let advice = if contract.observer().is_some() {
+        "Give the reason before you run `kvouch recovery plan` on this."
+    } else {
+        advice
+    };
     Ok(format!("# {advice}\n{}", contract_text(contract)?))
 }

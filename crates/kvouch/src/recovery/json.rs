@@ -100,6 +100,8 @@ json_type!(StatusJson for Status as "Status" {
     /// What `verdict` leaves unexamined.
     not_covered: Vec<NotCovered>,
     waivers: Vec<Waiver>,
+    /// The check that gives the records their outcomes, in a run by observation.
+    observed_by: Option<String>,
 });
 
 json_type!(WeakerEvidenceJson for WeakerEvidence as "WeakerEvidence" {
@@ -162,6 +164,8 @@ json_type!(PreflightJson for Preflight as "Preflight" {
     warnings: Vec<String>,
     #[serde(skip)]
     superseded: Records,
+    #[serde(skip)]
+    observed: Records,
     #[serde(skip)]
     log_ends: LogEnds,
 });
@@ -260,7 +264,7 @@ mod tests {
             (
                 fields::<StatusJson>(),
                 "before_start cluster conflicting conflicting_ranges deadline eta_seconds expected failing group_id judged_at \
-                 last_progress_at not_covered observed_at other_groups outcomes outside_cohort owner purged_at \
+                 last_progress_at not_covered observed_at observed_by other_groups outcomes outside_cohort owner purged_at \
                  records_per_second rejected repeated replay retrying run_id run_type started_at state topic unaccounted \
                  unaccounted_ranges undated unowned unowned_ranges verdict waivers watched weaker_evidence",
             ),

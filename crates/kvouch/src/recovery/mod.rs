@@ -16,6 +16,7 @@ pub mod json;
 pub mod metrics;
 mod mismatches;
 mod preflight_view;
+mod repair;
 mod replay;
 mod report;
 mod report_checks;

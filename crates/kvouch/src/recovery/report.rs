@@ -17,6 +17,9 @@ fn meaning(Evidence { verdict, findings }: &Evidence) -> &'static str {
         Ruling::Proven if findings.is_judged_by_0_1_0() => {
             "Each record has an outcome, and each check that the run had has passed."
         }
+        Ruling::Proven if findings.contract.observer().is_some() => {
+            "Proven by observation: the rows that were wrong now hold what their records say."
+        }
         Ruling::Proven => "Each record has an outcome, and the repaired data has passed its checks.",
         Ruling::Accounted => {
             "Each record has an outcome. That the data is now right was not proven: that check was waived."
@@ -67,8 +70,9 @@ pub fn html_report(evidence: &Evidence, sha256: &str, signed_with: Option<&str>)
                 p { strong { (meaning(evidence)) } }
                 p {
                     "After an incident, " (words::counted(figures.expected, "record")) " of the Kafka topic " (scan.topic) " had to be processed again. "
-                    "kvouch fixed that list, called the cohort, at the start. The application then reported what it did with each record, in a decision. "
-                    "Checks look at the data itself, and do not rest on those reports."
+                    "kvouch fixed that list, called the cohort, at the start. "
+                    @if contract.observer().is_some() { "A record has its outcome once a check finds its row right. The application reported nothing." }
+                    @else { "The application then reported what it did with each record, in a decision. Checks look at the data itself, and do not rest on those reports." }
                 }
                 @if !verdict.not_examined.is_empty() {
                     h2 { "What this does not cover" }
@@ -136,7 +140,7 @@ fn records(Evidence { verdict, findings }: &Evidence) -> Markup {
             tr { th { "Counts as" } th { "Decisions" } th { "Owner" } th.number { "Records" } th { "Partition:offsets" } }
             @for class in findings.records.iter().take(MOST_CLASSES) {
                 tr {
-                    td { (class.decisions.state(attempts, verdict.closed).name().to_lowercase().replace('_', " ")) }
+                    td { (class.state(attempts, verdict.closed).name().to_lowercase().replace('_', " ")) }
                     td { code { (class.decisions.in_words()) } }
                     td { (class.owner.as_deref().unwrap_or_default()) }
                     td.number { (count(class.offsets.count())) }

@@ -1,6 +1,6 @@
 //! The part of the HTML report that shows the checks: what each compared, and what it found, now and before.
 
-use kvouch_core::recovery::{CheckDefinition, CheckReport, CheckResult, Evidence};
+use kvouch_core::recovery::{CheckDefinition, CheckReport, CheckResult, Evidence, Mismatch};
 use kvouch_core::words::{self, count, counted};
 use maud::{Markup, html};
 
@@ -28,6 +28,8 @@ pub fn checks(evidence @ Evidence { verdict, findings }: &Evidence) -> Markup {
 
 fn check(report: &CheckReport, Evidence { findings, .. }: &Evidence) -> Markup {
     let changes = Vec::from_iter(findings.amendments.iter().filter(|one| one.check == report.name));
+    let mut first = findings.earlier_verdicts.iter().take(1).flat_map(|first| &first.checks);
+    let before = first.find(|one| one.name == report.name && !one.examples.is_empty());
     html! {
         h3 { (badge(report.result.name())) " " (report.name) }
         p { (report.reason) "." }
@@ -37,17 +39,27 @@ fn check(report: &CheckReport, Evidence { findings, .. }: &Evidence) -> Markup {
         }
         @for (name, number) in &report.excepted { p { (counted(*number, "key")) " may differ, for this reason: " (name) } }
         @if !report.examples.is_empty() && report.result != CheckResult::Pass {
-            table {
-                tr { th { "Mismatch" } th { "Columns" } th { "Expected" } th { "Actual" } th { "Key's hash" } }
-                @for one in &report.examples {
-                    tr { td { (one.kind) } td { (one.columns.join(", ")) } @for side in sides(one) { td { (side) } } td { code.hash { (one.key_hash) } } }
-                }
-            }
+            (mismatches(&report.examples))
+        }
+        @if let Some(before) = before {
+            p { strong { "Before the repair" } " it found " (count(before.mismatches.unwrap_or(0))) " wrong. The first are:" }
+            (mismatches(&before.examples))
         }
         @if let Some(first) = findings.frozen.checks.get(&report.name).filter(|first| !changes.is_empty() || report.checked.as_ref().is_some_and(|now| now.sources != first.sources)) {
             p { strong { "This check was changed after the run began." } " At the start it was:" }
             (definition(first, None))
             @for change in changes { p { "At " (change.at) ", " (change.by) " changed it to:" } (definition(&change.definition, None)) }
+        }
+    }
+}
+
+fn mismatches(all: &[Mismatch]) -> Markup {
+    html! {
+        table {
+            tr { th { "Mismatch" } th { "Columns" } th { "Expected" } th { "Actual" } th { "Key's hash" } }
+            @for one in all {
+                tr { td { (one.kind) } td { (one.columns.join(", ")) } @for side in sides(one) { td { (side) } } td { code.hash { (one.key_hash) } } }
+            }
         }
     }
 }

@@ -6,7 +6,8 @@ use kvouch_core::OffsetRange;
 use kvouch_core::finding::Verdict;
 use kvouch_core::recovery::replay::WeakerEvidence;
 use kvouch_core::recovery::{
-    CheckResult, DryRun, Figures, Held, Mismatch, ReplayProgress, Ruling, SourceRange, Status, VerdictReport, Waiver,
+    CheckResult, DryRun, Figures, Held, Mismatch, ReplayProgress, Ruling, SourceRange, State, Status, VerdictReport,
+    Waiver,
 };
 use kvouch_core::words::{self, count, counted};
 use kvouch_engine::recovery::Ingested;
@@ -203,8 +204,19 @@ pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure
             lines(lists.into_iter().filter_map(named).chain(uncounted(&status.figures)).chain(purged)),
             lines(gaps(status)),
             lines(status.replay.iter().flat_map(replay_progress)),
+            lines(next_step(status)),
             status.weaker_evidence.as_ref().map(weaker_evidence).unwrap_or_default(),
         ]
+    })
+}
+
+fn next_step(status: &Status) -> Option<String> {
+    let (id, check) = (&status.run_id, status.observed_by.as_ref().filter(|_| status.state == State::Active)?);
+    Some(match status.awaits_verdict() {
+        true => {
+            format!("A record has its outcome once check {check} finds its row right. Next: kvouch recovery close {id}")
+        }
+        false => format!("Mend the consumer first. Then: kvouch recovery replay {id} --execute"),
     })
 }
 

@@ -42,7 +42,7 @@ function aboutEvidence({ evidence_verdict, evidence_at, checks_ran_at }) {
 /** @param {Run} run */
 function outcomes(run) {
   const parts = /** @type {[string, number][]} */ ([
-    ...OUTCOMES.map((name) => [name, run.outcomes[name]]),
+    ...[...OUTCOMES, "observed"].map((name) => [name, run.outcomes[name]]),
     ["retrying", run.retrying],
   ]).filter(([, number]) => number > 0);
   const share = (/** @type {number} */ number) => `${(100 * number) / run.expected}%`;

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use hashbrown::HashTable;
-use kvouch_core::reconcile::KeyHistory;
+use kvouch_core::reconcile::{KeyHistory, Position};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::comparer::Allowances;
+use super::versions::Versions;
 
 /// What the first look has made of a key.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -37,8 +38,7 @@ pub(super) struct Key {
     /// Whether its last record suggests a delete.
     pub may_be_deleted: bool,
     pub has_filtered_record: bool,
-    /// The greatest version before a tombstone, until a greater one comes.
-    pub deleted_version: Option<i64>,
+    pub versions: Versions,
     pub is_selected: bool,
     pub is_old: bool,
     /// The partition of a pending record that was there when the check began, and that the row has not reached.
@@ -49,15 +49,15 @@ pub(super) struct Key {
     /// The hash of its first record's Kafka key, and whether a later one has another.
     pub record_key: Option<u32>,
     pub has_several_record_keys: bool,
-    /// The greatest value in the column that is, or looks like, a version.
+    /// The greatest value in the column that looks like a version, where none is named.
     pub greatest_version: Option<i64>,
-    /// Whether the last record has less than that, where no version is named.
+    /// Whether the last record has less than that.
     pub has_version_gone_back: bool,
-    /// Whether the last record follows a tombstone, and has no greater version than one before that.
-    pub is_old_after_tombstone: bool,
     /// Kept only where some records lack fields: each column's last value, and whether the last record lacks one of those.
     pub accumulated: Vec<u8>,
     pub drops_field: bool,
+    /// Those of its records that are in a recovery's cohort, or are the originals of its copies.
+    pub cohort: Vec<Position>,
     /// Kept only for a suspect: the values that the row should have.
     pub expected: Vec<u8>,
 }

@@ -73,10 +73,18 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         let may_be_time =
             |field: &&String| !["by", "id", "user", "count"].iter().any(|ending| plain_name(field).ends_with(ending));
         let is_time = |field: &&String| !one.column.declared.kind.is_time() || may_be_time(field);
-        unread
-            .clone()
-            .filter(is_time)
-            .any(|field| stem(field).len() > 2 && stem(&one.column.name).starts_with(&stem(field)))
+        // Unless the database makes the time up, the consumer may take it from any of the record's.
+        let is_any_time = |field: &String| {
+            let name = plain_name(field);
+            one.column.default != ColumnDefault::Generated
+                && TIME_ENDINGS
+                    .iter()
+                    .chain(&["date", "modified"])
+                    .any(|ending| name.ends_with(ending) && *ending != "ts")
+        };
+        unread.clone().filter(is_time).any(|field| {
+            is_any_time(field) || (stem(field).len() > 2 && stem(&one.column.name).starts_with(&stem(field)))
+        })
     };
     let unmapped = without_field()
         .filter(|one| !is_mark(one) && (!is_bookkeeping(one) || has_like_field(one)))

@@ -183,6 +183,12 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
                 "the topic has tombstones or is compacted, and the table has no key: pass --key, or --mode multiset",
             )
         }),
+        (mapping.mode == Mode::Latest && scanned.record_keys_differ && log.is_known_compacted && !mapping.is_key_confirmed).then(|| {
+            Gap::blocking(
+                What::Keys,
+                "the topic is compacted by another key than the table's, so a row may be outdated: name the right one with --key",
+            )
+        }),
         if_any(ignored, || {
             Gap::listed(What::Records, format!("{}, which this mode does not apply", counted(ignored, "tombstone")))
         }),
@@ -297,7 +303,7 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
             Doubt::Version => {
                 "whose last record has a lower version than an earlier one: pass --version-column, or `--mode latest` if the last offset wins"
             }
-            Doubt::Recreated => "with an old version after a tombstone, which may be a redelivery or a new row",
+            Doubt::Recreated => "with an old version in or after a delete, which may be a late record or a new row",
             Doubt::LostVersion => "whose row has a greater version than any retained record: the log has lost that record, or the consumer makes versions up",
             Doubt::PossibleDelete => "with no row, whose last record suggests a delete",
             Doubt::Filtered => "with a row, although the filter leaves out all their retained records: the consumer may have let those through",

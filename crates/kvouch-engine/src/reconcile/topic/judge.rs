@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use kvouch_core::reconcile::{Cause, Judgement, Kind};
-use kvouch_core::recovery::CohortKeys;
+use kvouch_core::reconcile::{Cause, Judgement, Kind, Standing};
+use kvouch_core::recovery::{CohortKeys, Records};
 use kvouch_core::spill::{Sorter, Spill};
 use kvouch_sources::value::Scalar;
 use parking_lot::Mutex;
@@ -34,6 +34,7 @@ pub(super) struct Judge {
     hasher: KeyHasher,
     exceptions: HashMap<String, String>,
     cohort: Arc<CohortKeys>,
+    cohort_records: Records,
     spill: Spill,
 }
 
@@ -60,6 +61,7 @@ impl Judge {
             records: records.clone(),
             hasher: around.hasher.clone(),
             cohort: around.cohort.clone(),
+            cohort_records: around.cohort_records.clone(),
             spill: spill.clone(),
         }
     }
@@ -178,6 +180,11 @@ impl Judge {
         records.visit(number, |key, mut values| {
             let Some((index, entry)) = bucket.find(key, only.is_none()).zip(Entry::take(&mut values)) else { return };
             let key = &mut bucket.keys[index];
+            if !self.cohort_records.is_empty() && !entry.is_filtered {
+                let places = [entry.position].into_iter().chain(entry.place);
+                key.cohort
+                    .extend(places.filter(|(partition, offset)| self.cohort_records.contains(*partition, *offset)));
+            }
             if self.rules.add(key, &bucket.bytes[key.row.clone()], entry, values) && only.is_some() {
                 let keeps = self.rules.accumulates && self.rules.comparer.mapping.partial_updates == Some(true);
                 (if keeps { &key.accumulated } else { values }).clone_into(&mut key.expected);
@@ -220,6 +227,9 @@ impl Judge {
             let count = if key.history.holds_last_due() { &mut tally.late } else { &mut tally.overtaken };
             *count += u64::from(key.first_look == FirstLook::OtherFault);
         }
+        if judgement == Judgement::Match || (judgement == Judgement::Pending && key.history.is_right_so_far()) {
+            key.cohort.iter().for_each(|(partition, offset)| tally.observed.insert(*partition, *offset));
+        }
         if !self.cohort.is_empty() && matches!(judgement, Judgement::Match | Judgement::Fault { .. }) {
             let texts = self.rules.comparer.key_texts(&bucket.bytes[key.key.clone()]);
             tally.covered.resize(texts.len(), Default::default());
@@ -247,6 +257,7 @@ impl Judge {
             kind,
             // No record removes a surplus row.
             record: history.last.filter(|_| kind != Kind::Repeated).map(|last| last.position),
+            is_pending: history.last.is_some_and(|last| last.standing != Standing::Due),
             key_hash: self.hasher.hash(texts.join("\x1f").as_bytes()),
             cause,
             held,

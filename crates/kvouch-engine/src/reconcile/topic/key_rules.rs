@@ -3,6 +3,7 @@
 use kvouch_core::Offset;
 use kvouch_core::reconcile::{Cause, Content, Doubt, Judgement, KeyRecord, Kind, Mode, Standing, TopicFacts};
 use kvouch_sources::value::Packed;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::bucket::{Bucket, Key};
 use super::comparer::{Allowances, Comparer, accumulate};
@@ -81,16 +82,10 @@ impl KeyRules {
             key.has_version_gone_back = version.is_some() && version < key.greatest_version;
             key.greatest_version = version.max(key.greatest_version.filter(|_| content == Content::Value));
         }
-        let version = self.comparer.rank(values, mapping.version);
+        // Debezium fills the columns of a delete with zeros, where the database has not given their values.
+        let version = self.comparer.rank(values, mapping.version).filter(|own| content != Content::Delete || *own != 0);
         if mapping.version.is_some() && is_original {
-            let is_tombstone = content == Content::Delete && version.is_none();
-            key.deleted_version = if is_tombstone {
-                key.greatest_version
-            } else {
-                key.deleted_version.filter(|deleted| version <= Some(*deleted))
-            };
-            key.greatest_version = key.greatest_version.max(version);
-            key.is_old_after_tombstone = !is_tombstone && key.deleted_version.is_some();
+            key.versions.add(version, content == Content::Delete, xxh3_64(values));
         }
         let allowances = match content {
             Content::Value if key.rows > 0 && key.drops_field && is_original => {
@@ -154,7 +149,9 @@ impl KeyRules {
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
                 Judgement::Unknown(Doubt::PartialUpdate)
             }
-            Judgement::Match | Judgement::Fault { kind: Kind::Missing, .. } if key.is_old_after_tombstone => {
+            Judgement::Match | Judgement::Fault { kind: Kind::Missing | Kind::Unexpected, .. }
+                if key.versions.is_doubtful =>
+            {
                 Judgement::Unknown(Doubt::Recreated)
             }
             Judgement::Match | Judgement::Fault { kind: Kind::Stale, .. } if key.has_version_gone_back => {
@@ -199,8 +196,8 @@ impl KeyRules {
     /// Whether the row has a greater version than any retained record, and the log may have lost that one.
     fn may_hold_lost_version(&self, key: &Key, row: &[u8]) -> bool {
         (self.topic.has_lost_start || self.topic.is_compacted)
-            && key.greatest_version.is_some()
-            && self.comparer.rank(row, self.comparer.mapping.version) > key.greatest_version
+            && key.versions.greatest.is_some()
+            && self.comparer.rank(row, self.comparer.mapping.version) > key.versions.greatest
     }
 
     /// Whether a row names an offset that the log still has, or a partition that has lost none.

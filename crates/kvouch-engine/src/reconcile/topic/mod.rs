@@ -23,22 +23,25 @@ mod mapping;
 mod origin;
 mod record_reader;
 mod renames;
+mod repair;
 mod report;
 mod rows;
 mod sample;
 mod scanned;
+mod versions;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::Timestamp;
+use kvouch_core::reconcile::Mode;
 use kvouch_core::recovery::{CohortKeys, Records};
 use kvouch_core::spill::Spill;
 use kvouch_kafka::Cluster;
 use kvouch_sources::table::Shape;
 use kvouch_sources::value::{Packed, Tag};
-use kvouch_sources::{Decoder, off_thread};
+use kvouch_sources::{Decoder, Registry, off_thread};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
@@ -47,6 +50,7 @@ use self::judge::{Judge, Suspects};
 use self::log::Log;
 pub use self::mapping::{MappedColumn, Mapping};
 pub use self::origin::Origin;
+pub use self::repair::{Repair, Unrepairable};
 pub use self::report::{Finding, Reconciled, Tally};
 use self::rows::TableSide;
 use super::hash_buckets::BUCKETS;
@@ -74,8 +78,25 @@ pub struct Surroundings<'a> {
     pub exceptions: HashMap<String, String>,
     /// Set in a recovery, which asks how many of these keys were judged.
     pub cohort: Arc<CohortKeys>,
-    /// Set in a recovery of this topic, which asks which of these records the filter leaves out.
+    /// Set in a recovery of this topic, which asks which of these records have right rows, and which the filter leaves out.
     pub cohort_records: Records,
+}
+
+impl<'a> Surroundings<'a> {
+    /// For all keys, and outside any recovery.
+    pub fn new(cluster: Arc<Cluster>, registry: Option<Registry>, scanner: &'a Scanner, hasher: KeyHasher) -> Self {
+        let (since, exceptions, cohort, cohort_records) = Default::default();
+        Self {
+            cluster,
+            decoder: Arc::new(Decoder::new(registry)),
+            scanner,
+            hasher,
+            since,
+            exceptions,
+            cohort,
+            cohort_records,
+        }
+    }
 }
 
 impl TopicCheck {
@@ -144,6 +165,7 @@ impl TopicCheck {
         let coverage = gaps::coverage(self, &mapping, &log, &scanned, &tally, around);
         Ok(Reconciled {
             rounding_columns: column_gaps::rounding_amounts(&mapping, &tally),
+            order_matters: mapping.mode == Mode::Latest || scanned.ignored_tombstones > 0 || log.may_be_compacted,
             mapping,
             records: scanned.records,
             filtered_out: scanned.filtered_of_cohort,

@@ -18,6 +18,8 @@ pub struct Finding {
     pub kind: Kind,
     /// The record that would mend it.
     pub record: Option<Position>,
+    /// Whether the consumer has yet to apply that record.
+    pub is_pending: bool,
     pub key_hash: String,
     pub cause: Option<Cause>,
     /// The earlier or aborted record that the table holds.
@@ -60,6 +62,8 @@ pub struct Tally {
     pub(super) defaulted: BTreeMap<u64, u64>,
     /// By column of the key: a recovery's keys that were judged.
     pub covered: Vec<KeySet>,
+    /// A recovery's records whose keys' rows are right.
+    pub observed: Records,
 }
 
 fn merge<K: Ord>(all: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {
@@ -79,6 +83,7 @@ impl Tally {
         self.overtaken += other.overtaken;
         self.soft_deleted += other.soft_deleted;
         self.late += other.late;
+        self.observed.add(&other.observed);
         self.unverifiable += other.unverifiable;
         merge(&mut self.unknown, other.unknown);
         merge(&mut self.faults, other.faults);
@@ -96,6 +101,8 @@ pub struct Reconciled {
     /// The records of a recovery's cohort that the filter has left out.
     pub filtered_out: Records,
     pub rows: u64,
+    /// Whether a record's place among those of its Kafka key matters: the table keeps the last, or a later one may erase it.
+    pub order_matters: bool,
     /// The columns of amounts whose type has rounded a record's value.
     pub rounding_columns: Vec<String>,
     /// By partition: the records from here on were taken as pending.

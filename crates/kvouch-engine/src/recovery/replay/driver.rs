@@ -61,7 +61,7 @@ pub(super) async fn send_all(
     let ReplayCheckpoint { log_ends, latest_per_key, progress, .. } = writer.lock().await.checkpoint.clone();
     setup.skip(&progress.superseded, progress.started_at).await?;
     // Whoever allows newer records says that their order does not matter.
-    let is_watched = latest_per_key || !allow.contains(&Hazard::NewerRecords);
+    let is_watched = latest_per_key || setup.is_observed() || !allow.contains(&Hazard::NewerRecords);
     let mut live = LiveWatch::new(setup, if is_watched { log_ends } else { LogEnds::default() }).await?;
     let Remainder { sent, wanted, holds, done, .. } = setup.remainder().await?;
     let (total, since) = (setup.cohort.all().count(), writer.lock().await.checkpoint.guarded_since);

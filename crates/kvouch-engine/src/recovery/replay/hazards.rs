@@ -98,7 +98,7 @@ pub(super) async fn target_warnings(setup: &ReplaySetup, targets: &Targets, earl
             setup.topic()
         ));
     }
-    if !setup.keys.has_business_key() {
+    if !setup.keys.has_business_key() && !setup.is_observed() {
         warnings.push(format!(
             "newer records were sought only by their Kafka keys, and not on the group's other topics: set `topics.{}.business_key` to a field other than the event id",
             setup.topic()

@@ -28,6 +28,8 @@ pub(super) struct KeyReader {
     decoders: [Decoder; 2],
     /// Whether the run's checks all tell rows apart by something else than the business key alone.
     pub may_not_be_row_key: bool,
+    /// Whether a check finds each row's latest record, so that a Kafka key which looks like an event's id does no harm.
+    is_observed: bool,
 }
 
 impl KeyReader {
@@ -51,7 +53,14 @@ impl KeyReader {
             let mut keys = checks.filter(|check| check.sources.iter().any(|one| one.role == "actual")).peekable();
             keys.peek().is_some() && !keys.any(|check| matches!(&check.key[..], [column] if is_same_name(column, name)))
         });
-        Self { usual, by_topic, follows_origins, decoders, may_not_be_row_key }
+        Self {
+            usual,
+            by_topic,
+            follows_origins,
+            decoders,
+            may_not_be_row_key,
+            is_observed: run.contract.observer().is_some(),
+        }
     }
 
     /// `topic` is the one that the record is in, or goes back to.
@@ -63,7 +72,7 @@ impl KeyReader {
         RecordKeys {
             is_doubtful: match &business {
                 Some(value) => *value == FieldValue::Absent && record.value.is_some(),
-                None => record.key.is_some_and(|key| uuid::Uuid::try_parse_ascii(key).is_ok()),
+                None => !self.is_observed && record.key.is_some_and(|key| uuid::Uuid::try_parse_ascii(key).is_ok()),
             },
             business: business.and_then(FieldValue::found).map(|key| hash_of(&key)),
             kafka: record.key.filter(|_| fields.event_id != Some(Field::Key)).map(xxh3_64),

@@ -22,6 +22,7 @@ use super::setup::{Remainder, ReplaySetup, check_targets, refuse_stopped};
 use super::source_reader::SourceReader;
 use super::targets::Targets;
 use crate::recovery::Result;
+use crate::recovery::observation::Observation;
 use crate::recovery::runs::now;
 use crate::scan::Scanner;
 
@@ -63,7 +64,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
     let allowed_before = checkpoint.as_ref().map(|checkpoint| checkpoint.progress.allowed.clone()).unwrap_or_default();
     let needs_first_batch =
         checkpoint.is_none_or(|checkpoint| !checkpoint.is_past_first_batch && !checkpoint.is_halted);
-    let Remainder { sent, wanted, holds, figures, .. } = setup.remainder().await?;
+    let Remainder { sent, mut wanted, mut holds, figures, .. } = setup.remainder().await?;
     let mut plan = Preflight {
         run_id: setup.id().into(),
         cluster: run.cluster.clone(),
@@ -81,6 +82,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         timestamp: setup.replay.timestamp.unwrap_or(Stamping::Fresh),
         warnings,
         superseded: Records::default(),
+        observed: run.observed.clone(),
         log_ends: LogEnds::default(),
     };
     if plan.carries_on {
@@ -89,7 +91,20 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         plan.allow(&[&allowed_before[..], &request.allow].concat());
         return Ok(plan);
     }
+    // The table and the log have moved on since the start, and a record may now bring back a key that was erased.
+    let observation = setup.runs.observe(&setup.started).await?;
+    if let Some(Observation { right, repair, .. }) = &observation {
+        let needless = wanted.clone().without(&repair.records);
+        wanted = wanted.without(&needless);
+        plan.observed.add(&needless.among(right));
+        plan.superseded = needless.clone().without(right);
+        holds.add_all(Hold::Done, &needless.among(right));
+    }
     examine(setup, scanner, Targets::new(setup, holds).await?, wanted, (latest_per_key, is_resumed), &mut plan).await?;
+    if observation.is_some_and(|now| !now.order_matters) {
+        plan.hazards.retain(|concern| concern.hazard != Hazard::NewerRecords);
+        plan.log_ends = LogEnds::default();
+    }
     if plan.to_send > 0 {
         plan.hazards.extend(signs_of_repair(run, &figures, is_resumed, &mut plan.warnings));
     }
@@ -141,7 +156,7 @@ async fn examine(
         match newer {
             Ok(newer) if latest_per_key => {
                 plan.hazards.extend(doubts(&newer));
-                plan.superseded = newer.overtaken.superseded;
+                plan.superseded.add(&newer.overtaken.superseded);
             }
             Ok(newer) => plan.hazards.extend(newer_records(&newer)),
             Err(error) if latest_per_key => return Err(error),
@@ -158,6 +173,8 @@ async fn examine(
             )
         });
         plan.hazards.extend(match replayed_before(setup, &sendable).or(in_log) {
+            // The check has just shown that these records' rows are wrong.
+            None if setup.is_observed() => None,
             None => applied_before(setup, &sendable).await.unwrap_or_else(|error| {
                 Some(Concern::unknown(Hazard::ReplayedBefore, format!("another run may have them as applied: {error}")))
             }),

@@ -131,7 +131,9 @@ impl Replays {
     /// Where a replayed run has no decision at all, this asks Kafka what has become of the copies.
     pub async fn status_with_weaker_evidence(&self, id: &str, group: Option<String>) -> Result<Status> {
         let (mut status, started) = (self.runs.status(id, group).await?, self.runs.started(id).await?);
-        let is_silent = status.figures.unaccounted == status.figures.expected && status.figures.retrying == 0;
+        let is_silent = status.figures.unaccounted == status.figures.expected
+            && status.figures.retrying == 0
+            && status.observed_by.is_none();
         if let Some(checkpoint) =
             self.runs.replay(started.key).await?.filter(|_| is_silent && started.run.closed_at.is_none())
         {
@@ -163,12 +165,14 @@ impl Replays {
             refuse_stopped(run)?;
             let act = by.act(now(), "replayed", note.clone());
             run.outdate();
+            run.observed.add(&plan.observed);
             if run.acts.last().is_none_or(|last| Act { at: act.at, ..last.clone() } != act) {
                 run.acts.push(act);
             }
             Ok(None)
         };
         self.runs.change(setup.id(), note_request).await?;
+        let setup = if setup.is_observed() { self.setup(&plan.run_id).await? } else { setup };
         let (store, dead_letter_ends) = (&self.runs.store, dead_letter_ends(&setup).await);
         let first = ReplayCheckpoint { dead_letter_ends, ..ReplayCheckpoint::new(setup.to_cluster.clone(), now()) };
         let mut writer =

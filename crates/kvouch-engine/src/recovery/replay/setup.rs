@@ -124,6 +124,10 @@ impl ReplaySetup {
         Ok(())
     }
 
+    pub fn is_observed(&self) -> bool {
+        self.started.run.contract.observer().is_some()
+    }
+
     pub fn id(&self) -> &str {
         &self.started.run.contract.id
     }

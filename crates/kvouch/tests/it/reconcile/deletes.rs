@@ -156,3 +156,18 @@ fn a_removal_may_be_business_and_is_neither_a_delete_nor_a_finding() -> Result<(
     assert_eq!(sink.brief("--delete-when value:/operation=remove")?, "equal");
     Ok(())
 }
+
+#[test]
+fn a_version_that_begins_again_or_is_zero_hides_no_delete() -> Result<()> {
+    let database = Database::sqlite()?;
+    let (columns, fifth) = ("id INTEGER PRIMARY KEY, v INTEGER", ("1", r#"{"id": 1, "v": 5}"#));
+    let zero = [fifth, ("1", r#"{"id": 1, "v": 0, "__deleted": "true"}"#)];
+    let sink = Sink::new("zero_version", &database, columns, &zero, "(1, 5)")?;
+    assert_eq!(sink.brief("--version-column v")?, "different, unexpected 1 not_deleted");
+    let again = [fifth, ("1", r#"{"id": 1, "v": 5, "op": "d"}"#), ("1", r#"{"id": 1, "v": 1}"#)];
+    let sink = Sink::new("version_again", &database, columns, &again, "")?;
+    assert_eq!(sink.brief("--version-column v")?, "inconclusive keys");
+    database.sql("INSERT INTO version_again VALUES (1, 1)")?;
+    assert_eq!(sink.brief("--version-column v")?, "inconclusive keys");
+    Ok(())
+}

@@ -6,6 +6,7 @@ mod deletes;
 mod formats;
 mod live;
 mod mapping;
+mod repair;
 mod rules;
 mod values;
 

@@ -1,0 +1,82 @@
+//! Runs by observation, whose records get their outcomes from a check of the source against its table.
+
+use std::time::Duration;
+
+use kvouch_core::recovery::{Contract, Records};
+use tokio::time::{Instant, sleep};
+
+use super::check_definition::change;
+use super::runs::{Runs, Started};
+use super::unread_copies::unread_copies;
+use super::{BadInput, Catalogue, Check, CheckKind, CouldNotRun, Refused, Result};
+use crate::reconcile::topic::{Repair, Surroundings, TopicCheck};
+use crate::scan::Scanner;
+
+/// Kafka Connect commits once a minute.
+const COMMIT_TIME: Duration = Duration::from_secs(75);
+const BETWEEN_COMMIT_READS: Duration = Duration::from_millis(250);
+
+/// The table as it is now.
+pub(super) struct Observation {
+    /// The cohort's records whose rows are right.
+    pub right: Records,
+    pub repair: Repair,
+    pub order_matters: bool,
+}
+
+impl Catalogue {
+    /// None for a run that takes decisions.
+    pub(super) fn observer(&self, contract: &Contract) -> Result<Option<(&Check, &TopicCheck)>> {
+        let Some(name) = contract.observer() else { return Ok(None) };
+        self.has_checks(contract)?;
+        match self.checks.get(name).map(|check| (check, &check.kind)) {
+            Some((check, CheckKind::Topic(own))) if *own.topic == *contract.source.topic => Ok(Some((check, own))),
+            _ => Err(BadInput(format!(
+                "`reconciliation.observed_by` must name a check that compares {} with the table that is written from it",
+                contract.source.topic
+            ))),
+        }
+    }
+}
+
+impl Runs {
+    /// None for a run that takes decisions.
+    pub(super) async fn observe(&self, started: &Started) -> Result<Option<Observation>> {
+        let (run, name) = (&started.run, started.run.contract.observer().unwrap_or_default());
+        let Some((check, own)) = self.catalogue.observer(&run.contract)? else { return Ok(None) };
+        let definition = self.catalogue.definition(name, check)?;
+        if let Some(what) = run.definition_of(name).and_then(|frozen| change(frozen, &definition)) {
+            let amend = format!("kvouch recovery amend {} --check {name} --note WHY", run.contract.id);
+            return Err(Refused(format!(
+                "check {name} has changed since the start ({what}): undo that, or run `{amend}`"
+            )));
+        }
+        let (mut context, scanner) = (self.check_context(started, None)?, Scanner::default());
+        context.topics.cohort = self.cohort(started.key).await?.all();
+        let excepted = run.exceptions.iter().filter(|one| one.check == name);
+        let around = Surroundings {
+            exceptions: excepted.map(|one| (one.key_hash.clone(), one.name.clone())).collect(),
+            ..context.topics.surroundings(own, &scanner, &context.hasher).await?
+        };
+        let failed = |why: String| CouldNotRun(format!("check {name}: {why}"));
+        let reconciled =
+            Box::pin(own.reconcile(&check.comparison, &around)).await.map_err(|error| failed(error.to_string()))?;
+        reconciled.allows_replay().map_err(|why| Refused(why.to_string()))?;
+        let mut repair = Repair::default();
+        reconciled.findings.for_each(|finding| repair.add(&finding));
+        reconciled.spill.check().map_err(|error| failed(error.to_string()))?;
+        Ok(Some(Observation { right: reconciled.tally.observed, repair, order_matters: reconciled.order_matters }))
+    }
+
+    /// Gives the group of a run by observation the time of one commit. A verdict says what is left after that.
+    pub(super) async fn wait_for_copies(&self, started: &Started) -> Result<()> {
+        let (group, give_up) = (started.run.group().map(String::as_str), Instant::now() + COMMIT_TIME);
+        while started.run.contract.observer().is_some()
+            && unread_copies(self, started, group).await? > Some(0)
+            && Instant::now() < give_up
+        {
+            sleep(BETWEEN_COMMIT_READS).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! From a check's findings to a closed run, with no decision from the consumer.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{COLUMNS, Database, ONE, ONE_AGAIN, Sink, TWO};
+use crate::harness::Run;
+
+const THREE: (&str, &str) = ("3", r#"{"id": 3, "n": 30}"#);
+const START: &str = "start --from-check own --id fix --reason deploy";
+
+impl Sink<'_> {
+    /// Writes a config whose check `own` has these settings too.
+    pub(super) fn configure(&self, more: &str) -> Result<()> {
+        let (name, url) = (self.scene.name, self.database.url());
+        let check = format!("topic: {name}, group: {name}, database: shop, table: {name}, settle: 0s, {more}");
+        let url = if url.contains("://") { url } else { format!("sqlite:{url}") };
+        self.files.write("kvouch.yaml", format!("databases: {{shop: '{url}'}}\nchecks: {{own: {{{check}}}}}")).map(drop)
+    }
+
+    fn recovery(&self, words: &str, code: i32) -> Result<Run> {
+        let run = self.kvouch(&format!("recovery {words} --config kvouch.yaml --store runs.db"))?;
+        assert_eq!(run.code, code, "{words}: {}{}", run.stdout, run.stderr);
+        Ok(run)
+    }
+
+    fn last(&self, words: &str, code: i32) -> Result<Value> {
+        Ok(self.recovery(&format!("{words} -o json"), code)?.objects()?.pop().unwrap_or_default())
+    }
+
+    /// The keys of the replays' copies, with `-` after that of a tombstone.
+    fn copies(&self) -> Result<Vec<String>> {
+        let all = self.scene.kafka.read(self.scene.name, 0)?.into_iter();
+        let copies = all.filter(|record| record.headers.iter().any(|(name, _)| name == "kvouch-run"));
+        Ok(copies
+            .map(|copy| format!("{}{}", copy.key.unwrap_or_default(), if copy.value.is_none() { "-" } else { "" }))
+            .collect())
+    }
+}
+
+#[test]
+fn three_commands_mend_a_table_and_prove_it() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records =
+        [ONE, TWO, THREE, ONE_AGAIN, ("3", ""), ("4", r#"{"id": 4, "n": 40}"#), ("5", r#"{"id": 5, "n": 50}"#)];
+    let sink = Sink::new("mended", &database, COLUMNS, &records, "(1, 10), (3, 30), (4, 4), (5, 50)")?;
+    sink.configure("")?;
+    assert_eq!(sink.last(START, 0)?["expected"], 4);
+    assert!(sink.files.path("fix.yaml").exists());
+    sink.recovery("replay fix --execute", 0)?;
+    assert_eq!(sink.copies()?, ["2", "1", "3-", "4"]);
+    assert_eq!(sink.last("verdict fix", 3)?["verdict"], "inconclusive", "the group has yet to read the copies");
+
+    database.sql("REPLACE INTO mended VALUES (1, 11), (2, 20); DELETE FROM mended WHERE id = 3")?;
+    sink.commit_all()?;
+    let failed = sink.last("verdict fix", 1)?;
+    assert_eq!((&failed["outcomes"]["observed"], &failed["unaccounted"]), (&json!(3), &json!(1)));
+    sink.recovery("close fix", 1)?;
+
+    database.sql("REPLACE INTO mended VALUES (4, 40)")?;
+    sink.recovery("close fix --evidence fix.json --report fix.html", 0)?;
+    let file: Value = serde_json::from_slice(&std::fs::read(sink.files.path("fix.json"))?)?;
+    let (verdict, before) = (&file["evidence"]["verdict"], &file["evidence"]["earlier_verdicts"][0]["checks"][0]);
+    assert_eq!((&verdict["verdict"], &verdict["checks"][0]["mismatches"]), (&json!("proven"), &json!(0)));
+    assert_eq!((&before["mismatches"], before["examples"].as_array().map(Vec::len)), (&json!(4), Some(4)));
+    assert!(sink.recovery("verify fix.json", 0)?.stdout.contains("by observation"));
+    assert!(std::fs::read_to_string(sink.files.path("fix.html"))?.contains("Before the repair"));
+    Ok(())
+}
+
+#[test]
+fn a_key_that_is_erased_or_mended_after_the_start_is_not_sent() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("erased_since", &database, COLUMNS, &[ONE, TWO, THREE], "")?;
+    sink.configure("")?;
+    sink.recovery(START, 0)?;
+    sink.write(&[("1", "")])?;
+    database.sql("INSERT INTO erased_since VALUES (2, 20)")?;
+    sink.recovery("replay fix --execute --allow newer-records", 0)?;
+    assert_eq!(sink.copies()?, ["3"]);
+    database.sql("INSERT INTO erased_since VALUES (3, 30)")?;
+    sink.commit_all()?;
+    assert_eq!(sink.last("close fix", 0)?["verdict"], "proven");
+    Ok(())
+}
+
+#[test]
+fn a_surplus_row_needs_an_owner_and_other_groups_are_named() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("surplus", &database, COLUMNS, &[ONE, TWO], "(1, 10), (9, 90)")?;
+    sink.scene.kafka.commit("surplus-mailer", "surplus", &[(0, 2)])?;
+    sink.configure("")?;
+    assert!(sink.recovery(START, 0)?.stderr.contains("no replay mends the rows of 1 key"));
+    assert!(sink.recovery("replay fix --execute", 1)?.stdout.contains("surplus-mailer"));
+    sink.recovery("replay fix --execute --allow other-groups", 0)?;
+    database.sql("INSERT INTO surplus VALUES (2, 20)")?;
+    sink.commit_all()?;
+    sink.recovery("close fix", 1)?;
+    sink.recovery("assign fix --all --owner billing", 0)?;
+    let verdict = sink.last("verdict fix", 0)?;
+    assert_eq!(verdict["checks"][0]["excepted"], json!({ "no replay mends it, and billing owns it": 1 }));
+    Ok(())
+}
+
+#[test]
+fn no_run_starts_where_a_replay_would_not_help_or_could_do_harm() -> Result<()> {
+    let database = Database::sqlite()?;
+    let by_offset = "kafka_partition INTEGER, kafka_offset INTEGER, id INTEGER, n INTEGER, PRIMARY KEY (kafka_partition, kafka_offset)";
+    let cases = [
+        ("repair_right", COLUMNS, &[ONE][..], "(1, 10)", 0, "no wrong row"),
+        ("repair_surplus", COLUMNS, &[ONE], "(1, 10), (2, 20)", 1, "no record would mend"),
+        ("repair_offsets", by_offset, &[ONE, TWO], "(0, 0, 1, 10)", 1, "keyed by offset"),
+        ("repair_unread", COLUMNS, &[ONE, TWO, ("3", "{")], "(1, 10)", 1, "could not be decoded"),
+    ];
+    for (name, columns, records, rows, code, words) in cases {
+        let sink = Sink::new(name, &database, columns, records, rows)?;
+        sink.configure("")?;
+        assert!(sink.recovery(START, code)?.stderr.contains(words), "{name}");
+        sink.recovery("status fix", 2)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn events_of_one_kafka_key_are_sent_to_a_table_of_events() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("account", ONE.1), ("account", TWO.1), ("account", THREE.1)];
+    let sink = Sink::new("repair_events", &database, COLUMNS, &records, "(2, 20), (3, 30)")?;
+    sink.configure("mode: append")?;
+    sink.recovery(START, 0)?;
+    sink.recovery("replay fix --execute", 0)?;
+    assert_eq!(sink.copies()?, ["account"]);
+    Ok(())
+}
+
+#[test]
+fn saved_findings_make_the_same_contract() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink =
+        Sink::new("repair_saved", &database, COLUMNS, &[ONE, TWO, THREE, ONE_AGAIN], "(1, 10), (3, 30), (9, 9)")?;
+    sink.configure("")?;
+    for format in ["json", "csv"] {
+        sink.files.write(format, sink.kvouch(&format!("reconcile own --config kvouch.yaml -o {format}"))?.stdout)?;
+        let drafted = sink.recovery(&format!("plan --from-findings {format} {format}.yaml"), 0)?;
+        assert!(drafted.stderr.contains("unexpected that no replay mends"), "{}", drafted.stderr);
+        sink.recovery(&format!("plan {format}.yaml"), 0)?;
+    }
+    let status = sink.last("start csv.yaml", 0)?;
+    let ranges = json!([{ "partition": 0, "from": 1, "to": 1 }, { "partition": 0, "from": 3, "to": 3 }]);
+    assert_eq!((&status["observed_by"], &status["unaccounted_ranges"]), (&json!("own"), &ranges));
+    Ok(())
+}
