@@ -1,5 +1,6 @@
 //! Users' data as typed rows: their databases, their CSV files and the fields of their records. All are only ever read.
 
+pub mod connect;
 mod csv_fields;
 mod csv_file;
 mod database;

@@ -1,5 +1,7 @@
 //! A standalone Kafka Connect worker, with Kafka's file connectors and kvouch's interceptors on its class path.
 
+use std::env::join_paths;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
@@ -14,12 +16,25 @@ const CONVERTER: &str = "org.apache.kafka.connect.storage.StringConverter";
 pub struct Connect {
     process: Process,
     log: PathBuf,
-    _rest: Port,
+    rest: Port,
 }
 
 impl Connect {
     /// Keys and values are strings. It returns before the connectors run.
     pub fn start(worker: &Settings, connectors: &[Settings]) -> Result<Self> {
+        Self::start_with(jars::connect()?, worker, connectors)
+    }
+
+    /// With Kafka's and these jars on its class path.
+    pub fn with_plugin(plugin: OsString, worker: &Settings, connectors: &[Settings]) -> Result<Self> {
+        Self::start_with(join_paths([jars::kafka(jars::DEFAULT_KAFKA)?, plugin])?, worker, connectors)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.rest.address())
+    }
+
+    fn start_with(class_path: OsString, worker: &Settings, connectors: &[Settings]) -> Result<Self> {
         let (scratch, rest) = (Scratch::new()?, Port::reserve()?);
         let worker = worker.over(&[
             ("key.converter", CONVERTER),
@@ -32,7 +47,7 @@ impl Connect {
             // Scanning every jar for plug-ins takes long.
             ("plugin.discovery", "service_load"),
         ]);
-        let jvm = Jvm::new(&scratch, jars::connect()?, &LIGHT)?;
+        let jvm = Jvm::new(&scratch, class_path, &LIGHT)?;
         let mut java = jvm.command("org.apache.kafka.connect.cli.ConnectStandalone");
         for (index, properties) in [worker].into_iter().chain(connectors.iter().map(|one| one.over(&[]))).enumerate() {
             let file = scratch.path().join(format!("{index}.properties"));
@@ -41,7 +56,7 @@ impl Connect {
         }
         let log = scratch.path().join("connect.log");
         let process = scratch.spawn(java.stderr(File::create(&log)?))?;
-        Ok(Self { process, log, _rest: rest })
+        Ok(Self { process, log, rest })
     }
 
     pub fn check_alive(&mut self) -> Result<()> {
@@ -49,6 +64,10 @@ impl Connect {
             bail!("Kafka Connect ended ({status}):\n{}", log_tail(&self.log));
         }
         Ok(())
+    }
+
+    pub fn log(&self) -> String {
+        log_tail(&self.log)
     }
 
     /// A controlled shutdown, which closes every client.

@@ -131,6 +131,17 @@ pub(crate) fn application(version: &str) -> Result<OsString> {
     Ok(join_paths([compiled("driver", DRIVER_SOURCES)?, interceptors()?, kafka(version)?])?)
 }
 
+/// The class path of Debezium's JDBC sink. Later versions are not whole on Maven Central.
+pub fn debezium_sink() -> Result<OsString> {
+    resolve("debezium/sink", &["io.debezium:debezium-connector-jdbc:3.2.0.Final".into()])
+}
+
+/// The class path of Debezium's sources for PostgreSQL and MySQL.
+pub fn debezium_sources() -> Result<OsString> {
+    let artifacts = ["postgres", "mysql"].map(|name| format!("io.debezium:debezium-connector-{name}:3.7.1.Final"));
+    resolve("debezium/sources", &artifacts)
+}
+
 pub(crate) fn connect() -> Result<OsString> {
     let artifact = format!("org.apache.kafka:connect-file:{DEFAULT_KAFKA}");
     let connectors = resolve(&format!("connect-file/{DEFAULT_KAFKA}"), &[artifact])?;

@@ -78,6 +78,10 @@ impl Mysql {
         format!("mysql://root@{}/shop", self.port.address())
     }
 
+    pub fn port(&self) -> u16 {
+        self.port.address().port()
+    }
+
     /// Runs SQL through the server's own client, and returns what it prints.
     pub fn sql(&self, sql: &str) -> Result<String> {
         query(&self.scratch, &self.client, &self.port, &format!("USE shop; {sql}"))

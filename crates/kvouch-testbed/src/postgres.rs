@@ -92,6 +92,7 @@ impl Postgres {
         let log = self.scratch.path().join("postgres.log");
         let mut server = self.command("postgres")?;
         server.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-F", "-p", &self.port.address().port().to_string()]);
+        server.args(["-c", "wal_level=logical"]);
         let mut process = self.scratch.spawn(server.envs(self.env.clone()).stderr(File::create(&log)?))?;
         wait_until("PostgreSQL answers", || {
             ensure!(process.ended()?.is_none(), "PostgreSQL ended:\n{}", fs::read_to_string(&log)?);

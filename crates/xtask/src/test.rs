@@ -45,6 +45,8 @@ pub fn all(args: impl Iterator<Item = OsString>) -> Result<()> {
         mysql_programs()?;
         SchemaRegistry::program()?;
         jars::driver()?;
+        jars::debezium_sink()?;
+        jars::debezium_sources()?;
         jars::kafka(&jars::kafka_under_test())?;
         failures.note("the Java client", java_client::test());
         failures.note("the Python client", python_client::test());

@@ -53,6 +53,7 @@ pub struct KeyHistory {
     /// An aborted record that the table holds.
     pub aborted: Option<Position>,
     holds_undecided: bool,
+    has_undecided: bool,
     is_unordered: bool,
     /// Whether some record would leave the table otherwise than it is.
     pub has_unmatched_record: bool,
@@ -78,6 +79,7 @@ impl KeyHistory {
                 return false;
             }
             Standing::Undecided => {
+                self.has_undecided = true;
                 (self.holds_undecided, self.pending_count) =
                     (self.holds_undecided || record.is_held, self.pending_count + 1);
                 return false;
@@ -103,6 +105,11 @@ impl KeyHistory {
     /// Whether the table is as the newest record before the commit would leave it.
     pub fn holds_last_due(&self) -> bool {
         self.due.is_none_or(|due| due.is_held)
+    }
+
+    /// Whether its newest record may be one that the consumer has yet to apply.
+    pub fn is_pending(&self) -> bool {
+        self.has_undecided || self.last.is_some_and(|last| last.standing != Standing::Due)
     }
 
     /// Whether some record is due, and the table holds it or a newer one.

@@ -34,6 +34,25 @@ impl std::str::FromStr for Mode {
 }
 
 named_enum! {
+    /// Which side the other is written from.
+    #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+    pub enum Truth {
+        #[default]
+        Topic => "topic",
+        Table => "table",
+    }
+}
+
+impl std::str::FromStr for Truth {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let found = Self::ALL.into_iter().find(|side| side.name().eq_ignore_ascii_case(text.trim()));
+        found.ok_or("the truth is the topic or the table")
+    }
+}
+
+named_enum! {
     #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
     pub enum Kind {
         Missing => "missing",
@@ -59,6 +78,9 @@ named_enum! {
         Null => "null",
         LeadingZeros => "leading_zeros",
         Filtered => "filtered",
+        DeadLettered => "dead_lettered",
+        Placeholder => "placeholder",
+        NotCaptured => "not_captured",
     }
 }
 
@@ -89,6 +111,12 @@ pub enum Doubt {
     Filtered,
     /// The row differs only in columns for which no record's value reads as the column's type.
     Spelling,
+    /// It has a row and no record, and another topic is written to the table too.
+    OtherTopic,
+    /// The topic differs from its source table, and the connector may merely be behind.
+    Unfenced,
+    /// The topic differs from its source table while a snapshot is under way.
+    Snapshot,
     /// It depends on a record that could not be read.
     Unreadable,
 }

@@ -598,6 +598,7 @@ pub enum Hold {
     Behind,
     Overtaken,
     Superseded,
+    Unneeded,
 }
 
 /// A risk that keeps a replay from starting until the user allows it.

@@ -87,9 +87,9 @@ impl Findings {
 
     fn replay_gaps(&self) -> impl Iterator<Item = Gap> {
         let gaps = self.replay.iter().flat_map(|replay| {
-            // A check of the topic sees a row that a copy has set back.
-            let raced = if self.contract.observer().is_some() { 0 } else { replay.raced.count() };
-            let superseded = replay.superseded.count();
+            // A check of the topic sees a row that a copy has set back, and gives each record its outcome.
+            let (raced, superseded) =
+                if self.contract.observer().is_some() { (0, 0) } else { (replay.raced.count(), replay.superseded.count()) };
             let unread = self.unread_copies.unwrap_or_default();
             [
                 self.unread_copies.is_none().then(|| {

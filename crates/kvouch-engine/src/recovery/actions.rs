@@ -227,12 +227,15 @@ impl Actions {
         sign_off.require_signing_key(run)?;
         if is_open && !unproven {
             self.runs.wait_for_copies(&started).await?;
-            let verdict = self.verdicts.judge(id, None, by, &mut measured).await?.open()?.verdict.verdict;
-            if !verdict.passes() {
-                let why = format!("the verdict on run {id} is {}, so it stays open", verdict.name());
-                return Err(Refused(format!(
-                    "{why}: `kvouch recovery verdict {id}` says why, and `--unproven` closes it even so"
-                )));
+            let report = self.verdicts.judge(id, None, by, &mut measured).await?.open()?.verdict;
+            if !report.verdict.passes() {
+                let checks =
+                    report.checks.iter().map(|one| (one.result, format!("check {}: {}", one.name, one.reason)));
+                let conditions = report.definition_of_done.iter().map(|one| (one.result, one.reason.clone()));
+                let worst = conditions.chain(checks).max_by_key(|(result, _)| *result).map(|(_, why)| why);
+                let why =
+                    format!("the verdict on run {id} is {} ({})", report.verdict.name(), worst.unwrap_or_default());
+                return Err(Refused(format!("{why}, so it stays open: `--unproven` closes it even so")));
             }
         }
         self.runs.change(id, |run| sign_off.close(run, by, approver.as_ref(), note.clone()).map(|()| None)).await?;

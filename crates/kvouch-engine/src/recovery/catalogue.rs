@@ -54,6 +54,13 @@ fn known(names: Vec<&String>) -> String {
 }
 
 impl Catalogue {
+    /// No two records share an event's id, so that is none.
+    pub fn has_business_key(&self, topic: &str) -> bool {
+        self.fields
+            .get(topic)
+            .is_some_and(|fields| fields.business_key.is_some() && fields.business_key != fields.event_id)
+    }
+
     pub(super) fn has_checks(&self, contract: &Contract) -> Result<()> {
         let Some(name) = contract.own_checks().find(|name| !self.checks.contains_key(*name)) else { return Ok(()) };
         let known = known(self.checks.keys().collect());

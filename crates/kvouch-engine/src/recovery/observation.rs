@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kvouch_core::reconcile::{Mode, Truth};
 use kvouch_core::recovery::{Contract, Records};
 use tokio::time::{Instant, sleep};
 
@@ -18,10 +19,12 @@ const BETWEEN_COMMIT_READS: Duration = Duration::from_millis(250);
 
 /// The table as it is now.
 pub(super) struct Observation {
-    /// The cohort's records whose rows are right.
-    pub right: Records,
+    /// The cohort's records that the log still has.
+    pub retained: Records,
     pub repair: Repair,
-    pub order_matters: bool,
+    /// Whether a row holds its key's last record.
+    pub keeps_latest: bool,
+    pub may_erase_by_key: bool,
 }
 
 impl Catalogue {
@@ -30,7 +33,11 @@ impl Catalogue {
         let Some(name) = contract.observer() else { return Ok(None) };
         self.has_checks(contract)?;
         match self.checks.get(name).map(|check| (check, &check.kind)) {
-            Some((check, CheckKind::Topic(own))) if *own.topic == *contract.source.topic => Ok(Some((check, own))),
+            Some((check, CheckKind::Topic(own)))
+                if *own.topic == *contract.source.topic && own.truth == Truth::Topic =>
+            {
+                Ok(Some((check, own)))
+            }
             _ => Err(BadInput(format!(
                 "`reconciliation.observed_by` must name a check that compares {} with the table that is written from it",
                 contract.source.topic
@@ -61,11 +68,14 @@ impl Runs {
         let failed = |why: String| CouldNotRun(format!("check {name}: {why}"));
         let reconciled =
             Box::pin(own.reconcile(&check.comparison, &around)).await.map_err(|error| failed(error.to_string()))?;
-        reconciled.allows_replay().map_err(|why| Refused(why.to_string()))?;
+        reconciled
+            .allows_replay(self.catalogue.has_business_key(&own.topic))
+            .map_err(|why| Refused(why.to_string()))?;
         let mut repair = Repair::default();
         reconciled.findings.for_each(|finding| repair.add(&finding));
         reconciled.spill.check().map_err(|error| failed(error.to_string()))?;
-        Ok(Some(Observation { right: reconciled.tally.observed, repair, order_matters: reconciled.order_matters }))
+        let (keeps_latest, may_erase_by_key) = (reconciled.mapping.mode == Mode::Latest, reconciled.may_erase_by_key);
+        Ok(Some(Observation { retained: reconciled.tally.retained, repair, keeps_latest, may_erase_by_key }))
     }
 
     /// Gives the group of a run by observation the time of one commit. A verdict says what is left after that.

@@ -38,7 +38,7 @@ impl<'a> FieldValue<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     Key,
     Value,

@@ -1,12 +1,14 @@
 //! Users' tables: what they declare, and their rows in one snapshot.
 
 mod mysql;
+mod position;
 mod postgres;
 mod sqlite;
 
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
+pub use self::position::DatabasePosition;
 use crate::database::Kind;
 use crate::rows::on_one_thread;
 use crate::value::{ColumnType, Packed, Scalar};

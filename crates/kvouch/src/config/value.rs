@@ -12,7 +12,7 @@ use kvouch_core::alert::Severity;
 use kvouch_core::field::Field;
 use kvouch_core::finding::Kind;
 use kvouch_core::pattern::Pattern;
-use kvouch_core::reconcile::Mode;
+use kvouch_core::reconcile::{Mode, Truth};
 use kvouch_core::span::{CalendarSpan, parse_duration, parse_positive_duration, parse_zone};
 use kvouch_engine::reconcile::topic::Origin;
 use kvouch_kafka::Address;
@@ -69,6 +69,7 @@ from_text! {
     Factor: str::parse::<Factor>;
     EpochUnit: str::parse::<EpochUnit>;
     Mode: str::parse::<Mode>;
+    Truth: str::parse::<Truth>;
     Origin: str::parse::<Origin>;
     DecimalMark: str::parse::<DecimalMark>;
     DateOrder: str::parse::<DateOrder>;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::Args;
-use kvouch_core::reconcile::Mode;
+use kvouch_core::reconcile::{Mode, Truth};
 use kvouch_core::span::parse_duration;
 use kvouch_core::{Text, Timestamp};
 use kvouch_engine::reconcile::Comparison;
@@ -23,7 +23,7 @@ use crate::flags::time;
 #[derive(Debug, Args)]
 pub struct ReconcileArgs {
     /// One of the config's `checks`, in place of --topic and --table
-    #[arg(conflicts_with_all = ["suggest", "topic", "group", "table", "key", "column", "ignore", "mode", "version_column", "soft_delete", "epoch", "delete_when", "guess_deletes", "partial_updates"])]
+    #[arg(conflicts_with_all = ["suggest", "topic", "group", "table", "key", "column", "ignore", "mode", "version_column", "soft_delete", "epoch", "delete_when", "guess_deletes", "partial_updates", "truth", "slot", "connector"])]
     pub check: Option<String>,
     /// Print the mapping as config, and compare nothing
     #[arg(long)]
@@ -34,7 +34,7 @@ pub struct ReconcileArgs {
     /// Only keys with a record that is stamped from then on, or follows one that is: an instant, or how long ago
     #[arg(long, value_name = "TIME", value_parser = time::past)]
     pub since: Option<Timestamp>,
-    /// How long a row that seems wrong is given to become right [default: 2s with a group, else 10s]
+    /// How long a row that seems wrong is given to become right [default: 2s with a group, else 10s; 75s with --truth table]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub settle: Option<Duration>,
     #[command(flatten)]
@@ -53,8 +53,8 @@ pub struct ReconcileArgs {
 #[command(next_help_heading = "The topic and the table")]
 pub struct SideArgs {
     /// One topic's exact name
-    #[arg(short, long, value_name = "NAME", value_parser = topic_name, required_unless_present = "check", requires = "table")]
-    topic: Option<Text>,
+    #[arg(short, long, value_name = "NAME", value_parser = topic_name, required_unless_present_any = ["check", "connector"])]
+    pub topic: Option<Text>,
     /// The group that writes the table. Records past its commit are pending
     #[arg(short, long, value_name = "NAME")]
     group: Option<String>,
@@ -62,8 +62,20 @@ pub struct SideArgs {
     #[arg(long, env = "KVOUCH_DATABASE", value_name = "URL", hide_env_values = true)]
     pub database: Option<String>,
     /// A table or a view, perhaps with its schema
-    #[arg(long, value_name = "NAME", requires = "database")]
-    table: Option<String>,
+    #[arg(long, value_name = "NAME", required_unless_present_any = ["check", "connector"])]
+    pub table: Option<String>,
+    /// Which side the other is written from. With `table`, the topic has Debezium's change events [default: topic]
+    #[arg(long, value_name = "topic|table", conflicts_with = "connector")]
+    truth: Option<Truth>,
+    /// With --truth table: the connector's replication slot in PostgreSQL [default: all of the database's]
+    #[arg(long, value_name = "NAME", requires = "truth")]
+    slot: Option<String>,
+    /// A Kafka Connect worker's REST API
+    #[arg(long, env = "KVOUCH_CONNECT", value_name = "URL", hide_env_values = true)]
+    pub connect: Option<String>,
+    /// A JDBC sink, whose config gives the topics, the group, the database, the tables and the mapping
+    #[arg(long, value_name = "NAME", requires = "connect")]
+    pub connector: Option<String>,
     /// The Schema Registry, for Avro and Protobuf [default: the cluster's in the config]
     #[arg(long, env = "KVOUCH_SCHEMA_REGISTRY", value_name = "URL", hide_env_values = true)]
     pub schema_registry: Option<String>,
@@ -93,7 +105,7 @@ struct MappingArgs {
     /// More records that delete their row, as in value:/type=Deleted,Purged; may be repeated
     #[arg(long, value_name = "FIELD=VALUE", value_parser = pair::<Origin, String>)]
     delete_when: Vec<(Origin, String)>,
-    /// Whether fields such as `op: d` are taken for deletes too [default: true]
+    /// Whether fields such as `op: d` are taken for deletes too. With --connector, false lets it ignore deletes [default: true]
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     guess_deletes: Option<bool>,
     /// Whether a row keeps its value for a field that a record lacks
@@ -111,12 +123,21 @@ fn pair<A: FromStr<Err: Display>, B: FromStr<Err: Display>>(text: &str) -> Resul
 }
 
 impl ReconcileArgs {
-    pub fn check_from_flags(&self, config: &BaseConfig) -> Result<(TopicCheck, Comparison), Failure> {
-        let (SideArgs { topic, group, database, table, .. }, mapping) = (&self.sides, &self.mapping);
-        let given = database.as_deref().unwrap_or_default();
-        let database = config.database(given).unwrap_or_else(|| Database::at(given));
-        let database = database.map_err(|error| Failure::bad_input(format!("--database: {error}")))?;
-        let relation = Relation::Table(table.clone().unwrap_or_default());
+    /// None if the flags name no database.
+    pub fn database(&self, config: &BaseConfig) -> Result<Option<Database>, Failure> {
+        let found =
+            self.sides.database.as_deref().map(|given| config.database(given).unwrap_or_else(|| Database::at(given)));
+        found.transpose().map_err(|error| Failure::bad_input(format!("--database: {error}")))
+    }
+
+    pub fn check_from_flags(
+        &self,
+        topic: Text,
+        database: Database,
+        table: String,
+    ) -> Result<(TopicCheck, Comparison), Failure> {
+        let (SideArgs { group, truth, slot, .. }, mapping) = (&self.sides, &self.mapping);
+        let relation = Relation::Table(table);
         let table = Table { name: database.location(), database, relation, timeout: None, rows_per_second: None };
         let values = |text: &str| text.split(',').map(|value| value.trim().to_owned()).collect();
         let deletes = mapping.delete_when.iter().map(|(origin, text)| (origin.clone(), values(text)));
@@ -131,14 +152,11 @@ impl ReconcileArgs {
             partial_updates: mapping.partial_updates,
             version: mapping.version_column.clone(),
             soft_delete: mapping.soft_delete.clone(),
-            topic: topic.clone().unwrap_or_default(),
-            table,
-            cluster: None,
-            scale: Default::default(),
-            filter: Vec::new(),
-            time_zone: None,
-            settle: None,
+            truth: truth.unwrap_or_default(),
+            slot: slot.clone(),
+            ..TopicCheck::new(topic, table)
         };
+        check.refuse_contradictions().map_err(Failure::bad_input)?;
         Ok((check, Comparison { key: mapping.key.clone(), ..Comparison::default() }))
     }
 }

@@ -5,12 +5,13 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use kvouch_core::reconcile::Mode;
+use kvouch_core::reconcile::{Mode, Truth};
 use kvouch_core::recovery::BUILT_IN;
 use kvouch_engine::reconcile::Comparison;
 use kvouch_engine::reconcile::topic::{Origin, TopicCheck};
 use kvouch_engine::recovery::{self as engine, CheckKind};
 use kvouch_sources::Query;
+use kvouch_sources::connect::Connector;
 use kvouch_sources::table::{Relation, Table};
 use kvouch_sources::value::{EpochUnit, Factor, Tolerance};
 use schemars::JsonSchema;
@@ -81,6 +82,14 @@ pub struct Check {
     time_zone: Option<Value<TimeZone>>,
     /// For a topic: the most rows to read from the table a second.
     max_rows_per_second: Option<NonZeroU64>,
+    /// For a topic: `table` if the topic has Debezium's change events for it. The default is `topic`.
+    truth: Option<Value<Truth>>,
+    /// With `truth: table`: the connector's replication slot in PostgreSQL. The default is all of the database's.
+    slot: Option<Value<String>>,
+    /// For a topic: the URL of the Kafka Connect worker that runs `connector`.
+    connect: Option<Value<String>>,
+    /// For a topic: the JDBC sink that writes the table. Its key mode and transforms are read for each run.
+    connector: Option<Value<String>>,
 }
 
 /// One value, or a list of them.
@@ -172,9 +181,21 @@ impl Check {
     }
 
     fn has_topic_keys(&self) -> bool {
-        [&self.cluster, &self.group, &self.table, &self.version, &self.soft_delete].iter().any(|key| key.is_some())
+        [
+            &self.cluster,
+            &self.group,
+            &self.table,
+            &self.version,
+            &self.soft_delete,
+            &self.slot,
+            &self.connect,
+            &self.connector,
+        ]
+        .iter()
+        .any(|key| key.is_some())
             || self.columns.len() + self.scale.len() + self.epoch.len() + self.ignore.0.len() + self.filter.len() > 0
             || self.mode.is_some()
+            || self.truth.is_some()
             || !self.delete_when.is_empty()
             || self.guess_deletes.is_some()
             || self.partial_updates.is_some()
@@ -194,7 +215,12 @@ impl Check {
         let filter = |(field, wanted): (&String, &Wanted)| {
             Ok((field.parse::<Origin>().map_err(|error| error.to_string())?, wanted.texts()))
         };
-        Ok(TopicCheck {
+        let connector = match (get(&self.connect), get(&self.connector)) {
+            (Some(worker), Some(name)) => Some(Connector::new(&worker, &name).map_err(|error| error.to_string())?),
+            (None, None) => None,
+            _ => return Err("`connect` and `connector` go together".into()),
+        };
+        let check = TopicCheck {
             cluster: get(&self.cluster),
             topic: topic_name(topic.trim()).map_err(|error| error.to_string())?,
             group: get(&self.group).map(Into::into),
@@ -212,6 +238,11 @@ impl Check {
             soft_delete: get(&self.soft_delete),
             time_zone: get(&self.time_zone),
             settle: get(&self.settle),
-        })
+            truth: get(&self.truth).unwrap_or_default(),
+            slot: get(&self.slot),
+            connector,
+        };
+        check.refuse_contradictions()?;
+        Ok(check)
     }
 }

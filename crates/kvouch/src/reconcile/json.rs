@@ -8,7 +8,7 @@ use kvouch_engine::reconcile::topic::Finding;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub const CSV_COLUMNS: [&str; 15] = [
+pub const CSV_COLUMNS: [&str; 16] = [
     "cluster",
     "kind",
     "topic",
@@ -24,6 +24,7 @@ pub const CSV_COLUMNS: [&str; 15] = [
     "actual",
     "check",
     "group_id",
+    "exception",
 ];
 
 /// A key whose row is wrong.
@@ -49,8 +50,11 @@ pub struct FindingJson<'a> {
     key_hash: String,
     /// Those that differ.
     columns: Vec<String>,
-    /// `aborted`, `filtered`, `replayed`, `not_deleted`, `soft_deleted`, `collation`, `rounded`, `truncated`, `leading_zeros`, `absent` or `null`.
+    /// `aborted`, `filtered`, `replayed`, `not_deleted`, `soft_deleted`, `collation`, `rounded`, `truncated`, `leading_zeros`, `absent`, `null`,
+    /// `dead_lettered`, `placeholder` or `not_captured`.
     cause: Option<&'static str>,
+    /// For `dead_lettered`: the class of the connector's exception.
+    exception: Option<String>,
     reason: String,
     /// In the columns that are revealed: the values of the key's last record before the commit.
     expected: Option<BTreeMap<String, Option<String>>>,
@@ -66,6 +70,25 @@ pub fn reason(finding: &Finding) -> String {
     let (columns, held) = (finding.columns.join(", "), finding.held.map(position).unwrap_or_default());
     let record = finding.record.map(position).unwrap_or_default();
     match (finding.kind, finding.cause) {
+        (Kind::Missing, Some(Cause::NotCaptured)) if held.is_empty() => {
+            "the table has a row, and the topic no record of it".into()
+        }
+        (Kind::Missing, Some(Cause::NotCaptured)) => format!("the table has a row that the record {held} deletes"),
+        (Kind::Unexpected, Some(Cause::NotCaptured)) => {
+            format!("the table has no row, and no delete follows the record {held}")
+        }
+        (Kind::Different, Some(Cause::NotCaptured)) => {
+            format!("{columns}: the row has changed since the record {held}")
+        }
+        (_, Some(Cause::DeadLettered)) => {
+            format!(
+                "the record is in the dead-letter topic, after {}",
+                finding.exception.as_deref().unwrap_or_default()
+            )
+        }
+        (_, Some(Cause::Placeholder)) => {
+            format!("{columns}: the row has Debezium's placeholder for an unchanged value")
+        }
         (Kind::Stale, Some(Cause::Replayed)) => {
             format!("the table has a replay's copy of an earlier record: {held}, not {record}")
         }
@@ -94,7 +117,7 @@ pub fn reason(finding: &Finding) -> String {
 impl<'a> FindingJson<'a> {
     pub fn new([cluster, check, topic, group_id]: [Option<&'a str>; 4], finding: Finding) -> Self {
         let (reason, offset) = (reason(&finding), finding.record.map(|(_, offset)| offset.get()));
-        let Finding { kind, record, key_hash, cause, count, columns, expected, actual, .. } = finding;
+        let Finding { kind, record, key_hash, cause, exception, count, columns, expected, actual, .. } = finding;
         let [expected, actual] = [expected, actual].map(|values| values.filter(|values| !values.is_empty()));
         Self {
             r#type: "finding",
@@ -110,6 +133,7 @@ impl<'a> FindingJson<'a> {
             key_hash,
             columns,
             cause: cause.map(Cause::name),
+            exception,
             reason,
             expected,
             actual,

@@ -3,6 +3,7 @@
 pub mod args;
 mod command;
 pub mod config;
+mod connector;
 pub mod json;
 mod suggestion;
 mod view;

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use kvouch_core::coverage::{Coverage, Gap, What};
 use kvouch_core::finding::Verdict;
-use kvouch_core::reconcile::{Kind, Mode};
+use kvouch_core::reconcile::{Kind, Mode, Truth};
 use kvouch_core::recovery::{CheckReport, Mismatch};
 use kvouch_core::spill::{Queue, SpillError};
 use kvouch_core::words::{count, counted, list_some};
 use kvouch_engine::json::{self, rounded};
-use kvouch_engine::reconcile::topic::{Finding, MappedColumn, Mapping, Origin, Reconciled};
+use kvouch_engine::reconcile::topic::{Finding, MappedColumn, Mapping, Origin, Reconciled, Remedy};
 
 use super::json::{CSV_COLUMNS, FindingJson, SummaryJson, position, reason};
 use crate::console::table::{not_covered, paragraph};
@@ -26,7 +26,6 @@ const MOST_COLUMNS: usize = 30;
 pub struct Subject<'a> {
     pub cluster: &'a str,
     pub check: Option<&'a str>,
-    pub group: Option<&'a str>,
 }
 
 /// Findings that are alike share a line: the first of them, and how many rows they have.
@@ -53,7 +52,8 @@ impl Digest {
         *self.totals.entry(finding.kind).or_default() += finding.count;
         let lines = self.lines.entry(finding.kind).or_default();
         let is_alike = |first: &Finding| {
-            first.cause == finding.cause && (first.columns == finding.columns || first.kind != Kind::Different)
+            (first.cause, &first.exception) == (finding.cause, &finding.exception)
+                && (first.columns == finding.columns || first.kind != Kind::Different)
         };
         match lines.iter().position(|(first, _)| is_alike(first)) {
             Some(line) => lines[line].1 += finding.count,
@@ -97,6 +97,11 @@ impl Digest {
     }
 }
 
+/// Comes before the findings of all topics.
+pub fn begin(console: &mut Console) -> Result<(), Failure> {
+    if console.is_csv() { console.write(|out| csv::header(out, &CSV_COLUMNS)) } else { Ok(()) }
+}
+
 fn stream(
     console: &mut Console,
     names: [Option<&str>; 4],
@@ -106,8 +111,7 @@ fn stream(
     let mut seen = findings.inspect(|finding| digest.add(finding));
     let objects = seen.by_ref().map(|finding| FindingJson::new(names, finding));
     match console.format {
-        _ if console.is_csv() => console
-            .write(|out| csv::header(&mut *out, &CSV_COLUMNS).and_then(|()| csv::rows(out, &CSV_COLUMNS, objects)))?,
+        _ if console.is_csv() => console.write(|out| csv::rows(out, &CSV_COLUMNS, objects))?,
         Format::Json => console.json_lines(objects)?,
         Format::Table => {}
     }
@@ -206,10 +210,10 @@ pub fn show_topic(
     took: Duration,
     see: impl FnMut(&Finding),
 ) -> Result<Exit, Failure> {
-    let Reconciled { mapping, records, rows, tally, coverage, findings, spill, .. } = reconciled;
+    let Reconciled { mapping, group, records, rows, tally, coverage, findings, spill, .. } = reconciled;
     let digest = stream(
         console,
-        [Some(subject.cluster), subject.check, Some(&mapping.topic), subject.group],
+        [Some(subject.cluster), subject.check, Some(&mapping.topic), group.as_deref()],
         findings.inspect(see),
     )?;
     spill.check().map_err(lost)?;
@@ -217,7 +221,7 @@ pub fn show_topic(
         cluster: Some(subject.cluster),
         check: subject.check,
         topic: Some(&mapping.topic),
-        group_id: subject.group,
+        group_id: group.as_deref(),
         table: Some(&mapping.table),
         keys: Some(tally.keys),
         matching: Some(tally.matching),
@@ -235,13 +239,22 @@ pub fn show_topic(
         seconds: rounded(took.as_secs_f64()),
         ..SummaryJson::default()
     };
-    finish(
-        console,
-        summary,
-        (&format!("{} → {}", mapping.topic, mapping.table), &mapping_in_words(&mapping)),
-        &digest,
-        &coverage,
-    )
+    let title = match mapping.truth {
+        Truth::Topic => format!("{} → {}", mapping.topic, mapping.table),
+        Truth::Table => format!("{} → {}", mapping.table, mapping.topic),
+    };
+    finish(console, summary, (&title, &mapping_in_words(&mapping)), &digest, &coverage)
+}
+
+/// For a topic that can't be compared, because of a gap.
+pub fn show_unexamined(console: &mut Console, subject: &Subject<'_>, topic: &str, gap: Gap) -> Result<Exit, Failure> {
+    let summary = SummaryJson {
+        cluster: Some(subject.cluster),
+        check: subject.check,
+        topic: Some(topic),
+        ..SummaryJson::default()
+    };
+    finish(console, summary, (topic, ""), &Digest::default(), &[gap].into_iter().collect())
 }
 
 /// For a check of two sides, or of one query.
@@ -255,8 +268,9 @@ pub fn show_check(
         kind: Kind::ALL.into_iter().find(|own| own.name() == kind).unwrap_or(Kind::Different),
         count: repeated_rows.max(1),
         record: None,
-        is_pending: false,
+        remedy: Remedy::ByHand,
         cause: None,
+        exception: None,
         held: None,
         key: Vec::new(),
         key_hash,

@@ -165,8 +165,6 @@ json_type!(PreflightJson for Preflight as "Preflight" {
     #[serde(skip)]
     superseded: Records,
     #[serde(skip)]
-    observed: Records,
-    #[serde(skip)]
     log_ends: LogEnds,
 });
 

@@ -72,8 +72,10 @@ impl RepairArgs {
         let (cluster, registry) = (Arc::new(Cluster::new(target.settings)), config.base.registry(&target.name)?);
         let around = Surroundings::new(cluster, registry, &scanner, catalogue.secret.hasher()?);
         let reconciled = with_progress(&own.topic, &scanner, own.reconcile(&check.comparison, &around)).await?;
-        let (allowed, is_whole) = (reconciled.allows_replay(), reconciled.coverage.allows_pass());
-        let subject = Subject { cluster: &target.name, check: Some(&name), group: own.group.as_deref() };
+        contract.consumer_group = reconciled.group.as_deref().map(String::from);
+        let (allowed, is_whole) =
+            (reconciled.allows_replay(catalogue.has_business_key(&own.topic)), reconciled.coverage.allows_pass());
+        let subject = Subject { cluster: &target.name, check: Some(&name) };
         let exit =
             reconcile::show_topic(console, &subject, reconciled, began.elapsed(), |finding| repair.add(finding))?;
         if exit != Exit::Violation {
@@ -106,8 +108,7 @@ impl RepairArgs {
     /// Its cohort is the topic's first record, until the check has found the right one.
     fn contract(self, name: &str, check: &TopicCheck, cluster: &str, owner: String) -> Contract {
         let (id, reason) = (self.id.unwrap_or_default(), self.reason.unwrap_or_default());
-        let consumer_group = check.group.as_deref().map(String::from);
-        let mut contract = Contract { id, reason, owner, consumer_group, ..Contract::default() };
+        let mut contract = Contract { id, reason, owner, ..Contract::default() };
         contract.source.topic = check.topic.to_string();
         contract.source.cluster = (cluster != UNNAMED_CLUSTER).then(|| cluster.into());
         contract.source.offsets = vec![SourceRange { partition: 0, from: 0, to: 0 }];

@@ -213,6 +213,9 @@ pub fn show_status(console: &mut Console, status: &Status) -> Result<(), Failure
 fn next_step(status: &Status) -> Option<String> {
     let (id, check) = (&status.run_id, status.observed_by.as_ref().filter(|_| status.state == State::Active)?);
     Some(match status.awaits_verdict() {
+        true if status.verdict == Some(Ruling::Failed) => {
+            format!("Rows are still wrong. Mend the consumer, and start another run with --from-check {check}.")
+        }
         true => {
             format!("A record has its outcome once check {check} finds its row right. Next: kvouch recovery close {id}")
         }

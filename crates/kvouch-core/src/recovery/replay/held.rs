@@ -20,12 +20,13 @@ impl Hold {
             Self::Behind => "must not overtake an unsent record of its key",
             Self::Overtaken => "would follow a newer record of its key, which came during the replay",
             Self::Superseded => "is not its key's latest",
+            Self::Unneeded => "would not mend its row now",
         }
     }
 
     /// Whether the record is left needing something.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::Done | Self::Superseded)
+        !matches!(self, Self::Done | Self::Superseded | Self::Unneeded)
     }
 }
 

@@ -122,10 +122,8 @@ pub struct Preflight {
     pub first_batch: Option<u64>,
     pub timestamp: Stamping,
     pub warnings: Vec<String>,
-    /// The records that are not their keys' latest, where only those are to be sent.
+    /// The records that are not their keys' latest, where only those are to be sent. In a run by observation, those that mend nothing.
     pub superseded: Records,
-    /// In a run by observation: the records whose rows are right already.
-    pub observed: Records,
     /// Where the logs ended when they were searched for newer records.
     pub log_ends: LogEnds,
 }

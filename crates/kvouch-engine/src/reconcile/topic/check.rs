@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use kvouch_core::reconcile::Mode;
+use kvouch_core::reconcile::{Mode, Truth};
 use kvouch_core::spill::SpillError;
 use kvouch_core::{Text, words};
+use kvouch_sources::connect::{ConnectError, Connector};
 use kvouch_sources::table::Table;
 use kvouch_sources::value::{EpochUnit, Factor};
 use kvouch_sources::{DecodeError, SourceError};
@@ -38,9 +39,55 @@ pub struct TopicCheck {
     pub soft_delete: Option<String>,
     pub time_zone: Option<TimeZone>,
     pub settle: Option<Duration>,
+    pub truth: Truth,
+    /// Where the table is the truth: the replication slot of the connector that reads it.
+    pub slot: Option<String>,
+    /// The JDBC sink that writes the table. Its config is read for each run.
+    pub connector: Option<Connector>,
 }
 
 impl TopicCheck {
+    /// With the mapping that the table's declarations suggest.
+    pub fn new(topic: Text, table: Table) -> Self {
+        let (cluster, group, mode, columns, scale, epoch, ignore, filter, delete_when) = Default::default();
+        let (partial_updates, version, soft_delete, time_zone, settle, truth, slot, connector) = Default::default();
+        Self {
+            cluster,
+            topic,
+            group,
+            table,
+            mode,
+            columns,
+            scale,
+            epoch,
+            ignore,
+            filter,
+            delete_when,
+            guesses_deletes: true,
+            partial_updates,
+            version,
+            soft_delete,
+            time_zone,
+            settle,
+            truth,
+            slot,
+            connector,
+        }
+    }
+
+    pub fn refuse_contradictions(&self) -> Result<(), &'static str> {
+        match self.truth {
+            Truth::Table if self.group.is_some() || self.connector.is_some() => {
+                Err("where the table is the truth, no group or sink writes it: leave that out")
+            }
+            Truth::Table if self.mode.is_some() || self.version.is_some() || self.soft_delete.is_some() => Err(
+                "where the table is the truth, each key's last record must be its row: give no mode, version or soft delete",
+            ),
+            Truth::Topic if self.slot.is_some() => Err("a slot goes only with the table as the truth"),
+            _ => Ok(()),
+        }
+    }
+
     /// All that can change a result, apart from the topic, the table and the comparison. Evidence keeps these texts.
     pub fn settings(&self) -> BTreeMap<String, String> {
         let single = [
@@ -48,6 +95,9 @@ impl TopicCheck {
             ("mode", self.mode.map(Mode::name)),
             ("partial_updates", self.partial_updates.map(|are| if are { "true" } else { "false" })),
             ("guess_deletes", (!self.guesses_deletes).then_some("false")),
+            ("truth", (self.truth == Truth::Table).then_some(self.truth.name())),
+            ("slot", self.slot.as_deref()),
+            ("connector", self.connector.as_ref().map(|connector| &*connector.name)),
             ("version", self.version.as_deref()),
             ("soft_delete", self.soft_delete.as_deref()),
             ("time_zone", self.time_zone.as_ref().and_then(TimeZone::iana_name)),
@@ -73,6 +123,10 @@ pub enum ReconcileError {
     Table(#[from] SourceError),
     #[error(transparent)]
     Decode(#[from] DecodeError),
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error("the table was truncated again and again while it was compared")]
+    Truncating,
     #[error("cannot use a temporary file: {0}")]
     Spill(SpillError),
     #[error("{table} has no column `{column}`: it has {}", words::list_some(.known, 20))]

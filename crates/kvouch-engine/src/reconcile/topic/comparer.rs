@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kvouch_core::reconcile::Cause;
+use kvouch_sources::connect::debezium::PLACEHOLDER;
 use kvouch_sources::value::{Likeness, Packed};
 
 use super::record_reader::position_among;
@@ -23,6 +24,12 @@ pub(super) fn bit(column: usize) -> u64 {
     1 << column.min(63)
 }
 
+/// Debezium's placeholder, alone or in an array or a map.
+fn is_placeholder(value: Packed<'_>) -> bool {
+    let start = value.bytes.iter().take(3).take_while(|byte| b"[{\"".contains(byte)).count();
+    value.bytes[start..].starts_with(PLACEHOLDER.as_bytes())
+}
+
 enum Fit {
     Same,
     Rounded,
@@ -37,7 +44,7 @@ pub(super) struct Comparer {
     /// A table with this column may hold other topics' rows too.
     topic_column: Option<usize>,
     /// Whether a row may have kept a value from a record that the log has lost.
-    may_keep_older: bool,
+    pub may_keep_older: bool,
 }
 
 /// Applies a record's values to those before it. Returns whether it lacks a field that had a value.
@@ -108,6 +115,7 @@ impl Comparer {
         };
         match (own.is_nothing(), held.is_nothing()) {
             (true, true) => Fit::Same,
+            (_, false) if is_placeholder(held) => Fit::Differs(Some(Cause::Placeholder)),
             (true, false) if own == Packed::ABSENT && ((self.may_keep_older && !was_deleted) || is_default()) => {
                 Fit::Defaulted
             }

@@ -19,6 +19,8 @@ pub(super) struct Entry {
     pub is_old: bool,
     /// Whether it is taken for a value, although a field or a header suggests a delete.
     pub may_be_delete: bool,
+    /// Whether it is a delete that names its row in its value.
+    pub reports_delete: bool,
     /// Whether the filter leaves it out. It then only shows that a row with its key should perhaps not be there.
     pub is_filtered: bool,
 }
@@ -48,6 +50,7 @@ impl Entry {
             original.is_some(),
             self.may_be_delete,
             self.is_filtered,
+            self.reports_delete,
         ];
         out.extend_from_slice(&flags.iter().rfold(0, |bits, flag| bits << 1 | u16::from(*flag)).to_le_bytes());
         out.extend_from_slice(&self.record_key.to_le_bytes());
@@ -69,6 +72,7 @@ impl Entry {
             is_copy,
             may_be_delete,
             is_filtered,
+            reports_delete,
         ] = std::array::from_fn(|bit| bits >> bit & 1 == 1);
         let record_key = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
         let position = take_position(bytes)?;
@@ -89,6 +93,7 @@ impl Entry {
             is_old,
             may_be_delete,
             is_filtered,
+            reports_delete,
         })
     }
 }

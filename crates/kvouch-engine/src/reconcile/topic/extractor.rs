@@ -40,12 +40,12 @@ pub(super) struct TopicSide {
 }
 
 impl TopicSide {
-    pub fn new(mapping: &Arc<Mapping>, around: &Surroundings<'_>, spill: &Spill) -> Arc<Self> {
+    pub fn new(mapping: &Arc<Mapping>, decoder: Arc<Decoder>, around: &Surroundings<'_>, spill: &Spill) -> Arc<Self> {
         Arc::new(Self {
             mapping: mapping.clone(),
             buckets: RwLock::new(HashBuckets::new(spill)),
             scanned: Mutex::new(Scanned { has_column: vec![false; mapping.columns.len()], ..Scanned::default() }),
-            decoder: around.decoder.clone(),
+            decoder,
             since: around.since,
             cohort: around.cohort_records.clone(),
             old_before: Clock::default().now().plus(-OLD_SECONDS),
@@ -209,7 +209,8 @@ impl Visitor for Extractor {
         let record_key = record.key.map_or_else(own_key, |key| xxh3_64(key) as u32) ^ unrounded;
         scanned.has_records_without_key |= counts && record.key.is_none();
         scanned.rounded_keys += u64::from(unrounded != 0 && counts);
-        let is_decided = self.is_decided;
+        let (is_decided, reports_delete) = (self.is_decided, reader.reports_delete && reader.has_key_in_value());
+        scanned.reported_deletes += u64::from(reports_delete && counts);
         Entry {
             position,
             place,
@@ -221,6 +222,7 @@ impl Visitor for Extractor {
             is_old,
             may_be_delete,
             is_filtered,
+            reports_delete,
         }
         .put(staged);
         scanned.tombstones += u64::from(content == Content::Delete && counts);
@@ -236,6 +238,7 @@ impl Visitor for Extractor {
                 scanned.has_column[column] |= is_present;
                 *match staged[value_start] {
                     tag if !is_present || tag == Tag::Null as u8 => &mut empty,
+                    tag if tag == Tag::Absent as u8 => &mut scanned.placeholder_columns,
                     tag if tag == Tag::Misfit as u8 => &mut scanned.misfit_columns,
                     _ => &mut scanned.typed_columns,
                 } |= bit(column);

@@ -1,52 +1,57 @@
 //! What the comparison of a topic with a table has not covered.
 
 use kvouch_core::coverage::{Coverage, Gap, What, if_any};
-use kvouch_core::reconcile::{Doubt, Mode};
+use kvouch_core::reconcile::{Doubt, Mode, Truth};
 use kvouch_core::words::{counted, duration, partitions};
 
 use super::column_gaps::columns;
 use super::extractor::OLD_SECONDS;
 use super::log::Log;
+use super::pipeline::Pipeline;
+use super::pipeline_gaps::of_pipeline;
 use super::scanned::{CountAndFirst, Scanned};
 use super::{Mapping, Origin, Surroundings, Tally, TopicCheck};
 
 pub(super) fn coverage(
-    check: &TopicCheck,
+    pipeline: &Pipeline,
     mapping: &Mapping,
     log: &Log,
     scanned: &Scanned,
     tally: &Tally,
     around: &Surroundings<'_>,
 ) -> Coverage {
+    let (check, is_captured) = (&pipeline.check, mapping.truth == Truth::Table);
     let period = around.since.map(|since| {
         Gap::listed(What::Period, format!("keys with no record since {since:.0}, and rows with no record"))
     });
     let all = [
-        records(scanned, around),
+        records(scanned, log),
         deletes(mapping, log, scanned, tally),
         filter(mapping, scanned),
         keys(check, log, tally),
-        first_look(check, tally),
-        deletions(log, tally, around),
+        // A topic that is written from the table is always a little behind it.
+        if is_captured { Vec::new() } else { first_look(check, tally) },
+        deletions(log, if is_captured { 0 } else { tally.unverifiable }, around),
+        of_pipeline(pipeline, log, tally),
         rows(check, mapping, log, scanned, tally),
         columns(check, mapping, scanned, tally),
     ];
     all.into_iter().flatten().chain([held_back(check, log, scanned), period]).flatten().collect()
 }
 
-fn records(scanned: &Scanned, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
+fn records(scanned: &Scanned, log: &Log) -> Vec<Option<Gap>> {
     let faulty = |CountAndFirst { count, first }: CountAndFirst, noun: &str, fault: &str| {
         let (partition, offset) = first?;
         if_any(count, || {
             Gap::blocking(What::Records, format!("{}, from {partition}:{offset} on, {fault}", counted(count, noun)))
         })
     };
-    let remedy = if around.decoder.has_registry() {
+    let remedy = if log.decoder.has_registry() {
         ""
     } else {
         " as JSON objects. If they are Avro or Protobuf, pass --schema-registry"
     };
-    let foreign = if scanned.record_keys_differ { scanned.tombstones } else { 0 };
+    let foreign = if scanned.record_keys_differ { scanned.tombstones - scanned.reported_deletes } else { 0 };
     vec![
         faulty(scanned.undecodable, "record", &format!("could not be decoded{remedy}")),
         faulty(
@@ -148,8 +153,9 @@ fn filter(mapping: &Mapping, scanned: &Scanned) -> Vec<Option<Gap>> {
     scanned.filter_uses.slips().map(slip).chain(moved).chain([left_out]).collect()
 }
 
-fn deletions(log: &Log, tally: &Tally, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
-    let (deleted, expired, rows) = (log.offsets_deleted(), log.offsets_expired_unread(), tally.unverifiable);
+/// `rows` is how many have no record.
+fn deletions(log: &Log, rows: u64, around: &Surroundings<'_>) -> Vec<Option<Gap>> {
+    let (deleted, expired) = (log.offsets_deleted(), log.offsets_expired_unread());
     let offsets = counted(deleted, "offset");
     vec![
         if_any(expired, || {
@@ -208,7 +214,7 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
                 ),
             )
         }),
-        if_any(tally.lone_tombstones * u64::from(!log.has_lost_start() && !log.may_be_compacted), || {
+        if_any(tally.lone_tombstones * u64::from(!log.has_lost_start() && !log.may_be_compacted && mapping.truth == Truth::Topic), || {
             let keys = counted(tally.lone_tombstones, "key");
             // A healthy producer may delete a key that it never wrote, but not mostly.
             let is_doubtful = 2 * tally.lone_tombstones > scanned.tombstones
@@ -308,13 +314,16 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
             Doubt::PossibleDelete => "with no row, whose last record suggests a delete",
             Doubt::Filtered => "with a row, although the filter leaves out all their retained records: the consumer may have let those through",
             Doubt::Spelling => "that differ only in columns whose values could not be read",
+            Doubt::OtherTopic => "with a row and no record, which may come from another of the connector's topics",
+            Doubt::Snapshot => "that differ while the connector may be taking a snapshot",
+            Doubt::Unfenced => "that differ, while nothing shows that the connector has caught up: it has sent no later change, and no replication slot has confirmed one. Is it running?",
             Doubt::Unreadable => "that may depend on a record that could not be read",
         };
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))
     });
     let excepted = tally.excepted.values().sum();
     let own = [
-        if_any(tally.pending, pending),
+        if_any(tally.pending, pending).filter(|gap| check.truth == Truth::Topic || gap.blocks_pass),
         (has_no_commit && tally.pending == 0)
             .then(|| Gap::listed(What::Progress, format!("{consumer}, which has no commit on {topic}"))),
         (has_judged_nothing && tally.pending == 0 && tally.unknown.is_empty())
@@ -328,7 +337,7 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
         if_any(excepted, || {
             Gap::listed(What::Exceptions, format!("{} that the check lets differ", counted(excepted, "key")))
         }),
-        (check.group.is_none() && !tally.faults.is_empty()).then(|| {
+        (check.group.is_none() && check.truth == Truth::Topic && !tally.faults.is_empty()).then(|| {
             Gap::listed(
                 What::Progress,
                 format!(

@@ -5,20 +5,22 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use kvouch_core::reconcile::{Cause, Judgement, Kind, Standing};
+use kvouch_core::reconcile::{Cause, Judgement, Kind, Truth};
 use kvouch_core::recovery::{CohortKeys, Records};
 use kvouch_core::spill::{Sorter, Spill};
 use kvouch_sources::value::Scalar;
 use parking_lot::Mutex;
 
 use super::bucket::{Bucket, FirstLook, Key};
+use super::dead_letters::DeadLetters;
 use super::entry::Entry;
 use super::extractor::TopicSide;
 use super::key_rules::KeyRules;
 use super::log::Log;
+use super::pipeline::Pipeline;
 use super::{Finding, Surroundings, Tally};
+use crate::reconcile::KeyHasher;
 use crate::reconcile::hash_buckets::{BUCKETS, HashBuckets};
-use crate::reconcile::{Comparison, KeyHasher};
 
 const MOST_THREADS: usize = 4;
 
@@ -40,13 +42,13 @@ pub(super) struct Judge {
 
 impl Judge {
     pub fn new(
-        comparison: &Comparison,
+        pipeline: &Pipeline,
         around: &Surroundings<'_>,
         log: &Log,
         records: &Arc<TopicSide>,
         spill: &Spill,
     ) -> Self {
-        let (rules, mapping) = (KeyRules::new(around, log, records), &records.mapping);
+        let (rules, mapping) = (KeyRules::new(pipeline, around, log, records), &records.mapping);
         let exception = |(name, texts): &(String, Vec<String>)| {
             let mut key = Vec::new();
             texts
@@ -56,7 +58,7 @@ impl Judge {
             (around.hasher.hash(rules.comparer.key_texts(&key).join("\x1f").as_bytes()), name.clone())
         };
         Self {
-            exceptions: comparison.exceptions.iter().map(exception).chain(around.exceptions.clone()).collect(),
+            exceptions: pipeline.comparison.exceptions.iter().map(exception).chain(around.exceptions.clone()).collect(),
             rules,
             records: records.clone(),
             hasher: around.hasher.clone(),
@@ -94,10 +96,19 @@ impl Judge {
     }
 
     /// The second look, which counts the suspects.
-    pub fn confirm(&self, rows: &HashBuckets, suspects: &Suspects) -> (Tally, Sorter<Finding>) {
+    pub fn confirm(
+        &self,
+        rows: &HashBuckets,
+        suspects: &Suspects,
+        dead_letters: &DeadLetters,
+    ) -> (Tally, Sorter<Finding>) {
         let findings = Mutex::new(self.spill.sorter());
         let tally = self.join(rows, Some(&suspects.keys), |bucket, suspect, tally| {
             for finding in suspect.iter().filter_map(|(key, fault)| self.finding(bucket, key, *fault)) {
+                let finding = match self.rules.comparer.mapping.truth {
+                    Truth::Topic => finding.with_dead_letter(dead_letters),
+                    Truth::Table => finding.of_the_topic(),
+                };
                 tally.keys += 1;
                 if let Some(name) = self.exceptions.get(&finding.key_hash) {
                     *tally.excepted.entry(name.clone()).or_default() += 1;
@@ -127,6 +138,7 @@ impl Judge {
                 let mut suspect = Vec::new();
                 for key in &bucket.keys {
                     let judgement = self.rules.judge(&bucket, key);
+                    key.cohort.iter().for_each(|(partition, offset)| tally.retained.insert(*partition, *offset));
                     let is_waiting = only.is_none() && judgement == Judgement::Pending && key.waits_on.is_some();
                     if !is_waiting {
                         self.count(&bucket, key, judgement, &mut tally);
@@ -257,9 +269,10 @@ impl Judge {
             kind,
             // No record removes a surplus row.
             record: history.last.filter(|_| kind != Kind::Repeated).map(|last| last.position),
-            is_pending: history.last.is_some_and(|last| last.standing != Standing::Due),
+            remedy: self.rules.remedy(key, row, kind),
             key_hash: self.hasher.hash(texts.join("\x1f").as_bytes()),
             cause,
+            exception: None,
             held,
             count,
             columns: if kind == Kind::Unexpected { Vec::new() } else { columns },

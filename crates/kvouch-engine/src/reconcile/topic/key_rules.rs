@@ -10,7 +10,8 @@ use super::comparer::{Allowances, Comparer, accumulate};
 use super::entry::Entry;
 use super::extractor::TopicSide;
 use super::log::Log;
-use super::{Origin, Surroundings};
+use super::pipeline::Pipeline;
+use super::{Origin, Remedy, Surroundings};
 
 const UNEXPECTED: Judgement = Judgement::Fault { kind: Kind::Unexpected, cause: None, count: 1 };
 
@@ -27,22 +28,25 @@ pub(super) struct KeyRules {
     compares_repeats: bool,
     /// Whether a row may hold values from several records.
     pub accumulates: bool,
+    /// Whether other topics are written to the table too.
+    shares_table: bool,
     has_since: bool,
     unreadable_columns: u64,
 }
 
 impl KeyRules {
-    pub fn new(around: &Surroundings<'_>, log: &Log, records: &TopicSide) -> Self {
+    pub fn new(pipeline: &Pipeline, around: &Surroundings<'_>, log: &Log, records: &TopicSide) -> Self {
         let (scanned, mapping) = (records.scanned(), &records.mapping);
         Self {
             comparer: Comparer::new(mapping.clone(), &scanned.has_column, log.has_lost_start() || log.has_holes),
             topic: TopicFacts {
                 mode: mapping.mode,
-                has_lost_start: log.has_lost_start(),
+                // Compaction takes a deleted key's records, whose row stays where deletes are not applied.
+                has_lost_start: log.has_lost_start() || (log.has_holes && log.transformed().ignored_deletes > 0),
                 is_compacted: log.may_be_compacted,
                 has_keyless_values: scanned.keyless_values.count > 0 || scanned.has_keyless_undecodable,
                 has_keyless_tombstones: scanned.keyless_tombstones.count > 0
-                    || (scanned.record_keys_differ && scanned.tombstones > 0),
+                    || (scanned.record_keys_differ && scanned.tombstones > scanned.reported_deletes),
             },
             starts: log.starts.clone(),
             first_ends: log.first_ends.clone(),
@@ -56,7 +60,14 @@ impl KeyRules {
                 && mapping.columns[mapping.key_columns..].iter().all(|one| !one.is_coordinate()),
             ignores_tombstones: scanned.record_keys_differ,
             accumulates: mapping.mode == Mode::Latest
-                && scanned.absences.counts.iter().zip(&scanned.has_column).any(|(absent, has)| *absent > 0 && *has),
+                && (scanned.placeholder_columns != 0
+                    || scanned
+                        .absences
+                        .counts
+                        .iter()
+                        .zip(&scanned.has_column)
+                        .any(|(absent, has)| *absent > 0 && *has)),
+            shares_table: !pipeline.other_topics.is_empty(),
             unreadable_columns: scanned.unreadable_columns(),
             has_since: around.since.is_some(),
         }
@@ -69,7 +80,7 @@ impl KeyRules {
         if entry.is_filtered {
             key.has_filtered_record |= is_selected;
             return false;
-        } else if content == Content::Delete && self.ignores_tombstones {
+        } else if content == Content::Delete && self.ignores_tombstones && !entry.reports_delete {
             return false;
         }
         let content = if self.comparer.is_soft_deleted(values) { Content::Delete } else { content };
@@ -146,6 +157,9 @@ impl KeyRules {
             }
             _ if self.has_since && !key.is_selected => Judgement::Nothing,
             _ if key.rows_of_other_topics > 0 && key.history.last.is_none() => Judgement::Nothing,
+            Judgement::Fault { .. } if self.shares_table && key.history.last.is_none() => {
+                Judgement::Unknown(Doubt::OtherTopic)
+            }
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
                 Judgement::Unknown(Doubt::PartialUpdate)
             }
@@ -190,6 +204,27 @@ impl KeyRules {
                 Judgement::Unknown(Doubt::RecordKeys)
             }
             judgement => judgement,
+        }
+    }
+
+    /// What would mend a key's wrong row.
+    pub fn remedy(&self, key: &Key, row: &[u8], kind: Kind) -> Remedy {
+        let mapping = &self.comparer.mapping;
+        let may_be_patch = key.drops_field
+            || (self.comparer.may_keep_older && Packed::all(&key.expected).any(|value| value == Packed::ABSENT));
+        let greatest = key.versions.greatest.or(key.greatest_version);
+        let is_row_newer =
+            greatest.is_some() && self.comparer.rank(row, mapping.version.or(mapping.likely_version)) > greatest;
+        match kind {
+            _ if key.history.last.is_none() || kind == Kind::Repeated => Remedy::ByHand,
+            _ if key.history.is_pending() => Remedy::Wait,
+            // Somebody may have erased the row on purpose, or have changed it after the last record.
+            Kind::Missing if key.is_soft_deleted => Remedy::ByHand,
+            Kind::Different if is_row_newer => Remedy::ByHand,
+            Kind::Missing if may_be_patch && mapping.partial_updates == Some(true) => Remedy::ByHand,
+            // Without a unique key, a consumer that only inserts would add a second row.
+            Kind::Different if mapping.mode == Mode::Append && !mapping.is_indexed => Remedy::ByHand,
+            _ => Remedy::Replay,
         }
     }
 

@@ -7,11 +7,15 @@ use std::time::Duration;
 use kvouch_core::log::Bounds;
 use kvouch_core::{Offset, Text};
 use kvouch_kafka::{Cluster, ScanRange, Topology, Visitor};
+use kvouch_sources::Decoder;
 use tokio::time::{Instant, sleep};
 
+use super::dead_letters::DeadLetters;
 use super::extractor::{Extractor, TopicSide};
+use super::pipeline::Pipeline;
 use super::sample::{Sample, Sampler};
-use super::{Origin, ReconcileError, Surroundings, TopicCheck};
+use super::transformer::{Transformed, Transformer, Transforming};
+use super::{Origin, ReconcileError, Surroundings};
 use crate::scan::Scanner;
 
 const SAMPLED_PARTITIONS: usize = 8;
@@ -41,9 +45,12 @@ pub(super) struct Log {
     pub stalled_partitions: Vec<i32>,
     /// Whether a column takes the whole value, which then need not be a JSON object.
     takes_whole_values: bool,
+    /// Reads the records as they are in the log.
+    pub decoder: Arc<Decoder>,
+    pub transformer: Option<Arc<Transformer>>,
 }
 
-async fn bounds(cluster: &Cluster, name: &Text) -> Result<(Arc<Topology>, Vec<Bounds>), ReconcileError> {
+pub(super) async fn bounds(cluster: &Cluster, name: &Text) -> Result<(Arc<Topology>, Vec<Bounds>), ReconcileError> {
     let (topology, mut all) = (cluster.topology(Some(std::slice::from_ref(name))).await?, Vec::new());
     for (index, bounds) in cluster.log_bounds(&topology, topology.whole_topic(name)?).await.into_iter().enumerate() {
         all.push(if let Ok(bounds) = bounds { bounds } else { cluster.bounds_with_retries(&topology, index).await? });
@@ -52,7 +59,11 @@ async fn bounds(cluster: &Cluster, name: &Text) -> Result<(Arc<Topology>, Vec<Bo
 }
 
 impl Log {
-    pub async fn open(check: &TopicCheck, around: &Surroundings<'_>) -> Result<Self, ReconcileError> {
+    pub async fn open(
+        Pipeline { check, decoder, .. }: &Pipeline,
+        transformer: Option<Arc<Transformer>>,
+        around: &Surroundings<'_>,
+    ) -> Result<Self, ReconcileError> {
         let (cluster, topic) = (around.cluster.clone(), check.topic.clone());
         let (topology, bounds) = bounds(&cluster, &topic).await?;
         let starts = Vec::from_iter(bounds.iter().map(|one| one.start));
@@ -68,6 +79,8 @@ impl Log {
             first_ends: bounds.iter().map(|one| one.last_stable).collect(),
             stalled_partitions: Vec::new(),
             group: check.group.clone(),
+            decoder: decoder.clone(),
+            transformer,
             cluster,
             topic,
             topology,
@@ -94,6 +107,15 @@ impl Log {
         Ok(())
     }
 
+    /// A sink may commit past a dead letter only with the next record, and will never apply it.
+    pub fn pass_over(&mut self, dead_letters: &DeadLetters) {
+        for (partition, due) in (0..).zip(&mut self.due_until) {
+            while let Some(next) = due.filter(|next| dead_letters.contains_key(&(partition, *next))) {
+                *due = Some(next.plus(1));
+            }
+        }
+    }
+
     /// Waits for the group to commit further on each of `partitions`. Until it has, their pending records may never arrive.
     pub async fn watch_commits(&mut self, partitions: &BTreeSet<i32>, time: Duration) -> Result<(), ReconcileError> {
         let give_up = Instant::now() + time;
@@ -107,6 +129,15 @@ impl Log {
             sleep(BETWEEN_COMMIT_READS).await;
         }
         Ok(())
+    }
+
+    /// Reads the records as the visitors are shown them.
+    pub fn visitors_decoder(&self) -> Arc<Decoder> {
+        if self.transformer.is_some() { Arc::default() } else { self.decoder.clone() }
+    }
+
+    pub fn transformed(&self) -> Transformed {
+        self.transformer.as_ref().map(|transformer| transformer.seen()).unwrap_or_default()
     }
 
     pub fn offsets(&self) -> u64 {
@@ -143,33 +174,36 @@ impl Log {
     async fn scan<V: Visitor>(
         &self,
         scanner: &Scanner,
-        around: &Surroundings<'_>,
+        is_sample: bool,
         ranges: Vec<(ScanRange, V)>,
     ) -> Result<Vec<(ScanRange, V)>, ReconcileError> {
-        let ranges = ranges.into_iter().filter(|(range, _)| range.next < range.end).collect();
-        let scanned = self.cluster.scan(&self.topology, ranges, &scanner.options(&self.cluster, None)).await;
-        around.decoder.take_failure().map_or(Ok(()), Err)?;
+        let ranges = ranges.into_iter().filter(|(range, _)| range.next < range.end).map(|(range, visitor)| {
+            let counts = range.read_committed && !is_sample;
+            (range, Transforming { visitor, transformer: self.transformer.clone(), counts })
+        });
+        let scanned = self.cluster.scan(&self.topology, ranges.collect(), &scanner.options(&self.cluster, None)).await;
+        self.decoder.take_failure().map_or(Ok(()), Err)?;
         scanned
             .into_iter()
-            .map(|(mut range, visitor)| range.failure.take().map_or(Ok((range, visitor)), |error| Err(error.into())))
+            .map(|(mut range, own)| range.failure.take().map_or(Ok((range, own.visitor)), |error| Err(error.into())))
             .collect()
     }
 
-    pub async fn sample(&self, around: &Surroundings<'_>) -> Result<Sample, ReconcileError> {
+    pub async fn sample(&self) -> Result<Sample, ReconcileError> {
         let filled = self.bounds.iter().enumerate().filter(|(_, one)| one.start < one.last_stable);
         let ranges = filled.take(SAMPLED_PARTITIONS).flat_map(|(index, &Bounds { start, last_stable: end, .. })| {
             let count = end.past(start).min(SAMPLED_OFFSETS);
             let ends = [start..start.plus(count), start.plus(end.past(start) - count).max(start.plus(count))..end];
             ends.map(|offsets| {
-                (ScanRange::new(index, offsets, true), Sampler(around.decoder.clone(), Sample::default()))
+                (ScanRange::new(index, offsets, true), Sampler(self.visitors_decoder(), Sample::default()))
             })
         });
         let mut sample = Sample::default();
-        self.scan(&Scanner::default(), around, ranges.collect())
+        self.scan(&Scanner::default(), true, ranges.collect())
             .await?
             .into_iter()
             .for_each(|(_, one)| sample.add(one.1));
-        match around.decoder.has_registry() {
+        match self.decoder.has_registry() {
             _ if sample.decoded > 0 || sample.undecodable == 0 || self.takes_whole_values => Ok(sample),
             true => Err(ReconcileError::Undecodable(
                 "they are no JSON objects, and the registry has no schema that reads them",
@@ -194,7 +228,7 @@ impl Log {
             )
         });
         let ranges = ranges.collect();
-        let scanned = self.scan(around.scanner, around, ranges).await?;
+        let scanned = self.scan(around.scanner, false, ranges).await?;
         self.has_holes |= scanned.iter().any(|(range, _)| range.scanned.holes > 0);
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! Chooses a table's key, and where in a record each column's value is.
 
 use kvouch_core::Text;
-use kvouch_core::reconcile::Mode;
+use kvouch_core::reconcile::{Mode, Truth};
 use kvouch_sources::table::{ColumnDefault, Shape, TableColumn};
-use kvouch_sources::value::{Factor, Packed, Tolerance};
+use kvouch_sources::value::{ColumnType, EpochUnit, Factor, Packed, Printed, Tolerance, Type};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 use xxhash_rust::xxh3::xxh3_64;
@@ -30,6 +30,8 @@ pub struct MappedColumn {
     pub factor: Option<Factor>,
     pub tolerance: Option<Tolerance>,
     pub is_revealed: bool,
+    /// Whether the records have its numbers as Debezium writes them without a schema.
+    pub(super) has_packed_decimals: bool,
 }
 
 impl MappedColumn {
@@ -44,6 +46,7 @@ pub struct Mapping {
     pub topic: Text,
     pub table: String,
     pub mode: Mode,
+    pub truth: Truth,
     /// The key's columns come first.
     pub columns: Vec<MappedColumn>,
     pub key_columns: usize,
@@ -82,6 +85,15 @@ fn position(shape: &Shape, name: &str) -> Result<usize, ReconcileError> {
     })
 }
 
+/// What Debezium's numbers count for a column of this type. Those for a timestamp depend on its settings, and show it by their size.
+fn captured_unit(declared: &ColumnType) -> Option<EpochUnit> {
+    match (declared.kind, declared.printed) {
+        (Type::Date, _) => Some(EpochUnit::Days),
+        (_, Some(Printed::Interval)) => Some(EpochUnit::Micros),
+        _ => None,
+    }
+}
+
 /// Every column of the table, with what the user says of it.
 fn described(
     check: &TopicCheck,
@@ -95,7 +107,14 @@ fn described(
         let mut column = column.clone();
         column.declared.zone = check.time_zone.clone();
         column.declared.usual_magnitude = sample.median_magnitude(&column.name);
-        MappedColumn { column, given: None, found, fallback: None, factor: None, tolerance: None, is_revealed: false }
+        let is_captured = check.truth == Truth::Table;
+        if is_captured {
+            column.declared.epoch_unit = captured_unit(&column.declared);
+        }
+        let is_decimal = column.declared.kind == Type::Decimal && !column.declared.is_integer;
+        let has_packed_decimals = is_captured && is_decimal && !sample.has_only_numbers(&column.name);
+        let (given, fallback, factor, tolerance) = Default::default();
+        MappedColumn { column, given, found, fallback, factor, tolerance, is_revealed: false, has_packed_decimals }
     };
     let mut all = Vec::from_iter(shape.columns.iter().map(mapped));
     for (name, origin) in &check.columns {
@@ -222,12 +241,14 @@ impl Mapping {
             topic: check.topic.clone(),
             table: shape.name.clone(),
             mode,
+            truth: check.truth,
             columns,
             key_columns: key.len(),
             is_indexed,
             has_wider_record_keys: sample.key_fields.len() > key.len(),
             may_hide_rows: shape.may_hide_rows,
             is_key_confirmed: check.version.is_some()
+                || check.truth == Truth::Table
                 || (!comparison.key.is_empty() && (is_indexed || shape.keys.is_empty())),
             version: place(&check.version)?,
             soft_delete: place(&check.soft_delete)?,

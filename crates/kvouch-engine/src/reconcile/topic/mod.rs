@@ -1,5 +1,7 @@
 //! Compares a topic with the table that a consumer writes from it, while both are being written.
 //!
+//! `pipeline` adds what a connector's config says, and `pass` takes these steps:
+//!
 //! 1. `mapping` decides, from the table's declarations and a sample of records, where each column's value comes from.
 //! 2. The topic (`extractor`) and the table (`rows`) are read at the same time into buckets, with each value in one spelling.
 //! 3. `judge` joins the buckets, and sets the suspects aside: keys that seem wrong, or lack a record from before the start.
@@ -10,6 +12,7 @@ mod bucket;
 mod check;
 mod column_gaps;
 mod comparer;
+mod dead_letters;
 mod delete_signs;
 mod entry;
 mod extractor;
@@ -21,6 +24,9 @@ mod key_rules;
 mod log;
 mod mapping;
 mod origin;
+mod pass;
+mod pipeline;
+mod pipeline_gaps;
 mod record_reader;
 mod renames;
 mod repair;
@@ -28,6 +34,7 @@ mod report;
 mod rows;
 mod sample;
 mod scanned;
+mod transformer;
 mod versions;
 
 use std::collections::HashMap;
@@ -35,36 +42,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kvouch_core::Timestamp;
-use kvouch_core::reconcile::Mode;
+use kvouch_core::reconcile::Truth;
 use kvouch_core::recovery::{CohortKeys, Records};
-use kvouch_core::spill::Spill;
 use kvouch_kafka::Cluster;
-use kvouch_sources::table::Shape;
-use kvouch_sources::value::{Packed, Tag};
-use kvouch_sources::{Decoder, Registry, off_thread};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use kvouch_sources::{Decoder, Registry};
 
 pub use self::check::{ReconcileError, TopicCheck};
-use self::judge::{Judge, Suspects};
-use self::log::Log;
 pub use self::mapping::{MappedColumn, Mapping};
 pub use self::origin::Origin;
-pub use self::repair::{Repair, Unrepairable};
+use self::pass::Pass;
+use self::pipeline::Pipeline;
+pub use self::pipeline::sink_topics;
+pub use self::repair::{Remedy, Repair, Unrepairable};
 pub use self::report::{Finding, Reconciled, Tally};
-use self::rows::TableSide;
-use super::hash_buckets::BUCKETS;
 use super::{Comparison, KeyHasher};
-use crate::scan::{Scanner, SpillFile};
+use crate::scan::Scanner;
 
 /// How long after the table's snapshot a suspect is looked at again. Without a group, that is all the time a consumer gets.
 const SETTLE_WITH_GROUP: Duration = Duration::from_secs(2);
 const SETTLE_WITHOUT_GROUP: Duration = Duration::from_secs(10);
-/// By default this spans two of a client's automatic commits.
-const SETTLES_FOR_A_COMMIT: u32 = 5;
-/// For more suspects than this, reading the table again costs less than looking each up.
-const MOST_LOOKUPS: u64 = 50_000;
-const FINDINGS_IN_MEMORY: usize = 1 << 16;
+/// Where the table is the truth, the longest wait for the connector to show how far it is. Kafka Connect flushes once a minute.
+const SETTLE_OF_CAPTURE: Duration = Duration::from_secs(75);
+/// A truncate that a pass comes upon voids records that it has read, so it begins again.
+const MOST_PASSES: usize = 3;
 
 /// What a check is run with.
 pub struct Surroundings<'a> {
@@ -101,23 +101,17 @@ impl<'a> Surroundings<'a> {
 
 impl TopicCheck {
     pub fn settle(&self) -> Duration {
-        self.settle.unwrap_or(if self.group.is_some() { SETTLE_WITH_GROUP } else { SETTLE_WITHOUT_GROUP })
+        self.settle.unwrap_or(match (self.truth, &self.group) {
+            (Truth::Table, _) => SETTLE_OF_CAPTURE,
+            (_, Some(_)) => SETTLE_WITH_GROUP,
+            (_, None) => SETTLE_WITHOUT_GROUP,
+        })
     }
 
     /// Reads the table's declarations and a sample of the records, and no row.
     pub async fn suggest(&self, comparison: &Comparison, around: &Surroundings<'_>) -> Result<Mapping, ReconcileError> {
-        Ok(self.prepare(comparison, around).await?.2)
-    }
-
-    async fn prepare(
-        &self,
-        comparison: &Comparison,
-        around: &Surroundings<'_>,
-    ) -> Result<(Log, Shape, Mapping), ReconcileError> {
-        let (log, shape) = tokio::join!(Log::open(self, around), self.table.describe());
-        let (log, shape) = (log?, shape?);
-        let mapping = Mapping::choose(self, comparison, &shape, &log.sample(around).await?)?;
-        Ok((log, shape, mapping))
+        let pipeline = Pipeline::of(self, comparison, around).await?;
+        Ok(Pass::prepare(&pipeline, around, None).await?.mapping())
     }
 
     pub async fn reconcile(
@@ -125,80 +119,14 @@ impl TopicCheck {
         comparison: &Comparison,
         around: &Surroundings<'_>,
     ) -> Result<Reconciled, ReconcileError> {
-        let (mut log, shape, mapping) = self.prepare(comparison, around).await?;
-        let (shape, mapping) = (Arc::new(shape), Arc::new(mapping));
-        let spill = Spill::with_room_for(FINDINGS_IN_MEMORY, Arc::new(SpillFile::new(std::env::temp_dir())));
-        let records = extractor::TopicSide::new(&mapping, around, &spill);
-        let read_table = |counts_rows: bool| {
-            let (table, shape, columns) = (self.table.clone(), shape.clone(), mapping.table_columns());
-            let rows = TableSide::new(&mapping, &spill, counts_rows.then(|| around.scanner.meter.clone()));
-            let task = JoinSet::from_iter([async move { table.read(&shape, &columns, rows).await }]);
-            async { Ok::<_, ReconcileError>(task.join_all().await.remove(0)?) }
-        };
-
-        around.scanner.expect(log.offsets() + shape.estimated_rows);
-        let first_look = Instant::now();
-        let (rows, ()) = tokio::try_join!(read_table(true), log.read_on(around, &records))?;
-        log.catch_up(around, &records).await?;
-        let row_count = rows.count;
-        let judge = Judge::new(comparison, around, &log, &records, &spill);
-        let (mut tally, suspects) = off_thread(move || judge.screen(&rows.into_buckets())).await;
-
-        let mut findings = spill.sorter();
-        if suspects.count > 0 {
-            sleep_until(first_look + self.settle()).await;
-            log.allow_for_rewind().await?;
-            let rows = match self.look_up(&shape, &mapping, &suspects, &spill).await {
-                Some(rows) => rows,
-                None => read_table(false).await?,
-            };
-            log.catch_up(around, &records).await?;
-            let judge = Judge::new(comparison, around, &log, &records, &spill);
-            let (confirmed, sorter) = off_thread(move || judge.confirm(&rows.into_buckets(), &suspects)).await;
-            findings = sorter;
-            tally.add(confirmed);
+        let (pipeline, mut truncated_at) = (Pipeline::of(self, comparison, around).await?, None);
+        for _ in 0..MOST_PASSES {
+            let mut pass = Pass::prepare(&pipeline, around, truncated_at).await?;
+            match (Box::pin(pass.run()).await?, pass.new_truncate()) {
+                (Some(reconciled), None) => return Ok(reconciled),
+                (_, newer) => truncated_at = newer,
+            }
         }
-        log.watch_commits(&tally.waiting_partitions, self.settle() * SETTLES_FOR_A_COMMIT).await?;
-        spill.check().map_err(ReconcileError::Spill)?;
-        let scanned = records.scanned();
-        let mapping = mapping.as_scanned(&scanned);
-        let coverage = gaps::coverage(self, &mapping, &log, &scanned, &tally, around);
-        Ok(Reconciled {
-            rounding_columns: column_gaps::rounding_amounts(&mapping, &tally),
-            order_matters: mapping.mode == Mode::Latest || scanned.ignored_tombstones > 0 || log.may_be_compacted,
-            mapping,
-            records: scanned.records,
-            filtered_out: scanned.filtered_of_cohort,
-            rows: row_count,
-            due_until: log.due_until,
-            tally,
-            coverage,
-            findings: findings.sorted(),
-            spill,
-        })
-    }
-
-    /// None where the whole table must be read: no unique index has the key, two keys would find one row, or the database
-    /// will not take one of the keys.
-    async fn look_up(
-        &self,
-        shape: &Shape,
-        mapping: &Arc<Mapping>,
-        suspects: &Suspects,
-        spill: &Spill,
-    ) -> Option<TableSide> {
-        (mapping.is_indexed && suspects.count <= MOST_LOOKUPS).then_some(())?;
-        let (mut keys, mut has_merged_keys) = (Vec::new(), false);
-        for bucket in 0..BUCKETS {
-            suspects.keys.visit(bucket, |key, mark| {
-                keys.push(key.to_vec());
-                has_merged_keys |= mark.first() == Some(&1);
-            });
-        }
-        (!has_merged_keys && keys.iter().flat_map(|key| Packed::all(key)).all(|value| value.tag == Tag::Typed))
-            .then_some(())?;
-        let rows = TableSide::new(mapping, spill, None);
-        let found = self.table.look_up(shape, &mapping.table_columns(), &keys, rows).await;
-        found.inspect_err(|error| tracing::debug!(%error, "the suspects could not be looked up by key")).ok()
+        Err(ReconcileError::Truncating)
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use kvouch_core::reconcile::{Content, Mode};
 use kvouch_kafka::records::Record;
+use kvouch_sources::connect::debezium;
 use kvouch_sources::json_fields::{each_field, nested, scalar};
 use kvouch_sources::value::{ColumnType, Packed, Scalar, Tag, Type};
 use kvouch_sources::{Decoder, Part, Scratch};
@@ -80,7 +81,12 @@ impl RecordReader<'_> {
         let write = |value: Scalar<'_>, out: &mut Vec<u8>| spell(one, value, out);
         let is_found = match (&one.given, self.field(column)) {
             (None, Some(field)) => {
-                write(scalar(&self.json[field], self.text), out);
+                let json = &self.json[field];
+                match one.has_packed_decimals.then(|| debezium::decimal(json, one.column.declared.scale)).flatten() {
+                    Some(number) => write(Scalar::Number(&number), out),
+                    None if debezium::is_placeholder(json) => Packed::ABSENT.put(out),
+                    None => write(scalar(json, self.text), out),
+                }
                 Some(())
             }
             (None, None) if matches!(one.found, None | Some(Origin::Value(_))) => one
@@ -111,6 +117,10 @@ impl RecordReader<'_> {
             self.reports_delete && (reader < self.mapping.key_columns || Some(reader) == self.mapping.version);
         let found = self.index.found.get(reader).filter(|_| self.content == Content::Value || names_row)?.clone();
         found.filter(|range| !names_row || self.json[range.clone()] != *"null")
+    }
+
+    pub fn has_key_in_value(&self) -> bool {
+        (0..self.mapping.key_columns).all(|column| self.field(column).is_some())
     }
 
     /// Takes the record for a delete if its fields say that it is one. Returns whether that is a guess.

@@ -34,6 +34,12 @@ impl Places {
         self.0.keys().any(|path| path[0] == name)
     }
 
+    /// The JSON of a field, or of each that is inside it, with the length of its path.
+    pub fn values_under(&self, name: &str) -> impl Iterator<Item = (usize, &str)> {
+        let name = plain_name(name);
+        self.0.iter().filter(move |(path, _)| plain_name(&path[0]) == name).map(|(path, json)| (path.len(), &**json))
+    }
+
     fn has(&self, path: &[String]) -> bool {
         self.0.keys().any(|own| begins_with(own, path))
     }

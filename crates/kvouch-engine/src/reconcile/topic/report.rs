@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kvouch_core::Offset;
 use kvouch_core::coverage::Coverage;
 use kvouch_core::reconcile::{Cause, Doubt, Kind, Position};
 use kvouch_core::recovery::KeySet;
 use kvouch_core::recovery::Records;
 use kvouch_core::spill::{Sorted, Spill};
+use kvouch_core::{Offset, Text};
 use serde::{Deserialize, Serialize};
 
-use super::Mapping;
+use super::dead_letters::DeadLetters;
+use super::{Mapping, Remedy};
 
 /// Findings sort by their kind, and then by their records.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,11 +19,12 @@ pub struct Finding {
     pub kind: Kind,
     /// The record that would mend it.
     pub record: Option<Position>,
-    /// Whether the consumer has yet to apply that record.
-    pub is_pending: bool,
+    pub remedy: Remedy,
     pub key_hash: String,
     pub cause: Option<Cause>,
-    /// The earlier or aborted record that the table holds.
+    /// The class of the exception with which a connector has sent the record to its dead-letter topic.
+    pub exception: Option<String>,
+    /// The earlier or aborted record that the table holds. Where the table is the truth, the key's last record.
     pub held: Option<Position>,
     pub count: u64,
     pub columns: Vec<String>,
@@ -31,6 +33,27 @@ pub struct Finding {
     pub actual: Option<BTreeMap<String, Option<String>>>,
     /// In the clear, for a recovery to find among its own. It is never shown.
     pub key: Vec<String>,
+}
+
+impl Finding {
+    pub(super) fn with_dead_letter(self, dead_letters: &DeadLetters) -> Self {
+        match self.record.and_then(|record| dead_letters.get(&record)) {
+            Some(class) => Self { cause: Some(Cause::DeadLettered), exception: Some(class.to_string()), ..self },
+            None => self,
+        }
+    }
+
+    /// Where the table is the truth, a row without a record is missing from the topic, and no record mends anything.
+    pub(super) fn of_the_topic(self) -> Self {
+        let kind = match self.kind {
+            Kind::Missing => Kind::Unexpected,
+            Kind::Unexpected => Kind::Missing,
+            Kind::Stale => Kind::Different,
+            kind => kind,
+        };
+        let (expected, actual) = (self.actual, self.expected);
+        Self { kind, cause: Some(Cause::NotCaptured), record: None, held: self.record, expected, actual, ..self }
+    }
 }
 
 /// Counts of keys, but for `faults`, which counts as a finding does.
@@ -62,7 +85,8 @@ pub struct Tally {
     pub(super) defaulted: BTreeMap<u64, u64>,
     /// By column of the key: a recovery's keys that were judged.
     pub covered: Vec<KeySet>,
-    /// A recovery's records whose keys' rows are right.
+    /// A recovery's records that the log still has, and those whose keys' rows are right.
+    pub retained: Records,
     pub observed: Records,
 }
 
@@ -71,6 +95,11 @@ fn merge<K: Ord>(all: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {
 }
 
 impl Tally {
+    /// Takes back all faults.
+    pub(super) fn doubt_faults(&mut self, doubt: Doubt) {
+        *self.unknown.entry(doubt).or_default() += std::mem::take(&mut self.faults).values().sum::<u64>();
+    }
+
     pub(super) fn add(&mut self, other: Self) {
         self.keys += other.keys;
         self.matching += other.matching;
@@ -83,6 +112,7 @@ impl Tally {
         self.overtaken += other.overtaken;
         self.soft_deleted += other.soft_deleted;
         self.late += other.late;
+        self.retained.add(&other.retained);
         self.observed.add(&other.observed);
         self.unverifiable += other.unverifiable;
         merge(&mut self.unknown, other.unknown);
@@ -97,12 +127,17 @@ impl Tally {
 
 pub struct Reconciled {
     pub mapping: Mapping,
+    /// The check's own, or its connector's.
+    pub group: Option<Text>,
     pub records: u64,
     /// The records of a recovery's cohort that the filter has left out.
     pub filtered_out: Records,
     pub rows: u64,
-    /// Whether a record's place among those of its Kafka key matters: the table keeps the last, or a later one may erase it.
-    pub order_matters: bool,
+    /// Whether a later record of a Kafka key may erase the earlier ones, although the table keeps a row for each event, or
+    /// by compaction.
+    pub may_erase_by_key: bool,
+    /// Whether each record has its row's key as its Kafka key.
+    pub is_keyed_by_row: bool,
     /// The columns of amounts whose type has rounded a record's value.
     pub rounding_columns: Vec<String>,
     /// By partition: the records from here on were taken as pending.

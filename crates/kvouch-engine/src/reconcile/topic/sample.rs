@@ -61,6 +61,12 @@ impl Sample {
         magnitudes.get(magnitudes.len() / 2).copied()
     }
 
+    /// Whether each value of the field is a number, perhaps in quotes.
+    pub fn has_only_numbers(&self, field: &str) -> bool {
+        let mut values = self.records.iter().flat_map(|record| record.values_under(field));
+        values.all(|(depth, json)| depth == 1 && json.trim_matches('"').parse::<f64>().is_ok())
+    }
+
     /// Whether the records are keyed by this field's value.
     pub fn is_keyed_by(&self, field: &str) -> bool {
         self.same_as_key.get(&plain_name(field)) == Some(&self.decoded)

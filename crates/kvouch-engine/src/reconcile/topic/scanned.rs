@@ -34,6 +34,7 @@ pub(super) struct Scanned {
     pub filter_uses: FilterUses,
     /// With the records that report a delete in a field.
     pub tombstones: u64,
+    pub reported_deletes: u64,
     /// In a mode in which they delete nothing.
     pub ignored_tombstones: u64,
     /// Records whose key the table's types round.
@@ -60,6 +61,8 @@ pub(super) struct Scanned {
     /// Sets of columns, as in `Allowances`: those for which some record has a value of the column's type, and of another.
     pub typed_columns: u64,
     pub misfit_columns: u64,
+    /// The columns for which some record has Debezium's placeholder.
+    pub placeholder_columns: u64,
     /// By column, whether any record has it.
     pub has_column: Vec<bool>,
     pub absences: Absences,
@@ -85,6 +88,7 @@ impl Scanned {
         self.rounded_keys += more.rounded_keys;
         self.copies += more.copies;
         self.values.add(&more.values);
+        self.reported_deletes += more.reported_deletes;
         self.tombstones += more.tombstones;
         self.two_spellings.add(more.two_spellings);
         self.undecodable.add(more.undecodable);
@@ -97,6 +101,7 @@ impl Scanned {
         self.has_keyless_undecodable |= more.has_keyless_undecodable;
         self.has_records_without_key |= more.has_records_without_key;
         self.typed_columns |= more.typed_columns;
+        self.placeholder_columns |= more.placeholder_columns;
         self.misfit_columns |= more.misfit_columns;
         self.record_keys_differ |= more.record_keys_differ;
         self.has_column.iter_mut().zip(more.has_column).for_each(|(has, more)| *has |= more);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kvouch_core::log::Bounds;
-use kvouch_core::recovery::replay::{Concern, LogEnds, Preflight, Sources, TopicCount};
+use kvouch_core::recovery::replay::{Concern, Holds, LogEnds, Preflight, Sources, TopicCount};
 use kvouch_core::recovery::{Actor, Hazard, Hold, Records, Stamping};
 use kvouch_core::{Offset, Text, words};
 use schemars::JsonSchema;
@@ -21,9 +21,8 @@ use super::other_topics::OtherTopics;
 use super::setup::{Remainder, ReplaySetup, check_targets, refuse_stopped};
 use super::source_reader::SourceReader;
 use super::targets::Targets;
-use crate::recovery::Result;
-use crate::recovery::observation::Observation;
 use crate::recovery::runs::now;
+use crate::recovery::{BadInput, Result};
 use crate::scan::Scanner;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +47,11 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
     if run.contract.safety.stop_on_reconciliation_mismatch {
         setup.runs.catalogue.has_checks(&run.contract)?;
     }
+    if setup.is_observed() && (request.latest_per_key || setup.replay.latest_per_key) {
+        return Err(BadInput(
+            "a run by observation sends only each row's latest record as it is: leave out --latest-per-key".into(),
+        ));
+    }
     if let Some(checkpoint) = &checkpoint {
         check_targets(&setup.target, checkpoint).await?;
     }
@@ -64,7 +68,7 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
     let allowed_before = checkpoint.as_ref().map(|checkpoint| checkpoint.progress.allowed.clone()).unwrap_or_default();
     let needs_first_batch =
         checkpoint.is_none_or(|checkpoint| !checkpoint.is_past_first_batch && !checkpoint.is_halted);
-    let Remainder { sent, mut wanted, mut holds, figures, .. } = setup.remainder().await?;
+    let Remainder { sent, wanted, holds, figures, .. } = setup.remainder().await?;
     let mut plan = Preflight {
         run_id: setup.id().into(),
         cluster: run.cluster.clone(),
@@ -82,7 +86,6 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         timestamp: setup.replay.timestamp.unwrap_or(Stamping::Fresh),
         warnings,
         superseded: Records::default(),
-        observed: run.observed.clone(),
         log_ends: LogEnds::default(),
     };
     if plan.carries_on {
@@ -91,25 +94,49 @@ pub(super) async fn preflight(setup: &ReplaySetup, scanner: &Scanner, request: &
         plan.allow(&[&allowed_before[..], &request.allow].concat());
         return Ok(plan);
     }
-    // The table and the log have moved on since the start, and a record may now bring back a key that was erased.
-    let observation = setup.runs.observe(&setup.started).await?;
-    if let Some(Observation { right, repair, .. }) = &observation {
-        let needless = wanted.clone().without(&repair.records);
-        wanted = wanted.without(&needless);
-        plan.observed.add(&needless.among(right));
-        plan.superseded = needless.clone().without(right);
-        holds.add_all(Hold::Done, &needless.among(right));
-    }
-    examine(setup, scanner, Targets::new(setup, holds).await?, wanted, (latest_per_key, is_resumed), &mut plan).await?;
-    if observation.is_some_and(|now| !now.order_matters) {
-        plan.hazards.retain(|concern| concern.hazard != Hazard::NewerRecords);
-        plan.log_ends = LogEnds::default();
+    if setup.is_observed() {
+        examine_observed(setup, scanner, (wanted, holds), is_resumed, &mut plan).await?;
+    } else {
+        let targets = Targets::new(setup, holds).await?;
+        examine(setup, scanner, targets, wanted, (latest_per_key, is_resumed), &mut plan).await?;
     }
     if plan.to_send > 0 {
         plan.hazards.extend(signs_of_repair(run, &figures, is_resumed, &mut plan.warnings));
     }
     plan.allow(&request.allow);
     Ok(plan)
+}
+
+/// The table and the log have moved on since the start, so the check says anew which records mend a row. Any other might
+/// bring back a key that was erased.
+async fn examine_observed(
+    setup: &ReplaySetup,
+    scanner: &Scanner,
+    (wanted, mut holds): (Records, Holds),
+    is_resumed: bool,
+    plan: &mut Preflight,
+) -> Result<()> {
+    // The ends come first, so that each record is seen by the check or by the replay's watch.
+    let ends = partition_bounds(&setup.source, &setup.topology, setup.topic()).await?;
+    let Some(now) = setup.runs.observe(&setup.started).await? else { return Ok(()) };
+    let unneeded = wanted.among(&now.retained).without(&now.repair.records);
+    holds.add_all(Hold::Unneeded, &unneeded);
+    examine(setup, scanner, Targets::new(setup, holds).await?, wanted.without(&unneeded), (false, is_resumed), plan)
+        .await?;
+    plan.superseded = unneeded;
+    // The check has ordered each row's records. The search by key adds only what a tombstone or compaction would do.
+    plan.hazards.retain(|concern| concern.hazard != Hazard::NewerRecords || now.may_erase_by_key);
+    for concern in plan.hazards.iter_mut().filter(|one| one.hazard == Hazard::NewerRecords && one.count.is_some()) {
+        let keys = words::counted(concern.count.take().unwrap_or(0), "key");
+        concern.reason =
+            format!("a copy would follow a later record of its Kafka key, which may have erased it, for {keys}");
+    }
+    match plan.log_ends.targets.get_mut(setup.topic()) {
+        _ if !now.keeps_latest && !now.may_erase_by_key => plan.log_ends = LogEnds::default(),
+        Some(watched) => *watched = ends.iter().map(|one| one.high_watermark).collect(),
+        None => {}
+    }
+    Ok(())
 }
 
 /// Reads the `wanted` records and the logs around them, and adds to the plan where they would go and what is in the way.
@@ -156,7 +183,7 @@ async fn examine(
         match newer {
             Ok(newer) if latest_per_key => {
                 plan.hazards.extend(doubts(&newer));
-                plan.superseded.add(&newer.overtaken.superseded);
+                plan.superseded = newer.overtaken.superseded;
             }
             Ok(newer) => plan.hazards.extend(newer_records(&newer)),
             Err(error) if latest_per_key => return Err(error),

@@ -165,14 +165,12 @@ impl Replays {
             refuse_stopped(run)?;
             let act = by.act(now(), "replayed", note.clone());
             run.outdate();
-            run.observed.add(&plan.observed);
             if run.acts.last().is_none_or(|last| Act { at: act.at, ..last.clone() } != act) {
                 run.acts.push(act);
             }
             Ok(None)
         };
         self.runs.change(setup.id(), note_request).await?;
-        let setup = if setup.is_observed() { self.setup(&plan.run_id).await? } else { setup };
         let (store, dead_letter_ends) = (&self.runs.store, dead_letter_ends(&setup).await);
         let first = ReplayCheckpoint { dead_letter_ends, ..ReplayCheckpoint::new(setup.to_cluster.clone(), now()) };
         let mut writer =

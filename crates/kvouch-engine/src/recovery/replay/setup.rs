@@ -113,7 +113,8 @@ impl ReplaySetup {
     pub async fn skip(&self, superseded: &Records, at: Timestamp) -> Result<()> {
         let reason = Some("kvouch did not send it, since its key has a newer record".to_owned());
         let skipped = Decision { decided_at: Some(at), reason, ..Decision::new(Outcome::Skipped) };
-        let mut records = superseded.iter().peekable();
+        // In a run by observation, only a row that is right gives an outcome.
+        let mut records = superseded.iter().filter(|_| !self.is_observed()).peekable();
         while records.peek().is_some() {
             let row = |record| LogRow::new(self.started.key, Some(record), None, skipped.clone(), (now(), 0));
             self.runs
@@ -147,7 +148,7 @@ impl ReplaySetup {
         let (mut wanted, mut holds, mut done) = (cohort.all().without(&sent), Holds::default(), Records::default());
         let superseded =
             runs.replay_progress(started.key).await?.map(|progress| progress.superseded).unwrap_or_default();
-        holds.add_all(Hold::Superseded, &superseded);
+        holds.add_all(if self.is_observed() { Hold::Unneeded } else { Hold::Superseded }, &superseded);
         wanted = wanted.without(&superseded);
         let Account { classes, figures, .. } = runs.account(started, cohort, None).await?;
         for class in classes {

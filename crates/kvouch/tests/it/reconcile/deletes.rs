@@ -171,3 +171,12 @@ fn a_version_that_begins_again_or_is_zero_hides_no_delete() -> Result<()> {
     assert_eq!(sink.brief("--version-column v")?, "inconclusive keys");
     Ok(())
 }
+
+#[test]
+fn a_delete_that_names_its_row_needs_no_kafka_key() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("event-1", ONE.1), ("event-2", TWO.1), ("event-3", r#"{"id": 1, "op": "d"}"#)];
+    let sink = Sink::new("deleted_by_event", &database, COLUMNS, &records, "(1, 10), (2, 20)")?;
+    assert_eq!(sink.brief("--key id")?, "different, unexpected 2 not_deleted");
+    Ok(())
+}

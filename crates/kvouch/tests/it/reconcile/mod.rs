@@ -1,6 +1,8 @@
 //! `kvouch reconcile`, on real Kafka and real databases.
 
+mod capture;
 mod config;
+mod connect;
 mod databases;
 mod deletes;
 mod formats;

@@ -150,3 +150,57 @@ fn saved_findings_make_the_same_contract() -> Result<()> {
     assert_eq!((&status["observed_by"], &status["unaccounted_ranges"]), (&json!("own"), &ranges));
     Ok(())
 }
+
+#[test]
+fn records_that_expire_before_the_replay_prove_nothing() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("repair_expired", &database, COLUMNS, &[ONE, TWO], "(2, 20)")?;
+    sink.configure("")?;
+    sink.recovery(START, 0)?;
+    sink.scene.kafka.delete_records("repair_expired", 0, 1)?;
+    assert!(sink.recovery("replay fix --execute", 1)?.stdout.contains("gone: "));
+    sink.recovery("replay fix --execute --allow gone", 1)?;
+    assert_eq!(sink.last("verdict fix", 3)?["unaccounted"], 1);
+    Ok(())
+}
+
+#[test]
+fn a_record_that_would_leave_its_row_wrong_or_doubled_is_not_sent() -> Result<()> {
+    let database = Database::sqlite()?;
+    let patches = [("1", r#"{"id": 1, "n": 1, "v": 1}"#), ("1", r#"{"id": 1, "v": 2}"#)];
+    let (keyed, unkeyed) = ("id INTEGER PRIMARY KEY, n INTEGER, v INTEGER", "id INTEGER, n INTEGER, v INTEGER");
+    let cases = [
+        ("repair_patch", keyed, &patches[..], "", "partial_updates: true", "no record would mend"),
+        ("repair_newer", keyed, &patches[..1], "(1, 5, 2)", "version: v", "no record would mend"),
+        ("repair_insert", unkeyed, &patches[..1], "(1, 5, 1)", "mode: append, key: id", "no record would mend"),
+        ("repair_keyless", unkeyed, &patches[..1], "(1, 5, 1)", "", "delete the unexpected rows first"),
+        (
+            "repair_by_event",
+            keyed,
+            &[("event-1", patches[0].1)],
+            "",
+            "key: id",
+            "business_key` in the config, as in value:/id",
+        ),
+    ];
+    for (name, columns, records, rows, settings, words) in cases {
+        let sink = Sink::new(name, &database, columns, records, rows)?;
+        sink.configure(settings)?;
+        assert!(sink.recovery(START, 1)?.stderr.contains(words), "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_key_whose_tombstone_is_in_an_open_transaction_is_not_sent() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("repair_open", &database, COLUMNS, &[ONE, TWO], "")?;
+    sink.configure("")?;
+    sink.recovery(START, 0)?;
+    let transaction = sink.scene.kafka.begin_transaction("repair_open")?;
+    transaction.produce(super::keyed("repair_open", &[("1", "")]))?;
+    sink.recovery("replay fix --execute", 0)?;
+    transaction.commit()?;
+    assert_eq!(sink.copies()?, ["2"]);
+    Ok(())
+}
