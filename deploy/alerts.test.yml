@@ -75,6 +75,19 @@ tests:
           - exp_labels: { severity: ticket, group: billing, topic: orders }
             exp_annotations: { summary: "kvouch can't vouch for group billing on topic orders" }
 
+  - name: a table that has no verdict for an hour gets a ticket
+    interval: 1m
+    input_series:
+      - { series: 'kvouch_table_up{check="invoices"}', values: 0x70 }
+      - { series: 'kvouch_table_up{check="stock"}', values: 0x30 1x40 }
+    alert_rule_test:
+      - { eval_time: 59m, alertname: KvouchTableUnchecked }
+      - eval_time: 61m
+        alertname: KvouchTableUnchecked
+        exp_alerts:
+          - exp_labels: { check: invoices, severity: ticket }
+            exp_annotations: { summary: "kvouch can't vouch for the table of check invoices" }
+
   - name: a mirror that is not compared for an hour gets a ticket
     interval: 1m
     input_series:

@@ -59,6 +59,13 @@ groups:
         annotations:
           summary: "kvouch can't vouch for the copy {{ $labels.topic }} in {{ $labels.cluster }}"
 
+      - alert: KvouchTableUnchecked
+        expr: kvouch_table_up == 0
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: "kvouch can't vouch for the table of check {{ $labels.check }}"
+
       - alert: KvouchNoVerdict
         expr: kvouch_group_unknown == 1
         for: 1h

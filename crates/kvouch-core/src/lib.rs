@@ -2,6 +2,7 @@
 
 pub mod alert;
 pub mod audit;
+pub mod check_evidence;
 pub mod checkpoint;
 pub mod coverage;
 pub mod diff;

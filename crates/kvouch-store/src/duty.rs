@@ -17,6 +17,8 @@ pub enum Duty {
     /// An audit and a mirror have a cluster and a topic: for a mirror, its target's.
     Audit(Text, Text),
     Mirror(Text, Text),
+    /// The checks of one topic against its tables.
+    Reconcile(Text, Text),
     /// The removal of old history and notifications.
     Tidy,
 }
@@ -35,6 +37,7 @@ impl Duty {
             Self::Sweep(cluster) => ["sweep", cluster, ""],
             Self::Audit(cluster, topic) => ["audit", cluster, topic],
             Self::Mirror(cluster, topic) => ["mirror", cluster, topic],
+            Self::Reconcile(cluster, topic) => ["reconcile", cluster, topic],
             Self::Tidy => ["deliver", "", ""],
         }
     }
@@ -42,7 +45,9 @@ impl Duty {
     /// The cluster and topic that it reads, if it is a scan.
     pub fn scanned(&self) -> Option<(&Text, &Text)> {
         match self {
-            Self::Audit(cluster, topic) | Self::Mirror(cluster, topic) => Some((cluster, topic)),
+            Self::Audit(cluster, topic) | Self::Mirror(cluster, topic) | Self::Reconcile(cluster, topic) => {
+                Some((cluster, topic))
+            }
             Self::Sweep(_) | Self::Tidy => None,
         }
     }

@@ -20,6 +20,7 @@ use crate::notify::command::NotifyCommand;
 use crate::reconcile::args::ReconcileArgs;
 use crate::recovery::args::RecoveryArgs;
 use crate::recovery::context::Context;
+use crate::recovery::sign_off::VerifyArgs;
 use crate::replicas::command::ReplicasArgs;
 use crate::serve::setup::ServeArgs;
 use crate::store::command::CopyArgs;
@@ -72,6 +73,8 @@ enum Command {
     /// After a replay, is the state correct again? Accounts for every record, and reconciles
     #[command(after_help = EXIT_CODES)]
     Recovery(Box<RecoveryArgs>),
+    /// Is a file of evidence sound, and who has signed it?
+    Verify(VerifyArgs),
     /// Watch clusters continuously, with history, metrics, alerts and an API
     Serve(Box<ServeArgs>),
     /// Export a store's lag reports, alerts and lasting events, as JSON lines
@@ -131,26 +134,33 @@ impl Cli {
         }
         let (flags, console) = (&self.connect, &mut Console::new(self.output));
         let load = || Config::from_flags(flags);
+        let context = Context { flags, load_config: |flags| Ok(Config::from_flags(flags)?.recovery()) };
         match self.command {
             Command::Lag(args) => {
                 load().and_then(|config| block_on(args.run(flags, &config.base, &config.slas, console)))
             }
             Command::Replicas(args) => block_on(args.run(flags, &load()?.base, console)),
             Command::Diff(args) => {
-                let Config { base, mirrors, .. } = load()?;
-                run_on(&mut Builder::new_multi_thread(), args.run(flags, &base, &mirrors, console))
+                let config = load()?;
+                args.evidence.clone().keep("diff", &config.recovery().sign_off(), console, |console| {
+                    run_on(&mut Builder::new_multi_thread(), args.run(flags, &config.base, &config.mirrors, console))
+                })
             }
             Command::Audit(args) => {
-                let Config { base, mirrors, audits, .. } = load()?;
-                run_on(&mut Builder::new_multi_thread(), args.run(flags, &base, &mirrors, &audits, console))
+                let config = load()?;
+                let Config { base, mirrors, audits, .. } = &config;
+                args.evidence.clone().keep("audit", &config.recovery().sign_off(), console, |console| {
+                    run_on(&mut Builder::new_multi_thread(), args.run(flags, base, mirrors, audits, console))
+                })
             }
             Command::Reconcile(args) => {
-                run_on(&mut Builder::new_multi_thread(), args.run(flags, &load()?.recovery(), console))
+                let config = load()?.recovery();
+                args.evidence.clone().keep("reconcile", &config.sign_off(), console, |console| {
+                    run_on(&mut Builder::new_multi_thread(), args.run(flags, &config, console))
+                })
             }
-            Command::Recovery(args) => {
-                let context = Context { flags, load_config: |flags| Ok(Config::from_flags(flags)?.recovery()) };
-                run_on(&mut Builder::new_multi_thread(), args.run(&context, console))
-            }
+            Command::Recovery(args) => run_on(&mut Builder::new_multi_thread(), args.run(&context, console)),
+            Command::Verify(args) => args.run(&context, console),
             Command::Serve(args) => {
                 crate::allocator::return_freed_pages_at_once();
                 // Requests are answered on other threads, so that a sweep's evaluation does not hold them up.

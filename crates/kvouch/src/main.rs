@@ -11,6 +11,7 @@ mod console;
 mod diff;
 mod display;
 mod doctor;
+mod evidence;
 mod exit;
 mod flags;
 mod http;

@@ -13,6 +13,7 @@ import { group } from "./views/group.js";
 import { overview } from "./views/overview.js";
 import { partition } from "./views/partition.js";
 import { recovery } from "./views/recovery.js";
+import { tables } from "./views/table.js";
 
 /** @type {Map<string, View>} */
 const VIEWS = new Map([
@@ -20,6 +21,7 @@ const VIEWS = new Map([
   ["group", group],
   ["partition", partition],
   ["delivery", delivery],
+  ["table", tables],
   ["recovery", recovery],
 ]);
 const PAUSE_SECONDS = { least: 1, most: 5 };

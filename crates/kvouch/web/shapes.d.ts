@@ -188,6 +188,25 @@ export interface Mirror {
   not_covered: Gap[];
 }
 
+export interface WatchedTable {
+  cluster: string;
+  check: string;
+  topic: string;
+  group_id: string | null;
+  table: string | null;
+  truth: string;
+  verdict: string;
+  reason: string;
+  wrong: Counts;
+  columns: Counts;
+  problem: string | null;
+  looked_up_at: string | null;
+  full_pass_at: string | null;
+  keys: number | null;
+  not_covered: Gap[];
+  history: { at: string; wrong: Counts }[];
+}
+
 export interface AuditWindow {
   start: string;
   end: string | null;

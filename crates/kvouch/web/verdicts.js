@@ -1,6 +1,6 @@
 // How bad each of the API's words is, what to do about it, and the command that says the same.
 
-/** @import { Audit, AuditedGroup, AuditWindow, Cluster, Lag, Mirror, Partition, Run, Scene, Tone } from "./shapes.js" */
+/** @import { Audit, AuditedGroup, AuditWindow, Cluster, Lag, Mirror, Partition, Run, Scene, Tone, WatchedTable } from "./shapes.js" */
 
 import { shell } from "./words.js";
 
@@ -84,6 +84,19 @@ export function mirrorWord(mirror) {
   return mirror.status === "stalled" ? "stalled" : mirror.verdict;
 }
 
+/** @param {Pick<WatchedTable, "wrong">} table */
+export function wrongRows({ wrong }) {
+  return Object.values(wrong).reduce((sum, rows) => sum + rows, 0);
+}
+
+/** @param {WatchedTable} table */
+export function tableAdvice({ verdict, truth }) {
+  if (verdict !== "different") return null;
+  return truth === "table"
+    ? "Find out why the connector lost changes, and have it take a snapshot."
+    : ADVICE.table_differs;
+}
+
 /** @type {Record<string, string>} */
 const ADVICE = {
   too_slow: "Add members, or make them faster.",
@@ -98,6 +111,8 @@ const ADVICE = {
   hanging_transaction: "Abort the transaction, with the command on the partition's page.",
   violated: "Mend the client at fault. Then open a finding, and recover its records.",
   different: "Mend the mirror, and copy the records that are named.",
+  table_differs: "Mend the consumer, and then repair the rows.",
+  table_unchecked: "Run the check by hand, and answer what it says.",
   violation: "Find out who moved the offsets, and recover the records that were not read.",
   configs_differ: "Give every instance of kvouch the same config and flags, and reload each.",
   not_watched: "Check with the consumers' owners whether a deadline was missed while kvouch was not watching.",
@@ -163,6 +178,26 @@ export const commands = {
       ...reach(scene, source_cluster).flags,
       ...flag("--topic", source_topic),
       ...target,
+    ]);
+  },
+  /** @param {Scene} scene @param {WatchedTable} table */
+  reconcile(scene, { cluster, check }) {
+    return shell(["kvouch", "reconcile", ...reach(scene, cluster).flags, check.startsWith("-") && "--", check]);
+  },
+  /** The run's id has the minute in which the rows were first seen to be wrong. @param {Scene} scene @param {WatchedTable} table */
+  repair(scene, { cluster, check, history }) {
+    const since = history[history.findLastIndex((point) => wrongRows(point) === 0) + 1]?.at ?? "";
+    const { flags, store_file } = reach(scene, cluster);
+    const run = [...flag("--from-check", check), "--id", `fix-${since.slice(0, 16).replace(/\D/g, "")}`];
+    return shell([
+      "kvouch",
+      "recovery",
+      "start",
+      ...flags,
+      ...flag("--store", store_file),
+      ...run,
+      "--reason",
+      "wrong rows",
     ]);
   },
   /** @param {string} verb @param {string} subject */

@@ -45,6 +45,8 @@ named_enum! {
         ReloadFailed => "reload_failed",
         NotWatched => "not_watched",
         PagingReduced => "paging_reduced",
+        TableDiffers => "table_differs",
+        TableUnchecked => "table_unchecked",
     }
 }
 

@@ -9,6 +9,7 @@ pub enum AlertSource {
     Mirror,
     Audit,
     Recovery,
+    Table,
     /// Alerts about a whole cluster, or about the server that watches it.
     Cluster,
 }
@@ -22,6 +23,7 @@ impl AlertSource {
             | LogTruncated => Self::Replicas,
             CopyDiffers | MirrorStalled | MirrorUnreadable => Self::Mirror,
             DeliveryViolated | DeliveryUnknown | AuditBlind => Self::Audit,
+            TableDiffers | TableUnchecked => Self::Table,
             RecoveryOverdue | RecoveryMismatch | RecoveryStalled => Self::Recovery,
             ClusterUnreachable | StoreUnavailable | ConfigsDiffer | ConfigSuspect | ClusterChanged | NotWatched
             | ReceiverFailing | ReloadFailed | PagingReduced | Test => Self::Cluster,

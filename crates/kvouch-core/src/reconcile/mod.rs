@@ -4,10 +4,14 @@
 //! the last record before the commit, or a later one. It compares each record with the row, and adds it to a [`KeyHistory`].
 
 mod history;
+mod table_alerts;
+mod table_state;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::history::{Content, KeyHistory, KeyRecord, Standing};
+pub use self::table_alerts::TableAlerts;
+pub use self::table_state::{FullPass, TableState, WrongRow, WrongRows};
 use crate::Offset;
 use crate::named_enum::named_enum;
 

@@ -14,6 +14,7 @@ pub fn page_link(cluster: &str, alert: &Alert) -> String {
         AlertSource::Replicas => Some(("partition", [topic, ("partition", number.as_deref())])),
         AlertSource::Mirror | AlertSource::Audit => Some(("delivery", [topic, group])),
         AlertSource::Recovery => Some(("recovery", [topic, group])),
+        AlertSource::Table => Some(("table", [topic, group])),
         AlertSource::Cluster => None,
     };
     // A view can show nothing without its first name.

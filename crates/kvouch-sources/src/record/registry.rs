@@ -94,6 +94,13 @@ struct Reference {
     version: i64,
 }
 
+/// Shows no credentials.
+impl std::fmt::Debug for Registry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Registry({:?})", self.host())
+    }
+}
+
 impl Registry {
     pub fn new(url: &str, login: Option<(String, String)>) -> Result<Self, RegistryError> {
         let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));

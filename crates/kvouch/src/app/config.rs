@@ -71,8 +71,8 @@ pub struct Config {
     databases: BTreeMap<String, Value<Secret>>,
     /// Named sets of business keys, for recovery contracts.
     selectors: BTreeMap<String, Source>,
-    /// Named checks of the state, for `reconcile` and for recovery contracts.
-    checks: BTreeMap<String, Check>,
+    /// Named checks of the state, for `reconcile` and for recovery contracts. `serve` runs those that have a topic.
+    pub checks: BTreeMap<String, Check>,
     /// What holds for all recovery runs.
     recovery: Recovery,
 }

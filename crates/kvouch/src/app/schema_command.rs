@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use clap::Subcommand;
+use kvouch_core::check_evidence::CheckEvidence;
 use kvouch_core::recovery::{ContractFile, VerdictReport};
 use kvouch_engine::json::{AlertJson, AuditFinding, EventJson, FindingJson, LagJson};
 use kvouch_engine::recovery::EvidenceFile;
@@ -27,6 +28,8 @@ pub enum SchemaCommand {
     Contract,
     /// A recovery's evidence
     Evidence,
+    /// What the evidence of `reconcile`, `diff` or `audit` has under `evidence`
+    CheckEvidence,
 }
 
 impl SchemaCommand {
@@ -35,6 +38,7 @@ impl SchemaCommand {
             Self::Output => output(),
             Self::Contract => schemars::schema_for!(ContractFile).to_value(),
             Self::Evidence => schemars::schema_for!(EvidenceFile).to_value(),
+            Self::CheckEvidence => schemars::schema_for!(CheckEvidence).to_value(),
         };
         console.write(|out| writeln!(out, "{schema:#}")).map(|()| Exit::Holds)
     }
@@ -66,7 +70,7 @@ fn output() -> Value {
         ("recovery ingest", "rejection", of::<RejectedLineJson>(schemas)),
         ("recovery verdict", "verdict", of::<VerdictReport>(schemas)),
         ("recovery mismatches", "mismatch", of::<MismatchJson>(schemas)),
-        ("recovery verify", "verification", of::<VerificationJson<'_>>(schemas)),
+        ("verify, recovery verify", "verification", of::<VerificationJson<'_>>(schemas)),
         ("recovery purge", "purge", of::<PurgeJson<'_>>(schemas)),
         ("recovery drill", "drill_plan", of::<drill_view::DrillPlan<'_>>(schemas)),
         ("recovery drill", "drill_view", of::<drill_view::ViewJson<'_>>(schemas)),

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use kvouch_core::Text;
 use kvouch_core::audit::pipeline::{Pipeline, Stage};
 use kvouch_core::audit::{AuditError, Report};
 use kvouch_core::coverage::{Gap, What};
@@ -14,6 +13,7 @@ use kvouch_core::field::Field;
 use kvouch_core::log::Period;
 use kvouch_core::pattern::{Pattern, Selection};
 use kvouch_core::span::{parse_duration, parse_positive_duration};
+use kvouch_core::{Text, words};
 use kvouch_engine::audit::{AuditFailure, Auditor, millis};
 use kvouch_engine::scan::Scanner;
 use kvouch_kafka::{Cluster, ErrorKind};
@@ -26,6 +26,7 @@ use crate::config::{BaseConfig, topic_name};
 use crate::console::Console;
 use crate::console::progress::with_progress;
 use crate::diff::config::Mirror;
+use crate::evidence::EvidenceArgs;
 use crate::exit::{Exit, Failure};
 use crate::flags::connect::{ConnectArgs, OtherCluster};
 use crate::flags::judging::{PeriodArgs, WeightArgs};
@@ -66,6 +67,8 @@ pub struct AuditArgs {
     weights: WeightArgs,
     #[command(flatten)]
     receipts: ReceiptsArgs,
+    #[command(flatten)]
+    pub evidence: EvidenceArgs,
 }
 
 #[derive(Debug, Subcommand)]
@@ -168,6 +171,11 @@ impl AuditArgs {
                 spill_folder: std::env::temp_dir(),
                 scanner: scanner.clone(),
             };
+            console.source(format!("brokers of {cluster}"), words::list_all(&auditor.cluster.settings().bootstrap));
+            console.source(format!("receipts of {topic}"), &auditor.receipts_topic);
+            auditor.latency_objective.inspect(|most| {
+                console.source(format!("latency objective of {topic}"), words::duration(most.as_secs_f64()))
+            });
             let weights = self.weights.over(plan.map(|plan| plan.weights))?;
             let (report, own) = match with_progress(topic, &scanner, auditor.run()).await {
                 // One cluster's outage spoils only its own hops.

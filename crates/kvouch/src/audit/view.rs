@@ -1,7 +1,6 @@
 //! Writes an audit: whole as JSON, its findings as CSV, or a summary that fits a screen.
 
 use std::cmp::Reverse;
-use std::io::Write;
 
 use kvouch_core::audit::pipeline::{Pipeline, Stage};
 use kvouch_core::audit::{Finding, GroupReport};
@@ -73,19 +72,16 @@ pub fn show_audit(
 ) -> Result<(), Failure> {
     let mut sample = Sample::new(MOST_FINDINGS);
     let all = findings.iter_mut().enumerate().flat_map(|(index, found)| found.read(pipeline, index));
-    let mut seen = all.map(|(weight, finding)| {
+    let seen = all.map(|(weight, finding)| {
         sample.offer(finding.what.0, weight, || finding.clone());
         finding
     });
     match console.format {
-        _ if console.is_csv() => console
-            .write(|out| csv::header(&mut *out, &COLUMNS).and_then(|()| csv::rows(out, &COLUMNS, seen.by_ref())))?,
-        Format::Json => console
-            .json_lines(pipeline.stages.iter().flat_map(windows))
-            .and_then(|()| console.json_lines(seen.by_ref()))?,
+        _ if console.is_csv() => console.write(|out| csv::header(out, &COLUMNS))?,
+        Format::Json => console.json_lines(pipeline.stages.iter().flat_map(windows))?,
         Format::Table => {}
     }
-    seen.for_each(drop);
+    console.findings(&COLUMNS, seen)?;
     let checks = findings
         .iter()
         .flat_map(|found| found.own.iter().map(Queue::check).chain(found.of_copy.iter().map(Queue::check)));
@@ -98,12 +94,7 @@ pub fn show_audit(
         let parts = [totals(pipeline, stage), details, findings_table(&sample, is_alone), remarks(pipeline)];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     };
-    match console.format {
-        _ if console.is_csv() => drop(std::io::stderr().write_all(table().as_bytes())),
-        Format::Json => console.json_lines([SummaryJson::new(pipeline, asked)])?,
-        Format::Table => console.write(|out| out.write_all(table().as_bytes()))?,
-    }
-    Ok(())
+    console.summary(SummaryJson::new(pipeline, asked), table)
 }
 
 fn totals(pipeline: &Pipeline, Stage { topic, report, .. }: &Stage) -> String {

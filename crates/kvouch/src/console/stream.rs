@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use kvouch_core::check_evidence::CheckEvidence;
 use kvouch_core::words;
 use serde::Serialize;
+use serde_json::json;
 
+use super::csv;
 use crate::display::printable;
 use crate::exit::Failure;
 
@@ -34,12 +37,14 @@ pub struct Console {
     output: Output,
     out: BufWriter<Stdout>,
     closed: bool,
+    /// Set where the command's results are also kept as evidence.
+    pub evidence: Option<CheckEvidence>,
 }
 
 impl Console {
     pub fn new(output: Output) -> Self {
         let format = if output == Output::Json { Format::Json } else { Format::Table };
-        Self { format, output, out: BufWriter::with_capacity(64 << 10, io::stdout()), closed: false }
+        Self { format, output, out: BufWriter::with_capacity(64 << 10, io::stdout()), closed: false, evidence: None }
     }
 
     /// Writes and flushes. A reader that has had enough, such as `head`, is no error.
@@ -109,6 +114,42 @@ impl Console {
             text.lines().take(room).try_for_each(|line| writeln!(out, "{line}"))?;
             if cut > 0 { writeln!(out, "... and {} more", words::counted(cut as u64, "line")) } else { Ok(()) }
         })
+    }
+
+    /// Writes each finding as JSON or CSV, and keeps it for the evidence. All are taken, also if none is written.
+    pub fn findings<T: Serialize>(
+        &mut self,
+        columns: &[&str],
+        findings: impl Iterator<Item = T>,
+    ) -> Result<(), Failure> {
+        let mut evidence = self.evidence.take();
+        let mut kept = findings.inspect(|finding| evidence.iter_mut().for_each(|own| own.add_finding(json!(finding))));
+        match self.format {
+            _ if self.is_csv() => self.write(|out| csv::rows(out, columns, kept.by_ref()))?,
+            Format::Json => self.json_lines(kept.by_ref())?,
+            Format::Table => {}
+        }
+        kept.for_each(drop);
+        self.evidence = evidence;
+        Ok(())
+    }
+
+    /// Writes a check's summary, or its text. Beside CSV the text goes to standard error.
+    pub fn summary(&mut self, summary: impl Serialize, text: impl FnOnce() -> String) -> Result<(), Failure> {
+        self.evidence.iter_mut().for_each(|own| own.add_summary(json!(summary)));
+        match self.format {
+            _ if self.is_csv() => drop(io::stderr().write_all(text().as_bytes())),
+            Format::Json => self.json_lines([summary])?,
+            Format::Table => self.write(|out| out.write_all(text().as_bytes()))?,
+        }
+        Ok(())
+    }
+
+    /// Notes for the evidence what a check has read, or with which setting.
+    pub fn source(&mut self, name: impl Into<String>, value: impl ToString) {
+        if let Some(evidence) = &mut self.evidence {
+            evidence.sources.insert(name.into(), value.to_string());
+        }
     }
 
     /// Sets two tables apart.

@@ -18,6 +18,7 @@ use kvouch_sources::Decoder;
 
 use super::config::{Compare, Mirror, USUAL_GRACE};
 use crate::config::{BaseConfig, get};
+use crate::evidence::EvidenceArgs;
 use crate::exit::Failure;
 use crate::flags::connect::OtherCluster;
 use crate::flags::judging::{PeriodArgs, WeightArgs};
@@ -71,6 +72,8 @@ pub struct DiffArgs {
     /// Where a large join may put a temporary file [default: TMPDIR]
     #[arg(long, value_name = "FOLDER", help_heading = "Resources")]
     temp_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub evidence: EvidenceArgs,
 }
 
 #[derive(Debug, Args)]

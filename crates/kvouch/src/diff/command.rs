@@ -60,6 +60,12 @@ impl DiffArgs {
             };
             passed_over.push(Gap::listed(What::Groups, detail));
         }
+        for side in [Side::Source, Side::Target] {
+            console.source(
+                format!("{} brokers", side.name()),
+                words::list_all(&differ.ends[side].cluster.settings().bootstrap),
+            );
+        }
         let mut view = DiffView::new(console, self.group.clone(), passed_over)?;
         view.addresses =
             has_two_ends.then(|| Sides::from_fn(|side| words::list(&differ.ends[side].cluster.settings().bootstrap)));

@@ -1,6 +1,5 @@
 //! Writes each topic's findings as its comparison ends, and the summary at the end.
 
-use std::io::Write;
 use std::time::Duration;
 
 use kvouch_core::coverage::{Coverage, Gap, What};
@@ -11,7 +10,7 @@ use kvouch_engine::diff::MirrorNames;
 
 use super::json::{SummaryJson, TopicSummary};
 use super::table::{MOST_FINDINGS, Shown, summary_table};
-use crate::console::{Console, Format, csv};
+use crate::console::{Console, csv};
 use crate::exit::Failure;
 use kvouch_engine::json::FindingJson;
 
@@ -64,17 +63,12 @@ impl<'a> DiffView<'a> {
         let ComparisonResult { mut findings, counts, scanned, joined, by_key, coverage, mut notes, positions, .. } =
             compared.outcome;
         let mut too_large = None;
-        let mut seen = findings.by_ref().inspect(|finding| {
+        let seen = findings.by_ref().inspect(|finding| {
             self.sample.offer(finding.kind, weights.of(finding.kind), || (self.topics.len(), *finding));
             too_large = too_large.take().or_else(|| size_hint(finding, compared.largest_batch));
         });
-        let objects = seen.by_ref().map(|finding| FindingJson::new(&names, &finding, self.group.as_deref(), None));
-        match self.console.format {
-            _ if self.console.is_csv() => self.console.write(|out| csv::rows(out, &COLUMNS, objects))?,
-            Format::Json => self.console.json_lines(objects)?,
-            Format::Table => {}
-        }
-        seen.for_each(drop);
+        self.console
+            .findings(&COLUMNS, seen.map(|finding| FindingJson::new(&names, &finding, self.group.as_deref(), None)))?;
         findings
             .check()
             .map_err(|error| Failure::could_not_run(format!("the findings could not be read back: {error}")))?;
@@ -136,18 +130,9 @@ impl<'a> DiffView<'a> {
         let table = || {
             summary_table(&self.topics, &coverage, &self.sample, bytes, seconds) + ends.as_deref().unwrap_or_default()
         };
-        match self.console.format {
-            _ if self.console.is_csv() => drop(std::io::stderr().write_all(table().as_bytes())),
-            Format::Table => self.console.write(|out| out.write_all(table().as_bytes()))?,
-            Format::Json => self.console.json_lines([SummaryJson::new(
-                [&clusters.source, &clusters.target],
-                &self.topics,
-                &coverage,
-                group,
-                bytes,
-                seconds,
-            )])?,
-        }
+        let summary =
+            SummaryJson::new([&clusters.source, &clusters.target], &self.topics, &coverage, group, bytes, seconds);
+        self.console.summary(summary, table)?;
         Ok(self.topics.iter().map(|topic| topic.verdict).fold(Verdict::Holds, Verdict::max))
     }
 }

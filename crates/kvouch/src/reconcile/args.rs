@@ -16,6 +16,7 @@ use kvouch_sources::table::{Relation, Table};
 use kvouch_sources::value::EpochUnit;
 
 use crate::config::{BaseConfig, topic_name};
+use crate::evidence::EvidenceArgs;
 use crate::exit::Failure;
 use crate::flags::size::parse_rate;
 use crate::flags::time;
@@ -26,7 +27,7 @@ pub struct ReconcileArgs {
     #[arg(conflicts_with_all = ["suggest", "topic", "group", "table", "key", "column", "ignore", "mode", "version_column", "soft_delete", "epoch", "delete_when", "guess_deletes", "partial_updates", "truth", "slot", "connector"])]
     pub check: Option<String>,
     /// Print the mapping as config, and compare nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["evidence", "report"])]
     pub suggest: bool,
     /// Show these columns' values in findings, with commas between
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
@@ -41,6 +42,8 @@ pub struct ReconcileArgs {
     pub sides: SideArgs,
     #[command(flatten)]
     mapping: MappingArgs,
+    #[command(flatten)]
+    pub evidence: EvidenceArgs,
     /// The most bytes to read from Kafka a second, such as 50MB
     #[arg(long, env = "KVOUCH_MAX_RATE", value_name = "SIZE", value_parser = parse_rate, help_heading = "Resources")]
     pub max_rate: Option<NonZeroU64>,

@@ -13,7 +13,7 @@ use kvouch_engine::recovery::{Catalogue, Check, CheckKind, run_alone};
 use kvouch_engine::scan::Scanner;
 use kvouch_kafka::Cluster;
 use kvouch_sources::connect::ConnectError;
-use kvouch_sources::{QueryError, Registry, SourceError};
+use kvouch_sources::{QueryError, Registry, Rowset, SourceError};
 
 use super::args::ReconcileArgs;
 use super::connector::sink_checks;
@@ -54,7 +54,7 @@ impl From<ReconcileError> for Failure {
 
 /// The output for people shows no hash, so it needs no secret that lasts. Nor does a folder that can't be written stop a check.
 fn hasher(catalogue: &Catalogue, console: &Console) -> KeyHasher {
-    let shows_hashes = console.format == Format::Json || console.is_csv();
+    let shows_hashes = console.format == Format::Json || console.is_csv() || console.evidence.is_some();
     let lasting =
         shows_hashes.then(|| catalogue.secret.hasher().inspect_err(|error| console.warn(&error.to_string())).ok());
     lasting.flatten().unwrap_or_else(KeyHasher::random)
@@ -135,6 +135,17 @@ impl ReconcileArgs {
         }
         let mut check = Check { settle: self.settle.unwrap_or(check.settle), ..check.clone() };
         check.comparison.reveal.extend(self.reveal.iter().map(|column| column.trim().to_lowercase()));
+        let sides = match &check.kind {
+            CheckKind::TwoSides { expected, actual } => {
+                vec![("expected", expected.clone()), ("actual", actual.clone())]
+            }
+            CheckKind::NoRows { query, .. } => vec![("must be empty", Rowset::Query(query.clone()))],
+            CheckKind::Topic(_) => Vec::new(),
+        };
+        for (role, side) in sides {
+            console.source(role, side.location());
+            side.query().inspect(|query| console.source(format!("{role}: rows"), &query.sql));
+        }
         let began = Instant::now();
         let (report, mismatches) = run_alone((name, &check), hasher).await;
         view::begin(console)?;
@@ -189,6 +200,15 @@ impl Session<'_> {
         check.settle = self.args.settle.or(check.settle);
         check.table.rows_per_second = self.args.max_rows_per_second.or(check.table.rows_per_second);
         comparison.reveal.extend(self.args.reveal.iter().cloned());
+        console.source("brokers", words::list_all(&self.cluster.settings().bootstrap));
+        console.source("database", check.table.database.location());
+        let tolerances =
+            comparison.tolerance.iter().map(|(column, most)| (format!("tolerance.{column}"), most.to_string()));
+        for (name, value) in
+            check.settings().into_iter().chain(tolerances).chain([("rows".into(), check.table.relation.sql())])
+        {
+            console.source(format!("{}: {name}", check.topic), value);
+        }
         let (scanner, began) = (Scanner::new(self.args.max_rate.map(NonZeroU64::get)), Instant::now());
         match with_progress(&check.topic, &scanner, check.reconcile(&comparison, &self.surroundings(&scanner))).await {
             Err(ReconcileError::Connect(why @ ConnectError::Unknown(_))) => view::show_unexamined(

@@ -20,6 +20,7 @@ use serde::Deserialize;
 use crate::config::{BaseConfig, Interval, List, Source, Value, get, topic_name};
 
 pub const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
+const USUAL_FULL_PASS_EVERY: Duration = Duration::from_secs(3600);
 
 /// A topic and its table, two sides that must agree, or one query that must return no rows.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -90,6 +91,10 @@ pub struct Check {
     connect: Option<Value<String>>,
     /// For a topic: the JDBC sink that writes the table. Its key mode and transforms are read for each run.
     connector: Option<Value<String>>,
+    /// For a topic: whether `serve` runs the check. The default is true.
+    watch: Option<bool>,
+    /// For a topic: how often `serve` compares every row, and not only those of new records. The default is 1h.
+    full_pass_every: Option<Value<Interval>>,
 }
 
 /// One value, or a list of them.
@@ -180,6 +185,12 @@ impl Check {
         Ok(engine::Check { kind, comparison, settle: get(&self.settle).unwrap_or_default() })
     }
 
+    /// None for a check that `serve` does not run.
+    pub fn full_pass_every(&self) -> Option<Duration> {
+        let every = get(&self.full_pass_every).map_or(USUAL_FULL_PASS_EVERY, |span| span.0);
+        (self.topic.is_some() && self.watch != Some(false)).then_some(every)
+    }
+
     fn has_topic_keys(&self) -> bool {
         [
             &self.cluster,
@@ -196,6 +207,8 @@ impl Check {
             || self.columns.len() + self.scale.len() + self.epoch.len() + self.ignore.0.len() + self.filter.len() > 0
             || self.mode.is_some()
             || self.truth.is_some()
+            || self.watch.is_some()
+            || self.full_pass_every.is_some()
             || !self.delete_when.is_empty()
             || self.guess_deletes.is_some()
             || self.partial_updates.is_some()

@@ -5,6 +5,8 @@ mod command;
 pub mod config;
 mod connector;
 pub mod json;
+pub mod metrics;
+pub mod routes;
 mod suggestion;
 mod view;
 

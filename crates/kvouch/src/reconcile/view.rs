@@ -1,7 +1,6 @@
 //! Writes a check's findings as they are read back, and then its summary.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::time::Duration;
 
 use kvouch_core::coverage::{Coverage, Gap, What};
@@ -15,7 +14,7 @@ use kvouch_engine::reconcile::topic::{Finding, MappedColumn, Mapping, Origin, Re
 
 use super::json::{CSV_COLUMNS, FindingJson, SummaryJson, position, reason};
 use crate::console::table::{not_covered, paragraph};
-use crate::console::{Console, Format, csv};
+use crate::console::{Console, csv};
 use crate::display::printable;
 use crate::exit::{Exit, Failure};
 
@@ -108,14 +107,8 @@ fn stream(
     findings: impl Iterator<Item = Finding>,
 ) -> Result<Digest, Failure> {
     let mut digest = Digest::default();
-    let mut seen = findings.inspect(|finding| digest.add(finding));
-    let objects = seen.by_ref().map(|finding| FindingJson::new(names, finding));
-    match console.format {
-        _ if console.is_csv() => console.write(|out| csv::rows(out, &CSV_COLUMNS, objects))?,
-        Format::Json => console.json_lines(objects)?,
-        Format::Table => {}
-    }
-    seen.for_each(drop);
+    let seen = findings.inspect(|finding| digest.add(finding));
+    console.findings(&CSV_COLUMNS, seen.map(|finding| FindingJson::new(names, finding)))?;
     Ok(digest)
 }
 
@@ -161,12 +154,7 @@ fn finish(
         returned,
         ..summary
     };
-    match console.format {
-        _ if console.is_csv() => drop(std::io::stderr().write_all(text.concat().as_bytes())),
-        Format::Json => console.json_lines([summary])?,
-        Format::Table => console.write(|out| out.write_all(text.concat().as_bytes()))?,
-    }
-    Ok(verdict.into())
+    console.summary(summary, || text.concat()).map(|()| verdict.into())
 }
 
 fn mapping_in_words(mapping: &Mapping) -> String {

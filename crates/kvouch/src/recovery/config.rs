@@ -26,7 +26,7 @@ pub struct Recovery {
     decision_topics: Vec<Place>,
     /// Whether `close` needs a second person. Like `signing_key`, it holds for each run that starts under it.
     require_approver: bool,
-    /// An Ed25519 private key in PEM, with which `close` signs the evidence. A relative path starts at this file's folder.
+    /// An Ed25519 private key in PEM, with which `close` and `--evidence` sign. A relative path starts at this file's folder.
     #[serde(deserialize_with = "filled")]
     signing_key: Option<Value<String>>,
     /// How long after its close a run keeps its cohort and decisions. The default is for ever. Its evidence always stays.

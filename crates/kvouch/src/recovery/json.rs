@@ -328,8 +328,11 @@ pub struct VerificationJson<'a> {
     pub run_id: Option<&'a str>,
     /// As the file has it.
     pub sha256: &'a str,
-    pub verdict: Option<Ruling>,
-    pub not_covered: Option<&'a [NotCovered]>,
+    /// For a check's evidence: `reconcile`, `diff` or `audit`.
+    pub command: Option<&'a str>,
+    /// A run's, or that command's.
+    pub verdict: Option<&'a str>,
+    pub not_covered: Option<Vec<NotCovered>>,
     pub waivers: Option<&'a [Waiver]>,
     /// Who closed the run.
     pub closed_by: Option<&'a str>,

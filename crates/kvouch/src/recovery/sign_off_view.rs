@@ -2,9 +2,11 @@
 
 use std::io::Write;
 
-use kvouch_core::recovery::Signatories;
+use kvouch_core::check_evidence::CheckEvidence;
+use kvouch_core::recovery::{NotCovered, Signatories};
 use kvouch_core::words::count;
 use kvouch_engine::recovery::{Purge, Verification};
+use serde::Deserialize;
 
 use super::json::{PurgeJson, Typed, VerificationJson};
 use super::view::{lines, show};
@@ -14,8 +16,10 @@ use crate::console::{Console, Format};
 use crate::exit::Failure;
 
 pub fn show_verification(console: &mut Console, verification: &Verification) -> Result<(), Failure> {
-    let Verification { evidence, sha256, signed_with, is_signer_checked, flaws } = verification;
+    let Verification { evidence, of_check, sha256, signed_with, is_signer_checked, flaws } = verification;
     let sound = evidence.as_ref().filter(|_| flaws.is_empty());
+    let check = of_check.as_ref().filter(|_| flaws.is_empty());
+    let of_gaps = |check: &CheckEvidence| check.gaps().filter_map(|gap| NotCovered::deserialize(gap).ok()).collect();
     let Signatories { closed_by, approved_by, are_authenticated, .. } =
         sound.map(|evidence| Signatories::of(&evidence.findings.acts)).unwrap_or_default();
     let object = VerificationJson {
@@ -23,16 +27,29 @@ pub fn show_verification(console: &mut Console, verification: &Verification) -> 
         flaws,
         run_id: evidence.as_ref().map(|evidence| &*evidence.verdict.run_id),
         sha256,
-        verdict: sound.map(|evidence| evidence.verdict.verdict),
-        not_covered: sound.map(|evidence| &evidence.verdict.not_covered[..]),
+        command: check.map(|check| &*check.command),
+        verdict: sound.map(|evidence| evidence.verdict.verdict.name()).or(check.map(|check| &*check.verdict)),
+        not_covered: sound.map(|evidence| evidence.verdict.not_covered.clone()).or(check.map(of_gaps)),
         waivers: sound.map(|evidence| &evidence.verdict.waivers[..]),
         closed_by,
         approved_by,
         names_authenticated: closed_by.is_some() && are_authenticated,
-        signed_with: sound.and(signed_with.as_deref()),
-        signer_trusted: sound.is_some() && *is_signer_checked,
+        signed_with: signed_with.as_deref().filter(|_| flaws.is_empty()),
+        signer_trusted: flaws.is_empty() && *is_signer_checked,
     };
     show(console, "verification", object, || {
+        let signature = match signed_with {
+            Some(key) if *is_signer_checked => format!("signed with the trusted key {key}"),
+            Some(key) => format!("WHO SIGNED IT WAS NOT CHECKED: give --public-key. It is signed with the key {key}"),
+            None => "it is not signed, so whoever could change it could have made this digest".into(),
+        };
+        let seal = [format!("SHA-256 {sha256}"), signature];
+        if let Some(check) = check {
+            let head = format!("the evidence is sound: {} said {} at {}", check.command, check.verdict, check.ended_at);
+            let sources = check.sources.iter().map(|(name, value)| format!("{name}: {value}"));
+            let gaps = check.gaps().filter_map(|gap| Some(format!("not covered: {}", gap["detail"].as_str()?)));
+            return vec![lines([head].into_iter().chain(sources).chain(gaps).chain(seal))];
+        }
         let Some(report) = sound.map(|evidence| &evidence.verdict) else {
             return vec![lines(["THE EVIDENCE IS NOT SOUND".into()].into_iter().chain(flaws.iter().cloned()))];
         };
@@ -50,12 +67,7 @@ pub fn show_verification(console: &mut Console, verification: &Verification) -> 
             Some(approver) => format!("closed by {by} and approved by {approver}, {how}"),
             None => format!("closed by {by}, {how}, with no approver"),
         });
-        let signature = match signed_with {
-            Some(key) if *is_signer_checked => format!("signed with the trusted key {key}"),
-            Some(key) => format!("WHO SIGNED IT WAS NOT CHECKED: give --public-key. It is signed with the key {key}"),
-            None => "it is not signed, so whoever could change it could have made this digest".into(),
-        };
-        vec![lines([head].into_iter().chain(gaps).chain(names).chain([format!("SHA-256 {sha256}"), signature]))]
+        vec![lines([head].into_iter().chain(gaps).chain(names).chain(seal))]
     })
 }
 

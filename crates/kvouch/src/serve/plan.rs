@@ -7,11 +7,11 @@ use std::time::Duration;
 use kvouch_core::Text;
 use kvouch_core::diff::Sides;
 use kvouch_engine::jobs::{
-    AuditJob, AuditJobSettings, KafkaObserver, MirrorGlob, MirrorSettings, RecoveryJob, RecoverySettings, SweepJob,
-    SweepSettings, owner_of,
+    AuditJob, AuditJobSettings, KafkaObserver, MirrorGlob, MirrorSettings, ReconcileJob, ReconcileSettings,
+    RecoveryJob, RecoverySettings, SweepJob, SweepSettings, WatchedCheck, owner_of,
 };
 use kvouch_engine::lag::LagOptions;
-use kvouch_engine::recovery::{Recoveries, Secret};
+use kvouch_engine::recovery::{Catalogue, Check, CheckKind, Recoveries, Secret};
 use kvouch_engine::runtime::{JobFinder, JobSpec, Plan};
 use kvouch_engine::scan::Connection;
 use kvouch_kafka::{Cluster, Settings};
@@ -39,6 +39,28 @@ pub struct Planner<'a> {
 
 fn connection(name: Text, settings: Settings) -> Connection {
     Connection { name, cluster: Arc::new(Cluster::new(settings)), sessions: Some(Arc::default()) }
+}
+
+/// By cluster and topic. `usual` is the cluster of a check that names none.
+fn watched_checks(config: &Config, catalogue: &Catalogue, usual: &Text) -> BTreeMap<(Text, Text), Vec<WatchedCheck>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for (name, Check { kind, comparison, .. }) in &catalogue.checks {
+        if let (CheckKind::Topic(check), Some(full_pass_every)) =
+            (kind, config.checks.get(name).and_then(|own| own.full_pass_every()))
+        {
+            let cluster = check.cluster.as_deref().map_or(usual.clone(), Text::from);
+            let (name, registry) = (name.clone(), catalogue.registries.get(&*cluster).cloned());
+            let watched = WatchedCheck {
+                name,
+                check: (**check).clone(),
+                comparison: comparison.clone(),
+                full_pass_every,
+                registry,
+            };
+            all.entry((cluster, check.topic.clone())).or_default().push(watched);
+        }
+    }
+    all
 }
 
 impl Planner<'_> {
@@ -110,6 +132,12 @@ impl Planner<'_> {
             tracing::warn!(
                 "without `key_hash_secret`, a recovery run that hashes keys fails, or only its own instance can judge it"
             );
+        }
+        for ((cluster, topic), checks) in watched_checks(config, &catalogue, &usual) {
+            if is_watched(&cluster, &topic, "a check") {
+                let settings = ReconcileSettings { connection: connection_to(&cluster)?, checks };
+                jobs.push(JobSpec::new::<ReconcileJob>(cluster, topic, settings));
+            }
         }
         let run_retention = catalogue.sign_off.retention;
         let recoveries = Recoveries::new(self.store.limited_to(RECOVERY_TRANSACTIONS), catalogue, watched.clone());

@@ -13,7 +13,7 @@ use crate::http::cluster_json::ClusterJson;
 use crate::http::guard::{Session, session};
 use crate::http::list::page;
 use crate::http::{Operation, Problem, Routes};
-use crate::{alert, audit, diff, http, lag, recovery, replicas, trail};
+use crate::{alert, audit, diff, http, lag, reconcile, recovery, replicas, trail};
 
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "WatchedCluster")]
@@ -36,6 +36,7 @@ pub fn router(site: Site) -> Router {
         .merge(replicas::routes::routes())
         .merge(diff::routes::routes())
         .merge(audit::routes::routes())
+        .merge(reconcile::routes::routes())
         .merge(recovery::routes::routes())
         .merge(alert::routes::routes())
         .merge(trail::routes::routes())

@@ -1,10 +1,20 @@
 // Turns each kind of answer into a line of the overview, so that all can be put in one order.
 
-/** @import { Alert, Audit, Lag, Mirror, Run, Scene, TroubledTopic } from "../shapes.js" */
+/** @import { Alert, Audit, Lag, Mirror, Run, Scene, TroubledTopic, WatchedTable } from "../shapes.js" */
 
 import { left } from "../parts/blocks.js";
 import { alertLink, link } from "../route.js";
-import { advice, auditWord, commands, mirrorWord, rank, runWord, timeLeft } from "../verdicts.js";
+import {
+  advice,
+  auditWord,
+  commands,
+  mirrorWord,
+  rank,
+  runWord,
+  tableAdvice,
+  timeLeft,
+  wrongRows,
+} from "../verdicts.js";
 import { count, counted, plain } from "../words.js";
 
 /**
@@ -26,7 +36,13 @@ import { count, counted, plain } from "../words.js";
 const FAILING = ["lost", "skipped", "expired", "missing", "unexpected", "altered", "reordered", "duplicated", "late"];
 
 /** @type {Record<string, string>} */
-const AREA_OF_VIEW = { group: "deadlines", partition: "hidden", delivery: "delivery", recovery: "recoveries" };
+const AREA_OF_VIEW = {
+  group: "deadlines",
+  partition: "hidden",
+  delivery: "delivery",
+  table: "delivery",
+  recovery: "recoveries",
+};
 
 /** @param {number | null} seconds @returns {[string, string] | null} */
 function clockFigure(seconds) {
@@ -106,6 +122,23 @@ export function ofMirror(scene, mirror) {
     advice: advice(mirror.verdict),
     figure: findingFigure(mirror.totals),
     command: () => commands.diff(scene, mirror),
+  };
+}
+
+/** @param {Scene} scene @param {WatchedTable} table @returns {Concern} */
+export function ofTable(scene, table) {
+  const [{ cluster, topic, group_id, verdict, reason }, wrong] = [table, wrongRows(table)];
+  return {
+    area: "delivery",
+    word: verdict,
+    cluster,
+    reason,
+    seconds: null,
+    name: `Table ${table.table ?? table.check} and topic ${topic}`,
+    href: link("table", { cluster, topic, group: group_id }),
+    advice: tableAdvice(table),
+    figure: wrong > 0 ? [count(wrong), "wrong"] : null,
+    command: () => commands.reconcile(scene, table),
   };
 }
 

@@ -1,7 +1,7 @@
 // Everything that is watched, worst first. The server counts, searches and sorts groups and topics, and sends only the
-// worst. Audits, mirrors and runs are few, and are loaded whole.
+// worst. Audits, mirrors, tables and runs are few, and are loaded whole.
 
-/** @import { Alert, Audit, Lag, Mirror, Overview, Run, Scene, TroubledTopic, View, Worst } from "../shapes.js" */
+/** @import { Alert, Audit, Lag, Mirror, Overview, Run, Scene, TroubledTopic, View, WatchedTable, Worst } from "../shapes.js" */
 /** @import { Concern } from "./concerns.js" */
 
 import { all, ask, MOST_ITEMS, Refusal } from "../api.js";
@@ -11,14 +11,14 @@ import { doubt } from "../parts/frame.js";
 import { amended, link } from "../route.js";
 import { rank, runWord, tone, worst } from "../verdicts.js";
 import { count, counted, fits, plain, span } from "../words.js";
-import { merged, ofAlert, ofAudit, ofLag, ofMirror, ofRun, ofTopic, worstFirst } from "./concerns.js";
+import { merged, ofAlert, ofAudit, ofLag, ofMirror, ofRun, ofTable, ofTopic, worstFirst } from "./concerns.js";
 import { backlog } from "./group.js";
 
 /** Each area's title, and its word and text while it has nothing. */
 const AREAS = {
   deadlines: ["Deadlines", "not_watched", "No group has commits"],
   hidden: ["Hidden data", "ok", "No partition hides records"],
-  delivery: ["Delivery", "not_watched", "No audit or mirror is set up"],
+  delivery: ["Delivery", "not_watched", "No audit, mirror or table is watched"],
   recoveries: ["Recoveries", "none_open", "No run is open"],
 };
 
@@ -147,13 +147,14 @@ export async function overview(query) {
   );
   // A store that is down must not hide what the sweeps have found.
   const unknownRuns = (/** @type {unknown} */ error) => (error instanceof Refusal ? null : Promise.reject(error));
-  const [groups, topics, audits, mirrors, runs, alerts] =
-    /** @type {[Overview<Lag>, Overview<TroubledTopic>, Audit[], Mirror[], Run[] | null, Alert[]]} */ (
+  const [groups, topics, audits, mirrors, tables, runs, alerts] =
+    /** @type {[Overview<Lag>, Overview<TroubledTopic>, Audit[], Mirror[], WatchedTable[], Run[] | null, Alert[]]} */ (
       await Promise.all([
         ask("overview/groups", { cluster, q: search, limit: Math.max(mostLines, mostGroups) }),
         ask("overview/topics", { cluster, q: search, limit: mostLines }),
         all("audits", { cluster }),
         all("mirrors", { cluster }),
+        all("tables", { cluster }),
         all("recoveries", { cluster }).catch(unknownRuns),
         all("overview/alerts", { cluster, is: "firing" }),
       ])
@@ -171,7 +172,11 @@ export async function overview(query) {
     const only = scene.query.get("only");
     const fitsArea = (/** @type {{area: string}} */ { area }) => !only || area === only;
     const lags = groups.reports.items.map((lag) => /** @type {[Concern, Lag]} */ ([ofLag(scene, lag), lag]));
-    const deliveries = [...audits.map((one) => ofAudit(scene, one)), ...mirrors.map((one) => ofMirror(scene, one))];
+    const deliveries = [
+      ...audits.map((one) => ofAudit(scene, one)),
+      ...mirrors.map((one) => ofMirror(scene, one)),
+      ...tables.map((one) => ofTable(scene, one)),
+    ];
     const [open, closed] = [false, true].map((isClosed) =>
       (runs ?? []).filter((run) => (run.state === "closed") === isClosed).map((run) => ofRun(scene, run)),
     );

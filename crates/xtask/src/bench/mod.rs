@@ -24,7 +24,10 @@ mod scan;
 mod serve;
 mod server;
 mod storm;
+mod table_watch;
 mod turns;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -80,6 +83,15 @@ pub enum Benchmark {
         #[command(flatten)]
         setup: reconcile::Setup,
     },
+    /// The CPU of a server that checks a table at 5,000 records a second, and how soon it finds a wrong row
+    #[command(mut_arg("runs", |runs| runs.default_value("3")))]
+    TableWatch {
+        #[command(flatten)]
+        options: Options,
+        /// Build nothing: take `kvouch` from this folder, such as target/release
+        #[arg(long, value_name = "FOLDER")]
+        built: Option<PathBuf>,
+    },
     /// Ingesting decisions against bare inserts, reconciling against a join inside PostgreSQL, and a run's memory
     #[command(mut_arg("runs", |runs| runs.default_value("3")))]
     Recovery {
@@ -127,6 +139,7 @@ impl Benchmark {
             Self::Audit(options) => audit::run(&options),
             Self::Clients { options, only } => clients::run(&options, only),
             Self::Reconcile { options, setup } => reconcile::run(&options, &setup),
+            Self::TableWatch { options, built } => table_watch::run(&options, built),
             Self::Recovery { options, setup } => recovery::run(&options, &setup),
             Self::Replay { options, setup } => replay::run(&options, &setup),
             Self::Serve(options) => serve::run(&options),

@@ -25,7 +25,7 @@ const RELADIFF: [&str; 2] = ["reladiff==0.6.0", "psycopg2-binary==2.9.13"];
 const KCAT_READS: &str =
     "-X queued.min.messages=10000000 -X queued.max.messages.kbytes=2097151 -X fetch.wait.max.ms=10";
 /// With these, `COPY` takes each line as it is.
-const LINES: &str = r"(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')";
+pub(super) const LINES: &str = r"(FORMAT csv, QUOTE e'\x01', DELIMITER e'\x02')";
 
 #[derive(Debug, Args)]
 pub struct Setup {

@@ -7,7 +7,7 @@ use super::narrator::{figure, say};
 use super::observer::{HOLDS, VIOLATION};
 use super::shop::{CHECKOUT, FOLLOWER, ORDERS};
 
-pub fn pause(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Result<()> {
+pub fn pause(Stage { narrator, kvouch, shop, .. }: &mut Stage<'_>) -> Result<()> {
     narrator.act("A follower hides records")?;
     say(&format!(
         "We pause the process of broker {FOLLOWER}, which follows {ORDERS}. The leaders still take orders, but show \
@@ -30,7 +30,7 @@ pub fn pause(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Result<()> {
     Ok(())
 }
 
-pub fn resume(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Result<()> {
+pub fn resume(Stage { narrator, kvouch, shop, .. }: &mut Stage<'_>) -> Result<()> {
     narrator.act("The follower comes back")?;
     shop.cluster.node(FOLLOWER).resume()?;
     kvouch

@@ -32,7 +32,7 @@ pub fn all_is_well(Stage { narrator, kvouch, .. }: &mut Stage<'_>) -> Result<()>
     Ok(())
 }
 
-pub fn consumer_slows(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Result<()> {
+pub fn consumer_slows(Stage { narrator, kvouch, shop, .. }: &mut Stage<'_>) -> Result<()> {
     narrator.act("A consumer slows")?;
     shop.slow_projector()?;
     say("The projector now takes far longer over each movement, as after a bad deploy. It still commits, and nothing \
@@ -52,7 +52,7 @@ pub fn consumer_slows(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Resul
 }
 
 /// Returns how far Kafka says that the commits have moved, which the audit must find by itself.
-pub fn operator_skips(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Result<i64> {
+pub fn operator_skips(Stage { narrator, kvouch, shop, .. }: &mut Stage<'_>) -> Result<i64> {
     narrator.act("An operator skips ahead")?;
     say("To end the page, an operator stops the projector, moves its offsets to the end, and starts the last good \
          version.");

@@ -9,7 +9,10 @@ audits:
   - { topic: stock-movements }
 topics:
   stock-movements: { event_id: "value:/id", event_type: "value:/type", business_key: "value:/sku" }
+databases:
+  billing: sqlite:billing.db
 checks:
+  invoices: { topic: invoices, group: billing, database: billing, table: invoices }
   stock_matches_ledger:
     key: [sku]
     expected: { file: ledger.csv }

@@ -1,5 +1,6 @@
-//! `cargo xtask demo`: one incident on real Kafka, from a slow consumer to a proven recovery.
+//! `cargo xtask demo`: one incident on real Kafka, from a slow consumer to a proven recovery and a repaired table.
 
+mod billing;
 mod follower;
 mod incident;
 mod narrator;
@@ -11,6 +12,7 @@ use anyhow::Result;
 use kvouch_testbed::Application;
 use kvouch_testbed::jars::DEFAULT_KAFKA;
 
+use self::billing::Billing;
 use self::narrator::{Narrator, say};
 use self::observer::Observer;
 use self::shop::Shop;
@@ -35,6 +37,7 @@ struct Stage<'a> {
     narrator: Narrator,
     kvouch: Observer,
     shop: Shop<'a>,
+    billing: Billing<'a>,
 }
 
 impl Demo {
@@ -45,10 +48,11 @@ impl Demo {
         let (cluster, application) = (shop::cluster(self.replicas)?, Application::start(DEFAULT_KAFKA)?);
         let mut kvouch = Observer::new(&binary, &cluster.bootstrap())?;
         let shop = Shop::open(&cluster, &application, kvouch.folder())?;
+        let billing = Billing::open(cluster.driver(), kvouch.folder())?;
         say(&format!("Kafka {} is up at {}. kvouch watches it:", cluster.version(), cluster.bootstrap()));
         kvouch.serve()?;
 
-        let mut stage = Stage { narrator: Narrator::new(self.step), kvouch, shop };
+        let mut stage = Stage { narrator: Narrator::new(self.step), kvouch, shop, billing };
         incident::all_is_well(&mut stage)?;
         incident::consumer_slows(&mut stage)?;
         let skipped = incident::operator_skips(&mut stage)?;
@@ -56,6 +60,8 @@ impl Demo {
         recovery::freeze_cohort(&mut stage, skipped)?;
         recovery::replay_and_fail(&mut stage)?;
         recovery::mend_and_prove(&mut stage)?;
+        billing::write_wrong_rows(&mut stage)?;
+        billing::repair(&mut stage)?;
         if self.replicas {
             follower::pause(&mut stage)?;
             follower::resume(&mut stage)?;

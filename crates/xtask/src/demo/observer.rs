@@ -109,6 +109,10 @@ impl Observer {
         self.link(&format!("delivery?cluster={CLUSTER}&topic={topic}&range=5m"));
     }
 
+    pub fn link_table(&self, topic: &str) {
+        self.link(&format!("table?cluster={CLUSTER}&topic={topic}&range=5m"));
+    }
+
     pub fn link_recovery(&self, run: &str) {
         self.link(&format!("recovery?run={run}"));
     }

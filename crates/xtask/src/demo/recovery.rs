@@ -1,4 +1,4 @@
-//! The last acts: the skipped records become a cohort, are replayed, and are judged twice.
+//! Three acts: the skipped records become a cohort, are replayed, and are judged twice.
 
 use std::fs;
 
@@ -44,7 +44,7 @@ fn completed(draft: &str, per_second: i64) -> String {
         + &format!("  replay:\n    to: {{ topic: {} }}\n    records_per_second: {per_second}\n", REPAIRS.topic)
 }
 
-pub fn replay_and_fail(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Result<()> {
+pub fn replay_and_fail(Stage { narrator, kvouch, shop, .. }: &mut Stage<'_>) -> Result<()> {
     narrator.act("The first verdict fails")?;
     say(
         "The warehouse pauses for a stock-take and exports its ledger, so that there is a fixed truth to compare with. \
@@ -83,7 +83,7 @@ pub fn replay_and_fail(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Resu
     Ok(())
 }
 
-pub fn mend_and_prove(Stage { narrator, kvouch, shop }: &mut Stage<'_>) -> Result<()> {
+pub fn mend_and_prove(Stage { narrator, kvouch, shop, .. }: &mut Stage<'_>) -> Result<()> {
     narrator.act("The second is proven")?;
     say(
         "The projector's code for replayed records has a bug: it takes a return for a sale. We mend that, and it books \

@@ -22,7 +22,7 @@ use super::record_reader::RecordReader;
 use super::scanned::Scanned;
 use super::{Mapping, Origin, Surroundings};
 use crate::Clock;
-use crate::reconcile::hash_buckets::{HashBuckets, Staged};
+use crate::reconcile::hash_buckets::{BUCKETS, HashBuckets, Staged};
 
 /// A record that has waited for longer than this shows a consumer that is behind, and not one that is at work.
 pub(super) const OLD_SECONDS: f64 = 300.0;
@@ -50,6 +50,12 @@ impl TopicSide {
             cohort: around.cohort_records.clone(),
             old_before: Clock::default().now().plus(-OLD_SECONDS),
         })
+    }
+
+    pub fn distinct_keys(&self) -> Vec<Vec<u8>> {
+        let (buckets, mut keys) = (self.buckets.read(), foldhash::HashSet::default());
+        (0..BUCKETS).for_each(|bucket| buckets.visit(bucket, |key, _| _ = keys.insert(key.to_vec())));
+        keys.into_iter().collect()
     }
 
     pub fn scanned(&self) -> Scanned {

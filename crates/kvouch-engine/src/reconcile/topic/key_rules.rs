@@ -30,6 +30,7 @@ pub(super) struct KeyRules {
     pub accumulates: bool,
     /// Whether other topics are written to the table too.
     shares_table: bool,
+    is_partial: bool,
     has_since: bool,
     unreadable_columns: u64,
 }
@@ -69,6 +70,7 @@ impl KeyRules {
                         .any(|(absent, has)| *absent > 0 && *has)),
             shares_table: !pipeline.other_topics.is_empty(),
             unreadable_columns: scanned.unreadable_columns(),
+            is_partial: log.is_partial,
             has_since: around.since.is_some(),
         }
     }
@@ -160,6 +162,9 @@ impl KeyRules {
             Judgement::Fault { .. } if self.shares_table && key.history.last.is_none() => {
                 Judgement::Unknown(Doubt::OtherTopic)
             }
+            Judgement::Fault { kind, .. } if self.is_partial && self.needs_earlier_records(key, row, kind) => {
+                Judgement::Unknown(Doubt::LostVersion)
+            }
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
                 Judgement::Unknown(Doubt::PartialUpdate)
             }
@@ -207,20 +212,32 @@ impl KeyRules {
         }
     }
 
+    /// Whether the row has a greater version, or what looks like one, than any record that was read.
+    fn is_row_newer(&self, key: &Key, row: &[u8]) -> bool {
+        let (mapping, greatest) = (&self.comparer.mapping, key.versions.greatest.or(key.greatest_version));
+        greatest.is_some() && self.comparer.rank(row, mapping.version.or(mapping.likely_version)) > greatest
+    }
+
+    /// Whether a record from before those that were read may outrank them: one with a greater version, one that a
+    /// replay's copy is older than, or the first event with the same id.
+    fn needs_earlier_records(&self, key: &Key, row: &[u8], kind: Kind) -> bool {
+        self.is_row_newer(key, row)
+            || key.history.last.is_some_and(|last| last.place != Some(last.position))
+            || (kind == Kind::Different && self.topic.mode == Mode::Append)
+            || (kind != Kind::Different && kind != Kind::Stale && self.comparer.mapping.version.is_some())
+    }
+
     /// What would mend a key's wrong row.
     pub fn remedy(&self, key: &Key, row: &[u8], kind: Kind) -> Remedy {
         let mapping = &self.comparer.mapping;
         let may_be_patch = key.drops_field
             || (self.comparer.may_keep_older && Packed::all(&key.expected).any(|value| value == Packed::ABSENT));
-        let greatest = key.versions.greatest.or(key.greatest_version);
-        let is_row_newer =
-            greatest.is_some() && self.comparer.rank(row, mapping.version.or(mapping.likely_version)) > greatest;
         match kind {
             _ if key.history.last.is_none() || kind == Kind::Repeated => Remedy::ByHand,
             _ if key.history.is_pending() => Remedy::Wait,
             // Somebody may have erased the row on purpose, or have changed it after the last record.
             Kind::Missing if key.is_soft_deleted => Remedy::ByHand,
-            Kind::Different if is_row_newer => Remedy::ByHand,
+            Kind::Different if self.is_row_newer(key, row) => Remedy::ByHand,
             Kind::Missing if may_be_patch && mapping.partial_updates == Some(true) => Remedy::ByHand,
             // Without a unique key, a consumer that only inserts would add a second row.
             Kind::Different if mapping.mode == Mode::Append && !mapping.is_indexed => Remedy::ByHand,

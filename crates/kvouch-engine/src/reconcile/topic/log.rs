@@ -35,6 +35,8 @@ pub(super) struct Log {
     pub starts: Vec<Offset>,
     /// The table should hold the records before this: the group's commit or, without a group, the log's end at the start.
     pub due_until: Vec<Option<Offset>>,
+    /// Whether only the latest records are read.
+    pub is_partial: bool,
     pub may_be_compacted: bool,
     pub is_known_compacted: bool,
     /// Whether compaction has removed any of the offsets that were read.
@@ -70,6 +72,7 @@ impl Log {
         let compacted = cluster.storage(&topic).await.ok().map(|storage| storage.retention.compacted);
         let mut log = Self {
             may_be_compacted: compacted != Some(false),
+            is_partial: false,
             has_holes: false,
             is_known_compacted: compacted == Some(true),
             due_until: bounds.iter().map(|one| Some(one.last_stable)).collect(),
@@ -95,6 +98,21 @@ impl Log {
         let Some(group) = &self.group else { return Ok(None) };
         let commits = self.cluster.group_commits(group).await?;
         Ok(Some((0..self.bounds.len() as i32).map(|id| commits.get(&(self.topic.clone(), id))?.offset()).collect()))
+    }
+
+    /// Passes over the records before `place`, and returns how many offsets have become due since. None if the log no
+    /// longer reaches that far, or has lost some of them.
+    pub fn begin_at(&mut self, place: &[Option<Offset>]) -> Option<u64> {
+        (self.is_partial, self.first_ends) = (true, Vec::new());
+        let mut offsets = 0;
+        for (index, (bounds, due)) in self.bounds.iter().zip(&self.due_until).enumerate() {
+            let from = place.get(index).copied().flatten().unwrap_or(bounds.start);
+            let due = due.unwrap_or(bounds.start).min(bounds.last_stable);
+            (from <= bounds.high_watermark && (from >= bounds.start || from >= due)).then_some(())?;
+            self.read_until[index] = from.min(due).max(bounds.start);
+            offsets += due.past(from);
+        }
+        Some(offsets)
     }
 
     /// A group that has gone back is applying old records again, and its rows go back with it.
@@ -140,8 +158,9 @@ impl Log {
         self.transformer.as_ref().map(|transformer| transformer.seen()).unwrap_or_default()
     }
 
+    /// Those that are yet to be read.
     pub fn offsets(&self) -> u64 {
-        self.bounds.iter().map(|one| one.last_stable.past(one.start)).sum()
+        self.bounds.iter().zip(&self.read_until).map(|(one, read)| one.last_stable.past(*read)).sum()
     }
 
     pub fn offsets_held_back(&self) -> u64 {
@@ -153,7 +172,7 @@ impl Log {
     }
 
     pub fn has_lost_start(&self) -> bool {
-        self.starts.iter().any(|start| *start > Offset::ZERO)
+        self.is_partial || self.starts.iter().any(|start| *start > Offset::ZERO)
     }
 
     pub fn offsets_deleted(&self) -> u64 {

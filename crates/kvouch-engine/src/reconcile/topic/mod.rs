@@ -41,9 +41,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kvouch_core::Timestamp;
 use kvouch_core::reconcile::Truth;
 use kvouch_core::recovery::{CohortKeys, Records};
+use kvouch_core::{Offset, Timestamp};
 use kvouch_kafka::Cluster;
 use kvouch_sources::{Decoder, Registry};
 
@@ -54,7 +54,7 @@ use self::pass::Pass;
 use self::pipeline::Pipeline;
 pub use self::pipeline::sink_topics;
 pub use self::repair::{Remedy, Repair, Unrepairable};
-pub use self::report::{Finding, Reconciled, Tally};
+pub use self::report::{Finding, Recent, Reconciled, Tally};
 use super::{Comparison, KeyHasher};
 use crate::scan::Scanner;
 
@@ -112,6 +112,17 @@ impl TopicCheck {
     pub async fn suggest(&self, comparison: &Comparison, around: &Surroundings<'_>) -> Result<Mapping, ReconcileError> {
         let pipeline = Pipeline::of(self, comparison, around).await?;
         Ok(Pass::prepare(&pipeline, around, None).await?.mapping())
+    }
+
+    /// Looks up the rows of the records that have become due since `place`. An empty one only asks how far they are due.
+    pub async fn look_up_since(
+        &self,
+        comparison: &Comparison,
+        around: &Surroundings<'_>,
+        place: &[Option<Offset>],
+    ) -> Result<Recent, ReconcileError> {
+        let pipeline = Pipeline::of(self, comparison, around).await?;
+        Box::pin(Pass::prepare(&pipeline, around, None).await?.run_since(place)).await
     }
 
     pub async fn reconcile(

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kvouch_core::Offset;
 use kvouch_core::reconcile::{Doubt, Truth};
 use kvouch_core::spill::{Sorter, Spill};
 use kvouch_sources::connect::debezium::LogPosition;
@@ -18,7 +19,7 @@ use super::judge::{Judge, Suspects};
 use super::log::Log;
 use super::pipeline::Pipeline;
 use super::rows::TableSide;
-use super::{Finding, Mapping, ReconcileError, Reconciled, Surroundings, Tally, column_gaps, gaps};
+use super::{Finding, Mapping, Recent, ReconcileError, Reconciled, Surroundings, Tally, column_gaps, gaps};
 use crate::Clock;
 use crate::reconcile::hash_buckets::{BUCKETS, HashBuckets};
 use crate::scan::SpillFile;
@@ -27,6 +28,8 @@ use crate::scan::SpillFile;
 const SETTLES_FOR_A_COMMIT: u32 = 5;
 /// For more suspects than this, reading the table again costs less than looking each up.
 const MOST_LOOKUPS: u64 = 50_000;
+/// The keys of so many records are held in memory.
+const MOST_RECENT_OFFSETS: u64 = 1_000_000;
 const FINDINGS_IN_MEMORY: usize = 1 << 16;
 /// Also the time in which the records that were sent before a fence reach their partitions.
 const BETWEEN_FENCE_READS: Duration = Duration::from_secs(2);
@@ -68,10 +71,36 @@ impl<'a> Pass<'a> {
 
     /// None if it has come upon a truncate.
     pub async fn run(&mut self) -> Result<Option<Reconciled>, ReconcileError> {
-        let (check, around) = (&self.pipeline.check, self.around);
+        let around = self.around;
         around.scanner.expect(self.log.offsets() + self.shape.estimated_rows);
         let first_look = Instant::now();
         let (rows, ()) = tokio::try_join!(self.read_table(true), self.log.read_on(around, &self.records))?;
+        self.judge_all(rows, first_look).await
+    }
+
+    /// Judges only the keys of the records that have become due since `place`.
+    pub async fn run_since(&mut self, place: &[Option<Offset>]) -> Result<Recent, ReconcileError> {
+        let due_until = self.log.due_until.clone();
+        // A change that was never captured has no record to begin with.
+        let offsets = self.log.begin_at(place).filter(|_| self.pipeline.check.truth == Truth::Topic);
+        if place.is_empty() || offsets == Some(0) {
+            return Ok(Recent::Nothing(due_until));
+        } else if offsets.is_none() || !self.mapping.is_indexed || self.log.offsets() > MOST_RECENT_OFFSETS {
+            return Ok(Recent::NeedsFullPass(due_until));
+        }
+        self.log.read_on(self.around, &self.records).await?;
+        let (records, first_look) = (self.records.clone(), Instant::now());
+        let keys = off_thread(move || records.distinct_keys()).await;
+        let judged = match self.look_up(keys).await {
+            Some(rows) => self.judge_all(rows, first_look).await?,
+            None => None,
+        };
+        Ok(judged.map_or(Recent::NeedsFullPass(due_until), |reconciled| Recent::Judged(reconciled.into())))
+    }
+
+    /// `rows` began to be read at `first_look`.
+    async fn judge_all(&mut self, rows: TableSide, first_look: Instant) -> Result<Option<Reconciled>, ReconcileError> {
+        let (check, around, reading_time) = (&self.pipeline.check, self.around, first_look.elapsed());
         self.log.catch_up(around, &self.records).await?;
         if self.new_truncate().is_some() {
             return Ok(None);
@@ -104,6 +133,8 @@ impl<'a> Pass<'a> {
             filtered_out: scanned.filtered_of_cohort,
             rows: row_count,
             due_until: log.due_until.clone(),
+            starts: log.starts.clone(),
+            reading_time,
             tally,
             findings: findings.sorted(),
             spill: self.spill.clone(),
@@ -179,29 +210,26 @@ impl<'a> Pass<'a> {
     }
 
     async fn rows_of(&self, suspects: &Suspects) -> Result<Arc<HashBuckets>, ReconcileError> {
-        let found = if suspects.count <= MOST_LOOKUPS { self.look_up(&suspects.keys).await } else { None };
-        let rows = match found {
+        // Two keys that a collation takes for one would find one row.
+        let (mut keys, mut may_look_up) = (Vec::new(), suspects.count <= MOST_LOOKUPS && self.mapping.is_indexed);
+        for bucket in 0..if may_look_up { BUCKETS } else { 0 } {
+            suspects.keys.visit(bucket, |key, mark| {
+                keys.push(key.to_vec());
+                may_look_up &= mark.first() != Some(&1);
+            });
+        }
+        let rows = match if may_look_up { self.look_up(keys).await } else { None } {
             Some(rows) => rows,
             None => self.read_table(false).await?,
         };
         Ok(rows.into_buckets().into())
     }
 
-    /// None where the whole table must be read: no unique index has the key, two keys would find one row, or the database
-    /// will not take one of the keys.
-    async fn look_up(&self, suspects: &HashBuckets) -> Option<TableSide> {
-        self.mapping.is_indexed.then_some(())?;
-        let (mut keys, mut has_merged_keys) = (Vec::new(), false);
-        for bucket in 0..BUCKETS {
-            suspects.visit(bucket, |key, mark| {
-                keys.push(key.to_vec());
-                has_merged_keys |= mark.first() == Some(&1);
-            });
-        }
-        (!has_merged_keys && keys.iter().flat_map(|key| Packed::all(key)).all(|value| value.tag == Tag::Typed))
-            .then_some(())?;
+    /// None where the database will not take one of the keys.
+    async fn look_up(&self, keys: Vec<Vec<u8>>) -> Option<TableSide> {
+        keys.iter().flat_map(|key| Packed::all(key)).all(|value| value.tag == Tag::Typed).then_some(())?;
         let rows = TableSide::new(&self.mapping, &self.spill, None);
         let found = self.pipeline.check.table.look_up(&self.shape, &self.mapping.table_columns(), &keys, rows).await;
-        found.inspect_err(|error| tracing::debug!(%error, "the suspects could not be looked up by key")).ok()
+        found.inspect_err(|error| tracing::debug!(%error, "rows could not be looked up by key")).ok()
     }
 }

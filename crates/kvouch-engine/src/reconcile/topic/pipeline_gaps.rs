@@ -21,7 +21,10 @@ pub(super) fn of_pipeline(pipeline: &Pipeline, log: &Log, tally: &Tally) -> Vec<
             )
         }),
         if_any(seen.ignored_deletes, || {
-            let detail = format!("{}, which the connector does not apply, so that rows stay", counted(seen.ignored_deletes, "delete"));
+            let detail = format!(
+                "{}, which the connector does not apply, so that rows stay",
+                counted(seen.ignored_deletes, "delete")
+            );
             // A sink ignores deletes by default, so nobody may have chosen that.
             match pipeline.allows_ignored_deletes {
                 true => Gap::listed(What::Records, detail),

@@ -1,6 +1,7 @@
 //! What comparing a topic with a table has found.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use kvouch_core::coverage::Coverage;
 use kvouch_core::reconcile::{Cause, Doubt, Kind, Position};
@@ -142,9 +143,21 @@ pub struct Reconciled {
     pub rounding_columns: Vec<String>,
     /// By partition: the records from here on were taken as pending.
     pub due_until: Vec<Option<Offset>>,
+    /// By partition, where the log began.
+    pub starts: Vec<Offset>,
+    /// How long the first look took.
+    pub reading_time: Duration,
     pub tally: Tally,
     pub coverage: Coverage,
     pub findings: Sorted<Finding>,
     /// Ask it, after the last finding, whether any was lost.
     pub spill: Spill,
+}
+
+/// What a look at the newly committed records has given. Each case says, by partition, how far the records are due.
+pub enum Recent {
+    Nothing(Vec<Option<Offset>>),
+    /// Their rows can't be looked up by key, or they are too many.
+    NeedsFullPass(Vec<Option<Offset>>),
+    Judged(Box<Reconciled>),
 }

@@ -17,7 +17,7 @@ use crate::config::get;
 use crate::metrics::config::{Compat, Detail};
 use crate::metrics::shown::Shown;
 use crate::metrics::text::Text;
-use crate::{audit, diff, lag, recovery, replicas};
+use crate::{audit, diff, lag, reconcile, recovery, replicas};
 
 #[derive(Debug, Args)]
 pub struct MetricsArgs {
@@ -64,6 +64,7 @@ pub fn respond(context: Arc<Context>, options: MetricsOptions) -> Response {
         health::write_alerts(&mut text, &cache.alerts(|duty| !status.is_cut_off || has(duty)), &context.outbox.stats());
         diff::metrics::write(&mut text, &cache.all(has), &status.connections);
         audit::metrics::write(&mut text, &cache.all(has));
+        reconcile::metrics::write(&mut text, &cache.all(has));
         if !swept.is_empty() {
             recovery::metrics::write(&mut text, cache.recoveries(has).as_ref());
         }

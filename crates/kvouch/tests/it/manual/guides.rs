@@ -1,5 +1,6 @@
 //! Each page's commands, on a cluster of its own that is in the state which the page describes.
 
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -23,7 +24,11 @@ fn a_backlog_is_judged_by_a_command_and_by_a_server() -> Result<()> {
     let kafka = session.cluster.driver();
     kafka.create_topics(&[Topic::new("invoices", 2), Topic::new("orders", 1)])?;
     kafka.produce(Produce::to("invoices").count(5000).aged(Duration::from_mins(75)))?;
-    kafka.produce(Produce::to("orders").count(800))?;
+    let order = |id: u32| Record { key: Some(id.to_string()), ..text(format!(r#"{{"id": {id}, "amount": {id}}}"#)) };
+    kafka.produce(Produce::to("orders").records((1..=800).map(order).collect()))?;
+    let table = "CREATE TABLE orders (id INTEGER PRIMARY KEY, amount NUMERIC); INSERT INTO orders \
+        SELECT value, iif(value % 16 = 3, value * 100, value) FROM generate_series(1, 800) WHERE value NOT BETWEEN 701 AND 730";
+    assert!(Command::new("sqlite3").arg(session.files.path("shop.db")).arg(table).status()?.success());
     kafka.commit("billing", "invoices", &[(0, 2500), (1, 1260)])?;
     kafka.commit("billing-archive", "orders", &[(0, 800)])?;
     ["README.md", "docs/guides/backlog.md", "docs/guides/backtest.md", "docs/guides/exporter.md"]
@@ -73,8 +78,9 @@ fn an_audit_finds_a_skip() -> Result<()> {
 }
 
 #[test]
-fn a_table_is_compared_with_its_topic() -> Result<()> {
-    Session::new()?.follow("docs/guides/reconcile.md")
+fn a_table_is_compared_with_its_topic_and_repaired() -> Result<()> {
+    let mut session = Session::new()?;
+    ["docs/guides/reconcile.md", "docs/guides/repair.md"].iter().try_for_each(|page| session.follow(page))
 }
 
 #[test]

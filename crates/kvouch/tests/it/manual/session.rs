@@ -43,7 +43,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 pub struct Session {
     pub cluster: Cluster,
-    files: Files,
+    pub files: Files,
     shell: Process,
     input: std::process::ChildStdin,
     /// Each address in the pages, and the one that stands for it.

@@ -14,7 +14,7 @@ use kvouch_testbed::Browser;
 use crate::serve::server::Server;
 
 /// Since the last call, the page has asked only its own server, and the console has had no error.
-fn expect_quiet(browser: &Browser, server: &Server) -> Result<()> {
+pub fn expect_quiet(browser: &Browser, server: &Server) -> Result<()> {
     let (requests, own) = (browser.take_requests()?, server.url("/"));
     assert!(requests.iter().any(|url| url.contains("/api/v1/")), "requests are seen: {requests:?}");
     let foreign: Vec<_> = requests.iter().filter(|url| !url.trim_start_matches("blob:").starts_with(&own)).collect();
@@ -27,7 +27,7 @@ fn number_of(browser: &Browser, selector: &str) -> Result<usize> {
 }
 
 /// On a narrow screen, nothing is wider than that.
-fn expect_fit_on_a_phone(browser: &Browser) -> Result<()> {
+pub fn expect_fit_on_a_phone(browser: &Browser) -> Result<()> {
     let screen = serde_json::json!({ "width": 360, "height": 740, "deviceScaleFactor": 2, "mobile": true });
     browser.devtools("Emulation.setDeviceMetricsOverride", screen)?;
     kvouch_testbed::wait_until("it fits a phone", || {

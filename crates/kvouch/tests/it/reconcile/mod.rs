@@ -5,12 +5,14 @@ mod config;
 mod connect;
 mod databases;
 mod deletes;
+mod evidence;
 mod formats;
 mod live;
 mod mapping;
 mod repair;
 mod rules;
 mod values;
+mod watching;
 
 use std::process::Command;
 
