@@ -19,17 +19,17 @@ const ROW_KINDS: [&str; 6] = ["missing", "different", "stale", "unexpected", "re
 pub struct CheckEvidence {
     /// `reconcile`, `diff` or `audit`.
     pub command: String,
-    /// That of kvouch.
+    /// The version of kvouch that ran it.
     pub version: String,
     pub began_at: Timestamp,
     pub ended_at: Timestamp,
     /// What was read, and the settings that it was compared with. No password is among them.
     pub sources: BTreeMap<String, String>,
-    /// The worst of the summaries'.
+    /// The worst verdict among the summaries.
     pub verdict: String,
-    /// As `-o json` prints them.
+    /// The summaries, as `-o json` prints them.
     pub summaries: Vec<Value>,
-    /// The first 10,000, as `-o json` prints them.
+    /// The first 10,000 findings, as `-o json` prints them.
     pub findings: Vec<Value>,
     /// The records or rows of all findings, by kind.
     pub found: BTreeMap<String, u64>,
@@ -74,7 +74,7 @@ impl CheckEvidence {
     }
 
     pub fn passes(&self) -> bool {
-        VERDICTS[3..].contains(&&*self.verdict)
+        matches!(&*self.verdict, "equal" | "delivered")
     }
 
     pub fn has_all_findings(&self) -> bool {

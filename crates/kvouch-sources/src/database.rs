@@ -46,6 +46,11 @@ impl Database {
         }
     }
 
+    /// None for a file.
+    pub fn name_on_server(&self) -> Option<String> {
+        matches!(self, Self::Server(_)).then(|| self.location().rsplit('/').next().map(String::from))?
+    }
+
     /// Tells this database from any other, without a password.
     pub fn location(&self) -> String {
         match self.kind() {

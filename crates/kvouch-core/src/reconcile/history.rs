@@ -112,6 +112,11 @@ impl KeyHistory {
         self.has_undecided || self.last.is_some_and(|last| last.standing != Standing::Due)
     }
 
+    /// Whether the table holds a replay's copy of the newest record, and not that record itself.
+    pub fn holds_only_copy_of_last(&self) -> bool {
+        self.last.zip(self.held).is_some_and(|(last, held)| !last.is_held && held.place == Some(last.position))
+    }
+
     /// Whether some record is due, and the table holds it or a newer one.
     pub fn is_right_so_far(&self) -> bool {
         self.due.zip(self.held).is_some_and(|(due, held)| due.replaces(&held) != Some(true))

@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::TableState;
 use crate::alert::{Alert, AlertKind, Alerts, Gate, Resolution, Severity, Signal, Subject};
-use crate::finding::Verdict;
 use crate::{Timestamp, words};
 
-/// So many times the rows that a page has told of are another incident.
+/// So many times the rows that a page has told of are another incident. So is any new wrong row after a quiet time.
 const GROWTH_TO_PAGE_AGAIN: u64 = 10;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -18,6 +17,7 @@ pub struct TableAlerts {
     /// The wrong rows and the checks that the last page has told of.
     paged_rows: u64,
     paged_checks: BTreeSet<String>,
+    grown_at: Option<Timestamp>,
     unchecked_since: Option<Timestamp>,
 }
 
@@ -31,7 +31,7 @@ impl TableAlerts {
         tables: &[(&str, &TableState)],
     ) -> Vec<Alert> {
         let mut changed = self.judge_rows(subject, now, Gate::open(grace_seconds), tables);
-        changed.extend(self.judge_sight(subject, now, grace_seconds, tables));
+        changed.extend(self.judge_unchecked(subject, now, grace_seconds, tables));
         changed
     }
 
@@ -45,8 +45,14 @@ impl TableAlerts {
         let wrong = Vec::from_iter(tables.iter().filter(|(_, table)| table.wrong.total() > 0));
         let (kind, rows) = (AlertKind::TableDiffers, wrong.iter().map(|(_, table)| table.wrong.total()).sum::<u64>());
         let checks = BTreeSet::from_iter(wrong.iter().map(|(name, _)| name.to_string()));
-        let is_worse = rows >= GROWTH_TO_PAGE_AGAIN * self.paged_rows.max(1) || !checks.is_subset(&self.paged_checks);
-        let why = "nothing was put right, and another page tells of more wrong rows";
+        let grown_at = wrong.iter().filter_map(|(_, table)| table.grown_at).max().max(self.grown_at);
+        let quiet = std::mem::replace(&mut self.grown_at, grown_at)
+            .zip(grown_at)
+            .map(|(before, now)| now.seconds_since(before));
+        let is_worse = quiet > Some(gate.timescale_seconds)
+            || rows >= GROWTH_TO_PAGE_AGAIN * self.paged_rows.max(1)
+            || !checks.is_subset(&self.paged_checks);
+        let why = "nothing was put right: a new alert with more wrong rows replaces this one";
         let mut changed = Vec::from_iter(is_worse.then(|| self.alerts.withdraw(subject, kind, now, why)).flatten());
         let lost_sight = tables.iter().find_map(|(_, table)| table.lost_sight.as_deref());
         let is_removed = self.paged_checks.iter().any(|paged| tables.iter().all(|(name, _)| name != paged));
@@ -69,7 +75,7 @@ impl TableAlerts {
         changed
     }
 
-    fn judge_sight(
+    fn judge_unchecked(
         &mut self,
         subject: &Subject,
         now: Timestamp,
@@ -77,22 +83,16 @@ impl TableAlerts {
         tables: &[(&str, &TableState)],
     ) -> Option<Alert> {
         let failed = tables.iter().find_map(|(name, table)| Some((name, table.failure()?.clone(), Severity::Page)));
-        let unsettled = || {
-            let has_passed = tables.iter().filter(|(_, table)| table.full_pass.is_some());
-            let mut verdicts = has_passed.map(|(name, table)| (name, table.verdict()));
-            verdicts
-                .find(|(_, (verdict, _))| *verdict == Verdict::Inconclusive)
-                .map(|(name, (_, why))| (name, why, Severity::Ticket))
-        };
+        let unsettled =
+            || tables.iter().find_map(|(name, table)| Some((name, table.problem()?.into(), Severity::Ticket)));
         let problem = failed.or_else(unsettled);
         self.unchecked_since = problem.as_ref().map(|_| self.unchecked_since.unwrap_or(now).min(now));
         let (kind, seconds) =
             (AlertKind::TableUnchecked, self.unchecked_since.map_or(0.0, |since| now.seconds_since(since)));
         let signal = match problem {
-            Some((name, why, severity)) if seconds >= grace_seconds => Signal::bad(
-                severity,
-                format!("check {name} has had no verdict for {}: {why}", words::duration(seconds)),
-            ),
+            Some((name, why, severity)) if seconds >= grace_seconds => {
+                Signal::bad(severity, format!("check {name} has not seen all for {}: {why}", words::duration(seconds)))
+            }
             Some(_) => Signal::Borderline,
             None if tables.iter().any(|(_, table)| table.full_pass.is_none()) => Signal::Unknown,
             None => Signal::Good,
@@ -125,6 +125,8 @@ mod tests {
         /// A full pass that began at that second finds nothing, in a log that begins at that offset.
         Clean(i64, u64),
         Inconclusive,
+        /// A full pass finds nothing, while the group is back at the start.
+        Rewound,
         Failure,
         Nothing,
     }
@@ -139,6 +141,8 @@ mod tests {
                 ended_at: at(second),
                 reading_seconds: 1.0,
                 keys: 100,
+                unknown_keys: gap.iter().count() as u64,
+                due_until: vec![Some(Offset::new(if matches!(event, Rewound) { 0 } else { 100 }))],
                 coverage: gap.into_iter().collect(),
                 starts: vec![Offset::new(start)],
             };
@@ -150,12 +154,13 @@ mod tests {
                 record: Some((0, Offset::new(key))),
             };
             match event {
-                Found(keys) => keys.for_each(|key| table.add_wrong_row(at(second), row(key))),
+                Rewound => table.note_full_pass(pass(second, 0, None), WrongRows::default()),
+                Found(ref keys) => keys.clone().for_each(|key| table.add_wrong_row(at(second), row(key))),
                 Clean(began, start) => table.note_full_pass(pass(began, start, None), WrongRows::default()),
                 Inconclusive => {
                     table.note_full_pass(pass(second, 0, Some(Gap::blocking(What::Keys, ""))), WrongRows::default())
                 }
-                Failure => table.failures[1] = Some("the database is down".into()),
+                Failure => table.full_pass_failure = Some("the database is down".into()),
                 Nothing => {}
             }
             let told = alerts.judge(&Subject::default(), at(second), 300.0, &[("own", &table)]);
@@ -177,6 +182,17 @@ mod tests {
             (50, Found(14..15), "vanished page", "ten are another"),
             (60, Clean(55, 0), "", "one good sample"),
             (70, Nothing, "recovered", "confirmed"),
+        ]);
+    }
+
+    #[test]
+    fn new_damage_pages_although_an_old_alert_is_open_and_a_rewind_mends_nothing() {
+        play(vec![
+            (10, Found(5..6), "page", ""),
+            (400, Found(5..6), "", "the same row"),
+            (410, Found(6..8), "vanished page", "other rows, after a quiet time"),
+            (420, Rewound, "", "the rows are merely pending"),
+            (430, Nothing, "", "and still known to be wrong"),
         ]);
     }
 

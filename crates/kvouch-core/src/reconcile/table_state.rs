@@ -29,23 +29,33 @@ pub struct WrongRow<'a> {
 pub struct WrongRows {
     pub by_kind: BTreeMap<Kind, u64>,
     pub by_column: BTreeMap<String, u64>,
-    /// By partition, the first of their records. Once retention takes that, its row can't be seen to be wrong.
-    first_records: BTreeMap<i32, Offset>,
+    /// By partition, the first and the last of their records. A row is not seen to be wrong once retention has taken its
+    /// record, or while the group is back before it.
+    records: BTreeMap<i32, (Offset, Offset)>,
     #[serde(skip)]
     keys: HashSet<u64>,
 }
 
 impl WrongRows {
-    pub fn add(&mut self, row: WrongRow<'_>) {
+    /// Returns false for a key that is known.
+    pub fn add(&mut self, row: WrongRow<'_>) -> bool {
         if self.keys.contains(&row.key_hash) {
-            return;
+            return false;
         }
         self.keys.extend((self.keys.len() < MOST_KEYS).then_some(row.key_hash));
         *self.by_kind.entry(row.kind).or_default() += row.count;
         row.columns.iter().for_each(|column| *self.by_column.entry(column.clone()).or_default() += 1);
         if let Some((partition, offset)) = row.record {
-            self.first_records.entry(partition).and_modify(|first| *first = offset.min(*first)).or_insert(offset);
+            let (first, last) = self.records.entry(partition).or_insert((offset, offset));
+            (*first, *last) = (offset.min(*first), offset.max(*last));
         }
+        true
+    }
+
+    /// The keys themselves are not known after a restart, or where there are too many.
+    fn has_more_than(&self, earlier: &Self) -> bool {
+        let are_known = |rows: &Self| (1..MOST_KEYS).contains(&rows.keys.len());
+        self.total() > earlier.total() || (are_known(self) && are_known(earlier) && !self.keys.is_subset(&earlier.keys))
     }
 
     pub fn total(&self) -> u64 {
@@ -60,21 +70,24 @@ pub struct FullPass {
     /// How long the table and the topic took to read.
     pub reading_seconds: f64,
     pub keys: u64,
+    /// Those that could not be judged.
+    pub unknown_keys: u64,
     pub coverage: Coverage,
-    /// By partition, where the log began.
+    /// By partition: where the log began, and how far its records were due.
     pub starts: Vec<Offset>,
+    pub due_until: Vec<Option<Offset>>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TableState {
     /// By partition: the records before this have been looked up. Empty until the first look-up.
-    pub place: Vec<Option<Offset>>,
+    pub looked_up_until: Vec<Option<Offset>>,
     pub wrong: WrongRows,
     pub full_pass: Option<FullPass>,
     pub looked_up_at: Option<Timestamp>,
     pub keys_looked_up: u64,
-    /// Why the last look-up, and the last full pass, could not be made.
-    pub failures: [Option<String>; 2],
+    pub look_up_failure: Option<String>,
+    pub full_pass_failure: Option<String>,
     /// When a look-up last met something that only a full pass can settle.
     pub doubted_at: Option<Timestamp>,
     /// Each change of the wrong rows by kind, oldest first.
@@ -82,16 +95,18 @@ pub struct TableState {
     /// Set where wrong rows may have gone out of sight without being mended: why.
     pub lost_sight: Option<String>,
     found_at: Option<Timestamp>,
+    /// When a row was last found wrong that was not known to be.
+    pub(super) grown_at: Option<Timestamp>,
     /// A hash of the check's settings.
     definition: u64,
 }
 
 impl TableState {
     /// Returns whether the check has changed, and all that was known of the table must be found out again.
-    pub fn follow(&mut self, definition: u64) -> bool {
+    pub fn reset_if_changed(&mut self, definition: u64) -> bool {
         let has_changed = std::mem::replace(&mut self.definition, definition) != definition;
         if has_changed {
-            (self.place, self.full_pass, self.failures) = Default::default();
+            (self.looked_up_until, self.full_pass, self.look_up_failure, self.full_pass_failure) = Default::default();
             self.lose_sight("the check has been changed");
         }
         has_changed
@@ -104,27 +119,39 @@ impl TableState {
     }
 
     pub fn add_wrong_row(&mut self, now: Timestamp, row: WrongRow<'_>) {
-        self.wrong.add(row);
+        if self.wrong.add(row) {
+            self.grown_at = Some(now);
+        }
         self.found_at = Some(now);
     }
 
     pub fn note_look_up(&mut self, now: Timestamp, place: Vec<Option<Offset>>, keys: u64) {
-        (self.place, self.looked_up_at, self.failures[0]) = (place, Some(now), None);
+        (self.looked_up_until, self.looked_up_at, self.look_up_failure) = (place, Some(now), None);
         self.keys_looked_up += keys;
         self.note_history(now);
     }
 
     pub fn note_full_pass(&mut self, pass: FullPass, wrong: WrongRows) {
-        let has_expired = |(partition, first): (&i32, &Offset)| pass.starts.get(*partition as usize) > Some(first);
-        if self.wrong.first_records.iter().any(has_expired) {
+        let records = || self.wrong.records.iter().map(|(partition, records)| (*partition as usize, *records));
+        let has_expired = records().any(|(partition, (first, _))| pass.starts.get(partition) > Some(&first));
+        let is_rewound =
+            records().any(|(partition, (_, last))| pass.due_until.get(partition).is_some_and(|due| *due <= Some(last)));
+        if has_expired {
             self.lose_sight("retention has deleted the records of some wrong rows");
         }
-        // A pass that could not judge every key, or that began before a look-up found a row, does not clear the table.
-        if wrong.total() > 0 || (pass.coverage.allows_pass() && self.found_at < Some(pass.began_at)) {
+        // A pass that may not have judged the wrong rows, or that began before a look-up found one, does not clear the table.
+        let clears = pass.unknown_keys == 0 && !is_rewound && self.found_at < Some(pass.began_at);
+        if clears && wrong.total() == 0 && !pass.coverage.allows_pass() {
+            self.lose_sight("the check is inconclusive");
+        }
+        if wrong.has_more_than(&self.wrong) {
+            self.grown_at = Some(pass.ended_at);
+        }
+        if wrong.total() > 0 || clears {
             self.wrong = wrong;
         }
         self.note_history(pass.ended_at);
-        (self.full_pass, self.failures[1]) = (Some(pass), None);
+        (self.full_pass, self.full_pass_failure) = (Some(pass), None);
     }
 
     fn note_history(&mut self, now: Timestamp) {
@@ -140,13 +167,17 @@ impl TableState {
     }
 
     pub fn failure(&self) -> Option<&String> {
-        self.failures.iter().flatten().next()
+        self.look_up_failure.as_ref().or(self.full_pass_failure.as_ref())
     }
 
-    /// With its reason.
+    /// What kept the last full pass from passing, besides wrong rows.
+    pub fn problem(&self) -> Option<&str> {
+        self.full_pass.as_ref()?.coverage.problems().next()
+    }
+
+    /// The verdict on the table, and the reason for it.
     pub fn verdict(&self) -> (Verdict, String) {
-        let problem = self.full_pass.as_ref().and_then(|pass| pass.coverage.problems().next());
-        match (&self.full_pass, self.failure(), problem) {
+        match (&self.full_pass, self.failure(), self.problem()) {
             _ if self.wrong.total() > 0 => (Verdict::Violated, self.wrong_in_words()),
             (_, Some(failure), _) => (Verdict::Inconclusive, failure.clone()),
             (_, _, Some(problem)) => (Verdict::Inconclusive, problem.into()),

@@ -49,16 +49,13 @@ impl Findings {
         let (name, observed) = (self.contract.observer()?, figures.outcomes.observed);
         let first = self.earlier_verdicts.first().and_then(|first| first.checks.iter().find(|one| one.name == name));
         let before =
-            first.and_then(|first| first.mismatches).map(|wrong| format!(", and {} wrong at the start", count(wrong)));
+            first.and_then(|first| first.mismatches).map(|wrong| format!("{} wrong at the start, and ", count(wrong)));
         if_any(observed, || {
-            let found = format!("check {name} found their rows right{}", before.unwrap_or_default());
-            Gap::listed(
-                What::Decisions,
-                format!(
-                    "what the consumer did with {}, whose outcome is by observation: {found}",
-                    counted(observed, "record")
-                ),
-            )
+            let (records, before) = (counted(observed, "record"), before.unwrap_or_default());
+            let detail = format!(
+                "what the consumer did with {records}. The proof is by observation: check {name} found {before}these rows right now"
+            );
+            Gap::listed(What::Decisions, detail)
         })
     }
 

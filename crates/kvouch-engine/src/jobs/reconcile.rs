@@ -114,7 +114,7 @@ impl Job for ReconcileJob {
         let mut report = self.report(settings);
         // What a checkpoint says of a table is not known to hold until it has been looked at again.
         let why = unreadable.unwrap_or("the first look is under way".into());
-        report.tables.iter_mut().for_each(|table| table.state.failures[0] = Some(why.clone()));
+        report.tables.iter_mut().for_each(|table| table.state.look_up_failure = Some(why.clone()));
         Some(report)
     }
 

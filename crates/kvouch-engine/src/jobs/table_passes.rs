@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Clock;
-use crate::reconcile::topic::{Finding, Recent, Reconciled, Surroundings, TopicCheck};
+use crate::reconcile::topic::{Finding, Recent, Reconciled, Remedy, Surroundings, TopicCheck};
 use crate::reconcile::{Comparison, KeyHasher};
 use crate::scan::Scanner;
 
@@ -70,8 +70,10 @@ impl Default for TablePasses {
     }
 }
 
-fn wrong_row(Finding { key_hash, kind, count, columns, record, held, .. }: &Finding) -> WrongRow<'_> {
-    WrongRow { key_hash: xxh3_64(key_hash.as_bytes()), kind: *kind, count: *count, columns, record: record.or(*held) }
+fn wrong_row(Finding { key_hash, kind, count, columns, record, held, remedy, .. }: &Finding) -> WrongRow<'_> {
+    // The group has not reached a pending record, and so can't be seen to go back before it.
+    let record = record.or(*held).filter(|_| *remedy != Remedy::Wait);
+    WrongRow { key_hash: xxh3_64(key_hash.as_bytes()), kind: *kind, count: *count, columns, record }
 }
 
 async fn within<T>(time: Duration, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
@@ -88,14 +90,14 @@ impl TablePasses {
         (poll_interval, until): (Duration, Instant),
         mut clock: Clock,
     ) {
-        if state.follow(watched.definition()) {
+        if state.reset_if_changed(watched.definition()) {
             *self = Self::default();
         }
         if self.look_up.is_empty() {
             let time = SHORTEST_LOOK_UP_TIME.max(poll_interval * LOOK_UP_IN_POLLS) + watched.check.settle();
             self.look_up.spawn(within(
                 time,
-                look_up(watched.clone(), cluster.clone(), self.hasher.clone(), state.place.clone()),
+                look_up(watched.clone(), cluster.clone(), self.hasher.clone(), state.looked_up_until.clone()),
             ));
         }
         if let Ok(Some(ended)) = timeout_at(until, self.look_up.join_next()).await {
@@ -105,12 +107,12 @@ impl TablePasses {
                     state.doubted_at = needs_full_pass.then_some(now).or(state.doubted_at);
                     state.note_look_up(now, place, keys);
                 }
-                (Err(why), _) => state.failures[0] = Some(why),
+                (Err(why), _) => state.look_up_failure = Some(why),
             }
         }
         // The first look-up fixes the place, so that the full pass covers all before it.
         if self.full_pass.is_empty()
-            && !state.place.is_empty()
+            && !state.looked_up_until.is_empty()
             && self.is_full_pass_due(watched, state, poll_interval, clock.now())
         {
             let passing = full_pass(watched.clone(), cluster.clone(), self.hasher.clone(), clock.clone());
@@ -119,7 +121,7 @@ impl TablePasses {
         if let Ok(Some(ended)) = timeout_at(until, self.full_pass.join_next()).await {
             match ended.unwrap_or_else(|error| Err(error.to_string())) {
                 Ok((pass, wrong)) => state.note_full_pass(pass, wrong),
-                Err(why) => (state.failures[1], self.failed_at) = (Some(why), Some(clock.now())),
+                Err(why) => (state.full_pass_failure, self.failed_at) = (Some(why), Some(clock.now())),
             }
         }
     }
@@ -136,7 +138,7 @@ impl TablePasses {
         let has_paused = last.is_none_or(|last| now.seconds_since(last.ended_at) >= pause)
             && self.failed_at.is_none_or(|at| now.seconds_since(at) >= pause.max(poll_interval.as_secs_f64()));
         let is_old = last.is_none_or(|last| now.seconds_since(last.began_at) >= watched.full_pass_every.as_secs_f64());
-        (is_old && state.failures[1].is_none()) || (has_paused && state.needs_full_pass())
+        (is_old && state.full_pass_failure.is_none()) || (has_paused && state.needs_full_pass())
     }
 }
 
@@ -176,14 +178,26 @@ async fn full_pass(
     let (around, began_at) = (Surroundings::new(cluster, watched.registry, &scanner, hasher), clock.now());
     let reconciling =
         async { watched.check.reconcile(&watched.comparison, &around).await.map_err(|error| error.to_string()) };
-    let Reconciled { tally, coverage, findings, spill, starts, reading_time, .. } =
+    let Reconciled { tally, coverage, findings, spill, starts, due_until, reading_time, .. } =
         within(SHORTEST_FULL_PASS_TIME.max(watched.full_pass_every), reconciling).await?;
     let counting = move || {
         let mut wrong = WrongRows::default();
-        findings.for_each(|finding| wrong.add(wrong_row(&finding)));
+        findings.for_each(|finding| _ = wrong.add(wrong_row(&finding)));
         wrong
     };
     let (wrong, reading_seconds) = (off_thread(counting).await, reading_time.as_secs_f64());
     spill.check().map_err(|error| error.to_string())?;
-    Ok((FullPass { began_at, ended_at: clock.now(), reading_seconds, keys: tally.keys, coverage, starts }, wrong))
+    Ok((
+        FullPass {
+            began_at,
+            ended_at: clock.now(),
+            reading_seconds,
+            keys: tally.keys,
+            unknown_keys: tally.unknown.values().sum(),
+            coverage,
+            starts,
+            due_until,
+        },
+        wrong,
+    ))
 }

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
+use kvouch_core::coverage::What;
 use kvouch_core::reconcile::{Mode, Truth};
-use kvouch_core::recovery::{Contract, Records};
+use kvouch_core::recovery::{Contract, Records, Stamping};
 use tokio::time::{Instant, sleep};
 
 use super::check_definition::change;
 use super::runs::{Runs, Started};
 use super::unread_copies::unread_copies;
 use super::{BadInput, Catalogue, Check, CheckKind, CouldNotRun, Refused, Result};
-use crate::reconcile::topic::{Repair, Surroundings, TopicCheck};
+use crate::reconcile::topic::{Origin, Repair, Surroundings, TopicCheck};
 use crate::scan::Scanner;
 
 /// Kafka Connect commits once a minute.
@@ -25,6 +26,8 @@ pub(super) struct Observation {
     /// Whether a row holds its key's last record.
     pub keeps_latest: bool,
     pub may_erase_by_key: bool,
+    /// Whether a connector writes other topics to the table too.
+    pub shares_table: bool,
 }
 
 impl Catalogue {
@@ -71,11 +74,24 @@ impl Runs {
         reconciled
             .allows_replay(self.catalogue.has_business_key(&own.topic))
             .map_err(|why| Refused(why.to_string()))?;
+        let stamping = run.contract.replay.as_ref().and_then(|replay| replay.timestamp);
+        if reconciled.mapping.reads(&Origin::Timestamp) && stamping != Some(Stamping::Original) {
+            return Err(Refused(
+                "the table keeps each record's timestamp, so the contract needs `replay.timestamp: original`".into(),
+            ));
+        }
+        let shares_table = reconciled.coverage.gaps().iter().any(|gap| gap.what == What::Topics);
         let mut repair = Repair::default();
         reconciled.findings.for_each(|finding| repair.add(&finding));
         reconciled.spill.check().map_err(|error| failed(error.to_string()))?;
         let (keeps_latest, may_erase_by_key) = (reconciled.mapping.mode == Mode::Latest, reconciled.may_erase_by_key);
-        Ok(Some(Observation { retained: reconciled.tally.retained, repair, keeps_latest, may_erase_by_key }))
+        Ok(Some(Observation {
+            retained: reconciled.tally.retained,
+            repair,
+            keeps_latest,
+            may_erase_by_key,
+            shares_table,
+        }))
     }
 
     /// Gives the group of a run by observation the time of one commit. A verdict says what is left after that.

@@ -103,7 +103,7 @@ impl Config {
     /// Kafka Connect's patterns must match a whole name.
     pub fn pattern(&self, name: &str) -> Result<Regex, ConnectError> {
         Regex::new(&format!("^(?:{})$", self.required(name)?))
-            .map_err(|_| ConnectError::Unknown(format!("`{name}` has a kind of pattern")))
+            .map_err(|_| ConnectError::Unknown(format!("`{name}` has a syntax of regular expressions")))
     }
 
     /// A value that the worker takes from elsewhere, or masks, is not in its answer.
@@ -111,7 +111,7 @@ impl Config {
         let is_hidden = |value: &&str| value.contains("${") || value.chars().all(|c| c == '*') || *value == "[hidden]";
         match self.any(names) {
             Some(value) if is_hidden(&value) => {
-                Err(ConnectError::Setting(names[0].into(), "is kept outside its config"))
+                Err(ConnectError::Setting(names[0].into(), "is masked, or comes from a config provider"))
             }
             value => Ok(value),
         }

@@ -26,6 +26,11 @@ pub(super) fn database(jdbc: &str, user: Option<&str>, password: Option<&str>) -
         ("mysql" | "mariadb", None) => (is_true("requireSSL") || is_true("useSSL")).then_some(("ssl-mode", "REQUIRED")),
         _ => return None,
     };
+    let schema = setting("currentSchema").and_then(|path| path.split(',').next()).map(String::from);
+    // Drivers have other ways to write settings, and messages show these parts. One of them could be the password.
+    let names = [url.host_str(), Some(url.path()), schema.as_deref()];
+    (!names.into_iter().flatten().any(|name| name.contains(['=', ';', '&', '(', ',', '@']) || name.contains("%3D")))
+        .then_some(())?;
     url.set_query(None);
     if let Some(pair) = tls {
         url.query_pairs_mut().extend_pairs([pair]);
@@ -33,12 +38,12 @@ pub(super) fn database(jdbc: &str, user: Option<&str>, password: Option<&str>) -
     // The library escapes every character but this one.
     let escaped = |text: &str| text.replace('%', "%25");
     if let Some(user) = user.or(setting("user")) {
+        (!user.contains('=')).then_some(())?;
         url.set_username(&escaped(user)).ok()?;
     }
     if let Some(password) = password.or(setting("password")) {
         url.set_password(Some(&escaped(password))).ok()?;
     }
-    let schema = setting("currentSchema").and_then(|path| path.split(',').next()).map(String::from);
     Some((Database::at(url.as_str()).ok()?, schema))
 }
 
@@ -66,6 +71,17 @@ mod tests {
                 "{jdbc}"
             );
         }
-        assert!(database("jdbc:oracle:thin:@db:1521:shop", None, None).is_none());
+    }
+
+    #[test]
+    fn a_url_that_may_have_its_password_in_a_name_is_not_taken() {
+        let urls = [
+            "jdbc:oracle:thin:sink/secret@db:1521:shop",
+            "jdbc:mysql://(host=db,password=secret)/shop",
+            "jdbc:postgresql://db/shop;password=secret",
+            "jdbc:postgresql://db/shop?currentSchema=eu;password=secret",
+            "jdbc:postgresql://db/shop?user=sink;password=secret",
+        ];
+        urls.into_iter().for_each(|url| assert!(database(url, None, None).is_none(), "{url}"));
     }
 }

@@ -96,6 +96,11 @@ impl JdbcSink {
         found.map(|(database, _)| database).ok_or_else(unknown)
     }
 
+    /// The name of its database, where that is on a server.
+    pub fn database_name(&self) -> Option<String> {
+        jdbc_url::database(self.config.get("connection.url")?, None, None)?.0.name_on_server()
+    }
+
     /// That of its converters, if the connector and not the worker names one.
     pub fn registry(&self) -> Result<Option<Registry>, ConnectError> {
         let names = |setting: &str| ["value", "key"].map(|part| format!("{part}.converter.{setting}"));
@@ -157,11 +162,14 @@ impl JdbcSink {
             Vec::from_iter(config.list(names).into_iter().filter_map(field))
         };
         let (mut include, exclude) = (own(&["field.include.list", "fields.whitelist"]), own(&["field.exclude.list"]));
-        if !include.is_empty() {
+        let mode = mode.unwrap_or("none").to_lowercase();
+        if !include.is_empty() && mode == "record_value" {
             include.extend(named.clone());
         }
+        // A list of fields may name those of the key, and does not keep them from the table if it doesn't.
+        steps.extend((mode == "record_key").then(|| always(Step::KeyToValue(named.clone()))));
         steps.push(always(Step::Replace { part: Part::Value, include, exclude, renames: Vec::new() }));
-        let key = match &*mode.unwrap_or("none").to_lowercase() {
+        let key = match &*mode {
             "none" => SinkKey::None,
             "kafka" => {
                 let names = if named.len() == 3 { named } else { COORDINATE_COLUMNS.map(String::from).into() };
@@ -237,8 +245,11 @@ mod tests {
             (one("HoistField$Key", "@field=id pk.mode=record_key fields.whitelist=n"), r#"{"n":1.10,"id":"007"}"#),
         ];
         for (settings, row) in cases {
-            let mut message =
-                Message { key: Some("007".into()), value: Some(r#"{"n": 1.10, "to": {"city":"Bonn"}}"#.into()) };
+            let mut message = Message {
+                key: Some("007".into()),
+                value: Some(r#"{"n": 1.10, "to": {"city":"Bonn"}}"#.into()),
+                ..Message::default()
+            };
             let fate =
                 sink(CONFLUENT, &settings).plan("shop.orders").unwrap().transforms.apply_with(&mut message, |_| false);
             assert_eq!((fate, message.value.as_deref()), (Fate::Kept, Some(row)), "{settings}");
@@ -249,7 +260,10 @@ mod tests {
     fn a_tombstone_deletes_only_where_that_is_enabled() {
         for (settings, fate) in [("", Fate::IgnoredDelete), ("delete.enabled=true pk.mode=record_key", Fate::Kept)] {
             let transforms = sink(AIVEN, settings).plan("shop.orders").unwrap().transforms;
-            assert_eq!(transforms.apply_with(&mut Message { key: Some("1".into()), value: None }, |_| false), fate);
+            assert_eq!(
+                transforms.apply_with(&mut Message { key: Some("1".into()), ..Message::default() }, |_| false),
+                fate
+            );
         }
     }
 
@@ -257,6 +271,9 @@ mod tests {
     fn a_secret_that_the_worker_keeps_elsewhere_is_not_guessed() {
         let error =
             sink(CONFLUENT, "connection.url=jdbc:postgresql://db/shop connection.password=${file:/run/a:b}").database();
-        assert_eq!(error.unwrap_err().to_string(), "the connector's `connection.password` is kept outside its config");
+        assert_eq!(
+            error.unwrap_err().to_string(),
+            "the connector's `connection.password` is masked, or comes from a config provider"
+        );
     }
 }

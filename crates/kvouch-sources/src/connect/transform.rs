@@ -11,6 +11,10 @@ use crate::Part;
 pub struct Message {
     pub key: Option<String>,
     pub value: Option<String>,
+    /// The value's fields that a list has dropped.
+    pub left_out: Vec<String>,
+    /// The names in a list of the fields to keep that the value lacks.
+    pub not_found: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +63,7 @@ pub(super) enum Step {
     Drop(Fate),
 }
 
-/// A step applies where the answer is the given one.
+/// Which records a step applies to. A `false` negates the predicate.
 #[derive(Debug, Clone)]
 pub(super) enum Condition {
     Always,
@@ -182,12 +186,23 @@ impl Step {
                 }
                 _ => message.edit(Part::Value, |row| row.0.retain(|(name, _)| !name.starts_with("__"))),
             },
-            Self::Replace { part, include, exclude, renames } => message.edit(*part, |object| {
-                object.0.retain(|(name, _)| !exclude.contains(name) && (include.is_empty() || include.contains(name)));
-                for (name, _) in &mut object.0 {
-                    *name = renames.iter().find(|(old, _)| old == name).map_or(&*name, |(_, new)| new).clone();
+            Self::Replace { part, include, exclude, renames } => {
+                let (mut left_out, mut not_found) = (Vec::new(), Vec::new());
+                message.edit(*part, |object| {
+                    not_found
+                        .extend(include.iter().filter(|name| object.0.iter().all(|(own, _)| own != *name)).cloned());
+                    let is_dropped =
+                        |name: &String| exclude.contains(name) || (!include.is_empty() && !include.contains(name));
+                    left_out.extend(object.0.extract_if(.., |(name, _)| is_dropped(name)).map(|(name, _)| name));
+                    for (name, _) in &mut object.0 {
+                        *name = renames.iter().find(|(old, _)| old == name).map_or(&*name, |(_, new)| new).clone();
+                    }
+                });
+                if *part == Part::Value {
+                    message.left_out.extend(left_out);
+                    message.not_found.extend(not_found);
                 }
-            }),
+            }
             Self::Flatten(part, delimiter) => {
                 message.edit(*part, |object| flatten("", std::mem::take(object), delimiter, object))
             }
@@ -221,7 +236,9 @@ impl Step {
                     _ => Vec::new(),
                 };
                 let chosen = fields.into_iter().filter(|(name, _)| names.is_empty() || names.contains(name));
-                message.edit(Part::Value, |value| chosen.for_each(|(name, json)| value.set(&name, json)));
+                let chosen = Vec::from_iter(chosen);
+                message.left_out.retain(|name| chosen.iter().all(|(kept, _)| kept != name));
+                message.edit(Part::Value, |value| chosen.into_iter().for_each(|(name, json)| value.set(&name, json)));
             }
         }
         Fate::Kept

@@ -63,7 +63,9 @@ fn column(of: &Column) -> TableColumn {
         Pg::INTERVAL => printed(Printed::Interval),
         Pg::INET | Pg::CIDR | Pg::MACADDR | Pg::MACADDR8 => printed(Printed::Address),
         Pg::TIMETZ => printed(Printed::ZonedTimeOfDay),
-        Pg::POINT | Pg::LINE | Pg::LSEG | Pg::BOX | Pg::PATH | Pg::POLYGON | Pg::CIRCLE => printed(Printed::Opaque),
+        Pg::BIT | Pg::VARBIT | Pg::POINT | Pg::LINE | Pg::LSEG | Pg::BOX | Pg::PATH | Pg::POLYGON | Pg::CIRCLE => {
+            printed(Printed::Opaque)
+        }
         _ if matches!(of.type_().kind(), Kind::Range(_) | Kind::Multirange(_)) => printed(Printed::Opaque),
         Pg::UUID_ARRAY => array(Type::Uuid),
         Pg::NUMERIC_ARRAY => array(Type::Decimal),

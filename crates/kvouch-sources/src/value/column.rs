@@ -62,7 +62,7 @@ pub enum Printed {
     Address,
     /// MySQL's `enum` and `set`, which take any case and order.
     Members,
-    /// A range or a geometric type, which is the same only if it is spelt alike.
+    /// A range, a string of bits or a geometric type, which is the same only if it is spelt alike.
     Opaque,
     /// An array of this type, as JSON.
     Array(Type),

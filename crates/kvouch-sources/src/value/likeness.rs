@@ -13,6 +13,9 @@ use crate::json_fields::scalar;
 
 /// A sum of doubles that should be 0 is often off by less than this many digits show.
 const FLOAT_NOISE_DIGITS: i64 = 9;
+/// PostgreSQL counts a month as 30 days, and Debezium as a twelfth of 365.25.
+const MONTH: i128 = 30 * DAY;
+const DEBEZIUM_MONTH: i128 = 1461 * DAY / 48;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Likeness {
@@ -140,9 +143,13 @@ impl ColumnType {
     /// A bare number counts seconds, as in PostgreSQL, unless the check gives its unit.
     fn intervals(&self, record: &str, row: &str) -> Option<Likeness> {
         let unit = self.epoch_unit.unwrap_or(EpochUnit::Seconds).nanos();
-        let own =
-            number::plain(record).map_or_else(|| time::interval(record), |count| number::whole_part(count * unit));
-        same_if(own? == time::interval(row)?)
+        match number::plain(record) {
+            Some(count) => {
+                let own = number::whole_part(count * unit)?;
+                same_if([MONTH, DEBEZIUM_MONTH].into_iter().any(|month| time::interval(row, month) == Some(own)))
+            }
+            None => same_if(time::interval(record, MONTH)? == time::interval(row, MONTH)?),
+        }
     }
 
     fn decimals(&self, record: Packed<'_>, row: Packed<'_>, tolerance: Option<&Tolerance>) -> Option<Likeness> {

@@ -172,13 +172,13 @@ pub(super) fn zoned_time_of_day(text: &str) -> Option<i128> {
     Some(iso_moment(&format!("1970-01-01T{text}"))?.since_epoch().as_nanos().rem_euclid(DAY))
 }
 
-/// The nanoseconds of an interval in ISO 8601, or as PostgreSQL prints it. As there, a month counts as 30 days.
-pub(super) fn interval(text: &str) -> Option<i128> {
+/// The nanoseconds of an interval in ISO 8601, or as PostgreSQL prints it. `month` is the nanoseconds of one.
+pub(super) fn interval(text: &str, month: i128) -> Option<i128> {
     let nanos = |text: &str| {
         let span: Span = text.parse().ok()?;
-        let days = 360 * i128::from(span.get_years()) + 30 * i128::from(span.get_months());
+        let months = 12 * i128::from(span.get_years()) + i128::from(span.get_months());
         let rest = span.years(0).months(0).to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-        Some(days * DAY + rest.as_nanos())
+        Some(months * month + rest.as_nanos())
     };
     // PostgreSQL gives each part a sign of its own.
     let text = text.replace(" mons", "mo").replace(" mon", "mo").replace(" year", "year").replace(" day", "day");

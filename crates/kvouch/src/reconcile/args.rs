@@ -61,9 +61,9 @@ pub struct SideArgs {
     /// The group that writes the table. Records past its commit are pending
     #[arg(short, long, value_name = "NAME")]
     group: Option<String>,
-    /// A postgres:// or mysql:// URL, a SQLite file, or one of the config's `databases`
-    #[arg(long, env = "KVOUCH_DATABASE", value_name = "URL", hide_env_values = true)]
-    pub database: Option<String>,
+    /// A postgres:// or mysql:// URL, a SQLite file, or one of the config's `databases` [default: the connector's, or else $KVOUCH_DATABASE]
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
     /// A table or a view, perhaps with its schema
     #[arg(long, value_name = "NAME", required_unless_present_any = ["check", "connector"])]
     pub table: Option<String>,
@@ -79,6 +79,9 @@ pub struct SideArgs {
     /// A JDBC sink, whose config gives the topics, the group, the database, the tables and the mapping
     #[arg(long, value_name = "NAME", requires = "connect")]
     pub connector: Option<String>,
+    /// Let that sink keep the rows of deleted keys, as it does without delete.enabled
+    #[arg(long, requires = "connector")]
+    allow_ignored_deletes: bool,
     /// The Schema Registry, for Avro and Protobuf [default: the cluster's in the config]
     #[arg(long, env = "KVOUCH_SCHEMA_REGISTRY", value_name = "URL", hide_env_values = true)]
     pub schema_registry: Option<String>,
@@ -108,7 +111,7 @@ struct MappingArgs {
     /// More records that delete their row, as in value:/type=Deleted,Purged; may be repeated
     #[arg(long, value_name = "FIELD=VALUE", value_parser = pair::<Origin, String>)]
     delete_when: Vec<(Origin, String)>,
-    /// Whether fields such as `op: d` are taken for deletes too. With --connector, false lets it ignore deletes [default: true]
+    /// Whether fields such as `op: d` are taken for deletes too [default: true]
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     guess_deletes: Option<bool>,
     /// Whether a row keeps its value for a field that a record lacks
@@ -126,10 +129,18 @@ fn pair<A: FromStr<Err: Display>, B: FromStr<Err: Display>>(text: &str) -> Resul
 }
 
 impl ReconcileArgs {
+    /// The variable may be set for another check, and so never takes the place of a connector's own database.
+    pub fn database_as_given(&self) -> Option<String> {
+        self.sides
+            .database
+            .clone()
+            .or_else(|| std::env::var("KVOUCH_DATABASE").ok().filter(|_| self.sides.connector.is_none()))
+    }
+
     /// None if the flags name no database.
     pub fn database(&self, config: &BaseConfig) -> Result<Option<Database>, Failure> {
         let found =
-            self.sides.database.as_deref().map(|given| config.database(given).unwrap_or_else(|| Database::at(given)));
+            self.database_as_given().map(|given| config.database(&given).unwrap_or_else(|| Database::at(&given)));
         found.transpose().map_err(|error| Failure::bad_input(format!("--database: {error}")))
     }
 
@@ -157,6 +168,7 @@ impl ReconcileArgs {
             soft_delete: mapping.soft_delete.clone(),
             truth: truth.unwrap_or_default(),
             slot: slot.clone(),
+            allows_ignored_deletes: self.sides.allow_ignored_deletes,
             ..TopicCheck::new(topic, table)
         };
         check.refuse_contradictions().map_err(Failure::bad_input)?;

@@ -91,6 +91,8 @@ pub struct Check {
     connect: Option<Value<String>>,
     /// For a topic: the JDBC sink that writes the table. Its key mode and transforms are read for each run.
     connector: Option<Value<String>>,
+    /// With `connector`: whether it may keep the rows of deleted keys.
+    allow_ignored_deletes: bool,
     /// For a topic: whether `serve` runs the check. The default is true.
     watch: Option<bool>,
     /// For a topic: how often `serve` compares every row, and not only those of new records. The default is 1h.
@@ -207,6 +209,7 @@ impl Check {
             || self.columns.len() + self.scale.len() + self.epoch.len() + self.ignore.0.len() + self.filter.len() > 0
             || self.mode.is_some()
             || self.truth.is_some()
+            || self.allow_ignored_deletes
             || self.watch.is_some()
             || self.full_pass_every.is_some()
             || !self.delete_when.is_empty()
@@ -254,6 +257,7 @@ impl Check {
             truth: get(&self.truth).unwrap_or_default(),
             slot: get(&self.slot),
             connector,
+            allows_ignored_deletes: self.allow_ignored_deletes,
         };
         check.refuse_contradictions()?;
         Ok(check)

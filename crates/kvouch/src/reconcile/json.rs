@@ -78,7 +78,7 @@ pub fn reason(finding: &Finding) -> String {
             format!("the table has no row, and no delete follows the record {held}")
         }
         (Kind::Different, Some(Cause::NotCaptured)) => {
-            format!("{columns}: the row has changed since the record {held}")
+            format!("{columns}: the row is not as its last record, {held}")
         }
         (_, Some(Cause::DeadLettered)) => {
             format!(

@@ -67,7 +67,8 @@ impl<'a> Suggestion<'a> {
             by_field
         });
         let epoch = BTreeMap::from_iter(check.epoch.iter().map(|(column, unit)| (column, unit.name())));
-        let typed = args.sides.database.as_deref();
+        let given = args.database_as_given();
+        let typed = given.as_deref();
         let is_new = typed.is_none_or(|given| !base.databases.contains_key(given));
         let (relation, rows) = match &check.table.relation {
             Relation::Table(table) => ("table", table),
@@ -88,6 +89,7 @@ impl<'a> Suggestion<'a> {
             "partial_updates": check.partial_updates,
             "truth": (check.truth == Truth::Table).then_some(check.truth.name()),
             "slot": check.slot,
+            "allow_ignored_deletes": check.allows_ignored_deletes.then_some(true),
             "connect": check.connector.as_ref().and(args.sides.connect.as_ref()).map(|url| without_secret(url, "KVOUCH_CONNECT")),
             "connector": check.connector.as_ref().map(|connector| &connector.name),
             "version": check.version,
@@ -98,7 +100,7 @@ impl<'a> Suggestion<'a> {
         if is_new {
             // The login in a connector's config is not ours to write down.
             let location =
-                typed.map_or("${KVOUCH_DATABASE}".into(), |location| without_secret(location, "KVOUCH_DATABASE"));
+                typed.map_or("${KVOUCH_SINK_DATABASE}".into(), |location| without_secret(location, "KVOUCH_DATABASE"));
             self.whole["databases"]["sink"] = location.into();
         }
         let key = list_all(mapping.columns[..mapping.key_columns].iter().map(|one| printable(&one.column.name)));

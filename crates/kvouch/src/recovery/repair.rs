@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use clap::Args;
 use kvouch_core::finding::Verdict;
-use kvouch_core::recovery::{Contract, Records, SourceRange};
+use kvouch_core::recovery::{Contract, Records, SourceRange, Stamping};
 use kvouch_core::words::counted;
-use kvouch_engine::reconcile::topic::{Repair, Surroundings, TopicCheck};
+use kvouch_engine::reconcile::topic::{Origin, Repair, Surroundings, TopicCheck};
 use kvouch_engine::recovery::CheckKind;
 use kvouch_engine::scan::Scanner;
 use kvouch_kafka::Cluster;
@@ -72,6 +72,9 @@ impl RepairArgs {
         let (cluster, registry) = (Arc::new(Cluster::new(target.settings)), config.base.registry(&target.name)?);
         let around = Surroundings::new(cluster, registry, &scanner, catalogue.secret.hasher()?);
         let reconciled = with_progress(&own.topic, &scanner, own.reconcile(&check.comparison, &around)).await?;
+        for replay in contract.replay.iter_mut().filter(|_| reconciled.mapping.reads(&Origin::Timestamp)) {
+            replay.timestamp = Some(Stamping::Original);
+        }
         contract.consumer_group = reconciled.group.as_deref().map(String::from);
         let (allowed, is_whole) =
             (reconciled.allows_replay(catalogue.has_business_key(&own.topic)), reconciled.coverage.allows_pass());
@@ -105,7 +108,7 @@ impl RepairArgs {
         show_status_and_warn(console, &client.status(&id, None, false).await?).map(|()| Exit::Holds)
     }
 
-    /// Its cohort is the topic's first record, until the check has found the right one.
+    /// The offsets are a placeholder until `set_cohort`.
     fn contract(self, name: &str, check: &TopicCheck, cluster: &str, owner: String) -> Contract {
         let (id, reason) = (self.id.unwrap_or_default(), self.reason.unwrap_or_default());
         let mut contract = Contract { id, reason, owner, ..Contract::default() };

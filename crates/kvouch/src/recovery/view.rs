@@ -214,12 +214,12 @@ fn next_step(status: &Status) -> Option<String> {
     let (id, check) = (&status.run_id, status.observed_by.as_ref().filter(|_| status.state == State::Active)?);
     Some(match status.awaits_verdict() {
         true if status.verdict == Some(Ruling::Failed) => {
-            format!("Rows are still wrong. Mend the consumer, and start another run with --from-check {check}.")
+            format!("Rows are still wrong. Fix the consumer, and start another run with --from-check {check}.")
         }
         true => {
-            format!("A record has its outcome once check {check} finds its row right. Next: kvouch recovery close {id}")
+            format!("The records stay unaccounted until their rows are checked: kvouch recovery close {id}")
         }
-        false => format!("Mend the consumer first. Then: kvouch recovery replay {id} --execute"),
+        false => format!("Fix the consumer first. Then: kvouch recovery replay {id} --execute"),
     })
 }
 

@@ -44,6 +44,8 @@ pub struct TopicCheck {
     pub slot: Option<String>,
     /// The JDBC sink that writes the table. Its config is read for each run.
     pub connector: Option<Connector>,
+    /// Whether that sink may keep the rows of deleted keys.
+    pub allows_ignored_deletes: bool,
 }
 
 impl TopicCheck {
@@ -64,6 +66,7 @@ impl TopicCheck {
             filter,
             delete_when,
             guesses_deletes: true,
+            allows_ignored_deletes: false,
             partial_updates,
             version,
             soft_delete,
@@ -96,6 +99,7 @@ impl TopicCheck {
             ("partial_updates", self.partial_updates.map(|are| if are { "true" } else { "false" })),
             ("guess_deletes", (!self.guesses_deletes).then_some("false")),
             ("truth", (self.truth == Truth::Table).then_some(self.truth.name())),
+            ("allow_ignored_deletes", self.allows_ignored_deletes.then_some("true")),
             ("slot", self.slot.as_deref()),
             ("connector", self.connector.as_ref().map(|connector| &*connector.name)),
             ("version", self.version.as_deref()),

@@ -1,7 +1,7 @@
 //! The columns and fields that the comparison has not covered, and the signs that its mapping is incomplete.
 
 use kvouch_core::coverage::{Gap, What, if_any};
-use kvouch_core::reconcile::{Doubt, Mode};
+use kvouch_core::reconcile::{Doubt, Mode, Truth};
 use kvouch_core::words::{counted, list_some};
 use kvouch_sources::table::ColumnDefault;
 use kvouch_sources::value::Type;
@@ -66,8 +66,9 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
     let is_mark = |one: &&MappedColumn| {
         DELETE_MARKS.iter().chain(&ARCHIVE_MARKS).any(|mark| *mark == plain_name(&one.column.name))
     };
-    let unused_mark =
-        without_field().find(is_mark).filter(|_| mapping.soft_delete.is_none() && mapping.mode == Mode::Latest);
+    let unused_mark = without_field()
+        .find(is_mark)
+        .filter(|_| mapping.soft_delete.is_none() && mapping.mode == Mode::Latest && mapping.truth == Truth::Topic);
     let has_like_field = |one: &MappedColumn| {
         let stem = |name: &str| String::from_iter(plain_name(name).chars().take(STEM_LETTERS));
         let may_be_time =
@@ -87,7 +88,7 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
         })
     };
     let unmapped = without_field()
-        .filter(|one| !is_mark(one) && (!is_bookkeeping(one) || has_like_field(one)))
+        .filter(|one| mapping.truth == Truth::Table || (!is_mark(one) && (!is_bookkeeping(one) || has_like_field(one))))
         .map(|one| &one.column.name);
     let unfilled = mapping.unfilled.iter().filter(|one| !is_bookkeeping(one) && !is_late(&&one.column.name));
     let unmapped = Vec::from_iter(unmapped.chain(unfilled.map(|one| &one.column.name)));
@@ -128,7 +129,10 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
                 format!("{names} in so few records that the mapping has missed it: map or ignore it"),
             )
         }),
-        named("field", unread, ["has", "have"]).map(|names| Gap::listed(What::Columns, format!("{names} no column"))),
+        named("field", unread, ["has", "have"]).map(|names| match check.connector {
+            Some(_) => Gap::blocking(What::Columns, format!("{names} no column, although the connector writes every field: if that is meant, pass --ignore")),
+            None => Gap::listed(What::Columns, format!("{names} no column")),
+        }),
     ];
     let unreadable = others().filter(|(index, _)| scanned.unreadable_columns() & bit(*index) != 0);
     let unreadable =
@@ -140,7 +144,7 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
     gaps.extend(mapping.columns.iter().filter(|one| one.found.is_some()).map(unit_gap));
     for (index, one) in mapping.columns.iter().enumerate() {
         let is_value = index >= mapping.key_columns && Some(index) != mapping.soft_delete;
-        let own = if is_value { of_one_column((index, one), scanned, tally) } else { Vec::new() };
+        let own = if is_value { of_one_column((index, one), mapping.truth, scanned, tally) } else { Vec::new() };
         let name = &one.column.name;
         // One cause is told once.
         let is_told = compares_no_value || unmapped.contains(&name) || own.iter().flatten().any(|gap| gap.blocks_pass);
@@ -158,7 +162,12 @@ fn other_place_gap(mapping: &Mapping, column: &str) -> Option<Gap> {
     ))
 }
 
-fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
+fn of_one_column(
+    (index, one): (usize, &MappedColumn),
+    truth: Truth,
+    scanned: &Scanned,
+    tally: &Tally,
+) -> Vec<Option<Gap>> {
     let mut gaps = Vec::new();
     let [rounded, defaulted] =
         [&tally.rounded, &tally.defaulted].map(|counts| counts.get(&bit(index)).copied().unwrap_or(0));
@@ -202,8 +211,14 @@ fn of_one_column((index, one): (usize, &MappedColumn), scanned: &Scanned, tally:
     // A time or an id that the database makes up may be anything. Another expression has one right result, which we can't work out.
     let is_computed = one.column.default == ColumnDefault::Generated && !kind.is_time() && kind != Type::Uuid;
     gaps.push(if_any(defaulted, || {
-        if is_computed {
-            let rows = counted(defaulted, "row");
+        let rows = counted(defaulted, "row");
+        if truth == Truth::Table {
+            let remedy = "have the connector take a snapshot, or --ignore the column";
+            return Gap::blocking(
+                What::Columns,
+                format!("{name} in {rows}, for which the topic has no value: {remedy}"),
+            );
+        } else if is_computed {
             return Gap::blocking(
                 What::Columns,
                 format!(

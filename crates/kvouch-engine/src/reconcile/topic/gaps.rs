@@ -10,7 +10,7 @@ use super::log::Log;
 use super::pipeline::Pipeline;
 use super::pipeline_gaps::of_pipeline;
 use super::scanned::{CountAndFirst, Scanned};
-use super::{Mapping, Origin, Surroundings, Tally, TopicCheck};
+use super::{Mapping, Surroundings, Tally, TopicCheck};
 
 pub(super) fn coverage(
     pipeline: &Pipeline,
@@ -179,7 +179,6 @@ fn deletions(log: &Log, rows: u64, around: &Surroundings<'_>) -> Vec<Option<Gap>
 }
 
 fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Vec<Option<Gap>> {
-    let is_by_offset = mapping.columns[..mapping.key_columns].iter().any(|one| one.found == Some(Origin::Offset));
     let is_guessed = mapping.mode == Mode::Multiset && check.mode.is_none();
     let (ignored, foreign, rounded) = (scanned.ignored_tombstones, tally.rows_of_other_topics, scanned.rounded_keys);
     vec![
@@ -205,7 +204,7 @@ fn rows(check: &TopicCheck, mapping: &Mapping, log: &Log, scanned: &Scanned, tal
                 format!("the digits that the key's types round away, in {}", counted(rounded, "record")),
             )
         }),
-        if_any(scanned.copies * u64::from(is_by_offset), || {
+        if_any(scanned.copies * u64::from(mapping.is_keyed_by_offset()), || {
             let copies = counted(scanned.copies, "record");
             Gap::blocking(
                 What::Keys,

@@ -30,6 +30,20 @@ pub(super) struct Suspects {
     pub count: u64,
 }
 
+impl Suspects {
+    /// None if a collation takes two of them for one, so that both would find the same row.
+    pub fn distinct_keys(&self) -> Option<Vec<Vec<u8>>> {
+        let (mut keys, mut has_collision) = (Vec::new(), false);
+        for bucket in 0..BUCKETS {
+            self.keys.visit(bucket, |key, marks| {
+                keys.push(key.to_vec());
+                has_collision |= matches!(marks, &[collides, _] if collides == u8::from(true));
+            });
+        }
+        (!has_collision).then_some(keys)
+    }
+}
+
 pub(super) struct Judge {
     rules: KeyRules,
     records: Arc<TopicSide>,

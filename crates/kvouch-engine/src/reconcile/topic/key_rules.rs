@@ -165,6 +165,13 @@ impl KeyRules {
             Judgement::Fault { kind, .. } if self.is_partial && self.needs_earlier_records(key, row, kind) => {
                 Judgement::Unknown(Doubt::LostVersion)
             }
+            // A copy has an offset of its own, with good reason. A timestamp of its own makes a wrong row.
+            Judgement::Pending if key.history.holds_only_copy_of_last() => {
+                match self.comparer.mapping.reads(&Origin::Offset) {
+                    true => Judgement::Match,
+                    false => Judgement::Fault { kind: Kind::Different, cause: Some(Cause::Replayed), count: 1 },
+                }
+            }
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
                 Judgement::Unknown(Doubt::PartialUpdate)
             }

@@ -67,7 +67,7 @@ pub struct Mapping {
     pub(super) likely_version: Option<usize>,
     /// Columns whose values the sample seems to have in a place that is not read.
     pub(super) other_places: Vec<(String, Origin)>,
-    /// The table's columns that are not read.
+    /// The table's columns that are not read, and the ignored fields that have no column.
     pub left_out: Vec<String>,
     /// Those of them that are not ignored. In a multiset, they are the ones that no record of the sample has.
     pub(super) unfilled: Vec<MappedColumn>,
@@ -190,7 +190,12 @@ impl Mapping {
         let mut all = described(check, comparison, shape, sample)?;
         let positions =
             |names: &[String]| names.iter().map(|name| position(shape, name)).collect::<Result<Vec<_>, _>>();
-        let (named, ignored) = (positions(&comparison.key)?, positions(&check.ignore)?);
+        let (fields, columns): (Vec<String>, Vec<_>) = check
+            .ignore
+            .iter()
+            .cloned()
+            .partition(|name| position(shape, name).is_err() && sample.field_for(name).is_some());
+        let (named, ignored) = (positions(&comparison.key)?, positions(&columns)?);
         let needed = positions(&Vec::from_iter(check.version.iter().chain(&check.soft_delete).cloned()))?;
         if let Some(index) = needed.iter().chain(&named).find(|index| ignored.contains(index)) {
             return Err(ReconcileError::NeededColumn(all[*index].column.name.clone()));
@@ -271,8 +276,22 @@ impl Mapping {
             left_out: (0..all.len())
                 .filter(|index| !order.contains(index))
                 .map(|index| all[index].column.name.clone())
+                .chain(fields)
                 .collect(),
         })
+    }
+
+    pub fn reads(&self, origin: &Origin) -> bool {
+        self.columns.iter().any(|one| one.found.as_ref() == Some(origin))
+    }
+
+    pub fn is_keyed_by_offset(&self) -> bool {
+        self.columns[..self.key_columns].iter().any(|one| one.found == Some(Origin::Offset))
+    }
+
+    /// Whether a record that comes again would add a second row.
+    pub fn adds_row_for_copy(&self) -> bool {
+        self.is_keyed_by_offset() || (self.mode != Mode::Latest && !self.is_indexed)
     }
 
     pub(super) fn conditions(&self) -> impl Iterator<Item = &(Origin, Vec<String>)> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use kvouch_core::Offset;
 use kvouch_core::reconcile::{Doubt, Truth};
 use kvouch_core::spill::{Sorter, Spill};
@@ -21,7 +22,7 @@ use super::pipeline::Pipeline;
 use super::rows::TableSide;
 use super::{Finding, Mapping, Recent, ReconcileError, Reconciled, Surroundings, Tally, column_gaps, gaps};
 use crate::Clock;
-use crate::reconcile::hash_buckets::{BUCKETS, HashBuckets};
+use crate::reconcile::hash_buckets::HashBuckets;
 use crate::scan::SpillFile;
 
 /// By default this spans two of a client's automatic commits.
@@ -55,7 +56,9 @@ impl<'a> Pass<'a> {
         let opening = Log::open(pipeline, pipeline.transformer(truncated_at), around);
         let (log, shape) = tokio::join!(opening, pipeline.check.table.describe());
         let (log, shape) = (log?, Arc::new(shape?));
-        let mapping = Arc::new(Mapping::choose(&pipeline.check, &pipeline.comparison, &shape, &log.sample().await?)?);
+        let mut mapping = Mapping::choose(&pipeline.check, &pipeline.comparison, &shape, &log.sample().await?)?;
+        mapping.is_key_confirmed &= !pipeline.is_key_from_connector || pipeline.check.version.is_some();
+        let mapping = Arc::new(mapping);
         let spill = Spill::with_room_for(FINDINGS_IN_MEMORY, Arc::new(SpillFile::new(std::env::temp_dir())));
         let records = TopicSide::new(&mapping, log.visitors_decoder(), around, &spill);
         Ok(Self { pipeline, around, log, shape, mapping, records, spill })
@@ -126,6 +129,9 @@ impl<'a> Pass<'a> {
             rounding_columns: column_gaps::rounding_amounts(&mapping, &tally),
             may_erase_by_key: scanned.ignored_tombstones + log.transformed().ignored_deletes > 0
                 || log.may_be_compacted,
+            has_keyed_undecodable: scanned.undecodable.count > 0
+                && !scanned.has_keyless_undecodable
+                && !scanned.record_keys_differ,
             is_keyed_by_row: !scanned.record_keys_differ && !scanned.has_records_without_key,
             mapping,
             group: check.group.clone(),
@@ -210,15 +216,9 @@ impl<'a> Pass<'a> {
     }
 
     async fn rows_of(&self, suspects: &Suspects) -> Result<Arc<HashBuckets>, ReconcileError> {
-        // Two keys that a collation takes for one would find one row.
-        let (mut keys, mut may_look_up) = (Vec::new(), suspects.count <= MOST_LOOKUPS && self.mapping.is_indexed);
-        for bucket in 0..if may_look_up { BUCKETS } else { 0 } {
-            suspects.keys.visit(bucket, |key, mark| {
-                keys.push(key.to_vec());
-                may_look_up &= mark.first() != Some(&1);
-            });
-        }
-        let rows = match if may_look_up { self.look_up(keys).await } else { None } {
+        let keys =
+            (suspects.count <= MOST_LOOKUPS && self.mapping.is_indexed).then(|| suspects.distinct_keys()).flatten();
+        let rows = match OptionFuture::from(keys.map(|keys| self.look_up(keys))).await.flatten() {
             Some(rows) => rows,
             None => self.read_table(false).await?,
         };

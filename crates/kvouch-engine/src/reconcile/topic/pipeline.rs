@@ -23,8 +23,10 @@ pub(super) struct Pipeline {
     pub dead_letter_topic: Option<Text>,
     /// The connector's other topics that go to the same table.
     pub other_topics: Vec<String>,
-    /// Whether the user has said that the table may keep the rows of deleted keys.
-    pub allows_ignored_deletes: bool,
+    /// A key that only the connector names may be the very mistake.
+    pub is_key_from_connector: bool,
+    /// The name of the connector's database, where another is read.
+    pub other_database: Option<String>,
 }
 
 /// The topics that a sink reads, in the order of their names.
@@ -41,16 +43,17 @@ impl Pipeline {
         comparison: &Comparison,
         around: &Surroundings<'_>,
     ) -> Result<Self, ReconcileError> {
-        let (transforms, dead_letter_topic, other_topics) = Default::default();
+        let (transforms, dead_letter_topic, other_topics, is_key_from_connector, other_database) = Default::default();
         let (check, comparison, decoder) = (check.clone(), comparison.clone(), around.decoder.clone());
         let mut pipeline = Self {
-            allows_ignored_deletes: !check.guesses_deletes,
             check,
             comparison,
             decoder,
             transforms,
             dead_letter_topic,
             other_topics,
+            is_key_from_connector,
+            other_database,
         };
         if let Some(connector) = &pipeline.check.connector {
             let sink = connector.jdbc_sink().await?;
@@ -94,8 +97,10 @@ impl Pipeline {
         };
         origins.into_iter().for_each(|(column, origin)| _ = check.columns.entry(column).or_insert(origin));
         if self.comparison.key.is_empty() {
-            self.comparison.key = key;
+            (self.comparison.key, self.is_key_from_connector) = (key, true);
         }
+        self.other_database =
+            sink.database_name().filter(|name| Some(name) != check.table.database.name_on_server().as_ref());
         check.group.get_or_insert_with(|| sink.group().into());
         (check.mode, check.time_zone) = (check.mode.or(mode), check.time_zone.take().or(plan.time_zone));
         if !self.decoder.has_registry() {

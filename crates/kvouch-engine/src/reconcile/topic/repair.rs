@@ -22,7 +22,7 @@ pub enum Unrepairable {
          set `topics.{0}.business_key` in the config, as in {1}"
     )]
     NoBusinessKey(String, String),
-    #[error("the check leaves something open, so a replay could do harm: {0}")]
+    #[error("the check is inconclusive in part, so a replay could do harm: {0}")]
     Open(String),
 }
 
@@ -61,7 +61,7 @@ impl Reconciled {
         let key = &self.mapping.columns[..self.mapping.key_columns];
         if self.mapping.truth == Truth::Table {
             return Err(Unrepairable::Captured);
-        } else if key.iter().any(|one| one.found == Some(Origin::Offset)) {
+        } else if self.mapping.is_keyed_by_offset() {
             return Err(Unrepairable::KeyedByOffset);
         } else if self.mapping.mode == Mode::Multiset && self.tally.faults.contains_key(&Kind::Unexpected) {
             return Err(Unrepairable::SurplusRows);
@@ -69,7 +69,9 @@ impl Reconciled {
             let field = key.first().and_then(|one| one.found.as_ref()).map(Origin::to_string);
             return Err(Unrepairable::NoBusinessKey(self.mapping.topic.to_string(), field.unwrap_or_default()));
         }
-        let mut blocking = self.coverage.gaps().iter().filter(|gap| gap.blocks_pass);
+        // The gap for undecodable records is the first. Where those name their rows, they leave only those keys unjudged.
+        let mut blocking =
+            self.coverage.gaps().iter().filter(|gap| gap.blocks_pass).skip(self.has_keyed_undecodable.into());
         let open =
             blocking.find(|gap| [What::Columns, What::Records, What::Offsets, What::Transforms].contains(&gap.what));
         open.map_or(Ok(()), |gap| Err(Unrepairable::Open(gap.detail.to_string())))

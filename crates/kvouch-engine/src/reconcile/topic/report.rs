@@ -137,6 +137,8 @@ pub struct Reconciled {
     /// Whether a later record of a Kafka key may erase the earlier ones, although the table keeps a row for each event, or
     /// by compaction.
     pub may_erase_by_key: bool,
+    /// Whether some records can't be decoded, and each of those has its row's key.
+    pub(super) has_keyed_undecodable: bool,
     /// Whether each record has its row's key as its Kafka key.
     pub is_keyed_by_row: bool,
     /// The columns of amounts whose type has rounded a record's value.

@@ -1,5 +1,6 @@
 //! Shows a visitor each record as a connector's transforms leave it, and notes what Debezium's events say of themselves.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kvouch_core::Timestamp;
@@ -10,13 +11,18 @@ use kvouch_sources::connect::{Fate, Message, Transforms};
 use kvouch_sources::{Decoder, Part, Scratch};
 use parking_lot::Mutex;
 
+use super::field_index::MOST_FIELDS;
+
 /// An incremental snapshot whose latest record is younger than this may still go on.
 const INCREMENTAL_PAUSE_SECONDS: f64 = 60.0;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Transformed {
     pub filtered: u64,
     pub ignored_deletes: u64,
+    /// The fields that the connector drops, and those that it is to keep and that no record has.
+    pub left_out: BTreeSet<String>,
+    pub never_found: Option<Vec<String>>,
     /// The latest timestamps of the records that show a snapshot to be under way, to have ended, and to be incremental.
     snapshot_at: Option<Timestamp>,
     snapshot_ended_at: Option<Timestamp>,
@@ -65,7 +71,7 @@ impl Transformer {
     }
 
     pub fn seen(&self) -> Transformed {
-        *self.seen.lock()
+        self.seen.lock().clone()
     }
 
     /// A truncate that was not known when the reading began, which must then begin again.
@@ -92,13 +98,22 @@ impl<V: Visitor> Visitor for Transforming<V> {
         if value.is_none() && record.value.is_some() {
             return self.visitor.visit(record, is_aborted);
         }
-        let (event, mut message) =
-            (value.as_deref().and_then(ChangeEvent::of), Message { key, value: value.filter(|json| json != "null") });
+        let (event, mut message) = (
+            value.as_deref().and_then(ChangeEvent::of),
+            Message { key, value: value.filter(|json| json != "null"), ..Message::default() },
+        );
         let is_void = event.and_then(|event| event.position).is_some_and(|at| Some(at) < own.truncated_at);
         let fate = if is_void { Fate::Dropped } else { own.transforms.apply(&mut message, record) };
         if self.counts && !is_aborted {
             let mut seen = own.seen.lock();
             event.inspect(|event| seen.note(*event, record.timestamp));
+            if fate == Fate::Kept && message.value.is_some() {
+                let room = MOST_FIELDS.saturating_sub(seen.left_out.len());
+                seen.left_out.extend(message.left_out.drain(..).take(room));
+                seen.never_found
+                    .get_or_insert_with(|| message.not_found.clone())
+                    .retain(|name| message.not_found.contains(name));
+            }
             seen.filtered += u64::from(fate == Fate::Filtered);
             seen.ignored_deletes += u64::from(fate == Fate::IgnoredDelete);
         }

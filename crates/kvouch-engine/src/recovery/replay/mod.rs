@@ -11,6 +11,7 @@ mod keys;
 mod live;
 mod mirrors;
 mod newer;
+mod other_tables;
 mod other_topics;
 mod preflight;
 mod sender;

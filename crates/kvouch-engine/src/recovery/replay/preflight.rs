@@ -17,6 +17,7 @@ use super::hazards::{
 use super::live::partition_bounds;
 use super::mirrors::mirrors;
 use super::newer::NewerSearch;
+use super::other_tables;
 use super::other_topics::OtherTopics;
 use super::setup::{Remainder, ReplaySetup, check_targets, refuse_stopped};
 use super::source_reader::SourceReader;
@@ -130,6 +131,9 @@ async fn examine_observed(
         let keys = words::counted(concern.count.take().unwrap_or(0), "key");
         concern.reason =
             format!("a copy would follow a later record of its Kafka key, which may have erased it, for {keys}");
+    }
+    if plan.to_send > 0 {
+        plan.hazards.extend(other_tables::concerns(setup, now.shares_table).await?);
     }
     match plan.log_ends.targets.get_mut(setup.topic()) {
         _ if !now.keeps_latest && !now.may_erase_by_key => plan.log_ends = LogEnds::default(),

@@ -110,11 +110,11 @@ fn postgresqls_topic_matches_until_its_slot_is_created_again() -> Result<()> {
     let (database, rows) = (
         &capture.database,
         "SELECT i, 0, i + 0.05, i / 7.0, '1969-12-30', '2026-03-01 10:00:00.123456', now(), '08:30', 'start', \
-        repeat('x', 9000), '{\"a\": [1]}', gen_random_uuid() FROM generate_series(1, 9) AS i",
+        repeat('x', 9000), '{\"a\": [1]}', gen_random_uuid(), '1 year 2 months 3 hours' FROM generate_series(1, 9) AS i",
     );
     database.sql(&format!(
         "CREATE TABLE items (id int PRIMARY KEY, n int, price numeric(9, 2), ratio numeric, born date, seen timestamp, paid timestamptz,
-            opens time, note text, body text, more jsonb, token uuid);
+            opens time, note text, body text, more jsonb, token uuid, lasts interval);
          ALTER TABLE items ALTER body SET STORAGE EXTERNAL; CREATE PUBLICATION everything FOR ALL TABLES; INSERT INTO items {rows}"
     ))?;
     let mut connect = capture.start()?;
@@ -206,5 +206,18 @@ fn a_placeholder_that_has_reached_a_table_is_a_finding() -> Result<()> {
         "(1, '__debezium_unavailable_value')",
     )?;
     assert_eq!(sink.brief("")?, "different, different 1 placeholder body");
+    Ok(())
+}
+
+#[test]
+fn a_column_that_the_topic_lacks_for_some_rows_gets_no_pass() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 10}"#), ("2", r#"{"id": 2, "n": 20, "tier": "gold"}"#)];
+    let columns = format!("{COLUMNS}, tier TEXT DEFAULT 'gold', created_at DATETIME");
+    let sink = Sink::new("migrated", &database, &columns, &records, "(1, 10, 'gold', NULL), (2, 20, 'gold', NULL)")?;
+    let words = format!("reconcile -t migrated --table migrated --database {} --truth table -o json", database.url());
+    let ignoring = |columns: &str| brief(&sink.kvouch(&format!("{words} --ignore {columns}"))?);
+    assert_eq!([ignoring("tier")?, ignoring("created_at")?], ["inconclusive columns"; 2]);
+    assert_eq!(ignoring("tier,created_at")?, "equal");
     Ok(())
 }

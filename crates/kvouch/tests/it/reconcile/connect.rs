@@ -73,6 +73,12 @@ fn a_sinks_config_gives_the_whole_check() -> Result<()> {
             "topics=jdbc.returns primary.key.mode=kafka transforms=flat collection.name.format=all_${topic}".into(),
         ),
         ("jdbc-keeping", format!("{upsert} topics=jdbc.returns transforms=flat")),
+        ("jdbc-typo", format!("{upsert} topics=jdbc.orders delete.enabled=true transforms=flat field.include.list=id,total,stat")),
+        (
+            "jdbc-collapsed",
+            "insert.mode=upsert primary.key.mode=record_value primary.key.fields=to_city topics=jdbc.returns transforms=flat \
+             collection.name.format=by_city".into(),
+        ),
         (
             "jdbc-daily",
             format!("{upsert} topics=jdbc.returns transforms=flat,daily transforms.daily.type=K:TimestampRouter"),
@@ -89,12 +95,13 @@ fn a_sinks_config_gives_the_whole_check() -> Result<()> {
         let waiting = wait_until(group, || connect.check_alive().and_then(|()| Ok(kafka.committed(group)? == offsets)));
         waiting.with_context(|| connect.log())
     };
-    [("latest", 10), ("events", 5), ("keeping", 5), ("daily", 5)]
+    [("latest", 10), ("events", 5), ("keeping", 5), ("typo", 5), ("collapsed", 5), ("daily", 5)]
         .into_iter()
         .try_for_each(|(name, offsets)| wait_for(&format!("connect-jdbc-{name}"), offsets))?;
     let kvouch = |words: &str| {
         let done = run(kvouch()
             .current_dir(files.path(""))
+            .env("KVOUCH_DATABASE", "of-another-check.db")
             .args(["-b", &shared().bootstrap(), "-vv"])
             .args(words.split_whitespace()))?;
         assert!(!format!("{}{}", done.stdout, done.stderr).contains(PASSWORD));
@@ -107,8 +114,13 @@ fn a_sinks_config_gives_the_whole_check() -> Result<()> {
         summaries(&reconcile("latest", "-o json")?)?,
         ["public.orders_now equal 3", "public.returns_now equal 3"]
     );
-    assert_eq!(brief(&reconcile("events", "-o json --guess-deletes false")?)?, "equal");
+    assert_eq!(brief(&reconcile("events", "-o json --allow-ignored-deletes")?)?, "equal");
     assert_eq!(brief(&reconcile("keeping", "-o json")?)?, "inconclusive transforms", "it has kept a deleted key's row");
+    assert_eq!(brief(&reconcile("typo", "-o json")?)?, "inconclusive columns");
+    assert_eq!(brief(&reconcile("collapsed", "-o json --allow-ignored-deletes")?)?, "inconclusive keys");
+    postgres.sql("ALTER TABLE jdbc_returns DROP COLUMN day")?;
+    assert_eq!(brief(&reconcile("keeping", "-o json --allow-ignored-deletes")?)?, "inconclusive columns");
+    assert_eq!(brief(&reconcile("keeping", "-o json --allow-ignored-deletes --ignore day")?)?, "equal");
     let unknown = reconcile("daily", "")?;
     assert!(unknown.code == 3 && unknown.stdout.contains("TimestampRouter"), "{}", unknown.stdout);
     assert_eq!(reconcile("absent", "")?.code, 2);
@@ -117,7 +129,7 @@ fn a_sinks_config_gives_the_whole_check() -> Result<()> {
         "UPDATE returns_now SET total = 12.3 WHERE id = 3; DELETE FROM all_jdbc_returns WHERE __connect_offset = 1",
     )?;
     assert_eq!(brief(&reconcile("latest", "-o json -t jdbc.returns")?)?, "different, different 2 total");
-    assert_eq!(brief(&reconcile("events", "-o json --guess-deletes false")?)?, "different, missing 1");
+    assert_eq!(brief(&reconcile("events", "-o json --allow-ignored-deletes")?)?, "different, missing 1");
 
     let without_schema = json!({ "state": "open", "total": 1, "day": "2026-01-01", "to": { "city": "Ulm" } });
     kafka.produce(keyed("jdbc.orders", &[(&key(4), &without_schema.to_string())]))?;
@@ -126,7 +138,7 @@ fn a_sinks_config_gives_the_whole_check() -> Result<()> {
     let said = ["kind", "cause", "exception"].map(|name| finding[name].as_str().unwrap_or_default());
     assert_eq!(said, ["missing", "dead_lettered", "org.apache.kafka.connect.errors.DataException"]);
 
-    let config = reconcile("latest", "--suggest")?.stdout.replace("${KVOUCH_DATABASE}", &postgres.url());
+    let config = reconcile("latest", "--suggest")?.stdout.replace("${KVOUCH_SINK_DATABASE}", &postgres.url());
     files.write("kvouch.yaml", config)?;
     for words in [
         "start --from-check jdbc.returns --id fix --reason edit",

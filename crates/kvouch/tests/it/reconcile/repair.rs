@@ -110,7 +110,7 @@ fn no_run_starts_where_a_replay_would_not_help_or_could_do_harm() -> Result<()> 
         ("repair_right", COLUMNS, &[ONE][..], "(1, 10)", 0, "no wrong row"),
         ("repair_surplus", COLUMNS, &[ONE], "(1, 10), (2, 20)", 1, "no record would mend"),
         ("repair_offsets", by_offset, &[ONE, TWO], "(0, 0, 1, 10)", 1, "keyed by offset"),
-        ("repair_unread", COLUMNS, &[ONE, TWO, ("3", "{")], "(1, 10)", 1, "could not be decoded"),
+        ("repair_unread", COLUMNS, &[ONE, TWO, ("nobody's", "{")], "(1, 10)", 1, "could not be decoded"),
     ];
     for (name, columns, records, rows, code, words) in cases {
         let sink = Sink::new(name, &database, columns, records, rows)?;
@@ -202,5 +202,41 @@ fn a_key_whose_tombstone_is_in_an_open_transaction_is_not_sent() -> Result<()> {
     sink.recovery("replay fix --execute", 0)?;
     transaction.commit()?;
     assert_eq!(sink.copies()?, ["2"]);
+    Ok(())
+}
+
+#[test]
+fn the_groups_other_topics_and_tables_hold_a_replay_back() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("repair_wider", &database, COLUMNS, &[ONE], "(1, 99)")?;
+    let ledger = "}, ledger: {topic: repair_wider, group: repair_wider, database: shop, table: ledger";
+    database.sql("CREATE TABLE ledger (id INTEGER, n INTEGER)")?;
+    sink.configure(ledger)?;
+    crate::harness::Scene::new("repair_shipments", 1)?.kafka.commit("repair_wider", "repair_shipments", &[(0, 0)])?;
+    sink.recovery(START, 0)?;
+    let hazards = sink.last("replay fix", 1)?["hazards"].take();
+    assert_eq!([&hazards[0]["names"], &hazards[1]["hazard"]], [&json!(["ledger"]), &json!("newer_records")]);
+    Ok(())
+}
+
+#[test]
+fn a_table_that_keeps_timestamps_or_offsets_gets_the_right_ones() -> Result<()> {
+    let database = Database::sqlite()?;
+    for (name, origin) in [("repair_stamped", "timestamp"), ("repair_placed", "offset")] {
+        let sink = Sink::new(name, &database, &format!("{COLUMNS}, at INTEGER"), &[ONE, ("2", "{")], "")?;
+        sink.configure(&format!("columns: {{at: {origin}}}"))?;
+        sink.recovery(START, 0)?;
+        sink.recovery("replay fix --execute", 0)?;
+        let records = sink.scene.kafka.read(name, 0)?;
+        let at = if origin == "offset" { records[2].offset } else { records[2].timestamp_ms };
+        assert_eq!(records[0].timestamp_ms == records[2].timestamp_ms, origin == "timestamp");
+        database.sql(&format!("INSERT INTO {name} VALUES (1, 10, {at})"))?;
+        sink.commit_all()?;
+        assert_eq!(
+            sink.last("verdict fix", 3)?["outcomes"]["observed"],
+            1,
+            "only the undecodable record is in the way"
+        );
+    }
     Ok(())
 }
