@@ -111,6 +111,8 @@ pub enum Doubt {
     LostVersion,
     /// Its row is gone, and its last record suggests a delete.
     PossibleDelete,
+    /// Its last record is marked as deleted, and its row is gone or has other values.
+    Marked,
     /// It has a row, and the filter leaves out all its records that the log still has.
     Filtered,
     /// The row differs only in columns for which no record's value reads as the column's type.

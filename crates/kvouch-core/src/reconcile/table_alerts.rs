@@ -127,6 +127,9 @@ mod tests {
         Inconclusive,
         /// A full pass finds nothing, while the group is back at the start.
         Rewound,
+        /// A full pass finds nothing, in a table without the column that was wrong.
+        ColumnDropped,
+        Restart,
         Failure,
         Nothing,
     }
@@ -135,6 +138,7 @@ mod tests {
     fn play(timeline: Vec<(i64, Event, &str, &str)>) {
         let (mut table, mut alerts) = (TableState::default(), TableAlerts::default());
         let at = |second: i64| Timestamp::from_millis(second * 1000);
+        let columns = ["amount".to_owned()];
         for (second, event, expected, why) in timeline {
             let pass = |began: i64, start: u64, gap: Option<Gap>| FullPass {
                 began_at: at(began),
@@ -143,6 +147,7 @@ mod tests {
                 keys: 100,
                 unknown_keys: gap.iter().count() as u64,
                 due_until: vec![Some(Offset::new(if matches!(event, Rewound) { 0 } else { 100 }))],
+                columns: Vec::from_iter((!matches!(event, ColumnDropped)).then(|| "amount".into())),
                 coverage: gap.into_iter().collect(),
                 starts: vec![Offset::new(start)],
             };
@@ -150,11 +155,12 @@ mod tests {
                 key_hash: key,
                 kind: Kind::Missing,
                 count: 1,
-                columns: &[],
+                columns: &columns,
                 record: Some((0, Offset::new(key))),
             };
             match event {
-                Rewound => table.note_full_pass(pass(second, 0, None), WrongRows::default()),
+                Restart => table = crate::checkpoint::read(&crate::checkpoint::to_bytes(&table)).unwrap(),
+                Rewound | ColumnDropped => table.note_full_pass(pass(second, 0, None), WrongRows::default()),
                 Found(ref keys) => keys.clone().for_each(|key| table.add_wrong_row(at(second), row(key))),
                 Clean(began, start) => table.note_full_pass(pass(began, start, None), WrongRows::default()),
                 Inconclusive => {
@@ -193,6 +199,17 @@ mod tests {
             (410, Found(6..8), "vanished page", "other rows, after a quiet time"),
             (420, Rewound, "", "the rows are merely pending"),
             (430, Nothing, "", "and still known to be wrong"),
+        ]);
+    }
+
+    #[test]
+    fn a_restart_pages_nobody_again_and_a_dropped_column_mends_nothing() {
+        play(vec![
+            (10, Found(5..6), "page", ""),
+            (400, Restart, "", ""),
+            (410, Found(5..6), "", "it is the same row"),
+            (420, ColumnDropped, "", ""),
+            (430, Nothing, "", "nothing shows that the row is right"),
         ]);
     }
 

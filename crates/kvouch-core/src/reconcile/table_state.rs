@@ -72,6 +72,8 @@ pub struct FullPass {
     pub keys: u64,
     /// Those that could not be judged.
     pub unknown_keys: u64,
+    /// Those of the table that are not ignored.
+    pub columns: Vec<String>,
     pub coverage: Coverage,
     /// By partition: where the log began, and how far its records were due.
     pub starts: Vec<Offset>,
@@ -108,6 +110,7 @@ impl TableState {
         if has_changed {
             (self.looked_up_until, self.full_pass, self.look_up_failure, self.full_pass_failure) = Default::default();
             self.lose_sight("the check has been changed");
+            self.wrong.by_column.clear();
         }
         has_changed
     }
@@ -119,7 +122,9 @@ impl TableState {
     }
 
     pub fn add_wrong_row(&mut self, now: Timestamp, row: WrongRow<'_>) {
-        if self.wrong.add(row) {
+        // After a restart the row may be one that is counted already. The full pass that is due will tell.
+        let are_keys_known = self.wrong.total() == 0 || !self.wrong.keys.is_empty();
+        if are_keys_known && self.wrong.add(row) {
             self.grown_at = Some(now);
         }
         self.found_at = Some(now);
@@ -140,7 +145,8 @@ impl TableState {
             self.lose_sight("retention has deleted the records of some wrong rows");
         }
         // A pass that may not have judged the wrong rows, or that began before a look-up found one, does not clear the table.
-        let clears = pass.unknown_keys == 0 && !is_rewound && self.found_at < Some(pass.began_at);
+        let is_column_gone = !has_expired && self.wrong.by_column.keys().any(|name| !pass.columns.contains(name));
+        let clears = pass.unknown_keys == 0 && !is_rewound && !is_column_gone && self.found_at < Some(pass.began_at);
         if clears && wrong.total() == 0 && !pass.coverage.allows_pass() {
             self.lose_sight("the check is inconclusive");
         }
@@ -193,6 +199,11 @@ impl TableState {
         let kinds = list_all(self.wrong.by_kind.iter().map(|(kind, rows)| format!("{} {}", count(*rows), kind.name())));
         let columns = list_some(self.wrong.by_column.keys(), MOST_COLUMNS_NAMED);
         let columns = if columns.is_empty() { columns } else { format!(", in {columns}") };
-        format!("{}: {kinds}{columns}", counted(self.wrong.total(), "wrong row"))
+        let gone = self
+            .full_pass
+            .as_ref()
+            .and_then(|pass| self.wrong.by_column.keys().find(|name| !pass.columns.contains(name)));
+        let gone = gone.map(|name| format!(". The table no longer has {name}: restore it, or ignore it in the check"));
+        format!("{}: {kinds}{columns}{}", counted(self.wrong.total(), "wrong row"), gone.unwrap_or_default())
     }
 }

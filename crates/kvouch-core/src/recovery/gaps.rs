@@ -33,6 +33,7 @@ impl Findings {
         let mut gaps =
             Vec::from_iter(self.state_gaps(&own).into_iter().chain(check_gaps(&own)).chain(decision_gaps(figures)));
         gaps.extend(self.observation_gap(figures).into_iter().chain(self.cohort_gaps()).chain(self.replay_gaps()));
+        gaps.extend(own.iter().filter_map(|check| self.lost_columns_gap(check)));
         gaps.extend(self.topic_problem.iter().map(|why| Gap::blocking(What::TopicIds, why.clone())));
         gaps.extend(
             self.dry_run.is_none().then(|| Gap::listed(What::DryRun, "the cohort before the run: no dry run was made")),
@@ -43,6 +44,19 @@ impl Findings {
         }));
         apply_waivers(&mut gaps, &self.contract.waivers(&self.waivers));
         gaps.into_iter().collect()
+    }
+
+    /// A check passes once the column in which rows differ has been dropped.
+    fn lost_columns_gap(&self, check: &CheckReport) -> Option<Gap> {
+        let earlier = self.earlier_verdicts.iter().flat_map(|verdict| &verdict.checks);
+        let failed = earlier
+            .filter(|one| one.name == check.name && one.definition == check.definition && one.mismatches > Some(0));
+        let lost = failed.flat_map(|one| &one.columns).find(|column| !check.columns.contains(column))?;
+        let detail = format!(
+            "the column {lost}, which {} no longer compares: restore it, or change the check and amend the run",
+            check.name
+        );
+        (check.result == CheckResult::Pass).then(|| Gap::blocking(What::Columns, detail))
     }
 
     fn observation_gap(&self, figures: &Figures) -> Option<Gap> {

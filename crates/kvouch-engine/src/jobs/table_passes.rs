@@ -22,6 +22,11 @@ use crate::scan::Scanner;
 static FULL_PASS_TURNS: Semaphore = Semaphore::const_new(2);
 /// A full pass that comes before its time waits so many times as long as the last one read, to spare the database.
 const PAUSE_IN_READINGS: f64 = 10.0;
+/// Where the check has no schedule, full passes take a hundredth of the time, within these bounds. A consumer can damage
+/// rows that no new record names, so a small table should not wait an hour.
+const USUAL_PAUSE_IN_READINGS: f64 = 100.0;
+const SHORTEST_USUAL_PAUSE_IN_POLLS: u32 = 4;
+const LONGEST_USUAL_PAUSE: Duration = Duration::from_secs(3600);
 /// A database that never answers must not pass for one whose rows are right.
 const LOOK_UP_IN_POLLS: u32 = 20;
 const SHORTEST_LOOK_UP_TIME: Duration = Duration::from_secs(60);
@@ -32,7 +37,7 @@ pub struct WatchedCheck {
     pub name: String,
     pub check: TopicCheck,
     pub comparison: Comparison,
-    pub full_pass_every: Duration,
+    pub full_pass_every: Option<Duration>,
     pub registry: Option<Registry>,
 }
 
@@ -137,7 +142,12 @@ impl TablePasses {
         let pause = last.map_or(0.0, |last| last.reading_seconds * PAUSE_IN_READINGS);
         let has_paused = last.is_none_or(|last| now.seconds_since(last.ended_at) >= pause)
             && self.failed_at.is_none_or(|at| now.seconds_since(at) >= pause.max(poll_interval.as_secs_f64()));
-        let is_old = last.is_none_or(|last| now.seconds_since(last.began_at) >= watched.full_pass_every.as_secs_f64());
+        let usual = |last: &FullPass| {
+            let shortest = (poll_interval * SHORTEST_USUAL_PAUSE_IN_POLLS).as_secs_f64();
+            (last.reading_seconds * USUAL_PAUSE_IN_READINGS).max(shortest).min(LONGEST_USUAL_PAUSE.as_secs_f64())
+        };
+        let every = |last| watched.full_pass_every.map_or_else(|| usual(last), |every| every.as_secs_f64());
+        let is_old = last.is_none_or(|last| now.seconds_since(last.began_at) >= every(last));
         (is_old && state.full_pass_failure.is_none()) || (has_paused && state.needs_full_pass())
     }
 }
@@ -159,8 +169,11 @@ async fn look_up(
             let Reconciled { due_until: place, tally, coverage, findings, spill, .. } = *reconciled;
             // A few records need not have every field, so what they show of the columns is no cause for doubt.
             let mut blocking = coverage.gaps().iter().filter(|gap| gap.blocks_pass);
-            let needs_full_pass =
-                !tally.unknown.is_empty() || blocking.any(|gap| [What::Records, What::Transforms].contains(&gap.what));
+            // A row may then depend on records from before the look-up.
+            let needs_history = watched.check.version.is_some() || watched.check.partial_updates == Some(true);
+            let needs_full_pass = needs_history
+                || !tally.unknown.is_empty()
+                || blocking.any(|gap| [What::Records, What::Transforms].contains(&gap.what));
             let findings = off_thread(move || findings.collect()).await;
             spill.check().map_err(|error| error.to_string())?;
             LookUp { place, keys: tally.keys - tally.pending, findings, needs_full_pass }
@@ -178,8 +191,8 @@ async fn full_pass(
     let (around, began_at) = (Surroundings::new(cluster, watched.registry, &scanner, hasher), clock.now());
     let reconciling =
         async { watched.check.reconcile(&watched.comparison, &around).await.map_err(|error| error.to_string()) };
-    let Reconciled { tally, coverage, findings, spill, starts, due_until, reading_time, .. } =
-        within(SHORTEST_FULL_PASS_TIME.max(watched.full_pass_every), reconciling).await?;
+    let Reconciled { mapping, tally, coverage, findings, spill, starts, due_until, reading_time, .. } =
+        within(SHORTEST_FULL_PASS_TIME.max(watched.full_pass_every.unwrap_or_default()), reconciling).await?;
     let counting = move || {
         let mut wrong = WrongRows::default();
         findings.for_each(|finding| _ = wrong.add(wrong_row(&finding)));
@@ -194,6 +207,7 @@ async fn full_pass(
             reading_seconds,
             keys: tally.keys,
             unknown_keys: tally.unknown.values().sum(),
+            columns: mapping.columns.into_iter().map(|one| one.column.name).collect(),
             coverage,
             starts,
             due_until,

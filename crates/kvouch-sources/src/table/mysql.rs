@@ -8,7 +8,7 @@ use mysql_async::{Conn, Value};
 use super::{ColumnDefault, Parameter, Reading, Relation, Shape, TableColumn, TableRows, quoted, subquery};
 use crate::QueryError;
 use crate::mysql::{declared, scalar, session};
-use crate::value::{Printed, Type};
+use crate::value::{Printed, Scalar, Type};
 
 const TABLE: &str =
     "SELECT table_schema, table_name, CAST(COALESCE(table_rows, 0) AS UNSIGNED) FROM information_schema.tables
@@ -95,7 +95,12 @@ pub(super) async fn read<R: TableRows>(
         let mut rows = connection.exec_iter(sql, Vec::from_iter(parameters.into_iter().map(bound))).await?;
         while let Some(row) = rows.next().await? {
             for (index, column) in reading.columns.iter().enumerate() {
-                column.declared.spell(scalar(row.as_ref(index), &column.declared, &mut text), &mut reading.row);
+                let value = match (row.as_ref(index), scalar(row.as_ref(index), &column.declared, &mut text)) {
+                    // A lenient server stores a date of zeros for a value that it can't read, and queries don't take it for NULL.
+                    (Some(Value::Date(..)), Scalar::Null) => Scalar::Text(column.declared.zero_date()),
+                    (_, value) => value,
+                };
+                column.declared.spell(value, &mut reading.row);
             }
             if let Some(pause) = reading.end_row() {
                 tokio::time::sleep(pause).await;

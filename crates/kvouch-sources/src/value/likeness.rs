@@ -16,6 +16,8 @@ const FLOAT_NOISE_DIGITS: i64 = 9;
 /// PostgreSQL counts a month as 30 days, and Debezium as a twelfth of 365.25.
 const MONTH: i128 = 30 * DAY;
 const DEBEZIUM_MONTH: i128 = 1461 * DAY / 48;
+/// About the year 2990.
+const LATEST_REAL_TIME: i128 = 1020 * 365 * DAY;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Likeness {
@@ -236,13 +238,30 @@ impl ColumnType {
         }
     }
 
+    /// MySQL's date of zeros, as a column of this type prints it.
+    pub fn zero_date(&self) -> &'static str {
+        if self.kind == Type::Date { "0000-00-00" } else { "0000-00-00 00:00:00" }
+    }
+
+    pub fn is_zero_date(&self, value: Packed<'_>) -> bool {
+        self.kind.is_date() && value.bytes == self.zero_date().as_bytes()
+    }
+
     /// Whether it is a time up to 1970's first day, or the nil UUID, as a program writes for a value that it has not set.
     pub fn is_zero_value(&self, value: Packed<'_>) -> bool {
-        value.tag == Tag::Typed
-            && match self.kind {
-                Type::Uuid => value.bytes.iter().all(|byte| *byte == 0),
-                kind => kind.is_date() && nanos(value).is_some_and(|nanos| nanos < DAY),
-            }
+        match self.kind {
+            _ if value.tag != Tag::Typed => self.is_zero_date(value),
+            Type::Uuid => value.bytes.iter().all(|byte| *byte == 0),
+            kind => kind.is_date() && nanos(value).is_some_and(|nanos| nanos < DAY),
+        }
+    }
+
+    /// Whether it is a time that stands for "never", such as 9999-12-31.
+    fn is_never(&self, value: Packed<'_>) -> bool {
+        match value.tag {
+            Tag::Typed if self.kind.is_date() => nanos(value).is_some_and(|nanos| nanos > LATEST_REAL_TIME),
+            _ => text(value).ends_with("infinity") || text(value).starts_with("9999-"),
+        }
     }
 
     /// Whether a soft-delete column says that its row is deleted.
@@ -250,6 +269,7 @@ impl ColumnType {
         !value.is_nothing()
             && !value.bytes.is_empty()
             && !self.is_zero_value(value)
+            && !self.is_never(value)
             && (self.kind.is_time() || reading::boolean(text(value)) != Some(false))
     }
 }

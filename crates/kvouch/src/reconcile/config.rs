@@ -20,7 +20,6 @@ use serde::Deserialize;
 use crate::config::{BaseConfig, Interval, List, Source, Value, get, topic_name};
 
 pub const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
-const USUAL_FULL_PASS_EVERY: Duration = Duration::from_secs(3600);
 
 /// A topic and its table, two sides that must agree, or one query that must return no rows.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -95,7 +94,7 @@ pub struct Check {
     allow_ignored_deletes: bool,
     /// For a topic: whether `serve` runs the check. The default is true.
     watch: Option<bool>,
-    /// For a topic: how often `serve` compares every row, and not only those of new records. The default is 1h.
+    /// For a topic: how often `serve` compares every row, and not only those of new records. The default depends on the table's size, and is at most 1h.
     full_pass_every: Option<Value<Interval>>,
 }
 
@@ -187,10 +186,13 @@ impl Check {
         Ok(engine::Check { kind, comparison, settle: get(&self.settle).unwrap_or_default() })
     }
 
-    /// None for a check that `serve` does not run.
+    /// Whether `serve` runs it.
+    pub fn is_watched(&self) -> bool {
+        self.topic.is_some() && self.watch != Some(false)
+    }
+
     pub fn full_pass_every(&self) -> Option<Duration> {
-        let every = get(&self.full_pass_every).map_or(USUAL_FULL_PASS_EVERY, |span| span.0);
-        (self.topic.is_some() && self.watch != Some(false)).then_some(every)
+        get(&self.full_pass_every).map(|span| span.0)
     }
 
     fn has_topic_keys(&self) -> bool {

@@ -67,7 +67,11 @@ impl Digest {
         );
         if !sides.is_empty() && self.totals[&finding.kind] <= MOST_EXAMPLES_A_KIND {
             let at = finding.record.map(|record| format!(" at {}", position(record))).unwrap_or_default();
-            self.examples.push(format!("{}{at}: {}", finding.kind.name(), sides.join("; ")));
+            let is_shown = |column: &&String| finding.actual.as_ref().is_none_or(|row| row.contains_key(*column));
+            let hidden = Vec::from_iter(finding.columns.iter().filter(|column| !is_shown(column)).map(String::as_str));
+            let hidden =
+                if hidden.is_empty() { String::new() } else { format!("; not revealed: {}", hidden.join(", ")) };
+            self.examples.push(format!("{}{at}: {}{hidden}", finding.kind.name(), sides.join("; ")));
         }
     }
 

@@ -43,7 +43,7 @@ impl Greeting {
     pub fn with(mut self, config: &Config, plan: &Plan, store: &Store, is_new_store: bool) -> Self {
         let kept_in = if is_new_store { "a new store, which knows of no earlier alert: " } else { "" };
         self.watches.push(format!("keeping history and alerts in {kept_in}{}", store.name()));
-        let tables = config.checks.values().filter_map(|check| check.full_pass_every()).count();
+        let tables = config.checks.values().filter(|check| check.is_watched()).count();
         let more = [(config.mirrors.len(), "mirror"), (config.audits.len(), "audit"), (tables, "table")];
         let more = more.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count as u64, noun));
         let more: String = more.map(|what| format!(", with {what}")).collect();

@@ -45,16 +45,14 @@ fn connection(name: Text, settings: Settings) -> Connection {
 fn watched_checks(config: &Config, catalogue: &Catalogue, usual: &Text) -> BTreeMap<(Text, Text), Vec<WatchedCheck>> {
     let mut all = BTreeMap::<_, Vec<_>>::new();
     for (name, Check { kind, comparison, .. }) in &catalogue.checks {
-        if let (CheckKind::Topic(check), Some(full_pass_every)) =
-            (kind, config.checks.get(name).and_then(|own| own.full_pass_every()))
-        {
+        if let (CheckKind::Topic(check), Some(own)) = (kind, config.checks.get(name).filter(|own| own.is_watched())) {
             let cluster = check.cluster.as_deref().map_or(usual.clone(), Text::from);
             let (name, registry) = (name.clone(), catalogue.registries.get(&*cluster).cloned());
             let watched = WatchedCheck {
                 name,
                 check: (**check).clone(),
                 comparison: comparison.clone(),
-                full_pass_every,
+                full_pass_every: own.full_pass_every(),
                 registry,
             };
             all.entry((cluster, check.topic.clone())).or_default().push(watched);

@@ -26,7 +26,7 @@ impl FirstLook {
 #[derive(Default)]
 pub(super) struct Key {
     pub key: Range<usize>,
-    /// The first row's values.
+    /// The first row's values. Those of a row that is marked as deleted, if there is no other.
     pub row: Range<usize>,
     pub rows: u64,
     pub rows_of_other_topics: u64,
@@ -44,6 +44,8 @@ pub(super) struct Key {
     /// The partition of a pending record that was there when the check began, and that the row has not reached.
     pub waits_on: Option<i32>,
     pub is_soft_deleted: bool,
+    /// Whether its last due record is marked as deleted, and no marked row has that record's values or a later one's.
+    pub lacks_marked_row: bool,
     /// Whether a collation takes it for another key.
     pub collides: bool,
     /// The hash of its first record's Kafka key, and whether a later one has another.

@@ -75,24 +75,23 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
             |field: &&String| !["by", "id", "user", "count"].iter().any(|ending| plain_name(field).ends_with(ending));
         let is_time = |field: &&String| !one.column.declared.kind.is_time() || may_be_time(field);
         // Unless the database makes the time up, the consumer may take it from any of the record's.
-        let is_any_time = |field: &String| {
-            let name = plain_name(field);
-            one.column.default != ColumnDefault::Generated
-                && TIME_ENDINGS
-                    .iter()
-                    .chain(&["date", "modified"])
-                    .any(|ending| name.ends_with(ending) && *ending != "ts")
-        };
-        unread.clone().filter(is_time).any(|field| {
-            is_any_time(field) || (stem(field).len() > 2 && stem(&one.column.name).starts_with(&stem(field)))
-        })
+        (mapping.has_unread_time && one.column.default != ColumnDefault::Generated)
+            || unread
+                .clone()
+                .filter(is_time)
+                .any(|field| stem(field).len() > 2 && stem(&one.column.name).starts_with(&stem(field)))
     };
     let unmapped = without_field()
         .filter(|one| mapping.truth == Truth::Table || (!is_mark(one) && (!is_bookkeeping(one) || has_like_field(one))))
         .map(|one| &one.column.name);
     let unfilled = mapping.unfilled.iter().filter(|one| !is_bookkeeping(one) && !is_late(&&one.column.name));
     let unmapped = Vec::from_iter(unmapped.chain(unfilled.map(|one| &one.column.name)));
+    let receding = unread.clone().filter(|field| mapping.receding_fields.contains(field));
     let mut gaps = vec![
+        named("field", receding, ["goes", "go"]).map(|fields| {
+            let remedy = "pass `--mode latest` if the last offset wins, or keep the version in a column";
+            Gap::blocking(What::Keys, format!("{fields} back within a key, so a late record may have overwritten a row: {remedy}"))
+        }),
         unused_mark.map(|one| {
             let remedy = "pass it to --soft-delete or --ignore";
             Gap::blocking(What::Columns, format!("the column {} may mark rows as deleted: {remedy}", one.column.name))

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kvouch_core::reconcile::Cause;
+use kvouch_core::reconcile::{Cause, Truth};
 use kvouch_sources::connect::debezium::PLACEHOLDER;
 use kvouch_sources::value::{Likeness, Packed};
 
 use super::record_reader::position_among;
+use super::soft_delete::SoftDelete;
 use super::{Mapping, Origin};
 use crate::reconcile::mismatches::shortened;
 
@@ -41,6 +42,7 @@ pub(super) struct Comparer {
     pub mapping: Arc<Mapping>,
     /// By column: whether it is compared, and its packed default unless that is generated.
     columns: Vec<(bool, Option<Vec<u8>>)>,
+    soft_delete: Option<SoftDelete>,
     /// A table with this column may hold other topics' rows too.
     topic_column: Option<usize>,
     /// Whether a row may have kept a value from a record that the log has lost.
@@ -61,10 +63,9 @@ pub(super) fn accumulate(accumulated: &mut Vec<u8>, values: &[u8]) -> bool {
 
 impl Comparer {
     pub fn new(mapping: Arc<Mapping>, has_column: &[bool], may_lack_records: bool) -> Self {
-        let column = |index: usize| {
-            (has_column[index] && Some(index) != mapping.soft_delete, mapping.columns[index].column.constant_default())
-        };
+        let column = |index: usize| (has_column[index], mapping.columns[index].column.constant_default());
         Self {
+            soft_delete: mapping.soft_delete.map(|index| SoftDelete::new(index, &mapping.columns[index].column)),
             columns: (0..mapping.columns.len()).map(column).collect(),
             topic_column: mapping.columns.iter().position(|one| one.found == Some(Origin::Topic)),
             may_keep_older: may_lack_records && mapping.partial_updates == Some(true),
@@ -78,13 +79,14 @@ impl Comparer {
     }
 
     pub fn is_soft_deleted(&self, values: &[u8]) -> bool {
-        let column = self.mapping.soft_delete;
-        column.zip(self.value(values, column)).is_some_and(|(index, value)| {
-            let declared = &self.mapping.columns[index].column.declared;
-            // A column of times that can't be NULL has a default, such as 9999-12-31, for rows that are not deleted.
-            let default = self.columns[index].1.as_deref().and_then(|mut packed| Packed::take(&mut packed));
-            declared.is_set(value) && !(declared.kind.is_time() && default == Some(value))
-        })
+        let mark = self.soft_delete.as_ref();
+        mark.is_some_and(|mark| self.value(values, Some(mark.index)).is_some_and(|value| mark.is_deleted(value)))
+    }
+
+    /// Whether a row that is marked as deleted has the values that such a record has.
+    pub fn holds_marked(&self, record: &[u8], row: &[u8]) -> bool {
+        self.fits(record, row, false)
+            .all(|(_, fit)| !matches!(fit, Fit::Differs(cause) if !matches!(cause, Some(Cause::Absent | Cause::Null))))
     }
 
     /// A number that orders the column's values.
@@ -96,7 +98,9 @@ impl Comparer {
     #[inline]
     pub fn is_of_other_topic(&self, key: &[u8], values: &[u8]) -> bool {
         let topic = self.topic_column.and_then(|index| Packed::all(key).chain(Packed::all(values)).nth(index));
-        topic.is_some_and(|topic| !topic.bytes.is_empty() && topic.bytes != self.mapping.topic.as_bytes())
+        topic.is_some_and(|topic| {
+            !topic.bytes.is_empty() && !topic.bytes.eq_ignore_ascii_case(self.mapping.topic.as_bytes())
+        })
     }
 
     #[inline]
@@ -115,6 +119,11 @@ impl Comparer {
         };
         match (own.is_nothing(), held.is_nothing()) {
             (true, true) => Fit::Same,
+            _ if self.soft_delete.as_ref().is_some_and(|mark| mark.index == column && !mark.compares(own, held)) => {
+                Fit::Same
+            }
+            // Debezium sends null for it.
+            (true, false) if self.mapping.truth == Truth::Table && one.column.declared.is_zero_date(held) => Fit::Same,
             (_, false) if is_placeholder(held) => Fit::Differs(Some(Cause::Placeholder)),
             (true, false) if own == Packed::ABSENT && ((self.may_keep_older && !was_deleted) || is_default()) => {
                 Fit::Defaulted

@@ -10,6 +10,8 @@ const EVENT_WORDS: [&str; 7] = ["type", "event", "kind", "action", "change", "op
 /// What a field's name suggests that it holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum DeleteSign {
+    /// `op`, as tools that capture changes call it.
+    Op,
     Operation,
     Flag,
     /// An event such as `LineDeleted` may still carry the whole row, so this sign proves nothing.
@@ -31,7 +33,8 @@ impl DeleteSign {
             (plain[length], length) = (letter.to_ascii_lowercase(), length + 1);
         }
         match str::from_utf8(&plain[..length]).unwrap_or_default() {
-            "op" | "operation" => Self::Operation,
+            "op" => Self::Op,
+            "operation" => Self::Operation,
             "meta" | "metadata" | "header" | "headers" => Self::Metadata,
             name if DELETE_MARKS.contains(&name) => Self::Flag,
             name if EVENT_WORDS.iter().any(|word| name.contains(word)) || name.ends_with("op") => Self::EventType,
@@ -40,14 +43,18 @@ impl DeleteSign {
     }
 
     pub fn is_proof(self) -> bool {
-        matches!(self, Self::Operation | Self::Flag)
+        matches!(self, Self::Op | Self::Operation | Self::Flag)
     }
 
-    /// The sign that a field's value gives. To `remove` may as well be a business operation, and so proves nothing.
+    /// The sign that a field's value gives. An operation `remove`, or `D` for a debit, may be business, and so proves nothing.
     #[inline]
     pub fn given_by(self, json: &str) -> Option<Self> {
-        let is_removal = self == Self::Operation && json.to_ascii_lowercase().contains("remov");
-        self.is_in(json).then_some(if is_removal { Self::EventType } else { self })
+        let may_be_business = || match self {
+            Self::Operation if json.trim_matches('"').len() == 1 => true,
+            Self::Op | Self::Operation => json.to_ascii_lowercase().contains("remov"),
+            _ => false,
+        };
+        self.is_in(json).then(|| if may_be_business() { Self::EventType } else { self })
     }
 
     /// `json` is the field's value.
@@ -57,7 +64,7 @@ impl DeleteSign {
         let is_one_of = |words: &[&str]| words.iter().any(|one| one.eq_ignore_ascii_case(word));
         let has = |stem: &[u8]| word.as_bytes().windows(stem.len()).any(|part| part.eq_ignore_ascii_case(stem));
         match self {
-            Self::Operation => is_one_of(&["d", "del", "delete", "deleted", "remove", "removed"]),
+            Self::Op | Self::Operation => is_one_of(&["d", "del", "delete", "deleted", "remove", "removed"]),
             Self::Flag => {
                 let is_time =
                     word.len() >= SHORTEST_TIME && word.starts_with(|first: char| ('1'..='9').contains(&first));
@@ -65,7 +72,7 @@ impl DeleteSign {
             }
             Self::EventType => {
                 is_one_of(&["d", "-d", "del"])
-                    || [&b"delet"[..], b"remov", b"erase", b"purge", b"destroy"].into_iter().any(has)
+                    || [&b"delet"[..], b"remov", b"erase", b"purge", b"destroy", b"forgot"].into_iter().any(has)
             }
             Self::Other => is_one_of(&["delete", "deleted", "removed", "erased"]),
             Self::Metadata => {

@@ -121,7 +121,7 @@ fn deletes(mapping: &Mapping, log: &Log, scanned: &Scanned, tally: &Tally) -> Ve
         Gap::listed(
             What::Rows,
             format!(
-                "the rows of {}: they may be marked or gone, and their values are not compared",
+                "the rows of {}: after a tombstone they may be marked or gone, with any values",
                 counted(tally.soft_deleted, "deleted key")
             ),
         )
@@ -311,11 +311,12 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
             Doubt::Recreated => "with an old version in or after a delete, which may be a late record or a new row",
             Doubt::LostVersion => "whose row has a greater version than any retained record: the log has lost that record, or the consumer makes versions up",
             Doubt::PossibleDelete => "with no row, whose last record suggests a delete",
+            Doubt::Marked => "whose last record is marked as deleted, and whose row is gone or has other values: if that is meant, name the mark with --delete-when too",
             Doubt::Filtered => "with a row, although the filter leaves out all their retained records: the consumer may have let those through",
-            Doubt::Spelling => "that differ only in columns whose values could not be read",
+            Doubt::Spelling => "with differences only in columns whose values could not be read",
             Doubt::OtherTopic => "with a row and no record, which may come from another of the connector's topics",
-            Doubt::Snapshot => "that differ while the connector may be taking a snapshot",
-            Doubt::Unfenced => "that differ, while nothing shows that the connector has caught up: it has sent no later change, and no replication slot has confirmed one. Is it running?",
+            Doubt::Snapshot => "with differences, while the connector may be taking a snapshot",
+            Doubt::Unfenced => "with differences, while nothing shows that the connector has caught up: it has sent no later change, and no replication slot has confirmed one. Is it running?",
             Doubt::Unreadable => "that may depend on a record that could not be read",
         };
         if_any(*count, || Gap::blocking(What::Keys, format!("{} {why}", counted(*count, "key"))))

@@ -196,12 +196,13 @@ impl Judge {
                     return;
                 }
             }
-            if self.rules.comparer.is_soft_deleted(values) {
-                return bucket.keys[index].is_soft_deleted = true;
-            } else if bucket.keys[index].rows == 0 {
+            if bucket.keys[index].rows == 0 {
                 bucket.keys[index].row = bucket.keep(values);
             }
-            bucket.keys[index].rows += 1;
+            match self.rules.comparer.is_soft_deleted(values) {
+                true => bucket.keys[index].is_soft_deleted = true,
+                false => bucket.keys[index].rows += 1,
+            }
         });
         records.visit(number, |key, mut values| {
             let Some((index, entry)) = bucket.find(key, only.is_none()).zip(Entry::take(&mut values)) else { return };

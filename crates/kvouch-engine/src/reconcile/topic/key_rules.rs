@@ -85,7 +85,8 @@ impl KeyRules {
         } else if content == Content::Delete && self.ignores_tombstones && !entry.reports_delete {
             return false;
         }
-        let content = if self.comparer.is_soft_deleted(values) { Content::Delete } else { content };
+        let is_marked = content == Content::Value && self.comparer.is_soft_deleted(values);
+        let content = if is_marked { Content::Delete } else { content };
         let (mapping, is_original) = (&self.comparer.mapping, is_decided && !is_aborted && place == Some(position));
         if self.accumulates && is_original {
             key.drops_field = accumulate(&mut key.accumulated, if content == Content::Value { values } else { &[] });
@@ -123,6 +124,10 @@ impl KeyRules {
             Some(Some(until)) if position.1 < *until => Standing::Due,
             _ => Standing::Pending,
         };
+        if is_original {
+            let lacks_row = is_marked && !(key.is_soft_deleted && self.comparer.holds_marked(values, row));
+            key.lacks_marked_row = lacks_row && (standing == Standing::Due || key.lacks_marked_row);
+        }
         key.has_several_record_keys |= !is_aborted && *key.record_key.get_or_insert(record_key) != record_key;
         key.was_deleted |= content == Content::Delete && is_original;
         key.may_be_deleted = if is_original { entry.may_be_delete } else { key.may_be_deleted };
@@ -172,6 +177,7 @@ impl KeyRules {
                     false => Judgement::Fault { kind: Kind::Different, cause: Some(Cause::Replayed), count: 1 },
                 }
             }
+            Judgement::Match if key.lacks_marked_row && key.rows == 0 => Judgement::Unknown(Doubt::Marked),
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
                 Judgement::Unknown(Doubt::PartialUpdate)
             }

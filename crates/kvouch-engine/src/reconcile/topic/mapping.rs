@@ -9,14 +9,11 @@ use unicode_normalization::char::is_combining_mark;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::origin::plain_name;
-use super::renames::other_places;
-use super::sample::Sample;
+use super::renames::{has_unread_time, other_places};
+use super::sample::{Sample, VERSION_NAMES};
 use super::scanned::Scanned;
 use super::{Origin, ReconcileError, TopicCheck};
 use crate::reconcile::Comparison;
-
-const VERSION_NAMES: [&str; 9] =
-    ["version", "revision", "rev", "seq", "sequence", "updatedat", "modifiedat", "lastmodified", "eventtime"];
 
 #[derive(Debug, Clone)]
 pub struct MappedColumn {
@@ -65,6 +62,10 @@ pub struct Mapping {
     pub(super) partial_updates: Option<bool>,
     /// A column that is named like a version, where the user has not said what orders a key's records.
     pub(super) likely_version: Option<usize>,
+    /// Fields with such a name that go back in the sample, on the same condition.
+    pub(super) receding_fields: Vec<String>,
+    /// Whether the sample has a time that no column reads.
+    pub(super) has_unread_time: bool,
     /// Columns whose values the sample seems to have in a place that is not read.
     pub(super) other_places: Vec<(String, Origin)>,
     /// The table's columns that are not read, and the ignored fields that have no column.
@@ -241,7 +242,10 @@ impl Mapping {
         let is_indexed =
             shape.keys.iter().any(|unique| unique.iter().all(|index| key.contains(index))) && mode != Mode::Multiset;
         let columns = Vec::from_iter(order.iter().map(|index| all[*index].clone()));
+        let is_order_assumed = mode == Mode::Latest && check.mode.is_none() && check.version.is_none();
         Ok(Self {
+            receding_fields: sample.receding_fields.iter().filter(|_| is_order_assumed).cloned().collect(),
+            has_unread_time: has_unread_time(&columns, &check.ignore, &sample.records),
             other_places: other_places(&columns, &sample.records),
             topic: check.topic.clone(),
             table: shape.name.clone(),
@@ -268,7 +272,7 @@ impl Mapping {
                         all[order[*place]].found.is_some() && plain_name(&all[order[*place]].column.name) == *name
                     })
                 })
-                .filter(|_| mode == Mode::Latest && check.mode.is_none() && check.version.is_none()),
+                .filter(|_| is_order_assumed),
             unfilled: (0..all.len())
                 .filter(|index| !order.contains(index) && !ignored.contains(index))
                 .map(|index| all[index].clone())

@@ -34,6 +34,7 @@ mod report;
 mod rows;
 mod sample;
 mod scanned;
+mod soft_delete;
 mod transformer;
 mod versions;
 

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::civil::Date;
 use kvouch_sources::json_fields::each_field;
 
 use super::origin::plain_name;
@@ -12,6 +13,10 @@ const DEEPEST_FIELD: usize = 4;
 const MOST_PLACES: usize = 200;
 /// Such values are often equal by chance.
 const COMMON_VALUES: [&str; 5] = ["true", "false", "0", "1", "\"\""];
+/// An earlier date, such as a birthday, is hardly when a row was written.
+const FIRST_RECENT_YEAR: i16 = 2017;
+/// The first digits of the seconds since 1970, from that year to 2033.
+const RECENT_EPOCHS: [&str; 5] = ["15", "16", "17", "18", "19"];
 
 /// One record's values that are not null. A header is a path of two, whose first is empty.
 #[derive(Default)]
@@ -40,6 +45,18 @@ impl Places {
         self.0.iter().filter(move |(path, _)| plain_name(&path[0]) == name).map(|(path, json)| (path.len(), &**json))
     }
 
+    /// The places whose value reads as a recent time: a date, or the seconds to nanoseconds since 1970.
+    fn times(&self) -> impl Iterator<Item = &Vec<String>> {
+        let is_time = |text: &str| match text.parse::<u64>() {
+            Ok(_) => [10, 13, 16, 19].contains(&text.len()) && RECENT_EPOCHS.contains(&&text[..2]),
+            Err(_) => text
+                .get(..10)
+                .and_then(|date| date.parse::<Date>().ok())
+                .is_some_and(|date| date.year() >= FIRST_RECENT_YEAR),
+        };
+        self.0.iter().filter(move |(_, json)| is_time(json.trim_matches('"'))).map(|(path, _)| path)
+    }
+
     fn has(&self, path: &[String]) -> bool {
         self.0.keys().any(|own| begins_with(own, path))
     }
@@ -56,6 +73,12 @@ fn path(column: &MappedColumn) -> Option<Vec<String>> {
         Origin::Header(name) => Some(vec![String::new(), name.clone()]),
         _ => None,
     }
+}
+
+/// Whether some record has a time in a place that no column reads, and that the user has not ignored.
+pub(super) fn has_unread_time(columns: &[MappedColumn], ignored: &[String], records: &[Places]) -> bool {
+    let read = Vec::from_iter(columns.iter().filter_map(path).chain(ignored.iter().map(|name| vec![name.clone()])));
+    records.iter().flat_map(Places::times).any(|path| !read.iter().any(|own| begins_with(path, own)))
 }
 
 /// Each column that may be in another place, with that place.

@@ -1,6 +1,6 @@
 //! What a few records from both ends of a topic show of its fields.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kvouch_kafka::Visitor;
@@ -13,6 +13,9 @@ use super::origin::plain_name;
 use super::renames::Places;
 
 const DEEPEST_FIELD: usize = 4;
+/// The plain names of the fields that may order a key's records.
+pub(super) const VERSION_NAMES: [&str; 9] =
+    ["version", "revision", "rev", "seq", "sequence", "updatedat", "modifiedat", "lastmodified", "eventtime"];
 
 #[derive(Default)]
 pub(super) struct Sample {
@@ -25,6 +28,9 @@ pub(super) struct Sample {
     /// By the plain name of a field: the magnitudes of its whole numbers, and how many records have its value as their key.
     magnitudes: BTreeMap<String, Vec<u64>>,
     same_as_key: BTreeMap<String, u64>,
+    /// By Kafka key and field, the last version in this range of offsets; and the fields in which one has gone back.
+    versions: BTreeMap<(String, String), i128>,
+    pub receding_fields: BTreeSet<String>,
     /// Keys that are no objects, and those of them that are not numbers either.
     pub plain_keys: u64,
     pub text_keys: u64,
@@ -38,6 +44,7 @@ impl Sample {
         self.key_fields.extend(other.key_fields);
         self.records.extend(other.records);
         self.headers.extend(other.headers);
+        self.receding_fields.extend(other.receding_fields);
         other
             .magnitudes
             .into_iter()
@@ -84,7 +91,7 @@ fn note_magnitudes(path: &str, json: &str, magnitudes: &mut BTreeMap<String, Vec
 pub(super) struct Sampler(pub Arc<Decoder>, pub Sample);
 
 impl Visitor for Sampler {
-    fn visit(&mut self, record: &Record<'_>, _aborted: bool) {
+    fn visit(&mut self, record: &Record<'_>, aborted: bool) {
         let (Self(decoder, sample), scratch) = (self, &mut Scratch::default());
         let note = |json: &str, fields: &mut BTreeMap<_, _>| {
             each_field(json, |name, _| drop(fields.insert(plain_name(name), name.into())))
@@ -109,6 +116,14 @@ impl Visitor for Sampler {
             if key.as_deref().is_some_and(|key| key.trim_matches('"') == value) {
                 *sample.same_as_key.entry(plain.clone()).or_default() += 1;
             }
+            let version =
+                || value.parse().ok().or_else(|| Some(value.parse::<jiff::Timestamp>().ok()?.as_nanosecond()));
+            if let Some((key, version)) =
+                key.clone().filter(|_| VERSION_NAMES.contains(&&*plain) && !aborted).zip(version())
+                && sample.versions.insert((key, plain.clone()), version) > Some(version)
+            {
+                sample.receding_fields.insert(name.into());
+            }
             sample.value_fields.insert(plain, name.into());
         };
         match decoder.json(record, Part::Value, scratch).is_some_and(|value| each_field(value, note_field)) {
@@ -116,7 +131,9 @@ impl Visitor for Sampler {
                 sample.decoded += 1;
                 sample.records.extend((!is_delete).then_some(places));
             }
-            false => sample.undecodable += u64::from(record.value.is_some()),
+            false if record.value.is_some() => sample.undecodable += 1,
+            // A key's versions may begin again after its tombstone.
+            false => sample.versions.retain(|(own, _), _| Some(own) != key.as_ref()),
         }
     }
 }

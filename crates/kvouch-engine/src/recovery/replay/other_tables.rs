@@ -1,5 +1,8 @@
-//! What a repair's copies could do to the rest of its group's work, of which its own check knows nothing.
+//! What a repair's copies could do to other tables, and to rows from other topics, of which its own check knows nothing.
 
+use std::collections::BTreeSet;
+
+use kvouch_core::reconcile::Truth;
 use kvouch_core::recovery::Hazard;
 use kvouch_core::recovery::replay::Concern;
 use kvouch_core::words;
@@ -15,13 +18,13 @@ pub(super) async fn concerns(setup: &ReplaySetup, shares_table: bool) -> Result<
     let Some(((_, own), group)) = catalogue.observer(&run.contract)?.zip(run.group()) else { return Ok(Vec::new()) };
     let is_same_table =
         |other: &TopicCheck| other.table.database == own.table.database && other.table.relation == own.table.relation;
-    let others =
-        Vec::from_iter(catalogue.checks.iter().filter_map(|(name, Check { kind, comparison, .. })| match kind {
-            CheckKind::Topic(other) if other.group == own.group && !is_same_table(other) => {
-                Some((name, other, comparison))
-            }
-            _ => None,
-        }));
+    let all = catalogue.checks.iter().filter_map(|(name, Check { kind, comparison, .. })| match kind {
+        CheckKind::Topic(other) if other.truth == Truth::Topic => Some((name, other, comparison)),
+        _ => None,
+    });
+    let others = Vec::from_iter(all.clone().filter(|(_, other, _)| other.group == own.group && !is_same_table(other)));
+    let writers = all.filter(|(_, other, _)| other.topic != own.topic && is_same_table(other));
+    let writers = BTreeSet::from_iter(writers.map(|(_, other, _)| &other.topic));
     let (context, scanner, mut doubled) =
         (setup.runs.check_context(&setup.started, None)?, Scanner::default(), Vec::new());
     for (name, other, comparison) in others.iter().filter(|(_, other, _)| other.topic == own.topic) {
@@ -41,12 +44,12 @@ pub(super) async fn concerns(setup: &ReplaySetup, shares_table: bool) -> Result<
     unknown.retain(|topic| *topic != own.topic && others.iter().all(|(_, other, _)| other.topic != *topic));
     unknown.sort();
     unknown.dedup();
-    let overwritten = (!unknown.is_empty() && (own.connector.is_none() || shares_table)).then(|| {
-        let reason = format!(
-            "group {group} also reads {}, whose records may have changed the same rows since",
-            words::list(&unknown)
-        );
-        Concern::unknown(Hazard::NewerRecords, reason)
+    let elsewhere = match !unknown.is_empty() && (own.connector.is_none() || shares_table) {
+        true => Some(format!("group {group} also reads {}", words::list(&unknown))),
+        false => (!writers.is_empty()).then(|| format!("the table is also written from {}", words::list(writers))),
+    };
+    let overwritten = elsewhere.map(|topics| {
+        Concern::unknown(Hazard::NewerRecords, format!("{topics}, whose records may have changed the same rows since"))
     });
     Ok(doubled.into_iter().chain(overwritten).collect())
 }

@@ -147,6 +147,45 @@ fn a_default_or_a_zero_time_marks_no_row_as_deleted() -> Result<()> {
 }
 
 #[test]
+fn a_mark_is_read_as_its_column_means_it_and_a_marked_record_needs_its_row() -> Result<()> {
+    let database = Database::sqlite()?;
+    let cases = [
+        ("status TEXT", r#""status": "live""#, "(1, 99, 'live')", "different, different 1 n"),
+        ("status TEXT", r#""status": "live""#, "(1, 10, 'held')", "different, different 1 status"),
+        ("status TEXT", r#""status": "deleted""#, "(1, 10, 'deleted')", "equal"),
+        ("is_active BOOLEAN", r#""is_active": true"#, "(1, 10, 1)", "equal"),
+        ("is_active BOOLEAN", r#""is_active": true"#, "(1, 10, 0)", "different, missing 1 soft_deleted"),
+        ("gone DATETIME", r#""gone": null"#, "(1, 10, '1970-01-01')", "different, different 1 null gone"),
+        ("gone DATETIME", r#""other": 1"#, "(1, 10, '9999-12-31')", "equal"),
+        ("gone BOOLEAN", r#""gone": false"#, "(1, 10, NULL)", "different, different 1 gone"),
+        ("gone BOOLEAN", r#""gone": true"#, "(1, 99, 1)", "inconclusive keys"),
+        ("gone BOOLEAN", r#""gone": true"#, "", "inconclusive keys"),
+    ];
+    for (index, (column, field, rows, expected)) in cases.into_iter().enumerate() {
+        let (name, value) = (format!("marked_{index}").leak(), format!(r#"{{"id": 1, "n": 10, {field}}}"#));
+        let earlier = value.replace(r#""gone": true"#, r#""gone": false"#);
+        let sink = Sink::new(name, &database, &format!("{COLUMNS}, {column}"), &[("1", &earlier), ("1", &value)], rows)?;
+        let flag = format!("--soft-delete {}", column.split(' ').next().unwrap());
+        assert_eq!(sink.brief(&flag)?, expected, "{field} {rows}");
+        if expected == "inconclusive keys" {
+            assert_eq!(sink.brief(&format!("{flag} --delete-when value:/gone=true"))?, "equal");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_debit_is_no_delete_and_a_version_without_a_column_may_go_back() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [ONE, TWO, ("2", r#"{"id": 2, "n": 19, "operation": "D"}"#)];
+    assert_eq!(Sink::new("debit", &database, COLUMNS, &records, "(1, 10)")?.brief("")?, "inconclusive records keys");
+    let records = [("1", r#"{"id": 1, "n": 2, "version": 2}"#), ("1", r#"{"id": 1, "n": 1, "version": 1}"#)];
+    let sink = Sink::new("unkept_version", &database, COLUMNS, &records, "(1, 1)")?;
+    assert_eq!([sink.brief("")?, sink.brief("--mode latest")?], ["inconclusive keys", "equal"]);
+    Ok(())
+}
+
+#[test]
 fn a_removal_may_be_business_and_is_neither_a_delete_nor_a_finding() -> Result<()> {
     let database = Database::sqlite()?;
     let records = [ONE, TWO, ("2", r#"{"id": 2, "n": 19, "operation": "remove"}"#)];

@@ -296,7 +296,7 @@ fn a_column_that_the_consumer_converts_in_its_own_way_is_no_finding() -> Result<
 #[test]
 fn a_time_that_the_consumer_may_take_from_another_field_gets_no_pass() -> Result<()> {
     let database = Database::sqlite()?;
-    let records = [("1", r#"{"id": 1, "n": 1, "timestamp": 1767225600}"#)];
+    let records = [("1", r#"{"id": 1, "n": 1, "meta": {"when": 1767225600}}"#)];
     let sink = Sink::new(
         "taken_time",
         &database,
@@ -305,6 +305,6 @@ fn a_time_that_the_consumer_may_take_from_another_field_gets_no_pass() -> Result
         "(1, 1, '1970-01-21')",
     )?;
     assert_eq!(sink.brief("")?, "inconclusive columns");
-    assert_eq!(sink.brief("--column created_at=value:/timestamp")?, "different, different 0 created_at");
+    assert_eq!(sink.brief("--column created_at=value:/meta/when")?, "different, different 0 created_at");
     Ok(())
 }

@@ -220,6 +220,19 @@ fn the_groups_other_topics_and_tables_hold_a_replay_back() -> Result<()> {
 }
 
 #[test]
+fn another_writer_holds_a_replay_back_and_a_dropped_column_proves_nothing() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 10, "m": 1}"#)];
+    let sink = Sink::new("repair_dropped", &database, &format!("{COLUMNS}, m INTEGER"), &records, "(1, 99, 1)")?;
+    sink.configure("}, refunds: {topic: refunds, group: refunding, database: shop, table: repair_dropped")?;
+    sink.recovery(START, 0)?;
+    assert_eq!(sink.last("replay fix", 3)?["hazards"][0]["hazard"], "newer_records");
+    database.sql("ALTER TABLE repair_dropped DROP COLUMN n")?;
+    assert!(sink.last("verdict fix", 3)?.to_string().contains("the column n, which"));
+    Ok(())
+}
+
+#[test]
 fn a_table_that_keeps_timestamps_or_offsets_gets_the_right_ones() -> Result<()> {
     let database = Database::sqlite()?;
     for (name, origin) in [("repair_stamped", "timestamp"), ("repair_placed", "offset")] {

@@ -133,12 +133,16 @@ fn arrays_are_compared_by_the_type_of_their_elements() -> Result<()> {
 }
 
 #[test]
-fn a_number_that_a_lenient_mariadb_cuts_down_names_the_cause() -> Result<()> {
+fn a_number_or_a_date_that_a_lenient_mariadb_has_altered_names_the_cause() -> Result<()> {
     let database = Database::Mysql(kvouch_testbed::Mysql::start_mariadb()?);
     let sink =
         Sink::new("cut_down", &database, "id int PRIMARY KEY, n tinyint", &[("1", r#"{"id": 1, "n": 300}"#)], "")?;
     database.sql("INSERT IGNORE INTO cut_down VALUES (1, 300)")?;
     assert_eq!(sink.brief("")?, "different, different 0 rounded n");
+    let records = [("1", r#"{"id": 1, "paid": null}"#), ("2", r#"{"id": 2, "paid": "0000-00-00 00:00:00"}"#)];
+    let sink = Sink::new("zero_date", &database, "id int PRIMARY KEY, paid datetime", &records, "")?;
+    database.sql("INSERT IGNORE INTO zero_date VALUES (1, ''), (2, '')")?;
+    assert_eq!(sink.brief("")?, "different, different 0 null paid");
     Ok(())
 }
 

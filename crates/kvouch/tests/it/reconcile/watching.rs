@@ -43,7 +43,7 @@ fn told(receiver: &Webhook, count: usize) -> Result<Vec<String>> {
 fn a_new_records_wrong_row_pages_without_a_full_pass_and_also_after_a_kill() -> Result<()> {
     let (database, receiver) = (Database::Postgres(Postgres::start()?), Webhook::start(None)?);
     let sink = Sink::new("watched_rows", &database, COLUMNS, &[ONE, TWO], "(1, 10), (2, 20)")?;
-    let mut server = serve(&sink, &config(&sink, &receiver, ""), "")?;
+    let mut server = serve(&sink, &config(&sink, &receiver, "full_pass_every: 1h"), "")?;
     let first = until(&server, |table| table["verdict"] == "equal")?;
     database.sql("UPDATE watched_rows SET n = 11 WHERE id = 1")?;
     sink.write(&[ONE_AGAIN])?;
@@ -81,7 +81,7 @@ fn a_new_records_wrong_row_pages_without_a_full_pass_and_also_after_a_kill() -> 
 fn a_full_pass_finds_an_old_row_and_a_table_that_cannot_be_read_pages() -> Result<()> {
     let (database, receiver) = (Database::Postgres(Postgres::start()?), Webhook::start(None)?);
     let sink = Sink::new("watched_old", &database, COLUMNS, &[ONE, TWO], "(1, 10), (2, 20)")?;
-    let server = serve(&sink, &config(&sink, &receiver, "full_pass_every: 2s"), "")?;
+    let server = serve(&sink, &config(&sink, &receiver, ""), "")?;
     until(&server, |table| table["verdict"] == "equal")?;
     database.sql("DELETE FROM watched_old WHERE id = 1")?;
     assert_eq!(told(&receiver, 1)?, ["table_differs firing"]);
@@ -91,6 +91,19 @@ fn a_full_pass_finds_an_old_row_and_a_table_that_cannot_be_read_pages() -> Resul
     until(&server, |table| table["verdict"] == "inconclusive")?;
     assert!(!server.metrics()?.contains("kvouch_table_wrong_rows{"));
     assert_eq!(told(&receiver, 3)?[2], "table_unchecked firing");
+    Ok(())
+}
+
+#[test]
+fn a_row_that_a_late_record_has_overwritten_pages_before_the_scheduled_pass() -> Result<()> {
+    let (database, receiver) = (Database::sqlite()?, Webhook::start(None)?);
+    let sink = Sink::new("watched_late", &database, COLUMNS, &[ONE], "(1, 10)")?;
+    let server = serve(&sink, &config(&sink, &receiver, "version: n, full_pass_every: 1h"), "")?;
+    until(&server, |table| table["verdict"] == "equal")?;
+    sink.write(&[("1", r#"{"id": 1, "n": 2}"#)])?;
+    database.sql("UPDATE watched_late SET n = 2")?;
+    sink.commit_all()?;
+    assert_eq!(told(&receiver, 1)?, ["table_differs firing"]);
     Ok(())
 }
 
