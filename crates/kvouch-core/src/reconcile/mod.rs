@@ -113,6 +113,10 @@ pub enum Doubt {
     PossibleDelete,
     /// Its last record is marked as deleted, and its row is gone or has other values.
     Marked,
+    /// Its row's soft-delete column has a value that may or may not mean a delete.
+    UnclearMark,
+    /// Its row is gone, and the filter leaves out its last record.
+    LeftFilter,
     /// It has a row, and the filter leaves out all its records that the log still has.
     Filtered,
     /// The row differs only in columns for which no record's value reads as the column's type.

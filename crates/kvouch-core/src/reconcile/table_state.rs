@@ -199,10 +199,8 @@ impl TableState {
         let kinds = list_all(self.wrong.by_kind.iter().map(|(kind, rows)| format!("{} {}", count(*rows), kind.name())));
         let columns = list_some(self.wrong.by_column.keys(), MOST_COLUMNS_NAMED);
         let columns = if columns.is_empty() { columns } else { format!(", in {columns}") };
-        let gone = self
-            .full_pass
-            .as_ref()
-            .and_then(|pass| self.wrong.by_column.keys().find(|name| !pass.columns.contains(name)));
+        let later_pass = self.full_pass.as_ref().filter(|pass| self.found_at < Some(pass.began_at));
+        let gone = later_pass.and_then(|pass| self.wrong.by_column.keys().find(|name| !pass.columns.contains(name)));
         let gone = gone.map(|name| format!(". The table no longer has {name}: restore it, or ignore it in the check"));
         format!("{}: {kinds}{columns}{}", counted(self.wrong.total(), "wrong row"), gone.unwrap_or_default())
     }

@@ -167,13 +167,12 @@ async fn look_up(
         Recent::NeedsFullPass(place) => LookUp { place, needs_full_pass: true, ..LookUp::default() },
         Recent::Judged(reconciled) => {
             let Reconciled { due_until: place, tally, coverage, findings, spill, .. } = *reconciled;
-            // A few records need not have every field, so what they show of the columns is no cause for doubt.
             let mut blocking = coverage.gaps().iter().filter(|gap| gap.blocks_pass);
             // A row may then depend on records from before the look-up.
             let needs_history = watched.check.version.is_some() || watched.check.partial_updates == Some(true);
             let needs_full_pass = needs_history
                 || !tally.unknown.is_empty()
-                || blocking.any(|gap| [What::Records, What::Transforms].contains(&gap.what));
+                || blocking.any(|gap| [What::Records, What::Columns, What::Transforms].contains(&gap.what));
             let findings = off_thread(move || findings.collect()).await;
             spill.check().map_err(|error| error.to_string())?;
             LookUp { place, keys: tally.keys - tally.pending, findings, needs_full_pass }

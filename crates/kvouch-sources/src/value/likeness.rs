@@ -150,7 +150,11 @@ impl ColumnType {
                 let own = number::whole_part(count * unit)?;
                 same_if([MONTH, DEBEZIUM_MONTH].into_iter().any(|month| time::interval(row, month) == Some(own)))
             }
-            None => same_if(time::interval(record, MONTH)? == time::interval(row, MONTH)?),
+            // A month and 30 days lead to different dates, and are equal for only one length of a month.
+            None => {
+                let [own, held] = [record, row].map(|text| time::interval(text, MONTH).zip(time::interval(text, 0)));
+                same_if(own? == held?)
+            }
         }
     }
 

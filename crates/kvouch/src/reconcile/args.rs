@@ -105,8 +105,8 @@ struct MappingArgs {
     /// A key's record with the greatest value in this column is its latest
     #[arg(long, value_name = "COLUMN")]
     version_column: Option<String>,
-    /// A row counts as deleted where this column is true, or has a time
-    #[arg(long, value_name = "COLUMN")]
+    /// A row counts as deleted where this column is true or has a time, or has one of the values, as in status=cancelled,void
+    #[arg(long, value_name = "COLUMN[=VALUES]")]
     soft_delete: Option<String>,
     /// More records that delete their row, as in value:/type=Deleted,Purged; may be repeated
     #[arg(long, value_name = "FIELD=VALUE", value_parser = pair::<Origin, String>)]

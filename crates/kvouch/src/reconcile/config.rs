@@ -76,7 +76,7 @@ pub struct Check {
     partial_updates: Option<bool>,
     /// For a topic: a key's record with the greatest value in this column is its latest.
     version: Option<Value<String>>,
-    /// For a topic: a row counts as deleted where this column is true, or has a time.
+    /// For a topic: a row counts as deleted where this column is true or has a time, or has one of the values, as in `status=cancelled,void`.
     soft_delete: Option<Value<String>>,
     /// For a topic: the zone of the times that have none. The default is UTC.
     time_zone: Option<Value<TimeZone>>,

@@ -188,7 +188,11 @@ fn mapping_in_words(mapping: &Mapping) -> String {
         ("deleted by", rules(&mapping.delete_when)),
         (
             "marked as deleted in",
-            mapping.soft_delete.map(|index| mapping.columns[index].column.name.clone()).unwrap_or_default(),
+            mapping
+                .soft_delete
+                .as_ref()
+                .map(|mark| mapping.columns[mark.index].column.name.clone())
+                .unwrap_or_default(),
         ),
     ];
     let parts = parts.iter().filter(|(_, text)| !text.is_empty()).map(|(what, text)| format!("; {what}: {text}"));

@@ -88,7 +88,10 @@ impl RepairArgs {
         allowed.map_err(|why| Failure::refused(format!("no run was started: {why}")))?;
         warn_of_the_rest(console, &id, &repair, is_whole);
         if repair.records.is_empty() {
-            return Err(Failure::refused("no record would mend these rows, so no run was started"));
+            return Err(Failure::refused(match repair.pending {
+                0 => "no record would mend these rows, so no run was started",
+                _ => "no run was started: wait until the consumer has applied the newer records of these rows",
+            }));
         }
 
         set_cohort(&mut contract, &repair.records);

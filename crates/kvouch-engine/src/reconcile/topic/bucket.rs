@@ -38,6 +38,10 @@ pub(super) struct Key {
     /// Whether its last record suggests a delete.
     pub may_be_deleted: bool,
     pub has_filtered_record: bool,
+    /// Whether the filter leaves out its last record.
+    pub ends_filtered: bool,
+    /// Whether its last record has a value for the soft-delete column.
+    pub ends_with_mark: bool,
     pub versions: Versions,
     pub is_selected: bool,
     pub is_old: bool,

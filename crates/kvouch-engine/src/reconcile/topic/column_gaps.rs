@@ -43,7 +43,7 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
             .iter()
             .enumerate()
             .skip(mapping.key_columns)
-            .filter(|(index, _)| Some(*index) != mapping.soft_delete)
+            .filter(|(index, _)| !mapping.is_soft_delete(*index))
     };
     let unseen = |is_needed: bool| {
         let wanted = others().filter(move |(index, one)| {
@@ -142,7 +142,7 @@ pub(super) fn columns(check: &TopicCheck, mapping: &Mapping, scanned: &Scanned, 
     }));
     gaps.extend(mapping.columns.iter().filter(|one| one.found.is_some()).map(unit_gap));
     for (index, one) in mapping.columns.iter().enumerate() {
-        let is_value = index >= mapping.key_columns && Some(index) != mapping.soft_delete;
+        let is_value = index >= mapping.key_columns && !mapping.is_soft_delete(index);
         let own = if is_value { of_one_column((index, one), mapping.truth, scanned, tally) } else { Vec::new() };
         let name = &one.column.name;
         // One cause is told once.

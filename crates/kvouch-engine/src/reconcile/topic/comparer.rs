@@ -8,7 +8,7 @@ use kvouch_sources::connect::debezium::PLACEHOLDER;
 use kvouch_sources::value::{Likeness, Packed};
 
 use super::record_reader::position_among;
-use super::soft_delete::SoftDelete;
+use super::soft_delete::Mark;
 use super::{Mapping, Origin};
 use crate::reconcile::mismatches::shortened;
 
@@ -42,7 +42,6 @@ pub(super) struct Comparer {
     pub mapping: Arc<Mapping>,
     /// By column: whether it is compared, and its packed default unless that is generated.
     columns: Vec<(bool, Option<Vec<u8>>)>,
-    soft_delete: Option<SoftDelete>,
     /// A table with this column may hold other topics' rows too.
     topic_column: Option<usize>,
     /// Whether a row may have kept a value from a record that the log has lost.
@@ -65,7 +64,6 @@ impl Comparer {
     pub fn new(mapping: Arc<Mapping>, has_column: &[bool], may_lack_records: bool) -> Self {
         let column = |index: usize| (has_column[index], mapping.columns[index].column.constant_default());
         Self {
-            soft_delete: mapping.soft_delete.map(|index| SoftDelete::new(index, &mapping.columns[index].column)),
             columns: (0..mapping.columns.len()).map(column).collect(),
             topic_column: mapping.columns.iter().position(|one| one.found == Some(Origin::Topic)),
             may_keep_older: may_lack_records && mapping.partial_updates == Some(true),
@@ -78,9 +76,16 @@ impl Comparer {
         Packed::all(values).nth(column?.checked_sub(self.mapping.key_columns)?)
     }
 
-    pub fn is_soft_deleted(&self, values: &[u8]) -> bool {
-        let mark = self.soft_delete.as_ref();
-        mark.is_some_and(|mark| self.value(values, Some(mark.index)).is_some_and(|value| mark.is_deleted(value)))
+    #[inline]
+    pub fn mark(&self, values: &[u8]) -> Option<Mark> {
+        let column = self.mapping.soft_delete.as_ref()?;
+        Some(column.mark(self.value(values, Some(column.index))?))
+    }
+
+    /// Whether the record has a value for the column that marks rows as deleted.
+    pub fn has_mark(&self, record: &[u8]) -> bool {
+        let column = self.mapping.soft_delete.as_ref().map(|mark| mark.index);
+        self.value(record, column).is_some_and(|value| !value.is_nothing())
     }
 
     /// Whether a row that is marked as deleted has the values that such a record has.
@@ -119,7 +124,12 @@ impl Comparer {
         };
         match (own.is_nothing(), held.is_nothing()) {
             (true, true) => Fit::Same,
-            _ if self.soft_delete.as_ref().is_some_and(|mark| mark.index == column && !mark.compares(own, held)) => {
+            _ if self
+                .mapping
+                .soft_delete
+                .as_ref()
+                .is_some_and(|mark| mark.index == column && !mark.compares(own, held)) =>
+            {
                 Fit::Same
             }
             // Debezium sends null for it.

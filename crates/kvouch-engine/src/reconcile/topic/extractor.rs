@@ -185,6 +185,7 @@ impl Visitor for Extractor {
             }
         }
         if !has_key {
+            scanned.note_keyless(position);
             match content {
                 _ if !counts || is_filtered => {}
                 Content::Value => scanned.keyless_values.note(position),

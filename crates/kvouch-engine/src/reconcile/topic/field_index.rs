@@ -99,7 +99,8 @@ impl FieldIndex {
             (self.fields.len() < MOST_FIELDS).then_some(())?;
             self.by_name.insert(name.into(), self.fields.len());
             let is_kept = mapping.columns.iter().any(reads) || mapping.leaves_out(name);
-            let sign = Some(DeleteSign::of(name)).filter(|_| !is_kept && mapping.guesses_deletes);
+            let is_counter = mapping.counters.contains(&plain_name(name));
+            let sign = Some(DeleteSign::of(name)).filter(|_| !is_kept && !is_counter && mapping.guesses_deletes);
             self.fields.push(Field {
                 name: name.into(),
                 readers: self.spare.clone(),

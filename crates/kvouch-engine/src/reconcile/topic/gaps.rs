@@ -312,6 +312,8 @@ fn keys(check: &TopicCheck, log: &Log, tally: &Tally) -> Vec<Option<Gap>> {
             Doubt::LostVersion => "whose row has a greater version than any retained record: the log has lost that record, or the consumer makes versions up",
             Doubt::PossibleDelete => "with no row, whose last record suggests a delete",
             Doubt::Marked => "whose last record is marked as deleted, and whose row is gone or has other values: if that is meant, name the mark with --delete-when too",
+            Doubt::UnclearMark => "whose soft-delete column has a value that may mean a delete: name those that do, as in --soft-delete status=cancelled,void",
+            Doubt::LeftFilter => "with no row, whose last record the filter leaves out: if such a record removes its row, name it with --delete-when",
             Doubt::Filtered => "with a row, although the filter leaves out all their retained records: the consumer may have let those through",
             Doubt::Spelling => "with differences only in columns whose values could not be read",
             Doubt::OtherTopic => "with a row and no record, which may come from another of the connector's topics",

@@ -18,6 +18,7 @@ use super::extractor::TopicSide;
 use super::key_rules::KeyRules;
 use super::log::Log;
 use super::pipeline::Pipeline;
+use super::soft_delete::Mark;
 use super::{Finding, Surroundings, Tally};
 use crate::reconcile::KeyHasher;
 use crate::reconcile::hash_buckets::{BUCKETS, HashBuckets};
@@ -199,7 +200,7 @@ impl Judge {
             if bucket.keys[index].rows == 0 {
                 bucket.keys[index].row = bucket.keep(values);
             }
-            match self.rules.comparer.is_soft_deleted(values) {
+            match self.rules.comparer.mark(values) == Some(Mark::Deleted) {
                 true => bucket.keys[index].is_soft_deleted = true,
                 false => bucket.keys[index].rows += 1,
             }

@@ -1,5 +1,7 @@
 //! Applies a key's records to its row, and judges the key with all that is known of the topic.
 
+use std::collections::BTreeMap;
+
 use kvouch_core::Offset;
 use kvouch_core::reconcile::{Cause, Content, Doubt, Judgement, KeyRecord, Kind, Mode, Standing, TopicFacts};
 use kvouch_sources::value::Packed;
@@ -11,6 +13,7 @@ use super::entry::Entry;
 use super::extractor::TopicSide;
 use super::log::Log;
 use super::pipeline::Pipeline;
+use super::soft_delete::Mark;
 use super::{Origin, Remedy, Surroundings};
 
 const UNEXPECTED: Judgement = Judgement::Fault { kind: Kind::Unexpected, cause: None, count: 1 };
@@ -21,6 +24,8 @@ pub(super) struct KeyRules {
     starts: Vec<Offset>,
     first_ends: Vec<Offset>,
     due_until: Vec<Option<Offset>>,
+    /// By partition, the last record that names no row.
+    last_keyless: BTreeMap<i32, Offset>,
     ignores_tombstones: bool,
     /// Whether records with different Kafka keys may be different things, which the row's key takes for one.
     doubts_key: bool,
@@ -49,6 +54,7 @@ impl KeyRules {
                 has_keyless_tombstones: scanned.keyless_tombstones.count > 0
                     || (scanned.record_keys_differ && scanned.tombstones > scanned.reported_deletes),
             },
+            last_keyless: scanned.last_keyless.clone(),
             starts: log.starts.clone(),
             first_ends: log.first_ends.clone(),
             due_until: log.due_until.clone(),
@@ -81,11 +87,12 @@ impl KeyRules {
         let Entry { position, place, record_key, content, is_aborted, is_decided, is_selected, is_old, .. } = entry;
         if entry.is_filtered {
             key.has_filtered_record |= is_selected;
+            key.ends_filtered |= !is_aborted;
             return false;
         } else if content == Content::Delete && self.ignores_tombstones && !entry.reports_delete {
             return false;
         }
-        let is_marked = content == Content::Value && self.comparer.is_soft_deleted(values);
+        let is_marked = content == Content::Value && self.comparer.mark(values) == Some(Mark::Deleted);
         let content = if is_marked { Content::Delete } else { content };
         let (mapping, is_original) = (&self.comparer.mapping, is_decided && !is_aborted && place == Some(position));
         if self.accumulates && is_original {
@@ -125,6 +132,8 @@ impl KeyRules {
             _ => Standing::Pending,
         };
         if is_original {
+            (key.ends_filtered, key.ends_with_mark) =
+                (false, content == Content::Value && self.comparer.has_mark(values));
             let lacks_row = is_marked && !(key.is_soft_deleted && self.comparer.holds_marked(values, row));
             key.lacks_marked_row = lacks_row && (standing == Standing::Due || key.lacks_marked_row);
         }
@@ -149,7 +158,11 @@ impl KeyRules {
         let bytes = &bucket.bytes[key.key.clone()];
         let row = &bucket.bytes[key.row.clone()];
         let is_own_row = key.rows > key.rows_of_other_topics;
-        match key.history.judge(key.rows, &self.topic) {
+        // A record that names no row can't be the latest of a key that has a later one in its own partition.
+        let is_after_keyless = |last: KeyRecord| self.last_keyless.get(&last.position.0) < Some(&last.position.1);
+        let has_keyless_values = self.topic.has_keyless_values
+            && (self.ignores_tombstones || !key.history.last.is_some_and(is_after_keyless));
+        match key.history.judge(key.rows, &TopicFacts { has_keyless_values, ..self.topic }) {
             _ if is_own_row && key.history.last.is_none() && self.comparer.breaks_filter(bytes, row) => {
                 Judgement::Fault { kind: Kind::Unexpected, cause: Some(Cause::Filtered), count: key.rows }
             }
@@ -177,6 +190,12 @@ impl KeyRules {
                     false => Judgement::Fault { kind: Kind::Different, cause: Some(Cause::Replayed), count: 1 },
                 }
             }
+            Judgement::Match | Judgement::Fault { cause: Some(Cause::NotDeleted), .. }
+                if !key.ends_with_mark && key.rows > 0 && self.comparer.mark(row) == Some(Mark::Unclear) =>
+            {
+                Judgement::Unknown(Doubt::UnclearMark)
+            }
+            Judgement::Fault { kind: Kind::Missing, .. } if key.ends_filtered => Judgement::Unknown(Doubt::LeftFilter),
             Judgement::Match if key.lacks_marked_row && key.rows == 0 => Judgement::Unknown(Doubt::Marked),
             Judgement::Match if key.drops_field && self.comparer.mapping.partial_updates.is_none() => {
                 Judgement::Unknown(Doubt::PartialUpdate)
@@ -248,6 +267,8 @@ impl KeyRules {
         match kind {
             _ if key.history.last.is_none() || kind == Kind::Repeated => Remedy::ByHand,
             _ if key.history.is_pending() => Remedy::Wait,
+            // The copy would follow a newer record of its key.
+            _ if key.ends_filtered => Remedy::ByHand,
             // Somebody may have erased the row on purpose, or have changed it after the last record.
             Kind::Missing if key.is_soft_deleted => Remedy::ByHand,
             Kind::Different if self.is_row_newer(key, row) => Remedy::ByHand,

@@ -8,10 +8,12 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::delete_signs::DELETE_MARKS;
 use super::origin::plain_name;
 use super::renames::{has_unread_time, other_places};
 use super::sample::{Sample, VERSION_NAMES};
 use super::scanned::Scanned;
+use super::soft_delete::{SoftDelete, column_and_values};
 use super::{Origin, ReconcileError, TopicCheck};
 use crate::reconcile::Comparison;
 
@@ -53,12 +55,14 @@ pub struct Mapping {
     /// Whether the records' keys have more fields than the table's key has columns.
     pub(super) has_wider_record_keys: bool,
     pub(super) may_hide_rows: bool,
-    /// Indexes of `columns`.
+    /// An index of `columns`.
     pub version: Option<usize>,
-    pub soft_delete: Option<usize>,
+    pub soft_delete: Option<SoftDelete>,
     pub filter: Vec<(Origin, Vec<String>)>,
     pub delete_when: Vec<(Origin, Vec<String>)>,
     pub(super) guesses_deletes: bool,
+    /// The plain names of the fields such as `deleted` that count something in the sample, and so are no flags.
+    pub(super) counters: Vec<String>,
     pub(super) partial_updates: Option<bool>,
     /// A column that is named like a version, where the user has not said what orders a key's records.
     pub(super) likely_version: Option<usize>,
@@ -197,7 +201,9 @@ impl Mapping {
             .cloned()
             .partition(|name| position(shape, name).is_err() && sample.field_for(name).is_some());
         let (named, ignored) = (positions(&comparison.key)?, positions(&columns)?);
-        let needed = positions(&Vec::from_iter(check.version.iter().chain(&check.soft_delete).cloned()))?;
+        let (mark, mark_values) = check.soft_delete.as_deref().map(column_and_values).unzip();
+        let mark = mark.map(String::from);
+        let needed = positions(&Vec::from_iter(check.version.iter().chain(&mark).cloned()))?;
         if let Some(index) = needed.iter().chain(&named).find(|index| ignored.contains(index)) {
             return Err(ReconcileError::NeededColumn(all[*index].column.name.clone()));
         }
@@ -260,9 +266,12 @@ impl Mapping {
                 || check.truth == Truth::Table
                 || (!comparison.key.is_empty() && (is_indexed || shape.keys.is_empty())),
             version: place(&check.version)?,
-            soft_delete: place(&check.soft_delete)?,
+            soft_delete: place(&mark)?
+                .zip(mark_values)
+                .map(|(index, values)| SoftDelete::new(index, &all[order[index]].column, values)),
             filter: check.filter.clone(),
             guesses_deletes: check.guesses_deletes && mode == Mode::Latest,
+            counters: DELETE_MARKS.into_iter().filter(|name| sample.is_counter(name)).map(String::from).collect(),
             delete_when: check.delete_when.clone(),
             partial_updates: check.partial_updates,
             likely_version: VERSION_NAMES
@@ -283,6 +292,10 @@ impl Mapping {
                 .chain(fields)
                 .collect(),
         })
+    }
+
+    pub(super) fn is_soft_delete(&self, column: usize) -> bool {
+        self.soft_delete.as_ref().is_some_and(|mark| mark.index == column)
     }
 
     pub fn reads(&self, origin: &Origin) -> bool {

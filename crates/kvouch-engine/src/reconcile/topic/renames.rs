@@ -45,7 +45,7 @@ impl Places {
         self.0.iter().filter(move |(path, _)| plain_name(&path[0]) == name).map(|(path, json)| (path.len(), &**json))
     }
 
-    /// The places whose value reads as a recent time: a date, or the seconds to nanoseconds since 1970.
+    /// The places that are named as times, or whose value reads as a recent one: a date, or the seconds to nanoseconds since 1970.
     fn times(&self) -> impl Iterator<Item = &Vec<String>> {
         let is_time = |text: &str| match text.parse::<u64>() {
             Ok(_) => [10, 13, 16, 19].contains(&text.len()) && RECENT_EPOCHS.contains(&&text[..2]),
@@ -54,7 +54,12 @@ impl Places {
                 .and_then(|date| date.parse::<Date>().ok())
                 .is_some_and(|date| date.year() >= FIRST_RECENT_YEAR),
         };
-        self.0.iter().filter(move |(_, json)| is_time(json.trim_matches('"'))).map(|(path, _)| path)
+        let is_named =
+            |name: &String| ["date", "time", "timestamp"].iter().any(|ending| plain_name(name).ends_with(ending));
+        self.0
+            .iter()
+            .filter(move |(path, json)| path.last().is_some_and(is_named) || is_time(json.trim_matches('"')))
+            .map(|(path, _)| path)
     }
 
     fn has(&self, path: &[String]) -> bool {

@@ -13,6 +13,8 @@ use super::origin::plain_name;
 use super::renames::Places;
 
 const DEEPEST_FIELD: usize = 4;
+/// In seconds since 1970.
+const SMALLEST_TIME: u64 = 1_000_000_000;
 /// The plain names of the fields that may order a key's records.
 pub(super) const VERSION_NAMES: [&str; 9] =
     ["version", "revision", "rev", "seq", "sequence", "updatedat", "modifiedat", "lastmodified", "eventtime"];
@@ -66,6 +68,11 @@ impl Sample {
         let mut magnitudes = self.magnitudes.get(&plain_name(field))?.clone();
         magnitudes.sort_unstable();
         magnitudes.get(magnitudes.len() / 2).copied()
+    }
+
+    /// Whether the field has whole numbers that are neither flags nor times.
+    pub fn is_counter(&self, field: &str) -> bool {
+        self.magnitudes.get(field).is_some_and(|all| all.iter().any(|size| (2..SMALLEST_TIME).contains(size)))
     }
 
     /// Whether each value of the field is a number, perhaps in quotes.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kvouch_core::Offset;
 use kvouch_core::reconcile::Position;
 use kvouch_core::recovery::Records;
 
@@ -53,6 +54,8 @@ pub(super) struct Scanned {
     pub keyless_values: CountAndFirst,
     pub keyless_tombstones: CountAndFirst,
     pub has_keyless_undecodable: bool,
+    /// By partition, the last of all those.
+    pub last_keyless: BTreeMap<i32, Offset>,
     /// Whether a record behind an open transaction is older than a healthy transaction lasts.
     pub has_old_undecided: bool,
     /// Whether some record's key is not that of its row, so that a tombstone's key can't be trusted either.
@@ -73,6 +76,11 @@ pub(super) struct Scanned {
 }
 
 impl Scanned {
+    pub fn note_keyless(&mut self, (partition, offset): Position) {
+        let last = self.last_keyless.entry(partition).or_insert(offset);
+        *last = offset.max(*last);
+    }
+
     /// The columns for which no record's value reads as the column's type. A consumer may convert them in its own way.
     pub fn unreadable_columns(&self) -> u64 {
         self.misfit_columns & !self.typed_columns
@@ -99,6 +107,7 @@ impl Scanned {
         self.delete_uses.add(more.delete_uses);
         self.has_old_undecided |= more.has_old_undecided;
         self.has_keyless_undecodable |= more.has_keyless_undecodable;
+        more.last_keyless.iter().for_each(|(partition, offset)| self.note_keyless((*partition, *offset)));
         self.has_records_without_key |= more.has_records_without_key;
         self.typed_columns |= more.typed_columns;
         self.placeholder_columns |= more.placeholder_columns;

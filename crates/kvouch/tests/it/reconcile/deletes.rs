@@ -164,13 +164,43 @@ fn a_mark_is_read_as_its_column_means_it_and_a_marked_record_needs_its_row() -> 
     for (index, (column, field, rows, expected)) in cases.into_iter().enumerate() {
         let (name, value) = (format!("marked_{index}").leak(), format!(r#"{{"id": 1, "n": 10, {field}}}"#));
         let earlier = value.replace(r#""gone": true"#, r#""gone": false"#);
-        let sink = Sink::new(name, &database, &format!("{COLUMNS}, {column}"), &[("1", &earlier), ("1", &value)], rows)?;
+        let sink =
+            Sink::new(name, &database, &format!("{COLUMNS}, {column}"), &[("1", &earlier), ("1", &value)], rows)?;
         let flag = format!("--soft-delete {}", column.split(' ').next().unwrap());
         assert_eq!(sink.brief(&flag)?, expected, "{field} {rows}");
         if expected == "inconclusive keys" {
             assert_eq!(sink.brief(&format!("{flag} --delete-when value:/gone=true"))?, "equal");
         }
     }
+    Ok(())
+}
+
+#[test]
+fn a_mark_that_is_in_no_record_and_may_mean_a_delete_needs_an_answer() -> Result<()> {
+    let database = Database::sqlite()?;
+    let columns = format!("{COLUMNS}, status TEXT, del_flag TEXT, is_active BOOLEAN");
+    let rows = "(1, 10, 'open', '', 1), (2, 20, 'void', 'X', NULL)";
+    let sink = Sink::new("unclear_mark", &database, &columns, &[ONE, TWO], rows)?;
+    for (flags, expected) in [
+        ("status --ignore del_flag,is_active", "inconclusive keys"),
+        ("status=lost,VOID --ignore del_flag,is_active", "different, missing 1 soft_deleted"),
+        ("status=lost --ignore del_flag,is_active", "equal"),
+        ("del_flag --ignore status,is_active", "different, missing 1 soft_deleted"),
+        ("is_active --ignore status,del_flag", "inconclusive keys"),
+        ("is_active=false,null --ignore status,del_flag", "different, missing 1 soft_deleted"),
+    ] {
+        assert_eq!(sink.brief(&format!("--soft-delete {flags}"))?, expected, "{flags}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_counter_is_no_flag_and_earlier_junk_excuses_no_row() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = [("1", r#"{"id": 1, "n": 1, "deleted": 7}"#), ("1", r#"{"id": 1, "n": 1, "deleted": 1}"#)];
+    assert_eq!(Sink::new("counter", &database, COLUMNS, &records, "")?.brief("")?, "different, missing 1");
+    let sink = Sink::new("early_junk", &database, COLUMNS, &[ONE, ("", "test"), TWO], "(1, 11), (2, 21)")?;
+    assert_eq!(sink.brief("")?, "different records keys, different 2 n", "the junk may be a later record of key 1");
     Ok(())
 }
 

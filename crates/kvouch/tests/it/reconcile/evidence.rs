@@ -18,20 +18,20 @@ fn openssl(sink: &Sink<'_>, words: &str) -> Result<String> {
 #[test]
 fn each_check_signs_its_result_and_a_change_to_that_shows() -> Result<()> {
     let database = Database::sqlite()?;
-    let sink = Sink::new("evidenced", &database, COLUMNS, &[ONE, TWO], "(1, 10)")?;
-    Scene::new("evidenced-copy", 3)?.kafka.produce(keyed("evidenced-copy", &[ONE, TWO]))?;
-    let _receipts = Scene::new("evidenced-receipts", 1)?;
+    let sink = Sink::new("kept_check", &database, COLUMNS, &[ONE, TWO], "(1, 10)")?;
+    Scene::new("kept_check-copy", 3)?.kafka.produce(keyed("kept_check-copy", &[ONE, TWO]))?;
+    let _receipts = Scene::new("kept_check-receipts", 1)?;
     openssl(&sink, "genpkey -algorithm ed25519 -out key.pem")?;
     openssl(&sink, "pkey -in key.pem -pubout -out public.pem")?;
     sink.files.write("kvouch.yaml", "recovery: {signing_key: key.pem}")?;
     let commands = [
-        ("reconcile", format!("-g evidenced --table evidenced --database {}", database.url()), "different"),
-        ("diff", "--target-topic evidenced-copy".into(), "equal"),
-        ("audit", "--receipts-topic evidenced-receipts".into(), "inconclusive"),
+        ("reconcile", format!("-g kept_check --table kept_check --database {}", database.url()), "different"),
+        ("diff", "--target-topic kept_check-copy".into(), "equal"),
+        ("audit", "--receipts-topic kept_check-receipts".into(), "inconclusive"),
     ];
     for (command, flags, verdict) in commands {
         let words = format!(
-            "{command} -t evidenced {flags} --config kvouch.yaml --evidence {command}.json --report {command}.html"
+            "{command} -t kept_check {flags} --config kvouch.yaml --evidence {command}.json --report {command}.html"
         );
         sink.kvouch(&words)?;
         let said = sink.kvouch(&format!("verify {command}.json --public-key public.pem -o json"))?.objects()?.remove(0);

@@ -171,6 +171,7 @@ fn a_record_that_would_leave_its_row_wrong_or_doubled_is_not_sent() -> Result<()
     let (keyed, unkeyed) = ("id INTEGER PRIMARY KEY, n INTEGER, v INTEGER", "id INTEGER, n INTEGER, v INTEGER");
     let cases = [
         ("repair_patch", keyed, &patches[..], "", "partial_updates: true", "no record would mend"),
+        ("repair_filtered", keyed, &patches[..], "(1, 5, 1)", "filter: {'value:/v': [1]}", "no record would mend"),
         ("repair_newer", keyed, &patches[..1], "(1, 5, 2)", "version: v", "no record would mend"),
         ("repair_insert", unkeyed, &patches[..1], "(1, 5, 1)", "mode: append, key: id", "no record would mend"),
         ("repair_keyless", unkeyed, &patches[..1], "(1, 5, 1)", "", "delete the unexpected rows first"),

@@ -34,6 +34,8 @@ fn intervals_and_times_with_a_zone_are_compared_by_value() -> Result<()> {
     assert_eq!(sink.brief("")?, "equal");
     database.sql("UPDATE spans SET span = span + '1 second', at = at + interval '1 hour' WHERE id = 4")?;
     assert_eq!(sink.brief("")?, "different, different 3 span at");
+    database.sql("UPDATE spans SET span = '423 days 4.5 seconds' WHERE id = 2")?;
+    assert_eq!(sink.brief("")?, "different, different 1 span, different 3 span at");
     Ok(())
 }
 
