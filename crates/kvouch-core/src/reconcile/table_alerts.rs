@@ -90,9 +90,10 @@ impl TableAlerts {
         let (kind, seconds) =
             (AlertKind::TableUnchecked, self.unchecked_since.map_or(0.0, |since| now.seconds_since(since)));
         let signal = match problem {
-            Some((name, why, severity)) if seconds >= grace_seconds => {
-                Signal::bad(severity, format!("check {name} has not seen all for {}: {why}", words::duration(seconds)))
-            }
+            Some((name, why, severity)) if seconds >= grace_seconds => Signal::bad(
+                severity,
+                format!("check {name} has been failing or incomplete for {}: {why}", words::duration(seconds)),
+            ),
             Some(_) => Signal::Borderline,
             None if tables.iter().any(|(_, table)| table.full_pass.is_none()) => Signal::Unknown,
             None => Signal::Good,
@@ -129,6 +130,8 @@ mod tests {
         Rewound,
         /// A full pass finds nothing, in a table without the column that was wrong.
         ColumnDropped,
+        /// A full pass finds a row that has no record.
+        Surplus,
         Restart,
         Failure,
         Nothing,
@@ -159,6 +162,11 @@ mod tests {
                 record: Some((0, Offset::new(key))),
             };
             match event {
+                Surplus => {
+                    let mut wrong = WrongRows::default();
+                    wrong.add(WrongRow { kind: Kind::Unexpected, record: None, ..row(9) });
+                    table.note_full_pass(pass(second, 0, None), wrong);
+                }
                 Restart => table = crate::checkpoint::read(&crate::checkpoint::to_bytes(&table)).unwrap(),
                 Rewound | ColumnDropped => table.note_full_pass(pass(second, 0, None), WrongRows::default()),
                 Found(ref keys) => keys.clone().for_each(|key| table.add_wrong_row(at(second), row(key))),
@@ -219,6 +227,11 @@ mod tests {
             (10, Found(5..6), "page", ""),
             (20, Clean(15, 6), "", ""),
             (30, Nothing, "unverified", "the record is gone"),
+        ]);
+        play(vec![
+            (10, Surplus, "page", ""),
+            (20, Clean(15, 1), "", ""),
+            (30, Nothing, "unverified", "the row now passes for one that is older than the log"),
         ]);
     }
 

@@ -32,6 +32,8 @@ pub struct WrongRows {
     /// By partition, the first and the last of their records. A row is not seen to be wrong once retention has taken its
     /// record, or while the group is back before it.
     records: BTreeMap<i32, (Offset, Offset)>,
+    /// Any retention hides such a row, which may then be older than the log.
+    has_row_without_record: bool,
     #[serde(skip)]
     keys: HashSet<u64>,
 }
@@ -45,6 +47,7 @@ impl WrongRows {
         self.keys.extend((self.keys.len() < MOST_KEYS).then_some(row.key_hash));
         *self.by_kind.entry(row.kind).or_default() += row.count;
         row.columns.iter().for_each(|column| *self.by_column.entry(column.clone()).or_default() += 1);
+        self.has_row_without_record |= row.kind == Kind::Unexpected && row.record.is_none();
         if let Some((partition, offset)) = row.record {
             let (first, last) = self.records.entry(partition).or_insert((offset, offset));
             (*first, *last) = (offset.min(*first), offset.max(*last));
@@ -141,7 +144,10 @@ impl TableState {
         let has_expired = records().any(|(partition, (first, _))| pass.starts.get(partition) > Some(&first));
         let is_rewound =
             records().any(|(partition, (_, last))| pass.due_until.get(partition).is_some_and(|due| *due <= Some(last)));
-        if has_expired {
+        let is_trimmed = self.full_pass.as_ref().is_some_and(|last| last.starts != pass.starts);
+        if is_trimmed && self.wrong.has_row_without_record {
+            self.lose_sight("since retention has deleted records, a row without one may be older than the log");
+        } else if has_expired {
             self.lose_sight("retention has deleted the records of some wrong rows");
         }
         // A pass that may not have judged the wrong rows, or that began before a look-up found one, does not clear the table.

@@ -67,7 +67,7 @@ impl Findings {
         if_any(observed, || {
             let (records, before) = (counted(observed, "record"), before.unwrap_or_default());
             let detail = format!(
-                "what the consumer did with {records}. The proof is by observation: check {name} found {before}these rows right now"
+                "what the consumer did with {records}. The proof is by observation: check {name} found {before}that these rows now match"
             );
             Gap::listed(What::Decisions, detail)
         })

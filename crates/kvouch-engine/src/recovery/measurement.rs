@@ -37,6 +37,7 @@ impl Runs {
         Started { run, frozen, .. }: &Started,
         group: Option<String>,
     ) -> Result<CheckContext> {
+        let examples = run.verdicts.iter().flat_map(|verdict| &verdict.checks).flat_map(|check| &check.examples);
         Ok(CheckContext {
             parameters: parameters(&run.contract, group, Some(frozen.scan.planned_at)),
             hasher: self.catalogue.secret.hasher()?,
@@ -48,6 +49,7 @@ impl Runs {
                 registries: self.catalogue.registries.clone(),
                 usual: run.cluster.clone(),
                 cohort: Records::default(),
+                known_wrong: examples.map(|example| example.key_hash.clone()).collect(),
                 of_run: [&*run.contract.source.topic]
                     .into_iter()
                     .chain(run.contract.replay.as_ref().and_then(|replay| replay.topic()))

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use kvouch_core::coverage::What;
 use kvouch_core::reconcile::{Mode, Truth};
-use kvouch_core::recovery::{Contract, Records, Stamping};
+use kvouch_core::recovery::{Contract, Mismatch, Records, Stamping};
 use tokio::time::{Instant, sleep};
 
 use super::check_definition::change;
 use super::runs::{Runs, Started};
 use super::unread_copies::unread_copies;
 use super::{BadInput, Catalogue, Check, CheckKind, CouldNotRun, Refused, Result};
-use crate::reconcile::topic::{Origin, Repair, Surroundings, TopicCheck};
+use crate::reconcile::topic::{Finding, Origin, Repair, Surroundings, TopicCheck};
 use crate::scan::Scanner;
 
 /// Kafka Connect commits once a minute.
@@ -28,6 +28,13 @@ pub(super) struct Observation {
     pub may_erase_by_key: bool,
     /// Whether a connector writes other topics to the table too.
     pub shares_table: bool,
+}
+
+/// Whether the row is wrong in another way than at the start, so that somebody has written or deleted it since.
+fn has_changed(finding: &Finding, at_start: &[Mismatch]) -> bool {
+    at_start.iter().find(|before| before.key_hash == finding.key_hash).is_some_and(|before| {
+        before.kind != finding.kind.name() || finding.columns.iter().any(|column| !before.columns.contains(column))
+    })
 }
 
 impl Catalogue {
@@ -82,7 +89,9 @@ impl Runs {
         }
         let shares_table = reconciled.coverage.gaps().iter().any(|gap| gap.what == What::Topics);
         let mut repair = Repair::default();
-        reconciled.findings.for_each(|finding| repair.add(&finding));
+        let first = run.verdicts.first().and_then(|first| first.checks.iter().find(|one| one.name == name));
+        let at_start = first.map_or(&[][..], |first| &first.examples);
+        reconciled.findings.filter(|finding| !has_changed(finding, at_start)).for_each(|finding| repair.add(&finding));
         reconciled.spill.check().map_err(|error| failed(error.to_string()))?;
         let (keeps_latest, may_erase_by_key) = (reconciled.mapping.mode == Mode::Latest, reconciled.may_erase_by_key);
         Ok(Some(Observation {

@@ -1,6 +1,6 @@
 //! Runs the check of a topic against its table as one of a recovery's checks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use kvouch_core::coverage::What;
@@ -24,6 +24,8 @@ pub(super) struct Topics {
     /// The run's source, where its replay goes, and where its dead letters come from.
     pub of_run: Vec<String>,
     pub cohort: Records,
+    /// The hashes of the keys among the examples of the run's verdicts.
+    pub known_wrong: HashSet<String>,
 }
 
 impl Topics {
@@ -47,6 +49,7 @@ impl Topics {
         cluster.reconnect().await;
         Ok(Surroundings {
             cohort_records: if self.has_source(check) { self.cohort.clone() } else { Records::default() },
+            known_wrong: self.known_wrong.clone(),
             ..Surroundings::new(cluster, self.registries.get(name).cloned(), scanner, hasher.clone())
         })
     }

@@ -57,7 +57,7 @@ impl Writer<'_> {
 
 pub fn run(options: &Options, built: Option<PathBuf>) -> Result<()> {
     KCAT.ensure()?;
-    let kvouch = built.map_or_else(|| build_kvouch("release"), |folder| Ok(folder.join("kvouch")))?;
+    let kvouch = built.map_or_else(|| build_kvouch("release"), |folder| Ok(folder.canonicalize()?.join("kvouch")))?;
     let (cluster, postgres) = (Cluster::builder().start()?, Postgres::start()?);
     println!(
         "| Records a second | Server's CPU, of a core | Against the broker's | Peak memory | A lost row is found after |"

@@ -7,6 +7,8 @@ use kvouch_core::reconcile::{Cause, Truth};
 use kvouch_sources::connect::debezium::PLACEHOLDER;
 use kvouch_sources::value::{Likeness, Packed};
 
+use super::delete_signs::DELETE_MARKS;
+use super::origin::plain_name;
 use super::record_reader::position_among;
 use super::soft_delete::Mark;
 use super::{Mapping, Origin};
@@ -92,6 +94,16 @@ impl Comparer {
     pub fn holds_marked(&self, record: &[u8], row: &[u8]) -> bool {
         self.fits(record, row, false)
             .all(|(_, fit)| !matches!(fit, Fit::Differs(cause) if !matches!(cause, Some(Cause::Absent | Cause::Null))))
+    }
+
+    /// Whether the row, unlike the record, has a column such as `deleted_at` set.
+    pub fn seems_erased(&self, record: &[u8], row: &[u8]) -> bool {
+        self.fits(record, row, false).any(|(index, fit)| {
+            let column = &self.mapping.columns[index].column;
+            matches!(fit, Fit::Differs(_))
+                && DELETE_MARKS.contains(&&*plain_name(&column.name))
+                && self.value(row, Some(index)).is_some_and(|value| column.declared.is_set(value))
+        })
     }
 
     /// A number that orders the column's values.

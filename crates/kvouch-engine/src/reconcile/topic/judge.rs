@@ -1,6 +1,6 @@
 //! Joins the records with the rows, one bucket at a time on each core.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,7 +15,7 @@ use super::bucket::{Bucket, FirstLook, Key};
 use super::dead_letters::DeadLetters;
 use super::entry::Entry;
 use super::extractor::TopicSide;
-use super::key_rules::KeyRules;
+use super::key_rules::{KeyRules, UNEXPECTED};
 use super::log::Log;
 use super::pipeline::Pipeline;
 use super::soft_delete::Mark;
@@ -50,6 +50,7 @@ pub(super) struct Judge {
     records: Arc<TopicSide>,
     hasher: KeyHasher,
     exceptions: HashMap<String, String>,
+    known_wrong: HashSet<String>,
     cohort: Arc<CohortKeys>,
     cohort_records: Records,
     spill: Spill,
@@ -77,6 +78,7 @@ impl Judge {
             rules,
             records: records.clone(),
             hasher: around.hasher.clone(),
+            known_wrong: around.known_wrong.clone(),
             cohort: around.cohort.clone(),
             cohort_records: around.cohort_records.clone(),
             spill: spill.clone(),
@@ -152,7 +154,11 @@ impl Judge {
                 self.fill(&mut bucket, number, [rows, &records], only);
                 let mut suspect = Vec::new();
                 for key in &bucket.keys {
-                    let judgement = self.rules.judge(&bucket, key);
+                    let judgement = match self.rules.judge(&bucket, key) {
+                        Judgement::Unverifiable if self.was_wrong(&bucket, key) => UNEXPECTED,
+                        Judgement::Nothing if key.is_soft_deleted && self.was_wrong(&bucket, key) => UNEXPECTED,
+                        judgement => judgement,
+                    };
                     key.cohort.iter().for_each(|(partition, offset)| tally.retained.insert(*partition, *offset));
                     let is_waiting = only.is_none() && judgement == Judgement::Pending && key.waits_on.is_some();
                     if !is_waiting {
@@ -176,6 +182,11 @@ impl Judge {
                 .for_each(|thread| all.add(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
             all
         })
+    }
+
+    fn was_wrong(&self, bucket: &Bucket, key: &Key) -> bool {
+        let texts = || self.rules.comparer.key_texts(&bucket.bytes[key.key.clone()]);
+        !self.known_wrong.is_empty() && self.known_wrong.contains(&self.hasher.hash(texts().join("\x1f").as_bytes()))
     }
 
     fn fill(&self, bucket: &mut Bucket, number: usize, [rows, records]: [&HashBuckets; 2], only: Option<&HashBuckets>) {

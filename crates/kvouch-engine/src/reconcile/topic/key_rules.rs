@@ -16,7 +16,7 @@ use super::pipeline::Pipeline;
 use super::soft_delete::Mark;
 use super::{Origin, Remedy, Surroundings};
 
-const UNEXPECTED: Judgement = Judgement::Fault { kind: Kind::Unexpected, cause: None, count: 1 };
+pub(super) const UNEXPECTED: Judgement = Judgement::Fault { kind: Kind::Unexpected, cause: None, count: 1 };
 
 pub(super) struct KeyRules {
     pub comparer: Comparer,
@@ -271,7 +271,9 @@ impl KeyRules {
             _ if key.ends_filtered => Remedy::ByHand,
             // Somebody may have erased the row on purpose, or have changed it after the last record.
             Kind::Missing if key.is_soft_deleted => Remedy::ByHand,
-            Kind::Different if self.is_row_newer(key, row) => Remedy::ByHand,
+            Kind::Different if self.is_row_newer(key, row) || self.comparer.seems_erased(&key.expected, row) => {
+                Remedy::ByHand
+            }
             Kind::Missing if may_be_patch && mapping.partial_updates == Some(true) => Remedy::ByHand,
             // Without a unique key, a consumer that only inserts would add a second row.
             Kind::Different if mapping.mode == Mode::Append && !mapping.is_indexed => Remedy::ByHand,

@@ -38,7 +38,7 @@ mod soft_delete;
 mod transformer;
 mod versions;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -77,6 +77,8 @@ pub struct Surroundings<'a> {
     pub since: Option<Timestamp>,
     /// The names of more exceptions than the check's own, by the hash of their key.
     pub exceptions: HashMap<String, String>,
+    /// The hashes of the keys whose rows a recovery has found wrong before. Retention does not excuse those.
+    pub known_wrong: HashSet<String>,
     /// Set in a recovery, which asks how many of these keys were judged.
     pub cohort: Arc<CohortKeys>,
     /// Set in a recovery of this topic, which asks which of these records have right rows, and which the filter leaves out.
@@ -86,7 +88,7 @@ pub struct Surroundings<'a> {
 impl<'a> Surroundings<'a> {
     /// For all keys, and outside any recovery.
     pub fn new(cluster: Arc<Cluster>, registry: Option<Registry>, scanner: &'a Scanner, hasher: KeyHasher) -> Self {
-        let (since, exceptions, cohort, cohort_records) = Default::default();
+        let (since, exceptions, known_wrong, cohort, cohort_records) = Default::default();
         Self {
             cluster,
             decoder: Arc::new(Decoder::new(registry)),
@@ -94,6 +96,7 @@ impl<'a> Surroundings<'a> {
             hasher,
             since,
             exceptions,
+            known_wrong,
             cohort,
             cohort_records,
         }

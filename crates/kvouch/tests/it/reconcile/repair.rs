@@ -168,10 +168,19 @@ fn records_that_expire_before_the_replay_prove_nothing() -> Result<()> {
 fn a_record_that_would_leave_its_row_wrong_or_doubled_is_not_sent() -> Result<()> {
     let database = Database::sqlite()?;
     let patches = [("1", r#"{"id": 1, "n": 1, "v": 1}"#), ("1", r#"{"id": 1, "v": 2}"#)];
+    let live = [("1", r#"{"id": 1, "n": 1, "deleted": false}"#)];
     let (keyed, unkeyed) = ("id INTEGER PRIMARY KEY, n INTEGER, v INTEGER", "id INTEGER, n INTEGER, v INTEGER");
     let cases = [
         ("repair_patch", keyed, &patches[..], "", "partial_updates: true", "no record would mend"),
         ("repair_filtered", keyed, &patches[..], "(1, 5, 1)", "filter: {'value:/v': [1]}", "no record would mend"),
+        (
+            "repair_erased",
+            "id INTEGER PRIMARY KEY, n INTEGER, deleted BOOLEAN",
+            &live[..],
+            "(1, 1, 1)",
+            "",
+            "no record would mend",
+        ),
         ("repair_newer", keyed, &patches[..1], "(1, 5, 2)", "version: v", "no record would mend"),
         ("repair_insert", unkeyed, &patches[..1], "(1, 5, 1)", "mode: append, key: id", "no record would mend"),
         ("repair_keyless", unkeyed, &patches[..1], "(1, 5, 1)", "", "delete the unexpected rows first"),
@@ -230,6 +239,23 @@ fn another_writer_holds_a_replay_back_and_a_dropped_column_proves_nothing() -> R
     assert_eq!(sink.last("replay fix", 3)?["hazards"][0]["hazard"], "newer_records");
     database.sql("ALTER TABLE repair_dropped DROP COLUMN n")?;
     assert!(sink.last("verdict fix", 3)?.to_string().contains("the column n, which"));
+    Ok(())
+}
+
+#[test]
+fn a_row_that_is_deleted_after_the_start_stays_so_and_retention_excuses_no_known_row() -> Result<()> {
+    let database = Database::sqlite()?;
+    let sink = Sink::new("repair_hidden", &database, COLUMNS, &[ONE, TWO, ONE_AGAIN], "(1, 11), (2, 99), (9, 9)")?;
+    sink.configure("")?;
+    sink.recovery(START, 0)?;
+    database.sql("DELETE FROM repair_hidden WHERE id = 2")?;
+    sink.kvouch("recovery replay fix --execute --config kvouch.yaml --store runs.db")?;
+    assert_eq!(sink.scene.kafka.read("repair_hidden", 0)?.len(), 3);
+    database.sql("INSERT INTO repair_hidden VALUES (2, 20)")?;
+    sink.scene.kafka.delete_records("repair_hidden", 0, 1)?;
+    assert_eq!(sink.last("verdict fix", 1)?["verdict"], "failed");
+    database.sql("DELETE FROM repair_hidden WHERE id = 9")?;
+    assert_eq!(sink.last("verdict fix", 0)?["verdict"], "proven");
     Ok(())
 }
 
