@@ -164,7 +164,7 @@ mod tests {
             match event {
                 Surplus => {
                     let mut wrong = WrongRows::default();
-                    wrong.add(WrongRow { kind: Kind::Unexpected, record: None, ..row(9) });
+                    wrong.add(WrongRow { kind: Kind::Unexpected, record: None, columns: &[], ..row(9) });
                     table.note_full_pass(pass(second, 0, None), wrong);
                 }
                 Restart => table = crate::checkpoint::read(&crate::checkpoint::to_bytes(&table)).unwrap(),
@@ -216,6 +216,7 @@ mod tests {
             (10, Found(5..6), "page", ""),
             (400, Restart, "", ""),
             (410, Found(5..6), "", "it is the same row"),
+            (415, Surplus, "", "for a while it is wrong in no column"),
             (420, ColumnDropped, "", ""),
             (430, Nothing, "", "nothing shows that the row is right"),
         ]);

@@ -2,7 +2,7 @@
 //!
 //! A look-up can only add wrong rows. Only a full pass sees a row that was mended by hand, so only that takes any back.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
@@ -99,6 +99,8 @@ pub struct TableState {
     pub history: VecDeque<(Timestamp, BTreeMap<Kind, u64>)>,
     /// Set where wrong rows may have gone out of sight without being mended: why.
     pub lost_sight: Option<String>,
+    /// The columns that have differed since the table was last right.
+    differed: BTreeSet<String>,
     found_at: Option<Timestamp>,
     /// When a row was last found wrong that was not known to be.
     pub(super) grown_at: Option<Timestamp>,
@@ -113,7 +115,7 @@ impl TableState {
         if has_changed {
             (self.looked_up_until, self.full_pass, self.look_up_failure, self.full_pass_failure) = Default::default();
             self.lose_sight("the check has been changed");
-            self.wrong.by_column.clear();
+            (self.wrong.by_column, self.differed) = Default::default();
         }
         has_changed
     }
@@ -151,13 +153,17 @@ impl TableState {
             self.lose_sight("retention has deleted the records of some wrong rows");
         }
         // A pass that may not have judged the wrong rows, or that began before a look-up found one, does not clear the table.
-        let is_column_gone = !has_expired && self.wrong.by_column.keys().any(|name| !pass.columns.contains(name));
+        self.differed.extend(self.wrong.by_column.keys().cloned());
+        let is_column_gone = !has_expired && self.differed.iter().any(|name| !pass.columns.contains(name));
         let clears = pass.unknown_keys == 0 && !is_rewound && !is_column_gone && self.found_at < Some(pass.began_at);
         if clears && wrong.total() == 0 && !pass.coverage.allows_pass() {
             self.lose_sight("the check is inconclusive");
         }
         if wrong.has_more_than(&self.wrong) {
             self.grown_at = Some(pass.ended_at);
+        }
+        if wrong.total() == 0 && clears {
+            self.differed.clear();
         }
         if wrong.total() > 0 || clears {
             self.wrong = wrong;
@@ -206,7 +212,7 @@ impl TableState {
         let columns = list_some(self.wrong.by_column.keys(), MOST_COLUMNS_NAMED);
         let columns = if columns.is_empty() { columns } else { format!(", in {columns}") };
         let later_pass = self.full_pass.as_ref().filter(|pass| self.found_at < Some(pass.began_at));
-        let gone = later_pass.and_then(|pass| self.wrong.by_column.keys().find(|name| !pass.columns.contains(name)));
+        let gone = later_pass.and_then(|pass| self.differed.iter().find(|name| !pass.columns.contains(name)));
         let gone = gone.map(|name| format!(". The table no longer has {name}: restore it, or ignore it in the check"));
         format!("{}: {kinds}{columns}{}", counted(self.wrong.total(), "wrong row"), gone.unwrap_or_default())
     }

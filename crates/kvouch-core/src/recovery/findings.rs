@@ -77,7 +77,7 @@ pub fn gather(
         }
         // Only a finding of `reconcile` has columns. Its count is of rows, and it names one record.
         let is_of_row = object.get("columns").is_some();
-        if is_of_row && (whole_number(&object["from"]).is_none() || object["cause"] == "soft_deleted") {
+        if is_of_row && ((text("from").is_none() && !object["from"].is_number()) || object["cause"] == "soft_deleted") {
             *left_out.entry(format!("{kind} {BY_HAND}")).or_default() += 1;
             continue;
         }

@@ -49,7 +49,7 @@ impl Runs {
                 registries: self.catalogue.registries.clone(),
                 usual: run.cluster.clone(),
                 cohort: Records::default(),
-                known_wrong: examples.map(|example| example.key_hash.clone()).collect(),
+                known_wrong: examples.map(|example| (example.kind.clone(), example.key_hash.clone())).collect(),
                 of_run: [&*run.contract.source.topic]
                     .into_iter()
                     .chain(run.contract.replay.as_ref().and_then(|replay| replay.topic()))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kvouch_core::coverage::What;
-use kvouch_core::reconcile::{Mode, Truth};
+use kvouch_core::reconcile::{Kind, Mode, Truth};
 use kvouch_core::recovery::{Contract, Mismatch, Records, Stamping};
 use tokio::time::{Instant, sleep};
 
@@ -11,7 +11,7 @@ use super::check_definition::change;
 use super::runs::{Runs, Started};
 use super::unread_copies::unread_copies;
 use super::{BadInput, Catalogue, Check, CheckKind, CouldNotRun, Refused, Result};
-use crate::reconcile::topic::{Finding, Origin, Repair, Surroundings, TopicCheck};
+use crate::reconcile::topic::{Finding, Origin, Remedy, Repair, Surroundings, TopicCheck};
 use crate::scan::Scanner;
 
 /// Kafka Connect commits once a minute.
@@ -32,9 +32,12 @@ pub(super) struct Observation {
 
 /// Whether the row is wrong in another way than at the start, so that somebody has written or deleted it since.
 fn has_changed(finding: &Finding, at_start: &[Mismatch]) -> bool {
-    at_start.iter().find(|before| before.key_hash == finding.key_hash).is_some_and(|before| {
-        before.kind != finding.kind.name() || finding.columns.iter().any(|column| !before.columns.contains(column))
-    })
+    let kind = finding.kind.name();
+    match at_start.iter().find(|before| before.key_hash == finding.key_hash) {
+        Some(before) => before.kind != kind || finding.columns.iter().any(|column| !before.columns.contains(column)),
+        // The examples begin with the missing rows, so they have all of those if they have any other.
+        None => finding.kind == Kind::Missing && at_start.iter().any(|before| before.kind != kind),
+    }
 }
 
 impl Catalogue {
@@ -91,7 +94,14 @@ impl Runs {
         let mut repair = Repair::default();
         let first = run.verdicts.first().and_then(|first| first.checks.iter().find(|one| one.name == name));
         let at_start = first.map_or(&[][..], |first| &first.examples);
-        reconciled.findings.filter(|finding| !has_changed(finding, at_start)).for_each(|finding| repair.add(&finding));
+        for mut finding in reconciled.findings {
+            let is_of_cohort =
+                finding.record.is_some_and(|(partition, offset)| context.topics.cohort.contains(partition, offset));
+            if is_of_cohort && has_changed(&finding, at_start) {
+                finding.remedy = Remedy::ByHand;
+            }
+            repair.add(&finding);
+        }
         reconciled.spill.check().map_err(|error| failed(error.to_string()))?;
         let (keeps_latest, may_erase_by_key) = (reconciled.mapping.mode == Mode::Latest, reconciled.may_erase_by_key);
         Ok(Some(Observation {

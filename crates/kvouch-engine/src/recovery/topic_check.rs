@@ -24,8 +24,8 @@ pub(super) struct Topics {
     /// The run's source, where its replay goes, and where its dead letters come from.
     pub of_run: Vec<String>,
     pub cohort: Records,
-    /// The hashes of the keys among the examples of the run's verdicts.
-    pub known_wrong: HashSet<String>,
+    /// The kinds and key hashes of the examples in the run's verdicts.
+    pub known_wrong: HashSet<(String, String)>,
 }
 
 impl Topics {

@@ -16,8 +16,8 @@ const FLOAT_NOISE_DIGITS: i64 = 9;
 /// PostgreSQL counts a month as 30 days, and Debezium as a twelfth of 365.25.
 const MONTH: i128 = 30 * DAY;
 const DEBEZIUM_MONTH: i128 = 1461 * DAY / 48;
-/// About the year 2990.
-const LATEST_REAL_TIME: i128 = 1020 * 365 * DAY;
+/// About the year 2090.
+const LATEST_REAL_TIME: i128 = 120 * 365 * DAY;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Likeness {

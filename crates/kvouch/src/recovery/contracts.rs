@@ -117,7 +117,7 @@ fn objects(path: &Path, bytes: &[u8]) -> Result<Vec<(u64, Value)>, Failure> {
                 Value::Object(names.iter().cloned().zip(cells).collect()),
             ));
         } else {
-            names = record.iter().map(|name| name.trim().to_lowercase()).collect();
+            names = record.iter().map(|name| name.trim().to_lowercase().replace(' ', "_")).collect();
         }
     }
     Ok(objects)

@@ -50,7 +50,7 @@ pub(super) struct Judge {
     records: Arc<TopicSide>,
     hasher: KeyHasher,
     exceptions: HashMap<String, String>,
-    known_wrong: HashSet<String>,
+    known_wrong: HashSet<(String, String)>,
     cohort: Arc<CohortKeys>,
     cohort_records: Records,
     spill: Spill,
@@ -155,8 +155,10 @@ impl Judge {
                 let mut suspect = Vec::new();
                 for key in &bucket.keys {
                     let judgement = match self.rules.judge(&bucket, key) {
-                        Judgement::Unverifiable if self.was_wrong(&bucket, key) => UNEXPECTED,
-                        Judgement::Nothing if key.is_soft_deleted && self.was_wrong(&bucket, key) => UNEXPECTED,
+                        Judgement::Unverifiable if self.was(Kind::Unexpected, &bucket, key) => UNEXPECTED,
+                        Judgement::Nothing if key.is_soft_deleted && self.was(Kind::Missing, &bucket, key) => {
+                            UNEXPECTED
+                        }
                         judgement => judgement,
                     };
                     key.cohort.iter().for_each(|(partition, offset)| tally.retained.insert(*partition, *offset));
@@ -184,9 +186,10 @@ impl Judge {
         })
     }
 
-    fn was_wrong(&self, bucket: &Bucket, key: &Key) -> bool {
+    fn was(&self, kind: Kind, bucket: &Bucket, key: &Key) -> bool {
         let texts = || self.rules.comparer.key_texts(&bucket.bytes[key.key.clone()]);
-        !self.known_wrong.is_empty() && self.known_wrong.contains(&self.hasher.hash(texts().join("\x1f").as_bytes()))
+        !self.known_wrong.is_empty()
+            && self.known_wrong.contains(&(kind.name().into(), self.hasher.hash(texts().join("\x1f").as_bytes())))
     }
 
     fn fill(&self, bucket: &mut Bucket, number: usize, [rows, records]: [&HashBuckets; 2], only: Option<&HashBuckets>) {

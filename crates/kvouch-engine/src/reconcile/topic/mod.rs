@@ -77,8 +77,8 @@ pub struct Surroundings<'a> {
     pub since: Option<Timestamp>,
     /// The names of more exceptions than the check's own, by the hash of their key.
     pub exceptions: HashMap<String, String>,
-    /// The hashes of the keys whose rows a recovery has found wrong before. Retention does not excuse those.
-    pub known_wrong: HashSet<String>,
+    /// The kinds and key hashes of a recovery's earlier findings, which retention does not excuse.
+    pub known_wrong: HashSet<(String, String)>,
     /// Set in a recovery, which asks how many of these keys were judged.
     pub cohort: Arc<CohortKeys>,
     /// Set in a recovery of this topic, which asks which of these records have right rows, and which the filter leaves out.

@@ -8,6 +8,8 @@ use super::origin::plain_name;
 
 /// Such a value marks a row that is not deleted, and so does `true` in a column that is named so.
 const LIVE_WORDS: [&str; 5] = ["active", "enabled", "live", "alive", "valid"];
+/// What programs print for a null.
+const NULL_WORDS: [&str; 4] = ["none", "null", "nil", "undefined"];
 /// In a column of text whose name has one of these, any other word marks the row.
 const DELETE_STEMS: [&str; 3] = ["del", "remov", "archiv"];
 
@@ -71,7 +73,7 @@ impl SoftDelete {
             _ if self.marks_live_rows && value.is_nothing() => Mark::Unclear,
             is_set if self.marks_live_rows => deleted_if(!is_set),
             false => Mark::Live,
-            true if LIVE_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)) => Mark::Live,
+            true if LIVE_WORDS.iter().chain(&NULL_WORDS).any(|word| word.eq_ignore_ascii_case(text)) => Mark::Live,
             true if !self.is_status => deleted_if(!(declared.kind.is_time() && self.is_default(value))),
             true if [DeleteSign::Flag, DeleteSign::EventType].iter().any(|sign| sign.is_in(text)) => Mark::Deleted,
             true if self.is_default(value) => Mark::Live,

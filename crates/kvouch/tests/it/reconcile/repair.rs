@@ -145,6 +145,8 @@ fn saved_findings_make_the_same_contract() -> Result<()> {
         assert!(drafted.stderr.contains("unexpected that no replay mends"), "{}", drafted.stderr);
         sink.recovery(&format!("plan {format}.yaml"), 0)?;
     }
+    sink.files.write("grouped", "kind;topic;partition;from;to;columns\nmissing;t;0;1;1;\nstale;t;0;1,234;1,234;n")?;
+    assert!(sink.recovery("plan --from-findings grouped", 2)?.stderr.contains("line 3"));
     let status = sink.last("start csv.yaml", 0)?;
     let ranges = json!([{ "partition": 0, "from": 1, "to": 1 }, { "partition": 0, "from": 3, "to": 3 }]);
     assert_eq!((&status["observed_by"], &status["unaccounted_ranges"]), (&json!("own"), &ranges));
@@ -256,6 +258,21 @@ fn a_row_that_is_deleted_after_the_start_stays_so_and_retention_excuses_no_known
     assert_eq!(sink.last("verdict fix", 1)?["verdict"], "failed");
     database.sql("DELETE FROM repair_hidden WHERE id = 9")?;
     assert_eq!(sink.last("verdict fix", 0)?["verdict"], "proven");
+    Ok(())
+}
+
+#[test]
+fn a_row_that_is_deleted_during_a_large_repair_stays_so() -> Result<()> {
+    let database = Database::sqlite()?;
+    let records = Vec::from_iter((0..120).map(|id| (id.to_string(), format!(r#"{{"id": {id}, "n": 1}}"#))));
+    let records = Vec::from_iter(records.iter().map(|(key, value)| (&**key, &**value)));
+    let rows = Vec::from_iter((0..120).map(|id| format!("({id}, 2)"))).join(", ");
+    let sink = Sink::new("repair_large", &database, COLUMNS, &records, &rows)?;
+    sink.configure("")?;
+    sink.recovery(START, 0)?;
+    database.sql("DELETE FROM repair_large WHERE id = 119")?;
+    assert_eq!(sink.last("replay fix", 0)?["to_send"], 119);
+    sink.recovery("assign fix --all --owner privacy", 0)?;
     Ok(())
 }
 
